@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# Shared by dev/stack and dev/setup.
+
+cache=${WEIR_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/weir}
+[[ $cache == /* ]] || cache=$PWD/$cache
+
+say() { printf 'dev/%s: %s\n' "${0##*/}" "$*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# Prints a checksum of stdin. Cache entries carry that of their recipe, so a new version installs afresh.
+digest() { cksum | cut -d' ' -f1; }
+
+# lock FD: waits for an exclusive lock on the file open as FD.
+lock() { if have flock; then flock "$1"; fi; }

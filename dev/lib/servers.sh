@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# How each server is installed (NAME_home), given ports (NAME_ports), started (NAME_start) and
+# checked (NAME_answers).
+
+: "${dev:?}" "${cache:?}" "${state:?}"
+
+# The serial collector suits a small heap on few cores. No JMX port is opened.
+jvm=(-XX:+UseSerialGC -XX:-UsePerfData -Djava.awt.headless=true -Djava.net.preferIPv4Stack=true)
+# Short-lived or lightly used JVMs start sooner without the optimising compiler.
+quick_jvm=("${jvm[@]}" -XX:TieredStopAtLevel=1)
+
+# cached NAME GOAL [FINISH]: prints the cache directory that Maven's GOAL fills from dev/NAME/pom.xml.
+# It is filled under another name and renamed, so one that exists is complete.
+cached() {
+    local name=$1 goal=$2 finish=${3:-true} home
+    home=$cache/$name-$(digest <"$dev/$name/pom.xml")
+    if [[ ! -d $home ]]; then
+        "$dev/setup" run >&2 && mkdir -p "$cache" || exit
+        (
+            lock 8
+            if [[ -d $home ]]; then exit; fi
+            say "downloading $name from Maven Central into $cache"
+            rm -rf "$home".partial.*
+            partial=$(mktemp -d "$home.partial.XXXXXX") || exit
+            if ! mvn -B -q -f "$dev/$name/pom.xml" "$goal" -DoutputDirectory="$partial" >"$home.log" 2>&1; then
+                tail -n 30 "$home.log" >&2
+                die "could not download $name; the whole log is $home.log"
+            fi
+            "$finish" "$partial" && chmod 755 "$partial" && mv "$partial" "$home" && rm -f "$home.log"
+        ) 8>"$cache/$name.lock" || exit
+    fi
+    echo "$home"
+}
+
+kafka_home() { cached kafka dependency:copy-dependencies; }
+
+# kafka_tool CLASS ARGS...: a bare class name is looked up among Kafka's tools.
+kafka_tool() {
+    local class=$1 home
+    shift
+    home=$(kafka_home) || exit
+    if [[ $class != *.* ]]; then
+        # A jar's table of contents holds its class files' paths as plain text.
+        class=$(LC_ALL=C grep -ahoE "(org/apache/)?kafka/tools/([a-z]+/)*$class\.class" \
+            "$home"/kafka-tools-[0-9]*.jar "$home"/kafka_2*.jar | sed -n '1{s/\.class$//;s|/|.|g;p;}' | grep .) ||
+            die "Kafka has no tool of that name: try TopicCommand, ConsumerGroupCommand or a full class name"
+    fi
+    exec java "${quick_jvm[@]}" -Xmx512m -Dlog4j2.configurationFile="$dev/kafka/log4j2.properties" \
+        -cp "$home/*" "$class" "$@"
+}
+
+kafka_ports() {
+    choose_port kafka WEIR_KAFKA_PORT 9092
+    choose_port controller WEIR_CONTROLLER_PORT 0 kafka
+}
+
+kafka_start() {
+    local dir=$state/kafka home broker controller
+    home=$(kafka_home)
+    broker=127.0.0.1:$(port_of kafka)
+    controller=127.0.0.1:$(port_of controller)
+    cat "$dev/kafka/server.properties" - >"$dir/server.properties" <<EOF
+
+listeners=PLAINTEXT://$broker,CONTROLLER://$controller
+advertised.listeners=PLAINTEXT://$broker,CONTROLLER://$controller
+controller.quorum.voters=1@$controller
+log.dirs=$dir/data
+EOF
+    if [[ ! -f $dir/data/meta.properties ]]; then
+        # A cluster id is 16 bytes in URL-safe base64.
+        (kafka_tool kafka.tools.StorageTool format --config "$dir/server.properties" \
+            --cluster-id "$(printf 'weir%04x%04x%04x' "$RANDOM" "$RANDOM" "$RANDOM" | base64 | tr '+/' '-_' | tr -d =)") \
+            >"$dir/log" 2>&1 || fail kafka "could not format its storage"
+    fi
+    launch kafka java "${jvm[@]}" -Xms256m -Xmx"${WEIR_KAFKA_HEAP:-1g}" -XX:+ExitOnOutOfMemoryError \
+        -Dlog4j2.configurationFile="$dev/kafka/log4j2.properties" -cp "$home/*" kafka.Kafka "$dir/server.properties"
+}
+
+kafka_answers() {
+    grep -q 'Kafka Server started' "$state/kafka/log" &&
+        [[ $(kcat -L -m 2 -b "127.0.0.1:$(port_of kafka)" -t weir-stack-probe) == *"broker 1 at"* ]]
+}
+
+redis_ports() { choose_port redis WEIR_REDIS_PORT 6379; }
+
+redis_start() {
+    # The distant save point makes Redis write its data when it is stopped, and hardly ever otherwise.
+    launch redis redis-server --bind 127.0.0.1 --port "$(port_of redis)" --dir "$state/redis/" \
+        --save 86400 1 --set-proc-title no
+}
+
+redis_answers() {
+    local info
+    info=$(redis-cli -h 127.0.0.1 -p "$(port_of redis)" info | tr -d '\r') &&
+        grep -qx "process_id:$(pid_of redis)" <<<"$info" && grep -qx loading:0 <<<"$info"
+}
