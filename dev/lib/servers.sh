@@ -9,6 +9,14 @@ jvm=(-XX:+UseSerialGC -XX:-UsePerfData -Djava.awt.headless=true -Djava.net.prefe
 # Short-lived or lightly used JVMs start sooner without the optimising compiler.
 quick_jvm=("${jvm[@]}" -XX:TieredStopAtLevel=1)
 
+address() {
+    case $1 in
+        kafka) echo "127.0.0.1:$(port_of kafka)" ;;
+        redis) echo "redis://127.0.0.1:$(port_of redis)" ;;
+        registry) echo "http://127.0.0.1:$(port_of registry)/apis/ccompat/v6" ;;
+    esac
+}
+
 # cached NAME GOAL [FINISH]: prints the cache directory that Maven's GOAL fills from dev/NAME/pom.xml.
 # It is filled under another name and renamed, so one that exists is complete.
 cached() {
@@ -93,4 +101,26 @@ redis_answers() {
     local info
     info=$(redis-cli -h 127.0.0.1 -p "$(port_of redis)" info | tr -d '\r') &&
         grep -qx "process_id:$(pid_of redis)" <<<"$info" && grep -qx loading:0 <<<"$info"
+}
+
+registry_unpack() { tar -xzf "$1"/*.tar.gz -C "$1" --no-same-owner && rm "$1"/*.tar.gz; }
+
+registry_home() { cached registry dependency:copy registry_unpack; }
+
+registry_ports() { choose_port registry WEIR_REGISTRY_PORT 8085; }
+
+registry_start() {
+    local dir=$state/registry home
+    home=$(registry_home)
+    # Apicurio's embedded database is put in a file, so that schemas outlive `stop`. Its defaults come
+    # from variables such as KAFKA_BOOTSTRAP_SERVERS and AUTH_ENABLED, hence the empty environment.
+    launch registry env -i PATH="$PATH" LANG=C.UTF-8 "$(command -v java)" "${quick_jvm[@]}" -Xmx384m \
+        -Djava.io.tmpdir="$dir/" -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port="$(port_of registry)" \
+        -Dquarkus.http.cors=false -DCoordinatorEnvironmentBean.transactionStatusManagerEnable=false \
+        -Dquarkus.datasource.jdbc.url="jdbc:h2:file:$dir/data;FILE_LOCK=FS;WRITE_DELAY=0" \
+        -jar "$home"/*-runner.jar
+}
+
+registry_answers() {
+    grep -q 'Listening on' "$state/registry/log" && curl -q -fsS --noproxy '*' --max-time 5 "$(address registry)/subjects"
 }
