@@ -1,0 +1,1 @@
+//! The decisions: `(state, event, now) -> effects`, with no I/O, clock, thread or randomness.

@@ -1,0 +1,77 @@
+//! What a service is to do.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{InstanceId, Millis, QueueName, ServiceName, lenient};
+
+/// A service's whole desired state. The last record with the service's name as its key wins.
+///
+/// Words are plain text here, so that a client built today obeys what a later Weir writes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Control {
+    /// What last changed: `pause`, `resume` or `scale`. It informs; the state below binds.
+    pub command: String,
+    /// The service.
+    pub service: ServiceName,
+    /// Counts the service's control records. Instances report the last that they applied.
+    pub generation: u64,
+    /// When it was decided.
+    #[serde(default)]
+    pub issued_at: Millis,
+    /// Whether every queue stops, listed or not.
+    pub paused: bool,
+    /// Who paused the whole service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Why the whole service is paused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When the pause of the whole service ends by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Millis>,
+    /// The state of each queue. One that is not listed runs as its instances see fit.
+    #[serde(default, deserialize_with = "lenient::map")]
+    pub queues: BTreeMap<QueueName, QueueControl>,
+}
+
+/// One queue's desired state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct QueueControl {
+    /// Whether the queue itself is paused.
+    pub paused: bool,
+    /// The total of consumers over all instances, while the queue is scaled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consumers: Option<u32>,
+    /// Each instance's share of `consumers`. One that is not listed runs its own count.
+    #[serde(deserialize_with = "lenient::map", skip_serializing_if = "BTreeMap::is_empty")]
+    pub instances: BTreeMap<InstanceId, u32>,
+    /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
+    pub source: String,
+    /// Why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When the override behind it ends by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Millis>,
+}
+
+impl Control {
+    /// The partition of the control topic that holds these records.
+    pub const PARTITION: i32 = 0;
+
+    /// Whether `queue` must stop, by its own pause or the service's.
+    pub fn pauses(&self, queue: &str) -> bool {
+        self.paused || self.queues.get(queue).is_some_and(|queue| queue.paused)
+    }
+
+    /// How many consumers `instance` must run for `queue`, or `None` for its own count.
+    pub fn share(&self, queue: &str, instance: &str) -> Option<u32> {
+        self.queues.get(queue)?.instances.get(instance).copied()
+    }
+}

@@ -1,0 +1,107 @@
+//! From the bytes of a JSON record to valid events, or to the cause in words.
+
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::limits::{EVENT_BYTES, EVENTS_PER_RECORD, RECORD_BYTES, at_most};
+
+/// Why an input cannot be taken.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(String);
+
+impl Invalid {
+    pub(crate) fn new(cause: impl Into<String>) -> Self {
+        let mut cause = cause.into();
+        // A cause may quote its input, which may be a megabyte.
+        cause.truncate(cause.floor_char_boundary(super::limits::TEXT_BYTES));
+        Self(cause)
+    }
+
+    pub(crate) fn unknown(what: &str, word: &str, expected: &[&str]) -> Self {
+        Self::new(format!("unknown {what} {word:?}: expected {}", expected.join(", ")))
+    }
+
+    pub(crate) fn at(self, field: &str) -> Self {
+        Self::new(format!("{field}: {self}"))
+    }
+}
+
+/// An event on one of the input topics.
+pub trait Input: DeserializeOwned {
+    /// Checks what the field types cannot: limits, and fields that depend on each other.
+    fn validate(&self) -> Result<(), Invalid>;
+}
+
+/// The JSON text of each event in a record: the record itself, or the elements of its array.
+pub fn split_record(record: &[u8]) -> Result<Vec<&str>, Invalid> {
+    let text = record_text(record)?;
+    if !text.starts_with('[') {
+        return Ok(vec![text]);
+    }
+    let events: Vec<&RawValue> = serde_json::from_str(text).map_err(|e| not_json(text, &e))?;
+    if events.is_empty() {
+        return Err(Invalid::new("the array holds no event"));
+    }
+    at_most("events in one record", events.len(), EVENTS_PER_RECORD)?;
+    Ok(events.into_iter().map(RawValue::get).collect())
+}
+
+pub(crate) fn record_text(record: &[u8]) -> Result<&str, Invalid> {
+    at_most("bytes in one record", record.len(), RECORD_BYTES)?;
+    let text = str::from_utf8(record).map_err(|e| Invalid::new(format!("not UTF-8 text: {e}")))?;
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(Invalid::new("the record is empty")),
+        text => Ok(text),
+    }
+}
+
+/// Reads and validates one event.
+pub fn parse_event<T: Input>(text: &str) -> Result<T, Invalid> {
+    let event: T = parse_object(text)?;
+    event.validate()?;
+    Ok(event)
+}
+
+pub(crate) fn parse_object<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T, Invalid> {
+    at_most("bytes in one event", text.len(), EVENT_BYTES)?;
+    // Serde would also fill a struct from an array, by position.
+    if text.starts_with('{')
+        && let Ok(event) = serde_json::from_str(text)
+    {
+        return Ok(event);
+    }
+    Err(explain::<T>(text))
+}
+
+/// Reads a bad event again, slowly, to name the field at fault.
+#[cold]
+fn explain<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Invalid {
+    if let Err(error) = serde_json::from_str::<&RawValue>(text) {
+        return not_json(text, &error);
+    }
+    let typed =
+        serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
+    match typed {
+        Err(error) if text.starts_with('{') => {
+            let cause = error.inner().to_string();
+            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+            match error.path().to_string().as_str() {
+                "." | "command" => Invalid::new(cause),
+                path => Invalid::new(cause).at(path),
+            }
+        }
+        _ => Invalid::new(format!("an event is a JSON object, in braces; {ONE_LINE}")),
+    }
+}
+
+const ONE_LINE: &str = "kcat sends each line as a record, so send the JSON as one line (jq -c .)";
+
+fn not_json(text: &str, error: &serde_json::Error) -> Invalid {
+    let is_piece = !text.contains('\n')
+        && (error.is_eof() || text.starts_with(['"', '}', ']']) || text.ends_with(','));
+    if is_piece {
+        return Invalid::new(format!("not a whole JSON document ({error}); {ONE_LINE}"));
+    }
+    Invalid::new(format!("not JSON: {error}"))
+}

@@ -1,0 +1,137 @@
+//! Serde helpers for values as people type them: numbers in quotes, ids without, `null` for none.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, Visitor};
+
+/// Text, or a whole number taken as its digits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Text<'a>(pub Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct AsText;
+        impl<'de> Visitor<'de> for AsText {
+            type Value = Cow<'de, str>;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("text")
+            }
+            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+                Ok(Cow::Borrowed(text))
+            }
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(Cow::Owned(text.to_owned()))
+            }
+            fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
+                Ok(Cow::Owned(number.to_string()))
+            }
+            fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
+                Ok(Cow::Owned(number.to_string()))
+            }
+        }
+        from.deserialize_any(AsText).map(Text)
+    }
+}
+
+/// A finite number, in quotes or not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Number(pub f64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct AsNumber;
+        impl Visitor<'_> for AsNumber {
+            type Value = f64;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a number")
+            }
+            fn visit_i64<E>(self, number: i64) -> Result<f64, E> {
+                Ok(number as f64)
+            }
+            fn visit_u64<E>(self, number: u64) -> Result<f64, E> {
+                Ok(number as f64)
+            }
+            fn visit_f64<E: Error>(self, number: f64) -> Result<f64, E> {
+                if number.is_finite() {
+                    return Ok(number);
+                }
+                Err(E::custom(format!("{number} is not a finite number")))
+            }
+            fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
+                let number = text.trim().parse();
+                self.visit_f64(number.map_err(|_| E::custom(format!("{text:?} is not a number")))?)
+            }
+        }
+        from.deserialize_any(AsNumber).map(Number)
+    }
+}
+
+/// An optional count: `8`, `"8"` or `8.0`.
+pub fn count<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<Option<T>, D::Error> {
+    let Some(Number(number)) = Option::deserialize(from)? else { return Ok(None) };
+    if number < 0.0 || number.fract() != 0.0 {
+        return Err(D::Error::custom(format!("{number} is not a whole number of zero or more")));
+    }
+    let count = u64::try_from(number as i128).ok().and_then(|count| T::try_from(count).ok());
+    count.map(Some).ok_or_else(|| D::Error::custom(format!("{number:e} is too large")))
+}
+
+/// An optional amount that may have a fraction, such as a time in milliseconds.
+pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    match Option::deserialize(from)? {
+        Some(Number(number)) if number < 0.0 => {
+            Err(D::Error::custom(format!("{number} is negative")))
+        }
+        number => Ok(number.map(|number| number.0)),
+    }
+}
+
+/// Optional text. Blank text is none.
+pub fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let text = Option::<Text>::deserialize(from)?;
+    Ok(text.map(|text| text.0.trim().to_owned()).filter(|text| !text.is_empty()))
+}
+
+/// An optional `true` or `false`, in quotes or not.
+pub fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
+    use serde_json::Value;
+    match Value::deserialize(from)? {
+        Value::Null => Ok(None),
+        Value::Bool(flag) => Ok(Some(flag)),
+        Value::String(word) if word.trim().eq_ignore_ascii_case("true") => Ok(Some(true)),
+        Value::String(word) if word.trim().eq_ignore_ascii_case("false") => Ok(Some(false)),
+        other => Err(D::Error::custom(format!("{other} is neither true nor false"))),
+    }
+}
+
+/// The default in place of `null`.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// A map without its `null` values.
+pub fn map<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord, V: Deserialize<'de>>(
+    from: D,
+) -> Result<BTreeMap<K, V>, D::Error> {
+    let map: BTreeMap<K, Option<V>> = or_default(from)?;
+    Ok(map.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+}
+
+/// A map of numbers.
+pub fn numbers<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord>(
+    from: D,
+) -> Result<BTreeMap<K, f64>, D::Error> {
+    Ok(map(from)?.into_iter().map(|(key, Number(number))| (key, number)).collect())
+}
+
+/// A field that says what a command acts on. It may be absent, but not `null`.
+pub fn selector<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let cause = "null selects nothing: give a value, or leave the field out to select everything";
+    Option::deserialize(from)?.map(Some).ok_or_else(|| D::Error::custom(cause))
+}

@@ -1,0 +1,67 @@
+//! The bounds on what one event may hold. Past one, the event is rejected with the limit's name.
+
+use super::Invalid;
+
+/// Bytes in one record on an input topic, or in one request body.
+pub const RECORD_BYTES: usize = 1024 * 1024;
+/// Bytes in one event.
+pub const EVENT_BYTES: usize = 128 * 1024;
+/// Events in one record that holds a JSON array.
+pub const EVENTS_PER_RECORD: usize = 10_000;
+/// Bytes in a name or an id.
+pub const NAME_BYTES: usize = 255;
+/// Bytes in a description, a reason or a URL.
+pub const TEXT_BYTES: usize = 2_000;
+/// Queues of one service.
+pub const QUEUES: usize = 100;
+/// Topics of one queue.
+pub const TOPICS: usize = 100;
+/// Dependencies of one instance.
+pub const DEPENDENCIES: usize = 100;
+/// Gauges of one instance.
+pub const GAUGES: usize = 100;
+/// Consumers of one queue.
+pub const CONSUMERS: u32 = 1_000;
+/// The shortest and the longest heartbeat interval, in milliseconds.
+pub const HEARTBEAT_INTERVAL_MS: std::ops::RangeInclusive<u32> = 100..=3_600_000;
+/// Bytes of a bad record that are repeated on the rejected topic.
+pub const REJECTED_VALUE_BYTES: usize = 4_096;
+
+pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {
+    if count > limit {
+        return Err(Invalid::new(format!("{count} {what}: the limit is {limit}")));
+    }
+    Ok(())
+}
+
+pub(super) fn texts(fields: &[(&str, &Option<String>)]) -> Result<(), Invalid> {
+    fields.iter().try_for_each(|(field, text)| {
+        at_most("bytes", text.as_ref().map_or(0, String::len), TEXT_BYTES).map_err(|e| e.at(field))
+    })
+}
+
+pub(crate) fn consumers(count: Option<u32>) -> Result<(), Invalid> {
+    at_most("consumers", count.unwrap_or(0) as usize, CONSUMERS as usize)
+}
+
+pub(super) fn heartbeat_interval(ms: Option<u32>) -> Result<(), Invalid> {
+    match ms {
+        Some(ms) if !HEARTBEAT_INTERVAL_MS.contains(&ms) => Err(Invalid::new(format!(
+            "heartbeatIntervalMs: {ms} is not within {HEARTBEAT_INTERVAL_MS:?} milliseconds"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn queues<'a>(
+    names: impl ExactSizeIterator<Item = &'a super::QueueName>,
+) -> Result<(), Invalid> {
+    at_most("queues", names.len(), QUEUES)?;
+    let mut seen = std::collections::BTreeSet::new();
+    for name in names {
+        if !seen.insert(name) {
+            return Err(Invalid::new(format!("queues: {name:?} is listed twice")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,29 @@
+//! The records on Weir's public topics, and their validation.
+//!
+//! Reading is forgiving where the meaning is plain (`"UP"`, `"8"`, `health_url`) and strict where
+//! it is not. Writing always gives the canonical form.
+
+#[macro_use]
+mod words;
+
+mod control;
+mod heartbeat;
+mod json;
+pub(crate) mod lenient;
+pub mod limits;
+mod names;
+mod overrides;
+mod registration;
+mod time;
+mod topic;
+
+pub use control::{Control, QueueControl};
+pub use heartbeat::{DependencyStatus, Heartbeat, InstanceStatus, QueueReport};
+pub use json::{Input, Invalid, parse_event, split_record};
+pub use names::{
+    DependencyName, GaugeName, GroupName, InstanceId, QueueName, RuleName, ServiceName,
+};
+pub use overrides::{Command, Override};
+pub use registration::{QueueSpec, Registration};
+pub use time::{Millis, Span};
+pub use topic::Topic;

@@ -1,0 +1,97 @@
+//! The names in an operator's world, each a type of its own.
+//!
+//! A name is any text up to [`NAME_BYTES`] without control characters. Space around it is dropped.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Invalid;
+use super::lenient::Text;
+use super::limits::{NAME_BYTES, at_most};
+
+pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
+    let name = text.trim();
+    at_most("bytes in a name", name.len(), NAME_BYTES)?;
+    if name.is_empty() {
+        return Err(Invalid::new("the name is empty"));
+    }
+    if name.contains(char::is_control) {
+        return Err(Invalid::new(format!("the name {name:?} holds a control character")));
+    }
+    Ok(name)
+}
+
+macro_rules! names {
+    ($($(#[$doc:meta])* $name:ident,)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            /// The name as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Invalid;
+            fn from_str(text: &str) -> Result<Self, Invalid> {
+                checked(text).map(|name| Self(name.into()))
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                Text::deserialize(from)?.0.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(&self.0, f)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Debug::fmt(&self.0, f)
+            }
+        }
+    )+};
+}
+
+names! {
+    /// A service, such as `orders`.
+    ServiceName,
+    /// One process of a service, unique within it.
+    InstanceId,
+    /// One pool of consumers in a service, unique within it.
+    QueueName,
+    /// A Kafka consumer group.
+    GroupName,
+    /// Something that a service needs, such as a database.
+    DependencyName,
+    /// A number that an instance reports.
+    GaugeName,
+    /// A rule or a policy.
+    RuleName,
+}

@@ -1,0 +1,173 @@
+//! What an operator orders.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Input, Invalid, QueueName, RuleName, ServiceName, Span, lenient, limits, names};
+
+words! {
+    /// What an override does.
+    pub enum Command as "command" {
+        /// Stops consuming, until the `ttl` ends or it is undone.
+        Pause = "pause",
+        /// Ends manual pauses; with `force`, also beats pausing rules.
+        Resume = "resume",
+        /// Sets the total of consumers, until the `ttl` ends or it is cleared.
+        Scale = "scale",
+        /// Drops every override of the target.
+        Clear = "clear",
+        /// Removes a service or a queue that has no live instance.
+        Forget = "forget",
+        /// Switches one rule off.
+        DisableRule = "disable-rule",
+        /// Switches one rule on again.
+        EnableRule = "enable-rule",
+        /// Holds all automation where it stands.
+        Freeze = "freeze",
+        /// Lets automation act again.
+        Unfreeze = "unfreeze",
+    }
+}
+
+impl Command {
+    /// The fields that the command needs, and those that it may have.
+    fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
+        match self {
+            Self::Pause => (&["service"], &["queue", "ttl"]),
+            Self::Resume => (&["service"], &["queue", "pauseId", "force", "ttl"]),
+            Self::Scale => (&["service", "consumers"], &["queue", "ttl"]),
+            Self::Clear | Self::Forget => (&["service"], &["queue"]),
+            Self::DisableRule => (&["rule"], &["ttl"]),
+            Self::EnableRule => (&["rule"], &[]),
+            Self::Freeze => (&[], &["service", "ttl"]),
+            Self::Unfreeze => (&[], &["service"]),
+        }
+    }
+}
+
+/// An operator's order. Unknown fields are refused: ignoring `"qeue"` would pause a whole service.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Override {
+    /// What to do.
+    pub command: Command,
+    /// To which service.
+    #[serde(
+        default,
+        deserialize_with = "lenient::selector",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub service: Option<ServiceName>,
+    /// To which of its queues; without it, the whole service.
+    #[serde(
+        default,
+        deserialize_with = "lenient::selector",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub queue: Option<QueueName>,
+    /// To which rule.
+    #[serde(
+        default,
+        deserialize_with = "lenient::selector",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub rule: Option<RuleName>,
+    /// The `id` of the one pause to end.
+    #[serde(
+        default,
+        alias = "pause_id",
+        deserialize_with = "pause_id",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub pause_id: Option<String>,
+    /// The total of consumers over all instances.
+    #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    pub consumers: Option<u32>,
+    /// Whether a resume beats pausing rules.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub force: Option<bool>,
+    /// How long it stands, from the time that the broker took it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Span>,
+    /// Why.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Who.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Comes back as `overrideId` in the answer.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+}
+
+fn pause_id<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let id: Option<lenient::Text> = lenient::selector(from)?;
+    let id = id.map(|id| names::checked(&id.0).map(str::to_owned));
+    id.transpose().map_err(serde::de::Error::custom)
+}
+
+impl Override {
+    /// An override with only its command.
+    pub fn new(command: Command) -> Self {
+        Self {
+            command,
+            service: None,
+            queue: None,
+            rule: None,
+            pause_id: None,
+            consumers: None,
+            force: None,
+            ttl: None,
+            reason: None,
+            by: None,
+            id: None,
+        }
+    }
+
+    /// Whether `force` is set and true.
+    pub fn is_forced(&self) -> bool {
+        self.force == Some(true)
+    }
+
+    fn validate_fields(&self) -> Result<(), Invalid> {
+        let command = self.command;
+        let (needed, allowed) = command.fields();
+        for (field, given) in [
+            ("service", self.service.is_some()),
+            ("queue", self.queue.is_some()),
+            ("rule", self.rule.is_some()),
+            ("pauseId", self.pause_id.is_some()),
+            ("consumers", self.consumers.is_some()),
+            ("force", self.is_forced()),
+            ("ttl", self.ttl.is_some()),
+        ] {
+            if !given && needed.contains(&field) {
+                return Err(Invalid::new(format!("{command} needs the field {field:?}")));
+            }
+            if given && !needed.contains(&field) && !allowed.contains(&field) {
+                return Err(Invalid::new(format!("{command} takes no field {field:?}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Input for Override {
+    fn validate(&self) -> Result<(), Invalid> {
+        self.validate_fields()?;
+        limits::consumers(self.consumers)?;
+        limits::texts(&[("reason", &self.reason)])?;
+        for (field, name) in [("by", &self.by), ("id", &self.id)] {
+            name.as_deref().map(names::checked).transpose().map_err(|e| e.at(field))?;
+        }
+        if self.ttl == Some(Span::default()) {
+            return Err(Invalid::new("ttl: zero would end at once; leave it out for no end"));
+        }
+        if self.command == Command::Resume && self.is_forced() != self.ttl.is_some() {
+            return Err(Invalid::new(
+                "resume takes \"force\":true and a ttl together: rules are overruled for a time only",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! What an instance says about itself once.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, ServiceName, lenient, limits,
+};
+
+/// An instance announces itself. A later one replaces the earlier.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Registration {
+    /// The service that the instance belongs to.
+    pub service: ServiceName,
+    /// The instance.
+    pub instance: InstanceId,
+    /// What the service does.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The version that the instance runs.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Where the instance answers HTTP.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The port of `url`, for an instance that leaves the host to the REST route.
+    #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    /// Its health endpoint: a URL, or a path under `url`.
+    #[serde(
+        default,
+        alias = "health_url",
+        deserialize_with = "lenient::text",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub health_url: Option<String>,
+    /// Its Prometheus endpoint: a URL, or a path under `url`.
+    #[serde(
+        default,
+        alias = "metrics_url",
+        deserialize_with = "lenient::text",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub metrics_url: Option<String>,
+    /// How often it beats; 5000 unless given.
+    #[serde(
+        default,
+        alias = "heartbeat_interval_ms",
+        deserialize_with = "lenient::count",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub heartbeat_interval_ms: Option<u32>,
+    /// What the service needs in order to work.
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub dependencies: Vec<DependencyName>,
+    /// The queues that the instance consumes.
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub queues: Vec<QueueSpec>,
+}
+
+/// A pool of consumers: what is paused and scaled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct QueueSpec {
+    /// Its name within the service.
+    pub name: QueueName,
+    /// The consumer group whose lag is the queue's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<GroupName>,
+    /// The topics that it reads; without any, all that the group has commits for.
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub topics: Vec<String>,
+    /// How many consumers this instance runs unless told otherwise.
+    #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    pub consumers: Option<u32>,
+}
+
+impl Registration {
+    /// A registration with only the required fields.
+    pub fn new(service: ServiceName, instance: InstanceId) -> Self {
+        Self {
+            service,
+            instance,
+            description: None,
+            version: None,
+            url: None,
+            port: None,
+            health_url: None,
+            metrics_url: None,
+            heartbeat_interval_ms: None,
+            dependencies: Vec::new(),
+            queues: Vec::new(),
+        }
+    }
+}
+
+impl QueueSpec {
+    /// A queue with only a name.
+    pub fn new(name: QueueName) -> Self {
+        Self { name, group: None, topics: Vec::new(), consumers: None }
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        limits::consumers(self.consumers)?;
+        limits::at_most("topics", self.topics.len(), limits::TOPICS)?;
+        let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        match self.topics.iter().find(|t| !(1..250).contains(&t.len()) || !t.chars().all(legal)) {
+            Some(topic) => Err(Invalid::new(format!(
+                "{topic:?} is no Kafka topic name; for a pattern, leave topics out"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Input for Registration {
+    fn validate(&self) -> Result<(), Invalid> {
+        limits::texts(&[
+            ("description", &self.description),
+            ("version", &self.version),
+            ("url", &self.url),
+            ("healthUrl", &self.health_url),
+            ("metricsUrl", &self.metrics_url),
+        ])?;
+        limits::heartbeat_interval(self.heartbeat_interval_ms)?;
+        limits::at_most("dependencies", self.dependencies.len(), limits::DEPENDENCIES)?;
+        limits::queues(self.queues.iter().map(|queue| &queue.name))?;
+        self.queues
+            .iter()
+            .try_for_each(|q| q.validate().map_err(|e| e.at(&format!("queue {:?}", q.name))))
+    }
+}

@@ -1,0 +1,96 @@
+//! Instants and durations.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Invalid;
+
+/// Milliseconds: since the epoch for an instant, or between two instants.
+pub type Millis = i64;
+
+/// A duration that is written with its unit, such as `"90s"` or `"1h 30m"`. Up to ten years.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span(Millis);
+
+impl Span {
+    const LONGEST: Millis = 3_653 * 24 * 3_600_000;
+
+    /// So many milliseconds, or none if `ms` is negative.
+    pub const fn from_millis(ms: Millis) -> Self {
+        Self(if ms < 0 { 0 } else { ms })
+    }
+
+    /// So many seconds.
+    pub const fn from_secs(secs: u32) -> Self {
+        Self(secs as Millis * 1_000)
+    }
+
+    /// The length in milliseconds.
+    pub const fn millis(self) -> Millis {
+        self.0
+    }
+
+    /// The length as the standard type.
+    pub const fn duration(self) -> Duration {
+        Duration::from_millis(self.0 as u64)
+    }
+}
+
+impl FromStr for Span {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let invalid = |cause: &str| Invalid::new(format!("{text:?} is no duration: {cause}"));
+        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+            return Err(invalid("M could be minutes or months; write m or months"));
+        }
+        if text.trim().parse::<f64>().is_ok_and(|number| number != 0.0) {
+            return Err(invalid("the unit is missing; write it as in \"30s\" or \"1h 30m\""));
+        }
+        let duration = humantime::parse_duration(&text.trim().to_lowercase());
+        let ms = duration.map_err(|error| invalid(&error.to_string()))?.as_millis();
+        let ms = Millis::try_from(ms).ok().filter(|ms| *ms <= Self::LONGEST);
+        ms.map(Self).ok_or_else(|| invalid("the limit is ten years"))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.duration()).fmt(f)
+    }
+}
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct WithUnit;
+        impl Visitor<'_> for WithUnit {
+            type Value = Span;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a duration such as \"30s\"")
+            }
+            fn visit_str<E: Error>(self, text: &str) -> Result<Span, E> {
+                text.parse().map_err(E::custom)
+            }
+            fn visit_i64<E: Error>(self, number: i64) -> Result<Span, E> {
+                self.visit_str(&number.to_string())
+            }
+            fn visit_u64<E: Error>(self, number: u64) -> Result<Span, E> {
+                self.visit_str(&number.to_string())
+            }
+            fn visit_f64<E: Error>(self, number: f64) -> Result<Span, E> {
+                self.visit_str(&number.to_string())
+            }
+        }
+        from.deserialize_any(WithUnit)
+    }
+}

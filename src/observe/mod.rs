@@ -1,0 +1,1 @@
+//! The observers, which the fleet's owner runs. They measure and report; `domain` judges.

@@ -1,0 +1,137 @@
+//! Plain Kafka clients, as any outsider would use them.
+
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use serde_json::Value;
+
+use super::{PATIENCE, stack_variable, unique, wait_for};
+
+pub fn brokers() -> String {
+    stack_variable("WEIR_BROKERS")
+}
+
+pub fn config() -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", brokers());
+    config
+}
+
+/// Runs a future to its end, from a test that is not async.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+pub fn admin() -> AdminClient<DefaultClientContext> {
+    config().create().unwrap()
+}
+
+/// Creates a topic and waits until each partition answers.
+pub fn create_topic(name: &str, partitions: i32, settings: &[(&str, &str)]) {
+    let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+    let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
+    let admin = admin();
+    block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    for partition in 0..partitions {
+        wait_for("a leader", || {
+            admin.inner().fetch_watermarks(name, partition, Duration::from_secs(1)).ok()
+        });
+    }
+}
+
+pub struct Sender(pub FutureProducer);
+
+impl Sender {
+    pub fn new() -> Self {
+        Self(config().set("linger.ms", "0").set("enable.idempotence", "true").create().unwrap())
+    }
+
+    /// Sends a record without a key, as kcat does, and waits until the broker has it.
+    pub fn send(&self, topic: &str, value: impl AsRef<[u8]>) {
+        self.send_all([FutureRecord::to(topic).payload(value.as_ref())]);
+    }
+
+    pub fn send_all<'a>(&self, records: impl IntoIterator<Item = FutureRecord<'a, [u8], [u8]>>) {
+        let sent: Vec<_> =
+            records.into_iter().map(|record| self.0.send_result(record).unwrap()).collect();
+        for delivery in block_on(futures_util::future::join_all(sent)) {
+            delivery.unwrap().unwrap();
+        }
+    }
+}
+
+/// Reads every partition of a topic from its start, committed records only, as JSON.
+pub struct Tail {
+    topic: String,
+    consumer: BaseConsumer,
+    seen: Vec<Value>,
+}
+
+impl Tail {
+    pub fn new(topic: &str) -> Self {
+        let consumer: BaseConsumer = config()
+            .set("group.id", unique("tail"))
+            .set("enable.auto.commit", "false")
+            .set("fetch.wait.max.ms", "100")
+            .create()
+            .unwrap();
+        let count = wait_for(topic, || {
+            let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).ok()?;
+            Some(metadata.topics()[0].partitions().len() as i32).filter(|count| *count > 0)
+        });
+        let mut all = TopicPartitionList::new();
+        for partition in 0..count {
+            all.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+        }
+        consumer.assign(&all).unwrap();
+        Self { topic: topic.to_owned(), consumer, seen: Vec::new() }
+    }
+
+    /// All that has arrived so far. A tombstone is `null`.
+    pub fn seen(&mut self) -> &[Value] {
+        while let Some(record) = self.consumer.poll(Duration::from_millis(5)) {
+            if let Ok(record) = record {
+                self.seen
+                    .push(serde_json::from_slice(record.payload().unwrap_or(b"null")).unwrap());
+            }
+        }
+        &self.seen
+    }
+
+    /// The records so far that hold `pattern`.
+    pub fn matching(&mut self, pattern: &Value) -> Vec<Value> {
+        self.seen().iter().filter(|record| holds(record, pattern)).cloned().collect()
+    }
+
+    /// Waits for the first record that holds `pattern`.
+    #[track_caller]
+    pub fn expect(&mut self, pattern: Value) -> Value {
+        let deadline = std::time::Instant::now() + PATIENCE;
+        while std::time::Instant::now() < deadline {
+            if let Some(record) = self.matching(&pattern).into_iter().next() {
+                return record;
+            }
+        }
+        let last: Vec<_> = self.seen.iter().rev().take(20).rev().map(Value::to_string).collect();
+        panic!("no {pattern} on {}; its last records:\n{}", self.topic, last.join("\n"));
+    }
+}
+
+/// Whether `value` has all that `pattern` has. Objects may have more; `null` matches absence.
+pub fn holds(value: &Value, pattern: &Value) -> bool {
+    match (value, pattern) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(key, part)| holds(&value[key], part))
+        }
+        (Value::Array(values), Value::Array(parts)) => {
+            values.len() == parts.len()
+                && values.iter().zip(parts).all(|(value, part)| holds(value, part))
+        }
+        (Value::Number(value), Value::Number(part)) => value.as_f64() == part.as_f64(),
+        _ => value == pattern,
+    }
+}
