@@ -116,7 +116,7 @@ registry_start() {
     # from variables such as KAFKA_BOOTSTRAP_SERVERS and AUTH_ENABLED, hence the empty environment.
     launch registry env -i PATH="$PATH" LANG=C.UTF-8 "$(command -v java)" "${quick_jvm[@]}" -Xmx384m \
         -Djava.io.tmpdir="$dir/" -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port="$(port_of registry)" \
-        -Dquarkus.http.cors=false -DCoordinatorEnvironmentBean.transactionStatusManagerEnable=false \
+        -Dquarkus.http.cors=false \
         -Dquarkus.datasource.jdbc.url="jdbc:h2:file:$dir/data;FILE_LOCK=FS;WRITE_DELAY=0" \
         -jar "$home"/*-runner.jar
 }
