@@ -1,0 +1,34 @@
+FROM rust:1.95-bookworm AS build
+# The base image has the C toolchain, OpenSSL and zlib that librdkafka is built with.
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/src/target,sharing=locked \
+    cargo build --release --locked --bin weir && cp target/release/weir /usr/local/bin/
+
+FROM build AS build-demo
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/src/target,sharing=locked \
+    cargo build --release --locked --example demo && cp target/release/examples/demo /usr/local/bin/weir-demo
+
+FROM debian:bookworm-slim AS runtime
+# curl is for the health check.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates curl libssl3 zlib1g \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin weir
+USER 10001
+
+FROM runtime AS demo
+COPY --from=build-demo /usr/local/bin/weir-demo /usr/local/bin/
+ENTRYPOINT ["weir-demo"]
+
+# Last, so that it is the default target.
+FROM runtime AS weir
+COPY --from=build /usr/local/bin/weir /usr/local/bin/
+ENV WEIR_LISTEN=0.0.0.0:8470
+EXPOSE 8470
+HEALTHCHECK --interval=10s --timeout=3s --start-period=30s \
+    CMD curl -fsS -o /dev/null "http://127.0.0.1:${WEIR_LISTEN##*:}/healthz" || exit 1
+ENTRYPOINT ["weir"]
+CMD ["run"]
