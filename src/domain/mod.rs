@@ -1,1 +1,3 @@
 //! The decisions: `(state, event, now) -> effects`, with no I/O, clock, thread or randomness.
+
+pub mod probe;

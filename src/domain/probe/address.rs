@@ -1,0 +1,142 @@
+//! Addresses as people write them. Any of them may hold a password, so no error quotes one.
+
+use url::Url;
+
+use crate::events::{Invalid, limits};
+
+/// A query parameter whose name holds one of these is taken for a secret.
+const SECRET_WORDS: [&str; 7] = ["pass", "pwd", "secret", "token", "key", "auth", "sig"];
+
+/// Where a dependency is, and the protocol to speak there.
+#[derive(Clone, PartialEq)]
+pub enum Address {
+    Http(Url),
+    /// `host:port`.
+    Tcp(String),
+    Redis(Url),
+    Postgres(Url),
+    /// `host:port` of each broker, sorted.
+    Kafka(Vec<String>),
+}
+
+impl Address {
+    pub(super) fn http(text: &str) -> Result<Self, Invalid> {
+        http_url(text).and_then(unambiguous).map(Self::Http)
+    }
+
+    pub(super) fn tcp(text: &str) -> Result<Self, Invalid> {
+        host_and_port(text).map(Self::Tcp)
+    }
+
+    pub(super) fn redis(text: &str) -> Result<Self, Invalid> {
+        url(text, &["redis", "rediss"]).and_then(unambiguous).map(Self::Redis)
+    }
+
+    pub(super) fn postgres(text: &str) -> Result<Self, Invalid> {
+        url(text, &["postgres", "postgresql"]).and_then(unambiguous).map(Self::Postgres)
+    }
+
+    /// Two lists of the same brokers give equal addresses, whatever their order.
+    pub fn kafka(text: &str) -> Result<Self, Invalid> {
+        limits::at_most("bytes", text.len(), limits::TEXT_BYTES)?;
+        let mut brokers = text.split(',').map(host_and_port).collect::<Result<Vec<_>, _>>()?;
+        brokers.sort();
+        brokers.dedup();
+        Ok(Self::Kafka(brokers))
+    }
+}
+
+/// The URL to call for a `healthUrl` or `metricsUrl`: itself, or its path under `base`.
+pub fn endpoint(base: Option<&str>, path_or_url: &str) -> Result<String, Invalid> {
+    let text = path_or_url.trim();
+    let start = text.split(['/', '?', '#']).next().unwrap_or_default();
+    if has_scheme(text) || host_and_port(start).is_ok() {
+        return http_url(text).map(String::from);
+    }
+    let Some(base) = base else {
+        return Err(Invalid::new("a path needs the instance's url; give that, or a whole URL"));
+    };
+    let mut base = http_url(base).map_err(|error| error.at("url"))?;
+    base.set_query(None);
+    base.set_fragment(None);
+    let base = base.as_str().trim_end_matches('/');
+    http_url(&format!("{base}/{}", text.trim_start_matches('/'))).map(String::from)
+}
+
+/// An HTTP or HTTPS URL. Without a scheme it is HTTP.
+pub fn http_url(text: &str) -> Result<Url, Invalid> {
+    url(text, &["http", "https"])
+}
+
+fn url(text: &str, schemes: &[&str; 2]) -> Result<Url, Invalid> {
+    limits::at_most("bytes", text.len(), limits::TEXT_BYTES)?;
+    let [usual, other] = schemes;
+    let invalid = |cause: &str| {
+        Invalid::new(format!(
+            "not a usable URL ({cause}); write it as in \"{usual}://host:port\", with any \
+             password percent-encoded"
+        ))
+    };
+    let url = parse(text, usual).map_err(|error| invalid(&error.to_string()))?;
+    if !schemes.contains(&url.scheme()) {
+        return Err(invalid(&format!("the scheme must be {usual} or {other}")));
+    }
+    if !url.has_host() || text.trim().starts_with('/') {
+        return Err(invalid("no host"));
+    }
+    Ok(url)
+}
+
+fn parse(text: &str, usual_scheme: &str) -> Result<Url, url::ParseError> {
+    let text = text.trim();
+    if has_scheme(text) { text.parse() } else { format!("{usual_scheme}://{text}").parse() }
+}
+
+fn has_scheme(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?', '#', '@']))
+}
+
+/// In `redis://app:12/34@db`, a parser sees the host `app`, and half a password as the path.
+fn unambiguous(url: Url) -> Result<Url, Invalid> {
+    if url[url::Position::BeforePath..].contains('@') {
+        return Err(Invalid::new(
+            "there is an @ after the host; write it as %40, and percent-encode any password",
+        ));
+    }
+    Ok(url)
+}
+
+fn host_and_port(text: &str) -> Result<String, Invalid> {
+    let text = text.trim();
+    limits::at_most("bytes", text.len(), limits::TEXT_BYTES)?;
+    let is_valid = text.rsplit_once(':').is_some_and(|(host, port)| {
+        url::Host::parse(host).is_ok() && port.parse::<u16>().is_ok_and(|port| port > 0)
+    });
+    if !is_valid {
+        return Err(Invalid::new("expected host:port, as in \"db.internal:5432\""));
+    }
+    Ok(text.to_ascii_lowercase())
+}
+
+/// `text` without its password and secret query parameters. Where they cannot be told from the
+/// rest, which validation rejects, nothing is left.
+pub(super) fn without_secrets(text: &str) -> String {
+    if !text.contains(['@', '=']) {
+        return text.to_owned();
+    }
+    let Some(mut url) = parse(text, "any").ok().and_then(|url| unambiguous(url).ok()) else {
+        return String::new();
+    };
+    if url.set_password(None).is_err() {
+        return String::new();
+    }
+    let is_public = |pair: &&str| {
+        let names = url::form_urlencoded::parse(pair.as_bytes());
+        let name = names.map(|(name, _)| name.to_lowercase()).collect::<String>();
+        !SECRET_WORDS.iter().any(|word| name.contains(word))
+    };
+    let query = url.query().unwrap_or_default().split('&').filter(is_public).collect::<Vec<_>>();
+    let query = query.join("&");
+    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+    url.as_str().trim_start_matches("any://").to_owned()
+}

@@ -1,0 +1,205 @@
+//! The `[probes]` and `[[dependency]]` tables.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::{IpNet, Ipv4Net};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::address::{self, Address};
+use super::state::Thresholds;
+use crate::events::{DependencyName, GaugeName, Invalid, Span, limits};
+
+const LOOPBACK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8);
+const NETWORKS: usize = 1_000;
+const LONGEST_RUN: u32 = 1_000;
+
+/// How the URLs of instances are probed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProbeSettings {
+    /// Where a URL from a registration may point.
+    #[serde(deserialize_with = "networks")]
+    pub allow: Vec<IpNet>,
+    pub interval: Span,
+    pub timeout: Span,
+    /// Results in a row before the status gets worse.
+    pub failures: u32,
+    /// Results in a row before it gets better.
+    pub successes: u32,
+    /// The series to take from a metrics URL. With none, it is not called.
+    pub gauges: Vec<GaugeName>,
+}
+
+impl Default for ProbeSettings {
+    fn default() -> Self {
+        Self {
+            allow: vec![LOOPBACK.into()],
+            interval: default::interval(),
+            timeout: default::timeout(),
+            failures: default::failures(),
+            successes: default::successes(),
+            gauges: Vec::new(),
+        }
+    }
+}
+
+impl ProbeSettings {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        self.check().map_err(|error| error.at("probes"))
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        check_pace(self.interval, self.timeout, self.failures, self.successes)?;
+        limits::at_most("networks in allow", self.allow.len(), NETWORKS)?;
+        limits::at_most("gauges", self.gauges.len(), limits::GAUGES)?;
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | ':');
+        match self.gauges.iter().find(|name| !name.chars().all(is_plain)) {
+            Some(name) => Err(Invalid::new(format!(
+                "gauges: {name:?} is no series name; write it as the metrics URL does, without \
+                 labels, as in \"jvm_threads_live_threads\""
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn thresholds(&self) -> Thresholds {
+        Thresholds::new(self.failures, self.successes, self.interval, self.timeout)
+    }
+}
+
+/// An external system, with exactly one address.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dependency {
+    pub name: DependencyName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tcp: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redis: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub postgres: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kafka: Option<String>,
+    #[serde(default = "default::interval")]
+    pub interval: Span,
+    #[serde(default = "default::timeout")]
+    pub timeout: Span,
+    /// An answer that takes longer is `overloaded`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slow: Option<Span>,
+    #[serde(default = "default::failures")]
+    pub failures: u32,
+    #[serde(default = "default::successes")]
+    pub successes: u32,
+}
+
+impl Dependency {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        self.check().map_err(|error| error.at(&format!("dependency {:?}", self.name)))
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        self.address()?;
+        check_pace(self.interval, self.timeout, self.failures, self.successes)?;
+        match self.slow {
+            Some(slow) if slow.millis() == 0 || slow >= self.timeout => Err(Invalid::new(format!(
+                "slow: {slow} must be above zero and below the timeout of {}",
+                self.timeout
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn address(&self) -> Result<Address, Invalid> {
+        let read = |key, text: &Option<String>, parse: fn(&str) -> Result<Address, Invalid>| {
+            text.as_deref().map(|text| parse(text).map_err(|error| error.at(key)))
+        };
+        let given = [
+            read("http", &self.http, Address::http),
+            read("tcp", &self.tcp, Address::tcp),
+            read("redis", &self.redis, Address::redis),
+            read("postgres", &self.postgres, Address::postgres),
+            read("kafka", &self.kafka, Address::kafka),
+        ];
+        let mut given = given.into_iter().flatten();
+        match (given.next(), given.next()) {
+            (Some(address), None) => address,
+            _ => Err(Invalid::new("give exactly one of http, tcp, redis, postgres and kafka")),
+        }
+    }
+
+    pub fn thresholds(&self) -> Thresholds {
+        Thresholds::new(self.failures, self.successes, self.interval, self.timeout)
+    }
+
+    /// The form that may be journaled or shown.
+    pub fn without_secrets(&self) -> Dependency {
+        let clean = |text: &Option<String>| text.as_deref().map(address::without_secrets);
+        Self {
+            name: self.name.clone(),
+            http: clean(&self.http),
+            tcp: clean(&self.tcp),
+            redis: clean(&self.redis),
+            postgres: clean(&self.postgres),
+            kafka: clean(&self.kafka),
+            ..*self
+        }
+    }
+}
+
+impl fmt::Debug for Dependency {
+    /// The address may hold a password.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let json = serde_json::to_string(&self.without_secrets()).map_err(|_| fmt::Error)?;
+        write!(f, "Dependency({json})")
+    }
+}
+
+mod default {
+    use super::Span;
+
+    pub fn interval() -> Span {
+        Span::from_secs(5)
+    }
+
+    pub fn timeout() -> Span {
+        Span::from_secs(2)
+    }
+
+    pub fn failures() -> u32 {
+        3
+    }
+
+    pub fn successes() -> u32 {
+        2
+    }
+}
+
+fn check_pace(interval: Span, timeout: Span, failures: u32, successes: u32) -> Result<(), Invalid> {
+    check_range("interval", interval, Span::from_millis(100), Span::from_secs(3_600))?;
+    check_range("timeout", timeout, Span::from_millis(10), Span::from_secs(60))?;
+    check_range("failures", failures, 1, LONGEST_RUN)?;
+    check_range("successes", successes, 1, LONGEST_RUN)
+}
+
+fn check_range<T: Ord + fmt::Display>(key: &str, value: T, low: T, high: T) -> Result<(), Invalid> {
+    if value < low || value > high {
+        return Err(Invalid::new(format!("{key}: {value} is not between {low} and {high}")));
+    }
+    Ok(())
+}
+
+fn networks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
+    let network = |text: String| {
+        let text = text.trim();
+        text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
+            serde::de::Error::custom(format!(
+                "{text:?} is no network or IP address; write it as in \"10.0.0.0/8\""
+            ))
+        })
+    };
+    Vec::deserialize(from)?.into_iter().map(network).collect()
+}

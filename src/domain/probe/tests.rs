@@ -1,0 +1,191 @@
+use serde_json::json;
+
+use super::*;
+use crate::events::DependencyStatus::{Down, Overloaded, Unknown, Up};
+
+const LETTERS: [(char, DependencyStatus); 4] =
+    [('u', Up), ('o', Overloaded), ('d', Down), ('?', Unknown)];
+
+fn result(at: Millis, status: DependencyStatus) -> ProbeResult {
+    ProbeResult {
+        subject: Subject::Dependency("db".parse().unwrap()),
+        at,
+        status,
+        latency_ms: None,
+        detail: None,
+        components: BTreeMap::new(),
+        gauges: BTreeMap::new(),
+    }
+}
+
+fn defaults() -> Thresholds {
+    ProbeSettings::default().thresholds()
+}
+
+/// The status after each result, a letter each, with 3 failures and 2 successes.
+fn settled(results: &str) -> String {
+    let mut state = ProbeState::default();
+    let step = |(letter, at): (char, Millis)| {
+        let seen = LETTERS.iter().find(|(known, _)| *known == letter).unwrap().1;
+        state.record(result(at, seen), defaults());
+        LETTERS.iter().find(|(_, status)| *status == state.status(at)).unwrap().0
+    };
+    results.chars().zip((1_000..).step_by(5_000)).map(step).collect()
+}
+
+fn dependency(keys: &str) -> Dependency {
+    toml::from_str(&format!("name = 'db'\n{keys}")).unwrap()
+}
+
+#[test]
+fn from_unknown_one_success_is_enough_and_failures_need_their_run() {
+    assert_eq!(settled("u"), "u");
+    assert_eq!(settled("ddd"), "??d");
+    assert_eq!(settled("ooo"), "??o");
+    assert_eq!(settled("ddu"), "??u");
+}
+
+#[test]
+fn a_blip_changes_no_status() {
+    assert_eq!(settled("uddudduouou?u"), "uuuuuuuuuuuuu");
+    assert_eq!(settled("dddudod?d"), "??ddddddd");
+    assert_eq!(settled("ooououodo"), "??ooooooo");
+}
+
+#[test]
+fn a_run_changes_the_status() {
+    assert_eq!(settled("uddduu"), "uuuddu");
+    assert_eq!(settled("uooodddoouu"), "uuuoooddoou");
+    assert_eq!(settled("u???du"), "uuu??u");
+}
+
+#[test]
+fn a_target_that_alternates_settles_on_what_its_results_share() {
+    assert_eq!(settled("udododo"), "uuuoooo");
+    assert_eq!(settled("ddduouo"), "??ddooo");
+}
+
+#[test]
+fn repeated_and_late_results_are_ignored() {
+    let mut state = ProbeState::default();
+    state.record(result(100, Up), defaults());
+    for at in [100, 100, 100, 97, 98, 99] {
+        state.record(result(at, Down), defaults());
+    }
+    assert_eq!((state.status(100), state.latest(100)), (Up, Some(&result(100, Up))));
+}
+
+#[test]
+fn silence_makes_the_status_unknown_and_ends_every_run() {
+    let mut state = ProbeState::default();
+    for at in [1, 2, 3] {
+        state.record(result(at, Down), defaults());
+    }
+    assert_eq!(state.status(15_000), Down);
+    assert_eq!((state.status(18_000), state.latest(18_000)), (Unknown, None));
+    state.record(result(18_000, Down), defaults());
+    assert_eq!(state.status(18_000), Unknown);
+}
+
+#[test]
+fn results_and_settings_survive_the_journal() {
+    fn again<T: Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
+        serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
+    }
+    let bare = result(7, Up);
+    assert_eq!(json!(bare), json!({"subject": {"dependency": "db"}, "at": 7, "status": "up"}));
+    let full = ProbeResult {
+        subject: Subject::Health { service: "a".parse().unwrap(), instance: "1".parse().unwrap() },
+        latency_ms: Some(1.25),
+        detail: Some("HTTP 503".into()),
+        components: [("db".parse().unwrap(), Down)].into(),
+        gauges: [("threads".parse().unwrap(), 4.0)].into(),
+        ..bare.clone()
+    };
+    let settings: ProbeSettings =
+        toml::from_str("allow = ['10.0.0.0/8', '10.1.2.3', '::1']\ngauges = ['up']").unwrap();
+    assert_eq!(json!(settings.allow), json!(["10.0.0.0/8", "10.1.2.3/32", "::1/128"]));
+    let db = dependency("tcp = 'db:5432'\nslow = '250ms'");
+    assert_eq!((again(&bare), again(&full)), (bare, full));
+    assert_eq!((again(&settings), again(&db)), (settings, db));
+}
+
+#[test]
+fn bad_settings_are_named() {
+    for (keys, cause) in [
+        ("intervall = '1s'", "unknown field"),
+        ("allow = ['orders.internal']", "no network or IP address"),
+        ("interval = '0s'", "probes: interval: 0s is not between 100ms and 1h"),
+        ("failures = 0", "probes: failures"),
+        ("gauges = ['jvm.threads.live']", "no series name"),
+    ] {
+        let error = match toml::from_str::<ProbeSettings>(keys) {
+            Ok(settings) => settings.validate().unwrap_err().to_string(),
+            Err(error) => error.to_string(),
+        };
+        assert!(error.contains(cause), "{keys}: {error}");
+    }
+}
+
+#[test]
+fn a_bad_dependency_is_named_and_its_password_is_not() {
+    for (keys, cause) in [
+        ("", "exactly one of"),
+        ("tcp = 'db:1'\nredis = 'redis://:hunter2@db'", "exactly one of"),
+        ("tcp = 'db'", "tcp: expected host:port"),
+        ("kafka = 'a:9092,app:hunter2@b:9092'", "kafka: expected host:port"),
+        ("http = 'ftp://app:hunter2@db'", "must be http or https"),
+        ("redis = 'redis://app:12/hunter2@db'", "percent-encode"),
+        ("postgres = 'postgres://app:hunter2#@db'", "percent-encode"),
+        ("postgres = 'host=db password=hunter2'", "postgres://host:port"),
+        ("tcp = 'db:1'\nslow = '2s'", "below the timeout"),
+    ] {
+        let db = dependency(keys);
+        let shown = format!("{} {db:?}", db.validate().unwrap_err());
+        assert!(shown.starts_with("dependency \"db\": ") && shown.contains(cause), "{shown}");
+        assert!(!shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[test]
+fn the_journaled_form_is_valid_and_holds_no_secret() {
+    for (key, written, journaled) in [
+        ("redis", "redis://:hunter2@db:6379/1", "redis://db:6379/1"),
+        ("redis", "app:hunter2@db:6379", "app@db:6379"),
+        ("postgres", "postgres://app:hun@ter2@db/shop", "postgres://app@db/shop"),
+        (
+            "postgres",
+            "postgres://db/a?password=x&sslmode=require",
+            "postgres://db/a?sslmode=require",
+        ),
+        ("http", "https://app:hunter2@pay/health?api_key=x", "https://app@pay/health"),
+        ("kafka", "a:9092, b:9092", "a:9092, b:9092"),
+    ] {
+        let clean = dependency(&format!("{key} = '{written}'")).without_secrets();
+        assert_eq!(json!(clean)[key], journaled);
+        assert_eq!((clean.validate(), clean.without_secrets()), (Ok(()), clean));
+    }
+}
+
+#[test]
+fn an_endpoint_is_a_url_or_a_path_under_the_base() {
+    for (base, path, url) in [
+        (Some("http://a:81"), "/health", "http://a:81/health"),
+        (Some("https://a/shop//"), "actuator/health", "https://a/shop/actuator/health"),
+        (Some("a:81/shop?x=1"), " /health/?to=http://b ", "http://a:81/shop/health/?to=http://b"),
+        (Some("[::1]:81"), "//b/health", "http://[::1]:81/b/health"),
+        (Some("http://a:81"), "HTTPS://b/health", "https://b/health"),
+        (None, "b:82/health", "http://b:82/health"),
+    ] {
+        assert_eq!(endpoint(base, path).as_deref(), Ok(url));
+    }
+    for (base, path, cause) in [
+        (None, "/health", "needs the instance's url"),
+        (None, "ftp://a/health", "must be http or https"),
+        (Some("/shop"), "/health", "no host"),
+        (Some("http://a:port"), "/health", "url: not a usable URL"),
+    ] {
+        let error = endpoint(base, path).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
