@@ -9,6 +9,7 @@ mod words;
 mod control;
 mod heartbeat;
 mod json;
+mod lag;
 pub(crate) mod lenient;
 pub mod limits;
 mod names;
@@ -20,6 +21,7 @@ mod topic;
 pub use control::{Control, QueueControl};
 pub use heartbeat::{DependencyStatus, Heartbeat, InstanceStatus, QueueReport};
 pub use json::{Input, Invalid, parse_event, split_record};
+pub use lag::{GroupLag, GroupStatus, PartitionLag};
 pub use names::{
     DependencyName, GaugeName, GroupName, InstanceId, QueueName, RuleName, ServiceName,
 };

@@ -1,0 +1,103 @@
+//! When a partition's records arrived, as far as watching its end offset tells.
+//!
+//! This is the clock that no producer can set wrong. All groups of a topic share it.
+
+use crate::events::Millis;
+
+/// Steps kept for a partition.
+const STEPS: usize = 32;
+
+/// The end offset stood at `end` from `first` to `last`.
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    end: i64,
+    first: Millis,
+    last: Millis,
+}
+
+#[derive(Debug, Default)]
+pub struct Arrivals {
+    steps: Vec<Step>,
+    start: Option<i64>,
+    /// Whether the log start was seen to move, so that the log is as large as it may get.
+    pub trimmed: bool,
+}
+
+/// What is known of one record's arrival.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arrival {
+    /// It came between two looks.
+    Seen { after: Millis, by: Millis, likely: Millis },
+    /// It was there at the first look, when the end was `end`.
+    Before { by: Millis, end: i64 },
+}
+
+/// The time at `offset` on the line through two pairs of offset and time.
+pub fn between(from: (i64, Millis), to: (i64, Millis), offset: i64) -> Millis {
+    let share = (offset - from.0) as f64 / (to.0 - from.0).max(1) as f64;
+    from.1 + (share * (to.1 - from.1) as f64) as Millis
+}
+
+impl Arrivals {
+    pub fn observe(&mut self, at: Millis, start: Option<i64>, end: i64) {
+        if self.steps.last().is_some_and(|step| end < step.end || at < step.last) {
+            *self = Self::default();
+        }
+        self.trimmed |= self.start.is_some() && start > self.start;
+        self.start = start.or(self.start);
+        match self.steps.last_mut() {
+            Some(step) if step.end == end => step.last = at,
+            _ => {
+                if self.steps.len() == STEPS {
+                    self.thin(at);
+                }
+                self.steps.push(Step { end, first: at, last: at });
+            }
+        }
+    }
+
+    /// Drops the step that is missed least for its age. The edges of a silence or a burst stay,
+    /// since a line through their neighbours would be far off.
+    fn thin(&mut self, now: Millis) {
+        let loss = |index: usize| {
+            let [before, step, after] = [index - 1, index, index + 1].map(|at| self.steps[at]);
+            let line = between((before.end, before.last), (after.end, after.first), step.end);
+            let error = (line - step.first).abs().max((line - step.last).abs());
+            let width = after.first - before.last;
+            (error as f64 + width as f64 / 8.0) / (now - after.first + 1) as f64
+        };
+        let losses = (1..self.steps.len() - 1).map(|index| (index, loss(index)));
+        if let Some((index, _)) = losses.min_by(|a, b| a.1.total_cmp(&b.1)) {
+            self.steps.remove(index);
+        }
+    }
+
+    /// `None` if no record was seen at `offset`.
+    pub fn of(&self, offset: i64) -> Option<Arrival> {
+        let index = self.steps.partition_point(|step| step.end <= offset);
+        let step = self.steps.get(index)?;
+        Some(match self.steps[..index].last() {
+            None => Arrival::Before { by: step.first, end: step.end },
+            Some(before) => Arrival::Seen {
+                after: before.last,
+                by: step.first,
+                likely: between((before.end, before.last), (step.end, step.first), offset + 1),
+            },
+        })
+    }
+
+    /// Records a second over the last `window`, once at least `least` of it was watched.
+    pub fn rate(&self, window: Millis, least: Millis) -> Option<f64> {
+        let newest = self.steps.last()?;
+        let since = (newest.last - window).max(self.steps[0].first);
+        let index = self.steps.partition_point(|step| step.last < since);
+        let step = self.steps[index];
+        let unseen = self.steps[..index].last().filter(|_| since < step.first).map_or(0.0, |old| {
+            (step.end - old.end) as f64 * (step.first - since) as f64
+                / (step.first - old.last) as f64
+        });
+        let span = newest.last - since;
+        (span >= least.max(1))
+            .then(|| ((newest.end - step.end) as f64 + unseen) * 1_000.0 / span as f64)
+    }
+}

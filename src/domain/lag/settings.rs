@@ -1,0 +1,77 @@
+//! The `[lag]` section, and what the poller is asked to watch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::events::limits::{NAME_BYTES, at_most};
+use crate::events::{GroupName, Invalid, Millis, Span};
+
+/// How lag is measured and judged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LagSettings {
+    /// The time between two sweeps.
+    pub interval: Span,
+    /// Patterns with `*` and `?`, for groups to watch beside the registered queues.
+    pub groups: Vec<String>,
+    /// The time over which verdicts and rates are taken.
+    pub window: Span,
+    /// The most groups to watch. Registered ones go first.
+    pub max_groups: usize,
+    /// The most records to read in a sweep, for their timestamps and to see past markers.
+    pub max_reads: usize,
+    /// A pause is an alarm once retention is this close to deleting what waits.
+    pub retention_margin: Span,
+}
+
+impl Default for LagSettings {
+    fn default() -> Self {
+        Self {
+            interval: Span::from_secs(1),
+            groups: Vec::new(),
+            // Longer than the 30 s between the commits of a Kafka Streams application.
+            window: Span::from_secs(45),
+            max_groups: 2_000,
+            max_reads: 200,
+            retention_margin: Span::from_secs(3_600),
+        }
+    }
+}
+
+impl LagSettings {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let check = |key: &str, holds: bool, expected: &str| {
+            holds.then_some(()).ok_or_else(|| Invalid::new(format!("lag.{key}: {expected}")))
+        };
+        let (interval, window) = (self.interval.millis(), self.window.millis());
+        check("interval", (50..=600_000).contains(&interval), "choose from 50ms to 10m")?;
+        check("window", (100..=86_400_000).contains(&window), "choose from 100ms to 24h")?;
+        check("max_groups", (1..=20_000).contains(&self.max_groups), "choose from 1 to 20000")?;
+        check("max_reads", self.max_reads <= 10_000, "choose from 0 to 10000")?;
+        at_most("patterns", self.groups.len(), 1_000).map_err(|e| e.at("lag.groups"))?;
+        self.groups.iter().try_for_each(|pattern| {
+            check("groups", !pattern.trim().is_empty(), "a pattern is empty; \"*\" means all")?;
+            at_most("bytes in a pattern", pattern.len(), NAME_BYTES).map_err(|e| e.at("lag.groups"))
+        })
+    }
+
+    /// The window in force: no verdict rests on fewer than three sweeps.
+    pub fn window_ms(&self) -> Millis {
+        self.window.millis().max(3 * self.interval.millis())
+    }
+
+    /// How long figures stand without a new sample. A sweep may wait out a broker that is down.
+    pub(super) fn fresh_ms(&self) -> Millis {
+        3 * self.interval.millis() + 12_000
+    }
+}
+
+/// What the poller watches.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LagTargets {
+    pub settings: LagSettings,
+    /// The registered groups with their topics. No topics means all that the group has commits or
+    /// assignments for.
+    pub queues: BTreeMap<GroupName, BTreeSet<String>>,
+}

@@ -1,0 +1,112 @@
+//! The rules that judge one partition, and the words for each finding.
+
+use crate::events::{GroupStatus, Millis, Span};
+
+/// How long a group that never has members gets to show a first commit.
+const FIRST_COMMIT: Millis = 10_000;
+
+/// Who is there to consume.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Consumers {
+    /// The group has members, or could not be described.
+    Members,
+    /// It has members, and none holds this partition.
+    Elsewhere,
+    /// Its members are gone.
+    Gone,
+    /// It never has members, and no commit was seen yet.
+    Unseen,
+    /// It commits without members.
+    Standalone,
+}
+
+/// What the rules go by.
+pub struct Facts {
+    pub window: Millis,
+    pub paused: bool,
+    /// Records were deleted unread, or soon will be.
+    pub at_risk: bool,
+    pub rewound: bool,
+    pub consumers: Consumers,
+    /// How long records have been ready with no commit. `None` if none is ready.
+    pub waited: Option<Millis>,
+    pub growing: bool,
+}
+
+/// From the mildest to the gravest. A group takes the gravest of its partitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Finding {
+    Fine,
+    Paused,
+    Undecided,
+    Unread,
+    Growing,
+    Unassigned,
+    NoConsumer,
+    /// Above `NoConsumer`, since Kafka resets only the offsets of a group without members.
+    Rewound,
+    Stalled {
+        waited: Millis,
+    },
+    PauseAtRisk,
+}
+
+pub fn judge(facts: &Facts) -> Finding {
+    if facts.paused {
+        return if facts.at_risk { Finding::PauseAtRisk } else { Finding::Paused };
+    }
+    if facts.rewound {
+        return Finding::Rewound;
+    }
+    let Some(waited) = facts.waited else { return Finding::Fine };
+    let overdue = waited >= facts.window;
+    match facts.consumers {
+        Consumers::Gone => Finding::NoConsumer,
+        Consumers::Unseen if waited < facts.window.min(FIRST_COMMIT) => Finding::Undecided,
+        Consumers::Unseen => Finding::NoConsumer,
+        Consumers::Standalone if overdue => Finding::NoConsumer,
+        Consumers::Elsewhere if overdue => Finding::Unassigned,
+        Consumers::Members if overdue => Finding::Stalled { waited },
+        _ if facts.growing => Finding::Growing,
+        _ => Finding::Fine,
+    }
+}
+
+impl Finding {
+    pub fn status(self) -> GroupStatus {
+        match self {
+            Self::Fine => GroupStatus::Ok,
+            Self::Paused => GroupStatus::Paused,
+            Self::Undecided | Self::Unread => GroupStatus::Unknown,
+            Self::Growing => GroupStatus::Growing,
+            Self::Unassigned | Self::NoConsumer => GroupStatus::Stopped,
+            Self::Rewound => GroupStatus::Rewound,
+            Self::Stalled { .. } | Self::PauseAtRisk => GroupStatus::Stalled,
+        }
+    }
+
+    /// The finding as a clause about `place`, which names the partitions.
+    pub fn explain(self, place: &str) -> String {
+        match self {
+            Self::Fine => "keeping up".to_owned(),
+            Self::Paused => format!("Weir has paused {place}"),
+            Self::Undecided => "the group has no members, and no commit was seen yet".to_owned(),
+            Self::Unread => format!("{place} could not be read"),
+            Self::Growing => format!("lag on {place} has risen throughout the window"),
+            Self::Unassigned => format!("records wait on {place}, which no member holds"),
+            Self::NoConsumer => format!("records wait on {place}, and the group has no members"),
+            Self::Rewound => format!("the commit on {place} moved backwards"),
+            Self::Stalled { waited } => {
+                format!("records on {place} have waited {} with no commit", roughly(waited))
+            }
+            Self::PauseAtRisk => {
+                format!("Weir has paused {place}, and retention threatens its unread records")
+            }
+        }
+    }
+}
+
+/// A duration in whole seconds, unless it is shorter than one.
+pub fn roughly(ms: Millis) -> Span {
+    Span::from_millis(if ms < 1_000 { ms } else { ms - ms % 1_000 })
+}
