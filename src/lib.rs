@@ -6,6 +6,8 @@
 //! | `client` | `client`, with which a service registers, beats and obeys |
 //! | `server` (default) | the `weir` binary, and `policy` for decisions of your own |
 
+#[cfg(feature = "client")]
+pub mod client;
 pub mod events;
 
 #[cfg(feature = "client")]

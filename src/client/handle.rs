@@ -1,0 +1,234 @@
+//! A running client: its handle, and the task that sees it from start to shutdown.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::backlog::Meter;
+use super::board::Board;
+use super::control::Follower;
+use super::report::Reporter;
+use super::{Applied, Builder, Error, Obey, lock};
+use crate::events::{DependencyStatus, InstanceStatus, Invalid, Registration, limits};
+use crate::kafka::Cluster;
+
+const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a shutdown waits for the threads that only read.
+const READERS_GRACE: Duration = Duration::from_secs(1);
+
+/// The handle of a running client. Clones share it. Dropping the last one begins a shutdown, but
+/// only [`shutdown`](Self::shutdown) waits for its end.
+#[derive(Clone)]
+#[must_use = "the client stops when its last handle is dropped"]
+pub struct Client {
+    reporter: Arc<Reporter>,
+    stop: CancellationToken,
+    stopped: CancellationToken,
+    _stop_on_drop: Arc<DropGuard>,
+}
+
+impl Client {
+    /// Begins to describe an instance of `service`.
+    pub fn builder(service: impl Into<String>) -> Builder {
+        Builder::new(service.into())
+    }
+
+    /// Says whether this instance takes work; true unless set. It does not stop the consumers.
+    pub fn set_ready(&self, ready: bool) {
+        if std::mem::replace(&mut lock(&self.reporter.facts).ready, ready) != ready {
+            self.reporter.board.news.notify_one();
+        }
+    }
+
+    /// Sets a number that rules can see. One that is not finite removes the gauge, so that rules
+    /// see no data. A bad name, or a gauge past [`limits::GAUGES`], is logged and left out.
+    pub fn set_gauge(&self, name: &str, value: f64) {
+        let mut facts = lock(&self.reporter.facts);
+        if !value.is_finite() {
+            facts.gauges.remove(name.trim());
+        } else if let Err(invalid) = put(&mut facts.gauges, name, value, limits::GAUGES) {
+            tracing::warn!("the gauge {name:?} is left out: {invalid}");
+        }
+    }
+
+    /// Says how a dependency looks from this instance. A bad name, or a dependency past
+    /// [`limits::DEPENDENCIES`], is logged and left out.
+    pub fn set_dependency(&self, name: &str, status: DependencyStatus) {
+        let mut facts = lock(&self.reporter.facts);
+        if let Err(invalid) = put(&mut facts.dependencies, name, status, limits::DEPENDENCIES) {
+            tracing::warn!("the dependency {name:?} is left out: {invalid}");
+        }
+    }
+
+    /// What this instance is doing now.
+    pub fn applied(&self) -> Applied {
+        self.reporter.board.applied.borrow().clone()
+    }
+
+    /// Waits until `condition` holds, and gives the state of which it held. It is woken by each
+    /// change, but may miss a state that is over at once.
+    pub async fn wait_until(&self, mut condition: impl FnMut(&Applied) -> bool) -> Applied {
+        let mut changes = self.reporter.board.applied.subscribe();
+        loop {
+            // A copy, so that the caller's code cannot hold up the consumers.
+            let applied = changes.borrow_and_update().clone();
+            if condition(&applied) {
+                return applied;
+            }
+            changes.changed().await.expect("this handle keeps the sender alive");
+        }
+    }
+
+    /// Lets running handlers finish, commits, leaves the groups and tells Weir. A handler that
+    /// outlasts [`Builder::shutdown_timeout`] is left behind, and its record is not committed
+    /// unless it succeeds before the process ends.
+    pub async fn shutdown(&self) {
+        self.stop.cancel();
+        self.stopped.cancelled().await;
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Registration { service, instance, .. } = &self.reporter.registration;
+        write!(f, "Client({service:?}, {instance:?})")
+    }
+}
+
+fn put<K, V>(map: &mut BTreeMap<K, V>, name: &str, value: V, limit: usize) -> Result<(), Invalid>
+where
+    K: Ord + FromStr<Err = Invalid>,
+{
+    let name = name.parse()?;
+    limits::at_most("names", map.len() + usize::from(!map.contains_key(&name)), limit)?;
+    map.insert(name, value);
+    Ok(())
+}
+
+/// Checked settings.
+pub(super) struct Launch {
+    pub board: Arc<Board>,
+    pub registration: Registration,
+    pub heartbeat_interval: Duration,
+    pub cluster: Cluster,
+    pub prefix: String,
+    pub obey: Obey,
+    pub control_timeout: Duration,
+    pub shutdown_timeout: Duration,
+}
+
+impl Launch {
+    /// Blocks while it creates the Kafka clients.
+    pub fn start(self) -> Result<Client, Error> {
+        let Self { board, registration, heartbeat_interval: interval, cluster, prefix, .. } = self;
+        let follower =
+            Follower::new(board.clone(), registration.service.clone(), &cluster, &prefix);
+        let reporter = Reporter::new(board.clone(), registration, interval, &cluster, prefix)?;
+        let meters = (0..board.plans.len()).map(|queue| Meter::new(&board, queue));
+        let meters = meters.collect::<Result<Vec<_>, _>>()?;
+
+        let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
+        let mut life = Life {
+            reporter: Arc::new(reporter),
+            obey: self.obey,
+            control_timeout: self.control_timeout,
+            shutdown_timeout: self.shutdown_timeout,
+            meters: Vec::new(),
+            readers: Vec::new(),
+            _stopped: stopped.clone().drop_guard(),
+        };
+        for meter in meters {
+            let (sender, alive) = mpsc::channel();
+            life.meters.push(sender);
+            life.spawn("weir-backlog", move || meter.run(interval, &alive))?;
+        }
+        match self.obey {
+            Obey::Never => board.stop_waiting(),
+            Obey::OrRun | Obey::OrHold => life.spawn("weir-control", || follower.run())?,
+        }
+        let reporter = life.reporter.clone();
+        board.runtime.spawn(life.run(stop.clone()));
+        Ok(Client { reporter, _stop_on_drop: Arc::new(stop.clone().drop_guard()), stop, stopped })
+    }
+}
+
+/// Dropping it, as a runtime that ends does, stops every thread.
+struct Life {
+    reporter: Arc<Reporter>,
+    obey: Obey,
+    control_timeout: Duration,
+    shutdown_timeout: Duration,
+    meters: Vec<mpsc::Sender<()>>,
+    /// Each is cancelled when its thread ends.
+    readers: Vec<CancellationToken>,
+    _stopped: DropGuard,
+}
+
+impl Life {
+    fn spawn(&mut self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+        let ended = CancellationToken::new();
+        self.readers.push(ended.clone());
+        thread::Builder::new().name(name.into()).spawn(move || {
+            let _ended = ended.drop_guard();
+            work();
+        })?;
+        Ok(())
+    }
+
+    async fn run(mut self, stop: CancellationToken) {
+        let reporter = self.reporter.clone();
+        tokio::select! {
+            () = reporter.keep_beating() => {}
+            () = async {
+                stop.run_until_cancelled(self.serve()).await;
+                self.drain().await;
+            } => {}
+        }
+        reporter.take_leave().await;
+        let readers = self.readers.iter().map(CancellationToken::cancelled);
+        let _ = timeout(READERS_GRACE, futures_util::future::join_all(readers)).await;
+    }
+
+    async fn serve(&self) {
+        let ticks = async {
+            loop {
+                sleep(COMMIT_INTERVAL).await;
+                self.reporter.board.tick();
+            }
+        };
+        tokio::join!(self.reporter.keep_registering(), self.watch_the_start(), ticks);
+    }
+
+    async fn watch_the_start(&self) {
+        sleep(self.control_timeout).await;
+        let (board, waited) = (&self.reporter.board, self.control_timeout);
+        if board.is_waiting() && self.obey == Obey::OrHold {
+            tracing::warn!("no control state after {waited:?}: consuming nothing until it is read");
+        } else if board.is_waiting() {
+            tracing::warn!("no control state after {waited:?}: consuming, perhaps past a pause");
+            board.stop_waiting();
+        }
+    }
+
+    async fn drain(&mut self) {
+        self.meters.clear();
+        self.reporter.board.stop();
+        let mut applied = self.reporter.board.applied.subscribe();
+        let left = applied.wait_for(|applied| applied.status == InstanceStatus::Stopping);
+        if timeout(self.shutdown_timeout, left).await.is_err() {
+            let waited = self.shutdown_timeout;
+            tracing::warn!("consumers are still busy after {waited:?}, so records may repeat");
+        }
+    }
+}
+
+impl Drop for Life {
+    fn drop(&mut self) {
+        self.reporter.board.stop();
+    }
+}

@@ -1,0 +1,12 @@
+//! The Rust client against real Kafka. Each test plays Weir and writes its own control records.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod consuming;
+mod obeying;
+mod outages;
+mod relay;
+mod reporting;
+mod starting;
+mod world;

@@ -1,0 +1,76 @@
+//! A way to the shared broker that one test can cut.
+//!
+//! A client goes wherever the broker's metadata says, so the relay puts its own port in place of
+//! the broker's in each answer.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use crate::support::kafka;
+
+pub struct Relay {
+    port: u16,
+    /// The open connections, or `None` while it is cut.
+    links: Arc<Mutex<Option<Vec<TcpStream>>>>,
+}
+
+impl Relay {
+    /// Starts cut.
+    pub fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self { port: listener.local_addr().unwrap().port(), links: Arc::default() };
+        let (port, links) = (relay.port, relay.links.clone());
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                if let Some(links) = links.lock().unwrap().as_mut() {
+                    links.extend(link(client, port));
+                }
+            }
+        });
+        relay
+    }
+
+    pub fn brokers(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn open(&self) {
+        self.links.lock().unwrap().get_or_insert_default();
+    }
+
+    pub fn cut(&self) {
+        for stream in self.links.lock().unwrap().take().into_iter().flatten() {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+fn link(client: TcpStream, port: u16) -> [TcpStream; 2] {
+    let broker = TcpStream::connect(kafka::brokers()).unwrap();
+    let ends = || [&client, &broker].map(|stream| stream.try_clone().unwrap());
+    let [mut from, mut to] = ends();
+    thread::spawn(move || {
+        let _ = io::copy(&mut from, &mut to);
+        to.shutdown(Shutdown::Both)
+    });
+    let [to, from] = ends();
+    thread::spawn(move || answer(from, to, port));
+    [client, broker]
+}
+
+fn answer(mut broker: TcpStream, mut client: TcpStream, port: u16) -> io::Result<()> {
+    let address = |port: u16| [b"127.0.0.1\0\0".as_slice(), &port.to_be_bytes()].concat();
+    let (real, ours) = (address(broker.peer_addr()?.port()), address(port));
+    loop {
+        let mut length = [0; 4];
+        broker.read_exact(&mut length)?;
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        broker.read_exact(&mut frame)?;
+        while let Some(at) = frame.windows(real.len()).position(|window| window == real) {
+            frame[at..at + ours.len()].copy_from_slice(&ours);
+        }
+        client.write_all(&[&length[..], &frame].concat())?;
+    }
+}
