@@ -1,1 +1,3 @@
 //! The observers, which the fleet's owner runs. They measure and report; `domain` judges.
+
+pub mod probes;

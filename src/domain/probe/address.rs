@@ -6,6 +6,7 @@ use crate::events::{Invalid, limits};
 
 /// A query parameter whose name holds one of these is taken for a secret.
 const SECRET_WORDS: [&str; 7] = ["pass", "pwd", "secret", "token", "key", "auth", "sig"];
+const SSL_MODES: [&str; 5] = ["disable", "prefer", "require", "verify-ca", "verify-full"];
 
 /// Where a dependency is, and the protocol to speak there.
 #[derive(Clone, PartialEq)]
@@ -33,7 +34,11 @@ impl Address {
     }
 
     pub(super) fn postgres(text: &str) -> Result<Self, Invalid> {
-        url(text, &["postgres", "postgresql"]).and_then(unambiguous).map(Self::Postgres)
+        let url = url(text, &["postgres", "postgresql"]).and_then(unambiguous)?;
+        if url.query_pairs().any(|(key, mode)| key == "sslmode" && !SSL_MODES.contains(&&*mode)) {
+            return Err(Invalid::new(format!("sslmode must be one of {}", SSL_MODES.join(", "))));
+        }
+        Ok(Self::Postgres(url))
     }
 
     /// Two lists of the same brokers give equal addresses, whatever their order.

@@ -138,6 +138,7 @@ fn a_bad_dependency_is_named_and_its_password_is_not() {
         ("redis = 'redis://app:12/hunter2@db'", "percent-encode"),
         ("postgres = 'postgres://app:hunter2#@db'", "percent-encode"),
         ("postgres = 'host=db password=hunter2'", "postgres://host:port"),
+        ("postgres = 'postgres://app:hunter2@db?sslmode=on'", "sslmode must be one of"),
         ("tcp = 'db:1'\nslow = '2s'", "below the timeout"),
     ] {
         let db = dependency(keys);

@@ -1,0 +1,110 @@
+//! HTTP calls, and the guard that keeps a registration's URL within `probes.allow`.
+//!
+//! A name is resolved once for each call, and only its allowed addresses reach the connector. An
+//! IP literal meets no resolver, so it is checked in the parsed URL that the client is given.
+
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::{ACCEPT, CONNECTION};
+use reqwest::{Client, Response, StatusCode, redirect};
+use tokio::sync::Semaphore;
+use url::{Host, Url};
+
+use super::outcome::{NotCalled, Outcome};
+use crate::events::DependencyStatus;
+
+/// A lookup cannot be cancelled, so a dead name server could fill tokio's 512 blocking threads.
+const LOOKUPS: usize = 192;
+
+pub struct Caller {
+    guard: Guard,
+    client: reqwest::Result<Client>,
+}
+
+impl Caller {
+    /// Without `allow`, any address may be called.
+    pub fn new(allow: Option<&[IpNet]>) -> Self {
+        let guard = Guard { allow: allow.map(Arc::from), lookups: Semaphore::new(LOOKUPS).into() };
+        let client = Client::builder()
+            .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
+            .dns_resolver(guard.clone())
+            .redirect(redirect::Policy::none())
+            .no_proxy()
+            // A kept connection would cost an open file for each instance.
+            .pool_max_idle_per_host(0)
+            .build();
+        Self { guard, client }
+    }
+
+    pub async fn get(&self, url: &Url, accept: &str) -> Result<Response, Outcome> {
+        let literal = match url.host() {
+            Some(Host::Ipv4(ip)) => Some(IpAddr::from(ip)),
+            Some(Host::Ipv6(ip)) => Some(IpAddr::from(ip)),
+            Some(Host::Domain(_)) | None => None,
+        };
+        if let Some(ip) = literal.filter(|ip| !self.guard.permits(*ip)) {
+            return Err(Outcome::unknown(outside(ip)));
+        }
+        let client = self.client.as_ref().map_err(Outcome::unknown)?;
+        let request = client.get(url.clone()).header(ACCEPT, accept).header(CONNECTION, "close");
+        request.send().await.map_err(failed)
+    }
+}
+
+pub fn failed(error: reqwest::Error) -> Outcome {
+    Outcome::failed(&error.without_url())
+}
+
+/// What a status code says by itself.
+pub fn by_code(code: StatusCode) -> Outcome {
+    let (status, hint) = match code.as_u16() {
+        200..=299 => return Outcome::up(),
+        300..=399 => (DependencyStatus::Down, ": redirects are not followed; give the final URL"),
+        401 | 403 => (DependencyStatus::Unknown, ": let Weir read this URL"),
+        429 => (DependencyStatus::Overloaded, ""),
+        _ => (DependencyStatus::Down, ""),
+    };
+    Outcome::because(status, format!("HTTP {}{hint}", code.as_u16()))
+}
+
+#[derive(Clone)]
+struct Guard {
+    allow: Option<Arc<[IpNet]>>,
+    lookups: Arc<Semaphore>,
+}
+
+impl Guard {
+    fn permits(&self, ip: IpAddr) -> bool {
+        // A connection to ::ffff:a.b.c.d goes to a.b.c.d.
+        let ip = ip.to_canonical();
+        self.allow.as_ref().is_none_or(|allow| allow.iter().any(|network| network.contains(&ip)))
+    }
+}
+
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        let guard = self.clone();
+        Box::pin(async move {
+            let slot = guard.lookups.clone().try_acquire_owned().map_err(|_| {
+                NotCalled(format!("{LOOKUPS} name lookups are unanswered; check the name server"))
+            })?;
+            let lookup = tokio::task::spawn_blocking(move || {
+                let _slot = slot;
+                (name.as_str(), 0).to_socket_addrs()
+            });
+            let (allowed, refused): (Vec<SocketAddr>, Vec<SocketAddr>) =
+                lookup.await??.partition(|address| guard.permits(address.ip()));
+            match refused.first() {
+                Some(address) if allowed.is_empty() => Err(outside(address.ip()).into()),
+                _ => Ok(Box::new(allowed.into_iter()) as Addrs),
+            }
+        })
+    }
+}
+
+fn outside(ip: IpAddr) -> NotCalled {
+    NotCalled(format!("not called: {} is outside probes.allow", ip.to_canonical()))
+}

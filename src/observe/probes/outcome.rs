@@ -1,0 +1,78 @@
+//! What one call found, and the wording of its failure.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::io;
+use std::time::Duration;
+
+use crate::domain::probe::{ProbeResult, Subject};
+use crate::events::{DependencyName, DependencyStatus, GaugeName, Invalid, Millis};
+
+const DETAIL_BYTES: usize = 300;
+/// ENFILE and EMFILE, for which `io::ErrorKind` has no name.
+const OUT_OF_FILES: [i32; 2] = [23, 24];
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub status: DependencyStatus,
+    pub latency: Option<Duration>,
+    pub detail: Option<String>,
+    pub components: BTreeMap<DependencyName, DependencyStatus>,
+    pub gauges: BTreeMap<GaugeName, f64>,
+}
+
+/// Why Weir did not make a call, as an error that can pass through an HTTP client.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotCalled(pub String);
+
+impl Outcome {
+    pub fn up() -> Self {
+        Self { status: DependencyStatus::Up, ..Self::default() }
+    }
+
+    pub fn down(detail: impl ToString) -> Self {
+        Self::because(DependencyStatus::Down, detail)
+    }
+
+    /// For trouble on Weir's side, which must not pause anybody.
+    pub fn unknown(detail: impl ToString) -> Self {
+        Self::because(DependencyStatus::Unknown, detail)
+    }
+
+    pub fn because(status: DependencyStatus, detail: impl ToString) -> Self {
+        Self { status, detail: Some(detail.to_string()), ..Self::default() }
+    }
+
+    /// Keeps only the root cause: the layers above it say little, and may quote the URL.
+    pub fn failed(error: &(dyn Error + 'static)) -> Self {
+        let root = std::iter::successors(Some(error), |&error| error.source()).last();
+        let root = root.unwrap_or(error);
+        let code = root.downcast_ref().and_then(io::Error::raw_os_error);
+        if root.is::<NotCalled>() || code.is_some_and(|code| OUT_OF_FILES.contains(&code)) {
+            return Self::unknown(root);
+        }
+        Self::down(root)
+    }
+
+    pub fn into_result(self, subject: Subject, at: Millis) -> ProbeResult {
+        let short = |text: String| {
+            text[..text.floor_char_boundary(DETAIL_BYTES)].replace(char::is_control, " ")
+        };
+        ProbeResult {
+            subject,
+            at,
+            status: self.status,
+            latency_ms: self.latency.map(|latency| latency.as_micros() as f64 / 1_000.0),
+            detail: self.detail.map(short),
+            components: self.components,
+            gauges: self.gauges,
+        }
+    }
+}
+
+impl From<Invalid> for Outcome {
+    fn from(cause: Invalid) -> Self {
+        Self::unknown(cause)
+    }
+}

@@ -1,0 +1,99 @@
+//! The probes against real servers, all on loopback.
+
+mod allow;
+mod schedule;
+mod server;
+mod systems;
+mod urls;
+
+use std::sync::{Arc, Mutex};
+
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use crate::domain::probe::{ProbeResult, ProbeSettings, ProbeTargets, Target};
+use crate::events::DependencyStatus;
+use crate::kafka::Cluster;
+use crate::support::{now_ms, wait_for};
+
+/// [`super::run`] on a runtime of its own, and all that it has reported.
+struct Prober {
+    targets: watch::Sender<ProbeTargets>,
+    results: Arc<Mutex<Vec<ProbeResult>>>,
+    task: JoinHandle<()>,
+    _runtime: Runtime,
+}
+
+impl Prober {
+    fn start(settings: ProbeSettings, targets: &[Target]) -> Self {
+        Self::within(Cluster::default(), settings, targets)
+    }
+
+    fn within(cluster: Cluster, settings: ProbeSettings, targets: &[Target]) -> Self {
+        let (targets, list) = watch::channel(ProbeTargets { settings, targets: targets.to_vec() });
+        let results = Arc::new(Mutex::new(Vec::new()));
+        let reported = results.clone();
+        let report = move |result| reported.lock().unwrap().push(result);
+        let runtime = Runtime::new().unwrap();
+        let task = runtime.spawn(super::run(list, cluster, now_ms, report));
+        Self { targets, results, task, _runtime: runtime }
+    }
+
+    fn results_of(&self, target: &Target) -> Vec<ProbeResult> {
+        let (subject, results) = (target.subject(), self.results.lock().unwrap());
+        results.iter().filter(|result| result.subject == subject).cloned().collect()
+    }
+
+    #[track_caller]
+    fn first(&self, target: &Target) -> ProbeResult {
+        wait_for("a result", || self.results_of(target).into_iter().next())
+    }
+
+    /// Waits until the newest result has `status`.
+    #[track_caller]
+    fn reaches(&self, target: &Target, status: DependencyStatus) -> ProbeResult {
+        wait_for(&format!("{target:?} to be {status}"), || {
+            self.results_of(target).pop().filter(|result| result.status == status)
+        })
+    }
+
+    #[track_caller]
+    fn await_rounds(&self, target: &Target, rounds: usize) {
+        let goal = self.results_of(target).len() + rounds;
+        wait_for("more results", || (self.results_of(target).len() >= goal).then_some(()));
+    }
+}
+
+/// Frequent probes that a loaded machine does not time out, unless `keys` say otherwise.
+fn table<T: serde::de::DeserializeOwned>(keys: &str) -> T {
+    let mut table: toml::Table = "interval = '100ms'\ntimeout = '30s'".parse().unwrap();
+    table.extend(keys.parse::<toml::Table>().unwrap());
+    table.try_into().unwrap()
+}
+
+fn dependency(name: &str, keys: &str) -> Target {
+    Target::Dependency(table(&format!("name = '{name}'\n{keys}")))
+}
+
+fn health(instance: &str, url: &str) -> Target {
+    let (service, instance) = ("orders".parse().unwrap(), instance.parse().unwrap());
+    Target::Health { service, instance, url: url.to_owned(), trusted: false }
+}
+
+fn metrics(url: &str) -> Target {
+    let (service, instance) = ("orders".parse().unwrap(), "orders-1".parse().unwrap());
+    Target::Metrics { service, instance, url: url.to_owned(), trusted: false }
+}
+
+fn probe_once(settings: &str, target: Target) -> ProbeResult {
+    Prober::start(table(settings), std::slice::from_ref(&target)).first(&target)
+}
+
+/// Checks the status and a part of the detail, which must never hold the tests' password.
+#[track_caller]
+fn assert_is(result: &ProbeResult, status: DependencyStatus, cause: &str) {
+    let detail = result.detail.as_deref().unwrap_or_default();
+    assert!(result.status == status && detail.contains(cause), "{result:?}");
+    assert!(!detail.contains("hunter2"), "{result:?}");
+}

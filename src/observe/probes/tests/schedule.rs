@@ -1,0 +1,126 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use futures_util::future::join_all;
+
+use super::super::slots::{QUICK_SLOTS, SILENT_SLOTS, SLOW_SLOTS};
+use super::super::{Caller, Check, Instances, Lane, Outcome, Shared, Slots};
+use super::server::Server;
+use super::*;
+use crate::events::DependencyStatus::{Down, Up};
+use crate::support::kafka::block_on;
+use crate::support::wait_until;
+
+fn instances(count: usize, address: SocketAddr) -> Vec<Target> {
+    (0..count).map(|n| health(&format!("orders-{n}"), &address.to_string())).collect()
+}
+
+#[test]
+fn a_change_of_the_list_touches_only_what_changed() {
+    let (good, bad) = (Server::answering(200, ""), Server::answering(500, ""));
+    let hanging = Server::hanging();
+    let waiting = dependency("waiting", &format!("http = '{}'\ntimeout = '1m'", hanging.url()));
+    let (moved, removed) = (health("moved", &good.url()), health("removed", &good.url()));
+    let prober = Prober::start(table(""), &[waiting.clone(), moved.clone(), removed.clone()]);
+    prober.reaches(&moved, Up);
+    prober.reaches(&removed, Up);
+    wait_until("the call that hangs", || hanging.connections() == 1);
+
+    prober.targets.send_modify(|list| list.targets = vec![health("moved", &bad.url()), waiting]);
+    prober.reaches(&moved, Down);
+    prober.await_rounds(&moved, 2);
+    let last = prober.results_of(&removed).len();
+    prober.targets.send_modify(|list| list.settings.failures += 1);
+    prober.await_rounds(&moved, 6);
+    assert_eq!((prober.results_of(&removed).len(), hanging.connections()), (last, 1));
+}
+
+#[test]
+fn every_probe_stops_with_the_sender_or_with_the_future() {
+    let server = Server::answering(200, "");
+    let targets = instances(3, server.address);
+    for drops_sender in [true, false] {
+        let mut prober = Prober::start(table(""), &targets);
+        prober.first(&targets[0]);
+        if drops_sender {
+            prober.targets = watch::Sender::default();
+        } else {
+            prober.task.abort();
+        }
+        // Each probe holds the `report` closure, and that holds the results.
+        wait_until("the end", || {
+            prober.task.is_finished() && Arc::strong_count(&prober.results) == 1
+        });
+    }
+}
+
+#[test]
+fn more_hanging_instances_than_slots_hold_up_nobody_else() {
+    // Nobody accepts, so the calls hang without costing this process a second file each.
+    let hanging = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let good = Server::answering(200, "");
+    let db = dependency("db", &format!("tcp = '{}'", good.address));
+    let mut targets = instances(2 * (QUICK_SLOTS + SILENT_SLOTS), hanging.local_addr().unwrap());
+    targets.push(db.clone());
+    let prober = Prober::start(table("timeout = '1m'"), &targets);
+    prober.await_rounds(&db, 5);
+
+    // One more on each try: on a loaded machine even a good instance can miss the quick lane.
+    let mut tries = 0;
+    wait_until("an answer from a good instance", || {
+        tries += 1;
+        let another = health(&format!("good-{tries}"), &good.url());
+        prober.targets.send_modify(|list| list.targets.push(another));
+        prober.results.lock().unwrap().iter().any(|result| result.subject != db.subject())
+    });
+    assert!(prober.results.lock().unwrap().iter().all(|result| result.status == Up));
+}
+
+#[test]
+fn the_wait_for_a_slot_is_neither_latency_nor_failure() {
+    let server = Server::answering(200, "");
+    let report = Box::new(|_, _| {});
+    let shared = Shared {
+        cluster: Cluster::default(),
+        trusted: Caller::new(None),
+        slots: Slots::new(),
+        report,
+    };
+    let settings = Instances::new(table("timeout = '2s'"));
+    let check = Check::new(&health("a", &server.url()), &shared, &settings);
+    let longer_than_the_timeout = || {
+        Box::pin(async {
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            Outcome::up()
+        })
+    };
+    let ahead = (0..SLOW_SLOTS)
+        .map(|_| async { shared.slots.run(&mut Lane::Slow, longer_than_the_timeout).await });
+    let behind = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let start = Instant::now();
+        (shared.slots.run(&mut Lane::Slow, || Box::pin(check.run())).await, start.elapsed())
+    };
+    let (_, (outcome, took)) = block_on(async { tokio::join!(join_all(ahead), behind) });
+    assert_eq!(outcome.status, Up);
+    assert!(took > outcome.latency.unwrap() + Duration::from_secs(1), "{took:?} {outcome:?}");
+}
+
+#[test]
+fn a_large_fleet_is_probed_in_full_and_not_all_at_once() {
+    let wait = || tokio::time::sleep(Duration::from_millis(5));
+    let server = Server::with(Router::new().fallback(wait));
+    let prober = Prober::start(table("interval = '4s'"), &instances(2_000, server.address));
+    let mut firsts = BTreeMap::new();
+    wait_until("a result for each instance", || {
+        for result in prober.results.lock().unwrap().drain(..) {
+            assert_is(&result, Up, "");
+            firsts.entry(result.subject).or_insert(result.at);
+        }
+        firsts.len() == 2_000
+    });
+    let seconds: BTreeSet<_> = firsts.values().map(|at| at / 1_000).collect();
+    assert!(seconds.len() >= 3, "{seconds:?}");
+}
