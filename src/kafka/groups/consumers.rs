@@ -1,0 +1,204 @@
+//! Which groups there are, who is in them, and what they have committed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ptr;
+
+use rdkafka::bindings::rd_kafka_admin_op_t::*;
+use rdkafka::bindings::rd_kafka_consumer_group_state_t::*;
+use rdkafka::bindings::*;
+
+use super::native::{array, c_name, check, check_code, elements, text};
+use super::{Answer, Inspector};
+
+/// Committed offsets, by topic and partition.
+pub type Commits = BTreeMap<String, BTreeMap<i32, i64>>;
+
+pub struct Listing {
+    /// Each group, and whether it has members.
+    pub groups: Vec<(String, bool)>,
+    /// Whether every broker answered.
+    pub complete: bool,
+}
+
+/// A group that does not exist has no members.
+#[derive(Debug, Default)]
+pub struct Membership {
+    pub members: u32,
+    pub rebalancing: bool,
+    /// The group exists, and no consumer has ever joined it.
+    pub standalone: bool,
+    pub assigned: BTreeMap<String, BTreeSet<i32>>,
+}
+
+fn is_vacant(state: rd_kafka_consumer_group_state_t) -> bool {
+    matches!(state, RD_KAFKA_CONSUMER_GROUP_STATE_EMPTY | RD_KAFKA_CONSUMER_GROUP_STATE_DEAD)
+}
+
+impl Inspector<'_> {
+    pub fn list_groups(&self) -> Answer<Listing> {
+        let mut answers = self.pipeline(
+            RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS,
+            &[()],
+            |(), call| {
+                // SAFETY: the pointers of a call are live.
+                unsafe { rd_kafka_ListConsumerGroups(call.client, call.options, call.queue) };
+                Ok(())
+            },
+            // SAFETY: the event is this call's result, and owns all that is read here.
+            |(), event| unsafe {
+                let result = rd_kafka_event_ListConsumerGroups_result(event);
+                let errors =
+                    array(|count| rd_kafka_ListConsumerGroups_result_errors(result, count));
+                let valid = array(|count| rd_kafka_ListConsumerGroups_result_valid(result, count));
+                if let ([error, ..], []) = (errors, valid) {
+                    check(*error)?;
+                }
+                let groups = valid.iter().map(|group| {
+                    let name = text(rd_kafka_ConsumerGroupListing_group_id(*group));
+                    (name.into(), !is_vacant(rd_kafka_ConsumerGroupListing_state(*group)))
+                });
+                Ok(Listing { groups: groups.collect(), complete: errors.is_empty() })
+            },
+        );
+        answers.remove(0)
+    }
+
+    /// Describes classic and KIP-848 groups alike.
+    pub fn memberships(&self, groups: &[&str]) -> Vec<Answer<Membership>> {
+        self.pipeline(
+            RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
+            groups,
+            |group, call| {
+                let group = c_name(group)?;
+                let names = &mut group.as_ptr();
+                // SAFETY: the pointers of a call are live, and the one name is copied.
+                unsafe {
+                    rd_kafka_DescribeConsumerGroups(
+                        call.client,
+                        names,
+                        1,
+                        call.options,
+                        call.queue,
+                    );
+                }
+                Ok(())
+            },
+            // SAFETY: the event is this call's result, and owns the description.
+            |_, event| unsafe {
+                let result = rd_kafka_event_DescribeConsumerGroups_result(event);
+                let groups =
+                    array(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count));
+                membership(*groups.first().ok_or("the broker described no group")?)
+            },
+        )
+    }
+
+    pub fn commits(&self, groups: &[&str]) -> Vec<Answer<Commits>> {
+        self.pipeline(
+            RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS,
+            groups,
+            |group, call| {
+                let group = c_name(group)?;
+                // SAFETY: the pointers of a call are live. The request is copied, and is ours to
+                // destroy. No list of partitions means all.
+                unsafe {
+                    let mut request =
+                        rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), ptr::null());
+                    rd_kafka_ListConsumerGroupOffsets(
+                        call.client,
+                        &mut request,
+                        1,
+                        call.options,
+                        call.queue,
+                    );
+                    rd_kafka_ListConsumerGroupOffsets_destroy(request);
+                }
+                Ok(())
+            },
+            // SAFETY: the event is this call's result, and owns all that is read here.
+            |_, event| unsafe {
+                let result = rd_kafka_event_ListConsumerGroupOffsets_result(event);
+                let groups =
+                    array(|count| rd_kafka_ListConsumerGroupOffsets_result_groups(result, count));
+                let group = *groups.first().ok_or("the broker gave no offsets")?;
+                check(rd_kafka_group_result_error(group))?;
+                let mut commits = Commits::new();
+                for commit in elements(rd_kafka_group_result_partitions(group)) {
+                    check_code(commit.err)?;
+                    if commit.offset >= 0 {
+                        let topic = commits.entry(text(commit.topic).into()).or_default();
+                        topic.insert(commit.partition, commit.offset);
+                    }
+                }
+                Ok(commits)
+            },
+        )
+    }
+}
+
+/// # Safety
+/// `group` is live.
+unsafe fn membership(group: *const rd_kafka_ConsumerGroupDescription_t) -> Answer<Membership> {
+    // SAFETY: the description owns all that is read here, and members are indexed within their count.
+    unsafe {
+        let error = rd_kafka_ConsumerGroupDescription_error(group);
+        if rd_kafka_error_code(error) == rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND {
+            return Ok(Membership::default());
+        }
+        check(error)?;
+        let state = rd_kafka_ConsumerGroupDescription_state(group);
+        let members = rd_kafka_ConsumerGroupDescription_member_count(group);
+        let mut assigned = BTreeMap::<String, BTreeSet<i32>>::new();
+        for index in 0..members {
+            let member = rd_kafka_ConsumerGroupDescription_member(group, index);
+            let assignment = rd_kafka_MemberDescription_assignment(member);
+            for held in elements(rd_kafka_MemberAssignment_partitions(assignment)) {
+                assigned.entry(text(held.topic).into()).or_default().insert(held.partition);
+            }
+        }
+        Ok(Membership {
+            members: members as u32,
+            // librdkafka has no words for the passing states of KIP-848, and calls them unknown.
+            rebalancing: !is_vacant(state) && state != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
+            standalone: state == RD_KAFKA_CONSUMER_GROUP_STATE_EMPTY
+                && rd_kafka_ConsumerGroupDescription_is_simple_consumer_group(group) != 0,
+            assigned,
+        })
+    }
+}
+
+#[cfg(test)]
+impl Inspector<'_> {
+    /// Commits `offset` on the first `partitions` of a topic, for each pair of group and topic.
+    pub fn set_commits(
+        &self,
+        groups: &[(&str, &str)],
+        partitions: i32,
+        offset: i64,
+    ) -> Vec<Answer<()>> {
+        self.pipeline(
+            RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS,
+            groups,
+            |(group, topic), call| {
+                let (group, mut list) = (c_name(group)?, rdkafka::TopicPartitionList::new());
+                list.add_partition_range(topic, 0, partitions - 1);
+                list.set_all_offsets(rdkafka::Offset::Offset(offset)).map_err(|e| e.to_string())?;
+                // SAFETY: the pointers of a call are live. The request is copied, and is ours.
+                unsafe {
+                    let mut request =
+                        rd_kafka_AlterConsumerGroupOffsets_new(group.as_ptr(), list.ptr());
+                    rd_kafka_AlterConsumerGroupOffsets(
+                        call.client,
+                        &mut request,
+                        1,
+                        call.options,
+                        call.queue,
+                    );
+                    rd_kafka_AlterConsumerGroupOffsets_destroy(request);
+                }
+                Ok(())
+            },
+            |_, _| Ok(()),
+        )
+    }
+}

@@ -1,0 +1,115 @@
+//! Ownership of librdkafka's objects, and the reading of its strings and arrays.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::bindings::*;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+
+use super::Answer;
+use crate::kafka::Logged;
+
+/// A client that has no group id, so that it can neither join nor commit.
+pub struct Client(BaseConsumer<Logged>);
+
+impl Client {
+    pub fn new(mut config: ClientConfig) -> Answer<Self> {
+        config.remove("group.id").set("allow.auto.create.topics", "false");
+        config.create_with_context(Logged).map(Self).map_err(|error| error.to_string())
+    }
+
+    pub fn ptr(&self) -> *mut rd_kafka_t {
+        self.0.client().native_ptr()
+    }
+
+    /// A queue for answers, which must be dropped before the client.
+    pub fn queue(&self) -> Owned<rd_kafka_queue_t> {
+        // SAFETY: the client is live, and a new queue is the caller's to destroy.
+        unsafe { Owned::new(rd_kafka_queue_new(self.ptr()), rd_kafka_queue_destroy) }
+            .expect("librdkafka aborts rather than return no queue")
+    }
+
+    /// Serves the client's log lines and errors, which would otherwise pile up.
+    pub fn serve(&self) {
+        while self.0.poll(Duration::from_millis(1)).is_some() {}
+    }
+}
+
+/// An object that is destroyed when this is dropped.
+pub struct Owned<T> {
+    ptr: NonNull<T>,
+    destroy: unsafe extern "C" fn(*mut T),
+}
+
+impl<T> Owned<T> {
+    /// # Safety
+    /// `ptr` is null, or the caller owns it and `destroy` is its destructor.
+    pub unsafe fn new(ptr: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
+        NonNull::new(ptr).map(|ptr| Self { ptr, destroy })
+    }
+
+    pub fn ptr(&self) -> *mut T {
+        self.ptr.as_ptr()
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: `new` was given the ownership and the matching destructor.
+        unsafe { (self.destroy)(self.ptr()) }
+    }
+}
+
+pub fn c_name(name: &str) -> Answer<CString> {
+    CString::new(name).map_err(|_| format!("the name {name:?} holds a NUL"))
+}
+
+/// # Safety
+/// `text` is null, or a C string that lives for `'a`.
+pub unsafe fn text<'a>(text: *const c_char) -> Cow<'a, str> {
+    // SAFETY: by the caller's promise.
+    if text.is_null() { "".into() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy() }
+}
+
+/// The array of a getter that returns its length through a pointer.
+///
+/// # Safety
+/// `get` returns null, or an array of that length that lives for `'a`.
+pub unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *mut T) -> &'a [T] {
+    let mut count = 0;
+    let first = get(&raw mut count);
+    // SAFETY: by the caller's promise.
+    if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
+}
+
+/// # Safety
+/// `list` is null, or lives for `'a`.
+pub unsafe fn elements<'a>(
+    list: *const rd_kafka_topic_partition_list_t,
+) -> &'a [rd_kafka_topic_partition_t] {
+    // SAFETY: by the caller's promise; a list holds `cnt` elements.
+    unsafe {
+        match list.as_ref() {
+            Some(list) if list.cnt > 0 => std::slice::from_raw_parts(list.elems, list.cnt as usize),
+            _ => &[],
+        }
+    }
+}
+
+/// # Safety
+/// `error` is null or live.
+pub unsafe fn check(error: *const rd_kafka_error_t) -> Answer<()> {
+    // SAFETY: by the caller's promise; the text lives as long as the error.
+    if error.is_null() { Ok(()) } else { Err(unsafe { text(rd_kafka_error_string(error)) }.into()) }
+}
+
+pub fn check_code(code: rd_kafka_resp_err_t) -> Answer<()> {
+    match code {
+        rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
+        // SAFETY: the text is static or thread-local, and is copied at once.
+        _ => Err(unsafe { text(rd_kafka_err2str(code)) }.into()),
+    }
+}

@@ -1,0 +1,124 @@
+//! Finds the first record that a consumer would get from an offset.
+//!
+//! This uses librdkafka's simple consumer, which needs no group and says on which topic a
+//! partition ended. Only offsets and timestamps are looked at.
+
+use std::collections::BTreeMap;
+use std::ptr;
+use std::time::Instant;
+
+use rdkafka::bindings::*;
+
+use super::Answer;
+use super::native::{Client, Owned, c_name, check_code, text};
+use crate::kafka::Cluster;
+
+/// The first committed record, or the place where the committed records end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum First {
+    Record { offset: i64, timestamp: Option<i64> },
+    NoneBefore(i64),
+}
+
+pub struct Reader(Client);
+
+/// A partition that is fetched until this is dropped.
+struct Fetch {
+    topic: Owned<rd_kafka_topic_t>,
+    partition: i32,
+}
+
+impl Drop for Fetch {
+    fn drop(&mut self) {
+        // SAFETY: the topic is live, and this partition was started.
+        unsafe { rd_kafka_consume_stop(self.topic.ptr(), self.partition) };
+    }
+}
+
+impl Reader {
+    pub fn new(cluster: &Cluster, id: &str) -> Answer<Self> {
+        let mut config = cluster.consumer(id, &[("queued.max.messages.kbytes", "1024")]);
+        // One record is wanted, so fetch little and never ahead. A larger batch still comes whole.
+        config
+            .set("queued.min.messages", "1")
+            .set("max.partition.fetch.bytes", "16384")
+            .set("fetch.min.bytes", "1")
+            .set("fetch.wait.max.ms", "10")
+            .set("fetch.queue.backoff.ms", "10")
+            .set("enable.partition.eof", "true")
+            .set("auto.offset.reset", "error");
+        Client::new(config).map(Self)
+    }
+
+    /// Reads from each topic, partition and offset; no partition may come twice. `None` stands for
+    /// those that gave no answer before `deadline`, or before `cancelled` said so.
+    pub fn first_records(
+        &self,
+        places: &[(&str, i32, i64)],
+        deadline: Instant,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Vec<Option<Answer<First>>> {
+        let queue = self.0.queue();
+        let mut answers = vec![None; places.len()];
+        let mut fetches = BTreeMap::new();
+        for (index, &(topic, partition, offset)) in places.iter().enumerate() {
+            match self.start(topic, partition, offset, &queue) {
+                Ok(fetch) => drop(fetches.insert((topic.to_owned(), partition), (index, fetch))),
+                Err(cause) => answers[index] = Some(Err(cause)),
+            }
+        }
+        while !fetches.is_empty() && Instant::now() < deadline && !cancelled() {
+            if let Some((place, answer)) = next(&queue)
+                && let Some((index, _stopped)) = fetches.remove(&place)
+            {
+                answers[index] = Some(answer);
+            }
+        }
+        answers
+    }
+
+    /// Serves the client between reads.
+    pub fn idle(&self) {
+        self.0.serve();
+    }
+
+    fn start(
+        &self,
+        topic: &str,
+        partition: i32,
+        offset: i64,
+        queue: &Owned<rd_kafka_queue_t>,
+    ) -> Answer<Fetch> {
+        let name = c_name(topic)?;
+        // SAFETY: the client and the queue are live, and the topic handle is ours to destroy.
+        unsafe {
+            let topic = rd_kafka_topic_new(self.0.ptr(), name.as_ptr(), ptr::null_mut());
+            let topic = Owned::new(topic, rd_kafka_topic_destroy).ok_or("the topic is invalid")?;
+            if rd_kafka_consume_start_queue(topic.ptr(), partition, offset, queue.ptr()) != 0 {
+                check_code(rd_kafka_last_error())?;
+            }
+            Ok(Fetch { topic, partition })
+        }
+    }
+}
+
+fn next(queue: &Owned<rd_kafka_queue_t>) -> Option<((String, i32), Answer<First>)> {
+    // SAFETY: the queue is live. A message is ours to destroy, and keeps its topic alive.
+    unsafe {
+        let owned = Owned::new(rd_kafka_consume_queue(queue.ptr(), 10), rd_kafka_message_destroy)?;
+        let message = &*owned.ptr();
+        let topic =
+            text(rd_kafka_topic_name(ptr::NonNull::new(message.rkt)?.as_ptr())).into_owned();
+        let answer = match message.err {
+            rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__PARTITION_EOF => {
+                Ok(First::NoneBefore(message.offset))
+            }
+            code => check_code(code).map(|()| First::Record {
+                offset: message.offset,
+                timestamp: Some(rd_kafka_message_timestamp(message, ptr::null_mut()))
+                    .filter(|at| *at >= 0),
+            }),
+        };
+        Some(((topic, message.partition), answer))
+    }
+}

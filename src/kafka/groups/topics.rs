@@ -1,0 +1,178 @@
+//! A topic's partitions, their offsets, and how long it keeps records.
+
+use std::collections::BTreeMap;
+
+use rdkafka::bindings::rd_kafka_IsolationLevel_t::*;
+use rdkafka::bindings::rd_kafka_admin_op_t::*;
+use rdkafka::bindings::*;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::native::{Owned, array, c_name, check, check_code, text};
+use super::pipeline::unbatch;
+use super::{Answer, Inspector};
+
+/// Topics or partitions in one request. librdkafka's work on a request grows with its square.
+const BATCH: usize = 100;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// Part of the topic's id. Brokers before 2.8 have none.
+    pub id: Option<u32>,
+    pub partitions: i32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retention {
+    /// The age at which records may be deleted.
+    pub ms: Option<i64>,
+    /// Whether records are also deleted to keep a size.
+    pub size_limited: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Edge {
+    /// The first offset that is kept.
+    Start,
+    /// The first offset of an open transaction, or else the end.
+    Stable,
+    /// The high watermark.
+    End,
+}
+
+impl Inspector<'_> {
+    /// The names must be legal and distinct, since one bad name fails its whole batch.
+    pub fn layouts(&self, topics: &[&str]) -> Vec<Answer<Layout>> {
+        let batches: Vec<_> = topics.chunks(BATCH).collect();
+        let answers = self.pipeline(
+            RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
+            &batches,
+            |batch, call| {
+                let names = batch.iter().map(|name| c_name(name)).collect::<Answer<Vec<_>>>()?;
+                let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+                // SAFETY: the pointers of a call are live. The names and the collection are copied.
+                unsafe {
+                    let topics =
+                        rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+                    rd_kafka_DescribeTopics(call.client, topics, call.options, call.queue);
+                    rd_kafka_TopicCollection_destroy(topics);
+                }
+                Ok(())
+            },
+            // SAFETY: the event is this call's result, and owns the descriptions, in request order.
+            |_, event| unsafe {
+                let result = rd_kafka_event_DescribeTopics_result(event);
+                let topics = array(|count| rd_kafka_DescribeTopics_result_topics(result, count));
+                let layouts = topics.iter().map(|&topic| {
+                    check(rd_kafka_TopicDescription_error(topic))?;
+                    let id = rd_kafka_TopicDescription_topic_id(topic);
+                    let partitions =
+                        array(|count| rd_kafka_TopicDescription_partitions(topic, count));
+                    Ok(Layout {
+                        id: Some(rd_kafka_Uuid_least_significant_bits(id) as u32)
+                            .filter(|id| *id != 0),
+                        partitions: partitions.len() as i32,
+                    })
+                });
+                Ok(layouts.collect())
+            },
+        );
+        unbatch(&batches, answers)
+    }
+
+    pub fn retentions(&self, topics: &[&str]) -> Vec<Answer<Retention>> {
+        self.pipeline(
+            RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS,
+            topics,
+            |topic, call| {
+                let (kind, name) =
+                    (rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, c_name(topic)?);
+                // SAFETY: the pointers of a call are live. The resource is copied, and is ours.
+                unsafe {
+                    let resource = rd_kafka_ConfigResource_new(kind, name.as_ptr());
+                    let resource = Owned::new(resource, rd_kafka_ConfigResource_destroy);
+                    let resource = resource.ok_or("the topic's name is empty")?;
+                    rd_kafka_DescribeConfigs(
+                        call.client,
+                        &mut resource.ptr(),
+                        1,
+                        call.options,
+                        call.queue,
+                    );
+                }
+                Ok(())
+            },
+            // SAFETY: the event is this call's result, and owns all that is read here.
+            |_, event| unsafe {
+                let result = rd_kafka_event_DescribeConfigs_result(event);
+                let topics =
+                    array(|count| rd_kafka_DescribeConfigs_result_resources(result, count));
+                let topic = *topics.first().ok_or("the broker gave no settings")?;
+                check_code(rd_kafka_ConfigResource_error(topic))?;
+                let entries = array(|count| rd_kafka_ConfigResource_configs(topic, count));
+                let settings: BTreeMap<_, _> = (entries.iter())
+                    .map(|&entry| {
+                        (
+                            text(rd_kafka_ConfigEntry_name(entry)),
+                            text(rd_kafka_ConfigEntry_value(entry)),
+                        )
+                    })
+                    .collect();
+                let deletes =
+                    settings.get("cleanup.policy").is_some_and(|it| it.contains("delete"));
+                let limit = |key: &str| {
+                    settings.get(key)?.parse().ok().filter(|it: &i64| deletes && *it >= 0)
+                };
+                Ok(Retention {
+                    ms: limit("retention.ms"),
+                    size_limited: limit("retention.bytes").is_some(),
+                })
+            },
+        )
+    }
+
+    /// The partitions must be distinct, and of topics with legal names.
+    pub fn offsets(&self, edge: Edge, partitions: &[(&str, i32)]) -> Vec<Answer<i64>> {
+        let (offset, isolation) = match edge {
+            Edge::Start => (Offset::Beginning, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+            Edge::Stable => (Offset::End, RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED),
+            Edge::End => (Offset::End, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+        };
+        let batches: Vec<_> = partitions.chunks(BATCH).collect();
+        let answers = self.pipeline(
+            RD_KAFKA_ADMIN_OP_LISTOFFSETS,
+            &batches,
+            |batch, call| {
+                let mut list = TopicPartitionList::with_capacity(batch.len());
+                for (topic, partition) in *batch {
+                    let mut element = list.add_partition(topic, *partition);
+                    element.set_offset(offset).map_err(|error| error.to_string())?;
+                }
+                // SAFETY: the pointers of a call are live, the list is copied, and an error is ours.
+                unsafe {
+                    let error = rd_kafka_AdminOptions_set_isolation_level(call.options, isolation);
+                    Owned::new(error, rd_kafka_error_destroy)
+                        .map_or(Ok(()), |it| check(it.ptr()))?;
+                    rd_kafka_ListOffsets(call.client, list.ptr(), call.options, call.queue);
+                }
+                Ok(())
+            },
+            // SAFETY: the event is this call's result, and owns the offsets, in request order.
+            |_, event| unsafe {
+                let result = rd_kafka_event_ListOffsets_result(event);
+                let infos = array(|count| rd_kafka_ListOffsets_result_infos(result, count));
+                let offsets = infos.iter().map(|&info| {
+                    let found = &*rd_kafka_ListOffsetsResultInfo_topic_partition(info);
+                    check_code(found.err)?;
+                    // A leader that never answered leaves no error, only an invalid offset.
+                    if found.offset < 0 {
+                        Err("its leader did not answer".into())
+                    } else {
+                        Ok(found.offset)
+                    }
+                });
+                Ok(offsets.collect())
+            },
+        );
+        unbatch(&batches, answers)
+    }
+}

@@ -1,0 +1,70 @@
+//! What is known of the watched topics: their partitions, their ids and their retention.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::SELDOM;
+use crate::kafka::groups::{Answer, Inspector, Layout, Retention};
+
+/// Sweeps after which a topic's retention is read again.
+const RETENTION_EVERY: u64 = 60;
+
+pub struct Topic {
+    pub layout: Layout,
+    pub retention: Retention,
+    layout_due: u64,
+    retention_due: u64,
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    topics: BTreeMap<String, Answer<Topic>>,
+}
+
+fn is_legal(name: &str) -> bool {
+    (1..=249).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
+
+impl Catalog {
+    pub fn get(&self, topic: &str) -> Result<&Topic, &str> {
+        match self.topics.get(topic) {
+            Some(known) => known.as_ref().map_err(String::as_str),
+            None => Err("this is no legal name for a topic"),
+        }
+    }
+
+    /// Has the topic looked up again in the next sweep.
+    pub fn doubt(&mut self, topic: &str) {
+        if let Some(Ok(topic)) = self.topics.get_mut(topic) {
+            topic.layout_due = 0;
+        }
+    }
+
+    /// Keeps just the `wanted` topics, and reads what is due.
+    pub fn refresh(&mut self, inspector: &Inspector, wanted: &BTreeSet<&str>, sweep: u64) {
+        self.topics.retain(|name, _| wanted.contains(name.as_str()));
+        let due: Vec<_> = (wanted.iter().copied())
+            .filter(|name| is_legal(name) && !self.get(name).is_ok_and(|it| sweep < it.layout_due))
+            .collect();
+        for (name, layout) in due.iter().zip(inspector.layouts(&due)) {
+            let old = self.topics.remove(*name).and_then(Result::ok);
+            let topic = layout.map(|layout| {
+                let same = old.filter(|old| old.layout.id == layout.id);
+                let (retention, retention_due) =
+                    same.map(|old| (old.retention, old.retention_due)).unwrap_or_default();
+                Topic { layout, retention, layout_due: sweep + SELDOM, retention_due }
+            });
+            self.topics.insert((*name).to_owned(), topic);
+        }
+
+        let known = self.topics.iter_mut().filter_map(|(name, it)| Some((name, it.as_mut().ok()?)));
+        let (names, due): (Vec<_>, Vec<_>) = known
+            .filter(|(_, topic)| sweep >= topic.retention_due)
+            .map(|(name, topic)| (name.as_str(), topic))
+            .unzip();
+        for (topic, retention) in due.into_iter().zip(inspector.retentions(&names)) {
+            topic.retention_due = sweep + if retention.is_ok() { RETENTION_EVERY } else { SELDOM };
+            topic.retention = retention.unwrap_or(topic.retention);
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! One sweep over the watched groups.
+//!
+//! Commits are read before end offsets, so that no commit is ahead of its end. The end is read
+//! before the last stable offset, so that a record written between them is not taken for an open
+//! transaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::catalog::Catalog;
+use super::roster::{Entry, Roster};
+use super::waiting::Waiting;
+use super::watches_nothing;
+use crate::domain::lag::{GroupSample, LagSample, LagTargets, PartitionSample, TopicSample};
+use crate::events::{GroupName, Millis};
+use crate::kafka::Cluster;
+use crate::kafka::groups::{Answer, Commits, Edge, Inspector};
+
+/// Partitions and topics of one group. They keep its record on the lag topic under 3 MB.
+pub const GROUP_PARTITIONS: usize = 4_000;
+const GROUP_TOPICS: usize = 1_000;
+/// Partitions of all groups together.
+const SWEEP_PARTITIONS: usize = 200_000;
+
+pub struct Sweep {
+    pub sample: LagSample,
+    /// Why nothing could be measured.
+    pub trouble: Option<String>,
+}
+
+pub struct Poller<'a> {
+    cluster: &'a Cluster,
+    prefix: &'a str,
+    cancelled: &'a dyn Fn() -> bool,
+    session: Option<Session<'a>>,
+    reported: BTreeSet<GroupName>,
+}
+
+/// The clients and all that they learned. It exists only while there is something to watch.
+struct Session<'a> {
+    inspector: Inspector<'a>,
+    roster: Roster,
+    catalog: Catalog,
+    waiting: Waiting<'a>,
+    sweeps: u64,
+}
+
+impl<'a> Poller<'a> {
+    pub fn new(cluster: &'a Cluster, prefix: &'a str, cancelled: &'a dyn Fn() -> bool) -> Self {
+        Self { cluster, prefix, cancelled, session: None, reported: BTreeSet::new() }
+    }
+
+    /// Has the next sweep choose its groups anew.
+    pub fn retarget(&mut self) {
+        if let Some(session) = &mut self.session {
+            session.roster.due = 0;
+        }
+    }
+
+    pub fn sweep(&mut self, targets: &LagTargets, clock: &dyn Fn() -> Millis) -> Sweep {
+        let mut sweep =
+            Sweep { sample: LagSample { at: clock(), ..LagSample::default() }, trouble: None };
+        let prefix = self.prefix;
+        if watches_nothing(targets) {
+            self.session = None;
+        } else {
+            match self.session() {
+                Ok(session) => sweep = session.sweep(targets, prefix, clock),
+                Err(cause) => sweep.trouble = Some(cause),
+            }
+        }
+        let reported = sweep.sample.groups.iter().map(|sample| sample.group.clone()).collect();
+        sweep.sample.gone = self.reported.difference(&reported).cloned().collect();
+        self.reported = reported;
+        sweep
+    }
+
+    fn session(&mut self) -> Answer<&mut Session<'a>> {
+        let id = format!("{}.lag", self.prefix);
+        let session = match self.session.take() {
+            Some(session) => session,
+            None => Session {
+                inspector: Inspector::new(self.cluster, &id, self.cancelled)?,
+                roster: Roster::default(),
+                catalog: Catalog::default(),
+                waiting: Waiting::new(self.cluster, id, self.cancelled),
+                sweeps: 0,
+            },
+        };
+        Ok(self.session.insert(session))
+    }
+}
+
+impl Session<'_> {
+    fn sweep(&mut self, targets: &LagTargets, prefix: &str, clock: &dyn Fn() -> Millis) -> Sweep {
+        self.sweeps += 1;
+        let listed = self.roster.choose(&self.inspector, targets, prefix, self.sweeps);
+        self.roster.describe(&self.inspector, self.sweeps);
+        let names: Vec<_> = self.roster.groups.keys().map(GroupName::as_str).collect();
+        let commits = self.inspector.commits(&names);
+        let trouble = match commits.first() {
+            Some(Err(cause)) if commits.iter().all(Result::is_err) => Some(cause.clone()),
+            _ => listed.err(),
+        };
+
+        let mut groups = self.outline(targets, &commits);
+        let at = clock();
+        self.add_offsets(&mut groups);
+        self.waiting.look(&targets.settings, at, &mut groups);
+
+        for group in &groups {
+            let mut partitions = group.topics.iter().flat_map(|topic| &topic.partitions);
+            let behind = partitions.any(|it| it.backlog().is_some_and(|backlog| backlog.lag() > 0));
+            if let Some(entry) = self.roster.groups.get_mut(&group.group) {
+                entry.behind = behind;
+            }
+        }
+        Sweep { sample: LagSample { at, groups, gone: Vec::new() }, trouble }
+    }
+
+    /// Each group with its partitions and commits, registered groups first.
+    fn outline(&mut self, targets: &LagTargets, commits: &[Answer<Commits>]) -> Vec<GroupSample> {
+        let mut groups: Vec<_> = (self.roster.groups.iter().zip(commits))
+            .map(|((name, entry), commits)| {
+                let topics =
+                    commits.as_ref().map(|it| topics_of(targets.queues.get(name), entry, it));
+                (name, entry, commits, topics.unwrap_or_default())
+            })
+            // A group that consumes nothing is deleted, or has no lag to speak of.
+            .filter(|(name, _, commits, topics)| {
+                !topics.is_empty() || commits.is_err() || targets.queues.contains_key(*name)
+            })
+            .collect();
+        groups.sort_by_cached_key(|(name, ..)| !targets.queues.contains_key(*name));
+        let wanted = groups.iter().flat_map(|(.., topics)| topics.iter().take(GROUP_TOPICS));
+        self.catalog.refresh(&self.inspector, &wanted.copied().collect(), self.sweeps);
+
+        let mut sweep_room = SWEEP_PARTITIONS;
+        let samples = groups.into_iter().map(|(name, entry, commits, topics)| {
+            let membership = entry.membership.as_ref();
+            let mut group = GroupSample {
+                group: name.clone(),
+                error: commits.as_ref().err().cloned(),
+                members: membership.map(|it| it.members),
+                rebalancing: membership.is_some_and(|it| it.rebalancing),
+                standalone: membership.is_some_and(|it| it.standalone),
+                cut: topics.len() > GROUP_TOPICS,
+                topics: Vec::new(),
+            };
+            let settled = membership.filter(|it| it.members > 0 && !it.rebalancing);
+            let mut room = GROUP_PARTITIONS.min(sweep_room);
+            for name in topics.into_iter().take(GROUP_TOPICS) {
+                let mut topic = TopicSample { topic: name.to_owned(), ..TopicSample::default() };
+                match self.catalog.get(name) {
+                    Err(cause) => topic.error = Some(cause.to_owned()),
+                    Ok(known) => {
+                        let commits = commits.as_ref().ok().and_then(|commits| commits.get(name));
+                        let held = settled.map(|it| it.assigned.get(name));
+                        let partitions =
+                            (0..known.layout.partitions).map(|partition| PartitionSample {
+                                partition,
+                                committed: commits.and_then(|it| it.get(&partition)).copied(),
+                                unassigned: held
+                                    .is_some_and(|it| it.is_none_or(|it| !it.contains(&partition))),
+                                ..PartitionSample::default()
+                            });
+                        group.cut |= partitions.len() > room;
+                        topic.partitions = partitions.take(room).collect();
+                        topic.id = known.layout.id;
+                        topic.retention_ms = known.retention.ms;
+                        topic.size_limited = known.retention.size_limited;
+                    }
+                }
+                room -= topic.partitions.len();
+                sweep_room -= topic.partitions.len();
+                group.topics.push(topic);
+            }
+            group
+        });
+        samples.collect()
+    }
+
+    /// Asks about each partition once, however many groups consume it.
+    fn add_offsets(&mut self, groups: &mut [GroupSample]) {
+        let mut uses = BTreeMap::<(&str, i32), Vec<&mut PartitionSample>>::new();
+        for topic in groups.iter_mut().flat_map(|group| &mut group.topics) {
+            for partition in &mut topic.partitions {
+                uses.entry((&topic.topic, partition.partition)).or_default().push(partition);
+            }
+        }
+        let mut errors = BTreeMap::new();
+        let mut behind = (Vec::new(), Vec::new());
+        let places: Vec<_> = uses.keys().copied().collect();
+        for ((place, mut users), end) in
+            uses.into_iter().zip(self.inspector.offsets(Edge::End, &places))
+        {
+            match end {
+                Ok(end) if users.iter().all(|user| user.committed >= Some(end)) => {
+                    users.iter_mut().for_each(|user| user.end = Some(end));
+                }
+                Ok(end) => behind.extend([(place, (users, end))]),
+                Err(cause) => drop(errors.insert(place.0.to_owned(), cause)),
+            }
+        }
+
+        let (places, behind) = behind;
+        let stables = self.inspector.offsets(Edge::Stable, &places);
+        let starts = self.inspector.offsets(Edge::Start, &places);
+        let edges = starts.into_iter().zip(stables).map(|(start, stable)| Ok((start?, stable?)));
+        for ((place, (users, end)), edges) in places.into_iter().zip(behind).zip(edges) {
+            match edges {
+                Ok((start, stable)) => users.into_iter().for_each(|user| {
+                    (user.start, user.end) = (Some(start), Some(end));
+                    user.open = (stable < end).then_some(stable);
+                }),
+                Err(cause) => drop(errors.insert(place.0.to_owned(), cause)),
+            }
+        }
+
+        for topic in groups.iter_mut().flat_map(|group| &mut group.topics) {
+            if topic.partitions.iter().any(|partition| partition.end.is_none()) {
+                topic.error = errors.get(&topic.topic).cloned();
+                self.catalog.doubt(&topic.topic);
+            }
+        }
+    }
+}
+
+/// The registered topics, or else all that the group has commits or assignments for.
+fn topics_of<'a>(
+    registered: Option<&'a BTreeSet<String>>,
+    entry: &'a Entry,
+    commits: &'a Commits,
+) -> BTreeSet<&'a str> {
+    match registered.filter(|topics| !topics.is_empty()) {
+        Some(topics) => topics.iter().map(String::as_str).collect(),
+        None => {
+            let assigned = entry.membership.iter().flat_map(|group| group.assigned.keys());
+            commits.keys().chain(assigned).map(String::as_str).collect()
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The sizes of samples and records at the limits.
+
+use std::cell::RefCell;
+
+use super::super::batches::split;
+use super::super::sweep::GROUP_PARTITIONS;
+use crate::domain::lag::{GroupSample, Lag, LagSample, LagSettings, PartitionSample, TopicSample};
+
+/// A group at the limit, with the longest names and very large figures.
+fn largest(name: &str, step: i64) -> GroupSample {
+    let far = i64::MAX / 8;
+    let partition = |partition| PartitionSample {
+        partition,
+        committed: Some(far + step * far / 2),
+        start: Some(2 * far),
+        end: Some(4 * far + step),
+        open: Some(3 * far),
+        next: Some(2 * far),
+        timestamp: Some(1_700_000_000_000),
+        unassigned: true,
+    };
+    GroupSample {
+        group: name.parse().unwrap(),
+        error: None,
+        members: Some(1),
+        rebalancing: false,
+        standalone: false,
+        cut: false,
+        topics: vec![TopicSample {
+            topic: "t".repeat(249),
+            retention_ms: Some(i64::MAX),
+            partitions: (0..GROUP_PARTITIONS as i32).map(partition).collect(),
+            ..TopicSample::default()
+        }],
+    }
+}
+
+#[test]
+fn no_sample_reaches_500_kb_and_a_group_that_was_cut_says_so() {
+    let mut small = largest("small", 0);
+    small.topics[0].partitions.truncate(10);
+    let gone = (0..3_000).map(|index| format!("{}{index}", "\"".repeat(250)).parse().unwrap());
+    let groups = vec![largest("a", 0), small.clone(), largest("b", 0)];
+    let samples = RefCell::new(Vec::new());
+    split(LagSample { at: 1, groups, gone: gone.collect() }, &|it| samples.borrow_mut().push(it));
+
+    let samples = samples.into_inner();
+    assert!(samples.iter().all(|it| serde_json::to_vec(it).unwrap().len() < 500_000));
+    assert_eq!(samples.iter().map(|it| it.gone.len()).sum::<usize>(), 3_000);
+    let groups: Vec<_> = samples.iter().flat_map(|it| &it.groups).collect();
+    assert!(groups[0].cut && *groups[1] == small && groups[2].cut);
+}
+
+#[test]
+fn the_largest_group_stays_under_3_mb() {
+    let mut lag = Lag::default();
+    for (step, at) in [(0, 1_800_000_000_000), (1, 1_800_000_010_000)] {
+        let sample = LagSample { at, groups: vec![largest("a", step)], gone: Vec::new() };
+        lag.apply(&LagSettings::default(), sample, &|_, _| false, at);
+    }
+    let figures = lag.group("a").unwrap();
+    assert!(figures.partitions[0].consume_rate.is_some() && figures.partitions[0].lost.is_some());
+    assert!(serde_json::to_vec(figures).unwrap().len() < 3_000_000);
+}

@@ -1,0 +1,8 @@
+//! The poller on the real broker, with its samples fed to the pure code.
+
+mod bench;
+mod limits;
+mod rig;
+mod seed;
+mod situations;
+mod watching;

@@ -1,0 +1,202 @@
+//! A running poller, and a topic and group for it to watch.
+
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::producer::{BaseProducer, BaseRecord, FutureRecord, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::sync::watch;
+
+use crate::domain::lag::{Lag, LagSample, LagSettings, LagTargets};
+use crate::events::{GroupLag, GroupName, Millis, Span};
+use crate::kafka::Cluster;
+use crate::support::kafka::{Sender, brokers, config, create_topic};
+use crate::support::{PATIENCE, now_ms, unique, wait_until};
+
+pub const WINDOW: Millis = 1_000;
+
+pub fn quick() -> LagSettings {
+    let (interval, window) = (Span::from_millis(100), Span::from_millis(WINDOW));
+    LagSettings { interval, window, ..LagSettings::default() }
+}
+
+pub fn by_pattern(pattern: String) -> LagTargets {
+    LagTargets {
+        settings: LagSettings { groups: vec![pattern], ..quick() },
+        ..LagTargets::default()
+    }
+}
+
+pub struct Watch {
+    pub targets: watch::Sender<LagTargets>,
+    pub samples: mpsc::Receiver<LagSample>,
+    pub poller: JoinHandle<()>,
+    pub lag: Lag,
+    pub paused: bool,
+}
+
+impl Watch {
+    pub fn new(targets: LagTargets) -> Self {
+        Self::on(brokers(), "weir", targets)
+    }
+
+    pub fn on(brokers: String, prefix: &str, targets: LagTargets) -> Self {
+        let (cluster, prefix) = (Cluster { brokers, ..Cluster::default() }, prefix.to_owned());
+        let (targets, receiver) = watch::channel(targets);
+        let (report, samples) = mpsc::channel();
+        let poller = std::thread::spawn(move || {
+            super::super::run(&cluster, &prefix, receiver, now_ms, |sample| {
+                drop(report.send(sample))
+            });
+        });
+        Self { targets, samples, poller, lag: Lag::default(), paused: false }
+    }
+
+    /// Applies the next sample, by way of its JSON as the journal would.
+    pub fn step(&mut self) -> LagSample {
+        let sample = self.samples.recv_timeout(PATIENCE).expect("a sample");
+        let stored = serde_json::from_slice(&serde_json::to_vec(&sample).unwrap()).unwrap();
+        self.lag.apply(&self.targets.borrow().settings, stored, &|_, _| self.paused, sample.at);
+        sample
+    }
+
+    #[track_caller]
+    pub fn until_all(&mut self, holds: impl Fn(&Lag) -> bool) {
+        let deadline = Instant::now() + PATIENCE;
+        while !holds(&self.lag) {
+            let sample = self.step();
+            assert!(Instant::now() < deadline, "timed out at {sample:?}");
+        }
+    }
+
+    /// The first figures from now on of which `holds` is true.
+    #[track_caller]
+    pub fn until(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
+        let (since, deadline) = (now_ms(), Instant::now() + PATIENCE);
+        loop {
+            self.step();
+            let figures = self.lag.group(group);
+            if let Some(figures) = figures.filter(|it| it.at >= since && holds(it)) {
+                return figures.clone();
+            }
+            assert!(Instant::now() < deadline, "timed out at {figures:#?}");
+        }
+    }
+
+    /// Checks every sample for two windows, which is time enough for any verdict.
+    #[track_caller]
+    pub fn throughout(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) {
+        let end = now_ms() + 2 * WINDOW;
+        while self.step().at < end {
+            let figures = self.lag.group(group).unwrap();
+            assert!(holds(figures), "{figures:#?}");
+        }
+    }
+
+    pub fn stop(self) {
+        drop(self.targets);
+        wait_until("the poller to return", || self.poller.is_finished());
+        self.poller.join().unwrap();
+    }
+}
+
+pub struct Queue {
+    pub group: GroupName,
+    pub topic: String,
+    sender: Sender,
+}
+
+impl Queue {
+    pub fn new(partitions: i32) -> Self {
+        Self::with(partitions, &[])
+    }
+
+    pub fn with(partitions: i32, settings: &[(&str, &str)]) -> Self {
+        let topic = unique("lag");
+        create_topic(&topic, partitions, settings);
+        Self { group: unique("lagging").parse().unwrap(), topic, sender: Sender::new() }
+    }
+
+    /// With a producer that knows nothing of the topic's past.
+    pub fn reconnected(self) -> Self {
+        Self { sender: Sender::new(), ..self }
+    }
+
+    pub fn targets(&self) -> LagTargets {
+        let queues = [(self.group.clone(), [self.topic.clone()].into())].into();
+        LagTargets { settings: quick(), queues }
+    }
+
+    pub fn watch(&self) -> Watch {
+        Watch::new(self.targets())
+    }
+
+    pub fn produce(&self, partition: i32, count: usize) {
+        self.produce_at(partition, count, now_ms());
+    }
+
+    pub fn produce_at(&self, partition: i32, count: usize, timestamp: Millis) {
+        let record = || FutureRecord::to(&self.topic).payload(&b"work"[..]);
+        self.sender
+            .send_all((0..count).map(|_| record().partition(partition).timestamp(timestamp)));
+    }
+
+    /// Writes to partition 0 in a transaction, and leaves that open.
+    pub fn begin(&self, count: usize) -> BaseProducer {
+        let producer: BaseProducer =
+            config().set("transactional.id", unique("txn")).create().unwrap();
+        producer.init_transactions(PATIENCE).unwrap();
+        producer.begin_transaction().unwrap();
+        for _ in 0..count {
+            producer
+                .send(BaseRecord::<(), _>::to(&self.topic).partition(0).payload("work"))
+                .unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
+        producer
+    }
+
+    /// A consumer that commits without joining.
+    pub fn outsider(&self) -> BaseConsumer {
+        outsider(&self.group)
+    }
+
+    /// A member that holds every partition, and commits only when told to.
+    pub fn member(&self) -> BaseConsumer {
+        let member = self.subscriber("classic");
+        wait_until("an assignment", || holds_partitions(&member));
+        member
+    }
+
+    pub fn subscriber(&self, protocol: &str) -> BaseConsumer {
+        let mut config = config();
+        config.set("group.id", self.group.as_str()).set("group.protocol", protocol);
+        let member: BaseConsumer = config.set("enable.auto.commit", "false").create().unwrap();
+        member.subscribe(&[&self.topic]).unwrap();
+        member
+    }
+
+    /// Commits one offset for each partition from 0 on.
+    pub fn commit(&self, consumer: &BaseConsumer, offsets: &[i64]) {
+        commit(consumer, &self.topic, offsets);
+    }
+}
+
+pub fn holds_partitions(member: &BaseConsumer) -> bool {
+    member.poll(Duration::from_millis(10));
+    member.assignment().unwrap().count() > 0
+}
+
+pub fn outsider(group: &str) -> BaseConsumer {
+    config().set("group.id", group).set("enable.auto.commit", "false").create().unwrap()
+}
+
+pub fn commit(consumer: &BaseConsumer, topic: &str, offsets: &[i64]) {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in offsets.iter().enumerate() {
+        list.add_partition_offset(topic, partition as i32, Offset::Offset(*offset)).unwrap();
+    }
+    wait_until("a commit", || consumer.commit(&list, CommitMode::Sync).is_ok());
+}

@@ -1,0 +1,30 @@
+//! Makes and removes groups by the thousand, which a client for each could not.
+
+use rdkafka::admin::AdminOptions;
+
+use crate::kafka::Cluster;
+use crate::kafka::groups::Inspector;
+use crate::support::kafka::{admin, block_on, brokers};
+use crate::support::wait_until;
+
+/// Has each group commit `offset` on the first `partitions` of its topic.
+pub fn commit_all<'a>(
+    groups: impl Iterator<Item = (&'a str, &'a str)>,
+    partitions: i32,
+    offset: i64,
+) {
+    let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
+    let inspector = Inspector::new(&cluster, "seed", &|| false).unwrap();
+    for some in groups.collect::<Vec<_>>().chunks(200) {
+        wait_until("the commits", || {
+            inspector.set_commits(some, partitions, offset).iter().all(Result::is_ok)
+        });
+    }
+}
+
+pub fn remove(topics: &[&str], groups: &[String]) {
+    let groups: Vec<_> = groups.iter().map(String::as_str).collect();
+    let admin = admin();
+    block_on(admin.delete_groups(&groups, &AdminOptions::new())).unwrap();
+    block_on(admin.delete_topics(topics, &AdminOptions::new())).unwrap();
+}
