@@ -1,7 +1,7 @@
 //! Where what Weir wants meets what the consumers do. Every change goes through one function,
 //! which starts and dismisses consumers and publishes what has taken effect.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -195,9 +195,9 @@ impl Board {
             }
             // A seat whose consumer is still leaving is filled by the first tick after it has left.
             for number in 0..count {
-                if !pool.members.contains_key(&number) {
+                if let Entry::Vacant(seat) = pool.members.entry(number) {
                     match Seat::fill(self, queue, number) {
-                        Ok(member) => pool.members.insert(number, member),
+                        Ok(member) => seat.insert(member),
                         Err(error) => {
                             tracing::warn!(queue = %plan.name, "cannot start a consumer: {error}");
                             break;

@@ -116,6 +116,8 @@ impl Follower {
         use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, Resolve};
         match error.rdkafka_error_code() {
             Some(AllBrokersDown | BrokerTransportFailure | Resolve) => Ok(()),
+            // librdkafka looks for the group's coordinator, of which reading needs nothing.
+            Some(RDKafkaErrorCode::GroupAuthorizationFailed) => Ok(()),
             _ => Err(error),
         }
     }

@@ -1,0 +1,112 @@
+//! A small shop under a running Weir: real services, real traffic, and stories told from what
+//! Weir reports. `make demo` starts all that it needs; Weir runs with `config/demo.toml`.
+//!
+//! With `--once` it ends after the stories, and fails if a step timed out or a message was lost.
+
+mod fleet;
+mod gateway;
+mod ledger;
+mod shop;
+mod stories;
+mod watch;
+
+use std::net::SocketAddr;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Parser;
+use rdkafka::ClientConfig;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+use weir::events::Topic;
+
+use crate::fleet::Fleet;
+use crate::watch::Watch;
+
+/// Runs a few services under Weir and shows what it does for them.
+#[derive(Clone, Parser)]
+struct Settings {
+    /// Kafka's bootstrap servers
+    #[arg(long, env = "WEIR_BROKERS", default_value = "127.0.0.1:9092")]
+    brokers: String,
+    /// What Weir's topic names start with
+    #[arg(long, env = "WEIR_PREFIX", default_value = "weir")]
+    prefix: String,
+    /// Where Weir answers HTTP
+    #[arg(long, env = "WEIR_URL", default_value = "http://127.0.0.1:8470")]
+    url: String,
+    /// Where the payment gateway listens; Weir's config names it too
+    #[arg(long, env = "DEMO_LISTEN", default_value = "127.0.0.1:9000")]
+    listen: SocketAddr,
+    /// End after the stories
+    #[arg(long)]
+    once: bool,
+}
+
+impl Settings {
+    fn kafka(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers);
+        config
+    }
+
+    /// The name of one of the shop's topics or groups.
+    fn name(&self, name: &str) -> String {
+        format!("{}.demo.{name}", self.prefix)
+    }
+}
+
+/// Prints a line with the time since the first.
+fn say(line: impl AsRef<str>) {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    println!("{:>4}s  {}", START.elapsed().as_secs(), line.as_ref());
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let settings = Settings::parse();
+    // Handlers fail on purpose here, and their warnings would bury the story.
+    let quiet = |_| EnvFilter::new("warn,weir::client::consumer=error");
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(quiet);
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+
+    let watch = Watch::start(&settings).await?;
+    let fleet = Fleet::start(&settings).await?;
+    let outcome = tokio::select! {
+        outcome = perform(&settings, &fleet, &watch) => outcome,
+        _ = interrupt.recv() => interrupted(&settings),
+        _ = terminate.recv() => interrupted(&settings),
+    };
+    say("Stopping the services.");
+    fleet.stop().await;
+    outcome
+}
+
+async fn perform(settings: &Settings, fleet: &Fleet, watch: &Watch) -> Result<()> {
+    stories::tell(fleet, watch).await?;
+    invite(settings);
+    if !settings.once {
+        fleet.set_traffic(true);
+        println!("Orders keep coming, and Weir's decisions appear here. Ctrl-C ends the demo.\n");
+        std::future::pending::<()>().await;
+    }
+    Ok(())
+}
+
+fn interrupted(settings: &Settings) -> Result<()> {
+    anyhow::ensure!(!settings.once, "interrupted before the stories were over");
+    Ok(())
+}
+
+fn invite(settings: &Settings) {
+    let (brokers, topic) = (&settings.brokers, Topic::Overrides.name(&settings.prefix));
+    println!("\nPause a service yourself, and resume it:\n");
+    for command in ["pause", "resume"] {
+        let record = format!(r#"{{"command":"{command}","service":"orders"}}"#);
+        println!("  echo '{record}' | kcat -P -b {brokers} -t {topic}");
+    }
+    println!();
+}

@@ -1,0 +1,68 @@
+//! The services' own work. An order is its id, and goes through three topics:
+//!
+//! `orders` -> service orders -> `payments` -> service accounts -> `receipts` -> notifications
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::error::KafkaResult;
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use weir::client::{HandlerError, Queue, Record};
+
+use crate::Settings;
+use crate::gateway::Gateway;
+use crate::ledger::Ledger;
+
+pub const TOPICS: [&str; 3] = ["orders", "payments", "receipts"];
+pub const SERVICES: [&str; 3] = ["orders", "accounts", "notifications"];
+
+pub struct Shop {
+    pub settings: Settings,
+    pub producer: FutureProducer,
+    pub http: reqwest::Client,
+    pub gateway: Gateway,
+    pub ledger: Ledger,
+}
+
+impl Shop {
+    pub fn new_orders(self: &Arc<Self>) -> Queue {
+        self.queue("orders", "new-orders", "orders", async |shop, id| {
+            Ok(shop.send("payments", id).await?)
+        })
+    }
+
+    pub fn payments(self: &Arc<Self>) -> Queue {
+        self.queue("accounts", "payments", "payments", async |shop, id| {
+            let payment = shop.http.post(format!("{}/pay", shop.gateway.url)).body(id.to_owned());
+            payment.send().await?.error_for_status()?;
+            Ok(shop.send("receipts", id).await?)
+        })
+    }
+
+    pub fn receipts(self: &Arc<Self>) -> Queue {
+        self.queue("notifications", "receipts", "receipts", async |_, _| Ok(()))
+    }
+
+    pub async fn send(&self, topic: &str, id: &str) -> KafkaResult<()> {
+        let topic = self.settings.name(topic);
+        let record = FutureRecord::to(&topic).key(id).payload(id);
+        self.producer.send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
+    }
+
+    fn queue(
+        self: &Arc<Self>,
+        service: &'static str,
+        name: &str,
+        topic: &str,
+        work: impl AsyncFn(&Self, &str) -> Result<(), HandlerError> + Send + Sync + 'static,
+    ) -> Queue {
+        let shop = self.clone();
+        let handler = async move |record: &Record<'_>| {
+            let id = String::from_utf8_lossy(record.value().unwrap_or_default());
+            work(&shop, &id).await?;
+            shop.ledger.note(service, &id);
+            Ok(())
+        };
+        Queue::new(name, [self.settings.name(topic)], handler).group(self.settings.name(service))
+    }
+}

@@ -1,0 +1,116 @@
+//! Sees Weir as any operator can: through its HTTP API and its decisions topic.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::consumer::{Consumer, StreamConsumer};
+use rdkafka::{Message, Offset, TopicPartitionList};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+use weir::events::Topic;
+
+use crate::{Settings, say};
+
+/// How long one step of a story may take.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const GLANCE: Duration = Duration::from_millis(200);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Deserialize)]
+pub struct Service {
+    pub status: String,
+    pub instances: Vec<Value>,
+    pub queues: Vec<QueueView>,
+}
+
+/// A figure that Weir does not know yet is absent.
+#[derive(Debug, Deserialize)]
+pub struct QueueView {
+    pub name: String,
+    pub paused: bool,
+    pub consumers: Option<u32>,
+    pub lag: Option<f64>,
+}
+
+pub struct Watch {
+    http: reqwest::Client,
+    url: String,
+}
+
+impl Watch {
+    /// From now on each decision is printed.
+    pub async fn start(settings: &Settings) -> Result<Self> {
+        let own = settings.clone();
+        let decisions = tokio::task::spawn_blocking(move || new_decisions(&own)).await??;
+        tokio::spawn(print_decisions(decisions));
+        let http = reqwest::Client::builder().no_proxy().timeout(REQUEST_TIMEOUT).build()?;
+        Ok(Self { http, url: settings.url.trim_end_matches('/').to_owned() })
+    }
+
+    /// Waits until `check` finds something in what Weir says of `service`.
+    pub async fn service<T>(
+        &self,
+        service: &str,
+        what: &str,
+        check: impl Fn(&Service) -> Option<T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let answer = self.get(service).await;
+            if let Some(found) = answer.as_ref().ok().and_then(&check) {
+                return Ok(found);
+            }
+            if Instant::now() > deadline {
+                bail!("waited {PATIENCE:?} for {service} {what}; Weir's last answer: {answer:?}");
+            }
+            sleep(GLANCE).await;
+        }
+    }
+
+    /// The same for one of its queues.
+    pub async fn queue<T>(
+        &self,
+        (service, queue): (&str, &str),
+        what: &str,
+        check: impl Fn(&QueueView) -> Option<T>,
+    ) -> Result<T> {
+        self.service(service, what, |view| check(view.queues.iter().find(|q| q.name == queue)?))
+            .await
+    }
+
+    async fn get(&self, service: &str) -> reqwest::Result<Service> {
+        let url = format!("{}/api/v1/services/{service}", self.url);
+        self.http.get(url).send().await?.error_for_status()?.json().await
+    }
+}
+
+fn new_decisions(settings: &Settings) -> Result<StreamConsumer> {
+    let topic = Topic::Decisions.name(&settings.prefix);
+    let mut config = settings.kafka();
+    config.set("group.id", settings.name("watch")).set("enable.auto.commit", "false");
+    let consumer: StreamConsumer = config.create()?;
+    let metadata = consumer.fetch_metadata(Some(&topic), REQUEST_TIMEOUT);
+    let metadata = metadata.with_context(|| format!("no Kafka at {}", settings.brokers))?;
+    let mut ends = TopicPartitionList::new();
+    for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()) {
+        ends.add_partition_offset(&topic, partition.id(), Offset::End)?;
+    }
+    ensure!(ends.count() > 0, "there is no topic {topic}: start Weir first, or run `make demo`");
+    consumer.assign(&ends)?;
+    Ok(consumer)
+}
+
+async fn print_decisions(decisions: StreamConsumer) {
+    loop {
+        let Ok(record) = decisions.recv().await else { continue };
+        let decision: Value =
+            serde_json::from_slice(record.payload().unwrap_or_default()).unwrap_or_default();
+        let field = |name: &str| decision[name].as_str().filter(|text| !text.is_empty());
+        let target: Vec<_> = ["service", "queue"].into_iter().filter_map(field).collect();
+        let cause: Vec<_> = ["source", "reason"].into_iter().filter_map(field).collect();
+        if let Some(command) = field("command") {
+            say(format!("    weir: {command} {} ({})", target.join("/"), cause.join(": ")));
+        }
+    }
+}
