@@ -1,4 +1,12 @@
 //! The decisions: `(state, event, now) -> effects`, with no I/O, clock, thread or randomness.
 
+pub mod fleet;
+pub mod journal;
 pub mod lag;
+pub mod machine;
+pub mod policy;
 pub mod probe;
+pub mod rules;
+pub mod settings;
+pub mod spelling;
+pub mod view;

@@ -7,6 +7,8 @@
 mod words;
 
 mod control;
+mod decision;
+mod health;
 mod heartbeat;
 mod json;
 mod lag;
@@ -15,10 +17,13 @@ pub mod limits;
 mod names;
 mod overrides;
 mod registration;
+mod rejected;
 mod time;
 mod topic;
 
 pub use control::{Control, QueueControl};
+pub use decision::Decision;
+pub use health::{Health, HealthKind, HealthWindow, ServiceStatus};
 pub use heartbeat::{DependencyStatus, Heartbeat, InstanceStatus, QueueReport};
 pub use json::{Input, Invalid, parse_event, split_record};
 pub use lag::{GroupLag, GroupStatus, PartitionLag};
@@ -27,5 +32,6 @@ pub use names::{
 };
 pub use overrides::{Command, Override};
 pub use registration::{QueueSpec, Registration};
+pub use rejected::Rejected;
 pub use time::{Millis, Span};
 pub use topic::Topic;

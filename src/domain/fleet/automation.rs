@@ -1,0 +1,249 @@
+//! Running rules and policies, and turning what they want into claims.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::Fleet;
+use super::desired::{OVERRIDE, rule_source};
+use super::service::Service;
+use crate::domain::machine::Effects;
+use crate::domain::policy::{Action, Advice, Policy, Wish};
+use crate::domain::rules::{Claim, Reading, Rule, Step};
+use crate::domain::settings::FleetSettings;
+use crate::events::{Command, Decision, Millis, RuleName, ServiceName, limits};
+
+type Values = BTreeMap<String, serde_json::Value>;
+
+impl Fleet {
+    pub(super) fn automation_names(&self) -> impl Iterator<Item = RuleName> {
+        let rules = self.settings.rules.iter().map(|rule| rule.name.clone());
+        rules.chain(self.policies.iter().map(|policy| policy.name()))
+    }
+
+    /// `None` while the rule's service is unknown.
+    pub(super) fn read(&self, rule: &Rule, now: Millis) -> Option<Reading> {
+        let signals = self.signals(&rule.service, now)?;
+        Some(rule.when.read(|signal| signals.read(rule.queue.as_ref(), signal)))
+    }
+
+    fn may_act(&self, name: &RuleName, service: &Service) -> bool {
+        !self.orders.freezes() && !service.record.orders.freezes() && !self.orders.disables(name)
+    }
+
+    pub(super) fn run_automation(&mut self, now: Millis, effects: &mut Effects) {
+        let settings = self.settings.clone();
+        for rule in &settings.rules {
+            let Some(service) = self.services.get(&rule.service) else { continue };
+            let reading = self.may_act(&rule.name, service).then(|| self.read(rule, now)).flatten();
+            self.act(&rule.service, |service| match reading {
+                Some(reading) => service.follow_rule(rule, reading, now, effects),
+                None => drop(service.streaks.remove(&rule.name)),
+            });
+        }
+        for policy in self.policies.clone() {
+            self.run_policy(&*policy, now, effects);
+        }
+        self.release_orphans(now, effects);
+    }
+
+    fn act(&mut self, name: &ServiceName, change: impl FnOnce(&mut Service)) {
+        let Some(service) = self.services.get_mut(name) else { return };
+        change(service);
+        if service.changed.any() {
+            self.changed.services.insert(name.clone());
+        }
+    }
+
+    fn run_policy(&mut self, policy: &dyn Policy, now: Millis, effects: &mut Effects) {
+        let name = policy.name();
+        let ask = |service: &Service| {
+            let signals =
+                self.signals(&service.name, now).filter(|_| self.may_act(&name, service))?;
+            let advice = catch_unwind(AssertUnwindSafe(|| policy.decide(&signals))).ok()?;
+            Some((service.name.clone(), advice, signals.summary()))
+        };
+        for (service, advice, values) in self.services.values().filter_map(ask).collect::<Vec<_>>()
+        {
+            self.act(&service, |service| match advice {
+                Advice::Keep => {}
+                Advice::Want(mut wishes, mut reason) if !wishes.is_empty() => {
+                    wishes.truncate(limits::QUEUES * 3);
+                    reason.truncate(reason.floor_char_boundary(limits::TEXT_BYTES));
+                    service.claim(&name, wishes, reason, values, now, effects);
+                }
+                _ => service.release(&name, "the policy let go", values, now, effects),
+            });
+        }
+    }
+
+    /// Lets go of what was wanted by rules that are no longer in the configuration.
+    fn release_orphans(&mut self, now: Millis, effects: &mut Effects) {
+        let rules: BTreeSet<_> =
+            self.settings.rules.iter().map(|rule| (&rule.service, &rule.name)).collect();
+        let policies: Vec<_> = self.policies.iter().map(|policy| policy.name()).collect();
+        let orphans: Vec<_> = (self.services.values())
+            .flat_map(|service| service.record.claims.keys().map(move |name| (service, name)))
+            .filter(|(service, name)| {
+                !rules.contains(&(&service.name, *name)) && !policies.contains(name)
+            })
+            .filter(|(service, name)| self.may_act(name, service))
+            .map(|(service, name)| (service.name.clone(), name.clone()))
+            .collect();
+        for (service, name) in orphans {
+            self.act(&service, |service| {
+                service.release(&name, "the rule was removed", Values::new(), now, effects)
+            });
+        }
+    }
+}
+
+fn decision(
+    name: &RuleName,
+    wish: &Wish,
+    command: &str,
+    reason: &str,
+    signals: &Values,
+) -> Decision {
+    Decision {
+        queue: wish.queue.clone(),
+        command: command.into(),
+        source: rule_source(name),
+        reason: reason.into(),
+        signals: signals.clone(),
+        ..Decision::default()
+    }
+}
+
+/// The commands that start and end a wish.
+fn commands(wish: &Wish) -> (&'static str, &'static str) {
+    match wish.action {
+        Action::Pause => ("pause", "resume"),
+        Action::Scale(_) => ("scale", "scale"),
+        Action::Alert => ("alert", "resolve"),
+    }
+}
+
+impl Service {
+    fn follow_rule(
+        &mut self,
+        rule: &Rule,
+        Reading { holds, signals }: Reading,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let (name, when) = (&rule.name, rule.when.source());
+        let claim = self.record.claims.get(name);
+        let is_outdated = claim.is_some_and(|claim| claim.wishes != [rule.wish()]);
+        match rule.step(claim, self.streaks.entry(name.clone()).or_default(), holds, now) {
+            Some(Step::Release) => {
+                self.release(name, &format!("no longer true: {when}"), signals, now, effects)
+            }
+            Some(step @ (Step::Try | Step::EndTry)) if !is_outdated => {
+                let Some(claim) = self.record.claims.get_mut(name) else { return };
+                (claim.trying, claim.phase_since) = (step == Step::Try, now);
+                let (command, reason) = match step {
+                    Step::Try => {
+                        ("try", "one consumer runs, to see whether the cause is gone".to_owned())
+                    }
+                    _ => ("pause", format!("the try did not clear it: {when}")),
+                };
+                self.reconcile(
+                    vec![decision(name, &rule.wish(), command, &reason, &signals)],
+                    now,
+                    effects,
+                );
+            }
+            step if step == Some(Step::Fire) || is_outdated => {
+                self.claim(name, vec![rule.wish()], when.to_owned(), signals, now, effects);
+            }
+            _ => {}
+        }
+    }
+
+    /// Makes `wishes` all that `name` wants. A new reason alone changes nothing.
+    fn claim(
+        &mut self,
+        name: &RuleName,
+        wishes: Vec<Wish>,
+        reason: String,
+        signals: Values,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let old = self.record.claims.get(name).map_or(&[][..], |claim| &claim.wishes);
+        let is_replaced = |old: &Wish| {
+            wishes.iter().any(|new| (&new.queue, commands(new)) == (&old.queue, commands(old)))
+        };
+        let ended =
+            old.iter().filter(|wish| !is_replaced(wish)).map(|wish| (wish, commands(wish).1));
+        let started =
+            wishes.iter().filter(|wish| !old.contains(wish)).map(|wish| (wish, commands(wish).0));
+        let decisions: Vec<_> = ended
+            .chain(started)
+            .map(|(wish, command)| decision(name, wish, command, &reason, &signals))
+            .collect();
+        if decisions.is_empty() {
+            return;
+        }
+        if wishes.is_empty() {
+            self.record.claims.remove(name);
+            self.streaks.remove(name);
+        } else {
+            self.record.claims.insert(name.clone(), Claim::new(wishes, reason, now));
+        }
+        self.reconcile(decisions, now, effects);
+    }
+
+    pub fn release(
+        &mut self,
+        name: &RuleName,
+        reason: &str,
+        signals: Values,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        self.claim(name, Vec::new(), reason.to_owned(), signals, now, effects);
+    }
+
+    /// Raises one alert for each pause that has lasted long and has no planned end.
+    pub fn alert_long_pauses(
+        &mut self,
+        settings: &FleetSettings,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let generation = self.generation();
+        let mut alert = |alerted: &mut bool, since: Millis, about: &dyn Fn() -> Decision| {
+            if !*alerted && now - since >= settings.long_pause.millis() {
+                (*alerted, self.changed.record) = (true, true);
+                effects.decide(Decision {
+                    service: Some(self.name.clone()),
+                    command: "alert".into(),
+                    reason: format!("paused for more than {}", settings.long_pause),
+                    generation: Some(generation),
+                    at: now,
+                    ..about()
+                });
+            }
+        };
+        for order in self.record.orders.all_mut() {
+            let given = &order.given;
+            if given.command == Command::Pause && given.ttl.is_none() {
+                alert(&mut order.alerted, order.at, &|| Decision {
+                    queue: given.queue.clone(),
+                    source: OVERRIDE.into(),
+                    override_id: given.id.clone(),
+                    by: given.by.clone(),
+                    ..Decision::default()
+                });
+            }
+        }
+        for (name, claim) in &mut self.record.claims {
+            if let Some(wish) = claim.wishes.iter().find(|wish| wish.action == Action::Pause) {
+                alert(&mut claim.alerted, claim.since, &|| {
+                    decision(name, wish, "", "", &Values::new())
+                });
+            }
+        }
+    }
+}

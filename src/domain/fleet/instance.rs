@@ -1,0 +1,159 @@
+//! One process of a service.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::probe::ProbeState;
+use crate::events::{
+    DependencyName, DependencyStatus, GaugeName, Heartbeat, InstanceStatus, Millis, QueueName,
+    QueueReport, Registration,
+};
+
+const DEFAULT_INTERVAL_MS: u32 = 5_000;
+
+#[derive(Debug, Default)]
+pub struct Instance {
+    pub record: InstanceRecord,
+    /// This and all below is soft state: unknown after a restore.
+    pub last_seen: Option<Millis>,
+    pub beat: Option<Heartbeat>,
+    /// Beats missed in the present silence that the health windows have counted.
+    pub missed: u32,
+    pub probes: Option<Box<Probes>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Probes {
+    pub health: ProbeState,
+    pub metrics: ProbeState,
+}
+
+/// What is stored of an instance.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InstanceRecord {
+    pub details: Details,
+    /// When the registration behind `details` was sent.
+    pub registered_at: Millis,
+    pub condition: Condition,
+    pub reason: String,
+    /// When the status last changed.
+    pub since: Millis,
+    /// Whether the config file lists it. Such an instance never expires.
+    pub listed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Details {
+    pub version: Option<String>,
+    pub url: Option<String>,
+    pub health_url: Option<String>,
+    pub metrics_url: Option<String>,
+    pub interval_ms: Option<u32>,
+    pub queues: Vec<QueueName>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Condition {
+    /// `None` for a listed instance before anything is known.
+    pub status: Option<InstanceStatus>,
+    pub says_ready: bool,
+    pub probe_fails: bool,
+    /// Whether it has ever spoken for itself. If not, its probe stands in for its beats.
+    pub speaks: bool,
+    /// Whether it is down for missing beats, rather than by its own word.
+    pub silent: bool,
+}
+
+impl Condition {
+    pub fn is_live(self) -> bool {
+        matches!(self.status, Some(InstanceStatus::Starting | InstanceStatus::Up))
+    }
+
+    pub fn is_ready(self) -> bool {
+        self.status == Some(InstanceStatus::Up) && self.says_ready && !self.probe_fails
+    }
+
+    pub fn word(self) -> &'static str {
+        self.status.map_or("unknown", InstanceStatus::as_str)
+    }
+}
+
+impl Details {
+    pub fn of(registration: &Registration) -> Self {
+        Self {
+            version: registration.version.clone(),
+            url: registration.url.clone(),
+            health_url: registration.health_url.clone(),
+            metrics_url: registration.metrics_url.clone(),
+            interval_ms: registration.heartbeat_interval_ms,
+            queues: registration.queues.iter().map(|queue| queue.name.clone()).collect(),
+        }
+    }
+
+    pub fn is_probed(&self) -> bool {
+        self.health_url.is_some() || self.metrics_url.is_some()
+    }
+}
+
+impl Instance {
+    pub fn is_live(&self) -> bool {
+        self.record.condition.is_live()
+    }
+
+    /// Whether it is live and can be told anything.
+    pub fn listens(&self) -> bool {
+        self.is_live() && self.record.condition.speaks
+    }
+
+    pub fn interval(&self) -> Millis {
+        self.record.details.interval_ms.unwrap_or(DEFAULT_INTERVAL_MS).into()
+    }
+
+    /// The time of the newest word from it, as far as that is known.
+    pub fn newest(&self) -> Millis {
+        self.last_seen.unwrap_or(self.record.since)
+    }
+
+    /// An instance that names no queues is taken to run them all.
+    pub fn runs(&self, queue: &QueueName) -> bool {
+        let queues = &self.record.details.queues;
+        queues.is_empty() || queues.contains(queue)
+    }
+
+    pub fn reports(&self) -> &[QueueReport] {
+        self.beat.as_ref().map_or(&[], |beat| &beat.queues)
+    }
+
+    /// Those of its beat, then those of its metrics URL that the beat lacks.
+    pub fn gauges(&self, now: Millis) -> impl Iterator<Item = (&GaugeName, &f64)> {
+        let scraped = self.probes.as_ref().and_then(|probes| probes.metrics.latest(now));
+        merged(self.beat.as_ref().map(|beat| &beat.gauges), scraped.map(|result| &result.gauges))
+    }
+
+    /// Those of its beat, then the components of its health URL that the beat lacks.
+    pub fn dependencies(
+        &self,
+        now: Millis,
+    ) -> impl Iterator<Item = (&DependencyName, &DependencyStatus)> {
+        let probed = self.probes.as_ref().and_then(|probes| probes.health.latest(now));
+        merged(
+            self.beat.as_ref().map(|beat| &beat.dependencies),
+            probed.map(|result| &result.components),
+        )
+    }
+}
+
+fn merged<'a, K: Ord, V>(
+    first: Option<&'a BTreeMap<K, V>>,
+    second: Option<&'a BTreeMap<K, V>>,
+) -> impl Iterator<Item = (&'a K, &'a V)> {
+    let rest = second
+        .into_iter()
+        .flatten()
+        .filter(move |(key, _)| !first.is_some_and(|map| map.contains_key(key)));
+    first.into_iter().flatten().chain(rest)
+}

@@ -1,0 +1,195 @@
+//! The fleet: every service with its instances, queues, overrides and rules. One shard holds it
+//! all, so that any rule can read any signal.
+//!
+//! This file routes entries. The others each add one concern to [`Fleet`] or to its `Service`.
+
+mod automation;
+mod confirm;
+mod desired;
+mod instance;
+mod membership;
+mod observations;
+mod orders;
+mod overrides;
+mod progress;
+mod service;
+mod signals;
+mod store;
+#[cfg(test)]
+mod tests;
+mod views;
+mod windows;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use service::Instances;
+pub use signals::{Gauge, Signals};
+pub use windows::WINDOWS;
+
+use self::observations::Observed;
+use self::orders::Orders;
+use self::progress::Progress;
+use self::service::Service;
+use super::journal::{Entry, Event, Unreadable, to_json};
+use super::machine::{Effects, Machine, Output};
+use super::policy::Policy;
+use super::settings::Settings;
+use crate::events::{Decision, Invalid, Millis, Rejected, ServiceName, limits};
+
+const MAX_SERVICES: usize = 10_000;
+const MAX_INSTANCES: usize = 200_000;
+const MAX_INSTANCES_PER_SERVICE: usize = 10_000;
+
+#[derive(Default)]
+pub struct Fleet {
+    settings: Arc<Settings>,
+    policies: Vec<Arc<dyn Policy>>,
+    /// Freezes and disabled rules.
+    orders: Orders,
+    services: BTreeMap<ServiceName, Service>,
+    instance_count: usize,
+    observed: Observed,
+    progress: Progress,
+    /// No override ends before this.
+    next_expiry: Option<Millis>,
+    views_due: Millis,
+    changed: Changed,
+}
+
+/// What `settle` has to look at.
+#[derive(Default)]
+struct Changed {
+    settings: bool,
+    orders: bool,
+    /// Each service knows which of its parts.
+    services: BTreeSet<ServiceName>,
+    /// What the observers should watch.
+    targets: bool,
+}
+
+impl Fleet {
+    pub fn new(policies: Vec<Arc<dyn Policy>>) -> Self {
+        Self { policies, ..Self::default() }
+    }
+
+    /// The service, which is created if it is new, and marked for `settle`.
+    fn admit(&mut self, name: &ServiceName) -> Result<&mut Service, Invalid> {
+        if !self.services.contains_key(name) {
+            limits::at_most("services", self.services.len() + 1, MAX_SERVICES)?;
+        }
+        self.changed.services.insert(name.clone());
+        Ok(self.services.entry(name.clone()).or_insert_with(|| Service::new(name.clone())))
+    }
+
+    fn configure(&mut self, settings: Settings, now: Millis, effects: &mut Effects) {
+        if *self.settings == settings {
+            return;
+        }
+        let reason = format!(
+            "{} rules, {} dependencies and {} known services are in force",
+            settings.rules.len(),
+            settings.dependencies.len(),
+            settings.services.len()
+        );
+        self.settings = Arc::new(settings);
+        self.changed.settings = true;
+        self.changed.targets = true;
+        let (command, source) = ("configure".into(), desired::DEFAULT.into());
+        effects.decide(Decision {
+            command,
+            source,
+            reason,
+            changed: true,
+            at: now,
+            ..Decision::default()
+        });
+        self.adopt_known_services(now, effects);
+    }
+
+    /// All that rests on silence, or on the data being whole, happens here.
+    fn advance(&mut self, through: Millis, now: Millis, effects: &mut Effects) {
+        self.age_observations(now, effects);
+        let Some(watched) = self.progress.advance(through, now) else {
+            self.services.values_mut().for_each(|service| service.streaks.clear());
+            return;
+        };
+        let settings = &self.settings.fleet;
+        for service in self.services.values_mut() {
+            let before = service.instances.len();
+            service.judge_silence(&self.progress, settings, effects);
+            self.instance_count -= before - service.instances.len();
+            service.record_health(watched, settings, now, effects);
+            service.tally_dependencies(now, effects);
+            service.rebalance(settings, now, effects);
+            service.alert_long_pauses(settings, now, effects);
+            service.flag_overdue(&self.progress, settings, now, effects);
+            if service.changed.any() {
+                self.changed.services.insert(service.name.clone());
+            }
+        }
+        self.run_automation(now, effects);
+        self.drop_strays(now, effects);
+    }
+}
+
+impl Machine for Fleet {
+    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+        self.load(key, value)
+    }
+
+    fn start(&mut self, now: Millis) {
+        self.progress = Progress::starting(now);
+        self.changed.targets = true;
+        self.services.values_mut().for_each(|service| service.restored(now));
+        self.instance_count = self.services.values().map(|service| service.instances.len()).sum();
+        self.next_expiry = self.earliest_expiry();
+    }
+
+    fn apply(&mut self, Entry { at, from, event }: Entry, now: Millis, effects: &mut Effects) {
+        let outcome = match event {
+            Event::Heartbeat(beat) => {
+                self.beat(beat, at, effects).map_err(|refused| (refused.0, to_json(&refused.1)))
+            }
+            Event::Registration(new) => {
+                self.register(&new, at, effects).map_err(|error| (error, to_json(&new)))
+            }
+            Event::Override(order) => {
+                self.overrule(&order, at, now, effects).map_err(|error| (error, to_json(&order)))
+            }
+            Event::Configure(settings) => return self.configure(*settings, now, effects),
+            Event::Progress => return self.advance(at, now, effects),
+            Event::Probe(result) => return self.probed(*result, now, effects),
+            Event::Lag(sample) => return self.sampled(sample, now, effects),
+        };
+        if let (Err((error, value)), Some(from)) = (outcome, from) {
+            effects.outputs.push(Output::Rejected {
+                from,
+                at,
+                error,
+                value: Rejected::excerpt(&value),
+            });
+        }
+    }
+
+    fn settle(&mut self, now: Millis, effects: &mut Effects) {
+        if self.next_timer().is_some_and(|due| due <= now) {
+            self.expire_orders(now, effects);
+        }
+        let mut changed = std::mem::take(&mut self.changed);
+        self.store(&changed, effects);
+        // A service that only beat is shown with the next round of views.
+        changed.services.retain(|name| {
+            let Some(service) = self.services.get_mut(name) else { return false };
+            service.confirm(now, effects);
+            changed.targets |= service.changed.targets;
+            service.store(effects)
+        });
+        self.retarget(changed.targets, now, effects);
+        self.show(&changed, now, effects);
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        self.next_expiry.map(|due| self.progress.expiry_time(due))
+    }
+}

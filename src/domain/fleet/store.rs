@@ -1,0 +1,83 @@
+//! The fleet's records on the state topic.
+
+use serde::{Deserialize, Serialize};
+
+use super::instance::Instance;
+use super::service::Service;
+use super::{Changed, Fleet};
+use crate::domain::journal::{Unreadable, open, seal};
+use crate::domain::machine::Effects;
+use crate::domain::view::{Table, ViewChange};
+use crate::events::{InstanceId, ServiceName};
+
+/// Written as JSON, so that no name can be mistaken for a separator.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Key {
+    Settings,
+    Orders,
+    Service(ServiceName),
+    Instance(ServiceName, InstanceId),
+}
+
+impl Key {
+    fn put<T: Serialize>(self, value: Option<&T>, effects: &mut Effects) {
+        effects.stored.push((serde_json::json!(self).to_string(), value.map(seal)));
+    }
+}
+
+impl Fleet {
+    pub(super) fn load(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+        let services = &mut self.services;
+        match serde_json::from_str(key)? {
+            Key::Settings => self.settings = open(value)?,
+            Key::Orders => self.orders = open(value)?,
+            Key::Service(name) => {
+                services.entry(name.clone()).or_insert(Service::new(name)).record = open(value)?
+            }
+            Key::Instance(name, id) => {
+                let instance = Instance { record: open(value)?, ..Instance::default() };
+                services
+                    .entry(name.clone())
+                    .or_insert(Service::new(name))
+                    .instances
+                    .insert(id, instance);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(&self, changed: &Changed, effects: &mut Effects) {
+        if changed.settings {
+            Key::Settings.put(Some(&self.settings), effects);
+        }
+        if changed.orders {
+            Key::Orders.put(Some(&self.orders), effects);
+        }
+    }
+
+    pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Effects) {
+        let keys = instances.iter().map(|id| Key::Instance(name.clone(), (*id).clone()));
+        keys.chain([Key::Service(name.clone())]).for_each(|key| key.put::<()>(None, effects));
+        effects.views.push(ViewChange {
+            table: Table::Services,
+            name: name.to_string(),
+            view: None,
+        });
+    }
+}
+
+impl Service {
+    /// Says whether there was anything to store.
+    pub fn store(&mut self, effects: &mut Effects) -> bool {
+        let changed = std::mem::take(&mut self.changed);
+        if changed.record {
+            Key::Service(self.name.clone()).put(Some(&self.record), effects);
+        }
+        for id in &changed.instances {
+            Key::Instance(self.name.clone(), id.clone())
+                .put(self.instances.get(id).map(|i| &i.record), effects);
+        }
+        changed.any()
+    }
+}

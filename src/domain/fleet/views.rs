@@ -1,0 +1,222 @@
+//! The fleet as readers see it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::desired::DEFAULT;
+use super::instance::Instance;
+use super::service::Service;
+use super::signals::Signals;
+use super::{Changed, Fleet};
+use crate::domain::machine::Effects;
+use crate::domain::probe::ProbeState;
+use crate::domain::rules::{Reading, Rule};
+use crate::domain::view::{
+    DependencyView, FleetView, InstanceView, QueueView, RuleState, RuleView, ServiceView, Table,
+    View, ViewChange,
+};
+use crate::events::{GroupStatus, InstanceId, Millis, QueueName, RuleName, ServiceName};
+
+/// All views are rebuilt once a second, or as much more slowly as keeps to this many instances.
+const INSTANCES_PER_SECOND: usize = 20_000;
+/// A change to a service up to this size is shown at once.
+const SMALL_SERVICE: usize = 200;
+
+type Rules<'a> = BTreeMap<&'a ServiceName, Vec<&'a Rule>>;
+
+impl Fleet {
+    pub(super) fn show(&mut self, changed: &Changed, now: Millis, effects: &mut Effects) {
+        let is_due = now >= self.views_due || changed.orders || changed.settings;
+        if !is_due && changed.services.is_empty() {
+            return;
+        }
+        let services: Vec<&Service> = if is_due {
+            // A little under the period, so that it falls on every second report of progress.
+            self.views_due =
+                now + (self.instance_count / INSTANCES_PER_SECOND).max(1) as Millis * 1_000 - 100;
+            let view = Some(View::Fleet(Arc::new(self.view(now))));
+            effects.views.push(ViewChange {
+                table: Table::Fleet,
+                name: FleetView::NAME.into(),
+                view,
+            });
+            self.services.values().collect()
+        } else {
+            let services = changed.services.iter().filter_map(|name| self.services.get(name));
+            services.filter(|service| service.instances.len() <= SMALL_SERVICE).collect()
+        };
+        let mut rules = Rules::new();
+        self.settings
+            .rules
+            .iter()
+            .for_each(|rule| rules.entry(&rule.service).or_default().push(rule));
+        for service in services {
+            let rules = rules.get(&service.name).map_or(&[][..], Vec::as_slice);
+            let view = Some(View::Service(Arc::new(self.service_view(service, rules, now))));
+            effects.views.push(ViewChange {
+                table: Table::Services,
+                name: service.name.to_string(),
+                view,
+            });
+        }
+    }
+
+    fn view(&self, now: Millis) -> FleetView {
+        let unprobed = ProbeState::default();
+        let dependencies = self.settings.dependencies.iter().map(|dependency| {
+            let probed = self.observed.dependencies.get(&dependency.name);
+            (
+                dependency.name.clone(),
+                probe_view(probed.map_or(&unprobed, |probed| &probed.state), now),
+            )
+        });
+        let idle =
+            self.settings.rules.iter().filter(|rule| self.signals(&rule.service, now).is_none());
+        FleetView {
+            at: now,
+            progress: self.progress.through(),
+            current: self.progress.is_current(now),
+            overrides: self.orders.views(),
+            dependencies: dependencies.collect(),
+            idle_rules: idle.map(|rule| rule.name.clone()).collect(),
+        }
+    }
+
+    fn service_view(&self, service: &Service, rules: &[&Rule], now: Millis) -> ServiceView {
+        let (record, signals) = (&service.record, self.signals_of(service, now));
+        let instances: Vec<_> = service
+            .instances
+            .iter()
+            .map(|(id, one)| self.instance_view(service, id, one, now))
+            .collect();
+        let dependencies = record.dependencies.iter().chain(service.reported.keys());
+        let policies =
+            record.claims.keys().filter(|name| !rules.iter().any(|rule| rule.name == **name));
+        let rules = rules.iter().map(|rule| self.rule_view(service, &rule.name, Some(rule), now));
+        ServiceView {
+            name: service.name.clone(),
+            description: record.description.clone(),
+            status: record.status,
+            alive: service.tally.live > 0,
+            ready: service.tally.ready > 0,
+            paused: signals.paused(),
+            lag: signals.lag(),
+            generation: service.generation(),
+            control: instances.iter().filter_map(|instance| instance.control).max(),
+            instances,
+            queues: service
+                .queue_names()
+                .into_iter()
+                .map(|name| self.queue_view(service, name, signals.narrowed(name)))
+                .collect(),
+            dependencies: dependencies
+                .map(|name| (name.clone(), signals.dependency(name).unwrap_or_default()))
+                .collect(),
+            overrides: record.orders.views(),
+            rules: rules
+                .chain(policies.map(|name| self.rule_view(service, name, None, now)))
+                .collect(),
+            windows: service.history.windows(now),
+        }
+    }
+
+    fn instance_view(
+        &self,
+        service: &Service,
+        id: &InstanceId,
+        instance: &Instance,
+        now: Millis,
+    ) -> InstanceView {
+        let (record, details) = (&instance.record, &instance.record.details);
+        InstanceView {
+            instance: id.clone(),
+            status: record.condition.word().into(),
+            alive: instance.is_live(),
+            ready: record.condition.is_ready(),
+            reason: record.reason.clone(),
+            since: record.since,
+            last_seen: instance.last_seen,
+            version: details.version.clone(),
+            url: details.url.clone(),
+            health_url: details.health_url.clone(),
+            metrics_url: details.metrics_url.clone(),
+            probe: instance
+                .probes
+                .as_ref()
+                .filter(|_| details.health_url.is_some())
+                .map(|probes| probe_view(&probes.health, now)),
+            generation: instance.beat.as_ref().and_then(|beat| beat.generation),
+            control: service.obedience(instance, &self.settings.fleet),
+            queues: instance.reports().to_vec(),
+            gauges: instance.gauges(now).map(|(name, value)| (name.clone(), *value)).collect(),
+        }
+    }
+
+    fn queue_view(&self, service: &Service, name: &QueueName, signals: Signals) -> QueueView {
+        let queue = service.record.queues.get(name).cloned().unwrap_or_default();
+        let control = service.record.control.as_ref();
+        let own = control.and_then(|control| control.queues.get(name));
+        let (source, reason, expires_at) = match (control.filter(|control| control.paused), own) {
+            (_, Some(own)) if own.paused => (Some(&own.source), &own.reason, own.expires_at),
+            (Some(all), _) => (all.source.as_ref(), &all.reason, all.expires_at),
+            (None, Some(own)) => (Some(&own.source), &own.reason, own.expires_at),
+            (None, None) => (None, &None, None),
+        };
+        let verdict = service.verdicts.get(name).copied().unwrap_or(GroupStatus::Unknown);
+        QueueView {
+            name: name.clone(),
+            group: queue.group,
+            topics: queue.topics,
+            status: if service.is_stopped(name) { GroupStatus::Paused } else { verdict },
+            paused: signals.paused(),
+            consumers: signals.consumers(),
+            wanted_consumers: own.and_then(|own| own.consumers),
+            source: source.map_or(DEFAULT, String::as_str).into(),
+            reason: reason.clone(),
+            expires_at,
+            lag: signals.lag(),
+            age_ms: signals.age_ms(),
+            drain_ms: signals.drain_ms(),
+            backlog: signals.backlog(),
+        }
+    }
+
+    fn rule_view(
+        &self,
+        service: &Service,
+        name: &RuleName,
+        rule: Option<&Rule>,
+        now: Millis,
+    ) -> RuleView {
+        let claim = service.record.claims.get(name);
+        let Reading { holds, signals } =
+            rule.and_then(|rule| self.read(rule, now)).unwrap_or_default();
+        let state = match claim {
+            _ if self.orders.disables(name) => RuleState::Disabled,
+            Some(claim) if claim.trying => RuleState::Trying,
+            Some(_) => RuleState::Firing,
+            None if service.streaks.get(name).is_some_and(|streak| streak.is_running()) => {
+                RuleState::Pending
+            }
+            None => RuleState::Quiet,
+        };
+        let when = rule.map(|rule| rule.when.source().to_owned());
+        RuleView {
+            name: name.clone(),
+            state,
+            since: claim.map(|claim| claim.since),
+            when,
+            holds,
+            signals,
+        }
+    }
+}
+
+fn probe_view(state: &ProbeState, now: Millis) -> DependencyView {
+    let latest = state.latest(now);
+    DependencyView {
+        status: state.status(now),
+        latency_ms: latest.and_then(|result| result.latency_ms),
+        detail: latest.and_then(|result| result.detail.clone()),
+    }
+}

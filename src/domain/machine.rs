@@ -1,0 +1,65 @@
+//! What a shard runs, and the effects that it asks for.
+
+use std::sync::Arc;
+
+use super::journal::{Entry, Position, Unreadable};
+use super::lag::LagTargets;
+use super::probe::ProbeTargets;
+use super::view::ViewChange;
+use crate::events::{Control, Decision, GroupLag, Health, Invalid, Millis, ServiceName};
+
+/// The state of one journal partition.
+///
+/// The runtime restores it, then repeats: apply some entries, settle, commit the effects.
+pub trait Machine {
+    /// Takes back the last value of one key of [`Effects::stored`], in any order.
+    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable>;
+
+    /// Called once, after the last `restore`.
+    fn start(&mut self, now: Millis);
+
+    fn apply(&mut self, entry: Entry, now: Millis, effects: &mut Effects);
+
+    /// Runs the timers that are due, and gives up what has changed since the last call.
+    fn settle(&mut self, now: Millis, effects: &mut Effects);
+
+    /// When `settle` has work to do, even if no entry comes.
+    fn next_timer(&self) -> Option<Millis>;
+}
+
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Published in the transaction.
+    pub outputs: Vec<Output>,
+    /// Written to the state topic in the transaction; `None` deletes.
+    pub stored: Vec<(String, Option<Vec<u8>>)>,
+    /// Shown after the commit.
+    pub views: Vec<ViewChange>,
+    /// What the observers are to watch after the commit.
+    pub watch: Option<(LagTargets, ProbeTargets)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    /// `None` once the service is forgotten.
+    Control(ServiceName, Option<Control>),
+    Health(Health),
+    Lag(Arc<GroupLag>),
+    Decision(Decision),
+    Rejected {
+        from: Position,
+        at: Millis,
+        error: Invalid,
+        value: String,
+    },
+}
+
+impl Effects {
+    pub fn decide(&mut self, decision: Decision) {
+        self.outputs.push(Output::Decision(decision));
+    }
+
+    pub fn health(&mut self, health: Health) {
+        self.outputs.push(Output::Health(health));
+    }
+}

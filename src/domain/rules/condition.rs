@@ -1,0 +1,218 @@
+//! A rule's `when`: parsed by CEL, checked here at load, and evaluated by CEL.
+//!
+//! CEL finds a mistyped field or a wrong type only when it evaluates that branch, which for a rule
+//! may be during the outage that it was written for. So loading walks the syntax tree, checks every
+//! path and type, and replaces each path by a variable. A signal with no data is left unbound, and
+//! CEL's `&&` and `||` then give an answer only where the known signals settle it.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use cel::common::ast::{CallExpr, Expr, IdedExpr, LiteralValue, operators as op};
+use cel::{Context, Env};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::signal::{Signal, Type, Value};
+use crate::events::{Invalid, limits};
+
+static ENV: LazyLock<std::sync::Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    source: String,
+    tree: IdedExpr,
+    /// By their path, which is also the name of their variable.
+    signals: BTreeMap<String, Signal>,
+}
+
+/// What a condition came to, and from what.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reading {
+    /// `None` for want of data.
+    pub holds: Option<bool>,
+    pub signals: BTreeMap<String, serde_json::Value>,
+}
+
+impl Condition {
+    pub fn compile(source: &str) -> Result<Self, Invalid> {
+        limits::at_most("bytes in a condition", source.len(), limits::TEXT_BYTES)?;
+        let program = ENV.compile(source).map_err(|errors| {
+            let first = errors.errors.first().map(|e| format!(" at column {}: {}", e.pos.1, e.msg));
+            Invalid::new(format!("not a CEL expression{}", first.unwrap_or_default()))
+        })?;
+        let mut tree = program.expression().clone();
+        let mut signals = BTreeMap::new();
+        if check(&mut tree, &mut signals)? != Kind::Of(Type::Flag) {
+            return Err(Invalid::new("a condition must be true or false, as in lag > 1000"));
+        }
+        Ok(Self { source: source.trim().to_owned(), tree, signals })
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn signals(&self) -> impl Iterator<Item = &Signal> {
+        self.signals.values()
+    }
+
+    pub fn read(&self, value_of: impl Fn(&Signal) -> Option<Value>) -> Reading {
+        let mut context = Context::with_env(ENV.clone());
+        let mut signals = BTreeMap::new();
+        for (path, signal) in &self.signals {
+            let shown = value_of(signal).map(|value| {
+                let (bound, shown): (cel::Value, serde_json::Value) = match value {
+                    Value::Number(n) if n.fract() == 0.0 && n.abs() < 1e15 => {
+                        (n.into(), (n as i64).into())
+                    }
+                    Value::Number(number) => (number.into(), number.into()),
+                    Value::Flag(flag) => (flag.into(), flag.into()),
+                    Value::Word(word) => (word.into(), word.into()),
+                };
+                context.add_variable_from_value(path, bound);
+                shown
+            });
+            signals.insert(path.clone(), shown.unwrap_or_default());
+        }
+        let holds = match context.resolve(&self.tree) {
+            Ok(cel::Value::Bool(holds)) => Some(holds),
+            _ => None,
+        };
+        Reading { holds, signals }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Kind {
+    Of(Type),
+    Text(String),
+    List(Vec<Kind>),
+}
+
+const NUMBER: Kind = Kind::Of(Type::Number);
+const FLAG: Kind = Kind::Of(Type::Flag);
+
+fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<Kind, Invalid> {
+    if let Some(path) = path(node) {
+        let name = spell(&path);
+        let signal = Signal::parse(&path).map_err(|error| error.at(&name))?;
+        let kind = Kind::Of(signal.kind());
+        node.expr = Expr::Ident(name.clone());
+        signals.insert(name, signal);
+        return Ok(kind);
+    }
+    let mut check_all = |nodes: &mut [IdedExpr]| {
+        nodes.iter_mut().map(|n| check(n, signals)).collect::<Result<Vec<_>, _>>()
+    };
+    match &mut node.expr {
+        Expr::Literal(literal) => check_literal(literal),
+        Expr::List(list) => check_all(&mut list.elements).map(Kind::List),
+        Expr::Call(CallExpr { func_name, target: None, args })
+            if !func_name.starts_with(char::is_alphabetic) =>
+        {
+            check_operator(func_name, &check_all(args)?)
+        }
+        _ => Err(unsupported()),
+    }
+}
+
+fn check_literal(literal: &mut LiteralValue) -> Result<Kind, Invalid> {
+    let number = match literal {
+        LiteralValue::Boolean(_) => return Ok(FLAG),
+        LiteralValue::String(text) => return Ok(Kind::Text(text.inner().to_owned())),
+        LiteralValue::Int(number) => *number.inner() as f64,
+        LiteralValue::UInt(number) => *number.inner() as f64,
+        LiteralValue::Double(number) => *number.inner(),
+        LiteralValue::Bytes(_) | LiteralValue::Null => return Err(unsupported()),
+    };
+    *literal = LiteralValue::Double(number.into());
+    Ok(NUMBER)
+}
+
+fn check_operator(operator: &str, operands: &[Kind]) -> Result<Kind, Invalid> {
+    let all = |wanted: Kind, result: Kind, what: &str| {
+        let symbol = operator.trim_matches('_');
+        let fits = operands.iter().all(|kind| *kind == wanted);
+        fits.then_some(result).ok_or_else(|| Invalid::new(format!("{symbol} takes {what}")))
+    };
+    match (operator, operands) {
+        (op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT, _) => {
+            all(FLAG, FLAG, "conditions, such as lag > 0")
+        }
+        (op::ADD | op::SUBSTRACT | op::MULTIPLY | op::DIVIDE | op::NEGATE, _) => {
+            all(NUMBER, NUMBER, "numbers")
+        }
+        (op::LESS | op::LESS_EQUALS | op::GREATER | op::GREATER_EQUALS, _) => {
+            all(NUMBER, FLAG, "numbers, with no quotes; times are in milliseconds")
+        }
+        (op::EQUALS | op::NOT_EQUALS, [left, right]) => comparable(left, right),
+        (op::IN, [left, Kind::List(choices)]) => {
+            choices.iter().try_fold(FLAG, |_, choice| comparable(left, choice))
+        }
+        (op::CONDITIONAL, [FLAG, Kind::Of(then), Kind::Of(otherwise)]) if then == otherwise => {
+            Ok(Kind::Of(*then))
+        }
+        _ => Err(unsupported()),
+    }
+}
+
+fn comparable(left: &Kind, right: &Kind) -> Result<Kind, Invalid> {
+    match (left, right) {
+        (Kind::Of(Type::Word(words)), Kind::Text(word))
+        | (Kind::Text(word), Kind::Of(Type::Word(words))) => match word.as_str() {
+            "unknown" => {
+                Err(Invalid::new("\"unknown\" means no data, on which no rule fires or lets go"))
+            }
+            word if words.contains(&word) => Ok(FLAG),
+            word => Err(Invalid::unknown("status", word, words)),
+        },
+        (Kind::Of(left), Kind::Of(right)) if left == right => Ok(FLAG),
+        _ => Err(Invalid::new("this compares values of different types, which are never equal")),
+    }
+}
+
+fn unsupported() -> Invalid {
+    Invalid::new(
+        "a condition is made of signals, literals, + - * /, comparisons, in [...], && || ! and ?: \
+         (a name with a hyphen goes in brackets: dependencies[\"my-db\"]); for more, write a policy",
+    )
+}
+
+/// The steps of `a.b["c"]`, if the node is such a path.
+fn path(node: &IdedExpr) -> Option<Vec<&str>> {
+    let (parent, step) = match &node.expr {
+        Expr::Ident(name) => return Some(vec![name]),
+        Expr::Select(select) if !select.test => (&*select.operand, select.field.as_str()),
+        Expr::Call(call) if call.func_name == op::INDEX => match &call.args[..] {
+            [parent, IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }] => {
+                (parent, key.inner())
+            }
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let mut steps = path(parent)?;
+    steps.push(step);
+    Some(steps)
+}
+
+fn spell(path: &[&str]) -> String {
+    let step = |step: &&str| {
+        let plain = step.starts_with(char::is_alphabetic)
+            && step.chars().all(|c| c.is_ascii_alphanumeric());
+        if plain { format!(".{step}") } else { format!("[{step:?}]") }
+    };
+    path[1..].iter().map(step).fold(path[0].to_owned(), |path, step| path + &step)
+}
+
+impl Serialize for Condition {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&self.source)
+    }
+}
+
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::compile(String::deserialize(from)?.trim()).map_err(serde::de::Error::custom)
+    }
+}

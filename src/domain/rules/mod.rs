@@ -1,0 +1,11 @@
+//! Declarative rules: a CEL condition over signals, and when it makes a rule fire and let go.
+
+mod condition;
+mod rule;
+mod signal;
+#[cfg(test)]
+mod tests;
+
+pub use condition::{Condition, Reading};
+pub use rule::{Claim, Rule, Step, Streak};
+pub use signal::{Field, Signal, Value};

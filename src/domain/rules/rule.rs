@@ -1,0 +1,133 @@
+//! One rule, and its life: quiet, firing, trying one consumer, released.
+
+use serde::{Deserialize, Serialize};
+
+use super::Condition;
+use crate::domain::policy::{Action, Wish};
+use crate::events::{Invalid, Millis, QueueName, RuleName, ServiceName, Span, limits};
+
+words! {
+    pub enum Verb as "action" {
+        Pause = "pause",
+        Scale = "scale",
+        Alert = "alert",
+    }
+}
+
+/// `[[rule]]`
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: RuleName,
+    pub service: ServiceName,
+    pub queue: Option<QueueName>,
+    pub when: Condition,
+    /// How long `when` must be true before the rule fires.
+    #[serde(default, rename = "for")]
+    pub wait: Span,
+    /// How long `when` must be false before the rule lets go.
+    #[serde(default = "Rule::default_hold")]
+    pub hold: Span,
+    pub action: Verb,
+    pub consumers: Option<u32>,
+    /// After so long a pause one consumer runs again, in case the pause starves the signal.
+    pub try_after: Option<Span>,
+    /// How long that consumer runs before the pause returns.
+    pub try_for: Option<Span>,
+}
+
+/// What a firing rule or a policy wants of one service. It is stored, so it outlasts its signals.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub wishes: Vec<Wish>,
+    pub reason: String,
+    pub since: Millis,
+    /// Whether one consumer runs in place of a pause.
+    pub trying: bool,
+    /// When `trying` last changed.
+    pub phase_since: Millis,
+    /// Whether the alert for a long pause has been raised.
+    pub alerted: bool,
+}
+
+/// Since when a rule's condition has said that the rule should change its state.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Streak(Option<Millis>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Fire,
+    Release,
+    Try,
+    EndTry,
+}
+
+impl Rule {
+    const TRY_FOR: Span = Span::from_secs(30);
+
+    fn default_hold() -> Span {
+        Span::from_secs(10)
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        limits::consumers(self.consumers)?;
+        let fault = match self.action {
+            Verb::Scale if self.consumers.is_none() => "action = \"scale\" needs consumers",
+            Verb::Pause | Verb::Alert if self.consumers.is_some() => {
+                "consumers goes with action = \"scale\""
+            }
+            Verb::Scale | Verb::Alert if self.try_after.is_some() => {
+                "try_after goes with action = \"pause\""
+            }
+            _ if self.try_for.is_some() && self.try_after.is_none() => "try_for needs try_after",
+            _ => return Ok(()),
+        };
+        Err(Invalid::new(fault))
+    }
+
+    pub fn wish(&self) -> Wish {
+        let action = match self.action {
+            Verb::Pause => Action::Pause,
+            Verb::Scale => Action::Scale(self.consumers.unwrap_or(1)),
+            Verb::Alert => Action::Alert,
+        };
+        Wish { queue: self.queue.clone(), action }
+    }
+
+    /// What to do, given what the condition comes to now. No data breaks a streak either way.
+    pub fn step(
+        &self,
+        claim: Option<&Claim>,
+        streak: &mut Streak,
+        holds: Option<bool>,
+        now: Millis,
+    ) -> Option<Step> {
+        let (needed, change) =
+            if claim.is_some() { (self.hold, Step::Release) } else { (self.wait, Step::Fire) };
+        if holds == Some(claim.is_none()) {
+            let ripe = now - *streak.0.get_or_insert(now) >= needed.millis();
+            return streak.0.take_if(|_| ripe).map(|_| change);
+        }
+        streak.0 = None;
+        let claim = claim?;
+        let lasted = |span: Span| now - claim.phase_since >= span.millis();
+        if claim.trying {
+            lasted(self.try_for.unwrap_or(Self::TRY_FOR)).then_some(Step::EndTry)
+        } else {
+            self.try_after.is_some_and(lasted).then_some(Step::Try)
+        }
+    }
+}
+
+impl Claim {
+    pub fn new(wishes: Vec<Wish>, reason: String, now: Millis) -> Self {
+        Self { wishes, reason, since: now, trying: false, phase_since: now, alerted: false }
+    }
+}
+
+impl Streak {
+    pub fn is_running(self) -> bool {
+        self.0.is_some()
+    }
+}

@@ -1,0 +1,12 @@
+//! The known name that somebody probably meant.
+
+/// The name nearest to `typed`, and how many edits away it is.
+pub fn nearest<'a>(
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Option<(&'a str, usize)> {
+    let typed = typed.to_lowercase();
+    let distances =
+        known.into_iter().map(|name| (name, strsim::osa_distance(&typed, &name.to_lowercase())));
+    distances.min_by_key(|(_, edits)| *edits)
+}

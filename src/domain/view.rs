@@ -1,0 +1,174 @@
+//! What readers see: the values in Redis, the bodies of the API, and the source of the exporter.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::events::{
+    DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus, HealthWindow,
+    InstanceId, Millis, Override, QueueName, QueueReport, RuleName, ServiceName, ServiceStatus,
+};
+
+words! {
+    /// A set of views, each under its name.
+    pub enum Table as "table" {
+        Services = "services",
+        Groups = "groups",
+        Fleet = "fleet",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum View {
+    Service(Arc<ServiceView>),
+    Group(Arc<GroupLag>),
+    Fleet(Arc<FleetView>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ViewChange {
+    pub table: Table,
+    pub name: String,
+    /// `None` when the thing is gone.
+    pub view: Option<View>,
+}
+
+/// What is true of no one service.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FleetView {
+    /// When this was written. It is rewritten every second or so, which dates all the other views.
+    pub at: Millis,
+    /// The time up to which heartbeats and overrides are applied.
+    pub progress: Option<Millis>,
+    /// Whether that is recent enough for rules to act and for silence to count.
+    pub current: bool,
+    /// The fleet-wide overrides that stand.
+    pub overrides: Vec<OverrideView>,
+    pub dependencies: BTreeMap<DependencyName, DependencyView>,
+    /// Rules whose service has never been seen, which may be a typing error.
+    pub idle_rules: Vec<RuleName>,
+}
+
+impl FleetView {
+    pub const NAME: &str = "status";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DependencyView {
+    pub status: DependencyStatus,
+    pub latency_ms: Option<f64>,
+    pub detail: Option<String>,
+}
+
+words! {
+    /// Whether instances run as the last control record says.
+    pub enum Obedience as "control state" {
+        Applied = "applied",
+        Pending = "pending",
+        Overdue = "overdue",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceView {
+    pub name: ServiceName,
+    pub description: Option<String>,
+    pub status: ServiceStatus,
+    pub alive: bool,
+    pub ready: bool,
+    /// Whether the service as a whole is paused.
+    pub paused: bool,
+    pub lag: Option<u64>,
+    pub generation: u64,
+    pub control: Option<Obedience>,
+    pub instances: Vec<InstanceView>,
+    pub queues: Vec<QueueView>,
+    pub dependencies: BTreeMap<DependencyName, DependencyStatus>,
+    pub overrides: Vec<OverrideView>,
+    pub rules: Vec<RuleView>,
+    pub windows: BTreeMap<String, HealthWindow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceView {
+    pub instance: InstanceId,
+    /// An instance status, or `unknown` for one from the config file that has not been probed.
+    pub status: String,
+    pub alive: bool,
+    pub ready: bool,
+    pub reason: String,
+    pub since: Millis,
+    pub last_seen: Option<Millis>,
+    pub version: Option<String>,
+    pub url: Option<String>,
+    pub health_url: Option<String>,
+    pub metrics_url: Option<String>,
+    pub probe: Option<DependencyView>,
+    pub generation: Option<u64>,
+    pub control: Option<Obedience>,
+    pub queues: Vec<QueueReport>,
+    pub gauges: BTreeMap<GaugeName, f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueView {
+    pub name: QueueName,
+    pub group: Option<GroupName>,
+    pub topics: Vec<String>,
+    pub status: GroupStatus,
+    /// Whether it is to stop, by its own pause or the service's.
+    pub paused: bool,
+    /// How many consumers its live instances report.
+    pub consumers: Option<u32>,
+    /// How many it is to have, while it is scaled.
+    pub wanted_consumers: Option<u32>,
+    pub source: String,
+    pub reason: Option<String>,
+    pub expires_at: Option<Millis>,
+    pub lag: Option<u64>,
+    pub age_ms: Option<u64>,
+    pub drain_ms: Option<u64>,
+    pub backlog: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OverrideView {
+    #[serde(rename = "override")]
+    pub order: Override,
+    pub at: Millis,
+    pub expires_at: Option<Millis>,
+}
+
+words! {
+    pub enum RuleState as "rule state" {
+        Quiet = "quiet",
+        /// Its condition is true, and not yet for long enough.
+        Pending = "pending",
+        Firing = "firing",
+        /// It pauses, but lets one consumer run for now.
+        Trying = "trying",
+        Disabled = "disabled",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleView {
+    pub name: RuleName,
+    pub state: RuleState,
+    /// Since when it fires.
+    pub since: Option<Millis>,
+    /// Its condition; a policy has none.
+    pub when: Option<String>,
+    /// What its condition comes to now, or `None` for want of data.
+    pub holds: Option<bool>,
+    pub signals: BTreeMap<String, serde_json::Value>,
+}

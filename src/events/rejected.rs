@@ -1,0 +1,35 @@
+//! What could not be applied.
+
+use serde::{Deserialize, Serialize};
+
+use super::Millis;
+use super::limits::REJECTED_VALUE_BYTES;
+
+/// An input that Weir could not take, with its position and the cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Rejected {
+    /// The topic that held it.
+    pub topic: String,
+    /// The partition that held it.
+    pub partition: i32,
+    /// The offset of its record.
+    pub offset: i64,
+    /// What was wrong.
+    pub error: String,
+    /// Its first 4 KB, as text.
+    pub value: String,
+    /// When the broker took it.
+    pub at: Millis,
+}
+
+impl Rejected {
+    /// What is kept of a bad value.
+    pub fn excerpt(value: &[u8]) -> String {
+        let mut text = String::from_utf8_lossy(&value[..value.len().min(REJECTED_VALUE_BYTES + 3)])
+            .into_owned();
+        text.truncate(text.floor_char_boundary(REJECTED_VALUE_BYTES));
+        text
+    }
+}
