@@ -6,17 +6,33 @@
 //! | `client` | `client`, with which a service registers, beats and obeys |
 //! | `server` (default) | the `weir` binary, and `policy` for decisions of your own |
 
-#[cfg(feature = "client")]
-pub mod client;
+#[macro_use]
 pub mod events;
 
+#[cfg(feature = "client")]
+pub mod client;
 #[cfg(feature = "client")]
 mod kafka;
 
 #[cfg(feature = "server")]
+mod cli;
+#[cfg(feature = "server")]
+mod config;
+#[cfg(feature = "server")]
 mod domain;
 #[cfg(feature = "server")]
+mod http;
+#[cfg(feature = "server")]
 mod observe;
+#[cfg(feature = "server")]
+mod runtime;
+#[cfg(feature = "server")]
+mod trouble;
+#[cfg(feature = "server")]
+mod views;
+
+#[cfg(feature = "server")]
+pub use {cli::main_with, domain::policy};
 
 #[cfg(all(test, feature = "server"))]
 #[path = "../tests/support/mod.rs"]

@@ -1,7 +1,24 @@
-//! Kafka client settings and admin calls.
+//! Kafka client settings and admin calls. The only unsafe code is here.
 
 mod cluster;
 #[cfg(feature = "server")]
 pub mod groups;
+#[cfg(feature = "server")]
+mod inspector;
+#[cfg(feature = "server")]
+mod property;
+#[cfg(feature = "server")]
+mod reader;
+#[cfg(feature = "server")]
+pub mod topics;
+#[cfg(feature = "server")]
+mod transaction;
 
 pub use cluster::{Cluster, Logged};
+#[cfg(feature = "server")]
+pub use {
+    inspector::Inspector,
+    property::check_property,
+    reader::{Reader, append_time},
+    transaction::{RECORD_BYTES, Record, Transactor},
+};

@@ -1,0 +1,59 @@
+//! The command line.
+
+mod api;
+mod logging;
+mod run;
+mod status;
+mod table;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+
+use crate::domain::policy::Policy;
+
+/// A control plane for services that consume from Kafka.
+#[derive(Parser)]
+#[command(name = "weir", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the processor. Any number of copies share the work.
+    Run(run::Args),
+    /// Show the fleet, or one service in detail.
+    Status(status::Args),
+}
+
+/// The `weir` program, with these policies beside the rules of its config file.
+///
+/// Every copy should run the same policies: one that lacks a policy lets go of what it wanted.
+pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
+    let command = Cli::parse().command;
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|tokio| {
+        let outcome = tokio.block_on(async {
+            match command {
+                Command::Run(args) => run::run(args, policies).await,
+                Command::Status(args) => status::run(args).await,
+            }
+        });
+        // A thread may still be waiting for a broker that is gone.
+        tokio.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) =>
+        {
+            eprintln!("weir: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}

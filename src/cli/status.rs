@@ -1,0 +1,207 @@
+//! `weir status`: the fleet at a glance, or one service in detail.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::api::Api;
+use super::table::{known, plain, rough, table};
+use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
+use crate::events::{Millis, ServiceStatus};
+
+/// Views older than this are not being written by anybody.
+const ABANDONED: Millis = 15_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show this service's instances, rules and overrides
+    service: Option<String>,
+    /// Print the API's JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let path: Vec<&str> = ["services"].into_iter().chain(args.service.as_deref()).collect();
+    let text = if args.json {
+        args.api.get::<Box<serde_json::value::RawValue>>(&path, &[]).await?.to_string()
+    } else {
+        let fleet: FleetView = args.api.get(&["status"], &[]).await?;
+        let mut parts = vec![warning(&fleet, jiff::Timestamp::now().as_millisecond())];
+        parts.extend(match args.service {
+            Some(_) => detail(&args.api.get(&path, &[]).await?, &fleet),
+            None => overview(args.api.get(&path, &[]).await?, &fleet),
+        });
+        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+fn warning(fleet: &FleetView, now: Millis) -> Option<String> {
+    if now - fleet.at > ABANDONED {
+        return Some(format!(
+            "These figures are {} old: no copy of Weir is writing them.",
+            rough(now - fleet.at)
+        ));
+    }
+    (!fleet.current).then(|| "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.".into())
+}
+
+fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<String>> {
+    use ServiceStatus::*;
+    services.sort_by_key(|service| {
+        [Down, Degraded, Unknown, Starting, Up, Idle]
+            .iter()
+            .position(|status| *status == service.status)
+    });
+    let rows = services.iter().flat_map(|service| {
+        let queues = service.queues.iter().map(|queue| queue_cells(service, queue, fleet.at));
+        let mut bare: [String; 6] = Default::default();
+        bare[5] = if service.paused { "paused".into() } else { String::new() };
+        queues.chain(service.queues.is_empty().then_some(bare)).map(
+            |[queue, state, consumers, lag, age, control]| {
+                let ready = service.instances.iter().filter(|instance| instance.ready).count();
+                let instances = format!("{ready}/{}", service.instances.len());
+                [
+                    service.name.to_string(),
+                    service.status.to_string(),
+                    instances,
+                    queue,
+                    state,
+                    consumers,
+                    lag,
+                    age,
+                    control,
+                ]
+            },
+        )
+    });
+    let dependencies = fleet.dependencies.iter().map(|(name, one)| {
+        let latency = known(one.latency_ms.map(|ms| format!("{ms:.0} ms")));
+        [name.to_string(), one.status.to_string(), latency, one.detail.clone().unwrap_or_default()]
+    });
+    let none = "No service has registered. A first heartbeat does it:\n  \
+                echo '{\"service\":\"orders\",\"instance\":\"orders-1\"}' | kcat -P -b 127.0.0.1:9092 -t weir.heartbeats";
+    let idle: Vec<_> = fleet.idle_rules.iter().map(|rule| rule.as_str()).collect();
+    vec![
+        table(
+            ["SERVICE", "STATUS", "READY", "QUEUE", "STATE", "CONSUMERS", "LAG", "AGE", "CONTROL"],
+            rows,
+        )
+        .or(Some(none.into())),
+        table(["DEPENDENCY", "STATUS", "LATENCY", "DETAIL"], dependencies),
+        overrides(&fleet.overrides, fleet.at),
+        (!idle.is_empty())
+            .then(|| format!("Rules whose service has never been seen: {}", idle.join(", "))),
+    ]
+}
+
+fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
+    let now = fleet.at;
+    let description = service
+        .description
+        .as_deref()
+        .map(|text| format!(" ({})", plain(text)))
+        .unwrap_or_default();
+    let instances = service.instances.iter().map(|one| {
+        let ready = if one.ready { "yes" } else { "no" };
+        let seen = known(one.last_seen.map(|at| format!("{} ago", rough(now - at))));
+        [
+            one.instance.to_string(),
+            one.status.clone(),
+            ready.into(),
+            known(one.version.as_ref()),
+            seen,
+            known(one.control),
+            one.reason.clone(),
+        ]
+    });
+    let rule = |rule: &RuleView| {
+        let value = |value: &serde_json::Value| {
+            if value.is_null() { "no data".into() } else { value.to_string() }
+        };
+        let signals: Vec<_> = rule
+            .signals
+            .iter()
+            .map(|(path, reading)| format!("{path} = {}", value(reading)))
+            .collect();
+        [
+            rule.name.to_string(),
+            rule.state.to_string(),
+            known(rule.when.as_ref()),
+            signals.join(", "),
+        ]
+    };
+    let windows = service.windows.iter().map(|(name, window)| {
+        let availability = known(window.availability.map(|share| format!("{:.1}%", share * 100.0)));
+        [name.clone(), availability, window.missed_beats.to_string(), window.flaps.to_string()]
+    });
+    let mut windows: Vec<_> = windows.collect();
+    windows.sort_by_key(|[name, ..]| name.len());
+    vec![
+        Some(format!("{}{description} is {}", service.name, service.status)),
+        table(
+            ["QUEUE", "STATE", "CONSUMERS", "LAG", "AGE", "CONTROL"],
+            service.queues.iter().map(|queue| queue_cells(service, queue, now)),
+        ),
+        table(["INSTANCE", "STATUS", "READY", "VERSION", "SEEN", "CONTROL", "REASON"], instances),
+        table(
+            ["DEPENDENCY", "STATUS"],
+            service
+                .dependencies
+                .iter()
+                .map(|(name, status)| [name.to_string(), status.to_string()]),
+        ),
+        table(["RULE", "STATE", "WHEN", "SIGNALS"], service.rules.iter().map(rule)),
+        overrides(&[&service.overrides[..], &fleet.overrides].concat(), now),
+        table(["WINDOW", "AVAILABLE", "MISSED BEATS", "FLAPS"], windows),
+    ]
+}
+
+fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String; 6] {
+    let mut consumers = known(queue.consumers);
+    if let Some(wanted) = queue.wanted_consumers.filter(|wanted| Some(*wanted) != queue.consumers) {
+        consumers += &format!(" (to be {wanted})");
+    }
+    let control = [
+        (queue.source != "default").then(|| queue.source.clone()),
+        queue.reason.clone(),
+        queue.expires_at.map(|end| format!("ends in {}", rough(end - now))),
+        service.control.filter(|state| *state != Obedience::Applied).map(|state| state.to_string()),
+    ];
+    let control: Vec<_> = control.into_iter().flatten().collect();
+    let age = known(queue.age_ms.map(|ms| rough(ms as Millis)));
+    [
+        queue.name.to_string(),
+        queue.status.to_string(),
+        consumers,
+        known(queue.lag),
+        age,
+        control.join(", "),
+    ]
+}
+
+fn overrides(standing: &[OverrideView], now: Millis) -> Option<String> {
+    let rows = standing.iter().map(|OverrideView { order, expires_at, .. }| {
+        let target = order
+            .queue
+            .as_deref()
+            .or(order.rule.as_deref())
+            .or(order.service.as_deref())
+            .unwrap_or("the fleet");
+        let command =
+            order.consumers.map_or(order.command.to_string(), |total| format!("scale to {total}"));
+        let ends = expires_at.map_or("never".into(), |end| format!("in {}", rough(end - now)));
+        [
+            command,
+            target.into(),
+            ends,
+            known(order.id.as_ref()),
+            known(order.by.as_ref()),
+            known(order.reason.as_ref()),
+        ]
+    });
+    table(["OVERRIDE", "OF", "ENDS", "ID", "BY", "REASON"], rows)
+}

@@ -1,0 +1,203 @@
+//! The config file: reading it, and saying on which line it is wrong.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::io::Read;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::domain::lag::LagSettings;
+use crate::domain::probe::{Dependency, ProbeSettings};
+use crate::domain::rules::{Field, Rule};
+use crate::domain::settings::{FleetSettings, KnownService, Settings};
+use crate::domain::spelling::nearest;
+use crate::events::RuleName;
+use crate::kafka::topics::TopicOptions;
+
+const FILE_BYTES: u64 = 1024 * 1024;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    pub process: Process,
+    /// What is journaled.
+    pub settings: Settings,
+    /// The dependencies as written, with their passwords.
+    pub dependencies: Vec<Dependency>,
+}
+
+/// What holds for this process alone, and is read only at its start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    pub brokers: Option<String>,
+    pub redis_url: Option<String>,
+    pub listen: Option<SocketAddr>,
+    pub prefix: Option<String>,
+    /// librdkafka's properties.
+    pub kafka: BTreeMap<String, String>,
+    pub topics: TopicOptions,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    brokers: Option<String>,
+    redis_url: Option<String>,
+    listen: Option<SocketAddr>,
+    prefix: Option<String>,
+    kafka: BTreeMap<Spanned<String>, toml::Value>,
+    topics: Option<Spanned<TopicOptions>>,
+    fleet: FleetSettings,
+    lag: Option<Spanned<LagSettings>>,
+    probes: Option<Spanned<ProbeSettings>>,
+    dependency: Vec<Spanned<Dependency>>,
+    service: Vec<Spanned<KnownService>>,
+    rule: Vec<Spanned<Rule>>,
+}
+
+impl Config {
+    /// `policies` are the names that rules cannot have.
+    pub fn load(path: &Path, policies: &[RuleName]) -> Result<Self> {
+        let mut text = String::new();
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(FILE_BYTES + 1).read_to_string(&mut text));
+        if read.with_context(|| format!("cannot read {}", path.display()))? as u64 > FILE_BYTES {
+            bail!("{} is larger than the limit of {FILE_BYTES} bytes", path.display());
+        }
+        Self::parse(&text, policies).map_err(|error| anyhow!("{}, {error}", path.display()))
+    }
+
+    pub fn parse(text: &str, policies: &[RuleName]) -> Result<Self> {
+        let source = Source(text);
+        // toml's own message quotes the line, which may hold a password.
+        let file: File = toml::from_str(text).map_err(|error| {
+            source.fault(error.span().map_or(0, |span| span.start), error.message())
+        })?;
+
+        source.unique("dependency", &file.dependency, |dependency| &dependency.name, &[])?;
+        source.unique("service", &file.service, |service| &service.name, &[])?;
+        source.unique("rule", &file.rule, |rule| &rule.name, policies)?;
+        let dependencies: Vec<_> = source.checked(file.dependency, Dependency::validate)?;
+        let services = source.checked(file.service, KnownService::validate)?;
+        let rules = source.checked(file.rule, |rule| {
+            rule.validate()?;
+            check_dependency_names(rule, &dependencies, &services)
+        })?;
+        let settings = Settings {
+            fleet: file.fleet,
+            lag: source.checked(file.lag, LagSettings::validate)?.pop().unwrap_or_default(),
+            probes: source.checked(file.probes, ProbeSettings::validate)?.pop().unwrap_or_default(),
+            dependencies: dependencies.iter().map(Dependency::without_secrets).collect(),
+            services,
+            rules,
+        };
+
+        let mut kafka = BTreeMap::new();
+        for (key, value) in &file.kafka {
+            add_property(key.get_ref(), value, &mut kafka)
+                .map_err(|error| source.fault(key.span().start, error))?;
+        }
+        let topics = source.checked(file.topics, TopicOptions::validate)?.pop().unwrap_or_default();
+        let process = Process {
+            brokers: file.brokers,
+            redis_url: file.redis_url,
+            listen: file.listen,
+            prefix: file.prefix,
+            kafka,
+            topics,
+        };
+        Ok(Self { process, settings, dependencies })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Source<'a>(&'a str);
+
+impl Source<'_> {
+    fn fault(self, at: usize, cause: impl Display) -> anyhow::Error {
+        let line = self.0.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
+        anyhow!("line {line}: {cause}")
+    }
+
+    fn checked<T, E: Display>(
+        self,
+        tables: impl IntoIterator<Item = Spanned<T>>,
+        check: impl Fn(&T) -> Result<(), E>,
+    ) -> Result<Vec<T>> {
+        let checked = |table: Spanned<T>| match check(table.get_ref()) {
+            Ok(()) => Ok(table.into_inner()),
+            Err(cause) => Err(self.fault(table.span().start, cause)),
+        };
+        tables.into_iter().map(checked).collect()
+    }
+
+    fn unique<T, N: Ord + Display>(
+        self,
+        what: &str,
+        tables: &[Spanned<T>],
+        name: impl Fn(&T) -> &N,
+        taken: &[N],
+    ) -> Result<()> {
+        let mut seen: BTreeSet<_> = taken.iter().collect();
+        match tables.iter().find(|table| !seen.insert(name(table.get_ref()))) {
+            Some(table) => Err(self.fault(
+                table.span().start,
+                format!("the {what} name \"{}\" is taken", name(table.get_ref())),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Instances may report dependencies of any name, so only a near miss of a listed one is a fault.
+fn check_dependency_names(
+    rule: &Rule,
+    probed: &[Dependency],
+    services: &[KnownService],
+) -> Result<()> {
+    let known = || {
+        probed
+            .iter()
+            .map(|one| &one.name)
+            .chain(services.iter().flat_map(|service| &service.dependencies))
+    };
+    for signal in rule.when.signals() {
+        let (Field::DependencyStatus(name) | Field::DependencyLatencyMs(name)) = &signal.field
+        else {
+            continue;
+        };
+        let tolerance = (name.len() / 5).min(2);
+        let near = nearest(name, known().map(|name| name.as_str()))
+            .filter(|(_, edits)| *edits <= tolerance);
+        if let Some((meant, _)) = near.filter(|_| !known().any(|known| known == name)) {
+            bail!(
+                "rule \"{}\" reads the dependency {name:?}: did you mean {meant:?}? If instances report it, \
+                 list it under dependencies in a [[service]]",
+                rule.name
+            );
+        }
+    }
+    Ok(())
+}
+
+/// TOML reads `sasl.username = "x"` as a table within a table; librdkafka wants the dots.
+fn add_property(key: &str, value: &toml::Value, into: &mut BTreeMap<String, String>) -> Result<()> {
+    let value = match value {
+        toml::Value::Table(table) => {
+            return table
+                .iter()
+                .try_for_each(|(part, value)| add_property(&format!("{key}.{part}"), value, into));
+        }
+        toml::Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    crate::kafka::check_property(key, &value)?;
+    into.insert(key.to_owned(), value);
+    Ok(())
+}

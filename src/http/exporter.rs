@@ -1,0 +1,85 @@
+//! `/metrics`: Weir's own series, and those of the shards that this copy owns.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+
+use super::{App, Problem, Shared, series};
+
+pub struct Exporter(PrometheusHandle);
+
+impl Exporter {
+    /// Sets the process's recorder.
+    pub fn install() -> Result<Self> {
+        let buckets = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+        let handle = PrometheusBuilder::new().set_buckets(&buckets)?.install_recorder()?;
+        let upkeep = handle.clone();
+        // Samples of a histogram pile up until this runs, whether or not anybody scrapes.
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_secs(5)).await;
+                upkeep.run_upkeep();
+            }
+        });
+        describe_counter!("weir_events_total", "Valid events read from each input topic.");
+        describe_counter!("weir_rejected_total", "Inputs that went to the rejected topic.");
+        describe_counter!("weir_decisions_total", "Decisions published, by command.");
+        describe_counter!(
+            "weir_rejoins_total",
+            "Times that a task failed and its work was restored anew."
+        );
+        describe_counter!(
+            "weir_view_refills_total",
+            "Times that a table in Redis was written whole."
+        );
+        describe_counter!(
+            "weir_oversized_records_total",
+            "Records of Weir's own that were too large to write."
+        );
+        describe_histogram!(
+            "weir_transaction_duration_seconds",
+            "Time to write and commit a transaction."
+        );
+        describe_gauge!("weir_slots", "Shards and input slots that this copy works on.");
+        describe_gauge!(
+            "weir_restore_duration_seconds",
+            "How long the last restore of each shard took."
+        );
+        describe_gauge!(
+            "weir_config_differs",
+            "1 if this copy's file is not the configuration in force."
+        );
+        describe_gauge!("weir_config_reload_failed", "1 if the last reload was refused.");
+        describe_gauge!("weir_kafka_up", "1 if this copy can write to Kafka and list its offsets.");
+        describe_gauge!("weir_redis_up", "1 if Redis answers this copy.");
+        describe_gauge!("weir_build_info", "Always 1; the label is Weir's version.");
+        describe_counter!("process_cpu_seconds_total", "CPU time of the process.");
+        describe_gauge!("process_resident_memory_bytes", "Resident memory of the process.");
+        gauge!("weir_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
+        Ok(Self(handle))
+    }
+}
+
+pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, Problem> {
+    gauge!("weir_redis_up").set(u8::from(app.context.views.answers().await));
+    let text = tokio::task::spawn_blocking(move || render(&app)).await;
+    let text =
+        text.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+fn render(app: &App) -> String {
+    let process = metrics_process::collector::collect();
+    counter!("process_cpu_seconds_total").absolute(process.cpu_seconds_total.unwrap_or(0.0) as u64);
+    gauge!("process_resident_memory_bytes").set(process.resident_memory_bytes.unwrap_or(0) as f64);
+    gauge!("weir_kafka_up").set(u8::from(app.context.kafka.check().is_ok()));
+    // A recorder for this scrape alone, so that what has left the views has no series.
+    let views = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&views, || series::record(&app.context.views.owned()));
+    app.exporter.0.render() + &views.handle().render()
+}

@@ -1,0 +1,72 @@
+//! The HTTP side: reading views, publishing events, and the exporter.
+
+mod exporter;
+mod problem;
+mod publish;
+mod read;
+mod readiness;
+mod series;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use tokio::net::TcpListener;
+use tower_http::timeout::TimeoutLayer;
+
+pub use exporter::Exporter;
+
+use self::problem::Problem;
+use crate::events::limits;
+use crate::runtime::Context;
+
+struct App {
+    context: Arc<Context>,
+    exporter: Exporter,
+    /// Whether the views have been seen to be current since this copy started.
+    is_warm: AtomicBool,
+}
+
+type Shared = axum::extract::State<Arc<App>>;
+
+const INDEX: &str = "Weir
+
+GET  /api/v1/status  /api/v1/services  /api/v1/services/{name}  /api/v1/groups  /api/v1/groups/{group}
+POST /api/v1/registrations  /api/v1/heartbeats  /api/v1/overrides
+GET  /healthz  /readyz  /metrics
+";
+
+/// Serves until the context is stopped.
+pub async fn serve(listener: TcpListener, context: Arc<Context>, exporter: Exporter) -> Result<()> {
+    let stop = context.stop.clone();
+    let api = Router::new()
+        .route("/status", get(read::status))
+        .route("/services", get(read::services))
+        .route("/services/{*name}", get(read::service))
+        .route("/groups", get(read::groups))
+        .route("/groups/{*name}", get(read::group))
+        .route("/registrations", post(publish::registrations))
+        .route("/heartbeats", post(publish::heartbeats))
+        .route("/overrides", post(publish::overrides));
+    let router = Router::new()
+        .route("/", get(async || INDEX))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness::check))
+        .route("/metrics", get(exporter::scrape))
+        .nest("/api/v1", api)
+        .fallback(async || Problem(StatusCode::NOT_FOUND, "no such route; GET / lists them".into()))
+        .layer(DefaultBodyLimit::max(limits::RECORD_BYTES))
+        .layer(TimeoutLayer::with_status_code(
+            StatusCode::SERVICE_UNAVAILABLE,
+            Duration::from_secs(30),
+        ))
+        .with_state(Arc::new(App { context, exporter, is_warm: AtomicBool::new(false) }));
+    let service = router.into_make_service_with_connect_info::<SocketAddr>();
+    Ok(axum::serve(listener, service).with_graceful_shutdown(stop.cancelled_owned()).await?)
+}

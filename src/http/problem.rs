@@ -1,0 +1,43 @@
+//! Errors as RFC 9457 problem details.
+
+use axum::extract::rejection::BytesRejection;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use crate::events::{Invalid, limits};
+use crate::views::Unavailable;
+
+pub struct Problem(pub StatusCode, pub String);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let Self(status, detail) = self;
+        let body = json!({"title": status.canonical_reason(), "status": status.as_u16(), "detail": detail});
+        (status, [(header::CONTENT_TYPE, "application/problem+json")], body.to_string())
+            .into_response()
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(cause: Invalid) -> Self {
+        Self(StatusCode::BAD_REQUEST, cause.to_string())
+    }
+}
+
+impl From<Unavailable> for Problem {
+    fn from(cause: Unavailable) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
+    }
+}
+
+impl From<BytesRejection> for Problem {
+    fn from(cause: BytesRejection) -> Self {
+        match cause.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Self(status, format!("the limit for a body is {} bytes", limits::RECORD_BYTES))
+            }
+            status => Self(status, cause.body_text()),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Whether this copy should be sent requests.
+
+use std::sync::atomic::Ordering;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+
+use super::{Problem, Shared};
+use crate::domain::view::{FleetView, Table};
+use crate::views::Unavailable;
+
+/// Ready once Kafka answers and some copy runs the fleet. Redis being away does not count against
+/// it: a balancer would then cut off the route by which operators pause a service.
+pub async fn check(State(app): Shared) -> Result<&'static str, Problem> {
+    let context = &app.context;
+    let unready = |cause: String| Problem(StatusCode::SERVICE_UNAVAILABLE, cause);
+    context.kafka.check().map_err(unready)?;
+    if app.is_warm.load(Ordering::Relaxed) {
+        return Ok("ready\n");
+    }
+    let fleet = match context.views.get(Table::Fleet, FleetView::NAME).await {
+        Err(Unavailable::Redis(_)) => return Ok("ready, without Redis\n"),
+        read => read?.and_then(|json| serde_json::from_str::<FleetView>(&json).ok()),
+    };
+    if !fleet.is_some_and(|fleet| fleet.current && fleet.at >= context.started_at) {
+        return Err(unready("no copy has caught up with the fleet's inputs yet".into()));
+    }
+    app.is_warm.store(true, Ordering::Relaxed);
+    Ok("ready\n")
+}

@@ -1,0 +1,233 @@
+//! The series that each view gives. A figure that is unknown has no series.
+
+use metrics::Label;
+
+use crate::domain::view::{
+    FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View,
+};
+use crate::events::GroupLag;
+
+/// Labels, to which series are added.
+#[derive(Clone, Default)]
+struct Labels(Vec<Label>);
+
+impl Labels {
+    /// The exporter escapes quotes, but takes a backslash for an escape that is done already.
+    fn and(&self, key: &'static str, value: &str) -> Self {
+        let value = value.replace('\\', "\\\\");
+        Self(self.0.iter().cloned().chain([Label::new(key, value)]).collect())
+    }
+
+    fn gauge(&self, name: &'static str, value: impl Into<Option<f64>>, help: &'static str) {
+        if let Some(value) = value.into() {
+            metrics::describe_gauge!(name, help);
+            metrics::gauge!(name, self.0.clone()).set(value);
+        }
+    }
+
+    fn counter(&self, name: &'static str, value: Option<u64>, help: &'static str) {
+        if let Some(value) = value {
+            metrics::describe_counter!(name, help);
+            metrics::counter!(name, self.0.clone()).absolute(value);
+        }
+    }
+
+    fn flag(&self, name: &'static str, value: bool, help: &'static str) {
+        self.gauge(name, f64::from(u8::from(value)), help);
+    }
+
+    fn status(&self, name: &'static str, status: &str, help: &'static str) {
+        self.and("status", status).gauge(name, 1.0, help);
+    }
+}
+
+fn count(value: Option<impl Into<u64>>) -> Option<f64> {
+    value.map(|value| value.into() as f64)
+}
+
+fn seconds(ms: Option<u64>) -> Option<f64> {
+    ms.map(|ms| ms as f64 / 1_000.0)
+}
+
+pub fn record(views: &[View]) {
+    for view in views {
+        match view {
+            View::Fleet(view) => fleet(view),
+            View::Service(view) => service(view),
+            View::Group(view) => group(view),
+        }
+    }
+}
+
+fn fleet(view: &FleetView) {
+    let all = Labels::default();
+    all.flag(
+        "weir_fleet_current",
+        view.current,
+        "1 if inputs are read up to now, so that rules act and silence counts.",
+    );
+    let behind = view.progress.map(|through| (view.at - through).max(0) as u64);
+    all.gauge(
+        "weir_fleet_delay_seconds",
+        seconds(behind),
+        "How far behind the fleet's inputs Weir is.",
+    );
+    let is_frozen = view
+        .overrides
+        .iter()
+        .any(|standing| standing.order.command == crate::events::Command::Freeze);
+    all.flag("weir_fleet_frozen", is_frozen, "1 while all automation is frozen.");
+    for (name, dependency) in &view.dependencies {
+        let of = all.and("dependency", name);
+        of.status(
+            "weir_dependency_status",
+            dependency.status.as_str(),
+            "1 for the status of a dependency that Weir probes.",
+        );
+        of.gauge(
+            "weir_dependency_latency_seconds",
+            dependency.latency_ms.map(|ms| ms / 1_000.0),
+            "How long its last probe took.",
+        );
+    }
+}
+
+fn service(view: &ServiceView) {
+    let of = Labels::default().and("service", &view.name);
+    of.status("weir_service_status", view.status.as_str(), "1 for the service's status.");
+    of.flag("weir_service_paused", view.paused, "1 while the whole service is paused.");
+    let instances =
+        |counts: fn(&&InstanceView) -> bool| view.instances.iter().filter(counts).count() as f64;
+    of.gauge(
+        "weir_service_live_instances",
+        instances(|one| one.alive),
+        "Instances that are starting or up.",
+    );
+    of.gauge(
+        "weir_service_ready_instances",
+        instances(|one| one.ready),
+        "Instances that take work.",
+    );
+    let overdue = instances(|one| one.control == Some(Obedience::Overdue));
+    of.gauge(
+        "weir_service_overdue_instances",
+        overdue,
+        "Instances that have not applied a command in time.",
+    );
+    for (name, window) in view.windows.iter().filter(|(_, window)| window.observed_ms > 0) {
+        let of = of.and("window", name);
+        of.gauge(
+            "weir_service_availability_ratio",
+            window.availability,
+            "The share of the window with a ready instance.",
+        );
+        of.gauge(
+            "weir_service_missed_beats",
+            f64::from(window.missed_beats),
+            "Heartbeats missed in the window.",
+        );
+        of.gauge(
+            "weir_service_flaps",
+            f64::from(window.flaps),
+            "Times in the window that an instance went down or unready.",
+        );
+    }
+    for (name, status) in &view.dependencies {
+        of.and("dependency", name).status(
+            "weir_service_dependency_status",
+            status.as_str(),
+            "1 for a dependency's status, as the service's rules see it.",
+        );
+    }
+    for rule in &view.rules {
+        let is_firing = matches!(rule.state, RuleState::Firing | RuleState::Trying);
+        of.and("rule", &rule.name).flag(
+            "weir_rule_firing",
+            is_firing,
+            "1 while a rule or a policy fires.",
+        );
+    }
+    view.queues.iter().for_each(|one| queue(&of.and("queue", &one.name), one));
+    view.instances.iter().for_each(|one| instance(&of.and("service_instance", &one.instance), one));
+}
+
+fn queue(of: &Labels, view: &QueueView) {
+    of.flag("weir_queue_paused", view.paused, "1 while the queue is told to stop.");
+    of.gauge(
+        "weir_queue_consumers",
+        count(view.consumers),
+        "Consumers that its live instances run.",
+    );
+    of.gauge(
+        "weir_queue_wanted_consumers",
+        count(view.wanted_consumers),
+        "Consumers that it is to have, while it is scaled.",
+    );
+    of.gauge("weir_queue_lag_records", count(view.lag), "Records that wait for it in Kafka.");
+    of.gauge(
+        "weir_queue_age_seconds",
+        seconds(view.age_ms),
+        "How long the oldest of them has waited.",
+    );
+}
+
+fn instance(of: &Labels, view: &InstanceView) {
+    if view.status != "unknown" {
+        of.flag("weir_instance_alive", view.alive, "1 while the instance is starting or up.");
+        of.flag("weir_instance_ready", view.ready, "1 while the instance takes work.");
+    }
+    if !view.alive {
+        return;
+    }
+    for report in &view.queues {
+        let of = of.and("queue", &report.name);
+        of.gauge(
+            "weir_instance_backlog_records",
+            count(report.backlog),
+            "Records that the instance says wait for it.",
+        );
+        of.counter(
+            "weir_instance_processed_total",
+            report.processed,
+            "Records processed since the instance started.",
+        );
+    }
+    for (name, value) in &view.gauges {
+        of.and("name", name).gauge(
+            "weir_instance_reading",
+            *value,
+            "A gauge from the instance's heartbeat or metrics URL.",
+        );
+    }
+}
+
+fn group(view: &GroupLag) {
+    let of = Labels::default().and("group", &view.group);
+    of.status("weir_group_status", view.status.as_str(), "1 for the verdict on the group's lag.");
+    of.gauge("weir_group_lag_records", count(view.lag), "Records that wait for the group.");
+    of.gauge(
+        "weir_group_age_seconds",
+        seconds(view.age_ms),
+        "How long the oldest of them has waited.",
+    );
+    of.gauge(
+        "weir_group_drain_seconds",
+        seconds(view.drain_ms),
+        "Time to clear the lag at the present rates.",
+    );
+    of.gauge(
+        "weir_group_retention_seconds",
+        seconds(view.retention_ms),
+        "Time until retention deletes an unread record.",
+    );
+    of.flag("weir_group_partial", view.partial, "1 if some of its partitions could not be read.");
+    for partition in &view.partitions {
+        let of =
+            of.and("topic", &partition.topic).and("partition", &partition.partition.to_string());
+        of.gauge(
+            "weir_partition_lag_records",
+            count(partition.lag),
+            "Records that wait for the group in one partition.",
+        );
+    }
+}

@@ -1,0 +1,114 @@
+//! Asking the cluster about topics and offsets.
+//!
+//! It is a client of its own, because on a reader's connection a question would wait behind the
+//! long poll of a fetch.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+use super::{Cluster, Logged};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Inspector(BaseConsumer<LastWords>);
+
+pub struct Layout {
+    pub brokers: i32,
+    /// By topic.
+    pub partitions: BTreeMap<String, i32>,
+}
+
+/// A failed call only says "transport failure". The refused connection or the wrong password behind
+/// it comes as an event.
+#[derive(Default)]
+struct LastWords(Mutex<Option<String>>);
+
+impl ClientContext for LastWords {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        Logged.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for LastWords {}
+
+impl Inspector {
+    pub fn new(cluster: &Cluster) -> Result<Self> {
+        let mut config = cluster.config("weir-inspector", &[]);
+        // The last stable offset can lie before records that are committed.
+        config.set("isolation.level", "read_uncommitted").remove("group.id");
+        Ok(Self(config.create_with_context(LastWords::default())?))
+    }
+
+    /// `error`, or the better cause that the client has seen since the last call.
+    pub fn explain(&self, error: KafkaError) -> anyhow::Error {
+        while self.0.poll(Duration::from_millis(1)).is_some() {}
+        let cause = self.0.context().0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        cause.map_or_else(|| error.into(), |cause| anyhow!(cause))
+    }
+
+    pub fn layout(&self) -> Result<Layout> {
+        let metadata =
+            self.0.fetch_metadata(None, PATIENCE).map_err(|error| self.explain(error))?;
+        let topics = metadata
+            .topics()
+            .iter()
+            .map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32));
+        Ok(Layout { brokers: metadata.brokers().len() as i32, partitions: topics.collect() })
+    }
+
+    pub fn partitions(&self, topic: &str) -> Result<i32> {
+        let metadata =
+            self.0.fetch_metadata(Some(topic), PATIENCE).map_err(|error| self.explain(error))?;
+        match metadata.topics().first().map(|topic| (topic.error(), topic.partitions().len())) {
+            Some((None, count)) => Ok(count as i32),
+            Some((Some(cause), _)) => bail!("topic {topic}: {}", RDKafkaErrorCode::from(cause)),
+            None => bail!("topic {topic} does not exist"),
+        }
+    }
+
+    /// The offsets that each partition holds, open transactions included.
+    pub fn extents(&self, partitions: &[(String, i32)]) -> Result<Vec<Range<i64>>> {
+        let starts = self.list(partitions, Offset::Beginning)?;
+        Ok(starts
+            .into_iter()
+            .zip(self.list(partitions, Offset::End)?)
+            .map(|(start, end)| start..end)
+            .collect())
+    }
+
+    pub fn extent(&self, topic: &str, partition: i32) -> Result<Range<i64>> {
+        Ok(self.extents(&[(topic.to_owned(), partition)])?.remove(0))
+    }
+
+    fn list(&self, partitions: &[(String, i32)], which: Offset) -> Result<Vec<i64>> {
+        let mut list = TopicPartitionList::new();
+        for (topic, partition) in partitions {
+            list.add_partition(topic, *partition).set_offset(which)?;
+        }
+        let list = self.0.offsets_for_times(list, PATIENCE).map_err(|error| self.explain(error))?;
+        let offset =
+            |(topic, partition): &(String, i32)| match list.find_partition(topic, *partition) {
+                Some(found)
+                    if let (Ok(()), Offset::Offset(offset)) = (found.error(), found.offset()) =>
+                {
+                    Ok(offset)
+                }
+                _ => bail!("partition {partition} of {topic} has no leader"),
+            };
+        partitions.iter().map(offset).collect()
+    }
+}

@@ -1,0 +1,20 @@
+//! Checking a librdkafka property that the user passes through.
+
+use anyhow::{Result, bail};
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+
+/// Each of Weir's clients needs its own value of these.
+const OURS: [&str; 3] = ["group.id", "group.instance.id", "transactional.id"];
+
+pub fn check_property(key: &str, value: &str) -> Result<()> {
+    if OURS.contains(&key) {
+        bail!("Weir sets {key} itself, from its prefix");
+    }
+    match ClientConfig::new().set(key, value).create_native_config() {
+        Ok(_) => Ok(()),
+        // The whole error would repeat the value, which may be a password.
+        Err(KafkaError::ClientConfig(_, cause, ..)) => bail!("{cause}"),
+        Err(error) => Err(error.into()),
+    }
+}

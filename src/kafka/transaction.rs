@@ -1,0 +1,149 @@
+//! Writing records and offsets as one.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientContext, TopicPartitionList};
+
+use super::{Cluster, Logged};
+use crate::events::Topic;
+
+/// The most that Weir writes in one record. Its topics take a little more.
+pub const RECORD_BYTES: usize = 8_000_000;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub struct Record {
+    pub topic: Topic,
+    pub partition: Option<i32>,
+    pub key: Option<String>,
+    pub value: Option<Vec<u8>>,
+}
+
+pub struct Transactor {
+    producer: BaseProducer<Logged>,
+    prefix: String,
+}
+
+impl ProducerContext for Logged {
+    type DeliveryOpaque = ();
+
+    /// A failed delivery also fails its transaction, which is where it is handled.
+    fn delivery(&self, result: &DeliveryResult, (): ()) {
+        if let Err((error, _)) = result {
+            self.error(error.clone(), "a record was not delivered");
+        }
+    }
+}
+
+impl Transactor {
+    /// Fences whoever had `id` before, and ends the transaction that they left open.
+    pub fn claim(cluster: &Cluster, prefix: &str, id: &str) -> KafkaResult<Self> {
+        let defaults =
+            [("transaction.timeout.ms", "10000"), ("compression.type", "lz4"), ("linger.ms", "5")];
+        let producer: BaseProducer<Logged> = cluster
+            .producer(id, &defaults)
+            .set("transactional.id", id)
+            .set("message.max.bytes", "8388608")
+            .set("delivery.report.only.error", "true")
+            .create_with_context(Logged)?;
+        producer.init_transactions(PATIENCE)?;
+        Ok(Self { producer, prefix: prefix.to_owned() })
+    }
+
+    /// Commits all or nothing. After an error the outcome may be unknown: drop this producer and
+    /// the state that led to the records.
+    ///
+    /// `member` gives the group's metadata for as long as the partitions are still ours.
+    pub fn commit(
+        &self,
+        records: &[Record],
+        offsets: &TopicPartitionList,
+        member: impl Fn() -> Option<ConsumerGroupMetadata>,
+    ) -> KafkaResult<()> {
+        let started = Instant::now();
+        loop {
+            let member = member().ok_or(KafkaError::Canceled)?;
+            self.producer.begin_transaction()?;
+            let Err(error) = self.write(records, offsets, &member) else { return self.finish() };
+            // A rebalance that moved nothing of ours still outdates the metadata. If the abort
+            // succeeds then nobody has fenced us, and the same records are still right.
+            self.flush()?;
+            self.producer.abort_transaction(PATIENCE)?;
+            let is_rebalance = matches!(
+                error.rdkafka_error_code(),
+                Some(RDKafkaErrorCode::IllegalGeneration | RDKafkaErrorCode::RebalanceInProgress)
+            );
+            if !is_rebalance || started.elapsed() > PATIENCE {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    fn write(
+        &self,
+        records: &[Record],
+        offsets: &TopicPartitionList,
+        member: &ConsumerGroupMetadata,
+    ) -> KafkaResult<()> {
+        for Record { topic, partition, key, value } in records {
+            let topic = topic.name(&self.prefix);
+            let mut record = BaseRecord {
+                partition: *partition,
+                key: key.as_ref(),
+                payload: value.as_ref(),
+                ..BaseRecord::to(&topic)
+            };
+            while let Err((error, unsent)) = self.producer.send(record) {
+                if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+                    return Err(error);
+                }
+                self.flush()?;
+                record = unsent;
+            }
+        }
+        self.producer.send_offsets_to_transaction(offsets, member, PATIENCE)?;
+        self.flush()
+    }
+
+    /// A commit that timed out may have happened, so it is repeated and never aborted.
+    fn finish(&self) -> KafkaResult<()> {
+        match self.producer.commit_transaction(PATIENCE) {
+            Err(KafkaError::Transaction(error)) if error.is_retriable() => {
+                self.producer.commit_transaction(PATIENCE)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// rdkafka's own flush polls in steps of 100 ms. librdkafka's wakes when the last record is
+    /// acknowledged, given that only failures are reported.
+    #[allow(unsafe_code)]
+    fn flush(&self) -> KafkaResult<()> {
+        let started = Instant::now();
+        loop {
+            // SAFETY: the handle is valid while `self.producer` lives, and the call is thread-safe.
+            let outcome = unsafe {
+                rdkafka::bindings::rd_kafka_flush(self.producer.client().native_ptr(), 100)
+            };
+            // Failure reports, errors and logs wait in a queue until they are polled.
+            while self.producer.in_flight_count() > 0 && self.drain() {}
+            match RDKafkaErrorCode::from(outcome) {
+                RDKafkaErrorCode::NoError => return Ok(()),
+                cause if started.elapsed() > PATIENCE => return Err(KafkaError::Flush(cause)),
+                _ => {}
+            }
+        }
+    }
+
+    /// Serves one queued event, and says whether there was one.
+    fn drain(&self) -> bool {
+        let before = self.producer.in_flight_count();
+        self.producer.poll(Duration::ZERO);
+        self.producer.in_flight_count() < before
+    }
+}

@@ -1,0 +1,5 @@
+//! The `weir` program.
+
+fn main() -> std::process::ExitCode {
+    weir::main_with(Vec::new())
+}

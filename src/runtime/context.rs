@@ -1,0 +1,140 @@
+//! What all parts of one running copy share.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use rdkafka::error::KafkaResult;
+use rdkafka::producer::future_producer::Delivery;
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::clock::Clock;
+use super::ticker::Mark;
+use crate::config::Config;
+use crate::domain::journal::{Entry, seal};
+use crate::domain::policy::Policy;
+use crate::domain::settings::Settings;
+use crate::events::{Millis, Topic};
+use crate::kafka::topics::TopicOptions;
+use crate::kafka::{Cluster, Inspector, Logged};
+use crate::trouble::Trouble;
+use crate::views::Views;
+
+pub struct Options {
+    pub cluster: Cluster,
+    pub redis_url: String,
+    pub prefix: String,
+    pub topics: TopicOptions,
+    pub policies: Vec<Arc<dyn Policy>>,
+}
+
+pub struct Context {
+    pub options: Options,
+    pub clock: Clock,
+    pub started_at: Millis,
+    pub stop: CancellationToken,
+    pub kafka: Trouble,
+    pub views: Arc<Views>,
+    /// This copy's config file, if it has one.
+    pub file: watch::Sender<Option<Config>>,
+    /// The settings that all copies go by, once they have been read.
+    pub(super) journaled: watch::Sender<Option<Arc<Settings>>>,
+    pub(super) mark: watch::Sender<Option<Arc<Mark>>>,
+    pub(super) inspector: Inspector,
+    pub(super) tokio: tokio::runtime::Handle,
+    /// For all that is written outside a transaction.
+    producer: FutureProducer<Logged>,
+    fatal: Mutex<Option<anyhow::Error>>,
+}
+
+impl Context {
+    pub fn new(options: Options, file: Option<Config>) -> Result<Arc<Self>> {
+        let mut producer = options.cluster.producer(
+            "weir",
+            &[
+                ("message.timeout.ms", "5000"),
+                ("compression.type", "lz4"),
+                ("queue.buffering.max.kbytes", "65536"),
+            ],
+        );
+        let clock = Clock::default();
+        Ok(Arc::new(Self {
+            producer: producer.set("message.max.bytes", "8388608").create_with_context(Logged)?,
+            inspector: Inspector::new(&options.cluster)?,
+            kafka: Trouble::new(format!("Kafka at {}", options.cluster.brokers)),
+            views: Views::new(&options.redis_url, &options.prefix)?,
+            started_at: clock.now(),
+            clock,
+            stop: CancellationToken::new(),
+            file: watch::Sender::new(file),
+            journaled: watch::Sender::new(None),
+            mark: watch::Sender::new(None),
+            tokio: tokio::runtime::Handle::current(),
+            fatal: Mutex::new(None),
+            options,
+        }))
+    }
+
+    pub fn topic(&self, topic: Topic) -> String {
+        topic.name(&self.options.prefix)
+    }
+
+    /// Resolves once Kafka has the record.
+    pub async fn produce(
+        &self,
+        topic: Topic,
+        key: Option<&str>,
+        value: &[u8],
+    ) -> KafkaResult<Delivery> {
+        let topic = self.topic(topic);
+        let record = FutureRecord { key, ..FutureRecord::to(&topic).payload(value) };
+        self.producer.send(record, Duration::ZERO).await.map_err(|(error, _)| error)
+    }
+
+    /// Journals a latest value, without waiting. It is repeated, so one that is lost does no harm.
+    pub(super) fn tell(&self, shard: i32, entry: Entry) {
+        let (topic, value) = (self.topic(Topic::Journal), seal(&[entry]));
+        if let Err((error, _)) = self
+            .producer
+            .send_result(FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value))
+        {
+            tracing::debug!(%error, "an observation was not journaled");
+        }
+    }
+
+    /// Ends the process, for a fault that no retry can mend.
+    pub(super) fn fail(&self, error: anyhow::Error) {
+        self.fatal.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        self.stop.cancel();
+    }
+
+    pub fn outcome(&self) -> Result<()> {
+        self.fatal.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
+    }
+
+    /// Sleeps, and says whether to go on.
+    pub(super) fn rest(&self, time: Duration) -> bool {
+        self.tokio
+            .block_on(async { tokio::time::timeout(time, self.stop.cancelled()).await.is_err() })
+    }
+
+    /// Starts a thread that the process cannot do without.
+    pub(super) fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        work: impl FnOnce(&Arc<Self>) -> Result<()> + Send + 'static,
+    ) -> Result<JoinHandle<()>> {
+        let (context, label) = (self.clone(), name.to_owned());
+        Ok(std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&context)));
+            if let Err(error) =
+                outcome.unwrap_or_else(|_| Err(anyhow!("the {label} thread panicked")))
+            {
+                context.fail(error);
+            }
+        })?)
+    }
+}

@@ -1,0 +1,80 @@
+//! The processor: ingest, the journal, shards and their transactions. All I/O of the control loop
+//! is here, around the pure machines of `domain`.
+
+mod clock;
+mod context;
+mod ingest;
+mod lease;
+mod observers;
+mod outbox;
+mod prompt;
+mod settings;
+mod shard;
+mod ticker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+pub use context::{Context, Options};
+pub use settings::reload;
+
+use crate::events::Topic;
+use crate::kafka::topics;
+
+/// Runs until `context.stop` is cancelled and every partition has been handed back.
+pub async fn run(context: Arc<Context>) -> Result<()> {
+    let Some(shards) = context.stop.run_until_cancelled(prepare_topics(&context)).await else {
+        return Ok(());
+    };
+    let shards = shards?;
+    let threads = [
+        context.spawn("ticker", ticker::run)?,
+        context.spawn("settings", settings::follow)?,
+        context.spawn("prompt-lease", move |context| {
+            lease::hold(
+                context,
+                "prompt",
+                Topic::Overrides,
+                |slot| slot == 0,
+                move |lease| ingest::run(lease, prompt::Prompt::new(lease)),
+            )
+        })?,
+        context.spawn("shard-lease", move |context| {
+            lease::hold(
+                context,
+                "shards",
+                Topic::Journal,
+                |slot| slot == 0,
+                move |lease| shard::run(lease, shards),
+            )
+        })?,
+    ];
+    context.stop.cancelled().await;
+    tokio::task::spawn_blocking(|| threads.map(|thread| thread.join().is_ok())).await?;
+    context.outcome()
+}
+
+/// Waits for Kafka, however long that takes. Gives the count of shards.
+async fn prepare_topics(context: &Context) -> Result<i32> {
+    let Options { cluster, prefix, topics, .. } = &context.options;
+    loop {
+        match topics::ensure(cluster, &context.inspector, prefix, topics).await {
+            Ok((shards, harms)) => {
+                let (fatal, tolerable): (Vec<_>, Vec<_>) =
+                    harms.into_iter().partition(|harm| harm.is_fatal);
+                tolerable.iter().for_each(|harm| tracing::warn!("{}", harm.text));
+                if !fatal.is_empty() {
+                    bail!(
+                        "{}",
+                        fatal.into_iter().map(|harm| harm.text).collect::<Vec<_>>().join("\n")
+                    );
+                }
+                return Ok(shards);
+            }
+            Err(error) => context.kafka.failed(format_args!("{error:#}")),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,89 @@
+//! Running the lag poller and the probes for the fleet's owner, and journaling what they see.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+use super::Context;
+use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::lag::{LagSample, LagTargets};
+use crate::domain::probe::{ProbeResult, ProbeTargets, Target};
+use crate::observe::{lag, probes};
+
+/// They stop when this is dropped.
+pub struct Observers {
+    lag: watch::Sender<LagTargets>,
+    probes: watch::Sender<ProbeTargets>,
+}
+
+impl Observers {
+    pub fn start(context: &Arc<Context>) -> Result<Self> {
+        let (lag, groups) = watch::channel(LagTargets::default());
+        context.spawn("lag", |context| {
+            let report = |sample: LagSample| {
+                context.tell(FLEET, Entry::observed(sample.at, Event::Lag(sample)))
+            };
+            lag::run(
+                &context.options.cluster,
+                &context.options.prefix,
+                groups,
+                || context.clock.now(),
+                report,
+            );
+            Ok(())
+        })?;
+
+        let (probes, journaled) = watch::channel(ProbeTargets::default());
+        let (with_passwords, targets) = watch::channel(ProbeTargets::default());
+        context.tokio.spawn(add_passwords(context.clone(), journaled, with_passwords));
+        let (for_clock, for_report) = (context.clone(), context.clone());
+        let report = move |result: ProbeResult| {
+            for_report.tell(FLEET, Entry::observed(result.at, Event::Probe(result.into())))
+        };
+        context.tokio.spawn(probes::run(
+            targets,
+            context.options.cluster.clone(),
+            move || for_clock.clock.now(),
+            report,
+        ));
+        Ok(Self { lag, probes })
+    }
+
+    pub fn watch(&self, (lag, probes): (LagTargets, ProbeTargets)) {
+        if *self.lag.borrow() != lag {
+            self.lag.send_replace(lag);
+        }
+        self.probes.send_replace(probes);
+    }
+}
+
+/// Passwords are never journaled. They come from this copy's file, where it lists the same target.
+async fn add_passwords(
+    context: Arc<Context>,
+    mut journaled: watch::Receiver<ProbeTargets>,
+    to: watch::Sender<ProbeTargets>,
+) {
+    let mut file = context.file.subscribe();
+    loop {
+        let mut all = journaled.borrow_and_update().clone();
+        let written = file
+            .borrow_and_update()
+            .as_ref()
+            .map(|file| file.dependencies.clone())
+            .unwrap_or_default();
+        for target in &mut all.targets {
+            if let Target::Dependency(dependency) = target
+                && let Some(whole) =
+                    written.iter().find(|whole| whole.without_secrets() == *dependency)
+            {
+                *dependency = whole.clone();
+            }
+        }
+        to.send_replace(all);
+        tokio::select! {
+            changed = journaled.changed() => if changed.is_err() { return },
+            _ = file.changed() => {}
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The views: in memory for the shard's owner, and in Redis for every copy.
+//!
+//! Each table is one Redis hash, from name to JSON. Its field with the empty name is the marker,
+//! `EPOCH WRITES WHOLE`: who wrote it last, how often, and whether it has been filled.
+
+mod board;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use dashmap::DashMap;
+use redis::aio::{ConnectionManager, ConnectionManagerConfig};
+
+pub use board::Board;
+
+use self::board::Snapshot;
+use crate::domain::view::{Table, View};
+use crate::trouble::Trouble;
+
+pub struct Views {
+    pub redis: Trouble,
+    connection: ConnectionManager,
+    prefix: String,
+    /// The tables whose shards this copy owns.
+    owned: DashMap<Table, Arc<Snapshot>>,
+}
+
+/// Why a table cannot be read now. None of these means that it is empty.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("Redis cannot be read: {0}")]
+    Redis(#[from] redis::RedisError),
+    #[error("the views in Redis are being filled; try again in a moment")]
+    Filling,
+}
+
+impl Views {
+    pub fn new(url: &str, prefix: &str) -> Result<Arc<Self>> {
+        let client = redis::Client::open(url)
+            .context("the Redis URL is not valid; it looks like redis://127.0.0.1:6379")?;
+        let redis = Trouble::new(format!("Redis at {}", client.get_connection_info().addr()));
+        // Callers retry by themselves, and a request should fail rather than wait.
+        let config = ConnectionManagerConfig::new()
+            .set_number_of_retries(0)
+            .set_connection_timeout(Some(Duration::from_secs(2)))
+            .set_response_timeout(Some(Duration::from_secs(5)));
+        let connection = ConnectionManager::new_lazy_with_config(client, config)?;
+        Ok(Arc::new(Self { redis, connection, prefix: prefix.to_owned(), owned: DashMap::new() }))
+    }
+
+    fn key(&self, table: Table) -> String {
+        format!("{}:{table}", self.prefix)
+    }
+
+    /// The JSON of one view.
+    pub async fn get(&self, table: Table, name: &str) -> Result<Option<String>, Unavailable> {
+        let read = redis::cmd("HMGET").arg(self.key(table)).arg("").arg(name).clone();
+        let (marker, view): (Option<String>, Option<String>) = self.query(&read).await?;
+        is_whole(marker).map(|()| view.filter(|_| !name.is_empty()))
+    }
+
+    /// The JSON of every view, in the order of their names.
+    pub async fn all(&self, table: Table) -> Result<Vec<String>, Unavailable> {
+        let mut all: std::collections::BTreeMap<String, String> =
+            self.query(redis::cmd("HGETALL").arg(self.key(table))).await?;
+        is_whole(all.remove("")).map(|()| all.into_values().collect())
+    }
+
+    /// The first command after a restart of Redis only finds that its connection is gone.
+    async fn query<T: redis::FromRedisValue>(&self, read: &redis::Cmd) -> redis::RedisResult<T> {
+        match read.query_async(&mut self.connection.clone()).await {
+            Err(error) if error.is_io_error() && !error.is_timeout() => {
+                read.query_async(&mut self.connection.clone()).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub async fn answers(&self) -> bool {
+        let ping = tokio::time::timeout(Duration::from_secs(1), async {
+            self.query::<String>(&redis::cmd("PING")).await
+        });
+        matches!(ping.await, Ok(Ok(_)))
+    }
+
+    /// The views of the shards that this copy owns, which need no Redis.
+    pub fn owned(&self) -> Vec<View> {
+        self.owned.iter().flat_map(|table| table.views()).collect()
+    }
+}
+
+fn is_whole(marker: Option<String>) -> Result<(), Unavailable> {
+    marker.filter(|marker| marker.ends_with(" 1")).map(drop).ok_or(Unavailable::Filling)
+}

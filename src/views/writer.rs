@@ -1,0 +1,89 @@
+//! Keeping one Redis hash equal to a snapshot, through flushes, restarts and failovers.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use redis::Script;
+
+use super::Views;
+use super::board::Snapshot;
+use crate::domain::journal::to_json;
+use crate::domain::view::Table;
+
+static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
+
+/// How often the marker is checked while nothing changes.
+const CHECK: Duration = Duration::from_secs(1);
+/// A script holds up all of Redis, so each call carries about this much.
+const CALL_BYTES: usize = 512 * 1024;
+
+struct Writer {
+    views: Arc<Views>,
+    key: String,
+    snapshot: Arc<Snapshot>,
+    epoch: i64,
+    /// Zero while Redis is not known to hold what was written before.
+    writes: u64,
+}
+
+pub async fn run(views: Arc<Views>, table: Table, snapshot: Arc<Snapshot>, epoch: i64) {
+    let mut writer = Writer { key: views.key(table), views, snapshot, epoch, writes: 0 };
+    loop {
+        match writer.sync().await {
+            Ok(()) => writer.views.redis.worked(),
+            Err(error) => {
+                writer.views.redis.failed(error);
+                writer.writes = 0;
+                // The refill will take every name, so none need be remembered until then.
+                writer.snapshot.unwritten().clear();
+                tokio::time::sleep(CHECK / 2).await;
+            }
+        }
+        if writer.writes > 0 {
+            tokio::time::timeout(CHECK, writer.snapshot.changed.notified()).await.ok();
+        }
+    }
+}
+
+impl Writer {
+    async fn sync(&mut self) -> Result<()> {
+        let mut names = std::mem::take(&mut *self.snapshot.unwritten());
+        if self.writes == 0 {
+            // The marker goes first, so that a flush from here on is noticed.
+            self.write(&mut BTreeSet::new(), false).await?;
+            let held: Vec<String> = self.views.query(redis::cmd("HKEYS").arg(&self.key)).await?;
+            names.extend(held.into_iter().filter(|name| !name.is_empty()));
+            names.extend(self.snapshot.views.iter().map(|view| view.key().clone()));
+            metrics::counter!("weir_view_refills_total").increment(1);
+        }
+        loop {
+            self.write(&mut names, true).await?;
+            if names.is_empty() || self.writes == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Writes as many of `names` as fit in one call.
+    async fn write(&mut self, names: &mut BTreeSet<String>, is_all: bool) -> Result<()> {
+        let (mut pairs, mut bytes) = (Vec::new(), 0);
+        while let Some(name) = names.first().filter(|_| bytes < CALL_BYTES).cloned() {
+            names.remove(&name);
+            let view = self.snapshot.views.get(&name).map(|view| view.clone());
+            let json = view.as_ref().map(to_json).unwrap_or_default();
+            bytes += name.len() + json.len();
+            pairs.push((name, json));
+        }
+        let mut call = WRITE.key(&self.key);
+        call.arg(self.epoch).arg(self.writes).arg(u8::from(is_all && names.is_empty())).arg(pairs);
+        match call.invoke_async::<String>(&mut self.views.connection.clone()).await?.as_str() {
+            "written" => self.writes += 1,
+            "lost" => self.writes = 0,
+            "fenced" => bail!("a later owner has written {}", self.key),
+            _ => {}
+        }
+        Ok(())
+    }
+}
