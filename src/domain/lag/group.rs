@@ -48,6 +48,7 @@ struct Track {
 pub struct History {
     topics: BTreeMap<String, PerPartition<Track>>,
     was_empty: bool,
+    standalone: bool,
     /// Whether a commit moved while the group had no members.
     commits_alone: bool,
 }
@@ -75,17 +76,19 @@ impl History {
         if let Some(error) = &sample.error {
             return (Reading::blank(format!("its commits could not be read: {error}")), Vec::new());
         }
-        let empty = sample.members == Some(0);
+        // A group that could not be described is taken to be as it was.
+        let empty = sample.members.map_or(self.was_empty, |members| members == 0);
+        self.standalone = sample.members.map_or(self.standalone, |_| sample.standalone);
         // A member's last commit may show in the same sample as its leaving.
         self.commits_alone = empty && self.was_empty && (self.commits_alone || self.moves(sample));
-        let consumers = match (empty, self.commits_alone, sample.standalone) {
+        let consumers = match (empty, self.commits_alone, self.standalone) {
             (false, ..) => Consumers::Members,
             (true, true, _) => Consumers::Standalone,
             (true, false, true) => Consumers::Unseen,
             (true, false, false) => Consumers::Gone,
         };
-        let returned = self.was_empty && sample.members > Some(0);
-        self.was_empty = sample.members.map_or(self.was_empty, |_| empty);
+        let returned = self.was_empty && !empty;
+        self.was_empty = empty;
 
         let mut reading = Reading::of(sample);
         let count = sample.topics.iter().map(|topic| topic.partitions.len()).sum();

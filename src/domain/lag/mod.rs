@@ -10,6 +10,9 @@ mod settings;
 mod summary;
 mod verdict;
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

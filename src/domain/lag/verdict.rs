@@ -8,7 +8,7 @@ const FIRST_COMMIT: Millis = 10_000;
 /// Who is there to consume.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Consumers {
-    /// The group has members, or could not be described.
+    /// The group has members, or was never described.
     Members,
     /// It has members, and none holds this partition.
     Elsewhere,
@@ -88,7 +88,7 @@ impl Finding {
     /// The finding as a clause about `place`, which names the partitions.
     pub fn explain(self, place: &str) -> String {
         match self {
-            Self::Fine => "keeping up".to_owned(),
+            Self::Fine => "records wait, with no sign of trouble".to_owned(),
             Self::Paused => format!("Weir has paused {place}"),
             Self::Undecided => "the group has no members, and no commit was seen yet".to_owned(),
             Self::Unread => format!("{place} could not be read"),

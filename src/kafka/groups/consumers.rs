@@ -8,17 +8,11 @@ use rdkafka::bindings::rd_kafka_consumer_group_state_t::*;
 use rdkafka::bindings::*;
 
 use super::native::{array, c_name, check, check_code, elements, text};
+use super::pipeline::Address;
 use super::{Answer, Inspector};
 
 /// Committed offsets, by topic and partition.
 pub type Commits = BTreeMap<String, BTreeMap<i32, i64>>;
-
-pub struct Listing {
-    /// Each group, and whether it has members.
-    pub groups: Vec<(String, bool)>,
-    /// Whether every broker answered.
-    pub complete: bool,
-}
 
 /// A group that does not exist has no members.
 #[derive(Debug, Default)]
@@ -28,6 +22,8 @@ pub struct Membership {
     /// The group exists, and no consumer has ever joined it.
     pub standalone: bool,
     pub assigned: BTreeMap<String, BTreeSet<i32>>,
+    /// The broker that keeps the group.
+    pub coordinator: Option<i32>,
 }
 
 fn is_vacant(state: rd_kafka_consumer_group_state_t) -> bool {
@@ -35,7 +31,8 @@ fn is_vacant(state: rd_kafka_consumer_group_state_t) -> bool {
 }
 
 impl Inspector<'_> {
-    pub fn list_groups(&self) -> Answer<Listing> {
+    /// Each group, and whether it has members. The groups of a broker that is down are missing.
+    pub fn list_groups(&self) -> Answer<Vec<(String, bool)>> {
         let mut answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS,
             &[()],
@@ -45,7 +42,7 @@ impl Inspector<'_> {
                 Ok(())
             },
             // SAFETY: the event is this call's result, and owns all that is read here.
-            |(), event| unsafe {
+            |event| unsafe {
                 let result = rd_kafka_event_ListConsumerGroups_result(event);
                 let errors =
                     array(|count| rd_kafka_ListConsumerGroups_result_errors(result, count));
@@ -57,15 +54,15 @@ impl Inspector<'_> {
                     let name = text(rd_kafka_ConsumerGroupListing_group_id(*group));
                     (name.into(), !is_vacant(rd_kafka_ConsumerGroupListing_state(*group)))
                 });
-                Ok(Listing { groups: groups.collect(), complete: errors.is_empty() })
+                Ok(groups.collect())
             },
         );
         answers.remove(0)
     }
 
     /// Describes classic and KIP-848 groups alike.
-    pub fn memberships(&self, groups: &[&str]) -> Vec<Answer<Membership>> {
-        self.pipeline(
+    pub fn memberships(&self, groups: &[Address]) -> Vec<Answer<Membership>> {
+        self.per_group(
             RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
             groups,
             |group, call| {
@@ -84,7 +81,7 @@ impl Inspector<'_> {
                 Ok(())
             },
             // SAFETY: the event is this call's result, and owns the description.
-            |_, event| unsafe {
+            |event| unsafe {
                 let result = rd_kafka_event_DescribeConsumerGroups_result(event);
                 let groups =
                     array(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count));
@@ -93,8 +90,8 @@ impl Inspector<'_> {
         )
     }
 
-    pub fn commits(&self, groups: &[&str]) -> Vec<Answer<Commits>> {
-        self.pipeline(
+    pub fn commits(&self, groups: &[Address]) -> Vec<Answer<Commits>> {
+        self.per_group(
             RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS,
             groups,
             |group, call| {
@@ -116,7 +113,7 @@ impl Inspector<'_> {
                 Ok(())
             },
             // SAFETY: the event is this call's result, and owns all that is read here.
-            |_, event| unsafe {
+            |event| unsafe {
                 let result = rd_kafka_event_ListConsumerGroupOffsets_result(event);
                 let groups =
                     array(|count| rd_kafka_ListConsumerGroupOffsets_result_groups(result, count));
@@ -156,7 +153,11 @@ unsafe fn membership(group: *const rd_kafka_ConsumerGroupDescription_t) -> Answe
                 assigned.entry(text(held.topic).into()).or_default().insert(held.partition);
             }
         }
+        let coordinator = rd_kafka_ConsumerGroupDescription_coordinator(group);
         Ok(Membership {
+            coordinator: (!coordinator.is_null())
+                .then(|| rd_kafka_Node_id(coordinator))
+                .filter(|id| *id >= 0),
             members: members as u32,
             // librdkafka has no words for the passing states of KIP-848, and calls them unknown.
             rebalancing: !is_vacant(state) && state != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
@@ -176,10 +177,12 @@ impl Inspector<'_> {
         partitions: i32,
         offset: i64,
     ) -> Vec<Answer<()>> {
-        self.pipeline(
+        let topics: BTreeMap<_, _> = groups.iter().copied().collect();
+        self.per_group(
             RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS,
-            groups,
-            |(group, topic), call| {
+            &groups.iter().map(|(group, _)| (*group, None)).collect::<Vec<_>>(),
+            |group, call| {
+                let topic = topics[group];
                 let (group, mut list) = (c_name(group)?, rdkafka::TopicPartitionList::new());
                 list.add_partition_range(topic, 0, partitions - 1);
                 list.set_all_offsets(rdkafka::Offset::Offset(offset)).map_err(|e| e.to_string())?;
@@ -198,7 +201,7 @@ impl Inspector<'_> {
                 }
                 Ok(())
             },
-            |_, _| Ok(()),
+            |_| Ok(()),
         )
     }
 }

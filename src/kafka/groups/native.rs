@@ -12,12 +12,12 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use super::Answer;
 use crate::kafka::Logged;
 
-/// A client that has no group id, so that it can neither join nor commit.
+/// A client that subscribes to nothing, and so neither joins nor commits.
 pub struct Client(BaseConsumer<Logged>);
 
 impl Client {
     pub fn new(mut config: ClientConfig) -> Answer<Self> {
-        config.remove("group.id").set("allow.auto.create.topics", "false");
+        config.set("allow.auto.create.topics", "false").set("enable.auto.commit", "false");
         config.create_with_context(Logged).map(Self).map_err(|error| error.to_string())
     }
 
@@ -102,8 +102,8 @@ pub unsafe fn elements<'a>(
 /// # Safety
 /// `error` is null or live.
 pub unsafe fn check(error: *const rd_kafka_error_t) -> Answer<()> {
-    // SAFETY: by the caller's promise; the text lives as long as the error.
-    if error.is_null() { Ok(()) } else { Err(unsafe { text(rd_kafka_error_string(error)) }.into()) }
+    // SAFETY: by the caller's promise. Null has the code for no error.
+    check_code(unsafe { rd_kafka_error_code(error) })
 }
 
 pub fn check_code(code: rd_kafka_resp_err_t) -> Answer<()> {

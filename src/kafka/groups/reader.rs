@@ -40,6 +40,7 @@ impl Reader {
         let mut config = cluster.consumer(id, &[("queued.max.messages.kbytes", "1024")]);
         // One record is wanted, so fetch little and never ahead. A larger batch still comes whole.
         config
+            .remove("group.id")
             .set("queued.min.messages", "1")
             .set("max.partition.fetch.bytes", "16384")
             .set("fetch.min.bytes", "1")

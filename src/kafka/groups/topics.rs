@@ -59,7 +59,7 @@ impl Inspector<'_> {
                 Ok(())
             },
             // SAFETY: the event is this call's result, and owns the descriptions, in request order.
-            |_, event| unsafe {
+            |event| unsafe {
                 let result = rd_kafka_event_DescribeTopics_result(event);
                 let topics = array(|count| rd_kafka_DescribeTopics_result_topics(result, count));
                 let layouts = topics.iter().map(|&topic| {
@@ -102,7 +102,7 @@ impl Inspector<'_> {
                 Ok(())
             },
             // SAFETY: the event is this call's result, and owns all that is read here.
-            |_, event| unsafe {
+            |event| unsafe {
                 let result = rd_kafka_event_DescribeConfigs_result(event);
                 let topics =
                     array(|count| rd_kafka_DescribeConfigs_result_resources(result, count));
@@ -157,7 +157,7 @@ impl Inspector<'_> {
                 Ok(())
             },
             // SAFETY: the event is this call's result, and owns the offsets, in request order.
-            |_, event| unsafe {
+            |event| unsafe {
                 let result = rd_kafka_event_ListOffsets_result(event);
                 let infos = array(|count| rd_kafka_ListOffsets_result_infos(result, count));
                 let offsets = infos.iter().map(|&info| {

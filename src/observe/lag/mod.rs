@@ -3,6 +3,7 @@
 
 mod batches;
 mod catalog;
+mod resting;
 mod roster;
 mod sweep;
 mod waiting;
@@ -23,7 +24,7 @@ use crate::kafka::Cluster;
 /// The least rest between sweeps, when they overrun the interval or the targets keep changing.
 const REST: Duration = Duration::from_millis(25);
 /// What seldom changes is read again after this many sweeps: the list of groups, a topic's
-/// partitions, and the members of a group that has no lag.
+/// partitions, and the members and commits of a group at rest.
 const SELDOM: u64 = 5;
 
 /// Sweeps until the sender of `targets` is dropped. It blocks, so it needs a thread of its own.

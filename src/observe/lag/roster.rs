@@ -1,4 +1,4 @@
-//! Which groups are watched, and who is in them.
+//! Which groups are watched, who is in them, and what they have committed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,17 +8,23 @@ use wildmatch::WildMatch;
 use super::SELDOM;
 use crate::domain::lag::LagTargets;
 use crate::events::GroupName;
-use crate::kafka::groups::{Answer, Inspector, Membership};
+use crate::kafka::groups::{Answer, Commits, Inspector, Membership};
 
-/// Groups whose members are read again in one sweep. Each costs up to four requests.
+/// Groups whose members are read again in one sweep. Each costs two requests.
 const DESCRIBED_PER_SWEEP: usize = 100;
 
-#[derive(Default)]
 pub struct Entry {
     pub membership: Option<Membership>,
-    /// Whether it had lag in the last sweep.
-    pub behind: bool,
+    pub commits: Answer<Commits>,
+    /// It was caught up, and no record has come since. Only a reset can move its commits.
+    pub resting: bool,
     described: Option<u64>,
+}
+
+impl Entry {
+    fn coordinator(&self) -> Option<i32> {
+        self.membership.as_ref()?.coordinator
+    }
 }
 
 #[derive(Default)]
@@ -54,27 +60,25 @@ impl Roster {
         }
         let LagTargets { settings, queues } = targets;
         let matches = matcher(&settings.groups, prefix);
-        let listing = (!settings.groups.is_empty()).then(|| inspector.list_groups()).transpose();
-        let (listed, complete) = match &listing {
-            Ok(Some(listing)) => (&listing.groups[..], listing.complete),
-            Ok(None) => (&[][..], true),
-            Err(_) => (&[][..], false),
-        };
+        let listing =
+            if settings.groups.is_empty() { Ok(Vec::new()) } else { inspector.list_groups() };
 
-        // Groups with members go before abandoned ones, and the watched before newcomers.
-        let mut found = BTreeMap::new();
-        if !complete {
-            let known = self.groups.iter().filter(|(name, _)| matches(name));
-            found.extend(known.map(|(name, entry)| {
-                (name.clone(), entry.membership.as_ref().is_none_or(|group| group.members > 0))
-            }));
-        }
-        for (name, live) in listed.iter().filter(|(name, _)| matches(name)) {
+        // A group whose coordinator is down is not listed, so it stays until its commits are gone.
+        let mut found: BTreeMap<_, _> = (self.groups.iter())
+            .filter(|(name, entry)| {
+                matches(name) && !entry.commits.as_ref().is_ok_and(Commits::is_empty)
+            })
+            .map(|(name, entry)| {
+                (name.clone(), entry.membership.as_ref().is_none_or(|it| it.members > 0))
+            })
+            .collect();
+        for (name, live) in listing.iter().flatten().filter(|(name, _)| matches(name)) {
             let usable = name.parse::<GroupName>().ok().filter(|parsed| parsed.as_str() == name);
             found.extend(usable.map(|name| (name, *live)));
         }
         let mut found: Vec<_> =
             found.into_iter().filter(|(name, _)| !queues.contains_key(name)).collect();
+        // Groups with members go before abandoned ones, and the watched before newcomers.
         found.sort_by_cached_key(|(name, live)| (!live, !self.groups.contains_key(name)));
 
         let (wanted, limit) = (queues.len() + found.len(), settings.max_groups);
@@ -88,7 +92,9 @@ impl Roster {
         let chosen: BTreeSet<_> = chosen.take(limit).collect();
         self.groups.retain(|name, _| chosen.contains(name));
         for name in chosen {
-            self.groups.entry(name).or_default();
+            let commits = Ok(Commits::new());
+            let new = Entry { membership: None, commits, resting: false, described: None };
+            self.groups.entry(name).or_insert(new);
         }
         listing.map(|_| self.due = sweep + SELDOM)
     }
@@ -97,17 +103,35 @@ impl Roster {
     pub fn describe(&mut self, inspector: &Inspector, sweep: u64) {
         let mut due: Vec<_> = (self.groups.iter_mut())
             .filter(|(_, entry)| {
-                entry.behind || entry.described.is_none_or(|at| sweep >= at + SELDOM)
+                !entry.resting || entry.described.is_none_or(|at| sweep >= at + SELDOM)
             })
             .collect();
         due.sort_by_key(|(_, entry)| entry.described);
         let new = due.partition_point(|(_, entry)| entry.described.is_none());
         due.truncate(new + DESCRIBED_PER_SWEEP);
-        let names: Vec<_> = due.iter().map(|(name, _)| name.as_str()).collect();
-        let answers = inspector.memberships(&names);
+        let asked: Vec<_> =
+            due.iter().map(|(name, entry)| (name.as_str(), entry.coordinator())).collect();
+        let answers = inspector.memberships(&asked);
         for ((_, entry), answer) in due.into_iter().zip(answers) {
             entry.described = answer.is_ok().then_some(sweep);
             entry.membership = answer.ok();
+        }
+    }
+
+    /// Reads the commits of the groups at work, and of the resting ones in turn. Fails if none
+    /// could be read.
+    pub fn read_commits(&mut self, inspector: &Inspector, sweep: u64) -> Answer<()> {
+        let (asked, entries): (Vec<_>, Vec<_>) = (self.groups.iter_mut().zip(sweep..))
+            .filter(|((_, entry), turn)| !entry.resting || turn % SELDOM == 0)
+            .map(|((name, entry), _)| ((name.as_str(), entry.coordinator()), entry))
+            .unzip();
+        for (entry, commits) in entries.into_iter().zip(inspector.commits(&asked)) {
+            entry.commits = commits;
+        }
+        let mut all = self.groups.values().map(|entry| &entry.commits);
+        match all.next() {
+            Some(Err(cause)) if all.all(Result::is_err) => Err(cause.clone()),
+            _ => Ok(()),
         }
     }
 }

@@ -7,13 +7,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog::Catalog;
+use super::resting::Resting;
 use super::roster::{Entry, Roster};
 use super::waiting::Waiting;
 use super::watches_nothing;
 use crate::domain::lag::{GroupSample, LagSample, LagTargets, PartitionSample, TopicSample};
 use crate::events::{GroupName, Millis};
 use crate::kafka::Cluster;
-use crate::kafka::groups::{Answer, Commits, Edge, Inspector};
+use crate::kafka::groups::{Commits, Edge, Inspector};
 
 /// Partitions and topics of one group. They keep its record on the lag topic under 3 MB.
 pub const GROUP_PARTITIONS: usize = 4_000;
@@ -40,6 +41,7 @@ struct Session<'a> {
     inspector: Inspector<'a>,
     roster: Roster,
     catalog: Catalog,
+    resting: Resting,
     waiting: Waiting<'a>,
     sweeps: u64,
 }
@@ -53,40 +55,30 @@ impl<'a> Poller<'a> {
     pub fn retarget(&mut self) {
         if let Some(session) = &mut self.session {
             session.roster.due = 0;
+            session.resting = Resting::default();
         }
     }
 
     pub fn sweep(&mut self, targets: &LagTargets, clock: &dyn Fn() -> Millis) -> Sweep {
-        let mut sweep =
-            Sweep { sample: LagSample { at: clock(), ..LagSample::default() }, trouble: None };
-        let prefix = self.prefix;
-        if watches_nothing(targets) {
+        let mut sweep = if watches_nothing(targets) {
             self.session = None;
+            Sweep { sample: LagSample { at: clock(), ..LagSample::default() }, trouble: None }
         } else {
-            match self.session() {
-                Ok(session) => sweep = session.sweep(targets, prefix, clock),
-                Err(cause) => sweep.trouble = Some(cause),
-            }
-        }
+            let id = format!("{}.lag", self.prefix);
+            let session = self.session.get_or_insert_with(|| Session {
+                inspector: Inspector::new(self.cluster, &id, self.cancelled),
+                roster: Roster::default(),
+                catalog: Catalog::default(),
+                resting: Resting::default(),
+                waiting: Waiting::new(self.cluster, id, self.cancelled),
+                sweeps: 0,
+            });
+            session.sweep(targets, self.prefix, clock)
+        };
         let reported = sweep.sample.groups.iter().map(|sample| sample.group.clone()).collect();
         sweep.sample.gone = self.reported.difference(&reported).cloned().collect();
         self.reported = reported;
         sweep
-    }
-
-    fn session(&mut self) -> Answer<&mut Session<'a>> {
-        let id = format!("{}.lag", self.prefix);
-        let session = match self.session.take() {
-            Some(session) => session,
-            None => Session {
-                inspector: Inspector::new(self.cluster, &id, self.cancelled)?,
-                roster: Roster::default(),
-                catalog: Catalog::default(),
-                waiting: Waiting::new(self.cluster, id, self.cancelled),
-                sweeps: 0,
-            },
-        };
-        Ok(self.session.insert(session))
     }
 }
 
@@ -94,33 +86,26 @@ impl Session<'_> {
     fn sweep(&mut self, targets: &LagTargets, prefix: &str, clock: &dyn Fn() -> Millis) -> Sweep {
         self.sweeps += 1;
         let listed = self.roster.choose(&self.inspector, targets, prefix, self.sweeps);
+        self.resting.mark(&self.inspector, &mut self.roster);
         self.roster.describe(&self.inspector, self.sweeps);
-        let names: Vec<_> = self.roster.groups.keys().map(GroupName::as_str).collect();
-        let commits = self.inspector.commits(&names);
-        let trouble = match commits.first() {
-            Some(Err(cause)) if commits.iter().all(Result::is_err) => Some(cause.clone()),
-            _ => listed.err(),
-        };
+        let trouble = self.roster.read_commits(&self.inspector, self.sweeps).and(listed).err();
 
-        let mut groups = self.outline(targets, &commits);
+        let mut groups = self.outline(targets);
         let at = clock();
         self.add_offsets(&mut groups);
         self.waiting.look(&targets.settings, at, &mut groups);
-
-        for group in &groups {
-            let mut partitions = group.topics.iter().flat_map(|topic| &topic.partitions);
-            let behind = partitions.any(|it| it.backlog().is_some_and(|backlog| backlog.lag() > 0));
-            if let Some(entry) = self.roster.groups.get_mut(&group.group) {
-                entry.behind = behind;
-            }
-        }
+        self.resting = Resting::among(&groups);
         Sweep { sample: LagSample { at, groups, gone: Vec::new() }, trouble }
     }
 
     /// Each group with its partitions and commits, registered groups first.
-    fn outline(&mut self, targets: &LagTargets, commits: &[Answer<Commits>]) -> Vec<GroupSample> {
-        let mut groups: Vec<_> = (self.roster.groups.iter().zip(commits))
-            .map(|((name, entry), commits)| {
+    fn outline(&mut self, targets: &LagTargets) -> Vec<GroupSample> {
+        let mut groups: Vec<_> = self
+            .roster
+            .groups
+            .iter()
+            .map(|(name, entry)| {
+                let commits = &entry.commits;
                 let topics =
                     commits.as_ref().map(|it| topics_of(targets.queues.get(name), entry, it));
                 (name, entry, commits, topics.unwrap_or_default())

@@ -13,7 +13,7 @@ use crate::kafka::Cluster;
 use crate::support::kafka::{Sender, brokers, create_topic};
 use crate::support::{now_ms, unique};
 
-const SWEEPS: usize = 20;
+const SWEEPS: usize = 10;
 const PARTITIONS: i32 = 10;
 
 fn cpu_seconds_and_megabytes() -> (f64, u64) {

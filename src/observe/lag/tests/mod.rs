@@ -2,6 +2,7 @@
 
 mod bench;
 mod limits;
+mod outage;
 mod rig;
 mod seed;
 mod situations;

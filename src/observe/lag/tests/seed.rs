@@ -14,7 +14,7 @@ pub fn commit_all<'a>(
     offset: i64,
 ) {
     let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
-    let inspector = Inspector::new(&cluster, "seed", &|| false).unwrap();
+    let inspector = Inspector::new(&cluster, "seed", &|| false);
     for some in groups.collect::<Vec<_>>().chunks(200) {
         wait_until("the commits", || {
             inspector.set_commits(some, partitions, offset).iter().all(Result::is_ok)

@@ -34,10 +34,14 @@ fn transaction_markers_and_aborted_records_alone_are_no_lag() {
 fn one_last_record_is_not_taken_for_a_marker() {
     let queue = Queue::new(1);
     queue.begin(3).commit_transaction(PATIENCE).unwrap();
+    let mut watch = queue.watch();
+    // The broker writes the marker after it has confirmed the commit.
+    watch.until(&queue.group, |it| it.partitions.iter().any(|it| it.end == Some(4)));
     queue.produce(0, 1);
     let member = queue.member();
     queue.commit(&member, &[4]);
-    assert_eq!(queue.watch().until(&queue.group, |it| it.status == Stalled).lag, Some(1));
+    watch.until(&queue.group, |it| it.partitions[0].committed == Some(4));
+    assert_eq!(watch.until(&queue.group, |it| it.status == Stalled).lag, Some(1));
 }
 
 #[test]

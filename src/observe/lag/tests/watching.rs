@@ -7,8 +7,10 @@ use std::process::Command;
 use super::rig::{Queue, Watch, by_pattern, commit, outsider};
 use crate::domain::lag::LagTargets;
 use crate::events::GroupStatus::Unknown;
+use crate::kafka::Cluster;
+use crate::kafka::groups::Inspector;
 use crate::support::kafka::{admin, brokers};
-use crate::support::{PATIENCE, unique};
+use crate::support::{PATIENCE, unique, wait_for};
 
 #[test]
 fn lag_equals_that_of_kafkas_own_tool() {
@@ -85,12 +87,24 @@ fn a_missing_topic_makes_the_figures_partial_and_is_not_created() {
 fn watching_a_group_does_not_create_it() {
     let queue = Queue::new(1);
     queue.produce(0, 3);
-    let figures = queue.watch().until(&queue.group, |it| it.age_ms.is_some());
+    let figures =
+        queue.watch().until(&queue.group, |it| it.age_ms.is_some() && it.members.is_some());
     assert_eq!((figures.lag, figures.members), (Some(3), Some(0)));
-    let cluster = crate::kafka::Cluster { brokers: brokers(), ..Default::default() };
-    let inspector = crate::kafka::groups::Inspector::new(&cluster, "test", &|| false).unwrap();
-    let listing = crate::support::wait_for("the groups", || inspector.list_groups().ok());
-    assert!(listing.groups.iter().all(|(name, _)| name != queue.group.as_str()));
+    let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
+    let inspector = Inspector::new(&cluster, "test", &|| false);
+    let listing = wait_for("the groups", || inspector.list_groups().ok());
+    assert!(listing.iter().all(|(name, _)| name != queue.group.as_str()));
+}
+
+#[test]
+fn commits_are_found_when_the_coordinator_is_not_where_it_was() {
+    let queue = Queue::new(1);
+    queue.commit(&queue.outsider(), &[7]);
+    let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
+    let inspector = Inspector::new(&cluster, "test", &|| false);
+    let commits =
+        wait_for("the commits", || inspector.commits(&[(&queue.group, Some(99))]).remove(0).ok());
+    assert_eq!(commits[&queue.topic][&0], 7);
 }
 
 #[test]

@@ -1,0 +1,352 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::events::GroupStatus::{Growing, Ok, Paused, Rewound, Stalled, Stopped, Unknown};
+
+const EPOCH: Millis = 1_800_000_000_000;
+const HOUR: Millis = 3_600_000;
+
+/// One group on the topics `a` and `b`, sampled once a second, at the default settings.
+struct World {
+    lag: Lag,
+    settings: LagSettings,
+    now: Millis,
+    group: GroupSample,
+    paused: Vec<&'static str>,
+}
+
+impl World {
+    fn new() -> Self {
+        let topic = |name: &str| TopicSample {
+            topic: name.to_owned(),
+            id: Some(1),
+            partitions: vec![PartitionSample {
+                committed: Some(0),
+                start: Some(0),
+                end: Some(0),
+                ..PartitionSample::default()
+            }],
+            ..TopicSample::default()
+        };
+        let mut group: GroupSample = serde_json::from_str(r#"{"group":"g","members":1}"#).unwrap();
+        group.topics = vec![topic("a"), topic("b")];
+        Self {
+            lag: Lag::default(),
+            settings: LagSettings::default(),
+            now: EPOCH,
+            group,
+            paused: Vec::new(),
+        }
+    }
+
+    fn a(&mut self) -> &mut PartitionSample {
+        &mut self.group.topics[0].partitions[0]
+    }
+
+    fn sample(&mut self) -> LagChanges {
+        self.now += 1_000;
+        let sample = LagSample { at: self.now, groups: vec![self.group.clone()], gone: Vec::new() };
+        self.lag.apply(&self.settings, sample, &|_, topic| self.paused.contains(&topic), self.now)
+    }
+
+    /// So many seconds, in each of which topic `a` gets `input` and its commit moves by `output`.
+    fn run(&mut self, seconds: u32, input: i64, output: i64) -> Arc<GroupLag> {
+        for _ in 0..seconds {
+            let a = self.a();
+            a.end = a.end.map(|end| end + input);
+            a.committed = a.committed.map(|committed| committed + output).min(a.end);
+            self.sample();
+        }
+        self.lag.group("g").unwrap().clone()
+    }
+
+    fn queue(&self, topic: &str) -> QueueLag {
+        self.lag.queue("g", &[topic.to_owned()]).unwrap()
+    }
+}
+
+#[test]
+fn work_that_waits_a_whole_window_is_a_stall() {
+    let mut world = World::new();
+    world.run(600, 0, 0);
+    assert_eq!(world.run(45, 1, 0).status, Ok);
+    let figures = world.run(1, 1, 0);
+    assert_eq!((figures.status, figures.age_ms, figures.skew), (Stalled, Some(45_000), Some(2.0)));
+    assert_eq!(figures.reason, "records on a/0 have waited 45s with no commit");
+    let queue = world.queue("a");
+    assert_eq!((queue.stalled_partitions, queue.stalled_lag, world.queue("b").status), (1, 46, Ok));
+    assert_eq!(world.run(1, 0, 1).status, Ok);
+}
+
+#[test]
+fn a_backlog_that_shrinks_has_rates_and_a_drain_time() {
+    let mut world = World::new();
+    world.a().end = Some(10_000);
+    let first = world.run(1, 0, 0);
+    assert_eq!((first.produce_rate, first.consume_rate, first.drain_ms), (None, None, None));
+    let figures = world.run(60, 50, 150);
+    assert_eq!((figures.produce_rate, figures.consume_rate), (Some(50.0), Some(150.0)));
+    assert_eq!((figures.status, figures.lag, figures.drain_ms), (Ok, Some(4_000), Some(40_000)));
+}
+
+#[test]
+fn lag_that_rises_through_the_window_is_growing_until_it_turns() {
+    let mut world = World::new();
+    assert_eq!(world.run(40, 100, 80).status, Ok);
+    assert_eq!(world.run(10, 100, 80).status, Growing);
+    assert_eq!(world.run(20, 100, 130).status, Ok);
+}
+
+#[test]
+fn a_pause_is_no_alarm_and_a_resume_gets_a_new_window() {
+    let mut world = World::new();
+    world.paused = vec!["a"];
+    assert_eq!(world.run(600, 10, 0).status, Paused);
+    assert_eq!(world.queue("b").status, Ok);
+    world.paused.clear();
+    assert_eq!(world.run(45, 10, 0).status, Ok);
+    assert_eq!(world.run(1, 10, 0).status, Stalled);
+}
+
+#[test]
+fn a_pause_on_a_topic_with_short_retention_is_an_alarm_from_half_of_it() {
+    let mut world = World::new();
+    world.group.topics[0].retention_ms = Some(200_000);
+    world.paused = vec!["a", "b"];
+    world.run(1, 0, 0);
+    assert_eq!(world.run(100, 1, 0).status, Paused);
+    let figures = world.run(1, 1, 0);
+    assert_eq!((figures.status, figures.retention_ms), (Stalled, Some(100_000)));
+}
+
+#[test]
+fn a_log_at_its_size_limit_loses_records_at_the_rate_of_its_input() {
+    let mut world = World::new();
+    world.group.topics[0].size_limited = true;
+    assert_eq!(world.run(100, 10, 5).retention_ms, None);
+    world.a().start = Some(200);
+    assert_eq!(world.run(1, 10, 0).retention_ms, Some(30_000));
+}
+
+#[test]
+fn consumers_that_come_back_get_a_new_window() {
+    let mut world = World::new();
+    world.group.members = Some(0);
+    assert_eq!(world.run(5, 0, 0).status, Ok);
+    assert_eq!(world.run(1, 1, 0).status, Stopped);
+    world.run(100, 1, 0);
+    world.group.members = Some(1);
+    assert_eq!(world.run(45, 1, 0).status, Ok);
+}
+
+#[test]
+fn a_stopped_group_stays_so_while_its_members_are_unknown() {
+    let mut world = World::new();
+    world.group.members = Some(0);
+    world.run(2, 1, 0);
+    world.group.members = None;
+    let figures = world.run(1, 1, 0);
+    assert_eq!((figures.status, figures.members), (Stopped, None));
+}
+
+#[test]
+fn a_group_that_commits_without_members_is_judged_by_its_commits() {
+    let mut world = World::new();
+    (world.group.members, world.group.standalone) = (Some(0), true);
+    assert_eq!(world.run(3, 10, 0).status, Unknown);
+    world.run(1, 10, 20);
+    assert_eq!(world.run(44, 10, 0).status, Ok);
+    assert_eq!(world.run(1, 10, 0).status, Stopped);
+}
+
+#[test]
+fn a_partition_that_no_member_holds_is_stopped() {
+    let mut world = World::new();
+    world.a().unassigned = true;
+    let figures = world.run(50, 1, 0);
+    assert_eq!(
+        (figures.status, &*figures.reason),
+        (Stopped, "records wait on a/0, which no member holds")
+    );
+}
+
+#[test]
+fn a_consumer_that_reads_past_an_open_transaction_is_not_held() {
+    let mut world = World::new();
+    *world.a() = PartitionSample { committed: Some(8), end: Some(10), open: Some(5), ..*world.a() };
+    let figures = world.run(50, 0, 0);
+    assert_eq!((figures.status, figures.lag, figures.held), (Stalled, Some(2), Some(0)));
+}
+
+#[test]
+fn a_commit_past_the_end_is_no_lag_and_is_named() {
+    let mut world = World::new();
+    world.a().committed = Some(7);
+    world.sample();
+    let figures = world.lag.group("g").unwrap();
+    assert_eq!(figures.lag, Some(0));
+    assert!(figures.reason.contains("past the end"));
+}
+
+#[test]
+fn a_lower_commit_is_a_rewind_for_one_window_unless_the_topic_is_new() {
+    for (id, status) in [(1, Rewound), (2, Ok)] {
+        let mut world = World::new();
+        world.run(20, 100, 100);
+        world.a().committed = Some(0);
+        world.group.topics[0].id = Some(id);
+        let figures = world.run(1, 0, 0);
+        assert_eq!((figures.status, figures.consume_rate), (status, None));
+        assert_eq!(world.run(44, 0, 1).status, status);
+        assert_eq!(world.run(1, 0, 1).status, Ok);
+    }
+}
+
+#[test]
+fn an_unreadable_partition_makes_the_figures_partial_and_hides_no_alarm() {
+    let mut world = World::new();
+    world.group.topics[1].partitions[0].end = None;
+    world.group.topics[1].error = Some("no leader".to_owned());
+    let figures = world.run(5, 1, 0);
+    assert_eq!((figures.status, figures.partial, figures.lag), (Unknown, true, Some(5)));
+    assert_eq!(figures.reason, "the figures are partial: b/0 could not be read: no leader");
+    assert_eq!((world.queue("b").lag, world.queue("a").partial), (None, false));
+    assert_eq!((world.queue("c").status, world.queue("c").lag), (Unknown, None));
+    assert_eq!(world.run(50, 1, 0).status, Stalled);
+}
+
+#[test]
+fn an_old_backlog_without_a_believable_timestamp_has_no_age_at_first() {
+    for timestamp in [None, Some(0), Some(EPOCH / 1_000), Some(EPOCH + HOUR)] {
+        let mut world = World::new();
+        *world.a() = PartitionSample { end: Some(9), next: Some(0), timestamp, ..*world.a() };
+        assert_eq!(world.run(45, 0, 0).age_ms, None);
+        assert_eq!(world.run(1, 0, 0).age_ms, Some(45_000));
+    }
+}
+
+#[test]
+fn an_old_backlog_is_dated_from_the_last_record_that_was_read() {
+    let mut world = World::new();
+    let timestamp = Some(EPOCH + 1_000 - HOUR);
+    *world.a() = PartitionSample { end: Some(100), next: Some(0), timestamp, ..*world.a() };
+    assert_eq!(world.run(1, 0, 0).age_ms, Some(HOUR as u64));
+    (world.a().next, world.a().timestamp) = (None, None);
+    assert_eq!(world.run(1, 0, 50).age_ms, Some(HOUR as u64 / 2 + 1_000));
+}
+
+#[test]
+fn a_burst_keeps_its_age_through_hours_of_later_traffic() {
+    let mut world = World::new();
+    world.run(100, 1, 1);
+    world.run(3_600, 0, 0);
+    world.run(1, 50_000, 25_000);
+    let age = world.run(7_200, 3, 0).age_ms.unwrap();
+    assert!(age.abs_diff(7_200_000) < 10_000, "{age}");
+}
+
+#[test]
+fn figures_that_stop_coming_turn_unknown_and_in_the_end_go() {
+    let mut world = World::new();
+    world.run(30, 1, 0);
+    let name = || vec!["g".parse().unwrap()];
+    assert_eq!(world.lag.expire(&world.settings, world.now + 500), LagChanges::default());
+    assert_eq!(world.lag.expire(&world.settings, world.now + 16_000).changed, name());
+    let figures = world.lag.group("g").unwrap();
+    assert_eq!((figures.status, figures.lag, figures.partitions[0].lag), (Unknown, None, None));
+    assert_eq!((world.queue("a").status, world.queue("a").lag), (Unknown, None));
+    assert_eq!(world.lag.expire(&world.settings, world.now + HOUR).gone, name());
+    assert!(world.lag.queue("g", &[]).is_none() && world.lag.logs.is_empty());
+}
+
+#[test]
+fn time_without_samples_does_not_count_towards_a_stall() {
+    let mut world = World::new();
+    world.run(30, 1, 0);
+    world.now += 120_000;
+    let figures = world.run(1, 0, 0);
+    assert_eq!((figures.status, figures.lag), (Ok, Some(30)));
+}
+
+#[test]
+fn a_sample_from_long_ago_gives_no_figures() {
+    let mut world = World::new();
+    let sample = LagSample { at: EPOCH, groups: vec![world.group.clone()], gone: Vec::new() };
+    world.lag.apply(&world.settings, sample, &|_, _| false, EPOCH + HOUR);
+    assert!(world.lag.group("g").is_none());
+}
+
+#[test]
+fn unchanged_figures_are_published_every_ten_seconds() {
+    let mut world = World::new();
+    world.run(60, 0, 0);
+    assert_eq!((0..30).filter(|_| !world.sample().changed.is_empty()).count(), 3);
+    world.a().end = Some(1);
+    assert_eq!(world.sample().changed.len(), 1);
+}
+
+#[test]
+fn at_the_limit_a_new_group_replaces_the_longest_silent() {
+    let mut world = World::new();
+    world.settings.max_groups = 2;
+    let gone = ["g", "h", "i"].map(|name| {
+        world.group.group = name.parse().unwrap();
+        world.sample().gone
+    });
+    assert_eq!(gone, [vec![], vec![], vec!["g".parse().unwrap()]]);
+}
+
+#[test]
+fn a_stored_sample_is_read_whatever_was_added_to_it() {
+    let stored = r#"{"at":5,"new":1,"groups":[{"group":"g","new":1,
+        "topics":[{"topic":"a","new":1,"partitions":[{"p":3,"c":4,"s":0,"e":9,"new":1}]}]}]}"#;
+    let sample: LagSample = serde_json::from_str(stored).unwrap();
+    let expected = r#"{"at":5,"groups":[{"group":"g","topics":[{"topic":"a","partitions":[{"p":3,"c":4,"s":0,"e":9}]}]}]}"#;
+    assert_eq!(serde_json::to_string(&sample).unwrap(), expected);
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let error = |text: &str| toml::from_str::<LagSettings>(text).unwrap().validate().unwrap_err();
+    assert!(error("interval = '1ms'").to_string().starts_with("lag.interval"));
+    assert!(error("groups = ['']").to_string().starts_with("lag.groups"));
+    assert!(toml::from_str::<LagSettings>("intervall = '1s'").is_err());
+    assert!(LagSettings::default().validate().is_ok());
+}
+
+proptest! {
+    #[test]
+    fn a_consumer_that_keeps_up_is_ok_however_seldom_it_commits(
+        period in 1..44u32,
+        rate in 1..10_000i64,
+        late in prop::collection::vec(0.0..1.0f64, 12),
+    ) {
+        let mut world = World::new();
+        for late in late {
+            for _ in 1..period {
+                prop_assert_eq!(world.run(1, rate, 0).status, Ok);
+            }
+            let a = world.a();
+            a.committed = a.end.map(|end| end + rate - (late * rate as f64) as i64);
+            prop_assert_eq!(world.run(1, rate, 0).status, Ok);
+        }
+    }
+
+    #[test]
+    fn any_offsets_give_a_lag_within_the_log(
+        steps in prop::collection::vec(
+            (-5_000..20_000i64, prop::array::uniform5(prop::option::of(0..50i64))),
+            1..80,
+        ),
+    ) {
+        let mut world = World::new();
+        for (jump, [committed, start, end, open, next]) in steps {
+            world.now += jump;
+            *world.a() = PartitionSample { committed, start, end, open, next, ..*world.a() };
+            world.sample();
+            let queue = world.queue("a");
+            prop_assert!(queue.lag <= end.map(|end| (end - start.unwrap_or(0)).max(0) as u64));
+            prop_assert!(queue.produce_rate.is_none_or(|rate| rate.is_finite() && rate >= 0.0));
+        }
+    }
+}

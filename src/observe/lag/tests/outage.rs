@@ -1,0 +1,75 @@
+//! A broker that goes away, on a stack of the test's own.
+
+use std::process::Command;
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use tempfile::TempDir;
+
+use super::rig::{Watch, by_pattern, commit};
+use crate::events::GroupStatus::Unknown;
+use crate::support::PATIENCE;
+use crate::support::kafka::block_on;
+
+struct Stack(TempDir);
+
+impl Stack {
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/dev/stack"));
+        command.env("WEIR_STACK_DIR", self.0.path()).args(arguments);
+        command.envs(
+            ["WEIR_KAFKA_PORT", "WEIR_CONTROLLER_PORT", "WEIR_REDIS_PORT"].map(|it| (it, "0")),
+        );
+        command
+    }
+
+    fn run(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        let _ = self.command(&["down"]).output();
+    }
+}
+
+#[test]
+fn figures_are_unknown_through_an_outage_and_return_after_it() {
+    let stack = Stack(TempDir::new().unwrap());
+    stack.run(&["up"]);
+    let variables = stack.run(&["env"]);
+    let brokers =
+        variables.lines().find_map(|line| line.strip_prefix("export WEIR_BROKERS=")).unwrap();
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", brokers).set("group.id", "orders");
+    let admin: AdminClient<_> = config.create().unwrap();
+    let topic = NewTopic::new("orders.new", 1, TopicReplication::Fixed(1));
+    block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    let produce = || {
+        let producer: FutureProducer = config.create().unwrap();
+        block_on(producer.send(FutureRecord::<(), _>::to("orders.new").payload("work"), PATIENCE))
+            .unwrap();
+    };
+    let commit =
+        |offset| commit(&config.create::<BaseConsumer>().unwrap(), "orders.new", &[offset]);
+    produce();
+    commit(1);
+    let mut watch = Watch::on(brokers.to_owned(), "weir", by_pattern("ord*".to_owned()));
+    watch.until("orders", |it| it.lag == Some(0));
+
+    stack.run(&["stop", "kafka"]);
+    watch.until("orders", |_| true);
+    // By the second sweep, every kind of request has been given up on.
+    let figures = watch.until("orders", |_| true);
+    assert_eq!((figures.status, figures.lag, figures.age_ms), (Unknown, None, None));
+
+    stack.run(&["start", "kafka"]);
+    produce();
+    watch.until("orders", |it| it.lag == Some(1) && it.members == Some(0));
+    watch.stop();
+}
