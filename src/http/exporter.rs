@@ -6,7 +6,7 @@ use anyhow::Result;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge};
+use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use super::{App, Problem, Shared, series};
@@ -58,7 +58,6 @@ impl Exporter {
         describe_gauge!("weir_kafka_up", "1 if this copy can write to Kafka and list its offsets.");
         describe_gauge!("weir_redis_up", "1 if Redis answers this copy.");
         describe_gauge!("weir_build_info", "Always 1; the label is Weir's version.");
-        describe_counter!("process_cpu_seconds_total", "CPU time of the process.");
         describe_gauge!("process_resident_memory_bytes", "Resident memory of the process.");
         gauge!("weir_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
         Ok(Self(handle))
@@ -75,11 +74,15 @@ pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, Problem> {
 
 fn render(app: &App) -> String {
     let process = metrics_process::collector::collect();
-    counter!("process_cpu_seconds_total").absolute(process.cpu_seconds_total.unwrap_or(0.0) as u64);
+    // The recorder's counters are whole numbers, and an idle copy takes minutes over a second.
+    let cpu = process.cpu_seconds_total.map_or_else(String::new, |seconds| {
+        let name = "process_cpu_seconds_total";
+        format!("# HELP {name} CPU time of the process.\n# TYPE {name} counter\n{name} {seconds}\n")
+    });
     gauge!("process_resident_memory_bytes").set(process.resident_memory_bytes.unwrap_or(0) as f64);
     gauge!("weir_kafka_up").set(u8::from(app.context.kafka.check().is_ok()));
     // A recorder for this scrape alone, so that what has left the views has no series.
     let views = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&views, || series::record(&app.context.views.owned()));
-    app.exporter.0.render() + &views.handle().render()
+    app.exporter.0.render() + &views.handle().render() + &cpu
 }

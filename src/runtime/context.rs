@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use rdkafka::error::KafkaResult;
 use rdkafka::producer::future_producer::Delivery;
-use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -102,6 +102,16 @@ impl Context {
             .send_result(FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value))
         {
             tracing::debug!(%error, "an observation was not journaled");
+        }
+    }
+
+    /// An idempotent producer that has lost track of its records never writes again.
+    pub(super) fn check_producer(&self) -> Result<()> {
+        match self.producer.client().fatal_error() {
+            Some((_, cause)) => {
+                Err(anyhow!("the Kafka producer has failed; restart Weir: {cause}"))
+            }
+            None => Ok(()),
         }
     }
 

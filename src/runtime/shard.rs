@@ -142,6 +142,13 @@ impl Shard<'_> {
 
         let start = context.inspector.extent(&journal, slot)?.start;
         self.next = reader.committed(&journal, slot)?.unwrap_or(start);
+        if self.next < start {
+            let lost = start - self.next;
+            tracing::error!(
+                "retention deleted {lost} records of {journal} partition {slot} before Weir applied them"
+            );
+            self.next = start;
+        }
         reader.add(&journal, slot, self.next)?;
         // The clock keeps epochs rising even if Kafka was wiped and Redis was not.
         let epoch = self.now.max(last.epoch + 1);

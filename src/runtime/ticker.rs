@@ -35,6 +35,7 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
                 context.kafka.worked();
             }
             Err(error) => {
+                context.check_producer()?;
                 partitions.clear();
                 // Topics that were just created take a moment to get their leaders.
                 if context.clock.now() - context.started_at > 5_000

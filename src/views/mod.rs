@@ -70,12 +70,17 @@ impl Views {
 
     /// The first command after a restart of Redis only finds that its connection is gone.
     async fn query<T: redis::FromRedisValue>(&self, read: &redis::Cmd) -> redis::RedisResult<T> {
-        match read.query_async(&mut self.connection.clone()).await {
+        let outcome = match read.query_async(&mut self.connection.clone()).await {
             Err(error) if error.is_io_error() && !error.is_timeout() => {
                 read.query_async(&mut self.connection.clone()).await
             }
             outcome => outcome,
+        };
+        // An owner's writers know better: a Redis that is full or a replica still answers reads.
+        if self.owned.is_empty() {
+            outcome.as_ref().map_or_else(|error| self.redis.failed(error), |_| self.redis.worked());
         }
+        outcome
     }
 
     pub async fn answers(&self) -> bool {

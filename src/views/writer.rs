@@ -19,6 +19,11 @@ const CHECK: Duration = Duration::from_secs(1);
 /// A script holds up all of Redis, so each call carries about this much.
 const CALL_BYTES: usize = 512 * 1024;
 
+/// No fault of Redis: this copy has lost the shard, and is about to learn it.
+#[derive(Debug, thiserror::Error)]
+#[error("a later owner has written {0} in Redis, so this copy leaves it alone")]
+struct Fenced(String);
+
 struct Writer {
     views: Arc<Views>,
     key: String,
@@ -30,11 +35,16 @@ struct Writer {
 
 pub async fn run(views: Arc<Views>, table: Table, snapshot: Arc<Snapshot>, epoch: i64) {
     let mut writer = Writer { key: views.key(table), views, snapshot, epoch, writes: 0 };
+    let mut was_fenced = false;
     loop {
         match writer.sync().await {
             Ok(()) => writer.views.redis.worked(),
             Err(error) => {
-                writer.views.redis.failed(error);
+                if !error.is::<Fenced>() {
+                    writer.views.redis.failed(error);
+                } else if !std::mem::replace(&mut was_fenced, true) {
+                    tracing::warn!("{error}");
+                }
                 writer.writes = 0;
                 // The refill will take every name, so none need be remembered until then.
                 writer.snapshot.unwritten().clear();
@@ -81,7 +91,7 @@ impl Writer {
         match call.invoke_async::<String>(&mut self.views.connection.clone()).await?.as_str() {
             "written" => self.writes += 1,
             "lost" => self.writes = 0,
-            "fenced" => bail!("a later owner has written {}", self.key),
+            "fenced" => bail!(Fenced(self.key.clone())),
             _ => {}
         }
         Ok(())
