@@ -6,7 +6,6 @@ mod support;
 mod consuming;
 mod obeying;
 mod outages;
-mod relay;
 mod reporting;
 mod starting;
 mod world;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use rdkafka::admin::AdminOptions;
 use serde_json::json;
 
-use crate::relay::Relay;
 use crate::support::kafka;
+use crate::support::relay::Relay;
 use crate::world::{World, paused, running};
 
 #[test]

@@ -9,7 +9,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
-use super::{PATIENCE, stack_variable, unique, wait_for};
+use super::{PATIENCE, stack_variable, unique, wait_for, wait_until};
 
 pub fn brokers() -> String {
     stack_variable("WEIR_BROKERS")
@@ -105,6 +105,30 @@ impl Tail {
     /// The records so far that hold `pattern`.
     pub fn matching(&mut self, pattern: &Value) -> Vec<Value> {
         self.seen().iter().filter(|record| holds(record, pattern)).cloned().collect()
+    }
+
+    /// Every committed record up to the topic's present end, for showing that one is absent.
+    #[track_caller]
+    pub fn all(&mut self) -> &[Value] {
+        let asker = admin();
+        for one in self.consumer.assignment().unwrap().elements() {
+            let partition = one.partition();
+            let (_, end) =
+                asker.inner().fetch_watermarks(&self.topic, partition, PATIENCE).unwrap();
+            wait_until("the end of the topic", || {
+                self.seen();
+                let positions = self.consumer.position().unwrap();
+                let next = positions.find_partition(&self.topic, partition).unwrap().offset();
+                end == 0 || next.to_raw() >= Some(end)
+            });
+        }
+        &self.seen
+    }
+
+    /// How many of [`all`](Self::all) hold `pattern`.
+    #[track_caller]
+    pub fn count(&mut self, pattern: Value) -> usize {
+        self.all().iter().filter(|record| holds(record, &pattern)).count()
     }
 
     /// Waits for the first record that holds `pattern`.

@@ -4,6 +4,7 @@
 
 pub mod kafka;
 pub mod process;
+pub mod relay;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};

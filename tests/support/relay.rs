@@ -8,7 +8,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crate::support::kafka;
+use super::kafka;
 
 pub struct Relay {
     port: u16,

@@ -1,0 +1,15 @@
+//! The `weir` program on real Kafka and Redis, as services and operators see it.
+
+#[path = "../support/weir.rs"]
+mod harness;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod configuring;
+mod copies;
+mod fleet;
+mod inputs;
+mod outages;
+mod reading;
+mod starting;
+mod story;

@@ -1,0 +1,99 @@
+//! Weir's own trouble, which must not become the fleet's.
+
+use std::thread::sleep;
+
+use serde_json::json;
+
+use crate::fleet::{FLEET, PAST_THE_DEADLINE, Worker, create_work};
+use crate::harness::{Setup, Weir};
+use crate::support::process::{free_port, redis_server};
+use crate::support::relay::Relay;
+
+/// Two instances run, and `dead` is killed while Weir is away. Only that may be news to it.
+fn only_the_dead_are_marked_down(
+    setup: Setup,
+    leave: impl FnOnce(&mut Weir),
+    come_back: impl FnOnce(&mut Weir),
+) {
+    let rule = r#"
+        [[rule]]
+        name = "nobody-left"
+        service = "orders"
+        when = "instances.live < 1"
+        action = "pause""#;
+    let setup = setup.short_sessions().config(&format!("{FLEET}{rule}"));
+    create_work(&setup);
+    let mut weir = setup.start();
+    let [_live, mut dead] = ["live", "dead"].map(|name| Worker::start(&setup, name, None));
+    let up = json!({"status": "up"});
+    weir.expect_service("orders", json!({"instances": [up, up]}));
+    let (mut control, mut health) = (setup.tail("control"), setup.tail("health"));
+    let commands = control.all().to_vec();
+
+    leave(&mut weir);
+    dead.0.kill();
+    sleep(PAST_THE_DEADLINE);
+    come_back(&mut weir);
+
+    health.expect(json!({"instance": "dead", "status": "down", "previous": "up"}));
+    let instances =
+        json!([{"instance": "dead", "alive": false}, {"instance": "live", "alive": true}]);
+    weir.expect_service("orders", json!({"status": "degraded", "instances": instances}));
+    assert_eq!(health.count(json!({"instance": "live", "status": "down"})), 0);
+    assert_eq!(control.all(), commands);
+}
+
+#[test]
+fn after_being_down_it_marks_no_live_instance_down_and_issues_no_command() {
+    only_the_dead_are_marked_down(Setup::new(), |weir| weir.kill(), Weir::restart);
+}
+
+#[test]
+fn after_being_cut_off_from_kafka_it_marks_no_live_instance_down_and_issues_no_command() {
+    let relay = Relay::new();
+    relay.open();
+    let come_back = |weir: &mut Weir| {
+        weir.expect_code("/readyz", 503);
+        let refused = weir.post("overrides", json!({"command": "pause", "service": "orders"}));
+        assert_eq!(refused.code, 503, "{refused:?}");
+        relay.open();
+        weir.expect_log("is back");
+        assert_eq!(weir.log().matches("cannot use Kafka").count(), 1);
+    };
+    only_the_dead_are_marked_down(
+        Setup::new().brokers(relay.brokers()),
+        |_| relay.cut(),
+        come_back,
+    );
+}
+
+#[test]
+fn views_heal_after_flushall_and_overrides_work_while_redis_is_down() {
+    let port = free_port();
+    let mut redis = redis_server(port, &[]);
+    let setup = Setup::new().redis_port(port);
+    let weir = setup.start();
+    setup.send("heartbeats", json!({"service": "quiet", "instance": "a"}));
+    setup.send("heartbeats", json!({"service": "orders", "instance": "a"}));
+    let both = json!([{"name": "orders"}, {"name": "quiet"}]);
+    weir.expect("/api/v1/services", both.clone());
+
+    let mut own = redis::Client::open(("127.0.0.1", port)).unwrap().get_connection().unwrap();
+    redis::cmd("FLUSHALL").exec(&mut own).unwrap();
+    let healed = weir.expect_code("/api/v1/services", 200).json();
+    assert_eq!(healed.as_array().unwrap().len(), 2, "a partial table was served: {healed}");
+
+    redis.kill();
+    weir.expect_log(&format!("cannot use Redis at 127.0.0.1:{port}"));
+    assert_eq!(weir.get("/api/v1/services/orders").code, 503);
+    assert_eq!(weir.get("/readyz").code, 200);
+    assert_eq!(weir.post("overrides", json!({"command": "pause", "service": "orders"})).code, 202);
+    setup.tail("control").expect(json!({"service": "orders", "paused": true}));
+    weir.expect_metric(r#"weir_service_paused{service="orders"} 1"#);
+
+    let _redis = redis_server(port, &[]);
+    weir.expect_service("orders", json!({"paused": true}));
+    weir.expect("/api/v1/services", both);
+    weir.expect_log("is back");
+    assert_eq!(weir.log().matches("cannot use Redis").count(), 1);
+}

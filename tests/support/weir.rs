@@ -1,0 +1,255 @@
+//! The real `weir` program, seen from outside.
+//!
+//! Only integration tests and benchmarks know where the binary is, so they include this file by its
+//! path, beside `support`. Each uses a different part.
+#![allow(dead_code)]
+
+use std::ops::{Deref, DerefMut};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Method;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::support::kafka::{self, Sender, Tail, holds};
+use crate::support::process::{Process, free_port};
+use crate::support::{PATIENCE, now_ms, stack_variable, unique};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_weir");
+
+/// How to start a copy. Copies from clones of one setup share its prefix, and so its work.
+#[derive(Clone)]
+pub struct Setup {
+    pub prefix: String,
+    program: PathBuf,
+    brokers: String,
+    redis_url: String,
+    config: Option<String>,
+    args: Vec<String>,
+    sender: Arc<Sender>,
+}
+
+impl Setup {
+    /// A prefix of its own on the shared stack, and no config file.
+    pub fn new() -> Self {
+        Self {
+            prefix: unique("stack"),
+            program: PROGRAM.into(),
+            brokers: kafka::brokers(),
+            redis_url: stack_variable("WEIR_REDIS_URL"),
+            config: None,
+            args: Vec::new(),
+            sender: Arc::new(Sender::new()),
+        }
+    }
+
+    pub fn config(self, toml: &str) -> Self {
+        Self { config: Some(toml.to_owned()), ..self }
+    }
+
+    pub fn brokers(self, brokers: String) -> Self {
+        Self { brokers, ..self }
+    }
+
+    pub fn redis_port(self, port: u16) -> Self {
+        Self { redis_url: format!("redis://127.0.0.1:{port}"), ..self }
+    }
+
+    /// Another program that calls `weir::main_with`.
+    pub fn program(self, program: PathBuf) -> Self {
+        Self { program, ..self }
+    }
+
+    /// Further arguments of `weir run`.
+    pub fn args(mut self, args: &[&str]) -> Self {
+        self.args.extend(args.iter().map(ToString::to_string));
+        self
+    }
+
+    /// Has Kafka give up on a dead copy after 3 s, for tests that wait for that.
+    pub fn short_sessions(self) -> Self {
+        self.args(&["-X", "session.timeout.ms=3000", "-X", "heartbeat.interval.ms=300"])
+    }
+
+    /// Starts a copy and waits until it is ready.
+    #[track_caller]
+    pub fn start(&self) -> Weir {
+        let weir = self.spawn();
+        weir.expect_code("/readyz", 200);
+        weir
+    }
+
+    /// Starts a copy on a port of its own, with its own config file.
+    pub fn spawn(&self) -> Weir {
+        let (port, file) = (free_port(), NamedTempFile::new().unwrap());
+        std::fs::write(&file, self.config.as_deref().unwrap_or_default()).unwrap();
+        Weir { process: self.run(port, file.path()), setup: self.clone(), port, file }
+    }
+
+    fn run(&self, port: u16, file: &Path) -> Process {
+        let mut command = Command::new(&self.program);
+        command.args(["run", "--prefix", &self.prefix, "--brokers", &self.brokers]);
+        command.args(["--redis-url", &self.redis_url, "--listen", &format!("127.0.0.1:{port}")]);
+        if self.config.is_some() {
+            command.arg("--config").arg(file);
+        }
+        Process::spawn(command.args(&self.args))
+    }
+
+    /// The full name of `control`, `overrides` and so on.
+    pub fn topic(&self, name: &str) -> String {
+        format!("{}.{name}", self.prefix)
+    }
+
+    pub fn tail(&self, name: &str) -> Tail {
+        Tail::new(&self.topic(name))
+    }
+
+    /// Produces an event with no key, straight to Kafka.
+    pub fn send(&self, topic: &str, event: Value) {
+        self.sender.send(&self.topic(topic), event.to_string());
+    }
+}
+
+/// One copy. It is a [`Process`] too: signal it, kill it, read its log.
+pub struct Weir {
+    process: Process,
+    pub setup: Setup,
+    port: u16,
+    file: NamedTempFile,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    /// 0 if nobody answered.
+    pub code: u16,
+    pub text: String,
+}
+
+impl Answer {
+    /// `null` if the body is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+}
+
+impl Weir {
+    /// Starts it again on the same port and file, after kill -9 if it still runs.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.process.kill();
+        self.process = self.setup.run(self.port, self.file.path());
+        self.expect_code("/readyz", 200);
+    }
+
+    /// Replaces its config file, and sends SIGHUP.
+    pub fn reload(&self, toml: &str) {
+        std::fs::write(&self.file, toml).unwrap();
+        self.signal(nix::sys::signal::Signal::SIGHUP);
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// Runs a command such as `weir status` against this copy.
+    pub fn cli(&self, args: &[&str]) -> Output {
+        Command::new(PROGRAM).args(args).env("WEIR_URL", self.url()).output().unwrap()
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.call(Method::GET, path, String::new())
+    }
+
+    /// Posts to `/api/v1/{topic}`.
+    pub fn post(&self, topic: &str, body: impl ToString) -> Answer {
+        self.call(Method::POST, &format!("/api/v1/{topic}"), body.to_string())
+    }
+
+    fn call(&self, method: Method, path: &str, body: String) -> Answer {
+        // Each call has its own runtime, which a kept connection would outlive.
+        static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+            let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
+            builder.timeout(PATIENCE).build().unwrap()
+        });
+        let answer: reqwest::Result<_> = kafka::block_on(async {
+            let response = HTTP.request(method, self.url() + path).body(body).send().await?;
+            Ok(Answer { code: response.status().as_u16(), text: response.text().await? })
+        });
+        answer.unwrap_or_else(|error| Answer { code: 0, text: format!("{error:?}") })
+    }
+
+    /// Asks until the answer passes `check`, and shows the last one if none does.
+    #[track_caller]
+    pub fn until(&self, path: &str, what: &str, check: impl Fn(&Answer) -> bool) -> Answer {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let answer = self.get(path);
+            if check(&answer) {
+                return answer;
+            }
+            let Answer { code, text } = answer;
+            assert!(Instant::now() < deadline, "{path} never gave {what}, but {code}: {text}");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    #[track_caller]
+    pub fn expect_code(&self, path: &str, code: u16) -> Answer {
+        self.until(path, &code.to_string(), |answer| answer.code == code)
+    }
+
+    /// Waits for a body that [`holds`] the pattern.
+    #[track_caller]
+    pub fn expect(&self, path: &str, pattern: Value) -> Value {
+        let check = |answer: &Answer| answer.code == 200 && holds(&answer.json(), &pattern);
+        self.until(path, &pattern.to_string(), check).json()
+    }
+
+    #[track_caller]
+    pub fn expect_service(&self, name: &str, pattern: Value) -> Value {
+        let name = utf8_percent_encode(name, NON_ALPHANUMERIC);
+        self.expect(&format!("/api/v1/services/{name}"), pattern)
+    }
+
+    /// Waits for a line of `/metrics`, and gives the whole page.
+    #[track_caller]
+    pub fn expect_metric(&self, line: &str) -> String {
+        self.until("/metrics", line, |page| page.text.lines().any(|one| one == line)).text
+    }
+
+    /// Waits until the fleet has applied its inputs up to `time` from now: the way to let pass the
+    /// time in which something wrong would have happened.
+    #[track_caller]
+    pub fn pass(&self, time: Duration) {
+        let end = now_ms() + time.as_millis() as i64;
+        self.until("/api/v1/status", "progress", |status| {
+            status.json()["progress"].as_i64() >= Some(end)
+        });
+    }
+}
+
+impl Deref for Weir {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Weir {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
+
+/// An example's program. `cargo test` builds them all, unless it is given a target.
+pub fn example(name: &str) -> PathBuf {
+    let path = Path::new(PROGRAM).with_file_name("examples").join(name);
+    assert!(path.exists(), "{} is not built: run `cargo test` without --test", path.display());
+    path
+}
