@@ -1,0 +1,23 @@
+//! Samples of a latency, and their percentiles.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Latencies(Vec<Duration>);
+
+impl Latencies {
+    pub fn add(&mut self, sample: Duration) {
+        self.0.insert(self.0.partition_point(|other| *other < sample), sample);
+    }
+
+    /// By nearest rank, so that the figure is one that was measured. `percent` is from 1 to 100.
+    pub fn percentile_ms(&self, percent: usize) -> f64 {
+        self.0[(self.0.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3
+    }
+}
+
+/// Sleeps for 20 to 70 ms, so that samples do not fall in step with anybody's timer.
+pub fn random_gap() {
+    std::thread::sleep(Duration::from_micros(20_000 + RandomState::new().hash_one(()) % 50_000));
+}

@@ -1,0 +1,19 @@
+//! What the benchmarks share: a running `weir`, services to control, and ways to measure them.
+
+#[path = "../../tests/support/weir.rs"]
+pub mod harness;
+pub mod latency;
+pub mod overrides;
+pub mod service;
+#[path = "../../tests/support/mod.rs"]
+mod stack;
+pub mod usage;
+
+pub use stack::*;
+
+/// A count from the environment, for a shorter or a longer run.
+pub fn setting(variable: &str, default: u32) -> u32 {
+    let Ok(text) = std::env::var(variable) else { return default };
+    let count = text.parse().ok().filter(|count| *count > 0);
+    count.unwrap_or_else(|| panic!("{variable} is {text:?}: give a whole number above zero"))
+}

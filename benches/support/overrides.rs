@@ -1,0 +1,51 @@
+//! Timing an override, from the call that produces it until the service has obeyed.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::producer::FutureRecord;
+use serde_json::json;
+
+use super::harness::Weir;
+use super::kafka::{Sender, Tail};
+use super::service::{QUEUE, Service};
+use super::unique;
+
+pub struct Operator {
+    overrides: String,
+    sender: Sender,
+    decisions: Tail,
+}
+
+impl Operator {
+    pub fn new(weir: &Weir) -> Self {
+        let (overrides, decisions) = (weir.setup.topic("overrides"), weir.setup.tail("decisions"));
+        Self { overrides, sender: Sender::new(), decisions }
+    }
+
+    /// The time until the queue is paused and no handler runs.
+    pub fn pause(&mut self, service: &Service) -> Duration {
+        self.order(service, "pause", true)
+    }
+
+    pub fn resume(&mut self, service: &Service) {
+        self.order(service, "resume", false);
+    }
+
+    /// After the clock has stopped, waits for Weir's confirmation, as an operator would.
+    fn order(&mut self, service: &Service, command: &str, paused: bool) -> Duration {
+        let id = unique(command);
+        let order = json!({"command": command, "service": service.name, "queue": QUEUE, "id": id});
+        let started = send(&self.sender, &self.overrides, &order.to_string());
+        service.wait_until(|now| now.paused(QUEUE) == paused);
+        let took = started.elapsed();
+        self.decisions.expect(json!({"command": "applied", "overrideId": id}));
+        took
+    }
+}
+
+/// Starts the clock and produces a record without a key. It does not wait for the broker's answer.
+pub fn send(sender: &Sender, topic: &str, value: &str) -> Instant {
+    let started = Instant::now();
+    drop(sender.0.send_result(FutureRecord::<(), _>::to(topic).payload(value)).unwrap());
+    started
+}

@@ -1,0 +1,53 @@
+//! A process's CPU time and memory, from Linux's `/proc`.
+
+use std::time::{Duration, Instant};
+
+/// `USER_HZ`, the unit of the times in `/proc/PID/stat`.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// Watches one process, all its threads included.
+pub struct Usage {
+    process: u32,
+    started: Instant,
+    cpu_before: Duration,
+}
+
+impl Usage {
+    pub fn start(process: u32) -> Self {
+        Self { process, started: Instant::now(), cpu_before: cpu_time(process) }
+    }
+
+    /// User and system time since the start, in percent of one core.
+    pub fn cpu_percent(&self) -> f64 {
+        100.0 * (cpu_time(self.process) - self.cpu_before).div_duration_f64(self.started.elapsed())
+    }
+
+    /// Resident memory now, in millions of bytes.
+    pub fn resident_mb(&self) -> f64 {
+        self.megabytes("VmRSS:")
+    }
+
+    /// The most that was resident since the process began.
+    pub fn peak_mb(&self) -> f64 {
+        self.megabytes("VmHWM:")
+    }
+
+    fn megabytes(&self, key: &str) -> f64 {
+        let status = read(self.process, "status");
+        let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+    }
+}
+
+fn cpu_time(process: u32) -> Duration {
+    let stat = read(process, "stat");
+    // The name before the bracket may hold spaces. `utime` and `stime` are fields 14 and 15.
+    let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    let ticks: f64 = fields.skip(11).take(2).map(|field| field.parse::<f64>().unwrap()).sum();
+    Duration::from_secs_f64(ticks / TICKS_PER_SECOND)
+}
+
+fn read(process: u32, file: &str) -> String {
+    let path = format!("/proc/{process}/{file}");
+    std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
+}
