@@ -33,6 +33,8 @@ enum Command {
 ///
 /// Every copy should run the same policies: one that lacks a policy lets go of what it wanted.
 pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
+    // Left to librdkafka, OpenSSL would free its state at exit, under threads that still use it.
+    openssl_sys::init();
     let command = Cli::parse().command;
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|tokio| {
         let outcome = tokio.block_on(async {

@@ -53,11 +53,13 @@ impl Inspector {
         Ok(Self(config.create_with_context(LastWords::default())?))
     }
 
-    /// `error`, or the better cause that the client has seen since the last call.
+    /// `error`, or if no broker answered, the cause that the client has seen since the last call.
     pub fn explain(&self, error: KafkaError) -> anyhow::Error {
         while self.0.poll(Duration::from_millis(1)).is_some() {}
         let cause = self.0.context().0.lock().unwrap_or_else(PoisonError::into_inner).take();
-        cause.map_or_else(|| error.into(), |cause| anyhow!(cause))
+        // librdkafka's own codes are negative.
+        let is_answer = error.rdkafka_error_code().is_some_and(|code| code as i32 > 0);
+        cause.filter(|_| !is_answer).map_or_else(|| error.into(), |cause| anyhow!(cause))
     }
 
     pub fn layout(&self) -> Result<Layout> {
@@ -90,7 +92,10 @@ impl Inspector {
             .collect())
     }
 
+    /// For a topic that is rarely asked about. The client would go by the leader that it last heard
+    /// of, and fail if a broker has restarted since.
     pub fn extent(&self, topic: &str, partition: i32) -> Result<Range<i64>> {
+        self.partitions(topic)?;
         Ok(self.extents(&[(topic.to_owned(), partition)])?.remove(0))
     }
 

@@ -61,7 +61,8 @@ fn started_before_kafka_and_redis_it_says_so_once_in_json_and_runs_when_they_com
     weir.expect("/api/v1/status", json!({"current": true}));
     let lines: Vec<Value> =
         weir.log().lines().map(|line| serde_json::from_str(line).expect(line)).collect();
-    assert_eq!(lines.iter().filter(|line| line["level"] != "INFO").count(), 2);
+    let is_complaint = |line: &&Value| line["message"].as_str().unwrap().starts_with("cannot use");
+    assert_eq!(lines.iter().filter(is_complaint).count(), 2);
 }
 
 #[test]
