@@ -75,9 +75,8 @@ impl Config {
 
     pub fn parse(text: &str, policies: &[RuleName]) -> Result<Self> {
         let source = Source(text);
-        // toml's own message quotes the line, which may hold a password.
         let file: File = toml::from_str(text).map_err(|error| {
-            source.fault(error.span().map_or(0, |span| span.start), error.message())
+            source.fault(error.span().map_or(0, |span| span.start), cause(&error))
         })?;
 
         source.unique("dependency", &file.dependency, |dependency| &dependency.name, &[])?;
@@ -113,6 +112,15 @@ impl Config {
             topics,
         };
         Ok(Self { process, settings, dependencies })
+    }
+}
+
+/// Without the line and the misplaced text that toml would quote, since they may hold a password.
+fn cause(error: &toml::de::Error) -> String {
+    let misplaced = error.message().strip_prefix("invalid type: string ");
+    match misplaced.and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, expected)) => format!("found text in quotes, expected {expected}"),
+        None => error.message().to_owned(),
     }
 }
 
@@ -179,6 +187,15 @@ fn check_dependency_names(
             bail!(
                 "rule \"{}\" reads the dependency {name:?}: did you mean {meant:?}? If instances report it, \
                  list it under dependencies in a [[service]]",
+                rule.name
+            );
+        }
+        if matches!(signal.field, Field::DependencyLatencyMs(_))
+            && !probed.iter().any(|one| one.name == *name)
+        {
+            bail!(
+                "rule \"{}\" reads the latency of {name:?}, which only a probe measures: add a \
+                 [[dependency]] of that name",
                 rule.name
             );
         }

@@ -1,1 +1,140 @@
+use super::Config;
+use crate::domain::journal::{open, seal};
+use crate::domain::settings::Settings;
 
+const DEMO: &str = include_str!("../../config/demo.toml");
+const RULE: &str = "[[rule]]\nname = 'r'\nservice = 's'\naction = 'pause'\n";
+const DB: &str = "[[dependency]]\nname = 'orders-db'\ntcp = 'db:1'\n";
+const SERVICE: &str = "[[service]]\nname = 's'\n";
+
+fn parse(text: &str) -> Config {
+    Config::parse(text, &[]).unwrap()
+}
+
+fn fault(text: &str) -> String {
+    format!("{:#}", Config::parse(text, &["mine".parse().unwrap()]).unwrap_err())
+}
+
+fn as_windows_saves_it(text: &str) -> String {
+    format!("\u{feff}{}", text.replace('\n', "\r\n"))
+}
+
+#[test]
+fn an_empty_file_gives_the_defaults() {
+    assert_eq!(parse(""), Config::default());
+}
+
+#[test]
+fn settings_come_back_from_the_journal_unchanged() {
+    let settings = parse(&format!("{DEMO}{SERVICE}instance = [{{ name = 'i' }}]")).settings;
+    assert_eq!((settings.rules[1].consumers, settings.rules[1].hold.millis()), (Some(8), 8_000));
+    assert_eq!(open::<Settings>(&seal(&settings)).unwrap(), settings);
+}
+
+#[test]
+fn a_file_from_windows_means_the_same() {
+    let text = format!("{DEMO}{RULE}when = '''\nlag > 1\n  && ready\n'''");
+    assert_eq!(parse(&as_windows_saves_it(&text)), parse(&text));
+}
+
+#[test]
+fn each_fault_names_its_line() {
+    let when = |source: &str| format!("{RULE}when = '{source}'\n");
+    let rule = when("ready");
+    for (text, line, cause) in [
+        ("\nborkers = 'x'".into(), 2, "unknown field `borkers`"),
+        ("[fleet]\n\ngrase = '1s'".into(), 3, "unknown field `grase`"),
+        ("[fleet]\ngrace = 30".into(), 2, "the unit is missing"),
+        ("[lag]\ninterval = '1s\n".into(), 2, "string"),
+        ("\n[lag]\ninterval = '1ms'".into(), 2, "lag.interval"),
+        ("lag.interval = '1ms'".into(), 1, "lag.interval"),
+        ("\n[probes]\nfailures = 0".into(), 2, "failures"),
+        ("[probes]\nallow = ['lan']".into(), 2, "no network"),
+        ("[kafka]\n\nno.such = 1".into(), 3, "no.such"),
+        ("[kafka]\n'group.id' = 'g'".into(), 2, "Weir sets group.id"),
+        ("\n[topics]\npartitions.control = 9".into(), 2, "fixed"),
+        ("\n[topics.partitions]\ncontrol = 9".into(), 2, "fixed"),
+        (when("lagg > 1"), 5, "did you mean \"lag\"?"),
+        (format!("{RULE}when = '''\nready &&\nlagg > 1'''"), 5, "lagg: unknown signal"),
+        (format!("{RULE}when = '''\nready &&\nready'''\nhodl = '1s'"), 8, "unknown field `hodl`"),
+        (format!("\n{RULE}"), 2, "missing field `when`"),
+        (format!("{rule}{rule}"), 6, "the rule name \"r\" is taken"),
+        (rule.replace("'r'", "'mine'"), 1, "the rule name \"mine\" is taken"),
+        (rule.replace("pause", "halt"), 4, "expected pause, scale, alert"),
+        (rule.replace("pause", "scale"), 1, "needs consumers"),
+        (format!("{rule}consumers = 2"), 1, "consumers goes with"),
+        (format!("{rule}try_for = '1s'"), 1, "try_for needs try_after"),
+        (DB.to_owned() + &when("dependencies[\"ordres-db\"].status == \"up\""), 4, "orders-db"),
+        (when("dependencies.db.latencyMs > 1"), 1, "only a probe measures"),
+        (format!("{DB}{DB}"), 4, "is taken"),
+        (format!("{DB}http = 'http://db'"), 1, "exactly one"),
+        (format!("{SERVICE}{SERVICE}"), 3, "is taken"),
+        (format!("{SERVICE}instances = [{{ name = 'i' }}, {{ name = 'i' }}]"), 1, "listed twice"),
+        (format!("{SERVICE}instances = [{{ name = 'i', health_url = '/h' }}]"), 1, "needs the"),
+        (format!("{SERVICE}queues = [{{ name = 'q', topics = ['a*'] }}]"), 1, "no Kafka topic"),
+    ] {
+        for fault in [fault(&text), fault(&as_windows_saves_it(&text))] {
+            let is_right = fault.starts_with(&format!("line {line}: ")) && fault.contains(cause);
+            assert!(is_right, "{text}\ngave: {fault}");
+        }
+    }
+}
+
+#[test]
+fn kafka_properties_are_taken_with_or_without_quotes_around_the_key() {
+    let kafka = parse("[kafka]\nsasl.username = 'u'\n'linger.ms' = 5").process.kafka;
+    assert_eq!((kafka["sasl.username"].as_str(), kafka["linger.ms"].as_str()), ("u", "5"));
+}
+
+#[test]
+fn no_password_is_journaled() {
+    let config = parse(
+        "redis_url = 'redis://:hunter2@r'\nkafka.sasl.password = 'hunter2'\n\
+         dependency = [{ name = 'a', postgres = 'postgres://u:hunter2@db/x' },\n\
+                       { name = 'b', http = 'http://h/health?token=hunter2' }]",
+    );
+    assert!(!String::from_utf8(seal(&config.settings)).unwrap().contains("hunter2"));
+    assert!(config.dependencies[0].postgres.as_ref().unwrap().contains("hunter2"));
+}
+
+#[test]
+fn no_fault_repeats_a_password() {
+    for text in [
+        "redis_url = 'redis://:hunter2@r",
+        "redis_uri = 'redis://:hunter2@r'",
+        "dependency = 'postgres://u:hunter2@db'",
+        "kafka = 'sasl.password=hunter2'",
+        "[kafka]\nsasl.password = hunter2",
+        "[kafka]\nsasl.pasword = 'hunter2'",
+        "[[dependency]]\nname = 'a'\nredis = 'http://u:hunter2@db'",
+    ] {
+        assert!(!fault(text).contains("hunter2"), "{}", fault(text));
+    }
+}
+
+#[test]
+fn a_listed_instance_may_have_no_secret_in_its_urls() {
+    let listing = |urls: &str| format!("{SERVICE}[[service.instance]]\nname = 'i'\n{urls}");
+    for urls in [
+        "url = 'http://u:hunter2@h'",
+        "health_url = 'u:hunter2@h:80/health'\nurl = 'http://h'",
+        "health_url = 'https://u:hunter2@h/health'",
+        "url = 'http://h'\nmetrics_url = '/metrics?token=hunter2'",
+    ] {
+        let fault = fault(&listing(urls));
+        assert!(fault.contains("as a [[dependency]]") && !fault.contains("hunter2"), "{fault}");
+    }
+    assert_eq!(parse(&listing("health_url = 'http://h?full=1'")).settings.services.len(), 1);
+}
+
+#[test]
+fn a_file_that_cannot_be_taken_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("weir.toml");
+    let load = || format!("{:#}", Config::load(&path, &[]).unwrap_err());
+    assert!(load().starts_with(&format!("cannot read {}", path.display())));
+    std::fs::write(&path, "\n".repeat(2 << 20)).unwrap();
+    assert!(load().contains("larger than the limit"));
+    std::fs::write(&path, format!("a = {}", "[".repeat(100_000))).unwrap();
+    assert!(load().starts_with(&format!("{}, line 1: ", path.display())));
+}

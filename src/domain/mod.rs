@@ -9,4 +9,6 @@ pub mod probe;
 pub mod rules;
 pub mod settings;
 pub mod spelling;
+#[cfg(test)]
+mod tests;
 pub mod view;

@@ -28,7 +28,7 @@ pub enum Advice {
     Keep,
     /// It wants nothing of this service.
     Release,
-    /// It wants these and no others, for this reason.
+    /// It wants these and no others, for this reason. Of two scales of one queue, the first counts.
     Want(Vec<Wish>, String),
 }
 

@@ -1,12 +1,15 @@
 //! The part of the configuration that decides anything. It is journaled, so that all copies agree.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::lag::LagSettings;
-use super::probe::{Dependency, ProbeSettings};
+use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
 use super::rules::Rule;
 use crate::events::{
-    DependencyName, Input, InstanceId, Invalid, QueueSpec, Registration, ServiceName, Span,
+    DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, QueueSpec, Registration,
+    ServiceName, Span,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,8 +72,8 @@ pub struct KnownService {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KnownQueue {
-    pub name: crate::events::QueueName,
-    pub group: Option<crate::events::GroupName>,
+    pub name: QueueName,
+    pub group: Option<GroupName>,
     #[serde(default)]
     pub topics: Vec<String>,
 }
@@ -95,32 +98,53 @@ impl KnownService {
         self.queues.iter().map(spec).collect()
     }
 
-    /// What `instance` would have sent.
-    pub fn registration(&self, instance: &KnownInstance) -> Registration {
+    /// What an instance would have sent of the service.
+    fn announce(&self, instance: InstanceId) -> Registration {
         Registration {
             description: self.description.clone(),
-            url: instance.url.clone(),
-            health_url: instance.health_url.clone(),
-            metrics_url: instance.metrics_url.clone(),
             dependencies: self.dependencies.clone(),
             queues: self.queue_specs(),
-            ..Registration::new(self.name.clone(), instance.name.clone())
+            ..Registration::new(self.name.clone(), instance)
         }
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
-        let nameless = KnownInstance {
-            name: self.name.parse()?,
-            url: None,
-            health_url: None,
-            metrics_url: None,
-        };
-        self.instances.iter().chain([&nameless]).try_for_each(|instance| {
-            let mut paths = instance.health_url.iter().chain(&instance.metrics_url);
-            paths.try_for_each(|path| {
-                super::probe::endpoint(instance.url.as_deref(), path).map(drop)
-            })?;
-            self.registration(instance).validate()
-        })
+        self.check().map_err(|error| error.at(&format!("service {:?}", self.name)))
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        self.announce(self.name.parse()?).validate()?;
+        let mut seen = BTreeSet::new();
+        for instance in &self.instances {
+            let checked = if seen.insert(&instance.name) {
+                instance.check_urls()
+            } else {
+                Err(Invalid::new("it is listed twice"))
+            };
+            checked.map_err(|error| error.at(&format!("instance {:?}", instance.name)))?;
+        }
+        Ok(())
+    }
+}
+
+impl KnownInstance {
+    fn check_urls(&self) -> Result<(), Invalid> {
+        let base = self.url.as_deref();
+        let under_base = |path: &Option<String>| path.as_ref().map(|path| endpoint(base, path));
+        let urls = [
+            ("url", base.map(|base| http_url(base).map(String::from))),
+            ("health_url", under_base(&self.health_url)),
+            ("metrics_url", under_base(&self.metrics_url)),
+        ];
+        for (key, url) in urls {
+            let url = url.transpose().map_err(|error| error.at(key))?;
+            if url.is_some_and(|url| without_secrets(&url) != url) {
+                return Err(Invalid::new(format!(
+                    "{key} holds a password or a token, which would be journaled and shown; \
+                     remove it, or probe that URL as a [[dependency]], whose secrets stay here"
+                )));
+            }
+        }
+        Ok(())
     }
 }

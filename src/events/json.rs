@@ -58,7 +58,7 @@ pub(crate) fn record_text(record: &[u8]) -> Result<&str, Invalid> {
 
 /// Reads and validates one event.
 pub fn parse_event<T: Input>(text: &str) -> Result<T, Invalid> {
-    let event: T = parse_object(text)?;
+    let event: T = parse_object(text.trim())?;
     event.validate()?;
     Ok(event)
 }

@@ -35,14 +35,13 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     }
 }
 
-/// A finite number, in quotes or not.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Number(pub f64);
+/// A number in quotes or not, which may be `"NaN"` or `"Infinity"`.
+struct Float(f64);
 
-impl<'de> Deserialize<'de> for Number {
+impl<'de> Deserialize<'de> for Float {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct AsNumber;
-        impl Visitor<'_> for AsNumber {
+        struct AsFloat;
+        impl Visitor<'_> for AsFloat {
             type Value = f64;
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
                 f.write_str("a number")
@@ -53,18 +52,27 @@ impl<'de> Deserialize<'de> for Number {
             fn visit_u64<E>(self, number: u64) -> Result<f64, E> {
                 Ok(number as f64)
             }
-            fn visit_f64<E: Error>(self, number: f64) -> Result<f64, E> {
-                if number.is_finite() {
-                    return Ok(number);
-                }
-                Err(E::custom(format!("{number} is not a finite number")))
+            fn visit_f64<E>(self, number: f64) -> Result<f64, E> {
+                Ok(number)
             }
             fn visit_str<E: Error>(self, text: &str) -> Result<f64, E> {
-                let number = text.trim().parse();
-                self.visit_f64(number.map_err(|_| E::custom(format!("{text:?} is not a number")))?)
+                text.trim().parse().map_err(|_| E::custom(format!("{text:?} is not a number")))
             }
         }
-        from.deserialize_any(AsNumber).map(Number)
+        from.deserialize_any(AsFloat).map(Float)
+    }
+}
+
+/// A finite number, in quotes or not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Number(pub f64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        match Float::deserialize(from)? {
+            Float(number) if number.is_finite() => Ok(Self(number)),
+            Float(number) => Err(D::Error::custom(format!("{number} is not a finite number"))),
+        }
     }
 }
 
@@ -121,11 +129,12 @@ pub fn map<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord, V: Deserialize<
     Ok(map.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
-/// A map of numbers.
+/// A map of numbers. One that is not finite is no data: a ratio of 0/0 must not cost a heartbeat.
 pub fn numbers<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord>(
     from: D,
 ) -> Result<BTreeMap<K, f64>, D::Error> {
-    Ok(map(from)?.into_iter().map(|(key, Number(number))| (key, number)).collect())
+    let numbers = map(from)?.into_iter().map(|(key, Float(number))| (key, number));
+    Ok(numbers.filter(|(_, number)| number.is_finite()).collect())
 }
 
 /// A field that says what a command acts on. It may be absent, but not `null`.

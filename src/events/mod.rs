@@ -18,6 +18,8 @@ mod names;
 mod overrides;
 mod registration;
 mod rejected;
+#[cfg(test)]
+mod tests;
 mod time;
 mod topic;
 

@@ -9,7 +9,7 @@ use super::service::Service;
 use crate::domain::machine::Effects;
 use crate::domain::policy::{Action, Advice, Policy, Wish};
 use crate::domain::rules::{Claim, Reading, Rule, Step};
-use crate::domain::settings::FleetSettings;
+use crate::domain::settings::{FleetSettings, Settings};
 use crate::events::{Command, Decision, Millis, RuleName, ServiceName, limits};
 
 type Values = BTreeMap<String, serde_json::Value>;
@@ -30,13 +30,23 @@ impl Fleet {
         !self.orders.freezes() && !service.record.orders.freezes() && !self.orders.disables(name)
     }
 
+    /// A rule that `next` changes or drops starts its `for` and `hold` again.
+    pub(super) fn restart_streaks(&mut self, next: &Settings) {
+        let next: BTreeMap<_, _> = next.rules.iter().map(|rule| (&rule.name, rule)).collect();
+        for rule in self.settings.rules.iter().filter(|rule| next.get(&rule.name) != Some(rule)) {
+            if let Some(service) = self.services.get_mut(&rule.service) {
+                service.streaks.remove(&rule.name);
+            }
+        }
+    }
+
     pub(super) fn run_automation(&mut self, now: Millis, effects: &mut Effects) {
-        let settings = self.settings.clone();
+        let (settings, resumed) = (self.settings.clone(), self.progress.resumed());
         for rule in &settings.rules {
             let Some(service) = self.services.get(&rule.service) else { continue };
             let reading = self.may_act(&rule.name, service).then(|| self.read(rule, now)).flatten();
             self.act(&rule.service, |service| match reading {
-                Some(reading) => service.follow_rule(rule, reading, now, effects),
+                Some(reading) => service.follow_rule(rule, reading, resumed, now, effects),
                 None => drop(service.streaks.remove(&rule.name)),
             });
         }
@@ -60,13 +70,14 @@ impl Fleet {
             let signals =
                 self.signals(&service.name, now).filter(|_| self.may_act(&name, service))?;
             let advice = catch_unwind(AssertUnwindSafe(|| policy.decide(&signals))).ok()?;
-            Some((service.name.clone(), advice, signals.summary()))
+            (advice != Advice::Keep).then(|| (service.name.clone(), advice, signals.summary()))
         };
         for (service, advice, values) in self.services.values().filter_map(ask).collect::<Vec<_>>()
         {
             self.act(&service, |service| match advice {
-                Advice::Keep => {}
                 Advice::Want(mut wishes, mut reason) if !wishes.is_empty() => {
+                    let mut seen = BTreeSet::new();
+                    wishes.retain(|wish| seen.insert((wish.queue.clone(), commands(wish))));
                     wishes.truncate(limits::QUEUES * 3);
                     reason.truncate(reason.floor_char_boundary(limits::TEXT_BYTES));
                     service.claim(&name, wishes, reason, values, now, effects);
@@ -128,35 +139,31 @@ impl Service {
         &mut self,
         rule: &Rule,
         Reading { holds, signals }: Reading,
+        resumed: Millis,
         now: Millis,
         effects: &mut Effects,
     ) {
-        let (name, when) = (&rule.name, rule.when.source());
-        let claim = self.record.claims.get(name);
-        let is_outdated = claim.is_some_and(|claim| claim.wishes != [rule.wish()]);
-        match rule.step(claim, self.streaks.entry(name.clone()).or_default(), holds, now) {
+        let name = &rule.name;
+        let when = || rule.when.source().split_whitespace().collect::<Vec<_>>().join(" ");
+        let streak = self.streaks.entry(name.clone()).or_default();
+        match rule.step(self.record.claims.get(name), streak, holds, resumed, now) {
+            Some(Step::Fire) => self.claim(name, vec![rule.wish()], when(), signals, now, effects),
             Some(Step::Release) => {
-                self.release(name, &format!("no longer true: {when}"), signals, now, effects)
+                self.release(name, &format!("no longer true: {}", when()), signals, now, effects)
             }
-            Some(step @ (Step::Try | Step::EndTry)) if !is_outdated => {
+            Some(step @ (Step::Try | Step::EndTry)) => {
                 let Some(claim) = self.record.claims.get_mut(name) else { return };
                 (claim.trying, claim.phase_since) = (step == Step::Try, now);
-                let (command, reason) = match step {
-                    Step::Try => {
-                        ("try", "one consumer runs, to see whether the cause is gone".to_owned())
-                    }
-                    _ => ("pause", format!("the try did not clear it: {when}")),
+                let (command, reason) = if claim.trying {
+                    ("try", "one consumer runs, to see whether the cause is gone".to_owned())
+                } else {
+                    ("pause", format!("the try did not clear it: {}", when()))
                 };
-                self.reconcile(
-                    vec![decision(name, &rule.wish(), command, &reason, &signals)],
-                    now,
-                    effects,
-                );
+                let decide = |wish| decision(name, wish, command, &reason, &signals);
+                let decisions = claim.wishes.iter().map(decide).collect();
+                self.reconcile(decisions, now, effects);
             }
-            step if step == Some(Step::Fire) || is_outdated => {
-                self.claim(name, vec![rule.wish()], when.to_owned(), signals, now, effects);
-            }
-            _ => {}
+            None => {}
         }
     }
 
@@ -189,7 +196,14 @@ impl Service {
             self.record.claims.remove(name);
             self.streaks.remove(name);
         } else {
-            self.record.claims.insert(name.clone(), Claim::new(wishes, reason, now));
+            let mut claim = Claim::new(wishes, reason, now);
+            // A pause that goes on keeps its age, whatever else is wanted beside it.
+            if let Some(old) =
+                self.record.claims.get(name).filter(|old| old.pauses() && claim.pauses())
+            {
+                (claim.since, claim.alerted) = (old.since, old.alerted);
+            }
+            self.record.claims.insert(name.clone(), claim);
         }
         self.reconcile(decisions, now, effects);
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::instance::Instance;
 use super::progress::Progress;
 use super::service::Service;
+use super::wording::counted;
 use crate::domain::machine::Effects;
 use crate::domain::settings::FleetSettings;
 use crate::domain::view::Obedience;
@@ -69,10 +70,8 @@ impl Service {
             .reports()
             .iter()
             .any(|queue| queue.paused == Some(false) && control.pauses(&queue.name));
-        applied.is_some_and(|applied| {
-            (generation..=control.generation).contains(&applied)
-                && !(applied == control.generation && is_busy)
-        })
+        !is_busy
+            && applied.is_some_and(|applied| (generation..=control.generation).contains(&applied))
     }
 
     /// `None` if there is nothing to obey, or no telling yet.
@@ -100,11 +99,8 @@ impl Service {
             {
                 return;
             }
-            let reason = format!(
-                "{} applied by all {} live instances",
-                awaited.command,
-                listening().count()
-            );
+            let all = counted(listening().count(), "instance");
+            let reason = format!("{} applied by every live instance ({all})", awaited.command);
             effects.decide(awaited.follow_up(self, "applied", reason, now));
             self.record.awaited.remove(0);
             self.changed.record = true;
@@ -138,9 +134,9 @@ impl Service {
                 .collect();
             if !late.is_empty() {
                 let reason = format!(
-                    "{} instances have not applied the {} within {}",
-                    late.len(),
+                    "{} not applied by {} within {}",
                     awaited.command,
+                    counted(late.len(), "instance"),
                     settings.apply_within
                 );
                 let instances = late.into_iter().take(MAX_NAMED).cloned().collect();

@@ -42,6 +42,8 @@ pub struct InstanceRecord {
     pub since: Millis,
     /// Whether the config file lists it. Such an instance never expires.
     pub listed: bool,
+    /// Whether its URLs are the config file's, which no registration replaces.
+    pub trusted: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +75,11 @@ impl Condition {
         matches!(self.status, Some(InstanceStatus::Starting | InstanceStatus::Up))
     }
 
+    /// Whether it is live and can be told anything.
+    pub fn listens(self) -> bool {
+        self.is_live() && self.speaks
+    }
+
     pub fn is_ready(self) -> bool {
         self.status == Some(InstanceStatus::Up) && self.says_ready && !self.probe_fails
     }
@@ -94,6 +101,16 @@ impl Details {
         }
     }
 
+    pub fn urls(&self) -> [&Option<String>; 3] {
+        [&self.url, &self.health_url, &self.metrics_url]
+    }
+
+    /// The same, with the URLs of `other`.
+    pub fn at(self, other: &Self) -> Self {
+        let [url, health_url, metrics_url] = other.urls().map(Clone::clone);
+        Self { url, health_url, metrics_url, ..self }
+    }
+
     pub fn is_probed(&self) -> bool {
         self.health_url.is_some() || self.metrics_url.is_some()
     }
@@ -104,9 +121,8 @@ impl Instance {
         self.record.condition.is_live()
     }
 
-    /// Whether it is live and can be told anything.
     pub fn listens(&self) -> bool {
-        self.is_live() && self.record.condition.speaks
+        self.record.condition.listens()
     }
 
     pub fn interval(&self) -> Millis {

@@ -1,4 +1,4 @@
-//! Who is there: registrations, heartbeats, silence, and the services that the config file lists.
+//! Who is there: registrations, heartbeats and silence.
 //!
 //! Inputs may reach the journal out of order, so their append time decides which is newer.
 
@@ -6,10 +6,11 @@ use super::instance::{Condition, Details, Instance};
 use super::progress::Progress;
 use super::service::{Queue, Service};
 use super::{Fleet, MAX_INSTANCES, MAX_INSTANCES_PER_SERVICE};
+use crate::domain::journal::to_json;
 use crate::domain::machine::Effects;
-use crate::domain::settings::{FleetSettings, KnownService};
+use crate::domain::settings::FleetSettings;
 use crate::events::{
-    Decision, DependencyName, Heartbeat, InstanceId, InstanceStatus, Invalid, Millis, QueueName,
+    DependencyName, Heartbeat, InstanceId, InstanceStatus, Invalid, Millis, QueueName, QueueReport,
     QueueSpec, Registration, ServiceName, limits,
 };
 
@@ -17,7 +18,7 @@ const MISSED_BEATS: Millis = 3;
 
 impl Fleet {
     /// The service, once the limits are known to leave room for this instance and these queues.
-    fn make_room<'a>(
+    pub(super) fn make_room<'a>(
         &mut self,
         service: &ServiceName,
         id: &InstanceId,
@@ -67,102 +68,48 @@ impl Fleet {
         }
         if at >= service.instance(&new.instance).record.registered_at {
             service.describe(new.description.as_ref(), &new.dependencies, &new.queues);
-            if service.set_details(&new.instance, Details::of(new)) {
-                service.instance(&new.instance).record.registered_at = at;
-            }
+            let record = &mut service.instance(&new.instance).record;
+            record.registered_at = at;
+            let details = Details::of(new);
+            let details = if record.trusted { details.at(&record.details) } else { details };
+            service.set_details(&new.instance, details, at);
+            service.changed.instances.insert(new.instance.clone());
         }
         Ok(())
     }
 
+    /// A refusal comes with the beat as JSON.
     pub(super) fn beat(
         &mut self,
         beat: Heartbeat,
         at: Millis,
         effects: &mut Effects,
-    ) -> Result<(), Box<(Invalid, Heartbeat)>> {
-        let (progress, grace) = (self.progress, self.settings.fleet.grace);
-        match self.make_room(
-            &beat.service,
-            &beat.instance,
-            beat.queues.iter().map(|queue| &queue.name),
-        ) {
-            Ok(service) => {
-                if service
-                    .instances
-                    .get(&beat.instance)
-                    .is_none_or(|instance| at >= instance.newest())
-                {
-                    service.count_missed(&beat.instance, progress.silence_until(at, grace), at);
-                    service.hear(beat, at, effects);
-                }
-                Ok(())
+    ) -> Result<(), (Invalid, Vec<u8>)> {
+        let silence = self.progress.silence_until(at, self.settings.fleet.grace);
+        let queues = beat.queues.iter().map(|queue| &queue.name);
+        let service = self.make_room(&beat.service, &beat.instance, queues);
+        let service = service.map_err(|error| (error, to_json(&beat)))?;
+        match service.instances.get_mut(&beat.instance) {
+            Some(instance) if at < instance.newest() => return Ok(()),
+            Some(instance) if instance.listens() => {
+                service.history.miss(newly_missed(instance, silence(instance.last_seen)), at);
             }
-            Err(error) => Err(Box::new((error, beat))),
+            _ => {}
         }
-    }
-
-    pub(super) fn adopt_known_services(&mut self, now: Millis, effects: &mut Effects) {
-        let settings = self.settings.clone();
-        for service in self.services.values_mut().filter(|service| service.record.listed) {
-            let before = service.instances.len();
-            service.unlist(
-                settings.services.iter().find(|known| known.name == service.name),
-                now,
-                effects,
-            );
-            self.instance_count -= before - service.instances.len();
-            self.changed.services.insert(service.name.clone());
-        }
-        for known in &settings.services {
-            if let Err(error) = self.adopt(known, now, effects) {
-                effects.decide(Decision {
-                    service: Some(known.name.clone()),
-                    command: "alert".into(),
-                    source: super::desired::DEFAULT.into(),
-                    reason: format!("its entry in the config file could not be taken: {error}"),
-                    at: now,
-                    ..Decision::default()
-                });
-            }
-        }
-    }
-
-    fn adopt(
-        &mut self,
-        known: &KnownService,
-        now: Millis,
-        effects: &mut Effects,
-    ) -> Result<(), Invalid> {
-        let service = self.admit(&known.name)?;
-        service.has_room_for(known.queues.iter().map(|queue| &queue.name))?;
-        service.describe(known.description.as_ref(), &known.dependencies, &known.queue_specs());
-        service.record.listed = true;
-        service.changed.record = true;
-        for instance in &known.instances {
-            let service = self.make_room(&known.name, &instance.name, std::iter::empty())?;
-            if !service.instances.contains_key(&instance.name) {
-                service.set_condition(
-                    &instance.name,
-                    Some(Condition::default()),
-                    "listed in the config file",
-                    now,
-                    effects,
-                );
-            }
-            service.set_details(&instance.name, Details::of(&known.registration(instance)));
-            service.instance(&instance.name).record.listed = true;
-            service.changed.instances.insert(instance.name.clone());
-        }
+        service.hear(beat, at, effects);
         Ok(())
     }
 }
 
 impl Service {
-    fn instance(&mut self, id: &InstanceId) -> &mut Instance {
+    pub fn instance(&mut self, id: &InstanceId) -> &mut Instance {
         self.instances.get_mut(id).expect("the caller has just found or created the instance")
     }
 
-    fn has_room_for<'a>(&self, queues: impl Iterator<Item = &'a QueueName>) -> Result<(), Invalid> {
+    pub fn has_room_for<'a>(
+        &self,
+        queues: impl Iterator<Item = &'a QueueName>,
+    ) -> Result<(), Invalid> {
         let new = queues.filter(|name| !self.record.queues.contains_key(*name)).count();
         limits::at_most(
             "queues of one service (forget those that are gone)",
@@ -172,7 +119,7 @@ impl Service {
     }
 
     /// What a registration leaves out stays as it was.
-    fn describe(
+    pub fn describe(
         &mut self,
         description: Option<&String>,
         dependencies: &[DependencyName],
@@ -191,15 +138,15 @@ impl Service {
             let queue = Queue { group: spec.group.clone(), topics: spec.topics.clone() };
             let known = record.queues.get(&spec.name);
             if known.is_none_or(|known| queue.group.is_some() && *known != queue) {
-                record.queues.insert(spec.name.clone(), queue);
+                self.changed.queues |= record.queues.insert(spec.name.clone(), queue).is_none();
                 self.changed.record = true;
                 self.changed.targets = true;
             }
         }
     }
 
-    /// Says whether they differ from those before.
-    fn set_details(&mut self, id: &InstanceId, mut details: Details) -> bool {
+    /// An interval or queues that are left out stay as they were.
+    pub fn set_details(&mut self, id: &InstanceId, mut details: Details, at: Millis) {
         let instance = self.instance(id);
         let old = &mut instance.record.details;
         details.interval_ms = details.interval_ms.or(old.interval_ms);
@@ -207,16 +154,19 @@ impl Service {
             details.queues.clone_from(&old.queues);
         }
         if *old == details {
-            return false;
+            return;
         }
         let is_probed = old.is_probed() || details.is_probed();
-        if details.health_url != old.health_url || details.url != old.url {
+        let has_other_queues = details.queues != old.queues;
+        if details.urls() != old.urls() {
             instance.probes = None;
         }
         *old = details;
         self.changed.targets |= is_probed;
         self.changed.instances.insert(id.clone());
-        true
+        if has_other_queues {
+            self.stir(at);
+        }
     }
 
     fn hear(&mut self, beat: Heartbeat, at: Millis, effects: &mut Effects) {
@@ -242,7 +192,7 @@ impl Service {
         self.set_condition(&id, Some(condition), reason, at, effects);
 
         let details = &self.instance(&id).record.details;
-        let is_new = |report: &&crate::events::QueueReport| !details.queues.contains(&report.name);
+        let is_new = |report: &&QueueReport| !details.queues.contains(&report.name);
         let new: Vec<_> = beat
             .queues
             .iter()
@@ -256,24 +206,12 @@ impl Service {
                 Details { interval_ms: beat.heartbeat_interval_ms, ..details.clone() };
             details.queues.extend(new.iter().map(|queue| queue.name.clone()));
             self.describe(None, &[], &new);
-            self.set_details(&id, details);
+            self.set_details(&id, details, at);
         }
         let instance = self.instance(&id);
         instance.last_seen = Some(at);
         instance.missed = 0;
         instance.beat = Some(beat);
-    }
-
-    /// Counts the beats that a silence has cost so far, each once.
-    fn count_missed(
-        &mut self,
-        id: &InstanceId,
-        silence: impl Fn(Option<Millis>) -> Millis,
-        at: Millis,
-    ) {
-        if let Some(instance) = self.instances.get_mut(id).filter(|instance| instance.listens()) {
-            self.history.miss(newly_missed(instance, silence(instance.last_seen)), at);
-        }
     }
 
     pub fn judge_silence(
@@ -312,28 +250,10 @@ impl Service {
             self.set_condition(&id, condition, reason, through, effects);
         }
     }
-
-    /// Drops what the config file no longer lists. An instance that beats stays while it does.
-    fn unlist(&mut self, known: Option<&KnownService>, now: Millis, effects: &mut Effects) {
-        self.record.listed = known.is_some();
-        self.changed.record = true;
-        let is_listed = |id: &InstanceId| {
-            known.is_some_and(|known| known.instances.iter().any(|i| i.name == *id))
-        };
-        let dropped =
-            self.instances.iter().filter(|(id, instance)| instance.record.listed && !is_listed(id));
-        for id in dropped.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.changed.instances.insert(id.clone());
-            let record = &mut self.instance(&id).record;
-            record.listed = false;
-            if !record.condition.speaks {
-                self.set_condition(&id, None, "no longer in the config file", now, effects);
-            }
-        }
-    }
 }
 
-/// A beat counts as missed half an interval after it was due, or with the third when it is overdue.
+/// The beats that a silence has cost and that are not counted yet. One is missed half an interval
+/// after it was due, and the third when it is overdue.
 fn newly_missed(instance: &mut Instance, silence: Millis) -> u32 {
     let interval = instance.interval();
     let missed = if silence > interval * MISSED_BEATS {

@@ -4,14 +4,17 @@
 //! This file routes entries. The others each add one concern to [`Fleet`] or to its `Service`.
 
 mod automation;
+mod commands;
 mod confirm;
 mod desired;
 mod instance;
+mod listed;
 mod membership;
 mod observations;
 mod orders;
 mod overrides;
 mod progress;
+mod removal;
 mod service;
 mod signals;
 mod store;
@@ -19,6 +22,7 @@ mod store;
 mod tests;
 mod views;
 mod windows;
+mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -87,11 +91,12 @@ impl Fleet {
             return;
         }
         let reason = format!(
-            "{} rules, {} dependencies and {} known services are in force",
+            "in force: rules {}, dependencies {}, listed services {}",
             settings.rules.len(),
             settings.dependencies.len(),
             settings.services.len()
         );
+        self.restart_streaks(&settings);
         self.settings = Arc::new(settings);
         self.changed.settings = true;
         self.changed.targets = true;
@@ -148,9 +153,7 @@ impl Machine for Fleet {
 
     fn apply(&mut self, Entry { at, from, event }: Entry, now: Millis, effects: &mut Effects) {
         let outcome = match event {
-            Event::Heartbeat(beat) => {
-                self.beat(beat, at, effects).map_err(|refused| (refused.0, to_json(&refused.1)))
-            }
+            Event::Heartbeat(beat) => self.beat(beat, at, effects),
             Event::Registration(new) => {
                 self.register(&new, at, effects).map_err(|error| (error, to_json(&new)))
             }
@@ -181,6 +184,10 @@ impl Machine for Fleet {
         // A service that only beat is shown with the next round of views.
         changed.services.retain(|name| {
             let Some(service) = self.services.get_mut(name) else { return false };
+            if service.changed.queues {
+                service.follow_members("the queue has appeared", now, effects);
+                service.review_queues_after_command(now, effects);
+            }
             service.confirm(now, effects);
             changed.targets |= service.changed.targets;
             service.store(effects)

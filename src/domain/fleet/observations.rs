@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Fleet;
-use super::instance::Condition;
+use super::instance::{Condition, Instance};
 use super::service::{Service, transition};
 use crate::domain::lag::{Lag, LagChanges, LagSample, LagTargets};
 use crate::domain::machine::{Effects, Output};
@@ -165,11 +165,11 @@ impl Fleet {
                     .queues
                     .get(name)
                     .and_then(|queue| lag.queue(queue.group.as_ref()?, &queue.topics));
+                let unmeasured = || (GroupStatus::Unknown, "its lag is not measured".into());
+                let (status, reason) = verdict.map_or_else(unmeasured, |v| (v.status, v.reason));
                 // A verdict of "paused" outlasts the resume by up to one sample.
-                if let Some(verdict) = verdict.filter(|verdict| {
-                    verdict.status != GroupStatus::Paused && !service.is_stopped(name)
-                }) {
-                    service.set_verdict(name, verdict.status, verdict.reason, now, effects);
+                if status != GroupStatus::Paused && !service.is_stopped(name) {
+                    service.set_verdict(name, status, reason, now, effects);
                 }
             }
         }
@@ -232,8 +232,7 @@ impl Service {
             if record.condition.speaks && !instance.is_live() {
                 continue;
             }
-            // Once an instance has registered, its URLs are no longer the config file's.
-            let trusted = record.listed && record.registered_at == 0;
+            let trusted = record.trusted;
             // A path that makes no URL goes to the prober as it is, which reports it as unusable.
             let url = |path: &String| {
                 endpoint(details.url.as_deref(), path).unwrap_or_else(|_| path.clone())
@@ -258,7 +257,8 @@ impl Service {
         now: Millis,
         effects: &mut Effects,
     ) {
-        let Some(instance) = self.instances.get_mut(id) else { return };
+        let is_probed = |instance: &&mut Instance| instance.record.details.health_url.is_some();
+        let Some(instance) = self.instances.get_mut(id).filter(is_probed) else { return };
         let is_refused = result.status == DependencyStatus::Unknown;
         let detail = result.detail.clone();
         let health = &mut instance.probes.get_or_insert_default().health;
@@ -306,7 +306,7 @@ impl Service {
             if status != previous {
                 let [_, up, overloaded, down] = votes.get(name).copied().unwrap_or_default();
                 let reason = format!(
-                    "of {live} live instances, {up} say up, {overloaded} overloaded and {down} down"
+                    "live instances say: {up} up, {overloaded} overloaded, {down} down, of {live}"
                 );
                 let health = self.transition(
                     HealthKind::Dependency,

@@ -30,7 +30,7 @@ impl Order {
 
     /// Pauses add up, so that one operator's short pause cannot end another's long one. The same
     /// pause sent again, and any other order for the same target, takes the place of the earlier.
-    fn is_replaced_by(&self, new: &Override) -> bool {
+    pub fn is_replaced_by(&self, new: &Override) -> bool {
         let old = &self.given;
         let is_same_pause = old.id == new.id
             && (old.id.is_some() || (&old.by, &old.reason) == (&new.by, &new.reason));

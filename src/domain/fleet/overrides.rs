@@ -2,13 +2,11 @@
 
 use super::Fleet;
 use super::desired::OVERRIDE;
-use super::orders::Order;
+use super::orders::{Order, Orders};
 use super::service::Service;
-use crate::domain::machine::{Effects, Output};
-use crate::domain::spelling::nearest;
-use crate::events::{
-    Command, Decision, InstanceId, Invalid, Millis, Override, QueueName, RuleName, ServiceName,
-};
+use super::wording::{noting, unknown};
+use crate::domain::machine::Effects;
+use crate::events::{Command, Decision, Invalid, Millis, Override, QueueName, RuleName};
 
 fn answer(order: &Override, at: Millis, now: Millis) -> Decision {
     Decision {
@@ -24,22 +22,6 @@ fn answer(order: &Override, at: Millis, now: Millis) -> Decision {
         at: now,
         ..Decision::default()
     }
-}
-
-fn noting(mut decision: Decision, note: impl std::fmt::Display) -> Decision {
-    decision.reason = format!("{}; {note}", decision.reason);
-    decision
-}
-
-fn unknown<'a>(
-    what: &str,
-    name: &str,
-    is_kept: bool,
-    known: impl IntoIterator<Item = &'a str>,
-) -> String {
-    let hint = nearest(name, known).map(|(near, _)| format!(" (the nearest known is {near:?})"));
-    let kept = if is_kept { ", so the override is kept for when it appears" } else { "" };
-    format!("{what} {name:?} is unknown{}{kept}", hint.unwrap_or_default())
 }
 
 /// Whether the override stays in force, as opposed to ending others.
@@ -66,6 +48,47 @@ fn ends(order: &Override, standing: &Order) -> bool {
     }
 }
 
+/// Ends what `order` ends, and places it if it stands. Gives those that it ended.
+///
+/// One that `is_over` still takes the place of an earlier one, as it would have if it had come in
+/// time, but it is never in force: not even one control record may carry it.
+fn take(
+    orders: &mut Orders,
+    order: &Override,
+    at: Millis,
+    is_over: bool,
+) -> Result<Vec<Order>, Invalid> {
+    // Whatever ends others makes room for itself, so a refusal has changed nothing.
+    let ended = orders.remove(|old| ends(order, old) || (is_over && old.is_replaced_by(order)));
+    if stands(order) && !is_over {
+        orders.place(order, at)?;
+    }
+    Ok(ended)
+}
+
+fn is_over(decision: &Decision) -> bool {
+    decision.expires_at.is_some_and(|end| end <= decision.at)
+}
+
+/// The decision with which an override ends when its time is up.
+fn expiry(order: &Override, at: Millis, now: Millis) -> Decision {
+    let command = match order.command {
+        Command::Pause => Command::Resume,
+        Command::Scale => Command::Scale,
+        Command::Freeze => Command::Unfreeze,
+        Command::DisableRule => Command::EnableRule,
+        _ => Command::Clear,
+    };
+    let forced = if order.is_forced() { "forced " } else { "" };
+    let ttl = order.ttl.unwrap_or_default();
+    Decision {
+        command: command.to_string(),
+        reason: format!("the {forced}{} expired after {ttl}", order.command),
+        changed: matches!(command, Command::Unfreeze | Command::EnableRule),
+        ..answer(order, at, now)
+    }
+}
+
 impl Fleet {
     pub(super) fn overrule(
         &mut self,
@@ -75,11 +98,12 @@ impl Fleet {
         effects: &mut Effects,
     ) -> Result<(), Invalid> {
         let mut decision = answer(order, at, now);
-        if let Some(note) = self.unknown_target(order) {
+        if is_over(&decision) {
+            let late = Decision { changed: false, ..expiry(order, at, now) };
+            decision = noting(late, "its time ran out before Weir read it");
+        } else if let Some(note) = self.unknown_target(order) {
             decision = noting(decision, note);
         }
-        // An order whose time ran out on the way is placed all the same: it may replace another,
-        // and it ends in this very transaction.
         self.next_expiry = self.next_expiry.into_iter().chain(decision.expires_at).min();
         match &order.service {
             None => self.overrule_fleet(order, decision, at, now, effects),
@@ -90,7 +114,12 @@ impl Fleet {
             Some(name) if order.command == Command::Forget => {
                 self.forget(name, order, decision, now, effects)
             }
-            Some(name) => self.admit(name)?.overrule(order, decision, at, now, effects),
+            Some(name) => {
+                if order.command == Command::Unfreeze && self.orders.freezes() {
+                    decision = noting(decision, "the whole fleet is still frozen");
+                }
+                self.admit(name)?.overrule(order, decision, at, now, effects)
+            }
         }
     }
 
@@ -119,25 +148,28 @@ impl Fleet {
     fn overrule_fleet(
         &mut self,
         order: &Override,
-        decision: Decision,
+        mut decision: Decision,
         at: Millis,
         now: Millis,
         effects: &mut Effects,
     ) -> Result<(), Invalid> {
-        if stands(order) {
-            self.orders.place(order, at)?;
-        } else if self.orders.remove(|standing| ends(order, standing)).is_empty() {
-            let what = if order.rule.is_some() {
-                "the rule is not disabled"
-            } else {
-                "the fleet is not frozen"
-            };
-            effects.decide(noting(decision, format_args!("no effect: {what}")));
-            return Ok(());
+        let is_over = is_over(&decision);
+        let ended = take(&mut self.orders, order, at, is_over)?;
+        decision.changed = !ended.is_empty() || (stands(order) && !is_over);
+        self.changed.orders |= decision.changed;
+        if !decision.changed && !is_over {
+            let what =
+                order.rule.as_ref().map_or("fleet is not frozen", |_| "rule is not disabled");
+            decision = noting(decision, format_args!("no effect: the {what}"));
         }
-        self.changed.orders = true;
-        effects.decide(Decision { changed: true, ..decision });
-        if let (Command::DisableRule, Some(rule)) = (order.command, &order.rule) {
+        if order.command == Command::Unfreeze
+            && let Some(frozen) = self.services.values().find(|one| one.record.orders.freezes())
+        {
+            let note = format!("services keep their own freezes, such as {:?}", frozen.name);
+            decision = noting(decision, note);
+        }
+        effects.decide(decision);
+        if let Some(rule) = order.rule.as_ref().filter(|rule| self.orders.disables(rule)) {
             for service in self
                 .services
                 .values_mut()
@@ -150,104 +182,16 @@ impl Fleet {
         Ok(())
     }
 
-    fn forget(
-        &mut self,
-        name: &ServiceName,
-        order: &Override,
-        decision: Decision,
-        now: Millis,
-        effects: &mut Effects,
-    ) -> Result<(), Invalid> {
-        let service = self.admit(name)?;
-        let live = service
-            .live()
-            .filter(|instance| {
-                order
-                    .queue
-                    .as_ref()
-                    .is_none_or(|queue| instance.record.details.queues.contains(queue))
-            })
-            .count();
-        match &order.queue {
-            _ if live > 0 => effects
-                .decide(noting(decision, format_args!("no effect: {live} instances are live"))),
-            None if service.record.listed => {
-                effects.decide(noting(decision, "no effect: the config file lists it"))
-            }
-            None => {
-                self.remove_service(name, effects);
-                effects.decide(Decision { changed: true, ..decision });
-            }
-            Some(queue) => {
-                let changed = service.record.queues.remove(queue).is_some();
-                service.verdicts.remove(queue);
-                service.changed.targets = true;
-                return service.overrule(
-                    order,
-                    Decision { changed, ..decision },
-                    now,
-                    now,
-                    effects,
-                );
-            }
-        }
-        Ok(())
-    }
-
-    fn remove_service(&mut self, name: &ServiceName, effects: &mut Effects) {
-        let Some(service) = self.services.remove(name) else { return };
-        self.instance_count -= service.instances.len();
-        self.changed.targets = true;
-        if service.record.control.is_some() {
-            effects.outputs.push(Output::Control(name.clone(), None));
-        }
-        let ids: Vec<&InstanceId> =
-            service.instances.keys().chain(&service.changed.instances).collect();
-        Self::erase(name, &ids, effects);
-    }
-
-    /// Removes the services that only an override ever named, some time after it ended.
-    pub(super) fn drop_strays(&mut self, now: Millis, effects: &mut Effects) {
-        let before = now - self.settings.fleet.expire_after.millis();
-        let is_stray = |service: &&Service| {
-            let record = &service.record;
-            !service.is_known()
-                && service.instances.is_empty()
-                && record.orders.all().is_empty()
-                && record.control.as_ref().is_none_or(|control| control.issued_at <= before)
-        };
-        let strays: Vec<_> =
-            self.services.values().filter(is_stray).map(|service| service.name.clone()).collect();
-        strays.iter().for_each(|name| self.remove_service(name, effects));
-    }
-
     pub(super) fn earliest_expiry(&self) -> Option<Millis> {
         let of_services = self.services.values().map(|service| &service.record.orders);
         of_services.chain([&self.orders]).filter_map(|orders| orders.next_expiry()).min()
     }
 
     pub(super) fn expire_orders(&mut self, now: Millis, effects: &mut Effects) {
-        let is_over = |order: &Order| order.expires_at().is_some_and(|end| end <= now);
-        let ending = |order: Order| {
-            let (command, changed) = match order.given.command {
-                Command::Pause => (Command::Resume, false),
-                Command::Freeze => (Command::Unfreeze, true),
-                Command::DisableRule => (Command::EnableRule, true),
-                Command::Scale => (Command::Scale, false),
-                _ => (Command::Clear, true),
-            };
-            let reason = format!(
-                "the {} expired after {}",
-                order.given.command,
-                order.given.ttl.unwrap_or_default()
-            );
-            Decision {
-                command: command.to_string(),
-                reason,
-                changed,
-                ..answer(&order.given, order.at, now)
-            }
-        };
+        let progress = self.progress;
+        let is_over =
+            |order: &Order| order.expires_at().is_some_and(|end| progress.expiry_time(end) <= now);
+        let ending = |order: Order| expiry(&order.given, order.at, now);
         for order in self.orders.remove(is_over) {
             self.changed.orders = true;
             effects.decide(ending(order));
@@ -265,7 +209,7 @@ impl Fleet {
 }
 
 impl Service {
-    fn overrule(
+    pub fn overrule(
         &mut self,
         order: &Override,
         mut decision: Decision,
@@ -273,22 +217,19 @@ impl Service {
         now: Millis,
         effects: &mut Effects,
     ) -> Result<(), Invalid> {
-        if stands(order) {
-            self.record.orders.place(order, at)?;
-        }
-        let ended = self.record.orders.remove(|standing| ends(order, standing)).len();
-        match (order.command, ended, &order.pause_id) {
-            (Command::Resume, 0, Some(id)) => {
-                decision = noting(decision, format_args!("no pause there has the id {id:?}"))
+        let ended = take(&mut self.record.orders, order, at, is_over(&decision))?;
+        decision.changed |= ended.iter().any(|old| old.given.command == Command::Freeze)
+            || (order.command == Command::Freeze && !is_over(&decision));
+        let note = match (order.command, &order.pause_id) {
+            _ if !ended.is_empty() => None,
+            (Command::Resume, Some(id)) => Some(format!("no pause there has the id {id:?}")),
+            (Command::Clear, _) => Some("no override stands there".into()),
+            (Command::Unfreeze, _) => {
+                Some("no effect: the service has no freeze of its own".into())
             }
-            (Command::Clear, 0, _) => decision = noting(decision, "no override stands there"),
-            (Command::Unfreeze, 0, _) => {
-                decision = noting(decision, "no effect: the service has no freeze of its own")
-            }
-            (Command::Freeze | Command::Unfreeze, ..) => decision.changed = true,
-            _ => {}
-        }
-        self.reconcile(vec![decision], now, effects);
+            _ => None,
+        };
+        self.reconcile(vec![note.into_iter().fold(decision, noting)], now, effects);
         Ok(())
     }
 }

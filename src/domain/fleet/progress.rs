@@ -39,6 +39,10 @@ impl Progress {
         self.through
     }
 
+    pub fn resumed(&self) -> Millis {
+        self.resumed
+    }
+
     /// For how long, at `until`, something that was last heard of at a given time has surely been
     /// silent. Across a break nobody may have been able to speak, so the count starts again, after
     /// `grace`. Time that progress has not covered without a break does not count.

@@ -63,6 +63,8 @@ pub struct ChangedParts {
     pub instances: BTreeSet<InstanceId>,
     /// Groups or URLs that the observers watch.
     pub targets: bool,
+    /// A queue is new, and what stands for the whole service has yet to reach it.
+    pub queues: bool,
 }
 
 impl ChangedParts {
@@ -104,17 +106,15 @@ impl Instances {
         }
     }
 
-    /// With no instance left, a service stays as its last one left it.
+    /// With no instance left to tell, a service stays as its last one left it.
     fn status(self, previous: ServiceStatus) -> ServiceStatus {
         match self {
-            Self { total: 0, .. }
-                if matches!(previous, ServiceStatus::Down | ServiceStatus::Idle) =>
-            {
-                previous
-            }
             Self { live: 0, down: 1.., .. } => ServiceStatus::Down,
             Self { live: 0, stopping: 1.., .. } => ServiceStatus::Idle,
-            Self { live: 0, .. } => ServiceStatus::Unknown,
+            Self { live: 0, .. } => match previous {
+                ServiceStatus::Down | ServiceStatus::Idle => previous,
+                _ => ServiceStatus::Unknown,
+            },
             Self { live, starting, .. } if live == starting => ServiceStatus::Starting,
             Self { live, starting, ready, down: 0, .. } if live == starting + ready => {
                 ServiceStatus::Up
@@ -165,6 +165,9 @@ impl Service {
     pub fn restored(&mut self, now: Millis) {
         self.instances.values().for_each(|instance| self.tally.count(instance.record.condition, 1));
         self.changed = ChangedParts::default();
+        self.history.lost_at = Some(now);
+        let stopped = self.record.queues.keys().filter(|queue| self.is_stopped(queue));
+        self.verdicts = stopped.map(|queue| (queue.clone(), GroupStatus::Paused)).collect();
         // The last owner may have been waiting to move shares.
         self.churn = Some((now, now));
     }
@@ -226,7 +229,7 @@ impl Service {
         let is_news = next.is_none()
             || (before.status, before.is_ready()) != (after.status, after.is_ready());
         instance.record.condition = after;
-        if is_news {
+        if is_news || is_new {
             instance.record.reason = reason.to_owned();
         }
         if before.status != after.status {
@@ -245,8 +248,8 @@ impl Service {
                 if before.status == Some(InstanceStatus::Down) { "expired" } else { "left" }
             }
         };
-        if before.is_live() != after.is_live() {
-            self.churn = Some((self.churn.map_or(at, |(first, _)| first), at));
+        if before.listens() != after.listens() {
+            self.stir(at);
         }
         let failed = before.is_live() && after.status == Some(InstanceStatus::Down);
         if failed || (before.is_ready() && after.status == before.status && !after.is_ready()) {
@@ -264,6 +267,11 @@ impl Service {
         self.review_status(at, effects);
     }
 
+    /// Notes a change in who can take a share of consumers.
+    pub fn stir(&mut self, at: Millis) {
+        self.churn = Some(self.churn.map_or((at, at), |(first, last)| (first, last.max(at))));
+    }
+
     fn review_status(&mut self, at: Millis, effects: &mut Effects) {
         let previous = self.record.status;
         let status = self.tally.status(previous);
@@ -271,7 +279,7 @@ impl Service {
             self.record.status = status;
             self.changed.record = true;
             let Instances { live, ready, down, .. } = self.tally;
-            let reason = format!("{live} instances live, {ready} ready, {down} down");
+            let reason = format!("instances: {live} live, {ready} ready, {down} down");
             effects.health(self.transition(
                 HealthKind::Service,
                 previous.as_str(),

@@ -163,13 +163,16 @@ impl<'a> Signals<'a> {
     }
 
     /// What the service's instances report of a dependency, or Weir's probe of that name finds; of
-    /// the two, the worse.
+    /// the two, the worse. While one of them has yet to answer, only `down` is certain.
     pub fn dependency(&self, name: &str) -> Option<DependencyStatus> {
-        let probed =
-            self.fleet.observed.dependencies.get(name).map(|probed| probed.state.status(self.now));
-        probed
-            .max(self.service.reported.get(name).copied())
-            .filter(|status| *status != DependencyStatus::Unknown)
+        use DependencyStatus::{Down, Unknown};
+        let probed = self.fleet.observed.dependencies.get(name);
+        let probed = probed.map_or(Unknown, |probed| probed.state.status(self.now));
+        let worse = probed.max(self.service.reported.get(name).copied().unwrap_or_default());
+        let mut configured = self.fleet.settings.dependencies.iter();
+        let awaits_probe = probed == Unknown && configured.any(|one| one.name.as_str() == name);
+        let is_certain = worse == Down || (!awaits_probe && self.service.has_heard_all());
+        (is_certain && worse != Unknown).then_some(worse)
     }
 
     /// How long the last probe of a dependency took.
@@ -177,9 +180,12 @@ impl<'a> Signals<'a> {
         self.fleet.observed.dependencies.get(name)?.state.latest(self.now)?.latency_ms
     }
 
-    /// The service's health over the last minutes, up to 15.
+    /// The service's health over the last minutes, up to 15. Unknown until that long after
+    /// a restore, which loses the minutes before it.
     pub fn health(&self, minutes: u32) -> Option<HealthWindow> {
-        Some(self.service.history.window(minutes, self.now)).filter(|window| window.observed_ms > 0)
+        let history = &self.service.history;
+        Some(history.window(minutes, self.now))
+            .filter(|window| window.observed_ms > 0 && history.covers(minutes, self.now))
     }
 
     /// A rule's signal. Without a service or a queue of its own, it is about the rule's.

@@ -18,6 +18,8 @@ pub struct History {
     slices: VecDeque<Slice>,
     /// The period in which windows were last published.
     published: Option<i64>,
+    /// When a restore lost the slices before these.
+    pub lost_at: Option<Millis>,
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +50,11 @@ impl History {
         if beats > 0 {
             self.slice(at).missed += beats;
         }
+    }
+
+    /// Whether the window lies wholly after the last restore.
+    pub fn covers(&self, minutes: u32, now: Millis) -> bool {
+        self.lost_at.is_none_or(|at| now - at >= i64::from(minutes) * 60_000)
     }
 
     pub fn window(&self, minutes: u32, now: Millis) -> HealthWindow {

@@ -125,7 +125,7 @@ fn host_and_port(text: &str) -> Result<String, Invalid> {
 
 /// `text` without its password and secret query parameters. Where they cannot be told from the
 /// rest, which validation rejects, nothing is left.
-pub(super) fn without_secrets(text: &str) -> String {
+pub fn without_secrets(text: &str) -> String {
     if !text.contains(['@', '=']) {
         return text.to_owned();
     }

@@ -9,13 +9,17 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use cel::common::ast::{CallExpr, Expr, IdedExpr, LiteralValue, operators as op};
-use cel::{Context, Env};
+use cel::{Context, Env, ParseErrors};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::signal::{Signal, Type, Value};
 use crate::events::{Invalid, limits};
 
 static ENV: LazyLock<std::sync::Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
+
+/// CEL recurses for each bracket and for each link of a chain such as `a + b + c`, and a journaled
+/// condition is parsed on a thread with an ordinary stack.
+const DEPTH: u16 = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
@@ -36,16 +40,15 @@ pub struct Reading {
 impl Condition {
     pub fn compile(source: &str) -> Result<Self, Invalid> {
         limits::at_most("bytes in a condition", source.len(), limits::TEXT_BYTES)?;
-        let program = ENV.compile(source).map_err(|errors| {
-            let first = errors.errors.first().map(|e| format!(" at column {}: {}", e.pos.1, e.msg));
-            Invalid::new(format!("not a CEL expression{}", first.unwrap_or_default()))
-        })?;
-        let mut tree = program.expression().clone();
+        let parser = ENV.parser().max_recursion_depth(DEPTH);
+        let mut tree = parser.parse(source).map_err(|errors| unparsable(source, &errors))?;
         let mut signals = BTreeMap::new();
         if check(&mut tree, &mut signals)? != Kind::Of(Type::Flag) {
             return Err(Invalid::new("a condition must be true or false, as in lag > 1000"));
         }
-        Ok(Self { source: source.trim().to_owned(), tree, signals })
+        // Copies whose files differ only in their line ends agree.
+        let source = source.trim().replace("\r\n", "\n");
+        Ok(Self { source, tree, signals })
     }
 
     pub fn source(&self) -> &str {
@@ -82,6 +85,20 @@ impl Condition {
     }
 }
 
+fn unparsable(source: &str, errors: &ParseErrors) -> Invalid {
+    if errors.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) {
+        return Invalid::new(format!(
+            "the condition nests brackets or chains arithmetic more than {DEPTH} deep"
+        ));
+    }
+    let first = errors.errors.first().map(|error| {
+        let (line, column) = error.pos;
+        let line = if source.contains('\n') { format!("line {line}, ") } else { String::new() };
+        format!(" at its {line}column {column}: {}", error.msg)
+    });
+    Invalid::new(format!("the condition is not a CEL expression{}", first.unwrap_or_default()))
+}
+
 #[derive(Clone, Debug, PartialEq)]
 enum Kind {
     Of(Type),
@@ -105,6 +122,9 @@ fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<
         nodes.iter_mut().map(|n| check(n, signals)).collect::<Result<Vec<_>, _>>()
     };
     match &mut node.expr {
+        Expr::Call(call) if is_hyphenated_name(call) => Err(Invalid::new(
+            "a name with a hyphen goes in brackets, as in dependencies[\"my-db\"].status",
+        )),
         Expr::Literal(literal) => check_literal(literal),
         Expr::List(list) => check_all(&mut list.elements).map(Kind::List),
         Expr::Call(CallExpr { func_name, target: None, args })
@@ -114,6 +134,16 @@ fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<
         }
         _ => Err(unsupported()),
     }
+}
+
+/// CEL reads `dependencies.my-db.status` as a subtraction.
+fn is_hyphenated_name(call: &CallExpr) -> bool {
+    let left = call.args.first().and_then(path);
+    call.func_name == op::SUBSTRACT
+        && matches!(
+            left.as_deref(),
+            Some([.., "dependencies" | "gauges" | "queues" | "services", _])
+        )
 }
 
 fn check_literal(literal: &mut LiteralValue) -> Result<Kind, Invalid> {
@@ -173,8 +203,8 @@ fn comparable(left: &Kind, right: &Kind) -> Result<Kind, Invalid> {
 
 fn unsupported() -> Invalid {
     Invalid::new(
-        "a condition is made of signals, literals, + - * /, comparisons, in [...], && || ! and ?: \
-         (a name with a hyphen goes in brackets: dependencies[\"my-db\"]); for more, write a policy",
+        "a condition is made of signals, literals, + - * /, comparisons, in [...], && || ! and ?:; \
+         for more, write a policy",
     )
 }
 

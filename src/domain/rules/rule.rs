@@ -57,6 +57,7 @@ pub struct Streak(Option<Millis>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
+    /// Also when a firing rule has been edited to want something else.
     Fire,
     Release,
     Try,
@@ -96,11 +97,14 @@ impl Rule {
     }
 
     /// What to do, given what the condition comes to now. No data breaks a streak either way.
+    ///
+    /// Tries are timed from `resumed` at the earliest: one that Weir did not watch shows nothing.
     pub fn step(
         &self,
         claim: Option<&Claim>,
         streak: &mut Streak,
         holds: Option<bool>,
+        resumed: Millis,
         now: Millis,
     ) -> Option<Step> {
         let (needed, change) =
@@ -111,11 +115,13 @@ impl Rule {
         }
         streak.0 = None;
         let claim = claim?;
-        let lasted = |span: Span| now - claim.phase_since >= span.millis();
-        if claim.trying {
+        let lasted = |span: Span| now - claim.phase_since.max(resumed) >= span.millis();
+        if holds == Some(true) && claim.wishes != [self.wish()] {
+            Some(Step::Fire)
+        } else if claim.trying {
             lasted(self.try_for.unwrap_or(Self::TRY_FOR)).then_some(Step::EndTry)
         } else {
-            self.try_after.is_some_and(lasted).then_some(Step::Try)
+            (claim.pauses() && self.try_after.is_some_and(lasted)).then_some(Step::Try)
         }
     }
 }
@@ -123,6 +129,10 @@ impl Rule {
 impl Claim {
     pub fn new(wishes: Vec<Wish>, reason: String, now: Millis) -> Self {
         Self { wishes, reason, since: now, trying: false, phase_since: now, alerted: false }
+    }
+
+    pub fn pauses(&self) -> bool {
+        self.wishes.iter().any(|wish| wish.action == Action::Pause)
     }
 }
 

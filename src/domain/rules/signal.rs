@@ -157,7 +157,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
 }
 
 /// The last step of a path.
-pub(super) fn leaf<T>(
+fn leaf<T>(
     path: &[&str],
     choices: impl IntoIterator<Item = (&'static str, T)>,
 ) -> Result<T, Invalid> {

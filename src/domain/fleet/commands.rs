@@ -1,0 +1,143 @@
+//! Publishing a control record when the desired state has moved, and the decisions behind it.
+
+use std::collections::BTreeMap;
+
+use super::confirm::Awaited;
+use super::desired::{DEFAULT, OVERRIDE};
+use super::service::Service;
+use super::wording::{noting, outcome};
+use crate::domain::machine::{Effects, Output};
+use crate::domain::settings::FleetSettings;
+use crate::events::{Control, Decision, Millis, QueueName};
+
+/// Shares move after so many times `settle`, even if instances keep coming and going.
+const LONGEST_CHURN: Millis = 12;
+
+impl Service {
+    /// The control record that stands, or a blank one, and the one that should.
+    fn compare(&self, now: Millis) -> (Control, Control) {
+        let after = self.desired(now);
+        let before = self.record.control.clone().unwrap_or_else(|| Control {
+            command: "resume".into(),
+            paused: false,
+            source: None,
+            reason: None,
+            expires_at: None,
+            queues: BTreeMap::new(),
+            ..after.clone()
+        });
+        (before, after)
+    }
+
+    /// Brings the control record in line, and publishes `decisions` with what came of them.
+    pub fn reconcile(&mut self, decisions: Vec<Decision>, now: Millis, effects: &mut Effects) {
+        self.changed.record = true;
+        let (before, mut after) = self.compare(now);
+        if substance(&before) != substance(&after) {
+            let unmoved = if after.paused { "pause" } else { &before.command };
+            after.command = headline(&before, &after, None).unwrap_or(unmoved).into();
+            effects.outputs.push(Output::Control(self.name.clone(), Some(after.clone())));
+            self.record.control = Some(after.clone());
+        }
+        for mut decision in decisions {
+            decision.service = Some(self.name.clone());
+            decision.generation = Some(self.generation());
+            decision.at = now;
+            if !matches!(decision.command.as_str(), "alert" | "resolve" | "freeze" | "unfreeze") {
+                decision = self.account(decision, &before, &after);
+            }
+            effects.decide(decision);
+        }
+        self.review_queues_after_command(now, effects);
+    }
+
+    /// Adds what the decision did to consumers, and waits for the instances to follow.
+    fn account(&mut self, mut decision: Decision, before: &Control, after: &Control) -> Decision {
+        let queue = decision.queue.as_ref();
+        let total = |control: &Control| control.queues.get(queue?)?.consumers;
+        let acted = headline(before, after, queue).is_some();
+        decision.consumers = total(after);
+        if total(before) != total(after) {
+            decision.previous_consumers = total(before).or_else(|| self.consumers(queue));
+        }
+        decision.changed |= acted;
+        // Whoever repeats a pause or a scale may be waiting to hear that it holds.
+        let is_repeat = decision.source == OVERRIDE
+            && matches!(decision.command.as_str(), "pause" | "scale")
+            && self.record.control.is_some();
+        if acted || is_repeat {
+            self.await_instances(Awaited::of(&decision));
+        }
+        // An override's unknown names are noted where it is taken.
+        let is_stray = |queue: &QueueName| !self.record.queues.contains_key(queue);
+        if decision.source != OVERRIDE && queue.is_some_and(is_stray) {
+            decision = noting(decision, "no instance has named this queue");
+        }
+        match outcome(&decision, before, after) {
+            Some(note) => noting(decision, note),
+            None => decision,
+        }
+    }
+
+    /// Hands out shares anew once the live instances have stayed the same for a while, so that a
+    /// rolling deploy causes one rebalance of shares and not one for each instance.
+    pub fn rebalance(&mut self, settings: &FleetSettings, now: Millis, effects: &mut Effects) {
+        let settle = settings.settle.millis();
+        let is_settled = |(first, last): &mut (Millis, Millis)| {
+            now - *last >= settle || now - *first >= settle * LONGEST_CHURN
+        };
+        if self.churn.take_if(is_settled).is_some() {
+            let reason = format!("the service's instances changed: {} live", self.tally.live);
+            self.follow_members(&reason, now, effects);
+        }
+    }
+
+    /// Applies what already stands to queues and instances that have come or gone since.
+    pub fn follow_members(&mut self, reason: &str, now: Millis, effects: &mut Effects) {
+        let (before, after) = self.compare(now);
+        let decisions = after.queues.iter().filter_map(|(name, queue)| {
+            Some(Decision {
+                queue: Some(name.clone()),
+                command: headline(&before, &after, Some(name))?.into(),
+                source: queue.source.clone(),
+                reason: reason.into(),
+                ..Decision::default()
+            })
+        });
+        let decisions: Vec<_> = decisions.collect();
+        if !decisions.is_empty() {
+            self.reconcile(decisions, now, effects);
+        }
+    }
+}
+
+/// All that a control record says, without the queues that are left to themselves.
+fn substance(control: &Control) -> impl PartialEq + '_ {
+    let queues: Vec<_> =
+        control.queues.iter().filter(|(_, queue)| queue.source != DEFAULT).collect();
+    (control.paused, &control.source, &control.reason, control.expires_at, queues)
+}
+
+/// What instances must do differently for one queue, or for any.
+fn headline(before: &Control, after: &Control, only: Option<&QueueName>) -> Option<&'static str> {
+    let names: Vec<_> = only.map_or_else(
+        || before.queues.keys().chain(after.queues.keys()).collect(),
+        |name| vec![name],
+    );
+    let stops = |from: &Control, to: &Control| {
+        (only.is_none() && to.paused && !from.paused)
+            || names.iter().any(|name| to.pauses(name) && !from.pauses(name))
+    };
+    let is_rescaled = |name: &&QueueName| {
+        let [before, after] = [before, after].map(|control| {
+            control.queues.get(*name).and_then(|q| Some((q.consumers?, &q.instances)))
+        });
+        before != after
+    };
+    let changes = [
+        ("pause", stops(before, after)),
+        ("resume", stops(after, before)),
+        ("scale", names.iter().any(is_rescaled)),
+    ];
+    changes.into_iter().find(|(_, happened)| *happened).map(|(command, _)| command)
+}

@@ -1,0 +1,10 @@
+//! The fleet, driven as a shard drives it.
+
+mod commands;
+mod health;
+mod limits;
+mod overrides;
+mod random;
+mod restore;
+mod rig;
+mod rules;
