@@ -22,6 +22,12 @@ pub const DEPENDENCIES: usize = 100;
 pub const GAUGES: usize = 100;
 /// Consumers of one queue.
 pub const CONSUMERS: u32 = 1_000;
+/// Steps in one business metric.
+pub const STEPS: usize = 50;
+/// Milliseconds in the duration of a business metric or of a step: about three years.
+pub const DURATION_MS: f64 = 1e11;
+/// How far a business metric's timestamp may lie after the time that the broker took it.
+pub const FUTURE_MS: i64 = 60_000;
 /// The shortest and the longest heartbeat interval, in milliseconds.
 pub const HEARTBEAT_INTERVAL_MS: std::ops::RangeInclusive<u32> = 100..=3_600_000;
 /// Bytes of a bad record that are repeated on the rejected topic.

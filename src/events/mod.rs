@@ -14,6 +14,8 @@ mod json;
 mod lag;
 pub(crate) mod lenient;
 pub mod limits;
+mod metric;
+mod metric_window;
 mod names;
 mod overrides;
 mod registration;
@@ -29,11 +31,13 @@ pub use health::{Health, HealthKind, HealthWindow, ServiceStatus};
 pub use heartbeat::{DependencyStatus, Heartbeat, InstanceStatus, QueueReport};
 pub use json::{Input, Invalid, parse_event, split_record};
 pub use lag::{GroupLag, GroupStatus, PartitionLag};
+pub use metric::Metric;
+pub use metric_window::{Attainment, Distribution, MetricWindow, SlowEvent};
 pub use names::{
-    DependencyName, GaugeName, GroupName, InstanceId, QueueName, RuleName, ServiceName,
+    DependencyName, EventType, GaugeName, GroupName, InstanceId, QueueName, RuleName, ServiceName,
 };
 pub use overrides::{Command, Override};
 pub use registration::{QueueSpec, Registration};
-pub use rejected::Rejected;
+pub use rejected::{OffsetRange, Rejected};
 pub use time::{Millis, Span};
 pub use topic::Topic;

@@ -94,4 +94,6 @@ names! {
     GaugeName,
     /// A rule or a policy.
     RuleName,
+    /// A kind of business event, such as `Order.Ackn`.
+    EventType,
 }

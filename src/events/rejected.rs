@@ -16,12 +16,30 @@ pub struct Rejected {
     pub partition: i32,
     /// The offset of its record.
     pub offset: i64,
+    /// How many events this stands for, where several were folded into one part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    /// The offsets among which those events lie.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<OffsetRange>,
     /// What was wrong.
     pub error: String,
     /// Its first 4 KB, as text.
     pub value: String,
     /// When the broker took it.
     pub at: Millis,
+}
+
+/// Some records of one partition.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OffsetRange {
+    /// The partition.
+    pub partition: i32,
+    /// The offset of the first.
+    pub first: i64,
+    /// The offset of the last.
+    pub last: i64,
 }
 
 impl Rejected {

@@ -12,6 +12,14 @@ use super::Invalid;
 /// Milliseconds: since the epoch for an instant, or between two instants.
 pub type Millis = i64;
 
+/// Reads epoch milliseconds, or an RFC 3339 time, which must have its offset.
+pub(crate) fn parse_instant(text: &str) -> Result<Millis, Invalid> {
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
+    number.map(|ms| ms as Millis).or_else(|| Some(text.parse::<jiff::Timestamp>().ok()?.as_millisecond())).ok_or_else(|| {
+        Invalid::new(format!("{text:?} is neither epoch milliseconds nor a time with its offset, such as 2026-12-25T10:00:00Z"))
+    })
+}
+
 /// A duration that is written with its unit, such as `"90s"` or `"1h 30m"`. Up to ten years.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(Millis);

@@ -9,6 +9,8 @@ words! {
         Heartbeats = "heartbeats",
         /// In: [`Override`](super::Override).
         Overrides = "overrides",
+        /// In: [`Metric`](super::Metric).
+        Metrics = "metrics",
         /// Out: [`Control`](super::Control), on partition 0.
         Control = "control",
         /// Out: transitions and health windows.
@@ -17,6 +19,8 @@ words! {
         Lag = "lag",
         /// Out: what Weir decided, and why.
         Decisions = "decisions",
+        /// Out: [`MetricWindow`](super::MetricWindow).
+        MetricWindows = "metric-windows",
         /// Out: inputs that could not be applied.
         Rejected = "rejected",
         /// Internal: the configuration that decides anything.

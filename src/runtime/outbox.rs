@@ -77,7 +77,16 @@ impl<'a> Outbox<'a> {
         self.count("weir_rejected_total", "topic", topic.as_str());
         let (topic, error, value) =
             (self.context.topic(topic), error.to_string(), Rejected::excerpt(value));
-        let value = Some(to_json(&Rejected { topic, partition, offset, error, value, at }));
+        let value = Some(to_json(&Rejected {
+            topic,
+            partition,
+            offset,
+            count: None,
+            offsets: Vec::new(),
+            error,
+            value,
+            at,
+        }));
         self.push(Record { topic: Topic::Rejected, partition: None, key: None, value });
     }
 
