@@ -1,0 +1,115 @@
+//! The windows that have been published: kept for the views, and to number their late parts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::MetricSettings;
+use super::{Aggregate, Series, WindowId};
+use crate::events::Millis;
+
+/// Past this much in one shard, the oldest windows go before `keep` is up.
+const MAX_BYTES: usize = 64 << 20;
+/// What a window takes beside its aggregate.
+const ENTRY_BYTES: usize = 300;
+
+/// A published window, with all its parts merged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptWindow {
+    /// `None` for one so old that earlier parts of it may have been forgotten.
+    pub aggregate: Option<Aggregate>,
+    pub last_part: u32,
+    /// Its end; or for one with no aggregate, when its last part was published.
+    age: Millis,
+}
+
+/// What stands in for the windows that are no longer kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Forgotten {
+    /// A window that ends by this time is not shown, since some of it may be gone.
+    pub through: Millis,
+    /// No forgotten window with late parts ends after this,
+    late_through: Millis,
+    /// and none had a higher part than this.
+    last_part: u32,
+}
+
+#[derive(Default)]
+pub struct History {
+    windows: BTreeMap<WindowId, Arc<KeptWindow>>,
+    by_age: BTreeSet<(Millis, WindowId)>,
+    bytes: usize,
+    pub forgotten: Forgotten,
+}
+
+impl KeptWindow {
+    fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.aggregate.as_ref().map_or(0, Aggregate::bytes)
+    }
+}
+
+impl History {
+    pub fn get(&self, id: &WindowId) -> Option<&Arc<KeptWindow>> {
+        self.windows.get(id)
+    }
+
+    /// Oldest first.
+    pub fn of(&self, series: &Series) -> impl DoubleEndedIterator<Item = (&WindowId, &Arc<KeptWindow>)> {
+        self.windows.range(series.windows())
+    }
+
+    pub fn insert(&mut self, id: WindowId, window: KeptWindow) {
+        self.bytes += window.bytes();
+        self.by_age.insert((window.age, id.clone()));
+        self.windows.insert(id, Arc::new(window));
+    }
+
+    fn remove(&mut self, id: &WindowId) -> Option<Arc<KeptWindow>> {
+        let window = self.windows.remove(id)?;
+        self.bytes -= window.bytes();
+        self.by_age.remove(&(window.age, id.clone()));
+        Some(window)
+    }
+
+    /// Books a part, and gives its number: one that this window has never had.
+    pub fn add(&mut self, id: &WindowId, late: bool, part: &Aggregate, settings: &MetricSettings, now: Millis) -> u32 {
+        let before = self.remove(id);
+        let last_part = match &before {
+            Some(before) => before.last_part + 1,
+            None if !late => 0,
+            None if id.end <= self.forgotten.late_through => self.forgotten.last_part + 1,
+            None => 1,
+        };
+        let is_recent = id.end > self.forgotten.through.max(now - settings.keep.millis());
+        let aggregate = match before.as_ref().map(|before| &before.aggregate) {
+            Some(Some(earlier)) if is_recent => Some(earlier.merged(part, settings.slowest)),
+            None if is_recent => Some(part.clone()),
+            _ => None,
+        };
+        if !is_recent {
+            self.forgotten.through = self.forgotten.through.max(id.end);
+        }
+        let age = if aggregate.is_some() { id.end } else { now };
+        self.insert(id.clone(), KeptWindow { aggregate, last_part, age });
+        last_part
+    }
+
+    pub fn forget(&mut self, id: &WindowId) {
+        if let Some(window) = self.remove(id).filter(|window| window.last_part > 0) {
+            self.forgotten.late_through = self.forgotten.late_through.max(id.end);
+            self.forgotten.last_part = self.forgotten.last_part.max(window.last_part);
+        }
+    }
+
+    /// Forgets the oldest window, if its time is up or there are too many.
+    pub fn expire(&mut self, settings: &MetricSettings, now: Millis) -> Option<WindowId> {
+        let is_due = |age: Millis| age <= now - settings.keep.millis() || self.bytes > MAX_BYTES;
+        let id = self.by_age.first().filter(|(age, _)| is_due(*age))?.1.clone();
+        self.forget(&id);
+        self.forgotten.through = self.forgotten.through.max(id.end);
+        Some(id)
+    }
+}

@@ -1,0 +1,98 @@
+//! Mergeable distributions: a DDSketch to work on, and its bytes to keep.
+
+use std::sync::{Arc, LazyLock};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sketches_ddsketch::{Config, DDSketch};
+
+use crate::events::Distribution;
+use crate::events::lenient::Text;
+
+/// A little under 1%, which leaves room for rounding. Stored sketches merge only with their like,
+/// so this must never change.
+static ACCURACY: LazyLock<Config> = LazyLock::new(|| Config::new(0.009, 2_048, 1e-9));
+
+#[derive(Clone)]
+pub struct Sketch(DDSketch);
+
+/// A fifth of the size or less, and the form in which a sketch is stored and published.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Packed(Arc<[u8]>);
+
+impl Default for Sketch {
+    fn default() -> Self {
+        Self(DDSketch::new(*ACCURACY))
+    }
+}
+
+impl Sketch {
+    pub fn add(&mut self, value: f64) {
+        self.0.add(value);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.0.merge(&other.0).expect("every sketch is made with one accuracy, or checked to have it");
+    }
+
+    pub fn pack(&self) -> Packed {
+        Packed(self.0.to_java_bytes().into())
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
+        let mut sketch = DDSketch::from_java_bytes(bytes).map_err(|error| error.to_string())?;
+        sketch.merge(&Self::default().0).map_err(|error| error.to_string())?;
+        Ok(Self(sketch))
+    }
+
+    /// The smallest value that `share` of the values do not exceed. The library's own rank rounds
+    /// down, which would make the p99 of two values the lower one.
+    fn percentile(&self, percent: u64, min: f64, max: f64) -> f64 {
+        let count = self.0.count() as u64;
+        let rank = (count * percent).div_ceil(100);
+        if rank >= count {
+            return max;
+        }
+        let estimate = self.0.quantile((rank as f64 - 0.5) / (count - 1) as f64).ok().flatten().unwrap_or(max);
+        significant(estimate).max(min).min(max)
+    }
+
+    /// `None` if it holds no value.
+    pub fn describe(&self, with_sketch: bool) -> Option<Distribution> {
+        let (count, sum, min, max) = (self.0.count() as u64, self.0.sum()?, self.0.min()?, self.0.max()?);
+        let [p50, p90, p95, p99] = [50, 90, 95, 99].map(|percent| self.percentile(percent, min, max));
+        let sketch = with_sketch.then(|| STANDARD.encode(self.pack().0));
+        Some(Distribution { count, sum, min, max, mean: sum / count as f64, p50, p90, p95, p99, sketch })
+    }
+}
+
+/// Four digits: more would claim an accuracy that an estimate does not have.
+fn significant(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}
+
+impl Packed {
+    pub fn unpack(&self) -> Sketch {
+        Sketch::from_bytes(&self.0).expect("packed bytes come from a sketch, or were checked when read")
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl Serialize for Packed {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Packed {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let bytes = STANDARD.decode(&*Text::deserialize(from)?.0).map_err(D::Error::custom)?;
+        Sketch::from_bytes(&bytes).map_err(D::Error::custom)?;
+        Ok(Self(bytes.into()))
+    }
+}
