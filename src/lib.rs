@@ -17,6 +17,8 @@ mod kafka;
 #[cfg(feature = "server")]
 mod cli;
 #[cfg(feature = "server")]
+mod codec;
+#[cfg(feature = "server")]
 mod config;
 #[cfg(feature = "server")]
 mod domain;

@@ -2,6 +2,7 @@
 //! each a different part, and it knows nothing of Weir's types.
 #![allow(dead_code)]
 
+pub mod avro;
 pub mod kafka;
 pub mod process;
 pub mod relay;

@@ -1,0 +1,21 @@
+//! The schemas in `schemas/`, by the topic that may carry them. Overrides and control never do.
+
+use crate::events::Topic;
+
+pub const INPUTS: [(Topic, &str); 3] = [
+    (Topic::Registrations, include_str!("../../schemas/registration.avsc")),
+    (Topic::Heartbeats, include_str!("../../schemas/heartbeat.avsc")),
+    (Topic::Metrics, include_str!("../../schemas/metric.avsc")),
+];
+
+pub const OUTPUTS: [(Topic, &str); 5] = [
+    (Topic::Health, include_str!("../../schemas/health.avsc")),
+    (Topic::Lag, include_str!("../../schemas/group-lag.avsc")),
+    (Topic::Decisions, include_str!("../../schemas/decision.avsc")),
+    (Topic::MetricWindows, include_str!("../../schemas/metric-window.avsc")),
+    (Topic::Rejected, include_str!("../../schemas/rejected.avsc")),
+];
+
+pub fn subject(topic: Topic, prefix: &str) -> String {
+    format!("{}-value", topic.name(prefix))
+}

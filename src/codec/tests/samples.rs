@@ -1,0 +1,256 @@
+//! Every public event with every field set. A field that is added to a type must be added here.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::events::*;
+
+pub const AT: Millis = 1_798_000_000_123;
+
+fn text<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+fn some<T: std::str::FromStr<Err: std::fmt::Debug>>(word: &str) -> Option<T> {
+    Some(text(word))
+}
+
+pub fn value(event: impl Serialize) -> Value {
+    serde_json::to_value(event).unwrap()
+}
+
+/// By the name of its file in `schemas/`.
+pub fn all() -> [(&'static str, Value); 10] {
+    [
+        ("registration", value(registration())),
+        ("heartbeat", value(heartbeat())),
+        ("override", value(order())),
+        ("metric", value(metric())),
+        ("control", value(control())),
+        ("health", value(health())),
+        ("group-lag", value(lag())),
+        ("decision", value(decision())),
+        ("metric-window", value(window())),
+        ("rejected", value(rejected())),
+    ]
+}
+
+pub fn registration() -> Registration {
+    let topics = vec![text("orders.new")];
+    Registration {
+        service: text("orders"),
+        instance: text("a"),
+        description: some("Takes orders in Zürich"),
+        version: some("1.2"),
+        url: some("http://orders"),
+        port: Some(8080),
+        health_url: some("/health"),
+        metrics_url: some("/metrics"),
+        heartbeat_interval_ms: Some(1_000),
+        dependencies: vec![text("db")],
+        queues: vec![QueueSpec { name: text("new"), group: some("g"), topics, consumers: Some(2) }],
+    }
+}
+
+pub fn heartbeat() -> Heartbeat {
+    Heartbeat {
+        service: text("orders"),
+        instance: text("a"),
+        status: InstanceStatus::Starting,
+        ready: Some(false),
+        generation: Some(7),
+        heartbeat_interval_ms: Some(1_000),
+        queues: vec![QueueReport {
+            name: text("new"),
+            paused: Some(true),
+            consumers: Some(2),
+            backlog: Some(5_000_000_000),
+            processed: Some(9),
+            busy_ms: Some(1.5),
+        }],
+        dependencies: [(text("db"), DependencyStatus::Overloaded)].into(),
+        gauges: [(text("heap"), 0.5)].into(),
+    }
+}
+
+fn order() -> Override {
+    Override {
+        command: Command::Pause,
+        service: some("orders"),
+        queue: some("new"),
+        rule: some("slow"),
+        pause_id: some("p"),
+        consumers: Some(2),
+        force: Some(true),
+        ttl: some("90s"),
+        reason: some("deploy"),
+        by: some("kim"),
+        id: some("o"),
+    }
+}
+
+pub fn metric() -> Metric<'static> {
+    Metric {
+        id: Some("e1".into()),
+        event_type: "Order.Ackn".into(),
+        timestamp: Some(AT),
+        duration: Some(250.5),
+        steps: vec![("store".into(), 3.25), ("validation".into(), 46.0)],
+        owner_id: Some("o1".into()),
+        owner_type: Some("order".into()),
+        correlation_id: Some("c1".into()),
+        user_id: Some("u1".into()),
+    }
+}
+
+fn control() -> Control {
+    let queue = QueueControl {
+        paused: true,
+        consumers: Some(2),
+        instances: [(text("a"), 2)].into(),
+        source: text("override"),
+        reason: some("deploy"),
+        expires_at: Some(AT),
+    };
+    Control {
+        command: text("pause"),
+        service: text("orders"),
+        generation: 7,
+        issued_at: AT,
+        paused: true,
+        source: some("override"),
+        reason: some("deploy"),
+        expires_at: Some(AT),
+        queues: [(text("new"), queue)].into(),
+    }
+}
+
+pub fn health() -> Health {
+    let window =
+        HealthWindow { availability: Some(0.5), missed_beats: 1, flaps: 2, observed_ms: u32::MAX };
+    Health {
+        kind: HealthKind::Window,
+        service: some("orders"),
+        instance: some("a"),
+        queue: some("new"),
+        dependency: some("db"),
+        status: text("up"),
+        previous: text("down"),
+        ready: Some(true),
+        reason: text("it \"beats\""),
+        windows: [(text("1m"), window)].into(),
+        at: AT,
+    }
+}
+
+fn lag() -> GroupLag {
+    GroupLag {
+        group: text("g"),
+        status: GroupStatus::Growing,
+        reason: text("behind"),
+        lag: Some(1),
+        age_ms: Some(2),
+        drain_ms: Some(3),
+        at: AT,
+        partial: true,
+        members: Some(4),
+        produce_rate: Some(5.0),
+        consume_rate: Some(6.5),
+        skew: Some(1.5),
+        retention_ms: Some(7),
+        lost: Some(8),
+        held: Some(9),
+        partitions: vec![PartitionLag {
+            topic: text("orders.new"),
+            partition: 1,
+            committed: Some(2),
+            end: Some(3),
+            lag: Some(1),
+            age_ms: Some(4),
+            status: GroupStatus::Ok,
+            produce_rate: Some(5.5),
+            consume_rate: Some(6.5),
+            drain_ms: Some(7),
+            retention_ms: Some(8),
+            lost: Some(9),
+            held: Some(10),
+        }],
+    }
+}
+
+fn decision() -> Decision {
+    let signals = json!({"lag": 12, "rate": 0.5, "paused": true, "status": "true", "age": null});
+    Decision {
+        service: some("orders"),
+        queue: some("new"),
+        rule: some("slow"),
+        command: text("scale"),
+        source: text("rule:slow"),
+        reason: text("behind"),
+        changed: true,
+        signals: serde_json::from_value(signals).unwrap(),
+        generation: Some(7),
+        consumers: Some(4),
+        previous_consumers: Some(2),
+        instances: vec![text("a")],
+        override_id: some("o"),
+        by: some("kim"),
+        expires_at: Some(AT),
+        at: AT,
+    }
+}
+
+fn window() -> MetricWindow {
+    let times = Distribution {
+        count: 4,
+        sum: 10.0,
+        min: 1.0,
+        max: 4.0,
+        mean: 2.5,
+        p50: 2.0,
+        p90: 3.5,
+        p95: 3.75,
+        p99: 4.0,
+        sketch: some("AAEC"),
+    };
+    MetricWindow {
+        event_type: text("Order.Ackn"),
+        owner_type: some("order"),
+        start: AT,
+        end: AT + 60_000,
+        part: 1,
+        late: true,
+        count: 4,
+        duration: Some(times.clone()),
+        steps: [(text("store"), times)].into(),
+        slowest: vec![SlowEvent {
+            id: some("e1"),
+            duration: 4.0,
+            timestamp: AT,
+            owner_id: some("o1"),
+            correlation_id: some("c1"),
+            user_id: some("u1"),
+        }],
+        objective: Some(Attainment {
+            threshold_ms: 3.0,
+            target: 0.875,
+            good: 3,
+            total: 4,
+            ratio: 0.75,
+            burn_rate: 2.0,
+        }),
+    }
+}
+
+fn rejected() -> Rejected {
+    Rejected {
+        topic: text("weir.metrics"),
+        partition: 1,
+        offset: 2,
+        count: Some(3),
+        offsets: vec![OffsetRange { partition: 1, first: 2, last: 4 }],
+        error: text("not JSON"),
+        value: text("\0{"),
+        at: AT,
+    }
+}

@@ -1,0 +1,102 @@
+//! Weir's own schemas: in step with the types, registered, and readable by Confluent's client.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::rig::{Rig, datum};
+use super::samples;
+use crate::codec::output::Encoder;
+use crate::codec::schemas::OUTPUTS;
+use crate::events::{Decision, Topic};
+use crate::support::kafka::holds;
+use crate::support::{avro, wait_until};
+
+/// The fields of every record that `schema` defines, a list for each.
+fn records(schema: &Value) -> Vec<&Vec<Value>> {
+    let inner: Vec<_> = match schema {
+        Value::Object(parts) => parts.values().collect(),
+        Value::Array(parts) => parts.iter().collect(),
+        _ => Vec::new(),
+    };
+    inner.into_iter().flat_map(records).chain(schema["fields"].as_array()).collect()
+}
+
+/// The keys of every object in `event`, a set for each.
+fn objects(event: &Value) -> Vec<BTreeSet<&str>> {
+    match event {
+        Value::Object(parts) => {
+            let keys = parts.keys().map(String::as_str).collect();
+            parts.values().flat_map(objects).chain([keys]).collect()
+        }
+        Value::Array(parts) => parts.iter().flat_map(objects).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn each_event_has_exactly_the_fields_of_its_schema_and_survives_avro() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/schemas")).unwrap();
+    assert_eq!(files.count(), samples::all().len());
+    for (name, event) in samples::all() {
+        let schema = avro::schema(name);
+        for fields in records(&serde_json::from_str(&schema).unwrap()) {
+            let names = fields.iter().map(|field| field["name"].as_str().unwrap()).collect();
+            assert!(objects(&event).contains(&names), "{name}: no type has just {names:?}");
+            for field in fields {
+                assert!(field["doc"].as_str().is_some_and(|doc| !doc.is_empty()), "{field}");
+                assert_eq!(field["type"][0] == "null", field.get("default") == Some(&Value::Null));
+            }
+        }
+        let record = Encoder::new(&schema).unwrap().encode(1, event.to_string().as_bytes());
+        let back = datum(&schema, &record.unwrap()[5..]).json().unwrap();
+        let back = serde_json::from_str(&back).unwrap();
+        assert!(holds(&back, &event) && holds(&event, &back), "{name}: {back} is not {event}");
+    }
+}
+
+#[test]
+fn a_field_that_the_schema_lacks_is_never_dropped_in_silence() {
+    let mut event = samples::value(samples::health());
+    event["windows"]["1m"]["extra"] = json!(1);
+    let encoder = Encoder::new(&avro::schema("health")).unwrap();
+    assert!(encoder.encode(1, event.to_string().as_bytes()).is_err());
+}
+
+#[test]
+fn a_double_is_written_to_the_last_bit() {
+    let schema = avro::schema("metric");
+    let encoder = Encoder::new(&schema).unwrap();
+    for duration in (1..200).map(|n| 1e6 / f64::from(n) / 7.0) {
+        let event = json!({"eventType": "A", "duration": duration}).to_string();
+        let record = encoder.encode(1, event.as_bytes()).unwrap();
+        assert_eq!(datum(&schema, &record[5..]).metric().unwrap().duration, Some(duration));
+    }
+}
+
+#[test]
+fn confluents_deserializer_reads_every_output() {
+    let topics = OUTPUTS.map(|(topic, _)| topic);
+    let rig = Rig::at(&avro::registry_url(), &topics);
+    wait_until("the ids", || topics.iter().all(|&topic| rig.registry.can_encode(topic)));
+    let mut events: Vec<_> =
+        samples::all().into_iter().skip(5).map(|(_, e)| e).zip(topics).collect();
+    events.push((samples::value(Decision::default()), Topic::Decisions));
+    let encode =
+        |(event, topic): &(Value, _)| rig.registry.encode(*topic, event.to_string().into());
+    let read = avro::deserialize("any", &events.iter().map(encode).collect::<Vec<_>>());
+    assert_eq!(read.len(), events.len());
+    for (read, (event, _)) in read.iter().zip(&events) {
+        assert!(holds(read, event) && holds(event, read), "{read} is not {event}");
+    }
+}
+
+#[test]
+fn registering_gives_the_same_ids_each_time_and_leaves_out_overrides_and_control() {
+    let rig = Rig::new();
+    let ids = rig.runtime.block_on(rig.registry.register_all()).unwrap();
+    let topics = "registrations heartbeats metrics health lag decisions metric-windows rejected";
+    let subjects: Vec<_> = topics.split(' ').map(|t| format!("{}.{t}-value", rig.prefix)).collect();
+    assert_eq!(ids.iter().map(|(subject, _)| subject.clone()).collect::<Vec<_>>(), subjects);
+    assert_eq!(rig.runtime.block_on(rig.registry.register_all()).unwrap(), ids);
+}

@@ -1,0 +1,83 @@
+//! A producer's schema, prepared once for reading many records.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde_avro_fast::Schema;
+use serde_avro_fast::schema::{RegularType, SchemaMut, SchemaNode};
+
+use super::{SchemaKey, nesting};
+use crate::events::Invalid;
+
+#[derive(Clone, Debug)]
+pub struct Writer {
+    pub key: SchemaKey,
+    pub schema: Arc<Schema>,
+    /// Units of the field `timestamp` in a millisecond. Serde does not show logical types.
+    pub ticks_per_ms: i64,
+    /// Whether a field or an item can take no bytes, so that a short record can hold very many.
+    pub has_free_values: bool,
+}
+
+impl Writer {
+    /// `texts` is the schema, followed by those that it refers to.
+    pub fn parse(key: SchemaKey, texts: &[String]) -> Result<Self, Invalid> {
+        let documents: Result<Vec<_>, _> = texts.iter().map(|t| serde_json::from_str(t)).collect();
+        nesting::check(&documents.map_err(unparsable)?)?;
+        let graph = SchemaMut::from_schemata(&texts[0], &texts[1..]).map_err(unparsable)?;
+        let mut units = Vec::new();
+        for root in alternatives(&graph, graph.root()) {
+            let RegularType::Record(record) = &root.type_ else {
+                return Err(Invalid::new("an event is an Avro record, and this schema is none"));
+            };
+            for field in record.fields.iter().filter(|field| field.name == "timestamp") {
+                units.extend(alternatives(&graph, &graph[field.type_]).map(ticks_per_ms));
+            }
+        }
+        units.dedup();
+        let has_free_values = graph.nodes().iter().any(|node| match &node.type_ {
+            RegularType::Array(array) => is_free(&graph[array.items]),
+            RegularType::Record(record) => record.fields.iter().any(|f| is_free(&graph[f.type_])),
+            _ => false,
+        });
+        Ok(Self {
+            key,
+            schema: Arc::new(graph.freeze().map_err(unparsable)?),
+            ticks_per_ms: if let [unit] = units[..] { unit } else { 1 },
+            has_free_values,
+        })
+    }
+}
+
+fn unparsable(cause: impl Display) -> Invalid {
+    Invalid::new(format!("not a valid Avro schema: {cause}"))
+}
+
+/// The branches of a union, or else the type itself; without `null`.
+fn alternatives<'a>(
+    graph: &'a SchemaMut,
+    node: &'a SchemaNode,
+) -> impl Iterator<Item = &'a SchemaNode> {
+    let all = match &node.type_ {
+        RegularType::Union(union) => union.variants.iter().map(|&key| &graph[key]).collect(),
+        _ => vec![node],
+    };
+    all.into_iter().filter(|node| !matches!(node.type_, RegularType::Null))
+}
+
+fn ticks_per_ms(node: &SchemaNode) -> i64 {
+    match node.logical_type.as_ref().map(|logical| logical.as_str()) {
+        Some("timestamp-micros" | "local-timestamp-micros") => 1_000,
+        Some("timestamp-nanos" | "local-timestamp-nanos") => 1_000_000,
+        _ => 1,
+    }
+}
+
+fn is_free(node: &SchemaNode) -> bool {
+    match &node.type_ {
+        RegularType::Null => true,
+        RegularType::Fixed(fixed) => fixed.size == 0,
+        RegularType::Record(record) => record.fields.is_empty(),
+        _ => false,
+    }
+}
