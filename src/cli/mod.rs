@@ -1,10 +1,14 @@
 //! The command line.
 
 mod api;
+mod connection;
 mod logging;
+mod metrics;
 mod run;
+mod schemas;
 mod status;
 mod table;
+mod trace;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -27,6 +31,11 @@ enum Command {
     Run(run::Args),
     /// Show the fleet, or one service in detail.
     Status(status::Args),
+    /// Show business metrics, or trace single events.
+    Metrics(Box<metrics::Args>),
+    /// Publish the Avro schemas of the public events.
+    #[command(subcommand)]
+    Schemas(schemas::Command),
 }
 
 /// The `weir` program, with these policies beside the rules of its config file.
@@ -41,6 +50,8 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
             match command {
                 Command::Run(args) => run::run(args, policies).await,
                 Command::Status(args) => status::run(args).await,
+                Command::Metrics(args) => metrics::run(*args).await,
+                Command::Schemas(command) => schemas::run(command).await,
             }
         });
         // A thread may still be waiting for a broker that is gone.

@@ -34,3 +34,18 @@ pub fn known(value: Option<impl Display>) -> String {
 pub fn rough(ms: Millis) -> Span {
     Span::from_millis(ms - ms % if ms >= 3_600_000 { 60_000 } else { 1_000 })
 }
+
+/// A time that something took, with about three digits.
+pub fn millis(ms: f64) -> String {
+    match ms {
+        ..10.0 => format!("{ms:.2} ms"),
+        ..100.0 => format!("{ms:.1} ms"),
+        ..10_000.0 => format!("{ms:.0} ms"),
+        _ => format!("{:.1} s", ms / 1_000.0),
+    }
+}
+
+/// An instant, in UTC.
+pub fn clock(at: Millis) -> String {
+    jiff::Timestamp::from_millisecond(at).map_or_else(|_| at.to_string(), |at| format!("{at:.3}"))
+}

@@ -13,8 +13,8 @@ use super::backlog::Meter;
 use super::board::Board;
 use super::control::Follower;
 use super::report::Reporter;
-use super::{Applied, Builder, Error, Obey, lock};
-use crate::events::{DependencyStatus, InstanceStatus, Invalid, Registration, limits};
+use super::{Applied, Builder, Error, Obey, Timer, lock};
+use crate::events::{DependencyStatus, InstanceStatus, Invalid, Metric, Registration, limits};
 use crate::kafka::Cluster;
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -63,6 +63,22 @@ impl Client {
         if let Err(invalid) = put(&mut facts.dependencies, name, status, limits::DEPENDENCIES) {
             tracing::warn!("the dependency {name:?} is left out: {invalid}");
         }
+    }
+
+    /// Starts timing a business event.
+    pub fn timer(&self, event_type: impl Into<std::borrow::Cow<'static, str>>) -> Timer {
+        Timer::start(self.clone(), event_type.into())
+    }
+
+    /// Sends a business metric, without waiting. One that is not valid, finds the buffer full or
+    /// cannot be delivered in two minutes is dropped, counted and logged.
+    pub fn report(&self, metric: &Metric) {
+        self.reporter.metrics.send(metric);
+    }
+
+    /// How many business metrics have been dropped.
+    pub fn dropped_metrics(&self) -> u64 {
+        self.reporter.metrics.dropped()
     }
 
     /// What this instance is doing now.
@@ -189,7 +205,11 @@ impl Life {
                 self.drain().await;
             } => {}
         }
-        reporter.take_leave().await;
+        let flushing = reporter.clone();
+        let _ = tokio::join!(
+            reporter.take_leave(),
+            tokio::task::spawn_blocking(move || flushing.metrics.flush())
+        );
         let readers = self.readers.iter().map(CancellationToken::cancelled);
         let _ = timeout(READERS_GRACE, futures_util::future::join_all(readers)).await;
     }

@@ -23,10 +23,12 @@ mod builder;
 mod consumer;
 mod control;
 mod handle;
+mod metrics;
 mod queue;
 mod record;
 mod report;
 mod seat;
+mod timer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -35,6 +37,7 @@ pub use builder::{Builder, Obey};
 pub use handle::Client;
 pub use queue::{HandlerError, Queue};
 pub use record::Record;
+pub use timer::Timer;
 
 /// Why a client cannot start. That Kafka or Weir is away is no such reason.
 #[derive(Debug, thiserror::Error)]

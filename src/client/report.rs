@@ -10,6 +10,7 @@ use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
 use super::board::Board;
+use super::metrics::MetricSender;
 use super::{Error, Trouble, lock};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, Heartbeat, InstanceStatus, Registration, Topic,
@@ -31,6 +32,7 @@ pub(super) struct Reporter {
     pub facts: Mutex<Facts>,
     pub registration: Registration,
     pub interval: Duration,
+    pub metrics: MetricSender,
     prefix: String,
     /// Gone after the shutdown.
     producer: Mutex<Option<FutureProducer<Logged>>>,
@@ -49,7 +51,16 @@ impl Reporter {
         let producer = config.create_with_context(Logged);
         let producer = Mutex::new(Some(producer.map_err(|e| Error::kafka("heartbeats", e))?));
         let facts = Facts { ready: true, gauges: BTreeMap::new(), dependencies: BTreeMap::new() };
-        Ok(Self { board, facts: Mutex::new(facts), registration, interval, prefix, producer })
+        let metrics = MetricSender::new(cluster, &board.instance, &prefix);
+        Ok(Self {
+            board,
+            metrics,
+            facts: Mutex::new(facts),
+            registration,
+            interval,
+            prefix,
+            producer,
+        })
     }
 
     /// Repeats the registration for as long as it is polled, so that a Weir that lost it or

@@ -13,7 +13,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use toml::Spanned;
 
+use crate::codec::RegistryOptions;
 use crate::domain::lag::LagSettings;
+use crate::domain::metrics::MetricSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::rules::{Field, Rule};
 use crate::domain::settings::{FleetSettings, KnownService, Settings};
@@ -42,6 +44,7 @@ pub struct Process {
     /// librdkafka's properties.
     pub kafka: BTreeMap<String, String>,
     pub topics: TopicOptions,
+    pub registry: RegistryOptions,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,6 +56,8 @@ struct File {
     prefix: Option<String>,
     kafka: BTreeMap<Spanned<String>, toml::Value>,
     topics: Option<Spanned<TopicOptions>>,
+    schema_registry: Option<Spanned<RegistryOptions>>,
+    metrics: Option<Spanned<MetricSettings>>,
     fleet: FleetSettings,
     lag: Option<Spanned<LagSettings>>,
     probes: Option<Spanned<ProbeSettings>>,
@@ -84,11 +89,15 @@ impl Config {
         source.unique("rule", &file.rule, |rule| &rule.name, policies)?;
         let dependencies: Vec<_> = source.checked(file.dependency, Dependency::validate)?;
         let services = source.checked(file.service, KnownService::validate)?;
+        let metrics =
+            source.checked(file.metrics, MetricSettings::validate)?.pop().unwrap_or_default();
         let rules = source.checked(file.rule, |rule| {
             rule.validate()?;
+            check_objectives(rule, &metrics)?;
             check_dependency_names(rule, &dependencies, &services)
         })?;
         let settings = Settings {
+            metrics,
             fleet: file.fleet,
             lag: source.checked(file.lag, LagSettings::validate)?.pop().unwrap_or_default(),
             probes: source.checked(file.probes, ProbeSettings::validate)?.pop().unwrap_or_default(),
@@ -109,6 +118,10 @@ impl Config {
             listen: file.listen,
             prefix: file.prefix,
             kafka,
+            registry: source
+                .checked(file.schema_registry, RegistryOptions::validate)?
+                .pop()
+                .unwrap_or_default(),
             topics,
         };
         Ok(Self { process, settings, dependencies })
@@ -197,6 +210,22 @@ fn check_dependency_names(
                 "rule \"{}\" reads the latency of {name:?}, which only a probe measures: add a \
                  [[dependency]] of that name",
                 rule.name
+            );
+        }
+    }
+    Ok(())
+}
+
+fn check_objectives(rule: &Rule, settings: &MetricSettings) -> Result<()> {
+    for signal in rule.when.signals() {
+        if let Field::Metric(metric) = &signal.field
+            && metric.needs_objective()
+            && settings.objective(&metric.event_type).is_none()
+        {
+            bail!(
+                "rule \"{}\" reads the objective of {:?}, which has no [[metrics.objective]]",
+                rule.name,
+                metric.event_type
             );
         }
     }

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::lag::LagSample;
+use super::metrics::{MetricReading, Partial};
 use super::probe::ProbeResult;
 use super::settings::Settings;
 use crate::events::{Heartbeat, Millis, Override, Registration, Topic};
@@ -39,6 +40,10 @@ pub enum Event {
     Progress,
     Probe(Box<ProbeResult>),
     Lag(LagSample),
+    Partial(Box<Partial>),
+    /// Everything that this slot of the bulk lane's inputs took up to the entry's time is journaled.
+    SlotProgress(i32),
+    MetricReading(Box<MetricReading>),
 }
 
 impl Entry {

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::journal::{Entry, Position, Unreadable};
+use super::journal::{Entry, Position, Unreadable, seal};
 use super::lag::LagTargets;
+use super::metrics::Partial;
 use super::probe::ProbeTargets;
 use super::view::ViewChange;
-use crate::events::{Control, Decision, GroupLag, Health, Invalid, Millis, ServiceName};
+use crate::events::{
+    Control, Decision, GroupLag, Health, Invalid, MetricWindow, Millis, ServiceName,
+};
 
 /// The state of one journal partition.
 ///
@@ -35,6 +38,8 @@ pub struct Effects {
     pub stored: Vec<(String, Option<Vec<u8>>)>,
     /// Shown after the commit.
     pub views: Vec<ViewChange>,
+    /// Latest values for other shards, journaled after the commit.
+    pub told: Vec<(i32, Entry)>,
     /// What the observers are to watch after the commit.
     pub watch: Option<(LagTargets, ProbeTargets)>,
 }
@@ -46,6 +51,12 @@ pub enum Output {
     Health(Health),
     Lag(Arc<GroupLag>),
     Decision(Decision),
+    Window(Box<MetricWindow>),
+    RejectedPartial {
+        partial: Box<Partial>,
+        at: Millis,
+        error: Invalid,
+    },
     Rejected {
         from: Position,
         at: Millis,
@@ -55,6 +66,11 @@ pub enum Output {
 }
 
 impl Effects {
+    /// Keys are written as JSON, so that no name in one can be mistaken for a separator.
+    pub fn store<T: serde::Serialize>(&mut self, key: &impl serde::Serialize, value: Option<&T>) {
+        self.stored.push((serde_json::json!(key).to_string(), value.map(seal)));
+    }
+
     pub fn decide(&mut self, decision: Decision) {
         self.outputs.push(Output::Decision(decision));
     }

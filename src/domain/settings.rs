@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::lag::LagSettings;
+use super::metrics::MetricSettings;
 use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
 use super::rules::Rule;
 use crate::events::{
@@ -17,6 +18,7 @@ use crate::events::{
 pub struct Settings {
     pub fleet: FleetSettings,
     pub lag: LagSettings,
+    pub metrics: MetricSettings,
     pub probes: ProbeSettings,
     /// Without their passwords.
     pub dependencies: Vec<Dependency>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::metrics::{KeptWindow, SeriesFigures, SeriesView};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus, HealthWindow,
     InstanceId, Millis, Override, QueueName, QueueReport, RuleName, ServiceName, ServiceStatus,
@@ -16,6 +17,23 @@ words! {
         Services = "services",
         Groups = "groups",
         Fleet = "fleet",
+        /// For each series of business metrics, which of its windows are kept.
+        Series = "series",
+        Windows = "windows",
+        /// How a window shard is doing.
+        Shard = "shard",
+        /// For the exporter alone, so it is not written to Redis.
+        Figures = "figures",
+    }
+}
+
+/// A table of one shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place(pub Table, pub i32);
+
+impl From<Table> for Place {
+    fn from(table: Table) -> Self {
+        Self(table, super::journal::FLEET)
     }
 }
 
@@ -25,6 +43,27 @@ pub enum View {
     Service(Arc<ServiceView>),
     Group(Arc<GroupLag>),
     Fleet(Arc<FleetView>),
+    Series(Arc<SeriesView>),
+    Window(Arc<KeptWindow>),
+    WindowShard(WindowShardView),
+    #[serde(skip)]
+    Figures(Arc<SeriesFigures>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WindowShardView {
+    pub shard: i32,
+    pub event_types: usize,
+    pub open_windows: usize,
+    /// Every window that ends by this time has been published.
+    pub closed_through: Option<Millis>,
+    /// Windows that end by this time are no longer kept.
+    pub kept_after: Millis,
+}
+
+impl WindowShardView {
+    pub const NAME: &str = "status";
 }
 
 #[derive(Clone, Debug, PartialEq)]

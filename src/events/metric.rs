@@ -82,9 +82,6 @@ pub struct Metric<'a> {
     pub user_id: Option<Cow<'a, str>>,
 }
 
-/// Earlier timestamps, taken as milliseconds, lie before 1973; taken as seconds, before the year 5138.
-const LOOKS_LIKE_SECONDS: Millis = 100_000_000_000;
-
 impl<'a> Metric<'a> {
     /// An event with only its type.
     pub fn new(event_type: impl Into<Cow<'a, str>>) -> Self {
@@ -121,12 +118,11 @@ impl<'a> Metric<'a> {
                 return Err(Invalid::new(format!("metrics: the step {name:?} is given twice")));
             }
         }
-        match self.timestamp {
-            Some(at) if at < LOOKS_LIKE_SECONDS => Err(Invalid::new(format!(
-                "timestamp: {at} looks like seconds, and milliseconds are expected"
-            ))),
-            _ => Ok(()),
-        }
+        self.timestamp
+            .map(super::time::check_millis)
+            .transpose()
+            .map(drop)
+            .map_err(|error| error.at("timestamp"))
     }
 
     /// When it happened, given when the broker took it. Fails if that is over a minute later.

@@ -18,6 +18,8 @@ mod metric;
 mod metric_window;
 mod names;
 mod overrides;
+#[cfg(feature = "server")]
+mod range;
 mod registration;
 mod rejected;
 #[cfg(test)]
@@ -41,3 +43,5 @@ pub use registration::{QueueSpec, Registration};
 pub use rejected::{OffsetRange, Rejected};
 pub use time::{Millis, Span};
 pub use topic::Topic;
+#[cfg(feature = "server")]
+pub(crate) use {json::record_text, range::TimeRange};

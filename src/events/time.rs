@@ -20,6 +20,16 @@ pub(crate) fn parse_instant(text: &str) -> Result<Millis, Invalid> {
     })
 }
 
+/// Refuses an instant that as milliseconds would lie before 1973, and as seconds before the year 5138.
+pub(crate) fn check_millis(at: Millis) -> Result<Millis, Invalid> {
+    if at < 100_000_000_000 {
+        return Err(Invalid::new(format!(
+            "{at} looks like seconds, and milliseconds are expected"
+        )));
+    }
+    Ok(at)
+}
+
 /// A duration that is written with its unit, such as `"90s"` or `"1h 30m"`. Up to ten years.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(Millis);

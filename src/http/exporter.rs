@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
 use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
@@ -66,9 +66,7 @@ impl Exporter {
 
 pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, Problem> {
     gauge!("weir_redis_up").set(u8::from(app.context.views.answers().await));
-    let text = tokio::task::spawn_blocking(move || render(&app)).await;
-    let text =
-        text.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    let text = tokio::task::spawn_blocking(move || render(&app)).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 

@@ -1,6 +1,7 @@
 //! The HTTP side: reading views, publishing events, and the exporter.
 
 mod exporter;
+mod metrics;
 mod problem;
 mod publish;
 mod read;
@@ -38,7 +39,8 @@ type Shared = axum::extract::State<Arc<App>>;
 const INDEX: &str = "Weir
 
 GET  /api/v1/status  /api/v1/services  /api/v1/services/{name}  /api/v1/groups  /api/v1/groups/{group}
-POST /api/v1/registrations  /api/v1/heartbeats  /api/v1/overrides
+GET  /api/v1/metrics  /api/v1/metrics/{eventType}
+POST /api/v1/registrations  /api/v1/heartbeats  /api/v1/overrides  /api/v1/metrics
 GET  /healthz  /readyz  /metrics
 ";
 
@@ -51,6 +53,8 @@ pub async fn serve(listener: TcpListener, context: Arc<Context>, exporter: Expor
         .route("/services/{*name}", get(read::service))
         .route("/groups", get(read::groups))
         .route("/groups/{*name}", get(read::group))
+        .route("/metrics", get(metrics::all).post(publish::metrics))
+        .route("/metrics/{*event_type}", get(metrics::one))
         .route("/registrations", post(publish::registrations))
         .route("/heartbeats", post(publish::heartbeats))
         .route("/overrides", post(publish::overrides));

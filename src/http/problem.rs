@@ -31,6 +31,12 @@ impl From<Unavailable> for Problem {
     }
 }
 
+impl From<tokio::task::JoinError> for Problem {
+    fn from(cause: tokio::task::JoinError) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, cause.to_string())
+    }
+}
+
 impl From<BytesRejection> for Problem {
     fn from(cause: BytesRejection) -> Self {
         match cause.status() {

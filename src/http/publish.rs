@@ -11,13 +11,13 @@ use url::{Host, Url};
 use super::{App, Problem, Shared};
 use crate::domain::journal::to_json;
 use crate::events::{
-    Heartbeat, Input, Invalid, Override, Registration, Topic, limits, parse_event, split_record,
+    Heartbeat, Invalid, Metric, Override, Registration, Topic, limits, parse_event, split_record,
 };
 
-/// The events of a body: one, or an array. One bad event refuses them all.
-pub struct Events<T>(Vec<T>);
+/// One event, or an array of them.
+pub struct Body(Bytes);
 
-impl<T: Input, S: Send + Sync> FromRequest<S> for Events<T> {
+impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
@@ -25,16 +25,25 @@ impl<T: Input, S: Send + Sync> FromRequest<S> for Events<T> {
         if request.headers().contains_key(header::ORIGIN) {
             return Err(Problem(StatusCode::FORBIDDEN, "a web page may not publish events".into()));
         }
-        let body = Bytes::from_request(request, state).await?;
-        let texts = split_record(&body)?;
+        Ok(Self(Bytes::from_request(request, state).await?))
+    }
+}
+
+impl Body {
+    /// One bad event refuses them all.
+    fn events<'a, T>(
+        &'a self,
+        parse: impl Fn(&'a str) -> Result<T, Invalid>,
+    ) -> Result<Vec<T>, Invalid> {
+        let texts = split_record(&self.0)?;
         let locate = |index: usize, error: Invalid| {
             if texts.len() > 1 { error.at(&format!("event {}", index + 1)) } else { error }
         };
-        let events = texts
+        texts
             .iter()
             .enumerate()
-            .map(|(index, text)| parse_event(text).map_err(|error| locate(index, error)));
-        Ok(Self(events.collect::<Result<_, _>>()?))
+            .map(|(index, text)| parse(text).map_err(|error| locate(index, error)))
+            .collect()
     }
 }
 
@@ -65,25 +74,27 @@ async fn produce<T: Serialize>(
     }
 }
 
-pub async fn overrides(
-    State(app): Shared,
-    Events(events): Events<Override>,
-) -> Result<StatusCode, Problem> {
-    produce(&app, Topic::Overrides, &events).await
+pub async fn overrides(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
+    produce(&app, Topic::Overrides, &body.events(parse_event::<Override>)?).await
 }
 
-pub async fn heartbeats(
-    State(app): Shared,
-    Events(events): Events<Heartbeat>,
-) -> Result<StatusCode, Problem> {
-    produce(&app, Topic::Heartbeats, &events).await
+pub async fn heartbeats(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
+    produce(&app, Topic::Heartbeats, &body.events(parse_event::<Heartbeat>)?).await
+}
+
+pub async fn metrics(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
+    let now = app.context.clock.now();
+    let events = body
+        .events(|text| Metric::parse(text).and_then(|metric| metric.time(now).map(|_| metric)))?;
+    produce(&app, Topic::Metrics, &events).await
 }
 
 pub async fn registrations(
     State(app): Shared,
     ConnectInfo(caller): ConnectInfo<SocketAddr>,
-    Events(mut events): Events<Registration>,
+    body: Body,
 ) -> Result<StatusCode, Problem> {
+    let mut events = body.events(parse_event::<Registration>)?;
     for registration in &mut events {
         registration.url =
             url_from_caller(registration, caller.ip().to_canonical()).or(registration.url.take());

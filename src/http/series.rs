@@ -2,10 +2,14 @@
 
 use metrics::Label;
 
+use crate::domain::metrics::SeriesFigures;
 use crate::domain::view::{
-    FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View,
+    FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View, WindowShardView,
 };
-use crate::events::GroupLag;
+use crate::events::{Distribution, GroupLag};
+
+/// Of each event type, the steps that came most often.
+const EXPORTED_STEPS: usize = 20;
 
 /// Labels, to which series are added.
 #[derive(Clone, Default)]
@@ -55,6 +59,9 @@ pub fn record(views: &[View]) {
             View::Fleet(view) => fleet(view),
             View::Service(view) => service(view),
             View::Group(view) => group(view),
+            View::Figures(view) => business(view),
+            View::WindowShard(view) => window_shard(view),
+            View::Series(_) | View::Window(_) => {}
         }
     }
 }
@@ -228,6 +235,73 @@ fn group(view: &GroupLag) {
             "weir_partition_lag_records",
             count(partition.lag),
             "Records that wait for the group in one partition.",
+        );
+    }
+}
+
+fn window_shard(view: &WindowShardView) {
+    let of = Labels::default().and("shard", &view.shard.to_string());
+    of.gauge(
+        "weir_event_types",
+        view.event_types as f64,
+        "Event types that the shard keeps windows for.",
+    );
+    of.gauge("weir_open_windows", view.open_windows as f64, "Windows that wait to be published.");
+    let closed = seconds(view.closed_through.map(|at| at as u64));
+    of.gauge(
+        "weir_windows_closed_timestamp_seconds",
+        closed,
+        "The end of the last window that has closed.",
+    );
+}
+
+fn business(view: &SeriesFigures) {
+    let of = Labels::default().and("event_type", &view.series.event_type);
+    let of =
+        view.series.owner_type.as_ref().map_or(of.clone(), |owner| of.and("owner_type", owner));
+    of.counter(
+        "weir_business_events_total",
+        Some(view.events),
+        "Business events since the shard's owner took over.",
+    );
+    for (name, window) in view.recent.iter() {
+        let (of, objective) = (of.and("window", name), window.objective);
+        of.gauge(
+            "weir_business_objective_ratio",
+            objective.map(|of| of.ratio),
+            "The share of events within the objective's threshold.",
+        );
+        of.gauge(
+            "weir_business_burn_rate",
+            objective.map(|of| of.burn_rate),
+            "The share of slow events over the share allowed.",
+        );
+    }
+    let Some(minute) = view.recent.get("1m") else { return };
+    let percentiles =
+        |of: &Labels, name: &'static str, times: &Distribution, help: &'static str| {
+            for (percentile, ms) in
+                [("50", times.p50), ("95", times.p95), ("99", times.p99), ("100", times.max)]
+            {
+                of.and("percentile", percentile).gauge(name, ms / 1_000.0, help);
+            }
+        };
+    if let Some(times) = &minute.duration {
+        percentiles(
+            &of,
+            "weir_business_duration_seconds",
+            times,
+            "How long events took, over the closed windows of the last minute.",
+        );
+    }
+    let mut steps: Vec<_> = minute.steps.iter().collect();
+    steps.sort_by_key(|(_, times)| std::cmp::Reverse(times.count));
+    for (step, times) in steps.into_iter().take(EXPORTED_STEPS) {
+        percentiles(
+            &of.and("step", step),
+            "weir_business_step_seconds",
+            times,
+            "How long a step took, over the same windows.",
         );
     }
 }

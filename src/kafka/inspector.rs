@@ -99,6 +99,14 @@ impl Inspector {
         Ok(self.extents(&[(topic.to_owned(), partition)])?.remove(0))
     }
 
+    /// The first offset of each partition from that time on, or its end.
+    pub fn offsets_at(&self, partitions: &[(String, i32)], time: Option<i64>) -> Result<Vec<i64>> {
+        let ends = self.list(partitions, Offset::End)?;
+        let Some(time) = time else { return Ok(ends) };
+        let found = self.list(partitions, Offset::Offset(time.max(0)))?;
+        Ok(found.into_iter().zip(ends).map(|(offset, end)| offset.min(end)).collect())
+    }
+
     fn list(&self, partitions: &[(String, i32)], which: Offset) -> Result<Vec<i64>> {
         let mut list = TopicPartitionList::new();
         for (topic, partition) in partitions {
@@ -111,6 +119,12 @@ impl Inspector {
                     if let (Ok(()), Offset::Offset(offset)) = (found.error(), found.offset()) =>
                 {
                     Ok(offset)
+                }
+                Some(found)
+                    if which != Offset::End
+                        && (found.error(), found.offset()) == (Ok(()), Offset::End) =>
+                {
+                    Ok(i64::MAX)
                 }
                 _ => bail!("partition {partition} of {topic} has no leader"),
             };

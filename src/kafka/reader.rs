@@ -16,6 +16,10 @@ use crate::events::Millis;
 pub struct Reader(BaseConsumer<Logged>);
 
 impl Reader {
+    /// For a reader that a pause passes through. The broker now and then fails to wake a waiting
+    /// fetch when a transaction commits, and this bounds what that costs.
+    pub const PROMPT: &[(&str, &str)] = &[("fetch.wait.max.ms", "100")];
+
     /// It never joins `group` and commits nothing; it only reads the group's offsets.
     pub fn new(cluster: &Cluster, group: &str, defaults: &[(&str, &str)]) -> Result<Self> {
         let ours = [

@@ -1,6 +1,6 @@
 //! What all parts of one running copy share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 use super::ticker::Mark;
+use crate::codec::{Registry, RegistryOptions};
 use crate::config::Config;
 use crate::domain::journal::{Entry, seal};
 use crate::domain::policy::Policy;
@@ -28,6 +29,7 @@ pub struct Options {
     pub redis_url: String,
     pub prefix: String,
     pub topics: TopicOptions,
+    pub registry: RegistryOptions,
     pub policies: Vec<Arc<dyn Policy>>,
 }
 
@@ -38,9 +40,11 @@ pub struct Context {
     pub stop: CancellationToken,
     pub kafka: Trouble,
     pub views: Arc<Views>,
+    pub(super) registry: Arc<Registry>,
+    /// Known once the topics are there.
+    pub shards: OnceLock<i32>,
     /// This copy's config file, if it has one.
     pub file: watch::Sender<Option<Config>>,
-    /// The settings that all copies go by, once they have been read.
     pub(super) journaled: watch::Sender<Option<Arc<Settings>>>,
     pub(super) mark: watch::Sender<Option<Arc<Mark>>>,
     pub(super) inspector: Inspector,
@@ -66,6 +70,12 @@ impl Context {
             inspector: Inspector::new(&options.cluster)?,
             kafka: Trouble::new(format!("Kafka at {}", options.cluster.brokers)),
             views: Views::new(&options.redis_url, &options.prefix)?,
+            registry: Registry::new(
+                &options.registry,
+                &options.prefix,
+                tokio::runtime::Handle::current(),
+            )?,
+            shards: OnceLock::new(),
             started_at: clock.now(),
             clock,
             stop: CancellationToken::new(),
@@ -80,6 +90,11 @@ impl Context {
 
     pub fn topic(&self, topic: Topic) -> String {
         topic.name(&self.options.prefix)
+    }
+
+    /// The settings that all copies go by, once they have been read.
+    pub fn settings(&self) -> Option<Arc<Settings>> {
+        self.journaled.borrow().clone()
     }
 
     /// Resolves once Kafka has the record.

@@ -1,64 +1,103 @@
 //! Reading a slot's input partitions into the journal, and reporting how far they are read.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::lease::Lease;
-use super::prompt::{INPUTS, Prompt};
-use super::ticker::Mark;
-use crate::domain::journal::Position;
-use crate::events::{Millis, Topic};
+use super::lease::{Fatal, Lease};
+use super::outbox::Outbox;
+use super::sources::Sources;
+use crate::codec::{Datum, Decoder, Frame};
+use crate::domain::journal::{self, Position, Unreadable};
+use crate::events::{Invalid, Millis, Topic, record_text, split_record};
 use crate::kafka::{Reader, append_time};
 
 const IDLE_POLL: Duration = Duration::from_millis(100);
-/// The longest that a batch is filled while records keep coming.
-const BATCH: Duration = Duration::from_millis(20);
 /// Kafka expires the offsets of topics that a group does not subscribe to, unless they are renewed.
 const RENEW_OFFSETS: Duration = Duration::from_secs(600);
 const REPORT_EVERY: Duration = Duration::from_millis(300);
+/// The clock is read once in so many records.
+const RUN: usize = 64;
+/// A batch ends early once it has this much to write, which a flood of rejections could bring.
+const BATCH_BYTES: usize = 8 << 20;
 
-/// One input partition.
-struct Source {
-    topic: Topic,
-    name: String,
-    partition: i32,
-    next: i64,
-    /// Every record that the broker took up to this time has been read.
-    through: Option<Millis>,
+/// One event, not decoded yet.
+pub enum Payload<'a> {
+    Json(&'a str),
+    Avro(&'a Datum<'a>),
 }
 
-pub fn run(lease: &Lease, mut lane: Prompt) -> Result<()> {
-    let reader = lease.reader(&[])?;
-    let mut sources: Vec<Source> = Vec::new();
+/// What becomes of the events of some inputs.
+pub trait Lane {
+    const INPUTS: &'static [Topic];
+    /// librdkafka properties for its reader.
+    const READER: &'static [(&'static str, &'static str)];
+
+    /// Whether this partition of the inputs belongs to this slot.
+    fn reads(&self, partition: i32) -> bool;
+
+    fn take(
+        &mut self,
+        from: Position,
+        at: Millis,
+        payload: Payload,
+        outbox: &mut Outbox,
+    ) -> Result<(), Invalid>;
+
+    /// Whether the batch must be committed before another record is taken.
+    fn is_full(&self) -> bool;
+
+    /// Whether to commit a batch of this age, given whether the inputs have run dry.
+    fn is_due(&self, age: Duration, is_dry: bool) -> bool;
+
+    /// Hands over all that it still holds of the batch.
+    fn close(&mut self, outbox: &mut Outbox) -> Result<()>;
+
+    /// Tells the shards that everything up to this time is in the journal.
+    fn report(&mut self, through: Millis) -> Result<()>;
+}
+
+struct Ingest<'a, L> {
+    lease: &'a Lease,
+    lane: L,
+    reader: &'a Reader,
+    decoder: Decoder,
+    sources: Sources,
+    outbox: Outbox<'a>,
+    /// When the first record of the batch was read.
+    batch: Option<Instant>,
+}
+
+pub fn run<L: Lane>(lease: &Lease, lane: L) -> Result<()> {
+    let context = &lease.context;
+    let reader = &lease.reader(L::READER)?;
+    let (decoder, outbox) = (context.registry.decoder(), Outbox::new(context));
+    let mut ingest =
+        Ingest { lease, lane, reader, decoder, sources: Sources::default(), outbox, batch: None };
     let (mut committed_at, mut reported_at) = (Instant::now(), Instant::now());
     let mut reported = None;
     while lease.is_held() {
-        let mut count = 0;
-        let mut first_at = None;
-        while let Some(record) = reader.poll(if count == 0 { IDLE_POLL } else { Duration::ZERO })? {
-            take(lease, &mut sources, &mut lane, &record)?;
-            count += 1;
-            if first_at.get_or_insert_with(Instant::now).elapsed() >= BATCH {
-                break;
-            }
+        if !ingest.fill()? {
+            continue;
         }
-        if count > 0 || (committed_at.elapsed() >= RENEW_OFFSETS && !sources.is_empty()) {
-            lease.commit(&lane.drain(), &offsets(&sources)?)?;
-            lane.committed();
+        if ingest.batch.is_some()
+            || (committed_at.elapsed() >= RENEW_OFFSETS && !ingest.sources.0.is_empty())
+        {
+            ingest.commit()?;
             committed_at = Instant::now();
         }
-        let mark = lease.context.mark.borrow().clone();
+        ingest.sources.release(context, reader)?;
+        let mark = context.mark.borrow().clone();
         if let Some(mark) = mark.filter(|mark| Some(mark.at) > reported) {
-            compare(lease, &reader, &mut sources, &mark)?;
-            let through = sources.iter().map(|source| source.through).min().flatten();
+            let is_ours =
+                |topic, partition| L::INPUTS.contains(&topic) && ingest.lane.reads(partition);
+            let through = ingest.sources.compare(context, reader, &mark, is_ours)?;
             if let Some(at) =
                 through.filter(|_| through > reported && reported_at.elapsed() >= REPORT_EVERY)
             {
-                lane.report(at);
+                ingest.lane.report(at)?;
                 (reported, reported_at) = (through, Instant::now());
             }
         }
@@ -66,83 +105,84 @@ pub fn run(lease: &Lease, mut lane: Prompt) -> Result<()> {
     Ok(())
 }
 
-fn take(
-    lease: &Lease,
-    sources: &mut [Source],
-    lane: &mut Prompt,
-    record: &BorrowedMessage,
-) -> Result<()> {
-    let is_it = |source: &&mut Source| {
-        source.partition == record.partition() && source.name == record.topic()
-    };
-    let source = sources.iter_mut().find(is_it).expect("the reader is assigned only the sources");
-    let appended = append_time(record);
-    source.next = record.offset() + 1;
-    source.through = source.through.max(appended.map(|at| at - 1));
-    let at = appended.unwrap_or_else(|| lease.context.clock.now());
-    lane.take(
-        Position(source.topic, source.partition, record.offset()),
-        at,
-        record.payload().unwrap_or_default(),
-    )
-}
-
-fn offsets(sources: &[Source]) -> Result<TopicPartitionList> {
-    let mut offsets = TopicPartitionList::new();
-    for source in sources {
-        offsets.add_partition_offset(
-            &source.name,
-            source.partition,
-            Offset::Offset(source.next),
-        )?;
-    }
-    Ok(offsets)
-}
-
-/// Starts on the partitions that are new, and notes which have been read up to the mark.
-fn compare(
-    lease: &Lease,
-    reader: &Reader,
-    sources: &mut Vec<Source>,
-    mark: &Arc<Mark>,
-) -> Result<()> {
-    let positions = reader.positions()?;
-    for (topic, partition, extent) in
-        mark.extents.iter().filter(|(topic, ..)| INPUTS.contains(topic))
-    {
-        let index = sources
-            .iter()
-            .position(|source| (source.topic, source.partition) == (*topic, *partition));
-        let source = match index {
-            Some(index) => &mut sources[index],
-            None => {
-                let name = lease.context.topic(*topic);
-                let next = reader.committed(&name, *partition)?.unwrap_or(extent.start);
-                reader.add(&name, *partition, next)?;
-                sources.push_mut(Source {
-                    topic: *topic,
-                    name,
-                    partition: *partition,
-                    next,
-                    through: None,
-                })
-            }
+impl<L: Lane> Ingest<'_, L> {
+    /// Reads a run of records. Says whether the batch is due, or there is none.
+    fn fill(&mut self) -> Result<bool> {
+        let is_due = |this: &Self, is_dry| {
+            this.batch.is_some_and(|since| this.lane.is_due(since.elapsed(), is_dry))
         };
-        source.next =
-            positions.get(&(source.name.clone(), *partition)).copied().unwrap_or(source.next);
-        if source.next < extent.start {
-            if index.is_none() {
-                let lost = extent.start - source.next;
-                tracing::error!(
-                    "retention deleted {lost} records of {} partition {partition} before Weir read them",
-                    source.name
+        let mut wait = if is_due(self, true) { Duration::ZERO } else { IDLE_POLL };
+        for _ in 0..RUN {
+            let Some(record) = self.reader.poll(wait)? else {
+                return Ok(self.batch.is_none() || is_due(self, true));
+            };
+            self.batch.get_or_insert_with(Instant::now);
+            self.take(&record)?;
+            if self.lane.is_full() || self.outbox.bytes() >= BATCH_BYTES {
+                return Ok(true);
+            }
+            wait = Duration::ZERO;
+        }
+        Ok(is_due(self, false))
+    }
+
+    fn take(&mut self, record: &BorrowedMessage) -> Result<()> {
+        let Some(source) = self.sources.of(record) else { return Ok(()) };
+        let (bytes, appended) = (record.payload().unwrap_or_default(), append_time(record));
+        let from = Position(source.topic, source.partition, record.offset());
+        let at = appended.unwrap_or_else(|| self.lease.context.clock.now());
+        let frame = match source.topic {
+            Topic::Config
+                if let Err(error @ Unreadable::Newer(_)) =
+                    journal::open::<serde::de::IgnoredAny>(bytes) =>
+            {
+                return Err(
+                    Fatal(format!("cannot read the journaled configuration: {error}")).into()
                 );
             }
-            source.next = extent.start;
+            Topic::Overrides if bytes.first() == Some(&0) => Frame::Invalid(Invalid::new(
+                "overrides are always JSON, so that no pause can wait for a schema registry",
+            )),
+            Topic::Overrides | Topic::Config => Frame::Json(bytes),
+            _ => self.decoder.frame(record),
+        };
+        let mut take = |payload: Result<Payload, Invalid>, value: &[u8]| match payload
+            .and_then(|payload| self.lane.take(from, at, payload, &mut self.outbox))
+        {
+            Ok(()) => source.events += 1,
+            Err(error) => self.outbox.reject(from, at, &error, value),
+        };
+        match frame {
+            Frame::Held(schema) => return source.hold(record.offset(), schema, self.reader),
+            Frame::Invalid(error) => take(Err(error), bytes),
+            Frame::Avro(datum) => take(Ok(Payload::Avro(&datum)), bytes),
+            // The configuration may be larger than a record from outside.
+            Frame::Json(_) if from.0 == Topic::Config => {
+                take(Ok(Payload::Json(&String::from_utf8_lossy(bytes))), bytes)
+            }
+            Frame::Json(_) => match record_text(bytes) {
+                Ok(text) if text.starts_with('[') => match split_record(bytes) {
+                    Ok(events) => events
+                        .into_iter()
+                        .for_each(|event| take(Ok(Payload::Json(event)), event.as_bytes())),
+                    Err(error) => take(Err(error), bytes),
+                },
+                text => take(text.map(Payload::Json), bytes),
+            },
         }
-        if source.next >= extent.end {
-            source.through = source.through.max(Some(mark.at));
-        }
+        source.pass(record.offset(), appended);
+        Ok(())
     }
-    Ok(())
+
+    fn commit(&mut self) -> Result<()> {
+        self.lane.close(&mut self.outbox)?;
+        self.lease.commit(&self.outbox.drain(), &self.sources.offsets()?)?;
+        self.batch = None;
+        self.outbox.committed();
+        for source in self.sources.0.iter_mut().filter(|source| source.events > 0) {
+            metrics::counter!("weir_events_total", "topic" => source.topic.as_str())
+                .increment(std::mem::take(&mut source.events));
+        }
+        Ok(())
+    }
 }

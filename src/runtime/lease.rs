@@ -40,6 +40,13 @@ impl Lease {
         !self.revoked.load(Ordering::Relaxed)
     }
 
+    /// Waits for as long as the lease is held.
+    pub fn wait_until(&self, is_ready: impl Fn() -> bool) {
+        while !is_ready() && self.is_held() {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
     pub fn reader(&self, defaults: &[(&str, &str)]) -> Result<Reader> {
         Reader::new(&self.context.options.cluster, &group(&self.context, self.role), defaults)
     }

@@ -1,6 +1,7 @@
 //! The processor: ingest, the journal, shards and their transactions. All I/O of the control loop
 //! is here, around the pure machines of `domain`.
 
+mod bulk;
 mod clock;
 mod context;
 mod ingest;
@@ -10,6 +11,7 @@ mod outbox;
 mod prompt;
 mod settings;
 mod shard;
+mod sources;
 mod ticker;
 
 use std::sync::Arc;
@@ -29,6 +31,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
         return Ok(());
     };
     let shards = shards?;
+    context.shards.get_or_init(|| shards);
     let threads = [
         context.spawn("ticker", ticker::run)?,
         context.spawn("settings", settings::follow)?,
@@ -38,7 +41,16 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
                 "prompt",
                 Topic::Overrides,
                 |slot| slot == 0,
-                move |lease| ingest::run(lease, prompt::Prompt::new(lease)),
+                move |lease| ingest::run(lease, prompt::Prompt { lease, shards }),
+            )
+        })?,
+        context.spawn("bulk-lease", move |context| {
+            lease::hold(
+                context,
+                "bulk",
+                Topic::Journal,
+                |_| true,
+                move |lease| ingest::run(lease, bulk::Bulk::new(lease, shards)?),
             )
         })?,
         context.spawn("shard-lease", move |context| {
@@ -46,7 +58,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
                 context,
                 "shards",
                 Topic::Journal,
-                |slot| slot == 0,
+                |_| true,
                 move |lease| shard::run(lease, shards),
             )
         })?,
@@ -76,5 +88,14 @@ async fn prepare_topics(context: &Context) -> Result<i32> {
             Err(error) => context.kafka.failed(format_args!("{error:#}")),
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Lowers the priority of this thread, and of those that it starts, so that a backlog of metrics
+/// does not delay a pause where cores are few. Elsewhere than on Linux it would lower the process's.
+fn yield_to_the_prompt_lane() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::nice(10) {
+        tracing::debug!(%error, "cannot lower the priority of bulk work");
     }
 }

@@ -1,84 +1,76 @@
-//! The prompt lane: the inputs that must not wait. Each event becomes a journal entry or a rejection.
+//! The prompt lane: the inputs that must not wait. Each event becomes one journal entry.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::lease::{Fatal, Lease};
+use super::ingest::{Lane, Payload};
+use super::lease::Lease;
 use super::outbox::Outbox;
-use crate::domain::journal::{self, Entry, Event, FLEET, Position, Unreadable};
-use crate::events::{Invalid, Millis, Topic, parse_event, split_record};
-use crate::kafka::Record;
+use crate::domain::journal::{self, Entry, Event, FLEET, Position};
+use crate::events::{Invalid, Millis, Topic, parse_event};
+use crate::kafka::Reader;
 
-pub const INPUTS: [Topic; 4] =
-    [Topic::Overrides, Topic::Registrations, Topic::Heartbeats, Topic::Config];
+/// The longest that a batch is filled while records keep coming.
+const BATCH: Duration = Duration::from_millis(20);
 
 pub struct Prompt<'a> {
-    lease: &'a Lease,
-    outbox: Outbox<'a>,
-    taken: BTreeMap<Topic, u64>,
+    pub lease: &'a Lease,
+    pub shards: i32,
 }
 
-impl<'a> Prompt<'a> {
-    pub fn new(lease: &'a Lease) -> Self {
-        Self { lease, outbox: Outbox::new(&lease.context), taken: BTreeMap::new() }
+impl Lane for Prompt<'_> {
+    const INPUTS: &'static [Topic] =
+        &[Topic::Overrides, Topic::Registrations, Topic::Heartbeats, Topic::Config];
+    const READER: &'static [(&'static str, &'static str)] = Reader::PROMPT;
+
+    fn reads(&self, _: i32) -> bool {
+        true
     }
 
-    pub fn take(&mut self, from: Position, at: Millis, record: &[u8]) -> Result<()> {
-        if from.0 == Topic::Config {
-            return self.take_settings(from, at, record);
-        }
-        let events = split_record(record).unwrap_or_else(|error| {
-            self.outbox.reject(from, at, &error, record);
-            Vec::new()
-        });
-        for text in events {
-            match decode(from.0, text) {
-                Ok(event) => {
-                    self.outbox.journal(FLEET, &Entry { at, from: Some(from), event });
-                    *self.taken.entry(from.0).or_default() += 1;
-                }
-                Err(error) => self.outbox.reject(from, at, &error, text.as_bytes()),
+    fn take(
+        &mut self,
+        from: Position,
+        at: Millis,
+        payload: Payload,
+        outbox: &mut Outbox,
+    ) -> Result<(), Invalid> {
+        let decoded;
+        let text = match payload {
+            Payload::Json(text) => text,
+            Payload::Avro(datum) => {
+                decoded = datum.json()?;
+                &decoded
             }
-        }
+        };
+        let event = match from.0 {
+            Topic::Registrations => Event::Registration(Box::new(parse_event(text)?)),
+            Topic::Overrides => Event::Override(Box::new(parse_event(text)?)),
+            Topic::Heartbeats => Event::Heartbeat(parse_event(text)?),
+            _ => Event::Configure(
+                journal::open(text.as_bytes()).map_err(|error| Invalid::new(error.to_string()))?,
+            ),
+        };
+        let shards = if from.0 == Topic::Config { 0..self.shards } else { FLEET..FLEET + 1 };
+        let entry = Entry { at, from: Some(from), event };
+        shards.for_each(|shard| outbox.journal(shard, &entry));
         Ok(())
     }
 
-    fn take_settings(&mut self, from: Position, at: Millis, record: &[u8]) -> Result<()> {
-        match journal::open(record) {
-            Ok(settings) => self
-                .outbox
-                .journal(FLEET, &Entry { at, from: Some(from), event: Event::Configure(settings) }),
-            Err(error @ Unreadable::Newer(_)) => {
-                return Err(
-                    Fatal(format!("cannot read the journaled configuration: {error}")).into()
-                );
-            }
-            Err(error) => self.outbox.reject(from, at, &Invalid::new(error.to_string()), record),
-        }
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    fn is_due(&self, age: Duration, is_dry: bool) -> bool {
+        is_dry || age >= BATCH
+    }
+
+    fn close(&mut self, _: &mut Outbox) -> Result<()> {
         Ok(())
     }
 
-    pub fn drain(&mut self) -> Vec<Record> {
-        self.outbox.drain()
-    }
-
-    pub fn committed(&mut self) {
-        self.outbox.committed();
-        for (topic, count) in std::mem::take(&mut self.taken) {
-            metrics::counter!("weir_events_total", "topic" => topic.as_str()).increment(count);
-        }
-    }
-
-    pub fn report(&self, through: Millis) {
+    fn report(&mut self, through: Millis) -> Result<()> {
         self.lease.context.tell(FLEET, Entry::observed(through, Event::Progress));
-    }
-}
-
-fn decode(topic: Topic, text: &str) -> Result<Event, Invalid> {
-    match topic {
-        Topic::Registrations => parse_event(text).map(Box::new).map(Event::Registration),
-        Topic::Overrides => parse_event(text).map(Box::new).map(Event::Override),
-        _ => parse_event(text).map(Event::Heartbeat),
+        Ok(())
     }
 }

@@ -27,7 +27,7 @@ pub fn reload(context: &Context, path: &Path) {
             let process = config.process.clone();
             if context.file.send_replace(Some(config)).is_some_and(|old| old.process != process) {
                 tracing::warn!(
-                    "addresses, the prefix, [kafka] and [topics] change only with a restart"
+                    "addresses, the prefix, [kafka], [topics] and [schema_registry] change only with a restart"
                 );
             }
             tracing::info!("reloaded {}", path.display());
@@ -87,7 +87,10 @@ pub fn follow(context: &Arc<Context>) -> Result<()> {
         }
         differed = differs;
         metrics::gauge!("weir_config_differs").set(u8::from(differs));
-        context.journaled.send_replace(Some(journaled.clone()));
+        // While this copy's file is still to be journaled, what was there before must not be used.
+        if !file.has_changed()? {
+            context.journaled.send_replace(Some(journaled.clone()));
+        }
         if let Some(record) = reader.poll(Duration::from_millis(250))? {
             journaled = open(record.payload().unwrap_or_default()).unwrap_or(journaled);
         }

@@ -11,8 +11,9 @@ use super::lease::{Fatal, Lease};
 use super::observers::Observers;
 use super::outbox::Outbox;
 use crate::domain::fleet::Fleet;
-use crate::domain::journal::{self, Entry, Position, Unreadable};
+use crate::domain::journal::{self, Entry, FLEET, Position, Unreadable};
 use crate::domain::machine::{Effects, Machine, Output};
+use crate::domain::metrics::Windows;
 use crate::domain::view::Table;
 use crate::events::{Invalid, Millis, Rejected, Topic};
 use crate::kafka::{Reader, Record};
@@ -46,9 +47,22 @@ struct Shard<'a> {
 pub fn run(lease: &Lease, shards: i32) -> Result<()> {
     let context = &lease.context;
     let started = Instant::now();
-    let machine = Box::new(Fleet::new(context.options.policies.clone()));
+    let (machine, tables): (Box<dyn Machine>, &[Table]) = if lease.slot == FLEET {
+        (
+            Box::new(Fleet::new(context.options.policies.clone())),
+            &[Table::Services, Table::Groups, Table::Fleet],
+        )
+    } else {
+        super::yield_to_the_prompt_lane();
+        // Its readers expect one format, and windows can wait.
+        lease.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
+        (
+            Box::new(Windows::new(lease.slot, shards)),
+            &[Table::Series, Table::Windows, Table::Shard, Table::Figures],
+        )
+    };
     let mut shard = Shard { lease, machine, outbox: Outbox::new(context), next: 0, now: 0 };
-    let reader = lease.reader(&[])?;
+    let reader = lease.reader(if lease.slot == FLEET { Reader::PROMPT } else { &[] })?;
     let epoch = shard.restore(&reader, shards)?;
     tracing::info!("took over shard {} in {} ms", lease.slot, started.elapsed().as_millis());
     metrics::gauge!("weir_restore_duration_seconds", "shard" => lease.slot.to_string())
@@ -58,7 +72,7 @@ pub fn run(lease: &Lease, shards: i32) -> Result<()> {
     let mut observers = None;
     let (mut committed, mut committed_at) = (shard.next, Instant::now());
     while lease.is_held() {
-        let Effects { outputs, stored, views, watch } = shard.step(&reader)?;
+        let Effects { outputs, stored, views, told, watch } = shard.step(&reader)?;
         outputs.iter().for_each(log);
         outputs.into_iter().for_each(|output| shard.outbox.publish(output));
         stored.into_iter().for_each(|(key, value)| shard.store(key, value));
@@ -68,15 +82,12 @@ pub fn run(lease: &Lease, shards: i32) -> Result<()> {
             shard.commit()?;
             (committed, committed_at) = (shard.next, Instant::now());
         }
+        told.into_iter().for_each(|(shard, entry)| context.tell(shard, entry));
         match &board {
             Some(board) => board.update(views),
             None => {
-                board = Some(context.views.open_board(
-                    &[Table::Services, Table::Groups, Table::Fleet],
-                    views,
-                    epoch,
-                    &context.tokio,
-                ))
+                board =
+                    Some(context.views.open_board(lease.slot, tables, views, epoch, &context.tokio))
             }
         }
         if let Some(targets) = watch {

@@ -10,7 +10,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Context;
-use super::prompt;
+use super::bulk::Bulk;
+use super::ingest::Lane;
+use super::prompt::Prompt;
 use crate::events::{Millis, Topic};
 
 const EVERY: Duration = Duration::from_millis(500);
@@ -62,7 +64,7 @@ fn tick(context: &Context, partitions: &mut Vec<(Topic, i32)>) -> Result<Mark> {
         .unwrap_or(before);
     context.clock.compare(before, at);
     if partitions.is_empty() {
-        for topic in prompt::INPUTS {
+        for &topic in Prompt::INPUTS.iter().chain(Bulk::INPUTS) {
             partitions.extend(
                 (0..context.inspector.partitions(&context.topic(topic))?)
                     .map(|partition| (topic, partition)),

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::{Views, writer};
-use crate::domain::view::{Table, View, ViewChange};
+use crate::domain::view::{Place, Table, View, ViewChange};
 
 /// The present views of one table, and which of them Redis lacks.
 #[derive(Default)]
@@ -32,6 +32,7 @@ impl Snapshot {
 /// One shard's tables. Dropping it stops their writers and takes them out of the exporter.
 pub struct Board {
     views: Arc<Views>,
+    shard: i32,
     tables: BTreeMap<Table, Arc<Snapshot>>,
     _writers: JoinSet<()>,
 }
@@ -40,6 +41,7 @@ impl Views {
     /// Redis is made to match `first`, and whatever else it holds in these tables goes.
     pub fn open_board(
         self: &Arc<Self>,
+        shard: i32,
         tables: &[Table],
         first: Vec<ViewChange>,
         epoch: i64,
@@ -47,13 +49,16 @@ impl Views {
     ) -> Board {
         let tables: BTreeMap<_, Arc<Snapshot>> =
             tables.iter().map(|table| (*table, Arc::default())).collect();
-        let mut board = Board { views: self.clone(), tables, _writers: JoinSet::new() };
+        let mut board = Board { views: self.clone(), shard, tables, _writers: JoinSet::new() };
         board.update(first);
         for (table, snapshot) in &board.tables {
-            self.owned.insert(*table, snapshot.clone());
-            board
-                ._writers
-                .spawn_on(writer::run(self.clone(), *table, snapshot.clone(), epoch), tokio);
+            self.owned.insert(Place(*table, shard), snapshot.clone());
+            if *table != Table::Figures {
+                board._writers.spawn_on(
+                    writer::run(self.clone(), Place(*table, shard), snapshot.clone(), epoch),
+                    tokio,
+                );
+            }
         }
         board
     }
@@ -67,7 +72,7 @@ impl Board {
                 Some(view) => snapshot.views.insert(name.clone(), view),
                 None => snapshot.views.remove(&name).map(|(_, view)| view),
             };
-            if before != view {
+            if before != view && table != Table::Figures {
                 snapshot.unwritten().insert(name);
                 snapshot.changed.notify_one();
             }
@@ -77,6 +82,6 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        self.views.owned.retain(|table, _| !self.tables.contains_key(table));
+        self.views.owned.retain(|Place(_, shard), _| *shard != self.shard);
     }
 }

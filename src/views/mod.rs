@@ -16,7 +16,8 @@ use redis::aio::{ConnectionManager, ConnectionManagerConfig};
 pub use board::Board;
 
 use self::board::Snapshot;
-use crate::domain::view::{Table, View};
+use crate::domain::journal::FLEET;
+use crate::domain::view::{Place, Table, View};
 use crate::trouble::Trouble;
 
 pub struct Views {
@@ -24,7 +25,7 @@ pub struct Views {
     connection: ConnectionManager,
     prefix: String,
     /// The tables whose shards this copy owns.
-    owned: DashMap<Table, Arc<Snapshot>>,
+    owned: DashMap<Place, Arc<Snapshot>>,
 }
 
 /// Why a table cannot be read now. None of these means that it is empty.
@@ -50,19 +51,39 @@ impl Views {
         Ok(Arc::new(Self { redis, connection, prefix: prefix.to_owned(), owned: DashMap::new() }))
     }
 
-    fn key(&self, table: Table) -> String {
-        format!("{}:{table}", self.prefix)
+    fn key(&self, place: impl Into<Place>) -> String {
+        match place.into() {
+            Place(table, FLEET) => format!("{}:{table}", self.prefix),
+            Place(table, shard) => format!("{}:{table}:{shard}", self.prefix),
+        }
     }
 
     /// The JSON of one view.
-    pub async fn get(&self, table: Table, name: &str) -> Result<Option<String>, Unavailable> {
-        let read = redis::cmd("HMGET").arg(self.key(table)).arg("").arg(name).clone();
-        let (marker, view): (Option<String>, Option<String>) = self.query(&read).await?;
-        is_whole(marker).map(|()| view.filter(|_| !name.is_empty()))
+    pub async fn get(
+        &self,
+        table: impl Into<Place>,
+        name: &str,
+    ) -> Result<Option<String>, Unavailable> {
+        Ok(self
+            .many(table, vec![name.to_owned()])
+            .await?
+            .pop()
+            .flatten()
+            .filter(|_| !name.is_empty()))
+    }
+
+    pub async fn many(
+        &self,
+        table: impl Into<Place>,
+        names: Vec<String>,
+    ) -> Result<Vec<Option<String>>, Unavailable> {
+        let mut views: Vec<Option<String>> =
+            self.query(redis::cmd("HMGET").arg(self.key(table)).arg(names).arg("")).await?;
+        is_whole(views.pop().flatten()).map(|()| views)
     }
 
     /// The JSON of every view, in the order of their names.
-    pub async fn all(&self, table: Table) -> Result<Vec<String>, Unavailable> {
+    pub async fn all(&self, table: impl Into<Place>) -> Result<Vec<String>, Unavailable> {
         let mut all: std::collections::BTreeMap<String, String> =
             self.query(redis::cmd("HGETALL").arg(self.key(table))).await?;
         is_whole(all.remove("")).map(|()| all.into_values().collect())
@@ -90,9 +111,13 @@ impl Views {
         matches!(ping.await, Ok(Ok(_)))
     }
 
-    /// The views of the shards that this copy owns, which need no Redis.
+    /// What the exporter shows of the shards that this copy owns. It needs no Redis.
     pub fn owned(&self) -> Vec<View> {
-        self.owned.iter().flat_map(|table| table.views()).collect()
+        self.owned
+            .iter()
+            .filter(|table| !matches!(table.key().0, Table::Series | Table::Windows))
+            .flat_map(|table| table.views())
+            .collect()
     }
 }
 

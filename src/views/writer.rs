@@ -10,7 +10,7 @@ use redis::Script;
 use super::Views;
 use super::board::Snapshot;
 use crate::domain::journal::to_json;
-use crate::domain::view::Table;
+use crate::domain::view::{Place, Table};
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
 
@@ -18,6 +18,10 @@ static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("writ
 const CHECK: Duration = Duration::from_secs(1);
 /// A script holds up all of Redis, so each call carries about this much.
 const CALL_BYTES: usize = 512 * 1024;
+
+/// Shards delete each window when its time is up. Should Weir be gone, Redis drops them all after
+/// so many seconds.
+const WINDOWS_EXPIRY: u32 = 3_600;
 
 /// No fault of Redis: this copy has lost the shard, and is about to learn it.
 #[derive(Debug, thiserror::Error)]
@@ -29,12 +33,19 @@ struct Writer {
     key: String,
     snapshot: Arc<Snapshot>,
     epoch: i64,
+    /// In seconds, or zero for none.
+    expiry: u32,
     /// Zero while Redis is not known to hold what was written before.
     writes: u64,
 }
 
-pub async fn run(views: Arc<Views>, table: Table, snapshot: Arc<Snapshot>, epoch: i64) {
-    let mut writer = Writer { key: views.key(table), views, snapshot, epoch, writes: 0 };
+pub async fn run(views: Arc<Views>, table: Place, snapshot: Arc<Snapshot>, epoch: i64) {
+    let expiry = if matches!(table.0, Table::Series | Table::Windows | Table::Shard) {
+        WINDOWS_EXPIRY
+    } else {
+        0
+    };
+    let mut writer = Writer { key: views.key(table), views, snapshot, epoch, expiry, writes: 0 };
     let mut was_fenced = false;
     loop {
         match writer.sync().await {
@@ -87,7 +98,11 @@ impl Writer {
             pairs.push((name, json));
         }
         let mut call = WRITE.key(&self.key);
-        call.arg(self.epoch).arg(self.writes).arg(u8::from(is_all && names.is_empty())).arg(pairs);
+        call.arg(self.epoch)
+            .arg(self.writes)
+            .arg(u8::from(is_all && names.is_empty()))
+            .arg(self.expiry)
+            .arg(pairs);
         match call.invoke_async::<String>(&mut self.views.connection.clone()).await?.as_str() {
             "written" => self.writes += 1,
             "lost" => self.writes = 0,

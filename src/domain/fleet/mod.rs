@@ -164,6 +164,10 @@ impl Machine for Fleet {
             Event::Progress => return self.advance(at, now, effects),
             Event::Probe(result) => return self.probed(*result, now, effects),
             Event::Lag(sample) => return self.sampled(sample, now, effects),
+            Event::MetricReading(new) => {
+                return drop(self.observed.metrics.insert(new.event_type, (at, new.recent)));
+            }
+            Event::Partial(_) | Event::SlotProgress(_) => return,
         };
         if let (Err((error, value)), Some(from)) = (outcome, from) {
             effects.outputs.push(Output::Rejected {

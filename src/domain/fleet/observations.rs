@@ -7,17 +7,20 @@ use super::instance::{Condition, Instance};
 use super::service::{Service, transition};
 use crate::domain::lag::{Lag, LagChanges, LagSample, LagTargets};
 use crate::domain::machine::{Effects, Output};
+use crate::domain::metrics::Recent;
 use crate::domain::probe::{
     ProbeResult, ProbeState, ProbeTargets, Subject, Target, Thresholds, endpoint,
 };
 use crate::domain::view::{Table, View, ViewChange};
 use crate::events::{
-    DependencyName, DependencyStatus, GroupName, GroupStatus, Health, HealthKind, InstanceId,
-    InstanceStatus, Millis, QueueName, ServiceName, limits,
+    DependencyName, DependencyStatus, EventType, GroupName, GroupStatus, Health, HealthKind,
+    InstanceId, InstanceStatus, Millis, QueueName, ServiceName, limits,
 };
 
 /// A probe result that took longer than this to arrive tells of Weir's own trouble.
 const FRESH: Millis = 5_000;
+/// Business metrics that are older than this are no data: their shard is away or behind.
+const FRESH_METRICS: Millis = 15_000;
 /// Targets are listed anew at most this often, since that takes a pass over every instance.
 const RETARGET_EVERY: Millis = 250;
 
@@ -25,6 +28,8 @@ const RETARGET_EVERY: Millis = 250;
 pub struct Observed {
     pub lag: Lag,
     pub dependencies: BTreeMap<DependencyName, Probed>,
+    /// What the window shards have told, with how far their input was read.
+    pub metrics: BTreeMap<EventType, (Millis, Recent)>,
     /// The queues that consume as each group.
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
     targets_are_outdated: bool,
@@ -140,6 +145,7 @@ impl Fleet {
 
     /// Lets results that have stopped coming turn unknown.
     pub(super) fn age_observations(&mut self, now: Millis, effects: &mut Effects) {
+        self.observed.metrics.retain(|_, (at, _)| now - *at <= FRESH_METRICS);
         let changes = self.observed.lag.expire(&self.settings.lag, now);
         self.publish_lag(changes, now, effects);
         self.observed

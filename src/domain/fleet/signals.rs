@@ -188,6 +188,17 @@ impl<'a> Signals<'a> {
             .filter(|window| window.observed_ms > 0 && history.covers(minutes, self.now))
     }
 
+    /// The closed windows of an event type over the last 1, 5 or 15 minutes, as one. Known only for
+    /// an event type that a rule names, or that has an objective.
+    pub fn metric(
+        &self,
+        event_type: &str,
+        minutes: u32,
+    ) -> Option<&'a crate::events::MetricWindow> {
+        let (name, _) = super::WINDOWS.iter().find(|(_, known)| *known == minutes)?;
+        self.fleet.observed.metrics.get(event_type)?.1.get(*name)
+    }
+
     /// A rule's signal. Without a service or a queue of its own, it is about the rule's.
     pub(super) fn read(&self, own_queue: Option<&QueueName>, signal: &Signal) -> Option<Value> {
         let of = match &signal.service {
@@ -204,6 +215,7 @@ impl<'a> Signals<'a> {
                 return Some(Value::Word(of.dependency(name)?.as_str()));
             }
             Field::DependencyLatencyMs(name) => of.dependency_latency_ms(name)?,
+            Field::Metric(metric) => metric.read(of.metric(&metric.event_type, metric.minutes)?)?,
             Field::Lag => of.lag()? as f64,
             Field::AgeMs => of.age_ms()? as f64,
             Field::DrainMs => of.drain_ms()? as f64,

@@ -43,7 +43,11 @@ impl<S> Aggregate<S> {
         Aggregate {
             count: self.count,
             duration: self.duration.as_ref().map(&convert),
-            steps: self.steps.iter().map(|(name, sketch)| (name.clone(), convert(sketch))).collect(),
+            steps: self
+                .steps
+                .iter()
+                .map(|(name, sketch)| (name.clone(), convert(sketch)))
+                .collect(),
             slowest: self.slowest.clone(),
             objective: self.objective,
         }
@@ -57,7 +61,10 @@ impl<S> Aggregate<S> {
         self.steps.iter().position(|(known, _)| known == name)
     }
 
-    fn has_room_for<'a>(&self, steps: impl ExactSizeIterator<Item = &'a str>) -> Result<(), Invalid> {
+    fn has_room_for<'a>(
+        &self,
+        steps: impl ExactSizeIterator<Item = &'a str>,
+    ) -> Result<(), Invalid> {
         if self.steps.len() + steps.len() <= MAX_STEPS {
             return Ok(());
         }
@@ -83,7 +90,13 @@ impl Aggregate {
 
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
-        let texts = |event: &SlowEvent| [&event.id, &event.owner_id, &event.correlation_id, &event.user_id].into_iter().flatten().map(|text| text.len() + 16).sum::<usize>();
+        let texts = |event: &SlowEvent| {
+            [&event.id, &event.owner_id, &event.correlation_id, &event.user_id]
+                .into_iter()
+                .flatten()
+                .map(|text| text.len() + 16)
+                .sum::<usize>()
+        };
         400 + self.duration.as_ref().map_or(0, Packed::len)
             + self.steps.iter().map(|(name, sketch)| 80 + name.len() + sketch.len()).sum::<usize>()
             + self.slowest.iter().map(|event| size_of::<SlowEvent>() + texts(event)).sum::<usize>()
@@ -92,7 +105,12 @@ impl Aggregate {
 
 impl Unpacked {
     pub fn judged_by(objective: Option<&Objective>) -> Self {
-        let judged = |of: &Objective| Judged { threshold_ms: of.threshold.millis() as f64, target: of.target, good: 0, total: 0 };
+        let judged = |of: &Objective| Judged {
+            threshold_ms: of.threshold.millis() as f64,
+            target: of.target,
+            good: 0,
+            total: 0,
+        };
         Self { objective: objective.map(judged), ..Self::default() }
     }
 
@@ -119,11 +137,16 @@ impl Unpacked {
             judged.total += 1;
             judged.good += u64::from(duration <= judged.threshold_ms);
         }
-        if self.slowest.len() < slowest || self.slowest.last().is_some_and(|last| duration > last.duration) {
+        if self.slowest.len() < slowest
+            || self.slowest.last().is_some_and(|last| duration > last.duration)
+        {
             let own = |text: &Option<std::borrow::Cow<str>>| text.as_deref().map(str::to_owned);
             let (id, owner_id) = (own(&event.id), own(&event.owner_id));
             let (correlation_id, user_id) = (own(&event.correlation_id), own(&event.user_id));
-            self.rank(SlowEvent { id, duration, timestamp: at, owner_id, correlation_id, user_id }, slowest);
+            self.rank(
+                SlowEvent { id, duration, timestamp: at, owner_id, correlation_id, user_id },
+                slowest,
+            );
         }
         Ok(())
     }
@@ -144,7 +167,9 @@ impl Unpacked {
         for (name, sketch) in &newer.steps {
             match self.step(name) {
                 Some(index) => self.steps[index].1.merge(sketch),
-                None if self.steps.len() < MAX_STEPS => self.steps.push((name.clone(), sketch.clone())),
+                None if self.steps.len() < MAX_STEPS => {
+                    self.steps.push((name.clone(), sketch.clone()))
+                }
                 None => {}
             }
         }
@@ -160,9 +185,19 @@ impl Unpacked {
     pub fn window(&self, id: &WindowId, part: u32, with_sketches: bool) -> MetricWindow {
         let attainment = |Judged { threshold_ms, target, good, total }| {
             let burn_rate = (total - good) as f64 / total as f64 / (1.0 - target);
-            Attainment { threshold_ms, target, good, total, ratio: good as f64 / total as f64, burn_rate: (burn_rate * 1e6).round() / 1e6 }
+            Attainment {
+                threshold_ms,
+                target,
+                good,
+                total,
+                ratio: good as f64 / total as f64,
+                burn_rate: (burn_rate * 1e6).round() / 1e6,
+            }
         };
-        let steps = self.steps.iter().filter_map(|(name, sketch)| Some((name.clone(), sketch.describe(with_sketches)?)));
+        let steps = self
+            .steps
+            .iter()
+            .filter_map(|(name, sketch)| Some((name.clone(), sketch.describe(with_sketches)?)));
         MetricWindow {
             event_type: id.series.event_type.clone(),
             owner_type: id.series.owner_type.clone(),

@@ -43,7 +43,13 @@ impl Fold {
 
     /// Whether an event is late depends only on its own timestamp and on when the broker took it:
     /// not on other senders' clocks, nor on how far behind Weir is.
-    pub fn add(&mut self, event: &Metric, appended: Millis, partition: i32, offset: i64) -> Result<(), Invalid> {
+    pub fn add(
+        &mut self,
+        event: &Metric,
+        appended: Millis,
+        partition: i32,
+        offset: i64,
+    ) -> Result<(), Invalid> {
         let settings = &self.settings.metrics;
         let at = event.time(appended)?;
         let start = at - at.rem_euclid(settings.window.millis());
@@ -52,19 +58,28 @@ impl Fold {
         let Cells { by_owner, cells } = match self.types.get_mut(&*event.event_type) {
             Some(cells) => cells,
             None => {
-                let cells = Cells { by_owner: settings.groups_by_owner(&event.event_type), cells: Vec::new() };
+                let cells = Cells {
+                    by_owner: settings.groups_by_owner(&event.event_type),
+                    cells: Vec::new(),
+                };
                 self.types.entry(event.event_type.parse()?).or_insert(cells)
             }
         };
         let owner_type = event.owner_type.as_deref().filter(|_| *by_owner);
-        let found = cells.binary_search_by(|cell| (cell.start, cell.late, cell.owner_type.as_deref()).cmp(&(start, late, owner_type)));
+        let found = cells.binary_search_by(|cell| {
+            (cell.start, cell.late, cell.owner_type.as_deref()).cmp(&(start, late, owner_type))
+        });
         let cell = match found {
             Ok(index) => &mut cells[index],
             Err(index) => {
                 self.sketches += 1;
-                let aggregate = Box::new(Unpacked::judged_by(settings.objective(&event.event_type)));
+                let aggregate =
+                    Box::new(Unpacked::judged_by(settings.objective(&event.event_type)));
                 let owner_type = owner_type.map(str::to_owned);
-                cells.insert_mut(index, Cell { start, late, owner_type, aggregate, offsets: Vec::new() })
+                cells.insert_mut(
+                    index,
+                    Cell { start, late, owner_type, aggregate, offsets: Vec::new() },
+                )
             }
         };
 
@@ -83,7 +98,12 @@ impl Fold {
         self.types.into_iter().flat_map(move |(event_type, Cells { cells, .. })| {
             cells.into_iter().map(move |Cell { start, late, owner_type, aggregate, offsets }| {
                 let series = Series { event_type: event_type.clone(), owner_type };
-                Partial { window: WindowId { series, start, end: start + length }, late, aggregate: aggregate.pack(), offsets }
+                Partial {
+                    window: WindowId { series, start, end: start + length },
+                    late,
+                    aggregate: aggregate.pack(),
+                    offsets,
+                }
             })
         })
     }

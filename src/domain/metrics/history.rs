@@ -57,7 +57,10 @@ impl History {
     }
 
     /// Oldest first.
-    pub fn of(&self, series: &Series) -> impl DoubleEndedIterator<Item = (&WindowId, &Arc<KeptWindow>)> {
+    pub fn of(
+        &self,
+        series: &Series,
+    ) -> impl DoubleEndedIterator<Item = (&WindowId, &Arc<KeptWindow>)> {
         self.windows.range(series.windows())
     }
 
@@ -75,7 +78,14 @@ impl History {
     }
 
     /// Books a part, and gives its number: one that this window has never had.
-    pub fn add(&mut self, id: &WindowId, late: bool, part: &Aggregate, settings: &MetricSettings, now: Millis) -> u32 {
+    pub fn add(
+        &mut self,
+        id: &WindowId,
+        late: bool,
+        part: &Aggregate,
+        settings: &MetricSettings,
+        now: Millis,
+    ) -> u32 {
         let before = self.remove(id);
         let last_part = match &before {
             Some(before) => before.last_part + 1,

@@ -22,7 +22,7 @@ pub use aggregate::Aggregate;
 pub use fold::Fold;
 pub use history::KeptWindow;
 pub use settings::MetricSettings;
-pub use summary::{MetricReading, SeriesView};
+pub use summary::{MetricRange, MetricReading, Recent, SeriesFigures, SeriesView, merge_windows};
 pub use windows::Windows;
 
 use crate::events::{EventType, Millis, OffsetRange};
@@ -84,6 +84,8 @@ pub fn shard_of(event_type: &str, shards: i32) -> i32 {
 
 /// The standard library's hashes are free to differ between releases.
 fn fnv1a(text: &str) -> u64 {
-    let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
     hash ^ (hash >> 32)
 }

@@ -58,7 +58,11 @@ impl OpenWindows {
 
     /// The next window to publish, given that all which end by `complete` have their events in
     /// time, and that late events which began to gather by `gathered` have done so for long enough.
-    pub fn next_due(&mut self, complete: Option<Millis>, gathered: Millis) -> Option<(Key, Aggregate)> {
+    pub fn next_due(
+        &mut self,
+        complete: Option<Millis>,
+        gathered: Millis,
+    ) -> Option<(Key, Aggregate)> {
         while self.waiting.first().is_some_and(|(end, _)| Some(*end) <= complete) {
             let (_, key) = self.waiting.pop_first()?;
             if !key.1 {

@@ -78,16 +78,29 @@ impl Roster {
     }
 
     /// Lets in a series that comes with so many events. Gives the one that it turned out, if any.
-    pub fn admit(&mut self, series: &Series, events: u64, limit: usize) -> Result<Option<Series>, Invalid> {
-        if self.members.contains_key(series) || (self.members.len() < limit && self.unproven < limit / 2) {
+    pub fn admit(
+        &mut self,
+        series: &Series,
+        events: u64,
+        limit: usize,
+    ) -> Result<Option<Series>, Invalid> {
+        if self.members.contains_key(series)
+            || (self.members.len() < limit && self.unproven < limit / 2)
+        {
             return Ok(None);
         }
         let knocked = self.knock(series, events);
         let is_proven = knocked >= PROOF;
         let victim = match self.idle.first() {
             _ if is_proven && self.members.len() < limit => None,
-            Some((victim_is_proven, _, victim)) if is_proven || !victim_is_proven => Some(victim.clone()),
-            _ if is_proven => return Err(Invalid::new(format!("metrics.max_event_types: all {limit} event types of this shard have open windows"))),
+            Some((victim_is_proven, _, victim)) if is_proven || !victim_is_proven => {
+                Some(victim.clone())
+            }
+            _ if is_proven => {
+                return Err(Invalid::new(format!(
+                    "metrics.max_event_types: all {limit} event types of this shard have open windows"
+                )));
+            }
             _ => {
                 return Err(Invalid::new(format!(
                     "metrics.max_event_types: of {limit}, no room is left for a type with under {PROOF} events so far; is an id being sent as eventType or ownerType?"

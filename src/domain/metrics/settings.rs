@@ -54,14 +54,22 @@ impl MetricSettings {
     pub fn validate(&self) -> Result<(), Invalid> {
         limits::at_most("slowest events", self.slowest, 50)?;
         if !(100..=86_400_000).contains(&self.window.millis()) {
-            return Err(Invalid::new(format!("window = \"{}\" is not between 100ms and a day", self.window)));
+            return Err(Invalid::new(format!(
+                "window = \"{}\" is not between 100ms and a day",
+                self.window
+            )));
         }
-        if self.keep < Span::from_secs(1) || self.max_event_types < 2 || self.max_open_windows == 0 {
-            return Err(Invalid::new("keep is at least 1s, max_event_types at least 2 and max_open_windows at least 1"));
+        if self.keep < Span::from_secs(1) || self.max_event_types < 2 || self.max_open_windows == 0
+        {
+            return Err(Invalid::new(
+                "keep is at least 1s, max_event_types at least 2 and max_open_windows at least 1",
+            ));
         }
         for (index, Objective { event_type, target, .. }) in self.objectives.iter().enumerate() {
             if !(*target > 0.0 && *target < 1.0) {
-                return Err(Invalid::new(format!("the target of {event_type:?} is {target}: give a share between 0 and 1, such as 0.99 for 99%")));
+                return Err(Invalid::new(format!(
+                    "the target of {event_type:?} is {target}: give a share between 0 and 1, such as 0.99 for 99%"
+                )));
             }
             if self.objectives[..index].iter().any(|earlier| earlier.event_type == *event_type) {
                 return Err(Invalid::new(format!("{event_type:?} has two objectives")));

@@ -34,7 +34,9 @@ impl Sketch {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.0.merge(&other.0).expect("every sketch is made with one accuracy, or checked to have it");
+        self.0
+            .merge(&other.0)
+            .expect("every sketch is made with one accuracy, or checked to have it");
     }
 
     pub fn pack(&self) -> Packed {
@@ -55,16 +57,30 @@ impl Sketch {
         if rank >= count {
             return max;
         }
-        let estimate = self.0.quantile((rank as f64 - 0.5) / (count - 1) as f64).ok().flatten().unwrap_or(max);
+        let estimate =
+            self.0.quantile((rank as f64 - 0.5) / (count - 1) as f64).ok().flatten().unwrap_or(max);
         significant(estimate).max(min).min(max)
     }
 
     /// `None` if it holds no value.
     pub fn describe(&self, with_sketch: bool) -> Option<Distribution> {
-        let (count, sum, min, max) = (self.0.count() as u64, self.0.sum()?, self.0.min()?, self.0.max()?);
-        let [p50, p90, p95, p99] = [50, 90, 95, 99].map(|percent| self.percentile(percent, min, max));
+        let (count, sum, min, max) =
+            (self.0.count() as u64, self.0.sum()?, self.0.min()?, self.0.max()?);
+        let [p50, p90, p95, p99] =
+            [50, 90, 95, 99].map(|percent| self.percentile(percent, min, max));
         let sketch = with_sketch.then(|| STANDARD.encode(self.pack().0));
-        Some(Distribution { count, sum, min, max, mean: sum / count as f64, p50, p90, p95, p99, sketch })
+        Some(Distribution {
+            count,
+            sum,
+            min,
+            max,
+            mean: sum / count as f64,
+            p50,
+            p90,
+            p95,
+            p99,
+            sketch,
+        })
     }
 }
 
@@ -75,7 +91,8 @@ fn significant(value: f64) -> f64 {
 
 impl Packed {
     pub fn unpack(&self) -> Sketch {
-        Sketch::from_bytes(&self.0).expect("packed bytes come from a sketch, or were checked when read")
+        Sketch::from_bytes(&self.0)
+            .expect("packed bytes come from a sketch, or were checked when read")
     }
 
     pub fn len(&self) -> usize {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::aggregate::Unpacked;
-use super::history::History;
+use super::history::{History, KeptWindow};
 use super::{Series, WindowId};
 use crate::domain::fleet::WINDOWS;
 use crate::events::{EventType, MetricWindow, Millis};
@@ -27,21 +27,63 @@ pub struct SeriesView {
     pub series: Series,
     /// The start and end of each window that is kept, oldest first.
     pub windows: Vec<(Millis, Millis)>,
-    /// This and all below is for the owner's exporter only.
-    #[serde(skip)]
+}
+
+/// What the exporter shows of a series.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SeriesFigures {
+    pub series: Series,
+    /// Since the shard's owner took over.
     pub events: u64,
-    /// Empty for a series that is not exported.
-    #[serde(skip)]
-    pub recent: Recent,
+    pub recent: std::sync::Arc<Recent>,
+}
+
+/// The API's answer for a range of time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MetricRange {
+    pub from: Millis,
+    pub to: Millis,
+    /// False if windows at its start are no longer kept.
+    pub complete: bool,
+    /// For each series, the windows that overlap the range, as one.
+    pub metrics: Vec<MetricWindow>,
+    /// Those windows one by one, where one event type was asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<MetricWindow>,
+}
+
+/// One window that spans them all, or `None` if there are none. They come oldest first.
+pub fn merge_windows(
+    series: &Series,
+    windows: &[(WindowId, KeptWindow)],
+    slowest: usize,
+    with_sketches: bool,
+) -> Option<MetricWindow> {
+    let (start, end) = (windows.first()?.0.start, windows.iter().map(|(id, _)| id.end).max()?);
+    let mut all = Unpacked::default();
+    windows
+        .iter()
+        .filter_map(|(_, kept)| kept.aggregate.as_ref())
+        .for_each(|aggregate| all.merge(&aggregate.unpack(), slowest));
+    Some(all.window(&WindowId { series: series.clone(), start, end }, 0, with_sketches))
 }
 
 /// Merges the windows of `parts` that end in the minutes up to `end`, and names the result `series`.
 /// Also gives how many windows that took.
-pub fn recent<'a>(history: &History, series: &Series, parts: impl Iterator<Item = &'a Series>, end: Millis, length: Millis) -> (Recent, usize) {
-    let start_of = |minutes: u32| end - (Millis::from(minutes) * 60_000 + length - 1) / length * length;
+pub fn recent<'a>(
+    history: &History,
+    series: &Series,
+    parts: impl IntoIterator<Item = &'a Series>,
+    end: Millis,
+    length: Millis,
+) -> (Recent, usize) {
+    let start_of =
+        |minutes: u32| end - (Millis::from(minutes) * 60_000 + length - 1) / length * length;
     let mut rings = WINDOWS.map(|_| Unpacked::default());
     let mut merged = 0;
-    for (id, kept) in parts.flat_map(|part| history.of(part)).filter(|(id, _)| id.end <= end) {
+    for (id, kept) in
+        parts.into_iter().flat_map(|part| history.of(part)).filter(|(id, _)| id.end <= end)
+    {
         let ring = WINDOWS.iter().position(|(_, minutes)| id.end > start_of(*minutes));
         if let (Some(ring), Some(aggregate)) = (ring, &kept.aggregate) {
             rings[ring].merge(&aggregate.unpack(), 0);

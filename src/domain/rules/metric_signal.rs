@@ -43,12 +43,15 @@ const OF_TIMES: [(&str, Figure); 10] = [
     ("p95", Figure::P95),
     ("p99", Figure::P99),
 ];
-const OF_OBJECTIVE: [(&str, Figure); 2] = [("ratio", Figure::Ratio), ("burnRate", Figure::BurnRate)];
+const OF_OBJECTIVE: [(&str, Figure); 2] =
+    [("ratio", Figure::Ratio), ("burnRate", Figure::BurnRate)];
 
 impl MetricSignal {
     pub fn parse(event_type: &str, path: &[&str]) -> Result<Self, Invalid> {
         let (minutes, path) = match path {
-            [span, rest @ ..] if span.starts_with(|c: char| c.is_ascii_digit()) => (leaf(&[span], WINDOWS)?, rest),
+            [span, rest @ ..] if span.starts_with(|c: char| c.is_ascii_digit()) => {
+                (leaf(&[span], WINDOWS)?, rest)
+            }
             _ => (DEFAULT_MINUTES, path),
         };
         let (step, figure) = match path {
@@ -65,8 +68,11 @@ impl MetricSignal {
 
     /// With no events the count is zero, and every time is unknown.
     pub fn read(&self, window: &MetricWindow) -> Option<f64> {
-        let times: Option<&Distribution> = self.step.as_ref().map_or(window.duration.as_ref(), |step| window.steps.get(step));
-        let count = if self.step.is_some() { times.map_or(0, |times| times.count) } else { window.count } as f64;
+        let times: Option<&Distribution> =
+            self.step.as_ref().map_or(window.duration.as_ref(), |step| window.steps.get(step));
+        let count =
+            if self.step.is_some() { times.map_or(0, |times| times.count) } else { window.count }
+                as f64;
         Some(match self.figure {
             Figure::Count => count,
             Figure::Rate => count * 1_000.0 / (window.end - window.start) as f64,

@@ -1,6 +1,7 @@
 //! Declarative rules: a CEL condition over signals, and when it makes a rule fire and let go.
 
 mod condition;
+mod metric_signal;
 mod rule;
 mod signal;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The signals that a condition can name, and their types.
 
+use super::metric_signal::MetricSignal;
 use crate::domain::fleet::WINDOWS;
 use crate::domain::spelling::nearest;
 use crate::events::{
@@ -44,6 +45,7 @@ pub enum Field {
     Availability(u32),
     MissedBeats(u32),
     Flaps(u32),
+    Metric(MetricSignal),
 }
 
 /// All numbers are one type, so that `lag * 2` and `lag * 0.5` both work.
@@ -74,8 +76,8 @@ const OF_QUEUE: [(&str, Field); 8] = [
 ];
 const OF_SERVICE: [(&str, Field); 3] =
     [("status", Field::Status), ("alive", Field::Alive), ("ready", Field::Ready)];
-const BRANCHES: [&str; 6] =
-    ["instances", "gauges", "dependencies", "windows", "queues", "services"];
+const BRANCHES: [&str; 7] =
+    ["instances", "gauges", "dependencies", "windows", "metrics", "queues", "services"];
 
 impl Signal {
     pub fn parse(path: &[&str]) -> Result<Self, Invalid> {
@@ -134,6 +136,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
                 ("latencyMs", DependencyLatencyMs(name.parse()?)),
             ],
         ),
+        ["metrics", event_type, rest @ ..] => MetricSignal::parse(event_type, rest).map(Metric),
         ["windows", name, rest @ ..] => {
             let minutes = leaf(&[name], WINDOWS)?;
             leaf(

@@ -26,6 +26,8 @@ pub struct Windows {
     history: History,
     /// How far each slot of the input is read. There are as many slots as shards.
     progress: BTreeMap<i32, Millis>,
+    /// Whether windows that are due are still unpublished.
+    is_behind: bool,
     changed: Changed,
     shown: Shown,
 }
@@ -53,33 +55,47 @@ impl Windows {
         self.watermark().map(|through| through + 1 - self.settings.metrics.grace.millis())
     }
 
-    fn take(&mut self, partial: &Partial, now: Millis, effects: &mut Effects) -> Result<(), Invalid> {
+    fn take(
+        &mut self,
+        partial: &Partial,
+        now: Millis,
+        effects: &mut Effects,
+    ) -> Result<(), Invalid> {
         let Partial { window: id, aggregate, .. } = partial;
         let settings = self.settings.clone();
         let settings = &settings.metrics;
         // Brokers' clocks differ a little, so events that one took in time can follow the close.
         let key = (id.clone(), partial.late || self.history.get(id).is_some());
-        let is_full = |this: &Self| this.open.get(&key).is_none() && this.open.is_full(settings.max_open_windows);
+        let is_full = |this: &Self| {
+            this.open.get(&key).is_none() && this.open.is_full(settings.max_open_windows)
+        };
         // Late parts only wait to be fewer, so they give way.
         while is_full(self) && self.publish_next(Millis::MAX, now, effects) {}
         if is_full(self) && !key.1 {
             let limit = settings.max_open_windows;
-            return Err(Invalid::new(format!("metrics.max_open_windows: {limit} windows, or 256 MB of them, wait for the input to be read")));
+            return Err(Invalid::new(format!(
+                "metrics.max_open_windows: {limit} windows, or 256 MB of them, wait for the input to be read"
+            )));
         }
         if let Some(open) = self.open.get(&key) {
             open.aggregate.has_room_for_all_of(aggregate)?;
         }
-        if let Some(evicted) = self.roster.admit(&id.series, aggregate.count, settings.max_event_types)? {
+        if let Some(evicted) =
+            self.roster.admit(&id.series, aggregate.count, settings.max_event_types)?
+        {
             self.drop_series(&evicted);
         }
         self.roster.update(&id.series, |member| member.gain(aggregate.count, Some(now)));
-        self.shown.touch(&id.series, false);
+        self.shown.count(&id.series);
         if is_full(self) {
             self.publish(&key, aggregate, now, effects);
             return Ok(());
         }
         let open = match self.open.get(&key) {
-            Some(open) => Open { aggregate: open.aggregate.merged(aggregate, settings.slowest), since: open.since },
+            Some(open) => Open {
+                aggregate: open.aggregate.merged(aggregate, settings.slowest),
+                since: open.since,
+            },
             None => Open { aggregate: aggregate.clone(), since: now },
         };
         self.changed.open.insert(key.clone());
@@ -99,32 +115,41 @@ impl Windows {
             self.history.forget(&id);
             self.changed.kept.insert(id);
         }
-        self.shown.touch(series, true);
+        self.shown.touch(series);
     }
 
     /// Says whether one was due.
     fn publish_next(&mut self, gathered: Millis, now: Millis, effects: &mut Effects) -> bool {
-        let Some((key, aggregate)) = self.open.next_due(self.complete(), gathered) else { return false };
+        let Some((key, aggregate)) = self.open.next_due(self.complete(), gathered) else {
+            return false;
+        };
         self.roster.update(&key.0.series, |member| member.open_windows -= 1);
         self.publish(&key, &aggregate, now, effects);
         self.changed.open.insert(key);
         true
     }
 
-    fn publish(&mut self, (id, late): &Key, aggregate: &Aggregate, now: Millis, effects: &mut Effects) {
+    fn publish(
+        &mut self,
+        (id, late): &Key,
+        aggregate: &Aggregate,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
         let part = self.history.add(id, *late, aggregate, &self.settings.metrics, now);
         effects.outputs.push(Output::Window(Box::new(aggregate.unpack().window(id, part, true))));
         self.changed.kept.insert(id.clone());
-        self.shown.touch(&id.series, true);
+        self.shown.touch(&id.series);
     }
 
     fn expire(&mut self, now: Millis) {
         while let Some(id) = self.history.expire(&self.settings.metrics, now) {
-            let is_idle = self.roster.get(&id.series).is_some_and(|member| member.open_windows == 0);
+            let is_idle =
+                self.roster.get(&id.series).is_some_and(|member| member.open_windows == 0);
             if is_idle && self.history.of(&id.series).next().is_none() {
                 self.roster.remove(&id.series);
             }
-            self.shown.touch(&id.series, true);
+            self.shown.touch(&id.series);
             self.changed.kept.insert(id);
         }
     }
@@ -156,7 +181,6 @@ impl Machine for Windows {
             Event::Configure(settings) if *settings != *self.settings => {
                 self.settings = Arc::from(settings);
                 self.changed.settings = true;
-                self.shown.outdate();
             }
             _ => {}
         }
@@ -164,8 +188,9 @@ impl Machine for Windows {
 
     fn settle(&mut self, now: Millis, effects: &mut Effects) {
         let gathered = now - self.settings.metrics.grace.millis();
-        let published = (0..PUBLISH_AT_ONCE).take_while(|_| self.publish_next(gathered, now, effects)).count();
-        self.shown.is_behind = published == PUBLISH_AT_ONCE;
+        let published =
+            (0..PUBLISH_AT_ONCE).take_while(|_| self.publish_next(gathered, now, effects)).count();
+        self.is_behind = published == PUBLISH_AT_ONCE;
         self.expire(now);
         let changed = std::mem::take(&mut self.changed);
         self.store(&changed, effects);
@@ -173,7 +198,8 @@ impl Machine for Windows {
     }
 
     fn next_timer(&self) -> Option<Millis> {
-        let gathered = self.open.gathering_since().map(|since| since + self.settings.metrics.grace.millis());
-        if self.shown.is_behind { Some(0) } else { gathered }
+        let gathered =
+            self.open.gathering_since().map(|since| since + self.settings.metrics.grace.millis());
+        if self.is_behind { Some(0) } else { gathered }
     }
 }

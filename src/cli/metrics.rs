@@ -1,0 +1,125 @@
+//! `weir metrics`: business metrics over a range of time, as a table.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::api::Api;
+use super::table::{clock, known, millis, table};
+use super::trace;
+use crate::domain::metrics::MetricRange;
+use crate::events::{Distribution, MetricWindow, Span};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Show this event type's steps and slowest events
+    event_type: Option<String>,
+    /// Only the windows of this owner type
+    #[arg(long)]
+    owner_type: Option<String>,
+    #[command(flatten)]
+    range: Range,
+    /// Print the API's JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the events of one correlation id, owner or user, from Kafka
+    Trace(trace::Args),
+}
+
+#[derive(clap::Args)]
+pub struct Range {
+    /// How far back to go, such as 5m [default: 15m; for a trace, 1h]
+    #[arg(long, conflicts_with = "from")]
+    pub since: Option<Span>,
+    /// The start, as 2026-12-25T10:00:00Z or in epoch milliseconds
+    #[arg(long)]
+    pub from: Option<String>,
+    /// The end [default: now]
+    #[arg(long)]
+    pub to: Option<String>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    if let Some(Command::Trace(args)) = args.command {
+        return trace::run(args).await;
+    }
+    let Range { since, from, to } = args.range;
+    let query = [
+        ("since", since.map(|span| span.to_string())),
+        ("from", from),
+        ("to", to),
+        ("ownerType", args.owner_type),
+    ];
+    let query: Vec<_> = query.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    let path: Vec<&str> = ["metrics"].into_iter().chain(args.event_type.as_deref()).collect();
+    let json: Box<serde_json::value::RawValue> = args.api.get(&path, &query).await?;
+    if args.json {
+        return Ok(writeln!(std::io::stdout(), "{json}")?);
+    }
+    let range: MetricRange = serde_json::from_str(json.get())?;
+    let mut parts = vec![
+        overview(&range.metrics)
+            .or(Some("No window in that range has closed with events in it.".into())),
+    ];
+    if let (Some(_), [whole]) = (args.event_type, &range.metrics[..]) {
+        parts.extend(detail(whole));
+    }
+    parts.push((!range.complete).then(|| {
+        "The start of that range is no longer kept; the metric-windows topic has it.".into()
+    }));
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    )?)
+}
+
+fn times(of: Option<&Distribution>) -> [String; 6] {
+    let figures = of.map(|of| [of.mean, of.p50, of.p90, of.p95, of.p99, of.max]);
+    std::array::from_fn(|index| known(figures.map(|figures| millis(figures[index]))))
+}
+
+fn overview(windows: &[MetricWindow]) -> Option<String> {
+    let rows = windows.iter().map(|window| {
+        let name = window.owner_type.as_ref().map_or(window.event_type.to_string(), |owner| {
+            format!("{} ({owner})", window.event_type)
+        });
+        let objective = window.objective.map(|of| {
+            format!(
+                "{:.2}% within {}, burn {:.1}",
+                of.ratio * 100.0,
+                millis(of.threshold_ms),
+                of.burn_rate
+            )
+        });
+        let [mean, p50, p90, p95, p99, max] = times(window.duration.as_ref());
+        [name, window.count.to_string(), mean, p50, p90, p95, p99, max, known(objective)]
+    });
+    table(["EVENT TYPE", "COUNT", "MEAN", "P50", "P90", "P95", "P99", "MAX", "OBJECTIVE"], rows)
+}
+
+fn detail(window: &MetricWindow) -> [Option<String>; 2] {
+    let steps = window.steps.iter().map(|(name, step)| {
+        let [mean, p50, p90, p95, p99, max] = times(Some(step));
+        [name.clone(), step.count.to_string(), mean, p50, p90, p95, p99, max]
+    });
+    let slowest = window.slowest.iter().map(|event| {
+        let [id, owner, correlation, user] =
+            [&event.id, &event.owner_id, &event.correlation_id, &event.user_id]
+                .map(|id| known(id.as_ref()));
+        [millis(event.duration), clock(event.timestamp), id, owner, correlation, user]
+    });
+    [
+        table(["STEP", "COUNT", "MEAN", "P50", "P90", "P95", "P99", "MAX"], steps),
+        table(["SLOWEST", "TIME", "ID", "OWNER", "CORRELATION", "USER"], slowest),
+    ]
+}

@@ -1,0 +1,25 @@
+//! `weir schemas`: publishing the Avro schemas of the public events.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::connection::Connection;
+use super::table::table;
+use crate::codec::Registry;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Register the schema of each topic that can carry Avro, under TOPIC-value
+    Register(Connection),
+}
+
+pub async fn run(Command::Register(connection): Command) -> Result<()> {
+    let mut to = connection.resolve(&[])?;
+    to.registry.outputs.clear();
+    let registered = Registry::new(&to.registry, &to.prefix, tokio::runtime::Handle::current())?
+        .register_all()
+        .await?;
+    let rows = registered.into_iter().map(|(subject, id)| [subject, id.to_string()]);
+    Ok(writeln!(std::io::stdout(), "{}", table(["SUBJECT", "ID"], rows).unwrap_or_default())?)
+}

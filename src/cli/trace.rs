@@ -1,0 +1,244 @@
+//! `weir metrics trace`: finding single business events, which only the input topic has.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
+
+use super::connection::{Connection, Resolved};
+use super::table::{clock, known, millis, table};
+use crate::codec::{Decoder, Frame, Registry};
+use crate::events::{Metric, Millis, Span, TimeRange, Topic, limits, split_record};
+use crate::kafka::{Inspector, Reader, append_time};
+
+const DEFAULT_SINCE: Span = Span::from_secs(3_600);
+/// How long the broker or the registry may be silent.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("whose").required(true).multiple(true))]
+pub struct Args {
+    /// The events with this correlationId
+    #[arg(long, group = "whose", visible_alias = "correlation")]
+    correlation_id: Option<String>,
+    /// The events with this ownerId
+    #[arg(long, group = "whose", visible_alias = "owner")]
+    owner_id: Option<String>,
+    /// The events with this userId
+    #[arg(long, group = "whose", visible_alias = "user")]
+    user_id: Option<String>,
+    #[command(flatten)]
+    range: super::metrics::Range,
+    /// Stop at records that came this long after the range [default: read to the topic's end]
+    #[arg(long)]
+    late: Option<Span>,
+    /// Show the earliest so many
+    #[arg(long, default_value_t = 1_000)]
+    limit: usize,
+    /// Print each event as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+struct Search<'a> {
+    args: &'a Args,
+    range: TimeRange,
+    decoder: Decoder,
+    /// Each event's JSON, by its time and its number in the order found.
+    found: BTreeMap<(Millis, usize), String>,
+    matches: usize,
+    unreadable: usize,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let to = args.connection.resolve(&[])?;
+    let now = jiff::Timestamp::now().as_millisecond();
+    let mut range = TimeRange::resolve(
+        args.range.since,
+        args.range.from.as_deref(),
+        args.range.to.as_deref(),
+        DEFAULT_SINCE,
+        now,
+    )?;
+    if args.range.to.is_none() {
+        range.to += limits::FUTURE_MS;
+    }
+    let reading = crate::codec::RegistryOptions { outputs: Vec::new(), ..to.registry.clone() };
+    let decoder = Registry::new(&reading, &to.prefix, tokio::runtime::Handle::current())?.decoder();
+    let mut search =
+        Search { args: &args, range, decoder, found: BTreeMap::new(), matches: 0, unreadable: 0 };
+    tokio::task::block_in_place(|| search.scan(&to)).with_context(|| {
+        format!("cannot read {} at {}", Topic::Metrics.name(&to.prefix), to.cluster.brokers)
+    })?;
+    search.print()
+}
+
+impl Search<'_> {
+    /// The offsets of each partition among which the events can lie.
+    fn extents(&self, to: &Resolved, topic: &str) -> Result<BTreeMap<i32, Range<i64>>> {
+        let inspector = Inspector::new(&to.cluster)?;
+        let partitions: Vec<_> = (0..inspector.partitions(topic)?)
+            .map(|partition| (topic.to_owned(), partition))
+            .collect();
+        let starts =
+            inspector.offsets_at(&partitions, Some(self.range.from - limits::FUTURE_MS))?;
+        let ends = inspector
+            .offsets_at(&partitions, self.args.late.map(|late| self.range.to + late.millis()))?;
+        Ok((0..)
+            .zip(starts.into_iter().zip(ends).map(|(start, end)| start..end))
+            .filter(|(_, extent)| !extent.is_empty())
+            .collect())
+    }
+
+    fn scan(&mut self, to: &Resolved) -> Result<()> {
+        let topic = Topic::Metrics.name(&to.prefix);
+        let mut left = self.extents(to, &topic)?;
+        let reader = Reader::new(&to.cluster, &format!("{}.trace", to.prefix), &[])?;
+        left.iter()
+            .try_for_each(|(partition, extent)| reader.add(&topic, *partition, extent.start))?;
+        let style =
+            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} records, {eta} left")?;
+        let bar =
+            ProgressBar::new(left.values().map(|extent| (extent.end - extent.start) as u64).sum())
+                .with_style(style);
+        let mut moved_at = Instant::now();
+        while !left.is_empty() {
+            let positions = match reader.poll(Duration::from_millis(100))? {
+                Some(record) => {
+                    self.read(&record)?;
+                    vec![(record.partition(), record.offset() + 1)]
+                }
+                None => reader
+                    .positions()?
+                    .into_iter()
+                    .map(|((_, partition), next)| (partition, next))
+                    .collect(),
+            };
+            for (partition, next) in positions {
+                let Some(extent) = left.get_mut(&partition).filter(|extent| next > extent.start)
+                else {
+                    continue;
+                };
+                bar.inc((next.min(extent.end) - extent.start) as u64);
+                (extent.start, moved_at) = (next, Instant::now());
+                if extent.is_empty() {
+                    left.remove(&partition);
+                    reader.remove(&topic, partition)?;
+                }
+            }
+            if moved_at.elapsed() > PATIENCE {
+                bail!(
+                    "nothing came for {PATIENCE:?}: the broker is away, or a sender's transaction is open"
+                );
+            }
+        }
+        bar.finish_and_clear();
+        Ok(())
+    }
+
+    fn read(&mut self, record: &BorrowedMessage) -> Result<()> {
+        let appended = append_time(record).or(record.timestamp().to_millis()).unwrap_or(0);
+        let mut held_since = None;
+        let events = loop {
+            match self.decoder.frame(record) {
+                Frame::Json(bytes) => {
+                    break split_record(bytes)
+                        .map(|events| events.into_iter().map(Metric::parse).collect());
+                }
+                Frame::Avro(datum) => break Ok(vec![datum.metric()]),
+                Frame::Invalid(cause) => break Err(cause),
+                Frame::Held(_)
+                    if held_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE =>
+                {
+                    bail!("the schema registry does not answer")
+                }
+                Frame::Held(_) => std::thread::sleep(Duration::from_millis(50)),
+            }
+        };
+        for event in events.unwrap_or_else(|cause| vec![Err(cause)]) {
+            match event.and_then(|event| Ok((event.time(appended)?, event))) {
+                Ok((at, event)) => self.consider(at, event)?,
+                Err(_) => self.unreadable += 1,
+            }
+        }
+        Ok(())
+    }
+
+    fn consider(&mut self, at: Millis, event: Metric) -> Result<()> {
+        let args = self.args;
+        let wanted = [
+            (&args.correlation_id, &event.correlation_id),
+            (&args.owner_id, &event.owner_id),
+            (&args.user_id, &event.user_id),
+        ];
+        let is_theirs = wanted.iter().all(|(wanted, given)| {
+            wanted.as_ref().is_none_or(|wanted| given.as_deref() == Some(wanted.trim()))
+        });
+        if is_theirs && (self.range.from..self.range.to).contains(&at) {
+            self.matches += 1;
+            self.found.insert(
+                (at, self.matches),
+                serde_json::to_string(&Metric { timestamp: Some(at), ..event })?,
+            );
+            if self.found.len() > args.limit {
+                self.found.pop_last();
+            }
+        }
+        Ok(())
+    }
+
+    fn print(&self) -> Result<()> {
+        let mut out = std::io::stdout().lock();
+        if self.args.json {
+            self.found.values().try_for_each(|event| writeln!(out, "{event}"))?;
+        } else {
+            let row = |((at, _), json): (&(Millis, usize), &String)| {
+                let event = Metric::parse(json)?;
+                let steps: Vec<_> = event
+                    .steps
+                    .iter()
+                    .map(|(name, took)| format!("{name} {}", millis(*took)))
+                    .collect();
+                let [id, owner, correlation, user] =
+                    [event.id, event.owner_id, event.correlation_id, event.user_id].map(known);
+                Ok([
+                    clock(*at),
+                    event.event_type.into_owned(),
+                    known(event.duration.map(millis)),
+                    id,
+                    owner,
+                    correlation,
+                    user,
+                    steps.join(", "),
+                ])
+            };
+            let rows: Vec<_> = self.found.iter().map(row).collect::<Result<_>>()?;
+            let table = table(
+                ["TIME", "EVENT TYPE", "DURATION", "ID", "OWNER", "CORRELATION", "USER", "STEPS"],
+                rows,
+            );
+            writeln!(out, "{}", table.as_deref().unwrap_or("No such event in that range."))?;
+        }
+        if self.matches > self.found.len() {
+            eprintln!(
+                "These are the earliest {} of {} events; see --limit.",
+                self.found.len(),
+                self.matches
+            );
+        }
+        if self.unreadable > 0 {
+            eprintln!(
+                "{} records or events could not be read (Avro needs --registry-url).",
+                self.unreadable
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! The bulk lane: business metrics. Its transaction opens only to write the partials of a batch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use super::ingest::{Lane, Payload};
+use super::lease::Lease;
+use super::outbox::Outbox;
+use crate::domain::journal::{Entry, Event, FLEET, Position};
+use crate::domain::metrics::{Fold, shard_of};
+use crate::domain::settings::Settings;
+use crate::events::{Invalid, Metric, Millis, Topic};
+
+/// Each batch costs a partial for every window that it touches, so longer ones are cheaper.
+const BATCH: Duration = Duration::from_secs(1);
+
+pub struct Bulk<'a> {
+    lease: &'a Lease,
+    shards: i32,
+    fold: Fold,
+}
+
+impl<'a> Bulk<'a> {
+    /// Waits for the journaled settings: windows must have one size in every copy.
+    pub fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
+        super::yield_to_the_prompt_lane();
+        lease.wait_until(|| lease.context.settings().is_some());
+        Ok(Self { lease, shards, fold: Fold::new(settings(lease)?) })
+    }
+}
+
+fn settings(lease: &Lease) -> Result<Arc<Settings>> {
+    lease.context.settings().ok_or_else(|| anyhow!("the configuration has not been read"))
+}
+
+impl Lane for Bulk<'_> {
+    const INPUTS: &'static [Topic] = &[Topic::Metrics];
+    /// Enough that the reader never waits for a fetch, and little enough to stay in the CPU's cache.
+    const READER: &'static [(&'static str, &'static str)] = &[
+        ("queued.min.messages", "5000"),
+        ("fetch.queue.backoff.ms", "2"),
+        ("max.partition.fetch.bytes", "262144"),
+        ("fetch.max.bytes", "262144"),
+        ("message.max.bytes", "262144"),
+    ];
+
+    fn reads(&self, partition: i32) -> bool {
+        partition % self.shards == self.lease.slot
+    }
+
+    fn take(
+        &mut self,
+        Position(_, partition, offset): Position,
+        at: Millis,
+        payload: Payload,
+        _: &mut Outbox,
+    ) -> Result<(), Invalid> {
+        let metric = match payload {
+            Payload::Json(text) => Metric::parse(text)?,
+            Payload::Avro(datum) => datum.metric()?,
+        };
+        self.fold.add(&metric, at, partition, offset)
+    }
+
+    fn is_full(&self) -> bool {
+        self.fold.is_full()
+    }
+
+    fn is_due(&self, age: Duration, _: bool) -> bool {
+        age >= BATCH
+    }
+
+    fn close(&mut self, outbox: &mut Outbox) -> Result<()> {
+        let now = self.lease.context.clock.now();
+        for partial in
+            std::mem::replace(&mut self.fold, Fold::new(settings(self.lease)?)).into_partials()
+        {
+            let shard = shard_of(&partial.window.series.event_type, self.shards);
+            outbox.journal(shard, &Entry::observed(now, Event::Partial(Box::new(partial))));
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, through: Millis) -> Result<()> {
+        // The fold is empty now. After a quiet time it would hold settings from before a reload.
+        self.fold = Fold::new(settings(self.lease)?);
+        for shard in (0..self.shards).filter(|shard| *shard != FLEET) {
+            self.lease
+                .context
+                .tell(shard, Entry::observed(through, Event::SlotProgress(self.lease.slot)));
+        }
+        Ok(())
+    }
+}
