@@ -4,12 +4,14 @@ demo:
 	@dev/demo
 
 test: lint
-	dev/with-stack cargo test --locked
+	cargo test --locked --no-run
+	dev/with-stack --registry cargo test --locked
 
 lint:
 	dev/setup test
 	cargo fmt --check
-	shellcheck -x .ci/run dev/demo dev/setup dev/stack dev/with-stack
+	shellcheck -x .ci/run dev/demo dev/lint-python dev/setup dev/stack dev/with-stack
+	dev/lint-python
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features --features client -- -D warnings
 

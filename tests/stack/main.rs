@@ -5,10 +5,12 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod avro;
 mod configuring;
 mod copies;
 mod fleet;
 mod inputs;
+mod metrics;
 mod outages;
 mod reading;
 mod starting;

@@ -49,21 +49,33 @@ impl Exact {
         let mut records = Vec::new();
         for _ in 0..count {
             self.events += 1;
-            let (event_type, duration, step) = (format!("Type.{}", self.events % 7), self.draw(), self.draw());
+            let (event_type, duration, step) =
+                (format!("Type.{}", self.events % 7), self.draw(), self.draw());
             for (name, value) in [("", duration), ("store", step)] {
-                self.values.entry((event_type.clone(), at - at % 1_000, name)).or_default().push(value);
+                self.values
+                    .entry((event_type.clone(), at - at % 1_000, name))
+                    .or_default()
+                    .push(value);
             }
             let event = json!({"id": self.events, "eventType": event_type, "timestamp": at, "duration": duration, "metrics": {"store": step}});
             records.push((self.events % 12, event.to_string()));
         }
-        sender.send_all(records.iter().map(|(partition, event)| FutureRecord::to(topic).partition(*partition as i32).payload(event.as_bytes())));
+        sender.send_all(records.iter().map(|(partition, event)| {
+            FutureRecord::to(topic).partition(*partition as i32).payload(event.as_bytes())
+        }));
     }
 
     fn check(&mut self, windows: &mut Tail) {
         for ((event_type, start, step), values) in &mut self.values {
             let found = windows.matching(&json!({"eventType": event_type, "start": start}));
             let [window] = &found[..] else { panic!("{event_type} at {start} is in {found:?}") };
-            assert!(holds(window, &json!({"end": start + 1_000, "part": 0, "late": false, "count": values.len()})), "{window}");
+            assert!(
+                holds(
+                    window,
+                    &json!({"end": start + 1_000, "part": 0, "late": false, "count": values.len()})
+                ),
+                "{window}"
+            );
             values.sort_by(f64::total_cmp);
             let times = if step.is_empty() { &window["duration"] } else { &window["steps"][*step] };
             let exact = json!({"count": values.len(), "sum": values.iter().sum::<f64>(), "min": values[0], "max": values.last()});
@@ -71,10 +83,14 @@ impl Exact {
             for percent in [50, 90, 95, 99] {
                 let exact = values[(values.len() * percent).div_ceil(100) - 1];
                 let given = times[format!("p{percent}")].as_f64().unwrap();
-                assert!((given - exact).abs() <= exact / 100.0, "p{percent} is {given}, not {exact}");
+                assert!(
+                    (given - exact).abs() <= exact / 100.0,
+                    "p{percent} is {given}, not {exact}"
+                );
             }
             if step.is_empty() {
-                let slowest: Vec<_> = values.iter().rev().take(5).map(|ms| json!({"duration": ms})).collect();
+                let slowest: Vec<_> =
+                    values.iter().rev().take(5).map(|ms| json!({"duration": ms})).collect();
                 assert!(holds(&window["slowest"], &json!(slowest)), "{window}");
             }
         }
@@ -104,7 +120,9 @@ fn windows_equal_an_exact_computation_through_kill_9_and_a_second_copy() {
         first.restart();
         more_windows();
         let second = setup.start();
-        second.until("/metrics", "a share of the input", |page| page.text.contains("weir_events_total{topic=\"metrics\"}"));
+        second.until("/metrics", "a share of the input", |page| {
+            page.text.contains("weir_events_total{topic=\"metrics\"}")
+        });
         more_windows();
         first.kill();
         more_windows();
@@ -124,12 +142,23 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
     let mut exact = Exact::default();
     exact.send(&Sender::new(), &setup.topic("metrics"), 3_000, start);
     wait_until("the grace to be over", || now_ms() > start + 2_500);
-    setup.send("metrics", json!({"eventType": "Type.1", "timestamp": start + 5, "duration": 7, "id": "tardy"}));
+    setup.send(
+        "metrics",
+        json!({"eventType": "Type.1", "timestamp": start + 5, "duration": 7, "id": "tardy"}),
+    );
 
     let weir = setup.start();
     let late = windows.expect(json!({"late": true}));
-    assert!(holds(&late, &json!({"eventType": "Type.1", "start": start, "part": 1, "count": 1, "slowest": [{"id": "tardy"}]})), "{late}");
-    wait_until("the windows in time", || counted(&mut windows, json!({"late": false, "part": 0})) == 3_000);
+    assert!(
+        holds(
+            &late,
+            &json!({"eventType": "Type.1", "start": start, "part": 1, "count": 1, "slowest": [{"id": "tardy"}]})
+        ),
+        "{late}"
+    );
+    wait_until("the windows in time", || {
+        counted(&mut windows, json!({"late": false, "part": 0})) == 3_000
+    });
 
     // A backfill, a clock that runs ahead, and a sender with no clock, side by side.
     let last_year = start - 365 * 86_400_000;
@@ -137,13 +166,18 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
     setup.send("metrics", json!([{"eventType": "Old", "timestamp": last_year}, {"eventType": "Old", "timestamp": now_ms() + 3_600_000}]));
     setup.send("metrics", json!({"eventType": "Old"}));
     windows.expect(json!({"eventType": "Type.1", "start": start, "part": 2, "late": true, "count": 1, "duration": {"sum": 9}}));
-    windows.expect(json!({"eventType": "Old", "start": last_year, "late": true, "count": 1, "duration": null}));
+    windows.expect(
+        json!({"eventType": "Old", "start": last_year, "late": true, "count": 1, "duration": null}),
+    );
     windows.expect(json!({"eventType": "Old", "part": 0, "late": false, "count": 1}));
     let rejected = setup.tail("rejected").expect(json!({"topic": setup.topic("metrics")}));
     assert!(rejected["error"].as_str().unwrap().contains("in the future"), "{rejected}");
 
     let in_time = exact.values[&("Type.1".to_owned(), start, "")].len();
-    weir.expect(&format!("/api/v1/metrics/Type.1?from={start}&to={}", start + 1_000), json!({"metrics": [{"count": in_time + 2}]}));
+    weir.expect(
+        &format!("/api/v1/metrics/Type.1?from={start}&to={}", start + 1_000),
+        json!({"metrics": [{"count": in_time + 2}]}),
+    );
     weir.expect(&format!("/api/v1/metrics?from={last_year}"), json!({"complete": false}));
 }
 
@@ -151,7 +185,9 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
 fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restart() {
     let port = free_port();
     let _redis = redis_server(port, &[]);
-    let config = format!("{QUICK}by_owner_type = ['Order.*']\n[[metrics.objective]]\nevent_type = 'Order.Ackn'\nthreshold = '90ms'\ntarget = 0.95");
+    let config = format!(
+        "{QUICK}by_owner_type = ['Order.*']\n[[metrics.objective]]\nevent_type = 'Order.Ackn'\nthreshold = '90ms'\ntarget = 0.95"
+    );
     let setup = Setup::new().config(&config).redis_port(port).short_sessions();
     let mut weir = setup.start();
     let start = soon();
@@ -160,7 +196,14 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
                "metrics": {"validation": 4}, "ownerType": if ms <= 60 { "Order" } else { "Cart" }, "correlation_id": ms % 10, "userId": 17})
     });
     assert_eq!(weir.post("metrics", Value::from_iter(events)).code, 202);
-    assert_eq!(weir.post("metrics", json!({"eventType": "a/b \"Zásoby\"", "timestamp": start, "ownerType": "Order"})).code, 202);
+    assert_eq!(
+        weir.post(
+            "metrics",
+            json!({"eventType": "a/b \"Zásoby\"", "timestamp": start, "ownerType": "Order"})
+        )
+        .code,
+        202
+    );
     let refused = weir.post("metrics", json!({"eventType": "x", "timestamp": 1766620800}));
     assert!(refused.code == 400 && refused.text.contains("looks like seconds"), "{refused:?}");
 
@@ -169,38 +212,76 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
         "steps": {"validation": {"count": 100, "p99": 4}}, "objective": {"good": 90, "total": 100, "ratio": 0.9, "burnRate": 2},
     }]});
     weir.expect("/api/v1/metrics/Order.Ackn", whole.clone());
-    weir.expect("/api/v1/metrics/Order.Ackn?ownerType=Cart&since=1m", json!({"metrics": [{"ownerType": "Cart", "count": 40}]}));
-    weir.expect("/api/v1/metrics/a%2Fb%20%22Z%C3%A1soby%22", json!({"metrics": [{"ownerType": null, "count": 1}]}));
-    weir.expect(&format!("/api/v1/metrics?from={}", start + 1_000), json!({"metrics": [{"count": 20}, {"count": 30}]}));
-    for (path, code) in [("/nothing", 404), ("?since=5", 400), ("?from=yesterday", 400), ("?sinse=5m", 400)] {
+    weir.expect(
+        "/api/v1/metrics/Order.Ackn?ownerType=Cart&since=1m",
+        json!({"metrics": [{"ownerType": "Cart", "count": 40}]}),
+    );
+    weir.expect(
+        "/api/v1/metrics/a%2Fb%20%22Z%C3%A1soby%22",
+        json!({"metrics": [{"ownerType": null, "count": 1}]}),
+    );
+    weir.expect(
+        &format!("/api/v1/metrics?from={}", start + 1_000),
+        json!({"metrics": [{"count": 20}, {"count": 30}]}),
+    );
+    for (path, code) in
+        [("/nothing", 404), ("?since=5", 400), ("?from=yesterday", 400), ("?sinse=5m", 400)]
+    {
         weir.expect_code(&format!("/api/v1/metrics{path}"), code);
     }
 
-    weir.expect_metric(r#"weir_business_events_total{event_type="Order.Ackn",owner_type="Order"} 60"#);
-    let page = weir.expect_metric(r#"weir_business_burn_rate{event_type="Order.Ackn",owner_type="Cart",window="5m"} 5"#);
+    weir.expect_metric(
+        r#"weir_business_events_total{event_type="Order.Ackn",owner_type="Order"} 60"#,
+    );
+    let page = weir.expect_metric(
+        r#"weir_business_burn_rate{event_type="Order.Ackn",owner_type="Cart",window="5m"} 5"#,
+    );
     assert!(page.contains(r#"weir_business_duration_seconds{event_type="Order.Ackn",owner_type="Cart",percentile="100"} 0.1"#), "{page}");
-    crate::reading::promtool_accepts(&page);
+    crate::reading::assert_promtool_accepts(&page);
 
     let words = |text: String| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let table = words(stdout(&weir, &["metrics"]));
-    assert!(table.contains("Order.Ackn (Cart) 40 80.5 ms") && table.contains("75.00% within 90.0 ms, burn 5.0"), "{table}");
+    assert!(
+        table.contains("Order.Ackn (Cart) 40 80.5 ms")
+            && table.contains("75.00% within 90.0 ms, burn 5.0"),
+        "{table}"
+    );
     let detail = words(stdout(&weir, &["metrics", "Order.Ackn"]));
     assert!(detail.contains("validation 100 4.00 ms") && detail.contains("m-100"), "{detail}");
 
     let brokers = crate::support::kafka::brokers();
     let to = (start + 1_000).to_string();
-    let trace = |whose: &[&str]| stdout(&weir, &[&["metrics", "trace", "--brokers", &brokers, "--prefix", &setup.prefix], whose].concat());
-    let ids = |lines: String| lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["id"].clone()).collect::<Vec<_>>();
-    assert_eq!(ids(trace(&["--correlation-id", "3", "--json"])), (0..10).map(|tens| json!(format!("m-{}", tens * 10 + 3))).collect::<Vec<_>>());
+    let trace = |whose: &[&str]| {
+        stdout(
+            &weir,
+            &[&["metrics", "trace", "--brokers", &brokers, "--prefix", &setup.prefix], whose]
+                .concat(),
+        )
+    };
+    let ids = |lines: String| {
+        lines
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()["id"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        ids(trace(&["--correlation-id", "3", "--json"])),
+        (0..10).map(|tens| json!(format!("m-{}", tens * 10 + 3))).collect::<Vec<_>>()
+    );
     assert_eq!(ids(trace(&["--user", "17", "--to", &to, "--json"])).len(), 50);
     assert_eq!(ids(trace(&["--user", "17", "--limit", "2", "--json"])), ["m-2", "m-4"]);
-    assert!(words(trace(&["--correlation-id", "3"])).contains("Order.Ackn 93.0 ms m-93 - 3 17 validation 4.00 ms"));
+    assert!(
+        words(trace(&["--correlation-id", "3"]))
+            .contains("Order.Ackn 93.0 ms m-93 - 3 17 validation 4.00 ms")
+    );
     assert_eq!(trace(&["--owner", "nobody"]), "No such event in that range.\n");
 
-    let mut redis = redis::Client::open(format!("redis://127.0.0.1:{port}")).unwrap().get_connection().unwrap();
+    let mut redis =
+        redis::Client::open(format!("redis://127.0.0.1:{port}")).unwrap().get_connection().unwrap();
     let keys: Vec<String> = redis::cmd("KEYS").arg("*:windows:*").query(&mut redis).unwrap();
-    let expiries: Vec<i64> = keys.iter().map(|key| redis::cmd("TTL").arg(key).query(&mut redis).unwrap()).collect();
-    assert!(matches!(expiries[..], [1.., 1..]), "{keys:?} expire in {expiries:?}");
+    let expiries: Vec<i64> =
+        keys.iter().map(|key| redis::cmd("TTL").arg(key).query(&mut redis).unwrap()).collect();
+    assert!(expiries.len() == 2 && expiries.iter().all(|seconds| *seconds > 0), "{keys:?} expire in {expiries:?}");
     redis::cmd("FLUSHALL").exec(&mut redis).unwrap();
     weir.expect("/api/v1/metrics/Order.Ackn", whole.clone());
     weir.kill();
@@ -216,10 +297,17 @@ fn a_rule_acts_on_what_the_clients_timer_reports() {
     let setup = Setup::new().config(&format!("{QUICK}{rule}"));
     let _weir = setup.start();
     let tokio = tokio::runtime::Runtime::new().unwrap();
-    let builder = weir::client::Client::builder("orders").brokers(crate::support::kafka::brokers()).prefix(&setup.prefix);
+    let builder = weir::client::Client::builder("orders")
+        .brokers(crate::support::kafka::brokers())
+        .prefix(&setup.prefix);
     let client = tokio.block_on(builder.start()).unwrap();
 
-    let mut timer = client.timer("Order.Ackn").id("m-1").owner("Order", "7f3c").correlation_id("c-9").user_id(17);
+    let mut timer = client
+        .timer("Order.Ackn")
+        .id("m-1")
+        .owner("Order", "7f3c")
+        .correlation_id("c-9")
+        .user_id(17);
     std::thread::sleep(Duration::from_millis(30));
     timer.step("validation");
     timer.add_step("store", Duration::from_secs(2));
@@ -229,10 +317,15 @@ fn a_rule_acts_on_what_the_clients_timer_reports() {
     assert_eq!(client.dropped_metrics(), 1);
 
     let slowest = json!([{"id": "m-1", "ownerId": "7f3c", "correlationId": "c-9", "userId": "17"}]);
-    let window = setup.tail("metric-windows").expect(json!({"eventType": "Order.Ackn", "count": 1, "slowest": slowest}));
-    let (validation, duration) = (window["steps"]["validation"]["sum"].as_f64(), window["duration"]["sum"].as_f64());
+    let window = setup
+        .tail("metric-windows")
+        .expect(json!({"eventType": "Order.Ackn", "count": 1, "slowest": slowest}));
+    let (validation, duration) =
+        (window["steps"]["validation"]["sum"].as_f64(), window["duration"]["sum"].as_f64());
     assert!(Some(30.0) <= validation && validation <= duration, "{window}");
-    let decision = setup.tail("decisions").expect(json!({"service": "orders", "command": "pause", "source": "rule:slow"}));
+    let decision = setup
+        .tail("decisions")
+        .expect(json!({"service": "orders", "command": "pause", "source": "rule:slow"}));
     assert_eq!(decision["signals"]["metrics[\"Order.Ackn\"].p99"].as_f64(), duration);
 
     client.timer("Last.Words").finish();
@@ -244,20 +337,27 @@ fn a_rule_acts_on_what_the_clients_timer_reports() {
 fn ids_sent_as_event_types_are_rejected_with_their_offsets_and_lock_nobody_out() {
     let setup = Setup::new().config(&format!("{QUICK}max_event_types = 300"));
     let weir = setup.start();
-    let (mut windows, mut rejected, at) = (setup.tail("metric-windows"), setup.tail("rejected"), soon());
-    let ids: Vec<_> = (0..3_000).map(|id| json!({"eventType": format!("order-{id}"), "timestamp": at, "duration": 5})).collect();
+    let (mut windows, mut rejected, at) =
+        (setup.tail("metric-windows"), setup.tail("rejected"), soon());
+    let ids: Vec<_> = (0..3_000)
+        .map(|id| json!({"eventType": format!("order-{id}"), "timestamp": at, "duration": 5}))
+        .collect();
     // Stopped, so that all of the flood is there to be read before any of its windows can close.
     weir.signal(Signal::SIGSTOP);
     setup.send("metrics", Value::from(ids));
     weir.signal(Signal::SIGCONT);
-    let refusal = rejected.expect(json!({"count": 1, "offset": 0, "offsets": [{"first": 0, "last": 0}]}));
+    let refusal =
+        rejected.expect(json!({"count": 1, "offset": 0, "offsets": [{"first": 0, "last": 0}]}));
     assert!(refusal["error"].as_str().unwrap().starts_with("metrics.max_event_types"), "{refusal}");
 
     setup.send("metrics", Value::from(vec![json!({"eventType": "Real", "duration": 5}); 10]));
     windows.expect(json!({"eventType": "Real", "count": 10}));
-    wait_until("each event in a window or rejected", || counted(&mut windows, json!({})) + counted(&mut rejected, json!({})) == 3_010);
+    wait_until("each event in a window or rejected", || {
+        counted(&mut windows, json!({})) + counted(&mut rejected, json!({})) == 3_010
+    });
     let page = wait_for("only the real type to be exported", || {
-        Some(weir.get("/metrics").text).filter(|page| page.contains("event_type=\"Real\"") && !page.contains("order-"))
+        Some(weir.get("/metrics").text)
+            .filter(|page| page.contains("event_type=\"Real\"") && !page.contains("order-"))
     });
     assert!(page.contains("weir_event_types{shard=\"1\"} 15"), "{page}");
 

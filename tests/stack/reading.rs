@@ -9,7 +9,7 @@ use crate::harness::Setup;
 use crate::support::stack_variable;
 
 #[track_caller]
-fn assert_promtool_accepts(page: &str) {
+pub fn assert_promtool_accepts(page: &str) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, page).unwrap();
     let mut promtool = Command::new("promtool");

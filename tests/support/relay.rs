@@ -1,4 +1,4 @@
-//! A way to the shared broker that one test can cut.
+//! A way to the shared broker, or to another server of the stack, that one test can cut.
 //!
 //! A client goes wherever the broker's metadata says, so the relay puts its own port in place of
 //! the broker's in each answer.
@@ -11,7 +11,7 @@ use std::thread;
 use super::kafka;
 
 pub struct Relay {
-    port: u16,
+    pub port: u16,
     /// The open connections, or `None` while it is cut.
     links: Arc<Mutex<Option<Vec<TcpStream>>>>,
 }
@@ -19,13 +19,17 @@ pub struct Relay {
 impl Relay {
     /// Starts cut.
     pub fn new() -> Self {
+        Self::to(kafka::brokers())
+    }
+
+    pub fn to(server: String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let relay = Self { port: listener.local_addr().unwrap().port(), links: Arc::default() };
         let (port, links) = (relay.port, relay.links.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 if let Some(links) = links.lock().unwrap().as_mut() {
-                    links.extend(link(client, port));
+                    links.extend(link(client, &server, port));
                 }
             }
         });
@@ -47,16 +51,19 @@ impl Relay {
     }
 }
 
-fn link(client: TcpStream, port: u16) -> [TcpStream; 2] {
-    let broker = TcpStream::connect(kafka::brokers()).unwrap();
+fn link(client: TcpStream, server: &str, port: u16) -> [TcpStream; 2] {
+    let broker = TcpStream::connect(server).unwrap();
+    let is_kafka = server == kafka::brokers();
     let ends = || [&client, &broker].map(|stream| stream.try_clone().unwrap());
     let [mut from, mut to] = ends();
     thread::spawn(move || {
         let _ = io::copy(&mut from, &mut to);
         to.shutdown(Shutdown::Both)
     });
-    let [to, from] = ends();
-    thread::spawn(move || answer(from, to, port));
+    let [mut to, mut from] = ends();
+    thread::spawn(move || {
+        if is_kafka { answer(from, to, port) } else { io::copy(&mut from, &mut to).map(drop) }
+    });
     [client, broker]
 }
 
