@@ -29,6 +29,8 @@ words! {
         Journal = "journal",
         /// Internal: what the shards restore from.
         State = "state",
+        /// Internal: a copy of the offsets of Weir's own groups.
+        Bookmarks = "bookmarks",
         /// Internal: records whose append time is the broker's clock.
         Ticks = "ticks",
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::error::RDKafkaErrorCode::TopicAuthorizationFailed;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};
 
@@ -53,10 +54,13 @@ impl Reader {
         Ok(self.0.incremental_unassign(&one(topic, partition, Offset::Invalid)?)?)
     }
 
-    /// The next record. librdkafka mends passing faults by itself, so only fatal ones are errors.
+    /// The next record. librdkafka mends passing faults by itself, so only lasting ones are errors.
     pub fn poll(&self, wait: Duration) -> Result<Option<BorrowedMessage<'_>>> {
         match self.0.poll(wait) {
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
+            Some(Err(error @ KafkaError::MessageConsumption(TopicAuthorizationFailed))) => {
+                Err(error.into())
+            }
             polled => Ok(polled.and_then(Result::ok)),
         }
     }

@@ -93,7 +93,7 @@ pub fn run<L: Lane>(lease: &Lease, lane: L) -> Result<()> {
         if let Some(mark) = mark.filter(|mark| Some(mark.at) > reported) {
             let is_ours =
                 |topic, partition| L::INPUTS.contains(&topic) && ingest.lane.reads(partition);
-            let through = ingest.sources.compare(context, reader, &mark, is_ours)?;
+            let through = ingest.sources.compare(lease, reader, &mark, is_ours)?;
             if let Some(at) =
                 through.filter(|_| through > reported && reported_at.elapsed() >= REPORT_EVERY)
             {
@@ -176,7 +176,7 @@ impl<L: Lane> Ingest<'_, L> {
 
     fn commit(&mut self) -> Result<()> {
         self.lane.close(&mut self.outbox)?;
-        self.lease.commit(&self.outbox.drain(), &self.sources.offsets()?)?;
+        self.lease.commit(self.outbox.drain(), self.sources.offsets())?;
         self.batch = None;
         self.outbox.committed();
         for source in self.sources.0.iter_mut().filter(|source| source.events > 0) {

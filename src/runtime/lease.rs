@@ -4,6 +4,7 @@
 //! task on a thread of its own. The task has its own reader and a transactional id that is fixed to
 //! the slot. It commits with the group's metadata, so a copy that lost the slot cannot commit.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,12 +12,13 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::KafkaError;
-use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::Context;
+use super::bookmarks::Bookmarks;
 use crate::events::Topic;
 use crate::kafka::{Logged, Reader, Record, Transactor};
 
@@ -33,6 +35,8 @@ pub struct Lease {
     member: Arc<BaseConsumer<Tasks>>,
     revoked: Arc<AtomicBool>,
     transactor: Transactor,
+    /// What the last owner left, once it has been needed.
+    pub bookmarks: OnceCell<Option<Bookmarks>>,
 }
 
 impl Lease {
@@ -51,8 +55,15 @@ impl Lease {
         Reader::new(&self.context.options.cluster, &group(&self.context, self.role), defaults)
     }
 
-    /// `offsets` must not be empty: it is by them that the group fences a former owner.
-    pub fn commit(&self, records: &[Record], offsets: &TopicPartitionList) -> Result<()> {
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.role, self.slot)
+    }
+
+    /// `next` must not be empty: it is by its offsets that the group fences a former owner.
+    pub fn commit(&self, mut records: Vec<Record>, next: Vec<(Topic, i32, i64)>) -> Result<()> {
+        let bookmarks = Bookmarks::new(&self.context, next);
+        records.push(bookmarks.record(self.name()));
+        let (records, offsets) = (&records, &bookmarks.offsets(&self.context)?);
         let started = Instant::now();
         self.transactor.commit(records, offsets, || {
             self.is_held().then(|| self.member.group_metadata()).flatten()
@@ -232,7 +243,15 @@ fn start(
             .map_err(|error| anyhow!("cannot take the transactional id {id}: {error}"))?;
         let held = metrics::gauge!("weir_slots", "role" => role);
         held.increment(1);
-        let outcome = work(&Lease { context, slot, role, member, revoked: flag, transactor });
+        let outcome = work(&Lease {
+            context,
+            slot,
+            role,
+            member,
+            revoked: flag,
+            transactor,
+            bookmarks: OnceCell::new(),
+        });
         held.decrement(1);
         outcome
     })?;

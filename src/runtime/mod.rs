@@ -1,6 +1,7 @@
 //! The processor: ingest, the journal, shards and their transactions. All I/O of the control loop
 //! is here, around the pure machines of `domain`.
 
+mod bookmarks;
 mod bulk;
 mod clock;
 mod context;

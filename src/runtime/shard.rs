@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
 use super::lease::{Fatal, Lease};
@@ -151,15 +151,8 @@ impl Shard<'_> {
         self.now = context.clock.now();
         self.machine.start(self.now);
 
-        let start = context.inspector.extent(&journal, slot)?.start;
-        self.next = reader.committed(&journal, slot)?.unwrap_or(start);
-        if self.next < start {
-            let lost = start - self.next;
-            tracing::error!(
-                "retention deleted {lost} records of {journal} partition {slot} before Weir applied them"
-            );
-            self.next = start;
-        }
+        let extent = context.inspector.extent(&journal, slot)?;
+        self.next = super::bookmarks::start(self.lease, reader, Topic::Journal, slot, &extent)?;
         reader.add(&journal, slot, self.next)?;
         // The clock keeps epochs rising even if Kafka was wiped and Redis was not.
         let epoch = self.now.max(last.epoch + 1);
@@ -228,13 +221,8 @@ impl Shard<'_> {
     }
 
     fn commit(&mut self) -> Result<()> {
-        let mut offsets = TopicPartitionList::new();
-        offsets.add_partition_offset(
-            &self.lease.context.topic(Topic::Journal),
-            self.lease.slot,
-            Offset::Offset(self.next),
-        )?;
-        self.lease.commit(&self.outbox.drain(), &offsets)?;
+        self.lease
+            .commit(self.outbox.drain(), vec![(Topic::Journal, self.lease.slot, self.next)])?;
         self.outbox.committed();
         Ok(())
     }

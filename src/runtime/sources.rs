@@ -1,11 +1,12 @@
 //! The input partitions of one slot: where each stands, and how far in time all are read.
 
 use anyhow::Result;
+use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::Context;
+use super::lease::Lease;
 use super::ticker::Mark;
+use super::{Context, bookmarks};
 use crate::codec::SchemaKey;
 use crate::events::{Millis, Topic};
 use crate::kafka::Reader;
@@ -52,16 +53,8 @@ impl Sources {
         source.filter(|source| source.awaits.is_none())
     }
 
-    pub fn offsets(&self) -> Result<TopicPartitionList> {
-        let mut offsets = TopicPartitionList::new();
-        for source in &self.0 {
-            offsets.add_partition_offset(
-                &source.name,
-                source.partition,
-                Offset::Offset(source.next),
-            )?;
-        }
-        Ok(offsets)
+    pub fn offsets(&self) -> Vec<(Topic, i32, i64)> {
+        self.0.iter().map(|source| (source.topic, source.partition, source.next)).collect()
     }
 
     pub fn release(&mut self, context: &Context, reader: &Reader) -> Result<()> {
@@ -76,7 +69,7 @@ impl Sources {
     /// Starts on the partitions that are new, and gives the time up to which all have been read.
     pub fn compare(
         &mut self,
-        context: &Context,
+        lease: &Lease,
         reader: &Reader,
         mark: &Mark,
         is_ours: impl Fn(Topic, i32) -> bool,
@@ -92,8 +85,8 @@ impl Sources {
             {
                 Some(index) => &mut self.0[index],
                 None => {
-                    let name = context.topic(*topic);
-                    let next = reader.committed(&name, *partition)?.unwrap_or(extent.start);
+                    let name = lease.context.topic(*topic);
+                    let next = bookmarks::start(lease, reader, *topic, *partition, extent)?;
                     reader.add(&name, *partition, next)?;
                     let (topic, partition) = (*topic, *partition);
                     self.0.push_mut(Source {
@@ -114,15 +107,13 @@ impl Sources {
             {
                 source.next = *position;
             }
-            if source.next < extent.start {
-                if source.through.is_none() || source.is_rewound {
-                    let (lost, name) = (extent.start - source.next, &source.name);
-                    tracing::error!(
-                        "retention deleted {lost} records of {name} partition {partition} before Weir read them"
-                    );
-                }
-                source.next = extent.start;
+            if source.next < extent.start && source.is_rewound {
+                let (lost, name) = (extent.start - source.next, &source.name);
+                tracing::error!(
+                    "retention deleted {lost} records of {name} partition {partition} while they waited for the schema registry"
+                );
             }
+            source.next = source.next.max(extent.start);
             if source.next >= extent.end {
                 source.through = source.through.max(Some(mark.at));
             }

@@ -97,3 +97,28 @@ fn views_heal_after_flushall_and_overrides_work_while_redis_is_down() {
     weir.expect_log("is back");
     assert_eq!(weir.log().matches("cannot use Redis").count(), 1);
 }
+
+#[test]
+fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
+    let setup = Setup::new().config(crate::metrics::QUICK);
+    let mut weir = setup.start();
+    let (mut decisions, mut windows) = (setup.tail("decisions"), setup.tail("metric-windows"));
+    setup.send("overrides", json!({"command": "pause", "service": "orders", "id": "old"}));
+    setup.send("metrics", json!({"eventType": "Old"}));
+    decisions.expect(json!({"overrideId": "old"}));
+    windows.expect(json!({"eventType": "Old"}));
+    weir.terminate();
+    let groups = ["prompt", "bulk", "shards"].map(|role| setup.topic(role));
+    let (admin, options) = (crate::support::kafka::admin(), Default::default());
+    let deleted = admin.delete_groups(&groups.each_ref().map(String::as_str), &options);
+    assert!(crate::support::kafka::block_on(deleted).unwrap().iter().all(Result::is_ok));
+
+    setup.send("overrides", json!({"command": "resume", "service": "orders", "id": "new"}));
+    setup.send("metrics", json!({"eventType": "New"}));
+    weir.restart();
+    decisions.expect(json!({"overrideId": "new"}));
+    windows.expect(json!({"eventType": "New"}));
+    weir.pass(std::time::Duration::from_secs(3));
+    assert_eq!(decisions.matching(&json!({"overrideId": "old"})).len(), 1);
+    assert_eq!(windows.all().len(), 2);
+}
