@@ -281,7 +281,10 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
     let keys: Vec<String> = redis::cmd("KEYS").arg("*:windows:*").query(&mut redis).unwrap();
     let expiries: Vec<i64> =
         keys.iter().map(|key| redis::cmd("TTL").arg(key).query(&mut redis).unwrap()).collect();
-    assert!(expiries.len() == 2 && expiries.iter().all(|seconds| *seconds > 0), "{keys:?} expire in {expiries:?}");
+    assert!(
+        expiries.len() == 2 && expiries.iter().all(|seconds| *seconds > 0),
+        "{keys:?} expire in {expiries:?}"
+    );
     redis::cmd("FLUSHALL").exec(&mut redis).unwrap();
     weir.expect("/api/v1/metrics/Order.Ackn", whole.clone());
     weir.kill();

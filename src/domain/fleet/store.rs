@@ -5,12 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::instance::Instance;
 use super::service::Service;
 use super::{Changed, Fleet};
-use crate::domain::journal::{Unreadable, open, seal};
+use crate::domain::journal::{Unreadable, open};
 use crate::domain::machine::Effects;
 use crate::domain::view::{Table, ViewChange};
 use crate::events::{InstanceId, ServiceName};
 
-/// Written as JSON, so that no name can be mistaken for a separator.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Key {
@@ -18,12 +17,6 @@ enum Key {
     Orders,
     Service(ServiceName),
     Instance(ServiceName, InstanceId),
-}
-
-impl Key {
-    fn put<T: Serialize>(self, value: Option<&T>, effects: &mut Effects) {
-        effects.stored.push((serde_json::json!(self).to_string(), value.map(seal)));
-    }
 }
 
 impl Fleet {
@@ -49,16 +42,16 @@ impl Fleet {
 
     pub(super) fn store(&self, changed: &Changed, effects: &mut Effects) {
         if changed.settings {
-            Key::Settings.put(Some(&self.settings), effects);
+            effects.store(&Key::Settings, Some(&self.settings));
         }
         if changed.orders {
-            Key::Orders.put(Some(&self.orders), effects);
+            effects.store(&Key::Orders, Some(&self.orders));
         }
     }
 
     pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Effects) {
         let keys = instances.iter().map(|id| Key::Instance(name.clone(), (*id).clone()));
-        keys.chain([Key::Service(name.clone())]).for_each(|key| key.put::<()>(None, effects));
+        keys.chain([Key::Service(name.clone())]).for_each(|key| effects.store::<()>(&key, None));
         effects.views.push(ViewChange {
             table: Table::Services,
             name: name.to_string(),
@@ -72,11 +65,13 @@ impl Service {
     pub fn store(&mut self, effects: &mut Effects) -> bool {
         let changed = std::mem::take(&mut self.changed);
         if changed.record {
-            Key::Service(self.name.clone()).put(Some(&self.record), effects);
+            effects.store(&Key::Service(self.name.clone()), Some(&self.record));
         }
         for id in &changed.instances {
-            Key::Instance(self.name.clone(), id.clone())
-                .put(self.instances.get(id).map(|i| &i.record), effects);
+            effects.store(
+                &Key::Instance(self.name.clone(), id.clone()),
+                self.instances.get(id).map(|i| &i.record),
+            );
         }
         changed.any()
     }

@@ -160,7 +160,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
 }
 
 /// The last step of a path.
-fn leaf<T>(
+pub(super) fn leaf<T>(
     path: &[&str],
     choices: impl IntoIterator<Item = (&'static str, T)>,
 ) -> Result<T, Invalid> {

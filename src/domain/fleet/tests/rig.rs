@@ -104,6 +104,7 @@ impl Rig {
                 Output::Health(health) => self.health.push(value(&health)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
                 Output::Lag(_) => {}
+                other => panic!("the fleet gave {other:?}"),
             }
         }
         for (key, record) in effects.stored {
