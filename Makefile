@@ -1,4 +1,4 @@
-.PHONY: demo test lint bench-control
+.PHONY: demo test lint bench-control bench-metrics
 
 demo:
 	@dev/demo
@@ -19,3 +19,8 @@ bench-control:
 	dev/setup build run
 	cargo bench --locked --bench control --no-run
 	dev/with-stack cargo bench --locked --bench control
+
+bench-metrics:
+	dev/setup build run
+	cargo bench --locked --bench metrics --no-run
+	dev/with-stack --registry cargo bench --locked --bench metrics -- $(ARGS)

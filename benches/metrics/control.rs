@@ -1,0 +1,84 @@
+//! Whether orders still get through while a large backlog of metrics drains.
+
+use std::time::Duration;
+
+use rdkafka::Message;
+use rdkafka::consumer::BaseConsumer;
+use serde_json::json;
+use weir::events::Control;
+
+use crate::input::Input;
+use crate::measure::{Bench, Figures};
+use crate::subject::Subject;
+use crate::support::PATIENCE;
+use crate::support::harness::Setup;
+use crate::support::kafka::Sender;
+use crate::support::latency::{Latencies, random_gap};
+use crate::support::overrides::send;
+use crate::totals::follow;
+
+/// The fewest of which the 99th percentile is judged.
+pub const SAMPLES: usize = 200;
+/// The first orders wait for Weir to start and for connections to open.
+const UNCOUNTED: usize = 4;
+
+pub struct Backlog {
+    pub figures: Figures,
+    pub draining: Latencies,
+    pub samples: usize,
+    pub idle: Latencies,
+}
+
+pub fn beside_backlog(bench: &Bench, subject: &Subject, input: &Input) -> Backlog {
+    let weir = subject.0.spawn();
+    let (mut draining, mut idle, mut samples) = (Latencies::default(), Latencies::default(), 0);
+    let (figures, mut probe) = std::thread::scope(|scope| {
+        let (process, work) = (weir.id(), || subject.await_windows(input));
+        let drain = scope.spawn(move || bench.time("Weir, ten times", process, input.events, work));
+        let mut probe = Probe::new(&subject.0);
+        while !drain.is_finished() {
+            draining.add(probe.sample());
+            samples += 1;
+        }
+        (drain.join().unwrap(), probe)
+    });
+    (0..samples.clamp(SAMPLES, 2 * SAMPLES)).for_each(|_| idle.add(probe.sample()));
+    subject.forget(weir);
+    Backlog { figures, draining, samples, idle }
+}
+
+/// Pauses and resumes one service in turn.
+struct Probe {
+    overrides: String,
+    sender: Sender,
+    control: BaseConsumer,
+    paused: bool,
+}
+
+impl Probe {
+    fn new(setup: &Setup) -> Self {
+        let (control, overrides) = (follow(&setup.topic("control")), setup.topic("overrides"));
+        let mut probe = Self { overrides, sender: Sender::new(), control, paused: false };
+        for _ in 0..UNCOUNTED {
+            probe.sample();
+        }
+        probe
+    }
+
+    /// From producing an override until its control record is read, committed.
+    fn sample(&mut self) -> Duration {
+        random_gap();
+        self.paused = !self.paused;
+        let command = if self.paused { "pause" } else { "resume" };
+        let order = json!({"command": command, "service": "orders"}).to_string();
+        let started = send(&self.sender, &self.overrides, &order);
+        loop {
+            assert!(started.elapsed() < PATIENCE, "no control record followed {order}");
+            let Some(Ok(record)) = self.control.poll(PATIENCE) else { continue };
+            let control: Control = serde_json::from_slice(record.payload().unwrap()).unwrap();
+            if control.paused == self.paused {
+                return started.elapsed();
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The least that any reader pays: fetch, parse, discard. It runs in a process of its own.
+
+use std::hint::black_box;
+use std::process::Command;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Message, Offset, TopicPartitionList};
+use weir::events::Metric;
+
+use crate::input::{Format, Input, MARKER, PARTITIONS, schema};
+use crate::measure::{Bench, Figures};
+use crate::support::kafka::config;
+use crate::support::process::Process;
+use crate::support::{PATIENCE, unique};
+
+/// The variable that makes this program the floor, and says what to read.
+pub const ORDER: &str = "WEIR_BENCH_FLOOR";
+
+pub fn measure(bench: &Bench, input: &Input) -> Figures {
+    let order = serde_json::to_string(&(&input.topic, input.format, input.events)).unwrap();
+    let sum: f64 = input.totals.values().map(|total| total.duration).sum();
+    bench.repeat(|| {
+        let floor =
+            Process::spawn(Command::new(std::env::current_exe().unwrap()).env(ORDER, &order));
+        let name = format!("floor, {}", input.format.name());
+        bench.time(&name, floor.id(), input.events, || floor.expect_log(&done(sum)))
+    })
+}
+
+pub fn serve(order: &str) {
+    let (topic, format, mut left): (String, Format, u64) = serde_json::from_str(order).unwrap();
+    let schema = matches!(format, Format::Avro { .. }).then(schema);
+    let consumer: BaseConsumer = config()
+        .set("group.id", unique("floor"))
+        .set("enable.auto.commit", "false")
+        .set("enable.auto.offset.store", "false")
+        // It fetches as Weir does, so that the difference is the work on each event.
+        .set("fetch.queue.backoff.ms", "2")
+        .set("queued.min.messages", "5000")
+        .set("queued.max.messages.kbytes", "4096")
+        .set("max.partition.fetch.bytes", "262144")
+        .set("fetch.max.bytes", "262144")
+        .set("message.max.bytes", "262144")
+        .create()
+        .unwrap();
+    let mut all = TopicPartitionList::new();
+    all.add_partition_range(&topic, 0, PARTITIONS - 1);
+    all.set_all_offsets(Offset::Offset(0)).unwrap();
+    consumer.assign(&all).unwrap();
+
+    let mut sum = 0.0;
+    while left > 0 {
+        let Some(record) = consumer.poll(Duration::from_secs(1)) else { continue };
+        let record = record.unwrap();
+        let value = record.payload().unwrap();
+        let metric = black_box(match &schema {
+            Some(schema) => serde_avro_fast::from_datum_slice(&value[5..], schema).unwrap(),
+            None => Metric::parse(str::from_utf8(value).unwrap()).unwrap(),
+        });
+        if metric.event_type != MARKER {
+            sum += metric.duration.unwrap();
+            left -= 1;
+        }
+    }
+    println!("{}", done(sum));
+    // Its memory can be read only while it lives.
+    std::thread::sleep(PATIENCE);
+}
+
+fn done(sum: f64) -> String {
+    format!("the durations add up to {sum} ms")
+}

@@ -1,0 +1,97 @@
+//! Building, warming and running the Kafka Streams jobs of `benches/streams`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::input::{Format, Input, PARTITIONS};
+use crate::measure::{Bench, Figures};
+use crate::subject::remove_topics;
+use crate::support::kafka::{brokers, create_topic};
+use crate::support::unique;
+use crate::totals::await_windows;
+
+const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/streams");
+const WARM_UP_EVENTS: u64 = 1_000_000;
+/// The compiler is still busy during a JVM's second job.
+const WARM_UP_RUNS: u32 = 3;
+
+pub struct Variant {
+    name: &'static str,
+    java: &'static str,
+}
+
+pub const DSL: Variant =
+    Variant { name: "dsl", java: "-XX:+UseSerialGC -Xms320m -Xmx320m -Xmn240m" };
+pub const TUNED: Variant =
+    Variant { name: "tuned", java: "-XX:+UseSerialGC -Xms256m -Xmx256m -Xmn96m" };
+
+/// Builds the jobs, and loads the topic that warms them.
+pub fn prepare(events: u64) -> Input {
+    let mut maven = Command::new("mvn");
+    maven.args(["-B", "-q", "compile", "dependency:copy-dependencies"]).current_dir(PROJECT);
+    let built = maven.output().expect("cannot run mvn: `dev/setup run` installs it");
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stdout));
+    let topic = unique("warm-up");
+    create_topic(&topic, PARTITIONS, &[("message.timestamp.type", "LogAppendTime")]);
+    Input::load(topic, Format::Json, events.min(WARM_UP_EVENTS))
+}
+
+impl Variant {
+    /// Of two equal options for the JVM the later counts, so `java` overrides the variant's own.
+    pub fn measure(&self, bench: &Bench, java: &str, warm_up: &Input, input: &Input) -> Figures {
+        let state = TempDir::new().unwrap();
+        let mut command = Command::new("java");
+        command.args(self.java.split_whitespace()).args(java.split_whitespace());
+        command.args([
+            "-XX:+ExitOnOutOfMemoryError",
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+        ]);
+        // Otherwise glibc keeps an arena for each thread that an earlier job had.
+        command.env("MALLOC_ARENA_MAX", "2");
+        command.args(["-cp", &format!("{PROJECT}/target/classes:{PROJECT}/target/dependency/*")]);
+        command.args(["weir.peer.Peer", self.name, &brokers()]).arg(state.path());
+        let mut jvm = Jvm(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+
+        let name = format!("Streams, {} {java}", self.name);
+        let unwatched = Bench { runs: 1, attach: None };
+        for _ in 0..WARM_UP_RUNS {
+            jvm.run(&unwatched, "(warm-up)", warm_up);
+        }
+        bench.repeat(|| jvm.run(bench, name.trim_end(), input))
+    }
+}
+
+struct Jvm(Child);
+
+impl Jvm {
+    /// Runs a new application, from the beginning of the input.
+    fn run(&mut self, bench: &Bench, name: &str, input: &Input) -> Figures {
+        let application = unique("peer");
+        let output = format!("{application}-out");
+        create_topic(&output, 3, &[]);
+        // Resets the peak to what is resident now, which forgets the compiler's bursts.
+        std::fs::write(format!("/proc/{}/clear_refs", self.0.id()), "5").unwrap();
+        let figures = bench.time(name, self.0.id(), input.events, || {
+            self.order(&format!("{application} {} {output}", input.topic));
+            await_windows(&output, input);
+        });
+        self.order("stop");
+        let lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
+        assert!(lines.map_while(Result::ok).any(|line| line == "stopped"), "the peer has ended");
+        remove_topics(|topic| topic.starts_with(&format!("{application}-")));
+        figures
+    }
+
+    fn order(&mut self, line: &str) {
+        writeln!(self.0.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+}
+
+impl Drop for Jvm {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
