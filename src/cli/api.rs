@@ -6,6 +6,13 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::wording::hint;
+use crate::domain::view::ServiceView;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Missing(String);
+
 #[derive(clap::Args)]
 pub struct Api {
     /// Where Weir listens [default: WEIR_LISTEN, or 127.0.0.1:8470]
@@ -14,6 +21,16 @@ pub struct Api {
 }
 
 impl Api {
+    /// An unknown name is refused with the nearest known one.
+    pub async fn service(&self, name: &str) -> Result<ServiceView> {
+        let error = match self.get(&["services", name], &[]).await {
+            Err(error) if error.is::<Missing>() => error,
+            answer => return answer,
+        };
+        let all: Vec<ServiceView> = self.get(&["services"], &[]).await?;
+        bail!("{error}{}", hint(name, all.iter().map(|service| service.name.as_str())))
+    }
+
     /// `path` holds the segments after `/api/v1`, as plain text.
     pub async fn get<T: DeserializeOwned>(
         &self,
@@ -43,12 +60,11 @@ impl Api {
         let status = response.status();
         if !status.is_success() {
             let problem: serde_json::Value = response.json().await.unwrap_or_default();
-            bail!(
-                "{}",
-                problem["detail"]
-                    .as_str()
-                    .map_or_else(|| format!("{base} answered {status}"), super::table::plain)
-            );
+            let detail = problem["detail"]
+                .as_str()
+                .map_or_else(|| format!("{base} answered {status}"), super::table::plain);
+            let is_missing = status == reqwest::StatusCode::NOT_FOUND;
+            return Err(if is_missing { Missing(detail).into() } else { anyhow!(detail) });
         }
         response.json().await.with_context(|| format!("{base} did not answer as Weir does"))
     }

@@ -5,10 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::api::Api;
+use super::range::Range;
 use super::table::{clock, known, millis, table};
 use super::trace;
 use crate::domain::metrics::MetricRange;
-use crate::events::{Distribution, MetricWindow, Span};
+use crate::events::{Distribution, MetricWindow};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -33,19 +34,6 @@ pub struct Args {
 enum Command {
     /// List the events of one correlation id, owner or user, from Kafka
     Trace(trace::Args),
-}
-
-#[derive(clap::Args)]
-pub struct Range {
-    /// How far back to go, such as 5m [default: 15m; for a trace, 1h]
-    #[arg(long, conflicts_with = "from")]
-    pub since: Option<Span>,
-    /// The start, as 2026-12-25T10:00:00Z or in epoch milliseconds
-    #[arg(long)]
-    pub from: Option<String>,
-    /// The end [default: now]
-    #[arg(long)]
-    pub to: Option<String>,
 }
 
 pub async fn run(args: Args) -> Result<()> {

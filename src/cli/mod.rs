@@ -1,14 +1,21 @@
 //! The command line.
 
 mod api;
+mod backtest;
+mod check;
 mod connection;
+mod doubts;
+mod explain;
 mod logging;
 mod metrics;
+mod range;
 mod run;
+mod scan;
 mod schemas;
 mod status;
 mod table;
 mod trace;
+mod wording;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -31,6 +38,12 @@ enum Command {
     Run(run::Args),
     /// Show the fleet, or one service in detail.
     Status(status::Args),
+    /// Say why a service is in its state, and how to undo that.
+    Explain(explain::Args),
+    /// Validate a config file, with no server.
+    Check(check::Args),
+    /// List what another config file would have decided differently.
+    Backtest(backtest::Args),
     /// Show business metrics, or trace single events.
     Metrics(Box<metrics::Args>),
     /// Publish the Avro schemas of the public events.
@@ -50,6 +63,9 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
             match command {
                 Command::Run(args) => run::run(args, policies).await,
                 Command::Status(args) => status::run(args).await,
+                Command::Explain(args) => explain::run(args).await,
+                Command::Check(args) => check::run(args, &policies),
+                Command::Backtest(args) => backtest::run(args, policies),
                 Command::Metrics(args) => metrics::run(*args).await,
                 Command::Schemas(command) => schemas::run(command).await,
             }
@@ -64,7 +80,8 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 .downcast_ref::<std::io::Error>()
                 .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) =>
         {
-            eprintln!("weir: {error:#}");
+            let lines: Vec<_> = format!("{error:#}").lines().map(table::plain).collect();
+            eprintln!("weir: {}", lines.join("\n"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

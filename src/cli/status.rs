@@ -6,11 +6,9 @@ use anyhow::Result;
 
 use super::api::Api;
 use super::table::{known, plain, rough, table};
+use super::wording::{command, readings, warning};
 use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
 use crate::events::{Millis, ServiceStatus};
-
-/// Views older than this are not being written by anybody.
-const ABANDONED: Millis = 15_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,23 +28,13 @@ pub async fn run(args: Args) -> Result<()> {
     } else {
         let fleet: FleetView = args.api.get(&["status"], &[]).await?;
         let mut parts = vec![warning(&fleet, jiff::Timestamp::now().as_millisecond())];
-        parts.extend(match args.service {
-            Some(_) => detail(&args.api.get(&path, &[]).await?, &fleet),
+        parts.extend(match &args.service {
+            Some(name) => detail(&args.api.service(name).await?, &fleet),
             None => overview(args.api.get(&path, &[]).await?, &fleet),
         });
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     };
     Ok(writeln!(std::io::stdout(), "{text}")?)
-}
-
-fn warning(fleet: &FleetView, now: Millis) -> Option<String> {
-    if now - fleet.at > ABANDONED {
-        return Some(format!(
-            "These figures are {} old: no copy of Weir is writing them.",
-            rough(now - fleet.at)
-        ));
-    }
-    (!fleet.current).then(|| "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.".into())
 }
 
 fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<String>> {
@@ -119,19 +107,11 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         ]
     });
     let rule = |rule: &RuleView| {
-        let value = |value: &serde_json::Value| {
-            if value.is_null() { "no data".into() } else { value.to_string() }
-        };
-        let signals: Vec<_> = rule
-            .signals
-            .iter()
-            .map(|(path, reading)| format!("{path} = {}", value(reading)))
-            .collect();
         [
             rule.name.to_string(),
             rule.state.to_string(),
             known(rule.when.as_ref()),
-            signals.join(", "),
+            readings(&rule.signals).join(", "),
         ]
     };
     let windows = service.windows.iter().map(|(name, window)| {
@@ -191,11 +171,9 @@ fn overrides(standing: &[OverrideView], now: Millis) -> Option<String> {
             .or(order.rule.as_deref())
             .or(order.service.as_deref())
             .unwrap_or("the fleet");
-        let command =
-            order.consumers.map_or(order.command.to_string(), |total| format!("scale to {total}"));
         let ends = expires_at.map_or("never".into(), |end| format!("in {}", rough(end - now)));
         [
-            command,
+            command(order),
             target.into(),
             ends,
             known(order.id.as_ref()),

@@ -8,7 +8,12 @@ use crate::events::{Millis, Span};
 
 /// Text that cannot steer the terminal.
 pub fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(steers, " ")
+}
+
+/// Control characters, and those that turn the direction of what follows.
+pub fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Nothing, if there are no rows.

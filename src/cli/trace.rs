@@ -2,23 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressStyle};
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
 use super::connection::{Connection, Resolved};
+use super::scan::{PATIENCE, scan};
 use super::table::{clock, known, millis, table};
 use crate::codec::{Decoder, Frame, Registry};
 use crate::events::{Metric, Millis, Span, TimeRange, Topic, limits, split_record};
-use crate::kafka::{Inspector, Reader, append_time};
+use crate::kafka::{Inspector, append_time};
 
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
-/// How long the broker or the registry may be silent.
-const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("whose").required(true).multiple(true))]
@@ -33,7 +30,7 @@ pub struct Args {
     #[arg(long, group = "whose", visible_alias = "user")]
     user_id: Option<String>,
     #[command(flatten)]
-    range: super::metrics::Range,
+    range: super::range::Range,
     /// Stop at records that came this long after the range [default: read to the topic's end]
     #[arg(long)]
     late: Option<Span>,
@@ -59,14 +56,7 @@ struct Search<'a> {
 
 pub async fn run(args: Args) -> Result<()> {
     let to = args.connection.resolve(&[])?;
-    let now = jiff::Timestamp::now().as_millisecond();
-    let mut range = TimeRange::resolve(
-        args.range.since,
-        args.range.from.as_deref(),
-        args.range.to.as_deref(),
-        DEFAULT_SINCE,
-        now,
-    )?;
+    let mut range = args.range.resolve(DEFAULT_SINCE)?;
     if args.range.to.is_none() {
         range.to += limits::FUTURE_MS;
     }
@@ -81,66 +71,18 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 impl Search<'_> {
-    /// The offsets of each partition among which the events can lie.
-    fn extents(&self, to: &Resolved, topic: &str) -> Result<BTreeMap<i32, Range<i64>>> {
-        let inspector = Inspector::new(&to.cluster)?;
-        let partitions: Vec<_> = (0..inspector.partitions(topic)?)
-            .map(|partition| (topic.to_owned(), partition))
+    /// Reads the offsets among which the events can lie.
+    fn scan(&mut self, to: &Resolved) -> Result<()> {
+        let (topic, inspector) = (Topic::Metrics.name(&to.prefix), Inspector::new(&to.cluster)?);
+        let partitions: Vec<_> = (0..inspector.partitions(&topic)?)
+            .map(|partition| (topic.clone(), partition))
             .collect();
         let starts =
             inspector.offsets_at(&partitions, Some(self.range.from - limits::FUTURE_MS))?;
         let ends = inspector
             .offsets_at(&partitions, self.args.late.map(|late| self.range.to + late.millis()))?;
-        Ok((0..)
-            .zip(starts.into_iter().zip(ends).map(|(start, end)| start..end))
-            .filter(|(_, extent)| !extent.is_empty())
-            .collect())
-    }
-
-    fn scan(&mut self, to: &Resolved) -> Result<()> {
-        let topic = Topic::Metrics.name(&to.prefix);
-        let mut left = self.extents(to, &topic)?;
-        let reader = Reader::new(&to.cluster, &format!("{}.trace", to.prefix), &[])?;
-        left.iter()
-            .try_for_each(|(partition, extent)| reader.add(&topic, *partition, extent.start))?;
-        let style =
-            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} records, {eta} left")?;
-        let bar =
-            ProgressBar::new(left.values().map(|extent| (extent.end - extent.start) as u64).sum())
-                .with_style(style);
-        let mut moved_at = Instant::now();
-        while !left.is_empty() {
-            let positions = match reader.poll(Duration::from_millis(100))? {
-                Some(record) => {
-                    self.read(&record)?;
-                    vec![(record.partition(), record.offset() + 1)]
-                }
-                None => reader
-                    .positions()?
-                    .into_iter()
-                    .map(|((_, partition), next)| (partition, next))
-                    .collect(),
-            };
-            for (partition, next) in positions {
-                let Some(extent) = left.get_mut(&partition).filter(|extent| next > extent.start)
-                else {
-                    continue;
-                };
-                bar.inc((next.min(extent.end) - extent.start) as u64);
-                (extent.start, moved_at) = (next, Instant::now());
-                if extent.is_empty() {
-                    left.remove(&partition);
-                    reader.remove(&topic, partition)?;
-                }
-            }
-            if moved_at.elapsed() > PATIENCE {
-                bail!(
-                    "nothing came for {PATIENCE:?}: the broker is away, or a sender's transaction is open"
-                );
-            }
-        }
-        bar.finish_and_clear();
-        Ok(())
+        let extents = starts.into_iter().zip(ends).map(|(start, end)| start..end);
+        scan(to, &topic, (0..).zip(extents), |record| self.read(record))
     }
 
     fn read(&mut self, record: &BorrowedMessage) -> Result<()> {

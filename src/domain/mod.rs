@@ -1,5 +1,6 @@
 //! The decisions: `(state, event, now) -> effects`, with no I/O, clock, thread or randomness.
 
+pub mod backtest;
 pub mod fleet;
 pub mod journal;
 pub mod lag;

@@ -15,3 +15,4 @@ mod outages;
 mod reading;
 mod starting;
 mod story;
+mod trying;

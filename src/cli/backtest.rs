@@ -1,0 +1,271 @@
+//! `weir backtest`: reading the journal for [`Backtest`], and printing what it found.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
+use serde::Serialize;
+
+use super::connection::{Connection, Resolved};
+use super::range::Range;
+use super::scan::scan;
+use super::table::{clock, known, plain, rough, table};
+use super::wording::{counted, hint, readings, who};
+use crate::domain::backtest::{Backtest, Difference, Past, Plan, Report};
+use crate::domain::journal::{FLEET, open};
+use crate::domain::policy::Policy;
+use crate::domain::settings::Settings;
+use crate::events::{Decision, Millis, ServiceName, Span, TimeRange, Topic};
+use crate::kafka::{Inspector, append_time};
+
+const DEFAULT_SINCE: Span = Span::from_secs(3_600);
+/// A running Weir journals its progress twice a second.
+const SILENCE: Millis = 15_000;
+
+#[derive(clap::Args)]
+#[command(mut_arg("config", |config| config.required(true).help("The config file to try")))]
+pub struct Args {
+    #[command(flatten)]
+    range: Range,
+    /// List only this service's decisions
+    #[arg(long)]
+    service: Option<ServiceName>,
+    /// How long rules run before the range [default: 16m and the longest for and hold]
+    #[arg(long)]
+    warm_up: Option<Span>,
+    /// Read no more than this of the journal before the range [default: all of it]
+    #[arg(long)]
+    history: Option<Span>,
+    /// Show the earliest so many differences
+    #[arg(long, default_value_t = 1_000)]
+    limit: usize,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// What is known of the time before the first record that is read.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    /// There was none.
+    Beginning,
+    State,
+    /// The configuration of that time has been compacted away.
+    StateWithoutSettings,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    from: Millis,
+    to: Millis,
+    #[serde(flatten)]
+    report: Report,
+    notes: Vec<String>,
+}
+
+pub fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
+    let names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
+    let mut to = args.connection.resolve(&names)?;
+    let range = args.range.resolve(DEFAULT_SINCE)?;
+    let Args { warm_up, limit, .. } = args;
+    let new = to.file.take().unwrap_or_default().settings;
+    let plan = Plan { new, policies, range, warm_up, service: args.service.clone(), limit };
+    let journal = Topic::Journal.name(&to.prefix);
+    let (report, origin) = replay(&to, plan, args.history)
+        .with_context(|| format!("cannot replay {journal} at {}", to.cluster.brokers))?;
+    ensure!(
+        report.compared.is_some(),
+        "{journal} has no record from {} to {}: Weir did not run, or that time is no longer kept",
+        clock(range.from),
+        clock(range.to)
+    );
+    if let Some(name) = args.service.filter(|name| !report.services.contains(name)) {
+        let known = report.services.iter().map(ServiceName::as_str);
+        bail!("no service was named {name:?} in that range{}", hint(&name, known));
+    }
+    let notes = notes(&report, range, origin);
+    let answer = Answer { from: range.from, to: range.to, report, notes };
+    let text = if args.json { serde_json::to_string(&answer)? } else { text(&answer) };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+fn appended(record: &BorrowedMessage) -> Result<Millis> {
+    append_time(record)
+        .with_context(|| format!("{} needs message.timestamp.type=LogAppendTime", record.topic()))
+}
+
+fn replay(to: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, Origin)> {
+    let (inspector, journal) = (Inspector::new(&to.cluster)?, Topic::Journal.name(&to.prefix));
+    let offset_at =
+        |time| anyhow::Ok(inspector.offsets_at(&[(journal.clone(), FLEET)], Some(time))?[0]);
+    let kept = inspector.extent(&journal, FLEET)?;
+    let start =
+        history.map_or(Ok(kept.start), |span| offset_at(plan.range.from - span.millis()))?;
+    let extent = start..offset_at(plan.range.to)?;
+
+    let (mut plan, mut backtest, mut origin) = (Some(plan), None, Origin::Beginning);
+    scan(to, &journal, [(FLEET, extent)], |record| {
+        let at = appended(record)?;
+        if let Some(plan) = plan.take() {
+            let mut past = Past::default();
+            if start > 0 {
+                (past, origin) = before(to, &inspector, at)?;
+            }
+            backtest = Some(Backtest::new(plan, past));
+        }
+        let value = record.payload().unwrap_or_default();
+        (backtest.iter_mut().try_for_each(|backtest| backtest.read(at, value)))
+            .with_context(|| format!("offset {}", record.offset()))
+    })?;
+    Ok((backtest.map(Backtest::finish).unwrap_or_default(), origin))
+}
+
+/// The fleet at `start`, as far as the compacted topics still tell.
+fn before(to: &Resolved, inspector: &Inspector, start: Millis) -> Result<(Past, Origin)> {
+    let whole = |topic: Topic, read: &mut dyn FnMut(&BorrowedMessage) -> Result<()>| {
+        let name = topic.name(&to.prefix);
+        scan(to, &name, [(0, inspector.extent(&name, 0)?)], read).context(name)
+    };
+    let (mut settings, mut origin) = (Settings::default(), Origin::State);
+    // Compaction leaves a gap in the offsets where it has dropped a configuration.
+    let mut next = Some(0);
+    whole(Topic::Config, &mut |record| {
+        if appended(record)? < start {
+            settings = open(record.payload().unwrap_or_default()).unwrap_or(settings.clone());
+            next = Some(record.offset() + 1);
+        } else if next.take().is_some_and(|next| next != record.offset()) {
+            origin = Origin::StateWithoutSettings;
+        }
+        Ok(())
+    })?;
+    let mut state = BTreeMap::new();
+    whole(Topic::State, &mut |record| {
+        let key = String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned();
+        match record.payload() {
+            Some(value) => state.insert(key, value.to_vec()),
+            None => state.remove(&key),
+        };
+        Ok(())
+    })?;
+    Ok((Past::before(start, settings, state).context("cannot read the fleet's state")?, origin))
+}
+
+/// What was assumed, and what the answer cannot know.
+fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
+    let mut notes = vec![
+        "Recorded lag does not react to the new decisions, nor does any other input: after a \
+         service's first difference, the later ones are only a guide."
+            .to_owned(),
+    ];
+    let (Some(read), Some(warmed), Some((first, last))) =
+        (report.read_from, report.warmed_from, report.compared)
+    else {
+        return notes;
+    };
+    let start = clock(read);
+    notes.push(match origin {
+        Origin::Beginning => format!(
+            "Services, overrides and the configuration were followed from the journal's very beginning, {start}."
+        ),
+        _ => format!(
+            "The journal was read from {start}. Older overrides and registrations were taken from \
+             today's state, so those that have ended since are missing."
+        ),
+    });
+    if origin == Origin::StateWithoutSettings {
+        notes.push(format!(
+            "The configuration of {start} is no longer kept: until its next recorded change, \"was\" is not reliable."
+        ));
+    }
+    let (had, wanted) = (rough(range.from - warmed), rough(report.warm_up_ms));
+    notes.push(if read > range.from {
+        format!("The journal does not reach back far enough: the range starts {} before it, and rules had no warm-up.", rough(read - range.from))
+    } else if read > range.from - report.warm_up_ms {
+        format!("The journal does not reach back far enough for a warm-up of {wanted}: rules had {had}.")
+    } else {
+        format!(
+            "Rules started afresh {had} before the range. One that fired earlier counts only if it \
+             would fire again; see --warm-up."
+        )
+    });
+    if read <= range.from && first - range.from > SILENCE {
+        notes.push(format!("Nothing was recorded in the range before {}.", clock(first)));
+    }
+    if range.to - last > SILENCE {
+        notes.push(format!("Nothing was recorded in the range after {}.", clock(last)));
+    }
+    notes.extend(report.reconfigured_at.map(|at| {
+        format!(
+            "The recorded configuration last changed at {}; \"was\" follows each change.",
+            clock(at)
+        )
+    }));
+    notes.extend(report.unrecorded_signals.iter().map(|(rule, paths)| {
+        let paths = Vec::from_iter(paths.iter().cloned()).join(", ");
+        format!("Rule {rule} was not fully tried. Never recorded in the range: {paths}.")
+    }));
+    let unprobed = report.unprobed_dependencies.iter();
+    notes.extend(unprobed.map(|name| format!("Dependency {name} was never probed in the range.")));
+    let unseen = report.unseen_services.iter();
+    notes.extend(
+        unseen.map(|name| format!("Service {name} never appeared, so nothing acted on it.")),
+    );
+    if report.garbled_records > 0 {
+        let records = counted(report.garbled_records, "record", "records");
+        notes.push(format!("{records} of the journal could not be read, as Weir could not."));
+    }
+    notes
+}
+
+fn act(decision: &Decision) -> String {
+    let total = decision.consumers.filter(|_| decision.command == "scale");
+    let total = total.map(|total| format!(" to {total}")).unwrap_or_default();
+    let is_idle = !decision.changed && ["pause", "resume", "scale"].contains(&&*decision.command);
+    let note = if is_idle { " (no effect)" } else { "" };
+    format!("{}{total} by {}{note}", decision.command, who(&decision.source))
+}
+
+fn row(Difference { at, service, queue, was, would_be }: &Difference) -> [String; 6] {
+    let reason = would_be.as_ref().or(was.as_ref()).map(|decision| {
+        match readings(&decision.signals).join(", ") {
+            signals if signals.is_empty() => decision.reason.clone(),
+            signals => format!("{} ({signals})", decision.reason),
+        }
+    });
+    let [was, would_be] = [was, would_be].map(|side| known(side.as_ref().map(act)));
+    [clock(*at), known(service.as_ref()), known(queue.as_ref()), was, would_be, known(reason)]
+}
+
+fn text(Answer { from, to, report, notes }: &Answer) -> String {
+    let standing = report.at_start.iter().map(|one| {
+        let [was, would_be] = [&one.was, &one.would_be].map(|side| known(side.as_ref()));
+        let (service, queue) = (one.service.to_string(), known(one.queue.as_ref()));
+        ["at the start".into(), service, queue, was, would_be, "decided in the warm-up".into()]
+    });
+    let rows = standing.chain(report.differences.iter().map(row));
+    let mut summary = format!(
+        "{} from {} to {}. There {}; there would be {}.",
+        match report.difference_count + report.at_start.len() {
+            0 => "No difference".into(),
+            count => counted(count, "difference", "differences"),
+        },
+        clock(*from),
+        clock(*to),
+        match report.decisions_were {
+            1 => "was 1 decision".into(),
+            count => format!("were {count} decisions"),
+        },
+        report.decisions_would_be
+    );
+    if report.difference_count > report.differences.len() {
+        summary += " Only the earliest are listed; see --limit.";
+    }
+    let notes: Vec<_> = notes.iter().map(|note| format!("- {}", plain(note))).collect();
+    let table = table(["TIME", "SERVICE", "QUEUE", "WAS", "WOULD BE", "REASON"], rows);
+    table.into_iter().chain([summary, notes.join("\n")]).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,52 @@
+//! `weir check`: whether `weir run` would take a config file, without any server.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::connection::Connection;
+use super::doubts::doubts;
+use super::table::plain;
+use super::wording::counted;
+use crate::domain::policy::Policy;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config file [default: that of --config or WEIR_CONFIG]
+    file: Option<PathBuf>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub fn run(
+    Args { file, strict, mut connection }: Args,
+    policies: &[Arc<dyn Policy>],
+) -> Result<()> {
+    let path = file.or(connection.config).context("name the file to check: weir check FILE")?;
+    let name = plain(&path.display().to_string());
+    connection.config = Some(path);
+    let names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
+    let config = connection.resolve(&names)?.file.unwrap_or_default();
+    if let Some(url) = config.process.redis_url {
+        redis::Client::open(url).with_context(|| {
+            format!("{name}: redis_url is not valid; it looks like redis://127.0.0.1:6379")
+        })?;
+    }
+
+    let settings = &config.settings;
+    let doubts = doubts(settings);
+    doubts.iter().for_each(|doubt| eprintln!("warning: {}", plain(doubt)));
+    let warnings = counted(doubts.len(), "warning", "warnings");
+    ensure!(!strict || doubts.is_empty(), "{name} has {warnings}, and --strict allows none");
+    let parts = [
+        counted(settings.rules.len(), "rule", "rules"),
+        counted(settings.dependencies.len(), "dependency", "dependencies"),
+        counted(settings.services.len(), "listed service", "listed services"),
+    ];
+    Ok(writeln!(std::io::stdout(), "{name} is valid: {}; {warnings}", parts.join(", "))?)
+}

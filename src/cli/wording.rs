@@ -1,0 +1,61 @@
+//! Phrases that several commands use.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::table::rough;
+use crate::domain::spelling::nearest;
+use crate::domain::view::FleetView;
+use crate::events::{Millis, Override};
+
+/// Views older than this are not being written by anybody.
+const ABANDONED: Millis = 15_000;
+
+/// Why the views cannot be taken at their word.
+pub fn warning(fleet: &FleetView, now: Millis) -> Option<String> {
+    if now - fleet.at > ABANDONED {
+        return Some(format!(
+            "These figures are {} old: no copy of Weir is writing them.",
+            rough(now - fleet.at)
+        ));
+    }
+    (!fleet.current).then(|| "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.".into())
+}
+
+/// Each signal with its value.
+pub fn readings(signals: &BTreeMap<String, Value>) -> Vec<String> {
+    let reading = |(path, value): (&String, &Value)| match value {
+        Value::Null => format!("{path} = no data"),
+        value => format!("{path} = {value}"),
+    };
+    signals.iter().map(reading).collect()
+}
+
+pub fn command(order: &Override) -> String {
+    match order.consumers {
+        Some(total) => format!("scale to {total}"),
+        None if order.is_forced() => "forced resume".into(),
+        None => order.command.to_string(),
+    }
+}
+
+/// The `source` of a decision or of a queue's state.
+pub fn who(source: &str) -> String {
+    match (source, source.strip_prefix("rule:")) {
+        (_, Some(name)) => format!("rule {name}"),
+        ("override", _) => "an override".into(),
+        ("autoscale", _) => "the autoscaler".into(),
+        _ => "Weir".into(),
+    }
+}
+
+/// As in "1 rule" and "2 rules".
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// What to add to the news that `typed` is unknown.
+pub fn hint<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(typed, known).map(|(name, _)| format!("; the nearest is {name:?}")).unwrap_or_default()
+}

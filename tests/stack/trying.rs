@@ -1,0 +1,224 @@
+//! `weir check`, `weir explain` and `weir backtest`.
+
+use std::process::{Command, Output};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Setup, Weir};
+use crate::support::kafka::{admin, brokers, holds};
+use crate::support::{PATIENCE, now_ms};
+
+fn errors_above(limit: u32) -> String {
+    format!(
+        "[[rule]]\nname = 'errors'\nservice = 'orders'\nqueue = 'q'\n\
+         when = 'gauges.errors.sum > {limit}'\nhold = '0s'\naction = 'pause'\n"
+    )
+}
+
+/// Runs `weir ARGS FILE`.
+fn with_file(args: &[&str], toml: &str) -> Output {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, toml).unwrap();
+    Command::new(env!("CARGO_BIN_EXE_weir")).args(args).arg(file.path()).output().unwrap()
+}
+
+#[track_caller]
+fn says(output: &Output, code: i32, phrases: &[&str]) -> String {
+    let text = String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{text}");
+    phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no {phrase:?} in:\n{text}"));
+    println!("{text}");
+    text
+}
+
+/// Has `orders` report so many errors, and waits until rules have seen that.
+fn report(weir: &Weir, errors: u32) {
+    let beat = json!({"service": "orders", "instance": "a", "heartbeatIntervalMs": 600_000,
+                      "queues": [{"name": "q", "consumers": 2}], "gauges": {"errors": errors}});
+    weir.setup.send("heartbeats", beat);
+    weir.expect_service("orders", json!({"instances": [{"gauges": {"errors": errors}}]}));
+    weir.pass(Duration::from_secs(1));
+}
+
+fn expect_paused(weir: &Weir, paused: bool) {
+    weir.expect_service("orders", json!({"queues": [{"paused": paused}]}));
+}
+
+fn backtest(setup: &Setup, args: &[&str], toml: &str) -> Output {
+    let connection = ["--brokers", &brokers(), "--prefix", &setup.prefix, "--config"];
+    with_file(&[&["backtest"], args, &connection].concat(), toml)
+}
+
+fn differences(setup: &Setup, args: &[&str], toml: &str) -> Value {
+    let text = says(&backtest(setup, &[args, &["--json"]].concat(), toml), 0, &[]);
+    serde_json::from_str::<Value>(&text).unwrap()["differences"].take()
+}
+
+fn end_offsets(setup: &Setup) -> Vec<(String, i32, i64)> {
+    let admin = admin();
+    let metadata = admin.inner().fetch_metadata(None, PATIENCE).unwrap();
+    let own = metadata.topics().iter().filter(|topic| topic.name().starts_with(&setup.topic("")));
+    let partitions =
+        own.flat_map(|topic| topic.partitions().iter().map(|one| (topic.name(), one.id())));
+    let end = |(topic, partition): (&str, i32)| {
+        let (_, end) = admin.inner().fetch_watermarks(topic, partition, PATIENCE).unwrap();
+        (topic.to_owned(), partition, end)
+    };
+    let mut ends: Vec<_> = partitions.map(end).collect();
+    ends.sort();
+    ends
+}
+
+#[test]
+fn check_sums_up_a_good_file_and_gives_the_line_of_a_fault() {
+    let example = include_str!("../../config/weir.toml");
+    says(&with_file(&["check", "--strict"], example), 0, &["is valid: 2 rules", "0 warnings"]);
+    says(&with_file(&["check", "--config"], ""), 0, &["is valid: 0 rules"]);
+    let wrong = errors_above(5).replace("gauges", "gouges");
+    says(&with_file(&["check"], &wrong), 1, &["line 5", "did you mean \"gauges\""]);
+    says(&with_file(&["check"], "redis_url = 'localhost'"), 1, &["redis_url is not valid"]);
+    says(&with_file(&["check"], "prefix = 'a b'"), 1, &["cannot start a topic name"]);
+    assert!(!says(&with_file(&["check"], r#""\u001b[2J" = 1"#), 1, &["line 1"]).contains('\x1b'));
+}
+
+#[test]
+fn check_warns_of_what_is_legal_and_probably_wrong() {
+    let toml = r#"
+        service = [{ name = "orders", queues = [{ name = "new" }, { name = "old", group = "g" }] }]
+        rule = [
+          { name = "a", service = "orders", queue = "neww", when = "alive", action = "alert" },
+          { name = "b", service = "ordres", when = "true", action = "alert" },
+          { name = "c", service = "orders", queue = "new", when = "lag > 9", action = "pause" },
+          { name = "d", service = "orders", queue = "old", when = "lag < 9", action = "pause" },
+          { name = "e", service = "orders", queue = "old", when = "lag < 9", action = "pause" },
+        ]"#;
+    let warnings = [
+        r#""a" names the queue "neww", which service "orders" does not list; the nearest is "new""#,
+        r#""b" names the service "ordres": did you mean "orders"?"#,
+        r#""b" reads no signal"#,
+        r#""c" needs the lag of queue "new""#,
+        r#""c" pauses on its own lag"#,
+        r#""e" repeats rule "d""#,
+        "6 warnings",
+    ];
+    says(&with_file(&["check"], toml), 0, &warnings);
+    says(&with_file(&["check", "--strict"], toml), 1, &warnings);
+}
+
+#[test]
+fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
+    let setup = Setup::new().config(&errors_above(5));
+    let weir = setup.start();
+    report(&weir, 7);
+    expect_paused(&weir, true);
+    let pause = json!({"command": "pause", "service": "orders", "queue": "q", "id": r"it's \n $HOME",
+                       "by": "ana", "ttl": "1h", "reason": "a\u{1b}[2J\u{202e}b"});
+    setup.send("overrides", pause);
+    weir.expect_service("orders", json!({"queues": [{"source": "override"}]}));
+    let args = ["explain", "orders", "--brokers", &brokers(), "--prefix", &setup.prefix];
+    let run_first_kcat = |text: &str| {
+        let line = text.lines().find(|line| line.contains("| kcat")).unwrap();
+        assert!(Command::new("sh").args(["-c", line]).status().unwrap().success());
+    };
+
+    let phrases = [
+        "orders is up: of 1 instance, 1 is alive and 1 ready.",
+        "Queue q is paused by an override.",
+        "ordered by ana",
+        "beats every rule",
+        "Rule errors has been firing since",
+        "gauges.errors.sum = 7",
+        "the last command (generation 2): a.",
+    ];
+    let text = says(&weir.cli(&args), 0, &phrases);
+    assert!(!text.contains(['\x1b', '\u{202e}']));
+    run_first_kcat(&text);
+    weir.expect_service("orders", json!({"queues": [{"source": "rule:errors"}]}));
+    run_first_kcat(&says(&weir.cli(&args), 0, &["Queue q is paused by rule errors."]));
+    expect_paused(&weir, false);
+
+    setup.send("overrides", json!({"command": "freeze"}));
+    weir.expect("/api/v1/status", json!({"overrides": [{}]}));
+    says(&weir.cli(&args), 0, &["The whole fleet is frozen", "Queue q is forced to run."]);
+    let answer: Value =
+        serde_json::from_slice(&weir.cli(&["explain", "orders", "--json"]).stdout).unwrap();
+    let undo = ["clear", "unfreeze", "disable-rule"].map(|it| json!({"override": {"command": it}}));
+    assert!(
+        holds(&answer, &json!({"undo": undo, "rules": [{"view": {"holds": true}}]})),
+        "{answer}"
+    );
+    says(&weir.cli(&["explain", "ordres"]), 1, &["the nearest is \"orders\""]);
+}
+
+#[test]
+fn a_backtest_agrees_with_the_decision_log_finds_what_a_threshold_changes_and_writes_nothing() {
+    let setup = Setup::new().config(&errors_above(5));
+    let mut weir = setup.start();
+    for errors in [0, 7, 0, 20, 0] {
+        report(&weir, errors);
+        expect_paused(&weir, errors > 5);
+    }
+    assert!(weir.terminate().success());
+    let ends = end_offsets(&setup);
+
+    let phrases =
+        ["No difference", "were 4 decisions", "lag does not react", "does not reach back"];
+    says(&backtest(&setup, &["--since", "6h"], &errors_above(5)), 0, &phrases);
+
+    let gone = |command, errors| {
+        json!({"service": "orders", "queue": "q", "wouldBe": null,
+               "was": {"command": command, "signals": {"gauges.errors.sum": errors}}})
+    };
+    let found = differences(&setup, &["--service", "orders"], &errors_above(10));
+    assert!(holds(&found, &json!([gone("pause", 7), gone("resume", 0)])), "{found}");
+    says(&backtest(&setup, &[], &errors_above(10)), 0, &["2 differences", "pause by rule errors"]);
+
+    // Against no rules at all, every decision of the replay is a difference.
+    let timeless = |decision: &Value| {
+        let mut decision = decision.clone();
+        decision["at"].take();
+        decision
+    };
+    let replayed = differences(&setup, &[], "");
+    let replayed: Vec<_> =
+        replayed.as_array().unwrap().iter().map(|one| timeless(&one["was"])).collect();
+    let mut log = setup.tail("decisions");
+    let recorded =
+        log.all().iter().filter(|one| one["source"] == "rule:errors" && one["changed"] == true);
+    assert_eq!(replayed, recorded.map(timeless).collect::<Vec<_>>());
+    assert_eq!(replayed.len(), 4);
+
+    let unrecorded = errors_above(5).replace("gauges.errors.sum", "metrics.Sale.count");
+    says(
+        &backtest(&setup, &[], &unrecorded),
+        0,
+        &["Never recorded in the range: metrics.Sale.count"],
+    );
+    says(&backtest(&setup, &["--service", "ordres"], ""), 1, &["the nearest is \"orders\""]);
+    says(&backtest(&setup, &["--to", "2020-01-01T00:00:00Z"], ""), 1, &["has no record from"]);
+    assert!(!ends.is_empty());
+    assert_eq!(end_offsets(&setup), ends);
+}
+
+#[test]
+fn overrides_and_the_configuration_from_before_the_range_count_with_or_without_that_journal() {
+    let setup = Setup::new().config(&errors_above(5));
+    let weir = setup.start();
+    report(&weir, 0);
+    setup.send("overrides", json!({"command": "pause", "service": "orders"}));
+    expect_paused(&weir, true);
+    weir.pass(Duration::from_secs(2));
+    let from = now_ms().to_string();
+    report(&weir, 7);
+    weir.expect_service("orders", json!({"rules": [{"state": "firing"}]}));
+
+    let expected = json!([{"was": {"command": "pause", "changed": false}, "wouldBe": null}]);
+    for (flag, note) in [("--warm-up", "very beginning"), ("--history", "taken from today's state")]
+    {
+        let args = ["--from", &from, flag, "1s"];
+        let found = differences(&setup, &args, "");
+        assert!(holds(&found, &expected), "{found}");
+        says(&backtest(&setup, &args, &errors_above(5)), 0, &["No difference", note]);
+    }
+}
