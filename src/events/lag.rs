@@ -82,6 +82,9 @@ pub struct PartitionLag {
     pub age_ms: Option<u64>,
     /// The verdict.
     pub status: GroupStatus,
+    /// The first offset that is kept, if it was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<i64>,
     /// Records written per second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub produce_rate: Option<f64>,

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use super::{App, Problem, Shared, series};
+use super::{App, Problem, Shared, kafka_exporter, series};
 
 pub struct Exporter(PrometheusHandle);
 
@@ -44,6 +44,10 @@ impl Exporter {
         describe_histogram!(
             "weir_transaction_duration_seconds",
             "Time to write and commit a transaction."
+        );
+        describe_histogram!(
+            "weir_lag_sweep_duration_seconds",
+            "Time to read the lag of all watched groups from the broker."
         );
         describe_gauge!("weir_slots", "Shards and input slots that this copy works on.");
         describe_gauge!(
@@ -81,6 +85,11 @@ fn render(app: &App) -> String {
     gauge!("weir_kafka_up").set(u8::from(app.context.kafka.check().is_ok()));
     // A recorder for this scrape alone, so that what has left the views has no series.
     let views = PrometheusBuilder::new().build_recorder();
-    metrics::with_local_recorder(&views, || series::record(&app.context.views.owned()));
-    app.exporter.0.render() + &views.handle().render() + &cpu
+    let owned = app.context.views.owned();
+    metrics::with_local_recorder(&views, || series::record(&owned));
+    let mut page = app.exporter.0.render() + &views.handle().render() + &cpu;
+    if app.context.settings().is_some_and(|settings| settings.lag.kafka_exporter) {
+        kafka_exporter::write(&mut page, &owned);
+    }
+    page
 }

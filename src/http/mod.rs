@@ -1,6 +1,8 @@
 //! The HTTP side: reading views, publishing events, and the exporter.
 
+mod burrow;
 mod exporter;
+mod kafka_exporter;
 mod metrics;
 mod problem;
 mod publish;
@@ -41,6 +43,7 @@ const INDEX: &str = "Weir
 GET  /api/v1/status  /api/v1/services  /api/v1/services/{name}  /api/v1/groups  /api/v1/groups/{group}
 GET  /api/v1/metrics  /api/v1/metrics/{eventType}
 POST /api/v1/registrations  /api/v1/heartbeats  /api/v1/overrides  /api/v1/metrics
+GET  /v3/kafka  (Burrow's routes, if lag.burrow_cluster is set)
 GET  /healthz  /readyz  /metrics
 ";
 
@@ -64,6 +67,7 @@ pub async fn serve(listener: TcpListener, context: Arc<Context>, exporter: Expor
         .route("/readyz", get(readiness::check))
         .route("/metrics", get(exporter::scrape))
         .nest("/api/v1", api)
+        .merge(burrow::routes())
         .fallback(async || Problem(StatusCode::NOT_FOUND, "no such route; GET / lists them".into()))
         .layer(DefaultBodyLimit::max(limits::RECORD_BYTES))
         .layer(TimeoutLayer::with_status_code(

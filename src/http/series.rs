@@ -227,6 +227,10 @@ fn group(view: &GroupLag) {
         seconds(view.retention_ms),
         "Time until retention deletes an unread record.",
     );
+    of.gauge("weir_group_produce_rate", view.produce_rate, "Records written for it per second.");
+    of.gauge("weir_group_consume_rate", view.consume_rate, "Records that it commits per second.");
+    of.gauge("weir_group_skew_ratio", view.skew, "The largest lag of a partition over the mean.");
+    of.gauge("weir_group_lost_records", count(view.lost), "Records that were deleted unread.");
     of.flag("weir_group_partial", view.partial, "1 if some of its partitions could not be read.");
     for partition in &view.partitions {
         let of =

@@ -10,6 +10,7 @@ mod configuring;
 mod copies;
 mod fleet;
 mod inputs;
+mod lag;
 mod metrics;
 mod outages;
 mod reading;

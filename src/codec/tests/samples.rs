@@ -168,6 +168,7 @@ fn lag() -> GroupLag {
             lag: Some(1),
             age_ms: Some(4),
             status: GroupStatus::Ok,
+            start: Some(1),
             produce_rate: Some(5.5),
             consume_rate: Some(6.5),
             drain_ms: Some(7),

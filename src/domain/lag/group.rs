@@ -131,6 +131,7 @@ impl Scene<'_> {
         let unread = if self.paused { Finding::Paused } else { Finding::Unread };
         let mut figures = unmeasured(&self.topic.topic, sample.partition, unread.status());
         (figures.committed, figures.end) = (sample.committed, sample.end);
+        figures.start = sample.start;
         let Some(backlog) = sample.backlog() else { return (unread, figures) };
         let (at, window) = (self.at, self.settings.window_ms());
         let interval = self.settings.interval.millis();
@@ -205,6 +206,7 @@ pub fn unmeasured(topic: &str, partition: i32, status: GroupStatus) -> Partition
         lag: None,
         age_ms: None,
         status,
+        start: None,
         produce_rate: None,
         consume_rate: None,
         drain_ms: None,

@@ -66,7 +66,7 @@ pub struct PartitionSample {
     pub partition: i32,
     #[serde(rename = "c", skip_serializing_if = "Option::is_none")]
     pub committed: Option<i64>,
-    /// The log start. It is not asked for where every group has committed the end.
+    /// The log start. It may be absent where every group has committed the end.
     #[serde(rename = "s", skip_serializing_if = "Option::is_none")]
     pub start: Option<i64>,
     /// The high watermark, absent if the partition could not be read.

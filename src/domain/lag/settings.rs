@@ -23,6 +23,10 @@ pub struct LagSettings {
     pub max_reads: usize,
     /// A pause is an alarm once retention is this close to deleting what waits.
     pub retention_margin: Span,
+    /// Whether `/metrics` also has kafka_exporter's group and offset series.
+    pub kafka_exporter: bool,
+    /// The cluster's name in Burrow's routes. Without one they are not served.
+    pub burrow_cluster: Option<String>,
 }
 
 impl Default for LagSettings {
@@ -35,6 +39,8 @@ impl Default for LagSettings {
             max_groups: 2_000,
             max_reads: 200,
             retention_margin: Span::from_secs(3_600),
+            kafka_exporter: false,
+            burrow_cluster: None,
         }
     }
 }
@@ -49,6 +55,12 @@ impl LagSettings {
         check("window", (100..=86_400_000).contains(&window), "choose from 100ms to 24h")?;
         check("max_groups", (1..=20_000).contains(&self.max_groups), "choose from 1 to 20000")?;
         check("max_reads", self.max_reads <= 10_000, "choose from 0 to 10000")?;
+        let fits_a_path = self
+            .burrow_cluster
+            .as_ref()
+            .is_none_or(|name| (1..=NAME_BYTES).contains(&name.len()) && !name.contains('/'));
+        let expected = format!("give a name of 1 to {NAME_BYTES} bytes without \"/\"");
+        check("burrow_cluster", fits_a_path, &expected)?;
         at_most("patterns", self.groups.len(), 1_000).map_err(|e| e.at("lag.groups"))?;
         self.groups.iter().try_for_each(|pattern| {
             check("groups", !pattern.trim().is_empty(), "a pattern is empty; \"*\" means all")?;

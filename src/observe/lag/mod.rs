@@ -25,7 +25,7 @@ use crate::kafka::Cluster;
 const REST: Duration = Duration::from_millis(25);
 /// What seldom changes is read again after this many sweeps: the list of groups, a topic's
 /// partitions, and the members and commits of a group at rest.
-const SELDOM: u64 = 5;
+pub const SELDOM: u64 = 5;
 
 /// Sweeps until the sender of `targets` is dropped. It blocks, so it needs a thread of its own.
 pub fn run(
@@ -65,6 +65,9 @@ pub fn run(
         }
         failing = sweep.trouble.is_some();
         batches::split(sweep.sample, &report);
+        if !watches_nothing(&current) {
+            metrics::histogram!("weir_lag_sweep_duration_seconds").record(started.elapsed());
+        }
 
         std::thread::sleep(REST);
         let rest = current.settings.interval.duration().saturating_sub(started.elapsed());

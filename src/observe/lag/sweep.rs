@@ -92,7 +92,7 @@ impl Session<'_> {
 
         let mut groups = self.outline(targets);
         let at = clock();
-        self.add_offsets(&mut groups);
+        self.add_offsets(&mut groups, targets.settings.kafka_exporter);
         self.waiting.look(&targets.settings, at, &mut groups);
         self.resting = Resting::among(&groups);
         Sweep { sample: LagSample { at, groups, gone: Vec::new() }, trouble }
@@ -164,8 +164,9 @@ impl Session<'_> {
         samples.collect()
     }
 
-    /// Asks about each partition once, however many groups consume it.
-    fn add_offsets(&mut self, groups: &mut [GroupSample]) {
+    /// Asks about each partition once, however many groups consume it. Lag needs the log
+    /// start only where records wait, and `all_starts` has it read everywhere.
+    fn add_offsets(&mut self, groups: &mut [GroupSample], all_starts: bool) {
         let mut uses = BTreeMap::<(&str, i32), Vec<&mut PartitionSample>>::new();
         for topic in groups.iter_mut().flat_map(|group| &mut group.topics) {
             for partition in &mut topic.partitions {
@@ -179,7 +180,7 @@ impl Session<'_> {
             uses.into_iter().zip(self.inspector.offsets(Edge::End, &places))
         {
             match end {
-                Ok(end) if users.iter().all(|user| user.committed >= Some(end)) => {
+                Ok(end) if !all_starts && users.iter().all(|user| user.committed >= Some(end)) => {
                     users.iter_mut().for_each(|user| user.end = Some(end));
                 }
                 Ok(end) => behind.extend([(place, (users, end))]),

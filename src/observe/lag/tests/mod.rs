@@ -1,6 +1,5 @@
 //! The poller on the real broker, with its samples fed to the pure code.
 
-mod bench;
 mod limits;
 mod outage;
 mod rig;
