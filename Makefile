@@ -1,4 +1,4 @@
-.PHONY: demo test lint bench-control bench-metrics
+.PHONY: demo test lint bench-control bench-lag bench-metrics
 
 demo:
 	@dev/demo
@@ -10,7 +10,7 @@ test: lint
 lint:
 	dev/setup test
 	cargo fmt --check
-	shellcheck -x .ci/run dev/demo dev/lint-python dev/setup dev/stack dev/with-stack
+	shellcheck -x .ci/run dev/demo dev/lint-python dev/peers dev/setup dev/stack dev/with-stack
 	dev/lint-python
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features --features client -- -D warnings
@@ -24,3 +24,8 @@ bench-metrics:
 	dev/setup build run
 	cargo bench --locked --bench metrics --no-run
 	dev/with-stack --registry cargo bench --locked --bench metrics -- $(ARGS)
+
+bench-lag:
+	dev/setup build run
+	cargo bench --locked --bench lag --no-run
+	WEIR_PEERS_DIR="$$(dev/peers)" dev/with-stack cargo bench --locked --bench lag -- $(PARTS)

@@ -1,0 +1,90 @@
+//! What a tool says about a group, read from each tool's own format.
+
+use std::fmt;
+
+use serde_json::Value;
+
+/// `None` is what the tool does not say. The default is a group that it does not know.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    pub lag: Option<i64>,
+    pub status: Option<String>,
+    pub age_ms: Option<i64>,
+    pub drain_ms: Option<i64>,
+    pub members: Option<i64>,
+    pub lost: Option<i64>,
+    pub held: Option<i64>,
+}
+
+impl Answer {
+    pub fn of_weir(group: &Value) -> Self {
+        let number = |key: &str| group[key].as_i64();
+        Self {
+            lag: number("lag"),
+            status: group["status"].as_str().map(str::to_owned),
+            age_ms: number("ageMs"),
+            drain_ms: number("drainMs"),
+            members: number("members"),
+            lost: number("lost").filter(|count| *count > 0),
+            held: number("held").filter(|count| *count > 0),
+        }
+    }
+
+    /// Burrow calls a group `ERR`, and has the cause on its partitions.
+    pub fn of_burrow(reply: &Value) -> Self {
+        let group = &reply["status"];
+        let Some(overall) = group["status"].as_str().filter(|word| *word != "NOTFOUND") else {
+            return Self::default();
+        };
+        let partitions = group["partitions"].as_array().into_iter().flatten();
+        let cause = partitions.filter_map(|it| it["status"].as_str()).find(|word| *word != "OK");
+        let status = Some(cause.unwrap_or(overall).to_owned());
+        Self { lag: group["totallag"].as_i64(), status, ..Self::default() }
+    }
+
+    pub fn of_exporter(page: &str, group: &str) -> Self {
+        let sum = |name: &str| {
+            let start = format!("kafka_consumergroup_{name}{{consumergroup=\"{group}\"");
+            values(page, &start).map(|value| value as i64).reduce(|sum, value| sum + value)
+        };
+        Self { lag: sum("lag_sum"), members: sum("members"), ..Self::default() }
+    }
+
+    pub fn is(&self, words: &[&str]) -> Option<bool> {
+        self.status.as_deref().map(|status| words.contains(&status))
+    }
+
+    pub fn is_calm(&self) -> Option<bool> {
+        self.is(&["ok", "OK"])
+    }
+
+    pub fn stands_still(&self) -> Option<bool> {
+        self.is(&["stalled", "stopped", "STALL", "STOP"])
+    }
+
+    pub fn is_rewound(&self) -> Option<bool> {
+        self.is(&["rewound", "REWIND"])
+    }
+}
+
+/// The values of the series on a Prometheus page whose lines begin with `start`.
+pub fn values(page: &str, start: &str) -> impl Iterator<Item = f64> {
+    let lines = page.lines().filter(move |line| line.starts_with(start));
+    lines.filter_map(|line| line.rsplit_once(' ')?.1.parse().ok())
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let figures = [
+            ("lag", self.lag),
+            ("age ms", self.age_ms),
+            ("drain ms", self.drain_ms),
+            ("members", self.members),
+            ("lost", self.lost),
+            ("held", self.held),
+        ];
+        let figures = figures.iter().filter_map(|(name, it)| Some(format!("{name} {}", (*it)?)));
+        let words: Vec<_> = self.status.iter().cloned().chain(figures).collect();
+        if words.is_empty() { f.write_str("no such group") } else { f.write_str(&words.join(", ")) }
+    }
+}

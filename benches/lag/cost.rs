@@ -1,0 +1,141 @@
+//! What each tool costs, alone on the broker, while records and commits flow.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use rdkafka::admin::AdminOptions;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::FutureRecord;
+
+use crate::commits::Committer;
+use crate::stage::{EverySecond, pass};
+use crate::support::kafka::{Sender, admin, block_on, config, create_topic};
+use crate::support::usage::Usage;
+use crate::support::{PATIENCE, setting, unique};
+use crate::tools::{Kind, Sweeps, Tool};
+use crate::yes_or_no;
+
+const PARTITIONS: i32 = 10;
+const GROUPS_PER_TOPIC: usize = 10;
+/// For each partition.
+const RECORDS_PER_SECOND: i32 = 5;
+/// Seconds between a group's commits, as by Kafka's default.
+const COMMIT_EVERY: usize = 5;
+const CONNECTIONS: usize = 4;
+/// Seconds in which every group commits, and every tool finds it.
+const WARM_UP: u64 = 7;
+
+/// Groups at work. They are removed when this is dropped.
+struct Load {
+    family: String,
+    topics: Vec<String>,
+    groups: Vec<String>,
+    traffic: Vec<EverySecond>,
+}
+
+impl Load {
+    fn start(count: usize) -> Self {
+        let family = unique("cost");
+        let names = |count| (0..count).map(|index| format!("{family}-{index}")).collect::<Vec<_>>();
+        let (topics, groups) = (names(count / GROUPS_PER_TOPIC), names(count));
+        topics.iter().for_each(|topic| create_topic(topic, PARTITIONS, &[]));
+        // A new broker makes its topic for commits when a client first looks for a coordinator.
+        let client: BaseConsumer = config().set("group.id", &family).create().unwrap();
+        client.committed(PATIENCE).ok();
+
+        let end = Arc::new(AtomicI64::new(0));
+        let sender = Sender(config().set("linger.ms", "50").create().unwrap());
+        let (written, all) = (end.clone(), topics.clone());
+        let mut traffic = vec![EverySecond::start(move || {
+            sender.send_all(all.iter().flat_map(|topic| {
+                (0..PARTITIONS * RECORDS_PER_SECOND).map(|index| {
+                    FutureRecord::to(topic).partition(index % PARTITIONS).payload(&[b'w'; 100][..])
+                })
+            }));
+            written.fetch_add(RECORDS_PER_SECOND.into(), Ordering::SeqCst);
+        })];
+        let readers = topics.iter().flat_map(|topic| [topic; GROUPS_PER_TOPIC]).cloned();
+        let pairs: Vec<_> = groups.iter().cloned().zip(readers).collect();
+        for some in pairs.chunks(count / CONNECTIONS) {
+            let (some, end, mut committer) = (some.to_vec(), end.clone(), Committer::connect());
+            let mut turn = 0;
+            traffic.push(EverySecond::start(move || {
+                for (group, topic) in some.iter().skip(turn).step_by(COMMIT_EVERY) {
+                    committer.commit(group, topic, PARTITIONS, end.load(Ordering::SeqCst));
+                }
+                turn = (turn + 1) % COMMIT_EVERY;
+            }));
+        }
+        pass(WARM_UP);
+        Self { family, topics, groups, traffic }
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        self.traffic.clear();
+        remove(&self.topics, &self.groups);
+    }
+}
+
+pub fn remove(topics: &[String], groups: &[String]) {
+    let [topics, groups] =
+        [topics, groups].map(|names| names.iter().map(String::as_str).collect::<Vec<_>>());
+    let (admin, options) = (admin(), AdminOptions::new());
+    block_on(admin.delete_groups(&groups, &options)).unwrap();
+    if !topics.is_empty() {
+        block_on(admin.delete_topics(&topics, &options)).unwrap();
+    }
+}
+
+struct Cost {
+    cpu: f64,
+    peak: f64,
+    sweeps: Option<Sweeps>,
+}
+
+fn measure(kind: Kind, load: &Load, seconds: u32) -> Cost {
+    let tool = Tool::start(kind, &load.family);
+    pass(WARM_UP);
+    let usage = Usage::start(tool.process());
+    pass(seconds.into());
+    // Before any question, which would cost something too.
+    let cost = Cost { cpu: usage.cpu_percent(), peak: usage.peak_mb(), sweeps: tool.sweeps() };
+    let sweeps = cost.sweeps.as_ref().map_or_else(String::new, |it| {
+        let mean = 1_000.0 * it.seconds / it.count;
+        format!("{mean:.0} ms, {} of {} within 1 s", it.quick, it.count)
+    });
+    let (name, count, seen) = (kind.name(), load.groups.len(), tool.groups());
+    println!("{name:<18}{count:>7}{seen:>7}{:>11.1}{:>9.1}  {sweeps}", cost.cpu, cost.peak);
+    cost
+}
+
+pub fn compare(peers: &[Kind]) {
+    let seconds = setting("WEIR_BENCH_COST_SECONDS", 15);
+    println!("\nCost over {seconds} s, with {PARTITIONS} partitions a group");
+    println!(
+        "{:<18}{:>7}{:>7}{:>11}{:>9}  mean sweep",
+        "", "groups", "seen", "% of core", "peak MB"
+    );
+    let kinds = [&[Kind::Weir, Kind::WeirScraped], peers].concat();
+    let [small, large] = [100, 1_000].map(|count| {
+        let load = Load::start(count);
+        kinds.iter().map(|kind| measure(*kind, &load, seconds)).collect::<Vec<_>>()
+    });
+
+    let (weir, tenth, peers) = (&large[0], &small[0], &large[2..]);
+    let is_quick = weir.sweeps.as_ref().is_some_and(|it| it.count > 0.0 && it.quick == it.count);
+    println!("every sweep of 1,000 groups within 1 s: {}", yes_or_no(is_quick));
+    let against = |name: &str, figure: fn(&Cost) -> f64| {
+        let best = peers.iter().map(figure).reduce(f64::min);
+        let verdict = best.map_or("no peer ran", |best| yes_or_no(figure(weir) <= best));
+        println!("no more {name} than the better peer: {verdict}");
+        let growth = figure(weir) / figure(tenth);
+        println!(
+            "{name} at most tenfold from 100 groups, {growth:.1}: {}",
+            yes_or_no(growth <= 10.0)
+        );
+    };
+    against("CPU", |cost| cost.cpu);
+    against("memory", |cost| cost.peak);
+}

@@ -1,0 +1,303 @@
+//! The situations in which lag monitors go wrong. Each has one criterion, which is the same for
+//! every tool. A tool that lacks the figure in question does not say, and is not wrong.
+
+use std::process::Command;
+use std::thread::scope;
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::AdminOptions;
+use rdkafka::producer::Producer;
+
+use crate::answer::Answer;
+use crate::commits::Committer;
+use crate::stage::{Stage, pass};
+use crate::support::kafka::{admin, block_on, brokers};
+use crate::support::{PATIENCE, wait_until};
+use crate::tools::Tool;
+
+/// Seconds in which every tool sees a change, with a list of topics and groups every 5 s.
+const SETTLE: u64 = 12;
+/// Seconds beyond Weir's default window, so that its verdict is final.
+const WINDOW: u64 = 55;
+
+/// For each tool, whether it is right if it says, and what it said.
+type Marks = Vec<(Option<bool>, String)>;
+type Scenario = fn(&str, &[Tool]) -> Marks;
+
+pub struct Row {
+    situation: &'static str,
+    criterion: &'static str,
+    marks: Marks,
+}
+
+const SCENARIOS: [(&str, &str, Scenario); 14] = [
+    ("An ordinary group", "the lag that Kafka's own tool gives", ordinary),
+    ("Only a transaction marker is left", "lag 0", marker),
+    ("An open transaction", "names the 7 held records; an alarm is wrong", open_transaction),
+    ("A partition has no commit", "lag 4, from the log start; 0 does not say", no_commit),
+    ("Retention passed the commit", "lag 3, and 8 lost if it counts those", retention),
+    ("Commits race the reads", "the least of 30 answers is not negative", race),
+    ("Idle and caught up", "lag 0, and no age or alarm", idle),
+    ("A quiet topic, rare commits", "no alarm for a record that has just come", quiet),
+    ("A burst after silence", "age within 3 s, and a longer drain time if any", burst),
+    ("Offsets reset", "the verdict is a rewind", reset),
+    ("Topic recreated", "lag 55 of the new topic, and no rewind", recreated),
+    ("Group deleted", "the group is gone", deleted),
+    ("Every consumer died", "lag 7, and an alarm if it has verdicts", died),
+    ("A KIP-848 group", "lag 2, and 2 members if it counts those", kip_848),
+];
+
+pub fn side_by_side(family: &str, tools: &[Tool]) -> Vec<Row> {
+    scope(|scope| {
+        let running: Vec<_> = (SCENARIOS.into_iter().enumerate())
+            .map(|(index, (situation, criterion, stage))| {
+                let marks = move || stage(&format!("{family}-{index}"), tools);
+                scope.spawn(move || Row { situation, criterion, marks: marks() })
+            })
+            .collect();
+        running.into_iter().map(|row| row.join().unwrap()).collect()
+    })
+}
+
+pub fn print(rows: &[Row], tools: &[Tool]) {
+    let words = [(Some(true), "right"), (Some(false), "WRONG"), (None, "does not say")];
+    for Row { situation, criterion, marks } in rows {
+        println!("\n{situation}: {criterion}");
+        for (tool, (mark, said)) in tools.iter().zip(marks) {
+            let (_, word) = words.iter().find(|(of, _)| of == mark).unwrap();
+            println!("  {:<16}{word:<14}{said}", tool.kind.name());
+        }
+    }
+    println!();
+    for (index, tool) in tools.iter().enumerate() {
+        let counts = words.map(|(mark, word)| {
+            let count = rows.iter().filter(|row| row.marks[index].0 == mark).count();
+            format!("{} {count}", word.to_lowercase())
+        });
+        println!("{:<18}{}", tool.kind.name(), counts.join(", "));
+    }
+}
+
+fn judge(group: &str, tools: &[Tool], criterion: impl Fn(&Answer) -> Option<bool>) -> Marks {
+    let answers = tools.iter().map(|tool| tool.ask(group));
+    answers.map(|answer| (criterion(&answer), answer.to_string())).collect()
+}
+
+/// The sum of the LAG column of `kafka-consumer-groups --describe`.
+fn lag_by_kafka(group: &str) -> i64 {
+    let mut tool = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/dev/stack"));
+    tool.args(["tool", "ConsumerGroupCommand", "--bootstrap-server", &brokers()]);
+    let output = tool.args(["--describe", "--group", group]).output().unwrap();
+    let table = String::from_utf8_lossy(&output.stdout);
+    let mut rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+    let column = rows.find_map(|row| row.iter().position(|title| *title == "LAG"));
+    let column = column.unwrap_or_else(|| panic!("Kafka's tool gave no table: {output:?}"));
+    rows.filter_map(|row| row.get(column)?.parse::<i64>().ok()).sum()
+}
+
+/// Burrow drops a commit on a topic that it has not listed yet.
+fn listed(name: &str, partitions: i32) -> Stage {
+    let stage = Stage::new(name, partitions);
+    pass(7);
+    stage
+}
+
+fn ordinary(name: &str, tools: &[Tool]) -> Marks {
+    let stage = listed(name, 3);
+    (0..3).for_each(|partition| stage.produce(partition, 100));
+    let [member] = stage.join("classic");
+    stage.commit(&member, &[100, 63, 9]);
+    pass(SETTLE);
+    let lag = lag_by_kafka(name);
+    let marks = judge(name, tools, |it| Some(it.lag == Some(lag)));
+    marks.into_iter().map(|(mark, said)| (mark, format!("{said} (Kafka: {lag})"))).collect()
+}
+
+fn marker(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.transaction(3).commit_transaction(PATIENCE).unwrap();
+    let _worker = stage.worker(3, 0);
+    pass(SETTLE);
+    judge(name, tools, |it| Some(it.lag == Some(0)))
+}
+
+fn open_transaction(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.produce(0, 2);
+    let (_worker, open) = (stage.worker(2, 0), stage.transaction(7));
+    pass(WINDOW);
+    let marks = judge(name, tools, |it| match it.is_calm() {
+        Some(false) => Some(false),
+        _ => it.held.map(|held| held == 7),
+    });
+    open.abort_transaction(PATIENCE).unwrap();
+    marks
+}
+
+fn no_commit(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 2);
+    stage.produce(0, 5);
+    stage.produce(1, 10);
+    block_on(admin().delete_records(&stage.offsets(&[0, 6]), &AdminOptions::new())).unwrap();
+    let _worker = stage.worker(5, 0);
+    pass(SETTLE);
+    judge(name, tools, |it| (it.lag != Some(0)).then_some(it.lag == Some(4)))
+}
+
+fn retention(name: &str, tools: &[Tool]) -> Marks {
+    let (stage, admin) = (Stage::new(name, 1), admin());
+    let _worker = stage.worker(2, 0);
+    stage.produce_aged(0, 10, 3);
+    wait_until("retention", || admin.inner().fetch_watermarks(name, 0, PATIENCE) == Ok((10, 10)));
+    stage.produce(0, 3);
+    pass(SETTLE);
+    judge(name, tools, |it| Some(it.lag == Some(3) && it.lost.is_none_or(|lost| lost == 8)))
+}
+
+fn race(name: &str, tools: &[Tool]) -> Marks {
+    let stage = listed(name, 1);
+    let [member] = stage.join("classic");
+    scope(|scope| {
+        let least = scope.spawn(|| {
+            pass(SETTLE);
+            let rounds = (0..30).map(|_| {
+                pass(1);
+                tools.iter().map(|tool| tool.ask(name).lag).collect::<Vec<_>>()
+            });
+            rounds.reduce(|least, next| least.iter().zip(next).map(|(a, b)| b.min(*a)).collect())
+        });
+        for end in (1..).take_while(|_| !least.is_finished()) {
+            stage.produce(0, 1);
+            stage.commit(&member, &[end]);
+        }
+        let mark = |lag| (Some(lag >= Some(0)), Answer { lag, ..Answer::default() }.to_string());
+        least.join().unwrap().unwrap().into_iter().map(mark).collect()
+    })
+}
+
+fn idle(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.produce_aged(0, 5, 1);
+    let _worker = stage.worker(5, 0);
+    pass(WINDOW);
+    judge(name, tools, |it| {
+        Some(it.lag == Some(0) && it.age_ms <= Some(0) && it.is_calm() != Some(false))
+    })
+}
+
+fn quiet(name: &str, tools: &[Tool]) -> Marks {
+    let stage = listed(name, 1);
+    let [member] = stage.join("classic");
+    stage.produce(0, 1);
+    stage.commit(&member, &[1]);
+    pass(WINDOW - 7);
+    stage.produce(0, 1);
+    pass(4);
+    judge(name, tools, |it| it.is_calm().map(|is_calm| is_calm && it.lag == Some(1)))
+}
+
+fn burst(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.produce_aged(0, 1, 1);
+    let resting = stage.worker(1, 0);
+    pass(7);
+    drop(resting);
+    stage.produce(0, 5_000);
+    let arrived = Instant::now();
+    let _worker = stage.worker(1, 5);
+    pass(WINDOW - 5);
+    judge(name, tools, |it| {
+        let error = Duration::from_millis(it.age_ms? as u64).abs_diff(arrived.elapsed());
+        Some(error.as_secs() < 3 && it.drain_ms.is_none_or(|drain| Some(drain) > it.age_ms))
+    })
+}
+
+fn reset(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.produce(0, 1_000);
+    let worker = stage.worker(900, 1);
+    pass(SETTLE + 8);
+    worker.seek(20);
+    pass(4);
+    judge(name, tools, Answer::is_rewound)
+}
+
+fn recreated(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.produce(0, 50);
+    let worker = stage.worker(40, 0);
+    pass(SETTLE);
+    drop(worker);
+    block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap();
+    pass(1);
+    let stage = Stage::new(name, 1);
+    stage.produce(0, 60);
+    let _worker = stage.worker(5, 0);
+    pass(SETTLE);
+    judge(name, tools, |it| Some(it.lag == Some(55) && it.is_rewound() != Some(true)))
+}
+
+fn deleted(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.produce(0, 5);
+    let worker = stage.worker(1, 0);
+    pass(SETTLE);
+    drop(worker);
+    let before = judge(name, tools, |it| Some(it.lag.is_some()));
+    let outcome = block_on(admin().delete_groups(&[name], &AdminOptions::new()));
+    outcome.unwrap().remove(0).unwrap();
+    pass(SETTLE);
+    let after = judge(name, tools, |it| Some(*it == Answer::default()));
+    // A tool that never knew the group has not shown that it forgets.
+    let marks = before.into_iter().zip(after);
+    marks.map(|((knew, _), (mark, said))| (mark.filter(|_| knew == Some(true)), said)).collect()
+}
+
+fn died(name: &str, tools: &[Tool]) -> Marks {
+    let stage = Stage::new(name, 1);
+    stage.produce(0, 5);
+    let worker = stage.worker(5, 0);
+    pass(SETTLE);
+    drop(worker);
+    stage.produce(0, 7);
+    pass(WINDOW - SETTLE);
+    judge(name, tools, |it| Some(it.lag == Some(7) && it.stands_still() != Some(false)))
+}
+
+fn kip_848(name: &str, tools: &[Tool]) -> Marks {
+    let stage = listed(name, 2);
+    stage.produce(0, 5);
+    let [member, _other] = stage.join("consumer");
+    stage.commit(&member, &[3, 0]);
+    pass(SETTLE);
+    judge(name, tools, |it| Some(it.lag == Some(2) && it.members.is_none_or(|count| count == 2)))
+}
+
+/// It loads the tools, so it runs after the others.
+pub fn throwaway_groups(family: &str, tools: &[Tool]) -> Row {
+    const GROUPS: usize = 3_000;
+    let stage = Stage::new(&format!("{family}-survivor"), 1);
+    stage.produce(0, 5);
+    let _worker = stage.worker(2, 0);
+    let groups: Vec<_> = (0..GROUPS).map(|index| format!("{family}-once-{index}")).collect();
+    pass(6);
+    scope(|scope| {
+        for some in groups.chunks(GROUPS / 10) {
+            let (mut committer, topic) = (Committer::connect(), &stage.name);
+            scope.spawn(move || some.iter().for_each(|group| committer.commit(group, topic, 1, 5)));
+        }
+    });
+    pass(SETTLE);
+    let marks = tools.iter().map(|tool| {
+        let (held, live) = (tool.groups(), tool.ask(&stage.name));
+        let mark = if live.lag == Some(3) { (held < GROUPS).then_some(true) } else { Some(false) };
+        (mark, format!("holds {held} groups; the live one: {live}"))
+    });
+    let marks = marks.collect();
+    crate::cost::remove(&[], &groups);
+    Row {
+        situation: "3,000 throwaway groups",
+        criterion: "holds fewer, and still has a live group's lag 3; no limit does not say",
+        marks,
+    }
+}

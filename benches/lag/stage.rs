@@ -1,0 +1,136 @@
+//! A topic, a group, and consumers whose commits follow a script.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::producer::{BaseProducer, BaseRecord, FutureRecord, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::support::kafka::{Sender, config, create_topic};
+use crate::support::{PATIENCE, now_ms, wait_until};
+
+pub fn pass(seconds: u64) {
+    std::thread::sleep(Duration::from_secs(seconds));
+}
+
+/// Repeats some work on a thread of its own, until it is dropped.
+pub struct EverySecond(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+impl EverySecond {
+    pub fn start(mut work: impl FnMut() + Send + 'static) -> Self {
+        let (stop, stopped) = mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            let mut rest = Duration::ZERO;
+            while stopped.recv_timeout(rest) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let started = Instant::now();
+                work();
+                rest = Duration::from_secs(1).saturating_sub(started.elapsed());
+            }
+        });
+        Self(Some((stop, thread)))
+    }
+}
+
+impl Drop for EverySecond {
+    fn drop(&mut self) {
+        let (stop, thread) = self.0.take().unwrap();
+        drop(stop);
+        assert!(thread.join().is_ok() || std::thread::panicking(), "the repeated work failed");
+    }
+}
+
+/// A topic and a group of the same name.
+pub struct Stage {
+    pub name: String,
+    sender: Sender,
+}
+
+impl Stage {
+    pub fn new(name: &str, partitions: i32) -> Self {
+        create_topic(name, partitions, &[("retention.ms", "7200000")]);
+        Self { name: name.to_owned(), sender: Sender::new() }
+    }
+
+    pub fn produce(&self, partition: i32, count: usize) {
+        self.produce_aged(partition, count, 0);
+    }
+
+    pub fn produce_aged(&self, partition: i32, count: usize, hours: i64) {
+        let record = || FutureRecord::to(&self.name).partition(partition).payload(&b"work"[..]);
+        let timestamp = now_ms() - hours * 3_600_000;
+        self.sender.send_all((0..count).map(|_| record().timestamp(timestamp)));
+    }
+
+    /// Writes to partition 0 in a transaction, and leaves that open.
+    pub fn transaction(&self, count: usize) -> BaseProducer {
+        let mut config = config();
+        config.set("transactional.id", &self.name).set("transaction.timeout.ms", "300000");
+        let producer: BaseProducer = config.create().unwrap();
+        producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
+        let record = || BaseRecord::<(), _>::to(&self.name).partition(0).payload("work");
+        (0..count).for_each(|_| producer.send(record()).unwrap());
+        producer.flush(PATIENCE).unwrap();
+        producer
+    }
+
+    /// One offset for each partition from 0 on.
+    pub fn offsets(&self, offsets: &[i64]) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        for (partition, offset) in (0..).zip(offsets) {
+            list.add_partition_offset(&self.name, partition, Offset::Offset(*offset)).unwrap();
+        }
+        list
+    }
+
+    /// Members of the group, each with a partition. They commit only when told to.
+    pub fn join<const N: usize>(&self, protocol: &str) -> [BaseConsumer; N] {
+        let mut config = config();
+        config.set("group.id", &self.name).set("group.protocol", protocol);
+        config.set("enable.auto.commit", "false");
+        let members = [(); N].map(|()| config.create::<BaseConsumer>().unwrap());
+        members.iter().for_each(|member| member.subscribe(&[&self.name]).unwrap());
+        wait_until("assignments", || {
+            let holders = members.iter().filter(|member| {
+                member.poll(Duration::from_millis(10));
+                member.assignment().unwrap().count() > 0
+            });
+            holders.count() == N
+        });
+        members
+    }
+
+    pub fn commit(&self, member: &BaseConsumer, offsets: &[i64]) {
+        commit(member, &self.offsets(offsets));
+    }
+
+    /// A member that commits its place on partition 0 each second, moved or not, as Java's does
+    /// on its timer. It gets through `pace` records a second.
+    pub fn worker(&self, from: i64, pace: i64) -> Worker {
+        let ([member], mut list) = (self.join("classic"), self.offsets(&[from]));
+        let place = Arc::new(AtomicI64::new(from));
+        let shared = place.clone();
+        let commits = EverySecond::start(move || {
+            list.set_all_offsets(Offset::Offset(shared.fetch_add(pace, Ordering::SeqCst))).unwrap();
+            commit(&member, &list);
+        });
+        Worker { place, _commits: commits }
+    }
+}
+
+fn commit(member: &BaseConsumer, list: &TopicPartitionList) {
+    wait_until("a commit", || member.commit(list, CommitMode::Sync).is_ok());
+}
+
+pub struct Worker {
+    place: Arc<AtomicI64>,
+    _commits: EverySecond,
+}
+
+impl Worker {
+    pub fn seek(&self, offset: i64) {
+        self.place.store(offset, Ordering::SeqCst);
+    }
+}

@@ -1,0 +1,66 @@
+//! The time from a consumer's last progress until a tool calls it stalled or stopped.
+
+use std::thread::{scope, sleep};
+use std::time::{Duration, Instant};
+
+use crate::stage::{Stage, pass};
+use crate::tools::Tool;
+
+/// Seconds of healthy work first, which fill Burrow's window of ten commits.
+const HEALTHY: i64 = 18;
+const GIVE_UP: Duration = Duration::from_secs(60);
+
+/// For each tool: when it flagged a consumer that repeats its commit, and one that falls silent.
+pub fn measure(family: &str, tools: &[Tool]) -> [Vec<String>; 2] {
+    scope(|scope| {
+        let runs = [true, false].map(|repeats| {
+            scope.spawn(move || stall(&format!("{family}-stall-{repeats}"), repeats, tools))
+        });
+        runs.map(|run| run.join().unwrap())
+    })
+}
+
+fn stall(name: &str, repeats: bool, tools: &[Tool]) -> Vec<String> {
+    let stage = Stage::new(name, 1);
+    let [member] = stage.join("classic");
+    for second in 1..=HEALTHY {
+        pass(1);
+        stage.produce(0, 10);
+        stage.commit(&member, &[second * 10]);
+    }
+    let since = Instant::now();
+    let mut outcomes: Vec<_> = (tools.iter())
+        .map(|tool| match tool.ask(name).stands_still() {
+            None => Some("does not say".to_owned()),
+            Some(true) => Some("a false alarm before".to_owned()),
+            Some(false) => None,
+        })
+        .collect();
+    for tick in (0..).take_while(|_| since.elapsed() < GIVE_UP) {
+        if tick % 5 == 0 {
+            stage.produce(0, 10);
+            if repeats {
+                stage.commit(&member, &[HEALTHY * 10]);
+            }
+        }
+        for (tool, outcome) in tools.iter().zip(&mut outcomes).filter(|(_, it)| it.is_none()) {
+            let flagged = tool.ask(name).stands_still() == Some(true);
+            *outcome = flagged.then(|| format!("{:.1?}", since.elapsed()));
+        }
+        if outcomes.iter().all(Option::is_some) {
+            break;
+        }
+        sleep(Duration::from_millis(200));
+    }
+    outcomes.into_iter().map(|it| it.unwrap_or_else(|| format!("not in {GIVE_UP:?}"))).collect()
+}
+
+pub fn print([repeating, silent]: &[Vec<String>; 2], tools: &[Tool]) {
+    println!(
+        "\nTime to flag a stall, at the defaults: Weir's 45 s, Burrow's 10 commits (1 s apart)"
+    );
+    println!("{:<18}{:<24}commits nothing", "", "repeats its commit");
+    for ((tool, repeating), silent) in tools.iter().zip(repeating).zip(silent) {
+        println!("{:<18}{repeating:<24}{silent}", tool.kind.name());
+    }
+}
