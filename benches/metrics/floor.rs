@@ -37,11 +37,11 @@ pub fn serve(order: &str) {
         .set("enable.auto.offset.store", "false")
         // It fetches as Weir does, so that the difference is the work on each event.
         .set("fetch.queue.backoff.ms", "2")
-        .set("queued.min.messages", "5000")
+        .set("queued.min.messages", "3000")
         .set("queued.max.messages.kbytes", "4096")
-        .set("max.partition.fetch.bytes", "262144")
-        .set("fetch.max.bytes", "262144")
-        .set("message.max.bytes", "262144")
+        .set("max.partition.fetch.bytes", "131072")
+        .set("fetch.max.bytes", "131072")
+        .set("message.max.bytes", "131072")
         .create()
         .unwrap();
     let mut all = TopicPartitionList::new();

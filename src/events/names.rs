@@ -20,7 +20,10 @@ pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     if name.is_empty() {
         return Err(Invalid::new("the name is empty"));
     }
-    if name.contains(char::is_control) {
+    // Business metrics check several names an event, and nearly all are printable ASCII.
+    if !name.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
+        && name.contains(char::is_control)
+    {
         return Err(Invalid::new(format!("the name {name:?} holds a control character")));
     }
     Ok(name)

@@ -39,11 +39,11 @@ impl Lane for Bulk<'_> {
     const INPUTS: &'static [Topic] = &[Topic::Metrics];
     /// Enough that the reader never waits for a fetch, and little enough to stay in the CPU's cache.
     const READER: &'static [(&'static str, &'static str)] = &[
-        ("queued.min.messages", "5000"),
+        ("queued.min.messages", "3000"),
         ("fetch.queue.backoff.ms", "2"),
-        ("max.partition.fetch.bytes", "262144"),
-        ("fetch.max.bytes", "262144"),
-        ("message.max.bytes", "262144"),
+        ("max.partition.fetch.bytes", "131072"),
+        ("fetch.max.bytes", "131072"),
+        ("message.max.bytes", "131072"),
     ];
 
     fn reads(&self, partition: i32) -> bool {

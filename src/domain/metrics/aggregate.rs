@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::WindowId;
 use super::settings::Objective;
-use super::sketch::{Packed, Sketch};
+use super::sketch::{Intake, Packed, Sketch};
 use crate::events::{Attainment, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits};
 
 /// Different steps in one window.
 const MAX_STEPS: usize = 100;
 
-/// At rest its sketches are packed; [`Aggregate::unpack`] gives one that can take more.
+/// At rest its sketches are packed; [`Aggregate::unpack`] gives one that can be merged and read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate<S = Packed> {
     pub count: u64,
@@ -22,6 +22,9 @@ pub struct Aggregate<S = Packed> {
 }
 
 pub type Unpacked = Aggregate<Sketch>;
+
+/// One that takes single events.
+pub type Filling = Aggregate<Intake>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,6 +60,12 @@ impl<S> Aggregate<S> {
         1 + self.steps.len()
     }
 
+    fn rank(&mut self, event: SlowEvent, slowest: usize) {
+        let place = self.slowest.partition_point(|slower| slower.duration >= event.duration);
+        self.slowest.insert(place, event);
+        self.slowest.truncate(slowest);
+    }
+
     fn step(&self, name: &str) -> Option<usize> {
         self.steps.iter().position(|(known, _)| known == name)
     }
@@ -85,7 +94,7 @@ impl Aggregate {
     pub fn merged(&self, newer: &Self, slowest: usize) -> Self {
         let mut all = self.unpack();
         all.merge(&newer.unpack(), slowest);
-        all.pack()
+        all.map(Sketch::pack)
     }
 
     /// About what it takes in memory.
@@ -103,7 +112,7 @@ impl Aggregate {
     }
 }
 
-impl Unpacked {
+impl Filling {
     pub fn judged_by(objective: Option<&Objective>) -> Self {
         let judged = |of: &Objective| Judged {
             threshold_ms: of.threshold.millis() as f64,
@@ -114,8 +123,10 @@ impl Unpacked {
         Self { objective: objective.map(judged), ..Self::default() }
     }
 
-    pub fn pack(&self) -> Aggregate {
-        self.map(Sketch::pack)
+    pub fn pack(self) -> Aggregate {
+        let Self { count, duration, steps, slowest, objective } = self;
+        let steps = steps.into_iter().map(|(name, values)| (name, values.pack())).collect();
+        Aggregate { count, duration: duration.map(Intake::pack), steps, slowest, objective }
     }
 
     /// Takes the event whole or not at all.
@@ -128,7 +139,7 @@ impl Unpacked {
             let index = if is_in_place { Some(position) } else { self.step(name) };
             match index {
                 Some(index) => self.steps[index].1.add(*took),
-                None => self.steps.push_mut((name.to_string(), Sketch::default())).1.add(*took),
+                None => self.steps.push_mut((name.to_string(), Intake::default())).1.add(*took),
             }
         }
         let Some(duration) = event.duration else { return Ok(()) };
@@ -150,13 +161,9 @@ impl Unpacked {
         }
         Ok(())
     }
+}
 
-    fn rank(&mut self, event: SlowEvent, slowest: usize) {
-        let place = self.slowest.partition_point(|slower| slower.duration >= event.duration);
-        self.slowest.insert(place, event);
-        self.slowest.truncate(slowest);
-    }
-
+impl Unpacked {
     /// Steps past the limit of a window are left out. Counts against an older threshold are too,
     /// since they answer another question.
     pub fn merge(&mut self, newer: &Self, slowest: usize) {

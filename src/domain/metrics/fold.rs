@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::aggregate::Unpacked;
+use super::aggregate::Filling;
 use super::{Partial, Series, WindowId};
 use crate::domain::settings::Settings;
 use crate::events::{EventType, Invalid, Metric, Millis, OffsetRange};
@@ -28,7 +28,7 @@ struct Cell {
     start: Millis,
     late: bool,
     owner_type: Option<String>,
-    aggregate: Box<Unpacked>,
+    aggregate: Box<Filling>,
     offsets: Vec<OffsetRange>,
 }
 
@@ -73,8 +73,7 @@ impl Fold {
             Ok(index) => &mut cells[index],
             Err(index) => {
                 self.sketches += 1;
-                let aggregate =
-                    Box::new(Unpacked::judged_by(settings.objective(&event.event_type)));
+                let aggregate = Box::new(Filling::judged_by(settings.objective(&event.event_type)));
                 let owner_type = owner_type.map(str::to_owned);
                 cells.insert_mut(
                     index,

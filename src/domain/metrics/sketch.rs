@@ -18,6 +18,16 @@ static ACCURACY: LazyLock<Config> = LazyLock::new(|| Config::new(0.009, 2_048, 1
 #[derive(Clone)]
 pub struct Sketch(DDSketch);
 
+/// Values on their way into a sketch. The bins of a thousand sketches do not fit the CPU's cache,
+/// and a run of values waits for its misses together instead of one by one.
+#[derive(Default)]
+pub struct Intake {
+    waiting: Vec<f64>,
+    sketch: Sketch,
+}
+
+const RUN: usize = 64;
+
 /// A fifth of the size or less, and the form in which a sketch is stored and published.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Packed(Arc<[u8]>);
@@ -28,11 +38,21 @@ impl Default for Sketch {
     }
 }
 
-impl Sketch {
+impl Intake {
     pub fn add(&mut self, value: f64) {
-        self.0.add(value);
+        self.waiting.push(value);
+        if self.waiting.len() == RUN {
+            self.waiting.drain(..).for_each(|value| self.sketch.0.add(value));
+        }
     }
 
+    pub fn pack(mut self) -> Packed {
+        self.waiting.into_iter().for_each(|value| self.sketch.0.add(value));
+        self.sketch.pack()
+    }
+}
+
+impl Sketch {
     pub fn merge(&mut self, other: &Self) {
         self.0
             .merge(&other.0)
