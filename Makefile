@@ -1,4 +1,4 @@
-.PHONY: demo test lint bench-control bench-lag bench-metrics
+.PHONY: demo test lint simulate bench-control bench-lag bench-metrics
 
 demo:
 	@dev/demo
@@ -14,6 +14,10 @@ lint:
 	dev/lint-python
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features --features client -- -D warnings
+
+simulate:
+	dev/setup build
+	WEIR_SEEDS=5 cargo test --locked --lib scaling::tests::contest -- --nocapture
 
 bench-control:
 	dev/setup build run

@@ -18,6 +18,7 @@ use crate::domain::lag::LagSettings;
 use crate::domain::metrics::MetricSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::rules::{Field, Rule};
+use crate::domain::scaling::Autoscale;
 use crate::domain::settings::{FleetSettings, KnownService, Settings};
 use crate::domain::spelling::nearest;
 use crate::events::RuleName;
@@ -64,6 +65,7 @@ struct File {
     dependency: Vec<Spanned<Dependency>>,
     service: Vec<Spanned<KnownService>>,
     rule: Vec<Spanned<Rule>>,
+    autoscale: Vec<Spanned<Autoscale>>,
 }
 
 impl Config {
@@ -84,9 +86,15 @@ impl Config {
             source.fault(error.span().map_or(0, |span| span.start), cause(&error))
         })?;
 
-        source.unique("dependency", &file.dependency, |dependency| &dependency.name, &[])?;
-        source.unique("service", &file.service, |service| &service.name, &[])?;
-        source.unique("rule", &file.rule, |rule| &rule.name, policies)?;
+        source.unique("dependency", &file.dependency, |dependency| dependency.name.clone(), &[])?;
+        source.unique("service", &file.service, |service| service.name.clone(), &[])?;
+        source.unique("rule", &file.rule, |rule| rule.name.clone(), policies)?;
+        source.unique(
+            "autoscaled queue",
+            &file.autoscale,
+            |one| format!("{}/{}", one.service, one.queue),
+            &[],
+        )?;
         let dependencies: Vec<_> = source.checked(file.dependency, Dependency::validate)?;
         let services = source.checked(file.service, KnownService::validate)?;
         let metrics =
@@ -104,6 +112,7 @@ impl Config {
             dependencies: dependencies.iter().map(Dependency::without_secrets).collect(),
             services,
             rules,
+            autoscalers: source.checked(file.autoscale, Autoscale::validate)?,
         };
 
         let mut kafka = BTreeMap::new();
@@ -158,14 +167,14 @@ impl Source<'_> {
         tables.into_iter().map(checked).collect()
     }
 
-    fn unique<T, N: Ord + Display>(
+    fn unique<T, N: Ord + Clone + Display>(
         self,
         what: &str,
         tables: &[Spanned<T>],
-        name: impl Fn(&T) -> &N,
+        name: impl Fn(&T) -> N,
         taken: &[N],
     ) -> Result<()> {
-        let mut seen: BTreeSet<_> = taken.iter().collect();
+        let mut seen: BTreeSet<_> = taken.iter().cloned().collect();
         match tables.iter().find(|table| !seen.insert(name(table.get_ref()))) {
             Some(table) => Err(self.fault(
                 table.span().start,

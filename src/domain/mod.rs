@@ -9,6 +9,7 @@ pub mod metrics;
 pub mod policy;
 pub mod probe;
 pub mod rules;
+pub mod scaling;
 pub mod settings;
 pub mod spelling;
 #[cfg(test)]

@@ -37,6 +37,8 @@ pub enum Advice {
 pub struct Wish {
     pub(crate) queue: Option<QueueName>,
     pub(crate) action: Action,
+    #[serde(default, rename = "dryRun", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) dry_run: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,17 +52,21 @@ pub(crate) enum Action {
 impl Wish {
     /// Pause the whole service.
     pub fn pause() -> Self {
-        Self { queue: None, action: Action::Pause }
+        Self { queue: None, dry_run: false, action: Action::Pause }
     }
 
     /// Run each queue with this total of consumers, or with the limit of 1,000.
     pub fn scale(consumers: u32) -> Self {
-        Self { queue: None, action: Action::Scale(consumers.min(crate::events::limits::CONSUMERS)) }
+        Self {
+            queue: None,
+            dry_run: false,
+            action: Action::Scale(consumers.min(crate::events::limits::CONSUMERS)),
+        }
     }
 
     /// Publish an alert, and its end.
     pub fn alert() -> Self {
-        Self { queue: None, action: Action::Alert }
+        Self { queue: None, dry_run: false, action: Action::Alert }
     }
 
     /// The same, for one queue only.

@@ -8,6 +8,7 @@ use super::lag::LagSettings;
 use super::metrics::MetricSettings;
 use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
 use super::rules::Rule;
+use super::scaling::Autoscale;
 use crate::events::{
     DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, QueueSpec, Registration,
     ServiceName, Span,
@@ -24,6 +25,7 @@ pub struct Settings {
     pub dependencies: Vec<Dependency>,
     pub services: Vec<KnownService>,
     pub rules: Vec<Rule>,
+    pub autoscalers: Vec<Autoscale>,
 }
 
 /// `[fleet]`

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::metrics::{KeptWindow, SeriesFigures, SeriesView};
+use super::scaling::{Figures, Hold};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus, HealthWindow,
     InstanceId, Millis, Override, QueueName, QueueReport, RuleName, ServiceName, ServiceStatus,
@@ -92,6 +93,8 @@ pub struct FleetView {
 }
 
 impl FleetView {
+    /// Views older than this are not being written by anybody.
+    pub const ABANDONED: Millis = 15_000;
     pub const NAME: &str = "status";
 }
 
@@ -175,6 +178,23 @@ pub struct QueueView {
     pub age_ms: Option<u64>,
     pub drain_ms: Option<u64>,
     pub backlog: Option<u64>,
+    pub autoscale: Option<AutoscaleView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AutoscaleView {
+    pub min: u32,
+    pub max: u32,
+    pub target_age_ms: Millis,
+    pub dry_run: bool,
+    /// The total that stands, or that a dry run would set.
+    pub wanted: Option<u32>,
+    /// The instances that it takes to run them.
+    pub replicas: Option<u32>,
+    pub hold: Option<Hold>,
+    pub reason: String,
+    pub figures: Figures,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -207,6 +227,7 @@ pub struct RuleView {
     pub since: Option<Millis>,
     /// Its condition; a policy has none.
     pub when: Option<String>,
+    pub dry_run: bool,
     /// What its condition comes to now, or `None` for want of data.
     pub holds: Option<bool>,
     pub signals: BTreeMap<String, serde_json::Value>,

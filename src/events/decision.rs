@@ -20,7 +20,7 @@ pub struct Decision {
     /// The rule that an override switched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleName>,
-    /// An override's command, or `alert`, `resolve`, `try`, `applied`, `overdue` or `configure`.
+    /// An override's command, or `alert`, `resolve`, `try`, `hold`, `applied`, `overdue` or `configure`.
     pub command: String,
     /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
     pub source: String,
@@ -28,6 +28,12 @@ pub struct Decision {
     pub reason: String,
     /// Whether it changed what the service, or the automation, does.
     pub changed: bool,
+    /// Whether it only says what a rule or the autoscaler would have done.
+    #[serde(
+        deserialize_with = "super::lenient::or_default",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub dry_run: bool,
     /// The signals that a rule read, by their path.
     pub signals: BTreeMap<String, serde_json::Value>,
     /// The service's control generation after the decision.

@@ -109,11 +109,11 @@ async fn find(app: &App, asked: Asked, event_type: Option<&str>) -> Result<Found
     for shard in
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))
     {
-        let status = views
-            .get(Place(Table::Shard, shard), WindowShardView::NAME)
+        let status: WindowShardView = views
+            .read(Place(Table::Shard, shard), WindowShardView::NAME)
             .await?
             .ok_or(Unavailable::Filling)?;
-        found.kept_after = found.kept_after.max(parse::<WindowShardView>(&status)?.kept_after);
+        found.kept_after = found.kept_after.max(status.kept_after);
         for listed in views.all(Place(Table::Series, shard)).await? {
             let SeriesView { series, windows } = parse(&listed)?;
             let is_other_owner =
@@ -141,9 +141,6 @@ async fn find(app: &App, asked: Asked, event_type: Option<&str>) -> Result<Found
     Ok(found)
 }
 
-fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Problem> {
-    let unreadable = |error| {
-        Problem(StatusCode::SERVICE_UNAVAILABLE, format!("a view in Redis cannot be read: {error}"))
-    };
-    serde_json::from_str(json).map_err(unreadable)
+fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Unavailable> {
+    Ok(serde_json::from_str(json)?)
 }

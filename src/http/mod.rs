@@ -8,6 +8,7 @@ mod problem;
 mod publish;
 mod read;
 mod readiness;
+mod replicas;
 mod series;
 
 use std::net::SocketAddr;
@@ -41,7 +42,7 @@ type Shared = axum::extract::State<Arc<App>>;
 const INDEX: &str = "Weir
 
 GET  /api/v1/status  /api/v1/services  /api/v1/services/{name}  /api/v1/groups  /api/v1/groups/{group}
-GET  /api/v1/metrics  /api/v1/metrics/{eventType}
+GET  /api/v1/metrics  /api/v1/metrics/{eventType}  /api/v1/replicas/{service}
 POST /api/v1/registrations  /api/v1/heartbeats  /api/v1/overrides  /api/v1/metrics
 GET  /v3/kafka  (Burrow's routes, if lag.burrow_cluster is set)
 GET  /healthz  /readyz  /metrics
@@ -54,6 +55,7 @@ pub async fn serve(listener: TcpListener, context: Arc<Context>, exporter: Expor
         .route("/status", get(read::status))
         .route("/services", get(read::services))
         .route("/services/{*name}", get(read::service))
+        .route("/replicas/{*name}", get(replicas::wanted))
         .route("/groups", get(read::groups))
         .route("/groups/{*name}", get(read::group))
         .route("/metrics", get(metrics::all).post(publish::metrics))

@@ -18,9 +18,9 @@ pub async fn check(State(app): Shared) -> Result<&'static str, Problem> {
     if app.is_warm.load(Ordering::Relaxed) {
         return Ok("ready\n");
     }
-    let fleet = match context.views.get(Table::Fleet, FleetView::NAME).await {
+    let fleet = match context.views.read::<FleetView>(Table::Fleet, FleetView::NAME).await {
         Err(Unavailable::Redis(_)) => return Ok("ready, without Redis\n"),
-        read => read?.and_then(|json| serde_json::from_str::<FleetView>(&json).ok()),
+        read => read?,
     };
     if !fleet.is_some_and(|fleet| fleet.current && fleet.at >= context.started_at) {
         return Err(unready("no copy has caught up with the fleet's inputs yet".into()));

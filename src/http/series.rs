@@ -159,6 +159,20 @@ fn service(view: &ServiceView) {
 }
 
 fn queue(of: &Labels, view: &QueueView) {
+    if let Some(scaler) = &view.autoscale {
+        let state = scaler.hold.map_or("steady", |hold| hold.as_str());
+        of.status("weir_autoscale_status", state, "1 for why the autoscaler holds, or for steady.");
+        of.gauge(
+            "weir_autoscale_wanted_replicas",
+            count(scaler.replicas),
+            "Instances that its total calls for.",
+        );
+        of.gauge(
+            "weir_autoscale_capacity_records_per_second",
+            scaler.figures.capacity,
+            "What one consumer can process.",
+        );
+    }
     of.flag("weir_queue_paused", view.paused, "1 while the queue is told to stop.");
     of.gauge(
         "weir_queue_consumers",

@@ -35,6 +35,8 @@ pub enum Unavailable {
     Redis(#[from] redis::RedisError),
     #[error("the views in Redis are being filled; try again in a moment")]
     Filling,
+    #[error("a view in Redis cannot be read: {0}")]
+    Garbled(#[from] serde_json::Error),
 }
 
 impl Views {
@@ -70,6 +72,15 @@ impl Views {
             .pop()
             .flatten()
             .filter(|_| !name.is_empty()))
+    }
+
+    /// One view, as its type.
+    pub async fn read<T: serde::de::DeserializeOwned>(
+        &self,
+        table: impl Into<Place>,
+        name: &str,
+    ) -> Result<Option<T>, Unavailable> {
+        Ok(self.get(table, name).await?.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
     pub async fn many(

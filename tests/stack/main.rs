@@ -5,6 +5,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod autoscaling;
 mod avro;
 mod configuring;
 mod copies;

@@ -189,6 +189,7 @@ fn decision() -> Decision {
         source: text("rule:slow"),
         reason: text("behind"),
         changed: true,
+        dry_run: true,
         signals: serde_json::from_value(signals).unwrap(),
         generation: Some(7),
         consumers: Some(4),

@@ -56,7 +56,7 @@ impl Fleet {
         self.release_orphans(now, effects);
     }
 
-    fn act(&mut self, name: &ServiceName, change: impl FnOnce(&mut Service)) {
+    pub(super) fn act(&mut self, name: &ServiceName, change: impl FnOnce(&mut Service)) {
         let Some(service) = self.services.get_mut(name) else { return };
         change(service);
         if service.changed.any() {
@@ -121,6 +121,7 @@ fn decision(
         source: rule_source(name),
         reason: reason.into(),
         signals: signals.clone(),
+        dry_run: wish.dry_run,
         ..Decision::default()
     }
 }
@@ -179,7 +180,9 @@ impl Service {
     ) {
         let old = self.record.claims.get(name).map_or(&[][..], |claim| &claim.wishes);
         let is_replaced = |old: &Wish| {
-            wishes.iter().any(|new| (&new.queue, commands(new)) == (&old.queue, commands(old)))
+            wishes.iter().any(|new| {
+                (&new.queue, commands(new), new.dry_run) == (&old.queue, commands(old), old.dry_run)
+            })
         };
         let ended =
             old.iter().filter(|wish| !is_replaced(wish)).map(|wish| (wish, commands(wish).1));
@@ -253,7 +256,9 @@ impl Service {
             }
         }
         for (name, claim) in &mut self.record.claims {
-            if let Some(wish) = claim.wishes.iter().find(|wish| wish.action == Action::Pause) {
+            if let Some(wish) =
+                claim.wishes.iter().find(|wish| wish.action == Action::Pause && !wish.dry_run)
+            {
                 alert(&mut claim.alerted, claim.since, &|| {
                     decision(name, wish, "", "", &Values::new())
                 });

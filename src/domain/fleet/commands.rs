@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::confirm::Awaited;
 use super::desired::{DEFAULT, OVERRIDE};
 use super::service::Service;
-use super::wording::{noting, outcome};
+use super::wording::{DRY_RUN, noting, outcome};
 use crate::domain::machine::{Effects, Output};
 use crate::domain::settings::FleetSettings;
 use crate::events::{Control, Decision, Millis, QueueName};
@@ -43,7 +43,12 @@ impl Service {
             decision.service = Some(self.name.clone());
             decision.generation = Some(self.generation());
             decision.at = now;
-            if !matches!(decision.command.as_str(), "alert" | "resolve" | "freeze" | "unfreeze") {
+            if decision.dry_run {
+                decision = noting(decision, DRY_RUN);
+            } else if !matches!(
+                decision.command.as_str(),
+                "alert" | "resolve" | "freeze" | "unfreeze"
+            ) {
                 decision = self.account(decision, &before, &after);
             }
             effects.decide(decision);

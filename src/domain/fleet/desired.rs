@@ -6,16 +6,19 @@
 //! |---|---|---|
 //! | 1 | a manual pause | a manual scale |
 //! | 2 | a forced resume | the lowest wish of any rule |
-//! | 3 | a pausing rule | each instance's own count |
+//! | 3 | a pausing rule | the autoscaler |
+//! | 4 | | each instance's own count |
 //!
 //! A rule that tries is a pause with one consumer let through, so it caps any total.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::autoscale::RESUMING;
 use super::orders::Order;
 use super::service::Service;
 use crate::domain::policy::Action;
 use crate::domain::rules::Claim;
+use crate::domain::scaling::AUTOSCALE;
 use crate::events::{Command, Control, InstanceId, Millis, QueueControl, QueueName, RuleName};
 
 pub const DEFAULT: &str = "default";
@@ -33,6 +36,7 @@ pub fn rule_source(name: &RuleName) -> String {
 enum Cause<'a> {
     Order(&'a Order),
     Rule(&'a RuleName, &'a Claim),
+    Autoscaler(&'a str),
 }
 
 impl Cause<'_> {
@@ -40,6 +44,7 @@ impl Cause<'_> {
         let (source, reason, expires_at) = match self {
             Self::Order(order) => (OVERRIDE.into(), order.given.reason.clone(), order.expires_at()),
             Self::Rule(name, claim) => (rule_source(name), Some(claim.reason.clone()), None),
+            Self::Autoscaler(reason) => (AUTOSCALE.into(), Some(reason.into()), None),
         };
         QueueControl { source, reason, expires_at, ..QueueControl::default() }
     }
@@ -52,7 +57,10 @@ impl Service {
         queue: Option<&'a QueueName>,
     ) -> impl Iterator<Item = (Action, bool, Cause<'a>)> {
         self.record.claims.iter().flat_map(move |(name, claim)| {
-            let wishes = claim.wishes.iter().filter(move |wish| wish.queue.as_ref() == queue);
+            let wishes = claim
+                .wishes
+                .iter()
+                .filter(move |wish| wish.queue.as_ref() == queue && !wish.dry_run);
             wishes.map(move |wish| (wish.action, claim.trying, Cause::Rule(name, claim)))
         })
     }
@@ -90,6 +98,19 @@ impl Service {
         })
     }
 
+    /// The source of the override or the rule that sets the queue's total, if one does.
+    pub fn overrules_autoscaler(&self, queue: &QueueName) -> Option<String> {
+        self.scale(queue).map(|(_, cause)| cause.explain().source)
+    }
+
+    fn autoscaled(&self, queue: &QueueName) -> Option<(u32, Cause<'_>)> {
+        let scaled = self.record.scaled.get(queue)?;
+        let runs = || self.pause(Some(queue)).or(self.pause(None)).is_none();
+        let resuming =
+            scaled.resume_with.filter(|_| runs()).map(|total| (total, Cause::Autoscaler(RESUMING)));
+        resuming.or_else(|| Some((scaled.total?, Cause::Autoscaler(&scaled.reason))))
+    }
+
     fn scale<'a>(&'a self, queue: &'a QueueName) -> Option<(u32, Cause<'a>)> {
         let (orders, scopes) = (&self.record.orders, [Some(queue), None]);
         let manual = scopes.into_iter().find_map(|scope| orders.on(Command::Scale, scope).next());
@@ -119,7 +140,8 @@ impl Service {
     }
 
     fn desired_queue(&self, name: &QueueName, budget: &mut usize) -> QueueControl {
-        let (pause, scale) = (self.pause(Some(name)), self.scale(name));
+        let (pause, scale) =
+            (self.pause(Some(name)), self.scale(name).or_else(|| self.autoscaled(name)));
         let cause =
             pause.or(scale.map(|(_, cause)| cause)).or(self.forced(Some(name)).map(Cause::Order));
         let consumers = scale.map(|(total, _)| total);

@@ -4,6 +4,7 @@
 //! This file routes entries. The others each add one concern to [`Fleet`] or to its `Service`.
 
 mod automation;
+mod autoscale;
 mod commands;
 mod confirm;
 mod desired;
@@ -91,8 +92,9 @@ impl Fleet {
             return;
         }
         let reason = format!(
-            "in force: rules {}, dependencies {}, listed services {}",
+            "in force: rules {}, autoscalers {}, dependencies {}, listed services {}",
             settings.rules.len(),
+            settings.autoscalers.len(),
             settings.dependencies.len(),
             settings.services.len()
         );
@@ -116,7 +118,10 @@ impl Fleet {
     fn advance(&mut self, through: Millis, now: Millis, effects: &mut Effects) {
         self.age_observations(now, effects);
         let Some(watched) = self.progress.advance(through, now) else {
-            self.services.values_mut().for_each(|service| service.streaks.clear());
+            for service in self.services.values_mut() {
+                service.streaks.clear();
+                service.autoscalers.values_mut().for_each(autoscale::Running::interrupt);
+            }
             return;
         };
         let settings = &self.settings.fleet;
@@ -134,6 +139,7 @@ impl Fleet {
             }
         }
         self.run_automation(now, effects);
+        self.run_autoscalers(now, effects);
         self.drop_strays(now, effects);
     }
 }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::autoscale::Running;
 use super::confirm::Awaited;
 use super::instance::{Condition, Instance};
 use super::orders::Orders;
 use super::windows::History;
 use crate::domain::machine::Effects;
 use crate::domain::rules::{Claim, Streak};
+use crate::domain::scaling::Scaled;
 use crate::events::{
     Control, DependencyName, DependencyStatus, GroupName, GroupStatus, Health, HealthKind,
     InstanceId, InstanceStatus, Millis, QueueName, RuleName, ServiceName, ServiceStatus,
@@ -24,6 +26,7 @@ pub struct Service {
     pub tally: Instances,
     pub history: History,
     pub streaks: BTreeMap<RuleName, Streak>,
+    pub autoscalers: BTreeMap<QueueName, Running>,
     /// What most live instances say of each dependency.
     pub reported: BTreeMap<DependencyName, DependencyStatus>,
     /// The last published status of each queue.
@@ -45,6 +48,7 @@ pub struct ServiceRecord {
     pub queues: BTreeMap<QueueName, Queue>,
     pub orders: Orders,
     pub claims: BTreeMap<RuleName, Claim>,
+    pub scaled: BTreeMap<QueueName, Scaled>,
     /// The last control record.
     pub control: Option<Control>,
     pub awaited: Vec<Awaited>,
@@ -155,6 +159,7 @@ impl Service {
             tally: Instances::default(),
             history: History::default(),
             streaks: BTreeMap::new(),
+            autoscalers: BTreeMap::new(),
             reported: BTreeMap::new(),
             verdicts: BTreeMap::new(),
             churn: None,

@@ -11,6 +11,7 @@ use super::{Changed, Fleet};
 use crate::domain::machine::Effects;
 use crate::domain::probe::ProbeState;
 use crate::domain::rules::{Reading, Rule};
+use crate::domain::scaling::Autoscale;
 use crate::domain::view::{
     DependencyView, FleetView, InstanceView, QueueView, RuleState, RuleView, ServiceView, Table,
     View, ViewChange,
@@ -162,6 +163,13 @@ impl Fleet {
             (None, Some(own)) => (Some(&own.source), &own.reason, own.expires_at),
             (None, None) => (None, &None, None),
         };
+        let is_its = |one: &&Autoscale| one.service == service.name && one.queue == *name;
+        let autoscale = self
+            .settings
+            .autoscalers
+            .iter()
+            .filter(|_| service.autoscalers.contains_key(name))
+            .find(is_its);
         let verdict = service.verdicts.get(name).copied().unwrap_or(GroupStatus::Unknown);
         QueueView {
             name: name.clone(),
@@ -178,6 +186,7 @@ impl Fleet {
             age_ms: signals.age_ms(),
             drain_ms: signals.drain_ms(),
             backlog: signals.backlog(),
+            autoscale: autoscale.map(|autoscale| service.autoscale_view(autoscale)),
         }
     }
 
@@ -206,6 +215,7 @@ impl Fleet {
             state,
             since: claim.map(|claim| claim.since),
             when,
+            dry_run: rule.is_some_and(|rule| rule.dry_run),
             holds,
             signals,
         }

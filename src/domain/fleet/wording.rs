@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 
+use crate::domain::scaling::AUTOSCALE;
 use crate::domain::spelling::nearest;
 use crate::events::{Control, Decision, QueueControl, QueueName};
+
+pub const DRY_RUN: &str = "dry run, so nothing is commanded";
 
 pub fn noting(mut decision: Decision, note: impl Display) -> Decision {
     decision.reason = format!("{}; {note}", decision.reason);
@@ -62,6 +65,10 @@ fn targets<'a>(
     control.queues.iter().filter(move |(name, _)| only.is_none_or(|only| only == *name))
 }
 
-fn who(source: &str) -> String {
-    source.strip_prefix("rule:").map_or("an override".to_owned(), |name| format!("rule {name}"))
+pub fn who(source: &str) -> String {
+    match source.strip_prefix("rule:") {
+        Some(name) => format!("rule {name}"),
+        None if source == AUTOSCALE => "the autoscaler".into(),
+        None => "an override".into(),
+    }
 }

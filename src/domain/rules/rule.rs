@@ -34,6 +34,9 @@ pub struct Rule {
     pub try_after: Option<Span>,
     /// How long that consumer runs before the pause returns.
     pub try_for: Option<Span>,
+    /// Whether it only publishes what it would do.
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 /// What a firing rule or a policy wants of one service. It is stored, so it outlasts its signals.
@@ -93,7 +96,7 @@ impl Rule {
             Verb::Scale => Action::Scale(self.consumers.unwrap_or(1)),
             Verb::Alert => Action::Alert,
         };
-        Wish { queue: self.queue.clone(), action }
+        Wish { queue: self.queue.clone(), action, dry_run: self.dry_run }
     }
 
     /// What to do, given what the condition comes to now. No data breaks a streak either way.

@@ -1,0 +1,134 @@
+//! Weir at its defaults against KEDA's formula under the HPA's defaults. `make simulate` prints it.
+
+use std::collections::VecDeque;
+use std::f64::consts::TAU;
+
+use super::pilot::Pilot;
+use super::world::{PARTITIONS, TICK, Weather, World, steady};
+use crate::events::Millis;
+
+const SECONDS: f64 = 3_600.0;
+/// Enough for the rate at which each scenario starts.
+const FIRST_COUNT: u32 = 6;
+const THRESHOLDS: [u64; 12] = [10, 25, 50, 100, 150, 200, 300, 400, 500, 750, 1_000, 1_500];
+
+/// The weather at each second.
+type Scenario = fn(f64) -> Weather;
+
+fn is_trouble(second: f64) -> bool {
+    (1_200.0..1_800.0).contains(&second)
+}
+
+const SCENARIOS: [(&str, Scenario); 6] = [
+    ("step", |second| steady(if (900.0..2_400.0).contains(&second) { 700.0 } else { 200.0 })),
+    ("daily wave", |second| steady(500.0 - 400.0 * (second / SECONDS * TAU).cos())),
+    ("burst", |second| {
+        steady(if second % 600.0 >= 300.0 && second % 600.0 < 310.0 { 2_000.0 } else { 200.0 })
+    }),
+    ("poison record", |second| Weather { poison: is_trouble(second), ..steady(250.0) }),
+    ("hot partition", |second| Weather {
+        hot: if is_trouble(second) { 60.0 } else { 0.0 },
+        ..steady(250.0)
+    }),
+    ("saturated downstream", |second| Weather {
+        downstream: if is_trouble(second) { 200.0 } else { f64::INFINITY },
+        ..steady(250.0)
+    }),
+];
+
+/// Seconds over the target age, consumer-seconds and rebalances.
+type Score = [f64; 3];
+
+fn score(world: &World) -> Score {
+    [world.seconds_over, world.consumer_seconds, world.rebalances.into()]
+}
+
+fn weir(scenario: Scenario, seed: u64, withholds: &'static [&'static str]) -> Score {
+    let mut pilot = Pilot::new("", World::new(FIRST_COUNT, seed));
+    pilot.withholds = withholds;
+    while pilot.world.seconds() < SECONDS {
+        pilot.tick(scenario(pilot.world.seconds()));
+    }
+    score(&pilot.world)
+}
+
+/// Every 15 s the HPA wants lag over threshold, unless that is within 10% of what runs. It goes up by
+/// the larger of 100% and 4, and down to the highest wish of the last 300 s. Pods start at once.
+fn keda(scenario: Scenario, seed: u64, threshold: u64) -> Score {
+    let mut world = World::new(FIRST_COUNT, seed);
+    let mut wishes: VecDeque<(Millis, u32)> = VecDeque::from([(world.now, FIRST_COUNT)]);
+    while world.seconds() < SECONDS {
+        (0..15_000 / TICK).for_each(|_| world.tick(scenario(world.seconds())));
+        let (lag, running) = (world.lag().min(threshold * PARTITIONS as u64), world.consumers);
+        let ratio = lag as f64 / (threshold * u64::from(running)) as f64;
+        let wish = if (ratio - 1.0).abs() <= 0.1 {
+            running
+        } else {
+            lag.div_ceil(threshold).max(1) as u32
+        };
+        wishes.retain(|(at, _)| world.now - at < 300_000);
+        wishes.push_back((world.now, wish));
+        let highest = wishes.iter().map(|(_, wish)| *wish).max().unwrap();
+        world.scale(if wish > running {
+            wish.min((running * 2).max(running + 4))
+        } else {
+            highest.min(running)
+        });
+    }
+    score(&world)
+}
+
+/// What no autoscaler can beat for time over the target.
+fn always_most(scenario: Scenario, seed: u64) -> Score {
+    let mut world = World::new(PARTITIONS as u32, seed);
+    while world.seconds() < SECONDS {
+        world.tick(scenario(world.seconds()));
+    }
+    score(&world)
+}
+
+/// The mean over the seeds for each scenario, and last their sum.
+fn contest(name: &str, seeds: u64, run: impl Fn(Scenario, u64) -> Score) -> Vec<Score> {
+    let add = |sum: Score, one: Score| [0, 1, 2].map(|index| sum[index] + one[index]);
+    let mean = |(_, scenario): &(&str, Scenario)| {
+        (1..=seeds)
+            .map(|seed| run(*scenario, seed))
+            .fold([0.0; 3], add)
+            .map(|sum| sum / seeds as f64)
+    };
+    let mut scores: Vec<Score> = SCENARIOS.iter().map(mean).collect();
+    scores.push(scores.iter().copied().fold([0.0; 3], add));
+    let cells: Vec<_> =
+        scores.iter().map(|[over, used, _]| format!("{over:.0} / {:.1}", used / 1_000.0)).collect();
+    println!("| {name} | {} | {:.0} |", cells.join(" | "), scores[SCENARIOS.len()][2]);
+    scores
+}
+
+#[test]
+fn no_keda_threshold_is_both_as_timely_and_as_cheap() {
+    let seeds = std::env::var("WEIR_SEEDS").map_or(1, |seeds| seeds.parse().unwrap());
+    println!(
+        "\nSeconds over the target age / thousands of consumer-seconds; mean of {seeds} seeds\n"
+    );
+    println!("| | {} | all | rebalances |", SCENARIOS.map(|(name, _)| name).join(" | "));
+    let [over, used, _] =
+        contest("Weir", seeds, |scenario, seed| weir(scenario, seed, &[]))[SCENARIOS.len()];
+    contest("Weir, from commits alone", seeds, |scenario, seed| {
+        weir(scenario, seed, &["processed", "busyMs"])
+    });
+    contest("Always 24 consumers", seeds, always_most);
+    let rivals = THRESHOLDS.map(|threshold| {
+        (
+            threshold,
+            contest(&format!("KEDA, threshold {threshold}"), seeds, |scenario, seed| {
+                keda(scenario, seed, threshold)
+            })[SCENARIOS.len()],
+        )
+    });
+    for (threshold, [its_over, its_used, _]) in rivals {
+        assert!(
+            over < its_over || used < its_used,
+            "KEDA at {threshold} has {its_over} and {its_used}, and Weir {over} and {used}"
+        );
+    }
+}

@@ -1,0 +1,4 @@
+mod behaviour;
+mod contest;
+mod pilot;
+mod world;

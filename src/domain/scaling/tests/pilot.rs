@@ -1,0 +1,149 @@
+//! The real fleet, flying a simulated queue by nothing but heartbeats and lag samples.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::world::{START, Weather, World};
+use crate::config::Config;
+use crate::domain::fleet::Fleet;
+use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::{Effects, Machine, Output};
+use crate::domain::view::{AutoscaleView, ServiceView, View};
+use crate::events::{Control, Decision, parse_event};
+
+pub struct Pilot {
+    pub world: World,
+    fleet: Fleet,
+    stored: BTreeMap<String, Vec<u8>>,
+    own_count: u32,
+    /// The fields of a queue's report that the instance leaves out.
+    pub withholds: &'static [&'static str],
+    pub db: &'static str,
+    pub is_alive: bool,
+    pub is_sampled: bool,
+    pub controls: Vec<Control>,
+    pub decisions: Vec<Decision>,
+    view: Option<Arc<ServiceView>>,
+}
+
+impl Pilot {
+    /// `config` follows the keys that name the queue.
+    pub fn new(config: &str, world: World) -> Self {
+        let mut fleet = Fleet::default();
+        fleet.start(START);
+        let own_count = world.consumers;
+        let (stored, controls, decisions) = Default::default();
+        let mut pilot = Self {
+            world,
+            fleet,
+            stored,
+            own_count,
+            withholds: &[],
+            db: "up",
+            is_alive: true,
+            is_sampled: true,
+            controls,
+            decisions,
+            view: None,
+        };
+        pilot.configure(&format!("[[autoscale]]\nservice = 's'\nqueue = 'q'\n{config}"));
+        let registration = json!({"service": "s", "instance": "i", "queues": [{"name": "q", "group": "g", "topics": ["t"]}]});
+        pilot.apply(vec![Event::Registration(Box::new(
+            parse_event(&registration.to_string()).unwrap(),
+        ))]);
+        pilot
+    }
+
+    pub fn configure(&mut self, config: &str) {
+        self.apply(vec![Event::Configure(Box::new(Config::parse(config, &[]).unwrap().settings))]);
+    }
+
+    pub fn order(&mut self, order: Value) {
+        self.apply(vec![Event::Override(Box::new(parse_event(&order.to_string()).unwrap()))]);
+    }
+
+    pub fn crash(&mut self) {
+        self.fleet = Fleet::default();
+        self.stored.iter().for_each(|(key, value)| self.fleet.restore(key, value).unwrap());
+        self.fleet.start(self.world.now);
+    }
+
+    pub fn view(&self) -> AutoscaleView {
+        self.view.as_ref().unwrap().queues[0].autoscale.clone().unwrap()
+    }
+
+    fn apply(&mut self, events: Vec<Event>) {
+        let (now, mut effects) = (self.world.now, Effects::default());
+        events
+            .into_iter()
+            .for_each(|event| self.fleet.apply(Entry::observed(now, event), now, &mut effects));
+        self.fleet.settle(now, &mut effects);
+        self.stored
+            .extend(effects.stored.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        for change in effects.views {
+            if let Some(View::Service(view)) = change.view {
+                self.view = Some(view);
+            }
+        }
+        for output in effects.outputs {
+            match output {
+                Output::Decision(decision) => self.decisions.push(decision),
+                Output::Control(_, Some(control)) => self.controls.push(control),
+                _ => {}
+            }
+        }
+        let control = self.controls.last();
+        self.world.is_paused = control.is_some_and(|control| control.pauses("q"));
+        let share = control.and_then(|control| control.share("q", "i")).unwrap_or(self.own_count);
+        self.world.scale(if self.is_alive { share } else { 0 });
+    }
+
+    pub fn beat(&mut self, status: &str) {
+        let world = &self.world;
+        let mut report = json!({"name": "q", "paused": world.is_paused, "consumers": world.consumers, "processed": world.processed, "busyMs": world.busy_ms});
+        self.withholds.iter().for_each(|field| report[field] = Value::Null);
+        let generation = self.controls.last().map(|control| control.generation);
+        let beat = json!({"service": "s", "instance": "i", "status": status, "generation": generation, "queues": [report], "dependencies": {"db": self.db}});
+        self.apply(vec![Event::Heartbeat(serde_json::from_value(beat).unwrap())]);
+    }
+
+    fn sample(&self) -> Event {
+        let world = &self.world;
+        let partitions: Vec<_> = world
+            .logs
+            .iter()
+            .zip(0..)
+            .map(|(log, number)| json!({"p": number, "c": log.committed, "s": 0, "e": log.end}))
+            .collect();
+        let group = json!({"group": "g", "members": world.consumers, "rebalancing": world.is_rebalancing(), "topics": [{"topic": "t", "partitions": partitions}]});
+        Event::Lag(serde_json::from_value(json!({"at": world.now, "groups": [group]})).unwrap())
+    }
+
+    /// Lag is sampled every second. The instance beats every five, and when it has obeyed.
+    pub fn tick(&mut self, weather: Weather) {
+        self.world.tick(weather);
+        let (now, commands) = (self.world.now, self.controls.len());
+        let sample = (now % 1_000 == 0 && self.is_sampled).then(|| self.sample());
+        self.apply(sample.into_iter().chain([Event::Progress]).collect());
+        if self.is_alive && (now % 5_000 == 0 || self.controls.len() > commands) {
+            self.beat("up");
+        }
+    }
+
+    pub fn run(&mut self, seconds: u32, weather: Weather) {
+        (0..seconds * 2).for_each(|_| self.tick(weather));
+    }
+
+    /// The totals that the autoscaler has set since this was last asked, and its reasons for holding.
+    pub fn news(&mut self) -> (Vec<u32>, String) {
+        let own: Vec<_> =
+            self.decisions.drain(..).filter(|decision| decision.source == "autoscale").collect();
+        let totals =
+            own.iter().filter(|one| one.command == "scale").filter_map(|one| one.consumers);
+        let holds: Vec<_> =
+            own.iter().filter(|one| one.command == "hold").map(|one| one.reason.as_str()).collect();
+        (totals.collect(), holds.join("\n"))
+    }
+}

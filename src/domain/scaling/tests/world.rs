@@ -1,0 +1,188 @@
+//! A queue in virtual time: partitions, consumers, commits, rebalances and a downstream.
+
+use std::collections::VecDeque;
+
+use crate::events::Millis;
+
+pub const START: Millis = 1_766_620_800_000;
+pub const TICK: Millis = 500;
+pub const PARTITIONS: usize = 24;
+/// Records a second for one consumer.
+pub const CAPACITY: f64 = 50.0;
+pub const TARGET_AGE: Millis = 30_000;
+/// Every change of the count stops all consumers for this long.
+const REBALANCE: Millis = 5_000;
+/// Kafka's default.
+const COMMIT_EVERY: Millis = 5_000;
+
+/// What the world is like at one moment.
+#[derive(Clone, Copy)]
+pub struct Weather {
+    /// Records a second, spread evenly.
+    pub rate: f64,
+    /// Further records a second for partition 0.
+    pub hot: f64,
+    /// Whether the first record of partition 0 cannot be processed.
+    pub poison: bool,
+    /// The most that the downstream takes in a second. Calls slow down to fit.
+    pub downstream: f64,
+}
+
+pub fn steady(rate: f64) -> Weather {
+    Weather { rate, hot: 0.0, poison: false, downstream: f64::INFINITY }
+}
+
+#[derive(Clone, Default)]
+pub struct Log {
+    /// When some records came, and how many of them are left.
+    waiting: VecDeque<(Millis, u64)>,
+    pub end: u64,
+    next: u64,
+    pub committed: u64,
+}
+
+pub struct World {
+    pub now: Millis,
+    pub logs: Vec<Log>,
+    pub consumers: u32,
+    pub is_paused: bool,
+    rebalanced_at: Millis,
+    pub processed: u64,
+    pub busy_ms: f64,
+    /// Each consumer's fraction of a record.
+    credit: Vec<f64>,
+    seed: u64,
+    pub seconds_over: f64,
+    pub consumer_seconds: f64,
+    pub rebalances: u32,
+}
+
+impl World {
+    pub fn new(consumers: u32, seed: u64) -> Self {
+        Self {
+            now: START,
+            logs: vec![Log::default(); PARTITIONS],
+            consumers,
+            is_paused: false,
+            rebalanced_at: START,
+            processed: 0,
+            busy_ms: 0.0,
+            credit: vec![0.0; PARTITIONS],
+            seed,
+            seconds_over: 0.0,
+            consumer_seconds: 0.0,
+            rebalances: 0,
+        }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        (self.now - START) as f64 / 1_000.0
+    }
+
+    pub fn is_rebalancing(&self) -> bool {
+        self.now < self.rebalanced_at
+    }
+
+    /// As a monitor sees it: from the commits.
+    pub fn lag(&self) -> u64 {
+        self.logs.iter().map(|log| log.end - log.committed).sum()
+    }
+
+    /// Of the oldest record that has not been processed.
+    pub fn age(&self) -> Millis {
+        self.logs
+            .iter()
+            .filter_map(|log| log.waiting.front())
+            .map(|(at, _)| self.now - at)
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub fn scale(&mut self, consumers: u32) {
+        if consumers != self.consumers {
+            (self.consumers, self.rebalanced_at, self.rebalances) =
+                (consumers, self.now + REBALANCE, self.rebalances + 1);
+            self.logs.iter_mut().for_each(|log| log.committed = log.next);
+        }
+    }
+
+    /// In (0, 1], by SplitMix64.
+    fn random(&mut self) -> f64 {
+        self.seed = self.seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.seed ^ (self.seed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (((mixed ^ (mixed >> 31)) >> 11) + 1) as f64 / (1_u64 << 53) as f64
+    }
+
+    fn poisson(&mut self, mean: f64) -> u64 {
+        let (mut count, mut product, floor) = (0, self.random(), (-mean).exp());
+        while product > floor {
+            (count, product) = (count + 1, product * self.random());
+        }
+        count
+    }
+
+    pub fn tick(&mut self, weather: Weather) {
+        let seconds = TICK as f64 / 1_000.0;
+        self.now += TICK;
+        for partition in 0..PARTITIONS {
+            let rate =
+                weather.rate / PARTITIONS as f64 + if partition == 0 { weather.hot } else { 0.0 };
+            let count = self.poisson(rate * seconds);
+            self.logs[partition].end += count;
+            self.logs[partition].waiting.extend((count > 0).then_some((self.now, count)));
+        }
+        if !self.is_rebalancing() && !self.is_paused {
+            self.consume(weather, seconds);
+        }
+        self.seconds_over += if self.age() > TARGET_AGE { seconds } else { 0.0 };
+        self.consumer_seconds += f64::from(self.consumers) * seconds;
+    }
+
+    fn consume(&mut self, weather: Weather, seconds: f64) {
+        let count = (self.consumers as usize).min(PARTITIONS);
+        let own = |consumer: usize| {
+            (consumer..PARTITIONS)
+                .step_by(count)
+                .filter(move |partition| *partition > 0 || !weather.poison)
+        };
+        let backlog = |consumer| {
+            own(consumer)
+                .map(|partition| self.logs[partition].end - self.logs[partition].next)
+                .sum::<u64>() as f64
+        };
+        // Those with little to do leave their part of the downstream to the others.
+        let mut wants: Vec<f64> = (0..count).map(|consumer| backlog(consumer) / seconds).collect();
+        wants.sort_by(f64::total_cmp);
+        let (mut left, mut speed) = (weather.downstream, CAPACITY);
+        for (index, want) in wants.iter().enumerate() {
+            speed = CAPACITY.min(left / (count - index) as f64);
+            left -= want.min(speed);
+        }
+        for consumer in 0..count {
+            let jitter = 0.8 + 0.4 * self.random();
+            let mut budget = self.credit[consumer] + speed * seconds * jitter;
+            while budget >= 1.0 {
+                let oldest = own(consumer)
+                    .filter_map(|partition| {
+                        Some((self.logs[partition].waiting.front()?.0, partition))
+                    })
+                    .min();
+                let Some((_, partition)) = oldest else { break };
+                let log = &mut self.logs[partition];
+                let taken = log.waiting[0].1.min(budget as u64);
+                log.waiting[0].1 -= taken;
+                log.waiting.pop_front_if(|(_, left)| *left == 0);
+                (log.next, self.processed, budget) =
+                    (log.next + taken, self.processed + taken, budget - taken as f64);
+                self.busy_ms += taken as f64 / (speed * jitter) * 1_000.0;
+            }
+            self.credit[consumer] = budget.fract();
+            if (self.now + consumer as Millis * TICK) % COMMIT_EVERY == 0 {
+                own(consumer).for_each(|partition| {
+                    self.logs[partition].committed = self.logs[partition].next
+                });
+            }
+        }
+    }
+}

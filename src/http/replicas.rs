@@ -1,0 +1,36 @@
+//! How many instances a service should have, in the form that KEDA's metrics-api scaler reads.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+
+use super::{Problem, Shared};
+use crate::domain::view::{FleetView, ServiceView, Table};
+use crate::views::Unavailable;
+
+/// Any answer but 200 makes KEDA leave the count alone, so a figure that is unknown or old is a 503.
+pub async fn wanted(State(app): Shared, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
+    let (views, unknown) =
+        (&app.context.views, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
+    let fleet: FleetView =
+        views.read(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?;
+    if !fleet.current || app.context.clock.now() - fleet.at > FleetView::ABANDONED {
+        return Err(unknown("Weir is behind the fleet's inputs".into()));
+    }
+    let service: Option<ServiceView> = views.read(Table::Services, &name).await?;
+    let queues = service.iter().flat_map(|service| &service.queues);
+    let scaled = queues.filter_map(|queue| {
+        Some((&queue.name, queue.autoscale.as_ref().filter(|scaler| !scaler.dry_run)?))
+    });
+    let mut most = None;
+    for (queue, scaler) in scaled {
+        most = most.max(Some(
+            scaler.replicas.ok_or_else(|| unknown(format!("queue {queue}: {}", scaler.reason)))?,
+        ));
+    }
+    let replicas = most.ok_or_else(|| {
+        Problem(StatusCode::NOT_FOUND, format!("no queue of a service {name:?} is autoscaled"))
+    })?;
+    Ok(Json(json!({"service": name, "replicas": replicas})))
+}
