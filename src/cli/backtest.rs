@@ -13,7 +13,7 @@ use super::connection::{Connection, Resolved};
 use super::range::Range;
 use super::scan::scan;
 use super::table::{clock, known, plain, rough, table};
-use super::wording::{counted, hint, readings, who};
+use super::wording::{counted, dry, hint, readings, who};
 use crate::domain::backtest::{Backtest, Difference, Past, Plan, Report};
 use crate::domain::journal::{FLEET, open};
 use crate::domain::policy::Policy;
@@ -189,7 +189,7 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
         format!("The journal does not reach back far enough for a warm-up of {wanted}: rules had {had}.")
     } else {
         format!(
-            "Rules started afresh {had} before the range. One that fired earlier counts only if it \
+            "Rules and autoscalers started afresh {had} before the range. One that fired earlier counts only if it \
              would fire again; see --warm-up."
         )
     });
@@ -209,6 +209,12 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
         let paths = Vec::from_iter(paths.iter().cloned()).join(", ");
         format!("Rule {rule} was not fully tried. Never recorded in the range: {paths}.")
     }));
+    notes.extend(report.unmeasured_autoscalers.iter().map(|one| {
+        format!(
+            "The autoscaler of {}, queue {}, was not tried: {}.",
+            one.service, one.queue, one.reason
+        )
+    }));
     let unprobed = report.unprobed_dependencies.iter();
     notes.extend(unprobed.map(|name| format!("Dependency {name} was never probed in the range.")));
     let unseen = report.unseen_services.iter();
@@ -226,7 +232,7 @@ fn act(decision: &Decision) -> String {
     let total = decision.consumers.filter(|_| decision.command == "scale");
     let total = total.map(|total| format!(" to {total}")).unwrap_or_default();
     let is_idle = !decision.changed && ["pause", "resume", "scale"].contains(&&*decision.command);
-    let note = if is_idle { " (no effect)" } else { "" };
+    let note = if is_idle && !decision.dry_run { " (no effect)" } else { dry(decision.dry_run) };
     format!("{}{total} by {}{note}", decision.command, who(&decision.source))
 }
 

@@ -45,6 +45,7 @@ pub fn run(
     ensure!(!strict || doubts.is_empty(), "{name} has {warnings}, and --strict allows none");
     let parts = [
         counted(settings.rules.len(), "rule", "rules"),
+        counted(settings.autoscalers.len(), "autoscaler", "autoscalers"),
         counted(settings.dependencies.len(), "dependency", "dependencies"),
         counted(settings.services.len(), "listed service", "listed services"),
     ];

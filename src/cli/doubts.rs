@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::wording::hint;
 use crate::domain::policy::Action;
 use crate::domain::rules::{Field, Rule, Signal, Value};
+use crate::domain::scaling::Autoscale;
 use crate::domain::settings::Settings;
 use crate::domain::spelling::nearest;
 use crate::events::{QueueName, ServiceName};
@@ -24,6 +25,10 @@ pub fn doubts(settings: &Settings) -> Vec<String> {
             settings.rules[..index].iter().filter(|other| other.service == rule.service);
         doubts.extend(earlier.find(is_same).map(|twin| format!("repeats rule {:?}", twin.name)));
         all.extend(doubts.into_iter().map(|doubt| format!("rule {:?} {doubt}", rule.name)));
+    }
+    for Autoscale { service, queue, .. } in &settings.autoscalers {
+        let doubt = target(settings, service, Some(queue), true);
+        all.extend(doubt.map(|doubt| format!("the autoscaler of {service:?} {doubt}")));
     }
     all
 }

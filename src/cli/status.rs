@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::api::Api;
 use super::table::{known, plain, rough, table};
-use super::wording::{command, readings, warning};
+use super::wording::{command, dry, readings, stance, warning};
 use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
 use crate::events::{Millis, ServiceStatus};
 
@@ -109,11 +109,16 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
     let rule = |rule: &RuleView| {
         [
             rule.name.to_string(),
-            rule.state.to_string(),
+            format!("{}{}", rule.state, dry(rule.dry_run)),
             known(rule.when.as_ref()),
             readings(&rule.signals).join(", "),
         ]
     };
+    let autoscalers = service.queues.iter().filter_map(|queue| {
+        let one = queue.autoscale.as_ref()?;
+        let limits = format!("{} to {}", one.min, one.max);
+        Some([queue.name.to_string(), stance(one), limits, one.reason.clone()])
+    });
     let windows = service.windows.iter().map(|(name, window)| {
         let availability = known(window.availability.map(|share| format!("{:.1}%", share * 100.0)));
         [name.clone(), availability, window.missed_beats.to_string(), window.flaps.to_string()]
@@ -135,6 +140,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
                 .map(|(name, status)| [name.to_string(), status.to_string()]),
         ),
         table(["RULE", "STATE", "WHEN", "SIGNALS"], service.rules.iter().map(rule)),
+        table(["AUTOSCALER", "STATE", "LIMITS", "REASON"], autoscalers),
         overrides(&[&service.overrides[..], &fleet.overrides].concat(), now),
         table(["WINDOW", "AVAILABLE", "MISSED BEATS", "FLAPS"], windows),
     ]
@@ -148,6 +154,10 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
     let control = [
         (queue.source != "default").then(|| queue.source.clone()),
         queue.reason.clone(),
+        // What it has set is the source already, and a pause needs no second mention.
+        (queue.autoscale.as_ref())
+            .filter(|one| !queue.paused && (one.dry_run || one.hold.is_some()))
+            .map(|one| format!("autoscaler {}", stance(one))),
         queue.expires_at.map(|end| format!("ends in {}", rough(end - now))),
         service.control.filter(|state| *state != Obedience::Applied).map(|state| state.to_string()),
     ];

@@ -5,16 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::table::rough;
+use crate::domain::scaling::AUTOSCALE;
 use crate::domain::spelling::nearest;
-use crate::domain::view::FleetView;
+use crate::domain::view::{AutoscaleView, FleetView};
 use crate::events::{Millis, Override};
-
-/// Views older than this are not being written by anybody.
-const ABANDONED: Millis = 15_000;
 
 /// Why the views cannot be taken at their word.
 pub fn warning(fleet: &FleetView, now: Millis) -> Option<String> {
-    if now - fleet.at > ABANDONED {
+    if now - fleet.at > FleetView::ABANDONED {
         return Some(format!(
             "These figures are {} old: no copy of Weir is writing them.",
             rough(now - fleet.at)
@@ -45,9 +43,25 @@ pub fn who(source: &str) -> String {
     match (source, source.strip_prefix("rule:")) {
         (_, Some(name)) => format!("rule {name}"),
         ("override", _) => "an override".into(),
-        ("autoscale", _) => "the autoscaler".into(),
+        (AUTOSCALE, _) => "the autoscaler".into(),
         _ => "Weir".into(),
     }
+}
+
+/// What follows the name or the act of something that may only run dry.
+pub fn dry(is_dry_run: bool) -> &'static str {
+    if is_dry_run { " (dry run)" } else { "" }
+}
+
+/// What an autoscaler does now, to follow its name.
+pub fn stance(autoscale: &AutoscaleView) -> String {
+    let stance = match (autoscale.hold, autoscale.wanted) {
+        (Some(hold), Some(total)) => format!("holds at {total} ({hold})"),
+        (Some(hold), None) => format!("holds ({hold})"),
+        (None, Some(total)) => format!("wants {total}"),
+        (None, None) => "sets no total".into(),
+    };
+    stance + dry(autoscale.dry_run)
 }
 
 /// As in "1 rule" and "2 rules".

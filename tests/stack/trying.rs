@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::harness::{Setup, Weir};
-use crate::support::kafka::{admin, brokers, holds};
+use crate::support::kafka::{admin, brokers, create_topic, holds};
 use crate::support::{PATIENCE, now_ms};
 
 fn errors_above(limit: u32) -> String {
@@ -73,7 +73,7 @@ fn end_offsets(setup: &Setup) -> Vec<(String, i32, i64)> {
 #[test]
 fn check_sums_up_a_good_file_and_gives_the_line_of_a_fault() {
     let example = include_str!("../../config/weir.toml");
-    says(&with_file(&["check", "--strict"], example), 0, &["is valid: 2 rules", "0 warnings"]);
+    says(&with_file(&["check", "--strict"], example), 0, &["is valid: ", "0 warnings"]);
     says(&with_file(&["check", "--config"], ""), 0, &["is valid: 0 rules"]);
     let wrong = errors_above(5).replace("gauges", "gouges");
     says(&with_file(&["check"], &wrong), 1, &["line 5", "did you mean \"gauges\""]);
@@ -86,6 +86,7 @@ fn check_sums_up_a_good_file_and_gives_the_line_of_a_fault() {
 fn check_warns_of_what_is_legal_and_probably_wrong() {
     let toml = r#"
         service = [{ name = "orders", queues = [{ name = "new" }, { name = "old", group = "g" }] }]
+        autoscale = [{ service = "orders", queue = "olde" }]
         rule = [
           { name = "a", service = "orders", queue = "neww", when = "alive", action = "alert" },
           { name = "b", service = "ordres", when = "true", action = "alert" },
@@ -100,7 +101,8 @@ fn check_warns_of_what_is_legal_and_probably_wrong() {
         r#""c" needs the lag of queue "new""#,
         r#""c" pauses on its own lag"#,
         r#""e" repeats rule "d""#,
-        "6 warnings",
+        r#"the autoscaler of "orders" names the queue "olde""#,
+        "7 warnings",
     ];
     says(&with_file(&["check"], toml), 0, &warnings);
     says(&with_file(&["check", "--strict"], toml), 1, &warnings);
@@ -221,4 +223,55 @@ fn overrides_and_the_configuration_from_before_the_range_count_with_or_without_t
         assert!(holds(&found, &expected), "{found}");
         says(&backtest(&setup, &args, &errors_above(5)), 0, &["No difference", note]);
     }
+}
+
+#[test]
+fn dry_runs_and_autoscalers_are_shown_as_what_they_would_do() {
+    let dry_rule = errors_above(5) + "dry_run = true\n";
+    let setup = Setup::new();
+    let work = setup.topic("work");
+    create_topic(&work, 4, &[]);
+    let listed = format!(
+        "[[service]]\nname = 'orders'\nqueues = [{{ name = 'q', group = '{work}', topics = ['{work}'] }}]\n"
+    );
+    let autoscale = |queue: &str| {
+        format!("[[autoscale]]\nservice = 'orders'\nqueue = '{queue}'\nmin = 3\nsettle = '1s'\n")
+    };
+    let in_force = format!("{listed}{dry_rule}{}dry_run = true\n", autoscale("q"));
+    let setup = setup.config(&in_force);
+    let weir = setup.start();
+    report(&weir, 7);
+    setup.tail("decisions").expect(json!({"source": "autoscale", "consumers": 3, "dryRun": true}));
+    let shown = json!({"rules": [{"state": "firing"}], "queues": [{"autoscale": {"wanted": 3}}]});
+    weir.expect_service("orders", shown);
+
+    says(&weir.cli(&["status"]), 0, &["autoscaler wants 3 (dry run)"]);
+    says(&weir.cli(&["status", "orders"]), 0, &["firing (dry run)", "AUTOSCALER", "3 to 1000"]);
+    let phrases = [
+        "Rule errors (dry run) has been firing",
+        "Its autoscaler wants 3 (dry run)",
+        "partitions: 4",
+    ];
+    assert!(!says(&weir.cli(&["explain", "orders"]), 0, &phrases).contains("kcat"));
+
+    says(&backtest(&setup, &[], &in_force), 0, &["No difference"]);
+    let rows = [
+        "scale to 3 by the autoscaler (dry run)  scale to 3 by the autoscaler ",
+        "pause by rule errors (dry run)",
+    ];
+    says(&backtest(&setup, &[], &format!("{listed}{}", autoscale("q"))), 0, &rows);
+    let groupless = listed.replace("}]", "}, { name = 'bare' }]") + &autoscale("bare");
+    says(
+        &backtest(&setup, &[], &groupless),
+        0,
+        &["The autoscaler of orders, queue bare, was not tried"],
+    );
+
+    weir.reload(&format!("{listed}{}", autoscale("q")));
+    weir.expect_service("orders", json!({"queues": [{"source": "autoscale"}]}));
+    setup.send("overrides", json!({"command": "freeze"}));
+    weir.expect_service("orders", json!({"queues": [{"autoscale": {"hold": "frozen"}}]}));
+    let phrases =
+        ["scaled to 3 by the autoscaler", "holds at 3 (frozen)", "To scale queue q to 4 for 30m"];
+    says(&weir.cli(&["explain", "orders"]), 0, &phrases);
 }

@@ -1,11 +1,15 @@
 //! What there is to say of a service, of each queue and of each rule.
 
 use crate::cli::table::{clock, rough};
-use crate::cli::wording::{command, counted, readings, who};
+use crate::cli::wording::{command, counted, dry, readings, stance, who};
+use crate::domain::scaling::AUTOSCALE;
 use crate::domain::view::{
-    FleetView, InstanceView, Obedience, OverrideView, QueueView, RuleState, RuleView, ServiceView,
+    AutoscaleView, FleetView, InstanceView, Obedience, OverrideView, QueueView, RuleState,
+    RuleView, ServiceView,
 };
-use crate::events::{Command, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus};
+use crate::events::{
+    Command, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus, Span,
+};
 
 /// The most instances to name in one place.
 const NAMED: usize = 10;
@@ -165,7 +169,13 @@ impl<'a> Scene<'a> {
                 counted(total as usize, "consumer", "consumers")
             ));
         }
+        if queue.source == AUTOSCALE {
+            says.extend(
+                queue.reason.iter().map(|why| format!("It set that total because: {why}.")),
+            );
+        }
         says.push(figures(queue));
+        says.extend(queue.autoscale.iter().flat_map(autoscaler));
         says
     }
 
@@ -181,7 +191,7 @@ impl<'a> Scene<'a> {
             RuleState::Disabled => "is disabled".to_owned(),
         };
         let kind = if rule.when.is_some() { "Rule" } else { "Policy" };
-        let mut says = vec![format!("{kind} {} {state}.", rule.name)];
+        let mut says = vec![format!("{kind} {}{} {state}.", rule.name, dry(rule.dry_run))];
         let disables = |one: &&OverrideView| one.order.rule.as_ref() == Some(&rule.name);
         says.extend(
             self.overrides().filter(disables).map(|one| format!("That was {}.", self.order(one))),
@@ -198,7 +208,9 @@ impl<'a> Scene<'a> {
             says.extend(readings(&rule.signals).into_iter().map(|line| format!("  {line}")));
         }
         let decides = |queue| self.ruler(queue).is_some_and(|ruler| ruler.name == rule.name);
-        if fires(rule)
+        if rule.dry_run {
+            says.push("It only publishes what it would do, and commands nothing.".into());
+        } else if fires(rule)
             && !self.service.queues.is_empty()
             && !self.service.queues.iter().any(decides)
         {
@@ -211,6 +223,28 @@ impl<'a> Scene<'a> {
         }
         says
     }
+}
+
+fn autoscaler(one: &AutoscaleView) -> [String; 3] {
+    let figure =
+        |value: Option<f64>, unit: &str| value.map_or("unknown".into(), |it| format!("{it}{unit}"));
+    let figures = one.figures;
+    [
+        format!("Its autoscaler {}: {}.", stance(one), one.reason),
+        format!(
+            "  It keeps from {} to {} consumers, so that no record waits over {}. Any rule or override beats it.",
+            one.min,
+            one.max,
+            Span::from_millis(one.target_age_ms)
+        ),
+        format!(
+            "  Input: {}; one consumer's capacity: {}; partitions: {}; consumers needed: {}.",
+            figure(figures.input_rate, "/s"),
+            figure(figures.capacity, "/s"),
+            figure(figures.partitions.map(f64::from), ""),
+            figure(figures.needed.map(f64::from), "")
+        ),
+    ]
 }
 
 /// What an override of a queue beats.

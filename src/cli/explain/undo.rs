@@ -6,7 +6,9 @@ use super::sentences::{Scene, fires};
 use crate::cli::table::steers;
 use crate::cli::wording::command;
 use crate::domain::journal::to_json;
-use crate::events::{Command, Override, Span, Topic};
+use crate::domain::scaling::Hold;
+use crate::domain::view::QueueView;
+use crate::events::{Command, Override, Span, Topic, limits};
 
 /// For what overrules automation, so that it cannot be forgotten.
 const TTL: Span = Span::from_secs(1_800);
@@ -69,6 +71,16 @@ fn opposite(order: &Override) -> (String, Override) {
     }
 }
 
+/// A total to offer where an autoscaler keeps a queue from growing, and no override or rule does.
+fn wanted_past_hold(queue: &QueueView) -> Option<u32> {
+    let autoscale = queue.autoscale.as_ref().filter(|one| !one.dry_run)?;
+    let is_its_own = !matches!(autoscale.hold?, Hold::Paused | Hold::Overruled | Hold::Settling);
+    let now = autoscale.wanted.or(queue.consumers)?;
+    let most = autoscale.figures.partitions.unwrap_or(limits::CONSUMERS).min(limits::CONSUMERS);
+    let total = autoscale.figures.needed.unwrap_or(0).max(now + 1).min(most);
+    (is_its_own && total > now).then_some(total)
+}
+
 pub fn choices(scene: Scene, kcat: &Kcat) -> Vec<Undo> {
     let mut all: Vec<_> = scene.overrides().map(|one| opposite(&one.order)).collect();
     let for_a_time = |command| Override { ttl: Some(TTL), ..Override::new(command) };
@@ -79,9 +91,15 @@ pub fn choices(scene: Scene, kcat: &Kcat) -> Vec<Undo> {
         if queue.paused && queue.source != "override" {
             let order = Override { force: Some(true), ..of_queue(Command::Resume) };
             all.push((format!("run queue {name} for {TTL}, whatever rules want"), order));
+        } else if let Some(total) = wanted_past_hold(queue) {
+            let order = Override { consumers: Some(total), ..of_queue(Command::Scale) };
+            all.push((
+                format!("scale queue {name} to {total} for {TTL}, though its autoscaler holds"),
+                order,
+            ));
         }
     }
-    for rule in scene.service.rules.iter().filter(|rule| fires(rule)) {
+    for rule in scene.service.rules.iter().filter(|rule| fires(rule) && !rule.dry_run) {
         let order = Override { rule: Some(rule.name.clone()), ..for_a_time(Command::DisableRule) };
         all.push((format!("switch rule {} off for {TTL}", rule.name), order));
     }

@@ -35,7 +35,7 @@ fn target(of: &Decision) -> impl PartialEq + '_ {
 
 fn substance(of: &Decision) -> impl PartialEq + '_ {
     let total = of.consumers.filter(|_| of.command == "scale");
-    (target(of), &of.source, &of.override_id, &of.command, total, of.changed)
+    (target(of), &of.source, &of.override_id, &of.command, total, of.changed, of.dry_run)
 }
 
 /// Between the decisions that one record led to.
@@ -57,13 +57,21 @@ pub fn differences(mut was: Vec<Decision>, mut would_be: Vec<Decision>) -> Vec<D
 
 /// Each queue that is not left to itself, and under `None` the rules that fire.
 fn states(service: &ServiceView) -> BTreeMap<Option<&QueueName>, String> {
-    let queues = service.queues.iter().filter_map(|queue| match queue.wanted_consumers {
-        _ if queue.paused => Some((Some(&queue.name), "paused".to_owned())),
-        total => Some((Some(&queue.name), format!("scaled to {}", total?))),
+    let dry = |is_dry: bool| if is_dry { " (dry run)" } else { "" };
+    let queues = service.queues.iter().filter_map(|queue| {
+        let state = match queue.wanted_consumers {
+            _ if queue.paused => "paused".to_owned(),
+            Some(total) => format!("scaled to {total}"),
+            None => {
+                let total = queue.autoscale.as_ref().filter(|one| one.dry_run)?.wanted;
+                format!("scaled to {}{}", total.filter(|_| total != queue.consumers)?, dry(true))
+            }
+        };
+        Some((Some(&queue.name), state))
     });
     let firing = (service.rules.iter())
         .filter(|rule| matches!(rule.state, RuleState::Firing | RuleState::Trying))
-        .map(|rule| format!("rule {} fires", rule.name));
+        .map(|rule| format!("rule {} fires{}", rule.name, dry(rule.dry_run)));
     let firing = Vec::from_iter(firing.collect::<BTreeSet<_>>()).join(", ");
     queues.chain((!firing.is_empty()).then_some((None, firing))).collect()
 }

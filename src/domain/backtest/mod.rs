@@ -7,6 +7,7 @@
 //! | the range | everything | both, and they are compared |
 
 mod compare;
+mod gaps;
 mod past;
 mod replay;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use self::compare::{Difference, Standing};
+use self::gaps::{Gaps, Unmeasured};
 pub use self::past::Past;
 use self::replay::Replay;
 use super::fleet::WINDOWS;
@@ -62,10 +64,13 @@ pub struct Report {
     pub difference_count: usize,
     /// For each new rule, the signals that had no data in the whole range.
     pub unrecorded_signals: BTreeMap<RuleName, BTreeSet<String>>,
+    /// The new autoscalers that lacked data in the whole range.
+    pub unmeasured_autoscalers: Vec<Unmeasured>,
     pub unprobed_dependencies: BTreeSet<DependencyName>,
     /// Services that the new configuration acts on, and that never appeared.
     pub unseen_services: BTreeSet<ServiceName>,
     pub garbled_records: usize,
+    /// Those that are known at the end, and any that the plan names and that was before.
     #[serde(skip)]
     pub services: BTreeSet<ServiceName>,
 }
@@ -75,22 +80,29 @@ pub struct Backtest {
     past: Past,
     /// Under the recorded configuration and under the new one, from the warm-up on.
     sides: Option<[Replay; 2]>,
-    /// The signals of each new rule that have had data.
-    recorded: BTreeMap<RuleName, BTreeSet<String>>,
+    gaps: Gaps,
     report: Report,
     now: Millis,
 }
 
-/// Long enough for every window to fill, and then for the slowest rule to fire and let go.
+/// Long enough for every window to fill, and then for the slowest rule or autoscaler to go
+/// there and back.
 fn warm_up(settings: &Settings) -> Millis {
     let health = WINDOWS.iter().map(|(_, minutes)| Millis::from(minutes + 1) * 60_000).max();
     let rules = settings.rules.iter().map(|rule| rule.wait.millis() + rule.hold.millis());
-    health.unwrap_or(0).max(settings.lag.window_ms()) + rules.max().unwrap_or(0)
+    let autoscalers =
+        settings.autoscalers.iter().map(|one| one.settle.millis() + one.down_after.millis());
+    health.unwrap_or(0).max(settings.lag.window_ms()) + rules.chain(autoscalers).max().unwrap_or(0)
 }
 
 impl Backtest {
     pub fn new(plan: Plan, past: Past) -> Self {
+        let ruled = plan.new.rules.iter().map(|rule| &rule.service);
+        let acted_on = ruled.chain(plan.new.autoscalers.iter().map(|one| &one.service));
+        let is_listed =
+            |name: &&ServiceName| plan.service.as_ref().is_none_or(|only| only == *name);
         let report = Report {
+            unseen_services: acted_on.filter(is_listed).cloned().collect(),
             unprobed_dependencies: plan
                 .new
                 .dependencies
@@ -99,8 +111,7 @@ impl Backtest {
                 .collect(),
             ..Report::default()
         };
-        let mut backtest =
-            Self { plan, past, sides: None, recorded: BTreeMap::new(), report, now: 0 };
+        let mut backtest = Self { plan, past, sides: None, gaps: Gaps::default(), report, now: 0 };
         backtest.size_warm_up();
         backtest
     }
@@ -144,7 +155,7 @@ impl Backtest {
         let was = sides[0].step(entries, now);
         if now >= range.from {
             self.compare([was, would_be]);
-            self.note_signals(&mut sides[1]);
+            self.note_gaps(&mut sides[1]);
         }
         self.sides = Some(sides);
         Ok(())
@@ -195,42 +206,23 @@ impl Backtest {
         report.differences.extend(differences.into_iter().take(room));
     }
 
-    fn note_signals(&mut self, side: &mut Replay) {
-        let shown = std::mem::take(&mut side.shown);
-        for rule in
-            shown.iter().filter_map(|name| side.views.get(name)).flat_map(|view| &view.rules)
-        {
-            let recorded = self.recorded.entry(rule.name.clone()).or_default();
-            let missing = self.report.unrecorded_signals.entry(rule.name.clone()).or_default();
-            for (path, value) in &rule.signals {
-                if recorded.contains(path) {
-                    continue;
-                } else if value.is_null() {
-                    missing.insert(path.clone());
-                } else {
-                    missing.remove(path);
-                    recorded.insert(path.clone());
-                }
+    fn note_gaps(&mut self, side: &mut Replay) {
+        for name in std::mem::take(&mut side.shown) {
+            if self.is_listed(Some(&name)) {
+                self.gaps.see(&side.views[&name]);
+                self.report.unseen_services.remove(&name);
+                self.report.services.extend(self.plan.service.clone());
             }
         }
-        self.report.services.extend(shown.into_iter().filter(|name| {
-            let is_wanted = |wanted: &ServiceName| wanted == name;
-            self.plan.service.as_ref().is_some_and(is_wanted)
-        }));
     }
 
     pub fn finish(mut self) -> Report {
-        let views = self.sides.iter().flatten().flat_map(|side| side.views.values());
-        self.report.services.extend(views.map(|view| view.name.clone()));
-        let rules =
-            || self.plan.new.rules.iter().filter(|rule| self.is_listed(Some(&rule.service)));
-        let listed: BTreeSet<_> = rules().map(|rule| rule.name.clone()).collect();
-        let is_unseen = |name: &ServiceName| !self.report.services.contains(name);
-        self.report.unseen_services =
-            rules().map(|rule| rule.service.clone()).filter(is_unseen).collect();
-        self.report
-            .unrecorded_signals
-            .retain(|rule, paths| listed.contains(rule) && !paths.is_empty());
-        self.report
+        let known = self.sides.iter().flatten().flat_map(|side| side.views.keys());
+        self.report.services.extend(known.cloned());
+        Report {
+            unrecorded_signals: self.gaps.signals(),
+            unmeasured_autoscalers: self.gaps.autoscalers(),
+            ..self.report
+        }
     }
 }

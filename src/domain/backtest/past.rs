@@ -85,6 +85,7 @@ impl Past {
                 Event::Configure(settings) => {
                     (self.settings, is_reconfigured) = ((**settings).clone(), true);
                     settings.rules.clear();
+                    settings.autoscalers.clear();
                 }
                 _ => {}
             }

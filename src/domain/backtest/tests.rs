@@ -152,3 +152,12 @@ fn only_observations_are_skipped_unread() {
     let freeze = order(0, json!({"command": "freeze", "reason": r#""event":{"lag""#}));
     assert!(!Past::ignores(&seal(&[freeze])));
 }
+
+#[test]
+fn a_dry_run_differs_from_no_rule_and_from_a_real_one_but_not_from_itself() {
+    let dry = above(5) + "dry_run = true";
+    let against = |old: &str| run(&dry, Past::default(), &journal(spike, vec![reload(0, old)]));
+    assert_eq!(listed(&against("")), [(33, "", "pause"), (34, "", "resume")]);
+    assert_eq!(listed(&against(&above(5))), [(33, "pause", "pause"), (34, "resume", "resume")]);
+    assert_eq!(listed(&against(&dry)), []);
+}
