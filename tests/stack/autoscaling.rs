@@ -23,14 +23,11 @@ fn with_service(calls: usize, story: impl FnOnce(&Weir, &mut Tail, &AtomicU64)) 
     let weir = setup.start();
     let topic = setup.topic("work");
     kafka::create_topic(&topic, PARTITIONS as i32, &[]);
-    let downstream = Arc::new(Semaphore::new(calls));
-    let queue = Queue::new("work", [&topic], move |_| {
-        let downstream = downstream.clone();
-        async move {
-            let _call = downstream.acquire().await?;
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            Ok(())
-        }
+    let downstream = Semaphore::new(calls);
+    let queue = Queue::new("work", [&topic], async move |_| {
+        let _call = downstream.acquire().await?;
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        Ok(())
     });
     let queue = queue.group(&topic).property("heartbeat.interval.ms", "200");
     let builder = Client::builder("orders").brokers(kafka::brokers()).prefix(&setup.prefix);
