@@ -17,7 +17,7 @@ lint:
 
 simulate:
 	dev/setup build
-	WEIR_SEEDS=5 cargo test --locked --lib scaling::tests::contest -- --nocapture
+	WEIR_SEEDS=$${WEIR_SEEDS:-5} cargo test --locked --lib scaling::tests::contest -- --nocapture
 
 bench-control:
 	dev/setup build run

@@ -59,7 +59,7 @@ struct File {
     topics: Option<Spanned<TopicOptions>>,
     schema_registry: Option<Spanned<RegistryOptions>>,
     metrics: Option<Spanned<MetricSettings>>,
-    fleet: FleetSettings,
+    fleet: Option<Spanned<FleetSettings>>,
     lag: Option<Spanned<LagSettings>>,
     probes: Option<Spanned<ProbeSettings>>,
     dependency: Vec<Spanned<Dependency>>,
@@ -106,7 +106,7 @@ impl Config {
         })?;
         let settings = Settings {
             metrics,
-            fleet: file.fleet,
+            fleet: source.checked(file.fleet, FleetSettings::validate)?.pop().unwrap_or_default(),
             lag: source.checked(file.lag, LagSettings::validate)?.pop().unwrap_or_default(),
             probes: source.checked(file.probes, ProbeSettings::validate)?.pop().unwrap_or_default(),
             dependencies: dependencies.iter().map(Dependency::without_secrets).collect(),

@@ -59,6 +59,25 @@ impl Default for FleetSettings {
     }
 }
 
+impl FleetSettings {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let [none, second, hour, day, month] =
+            [0, 1, 3_600, 86_400, 2_592_000].map(Span::from_secs);
+        let ranges = [
+            ("grace", self.grace, none..=hour, "0s to 1h"),
+            ("expire_after", self.expire_after, second..=month, "1s to 30d"),
+            ("apply_within", self.apply_within, second..=day, "1s to 24h"),
+            ("settle", self.settle, none..=hour, "0s to 1h"),
+            ("long_pause", self.long_pause, second..=month, "1s to 30d"),
+            ("windows_every", self.windows_every, second..=day, "1s to 24h"),
+        ];
+        let fault = ranges.into_iter().find(|(_, span, range, _)| !range.contains(span));
+        fault.map_or(Ok(()), |(key, .., range)| {
+            Err(Invalid::new(format!("fleet.{key}: choose from {range}")))
+        })
+    }
+}
+
 /// `[[service]]`: a service that is known without a registration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -39,7 +39,8 @@ pub struct Decision {
     /// The service's control generation after the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generation: Option<u64>,
-    /// The queue's total of consumers after the decision, while it is scaled.
+    /// The queue's total of consumers after the decision, while it is scaled. For a whole service,
+    /// the total of each of its queues, if they all have the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
     /// The total before, when the decision changed it.

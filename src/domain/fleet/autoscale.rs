@@ -8,7 +8,6 @@ use super::service::Service;
 use super::wording::{DRY_RUN, who};
 use crate::domain::machine::Effects;
 use crate::domain::scaling::{AUTOSCALE, Autoscale, Counters, Hold, Observation, Scaler, Verdict};
-use crate::domain::view::AutoscaleView;
 use crate::events::{Decision, DependencyStatus, Millis, QueueName};
 
 /// A hold is published once it has lasted this long. Missing data usually comes within seconds.
@@ -18,11 +17,13 @@ const NEWSWORTHY_UNKNOWN: Millis = 30_000;
 /// One autoscaler's soft state.
 #[derive(Debug, Default)]
 pub struct Running {
-    scaler: Scaler,
+    pub scaler: Scaler,
     /// The last verdict, and since when it has been of that kind.
-    verdict: Option<(Verdict, Millis)>,
+    pub verdict: Option<(Verdict, Millis)>,
     /// The hold, or the total of a dry run, that the decision log last got.
     published: Option<Result<u32, Hold>>,
+    /// Whether the queue runs and [has a use](Fleet::use_for_one) for a consumer.
+    pub is_called_for: bool,
 }
 
 impl Running {
@@ -42,12 +43,17 @@ impl Fleet {
             };
             let mut running = service.autoscalers.remove(&autoscale.queue).unwrap_or_default();
             let service = &self.services[&autoscale.service];
-            let is_ramping =
-                service.record.scaled.get(&autoscale.queue).is_some_and(|scaled| scaled.ramping);
+            let scaled = service.record.scaled.get(&autoscale.queue);
+            let (total, is_ramping) = scaled.map_or((None, false), |it| (it.total, it.ramping));
             let seen = self.observe(service, autoscale);
-            let verdict = match (self.obstacle(service, autoscale, now), seen) {
-                (None, Ok(seen)) => running.scaler.step(autoscale, &seen, is_ramping, now),
-                (obstacle, seen) => {
+            let obstacle = self.obstacle(service, autoscale, now);
+            let call = self.use_for_one(service, autoscale, now);
+            running.is_called_for = call.is_some();
+            let verdict = match (obstacle, seen, call.filter(|_| total == Some(0))) {
+                (None, Ok(seen), _) => running.scaler.step(autoscale, &seen, is_ramping, now),
+                // Not knowing is no reason to stay at zero.
+                (None, Err(_), Some(why)) => Verdict::Scale(autoscale.min.max(1), why.into()),
+                (obstacle, seen, _) => {
                     running.scaler.interrupt();
                     let unknown = seen
                         .map(|seen| running.scaler.watch(autoscale, &seen, now))
@@ -92,6 +98,24 @@ impl Fleet {
                 format!("{name} is {status}, and more consumers would only load it"),
             ))
         })
+    }
+
+    /// Why a queue that is not paused needs a consumer, even where its figures are incomplete.
+    fn use_for_one(
+        &self,
+        service: &Service,
+        autoscale: &Autoscale,
+        now: Millis,
+    ) -> Option<&'static str> {
+        let queue = service.record.queues.get(&autoscale.queue)?;
+        let lag = self.observed.lag.queue(queue.group.as_ref()?, &queue.topics)?;
+        if self.signals_of(service, now).narrowed(&autoscale.queue).paused() {
+            None
+        } else if lag.partitions == 0 {
+            Some("its group has no partitions, and may get none until a consumer joins")
+        } else {
+            (lag.lag? > lag.held.unwrap_or(0)).then_some("records have come")
+        }
     }
 
     /// The error says what is unknown.
@@ -297,45 +321,11 @@ impl Service {
             self.reconcile(Vec::new(), now, effects);
         }
     }
-
-    pub fn autoscale_view(&self, autoscale: &Autoscale) -> AutoscaleView {
-        let running = self.autoscalers.get(&autoscale.queue);
-        let verdict =
-            running.and_then(|running| running.verdict.as_ref()).map(|(verdict, _)| verdict);
-        let control = self
-            .record
-            .control
-            .as_ref()
-            .and_then(|control| control.queues.get(&autoscale.queue)?.consumers);
-        let standing = control.or_else(|| self.consumers(Some(&autoscale.queue)));
-        let (wanted, reason) = match verdict {
-            Some(Verdict::Scale(total, why)) => (Some(*total), why.clone()),
-            Some(Verdict::Hold(Hold::Unknown, why)) => (control, why.clone()),
-            Some(Verdict::Hold(_, why) | Verdict::Steady(why)) => {
-                (standing.or((self.tally.live == 0).then_some(0)), why.clone())
-            }
-            None => (control, "it has not looked yet".into()),
-        };
-        let per_instance = autoscale.consumers_per_instance.map_or(1, u32::from);
-        AutoscaleView {
-            min: autoscale.min,
-            max: autoscale.max,
-            target_age_ms: autoscale.target_age.millis(),
-            dry_run: autoscale.dry_run,
-            wanted,
-            replicas: wanted
-                .filter(|_| !autoscale.dry_run)
-                .map(|total| total.div_ceil(per_instance)),
-            hold: verdict.map_or(Some(Hold::Unknown), hold_of),
-            reason,
-            figures: running.map(|running| running.scaler.figures).unwrap_or_default(),
-        }
-    }
 }
 
 pub const RESUMING: &str = "starting small after an outage";
 
-fn hold_of(verdict: &Verdict) -> Option<Hold> {
+pub fn hold_of(verdict: &Verdict) -> Option<Hold> {
     match verdict {
         Verdict::Hold(hold, _) => Some(*hold),
         _ => None,

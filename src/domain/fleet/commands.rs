@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::confirm::Awaited;
 use super::desired::{DEFAULT, OVERRIDE};
 use super::service::Service;
-use super::wording::{DRY_RUN, noting, outcome};
+use super::wording::{DRY_RUN, noting, outcome, targets};
 use crate::domain::machine::{Effects, Output};
 use crate::domain::settings::FleetSettings;
 use crate::events::{Control, Decision, Millis, QueueName};
@@ -59,11 +59,11 @@ impl Service {
     /// Adds what the decision did to consumers, and waits for the instances to follow.
     fn account(&mut self, mut decision: Decision, before: &Control, after: &Control) -> Decision {
         let queue = decision.queue.as_ref();
-        let total = |control: &Control| control.queues.get(queue?)?.consumers;
+        let total = |control: &Control| shared_total(control, queue);
         let acted = headline(before, after, queue).is_some();
         decision.consumers = total(after);
         if total(before) != total(after) {
-            decision.previous_consumers = total(before).or_else(|| self.consumers(queue));
+            decision.previous_consumers = total(before).or_else(|| self.consumers(Some(queue?)));
         }
         decision.changed |= acted;
         // Whoever repeats a pause or a scale may be waiting to hear that it holds.
@@ -114,6 +114,13 @@ impl Service {
             self.reconcile(decisions, now, effects);
         }
     }
+}
+
+/// The total of one queue, or the one that all queues have.
+fn shared_total(control: &Control, only: Option<&QueueName>) -> Option<u32> {
+    let mut totals = targets(control, only).map(|(_, queue)| queue.consumers);
+    let first = totals.next()?;
+    first.filter(|_| totals.all(|total| total == first))
 }
 
 /// All that a control record says, without the queues that are left to themselves.

@@ -16,6 +16,7 @@ mod orders;
 mod overrides;
 mod progress;
 mod removal;
+mod replicas;
 mod service;
 mod signals;
 mod store;

@@ -58,7 +58,7 @@ pub fn outcome(decision: &Decision, before: &Control, after: &Control) -> Option
     })
 }
 
-fn targets<'a>(
+pub fn targets<'a>(
     control: &'a Control,
     only: Option<&'a QueueName>,
 ) -> impl Iterator<Item = (&'a QueueName, &'a QueueControl)> {

@@ -40,6 +40,11 @@ impl Demand {
         self.largest + f64::from(own.saturating_sub(1)) * others
     }
 
+    /// The amount that shares a consumer with any one partition.
+    pub fn neighbours(&self, consumers: u32) -> f64 {
+        self.mean * f64::from(self.partitions.div_ceil(consumers) - 1)
+    }
+
     /// The fewest consumers of which none needs to do more than `rate`, or else one per partition.
     pub fn consumers_at(&self, rate: f64) -> u32 {
         useful_counts(self.partitions)

@@ -4,8 +4,9 @@
 //! sooner here, and throughput must be known since a given moment.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
 
-use super::Observation;
+use super::{Autoscale, Observation};
 use crate::events::{InstanceId, Millis, PartitionLag};
 
 /// One instance's report on the queue.
@@ -19,8 +20,8 @@ pub struct Counters {
 
 #[derive(Clone, Debug)]
 pub struct Partition {
-    pub topic: String,
-    pub number: i32,
+    topic: String,
+    number: i32,
     end: i64,
     committed: Option<i64>,
     /// Records produced to it, each fading over a few windows. Only their proportions count.
@@ -32,7 +33,7 @@ pub struct Partition {
     pub age_ms: u64,
     /// Since when records have waited with no commit.
     pub waiting_since: Option<Millis>,
-    /// Set by the scaler, and cleared by the next commit.
+    /// Set by [`Meter::mark_stalled`], and cleared by the next commit.
     pub is_stalled: bool,
 }
 
@@ -71,12 +72,22 @@ pub struct Meter {
     stretches: VecDeque<Stretch>,
 }
 
-/// How many windows of history are kept.
-const WINDOWS: Millis = 6;
+/// In units of `settle`: how recent work must be to count.
+const RECENT: Millis = 3;
+
+/// How far back commits count. They may be a quarter of the target age apart, whatever `settle` is.
+fn commit_memory(settings: &Autoscale) -> Millis {
+    (RECENT * settings.settle.millis()).max(settings.target_age.millis().min(600_000))
+}
 
 impl Meter {
-    pub fn take(&mut self, seen: &Observation, window: Millis, now: Millis) {
+    pub fn take(&mut self, seen: &Observation, settings: &Autoscale, now: Millis) {
+        let window = settings.settle.millis();
         self.take_offsets(&seen.partitions, seen.sampled_at, window);
+        let oldest = seen.sampled_at - commit_memory(settings);
+        while self.totals.get(1).is_some_and(|second| second.at <= oldest) {
+            self.totals.pop_front();
+        }
         let before = std::mem::take(&mut self.counters);
         for (id, new) in &seen.counters {
             // Counters that fell belong to a process that has restarted under the same name.
@@ -92,8 +103,7 @@ impl Meter {
             }));
             self.counters.insert((*id).clone(), *new);
         }
-        while self.stretches.pop_front_if(|stretch| stretch.to < now - WINDOWS * window).is_some() {
-        }
+        while self.stretches.pop_front_if(|stretch| stretch.to < now - RECENT * window).is_some() {}
     }
 
     fn take_offsets(&mut self, partitions: &[&PartitionLag], at: Millis, window: Millis) {
@@ -133,8 +143,20 @@ impl Meter {
             };
         }
         self.totals.push_back(totals);
-        while self.totals.get(1).is_some_and(|second| second.at <= at - WINDOWS * window) {
-            self.totals.pop_front();
+    }
+
+    /// Marks the partitions on which records wait and nothing is committed. While others that do move
+    /// are behind too, they may only be waiting their turn with an overloaded consumer.
+    pub fn mark_stalled(&mut self, settings: &Autoscale, steady_since: Millis, now: Millis) {
+        let patience = settings.settle.millis().max(settings.slack());
+        let is_still = |one: &Partition| {
+            one.is_behind(settings)
+                && one.waiting_since.is_some_and(|since| now - since.max(steady_since) >= patience)
+        };
+        let is_slow =
+            |one: &Partition| one.is_behind(settings) && !is_still(one) && !one.is_stalled;
+        if !self.partitions.iter().any(is_slow) {
+            self.partitions.iter_mut().for_each(|one| one.is_stalled |= is_still(one));
         }
     }
 
@@ -150,13 +172,24 @@ impl Meter {
         (ms * 2 >= window).then(|| (last.produced - first.produced) as f64 * 1_000.0 / ms as f64)
     }
 
-    /// What `running` consumers have done since `from`, once that covers `least` milliseconds.
-    pub fn work(&self, from: Millis, least: Millis, running: u32) -> Option<Work> {
-        if self.counters.is_empty() {
-            return self
-                .commit_rate(from, least * 2)
-                .map(|throughput| Work { throughput, busy: None });
-        }
+    /// What `running` consumers have done of late, and well after they last changed. Commits tell
+    /// where heartbeats have no counters, or are too far apart.
+    pub fn work(
+        &self,
+        settings: &Autoscale,
+        steady_since: Millis,
+        running: u32,
+        now: Millis,
+    ) -> Option<Work> {
+        let window = settings.settle.millis();
+        let from = steady_since + window / 2;
+        self.reported_work(from, window / 2, running).or_else(|| {
+            let throughput = self.commit_rate(from.max(now - commit_memory(settings)), window)?;
+            Some(Work { throughput, busy: None })
+        })
+    }
+
+    fn reported_work(&self, from: Millis, least: Millis, running: u32) -> Option<Work> {
         let stretches = || self.stretches.iter().filter(|stretch| stretch.from >= from);
         let consumer_ms: f64 = stretches().map(|stretch| stretch.consumer_ms).sum();
         let processed: f64 = stretches().map(|stretch| stretch.processed).sum();
@@ -180,7 +213,17 @@ impl Meter {
     }
 }
 
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "partition {} of {}", self.number, self.topic)
+    }
+}
+
 impl Partition {
+    pub fn is_behind(&self, settings: &Autoscale) -> bool {
+        self.age_ms > settings.slack() as u64
+    }
+
     fn new(lag: &PartitionLag) -> Self {
         let ready = lag.lag.unwrap_or(0).saturating_sub(lag.held.unwrap_or(0));
         Self {

@@ -1,12 +1,17 @@
 //! The autoscaler: how many consumers a queue needs, and when more would not help.
 //!
-//! A [`Meter`] turns offsets and heartbeats into rates. `Demand` says what load a count of consumers
-//! would put on the busiest of them. The [`Scaler`] acts on that, and checks what each step up bought.
+//! A `Meter` turns offsets and heartbeats into rates, and those give a `Capacity` and a `Need`. The
+//! [`Scaler`] meets the need by an `Ascent`, which checks what each step bought, or a slow `Descent`.
 
+mod ascent;
+mod capacity;
 mod demand;
+mod descent;
 mod meter;
+mod need;
 mod scaler;
 mod settings;
+mod situation;
 #[cfg(test)]
 mod tests;
 

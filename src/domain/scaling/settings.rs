@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::{DependencyName, Invalid, QueueName, ServiceName, Span, limits};
+use crate::events::{DependencyName, Invalid, Millis, QueueName, ServiceName, Span, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,6 +46,12 @@ fn seconds<const N: u32>() -> Span {
 }
 
 impl Autoscale {
+    /// How long records may wait without counting as a backlog. Commits lag behind the work by some
+    /// seconds even where nothing waits.
+    pub(super) fn slack(&self) -> Millis {
+        self.target_age.millis() / 4
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         limits::consumers(Some(self.max))?;
         if self.max == 0 || self.min > self.max {

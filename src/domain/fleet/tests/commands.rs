@@ -75,6 +75,20 @@ fn the_later_scale_wins_unless_it_is_for_another_queue() {
 }
 
 #[test]
+fn a_decision_for_the_whole_service_has_the_total_that_its_queues_share() {
+    let mut rig = Rig::orders("");
+    let mut scale = |order: Value| {
+        let answer = rig.order(order);
+        (answer["previousConsumers"].as_u64(), answer["consumers"].as_u64())
+    };
+    assert_eq!(scale(json!({"command": "scale", "consumers": 2})), (None, Some(2)));
+    assert_eq!(scale(json!({"command": "scale", "consumers": 4})), (Some(2), Some(4)));
+    scale(json!({"command": "scale", "queue": "a", "consumers": 9}));
+    assert_eq!(scale(json!({"command": "pause"})), (None, None));
+    assert_eq!(scale(json!({"command": "scale", "consumers": 3})), (None, Some(3)));
+}
+
+#[test]
 fn a_pause_is_applied_once_every_instance_has_it_and_is_at_rest() {
     let mut rig = Rig::orders("");
     rig.order(json!({"command": "pause", "queue": "a", "id": "p"}));

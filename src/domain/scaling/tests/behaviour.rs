@@ -2,21 +2,10 @@
 
 use serde_json::json;
 
-use super::pilot::Pilot;
+use super::pilot::{DB_RULE, Pilot, cruising};
 use super::world::{TARGET_AGE, Weather, World, steady};
 use crate::config::Config;
-use crate::domain::scaling::Hold;
 use crate::domain::scaling::demand::useful_counts;
-
-const DB_RULE: &str = "\n[[rule]]\nname = 'db'\nservice = 's'\nwhen = 'dependencies.db.status == \"down\"'\naction = 'pause'\n";
-
-/// Six consumers that have kept up with 250 records a second for a while.
-fn cruising(config: &str) -> Pilot {
-    let mut pilot = Pilot::new(config, World::new(6, 1));
-    pilot.run(180, steady(250.0));
-    assert_eq!(pilot.news(), (vec![], String::new()));
-    pilot
-}
 
 #[test]
 fn only_counts_that_relieve_the_busiest_consumer_are_used() {
@@ -71,6 +60,59 @@ fn it_estimates_capacity_where_instances_do_not_report_it() {
 }
 
 #[test]
+fn it_measures_capacity_however_slow_the_beats_and_short_the_settle() {
+    for (config, beat_every, withholds) in [
+        ("", 60_000, &[][..]),
+        ("", 3_600_000, &[]),
+        ("settle = '1s'", 5_000, &[]),
+        ("settle = '1s'", 5_000, &["busyMs", "processed"]),
+    ] {
+        let mut pilot = Pilot::new(config, World::new(1, 1));
+        (pilot.beat_every, pilot.withholds) = (beat_every, withholds);
+        pilot.run(400, steady(250.0));
+        let (view, age) = (pilot.view(), pilot.world.age());
+        assert!(
+            age < TARGET_AGE && view.figures.capacity.is_some_and(|rate| rate > 30.0),
+            "{config} {beat_every} {withholds:?}: {view:?} {:?}",
+            pilot.news()
+        );
+    }
+}
+
+#[test]
+fn a_hold_starts_the_wait_to_go_down_again() {
+    let mut pilot = cruising("");
+    pilot.distort = |group| group["rebalancing"] = json!(true);
+    pilot.run(70, steady(250.0));
+    pilot.distort = |_| {};
+    pilot.run(55, steady(80.0));
+    assert_eq!(pilot.news().0, [0; 0]);
+    pilot.run(30, steady(80.0));
+    assert_eq!(pilot.news().0, [2]);
+}
+
+#[test]
+fn a_passing_change_in_the_instances_own_count_commands_nothing() {
+    for (config, passing) in [("", 0), ("min = 0", 0), ("min = 4", 3), ("max = 8", 12)] {
+        let mut pilot = cruising(config);
+        pilot.own_count = passing;
+        pilot.run(8, steady(250.0));
+        assert!(pilot.view().wanted >= Some(6), "{config}: {:?}", pilot.view());
+        pilot.own_count = 6;
+        pilot.run(8, steady(250.0));
+        assert_eq!(pilot.news().0, [0; 0], "{config}");
+    }
+}
+
+#[test]
+fn consumers_that_stay_away_are_called_back_in_their_last_count() {
+    let mut pilot = cruising("");
+    pilot.own_count = 0;
+    pilot.run(70, steady(250.0));
+    assert_eq!(pilot.news().0, [6]);
+}
+
+#[test]
 fn it_stays_within_min_max_and_the_partitions() {
     for (config, own, rate, total) in [
         ("min = 3", 1, 10.0, 3),
@@ -88,49 +130,6 @@ fn it_stays_within_min_max_and_the_partitions() {
             "{config}: {holds}"
         );
     }
-}
-
-#[test]
-fn a_stalled_partition_gets_no_more_consumers_but_the_others_still_do() {
-    let mut pilot = cruising("");
-    pilot.run(300, Weather { poison: true, ..steady(250.0) });
-    assert_eq!(
-        pilot.news(),
-        (
-            vec![],
-            "partition 0 of t is stalled (1 in all), which no further consumer would mend".into()
-        )
-    );
-    pilot.run(400, Weather { poison: true, ..steady(500.0) });
-    assert_eq!(
-        (pilot.world.consumers, pilot.view().hold),
-        (12, Some(Hold::Stalled)),
-        "{:?}",
-        pilot.news()
-    );
-}
-
-#[test]
-fn consumers_that_all_hang_get_no_company() {
-    let mut pilot = cruising("");
-    pilot.run(300, Weather { downstream: 0.0, ..steady(250.0) });
-    assert_eq!(
-        (pilot.world.consumers, pilot.view().hold),
-        (6, Some(Hold::Stalled)),
-        "{:?}",
-        pilot.news()
-    );
-}
-
-#[test]
-fn a_hot_partition_is_named_and_adds_no_idle_consumers() {
-    let mut pilot = cruising("");
-    pilot.run(400, Weather { hot: 100.0, ..steady(250.0) });
-    let (totals, holds) = pilot.news();
-    assert!(
-        pilot.world.consumers <= 8 && holds.contains("partition 0 of t gets"),
-        "{totals:?} {holds}"
-    );
 }
 
 #[test]
@@ -213,27 +212,6 @@ fn a_restore_keeps_the_total_and_starts_the_wait_to_go_down_again() {
     pilot.crash();
     pilot.run(60, steady(80.0));
     assert_eq!((pilot.controls.len(), pilot.world.consumers), (commands, 12));
-}
-
-#[test]
-fn replicas_go_to_zero_and_wake_on_lag_that_is_not_paused() {
-    let mut pilot = cruising("min = 0\nconsumers_per_instance = 4");
-    assert_eq!(pilot.view().replicas, Some(2));
-    pilot.run(150, steady(0.0));
-    assert_eq!(pilot.view().replicas, Some(0));
-    pilot.beat("stopping");
-    pilot.is_alive = false;
-    pilot.order(json!({"command": "pause", "service": "s"}));
-    pilot.run(60, steady(5.0));
-    assert_eq!(pilot.view().replicas, Some(0));
-    pilot.order(json!({"command": "resume", "service": "s"}));
-    pilot.run(2, steady(0.0));
-    assert_eq!(pilot.view().replicas, Some(1));
-    pilot.is_alive = true;
-    pilot.run(200, steady(0.0));
-    assert_eq!((pilot.world.lag(), pilot.view().replicas), (0, Some(0)));
-    pilot.run(3, steady(5.0));
-    assert_eq!(pilot.view().replicas, Some(1));
 }
 
 #[test]

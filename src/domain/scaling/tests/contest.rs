@@ -87,8 +87,8 @@ fn always_most(scenario: Scenario, seed: u64) -> Score {
     score(&world)
 }
 
-/// The mean over the seeds for each scenario, and last their sum.
-fn contest(name: &str, seeds: u64, run: impl Fn(Scenario, u64) -> Score) -> Vec<Score> {
+/// Prints the mean over the seeds for each scenario, and gives their sum.
+fn contest(name: &str, seeds: u64, run: impl Fn(Scenario, u64) -> Score) -> Score {
     let add = |sum: Score, one: Score| [0, 1, 2].map(|index| sum[index] + one[index]);
     let mean = |(_, scenario): &(&str, Scenario)| {
         (1..=seeds)
@@ -101,30 +101,45 @@ fn contest(name: &str, seeds: u64, run: impl Fn(Scenario, u64) -> Score) -> Vec<
     let cells: Vec<_> =
         scores.iter().map(|[over, used, _]| format!("{over:.0} / {:.1}", used / 1_000.0)).collect();
     println!("| {name} | {} | {:.0} |", cells.join(" | "), scores[SCENARIOS.len()][2]);
-    scores
+    scores[SCENARIOS.len()]
+}
+
+/// Prints Weir's totals as shares of KEDA's.
+fn compare(title: &str, weir: Score, floor: f64, (threshold, keda): (u64, Score)) {
+    let (over, used) = (weir[0] / keda[0], weir[1] / keda[1]);
+    let avoidable = (weir[0] - floor) / (keda[0] - floor);
+    let aim = |over: f64| if over <= 0.5 && used <= 1.0 { "met" } else { "MISSED" };
+    println!("\nAgainst {title}, {threshold}: {used:.2} of the consumer-seconds");
+    println!("  {over:.2} of the seconds over the target: the aim is {}", aim(over));
+    println!("  {avoidable:.2} of those above the floor: so counted, it is {}", aim(avoidable));
+    println!("  the floor alone is {:.2} of KEDA's seconds", floor / keda[0]);
 }
 
 #[test]
 fn no_keda_threshold_is_both_as_timely_and_as_cheap() {
-    let seeds = std::env::var("WEIR_SEEDS").map_or(1, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("WEIR_SEEDS").map_or(Some(1), |seeds| seeds.parse().ok());
+    let seeds = seeds.filter(|seeds| *seeds > 0).expect("WEIR_SEEDS is a count, from 1");
     println!(
         "\nSeconds over the target age / thousands of consumer-seconds; mean of {seeds} seeds\n"
     );
     println!("| | {} | all | rebalances |", SCENARIOS.map(|(name, _)| name).join(" | "));
-    let [over, used, _] =
-        contest("Weir", seeds, |scenario, seed| weir(scenario, seed, &[]))[SCENARIOS.len()];
+    let ours = contest("Weir", seeds, |scenario, seed| weir(scenario, seed, &[]));
     contest("Weir, from commits alone", seeds, |scenario, seed| {
         weir(scenario, seed, &["processed", "busyMs"])
     });
-    contest("Always 24 consumers", seeds, always_most);
+    let [floor, ..] = contest("The floor: always 24 consumers", seeds, always_most);
     let rivals = THRESHOLDS.map(|threshold| {
-        (
-            threshold,
-            contest(&format!("KEDA, threshold {threshold}"), seeds, |scenario, seed| {
-                keda(scenario, seed, threshold)
-            })[SCENARIOS.len()],
-        )
+        let name = format!("KEDA, threshold {threshold}");
+        (threshold, contest(&name, seeds, |scenario, seed| keda(scenario, seed, threshold)))
     });
+
+    println!("\nThe aim: at most half the seconds over the target, with no more consumer-seconds");
+    let best_by = |figure: usize| {
+        rivals.into_iter().min_by(|a, b| a.1[figure].total_cmp(&b.1[figure])).unwrap()
+    };
+    compare("KEDA's best threshold", ours, floor, best_by(0));
+    compare("KEDA's cheapest threshold", ours, floor, best_by(1));
+    let [over, used, _] = ours;
     for (threshold, [its_over, its_used, _]) in rivals {
         assert!(
             over < its_over || used < its_used,

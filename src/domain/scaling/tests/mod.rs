@@ -1,4 +1,6 @@
 mod behaviour;
 mod contest;
+mod partitions;
 mod pilot;
+mod replicas;
 mod world;

@@ -5,24 +5,37 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::world::{START, Weather, World};
+use super::world::{START, Weather, World, steady};
 use crate::config::Config;
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::{Effects, Machine, Output};
 use crate::domain::view::{AutoscaleView, ServiceView, View};
-use crate::events::{Control, Decision, parse_event};
+use crate::events::{Control, Decision, Millis, parse_event};
+
+pub const DB_RULE: &str = "\n[[rule]]\nname = 'db'\nservice = 's'\nwhen = 'dependencies.db.status == \"down\"'\naction = 'pause'\n";
+
+/// Six consumers that have kept up with 250 records a second for a while.
+pub fn cruising(config: &str) -> Pilot {
+    let mut pilot = Pilot::new(config, World::new(6, 1));
+    pilot.run(180, steady(250.0));
+    assert_eq!(pilot.news(), (vec![], String::new()));
+    pilot
+}
 
 pub struct Pilot {
     pub world: World,
     fleet: Fleet,
     stored: BTreeMap<String, Vec<u8>>,
-    own_count: u32,
+    pub own_count: u32,
+    pub beat_every: Millis,
     /// The fields of a queue's report that the instance leaves out.
     pub withholds: &'static [&'static str],
     pub db: &'static str,
     pub is_alive: bool,
     pub is_sampled: bool,
+    /// Changes the group's sample before the fleet gets it.
+    pub distort: fn(&mut Value),
     pub controls: Vec<Control>,
     pub decisions: Vec<Decision>,
     view: Option<Arc<ServiceView>>,
@@ -40,10 +53,12 @@ impl Pilot {
             fleet,
             stored,
             own_count,
+            beat_every: 5_000,
             withholds: &[],
             db: "up",
             is_alive: true,
             is_sampled: true,
+            distort: |_| {},
             controls,
             decisions,
             view: None,
@@ -105,7 +120,7 @@ impl Pilot {
         let mut report = json!({"name": "q", "paused": world.is_paused, "consumers": world.consumers, "processed": world.processed, "busyMs": world.busy_ms});
         self.withholds.iter().for_each(|field| report[field] = Value::Null);
         let generation = self.controls.last().map(|control| control.generation);
-        let beat = json!({"service": "s", "instance": "i", "status": status, "generation": generation, "queues": [report], "dependencies": {"db": self.db}});
+        let beat = json!({"service": "s", "instance": "i", "status": status, "heartbeatIntervalMs": self.beat_every, "generation": generation, "queues": [report], "dependencies": {"db": self.db}});
         self.apply(vec![Event::Heartbeat(serde_json::from_value(beat).unwrap())]);
     }
 
@@ -117,17 +132,18 @@ impl Pilot {
             .zip(0..)
             .map(|(log, number)| json!({"p": number, "c": log.committed, "s": 0, "e": log.end}))
             .collect();
-        let group = json!({"group": "g", "members": world.consumers, "rebalancing": world.is_rebalancing(), "topics": [{"topic": "t", "partitions": partitions}]});
+        let mut group = json!({"group": "g", "members": world.consumers, "rebalancing": world.is_rebalancing(), "topics": [{"topic": "t", "partitions": partitions}]});
+        (self.distort)(&mut group);
         Event::Lag(serde_json::from_value(json!({"at": world.now, "groups": [group]})).unwrap())
     }
 
-    /// Lag is sampled every second. The instance beats every five, and when it has obeyed.
+    /// Lag is sampled every second. The instance beats on its timer, and when it has obeyed.
     pub fn tick(&mut self, weather: Weather) {
         self.world.tick(weather);
         let (now, commands) = (self.world.now, self.controls.len());
         let sample = (now % 1_000 == 0 && self.is_sampled).then(|| self.sample());
         self.apply(sample.into_iter().chain([Event::Progress]).collect());
-        if self.is_alive && (now % 5_000 == 0 || self.controls.len() > commands) {
+        if self.is_alive && (now % self.beat_every == 0 || self.controls.len() > commands) {
             self.beat("up");
         }
     }

@@ -20,8 +20,9 @@ const COMMIT_EVERY: Millis = 5_000;
 pub struct Weather {
     /// Records a second, spread evenly.
     pub rate: f64,
-    /// Further records a second for partition 0.
+    /// Further records a second for each of the first `hot_partitions`.
     pub hot: f64,
+    pub hot_partitions: usize,
     /// Whether the first record of partition 0 cannot be processed.
     pub poison: bool,
     /// The most that the downstream takes in a second. Calls slow down to fit.
@@ -29,7 +30,7 @@ pub struct Weather {
 }
 
 pub fn steady(rate: f64) -> Weather {
-    Weather { rate, hot: 0.0, poison: false, downstream: f64::INFINITY }
+    Weather { rate, hot: 0.0, hot_partitions: 1, poison: false, downstream: f64::INFINITY }
 }
 
 #[derive(Clone, Default)]
@@ -126,8 +127,8 @@ impl World {
         let seconds = TICK as f64 / 1_000.0;
         self.now += TICK;
         for partition in 0..PARTITIONS {
-            let rate =
-                weather.rate / PARTITIONS as f64 + if partition == 0 { weather.hot } else { 0.0 };
+            let hot = if partition < weather.hot_partitions { weather.hot } else { 0.0 };
+            let rate = weather.rate / PARTITIONS as f64 + hot;
             let count = self.poisson(rate * seconds);
             self.logs[partition].end += count;
             self.logs[partition].waiting.extend((count > 0).then_some((self.now, count)));
