@@ -38,7 +38,7 @@ pub fn serve(order: &str) {
         // It fetches as Weir does, so that the difference is the work on each event.
         .set("fetch.queue.backoff.ms", "2")
         .set("queued.min.messages", "3000")
-        .set("queued.max.messages.kbytes", "4096")
+        .set("queued.max.messages.kbytes", "1024")
         .set("max.partition.fetch.bytes", "131072")
         .set("fetch.max.bytes", "131072")
         .set("message.max.bytes", "131072")

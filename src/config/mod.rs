@@ -141,6 +141,9 @@ impl Config {
 fn cause(error: &toml::de::Error) -> String {
     let misplaced = error.message().strip_prefix("invalid type: string ");
     match misplaced.and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, "u16" | "u32" | "u64" | "usize" | "i16" | "i32" | "i64" | "f64")) => {
+            "found text in quotes, expected a number without them".into()
+        }
         Some((_, expected)) => format!("found text in quotes, expected {expected}"),
         None => error.message().to_owned(),
     }

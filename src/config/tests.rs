@@ -44,6 +44,7 @@ fn each_fault_names_its_line() {
     for (text, line, cause) in [
         ("\nborkers = 'x'".into(), 2, "unknown field `borkers`"),
         ("[fleet]\n\ngrase = '1s'".into(), 3, "unknown field `grase`"),
+        ("[metrics]\nslowest = '8'".into(), 2, "expected a number without them"),
         ("[fleet]\ngrace = 30".into(), 2, "the unit is missing"),
         ("\n[fleet]\ngrace = '2h'".into(), 2, "fleet.grace: choose from 0s to 1h"),
         ("[fleet]\nexpire_after = '0s'".into(), 1, "fleet.expire_after"),

@@ -21,6 +21,17 @@ impl Reader {
     /// fetch when a transaction commits, and this bounds what that costs.
     pub const PROMPT: &[(&str, &str)] = &[("fetch.wait.max.ms", "100")];
 
+    /// For a reader of much data: enough that it never waits for a fetch, and little enough to stay
+    /// in the CPU's cache. A larger record still comes whole.
+    pub const BULK: &[(&str, &str)] = &[
+        ("queued.min.messages", "3000"),
+        ("queued.max.messages.kbytes", "1024"),
+        ("fetch.queue.backoff.ms", "2"),
+        ("max.partition.fetch.bytes", "131072"),
+        ("fetch.max.bytes", "131072"),
+        ("message.max.bytes", "131072"),
+    ];
+
     /// It never joins `group` and commits nothing; it only reads the group's offsets.
     pub fn new(cluster: &Cluster, group: &str, defaults: &[(&str, &str)]) -> Result<Self> {
         let ours = [

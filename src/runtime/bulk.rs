@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::bookmarks::await_configuration;
 use super::ingest::{Lane, Payload};
 use super::lease::Lease;
 use super::outbox::Outbox;
@@ -12,6 +13,7 @@ use crate::domain::journal::{Entry, Event, FLEET, Position};
 use crate::domain::metrics::{Fold, shard_of};
 use crate::domain::settings::Settings;
 use crate::events::{Invalid, Metric, Millis, Topic};
+use crate::kafka::Reader;
 
 /// Each batch costs a partial for every window that it touches, so longer ones are cheaper.
 const BATCH: Duration = Duration::from_secs(1);
@@ -19,6 +21,7 @@ const BATCH: Duration = Duration::from_secs(1);
 pub struct Bulk<'a> {
     lease: &'a Lease,
     shards: i32,
+    settings: Arc<Settings>,
     fold: Fold,
 }
 
@@ -27,7 +30,20 @@ impl<'a> Bulk<'a> {
     pub fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
         super::yield_to_the_prompt_lane();
         lease.wait_until(|| lease.context.settings().is_some());
-        Ok(Self { lease, shards, fold: Fold::new(settings(lease)?) })
+        let settings = settings(lease)?;
+        await_configuration(lease)?;
+        Ok(Self { lease, shards, fold: Fold::new(settings.clone()), settings })
+    }
+
+    /// Starts a fold with the latest settings, and gives the old one. The shards get those settings
+    /// from the prompt lane, and must have them before any partial that was made with them.
+    fn renew(&mut self) -> Result<Fold> {
+        let latest = settings(self.lease)?;
+        if latest.metrics != self.settings.metrics {
+            await_configuration(self.lease)?;
+        }
+        self.settings = latest.clone();
+        Ok(std::mem::replace(&mut self.fold, Fold::new(latest)))
     }
 }
 
@@ -37,14 +53,7 @@ fn settings(lease: &Lease) -> Result<Arc<Settings>> {
 
 impl Lane for Bulk<'_> {
     const INPUTS: &'static [Topic] = &[Topic::Metrics];
-    /// Enough that the reader never waits for a fetch, and little enough to stay in the CPU's cache.
-    const READER: &'static [(&'static str, &'static str)] = &[
-        ("queued.min.messages", "3000"),
-        ("fetch.queue.backoff.ms", "2"),
-        ("max.partition.fetch.bytes", "131072"),
-        ("fetch.max.bytes", "131072"),
-        ("message.max.bytes", "131072"),
-    ];
+    const READER: &'static [(&'static str, &'static str)] = Reader::BULK;
 
     fn reads(&self, partition: i32) -> bool {
         partition % self.shards == self.lease.slot
@@ -74,9 +83,7 @@ impl Lane for Bulk<'_> {
 
     fn close(&mut self, outbox: &mut Outbox) -> Result<()> {
         let now = self.lease.context.clock.now();
-        for partial in
-            std::mem::replace(&mut self.fold, Fold::new(settings(self.lease)?)).into_partials()
-        {
+        for partial in self.renew()?.into_partials() {
             let shard = shard_of(&partial.window.series.event_type, self.shards);
             outbox.journal(shard, &Entry::observed(now, Event::Partial(Box::new(partial))));
         }
@@ -85,7 +92,7 @@ impl Lane for Bulk<'_> {
 
     fn report(&mut self, through: Millis) -> Result<()> {
         // The fold is empty now. After a quiet time it would hold settings from before a reload.
-        self.fold = Fold::new(settings(self.lease)?);
+        self.renew()?;
         for shard in (0..self.shards).filter(|shard| *shard != FLEET) {
             self.lease
                 .context

@@ -176,6 +176,7 @@ impl<L: Lane> Ingest<'_, L> {
 
     fn commit(&mut self) -> Result<()> {
         self.lane.close(&mut self.outbox)?;
+        self.lease.context.clock.witness(self.sources.latest());
         self.lease.commit(self.outbox.drain(), self.sources.offsets())?;
         self.batch = None;
         self.outbox.committed();

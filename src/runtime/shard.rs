@@ -62,7 +62,7 @@ pub fn run(lease: &Lease, shards: i32) -> Result<()> {
         )
     };
     let mut shard = Shard { lease, machine, outbox: Outbox::new(context), next: 0, now: 0 };
-    let reader = lease.reader(if lease.slot == FLEET { Reader::PROMPT } else { &[] })?;
+    let reader = lease.reader(if lease.slot == FLEET { Reader::PROMPT } else { Reader::BULK })?;
     let epoch = shard.restore(&reader, shards)?;
     tracing::info!("took over shard {} in {} ms", lease.slot, started.elapsed().as_millis());
     metrics::gauge!("weir_restore_duration_seconds", "shard" => lease.slot.to_string())
@@ -208,6 +208,7 @@ impl Shard<'_> {
             }),
         }
         self.next = record.offset() + 1;
+        self.lease.context.clock.witness(crate::kafka::append_time(record));
         Ok(())
     }
 

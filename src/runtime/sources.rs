@@ -57,6 +57,11 @@ impl Sources {
         self.0.iter().map(|source| (source.topic, source.partition, source.next)).collect()
     }
 
+    /// No record that was read is newer.
+    pub fn latest(&self) -> Option<Millis> {
+        self.0.iter().filter_map(|source| source.through).max().map(|through| through + 1)
+    }
+
     pub fn release(&mut self, context: &Context, reader: &Reader) -> Result<()> {
         for source in &mut self.0 {
             if source.awaits.take_if(|schema| context.registry.has_answer(schema)).is_some() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
@@ -179,6 +180,40 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
         json!({"metrics": [{"count": in_time + 2}]}),
     );
     weir.expect(&format!("/api/v1/metrics?from={last_year}"), json!({"complete": false}));
+}
+
+#[test]
+fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
+    let setup = Setup::new().config(QUICK);
+    let mut first = setup.start();
+    setup.tail("decisions").expect(json!({"command": "configure"}));
+    first.terminate();
+    // A copy that has the prompt lane's slot and is stuck.
+    let stuck: BaseConsumer = crate::support::kafka::config()
+        .set("group.id", setup.topic("prompt"))
+        .set("partition.assignment.strategy", "cooperative-sticky")
+        .set("enable.auto.commit", "false")
+        .create()
+        .unwrap();
+    stuck.subscribe(&[&setup.topic("overrides")]).unwrap();
+    let has_slot = || {
+        stuck.poll(Duration::from_millis(100));
+        stuck.assignment().unwrap().count() == 1
+    };
+    wait_until("the slot", has_slot);
+
+    let setup = setup.config(&format!("{QUICK}slowest = 8"));
+    let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
+    let event = json!({"eventType": "A", "timestamp": soon(), "duration": 1}).to_string();
+    let to = |partition| FutureRecord::to(&topic).partition(partition).payload(event.as_bytes());
+    Sender::new().send_all((0..8).map(to));
+    let weir = setup.spawn();
+    weir.expect_log("took over shard 1");
+    let until = now_ms() + 4_000;
+    wait_until("time for the bulk lane to run ahead", || has_slot() && now_ms() > until);
+    drop(stuck);
+    let window = windows.expect(json!({"eventType": "A", "count": 8}));
+    assert_eq!(window["slowest"].as_array().unwrap().len(), 8);
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::WindowId;
+use super::intake::Intake;
 use super::settings::Objective;
-use super::sketch::{Intake, Packed, Sketch};
+use super::sketch::{Packed, Sketch};
 use crate::events::{Attainment, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits};
 
 /// Different steps in one window.

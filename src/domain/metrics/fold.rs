@@ -9,13 +9,15 @@ use super::{Partial, Series, WindowId};
 use crate::domain::settings::Settings;
 use crate::events::{EventType, Invalid, Metric, Millis, OffsetRange};
 
-/// A fold with this many sketches asks to be drained, which bounds its memory to some 30 MB.
+/// A fold with this many sketches or values asks to be drained, which bounds its memory.
 const MAX_SKETCHES: usize = 8_192;
+const MAX_VALUES: usize = 2_000_000;
 
 pub struct Fold {
     settings: Arc<Settings>,
     types: FxHashMap<EventType, Cells>,
     sketches: usize,
+    values: usize,
 }
 
 /// The windows of one event type, in the order of their keys.
@@ -34,11 +36,11 @@ struct Cell {
 
 impl Fold {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, types: FxHashMap::default(), sketches: 0 }
+        Self { settings, types: FxHashMap::default(), sketches: 0, values: 0 }
     }
 
     pub fn is_full(&self) -> bool {
-        self.sketches >= MAX_SKETCHES
+        self.sketches >= MAX_SKETCHES || self.values >= MAX_VALUES
     }
 
     /// Whether an event is late depends only on its own timestamp and on when the broker took it:
@@ -85,6 +87,7 @@ impl Fold {
         let before = cell.aggregate.sketches();
         cell.aggregate.add(event, at, settings.slowest)?;
         self.sketches += cell.aggregate.sketches() - before;
+        self.values += 1 + event.steps.len();
         match cell.offsets.iter_mut().find(|range| range.partition == partition) {
             Some(range) => range.last = offset,
             None => cell.offsets.push(OffsetRange { partition, first: offset, last: offset }),

@@ -9,8 +9,8 @@ use super::settings::MetricSettings;
 use super::{Aggregate, Series, WindowId};
 use crate::events::Millis;
 
-/// Past this much in one shard, the oldest windows go before `keep` is up.
-const MAX_BYTES: usize = 64 << 20;
+/// Past this much in one shard, stubs and then the oldest windows go before `keep` is up.
+pub const MAX_BYTES: usize = if cfg!(test) { 1 << 20 } else { 64 << 20 };
 /// What a window takes beside its aggregate.
 const ENTRY_BYTES: usize = 300;
 
@@ -18,10 +18,13 @@ const ENTRY_BYTES: usize = 300;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KeptWindow {
-    /// `None` for one so old that earlier parts of it may have been forgotten.
+    /// `None` for a stub: a window so old that earlier parts of it may have been forgotten.
     pub aggregate: Option<Aggregate>,
     pub last_part: u32,
-    /// Its end; or for one with no aggregate, when its last part was published.
+    /// Whether only late parts are out, so that part 0 may still follow.
+    #[serde(default)]
+    pub lacks_part_0: bool,
+    /// Its end; or for a stub, when its last part was published.
     age: Millis,
 }
 
@@ -41,6 +44,8 @@ pub struct Forgotten {
 pub struct History {
     windows: BTreeMap<WindowId, Arc<KeptWindow>>,
     by_age: BTreeSet<(Millis, WindowId)>,
+    /// Apart from the others: a backfill makes many, and they are newer than any window's end.
+    stubs_by_age: BTreeSet<(Millis, WindowId)>,
     bytes: usize,
     pub forgotten: Forgotten,
 }
@@ -56,6 +61,10 @@ impl History {
         self.windows.get(id)
     }
 
+    pub fn has_part_0(&self, id: &WindowId) -> bool {
+        self.get(id).is_some_and(|window| !window.lacks_part_0)
+    }
+
     /// Oldest first.
     pub fn of(
         &self,
@@ -64,16 +73,20 @@ impl History {
         self.windows.range(series.windows())
     }
 
+    fn queue_of(&mut self, window: &KeptWindow) -> &mut BTreeSet<(Millis, WindowId)> {
+        if window.aggregate.is_some() { &mut self.by_age } else { &mut self.stubs_by_age }
+    }
+
     pub fn insert(&mut self, id: WindowId, window: KeptWindow) {
         self.bytes += window.bytes();
-        self.by_age.insert((window.age, id.clone()));
+        self.queue_of(&window).insert((window.age, id.clone()));
         self.windows.insert(id, Arc::new(window));
     }
 
     fn remove(&mut self, id: &WindowId) -> Option<Arc<KeptWindow>> {
         let window = self.windows.remove(id)?;
         self.bytes -= window.bytes();
-        self.by_age.remove(&(window.age, id.clone()));
+        self.queue_of(&window).remove(&(window.age, id.clone()));
         Some(window)
     }
 
@@ -86,13 +99,14 @@ impl History {
         settings: &MetricSettings,
         now: Millis,
     ) -> u32 {
+        let had_part_0 = self.has_part_0(id);
         let before = self.remove(id);
-        let last_part = match &before {
-            Some(before) => before.last_part + 1,
-            None if !late => 0,
-            None if id.end <= self.forgotten.late_through => self.forgotten.last_part + 1,
-            None => 1,
+        let highest = match &before {
+            Some(before) => before.last_part,
+            None if id.end <= self.forgotten.late_through => self.forgotten.last_part,
+            None => 0,
         };
+        let number = if late || had_part_0 { highest + 1 } else { 0 };
         let is_recent = id.end > self.forgotten.through.max(now - settings.keep.millis());
         let aggregate = match before.as_ref().map(|before| &before.aggregate) {
             Some(Some(earlier)) if is_recent => Some(earlier.merged(part, settings.slowest)),
@@ -103,8 +117,9 @@ impl History {
             self.forgotten.through = self.forgotten.through.max(id.end);
         }
         let age = if aggregate.is_some() { id.end } else { now };
-        self.insert(id.clone(), KeptWindow { aggregate, last_part, age });
-        last_part
+        let (last_part, lacks_part_0) = (highest.max(number), late && !had_part_0);
+        self.insert(id.clone(), KeptWindow { aggregate, last_part, lacks_part_0, age });
+        number
     }
 
     pub fn forget(&mut self, id: &WindowId) {
@@ -114,10 +129,11 @@ impl History {
         }
     }
 
-    /// Forgets the oldest window, if its time is up or there are too many.
+    /// Forgets the oldest stub or else window, if its time is up or there are too many.
     pub fn expire(&mut self, settings: &MetricSettings, now: Millis) -> Option<WindowId> {
         let is_due = |age: Millis| age <= now - settings.keep.millis() || self.bytes > MAX_BYTES;
-        let id = self.by_age.first().filter(|(age, _)| is_due(*age))?.1.clone();
+        let mut oldest = self.stubs_by_age.first().into_iter().chain(self.by_age.first());
+        let id = oldest.find(|(age, _)| is_due(*age))?.1.clone();
         self.forget(&id);
         self.forgotten.through = self.forgotten.through.max(id.end);
         Some(id)

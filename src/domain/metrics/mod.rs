@@ -7,6 +7,7 @@
 mod aggregate;
 mod fold;
 mod history;
+mod intake;
 mod open;
 mod roster;
 mod settings;

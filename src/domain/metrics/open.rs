@@ -8,7 +8,9 @@ use super::{Aggregate, WindowId};
 use crate::events::Millis;
 
 /// Whatever their count, the open windows of a shard take no more memory than this.
-const MAX_BYTES: usize = 256 << 20;
+pub const MAX_BYTES: usize = if cfg!(test) { 1 << 20 } else { 256 << 20 };
+/// No window opens past this. The rest is for the slot that they wait for, which adds to them.
+const OPENING_BYTES: usize = MAX_BYTES / 4 * 3;
 
 /// A window, and whether these are its late events.
 pub type Key = (WindowId, bool);
@@ -35,8 +37,13 @@ impl OpenWindows {
         self.all.get(key)
     }
 
-    pub fn is_full(&self, limit: usize) -> bool {
-        self.all.len() >= limit || self.bytes >= MAX_BYTES
+    /// Whether more events may go into this window, which may be a new one.
+    pub fn has_room_for(&self, key: &Key, limit: usize) -> bool {
+        if self.all.contains_key(key) {
+            self.bytes < MAX_BYTES
+        } else {
+            self.all.len() < limit && self.bytes < OPENING_BYTES
+        }
     }
 
     /// Says whether it is new.

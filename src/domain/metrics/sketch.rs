@@ -13,42 +13,18 @@ use crate::events::lenient::Text;
 
 /// A little under 1%, which leaves room for rounding. Stored sketches merge only with their like,
 /// so this must never change.
-static ACCURACY: LazyLock<Config> = LazyLock::new(|| Config::new(0.009, 2_048, 1e-9));
+pub(super) static ACCURACY: LazyLock<Config> = LazyLock::new(|| Config::new(0.009, 2_048, 1e-9));
 
 #[derive(Clone)]
 pub struct Sketch(DDSketch);
 
-/// Values on their way into a sketch. The bins of a thousand sketches do not fit the CPU's cache,
-/// and a run of values waits for its misses together instead of one by one.
-#[derive(Default)]
-pub struct Intake {
-    waiting: Vec<f64>,
-    sketch: Sketch,
-}
-
-const RUN: usize = 64;
-
 /// A fifth of the size or less, and the form in which a sketch is stored and published.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Packed(Arc<[u8]>);
+pub struct Packed(pub(super) Arc<[u8]>);
 
 impl Default for Sketch {
     fn default() -> Self {
         Self(DDSketch::new(*ACCURACY))
-    }
-}
-
-impl Intake {
-    pub fn add(&mut self, value: f64) {
-        self.waiting.push(value);
-        if self.waiting.len() == RUN {
-            self.waiting.drain(..).for_each(|value| self.sketch.0.add(value));
-        }
-    }
-
-    pub fn pack(mut self) -> Packed {
-        self.waiting.into_iter().for_each(|value| self.sketch.0.add(value));
-        self.sketch.pack()
     }
 }
 

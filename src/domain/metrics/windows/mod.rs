@@ -65,16 +65,14 @@ impl Windows {
         let settings = self.settings.clone();
         let settings = &settings.metrics;
         // Brokers' clocks differ a little, so events that one took in time can follow the close.
-        let key = (id.clone(), partial.late || self.history.get(id).is_some());
-        let is_full = |this: &Self| {
-            this.open.get(&key).is_none() && this.open.is_full(settings.max_open_windows)
-        };
+        let key = (id.clone(), partial.late || self.history.has_part_0(id));
+        let is_full = |this: &Self| !this.open.has_room_for(&key, settings.max_open_windows);
         // Late parts only wait to be fewer, so they give way.
         while is_full(self) && self.publish_next(Millis::MAX, now, effects) {}
         if is_full(self) && !key.1 {
             let limit = settings.max_open_windows;
             return Err(Invalid::new(format!(
-                "metrics.max_open_windows: {limit} windows, or 256 MB of them, wait for the input to be read"
+                "metrics.max_open_windows: {limit} windows, or all that fit in memory, wait for the slowest partition of the input to be read; is it held for the schema registry?"
             )));
         }
         if let Some(open) = self.open.get(&key) {
@@ -155,8 +153,9 @@ impl Windows {
     }
 }
 
-/// After a long catch-up very many windows close at once. They go out in transactions of this many.
-const PUBLISH_AT_ONCE: usize = 2_000;
+/// After a long catch-up very many windows close at once. They go out in transactions of this
+/// many, each of which is in memory several times over until it commits.
+const PUBLISH_AT_ONCE: usize = 200;
 
 impl Machine for Windows {
     fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
@@ -164,6 +163,7 @@ impl Machine for Windows {
     }
 
     fn start(&mut self, _: Millis) {
+        self.roster.reserve_for(self.read_by_rules());
         self.show_all();
     }
 
@@ -180,6 +180,7 @@ impl Machine for Windows {
             }
             Event::Configure(settings) if *settings != *self.settings => {
                 self.settings = Arc::from(settings);
+                self.roster.reserve_for(self.read_by_rules());
                 self.changed.settings = true;
             }
             _ => {}

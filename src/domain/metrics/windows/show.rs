@@ -196,7 +196,7 @@ impl Windows {
     }
 
     /// This shard's event types that a rule names, or that have an objective.
-    fn read_by_rules(&self) -> BTreeSet<EventType> {
+    pub(super) fn read_by_rules(&self) -> BTreeSet<EventType> {
         let signals = self.settings.rules.iter().flat_map(|rule| rule.when.signals());
         let named = signals.filter_map(|signal| match &signal.field {
             Field::Metric(metric) => Some(&metric.event_type),

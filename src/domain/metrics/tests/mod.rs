@@ -1,3 +1,5 @@
+mod limits;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -267,84 +269,6 @@ fn a_span_that_is_longer_than_what_is_kept_is_unknown() {
         rig.pass(MINUTE);
     }
     assert_eq!(rig.readings.pop().unwrap().recent.keys().collect::<Vec<_>>(), ["1m", "5m"]);
-}
-
-#[test]
-fn a_flood_of_ids_takes_half_the_room_and_a_real_type_gets_in_while_it_lasts() {
-    let mut rig = Rig::new("max_event_types = 20");
-    let mut ids = (0..).map(|id| event(&format!("id-{id}"), 1.0));
-    for _ in 0..12 {
-        rig.send(ids.by_ref().take(100));
-        rig.send([event("Rare", 1.0)]);
-        rig.send(vec![event("Busy", 1.0); 10]);
-        rig.pass(MINUTE + 5_000);
-        assert!(rig.state.len() < 40, "{} records", rig.state.len());
-    }
-    let windows_of =
-        |name: &str| rig.windows.iter().filter(|window| window.event_type.as_str() == name).count();
-    assert_eq!((windows_of("Busy"), windows_of("Rare")), (12, 3));
-    assert!(rig.rejected.iter().all(|(_, cause)| cause.starts_with("metrics.max_event_types")));
-    let taken: u64 = rig.windows.iter().map(|window| window.count).sum();
-    assert_eq!(taken + rig.rejected.iter().map(|(count, _)| count).sum::<u64>(), 12 * 111);
-}
-
-#[test]
-fn at_the_limit_a_proven_type_takes_the_place_of_the_longest_idle() {
-    let mut rig = Rig::new("max_event_types = 2");
-    for name in ["A", "B", "C"] {
-        rig.send(vec![event(name, 1.0); 10]);
-        rig.now += 1;
-    }
-    assert_eq!(
-        rig.rejected,
-        [(10, "metrics.max_event_types: all 2 event types of this shard have open windows".into())]
-    );
-    rig.pass(2 * MINUTE);
-    rig.send(vec![event("C", 1.0); 10]);
-    let kept = |name: &str| rig.state.keys().any(|key| key.contains(&format!("\"{name}\"")));
-    assert_eq!(["A", "B", "C"].map(kept), [false, true, true]);
-}
-
-#[test]
-fn at_the_limit_of_open_windows_late_events_go_out_at_once_and_others_are_rejected() {
-    let mut rig = Rig::new("max_open_windows = 2");
-    rig.pass(1);
-    rig.send((1..=5).map(|days| at(T - days * 1_440 * MINUTE)));
-    assert_eq!(rig.windows.len(), 3);
-    rig.send([event("A", 1.0)]);
-    rig.send([event("B", 1.0)]);
-    assert_eq!((rig.windows.len(), rig.rejected.len()), (5, 0));
-
-    rig.send([event("C", 1.0), event("C", 1.0), event("A", 1.0)]);
-    assert!(
-        matches!(&rig.rejected[..], [(2, cause)] if cause.starts_with("metrics.max_open_windows")),
-        "{:?}",
-        rig.rejected
-    );
-}
-
-#[test]
-fn steps_past_the_limit_of_a_window_reject_their_event_or_partial_whole() {
-    let mut rig = Rig::new("");
-    let with_step =
-        |step: i32| json!({"eventType": "A", "duration": 1, "metrics": {format!("s{step}"): 1}});
-    rig.send((0..101).map(with_step));
-    rig.send([with_step(0), with_step(200)]);
-    rig.send([with_step(1)]);
-    let cause = "101 different steps in one window: the limit is 100".to_owned();
-    assert_eq!(rig.rejected, [(1, cause.clone()), (2, cause)]);
-    rig.pass(2 * MINUTE);
-    rig.expect(json!([{"count": 101, "duration": {"count": 101}}]));
-}
-
-#[test]
-fn a_fold_asks_to_be_drained_before_it_grows_large() {
-    let mut fold = Fold::new(Arc::default());
-    let taken = (0..100_000).position(|id| {
-        fold.add(&Metric::new(id.to_string()), T, 0, id).unwrap();
-        fold.is_full()
-    });
-    assert_eq!(taken, Some(8_191));
 }
 
 #[test]
