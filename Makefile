@@ -1,4 +1,4 @@
-.PHONY: demo test lint simulate bench-control bench-lag bench-metrics
+.PHONY: demo test lint simulate bench-control bench-deliveries bench-lag bench-metrics
 
 demo:
 	@dev/demo
@@ -33,3 +33,8 @@ bench-lag:
 	dev/setup build run
 	cargo bench --locked --bench lag --no-run
 	WEIR_PEERS_DIR="$$(dev/peers)" dev/with-stack cargo bench --locked --bench lag -- $(PARTS)
+
+bench-deliveries:
+	dev/setup build run
+	cargo bench --locked --bench deliveries --no-run
+	dev/with-stack cargo bench --locked --bench deliveries -- $(ARGS)

@@ -21,6 +21,8 @@ mod codec;
 #[cfg(feature = "server")]
 mod config;
 #[cfg(feature = "server")]
+mod dispatch;
+#[cfg(feature = "server")]
 mod domain;
 #[cfg(feature = "server")]
 mod http;

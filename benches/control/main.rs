@@ -3,6 +3,7 @@
 //! `make bench-control` runs it, and docs/performance.md gives the method.
 
 mod floor;
+#[allow(dead_code, reason = "each benchmark uses a part")]
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -21,3 +21,13 @@ impl Latencies {
 pub fn random_gap() {
     std::thread::sleep(Duration::from_micros(20_000 + RandomState::new().hash_one(()) % 50_000));
 }
+
+/// Gives `0..count` to `send`, in ranges, at `rate` a second.
+pub fn paced(count: usize, rate: usize, mut send: impl FnMut(std::ops::Range<usize>)) {
+    let (started, mut sent) = (std::time::Instant::now(), 0);
+    while sent < count {
+        std::thread::sleep(Duration::from_millis(5));
+        let due = count.min((started.elapsed().as_secs_f64() * rate as f64) as usize);
+        send(std::mem::replace(&mut sent, due)..due);
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -43,6 +44,9 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     let default = process.listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8470)));
     let listen = args.listen.clone().unwrap_or_else(|| default.to_string());
 
+    // Each call under way takes a file, and the usual soft limit is 1,024.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
     let exporter = Exporter::install()?;
     let redis_url =
         args.redis_url.or(process.redis_url).unwrap_or_else(|| "redis://127.0.0.1:6379".into());

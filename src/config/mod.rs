@@ -1,5 +1,6 @@
 //! The config file: reading it, and saying on which line it is wrong.
 
+mod deliveries;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +15,9 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::codec::RegistryOptions;
+use crate::domain::alarms::AlarmSettings;
 use crate::domain::lag::LagSettings;
+use crate::domain::letters::LetterSettings;
 use crate::domain::metrics::MetricSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::rules::{Field, Rule};
@@ -33,6 +36,9 @@ pub struct Config {
     pub settings: Settings,
     /// The dependencies as written, with their passwords.
     pub dependencies: Vec<Dependency>,
+    /// These two have their secrets, read from wherever the file says.
+    pub letters: LetterSettings,
+    pub alarms: AlarmSettings,
 }
 
 /// What holds for this process alone, and is read only at its start.
@@ -66,6 +72,8 @@ struct File {
     service: Vec<Spanned<KnownService>>,
     rule: Vec<Spanned<Rule>>,
     autoscale: Vec<Spanned<Autoscale>>,
+    dead_letters: LetterSettings,
+    alarms: AlarmSettings,
 }
 
 impl Config {
@@ -99,12 +107,20 @@ impl Config {
         let services = source.checked(file.service, KnownService::validate)?;
         let metrics =
             source.checked(file.metrics, MetricSettings::validate)?.pop().unwrap_or_default();
+        let (mut letters, mut alarms) = (file.dead_letters, file.alarms);
+        let checked = deliveries::read_secrets(letters.secrets()).and_then(|()| letters.validate());
+        checked.map_err(|fault| source.fault_in("dead_letters", fault))?;
+        let checked = deliveries::read_secrets(alarms.secrets()).and_then(|()| alarms.validate());
+        checked.map_err(|fault| source.fault_in("alarms", fault))?;
         let rules = source.checked(file.rule, |rule| {
             rule.validate()?;
             check_objectives(rule, &metrics)?;
+            check_alarm_names(rule, &alarms)?;
             check_dependency_names(rule, &dependencies, &services)
         })?;
-        let settings = Settings {
+        let mut settings = Settings {
+            letters: letters.clone(),
+            alarms: alarms.clone(),
             metrics,
             fleet: source.checked(file.fleet, FleetSettings::validate)?.pop().unwrap_or_default(),
             lag: source.checked(file.lag, LagSettings::validate)?.pop().unwrap_or_default(),
@@ -114,6 +130,8 @@ impl Config {
             rules,
             autoscalers: source.checked(file.autoscale, Autoscale::validate)?,
         };
+
+        deliveries::blank(settings.letters.secrets().chain(settings.alarms.secrets()));
 
         let mut kafka = BTreeMap::new();
         for (key, value) in &file.kafka {
@@ -133,7 +151,7 @@ impl Config {
                 .unwrap_or_default(),
             topics,
         };
-        Ok(Self { process, settings, dependencies })
+        Ok(Self { process, settings, dependencies, letters, alarms })
     }
 }
 
@@ -223,6 +241,16 @@ fn check_dependency_names(
                  [[dependency]] of that name",
                 rule.name
             );
+        }
+    }
+    Ok(())
+}
+
+fn check_alarm_names(rule: &Rule, alarms: &AlarmSettings) -> Result<()> {
+    rule.destination_group.iter().try_for_each(|group| alarms.check_group(group))?;
+    for signal in rule.when.signals() {
+        if let Field::ReceiverStatus(name) | Field::ReceiverLatencyMs(name) = &signal.field {
+            alarms.check_receivers(std::slice::from_ref(name))?;
         }
     }
     Ok(())

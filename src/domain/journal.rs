@@ -3,11 +3,14 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::alarms::AlarmFigures;
+use super::delivery::Report;
 use super::lag::LagSample;
+use super::letters::{Conditions, LetterReading};
 use super::metrics::{MetricReading, Partial};
 use super::probe::ProbeResult;
 use super::settings::Settings;
-use crate::events::{Heartbeat, Millis, Override, Registration, Topic};
+use crate::events::{Alarm, Heartbeat, Millis, Override, Registration, Topic};
 
 /// The version of journal, state and config records that this build writes, and the newest it reads.
 pub const FORMAT: u32 = 1;
@@ -44,6 +47,11 @@ pub enum Event {
     /// Everything that this slot of the bulk lane's inputs took up to the entry's time is journaled.
     SlotProgress(i32),
     MetricReading(Box<MetricReading>),
+    Alarm(Box<Alarm>),
+    Report(Report),
+    Conditions(Box<Conditions>),
+    LetterReading(Box<LetterReading>),
+    AlarmReading(i32, Box<AlarmFigures>),
 }
 
 impl Entry {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::delivery::{Row, Work};
 use super::journal::{Entry, Position, Unreadable, seal};
 use super::lag::LagTargets;
 use super::metrics::Partial;
 use super::probe::ProbeTargets;
 use super::view::ViewChange;
 use crate::events::{
-    Control, Decision, GroupLag, Health, Invalid, MetricWindow, Millis, ServiceName,
+    Alarm, Control, Decision, GroupLag, Health, Invalid, MetricWindow, Millis, Outcome, Retry,
+    ServiceName,
 };
 
 /// The state of one journal partition.
@@ -40,6 +42,11 @@ pub struct Effects {
     pub views: Vec<ViewChange>,
     /// Latest values for other shards, journaled after the commit.
     pub told: Vec<(i32, Entry)>,
+    /// The same, for the shards of the delivery journal.
+    pub briefed: Vec<(i32, Entry)>,
+    /// For the ledger and the work queue, after the commit.
+    pub rows: Vec<Row>,
+    pub work: Vec<Work>,
     /// What the observers are to watch after the commit.
     pub watch: Option<(LagTargets, ProbeTargets)>,
 }
@@ -52,6 +59,14 @@ pub enum Output {
     Lag(Arc<GroupLag>),
     Decision(Decision),
     Window(Box<MetricWindow>),
+    Retry(Box<Retry>),
+    /// The key of retry commands that no longer count.
+    RetryDone(String),
+    /// The shard and key of a payload that is no longer needed.
+    PayloadDone(i32, String),
+    Outcome(Box<Outcome>),
+    /// One of Weir's own.
+    Alarm(Box<Alarm>),
     RejectedPartial {
         partial: Box<Partial>,
         at: Millis,

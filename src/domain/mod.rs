@@ -1,13 +1,17 @@
 //! The decisions: `(state, event, now) -> effects`, with no I/O, clock, thread or randomness.
 
+pub mod alarms;
 pub mod backtest;
+pub mod delivery;
 pub mod fleet;
 pub mod journal;
 pub mod lag;
+pub mod letters;
 pub mod machine;
 pub mod metrics;
 pub mod policy;
 pub mod probe;
+mod progress;
 pub mod rules;
 pub mod scaling;
 pub mod settings;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::alarms::AlarmSettings;
 use super::lag::LagSettings;
+use super::letters::LetterSettings;
 use super::metrics::MetricSettings;
 use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
 use super::rules::Rule;
@@ -26,6 +28,9 @@ pub struct Settings {
     pub services: Vec<KnownService>,
     pub rules: Vec<Rule>,
     pub autoscalers: Vec<Autoscale>,
+    /// These two are without their secrets.
+    pub letters: LetterSettings,
+    pub alarms: AlarmSettings,
 }
 
 /// `[fleet]`

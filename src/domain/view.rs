@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::alarms::AlarmShardView;
+use super::letters::LetterShardView;
 use super::metrics::{KeptWindow, SeriesFigures, SeriesView};
 use super::scaling::{Figures, Hold};
 use crate::events::{
@@ -23,6 +25,8 @@ words! {
         Windows = "windows",
         /// How a window shard is doing.
         Shard = "shard",
+        LetterShard = "letter-shard",
+        AlarmShard = "alarm-shard",
         /// For the exporter alone, so it is not written to Redis.
         Figures = "figures",
     }
@@ -47,6 +51,8 @@ pub enum View {
     Series(Arc<SeriesView>),
     Window(Arc<KeptWindow>),
     WindowShard(WindowShardView),
+    LetterShard(Arc<LetterShardView>),
+    AlarmShard(Arc<AlarmShardView>),
     #[serde(skip)]
     Figures(Arc<SeriesFigures>),
 }

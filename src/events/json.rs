@@ -29,13 +29,19 @@ impl Invalid {
 
 /// An event on one of the input topics.
 pub trait Input: DeserializeOwned {
+    /// The most bytes that its JSON may have.
+    const BYTES: usize = EVENT_BYTES;
+
     /// Checks what the field types cannot: limits, and fields that depend on each other.
     fn validate(&self) -> Result<(), Invalid>;
 }
 
 /// The JSON text of each event in a record: the record itself, or the elements of its array.
 pub fn split_record(record: &[u8]) -> Result<Vec<&str>, Invalid> {
-    let text = record_text(record)?;
+    split_text(record_text_within(record, RECORD_BYTES)?)
+}
+
+pub(crate) fn split_text(text: &str) -> Result<Vec<&str>, Invalid> {
     if !text.starts_with('[') {
         return Ok(vec![text]);
     }
@@ -47,8 +53,8 @@ pub fn split_record(record: &[u8]) -> Result<Vec<&str>, Invalid> {
     Ok(events.into_iter().map(RawValue::get).collect())
 }
 
-pub(crate) fn record_text(record: &[u8]) -> Result<&str, Invalid> {
-    at_most("bytes in one record", record.len(), RECORD_BYTES)?;
+pub(crate) fn record_text_within(record: &[u8], limit: usize) -> Result<&str, Invalid> {
+    at_most("bytes in one record", record.len(), limit)?;
     let text = str::from_utf8(record).map_err(|e| Invalid::new(format!("not UTF-8 text: {e}")))?;
     match text.trim_start_matches('\u{feff}').trim() {
         "" => Err(Invalid::new("the record is empty")),
@@ -58,13 +64,17 @@ pub(crate) fn record_text(record: &[u8]) -> Result<&str, Invalid> {
 
 /// Reads and validates one event.
 pub fn parse_event<T: Input>(text: &str) -> Result<T, Invalid> {
-    let event: T = parse_object(text.trim())?;
+    let event: T = parse_within(text.trim(), T::BYTES)?;
     event.validate()?;
     Ok(event)
 }
 
 pub(crate) fn parse_object<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T, Invalid> {
-    at_most("bytes in one event", text.len(), EVENT_BYTES)?;
+    parse_within(text, EVENT_BYTES)
+}
+
+fn parse_within<'a, T: serde::Deserialize<'a>>(text: &'a str, limit: usize) -> Result<T, Invalid> {
+    at_most("bytes in one event", text.len(), limit)?;
     // Serde would also fill a struct from an array, by position.
     if text.starts_with('{')
         && let Ok(event) = serde_json::from_str(text)

@@ -86,6 +86,27 @@ pub fn count<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<Opti
     count.map(Some).ok_or_else(|| D::Error::custom(format!("{number:e} is too large")))
 }
 
+/// A count that must be there.
+pub fn required_count<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    count(from)?.ok_or_else(|| D::Error::custom("null is no number"))
+}
+
+/// An optional HTTP status. Clients give 0 where there was no answer.
+pub fn status<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u16>, D::Error> {
+    match count::<_, u16>(from)? {
+        None | Some(0) => Ok(None),
+        status @ Some(100..=599) => Ok(status),
+        Some(other) => Err(D::Error::custom(format!("{other} is no HTTP status"))),
+    }
+}
+
+/// An optional name. Blank text is none.
+pub fn name<'de, D: Deserializer<'de>, T: std::str::FromStr<Err = super::Invalid>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    text(from)?.map(|text| text.parse()).transpose().map_err(D::Error::custom)
+}
+
 /// An optional amount that may have a fraction, such as a time in milliseconds.
 pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
     match Option::deserialize(from)? {
@@ -112,6 +133,27 @@ pub fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error
         Value::String(word) if word.trim().eq_ignore_ascii_case("false") => Ok(Some(false)),
         other => Err(D::Error::custom(format!("{other} is neither true nor false"))),
     }
+}
+
+/// A flag that must be there.
+pub fn required_flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    flag(from)?.ok_or_else(|| D::Error::custom("null is neither true nor false"))
+}
+
+/// One text or number, or a list of them.
+#[cfg(feature = "server")]
+pub fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(untagged, expecting = "expected text or a number, or a list of them")]
+    enum Given<'a> {
+        One(#[serde(borrow)] Text<'a>),
+        Several(#[serde(borrow)] Vec<Text<'a>>),
+    }
+    let all = Option::<Given>::deserialize(from)?.map(|given| match given {
+        Given::One(one) => vec![one],
+        Given::Several(all) => all,
+    });
+    Ok(all.map(|all| all.iter().map(|Text(text)| text.trim().to_owned()).collect()))
 }
 
 /// The default in place of `null`.

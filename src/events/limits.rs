@@ -6,6 +6,12 @@ use super::Invalid;
 pub const RECORD_BYTES: usize = 1024 * 1024;
 /// Bytes in one event.
 pub const EVENT_BYTES: usize = 128 * 1024;
+/// Bytes in one dead letter, and in the record that holds it.
+pub const LETTER_BYTES: usize = 16 * 1024 * 1024;
+/// The longest TTL of an alarm, in milliseconds: a day.
+pub const ALARM_TTL_MS: u64 = 86_400_000;
+/// Letters that one override names.
+pub const LETTERS_PER_OVERRIDE: usize = 1_000;
 /// Events in one record that holds a JSON array.
 pub const EVENTS_PER_RECORD: usize = 10_000;
 /// Bytes in a name or an id.

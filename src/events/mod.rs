@@ -6,6 +6,8 @@
 #[macro_use]
 mod words;
 
+mod alarm;
+mod attempt;
 mod control;
 mod decision;
 mod health;
@@ -13,35 +15,53 @@ mod heartbeat;
 mod json;
 mod lag;
 pub(crate) mod lenient;
+mod letter;
+mod letter_filter;
 pub mod limits;
 mod metric;
 mod metric_window;
 mod names;
+mod outcome;
 mod overrides;
 #[cfg(feature = "server")]
 mod range;
+mod record;
 mod registration;
 mod rejected;
 #[cfg(test)]
 mod tests;
 mod time;
 mod topic;
+mod verdict;
 
+pub use alarm::{Alarm, Notice, Priority};
+pub use attempt::{AttemptResult, Retry};
 pub use control::{Control, QueueControl};
 pub use decision::Decision;
 pub use health::{Health, HealthKind, HealthWindow, ServiceStatus};
 pub use heartbeat::{DependencyStatus, Heartbeat, InstanceStatus, QueueReport};
 pub use json::{Input, Invalid, parse_event, split_record};
 pub use lag::{GroupLag, GroupStatus, PartitionLag};
+pub use letter::{DeadLetter, Payload, Request};
+pub use letter_filter::{LetterFilter, LetterState};
 pub use metric::Metric;
 pub use metric_window::{Attainment, Distribution, MetricWindow, SlowEvent};
 pub use names::{
-    DependencyName, EventType, GaugeName, GroupName, InstanceId, QueueName, RuleName, ServiceName,
+    DependencyName, DestinationName, EventType, GaugeName, GroupName, InstanceId, LetterId,
+    MessageId, QueueName, ReceiverName, RuleName, SenderId, ServiceName, SignalCode,
 };
+pub use outcome::{Ending, Outcome, OutcomeKind};
 pub use overrides::{Command, Override};
+pub use record::{Header, KafkaRecord};
 pub use registration::{QueueSpec, Registration};
 pub use rejected::{OffsetRange, Rejected};
 pub use time::{Millis, Span};
 pub use topic::Topic;
+pub use verdict::{Auth, Origin, Verdict, classify};
 #[cfg(feature = "server")]
-pub(crate) use {json::record_text, range::TimeRange};
+pub(crate) use {
+    json::{record_text_within, split_text},
+    letter::is_credential,
+    range::TimeRange,
+    record::check_topic,
+};

@@ -99,4 +99,16 @@ names! {
     RuleName,
     /// A kind of business event, such as `Order.Ackn`.
     EventType,
+    /// A sender's id for an alarm.
+    MessageId,
+    /// What an alarm reports, such as `FA`.
+    SignalCode,
+    /// A device that sends alarms.
+    SenderId,
+    /// A group of receivers, to which alarms are routed.
+    DestinationName,
+    /// An alarm receiving centre.
+    ReceiverName,
+    /// A dead letter, unique within its service.
+    LetterId,
 }

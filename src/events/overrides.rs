@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Invalid, QueueName, RuleName, ServiceName, Span, lenient, limits, names};
+use super::{
+    Input, Invalid, LetterFilter, LetterId, LetterState, QueueName, RuleName, ServiceName, Span,
+    lenient, limits, names,
+};
 
 words! {
     /// What an override does.
@@ -25,10 +28,19 @@ words! {
         Freeze = "freeze",
         /// Lets automation act again.
         Unfreeze = "unfreeze",
+        /// Gives letters a new round of attempts, starting now.
+        Replay = "replay",
+        /// Gives letters up.
+        Discard = "discard",
     }
 }
 
 impl Command {
+    /// Whether it is about dead letters.
+    pub fn is_for_letters(self) -> bool {
+        matches!(self, Self::Replay | Self::Discard)
+    }
+
     /// The fields that the command needs, and those that it may have.
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
@@ -40,6 +52,9 @@ impl Command {
             Self::EnableRule => (&["rule"], &[]),
             Self::Freeze => (&[], &["service", "ttl"]),
             Self::Unfreeze => (&[], &["service"]),
+            Self::Replay | Self::Discard => {
+                (&["service"], &["letters", "filter", "all", "rate", "dryRun"])
+            }
         }
     }
 }
@@ -86,6 +101,34 @@ pub struct Override {
     /// Whether a resume beats pausing rules.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub force: Option<bool>,
+    /// The letters to replay or discard, by id.
+    #[serde(
+        default,
+        deserialize_with = "lenient::selector",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub letters: Option<Vec<LetterId>>,
+    /// Or by what they have in common.
+    #[serde(
+        default,
+        deserialize_with = "lenient::selector",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub filter: Option<LetterFilter>,
+    /// Or all of the service's.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub all: Option<bool>,
+    /// At most so many letters a second.
+    #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    pub rate: Option<u32>,
+    /// Whether only to say which letters it would take.
+    #[serde(
+        default,
+        alias = "dry_run",
+        deserialize_with = "lenient::flag",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub dry_run: Option<bool>,
     /// How long it stands, from the time that the broker took it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
@@ -117,6 +160,11 @@ impl Override {
             pause_id: None,
             consumers: None,
             force: None,
+            letters: None,
+            filter: None,
+            all: None,
+            rate: None,
+            dry_run: None,
             ttl: None,
             reason: None,
             by: None,
@@ -127,6 +175,27 @@ impl Override {
     /// Whether `force` is set and true.
     pub fn is_forced(&self) -> bool {
         self.force == Some(true)
+    }
+
+    fn validate_selection(&self) -> Result<(), Invalid> {
+        let named = self.letters.as_ref().map(Vec::len);
+        limits::at_most("letters", named.unwrap_or(0), limits::LETTERS_PER_OVERRIDE)?;
+        let ways = [named.is_some(), self.filter.is_some(), self.all == Some(true)];
+        let fault = match &self.filter {
+            _ if named == Some(0) => "letters: the list is empty, and selects nothing",
+            _ if ways.into_iter().filter(|is_given| *is_given).count() != 1 => {
+                "choose the letters in one way: a list in \"letters\", a \"filter\", or \"all\":true"
+            }
+            Some(filter) if *filter == LetterFilter::default() => {
+                "filter: it is empty; say \"all\":true to select everything"
+            }
+            Some(filter) if filter.state == Some(LetterState::Settled) => {
+                "filter.state: a settled letter stays settled"
+            }
+            _ if self.rate == Some(0) => "rate: zero would never start; leave it out for no limit",
+            _ => return Ok(()),
+        };
+        Err(Invalid::new(fault))
     }
 
     fn validate_fields(&self) -> Result<(), Invalid> {
@@ -140,6 +209,11 @@ impl Override {
             ("consumers", self.consumers.is_some()),
             ("force", self.is_forced()),
             ("ttl", self.ttl.is_some()),
+            ("letters", self.letters.is_some()),
+            ("filter", self.filter.is_some()),
+            ("all", self.all == Some(true)),
+            ("rate", self.rate.is_some()),
+            ("dryRun", self.dry_run == Some(true)),
         ] {
             if !given && needed.contains(&field) {
                 return Err(Invalid::new(format!("{command} needs the field {field:?}")));
@@ -155,6 +229,9 @@ impl Override {
 impl Input for Override {
     fn validate(&self) -> Result<(), Invalid> {
         self.validate_fields()?;
+        if self.command.is_for_letters() {
+            self.validate_selection()?;
+        }
         limits::consumers(self.consumers)?;
         limits::texts(&[("reason", &self.reason)])?;
         for (field, name) in [("by", &self.by), ("id", &self.id)] {

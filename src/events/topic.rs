@@ -11,7 +11,13 @@ words! {
         Overrides = "overrides",
         /// In: [`Metric`](super::Metric).
         Metrics = "metrics",
-        /// Out: [`Control`](super::Control), on partition 0.
+        /// In: [`DeadLetter`](super::DeadLetter).
+        DeadLetters = "dead-letters",
+        /// In: [`AttemptResult`](super::AttemptResult).
+        Results = "results",
+        /// In: [`Alarm`](super::Alarm).
+        Alarms = "alarms",
+        /// Out: [`Control`](super::Control), on partition 0, and [`Retry`](super::Retry) on 1.
         Control = "control",
         /// Out: transitions and health windows.
         Health = "health",
@@ -21,6 +27,8 @@ words! {
         Decisions = "decisions",
         /// Out: [`MetricWindow`](super::MetricWindow).
         MetricWindows = "metric-windows",
+        /// Out: [`Outcome`](super::Outcome).
+        Outcomes = "outcomes",
         /// Out: inputs that could not be applied.
         Rejected = "rejected",
         /// Internal: the configuration that decides anything.
@@ -29,6 +37,12 @@ words! {
         Journal = "journal",
         /// Internal: what the shards restore from.
         State = "state",
+        /// Internal: the journal of the shards that deliver.
+        DeliveryJournal = "delivery-journal",
+        /// Internal: what those shards restore from.
+        DeliveryState = "delivery-state",
+        /// Internal: the letters that are not settled, whole.
+        Payloads = "payloads",
         /// Internal: a copy of the offsets of Weir's own groups.
         Bookmarks = "bookmarks",
         /// Internal: records whose append time is the broker's clock.

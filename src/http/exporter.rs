@@ -16,7 +16,7 @@ pub struct Exporter(PrometheusHandle);
 impl Exporter {
     /// Sets the process's recorder.
     pub fn install() -> Result<Self> {
-        let buckets = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+        let buckets = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 300.0];
         let handle = PrometheusBuilder::new().set_buckets(&buckets)?.install_recorder()?;
         let upkeep = handle.clone();
         // Samples of a histogram pile up until this runs, whether or not anybody scrapes.
@@ -49,6 +49,18 @@ impl Exporter {
             "weir_lag_sweep_duration_seconds",
             "Time to read the lag of all watched groups from the broker."
         );
+        describe_counter!(
+            "weir_outcomes_total",
+            "Outcomes of letters and alarms that were published."
+        );
+        describe_histogram!(
+            "weir_alarm_stage_duration_seconds",
+            "Of dispatched alarms: the time until the first attempt, from there on, and in all."
+        );
+        // An alert on an increase misses the first count of a series that was not there before.
+        metrics::counter!("weir_rejected_total", "topic" => "alarms").increment(0);
+        metrics::counter!("weir_outcomes_total", "outcome" => "escalated").increment(0);
+        metrics::counter!("weir_outcomes_total", "outcome" => "abandoned").increment(0);
         describe_gauge!("weir_slots", "Shards and input slots that this copy works on.");
         describe_gauge!(
             "weir_restore_duration_seconds",

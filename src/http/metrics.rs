@@ -104,7 +104,7 @@ async fn find(app: &App, asked: Asked, event_type: Option<&str>) -> Result<Found
         DEFAULT_SINCE,
         now,
     )?;
-    let shards = *app.context.shards.get().ok_or(Unavailable::Filling)?;
+    let shards = app.context.shards.get().ok_or(Unavailable::Filling)?.control;
     let mut found = Found { range, kept_after: 0, series: Vec::new() };
     for shard in
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))

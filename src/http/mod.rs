@@ -1,6 +1,7 @@
 //! The HTTP side: reading views, publishing events, and the exporter.
 
 mod burrow;
+mod delivery_series;
 mod exporter;
 mod kafka_exporter;
 mod metrics;

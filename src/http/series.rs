@@ -13,34 +13,34 @@ const EXPORTED_STEPS: usize = 20;
 
 /// Labels, to which series are added.
 #[derive(Clone, Default)]
-struct Labels(Vec<Label>);
+pub struct Labels(Vec<Label>);
 
 impl Labels {
     /// The exporter escapes quotes, but takes a backslash for an escape that is done already.
-    fn and(&self, key: &'static str, value: &str) -> Self {
+    pub fn and(&self, key: &'static str, value: &str) -> Self {
         let value = value.replace('\\', "\\\\");
         Self(self.0.iter().cloned().chain([Label::new(key, value)]).collect())
     }
 
-    fn gauge(&self, name: &'static str, value: impl Into<Option<f64>>, help: &'static str) {
+    pub fn gauge(&self, name: &'static str, value: impl Into<Option<f64>>, help: &'static str) {
         if let Some(value) = value.into() {
             metrics::describe_gauge!(name, help);
             metrics::gauge!(name, self.0.clone()).set(value);
         }
     }
 
-    fn counter(&self, name: &'static str, value: Option<u64>, help: &'static str) {
+    pub fn counter(&self, name: &'static str, value: Option<u64>, help: &'static str) {
         if let Some(value) = value {
             metrics::describe_counter!(name, help);
             metrics::counter!(name, self.0.clone()).absolute(value);
         }
     }
 
-    fn flag(&self, name: &'static str, value: bool, help: &'static str) {
+    pub fn flag(&self, name: &'static str, value: bool, help: &'static str) {
         self.gauge(name, f64::from(u8::from(value)), help);
     }
 
-    fn status(&self, name: &'static str, status: &str, help: &'static str) {
+    pub fn status(&self, name: &'static str, status: &str, help: &'static str) {
         self.and("status", status).gauge(name, 1.0, help);
     }
 }
@@ -49,7 +49,7 @@ fn count(value: Option<impl Into<u64>>) -> Option<f64> {
     value.map(|value| value.into() as f64)
 }
 
-fn seconds(ms: Option<u64>) -> Option<f64> {
+pub fn seconds(ms: Option<u64>) -> Option<f64> {
     ms.map(|ms| ms as f64 / 1_000.0)
 }
 
@@ -61,6 +61,8 @@ pub fn record(views: &[View]) {
             View::Group(view) => group(view),
             View::Figures(view) => business(view),
             View::WindowShard(view) => window_shard(view),
+            View::LetterShard(view) => super::delivery_series::letters(view),
+            View::AlarmShard(view) => super::delivery_series::alarms(view),
             View::Series(_) | View::Window(_) => {}
         }
     }

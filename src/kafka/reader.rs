@@ -32,6 +32,14 @@ impl Reader {
         ("message.max.bytes", "131072"),
     ];
 
+    /// For single records: it fetches little ahead, and no seek waits long for an idle fetch.
+    pub const SPOT: &[(&str, &str)] = &[
+        ("queued.min.messages", "1"),
+        ("fetch.queue.backoff.ms", "1"),
+        ("fetch.wait.max.ms", "5"),
+        ("max.partition.fetch.bytes", "16384"),
+    ];
+
     /// It never joins `group` and commits nothing; it only reads the group's offsets.
     pub fn new(cluster: &Cluster, group: &str, defaults: &[(&str, &str)]) -> Result<Self> {
         let ours = [
@@ -65,6 +73,10 @@ impl Reader {
         Ok(self.0.incremental_unassign(&one(topic, partition, Offset::Invalid)?)?)
     }
 
+    pub fn seek(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
+        Ok(self.0.seek(topic, partition, Offset::Offset(offset), Duration::from_secs(5))?)
+    }
+
     /// The next record. librdkafka mends passing faults by itself, so only lasting ones are errors.
     pub fn poll(&self, wait: Duration) -> Result<Option<BorrowedMessage<'_>>> {
         match self.0.poll(wait) {
@@ -92,8 +104,27 @@ impl Reader {
         extent: Range<i64>,
         is_wanted: impl Fn() -> bool,
     ) -> Result<BTreeMap<String, Vec<u8>>> {
-        self.add(topic, partition, extent.start)?;
         let mut table = BTreeMap::new();
+        self.each(topic, partition, extent, is_wanted, |key, value| {
+            match value {
+                Some(value) => table.insert(key.to_owned(), value.to_vec()),
+                None => table.remove(key),
+            };
+            Ok(())
+        })?;
+        Ok(table)
+    }
+
+    /// Gives the key and value of every record to `take`. The partition stays assigned.
+    pub fn each(
+        &self,
+        topic: &str,
+        partition: i32,
+        extent: Range<i64>,
+        is_wanted: impl Fn() -> bool,
+        mut take: impl FnMut(&str, Option<&[u8]>) -> Result<()>,
+    ) -> Result<()> {
+        self.add(topic, partition, extent.start)?;
         let mut next = extent.start;
         while next < extent.end {
             if !is_wanted() {
@@ -104,13 +135,9 @@ impl Reader {
                 continue;
             };
             next = record.offset() + 1;
-            let key = String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned();
-            match record.payload() {
-                Some(value) => table.insert(key, value.to_vec()),
-                None => table.remove(&key),
-            };
+            take(&String::from_utf8_lossy(record.key().unwrap_or_default()), record.payload())?;
         }
-        Ok(table)
+        Ok(())
     }
 }
 

@@ -45,13 +45,34 @@ impl TopicOptions {
         for (topic, count) in &self.partitions {
             match topic {
                 _ if DEFINITIONS[topic].fixed => bail!("the partitions of {topic} are fixed"),
-                Topic::State => bail!("state has as many partitions as journal: set those"),
+                _ if like(*topic) != *topic => {
+                    bail!("{topic} has as many partitions as {}: set those", like(*topic))
+                }
+                Topic::DeliveryJournal if count.get() % 2 == 1 => {
+                    bail!("{topic} needs an even count of partitions")
+                }
                 Topic::Journal if count.get() < 2 => bail!("journal needs at least 2 partitions"),
                 _ => {}
             }
         }
         Ok(())
     }
+}
+
+/// The journal whose count of partitions a topic must have, or else the topic itself.
+fn like(topic: Topic) -> Topic {
+    match topic {
+        Topic::State => Topic::Journal,
+        Topic::DeliveryState | Topic::Payloads => Topic::DeliveryJournal,
+        _ => topic,
+    }
+}
+
+/// The partitions of the two journals.
+#[derive(Clone, Copy, Debug)]
+pub struct Shards {
+    pub control: i32,
+    pub delivery: i32,
 }
 
 /// An existing topic that differs from its definition in a way that matters.
@@ -62,13 +83,13 @@ pub struct Harm {
     pub is_fatal: bool,
 }
 
-/// Every topic exists once this returns. Gives the count of shards, and what is wrong.
+/// Every topic exists once this returns. Gives the counts of shards, and what is wrong.
 pub async fn ensure(
     cluster: &Cluster,
     inspector: &Inspector,
     prefix: &str,
     options: &TopicOptions,
-) -> Result<(i32, Vec<Harm>)> {
+) -> Result<(Shards, Vec<Harm>)> {
     let admin: AdminClient<Logged> =
         cluster.config("weir-admin", &[]).create_with_context(Logged)?;
     let patience = AdminOptions::new()
@@ -78,7 +99,7 @@ pub async fn ensure(
         DEFINITIONS.keys().map(|topic| (*topic, topic.name(prefix))).collect();
     let layout = tokio::task::block_in_place(|| inspector.layout())?;
     let count = |topic: Topic| {
-        let like = if topic == Topic::State { Topic::Journal } else { topic };
+        let like = like(topic);
         let existing =
             layout.partitions.get(&names[&topic]).or(layout.partitions.get(&names[&like])).copied();
         existing
@@ -107,13 +128,20 @@ pub async fn ensure(
     }
 
     let mut harms = Vec::new();
-    if count(Topic::Journal) < 2 || count(Topic::State) != count(Topic::Journal) {
-        let (journal, state) = (&names[&Topic::Journal], &names[&Topic::State]);
-        let counts = format!("{} and {}", count(Topic::Journal), count(Topic::State));
-        let text = format!(
-            "topics {journal} and {state} have {counts} partitions; they need the same count, and at least 2"
-        );
-        harms.push(Harm { text, is_fatal: true });
+    for topic in [Topic::State, Topic::DeliveryState, Topic::Payloads] {
+        let (own, journals) = (count(topic), count(like(topic)));
+        let (needed, is_fit) = if topic == Topic::State {
+            ("at least 2", own >= 2)
+        } else {
+            ("an even one", own % 2 == 0)
+        };
+        if own != journals || !is_fit {
+            let (journal, topic) = (&names[&like(topic)], &names[&topic]);
+            let text = format!(
+                "topics {journal} and {topic} have {journals} and {own} partitions; they need the same count, and {needed}"
+            );
+            harms.push(Harm { text, is_fatal: true });
+        }
     }
     let specifiers: Vec<_> =
         existing.iter().map(|(_, name)| ResourceSpecifier::Topic(name)).collect();
@@ -133,7 +161,7 @@ pub async fn ensure(
             harms.extend(DEFINITIONS[topic].harms(name, count(**topic), actual));
         }
     }
-    Ok((count(Topic::Journal), harms))
+    Ok((Shards { control: count(Topic::Journal), delivery: count(Topic::DeliveryJournal) }, harms))
 }
 
 impl Definition {

@@ -42,8 +42,13 @@ impl ProducerContext for Logged {
 impl Transactor {
     /// Fences whoever had `id` before, and ends the transaction that they left open.
     pub fn claim(cluster: &Cluster, prefix: &str, id: &str) -> KafkaResult<Self> {
-        let defaults =
-            [("transaction.timeout.ms", "10000"), ("compression.type", "lz4"), ("linger.ms", "5")];
+        let defaults = [
+            ("transaction.timeout.ms", "10000"),
+            ("compression.type", "lz4"),
+            ("linger.ms", "5"),
+            // A letter is read back alone, and that costs its whole batch.
+            ("batch.size", "131072"),
+        ];
         let producer: BaseProducer<Logged> = cluster
             .producer(id, &defaults)
             .set("transactional.id", id)

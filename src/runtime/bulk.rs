@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::bookmarks::await_configuration;
 use super::ingest::{Lane, Payload};
@@ -29,8 +29,7 @@ impl<'a> Bulk<'a> {
     /// Waits for the journaled settings: windows must have one size in every copy.
     pub fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
         super::yield_to_the_prompt_lane();
-        lease.wait_until(|| lease.context.settings().is_some());
-        let settings = settings(lease)?;
+        let settings = lease.settings()?;
         await_configuration(lease)?;
         Ok(Self { lease, shards, fold: Fold::new(settings.clone()), settings })
     }
@@ -38,17 +37,13 @@ impl<'a> Bulk<'a> {
     /// Starts a fold with the latest settings, and gives the old one. The shards get those settings
     /// from the prompt lane, and must have them before any partial that was made with them.
     fn renew(&mut self) -> Result<Fold> {
-        let latest = settings(self.lease)?;
+        let latest = self.lease.settings()?;
         if latest.metrics != self.settings.metrics {
             await_configuration(self.lease)?;
         }
         self.settings = latest.clone();
         Ok(std::mem::replace(&mut self.fold, Fold::new(latest)))
     }
-}
-
-fn settings(lease: &Lease) -> Result<Arc<Settings>> {
-    lease.context.settings().ok_or_else(|| anyhow!("the configuration has not been read"))
 }
 
 impl Lane for Bulk<'_> {
@@ -85,7 +80,11 @@ impl Lane for Bulk<'_> {
         let now = self.lease.context.clock.now();
         for partial in self.renew()?.into_partials() {
             let shard = shard_of(&partial.window.series.event_type, self.shards);
-            outbox.journal(shard, &Entry::observed(now, Event::Partial(Box::new(partial))));
+            outbox.journal(
+                Topic::Journal,
+                shard,
+                &Entry::observed(now, Event::Partial(Box::new(partial))),
+            );
         }
         Ok(())
     }
@@ -94,9 +93,11 @@ impl Lane for Bulk<'_> {
         // The fold is empty now. After a quiet time it would hold settings from before a reload.
         self.renew()?;
         for shard in (0..self.shards).filter(|shard| *shard != FLEET) {
-            self.lease
-                .context
-                .tell(shard, Entry::observed(through, Event::SlotProgress(self.lease.slot)));
+            self.lease.context.tell(
+                Topic::Journal,
+                shard,
+                Entry::observed(through, Event::SlotProgress(self.lease.slot)),
+            );
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ use crate::domain::journal::{Entry, seal};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
-use crate::kafka::topics::TopicOptions;
+use crate::kafka::topics::{Shards, TopicOptions};
 use crate::kafka::{Cluster, Inspector, Logged};
 use crate::trouble::Trouble;
 use crate::views::Views;
@@ -42,13 +42,13 @@ pub struct Context {
     pub views: Arc<Views>,
     pub(super) registry: Arc<Registry>,
     /// Known once the topics are there.
-    pub shards: OnceLock<i32>,
+    pub shards: OnceLock<Shards>,
     /// This copy's config file, if it has one.
     pub file: watch::Sender<Option<Config>>,
     pub(super) journaled: watch::Sender<Option<Arc<Settings>>>,
     pub(super) mark: watch::Sender<Option<Arc<Mark>>>,
     pub(super) inspector: Inspector,
-    pub(super) tokio: tokio::runtime::Handle,
+    pub tokio: tokio::runtime::Handle,
     /// For all that is written outside a transaction.
     producer: FutureProducer<Logged>,
     fatal: Mutex<Option<anyhow::Error>>,
@@ -109,9 +109,16 @@ impl Context {
         self.producer.send(record, Duration::ZERO).await.map_err(|(error, _)| error)
     }
 
+    /// Resolves once Kafka has the entries.
+    pub async fn journal_deliveries(&self, shard: i32, entries: &[Entry]) -> KafkaResult<()> {
+        let (topic, value) = (self.topic(Topic::DeliveryJournal), seal(&entries));
+        let record = FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value);
+        self.producer.send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
+    }
+
     /// Journals a latest value, without waiting. It is repeated, so one that is lost does no harm.
-    pub(super) fn tell(&self, shard: i32, entry: Entry) {
-        let (topic, value) = (self.topic(Topic::Journal), seal(&[entry]));
+    pub(super) fn tell(&self, journal: Topic, shard: i32, entry: Entry) {
+        let (topic, value) = (self.topic(journal), seal(&[entry]));
         if let Err((error, _)) = self
             .producer
             .send_result(FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value))

@@ -11,7 +11,7 @@ use super::outbox::Outbox;
 use super::sources::Sources;
 use crate::codec::{Datum, Decoder, Frame};
 use crate::domain::journal::{self, Position, Unreadable};
-use crate::events::{Invalid, Millis, Topic, record_text, split_record};
+use crate::events::{Invalid, Millis, Topic, limits, record_text_within, split_text};
 use crate::kafka::{Reader, append_time};
 
 const IDLE_POLL: Duration = Duration::from_millis(100);
@@ -29,11 +29,23 @@ pub enum Payload<'a> {
     Avro(&'a Datum<'a>),
 }
 
+impl<'a> Payload<'a> {
+    pub fn json(self) -> Result<std::borrow::Cow<'a, str>, Invalid> {
+        match self {
+            Self::Json(text) => Ok(text.into()),
+            Self::Avro(datum) => datum.json().map(Into::into),
+        }
+    }
+}
+
 /// What becomes of the events of some inputs.
 pub trait Lane {
     const INPUTS: &'static [Topic];
     /// librdkafka properties for its reader.
     const READER: &'static [(&'static str, &'static str)];
+
+    /// The most that one record may have.
+    const RECORD_BYTES: usize = limits::RECORD_BYTES;
 
     /// Whether this partition of the inputs belongs to this slot.
     fn reads(&self, partition: i32) -> bool;
@@ -160,8 +172,8 @@ impl<L: Lane> Ingest<'_, L> {
             Frame::Json(_) if from.0 == Topic::Config => {
                 take(Ok(Payload::Json(&String::from_utf8_lossy(bytes))), bytes)
             }
-            Frame::Json(_) => match record_text(bytes) {
-                Ok(text) if text.starts_with('[') => match split_record(bytes) {
+            Frame::Json(_) => match record_text_within(bytes, L::RECORD_BYTES) {
+                Ok(text) if text.starts_with('[') => match split_text(text) {
                     Ok(events) => events
                         .into_iter()
                         .for_each(|event| take(Ok(Payload::Json(event)), event.as_bytes())),

@@ -51,6 +51,12 @@ impl Lease {
         }
     }
 
+    /// The journaled settings, once they have been read.
+    pub fn settings(&self) -> Result<Arc<crate::domain::settings::Settings>> {
+        self.wait_until(|| self.context.settings().is_some());
+        self.context.settings().ok_or_else(|| anyhow!("the configuration has not been read"))
+    }
+
     pub fn reader(&self, defaults: &[(&str, &str)]) -> Result<Reader> {
         Reader::new(&self.context.options.cluster, &group(&self.context, self.role), defaults)
     }

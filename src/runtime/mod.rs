@@ -5,10 +5,15 @@ mod bookmarks;
 mod bulk;
 mod clock;
 mod context;
+mod control;
+mod deliveries;
 mod ingest;
+mod intake;
 mod lease;
+mod letters;
 mod observers;
 mod outbox;
+mod payloads;
 mod prompt;
 mod settings;
 mod shard;
@@ -21,10 +26,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 pub use context::{Context, Options};
+pub use payloads::Fetcher;
 pub use settings::reload;
 
 use crate::events::Topic;
-use crate::kafka::topics;
+use crate::kafka::topics::{self, Shards};
 
 /// Runs until `context.stop` is cancelled and every partition has been handed back.
 pub async fn run(context: Arc<Context>) -> Result<()> {
@@ -51,7 +57,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
                 "bulk",
                 Topic::Journal,
                 |_| true,
-                move |lease| ingest::run(lease, bulk::Bulk::new(lease, shards)?),
+                move |lease| ingest::run(lease, bulk::Bulk::new(lease, shards.control)?),
             )
         })?,
         context.spawn("shard-lease", move |context| {
@@ -60,17 +66,29 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
                 "shards",
                 Topic::Journal,
                 |_| true,
-                move |lease| shard::run(lease, shards),
+                move |lease| control::run(lease, shards.control),
             )
         })?,
+        context.spawn("letter-lease", move |context| {
+            let work = move |lease: &lease::Lease| {
+                ingest::run(lease, intake::Intake::new(lease, shards.delivery)?)
+            };
+            lease::hold(context, "letters", Topic::Overrides, |slot| slot == 0, work)
+        })?,
+        context.spawn("delivery-lease", move |context| {
+            let work = move |lease: &lease::Lease| deliveries::run(lease, shards.delivery);
+            lease::hold(context, "deliveries", Topic::DeliveryJournal, |_| true, work)
+        })?,
     ];
-    context.stop.cancelled().await;
+    if let Err(error) = crate::dispatch::run(context.clone(), shards.delivery).await {
+        context.fail(error);
+    }
     tokio::task::spawn_blocking(|| threads.map(|thread| thread.join().is_ok())).await?;
     context.outcome()
 }
 
-/// Waits for Kafka, however long that takes. Gives the count of shards.
-async fn prepare_topics(context: &Context) -> Result<i32> {
+/// Waits for Kafka, however long that takes.
+async fn prepare_topics(context: &Context) -> Result<Shards> {
     let Options { cluster, prefix, topics, .. } = &context.options;
     loop {
         match topics::ensure(cluster, &context.inspector, prefix, topics).await {

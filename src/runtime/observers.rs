@@ -22,7 +22,11 @@ impl Observers {
         let (lag, groups) = watch::channel(LagTargets::default());
         context.spawn("lag", |context| {
             let report = |sample: LagSample| {
-                context.tell(FLEET, Entry::observed(sample.at, Event::Lag(sample)))
+                context.tell(
+                    crate::events::Topic::Journal,
+                    FLEET,
+                    Entry::observed(sample.at, Event::Lag(sample)),
+                )
             };
             lag::run(
                 &context.options.cluster,
@@ -39,7 +43,11 @@ impl Observers {
         context.tokio.spawn(add_passwords(context.clone(), journaled, with_passwords));
         let (for_clock, for_report) = (context.clone(), context.clone());
         let report = move |result: ProbeResult| {
-            for_report.tell(FLEET, Entry::observed(result.at, Event::Probe(result.into())))
+            for_report.tell(
+                crate::events::Topic::Journal,
+                FLEET,
+                Entry::observed(result.at, Event::Probe(result.into())),
+            )
         };
         context.tokio.spawn(probes::run(
             targets,

@@ -6,18 +6,22 @@ use super::Context;
 use crate::domain::journal::{Entry, Position, seal, to_json};
 use crate::domain::machine::Output;
 use crate::domain::metrics::Partial;
-use crate::events::{Control, Invalid, Millis, Rejected, Topic};
+use crate::events::{
+    Control, DeadLetter, Ending, Invalid, Millis, Outcome, Rejected, Retry, Topic,
+};
 use crate::kafka::{RECORD_BYTES, Record};
 
 /// A journal record is closed once its entries pass this size.
 const JOURNAL_RECORD_BYTES: usize = 256 * 1024;
+
+type Entries = Vec<Box<serde_json::value::RawValue>>;
 
 pub struct Outbox<'a> {
     context: &'a Context,
     records: Vec<Record>,
     bytes: usize,
     /// For each shard, the entries of its open journal record and their size.
-    entries: BTreeMap<i32, (Vec<Box<serde_json::value::RawValue>>, usize)>,
+    entries: BTreeMap<(Topic, i32), (Entries, usize)>,
     /// Counters and their one label, to count once the transaction is through.
     counts: BTreeMap<(&'static str, &'static str, String), u64>,
 }
@@ -61,21 +65,21 @@ impl<'a> Outbox<'a> {
         *self.counts.entry((counter, label, value.to_owned())).or_default() += 1;
     }
 
-    pub fn journal(&mut self, shard: i32, entry: &Entry) {
+    pub fn journal(&mut self, journal: Topic, shard: i32, entry: &Entry) {
         let entry = serde_json::value::to_raw_value(entry)
             .expect("an entry has text keys and cannot fail to serialize");
-        let (entries, bytes) = self.entries.entry(shard).or_default();
+        let (entries, bytes) = self.entries.entry((journal, shard)).or_default();
         *bytes += entry.get().len();
         entries.push(entry);
         if *bytes > JOURNAL_RECORD_BYTES {
-            self.close(shard);
+            self.close((journal, shard));
         }
     }
 
-    fn close(&mut self, shard: i32) {
-        if let Some((entries, _)) = self.entries.remove(&shard) {
+    fn close(&mut self, (topic, shard): (Topic, i32)) {
+        if let Some((entries, _)) = self.entries.remove(&(topic, shard)) {
             self.push(Record {
-                topic: Topic::Journal,
+                topic,
                 partition: Some(shard),
                 key: None,
                 value: Some(seal(&entries)),
@@ -99,8 +103,57 @@ impl<'a> Outbox<'a> {
     }
 
     pub fn reject(&mut self, from: Position, at: Millis, error: &Invalid, value: &[u8]) {
-        let rejected = self.rejection(from, at, error, value, 1);
+        let shown =
+            if from.0 == Topic::DeadLetters { self.before_credentials(value) } else { value };
+        let rejected = self.rejection(from, at, error, shown, 1);
         self.send(Topic::Rejected, None, Some(to_json(&rejected)));
+    }
+
+    /// A letter that cannot be parsed cannot be stripped, so it is cut at its first credential header.
+    fn before_credentials<'v>(&self, value: &'v [u8]) -> &'v [u8] {
+        let settings = self.context.settings().unwrap_or_default();
+        let start = value[..value.len().min(crate::events::limits::REJECTED_VALUE_BYTES)]
+            .to_ascii_lowercase();
+        let names = DeadLetter::CREDENTIAL_HEADERS
+            .into_iter()
+            .chain(settings.letters.strip_headers.iter().map(String::as_str));
+        let find = |name: &str| {
+            start
+                .windows(name.len().max(1))
+                .position(|part| part.eq_ignore_ascii_case(name.as_bytes()))
+                .map(|at| at + name.len())
+        };
+        &value[..names.filter_map(find).min().unwrap_or(value.len())]
+    }
+
+    fn outcome(&mut self, outcome: &Outcome) {
+        self.count("weir_outcomes_total", "outcome", outcome.outcome.as_str());
+        if let Some(started) =
+            outcome.processing_at.filter(|_| outcome.outcome == Ending::Dispatched)
+        {
+            for (stage, from, to) in [
+                ("waiting", outcome.received_at, started),
+                ("delivery", started, outcome.at),
+                ("total", outcome.received_at, outcome.at),
+            ] {
+                metrics::histogram!("weir_alarm_stage_duration_seconds", "stage" => stage)
+                    .record((to - from).max(0) as f64 / 1_000.0);
+            }
+        }
+        let key = outcome
+            .alarm_id
+            .clone()
+            .or(outcome.service.as_ref().map(|service| format!("{service}/{}", outcome.id)));
+        self.send(Topic::Outcomes, key, Some(to_json(outcome)));
+    }
+
+    fn retry(&mut self, key: String, value: Option<Vec<u8>>) {
+        self.push(Record {
+            topic: Topic::Control,
+            partition: Some(Retry::PARTITION),
+            key: Some(key),
+            value,
+        });
     }
 
     fn reject_partial(
@@ -147,6 +200,20 @@ impl<'a> Outbox<'a> {
             Output::RejectedPartial { partial, at, error } => {
                 return self.reject_partial(*partial, at, &error);
             }
+            Output::Retry(retry) => {
+                return self.retry(Retry::key(&retry.service, &retry.id), Some(to_json(&retry)));
+            }
+            Output::RetryDone(key) => return self.retry(key, None),
+            Output::PayloadDone(shard, key) => {
+                return self.push(Record {
+                    topic: Topic::Payloads,
+                    partition: Some(shard),
+                    key: Some(key),
+                    value: None,
+                });
+            }
+            Output::Outcome(outcome) => return self.outcome(&outcome),
+            Output::Alarm(alarm) => (Topic::Alarms, None, Some(to_json(&alarm))),
             Output::Window(window) => {
                 (Topic::MetricWindows, Some(window.event_type.to_string()), Some(to_json(&window)))
             }

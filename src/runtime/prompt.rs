@@ -7,21 +7,30 @@ use anyhow::Result;
 use super::ingest::{Lane, Payload};
 use super::lease::Lease;
 use super::outbox::Outbox;
+use crate::domain::alarms::alarm_id;
+use crate::domain::delivery::{alarm_shard, letter_shard, letter_shards};
 use crate::domain::journal::{self, Entry, Event, FLEET, Position};
-use crate::events::{Invalid, Millis, Topic, parse_event};
+use crate::events::{Alarm, AttemptResult, Invalid, Millis, Override, Topic, parse_event};
 use crate::kafka::Reader;
+use crate::kafka::topics::Shards;
 
 /// The longest that a batch is filled while records keep coming.
 const BATCH: Duration = Duration::from_millis(20);
 
 pub struct Prompt<'a> {
     pub lease: &'a Lease,
-    pub shards: i32,
+    pub shards: Shards,
 }
 
 impl Lane for Prompt<'_> {
-    const INPUTS: &'static [Topic] =
-        &[Topic::Overrides, Topic::Registrations, Topic::Heartbeats, Topic::Config];
+    const INPUTS: &'static [Topic] = &[
+        Topic::Overrides,
+        Topic::Registrations,
+        Topic::Heartbeats,
+        Topic::Results,
+        Topic::Alarms,
+        Topic::Config,
+    ];
     const READER: &'static [(&'static str, &'static str)] = Reader::PROMPT;
 
     fn reads(&self, _: i32) -> bool {
@@ -35,25 +44,48 @@ impl Lane for Prompt<'_> {
         payload: Payload,
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
-        let decoded;
-        let text = match payload {
-            Payload::Json(text) => text,
-            Payload::Avro(datum) => {
-                decoded = datum.json()?;
-                &decoded
+        let (text, Shards { control, delivery }) = (&*payload.json()?, self.shards);
+        let mut send = |journal, shard, event| {
+            outbox.journal(journal, shard, &Entry { at, from: Some(from), event })
+        };
+        match from.0 {
+            Topic::Registrations => {
+                send(Topic::Journal, FLEET, Event::Registration(Box::new(parse_event(text)?)))
             }
-        };
-        let event = match from.0 {
-            Topic::Registrations => Event::Registration(Box::new(parse_event(text)?)),
-            Topic::Overrides => Event::Override(Box::new(parse_event(text)?)),
-            Topic::Heartbeats => Event::Heartbeat(parse_event(text)?),
-            _ => Event::Configure(
-                journal::open(text.as_bytes()).map_err(|error| Invalid::new(error.to_string()))?,
-            ),
-        };
-        let shards = if from.0 == Topic::Config { 0..self.shards } else { FLEET..FLEET + 1 };
-        let entry = Entry { at, from: Some(from), event };
-        shards.for_each(|shard| outbox.journal(shard, &entry));
+            Topic::Heartbeats => send(Topic::Journal, FLEET, Event::Heartbeat(parse_event(text)?)),
+            Topic::Overrides => {
+                let order: Override = parse_event(text)?;
+                let (journal, shard) = match &order.service {
+                    Some(service) if order.command.is_for_letters() => {
+                        (Topic::DeliveryJournal, letter_shard(service, delivery))
+                    }
+                    _ => (Topic::Journal, FLEET),
+                };
+                send(journal, shard, Event::Override(Box::new(order)));
+            }
+            Topic::Results => {
+                let result: AttemptResult = parse_event(text)?;
+                send(
+                    Topic::DeliveryJournal,
+                    letter_shard(&result.service, delivery),
+                    Event::Report(result.into()),
+                );
+            }
+            Topic::Alarms => {
+                let alarm: Alarm = parse_event(text)?;
+                send(
+                    Topic::DeliveryJournal,
+                    alarm_shard(&alarm_id(&alarm), delivery),
+                    Event::Alarm(Box::new(alarm)),
+                );
+            }
+            _ => {
+                let settings = journal::open(text.as_bytes())
+                    .map_err(|error| Invalid::new(error.to_string()))?;
+                let event = Event::Configure(settings);
+                (0..control).for_each(|shard| send(Topic::Journal, shard, event.clone()));
+            }
+        }
         Ok(())
     }
 
@@ -70,7 +102,11 @@ impl Lane for Prompt<'_> {
     }
 
     fn report(&mut self, through: Millis) -> Result<()> {
-        self.lease.context.tell(FLEET, Entry::observed(through, Event::Progress));
+        let deliveries =
+            letter_shards(self.shards.delivery).map(|shard| (Topic::DeliveryJournal, shard));
+        for (journal, shard) in [(Topic::Journal, FLEET)].into_iter().chain(deliveries) {
+            self.lease.context.tell(journal, shard, Entry::observed(through, Event::Progress));
+        }
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! One journal partition: restore its machine, then apply, commit and show, until it is revoked.
+//! One partition of a journal: taking it over, reading it, and committing what came of that.
 
 use std::time::{Duration, Instant};
 
@@ -8,12 +8,9 @@ use rdkafka::message::BorrowedMessage;
 use serde::{Deserialize, Serialize};
 
 use super::lease::{Fatal, Lease};
-use super::observers::Observers;
 use super::outbox::Outbox;
-use crate::domain::fleet::Fleet;
-use crate::domain::journal::{self, Entry, FLEET, Position, Unreadable};
-use crate::domain::machine::{Effects, Machine, Output};
-use crate::domain::metrics::Windows;
+use crate::domain::journal::{self, Entry, Position, Unreadable};
+use crate::domain::machine::{Effects, Output};
 use crate::domain::view::Table;
 use crate::events::{Invalid, Millis, Rejected, Topic};
 use crate::kafka::{Reader, Record};
@@ -35,71 +32,249 @@ struct Ownership {
 
 const OWNERSHIP: &str = "\"ownership\"";
 
-struct Shard<'a> {
+/// A journal, and the topic that holds its shards' state.
+#[derive(Clone, Copy)]
+pub struct Family {
+    pub journal: Topic,
+    pub state: Topic,
+    /// Begins a shard's name, in the log and in labels.
+    pub name: &'static str,
+}
+
+pub enum Input<'a> {
+    Entry(Entry),
+    /// From another topic that the caller has added to the reader.
+    Other(&'a BorrowedMessage<'a>),
+}
+
+pub struct Shard<'a> {
     lease: &'a Lease,
-    machine: Box<dyn Machine>,
+    family: Family,
+    journal: String,
+    reader: &'a Reader,
     outbox: Outbox<'a>,
-    /// The next offset of the journal.
+    board: Option<Board>,
+    pub epoch: i64,
+    /// The next offset of the journal, and where it ended at the takeover.
     next: i64,
+    backlog_end: i64,
+    committed: (Vec<(Topic, i32, i64)>, Instant),
     now: Millis,
 }
 
-pub fn run(lease: &Lease, shards: i32) -> Result<()> {
-    let context = &lease.context;
-    let started = Instant::now();
-    let (machine, tables): (Box<dyn Machine>, &[Table]) = if lease.slot == FLEET {
-        (
-            Box::new(Fleet::new(context.options.policies.clone())),
-            &[Table::Services, Table::Groups, Table::Fleet],
-        )
-    } else {
-        super::yield_to_the_prompt_lane();
-        // Its readers expect one format, and windows can wait.
-        lease.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
-        (
-            Box::new(Windows::new(lease.slot, shards)),
-            &[Table::Series, Table::Windows, Table::Shard, Table::Figures],
-        )
-    };
-    let mut shard = Shard { lease, machine, outbox: Outbox::new(context), next: 0, now: 0 };
-    let reader = lease.reader(if lease.slot == FLEET { Reader::PROMPT } else { Reader::BULK })?;
-    let epoch = shard.restore(&reader, shards)?;
-    tracing::info!("took over shard {} in {} ms", lease.slot, started.elapsed().as_millis());
-    metrics::gauge!("weir_restore_duration_seconds", "shard" => lease.slot.to_string())
-        .set(started.elapsed());
-
-    let mut board: Option<Board> = None;
-    let mut observers = None;
-    let (mut committed, mut committed_at) = (shard.next, Instant::now());
-    while lease.is_held() {
-        let Effects { outputs, stored, views, told, watch } = shard.step(&reader)?;
-        outputs.iter().for_each(log);
-        outputs.into_iter().for_each(|output| shard.outbox.publish(output));
-        stored.into_iter().for_each(|(key, value)| shard.store(key, value));
-        if !shard.outbox.is_empty()
-            || (shard.next != committed && committed_at.elapsed() >= LAZY_COMMIT)
-        {
-            shard.commit()?;
-            (committed, committed_at) = (shard.next, Instant::now());
+impl<'a> Shard<'a> {
+    /// Gives each stored record to `load`, and returns once a commit has shown that it is the owner.
+    pub fn take_over(
+        lease: &'a Lease,
+        family: Family,
+        shards: i32,
+        reader: &'a Reader,
+        mut load: impl FnMut(&str, Option<&[u8]>) -> Result<(), Unreadable>,
+    ) -> Result<Self> {
+        let (context, slot) = (&lease.context, lease.slot);
+        let (state, journal) = (context.topic(family.state), context.topic(family.journal));
+        let mut last = Ownership { epoch: 0, shards };
+        reader.each(
+            &state,
+            slot,
+            context.inspector.extent(&state, slot)?,
+            || lease.is_held(),
+            |key, value| {
+                let loaded = match value {
+                    Some(value) if key == OWNERSHIP => {
+                        journal::open(value).map(|found| last = found)
+                    }
+                    value => load(key, value),
+                };
+                Ok(loaded.map_err(|error| unreadable(lease, family, key, error))?)
+            },
+        )?;
+        reader.remove(&state, slot)?;
+        if last.shards != shards {
+            let cause = format!(
+                "{journal} has {shards} partitions and its state was written for {}",
+                last.shards
+            );
+            return Err(Fatal(format!(
+                "{cause}: the count cannot change, so start anew under another prefix"
+            ))
+            .into());
         }
-        told.into_iter().for_each(|(shard, entry)| context.tell(shard, entry));
-        match &board {
-            Some(board) => board.update(views),
-            None => {
-                board =
-                    Some(context.views.open_board(lease.slot, tables, views, epoch, &context.tokio))
+
+        let extent = context.inspector.extent(&journal, slot)?;
+        let next = super::bookmarks::start(lease, reader, family.journal, slot, &extent)?;
+        reader.add(&journal, slot, next)?;
+        // The clock keeps epochs rising even if Kafka was wiped and Redis was not.
+        let now = context.clock.now();
+        let epoch = now.max(last.epoch + 1);
+        let (outbox, committed) = (Outbox::new(context), (Vec::new(), Instant::now()));
+        let mut shard = Self {
+            lease,
+            family,
+            journal,
+            reader,
+            outbox,
+            board: None,
+            epoch,
+            next,
+            backlog_end: extent.end,
+            committed,
+            now,
+        };
+        shard.store(OWNERSHIP.into(), Some(journal::seal(&Ownership { epoch, shards })));
+        shard.commit(&mut Effects::default(), None)?;
+        Ok(shard)
+    }
+
+    /// For when the machine has started.
+    pub fn announce(&self, since: Instant) {
+        let (name, took) = (self.name(), since.elapsed());
+        tracing::info!("took over shard {name} in {} ms", took.as_millis());
+        metrics::gauge!("weir_restore_duration_seconds", "shard" => name).set(took);
+    }
+
+    fn name(&self) -> String {
+        format!("{}{}", self.family.name, self.lease.slot)
+    }
+
+    pub fn tick(&mut self) -> Millis {
+        self.now = self.now.max(self.lease.context.clock.now());
+        self.now
+    }
+
+    /// Whether entries from before the takeover are still to be read.
+    pub fn has_backlog(&self) -> Result<bool> {
+        // Only the reader knows of the transaction markers that it has passed.
+        let position =
+            self.reader.positions()?.get(&(self.journal.clone(), self.lease.slot)).copied();
+        Ok(position.unwrap_or(self.next) < self.backlog_end)
+    }
+
+    /// Waits for records until `due` at the latest, and hands over those that have come. `take`
+    /// says whether it has room for another that is no entry.
+    pub fn read(
+        &mut self,
+        due: Option<Millis>,
+        effects: &mut Effects,
+        mut take: impl FnMut(Input, Millis, &mut Effects) -> Result<bool>,
+    ) -> Result<()> {
+        let now = self.tick();
+        let mut wait = due.map_or(IDLE_POLL, |due| (due - now).clamp(0, IDLE_POLL));
+        let (reader, mut first_at) = (self.reader, None);
+        while let Some(record) =
+            reader.poll(Duration::from_millis(std::mem::take(&mut wait) as u64))?
+        {
+            let (now, mut wants_more) = (self.tick(), true);
+            if record.topic() == self.journal {
+                for entry in open::<Vec<Entry>>(&record, self.family.journal, now, effects)?
+                    .into_iter()
+                    .flatten()
+                {
+                    take(Input::Entry(entry), now, effects)?;
+                }
+                self.next = record.offset() + 1;
+                self.lease.context.clock.witness(crate::kafka::append_time(&record));
+            } else {
+                wants_more = take(Input::Other(&record), now, effects)?;
+            }
+            if !wants_more || first_at.get_or_insert_with(Instant::now).elapsed() >= BATCH {
+                break;
             }
         }
-        if let Some(targets) = watch {
-            let observers = match &observers {
-                Some(observers) => observers,
-                None => observers.insert(Observers::start(context)?),
-            };
-            observers.watch(targets);
+        Ok(())
+    }
+
+    fn store(&mut self, key: String, value: Option<Vec<u8>>) {
+        self.outbox.push(Record {
+            topic: self.family.state,
+            partition: Some(self.lease.slot),
+            key: Some(key),
+            value,
+        });
+    }
+
+    /// Commits outputs and state with the journal's offset and that of `other`, and then tells the
+    /// other shards.
+    pub fn commit(&mut self, effects: &mut Effects, other: Option<(Topic, i64)>) -> Result<()> {
+        effects.outputs.iter().for_each(log);
+        effects.outputs.drain(..).for_each(|output| self.outbox.publish(output));
+        effects.stored.drain(..).for_each(|(key, value)| self.store(key, value));
+        let read = [(self.family.journal, self.next)].into_iter().chain(other);
+        let next: Vec<_> = read.map(|(topic, next)| (topic, self.lease.slot, next)).collect();
+        if !self.outbox.is_empty()
+            || (next != self.committed.0 && self.committed.1.elapsed() >= LAZY_COMMIT)
+        {
+            self.lease.commit(self.outbox.drain(), next.clone())?;
+            self.outbox.committed();
+            self.committed = (next, Instant::now());
+        }
+        let context = &self.lease.context;
+        effects
+            .told
+            .drain(..)
+            .for_each(|(shard, entry)| context.tell(Topic::Journal, shard, entry));
+        effects
+            .briefed
+            .drain(..)
+            .for_each(|(shard, entry)| context.tell(Topic::DeliveryJournal, shard, entry));
+        Ok(())
+    }
+
+    pub fn show(&mut self, tables: &[Table], effects: &mut Effects) {
+        let (context, views) = (&self.lease.context, std::mem::take(&mut effects.views));
+        match &self.board {
+            Some(board) => board.update(views),
+            None => {
+                self.board = Some(context.views.open_board(
+                    self.lease.slot,
+                    tables,
+                    views,
+                    self.epoch,
+                    &context.tokio,
+                ))
+            }
         }
     }
-    tracing::info!("handed back shard {}", lease.slot);
-    Ok(())
+
+    pub fn hand_back(self) {
+        tracing::info!("handed back shard {}", self.name());
+    }
+}
+
+pub fn unreadable(lease: &Lease, family: Family, key: &str, error: Unreadable) -> Fatal {
+    Fatal(format!(
+        "cannot restore {key} from {} partition {}: {error}",
+        lease.context.topic(family.state),
+        lease.slot
+    ))
+}
+
+/// `None` for a garbled record, which is rejected.
+pub fn open<T: serde::de::DeserializeOwned>(
+    record: &BorrowedMessage,
+    topic: Topic,
+    now: Millis,
+    effects: &mut Effects,
+) -> Result<Option<T>> {
+    let value = record.payload().unwrap_or_default();
+    match journal::open(value) {
+        Ok(content) => Ok(Some(content)),
+        Err(error @ Unreadable::Newer(_)) => Err(Fatal(format!(
+            "cannot read offset {} of {}: {error}",
+            record.offset(),
+            record.topic()
+        ))
+        .into()),
+        Err(error) => {
+            effects.outputs.push(Output::Rejected {
+                from: Position(topic, record.partition(), record.offset()),
+                at: now,
+                error: Invalid::new(error.to_string()),
+                value: Rejected::excerpt(value),
+            });
+            Ok(None)
+        }
+    }
 }
 
 fn log(output: &Output) {
@@ -113,118 +288,5 @@ fn log(output: &Output) {
             "{}",
             decision.command
         );
-    }
-}
-
-impl Shard<'_> {
-    /// Gives this owner's epoch, once a commit has shown that it is the owner.
-    fn restore(&mut self, reader: &Reader, shards: i32) -> Result<i64> {
-        let (context, slot) = (&self.lease.context, self.lease.slot);
-        let (state, journal) = (context.topic(Topic::State), context.topic(Topic::Journal));
-        let unreadable = |key: &str, error: Unreadable| {
-            Fatal(format!("cannot restore {key} from {state} partition {slot}: {error}"))
-        };
-        let mut table =
-            reader.table(&state, slot, context.inspector.extent(&state, slot)?, || {
-                self.lease.is_held()
-            })?;
-        reader.remove(&state, slot)?;
-
-        let last = table.remove(OWNERSHIP).map(|value| journal::open::<Ownership>(&value));
-        let last = last
-            .transpose()
-            .map_err(|error| unreadable(OWNERSHIP, error))?
-            .unwrap_or(Ownership { epoch: 0, shards });
-        if last.shards != shards {
-            let cause = format!(
-                "{journal} has {shards} partitions and its state was written for {}",
-                last.shards
-            );
-            return Err(Fatal(format!(
-                "{cause}: the count cannot change, so start anew under another prefix"
-            ))
-            .into());
-        }
-        for (key, value) in table {
-            self.machine.restore(&key, &value).map_err(|error| unreadable(&key, error))?;
-        }
-        self.now = context.clock.now();
-        self.machine.start(self.now);
-
-        let extent = context.inspector.extent(&journal, slot)?;
-        self.next = super::bookmarks::start(self.lease, reader, Topic::Journal, slot, &extent)?;
-        reader.add(&journal, slot, self.next)?;
-        // The clock keeps epochs rising even if Kafka was wiped and Redis was not.
-        let epoch = self.now.max(last.epoch + 1);
-        self.store(OWNERSHIP.into(), Some(journal::seal(&Ownership { epoch, shards })));
-        self.commit()?;
-        Ok(epoch)
-    }
-
-    fn tick(&mut self) -> Millis {
-        self.now = self.now.max(self.lease.context.clock.now());
-        self.now
-    }
-
-    /// Waits for entries or a timer, and applies what has come.
-    fn step(&mut self, reader: &Reader) -> Result<Effects> {
-        let mut effects = Effects::default();
-        let now = self.tick();
-        let wait =
-            self.machine.next_timer().map_or(IDLE_POLL, |due| (due - now).clamp(0, IDLE_POLL));
-        let mut first_at: Option<Instant> = None;
-        while let Some(record) =
-            reader.poll(Duration::from_millis(if first_at.is_none() { wait as u64 } else { 0 }))?
-        {
-            self.apply(&record, &mut effects)?;
-            if first_at.get_or_insert_with(Instant::now).elapsed() >= BATCH {
-                break;
-            }
-        }
-        let now = self.tick();
-        self.machine.settle(now, &mut effects);
-        Ok(effects)
-    }
-
-    fn apply(&mut self, record: &BorrowedMessage, effects: &mut Effects) -> Result<()> {
-        let (now, value) = (self.tick(), record.payload().unwrap_or_default());
-        match journal::open::<Vec<Entry>>(value) {
-            Ok(entries) => {
-                entries.into_iter().for_each(|entry| self.machine.apply(entry, now, effects))
-            }
-            Err(error @ Unreadable::Newer(_)) => {
-                return Err(Fatal(format!(
-                    "cannot read offset {} of {}: {error}",
-                    record.offset(),
-                    record.topic()
-                ))
-                .into());
-            }
-            Err(error) => effects.outputs.push(Output::Rejected {
-                from: Position(Topic::Journal, record.partition(), record.offset()),
-                at: now,
-                error: Invalid::new(error.to_string()),
-                value: Rejected::excerpt(value),
-            }),
-        }
-        self.next = record.offset() + 1;
-        self.lease.context.clock.witness(crate::kafka::append_time(record));
-        Ok(())
-    }
-
-    fn store(&mut self, key: String, value: Option<Vec<u8>>) {
-        self.outbox.push(Record {
-            topic: Topic::State,
-            partition: Some(self.lease.slot),
-            key: Some(key),
-            value,
-        });
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.lease
-            .commit(self.outbox.drain(), vec![(Topic::Journal, self.lease.slot, self.next)])?;
-        self.outbox.committed();
-        Ok(())
     }
 }

@@ -64,7 +64,8 @@ fn tick(context: &Context, partitions: &mut Vec<(Topic, i32)>) -> Result<Mark> {
         .unwrap_or(before);
     context.clock.compare(before, at);
     if partitions.is_empty() {
-        for &topic in Prompt::INPUTS.iter().chain(Bulk::INPUTS) {
+        for &topic in Prompt::INPUTS.iter().chain(Bulk::INPUTS).chain(super::intake::Intake::INPUTS)
+        {
             partitions.extend(
                 (0..context.inspector.partitions(&context.topic(topic))?)
                     .map(|partition| (topic, partition)),

@@ -82,6 +82,8 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        self.views.owned.retain(|Place(_, shard), _| *shard != self.shard);
+        self.views.owned.retain(|Place(table, shard), _| {
+            *shard != self.shard || !self.tables.contains_key(table)
+        });
     }
 }

@@ -4,16 +4,18 @@
 //! `EPOCH WRITES WHOLE`: who wrote it last, how often, and whether it has been filled.
 
 mod board;
+mod ledger;
+mod link;
 mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use dashmap::DashMap;
-use redis::aio::{ConnectionManager, ConnectionManagerConfig};
 
 pub use board::Board;
+pub use link::Link;
 
 use self::board::Snapshot;
 use crate::domain::journal::FLEET;
@@ -22,7 +24,7 @@ use crate::trouble::Trouble;
 
 pub struct Views {
     pub redis: Trouble,
-    connection: ConnectionManager,
+    connection: Link,
     prefix: String,
     /// The tables whose shards this copy owns.
     owned: DashMap<Place, Arc<Snapshot>>,
@@ -41,16 +43,14 @@ pub enum Unavailable {
 
 impl Views {
     pub fn new(url: &str, prefix: &str) -> Result<Arc<Self>> {
-        let client = redis::Client::open(url)
-            .context("the Redis URL is not valid; it looks like redis://127.0.0.1:6379")?;
-        let redis = Trouble::new(format!("Redis at {}", client.get_connection_info().addr()));
-        // Callers retry by themselves, and a request should fail rather than wait.
-        let config = ConnectionManagerConfig::new()
-            .set_number_of_retries(0)
-            .set_connection_timeout(Some(Duration::from_secs(2)))
-            .set_response_timeout(Some(Duration::from_secs(5)));
-        let connection = ConnectionManager::new_lazy_with_config(client, config)?;
+        let connection = Link::new(url)?;
+        let redis = Trouble::new(format!("Redis at {}", connection.place()));
         Ok(Arc::new(Self { redis, connection, prefix: prefix.to_owned(), owned: DashMap::new() }))
+    }
+
+    /// A further connection to the same Redis.
+    pub fn link(&self) -> Link {
+        self.connection.apart()
     }
 
     fn key(&self, place: impl Into<Place>) -> String {

@@ -1,10 +1,13 @@
 //! The `weir` program on real Kafka and Redis, as services and operators see it.
 
+#[path = "../support/floods.rs"]
+mod floods;
 #[path = "../support/weir.rs"]
 mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod alarms;
 mod autoscaling;
 mod avro;
 mod configuring;
@@ -12,6 +15,7 @@ mod copies;
 mod fleet;
 mod inputs;
 mod lag;
+mod letters;
 mod metrics;
 mod outages;
 mod reading;

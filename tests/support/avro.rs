@@ -39,12 +39,17 @@ pub fn deserialize(topic: &str, records: &[Vec<u8>]) -> Vec<Value> {
 }
 
 fn script(arguments: &[&str], lines: impl Iterator<Item = String>) -> String {
+    python("avro.py", arguments, lines)
+}
+
+/// Runs a script of this folder on some lines.
+pub fn python(script: &str, arguments: &[&str], lines: impl Iterator<Item = String>) -> String {
     let mut input = tempfile::tempfile().unwrap();
     for line in lines {
         writeln!(input, "{line}").unwrap();
     }
     input.rewind().unwrap();
-    let script = format!("{ROOT}/tests/support/avro.py");
+    let script = format!("{ROOT}/tests/support/{script}");
     // Isolated, or an `import avro` in a library would find the script itself.
     run(Command::new(&*PYTHON).args(["-I", "-X", "utf8", &script]).args(arguments).stdin(input))
 }

@@ -5,7 +5,10 @@
 pub mod avro;
 pub mod kafka;
 pub mod process;
+pub mod redis;
 pub mod relay;
+#[cfg(feature = "server")]
+pub mod target;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};

@@ -113,6 +113,18 @@ impl Setup {
     pub fn send(&self, topic: &str, event: Value) {
         self.sender.send(&self.topic(topic), event.to_string());
     }
+
+    /// The same for many, a record each.
+    pub fn send_all(&self, topic: &str, events: impl IntoIterator<Item = Value>) {
+        let (topic, mut events) = (self.topic(topic), events.into_iter().peekable());
+        while events.peek().is_some() {
+            let values: Vec<_> =
+                events.by_ref().take(10_000).map(|event| event.to_string()).collect();
+            self.sender.send_all(values.iter().map(|value| {
+                rdkafka::producer::FutureRecord::to(&topic).payload(value.as_bytes())
+            }));
+        }
+    }
 }
 
 /// One copy. It is a [`Process`] too: signal it, kill it, read its log.

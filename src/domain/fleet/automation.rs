@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::Fleet;
 use super::desired::{OVERRIDE, rule_source};
 use super::service::Service;
-use crate::domain::machine::Effects;
+use crate::domain::machine::{Effects, Output};
 use crate::domain::policy::{Action, Advice, Policy, Wish};
 use crate::domain::rules::{Claim, Reading, Rule, Step};
 use crate::domain::settings::{FleetSettings, Settings};
@@ -148,7 +148,12 @@ impl Service {
         let when = || rule.when.source().split_whitespace().collect::<Vec<_>>().join(" ");
         let streak = self.streaks.entry(name.clone()).or_default();
         match rule.step(self.record.claims.get(name), streak, holds, resumed, now) {
-            Some(Step::Fire) => self.claim(name, vec![rule.wish()], when(), signals, now, effects),
+            Some(Step::Fire) => {
+                effects
+                    .outputs
+                    .extend(rule.alarm(&when(), now).map(|alarm| Output::Alarm(Box::new(alarm))));
+                self.claim(name, vec![rule.wish()], when(), signals, now, effects);
+            }
             Some(Step::Release) => {
                 self.release(name, &format!("no longer true: {}", when()), signals, now, effects)
             }

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::instance::Instance;
-use super::progress::Progress;
 use super::service::Service;
 use super::wording::counted;
 use crate::domain::machine::Effects;
+use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
 use crate::domain::view::Obedience;
 use crate::events::{Decision, Millis, QueueName};

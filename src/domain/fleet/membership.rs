@@ -3,11 +3,11 @@
 //! Inputs may reach the journal out of order, so their append time decides which is newer.
 
 use super::instance::{Condition, Details, Instance};
-use super::progress::Progress;
 use super::service::{Queue, Service};
 use super::{Fleet, MAX_INSTANCES, MAX_INSTANCES_PER_SERVICE};
 use crate::domain::journal::to_json;
 use crate::domain::machine::Effects;
+use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
 use crate::events::{
     DependencyName, Heartbeat, InstanceId, InstanceStatus, Invalid, Millis, QueueName, QueueReport,

@@ -5,6 +5,7 @@
 
 mod automation;
 mod autoscale;
+mod briefing;
 mod commands;
 mod confirm;
 mod desired;
@@ -14,7 +15,6 @@ mod membership;
 mod observations;
 mod orders;
 mod overrides;
-mod progress;
 mod removal;
 mod replicas;
 mod service;
@@ -35,11 +35,11 @@ pub use windows::WINDOWS;
 
 use self::observations::Observed;
 use self::orders::Orders;
-use self::progress::Progress;
 use self::service::Service;
 use super::journal::{Entry, Event, Unreadable, to_json};
 use super::machine::{Effects, Machine, Output};
 use super::policy::Policy;
+use super::progress::Progress;
 use super::settings::Settings;
 use crate::events::{Decision, Invalid, Millis, Rejected, ServiceName, limits};
 
@@ -72,6 +72,7 @@ struct Changed {
     services: BTreeSet<ServiceName>,
     /// What the observers should watch.
     targets: bool,
+    progress: bool,
 }
 
 impl Fleet {
@@ -117,6 +118,7 @@ impl Fleet {
 
     /// All that rests on silence, or on the data being whole, happens here.
     fn advance(&mut self, through: Millis, now: Millis, effects: &mut Effects) {
+        self.changed.progress = true;
         self.age_observations(now, effects);
         let Some(watched) = self.progress.advance(through, now) else {
             for service in self.services.values_mut() {
@@ -174,7 +176,15 @@ impl Machine for Fleet {
             Event::MetricReading(new) => {
                 return drop(self.observed.metrics.insert(new.event_type, (at, new.recent)));
             }
-            Event::Partial(_) | Event::SlotProgress(_) => return,
+            Event::LetterReading(reading) => return self.take_reading(*reading, at),
+            Event::AlarmReading(shard, figures) => {
+                return drop(self.observed.alarms.insert(shard, (at, *figures)));
+            }
+            Event::Partial(_)
+            | Event::SlotProgress(_)
+            | Event::Alarm(_)
+            | Event::Report(_)
+            | Event::Conditions(_) => return,
         };
         if let (Err((error, value)), Some(from)) = (outcome, from) {
             effects.outputs.push(Output::Rejected {
@@ -204,6 +214,7 @@ impl Machine for Fleet {
             service.store(effects)
         });
         self.retarget(changed.targets, now, effects);
+        self.brief(changed.progress || !changed.services.is_empty(), now, effects);
         self.show(&changed, now, effects);
     }
 

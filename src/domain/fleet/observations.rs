@@ -30,6 +30,9 @@ pub struct Observed {
     pub dependencies: BTreeMap<DependencyName, Probed>,
     /// What the window shards have told, with how far their input was read.
     pub metrics: BTreeMap<EventType, (Millis, Recent)>,
+    pub letters: super::briefing::Briefings,
+    /// What each alarm shard has told, and when.
+    pub alarms: BTreeMap<i32, (Millis, crate::domain::alarms::AlarmFigures)>,
     /// The queues that consume as each group.
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
     targets_are_outdated: bool,

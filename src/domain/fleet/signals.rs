@@ -205,6 +205,8 @@ impl<'a> Signals<'a> {
             Some(other) => Signals { queue: signal.queue.as_ref(), ..self.of_service(other)? },
             None => Signals { queue: signal.queue.as_ref().or(own_queue), ..*self },
         };
+        let letters = || self.fleet.letter_figures(of.service(), self.now);
+        let alarms = || self.fleet.alarm_figures(self.now);
         Some(Value::Number(match &signal.field {
             Field::Paused => return Some(Value::Flag(of.paused())),
             Field::Alive => return Some(Value::Flag(of.instances()?.live > 0)),
@@ -233,6 +235,23 @@ impl<'a> Signals<'a> {
             Field::Availability(minutes) => of.health(*minutes)?.availability?,
             Field::MissedBeats(minutes) => of.health(*minutes)?.missed_beats.into(),
             Field::Flaps(minutes) => of.health(*minutes)?.flaps.into(),
+            Field::LettersWaiting => letters()?.waiting as f64,
+            Field::LettersParked => letters()?.parked as f64,
+            Field::LettersDepth => letters().map(|all| all.waiting + all.parked)? as f64,
+            Field::LettersOldestAgeMs => letters()?.oldest_age_ms as f64,
+            // With no attempt none has failed, and a rule that paused the service must let go.
+            Field::LettersFailureRate => letters()?.failure_rate.unwrap_or(0.0),
+            Field::AlarmsWaiting => alarms()?.waiting as f64,
+            Field::AlarmsEscalated => alarms()?.escalated as f64,
+            Field::AlarmsOldestAgeMs => alarms()?.oldest_age_ms as f64,
+            Field::AlarmsWaitMs => alarms()?.wait_ms?,
+            Field::AlarmsDeliveryMs => alarms()?.delivery_ms?,
+            Field::ReceiverLatencyMs(name) => alarms()?.receivers.get(name)?.latency_ms?,
+            Field::ReceiverStatus(name) => {
+                let status = alarms()?.receivers.get(name)?.status;
+                return (status != crate::domain::alarms::ReceiverStatus::Unknown)
+                    .then_some(Value::Word(status.as_str()));
+            }
         }))
     }
 

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Condition;
 use crate::domain::policy::{Action, Wish};
-use crate::events::{Invalid, Millis, QueueName, RuleName, ServiceName, Span, limits};
+use crate::events::{
+    Alarm, DestinationName, Invalid, Millis, QueueName, RuleName, ServiceName, Span, limits,
+};
 
 words! {
     pub enum Verb as "action" {
@@ -30,6 +32,8 @@ pub struct Rule {
     pub hold: Span,
     pub action: Verb,
     pub consumers: Option<u32>,
+    /// The group of receivers that gets its alert as an alarm.
+    pub destination_group: Option<DestinationName>,
     /// After so long a pause one consumer runs again, in case the pause starves the signal.
     pub try_after: Option<Span>,
     /// How long that consumer runs before the pause returns.
@@ -84,10 +88,28 @@ impl Rule {
             Verb::Scale | Verb::Alert if self.try_after.is_some() => {
                 "try_after goes with action = \"pause\""
             }
+            Verb::Pause | Verb::Scale if self.destination_group.is_some() => {
+                "destination_group goes with action = \"alert\""
+            }
             _ if self.try_for.is_some() && self.try_after.is_none() => "try_for needs try_after",
             _ => return Ok(()),
         };
         Err(Invalid::new(fault))
+    }
+
+    /// What its alert is delivered as, if it is.
+    pub fn alarm(&self, when: &str, now: Millis) -> Option<Alarm> {
+        let group = self.destination_group.clone().filter(|_| !self.dry_run)?;
+        let text = format!("{}: {when}", self.service);
+        Some(Alarm {
+            destination_group: Some(group),
+            text: Some(crate::domain::delivery::cut(&text, limits::TEXT_BYTES).to_owned()),
+            ..Alarm::new(
+                now.to_string().parse().ok()?,
+                self.name.parse().ok()?,
+                "weir".parse().ok()?,
+            )
+        })
     }
 
     pub fn wish(&self) -> Wish {

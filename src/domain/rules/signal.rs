@@ -4,8 +4,8 @@ use super::metric_signal::MetricSignal;
 use crate::domain::fleet::WINDOWS;
 use crate::domain::spelling::nearest;
 use crate::events::{
-    DependencyName, DependencyStatus, GaugeName, GroupStatus, Invalid, QueueName, ServiceName,
-    ServiceStatus,
+    DependencyName, DependencyStatus, GaugeName, GroupStatus, Invalid, QueueName, ReceiverName,
+    ServiceName, ServiceStatus,
 };
 
 /// A path such as `services["billing"].queues["invoices"].lag`, checked.
@@ -46,6 +46,18 @@ pub enum Field {
     MissedBeats(u32),
     Flaps(u32),
     Metric(MetricSignal),
+    LettersWaiting,
+    LettersParked,
+    LettersDepth,
+    LettersOldestAgeMs,
+    LettersFailureRate,
+    AlarmsWaiting,
+    AlarmsEscalated,
+    AlarmsOldestAgeMs,
+    AlarmsWaitMs,
+    AlarmsDeliveryMs,
+    ReceiverStatus(ReceiverName),
+    ReceiverLatencyMs(ReceiverName),
 }
 
 /// All numbers are one type, so that `lag * 2` and `lag * 0.5` both work.
@@ -76,8 +88,18 @@ const OF_QUEUE: [(&str, Field); 8] = [
 ];
 const OF_SERVICE: [(&str, Field); 3] =
     [("status", Field::Status), ("alive", Field::Alive), ("ready", Field::Ready)];
-const BRANCHES: [&str; 7] =
-    ["instances", "gauges", "dependencies", "windows", "metrics", "queues", "services"];
+const BRANCHES: [&str; 10] = [
+    "instances",
+    "gauges",
+    "dependencies",
+    "windows",
+    "metrics",
+    "queues",
+    "services",
+    "letters",
+    "alarms",
+    "receivers",
+];
 
 impl Signal {
     pub fn parse(path: &[&str]) -> Result<Self, Invalid> {
@@ -99,6 +121,7 @@ impl Signal {
             Field::LagStatus => Type::Word(GroupStatus::WORDS),
             Field::Status => Type::Word(ServiceStatus::WORDS),
             Field::DependencyStatus(_) => Type::Word(DependencyStatus::WORDS),
+            Field::ReceiverStatus(_) => Type::Word(crate::domain::alarms::ReceiverStatus::WORDS),
             _ => Type::Number,
         }
     }
@@ -134,6 +157,33 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
             [
                 ("status", DependencyStatus(name.parse()?)),
                 ("latencyMs", DependencyLatencyMs(name.parse()?)),
+            ],
+        ),
+        ["letters", rest @ ..] => leaf(
+            rest,
+            [
+                ("waiting", LettersWaiting),
+                ("parked", LettersParked),
+                ("depth", LettersDepth),
+                ("oldestAgeMs", LettersOldestAgeMs),
+                ("failureRate", LettersFailureRate),
+            ],
+        ),
+        ["alarms", rest @ ..] => leaf(
+            rest,
+            [
+                ("waiting", AlarmsWaiting),
+                ("escalated", AlarmsEscalated),
+                ("oldestAgeMs", AlarmsOldestAgeMs),
+                ("waitMs", AlarmsWaitMs),
+                ("deliveryMs", AlarmsDeliveryMs),
+            ],
+        ),
+        ["receivers", name, rest @ ..] => leaf(
+            rest,
+            [
+                ("status", ReceiverStatus(name.parse()?)),
+                ("latencyMs", ReceiverLatencyMs(name.parse()?)),
             ],
         ),
         ["metrics", event_type, rest @ ..] => MetricSignal::parse(event_type, rest).map(Metric),

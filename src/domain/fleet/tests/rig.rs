@@ -103,7 +103,7 @@ impl Rig {
                 Output::Decision(decision) => self.decisions.push(value(&decision)),
                 Output::Health(health) => self.health.push(value(&health)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
-                Output::Lag(_) => {}
+                Output::Lag(_) | Output::Alarm(_) => {}
                 other => panic!("the fleet gave {other:?}"),
             }
         }

@@ -1,0 +1,116 @@
+//! Alarms a second, and the time from producing one to its receiver.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::support::harness::{Setup, Weir};
+use crate::support::latency::{Latencies, paced};
+use crate::support::redis::Redis;
+use crate::support::target::{Reply, Target};
+use crate::support::usage::Usage;
+use crate::support::wait_until;
+use crate::verdict;
+
+/// Weir with two receivers that check no signature. The second never hangs.
+struct Centre {
+    weir: Weir,
+    /// When each alarm was first taken.
+    taken: Arc<Mutex<Vec<Option<Instant>>>>,
+    _servers: ([Target; 2], Redis),
+}
+
+impl Centre {
+    fn new(count: usize, first_hangs: bool) -> Self {
+        let (taken, redis) = (Arc::new(Mutex::new(vec![None; count])), Redis::single());
+        let targets = [first_hangs, false].map(|hangs| {
+            let taken = taken.clone();
+            Target::new(move |call| {
+                if hangs {
+                    return Reply::Hang;
+                }
+                let id: usize =
+                    call.header("webhook-id").split('-').next().unwrap().parse().unwrap();
+                taken.lock().unwrap()[id].get_or_insert_with(Instant::now);
+                Reply::Status(204)
+            })
+        });
+        let receiver = |index: usize| {
+            format!(
+                "[[alarms.receiver]]\nname = '{index}'\nurl = '{}'\nsecret = 'whsec_YmVuY2htYXJr'\n",
+                targets[index].url
+            )
+        };
+        let group = "[[alarms.group]]\nname = 'fire'\nreceivers = ['0', '1']\n[[alarms.route]]\ngroup = 'fire'\nttl = '10s'";
+        let weir = Setup::new()
+            .redis_port(redis.ports[0])
+            .config(&(receiver(0) + &receiver(1) + group))
+            .start();
+        weir.expect_log("took over shard delivery-1");
+        Self { weir, taken, _servers: (targets, redis) }
+    }
+
+    /// Gives the latency of each alarm.
+    fn feed(&self, rate: usize) -> Vec<Duration> {
+        let (count, mut sent) = (self.taken.lock().unwrap().len(), Vec::new());
+        paced(count, rate, |ids| {
+            sent.extend(ids.clone().map(|_| Instant::now()));
+            let alarm = |id: usize| json!({"messageId": id, "signalCode": "FA", "senderId": format!("panel-{}", id % 1_000), "criteriaIndex": 3});
+            self.weir.setup.send_all("alarms", ids.map(alarm));
+        });
+        wait_until("every alarm", || !self.taken.lock().unwrap().contains(&None));
+        self.taken
+            .lock()
+            .unwrap()
+            .iter()
+            .zip(sent)
+            .map(|(taken, sent)| taken.unwrap() - sent)
+            .collect()
+    }
+}
+
+fn percentiles(samples: &[Duration]) -> [f64; 3] {
+    let (mut sorted, mut all) = (samples.to_vec(), Latencies::default());
+    sorted.sort();
+    sorted.into_iter().for_each(|sample| all.add(sample));
+    [50, 99, 100].map(|percent| all.percentile_ms(percent))
+}
+
+/// It is sustained if no backlog has built up by the end.
+pub fn throughput(count: usize) {
+    let centre = Centre::new(count, false);
+    let (usage, started) = (Usage::start(centre.weir.id()), Instant::now());
+    let samples = centre.feed(5_000);
+    let rate = count as f64 / started.elapsed().as_secs_f64();
+    let [p50, p99, _] = percentiles(&samples[count * 9 / 10..]);
+    println!(
+        "{count} alarms offered at 5,000 a second were delivered at {rate:.0}, with {:.0}% of a core and {:.0} MB",
+        usage.cpu_percent(),
+        usage.peak_mb()
+    );
+    println!(
+        "  the last tenth: p50 {p50:.0} ms, p99 {p99:.0} ms: {}",
+        verdict(p99 < 1_000.0 && rate > 4_800.0)
+    );
+}
+
+pub fn latency(count: usize) {
+    // Five seconds in which the broker warms up, or Weir finds that the receiver hangs.
+    const FIRST: usize = 2_500;
+    let mut limit = 150.0;
+    for (what, first_hangs) in [("both receivers up", false), ("the first hanging", true)] {
+        let samples = Centre::new(FIRST + count, first_hangs).feed(500);
+        let [p50, p99, max] = percentiles(&samples[FIRST..]);
+        println!(
+            "{count} alarms at 500 a second, {what}: p50 {p50:.0} ms, p99 {p99:.0} ms, max {max:.0} ms: {}",
+            verdict(p99 < limit)
+        );
+        let slow = samples[..FIRST].iter().filter(|sample| sample.as_secs() >= 1).count();
+        println!(
+            "  of the {FIRST} before them, {slow} took over a second, and the slowest {:.0} ms",
+            percentiles(&samples[..FIRST])[2]
+        );
+        limit = 2.0 * p99;
+    }
+}

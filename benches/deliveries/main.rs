@@ -1,0 +1,72 @@
+//! What dead letters and alarms cost, and how they fare under faults at full size.
+//!
+//! `make bench-deliveries` runs it, and docs/performance-deliveries.md gives the method.
+
+mod alarms;
+#[path = "../../tests/support/floods.rs"]
+mod floods;
+mod letters;
+#[allow(dead_code, reason = "each benchmark uses a part")]
+#[path = "../support/mod.rs"]
+mod support;
+
+use clap::{Parser, ValueEnum};
+
+use support::harness;
+use support::redis::Redis;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Taking in a million letters, holding them, and restoring them
+    Stock,
+    /// How late retries are
+    Punctuality,
+    /// Alarms a second
+    Throughput,
+    /// From producing an alarm to its receiver
+    Latency,
+    /// 100,000 letters and 50,000 alarms under kills and flushes
+    Faults,
+}
+
+#[derive(Parser)]
+struct Args {
+    /// What to run [default: all]
+    parts: Vec<Part>,
+    /// Divides every count, to check the benchmark itself
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    shrink: u8,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
+}
+
+fn main() {
+    let args = Args::parse();
+    let wants = |part| args.parts.is_empty() || args.parts.contains(&part);
+    let count = |full: usize| full / usize::from(args.shrink);
+    if cfg!(debug_assertions) {
+        println!("This is a debug build: its figures say nothing of a release.\n");
+    }
+    if wants(Part::Throughput) {
+        alarms::throughput(count(150_000));
+    }
+    if wants(Part::Latency) {
+        alarms::latency(count(10_000));
+    }
+    if wants(Part::Punctuality) {
+        letters::punctuality(count(4_000));
+    }
+    if wants(Part::Stock) {
+        letters::stock(count(1_000_000));
+    }
+    if wants(Part::Faults) {
+        println!("{}", floods::letters(count(100_000), 5));
+        println!("One Redis: {}", floods::alarms(count(50_000), &Redis::single()));
+        println!("Redis Cluster: {}", floods::alarms(count(50_000), &Redis::cluster()));
+    }
+}

@@ -1,0 +1,121 @@
+//! Making a job's call, with what this copy's file says of the other side.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::publish::Publisher;
+use super::{http, webhook};
+use crate::domain::alarms::Receiver;
+use crate::domain::delivery::{Answer, Call};
+use crate::domain::journal::to_json;
+use crate::domain::letters::Target;
+use crate::events::{Header, KafkaRecord, Millis, Notice};
+use crate::runtime::Context;
+
+pub struct Caller {
+    context: Arc<Context>,
+    client: reqwest::Client,
+    publisher: Publisher,
+}
+
+impl Caller {
+    pub fn new(context: Arc<Context>) -> Result<Self> {
+        Ok(Self { client: http::client()?, publisher: Publisher::new(context.clone()), context })
+    }
+
+    /// `None` where somebody else reports.
+    pub async fn call(&self, call: Call, timeout: Millis) -> Option<Answer> {
+        let timeout = Duration::from_millis(timeout as u64);
+        let answer = match call {
+            Call::Command(record) => {
+                return Some(self.publisher.send(record, Publisher::PATIENCE).await)
+                    .filter(|answer| !answer.ok);
+            }
+            Call::Publish(record) => Ok(self.publisher.send(record, timeout).await),
+            Call::Http { target, request } => match self
+                .target(&target)
+                .and_then(|target| http::letter(&self.client, &target, request))
+            {
+                Ok(request) => Ok(http::send(request, timeout).await),
+                Err(answer) => Err(answer),
+            },
+            Call::Alarm { receiver, notice } => self.deliver(&receiver, &notice, timeout).await,
+        };
+        Some(answer.unwrap_or_else(|answer| answer))
+    }
+
+    async fn deliver(
+        &self,
+        name: &str,
+        notice: &Notice,
+        timeout: Duration,
+    ) -> Result<Answer, Answer> {
+        let (receiver, body) = (self.receiver(name)?, to_json(notice));
+        let headers =
+            webhook::headers(&receiver, &notice.alarm_id, self.context.clock.now(), &body);
+        Ok(match &receiver.url {
+            Some(url) => {
+                let request =
+                    self.client.post(url).header("content-type", "application/json").body(body);
+                http::send(
+                    headers
+                        .into_iter()
+                        .fold(request, |request, (name, value)| request.header(name, value)),
+                    timeout,
+                )
+                .await
+            }
+            None => {
+                let headers = headers
+                    .into_iter()
+                    .map(|(key, value)| Header { key, value: Some(value.into()) })
+                    .collect();
+                let key = Some(notice.sender_id.as_bytes().to_vec());
+                let record = KafkaRecord {
+                    topic: receiver.topic,
+                    key,
+                    value: Some(body),
+                    headers,
+                    ..KafkaRecord::default()
+                };
+                self.publisher.send(record, timeout).await
+            }
+        })
+    }
+
+    fn target(&self, name: &str) -> Result<Target, Answer> {
+        let settings = self.context.settings();
+        let journaled = settings.as_ref().and_then(|settings| settings.letters.target.get(name));
+        let journaled = journaled
+            .ok_or_else(|| Answer::refusal(format!("there is no [dead_letters.target.{name}]")))?;
+        let file = self.context.file.borrow();
+        let own = file
+            .as_ref()
+            .and_then(|file| file.letters.target.get(name))
+            .filter(|own| own.url == journaled.url);
+        own.or(journaled.headers.is_empty().then_some(journaled))
+            .cloned()
+            .ok_or_else(|| no_credentials(name))
+    }
+
+    fn receiver(&self, name: &str) -> Result<Receiver, Answer> {
+        let settings = self.context.settings();
+        let journaled = settings.as_ref().and_then(|settings| settings.alarms.receiver(name));
+        let journaled =
+            journaled.ok_or_else(|| Answer::unsent(format!("there is no receiver {name}")))?;
+        let file = self.context.file.borrow();
+        let own = file
+            .as_ref()
+            .and_then(|file| file.alarms.receiver(name))
+            .filter(|own| (&own.url, &own.topic) == (&journaled.url, &journaled.topic));
+        let is_open = journaled.secret.is_none() && journaled.headers.is_empty();
+        own.or(is_open.then_some(journaled)).cloned().ok_or_else(|| no_credentials(name))
+    }
+}
+
+/// Secrets are not journaled, so each copy needs them in its own file.
+fn no_credentials(name: &str) -> Answer {
+    Answer::unsent(format!("a copy of Weir lacks the credentials for {name} in its config file"))
+}

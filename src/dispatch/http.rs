@@ -1,0 +1,122 @@
+//! Outbound HTTP, and what its answer means.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, RequestBuilder, Response, redirect};
+
+use crate::domain::delivery::Answer;
+use crate::domain::letters::Target;
+use crate::events::Request;
+
+/// Headers that describe the original's connection, not the call.
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+/// How much of an answer's body is read. A short one is read whole, which keeps the connection.
+const BODY_BYTES: usize = 16 * 1024;
+
+pub fn client() -> reqwest::Result<Client> {
+    Client::builder()
+        .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .no_proxy()
+        // Under the 5 s after which common servers close one.
+        .pool_idle_timeout(Duration::from_secs(4))
+        .build()
+}
+
+/// A letter's call, with the target's credentials.
+pub fn letter(
+    client: &Client,
+    target: &Target,
+    request: Request,
+) -> Result<RequestBuilder, Answer> {
+    let url = target.resolve(&request.url).map_err(Answer::refusal)?;
+    let own = request.headers.iter().map(|(name, value)| (name, value.as_str()));
+    let mut headers = HeaderMap::new();
+    for (name, value) in
+        own.chain(target.headers.iter().map(|(name, secret)| (name, secret.text())))
+    {
+        let unfit = || Answer::refusal(format!("the header {name:?} cannot be sent"));
+        let name = HeaderName::try_from(name.trim()).map_err(|_| unfit())?;
+        if !HOP_BY_HOP.contains(&name.as_str()) {
+            headers
+                .try_insert(name, HeaderValue::try_from(value).map_err(|_| unfit())?)
+                .map_err(|_| unfit())?;
+        }
+    }
+    let call =
+        client.request(request.method.parse().map_err(Answer::refusal)?, url).headers(headers);
+    Ok(match request.body_base64.or(request.body.map(String::into_bytes)) {
+        Some(body) => call.body(body),
+        None => call,
+    })
+}
+
+pub async fn send(request: RequestBuilder, timeout: Duration) -> Answer {
+    match request.timeout(timeout).send().await {
+        Ok(response) => answer(response).await,
+        Err(error) if error.is_timeout() => {
+            Answer::failure(format!("no answer in {}", humantime::format_duration(timeout)))
+        }
+        Err(error) => {
+            let is_unsent = error.is_connect() || error.is_builder();
+            let error = anyhow::Error::from(error.without_url());
+            Answer { unsent: is_unsent, ..Answer::failure(error.root_cause()) }
+        }
+    }
+}
+
+async fn answer(mut response: Response) -> Answer {
+    let status = response.status();
+    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let retry_after_ms = retry_after.and_then(|text| retry_after_ms(text, SystemTime::now()));
+    let mut body = Vec::new();
+    while body.len() < BODY_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let answer = match String::from_utf8_lossy(&body).trim() {
+        _ if status.is_success() => Answer::success(),
+        _ if status.is_redirection() => Answer::failure("redirects are not followed"),
+        "" => Answer::failure(status.canonical_reason().unwrap_or("no body")),
+        text => Answer::failure(text),
+    };
+    Answer { status: Some(status.as_u16()), retry_after_ms, ..answer }
+}
+
+/// Seconds, or a date.
+fn retry_after_ms(text: &str, now: SystemTime) -> Option<u64> {
+    match text.trim().parse::<f64>() {
+        Ok(seconds) => Some((seconds * 1_000.0) as u64),
+        Err(_) => {
+            Some(httpdate::parse_http_date(text).ok()?.duration_since(now).ok()?.as_millis() as u64)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = httpdate::parse_http_date("Fri, 25 Dec 2026 10:00:00 GMT").unwrap();
+        let waits =
+            [" 2", "0.5", "Fri, 25 Dec 2026 10:01:00 GMT", "Fri, 25 Dec 2026 09:00:00 GMT", "soon"];
+        assert_eq!(
+            waits.map(|text| retry_after_ms(text, now)),
+            [Some(2_000), Some(500), Some(60_000), None, None]
+        );
+    }
+}

@@ -1,0 +1,172 @@
+//! What a shard keeps of one alarm.
+
+use serde::{Deserialize, Serialize};
+
+use super::routes::{Leg, Plan};
+use super::view::AlarmState;
+use crate::domain::delivery::{Answer, digest};
+use crate::domain::journal::to_json;
+use crate::events::{Alarm, DestinationName, Ending, Millis, Priority, ReceiverName, Span};
+
+/// Its place in the order of arrival.
+pub type Key = i64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Case {
+    pub alarm_id: String,
+    pub alarm: Alarm,
+    pub group: Option<DestinationName>,
+    pub priority: Priority,
+    pub ttl: Span,
+    pub received_at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processing_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalated_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<(Millis, Ending)>,
+    /// Counts from 1.
+    pub round: u32,
+    /// When the round ends, and with it the hash in Redis.
+    pub expires_at: Millis,
+    /// The number of the last attempt.
+    pub attempts: u32,
+    pub deliveries: Vec<Delivery>,
+    /// The lanes in which it waits, and until when.
+    #[serde(skip)]
+    pub queued: Vec<(Leg, Millis)>,
+}
+
+/// How it stands with one receiver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Delivery {
+    pub receiver: ReceiverName,
+    pub failures: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open: Option<Try>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivered_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Try {
+    pub attempt: u32,
+    pub since: Millis,
+    pub timeout: Millis,
+    /// It tests a receiver that is taken for dead, so the alarm does not wait for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_probe: bool,
+}
+
+/// The last one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub at: Millis,
+    pub retry_at: Millis,
+    #[serde(flatten)]
+    pub answer: Answer,
+}
+
+/// The message id, as far as it is fit for a header and a URL, and a digest of all that makes it
+/// this alarm. Receivers store it, so it must never change.
+pub fn alarm_id(alarm: &Alarm) -> String {
+    let Alarm {
+        message_id, signal_code, sender_id, criteria_index, destination_group, text, ..
+    } = alarm;
+    let [sum, _] = digest(&[&to_json(&(
+        message_id,
+        signal_code,
+        sender_id,
+        criteria_index,
+        destination_group,
+        text,
+    ))]);
+    let plain = message_id
+        .chars()
+        .take(100)
+        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
+    format!("{}-{:012x}", plain.collect::<String>(), sum >> 16)
+}
+
+impl Try {
+    pub fn deadline(self) -> Millis {
+        self.since + self.timeout + crate::domain::delivery::QUEUE_WAIT
+    }
+}
+
+impl Case {
+    pub fn state(&self) -> AlarmState {
+        match (self.ended, self.escalated_at, self.processing_at) {
+            (Some((_, Ending::Dispatched)), ..) => AlarmState::Dispatched,
+            (Some(_), ..) => AlarmState::Abandoned,
+            (_, Some(_), _) => AlarmState::Escalated,
+            (.., Some(_)) => AlarmState::Processing,
+            _ => AlarmState::Received,
+        }
+    }
+
+    pub fn with(&self, receiver: &ReceiverName) -> Option<&Delivery> {
+        self.deliveries.iter().find(|delivery| delivery.receiver == *receiver)
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = (&ReceiverName, Try)> {
+        self.deliveries.iter().filter_map(|delivery| Some((&delivery.receiver, delivery.open?)))
+    }
+
+    fn has_passed(&self, leg: &Leg) -> bool {
+        leg.iter().any(|receiver| {
+            self.with(receiver).is_some_and(|delivery| delivery.delivered_at.is_some())
+        })
+    }
+
+    /// Its own receivers are enough, and so are those that it was escalated to.
+    pub fn is_delivered(&self, plan: &Plan) -> bool {
+        let all = |legs: &[Leg]| !legs.is_empty() && legs.iter().all(|leg| self.has_passed(leg));
+        all(&plan.own) || (self.escalated_at.is_some() && all(&plan.escalation))
+    }
+
+    /// When a receiver may be tried. One that has not been comes due with the last failure of another.
+    pub fn due(&self, receiver: &ReceiverName) -> Millis {
+        let failures = self.deliveries.iter().filter_map(|delivery| delivery.failure.as_ref());
+        let own = self.with(receiver).and_then(|delivery| delivery.failure.as_ref());
+        own.map(|failure| failure.retry_at)
+            .or(failures.map(|failure| failure.at).max())
+            .unwrap_or(self.received_at)
+    }
+
+    /// The legs that need an attempt, each with the time from which it may start.
+    pub fn waits(&self, plan: &Plan) -> Vec<(Leg, Millis)> {
+        let escalation = plan.escalation.iter().filter(|_| self.escalated_at.is_some());
+        let is_busy = |leg: &Leg| {
+            self.open().any(|(receiver, open)| !open.is_probe && leg.contains(receiver))
+        };
+        let mut legs: Vec<_> = plan
+            .own
+            .iter()
+            .chain(escalation)
+            .filter(|leg| self.ended.is_none() && !self.has_passed(leg) && !is_busy(leg))
+            .collect();
+        legs.sort();
+        legs.dedup();
+        legs.into_iter()
+            .filter_map(|leg| {
+                Some((leg.clone(), leg.iter().map(|receiver| self.due(receiver)).min()?))
+            })
+            .collect()
+    }
+
+    /// When something is to be done, whatever is reported.
+    pub fn timer(&self) -> Millis {
+        let silence = self.open().map(|(_, open)| open.deadline()).min();
+        match silence {
+            Some(silence) if self.ended.is_some() => silence,
+            _ => silence.unwrap_or(Millis::MAX).min(self.expires_at),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! What comes of an arrival, a report or a deadline.
+
+use super::case::{Case, Failure, Key, alarm_id};
+use super::{AT_ONCE, Alarms};
+use crate::domain::delivery::{Answer, Backoff};
+use crate::domain::machine::{Effects, Output};
+use crate::events::{Alarm, Ending, Millis, Outcome, OutcomeKind, Span};
+
+/// Between two attempts at one receiver. Another receiver is tried at once.
+const BACKOFF: Backoff =
+    Backoff { first: Span::from_millis(250), cap: Span::from_secs(10), jitter: 0.5 };
+/// A receiver's Retry-After counts up to this.
+const MOST_ASKED: u64 = 60_000;
+/// Rounds after the escalation only renew the hash, so they need not be short.
+const LATE_ROUND: Millis = 60_000;
+
+impl Alarms {
+    pub(super) fn arrive(&mut self, alarm: Alarm, at: Millis, now: Millis, effects: &mut Effects) {
+        let alarm_id = alarm_id(&alarm);
+        if self.stock.find(&alarm_id).is_some() {
+            self.shown.resends += 1;
+            return;
+        }
+        self.make_room(now, effects);
+        let (key, (group, priority, ttl)) =
+            (self.stock.admit(&alarm_id), self.stock.settings.route(&alarm));
+        let expires_at = at + ttl.millis();
+        let mut case = Box::new(Case {
+            alarm_id,
+            alarm,
+            group,
+            priority,
+            ttl,
+            received_at: at,
+            processing_at: None,
+            escalated_at: None,
+            ended: None,
+            round: 1,
+            expires_at,
+            attempts: 0,
+            deliveries: Vec::new(),
+            queued: Vec::new(),
+        });
+        self.review(&mut case, now, effects);
+        self.stock.put(key, case);
+    }
+
+    /// A new alarm is worth more than the oldest that nobody has taken.
+    fn make_room(&mut self, now: Millis, effects: &mut Effects) {
+        let limit = self.stock.settings.max_alarms;
+        let oldest = self.stock.escalated.first().or(self.stock.undelivered.first());
+        let Some(&key) = oldest.filter(|_| self.stock.undelivered.len() >= limit.get() as usize)
+        else {
+            return;
+        };
+        let Some(mut case) = self.stock.take(key) else { return };
+        let reason = format!("{limit} alarms are undelivered, which is alarms.max_alarms");
+        if case.escalated_at.is_none() {
+            self.announce(&mut case, Ending::Escalated, reason.clone(), now, effects);
+        }
+        self.announce(&mut case, Ending::Abandoned, reason, now, effects);
+        self.stock.put(key, case);
+    }
+
+    pub(super) fn take_report(
+        &mut self,
+        alarm_id: &str,
+        attempt: u32,
+        answer: Answer,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let Some(key) = self.stock.find(alarm_id) else { return };
+        if answer.lost {
+            return self.repeat(key, |open| open.attempt == attempt, now);
+        }
+        let place = |case: &Case| {
+            case.deliveries
+                .iter()
+                .position(|one| one.open.is_some_and(|open| open.attempt == attempt))
+        };
+        let Some(index) = self.stock.cases.get(&key).and_then(|case| place(case)) else { return };
+        let Some(mut case) = self.stock.take(key) else { return };
+        let delivery = &mut case.deliveries[index];
+        let took = delivery.open.take().map_or(0, |open| now - open.since);
+        self.health.entry(delivery.receiver.clone()).or_default().note(key, &answer, took, now);
+        if answer.ok {
+            delivery.delivered_at = Some(now);
+        } else {
+            let wait = BACKOFF.wait(
+                delivery.failures,
+                answer.retry_after_ms.map(|ms| ms.min(MOST_ASKED)),
+                key as u64,
+            );
+            delivery.failures += 1;
+            delivery.failure = Some(Failure { at: now, retry_at: now + wait, answer });
+        }
+        self.review(&mut case, now, effects);
+        self.stock.put(key, case);
+    }
+
+    pub(super) fn run_timers(&mut self, now: Millis, effects: &mut Effects) {
+        let due: Vec<Key> = self
+            .stock
+            .timers
+            .range(..=(now, Key::MAX))
+            .take(AT_ONCE)
+            .map(|(_, key)| *key)
+            .collect();
+        for key in due {
+            self.repeat(key, |open| open.deadline() <= now, now);
+            let case = &self.stock.cases[&key];
+            if case.timer() > now {
+                continue;
+            } else if case.ended.is_some() {
+                self.stock.lapsed.push(key);
+            } else if let Some(mut case) = self.stock.take(key) {
+                self.review(&mut case, now, effects);
+                self.stock.put(key, case);
+            }
+        }
+    }
+
+    /// Ends it, escalates it or gives it another round, as is due.
+    fn review(&mut self, case: &mut Case, now: Millis, effects: &mut Effects) {
+        let (plan, ttl) = (self.stock.plan(case), case.ttl.millis());
+        if case.ended.is_some() {
+            return;
+        }
+        let deadline = case.received_at + ttl * i64::from(plan.rounds);
+        if case.escalated_at.is_none()
+            && !case.is_delivered(&plan)
+            && (now >= deadline || plan.own.is_empty())
+        {
+            let reason = match (&case.group, &case.alarm.destination_group) {
+                (None, Some(named)) => {
+                    format!("there is no group {named:?}, and no route matches it")
+                }
+                (None, None) => "no route matches it".into(),
+                (Some(_), _) => format!(
+                    "it was not dispatched within {}",
+                    Span::from_millis(deadline - case.received_at)
+                ),
+            };
+            self.announce(case, Ending::Escalated, reason, now, effects);
+        }
+        let give_up_after = self.stock.settings.give_up_after;
+        match case.escalated_at.map(|at| at + give_up_after.millis()) {
+            _ if case.is_delivered(&plan) => {
+                self.shown.deliveries.add(now - case.processing_at.unwrap_or(now), now);
+                self.announce(case, Ending::Dispatched, String::new(), now, effects);
+            }
+            Some(end) if now >= end => {
+                let reason =
+                    format!("no receiver took it within {give_up_after} of its escalation");
+                self.announce(case, Ending::Abandoned, reason, now, effects);
+            }
+            _ if now < case.expires_at => {}
+            Some(end) => case.expires_at = end.min(now + ttl.max(LATE_ROUND)),
+            None => {
+                case.round = ((now - case.received_at) / ttl + 1) as u32;
+                case.expires_at = case.received_at + ttl * i64::from(case.round);
+            }
+        }
+    }
+
+    fn announce(
+        &mut self,
+        case: &mut Case,
+        ending: Ending,
+        reason: String,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        if ending.is_final() {
+            (case.ended, case.expires_at) =
+                (Some((now, ending)), case.expires_at.min(now + case.ttl.millis()));
+        } else {
+            case.escalated_at = Some(now);
+        }
+        let taken = case
+            .deliveries
+            .iter()
+            .filter(|one| one.delivered_at.is_some())
+            .max_by_key(|one| one.delivered_at);
+        let receiver =
+            taken.filter(|_| ending == Ending::Dispatched).map(|one| one.receiver.clone());
+        let failures = case.deliveries.iter().filter_map(|one| one.failure.as_ref());
+        let failure = failures
+            .max_by_key(|failure| failure.at)
+            .filter(|_| receiver.is_none())
+            .map(|failure| &failure.answer);
+        let reason = receiver.as_ref().map_or(reason, |receiver| format!("{receiver} took it"));
+        effects.outputs.push(Output::Outcome(Box::new(Outcome {
+            sender_id: Some(case.alarm.sender_id.clone()),
+            alarm_id: Some(case.alarm_id.clone()),
+            destination_group: case.group.clone(),
+            receiver,
+            attempts: case.attempts,
+            status: failure.and_then(|answer| answer.status),
+            error: failure.and_then(|answer| answer.error.clone()),
+            received_at: case.received_at,
+            processing_at: case.processing_at,
+            ..Outcome::new(OutcomeKind::Alarm, &case.alarm.message_id, ending, reason, now)
+        })));
+        if ending.is_final() {
+            self.shown.remember(case);
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The alarms of one shard, and every index over them.
+//!
+//! An alarm is changed by taking it out and putting it back, so no index can miss a change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::case::{Case, Key};
+use super::routes::{Leg, Plan};
+use super::settings::AlarmSettings;
+use super::{AT_ONCE, Stored};
+use crate::domain::delivery::{Row, digest};
+use crate::domain::machine::Effects;
+use crate::events::{DestinationName, Millis, Priority, ReceiverName};
+
+type Name = [u64; 2];
+
+#[derive(Default)]
+pub struct Stock {
+    pub settings: Arc<AlarmSettings>,
+    plans: BTreeMap<Option<DestinationName>, Arc<Plan>>,
+    /// Those that are undelivered, or within their TTL.
+    pub cases: BTreeMap<Key, Box<Case>>,
+    names: BTreeMap<Name, Key>,
+    next_key: Key,
+    pub undelivered: BTreeSet<Key>,
+    pub escalated: BTreeSet<Key>,
+    /// Those that have ended, by when. Past its TTL, this is all that is left of one.
+    ended: BTreeSet<(Millis, Key, Name)>,
+    /// Urgent lanes sort first.
+    pub lanes: BTreeMap<(Priority, Leg), BTreeSet<(Millis, Key)>>,
+    /// The attempts under way, by their start.
+    pub open: BTreeMap<(ReceiverName, Priority), BTreeSet<(Millis, Key)>>,
+    pub timers: BTreeSet<(Millis, Key)>,
+    /// To be stored and shown.
+    pub changed: BTreeSet<Key>,
+    /// Ended and past their TTL. They go once they have been stored.
+    pub lapsed: Vec<Key>,
+}
+
+fn name(alarm_id: &str) -> Name {
+    digest(&[alarm_id.as_bytes()])
+}
+
+impl Stock {
+    pub fn new(settings: Arc<AlarmSettings>) -> Self {
+        let groups = settings.group.iter().map(Some).chain([None]);
+        let plans = groups
+            .map(|group| (group.map(|group| group.name.clone()), Arc::new(settings.plan(group))))
+            .collect();
+        Self { settings, plans, ..Self::default() }
+    }
+
+    pub fn plan(&self, case: &Case) -> Arc<Plan> {
+        self.plans.get(&case.group).or(self.plans.get(&None)).cloned().unwrap_or_default()
+    }
+
+    pub fn find(&self, alarm_id: &str) -> Option<Key> {
+        self.names.get(&name(alarm_id)).copied()
+    }
+
+    pub fn admit(&mut self, alarm_id: &str) -> Key {
+        self.next_key += 1;
+        self.names.insert(name(alarm_id), self.next_key);
+        self.next_key
+    }
+
+    pub fn take(&mut self, key: Key) -> Option<Box<Case>> {
+        let mut case = self.cases.remove(&key)?;
+        for (leg, due) in std::mem::take(&mut case.queued) {
+            self.lanes.entry((case.priority, leg)).or_default().remove(&(due, key));
+        }
+        for (receiver, open) in case.open() {
+            self.open
+                .entry((receiver.clone(), case.priority))
+                .or_default()
+                .remove(&(open.since, key));
+        }
+        self.timers.remove(&(case.timer(), key));
+        self.undelivered.remove(&key);
+        self.escalated.remove(&key);
+        Some(case)
+    }
+
+    pub fn put(&mut self, key: Key, mut case: Box<Case>) {
+        case.queued = case.waits(&self.plan(&case));
+        for (leg, due) in &case.queued {
+            self.lanes.entry((case.priority, leg.clone())).or_default().insert((*due, key));
+        }
+        for (receiver, open) in case.open() {
+            self.open
+                .entry((receiver.clone(), case.priority))
+                .or_default()
+                .insert((open.since, key));
+        }
+        self.timers.insert((case.timer(), key));
+        match case.ended {
+            Some((at, _)) => {
+                self.ended.insert((at, key, name(&case.alarm_id)));
+            }
+            None => {
+                self.undelivered.insert(key);
+                self.escalated.extend(case.escalated_at.map(|_| key));
+            }
+        }
+        self.cases.insert(key, case);
+        self.changed.insert(key);
+    }
+
+    /// Moves it back in one lane, so that it holds up no other.
+    pub fn defer(&mut self, key: Key, leg: &Leg, until: Millis) {
+        let Some(case) = self.cases.get_mut(&key) else { return };
+        let lane = self.lanes.entry((case.priority, leg.clone())).or_default();
+        for (_, due) in case.queued.iter_mut().filter(|(own, _)| own == leg) {
+            lane.remove(&(std::mem::replace(due, until), key));
+            lane.insert((until, key));
+        }
+    }
+
+    /// Takes back a stored alarm. Nothing but [`index`](Self::index) may follow a restore.
+    pub fn restore(&mut self, key: Key, case: Option<Box<Case>>) {
+        self.next_key = self.next_key.max(key);
+        match case {
+            Some(case) => self.cases.insert(key, case),
+            None => self.cases.remove(&key),
+        };
+    }
+
+    pub fn index(&mut self, now: Millis) {
+        for (key, case) in std::mem::take(&mut self.cases) {
+            self.names.insert(name(&case.alarm_id), key);
+            match case.ended {
+                Some((at, _)) if case.timer() <= now => {
+                    self.ended.insert((at, key, name(&case.alarm_id)));
+                }
+                _ => self.put(key, case),
+            }
+        }
+        self.changed.clear();
+        self.reroute(now);
+    }
+
+    pub fn configure(&mut self, settings: Arc<AlarmSettings>, now: Millis) {
+        let Self { settings, plans, .. } = Self::new(settings);
+        (self.settings, self.plans) = (settings, plans);
+        for key in self.undelivered.clone() {
+            let was_changed = self.changed.contains(&key);
+            self.take(key).into_iter().for_each(|case| self.put(key, case));
+            if !was_changed {
+                self.changed.remove(&key);
+            }
+        }
+        self.lanes.retain(|_, lane| !lane.is_empty());
+        self.open.retain(|_, open| !open.is_empty());
+        self.reroute(now);
+    }
+
+    /// Finds a group for the alarms that have none, and has those looked at whose plan is now met.
+    fn reroute(&mut self, now: Millis) {
+        for key in self.undelivered.clone() {
+            let case = &self.cases[&key];
+            let group = case
+                .group
+                .clone()
+                .filter(|name| self.settings.group(name).is_some())
+                .or_else(|| self.settings.route(&case.alarm).0);
+            let is_met = case.is_delivered(&self.plan(case));
+            if (group != case.group || is_met)
+                && let Some(mut case) = self.take(key)
+            {
+                (case.group, case.expires_at) = (group, if is_met { now } else { case.expires_at });
+                self.put(key, case);
+            }
+        }
+    }
+
+    /// Drops the alarms whose TTL is over, and forgets the oldest of those that have ended.
+    pub fn put_away(&mut self, now: Millis, effects: &mut Effects) {
+        let mut gone = std::mem::take(&mut self.lapsed);
+        let (remember, most) =
+            (self.settings.remember.millis(), self.settings.max_alarms.get() as usize);
+        for _ in 0..2 * AT_ONCE {
+            let is_old = |(at, key, _): &&(Millis, Key, Name)| {
+                self.ended.len() > most || (now - at >= remember && !self.cases.contains_key(key))
+            };
+            let Some(&(at, key, name)) = self.ended.first().filter(is_old) else { break };
+            self.ended.remove(&(at, key, name));
+            self.names.remove(&name);
+            effects.store::<()>(&Stored::Alarm(key), None);
+            gone.push(key);
+        }
+        for key in gone {
+            effects
+                .rows
+                .extend(self.take(key).map(|case| Row { name: case.row_name(), content: None }));
+        }
+    }
+}

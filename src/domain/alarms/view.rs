@@ -1,0 +1,184 @@
+//! Alarms as readers see them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::case::{Case, Delivery};
+use crate::domain::delivery::Row;
+use crate::domain::journal::to_json;
+use crate::events::{Millis, Notice, ReceiverName};
+
+words! {
+    pub enum AlarmState as "alarm state" {
+        /// No attempt has started.
+        Received = "received",
+        Processing = "processing",
+        Dispatched = "dispatched",
+        /// It is still being delivered.
+        Escalated = "escalated",
+        Abandoned = "abandoned",
+    }
+}
+
+words! {
+    /// From the best to the worst.
+    pub enum ReceiverStatus as "receiver status" {
+        /// It has had no alarm from this owner of the shard.
+        Unknown = "unknown",
+        Up = "up",
+        /// Its last attempt failed.
+        Failing = "failing",
+        /// It has several alarms, and answers none.
+        Silent = "silent",
+        /// Its breaker is open.
+        Down = "down",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AlarmView {
+    #[serde(flatten)]
+    pub notice: Notice,
+    pub state: AlarmState,
+    pub ttl_ms: Millis,
+    pub round: u32,
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processing_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalated_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dispatched_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abandoned_at: Option<Millis>,
+    pub receivers: Vec<Delivery>,
+}
+
+impl AlarmView {
+    /// In the ledger, the places of undelivered alarms begin with the first, and the others with the second.
+    pub const OPEN: &str = "\t0\t";
+    pub const ENDED: &str = "\t1\t";
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AlarmShardView {
+    pub shard: i32,
+    pub at: Millis,
+    #[serde(flatten)]
+    pub figures: AlarmFigures,
+    /// The last that ended, newest first. The ledger has each only for its TTL.
+    pub recent: Vec<AlarmView>,
+}
+
+impl AlarmShardView {
+    pub const NAME: &str = "status";
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AlarmFigures {
+    /// How many shards' figures make the whole.
+    pub shards: u32,
+    /// Neither dispatched nor abandoned; and of those, the escalated ones.
+    pub waiting: u64,
+    pub escalated: u64,
+    pub oldest_age_ms: u64,
+    /// Over the last minute, the mean time until the first attempt, and from there to the dispatch.
+    pub wait_ms: Option<f64>,
+    pub delivery_ms: Option<f64>,
+    /// Since this owner took the shard.
+    pub resends: u64,
+    pub receivers: BTreeMap<ReceiverName, ReceiverView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReceiverView {
+    pub status: ReceiverStatus,
+    /// Deliveries under way.
+    pub open: u64,
+    /// From the start of an attempt to its report, smoothed.
+    pub latency_ms: Option<f64>,
+    pub succeeded: u64,
+    pub failed: u64,
+    /// Of its last attempt.
+    pub error: Option<String>,
+}
+
+impl AlarmFigures {
+    /// Counts add up. Of times and statuses, the worse counts.
+    pub fn merged(mut self, other: &Self) -> Self {
+        let worse =
+            |one: Option<f64>, other: Option<f64>| one.into_iter().chain(other).reduce(f64::max);
+        for (name, theirs) in &other.receivers {
+            let add = |ours: &mut ReceiverView| {
+                *ours = ReceiverView {
+                    status: ours.status.max(theirs.status),
+                    open: ours.open + theirs.open,
+                    latency_ms: worse(ours.latency_ms, theirs.latency_ms),
+                    succeeded: ours.succeeded + theirs.succeeded,
+                    failed: ours.failed + theirs.failed,
+                    error: ours.error.take().or(theirs.error.clone()),
+                };
+            };
+            self.receivers.entry(name.clone()).and_modify(add).or_insert_with(|| theirs.clone());
+        }
+        Self {
+            shards: other.shards,
+            waiting: self.waiting + other.waiting,
+            escalated: self.escalated + other.escalated,
+            oldest_age_ms: self.oldest_age_ms.max(other.oldest_age_ms),
+            wait_ms: worse(self.wait_ms, other.wait_ms),
+            delivery_ms: worse(self.delivery_ms, other.delivery_ms),
+            resends: self.resends + other.resends,
+            receivers: self.receivers,
+        }
+    }
+}
+
+impl Case {
+    pub fn notice(&self) -> Notice {
+        let alarm = self.alarm.clone();
+        Notice {
+            alarm_id: self.alarm_id.clone(),
+            message_id: alarm.message_id,
+            signal_code: alarm.signal_code,
+            sender_id: alarm.sender_id,
+            criteria_index: alarm.criteria_index,
+            destination_group: self.group.clone(),
+            text: alarm.text,
+            priority: self.priority,
+            escalated: self.escalated_at.is_some(),
+            received_at: self.received_at,
+        }
+    }
+
+    pub fn view(&self) -> AlarmView {
+        let (state, ended_at) = (self.state(), self.ended.map(|(at, _)| at));
+        AlarmView {
+            notice: self.notice(),
+            state,
+            ttl_ms: self.ttl.millis(),
+            round: self.round,
+            attempts: self.attempts,
+            processing_at: self.processing_at,
+            escalated_at: self.escalated_at,
+            dispatched_at: ended_at.filter(|_| state == AlarmState::Dispatched),
+            abandoned_at: ended_at.filter(|_| state == AlarmState::Abandoned),
+            receivers: self.deliveries.clone(),
+        }
+    }
+
+    pub fn row_name(&self) -> String {
+        format!("\t{}", self.alarm_id)
+    }
+
+    pub fn row(&self) -> Row {
+        let part = if self.ended.is_some() { AlarmView::ENDED } else { AlarmView::OPEN };
+        let place = format!("{part}{:012x}\t{}", self.received_at, self.alarm_id);
+        Row { name: self.row_name(), content: Some((place, to_json(&self.view()))) }
+    }
+}

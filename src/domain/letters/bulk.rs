@@ -1,0 +1,377 @@
+//! Replaying and discarding, a part in each step.
+//!
+//! A selection is fixed when it starts. It takes only letters that were there and have not failed
+//! again since, and it passes over them once, in their order. So it never meets its own failures.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::letter::{Cause, Key, Kind, Letter, State};
+use super::policy::Mode;
+use super::stock::Stock;
+use super::view::BulkView;
+use super::{AT_ONCE, Letters};
+use crate::domain::delivery::Pace;
+use crate::domain::machine::Effects;
+use crate::events::{
+    Command, Decision, DependencyName, Ending, Invalid, LetterFilter, LetterState, Millis,
+    Override, Span, limits,
+};
+
+const MOST_RUNNING: usize = 100;
+const SHOWN_ENDED: usize = 50;
+/// Letters that one step passes over, taken or not.
+const SCAN: usize = 50_000;
+
+/// The consumer groups of each topic, or why they are not known.
+#[derive(Clone, Debug, Default)]
+pub struct Readers {
+    pub groups: BTreeMap<String, BTreeSet<String>>,
+    pub fault: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Bulks {
+    pub running: BTreeMap<u64, Bulk>,
+    pub changed: BTreeSet<u64>,
+    ended: VecDeque<BulkView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bulk {
+    order: Override,
+    /// Those that the order names.
+    named: Option<BTreeSet<Key>>,
+    /// Whether Weir ordered it, for a new version of the target.
+    is_automatic: bool,
+    started_at: Millis,
+    /// The keys that are still to be passed over.
+    left: std::ops::Range<Key>,
+    selected: u64,
+    done: u64,
+    #[serde(skip)]
+    pace: Pace,
+}
+
+impl Bulk {
+    fn candidates<'a>(
+        &'a self,
+        stock: &'a Stock,
+    ) -> Box<dyn Iterator<Item = (Key, &'a Letter)> + 'a> {
+        match &self.named {
+            Some(keys) => Box::new(
+                keys.range(self.left.clone())
+                    .filter_map(|key| Some((*key, &**stock.letters.get(key)?))),
+            ),
+            None => Box::new(
+                stock.letters.range(self.left.clone()).map(|(key, letter)| (*key, &**letter)),
+            ),
+        }
+    }
+
+    fn test<'a>(&'a self, stock: &'a Stock) -> impl Fn(&Letter) -> bool + 'a {
+        let (order, started_at) = (&self.order, self.started_at);
+        let filter = order.filter.as_ref().map(Kind::test);
+        let takes_waiting = self.named.is_some()
+            || order
+                .filter
+                .as_ref()
+                .is_some_and(|filter| filter.state == Some(LetterState::Waiting));
+        move |letter| {
+            let is_eligible = match (order.command, letter.state) {
+                (_, State::Settled(..)) => false,
+                (Command::Discard, _) => true,
+                (_, State::Parked(at, cause)) if self.is_automatic => {
+                    at <= started_at
+                        && matches!(cause, Cause::Exhausted | Cause::Deadline | Cause::Policy)
+                        && stock.plan(&letter.kind).replay_on_new_version
+                }
+                (_, State::Parked(at, cause)) => at <= started_at && cause != Cause::TooLarge,
+                (_, State::Waiting(_)) => {
+                    takes_waiting
+                        && letter.history.last().is_none_or(|last| last.started_at <= started_at)
+                }
+                (_, State::Running(_)) => false,
+            };
+            is_eligible
+                && order.service.as_ref() == Some(&letter.kind.service)
+                && filter
+                    .as_ref()
+                    .is_none_or(|test| test(&letter.kind, letter.state.word(), letter.received_at))
+        }
+    }
+
+    fn view(&self, reason: String, is_over: bool) -> BulkView {
+        BulkView {
+            order: self.order.clone(),
+            started_at: self.started_at,
+            selected: self.selected,
+            done: self.done,
+            over: is_over,
+            reason,
+        }
+    }
+
+    fn decision(&self, command: &str, reason: String, now: Millis) -> Decision {
+        let order = &self.order;
+        Decision {
+            service: order.service.clone(),
+            command: command.into(),
+            source: if self.is_automatic { "default" } else { "override" }.into(),
+            reason,
+            signals: [("selected".into(), self.selected.into()), ("done".into(), self.done.into())]
+                .into(),
+            override_id: order.id.clone(),
+            by: order.by.clone(),
+            at: now,
+            ..Decision::default()
+        }
+    }
+}
+
+impl Bulks {
+    pub fn views(&self) -> Vec<BulkView> {
+        self.ended
+            .iter()
+            .cloned()
+            .chain(self.running.values().map(|bulk| bulk.view(String::new(), false)))
+            .collect()
+    }
+
+    fn show_ended(&mut self, view: BulkView) {
+        self.ended.push_back(view);
+        self.ended.drain(..self.ended.len().saturating_sub(SHOWN_ENDED));
+    }
+}
+
+fn some_of<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
+    let rest = names.len().saturating_sub(20);
+    names[..names.len() - rest].join(", ")
+        + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
+}
+
+impl Letters {
+    /// Whether a dry run of this order would want [`Letters::readers`].
+    pub fn may_republish(&self, order: &Override) -> bool {
+        let is_republished = |(kind, tally): (&std::sync::Arc<Kind>, &super::stock::Tally)| {
+            order.service.as_ref() == Some(&kind.service) && tally.plan.mode == Mode::Topic
+        };
+        order.command == Command::Replay
+            && order.dry_run == Some(true)
+            && self.stock.kinds.iter().any(is_republished)
+    }
+
+    pub(super) fn overrule(
+        &mut self,
+        order: &Override,
+        now: Millis,
+        effects: &mut Effects,
+    ) -> Result<(), Invalid> {
+        limits::at_most(
+            "replays and discards under way",
+            self.bulks.running.len() + 1,
+            MOST_RUNNING,
+        )?;
+        self.begin_bulk(order.clone(), false, now, effects);
+        Ok(())
+    }
+
+    pub(super) fn replay_for_version(
+        &mut self,
+        target: &DependencyName,
+        version: &str,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let parked = self
+            .stock
+            .kinds
+            .iter()
+            .filter(|(kind, tally)| tally.parked > 0 && kind.target.as_ref() == Some(target));
+        for service in parked.map(|(kind, _)| kind.service.clone()).collect::<BTreeSet<_>>() {
+            let order = Override {
+                service: Some(service),
+                filter: Some(LetterFilter {
+                    target: Some(target.clone()),
+                    ..LetterFilter::default()
+                }),
+                reason: Some(format!("{target} has a new version, {version}")),
+                ..Override::new(Command::Replay)
+            };
+            self.begin_bulk(order, true, now, effects);
+        }
+    }
+
+    fn begin_bulk(
+        &mut self,
+        order: Override,
+        is_automatic: bool,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let stock = &self.stock;
+        let service = order.service.as_deref().unwrap_or_default();
+        let named = order
+            .letters
+            .as_ref()
+            .map(|ids| ids.iter().filter_map(|id| stock.find(service, id)).collect());
+        let end = stock.letters.last_key_value().map_or(0, |(key, _)| key + 1);
+        let mut bulk = Bulk {
+            order,
+            named,
+            is_automatic,
+            started_at: now,
+            left: 0..end,
+            selected: 0,
+            done: 0,
+            pace: Pace::default(),
+        };
+        let (selected, notes) = self.survey(&bulk);
+        bulk.selected = selected;
+        bulk.pace.restart(now);
+        if is_automatic && selected == 0 {
+            return;
+        }
+        let (command, is_dry) = (bulk.order.command, bulk.order.dry_run == Some(true));
+        let count = match selected {
+            0 => "no effect: no letter is selected".into(),
+            _ if is_dry => format!("dry run: it would {command} {selected}"),
+            _ => format!("{selected} selected"),
+        };
+        let why = bulk.order.reason.clone().unwrap_or_else(|| format!("{command} ordered"));
+        let reason = [why, count].into_iter().chain(notes).collect::<Vec<_>>().join("; ");
+        let changed = selected > 0 && !is_dry;
+        effects.decide(Decision {
+            changed,
+            dry_run: is_dry,
+            ..bulk.decision(command.as_str(), reason.clone(), now)
+        });
+        self.shown.is_outdated = true;
+        if changed {
+            let number = self.bulks.running.last_key_value().map_or(0, |(number, _)| number + 1);
+            self.bulks.running.insert(number, bulk);
+            self.bulks.changed.insert(number);
+        } else {
+            self.bulks.show_ended(bulk.view(reason, true));
+        }
+    }
+
+    /// How many letters it selects, and what its sender should know.
+    fn survey(&self, bulk: &Bulk) -> (u64, Vec<String>) {
+        let (stock, order, test) = (&self.stock, &bulk.order, bulk.test(&self.stock));
+        let (mut selected, mut kinds) = (0, BTreeSet::new());
+        for (_, letter) in bulk.candidates(stock).filter(|(_, letter)| test(letter)) {
+            selected += 1;
+            kinds.insert((&letter.kind, letter.state.word()));
+        }
+        let mut left_out: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for id in order.letters.iter().flatten() {
+            let letter = stock
+                .find(order.service.as_deref().unwrap_or_default(), id)
+                .map(|key| &stock.letters[&key]);
+            let why = match letter.map(|letter| (test(letter), letter.state)) {
+                Some((true, _)) => continue,
+                None => "unknown",
+                Some((_, State::Settled(..))) => "settled already",
+                Some((_, State::Parked(..))) => "too large to carry, so only to be discarded",
+                Some(_) => "in the middle of an attempt",
+            };
+            left_out.entry(why).or_default().push(id);
+        }
+        let mut notes: Vec<_> =
+            left_out.into_iter().map(|(why, ids)| format!("{why}: {}", some_of(ids))).collect();
+        if self.may_republish(order) {
+            let mut others: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
+            for (kind, _) in kinds {
+                let plan = stock.plan(kind);
+                let Some(topic) =
+                    plan.topic.clone().or(kind.topic.clone()).filter(|_| plan.mode == Mode::Topic)
+                else {
+                    continue;
+                };
+                let groups = self.readers.groups.get(&topic).into_iter().flatten();
+                others
+                    .entry(topic)
+                    .or_default()
+                    .extend(groups.filter(|group| Some(*group) != kind.group.as_ref()));
+            }
+            notes.extend(others.into_iter().map(|(topic, groups)| match &self.readers.fault {
+                Some(fault) => format!("who else reads {topic} is not known: {fault}"),
+                None if groups.is_empty() => format!("no other group reads {topic}"),
+                None => {
+                    format!("these groups would also see it again on {topic}: {}", some_of(groups))
+                }
+            }));
+        }
+        (selected, notes)
+    }
+
+    pub(super) fn run_bulks(&mut self, now: Millis, effects: &mut Effects) {
+        let share = (AT_ONCE / self.bulks.running.len().max(1)).max(1);
+        for (number, mut bulk) in std::mem::take(&mut self.bulks.running) {
+            let keys = bulk.advance(&self.stock, share, now);
+            self.bulks.changed.extend((!keys.is_empty() || bulk.left.is_empty()).then_some(number));
+            keys.into_iter().for_each(|key| self.obey(&bulk.order, key, now, effects));
+            if bulk.left.is_empty() {
+                let did =
+                    if bulk.order.command == Command::Replay { "replayed" } else { "discarded" };
+                let reason = format!("{did} {} of {} selected", bulk.done, bulk.selected);
+                effects.decide(bulk.decision("applied", reason.clone(), now));
+                self.bulks.show_ended(bulk.view(reason, true));
+                self.shown.is_outdated = true;
+            } else {
+                self.wake_at(bulk.pace.next());
+                self.bulks.running.insert(number, bulk);
+            }
+        }
+    }
+
+    fn obey(&mut self, order: &Override, key: Key, now: Millis, effects: &mut Effects) {
+        let Some(mut letter) = self.stock.take(key) else { return };
+        if order.command == Command::Replay {
+            let is_open = letter.open_attempt().is_some();
+            (letter.state, letter.round_at, letter.free) =
+                (State::Waiting(now), now, letter.attempts - u32::from(is_open));
+        } else {
+            let by = order.by.as_ref().map_or(String::new(), |by| format!(" by {by}"));
+            let why = order.reason.as_ref().map_or(String::new(), |why| format!(": {why}"));
+            self.end(
+                &mut letter,
+                State::Settled(now, Ending::Discarded),
+                format!("discarded{by}{why}"),
+                None,
+                effects,
+            );
+        }
+        self.stock.put(key, letter);
+    }
+}
+
+impl Bulk {
+    /// The letters whose turn it is.
+    fn advance(&mut self, stock: &Stock, most: usize, now: Millis) -> Vec<Key> {
+        let (mut keys, mut pace, mut next) = (Vec::new(), self.pace, self.left.end);
+        {
+            let test = self.test(stock);
+            for (count, (key, letter)) in self.candidates(stock).enumerate() {
+                let is_selected = test(letter);
+                if count >= SCAN || (is_selected && (keys.len() >= most || pace.next() > now)) {
+                    next = key;
+                    break;
+                }
+                if is_selected {
+                    keys.push(key);
+                    self.order
+                        .rate
+                        .into_iter()
+                        .for_each(|rate| pace.take(rate.into(), Span::default(), now));
+                }
+            }
+        }
+        (self.pace, self.left.start, self.done) = (pace, next, self.done + keys.len() as u64);
+        keys
+    }
+}

@@ -1,0 +1,105 @@
+//! What an attempt sends, in each mode.
+
+use super::policy::{Mode, Plan};
+use super::settings::LetterSettings;
+use crate::domain::delivery::Call;
+use crate::domain::journal::to_json;
+use crate::events::{
+    DeadLetter, Header, InstanceId, Invalid, KafkaRecord, Millis, Retry, is_credential,
+};
+
+/// For other eyes than those that the record was meant for.
+pub fn without_credentials(mut letter: DeadLetter, settings: &LetterSettings) -> DeadLetter {
+    letter.strip_credentials(&settings.strip_headers);
+    if let Some(record) = &mut letter.record {
+        record.headers.retain(|header| !is_credential(&header.key, &settings.strip_headers));
+    }
+    letter
+}
+
+fn add_key(letter: &mut DeadLetter, settings: &LetterSettings) {
+    let Some(key) = &letter.idempotency_key else { return };
+    let target = letter.target.as_ref().and_then(|name| settings.target.get(name));
+    let name = target
+        .and_then(|target| target.idempotency_header.as_deref())
+        .unwrap_or(DeadLetter::IDEMPOTENCY_HEADER);
+    if let Some(request) = letter
+        .request
+        .as_mut()
+        .filter(|call| call.header(name).is_none_or(|key| key.trim().is_empty()))
+    {
+        request.headers.retain(|own, _| !own.eq_ignore_ascii_case(name));
+        request.headers.insert(name.to_owned(), key.clone());
+    }
+}
+
+pub fn command(
+    letter: DeadLetter,
+    instance: InstanceId,
+    attempt: u32,
+    deadline: Millis,
+    settings: &LetterSettings,
+) -> Retry {
+    let mut letter = without_credentials(letter, settings);
+    add_key(&mut letter, settings);
+    let (service, id) = (letter.service.clone(), letter.id.clone());
+    Retry { command: Retry::COMMAND.into(), service, instance, id, attempt, deadline, letter }
+}
+
+pub fn private(retry: &Retry, topic: &str) -> Call {
+    let key = Some(Retry::key(&retry.service, &retry.id).into_bytes());
+    Call::Command(KafkaRecord {
+        topic: Some(topic.to_owned()),
+        key,
+        value: Some(to_json(retry)),
+        ..KafkaRecord::default()
+    })
+}
+
+pub fn dispatched(
+    mut letter: DeadLetter,
+    plan: &Plan,
+    attempt: u32,
+    settings: &LetterSettings,
+) -> Result<Call, Invalid> {
+    add_key(&mut letter, settings);
+    if plan.mode == Mode::Http {
+        let request = letter
+            .request
+            .ok_or_else(|| Invalid::new("mode http needs a letter with a request"))?;
+        let target =
+            letter.target.ok_or_else(|| Invalid::new("mode http needs a letter with a target"))?;
+        return Ok(Call::Http { target, request });
+    }
+    let mut record = letter.record.unwrap_or_else(|| KafkaRecord {
+        key: Some(letter.order_key.as_deref().unwrap_or(&letter.id).into()),
+        value: letter
+            .payload
+            .map(|payload| payload.json().into())
+            .or(letter.request.as_ref().map(to_json)),
+        ..KafkaRecord::default()
+    });
+    if plan.topic.is_some() && plan.topic != record.topic {
+        (record.topic, record.partition) = (plan.topic.clone(), None);
+    }
+    if record.topic.is_none() {
+        return Err(Invalid::new(
+            "the letter has no origin topic: set topic in its policy, and replay it",
+        ));
+    }
+    let has_key = record
+        .headers
+        .iter()
+        .any(|header| header.key.eq_ignore_ascii_case(DeadLetter::IDEMPOTENCY_HEADER));
+    let added = [
+        (DeadLetter::IDEMPOTENCY_HEADER, letter.idempotency_key.filter(|_| !has_key)),
+        (KafkaRecord::LETTER_HEADER, Some(letter.id.to_string())),
+        (KafkaRecord::ATTEMPT_HEADER, Some(attempt.to_string())),
+    ];
+    record.headers.extend(
+        added.into_iter().filter_map(|(key, value)| {
+            Some(Header { key: key.into(), value: Some(value?.into()) })
+        }),
+    );
+    Ok(Call::Publish(record))
+}

@@ -1,0 +1,230 @@
+//! What a shard keeps of a letter. There may be a million, so what they share is kept once.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::delivery::{Answer, cut};
+use crate::events::{
+    Auth, DependencyName, Ending, InstanceId, LetterFilter, LetterState, Millis, Origin, QueueName,
+    ServiceName,
+};
+
+/// A letter's offset on the payloads topic, which is also its place in the order of arrival.
+pub type Key = i64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Letter {
+    pub id: Box<str>,
+    pub kind: Arc<Kind>,
+    /// Of its content.
+    pub digest: u64,
+    /// Tells its payload's key from that of a repeat.
+    pub nonce: u32,
+    /// Its payload's size in KiB, rounded up.
+    pub kib: u16,
+    pub received_at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correlation_id: Option<Box<str>>,
+    /// The digest of its order key, if order is kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<NonZeroU64>,
+    /// The digest of an adopted record, by which it is known if it comes back without headers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo: Option<NonZeroU64>,
+    pub state: State,
+    /// The number of the last attempt.
+    pub attempts: u32,
+    /// Of those, the ones that do not count: before a replay, or made while the target was down.
+    pub free: u32,
+    /// When it came or was last replayed. The deadline counts from then.
+    pub round_at: Millis,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub history: Box<[Attempt]>,
+}
+
+/// All that policies, filters and grouping go by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Kind {
+    pub service: ServiceName,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<DependencyName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<QueueName>,
+    pub origin: Origin,
+    pub auth: Auth,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// Where a record was read, and by whom.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unrepeatable: bool,
+    /// These three are of the last failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exception: Option<String>,
+    /// Its [`signature`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    /// Until it is due.
+    Waiting(Millis),
+    /// Until the attempt's deadline.
+    Running(Millis),
+    Parked(Millis, Cause),
+    Settled(Millis, Ending),
+}
+
+words! {
+    /// Why a letter is parked.
+    pub enum Cause as "cause" {
+        Exhausted = "exhausted",
+        Deadline = "deadline",
+        Unrepeatable = "unrepeatable",
+        Policy = "policy",
+        Adopted = "adopted",
+        UnknownPolicy = "unknown-policy",
+        Refused = "refused",
+        TooLarge = "too-large",
+        TooManyTargets = "too-many-targets",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub attempt: u32,
+    pub started_at: Millis,
+    /// Who was told to make it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<InstanceId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Answer>,
+}
+
+impl Cause {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Exhausted => "its retries are used up",
+            Self::Deadline => "its deadline has passed, or would before the next attempt",
+            Self::Unrepeatable => {
+                "a POST or PATCH with no idempotency key got no answer, and may have taken effect"
+            }
+            Self::Policy => "its policy says to park it",
+            Self::Adopted => "it is adopted, and no policy says to retry it",
+            Self::UnknownPolicy => "it names a policy that is not configured",
+            Self::Refused => "Weir cannot make the attempt",
+            Self::TooLarge => "it is larger than dead_letters.max_bytes",
+            Self::TooManyTargets => "letters are waiting for too many different targets",
+        }
+    }
+}
+
+impl State {
+    pub fn word(self) -> LetterState {
+        match self {
+            Self::Waiting(_) | Self::Running(_) => LetterState::Waiting,
+            Self::Parked(..) => LetterState::Parked,
+            Self::Settled(..) => LetterState::Settled,
+        }
+    }
+}
+
+impl Letter {
+    /// A policy allows as many, so only replays and probes push the oldest out.
+    const HISTORY: usize = 100;
+
+    pub fn name(&self) -> String {
+        format!("{}\t{}", self.kind.service, self.id)
+    }
+
+    pub fn payload_key(&self) -> String {
+        format!("{}\t{}.{}", self.name(), self.received_at, self.nonce)
+    }
+
+    /// The last attempt, while it has no result.
+    pub fn open_attempt(&mut self) -> Option<&mut Attempt> {
+        self.history.last_mut().filter(|attempt| attempt.result.is_none())
+    }
+
+    /// One that was lost on its way is made again under its number.
+    pub fn begin(&mut self, instance: Option<InstanceId>, now: Millis) {
+        if let Some(open) = self.open_attempt() {
+            open.instance = instance;
+            return;
+        }
+        self.attempts += 1;
+        let new = Attempt {
+            attempt: self.attempts,
+            started_at: now,
+            instance,
+            ended_at: None,
+            result: None,
+        };
+        let old = std::mem::take(&mut self.history).into_vec();
+        let surplus = (old.len() + 1).saturating_sub(Self::HISTORY);
+        self.history = old.into_iter().skip(surplus).chain([new]).collect();
+    }
+}
+
+impl Kind {
+    /// Letters with no target share a rate with the others of their service.
+    pub fn target_name(&self) -> &str {
+        self.target.as_deref().unwrap_or(&self.service)
+    }
+
+    pub fn after(&self, answer: &Answer) -> Self {
+        Self {
+            status: answer.status,
+            exception: answer.exception.clone(),
+            error: answer.error.as_deref().map(signature),
+            ..self.clone()
+        }
+    }
+
+    /// As a test of a kind, a state and a time of arrival.
+    pub fn test(filter: &LetterFilter) -> impl Fn(&Self, LetterState, Millis) -> bool {
+        let part =
+            filter.error.as_ref().map(|text| (text.to_lowercase(), signature(text).to_lowercase()));
+        move |kind, state, received_at| {
+            let has = |text: &Option<String>, part: &str| {
+                text.as_ref().is_some_and(|text| text.to_lowercase().contains(part))
+            };
+            filter.state.is_none_or(|wanted| wanted == state)
+                && (filter.target.is_none() || filter.target == kind.target)
+                && (filter.status.is_none() || filter.status == kind.status)
+                && filter.since.is_none_or(|since| received_at >= since)
+                && filter.until.is_none_or(|until| received_at < until)
+                && part.as_ref().is_none_or(|(typed, signed)| {
+                    has(&kind.exception, typed) || has(&kind.error, signed)
+                })
+        }
+    }
+}
+
+/// What errors of one kind have in common: the first line, with `#` for each word that has a digit.
+pub fn signature(error: &str) -> String {
+    let line = cut(error.trim().lines().next().unwrap_or_default(), 400);
+    let is_gap = |c: char| !c.is_alphanumeric() && !"-_".contains(c);
+    let mut signature = String::new();
+    for piece in line.split_inclusive(is_gap) {
+        let word = piece.trim_end_matches(is_gap);
+        signature += if word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word };
+        signature += &piece[word.len()..];
+    }
+    cut(&signature, 160).to_owned()
+}

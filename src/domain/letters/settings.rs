@@ -1,0 +1,174 @@
+//! `[dead_letters]`
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::policy::RetryPolicy;
+use crate::domain::delivery::{Fault, Secret, check_header_names};
+use crate::domain::probe::{http_url, without_secrets};
+use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LetterSettings {
+    /// Letters that one shard holds unsettled, and as many settled ids.
+    pub max_letters: NonZeroU32,
+    /// Of a letter's JSON. A larger one is kept as a pointer.
+    pub max_bytes: NonZeroU32,
+    /// How long a settled id is known.
+    pub remember: Span,
+    /// Attempts a second for each target, over all copies.
+    pub rate: NonZeroU32,
+    /// Attempts that are under way for each target.
+    pub concurrency: NonZeroU32,
+    /// How long the rate takes to rise after an outage.
+    pub ramp: Span,
+    /// Further headers that hold credentials.
+    pub strip_headers: Vec<String>,
+    pub policy: BTreeMap<String, RetryPolicy>,
+    pub target: BTreeMap<DependencyName, Target>,
+    pub source: Vec<Source>,
+}
+
+impl Default for LetterSettings {
+    fn default() -> Self {
+        let count = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
+        Self {
+            max_letters: count(1_000_000),
+            max_bytes: count(512 * 1024),
+            remember: Span::from_secs(86_400),
+            rate: count(500),
+            concurrency: count(64),
+            ramp: Span::from_secs(10),
+            strip_headers: Vec::new(),
+            policy: BTreeMap::new(),
+            target: BTreeMap::new(),
+            source: Vec::new(),
+        }
+    }
+}
+
+/// `[dead_letters.target.NAME]`
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Target {
+    /// Weir calls nothing outside it.
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, Secret>,
+    /// For a target that wants the key under another name.
+    pub idempotency_header: Option<String>,
+    pub rate: Option<NonZeroU32>,
+    pub concurrency: Option<NonZeroU32>,
+}
+
+/// `[[dead_letters.source]]`: a dead-letter topic that somebody else writes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub topic: String,
+    pub service: ServiceName,
+    /// For records whose headers do not say.
+    pub origin_topic: Option<String>,
+    pub target: Option<DependencyName>,
+    pub policy: Option<String>,
+}
+
+impl LetterSettings {
+    /// A retry command must fit its topic with room to spare.
+    const MOST_BYTES: usize = 4 << 20;
+
+    pub fn validate(&self) -> Result<(), Fault> {
+        crate::events::limits::at_most("bytes", self.max_bytes.get() as usize, Self::MOST_BYTES)
+            .map_err(Fault::at(&[&"max_bytes"]))?;
+        for (name, policy) in &self.policy {
+            policy.validate(name, self).map_err(Fault::at(&[&"policy", name]))?;
+        }
+        for (name, target) in &self.target {
+            target.validate().map_err(Fault::at(&[&"target", name]))?;
+        }
+        (0..self.source.len())
+            .try_for_each(|index| self.check_source(index).map_err(Fault::at(&[&"source", &index])))
+    }
+
+    fn check_source(&self, index: usize) -> Result<(), Invalid> {
+        let Source { topic, origin_topic, policy, .. } = &self.source[index];
+        std::iter::once(topic).chain(origin_topic).try_for_each(|name| check_topic(name))?;
+        if self.source[..index].iter().any(|other| other.topic == *topic) {
+            return Err(Invalid::new(format!("the topic {topic} is a source twice")));
+        }
+        if origin_topic.as_ref() == Some(topic) {
+            return Err(Invalid::new(
+                "origin_topic is where the records failed, not the dead-letter topic itself",
+            ));
+        }
+        match policy {
+            Some(name) if !self.has_policy(name) => {
+                Err(Invalid::new(format!("there is no [dead_letters.policy.{name}]")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Each with the keys that lead to its table.
+    pub fn secrets(&mut self) -> impl Iterator<Item = ([String; 2], &mut Secret)> {
+        self.target.iter_mut().flat_map(|(name, target)| {
+            target
+                .headers
+                .values_mut()
+                .map(move |secret| (["target".into(), name.to_string()], secret))
+        })
+    }
+
+    /// Attempts a second, and at once.
+    pub fn limits(&self, target: &str) -> (u32, u32) {
+        let own = self.target.get(target);
+        let rate = own.and_then(|own| own.rate).unwrap_or(self.rate);
+        (rate.get(), own.and_then(|own| own.concurrency).unwrap_or(self.concurrency).get())
+    }
+}
+
+impl Target {
+    fn validate(&self) -> Result<(), Invalid> {
+        check_header_names(self.headers.keys().chain(&self.idempotency_header))?;
+        match self.url.as_deref().map(http_url).transpose().map_err(|error| error.at("url"))? {
+            Some(url)
+                if !url.username().is_empty()
+                    || url.query().is_some()
+                    || without_secrets(url.as_str()) != url.as_str() =>
+            {
+                Err(Invalid::new("url takes no user, password or query; credentials go in headers"))
+            }
+            None if !self.headers.is_empty() => Err(Invalid::new("headers need a url")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The URL to call for a letter's, if that lies under the target's own.
+    pub fn resolve(&self, given: &str) -> Result<Url, Invalid> {
+        let base =
+            http_url(self.url.as_deref().ok_or_else(|| Invalid::new("the target has no url"))?)?;
+        let (given, root) = (given.trim(), base.path().trim_end_matches('/'));
+        let url = Url::parse(given).or_else(|_| {
+            format!("{}/{}", base.as_str().trim_end_matches('/'), given.trim_start_matches('/'))
+                .parse()
+        });
+        let is_under = |url: &Url| {
+            let rest = url
+                .path()
+                .strip_prefix(root)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+            // The parser has resolved dot segments, but a server may decode a slash and find more.
+            let is_plain = |rest: &str| {
+                let rest = rest.to_ascii_lowercase().replace("%2e", ".");
+                !["..%2f", "..%5c", "..;"].iter().any(|climb| rest.contains(climb))
+            };
+            url.origin() == base.origin() && rest.is_some_and(is_plain)
+        };
+        url.ok().filter(is_under).ok_or_else(|| {
+            Invalid::new(format!("the letter's URL is not under the target's, {base}"))
+        })
+    }
+}

@@ -1,0 +1,273 @@
+//! The letters of one shard, and every index over them.
+//!
+//! A letter is changed by taking it out and putting it back, so no index can miss a change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use super::letter::{Key, Kind, Letter, State};
+use super::policy::{Mode, Plan};
+use super::settings::LetterSettings;
+use super::view::Hold;
+use crate::domain::delivery::{Pace, digest};
+use crate::events::{DependencyName, Millis, QueueName, ServiceName, Span};
+
+/// Past so many kinds, errors are no longer told apart.
+const KINDS: usize = 10_000;
+/// Each lane is looked at in every step.
+const LANES: usize = 5_000;
+/// So many of the settled letters are still shown.
+const RECENT: usize = 10_000;
+
+/// Letters that wait for the same things.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Route {
+    pub service: ServiceName,
+    pub target: Option<DependencyName>,
+    pub queue: Option<QueueName>,
+    pub needs_instance: bool,
+    pub is_dispatched: bool,
+    pub deadline: Span,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    /// Those that may start when their time comes.
+    pub due: BTreeSet<(Millis, Key)>,
+    /// All that wait or run, by the start of their round.
+    pub rounds: BTreeSet<(Millis, Key)>,
+    pub running: u32,
+    pub pace: Pace,
+    pub hold: Option<Hold>,
+}
+
+pub struct Tally {
+    pub plan: Arc<Plan>,
+    pub route: Route,
+    pub waiting: u64,
+    pub parked: u64,
+    settled: u64,
+}
+
+#[derive(Default)]
+pub struct Stock {
+    pub settings: Arc<LetterSettings>,
+    pub letters: BTreeMap<Key, Box<Letter>>,
+    names: BTreeMap<[u64; 2], Key>,
+    pub kinds: BTreeMap<Arc<Kind>, Tally>,
+    pub lanes: BTreeMap<Route, Lane>,
+    /// By deadline.
+    pub running: BTreeSet<(Millis, Key)>,
+    /// The unsettled letters that keep an order.
+    sequences: BTreeSet<(NonZeroU64, Key)>,
+    /// For each adopted record that went back to its topic, the last letter that sent it.
+    pub echoes: BTreeMap<NonZeroU64, Key>,
+    /// The settled ones, by when: those that are shown, and the others.
+    recent: BTreeSet<(Millis, Key)>,
+    older: BTreeSet<(Millis, Key)>,
+    /// To be stored and shown.
+    pub changed: BTreeSet<Key>,
+    /// The names of those that are no longer shown.
+    pub hidden: Vec<String>,
+}
+
+fn name(service: &str, id: &str) -> [u64; 2] {
+    digest(&[service.as_bytes(), id.as_bytes()])
+}
+
+impl Route {
+    pub fn new(kind: &Kind, plan: &Plan) -> Self {
+        Self {
+            service: kind.service.clone(),
+            target: kind.target.clone(),
+            queue: kind.queue.clone(),
+            needs_instance: plan.mode == Mode::Control,
+            is_dispatched: plan.is_dispatched(),
+            deadline: plan.deadline,
+        }
+    }
+
+    pub fn target_name(&self) -> &str {
+        self.target.as_deref().unwrap_or(&self.service)
+    }
+}
+
+impl Stock {
+    pub fn find(&self, service: &str, id: &str) -> Option<Key> {
+        self.names.get(&name(service, id)).copied()
+    }
+
+    pub fn plan(&self, kind: &Kind) -> Arc<Plan> {
+        self.kinds
+            .get(kind)
+            .map_or_else(|| Arc::new(self.settings.plan(kind)), |tally| tally.plan.clone())
+    }
+
+    pub fn has_lane_for(&self, kind: &Kind, plan: &Plan) -> bool {
+        self.lanes.len() < LANES || self.lanes.contains_key(&Route::new(kind, plan))
+    }
+
+    pub fn settled(&self) -> usize {
+        self.recent.len() + self.older.len()
+    }
+
+    pub fn unsettled(&self) -> usize {
+        self.letters.len() - self.settled()
+    }
+
+    pub fn oldest_settled(&self) -> Option<(Millis, Key)> {
+        self.older.first().or(self.recent.first()).copied()
+    }
+
+    pub fn is_shown(&self, key: Key, letter: &Letter) -> bool {
+        !matches!(letter.state, State::Settled(at, _) if !self.recent.contains(&(at, key)))
+    }
+
+    pub fn add(&mut self, key: Key, letter: Box<Letter>) {
+        self.names.insert(name(&letter.kind.service, &letter.id), key);
+        self.put(key, letter);
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        let was_shown = self.letters.get(&key).is_some_and(|letter| self.is_shown(key, letter));
+        let Some(letter) = self.take(key) else { return };
+        self.names.remove(&name(&letter.kind.service, &letter.id));
+        if let Some(echo) = letter.echo.filter(|echo| self.echoes.get(echo) == Some(&key)) {
+            self.echoes.remove(&echo);
+        }
+        self.hidden.extend(was_shown.then(|| letter.name()));
+        self.changed.insert(key);
+    }
+
+    pub fn take(&mut self, key: Key) -> Option<Box<Letter>> {
+        let letter = self.letters.remove(&key)?;
+        let tally = self.kinds.get_mut(&letter.kind)?;
+        match letter.state {
+            State::Waiting(at) | State::Running(at) => {
+                tally.waiting -= 1;
+                let lane = self.lanes.get_mut(&tally.route)?;
+                lane.due.remove(&(at, key));
+                lane.rounds.remove(&(letter.round_at, key));
+                lane.running -= u32::from(self.running.remove(&(at, key)));
+            }
+            State::Parked(..) => tally.parked -= 1,
+            State::Settled(at, _) => {
+                tally.settled -= 1;
+                self.recent.remove(&(at, key));
+                self.older.remove(&(at, key));
+            }
+        }
+        Some(letter)
+    }
+
+    pub fn put(&mut self, key: Key, mut letter: Box<Letter>) {
+        letter.kind = self.intern(letter.kind.clone());
+        let is_first = self.keep_order(key, &letter);
+        if let Some(echo) = letter.echo.filter(|_| !letter.history.is_empty()) {
+            self.echoes.entry(echo).and_modify(|last| *last = key.max(*last)).or_insert(key);
+        }
+        let tally = self.kinds.get_mut(&letter.kind).expect("the kind has just been interned");
+        match letter.state {
+            State::Waiting(at) | State::Running(at) => {
+                tally.waiting += 1;
+                let lane = self.lanes.entry(tally.route.clone()).or_default();
+                lane.rounds.insert((letter.round_at, key));
+                if letter.state == State::Running(at) {
+                    lane.running += u32::from(self.running.insert((at, key)));
+                } else if is_first {
+                    lane.due.insert((at, key));
+                }
+            }
+            State::Parked(..) => tally.parked += 1,
+            State::Settled(at, _) => {
+                tally.settled += 1;
+                self.recent.insert((at, key));
+            }
+        }
+        self.letters.insert(key, letter);
+        self.changed.insert(key);
+        if self.recent.len() > RECENT
+            && let Some((at, key)) = self.recent.pop_first()
+        {
+            self.older.insert((at, key));
+            if let Some(letter) = self.letters.get_mut(&key) {
+                self.hidden.push(letter.name());
+                // A letter that is yet to be stored needs its history.
+                if !self.changed.contains(&key) {
+                    letter.history = Box::default();
+                }
+            }
+        }
+    }
+
+    pub fn intern(&mut self, mut kind: Arc<Kind>) -> Arc<Kind> {
+        if self.kinds.len() >= KINDS && !self.kinds.contains_key(&kind) {
+            Arc::make_mut(&mut kind).error = Some("(one of too many different errors)".into());
+        }
+        if let Some((known, _)) = self.kinds.get_key_value(&kind) {
+            return known.clone();
+        }
+        let plan = self.plan(&kind);
+        let route = Route::new(&kind, &plan);
+        self.kinds.insert(kind.clone(), Tally { plan, route, waiting: 0, parked: 0, settled: 0 });
+        kind
+    }
+
+    /// Says whether no earlier letter holds this one back. One that settles lets the next go.
+    fn keep_order(&mut self, key: Key, letter: &Letter) -> bool {
+        let Some(sequence) = letter.sequence else { return true };
+        let is_settled = matches!(letter.state, State::Settled(..));
+        if is_settled {
+            self.sequences.remove(&(sequence, key));
+        } else {
+            self.sequences.insert((sequence, key));
+        }
+        let first =
+            self.sequences.range((sequence, 0)..=(sequence, Key::MAX)).next().map(|(_, key)| *key);
+        if let Some(next) = first.filter(|_| is_settled)
+            && let Some(letter) = self.letters.get(&next)
+            && let State::Waiting(due) = letter.state
+            && let Some(lane) =
+                self.kinds.get(&letter.kind).and_then(|tally| self.lanes.get_mut(&tally.route))
+        {
+            lane.due.insert((due, next));
+        }
+        first == Some(key)
+    }
+
+    /// Indexes all letters anew, in their order, since plans decide lanes.
+    pub fn reindex(&mut self, settings: Arc<LetterSettings>) {
+        let Self { letters, names, changed, hidden, lanes, echoes, .. } = std::mem::take(self);
+        let paces: Vec<_> = lanes.into_iter().map(|(route, lane)| (route, lane.pace)).collect();
+        *self = Self { settings, names, echoes, ..Self::default() };
+        for (key, letter) in letters {
+            self.put(key, letter);
+            self.changed.clear();
+            self.hidden.clear();
+        }
+        for (route, pace) in paces {
+            self.lanes.entry(route).and_modify(|lane| lane.pace = pace);
+        }
+        (self.changed, self.hidden) = (changed, hidden);
+    }
+
+    /// Takes back a stored letter. Nothing but [`reindex`](Self::reindex) may follow a restore.
+    pub fn restore(&mut self, key: Key, letter: Option<Box<Letter>>) {
+        let Some(mut letter) = letter else { return drop(self.letters.remove(&key)) };
+        letter.kind = self.intern(letter.kind.clone());
+        self.letters.insert(key, letter);
+    }
+
+    pub fn index_names(&mut self) {
+        for (key, letter) in &self.letters {
+            self.names.insert(name(&letter.kind.service, &letter.id), *key);
+        }
+    }
+
+    /// Drops the kinds and lanes that have no letter left.
+    pub fn tidy(&mut self) {
+        self.kinds.retain(|_, tally| tally.waiting + tally.parked + tally.settled > 0);
+        self.lanes.retain(|_, lane| !lane.rounds.is_empty());
+    }
+}

@@ -1,0 +1,4 @@
+mod operating;
+mod retrying;
+mod rig;
+mod taking;

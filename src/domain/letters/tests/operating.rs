@@ -1,0 +1,71 @@
+//! Replaying, discarding, and what is shown.
+
+use serde_json::json;
+
+use super::rig::{Rig, call, failure};
+use crate::domain::delivery::Answer;
+
+/// Ten letters that are exhausted, the even ones by a 404.
+fn parked(config: &str) -> Rig {
+    let mut rig = Rig::new(&format!("retries = 1\n{config}"));
+    rig.send((0..10).map(|id| call(id, json!({}))));
+    rig.serve(2_000, |retry| {
+        let status = if retry.id.parse::<u8>().unwrap() % 2 == 0 { 404 } else { 409 };
+        Answer { error: Some(format!("no order {}", retry.id)), ..failure(status) }
+    });
+    assert_eq!(std::mem::take(&mut rig.outcomes).len(), 10);
+    rig
+}
+
+#[test]
+fn letters_are_grouped_by_their_error_without_its_ids() {
+    let mut rig = parked("");
+    rig.pass(1_000);
+    let view = rig.view.unwrap();
+    let groups: Vec<_> = view
+        .groups
+        .iter()
+        .map(|group| (group.status, group.error.as_deref(), group.parked))
+        .collect();
+    assert_eq!(groups, [(Some(404), Some("no order #"), 5), (Some(409), Some("no order #"), 5)]);
+    assert_eq!((view.services["s"].parked, view.services["s"].failure_rate), (10, Some(1.0)));
+}
+
+#[test]
+fn a_replay_keeps_its_rate_over_a_crash_and_never_meets_its_own_failures_or_later_letters() {
+    let mut rig = parked("");
+    rig.order(json!({"command": "replay", "all": true, "rate": 2, "id": "r"}));
+    rig.send([call("later", json!({"policy": "unknown"}))]);
+    let first = rig.serve(2_000, |_| failure(409)).len();
+    rig.crash();
+    assert_eq!((first, rig.serve(30_000, |_| failure(409)).len()), (5, 5));
+    assert!((0..10).all(|id| rig.rows[&id.to_string()]["attempts"] == 2));
+    assert_eq!(rig.decisions.last().unwrap()["reason"], "replayed 10 of 10 selected");
+}
+
+#[test]
+fn a_dry_run_changes_nothing_and_a_discard_is_final() {
+    let mut rig = parked("");
+    rig.order(json!({"command": "discard", "filter": {"status": 404}, "dryRun": true}));
+    rig.expect(json!([]));
+    assert_eq!(rig.decisions[0]["signals"]["selected"], 5);
+    rig.order(json!({"command": "discard", "letters": ["1", "nobody"], "by": "ops"}));
+    rig.expect(
+        json!([{"id": "1", "outcome": "discarded", "final": true, "reason": "discarded by ops"}]),
+    );
+    assert!(rig.decisions[1]["reason"].as_str().unwrap().ends_with("unknown: nobody"));
+    rig.order(json!({"command": "replay", "filter": {"error": "No Order 7", "status": 409}}));
+    assert_eq!(rig.serve(1_000, |_| Answer::success()).len(), 4);
+}
+
+#[test]
+fn a_new_version_of_the_target_replays_once_and_a_rollback_does_not() {
+    let mut rig =
+        parked("[dead_letters.policy.deploy]\nstatus = 404\nreplay_on_new_version = true");
+    for (version, replayed) in [("1", 0), ("2", 5), ("2", 0), ("1", 0)] {
+        rig.pass(200);
+        rig.crash();
+        rig.version = version;
+        assert_eq!(rig.serve(5_000, |_| failure(404)).len(), replayed, "{version}");
+    }
+}

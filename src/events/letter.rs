@@ -1,0 +1,299 @@
+//! A failed call or record that a service hands over.
+
+use std::collections::BTreeMap;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{
+    Auth, DependencyName, Input, Invalid, KafkaRecord, LetterId, Origin, QueueName, ServiceName,
+    Verdict, classify, lenient, limits, names,
+};
+
+/// Something that failed, with all that it takes to try it again. It holds exactly one of
+/// `request`, `record` and `payload`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// Unique within the service. The same id with the same content is the same letter.
+    pub id: LetterId,
+    /// Whose call or record it is.
+    pub service: ServiceName,
+    /// What was called. While a dependency of this name is down, the letter waits.
+    #[serde(default, deserialize_with = "lenient::name", skip_serializing_if = "Option::is_none")]
+    pub target: Option<DependencyName>,
+    /// The queue that it came from. While that is paused, the letter waits.
+    #[serde(default, deserialize_with = "lenient::name", skip_serializing_if = "Option::is_none")]
+    pub queue: Option<QueueName>,
+    /// The HTTP status of the answer, or none if there was no answer.
+    #[serde(
+        default,
+        deserialize_with = "lenient::status",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub status: Option<u16>,
+    /// `false` if the call is known not to have reached the target, as with a refused connection.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub sent: Option<bool>,
+    /// Whether the target is one's own or somebody else's.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub origin: Origin,
+    /// Whose credentials the call carried.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub auth: Auth,
+    /// The key by which the target tells a repeat of the call. It goes with every attempt.
+    #[serde(
+        default,
+        alias = "idempotency_key",
+        deserialize_with = "lenient::text",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub idempotency_key: Option<String>,
+    /// What went wrong.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The class of the exception.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub exception: Option<String>,
+    /// The least time until the first attempt.
+    #[serde(
+        default,
+        alias = "retry_after_ms",
+        deserialize_with = "lenient::count",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub retry_after_ms: Option<u64>,
+    /// Comes back in the outcome.
+    #[serde(
+        default,
+        alias = "correlation_id",
+        deserialize_with = "lenient::text",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub correlation_id: Option<String>,
+    /// Where a policy keeps order, letters with one key are retried one after another. Unless
+    /// given, it is the key of the `record`.
+    #[serde(
+        default,
+        alias = "order_key",
+        deserialize_with = "lenient::text",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub order_key: Option<String>,
+    /// A policy to apply, beside those that match.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// `true` if the service has told its user of the failure. No policy retries it then.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub returned: Option<bool>,
+    /// The HTTP call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Request>,
+    /// The Kafka record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<KafkaRecord>,
+    /// Any JSON that the service's retry handler understands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Payload>,
+}
+
+/// JSON that is kept as it was written, so that no amount loses a digit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Payload(Box<RawValue>);
+
+impl Payload {
+    /// The JSON of `value`.
+    pub fn new(value: &impl Serialize) -> serde_json::Result<Self> {
+        serde_json::value::to_raw_value(value).map(Self)
+    }
+
+    /// The JSON text.
+    pub fn json(&self) -> &str {
+        self.0.get()
+    }
+}
+
+impl PartialEq for Payload {
+    fn eq(&self, other: &Self) -> bool {
+        self.json() == other.json()
+    }
+}
+
+/// An HTTP call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Request {
+    /// In upper case.
+    #[serde(deserialize_with = "method")]
+    pub method: String,
+    /// The whole URL, or what follows the URL of the target.
+    pub url: String,
+    /// The values of a repeated header are joined by commas.
+    #[serde(default, deserialize_with = "headers")]
+    pub headers: BTreeMap<String, String>,
+    /// The body, if it is text. JSON that is not a string stands for its own text.
+    #[serde(default, deserialize_with = "body", skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+    /// The body, if it is not text. On the wire this is base64.
+    #[serde(
+        default,
+        alias = "body_base64",
+        with = "super::record::bytes",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub body_base64: Option<Vec<u8>>,
+}
+
+fn method<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let method = String::deserialize(from)?.trim().to_ascii_uppercase();
+    if !(1..=32).contains(&method.len())
+        || !method.bytes().all(|c| c.is_ascii_uppercase() || c == b'-')
+    {
+        return Err(D::Error::custom(format!("{method:?} is no HTTP method")));
+    }
+    Ok(method)
+}
+
+fn headers<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let one = |value: &Value| match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => Err(D::Error::custom("a header's value is text, or a list of texts")),
+    };
+    let join = |(name, value)| match value {
+        Value::Array(all) => {
+            Ok((name, all.iter().map(one).collect::<Result<Vec<_>, _>>()?.join(", ")))
+        }
+        value => Ok((name, one(&value)?)),
+    };
+    lenient::map::<_, String, Value>(from)?.into_iter().map(join).collect()
+}
+
+fn body<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    match Option::<Payload>::deserialize(from)?.as_ref().map(Payload::json) {
+        Some(json) if json.starts_with('"') => serde_json::from_str(json).map_err(D::Error::custom),
+        json => Ok(json.map(str::to_owned)),
+    }
+}
+
+impl Request {
+    /// A call with no header and no body.
+    pub fn new(method: &str, url: impl Into<String>) -> Self {
+        let (method, url) = (method.to_ascii_uppercase(), url.into());
+        Self { method, url, headers: BTreeMap::new(), body: None, body_base64: None }
+    }
+
+    /// The value of a header, whatever the case of its name.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers
+            .iter()
+            .find(|(own, _)| own.eq_ignore_ascii_case(name))
+            .map(|(_, value)| &**value)
+    }
+}
+
+impl DeadLetter {
+    /// The header that carries [`idempotency_key`](Self::idempotency_key).
+    pub const IDEMPOTENCY_HEADER: &str = "Idempotency-Key";
+    /// Headers that Weir never stores with a request, or shows.
+    pub const CREDENTIAL_HEADERS: [&str; 4] =
+        ["authorization", "proxy-authorization", "cookie", "set-cookie"];
+
+    /// A letter that has yet to be given its `request`, `record` or `payload`.
+    pub fn new(service: ServiceName, id: LetterId) -> Self {
+        Self {
+            id,
+            service,
+            target: None,
+            queue: None,
+            status: None,
+            sent: None,
+            origin: Origin::default(),
+            auth: Auth::default(),
+            idempotency_key: None,
+            error: None,
+            exception: None,
+            retry_after_ms: None,
+            correlation_id: None,
+            order_key: None,
+            policy: None,
+            returned: None,
+            request: None,
+            record: None,
+            payload: None,
+        }
+    }
+
+    /// Whether making the call twice could have its effect twice: a POST or PATCH with no key.
+    pub fn is_unrepeatable(&self) -> bool {
+        self.request.as_ref().is_some_and(|request| {
+            ["POST", "PATCH"].contains(&&*request.method)
+                && self.idempotency_key.is_none()
+                && request.header(Self::IDEMPOTENCY_HEADER).is_none_or(|key| key.trim().is_empty())
+        })
+    }
+
+    /// What Weir does with it, unless a policy says otherwise.
+    pub fn verdict(&self) -> Verdict {
+        match self.status {
+            _ if self.returned == Some(true) => Verdict::Return,
+            None if self.is_unrepeatable() && self.sent != Some(false) => Verdict::Park,
+            status => classify(status, self.origin, self.auth),
+        }
+    }
+
+    /// Removes the request's credential headers, any that are named in `also`, and a user and
+    /// password in its URL.
+    pub fn strip_credentials(&mut self, also: &[String]) {
+        let Some(request) = &mut self.request else { return };
+        request.headers.retain(|name, _| !is_credential(name, also));
+        if let Some((scheme, rest)) =
+            request.url.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))
+            && let Some(at) = rest.split(['/', '?', '#']).next().and_then(|host| host.rfind('@'))
+        {
+            request.url = format!("{scheme}://{}", &rest[at + 1..]);
+        }
+    }
+}
+
+pub(crate) fn is_credential(header: &str, also: &[String]) -> bool {
+    let mut names =
+        DeadLetter::CREDENTIAL_HEADERS.into_iter().chain(also.iter().map(String::as_str));
+    names.any(|name| name.eq_ignore_ascii_case(header.trim()))
+}
+
+impl Input for DeadLetter {
+    const BYTES: usize = limits::LETTER_BYTES;
+
+    fn validate(&self) -> Result<(), Invalid> {
+        let held = [self.request.is_some(), self.record.is_some(), self.payload.is_some()];
+        if held.into_iter().filter(|is_held| *is_held).count() != 1 {
+            return Err(Invalid::new("a letter holds exactly one of request, record and payload"));
+        }
+        if self
+            .request
+            .as_ref()
+            .is_some_and(|call| call.body.is_some() && call.body_base64.is_some())
+        {
+            return Err(Invalid::new("request: give body or bodyBase64, not both"));
+        }
+        if let Some(record) = &self.record {
+            record.validate().map_err(|error| error.at("record"))?;
+        }
+        limits::texts(&[("orderKey", &self.order_key)])?;
+        [
+            ("idempotencyKey", &self.idempotency_key),
+            ("correlationId", &self.correlation_id),
+            ("policy", &self.policy),
+        ]
+        .into_iter()
+        .try_for_each(|(field, name)| {
+            name.as_deref().map(names::checked).transpose().map(drop).map_err(|e| e.at(field))
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! How a letter or an alarm ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::{DependencyName, DestinationName, Millis, ReceiverName, SenderId, ServiceName};
+
+words! {
+    /// What an outcome is about.
+    pub enum OutcomeKind as "kind" {
+        /// A dead letter.
+        Letter = "letter",
+        /// An alarm.
+        Alarm = "alarm",
+    }
+}
+
+words! {
+    /// An ending.
+    pub enum Ending as "outcome" {
+        /// An attempt succeeded.
+        Succeeded = "succeeded",
+        /// The failure is the caller's to see.
+        Returned = "returned",
+        /// The record is on its topic again.
+        Republished = "republished",
+        /// It is kept until somebody replays or discards it.
+        Parked = "parked",
+        /// An operator gave it up.
+        Discarded = "discarded",
+        /// The alarm's receivers have it.
+        Dispatched = "dispatched",
+        /// The alarm missed its deadline or has no route. Its delivery goes on.
+        Escalated = "escalated",
+        /// No receiver took the escalated alarm, and Weir has stopped trying.
+        Abandoned = "abandoned",
+    }
+}
+
+impl Ending {
+    /// Whether nothing follows it.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Parked | Self::Escalated)
+    }
+}
+
+/// One ending. A letter or an alarm has exactly one that is final.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Outcome {
+    /// What ended.
+    pub kind: OutcomeKind,
+    /// The letter's id, or the alarm's message id.
+    pub id: String,
+    /// The letter's service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceName>,
+    /// The alarm's sender.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender_id: Option<SenderId>,
+    /// The alarm's `webhook-id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alarm_id: Option<String>,
+    /// How.
+    pub outcome: Ending,
+    /// Whether nothing follows it.
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    /// The number of the last attempt.
+    pub attempts: u32,
+    /// The letter's correlation id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correlation_id: Option<String>,
+    /// The letter's target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<DependencyName>,
+    /// The group that the alarm was routed to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destination_group: Option<DestinationName>,
+    /// The last receiver that took the alarm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receiver: Option<ReceiverName>,
+    /// The HTTP status of the last answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// The last error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Why it ended so.
+    #[serde(default)]
+    pub reason: String,
+    /// When the broker took it in.
+    #[serde(default)]
+    pub received_at: Millis,
+    /// When the alarm's first attempt started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processing_at: Option<Millis>,
+    /// When it ended.
+    #[serde(default)]
+    pub at: Millis,
+}
+
+impl Outcome {
+    #[cfg(feature = "server")]
+    pub(crate) fn new(
+        kind: OutcomeKind,
+        id: &str,
+        outcome: Ending,
+        reason: String,
+        at: Millis,
+    ) -> Self {
+        Self {
+            kind,
+            id: id.to_owned(),
+            service: None,
+            outcome,
+            is_final: outcome.is_final(),
+            attempts: 0,
+            correlation_id: None,
+            target: None,
+            sender_id: None,
+            alarm_id: None,
+            destination_group: None,
+            receiver: None,
+            processing_at: None,
+            status: None,
+            error: None,
+            reason,
+            received_at: at,
+            at,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The shards of the journal: the fleet with its observers, and the windows.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::lease::Lease;
+use super::observers::Observers;
+use super::shard::{Family, Input, Shard, unreadable};
+use crate::domain::fleet::Fleet;
+use crate::domain::journal::FLEET;
+use crate::domain::machine::{Effects, Machine};
+use crate::domain::metrics::Windows;
+use crate::domain::view::Table;
+use crate::events::Topic;
+use crate::kafka::Reader;
+
+const FAMILY: Family = Family { journal: Topic::Journal, state: Topic::State, name: "" };
+
+pub fn run(lease: &Lease, shards: i32) -> Result<()> {
+    let (context, started) = (&lease.context, Instant::now());
+    let (mut machine, tables): (Box<dyn Machine>, &[Table]) = if lease.slot == FLEET {
+        (
+            Box::new(Fleet::new(context.options.policies.clone())),
+            &[Table::Services, Table::Groups, Table::Fleet],
+        )
+    } else {
+        super::yield_to_the_prompt_lane();
+        // Its readers expect one format, and windows can wait.
+        lease.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
+        (
+            Box::new(Windows::new(lease.slot, shards)),
+            &[Table::Series, Table::Windows, Table::Shard, Table::Figures],
+        )
+    };
+    let reader = lease.reader(if lease.slot == FLEET { Reader::PROMPT } else { Reader::BULK })?;
+    let mut stored = BTreeMap::new();
+    let mut shard = Shard::take_over(lease, FAMILY, shards, &reader, |key, value| {
+        stored.insert(key.to_owned(), value.map(<[u8]>::to_vec));
+        Ok(())
+    })?;
+    for (key, value) in stored.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        machine.restore(&key, &value).map_err(|error| unreadable(lease, FAMILY, &key, error))?;
+    }
+    machine.start(shard.tick());
+    shard.announce(started);
+
+    let mut observers = None;
+    while lease.is_held() {
+        let mut effects = Effects::default();
+        shard.read(machine.next_timer(), &mut effects, |input, now, effects| {
+            if let Input::Entry(entry) = input {
+                machine.apply(entry, now, effects);
+            }
+            Ok(true)
+        })?;
+        machine.settle(shard.tick(), &mut effects);
+        shard.commit(&mut effects, None)?;
+        shard.show(tables, &mut effects);
+        if let Some(targets) = effects.watch {
+            let observers = match &observers {
+                Some(observers) => observers,
+                None => observers.insert(Observers::start(context)?),
+            };
+            observers.watch(targets);
+        }
+    }
+    shard.hand_back();
+    Ok(())
+}

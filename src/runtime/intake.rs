@@ -1,0 +1,117 @@
+//! The lane of the dead letters. Each is written once, whole, to its shard's payloads.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::ingest::{Lane, Payload};
+use super::lease::Lease;
+use super::outbox::Outbox;
+use crate::domain::delivery::letter_shard;
+use crate::domain::journal::{Position, seal};
+use crate::domain::letters::{Arrival, Pointer};
+use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event};
+use crate::kafka::{Record, groups};
+
+const BATCH: Duration = Duration::from_millis(50);
+
+pub struct Intake<'a> {
+    lease: &'a Lease,
+    shards: i32,
+    taken: u32,
+    /// Of each topic that a pointer has led to.
+    retentions: std::collections::BTreeMap<String, Option<Millis>>,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
+        lease.settings()?;
+        // A new owner must not repeat the numbers of the last.
+        let taken = (lease.context.clock.now() as u32).wrapping_mul(4_099);
+        Ok(Self { lease, shards, taken, retentions: Default::default() })
+    }
+
+    /// `from` is `None` for an adopted letter. `source` is the topic, partition and offset of its record.
+    pub fn admit(
+        &mut self,
+        letter: DeadLetter,
+        from: Option<Position>,
+        source: (&str, i32, i64),
+        at: Millis,
+        outbox: &mut Outbox,
+    ) {
+        let settings = self.lease.context.settings().unwrap_or_default();
+        self.taken = self.taken.wrapping_add(1);
+        let (shard, stamp) = (letter_shard(&letter.service, self.shards), (at, self.taken));
+        let arrival = Arrival::new(letter, from, stamp, &settings.letters, || {
+            let (topic, partition, offset) = source;
+            Pointer {
+                topic: topic.to_owned(),
+                partition,
+                offset,
+                removed_at: self.retention(topic).map(|ms| at.saturating_add(ms)),
+            }
+        });
+        let (key, value) = (Some(arrival.head.payload_key()), Some(seal(&arrival)));
+        outbox.push(Record { topic: Topic::Payloads, partition: Some(shard), key, value });
+    }
+
+    fn retention(&mut self, topic: &str) -> Option<Millis> {
+        let lease = self.lease;
+        *self.retentions.entry(topic.to_owned()).or_insert_with(|| {
+            let is_cancelled = || !lease.is_held();
+            let inspector = groups::Inspector::new(
+                &lease.context.options.cluster,
+                "weir-retention",
+                &is_cancelled,
+            );
+            inspector.retentions(&[topic]).pop()?.ok()?.ms
+        })
+    }
+}
+
+impl Lane for Intake<'_> {
+    const INPUTS: &'static [Topic] = &[Topic::DeadLetters];
+    const READER: &'static [(&'static str, &'static str)] = &[];
+    const RECORD_BYTES: usize = limits::LETTER_BYTES;
+
+    fn reads(&self, _: i32) -> bool {
+        true
+    }
+
+    fn take(
+        &mut self,
+        from: Position,
+        at: Millis,
+        payload: Payload,
+        outbox: &mut Outbox,
+    ) -> Result<(), Invalid> {
+        let letter = parse_event(&payload.json()?)?;
+        self.admit(
+            letter,
+            Some(from),
+            (&self.lease.context.topic(from.0), from.1, from.2),
+            at,
+            outbox,
+        );
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    fn is_due(&self, age: Duration, is_dry: bool) -> bool {
+        is_dry || age >= BATCH
+    }
+
+    fn close(&mut self, _: &mut Outbox) -> Result<()> {
+        // It may be changed, and is seldom needed.
+        self.retentions.clear();
+        Ok(())
+    }
+
+    fn report(&mut self, _: Millis) -> Result<()> {
+        Ok(())
+    }
+}

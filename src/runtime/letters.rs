@@ -1,0 +1,155 @@
+//! What a letter shard needs from outside: new letters, their payloads, and who reads a topic.
+
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
+
+use anyhow::{Result, bail};
+use rdkafka::Message;
+
+use super::deliveries::Tenant;
+use super::lease::Lease;
+use super::payloads::Fetcher;
+use super::shard::{self, Input};
+use crate::domain::journal::Event;
+use crate::domain::letters::{Key, Letters, Readers};
+use crate::domain::machine::{Effects, Machine};
+use crate::domain::view::Table;
+use crate::events::{Millis, Payload, Topic};
+use crate::kafka::{Reader, groups};
+
+/// One payload, or `None` when all that were asked for have come.
+type Fetched = Result<Option<(Key, Option<Payload>)>>;
+
+pub struct Mailroom<'a> {
+    lease: &'a Lease,
+    reader: &'a Reader,
+    topic: String,
+    /// The next offset of the payloads topic, and whether that is being read.
+    next: i64,
+    is_reading: bool,
+    asked: Sender<Vec<Key>>,
+    fetched: Receiver<Fetched>,
+    is_fetching: bool,
+}
+
+impl<'a> Mailroom<'a> {
+    pub fn open(lease: &'a Lease, reader: &'a Reader) -> Result<Self> {
+        let (context, slot) = (lease.context.clone(), lease.slot);
+        let topic = context.topic(Topic::Payloads);
+        let next = super::bookmarks::start(
+            lease,
+            reader,
+            Topic::Payloads,
+            slot,
+            &context.inspector.extent(&topic, slot)?,
+        )?;
+        let ((asked, wishes), (answers, fetched)) = (channel::<Vec<Key>>(), channel());
+        std::thread::Builder::new().name(format!("payloads-{slot}")).spawn(move || {
+            let mut fetcher = Fetcher::new(&context, slot);
+            for keys in wishes {
+                let found = |key, arrival: Option<crate::domain::letters::Arrival>| {
+                    answers
+                        .send(Ok(Some((key, arrival.and_then(|arrival| arrival.letter)))))
+                        .is_ok()
+                };
+                answers.send(fetcher.fetch(&keys, found).map(|()| None)).ok();
+            }
+        })?;
+        Ok(Self {
+            lease,
+            reader,
+            topic,
+            next,
+            is_reading: false,
+            asked,
+            fetched,
+            is_fetching: false,
+        })
+    }
+
+    fn readers(&self) -> Readers {
+        let (context, lease) = (&self.lease.context, self.lease);
+        let is_cancelled = || !lease.is_held();
+        let inspector =
+            groups::Inspector::new(&context.options.cluster, "weir-readers", &is_cancelled);
+        let names = match inspector.list_groups() {
+            Ok(names) => names,
+            Err(fault) => return Readers { fault: Some(fault), ..Readers::default() },
+        };
+        let addresses: Vec<_> = names.iter().map(|(name, _)| (name.as_str(), None)).collect();
+        let mut readers = Readers::default();
+        for ((group, _), commits) in addresses.iter().zip(inspector.commits(&addresses)) {
+            match commits {
+                Ok(commits) => {
+                    for topic in commits.into_keys() {
+                        readers.groups.entry(topic).or_default().insert((*group).to_owned());
+                    }
+                }
+                Err(fault) => readers.fault = Some(fault),
+            }
+        }
+        readers
+    }
+}
+
+impl Tenant for Mailroom<'_> {
+    type Machine = Letters;
+    const TABLE: Table = Table::LetterShard;
+
+    fn take(
+        &mut self,
+        letters: &mut Letters,
+        input: Input,
+        now: Millis,
+        effects: &mut Effects,
+    ) -> Result<bool> {
+        match input {
+            Input::Entry(entry) => {
+                if matches!(&entry.event, Event::Override(order) if letters.may_republish(order)) {
+                    letters.readers = self.readers();
+                }
+                letters.apply(entry, now, effects);
+            }
+            // It was fetched before the partition was given up.
+            Input::Other(record) if !self.is_reading || record.offset() < self.next => {}
+            Input::Other(record) => {
+                if record.payload().is_some()
+                    && let Some(arrival) = shard::open(record, Topic::Payloads, now, effects)?
+                {
+                    letters.arrive(record.offset(), arrival, now, effects);
+                }
+                self.next = record.offset() + 1;
+            }
+        }
+        Ok(letters.has_room() || !self.is_reading)
+    }
+
+    fn attend(&mut self, letters: &mut Letters, now: Millis) -> Result<bool> {
+        match (std::mem::replace(&mut self.is_reading, letters.has_room()), self.is_reading) {
+            (false, true) => self.reader.add(&self.topic, self.lease.slot, self.next)?,
+            (true, false) => self.reader.remove(&self.topic, self.lease.slot)?,
+            _ => {}
+        }
+        while self.is_fetching {
+            match self.fetched.try_recv() {
+                Ok(Ok(Some((key, payload)))) => letters.take_payload(key, payload),
+                Ok(end) => {
+                    end.err().into_iter().for_each(|error| {
+                        tracing::debug!("payloads are asked for again: {error:#}")
+                    });
+                    self.is_fetching = false;
+                    // What has come is yet to be used.
+                    return Ok(true);
+                }
+                Err(TryRecvError::Empty) => return Ok(true),
+                Err(TryRecvError::Disconnected) => bail!("the reader of payloads has ended"),
+            }
+        }
+        let wanted = letters.wanted_payloads(now);
+        self.is_fetching = !wanted.is_empty() && self.asked.send(wanted).is_ok();
+        Ok(self.is_fetching)
+    }
+
+    fn position(&self) -> Option<(Topic, i64)> {
+        Some((Topic::Payloads, self.next))
+    }
+}

@@ -1,0 +1,80 @@
+//! Reading letters from the payloads topic, by offset.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rdkafka::Message;
+
+use super::Context;
+use crate::domain::journal::open;
+use crate::domain::letters::{Arrival, Key};
+use crate::events::Topic;
+use crate::kafka::Reader;
+
+/// Reading on past so many records costs less than a seek.
+const GAP: i64 = 200;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Fetcher<'a> {
+    context: &'a Context,
+    topic: String,
+    shard: i32,
+    reader: Option<Reader>,
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(context: &'a Context, shard: i32) -> Self {
+        Self { context, topic: context.topic(Topic::Payloads), shard, reader: None }
+    }
+
+    /// Gives each of the ascending `keys` to `found`, for as long as that wants more. A letter is
+    /// `None` if compaction has removed it.
+    pub fn fetch(
+        &mut self,
+        keys: &[Key],
+        found: impl FnMut(Key, Option<Arrival>) -> bool,
+    ) -> Result<()> {
+        let reader = match self.reader.take() {
+            Some(reader) => reader,
+            None => Reader::new(&self.context.options.cluster, &self.topic, Reader::SPOT)?,
+        };
+        let Some(first) = keys.first() else { return Ok(()) };
+        reader.add(&self.topic, self.shard, *first)?;
+        self.read(&reader, keys, found)?;
+        reader.remove(&self.topic, self.shard)?;
+        self.reader = Some(reader);
+        Ok(())
+    }
+
+    fn read(
+        &self,
+        reader: &Reader,
+        mut keys: &[Key],
+        mut found: impl FnMut(Key, Option<Arrival>) -> bool,
+    ) -> Result<()> {
+        let mut heard_at = Instant::now();
+        while !keys.is_empty() {
+            let Some(record) = reader.poll(Duration::from_millis(100))? else {
+                if heard_at.elapsed() > PATIENCE {
+                    bail!("offset {} of {} cannot be read", keys[0], self.topic);
+                }
+                continue;
+            };
+            heard_at = Instant::now();
+            let (passed, rest) = keys.split_at(keys.partition_point(|key| *key <= record.offset()));
+            for key in passed {
+                let value = record.payload().filter(|_| *key == record.offset());
+                if !found(*key, value.and_then(|value| open(value).ok())) {
+                    return Ok(());
+                }
+            }
+            keys = rest;
+            if let Some(far) =
+                keys.first().filter(|key| !passed.is_empty() && **key - record.offset() > GAP)
+            {
+                reader.seek(&self.topic, self.shard, *far)?;
+            }
+        }
+        Ok(())
+    }
+}

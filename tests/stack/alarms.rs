@@ -1,0 +1,151 @@
+//! Alarms, on one Redis and on a cluster.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::Setup;
+use crate::support::kafka::{Tail, create_topic};
+use crate::support::redis::Redis;
+use crate::support::target::{Call, Reply, Target};
+use crate::support::{avro, wait_for};
+
+const SECRET: &str = "whsec_d2VpciB0ZXN0cyBzaWduIHdpdGggdGhpcyBrZXk=";
+
+fn alarm(id: &str, signal: &str) -> Value {
+    json!({"messageId": id, "signalCode": signal, "senderId": "Pánel 7", "criteriaIndex": 3})
+}
+
+/// What the reference library says of a delivery, and of the same with another body.
+fn verify(call: &Call) -> String {
+    let headers: serde_json::Map<_, _> = call
+        .headers
+        .keys()
+        .map(|name| (name.to_string(), call.header(name.as_str()).into()))
+        .collect();
+    let body = str::from_utf8(&call.body).unwrap();
+    let lines = [body, &body.replace("FA", "BA")]
+        .map(|body| json!({"headers": headers, "body": body}).to_string());
+    avro::python("webhooks.py", &[SECRET], lines.into_iter())
+}
+
+fn delivers_and_escalates(redis: Redis) {
+    let north = Target::recording(|call| {
+        if call.json()["messageId"] == "held" { Reply::Hang } else { Reply::Status(200) }
+    });
+    let setup = Setup::new().short_sessions().redis_port(redis.ports[0]);
+    let desk = setup.topic("desk");
+    create_topic(&desk, 1, &[]);
+    let setup = setup.config(&format!(
+        "[alarms]\nescalate_to = ['desk']\n[[alarms.receiver]]\nname = 'north'\nurl = '{}'\nsecret = '{SECRET}'\ntimeout = '1m'\n\
+         [[alarms.receiver]]\nname = 'desk'\ntopic = '{desk}'\n[[alarms.group]]\nname = 'fire'\nreceivers = ['north']\n\
+         [[alarms.route]]\nsignal_code = 'FA'\ngroup = 'fire'\nttl = '5m'\n[[service]]\nname = 'alarms'\n\
+         [[rule]]\nname = 'stuck'\nservice = 'alarms'\nwhen = 'alarms.oldestAgeMs > 1000 && receivers.north.status == \"up\"'\n\
+         action = 'alert'\ndestination_group = 'fire'",
+        north.url
+    ));
+    let weir = setup.start();
+    let (mut outcomes, mut desk) = (setup.tail("outcomes"), Tail::new(&desk));
+    setup.send_all(
+        "alarms",
+        [
+            alarm("ž.1", "FA"),
+            alarm("ž.1", "FA"),
+            alarm("stray", "XX"),
+            alarm("held", "FA"),
+            json!({"messageId": "bad"}),
+        ],
+    );
+    let ended = outcomes.expect(json!({"kind": "alarm", "id": "ž.1", "senderId": "Pánel 7", "outcome": "dispatched", "final": true, "receiver": "north", "attempts": 1}));
+    let [call] = &north.expect(1, |call| call.json()["messageId"] == "ž.1")[..] else {
+        panic!("a resend was delivered")
+    };
+    assert_eq!(
+        (ended["alarmId"].as_str().unwrap(), &*verify(call)),
+        (call.header("webhook-id"), "valid\ninvalid\n")
+    );
+    desk.expect(json!({"messageId": "stray", "escalated": true}));
+    assert!(
+        setup.tail("rejected").expect(json!({}))["error"].as_str().unwrap().contains("signalCode")
+    );
+    weir.expect_metric(r#"weir_rejected_total{topic="alarms"} 1"#);
+    weir.expect_metric(r#"weir_receiver_status{shard="1",receiver="north",status="up"} 1"#);
+    north.expect(1, |call| {
+        call.json()["signalCode"] == "stuck" && call.json()["senderId"] == "weir"
+    });
+
+    let held = north.expect(1, |call| call.json()["messageId"] == "held").remove(0);
+    let (key, queue) = (
+        format!("{}:message:{}", setup.prefix, held.header("webhook-id")),
+        format!("{}:queue:{{work}}:alarms", setup.prefix),
+    );
+    assert_eq!(
+        redis.run(&["HMGET", &key, "id", "state", "destination", "currentQueue"]),
+        "held\nprocessing\nnorth\nalarms"
+    );
+    assert!((1..=300).contains(&redis.run(&["TTL", &key]).parse::<i32>().unwrap()));
+    wait_for("only the open alarm's key in the queue", || {
+        (redis.run(&["XRANGE", &queue, "-", "+"]).lines().skip(1).collect::<Vec<_>>()
+            == ["job:1", &key])
+        .then_some(())
+    });
+
+    redis.servers.iter().for_each(|server| server.signal(Signal::SIGSTOP));
+    let mut hurried = alarm("hurried", "FA");
+    hurried["ttlMs"] = 500.into();
+    setup.send("alarms", hurried);
+    outcomes.expect(json!({"id": "hurried", "outcome": "escalated", "final": false}));
+    weir.expect_log("cannot use Redis");
+    assert_eq!(outcomes.count(json!({"id": "hurried", "final": true})), 0);
+    redis.servers.iter().for_each(|server| server.signal(Signal::SIGCONT));
+    outcomes.expect(json!({"id": "hurried", "outcome": "dispatched"}));
+    assert!(!json!(setup.tail("config").all()).to_string().contains("whsec_"));
+}
+
+#[test]
+fn it_signs_routes_and_escalates_also_while_redis_is_away() {
+    delivers_and_escalates(Redis::single());
+}
+
+#[test]
+fn it_signs_routes_and_escalates_on_a_cluster() {
+    delivers_and_escalates(Redis::cluster());
+}
+
+#[test]
+fn the_job_of_a_dead_copy_is_reclaimed_by_another() {
+    let north = Target::recording(|_| Reply::Hang);
+    let redis = Redis::single();
+    let setup = Setup::new().redis_port(redis.ports[0]).config(&format!(
+        "[alarms]\nescalate_to = ['north']\n[[alarms.receiver]]\nname = 'north'\nurl = '{}'\ntimeout = '2m'",
+        north.url
+    ));
+    let weir = setup.start();
+    setup.send("alarms", alarm("1", "FA"));
+    north.expect(1, |_| true);
+    weir.pass(Duration::from_secs(5));
+    assert_eq!(north.calls().len(), 1, "a live dispatcher keeps its entry");
+
+    // A second entry for the job, in the hands of a dispatcher that never comes back.
+    let (key, queue) = (
+        format!("{}:message:{}", setup.prefix, north.calls()[0].header("webhook-id")),
+        format!("{}:queue:{{work}}:alarms", setup.prefix),
+    );
+    let job: Value = serde_json::from_str(&redis.run(&["HGET", &key, "job:1"])).unwrap();
+    assert_eq!(job["attempt"], 1);
+    let orphan = "local id = redis.call('XADD', KEYS[1], '*', 'job:1', ARGV[1]) \
+        redis.call('XCLAIM', KEYS[1], 'dispatchers', 'dead', 0, id, 'FORCE', 'IDLE', 60000, 'LASTID', id)";
+    redis.run(&["EVAL", orphan, "1", &queue, &key]);
+    north.expect(2, |_| true);
+}
+
+#[test]
+fn through_failing_receivers_kills_and_flushes_every_alarm_arrives() {
+    crate::floods::alarms(2_000, &Redis::single());
+}
+
+#[test]
+fn through_failing_receivers_kills_and_flushes_every_alarm_arrives_on_a_cluster() {
+    crate::floods::alarms(2_000, &Redis::cluster());
+}

@@ -1,0 +1,91 @@
+//! A Redis of a test's own, alone or as a cluster of three masters.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::process::{Process, free_port, redis_server};
+use super::wait_until;
+
+pub struct Redis {
+    pub ports: Vec<u16>,
+    pub servers: Vec<Process>,
+    _home: TempDir,
+}
+
+impl Redis {
+    pub fn single() -> Self {
+        let port = free_port();
+        Self {
+            ports: vec![port],
+            servers: vec![redis_server(port, &[])],
+            _home: TempDir::new().unwrap(),
+        }
+    }
+
+    pub fn cluster() -> Self {
+        let (home, ports) = (TempDir::new().unwrap(), [(); 3].map(|()| free_port()).to_vec());
+        let start = |port: &u16| {
+            let (file, bus) = (home.path().join(port.to_string()), free_port().to_string());
+            redis_server(
+                *port,
+                &[
+                    "--cluster-enabled",
+                    "yes",
+                    "--cluster-port",
+                    &bus,
+                    "--cluster-config-file",
+                    file.to_str().unwrap(),
+                ],
+            )
+        };
+        let redis = Self { servers: ports.iter().map(start).collect(), ports, _home: home };
+        let nodes = redis.ports.iter().map(|port| format!("127.0.0.1:{port}"));
+        let created = Command::new("redis-cli")
+            .args(["--cluster", "create"])
+            .args(nodes)
+            .arg("--cluster-yes")
+            .output()
+            .unwrap();
+        assert!(created.status.success(), "{created:?}");
+        wait_until("the cluster", || {
+            redis.everywhere(&["CLUSTER", "INFO"]).matches("cluster_state:ok").count() == 3
+        });
+        redis
+    }
+
+    fn cli(port: u16, command: &[&str]) -> String {
+        let output =
+            Command::new("redis-cli").args(["-c", "-p", &port.to_string()]).args(command).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    }
+
+    /// Runs a command where its key is.
+    pub fn run(&self, command: &[&str]) -> String {
+        Self::cli(self.ports[0], command).trim_end().to_owned()
+    }
+
+    /// The answers of all servers, joined.
+    pub fn everywhere(&self, command: &[&str]) -> String {
+        self.ports.iter().map(|port| Self::cli(*port, command)).collect()
+    }
+
+    /// Each key, with its count of fields, members or entries.
+    pub fn sizes(&self) -> Vec<(String, String)> {
+        let mut keys: Vec<_> = self
+            .everywhere(&["KEYS", "*"])
+            .lines()
+            .filter(|key| !key.is_empty())
+            .map(str::to_owned)
+            .collect();
+        keys.sort();
+        let size = |key: &str| match &*self.run(&["TYPE", key]) {
+            "hash" => self.run(&["HLEN", key]),
+            "zset" => self.run(&["ZCARD", key]),
+            "stream" => self.run(&["XLEN", key]),
+            other => other.to_owned(),
+        };
+        // A flood that is still there need not be measured.
+        keys.into_iter().take(50).map(|key| (key.clone(), size(&key))).collect()
+    }
+}
