@@ -145,7 +145,9 @@ pub fn alarms(count: usize, redis: &Redis) -> String {
     let config = receiver("north", &north.url) + &receiver("south", &south.url) + group;
     let setup = Setup::new().short_sessions().redis_port(redis.ports[0]).config(&config);
     let (mut weir, started) = (setup.start(), Instant::now());
-    wait_until("every shard", || weir.log().matches("took over shard").count() == 5);
+    for shard in ["0", "1", "2", "delivery-0", "delivery-1"] {
+        weir.expect_log(&format!("took over shard {shard} "));
+    }
     weir.pass(Duration::from_secs(1));
     let (base, mut outcomes) = (redis.sizes(), setup.tail("outcomes"));
 

@@ -37,7 +37,7 @@ impl Health {
         if answer.ok || matches!(answer.status, Some(400 | 413 | 422)) {
             self.breaker.succeeded();
         } else {
-            self.breaker.failed(key, BREAKER_AFTER, now);
+            self.breaker.failed(key, BREAKER_AFTER, (now - took, now));
         }
     }
 

@@ -205,7 +205,7 @@ fn a_resend_is_one_alarm_also_past_its_ttl_and_other_content_is_another() {
 #[test]
 fn an_alarms_id_is_fit_for_a_header_and_never_changes() {
     let id = |text: &str| alarm_id(&parse_event(&alarm(text).to_string()).unwrap());
-    assert_eq!(id("a-1"), "a-1-ID");
+    assert_eq!(id("a-1"), "a-1-9c54da1a3194");
     assert!(id("ž.1").starts_with("__1-") && id("ž.1") != id("ž/1"));
 }
 

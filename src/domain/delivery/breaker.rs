@@ -43,10 +43,10 @@ impl Breaker {
         *self = Self::default();
     }
 
-    /// It opens after `least` failures in a row.
-    pub fn failed(&mut self, subject: i64, least: u32, now: Millis) {
+    /// It opens after `least` failures in a row. The first counts from `since`.
+    pub fn failed(&mut self, subject: i64, least: u32, (since, now): (Millis, Millis)) {
         if self.failures == 0 {
-            self.since = now;
+            self.since = since;
         }
         self.failures = self.failures.saturating_add(1);
         if self.subjects.len() < DISTINCT && !self.subjects.contains(&subject) {

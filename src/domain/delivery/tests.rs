@@ -34,12 +34,12 @@ fn a_breaker_opens_for_several_subjects_but_not_for_one() {
     let (mut one, mut several) = (Breaker::default(), Breaker::default());
     for count in 0..5 {
         assert!(!several.is_open());
-        one.failed(7, 5, count * 500);
-        several.failed(count, 5, count * 500);
+        one.failed(7, 5, (count * 500, count * 500));
+        several.failed(count, 5, (count * 500, count * 500));
     }
     assert_eq!((one.next_probe(), several.next_probe()), (None, Some(3_000)));
     several.start_probe(30_000, 16_000, 3_000);
-    several.failed(1, 5, 3_100);
+    several.failed(1, 5, (3_100, 3_100));
     assert_eq!(several.next_probe(), Some(5_100));
     several.succeeded();
     assert!(!several.is_open());

@@ -114,8 +114,9 @@ impl Reading {
     }
 
     pub fn queue(&self, partitions: &[PartitionLag], topics: &[String]) -> QueueLag {
+        let is_chosen = |part: &PartitionLag| topics.is_empty() || topics.contains(&part.topic);
         let chosen: Vec<_> = (self.findings.iter().copied().zip(partitions))
-            .filter(|(_, partition)| topics.is_empty() || topics.contains(&partition.topic))
+            .filter(|(_, partition)| is_chosen(partition))
             .collect();
         let read = || chosen.iter().map(|(_, part)| *part).filter(|part| part.lag.is_some());
         let with = |status| read().filter(move |part| part.status == status);
@@ -143,7 +144,7 @@ impl Reading {
             consume_rate,
             retention_ms: read().filter_map(|part| part.retention_ms).min(),
             partial: gap.is_some() || self.is_blank(),
-            partitions: chosen.len() as u32,
+            partitions: partitions.iter().filter(|part| is_chosen(part)).count() as u32,
             members: self.members,
             rebalancing: self.rebalancing,
             skew: (max_partition_lag.zip(lag).filter(|(_, lag)| *lag > 0))

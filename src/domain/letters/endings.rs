@@ -161,7 +161,7 @@ impl Letters {
             let breaker =
                 &mut self.targets.entry(route.target_name().to_owned()).or_default().breaker;
             if answer.is_outage() {
-                breaker.failed(key, BREAKER_AFTER, now)
+                breaker.failed(key, BREAKER_AFTER, (now, now))
             } else {
                 breaker.succeeded()
             }

@@ -38,7 +38,7 @@ fn every_row_of_the_status_table_holds_in_the_shard_and_in_the_clients_function(
         let returned = json!([{"id": row, "outcome": "returned", "final": true, "attempts": 0}]);
         rig.expect(if verdict == "return" { returned } else { json!([]) });
     }
-    assert_eq!(rig.rows.len(), 116);
+    assert_eq!(rig.rows.len(), 108 + 12);
 }
 
 #[test]
