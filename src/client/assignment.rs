@@ -1,7 +1,7 @@
 //! The partitions of one consumer: which are paused, and how far each may be committed.
 //!
-//! A record that was polled is either processed before the next poll, or held here. So a
-//! partition is processed up to its held record if it has one, and otherwise up to librdkafka's
+//! A record that was polled is processed or dead-lettered before the next poll, or held here.
+//! So a partition is done up to its held record if it has one, and otherwise up to librdkafka's
 //! position, which costs nothing per record and also passes transaction markers.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::message::OwnedMessage;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::held::Held;
 use super::lock;
 use super::seat::Seat;
 use crate::kafka::Logged;
@@ -24,19 +24,6 @@ const REPEAT_COMMIT: Duration = Duration::from_secs(5);
 
 pub(super) type Partition = (String, i32);
 pub(super) type Kafka = BaseConsumer<Assignment>;
-
-/// A record that failed, or that a pause overtook. Its partition waits for it.
-pub(super) struct Held {
-    pub record: OwnedMessage,
-    pub failures: u32,
-    pub due: Instant,
-}
-
-impl Held {
-    fn partition(&self) -> Partition {
-        (self.record.topic().to_owned(), self.record.partition())
-    }
-}
 
 /// Only the consumer's thread uses it; librdkafka's callbacks run within that thread's polls.
 pub(super) struct Assignment {
@@ -79,15 +66,16 @@ impl Assignment {
         lock(&self.state).held.iter().map(|held| held.due).min()
     }
 
-    /// The caller holds it again or releases it, before it polls or commits.
+    /// The caller holds it again or is done with it, before it polls or commits.
     pub fn take_due(&self) -> Option<Held> {
         let (mut state, now) = (lock(&self.state), Instant::now());
         let index = state.held.iter().position(|held| held.due <= now)?;
         Some(state.held.remove(index))
     }
 
-    pub fn release(&self, kafka: &Kafka, held: &Held) {
-        lock(&self.state).enforce(kafka, [&held.partition()]);
+    /// Lets the partition go on, unless its record is held again.
+    pub fn release(&self, kafka: &Kafka, partition: &Partition) {
+        lock(&self.state).enforce(kafka, [partition]);
     }
 
     /// Commits what is processed. Without waiting, it skips a commit that it has just made.
@@ -95,7 +83,7 @@ impl Assignment {
         let mut state = lock(&self.state);
         let mut offsets = offsets(&kafka.position()?);
         for held in &state.held {
-            let offset = held.record.offset();
+            let offset = held.record().offset();
             offsets.entry(held.partition()).and_modify(|next| *next = offset.min(*next));
         }
         let last = state.last_commit.as_ref().filter(|_| matches!(mode, CommitMode::Async));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 
 use super::assignment::Partition;
+use super::courier::Courier;
 use super::queue::Plan;
 use super::seat::{Member, Seat};
 use super::{Applied, QueueState, lock};
@@ -16,6 +17,7 @@ use crate::events::{Control, InstanceId, InstanceStatus, QueueReport, limits};
 pub(super) struct Board {
     pub instance: InstanceId,
     pub plans: Vec<Plan>,
+    pub courier: Arc<Courier>,
     pub runtime: tokio::runtime::Handle,
     pub applied: watch::Sender<Applied>,
     /// Asks for a heartbeat now.
@@ -51,12 +53,29 @@ pub(super) struct Pool {
     /// In bursts that have ended.
     pub busy: Duration,
     pub backlog: Option<u64>,
+    /// Weir's retries that are in the queue's handler now.
+    retries: u32,
+}
+
+/// Lasts while a retry runs. A queue whose handler it runs does not count as paused until then.
+pub(super) struct Admission<'a> {
+    board: &'a Arc<Board>,
+    queue: Option<usize>,
+}
+
+impl Drop for Admission<'_> {
+    fn drop(&mut self) {
+        if let Some(queue) = self.queue {
+            self.board.with_pool(queue, |pool| pool.retries -= 1);
+        }
+    }
 }
 
 impl Pool {
     fn state(&self) -> QueueState {
+        let is_idle = || self.retries == 0 && self.members.values().all(|m| m.busy_since.is_none());
         QueueState {
-            paused: self.paused && self.members.values().all(|m| m.busy_since.is_none()),
+            paused: self.paused && is_idle(),
             consumers: self.members.values().filter(|m| m.subscribed).count() as u32,
         }
     }
@@ -67,13 +86,14 @@ impl Pool {
 }
 
 impl Board {
-    pub fn new(instance: InstanceId, plans: Vec<Plan>) -> Arc<Self> {
+    pub fn new(instance: InstanceId, plans: Vec<Plan>, courier: Courier) -> Arc<Self> {
         let queues = plans.iter().map(|plan| (plan.name.clone(), QueueState::default())).collect();
         let pools = plans.iter().map(|_| Pool::default()).collect();
         let applied = Applied { status: InstanceStatus::Starting, control: None, queues };
         Arc::new(Self {
             instance,
             plans,
+            courier: Arc::new(courier),
             runtime: tokio::runtime::Handle::current(),
             applied: watch::Sender::new(applied),
             news: Notify::new(),
@@ -119,6 +139,26 @@ impl Board {
 
     pub fn is_stopping(&self) -> bool {
         lock(&self.state).phase == Phase::Stopping
+    }
+
+    /// Lets a retry start, in the handler of `queue` if it has one, or says what this instance is
+    /// instead. Weir sends none during a pause, but one may have been on its way.
+    pub fn admit<'a>(
+        self: &'a Arc<Self>,
+        queue: Option<usize>,
+        named: Option<&str>,
+    ) -> Result<Admission<'a>, &'static str> {
+        let mut state = lock(&self.state);
+        let name = queue.map(|queue| self.plans[queue].name.as_str()).or(named);
+        let pauses = |control: &Control| name.map_or(control.paused, |name| control.pauses(name));
+        if state.phase == Phase::Stopping {
+            return Err("is stopping");
+        } else if state.control.as_deref().is_some_and(pauses) {
+            return Err("is paused");
+        } else if let Some(queue) = queue {
+            state.pools[queue].retries += 1;
+        }
+        Ok(Admission { board: self, queue })
     }
 
     /// Has each consumer commit, which spares it a look at the clock for every record, and

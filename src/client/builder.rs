@@ -5,9 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use super::board::Board;
+use super::courier::Courier;
 use super::handle::Launch;
-use super::{Client, Error, Queue};
-use crate::events::{Input, Invalid, Registration};
+use super::outcomes::Subscription;
+use super::retries::RetryHandler;
+use super::{Client, Error, HandlerError, Queue};
+use crate::events::{Input, Invalid, Outcome, Registration, Retry, check_topic};
 use crate::kafka::Cluster;
 
 /// Whether a client obeys Weir, and what it does while it cannot read the control topic.
@@ -19,7 +22,8 @@ pub enum Obey {
     OrRun,
     /// It consumes nothing until it has read the control state.
     OrHold,
-    /// It registers and beats, and never reads the control topic.
+    /// It registers and beats, and reads no control state. It reads retry commands only if it has
+    /// a retry handler, a control topic of its own, or a queue that dead-letters.
     Never,
 }
 
@@ -44,6 +48,11 @@ pub struct Builder {
     control_timeout: Duration,
     shutdown_timeout: Duration,
     queues: Vec<Queue>,
+    retry_handler: Option<RetryHandler>,
+    retry_concurrency: u32,
+    control_topic: Option<String>,
+    secret_headers: Vec<String>,
+    outcomes: Option<Subscription>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -70,6 +79,11 @@ impl Builder {
             control_timeout: Duration::from_secs(15),
             shutdown_timeout: Duration::from_secs(25),
             queues: Vec::new(),
+            retry_handler: None,
+            retry_concurrency: 16,
+            control_topic: None,
+            secret_headers: Vec::new(),
+            outcomes: None,
         }
     }
 
@@ -169,16 +183,64 @@ impl Builder {
         self
     }
 
+    /// Makes the attempts that Weir asks of this instance, except on the records of its queues,
+    /// which go to their own handlers. To give a status, fail with a [`Failure`](super::Failure).
+    ///
+    /// Each runs on a thread of its own that has the context of the tokio runtime. Its future is
+    /// dropped at the attempt's deadline.
+    pub fn on_retry(
+        mut self,
+        handler: impl AsyncFn(&Retry) -> Result<(), HandlerError> + Send + Sync + 'static,
+    ) -> Self {
+        self.retry_handler = Some(RetryHandler::new(handler));
+        self
+    }
+
+    /// How many attempts this instance makes at once, from 1 to 1,000; 16 unless given.
+    pub fn retry_concurrency(mut self, attempts: u32) -> Self {
+        self.retry_concurrency = attempts;
+        self
+    }
+
+    /// Reads retry commands from the topic that the service's policy names as `control_topic`, in
+    /// place of the shared one.
+    pub fn control_topic(mut self, topic: impl Into<String>) -> Self {
+        self.control_topic = Some(topic.into());
+        self
+    }
+
+    /// Adds a header to strip from failed calls, beside those for authorization and cookies.
+    pub fn strip_header(mut self, name: impl AsRef<str>) -> Self {
+        self.secret_headers.push(name.as_ref().trim().into());
+        self
+    }
+
+    /// Adds the queue `outcomes`, which gives each ending of the service's letters to `handler`,
+    /// at least once and on one of its instances.
+    pub fn on_outcome(
+        mut self,
+        handler: impl AsyncFn(&Outcome) -> Result<(), HandlerError> + Send + Sync + 'static,
+    ) -> Self {
+        self.outcomes = Some(Subscription::new(&self.service, handler));
+        self
+    }
+
     /// Starts the client on the current tokio runtime, which needs its timer. It waits neither
     /// for Kafka nor for Weir.
     pub async fn start(self) -> Result<Client, Error> {
         let mut registration = self.registration()?;
-        let plan = |queue: Queue| queue.plan(&registration.service, &self.cluster);
-        let plans = self.queues.into_iter().map(plan).collect::<Result<Vec<_>, _>>()?;
+        self.check_retries()?;
+        let Registration { service, instance, .. } = &registration;
+        let (cluster, prefix) = (&self.cluster, &self.prefix);
+        let outcomes = self.outcomes.map(|outcomes| outcomes.queue(service, prefix));
+        let queues = self.queues.into_iter().chain(outcomes);
+        let plans = queues.map(|queue| queue.plan(service, cluster));
+        let plans = plans.collect::<Result<Vec<_>, _>>()?;
+        let courier = Courier::new(service.clone(), instance, cluster, prefix, self.secret_headers);
         registration.queues = plans.iter().map(|plan| plan.spec()).collect();
         registration.validate()?;
         let launch = Launch {
-            board: Board::new(registration.instance.clone(), plans),
+            board: Board::new(registration.instance.clone(), plans, courier),
             registration,
             heartbeat_interval: self.heartbeat_interval,
             cluster: self.cluster,
@@ -186,10 +248,21 @@ impl Builder {
             obey: self.obey,
             control_timeout: self.control_timeout,
             shutdown_timeout: self.shutdown_timeout,
+            retry_handler: self.retry_handler,
+            retry_concurrency: self.retry_concurrency,
+            control_topic: self.control_topic,
         };
         // Creating a librdkafka client waits for its threads, and may read certificates.
         let started = tokio::task::spawn_blocking(|| launch.start()).await;
         started.map_err(std::io::Error::other)?
+    }
+
+    fn check_retries(&self) -> Result<(), Invalid> {
+        if !(1..=1_000).contains(&self.retry_concurrency) {
+            return Err(Invalid::new("retry_concurrency is from 1 to 1000"));
+        }
+        let topic = self.control_topic.as_deref();
+        topic.map_or(Ok(()), check_topic).map_err(|invalid| invalid.at("control_topic"))
     }
 
     fn registration(&self) -> Result<Registration, Invalid> {

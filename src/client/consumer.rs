@@ -4,23 +4,27 @@
 //! wake it at once.
 
 use std::sync::Arc;
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::message::{BorrowedMessage, OwnedMessage};
 
-use super::assignment::{Assignment, Held, Kafka};
+use super::assignment::{Assignment, Kafka};
+use super::courier::Delivery;
+use super::held::Held;
 use super::record::Source;
 use super::seat::{Order, Seat};
-use super::{HandlerError, Record, Trouble};
+use super::waiter::Waiter;
+use super::{Failure, Record, Trouble};
 
 /// The longest time between two polls of an idle or paused consumer.
 const LONGEST_NAP: Duration = Duration::from_millis(500);
 /// How long a leaving consumer repeats its last commit, which a rebalance can refuse.
 const LAST_COMMIT: Duration = Duration::from_secs(5);
+/// How long a consumer waits for Kafka to confirm a dead letter, and then how often it looks.
+/// Holding the record at once would cost its partition all that has been fetched.
+const LETTER_WAIT: Duration = Duration::from_millis(50);
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Consumes until the seat is told to leave.
@@ -47,20 +51,12 @@ fn subscribe(seat: &Arc<Seat>) -> KafkaResult<Kafka> {
     Ok(kafka)
 }
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
 /// The life of one librdkafka consumer.
 struct Session<'a> {
     seat: &'a Seat,
     kafka: &'a Kafka,
     assignment: &'a Assignment,
-    waker: Waker,
+    waiter: Waiter,
     /// Whether the board knows that a handler may be running.
     in_burst: bool,
     /// Whether the partitions are paused.
@@ -76,7 +72,7 @@ impl<'a> Session<'a> {
             seat,
             kafka,
             assignment: kafka.context(),
-            waker: Arc::new(Unpark(thread::current())).into(),
+            waiter: Waiter::until(None),
             in_burst: false,
             paused: false,
             next_due: None,
@@ -98,7 +94,7 @@ impl<'a> Session<'a> {
                 self.retry();
             }
             match self.kafka.poll(Duration::ZERO) {
-                Some(Ok(record)) => self.process(&record),
+                Some(Ok(record)) => self.process(&Record(Source::Fetched(&record))),
                 Some(Err(KafkaError::PartitionEOF(_))) => {}
                 Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal),
                 Some(Err(error)) => self.trouble.report("consume", error),
@@ -127,42 +123,69 @@ impl<'a> Session<'a> {
         self.in_burst
     }
 
-    fn process(&mut self, record: &BorrowedMessage<'_>) {
+    fn process(&mut self, record: &Record<'_>) {
         if !self.may_start() {
-            self.hold(record.detach(), 0, Duration::ZERO);
-        } else if let Err(error) = self.handle(Source::Fetched(record)) {
-            self.failed(record.detach(), 1, &error);
+            self.hold(Held::new(record), Duration::ZERO);
+        } else if let Err(failure) = self.handle(record) {
+            self.failed(Held::new(record), failure);
         }
     }
 
     fn retry(&mut self) {
         if self.may_start()
-            && let Some(held) = self.assignment.take_due()
+            && let Some(mut held) = self.assignment.take_due()
         {
-            match self.handle(Source::Held(&held.record)) {
-                Ok(()) => self.assignment.release(self.kafka, &held),
-                Err(error) => self.failed(held.record, held.failures.saturating_add(1), &error),
+            let partition = held.partition();
+            if let Some(letter) = held.letter.take() {
+                self.await_letter(held, letter, Duration::ZERO);
+            } else if let Err(failure) = self.handle(&held.record()) {
+                self.failed(held, failure);
             }
+            self.assignment.release(self.kafka, &partition);
         }
         self.next_due = self.assignment.next_due();
     }
 
-    fn handle(&self, source: Source<'_>) -> Result<(), HandlerError> {
-        self.seat.plan().handle(&Record(source), &self.waker)?;
+    fn handle(&self, record: &Record<'_>) -> Result<(), Failure> {
+        self.seat.plan().handle(record, &self.waiter)?;
         self.seat.count_processed();
         Ok(())
     }
 
     #[cold]
-    fn failed(&mut self, record: OwnedMessage, failures: u32, error: &HandlerError) {
-        let wait = self.seat.plan().backoff(failures);
-        let place = Record(Source::Held(&record));
-        tracing::warn!(record = ?place, failures, "the handler failed; again in {wait:?}: {error}");
-        self.hold(record, failures, wait);
+    fn failed(&mut self, mut held: Held, failure: Failure) {
+        held.failures = held.failures.saturating_add(1);
+        let (plan, failures, record) = (self.seat.plan(), held.failures, held.record());
+        if plan.tries.is_some_and(|tries| failures >= tries) {
+            tracing::warn!(?record, failures, "the handler failed; Weir is to retry: {failure}");
+            let letter = held.hand_over(plan, &self.seat.board.courier, failure);
+            self.await_letter(held, letter, LETTER_WAIT);
+        } else {
+            let wait = plan.backoff(failures);
+            tracing::warn!(?record, failures, "the handler failed; again in {wait:?}: {failure}");
+            self.hold(held, wait);
+        }
     }
 
-    fn hold(&mut self, record: OwnedMessage, failures: u32, wait: Duration) {
-        self.assignment.hold(self.kafka, Held { record, failures, due: Instant::now() + wait });
+    /// Lets the record go only if Kafka has its letter. After a refusal it is the handler's again.
+    fn await_letter(&mut self, mut held: Held, mut letter: Delivery, patience: Duration) {
+        match Waiter::until(Some(Instant::now() + patience)).wait(&mut letter) {
+            Some(Ok(())) => {}
+            Some(Err(error)) => {
+                tracing::warn!(record = ?held.record(), "cannot hand it over, so it stays: {error}");
+                let wait = self.seat.plan().backoff(held.failures);
+                self.hold(held, wait);
+            }
+            None => {
+                held.letter = Some(letter);
+                self.hold(held, LETTER_WAIT);
+            }
+        }
+    }
+
+    fn hold(&mut self, mut held: Held, wait: Duration) {
+        held.due = Instant::now() + wait;
+        self.assignment.hold(self.kafka, held);
         self.next_due = self.assignment.next_due();
     }
 
@@ -192,7 +215,7 @@ impl<'a> Session<'a> {
                 return;
             }
             if let Some(Ok(record)) = self.kafka.poll(Duration::from_millis(100)) {
-                self.hold(record.detach(), 0, Duration::ZERO);
+                self.hold(Held::new(&Record(Source::Fetched(&record))), Duration::ZERO);
             }
         }
     }

@@ -15,14 +15,38 @@ use super::board::Board;
 use crate::events::{Control, ServiceName, Topic};
 use crate::kafka::{Cluster, Logged};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
-const RETRY_DELAY: Duration = Duration::from_millis(500);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// A record ends the wait at once; this only bounds how late a shutdown is noticed.
-const IDLE_POLL: Duration = Duration::from_millis(250);
+pub(super) const IDLE_POLL: Duration = Duration::from_millis(250);
 /// A transaction marker moves the position without ending the wait.
 const CATCH_UP_POLL: Duration = Duration::from_millis(10);
 
-type Reader = BaseConsumer<Logged>;
+pub(super) type Reader = BaseConsumer<Logged>;
+
+/// Settings for a reader that is assigned its partitions.
+pub(super) fn reader_config(client_id: &str, cluster: &Cluster, prefix: &str) -> ClientConfig {
+    let mut config = cluster.consumer(client_id, &[]);
+    config
+        // librdkafka assigns nothing without a group id. The group is never joined.
+        .set("group.id", format!("{prefix}.client"))
+        // Tuning meant for the service's own records must not delay a command.
+        .set("fetch.min.bytes", "1")
+        .set("fetch.wait.max.ms", "500");
+    config
+}
+
+/// librdkafka reconnects by itself. Any other error, such as a topic that was deleted or an offset
+/// that is gone, needs a new reader.
+pub(super) fn survive(error: KafkaError) -> KafkaResult<()> {
+    use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, Resolve};
+    match error.rdkafka_error_code() {
+        Some(AllBrokersDown | BrokerTransportFailure | Resolve) => Ok(()),
+        // librdkafka looks for the group's coordinator, of which reading needs nothing.
+        Some(RDKafkaErrorCode::GroupAuthorizationFailed) => Ok(()),
+        _ => Err(error),
+    }
+}
 
 pub(super) struct Follower {
     board: Arc<Board>,
@@ -36,15 +60,8 @@ pub(super) struct Follower {
 
 impl Follower {
     pub fn new(board: Arc<Board>, service: ServiceName, cluster: &Cluster, prefix: &str) -> Self {
-        let mut config = cluster.consumer(&format!("{}-control", board.instance), &[]);
-        config
-            // librdkafka assigns nothing without a group id. The group is never joined.
-            .set("group.id", format!("{prefix}.client"))
-            .set("auto.offset.reset", "error")
-            .set("enable.partition.eof", "true")
-            // Tuning meant for the service's own records must not delay a pause.
-            .set("fetch.min.bytes", "1")
-            .set("fetch.wait.max.ms", "500");
+        let mut config = reader_config(&format!("{}-control", board.instance), cluster, prefix);
+        config.set("auto.offset.reset", "error").set("enable.partition.eof", "true");
         let topic = Topic::Control.name(prefix);
         Self { board, service, topic, config, latest: None, trouble: Trouble::default() }
     }
@@ -86,7 +103,7 @@ impl Follower {
                 // Compaction can remove the last offsets, and then no position reaches the end.
                 Some(Err(KafkaError::PartitionEOF(_))) if stable >= end => break,
                 Some(Err(KafkaError::PartitionEOF(_))) => self.board.suggest(self.latest.clone()),
-                Some(Err(error)) => self.survive(error)?,
+                Some(Err(error)) => survive(error)?,
                 None => position = offsets(&reader.position()?).into_values().fold(start, i64::max),
             }
         }
@@ -102,24 +119,12 @@ impl Follower {
             match reader.poll(if changed { Duration::ZERO } else { IDLE_POLL }) {
                 Some(Ok(record)) => changed |= self.read(&record),
                 Some(Err(KafkaError::PartitionEOF(_))) => {}
-                Some(Err(error)) => self.survive(error)?,
+                Some(Err(error)) => survive(error)?,
                 None if std::mem::take(&mut changed) => self.board.obey(self.latest.clone()),
                 None => {}
             }
         }
         Ok(())
-    }
-
-    /// librdkafka reconnects by itself. Any other error, such as a topic that was deleted or an
-    /// offset that is gone, means reading from the start again.
-    fn survive(&self, error: KafkaError) -> KafkaResult<()> {
-        use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, Resolve};
-        match error.rdkafka_error_code() {
-            Some(AllBrokersDown | BrokerTransportFailure | Resolve) => Ok(()),
-            // librdkafka looks for the group's coordinator, of which reading needs nothing.
-            Some(RDKafkaErrorCode::GroupAuthorizationFailed) => Ok(()),
-            _ => Err(error),
-        }
     }
 
     /// Whether the record gave this service a state.

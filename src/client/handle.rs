@@ -11,8 +11,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::backlog::Meter;
 use super::board::Board;
+use super::commands::Commands;
 use super::control::Follower;
+use super::courier::Courier;
 use super::report::Reporter;
+use super::retries::{Retrier, RetryHandler};
 use super::{Applied, Builder, Error, Obey, Timer, lock};
 use crate::events::{DependencyStatus, InstanceStatus, Invalid, Metric, Registration, limits};
 use crate::kafka::Cluster;
@@ -100,12 +103,16 @@ impl Client {
         }
     }
 
-    /// Lets running handlers finish, commits, leaves the groups and tells Weir. A handler that
-    /// outlasts [`Builder::shutdown_timeout`] is left behind, and its record is not committed
-    /// unless it succeeds before the process ends.
+    /// Lets running handlers and retries finish, commits, leaves the groups and tells Weir. A
+    /// handler that outlasts [`Builder::shutdown_timeout`] is left behind, and its record is not
+    /// committed unless it succeeds before the process ends.
     pub async fn shutdown(&self) {
         self.stop.cancel();
         self.stopped.cancelled().await;
+    }
+
+    pub(super) fn courier(&self) -> &Arc<Courier> {
+        &self.reporter.board.courier
     }
 }
 
@@ -136,6 +143,9 @@ pub(super) struct Launch {
     pub obey: Obey,
     pub control_timeout: Duration,
     pub shutdown_timeout: Duration,
+    pub retry_handler: Option<RetryHandler>,
+    pub retry_concurrency: u32,
+    pub control_topic: Option<String>,
 }
 
 impl Launch {
@@ -144,6 +154,14 @@ impl Launch {
         let Self { board, registration, heartbeat_interval: interval, cluster, prefix, .. } = self;
         let follower =
             Follower::new(board.clone(), registration.service.clone(), &cluster, &prefix);
+        let reads_retries = self.obey != Obey::Never
+            || self.retry_handler.is_some()
+            || self.control_topic.is_some()
+            || board.plans.iter().any(|plan| plan.tries.is_some());
+        let announce = CancellationToken::new();
+        let commands =
+            Commands::new(self.control_topic, &board.instance, &cluster, &prefix, announce.clone());
+        let retrier = Retrier::new(board.clone(), self.retry_handler, self.retry_concurrency);
         let reporter = Reporter::new(board.clone(), registration, interval, &cluster, prefix)?;
         let meters = (0..board.plans.len()).map(|queue| Meter::new(&board, queue));
         let meters = meters.collect::<Result<Vec<_>, _>>()?;
@@ -151,6 +169,8 @@ impl Launch {
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
         let mut life = Life {
             reporter: Arc::new(reporter),
+            retrier: retrier.clone(),
+            announce,
             obey: self.obey,
             control_timeout: self.control_timeout,
             shutdown_timeout: self.shutdown_timeout,
@@ -167,6 +187,11 @@ impl Launch {
             Obey::Never => board.stop_waiting(),
             Obey::OrRun | Obey::OrHold => life.spawn("weir-control", || follower.run())?,
         }
+        if reads_retries {
+            life.spawn("weir-retries", move || retrier.run(commands))?;
+        } else {
+            life.announce.cancel();
+        }
         let reporter = life.reporter.clone();
         board.runtime.spawn(life.run(stop.clone()));
         Ok(Client { reporter, _stop_on_drop: Arc::new(stop.clone().drop_guard()), stop, stopped })
@@ -176,6 +201,10 @@ impl Launch {
 /// Dropping it, as a runtime that ends does, stops every thread.
 struct Life {
     reporter: Arc<Reporter>,
+    retrier: Arc<Retrier>,
+    /// Weir may send a retry to any instance that it has heard of. So none registers or beats until
+    /// this is cancelled, when the reader of retries knows where to begin.
+    announce: CancellationToken,
     obey: Obey,
     control_timeout: Duration,
     shutdown_timeout: Duration,
@@ -197,9 +226,14 @@ impl Life {
     }
 
     async fn run(mut self, stop: CancellationToken) {
-        let reporter = self.reporter.clone();
+        let (reporter, announce) = (self.reporter.clone(), self.announce.clone());
+        let patience = self.control_timeout;
         tokio::select! {
-            () = reporter.keep_beating() => {}
+            () = async {
+                let _ = timeout(patience, announce.cancelled()).await;
+                announce.cancel();
+                reporter.keep_beating().await;
+            } => {}
             () = async {
                 stop.run_until_cancelled(self.serve()).await;
                 self.drain().await;
@@ -210,6 +244,7 @@ impl Life {
             reporter.take_leave(),
             tokio::task::spawn_blocking(move || flushing.metrics.flush())
         );
+        self.retrier.done.cancel();
         let readers = self.readers.iter().map(CancellationToken::cancelled);
         let _ = timeout(READERS_GRACE, futures_util::future::join_all(readers)).await;
     }
@@ -221,7 +256,11 @@ impl Life {
                 self.reporter.board.tick();
             }
         };
-        tokio::join!(self.reporter.keep_registering(), self.watch_the_start(), ticks);
+        let registrations = async {
+            self.announce.cancelled().await;
+            self.reporter.keep_registering().await;
+        };
+        tokio::join!(registrations, self.watch_the_start(), ticks);
     }
 
     async fn watch_the_start(&self) {
@@ -239,10 +278,13 @@ impl Life {
         self.meters.clear();
         self.reporter.board.stop();
         let mut applied = self.reporter.board.applied.subscribe();
-        let left = applied.wait_for(|applied| applied.status == InstanceStatus::Stopping);
+        let left = async {
+            let _ = applied.wait_for(|applied| applied.status == InstanceStatus::Stopping).await;
+            self.retrier.fewer_than(1).await;
+        };
         if timeout(self.shutdown_timeout, left).await.is_err() {
             let waited = self.shutdown_timeout;
-            tracing::warn!("consumers are still busy after {waited:?}, so records may repeat");
+            tracing::warn!("handlers are still busy after {waited:?}, so records may repeat");
         }
     }
 }
@@ -250,5 +292,6 @@ impl Life {
 impl Drop for Life {
     fn drop(&mut self) {
         self.reporter.board.stop();
+        self.retrier.done.cancel();
     }
 }

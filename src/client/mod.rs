@@ -1,4 +1,5 @@
-//! With this a service registers with Weir, beats, and runs consumers that obey it.
+//! With this a service registers with Weir, beats, runs consumers that obey it, and hands over
+//! what has failed.
 //!
 //! ```no_run
 //! use weir::client::{Client, Queue};
@@ -20,21 +21,33 @@ mod assignment;
 mod backlog;
 mod board;
 mod builder;
+mod commands;
 mod consumer;
 mod control;
+mod courier;
+mod failure;
 mod handle;
+mod held;
+mod letter;
 mod metrics;
+mod outcomes;
 mod queue;
 mod record;
 mod report;
+mod retries;
 mod seat;
 mod timer;
+mod waiter;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::UNIX_EPOCH;
 
 pub use applied::{Applied, QueueState};
 pub use builder::{Builder, Obey};
+pub use courier::SendError;
+pub use failure::Failure;
 pub use handle::Client;
+pub use letter::Letter;
 pub use queue::{HandlerError, Queue};
 pub use record::Record;
 pub use timer::Timer;
@@ -74,6 +87,10 @@ impl Error {
 /// No user code runs under our locks, and one thread's panic must not spread to the host.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn now() -> crate::events::Millis {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as _
 }
 
 /// Warns when a trouble begins or changes, and not each time that it is met again.

@@ -2,22 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
 
-use super::Record;
-use crate::events::{GroupName, Invalid, QueueName, QueueSpec, ServiceName};
+use super::waiter::Waiter;
+use super::{Failure, Record};
+use crate::events::{
+    DeadLetter, DependencyName, GroupName, Invalid, QueueName, QueueSpec, ServiceName,
+};
 use crate::kafka::Cluster;
 
 /// Why a handler failed. `?` turns any error, and `.into()` any text, into one.
 pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Runs a handler to its end on the calling thread, which the waker must unpark.
-type Handler = Box<dyn Fn(&Record<'_>, &Waker) -> Result<(), HandlerError> + Send + Sync>;
+type Handler = Box<dyn Fn(&Record<'_>, &Waiter) -> Result<(), Failure> + Send + Sync>;
 
 /// A pool of consumers with one handler: what Weir pauses and scales.
 #[must_use]
@@ -27,13 +26,17 @@ pub struct Queue {
     topics: Vec<String>,
     consumers: u32,
     backoff: (Duration, Duration),
+    tries: Option<u32>,
+    target: Option<String>,
+    runs_retries: bool,
     properties: BTreeMap<String, String>,
     handler: Handler,
 }
 
 impl Queue {
     /// A queue that gives each record of `topics` to `handler`, at least once and in the order of
-    /// its partition. A record whose handler fails or panics is tried again until it succeeds.
+    /// its partition. A record whose handler fails or panics is tried again until it succeeds,
+    /// unless [`dead_letter_after`](Self::dead_letter_after) says otherwise.
     ///
     /// Each consumer runs one handler at a time, on a thread of its own that has the context of
     /// the tokio runtime.
@@ -42,21 +45,16 @@ impl Queue {
         topics: impl IntoIterator<Item = impl Into<String>>,
         handler: impl AsyncFn(&Record<'_>) -> Result<(), HandlerError> + Send + Sync + 'static,
     ) -> Self {
-        let handler: Handler = Box::new(move |record, waker| {
-            let mut work = pin!(handler(record));
-            loop {
-                match work.as_mut().poll(&mut Context::from_waker(waker)) {
-                    Poll::Ready(result) => return result,
-                    Poll::Pending => std::thread::park(),
-                }
-            }
-        });
+        let handler: Handler = Box::new(move |record, waiter| waiter.handle(&handler, record));
         Self {
             name: name.into(),
             group: None,
             topics: topics.into_iter().map(Into::into).collect(),
             consumers: 1,
             backoff: (Duration::from_millis(100), Duration::from_secs(10)),
+            tries: None,
+            target: None,
+            runs_retries: true,
             properties: BTreeMap::new(),
             handler,
         }
@@ -81,10 +79,35 @@ impl Queue {
         self
     }
 
+    /// Hands a record to Weir as a dead letter once its handler has failed so many times. Its
+    /// partition goes on as soon as Kafka has the letter, so later records overtake it.
+    pub fn dead_letter_after(mut self, tries: u32) -> Self {
+        self.tries = Some(tries);
+        self
+    }
+
+    /// What the handler calls. While Weir sees a dependency of this name down, the queue's dead
+    /// letters wait.
+    pub fn target(mut self, name: impl Into<String>) -> Self {
+        self.target = Some(name.into());
+        self
+    }
+
+    /// Has Weir's retries of this queue's records go to the handler of
+    /// [`Builder::on_retry`](super::Builder::on_retry), and not to the queue's own.
+    pub fn use_retry_handler(mut self) -> Self {
+        self.runs_retries = false;
+        self
+    }
+
     /// A librdkafka property for this queue's consumers. It beats the client's.
     pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.properties.insert(key.into(), value.into());
         self
+    }
+
+    pub(super) fn reading(self, topic: String) -> Self {
+        Self { topics: vec![topic], ..self }
     }
 
     pub(super) fn plan(self, service: &ServiceName, cluster: &Cluster) -> Result<Plan, Invalid> {
@@ -96,6 +119,11 @@ impl Queue {
         if first.is_zero() || first > longest || longest > Duration::from_secs(3_600) {
             return Err(at(Invalid::new("retry_backoff needs 0 < first <= longest <= 1 hour")));
         }
+        if self.tries == Some(0) {
+            return Err(at(Invalid::new("dead_letter_after needs at least 1 try")));
+        }
+        let target = self.target.as_deref().map(str::parse).transpose();
+        let target = target.map_err(|invalid: Invalid| at(invalid.at("target")))?;
         let name: QueueName = self.name.parse().map_err(at)?;
         let group = self.group.unwrap_or_else(|| format!("{service}.{name}"));
         let mut cluster = cluster.clone();
@@ -105,6 +133,9 @@ impl Queue {
             name,
             topics: self.topics,
             consumers: self.consumers,
+            tries: self.tries,
+            target,
+            runs_retries: self.runs_retries,
             backoff: self.backoff,
             cluster,
             handler: self.handler,
@@ -123,6 +154,10 @@ pub(super) struct Plan {
     pub group: GroupName,
     pub topics: Vec<String>,
     pub consumers: u32,
+    /// After so many failures a record is dead-lettered.
+    pub tries: Option<u32>,
+    pub target: Option<DependencyName>,
+    runs_retries: bool,
     backoff: (Duration, Duration),
     cluster: Cluster,
     handler: Handler,
@@ -161,9 +196,22 @@ impl Plan {
         config
     }
 
-    pub fn handle(&self, record: &Record<'_>, waker: &Waker) -> Result<(), HandlerError> {
-        catch_unwind(AssertUnwindSafe(|| (self.handler)(record, waker)))
-            .unwrap_or_else(|_| Err("the handler panicked".into()))
+    pub fn handle(&self, record: &Record<'_>, waiter: &Waiter) -> Result<(), Failure> {
+        (self.handler)(record, waiter)
+    }
+
+    /// Whether the letter holds one of this queue's records, and is its handler's to retry.
+    pub fn retries(&self, letter: &DeadLetter) -> bool {
+        let Some(record) = letter.record.as_ref().filter(|_| self.runs_retries) else {
+            return false;
+        };
+        match &letter.queue {
+            Some(queue) => *queue == self.name,
+            None => {
+                record.topic.as_ref().is_some_and(|topic| self.topics.contains(topic))
+                    && record.group.as_ref().is_none_or(|group| group == self.group.as_str())
+            }
+        }
     }
 
     /// How long a record waits after it has failed so many times.

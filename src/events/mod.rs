@@ -52,6 +52,8 @@ pub use names::{
 };
 pub use outcome::{Ending, Outcome, OutcomeKind};
 pub use overrides::{Command, Override};
+#[cfg(feature = "client")]
+pub(crate) use record::check_topic;
 pub use record::{Header, KafkaRecord};
 pub use registration::{QueueSpec, Registration};
 pub use rejected::{OffsetRange, Rejected};
@@ -63,5 +65,4 @@ pub(crate) use {
     json::{record_text_within, split_text},
     letter::is_credential,
     range::TimeRange,
-    record::check_topic,
 };

@@ -7,6 +7,7 @@ pub mod groups;
 mod inspector;
 #[cfg(feature = "server")]
 mod property;
+mod raw_headers;
 #[cfg(feature = "server")]
 mod reader;
 #[cfg(feature = "server")]
@@ -15,6 +16,7 @@ pub mod topics;
 mod transaction;
 
 pub use cluster::{Cluster, Logged};
+pub use raw_headers::raw_header;
 #[cfg(feature = "server")]
 pub use {
     inspector::Inspector,

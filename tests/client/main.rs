@@ -4,8 +4,10 @@
 mod support;
 
 mod consuming;
+mod handing_over;
 mod obeying;
 mod outages;
 mod reporting;
+mod retrying;
 mod starting;
 mod world;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
@@ -81,8 +81,12 @@ impl World {
         world
     }
 
+    pub fn create(&self, name: &str) {
+        kafka::create_topic(&self.topic(name), 1, &[]);
+    }
+
     pub fn create_inputs(&self) {
-        kafka::create_topic(&self.topic("registrations"), 1, &[]);
+        self.create("registrations");
         kafka::create_topic(&self.topic("heartbeats"), 3, &[]);
     }
 
@@ -169,13 +173,17 @@ impl World {
 
     /// Writes a control record in a transaction that is left open.
     pub fn begin_command(&self, key: &str, control: Value) -> FutureProducer {
+        self.begin("control", 0, key, control)
+    }
+
+    pub fn begin(&self, topic: &str, partition: i32, key: &str, value: Value) -> FutureProducer {
         let mut config = kafka::config();
         let producer: FutureProducer =
             config.set("transactional.id", unique("tx")).create().unwrap();
         producer.init_transactions(PATIENCE).unwrap();
         producer.begin_transaction().unwrap();
-        let (topic, value) = (self.topic("control"), control.to_string());
-        let record = FutureRecord::to(&topic).partition(0).key(key).payload(&value);
+        let (topic, value) = (self.topic(topic), value.to_string());
+        let record = FutureRecord::to(&topic).partition(partition).key(key).payload(&value);
         self.runtime.block_on(producer.send(record, PATIENCE)).unwrap();
         producer
     }
@@ -197,13 +205,26 @@ impl World {
         wait_until("every record", || BTreeSet::from_iter(self.seen.all()) == all);
     }
 
-    /// The group's commit on each partition, or 0.
-    pub fn commits(&self) -> Vec<i64> {
+    /// A client of the group that is no member, and the partitions of `work`.
+    fn group(&self) -> (BaseConsumer, TopicPartitionList) {
         let mut config = kafka::config();
         config.set("group.id", &self.prefix).set("enable.auto.commit", "false");
         let mut list = TopicPartitionList::new();
         list.add_partition_range(&self.topic("work"), 0, PARTITIONS - 1);
-        let consumer: BaseConsumer = config.create().unwrap();
+        (config.create().unwrap(), list)
+    }
+
+    /// Undoes the group's commits, once it is empty.
+    pub fn rewind(&self) {
+        self.expect_members(0);
+        let (consumer, mut list) = self.group();
+        list.set_all_offsets(Offset::Offset(0)).unwrap();
+        consumer.commit(&list, CommitMode::Sync).unwrap();
+    }
+
+    /// The group's commit on each partition, or 0.
+    pub fn commits(&self) -> Vec<i64> {
+        let (consumer, list) = self.group();
         let list = consumer.committed_offsets(list, PATIENCE).unwrap();
         let offset = |offset| if let Offset::Offset(offset) = offset { offset } else { 0 };
         list.elements().iter().map(|entry| offset(entry.offset())).collect()

@@ -19,6 +19,7 @@ mod letters;
 mod metrics;
 mod outages;
 mod reading;
+mod retrying;
 mod starting;
 mod story;
 mod trying;

@@ -1,0 +1,90 @@
+//! Takes dead letters and the results of attempts to Kafka, and says when it has them.
+
+use std::sync::Mutex;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use rdkafka::ClientConfig;
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
+use serde::Serialize;
+
+use super::lock;
+use crate::events::{Invalid, LetterId, ServiceName, Topic, limits};
+use crate::kafka::{Cluster, Logged};
+
+/// Why a letter is still the service's own to deal with.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// Weir would reject it.
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// Kafka has not confirmed it. It may have arrived, and to send it again is safe.
+    #[error("Kafka has not confirmed the record for {topic}: {cause}")]
+    #[non_exhaustive]
+    Unconfirmed {
+        /// Where it was to go.
+        topic: String,
+        /// What librdkafka said.
+        cause: String,
+    },
+}
+
+/// A record on its way. It needs no polling to get there.
+pub(super) type Delivery = BoxFuture<'static, Result<(), SendError>>;
+
+pub(super) struct Courier {
+    pub service: ServiceName,
+    /// Headers of a call that hold credentials, beside the usual ones.
+    pub secret_headers: Vec<String>,
+    prefix: String,
+    config: ClientConfig,
+    /// Made when first needed, and again if it has failed for good. It is not the heartbeats'
+    /// producer, so that a large letter cannot delay a beat.
+    producer: Mutex<Option<FutureProducer<Logged>>>,
+}
+
+impl Courier {
+    pub fn new(
+        service: ServiceName,
+        client_id: &str,
+        cluster: &Cluster,
+        prefix: &str,
+        secret_headers: Vec<String>,
+    ) -> Self {
+        let largest = (limits::LETTER_BYTES + 4_096).to_string();
+        let defaults = [
+            ("message.timeout.ms", "10000"),
+            ("queue.buffering.max.kbytes", "32768"),
+            ("message.max.bytes", &*largest),
+            // It wins back what base64 adds, and the topic's limit applies to the compressed size.
+            ("compression.type", "zstd"),
+        ];
+        let config = cluster.producer(client_id, &defaults);
+        Self { service, secret_headers, prefix: prefix.into(), config, producer: Mutex::default() }
+    }
+
+    pub fn send(&self, topic: Topic, id: &LetterId, event: &impl Serialize) -> Delivery {
+        let (topic, key) = (topic.name(&self.prefix), format!("{}/{id}", self.service));
+        let value = serde_json::to_vec(event).expect("events have only text keys");
+        let queued = self.enqueue(FutureRecord::to(&topic).key(&key).payload(&value));
+        let delivered = async {
+            let report = queued?.await.map_err(|_| KafkaError::Canceled)?;
+            report.map(drop).map_err(|(error, _)| error)
+        };
+        let explain =
+            |error: KafkaError| SendError::Unconfirmed { topic, cause: error.to_string() };
+        delivered.map(|result: KafkaResult<()>| result.map_err(explain)).boxed()
+    }
+
+    fn enqueue(&self, record: FutureRecord<'_, String, Vec<u8>>) -> KafkaResult<DeliveryFuture> {
+        let mut kept = lock(&self.producer);
+        kept.take_if(|producer| producer.client().fatal_error().is_some());
+        let producer = match &*kept {
+            Some(producer) => producer,
+            None => kept.insert(self.config.create_with_context(Logged)?),
+        };
+        producer.send_result(record).map_err(|(error, _)| error)
+    }
+}

@@ -1,0 +1,69 @@
+//! How a call or a handler failed, in the terms that Weir's verdicts and policies go by.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::HandlerError;
+use crate::events::limits;
+
+/// The cause of a dead letter. A handler that returns one as its error passes its details on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{error}")]
+pub struct Failure {
+    pub(super) error: String,
+    pub(super) status: Option<u16>,
+    pub(super) sent: Option<bool>,
+    pub(super) exception: Option<String>,
+    pub(super) retry_after_ms: Option<u64>,
+}
+
+fn cut(text: impl Display) -> String {
+    let mut text = text.to_string();
+    text.truncate(text.floor_char_boundary(limits::TEXT_BYTES));
+    text
+}
+
+impl Failure {
+    /// A failure with no HTTP answer. A call may have had its effect all the same.
+    pub fn new(error: impl Display) -> Self {
+        Self { error: cut(error), status: None, sent: None, exception: None, retry_after_ms: None }
+    }
+
+    /// A call that was answered with `status`. One outside 100 to 599 counts as no answer.
+    pub fn status(status: u16, error: impl Display) -> Self {
+        Self { status: Some(status).filter(|code| (100..600).contains(code)), ..Self::new(error) }
+    }
+
+    /// A call that is known not to have reached its target, as with a refused connection.
+    pub fn unsent(error: impl Display) -> Self {
+        Self { sent: Some(false), ..Self::new(error) }
+    }
+
+    /// Names the kind of error, which a policy's `exception` can match.
+    #[must_use]
+    pub fn exception(self, class: impl Display) -> Self {
+        Self { exception: Some(cut(class)), ..self }
+    }
+
+    /// The least time until the next attempt, as the target's `Retry-After` gave it.
+    #[must_use]
+    pub fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after_ms: Some(wait.as_millis().min(u32::MAX.into()) as u64), ..self }
+    }
+
+    pub(super) fn of_error(error: HandlerError) -> Self {
+        // An error may be its own source.
+        let chain = std::iter::successors(Some(&*error as &dyn std::error::Error), |e| e.source());
+        let chain = chain.take(16);
+        chain.clone().find_map(|error| error.downcast_ref::<Self>().cloned()).unwrap_or_else(|| {
+            Self::new(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+        })
+    }
+
+    pub(super) fn of_panic(panic: Box<dyn Any + Send>) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Self::new(format_args!("the handler panicked: {text}")).exception("Panic")
+    }
+}

@@ -1,0 +1,224 @@
+//! Retry commands, and their results.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rdkafka::admin::{AdminOptions, NewPartitions};
+use rdkafka::producer::{FutureRecord, Producer};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use weir::client::{Builder, Client, Failure, Obey, Queue};
+
+use crate::support::kafka::{self, Sender};
+use crate::support::{PATIENCE, now_ms, wait_until};
+use crate::world::{World, paused};
+
+fn world() -> World {
+    let world = World::new();
+    world.create("results");
+    world
+}
+
+/// The first attempt at a payload, for instance `a`, with `changes` made to it.
+fn command(id: &str, changes: Value) -> Value {
+    let mut command = json!({"command": "retry", "service": "orders", "instance": "a", "id": id,
+        "attempt": 1, "deadline": now_ms() + 300_000,
+        "letter": {"id": id, "service": "orders", "payload": {}}});
+    command.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    command
+}
+
+/// An attempt at the number 7 on `topic`.
+fn record_command(id: &str, queue: Option<&str>, topic: &str) -> Value {
+    let record = json!({"topic": topic, "partition": 3, "offset": 1, "value": "Nw=="});
+    command(
+        id,
+        json!({"letter": {"id": id, "service": "orders", "queue": queue, "record": record}}),
+    )
+}
+
+fn ask(world: &World, command: Value) {
+    let key = format!("orders/retry/{}", command["id"].as_str().unwrap());
+    world.write_control(1, &key, Some(&command.to_string()));
+}
+
+/// Returns when Weir could first know of the instance.
+fn start(world: &World, builder: Builder) -> Client {
+    let client = world.start(builder);
+    world.tail("heartbeats").expect(json!({}));
+    client
+}
+
+/// Counts the handlers that have begun, and lets each end only when it is given a permit.
+#[derive(Clone)]
+struct Gate(Arc<(AtomicU32, Semaphore)>);
+
+impl Gate {
+    fn new() -> Self {
+        Self(Arc::new((AtomicU32::new(0), Semaphore::new(0))))
+    }
+
+    async fn pass(&self) -> Result<(), weir::client::HandlerError> {
+        self.0.0.fetch_add(1, SeqCst);
+        self.0.1.acquire().await?.forget();
+        Ok(())
+    }
+
+    fn begun(&self) -> u32 {
+        self.0.0.load(SeqCst)
+    }
+
+    fn open(&self) {
+        self.0.1.add_permits(100);
+    }
+}
+
+#[test]
+fn only_its_own_new_and_timely_commands_are_run_each_once_and_every_end_is_reported() {
+    let (world, runs) = (world(), Arc::new(Mutex::new(Vec::new())));
+    let own = runs.clone();
+    let builder = world.builder("a").retry_concurrency(1).on_retry(async move |retry| {
+        own.lock().unwrap().push(format!("{}#{}", retry.id, retry.attempt));
+        match retry.id.as_str() {
+            "busy" => Err(Failure::status(429, "slow down").retry_after(PATIENCE).into()),
+            "bug" => panic!("a bug"),
+            "hangs" => std::future::pending().await,
+            _ => Ok(()),
+        }
+    });
+    ask(&world, command("before-the-start", json!({})));
+    let _client = start(&world, builder);
+
+    ask(&world, command("fine", json!({})));
+    ask(&world, command("fine", json!({})));
+    ask(&world, command("fine", json!({"attempt": 2})));
+    ask(&world, command("instance", json!({"instance": "b"})));
+    ask(&world, command("service", json!({"service": "billing"})));
+    ask(&world, command("unknown", json!({"command": "dance"})));
+    world.write_control(1, "orders/retry/fine", None);
+    world.write_control(1, "orders/retry/garbled", Some("{\"command\":"));
+    let aborted = world.begin("control", 1, "orders/retry/aborted", command("aborted", json!({})));
+    aborted.abort_transaction(PATIENCE).unwrap();
+    ask(&world, command("late", json!({"deadline": now_ms() - 1})));
+    ask(&world, command("unreadable", json!({"letter": {}})));
+    ask(&world, command("busy", json!({"deadline": i64::MAX})));
+    ask(&world, command("bug", json!({})));
+    let mut results = world.tail("results");
+    results.expect(json!({"id": "bug", "ok": false, "error": "the handler panicked: a bug"}));
+    ask(&world, command("hangs", json!({"deadline": now_ms() + 3_000})));
+    ask(&world, command("last", json!({})));
+
+    let done = json!({"id": "last", "service": "orders", "attempt": 1, "ok": true});
+    assert_eq!(results.expect(json!({"id": "last"})), done);
+    assert_eq!(*runs.lock().unwrap(), ["fine#1", "fine#2", "busy#1", "bug#1", "hangs#1", "last#1"]);
+    assert_eq!(results.all().len(), 8);
+    for failure in [
+        json!({"id": "busy", "status": 429, "error": "slow down", "retryAfterMs": 60_000}),
+        json!({"id": "late", "sent": false, "exception": "NotStarted"}),
+        json!({"id": "unreadable", "sent": false, "exception": "UnreadableLetter"}),
+        json!({"id": "hangs", "sent": null, "exception": "Timeout"}),
+    ] {
+        assert_eq!(results.expect(failure)["ok"], false);
+    }
+}
+
+#[test]
+fn attempts_are_bounded_delay_no_pause_and_do_not_start_during_one() {
+    let (world, gate) = (world(), Gate::new());
+    let own = gate.clone();
+    let builder = world.builder("a").retry_concurrency(3).queue(world.queue());
+    let client = start(&world, builder.on_retry(async move |_| own.pass().await));
+    (0..10).for_each(|id| ask(&world, command(&id.to_string(), json!({}))));
+    wait_until("three attempts", || gate.begun() == 3);
+    world.pass_beats(3);
+
+    world
+        .command(json!({"command": "pause", "service": "orders", "generation": 1, "paused": true}));
+    assert!(world.applied(&client, 1).paused("work"));
+    gate.open();
+    let mut results = world.tail("results");
+    wait_until("every result", || results.seen().len() == 10);
+    assert_eq!((gate.begun(), results.count(json!({"ok": true}))), (3, 3));
+    assert_eq!(results.count(json!({"error": "a is paused", "sent": false})), 7);
+}
+
+#[test]
+fn a_record_goes_to_its_queues_handler_and_a_letter_with_no_handler_is_answered() {
+    let (world, gate) = (world(), Gate::new());
+    let (own, seen, topic) = (gate.clone(), world.seen.clone(), world.topic("work"));
+    let work = world.queue_with(async move |record| {
+        assert_eq!((record.partition(), record.offset()), (3, 1));
+        seen.add(record);
+        own.pass().await
+    });
+    let other = Queue::new("other", [world.topic("other")], async |_| Ok(())).consumers(0);
+    let client = start(&world, world.builder("a").queue(work).queue(other.use_retry_handler()));
+    ask(&world, record_command("by-queue", Some("work"), &topic));
+    ask(&world, record_command("by-topic", None, &topic));
+    ask(&world, record_command("opted-out", Some("other"), &topic));
+    ask(&world, record_command("foreign", None, "elsewhere"));
+    ask(&world, command("payload", json!({})));
+    let mut results = world.tail("results");
+    for id in ["opted-out", "foreign", "payload"] {
+        results
+            .expect(json!({"id": id, "ok": false, "sent": false, "exception": "NoRetryHandler"}));
+    }
+    wait_until("both records", || gate.begun() == 2);
+    assert_eq!(world.seen.all(), [7, 7]);
+
+    // The pause acts at once, and is confirmed when the queue's handler is at rest.
+    world.command(paused(1));
+    world.pass_beats(8);
+    assert!(!client.applied().paused("work"));
+    gate.open();
+    assert!(world.applied(&client, 1).paused("work"));
+    results.expect(json!({"id": "by-queue", "ok": true}));
+    results.expect(json!({"id": "by-topic", "ok": true}));
+}
+
+#[test]
+fn shutdown_reports_the_running_attempt_and_refuses_new_ones() {
+    let (world, gate) = (world(), Gate::new());
+    let own = gate.clone();
+    let client = start(&world, world.builder("a").on_retry(async move |_| own.pass().await));
+    ask(&world, command("running", json!({})));
+    wait_until("the attempt", || gate.begun() == 1);
+    let leaving = client.clone();
+    let shutdown = world.runtime.spawn(async move { leaving.shutdown().await });
+    world.until(&client, |applied| applied.status.as_str() == "stopping");
+
+    ask(&world, command("new", json!({})));
+    let mut results = world.tail("results");
+    results.expect(json!({"id": "new", "ok": false, "sent": false, "error": "a is stopping"}));
+    assert!(!shutdown.is_finished());
+    gate.open();
+    world.runtime.block_on(shutdown).unwrap();
+    assert_eq!(results.count(json!({"id": "running", "ok": true})), 1);
+}
+
+#[test]
+fn a_topic_of_its_own_is_read_in_every_partition_though_it_is_made_or_grows_later() {
+    let (world, sender) = (world(), Sender::new());
+    let topic = world.topic("private");
+    let builder = world.builder("a").control_topic(&topic).obey(Obey::Never);
+    let _client = start(&world, builder.on_retry(async |_| Ok(())));
+    let mut results = world.tail("results");
+    let mut ask_on = |partition: i32| {
+        let value = command(&partition.to_string(), json!({})).to_string();
+        sender.send_all([FutureRecord::to(&topic).partition(partition).payload(value.as_bytes())]);
+        results.expect(json!({"id": partition.to_string(), "ok": true}));
+    };
+    kafka::create_topic(&topic, 2, &[]);
+    ask_on(0);
+    ask_on(1);
+
+    let (admin, more) = (kafka::admin(), NewPartitions::new(&topic, 3));
+    kafka::block_on(admin.create_partitions([&more], &AdminOptions::new())).unwrap();
+    wait_until("the new partition", || {
+        sender.0.client().fetch_metadata(Some(&topic), PATIENCE).is_ok()
+            && sender.0.client().fetch_watermarks(&topic, 2, Duration::from_secs(1)).is_ok()
+    });
+    ask_on(2);
+}
