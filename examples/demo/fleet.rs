@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use axum::Router;
-use axum::routing::get;
+use axum::routing::{get, post};
 use futures_util::future::join_all;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode::TopicAlreadyExists;
@@ -16,10 +16,12 @@ use tokio::sync::watch;
 use weir::client::{Builder, Client, Queue};
 use weir::events::{InstanceStatus, Topic};
 
-use crate::Settings;
+use crate::centres::Centres;
+use crate::endings::Endings;
 use crate::gateway::{Gateway, actuator};
 use crate::ledger::{Ledger, PLACED};
 use crate::shop::{SERVICES, Shop, TOPICS};
+use crate::{Settings, fees};
 
 pub const ORDERS_PER_SECOND: u32 = 20;
 /// As many as `config/demo.toml` scales to.
@@ -28,6 +30,8 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Fleet {
     pub shop: Arc<Shop>,
+    /// Where one instance of accounts answers.
+    pub accounts_url: String,
     clients: Vec<Client>,
     traffic: watch::Sender<bool>,
 }
@@ -37,29 +41,54 @@ impl Fleet {
         create_topics(settings).await?;
         let mut producer = settings.kafka();
         producer.set("enable.idempotence", "true").set("message.timeout.ms", "15000");
+        let centres = Centres::default();
         let shop = Arc::new(Shop {
             settings: settings.clone(),
             producer: producer.create()?,
             http: reqwest::Client::builder().no_proxy().timeout(TIMEOUT).build()?,
-            gateway: Gateway::start(settings.listen).await?,
+            gateway: Gateway::start(settings.listen, centres.routes()).await?,
+            centres,
             ledger: Ledger::new(),
+            endings: Endings::default(),
+            run: SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs(),
         });
         clear_overrides(&shop).await?;
 
         let service = |name, description| Client::builder(name).description(description);
-        let accounts = || service("accounts", "Collects payments").dependency("payment-gateway");
-        let mut clients = Vec::new();
+        let accounts = || {
+            let (payer, listener) = (shop.clone(), shop.clone());
+            service("accounts", "Collects payments")
+                .dependency("payment-gateway")
+                .on_retry(async move |retry| fees::retry(&payer, retry).await)
+                .on_outcome(async move |outcome| {
+                    listener.endings.note(outcome.clone());
+                    Ok(())
+                })
+        };
+        let (mut clients, mut accounts_url) = (Vec::new(), String::new());
         for (builder, id, queue) in [
             (service("orders", "Takes orders"), "orders-1", shop.new_orders()),
             (accounts(), "accounts-1", shop.payments()),
             (accounts(), "accounts-2", shop.payments()),
             (service("notifications", "Sends receipts"), "notifications-1", shop.receipts()),
         ] {
-            clients.push(start_instance(settings, builder.instance(id), queue).await?);
+            // Each instance has a port of its own, with a health endpoint that Weir probes.
+            let listener = TcpListener::bind((settings.listen.ip(), 0)).await?;
+            let url = format!("http://{}", listener.local_addr()?);
+            let client = start_instance(settings, builder.instance(id).url(&url), queue).await?;
+            let own = client.clone();
+            let health = async move || actuator(own.applied().status == InstanceStatus::Up);
+            let mut routes = Router::new().route("/actuator/health", get(health));
+            if id.starts_with("accounts") {
+                let pay = post(fees::pay).with_state((shop.clone(), client.clone()));
+                (routes, accounts_url) = (routes.route("/fees/{id}", pay), url);
+            }
+            tokio::spawn(axum::serve(listener, routes).into_future());
+            clients.push(client);
         }
         let traffic = watch::Sender::new(false);
         tokio::spawn(place_orders(shop.clone(), traffic.subscribe()));
-        Ok(Self { shop, clients, traffic })
+        Ok(Self { shop, accounts_url, clients, traffic })
     }
 
     pub fn set_traffic(&self, on: bool) {
@@ -101,29 +130,18 @@ async fn clear_overrides(shop: &Shop) -> Result<()> {
     Ok(())
 }
 
-/// Each instance has a port of its own, with a health endpoint that Weir probes.
 async fn start_instance(settings: &Settings, builder: Builder, queue: Queue) -> Result<Client> {
-    let listener = TcpListener::bind((settings.listen.ip(), 0)).await?;
-    let client = builder
+    let builder = builder
         .version(env!("CARGO_PKG_VERSION"))
-        .url(format!("http://{}", listener.local_addr()?))
         .health_path("/actuator/health")
         .heartbeat_interval(Duration::from_secs(2))
         .brokers(&settings.brokers)
         .prefix(&settings.prefix)
-        .queue(queue)
-        .start()
-        .await?;
-    let own = client.clone();
-    let health = async move || actuator(own.applied().status == InstanceStatus::Up);
-    let routes = Router::new().route("/actuator/health", get(health));
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    Ok(client)
+        .queue(queue);
+    Ok(builder.start().await?)
 }
 
 async fn place_orders(shop: Arc<Shop>, mut traffic: watch::Receiver<bool>) {
-    // The topics may hold the orders of an earlier demo.
-    let run = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let mut pace = tokio::time::interval(Duration::from_secs(1) / ORDERS_PER_SECOND);
     pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     for number in 1u64.. {
@@ -131,7 +149,7 @@ async fn place_orders(shop: Arc<Shop>, mut traffic: watch::Receiver<bool>) {
         if traffic.wait_for(|on| *on).await.is_err() {
             return;
         }
-        let id = format!("order-{run}-{number}");
+        let id = format!("order-{}-{number}", shop.run);
         shop.ledger.note(PLACED, &id);
         if let Err(error) = shop.send("orders", &id).await {
             tracing::warn!("cannot place {id}: {error}");

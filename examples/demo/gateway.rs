@@ -1,13 +1,14 @@
-//! A payment gateway that can be switched off. It is the one fake in the demo.
+//! A fake payment gateway that can be switched off.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -16,25 +17,52 @@ use tokio::net::TcpListener;
 /// Slow enough that two consumers keep up with the orders, and need help with a backlog.
 const TIME_TO_PAY: Duration = Duration::from_millis(60);
 
+/// It is charged, but the first two answers say 503.
+pub const UNLUCKY_CARD: &str = "unlucky";
+pub const EMPTY_CARD: &str = "empty";
+pub const NEW_CARD: &str = "new";
+
+/// What is known under one idempotency key.
+#[derive(Default)]
+struct Fee {
+    calls: u32,
+    is_charged: bool,
+}
+
 #[derive(Clone)]
 pub struct Gateway {
     pub url: String,
     up: Arc<AtomicBool>,
+    fees: Arc<Mutex<HashMap<String, Fee>>>,
 }
 
 impl Gateway {
-    pub async fn start(listen: SocketAddr) -> Result<Self> {
+    /// `others` share its port.
+    pub async fn start(listen: SocketAddr, others: Router) -> Result<Self> {
         let listener = TcpListener::bind(listen).await.with_context(|| {
             format!("cannot listen on {listen}; change it in DEMO_LISTEN and in Weir's config")
         })?;
-        let gateway = Self { url: format!("http://{listen}"), up: Arc::new(true.into()) };
-        let routes = Router::new().route("/health", get(health)).route("/pay", post(pay));
-        tokio::spawn(axum::serve(listener, routes.with_state(gateway.clone())).into_future());
+        let url = format!("http://{listen}");
+        let gateway = Self { url, up: Arc::new(true.into()), fees: Arc::default() };
+        let routes = Router::new()
+            .route("/health", get(health))
+            .route("/pay", post(pay))
+            .route("/fees", post(charge))
+            .with_state(gateway.clone());
+        tokio::spawn(axum::serve(listener, routes.merge(others)).into_future());
         Ok(gateway)
     }
 
     pub fn set_up(&self, up: bool) {
         self.up.store(up, Ordering::Relaxed);
+    }
+
+    pub fn calls(&self, key: &str) -> u32 {
+        self.fees.lock().unwrap().get(key).map_or(0, |fee| fee.calls)
+    }
+
+    pub fn charges(&self) -> usize {
+        self.fees.lock().unwrap().values().filter(|fee| fee.is_charged).count()
     }
 }
 
@@ -53,4 +81,26 @@ async fn health(State(gateway): State<Gateway>) -> (StatusCode, Json<Value>) {
 async fn pay(State(gateway): State<Gateway>, _order: String) -> StatusCode {
     tokio::time::sleep(TIME_TO_PAY).await;
     actuator(gateway.up.load(Ordering::Relaxed)).0
+}
+
+/// Charges once for each key, so a repeat that had lost its key would be charged again.
+async fn charge(
+    State(gateway): State<Gateway>,
+    headers: HeaderMap,
+    card: String,
+) -> (StatusCode, &'static str) {
+    let key = headers.get("idempotency-key").and_then(|key| key.to_str().ok());
+    let mut fees = gateway.fees.lock().unwrap();
+    let key = key.map_or_else(|| format!("no key {}", fees.len()), str::to_owned);
+    let fee = fees.entry(key).or_default();
+    fee.calls += 1;
+    match &*card {
+        EMPTY_CARD => return (StatusCode::PAYMENT_REQUIRED, "the card is empty"),
+        NEW_CARD => return (StatusCode::BAD_REQUEST, "unknown kind of card"),
+        _ => fee.is_charged = true,
+    }
+    if card == UNLUCKY_CARD && fee.calls <= 2 {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the bank has not confirmed");
+    }
+    (StatusCode::OK, "paid")
 }

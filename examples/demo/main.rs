@@ -3,6 +3,9 @@
 //!
 //! With `--once` it ends after the stories, and fails if a step timed out or a message was lost.
 
+mod centres;
+mod endings;
+mod fees;
 mod fleet;
 mod gateway;
 mod ledger;
@@ -36,7 +39,7 @@ struct Settings {
     /// Where Weir answers HTTP
     #[arg(long, env = "WEIR_URL", default_value = "http://127.0.0.1:8470")]
     url: String,
-    /// Where the payment gateway listens; Weir's config names it too
+    /// Where the payment gateway and the alarm centres listen; Weir's config names it too
     #[arg(long, env = "DEMO_LISTEN", default_value = "127.0.0.1:9000")]
     listen: SocketAddr,
     /// End after the stories
@@ -67,7 +70,7 @@ fn say(line: impl AsRef<str>) {
 async fn main() -> Result<()> {
     let settings = Settings::parse();
     // Handlers fail on purpose here, and their warnings would bury the story.
-    let quiet = |_| EnvFilter::new("warn,weir::client::consumer=error");
+    let quiet = |_| EnvFilter::new("warn,weir::client::consumer=error,weir::client::retries=error");
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(quiet);
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -108,5 +111,7 @@ fn invite(settings: &Settings) {
         let record = format!(r#"{{"command":"{command}","service":"orders"}}"#);
         println!("  echo '{record}' | kcat -P -b {brokers} -t {topic}");
     }
-    println!();
+    let topic = Topic::Alarms.name(&settings.prefix);
+    let alarm = r#"{"messageId":"1041","signalCode":"FA","senderId":"panel-7"}"#;
+    println!("\nOr report a fire:\n\n  echo '{alarm}' | kcat -P -b {brokers} -t {topic}\n");
 }

@@ -10,6 +10,8 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use weir::client::{HandlerError, Queue, Record};
 
 use crate::Settings;
+use crate::centres::Centres;
+use crate::endings::Endings;
 use crate::gateway::Gateway;
 use crate::ledger::Ledger;
 
@@ -21,7 +23,12 @@ pub struct Shop {
     pub producer: FutureProducer,
     pub http: reqwest::Client,
     pub gateway: Gateway,
+    pub centres: Centres,
     pub ledger: Ledger,
+    /// What accounts has heard of its letters.
+    pub endings: Endings,
+    /// Goes into every id, because the topics may hold those of an earlier demo.
+    pub run: u64,
 }
 
 impl Shop {

@@ -1,4 +1,4 @@
-//! Sees Weir as any operator can: through its HTTP API and its decisions topic.
+//! Sees Weir as any operator can: through its HTTP API, its decisions and its outcomes.
 
 use std::time::Duration;
 
@@ -8,8 +8,9 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
-use weir::events::Topic;
+use weir::events::{Outcome, OutcomeKind, Topic};
 
+use crate::endings::Endings;
 use crate::{Settings, say};
 
 /// How long one step of a story may take.
@@ -34,6 +35,7 @@ pub struct QueueView {
 }
 
 pub struct Watch {
+    pub alarms: Endings,
     http: reqwest::Client,
     url: String,
 }
@@ -41,11 +43,15 @@ pub struct Watch {
 impl Watch {
     /// From now on each decision is printed.
     pub async fn start(settings: &Settings) -> Result<Self> {
-        let own = settings.clone();
-        let decisions = tokio::task::spawn_blocking(move || new_decisions(&own)).await??;
-        tokio::spawn(print_decisions(decisions));
+        let follow = async |topic| {
+            let own = settings.clone();
+            tokio::task::spawn_blocking(move || new_records(&own, topic)).await?
+        };
+        let alarms = Endings::default();
+        tokio::spawn(print_decisions(follow(Topic::Decisions).await?));
+        tokio::spawn(note_alarms(follow(Topic::Outcomes).await?, alarms.clone()));
         let http = reqwest::Client::builder().no_proxy().timeout(REQUEST_TIMEOUT).build()?;
-        Ok(Self { http, url: settings.url.trim_end_matches('/').to_owned() })
+        Ok(Self { alarms, http, url: settings.url.trim_end_matches('/').to_owned() })
     }
 
     /// Waits until `check` finds something in what Weir says of `service`.
@@ -85,8 +91,8 @@ impl Watch {
     }
 }
 
-fn new_decisions(settings: &Settings) -> Result<StreamConsumer> {
-    let topic = Topic::Decisions.name(&settings.prefix);
+fn new_records(settings: &Settings, topic: Topic) -> Result<StreamConsumer> {
+    let topic = topic.name(&settings.prefix);
     let mut config = settings.kafka();
     config.set("group.id", settings.name("watch")).set("enable.auto.commit", "false");
     let consumer: StreamConsumer = config.create()?;
@@ -99,6 +105,16 @@ fn new_decisions(settings: &Settings) -> Result<StreamConsumer> {
     ensure!(ends.count() > 0, "there is no topic {topic}: start Weir first, or run `make demo`");
     consumer.assign(&ends)?;
     Ok(consumer)
+}
+
+async fn note_alarms(outcomes: StreamConsumer, alarms: Endings) {
+    loop {
+        let Ok(record) = outcomes.recv().await else { continue };
+        match serde_json::from_slice::<Outcome>(record.payload().unwrap_or_default()) {
+            Ok(outcome) if outcome.kind == OutcomeKind::Alarm => alarms.note(outcome),
+            _ => {}
+        }
+    }
 }
 
 async fn print_decisions(decisions: StreamConsumer) {

@@ -1,0 +1,33 @@
+//! The latest outcomes of letters and alarms, for a story to wait on.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result};
+use tokio::sync::watch::Sender;
+use tokio::time::timeout;
+use weir::events::{Ending, Outcome};
+
+use crate::watch::PATIENCE;
+
+const KEPT: usize = 100;
+
+#[derive(Clone, Default)]
+pub struct Endings(Sender<VecDeque<Outcome>>);
+
+impl Endings {
+    pub fn note(&self, outcome: Outcome) {
+        self.0.send_modify(|all| {
+            all.push_front(outcome);
+            all.truncate(KEPT);
+        });
+    }
+
+    pub async fn expect(&self, id: &str, ending: Ending) -> Result<Outcome> {
+        let find = |all: &VecDeque<Outcome>| {
+            all.iter().find(|one| one.id == id && one.outcome == ending).cloned()
+        };
+        let _ = timeout(PATIENCE, self.0.subscribe().wait_for(|all| find(all).is_some())).await;
+        let all = self.0.borrow();
+        find(&all).with_context(|| format!("waited {PATIENCE:?} for {id} to be {ending}: {all:?}"))
+    }
+}

@@ -1,0 +1,49 @@
+//! The route of accounts at which people pay their fees, and what it does when the gateway fails.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use weir::client::{Client, Failure, HandlerError};
+use weir::events::{DeadLetter, Request, Retry, Verdict};
+
+use crate::shop::Shop;
+
+/// `POST /fees/{id}`, with the card as its body.
+pub async fn pay(
+    State((shop, client)): State<(Arc<Shop>, Client)>,
+    Path(id): Path<String>,
+    card: String,
+) -> (StatusCode, String) {
+    let mut request = Request::new("POST", "/fees");
+    request.headers.insert(DeadLetter::IDEMPOTENCY_HEADER.into(), id.clone());
+    request.body = Some(card);
+    let Err(failure) = call(&shop, &request).await else {
+        return (StatusCode::OK, "Thank you. Your fee is paid.".into());
+    };
+    let refusal = format!("Your fee was not paid: {failure}.");
+    let letter = client.failed_call(&id, request, failure).target("payment-gateway");
+    match letter.correlation_id(format!("invoice-{id}")).send().await {
+        Ok(Verdict::Return) => (StatusCode::PAYMENT_REQUIRED, refusal),
+        Ok(_) => (StatusCode::ACCEPTED, "Thank you. Your receipt will follow.".into()),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "Please try again.".into()),
+    }
+}
+
+/// The retry handler of accounts.
+pub async fn retry(shop: &Shop, retry: &Retry) -> Result<(), HandlerError> {
+    Ok(call(shop, retry.letter.request.as_ref().ok_or("the letter holds no call")?).await?)
+}
+
+async fn call(shop: &Shop, request: &Request) -> Result<(), Failure> {
+    let post = shop.http.post(format!("{}{}", shop.gateway.url, request.url));
+    let post = request.headers.iter().fold(post, |post, (name, value)| post.header(name, value));
+    match post.body(request.body.clone().unwrap_or_default()).send().await {
+        Ok(answer) if answer.status().is_success() => Ok(()),
+        Ok(answer) => {
+            Err(Failure::status(answer.status().as_u16(), answer.text().await.unwrap_or_default()))
+        }
+        Err(error) if error.is_connect() => Err(Failure::unsent(error)),
+        Err(error) => Err(Failure::new(error)),
+    }
+}
