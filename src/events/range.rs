@@ -19,15 +19,6 @@ impl TimeRange {
         default: Span,
         now: Millis,
     ) -> Result<Self, Invalid> {
-        let instant = |field: &str, text: &str| {
-            // In a query string, the plus of an offset arrives as a space unless it was escaped.
-            let unescaped =
-                text.trim().rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
-            let at = parse_instant(text.trim())
-                .or_else(|error| unescaped.and_then(|text| parse_instant(&text).ok()).ok_or(error));
-            at.and_then(|at| if at == 0 { Ok(at) } else { check_millis(at) })
-                .map_err(|error| error.at(field))
-        };
         let to = to.map_or(Ok(now), |to| instant("to", to))?;
         let from = match (from, since) {
             (Some(_), Some(_)) => return Err(Invalid::new("give since or from, not both")),
@@ -39,4 +30,35 @@ impl TimeRange {
         }
         Ok(Self { from, to })
     }
+
+    /// The ends of a filter's range. Each is an instant, a duration back from `now`, or open.
+    pub fn bounds(
+        since: Option<&str>,
+        until: Option<&str>,
+        now: Millis,
+    ) -> Result<[Option<Millis>; 2], Invalid> {
+        let read = |field: &str, text: &str| {
+            // Only a duration ends in a unit, and Z is none.
+            if text.trim().ends_with(|c: char| c.is_alphabetic() && !"Zz".contains(c)) {
+                let span = text.parse::<Span>().map_err(|error| error.at(field))?;
+                return Ok(now - span.millis());
+            }
+            instant(field, text)
+        };
+        let since = since.map(|text| read("since", text)).transpose()?;
+        let until = until.map(|text| read("until", text)).transpose()?;
+        if since.zip(until).is_some_and(|(since, until)| since >= until) {
+            return Err(Invalid::new("the range is empty: since must lie before until"));
+        }
+        Ok([since, until])
+    }
+}
+
+fn instant(field: &str, text: &str) -> Result<Millis, Invalid> {
+    // In a query string, the plus of an offset arrives as a space unless it was escaped.
+    let unescaped = text.trim().rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
+    let at = parse_instant(text.trim())
+        .or_else(|error| unescaped.and_then(|text| parse_instant(&text).ok()).ok_or(error));
+    at.and_then(|at| if at == 0 { Ok(at) } else { check_millis(at) })
+        .map_err(|error| error.at(field))
 }

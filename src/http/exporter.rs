@@ -27,7 +27,10 @@ impl Exporter {
             }
         });
         describe_counter!("weir_events_total", "Valid events read from each input topic.");
-        describe_counter!("weir_rejected_total", "Inputs that went to the rejected topic.");
+        describe_counter!(
+            "weir_rejected_total",
+            "Inputs that went to the rejected topic, and requests with alarms that were refused."
+        );
         describe_counter!("weir_decisions_total", "Decisions published, by command.");
         describe_counter!(
             "weir_rejoins_total",

@@ -1,14 +1,20 @@
 //! Errors as RFC 9457 problem details.
 
-use axum::extract::rejection::BytesRejection;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::events::{Invalid, limits};
+use crate::events::Invalid;
 use crate::views::Unavailable;
 
 pub struct Problem(pub StatusCode, pub String);
+
+impl Problem {
+    /// Nothing is wrong with the request, which may succeed later.
+    pub fn away(cause: impl Into<String>) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, cause.into())
+    }
+}
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
@@ -34,16 +40,5 @@ impl From<Unavailable> for Problem {
 impl From<tokio::task::JoinError> for Problem {
     fn from(cause: tokio::task::JoinError) -> Self {
         Self(StatusCode::INTERNAL_SERVER_ERROR, cause.to_string())
-    }
-}
-
-impl From<BytesRejection> for Problem {
-    fn from(cause: BytesRejection) -> Self {
-        match cause.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Self(status, format!("the limit for a body is {} bytes", limits::RECORD_BYTES))
-            }
-            status => Self(status, cause.body_text()),
-        }
     }
 }

@@ -2,40 +2,57 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{ConnectInfo, FromRequest, Request, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::{StatusCode, header};
+use rdkafka::error::RDKafkaErrorCode;
 use serde::Serialize;
 use url::{Host, Url};
 
+use super::answers::{AlarmReceipt, LetterReceipt, Receipts};
 use super::{App, Problem, Shared};
-use crate::domain::journal::to_json;
+use crate::domain::alarms::alarm_id;
+use crate::domain::journal::{Position, to_json};
+use crate::domain::letters::{Arrival, LetterSettings, Pointer};
+use crate::events::limits::{LETTER_BYTES, RECORD_BYTES};
 use crate::events::{
-    Heartbeat, Invalid, Metric, Override, Registration, Topic, limits, parse_event, split_record,
+    Alarm, AttemptResult, DeadLetter, Heartbeat, Invalid, Metric, Override, Registration, Topic,
+    parse_event, record_text_within, split_text,
 };
 
-/// One event, or an array of them.
-pub struct Body(Bytes);
+/// One event, or an array of them, in at most so many bytes.
+pub struct Body<const BYTES: usize = RECORD_BYTES>(Bytes);
 
-impl<S: Send + Sync> FromRequest<S> for Body {
+impl<S: Send + Sync, const BYTES: usize> FromRequest<S> for Body<BYTES> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, Problem> {
         // A browser lets any page post to a loopback address, and says so with this header.
         if request.headers().contains_key(header::ORIGIN) {
             return Err(Problem(StatusCode::FORBIDDEN, "a web page may not publish events".into()));
         }
-        Ok(Self(Bytes::from_request(request, state).await?))
+        DefaultBodyLimit::max(BYTES).apply(&mut request);
+        Bytes::from_request(request, state).await.map(Self).map_err(|cause| match cause.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem(status, format!("the limit for a body is {BYTES} bytes"))
+            }
+            status => Problem(status, cause.body_text()),
+        })
     }
 }
 
-impl Body {
+impl<const BYTES: usize> Body<BYTES> {
+    fn text(&self) -> Result<&str, Invalid> {
+        record_text_within(&self.0, BYTES)
+    }
+
     /// One bad event refuses them all.
     fn events<'a, T>(
         &'a self,
         parse: impl Fn(&'a str) -> Result<T, Invalid>,
     ) -> Result<Vec<T>, Invalid> {
-        let texts = split_record(&self.0)?;
+        let texts = split_text(self.text()?)?;
         let locate = |index: usize, error: Invalid| {
             if texts.len() > 1 { error.at(&format!("event {}", index + 1)) } else { error }
         };
@@ -45,7 +62,14 @@ impl Body {
             .map(|(index, text)| parse(text).map_err(|error| locate(index, error)))
             .collect()
     }
+
+    fn receipts<T>(&self, mut all: Vec<T>) -> Receipts<T> {
+        let is_array = self.text().is_ok_and(|text| text.starts_with('['));
+        all.pop_if(|_| !is_array).map_or(Receipts::Several(all), Receipts::One)
+    }
 }
+
+type Accepted<T> = (StatusCode, Json<Receipts<T>>);
 
 /// As one record, so that Kafka takes all of them or none.
 async fn produce<T: Serialize>(
@@ -54,24 +78,76 @@ async fn produce<T: Serialize>(
     events: &[T],
 ) -> Result<StatusCode, Problem> {
     let record = if let [event] = events { to_json(event) } else { to_json(&events) };
-    limits::at_most("bytes in one record", record.len(), limits::RECORD_BYTES)?;
-    let away = |cause: String| Problem(StatusCode::SERVICE_UNAVAILABLE, cause);
-    app.context.kafka.check().map_err(away)?;
+    let too_large = |limit: String| {
+        let cause = format!("the record would have {} bytes, which is over {limit}", record.len());
+        Problem(StatusCode::PAYLOAD_TOO_LARGE, cause)
+    };
+    let most = if topic == Topic::DeadLetters { LETTER_BYTES } else { RECORD_BYTES };
+    if record.len() > most {
+        return Err(too_large(format!("the limit of {most}")));
+    }
+    app.context.kafka.check().map_err(Problem::away)?;
     match app.context.produce(topic, None, &record).await {
         Ok(_) => Ok(StatusCode::ACCEPTED),
-        Err(error)
-            if error.rdkafka_error_code()
-                == Some(rdkafka::error::RDKafkaErrorCode::MessageSizeTooLarge) =>
-        {
-            Err(Problem(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the topic {topic} takes no record this large"),
-            ))
+        Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
+            let topic = app.context.topic(topic);
+            Err(too_large(format!("what the topic {topic} takes (max.message.bytes), or 8 MiB")))
         }
-        Err(error) => Err(away(format!(
+        Err(error) => Err(Problem::away(format!(
             "Kafka did not confirm the record, and may or may not have it: {error}"
         ))),
     }
+}
+
+pub async fn dead_letters(
+    State(app): Shared,
+    body: Body<LETTER_BYTES>,
+) -> Result<Accepted<LetterReceipt>, Problem> {
+    let settings = app.settings();
+    // Megabytes take long enough to hold up the alarms that share these threads.
+    let judged = tokio::task::spawn_blocking(move || {
+        let mut letters = body.events(parse_event::<DeadLetter>)?;
+        let settings = &settings?.letters;
+        letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));
+        let receipts = letters.iter().map(|letter| foresee(letter.clone(), settings)).collect();
+        Ok::<_, Problem>((letters, body.receipts(receipts)))
+    });
+    let (letters, receipts) = judged.await??;
+    Ok((produce(&app, Topic::DeadLetters, &letters).await?, Json(receipts)))
+}
+
+/// What its shard will make of a letter. That does not depend on where or when Kafka puts it.
+fn foresee(letter: DeadLetter, settings: &LetterSettings) -> LetterReceipt {
+    let source = || Pointer { topic: String::new(), partition: 0, offset: 0, removed_at: None };
+    let from = Some(Position(Topic::DeadLetters, 0, 0));
+    let arrival = Arrival::new(letter, from, (0, 0), settings, source);
+    let (verdict, reason) = arrival.fate(&settings.plan(&arrival.head.kind), settings).verdict();
+    LetterReceipt { id: arrival.head.id.into(), verdict, reason }
+}
+
+pub async fn results(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
+    produce(&app, Topic::Results, &body.events(parse_event::<AttemptResult>)?).await
+}
+
+pub async fn alarms(
+    State(app): Shared,
+    body: Result<Body, Problem>,
+) -> Result<Accepted<AlarmReceipt>, Problem> {
+    let taken = async {
+        let body = body?;
+        let alarms = body.events(parse_event::<Alarm>)?;
+        let receipts = alarms.iter().map(|alarm| AlarmReceipt { alarm_id: alarm_id(alarm) });
+        let receipts = body.receipts(receipts.collect());
+        Ok((produce(&app, Topic::Alarms, &alarms).await?, Json(receipts)))
+    };
+    taken.await.map_err(|Problem(status, cause)| match status {
+        StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE => {
+            // A device may never read the answer, so somebody is paged as for a bad record.
+            metrics::counter!("weir_rejected_total", "topic" => "alarms").increment(1);
+            Problem(status, format!("{cause}; no alarm of this request was taken"))
+        }
+        _ => Problem(status, cause),
+    })
 }
 
 pub async fn overrides(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {

@@ -108,7 +108,8 @@ impl Views {
         Ok(self.entries(shard, vec![format!("{group}\t{id}")]).await?.pop().map(|(_, json)| json))
     }
 
-    /// Up to `count` rows whose places begin with `within`, from after the place `after`.
+    /// Up to `count` rows whose places begin with `within`, from after the place `after`. Rows that
+    /// have just moved are left out, so it also gives the place to go on from, unless that is the end.
     pub async fn page(
         &self,
         shard: i32,
@@ -116,7 +117,7 @@ impl Views {
         after: Option<&str>,
         is_reversed: bool,
         count: usize,
-    ) -> Result<Vec<Entry>, Unavailable> {
+    ) -> Result<(Vec<Entry>, Option<String>), Unavailable> {
         let after = after
             .filter(|after| after.starts_with(within))
             .map(|after| format!("({after}").into_bytes());
@@ -139,7 +140,7 @@ impl Views {
         // A row may have moved between the two reads.
         let asked: std::collections::BTreeSet<_> = places.iter().collect();
         entries.retain(|(place, _)| asked.contains(place));
-        Ok(entries)
+        Ok((entries, places.last().filter(|_| places.len() == count).cloned()))
     }
 
     async fn entries(&self, shard: i32, names: Vec<String>) -> Result<Vec<Entry>, Unavailable> {

@@ -56,10 +56,21 @@ pub struct AlarmView {
     pub receivers: Vec<Delivery>,
 }
 
+impl AlarmState {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Dispatched | Self::Abandoned)
+    }
+}
+
 impl AlarmView {
     /// In the ledger, the places of undelivered alarms begin with the first, and the others with the second.
     pub const OPEN: &str = "\t0\t";
     pub const ENDED: &str = "\t1\t";
+
+    pub fn place(&self) -> String {
+        let part = if self.state.has_ended() { Self::ENDED } else { Self::OPEN };
+        format!("{part}{:012x}\t{}", self.notice.received_at, self.notice.alarm_id)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,8 +188,7 @@ impl Case {
     }
 
     pub fn row(&self) -> Row {
-        let part = if self.ended.is_some() { AlarmView::ENDED } else { AlarmView::OPEN };
-        let place = format!("{part}{:012x}\t{}", self.received_at, self.alarm_id);
-        Row { name: self.row_name(), content: Some((place, to_json(&self.view()))) }
+        let view = self.view();
+        Row { name: self.row_name(), content: Some((view.place(), to_json(&view))) }
     }
 }

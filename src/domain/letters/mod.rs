@@ -29,7 +29,10 @@ pub use conditions::{Conditions, Interests, ServiceConditions};
 pub use intake::{Arrival, Pointer};
 pub use letter::{Key, Kind};
 pub use settings::{LetterSettings, Target};
-pub use view::{LetterFigures, LetterReading, LetterShardView, LetterView};
+pub use view::{
+    BulkView, Hold, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView,
+    LetterView,
+};
 
 use self::attempts::TargetState;
 use self::bulk::Bulks;

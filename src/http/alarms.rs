@@ -1,0 +1,83 @@
+//! The routes that read alarms.
+
+use std::convert::identity;
+
+use axum::Json;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+
+use super::answers::{AlarmPage, AlarmSummary};
+use super::paging::{self, Walk};
+use super::queries::{AlarmQuery, Asked};
+use super::{App, Problem, Shared};
+use crate::domain::alarms::{AlarmFigures, AlarmShardView, AlarmState, AlarmView};
+use crate::domain::delivery::{alarm_shard, alarm_shards};
+use crate::domain::view::Table;
+use crate::events::Invalid;
+use crate::views::Unavailable;
+
+async fn statuses(app: &App, shards: &[i32]) -> Result<Vec<AlarmShardView>, Unavailable> {
+    app.shard_views(Table::AlarmShard, shards, AlarmShardView::NAME).await
+}
+
+/// The undelivered, oldest first; then those that have ended, newest first.
+pub async fn list(
+    State(app): Shared,
+    Asked(asked): Asked<AlarmQuery>,
+) -> Result<Json<AlarmPage>, Problem> {
+    let (test, limit) = (asked.test(app.context.clock.now())?, paging::limit(asked.limit)?);
+    let (open, ended) = (AlarmView::OPEN, AlarmView::ENDED);
+    let mut after =
+        asked.cursor.as_ref().map(|at| paging::place(at, &[open, ended])).transpose()?;
+    let wants_ended = asked.state.map(AlarmState::has_ended);
+    let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
+    let (views, shards) = (&*app.context.views, &shards[..]);
+    let (mut alarms, mut next) = (Vec::new(), None);
+
+    let within_open = after.take_if(|place| place.starts_with(open));
+    if after.is_none() && wants_ended != Some(true) {
+        let walk = Walk { views, shards, within: open, is_reversed: false, extra: [].into() };
+        let after = within_open.unwrap_or_else(|| open.to_owned());
+        (alarms, next) = walk.read(after, limit, &test, identity).await?;
+    }
+    if next.is_none() && wants_ended != Some(false) {
+        let mut walk = Walk { views, shards, within: ended, is_reversed: true, extra: [].into() };
+        for alarm in statuses(&app, shards).await?.iter().flat_map(|view| &view.recent) {
+            let json = serde_json::to_string(alarm).map_err(Unavailable::from)?;
+            walk.extra.insert(alarm.place(), json);
+        }
+        let after = after.unwrap_or_else(|| format!("{ended}~"));
+        let (more, last) = walk.read(after, limit - alarms.len(), &test, identity).await?;
+        alarms.extend(more);
+        next = last;
+    }
+    Ok(Json(AlarmPage { alarms, next: next.map(paging::cursor) }))
+}
+
+pub async fn one(
+    State(app): Shared,
+    id: Result<Path<String>, PathRejection>,
+) -> Result<Json<AlarmView>, Problem> {
+    let Path(id) = id.map_err(|error| Invalid::new(error.body_text()))?;
+    let shard = alarm_shard(&id, app.delivery_shards()?);
+    if let Some(json) = app.context.views.row(shard, "", &id).await? {
+        return Ok(Json(serde_json::from_str(&json).map_err(Unavailable::from)?));
+    }
+    let mut recent = statuses(&app, &[shard]).await?.into_iter().flat_map(|view| view.recent);
+    recent.find(|alarm| alarm.notice.alarm_id == id).map(Json).ok_or_else(|| {
+        let cause = format!(
+            "no alarm {id:?} is undelivered or has lately ended; the outcomes topic has older ones"
+        );
+        Problem(StatusCode::NOT_FOUND, cause)
+    })
+}
+
+pub async fn summary(State(app): Shared) -> Result<Json<AlarmSummary>, Problem> {
+    let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
+    let views = statuses(&app, &shards).await?;
+    Ok(Json(AlarmSummary {
+        at: views.iter().map(|view| view.at).min().unwrap_or_default(),
+        figures: views.iter().fold(AlarmFigures::default(), |all, view| all.merged(&view.figures)),
+    }))
+}

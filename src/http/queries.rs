@@ -1,0 +1,122 @@
+//! What the routes of letters and alarms are asked. An unknown parameter is refused, since
+//! ignoring it would select more than was meant.
+
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Problem;
+use crate::domain::alarms::{AlarmState, AlarmView};
+use crate::events::{
+    DependencyName, DestinationName, Invalid, LetterFilter, LetterId, LetterState, MessageId,
+    Millis, Priority, ReceiverName, SenderId, ServiceName, SignalCode, TimeRange,
+};
+
+/// A query string, whose faults are problem details.
+pub(super) struct Asked<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Asked<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = Query::try_from_uri(&parts.uri);
+        Ok(Self(query.map_err(|error| Invalid::new(error.body_text()))?.0))
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LetterQuery {
+    pub service: Option<ServiceName>,
+    /// Without it, those that are parked or waiting.
+    pub state: Option<LetterState>,
+    pub target: Option<DependencyName>,
+    pub status: Option<u16>,
+    pub error: Option<String>,
+    /// Each a time, or a duration back from now.
+    pub since: Option<String>,
+    pub until: Option<String>,
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+impl LetterQuery {
+    pub fn filter(&self, now: Millis) -> Result<LetterFilter, Invalid> {
+        let error = self.error.as_ref().map(|text| text.trim().to_owned());
+        if error.as_ref().is_some_and(String::is_empty) {
+            return Err(Invalid::new("error: empty text would select everything"));
+        }
+        if let Some(status) = self.status.filter(|status| !(100..=599).contains(status)) {
+            return Err(Invalid::new(format!("status: {status} is no HTTP status")));
+        }
+        let [since, until] = TimeRange::bounds(self.since.as_deref(), self.until.as_deref(), now)?;
+        let Self { state, status, .. } = *self;
+        Ok(LetterFilter { state, target: self.target.clone(), status, error, since, until })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SummaryQuery {
+    pub service: Option<ServiceName>,
+}
+
+/// These are no part of the path, where clients and proxies would resolve an id such as `..`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LetterName {
+    pub service: ServiceName,
+    pub id: LetterId,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AlarmQuery {
+    pub state: Option<AlarmState>,
+    /// Whether it has been escalated, whatever came of it.
+    pub escalated: Option<bool>,
+    pub priority: Option<Priority>,
+    #[serde(alias = "message_id")]
+    pub message_id: Option<MessageId>,
+    #[serde(alias = "sender_id")]
+    pub sender_id: Option<SenderId>,
+    /// In any case, as routes match it.
+    #[serde(alias = "signal_code")]
+    pub signal_code: Option<SignalCode>,
+    #[serde(alias = "destination_group")]
+    pub destination_group: Option<DestinationName>,
+    /// One that has been tried.
+    pub receiver: Option<ReceiverName>,
+    /// Each a time, or a duration back from now.
+    pub since: Option<String>,
+    pub until: Option<String>,
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+impl AlarmQuery {
+    pub(super) fn test(&self, now: Millis) -> Result<impl Fn(&AlarmView) -> bool, Invalid> {
+        fn allows<T: PartialEq>(wanted: &Option<T>, value: &T) -> bool {
+            wanted.as_ref().is_none_or(|wanted| wanted == value)
+        }
+        let [since, until] = TimeRange::bounds(self.since.as_deref(), self.until.as_deref(), now)?;
+        Ok(move |AlarmView { notice, state, receivers, .. }: &AlarmView| {
+            let is_code = |code: &SignalCode| code.eq_ignore_ascii_case(&notice.signal_code);
+            let was_tried = |name: &ReceiverName| receivers.iter().any(|one| one.receiver == *name);
+            allows(&self.state, state)
+                && allows(&self.escalated, &notice.escalated)
+                && allows(&self.priority, &notice.priority)
+                && allows(&self.message_id, &notice.message_id)
+                && allows(&self.sender_id, &notice.sender_id)
+                && allows(
+                    &self.destination_group.as_ref().map(Some),
+                    &notice.destination_group.as_ref(),
+                )
+                && self.signal_code.as_ref().is_none_or(is_code)
+                && self.receiver.as_ref().is_none_or(was_tried)
+                && since.is_none_or(|since| notice.received_at >= since)
+                && until.is_none_or(|until| notice.received_at < until)
+        })
+    }
+}
