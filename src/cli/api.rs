@@ -1,13 +1,18 @@
 //! Asking a running Weir.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use reqwest::{Client, RequestBuilder, Response};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::wording::hint;
 use crate::domain::view::ServiceView;
+
+static CLIENT: LazyLock<Client> = LazyLock::new(Client::new);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -31,12 +36,43 @@ impl Api {
         bail!("{error}{}", hint(name, all.iter().map(|service| service.name.as_str())))
     }
 
-    /// `path` holds the segments after `/api/v1`, as plain text.
+    /// `None` where Weir has no such thing.
+    pub async fn find<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>> {
+        match self.get(path, &[]).await {
+            Err(error) if error.is::<Missing>() => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
     pub async fn get<T: DeserializeOwned>(
         &self,
         path: &[&str],
         query: &[(&str, String)],
     ) -> Result<T> {
+        self.ask(path, &query).await
+    }
+
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
+        let response = self.send(path, |url| CLIENT.get(url).query(query)).await?;
+        let base = response.url().origin().ascii_serialization();
+        response.json().await.with_context(|| format!("{base} did not answer as Weir does"))
+    }
+
+    /// Resolves once Kafka has the event.
+    pub async fn post(&self, route: &str, event: &impl Serialize) -> Result<()> {
+        self.send(&[route], |url| CLIENT.post(url).json(event)).await.map(drop)
+    }
+
+    /// `path` holds the segments after `/api/v1`, as plain text.
+    async fn send(
+        &self,
+        path: &[&str],
+        request: impl FnOnce(Url) -> RequestBuilder,
+    ) -> Result<Response> {
         let base = self
             .url
             .clone()
@@ -49,7 +85,7 @@ impl Api {
             .pop_if_empty()
             .extend(["api", "v1"])
             .extend(path);
-        let request = reqwest::Client::new().get(url).query(query).timeout(Duration::from_secs(30));
+        let request = request(url).timeout(Duration::from_secs(30));
         let unreachable = |error| {
             anyhow!(
                 "cannot reach Weir at {base} (see --url): {}",
@@ -66,6 +102,6 @@ impl Api {
             let is_missing = status == reqwest::StatusCode::NOT_FOUND;
             return Err(if is_missing { Missing(detail).into() } else { anyhow!(detail) });
         }
-        response.json().await.with_context(|| format!("{base} did not answer as Weir does"))
+        Ok(response)
     }
 }

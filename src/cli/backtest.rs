@@ -215,6 +215,11 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
             one.service, one.queue, one.reason
         )
     }));
+    notes.extend(report.untried_sections.iter().map(|name| {
+        format!(
+            "The change to [{name}] was not tried: letters and alarms go as they were recorded."
+        )
+    }));
     let unprobed = report.unprobed_dependencies.iter();
     notes.extend(unprobed.map(|name| format!("Dependency {name} was never probed in the range.")));
     let unseen = report.unseen_services.iter();

@@ -43,11 +43,22 @@ pub fn run(
     doubts.iter().for_each(|doubt| eprintln!("warning: {}", plain(doubt)));
     let warnings = counted(doubts.len(), "warning", "warnings");
     ensure!(!strict || doubts.is_empty(), "{name} has {warnings}, and --strict allows none");
-    let parts = [
+    let mut parts = vec![
         counted(settings.rules.len(), "rule", "rules"),
         counted(settings.autoscalers.len(), "autoscaler", "autoscalers"),
         counted(settings.dependencies.len(), "dependency", "dependencies"),
         counted(settings.services.len(), "listed service", "listed services"),
     ];
+    let (letters, alarms) = (&settings.letters, &settings.alarms);
+    let optional = [
+        (letters.policy.len(), "retry policy", "retry policies"),
+        (letters.target.len(), "target", "targets"),
+        (letters.source.len(), "adopted topic", "adopted topics"),
+        (alarms.receiver.len(), "receiver", "receivers"),
+        (alarms.group.len(), "destination group", "destination groups"),
+        (alarms.route.len(), "route", "routes"),
+    ];
+    let given = optional.into_iter().filter(|(count, ..)| *count > 0);
+    parts.extend(given.map(|(count, one, many)| counted(count, one, many)));
     Ok(writeln!(std::io::stdout(), "{name} is valid: {}; {warnings}", parts.join(", "))?)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::wording::hint;
+use crate::domain::alarms::{AlarmSettings, Receiver};
 use crate::domain::policy::Action;
 use crate::domain::rules::{Field, Rule, Signal, Value};
 use crate::domain::scaling::Autoscale;
@@ -30,7 +31,27 @@ pub fn doubts(settings: &Settings) -> Vec<String> {
         let doubt = target(settings, service, Some(queue), true);
         all.extend(doubt.map(|doubt| format!("the autoscaler of {service:?} {doubt}")));
     }
+    for source in &settings.letters.source {
+        let doubt = target(settings, &source.service, None, false);
+        all.extend(doubt.map(|doubt| format!("the source {:?} {doubt}", source.topic)));
+    }
+    for one in &settings.alarms.receiver {
+        let doubts = receiver(&settings.alarms, one);
+        all.extend(doubts.map(|doubt| format!("receiver {:?} {doubt}", one.name)));
+    }
     all
+}
+
+fn receiver(alarms: &AlarmSettings, one: &Receiver) -> impl Iterator<Item = &'static str> {
+    let lists = alarms.group.iter().flat_map(|group| [&group.receivers, &group.escalate_to]);
+    let is_unused = !lists.chain([&alarms.escalate_to]).any(|list| list.contains(&one.name));
+    let is_unsigned = one.url.is_some() && one.secret.is_none();
+    [
+        is_unsigned.then_some("has a url and no secret, so its deliveries are not signed"),
+        is_unused.then_some("is in no group and no escalate_to, so it gets no alarm"),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// Whose signal it is.
@@ -74,17 +95,27 @@ fn condition(rule: &Rule) -> Option<String> {
     if rule.when.signals().next().is_none() {
         return Some("reads no signal, so its condition never changes".into());
     }
+    let is_lag = |signal: &Signal| matches!(signal.field, Field::Lag | Field::AgeMs);
     let grows_in_its_pause = |signal: &Signal| {
+        use Field::{LettersDepth, LettersOldestAgeMs, LettersWaiting};
         let (service, queue) = subject(rule, signal);
-        matches!(signal.field, Field::Lag | Field::AgeMs)
-            && *service == rule.service
-            && (rule.queue.is_none() || queue == rule.queue.as_ref())
+        let is_letters = matches!(signal.field, LettersWaiting | LettersDepth | LettersOldestAgeMs);
+        *service == rule.service
+            && match &rule.queue {
+                None => is_lag(signal) || is_letters,
+                Some(paused) => is_lag(signal) && queue == Some(paused),
+            }
     };
     let fires_when_high = || rule.when.read(|_| Some(Value::Number(1e15))).holds == Some(true);
     let is_stuck = rule.wish().action == Action::Pause
         && rule.try_after.is_none()
         && rule.when.signals().all(grows_in_its_pause)
         && fires_when_high();
-    is_stuck
-        .then(|| "pauses on its own lag, which a pause only raises, so it never releases".into())
+    is_stuck.then(|| {
+        if rule.when.signals().all(is_lag) {
+            "pauses on its own lag, which a pause only raises, so it never releases".into()
+        } else {
+            "pauses on its own letters, which are not retried while it is paused".into()
+        }
+    })
 }

@@ -1,13 +1,16 @@
 //! The command line.
 
+mod alarms;
 mod api;
 mod backtest;
 mod check;
 mod connection;
 mod doubts;
 mod explain;
+mod letters;
 mod logging;
 mod metrics;
+mod paging;
 mod range;
 mod run;
 mod scan;
@@ -46,9 +49,26 @@ enum Command {
     Backtest(backtest::Args),
     /// Show business metrics, or trace single events.
     Metrics(Box<metrics::Args>),
+    /// List, show, replay and discard dead letters.
+    #[command(subcommand)]
+    Letters(Box<letters::Command>),
+    /// Show alarms and their receivers.
+    Alarms(Box<alarms::Args>),
     /// Publish the Avro schemas of the public events.
     #[command(subcommand)]
     Schemas(schemas::Command),
+}
+
+/// An error that a script can tell from others by its exit code.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+struct Exit(u8, String);
+
+impl Exit {
+    /// With the code that clap gives to a wrong command line.
+    fn usage(cause: impl ToString) -> anyhow::Error {
+        Self(2, cause.to_string()).into()
+    }
 }
 
 /// The `weir` program, with these policies beside the rules of its config file.
@@ -67,6 +87,8 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Check(args) => check::run(args, &policies),
                 Command::Backtest(args) => backtest::run(args, policies),
                 Command::Metrics(args) => metrics::run(*args).await,
+                Command::Letters(command) => letters::run(*command).await,
+                Command::Alarms(args) => alarms::run(*args).await,
                 Command::Schemas(command) => schemas::run(command).await,
             }
         });
@@ -82,7 +104,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
         {
             let lines: Vec<_> = format!("{error:#}").lines().map(table::plain).collect();
             eprintln!("weir: {}", lines.join("\n"));
-            ExitCode::FAILURE
+            error.downcast_ref().map_or(ExitCode::FAILURE, |Exit(code, _)| (*code).into())
         }
         _ => ExitCode::SUCCESS,
     }

@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use super::api::Api;
 use super::table::{known, plain, rough, table};
-use super::wording::{command, dry, readings, stance, warning};
+use super::wording::{command, counted, dry, readings, stance, warning};
+use super::{alarms, letters};
 use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
-use crate::events::{Millis, ServiceStatus};
+use crate::events::{Millis, ServiceName, ServiceStatus};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,9 +33,35 @@ pub async fn run(args: Args) -> Result<()> {
             Some(name) => detail(&args.api.service(name).await?, &fleet),
             None => overview(args.api.get(&path, &[]).await?, &fleet),
         });
+        let service = args.service.as_deref().map(str::parse).transpose()?;
+        parts.push(attention(&args.api, service).await);
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     };
     Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+/// The letters and alarms that need somebody. The fleet is shown even if these cannot be read.
+async fn attention(api: &Api, service: Option<ServiceName>) -> Option<String> {
+    let mut lines = Vec::new();
+    match letters::summary(api, service.as_ref()).await {
+        Ok(all) => {
+            let parked: u64 = all.services.values().map(|figures| figures.parked).sum();
+            let parked = (parked > 0).then(|| counted(parked as usize, "letter is", "letters are"));
+            lines
+                .extend(parked.map(|some| format!("{some} parked: see weir letters list --group")));
+            let full = "New letters wait in Kafka, because dead_letters.max_letters is reached.";
+            lines.extend(all.full.then(|| full.into()));
+        }
+        Err(error) => lines.push(format!("How the letters stand is unknown: {error}")),
+    }
+    if service.is_none() {
+        lines.extend(match alarms::summary(api).await {
+            Ok(all) if all.figures.escalated == 0 => None,
+            Ok(all) => Some(format!("{} See weir alarms", alarms::backlog(&all.figures))),
+            Err(error) => Some(format!("How the alarms stand is unknown: {error}")),
+        });
+    }
+    lines.into_iter().reduce(|all, line| all + "\n" + &line)
 }
 
 fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<String>> {

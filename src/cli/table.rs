@@ -1,7 +1,9 @@
 //! Tables and figures for a terminal.
 
 use std::fmt::Display;
+use std::io::Write;
 
+use anyhow::Result;
 use comfy_table::{Table, presets};
 
 use crate::events::{Millis, Span};
@@ -28,6 +30,33 @@ pub fn table<const N: usize>(
         .add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     (!table.is_empty()).then(|| table.trim_fmt())
+}
+
+/// A line for each label that has a value.
+pub fn facts<'a>(all: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Option<String> {
+    let all: Vec<_> = all.into_iter().filter_map(|(label, text)| Some((label, text?))).collect();
+    let width = all.iter().map(|(label, _)| label.len()).max()?;
+    let lines = all.iter().map(|(label, text)| format!("{label:width$}  {}", plain(text)));
+    Some(Vec::from_iter(lines).join("\n"))
+}
+
+/// Prints the paragraphs that there are.
+pub fn print(parts: impl IntoIterator<Item = Option<String>>) -> Result<()> {
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    Ok(writeln!(std::io::stdout(), "{}", parts.join("\n\n"))?)
+}
+
+/// JSON escapes only the lowest control characters. The others can stand only within its strings.
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let mut text = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        match c {
+            '\u{7f}'.. if steers(c) => text += &format!("\\u{:04x}", u32::from(c)),
+            '\n' | '\r' => text.push(' '),
+            c => text.push(c),
+        }
+    }
+    print([Some(text)])
 }
 
 /// A figure, or a dash where it is unknown.

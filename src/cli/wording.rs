@@ -10,15 +10,18 @@ use crate::domain::spelling::nearest;
 use crate::domain::view::{AutoscaleView, FleetView};
 use crate::events::{Millis, Override};
 
+/// A warning, if a view that was written `at` that time has been abandoned.
+pub fn staleness(at: Millis, now: Millis) -> Option<String> {
+    (now - at > FleetView::ABANDONED).then(|| {
+        format!("These figures are {} old: no copy of Weir is writing them.", rough(now - at))
+    })
+}
+
 /// Why the views cannot be taken at their word.
 pub fn warning(fleet: &FleetView, now: Millis) -> Option<String> {
-    if now - fleet.at > FleetView::ABANDONED {
-        return Some(format!(
-            "These figures are {} old: no copy of Weir is writing them.",
-            rough(now - fleet.at)
-        ));
-    }
-    (!fleet.current).then(|| "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.".into())
+    let behind =
+        "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.";
+    staleness(fleet.at, now).or((!fleet.current).then(|| behind.into()))
 }
 
 /// Each signal with its value.

@@ -17,6 +17,7 @@ mod inputs;
 mod lag;
 mod letters;
 mod metrics;
+mod operating;
 mod outages;
 mod reading;
 mod retrying;

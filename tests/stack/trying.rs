@@ -24,7 +24,7 @@ fn with_file(args: &[&str], toml: &str) -> Output {
 }
 
 #[track_caller]
-fn says(output: &Output, code: i32, phrases: &[&str]) -> String {
+pub fn says(output: &Output, code: i32, phrases: &[&str]) -> String {
     let text = String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(code), "{text}");
     phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no {phrase:?} in:\n{text}"));
@@ -45,7 +45,7 @@ fn expect_paused(weir: &Weir, paused: bool) {
     weir.expect_service("orders", json!({"queues": [{"paused": paused}]}));
 }
 
-fn backtest(setup: &Setup, args: &[&str], toml: &str) -> Output {
+pub fn backtest(setup: &Setup, args: &[&str], toml: &str) -> Output {
     let connection = ["--brokers", &brokers(), "--prefix", &setup.prefix, "--config"];
     with_file(&[&["backtest"], args, &connection].concat(), toml)
 }
@@ -106,6 +106,30 @@ fn check_warns_of_what_is_legal_and_probably_wrong() {
     ];
     says(&with_file(&["check"], toml), 0, &warnings);
     says(&with_file(&["check", "--strict"], toml), 1, &warnings);
+}
+
+#[test]
+fn check_counts_and_doubts_what_concerns_letters_and_alarms() {
+    let toml = r#"
+        service = [{ name = "orders" }]
+        rule = [{ name = "a", service = "orders", when = "letters.waiting > 9", action = "pause" }]
+        dead_letters.source = [{ topic = "dlt", service = "ordres" }]
+        [alarms]
+        escalate_to = ["desk"]
+        group = [{ name = "fire", receivers = ["north"] }]
+        receiver = [
+          { name = "north", url = "http://127.0.0.1:1/" },
+          { name = "desk", url = "http://127.0.0.1:1/", secret = "whsec_c2VjcmV0" },
+          { name = "spare", topic = "t" },
+        ]"#;
+    let said = [
+        r#""a" pauses on its own letters"#,
+        r#"the source "dlt" names the service "ordres""#,
+        r#""north" has a url and no secret"#,
+        r#""spare" is in no group"#,
+        "1 adopted topic, 3 receivers, 1 destination group; 4 warnings",
+    ];
+    says(&with_file(&["check"], toml), 0, &said);
 }
 
 #[test]

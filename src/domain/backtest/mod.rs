@@ -2,7 +2,7 @@
 //!
 //! | Stretch | Read | By |
 //! |---|---|---|
-//! | before the warm-up | all but lag, probes and metrics | one fleet without rules, for who is there and what is ordered |
+//! | before the warm-up | all but lag, probes and readings | one fleet without rules, for who is there and what is ordered |
 //! | the warm-up | everything | both fleets, which take over from that one |
 //! | the range | everything | both, and they are compared |
 
@@ -69,6 +69,8 @@ pub struct Report {
     pub unprobed_dependencies: BTreeSet<DependencyName>,
     /// Services that the new configuration acts on, and that never appeared.
     pub unseen_services: BTreeSet<ServiceName>,
+    /// Sections that differ from those last recorded. Only the fleet is replayed, not deliveries.
+    pub untried_sections: Vec<&'static str>,
     pub garbled_records: usize,
     /// Those that are known at the end, and any that the plan names and that was before.
     #[serde(skip)]
@@ -93,6 +95,11 @@ fn warm_up(settings: &Settings) -> Millis {
     let autoscalers =
         settings.autoscalers.iter().map(|one| one.settle.millis() + one.down_after.millis());
     health.unwrap_or(0).max(settings.lag.window_ms()) + rules.chain(autoscalers).max().unwrap_or(0)
+}
+
+fn untried(recorded: &Settings, new: &Settings) -> Vec<&'static str> {
+    let letters = (recorded.letters != new.letters).then_some("dead_letters");
+    letters.into_iter().chain((recorded.alarms != new.alarms).then_some("alarms")).collect()
 }
 
 impl Backtest {
@@ -150,6 +157,11 @@ impl Backtest {
         if now >= range.from {
             self.note(&entries, &sides);
         }
+        for entry in &entries {
+            if let Event::Configure(recorded) = &entry.event {
+                self.report.untried_sections = untried(recorded, &self.plan.new);
+            }
+        }
         let is_input = |entry: &&Entry| !matches!(entry.event, Event::Configure(_));
         let would_be = sides[1].step(entries.iter().filter(is_input).cloned(), now);
         let was = sides[0].step(entries, now);
@@ -163,6 +175,7 @@ impl Backtest {
 
     fn take_over(&mut self) -> Result<[Replay; 2], Unreadable> {
         self.report.warmed_from = Some(self.now);
+        self.report.untried_sections = untried(self.past.settings(), &self.plan.new);
         let stored = self.past.hand_over(self.now);
         let side = |settings| Replay::new(&stored, settings, &self.plan.policies, self.now);
         Ok([side(self.past.settings())?, side(&self.plan.new)?])

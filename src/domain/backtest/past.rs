@@ -68,7 +68,9 @@ impl Past {
     pub(super) fn ignores(record: &[u8]) -> bool {
         let head = String::from_utf8_lossy(&record[..record.len().min(64)]);
         let event = head.split_once(r#""event":{""#).map_or("", |(_, event)| event);
-        ["lag\"", "probe\"", "metricReading\""].iter().any(|kind| event.starts_with(kind))
+        ["lag\"", "probe\"", "metricReading\"", "letterReading\"", "alarmReading\""]
+            .iter()
+            .any(|kind| event.starts_with(kind))
     }
 
     pub(super) fn settings(&self) -> &Settings {

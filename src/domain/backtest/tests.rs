@@ -149,6 +149,8 @@ fn the_state_stands_in_for_what_is_older_than_the_journal_and_for_nothing_newer(
 fn only_observations_are_skipped_unread() {
     let lag = Entry::observed(START, Event::Lag(LagSample::default()));
     assert!(Past::ignores(&seal(&[lag])));
+    let alarms = Entry::observed(START, Event::AlarmReading(1, Box::default()));
+    assert!(Past::ignores(&seal(&[alarms])));
     let freeze = order(0, json!({"command": "freeze", "reason": r#""event":{"lag""#}));
     assert!(!Past::ignores(&seal(&[freeze])));
 }

@@ -51,6 +51,9 @@ pub struct Bulk {
     left: std::ops::Range<Key>,
     selected: u64,
     done: u64,
+    /// Which of the named letters it leaves out, and why.
+    #[serde(default)]
+    notes: Vec<String>,
     #[serde(skip)]
     pace: Pace,
 }
@@ -227,10 +230,11 @@ impl Letters {
             left: 0..end,
             selected: 0,
             done: 0,
+            notes: Vec::new(),
             pace: Pace::default(),
         };
         let (selected, notes) = self.survey(&bulk);
-        bulk.selected = selected;
+        (bulk.selected, bulk.notes) = (selected, notes.clone());
         bulk.pace.restart(now);
         if is_automatic && selected == 0 {
             return;
@@ -320,6 +324,7 @@ impl Letters {
                     if bulk.order.command == Command::Replay { "replayed" } else { "discarded" };
                 let reason = format!("{did} {} of {} selected", bulk.done, bulk.selected);
                 effects.decide(bulk.decision("applied", reason.clone(), now));
+                let reason = [&[reason], &bulk.notes[..]].concat().join("; ");
                 self.bulks.show_ended(bulk.view(reason, true));
                 self.shown.is_outdated = true;
             } else {

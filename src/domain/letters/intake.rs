@@ -169,6 +169,9 @@ impl Arrival {
                 Fate::Park(Cause::UnknownPolicy)
             }
             Fate::Retry if self.head.attempts >= plan.retries => Fate::Park(Cause::Exhausted),
+            Fate::Retry if self.failure.retry_after_ms > Some(plan.deadline.millis() as u64) => {
+                Fate::Park(Cause::Deadline)
+            }
             fate => fate,
         }
     }

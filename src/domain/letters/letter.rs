@@ -198,20 +198,31 @@ impl Kind {
 
     /// As a test of a kind, a state and a time of arrival.
     pub fn test(filter: &LetterFilter) -> impl Fn(&Self, LetterState, Millis) -> bool {
+        let has_failure = Self::failure_test(filter);
+        move |kind, state, received_at| {
+            filter.state.is_none_or(|wanted| wanted == state)
+                && filter.since.is_none_or(|since| received_at >= since)
+                && filter.until.is_none_or(|until| received_at < until)
+                && has_failure(&kind.target, kind.status, &kind.exception, &kind.error)
+        }
+    }
+
+    /// As a test of only a target, a status, an exception and the signature of an error.
+    pub fn failure_test(
+        filter: &LetterFilter,
+    ) -> impl Fn(&Option<DependencyName>, Option<u16>, &Option<String>, &Option<String>) -> bool
+    {
         let part =
             filter.error.as_ref().map(|text| (text.to_lowercase(), signature(text).to_lowercase()));
-        move |kind, state, received_at| {
+        move |target, status, exception, error| {
             let has = |text: &Option<String>, part: &str| {
                 text.as_ref().is_some_and(|text| text.to_lowercase().contains(part))
             };
-            filter.state.is_none_or(|wanted| wanted == state)
-                && (filter.target.is_none() || filter.target == kind.target)
-                && (filter.status.is_none() || filter.status == kind.status)
-                && filter.since.is_none_or(|since| received_at >= since)
-                && filter.until.is_none_or(|until| received_at < until)
-                && part.as_ref().is_none_or(|(typed, signed)| {
-                    has(&kind.exception, typed) || has(&kind.error, signed)
-                })
+            (filter.target.is_none() || filter.target == *target)
+                && (filter.status.is_none() || filter.status == status)
+                && part
+                    .as_ref()
+                    .is_none_or(|(typed, signed)| has(exception, typed) || has(error, signed))
         }
     }
 }

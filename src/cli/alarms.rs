@@ -1,0 +1,267 @@
+//! `weir alarms`: the alarms under way, the steps of one, and how the receivers are.
+
+use anyhow::{Result, bail};
+
+use super::api::Api;
+use super::paging::{Paging, more};
+use super::table::{clock, facts, known, millis, print, print_json, rough, table};
+use super::wording::{counted, staleness};
+use crate::domain::alarms::{AlarmFigures, AlarmState, AlarmView};
+use crate::events::{
+    DestinationName, MessageId, Millis, Priority, ReceiverName, SenderId, SignalCode, Span,
+};
+use crate::http::answers::{AlarmPage, AlarmSummary};
+use crate::http::queries::AlarmQuery;
+
+#[derive(clap::Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    after_help = "Examples:
+  weir alarms
+  weir alarms --state escalated --group fire
+  weir alarms show a-1-9f3c2e71b0a4
+  weir alarms receivers --json"
+)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    list: List,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the undelivered alarms, then those that have lately ended; this is the default
+    List(Box<List>),
+    /// Show one alarm, with the time of each step and how it stands with each receiver
+    Show {
+        /// Its alarmId, or its messageId if no other alarm has that
+        id: MessageId,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Show the health of each receiver
+    Receivers(Common),
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+#[derive(clap::Args)]
+struct List {
+    /// Only those in this state: received, processing, escalated, dispatched or abandoned
+    #[arg(long)]
+    state: Option<AlarmState>,
+    /// Only those that have been escalated, whatever came of them
+    #[arg(long)]
+    escalated: bool,
+    /// Only those of this priority: urgent or normal
+    #[arg(long)]
+    priority: Option<Priority>,
+    /// Only those with this message id
+    #[arg(long)]
+    message: Option<MessageId>,
+    /// Only this sender's
+    #[arg(long)]
+    sender: Option<SenderId>,
+    /// Only those with this signal code
+    #[arg(long)]
+    signal: Option<SignalCode>,
+    /// Only those of this destination group
+    #[arg(long)]
+    group: Option<DestinationName>,
+    /// Only those for which this receiver has been tried
+    #[arg(long)]
+    receiver: Option<ReceiverName>,
+    /// Only those that came since then: 10m, 2026-12-25T10:00:00Z or epoch milliseconds
+    #[arg(long)]
+    since: Option<String>,
+    /// Only those that came before then
+    #[arg(long)]
+    until: Option<String>,
+    #[command(flatten)]
+    paging: Paging,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    match args.command {
+        None => list(args.list).await,
+        Some(Command::List(args)) => list(*args).await,
+        Some(Command::Show { id, common: Common { json, api } }) => {
+            let alarm = find(&api, id).await?;
+            if json {
+                return print_json(&alarm);
+            }
+            let stale = staleness(summary(&api).await?.at, now());
+            print([stale, head(&alarm), steps(&alarm), deliveries(&alarm)])
+        }
+        Some(Command::Receivers(Common { json, api })) => {
+            let all = summary(&api).await?;
+            if json {
+                return print_json(&all);
+            }
+            let none = "No receiver is configured; each is an [[alarms.receiver]].";
+            let rows = receivers(&all.figures).or(Some(none.into()));
+            print([staleness(all.at, now()), rows, Some(backlog(&all.figures))])
+        }
+    }
+}
+
+fn now() -> Millis {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub async fn summary(api: &Api) -> Result<AlarmSummary> {
+    api.get(&["alarms", "summary"], &[]).await
+}
+
+async fn matching(api: &Api, query: AlarmQuery, paging: Paging) -> Result<AlarmPage> {
+    let page = async |limit, cursor| {
+        let query = AlarmQuery { limit: Some(limit), cursor, ..query.clone() };
+        let AlarmPage { alarms, next } = api.ask(&["alarms"], &query).await?;
+        Ok((alarms, next))
+    };
+    let (alarms, next) = paging.gather(page).await?;
+    Ok(AlarmPage { alarms, next })
+}
+
+async fn list(args: List) -> Result<()> {
+    let query = AlarmQuery {
+        state: args.state,
+        escalated: args.escalated.then_some(true),
+        priority: args.priority,
+        message_id: args.message,
+        sender_id: args.sender,
+        signal_code: args.signal,
+        destination_group: args.group,
+        receiver: args.receiver,
+        since: args.since,
+        until: args.until,
+        ..AlarmQuery::default()
+    };
+    let Common { json, api } = args.common;
+    let page = matching(&api, query, args.paging).await?;
+    if json {
+        return print_json(&page);
+    }
+    let rows = page.alarms.iter().map(|alarm| {
+        let (notice, taken) = (&alarm.notice, alarm.receivers.iter());
+        let taken =
+            taken.filter(|one| one.delivered_at.is_some()).map(|one| one.receiver.to_string());
+        let is_late = notice.escalated && alarm.state == AlarmState::Dispatched;
+        [
+            notice.alarm_id.clone(),
+            format!("{}{}", alarm.state, if is_late { " (escalated)" } else { "" }),
+            notice.signal_code.to_string(),
+            notice.sender_id.to_string(),
+            known(notice.destination_group.as_ref()),
+            clock(notice.received_at),
+            alarm.attempts.to_string(),
+            known(taken.reduce(|all, name| all + ", " + &name)),
+        ]
+    });
+    let header =
+        ["ALARM", "STATE", "SIGNAL", "SENDER", "GROUP", "RECEIVED", "ATTEMPTS", "TAKEN BY"];
+    let rows = table(header, rows).or(Some("No alarm matches.".into()));
+    let all = summary(&api).await?;
+    print([staleness(all.at, now()), rows, page.next.map(more), Some(backlog(&all.figures))])
+}
+
+async fn find(api: &Api, id: MessageId) -> Result<AlarmView> {
+    let is_digest = |tail: &str| tail.len() == 12 && tail.bytes().all(|c| c.is_ascii_hexdigit());
+    if id.rsplit_once('-').is_some_and(|(_, tail)| is_digest(tail))
+        && let Some(alarm) = api.find(&["alarms", &id]).await?
+    {
+        return Ok(alarm);
+    }
+    let query = AlarmQuery { message_id: Some(id.clone()), ..AlarmQuery::default() };
+    let mut found =
+        matching(api, query, Paging { limit: 2.try_into()?, cursor: None }).await?.alarms;
+    match found.pop() {
+        None => bail!(
+            "no alarm {id:?} is undelivered or has lately ended; the outcomes topic has older ones"
+        ),
+        Some(alarm) if found.is_empty() => Ok(alarm),
+        Some(_) => {
+            bail!("several alarms have the message id {id:?}; --message lists them by alarmId")
+        }
+    }
+}
+
+fn head(alarm: &AlarmView) -> Option<String> {
+    let notice = &alarm.notice;
+    facts([
+        ("Alarm", Some(notice.alarm_id.clone())),
+        ("State", Some(alarm.state.to_string())),
+        ("Message", Some(notice.message_id.to_string())),
+        ("Signal", Some(notice.signal_code.to_string())),
+        ("Sender", Some(notice.sender_id.to_string())),
+        ("Criteria", notice.criteria_index.map(|index| index.to_string())),
+        ("Text", notice.text.clone()),
+        ("Group", Some(notice.destination_group.as_deref().unwrap_or("none: no route").into())),
+        ("Priority", Some(notice.priority.to_string())),
+        ("TTL", Some(format!("{}, in round {}", Span::from_millis(alarm.ttl_ms), alarm.round))),
+    ])
+}
+
+fn steps(alarm: &AlarmView) -> Option<String> {
+    let start = alarm.notice.received_at;
+    let steps = [
+        (Some(start), AlarmState::Received),
+        (alarm.processing_at, AlarmState::Processing),
+        (alarm.escalated_at, AlarmState::Escalated),
+        (alarm.dispatched_at, AlarmState::Dispatched),
+        (alarm.abandoned_at, AlarmState::Abandoned),
+    ];
+    let mut steps: Vec<_> = steps.into_iter().filter_map(|(at, step)| Some((at?, step))).collect();
+    steps.sort_by_key(|(at, _)| *at);
+    let row = |(at, step): (Millis, AlarmState)| {
+        [step.to_string(), clock(at), millis((at - start) as f64)]
+    };
+    table(["STEP", "TIME", "AFTER"], steps.into_iter().map(row))
+}
+
+fn deliveries(alarm: &AlarmView) -> Option<String> {
+    let rows = alarm.receivers.iter().map(|one| {
+        let (state, since) = match (one.delivered_at, one.open, &one.failure) {
+            (Some(at), ..) => ("delivered", Some(at)),
+            (_, Some(open), _) => ("under way", Some(open.since)),
+            (.., Some(failure)) => ("failed", Some(failure.at)),
+            _ => ("waiting", None),
+        };
+        let error = known(one.failure.as_ref().and_then(|last| last.answer.error.as_ref()));
+        let (name, since) = (one.receiver.to_string(), known(since.map(clock)));
+        [name, state.into(), since, one.failures.to_string(), error]
+    });
+    table(["RECEIVER", "STATE", "SINCE", "FAILURES", "LAST ERROR"], rows)
+}
+
+fn receivers(figures: &AlarmFigures) -> Option<String> {
+    let rows = figures.receivers.iter().map(|(name, one)| {
+        let [open, succeeded, failed] =
+            [one.open, one.succeeded, one.failed].map(|n| n.to_string());
+        let (latency, error) = (known(one.latency_ms.map(millis)), known(one.error.as_ref()));
+        [name.to_string(), one.status.to_string(), open, latency, succeeded, failed, error]
+    });
+    table(["RECEIVER", "STATUS", "UNDER WAY", "LATENCY", "SUCCEEDED", "FAILED", "ERROR"], rows)
+}
+
+pub fn backlog(figures: &AlarmFigures) -> String {
+    if figures.waiting == 0 {
+        return "No alarm is undelivered.".into();
+    }
+    format!(
+        "{} undelivered, {} of them escalated; the oldest is {} old.",
+        counted(figures.waiting as usize, "alarm is", "alarms are"),
+        figures.escalated,
+        rough(figures.oldest_age_ms as Millis)
+    )
+}

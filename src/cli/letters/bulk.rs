@@ -1,0 +1,152 @@
+//! `weir letters replay` and `discard`: one override, followed to its end.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{Filters, summary};
+use crate::cli::Exit;
+use crate::cli::api::Api;
+use crate::cli::table::{plain, print, print_json};
+use crate::cli::wording::staleness;
+use crate::domain::letters::BulkView;
+use crate::events::{Command, Input, LetterFilter, LetterId, Override, ServiceName};
+
+const POLL: Duration = Duration::from_millis(200);
+/// How long there may be no news of it. A takeover fits in.
+const PATIENCE: Duration = Duration::from_secs(30);
+const INCOMPLETE: u8 = 3;
+const UNSEEN: u8 = 4;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Whose letters
+    service: ServiceName,
+    /// The letters by id, in place of filters or --all
+    ids: Vec<LetterId>,
+    #[command(flatten)]
+    filters: Filters,
+    /// All of the service's
+    #[arg(long)]
+    all: bool,
+    /// Only say how many it would take, and which other consumer groups would see them again
+    #[arg(long)]
+    dry_run: bool,
+    /// At most so many letters a second
+    #[arg(long)]
+    rate: Option<NonZeroU32>,
+    /// Why, for the decision log
+    #[arg(long)]
+    reason: Option<String>,
+    /// Who, for the decision log
+    #[arg(long, env = "USER")]
+    by: Option<String>,
+    /// Return once Kafka has the order
+    #[arg(long, conflicts_with = "dry_run")]
+    no_wait: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+pub fn help(verb: &str) -> String {
+    format!(
+        "Examples:
+  weir letters {verb} accounts pay-17 pay-18
+  weir letters {verb} accounts --status 503 --since 2h --dry-run
+  weir letters {verb} accounts --all --rate 50 --reason 'incident 41'
+
+Weir carries the order out, so interrupting this command does not stop it.
+
+Exit codes:
+  0  done
+  1  Weir could not be reached, or refused it
+  2  the command line is wrong
+  {INCOMPLETE}  no letter was selected, or a named one was left out
+  {UNSEEN}  it was ordered, but its end was not seen"
+    )
+}
+
+pub async fn run(command: Command, args: Args) -> Result<()> {
+    let now = jiff::Timestamp::now();
+    let id = format!("cli-{:x}-{:x}", now.as_microsecond(), std::process::id());
+    let filter = args.filters.query().filter(now.as_millisecond()).map_err(Exit::usage)?;
+    let mut ids = args.ids;
+    ids.sort();
+    ids.dedup();
+    let named = ids.len() as u64;
+    let order = Override {
+        service: Some(args.service),
+        letters: Some(ids).filter(|ids| !ids.is_empty()),
+        filter: Some(filter).filter(|filter| *filter != LetterFilter::default()),
+        all: args.all.then_some(true),
+        rate: args.rate.map(u32::from),
+        dry_run: args.dry_run.then_some(true),
+        reason: args.reason,
+        by: args.by.filter(|by| !by.trim().is_empty()),
+        id: Some(id.clone()),
+        ..Override::new(command)
+    };
+    if u8::from(named > 0) + u8::from(order.filter.is_some()) + u8::from(args.all) != 1 {
+        return Err(Exit::usage("choose the letters in one way: by ids, by filters, or --all"));
+    }
+    order.validate().map_err(Exit::usage)?;
+    args.api.post("overrides", &order).await?;
+    match (args.no_wait, args.json) {
+        (true, true) => return print_json(&serde_json::json!({"override": order})),
+        (true, false) => return print([Some(format!("Ordered, with the overrideId {id}."))]),
+        _ => {}
+    }
+
+    let bar = ProgressBar::no_length();
+    bar.set_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}  {eta} left")?);
+    let ended = follow(&args.api, &order, &bar).await;
+    bar.finish_and_clear();
+    let ended = ended.map_err(|cause| {
+        let news = format!("the {command} is ordered, and may still run, but {cause}");
+        Exit(UNSEEN, format!("{news}; look for {id} on the decisions and rejected topics"))
+    })?;
+    if args.json {
+        print_json(&ended)?;
+    } else {
+        print([Some(plain(&ended.reason))])?;
+    }
+    match ended.selected {
+        0 => Err(Exit(INCOMPLETE, "no letter was selected".into()).into()),
+        selected if selected < named => {
+            Err(Exit(INCOMPLETE, format!("only {selected} of {named} were selected")).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Its view once it is over, or why that did not come.
+async fn follow(api: &Api, order: &Override, bar: &ProgressBar) -> Result<BulkView, String> {
+    let mut heard_at = Instant::now();
+    loop {
+        tokio::time::sleep(POLL).await;
+        let answer = summary(api, order.service.as_ref()).await.map_err(|error| error.to_string());
+        let found = answer.and_then(|all| {
+            let stale = staleness(all.at, jiff::Timestamp::now().as_millisecond());
+            match all.orders.into_iter().find(|one| one.order.id == order.id) {
+                Some(view) if view.over || stale.is_none() => Ok(view),
+                _ if stale.is_some() => Err("no copy of Weir is working on letters".into()),
+                _ => Err("Weir does not show it".into()),
+            }
+        });
+        match found {
+            Ok(view) if view.over => return Ok(view),
+            Ok(view) => {
+                heard_at = Instant::now();
+                bar.set_length(view.selected);
+                bar.set_position(view.done);
+            }
+            Err(cause) if heard_at.elapsed() > PATIENCE => return Err(cause),
+            Err(_) => {}
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! `weir letters list`
+
+use anyhow::Result;
+
+use super::{Filters, failure, held_because, summary};
+use crate::cli::Exit;
+use crate::cli::api::Api;
+use crate::cli::paging::{Paging, more};
+use crate::cli::table::{clock, known, plain, print, print_json, rough, table};
+use crate::cli::wording::{counted, hint, staleness};
+use crate::domain::letters::{Kind, LetterGroup, LetterView};
+use crate::events::{LetterFilter, LetterState, Millis, ServiceName};
+use crate::http::answers::{LetterPage, LetterSummary};
+use crate::http::queries::LetterQuery;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this service's
+    service: Option<ServiceName>,
+    #[command(flatten)]
+    filters: Filters,
+    /// Count them by error, the commonest first
+    #[arg(long, conflicts_with_all = ["since", "until", "cursor"])]
+    group: bool,
+    #[command(flatten)]
+    paging: Paging,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+pub async fn run(Args { service, filters, group, paging, json, api }: Args) -> Result<()> {
+    let now = jiff::Timestamp::now().as_millisecond();
+    let query = LetterQuery { service: service.clone(), ..filters.query() };
+    let filter = query.filter(now).map_err(Exit::usage)?;
+    if group && filter.state == Some(LetterState::Settled) {
+        return Err(Exit::usage("only parked and waiting letters are grouped"));
+    }
+    let whole = summary(&api, None).await?;
+    let is_asked = |name: &ServiceName| service.as_ref().is_none_or(|asked| asked == name);
+    let (rows, rest) = if group {
+        let own = whole.groups.iter().filter(|group| is_asked(&group.service));
+        let mut groups: Vec<_> = own.filter_map(|group| narrowed(group, &filter)).collect();
+        groups.sort_by_key(|group| std::cmp::Reverse(group.parked + group.waiting));
+        let rest = groups.split_off(groups.len().min(paging.limit.get())).len();
+        if json {
+            return print_json(&serde_json::json!({"groups": groups, "more": rest}));
+        }
+        (by_error(&groups), (rest > 0).then(|| format!("There are {rest} more; see --limit.")))
+    } else {
+        let page = async |limit, cursor| {
+            let query = LetterQuery { limit: Some(limit), cursor, ..query.clone() };
+            let LetterPage { letters, next } = api.ask(&["letters"], &query).await?;
+            Ok((letters, next))
+        };
+        let (letters, next) = paging.gather(page).await?;
+        if json {
+            return print_json(&LetterPage { letters, next });
+        }
+        let header = ["SERVICE", "ID", "STATE", "TARGET", "ATTEMPTS", "RECEIVED", "LAST FAILURE"];
+        (table(header, letters.iter().map(|letter| row(letter, now))), next.map(more))
+    };
+    let none = || match service.as_ref().filter(|name| !whole.services.contains_key(*name)) {
+        Some(name) => {
+            let known = whole.services.keys().map(ServiceName::as_str);
+            plain(&format!("Service {name:?} has no letters{}.", hint(name, known)))
+        }
+        None => "No letter matches.".into(),
+    };
+    print([staleness(whole.at, now), rows.or_else(|| Some(none())), rest, holds(&whole, is_asked)])
+}
+
+/// What the filter selects of a group.
+fn narrowed(group: &LetterGroup, filter: &LetterFilter) -> Option<LetterGroup> {
+    let count =
+        |state, count| if filter.state.is_none_or(|only| only == state) { count } else { 0 };
+    let parked = count(LetterState::Parked, group.parked);
+    let waiting = count(LetterState::Waiting, group.waiting);
+    let has_failure = Kind::failure_test(filter);
+    let is_selected = has_failure(&group.target, group.status, &group.exception, &group.error);
+    (is_selected && parked + waiting > 0).then(|| LetterGroup { parked, waiting, ..group.clone() })
+}
+
+fn by_error(groups: &[LetterGroup]) -> Option<String> {
+    let rows = groups.iter().map(|one| {
+        [
+            one.parked.to_string(),
+            one.waiting.to_string(),
+            one.service.to_string(),
+            known(one.target.as_ref()),
+            failure(one.status, &one.exception, &one.error),
+        ]
+    });
+    table(["PARKED", "WAITING", "SERVICE", "TARGET", "LAST FAILURE"], rows)
+}
+
+fn row(letter: &LetterView, now: Millis) -> [String; 7] {
+    let kind = &letter.kind;
+    let detail = match (letter.cause, letter.outcome, letter.due_at) {
+        (Some(cause), ..) => cause.to_string(),
+        (_, Some(outcome), _) => outcome.to_string(),
+        (.., Some(due)) if due > now => format!("due in {}", rough(due - now)),
+        (.., Some(_)) => "due".into(),
+        _ => "under way".into(),
+    };
+    [
+        kind.service.to_string(),
+        letter.id.clone(),
+        format!("{} ({detail})", letter.state),
+        known(kind.target.as_ref()),
+        letter.attempts.to_string(),
+        clock(letter.received_at),
+        failure(kind.status, &kind.exception, &kind.error),
+    ]
+}
+
+fn holds(whole: &LetterSummary, is_asked: impl Fn(&ServiceName) -> bool) -> Option<String> {
+    let lines = whole.holds.iter().filter(|one| is_asked(&one.service)).map(|one| {
+        let target = one.target.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
+        let letters = counted(one.letters as usize, "letter", "letters");
+        plain(&format!(
+            "Held: {letters} of {}{target}, as {}.",
+            one.service,
+            held_because(one.hold)
+        ))
+    });
+    lines.reduce(|all, line| all + "\n" + &line)
+}

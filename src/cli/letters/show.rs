@@ -1,0 +1,132 @@
+//! `weir letters show`
+
+use anyhow::Result;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::{failure, held_because, summary};
+use crate::cli::api::Api;
+use crate::cli::table::{clock, facts, known, millis, plain, print, print_json, table};
+use crate::cli::wording::staleness;
+use crate::domain::letters::{HoldView, LetterView, Pointer};
+use crate::events::{DeadLetter, LetterId, LetterState, ServiceName};
+use crate::http::answers::LetterPayload;
+use crate::http::queries::LetterName;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The letter's service
+    service: ServiceName,
+    /// The letter's id
+    id: LetterId,
+    /// Show the call or record that it holds, and its first error
+    #[arg(long)]
+    payload: bool,
+    /// Print the API's JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+pub async fn run(Args { service, id, payload, json, api }: Args) -> Result<()> {
+    let name = LetterName { service, id };
+    if payload {
+        let payload: LetterPayload = api.ask(&["letter", "payload"], &name).await?;
+        if json {
+            return print_json(&payload);
+        }
+        return print(payload.letter.iter().flat_map(content).chain([payload.pointer.map(place)]));
+    }
+    let letter: LetterView = api.ask(&["letter"], &name).await?;
+    if json {
+        return print_json(&letter);
+    }
+    let own = summary(&api, Some(&name.service)).await?;
+    let stale = staleness(own.at, jiff::Timestamp::now().as_millisecond());
+    print([stale, head(&letter, &own.holds), attempts(&letter)])
+}
+
+fn head(letter: &LetterView, holds: &[HoldView]) -> Option<String> {
+    let kind = &letter.kind;
+    let why = letter.cause.map(|cause| cause.reason()).or(letter.outcome.map(|end| end.as_str()));
+    let state = why.map_or(letter.state.to_string(), |why| format!("{}: {why}", letter.state));
+    let is_held = |one: &&HoldView| letter.due_at.is_some() && one.target == kind.target;
+    let ended = if letter.state == LetterState::Parked { "Parked" } else { "Settled" };
+    facts([
+        ("Letter", Some(letter.id.clone())),
+        ("Service", Some(kind.service.to_string())),
+        ("State", Some(state)),
+        ("Target", kind.target.as_deref().map(Into::into)),
+        ("Queue", kind.queue.as_deref().map(Into::into)),
+        ("Topic", kind.topic.clone()),
+        ("Group", kind.group.clone()),
+        ("Policy", kind.policy.clone()),
+        ("Correlation", letter.correlation_id.clone()),
+        ("Last failure", Some(failure(kind.status, &kind.exception, &kind.error))),
+        ("Attempts", Some(letter.attempts.to_string())),
+        ("Received", Some(clock(letter.received_at))),
+        ("Due", letter.due_at.map(clock)),
+        ("Held", holds.iter().find(is_held).map(|one| held_because(one.hold).into())),
+        (ended, letter.ended_at.map(clock)),
+    ])
+}
+
+fn attempts(letter: &LetterView) -> Option<String> {
+    let rows = letter.history.iter().map(|one| {
+        let result = match &one.result {
+            None => "no result".into(),
+            Some(answer) if answer.ok => "succeeded".into(),
+            Some(answer) => failure(answer.status, &answer.exception, &answer.error),
+        };
+        let took = known(one.ended_at.map(|end| millis((end - one.started_at) as f64)));
+        let by = one.instance.as_deref().unwrap_or("Weir").to_owned();
+        [one.attempt.to_string(), clock(one.started_at), took, by, result]
+    });
+    table(["ATTEMPT", "STARTED", "TOOK", "BY", "RESULT"], rows)
+}
+
+/// Indented, so that none of its lines passes for Weir's own.
+fn block(title: &str, text: &str) -> String {
+    text.lines().fold(format!("{title}:"), |all, line| all + "\n  " + &plain(line))
+}
+
+fn readable(bytes: Option<&[u8]>) -> String {
+    let Some(bytes) = bytes else { return "(null)".into() };
+    let is_text = |text: &&str| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
+    let text = str::from_utf8(bytes).ok().filter(is_text);
+    text.map_or_else(|| format!("(base64) {}", BASE64_STANDARD.encode(bytes)), Into::into)
+}
+
+fn content(letter: &DeadLetter) -> Vec<Option<String>> {
+    let mut lines = vec![("Idempotency key", letter.idempotency_key.clone())];
+    let mut body = letter.payload.as_ref().map(|payload| block("Payload", payload.json()));
+    if let Some(call) = &letter.request {
+        lines.push(("Request", Some(format!("{} {}", call.method, call.url))));
+        let headers = call.headers.iter().map(|(name, value)| format!("{name}: {value}"));
+        lines.extend(headers.map(|header| ("Header", Some(header))));
+        let bytes = call.body.as_deref().map(str::as_bytes).or(call.body_base64.as_deref());
+        body = bytes.map(|bytes| block("Body", &readable(Some(bytes))));
+    }
+    if let Some(record) = &letter.record {
+        lines.extend([
+            ("Topic", record.topic.clone()),
+            ("Partition", record.partition.map(|number| number.to_string())),
+            ("Offset", record.offset.map(|number| number.to_string())),
+            ("Key", Some(readable(record.key.as_deref()))),
+        ]);
+        lines.extend(record.headers.iter().map(|header| {
+            ("Header", Some(format!("{}: {}", header.key, readable(header.value.as_deref()))))
+        }));
+        body = Some(block("Value", &readable(record.value.as_deref())));
+    }
+    vec![facts(lines), body, letter.error.as_ref().map(|error| block("First error", error))]
+}
+
+fn place(Pointer { topic, partition, offset, removed_at }: Pointer) -> String {
+    let end = removed_at.map(|at| format!(" Retention may delete it at {}.", clock(at)));
+    plain(&format!(
+        "It was too large to carry, and lies at offset {offset} of {topic}, partition {partition}.{}",
+        end.unwrap_or_default()
+    ))
+}
