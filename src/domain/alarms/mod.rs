@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use case::alarm_id;
 pub use settings::{AlarmSettings, Receiver};
-pub use view::{AlarmFigures, AlarmShardView, AlarmState, AlarmView, ReceiverStatus, ReceiverView};
+pub use view::{AlarmFigures, AlarmShardView, AlarmState, AlarmView, ReceiverStatus};
 
 use self::case::Key;
 use self::health::Health;
