@@ -17,11 +17,11 @@ address() {
     esac
 }
 
-# cached NAME GOAL [FINISH]: prints the cache directory that Maven's GOAL fills from dev/NAME/pom.xml.
+# cached PROJECT GOAL [FINISH]: prints the cache directory that Maven's GOAL fills from dev/PROJECT/pom.xml.
 # It is filled under another name and renamed, so one that exists is complete.
 cached() {
-    local name=$1 goal=$2 finish=${3:-true} home
-    home=$cache/$name-$(digest <"$dev/$name/pom.xml")
+    local name=${1##*/} pom=$dev/$1/pom.xml goal=$2 finish=${3:-true} home
+    home=$cache/$name-$(digest <"$pom")
     if [[ ! -d $home ]]; then
         "$dev/setup" run >&2 && mkdir -p "$cache" || exit
         (
@@ -30,7 +30,7 @@ cached() {
             say "downloading $name from Maven Central into $cache"
             rm -rf "$home".partial.*
             partial=$(mktemp -d "$home.partial.XXXXXX") || exit
-            if ! mvn -B -q -f "$dev/$name/pom.xml" "$goal" -DoutputDirectory="$partial" >"$home.log" 2>&1; then
+            if ! mvn -B -q -f "$pom" "$goal" -DoutputDirectory="$partial" >"$home.log" 2>&1; then
                 tail -n 30 "$home.log" >&2
                 die "could not download $name; the whole log is $home.log"
             fi
@@ -41,6 +41,8 @@ cached() {
 }
 
 kafka_home() { cached kafka dependency:copy-dependencies; }
+
+frameworks_home() { cached ../tests/frameworks dependency:copy-dependencies; }
 
 # kafka_tool CLASS ARGS...: a bare class name is looked up among Kafka's tools.
 kafka_tool() {

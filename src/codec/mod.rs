@@ -7,6 +7,7 @@ mod cache;
 mod client;
 mod datum;
 mod frame;
+mod json;
 mod nesting;
 mod options;
 mod output;

@@ -7,6 +7,7 @@ use apache_avro::Schema;
 use apache_avro::schema::ResolvedSchema;
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use schema_registry_converter::schema_registry_common::get_payload;
 use serde_json::from_str;
 use serde_json::value::RawValue;
@@ -44,6 +45,7 @@ impl Encoder {
             Schema::TimestampMillis => Value::TimestampMillis(json.parse()?),
             Schema::Double => Value::Double(json.parse()?),
             Schema::String => Value::String(from_str(json)?),
+            Schema::Bytes => Value::Bytes(BASE64_STANDARD.decode(from_str::<String>(json)?)?),
             Schema::Array(array) => Value::Array(
                 from_str::<Vec<&RawValue>>(json)?
                     .into_iter()

@@ -2,17 +2,21 @@
 
 use crate::events::Topic;
 
-pub const INPUTS: [(Topic, &str); 3] = [
+pub const INPUTS: [(Topic, &str); 6] = [
     (Topic::Registrations, include_str!("../../schemas/registration.avsc")),
     (Topic::Heartbeats, include_str!("../../schemas/heartbeat.avsc")),
     (Topic::Metrics, include_str!("../../schemas/metric.avsc")),
+    (Topic::DeadLetters, include_str!("../../schemas/dead-letter.avsc")),
+    (Topic::Results, include_str!("../../schemas/result.avsc")),
+    (Topic::Alarms, include_str!("../../schemas/alarm.avsc")),
 ];
 
-pub const OUTPUTS: [(Topic, &str); 5] = [
+pub const OUTPUTS: [(Topic, &str); 6] = [
     (Topic::Health, include_str!("../../schemas/health.avsc")),
     (Topic::Lag, include_str!("../../schemas/group-lag.avsc")),
     (Topic::Decisions, include_str!("../../schemas/decision.avsc")),
     (Topic::MetricWindows, include_str!("../../schemas/metric-window.avsc")),
+    (Topic::Outcomes, include_str!("../../schemas/outcome.avsc")),
     (Topic::Rejected, include_str!("../../schemas/rejected.avsc")),
 ];
 

@@ -46,10 +46,7 @@ impl Publisher {
     pub async fn send(&self, record: KafkaRecord, timeout: Duration) -> Answer {
         use RDKafkaErrorCode::{MessageSizeTooLarge, MessageTimedOut, UnknownPartition};
         let topic = record.topic.as_deref().unwrap_or_default();
-        let own = topic
-            .strip_prefix(&self.context.options.prefix)
-            .and_then(|rest| rest.strip_prefix('.'));
-        if own.is_some_and(|name| Topic::WORDS.contains(&name)) {
+        if Topic::is_own(topic, &self.context.options.prefix) {
             return Answer::refusal(format!("{topic} is one of Weir's own topics"));
         }
         let sent = tokio::time::timeout(timeout, async {

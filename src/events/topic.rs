@@ -55,4 +55,11 @@ impl Topic {
     pub fn name(self, prefix: &str) -> String {
         format!("{prefix}.{self}")
     }
+
+    /// Whether a full name is that of one of them.
+    #[cfg(feature = "server")]
+    pub(crate) fn is_own(name: &str, prefix: &str) -> bool {
+        let rest = name.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.'));
+        rest.is_some_and(|word| Self::WORDS.contains(&word))
+    }
 }

@@ -21,6 +21,6 @@ pub use raw_headers::raw_header;
 pub use {
     inspector::Inspector,
     property::check_property,
-    reader::{Reader, append_time},
+    reader::{Reader, append_time, headers},
     transaction::{RECORD_BYTES, Record, Transactor},
 };

@@ -1,18 +1,22 @@
 //! Reading chosen partitions, outside any group's assignment.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::ops::Range;
+use std::ptr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::error::RDKafkaErrorCode::TopicAuthorizationFailed;
 use rdkafka::message::BorrowedMessage;
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};
 
 use super::{Cluster, Logged};
-use crate::events::Millis;
+use crate::events::{Header, Millis};
 
 pub struct Reader(BaseConsumer<Logged>);
 
@@ -147,6 +151,30 @@ pub fn append_time(record: &BorrowedMessage) -> Option<Millis> {
         Timestamp::LogAppendTime(at) => Some(at),
         _ => None,
     }
+}
+
+/// All of a record's headers. rdkafka's own getter panics on a name that is not UTF-8; here such
+/// bytes become U+FFFD, as they do in the Java client.
+#[allow(unsafe_code)]
+pub fn headers(record: &BorrowedMessage) -> Vec<Header> {
+    let (mut all, mut list) = (Vec::new(), ptr::null_mut());
+    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+    // SAFETY: the record is live and owns the list. After a call without error, `name` is a C string
+    // and `value` is null or has `size` bytes; both are copied at once.
+    unsafe {
+        if rd_kafka_message_headers(record.ptr(), &mut list) != NO_ERROR {
+            return all;
+        }
+        while rd_kafka_header_get_all(list, all.len(), &mut name, &mut value, &mut size) == NO_ERROR
+        {
+            all.push(Header {
+                key: CStr::from_ptr(name).to_string_lossy().into_owned(),
+                value: (!value.is_null())
+                    .then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec()),
+            });
+        }
+    }
+    all
 }
 
 fn one(topic: &str, partition: i32, offset: Offset) -> Result<TopicPartitionList> {

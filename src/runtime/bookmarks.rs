@@ -4,6 +4,7 @@
 //! an operator can delete one, and Weir would then apply months of overrides again. So each
 //! transaction also leaves its offsets on a compacted topic, which is read only when those are gone.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use super::Context;
 use super::lease::{Fatal, Lease};
 use crate::domain::journal::{open, seal};
 use crate::events::{Millis, Topic};
+use crate::kafka::groups::Layout;
 use crate::kafka::{Reader, Record};
 
 /// The next offset of each partition that a slot reads.
@@ -22,11 +24,33 @@ use crate::kafka::{Reader, Record};
 pub struct Bookmarks {
     at: Millis,
     next: Vec<(Topic, i32, i64)>,
+    /// For topics that are not Weir's, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    foreign: BTreeMap<String, Place>,
+}
+
+/// How far somebody else's topic is read.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Place {
+    /// Tells it from a later topic of the same name, which its records' timestamps could not.
+    id: Option<u32>,
+    /// By partition.
+    pub next: Vec<i64>,
+}
+
+impl Place {
+    pub fn is_all_of(&self, layout: Layout) -> bool {
+        (self.id, self.next.len()) == (layout.id, layout.partitions as usize)
+    }
 }
 
 impl Bookmarks {
     pub fn new(context: &Context, next: Vec<(Topic, i32, i64)>) -> Self {
-        Self { at: context.clock.after_all_consumed(), next }
+        Self { at: context.clock.after_all_consumed(), next, foreign: BTreeMap::new() }
+    }
+
+    pub fn foreign(context: &Context, foreign: BTreeMap<String, Place>) -> Self {
+        Self { foreign, ..Self::new(context, Vec::new()) }
     }
 
     fn next_of(&self, topic: Topic, partition: i32) -> Option<i64> {
@@ -71,12 +95,43 @@ pub fn start(
         None => bookmarked(lease, topic, partition)?,
         committed => committed,
     };
+    Ok(first_kept(&name, partition, next, extent))
+}
+
+/// What the slot's last owner left of topics that are not Weir's.
+pub fn places(lease: &Lease) -> Result<BTreeMap<String, Place>> {
+    Ok(read(lease, &lease.name())?.map(|saved| saved.foreign).unwrap_or_default())
+}
+
+/// Like [`start`], for all partitions of such a topic.
+pub fn start_foreign(
+    lease: &Lease,
+    reader: &Reader,
+    topic: &str,
+    layout: Layout,
+    saved: Option<&Place>,
+) -> Result<Place> {
+    let is_made_anew = saved.is_some_and(|saved| saved.id != layout.id);
+    let partitions: Vec<_> = (0..layout.partitions).map(|one| (topic.to_owned(), one)).collect();
+    // A partition that has no leader must not hold up the rest. Its reader finds its start later.
+    let inspector = &lease.context.inspector;
+    let extents = inspector.partitions(topic).and_then(|_| inspector.extents(&partitions));
+    let extents = extents.unwrap_or_else(|_| vec![0..0; partitions.len()]);
+    let next = (0..).zip(&extents).map(|(partition, extent)| {
+        let bookmarked = saved.and_then(|saved| saved.next.get(partition as usize).copied());
+        let next = reader.committed(topic, partition)?.or(bookmarked);
+        Ok(first_kept(topic, partition, next.filter(|_| !is_made_anew), extent))
+    });
+    Ok(Place { id: layout.id, next: next.collect::<Result<_>>()? })
+}
+
+fn first_kept(name: &str, partition: i32, next: Option<i64>, extent: &Range<i64>) -> i64 {
     if let Some(lost) = next.map(|next| extent.start - next).filter(|lost| *lost > 0) {
         tracing::error!(
             "retention deleted {lost} records of {name} partition {partition} before Weir read them"
         );
     }
-    Ok(next.unwrap_or(0).max(extent.start))
+    next.unwrap_or(0).max(extent.start)
 }
 
 /// Waits until the prompt lane has journaled every configuration that there is now.

@@ -31,12 +31,13 @@ impl<'a> Intake<'a> {
         Ok(Self { lease, shards, taken, retentions: Default::default() })
     }
 
-    /// `from` is `None` for an adopted letter. `source` is the topic, partition and offset of its record.
+    /// `from` is `None` for an adopted letter. `source` is the topic, partition, offset and
+    /// timestamp of its record.
     pub fn admit(
         &mut self,
         letter: DeadLetter,
         from: Option<Position>,
-        source: (&str, i32, i64),
+        source: (&str, i32, i64, Millis),
         at: Millis,
         outbox: &mut Outbox,
     ) {
@@ -44,12 +45,12 @@ impl<'a> Intake<'a> {
         self.taken = self.taken.wrapping_add(1);
         let (shard, stamp) = (letter_shard(&letter.service, self.shards), (at, self.taken));
         let arrival = Arrival::new(letter, from, stamp, &settings.letters, || {
-            let (topic, partition, offset) = source;
+            let (topic, partition, offset, written) = source;
             Pointer {
                 topic: topic.to_owned(),
                 partition,
                 offset,
-                removed_at: self.retention(topic).map(|ms| at.saturating_add(ms)),
+                removed_at: self.retention(topic).map(|ms| written.saturating_add(ms)),
             }
         });
         let (key, value) = (Some(arrival.head.payload_key()), Some(seal(&arrival)));
@@ -86,11 +87,14 @@ impl Lane for Intake<'_> {
         payload: Payload,
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
-        let letter = parse_event(&payload.json()?)?;
+        let letter = match payload {
+            Payload::Json(text) => parse_event(text)?,
+            Payload::Avro(datum) => parse_event(&datum.letter()?)?,
+        };
         self.admit(
             letter,
             Some(from),
-            (&self.lease.context.topic(from.0), from.1, from.2),
+            (&self.lease.context.topic(from.0), from.1, from.2, at),
             at,
             outbox,
         );

@@ -12,10 +12,10 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::KafkaError;
+use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::Context;
 use super::bookmarks::Bookmarks;
@@ -66,12 +66,21 @@ impl Lease {
     }
 
     /// `next` must not be empty: it is by its offsets that the group fences a former owner.
-    pub fn commit(&self, mut records: Vec<Record>, next: Vec<(Topic, i32, i64)>) -> Result<()> {
+    pub fn commit(&self, records: Vec<Record>, next: Vec<(Topic, i32, i64)>) -> Result<()> {
         let bookmarks = Bookmarks::new(&self.context, next);
+        self.commit_offsets(records, &bookmarks, &bookmarks.offsets(&self.context)?)
+    }
+
+    /// Like [`commit`](Self::commit), for the offsets of any topics.
+    pub fn commit_offsets(
+        &self,
+        mut records: Vec<Record>,
+        bookmarks: &Bookmarks,
+        offsets: &TopicPartitionList,
+    ) -> Result<()> {
         records.push(bookmarks.record(self.name()));
-        let (records, offsets) = (&records, &bookmarks.offsets(&self.context)?);
         let started = Instant::now();
-        self.transactor.commit(records, offsets, || {
+        self.transactor.commit(&records, offsets, || {
             self.is_held().then(|| self.member.group_metadata()).flatten()
         })?;
         metrics::histogram!("weir_transaction_duration_seconds", "role" => self.role)

@@ -1,6 +1,7 @@
 //! The processor: ingest, the journal, shards and their transactions. All I/O of the control loop
 //! is here, around the pure machines of `domain`.
 
+mod adoption;
 mod bookmarks;
 mod bulk;
 mod clock;
@@ -75,6 +76,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
             };
             lease::hold(context, "letters", Topic::Overrides, |slot| slot == 0, work)
         })?,
+        context.spawn("adoption-lease", move |context| adoption::run(context, shards.delivery))?,
         context.spawn("delivery-lease", move |context| {
             let work = move |lease: &lease::Lease| deliveries::run(lease, shards.delivery);
             lease::hold(context, "deliveries", Topic::DeliveryJournal, |_| true, work)

@@ -5,27 +5,30 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 use rdkafka::{Message, Offset, TopicPartitionList};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::adopting::{Raw, records};
 use crate::harness::Setup;
 use crate::metrics::{QUICK, counted, soon};
 use crate::support::avro::{deserialize, registry_url, schema, serialize};
 use crate::support::kafka::{self, Sender, holds};
 use crate::support::relay::Relay;
-use crate::support::{unique, wait_for, wait_until};
+use crate::support::{PATIENCE, unique, wait_for, wait_until};
 
-fn first_record(topic: &str, partitions: i32) -> Vec<u8> {
+fn first_records(topic: &str, count: usize) -> Vec<Vec<u8>> {
     let consumer: BaseConsumer = kafka::config()
         .set("group.id", unique("raw"))
         .set("enable.auto.commit", "false")
         .create()
         .unwrap();
     let mut all = TopicPartitionList::new();
-    (0..partitions).for_each(|partition| {
+    let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).unwrap();
+    (0..metadata.topics()[0].partitions().len() as i32).for_each(|partition| {
         all.add_partition_offset(topic, partition, Offset::Beginning).unwrap()
     });
     consumer.assign(&all).unwrap();
-    wait_for(topic, || Some(consumer.poll(Duration::from_millis(100))?.ok()?.payload()?.to_vec()))
+    let next = || Some(consumer.poll(Duration::from_millis(100))?.ok()?.payload()?.to_vec());
+    (0..count).map(|_| wait_for(topic, next)).collect()
 }
 
 #[test]
@@ -81,7 +84,7 @@ fn inputs_take_avro_beside_json_and_outputs_are_written_as_avro() {
     assert_eq!(rejected.seen().len(), 3);
 
     let windows = setup.topic("metric-windows");
-    let window = deserialize(&windows, &[first_record(&windows, 3)]).remove(0);
+    let window = deserialize(&windows, &first_records(&windows, 1)).remove(0);
     assert!(
         holds(
             &window,
@@ -90,7 +93,7 @@ fn inputs_take_avro_beside_json_and_outputs_are_written_as_avro() {
         "{window}"
     );
     let decisions = setup.topic("decisions");
-    assert_eq!(deserialize(&decisions, &[first_record(&decisions, 1)])[0]["command"], "configure");
+    assert_eq!(deserialize(&decisions, &first_records(&decisions, 1))[0]["command"], "configure");
 
     let reach = [
         "--prefix",
@@ -156,4 +159,47 @@ fn a_registry_outage_holds_records_and_their_windows_back_and_rejects_none() {
         (5, 5)
     );
     assert!(setup.tail("rejected").all().is_empty());
+}
+
+#[test]
+fn letters_results_and_alarms_come_as_avro_and_their_outcomes_leave_as_avro() {
+    let origin = unique("origin");
+    kafka::create_topic(&origin, 1, &[]);
+    let setup = Setup::new().config(&format!(
+        "[schema_registry]\nurl = '{}'\noutputs = ['outcomes']\n\
+         [dead_letters.policy.default]\nbackoff = '10ms'\n[dead_letters.policy.back]\nmode = 'topic'",
+        registry_url()
+    ));
+    let _weir = setup.start();
+    let send = |topic: &str, name: &str, events: &[Value]| {
+        let (topic, sender) = (setup.topic(topic), Sender::new());
+        serialize(&topic, &schema(name), events).iter().for_each(|one| sender.send(&topic, one));
+    };
+    let beat = json!({"service": "shop", "instance": "a", "heartbeatIntervalMs": 60_000});
+    setup.send("heartbeats", beat);
+    let headers = json!([{"key": "a", "value": {"$hex": "80"}}, {"key": "a"}]);
+    let record = json!({"topic": origin, "value": {"$hex": "00ff"}, "headers": headers});
+    let letters = [
+        json!({"id": "record", "service": "shop", "policy": "back", "record": record}),
+        json!({"id": "payload", "service": "shop", "payload": r#"{"fee":2.5}"#}),
+    ];
+    send("dead-letters", "dead-letter", &letters);
+    send("alarms", "alarm", &[json!({"messageId": "fire", "signalCode": "FA", "senderId": "7"})]);
+    setup.tail("control").expect(json!({"id": "payload", "letter": {"payload": {"fee": 2.5}}}));
+    send(
+        "results",
+        "result",
+        &[json!({"id": "payload", "service": "shop", "attempt": 1, "ok": true})],
+    );
+
+    let headers = vec![("a".into(), Some(vec![0x80])), ("a".into(), None)];
+    let sent = Raw { key: None, value: Some(vec![0, 0xff]), headers };
+    assert_eq!(records(&origin, 0, 1).remove(0).replayed(), (sent, 1));
+    let topic = setup.topic("outcomes");
+    let outcomes = deserialize(&topic, &first_records(&topic, 3));
+    for (id, ending) in [("record", "republished"), ("payload", "succeeded"), ("fire", "escalated")]
+    {
+        let pattern = json!({"id": id, "outcome": ending});
+        assert!(outcomes.iter().any(|outcome| holds(outcome, &pattern)), "{outcomes:?}");
+    }
 }

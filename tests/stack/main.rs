@@ -7,6 +7,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adopting;
 mod alarms;
 mod autoscaling;
 mod avro;

@@ -2,6 +2,8 @@
 
 avro.py write REGISTRY_URL TOPIC SCHEMA
 avro.py read REGISTRY_URL TOPIC
+
+In the input, {"$hex": "00ff"} stands for bytes.
 """
 
 import json
@@ -21,11 +23,15 @@ def epoch_millis(value: object) -> int:
     return (value - EPOCH) // timedelta(milliseconds=1)
 
 
+def with_bytes(fields: dict[str, object]) -> object:
+    return bytes.fromhex(str(fields["$hex"])) if "$hex" in fields else fields
+
+
 def write(url: str, topic: str, schema: str) -> None:
     serialize = AvroSerializer(SchemaRegistryClient({"url": url}), schema)
     context = SerializationContext(topic, MessageField.VALUE)
     for line in sys.stdin:
-        record = serialize(json.loads(line), context)
+        record = serialize(json.loads(line, object_hook=with_bytes), context)
         print((record or b"").hex())
 
 

@@ -1,3 +1,4 @@
+mod letters;
 mod malformed;
 mod options;
 mod outages;

@@ -19,18 +19,24 @@ pub fn value(event: impl Serialize) -> Value {
     serde_json::to_value(event).unwrap()
 }
 
-/// By the name of its file in `schemas/`.
-pub fn all() -> [(&'static str, Value); 10] {
+/// By the name of its file in `schemas/`. The outputs come last, in their order.
+pub fn all() -> [(&'static str, Value); 16] {
     [
         ("registration", value(registration())),
         ("heartbeat", value(heartbeat())),
         ("override", value(order())),
         ("metric", value(metric())),
+        ("dead-letter", value(letter())),
+        ("result", value(result())),
+        ("alarm", value(alarm())),
         ("control", value(control())),
+        ("retry", value(retry())),
+        ("notice", value(notice())),
         ("health", value(health())),
         ("group-lag", value(lag())),
         ("decision", value(decision())),
         ("metric-window", value(window())),
+        ("outcome", value(outcome())),
         ("rejected", value(rejected())),
     ]
 }
@@ -82,11 +88,18 @@ fn order() -> Override {
         pause_id: some("p"),
         consumers: Some(2),
         force: Some(true),
-        letters: None,
-        filter: None,
-        all: None,
-        rate: None,
-        dry_run: None,
+        letters: Some(vec![text("pay-17")]),
+        filter: Some(LetterFilter {
+            state: Some(LetterState::Parked),
+            target: some("gateway"),
+            status: Some(503),
+            error: some("busy"),
+            since: Some(AT),
+            until: Some(AT + 1),
+        }),
+        all: Some(true),
+        rate: Some(10),
+        dry_run: Some(true),
         ttl: some("90s"),
         reason: some("deploy"),
         by: some("kim"),
@@ -259,5 +272,121 @@ fn rejected() -> Rejected {
         error: text("not JSON"),
         value: text("\0{"),
         at: AT,
+    }
+}
+
+fn letter() -> DeadLetter {
+    let request = Request {
+        method: text("POST"),
+        url: text("/pay"),
+        headers: [(text("accept"), text("*/*"))].into(),
+        body: some("{}"),
+        body_base64: Some(vec![0xff, 0]),
+    };
+    let record = KafkaRecord {
+        topic: some("orders.new"),
+        partition: Some(1),
+        offset: Some(5_000_000_000),
+        group: some("g"),
+        key: Some(Vec::new()),
+        value: Some(vec![0, 0xfe]),
+        headers: [Some(vec![0x80]), None].map(|value| Header { key: text("a"), value }).into(),
+    };
+    DeadLetter {
+        id: text("pay-17"),
+        service: text("accounts"),
+        target: some("gateway"),
+        queue: some("payments"),
+        status: Some(503),
+        sent: Some(true),
+        origin: Origin::External,
+        auth: Auth::User,
+        idempotency_key: some("k"),
+        error: some("busy"),
+        exception: some("Busy"),
+        retry_after_ms: Some(2_000),
+        correlation_id: some("c1"),
+        order_key: some("kim"),
+        policy: some("patient"),
+        returned: Some(false),
+        request: Some(request),
+        record: Some(record),
+        payload: Payload::new(&json!({"amount": 1.5, "note": null})).ok(),
+    }
+}
+
+fn retry() -> Retry {
+    Retry {
+        command: text("retry"),
+        service: text("accounts"),
+        instance: text("a"),
+        id: text("pay-17"),
+        attempt: 1,
+        deadline: AT,
+        letter: DeadLetter::new(text("accounts"), text("pay-17")),
+    }
+}
+
+fn result() -> AttemptResult {
+    AttemptResult {
+        id: text("pay-17"),
+        service: text("accounts"),
+        attempt: u32::MAX,
+        ok: false,
+        status: Some(503),
+        sent: Some(true),
+        error: some("busy"),
+        exception: some("Busy"),
+        retry_after_ms: Some(2_000),
+    }
+}
+
+fn alarm() -> Alarm {
+    Alarm {
+        message_id: text("1041"),
+        signal_code: text("FA"),
+        sender_id: text("panel-7"),
+        criteria_index: Some(3),
+        destination_group: some("fire"),
+        ttl_ms: Some(30_000),
+        text: some("hall"),
+    }
+}
+
+fn notice() -> Notice {
+    Notice {
+        alarm_id: text("1041-9f3c"),
+        message_id: text("1041"),
+        signal_code: text("FA"),
+        sender_id: text("panel-7"),
+        criteria_index: Some(3),
+        destination_group: some("fire"),
+        text: some("hall"),
+        priority: Priority::Urgent,
+        escalated: true,
+        received_at: AT,
+    }
+}
+
+fn outcome() -> Outcome {
+    Outcome {
+        kind: OutcomeKind::Alarm,
+        id: text("1041"),
+        service: some("accounts"),
+        sender_id: some("panel-7"),
+        alarm_id: some("1041-9f3c"),
+        outcome: Ending::Dispatched,
+        is_final: true,
+        attempts: 2,
+        correlation_id: some("c1"),
+        target: some("gateway"),
+        destination_group: some("fire"),
+        receiver: some("north"),
+        status: Some(200),
+        error: some("busy"),
+        reason: text("taken"),
+        received_at: AT,
+        processing_at: Some(AT + 1),
+        at: AT + 2,
     }
 }

@@ -48,8 +48,15 @@ fn each_event_has_exactly_the_fields_of_its_schema_and_survives_avro() {
                 assert_eq!(field["type"][0] == "null", field.get("default") == Some(&Value::Null));
             }
         }
-        let record = Encoder::new(&schema).unwrap().encode(1, event.to_string().as_bytes());
-        let back = datum(&schema, &record.unwrap()[5..]).json().unwrap();
+        let schema = schema.replace("\"weir.events.DeadLetter\"", &avro::schema("dead-letter"));
+        let mut written = event.clone();
+        if let Some(payload) = written.get_mut("payload") {
+            *payload = payload.to_string().into();
+        }
+        let record = Encoder::new(&schema).unwrap().encode(1, written.to_string().as_bytes());
+        let record = record.unwrap();
+        let back = datum(&schema, &record[5..]);
+        let back = if name == "dead-letter" { back.letter() } else { back.json() }.unwrap();
         let back = serde_json::from_str(&back).unwrap();
         assert!(holds(&back, &event) && holds(&event, &back), "{name}: {back} is not {event}");
     }
@@ -79,8 +86,8 @@ fn confluents_deserializer_reads_every_output() {
     let topics = OUTPUTS.map(|(topic, _)| topic);
     let rig = Rig::at(&avro::registry_url(), &topics);
     wait_until("the ids", || topics.iter().all(|&topic| rig.registry.can_encode(topic)));
-    let mut events: Vec<_> =
-        samples::all().into_iter().skip(5).map(|(_, e)| e).zip(topics).collect();
+    let outputs = samples::all().into_iter().rev().take(topics.len()).rev();
+    let mut events: Vec<_> = outputs.map(|(_, event)| event).zip(topics).collect();
     events.push((samples::value(Decision::default()), Topic::Decisions));
     let encode =
         |(event, topic): &(Value, _)| rig.registry.encode(*topic, event.to_string().into());
@@ -95,7 +102,8 @@ fn confluents_deserializer_reads_every_output() {
 fn registering_gives_the_same_ids_each_time_and_leaves_out_overrides_and_control() {
     let rig = Rig::new();
     let ids = rig.runtime.block_on(rig.registry.register_all()).unwrap();
-    let topics = "registrations heartbeats metrics health lag decisions metric-windows rejected";
+    let topics = "registrations heartbeats metrics dead-letters results alarms \
+        health lag decisions metric-windows outcomes rejected";
     let subjects: Vec<_> = topics.split(' ').map(|t| format!("{}.{t}-value", rig.prefix)).collect();
     assert_eq!(ids.iter().map(|(subject, _)| subject.clone()).collect::<Vec<_>>(), subjects);
     assert_eq!(rig.runtime.block_on(rig.registry.register_all()).unwrap(), ids);

@@ -3,6 +3,7 @@
 //! Ingest writes a letter once, as an [`Arrival`] on the payloads topic. The shard of its service
 //! reads that, keeps only the head, and asks for the payload again shortly before an attempt.
 
+mod adoption;
 mod attempts;
 mod bulk;
 mod calls;
@@ -23,12 +24,13 @@ mod view;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use adoption::{Foreign, adopt};
 pub use bulk::Readers;
 pub use calls::without_credentials;
 pub use conditions::{Conditions, Interests, ServiceConditions};
 pub use intake::{Arrival, Pointer};
 pub use letter::{Key, Kind};
-pub use settings::{LetterSettings, Target};
+pub use settings::{LetterSettings, Source, Target};
 pub use view::{
     BulkView, Hold, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView,
     LetterView,

@@ -1,0 +1,136 @@
+//! From an Avro value to the JSON that its producer could have sent instead.
+
+use std::cell::Cell;
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+/// In one event. Each takes far more memory than the byte or less that it may have in Avro.
+const VALUES: usize = 128 * 1024;
+
+pub struct Budget {
+    limit: usize,
+    /// One for each value, and one for each byte of text.
+    bytes: Cell<usize>,
+    values: Cell<usize>,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, bytes: Cell::new(0), values: Cell::new(0) }
+    }
+
+    fn spend<E: Error>(&self, bytes: usize, values: usize) -> Result<(), E> {
+        self.bytes.update(|spent| spent + bytes);
+        self.values.update(|spent| spent + values);
+        let (what, limit) = match (self.bytes.get() > self.limit, self.values.get() > VALUES) {
+            (true, _) => ("bytes", self.limit),
+            (_, true) => ("values", VALUES),
+            _ => return Ok(()),
+        };
+        Err(E::custom(format!("too many {what} in one event as JSON: the limit is {limit}")))
+    }
+}
+
+/// Where in an event a value lies, as far as that decides what its bytes and nulls mean.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// Bytes are text, and a null field is left out.
+    Plain,
+    Letter,
+    Request,
+    Record,
+    Headers,
+    /// A body or a payload. Its bytes must be text, since none may be lost.
+    Content,
+    /// The service's own data: bytes are base64, and nulls stay.
+    Opaque,
+}
+
+impl Part {
+    fn field(self, name: &str) -> Self {
+        match (self, name) {
+            (Self::Letter, "request") => Self::Request,
+            (Self::Letter, "record") => Self::Record,
+            (Self::Record, "headers") => Self::Headers,
+            (Self::Letter, "payload") | (Self::Request, "body") => Self::Content,
+            (Self::Record, "key" | "value")
+            | (Self::Headers, "value")
+            | (Self::Request, "bodyBase64" | "body_base64")
+            | (Self::Content | Self::Opaque, _) => Self::Opaque,
+            _ => Self::Plain,
+        }
+    }
+
+    fn item(self) -> Self {
+        if self == Self::Content { Self::Opaque } else { self }
+    }
+}
+
+/// Builds JSON for as long as the budget lasts.
+#[derive(Clone, Copy)]
+pub struct AsJson<'b> {
+    pub budget: &'b Budget,
+    pub part: Part,
+}
+
+impl<'de> DeserializeSeed<'de> for AsJson<'_> {
+    type Value = Value;
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Value, D::Error> {
+        self.budget.spend(1, 1)?;
+        from.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for AsJson<'_> {
+    type Value = Value;
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an Avro value")
+    }
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(flag.into())
+    }
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+    fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
+        self.budget.spend(text.len(), 0).map(|()| text.into())
+    }
+    fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Value, E> {
+        match self.part {
+            Part::Opaque => self.visit_str(&BASE64_STANDARD.encode(bytes)),
+            Part::Content => self.visit_str(str::from_utf8(bytes).map_err(|_| {
+                E::custom(
+                    "a body or payload must be UTF-8; other bytes go in bodyBase64 or a record",
+                )
+            })?),
+            _ => self.visit_str(&String::from_utf8_lossy(bytes)),
+        }
+    }
+    fn visit_seq<A: SeqAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
+        let item = Self { part: self.part.item(), ..self };
+        std::iter::from_fn(|| from.next_element_seed(item).transpose()).collect()
+    }
+    fn visit_map<A: MapAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some(name) = from.next_key::<String>()? {
+            self.budget.spend(name.len(), 0)?;
+            let value = from.next_value_seed(Self { part: self.part.field(&name), ..self })?;
+            if !value.is_null() || matches!(self.part, Part::Content | Part::Opaque) {
+                fields.insert(name, value);
+            }
+        }
+        Ok(fields.into())
+    }
+}

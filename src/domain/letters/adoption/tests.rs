@@ -1,0 +1,150 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::events::Input;
+use crate::support::kafka::holds;
+
+fn source(more: &str) -> Source {
+    toml::from_str(&format!("topic = 'orders-dlt'\nservice = 'orders'\n{more}")).unwrap()
+}
+
+fn foreign(headers: &[(&str, &[u8])]) -> Foreign {
+    let header =
+        |(key, value): &(&str, &[u8])| Header { key: (*key).into(), value: Some(value.to_vec()) };
+    Foreign { headers: headers.iter().map(header).collect(), ..Foreign::default() }
+}
+
+#[track_caller]
+fn assert_adopted(settings: &str, headers: &[(&str, &[u8])], pattern: Value) {
+    let letter = serde_json::to_value(adopt(&source(settings), foreign(headers))).unwrap();
+    assert!(holds(&letter, &pattern), "{letter}");
+}
+
+#[test]
+fn both_of_springs_families_give_the_origin_and_the_cause_without_its_wrapper() {
+    for family in ["kafka_dlt-", "kafka_"] {
+        let name = |rest| format!("{family}{rest}");
+        assert_adopted(
+            "origin_topic = 'other'\ntarget = 'db'\npolicy = 'patient'",
+            &[
+                (&name("exception-fqcn"), b"o.s.ListenerExecutionFailedException"),
+                (&name("exception-cause-fqcn"), b"java.sql.SQLException"),
+                (&name("exception-message"), b"Listener method 'f()' threw exception; a; b"),
+                (&name("key-exception-stacktrace"), b"at"),
+                (&name("original-topic"), b"orders"),
+                (&name("original-partition"), &49_i32.to_be_bytes()),
+                (&name("original-offset"), &5_000_000_000_i64.to_be_bytes()),
+                ("kafka_dlt-original-consumer-group", b"billing"),
+                ("retry_topic-attempts", &2_i32.to_be_bytes()),
+                ("springDeserializerExceptionValue", b"\xac\xed"),
+            ],
+            json!({
+                "service": "orders", "target": "db", "policy": "patient",
+                "exception": "java.sql.SQLException", "error": "a; b",
+                "record": {"topic": "orders", "partition": 49, "offset": 5_000_000_000_i64, "group": "billing", "headers": []},
+            }),
+        );
+    }
+}
+
+#[test]
+fn connect_gives_its_numbers_as_text_and_its_group_by_the_connectors_name() {
+    assert_adopted(
+        "",
+        &[
+            ("__connect.errors.topic", b"orders"),
+            ("__connect.errors.partition", b"1000"),
+            ("__connect.errors.offset", b"12345678"),
+            ("__connect.errors.connector.name", b"s3"),
+            ("__connect.errors.stage", b"VALUE_CONVERTER"),
+            ("__connect.errors.class.name", b"o.a.JsonConverter"),
+            ("__connect.errors.exception.class.name", b"o.a.DataException"),
+            ("__connect.errors.exception.message", b"not JSON; really"),
+        ],
+        json!({
+            "exception": "o.a.DataException", "error": "not JSON; really",
+            "record": {"topic": "orders", "partition": 1000, "offset": 12_345_678, "group": "connect-s3", "headers": []},
+        }),
+    );
+}
+
+#[test]
+fn the_last_failure_counts_unless_it_was_on_the_source_itself() {
+    let hop = |topic: &'static str, offset: &'static str| {
+        [
+            ("__streams.errors.topic", topic.as_bytes()),
+            ("__streams.errors.offset", offset.as_bytes()),
+        ]
+    };
+    let spring = [("kafka_dlt-original-topic", &b"far"[..]), ("kafka_dlt-exception-fqcn", b"Old")];
+    assert_adopted(
+        "",
+        &[spring, hop("upstream", "1"), hop("orders", "2"), hop("orders-dlt", "3")].concat(),
+        json!({"exception": null, "record": {"topic": "orders", "offset": 2, "headers": []}}),
+    );
+    assert_adopted("", &hop("orders-dlt", "3"), json!({"record": {"topic": null, "offset": null}}));
+}
+
+#[test]
+fn the_origin_topic_stands_in_for_headers_that_are_missing_or_make_no_sense() {
+    for topic in [None, Some(&b""[..]), Some(b"no topic"), Some(b"\xff")] {
+        let mut headers =
+            vec![("__streams.errors.partition", &b"3"[..]), ("__streams.errors.exception", b"E")];
+        headers.extend(topic.map(|topic| ("__streams.errors.topic", topic)));
+        for (settings, topic) in [("origin_topic = 'orders'", Some("orders")), ("", None)] {
+            let record = json!({"topic": topic, "partition": null});
+            assert_adopted(settings, &headers, json!({"exception": "E", "record": record}));
+        }
+    }
+    for bad in [&b"-1"[..], b"null", b"\xff\xff\xff\xff", b"\0\0\x01", b""] {
+        assert_eq!(number(bad), None, "{bad:?}");
+    }
+}
+
+#[test]
+fn the_records_own_bytes_stay_as_they_are() {
+    let mut given = foreign(&[("a", b"\xff"), ("kafka_correlationId", b""), ("a", b"2")]);
+    given.headers.push(Header { key: "none".into(), value: None });
+    given.key = Some(Vec::new());
+    let own = given.headers.clone();
+    given.headers.insert(1, Header { key: "__connect.errors.topic".into(), value: None });
+    let record = adopt(&source(""), given).record.unwrap();
+    assert_eq!((record.key, record.value, record.headers), (Some(Vec::new()), None, own));
+}
+
+#[test]
+fn an_id_names_one_record_even_where_an_offset_is_given_out_again() {
+    let first = Foreign { partition: 2, offset: 7, timestamp: Some(1), ..foreign(&[("a", b"1")]) };
+    let id = |foreign: Foreign| adopt(&source(""), foreign).id.to_string();
+    assert!(id(first.clone()).starts_with("orders-dlt-2-7-"));
+    assert_eq!(id(first.clone()), id(first.clone()));
+    for other in [
+        Foreign { timestamp: Some(2), ..first.clone() },
+        Foreign { value: Some(b"x".into()), ..first.clone() },
+        Foreign { headers: foreign(&[("a", b"2")]).headers, ..first.clone() },
+    ] {
+        assert_ne!(id(other), id(first.clone()));
+    }
+}
+
+proptest! {
+    #[test]
+    fn any_headers_make_a_valid_letter(
+        headers in prop::collection::vec((
+            "(kafka_dlt-original-|__connect\\.errors\\.)(topic|partition|offset|consumer-group|connector\\.name|exception\\.message)",
+            prop_oneof![
+                prop::option::of(prop::collection::vec(any::<u8>(), 0..9)),
+                Just(Some(b"orders".to_vec())),
+                Just(Some(vec![0xff; 3_000])),
+            ],
+        ), 0..8),
+    ) {
+        let headers = headers.into_iter().map(|(key, value)| Header { key, value }).collect();
+        let source = Source { topic: "t".repeat(249), ..source("") };
+        let (partition, offset) = (i32::MAX, i64::MAX);
+        let letter = adopt(&source, Foreign { partition, offset, headers, ..Foreign::default() });
+        let read: DeadLetter = serde_json::from_slice(&serde_json::to_vec(&letter).unwrap()).unwrap();
+        prop_assert_eq!(read.validate(), Ok(()));
+    }
+}

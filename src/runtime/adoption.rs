@@ -1,0 +1,201 @@
+//! Taking in the records of dead-letter topics that others write.
+//!
+//! Such a topic may be missing, forbidden, or deleted at any time. So each has a reader of its own,
+//! and joins a transaction only when it has just given a record.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use rdkafka::error::KafkaError;
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::Context;
+use super::bookmarks::{self, Bookmarks, Place};
+use super::ingest::Lane;
+use super::intake::Intake;
+use super::lease::{self, Lease};
+use super::outbox::Outbox;
+use crate::domain::letters::{Foreign, Source, adopt};
+use crate::events::Topic;
+use crate::kafka::groups::{self, Answer, Layout};
+use crate::kafka::{Reader, headers};
+use crate::trouble::Trouble;
+
+const IDLE: Duration = Duration::from_millis(100);
+/// How often the configuration and the topics are looked at.
+const SURVEY_EVERY: Duration = Duration::from_secs(1);
+/// The most that one source adds to a transaction.
+const RUN: u64 = 2_000;
+const RUN_BYTES: usize = 4 << 20;
+
+/// Joins no group, and makes no client, until there is a source.
+pub fn run(context: &Arc<Context>, shards: i32) -> Result<()> {
+    while context.settings().is_none_or(|settings| settings.letters.source.is_empty()) {
+        if !context.rest(SURVEY_EVERY / 2) {
+            return Ok(());
+        }
+    }
+    let work = move |lease: &Lease| Adoption::new(lease, shards)?.run();
+    lease::hold(context, "adoption", Topic::Overrides, |slot| slot == 0, work)
+}
+
+struct Adoption<'a> {
+    lease: &'a Lease,
+    intake: Intake<'a>,
+    outbox: Outbox<'a>,
+    /// As committed. One that is no longer a source stays, in case it becomes one again.
+    places: BTreeMap<String, Place>,
+    feeds: Vec<Feed>,
+}
+
+struct Feed {
+    source: Source,
+    trouble: Trouble,
+    reading: Option<(Reader, Place)>,
+}
+
+impl<'a> Adoption<'a> {
+    fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
+        let (intake, outbox) = (Intake::new(lease, shards)?, Outbox::new(&lease.context));
+        Ok(Self { lease, intake, outbox, places: bookmarks::places(lease)?, feeds: Vec::new() })
+    }
+
+    fn run(mut self) -> Result<()> {
+        let lease = self.lease;
+        let is_cancelled = || !lease.is_held();
+        let inspector =
+            groups::Inspector::new(&lease.context.options.cluster, "weir-sources", &is_cancelled);
+        let mut next_survey = Instant::now();
+        while lease.is_held() {
+            if Instant::now() >= next_survey {
+                self.survey(&inspector)?;
+                next_survey = Instant::now() + SURVEY_EVERY;
+            }
+            if !self.take_batch()? {
+                std::thread::sleep(IDLE);
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the readers in line with the configuration and with the cluster.
+    fn survey(&mut self, inspector: &groups::Inspector) -> Result<()> {
+        let (lease, settings) = (self.lease, self.lease.settings()?);
+        let sources = &settings.letters.source;
+        self.feeds.retain(|feed| sources.contains(&feed.source));
+        for source in sources {
+            if self.feeds.iter().all(|feed| feed.source != *source) {
+                let trouble = Trouble::new(format!("the dead-letter topic {}", source.topic));
+                self.feeds.push(Feed { source: source.clone(), trouble, reading: None });
+            }
+        }
+        let names: Vec<_> = self.feeds.iter().map(|feed| &*feed.source.topic).collect();
+        let layouts = inspector.layouts(&names);
+        // An outage of all Kafka has its own line in the log.
+        let is_able = || lease.is_held() && lease.context.kafka.check().is_ok();
+        for (feed, layout) in self.feeds.iter_mut().zip(layouts).take_while(|_| is_able()) {
+            if let Err(cause) = feed.follow(lease, layout, self.places.get(&feed.source.topic)) {
+                feed.reading = None;
+                feed.trouble.failed(format_args!("{cause:#}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits what the readers have at hand, and says whether there was any.
+    fn take_batch(&mut self) -> Result<bool> {
+        let context = &self.lease.context;
+        let (mut offsets, mut counts) = (TopicPartitionList::new(), Vec::new());
+        for feed in &mut self.feeds {
+            let count = feed.take_run(context, &mut self.intake, &mut self.outbox)?;
+            let Some((_, place)) = feed.reading.as_ref().filter(|_| count > 0) else { continue };
+            let topic = &feed.source.topic;
+            for (partition, next) in (0..).zip(&place.next) {
+                offsets.add_partition_offset(topic, partition, Offset::Offset(*next))?;
+            }
+            self.places.insert(topic.clone(), place.clone());
+            counts.push((topic.clone(), count));
+        }
+        if counts.is_empty() {
+            return Ok(false);
+        }
+        self.intake.close(&mut self.outbox)?;
+        let bookmarks = Bookmarks::foreign(context, self.places.clone());
+        self.lease.commit_offsets(self.outbox.drain(), &bookmarks, &offsets)?;
+        self.outbox.committed();
+        for (topic, count) in counts {
+            metrics::counter!("weir_adopted_total", "topic" => topic).increment(count);
+        }
+        Ok(true)
+    }
+}
+
+impl Feed {
+    /// Starts a new reader unless the topic is still the one that is being read.
+    fn follow(
+        &mut self,
+        lease: &Lease,
+        layout: Answer<Layout>,
+        saved: Option<&Place>,
+    ) -> Result<()> {
+        let topic = &self.source.topic;
+        if Topic::is_own(topic, &lease.context.options.prefix) {
+            bail!("it is one of Weir's own topics; take it out of [[dead_letters.source]]");
+        }
+        let layout = layout.map_err(|cause| match cause.contains("Unknown topic") {
+            true => anyhow!("it does not exist, and Weir does not create it"),
+            false => anyhow!(cause),
+        })?;
+        if self.reading.as_ref().is_some_and(|(_, place)| place.is_all_of(layout)) {
+            return Ok(());
+        }
+        let reader = lease.reader(&[])?;
+        let place = bookmarks::start_foreign(lease, &reader, topic, layout, saved)?;
+        for (partition, next) in (0..).zip(&place.next) {
+            reader.add(topic, partition, *next)?;
+        }
+        self.reading = Some((reader, place));
+        self.trouble.worked();
+        Ok(())
+    }
+
+    /// Gives the number of letters.
+    fn take_run(
+        &mut self,
+        context: &Context,
+        intake: &mut Intake,
+        outbox: &mut Outbox,
+    ) -> Result<u64> {
+        let Some((reader, place)) = &mut self.reading else { return Ok(0) };
+        let (mut count, most_bytes) = (0, outbox.bytes() + RUN_BYTES);
+        while count < RUN && outbox.bytes() < most_bytes {
+            let record = match reader.poll(Duration::ZERO) {
+                Ok(Some(record)) => record,
+                Ok(None) => break,
+                // Weir may see the topic but not read it. librdkafka keeps asking.
+                Err(error)
+                    if matches!(error.downcast_ref(), Some(KafkaError::MessageConsumption(_))) =>
+                {
+                    self.trouble.failed("Weir has no permission to read it");
+                    break;
+                }
+                Err(error) => return Err(error),
+            };
+            self.trouble.worked();
+            let (partition, offset) = (record.partition(), record.offset());
+            let timestamp = record.timestamp().to_millis();
+            let [key, value] = [record.key(), record.payload()].map(|bytes| bytes.map(Vec::from));
+            let foreign =
+                Foreign { partition, offset, timestamp, key, value, headers: headers(&record) };
+            // Frameworks copy the failed record's timestamp, which may be past any deadline.
+            let now = context.clock.now();
+            let source = (&*self.source.topic, partition, offset, timestamp.unwrap_or(now));
+            intake.admit(adopt(&self.source, foreign), None, source, now, outbox);
+            place.next[partition as usize] = offset + 1;
+            count += 1;
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,246 @@
+//! Dead-letter topics that others write: real Spring Kafka and Kafka Streams, and topics that come,
+//! grow and go.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+use std::time::Duration;
+
+use rdkafka::admin::{AdminOptions, NewPartitions};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::{Header, Headers, OwnedHeaders};
+use rdkafka::producer::FutureRecord;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::Setup;
+use crate::support::kafka::{self, Sender, Tail, admin, block_on, create_topic, holds};
+use crate::support::process::Process;
+use crate::support::{unique, wait_for, wait_until};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+type Bytes = Option<Vec<u8>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Raw {
+    pub key: Bytes,
+    pub value: Bytes,
+    pub headers: Vec<(String, Bytes)>,
+}
+
+impl Raw {
+    fn text(value: &str) -> Self {
+        Self { value: Some(value.into()), ..Self::default() }
+    }
+
+    /// Its timestamp is older than the default deadline.
+    fn send(&self, topic: &str, partition: i32) {
+        let headers = self.headers.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
+            all.insert(Header { key, value: value.as_ref() })
+        });
+        let record = FutureRecord::to(topic).partition(partition).headers(headers);
+        let record = record.timestamp(crate::support::now_ms() - 2 * 86_400_000);
+        let (key, payload) = (self.key.as_deref(), self.value.as_deref());
+        Sender::new().send_all([FutureRecord { key, payload, ..record }]);
+    }
+
+    /// Without the two headers that end a replayed record, and the attempt that they give.
+    #[track_caller]
+    pub fn replayed(mut self) -> (Self, u32) {
+        let added = self.headers.split_off(self.headers.len() - 2);
+        assert_eq!([&added[0].0, &added[1].0], ["weir-letter", "weir-attempt"]);
+        (self, str::from_utf8(added[1].1.as_ref().unwrap()).unwrap().parse().unwrap())
+    }
+}
+
+/// Waits for the first `count` records of a partition.
+pub fn records(topic: &str, partition: i32, count: usize) -> Vec<Raw> {
+    let consumer: BaseConsumer = kafka::config()
+        .set("group.id", unique("raw"))
+        .set("enable.auto.commit", "false")
+        .create()
+        .unwrap();
+    let mut start = TopicPartitionList::new();
+    start.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+    consumer.assign(&start).unwrap();
+    let next = |_| {
+        let record = wait_for(topic, || consumer.poll(Duration::from_millis(100))?.ok());
+        let headers = record.headers().into_iter().flat_map(Headers::iter);
+        Raw {
+            key: record.key().map(Vec::from),
+            value: record.payload().map(Vec::from),
+            headers: headers.map(|one| (one.key.to_owned(), one.value.map(Vec::from))).collect(),
+        }
+    };
+    (0..count).map(next).collect()
+}
+
+fn source(topic: &str, service: &str, more: &str) -> String {
+    format!("[[dead_letters.source]]\ntopic = '{topic}'\nservice = '{service}'\n{more}\n")
+}
+
+#[track_caller]
+fn expect_all(outcomes: &mut Tail, count: usize, pattern: Value) -> Vec<Value> {
+    outcomes.expect(pattern.clone());
+    wait_until(&format!("{count} of {pattern}"), || outcomes.matching(&pattern).len() >= count);
+    outcomes.matching(&pattern)
+}
+
+/// Runs tests/frameworks/Services.java.
+fn frameworks(prefix: &str, scratch: &TempDir) -> Process {
+    let fetched = Command::new(format!("{ROOT}/dev/stack")).arg("frameworks").output().unwrap();
+    assert!(fetched.status.success(), "{}", String::from_utf8_lossy(&fetched.stderr));
+    let mut java = Command::new("java");
+    java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xmx256m"])
+        .args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp"])
+        .arg(str::from_utf8(&fetched.stdout).unwrap().trim())
+        .arg(format!("-Djava.io.tmpdir={}", scratch.path().display()))
+        .args([format!("-Dbrokers={}", kafka::brokers()), format!("-Dprefix={prefix}")])
+        .arg(format!("{ROOT}/tests/frameworks/Services.java"));
+    Process::spawn(&mut java)
+}
+
+#[test]
+fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_count() {
+    let (prefix, scratch) = (unique("shop"), TempDir::new().unwrap());
+    let services = ["recoverer", "retryable", "streams"];
+    let topic = |name: &str| format!("{prefix}-{name}");
+    // Spring makes the topics of @RetryableTopic by itself.
+    for name in services.into_iter().chain(["recoverer-dlt", "streams-dlt"]) {
+        create_topic(&topic(name), 2, &[]);
+    }
+    let _services = frameworks(&prefix, &scratch);
+    let headers =
+        [("trace", Some(vec![0xff, 0])), ("none", None), ("trace", Some(Vec::new()))].into_iter();
+    let sent = [
+        Raw { key: Some(Vec::new()), value: None, headers: Vec::new() },
+        Raw {
+            key: Some(vec![0xfe, 0]),
+            value: Some((0..=255).collect()),
+            headers: headers.map(|(key, value)| (key.to_owned(), value)).collect(),
+        },
+    ];
+    for service in services {
+        sent.iter().for_each(|record| record.send(&topic(service), 1));
+    }
+    let sources = services.map(|name| source(&format!("{}-dlt", topic(name)), name, "")).concat();
+    let setup = Setup::new().config(&sources);
+    let weir = setup.start();
+    let mut outcomes = setup.tail("outcomes");
+    let mut parked = |service, attempts: u32| {
+        let pattern = json!({"service": service, "outcome": "parked", "attempts": attempts, "error": "out of stock"});
+        expect_all(&mut outcomes, sent.len(), pattern);
+    };
+    let replay = |service| {
+        let filter = json!({"state": "parked", "error": "IllegalStateException"});
+        setup.send("overrides", json!({"command": "replay", "service": service, "filter": filter}));
+    };
+    for service in services {
+        parked(service, 0);
+        replay(service);
+    }
+    services.into_iter().for_each(|service| parked(service, 1));
+
+    // With a policy that retries, a record goes round by itself, but only until its count is used up.
+    weir.reload(&format!(
+        "{sources}[dead_letters.policy.default]\nverdict = 'retry'\nretries = 3\nbackoff = '10ms'"
+    ));
+    let mut decisions = setup.tail("decisions");
+    expect_all(&mut decisions, 2, json!({"command": "configure"}));
+    weir.pass(Duration::from_secs(1));
+    services.into_iter().for_each(replay);
+    for service in services {
+        parked(service, 3);
+        let all = records(&topic(service), 1, 8).split_off(sent.len());
+        let mut replayed: Vec<_> = all.into_iter().map(Raw::replayed).collect();
+        replayed.sort();
+        let expected = sent.iter().flat_map(|record| [1, 2, 3].map(|n| (record.clone(), n)));
+        assert_eq!(replayed, expected.collect::<Vec<_>>(), "{service}");
+    }
+    assert_eq!(outcomes.count(json!({"outcome": "republished"})), 18);
+    assert_eq!(outcomes.count(json!({"outcome": "parked"})), 18);
+}
+
+#[test]
+fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
+    let [bare, late, origin] = ["bare", "late", "origin"].map(unique);
+    create_topic(&bare, 1, &[]);
+    create_topic(&origin, 1, &[]);
+    let setup = Setup::new().config("").short_sessions();
+    let mut weir = setup.start();
+    let mut outcomes = setup.tail("outcomes");
+    assert!(!weir.get("/metrics").text.contains("role=\"adoption\""));
+
+    // No client library here writes a header's name that is not UTF-8.
+    let mut kcat = Command::new("sh");
+    kcat.args(["-c", "echo first | kcat -P -b \"$0\" -t \"$1\" -H \"$2\""]);
+    kcat.args([&kafka::brokers(), &bare]).arg(OsStr::from_bytes(b"n\xe4me=1"));
+    assert!(kcat.status().unwrap().success());
+    let retrying = format!("origin_topic = '{origin}'\npolicy = 'again'");
+    weir.reload(
+        &[
+            source(&late, "late", ""),
+            source(&setup.topic("payloads"), "loop", ""),
+            source(&bare, "bare", &retrying),
+            "[dead_letters.policy.again]\nverdict = 'retry'\nbackoff = '10ms'".into(),
+        ]
+        .concat(),
+    );
+    let republished = json!({"service": "bare", "outcome": "republished"});
+    expect_all(&mut outcomes, 1, republished.clone());
+    weir.expect_log("one of Weir's own topics");
+
+    let more = NewPartitions::new(&bare, 2);
+    block_on(admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    wait_for("the partition", || {
+        admin().inner().fetch_watermarks(&bare, 1, Duration::from_secs(1)).ok()
+    });
+    Raw::text("old").send(&bare, 1);
+    expect_all(&mut outcomes, 2, republished.clone());
+    assert_eq!(weir.log().matches(&format!("{late}: it does not exist")).count(), 1);
+
+    // With no origin it is kept. One that is too large is kept as a pointer.
+    let parked = json!({"service": "late", "outcome": "parked"});
+    create_topic(&late, 1, &[]);
+    Raw::text("lost").send(&late, 0);
+    Raw::text(&"x".repeat(600_000)).send(&late, 0);
+    let both = expect_all(&mut outcomes, 2, parked.clone());
+    assert!(both[1]["reason"].as_str().unwrap().contains(&format!("offset 1 of {late}")));
+    setup.send(
+        "overrides",
+        json!({"command": "replay", "service": "late", "letters": [both[0]["id"]]}),
+    );
+    let again = expect_all(&mut outcomes, 3, parked.clone()).remove(2);
+    assert!(again.to_string().contains("no origin topic"), "{again}");
+
+    // Its group is gone, and one topic is a new one that has passed the old one's offsets.
+    assert!(weir.terminate().success());
+    let (group, options) = (setup.topic("adoption"), AdminOptions::new());
+    block_on(admin().delete_groups(&[&group], &options)).unwrap().remove(0).unwrap();
+    let make_anew = |values: &[&str]| {
+        block_on(admin().delete_topics(&[&late], &options)).unwrap().remove(0).unwrap();
+        create_topic(&late, 1, &[]);
+        values.iter().for_each(|value| Raw::text(value).send(&late, 0));
+    };
+    make_anew(&["a", "b", "c"]);
+    Raw::text("last").send(&bare, 0);
+    weir.restart();
+    expect_all(&mut outcomes, 6, parked.clone());
+    expect_all(&mut outcomes, 3, republished.clone());
+    weir.expect_metric(&format!("weir_adopted_total{{topic=\"{bare}\"}} 1"));
+    make_anew(&["d", "e", "f", "g"]);
+    expect_all(&mut outcomes, 10, parked.clone());
+
+    weir.pass(Duration::from_secs(2));
+    let is_expected = |one: &Value| holds(one, &parked) || holds(one, &republished);
+    assert!(outcomes.all().iter().all(is_expected) && outcomes.seen().len() == 13);
+    assert!(setup.tail("rejected").all().is_empty());
+    let first =
+        Raw { headers: vec![("n\u{fffd}me".into(), Some(b"1".into()))], ..Raw::text("first") };
+    assert_eq!(
+        records(&origin, 0, 3).into_iter().map(Raw::replayed).collect::<Vec<_>>(),
+        [first, Raw::text("old"), Raw::text("last")].map(|record| (record, 1))
+    );
+}
