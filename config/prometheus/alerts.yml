@@ -1,21 +1,95 @@
 # Alerts on Weir's series. Those with the severity "page" should wake somebody.
 groups:
+  - name: weir-itself
+    rules:
+      - alert: WeirNotDeciding
+        expr: absent(weir_fleet_current == 1)
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: No copy of Weir is current, so rules and autoscalers hold.
+          description: "See: weir doctor"
+      - alert: WeirRedisAway
+        expr: weir_redis_up == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Redis, so alarms are not delivered."
+          description: Overrides still work. Alarms escalate on time, and are delivered when Redis returns.
+      - alert: WeirConfigNotInForce
+        expr: weir_config_differs == 1 or weir_config_reload_failed == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The config file of {{ $labels.instance }} is not the one in force.
+          description: "See its log, and: weir check"
+      - alert: WeirRejectingInput
+        expr: sum by (topic) (rate(weir_rejected_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Records on {{ $labels.topic }} keep being rejected.
+          description: Their causes are on the rejected topic.
+  - name: weir-fleet
+    rules:
+      - alert: WeirServiceDown
+        expr: weir_service_status{status="down"} == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.service }} is down."
+          description: "See: weir status"
+      - alert: WeirCommandIgnored
+        expr: weir_service_overdue_instances > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of {{ $labels.service }} have not applied its last command."
+      - alert: WeirDependencyDown
+        expr: weir_dependency_status{status="down"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.dependency }} is down."
+      # A paused group has the verdict "paused", and is not among these.
+      - alert: WeirGroupStuck
+        expr: weir_group_status{status=~"stalled|stopped"} == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: The group {{ $labels.group }} is {{ $labels.status }}.
+      - alert: WeirRecordsAboutToBeLost
+        expr: weir_group_retention_seconds < 3600 and weir_group_age_seconds > weir_group_retention_seconds
+        labels: {severity: page}
+        annotations:
+          summary: Retention deletes unread records of {{ $labels.group }} in {{ $value | humanizeDuration }}.
+      - alert: WeirObjectiveBurning
+        expr: weir_business_burn_rate{window="15m"} > 6 and ignoring (window) weir_business_burn_rate{window="1m"} > 6
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.event_type }} is slow over six times as often as its objective allows."
   - name: weir-alarms
     rules:
       - alert: WeirAlarmRejected
-        expr: increase(weir_rejected_total{topic="alarms"}[5m]) > 0
+        # The second line is for what a copy counts before its first scrape.
+        expr: |
+          increase(weir_rejected_total{topic="alarms"}[5m]) > 0
+          or (weir_rejected_total{topic="alarms"} > 0 unless weir_rejected_total offset 5m)
         labels: {severity: page}
         annotations:
           summary: An alarm was malformed, and no receiver got it.
           description: Its cause and its text are on the rejected topic, unless the HTTP route refused it to its sender.
       - alert: WeirAlarmEscalated
-        expr: sum(increase(weir_outcomes_total{outcome=~"escalated|abandoned"}[5m])) > 0 or sum(weir_alarms_escalated) > 0
+        expr: |
+          sum(increase(weir_outcomes_total{outcome=~"escalated|abandoned"}[5m])) > 0
+          or sum(weir_outcomes_total{outcome=~"escalated|abandoned"} unless weir_outcomes_total offset 5m) > 0
+          or sum(weir_alarms_escalated) > 0
         labels: {severity: page}
         annotations:
           summary: An alarm missed its deadline, or has no route.
           description: "See: weir alarms"
       - alert: WeirReceiverDown
-        expr: weir_receiver_status{status=~"down|silent"} == 1
+        expr: weir_receiver_status{status=~"down|silent|failing"} == 1
         for: 1m
         labels: {severity: warning}
         annotations:

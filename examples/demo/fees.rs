@@ -26,7 +26,8 @@ pub async fn pay(
     match letter.correlation_id(format!("invoice-{id}")).send().await {
         Ok(Verdict::Return) => (StatusCode::PAYMENT_REQUIRED, refusal),
         Ok(_) => (StatusCode::ACCEPTED, "Thank you. Your receipt will follow.".into()),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "Please try again.".into()),
+        // Weir may have the letter. Under the same id, nobody pays twice.
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, format!("Please send fee {id} again.")),
     }
 }
 

@@ -51,6 +51,7 @@ impl Fleet {
             ledger: Ledger::new(),
             endings: Endings::default(),
             run: SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs(),
+            reporter: Default::default(),
         });
         clear_overrides(&shop).await?;
 
@@ -76,6 +77,7 @@ impl Fleet {
             let listener = TcpListener::bind((settings.listen.ip(), 0)).await?;
             let url = format!("http://{}", listener.local_addr()?);
             let client = start_instance(settings, builder.instance(id).url(&url), queue).await?;
+            shop.reporter.get_or_init(|| client.clone());
             let own = client.clone();
             let health = async move || actuator(own.applied().status == InstanceStatus::Up);
             let mut routes = Router::new().route("/actuator/health", get(health));

@@ -2,12 +2,13 @@
 //!
 //! `orders` -> service orders -> `payments` -> service accounts -> `receipts` -> notifications
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use anyhow::Context;
 use rdkafka::error::KafkaResult;
 use rdkafka::producer::{FutureProducer, FutureRecord};
-use weir::client::{HandlerError, Queue, Record};
+use weir::client::{Client, HandlerError, Queue, Record};
 
 use crate::Settings;
 use crate::centres::Centres;
@@ -29,6 +30,8 @@ pub struct Shop {
     pub endings: Endings,
     /// Goes into every id, because the topics may hold those of an earlier demo.
     pub run: u64,
+    /// Reports the business metrics of all, once an instance has started.
+    pub reporter: OnceLock<Client>,
 }
 
 impl Shop {
@@ -40,9 +43,15 @@ impl Shop {
 
     pub fn payments(self: &Arc<Self>) -> Queue {
         self.queue("accounts", "payments", "payments", async |shop, id| {
+            let mut timer =
+                shop.reporter.get().context("starting")?.timer("Order.Paid").owner("Order", id);
             let payment = shop.http.post(format!("{}/pay", shop.gateway.url)).body(id.to_owned());
             payment.send().await?.error_for_status()?;
-            Ok(shop.send("receipts", id).await?)
+            timer.step("gateway");
+            shop.send("receipts", id).await?;
+            timer.step("receipt");
+            timer.finish();
+            Ok(())
         })
     }
 

@@ -164,7 +164,7 @@ pub fn hold(
     work: impl Fn(&Lease) -> Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
     let work = Arc::new(work);
-    let mut complaint = None;
+    let (mut complaint, rejoins) = (None, metrics::counter!("weir_rejoins_total", "role" => role));
     loop {
         let member = Arc::new(join(context, role, topic)?);
         let tasks = member.context();
@@ -198,7 +198,7 @@ pub fn hold(
             if error.is::<Fatal>() {
                 return Err(error);
             }
-            metrics::counter!("weir_rejoins_total", "role" => role).increment(1);
+            rejoins.increment(1);
             if context.kafka.check().is_ok() {
                 tracing::warn!(
                     "giving up the work of {} to join it again: {error:#}",

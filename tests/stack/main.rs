@@ -18,6 +18,7 @@ mod inputs;
 mod lag;
 mod letters;
 mod metrics;
+mod monitoring;
 mod operating;
 mod outages;
 mod reading;
