@@ -91,10 +91,9 @@ impl Caller {
         let journaled = journaled
             .ok_or_else(|| Answer::refusal(format!("there is no [dead_letters.target.{name}]")))?;
         let file = self.context.file.borrow();
-        let own = file
-            .as_ref()
-            .and_then(|file| file.letters.target.get(name))
-            .filter(|own| own.url == journaled.url);
+        let own = file.as_ref().and_then(|file| file.letters.target.get(name)).filter(|own| {
+            own.url == journaled.url && own.headers.keys().eq(journaled.headers.keys())
+        });
         own.or(journaled.headers.is_empty().then_some(journaled))
             .cloned()
             .ok_or_else(|| no_credentials(name))
@@ -109,7 +108,11 @@ impl Caller {
         let own = file
             .as_ref()
             .and_then(|file| file.alarms.receiver(name))
-            .filter(|own| (&own.url, &own.topic) == (&journaled.url, &journaled.topic));
+            .filter(|own| (&own.url, &own.topic) == (&journaled.url, &journaled.topic))
+            .filter(|own| {
+                own.secret.is_some() == journaled.secret.is_some()
+                    && own.headers.keys().eq(journaled.headers.keys())
+            });
         let is_open = journaled.secret.is_none() && journaled.headers.is_empty();
         own.or(is_open.then_some(journaled)).cloned().ok_or_else(|| no_credentials(name))
     }

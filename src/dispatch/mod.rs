@@ -3,6 +3,7 @@
 //! A shard puts a job into a stream after its commit. A dispatcher in any copy takes it, makes the
 //! call, journals how that went, and only then acknowledges it.
 
+mod backlog;
 mod caller;
 mod http;
 mod publish;

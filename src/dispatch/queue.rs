@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::Keys;
+use super::backlog::Backlog;
 use crate::domain::delivery::{Deliveries, Message, Queue, Work};
 use crate::domain::journal::to_json;
 use crate::events::Millis;
@@ -19,7 +20,7 @@ static ENQUEUE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("en
 
 /// How often the marker is checked while there is no work, and Redis is tried while it is away.
 const CHECK: Duration = Duration::from_millis(500);
-/// A script holds up all of Redis, so each call carries this many jobs at most.
+/// A script holds up all of Redis, so each call carries this many jobs of a kind at most.
 const CALL_JOBS: usize = 250;
 
 pub struct WorkQueue {
@@ -74,10 +75,15 @@ impl Writer {
             if matches!(outcome, Ok(true)) {
                 state.send_replace(Some(count));
             }
+            let mut backlog = Backlog::default();
             while matches!(outcome, Ok(true)) {
-                let mut work = Vec::new();
-                tokio::time::timeout(CHECK, taken.recv_many(&mut work, CALL_JOBS)).await.ok();
-                outcome = self.write(work, false).await;
+                if backlog.is_empty()
+                    && let Ok(Some(work)) = tokio::time::timeout(CHECK, taken.recv()).await
+                {
+                    backlog.add(work);
+                }
+                std::iter::from_fn(|| taken.try_recv().ok()).for_each(|work| backlog.add(work));
+                outcome = self.write(backlog.take(CALL_JOBS), false).await;
             }
             outcome.err().into_iter().for_each(|error| self.context.views.redis.failed(error));
             // After a flush there is no cause to wait.
@@ -92,7 +98,7 @@ impl Writer {
         let (now, marker) = (self.context.clock.now(), self.keys.marker(self.shard));
         let mut call = ENQUEUE.key(&marker);
         call.arg(self.epoch).arg(u8::from(is_first));
-        let mut hashes = std::collections::BTreeMap::new();
+        let mut hashes = Vec::new();
         for work in work {
             match work {
                 Work::Letter(job) => {
@@ -107,7 +113,7 @@ impl Writer {
                         call.key(self.keys.stream(message.queue)).key(&marker);
                         call.arg(Message::field(*attempt)).arg(&key).arg(0);
                     }
-                    hashes.insert(key, message);
+                    hashes.push((key, message));
                 }
             }
         }

@@ -14,7 +14,7 @@ use crate::domain::delivery::{Answer, Job, Message, Queue, Report, Subject, alar
 use crate::domain::journal::{Entry, Event};
 use crate::runtime::Context;
 
-/// Calls that one copy has under way for one stream. Shards hold each target and receiver to less.
+/// Calls that one copy has under way for one stream, beside those that each receiver may have.
 const AT_ONCE: usize = 4_096;
 /// Entries in one read, and reports in one journal record.
 const BATCH: usize = 256;
@@ -80,11 +80,11 @@ impl Worker {
         self.stream.join().await?;
         let (mut beaten_at, mut tidied_at) = (Instant::now() - BEAT, Instant::now());
         loop {
-            let room = AT_ONCE.saturating_sub(self.held.ids().len());
+            let room = self.limit().saturating_sub(self.held.ids().len());
             let entries = if beaten_at.elapsed() >= BEAT {
                 beaten_at = Instant::now();
                 let held = self.held.ids().iter().cloned().collect();
-                self.stream.beat(held, room).await?
+                self.stream.beat(held, room.min(AT_ONCE)).await?
             } else if room == 0 {
                 tokio::time::sleep(RETRY / 10).await;
                 continue;
@@ -97,6 +97,13 @@ impl Worker {
                 self.stream.remove_the_gone().await?;
             }
         }
+    }
+
+    /// However many receivers hang, they leave room for the others.
+    fn limit(&self) -> usize {
+        let settings = self.context.settings().filter(|_| self.queue != Queue::Letters);
+        let receivers = settings.iter().flat_map(|settings| &settings.alarms.receiver);
+        AT_ONCE + receivers.map(|receiver| receiver.concurrency.get() as usize).sum::<usize>()
     }
 
     async fn start(&mut self, mut entries: Vec<Taken>) -> RedisResult<()> {

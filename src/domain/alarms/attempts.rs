@@ -1,6 +1,7 @@
 //! Choosing a receiver for each alarm that is due.
 
 use super::case::{Delivery, Key, Try};
+use super::health::Health;
 use super::routes::Leg;
 use super::view::ReceiverStatus;
 use super::{AT_ONCE, Alarms};
@@ -23,9 +24,11 @@ impl Alarms {
     }
 
     pub(super) fn status(&self, receiver: &ReceiverName, now: Millis) -> ReceiverStatus {
-        self.health
-            .get(receiver)
-            .map_or(ReceiverStatus::Unknown, |health| health.status(self.open_at(receiver), now))
+        let is_full = [Priority::Urgent, Priority::Normal]
+            .into_iter()
+            .any(|priority| !self.has_room(receiver, priority));
+        let unknown = Health::default();
+        self.health.get(receiver).unwrap_or(&unknown).status(self.open_at(receiver), is_full, now)
     }
 
     pub(super) fn start_attempts(&mut self, now: Millis) {
@@ -81,7 +84,7 @@ impl Alarms {
                 .copied();
             let next_due = usable.iter().map(|receiver| case.due(receiver)).min();
             for down in leg.iter().take_while(|receiver| Some(*receiver) != chosen) {
-                self.probe(key, down, now);
+                self.probe(&lane, down, now);
             }
             match (chosen, next_due) {
                 (_, None) => return,
@@ -108,19 +111,27 @@ impl Alarms {
     }
 
     /// Only an alarm can show that a receiver is back. It goes on to the next one meanwhile.
-    fn probe(&mut self, key: Key, receiver: &ReceiverName, now: Millis) {
+    fn probe(&mut self, lane: &(Priority, Leg), receiver: &ReceiverName, now: Millis) {
         let timeout = self.timeout(receiver);
         let Some(breaker) = self.health.get_mut(receiver).map(|health| &mut health.breaker) else {
             return;
         };
-        let is_free = self.stock.cases[&key].with(receiver).is_none_or(|own| own.open.is_none());
         match breaker.next_probe() {
             Some(at) if at > now => self.wake_at(at),
-            Some(_) if is_free => {
-                breaker.start_probe(timeout, PROBE_WAIT, now);
-                self.begin(key, receiver, true, now);
+            Some(_) => {
+                // An alarm that it has refused before may be refused for its own sake.
+                let failures = |(_, key): &(Millis, Key)| match self.stock.cases[key].with(receiver)
+                {
+                    Some(own) => own.open.is_none().then_some((own.failures, *key)),
+                    None => Some((0, *key)),
+                };
+                let due = self.stock.lanes[lane].range(..=(now, Key::MAX)).take(AT_ONCE);
+                if let Some((_, key)) = due.filter_map(failures).min() {
+                    breaker.start_probe(timeout, PROBE_WAIT, now);
+                    self.begin(key, receiver, true, now);
+                }
             }
-            _ => {}
+            None => {}
         }
     }
 
@@ -150,6 +161,7 @@ impl Alarms {
                     failures: 0,
                     open,
                     delivered_at: None,
+                    is_early: false,
                     failure: None,
                 });
             }

@@ -48,6 +48,9 @@ pub struct Delivery {
     pub open: Option<Try>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivered_at: Option<Millis>,
+    /// It had the alarm before the escalation, and so cannot stand for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_early: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
 }
@@ -125,10 +128,22 @@ impl Case {
         })
     }
 
+    /// The legs that its escalation has added.
+    fn escalation(&self, plan: &Plan) -> Vec<Leg> {
+        let is_new = |receiver: &&ReceiverName| self.with(receiver).is_none_or(|own| !own.is_early);
+        let legs = plan.escalation.iter().filter(|_| self.escalated_at.is_some());
+        let trimmed = |leg: &Leg| match leg.iter().filter(is_new).count() {
+            0 => None,
+            count if count == leg.len() => Some(leg.clone()),
+            _ => Some(leg.iter().filter(is_new).cloned().collect()),
+        };
+        legs.filter_map(trimmed).collect()
+    }
+
     /// Its own receivers are enough, and so are those that it was escalated to.
     pub fn is_delivered(&self, plan: &Plan) -> bool {
         let all = |legs: &[Leg]| !legs.is_empty() && legs.iter().all(|leg| self.has_passed(leg));
-        all(&plan.own) || (self.escalated_at.is_some() && all(&plan.escalation))
+        all(&plan.own) || all(&self.escalation(plan))
     }
 
     /// When a receiver may be tried. One that has not been comes due with the last failure of another.
@@ -142,14 +157,14 @@ impl Case {
 
     /// The legs that need an attempt, each with the time from which it may start.
     pub fn waits(&self, plan: &Plan) -> Vec<(Leg, Millis)> {
-        let escalation = plan.escalation.iter().filter(|_| self.escalated_at.is_some());
+        let escalation = self.escalation(plan);
         let is_busy = |leg: &Leg| {
             self.open().any(|(receiver, open)| !open.is_probe && leg.contains(receiver))
         };
         let mut legs: Vec<_> = plan
             .own
             .iter()
-            .chain(escalation)
+            .chain(&escalation)
             .filter(|leg| self.ended.is_none() && !self.has_passed(leg) && !is_busy(leg))
             .collect();
         legs.sort();

@@ -17,13 +17,8 @@ const LATE_ROUND: Millis = 60_000;
 impl Alarms {
     pub(super) fn arrive(&mut self, alarm: Alarm, at: Millis, now: Millis, effects: &mut Effects) {
         let alarm_id = alarm_id(&alarm);
-        if self.stock.find(&alarm_id).is_some() {
-            self.shown.resends += 1;
-            return;
-        }
-        self.make_room(now, effects);
-        let (key, (group, priority, ttl)) =
-            (self.stock.admit(&alarm_id), self.stock.settings.route(&alarm));
+        let Some(key) = self.stock.admit(&alarm_id, at) else { return self.shown.resends += 1 };
+        let (group, priority, ttl) = self.stock.settings.route(&alarm);
         let expires_at = at + ttl.millis();
         let mut case = Box::new(Case {
             alarm_id,
@@ -43,14 +38,12 @@ impl Alarms {
         });
         self.review(&mut case, now, effects);
         self.stock.put(key, case);
+        self.make_room(now, effects);
     }
 
-    /// A new alarm is worth more than the oldest that nobody has taken.
     fn make_room(&mut self, now: Millis, effects: &mut Effects) {
-        let limit = self.stock.settings.max_alarms;
-        let oldest = self.stock.escalated.first().or(self.stock.undelivered.first());
-        let Some(&key) = oldest.filter(|_| self.stock.undelivered.len() >= limit.get() as usize)
-        else {
+        let (limit, all) = (self.stock.settings.max_alarms, &self.stock.expendable);
+        let Some(&(.., key)) = all.first().filter(|_| all.len() > limit.get() as usize) else {
             return;
         };
         let Some(mut case) = self.stock.take(key) else { return };
@@ -67,7 +60,7 @@ impl Alarms {
         alarm_id: &str,
         attempt: u32,
         answer: Answer,
-        now: Millis,
+        (at, now): (Millis, Millis),
         effects: &mut Effects,
     ) {
         let Some(key) = self.stock.find(alarm_id) else { return };
@@ -82,10 +75,18 @@ impl Alarms {
         let Some(index) = self.stock.cases.get(&key).and_then(|case| place(case)) else { return };
         let Some(mut case) = self.stock.take(key) else { return };
         let delivery = &mut case.deliveries[index];
-        let took = delivery.open.take().map_or(0, |open| now - open.since);
-        self.health.entry(delivery.receiver.clone()).or_default().note(key, &answer, took, now);
+        let since = delivery.open.take().map_or(now, |open| open.since);
+        // It may have waited in the journal, and another copy's clock gave it its time.
+        let at = at.max(since).min(now);
+        let failing_since = (delivery.failures > 0).then_some(case.received_at);
+        self.health.entry(delivery.receiver.clone()).or_default().note(
+            key,
+            &answer,
+            failing_since,
+            (since, at),
+        );
         if answer.ok {
-            delivery.delivered_at = Some(now);
+            delivery.delivered_at = Some(at);
         } else {
             let wait = BACKOFF.wait(
                 delivery.failures,
@@ -93,7 +94,7 @@ impl Alarms {
                 key as u64,
             );
             delivery.failures += 1;
-            delivery.failure = Some(Failure { at: now, retry_at: now + wait, answer });
+            delivery.failure = Some(Failure { at, retry_at: at + wait, answer });
         }
         self.review(&mut case, now, effects);
         self.stock.put(key, case);
@@ -177,6 +178,7 @@ impl Alarms {
                 (Some((now, ending)), case.expires_at.min(now + case.ttl.millis()));
         } else {
             case.escalated_at = Some(now);
+            case.deliveries.iter_mut().for_each(|one| one.is_early = one.delivered_at.is_some());
         }
         let taken = case
             .deliveries

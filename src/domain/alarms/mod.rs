@@ -91,7 +91,7 @@ impl Machine for Alarms {
         match event {
             Event::Alarm(alarm) => self.arrive(*alarm, at, now, effects),
             Event::Report(Report { subject: Subject::Alarm(id), attempt, answer }) => {
-                self.take_report(&id, attempt, answer, now, effects);
+                self.take_report(&id, attempt, answer, (at, now), effects);
             }
             Event::Configure(settings) if settings.alarms != *self.stock.settings => {
                 self.health.retain(|name, _| {

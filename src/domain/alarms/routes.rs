@@ -69,18 +69,17 @@ impl AlarmSettings {
         let route = self.route.iter().find(|route| route.matches(alarm));
         let named = alarm.destination_group.as_ref().and_then(|name| self.group(name));
         let group = named.or_else(|| self.group(&route?.group));
-        let priority =
-            route.and_then(|route| route.priority).or(group.and_then(|group| group.priority));
-        let ttls = [
-            alarm.ttl_ms.map(|ms| Span::from_millis(ms as i64)),
-            route.and_then(|route| route.ttl),
-            group.and_then(|group| group.ttl),
-        ];
-        (
-            group.map(|group| group.name.clone()),
-            priority.unwrap_or_default(),
-            ttls.into_iter().flatten().next().unwrap_or(self.ttl),
-        )
+        let (mut priority, mut ttl) =
+            route.map_or((None, None), |route| (route.priority, route.ttl));
+        let own_priority = group.and_then(|group| group.priority).unwrap_or_default();
+        let own_ttl = group.and_then(|group| group.ttl).unwrap_or(self.ttl);
+        // The route to another group may make it more pressing, and never less.
+        if route.zip(group).is_some_and(|(route, group)| route.group != group.name) {
+            priority.take_if(|priority| *priority > own_priority);
+            ttl.take_if(|ttl| *ttl > own_ttl);
+        }
+        let ttl = alarm.ttl_ms.map(|ms| Span::from_millis(ms as i64)).or(ttl).unwrap_or(own_ttl);
+        (group.map(|group| group.name.clone()), priority.unwrap_or(own_priority), ttl)
     }
 
     pub(super) fn plan(&self, group: Option<&Group>) -> Plan {

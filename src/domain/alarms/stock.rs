@@ -11,7 +11,7 @@ use super::settings::AlarmSettings;
 use super::{AT_ONCE, Stored};
 use crate::domain::delivery::{Row, digest};
 use crate::domain::machine::Effects;
-use crate::events::{DestinationName, Millis, Priority, ReceiverName};
+use crate::events::{DestinationName, Ending, Millis, Priority, ReceiverName};
 
 type Name = [u64; 2];
 
@@ -21,11 +21,14 @@ pub struct Stock {
     plans: BTreeMap<Option<DestinationName>, Arc<Plan>>,
     /// Those that are undelivered, or within their TTL.
     pub cases: BTreeMap<Key, Box<Case>>,
-    names: BTreeMap<Name, Key>,
+    /// Each with the time until which the same alarm again is a resend.
+    names: BTreeMap<Name, (Key, Millis)>,
     next_key: Key,
     pub undelivered: BTreeSet<Key>,
     pub escalated: BTreeSet<Key>,
-    /// Those that have ended, by when. Past its TTL, this is all that is left of one.
+    /// The undelivered, from the first to give up: normal before urgent, escalated before others.
+    pub expendable: BTreeSet<(bool, bool, Key)>,
+    /// Those that have ended, by when they are forgotten. Past its TTL, this is all that is left of one.
     ended: BTreeSet<(Millis, Key, Name)>,
     /// Urgent lanes sort first.
     pub lanes: BTreeMap<(Priority, Leg), BTreeSet<(Millis, Key)>>,
@@ -42,6 +45,10 @@ fn name(alarm_id: &str) -> Name {
     digest(&[alarm_id.as_bytes()])
 }
 
+fn worth(key: Key, case: &Case) -> (bool, bool, Key) {
+    (case.priority == Priority::Urgent, case.escalated_at.is_none(), key)
+}
+
 impl Stock {
     pub fn new(settings: Arc<AlarmSettings>) -> Self {
         let groups = settings.group.iter().map(Some).chain([None]);
@@ -56,13 +63,35 @@ impl Stock {
     }
 
     pub fn find(&self, alarm_id: &str) -> Option<Key> {
-        self.names.get(&name(alarm_id)).copied()
+        self.names.get(&name(alarm_id)).map(|(key, _)| *key)
     }
 
-    pub fn admit(&mut self, alarm_id: &str) -> Key {
+    /// `None` for a resend. `at` is when the broker took it.
+    pub fn admit(&mut self, alarm_id: &str, at: Millis) -> Option<Key> {
+        let name = name(alarm_id);
+        if self.names.get(&name).is_some_and(|(_, until)| at < *until) {
+            return None;
+        }
         self.next_key += 1;
-        self.names.insert(name(alarm_id), self.next_key);
-        self.next_key
+        self.claim(name, self.next_key);
+        Some(self.next_key)
+    }
+
+    /// An earlier alarm of that name has ended, and gives up its row and its hash.
+    fn claim(&mut self, name: Name, key: Key) {
+        if let Some((earlier, _)) = self.names.insert(name, (key, Millis::MAX)) {
+            self.take(earlier);
+        }
+    }
+
+    fn remember(&mut self, key: Key, case: &Case, (at, ending): (Millis, Ending)) {
+        let name = name(&case.alarm_id);
+        if let Some((_, until @ Millis::MAX)) = self.names.get_mut(&name) {
+            let forget_at = case.expires_at.max(at + self.settings.remember.millis());
+            self.ended.insert((forget_at, key, name));
+            // Nobody has got an abandoned one, so its sender does well to try again.
+            *until = if ending == Ending::Abandoned { Millis::MIN } else { forget_at };
+        }
     }
 
     pub fn take(&mut self, key: Key) -> Option<Box<Case>> {
@@ -79,6 +108,7 @@ impl Stock {
         self.timers.remove(&(case.timer(), key));
         self.undelivered.remove(&key);
         self.escalated.remove(&key);
+        self.expendable.remove(&worth(key, &case));
         Some(case)
     }
 
@@ -95,11 +125,10 @@ impl Stock {
         }
         self.timers.insert((case.timer(), key));
         match case.ended {
-            Some((at, _)) => {
-                self.ended.insert((at, key, name(&case.alarm_id)));
-            }
+            Some(ended) => self.remember(key, &case, ended),
             None => {
                 self.undelivered.insert(key);
+                self.expendable.insert(worth(key, &case));
                 self.escalated.extend(case.escalated_at.map(|_| key));
             }
         }
@@ -128,11 +157,9 @@ impl Stock {
 
     pub fn index(&mut self, now: Millis) {
         for (key, case) in std::mem::take(&mut self.cases) {
-            self.names.insert(name(&case.alarm_id), key);
+            self.claim(name(&case.alarm_id), key);
             match case.ended {
-                Some((at, _)) if case.timer() <= now => {
-                    self.ended.insert((at, key, name(&case.alarm_id)));
-                }
+                Some(ended) if case.timer() <= now => self.remember(key, &case, ended),
                 _ => self.put(key, case),
             }
         }
@@ -155,20 +182,21 @@ impl Stock {
         self.reroute(now);
     }
 
-    /// Finds a group for the alarms that have none, and has those looked at whose plan is now met.
+    /// Routes the alarms whose group is gone, and has those looked at whose plan is met or empty.
     fn reroute(&mut self, now: Millis) {
         for key in self.undelivered.clone() {
             let case = &self.cases[&key];
-            let group = case
-                .group
-                .clone()
-                .filter(|name| self.settings.group(name).is_some())
-                .or_else(|| self.settings.route(&case.alarm).0);
-            let is_met = case.is_delivered(&self.plan(case));
-            if (group != case.group || is_met)
+            let has_group =
+                case.group.as_ref().is_some_and(|name| self.settings.group(name).is_some());
+            let route = (!has_group).then(|| self.settings.route(&case.alarm));
+            let route = route.filter(|(group, ..)| *group != case.group);
+            if (route.is_some() || case.is_delivered(&self.plan(case)))
                 && let Some(mut case) = self.take(key)
             {
-                (case.group, case.expires_at) = (group, if is_met { now } else { case.expires_at });
+                if let Some((group, priority, _)) = route {
+                    (case.group, case.priority) = (group, priority.min(case.priority));
+                }
+                case.expires_at = now;
                 self.put(key, case);
             }
         }
@@ -177,15 +205,14 @@ impl Stock {
     /// Drops the alarms whose TTL is over, and forgets the oldest of those that have ended.
     pub fn put_away(&mut self, now: Millis, effects: &mut Effects) {
         let mut gone = std::mem::take(&mut self.lapsed);
-        let (remember, most) =
-            (self.settings.remember.millis(), self.settings.max_alarms.get() as usize);
+        let most = self.settings.max_alarms.get() as usize;
         for _ in 0..2 * AT_ONCE {
-            let is_old = |(at, key, _): &&(Millis, Key, Name)| {
-                self.ended.len() > most || (now - at >= remember && !self.cases.contains_key(key))
-            };
-            let Some(&(at, key, name)) = self.ended.first().filter(is_old) else { break };
-            self.ended.remove(&(at, key, name));
-            self.names.remove(&name);
+            let is_old = |(at, ..): &&(Millis, Key, Name)| *at <= now || self.ended.len() > most;
+            let Some(&(_, key, name)) = self.ended.first().filter(is_old) else { break };
+            self.ended.pop_first();
+            if self.names.get(&name).is_some_and(|(last, _)| *last == key) {
+                self.names.remove(&name);
+            }
             effects.store::<()>(&Stored::Alarm(key), None);
             gone.push(key);
         }

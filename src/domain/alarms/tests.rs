@@ -317,3 +317,114 @@ fn what_nobody_takes_is_abandoned_in_the_end_or_to_make_room() {
     rig.serve(40_000, world("", ""));
     rig.expect(json!([{"outcome": "escalated"}, {"outcome": "escalated"}, {"outcome": "abandoned", "at": T + 40_000}, {"outcome": "abandoned"}]));
 }
+
+#[test]
+fn an_id_is_free_again_after_its_time_whatever_else_is_remembered_and_at_once_if_abandoned() {
+    let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}\n[alarms]\ngive_up_after = '5s'"));
+    rig.send([with(alarm("long"), "ttlMs", 86_400_000), alarm(1)]);
+    assert_eq!(rig.serve(100, world("a", "")), "aa");
+    rig.now += 3_600_000;
+    rig.crash();
+    rig.send([with(alarm("long"), "ttlMs", 86_400_000), alarm(1)]);
+    assert_eq!(rig.serve(100, world("a", "")), "a");
+
+    rig.send([alarm(2)]);
+    rig.serve(16_000, world("", ""));
+    assert_eq!(rig.outcomes.drain(..).next_back().unwrap()["outcome"], "abandoned");
+    rig.send([alarm(2)]);
+    rig.crash();
+    rig.serve(5_000, world("a", ""));
+    rig.expect(json!([{"id": "2", "outcome": "dispatched"}]));
+}
+
+#[test]
+fn no_urgent_alarm_makes_room_for_a_normal_one() {
+    let mut rig = Rig::new(&format!(
+        "receivers = ['a']\n[[alarms.route]]\nsignal_code = 'PA'\ngroup = 'fire'\npriority = 'urgent'{ROUTE}\n[alarms]\nmax_alarms = 1"
+    ));
+    rig.send([with(alarm(1), "signalCode", "PA"), alarm(2)]);
+    rig.expect(json!([{"id": "2"}, {"id": "2", "outcome": "abandoned"}]));
+}
+
+#[test]
+fn a_receiver_whose_hanging_calls_take_up_its_room_is_passed_over_also_after_a_takeover() {
+    let mut rig = Rig::new(&format!("receivers = ['a', 'b']{ROUTE}"));
+    rig.send((0..19).map(alarm));
+    rig.jobs.clear();
+    for id in 19..60 {
+        rig.send([alarm(id)]);
+        assert_eq!(rig.serve(50, world("ab", "")), "a");
+    }
+    rig.send([alarm(60)]);
+    rig.jobs.clear();
+    rig.send([alarm(61)]);
+    assert_eq!(rig.serve(50, world("ab", "")), "b");
+    rig.crash();
+    rig.send([alarm(62)]);
+    assert_eq!(rig.serve(1_500, world("b", "a")), "b");
+}
+
+#[test]
+fn alarms_that_a_receiver_always_refuses_hold_up_no_others() {
+    let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
+    rig.send((0..20).map(alarm));
+    rig.serve(20_000, world("", ""));
+    for (id, patience) in [("fresh", 2_500), ("next", 50)] {
+        rig.outcomes.clear();
+        rig.send([alarm(id)]);
+        for step in 0..200 {
+            let is_good =
+                |job: &Job| matches!(&job.subject, Subject::Alarm(own) if own.starts_with(id));
+            let good: Vec<_> = rig.jobs.extract_if(.., |job| is_good(job)).collect();
+            rig.serve(50, world("", ""));
+            let report = |job: Job| Report {
+                subject: job.subject,
+                attempt: job.attempt,
+                answer: Answer::success(),
+            };
+            rig.apply(good.into_iter().map(report).map(Event::Report).collect());
+            assert!(step * 50 < patience || rig.outcomes.len() == 1, "{id} waits");
+        }
+    }
+}
+
+#[test]
+fn an_escalation_reaches_somebody_who_did_not_have_the_alarm() {
+    let mut rig = Rig::new(&format!(
+        "receivers = ['a', 'b']\nmode = 'all'{ROUTE}\n[alarms]\nescalate_to = ['a', 'c']"
+    ));
+    rig.send([alarm(1)]);
+    rig.serve(11_000, world("ac", ""));
+    rig.expect(json!([{"outcome": "escalated"}, {"outcome": "dispatched", "receiver": "c"}]));
+}
+
+#[test]
+fn one_whose_group_is_removed_escalates_at_once() {
+    let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
+    rig.send([alarm(1)]);
+    let mut without = settings("receivers = ['a']");
+    without.alarms.group.clear();
+    rig.apply(vec![Event::Configure(Box::new(without))]);
+    rig.expect(json!([{"outcome": "escalated", "at": T}]));
+}
+
+#[test]
+fn the_route_to_another_group_makes_no_alarm_less_pressing() {
+    let settings = settings(
+        "receivers = ['a']\npriority = 'urgent'\nttl = '5s'\n[[alarms.group]]\nname = 'misc'\nreceivers = ['b']\n\
+         [[alarms.route]]\ngroup = 'misc'\npriority = 'normal'\nttl = '1h'",
+    );
+    let named = with(with(alarm(1), "ttlMs", Value::Null), "destinationGroup", "fire");
+    let route = settings.alarms.route(&parse_event(&named.to_string()).unwrap());
+    assert_eq!(json!(route), json!(["fire", "urgent", "5s"]));
+}
+
+#[test]
+fn a_report_that_waited_in_the_journal_counts_from_when_it_was_made() {
+    let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
+    rig.send([alarm(1)]);
+    let Job { subject, attempt, .. } = rig.jobs.remove(0);
+    let report = Event::Report(Report { subject, attempt, answer: Answer::success() });
+    rig.alarms.apply(Entry::observed(T + 30, report), T + 3_600_000, &mut Effects::default());
+    assert_eq!(rig.alarms.health.values().next().unwrap().latency_ms, Some(30.0));
+}
