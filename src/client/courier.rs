@@ -66,7 +66,13 @@ impl Courier {
     }
 
     pub fn send(&self, topic: Topic, id: &LetterId, event: &impl Serialize) -> Delivery {
-        let (topic, key) = (topic.name(&self.prefix), format!("{}/{id}", self.service));
+        // A service's letters share a partition, so that Weir reads them in their order.
+        let key = if topic == Topic::DeadLetters {
+            self.service.to_string()
+        } else {
+            format!("{}/{id}", self.service)
+        };
+        let topic = topic.name(&self.prefix);
         let value = serde_json::to_vec(event).expect("events have only text keys");
         let queued = self.enqueue(FutureRecord::to(&topic).key(&key).payload(&value));
         let delivered = async {

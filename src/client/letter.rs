@@ -118,7 +118,8 @@ impl Letter {
     /// Strips the call's credentials, and waits until Kafka has the letter, or for 10 s.
     ///
     /// [`Verdict::Return`] means that the failure is the caller's to see, and then no policy
-    /// retries the letter. So does an error, unless the service sends the letter again.
+    /// retries the letter. After [`SendError::Unconfirmed`] Weir may have it and retry it: send it
+    /// again under the same id, or tell the caller that it is pending, and never that it failed.
     pub async fn send(self) -> Result<Verdict, SendError> {
         // Weir's own reading, so that what Kafka confirms is not rejected afterwards.
         let text = serde_json::to_string(&self.draft?).expect("events have only text keys");

@@ -87,7 +87,9 @@ async fn produce<T: Serialize>(
         return Err(too_large(format!("the limit of {most}")));
     }
     app.context.kafka.check().map_err(Problem::away)?;
-    match app.context.produce(topic, None, &record).await {
+    // Letters share a partition, so that they are read in their order.
+    match app.context.produce(topic, (topic == Topic::DeadLetters).then_some("http"), &record).await
+    {
         Ok(_) => Ok(StatusCode::ACCEPTED),
         Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
             let topic = app.context.topic(topic);

@@ -109,14 +109,16 @@ impl<'a> Outbox<'a> {
         self.send(Topic::Rejected, None, Some(to_json(&rejected)));
     }
 
-    /// A letter that cannot be parsed cannot be stripped, so it is cut at its first credential header.
+    /// A letter that cannot be parsed cannot be stripped, so it is cut where a credential may follow.
     fn before_credentials<'v>(&self, value: &'v [u8]) -> &'v [u8] {
         let settings = self.context.settings().unwrap_or_default();
         let start = value[..value.len().min(crate::events::limits::REJECTED_VALUE_BYTES)]
             .to_ascii_lowercase();
         let names = DeadLetter::CREDENTIAL_HEADERS
             .into_iter()
-            .chain(settings.letters.strip_headers.iter().map(String::as_str));
+            .chain(settings.letters.strip_headers.iter().map(String::as_str))
+            .chain(["\"headers\""])
+            .chain(["://", ":\\/"].into_iter().filter(|_| value.contains(&b'@')));
         let find = |name: &str| {
             start
                 .windows(name.len().max(1))

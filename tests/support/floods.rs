@@ -1,5 +1,5 @@
 //! Many letters or alarms under repeated faults, and the check that each ended as it must. The tests
-//! run them small, and `make faults` at full size.
+//! run them small, and `make bench-deliveries` at full size.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};

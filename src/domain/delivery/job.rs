@@ -96,7 +96,7 @@ pub struct Report {
 }
 
 /// How an attempt went.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Answer {
     pub ok: bool,
@@ -147,6 +147,11 @@ impl Answer {
         let cut =
             |text: Option<String>| text.map(|text| super::cut(&text, Self::ERROR_BYTES).to_owned());
         Self { exception: cut(self.exception), error: cut(self.error), ..self }
+    }
+
+    /// Whether an instance says that it did not run the attempt.
+    pub fn is_declined(&self) -> bool {
+        matches!(self.exception.as_deref(), Some("NotStarted" | "NoRetryHandler"))
     }
 
     /// Whether the failure is the other side's as a whole, and not this one call's.

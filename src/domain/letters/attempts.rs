@@ -42,6 +42,10 @@ impl Letters {
         let (mut started, mut kib) = (0, 0);
         while let Some(Reverse(((due, key), index))) = heads.pop() {
             let Some(at) = self.earliest_start(&routes[index], due) else { continue };
+            let lane = &self.stock.lanes[&routes[index]];
+            let probe = (lane.hold == Some(Hold::Breaker) && at <= now)
+                .then(|| self.stock.probe(lane, now));
+            let key = probe.flatten().unwrap_or(key);
             if at > now || started >= AT_ONCE || kib >= STEP_KIB {
                 self.wake_at(at);
             } else if self.payloads.has(key) {
@@ -59,10 +63,9 @@ impl Letters {
         let Some(lane) = self.stock.lanes.get_mut(route) else { return };
         let target = self.targets.entry(route.target_name().to_owned()).or_default();
         target.running += lane.running;
-        // The hold may have ended only now.
-        let held = hold.or(std::mem::replace(&mut lane.hold, hold));
-        lane.hold = hold;
-        match held.filter(|_| lane.due.first().is_some_and(|(due, _)| now - due >= BACKLOG)) {
+        // Not while it lasts: other services may have a target of that name that is up.
+        let ended = std::mem::replace(&mut lane.hold, hold).filter(|held| Some(*held) != hold);
+        match ended.filter(|_| lane.due.first().is_some_and(|(due, _)| now - due >= BACKLOG)) {
             Some(Hold::TargetDown | Hold::Breaker) => target.pace.restart(now),
             Some(_) => lane.pace.restart(now),
             None => {}

@@ -85,7 +85,16 @@ impl Bulk {
         move |letter| {
             let is_eligible = match (order.command, letter.state) {
                 (_, State::Settled(..)) => false,
-                (Command::Discard, _) => true,
+                // The call may yet take effect.
+                (_, State::Running(_)) => false,
+                (Command::Discard, state) => {
+                    let last =
+                        letter.history.last().filter(|last| last.ended_at > Some(started_at));
+                    let has_changed =
+                        last.is_some() || matches!(state, State::Parked(at, _) if at > started_at);
+                    let was_running = last.is_some_and(|last| last.started_at <= started_at);
+                    !was_running && (filter.is_none() || !has_changed)
+                }
                 (_, State::Parked(at, cause)) if self.is_automatic => {
                     at <= started_at
                         && matches!(cause, Cause::Exhausted | Cause::Deadline | Cause::Policy)
@@ -96,7 +105,6 @@ impl Bulk {
                     takes_waiting
                         && letter.history.last().is_none_or(|last| last.started_at <= started_at)
                 }
-                (_, State::Running(_)) => false,
             };
             is_eligible
                 && order.service.as_ref() == Some(&letter.kind.service)
@@ -266,9 +274,10 @@ impl Letters {
     /// How many letters it selects, and what its sender should know.
     fn survey(&self, bulk: &Bulk) -> (u64, Vec<String>) {
         let (stock, order, test) = (&self.stock, &bulk.order, bulk.test(&self.stock));
-        let (mut selected, mut kinds) = (0, BTreeSet::new());
+        let (mut selected, mut doubtful, mut kinds) = (0, 0, BTreeSet::new());
         for (_, letter) in bulk.candidates(stock).filter(|(_, letter)| test(letter)) {
             selected += 1;
+            doubtful += u64::from(matches!(letter.state, State::Parked(_, Cause::Unrepeatable)));
             kinds.insert((&letter.kind, letter.state.word()));
         }
         let mut left_out: BTreeMap<&str, Vec<_>> = BTreeMap::new();
@@ -287,6 +296,21 @@ impl Letters {
         }
         let mut notes: Vec<_> =
             left_out.into_iter().map(|(why, ids)| format!("{why}: {}", some_of(ids))).collect();
+        if order.command == Command::Replay && doubtful > 0 {
+            notes.push(format!(
+                "{doubtful} of them had no key and no answer, and may have taken effect"
+            ));
+        }
+        let running = stock
+            .running
+            .iter()
+            .filter(|(_, key)| order.service.as_ref() == Some(&stock.letters[key].kind.service));
+        if order.command == Command::Discard
+            && order.letters.is_none()
+            && let count @ 1.. = running.count()
+        {
+            notes.push(format!("{count} are in the middle of an attempt, and are left out"));
+        }
         if self.may_republish(order) {
             let mut others: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
             for (kind, _) in kinds {

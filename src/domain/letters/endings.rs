@@ -27,29 +27,21 @@ struct Setback<'a> {
 
 impl Letters {
     pub fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, effects: &mut Effects) {
-        let (head, settings) = (&arrival.head, self.stock.settings.clone());
-        if let Some(known) = self.stock.find(&head.kind.service, &head.id) {
-            if known == key {
-                return;
-            }
-            effects.outputs.push(Output::PayloadDone(self.shard, head.payload_key()));
-            if self.stock.letters[&known].digest != head.digest {
-                effects.outputs.push(Output::Rejected {
-                    from: arrival.from.unwrap_or(Position(Topic::Payloads, self.shard, key)),
-                    at: head.received_at,
-                    error: Invalid::new(format!(
-                        "{} has a letter {:?} with other content; an id names one letter",
-                        head.kind.service, head.id
-                    )),
-                    value: Rejected::excerpt(
-                        arrival.letter.as_ref().map_or("", |letter| letter.json()).as_bytes(),
-                    ),
-                });
-            }
-            return;
-        }
-        let mut arrival = arrival;
+        let (mut arrival, settings) = (arrival, self.stock.settings.clone());
         let plan = self.stock.plan(&arrival.head.kind);
+        if let Some(known) = self.stock.find(&arrival.head.kind.service, &arrival.head.id) {
+            let is_retried = arrival.fate(&plan, &settings) != Fate::Return;
+            match &*self.stock.letters[&known] {
+                _ if known == key => return,
+                // Its user was told at once, has mended what was wrong, and has tried again.
+                Letter { state: State::Settled(_, Ending::Returned), attempts: 0, .. }
+                    if is_retried =>
+                {
+                    self.stock.remove(known)
+                }
+                _ => return self.meet_again((known, key), &arrival, is_retried, now, effects),
+            }
+        }
         let head = &mut arrival.head;
         head.sequence.take_if(|_| !plan.ordered);
         if let Some(earlier) =
@@ -75,6 +67,44 @@ impl Letters {
             self.payloads.offer(key, letter, due - now);
         }
         self.stock.add(key, head);
+    }
+
+    /// For an arrival whose id is known.
+    fn meet_again(
+        &mut self,
+        (known, key): (Key, Key),
+        arrival: &Arrival,
+        is_retried: bool,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let (head, letter) = (&arrival.head, &self.stock.letters[&known]);
+        effects.outputs.push(Output::PayloadDone(self.shard, head.payload_key()));
+        let fault = match letter.state {
+            _ if letter.digest != head.digest => "with other content; an id names one letter",
+            State::Settled(_, Ending::Returned) if is_retried => {
+                "that was retried and then returned; a new try needs a new id"
+            }
+            State::Waiting(_) | State::Parked(..) if arrival.returned => {
+                let Some(mut letter) = self.stock.take(known) else { return };
+                let (state, reason) =
+                    (State::Settled(now, Ending::Returned), Fate::Return.verdict().1);
+                self.end(&mut letter, state, reason.into(), Some(&arrival.failure), effects);
+                return self.stock.put(known, letter);
+            }
+            _ => return,
+        };
+        effects.outputs.push(Output::Rejected {
+            from: arrival.from.unwrap_or(Position(Topic::Payloads, self.shard, key)),
+            at: head.received_at,
+            error: Invalid::new(format!(
+                "{} has a letter {:?} {fault}",
+                head.kind.service, head.id
+            )),
+            value: Rejected::excerpt(
+                arrival.letter.as_ref().map_or("", |letter| letter.json()).as_bytes(),
+            ),
+        });
     }
 
     pub(super) fn take_result(
@@ -125,7 +155,7 @@ impl Letters {
         let Some(mut letter) = self.stock.take(key) else { return };
         let mut is_republished = false;
         if let Some(made) = letter.history.iter_mut().find(|made| made.attempt == attempt) {
-            (made.ended_at, made.result) = (Some(now), Some(answer.clone()));
+            (made.ended_at, made.result) = (Some(now), Some(self.stock.answers.share(answer)));
             is_republished = made.instance.is_none()
                 && answer.status.is_none()
                 && self.stock.plan(&letter.kind).mode == Mode::Topic;
@@ -155,9 +185,10 @@ impl Letters {
         effects: &mut Effects,
     ) {
         let Some(mut letter) = self.stock.take(key) else { return };
-        let route = Route::new(&letter.kind, &self.stock.plan(&letter.kind));
-        if is_reported && !answer.refused && route.target.is_some() && !self.is_watched(&route, now)
-        {
+        let plan = self.stock.plan(&letter.kind);
+        let route = Route::new(&letter.kind, &plan);
+        let was_made = is_reported && !answer.refused && !answer.is_declined();
+        if was_made && route.target.is_some() && !self.is_watched(&route, now) {
             let breaker =
                 &mut self.targets.entry(route.target_name().to_owned()).or_default().breaker;
             if answer.is_outage() {
@@ -168,14 +199,19 @@ impl Letters {
         }
         let is_down = matches!(
             self.hold(&route, now),
-            Some(Hold::TargetDown | Hold::Breaker | Hold::NoInstance)
+            Some(Hold::Paused | Hold::TargetDown | Hold::Breaker | Hold::NoInstance)
         );
         letter.free += u32::from(is_down && answer.is_outage());
         if let Some(open) = letter.open_attempt() {
-            (open.ended_at, open.result) = (Some(now), Some(answer.clone()));
+            (open.ended_at, open.result) = (Some(now), Some(self.stock.answers.share(&answer)));
         }
         self.shown.count(&letter.kind.service, false, now);
-        letter.kind = Arc::new(letter.kind.after(&answer));
+        // Policies and filters go by how the work failed, and not by Weir's trouble in having it done.
+        let is_unpublished =
+            plan.mode == Mode::Topic || (plan.control_topic.is_some() && answer.unsent);
+        if was_made && !is_unpublished {
+            letter.kind = Arc::new(letter.kind.after(&answer));
+        }
         let plan = self.stock.plan(&letter.kind);
         let fate = match Fate::of(&letter.kind, &plan, &answer) {
             Fate::Retry if letter.attempts - letter.free >= plan.retries => {

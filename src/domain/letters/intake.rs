@@ -54,13 +54,11 @@ impl Fate {
         match plan.verdict {
             _ if failure.refused => Self::Park(Cause::Refused),
             Verdict::Return => Self::Return,
-            Verdict::Park if kind.adopted => Self::Park(Cause::Adopted),
-            Verdict::Park => Self::Park(Cause::Policy),
-            Verdict::Retry
-                if !plan.is_repeatable && failure.status.is_none() && !failure.unsent =>
-            {
+            _ if !plan.is_repeatable && failure.status.is_none() && !failure.unsent => {
                 Self::Park(Cause::Unrepeatable)
             }
+            Verdict::Park if kind.adopted => Self::Park(Cause::Adopted),
+            Verdict::Park => Self::Park(Cause::Policy),
             Verdict::Retry => Self::Retry,
         }
     }
@@ -126,7 +124,7 @@ impl Arrival {
         let echo = record.filter(|_| kind.adopted).map(|record| {
             let [key, value] =
                 [&record.key, &record.value].map(|bytes| bytes.as_deref().unwrap_or_default());
-            digest(&[service, key, value])
+            digest(&[service, record.topic.as_deref().unwrap_or_default().as_bytes(), key, value])
         });
         let json =
             Payload::new(&letter).expect("a letter has text keys and cannot fail to serialize");

@@ -113,7 +113,7 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Millis>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub result: Option<Answer>,
+    pub result: Option<Arc<Answer>>,
 }
 
 impl Cause {

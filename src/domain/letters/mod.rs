@@ -4,6 +4,7 @@
 //! reads that, keeps only the head, and asks for the payload again shortly before an attempt.
 
 mod adoption;
+mod answers;
 mod attempts;
 mod bulk;
 mod calls;

@@ -1,6 +1,6 @@
 //! The payloads that are at hand: those of letters that are due soon, up to a budget.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Letters;
 use super::letter::Key;
@@ -13,6 +13,8 @@ const HORIZON: Millis = 10_000;
 const AHEAD: usize = 16 * 1024;
 const BUDGET: usize = 2 * AHEAD;
 const LOOK_EVERY: Millis = 500;
+/// Scattered ones take a seek each, and a letter that comes due meanwhile waits for them all.
+const FETCH: usize = 512;
 
 #[derive(Default)]
 pub struct Payloads {
@@ -63,7 +65,8 @@ impl Letters {
         }
         payloads.looked_at = now;
         let (lanes, letters) = (&self.stock.lanes, &self.stock.letters);
-        let mut wanted = BTreeSet::new();
+        // Each with its place in its lane.
+        let mut wanted = BTreeMap::new();
         for lane in lanes.values() {
             // A lane that is held starts slowly, so a few are enough.
             let share = if matches!(lane.hold, None | Some(Hold::Unknown)) {
@@ -73,15 +76,21 @@ impl Letters {
             };
             let mut used = 0;
             let soon = lane.due.range(..(now + HORIZON, 0)).map(|(_, key)| *key);
-            wanted.extend(soon.take_while(|key| {
-                let before = used;
-                used += usize::from(letters[key].kib);
-                before < share.max(1)
-            }));
+            wanted.extend(
+                soon.take_while(|key| {
+                    let before = used;
+                    used += usize::from(letters[key].kib);
+                    before < share.max(1)
+                })
+                .zip(0..),
+            );
+            if lane.hold == Some(Hold::Breaker) {
+                wanted.extend(self.stock.probe(lane, now).zip(Some(0)));
+            }
         }
         let is_tight = payloads.kib >= BUDGET * 3 / 4;
         let is_useful = |key: &Key| {
-            wanted.contains(key)
+            wanted.contains_key(key)
                 || (!is_tight
                     && letters.get(key).is_some_and(|letter| {
                         letter.state.word() == crate::events::LetterState::Waiting
@@ -93,7 +102,13 @@ impl Letters {
             .map(|(_, payload)| kib(&payload))
             .sum();
         payloads.kib -= dropped;
-        wanted.into_iter().filter(|key| !payloads.has(*key)).collect()
+        let mut missing: Vec<_> =
+            wanted.into_iter().filter(|(key, _)| !payloads.has(*key)).collect();
+        missing.sort_by_key(|(_, place)| *place);
+        payloads.is_starved = missing.len() > FETCH;
+        let mut keys: Vec<_> = missing.into_iter().take(FETCH).map(|(key, _)| key).collect();
+        keys.sort_unstable();
+        keys
     }
 
     pub fn take_payload(&mut self, key: Key, payload: Option<Payload>) {

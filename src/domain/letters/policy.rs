@@ -170,7 +170,10 @@ impl LetterSettings {
             classify(kind.status, kind.origin, kind.auth)
         };
         Plan {
-            verdict: key!(verdict).unwrap_or(usual),
+            // An adopted record has no caller to return it to.
+            verdict: key!(verdict)
+                .filter(|verdict| !kind.adopted || *verdict != Verdict::Return)
+                .unwrap_or(usual),
             retries: key!(retries).unwrap_or(20),
             backoff: Backoff {
                 first: key!(backoff).unwrap_or(Span::from_secs(1)),

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use super::answers::Answers;
 use super::letter::{Key, Kind, Letter, State};
 use super::policy::{Mode, Plan};
 use super::settings::LetterSettings;
@@ -57,6 +58,7 @@ pub struct Stock {
     names: BTreeMap<[u64; 2], Key>,
     pub kinds: BTreeMap<Arc<Kind>, Tally>,
     pub lanes: BTreeMap<Route, Lane>,
+    pub answers: Answers,
     /// By deadline.
     pub running: BTreeSet<(Millis, Key)>,
     /// The unsettled letters that keep an order.
@@ -106,6 +108,21 @@ impl Stock {
 
     pub fn has_lane_for(&self, kind: &Kind, plan: &Plan) -> bool {
         self.lanes.len() < LANES || self.lanes.contains_key(&Route::new(kind, plan))
+    }
+
+    /// The letter with which to try a target whose breaker is open. One that has failed often may
+    /// fail for its own sake, so it is the least tried of the longest due and the last to come.
+    pub fn probe(&self, lane: &Lane, now: Millis) -> Option<Key> {
+        let keys = lane.due.iter().take(32).chain(lane.rounds.iter().rev().take(32));
+        let tried = |(_, key): &(Millis, Key)| match &*self.letters[key] {
+            Letter { state: State::Waiting(due), attempts, .. }
+                if *due <= now && lane.due.contains(&(*due, *key)) =>
+            {
+                Some((*attempts, *key))
+            }
+            _ => None,
+        };
+        keys.filter_map(tried).min().map(|(_, key)| key)
     }
 
     pub fn settled(&self) -> usize {
@@ -246,6 +263,9 @@ impl Stock {
             self.changed.clear();
             self.hidden.clear();
         }
+        for (_, key) in self.older.iter().filter(|(_, key)| !changed.contains(key)) {
+            self.letters.entry(*key).and_modify(|letter| letter.history = Box::default());
+        }
         for (route, pace) in paces {
             self.lanes.entry(route).and_modify(|lane| lane.pace = pace);
         }
@@ -256,6 +276,9 @@ impl Stock {
     pub fn restore(&mut self, key: Key, letter: Option<Box<Letter>>) {
         let Some(mut letter) = letter else { return drop(self.letters.remove(&key)) };
         letter.kind = self.intern(letter.kind.clone());
+        for result in letter.history.iter_mut().filter_map(|attempt| attempt.result.as_mut()) {
+            *result = self.answers.share(result);
+        }
         self.letters.insert(key, letter);
     }
 

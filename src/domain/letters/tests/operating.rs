@@ -69,3 +69,31 @@ fn a_new_version_of_the_target_replays_once_and_a_rollback_does_not() {
         assert_eq!(rig.serve(5_000, |_| failure(404)).len(), replayed, "{version}");
     }
 }
+
+#[test]
+fn no_new_version_replays_a_call_that_may_have_paid_and_an_operator_is_warned() {
+    let mut rig = Rig::new("verdict = 'park'\nreplay_on_new_version = true");
+    rig.send([call("x", json!({"idempotencyKey": null, "status": null}))]);
+    rig.pass(500);
+    rig.version = "2";
+    assert_eq!(rig.serve(3_000, |_| Answer::success()), [0; 0]);
+    rig.order(json!({"command": "replay", "all": true, "dryRun": true}));
+    assert!(rig.decisions[0]["reason"].as_str().unwrap().ends_with("may have taken effect"));
+}
+
+#[test]
+fn a_discard_leaves_a_letter_whose_call_is_under_way_and_one_that_parks_after_its_start() {
+    let mut rig = parked("");
+    rig.send([call("running", json!({}))]);
+    rig.pass(1_100);
+    rig.order(json!({"command": "discard", "letters": ["running"]}));
+    rig.send([call("waiting", json!({}))]);
+    rig.order(json!({"command": "discard", "filter": {"state": "parked"}, "rate": 2}));
+    rig.serve(
+        8_000,
+        |retry| if retry.id.as_str() == "running" { Answer::success() } else { failure(409) },
+    );
+    assert_eq!(rig.decisions.last().unwrap()["reason"], "discarded 10 of 10 selected");
+    assert_eq!(rig.rows["running"]["outcome"], "succeeded");
+    assert_eq!(rig.rows["waiting"]["state"], "parked");
+}

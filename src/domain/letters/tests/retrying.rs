@@ -179,3 +179,38 @@ fn a_record_that_comes_back_continues_its_count_and_its_headers_do_not_grow() {
     rig.send([json!({"id": "x", "service": "s", "record": record})]);
     rig.expect(json!([{"id": "x@3", "outcome": "parked", "attempts": 3}]));
 }
+
+#[test]
+fn a_silent_instance_does_not_take_a_letter_from_its_policy() {
+    let mut rig =
+        Rig::new("timeout = '1s'\n[dead_letters.policy.few]\nstatus = '5xx'\nretries = 2");
+    rig.send([call("x", json!({}))]);
+    rig.pass(30_000);
+    rig.expect(json!([{"outcome": "parked", "attempts": 2}]));
+    assert_eq!(rig.rows["x"]["status"], 503);
+}
+
+#[test]
+fn an_attempt_that_fails_while_its_service_is_paused_is_not_counted() {
+    let mut rig = Rig::new("retries = 1");
+    rig.send([call("x", json!({}))]);
+    rig.pass(1_100);
+    rig.service.paused = true;
+    rig.serve(5_000, |_| failure(503));
+    rig.service.paused = false;
+    rig.serve(5_000, |_| Answer::success());
+    rig.expect(json!([{"outcome": "succeeded", "attempts": 2}]));
+}
+
+#[test]
+fn letters_that_always_fail_hold_up_a_new_one_for_one_probe() {
+    let mut rig = Rig::new("");
+    let answer = |retry: &crate::events::Retry| {
+        if retry.id.as_str() == "good" { Answer::success() } else { failure(500) }
+    };
+    rig.send(many(40));
+    rig.serve(240_000, answer);
+    rig.send([call("good", json!({}))]);
+    rig.serve(18_000, answer);
+    rig.expect(json!([{"id": "good", "outcome": "succeeded"}]));
+}

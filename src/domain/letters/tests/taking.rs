@@ -166,3 +166,21 @@ fn only_a_url_under_the_targets_own_is_called() {
         assert!(target.resolve(outside).is_err(), "{outside}");
     }
 }
+
+#[test]
+fn a_repeat_goes_by_what_the_user_was_told() {
+    let mut rig = Rig::new("");
+    rig.send([call("mended", json!({"status": 402})), call("mended", json!({}))]);
+    rig.serve(2_000, |_| Answer::success());
+    rig.expect(json!([{"outcome": "returned"}, {"outcome": "succeeded"}]));
+    assert_eq!(rig.rows["mended"]["outcome"], "succeeded");
+
+    rig.send([call("told", json!({})), call("told", json!({"status": 402, "returned": true}))]);
+    assert_eq!(rig.serve(2_000, |_| Answer::success()), [0; 0]);
+    rig.expect(json!([{"id": "told", "outcome": "returned"}]));
+
+    rig.send([call("late", json!({}))]);
+    rig.serve(2_000, |_| super::rig::failure(402));
+    rig.send([call("late", json!({}))]);
+    assert!(rig.rejected[0].ends_with("a new try needs a new id"), "{:?}", rig.rejected);
+}

@@ -1,0 +1,25 @@
+//! The results of attempts, each kept once: a million letters mostly fail in the same few ways.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::domain::delivery::Answer;
+
+const MOST: usize = 10_000;
+
+#[derive(Default)]
+pub struct Answers(BTreeSet<Arc<Answer>>);
+
+impl Answers {
+    pub fn share(&mut self, answer: &Answer) -> Arc<Answer> {
+        if let Some(known) = self.0.get(answer) {
+            return known.clone();
+        }
+        if self.0.len() >= MOST {
+            self.0.clear();
+        }
+        let new = Arc::new(answer.clone());
+        self.0.insert(new.clone());
+        new
+    }
+}
