@@ -18,11 +18,11 @@ struct Centre {
     weir: Weir,
     /// When each alarm was first taken.
     taken: Arc<Mutex<Vec<Option<Instant>>>>,
-    _servers: ([Target; 2], Redis),
+    servers: ([Target; 2], Redis),
 }
 
 impl Centre {
-    fn new(count: usize, first_hangs: bool) -> Self {
+    fn new(count: usize, concurrency: u32, first_hangs: bool) -> Self {
         let (taken, redis) = (Arc::new(Mutex::new(vec![None; count])), Redis::single());
         let targets = [first_hangs, false].map(|hangs| {
             let taken = taken.clone();
@@ -38,7 +38,7 @@ impl Centre {
         });
         let receiver = |index: usize| {
             format!(
-                "[[alarms.receiver]]\nname = '{index}'\nurl = '{}'\nsecret = 'whsec_YmVuY2htYXJr'\n",
+                "[[alarms.receiver]]\nname = '{index}'\nurl = '{}'\nsecret = 'whsec_YmVuY2htYXJr'\nconcurrency = {concurrency}\n",
                 targets[index].url
             )
         };
@@ -48,7 +48,7 @@ impl Centre {
             .config(&(receiver(0) + &receiver(1) + group))
             .start();
         weir.expect_log("took over shard delivery-1");
-        Self { weir, taken, _servers: (targets, redis) }
+        Self { weir, taken, servers: (targets, redis) }
     }
 
     /// Gives the latency of each alarm.
@@ -79,8 +79,10 @@ fn percentiles(samples: &[Duration]) -> [f64; 3] {
 
 /// It is sustained if no backlog has built up by the end.
 pub fn throughput(count: usize) {
-    let centre = Centre::new(count, false);
+    let centre = Centre::new(count, 2_048, false);
+    let redis = Usage::start(centre.servers.1.servers[0].id());
     let (usage, started) = (Usage::start(centre.weir.id()), Instant::now());
+    let own = Usage::start(std::process::id());
     let samples = centre.feed(5_000);
     let rate = count as f64 / started.elapsed().as_secs_f64();
     let [p50, p99, _] = percentiles(&samples[count * 9 / 10..]);
@@ -88,6 +90,11 @@ pub fn throughput(count: usize) {
         "{count} alarms offered at 5,000 a second were delivered at {rate:.0}, with {:.0}% of a core and {:.0} MB",
         usage.cpu_percent(),
         usage.peak_mb()
+    );
+    println!(
+        "  Redis took {:.0}% of a core, and the sender and receivers {:.0}%",
+        redis.cpu_percent(),
+        own.cpu_percent()
     );
     println!(
         "  the last tenth: p50 {p50:.0} ms, p99 {p99:.0} ms: {}",
@@ -100,7 +107,7 @@ pub fn latency(count: usize) {
     const FIRST: usize = 2_500;
     let mut limit = 150.0;
     for (what, first_hangs) in [("both receivers up", false), ("the first hanging", true)] {
-        let samples = Centre::new(FIRST + count, first_hangs).feed(500);
+        let samples = Centre::new(FIRST + count, 512, first_hangs).feed(500);
         let [p50, p99, max] = percentiles(&samples[FIRST..]);
         println!(
             "{count} alarms at 500 a second, {what}: p50 {p50:.0} ms, p99 {p99:.0} ms, max {max:.0} ms: {}",

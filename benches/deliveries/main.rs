@@ -52,9 +52,7 @@ fn main() {
     if cfg!(debug_assertions) {
         println!("This is a debug build: its figures say nothing of a release.\n");
     }
-    if wants(Part::Throughput) {
-        alarms::throughput(count(150_000));
-    }
+
     if wants(Part::Latency) {
         alarms::latency(count(10_000));
     }
@@ -63,6 +61,10 @@ fn main() {
     }
     if wants(Part::Stock) {
         letters::stock(count(1_000_000));
+    }
+    // After the others, so that the broker's compiler has done its work.
+    if wants(Part::Throughput) {
+        alarms::throughput(count(100_000));
     }
     if wants(Part::Faults) {
         println!("{}", floods::letters(count(100_000), 5));

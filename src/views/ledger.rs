@@ -19,7 +19,7 @@ static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("ledg
 
 const CHECK: Duration = Duration::from_secs(1);
 /// Changes gather this long, so that a row that changes twice is often written once.
-const GATHER: Duration = Duration::from_millis(25);
+const GATHER: Duration = Duration::from_millis(250);
 /// A script holds up all of Redis, so each call carries this many rows.
 const CALL_ROWS: usize = 500;
 /// Past so many rows that Redis lacks, they are dropped and the ledger is filled anew.
@@ -168,10 +168,12 @@ impl Writer {
     async fn run(mut self) {
         loop {
             match self.write().await {
-                Ok(true) if !self.shared.pending().rows.is_empty() => {}
+                Ok(true) if self.shared.pending().rows.len() >= CALL_ROWS => {}
                 Ok(true) => {
-                    tokio::time::timeout(CHECK, self.shared.changed.notified()).await.ok();
-                    if self.shared.pending().cursor.is_none() {
+                    if self.shared.pending().rows.is_empty() {
+                        tokio::time::timeout(CHECK, self.shared.changed.notified()).await.ok();
+                    }
+                    if self.is_whole {
                         tokio::time::sleep(GATHER).await;
                     }
                 }
