@@ -19,9 +19,7 @@ pub fn staleness(at: Millis, now: Millis) -> Option<String> {
 
 /// Why the views cannot be taken at their word.
 pub fn warning(fleet: &FleetView, now: Millis) -> Option<String> {
-    let behind =
-        "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.";
-    staleness(fleet.at, now).or((!fleet.current).then(|| behind.into()))
+    staleness(fleet.at, now).or((!fleet.current).then(|| FleetView::BEHIND.into()))
 }
 
 /// Each signal with its value.

@@ -3,12 +3,17 @@
 pub mod alarms;
 pub mod backtest;
 pub mod delivery;
+pub mod digest;
 pub mod fleet;
+pub mod follow;
+pub mod history;
 pub mod journal;
 pub mod lag;
 pub mod letters;
+pub mod logbook;
 pub mod machine;
 pub mod metrics;
+pub mod overview;
 pub mod policy;
 pub mod probe;
 mod progress;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::alarms::AlarmShardView;
+use super::digest::Digest;
 use super::letters::LetterShardView;
 use super::metrics::{KeptWindow, SeriesFigures, SeriesView};
 use super::scaling::{Figures, Hold};
@@ -19,7 +21,10 @@ words! {
     pub enum Table as "table" {
         Services = "services",
         Groups = "groups",
+        /// The fleet's status, and a digest of each service.
         Fleet = "fleet",
+        /// The last hour of each queue and group.
+        History = "history",
         /// For each series of business metrics, which of its windows are kept.
         Series = "series",
         Windows = "windows",
@@ -48,6 +53,8 @@ pub enum View {
     Service(Arc<ServiceView>),
     Group(Arc<GroupLag>),
     Fleet(Arc<FleetView>),
+    Digest(Arc<Digest>),
+    History(Arc<str>),
     Series(Arc<SeriesView>),
     Window(Arc<KeptWindow>),
     WindowShard(WindowShardView),
@@ -82,7 +89,7 @@ pub struct ViewChange {
 }
 
 /// What is true of no one service.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetView {
     /// When this was written. It is rewritten every second or so, which dates all the other views.
@@ -101,10 +108,13 @@ pub struct FleetView {
 impl FleetView {
     /// Views older than this are not being written by anybody.
     pub const ABANDONED: Millis = 15_000;
+    /// What it means that it is not `current`.
+    pub const BEHIND: &str =
+        "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.";
     pub const NAME: &str = "status";
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DependencyView {
     pub status: DependencyStatus,
@@ -121,7 +131,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceView {
     pub name: ServiceName,
@@ -142,7 +152,7 @@ pub struct ServiceView {
     pub windows: BTreeMap<String, HealthWindow>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InstanceView {
     pub instance: InstanceId,
@@ -150,6 +160,9 @@ pub struct InstanceView {
     pub status: String,
     pub alive: bool,
     pub ready: bool,
+    /// Whether it is live and speaks to Weir, so that it can be told anything.
+    #[serde(default)]
+    pub listens: bool,
     pub reason: String,
     pub since: Millis,
     pub last_seen: Option<Millis>,
@@ -164,7 +177,7 @@ pub struct InstanceView {
     pub gauges: BTreeMap<GaugeName, f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct QueueView {
     pub name: QueueName,
@@ -187,7 +200,7 @@ pub struct QueueView {
     pub autoscale: Option<AutoscaleView>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AutoscaleView {
     pub min: u32,
@@ -203,7 +216,7 @@ pub struct AutoscaleView {
     pub figures: Figures,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OverrideView {
     #[serde(rename = "override")]
@@ -224,7 +237,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuleView {
     pub name: RuleName,

@@ -8,6 +8,7 @@ use super::{InstanceId, Millis, QueueName, RuleName, ServiceName};
 
 /// One line of the decision log: an answer to an override, a rule's act, or a confirmation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Decision {

@@ -26,6 +26,7 @@ words! {
 
 /// One group's lag: the value on the lag topic and of the group route.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct GroupLag {
@@ -65,6 +66,7 @@ pub struct GroupLag {
 
 /// One partition's part in a [`GroupLag`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PartitionLag {

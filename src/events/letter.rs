@@ -15,6 +15,7 @@ use super::{
 /// Something that failed, with all that it takes to try it again. It holds exactly one of
 /// `request`, `record` and `payload`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DeadLetter {
@@ -102,6 +103,8 @@ pub struct DeadLetter {
 
 /// JSON that is kept as it was written, so that no amount loses a digit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[cfg_attr(feature = "server", schema(value_type = Value))]
 #[serde(transparent)]
 pub struct Payload(Box<RawValue>);
 
@@ -125,6 +128,7 @@ impl PartialEq for Payload {
 
 /// An HTTP call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Request {
@@ -146,6 +150,7 @@ pub struct Request {
         with = "super::record::bytes",
         skip_serializing_if = "Option::is_none"
     )]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>, content_encoding = "base64"))]
     pub body_base64: Option<Vec<u8>>,
 }
 

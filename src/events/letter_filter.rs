@@ -21,6 +21,7 @@ words! {
 
 /// Letters of which all that is given holds. No field may be null or empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LetterFilter {

@@ -11,6 +11,7 @@ use super::{Invalid, Millis, json, limits, names};
 
 /// One business event, such as `Order.Ackn`, with its duration and the steps within it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Metric<'a> {
@@ -43,6 +44,7 @@ pub struct Metric<'a> {
         with = "steps",
         skip_serializing_if = "Vec::is_empty"
     )]
+    #[cfg_attr(feature = "server", schema(value_type = std::collections::BTreeMap<String, f64>))]
     pub steps: Vec<(Cow<'a, str>, f64)>,
     /// The thing that it happened to.
     #[serde(

@@ -8,6 +8,7 @@ use super::{EventType, Millis};
 
 /// A window on the metric-windows topic, or several merged by the API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MetricWindow {
@@ -42,6 +43,7 @@ pub struct MetricWindow {
 
 /// Times in milliseconds. Percentiles are by nearest rank and within 1%; the rest is exact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Distribution {
     /// How many values.
@@ -69,6 +71,7 @@ pub struct Distribution {
 
 /// One of a window's slowest events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SlowEvent {
@@ -92,6 +95,7 @@ pub struct SlowEvent {
 
 /// How events did against an objective. The counts are exact.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Attainment {

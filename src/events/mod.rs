@@ -28,6 +28,8 @@ mod range;
 mod record;
 mod registration;
 mod rejected;
+#[cfg(feature = "server")]
+pub(crate) mod schema;
 #[cfg(test)]
 mod tests;
 mod time;

@@ -55,6 +55,16 @@ macro_rules! names {
             }
         }
 
+        #[cfg(feature = "server")]
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> super::schema::Schema {
+                super::schema::text().min_length(Some(1)).max_length(Some(NAME_BYTES)).into()
+            }
+        }
+
+        #[cfg(feature = "server")]
+        impl utoipa::ToSchema for $name {}
+
         impl Deref for $name {
             type Target = str;
             fn deref(&self) -> &str {

@@ -61,6 +61,7 @@ impl Command {
 
 /// An operator's order. Unknown fields are refused: ignoring `"qeue"` would pause a whole service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Override {

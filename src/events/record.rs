@@ -6,6 +6,7 @@ use super::{Invalid, lenient, limits};
 
 /// A record, byte for byte. On the wire its key, value and header values are base64.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct KafkaRecord {
     /// The topic that it was read from.
@@ -22,9 +23,11 @@ pub struct KafkaRecord {
     pub group: Option<String>,
     /// Its key. Null is not empty.
     #[serde(default, with = "bytes")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>, content_encoding = "base64"))]
     pub key: Option<Vec<u8>>,
     /// Its value, which is null in a tombstone.
     #[serde(default, with = "bytes")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>, content_encoding = "base64"))]
     pub value: Option<Vec<u8>>,
     /// Its headers, in their order. A name may repeat.
     #[serde(default, deserialize_with = "lenient::or_default")]
@@ -33,12 +36,14 @@ pub struct KafkaRecord {
 
 /// One header of a record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub struct Header {
     /// Its name.
     #[serde(alias = "name")]
     pub key: String,
     /// Its value.
     #[serde(default, with = "bytes")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>, content_encoding = "base64"))]
     pub value: Option<Vec<u8>>,
 }
 

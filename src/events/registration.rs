@@ -8,6 +8,7 @@ use super::{
 
 /// An instance announces itself. A later one replaces the earlier.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Registration {
@@ -69,6 +70,7 @@ pub struct Registration {
 
 /// A pool of consumers: what is paused and scaled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct QueueSpec {
     /// Its name within the service.

@@ -7,6 +7,7 @@ use super::limits::REJECTED_VALUE_BYTES;
 
 /// An input that Weir could not take, with its position and the cause.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Rejected {
@@ -32,6 +33,7 @@ pub struct Rejected {
 
 /// Some records of one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct OffsetRange {
     /// The partition.

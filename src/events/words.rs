@@ -37,6 +37,16 @@ macro_rules! words {
             }
         }
 
+        #[cfg(feature = "server")]
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> $crate::events::schema::Schema {
+                $crate::events::schema::text().enum_values(Some([$($word),+])).into()
+            }
+        }
+
+        #[cfg(feature = "server")]
+        impl utoipa::ToSchema for $name {}
+
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
                 to.serialize_str(self.as_str())

@@ -3,7 +3,6 @@
 use std::convert::identity;
 
 use axum::Json;
-use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 
@@ -14,14 +13,21 @@ use super::{App, Problem, Shared};
 use crate::domain::alarms::{AlarmFigures, AlarmShardView, AlarmState, AlarmView};
 use crate::domain::delivery::{alarm_shard, alarm_shards};
 use crate::domain::view::Table;
-use crate::events::Invalid;
+use crate::events::Millis;
 use crate::views::Unavailable;
 
 async fn statuses(app: &App, shards: &[i32]) -> Result<Vec<AlarmShardView>, Unavailable> {
     app.shard_views(Table::AlarmShard, shards, AlarmShardView::NAME).await
 }
 
+/// Alarms.
+///
 /// The undelivered, oldest first; then those that have ended, newest first.
+#[utoipa::path(
+    get, path = "/api/v1/alarms", operation_id = "listAlarms", tag = "alarms",
+    params(AlarmQuery),
+    responses((status = OK, body = AlarmPage))
+)]
 pub async fn list(
     State(app): Shared,
     Asked(asked): Asked<AlarmQuery>,
@@ -55,11 +61,13 @@ pub async fn list(
     Ok(Json(AlarmPage { alarms, next: next.map(paging::cursor) }))
 }
 
-pub async fn one(
-    State(app): Shared,
-    id: Result<Path<String>, PathRejection>,
-) -> Result<Json<AlarmView>, Problem> {
-    let Path(id) = id.map_err(|error| Invalid::new(error.body_text()))?;
+/// One alarm.
+#[utoipa::path(
+    get, path = "/api/v1/alarms/{alarmId}", operation_id = "getAlarm", tag = "alarms",
+    params(("alarmId" = String, Path)),
+    responses((status = OK, body = AlarmView))
+)]
+pub async fn one(State(app): Shared, Path(id): Path<String>) -> Result<Json<AlarmView>, Problem> {
     let shard = alarm_shard(&id, app.delivery_shards()?);
     if let Some(json) = app.context.views.row(shard, "", &id).await? {
         return Ok(Json(serde_json::from_str(&json).map_err(Unavailable::from)?));
@@ -73,11 +81,22 @@ pub async fn one(
     })
 }
 
+/// Figures of alarms, and the health of each receiver.
+#[utoipa::path(
+    get, path = "/api/v1/alarms/summary", operation_id = "getAlarmSummary", tag = "alarms",
+    responses((status = OK, body = AlarmSummary))
+)]
 pub async fn summary(State(app): Shared) -> Result<Json<AlarmSummary>, Problem> {
+    let (at, figures) = totals(&app).await?;
+    Ok(Json(AlarmSummary { at, figures }))
+}
+
+/// The figures of all shards, and when their oldest part was written.
+pub async fn totals(app: &App) -> Result<(Millis, AlarmFigures), Unavailable> {
     let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
-    let views = statuses(&app, &shards).await?;
-    Ok(Json(AlarmSummary {
-        at: views.iter().map(|view| view.at).min().unwrap_or_default(),
-        figures: views.iter().fold(AlarmFigures::default(), |all, view| all.merged(&view.figures)),
-    }))
+    let views = statuses(app, &shards).await?;
+    Ok((
+        views.iter().map(|view| view.at).min().unwrap_or_default(),
+        views.iter().fold(AlarmFigures::default(), |all, view| all.merged(&view.figures)),
+    ))
 }

@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Json, Router};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -20,19 +19,8 @@ use crate::domain::view::Table;
 use crate::events::{GroupLag, GroupStatus, Millis, PartitionLag};
 use crate::views::Unavailable;
 
-pub fn routes() -> Router<Arc<App>> {
-    const GROUP: &str = "/v3/kafka/{cluster}/consumer/{group}";
-    Router::new()
-        .route("/v3/kafka", get(clusters))
-        .route("/v3/kafka/{cluster}", get(cluster))
-        .route("/v3/kafka/{cluster}/consumer", get(consumers))
-        .route(GROUP, get(consumer))
-        .route(&format!("{GROUP}/status"), get(|call, path| status(call, path, false)))
-        .route(&format!("{GROUP}/lag"), get(|call, path| status(call, path, true)))
-}
-
 /// One request, while the routes are turned on.
-struct Call {
+pub struct Call {
     app: Arc<App>,
     path: String,
     cluster: String,
@@ -40,7 +28,7 @@ struct Call {
 }
 
 /// Burrow's envelope, for answers and errors alike.
-struct Reply(StatusCode, Value);
+pub struct Reply(StatusCode, Value);
 
 type Outcome = Result<Reply, Reply>;
 
@@ -106,11 +94,22 @@ impl Call {
     }
 }
 
-async fn clusters(call: Call) -> Reply {
+/// The one cluster.
+#[utoipa::path(
+    get, path = "/v3/kafka", operation_id = "burrowClusters", tag = "burrow",
+    responses((status = OK, body = Object))
+)]
+pub async fn clusters(call: Call) -> Reply {
     call.answer("cluster list returned", "clusters", json!([call.cluster]))
 }
 
-async fn cluster(call: Call, Path(cluster): Path<String>) -> Outcome {
+/// Its brokers.
+#[utoipa::path(
+    get, path = "/v3/kafka/{cluster}", operation_id = "burrowCluster", tag = "burrow",
+    params(("cluster" = String, Path)),
+    responses((status = OK, body = Object))
+)]
+pub async fn cluster(call: Call, Path(cluster): Path<String>) -> Outcome {
     if cluster != call.cluster {
         return Err(call.missing("cluster module"));
     }
@@ -129,7 +128,13 @@ async fn cluster(call: Call, Path(cluster): Path<String>) -> Outcome {
     Ok(call.answer("cluster module detail returned", "module", module))
 }
 
-async fn consumers(call: Call, Path(cluster): Path<String>) -> Outcome {
+/// The watched groups.
+#[utoipa::path(
+    get, path = "/v3/kafka/{cluster}/consumer", operation_id = "burrowConsumers", tag = "burrow",
+    params(("cluster" = String, Path)),
+    responses((status = OK, body = Object))
+)]
+pub async fn consumers(call: Call, Path(cluster): Path<String>) -> Outcome {
     #[derive(Deserialize)]
     struct Named {
         group: String,
@@ -143,7 +148,13 @@ async fn consumers(call: Call, Path(cluster): Path<String>) -> Outcome {
     Ok(call.answer("consumer list returned", "consumers", names.collect::<Result<_, _>>()?))
 }
 
-async fn consumer(call: Call, Path((cluster, name)): Path<(String, String)>) -> Outcome {
+/// A group's offsets.
+#[utoipa::path(
+    get, path = "/v3/kafka/{cluster}/consumer/{group}", operation_id = "burrowConsumer", tag = "burrow",
+    params(("cluster" = String, Path), ("group" = String, Path)),
+    responses((status = OK, body = Object))
+)]
+pub async fn consumer(call: Call, Path((cluster, name)): Path<(String, String)>) -> Outcome {
     let group = call.group(&cluster, &name).await?;
     let group = group.ok_or_else(|| call.missing("cluster or consumer"))?;
     let mut topics = BTreeMap::<_, Vec<_>>::new();
@@ -158,8 +169,28 @@ async fn consumer(call: Call, Path((cluster, name)): Path<(String, String)>) -> 
     Ok(call.answer("consumer detail returned", "topics", json!(topics)))
 }
 
+/// A group's verdict, with the partitions that are not `OK`.
+#[utoipa::path(
+    get, path = "/v3/kafka/{cluster}/consumer/{group}/status", operation_id = "burrowStatus", tag = "burrow",
+    params(("cluster" = String, Path), ("group" = String, Path)),
+    responses((status = OK, body = Object))
+)]
+pub async fn status(call: Call, path: Path<(String, String)>) -> Outcome {
+    evaluate(call, path, false).await
+}
+
+/// A group's verdict, with all its partitions.
+#[utoipa::path(
+    get, path = "/v3/kafka/{cluster}/consumer/{group}/lag", operation_id = "burrowLag", tag = "burrow",
+    params(("cluster" = String, Path), ("group" = String, Path)),
+    responses((status = OK, body = Object))
+)]
+pub async fn lag(call: Call, path: Path<(String, String)>) -> Outcome {
+    evaluate(call, path, true).await
+}
+
 /// Lists the partitions that are not `OK`, or `all`.
-async fn status(call: Call, Path((cluster, name)): Path<(String, String)>, all: bool) -> Outcome {
+async fn evaluate(call: Call, Path((cluster, name)): Path<(String, String)>, all: bool) -> Outcome {
     let group = call.group(&cluster, &name).await?;
     let (at, partitions) = group.as_ref().map_or((0, &[][..]), |it| (it.at, &it.partitions));
     let listed = partitions.iter().filter(|one| all || word(one.status) != "OK");

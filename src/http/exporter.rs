@@ -84,6 +84,11 @@ impl Exporter {
     }
 }
 
+/// Prometheus series.
+#[utoipa::path(
+    get, path = "/metrics", operation_id = "scrape", tag = "weir",
+    responses((status = OK, body = String))
+)]
 pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, Problem> {
     gauge!("weir_redis_up").set(u8::from(app.context.views.answers().await));
     let text = tokio::task::spawn_blocking(move || render(&app)).await?;

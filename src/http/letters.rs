@@ -27,7 +27,14 @@ fn shards_of(app: &App, service: Option<&ServiceName>) -> Result<Vec<i32>, Unava
     Ok(service.map_or_else(|| letter_shards(all).collect(), |name| vec![letter_shard(name, all)]))
 }
 
+/// Dead letters.
+///
 /// By service; within one, the parked before the waiting, and each in the order of arrival.
+#[utoipa::path(
+    get, path = "/api/v1/letters", operation_id = "listLetters", tag = "letters",
+    params(LetterQuery),
+    responses((status = OK, body = LetterPage))
+)]
 pub async fn list(
     State(app): Shared,
     Asked(asked): Asked<LetterQuery>,
@@ -63,6 +70,12 @@ fn leap(place: String, first: LetterState, last: LetterState) -> String {
     if place >= end { format!("{service}\t~") } else { place.max(start) }
 }
 
+/// Figures of dead letters, by service and by error.
+#[utoipa::path(
+    get, path = "/api/v1/letters/summary", operation_id = "getLetterSummary", tag = "letters",
+    params(SummaryQuery),
+    responses((status = OK, body = LetterSummary))
+)]
 pub async fn summary(
     State(app): Shared,
     Asked(SummaryQuery { service }): Asked<SummaryQuery>,
@@ -99,6 +112,12 @@ async fn find(
     Ok((serde_json::from_str(&json).map_err(Unavailable::from)?, shard))
 }
 
+/// One letter, with its attempts.
+#[utoipa::path(
+    get, path = "/api/v1/letter", operation_id = "getLetter", tag = "letters",
+    params(LetterName),
+    responses((status = OK, body = LetterView))
+)]
 pub async fn one(
     State(app): Shared,
     Asked(name): Asked<LetterName>,
@@ -106,6 +125,12 @@ pub async fn one(
     Ok(Json(find(&app, &name).await?.0))
 }
 
+/// A letter as it was handed over, without credentials.
+#[utoipa::path(
+    get, path = "/api/v1/letter/payload", operation_id = "getLetterPayload", tag = "letters",
+    params(LetterName),
+    responses((status = OK, body = LetterPayload))
+)]
 pub async fn payload(
     State(app): Shared,
     Asked(name): Asked<LetterName>,

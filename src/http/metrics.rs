@@ -1,12 +1,14 @@
 //! The routes that merge kept windows of business metrics over a range of time.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
 
+use super::paging::{self, Slice, Total};
+use super::queries::{Asked, Search, Term, allows_some};
 use super::{App, Problem, Shared};
 use crate::domain::metrics::{
     KeptWindow, MetricRange, Series, SeriesView, WindowId, merge_windows, shard_of,
@@ -17,46 +19,78 @@ use crate::views::Unavailable;
 
 const DEFAULT_SINCE: Span = Span::from_secs(15 * 60);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Selection {
+    /// How far the range reaches back from `to`: 15 minutes unless this or `from` is given.
     since: Option<Span>,
     from: Option<String>,
     to: Option<String>,
     #[serde(alias = "owner_type")]
     owner_type: Option<String>,
+    /// Words in the event type or the owner type.
+    q: Option<Term>,
+    /// These two count series.
+    offset: Option<usize>,
+    limit: Option<usize>,
+    /// For one event type: merges its `windows` into steps of this length.
+    step: Option<Span>,
 }
 
-type Asked = Result<Query<Selection>, QueryRejection>;
+type Kept = Vec<(WindowId, KeptWindow)>;
 
 /// The kept windows of some series.
 struct Found {
     range: TimeRange,
     kept_after: Millis,
-    /// The windows in the range, for each series that has any at all.
-    series: Vec<(Series, Vec<(WindowId, KeptWindow)>)>,
+    /// How many series were selected, of which these are a page.
+    total: usize,
+    /// The windows in the range. One event type's series are here even if they have none in it.
+    series: Vec<(Series, Kept)>,
 }
 
-/// Each series, merged over the range.
-pub async fn all(State(app): Shared, asked: Asked) -> Result<Json<MetricRange>, Problem> {
-    let found = find(&app, asked, None).await?;
-    answer(found, &app, |found, slowest| {
+/// Each series of business metrics, merged over the range.
+#[utoipa::path(
+    get, path = "/api/v1/metrics", operation_id = "listMetrics", tag = "metrics",
+    params(Selection),
+    responses((status = OK, body = MetricRange, headers(("X-Total-Count" = usize))))
+)]
+pub async fn all(
+    State(app): Shared,
+    Asked(asked): Asked<Selection>,
+) -> Result<(Total, Json<MetricRange>), Problem> {
+    if asked.step.is_some() {
+        return Err(Invalid::new("step: it goes with one event type").into());
+    }
+    let found = find(&app, &asked, None).await?;
+    let total = paging::total(found.total);
+    let merged = answer(found, &app, |found, slowest| {
         let metrics = found
             .series
             .iter()
             .filter_map(|(series, windows)| merge_windows(series, windows, slowest, false));
         (metrics.collect(), Vec::new())
-    })
-    .await
+    });
+    Ok((total, merged.await?))
 }
 
 /// One event type: merged over the range and its owner types, and window by window.
+#[utoipa::path(
+    get, path = "/api/v1/metrics/{*eventType}", operation_id = "getMetric", tag = "metrics",
+    params(("eventType" = String, Path), Selection),
+    responses((status = OK, body = MetricRange))
+)]
 pub async fn one(
     State(app): Shared,
     Path(name): Path<String>,
-    asked: Asked,
+    Asked(asked): Asked<Selection>,
 ) -> Result<Json<MetricRange>, Problem> {
-    let mut found = find(&app, asked, Some(&name)).await?;
+    let step = asked.step.map(Span::millis);
+    if step == Some(0) {
+        return Err(Invalid::new("step: it is zero; leave it out for single windows").into());
+    }
+    let mut found = find(&app, &asked, Some(&name)).await?;
     let Some((first, _)) = found.series.first() else {
         return Err(Problem(
             StatusCode::NOT_FOUND,
@@ -70,8 +104,8 @@ pub async fn one(
     let mut all: Vec<_> = found.series.drain(..).flat_map(|(_, windows)| windows).collect();
     all.sort_by_key(|(id, _)| (id.start, id.end));
     answer(found, &app, move |_, slowest| {
-        let each =
-            all.chunk_by(|(one, _), (other, _)| (one.start, one.end) == (other.start, other.end));
+        let place = |id: &WindowId| step.map_or((id.start, id.end), |step| (id.start / step, 0));
+        let each = all.chunk_by(|(one, _), (other, _)| place(one) == place(other));
         let windows = each.filter_map(|parts| merge_windows(&whole, parts, slowest, false));
         (merge_windows(&whole, &all, slowest, true).into_iter().collect(), windows.collect())
     })
@@ -94,8 +128,9 @@ async fn answer(
     Ok(Json(merged.await?))
 }
 
-async fn find(app: &App, asked: Asked, event_type: Option<&str>) -> Result<Found, Problem> {
-    let Query(asked) = asked.map_err(|error| Invalid::new(error.body_text()))?;
+async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<Found, Problem> {
+    let (slice, search) =
+        (Slice::new(asked.offset, asked.limit, Slice::ALL)?, Search::new(&asked.q));
     let (views, now) = (&app.context.views, app.context.clock.now());
     let range = TimeRange::resolve(
         asked.since,
@@ -105,7 +140,7 @@ async fn find(app: &App, asked: Asked, event_type: Option<&str>) -> Result<Found
         now,
     )?;
     let shards = app.context.shards.get().ok_or(Unavailable::Filling)?.control;
-    let mut found = Found { range, kept_after: 0, series: Vec::new() };
+    let (mut kept_after, mut selected) = (0, Vec::new());
     for shard in
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))
     {
@@ -113,32 +148,40 @@ async fn find(app: &App, asked: Asked, event_type: Option<&str>) -> Result<Found
             .read(Place(Table::Shard, shard), WindowShardView::NAME)
             .await?
             .ok_or(Unavailable::Filling)?;
-        found.kept_after = found.kept_after.max(status.kept_after);
+        kept_after = kept_after.max(status.kept_after);
         for listed in views.all(Place(Table::Series, shard)).await? {
-            let SeriesView { series, windows } = parse(&listed)?;
-            let is_other_owner =
-                asked.owner_type.is_some() && asked.owner_type != series.owner_type;
-            if is_other_owner || event_type.is_some_and(|name| name != series.event_type.as_str()) {
-                continue;
+            let SeriesView { series, mut windows } = parse(&listed)?;
+            windows.retain(|(start, end)| *start < range.to && *end > range.from);
+            if event_type.map_or(!windows.is_empty(), |name| name == series.event_type.as_str())
+                && allows_some(&asked.owner_type, &series.owner_type)
+                && search.finds(&[&series.event_type, series.owner_type.as_deref().unwrap_or("")])
+            {
+                selected.push((series, shard, windows));
             }
-            let within =
-                windows.into_iter().filter(|(start, end)| *start < range.to && *end > range.from);
-            let ids: Vec<_> = within
-                .map(|(start, end)| WindowId { series: series.clone(), start, end })
-                .collect();
-            let kept = views
-                .many(Place(Table::Windows, shard), ids.iter().map(WindowId::name).collect())
-                .await?;
-            // One that is listed and gone has expired this very moment.
-            let windows = ids
-                .into_iter()
-                .zip(kept)
-                .filter_map(|(id, json)| Some(parse(&json?).map(|kept| (id, kept))));
-            found.series.push((series, windows.collect::<Result<_, _>>()?));
         }
     }
-    found.series.sort_by(|(one, _), (other, _)| one.cmp(other));
+    selected.sort();
+    let mut found = Found { range, kept_after, total: selected.len(), series: Vec::new() };
+    for listed in slice.of(selected) {
+        found.series.push(read(app, listed).await?);
+    }
     Ok(found)
+}
+
+async fn read(
+    app: &App,
+    (series, shard, windows): (Series, i32, Vec<(Millis, Millis)>),
+) -> Result<(Series, Kept), Unavailable> {
+    let id = |(start, end)| WindowId { series: series.clone(), start, end };
+    let ids: Vec<_> = windows.into_iter().map(id).collect();
+    let names = ids.iter().map(WindowId::name).collect();
+    let kept = app.context.views.many(Place(Table::Windows, shard), names).await?;
+    // One that is listed and gone has expired this very moment.
+    let windows = ids
+        .into_iter()
+        .zip(kept)
+        .filter_map(|(id, json)| Some(parse(&json?).map(|kept| (id, kept))));
+    Ok((series, windows.collect::<Result<_, _>>()?))
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Unavailable> {

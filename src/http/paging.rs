@@ -1,4 +1,4 @@
-//! Reading the ledgers of several shards as one, a page at a time.
+//! Lists a page at a time: slices of what is read whole, and the ledgers of several shards as one.
 //!
 //! A cursor is the place of the last row that was looked at, so it is good on any copy and stays
 //! good when that row is gone.
@@ -14,7 +14,7 @@ use crate::events::Invalid;
 use crate::views::{Unavailable, Views};
 
 pub const MOST_ROWS: usize = 1_000;
-const USUAL_ROWS: usize = 100;
+pub const USUAL_ROWS: usize = 100;
 /// Rows in one call to Redis.
 const CHUNK: usize = 250;
 /// A request stops once it has read so much, however little of it matched.
@@ -26,6 +26,33 @@ pub fn limit(asked: Option<usize>) -> Result<usize, Invalid> {
     limit.ok_or_else(|| Invalid::new(format!("limit: choose from 1 to {MOST_ROWS}")))
 }
 
+/// A stretch of a list.
+#[derive(Clone, Copy)]
+pub struct Slice {
+    offset: usize,
+    limit: usize,
+}
+
+impl Slice {
+    pub const ALL: usize = usize::MAX;
+
+    pub fn new(offset: Option<usize>, asked: Option<usize>, usual: usize) -> Result<Self, Invalid> {
+        let limit = if asked.is_some() { limit(asked)? } else { usual };
+        Ok(Self { offset: offset.unwrap_or(0), limit })
+    }
+
+    pub fn of<T>(self, all: Vec<T>) -> Vec<T> {
+        all.into_iter().skip(self.offset).take(self.limit).collect()
+    }
+}
+
+/// The header that says how long a sliced list is, where the body has no place for it.
+pub type Total = [(&'static str, String); 1];
+
+pub fn total(count: usize) -> Total {
+    [("x-total-count", count.to_string())]
+}
+
 pub fn cursor(place: String) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(place)
 }
@@ -35,9 +62,11 @@ pub fn place(cursor: &str, parts: &[&str]) -> Result<String, Invalid> {
     let bytes = BASE64_URL_SAFE_NO_PAD.decode(cursor.trim()).ok();
     let place = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
     let is_within = |place: &String| parts.iter().any(|part| place.starts_with(part));
-    place.filter(|place| place.contains('\t') && is_within(place)).ok_or_else(|| {
-        Invalid::new("cursor: give the \"next\" of the page before, with the same filters")
-    })
+    place.filter(|place| place.contains('\t') && is_within(place)).ok_or_else(bad_cursor)
+}
+
+pub fn bad_cursor() -> Invalid {
+    Invalid::new("cursor: give the \"next\" of the page before, with the same filters")
 }
 
 /// The rows whose places begin alike.

@@ -1,28 +1,73 @@
 //! Errors as RFC 9457 problem details.
 
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use std::time::Duration;
 
+use axum::body::Body;
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::domain::journal::to_json;
 use crate::events::Invalid;
+use crate::events::limits::TEXT_BYTES;
 use crate::views::Unavailable;
 
+pub const CONTENT_TYPE: &str = "application/problem+json";
+/// Until the head of an answer, so a stream may go on for longer.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+
 pub struct Problem(pub StatusCode, pub String);
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Details {
+    title: &'static str,
+    status: u16,
+    /// The cause.
+    detail: String,
+}
 
 impl Problem {
     /// Nothing is wrong with the request, which may succeed later.
     pub fn away(cause: impl Into<String>) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, cause.into())
     }
+
+    pub fn details(self) -> Details {
+        let Self(status, detail) = self;
+        let title = status.canonical_reason().unwrap_or_default();
+        Details { title, status: status.as_u16(), detail }
+    }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self(status, detail) = self;
-        let body = json!({"title": status.canonical_reason(), "status": status.as_u16(), "detail": detail});
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], body.to_string())
-            .into_response()
+        (self.0, [(header::CONTENT_TYPE, CONTENT_TYPE)], to_json(&self.details())).into_response()
     }
+}
+
+/// Gives the same form to the errors of the router, of extractors and of layers, which have plain
+/// text or no body.
+pub async fn standardize(method: Method, response: Response) -> Response {
+    let status = response.status();
+    let content_type = response.headers().get(header::CONTENT_TYPE);
+    if status.as_u16() < 400 || content_type.is_some_and(|it| it.as_bytes().ends_with(b"json")) {
+        return response;
+    }
+    let (mut head, body) = response.into_parts();
+    let text = axum::body::to_bytes(body, TEXT_BYTES).await.unwrap_or_default();
+    let detail = match status {
+        _ if !text.is_empty() => String::from_utf8_lossy(&text).into_owned(),
+        StatusCode::METHOD_NOT_ALLOWED => {
+            format!("this route takes no {method}; the Allow header has its methods")
+        }
+        StatusCode::SERVICE_UNAVAILABLE => format!("the request took more than {TIMEOUT:?}"),
+        _ => status.to_string(),
+    };
+    head.headers.remove(header::CONTENT_LENGTH);
+    head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
+    Response::from_parts(head, Body::from(to_json(&Problem(status, detail).details())))
 }
 
 impl From<Invalid> for Problem {
@@ -40,5 +85,21 @@ impl From<Unavailable> for Problem {
 impl From<tokio::task::JoinError> for Problem {
     fn from(cause: tokio::task::JoinError) -> Self {
         Self(StatusCode::INTERNAL_SERVER_ERROR, cause.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_bare_answer_of_the_timeout_gets_its_cause() {
+        let answer =
+            standardize(Method::GET, StatusCode::SERVICE_UNAVAILABLE.into_response()).await;
+        assert_eq!(answer.headers()[header::CONTENT_TYPE], CONTENT_TYPE);
+        assert_eq!(
+            axum::body::to_bytes(answer.into_body(), TEXT_BYTES).await.unwrap(),
+            r#"{"title":"Service Unavailable","status":503,"detail":"the request took more than 30s"}"#
+        );
     }
 }

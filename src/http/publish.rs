@@ -101,6 +101,12 @@ async fn produce<T: Serialize>(
     }
 }
 
+/// Hands over failed calls or records.
+#[utoipa::path(
+    post, path = "/api/v1/dead-letters", operation_id = "postLetters", tag = "publishing",
+    request_body = Receipts<DeadLetter>,
+    responses((status = ACCEPTED, body = Receipts<LetterReceipt>))
+)]
 pub async fn dead_letters(
     State(app): Shared,
     body: Body<LETTER_BYTES>,
@@ -127,10 +133,22 @@ fn foresee(letter: DeadLetter, settings: &LetterSettings) -> LetterReceipt {
     LetterReceipt { id: arrival.head.id.into(), verdict, reason }
 }
 
+/// Reports how retries went.
+#[utoipa::path(
+    post, path = "/api/v1/results", operation_id = "postResults", tag = "publishing",
+    request_body = Receipts<AttemptResult>,
+    responses((status = ACCEPTED))
+)]
 pub async fn results(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
     produce(&app, Topic::Results, &body.events(parse_event::<AttemptResult>)?).await
 }
 
+/// Raises alarms.
+#[utoipa::path(
+    post, path = "/api/v1/alarms", operation_id = "postAlarms", tag = "publishing",
+    request_body = Receipts<Alarm>,
+    responses((status = ACCEPTED, body = Receipts<AlarmReceipt>))
+)]
 pub async fn alarms(
     State(app): Shared,
     body: Result<Body, Problem>,
@@ -152,14 +170,32 @@ pub async fn alarms(
     })
 }
 
+/// Orders a pause, a replay or any other override.
+#[utoipa::path(
+    post, path = "/api/v1/overrides", operation_id = "postOverrides", tag = "publishing",
+    request_body = Receipts<Override>,
+    responses((status = ACCEPTED))
+)]
 pub async fn overrides(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
     produce(&app, Topic::Overrides, &body.events(parse_event::<Override>)?).await
 }
 
+/// Says that instances are alive.
+#[utoipa::path(
+    post, path = "/api/v1/heartbeats", operation_id = "postHeartbeats", tag = "publishing",
+    request_body = Receipts<Heartbeat>,
+    responses((status = ACCEPTED))
+)]
 pub async fn heartbeats(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
     produce(&app, Topic::Heartbeats, &body.events(parse_event::<Heartbeat>)?).await
 }
 
+/// Reports business events.
+#[utoipa::path(
+    post, path = "/api/v1/metrics", operation_id = "postMetrics", tag = "publishing",
+    request_body = Receipts<Metric>,
+    responses((status = ACCEPTED))
+)]
 pub async fn metrics(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
     let now = app.context.clock.now();
     let events = body
@@ -167,6 +203,12 @@ pub async fn metrics(State(app): Shared, body: Body) -> Result<StatusCode, Probl
     produce(&app, Topic::Metrics, &events).await
 }
 
+/// Registers instances.
+#[utoipa::path(
+    post, path = "/api/v1/registrations", operation_id = "postRegistrations", tag = "publishing",
+    request_body = Receipts<Registration>,
+    responses((status = ACCEPTED))
+)]
 pub async fn registrations(
     State(app): Shared,
     ConnectInfo(caller): ConnectInfo<SocketAddr>,

@@ -1,16 +1,17 @@
-//! What the routes of letters and alarms are asked. An unknown parameter is refused, since
-//! ignoring it would select more than was meant.
+//! What routes are asked. An unknown parameter is refused, since ignoring it would select more
+//! than was meant.
 
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::Problem;
 use crate::domain::alarms::{AlarmState, AlarmView};
 use crate::events::{
     DependencyName, DestinationName, Invalid, LetterFilter, LetterId, LetterState, MessageId,
-    Millis, Priority, ReceiverName, SenderId, ServiceName, SignalCode, TimeRange,
+    Millis, Priority, ReceiverName, SenderId, ServiceName, SignalCode, TimeRange, limits,
 };
 
 /// A query string, whose faults are problem details.
@@ -25,8 +26,53 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Asked<T> {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// Whether a filter lets a value pass. One that is not given does.
+pub(super) fn allows<T: PartialEq>(wanted: &Option<T>, value: &T) -> bool {
+    wanted.as_ref().is_none_or(|wanted| wanted == value)
+}
+
+/// The same, for a value that may be missing.
+pub(super) fn allows_some<T: PartialEq>(wanted: &Option<T>, value: &Option<T>) -> bool {
+    wanted.is_none() || wanted == value
+}
+
+/// Text that is not empty, without the space around it.
+#[derive(Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+pub(super) struct Term(pub String);
+
+impl TryFrom<String> for Term {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        limits::at_most("bytes", text.len(), 2 * limits::NAME_BYTES)?;
+        match text.trim() {
+            "" => Err(Invalid::new("it is empty; leave the parameter out to select everything")),
+            text => Ok(Self(text.to_owned())),
+        }
+    }
+}
+
+/// Words that must all occur, in any case.
+pub(super) struct Search(Vec<String>);
+
+impl Search {
+    pub fn new(asked: &Option<Term>) -> Self {
+        let words = asked.iter().flat_map(|Term(text)| text.split_whitespace());
+        Self(words.map(str::to_lowercase).collect())
+    }
+
+    pub fn finds(&self, texts: &[&str]) -> bool {
+        self.0.is_empty() || {
+            let all = texts.join("\n").to_lowercase();
+            self.0.iter().all(|word| all.contains(word))
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct LetterQuery {
     pub service: Option<ServiceName>,
     /// Without it, those that are parked or waiting.
@@ -56,22 +102,25 @@ impl LetterQuery {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct SummaryQuery {
     pub service: Option<ServiceName>,
 }
 
 /// These are no part of the path, where clients and proxies would resolve an id such as `..`.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct LetterName {
     pub service: ServiceName,
     pub id: LetterId,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct AlarmQuery {
     pub state: Option<AlarmState>,
     /// Whether it has been escalated, whatever came of it.
@@ -97,9 +146,6 @@ pub struct AlarmQuery {
 
 impl AlarmQuery {
     pub(super) fn test(&self, now: Millis) -> Result<impl Fn(&AlarmView) -> bool, Invalid> {
-        fn allows<T: PartialEq>(wanted: &Option<T>, value: &T) -> bool {
-            wanted.as_ref().is_none_or(|wanted| wanted == value)
-        }
         let [since, until] = TimeRange::bounds(self.since.as_deref(), self.until.as_deref(), now)?;
         Ok(move |AlarmView { notice, state, receivers, .. }: &AlarmView| {
             let is_code = |code: &SignalCode| code.eq_ignore_ascii_case(&notice.signal_code);
@@ -109,10 +155,7 @@ impl AlarmQuery {
                 && allows(&self.priority, &notice.priority)
                 && allows(&self.message_id, &notice.message_id)
                 && allows(&self.sender_id, &notice.sender_id)
-                && allows(
-                    &self.destination_group.as_ref().map(Some),
-                    &notice.destination_group.as_ref(),
-                )
+                && allows_some(&self.destination_group, &notice.destination_group)
                 && self.signal_code.as_ref().is_none_or(is_code)
                 && self.receiver.as_ref().is_none_or(was_tried)
                 && since.is_none_or(|since| notice.received_at >= since)

@@ -1,4 +1,4 @@
-//! Whether this copy should be sent requests.
+//! What an orchestrator and a load balancer ask.
 
 use std::sync::atomic::Ordering;
 
@@ -9,8 +9,25 @@ use super::{Problem, Shared};
 use crate::domain::view::{FleetView, Table};
 use crate::views::Unavailable;
 
+/// Whether the process serves HTTP.
+#[utoipa::path(
+    get, path = "/healthz", operation_id = "getHealth", tag = "weir",
+    security(()),
+    responses((status = OK, body = String))
+)]
+pub async fn alive() -> &'static str {
+    "ok\n"
+}
+
+/// Whether this copy should be sent requests.
+///
 /// Ready once Kafka answers and some copy runs the fleet. Redis being away does not count against
 /// it: a balancer would then cut off the route by which operators pause a service.
+#[utoipa::path(
+    get, path = "/readyz", operation_id = "getReadiness", tag = "weir",
+    security(()),
+    responses((status = OK, body = String))
+)]
 pub async fn check(State(app): Shared) -> Result<&'static str, Problem> {
     let context = &app.context;
     let unready = |cause: String| Problem(StatusCode::SERVICE_UNAVAILABLE, cause);

@@ -3,14 +3,24 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use serde_json::{Value, json};
 
+use super::answers::Replicas;
 use super::{Problem, Shared};
 use crate::domain::view::{FleetView, ServiceView, Table};
 use crate::views::Unavailable;
 
+/// The instances that a service should have.
+///
 /// Any answer but 200 makes KEDA leave the count alone, so a figure that is unknown or old is a 503.
-pub async fn wanted(State(app): Shared, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
+#[utoipa::path(
+    get, path = "/api/v1/replicas/{*service}", operation_id = "getReplicas", tag = "fleet",
+    params(("service" = String, Path)),
+    responses((status = OK, body = Replicas))
+)]
+pub async fn wanted(
+    State(app): Shared,
+    Path(name): Path<String>,
+) -> Result<Json<Replicas>, Problem> {
     let (views, unknown) =
         (&app.context.views, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
     let fleet: FleetView =
@@ -32,5 +42,5 @@ pub async fn wanted(State(app): Shared, Path(name): Path<String>) -> Result<Json
     let replicas = most.ok_or_else(|| {
         Problem(StatusCode::NOT_FOUND, format!("no queue of a service {name:?} is autoscaled"))
     })?;
-    Ok(Json(json!({"service": name, "replicas": replicas})))
+    Ok(Json(Replicas { service: name, replicas }))
 }

@@ -63,7 +63,7 @@ pub fn record(views: &[View]) {
             View::WindowShard(view) => window_shard(view),
             View::LetterShard(view) => super::delivery_series::letters(view),
             View::AlarmShard(view) => super::delivery_series::alarms(view),
-            View::Series(_) | View::Window(_) => {}
+            View::Digest(_) | View::History(_) | View::Series(_) | View::Window(_) => {}
         }
     }
 }

@@ -19,6 +19,7 @@ mod prompt;
 mod settings;
 mod shard;
 mod sources;
+mod tail;
 mod ticker;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use anyhow::{Result, bail};
 pub use context::{Context, Options};
 pub use payloads::Fetcher;
 pub use settings::reload;
+pub use tail::Tail;
 
 use crate::events::Topic;
 use crate::kafka::topics::{self, Shards};

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::{Views, writer};
+use super::{Views, history, writer};
 use crate::domain::view::{Place, Table, View, ViewChange};
 
 /// The present views of one table, and which of them Redis lacks.
@@ -59,6 +59,11 @@ impl Views {
                     tokio,
                 );
             }
+        }
+        if board.tables.contains_key(&Table::Fleet) {
+            board
+                ._writers
+                .spawn_on(history::record(self.clone(), board.tables.clone(), epoch), tokio);
         }
         board
     }

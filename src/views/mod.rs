@@ -4,10 +4,12 @@
 //! `EPOCH WRITES WHOLE`: who wrote it last, how often, and whether it has been filled.
 
 mod board;
+mod history;
 mod ledger;
 mod link;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,9 +97,17 @@ impl Views {
 
     /// The JSON of every view, in the order of their names.
     pub async fn all(&self, table: impl Into<Place>) -> Result<Vec<String>, Unavailable> {
-        let mut all: std::collections::BTreeMap<String, String> =
+        Ok(self.named(table).await?.into_values().collect())
+    }
+
+    /// The JSON of every view, by its name.
+    pub async fn named(
+        &self,
+        table: impl Into<Place>,
+    ) -> Result<BTreeMap<String, String>, Unavailable> {
+        let mut all: BTreeMap<String, String> =
             self.query(redis::cmd("HGETALL").arg(self.key(table))).await?;
-        is_whole(all.remove("")).map(|()| all.into_values().collect())
+        is_whole(all.remove("")).map(|()| all)
     }
 
     /// The first command after a restart of Redis only finds that its connection is gone.

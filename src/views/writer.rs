@@ -28,7 +28,7 @@ const WINDOWS_EXPIRY: u32 = 3_600;
 #[error("a later owner has written {0} in Redis, so this copy leaves it alone")]
 struct Fenced(String);
 
-struct Writer {
+pub struct Writer {
     views: Arc<Views>,
     key: String,
     snapshot: Arc<Snapshot>,
@@ -37,38 +37,50 @@ struct Writer {
     expiry: u32,
     /// Zero while Redis is not known to hold what was written before.
     writes: u64,
+    was_fenced: bool,
 }
 
 pub async fn run(views: Arc<Views>, table: Place, snapshot: Arc<Snapshot>, epoch: i64) {
-    let expiry = if matches!(table.0, Table::Series | Table::Windows | Table::Shard) {
-        WINDOWS_EXPIRY
-    } else {
-        0
-    };
-    let mut writer = Writer { key: views.key(table), views, snapshot, epoch, expiry, writes: 0 };
-    let mut was_fenced = false;
+    let mut writer = Writer::new(views, table, snapshot, epoch);
     loop {
-        match writer.sync().await {
-            Ok(()) => writer.views.redis.worked(),
-            Err(error) => {
-                if !error.is::<Fenced>() {
-                    writer.views.redis.failed(error);
-                } else if !std::mem::replace(&mut was_fenced, true) {
-                    tracing::warn!("{error}");
-                }
-                writer.writes = 0;
-                // The refill will take every name, so none need be remembered until then.
-                writer.snapshot.unwritten().clear();
-                tokio::time::sleep(CHECK / 2).await;
-            }
-        }
-        if writer.writes > 0 {
+        if writer.catch_up().await {
             tokio::time::timeout(CHECK, writer.snapshot.changed.notified()).await.ok();
+        } else {
+            tokio::time::sleep(CHECK / 2).await;
         }
     }
 }
 
 impl Writer {
+    pub fn new(views: Arc<Views>, table: Place, snapshot: Arc<Snapshot>, epoch: i64) -> Self {
+        let expires =
+            matches!(table.0, Table::Series | Table::Windows | Table::Shard | Table::History);
+        let expiry = if expires { WINDOWS_EXPIRY } else { 0 };
+        Self { key: views.key(table), views, snapshot, epoch, expiry, writes: 0, was_fenced: false }
+    }
+
+    /// Writes what Redis lacks, and says whether that worked.
+    pub async fn catch_up(&mut self) -> bool {
+        let error = loop {
+            match self.sync().await {
+                Ok(()) => self.views.redis.worked(),
+                Err(error) => break error,
+            }
+            if self.writes > 0 {
+                return true;
+            }
+        };
+        if !error.is::<Fenced>() {
+            self.views.redis.failed(error);
+        } else if !std::mem::replace(&mut self.was_fenced, true) {
+            tracing::warn!("{error}");
+        }
+        self.writes = 0;
+        // The refill will take every name, so none need be remembered until then.
+        self.snapshot.unwritten().clear();
+        false
+    }
+
     async fn sync(&mut self) -> Result<()> {
         let mut names = std::mem::take(&mut *self.snapshot.unwritten());
         if self.writes == 0 {

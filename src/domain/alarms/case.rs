@@ -1,6 +1,7 @@
 //! What a shard keeps of one alarm.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::routes::{Leg, Plan};
 use super::view::AlarmState;
@@ -39,7 +40,7 @@ pub struct Case {
 }
 
 /// How it stands with one receiver.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
     pub receiver: ReceiverName,
@@ -55,7 +56,7 @@ pub struct Delivery {
     pub failure: Option<Failure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Try {
     pub attempt: u32,
@@ -67,7 +68,7 @@ pub struct Try {
 }
 
 /// The last one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
     pub at: Millis,

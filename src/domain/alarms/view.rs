@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::case::{Case, Delivery};
 use crate::domain::delivery::Row;
@@ -36,7 +37,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AlarmView {
     #[serde(flatten)]
@@ -88,7 +89,7 @@ impl AlarmShardView {
     pub const NAME: &str = "status";
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AlarmFigures {
     /// How many shards' figures make the whole.
@@ -105,7 +106,7 @@ pub struct AlarmFigures {
     pub receivers: BTreeMap<ReceiverName, ReceiverView>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReceiverView {
     pub status: ReceiverStatus,

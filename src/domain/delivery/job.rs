@@ -1,6 +1,7 @@
 //! What a shard asks of a dispatcher, and what comes back.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::events::{
     AttemptResult, DependencyName, KafkaRecord, LetterId, Millis, Notice, ReceiverName, Request,
@@ -96,7 +97,7 @@ pub struct Report {
 }
 
 /// How an attempt went.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Answer {
     pub ok: bool,

@@ -29,9 +29,11 @@ mod wording;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use desired::OVERRIDE;
 pub use service::Instances;
 pub use signals::{Gauge, Signals};
 pub use windows::WINDOWS;
+pub use wording::{counted, who};
 
 use self::observations::Observed;
 use self::orders::Orders;

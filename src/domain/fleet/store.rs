@@ -7,7 +7,6 @@ use super::service::Service;
 use super::{Changed, Fleet};
 use crate::domain::journal::{Unreadable, open};
 use crate::domain::machine::Effects;
-use crate::domain::view::{Table, ViewChange};
 use crate::events::{InstanceId, ServiceName};
 
 #[derive(Serialize, Deserialize)]
@@ -52,11 +51,7 @@ impl Fleet {
     pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Effects) {
         let keys = instances.iter().map(|id| Key::Instance(name.clone(), (*id).clone()));
         keys.chain([Key::Service(name.clone())]).for_each(|key| effects.store::<()>(&key, None));
-        effects.views.push(ViewChange {
-            table: Table::Services,
-            name: name.to_string(),
-            view: None,
-        });
+        effects.views.extend(super::views::service_changes(name, None));
     }
 }
 

@@ -8,6 +8,7 @@ use super::instance::Instance;
 use super::service::Service;
 use super::signals::Signals;
 use super::{Changed, Fleet};
+use crate::domain::digest::{Digest, Pause};
 use crate::domain::machine::Effects;
 use crate::domain::probe::ProbeState;
 use crate::domain::rules::{Reading, Rule};
@@ -53,12 +54,12 @@ impl Fleet {
             .for_each(|rule| rules.entry(&rule.service).or_default().push(rule));
         for service in services {
             let rules = rules.get(&service.name).map_or(&[][..], Vec::as_slice);
-            let view = Some(View::Service(Arc::new(self.service_view(service, rules, now))));
-            effects.views.push(ViewChange {
-                table: Table::Services,
-                name: service.name.to_string(),
-                view,
+            let view = self.service_view(service, rules, now);
+            let digest = Digest::of(&view, whole_pause(service), |queue| {
+                let verdict = self.observed.lag.queue(queue.group.as_ref()?, &queue.topics)?;
+                Some((verdict.status, verdict.reason))
             });
+            effects.views.extend(service_changes(&service.name, Some((view, digest))));
         }
     }
 
@@ -134,6 +135,7 @@ impl Fleet {
             status: record.condition.word().into(),
             alive: instance.is_live(),
             ready: record.condition.is_ready(),
+            listens: instance.listens(),
             reason: record.reason.clone(),
             since: record.since,
             last_seen: instance.last_seen,
@@ -220,6 +222,38 @@ impl Fleet {
             signals,
         }
     }
+}
+
+/// `None` takes the service out of the views.
+pub(super) fn service_changes(
+    name: &ServiceName,
+    views: Option<(ServiceView, Digest)>,
+) -> [ViewChange; 2] {
+    let (view, digest) = views.unzip();
+    let (view, digest) = (view.map(Arc::new), digest.map(Arc::new));
+    [
+        ViewChange {
+            table: Table::Services,
+            name: name.to_string(),
+            view: view.map(View::Service),
+        },
+        ViewChange {
+            table: Table::Fleet,
+            name: Digest::field(name),
+            view: digest.map(View::Digest),
+        },
+    ]
+}
+
+fn whole_pause(service: &Service) -> Option<Pause> {
+    let control = service.record.control.as_ref().filter(|control| control.paused)?;
+    Some(Pause {
+        service: service.name.clone(),
+        queue: None,
+        source: control.source.clone()?,
+        reason: control.reason.clone(),
+        expires_at: control.expires_at,
+    })
 }
 
 fn probe_view(state: &ProbeState, now: Millis) -> DependencyView {

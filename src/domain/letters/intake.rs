@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::letter::{Cause, Kind, Letter, State, signature};
 use super::policy::Plan;
@@ -31,7 +32,7 @@ pub struct Arrival {
 }
 
 /// Where a letter lies that is too large to carry.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pointer {
     pub topic: String,

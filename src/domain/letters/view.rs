@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::conditions::Interests;
 use super::letter::{Attempt, Cause, Key, Kind};
@@ -23,7 +24,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LetterView {
     pub id: String,
@@ -70,7 +71,7 @@ impl LetterShardView {
     pub const NAME: &str = "status";
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LetterFigures {
     pub waiting: u64,
@@ -84,7 +85,7 @@ pub struct LetterFigures {
     pub failed: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LetterGroup {
     pub service: ServiceName,
     pub target: Option<DependencyName>,
@@ -95,15 +96,17 @@ pub struct LetterGroup {
     pub parked: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct HoldView {
     pub service: ServiceName,
     pub target: Option<DependencyName>,
+    // The autoscaler has a `Hold` too.
+    #[schema(inline)]
     pub hold: Hold,
     pub letters: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BulkView {
     #[serde(rename = "override")]

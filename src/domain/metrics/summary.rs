@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::aggregate::Unpacked;
 use super::history::{History, KeptWindow};
@@ -39,7 +40,7 @@ pub struct SeriesFigures {
 }
 
 /// The API's answer for a range of time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct MetricRange {
     pub from: Millis,
     pub to: Millis,

@@ -8,5 +8,5 @@ mod signal;
 mod tests;
 
 pub use condition::{Condition, Reading};
-pub use rule::{Claim, Rule, Step, Streak};
+pub use rule::{Claim, Rule, Step, Streak, Verb};
 pub use signal::{Field, Signal, Value};

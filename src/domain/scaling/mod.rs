@@ -16,6 +16,7 @@ mod situation;
 mod tests;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use meter::Counters;
 pub use scaler::Scaler;
@@ -68,7 +69,7 @@ pub enum Verdict {
 }
 
 /// What a verdict rests on. Rates are records a second.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Figures {
     pub input_rate: Option<f64>,

@@ -1,6 +1,7 @@
 //! The fleet, driven as a shard drives it.
 
 mod commands;
+mod following;
 mod health;
 mod limits;
 mod overrides;

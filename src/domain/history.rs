@@ -1,0 +1,152 @@
+//! The last hour of a queue or a group, for charts.
+//!
+//! It is kept in chunks of five minutes, so that a sample rewrites little. A chunk is text with
+//! `LAG,AGE,CONSUMERS;` for each step, where what is not known is empty.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::view::View;
+use crate::events::Millis;
+
+pub const STEP: Millis = 5_000;
+const KEEP: Millis = 3_600_000;
+const CHUNK: Millis = 60 * STEP;
+/// Past so many, groups and then queues have no history.
+const MOST_SERIES: usize = 10_000;
+
+type Sample = [Option<u64>; 3];
+
+/// Whose history it is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject<'a> {
+    Queue(&'a str, &'a str),
+    Group(&'a str),
+}
+
+/// Arrays of one length, the oldest first.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    pub from: Millis,
+    pub to: Millis,
+    pub step_ms: Millis,
+    /// When each step begins.
+    pub at: Vec<Millis>,
+    pub lag: Vec<Option<u64>>,
+    pub age_ms: Vec<Option<u64>>,
+    /// For a group, its members.
+    pub consumers: Vec<Option<u64>>,
+}
+
+impl Subject<'_> {
+    /// The name of the chunk that holds a time.
+    pub fn chunk(self, at: Millis) -> String {
+        match self {
+            Self::Queue(service, queue) => format!("{}\t{service}\t{queue}", at / CHUNK),
+            Self::Group(group) => format!("{}\t{group}", at / CHUNK),
+        }
+    }
+}
+
+/// The present figures of each queue and group that has any.
+pub fn samples(views: &[View]) -> Vec<(Subject<'_>, Sample)> {
+    let mut all = Vec::new();
+    for view in views {
+        match view {
+            View::Service(service) => all.extend(service.queues.iter().map(|queue| {
+                let sample = [queue.lag, queue.age_ms, queue.consumers.map(u64::from)];
+                (Subject::Queue(&service.name, &queue.name), sample)
+            })),
+            View::Group(group) => {
+                let sample = [group.lag, group.age_ms, group.members.map(u64::from)];
+                all.push((Subject::Group(&group.group), sample));
+            }
+            _ => {}
+        }
+    }
+    all.retain(|(_, sample)| *sample != [None; 3]);
+    all.sort_unstable();
+    all.truncate(MOST_SERIES);
+    all
+}
+
+/// The chunk with one more sample, unless it has that step already.
+pub fn extended(chunk: &str, at: Millis, sample: Sample) -> Option<String> {
+    let missed = ((at % CHUNK / STEP) as usize).checked_sub(chunk.matches(';').count())?;
+    let figures = sample.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default());
+    Some(format!("{chunk}{}{};", ";".repeat(missed), figures.join(",")))
+}
+
+pub fn is_kept(chunk_name: &str, now: Millis) -> bool {
+    let number = chunk_name.split('\t').next().and_then(|number| number.parse::<Millis>().ok());
+    number.is_some_and(|number| number >= (now - KEEP) / CHUNK)
+}
+
+impl History {
+    /// The steps of a range, as far as they are kept, with no figures yet.
+    pub fn over([since, until]: [Option<Millis>; 2], now: Millis) -> Self {
+        let within = |at: Millis| at.clamp(now - KEEP, now);
+        let (from, to) = (within(since.unwrap_or(0)), within(until.unwrap_or(now)));
+        let at = (from - from % STEP..to).step_by(STEP as usize).filter(|_| from < to).collect();
+        Self { from, to, step_ms: STEP, at, ..Self::default() }
+    }
+
+    pub fn chunks(&self, subject: Subject) -> Vec<String> {
+        by_chunk(&self.at).map(|steps| subject.chunk(steps[0])).collect()
+    }
+
+    /// Takes the text of each of its [`chunks`](Self::chunks).
+    pub fn fill(&mut self, chunks: &[String]) {
+        for (steps, chunk) in by_chunk(&self.at).zip(chunks) {
+            let mut samples = chunk.split(';').skip((steps[0] % CHUNK / STEP) as usize);
+            for _ in steps {
+                let mut figures = samples.next().unwrap_or_default().split(',');
+                for column in [&mut self.lag, &mut self.age_ms, &mut self.consumers] {
+                    column.push(figures.next().and_then(|figure| figure.parse().ok()));
+                }
+            }
+        }
+    }
+}
+
+fn by_chunk(steps: &[Millis]) -> impl Iterator<Item = &[Millis]> {
+    steps.chunk_by(|one, next| one / CHUNK == next / CHUNK)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    const GROUP: Subject = Subject::Group("g");
+
+    #[test]
+    fn an_hour_of_samples_comes_back_at_its_steps_with_its_gaps_and_older_ones_go() {
+        let (start, mut kept) = (1_766_620_800_000 + 7 * STEP, BTreeMap::<String, String>::new());
+        let lag = |at: Millis| Some((at / STEP) as u64).filter(|step| step % 7 != 0);
+        let now = start + 3 * KEEP;
+        for at in (start + 2_500..now).step_by(STEP as usize).filter(|at| lag(*at).is_some()) {
+            let chunk = kept.entry(GROUP.chunk(at)).or_default();
+            *chunk = extended(chunk, at, [lag(at), None, Some(0)]).unwrap();
+            assert_eq!(extended(chunk, at + 1, [Some(1); 3]), None);
+            kept.retain(|name, _| is_kept(name, at));
+        }
+        assert_eq!(kept.len(), 13);
+        let mut history = History::over([None; 2], now);
+        history.fill(&Vec::from_iter(history.chunks(GROUP).iter().map(|name| kept[name].clone())));
+        assert_eq!((history.at.len(), history.at[0]), (720, now - KEEP));
+        assert_eq!(history.lag, Vec::from_iter(history.at.iter().map(|at| lag(*at))));
+        assert_eq!(history.age_ms, [None; 720]);
+        assert_eq!(history.consumers, Vec::from_iter(history.lag.iter().map(|at| at.and(Some(0)))));
+    }
+
+    #[test]
+    fn a_range_that_is_not_kept_has_no_steps() {
+        let now = 1_766_620_800_001;
+        for range in [[Some(0), Some(now - 2 * KEEP)], [Some(Millis::MAX), None]] {
+            assert!(History::over(range, now).at.is_empty());
+        }
+    }
+}

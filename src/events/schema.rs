@@ -1,0 +1,20 @@
+//! The OpenAPI schemas of the types that travel as text.
+
+use utoipa::openapi::{self, ObjectBuilder, RefOr, Type};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::Span;
+
+pub type Schema = RefOr<openapi::Schema>;
+
+pub fn text() -> ObjectBuilder {
+    ObjectBuilder::new().schema_type(Type::String)
+}
+
+impl PartialSchema for Span {
+    fn schema() -> Schema {
+        text().description(Some("A duration with its unit, such as `90s` or `1h 30m`.")).into()
+    }
+}
+
+impl ToSchema for Span {}

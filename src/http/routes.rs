@@ -1,0 +1,114 @@
+//! Every route. Each is added to the router and to the OpenAPI spec in one step.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::http::{StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::IntoResponse;
+use axum::{Extension, Router};
+use tower_http::timeout::TimeoutLayer;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{
+    App, Problem, alarms, burrow, exporter, history, letters, logs, metrics, overview, problem,
+    publish, queries, read, readiness, replicas, stream,
+};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Weir"),
+    security(("bearer" = [])),
+    // Those that no body refers to.
+    components(schemas(problem::Details, queries::Term, read::Order))
+)]
+struct Spec;
+
+fn documented() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::with_openapi(Spec::openapi())
+        .routes(routes!(overview::show))
+        .routes(routes!(overview::rules))
+        .routes(routes!(overview::overrides, publish::overrides))
+        .routes(routes!(read::status))
+        .routes(routes!(read::services))
+        .routes(routes!(read::service))
+        .routes(routes!(read::groups))
+        .routes(routes!(read::group))
+        .routes(routes!(replicas::wanted))
+        .routes(routes!(history::show))
+        .routes(routes!(logs::decisions))
+        .routes(routes!(logs::rejected))
+        .routes(routes!(logs::follow))
+        .routes(routes!(stream::listen))
+        .routes(routes!(metrics::all, publish::metrics))
+        .routes(routes!(metrics::one))
+        .routes(routes!(letters::list))
+        .routes(routes!(letters::summary))
+        .routes(routes!(letters::one))
+        .routes(routes!(letters::payload))
+        .routes(routes!(alarms::list, publish::alarms))
+        .routes(routes!(alarms::summary))
+        .routes(routes!(alarms::one))
+        .routes(routes!(publish::dead_letters))
+        .routes(routes!(publish::results))
+        .routes(routes!(publish::registrations))
+        .routes(routes!(publish::heartbeats))
+        .routes(routes!(burrow::clusters))
+        .routes(routes!(burrow::cluster))
+        .routes(routes!(burrow::consumers))
+        .routes(routes!(burrow::consumer))
+        .routes(routes!(burrow::status))
+        .routes(routes!(burrow::lag))
+        .routes(routes!(readiness::alive))
+        .routes(routes!(readiness::check))
+        .routes(routes!(exporter::scrape))
+        .routes(routes!(spec))
+}
+
+pub fn router() -> serde_json::Result<Router<Arc<App>>> {
+    let (router, described) = documented().split_for_parts();
+    let missing = "no such route; GET /api/v1/openapi.json lists them";
+    Ok(router
+        .layer(Extension(SpecJson(completed(described).to_json()?.into())))
+        .fallback(async move || Problem(StatusCode::NOT_FOUND, missing.into()))
+        .layer(TimeoutLayer::with_status_code(StatusCode::SERVICE_UNAVAILABLE, problem::TIMEOUT))
+        .layer(map_response(problem::standardize)))
+}
+
+/// Adds what all routes have in common.
+fn completed(mut spec: openapi::OpenApi) -> openapi::OpenApi {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    spec.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+    for (path, mut item) in std::mem::take(&mut spec.paths.paths) {
+        let mut error = ResponseBuilder::new()
+            .description("An error, with its cause.")
+            .content(problem::CONTENT_TYPE, Content::new(Some(Ref::from_schema_name("Problem"))));
+        if path.starts_with("/v3/") {
+            // Burrow's own envelope.
+            error = error.content("application/json", Content::default());
+        }
+        let error = RefOr::T(error.build());
+        for operation in item.get.iter_mut().chain(&mut item.post) {
+            operation.responses.responses.insert("default".into(), error.clone());
+        }
+        // The router's star lets a name have slashes that are not escaped.
+        spec.paths.paths.insert(path.replace("{*", "{"), item);
+    }
+    spec
+}
+
+#[derive(Clone)]
+struct SpecJson(Bytes);
+
+/// This document.
+#[utoipa::path(
+    get, path = "/api/v1/openapi.json", operation_id = "getSpec", tag = "weir",
+    responses((status = OK, body = Object))
+)]
+async fn spec(Extension(SpecJson(json)): Extension<SpecJson>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], json)
+}
