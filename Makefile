@@ -1,4 +1,4 @@
-.PHONY: demo test lint simulate bench-control bench-deliveries bench-lag bench-metrics
+.PHONY: demo test lint simulate bench-api bench-control bench-deliveries bench-lag bench-metrics
 
 demo:
 	@dev/demo
@@ -18,6 +18,11 @@ lint:
 simulate:
 	dev/setup build
 	WEIR_SEEDS=$${WEIR_SEEDS:-5} cargo test --locked --lib scaling::tests::contest -- --nocapture
+
+bench-api:
+	dev/setup build run
+	cargo bench --locked --bench api --no-run
+	dev/with-stack cargo bench --locked --bench api
 
 bench-control:
 	dev/setup build run

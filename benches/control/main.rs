@@ -15,8 +15,8 @@ use support::harness::Setup;
 use support::latency::{Latencies, random_gap};
 use support::overrides::Operator;
 use support::service::Service;
-use support::setting;
 use support::usage::Usage;
+use support::{setting, verdict};
 
 /// What a pause may take beyond twice the floor.
 const POLL_MS: f64 = 100.0;
@@ -97,8 +97,4 @@ fn idle(seconds: u32) {
     }
     println!("under {IDLE_MB} MB resident: {}", verdict(is_small));
     println!("under {IDLE_CPU_PERCENT}% of a core: {}", verdict(is_quiet));
-}
-
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "yes" } else { "NO" }
 }

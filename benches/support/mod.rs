@@ -17,3 +17,8 @@ pub fn setting(variable: &str, default: u32) -> u32 {
     let count = text.parse().ok().filter(|count| *count > 0);
     count.unwrap_or_else(|| panic!("{variable} is {text:?}: give a whole number above zero"))
 }
+
+/// Whether a target is met, as it is printed.
+pub fn verdict(is_met: bool) -> &'static str {
+    if is_met { "yes" } else { "NO" }
+}
