@@ -26,7 +26,7 @@ fn offsets(topic: &str, offsets: &[i64]) -> TopicPartitionList {
     list
 }
 
-fn commit(group: &str, topic: &str, commits: &[i64]) {
+pub fn commit(group: &str, topic: &str, commits: &[i64]) {
     let consumer: BaseConsumer = config().set("group.id", group).create().unwrap();
     wait_until("a commit", || consumer.commit(&offsets(topic, commits), CommitMode::Sync).is_ok());
 }

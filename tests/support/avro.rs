@@ -8,10 +8,12 @@ use serde_json::Value;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-static PYTHON: LazyLock<String> = LazyLock::new(|| {
-    let venv = run(Command::new(format!("{ROOT}/dev/setup")).arg("python"));
-    format!("{}/bin/python", venv.trim())
-});
+/// A program of the virtual environment that `dev/setup` makes.
+pub fn python_program(name: &str) -> String {
+    static VENV: LazyLock<String> =
+        LazyLock::new(|| run(Command::new(format!("{ROOT}/dev/setup")).arg("python")));
+    format!("{}/bin/{name}", VENV.trim())
+}
 
 pub fn registry_url() -> String {
     let url = std::env::var("WEIR_SCHEMA_REGISTRY_URL");
@@ -51,7 +53,10 @@ pub fn python(script: &str, arguments: &[&str], lines: impl Iterator<Item = Stri
     input.rewind().unwrap();
     let script = format!("{ROOT}/tests/support/{script}");
     // Isolated, or an `import avro` in a library would find the script itself.
-    run(Command::new(&*PYTHON).args(["-I", "-X", "utf8", &script]).args(arguments).stdin(input))
+    run(Command::new(python_program("python"))
+        .args(["-I", "-X", "utf8", &script])
+        .args(arguments)
+        .stdin(input))
 }
 
 fn run(command: &mut Command) -> String {
