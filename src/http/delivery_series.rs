@@ -1,11 +1,12 @@
 //! The series of letters and alarms.
 
-use super::series::{Labels, seconds};
+use super::exposition::Labels;
+use super::series::seconds;
 use crate::domain::alarms::AlarmShardView;
 use crate::domain::letters::LetterShardView;
 
-pub fn letters(view: &LetterShardView) {
-    let shard = Labels::default().and("shard", &view.shard.to_string());
+pub fn letters(all: &Labels, view: &LetterShardView) {
+    let shard = all.and("shard", &view.shard.to_string());
     shard.gauge(
         "weir_letters_stored",
         view.stored as f64,
@@ -13,7 +14,7 @@ pub fn letters(view: &LetterShardView) {
     );
     shard.flag("weir_letters_full", view.full, "1 while new letters wait in Kafka for room.");
     for (service, figures) in &view.services {
-        let of = Labels::default().and("service", service);
+        let of = all.and("service", service);
         for (state, count) in [("waiting", figures.waiting), ("parked", figures.parked)] {
             of.and("state", state).gauge(
                 "weir_letters",
@@ -41,8 +42,8 @@ pub fn letters(view: &LetterShardView) {
     }
 }
 
-pub fn alarms(view: &AlarmShardView) {
-    let (of, figures) = (Labels::default().and("shard", &view.shard.to_string()), &view.figures);
+pub fn alarms(all: &Labels, view: &AlarmShardView) {
+    let (of, figures) = (all.and("shard", &view.shard.to_string()), &view.figures);
     of.gauge(
         "weir_alarms_waiting",
         figures.waiting as f64,

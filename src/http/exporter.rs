@@ -104,11 +104,8 @@ fn render(app: &App) -> String {
     });
     gauge!("process_resident_memory_bytes").set(process.resident_memory_bytes.unwrap_or(0) as f64);
     gauge!("weir_kafka_up").set(u8::from(app.context.kafka.check().is_ok()));
-    // A recorder for this scrape alone, so that what has left the views has no series.
-    let views = PrometheusBuilder::new().build_recorder();
-    let owned = app.context.views.owned();
-    metrics::with_local_recorder(&views, || series::record(&owned));
-    let mut page = app.exporter.0.render() + &views.handle().render() + &cpu;
+    let (mut page, owned) = (app.exporter.0.render() + &cpu, app.context.views.owned());
+    series::write(&mut page, &owned);
     if app.context.settings().is_some_and(|settings| settings.lag.kafka_exporter) {
         kafka_exporter::write(&mut page, &owned);
     }

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Arguments, Display, Write};
 
+use super::exposition::escaped;
 use crate::domain::view::View;
 use crate::events::{GroupLag, PartitionLag};
 
@@ -28,10 +29,6 @@ impl<'a> Gauge<'a> {
             writeln!(self.page, "{}{{{labels}}} {value}", self.name).expect("a string takes text");
         }
     }
-}
-
-fn escaped(label: &str) -> String {
-    label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }
 
 pub fn write(page: &mut String, views: &[View]) {

@@ -5,6 +5,7 @@ pub mod answers;
 mod burrow;
 mod delivery_series;
 mod exporter;
+mod exposition;
 mod history;
 mod kafka_exporter;
 mod letters;

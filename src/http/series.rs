@@ -1,7 +1,6 @@
 //! The series that each view gives. A figure that is unknown has no series.
 
-use metrics::Label;
-
+use super::exposition::{Families, Labels};
 use crate::domain::metrics::SeriesFigures;
 use crate::domain::view::{
     FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View, WindowShardView,
@@ -11,40 +10,6 @@ use crate::events::{Distribution, GroupLag};
 /// Of each event type, the steps that came most often.
 const EXPORTED_STEPS: usize = 20;
 
-/// Labels, to which series are added.
-#[derive(Clone, Default)]
-pub struct Labels(Vec<Label>);
-
-impl Labels {
-    /// The exporter escapes quotes, but takes a backslash for an escape that is done already.
-    pub fn and(&self, key: &'static str, value: &str) -> Self {
-        let value = value.replace('\\', "\\\\");
-        Self(self.0.iter().cloned().chain([Label::new(key, value)]).collect())
-    }
-
-    pub fn gauge(&self, name: &'static str, value: impl Into<Option<f64>>, help: &'static str) {
-        if let Some(value) = value.into() {
-            metrics::describe_gauge!(name, help);
-            metrics::gauge!(name, self.0.clone()).set(value);
-        }
-    }
-
-    pub fn counter(&self, name: &'static str, value: Option<u64>, help: &'static str) {
-        if let Some(value) = value {
-            metrics::describe_counter!(name, help);
-            metrics::counter!(name, self.0.clone()).absolute(value);
-        }
-    }
-
-    pub fn flag(&self, name: &'static str, value: bool, help: &'static str) {
-        self.gauge(name, f64::from(u8::from(value)), help);
-    }
-
-    pub fn status(&self, name: &'static str, status: &str, help: &'static str) {
-        self.and("status", status).gauge(name, 1.0, help);
-    }
-}
-
 fn count(value: Option<impl Into<u64>>) -> Option<f64> {
     value.map(|value| value.into() as f64)
 }
@@ -53,23 +18,25 @@ pub fn seconds(ms: Option<u64>) -> Option<f64> {
     ms.map(|ms| ms as f64 / 1_000.0)
 }
 
-pub fn record(views: &[View]) {
+pub fn write(page: &mut String, views: &[View]) {
+    let families = Families::default();
+    let all = &families.unlabelled();
     for view in views {
         match view {
-            View::Fleet(view) => fleet(view),
-            View::Service(view) => service(view),
-            View::Group(view) => group(view),
-            View::Figures(view) => business(view),
-            View::WindowShard(view) => window_shard(view),
-            View::LetterShard(view) => super::delivery_series::letters(view),
-            View::AlarmShard(view) => super::delivery_series::alarms(view),
+            View::Fleet(view) => fleet(all, view),
+            View::Service(view) => service(all, view),
+            View::Group(view) => group(all, view),
+            View::Figures(view) => business(all, view),
+            View::WindowShard(view) => window_shard(all, view),
+            View::LetterShard(view) => super::delivery_series::letters(all, view),
+            View::AlarmShard(view) => super::delivery_series::alarms(all, view),
             View::Digest(_) | View::History(_) | View::Series(_) | View::Window(_) => {}
         }
     }
+    families.write(page);
 }
 
-fn fleet(view: &FleetView) {
-    let all = Labels::default();
+fn fleet(all: &Labels, view: &FleetView) {
     all.flag(
         "weir_fleet_current",
         view.current,
@@ -101,8 +68,8 @@ fn fleet(view: &FleetView) {
     }
 }
 
-fn service(view: &ServiceView) {
-    let of = Labels::default().and("service", &view.name);
+fn service(all: &Labels, view: &ServiceView) {
+    let of = all.and("service", &view.name);
     of.status("weir_service_status", view.status.as_str(), "1 for the service's status.");
     of.flag("weir_service_paused", view.paused, "1 while the whole service is paused.");
     let instances =
@@ -224,8 +191,8 @@ fn instance(of: &Labels, view: &InstanceView) {
     }
 }
 
-fn group(view: &GroupLag) {
-    let of = Labels::default().and("group", &view.group);
+fn group(all: &Labels, view: &GroupLag) {
+    let of = all.and("group", &view.group);
     of.status("weir_group_status", view.status.as_str(), "1 for the verdict on the group's lag.");
     of.gauge("weir_group_lag_records", count(view.lag), "Records that wait for the group.");
     of.gauge(
@@ -259,8 +226,8 @@ fn group(view: &GroupLag) {
     }
 }
 
-fn window_shard(view: &WindowShardView) {
-    let of = Labels::default().and("shard", &view.shard.to_string());
+fn window_shard(all: &Labels, view: &WindowShardView) {
+    let of = all.and("shard", &view.shard.to_string());
     of.gauge(
         "weir_event_types",
         view.event_types as f64,
@@ -275,8 +242,8 @@ fn window_shard(view: &WindowShardView) {
     );
 }
 
-fn business(view: &SeriesFigures) {
-    let of = Labels::default().and("event_type", &view.series.event_type);
+fn business(all: &Labels, view: &SeriesFigures) {
+    let of = all.and("event_type", &view.series.event_type);
     let of =
         view.series.owner_type.as_ref().map_or(of.clone(), |owner| of.and("owner_type", owner));
     of.counter(
