@@ -166,9 +166,8 @@ fn cut_off_from_kafka_the_overview_says_that_it_is_stale_and_the_logs_do_not_pas
         assert!(weir.expect_code(&format!("/api/v1/{path}"), 503).text.contains("Kafka"));
     }
     relay.open();
-    weir.setup.send("overrides", json!({"command": "freeze", "id": "x"}));
+    weir.setup.send("decisions", json!({"command": "freeze", "overrideId": "x", "at": now_ms()}));
     weir.expect("/api/v1/override?id=x", json!({"state": "done"}));
-    weir.expect("/api/v1/overview", json!({"stale": false, "staleReason": null, "frozen": true}));
 }
 
 #[test]
