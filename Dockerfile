@@ -26,9 +26,11 @@ ENTRYPOINT ["weir-demo"]
 # Last, so that it is the default target.
 FROM runtime AS weir
 COPY --from=build /usr/local/bin/weir /usr/local/bin/
+# On this address it starts only with tokens, or with WEIR_ALLOW_UNAUTHENTICATED: see docs/access.md.
 ENV WEIR_LISTEN=0.0.0.0:8470
 EXPOSE 8470
 HEALTHCHECK --interval=10s --timeout=3s --start-period=30s \
-    CMD curl -fsS -o /dev/null "http://127.0.0.1:${WEIR_LISTEN##*:}/healthz" || exit 1
+    CMD url="127.0.0.1:${WEIR_LISTEN##*:}/healthz"; \
+        curl -fsS -o /dev/null "http://$url" || curl -fsSk -o /dev/null "https://$url" || exit 1
 ENTRYPOINT ["weir"]
 CMD ["run"]

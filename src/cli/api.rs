@@ -1,18 +1,25 @@
 //! Asking a running Weir.
 
-use std::sync::LazyLock;
+use std::cell::OnceCell;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::table::plain;
 use super::wording::hint;
+use crate::config::{read_text, read_token};
+use crate::domain::delivery::Secret;
 use crate::domain::view::ServiceView;
 
-static CLIENT: LazyLock<Client> = LazyLock::new(Client::new);
+/// It has no flag, since every user of a machine can read a command line.
+const TOKEN: &str = "WEIR_TOKEN";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -21,8 +28,16 @@ struct Missing(String);
 #[derive(clap::Args)]
 pub struct Api {
     /// Where Weir listens [default: WEIR_LISTEN, or 127.0.0.1:8470]
-    #[arg(long, env = "WEIR_URL")]
+    #[arg(long, env = "WEIR_URL", hide_env_values = true, help_heading = "Reaching Weir")]
     url: Option<String>,
+    /// A file that holds the token; it beats the variable WEIR_TOKEN
+    #[arg(long, env = "WEIR_TOKEN_FILE", hide_env_values = true, help_heading = "Reaching Weir")]
+    token_file: Option<String>,
+    /// Trust only the certificates in this PEM file; a --url without a scheme then means HTTPS
+    #[arg(long, env = "WEIR_CA_FILE", help_heading = "Reaching Weir")]
+    ca_file: Option<PathBuf>,
+    #[arg(skip)]
+    client: OnceCell<Client>,
 }
 
 impl Api {
@@ -57,51 +72,106 @@ impl Api {
         path: &[&str],
         query: &impl Serialize,
     ) -> Result<T> {
-        let response = self.send(path, |url| CLIENT.get(url).query(query)).await?;
+        let response = self.send(path, |client, url| client.get(url).query(query)).await?;
         let base = response.url().origin().ascii_serialization();
         response.json().await.with_context(|| format!("{base} did not answer as Weir does"))
     }
 
     /// Resolves once Kafka has the event.
     pub async fn post(&self, route: &str, event: &impl Serialize) -> Result<()> {
-        self.send(&[route], |url| CLIENT.post(url).json(event)).await.map(drop)
+        self.send(&[route], |client, url| client.post(url).json(event)).await.map(drop)
+    }
+
+    /// No error quotes what was given, which may hold a password.
+    fn base(&self) -> Result<Url> {
+        let given = self.url.clone().or_else(|| std::env::var("WEIR_LISTEN").ok());
+        let given = given.as_deref().map_or("127.0.0.1:8470", str::trim);
+        let scheme = match self.ca_file {
+            _ if given.contains("://") => "",
+            Some(_) => "https://",
+            None => "http://",
+        };
+        let url = Url::parse(&format!("{scheme}{given}")).context("--url is no URL")?;
+        if !matches!(url.scheme(), "http" | "https") {
+            bail!("--url starts with http:// or https://");
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            bail!("--url takes no user or password: give a token in {TOKEN} or --token-file");
+        }
+        Ok(url)
+    }
+
+    fn token(&self) -> Result<Option<HeaderValue>> {
+        let (secret, source) = match (&self.token_file, std::env::var(TOKEN)) {
+            (Some(path), _) => (Secret::File { path: path.clone() }, "--token-file"),
+            (None, Ok(text)) if !text.trim().is_empty() => (Secret::Text(text), TOKEN),
+            _ => return Ok(None),
+        };
+        let token = read_token(&secret).context(source)?;
+        let mut value = HeaderValue::from_str(&format!("Bearer {token}"))?;
+        value.set_sensitive(true);
+        Ok(Some(value))
+    }
+
+    fn client(&self) -> Result<&Client> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let headers = HeaderMap::from_iter(self.token()?.map(|token| (AUTHORIZATION, token)));
+        // A POST that is redirected becomes a GET, and its 200 would pass for an order taken.
+        let mut builder = Client::builder()
+            .default_headers(headers)
+            .redirect(Policy::none())
+            .timeout(Duration::from_secs(30));
+        if let Some(path) = &self.ca_file {
+            let trusted = Certificate::from_pem_bundle(read_text(path)?.as_bytes()).ok();
+            let trusted = trusted.filter(|all| !all.is_empty());
+            let fault = || format!("{} holds no certificate in PEM", path.display());
+            builder = builder.tls_certs_only(trusted.with_context(fault)?);
+        }
+        let client = builder.build()?;
+        Ok(self.client.get_or_init(|| client))
     }
 
     /// `path` holds the segments after `/api/v1`, as plain text.
     async fn send(
         &self,
         path: &[&str],
-        request: impl FnOnce(Url) -> RequestBuilder,
+        request: impl FnOnce(&Client, Url) -> RequestBuilder,
     ) -> Result<Response> {
-        let base = self
-            .url
-            .clone()
-            .or_else(|| std::env::var("WEIR_LISTEN").ok())
-            .unwrap_or_else(|| "127.0.0.1:8470".into());
-        let base = if base.contains("://") { base } else { format!("http://{base}") };
-        let mut url = Url::parse(&base).with_context(|| format!("{base:?} is no URL"))?;
+        let mut url = self.base()?;
+        let base = url.origin().ascii_serialization();
         url.path_segments_mut()
-            .map_err(|()| anyhow!("{base:?} is no HTTP URL"))?
+            .map_err(|()| anyhow!("--url is no HTTP URL"))?
             .pop_if_empty()
             .extend(["api", "v1"])
             .extend(path);
-        let request = request(url).timeout(Duration::from_secs(30));
-        let unreachable = |error| {
-            anyhow!(
-                "cannot reach Weir at {base} (see --url): {}",
-                anyhow::Error::from(error).root_cause()
-            )
-        };
-        let response = request.send().await.map_err(unreachable)?;
+        let response =
+            request(self.client()?, url).send().await.map_err(|error| unreached(&base, error))?;
         let status = response.status();
-        if !status.is_success() {
-            let problem: serde_json::Value = response.json().await.unwrap_or_default();
-            let detail = problem["detail"]
-                .as_str()
-                .map_or_else(|| format!("{base} answered {status}"), super::table::plain);
-            let is_missing = status == reqwest::StatusCode::NOT_FOUND;
-            return Err(if is_missing { Missing(detail).into() } else { anyhow!(detail) });
+        if status.is_success() {
+            return Ok(response);
         }
-        Ok(response)
+        let problem: serde_json::Value = response.json().await.unwrap_or_default();
+        let detail =
+            problem["detail"].as_str().map_or_else(|| format!("{base} answered {status}"), plain);
+        Err(match status {
+            StatusCode::NOT_FOUND => Missing(detail).into(),
+            StatusCode::UNAUTHORIZED if self.token()?.is_none() => {
+                anyhow!("{base} needs a token: set {TOKEN}, or name a file with --token-file")
+            }
+            _ => anyhow!(detail),
+        })
     }
+}
+
+fn unreached(base: &str, error: reqwest::Error) -> anyhow::Error {
+    let is_cut_off = !error.is_connect() && !error.is_timeout();
+    let error = anyhow::Error::from(error);
+    let advice = match format!("{error:#}") {
+        all if all.contains("certificate verify failed") => "see --ca-file",
+        _ if is_cut_off && base.starts_with("http:") => "if it serves HTTPS, say https:// in --url",
+        _ => "see --url",
+    };
+    anyhow!("cannot reach Weir at {base} ({advice}): {}", error.root_cause())
 }

@@ -1,7 +1,6 @@
 //! `weir backtest`: reading the journal for [`Backtest`], and printing what it found.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +11,7 @@ use serde::Serialize;
 use super::connection::{Connection, Resolved};
 use super::range::Range;
 use super::scan::scan;
-use super::table::{clock, known, plain, rough, table};
+use super::table::{clock, known, plain, print, print_json, rough, table};
 use super::wording::{counted, dry, hint, readings, who};
 use crate::domain::backtest::{Backtest, Difference, Past, Plan, Report};
 use crate::domain::journal::{FLEET, open};
@@ -90,8 +89,7 @@ pub fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     }
     let notes = notes(&report, range, origin);
     let answer = Answer { from: range.from, to: range.to, report, notes };
-    let text = if args.json { serde_json::to_string(&answer)? } else { text(&answer) };
-    Ok(writeln!(std::io::stdout(), "{text}")?)
+    if args.json { print_json(&answer) } else { print([Some(text(&answer))]) }
 }
 
 fn appended(record: &BorrowedMessage) -> Result<Millis> {

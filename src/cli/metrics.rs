@@ -1,12 +1,10 @@
 //! `weir metrics`: business metrics over a range of time, as a table.
 
-use std::io::Write;
-
 use anyhow::Result;
 
 use super::api::Api;
 use super::range::Range;
-use super::table::{clock, known, millis, table};
+use super::table::{clock, known, millis, print, print_json, table};
 use super::trace;
 use crate::domain::metrics::MetricRange;
 use crate::events::{Distribution, MetricWindow};
@@ -51,7 +49,7 @@ pub async fn run(args: Args) -> Result<()> {
     let path: Vec<&str> = ["metrics"].into_iter().chain(args.event_type.as_deref()).collect();
     let json: Box<serde_json::value::RawValue> = args.api.get(&path, &query).await?;
     if args.json {
-        return Ok(writeln!(std::io::stdout(), "{json}")?);
+        return print_json(&json);
     }
     let range: MetricRange = serde_json::from_str(json.get())?;
     let mut parts = vec![
@@ -64,11 +62,7 @@ pub async fn run(args: Args) -> Result<()> {
     parts.push((!range.complete).then(|| {
         "The start of that range is no longer kept; the metric-windows topic has it.".into()
     }));
-    Ok(writeln!(
-        std::io::stdout(),
-        "{}",
-        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
-    )?)
+    print(parts)
 }
 
 fn times(of: Option<&Distribution>) -> [String; 6] {

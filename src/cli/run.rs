@@ -1,6 +1,5 @@
 //! `weir run`: from flags, variables and the file to a running copy, and its signals.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +10,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{Connection, Resolved};
 use super::logging;
+use super::serving::{Serving, exposure};
 use crate::domain::policy::Policy;
-use crate::http::{self, Exporter};
+use crate::http::{self, Exporter, Gate};
 use crate::runtime::{self, Context, Options};
 
 /// Long enough to finish a transaction and leave the groups; Kubernetes allows 30 s.
@@ -23,12 +23,8 @@ const SHUTDOWN: Duration = Duration::from_secs(10);
 pub struct Args {
     #[command(flatten)]
     connection: Connection,
-    /// Where the views are kept [default: redis://127.0.0.1:6379]
-    #[arg(long, env = "WEIR_REDIS_URL", hide_env_values = true)]
-    redis_url: Option<String>,
-    /// The address of the HTTP API and the exporter [default: 127.0.0.1:8470]
-    #[arg(long, env = "WEIR_LISTEN")]
-    listen: Option<String>,
+    #[command(flatten)]
+    serving: Serving,
     /// The form of the log
     #[arg(long, env = "WEIR_LOG_FORMAT", default_value = "text", ignore_case = true)]
     log_format: logging::Format,
@@ -41,15 +37,19 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     logging::start(args.log_format, &args.log)?;
     let names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
     let Resolved { file, process, cluster, prefix, registry } = args.connection.resolve(&names)?;
-    let default = process.listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8470)));
-    let listen = args.listen.clone().unwrap_or_else(|| default.to_string());
+    let (access, listen) = (args.serving.access(file.as_ref()), args.serving.listen(&process));
+    let addresses = args.serving.addresses(&process).await?;
+    if let Some(risk) = exposure(&addresses, &access)? {
+        tracing::warn!("{risk}");
+    }
+    let scheme = if access.tls.is_some() { "https" } else { "http" };
+    let gate = Gate::new(access);
 
     // Each call under way takes a file, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
     let exporter = Exporter::install()?;
-    let redis_url =
-        args.redis_url.or(process.redis_url).unwrap_or_else(|| "redis://127.0.0.1:6379".into());
+    let redis_url = args.serving.redis_url(&process);
     let context = Context::new(
         Options { cluster, redis_url, prefix, topics: process.topics, registry, policies },
         file,
@@ -57,16 +57,16 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
-    let listener = TcpListener::bind(&listen)
+    let listener = TcpListener::bind(&*addresses)
         .await
         .with_context(|| format!("cannot listen on {listen} (see --listen)"))?;
     tracing::info!(
-        "Weir {} listens on http://{}",
+        "Weir {} listens on {scheme}://{}",
         env!("CARGO_PKG_VERSION"),
         listener.local_addr()?
     );
 
-    let server = tokio::spawn(http::serve(listener, context.clone(), exporter));
+    let server = tokio::spawn(http::serve(listener, context.clone(), exporter, gate.clone()));
     let mut processor = tokio::spawn(runtime::run(context.clone()));
     loop {
         tokio::select! {
@@ -75,7 +75,10 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
             _ = hangup.recv() => match &args.connection.config {
-                Some(path) => runtime::reload(&context, path),
+                Some(path) => {
+                    runtime::reload(&context, path);
+                    gate.reload(args.serving.access(context.file.borrow().as_ref()));
+                }
                 None => tracing::warn!("there is no config file to reload"),
             },
         }

@@ -1,11 +1,9 @@
 //! `weir status`: the fleet at a glance, or one service in detail.
 
-use std::io::Write;
-
 use anyhow::Result;
 
 use super::api::Api;
-use super::table::{known, plain, rough, table};
+use super::table::{known, plain, print, print_json, rough, table};
 use super::wording::{command, counted, dry, readings, stance, warning};
 use super::{alarms, letters};
 use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
@@ -24,20 +22,18 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let path: Vec<&str> = ["services"].into_iter().chain(args.service.as_deref()).collect();
-    let text = if args.json {
-        args.api.get::<Box<serde_json::value::RawValue>>(&path, &[]).await?.to_string()
-    } else {
-        let fleet: FleetView = args.api.get(&["status"], &[]).await?;
-        let mut parts = vec![warning(&fleet, jiff::Timestamp::now().as_millisecond())];
-        parts.extend(match &args.service {
-            Some(name) => detail(&args.api.service(name).await?, &fleet),
-            None => overview(args.api.get(&path, &[]).await?, &fleet),
-        });
-        let service = args.service.as_deref().map(str::parse).transpose()?;
-        parts.push(attention(&args.api, service).await);
-        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
-    };
-    Ok(writeln!(std::io::stdout(), "{text}")?)
+    if args.json {
+        return print_json(&args.api.get::<Box<serde_json::value::RawValue>>(&path, &[]).await?);
+    }
+    let fleet: FleetView = args.api.get(&["status"], &[]).await?;
+    let mut parts = vec![warning(&fleet, jiff::Timestamp::now().as_millisecond())];
+    parts.extend(match &args.service {
+        Some(name) => detail(&args.api.service(name).await?, &fleet),
+        None => overview(args.api.get(&path, &[]).await?, &fleet),
+    });
+    let service = args.service.as_deref().map(str::parse).transpose()?;
+    parts.push(attention(&args.api, service).await);
+    print(parts)
 }
 
 /// The letters and alarms that need somebody. The fleet is shown even if these cannot be read.
@@ -108,18 +104,16 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
         .or(Some(none.into())),
         table(["DEPENDENCY", "STATUS", "LATENCY", "DETAIL"], dependencies),
         overrides(&fleet.overrides, fleet.at),
-        (!idle.is_empty())
-            .then(|| format!("Rules whose service has never been seen: {}", idle.join(", "))),
+        (!idle.is_empty()).then(|| {
+            format!("Rules whose service has never been seen: {}", plain(&idle.join(", ")))
+        }),
     ]
 }
 
 fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
     let now = fleet.at;
-    let description = service
-        .description
-        .as_deref()
-        .map(|text| format!(" ({})", plain(text)))
-        .unwrap_or_default();
+    let description =
+        service.description.as_deref().map(|text| format!(" ({text})")).unwrap_or_default();
     let instances = service.instances.iter().map(|one| {
         let ready = if one.ready { "yes" } else { "no" };
         let seen = known(one.last_seen.map(|at| format!("{} ago", rough(now - at))));
@@ -153,7 +147,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
     let mut windows: Vec<_> = windows.collect();
     windows.sort_by_key(|[name, ..]| name.len());
     vec![
-        Some(format!("{}{description} is {}", service.name, service.status)),
+        Some(plain(&format!("{}{description} is {}", service.name, service.status))),
         table(
             ["QUEUE", "STATE", "CONSUMERS", "LAG", "AGE", "CONTROL"],
             service.queues.iter().map(|queue| queue_cells(service, queue, now)),

@@ -46,8 +46,12 @@ pub fn print(parts: impl IntoIterator<Item = Option<String>>) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{}", parts.join("\n\n"))?)
 }
 
-/// JSON escapes only the lowest control characters. The others can stand only within its strings.
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print([Some(json(value)?)])
+}
+
+/// JSON escapes only the lowest control characters. The others can stand only within its strings.
+pub fn json(value: &impl serde::Serialize) -> Result<String> {
     let mut text = String::new();
     for c in serde_json::to_string(value)?.chars() {
         match c {
@@ -56,7 +60,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
             c => text.push(c),
         }
     }
-    print([Some(text)])
+    Ok(text)
 }
 
 /// A figure, or a dash where it is unknown.

@@ -10,7 +10,7 @@ use rdkafka::message::BorrowedMessage;
 
 use super::connection::{Connection, Resolved};
 use super::scan::{PATIENCE, scan};
-use super::table::{clock, known, millis, table};
+use super::table::{clock, json, known, millis, table};
 use crate::codec::{Decoder, Frame, Registry};
 use crate::events::{Metric, Millis, Span, TimeRange, Topic, limits, split_record};
 use crate::kafka::{Inspector, append_time};
@@ -125,10 +125,7 @@ impl Search<'_> {
         });
         if is_theirs && (self.range.from..self.range.to).contains(&at) {
             self.matches += 1;
-            self.found.insert(
-                (at, self.matches),
-                serde_json::to_string(&Metric { timestamp: Some(at), ..event })?,
-            );
+            self.found.insert((at, self.matches), json(&Metric { timestamp: Some(at), ..event })?);
             if self.found.len() > args.limit {
                 self.found.pop_last();
             }

@@ -39,6 +39,15 @@ pub fn command(order: &Override) -> String {
     }
 }
 
+/// What an override or a decision is about.
+pub fn target(service: Option<&str>, queue: Option<&str>, rule: Option<&str>) -> String {
+    match (service, queue, rule) {
+        (Some(service), Some(queue), _) => format!("{service}/{queue}"),
+        (Some(name), ..) | (.., Some(name)) => name.into(),
+        _ => "the fleet".into(),
+    }
+}
+
 /// The `source` of a decision or of a queue's state.
 pub fn who(source: &str) -> String {
     match (source, source.strip_prefix("rule:")) {

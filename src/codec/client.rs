@@ -109,7 +109,7 @@ impl Client {
             (Some(SCHEMA_NOT_FOUND), _) => refused(
                 "the registry does not know it; check that the producer uses the same registry",
             ),
-            (Some(_), SchemaKey::Guid(_)) if self.serves_ids().await => {
+            (Some(_), SchemaKey::Guid(_)) if self.serves_ids().await.is_ok() => {
                 refused("the registry has no GUIDs; have the producer put the id before the value")
             }
             _ => Failure::Unanswered(describe(&error)),
@@ -117,9 +117,10 @@ impl Client {
     }
 
     /// A registry without GUIDs answers like a wrong path, and would hold a partition for ever.
-    async fn serves_ids(&self) -> bool {
-        let found = api::get_schema_by_id(i32::MAX as u32, &self.settings).await;
-        found.err().is_none_or(|error| not_found(&error) == Some(SCHEMA_NOT_FOUND))
+    pub async fn serves_ids(&self) -> Result<(), String> {
+        let error = api::get_schema_by_id(i32::MAX as u32, &self.settings).await.err();
+        let error = error.filter(|error| not_found(error) != Some(SCHEMA_NOT_FOUND));
+        error.map_or(Ok(()), |error| Err(describe(&error)))
     }
 }
 

@@ -102,6 +102,14 @@ impl Registry {
         Ok(ids)
     }
 
+    /// Its URL, if it answers as a registry does. This registers nothing.
+    pub async fn check(&self) -> Result<String> {
+        let client = &self.link()?.client;
+        let unusable = |cause| anyhow!("cannot use the schema registry at {}: {cause}", client.url);
+        client.serves_ids().await.map_err(unusable)?;
+        Ok(client.url.clone())
+    }
+
     pub(super) fn look_up(&self, key: SchemaKey) -> Option<Answer> {
         let Some(link) = &self.link else {
             let cause = format!("the record is Avro, and Weir has no registry: {SET_THE_URL}");

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use toml::de::{DeTable, DeValue};
 
-use super::Source;
+use super::{Source, read_text};
 use crate::domain::delivery::{Fault, Secret};
 use crate::events::Invalid;
 
@@ -12,25 +12,27 @@ pub fn read_secrets<'a>(
     secrets: impl Iterator<Item = ([String; 2], &'a mut Secret)>,
 ) -> Result<(), Fault> {
     for (path, secret) in secrets {
-        let text = match &*secret {
-            Secret::Text(text) => Ok(text.clone()),
-            Secret::Variable { name } => {
-                std::env::var(name).map_err(|_| format!("the variable {name} is not set"))
-            }
-            Secret::File { path } => std::fs::read_to_string(path)
-                .map_err(|error| format!("cannot read {path}: {error}")),
-        };
-        let text = text.map(|text| text.trim_start_matches('\u{feff}').trim().to_owned()).and_then(
-            |text| match text {
-                text if text.is_empty() || text.contains(char::is_control) => {
-                    Err("a secret is one line of text".into())
-                }
-                text => Ok(text),
-            },
-        );
-        *secret = Secret::Text(text.map_err(|cause| Fault(path.into(), Invalid::new(cause)))?);
+        *secret = Secret::Text(read_secret(secret).map_err(|cause| Fault(path.into(), cause))?);
     }
     Ok(())
+}
+
+/// Without the BOM and the space that an editor may have put around it.
+pub fn read_secret(secret: &Secret) -> Result<String, Invalid> {
+    let text = match secret {
+        Secret::Text(text) => text.clone(),
+        Secret::Variable { name } => std::env::var(name)
+            .map_err(|_| Invalid::new(format!("the variable {name} is not set")))?,
+        Secret::File { path } => {
+            read_text(path.as_ref()).map_err(|error| Invalid::new(format!("{error:#}")))?
+        }
+    };
+    match text.trim_start_matches('\u{feff}').trim() {
+        text if text.is_empty() || text.contains(char::is_control) => {
+            Err(Invalid::new("a secret is one line of text"))
+        }
+        text => Ok(text.to_owned()),
+    }
 }
 
 pub fn blank<'a>(secrets: impl Iterator<Item = ([String; 2], &'a mut Secret)>) {

@@ -1,8 +1,10 @@
 //! The config file: reading it, and saying on which line it is wrong.
 
+mod access;
 mod deliveries;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -14,6 +16,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use toml::Spanned;
 
+pub use self::access::{Access, Caller, Role, check_host_pattern, read_token};
 use crate::codec::RegistryOptions;
 use crate::domain::alarms::AlarmSettings;
 use crate::domain::lag::LagSettings;
@@ -39,6 +42,7 @@ pub struct Config {
     /// These two have their secrets, read from wherever the file says.
     pub letters: LetterSettings,
     pub alarms: AlarmSettings,
+    pub access: Access,
 }
 
 /// What holds for this process alone, and is read only at its start.
@@ -74,17 +78,24 @@ struct File {
     autoscale: Vec<Spanned<Autoscale>>,
     dead_letters: LetterSettings,
     alarms: AlarmSettings,
+    access: access::Section,
+}
+
+/// A file that the configuration names, or is.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(FILE_BYTES + 1).read_to_string(&mut text));
+    if read.with_context(|| format!("cannot read {}", path.display()))? as u64 > FILE_BYTES {
+        bail!("{} is larger than the limit of {FILE_BYTES} bytes", path.display());
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 impl Config {
     /// `policies` are the names that rules cannot have.
     pub fn load(path: &Path, policies: &[RuleName]) -> Result<Self> {
-        let mut text = String::new();
-        let read = std::fs::File::open(path)
-            .and_then(|file| file.take(FILE_BYTES + 1).read_to_string(&mut text));
-        if read.with_context(|| format!("cannot read {}", path.display()))? as u64 > FILE_BYTES {
-            bail!("{} is larger than the limit of {FILE_BYTES} bytes", path.display());
-        }
+        let text = read_text(path)?;
         Self::parse(&text, policies).map_err(|error| anyhow!("{}, {error}", path.display()))
     }
 
@@ -151,7 +162,8 @@ impl Config {
                 .unwrap_or_default(),
             topics,
         };
-        Ok(Self { process, settings, dependencies, letters, alarms })
+        let access = file.access.read().map_err(|fault| source.fault_in("access", fault))?;
+        Ok(Self { process, settings, dependencies, letters, alarms, access })
     }
 }
 

@@ -5,6 +5,8 @@ use crate::domain::settings::Settings;
 const DEMO: &str = include_str!("../../config/demo.toml");
 const RULE: &str = "[[rule]]\nname = 'r'\nservice = 's'\naction = 'pause'\n";
 const DB: &str = "[[dependency]]\nname = 'orders-db'\ntcp = 'db:1'\n";
+const TOKEN: &str = "[[access.token]]\nname = 'a'\nrole = 'viewer'\n";
+const SECRET: &str = "secret = '0123456789abcdef'\n";
 const SERVICE: &str = "[[service]]\nname = 's'\n";
 
 fn parse(text: &str) -> Config {
@@ -67,6 +69,15 @@ fn each_fault_names_its_line() {
         ("[kafka]\n'group.id' = 'g'".into(), 2, "Weir sets group.id"),
         ("\n[topics]\npartitions.control = 9".into(), 2, "fixed"),
         ("\n[topics.partitions]\ncontrol = 9".into(), 2, "fixed"),
+        (format!("\n{TOKEN}secret = 'short'"), 2, "access.token: a token has 16 to 1024"),
+        (format!("{TOKEN}secret = 'Bearer 0123456789abcdef'"), 1, "one word"),
+        (format!("{TOKEN}secret = {{ env = 'WEIR_NEVER_SET' }}"), 1, "WEIR_NEVER_SET is not set"),
+        (format!("{TOKEN}secret = {{ file = '/no/such' }}"), 1, "cannot read /no/such"),
+        (format!("{TOKEN}{SECRET}{TOKEN}{SECRET}"), 5, "the same secret as \"a\""),
+        (format!("{TOKEN}{SECRET}senders = ['*']"), 1, "go with the role \"service\""),
+        (TOKEN.replace("viewer", "admin") + SECRET, 3, "expected viewer, operator, service"),
+        ("[access]\nallow_hosts = ['weir:8470']".into(), 2, "no scheme or port"),
+        ("\n[access.tls]\ncertificate = '/no/such'\nkey = 'k'".into(), 2, "access.tls: cannot read"),
         (when("lagg > 1"), 5, "did you mean \"lag\"?"),
         (format!("{RULE}when = '''\nready &&\nlagg > 1'''"), 5, "lagg: unknown signal"),
         (format!("{RULE}when = '''\nready &&\nready'''\nhodl = '1s'"), 8, "unknown field `hodl`"),

@@ -65,6 +65,10 @@ impl Exporter {
         metrics::counter!("weir_outcomes_total", "outcome" => "escalated").increment(0);
         metrics::counter!("weir_outcomes_total", "outcome" => "abandoned").increment(0);
         describe_counter!("weir_adopted_total", "Records taken from other dead-letter topics.");
+        describe_counter!(
+            "weir_requests_denied_total",
+            "Requests refused for their token, their role or their site."
+        );
         describe_gauge!("weir_slots", "Shards and input slots that this copy works on.");
         describe_gauge!(
             "weir_restore_duration_seconds",

@@ -1,5 +1,6 @@
 //! The HTTP side: reading views, publishing events, and the exporter.
 
+mod access;
 mod alarms;
 pub mod answers;
 mod burrow;
@@ -9,6 +10,7 @@ mod exposition;
 mod history;
 mod kafka_exporter;
 mod letters;
+mod listener;
 mod logs;
 mod metrics;
 mod overview;
@@ -23,7 +25,6 @@ mod routes;
 mod series;
 mod stream;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -32,6 +33,7 @@ use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
+pub use access::Gate;
 pub use exporter::Exporter;
 pub use paging::MOST_ROWS;
 
@@ -98,11 +100,16 @@ impl App {
 type Shared = axum::extract::State<Arc<App>>;
 
 /// Serves until the context is stopped.
-pub async fn serve(listener: TcpListener, context: Arc<Context>, exporter: Exporter) -> Result<()> {
+pub async fn serve(
+    listener: TcpListener,
+    context: Arc<Context>,
+    exporter: Exporter,
+    gate: Arc<Gate>,
+) -> Result<()> {
     let stop = context.stop.clone();
     let app = App::new(context, exporter);
     tokio::spawn(stop.clone().run_until_cancelled_owned(stream::poll(app.clone())));
     let router = routes::router()?.with_state(app);
-    let service = router.into_make_service_with_connect_info::<SocketAddr>();
-    Ok(axum::serve(listener, service).with_graceful_shutdown(stop.cancelled_owned()).await?)
+    listener::serve(listener, gate.guard(router), gate, stop).await;
+    Ok(())
 }

@@ -5,13 +5,15 @@ use std::net::{IpAddr, SocketAddr};
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequest, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use rdkafka::error::RDKafkaErrorCode;
 use serde::Serialize;
 use url::{Host, Url};
 
+use super::access::{Owned, check_owner};
 use super::answers::{AlarmReceipt, LetterReceipt, Receipts};
 use super::{App, Problem, Shared};
+use crate::config::Caller;
 use crate::domain::alarms::alarm_id;
 use crate::domain::journal::{Position, to_json};
 use crate::domain::letters::{Arrival, LetterSettings, Pointer};
@@ -22,18 +24,18 @@ use crate::events::{
 };
 
 /// One event, or an array of them, in at most so many bytes.
-pub struct Body<const BYTES: usize = RECORD_BYTES>(Bytes);
+pub struct Body<const BYTES: usize = RECORD_BYTES>(Bytes, Caller);
 
 impl<S: Send + Sync, const BYTES: usize> FromRequest<S> for Body<BYTES> {
     type Rejection = Problem;
 
     async fn from_request(mut request: Request, state: &S) -> Result<Self, Problem> {
-        // A browser lets any page post to a loopback address, and says so with this header.
-        if request.headers().contains_key(header::ORIGIN) {
-            return Err(Problem(StatusCode::FORBIDDEN, "a web page may not publish events".into()));
-        }
+        let caller = request.extensions_mut().remove();
+        let caller =
+            caller.ok_or(Problem(StatusCode::FORBIDDEN, "the caller is unknown".into()))?;
         DefaultBodyLimit::max(BYTES).apply(&mut request);
-        Bytes::from_request(request, state).await.map(Self).map_err(|cause| match cause.status() {
+        let body = Bytes::from_request(request, state).await.map(|bytes| Self(bytes, caller));
+        body.map_err(|cause| match cause.status() {
             status @ StatusCode::PAYLOAD_TOO_LARGE => {
                 Problem(status, format!("the limit for a body is {BYTES} bytes"))
             }
@@ -47,20 +49,21 @@ impl<const BYTES: usize> Body<BYTES> {
         record_text_within(&self.0, BYTES)
     }
 
-    /// One bad event refuses them all.
-    fn events<'a, T>(
+    /// One that is bad, or not the caller's own, refuses them all.
+    fn events<'a, T: Owned>(
         &'a self,
         parse: impl Fn(&'a str) -> Result<T, Invalid>,
-    ) -> Result<Vec<T>, Invalid> {
+    ) -> Result<Vec<T>, Problem> {
         let texts = split_text(self.text()?)?;
         let locate = |index: usize, error: Invalid| {
             if texts.len() > 1 { error.at(&format!("event {}", index + 1)) } else { error }
         };
-        texts
+        let events = texts
             .iter()
             .enumerate()
             .map(|(index, text)| parse(text).map_err(|error| locate(index, error)))
-            .collect()
+            .collect::<Result<Vec<_>, _>>()?;
+        check_owner(&self.1, &events).map(|()| events)
     }
 
     fn receipts<T>(&self, mut all: Vec<T>) -> Receipts<T> {
@@ -161,7 +164,7 @@ pub async fn alarms(
         Ok((produce(&app, Topic::Alarms, &alarms).await?, Json(receipts)))
     };
     taken.await.map_err(|Problem(status, cause)| match status {
-        StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE => {
+        StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN | StatusCode::PAYLOAD_TOO_LARGE => {
             // A device may never read the answer, so somebody is paged as for a bad record.
             metrics::counter!("weir_rejected_total", "topic" => "alarms").increment(1);
             Problem(status, format!("{cause}; no alarm of this request was taken"))
@@ -177,7 +180,9 @@ pub async fn alarms(
     responses((status = ACCEPTED))
 )]
 pub async fn overrides(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
-    produce(&app, Topic::Overrides, &body.events(parse_event::<Override>)?).await
+    let mut orders = body.events(parse_event::<Override>)?;
+    orders.iter_mut().for_each(|order| order.by = body.1.name.clone().or(order.by.take()));
+    produce(&app, Topic::Overrides, &orders).await
 }
 
 /// Says that instances are alive.

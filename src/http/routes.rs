@@ -15,8 +15,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{
-    App, Problem, alarms, burrow, exporter, history, letters, logs, metrics, overview, problem,
-    publish, queries, read, readiness, replicas, stream,
+    App, Problem, access, alarms, burrow, exporter, history, letters, logs, metrics, overview,
+    problem, publish, queries, read, readiness, replicas, stream,
 };
 
 #[derive(OpenApi)]
@@ -66,6 +66,7 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(readiness::alive))
         .routes(routes!(readiness::check))
         .routes(routes!(exporter::scrape))
+        .routes(routes!(access::whoami))
         .routes(routes!(spec))
 }
 

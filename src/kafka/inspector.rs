@@ -21,7 +21,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Inspector(BaseConsumer<LastWords>);
 
 pub struct Layout {
-    pub brokers: i32,
+    /// The host and port that each advertises.
+    pub brokers: Vec<(String, u16)>,
     /// By topic.
     pub partitions: BTreeMap<String, i32>,
 }
@@ -69,7 +70,8 @@ impl Inspector {
             .topics()
             .iter()
             .map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32));
-        Ok(Layout { brokers: metadata.brokers().len() as i32, partitions: topics.collect() })
+        let brokers = metadata.brokers().iter().map(|one| (one.host().into(), one.port() as u16));
+        Ok(Layout { brokers: brokers.collect(), partitions: topics.collect() })
     }
 
     pub fn partitions(&self, topic: &str) -> Result<i32> {

@@ -19,7 +19,7 @@ pub use cluster::{Cluster, Logged};
 pub use raw_headers::raw_header;
 #[cfg(feature = "server")]
 pub use {
-    inspector::Inspector,
+    inspector::{Inspector, Layout},
     property::check_property,
     reader::{Reader, append_time, headers},
     transaction::{RECORD_BYTES, Record, Transactor},

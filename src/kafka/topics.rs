@@ -79,22 +79,28 @@ pub struct Shards {
 #[derive(Debug, PartialEq)]
 pub struct Harm {
     pub text: String,
+    pub cure: String,
     /// Whether running on would lose state.
     pub is_fatal: bool,
 }
 
 /// Every topic exists once this returns. Gives the counts of shards, and what is wrong.
+///
+/// With `is_trial`, the broker only says whether it would create those that are missing.
 pub async fn ensure(
     cluster: &Cluster,
     inspector: &Inspector,
     prefix: &str,
     options: &TopicOptions,
+    is_trial: bool,
 ) -> Result<(Shards, Vec<Harm>)> {
     let admin: AdminClient<Logged> =
         cluster.config("weir-admin", &[]).create_with_context(Logged)?;
-    let patience = AdminOptions::new()
-        .request_timeout(Some(Duration::from_secs(30)))
-        .operation_timeout(Some(Duration::from_secs(20)));
+    let patience = || {
+        AdminOptions::new()
+            .request_timeout(Some(Duration::from_secs(30)))
+            .operation_timeout(Some(Duration::from_secs(20)))
+    };
     let names: BTreeMap<Topic, String> =
         DEFINITIONS.keys().map(|topic| (*topic, topic.name(prefix))).collect();
     let layout = tokio::task::block_in_place(|| inspector.layout())?;
@@ -109,8 +115,9 @@ pub async fn ensure(
     let (existing, missing): (Vec<_>, Vec<_>) =
         names.iter().partition(|(_, name)| layout.partitions.contains_key(*name));
 
-    let replication =
-        options.replication.map_or(layout.brokers.clamp(1, 3), |count| count.get().into());
+    let replication = options
+        .replication
+        .map_or(layout.brokers.len().clamp(1, 3) as i32, |count| count.get().into());
     let create = |(topic, _): (&Topic, &String)| {
         let new = NewTopic::new(&names[topic], count(*topic), TopicReplication::Fixed(replication));
         let new = new.set("min.insync.replicas", if replication >= 3 { "2" } else { "1" });
@@ -118,7 +125,7 @@ pub async fn ensure(
     };
     let new: Vec<_> = missing.into_iter().map(create).collect();
     if !new.is_empty() {
-        for result in admin.create_topics(&new, &patience).await? {
+        for result in admin.create_topics(&new, &patience().validate_only(is_trial)).await? {
             match result {
                 Ok(name) => tracing::debug!("created topic {name}"),
                 Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
@@ -140,7 +147,8 @@ pub async fn ensure(
             let text = format!(
                 "topics {journal} and {topic} have {journals} and {own} partitions; they need the same count, and {needed}"
             );
-            harms.push(Harm { text, is_fatal: true });
+            let cure = "delete both, which loses their state, or use another --prefix".into();
+            harms.push(Harm { text, cure, is_fatal: true });
         }
     }
     let specifiers: Vec<_> =
@@ -148,7 +156,7 @@ pub async fn ensure(
     let described = if specifiers.is_empty() {
         Vec::new()
     } else {
-        admin.describe_configs(&specifiers, &patience).await?
+        admin.describe_configs(&specifiers, &patience()).await?
     };
     for resource in described {
         let resource = resource
@@ -164,6 +172,12 @@ pub async fn ensure(
     Ok((Shards { control: count(Topic::Journal), delivery: count(Topic::DeliveryJournal) }, harms))
 }
 
+impl std::fmt::Display for Harm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}; to mend it: {}", self.text, self.cure)
+    }
+}
+
 impl Definition {
     fn harms(
         &self,
@@ -177,7 +191,9 @@ impl Definition {
                 "topic {name} has {partitions} partitions and should have {}, or the order of its records is not kept",
                 self.partitions
             );
-            harms.push(Harm { text, is_fatal: false });
+            let cure =
+                format!("stop Weir and delete {name}, with its records; Weir creates it anew");
+            harms.push(Harm { text, cure, is_fatal: false });
         }
         for (key, wanted) in &self.config {
             let Some(actual) = actual(key).filter(|actual| actual != wanted) else { continue };
@@ -199,7 +215,8 @@ impl Definition {
             let cure =
                 format!("kafka-configs.sh --alter --topic {name} --add-config {key}={wanted}");
             harms.push(Harm {
-                text: format!("topic {name} has {key}={actual}, so {harm}; mend it with {cure}"),
+                text: format!("topic {name} has {key}={actual}, so {harm}"),
+                cure,
                 is_fatal,
             });
         }

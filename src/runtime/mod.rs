@@ -95,15 +95,15 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
 async fn prepare_topics(context: &Context) -> Result<Shards> {
     let Options { cluster, prefix, topics, .. } = &context.options;
     loop {
-        match topics::ensure(cluster, &context.inspector, prefix, topics).await {
+        match topics::ensure(cluster, &context.inspector, prefix, topics, false).await {
             Ok((shards, harms)) => {
                 let (fatal, tolerable): (Vec<_>, Vec<_>) =
                     harms.into_iter().partition(|harm| harm.is_fatal);
-                tolerable.iter().for_each(|harm| tracing::warn!("{}", harm.text));
+                tolerable.iter().for_each(|harm| tracing::warn!("{harm}"));
                 if !fatal.is_empty() {
                     bail!(
                         "{}",
-                        fatal.into_iter().map(|harm| harm.text).collect::<Vec<_>>().join("\n")
+                        fatal.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
                     );
                 }
                 return Ok(shards);

@@ -7,14 +7,18 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod adopting;
 mod alarms;
 mod autoscaling;
 mod avro;
+mod commanding;
 mod configuring;
 mod console;
 mod copies;
+mod doctor;
 mod fleet;
+mod https;
 mod inputs;
 mod lag;
 mod letters;

@@ -59,7 +59,7 @@ pub fn python(script: &str, arguments: &[&str], lines: impl Iterator<Item = Stri
         .stdin(input))
 }
 
-fn run(command: &mut Command) -> String {
+pub fn run(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()

@@ -7,6 +7,7 @@ pub mod kafka;
 pub mod process;
 pub mod redis;
 pub mod relay;
+pub mod secured;
 #[cfg(feature = "server")]
 pub mod target;
 

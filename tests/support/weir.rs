@@ -21,6 +21,12 @@ use crate::support::{PATIENCE, now_ms, stack_variable, unique};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_weir");
 
+/// Each call has its own runtime, which a kept connection would outlive.
+pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
+    builder.timeout(PATIENCE).build().unwrap()
+});
+
 /// How to start a copy. Copies from clones of one setup share its prefix, and so its work.
 #[derive(Clone)]
 pub struct Setup {
@@ -170,7 +176,7 @@ impl Weir {
 
     /// Runs a command such as `weir status` against this copy.
     pub fn cli(&self, args: &[&str]) -> Output {
-        Command::new(PROGRAM).args(args).env("WEIR_URL", self.url()).output().unwrap()
+        program(args).env("WEIR_URL", self.url()).output().unwrap()
     }
 
     pub fn get(&self, path: &str) -> Answer {
@@ -183,11 +189,6 @@ impl Weir {
     }
 
     fn call(&self, method: Method, path: &str, body: String) -> Answer {
-        // Each call has its own runtime, which a kept connection would outlive.
-        static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
-            let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
-            builder.timeout(PATIENCE).build().unwrap()
-        });
         let answer: reqwest::Result<_> = kafka::block_on(async {
             let response = HTTP.request(method, self.url() + path).body(body).send().await?;
             Ok(Answer { code: response.status().as_u16(), text: response.text().await? })
@@ -257,6 +258,13 @@ impl DerefMut for Weir {
     fn deref_mut(&mut self) -> &mut Process {
         &mut self.process
     }
+}
+
+/// `weir ARGS`, yet to be run.
+pub fn program(args: &[&str]) -> Command {
+    let mut command = Command::new(PROGRAM);
+    command.args(args);
+    command
 }
 
 /// An example's program. `cargo test` builds them all, unless it is given a target.

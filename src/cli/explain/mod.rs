@@ -3,15 +3,13 @@
 mod sentences;
 mod undo;
 
-use std::io::Write;
-
 use anyhow::Result;
 use serde::Serialize;
 
 use self::sentences::Scene;
 use self::undo::{Kcat, Undo};
 use super::api::Api;
-use super::table::plain;
+use super::table::{plain, print, print_json};
 use super::wording::warning;
 use crate::domain::view::{FleetView, QueueView, RuleView, ServiceView};
 use crate::events::{Millis, ServiceName};
@@ -58,8 +56,7 @@ pub async fn run(args: Args) -> Result<()> {
         rules: service.rules.iter().map(|view| Part { says: scene.rule(view), view }).collect(),
         undo: undo::choices(scene, &args.kcat),
     };
-    let text = if args.json { serde_json::to_string(&explanation)? } else { explanation.text() };
-    Ok(writeln!(std::io::stdout(), "{text}")?)
+    if args.json { print_json(&explanation) } else { print([Some(explanation.text())]) }
 }
 
 impl Explanation<'_> {

@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{Filters, summary};
 use crate::cli::Exit;
 use crate::cli::api::Api;
+use crate::cli::overrides::{Signature, acknowledge};
 use crate::cli::table::{plain, print, print_json};
 use crate::cli::wording::staleness;
 use crate::domain::letters::BulkView;
@@ -17,8 +18,6 @@ use crate::events::{Command, Input, LetterFilter, LetterId, Override, ServiceNam
 const POLL: Duration = Duration::from_millis(200);
 /// How long there may be no news of it. A takeover fits in.
 const PATIENCE: Duration = Duration::from_secs(30);
-const INCOMPLETE: u8 = 3;
-const UNSEEN: u8 = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,12 +36,8 @@ pub struct Args {
     /// At most so many letters a second
     #[arg(long)]
     rate: Option<NonZeroU32>,
-    /// Why, for the decision log
-    #[arg(long)]
-    reason: Option<String>,
-    /// Who, for the decision log
-    #[arg(long, env = "USER")]
-    by: Option<String>,
+    #[command(flatten)]
+    signature: Signature,
     /// Return once Kafka has the order
     #[arg(long, conflicts_with = "dry_run")]
     no_wait: bool,
@@ -66,40 +61,34 @@ Exit codes:
   0  done
   1  Weir could not be reached, or refused it
   2  the command line is wrong
-  {INCOMPLETE}  no letter was selected, or a named one was left out
-  {UNSEEN}  it was ordered, but its end was not seen"
+  3  no letter was selected, or a named one was left out
+  4  it was ordered, but its end was not seen"
     )
 }
 
 pub async fn run(command: Command, args: Args) -> Result<()> {
     let now = jiff::Timestamp::now();
-    let id = format!("cli-{:x}-{:x}", now.as_microsecond(), std::process::id());
     let filter = args.filters.query().filter(now.as_millisecond()).map_err(Exit::usage)?;
     let mut ids = args.ids;
     ids.sort();
     ids.dedup();
     let named = ids.len() as u64;
-    let order = Override {
+    let order = args.signature.sign(Override {
         service: Some(args.service),
         letters: Some(ids).filter(|ids| !ids.is_empty()),
         filter: Some(filter).filter(|filter| *filter != LetterFilter::default()),
         all: args.all.then_some(true),
         rate: args.rate.map(u32::from),
         dry_run: args.dry_run.then_some(true),
-        reason: args.reason,
-        by: args.by.filter(|by| !by.trim().is_empty()),
-        id: Some(id.clone()),
         ..Override::new(command)
-    };
+    });
     if u8::from(named > 0) + u8::from(order.filter.is_some()) + u8::from(args.all) != 1 {
         return Err(Exit::usage("choose the letters in one way: by ids, by filters, or --all"));
     }
     order.validate().map_err(Exit::usage)?;
     args.api.post("overrides", &order).await?;
-    match (args.no_wait, args.json) {
-        (true, true) => return print_json(&serde_json::json!({"override": order})),
-        (true, false) => return print([Some(format!("Ordered, with the overrideId {id}."))]),
-        _ => {}
+    if args.no_wait {
+        return acknowledge(&order, args.json);
     }
 
     let bar = ProgressBar::no_length();
@@ -108,7 +97,8 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
     bar.finish_and_clear();
     let ended = ended.map_err(|cause| {
         let news = format!("the {command} is ordered, and may still run, but {cause}");
-        Exit(UNSEEN, format!("{news}; look for {id} on the decisions and rejected topics"))
+        let id = order.id.as_deref().unwrap_or_default();
+        Exit(Exit::UNSEEN, format!("{news}; see weir decisions --id {id}"))
     })?;
     if args.json {
         print_json(&ended)?;
@@ -116,9 +106,9 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
         print([Some(plain(&ended.reason))])?;
     }
     match ended.selected {
-        0 => Err(Exit(INCOMPLETE, "no letter was selected".into()).into()),
+        0 => Err(Exit(Exit::INCOMPLETE, "no letter was selected".into()).into()),
         selected if selected < named => {
-            Err(Exit(INCOMPLETE, format!("only {selected} of {named} were selected")).into())
+            Err(Exit(Exit::INCOMPLETE, format!("only {selected} of {named} were selected")).into())
         }
         _ => Ok(()),
     }

@@ -97,7 +97,9 @@ pub struct Report {
 }
 
 /// How an attempt went.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Answer {
     pub ok: bool,

@@ -84,8 +84,13 @@ fn statuses<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error>
 }
 
 impl RetryPolicy {
+    /// Those that it has Weir write to.
+    pub fn topics(&self) -> [&Option<String>; 2] {
+        [&self.topic, &self.control_topic]
+    }
+
     pub(super) fn validate(&self, name: &str, settings: &LetterSettings) -> Result<(), Invalid> {
-        self.topic.iter().chain(&self.control_topic).try_for_each(|name| check_topic(name))?;
+        self.topics().into_iter().flatten().try_for_each(|name| check_topic(name))?;
         let has_url = |(name, target): (&DependencyName, &super::settings::Target)| {
             target.url.is_some() && self.target.as_ref().is_none_or(|own| own == name)
         };

@@ -8,7 +8,7 @@ use rdkafka::bindings::rd_kafka_consumer_group_state_t::*;
 use rdkafka::bindings::*;
 
 use super::native::{array, c_name, check, check_code, elements, text};
-use super::pipeline::Address;
+use super::pipeline::{Address, Call};
 use super::{Answer, Inspector};
 
 /// Committed offsets, by topic and partition.
@@ -28,6 +28,16 @@ pub struct Membership {
 
 fn is_vacant(state: rd_kafka_consumer_group_state_t) -> bool {
     matches!(state, RD_KAFKA_CONSUMER_GROUP_STATE_EMPTY | RD_KAFKA_CONSUMER_GROUP_STATE_DEAD)
+}
+
+impl Call {
+    pub(super) fn describe_group(self, group: &str) -> Answer<()> {
+        let group = c_name(group)?;
+        let names = &mut group.as_ptr();
+        // SAFETY: the pointers of a call are live, and the one name is copied.
+        unsafe { rd_kafka_DescribeConsumerGroups(self.client, names, 1, self.options, self.queue) };
+        Ok(())
+    }
 }
 
 impl Inspector<'_> {
@@ -65,21 +75,7 @@ impl Inspector<'_> {
         self.per_group(
             RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
             groups,
-            |group, call| {
-                let group = c_name(group)?;
-                let names = &mut group.as_ptr();
-                // SAFETY: the pointers of a call are live, and the one name is copied.
-                unsafe {
-                    rd_kafka_DescribeConsumerGroups(
-                        call.client,
-                        names,
-                        1,
-                        call.options,
-                        call.queue,
-                    );
-                }
-                Ok(())
-            },
+            |group, call| call.describe_group(group),
             // SAFETY: the event is this call's result, and owns the description.
             |event| unsafe {
                 let result = rd_kafka_event_DescribeConsumerGroups_result(event);

@@ -7,9 +7,11 @@ mod consumers;
 mod native;
 mod pipeline;
 mod reader;
+mod rights;
 mod topics;
 
 pub use consumers::{Commits, Membership};
 pub use pipeline::{Answer, Inspector};
 pub use reader::{First, Reader};
+pub use rights::{Operation, Rights};
 pub use topics::{Edge, Layout, Retention};

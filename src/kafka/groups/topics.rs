@@ -8,7 +8,7 @@ use rdkafka::bindings::*;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::native::{Owned, array, c_name, check, check_code, text};
-use super::pipeline::unbatch;
+use super::pipeline::{Call, unbatch};
 use super::{Answer, Inspector};
 
 /// Topics or partitions in one request. librdkafka's work on a request grows with its square.
@@ -39,6 +39,20 @@ pub enum Edge {
     End,
 }
 
+impl Call {
+    pub(super) fn describe_topics(self, topics: &[&str]) -> Answer<()> {
+        let names = topics.iter().map(|name| c_name(name)).collect::<Answer<Vec<_>>>()?;
+        let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+        // SAFETY: the pointers of a call are live. The names and the collection are copied.
+        unsafe {
+            let topics = rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+            rd_kafka_DescribeTopics(self.client, topics, self.options, self.queue);
+            rd_kafka_TopicCollection_destroy(topics);
+        }
+        Ok(())
+    }
+}
+
 impl Inspector<'_> {
     /// The names must be legal and distinct, since one bad name fails its whole batch.
     pub fn layouts(&self, topics: &[&str]) -> Vec<Answer<Layout>> {
@@ -46,18 +60,7 @@ impl Inspector<'_> {
         let answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
             &batches,
-            |batch, call| {
-                let names = batch.iter().map(|name| c_name(name)).collect::<Answer<Vec<_>>>()?;
-                let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-                // SAFETY: the pointers of a call are live. The names and the collection are copied.
-                unsafe {
-                    let topics =
-                        rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
-                    rd_kafka_DescribeTopics(call.client, topics, call.options, call.queue);
-                    rd_kafka_TopicCollection_destroy(topics);
-                }
-                Ok(())
-            },
+            |batch, call| call.describe_topics(batch),
             // SAFETY: the event is this call's result, and owns the descriptions, in request order.
             |event| unsafe {
                 let result = rd_kafka_event_DescribeTopics_result(event);

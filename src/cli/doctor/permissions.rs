@@ -1,0 +1,173 @@
+//! Whether Kafka's ACLs let Weir use its own topics and groups, and those that it is to watch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Finding;
+use crate::cli::connection::Resolved;
+use crate::cli::wording::counted;
+use crate::domain::settings::Settings;
+use crate::domain::view::{ServiceView, Table};
+use crate::events::Topic;
+use crate::kafka::groups::Operation::{self, Describe, DescribeConfigs, Read, Write};
+use crate::kafka::groups::{Answer, Inspector, Rights};
+use crate::views::Views;
+
+/// What follows the prefix in the groups that Weir joins.
+const ROLES: [&str; 6] = ["prompt", "bulk", "shards", "letters", "deliveries", "adoption"];
+/// Findings of one kind that are shown.
+const SHOWN: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Topic,
+    Group,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    Own,
+    Delivery,
+    Lag,
+}
+
+type Need = (Purpose, Kind, String, &'static [Operation]);
+
+fn needs(prefix: &str, settings: &Settings, registered: &[ServiceView]) -> BTreeSet<Need> {
+    let mut all = BTreeSet::new();
+    let mut add = |purpose, kind, operations: &'static [Operation], names: Vec<String>| {
+        all.extend(names.into_iter().map(|name| (purpose, kind, name, operations)));
+    };
+    let own = |words: &[&str]| words.iter().map(|word| format!("{prefix}.{word}")).collect();
+    add(Purpose::Own, Kind::Topic, &[Read, Write, DescribeConfigs], own(Topic::WORDS));
+    add(Purpose::Own, Kind::Group, &[Read], own(&ROLES));
+
+    let Settings { letters, alarms, lag, services, .. } = settings;
+    let sources = letters.source.iter().map(|source| source.topic.clone());
+    add(Purpose::Delivery, Kind::Topic, &[Read], sources.collect());
+    let written = (letters.source.iter().map(|source| &source.origin_topic))
+        .chain(letters.policy.values().flat_map(|policy| policy.topics()))
+        .chain(alarms.receiver.iter().map(|receiver| &receiver.topic));
+    add(Purpose::Delivery, Kind::Topic, &[Write], written.flatten().cloned().collect());
+
+    let listed = services.iter().flat_map(|one| &one.queues).map(|one| (&one.group, &one.topics));
+    let live = registered.iter().flat_map(|one| &one.queues).map(|one| (&one.group, &one.topics));
+    for (group, topics) in listed.chain(live) {
+        add(
+            Purpose::Lag,
+            Kind::Group,
+            &[Describe],
+            group.iter().map(ToString::to_string).collect(),
+        );
+        add(Purpose::Lag, Kind::Topic, &[Read, DescribeConfigs], topics.clone());
+    }
+    let named = lag.groups.iter().filter(|pattern| !pattern.contains(['*', '?']));
+    add(Purpose::Lag, Kind::Group, &[Describe], named.cloned().collect());
+    all
+}
+
+/// The findings, and whether Weir's topics can be examined.
+pub async fn check(to: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
+    // Only a Weir that has run knows of any.
+    let mut registered = Vec::new();
+    if let Ok(views) = Views::new(redis_url, &to.prefix) {
+        let all = views.all(Table::Services).await.unwrap_or_default();
+        registered.extend(all.iter().filter_map(|json| serde_json::from_str(json).ok()));
+    }
+    let settings = to.file.as_ref().map(|file| file.settings.clone()).unwrap_or_default();
+    let needs = needs(&to.prefix, &settings, &registered);
+    let granted = tokio::task::block_in_place(|| {
+        let inspector = Inspector::new(&to.cluster, &format!("{}.doctor", to.prefix), &|| false);
+        let names = |kind| Vec::from_iter(needs.iter().filter(|it| it.1 == kind).map(|it| &*it.2));
+        let (topics, groups) = (names(Kind::Topic), names(Kind::Group));
+        let answers = [inspector.topic_rights(&topics), inspector.group_rights(&groups)].concat();
+        let topics = topics.into_iter().map(|name| (Kind::Topic, name));
+        BTreeMap::from_iter(
+            topics.chain(groups.into_iter().map(|name| (Kind::Group, name))).zip(answers),
+        )
+    });
+    judge(to, &needs, &granted)
+}
+
+fn judge(
+    to: &Resolved,
+    needs: &BTreeSet<Need>,
+    granted: &BTreeMap<(Kind, &str), Answer<Rights>>,
+) -> (Vec<Finding>, bool) {
+    let mut lacking: BTreeMap<(Purpose, Kind, &str), BTreeSet<Operation>> = BTreeMap::new();
+    let (mut findings, mut checked, mut unasked) = (Vec::new(), 0, BTreeMap::new());
+    let start = format!("{}.", to.prefix);
+    for (purpose, kind, name, operations) in needs {
+        match &granted[&(*kind, name.as_str())] {
+            Ok(Some(rights)) => {
+                checked += 1;
+                let name = if *purpose == Purpose::Own { &start } else { name };
+                for operation in operations.iter().filter(|one| !rights.contains(one)) {
+                    lacking.entry((*purpose, *kind, name)).or_default().insert(*operation);
+                }
+            }
+            Ok(None) if *purpose == Purpose::Delivery => findings.push(Finding::fault(
+                false,
+                format!("the config file names the topic {name}, which does not exist"),
+                "create it, or correct the name",
+            )),
+            Ok(None) => *unasked.entry("they do not exist yet").or_insert(0) += 1,
+            Err(cause) => *unasked.entry(cause.as_str()).or_insert(0) += 1,
+        }
+    }
+    let sees_topics = !lacking.contains_key(&(Purpose::Own, Kind::Topic, &start));
+    findings.splice(..0, lacking.into_iter().map(|(what, operations)| lack(to, what, operations)));
+    let more = findings.split_off(findings.len().min(SHOWN)).len();
+    if more > 0 {
+        findings.push(Finding::skipped(format!("{more} more are not shown")));
+    }
+    if findings.is_empty() && checked > 0 {
+        findings.push(Finding::ok(format!("all that Weir needs, on {checked} topics and groups")));
+    }
+    findings.extend(unasked.into_iter().map(|(why, count)| {
+        Finding::skipped(format!("{}: {why}", counted(count, "topic or group", "topics or groups")))
+    }));
+    let untried = format!("transactional ids {start}*: trying one would fence a running copy");
+    findings.push(Finding::skipped(untried));
+    (findings, sees_topics)
+}
+
+fn lack(
+    to: &Resolved,
+    (purpose, kind, name): (Purpose, Kind, &str),
+    operations: BTreeSet<Operation>,
+) -> Finding {
+    let operations = Vec::from_iter(operations.iter().map(|one| format!("{one:?}")));
+    let kind = if kind == Kind::Topic { "topic" } else { "group" };
+    let what = match purpose {
+        Purpose::Own => format!("its own {kind}s, {name}*"),
+        Purpose::Delivery => format!("the {kind} {name}, which the config file names"),
+        Purpose::Lag => format!("the {kind} {name}, so its lag is unknown or rough"),
+    };
+    let found = format!("Weir lacks {} on {what}", operations.join(", "));
+    let mend = grant(to, &operations, kind, name, purpose == Purpose::Own);
+    Finding::fault(purpose != Purpose::Lag, found, mend)
+}
+
+pub fn grant_creation(to: &Resolved) -> String {
+    grant(to, &["Create".into()], "topic", &format!("{}.", to.prefix), true)
+}
+
+fn grant(to: &Resolved, operations: &[String], kind: &str, name: &str, is_start: bool) -> String {
+    let user = to.cluster.properties.get("sasl.username").map_or("NAME", String::as_str);
+    format!(
+        "kafka-acls.sh --bootstrap-server {} --add --allow-principal {} --operation {} --{kind} {}{}",
+        quoted(&to.cluster.brokers),
+        quoted(&format!("User:{user}")),
+        operations.join(" --operation "),
+        quoted(name),
+        if is_start { " --resource-pattern-type prefixed" } else { "" }
+    )
+}
+
+/// One word for a shell. Any service may name a group, and this is to be pasted by an admin.
+fn quoted(text: &str) -> String {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "._-:,".contains(c)) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', "'\\''"))
+}

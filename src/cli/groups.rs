@@ -1,0 +1,104 @@
+//! `weir groups`: the lag of consumer groups.
+
+use anyhow::{Result, bail};
+
+use super::api::Api;
+use super::table::{facts, known, print, print_json, rough, table};
+use super::wording::{hint, warning};
+use crate::domain::view::FleetView;
+use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weir groups
+  weir groups --status stalled --json
+  weir groups orders")]
+pub struct Args {
+    /// Show this group's partitions
+    group: Option<GroupName>,
+    /// Only those that are ok, growing, stalled, stopped, rewound, paused or unknown
+    #[arg(long, conflicts_with = "group")]
+    status: Option<GroupStatus>,
+    /// Print the API's JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: Api,
+}
+
+pub async fn run(Args { group, status, json, api }: Args) -> Result<()> {
+    let mut query = vec![("sort", "worst".to_owned())];
+    query.extend(status.map(|status| ("status", status.to_string())));
+    let all = async || api.get::<Vec<GroupLag>>(&["groups"], &query).await;
+    let mut parts = if let Some(name) = &group {
+        let Some(group) = api.find::<GroupLag>(&["groups", name]).await? else {
+            let hint = hint(name, all().await?.iter().map(|one| one.group.as_str()));
+            bail!("no group {name:?} has been measured{hint}");
+        };
+        if json {
+            return print_json(&group);
+        }
+        detail(&group)
+    } else if json {
+        return print_json(&all().await?);
+    } else {
+        let none = "None. Weir watches the groups of registered queues, and those of lag.groups.";
+        vec![overview(&all().await?).or(Some(none.into()))]
+    };
+    let fleet: FleetView = api.get(&["status"], &[]).await?;
+    parts.insert(0, warning(&fleet, jiff::Timestamp::now().as_millisecond()));
+    print(parts)
+}
+
+fn time(ms: Option<u64>) -> String {
+    known(ms.map(|ms| rough(ms as Millis)))
+}
+
+fn rate(per_second: Option<f64>) -> String {
+    known(per_second.map(|rate| format!("{rate:.1}/s")))
+}
+
+const HEADER: [&str; 9] =
+    ["GROUP", "STATUS", "LAG", "AGE", "DRAINS IN", "MEMBERS", "PRODUCED", "CONSUMED", "REASON"];
+
+fn cells(one: &GroupLag) -> [String; 9] {
+    [
+        one.group.to_string(),
+        one.status.to_string(),
+        known(one.lag),
+        time(one.age_ms),
+        time(one.drain_ms),
+        known(one.members),
+        rate(one.produce_rate),
+        rate(one.consume_rate),
+        one.reason.clone(),
+    ]
+}
+
+fn overview(all: &[GroupLag]) -> Option<String> {
+    table(HEADER, all.iter().map(cells))
+}
+
+fn detail(group: &GroupLag) -> Vec<Option<String>> {
+    let rows = group.partitions.iter().map(|one| {
+        [
+            one.topic.clone(),
+            one.partition.to_string(),
+            one.status.to_string(),
+            known(one.committed),
+            known(one.end),
+            known(one.lag),
+            time(one.age_ms),
+        ]
+    });
+    let lost = group.lost.filter(|lost| *lost > 0);
+    vec![
+        overview(std::slice::from_ref(group)),
+        facts([
+            ("Retention deletes in", group.retention_ms.map(|ms| time(Some(ms)))),
+            ("Deleted unread", lost.map(|lost| lost.to_string())),
+            ("Partial", group.partial.then(|| "some partitions could not be read".into())),
+        ]),
+        table(["TOPIC", "PARTITION", "STATUS", "COMMITTED", "END", "LAG", "AGE"], rows),
+    ]
+}

@@ -1,0 +1,73 @@
+//! Which events a service's token may publish.
+
+use wildmatch::WildMatch;
+
+use crate::config::{Caller, Role};
+use crate::events::{Alarm, AttemptResult, DeadLetter, Heartbeat, Metric, Override, Registration};
+use crate::http::Problem;
+
+/// What ties an event to a token.
+pub enum Owner<'a> {
+    Service(&'a str),
+    EventType(&'a str),
+    Sender(&'a str),
+    Operators,
+}
+
+pub trait Owned {
+    fn owner(&self) -> Owner<'_>;
+}
+
+macro_rules! owned {
+    ($($event:ty => $kind:ident($field:ident),)+) => {$(
+        impl Owned for $event {
+            fn owner(&self) -> Owner<'_> {
+                Owner::$kind(&self.$field)
+            }
+        }
+    )+};
+}
+
+owned! {
+    Registration => Service(service),
+    Heartbeat => Service(service),
+    DeadLetter => Service(service),
+    AttemptResult => Service(service),
+    Metric<'_> => EventType(event_type),
+    Alarm => Sender(sender_id),
+}
+
+impl Owned for Override {
+    fn owner(&self) -> Owner<'_> {
+        Owner::Operators
+    }
+}
+
+/// One event of somebody else's refuses them all.
+pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem> {
+    if caller.role == Role::Operator {
+        return Ok(());
+    }
+    let name = caller.name.as_deref().unwrap_or_default();
+    let compiled = |patterns: &[String]| Vec::from_iter(patterns.iter().map(|p| WildMatch::new(p)));
+    let (event_types, senders) = (compiled(&caller.event_types), compiled(&caller.senders));
+    let lacks = |patterns: &[WildMatch], text| !patterns.iter().any(|one| one.matches(text));
+    for (index, event) in events.iter().enumerate() {
+        let fault = match event.owner() {
+            Owner::Service(service) if service != name => {
+                format!("publishes only for the service of that name, not for {service:?}")
+            }
+            Owner::EventType(kind) if lacks(&event_types, kind) => {
+                format!("does not have {kind:?} among its event_types")
+            }
+            Owner::Sender(sender) if lacks(&senders, sender) => {
+                format!("does not have {sender:?} among its senders")
+            }
+            Owner::Operators => "may give no orders".into(),
+            _ => continue,
+        };
+        let place = if events.len() > 1 { format!("event {}: ", index + 1) } else { String::new() };
+        return Err(super::forbidden(format!("{place}the token {name:?} {fault}")));
+    }
+    Ok(())
+}

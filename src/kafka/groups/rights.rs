@@ -1,0 +1,99 @@
+//! What the broker's ACLs let this client do, asked without doing any of it.
+
+use rdkafka::bindings::rd_kafka_AclOperation_t::*;
+use rdkafka::bindings::rd_kafka_admin_op_t::*;
+use rdkafka::bindings::rd_kafka_resp_err_t::*;
+use rdkafka::bindings::*;
+
+use super::native::{Owned, array, check, check_code};
+use super::pipeline::Call;
+use super::{Answer, Inspector};
+
+/// Named as in Kafka's tools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Operation {
+    Read,
+    Write,
+    Describe,
+    DescribeConfigs,
+}
+
+/// `None` where the broker does not say, as of a topic that does not exist.
+pub type Rights = Option<Vec<Operation>>;
+
+fn ask_for_rights(call: Call) -> Answer<()> {
+    // SAFETY: the options are live, and an error is ours to destroy.
+    unsafe {
+        let error = rd_kafka_AdminOptions_set_include_authorized_operations(call.options, 1);
+        Owned::new(error, rd_kafka_error_destroy).map_or(Ok(()), |error| check(error.ptr()))
+    }
+}
+
+/// Whoever gets a description may describe, so an empty list means that the broker gave none.
+fn rights(granted: &[rd_kafka_AclOperation_t]) -> Rights {
+    let known = granted.iter().filter_map(|operation| match operation {
+        RD_KAFKA_ACL_OPERATION_READ => Some(Operation::Read),
+        RD_KAFKA_ACL_OPERATION_WRITE => Some(Operation::Write),
+        RD_KAFKA_ACL_OPERATION_DESCRIBE => Some(Operation::Describe),
+        RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS => Some(Operation::DescribeConfigs),
+        _ => None,
+    });
+    (!granted.is_empty()).then(|| known.collect())
+}
+
+/// A refusal and an absence are answers too.
+fn settled(answer: Answer<Rights>) -> Answer<Rights> {
+    let is =
+        |codes: [_; 2]| codes.iter().any(|code| check_code(*code).err() == answer.clone().err());
+    if is([
+        RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
+        RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED,
+    ]) {
+        return Ok(Some(Vec::new()));
+    }
+    if is([RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART, RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND]) {
+        return Ok(None);
+    }
+    answer
+}
+
+impl Inspector<'_> {
+    pub fn topic_rights(&self, topics: &[&str]) -> Vec<Answer<Rights>> {
+        let answers = self.pipeline(
+            RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
+            topics,
+            |topic, call| ask_for_rights(call).and_then(|()| call.describe_topics(&[topic])),
+            // SAFETY: the event is this call's result, and owns all that is read here.
+            |event| unsafe {
+                let result = rd_kafka_event_DescribeTopics_result(event);
+                let all = array(|count| rd_kafka_DescribeTopics_result_topics(result, count));
+                let topic = *all.first().ok_or("the broker described no topic")?;
+                check(rd_kafka_TopicDescription_error(topic))?;
+                Ok(rights(array(|count| {
+                    rd_kafka_TopicDescription_authorized_operations(topic, count).cast_mut()
+                })))
+            },
+        );
+        answers.into_iter().map(settled).collect()
+    }
+
+    pub fn group_rights(&self, groups: &[&str]) -> Vec<Answer<Rights>> {
+        let answers = self.per_group(
+            RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
+            &groups.iter().map(|group| (*group, None)).collect::<Vec<_>>(),
+            |group, call| ask_for_rights(call).and_then(|()| call.describe_group(group)),
+            // SAFETY: the event is this call's result, and owns all that is read here.
+            |event| unsafe {
+                let result = rd_kafka_event_DescribeConsumerGroups_result(event);
+                let all =
+                    array(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count));
+                let group = *all.first().ok_or("the broker described no group")?;
+                check(rd_kafka_ConsumerGroupDescription_error(group))?;
+                Ok(rights(array(|count| {
+                    rd_kafka_ConsumerGroupDescription_authorized_operations(group, count).cast_mut()
+                })))
+            },
+        );
+        answers.into_iter().map(settled).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! The API under TLS.
+
+use std::net::TcpStream;
+
+use openssl::asn1::Asn1Time;
+use openssl::ec::{EcGroup, EcKey};
+use openssl::hash::MessageDigest;
+use openssl::nid::Nid;
+use openssl::pkey::{PKey, Private};
+use openssl::symm::Cipher;
+use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
+use openssl::x509::{X509, X509Name};
+
+use crate::access::{OPERATOR, path, saved, token};
+use crate::harness::{Setup, program};
+use crate::support::wait_until;
+use crate::trying::says;
+
+struct Issued(X509, PKey<Private>);
+
+/// For 127.0.0.1, and for a day. Without an issuer it signs itself.
+fn issue(name: &str, issuer: Option<&Issued>) -> Issued {
+    let issued = || {
+        let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
+        let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
+        let mut subject = X509Name::builder()?;
+        subject.append_entry_by_text("CN", name)?;
+        let (subject, mut new) = (subject.build(), X509::builder()?);
+        new.set_version(2)?;
+        new.set_subject_name(&subject)?;
+        new.set_issuer_name(issuer.map_or(&subject, |issuer| issuer.0.subject_name()))?;
+        new.set_not_before(&*Asn1Time::from_unix(0)?)?;
+        new.set_not_after(&*Asn1Time::days_from_now(1)?)?;
+        new.set_pubkey(&key)?;
+        new.append_extension(BasicConstraints::new().ca().build()?)?;
+        let context = new.x509v3_context(None, None);
+        let address = SubjectAlternativeName::new().ip("127.0.0.1").build(&context)?;
+        new.append_extension(address)?;
+        new.sign(issuer.map_or(&key, |issuer| &issuer.1), MessageDigest::sha256())?;
+        Ok::<_, openssl::error::ErrorStack>(Issued(new.build(), key))
+    };
+    issued().unwrap()
+}
+
+impl Issued {
+    fn pem(&self) -> String {
+        String::from_utf8(self.0.to_pem().unwrap()).unwrap()
+    }
+
+    fn key(&self) -> Vec<u8> {
+        self.1.private_key_to_pem_pkcs8().unwrap()
+    }
+}
+
+fn section(certificate: &str, key: &str) -> String {
+    format!("[access.tls]\ncertificate = '{certificate}'\nkey = '{key}'\n")
+}
+
+#[test]
+fn it_serves_its_chain_past_stalled_handshakes_and_a_new_one_after_sighup() {
+    let root = issue("root", None);
+    let middle = issue("middle", Some(&root));
+    let leaf = issue("weir", Some(&middle));
+    // As Windows saves it, and with the key in the older form that OpenSSL's ecparam writes.
+    let chain = saved(format!("\u{feff}{}{}", leaf.pem(), middle.pem()).replace('\n', "\r\n"));
+    let key = saved(leaf.1.ec_key().unwrap().private_key_to_pem().unwrap());
+    let config = section(path(&chain), path(&key)) + &token("oncall", "operator", OPERATOR);
+    let mut weir = Setup::new().config(&config).spawn();
+    weir.expect_log("listens on https://");
+    let address = weir.url().replace("http://", "");
+    let stalled = Vec::from_iter((0..100).map(|_| TcpStream::connect(&address).unwrap()));
+
+    let run = |args: &[&str]| program(args).env("WEIR_TOKEN", OPERATOR).output().unwrap();
+    let status = |authority: &Issued| {
+        run(&["status", "--url", &address, "--ca-file", path(&saved(authority.pem()))])
+    };
+    wait_until("an answer under TLS", || status(&root).status.success());
+    says(&run(&["status", "--url", &format!("https://{address}")]), 1, &["see --ca-file"]);
+    says(&run(&["status", "--url", &address]), 1, &["if it serves HTTPS"]);
+
+    let renewed = issue("renewed", None);
+    std::fs::write(&chain, renewed.pem()).unwrap();
+    weir.reload(&config);
+    weir.expect_log("is not the key of the first certificate");
+    says(&status(&root), 0, &[]);
+    std::fs::write(&key, renewed.key()).unwrap();
+    weir.reload(&config);
+    wait_until("the new certificate", || status(&renewed).status.success());
+    says(&status(&root), 1, &["certificate verify failed"]);
+
+    weir.reload(&token("oncall", "operator", OPERATOR));
+    weir.expect_log("HTTPS is switched on or off only with a restart");
+    says(&status(&renewed), 0, &[]);
+    assert!(weir.terminate().success());
+    drop(stalled);
+}
+
+#[test]
+fn unfit_files_are_named_and_a_certificate_near_its_end_is_too() {
+    let issued = issue("weir", None);
+    let locked = issued.1.private_key_to_pem_pkcs8_passphrase(Cipher::aes_128_cbc(), b"secret");
+    let (certificate, key, locked) =
+        (saved(issued.pem()), saved(issued.key()), saved(locked.unwrap()));
+    let run = |command: &str, certificate, key| {
+        let config = saved(section(path(certificate), path(key)));
+        program(&[command, "--config", path(&config)]).output().unwrap()
+    };
+    says(&run("check", &key, &certificate), 1, &["holds no certificate in PEM"]);
+    says(&run("check", &certificate, &locked), 1, &["one with a passphrase"]);
+    says(&run("doctor", &certificate, &key), 0, &["the certificate is valid only until"]);
+}
