@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -49,7 +49,7 @@ impl IntoResponse for Problem {
 
 /// Gives the same form to the errors of the router, of extractors and of layers, which have plain
 /// text or no body.
-pub async fn standardize(method: Method, response: Response) -> Response {
+pub async fn standardize(response: Response) -> Response {
     let status = response.status();
     let content_type = response.headers().get(header::CONTENT_TYPE);
     if status.as_u16() < 400 || content_type.is_some_and(|it| it.as_bytes().ends_with(b"json")) {
@@ -59,9 +59,6 @@ pub async fn standardize(method: Method, response: Response) -> Response {
     let text = axum::body::to_bytes(body, TEXT_BYTES).await.unwrap_or_default();
     let detail = match status {
         _ if !text.is_empty() => String::from_utf8_lossy(&text).into_owned(),
-        StatusCode::METHOD_NOT_ALLOWED => {
-            format!("this route takes no {method}; the Allow header has its methods")
-        }
         StatusCode::SERVICE_UNAVAILABLE => format!("the request took more than {TIMEOUT:?}"),
         _ => status.to_string(),
     };
@@ -94,8 +91,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_bare_answer_of_the_timeout_gets_its_cause() {
-        let answer =
-            standardize(Method::GET, StatusCode::SERVICE_UNAVAILABLE.into_response()).await;
+        let answer = standardize(StatusCode::SERVICE_UNAVAILABLE.into_response()).await;
         assert_eq!(answer.headers()[header::CONTENT_TYPE], CONTENT_TYPE);
         assert_eq!(
             axum::body::to_bytes(answer.into_body(), TEXT_BYTES).await.unwrap(),

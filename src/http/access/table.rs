@@ -88,9 +88,12 @@ pub fn methods(route: &str) -> String {
 pub fn need(method: &Method, route: &str) -> Result<Need, Problem> {
     let asked = if method == Method::HEAD { "GET" } else { method.as_str() };
     let found = entries(route).find(|(method, _)| *method == asked);
-    found.map(|(_, need)| need).ok_or_else(|| match methods(route).as_str() {
-        "" => super::forbidden(format!("no role has been given the route {route}")),
-        others => Problem(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {others}")),
+    found.map(|(_, need)| need).ok_or_else(|| match entries(route).next() {
+        None => super::forbidden(format!("no role has been given the route {route}")),
+        Some(_) => Problem(
+            StatusCode::METHOD_NOT_ALLOWED,
+            format!("this route takes no {method}; the Allow header has its methods"),
+        ),
     })
 }
 
