@@ -94,7 +94,14 @@ fn completed(mut spec: openapi::OpenApi) -> openapi::OpenApi {
         }
         let error = RefOr::T(error.build());
         for operation in item.get.iter_mut().chain(&mut item.post) {
-            operation.responses.responses.insert("default".into(), error.clone());
+            let responses = &mut operation.responses.responses;
+            for response in responses.values_mut() {
+                // OpenAPI 3.1 requires one, and utoipa leaves an empty one out.
+                if let RefOr::T(response) = response {
+                    response.description = "Success.".into();
+                }
+            }
+            responses.insert("default".into(), error.clone());
         }
         // The router's star lets a name have slashes that are not escaped.
         spec.paths.paths.insert(path.replace("{*", "{"), item);

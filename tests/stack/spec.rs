@@ -61,7 +61,8 @@ fn the_spec_is_whole_and_the_manual_has_each_of_its_routes() {
     assert_eq!(spec["components"]["securitySchemes"]["bearer"]["scheme"], "bearer");
     assert_eq!(spec["security"], json!([{"bearer": []}]));
     let paths = spec["paths"].as_object().unwrap();
-    assert!(paths.contains_key("/api/v1/services/{name}"));
+    let answers = &paths["/api/v1/services/{name}"]["get"]["responses"];
+    assert!(["200", "default"].iter().all(|code| answers[code]["description"].is_string()));
     let manual = include_str!("../../docs/api.md");
     for path in paths.keys().filter(|path| !path.starts_with("/v3/kafka/")) {
         let is_named = ['`', '?'].iter().any(|end| manual.contains(&format!("{path}{end}")));
