@@ -1,17 +1,22 @@
-.PHONY: demo test lint simulate bench-api bench-control bench-deliveries bench-lag bench-metrics
+.PHONY: demo console test lint simulate bench-api bench-control bench-deliveries bench-lag bench-metrics
 
 demo:
 	@dev/demo
 
+console:
+	dev/console build
+
 test: lint
 	cargo test --locked --no-run
 	dev/with-stack --registry cargo test --locked
+	dev/with-stack dev/console test
 
 lint:
 	dev/setup test
 	cargo fmt --check
-	shellcheck -x .ci/run dev/demo dev/lint-python dev/peers dev/setup dev/stack dev/with-stack
+	shellcheck -x .ci/run dev/console dev/demo dev/lint-python dev/peers dev/setup dev/stack dev/with-stack
 	dev/lint-python
+	dev/console lint
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features --features client -- -D warnings
 

@@ -4,6 +4,7 @@ mod access;
 mod alarms;
 pub mod answers;
 mod burrow;
+mod console;
 mod delivery_series;
 mod exporter;
 mod exposition;

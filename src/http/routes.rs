@@ -15,8 +15,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{
-    App, Problem, access, alarms, burrow, exporter, history, letters, logs, metrics, overview,
-    problem, publish, queries, read, readiness, replicas, stream,
+    App, Problem, access, alarms, burrow, console, exporter, history, letters, logs, metrics,
+    overview, problem, publish, queries, read, readiness, replicas, stream,
 };
 
 #[derive(OpenApi)]
@@ -75,6 +75,7 @@ pub fn router() -> serde_json::Result<Router<Arc<App>>> {
     let missing = "no such route; GET /api/v1/openapi.json lists them";
     Ok(router
         .layer(Extension(SpecJson(completed(described).to_json()?.into())))
+        .merge(console::routes())
         .fallback(async move || Problem(StatusCode::NOT_FOUND, missing.into()))
         .layer(TimeoutLayer::with_status_code(StatusCode::SERVICE_UNAVAILABLE, problem::TIMEOUT))
         .layer(map_response(problem::standardize)))

@@ -1,0 +1,42 @@
+import "./styles/libraries.css";
+import "./styles/layout.css";
+import "./styles/parts.css";
+
+import { Button, createTheme, MantineProvider, Modal } from "@mantine/core";
+import { QueryClientProvider } from "@tanstack/react-query";
+import { createRoot } from "react-dom/client";
+import { LiveProvider } from "./api/live";
+import { queries } from "./api/queries";
+import { Orders } from "./orders/Orders";
+import { Session } from "./shell/Session";
+import { Shell } from "./shell/Shell";
+
+// The Content-Security-Policy allows no <style> element. Mantine makes those for its variables and
+// global classes, to lock scrolling, and for Grid, Flex and responsive props, so none is used.
+const theme = createTheme({
+  components: {
+    Button: Button.extend({ defaultProps: { size: "xs" } }),
+    Modal: Modal.extend({
+      defaultProps: { lockScroll: false, closeButtonProps: { "aria-label": "Close" } },
+    }),
+  },
+});
+
+createRoot(document.getElementById("console") as HTMLElement).render(
+  <MantineProvider
+    theme={theme}
+    defaultColorScheme="auto"
+    withCssVariables={false}
+    withGlobalClasses={false}
+  >
+    <QueryClientProvider client={queries}>
+      <Session>
+        <LiveProvider>
+          <Orders>
+            <Shell />
+          </Orders>
+        </LiveProvider>
+      </Session>
+    </QueryClientProvider>
+  </MantineProvider>,
+);

@@ -1,0 +1,71 @@
+// Controls whose value lives in the address.
+
+import { NativeSelect, TextInput } from "@mantine/core";
+import { useDebouncedCallback } from "@mantine/hooks";
+import { useState } from "react";
+import { refine, useRoute } from "../route";
+
+export function TextFilter({ param, label }: { param: string; label: string }) {
+  const applied = useRoute().params[param] ?? "";
+  const [draft, setDraft] = useState<string>();
+  const apply = useDebouncedCallback((text: string) => refine({ [param]: text.trim() }), 200);
+  return (
+    <TextInput
+      className="filter"
+      type="search"
+      size="xs"
+      aria-label={label}
+      placeholder={label}
+      autoCapitalize="none"
+      value={draft ?? applied}
+      onChange={({ target }) => {
+        setDraft(target.value);
+        apply(target.value);
+      }}
+      onBlur={() => {
+        apply.flush();
+        setDraft(undefined);
+      }}
+    />
+  );
+}
+
+/** `choices` are labels by value. The value "" is the one that the address leaves out. */
+export function ChoiceFilter(props: {
+  param: string;
+  label: string;
+  choices: Record<string, string>;
+}) {
+  const value = useRoute().params[props.param] ?? "";
+  const data = Object.entries(props.choices).map(([value, label]) => ({ value, label }));
+  return (
+    <NativeSelect
+      size="xs"
+      aria-label={props.label}
+      data={Object.hasOwn(props.choices, value) ? data : [...data, { value, label: value }]}
+      value={value}
+      onChange={({ target }) => refine({ [props.param]: target.value })}
+    />
+  );
+}
+
+export function anyOf(label: string, words: string): Record<string, string> {
+  return { "": label, ...Object.fromEntries(words.split(" ").map((word) => [word, word])) };
+}
+
+export const useSince = (): string => useRoute().params.since || "15m";
+
+export function RangeFilter() {
+  const choices = { "5m": "Last 5 minutes", "": "Last 15 minutes", "1h": "Last hour" };
+  return <ChoiceFilter param="since" label="Range" choices={choices} />;
+}
+
+export function SinceFilter() {
+  const choices = {
+    "": "Any time",
+    "15m": "Last 15 minutes",
+    "1h": "Last hour",
+    "24h": "Last day",
+  };
+  return <ChoiceFilter param="since" label="Since" choices={choices} />;
+}

@@ -1,0 +1,87 @@
+// Finds a service, a group, an event type or a rule from anywhere.
+
+import { useDebouncedValue } from "@mantine/hooks";
+import { Spotlight } from "@mantine/spotlight";
+import { useState } from "react";
+import { useApi } from "../api/queries";
+import type { ConsumerGroup, FleetRule, MetricRange, Overview } from "../api/types";
+import { href } from "../route";
+
+export function Search() {
+  const [typed, setTyped] = useState("");
+  const text = typed.trim();
+  const [q] = useDebouncedValue(text, 120);
+  const [params, options] = [{ q, limit: 6 }, { enabled: q !== "" }];
+  const fleet = useApi<Overview>("overview", params, options);
+  const groups = useApi<ConsumerGroup[]>("groups", params, options);
+  const metrics = useApi<MetricRange>("metrics", params, options);
+  const rules = useApi<{ rules: FleetRule[] }>("rules", params, options);
+
+  const found = (kind: string, names: string[] = [], to: (name: string) => string) =>
+    [...new Set(names)]
+      // What was found for earlier text must not be the first choice.
+      .filter(() => q === text && !fleet.isPlaceholderData)
+      .sort((one, other) => Number(other === text) - Number(one === text))
+      .map((label) => ({ label, description: kind, to: to(label) }));
+  const choices = [
+    ...found(
+      "Service",
+      fleet.data?.services.map(({ name }) => name),
+      (name) => href("services", name),
+    ),
+    ...found(
+      "Consumer group",
+      groups.data?.map(({ group }) => group),
+      (name) => href("groups", name),
+    ),
+    ...found(
+      "Event type",
+      metrics.data?.metrics.map(({ eventType }) => eventType),
+      (name) => href("metrics", name),
+    ),
+    ...found(
+      "Rule",
+      rules.data?.rules.map(({ name }) => name),
+      (name) => href("rules", undefined, { q: name }),
+    ),
+    // Orders need no Redis, so a service must be within reach when nothing can be listed.
+    ...(fleet.isError
+      ? [{ label: text, description: "Service of this name", to: href("services", text) }]
+      : []),
+    ...[
+      { description: "Services with these words", to: href("services", undefined, { q: text }) },
+      { description: "Decisions with these words", to: href("decisions", undefined, { q: text }) },
+      { description: "Letters with this error", to: href("letters", undefined, { error: text }) },
+    ].map((choice) => ({ label: text, ...choice })),
+  ];
+
+  return (
+    <Spotlight.Root
+      query={typed}
+      onQueryChange={setTyped}
+      shortcut={["/", "mod + K"]}
+      lockScroll={false}
+      overlayProps={{ blur: 0 }}
+      transitionProps={{ duration: 0 }}
+      scrollable={text !== ""}
+    >
+      <Spotlight.Search
+        autoFocus
+        aria-label="Search"
+        placeholder="Service, group, event type or rule"
+      />
+      {text && (
+        <Spotlight.ActionsList>
+          {choices.map(({ to, ...words }, place) => (
+            <Spotlight.Action
+              // biome-ignore lint/suspicious/noArrayIndexKey: the selection is to stay in its place as results come
+              key={place}
+              {...words}
+              onClick={() => location.assign(to)}
+            />
+          ))}
+        </Spotlight.ActionsList>
+      )}
+    </Spotlight.Root>
+  );
+}

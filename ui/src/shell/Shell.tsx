@@ -1,0 +1,184 @@
+// What is around every page: navigation, search, and the word on whether the data is live.
+
+import {
+  Alert,
+  Badge,
+  Burger,
+  Button,
+  NavLink,
+  useComputedColorScheme,
+  useMantineColorScheme,
+} from "@mantine/core";
+import { type HotkeyItem, useHotkeys } from "@mantine/hooks";
+import { spotlight } from "@mantine/spotlight";
+import { Component, type ReactNode, useEffect, useRef, useState } from "react";
+import { useLive } from "../api/live";
+import { Page } from "../parts/Page";
+import { Status } from "../parts/Status";
+import { href, useRoute } from "../route";
+import { compact } from "../words/figures";
+import { PAGES, type PageEntry } from "./pages";
+import { Search } from "./Search";
+import { signOut, useCaller } from "./Session";
+
+export function Shell() {
+  const { page, name, params } = useRoute();
+  const entry = PAGES.find(({ path }) => path === (page || "services"));
+  const [isMenuOpen, setMenuOpen] = useState(false);
+  const main = useRef<HTMLElement>(null);
+  // A letter's id is unique only within its service.
+  const view = JSON.stringify([page, name, name && params.service]);
+
+  // biome-ignore lint/correctness/useExhaustiveDependencies: it is to run for each new view
+  useEffect(() => {
+    setMenuOpen(false);
+    scrollTo(0, 0);
+    main.current?.focus({ preventScroll: true });
+  }, [view]);
+  useHotkeys(
+    PAGES.map(
+      ({ path }, index): HotkeyItem => [
+        String(index + 1),
+        () => document.querySelector("[role=dialog]") ?? location.assign(href(path)),
+      ],
+    ),
+  );
+
+  return (
+    <div className="shell">
+      <header>
+        <div className="bar">
+          <Burger
+            className="burger"
+            size="sm"
+            aria-label="Menu"
+            opened={isMenuOpen}
+            onClick={() => setMenuOpen(!isMenuOpen)}
+          />
+          <a className="brand" href="#/">
+            <img src="assets/icon.svg" alt="" width={26} height={26} />
+            Weir
+          </a>
+          <Liveness />
+          <Button variant="default" ml="auto" onClick={spotlight.open}>
+            Search
+            <kbd className="key dim" aria-hidden>
+              /
+            </kbd>
+          </Button>
+          <SchemeSwitch />
+        </div>
+        <StaleBanner />
+      </header>
+      <Navigation current={entry} isOpen={isMenuOpen} close={() => setMenuOpen(false)} />
+      <main ref={main} tabIndex={-1}>
+        <Guard key={view}>
+          {!entry ? (
+            <Page title="No such page">
+              <a href="#/">Go to the overview</a>
+            </Page>
+          ) : name && entry.One ? (
+            <entry.One name={name} />
+          ) : (
+            <entry.List />
+          )}
+        </Guard>
+      </main>
+      <Search />
+    </div>
+  );
+}
+
+function Navigation(props: { current?: PageEntry; isOpen: boolean; close: () => void }) {
+  const { overview } = useLive();
+  const { name, role, tokens } = useCaller();
+  return (
+    <nav data-open={props.isOpen}>
+      {PAGES.map((entry, index) => {
+        const [total = 0, color] = (overview && entry.badge?.(overview)) ?? [];
+        return (
+          <NavLink
+            key={entry.path}
+            href={href(entry.path)}
+            label={entry.label}
+            onClick={props.close}
+            aria-current={entry === props.current ? "page" : undefined}
+            aria-keyshortcuts={String(index + 1)}
+            leftSection={
+              <kbd className="key dim" aria-hidden>
+                {index + 1}
+              </kbd>
+            }
+            rightSection={
+              total > 0 && (
+                <Badge variant="light" color={color}>
+                  {compact(total)}
+                </Badge>
+              )
+            }
+          />
+        );
+      })}
+      <footer className="dim">
+        {tokens && (
+          <>
+            <span>
+              Signed in as <bdi>{name}</bdi> ({role}).
+              {role !== "operator" && " Giving orders takes an operator's token."}
+            </span>
+            <Button variant="default" onClick={signOut}>
+              Sign out
+            </Button>
+          </>
+        )}
+        <a href="assets/licenses.txt">Licences</a>
+      </footer>
+    </nav>
+  );
+}
+
+function Liveness() {
+  const { overview, stale } = useLive();
+  return <Status of={stale ? "stale" : overview ? "live" : "connecting"} />;
+}
+
+function StaleBanner() {
+  const { stale } = useLive();
+  return (
+    stale && (
+      <div className="stale" role="alert">
+        <b>This data is stale.</b> {stale}
+      </div>
+    )
+  );
+}
+
+function SchemeSwitch() {
+  // Holding transitions back would take a <style> element.
+  const { toggleColorScheme } = useMantineColorScheme({ keepTransitions: true });
+  const isDark = useComputedColorScheme() === "dark";
+  return (
+    <Button variant="default" onClick={toggleColorScheme}>
+      {isDark ? "Light" : "Dark"}
+    </Button>
+  );
+}
+
+/** A page that fails leaves the navigation, and the orders that are being followed. */
+class Guard extends Component<{ children: ReactNode }, { error?: Error }> {
+  state: { error?: Error } = {};
+
+  static getDerivedStateFromError(error: Error) {
+    return { error };
+  }
+
+  render() {
+    const { error } = this.state;
+    if (!error) return this.props.children;
+    return (
+      <Alert color="red" title="This page cannot be shown">
+        {error.message}. If Weir was upgraded, load the console again.
+      </Alert>
+    );
+  }
+}

@@ -1,0 +1,67 @@
+// The pages, in the order of the navigation and of their keys.
+
+import type { ComponentType } from "react";
+import type { Overview } from "../api/types";
+import { AlarmPage } from "../pages/Alarm";
+import { AlarmsPage } from "../pages/Alarms";
+import { DecisionsPage } from "../pages/Decisions";
+import { GroupPage } from "../pages/Group";
+import { GroupsPage } from "../pages/Groups";
+import { LetterPage } from "../pages/Letter";
+import { LettersPage } from "../pages/Letters";
+import { MetricPage } from "../pages/Metric";
+import { MetricsPage } from "../pages/Metrics";
+import { OverridesPage } from "../pages/Overrides";
+import { OverviewPage } from "../pages/Overview";
+import { RejectedPage } from "../pages/Rejected";
+import { RulesPage } from "../pages/Rules";
+import { ServicePage } from "../pages/Service";
+
+export interface PageEntry {
+  path: string;
+  label: string;
+  List: ComponentType;
+  One?: ComponentType<{ name: string }>;
+  /** How many things there call for a look, and in which colour. */
+  badge?: (overview: Overview) => [number, string];
+}
+
+export const PAGES: PageEntry[] = [
+  {
+    path: "services",
+    label: "Overview",
+    List: OverviewPage,
+    One: ServicePage,
+    badge: ({ counts }) => [counts.critical + counts.warning, counts.critical ? "red" : "orange"],
+  },
+  { path: "groups", label: "Consumer groups", List: GroupsPage, One: GroupPage },
+  { path: "metrics", label: "Business metrics", List: MetricsPage, One: MetricPage },
+  {
+    path: "letters",
+    label: "Dead letters",
+    List: LettersPage,
+    One: LetterPage,
+    badge: ({ letters }) => [letters?.parked ?? 0, "orange"],
+  },
+  {
+    path: "alarms",
+    label: "Alarms",
+    List: AlarmsPage,
+    One: AlarmPage,
+    badge: ({ alarms }) => [alarms?.escalated ?? 0, "red"],
+  },
+  {
+    path: "rules",
+    label: "Rules",
+    List: RulesPage,
+    badge: ({ counts }) => [counts.firingRules, "orange"],
+  },
+  {
+    path: "overrides",
+    label: "Overrides",
+    List: OverridesPage,
+    badge: ({ overridesTotal }) => [overridesTotal, "blue"],
+  },
+  { path: "decisions", label: "Decisions", List: DecisionsPage },
+  { path: "rejected", label: "Rejected", List: RejectedPage },
+];

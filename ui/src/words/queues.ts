@@ -1,0 +1,27 @@
+// What Weir wants of a queue, and what its instances say that they do.
+
+import type { Queue, Service } from "../api/types";
+import { counted } from "./figures";
+
+export function wanted({ paused, wantedConsumers }: Queue): string {
+  if (paused) return "paused";
+  return wantedConsumers === null ? "running" : counted(wantedConsumers, "consumer");
+}
+
+export function applied(
+  { instances }: Pick<Service, "instances">,
+  queue: Queue,
+): { text: string; differs: boolean } {
+  const live = instances.filter(({ alive }) => alive);
+  const reports = live.flatMap(({ queues }) => queues.filter(({ name }) => name === queue.name));
+  if (live.length === 0) return { text: "no live instance", differs: true };
+  if (reports.length === 0) return { text: "not reported", differs: queue.paused };
+  const paused = reports.filter((report) => report.paused).length;
+  if (paused === reports.length) return { text: "paused", differs: !queue.paused };
+  if (paused > 0) return { text: `paused on ${paused} of ${reports.length}`, differs: true };
+  const { consumers, wantedConsumers } = queue;
+  return {
+    text: consumers === null ? "running" : `${counted(consumers, "consumer")} running`,
+    differs: queue.paused || (wantedConsumers !== null && wantedConsumers !== consumers),
+  };
+}

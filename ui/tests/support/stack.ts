@@ -1,0 +1,149 @@
+// The real weir and a real service, on the stack that `dev/stack env` names.
+
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const BUILT = resolve("..", process.env.CARGO_TARGET_DIR ?? "target", "debug");
+
+export function stackVariable(name: string): string {
+  const value = process.env[name];
+  if (!value) throw new Error(`${name} is not set. Run: dev/stack up && eval "$(dev/stack env)"`);
+  return value;
+}
+
+/** Unlike `expect.poll`, this works in hooks too. */
+export async function until(what: string, holds: () => unknown): Promise<void> {
+  const deadline = Date.now() + 60_000;
+  while (!(await holds())) {
+    if (Date.now() > deadline) throw new Error(`waited in vain until ${what}`);
+    await sleep(100);
+  }
+}
+
+export function produce(topic: string, ...values: string[]): void {
+  const input = values.join("\n");
+  execFileSync("kcat", ["-P", "-b", stackVariable("WEIR_BROKERS"), "-t", topic], { input });
+}
+
+export class Program {
+  output = "";
+  private readonly child: ChildProcess;
+
+  constructor(path: string, args: string[], env: Record<string, string>) {
+    this.child = spawn(join(BUILT, path), args, { env: { ...process.env, ...env } });
+    for (const stream of [this.child.stdout, this.child.stderr]) {
+      stream?.on("data", (text) => {
+        this.output += text;
+      });
+    }
+  }
+
+  signal(name: NodeJS.Signals): void {
+    this.child.kill(name);
+  }
+
+  assertRunning(): void {
+    if (this.child.exitCode !== null) throw new Error(`it has ended:\n${this.output}`);
+  }
+}
+
+/** Stands between Weir and Redis, so that a test can take Redis away. */
+export class Relay {
+  private isCut = false;
+  private readonly sockets = new Set<Socket>();
+  private readonly server = createServer((client) => {
+    if (this.isCut) return client.destroy();
+    const { hostname, port } = new URL(stackVariable("WEIR_REDIS_URL"));
+    const redis = connect(Number(port), hostname);
+    client.pipe(redis).pipe(client);
+    for (const socket of [client, redis]) {
+      this.sockets.add(socket.setNoDelay().on("error", () => {}));
+    }
+  });
+
+  async listen(): Promise<number> {
+    await once(this.server.listen(0, "127.0.0.1").unref(), "listening");
+    return (this.server.address() as AddressInfo).port;
+  }
+
+  cut(isCut: boolean): void {
+    this.isCut = isCut;
+    if (isCut) for (const socket of this.sockets) socket.destroy();
+  }
+}
+
+async function freePort(): Promise<number> {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}
+
+export class Weir {
+  readonly prefix = `console-${randomBytes(4).toString("hex")}`;
+  url = "";
+  /** For the test's own requests. */
+  token?: string;
+  program!: Program;
+  private readonly services: Program[] = [];
+  private readonly folder = mkdtempSync(join(tmpdir(), "weir-console-"));
+  private readonly file = join(this.folder, "weir.toml");
+
+  async start(config: string, env: Record<string, string> = {}): Promise<void> {
+    const address = `127.0.0.1:${await freePort()}`;
+    writeFileSync(this.file, config);
+    this.url = `http://${address}`;
+    const args = ["run", "--prefix", this.prefix, "--listen", address, "--config", this.file];
+    stackVariable("WEIR_BROKERS");
+    this.program = new Program("weir", args, env);
+    await until("Weir is ready", async () => {
+      this.program.assertRunning();
+      return (await fetch(`${this.url}/readyz`).catch(() => undefined))?.ok;
+    });
+  }
+
+  reload(config: string): void {
+    writeFileSync(this.file, config);
+    this.program.signal("SIGHUP");
+  }
+
+  /** Starts a service whose queue, `work`, reads a topic of its own. */
+  consumer(service: string): { program: Program; topic: string } {
+    const topic = `shop-${this.prefix}-${this.services.length}`;
+    const env = { WEIR_PREFIX: this.prefix };
+    const program = new Program("examples/console-consumer", [service, topic], env);
+    this.services.push(program);
+    return { program, topic };
+  }
+
+  private call(path: string, init: RequestInit = {}): Promise<Response> {
+    const headers = this.token ? { Authorization: `Bearer ${this.token}` } : undefined;
+    return fetch(`${this.url}/api/v1/${path}`, { ...init, headers });
+  }
+
+  async get(path: string) {
+    return (await this.call(path)).json();
+  }
+
+  async post(path: string, events: unknown): Promise<void> {
+    const body = typeof events === "string" ? events : JSON.stringify(events);
+    const response = await this.call(path, { method: "POST", body });
+    if (response.status !== 202) throw new Error(`${path}: ${await response.text()}`);
+  }
+
+  logs(): string {
+    return [this.program, ...this.services].map((program) => program?.output).join("\n");
+  }
+
+  stop(): void {
+    for (const program of [this.program, ...this.services]) program?.signal("SIGKILL");
+    rmSync(this.folder, { recursive: true });
+  }
+}
