@@ -1,0 +1,63 @@
+"""A service's desired state, as partition 0 of the control topic gives it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from . import _checks as checks
+from ._checks import Json, optional, required
+
+
+@dataclass(frozen=True)
+class QueueControl:
+    """One queue's desired state. `instances` has each one's share while it is scaled."""
+
+    paused: bool
+    instances: Mapping[str, int]
+    source: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Control:
+    """One control record. `source` and `reason` explain a pause of the whole service."""
+
+    generation: int
+    paused: bool
+    queues: Mapping[str, QueueControl]
+    source: str | None
+    reason: str | None
+
+    def pauses(self, queue: str | None) -> bool:
+        """Whether `queue` must stop, by its own pause or the service's."""
+        own = self.queues.get(queue or "")
+        return self.paused or (own is not None and own.paused)
+
+    def share(self, queue: str, instance: str) -> int | None:
+        """How many consumers `instance` must run, or `None` for its own count."""
+        return self.queues[queue].instances.get(instance) if queue in self.queues else None
+
+
+def read_control(value: bytes) -> Control:
+    """Raises `Invalid` for a garbled record. The command is not read: the state binds."""
+    event = checks.decode(value)
+    checks.count("generation", event.get("generation"), 0, 2**64 - 1)
+    queues = optional(event, "queues", dict) or {}
+    return Control(
+        event["generation"],
+        required(event, "paused", bool),
+        {name: _read_queue(checks.typed(name, queue, dict)) for name, queue in queues.items()},
+        optional(event, "source", str),
+        optional(event, "reason", str),
+    )
+
+
+def _read_queue(queue: Json) -> QueueControl:
+    shares = optional(queue, "instances", dict) or {}
+    for instance, share in shares.items():
+        checks.count(f"the share of {instance!r}", share, 0, 2**32 - 1)
+    return QueueControl(
+        optional(queue, "paused", bool) or False,
+        {instance: min(share, checks.CONSUMERS) for instance, share in shares.items()},
+        optional(queue, "source", str),
+        optional(queue, "reason", str),
+    )

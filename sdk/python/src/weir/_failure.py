@@ -1,0 +1,75 @@
+"""How a call or a handler failed, in the terms that Weir's verdicts and policies go by."""
+
+from . import _checks as checks
+from ._checks import Json
+
+_LONGEST_WAIT_MS = 2**32 - 1
+# An exception may be its own cause.
+_CAUSES = 16
+
+
+class Failure(Exception):
+    """The cause of a dead letter. A handler that raises one passes its details on.
+
+    `status` is that of the HTTP answer; one outside 100 to 599 counts as no answer. `sent=False`
+    says that the call is known not to have reached its target. `exception` is a class for policies
+    to match, and `retry_after` the least time until the next attempt, in seconds.
+    """
+
+    def __init__(
+        self,
+        error: object,
+        *,
+        status: int | None = None,
+        sent: bool | None = None,
+        exception: str | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        if isinstance(error, BaseException):
+            kind = type(error)
+            exception = exception or f"{kind.__module__}.{kind.__qualname__}"
+        self.error = checks.cut(_describe(error))
+        self.status = int(status) if status is not None and 100 <= int(status) < 600 else None
+        self.sent = None if sent is None else bool(sent)
+        self.exception = exception and checks.cut(exception)
+        self.retry_after = None if retry_after is None else float(retry_after)
+        super().__init__(self.error)
+
+
+def _describe(error: object) -> str:
+    try:
+        return str(error) or type(error).__name__
+    except Exception:
+        return type(error).__name__
+
+
+def failure_of(error: BaseException) -> Failure:
+    """The `Failure` that `error` is or was raised from, or else one that describes it."""
+    cause: BaseException | None = error
+    for _ in range(_CAUSES):
+        if isinstance(cause, Failure):
+            return cause
+        cause = None if cause is None else cause.__cause__
+    return Failure(error)
+
+
+def write_failure(failure: Failure) -> Json:
+    wait = failure.retry_after
+    return {
+        "error": failure.error,
+        "status": failure.status,
+        "sent": failure.sent,
+        "exception": failure.exception,
+        "retryAfterMs": round(min(wait * 1_000, _LONGEST_WAIT_MS)) if wait and wait > 0 else None,
+    }
+
+
+def read_failure(event: Json) -> Failure:
+    wait = checks.optional(event, "retryAfterMs", int)
+    return Failure(
+        checks.optional(event, "error", str) or "no error was given",
+        status=checks.optional(event, "status", int),
+        sent=checks.optional(event, "sent", bool),
+        exception=checks.optional(event, "exception", str),
+        retry_after=None if wait is None else wait / 1_000,
+    )

@@ -1,0 +1,126 @@
+"""A failed call, record or payload, and the verdict on it."""
+
+import gc
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from confluent_kafka import Message
+
+from ._failure import Failure
+
+Verdict = Literal["retry", "return", "park"]
+Header = tuple[str, bytes | None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """An HTTP call. `url` is whole, or follows that of the target."""
+
+    method: str
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    body: str | bytes | None = field(default=None, repr=False)
+
+    def header(self, name: str) -> str | None:
+        """The value of a header, whatever the case of its name."""
+        return next((v for k, v in self.headers.items() if k.lower() == name.lower()), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """A Kafka record, byte for byte."""
+
+    topic: str | None = None
+    partition: int | None = None
+    offset: int | None = None
+    group: str | None = None
+    key: bytes | None = None
+    value: bytes | None = field(default=None, repr=False)
+    headers: Sequence[Header] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, message: Message, group: str | None = None) -> "Record":
+        """A copy of what a consumer in `group` has read."""
+        return cls(
+            topic=message.topic(),
+            partition=message.partition(),
+            offset=message.offset(),
+            group=group,
+            key=message.key(),
+            value=message.value(),
+            headers=safe_headers(message),
+        )
+
+    def message(self) -> Message:
+        """The record as a queue's handler takes it. It has no timestamp."""
+        return Message(
+            topic=self.topic,
+            partition=self.partition,
+            offset=self.offset,
+            key=self.key,
+            value=self.value,
+            headers=list(self.headers) or None,
+        )
+
+
+def safe_headers(message: Message) -> list[Header]:
+    """The headers, with U+FFFD for a name that is not UTF-8.
+
+    For such a name confluent-kafka raises once, and from then on gives a tuple with a null pointer,
+    which ends the process when it is read. The garbage collector's view passes over that.
+    """
+    with suppress(SystemError):
+        message.headers()
+    pairs: Any = message.headers() or ()
+    return [
+        (
+            next((part for part in gc.get_referents(pair) if isinstance(part, str)), "\ufffd"),
+            pair[1],
+        )
+        for pair in pairs
+    ]
+
+
+@dataclass(frozen=True)
+class Letter:
+    """Something that failed, with exactly one of `request`, `record` and `payload`.
+
+    `id` is unique within the service: the same content under the same id is one letter.
+    """
+
+    id: str
+    failure: Failure
+    _: KW_ONLY
+    request: Request | None = None
+    record: Record | None = None
+    payload: Any = field(default=None, repr=False)
+    target: str | None = None
+    queue: str | None = None
+    origin: Literal["internal", "external"] = "internal"
+    auth: Literal["service", "user"] = "service"
+    idempotency_key: str | None = None
+    correlation_id: str | None = None
+    order_key: str | None = None
+    policy: str | None = None
+
+    def verdict(self) -> Verdict:
+        """What Weir does with it, unless a policy says otherwise."""
+        status = self.failure.status
+        if status is None:
+            return "park" if self.failure.sent is not False and self._unrepeatable() else "retry"
+        if status in (401, 403):
+            retried = self.auth == "service"
+        elif status in (407, 408, 409, 429, 500) or status >= 506:
+            retried = True
+        else:
+            retried = status != 402 and self.origin == "internal"
+        return "retry" if retried else "return"
+
+    def _unrepeatable(self) -> bool:
+        call = self.request
+        if call is None or call.method.strip().upper() not in ("POST", "PATCH"):
+            return False
+        keys = (self.idempotency_key, call.header("Idempotency-Key"))
+        return not any(key is not None and str(key).strip() for key in keys)

@@ -1,0 +1,96 @@
+"""Business metrics, and timing one with its steps."""
+
+import time
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from types import TracebackType
+
+from . import _checks as checks
+
+_STEPS = 50
+_LONGEST = 1e8
+# From 1973 to 5138: a time in milliseconds is refused, and not taken for seconds.
+_TIMES = (1e8, 1e11)
+
+
+@dataclass
+class Metric:
+    """One business event. Durations are seconds, and `timestamp` is epoch seconds."""
+
+    event_type: str
+    _: KW_ONLY
+    duration: float | None = None
+    steps: dict[str, float] = field(default_factory=dict)
+    timestamp: float | None = None
+    id: object = None
+    owner_type: str | None = None
+    owner_id: object = None
+    correlation_id: object = None
+    user_id: object = None
+
+
+def write_metric(metric: Metric) -> bytes:
+    checks.several("steps", metric.steps, _STEPS)
+    steps: dict[str, float] = {}
+    for step, took in metric.steps.items():
+        name = checks.name("a step", step)
+        steps[name] = steps.get(name, 0) + _millis(name, took)
+    if metric.timestamp is not None:
+        checks.number("timestamp", metric.timestamp, *_TIMES)
+    return checks.encode(
+        {
+            "eventType": checks.name("event_type", metric.event_type),
+            "timestamp": None if metric.timestamp is None else int(metric.timestamp * 1_000),
+            "duration": None if metric.duration is None else _millis("duration", metric.duration),
+            "metrics": steps or None,
+            "id": _label("id", metric.id),
+            "ownerType": _label("owner_type", metric.owner_type),
+            "ownerId": _label("owner_id", metric.owner_id),
+            "correlationId": _label("correlation_id", metric.correlation_id),
+            "userId": _label("user_id", metric.user_id),
+        }
+    )
+
+
+def _millis(field: str, seconds: float) -> float:
+    checks.number(field, seconds, 0, _LONGEST)
+    return round(seconds * 1_000, 3)
+
+
+def _label(field: str, value: object) -> str | None:
+    return None if value is None else checks.text(field, str(value), checks.NAME_BYTES)
+
+
+class Timer:
+    """Times one business event. As a context manager it finishes unless the block raises."""
+
+    def __init__(self, metric: Metric, report: Callable[[Metric], None]) -> None:
+        self.metric = metric
+        self._report = report
+        self._started = self._last_step = time.perf_counter()
+
+    def step(self, name: str) -> None:
+        """Ends a step, which began with the timer or at the end of the step before."""
+        now = time.perf_counter()
+        self.add_step(name, now - self._last_step)
+        self._last_step = now
+
+    def add_step(self, name: str, seconds: float) -> None:
+        """Adds a step that was timed elsewhere. Times under one name add up."""
+        self.metric.steps[name] = self.metric.steps.get(name, 0) + seconds
+
+    def finish(self) -> None:
+        """Reports the event as having happened now, unless it has been reported."""
+        if self.metric.duration is None:
+            self.metric.duration = time.perf_counter() - self._started
+            self.metric.timestamp = time.time()
+            self._report(self.metric)
+
+    def __enter__(self) -> "Timer":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
+    ) -> None:
+        if kind is None:
+            self.finish()

@@ -1,0 +1,56 @@
+"""How the service's letters ended."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from confluent_kafka import Message
+
+from ._checks import Invalid, decode, optional, required
+from ._faults import log
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`succeeded`, `returned`, `republished` or `discarded`, which are final, or `parked`."""
+
+    id: str
+    outcome: str
+    final: bool
+    attempts: int
+    correlation_id: str | None
+    target: str | None
+    status: int | None
+    error: str | None
+    reason: str | None
+
+
+def read_outcome(value: bytes, service: str) -> Outcome | None:
+    """The outcome, if it is that of a letter of `service`."""
+    event = decode(value)
+    if (event.get("kind"), event.get("service")) != ("letter", service):
+        return None
+    return Outcome(
+        required(event, "id", str),
+        required(event, "outcome", str),
+        required(event, "final", bool),
+        required(event, "attempts", int),
+        optional(event, "correlationId", str),
+        optional(event, "target", str),
+        optional(event, "status", int),
+        optional(event, "error", str),
+        optional(event, "reason", str),
+    )
+
+
+def outcome_reader(service: str, handler: Callable[[Outcome], object]) -> Callable[[Message], None]:
+    def handle(message: Message) -> None:
+        value = message.value()
+        try:
+            outcome = None if value is None else read_outcome(value, service)
+        except Invalid as invalid:
+            log.warning("skipped a garbled outcome at offset %s: %s", message.offset(), invalid)
+            return
+        if outcome is not None:
+            handler(outcome)
+
+    return handle

@@ -1,0 +1,149 @@
+"""Checks the settings, and derives the registration from them."""
+
+import inspect
+import ipaddress
+from dataclasses import replace
+
+from . import _checks as checks
+from ._checks import Invalid, Json
+from ._faults import log
+from ._letters import Letter
+from ._outcomes import outcome_reader
+from ._settings import Queue, Service, variable
+
+_HOUR = 3_600
+_DAY = 86_400
+
+
+def checked(service: Service) -> Service:
+    """The service with its names trimmed, its defaults filled in and its queue of outcomes."""
+    name, prefix = checks.name("service", service.name), checks.topic("prefix", service.prefix)
+    checks.number("heartbeat_interval", service.heartbeat_interval, 0.1, _HOUR)
+    checks.number("control_timeout", service.control_timeout, 0, _DAY)
+    checks.number("shutdown_timeout", service.shutdown_timeout, 0, _DAY)
+    checks.count("retry_concurrency", service.retry_concurrency, 1, 1_000)
+    checks.one_of("obey", service.obey, "or-run", "or-hold", "never")
+    checks.several("dependencies", service.dependencies)
+    checks.several("strip_headers", service.strip_headers)
+    for field in ("description", "version", "url", "health_path", "metrics_path"):
+        checks.text(field, getattr(service, field) or "")
+    if service.on_retry is not None:
+        _check_handler("on_retry", service.on_retry)
+    queues = list(service.queues)
+    if service.on_outcome is not None:
+        _check_handler("on_outcome", service.on_outcome)
+        topic, handler = f"{prefix}.outcomes", outcome_reader(name, service.on_outcome)
+        queues.append(Queue("outcomes", [topic], handler, group=f"{topic}.{name}"))
+    checks.several("queues", queues)
+    queues = [_checked_queue(queue, name) for queue in queues]
+    names = [queue.name for queue in queues]
+    if twice := [one for one in names if names.count(one) > 1]:
+        raise Invalid(f"queues: {twice[0]!r} is listed twice")
+    own_topic = service.control_topic
+    return replace(
+        service,
+        name=name,
+        prefix=prefix,
+        queues=queues,
+        instance=checks.name("instance", service.instance),
+        dependencies=[checks.name("dependencies", one) for one in service.dependencies],
+        url=service.url or _pod_url(service.port),
+        control_topic=None if own_topic is None else checks.topic("control_topic", own_topic),
+    )
+
+
+def _checked_queue(queue: Queue, service: str) -> Queue:
+    try:
+        name = checks.name("name", queue.name)
+        checks.several("topics", queue.topics)
+        if not queue.topics:
+            raise Invalid("it has no topic; name at least one")
+        _check_handler("handler", queue.handler)
+        checks.count("consumers", queue.consumers, 0, checks.CONSUMERS)
+        first, longest = queue.retry_backoff
+        checks.number("retry_backoff", first, 0.001, _HOUR)
+        checks.number("retry_backoff", longest, first, _HOUR)
+        if queue.dead_letter_after is not None:
+            checks.count("dead_letter_after", queue.dead_letter_after, 1, 2**32 - 1)
+        return replace(
+            queue,
+            name=name,
+            topics=[checks.topic("topics", topic) for topic in queue.topics],
+            group=checks.name("group", f"{service}.{name}" if queue.group is None else queue.group),
+            target=checks.optional_name("target", queue.target),
+        )
+    except Invalid as invalid:
+        raise Invalid(f"queue {queue.name!r}: {invalid}") from None
+
+
+def _check_handler(field: str, handler: object) -> None:
+    if not callable(handler):
+        raise Invalid(f"{field}: expected a function, not {type(handler).__name__}")
+    # A call of one of these does none of its work, and would count as a success.
+    lazy = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
+    if any(is_lazy(handler) or is_lazy(type(handler).__call__) for is_lazy in lazy):
+        raise Invalid(
+            f"{field}: it runs on a thread, so it cannot be async or a generator; from a plain "
+            "function, call asyncio.run_coroutine_threadsafe(...).result()"
+        )
+
+
+def _pod_url(port: int | None) -> str | None:
+    if port is None:
+        return None
+    checks.count("port", port, 1, 65_535)
+    if not (text := variable("POD_IP")):
+        return None
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        raise Invalid(f"POD_IP: {text!r} is no IP address; take it from status.podIP") from None
+    return f"http://[{address}]:{port}" if address.version == 6 else f"http://{address}:{port}"
+
+
+def registration(service: Service) -> Json:
+    def endpoint(path: str | None) -> str | None:
+        if path and not service.url and "://" not in path:
+            log.warning("Weir cannot call %s: set the url, or the port and POD_IP", path)
+            return None
+        return path
+
+    return {
+        "service": service.name,
+        "instance": service.instance,
+        "description": service.description,
+        "version": service.version,
+        "url": service.url,
+        "healthUrl": endpoint(service.health_path),
+        "metricsUrl": endpoint(service.metrics_path),
+        "heartbeatIntervalMs": round(service.heartbeat_interval * 1_000),
+        "dependencies": service.dependencies,
+        "queues": [
+            {"name": one.name, "group": one.group, "topics": one.topics, "consumers": one.consumers}
+            for one in service.queues
+        ],
+    }
+
+
+def reads_retries(service: Service) -> bool:
+    return (
+        service.obey != "never"
+        or service.on_retry is not None
+        or service.control_topic is not None
+        or any(queue.dead_letter_after for queue in service.queues)
+    )
+
+
+def retries(queue: Queue, letter: Letter) -> bool:
+    """Whether the letter holds one of the queue's records, and is its handler's to retry."""
+    record = letter.record
+    if record is None or queue.use_retry_handler:
+        return False
+    if letter.queue is not None:
+        return letter.queue == queue.name
+    return record.topic in queue.topics and record.group in (None, queue.group)
+
+
+def backoff(queue: Queue, failures: int) -> float:
+    first, longest = queue.retry_backoff
+    return min(first * 2.0 ** min(failures - 1, 32), longest)

@@ -1,0 +1,122 @@
+"""Makes the attempts that Weir asks of this instance, each on a thread of its own, and reports how
+they went."""
+
+import threading
+import time
+
+from confluent_kafka import Message
+
+from ._board import Board
+from ._checks import Invalid, typed
+from ._courier import PATIENCE, Courier
+from ._failure import Failure, failure_of
+from ._faults import log, spawn
+from ._kafka import IDLE_POLL
+from ._outlet import Unconfirmed, confirm
+from ._plan import retries
+from ._retry import Command, Retry, Seen, read_command
+from ._settings import Service
+from ._wire import read_letter
+
+# How long a result is sent again. A success that is lost has the work done twice.
+_REPORT_FOR = 120.0
+_REPORT_DELAY = 1.0
+
+
+class Retrier:
+    def __init__(
+        self, service: Service, board: Board, courier: Courier, done: threading.Event
+    ) -> None:
+        self._service = service
+        self._board = board
+        self._courier = courier
+        self._done = done
+        self._key_start = f"{service.name}/retry/".encode()
+        self._seen = Seen()
+        # Attempts that have yet to end or to be reported.
+        self._running = 0
+        self._ended = threading.Condition()
+
+    def take(self, message: Message) -> None:
+        """Starts the attempt that the record asks for. It waits while every slot is taken."""
+        service, key, value = self._service, message.key(), message.value()
+        if value is None or not (key is None or key.startswith(self._key_start)):
+            return
+        try:
+            command = read_command(value, service.name, service.instance)
+        except Invalid as invalid:
+            log.warning("skipped a garbled retry command at %s: %s", message.offset(), invalid)
+            return
+        if command is None or not self._seen.is_new(command, time.time()):
+            return
+        while not self.fewer_than(service.retry_concurrency, IDLE_POLL):
+            if self._done.is_set():
+                return
+        self._count(1)
+        try:
+            spawn("retry", lambda: self._run(command))
+        except RuntimeError as error:
+            self._count(-1)
+            log.warning("cannot start a retry, so Weir will count it as failed: %s", error)
+
+    def fewer_than(self, count: int, timeout: float) -> bool:
+        """Waits until fewer than `count` attempts are under way."""
+        with self._ended:
+            return self._ended.wait_for(lambda: self._running < count, timeout)
+
+    def _count(self, change: int) -> None:
+        with self._ended:
+            self._running += change
+            self._ended.notify_all()
+
+    def _run(self, command: Command) -> None:
+        try:
+            self._report(command, self._outcome(command))
+        finally:
+            self._count(-1)
+
+    def _outcome(self, command: Command) -> Failure | None:
+        try:
+            self._attempt(command)
+        except BaseException as error:
+            failure = failure_of(error)
+            trace = None if failure is error else error
+            log.warning(
+                "attempt %d at %s failed: %s", command.attempt, command.id, failure, exc_info=trace
+            )
+            return failure
+        return None
+
+    def _attempt(self, command: Command) -> None:
+        try:
+            letter = read_letter(typed("letter", command.letter, dict))
+        except Invalid as invalid:
+            raise self._refusal("UnreadableLetter", f"cannot read the letter: {invalid}") from None
+        if command.deadline < time.time():
+            why = "came to it after its deadline: it is busy, or its clock is ahead"
+            raise self._refusal("NotStarted", why)
+        pool = next((pool for pool in self._board.pools if retries(pool.queue, letter)), None)
+        with self._board.admit(pool, letter.queue):
+            if pool is not None and letter.record is not None:
+                pool.queue.handler(letter.record.message())
+            elif self._service.on_retry is not None:
+                self._service.on_retry(Retry(command.id, command.attempt, command.deadline, letter))
+            else:
+                why = "has no handler for this letter: give its Service one as on_retry"
+                raise self._refusal("NoRetryHandler", why)
+
+    def _refusal(self, kind: str, why: str) -> Failure:
+        return Failure(f"{self._service.instance} {why}", sent=False, exception=kind)
+
+    def _report(self, command: Command, failure: Failure | None) -> None:
+        deadline = time.monotonic() + _REPORT_FOR
+        while True:
+            try:
+                confirm(self._courier.result(command, failure), PATIENCE)
+                return
+            except Unconfirmed as error:
+                if time.monotonic() > deadline or self._done.wait(_REPORT_DELAY):
+                    log.warning(
+                        "cannot report on %s, so it counts as failed: %s", command.id, error
+                    )
+                    return

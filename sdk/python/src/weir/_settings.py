@@ -1,0 +1,66 @@
+"""A service and its queues, as the application declares them."""
+
+import os
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from confluent_kafka import Message
+
+from ._outcomes import Outcome
+from ._retry import Retry
+
+
+def variable(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+@dataclass(frozen=True)
+class Queue:
+    """A pool of consumers with one handler: what Weir pauses and scales. Times are seconds.
+
+    Each record goes to `handler` at least once, in the order of its partition. One whose handler
+    raises is tried again until it succeeds, or until it has failed `dead_letter_after` times.
+    """
+
+    name: str
+    topics: Sequence[str]
+    handler: Callable[[Message], object]
+    _: KW_ONLY
+    group: str | None = None
+    consumers: int = 1
+    retry_backoff: tuple[float, float] = (0.1, 10.0)
+    dead_letter_after: int | None = None
+    target: str | None = None
+    use_retry_handler: bool = False
+    kafka: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Service:
+    """One instance of a service. Times are seconds, and `kafka` holds librdkafka properties."""
+
+    name: str
+    _: KW_ONLY
+    queues: Sequence[Queue] = ()
+    instance: str = field(default_factory=lambda: f"{socket.gethostname()}-{os.getpid()}")
+    description: str | None = None
+    version: str | None = None
+    dependencies: Sequence[str] = ()
+    url: str | None = None
+    port: int | None = None
+    health_path: str | None = None
+    metrics_path: str | None = None
+    heartbeat_interval: float = 5.0
+    brokers: str = field(default_factory=lambda: variable("WEIR_BROKERS", "127.0.0.1:9092"))
+    prefix: str = field(default_factory=lambda: variable("WEIR_PREFIX", "weir"))
+    kafka: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    obey: Literal["or-run", "or-hold", "never"] = "or-run"
+    control_timeout: float = 15.0
+    shutdown_timeout: float = 25.0
+    on_retry: Callable[[Retry], object] | None = None
+    on_outcome: Callable[[Outcome], object] | None = None
+    retry_concurrency: int = 16
+    control_topic: str | None = None
+    strip_headers: Sequence[str] = ()

@@ -1,0 +1,154 @@
+"""Letters as JSON."""
+
+import base64
+import re
+from collections.abc import Collection
+from itertools import chain
+from typing import Any
+
+from confluent_kafka import Message
+
+from . import _checks as checks
+from ._checks import Invalid, Json, optional, required
+from ._failure import read_failure, write_failure
+from ._letters import Letter, Record, Request
+
+_CREDENTIALS = ("authorization", "proxy-authorization", "cookie", "set-cookie")
+_USER_IN_URL = re.compile(r"^([^/]*://)[^/?#]*@")
+_METHOD = re.compile(r"[A-Z-]{1,32}")
+# Leaves room for the rest of an id.
+_TOPIC_BYTES = 180
+
+
+def record_id(message: Message, group: str) -> str:
+    """The same on every instance and in every client. The digest, FNV-1a, tells apart two groups on
+    one topic, and the records at one offset of a topic that was made anew."""
+    topic, stamp = message.topic() or "", message.timestamp()[1].to_bytes(8, "big", signed=True)
+    digest = 0x811C9DC5
+    parts = (group.encode(), topic.encode(), stamp, message.key() or b"", message.value() or b"")
+    for byte in chain(*parts):
+        digest = (digest ^ byte) * 0x01000193 & 0xFFFFFFFF
+    return f"{topic[:_TOPIC_BYTES]}-{message.partition()}-{message.offset()}-{digest:08x}"
+
+
+def write_letter(letter: Letter, service: str, secret_headers: Collection[str]) -> bytes:
+    """Checks the letter, and leaves out its credentials."""
+    call, record, order_key = letter.request, letter.record, letter.order_key
+    if sum(content is not None for content in (call, record, letter.payload)) != 1:
+        raise Invalid("a letter holds exactly one of request, record and payload")
+    checks.one_of("origin", letter.origin, "internal", "external")
+    checks.one_of("auth", letter.auth, "service", "user")
+    value = checks.encode(
+        {
+            "id": checks.name("id", letter.id),
+            "service": service,
+            **write_failure(letter.failure),
+            "target": checks.optional_name("target", letter.target),
+            "queue": checks.optional_name("queue", letter.queue),
+            "origin": letter.origin,
+            "auth": letter.auth,
+            "idempotencyKey": checks.optional_name("idempotency_key", letter.idempotency_key),
+            "correlationId": checks.optional_name("correlation_id", letter.correlation_id),
+            "orderKey": None if order_key is None else checks.text("order_key", order_key),
+            "policy": checks.optional_name("policy", letter.policy),
+            "request": call and _write_request(call, secret_headers),
+            "record": record and _write_record(record),
+            "payload": letter.payload,
+            "returned": letter.verdict() == "return" or None,
+        }
+    )
+    if len(value) > checks.LETTER_BYTES:
+        raise Invalid(f"the letter has {len(value)} bytes, and the limit is {checks.LETTER_BYTES}")
+    return value
+
+
+def _write_request(call: Request, secret_headers: Collection[str]) -> Json:
+    method = checks.name("request.method", call.method).upper()
+    if not _METHOD.fullmatch(method):
+        raise Invalid(f"request.method: {method!r} is no HTTP method")
+    secret = {name.strip().lower() for name in (*_CREDENTIALS, *secret_headers)}
+    headers = {
+        name: checks.text(f"the header {name}", value, checks.LETTER_BYTES)
+        for name, value in call.headers.items()
+        if checks.text("a header's name", name).strip().lower() not in secret
+    }
+    url = _USER_IN_URL.sub(r"\1", checks.text("request.url", call.url, checks.LETTER_BYTES))
+    body = call.body
+    content = {"body": body} if isinstance(body, str) else {"bodyBase64": _pack("body", body)}
+    return checks.present({"method": method, "url": url, "headers": headers, **content})
+
+
+def _write_record(record: Record) -> Json:
+    for field, place, bits in (("partition", record.partition, 31), ("offset", record.offset, 63)):
+        if place is not None:
+            checks.count(f"record.{field}", place, 0, 2**bits - 1)
+    return {
+        "topic": None if record.topic is None else checks.topic("record.topic", record.topic),
+        "partition": record.partition,
+        "offset": record.offset,
+        "group": None if record.group is None else checks.text("record.group", record.group),
+        "key": _pack("record.key", record.key),
+        "value": _pack("record.value", record.value),
+        "headers": [
+            {"key": checks.typed("a header's name", key, str), "value": _pack(key, value)}
+            for key, value in record.headers
+        ],
+    }
+
+
+def _pack(field: str, data: bytes | None) -> str | None:
+    try:
+        return None if data is None else base64.b64encode(data).decode()
+    except TypeError:
+        raise Invalid(f"{field}: expected bytes, not {type(data).__name__}") from None
+
+
+def read_letter(event: Json) -> Letter:
+    call, record = optional(event, "request", dict), optional(event, "record", dict)
+    return Letter(
+        required(event, "id", str),
+        read_failure(event),
+        request=None if call is None else _read_request(call),
+        record=None if record is None else _read_record(record),
+        payload=event.get("payload"),
+        target=optional(event, "target", str),
+        queue=optional(event, "queue", str),
+        origin="external" if event.get("origin") == "external" else "internal",
+        auth="user" if event.get("auth") == "user" else "service",
+        idempotency_key=optional(event, "idempotencyKey", str),
+        correlation_id=optional(event, "correlationId", str),
+        order_key=optional(event, "orderKey", str),
+        policy=optional(event, "policy", str),
+    )
+
+
+def _read_request(call: Json) -> Request:
+    body = optional(call, "body", str)
+    return Request(
+        required(call, "method", str),
+        required(call, "url", str),
+        optional(call, "headers", dict) or {},
+        _unpack(call, "bodyBase64") if body is None else body,
+    )
+
+
+def _read_record(record: Json) -> Record:
+    listed: list[Any] = optional(record, "headers", list) or []
+    headers = [checks.typed("a header", header, dict) for header in listed]
+    return Record(
+        topic=optional(record, "topic", str),
+        partition=optional(record, "partition", int),
+        offset=optional(record, "offset", int),
+        group=optional(record, "group", str),
+        key=_unpack(record, "key"),
+        value=_unpack(record, "value"),
+        headers=[(required(header, "key", str), _unpack(header, "value")) for header in headers],
+    )
+
+
+def _unpack(event: Json, field: str) -> bytes | None:
+    packed = optional(event, field, str)
+    try:
+        return None if packed is None else base64.b64decode(packed, validate=True)
+    except ValueError as error:
+        raise Invalid(f"{field}: not base64: {error}") from None
