@@ -1,4 +1,4 @@
-.PHONY: demo console test lint simulate bench-api bench-control bench-deliveries bench-lag bench-metrics
+.PHONY: demo console test lint drivers simulate bench-api bench-clients bench-control bench-deliveries bench-lag bench-metrics
 
 demo:
 	@dev/demo
@@ -6,10 +6,16 @@ demo:
 console:
 	dev/console build
 
-test: lint
+test: lint drivers
 	cargo test --locked --no-run
 	dev/with-stack --registry cargo test --locked
 	dev/with-stack dev/console test
+	dev/with-stack "$$(dev/setup python)/bin/pytest"
+
+# What the conformance suite and bench-clients run.
+drivers:
+	dev/setup build run
+	cargo build --locked $(PROFILE) --bin weir --example driver
 
 lint:
 	dev/setup test
@@ -28,6 +34,10 @@ bench-api:
 	dev/setup build run
 	cargo bench --locked --bench api --no-run
 	dev/with-stack cargo bench --locked --bench api
+
+bench-clients:
+	$(MAKE) drivers PROFILE=--release
+	PYTHONPATH=tests/conformance dev/with-stack "$$(dev/setup python)/bin/python" benches/clients/main.py $(ARGS)
 
 bench-control:
 	dev/setup build run

@@ -1,0 +1,135 @@
+//! A service that says what its client has it do.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use weir::client::{Client, Failure, Letter, Queue};
+use weir::events::{Auth, DependencyStatus, Header, KafkaRecord, Origin, Request};
+
+use crate::{Commands, Fallible, say, setting};
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Command {
+    Call {
+        id: String,
+        status: Option<u16>,
+        origin: Origin,
+        auth: Auth,
+        idempotency_key: Option<String>,
+    },
+    Record {
+        id: String,
+    },
+    Metrics {
+        event_type: String,
+        count: u32,
+    },
+    Health {
+        ready: bool,
+        db: DependencyStatus,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Work {
+    id: String,
+    sleep_ms: u64,
+}
+
+pub async fn run(mut commands: Commands) -> Fallible {
+    let queue = Queue::new("work", [setting("DRIVER_TOPIC")], async |record| {
+        let work: Work = serde_json::from_slice(record.value().unwrap_or_default())?;
+        say(json!({"event": "begin", "id": work.id}));
+        tokio::time::sleep(Duration::from_millis(work.sleep_ms)).await;
+        say(json!({"event": "end", "id": work.id}));
+        Ok(())
+    })
+    .property("max.poll.interval.ms", "6000")
+    .property("session.timeout.ms", "6000")
+    .property("heartbeat.interval.ms", "500");
+    let client = Client::builder(setting("DRIVER_SERVICE"))
+        .instance(setting("DRIVER_INSTANCE"))
+        .version("1.2.3")
+        .heartbeat_interval(Duration::from_millis(500))
+        .control_timeout(Duration::from_millis(setting("DRIVER_CONTROL_TIMEOUT_MS").parse()?))
+        .dependency("db")
+        .queue(queue)
+        .on_retry(async |retry| {
+            say(json!({"event": "retry", "id": retry.id, "attempt": retry.attempt}));
+            if retry.id.starts_with("flaky") && retry.attempt == 1 {
+                return Err(Failure::status(503, "it failed again").into());
+            }
+            Ok(())
+        })
+        .on_outcome(async |ended| {
+            say(json!({
+                "event": "outcome",
+                "id": ended.id,
+                "outcome": ended.outcome,
+                "correlationId": ended.correlation_id,
+            }));
+            Ok(())
+        })
+        .start()
+        .await?;
+    client.set_dependency("db", DependencyStatus::Up);
+    say(json!({"event": "started"}));
+    while let Some(command) = commands.next().await? {
+        say(obey(&client, command).await);
+    }
+    client.shutdown().await;
+    Ok(())
+}
+
+async fn obey(client: &Client, command: Command) -> Value {
+    match command {
+        Command::Call { id, status, origin, auth, idempotency_key } => {
+            let mut call = Request::new("POST", "/pay");
+            call.body = Some("{}".into());
+            call.headers.insert("Authorization".into(), "Bearer secret".into());
+            call.headers.insert("Accept".into(), "text/plain".into());
+            let failure = Failure::status(status.unwrap_or(0), "it failed");
+            let mut letter = client
+                .failed_call(&id, call, failure)
+                .idempotency_key(idempotency_key.unwrap_or_default());
+            if origin == Origin::External {
+                letter = letter.external();
+            }
+            if auth == Auth::User {
+                letter = letter.user_credentials();
+            }
+            hand_over(&id, letter).await
+        }
+        Command::Record { id } => {
+            let mut record = KafkaRecord::default();
+            record.topic = Some("elsewhere".into());
+            (record.partition, record.offset) = (Some(2), Some(7));
+            record.value = Some(vec![0xff, 0x00]);
+            record.headers = vec![Header { key: "h".into(), value: Some(b"v".into()) }];
+            hand_over(&id, client.failed_record(&id, record, Failure::new("it failed"))).await
+        }
+        Command::Metrics { event_type, count } => {
+            for _ in 0..count {
+                let mut timer = client.timer(event_type.clone()).correlation_id("c-9");
+                timer.step("first");
+                timer.step("second");
+                timer.finish();
+            }
+            json!({"event": "reported", "dropped": client.dropped_metrics()})
+        }
+        Command::Health { ready, db } => {
+            client.set_dependency("db", db);
+            client.set_ready(ready);
+            json!({"event": "health"})
+        }
+    }
+}
+
+async fn hand_over(id: &str, letter: Letter) -> Value {
+    let verdict = letter.correlation_id(format!("c-{id}")).send().await;
+    let verdict = verdict.map_or(json!("error"), |verdict| json!(verdict));
+    json!({"event": "handed", "id": id, "verdict": verdict})
+}

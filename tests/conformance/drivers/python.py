@@ -1,0 +1,161 @@
+"""The Python client's driver for the conformance suite; see docs/conformance.md."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from confluent_kafka import Consumer
+
+import weir
+
+TOPIC = os.environ["DRIVER_TOPIC"]
+printing = threading.Lock()
+
+
+def say(event, **fields):
+    with printing:
+        print(json.dumps({"event": event, **fields}), flush=True)
+
+
+def commands():
+    say("started")
+    return map(json.loads, sys.stdin)
+
+
+def work(message):
+    job = json.loads(message.value())
+    say("begin", id=job["id"])
+    time.sleep(job["sleepMs"] / 1_000)
+    say("end", id=job["id"])
+
+
+def on_retry(retry):
+    say("retry", id=retry.id, attempt=retry.attempt)
+    if retry.id.startswith("flaky") and retry.attempt == 1:
+        raise weir.Failure("it failed again", status=503)
+
+
+def on_outcome(ended):
+    say("outcome", id=ended.id, outcome=ended.outcome, correlationId=ended.correlation_id)
+
+
+def hand_over(client, command):
+    id = command["id"]
+    failure = weir.Failure("it failed", status=command.get("status"))
+    letter = weir.Letter(id, failure, correlation_id=f"c-{id}")
+    if command["do"] == "call":
+        headers = {"Authorization": "Bearer secret", "Accept": "text/plain"}
+        letter = replace(
+            letter,
+            request=weir.Request("POST", "/pay", headers, "{}"),
+            origin=command["origin"],
+            auth=command["auth"],
+            idempotency_key=command["idempotencyKey"],
+        )
+    else:
+        content = {"value": b"\xff\x00", "headers": [("h", b"v")]}
+        record = weir.Record(topic="elsewhere", partition=2, offset=7, **content)
+        letter = replace(letter, record=record)
+    try:
+        say("handed", id=id, verdict=client.send(letter))
+    except weir.Unconfirmed:
+        say("handed", id=id, verdict="error")
+
+
+def serve():
+    timing = {
+        "max.poll.interval.ms": 6_000,
+        "session.timeout.ms": 6_000,
+        "heartbeat.interval.ms": 500,
+    }
+    service = weir.Service(
+        os.environ["DRIVER_SERVICE"],
+        instance=os.environ["DRIVER_INSTANCE"],
+        version="1.2.3",
+        heartbeat_interval=0.5,
+        control_timeout=int(os.environ["DRIVER_CONTROL_TIMEOUT_MS"]) / 1_000,
+        dependencies=["db"],
+        queues=[weir.Queue("work", [TOPIC], work, kafka=timing)],
+        on_retry=on_retry,
+        on_outcome=on_outcome,
+    )
+    with weir.Client(service) as client:
+        client.set_dependency("db", "up")
+        for command in commands():
+            if command["do"] == "metrics":
+                for _ in range(command["count"]):
+                    with client.timer(command["eventType"], correlation_id="c-9") as timer:
+                        timer.step("first")
+                        timer.step("second")
+                say("reported", dropped=client.dropped_metrics)
+            elif command["do"] == "health":
+                client.set_dependency("db", command["db"])
+                client.set_ready(command["ready"])
+                say("health")
+            else:
+                hand_over(client, command)
+
+
+class Tally:
+    def __init__(self, wanted):
+        self.wanted = wanted
+        self.count = self.sum = 0
+        self.done = threading.Event()
+
+    def add(self, message):
+        if not self.count:
+            self.first = time.perf_counter()
+        self.sum += json.loads(message.value())["amount"]
+        self.count += 1
+        if self.count == self.wanted:
+            self.result = {"seconds": time.perf_counter() - self.first, "sum": self.sum}
+            self.done.set()
+
+
+def with_client(service, tally):
+    queue = weir.Queue("work", [TOPIC], tally.add)
+    with weir.Client(weir.Service(service, queues=[queue], heartbeat_interval=1)):
+        tally.done.wait()
+
+
+def without_client(service, tally):
+    settings = {
+        "bootstrap.servers": os.environ["WEIR_BROKERS"],
+        "group.id": f"{service}.work",
+        "auto.offset.reset": "earliest",
+        "enable.auto.commit": False,
+        "fetch.queue.backoff.ms": 10,
+        "socket.nagle.disable": True,
+    }
+    with Consumer(settings) as consumer:
+        consumer.subscribe([TOPIC])
+        handle, committed = tally.add, time.monotonic()
+        while not tally.done.is_set():
+            for message in consumer.consume(500, 0.01):
+                if message.error() is not None:
+                    raise RuntimeError(message.error())
+                handle(message)
+            if time.monotonic() > committed + 1:
+                consumer.commit(asynchronous=True)
+                committed = time.monotonic()
+        consumer.commit(offsets=consumer.position(consumer.assignment()), asynchronous=False)
+
+
+def bench():
+    for command in commands():
+        tally = Tally(command["records"])
+        (with_client if command["client"] else without_client)(command["service"], tally)
+        say("ran", **tally.result)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(threadName)s %(message)s")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        bench() if os.environ["DRIVER_MODE"] == "bench" else serve()

@@ -1,0 +1,32 @@
+"""What the conformance suite, the Python client's tests and the clients' benchmark share."""
+
+import os
+import time
+import uuid
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+PATIENCE = 60
+
+
+def stack_variable(name):
+    assert name in os.environ, f'{name} is not set: dev/stack up && eval "$(dev/stack env)"'
+    return os.environ[name]
+
+
+def unique(stem):
+    return f"{stem}-{uuid.uuid4().hex[:10]}"
+
+
+def eventually(what, look):
+    """Gives the first result of `look` that is true."""
+    deadline = time.monotonic() + PATIENCE
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"waited {PATIENCE} s for {what}"
+        time.sleep(0.05)
+    return found
+
+
+def now_ms():
+    return int(time.time() * 1_000)

@@ -1,0 +1,124 @@
+"""Kafka as an operator sees it."""
+
+import json
+from contextlib import contextmanager
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from . import PATIENCE, eventually, stack_variable, unique
+
+
+class Kafka:
+    def __init__(self):
+        self.brokers = stack_variable("WEIR_BROKERS")
+        self._settings = {"bootstrap.servers": self.brokers, "socket.nagle.disable": True}
+        self._admin = AdminClient(self._settings)
+        self._producer = Producer(self._settings | {"enable.idempotence": True, "linger.ms": 0})
+        self._readers = []
+
+    def close(self):
+        for reader in self._readers:
+            reader.close()
+
+    def create(self, topic, partitions=1, config=None):
+        new = NewTopic(topic, partitions, config=config or {})
+        self._admin.create_topics([new])[topic].result(PATIENCE)
+        eventually(topic, lambda: self._partitions(topic))
+        return topic
+
+    def delete(self, topic):
+        self._admin.delete_topics([topic])[topic].result(PATIENCE)
+
+    def send(self, topic, *values, **where):
+        """A value that is neither bytes nor `None` goes as JSON."""
+        self.send_each(topic, ((value, where) for value in values))
+
+    def send_each(self, topic, records):
+        errors = []
+        for value, where in records:
+            self._producer.produce(
+                topic, _bytes(value), on_delivery=lambda error, _: errors.append(error), **where
+            )
+        assert self._producer.flush(PATIENCE) == 0
+        assert not any(errors), errors
+
+    @contextmanager
+    def aborted(self, topic, value, **where):
+        """Keeps a transaction with this record open, and then aborts it."""
+        producer = Producer(self._settings | {"transactional.id": unique("aborted")})
+        producer.init_transactions(PATIENCE)
+        producer.begin_transaction()
+        producer.produce(topic, _bytes(value), **where)
+        assert producer.flush(PATIENCE) == 0
+        try:
+            yield
+        finally:
+            producer.abort_transaction(PATIENCE)
+
+    def tail(self, topic, partition=None, from_now=False):
+        numbers = self._partitions(topic) if partition is None else [partition]
+        starts = self.ends(topic) if from_now else dict.fromkeys(numbers, OFFSET_BEGINNING)
+        self._readers.append(reader := Consumer(self._settings | {"group.id": "never-joined"}))
+        reader.assign([TopicPartition(topic, number, starts[number]) for number in numbers])
+        return Tail(reader)
+
+    def ends(self, topic):
+        asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in self._partitions(topic)}
+        answers = self._admin.list_offsets(asked).items()
+        return {one.partition: answer.result(PATIENCE).offset for one, answer in answers}
+
+    def commits(self, group):
+        asked = [ConsumerGroupTopicPartitions(group)]
+        answer = self._admin.list_consumer_group_offsets(asked)[group].result(PATIENCE)
+        return {one.partition: one.offset for one in answer.topic_partitions}
+
+    def members(self, group):
+        """Each member's partitions, or `None` while the group rebalances."""
+        found = self._admin.describe_consumer_groups([group])[group].result(PATIENCE)
+        if found.members and found.state != ConsumerGroupState.STABLE:
+            return None
+        return {
+            member.member_id: sorted(one.partition for one in member.assignment.topic_partitions)
+            for member in found.members
+        }
+
+    def _partitions(self, topic):
+        return list(self._admin.list_topics(topic, PATIENCE).topics[topic].partitions)
+
+
+def _bytes(value):
+    return value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
+
+
+class Tail:
+    """The committed JSON objects of a topic, each with its record's `_key` and `_at`."""
+
+    def __init__(self, reader):
+        self._reader = reader
+        self._events = []
+
+    def all(self, **fields):
+        while batch := self._reader.consume(1_000, 0):
+            for message in batch:
+                assert message.error() is None, message.error()
+                try:
+                    more = {"_key": (message.key() or b"").decode(), "_at": message.timestamp()[1]}
+                    self._events.append(json.loads(message.value()) | more)
+                except (ValueError, TypeError, RecursionError):
+                    pass  # A tombstone, or garbage that a test wrote.
+        return matching(self._events, fields)
+
+    def first(self, **fields):
+        return eventually(f"a record with {fields}", lambda: self.all(**fields))[0]
+
+
+def matching(events, fields):
+    return [event for event in events if all(event.get(k) == v for k, v in fields.items())]

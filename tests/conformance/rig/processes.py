@@ -1,0 +1,155 @@
+"""Weir, the drivers, and the way from a driver to Kafka."""
+
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import threading
+import urllib.request
+from contextlib import suppress
+
+import tomllib
+
+from . import PATIENCE, ROOT, TARGET, eventually, stack_variable
+from .kafka import matching
+
+DRIVERS = ROOT / "tests/conformance/drivers"
+_NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def clients():
+    known = sorted(file.stem for file in DRIVERS.glob("*.toml"))
+    chosen = os.environ.get("WEIR_CLIENTS", "").lower().replace(",", " ").split()
+    assert set(chosen) <= set(known), f"WEIR_CLIENTS: there are drivers for {', '.join(known)}"
+    return chosen or known
+
+
+def _background(work, *arguments):
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+class Process:
+    """Its stderr goes to the file `log`, and the JSON lines of its stdout are its events."""
+
+    def __init__(self, command, variables, log):
+        self.log = log
+        inherited = {name: value for name, value in os.environ.items() if "WEIR_" not in name}
+        with log.open("a") as errors:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
+            self._child = subprocess.Popen(command, env=inherited | variables, text=True, **pipes)
+        self._events = []
+        self._listener = _background(self._listen)
+
+    def _listen(self):
+        for line in self._child.stdout:
+            if line.startswith('{"'):
+                self._events.append(json.loads(line))
+
+    def running(self):
+        return self._child.poll() is None
+
+    def events(self, event, **fields):
+        return matching(self._events[:], {"event": event, **fields})
+
+    def expect(self, what, look):
+        def while_running():
+            assert self.running(), f"it ended:\n{self.log.read_text()[-4_000:]}"
+            return look()
+
+        return eventually(what, while_running)
+
+    def ask(self, answer, *commands):
+        """Gives the answer to each command."""
+        before = len(self.events(answer))
+        self._child.stdin.writelines(json.dumps(command) + "\n" for command in commands)
+        self._child.stdin.flush()
+        self.expect(answer, lambda: len(self.events(answer)) == before + len(commands))
+        return self.events(answer)[before:]
+
+    def stop(self):
+        """Sends SIGTERM, and gives the exit code."""
+        self._child.terminate()
+        code = self._child.wait(PATIENCE)
+        self._listener.join()
+        return code
+
+    def kill(self):
+        self._child.kill()
+        self._child.wait()
+
+
+def driver(client, profile, variables, log):
+    words = tomllib.loads((DRIVERS / f"{client}.toml").read_text())["command"]
+    places = {"root": ROOT, "python": sys.executable, "target": TARGET / profile}
+    return Process([word.format(**places) for word in words], variables, log)
+
+
+class Weir(Process):
+    def __init__(self, profile, prefix, config, log):
+        self._address = f"127.0.0.1:{_free_port()}"
+        variables = {name: stack_variable(name) for name in ("WEIR_BROKERS", "WEIR_REDIS_URL")}
+        program = os.environ.get("WEIR_BIN", TARGET / profile / "weir")
+        arguments = ["--prefix", prefix, "--listen", self._address, "--config", config]
+        super().__init__([program, "run", *arguments], variables, log)
+
+    def get(self, path):
+        """The body, or `None` unless the answer is a success."""
+        with (
+            suppress(OSError),
+            _NO_PROXY.open(f"http://{self._address}{path}", timeout=5) as answer,
+        ):
+            return answer.read()
+        return None
+
+
+def _free_port():
+    """One below the ephemeral range, where no outgoing connection can take it meanwhile."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", random.randrange(20_000, 32_000)))
+            return probe.getsockname()[1]
+
+
+class Relay:
+    """An address that refuses connections until it is opened, and then leads to the broker."""
+
+    def __init__(self, broker):
+        host, port = broker.rsplit(":", 1)
+        self._broker = (host, int(port))
+        self._socket = socket.socket()
+        self._socket.bind(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._socket.getsockname()[1]}"
+        self.is_open = False
+
+    def open(self):
+        if not self.is_open:
+            self.is_open = True
+            self._socket.listen()
+            _background(self._accept)
+
+    def close(self):
+        with self._socket, suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                _background(self._join, self._socket.accept()[0])
+
+    def _join(self, near):
+        with near, socket.create_connection(self._broker) as far:
+            back = _background(_copy, far, near)
+            _copy(near, far)
+            back.join()
+
+
+def _copy(source, sink):
+    with suppress(OSError):
+        while data := source.recv(65_536):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,200 @@
+"""One client's Weir, its service with the instances `a` and `b`, and their work."""
+
+import json
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import count
+
+from . import PATIENCE, eventually, unique
+from .kafka import Kafka
+from .processes import Relay, Weir, driver
+
+PARTITIONS = 6
+CONFIG = """
+[fleet]
+grace = "1s"
+settle = "0s"
+
+[dead_letters]
+ramp = "1s"
+
+[dead_letters.policy.default]
+backoff = "100ms"
+"""
+
+
+class Site:
+    def __init__(self, client, folder, profile="debug"):
+        self.client, self.folder, self.profile = client, folder, profile
+        self.prefix = unique("conformance")
+        self.service = unique(client)
+        self.group = f"{self.service}.work"
+        self.kafka = Kafka()
+        self.topic = self.kafka.create(unique("work"), PARTITIONS)
+        self.relay = Relay(self.kafka.brokers)
+        self.weir = None
+        self.instances = {}
+        self.processes = []
+        self._numbers = count()
+        self.tail = cache(lambda topic: self.kafka.tail(f"{self.prefix}.{topic}"))
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+        self.relay.close()
+        self.kafka.close()
+
+    def start_weir(self):
+        if self.weir is None or not self.weir.running():
+            (config := self.folder / "weir.toml").write_text(CONFIG)
+            self.weir = Weir(self.profile, self.prefix, config, self.folder / "weir.log")
+            self.processes.append(self.weir)
+            self.weir.expect("Weir to be ready", lambda: self.weir.get("/readyz") is not None)
+
+    def spawn(self, name, **changes):
+        variables = {
+            "WEIR_BROKERS": self.kafka.brokers,
+            "WEIR_PREFIX": self.prefix,
+            "DRIVER_MODE": "service",
+            "DRIVER_SERVICE": self.service,
+            "DRIVER_INSTANCE": name,
+            "DRIVER_TOPIC": self.topic,
+            "DRIVER_CONTROL_TIMEOUT_MS": str(PATIENCE * 1_000),
+        }
+        process = driver(
+            self.client, self.profile, variables | changes, self.folder / f"{name}.log"
+        )
+        self.processes.append(process)
+        process.expect(f"{name} to start", lambda: process.events("started"))
+        return process
+
+    def start(self, name, **changes):
+        self.instances[name] = self.spawn(name, **changes)
+        return self.instances[name]
+
+    def stop(self, name):
+        return self.instances.pop(name).stop()
+
+    def run(self, *names):
+        """Brings Weir and these instances to where each runs its one consumer."""
+        self.relay.open()
+        self.start_weir()
+        for name in self.instances.keys() - set(names):
+            self.stop(name)
+        for name in names:
+            if name not in self.instances or not self.instances[name].running():
+                self.start(name)
+        self.view(lambda view: {i["instance"] for i in view["instances"] if i["ready"]} == {*names})
+        self.order("clear")
+        self.settled(len(names))
+        return self
+
+    def view(self, condition):
+        """The service as Weir's API shows it, once `condition` holds of that."""
+
+        def look():
+            body = self.weir.get(f"/api/v1/services/{self.service}")
+            return body and condition(view := json.loads(body)) and view
+
+        return self.weir.expect("the view of the service", look)
+
+    def command(self, command, **fields):
+        """Gives Weir's answer to an override."""
+        id = unique("order")
+        override = {"command": command, "service": self.service, "id": id, **fields}
+        self.kafka.send(f"{self.prefix}.overrides", override)
+        return self.tail("decisions").first(overrideId=id)
+
+    def order(self, command, **fields):
+        """Gives each instance's report on its queue once it has obeyed an override."""
+        return self.obeyed(self.command(command, **fields).get("generation") or 0)
+
+    def obeyed(self, generation):
+        def has_obeyed(beat):
+            return beat["status"] == "up" and (beat.get("generation") or 0) >= generation
+
+        return {name: queue(self.beat(name, has_obeyed)) for name in self.instances}
+
+    def beats(self, name):
+        return [{"status": "up"} | beat for beat in self.tail("heartbeats").all(instance=name)]
+
+    def beat(self, name, condition):
+        """The latest heartbeat of an instance, once `condition` holds of that."""
+
+        def look():
+            return [beat for beat in self.beats(name)[-1:] if condition(beat)]
+
+        return self.instances[name].expect(f"a heartbeat of {name}", look)[0]
+
+    def let_beat(self, times):
+        """Lets time pass, as the instances count it."""
+        for name, seen in {name: len(self.beats(name)) for name in self.instances}.items():
+            self.beat(name, lambda _, name=name, seen=seen: len(self.beats(name)) >= seen + times)
+
+    def settled(self, consumers):
+        """The members of the group, once there are so many and they have all partitions."""
+
+        def look():
+            members = self.kafka.members(self.group)
+            if members is None or len(members) != consumers:
+                return None
+            shares = [len(partitions) for partitions in members.values()]
+            return (not consumers or (all(shares) and sum(shares) == PARTITIONS)) and [members]
+
+        return eventually(f"a group of {consumers}", look)[0]
+
+    def feed(self, records=PARTITIONS, sleep_ms=0):
+        """Gives the ids of new records, which go to each partition in turn."""
+        numbers = [next(self._numbers) for _ in range(records)]
+        work = [
+            ({"id": f"r-{n}", "sleepMs": sleep_ms}, {"partition": n % PARTITIONS}) for n in numbers
+        ]
+        self.kafka.send_each(self.topic, work)
+        return {job["id"] for job, _ in work}
+
+    @contextmanager
+    def load(self, sleep_ms=4):
+        """Feeds up to 240 records a second, and fills the set that it gives with their ids."""
+        ids, enough = set(), threading.Event()
+
+        def keep_feeding():
+            while not enough.wait(0.05):
+                ids.update(self.feed(2 * PARTITIONS, sleep_ms))
+
+        with ThreadPoolExecutor() as pool:
+            feeder = pool.submit(keep_feeding)
+            try:
+                yield ids
+            finally:
+                enough.set()
+            feeder.result()
+
+    def events(self, event, **fields):
+        """Of all instances, also those that have ended."""
+        return [found for process in self.processes for found in process.events(event, **fields)]
+
+    def times(self, event, ids):
+        return Counter(found["id"] for found in self.events(event) if found["id"] in ids)
+
+    def handled(self, ids):
+        """How often each record was handled, once all have been."""
+        eventually(f"{len(ids)} records", lambda: self.times("end", ids).keys() == ids)
+        return self.times("end", ids)
+
+    def committed(self):
+        ends = {partition: end for partition, end in self.kafka.ends(self.topic).items() if end}
+        eventually("the commits", lambda: ends.items() <= self.kafka.commits(self.group).items())
+
+
+def queue(event):
+    """The entry for the queue `work` in a heartbeat, a registration or a view."""
+    return next((one for one in event.get("queues", []) if one["name"] == "work"), {})
+
+
+def call(id, status=503, origin="internal", auth="service", key="k-1"):
+    """The command to hand over a failed call."""
+    details = {"status": status, "origin": origin, "auth": auth, "idempotencyKey": key}
+    return {"do": "call", "id": id, **details}

@@ -1,0 +1,115 @@
+"""What a later Weir, another service or a slip with kcat may put on the control topic."""
+
+import json
+
+import pytest
+
+from rig import eventually, now_ms
+from rig.site import queue
+
+GARBLED = [
+    b"resume",
+    b"",
+    b"\xff\xfe\x00",
+    b"null",
+    b"[]",
+    b"{}",
+    b'{"command":"resume","paused":fal',
+    b"[" * 100_000,
+]
+
+
+class Forger:
+    """Writes control records beside Weir, with generations that Weir has not reached."""
+
+    def __init__(self, site):
+        self.site = site
+        self.topic = f"{site.prefix}.control"
+        self.where = {"key": site.service, "partition": 0}
+        self.generation = site.command("pause")["generation"] + 1_000
+        site.order("resume")
+
+    def state(self, **fields):
+        self.generation += 1
+        own = {"service": self.site.service, "generation": self.generation, "issuedAt": now_ms()}
+        return {"command": "resume", "paused": False, "queues": {}, **own, **fields}
+
+    def write(self, *values, **where):
+        self.site.kafka.send(self.topic, *values, **self.where | where)
+
+    def order(self, **fields):
+        self.write(self.state(**fields))
+        return list(self.site.obeyed(self.generation).values())
+
+
+@pytest.fixture
+def forger(pair):
+    forger = Forger(pair)
+    yield forger
+    forger.write(None)
+    for name in pair.instances:
+        pair.beat(name, lambda beat: not beat.get("generation"))
+    pair.order("pause")
+
+
+def test_the_state_binds_whatever_the_command_and_the_other_fields(pair, forger):
+    later = {"paused": True, "source": "oracle", "throttle": {"rate": 5}}
+    queues = {"work": later, "unheard-of": {"paused": False, "instances": {"a": 3}}}
+    reports = forger.order(command="hibernate", colour=["teal"], queues=queues)
+    assert [(report["paused"], report["consumers"]) for report in reports] == [(True, 1)] * 2
+
+    reports = forger.order(command="pause", queues={"other": {"paused": True}})
+    assert not any(report["paused"] for report in reports)
+    pair.handled(pair.feed())
+
+
+def test_garbled_aborted_and_foreign_records_lift_no_pause(pair, forger):
+    forger.order(paused=True)
+    paused_at, waiting = forger.generation, pair.feed()
+
+    forger.write(*GARBLED, forger.state(paused="perhaps"), forger.state(queues={"work": 7}))
+    other = f"{pair.service}2"
+    forger.write(forger.state(service=other), None, key=other)
+    with pair.kafka.aborted(forger.topic, forger.state(), **forger.where):
+        pair.let_beat(1)
+    pair.let_beat(3)
+    assert not pair.times("begin", waiting)
+    assert [pair.beats(name)[-1]["generation"] for name in "ab"] == [paused_at] * 2
+
+    forger.order()
+    pair.handled(waiting)
+
+
+def test_a_tombstone_ends_a_pause_and_a_share(pair, forger):
+    scaled = {"work": {"paused": False, "consumers": 2, "instances": {"a": 2}}}
+    forger.order(paused=True, queues=scaled)
+    assert [queue(pair.beats(name)[-1])["consumers"] for name in "ab"] == [2, 1]
+
+    forger.write(None)
+    pair.beat("a", lambda beat: (queue(beat)["paused"], queue(beat)["consumers"]) == (False, 1))
+    pair.handled(pair.feed())
+
+
+def test_only_a_new_and_timely_retry_command_for_this_instance_is_run(pair):
+    def write(id, value=None, **changes):
+        letter = {"id": id, "service": pair.service, "payload": {}, "colour": "teal"}
+        command = {"command": "retry", "service": pair.service, "instance": "a", "id": id}
+        command |= {"attempt": 1, "deadline": now_ms() + 60_000, "letter": letter, **changes}
+        where = {"key": f"{pair.service}/retry/{id}", "partition": 1}
+        pair.kafka.send(f"{pair.prefix}.control", value or json.dumps(command).encode(), **where)
+
+    for value in filter(None, GARBLED):
+        write("odd-garbled", value)
+    pair.kafka.send(f"{pair.prefix}.control", None, key=f"{pair.service}/retry/x", partition=1)
+    write("odd-command", command="cancel")
+    write("odd-instance", instance="c")
+    write("odd-late", deadline=now_ms() - 1_000)
+    write("odd-twice")
+    write("odd-twice")
+    write("odd-last", priority="high")
+
+    eventually("the last", lambda: pair.events("retry", id="odd-last"))
+    assert pair.tail("results").first(id="odd-twice")["ok"]
+    pair.let_beat(2)
+    run = [one["id"] for one in pair.events("retry") if one["id"].startswith("odd")]
+    assert sorted(run) == ["odd-last", "odd-twice"]

@@ -1,0 +1,50 @@
+"""What Weir hears of a service."""
+
+from rig import eventually
+from rig.site import queue
+
+
+def test_heartbeats_count_the_records_and_the_time_in_handlers(pair):
+    def total(field):
+        return sum(queue(pair.beats(name)[-1])[field] for name in pair.instances)
+
+    pair.committed()
+    pair.let_beat(2)
+    processed, busy = total("processed"), total("busyMs")
+    pair.handled(pair.feed(12, sleep_ms=50))
+    pair.let_beat(2)
+    assert total("processed") == processed + 12
+    assert total("busyMs") >= busy + 12 * 50
+
+    at_rest = total("busyMs")
+    pair.let_beat(2)
+    assert total("busyMs") == at_rest
+
+
+def test_weir_sees_readiness_and_dependencies(pair):
+    for ready, db, status in ((False, "down", "degraded"), (True, "up", "up")):
+        for instance in pair.instances.values():
+            instance.ask("health", {"do": "health", "ready": ready, "db": db})
+        view = pair.view(
+            lambda v, now=(db, status): (v["dependencies"].get("db"), v["status"]) == now
+        )
+        assert view["ready"] == ready
+
+
+def test_business_metrics_arrive_with_their_steps(pair):
+    metrics = pair.kafka.tail(f"{pair.prefix}.metrics", from_now=True)
+    pair.instances["b"].ask("reported", {"do": "metrics", "eventType": "Order.Ackn", "count": 3})
+    eventually("three metrics", lambda: len(metrics.all(eventType="Order.Ackn")) == 3)
+    for metric in metrics.all(eventType="Order.Ackn"):
+        assert (metric["correlationId"], set(metric["metrics"])) == ("c-9", {"first", "second"})
+        assert metric["duration"] >= max(metric["metrics"].values())
+
+
+def test_weir_rejects_nothing_that_the_client_sends(pair):
+    # Weir reads the heartbeats up to this one, so the others have had their answer.
+    pair.kafka.send(f"{pair.prefix}.heartbeats", b"the end", key=f"{pair.service}/a")
+    rejected = pair.tail("rejected")
+    rejected.first(value="the end")
+    assert [
+        one for one in rejected.all() if one["value"] != "the end" and "odd-" not in one["value"]
+    ] == []

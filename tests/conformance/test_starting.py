@@ -1,0 +1,44 @@
+"""A service starts whatever else is missing, and knows its orders before it consumes."""
+
+import pytest
+
+from rig.site import call, queue
+
+
+@pytest.mark.cold
+def test_it_starts_before_kafka_and_before_weir(site):
+    assert not site.relay.is_open
+    a = site.start("a", WEIR_BROKERS=site.relay.address, DRIVER_CONTROL_TIMEOUT_MS="2000")
+
+    # Without Kafka, the host goes on, and is told what it loses.
+    flood = {"do": "metrics", "eventType": "Flood", "count": 20_000}
+    assert any(a.ask("reported", flood)[0]["dropped"] for _ in range(20))
+    assert a.ask("handed", call("too-early"))[0]["verdict"] == "error"
+    assert "dropped" in a.log.read_text()
+
+    # Without Weir, it works.
+    site.relay.open()
+    assert set(site.handled(site.feed()).values()) == {1}
+
+    # Weir learns all about it, and is obeyed.
+    site.start_weir()
+    view = site.view(lambda view: view["status"] == "up" and queue(view).get("group"))
+    assert (queue(view)["group"], queue(view)["topics"]) == (site.group, [site.topic])
+    assert [(one["instance"], one["version"]) for one in view["instances"]] == [("a", "1.2.3")]
+    assert site.order("pause")["a"]["paused"]
+
+
+def test_it_consumes_nothing_if_it_starts_while_paused(site):
+    site.run("a")
+    # An earlier state in the log is not to be acted on, even for a moment.
+    for command in ("pause", "resume", "pause"):
+        site.order(command)
+    waiting = site.feed(60)
+
+    site.start("b")
+    site.beat("b", lambda beat: queue(beat).get("paused") and beat.get("generation"))
+    site.let_beat(4)
+    assert not site.times("begin", waiting)
+
+    site.order("resume")
+    site.handled(waiting)
