@@ -1,0 +1,268 @@
+"""What is particular to this client, against Kafka. The tests stand in for Weir."""
+
+import base64
+import os
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, closing
+
+import pytest
+
+from rig import PATIENCE, eventually, now_ms, unique
+from rig.kafka import Kafka
+from rig.processes import Relay
+from weir import Client, Failure, Letter, Metric, Queue, Service, Unconfirmed
+
+
+class World:
+    def __init__(self, kafka, cleanup):
+        self.kafka, self._cleanup = kafka, cleanup
+        self.name = unique("python")
+        self.group = f"{self.name}.work"
+        self.topic = kafka.create(f"{self.name}.in", 2)
+        self.control = kafka.create(f"{self.name}.control", 2)
+        for topic in ("registrations", "heartbeats"):
+            kafka.create(f"{self.name}.{topic}")
+        self.beats = kafka.tail(f"{self.name}.heartbeats")
+
+    def client(self, handler=None, queue=(), **settings):
+        queues = [Queue("work", [self.topic], handler, **dict(queue))] if handler else []
+        own = {"instance": "a", "prefix": self.name, "brokers": self.kafka.brokers}
+        service = Service(self.name, queues=queues, heartbeat_interval=0.2, **own | settings)
+        return self._cleanup.enter_context(Client(service))
+
+    def output(self, name, **config):
+        return self.kafka.tail(self.kafka.create(f"{self.name}.{name}", config=config))
+
+    def feed(self, numbers, partition=0):
+        self.kafka.send(self.topic, *numbers, partition=partition)
+
+    def pause(self, paused, generation):
+        state = {"generation": generation, "paused": paused}
+        self.kafka.send(self.control, state, key=self.name, partition=0)
+
+    def retry(self, id, letter):
+        command = {"command": "retry", "service": self.name, "instance": "a", "id": id}
+        command |= {"attempt": 1, "deadline": now_ms() + 60_000, "letter": {"id": id, **letter}}
+        self.kafka.send(self.control, command, key=f"{self.name}/retry/{id}", partition=1)
+
+    def committed(self, offsets):
+        eventually(f"the commits {offsets}", lambda: self.kafka.commits(self.group) == offsets)
+
+    def let_beat(self, times):
+        seen = len(self.beats.all())
+        eventually("heartbeats", lambda: len(self.beats.all()) >= seen + times)
+
+
+@pytest.fixture
+def world():
+    with closing(Kafka()) as kafka, ExitStack() as cleanup:
+        yield World(kafka, cleanup)
+
+
+def test_a_failing_record_holds_up_only_its_partition_and_is_not_committed(world):
+    seen, mended = [], threading.Event()
+
+    def handle(message):
+        if (number := int(message.value())) == 700 and not mended.is_set():
+            raise SystemExit
+        seen.append(number)
+
+    world.feed(range(1_000))
+    world.feed(range(1_000, 2_000), partition=1)
+    world.client(handle, {"retry_backoff": (0.01, 0.05)})
+    world.committed({0: 700, 1: 1_000})
+    mended.set()
+    world.committed({0: 1_000, 1: 1_000})
+    assert [number for number in seen if number < 1_000] == list(range(1_000))
+
+
+def test_a_pause_or_a_shutdown_within_a_batch_commits_only_what_was_handled(world):
+    seen = []
+
+    def handle(message):
+        seen.append(int(message.value()))
+        if seen[-1] == 700:
+            world.pause(True, 1)
+            eventually("the order", lambda: client._life.board.pools[0].paused)
+        elif seen[-1] == 1_500:
+            client.shutdown()
+            eventually("the order", lambda: client._life.board.phase == "stopping")
+
+    client = world.client(handle)
+    world.feed(range(2_000))
+    assert client.wait_until(lambda now: now.queues["work"].paused, PATIENCE).generation == 1
+    world.committed({0: 701})
+    world.pause(False, 2)
+    client.wait_until(lambda now: now.status == "stopping", PATIENCE)
+    assert (world.kafka.commits(world.group), seen) == ({0: 1_501}, list(range(1_501)))
+
+
+def test_a_handler_that_turns_slow_within_a_batch_keeps_its_partitions(world, caplog):
+    seen = []
+
+    def handle(message):
+        seen.append(int(message.value()))
+        time.sleep(0.2 if 600 <= seen[-1] < 635 else 0)
+
+    timing = {"max.poll.interval.ms": 4_000, "session.timeout.ms": 4_000}
+    world.feed(range(1_000))
+    world.client(handle, {"kafka": timing})
+    world.committed({0: 1_000})
+    assert seen == list(range(1_000))
+    assert "MAX_POLL" not in caplog.text
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_rebalances_amid_full_batches_lose_no_record(world, protocol):
+    seen, total = set(), 40_000
+
+    def handle(message):
+        seen.add(number := int(message.value()))
+        if number % 20 == 0:
+            time.sleep(0.001)
+
+    quick = {"heartbeat.interval.ms": 100} if protocol == "classic" else {}
+    client = world.client(handle, {"kafka": {"group.protocol": protocol, **quick}})
+    for generation, consumers in enumerate((2, 1, 2, 1)):
+        numbers = range(generation * total // 4, (generation + 1) * total // 4)
+        world.feed(numbers[::2])
+        world.feed(numbers[1::2], partition=1)
+        eventually("work", lambda numbers=numbers: numbers[0] in seen or numbers[1] in seen)
+        queues = {"work": {"instances": {"a": consumers}}}
+        state = {"generation": generation, "paused": False, "queues": queues}
+        world.kafka.send(world.control, state, key=world.name, partition=0)
+        client.wait_until(lambda now, wanted=generation: now.generation == wanted, PATIENCE)
+    world.committed({0: total // 2, 1: total // 2})
+    assert seen == set(range(total))
+
+
+def test_a_record_that_keeps_failing_goes_to_weir_and_comes_back_to_its_handler(world):
+    letters, results, tries = world.output("dead-letters"), world.output("results"), []
+
+    def handle(message):
+        if message.value() == b"\xffbad":
+            tries.append(message.headers())
+            if message.timestamp()[1] > 0:
+                raise Failure("gateway busy", status=503)
+
+    world.kafka.send(world.topic, b"\xffbad", partition=0, headers=[("h", None), ("h", b"1")])
+    world.feed([1])
+    world.client(handle, {"dead_letter_after": 3, "target": "gateway"})
+    world.committed({0: 2})
+    letter = letters.first(queue="work", target="gateway", status=503)
+    assert base64.b64decode(letter["record"]["value"]) == b"\xffbad"
+
+    world.retry(letter["id"], letter)
+    assert results.first(id=letter["id"])["ok"]
+    assert tries == [[("h", None), ("h", b"1")]] * 4
+
+
+def test_a_header_name_that_is_not_utf8_ends_no_process(world):
+    seen = []
+    command = ["kcat", "-P", "-b", world.kafka.brokers, "-t", world.topic, "-H", b"\xff=v"]
+    subprocess.run(command, input=b"1\n", check=True)
+    world.client(lambda message: seen.extend(name for name, _ in message.headers()))
+    assert eventually("the record", lambda: seen) == ["\ufffd"]
+
+
+def test_a_record_stays_while_kafka_refuses_its_letter(world, caplog):
+    world.output("dead-letters", **{"max.message.bytes": "100"})
+    world.feed([0, 1])
+    world.client(lambda message: 1 / int(message.value()), {"dead_letter_after": 1})
+    eventually("two refusals", lambda: caplog.text.count("so it stays") >= 2)
+    world.committed({0: 0})
+
+
+def test_an_attempt_that_cannot_be_made_is_answered(world):
+    results = world.output("results")
+    client = world.client()
+    world.beats.first(status="up")
+    world.retry("unreadable", {"record": {"value": "?"}})
+    world.retry("unwanted", {"payload": 1})
+    assert results.first(id="unreadable", sent=False)["exception"] == "UnreadableLetter"
+    assert results.first(id="unwanted", sent=False)["exception"] == "NoRetryHandler"
+
+    world.pause(True, 1)
+    client.wait_until(lambda now: now.generation == 1, PATIENCE)
+    world.retry("paused", {"payload": 1})
+    assert results.first(id="paused", sent=False)["exception"] == "NotStarted"
+
+
+def test_retries_on_its_own_topic_run_no_more_than_so_many_at_once(world):
+    results, running, release = world.output("results"), [], threading.Event()
+
+    def on_retry(retry):
+        running.append(retry.letter.payload)
+        release.wait(PATIENCE)
+
+    world.control = world.kafka.create(f"{world.name}.own", 3)
+    world.retry("earlier", {"payload": -1})
+    world.client(on_retry=on_retry, retry_concurrency=2, control_topic=world.control)
+    world.beats.first(status="up")
+    for number in range(5):
+        world.retry(f"l-{number}", {"payload": number})
+    eventually("two attempts", lambda: len(running) >= 2)
+    world.let_beat(3)
+    assert sorted(running) == [0, 1]
+    release.set()
+    eventually("five results", lambda: len(results.all(ok=True)) == 5)
+
+
+def test_an_open_transaction_cannot_hide_a_pause_from_a_client_that_holds(world):
+    seen = []
+    world.feed([1])
+    with world.kafka.aborted(world.control, {}, key="another", partition=0):
+        world.pause(True, 1)
+        client = world.client(seen.append, obey="or-hold", control_timeout=0.1)
+        world.let_beat(6)
+        assert client.applied.status == "starting"
+    assert client.wait_until(lambda now: now.generation, PATIENCE).queues["work"].paused
+    assert not seen
+
+
+def test_a_client_that_never_obeys_works_through_a_pause_and_reports_its_backlog(world):
+    world.pause(True, 1)
+    world.feed([1, 0, 1, 1])
+    world.client(lambda message: 1 / int(message.value()), obey="never")
+    world.committed({0: 1})
+    eventually("the backlog", lambda: world.beats.all()[-1]["queues"][0].get("backlog") == 3)
+
+
+def test_bad_facts_and_metrics_are_left_out_and_never_raise(world, caplog):
+    client = world.client()
+    for number in range(101):
+        client.set_gauge(f"g{number}", number)
+    client.set_gauge("g0", float("nan"))
+    client.set_gauge("g1", "many")
+    client.set_dependency("db", " DOWN")
+    client.set_dependency("cache", "gone")
+    for metric in (None, Metric(""), Metric("a", duration=-1), Metric("a", timestamp=now_ms())):
+        client.report(metric)
+    beat = world.beats.first(dependencies={"db": "down"})
+    assert beat["gauges"] == {f"g{number}": number for number in range(1, 100)}
+    assert client.dropped_metrics == 4
+    assert "the gauge 'g100': the limit is 100" in caplog.text
+
+
+def test_without_kafka_it_shuts_down_and_counts_what_it_had_buffered(world):
+    with closing(Relay(world.kafka.brokers)) as closed:
+        client = world.client(print, brokers=closed.address, control_timeout=0)
+        client.wait_until(lambda now: now.queues["work"].consumers, PATIENCE)
+        client.timer("Order.Ackn").finish()
+        client.shutdown()
+    assert (client.applied.status, client.dropped_metrics) == ("stopping", 1)
+    with pytest.raises(Unconfirmed, match="has shut down"):
+        client.send(Letter("l", Failure("no"), payload=1))
+
+
+def test_a_forked_child_neither_hangs_nor_uses_the_parents_client(world):
+    client = world.client()
+    if (child := os.fork()) == 0:
+        try:
+            client.report(Metric("a"))
+            client.shutdown()
+        finally:
+            os._exit(client.dropped_metrics)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1

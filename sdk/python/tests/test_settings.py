@@ -1,0 +1,106 @@
+import re
+from functools import partial
+
+import pytest
+
+from weir import Client, Invalid, Queue, Service
+from weir._kafka import producer_config, queue_config
+from weir._plan import backoff, checked, registration
+
+
+def ignore(_):
+    pass
+
+
+async def coroutine(_):
+    pass
+
+
+def generator(_):
+    yield
+
+
+class AsyncCallable:
+    async def __call__(self, _):
+        pass
+
+
+def queue(**changes):
+    return Queue(**{"name": "work", "topics": ["orders"], "handler": ignore} | changes)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"name": " "}, "service: the name is empty"),
+        ({"name": "a\nb"}, "control character"),
+        ({"instance": "é" * 128}, "instance: 256 bytes"),
+        ({"prefix": "a/b"}, "prefix: 'a/b' is no topic name"),
+        (
+            {"heartbeat_interval": 5_000},
+            "heartbeat_interval: 5000 is not a number from 0.1 to 3600",
+        ),
+        ({"heartbeat_interval": "5s"}, "heartbeat_interval: '5s'"),
+        ({"dependencies": "db"}, "dependencies: expected a list; write ['db']"),
+        ({"obey": True}, "obey: True is none of or-run"),
+        ({"version": 1.4}, "version: expected text"),
+        ({"on_retry": coroutine}, "on_retry: it runs on a thread"),
+        ({"queues": [queue(topics="orders")]}, "queue 'work': topics: expected a list"),
+        ({"queues": [queue(topics=[])]}, "it has no topic"),
+        ({"queues": [queue(consumers=1_001)]}, "consumers: 1001"),
+        ({"queues": [queue(retry_backoff=(5, 1))]}, "retry_backoff: 1"),
+        ({"queues": [queue(dead_letter_after=0)]}, "dead_letter_after: 0"),
+        ({"queues": [queue(handler=partial(coroutine))]}, "cannot be async"),
+        ({"queues": [queue(handler=AsyncCallable())]}, "cannot be async"),
+        ({"queues": [queue(handler=generator)]}, "or a generator"),
+        ({"queues": [queue(), queue(name=" work")]}, "'work' is listed twice"),
+        ({"queues": [queue(name="outcomes")], "on_outcome": ignore}, "'outcomes' is listed twice"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_cause(settings, cause):
+    with pytest.raises(Invalid, match=re.escape(cause)):
+        Client(Service(**{"name": "orders"} | settings))
+
+
+def test_a_property_that_librdkafka_refuses_fails_the_start():
+    client = Client(Service("orders", queues=[queue(kafka={"fetch.min.bites": 1})]))
+    with pytest.raises(Invalid, match=r"fetch\.min\.bites"):
+        client.start()
+
+
+def test_space_around_names_and_variables_is_dropped(monkeypatch):
+    monkeypatch.setenv("WEIR_PREFIX", " staging\r\n")
+    service = checked(Service(" orders ", queues=[queue(name="work ", topics=[" orders.new"])]))
+    assert service.prefix == "staging"
+    assert registration(service)["queues"] == [
+        {"name": "work", "group": "orders.work", "topics": ["orders.new"], "consumers": 1}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pod_ip", "url", "health"),
+    [
+        ("127.0.0.2", "http://127.0.0.2:80", "/up"),
+        ("::1", "http://[::1]:80", "/up"),
+        ("", None, None),
+    ],
+)
+def test_the_url_comes_from_the_pod(monkeypatch, pod_ip, url, health):
+    monkeypatch.setenv("POD_IP", pod_ip)
+    event = registration(checked(Service("orders", port=80, health_path="/up")))
+    assert (event["url"], event["healthUrl"]) == (url, health)
+
+
+def test_properties_reach_every_client_but_undo_no_guarantee_and_are_not_shown():
+    given = {"sasl.password": "hush", "enable.auto.commit": True, "group.instance.id": "pod"}
+    own = {"isolation.level": "read_uncommitted", "session.timeout.ms": 30_000}
+    service = checked(Service("orders", kafka=given, queues=[queue(kafka=own)]))
+    config = queue_config(service, service.queues[0], 2)
+    assert config["sasl.password"] == producer_config(service, {})["sasl.password"] == "hush"
+    assert (config["enable.auto.commit"], config["isolation.level"]) == (False, "read_committed")
+    assert (config["session.timeout.ms"], config["group.instance.id"]) == (30_000, "pod-2")
+    assert "hush" not in repr(service)
+
+
+def test_the_wait_doubles_up_to_the_longest():
+    assert [backoff(queue(retry_backoff=(1, 5)), n) for n in (1, 2, 3, 4, 10**6)] == [1, 2, 4, 5, 5]
