@@ -105,8 +105,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", choices=["release", "debug"], default="release")
     parser.add_argument("--records", type=int, default=2_000_000, help="in the topic")
-    parser.add_argument("--round", type=float, default=1.2, help="seconds to aim for in a round")
-    parser.add_argument("--seconds", type=float, default=25, help="of rounds, for each client")
+    parser.add_argument("--round", type=float, default=1, help="seconds to aim for in a round")
+    parser.add_argument("--seconds", type=float, default=30, help="of rounds, for each client")
     parser.add_argument("--pauses", type=int, default=8, help="for each client")
     options = parser.parse_args()
     print(

@@ -27,6 +27,7 @@ _IDLE_POLL = 0.1
 _COMMIT_INTERVAL = 1.0
 # How long a leaving consumer repeats its last commit, which a rebalance can refuse.
 _LAST_COMMIT = 5.0
+_LAST_REBALANCE = 5.0
 # How long a consumer waits for Kafka to confirm a dead letter, and then how often it looks.
 # Holding the record at once would cost its partition all that has been fetched.
 _LETTER_WAIT = 0.05
@@ -38,14 +39,26 @@ def consume(service: Service, board: Board, courier: Courier, seat: Seat) -> Non
     trouble = Trouble(f"run a consumer of {seat.pool.queue.name}")
     while not seat.leaving:
         try:
-            with Consumer(queue_config(service, seat.pool.queue, seat.number)) as kafka:
+            config = queue_config(service, seat.pool.queue, seat.number)
+            with Consumer(config) as kafka:
                 _Session(board, courier, seat, kafka).run()
+                if config.get("group.protocol") != "consumer" and "group.instance.id" not in config:
+                    _leave_group(kafka)
         except Exception as error:
             trouble.report(error)
             seat.partitions = frozenset()
             board.set_subscribed(seat, False)
             time.sleep(_RESTART_DELAY)
     board.vacate(seat)
+
+
+def _leave_group(kafka: Consumer) -> None:
+    """Closed amid a rebalance, librdkafka does not leave a classic group, which then stands still
+    for a session timeout. It puts off an unsubscription until the rebalance is over."""
+    kafka.unsubscribe()
+    deadline = time.monotonic() + _LAST_REBALANCE
+    while kafka.memberid() and time.monotonic() < deadline:
+        kafka.poll(0.01)
 
 
 def _handle(
