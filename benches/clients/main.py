@@ -57,7 +57,7 @@ def throughput(site, topic, options):
 
     warm_up = [rate(client, min(300_000, options.records)) for client in (True, False)]
     records = min(options.records, int(max(warm_up) * options.round))
-    pairs, deadline = [], time.monotonic() + options.seconds
+    pairs, deadline = [], time.monotonic() + options.seconds / len(clients())
     while not pairs or len(pairs) % 2 or time.monotonic() < deadline:
         order = (True, False) if len(pairs) % 2 else (False, True)
         rates = {client: rate(client, records) for client in order}
@@ -106,7 +106,7 @@ def main():
     parser.add_argument("--profile", choices=["release", "debug"], default="release")
     parser.add_argument("--records", type=int, default=2_000_000, help="in the topic")
     parser.add_argument("--round", type=float, default=1, help="seconds to aim for in a round")
-    parser.add_argument("--seconds", type=float, default=30, help="of rounds, for each client")
+    parser.add_argument("--seconds", type=float, default=84, help="of rounds, for all clients")
     parser.add_argument("--pauses", type=int, default=8, help="for each client")
     options = parser.parse_args()
     print(

@@ -23,6 +23,11 @@ def pair(site):
     return site.run("a", "b")
 
 
+def pytest_xdist_auto_num_workers():
+    """A process for each client's situations, which mostly wait, and one for all other tests."""
+    return len(CLIENTS) + 1
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("cold") is None)
 

@@ -41,10 +41,7 @@ def test_business_metrics_arrive_with_their_steps(pair):
 
 
 def test_weir_rejects_nothing_that_the_client_sends(pair):
-    # Weir reads the heartbeats up to this one, so the others have had their answer.
+    # Once this is rejected, all earlier heartbeats of the instance have been judged.
     pair.kafka.send(f"{pair.prefix}.heartbeats", b"the end", key=f"{pair.service}/a")
     rejected = pair.tail("rejected")
-    rejected.first(value="the end")
-    assert [
-        one for one in rejected.all() if one["value"] != "the end" and "odd-" not in one["value"]
-    ] == []
+    assert [rejected.first(value="the end")] == rejected.all()

@@ -21,7 +21,8 @@ class Kafka:
         self.brokers = stack_variable("WEIR_BROKERS")
         self._settings = {"bootstrap.servers": self.brokers, "socket.nagle.disable": True}
         self._admin = AdminClient(self._settings)
-        self._producer = Producer(self._settings | {"enable.idempotence": True, "linger.ms": 0})
+        ordered = {"enable.idempotence": True, "partitioner": "murmur2_random", "linger.ms": 0}
+        self._producer = Producer(self._settings | ordered)
         self._readers = []
 
     def close(self):
