@@ -44,4 +44,6 @@ def test_weir_rejects_nothing_that_the_client_sends(pair):
     # Once this is rejected, all earlier heartbeats of the instance have been judged.
     pair.kafka.send(f"{pair.prefix}.heartbeats", b"the end", key=f"{pair.service}/a")
     rejected = pair.tail("rejected")
-    assert [rejected.first(value="the end")] == rejected.all()
+    end = rejected.first(value="the end")
+    # Weir knows nothing of the letters whose retry commands another test forges.
+    assert [one for one in rejected.all() if '"odd-' not in one["value"]] == [end]
