@@ -1,0 +1,36 @@
+package weir.spring;
+
+import weir.spring.wire.Json;
+
+/**
+ * How a letter ended. What Weir does not say is null.
+ *
+ * @param outcome {@code succeeded}, {@code returned}, {@code republished}, {@code discarded} or
+ *     {@code parked}
+ * @param isFinal false if it is parked: another outcome follows a replay or a discard
+ */
+public record Outcome(
+    String id,
+    String outcome,
+    boolean isFinal,
+    long attempts,
+    String correlationId,
+    String target,
+    Integer status,
+    String error,
+    String reason) {
+
+  static Outcome fromJson(Json json) {
+    json.require("id", "outcome", "final", "attempts");
+    return new Outcome(
+        json.text("id"),
+        json.text("outcome"),
+        json.flag("final"),
+        json.count("attempts"),
+        json.text("correlationId"),
+        json.text("target"),
+        json.has("status") ? json.count("status").intValue() : null,
+        json.text("error"),
+        json.text("reason"));
+  }
+}

@@ -1,0 +1,30 @@
+package weir.spring;
+
+/** Whose a failure is. Weir's policies can still change a {@link #RETRY} or a {@link #PARK}. */
+public enum Verdict {
+  /** Weir takes it over. */
+  RETRY,
+  /** It is the caller's to see, and no policy retries it. */
+  RETURN,
+  /** Weir keeps it for an operator: a POST or PATCH with no idempotency key got no answer. */
+  PARK;
+
+  /**
+   * Judges a failure by its HTTP status.
+   *
+   * @param status null if no answer came
+   * @param external whether the target is somebody else's, whose refusal stands
+   * @param userCredentials whether the call carried a user's credentials, and not the service's
+   */
+  public static Verdict of(Integer status, boolean external, boolean userCredentials) {
+    if (status == null || status >= 506) {
+      return RETRY;
+    }
+    return switch (status) {
+      case 407, 408, 409, 429, 500 -> RETRY;
+      case 402 -> RETURN;
+      case 401, 403 -> userCredentials ? RETURN : RETRY;
+      default -> external ? RETURN : RETRY;
+    };
+  }
+}

@@ -1,0 +1,72 @@
+package weir.spring.listeners;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.springframework.kafka.listener.ContainerProperties;
+import org.springframework.kafka.listener.MessageListenerContainer;
+import org.springframework.kafka.support.TopicPartitionOffset;
+import weir.spring.wire.Digest;
+import weir.spring.wire.Json;
+import weir.spring.wire.Limits;
+
+/**
+ * What Weir knows a listener as.
+ *
+ * @param group null if it has none
+ * @param topics empty if it has a pattern
+ */
+public record QueueSpec(String name, String group, List<String> topics, Pattern pattern) {
+  /** Spring numbers these ids in the order in which it meets the listeners. */
+  private static final String GENERATED =
+      "org.springframework.kafka.KafkaListenerEndpointContainer#";
+
+  /** Names it by its id if the application gave it one, and otherwise GROUP:TOPIC,TOPIC. */
+  public static QueueSpec of(MessageListenerContainer container) {
+    ContainerProperties properties = container.getContainerProperties();
+    Stream<String> named = Stream.empty();
+    if (properties.getTopics() != null) {
+      named = Arrays.stream(properties.getTopics());
+    } else if (properties.getTopicPartitions() != null) {
+      named = Arrays.stream(properties.getTopicPartitions()).map(TopicPartitionOffset::getTopic);
+    }
+    List<String> topics = named.distinct().sorted().toList();
+    Pattern pattern = properties.getTopicPattern();
+    String group = container.getGroupId();
+    String name = container.getListenerId();
+    if (name.startsWith(GENERATED)) {
+      String reads = pattern == null ? String.join(",", topics) : pattern.pattern();
+      name = group == null ? reads : group + ":" + reads;
+    }
+    return new QueueSpec(legal(name), group, topics, pattern);
+  }
+
+  private static String legal(String name) {
+    if (Limits.isName(name)) {
+      return name.strip();
+    }
+    String digest = "~" + Digest.of(name.getBytes(UTF_8));
+    String printable = name.replaceAll("\\p{Cc}", "_").strip();
+    return Limits.cut(printable, Limits.NAME_BYTES - digest.length()) + digest;
+  }
+
+  /** Whether a record of that topic and group is this queue's. Either may be unknown. */
+  boolean reads(String topic, String ofGroup) {
+    return topic != null
+        && (pattern == null ? topics.contains(topic) : pattern.matcher(topic).matches())
+        && (ofGroup == null || ofGroup.equals(group));
+  }
+
+  /** Without topics, Weir takes all those of the group. */
+  Json registration(int consumers) {
+    boolean listable = topics.size() <= Limits.ITEMS && topics.stream().allMatch(Limits::isTopic);
+    return new Json()
+        .put("name", name)
+        .put("group", Limits.isName(group) ? group : null)
+        .put("topics", listable && !topics.isEmpty() ? topics : null)
+        .put("consumers", Math.min(consumers, Limits.CONSUMERS));
+  }
+}

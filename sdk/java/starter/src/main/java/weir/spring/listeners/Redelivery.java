@@ -1,0 +1,159 @@
+package weir.spring.listeners;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.common.config.ConfigDef;
+import org.apache.kafka.common.errors.SerializationException;
+import org.apache.kafka.common.header.Headers;
+import org.apache.kafka.common.header.internals.RecordHeaders;
+import org.apache.kafka.common.serialization.Deserializer;
+import org.springframework.beans.BeanUtils;
+import org.springframework.kafka.core.ConsumerFactory;
+import org.springframework.kafka.listener.BatchMessageListener;
+import org.springframework.kafka.listener.ContainerProperties;
+import org.springframework.kafka.listener.ContainerProperties.AckMode;
+import org.springframework.kafka.listener.DelegatingMessageListener;
+import org.springframework.kafka.listener.GenericMessageListener;
+import org.springframework.kafka.listener.ListenerUtils;
+import org.springframework.kafka.listener.adapter.AsyncRepliesAware;
+import org.springframework.kafka.support.Acknowledgment;
+import org.springframework.kafka.support.KafkaUtils;
+import org.springframework.kafka.support.serializer.SerializationUtils;
+
+/** Gives the record of a letter to its listener again, beside the container's consumers. */
+public final class Redelivery {
+  private Redelivery() {}
+
+  /**
+   * False if the listener needs its container: for a transaction, a whole poll or a late result.
+   */
+  public static boolean isPossible(Listener listener) {
+    ContainerProperties properties = listener.container.getContainerProperties();
+    Object target = innermost(properties.getMessageListener());
+    return properties.getKafkaAwareTransactionManager() == null
+        && !(target instanceof AsyncRepliesAware aware && aware.isAsyncReplies())
+        && !(target instanceof BatchMessageListener<?, ?> batch && batch.wantsPollResult());
+  }
+
+  /** Returns once the listener has, and has acknowledged the record if it does that by hand. */
+  @SuppressWarnings("unchecked")
+  public static void run(Listener listener, ConsumerRecord<byte[], byte[]> raw)
+      throws InterruptedException, ExecutionException {
+    ContainerProperties properties = listener.container.getContainerProperties();
+    var target = (GenericMessageListener<Object>) properties.getMessageListener();
+    ConsumerRecord<Object, Object> record = deserialize(listener, raw);
+    Object data =
+        properties.getMessageListener() instanceof BatchMessageListener<?, ?>
+            ? List.of(record)
+            : record;
+    boolean manual =
+        List.of(AckMode.MANUAL, AckMode.MANUAL_IMMEDIATE).contains(properties.getAckMode());
+    Answer answer = manual ? new Answer() : null;
+    KafkaUtils.setConsumerGroupId(listener.spec.group());
+    try {
+      switch (ListenerUtils.determineListenerType(innermost(target))) {
+        case ACKNOWLEDGING_CONSUMER_AWARE -> target.onMessage(data, answer, null);
+        case ACKNOWLEDGING -> target.onMessage(data, answer);
+        case CONSUMER_AWARE -> target.onMessage(data, (Consumer<?, ?>) null);
+        default -> target.onMessage(data);
+      }
+    } finally {
+      KafkaUtils.clearConsumerGroupId();
+    }
+    if (answer != null) {
+      answer.given.get();
+    }
+  }
+
+  private static Object innermost(Object listener) {
+    return listener instanceof DelegatingMessageListener<?> outer
+        ? innermost(outer.getDelegate())
+        : listener;
+  }
+
+  private static ConsumerRecord<Object, Object> deserialize(
+      Listener listener, ConsumerRecord<byte[], byte[]> raw) {
+    Headers headers = new RecordHeaders(raw.headers().toArray());
+    Object key = deserialize(listener, true, raw.topic(), headers, raw.key());
+    Object value = deserialize(listener, false, raw.topic(), headers, raw.value());
+    return new ConsumerRecord<>(
+        raw.topic(),
+        raw.partition(),
+        raw.offset(),
+        raw.timestamp(),
+        raw.timestampType(),
+        raw.serializedKeySize(),
+        raw.serializedValueSize(),
+        key,
+        value,
+        headers,
+        Optional.empty());
+  }
+
+  private static Object deserialize(
+      Listener listener, boolean isKey, String topic, Headers headers, byte[] bytes) {
+    String part = isKey ? "key" : "value";
+    // ErrorHandlingDeserializer tells of a failure in this header, and gives null.
+    String failed =
+        isKey
+            ? SerializationUtils.KEY_DESERIALIZER_EXCEPTION_HEADER
+            : SerializationUtils.VALUE_DESERIALIZER_EXCEPTION_HEADER;
+    headers.remove(failed);
+    if (bytes == null) {
+      return null;
+    }
+    ConsumerFactory<?, ?> factory = Internals.consumerFactory(listener.container);
+    Map<String, Object> properties = Internals.consumerProperties(listener.container);
+    Deserializer<?> given = isKey ? factory.getKeyDeserializer() : factory.getValueDeserializer();
+    Object result;
+    if (given == null) {
+      String setting = part + ".deserializer";
+      Class<?> type =
+          (Class<?>) ConfigDef.parseType(setting, properties.get(setting), ConfigDef.Type.CLASS);
+      try (Deserializer<?> made = BeanUtils.instantiateClass(type, Deserializer.class)) {
+        made.configure(properties, isKey);
+        result = made.deserialize(topic, headers, bytes);
+      }
+    } else {
+      if (Internals.configuresDeserializers(factory)) {
+        given.configure(properties, isKey);
+      }
+      result = given.deserialize(topic, headers, bytes);
+    }
+    if (result == null && headers.lastHeader(failed) != null) {
+      throw new SerializationException("the record's " + part + " cannot be deserialized");
+    }
+    return result;
+  }
+
+  private static final class Answer implements Acknowledgment {
+    final CompletableFuture<Void> given = new CompletableFuture<>();
+
+    @Override
+    public void acknowledge() {
+      given.complete(null);
+    }
+
+    @Override
+    public void acknowledge(int index) {
+      acknowledge();
+    }
+
+    @Override
+    public void nack(Duration sleep) {
+      given.completeExceptionally(
+          new IllegalStateException("the listener refused the record with nack"));
+    }
+
+    @Override
+    public void nack(int index, Duration sleep) {
+      nack(sleep);
+    }
+  }
+}

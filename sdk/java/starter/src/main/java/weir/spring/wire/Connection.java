@@ -1,0 +1,96 @@
+package weir.spring.wire;
+
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
+import org.apache.kafka.clients.admin.AdminClientConfig;
+import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.clients.consumer.ConsumerConfig;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.Producer;
+import org.apache.kafka.clients.producer.ProducerConfig;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
+
+/**
+ * How to reach Kafka and log in, taken from one of the application's clients without its group,
+ * serializers, interceptors, transactions and tuning.
+ */
+public final class Connection {
+  /** Keys that Kafka does not know are kept: SSL bundles and login modules read their own. */
+  private static final Set<String> LEFT_OUT = leftOut();
+
+  private final Map<String, Object> settings;
+
+  /** Takes what concerns the connection from a consumer's or a producer's properties. */
+  public Connection(Map<String, ?> client) {
+    settings = new HashMap<>(client);
+    settings.keySet().removeAll(LEFT_OUT);
+  }
+
+  private static Set<String> leftOut() {
+    Set<String> keys = new HashSet<>(ConsumerConfig.configNames());
+    keys.addAll(ProducerConfig.configNames());
+    keys.removeAll(AdminClientConfig.configNames());
+    keys.addAll(Set.of("client.id", "retries", "request.timeout.ms", "default.api.timeout.ms"));
+    return keys;
+  }
+
+  /** The same, with these properties on top. */
+  public Connection with(Map<String, ?> overrides) {
+    Connection changed = new Connection(settings);
+    changed.settings.putAll(overrides);
+    return changed;
+  }
+
+  /** Whether both name the same brokers, and speak to them in the same way. */
+  public boolean reachesSameAs(Connection other) {
+    return brokers().equals(other.brokers()) && protocol().equals(other.protocol());
+  }
+
+  /** Properties for a consumer of Weir's topics, which reads committed records. */
+  public Map<String, Object> readerProperties(String clientId, Map<String, ?> own) {
+    Map<String, Object> all = new HashMap<>(settings);
+    all.put("client.id", clientId);
+    all.put("key.deserializer", ByteArrayDeserializer.class);
+    all.put("value.deserializer", ByteArrayDeserializer.class);
+    all.put("isolation.level", "read_committed");
+    all.put("enable.auto.commit", false);
+    // A topic that the broker made up would have neither Weir's partitions nor its compaction.
+    all.put("allow.auto.create.topics", false);
+    all.putAll(own);
+    return all;
+  }
+
+  public Consumer<byte[], byte[]> reader(String clientId, Map<String, ?> own) {
+    return new KafkaConsumer<>(readerProperties(clientId, own));
+  }
+
+  /** A new producer. */
+  public Producer<byte[], byte[]> writer(String clientId, Map<String, ?> own) {
+    Map<String, Object> all = new HashMap<>(settings);
+    all.put("client.id", clientId);
+    all.putAll(own);
+    return new KafkaProducer<>(all, new ByteArraySerializer(), new ByteArraySerializer());
+  }
+
+  private Set<String> brokers() {
+    Object servers = settings.get("bootstrap.servers");
+    Collection<?> all =
+        servers instanceof Collection<?> list
+            ? list
+            : Arrays.asList(String.valueOf(servers).split(","));
+    return all.stream().map(server -> server.toString().strip()).collect(Collectors.toSet());
+  }
+
+  private String protocol() {
+    Object protocol = settings.getOrDefault("security.protocol", "PLAINTEXT");
+    return String.valueOf(protocol).strip().toUpperCase(Locale.ROOT);
+  }
+}

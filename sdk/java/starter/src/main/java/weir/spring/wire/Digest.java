@@ -1,0 +1,19 @@
+package weir.spring.wire;
+
+import java.util.HexFormat;
+
+/** FNV-1a of 32 bits, which gives the same ids as Weir's other clients. */
+public final class Digest {
+  private Digest() {}
+
+  /** Eight hex digits for the parts in a row. A null part is empty. */
+  public static String of(byte[]... parts) {
+    int digest = 0x811c9dc5;
+    for (byte[] part : parts) {
+      for (int i = 0; part != null && i < part.length; i++) {
+        digest = (digest ^ (part[i] & 0xFF)) * 0x01000193;
+      }
+    }
+    return HexFormat.of().toHexDigits(digest);
+  }
+}

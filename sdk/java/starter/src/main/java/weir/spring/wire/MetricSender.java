@@ -1,0 +1,134 @@
+package weir.spring.wire;
+
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.kafka.clients.producer.Producer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Sends business metrics from a thread of its own, since Kafka's producer can block its caller. */
+public final class MetricSender {
+  private static final Logger log = LoggerFactory.getLogger(MetricSender.class);
+  private static final int BUFFER_BYTES = 16_000_000;
+
+  /** What a metric costs at the least, so that the buffer holds at most 100,000. */
+  private static final int SMALLEST = 160;
+
+  private static final Duration LAST_FLUSH = Duration.ofSeconds(5);
+  private static final Map<String, ?> PROPERTIES =
+      Map.ofEntries(
+          Map.entry("linger.ms", 50),
+          Map.entry("batch.size", 65_536),
+          Map.entry("compression.type", "lz4"),
+          Map.entry("max.block.ms", 120_000),
+          // On a new topic, a second batch could overtake a first that was refused, and stall it.
+          Map.entry("max.in.flight.requests.per.connection", 1));
+
+  private final Link link;
+  private final BlockingQueue<byte[]> waiting = new LinkedBlockingQueue<>();
+
+  /** Taken until Kafka has answered. */
+  private final Semaphore room = new Semaphore(BUFFER_BYTES);
+
+  private final AtomicLong dropped = new AtomicLong();
+  private volatile boolean closed;
+  private Producer<byte[], byte[]> producer;
+  private Loop loop;
+
+  public MetricSender(Link link) {
+    this.link = link;
+  }
+
+  /** Begins to send. Metrics that came earlier have been buffered. */
+  public synchronized void start() {
+    if (loop == null) {
+      String task = "write to " + link.topic("metrics");
+      loop = Loop.start("metrics", task, Duration.ofSeconds(1), this::step, this::abandon);
+    }
+  }
+
+  /** Never waits. */
+  public void offer(byte[] metric) {
+    if (closed) {
+      drop(1, "the application has shut down");
+    } else if (room.tryAcquire(cost(metric))) {
+      waiting.add(metric);
+    } else {
+      drop(1, "the buffer is full");
+    }
+  }
+
+  /** Counts lost metrics, and logs the 1st, 2nd, 4th, 8th and so on. */
+  public void drop(long count, String cause) {
+    long total = dropped.addAndGet(count);
+    if (Long.highestOneBit(total) != Long.highestOneBit(total - count)) {
+      log.warn("{} business metrics dropped so far, the last because: {}", total, cause);
+    }
+  }
+
+  public long dropped() {
+    return dropped.get();
+  }
+
+  /** Gives what is buffered a few seconds, and counts the rest as dropped. */
+  public synchronized void close() throws InterruptedException {
+    closed = true;
+    if (loop != null) {
+      try {
+        room.tryAcquire(BUFFER_BYTES, LAST_FLUSH.toMillis(), TimeUnit.MILLISECONDS);
+      } finally {
+        loop.stop();
+      }
+      loop.join(Deadline.in(Duration.ofSeconds(1)));
+    }
+  }
+
+  private void step(Loop current) throws InterruptedException {
+    byte[] metric = waiting.take();
+    int cost = cost(metric);
+    try {
+      if (producer == null) {
+        producer = link.writing().get().writer(link.clientId("metrics"), PROPERTIES);
+      }
+      var record = new ProducerRecord<byte[], byte[]>(link.topic("metrics"), metric);
+      producer.send(record, (written, fault) -> settle(cost, fault));
+      current.succeeded();
+    } catch (RuntimeException fault) {
+      // What send throws, as opposed to what it calls back with, is the end of a producer.
+      settle(cost, fault);
+      closeProducer();
+      throw fault;
+    }
+  }
+
+  private void settle(int cost, Exception fault) {
+    if (fault != null) {
+      drop(1, fault.toString());
+    }
+    room.release(cost);
+  }
+
+  private void abandon() {
+    drop(waiting.size(), "Kafka had not taken them at shutdown");
+    waiting.clear();
+    closeProducer();
+  }
+
+  private void closeProducer() {
+    Producer<byte[], byte[]> old = producer;
+    producer = null;
+    if (old != null) {
+      old.close(Duration.ZERO);
+    }
+  }
+
+  private static int cost(byte[] metric) {
+    return Math.max(SMALLEST, metric.length);
+  }
+}

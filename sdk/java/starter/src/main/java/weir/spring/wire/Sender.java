@@ -1,0 +1,68 @@
+package weir.spring.wire;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import org.apache.kafka.clients.producer.Producer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+
+/** Writes one record at a time for each caller, and says when Kafka has it. */
+public final class Sender implements AutoCloseable {
+  private final Link link;
+  private final String role;
+  private final Duration timeout;
+  private Producer<byte[], byte[]> producer;
+  private boolean closed;
+
+  /** Its producer is made for the first record. */
+  public Sender(Link link, String role, Duration timeout) {
+    this.link = link;
+    this.role = role;
+    this.timeout = timeout;
+  }
+
+  /** Writes to one of Weir's topics under the key SERVICE/ID, within the timeout. */
+  public void send(String topic, String id, byte[] value)
+      throws InterruptedException, ExecutionException, TimeoutException {
+    Deadline deadline = Deadline.in(timeout);
+    byte[] key = (link.service() + "/" + id).getBytes(UTF_8);
+    producer()
+        .send(new ProducerRecord<>(link.topic(topic), key, value))
+        .get(deadline.left().toNanos(), TimeUnit.NANOSECONDS);
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    if (producer != null) {
+      producer.close(Duration.ZERO);
+    }
+  }
+
+  private synchronized Producer<byte[], byte[]> producer() {
+    if (closed) {
+      throw new IllegalStateException("the application has shut down");
+    }
+    if (producer == null) {
+      int millis = (int) timeout.toMillis();
+      Map<String, ?> own =
+          Map.ofEntries(
+              // Weir knows a repeat by its id, and only an idempotent producer can fail for good.
+              Map.entry("enable.idempotence", false),
+              Map.entry("acks", "all"),
+              Map.entry("linger.ms", 0),
+              Map.entry("max.block.ms", millis),
+              Map.entry("request.timeout.ms", millis),
+              Map.entry("delivery.timeout.ms", millis),
+              Map.entry("max.request.size", Limits.LETTER_BYTES + 4_096),
+              // It wins back what base64 adds, and the topic's limit is on the compressed size.
+              Map.entry("compression.type", "gzip"));
+      producer = link.writing().get().writer(link.clientId(role), own);
+    }
+    return producer;
+  }
+}

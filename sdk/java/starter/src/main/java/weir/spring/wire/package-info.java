@@ -1,0 +1,2 @@
+/** Weir's protocol on plain Kafka clients. Nothing here is meant for applications. */
+package weir.spring.wire;

@@ -1,0 +1,154 @@
+package weir.spring;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static weir.spring.Rig.eventually;
+
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.serialization.IntegerDeserializer;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.springframework.context.annotation.Bean;
+import org.springframework.kafka.annotation.KafkaListener;
+import org.springframework.kafka.listener.DefaultErrorHandler;
+import org.springframework.kafka.support.Acknowledgment;
+import org.springframework.kafka.support.serializer.ErrorHandlingDeserializer;
+import org.springframework.util.backoff.FixedBackOff;
+import weir.spring.wire.Json;
+
+class RetryingTest {
+  @RegisterExtension final Rig rig = new Rig();
+  private int attempts;
+
+  /** Asks for an attempt as Weir does, and gives its result. */
+  private Json retry(Json letter, long timeMs) throws Exception {
+    long attempt = ++attempts;
+    Json command =
+        new Json()
+            .put("command", "retry")
+            .put("service", "shop")
+            .put("instance", "a")
+            .put("id", "x")
+            .put("attempt", attempt)
+            .put("deadline", System.currentTimeMillis() + timeMs)
+            .put("letter", letter);
+    rig.letBeat(1);
+    rig.control(1, "shop/retry/x", command.toString());
+    return rig.first("results", result -> result.count("attempt") == attempt);
+  }
+
+  static class Numbers {
+    final Queue<Integer> taken = new ConcurrentLinkedQueue<>();
+    volatile boolean mended;
+
+    @KafkaListener(id = "numbers", idIsGroup = false, topics = "${test}.work")
+    void take(int number) {
+      if (number < 0 && !mended) {
+        throw Failure.status(503, "gateway busy");
+      }
+      taken.add(number);
+    }
+
+    @Bean
+    DefaultErrorHandler errors(Weir weir) {
+      return new DefaultErrorHandler(weir.recoverer("gateway"), new FixedBackOff(0, 1));
+    }
+  }
+
+  @Test
+  void handsRecordsOverAsKafkaHasThemAndGivesThemBackToTheirListener() throws Exception {
+    rig.topics("control", "work", "dead-letters", "results");
+    for (byte[] value :
+        List.of(new byte[] {-1, -1, -1, -2}, new byte[] {-1}, new byte[] {0, 0, 0, 5})) {
+      var record =
+          new ProducerRecord<byte[], byte[]>(rig.name + ".work", 1, new byte[] {-1}, value);
+      record.headers().add("h", null);
+      rig.send(record);
+    }
+    String setting = "spring.kafka.consumer.";
+    Numbers app =
+        rig.start(
+                Numbers.class,
+                setting + "value-deserializer=" + ErrorHandlingDeserializer.class.getName(),
+                setting
+                    + "properties.spring.deserializer.value.delegate.class="
+                    + IntegerDeserializer.class.getName())
+            .getBean(Numbers.class);
+    eventually(() -> app.taken.contains(5));
+
+    Json failed = rig.first("dead-letters", letter -> letter.object("record").count("offset") == 0);
+    assertThat(failed.text("id")).startsWith(rig.name + ".work-1-0-");
+    assertThat(failed.fields())
+        .containsEntry("queue", "numbers")
+        .containsEntry("target", "gateway")
+        .containsEntry("status", 503);
+    assertThat(failed.object("record").fields())
+        .containsEntry("group", rig.name)
+        .containsEntry("key", "/w==")
+        .containsEntry("value", "/////g==");
+    Json garbled =
+        rig.first("dead-letters", letter -> letter.object("record").count("offset") == 1);
+    assertThat(garbled.object("record").fields())
+        .containsEntry("value", "/w==")
+        .containsEntry("headers", List.of(Map.of("key", "h")));
+
+    assertThat(retry(failed, 60_000).fields())
+        .containsEntry("ok", false)
+        .containsEntry("status", 503);
+    app.mended = true;
+    assertThat(retry(garbled, 60_000).text("error")).contains("cannot be deserialized");
+    rig.order(false, "'numbers':{'paused':true}");
+    assertThat(retry(failed, 60_000).fields())
+        .containsEntry("exception", "NotStarted")
+        .containsEntry("sent", false);
+    rig.order(false, "");
+    assertThat(retry(failed.put("queue", null), 60_000).flag("ok")).isTrue();
+    assertThat(app.taken).containsExactly(5, -2);
+    assertThat(retry(new Json().put("payload", 1), 60_000).text("exception"))
+        .isEqualTo("NoRetryHandler");
+  }
+
+  static class ByHand {
+    final Queue<String> payloads = new ConcurrentLinkedQueue<>();
+
+    @KafkaListener(id = "batches", idIsGroup = false, topics = "${test}.work", batch = "true")
+    void take(List<String> values, Acknowledgment acknowledgment) {
+      if (values.equals(List.of("yes"))) {
+        acknowledgment.acknowledge();
+      }
+    }
+
+    @Bean
+    RetryHandler retries() {
+      return retry -> {
+        payloads.add(retry.payload());
+        if (retry.payload().equals("0")) {
+          throw new AssertionError("no exception, but an error");
+        }
+      };
+    }
+  }
+
+  @Test
+  void succeedsOnlyIfTheHandlerEndsWellAndInTime() throws Exception {
+    rig.topics("control", "work", "dead-letters", "results");
+    var context = rig.start(ByHand.class, "spring.kafka.listener.ack-mode=manual");
+    Json letter = new Json().put("queue", "batches");
+    assertThat(retry(letter.put("record", Map.of("value", "eWVz")), 60_000).flag("ok")).isTrue();
+    assertThat(retry(letter.put("record", Map.of("value", "bm8=")), 2_000).text("exception"))
+        .isEqualTo("Timeout");
+    assertThat(retry(letter.put("record", Map.of("value", "?")), 60_000).text("exception"))
+        .isEqualTo("UnreadableLetter");
+    assertThat(retry(new Json().put("payload", 0), 60_000).text("exception"))
+        .isEqualTo("java.lang.AssertionError");
+
+    String payload =
+        "{\"amount\":0.10000000000000000000001,\"note\":null,\"n\":[12345678901234567890123]}";
+    context.getBean(Weir.class).failedPayload("p", payload, Failure.noAnswer("later")).send();
+    assertThat(retry(rig.first("dead-letters", any -> true), 60_000).flag("ok")).isTrue();
+    assertThat(context.getBean(ByHand.class).payloads).containsExactly("0", payload);
+  }
+}

@@ -1,0 +1,75 @@
+package weir.spring;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import weir.spring.wire.Json;
+
+class SettingsTest {
+  @RegisterExtension final Rig rig = new Rig();
+
+  static class Empty {}
+
+  @ParameterizedTest
+  @CsvSource({
+    "spring.application.name=, set spring.application.name or weir.service",
+    "weir.heartbeat-interval=5, weir.heartbeat-interval is from 100ms to 1h",
+    "weir.instance-url=orders:8080, weir.instance-url is a whole URL"
+  })
+  void failsTheStartAndNamesTheProperty(String property, String message) {
+    assertThatThrownBy(() -> rig.start(Empty.class, property))
+        .rootCause()
+        .hasMessageContaining(message);
+  }
+
+  @Test
+  void reportsWhatItIsGivenAndDropsWhatWeirWouldReject() throws Exception {
+    rig.topics("control", "metrics");
+    var context =
+        rig.start(
+            Empty.class, "weir.service=till ", "weir.dependencies=db, mail", "weir.version=7");
+    assertThat(rig.first("registrations", any -> true).fields())
+        .containsEntry("service", "till")
+        .containsEntry("version", "7")
+        .hasEntrySatisfying(
+            "dependencies", names -> assertThat((List<?>) names).element(1).isEqualTo("mail"));
+
+    Weir weir = context.getBean(Weir.class);
+    weir.gauge("carts", 14);
+    weir.gauge("gone", 1);
+    weir.gauge("gone", Double.NaN);
+    weir.gauge("", 1);
+    rig.beat(beat -> beat.object("gauges").toString().equals("{\"carts\":14.0}"));
+
+    weir.timer(null).finish();
+    weir.timer("Order").id("x".repeat(256)).finish();
+    weir.timer("Order").addStep("back", Duration.ofMillis(-1)).finish();
+    weir.timer("Order")
+        .owner("Order", 7)
+        .addStep("db", Duration.ofMillis(2))
+        .addStep(" db", Duration.ofNanos(500_000))
+        .finish();
+    context.close();
+    assertThat(weir.droppedMetrics()).isEqualTo(3);
+    Json metric = rig.first("metrics", any -> true);
+    assertThat(metric.fields()).containsAllEntriesOf(Map.of("eventType", "Order", "ownerId", "7"));
+    assertThat(metric.object("metrics")).hasToString("{\"db\":2.5}");
+  }
+
+  @Test
+  void leavesTheBeanAndNothingElseWhenDisabled() {
+    var context = rig.start(Empty.class, "weir.enabled=false", "spring.application.name=");
+    Weir weir = context.getBean(Weir.class);
+    weir.timer("Order").finish();
+    assertThatThrownBy(() -> weir.failedPayload("p", "1", Failure.noAnswer("later")).send())
+        .isInstanceOf(UnconfirmedException.class);
+    assertThat(context.getBeansOfType(WeirLifecycle.class)).isEmpty();
+  }
+}

@@ -1,0 +1,52 @@
+package weir.spring.actuator;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.Arrays;
+import java.util.Map;
+import java.util.stream.Collectors;
+import org.junit.jupiter.api.Test;
+import org.springframework.core.env.MapPropertySource;
+import org.springframework.core.env.StandardEnvironment;
+
+class AddressesTest {
+  private static Addresses of(String given, String settings) {
+    Map<String, Object> values =
+        Arrays.stream(settings.split(" "))
+            .map(one -> one.split("="))
+            .collect(Collectors.toMap(one -> one[0], one -> one[1]));
+    StandardEnvironment env = new StandardEnvironment();
+    env.getPropertySources().addFirst(new MapPropertySource("test", values));
+    return Addresses.of(env, given, id -> id.equals("health") ? "/actuator/health" : null);
+  }
+
+  @Test
+  void putsTheActuatorUnderTheContextPath() {
+    String ports = "local.server.port=80 local.management.port=80 ";
+    assertThat(
+            of(null, ports + "server.address=0.0.0.0 POD_IP=::1 server.servlet.contextPath=/shop/"))
+        .isEqualTo(
+            new Addresses("http://[::1]:80/shop", "http://[::1]:80/shop/actuator/health", null));
+    assertThat(of("https://orders.example/", ports).healthUrl())
+        .isEqualTo("https://orders.example/actuator/health");
+  }
+
+  @Test
+  void followsTheManagementServerToItsOwnPort() {
+    Addresses addresses =
+        of(
+            null,
+            "local.server.port=443 local.management.port=81 POD_IP=127.0.0.1 server.ssl.bundle=web"
+                + " server.servlet.context-path=/shop management.server.ssl.enabled=false"
+                + " management.server.base-path=/ops");
+    assertThat(addresses)
+        .isEqualTo(
+            new Addresses(
+                "https://127.0.0.1:443/shop", "http://127.0.0.1:81/ops/actuator/health", null));
+  }
+
+  @Test
+  void hasNoneWithoutWebServer() {
+    assertThat(of(null, "POD_IP=127.0.0.1")).isEqualTo(new Addresses(null, null, null));
+  }
+}

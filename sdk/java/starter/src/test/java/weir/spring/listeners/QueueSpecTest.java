@@ -1,0 +1,42 @@
+package weir.spring.listeners;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.Map;
+import java.util.regex.Pattern;
+import org.junit.jupiter.api.Test;
+import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
+import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
+import org.springframework.kafka.listener.ContainerProperties;
+import weir.spring.wire.Limits;
+
+class QueueSpecTest {
+  private static QueueSpec unnamed(String number, ContainerProperties properties) {
+    var factory = new DefaultKafkaConsumerFactory<Object, Object>(Map.of("group.id", "shop"));
+    var container = new ConcurrentMessageListenerContainer<>(factory, properties);
+    container.setBeanName("org.springframework.kafka.KafkaListenerEndpointContainer#" + number);
+    return QueueSpec.of(container);
+  }
+
+  @Test
+  void dependsNeitherOnSpringsNumberNorOnTheOrderOfTopics() {
+    assertThat(unnamed("0", new ContainerProperties("b", "a")).name()).isEqualTo("shop:a,b");
+    assertThat(unnamed("7-retry", new ContainerProperties("a", "b")).name()).isEqualTo("shop:a,b");
+  }
+
+  @Test
+  void registersPatternsWithoutTopics() {
+    QueueSpec spec = unnamed("0", new ContainerProperties(Pattern.compile("orders\\..*")));
+    assertThat(spec.registration(2).fields())
+        .isEqualTo(Map.of("name", "shop:orders\\..*", "group", "shop", "consumers", 2));
+    assertThat(spec.reads("orders.new", null)).isTrue();
+    assertThat(spec.reads("orders.new", "audit")).isFalse();
+  }
+
+  @Test
+  void keepsLongNamesApartWithinTheLimit() {
+    String one = unnamed("0", new ContainerProperties("a".repeat(249), "b")).name();
+    String other = unnamed("0", new ContainerProperties("a".repeat(249), "c")).name();
+    assertThat(one).isNotEqualTo(other).matches(Limits::isName);
+  }
+}

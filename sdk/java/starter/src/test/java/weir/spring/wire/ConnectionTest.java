@@ -1,0 +1,45 @@
+package weir.spring.wire;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+
+class ConnectionTest {
+  @Test
+  void keepsWhatLogsInAndNothingOfTheApplicationsRecords() {
+    Map<String, Object> security =
+        Map.ofEntries(
+            Map.entry("bootstrap.servers", "127.0.0.1:1"),
+            Map.entry("security.protocol", "SASL_SSL"),
+            Map.entry("sasl.mechanism", "PLAIN"),
+            Map.entry("sasl.jaas.config", "a login module"),
+            Map.entry("ssl.engine.factory.class", "a factory"),
+            Map.entry("org.springframework.boot.ssl.SslBundle", new Object()));
+    Map<String, Object> own = new HashMap<>(security);
+    List<String> foreign =
+        List.of(
+            "group.id",
+            "group.instance.id",
+            "interceptor.classes",
+            "transactional.id",
+            "fetch.min.bytes");
+    foreign.forEach(key -> own.put(key, "1"));
+    own.put("isolation.level", "read_uncommitted");
+
+    assertThat(new Connection(own).readerProperties("id", Map.of()))
+        .containsAllEntriesOf(security)
+        .containsEntry("isolation.level", "read_committed")
+        .doesNotContainKeys(foreign.toArray(String[]::new));
+  }
+
+  @Test
+  void knowsTheSameBrokersHoweverTheyAreListed() {
+    Connection one = new Connection(Map.of("bootstrap.servers", "a:1, b:2"));
+    Connection other = new Connection(Map.of("bootstrap.servers", List.of("b:2", "a:1")));
+    assertThat(one.reachesSameAs(other)).isTrue();
+    assertThat(one.reachesSameAs(other.with(Map.of("security.protocol", "ssl")))).isFalse();
+  }
+}

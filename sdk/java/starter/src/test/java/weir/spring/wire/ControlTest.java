@@ -1,0 +1,48 @@
+package weir.spring.wire;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class ControlTest {
+  private static Control parse(String text) {
+    return Control.parse(text.replace('\'', '"').getBytes(UTF_8), "a");
+  }
+
+  @Test
+  void givesThisInstancesShareWithinTheLimit() {
+    Control control =
+        parse(
+            "{'generation':8,'paused':false,'queues':{'x':{'paused':true,'instances':{'a':0}},"
+                + "'y':{'instances':{'b':2}},'z':{'instances':{'a':4000000000}}}}\r\n");
+    assertThat(control.pauses("x")).isTrue();
+    assertThat(control.pauses("y")).isFalse();
+    assertThat(control.share("x")).isZero();
+    assertThat(control.share("y")).isNull();
+    assertThat(control.share("z")).isEqualTo(1_000);
+  }
+
+  @Test
+  void pausesUnlistedQueuesWithTheService() {
+    assertThat(parse("{'generation':1,'paused':true,'queues':null}").pauses("any")).isTrue();
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "",
+        "{'generation':1}",
+        "{'generation':1.5,'paused':false}",
+        "{'generation':1e999999999,'paused':false}",
+        "{'generation':1e9999999999,'paused':false}",
+        "{'generation':1,'paused':false} and more",
+        "{'generation':1,'paused':false,'queues':{'x':{'instances':{'a':-1}}}}"
+      })
+  void refusesGarbledRecords(String text) {
+    assertThatIllegalArgumentException().isThrownBy(() -> parse(text));
+  }
+}
