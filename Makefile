@@ -10,19 +10,22 @@ test: lint drivers
 	cargo test --locked --no-run
 	dev/with-stack --registry cargo test --locked
 	dev/with-stack dev/console test
+	dev/with-stack dev/java test
 	dev/with-stack "$$(dev/setup python)/bin/pytest"
 
 # What the conformance suite and bench-clients run.
 drivers:
-	dev/setup build run
+	dev/setup test
 	cargo build --locked $(PROFILE) --bin weir --example driver
+	dev/java build
 
 lint:
 	dev/setup test
 	cargo fmt --check
-	shellcheck -x .ci/run dev/console dev/demo dev/lint-python dev/peers dev/setup dev/stack dev/with-stack
+	shellcheck -x .ci/run dev/console dev/demo dev/java dev/lint-python dev/peers dev/setup dev/stack dev/with-stack
 	dev/lint-python
 	dev/console lint
+	dev/java lint
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features --features client -- -D warnings
 

@@ -1,0 +1,52 @@
+package weir.driver;
+
+import com.fasterxml.jackson.jr.ob.JSON;
+import java.io.IOException;
+import java.util.concurrent.CompletableFuture;
+import org.springframework.beans.factory.annotation.Value;
+import org.springframework.boot.SpringApplication;
+import org.springframework.boot.SpringBootConfiguration;
+import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.kafka.annotation.KafkaListener;
+import weir.spring.WeirAutoConfiguration;
+import weir.spring.wire.Json;
+
+/** The application of the mode {@code bench}, which is started anew for each run. */
+@SpringBootConfiguration(proxyBeanMethods = false)
+@EnableAutoConfiguration
+class Bench {
+  private final CompletableFuture<Json> result = new CompletableFuture<>();
+  private final long records;
+  private long seen;
+  private long sum;
+  private long began;
+
+  Bench(@Value("${bench.records}") long records) {
+    this.records = records;
+  }
+
+  static Json run(Json command) {
+    String excluded = command.flag("client") ? "" : WeirAutoConfiguration.class.getName();
+    try (var context =
+        SpringApplication.run(
+            Bench.class,
+            "--spring.autoconfigure.exclude=" + excluded,
+            "--spring.application.name=" + command.text("service"),
+            "--bench.records=" + command.count("records"),
+            "--weir.heartbeat-interval=1s")) {
+      return context.getBean(Bench.class).result.join();
+    }
+  }
+
+  @KafkaListener(id = "work", idIsGroup = false, topics = "${DRIVER_TOPIC}")
+  void work(byte[] value) throws IOException {
+    if (seen++ == 0) {
+      began = System.nanoTime();
+    }
+    sum += ((Number) JSON.std.mapFrom(value).get("amount")).longValue();
+    if (seen == records) {
+      double seconds = (System.nanoTime() - began) / 1e9;
+      result.complete(Driver.event("ran").put("seconds", seconds).put("sum", sum));
+    }
+  }
+}

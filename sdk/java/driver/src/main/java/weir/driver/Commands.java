@@ -1,0 +1,81 @@
+package weir.driver;
+
+import static weir.driver.Driver.event;
+
+import java.util.Locale;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.springframework.boot.availability.AvailabilityChangeEvent;
+import org.springframework.boot.availability.ReadinessState;
+import org.springframework.context.ApplicationContext;
+import weir.spring.Call;
+import weir.spring.Failure;
+import weir.spring.Letter;
+import weir.spring.UnconfirmedException;
+import weir.spring.Weir;
+import weir.spring.wire.Json;
+
+/** What the suite can ask of the service. */
+record Commands(Weir weir, Db db, ApplicationContext context) {
+  private static final String ERROR = "it failed";
+
+  Json run(Json command) {
+    return switch (command.text("do")) {
+      case "call" -> send(command.text("id"), call(command));
+      case "record" -> send(command.text("id"), record(command.text("id")));
+      case "metrics" -> metrics(command);
+      case "health" -> health(command);
+      default -> throw new IllegalArgumentException("unknown command: " + command);
+    };
+  }
+
+  private Letter call(Json command) {
+    Call call =
+        Call.of("POST", "/pay")
+            .withHeader("Authorization", "Bearer secret")
+            .withHeader("Accept", "text/plain")
+            .withBody("{}");
+    Long status = command.count("status");
+    Failure failure =
+        status == null ? Failure.noAnswer(ERROR) : Failure.status(status.intValue(), ERROR);
+    Letter letter = weir.failedCall(command.text("id"), call, failure);
+    if ("external".equals(command.text("origin"))) {
+      letter.external();
+    }
+    if ("user".equals(command.text("auth"))) {
+      letter.userCredentials();
+    }
+    return letter.idempotencyKey(command.text("idempotencyKey"));
+  }
+
+  private Letter record(String id) {
+    var record = new ConsumerRecord<byte[], byte[]>("elsewhere", 2, 7, null, new byte[] {-1, 0});
+    record.headers().add("h", new byte[] {'v'});
+    return weir.failedRecord(id, record, Failure.noAnswer(ERROR));
+  }
+
+  private static Json send(String id, Letter letter) {
+    String verdict;
+    try {
+      verdict = letter.correlationId("c-" + id).send().name().toLowerCase(Locale.ROOT);
+    } catch (UnconfirmedException e) {
+      verdict = "error";
+    }
+    return event("handed").put("id", id).put("verdict", verdict);
+  }
+
+  private Json metrics(Json command) {
+    String type = command.text("eventType");
+    for (long left = command.count("count"); left > 0; left--) {
+      weir.timer(type).correlationId("c-9").step("first").step("second").finish();
+    }
+    return event("reported").put("dropped", weir.droppedMetrics());
+  }
+
+  private Json health(Json command) {
+    db.up = "up".equals(command.text("db"));
+    AvailabilityChangeEvent.publish(
+        context,
+        command.flag("ready") ? ReadinessState.ACCEPTING_TRAFFIC : ReadinessState.REFUSING_TRAFFIC);
+    return event("health");
+  }
+}
