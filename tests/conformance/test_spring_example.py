@@ -1,0 +1,153 @@
+"""An ordinary Spring Boot application, built outside the checkout by the starter's README."""
+
+import json
+import re
+import shutil
+import subprocess
+import zipfile
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from rig import ROOT, eventually, unique
+from rig.kafka import Kafka
+from rig.processes import Process, Weir
+
+SDK = ROOT / "sdk/java"
+CONFIG = """
+[fleet]
+grace = "1s"
+settle = "0s"
+
+[lag]
+interval = "500ms"
+
+[probes]
+interval = "500ms"
+
+[[autoscale]]
+service = "{service}"
+queue = "new-orders"
+target_age = "5s"
+settle = "2s"
+"""
+
+pytestmark = pytest.mark.xdist_group("spring-example")
+
+
+def blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (SDK / "README.md").read_text(), re.S | re.M)
+
+
+def shell(script, folder):
+    ran = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    parent = tmp_path_factory.mktemp("spring")
+    # A copy, so that the build starts from nothing and disturbs no driver that runs.
+    for source, copy in ((SDK, "weir/sdk/java"), (SDK / "example", "orders")):
+        shutil.copytree(source, parent / copy, ignore=shutil.ignore_patterns("target"))
+    install, example = blocks("sh")
+    shell(install + example.splitlines()[0], parent / "orders")
+    return parent / "orders"
+
+
+@pytest.fixture(scope="module")
+def shop(project):
+    shop = SimpleNamespace(prefix=unique("spring"), service=unique("orders"), topic=unique("new"))
+    (config := project / "weir.toml").write_text(CONFIG.format(service=shop.service))
+    with closing(Kafka()) as shop.kafka:
+        shop.weir = Weir("debug", shop.prefix, config, project / "weir.log")
+        variables = {
+            "WEIR_PREFIX": shop.prefix,
+            "WEIR_HEARTBEAT_INTERVAL": "500ms",
+            "SPRING_APPLICATION_NAME": shop.service,
+            "SPRING_KAFKA_BOOTSTRAP_SERVERS": shop.kafka.brokers,
+            "SERVER_PORT": "0",
+            "ORDERS_TOPIC": shop.topic,
+            "LOGGING_FILE_NAME": str(project / "orders.log"),
+        }
+        command = ["java", "-XX:TieredStopAtLevel=1", "-jar", project / "target/orders.jar"]
+        shop.app = Process(command, variables, project / "orders.log")
+        try:
+            view(shop, lambda now: now["ready"] and now["queues"][0].get("group"))
+            yield shop
+        finally:
+            shop.app.kill()
+            shop.weir.kill()
+
+
+def view(shop, condition):
+    def look():
+        body = shop.weir.get(f"/api/v1/services/{shop.service}")
+        return body and condition(now := json.loads(body)) and now
+
+    return shop.app.expect("the view of the service", look)
+
+
+def order(shop, count):
+    """Places that many orders, over all partitions, and gives their common mark."""
+    mark = unique("order")
+    orders = ((f"{mark}-{n}".encode(), {"partition": n % 6}) for n in range(count))
+    shop.kafka.send_each(shop.topic, orders)
+    return mark
+
+
+def taken(shop, mark):
+    return len(set(re.findall(rf"Took order {mark}-(\d+)", shop.app.log.read_text())))
+
+
+def test_its_build_has_the_readmes_dependency_and_its_source_no_word_of_weir(project):
+    assert "".join(blocks("xml")[0].split()) in "".join((project / "pom.xml").read_text().split())
+    source = [file.read_text() for file in (project / "src").rglob("*.*")]
+    assert "@KafkaListener" in "".join(source)
+    assert "weir" not in "".join(source).lower()
+
+    # The jar in it is the one just installed, and none that an earlier run left in Maven's cache.
+    (installed,) = project.parent.glob("weir/sdk/java/starter/target/*.jar")
+    with zipfile.ZipFile(project / "target/orders.jar") as jar:
+        assert jar.read(f"BOOT-INF/lib/{installed.name}") == installed.read_bytes()
+
+
+def test_weir_knows_its_version_its_queue_and_its_health(shop):
+    now = view(shop, lambda now: now["dependencies"].get("diskSpace") == "up")
+    (instance,), (queue,) = now["instances"], now["queues"]
+    assert instance["version"] == "1.4.0"
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+/actuator/health", instance["healthUrl"])
+    assert (queue["name"], queue["group"]) == ("new-orders", shop.service)
+    view(shop, lambda now: (now["instances"][0].get("probe") or {}).get("status") == "up")
+
+
+def test_kcat_pauses_and_resumes_it(shop, project):
+    def kcat(command):
+        line = blocks("sh")[1].splitlines()[-1].replace('"pause"', f'"{command}"')
+        line = line.replace('"orders"', f'"{shop.service}"').replace("weir.", f"{shop.prefix}.")
+        shell(line.replace("127.0.0.1:9092", shop.kafka.brokers), project)
+
+    before = order(shop, 6)
+    eventually("the first orders", lambda: taken(shop, before) == 6)
+    kcat("pause")
+    shop.kafka.tail(f"{shop.prefix}.decisions").first(command="applied")
+    waiting = order(shop, 6)
+    beats = shop.kafka.tail(f"{shop.prefix}.heartbeats", from_now=True)
+    eventually("three heartbeats", lambda: len(beats.all()) >= 3)
+    assert taken(shop, waiting) == 0
+
+    kcat("resume")
+    eventually("the orders that waited", lambda: taken(shop, waiting) == 6)
+
+
+def test_the_autoscaler_gives_it_more_consumers(shop):
+    decisions = shop.kafka.tail(f"{shop.prefix}.decisions")
+    rush = order(shop, 600)
+
+    def scaled_up():
+        return [d for d in decisions.all(command="scale", source="autoscale") if d["consumers"] > 1]
+
+    wanted = eventually("the autoscaler", scaled_up)[0]["consumers"]
+    eventually("its consumers", lambda: len(shop.kafka.members(shop.service) or {}) >= wanted)
+    eventually("every order", lambda: taken(shop, rush) == 600)
