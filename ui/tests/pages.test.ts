@@ -174,7 +174,7 @@ describe("with markup for a name", () => {
     await page.reload();
     await shows(page.getByRole("table"), MARKUP);
     expect(await page.getByLabel("Words").inputValue()).toBe("onerror 1");
-    expect(await page.getByRole("table").innerText()).not.toContain("orders");
+    expect(await page.getByRole("link", { name: "orders", exact: true }).count()).toBe(0);
   });
 });
 
