@@ -2,7 +2,8 @@
 
 acls.py BROKERS
 
-A line is [USER, RESOURCE, NAME, OPERATION], in the constants of Kafka. A name that ends in * is a prefix.
+A line is [USER, RESOURCE, NAME, OPERATION], in the constants of Kafka.
+A name that ends in * is a prefix.
 """
 
 import json
