@@ -82,6 +82,7 @@ EOF
             --cluster-id "$(printf 'weir%04x%04x%04x' "$RANDOM" "$RANDOM" "$RANDOM" | base64 | tr '+/' '-_' | tr -d =)") \
             >"$dir/log" 2>&1 || fail kafka "could not format its storage"
     fi
+    [[ -z ${WEIR_KAFKA_QUICK:-} ]] || local jvm=("${quick_jvm[@]}")
     launch kafka java "${jvm[@]}" -Xms256m -Xmx"${WEIR_KAFKA_HEAP:-1g}" -XX:+ExitOnOutOfMemoryError \
         -Dlog4j2.configurationFile="$dev/kafka/log4j2.properties" -cp "$home/*" kafka.Kafka "$dir/server.properties"
 }

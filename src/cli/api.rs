@@ -25,6 +25,11 @@ const TOKEN: &str = "WEIR_TOKEN";
 #[error("{0}")]
 struct Missing(String);
 
+/// What was posted may have arrived all the same.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unconfirmed(String);
+
 #[derive(clap::Args)]
 pub struct Api {
     /// Where Weir listens [default: WEIR_LISTEN, or 127.0.0.1:8470]
@@ -160,12 +165,16 @@ impl Api {
             StatusCode::UNAUTHORIZED if self.token()?.is_none() => {
                 anyhow!("{base} needs a token: set {TOKEN}, or name a file with --token-file")
             }
+            _ if detail.starts_with(crate::http::UNCONFIRMED) => Unconfirmed(detail).into(),
             _ => anyhow!(detail),
         })
     }
 }
 
 fn unreached(base: &str, error: reqwest::Error) -> anyhow::Error {
+    if error.is_timeout() && !error.is_connect() {
+        return Unconfirmed(format!("Weir at {base} did not answer in time")).into();
+    }
     let is_cut_off = !error.is_connect() && !error.is_timeout();
     let error = anyhow::Error::from(error);
     let advice = match format!("{error:#}") {

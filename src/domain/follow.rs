@@ -21,7 +21,9 @@ words! {
         Done = "done",
         /// It stands, and no instance is there to confirm it.
         NoInstances = "no-instances",
-        Rejected = "rejected",
+        /// A later command undid it before every instance had applied it.
+Superseded = "superseded",
+Rejected = "rejected",
     }
 }
 
@@ -77,6 +79,11 @@ fn is_awaited(answer: &Decision) -> bool {
     }
 }
 
+/// Whether a rule let go because the override switched it off.
+fn is_release(decision: &Decision) -> bool {
+    decision.changed && decision.source.starts_with("rule:")
+}
+
 fn is_expiry(decision: &Decision) -> bool {
     decision.expires_at.is_some_and(|end| end <= decision.at)
 }
@@ -84,7 +91,8 @@ fn is_expiry(decision: &Decision) -> bool {
 impl Followed {
     /// `decisions` come oldest first. Of an id that was used again, the last use counts.
     pub fn new(id: String, mut decisions: Vec<Decision>, rejection: Option<Rejected>) -> Self {
-        let is_command = |one: &Decision| one.command.parse::<Command>().is_ok();
+        let is_command =
+            |one: &Decision| one.command.parse::<Command>().is_ok() && !is_release(one);
         let in_time = decisions.iter().rposition(|one| is_command(one) && !is_expiry(one));
         // One that came too late is answered with its own expiry.
         let first = in_time.or_else(|| decisions.iter().rposition(is_command));
@@ -94,15 +102,24 @@ impl Followed {
             decisions.clear();
         }
         let answer = decisions.first().cloned();
-        let said = |command: &str| {
-            let generation = answer.as_ref()?.generation;
-            decisions.iter().find(|one| one.command == command && one.generation >= generation)
+        let releases =
+            Vec::from_iter(decisions.iter().filter(|one| is_release(one) && !one.dry_run));
+        let awaited: Vec<_> = answer.iter().filter(|one| is_awaited(one)).chain(releases).collect();
+        let said = |command: &str, of: &Decision| {
+            let is_about =
+                |one: &&Decision| one.service == of.service && one.generation >= of.generation;
+            decisions.iter().filter(is_about).find(|one| one.command == command)
         };
-        let (state, detail) = match (&rejection, &answer, said("applied"), said("overdue")) {
+        let of_any = |command| awaited.iter().find_map(|of| said(command, of));
+        let of_all = awaited.iter().try_fold(None, |_, of| said("applied", of).map(Some)).flatten();
+        let (state, detail) = match (&rejection, &answer, of_all, of_any("overdue")) {
             (Some(rejection), ..) => (FollowState::Rejected, &*rejection.error),
             (_, None, ..) => (FollowState::Unanswered, "Weir has not answered it"),
-            (_, Some(answer), ..) if !is_awaited(answer) => (FollowState::Done, &*answer.reason),
+            (_, Some(answer), ..) if awaited.is_empty() => (FollowState::Done, &*answer.reason),
             (_, _, Some(applied), _) => (FollowState::Applied, &*applied.reason),
+            _ if let Some(undone) = of_any("superseded") => {
+                (FollowState::Superseded, &*undone.reason)
+            }
             (_, _, _, Some(overdue)) => (FollowState::Overdue, &*overdue.reason),
             (_, Some(answer), ..) => (FollowState::Pending, &*answer.reason),
         };

@@ -151,7 +151,16 @@ impl Survey {
         let (pauses_total, pauses) =
             (pauses.clone().count(), pauses.take(LISTED).cloned().collect());
         let services: Vec<_> = services.into_iter().filter(is_wanted).map(|one| one.row).collect();
-        let stale_reason = staleness(&fleet, now);
+        let (letters, alarms) = (letters.as_deref().map(letter_totals), alarms.map(alarm_totals));
+        let parts = [
+            ("dead letters", letters.as_ref().map(|all| all.at)),
+            ("alarms", alarms.as_ref().map(|all| all.at)),
+        ];
+        let abandoned =
+            parts.into_iter().find(|(_, at)| at.is_some_and(|at| now - at > FleetView::ABANDONED));
+        let stale_reason = staleness(&fleet, now).or(abandoned.map(|(part, _)| {
+            format!("The figures of {part} are old: no copy of Weir is writing them.")
+        }));
         Overview {
             now,
             at: fleet.at,
@@ -167,8 +176,8 @@ impl Survey {
             overrides_total,
             frozen: fleet.overrides.iter().any(|one| one.order.command == Command::Freeze),
             idle_rules: fleet.idle_rules.into_iter().take(LISTED).collect(),
-            letters: letters.as_deref().map(letter_totals),
-            alarms: alarms.map(alarm_totals),
+            letters,
+            alarms,
         }
     }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
@@ -13,6 +13,7 @@ use super::answers::{DecisionPage, RejectedPage};
 use super::paging::{self, MOST_ROWS};
 use super::queries::{Asked, Search, Term, allows, allows_some};
 use super::{App, Problem, Shared};
+use crate::config::{Caller, Role};
 use crate::domain::follow::{Followed, has_id};
 use crate::domain::logbook::{Dated, Mark, Page};
 use crate::domain::view::Table;
@@ -187,6 +188,7 @@ pub struct FollowQuery {
 )]
 pub async fn follow(
     State(app): Shared,
+    Extension(caller): Extension<Caller>,
     Asked(FollowQuery { id: Term(id), since, wait }): Asked<FollowQuery>,
 ) -> Result<Json<Followed>, Problem> {
     if wait > Some(LONGEST_WAIT) {
@@ -196,7 +198,7 @@ pub async fn follow(
     let deadline = Instant::now() + wait.unwrap_or_default().duration();
     let extent = Extent::new(&app, [&since, &None, &None], Some(MOST_ROWS))?;
     loop {
-        let followed = look_up(&app, &id, extent).await?;
+        let followed = look_up(&app, &id, extent, caller.role).await?;
         if followed.is_final || Instant::now() >= deadline || app.context.stop.is_cancelled() {
             return Ok(Json(followed));
         }
@@ -204,7 +206,7 @@ pub async fn follow(
     }
 }
 
-async fn look_up(app: &App, id: &str, extent: Extent) -> Result<Followed, Problem> {
+async fn look_up(app: &App, id: &str, extent: Extent, role: Role) -> Result<Followed, Problem> {
     let (answered, refused) = (Some(id.to_owned()), id.to_owned());
     let overrides = app.context.topic(Topic::Overrides);
     let (decisions, rejections) = tokio::try_join!(
@@ -213,7 +215,15 @@ async fn look_up(app: &App, id: &str, extent: Extent) -> Result<Followed, Proble
             .read(&app.rejected, move |one| one.topic == overrides && has_id(one, &refused)),
     )?;
     let decisions = decisions.lines.into_iter().rev().map(|line| line.record).collect();
-    let rejection = rejections.lines.into_iter().next().map(|line| line.record);
+    let rejection = rejections.lines.into_iter().next().map(|line| match role {
+        Role::Operator => line.record,
+        // It may be a letter that was sent to the wrong topic.
+        _ => Rejected {
+            error: "it was rejected; an operator can see why".into(),
+            value: String::new(),
+            ..line.record
+        },
+    });
     let mut followed = Followed::new(id.to_owned(), decisions, rejection);
     if let Some(name) = followed.service() {
         let view = app.context.views.read(Table::Services, name);

@@ -37,6 +37,7 @@ use tokio::sync::Semaphore;
 pub use access::Gate;
 pub use exporter::Exporter;
 pub use paging::MOST_ROWS;
+pub use publish::UNCONFIRMED;
 
 use self::problem::Problem;
 use crate::domain::settings::Settings;

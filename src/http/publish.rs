@@ -23,6 +23,8 @@ use crate::events::{
     parse_event, record_text_within, split_text,
 };
 
+pub const UNCONFIRMED: &str = "Kafka did not confirm the record, and may or may not have it";
+
 /// One event, or an array of them, in at most so many bytes.
 pub struct Body<const BYTES: usize = RECORD_BYTES>(Bytes, Caller);
 
@@ -98,9 +100,7 @@ async fn produce<T: Serialize>(
             let topic = app.context.topic(topic);
             Err(too_large(format!("what the topic {topic} takes (max.message.bytes), or 8 MiB")))
         }
-        Err(error) => Err(Problem::away(format!(
-            "Kafka did not confirm the record, and may or may not have it: {error}"
-        ))),
+        Err(error) => Err(Problem::away(format!("{UNCONFIRMED}: {error}"))),
     }
 }
 

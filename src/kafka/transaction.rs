@@ -46,6 +46,8 @@ impl Transactor {
             ("transaction.timeout.ms", "10000"),
             ("compression.type", "lz4"),
             ("linger.ms", "5"),
+            // With the default, sending offsets can hang for ever once all brokers have been away.
+            ("metadata.recovery.strategy", "none"),
             // A letter is read back alone, and that costs its whole batch.
             ("batch.size", "131072"),
         ];

@@ -122,3 +122,18 @@ fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
     assert_eq!(decisions.matching(&json!({"overrideId": "old"})).len(), 1);
     assert_eq!(windows.all().len(), 2);
 }
+
+#[test]
+fn overrides_are_answered_after_each_short_loss_of_kafka() {
+    let relay = Relay::new();
+    relay.open();
+    let weir = Setup::new().brokers(relay.brokers()).start();
+    let mut decisions = weir.setup.tail("decisions");
+    for id in ["first", "second"] {
+        relay.cut();
+        sleep(std::time::Duration::from_millis(3_300));
+        relay.open();
+        weir.setup.send("overrides", json!({"command": "pause", "service": "orders", "id": id}));
+        decisions.expect(json!({"overrideId": id}));
+    }
+}

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 
 use super::{Signature, acknowledge};
 use crate::cli::Exit;
-use crate::cli::api::Api;
+use crate::cli::api::{Api, Unconfirmed};
 use crate::cli::table::{clock, facts, plain, print, print_json};
 use crate::cli::wording::{command, target};
 use crate::domain::follow::{FollowState, Followed};
@@ -39,7 +39,16 @@ impl Following {
     pub async fn order(self, order: Override) -> Result<()> {
         let order = self.signature.sign(order);
         order.validate().map_err(Exit::usage)?;
-        self.api.post("overrides", &order).await?;
+        match self.api.post("overrides", &order).await {
+            Err(error) if error.is::<Unconfirmed>() => {
+                acknowledge(&order, self.json).ok();
+                let id = order.id.as_deref().unwrap_or_default();
+                return Err(
+                    Exit(Exit::UNSEEN, format!("{error}; see weir decisions --id {id}")).into()
+                );
+            }
+            posted => posted?,
+        }
         if self.no_wait {
             return acknowledge(&order, self.json);
         }
@@ -86,6 +95,9 @@ impl Following {
             FollowState::NoInstances if self.wait => {
                 let news = "it stands, but no live instance is there to confirm it";
                 Some(Err(Exit(Exit::UNSEEN, news.into()).into()))
+            }
+            FollowState::Superseded if self.wait => {
+                Some(Err(Exit(Exit::INCOMPLETE, plain(&news.detail)).into()))
             }
             FollowState::Applied | FollowState::Done => Some(Ok(())),
             _ => (!self.wait).then_some(Ok(())),

@@ -12,7 +12,7 @@ use crate::domain::view::{ServiceView, Table, View};
 use crate::events::{Decision, Millis, ServiceName};
 
 /// Decisions that only tell of another one, or of the file itself.
-const ECHOES: [&str; 3] = ["applied", "overdue", "configure"];
+const ECHOES: [&str; 4] = ["applied", "overdue", "superseded", "configure"];
 
 /// The records of the state topic, by their key.
 pub type Stored = BTreeMap<String, Vec<u8>>;

@@ -38,6 +38,12 @@ impl Service {
             after.command = headline(&before, &after, None).unwrap_or(unmoved).into();
             effects.outputs.push(Output::Control(self.name.clone(), Some(after.clone())));
             self.record.control = Some(after.clone());
+            let is_undone = |command: &str, queue: Option<&QueueName>| match command {
+                "pause" => stops(&after, &before, queue),
+                "scale" => shared_total(&before, queue) != shared_total(&after, queue),
+                _ => stops(&before, &after, queue),
+            };
+            self.supersede(is_undone, now, effects);
         }
         for mut decision in decisions {
             decision.service = Some(self.name.clone());
@@ -130,16 +136,21 @@ fn substance(control: &Control) -> impl PartialEq + '_ {
     (control.paused, &control.source, &control.reason, control.expires_at, queues)
 }
 
+fn names<'a>(controls: [&'a Control; 2], only: Option<&'a QueueName>) -> Vec<&'a QueueName> {
+    only.map_or_else(
+        || controls.into_iter().flat_map(|one| one.queues.keys()).collect(),
+        |name| vec![name],
+    )
+}
+
+/// Whether `to` pauses one queue, or anything, that `from` does not.
+fn stops(from: &Control, to: &Control, only: Option<&QueueName>) -> bool {
+    (only.is_none() && to.paused && !from.paused)
+        || names([from, to], only).iter().any(|name| to.pauses(name) && !from.pauses(name))
+}
+
 /// What instances must do differently for one queue, or for any.
 fn headline(before: &Control, after: &Control, only: Option<&QueueName>) -> Option<&'static str> {
-    let names: Vec<_> = only.map_or_else(
-        || before.queues.keys().chain(after.queues.keys()).collect(),
-        |name| vec![name],
-    );
-    let stops = |from: &Control, to: &Control| {
-        (only.is_none() && to.paused && !from.paused)
-            || names.iter().any(|name| to.pauses(name) && !from.pauses(name))
-    };
     let is_rescaled = |name: &&QueueName| {
         let [before, after] = [before, after].map(|control| {
             control.queues.get(*name).and_then(|q| Some((q.consumers?, &q.instances)))
@@ -147,9 +158,9 @@ fn headline(before: &Control, after: &Control, only: Option<&QueueName>) -> Opti
         before != after
     };
     let changes = [
-        ("pause", stops(before, after)),
-        ("resume", stops(after, before)),
-        ("scale", names.iter().any(is_rescaled)),
+        ("pause", stops(before, after, only)),
+        ("resume", stops(after, before, only)),
+        ("scale", names([before, after], only).iter().any(is_rescaled)),
     ];
     changes.into_iter().find(|(_, happened)| *happened).map(|(command, _)| command)
 }

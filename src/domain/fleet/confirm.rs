@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::desired::OVERRIDE;
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::counted;
-use crate::domain::machine::Effects;
+use crate::domain::machine::{Effects, Output};
 use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
 use crate::domain::view::Obedience;
@@ -60,6 +61,41 @@ impl Service {
         let all = &mut self.record.awaited;
         all.drain(..(all.len() + 1).saturating_sub(MAX_AWAITED));
         all.push(awaited);
+    }
+
+    /// Ends the wait for each operator's command that a new record undoes. That instances apply the
+    /// new record says nothing of whether the old one ever held.
+    pub fn supersede(
+        &mut self,
+        is_undone: impl Fn(&str, Option<&QueueName>) -> bool,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let is_over = |one: &mut Awaited| {
+            (one.source == OVERRIDE || one.override_id.is_some())
+                && is_undone(&one.command, one.queue.as_ref())
+        };
+        for awaited in Vec::from_iter(self.record.awaited.extract_if(.., is_over)) {
+            let reason = format!("{} undone before every instance had applied it", awaited.command);
+            effects.decide(awaited.follow_up(self, "superseded", reason, now));
+        }
+    }
+
+    /// Gives an override's id to the decisions that it has just caused, and to their confirmations.
+    pub fn credit(&mut self, outputs: &mut [Output], id: &Option<String>) {
+        for output in outputs {
+            if let Output::Decision(decision) = output
+                && decision.changed
+            {
+                let plain = Awaited::of(decision);
+                decision.override_id.clone_from(id);
+                self.record
+                    .awaited
+                    .iter_mut()
+                    .filter(|one| **one == plain)
+                    .for_each(|one| one.override_id.clone_from(id));
+            }
+        }
     }
 
     /// Whether it has applied `generation` or a later record, and its paused queues are at rest.

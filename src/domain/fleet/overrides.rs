@@ -175,7 +175,9 @@ impl Fleet {
                 .values_mut()
                 .filter(|service| service.record.claims.contains_key(rule))
             {
+                let first = effects.outputs.len();
                 service.release(rule, "the rule was disabled", Default::default(), now, effects);
+                service.credit(&mut effects.outputs[first..], &order.id);
                 self.changed.services.insert(service.name.clone());
             }
         }

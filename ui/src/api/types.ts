@@ -90,7 +90,15 @@ export interface Paged {
 }
 
 export interface Followed {
-  state: "unanswered" | "pending" | "overdue" | "applied" | "done" | "no-instances" | "rejected";
+  state:
+    | "unanswered"
+    | "pending"
+    | "overdue"
+    | "applied"
+    | "done"
+    | "no-instances"
+    | "superseded"
+    | "rejected";
   final: boolean;
   detail: string;
   answer: Decision | null;

@@ -20,6 +20,7 @@ const STATES: Record<Followed["state"], [words: string, color: string]> = {
   applied: ["Confirmed", "green"],
   done: ["Done", "green"],
   "no-instances": ["Not confirmed", "orange"],
+  superseded: ["Undone", "orange"],
   rejected: ["Rejected", "red"],
 };
 

@@ -43,7 +43,7 @@ export function OrderForm({ order: proposed, expected, caution, close, follow }:
     filter: proposed.filter && { ...proposed.filter, until: now },
   });
   // The same on a second try, so that a pause that did arrive is replaced and not doubled.
-  const [id] = useState(newId);
+  const [id, setId] = useState(newId);
   const [reason, setReason] = useState("");
   const [name, setName] = useLocalStorage({
     key: "weir-name",
@@ -70,7 +70,11 @@ export function OrderForm({ order: proposed, expected, caution, close, follow }:
   const sending = useMutation({
     mutationFn: (sent: Sent) => post("overrides", sent),
     onSuccess: (_, sent) => follow(sent),
-    onError: (error: Error) => noteRefusal(error),
+    onError: (error: Error) => {
+      noteRefusal(error);
+      // The news of a first try that did arrive must not pass for that of another total.
+      if (command === "scale") setId(newId());
+    },
   });
   const { error } = sending;
   const mayHaveArrived = error instanceof Problem && (error.status === 0 || error.status >= 500);

@@ -53,6 +53,8 @@ export function concerns(overview: Overview): Concern[] {
   const parked = letters?.parked ?? 0;
   const kept = `${counted(parked, "dead letter")} ${are(parked)} parked`;
   add(parked, "warning", kept, "#/letters?state=parked");
+  add(Number(!alarms), "warning", "Nothing is known of alarms", "#/alarms");
+  add(Number(!letters), "warning", "Nothing is known of dead letters", "#/letters");
   const frozen = "Automation is frozen for the whole fleet";
   add(Number(overview.frozen), "warning", frozen, "#/overrides");
   const paused = `${counted(counts.paused, "service")} ${are(counts.paused)} paused`;

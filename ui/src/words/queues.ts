@@ -17,6 +17,9 @@ export function applied(
   if (live.length === 0) return { text: "no live instance", differs: true };
   if (reports.length === 0) return { text: "not reported", differs: queue.paused };
   const paused = reports.filter((report) => report.paused).length;
+  const unsure = live.filter(({ control }) => control !== null && control !== "applied").length;
+  if (paused === reports.length && unsure > 0)
+    return { text: `${counted(unsure, "instance")} yet to confirm`, differs: true };
   if (paused === reports.length) return { text: "paused", differs: !queue.paused };
   if (paused > 0) return { text: `paused on ${paused} of ${reports.length}`, differs: true };
   const { consumers, wantedConsumers } = queue;

@@ -65,3 +65,34 @@ fn every_command_comes_to_a_final_state_once_the_instances_obey() {
     rig.send_at(rig.now - 2_000, &late.to_string());
     has(&followed(&rig, "late"), json!({"state": "done", "answer": {"changed": false}}));
 }
+
+#[test]
+fn what_is_undone_before_the_instances_had_it_is_never_confirmed() {
+    let scale = |consumers| json!({"command": "scale", "queue": "a", "consumers": consumers});
+    for (mut first, mut second) in
+        [(json!({"command": "pause"}), json!({"command": "resume"})), (scale(4), scale(6))]
+    {
+        let mut rig = Rig::orders("");
+        (first["id"], second["id"]) = ("first".into(), "second".into());
+        rig.order(first);
+        obey(&mut rig, &["one"]);
+        rig.order(second);
+        obey(&mut rig, &["one", "two"]);
+        has(&followed(&rig, "first"), json!({"state": "superseded", "final": true}));
+        has(&followed(&rig, "second"), json!({"state": "applied"}));
+    }
+}
+
+#[test]
+fn switching_a_rule_off_is_followed_until_the_instances_have_resumed() {
+    let mut rig = Rig::orders(
+        "[[rule]]\nname = 'r'\nservice = 'orders'\nwhen = 'instances.live > 0'\naction = 'pause'",
+    );
+    rig.run(20_000);
+    obey(&mut rig, &["one", "two"]);
+    rig.send(json!({"command": "disable-rule", "rule": "r", "id": "off"}));
+    obey(&mut rig, &["one"]);
+    has(&followed(&rig, "off"), json!({"state": "pending", "answer": {"command": "disable-rule"}}));
+    obey(&mut rig, &["two"]);
+    has(&followed(&rig, "off"), json!({"state": "applied"}));
+}
