@@ -82,7 +82,7 @@ EOF
             --cluster-id "$(printf 'weir%04x%04x%04x' "$RANDOM" "$RANDOM" "$RANDOM" | base64 | tr '+/' '-_' | tr -d =)") \
             >"$dir/log" 2>&1 || fail kafka "could not format its storage"
     fi
-    [[ -z ${WEIR_KAFKA_QUICK:-} ]] || local jvm=("${quick_jvm[@]}")
+    [[ -z ${WEIR_STACK_QUICK:-} ]] || local jvm=("${quick_jvm[@]}")
     launch kafka java "${jvm[@]}" -Xms256m -Xmx"${WEIR_KAFKA_HEAP:-1g}" -XX:+ExitOnOutOfMemoryError \
         -Dlog4j2.configurationFile="$dev/kafka/log4j2.properties" -cp "$home/*" kafka.Kafka "$dir/server.properties"
 }
@@ -120,7 +120,7 @@ registry_start() {
     launch registry env -i PATH="$PATH" LANG=C.UTF-8 "$(command -v java)" "${quick_jvm[@]}" -Xmx384m \
         -Djava.io.tmpdir="$dir/" -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port="$(port_of registry)" \
         -Dquarkus.http.cors=false \
-        -Dquarkus.datasource.jdbc.url="jdbc:h2:file:$dir/data;FILE_LOCK=FS;WRITE_DELAY=0" \
+        -Dquarkus.datasource.jdbc.url="jdbc:h2:file:$dir/data;FILE_LOCK=FS;WRITE_DELAY=0;LOCK_TIMEOUT=30000;DEFAULT_LOCK_TIMEOUT=30000" \
         -jar "$home"/*-runner.jar
 }
 

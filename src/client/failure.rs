@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::HandlerError;
-use crate::events::limits;
+use crate::events::{limits, without_logins};
 
 /// The cause of a dead letter. A handler that returns one as its error passes its details on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,7 +27,13 @@ fn cut(text: impl Display) -> String {
 impl Failure {
     /// A failure with no HTTP answer. A call may have had its effect all the same.
     pub fn new(error: impl Display) -> Self {
-        Self { error: cut(error), status: None, sent: None, exception: None, retry_after_ms: None }
+        Self {
+            error: cut(without_logins(&error.to_string())),
+            status: None,
+            sent: None,
+            exception: None,
+            retry_after_ms: None,
+        }
     }
 
     /// A call that was answered with `status`. One outside 100 to 599 counts as no answer.

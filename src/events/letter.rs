@@ -255,6 +255,7 @@ impl DeadLetter {
     /// Removes the request's credential headers, any that are named in `also`, and a user and
     /// password in its URL.
     pub fn strip_credentials(&mut self, also: &[String]) {
+        self.error = self.error.as_deref().map(without_logins);
         let Some(request) = &mut self.request else { return };
         request.headers.retain(|name, _| !is_credential(name, also));
         if let Some((scheme, rest)) =
@@ -264,6 +265,17 @@ impl DeadLetter {
             request.url = format!("{scheme}://{}", &rest[at + 1..]);
         }
     }
+}
+
+/// Drops the user and password of each URL in a text. The errors of HTTP libraries quote URLs.
+pub(crate) fn without_logins(text: &str) -> String {
+    let from_host = |rest: &'_ str| {
+        let host = rest.split(|c: char| "/?#".contains(c) || c.is_whitespace()).next();
+        host.and_then(|host| host.rfind('@')).map_or(0, |at| at + 1)
+    };
+    let parts = text.split("://").enumerate();
+    Vec::from_iter(parts.map(|(index, part)| &part[if index == 0 { 0 } else { from_host(part) }..]))
+        .join("://")
 }
 
 pub(crate) fn is_credential(header: &str, also: &[String]) -> bool {

@@ -44,6 +44,8 @@ pub use health::{Health, HealthKind, HealthWindow, ServiceStatus};
 pub use heartbeat::{DependencyStatus, Heartbeat, InstanceStatus, QueueReport};
 pub use json::{Input, Invalid, parse_event, split_record};
 pub use lag::{GroupLag, GroupStatus, PartitionLag};
+#[cfg(feature = "client")]
+pub(crate) use letter::without_logins;
 pub use letter::{DeadLetter, Payload, Request};
 pub use letter_filter::{LetterFilter, LetterState};
 pub use metric::Metric;

@@ -14,7 +14,7 @@ use crate::domain::journal::{self, Position, Unreadable};
 use crate::events::{Invalid, Millis, Topic, limits, record_text_within, split_text};
 use crate::kafka::{Reader, append_time};
 
-const IDLE_POLL: Duration = Duration::from_millis(100);
+const IDLE_POLL: Duration = Duration::from_millis(250);
 /// Kafka expires the offsets of topics that a group does not subscribe to, unless they are renewed.
 const RENEW_OFFSETS: Duration = Duration::from_secs(600);
 const REPORT_EVERY: Duration = Duration::from_millis(300);

@@ -52,6 +52,7 @@ def test_a_call_leaves_the_process_without_its_credentials(pair):
     sent = {"method": "POST", "url": "/pay", "headers": {"Accept": "text/plain"}, "body": "{}"}
     assert letter["request"].items() >= sent.items()
     assert "secret" not in str(letter)
+    assert letter["_key"] == pair.service
     assert (letter["status"], letter["idempotencyKey"], letter["returned"]) == (402, "k-1", True)
 
 

@@ -34,9 +34,12 @@ def test_it_consumes_nothing_if_it_starts_while_paused(site):
     for command in ("pause", "resume", "pause"):
         site.order(command)
     waiting = site.feed(60)
+    # Alone in its group, the newcomer has the partitions at once.
+    site.stop("a")
 
     site.start("b")
     site.beat("b", lambda beat: queue(beat).get("paused") and beat.get("generation"))
+    site.settled(1)
     site.let_beat(4)
     assert not site.times("begin", waiting)
 

@@ -2,6 +2,7 @@ import csv
 import json
 import re
 from decimal import Decimal
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -9,6 +10,7 @@ from confluent_kafka import Message
 
 from rig import ROOT
 from weir import Failure, Invalid, Letter, Metric, Record, Request, Timer
+from weir._consumer import _handle
 from weir._failure import failure_of, write_failure
 from weir._metrics import write_metric
 from weir._retry import Command, Seen
@@ -143,3 +145,16 @@ def test_a_timer_reports_once_and_not_if_its_block_raises():
     with pytest.raises(KeyError), Timer(Metric("failed"), reported.append):
         raise KeyError
     assert [(metric.event_type, metric.steps) for metric in reported] == [("done", {"db": 3})]
+
+
+def test_an_error_loses_the_login_of_a_url_that_it_quotes():
+    assert Failure("GET https://me:secret@gw/pay?to=a@b").error == "GET https://gw/pay?to=a@b"
+
+
+def test_a_handler_that_only_wraps_an_async_one_has_not_handled_its_record():
+    async def handle(message):
+        pass
+
+    batch, seat = [Message(value=b"x")], SimpleNamespace(halt=False)
+    done, failure = _handle(batch, lambda message: handle(message), seat)
+    assert (done, type(failure)) == (0, TypeError)

@@ -69,7 +69,8 @@ impl Alarms {
         }
     }
 
-    fn message(&self, case: &Case, queued: Vec<u32>) -> Work {
+    fn message(&self, case: &Case, mut queued: Vec<u32>) -> Work {
+        queued.retain(|attempt| case.open().any(|(_, open)| open.attempt == *attempt));
         let (alarm, queue) = (
             &case.alarm,
             if case.priority == Priority::Urgent { Queue::Urgent } else { Queue::Alarms },

@@ -149,7 +149,11 @@ impl Answer {
     pub fn trimmed(self) -> Self {
         let cut =
             |text: Option<String>| text.map(|text| super::cut(&text, Self::ERROR_BYTES).to_owned());
-        Self { exception: cut(self.exception), error: cut(self.error), ..self }
+        Self {
+            exception: cut(self.exception),
+            error: cut(self.error.as_deref().map(crate::events::without_logins)),
+            ..self
+        }
     }
 
     /// Whether an instance says that it did not run the attempt.

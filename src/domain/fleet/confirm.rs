@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::desired::OVERRIDE;
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::counted;
@@ -63,7 +62,7 @@ impl Service {
         all.push(awaited);
     }
 
-    /// Ends the wait for each operator's command that a new record undoes. That instances apply the
+    /// Ends the wait for each override with an id that a new record undoes. That instances apply the
     /// new record says nothing of whether the old one ever held.
     pub fn supersede(
         &mut self,
@@ -72,8 +71,7 @@ impl Service {
         effects: &mut Effects,
     ) {
         let is_over = |one: &mut Awaited| {
-            (one.source == OVERRIDE || one.override_id.is_some())
-                && is_undone(&one.command, one.queue.as_ref())
+            one.override_id.is_some() && is_undone(&one.command, one.queue.as_ref())
         };
         for awaited in Vec::from_iter(self.record.awaited.extract_if(.., is_over)) {
             let reason = format!("{} undone before every instance had applied it", awaited.command);

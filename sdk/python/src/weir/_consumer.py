@@ -15,7 +15,7 @@ from ._failure import failure_of
 from ._faults import Trouble, log
 from ._kafka import queue_config
 from ._letters import Letter, Record, safe_headers
-from ._plan import backoff
+from ._plan import backoff, check_done
 from ._settings import Service
 from ._wire import record_id
 
@@ -73,7 +73,8 @@ def _handle(
         for message in rest:
             if seat.halt or message.error() is not None:
                 break
-            handler(message)
+            if (result := handler(message)) is not None:
+                check_done(result)
         else:
             return len(batch), None
     except BaseException as error:

@@ -44,13 +44,14 @@ class Courier:
 
     def letter(self, letter: Letter) -> Delivery:
         value = write_letter(letter, self._service.name, self._service.strip_headers)
-        return self._send("dead-letters", letter.id.strip(), value)
+        # One key keeps a service's letters in their order.
+        return self._send("dead-letters", self._service.name, value)
 
     def result(self, command: Command, failure: Failure | None) -> Delivery:
         result = {"id": command.id, "service": self._service.name, "attempt": command.attempt}
         details = {} if failure is None else write_failure(failure)
         value = checks.encode({**result, "ok": failure is None, **details})
-        return self._send("results", command.id, value)
+        return self._send("results", f"{self._service.name}/{command.id}", value)
 
     def metric(self, metric: Metric) -> None:
         try:
@@ -63,9 +64,8 @@ class Courier:
         self._metrics.close(_LAST_FLUSH)
         self._letters.close(1)
 
-    def _send(self, topic: str, id: str, value: bytes) -> Delivery:
-        service = self._service
-        return self._letters.send(f"{service.prefix}.{topic}", f"{service.name}/{id}", value)
+    def _send(self, topic: str, key: str, value: bytes) -> Delivery:
+        return self._letters.send(f"{self._service.prefix}.{topic}", key, value)
 
     def _count_failure(self, error: KafkaError | None, _: Message) -> None:
         if error is not None:

@@ -1,11 +1,15 @@
 """How a call or a handler failed, in the terms that Weir's verdicts and policies go by."""
 
+import re
+
 from . import _checks as checks
 from ._checks import Json
 
 _LONGEST_WAIT_MS = 2**32 - 1
 # An exception may be its own cause.
 _CAUSES = 16
+# The errors of HTTP libraries quote the URL.
+_LOGIN = re.compile(r"://[^/?#\s]*@")
 
 
 class Failure(Exception):
@@ -28,7 +32,7 @@ class Failure(Exception):
         if isinstance(error, BaseException):
             kind = type(error)
             exception = exception or f"{kind.__module__}.{kind.__qualname__}"
-        self.error = checks.cut(_describe(error))
+        self.error = checks.cut(_LOGIN.sub("://", _describe(error)))
         self.status = int(status) if status is not None and 100 <= int(status) < 600 else None
         self.sent = None if sent is None else bool(sent)
         self.exception = exception and checks.cut(exception)

@@ -7,6 +7,7 @@ from confluent_kafka import Message
 
 from ._checks import Invalid, decode, optional, required
 from ._faults import log
+from ._plan import check_done
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,6 @@ def outcome_reader(service: str, handler: Callable[[Outcome], object]) -> Callab
             log.warning("skipped a garbled outcome at offset %s: %s", message.offset(), invalid)
             return
         if outcome is not None:
-            handler(outcome)
+            check_done(handler(outcome))
 
     return handle

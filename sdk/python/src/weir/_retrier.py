@@ -13,7 +13,7 @@ from ._failure import Failure, failure_of
 from ._faults import log, spawn
 from ._kafka import IDLE_POLL
 from ._outlet import Unconfirmed, confirm
-from ._plan import retries
+from ._plan import check_done, retries
 from ._retry import Command, Retry, Seen, read_command
 from ._settings import Service
 from ._wire import read_letter
@@ -98,9 +98,10 @@ class Retrier:
         pool = next((pool for pool in self._board.pools if retries(pool.queue, letter)), None)
         with self._board.admit(pool, letter.queue):
             if pool is not None and letter.record is not None:
-                pool.queue.handler(letter.record.message())
+                check_done(pool.queue.handler(letter.record.message()))
             elif self._service.on_retry is not None:
-                self._service.on_retry(Retry(command.id, command.attempt, command.deadline, letter))
+                retry = Retry(command.id, command.attempt, command.deadline, letter)
+                check_done(self._service.on_retry(retry))
             else:
                 why = "has no handler for this letter: give its Service one as on_retry"
                 raise self._refusal("NoRetryHandler", why)

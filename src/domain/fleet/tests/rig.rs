@@ -157,11 +157,15 @@ impl Rig {
         self.beat_at(self.now, fields);
     }
 
-    /// Gives the first decision that follows, or `Null`.
+    /// Gives its answer, or `Null`.
     pub fn send_at(&mut self, at: Millis, order: &str) -> Value {
         let seen = self.decisions.len();
         self.apply(at, [Event::Override(Box::new(parse_event(order).unwrap()))]);
-        self.decisions.get(seen).cloned().unwrap_or_default()
+        self.decisions[seen..]
+            .iter()
+            .find(|one| one["command"] != "superseded")
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn send(&mut self, order: Value) -> Value {

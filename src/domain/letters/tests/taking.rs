@@ -184,3 +184,13 @@ fn a_repeat_goes_by_what_the_user_was_told() {
     rig.send([call("late", json!({}))]);
     assert!(rig.rejected[0].ends_with("a new try needs a new id"), "{:?}", rig.rejected);
 }
+
+#[test]
+fn a_password_in_a_url_that_an_error_quotes_is_not_kept() {
+    let error = "GET https://me:secret@gw/pay?to=a@b failed";
+    let mut rig = Rig::new("retries = 1");
+    rig.send([call("x", json!({"error": error}))]);
+    rig.serve(2_000, |_| Answer::failure(error));
+    rig.expect(json!([{"error": "GET https://gw/pay?to=a@b failed"}]));
+    assert!(!rig.rows["x"].to_string().contains("secret"));
+}

@@ -49,6 +49,9 @@ final class Attempt {
       return refusal(
           "NotStarted", "came to it after its deadline: it is busy, or its clock is ahead");
     }
+    if (listener.filter(Listener::isHeldByApplication).isPresent()) {
+      return refusal("NotStarted", "has stopped or paused that listener");
+    }
     String queue = listener.map(found -> found.spec().name()).orElse(named);
     Optional<String> state = board.admit(queue, listener.isPresent());
     if (state.isPresent()) {

@@ -19,6 +19,9 @@ public final class Failure extends RuntimeException {
   private static final int DEEPEST_CAUSE = 16;
   private static final Duration LONGEST_WAIT = Duration.ofMillis(0xFFFF_FFFFL);
 
+  /** The errors of HTTP libraries quote the URL. */
+  private static final String LOGIN = "://[^/?#\\s]*@";
+
   private final Integer status;
   private final boolean unsent;
   private final String exception;
@@ -26,7 +29,7 @@ public final class Failure extends RuntimeException {
 
   private Failure(
       String error, Integer status, boolean unsent, String exception, Long retryAfterMs) {
-    super(Limits.cut(error, Limits.TEXT_BYTES));
+    super(Limits.cut(error == null ? null : error.replaceAll(LOGIN, "://"), Limits.TEXT_BYTES));
     this.status = status;
     this.unsent = unsent;
     this.exception = Limits.cut(exception, Limits.TEXT_BYTES);

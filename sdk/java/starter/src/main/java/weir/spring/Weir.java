@@ -98,7 +98,8 @@ public final class Weir {
   private void post(String id, byte[] letter) {
     requireEnabled();
     try {
-      parts.letters.send("dead-letters", id, letter);
+      // One key keeps a service's letters in their order.
+      parts.letters.send("dead-letters", null, letter);
     } catch (InterruptedException | ExecutionException | TimeoutException | RuntimeException e) {
       if (e instanceof InterruptedException) {
         Thread.currentThread().interrupt();

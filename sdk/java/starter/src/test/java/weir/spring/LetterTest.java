@@ -46,6 +46,12 @@ class LetterTest {
   }
 
   @Test
+  void dropsTheLoginOfUrlsThatAnErrorQuotes() {
+    assertThat(Failure.noAnswer("GET https://me:secret@gw/pay?to=a@b"))
+        .hasMessage("GET https://gw/pay?to=a@b");
+  }
+
+  @Test
   void leavesWithoutCredentials() {
     Call call =
         Call.of("GET", "https://ana:p@ss@pay.example/a@b?c=@")

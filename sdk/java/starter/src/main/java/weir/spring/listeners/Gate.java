@@ -60,6 +60,10 @@ final class Gate {
     return all;
   }
 
+  synchronized boolean isPausedByOthers() {
+    return container.isPauseRequested() && !flagIsOurs;
+  }
+
   /** Whether it holds, and no handler runs or can start. */
   boolean isAtRest() {
     return holding && seats.all().stream().allMatch(seat -> seat.restingIn == pause);

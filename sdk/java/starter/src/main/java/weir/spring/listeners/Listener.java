@@ -6,7 +6,9 @@ import java.util.function.BooleanSupplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
+import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.MessageListenerContainer;
+import org.springframework.kafka.listener.adapter.AsyncRepliesAware;
 import weir.spring.wire.Connection;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Loop;
@@ -41,7 +43,7 @@ public final class Listener {
   private int countAsLastSeen;
 
   /** Not null while the container would run but for Weir. */
-  private KeepAlive withheld;
+  private volatile KeepAlive withheld;
 
   private boolean restoreAutoStartup;
 
@@ -80,14 +82,24 @@ public final class Listener {
 
   /**
    * Has a pause or a stop take hold after the record in hand, and not after all those of its poll.
-   * Kafka's auto-commit would commit the ones that were left.
+   * Auto-commit and fixTxOffsets would commit the ones that were left, and with asynchronous
+   * acknowledgments Spring would forget the ones under way.
    */
   void makePrompt() {
     Map<String, Object> properties = Internals.consumerProperties(container);
-    if (!Boolean.parseBoolean(String.valueOf(properties.get("enable.auto.commit")).strip())) {
-      container.getContainerProperties().setPauseImmediate(true);
-      container.getContainerProperties().setStopImmediate(true);
+    ContainerProperties own = container.getContainerProperties();
+    if (!Boolean.parseBoolean(String.valueOf(properties.get("enable.auto.commit")).strip())
+        && !own.isFixTxOffsets()
+        && !own.isAsyncAcks()
+        && !(own.getMessageListener() instanceof AsyncRepliesAware a && a.isAsyncReplies())) {
+      own.setPauseImmediate(true);
+      own.setStopImmediate(true);
     }
+  }
+
+  /** Whether the application itself has stopped or paused it, or never started it. */
+  public boolean isHeldByApplication() {
+    return container.isRunning() ? gate.isPausedByOthers() : withheld == null;
   }
 
   void direct(Order next) {

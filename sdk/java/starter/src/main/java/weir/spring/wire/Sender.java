@@ -25,11 +25,11 @@ public final class Sender implements AutoCloseable {
     this.timeout = timeout;
   }
 
-  /** Writes to one of Weir's topics under the key SERVICE/ID, within the timeout. */
+  /** Writes to one of Weir's topics within the timeout, under the key SERVICE/ID or SERVICE. */
   public void send(String topic, String id, byte[] value)
       throws InterruptedException, ExecutionException, TimeoutException {
     Deadline deadline = Deadline.in(timeout);
-    byte[] key = (link.service() + "/" + id).getBytes(UTF_8);
+    byte[] key = (id == null ? link.service() : link.service() + "/" + id).getBytes(UTF_8);
     producer()
         .send(new ProducerRecord<>(link.topic(topic), key, value))
         .get(deadline.left().toNanos(), TimeUnit.NANOSECONDS);
@@ -54,6 +54,7 @@ public final class Sender implements AutoCloseable {
               // Weir knows a repeat by its id, and only an idempotent producer can fail for good.
               Map.entry("enable.idempotence", false),
               Map.entry("acks", "all"),
+              Map.entry("max.in.flight.requests.per.connection", 1),
               Map.entry("linger.ms", 0),
               Map.entry("max.block.ms", millis),
               Map.entry("request.timeout.ms", millis),
