@@ -117,10 +117,11 @@ registry_start() {
     home=$(registry_home)
     # Apicurio's embedded database is put in a file, so that schemas outlive `stop`. Its defaults come
     # from variables such as KAFKA_BOOTSTRAP_SERVERS and AUTH_ENABLED, hence the empty environment.
+    # It deadlocks on schemas that are registered at once, hence the one thread.
     launch registry env -i PATH="$PATH" LANG=C.UTF-8 "$(command -v java)" "${quick_jvm[@]}" -Xmx384m \
         -Djava.io.tmpdir="$dir/" -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port="$(port_of registry)" \
-        -Dquarkus.http.cors=false \
-        -Dquarkus.datasource.jdbc.url="jdbc:h2:file:$dir/data;FILE_LOCK=FS;WRITE_DELAY=0;LOCK_TIMEOUT=30000;DEFAULT_LOCK_TIMEOUT=30000" \
+        -Dquarkus.http.cors=false -Dquarkus.thread-pool.max-threads=1 \
+        -Dquarkus.datasource.jdbc.url="jdbc:h2:file:$dir/data;FILE_LOCK=FS;WRITE_DELAY=0" \
         -jar "$home"/*-runner.jar
 }
 
