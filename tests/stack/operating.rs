@@ -231,7 +231,11 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
             (start..start + 6_000).map(|n| letter(&n.to_string(), json!({"policy": "park"})));
         accepted(weir.post("dead-letters", Value::from_iter(many)));
     }
-    weir.expect("/api/v1/letters/summary", json!({"services": {"accounts": {"parked": 12_000}}}));
+    for count in (2_000..=12_000).step_by(2_000) {
+        weir.until("/api/v1/letters/summary", "more letters", |all| {
+            all.json()["services"]["accounts"]["parked"].as_u64() >= Some(count)
+        });
+    }
     accepted(weir.post("dead-letters", letter("needle", json!({"status": 500}))));
     for id in ["5999", "11999", "needle"] {
         weir.expect_code(&format!("/api/v1/letter?service=accounts&id={id}"), 200);

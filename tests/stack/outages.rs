@@ -119,7 +119,7 @@ fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
     decisions.expect(json!({"overrideId": "new"}));
     windows.expect(json!({"eventType": "New"}));
     weir.pass(std::time::Duration::from_secs(3));
-    assert_eq!(decisions.matching(&json!({"overrideId": "old"})).len(), 1);
+    assert_eq!(decisions.matching(&json!({"overrideId": "old", "command": "pause"})).len(), 1);
     assert_eq!(windows.all().len(), 2);
 }
 
