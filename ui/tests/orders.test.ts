@@ -127,7 +127,10 @@ test("the overview says what a rule did and why, and the rule can be overruled t
 
   await button(holds, "Switch the rule off").click();
   await confirm(page, "Switch off");
-  await followed(page, "Done: Switch off rule db-down");
+  await shows(orders(page), "Overdue: Switch off rule db-down");
+  const dependencies = { db: "down" };
+  await weir.post("heartbeats", deaf("billing", { generation: 2, dependencies }));
+  await followed(page, "Confirmed: Switch off rule db-down");
   await shows(panel(page, "Latest decisions"), /disable-rule\s+(rule db-down|billing)/);
   await expect.poll(billing).toBe(false);
   await button(holds, "Switch on").click();

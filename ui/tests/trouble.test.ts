@@ -39,6 +39,11 @@ test("when Weir falls silent the console says so, and recovers by itself", async
 });
 
 test("a browser whose clock is wrong neither takes live data for stale nor misdates it", async () => {
+  // A Weir that was stopped may have restored, which forgets when it last saw an instance.
+  await until("a beat is shown", async () => {
+    await weir.post("heartbeats", beat("orders"));
+    return JSON.stringify(await weir.get("services/orders")).match(/"lastSeen":\d/) !== null;
+  });
   const page = await open("#/rules");
   await page.clock.install({ time: Date.now() + 7_200_000 });
   await page.goto(`${weir.url}/?#/services/orders`);

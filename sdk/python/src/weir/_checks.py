@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sized
+from collections.abc import Coroutine, Generator, Mapping, Sized
 from typing import Any, TypeVar
 
 NAME_BYTES = 255
@@ -114,3 +114,10 @@ def required(event: Json, field: str, kind: type[T]) -> T:
 
 def optional(event: Json, field: str, kind: type[T]) -> T | None:
     return None if event.get(field) is None else required(event, field, kind)
+
+
+def check_done(result: object) -> None:
+    """A plain function may wrap an async one, and return the work that it has not done."""
+    if isinstance(result, (Coroutine, Generator)):
+        result.close()
+        raise TypeError("the handler returned a coroutine or a generator, and did none of its work")

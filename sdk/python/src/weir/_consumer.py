@@ -9,13 +9,13 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
 from ._assignment import Assignment, Held
 from ._board import Board, Seat
-from ._checks import Invalid
+from ._checks import Invalid, check_done
 from ._courier import Courier
 from ._failure import failure_of
 from ._faults import Trouble, log
 from ._kafka import queue_config
 from ._letters import Letter, Record, safe_headers
-from ._plan import backoff, check_done
+from ._plan import backoff
 from ._settings import Service
 from ._wire import record_id
 

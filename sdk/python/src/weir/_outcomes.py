@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from confluent_kafka import Message
 
-from ._checks import Invalid, decode, optional, required
+from ._checks import Invalid, check_done, decode, optional, required
 from ._faults import log
-from ._plan import check_done
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import inspect
 import ipaddress
-from collections.abc import Coroutine, Generator
 from dataclasses import replace
 
 from . import _checks as checks
@@ -75,13 +74,6 @@ def _checked_queue(queue: Queue, service: str) -> Queue:
         )
     except Invalid as invalid:
         raise Invalid(f"queue {queue.name!r}: {invalid}") from None
-
-
-def check_done(result: object) -> None:
-    """A plain function may wrap an async one, and return the work that it has not done."""
-    if isinstance(result, (Coroutine, Generator)):
-        result.close()
-        raise TypeError("the handler returned a coroutine or a generator, and did none of its work")
 
 
 def _check_handler(field: str, handler: object) -> None:

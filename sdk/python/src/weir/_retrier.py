@@ -7,13 +7,13 @@ import time
 from confluent_kafka import Message
 
 from ._board import Board
-from ._checks import Invalid, typed
+from ._checks import Invalid, check_done, typed
 from ._courier import PATIENCE, Courier
 from ._failure import Failure, failure_of
 from ._faults import log, spawn
 from ._kafka import IDLE_POLL
 from ._outlet import Unconfirmed, confirm
-from ._plan import check_done, retries
+from ._plan import retries
 from ._retry import Command, Retry, Seen, read_command
 from ._settings import Service
 from ._wire import read_letter
