@@ -9,6 +9,7 @@ console:
 # The tests mostly wait, so more of them run at once than a small machine has cores.
 test: export RUST_TEST_THREADS ?= 4
 test: export WEIR_STACK_QUICK = 1
+test: export WEIR_CLIENTS ?= java,python,rust
 test: lint drivers
 	cargo test --locked --no-run
 	dev/with-stack --registry cargo test --locked

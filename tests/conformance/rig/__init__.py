@@ -7,7 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
-PATIENCE = 60
+# A Spring application can take a minute to start while the other tests share two cores.
+PATIENCE = 180
 
 
 def stack_variable(name):
