@@ -85,7 +85,10 @@ impl Writer {
                 std::iter::from_fn(|| taken.try_recv().ok()).for_each(|work| backlog.add(work));
                 outcome = self.write(backlog.take(CALL_JOBS), false).await;
             }
-            outcome.err().into_iter().for_each(|error| self.context.views.redis.failed(error));
+            // The ledger's writer says when Redis is away. This connection may learn it only afterwards.
+            if let Some(error) = outcome.err().filter(|error| !error.is_io_error()) {
+                self.context.views.redis.failed(error);
+            }
             // After a flush there is no cause to wait.
             if !state.send_if_modified(|state| state.take().is_some()) {
                 tokio::time::sleep(CHECK).await;
