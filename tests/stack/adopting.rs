@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::Setup;
-use crate::support::kafka::{self, Sender, Tail, admin, block_on, create_topic, holds};
+use crate::support::kafka::{self, Sender, admin, block_on, create_topic, delete_topic, holds};
 use crate::support::process::Process;
-use crate::support::{unique, wait_for, wait_until};
+use crate::support::{unique, wait_for};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -81,13 +81,6 @@ fn source(topic: &str, service: &str, more: &str) -> String {
     format!("[[dead_letters.source]]\ntopic = '{topic}'\nservice = '{service}'\n{more}\n")
 }
 
-#[track_caller]
-fn expect_all(outcomes: &mut Tail, count: usize, pattern: Value) -> Vec<Value> {
-    outcomes.expect(pattern.clone());
-    wait_until(&format!("{count} of {pattern}"), || outcomes.matching(&pattern).len() >= count);
-    outcomes.matching(&pattern)
-}
-
 /// Runs tests/frameworks/Services.java.
 fn frameworks(prefix: &str, scratch: &TempDir) -> Process {
     let fetched = Command::new(format!("{ROOT}/dev/stack")).arg("frameworks").output().unwrap();
@@ -131,7 +124,7 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
     let mut outcomes = setup.tail("outcomes");
     let mut parked = |service, attempts: u32| {
         let pattern = json!({"service": service, "outcome": "parked", "attempts": attempts, "error": "out of stock"});
-        expect_all(&mut outcomes, sent.len(), pattern);
+        outcomes.expect_many(sent.len(), pattern);
     };
     let replay = |service| {
         let filter = json!({"state": "parked", "error": "IllegalStateException"});
@@ -147,8 +140,7 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
     weir.reload(&format!(
         "{sources}[dead_letters.policy.default]\nverdict = 'retry'\nretries = 3\nbackoff = '10ms'"
     ));
-    let mut decisions = setup.tail("decisions");
-    expect_all(&mut decisions, 2, json!({"command": "configure"}));
+    setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
     weir.pass(Duration::from_secs(1));
     services.into_iter().for_each(replay);
     for service in services {
@@ -159,6 +151,7 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
         let expected = sent.iter().flat_map(|record| [1, 2, 3].map(|n| (record.clone(), n)));
         assert_eq!(replayed, expected.collect::<Vec<_>>(), "{service}");
     }
+    outcomes.expect_many(18, json!({"outcome": "republished"}));
     assert_eq!(outcomes.count(json!({"outcome": "republished"})), 18);
     assert_eq!(outcomes.count(json!({"outcome": "parked"})), 18);
 }
@@ -189,7 +182,7 @@ fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
         .concat(),
     );
     let republished = json!({"service": "bare", "outcome": "republished"});
-    expect_all(&mut outcomes, 1, republished.clone());
+    outcomes.expect_many(1, republished.clone());
     weir.expect_log("one of Weir's own topics");
 
     let more = NewPartitions::new(&bare, 2);
@@ -198,7 +191,7 @@ fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
         admin().inner().fetch_watermarks(&bare, 1, Duration::from_secs(1)).ok()
     });
     Raw::text("old").send(&bare, 1);
-    expect_all(&mut outcomes, 2, republished.clone());
+    outcomes.expect_many(2, republished.clone());
     assert_eq!(weir.log().matches(&format!("{late}: it does not exist")).count(), 1);
 
     // With no origin it is kept. One that is too large is kept as a pointer.
@@ -206,13 +199,16 @@ fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
     create_topic(&late, 1, &[]);
     Raw::text("lost").send(&late, 0);
     Raw::text(&"x".repeat(600_000)).send(&late, 0);
-    let both = expect_all(&mut outcomes, 2, parked.clone());
-    assert!(both[1]["reason"].as_str().unwrap().contains(&format!("offset 1 of {late}")));
+    let pointer = format!("offset 1 of {late}");
+    let is_pointer = |one: &Value| one["reason"].as_str().unwrap().contains(&pointer);
+    let mut both = outcomes.expect_many(2, parked.clone());
+    both.sort_by_key(is_pointer);
+    assert!(!is_pointer(&both[0]) && is_pointer(&both[1]), "{both:?}");
     setup.send(
         "overrides",
         json!({"command": "replay", "service": "late", "letters": [both[0]["id"]]}),
     );
-    let again = expect_all(&mut outcomes, 3, parked.clone()).remove(2);
+    let again = outcomes.expect_many(2, json!({"id": both[0]["id"]})).remove(1);
     assert!(again.to_string().contains("no origin topic"), "{again}");
 
     // Its group is gone, and one topic is a new one that has passed the old one's offsets.
@@ -220,18 +216,18 @@ fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
     let (group, options) = (setup.topic("adoption"), AdminOptions::new());
     block_on(admin().delete_groups(&[&group], &options)).unwrap().remove(0).unwrap();
     let make_anew = |values: &[&str]| {
-        block_on(admin().delete_topics(&[&late], &options)).unwrap().remove(0).unwrap();
+        delete_topic(&late);
         create_topic(&late, 1, &[]);
         values.iter().for_each(|value| Raw::text(value).send(&late, 0));
     };
     make_anew(&["a", "b", "c"]);
     Raw::text("last").send(&bare, 0);
     weir.restart();
-    expect_all(&mut outcomes, 6, parked.clone());
-    expect_all(&mut outcomes, 3, republished.clone());
+    outcomes.expect_many(6, parked.clone());
+    outcomes.expect_many(3, republished.clone());
     weir.expect_metric(&format!("weir_adopted_total{{topic=\"{bare}\"}} 1"));
     make_anew(&["d", "e", "f", "g"]);
-    expect_all(&mut outcomes, 10, parked.clone());
+    outcomes.expect_many(10, parked.clone());
 
     weir.pass(Duration::from_secs(2));
     let is_expected = |one: &Value| holds(one, &parked) || holds(one, &republished);

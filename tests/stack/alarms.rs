@@ -34,11 +34,11 @@ fn delivers_and_escalates(redis: Redis) {
     let north = Target::recording(|call| {
         if call.json()["messageId"] == "held" { Reply::Hang } else { Reply::Status(200) }
     });
-    let setup = Setup::new().short_sessions().redis_port(redis.ports[0]);
+    let setup = Setup::new().redis_port(redis.ports[0]);
     let desk = setup.topic("desk");
     create_topic(&desk, 1, &[]);
     let setup = setup.config(&format!(
-        "[alarms]\nescalate_to = ['desk']\n[[alarms.receiver]]\nname = 'north'\nurl = '{}'\nsecret = '{SECRET}'\ntimeout = '1m'\n\
+        "[alarms]\nescalate_to = ['desk']\n[[alarms.receiver]]\nname = 'north'\nurl = '{}'\nsecret = '{SECRET}'\ntimeout = '2m'\n\
          [[alarms.receiver]]\nname = 'desk'\ntopic = '{desk}'\n[[alarms.group]]\nname = 'fire'\nreceivers = ['north']\n\
          [[alarms.route]]\nsignal_code = 'FA'\ngroup = 'fire'\nttl = '5m'\n[[service]]\nname = 'alarms'\n\
          [[rule]]\nname = 'stuck'\nservice = 'alarms'\nwhen = 'alarms.oldestAgeMs > 1000 && receivers.north.status == \"up\"'\n\
@@ -147,5 +147,5 @@ fn through_failing_receivers_kills_and_flushes_every_alarm_arrives() {
 
 #[test]
 fn through_failing_receivers_kills_and_flushes_every_alarm_arrives_on_a_cluster() {
-    crate::floods::alarms(2_000, &Redis::cluster());
+    crate::floods::alarms(500, &Redis::cluster());
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::adopting::{Raw, records};
 use crate::harness::Setup;
-use crate::metrics::{QUICK, counted, soon};
+use crate::metrics::{QUICK, counted};
 use crate::support::avro::{deserialize, registry_url, schema, serialize};
 use crate::support::kafka::{self, Sender, holds};
 use crate::support::relay::Relay;
@@ -29,6 +29,17 @@ fn first_records(topic: &str, count: usize) -> Vec<Vec<u8>> {
     consumer.assign(&all).unwrap();
     let next = || Some(consumer.poll(Duration::from_millis(100))?.ok()?.payload()?.to_vec());
     (0..count).map(|_| wait_for(topic, next)).collect()
+}
+
+/// An output is JSON until the registry has its schema. So this sends `order`, which must add to
+/// that output, until a record is Avro, and gives the first that is.
+pub fn first_in_avro(setup: &Setup, output: &str, order: Value) -> Vec<u8> {
+    let mut count = 0;
+    wait_for("a record in Avro", || {
+        setup.send("overrides", order.clone());
+        count += 1;
+        first_records(&setup.topic(output), count).pop().filter(|record| record[0] == 0)
+    })
 }
 
 #[test]
@@ -84,16 +95,20 @@ fn inputs_take_avro_beside_json_and_outputs_are_written_as_avro() {
     assert_eq!(rejected.seen().len(), 3);
 
     let windows = setup.topic("metric-windows");
-    let window = deserialize(&windows, &first_records(&windows, 1)).remove(0);
-    assert!(
-        holds(
-            &window,
-            &json!({"eventType": "A", "start": 1766620800000_i64, "count": 3, "duration": {"sum": 321}})
-        ),
-        "{window}"
-    );
-    let decisions = setup.topic("decisions");
-    assert_eq!(deserialize(&decisions, &first_records(&decisions, 1))[0]["command"], "configure");
+    let total = |parts: &[Value], field: &str| -> f64 {
+        parts.iter().map(|part| part.pointer(field).unwrap().as_f64().unwrap()).sum()
+    };
+    // The events are late, so a wait for one of their schemas can put them into several parts.
+    let mut parts: Vec<Value> = Vec::new();
+    while total(&parts, "/count") < 3.0 {
+        parts = deserialize(&windows, &first_records(&windows, parts.len() + 1));
+    }
+    let window = json!({"eventType": "A", "start": 1766620800000_i64});
+    assert!(parts.iter().all(|part| holds(part, &window)), "{parts:?}");
+    assert_eq!((total(&parts, "/count"), total(&parts, "/duration/sum")), (3.0, 321.0));
+    let decision = first_in_avro(&setup, "decisions", json!({"command": "unfreeze"}));
+    let decision = deserialize(&setup.topic("decisions"), &[decision]).remove(0);
+    assert!(matches!(decision["command"].as_str(), Some("configure" | "unfreeze")), "{decision}");
 
     let reach = [
         "--prefix",
@@ -129,7 +144,7 @@ fn a_registry_outage_holds_records_and_their_windows_back_and_rejects_none() {
     let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
     let avro = serialize(&topic, &schema("metric"), &[json!({"eventType": "A", "duration": 1.0})])
         .remove(0);
-    let plain = json!({"eventType": "A", "timestamp": soon()}).to_string();
+    let plain = json!({"eventType": "A"}).to_string();
     let records = [
         (0, plain.as_bytes()),
         (0, &avro),

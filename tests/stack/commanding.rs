@@ -82,7 +82,8 @@ fn each_verb_says_by_its_exit_code_whether_things_are_as_ordered() {
     deaf_instance(&weir, "orders");
     weir.expect_service("orders", json!({"paused": true}));
     let bare = json!({"service": "bare", "instance": "a", "status": "stopping"});
-    setup.send("registrations", json!({"service": "bare", "instance": "a"}));
+    let registration = json!({"service": "bare", "instance": "a", "heartbeatIntervalMs": 600_000});
+    setup.send("registrations", registration);
     weir.expect_service("bare", json!({"alive": true}));
     setup.send("heartbeats", bare);
     weir.expect_service("bare", json!({"status": "idle"}));
@@ -94,7 +95,14 @@ fn each_verb_says_by_its_exit_code_whether_things_are_as_ordered() {
         ("disable-rule always --for 1h", 0, "Ends"),
         ("pause ordres", 3, "the nearest known is \"orders\""),
         ("pause orders --queue x", 3, "queue \"x\" is unknown"),
-        ("pause orders --wait --timeout 3s", 4, "Waiting for  deaf"),
+    ] {
+        says(&run(&weir, line), code, &[phrase]);
+    }
+    // Its time may be up before it has heard Weir's answer.
+    wait_until("the deaf instance to be named", || {
+        says(&run(&weir, "pause orders --wait --timeout 1s"), 4, &[]).contains("Waiting for  deaf")
+    });
+    for (line, code, phrase) in [
         ("pause orders", 0, "already paused"),
         ("enable-rule always", 0, "done"),
         ("enable-rule always", 0, "the rule is not disabled"),

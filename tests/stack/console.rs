@@ -3,6 +3,7 @@
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
+use crate::avro::first_in_avro;
 use crate::fleet::{FLEET, Worker, create_work, produce};
 use crate::harness::{Setup, Weir};
 use crate::metrics::QUICK;
@@ -189,7 +190,8 @@ fn the_logs_come_from_kafka_so_any_copy_has_them_after_a_restart_and_without_red
         json!({"decisions": [{"consumers": 7}]}),
     );
     weir.expect("/api/v1/rejected", json!({"rejected": [{}, {}, {}], "complete": true}));
-    let replayed = get(&weir, "override?id=r&wait=25s")["answer"]["at"].as_i64().unwrap();
+    let replay = weir.expect("/api/v1/override?id=r", json!({"answer": {}}));
+    let replayed = replay["answer"]["at"].as_i64().unwrap();
 
     let check = |weir: &Weir| {
         let ids = |query: &str| {
@@ -238,7 +240,8 @@ fn decisions_and_rejections_that_are_written_as_avro_are_read_back() {
     let setup = Setup::new()
         .config(&format!("[schema_registry]\nurl = '{}'\n{outputs}\n{RULES}", registry_url()));
     let weir = setup.start();
-    weir.expect_log("connected to the schema registry");
+    first_in_avro(&setup, "decisions", json!({"command": "unfreeze"}));
+    first_in_avro(&setup, "rejected", json!({"command": "none"}));
     populate(&weir);
     setup.send("overrides", json!({"command": "puase", "id": "typo"}));
     let fired = json!({"service": "mailer", "changed": true, "signals": {"gauges.errors.sum": 9}});
@@ -247,10 +250,6 @@ fn decisions_and_rejections_that_are_written_as_avro_are_read_back() {
         json!({"decisions": [fired], "complete": true}),
     );
     weir.expect("/api/v1/override?id=typo", json!({"state": "rejected"}));
-    for topic in ["decisions", "rejected"] {
-        let records = crate::adopting::records(&setup.topic(topic), 0, 1);
-        assert_eq!(records.last().unwrap().value.as_ref().unwrap()[0], 0, "{topic} is not Avro");
-    }
 }
 
 #[test]
@@ -271,10 +270,10 @@ fn only_the_tail_of_a_long_log_is_read_and_the_answer_says_so() {
 
 #[test]
 fn an_override_is_followed_to_its_answer_its_rejection_or_its_confirmation() {
-    let setup = Setup::new().config(&format!("{FLEET}apply_within = '3s'"));
+    let setup = Setup::new().config(FLEET);
     create_work(&setup);
     let weir = setup.start();
-    let worker = Worker::start(&setup, "real", None);
+    let _worker = Worker::start(&setup, "real", None);
     weir.expect_service("orders", json!({"status": "up"}));
     let outcome = |id: &str, mut order: Value| {
         order["id"] = id.into();
@@ -312,6 +311,7 @@ fn an_override_is_followed_to_its_answer_its_rejection_or_its_confirmation() {
         json!({"state": "applied", "detail": "discarded 1 of 1 selected", "instances": null}),
     );
 
+    weir.reload(&format!("{FLEET}apply_within = '1s'"));
     beat(&setup, "orders", "deaf", json!({}));
     weir.expect_service("orders", json!({"instances": [{"alive": true}, {"alive": true}]}));
     setup.send("overrides", json!({"command": "resume", "service": "orders", "id": "r"}));
@@ -322,7 +322,6 @@ fn an_override_is_followed_to_its_answer_its_rejection_or_its_confirmation() {
         get(&weir, "override?id=r&wait=25s"),
         json!({"state": "applied", "instances": {"applied": 2, "waiting": []}}),
     );
-    drop(worker);
 }
 
 #[test]
@@ -336,6 +335,7 @@ fn history_outlasts_a_flush_and_a_restart() {
     setup.send("registrations", json!({"service": "orders", "instance": "a", "queues": queues}));
     beat(&setup, "orders", "a", json!({"queues": [{"name": "work", "consumers": 3}]}));
     crate::lag::commit(&group, &topics[0], &[0; 4]);
+    weir.expect(&format!("/api/v1/groups/{group}"), json!({"lag": 0}));
     produce(&setup, 0..8);
 
     // The first step with that lag.

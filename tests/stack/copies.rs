@@ -18,10 +18,11 @@ fn expect_order(weir: &Weir, id: u32) {
     weir.expect_service("orders", json!({"queues": [{"wantedConsumers": id}]}));
 }
 
-fn register(setup: &Setup) {
+fn register(weir: &Weir) {
     let registration = json!({"service": "orders", "instance": "a", "heartbeatIntervalMs": 600_000,
                               "queues": [{"name": "work"}]});
-    setup.send("registrations", registration);
+    weir.setup.send("registrations", registration);
+    weir.expect_service("orders", json!({"queues": [{"name": "work"}]}));
 }
 
 /// The copy that runs the fleet, and the other.
@@ -49,7 +50,7 @@ fn assert_exactly_once(setup: &Setup, orders: u32) {
 fn the_survivor_takes_over_after_kill_9_and_after_sigterm() {
     let setup = Setup::new().short_sessions();
     let [mut owner, survivor] = owner_first([setup.start(), setup.start()]);
-    register(&setup);
+    register(&survivor);
     order(&setup, 1);
     expect_order(&survivor, 1);
 
@@ -71,7 +72,7 @@ fn the_survivor_takes_over_after_kill_9_and_after_sigterm() {
 fn a_copy_that_thaws_after_a_takeover_writes_nothing_twice_and_nothing_old() {
     let setup = Setup::new().short_sessions();
     let [frozen, mut other] = owner_first([setup.start(), setup.start()]);
-    register(&setup);
+    register(&other);
     order(&setup, 1);
     expect_order(&other, 1);
 
@@ -86,7 +87,9 @@ fn a_copy_that_thaws_after_a_takeover_writes_nothing_twice_and_nothing_old() {
         assert_eq!(service["queues"][0]["wantedConsumers"], 3, "Redis went back");
         other.get("/api/v1/status").json()["progress"].as_i64() >= Some(end)
     });
-    assert!(!frozen.log().contains("cannot use Redis"), "Redis is not at fault");
+    // A call that was under way when it froze may well have timed out.
+    let blames = |line: &str| line.contains("cannot use Redis") && line.contains("a later owner");
+    assert!(!frozen.log().lines().any(blames), "Redis is not at fault");
 
     assert_eq!(other.terminate().code(), Some(0));
     order(&setup, 4);

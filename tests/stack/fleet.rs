@@ -12,15 +12,15 @@ use rdkafka::producer::FutureRecord;
 use weir::client::{Client, Obey, Queue};
 
 use crate::harness::Setup;
-use crate::support::kafka::{self, Sender};
+use crate::support::kafka;
 use crate::support::process::Process;
 use crate::support::{PATIENCE, wait_until};
 
-/// Three missed beats take 3 s, which a loaded machine does not lose by accident.
-const BEAT: Duration = Duration::from_secs(1);
+/// Three missed beats take 6 s. A stall of the broker that long is a break to Weir too, and excused.
+const BEAT: Duration = Duration::from_secs(2);
 
 /// Longer than the heartbeat deadline, and than [`FLEET`]'s grace on top of it.
-pub const PAST_THE_DEADLINE: Duration = Duration::from_secs(5);
+pub const PAST_THE_DEADLINE: Duration = Duration::from_secs(8);
 
 pub const FLEET: &str = "[fleet]\ngrace = '1s'\nsettle = '500ms'\n";
 
@@ -32,7 +32,7 @@ pub fn create_work(setup: &Setup) {
 pub fn produce(setup: &Setup, ids: Range<i32>) {
     let topic = setup.topic("work");
     let values: Vec<_> = ids.map(|id| (id, id.to_string())).collect();
-    Sender::new().send_all(
+    setup.sender().send_all(
         values.iter().map(|(id, value)| {
             FutureRecord::to(&topic).partition(id % 4).payload(value.as_bytes())
         }),

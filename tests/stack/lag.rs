@@ -94,7 +94,7 @@ fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
     let label = format!(r#"consumergroup="{topic} \"a\\b\"""#);
     let lag = format!("kafka_consumergroup_lag_sum{{{label},topic=\"{topic}\"}} 12");
     let mut expected = vec![
-        lag.clone(),
+        lag,
         format!("kafka_consumergroup_current_offset_sum{{{label},topic=\"{topic}\"}} 11"),
         format!("kafka_consumergroup_members{{{label}}} 0"),
         format!("kafka_topic_partitions{{topic=\"{topic}\"}} 3"),
@@ -108,18 +108,18 @@ fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
             format!("kafka_topic_partition_oldest_offset{{{place}}} 4"),
         ]);
     }
-    weir.expect_metric(&lag);
-    let page =
-        weir.expect_metric(&format!("kafka_consumergroup_members{{consumergroup=\"{other}\"}} 0"));
-    let mut found: Vec<_> =
-        page.lines().filter(|line| line.starts_with("kafka_") && !line.contains(&other)).collect();
-    found.sort_unstable();
     expected.sort_unstable();
-    assert_eq!(found, expected);
+    let members = format!("kafka_consumergroup_members{{consumergroup=\"{other}\"}} 0");
+    let page = weir.until("/metrics", &format!("just {expected:#?}"), |page| {
+        let is_ours = |line: &&str| line.starts_with("kafka_") && !line.contains(&other);
+        let mut found: Vec<&str> = page.text.lines().filter(is_ours).collect();
+        found.sort_unstable();
+        page.text.contains(&members) && found == expected
+    });
 
     // promtool's advice on style is against kafka_exporter's own names that end in `_sum`.
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, &page).unwrap();
+    std::fs::write(&file, &page.text).unwrap();
     let mut promtool = Command::new("promtool");
     let said = promtool.args(["check", "metrics"]).stdin(file.reopen().unwrap()).output().unwrap();
     let said = String::from_utf8(said.stderr).unwrap();

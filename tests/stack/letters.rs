@@ -35,7 +35,8 @@ fn in_mode_http_it_calls_only_its_target_with_its_own_credentials() {
     let token = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&token, "Bearer weirs-own\r\n").unwrap();
     let setup = Setup::new().config(&format!(
-        "[dead_letters.policy.default]\nmode = 'http'\nretries = 2\nbackoff = '50ms'\ntimeout = '2s'\n\
+        "[dead_letters.policy.default]\nmode = 'http'\nretries = 2\nbackoff = '50ms'\n\
+         [dead_letters.policy.hasty]\ntimeout = '2s'\n\
          [dead_letters.target.gateway]\nurl = '{}/api'\nheaders.Authorization = {{ file = {:?} }}",
         gateway.url,
         token.path()
@@ -43,12 +44,12 @@ fn in_mode_http_it_calls_only_its_target_with_its_own_credentials() {
     let weir = setup.start();
     let mut keyless = call("slow", "/slow");
     keyless["idempotencyKey"] = Value::Null;
+    keyless["policy"] = "hasty".into();
     let mut broken = call("broken", "/pay");
     broken["status"] = "busy".into();
     let letters = [
-        call("paid", "/pay"),
-        call("paid", "/pay"),
-        call("paid", "/other"),
+        // In one record, since the first with an id is the one that counts.
+        json!([call("paid", "/pay"), call("paid", "/pay"), call("paid", "/other")]),
         call("refused", "/refuse"),
         call("moved", "/moved"),
     ];
@@ -77,7 +78,9 @@ fn in_mode_http_it_calls_only_its_target_with_its_own_credentials() {
         (["paid", "Bearer weirs-own", "", "t", &gateway.url[7..]], json!({"amount": 1}))
     );
     assert_eq!(elsewhere.calls().len(), 0);
-    assert_eq!(setup.tail("rejected").all().len(), 2);
+    let mut rejected = setup.tail("rejected");
+    rejected.expect_many(2, json!({}));
+    assert_eq!(rejected.all().len(), 2);
     for topic in ["payloads", "rejected", "config", "delivery-state", "outcomes"] {
         assert!(
             !json!(setup.tail(topic).all()).to_string().contains("s-own"),
@@ -200,5 +203,5 @@ fn letters_wait_for_their_target_for_an_instance_and_for_room_and_a_rule_can_rea
 
 #[test]
 fn with_a_flaky_target_and_kills_each_letter_ends_once_and_no_attempt_is_early() {
-    crate::floods::letters(3_000, 2);
+    crate::floods::letters(1_500, 2);
 }

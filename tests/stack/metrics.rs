@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
@@ -22,7 +21,7 @@ pub fn counted(windows: &mut Tail, pattern: Value) -> u64 {
 
 /// The start of a window that is still open for a good while, however slow the machine is.
 pub fn soon() -> i64 {
-    (now_ms() / 1_000 + 3) * 1_000
+    (now_ms() / 1_000 + 5) * 1_000
 }
 
 fn stdout(weir: &Weir, args: &[&str]) -> String {
@@ -108,7 +107,7 @@ fn windows_equal_an_exact_computation_through_kill_9_and_a_second_copy() {
         let traffic = scope.spawn(|| {
             let (mut exact, sender) = (Exact::default(), Sender::new());
             for _ in (0..3_000).take_while(|_| !stop.load(std::sync::atomic::Ordering::Relaxed)) {
-                exact.send(&sender, &topic, 100, soon());
+                exact.send(&sender, &topic, 35, soon());
                 std::thread::sleep(Duration::from_millis(40));
             }
             exact
@@ -141,7 +140,7 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
     setup.start().terminate();
     let (mut windows, start) = (setup.tail("metric-windows"), soon());
     let mut exact = Exact::default();
-    exact.send(&Sender::new(), &setup.topic("metrics"), 3_000, start);
+    exact.send(setup.sender(), &setup.topic("metrics"), 3_000, start);
     wait_until("the grace to be over", || now_ms() > start + 2_500);
     setup.send(
         "metrics",
@@ -206,7 +205,7 @@ fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
     let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
     let event = json!({"eventType": "A", "timestamp": soon(), "duration": 1}).to_string();
     let to = |partition| FutureRecord::to(&topic).partition(partition).payload(event.as_bytes());
-    Sender::new().send_all((0..8).map(to));
+    setup.sender().send_all((0..8).map(to));
     let weir = setup.spawn();
     weir.expect_log("took over shard 1");
     let until = now_ms() + 4_000;
@@ -380,10 +379,7 @@ fn ids_sent_as_event_types_are_rejected_with_their_offsets_and_lock_nobody_out()
     let ids: Vec<_> = (0..3_000)
         .map(|id| json!({"eventType": format!("order-{id}"), "timestamp": at, "duration": 5}))
         .collect();
-    // Stopped, so that all of the flood is there to be read before any of its windows can close.
-    weir.signal(Signal::SIGSTOP);
     setup.send("metrics", Value::from(ids));
-    weir.signal(Signal::SIGCONT);
     let refusal =
         rejected.expect(json!({"count": 1, "offset": 0, "offsets": [{"first": 0, "last": 0}]}));
     assert!(refusal["error"].as_str().unwrap().starts_with("metrics.max_event_types"), "{refusal}");

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -9,7 +10,7 @@ use crate::harness::{Setup, example};
 use crate::reading::assert_promtool_accepts;
 use crate::support::kafka::{block_on, brokers};
 use crate::support::process::{Process, free_port};
-use crate::support::{now_ms, wait_until};
+use crate::support::{PATIENCE, now_ms, wait_until};
 
 fn shipped(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -108,7 +109,12 @@ fn the_demo_tells_its_stories_and_fills_every_dashboard() {
     assert!(queries.len() > 50, "{queries:?}");
     queries.extend(words.filter(|word| word.starts_with("weir_")).map(String::from));
     queries.push("ALERTS{alertname='WeirAlarmEscalated', alertstate='firing'}".into());
-    queries.retain(|query| !prometheus.has_data(query));
+    // A rate takes two scrapes and an alert an evaluation, and a scrape can time out.
+    let deadline = Instant::now() + PATIENCE;
+    while !queries.is_empty() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(500));
+        queries.retain(|query| !prometheus.has_data(query));
+    }
     assert_eq!(queries, [""; 0], "these gave no data");
 }
 

@@ -3,13 +3,11 @@
 use std::process::Output;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use crate::fleet::Downstream;
 use crate::harness::{Answer, Setup, Weir};
-use crate::support::kafka::{self, create_topic, holds};
+use crate::support::kafka::{create_topic, holds};
 use crate::support::relay::Relay;
 use crate::support::unique;
 use crate::trying::says;
@@ -225,19 +223,18 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
         }
     }
 
-    // One request stops short of the match, and the command goes on to it.
-    for start in [0, 6_000] {
+    // One request reads about 5,000 rows of each of two shards. So it stops short of the match, and
+    // the command goes on to it.
+    for count in [2_000_u64, 4_000, 6_000] {
         let many =
-            (start..start + 6_000).map(|n| letter(&n.to_string(), json!({"policy": "park"})));
+            (count - 2_000..count).map(|n| letter(&n.to_string(), json!({"policy": "park"})));
         accepted(weir.post("dead-letters", Value::from_iter(many)));
-    }
-    for count in (2_000..=12_000).step_by(2_000) {
         weir.until("/api/v1/letters/summary", "more letters", |all| {
             all.json()["services"]["accounts"]["parked"].as_u64() >= Some(count)
         });
     }
     accepted(weir.post("dead-letters", letter("needle", json!({"status": 500}))));
-    for id in ["5999", "11999", "needle"] {
+    for id in ["999", "5999", "needle"] {
         weir.expect_code(&format!("/api/v1/letter?service=accounts&id={id}"), 200);
     }
     let short = weir.get("/api/v1/letters?status=500").json();
@@ -254,10 +251,7 @@ fn the_command_line_replays_and_discards_and_says_what_it_left_out() {
     let (topic, own, other) = (setup.topic("work"), unique("own"), unique("other"));
     create_topic(&topic, 1, &[]);
     for group in [&own, &other] {
-        let consumer: BaseConsumer = kafka::config().set("group.id", group).create().unwrap();
-        let mut start = TopicPartitionList::new();
-        start.add_partition_offset(&topic, 0, Offset::Offset(0)).unwrap();
-        consumer.commit(&start, CommitMode::Sync).unwrap();
+        crate::lag::commit(group, &topic, &[0]);
     }
     let weir = setup.start();
     let letters = (0..20).map(|n| {

@@ -1,5 +1,6 @@
 //! Weir's own trouble, which must not become the fleet's.
 
+use std::cell::Cell;
 use std::thread::sleep;
 
 use serde_json::json;
@@ -8,6 +9,7 @@ use crate::fleet::{FLEET, PAST_THE_DEADLINE, Worker, create_work};
 use crate::harness::{Setup, Weir};
 use crate::support::process::{free_port, redis_server};
 use crate::support::relay::Relay;
+use crate::support::wait_until;
 
 /// Two instances run, and `dead` is killed while Weir is away. Only that may be news to it.
 fn only_the_dead_are_marked_down(
@@ -52,19 +54,24 @@ fn after_being_down_it_marks_no_live_instance_down_and_issues_no_command() {
 fn after_being_cut_off_from_kafka_it_marks_no_live_instance_down_and_issues_no_command() {
     let relay = Relay::new();
     relay.open();
+    // A slow start is in the log as an outage too.
+    let logged = Cell::new(0);
+    let leave = |weir: &mut Weir| {
+        weir.expect_code("/readyz", 200);
+        logged.set(weir.log().len());
+        relay.cut();
+    };
     let come_back = |weir: &mut Weir| {
         weir.expect_code("/readyz", 503);
         let refused = weir.post("overrides", json!({"command": "pause", "service": "orders"}));
         assert_eq!(refused.code, 503, "{refused:?}");
         relay.open();
-        weir.expect_log("is back");
-        assert_eq!(weir.log().matches("cannot use Kafka").count(), 1);
+        let news = || weir.log().split_off(logged.get());
+        let back = format!("Kafka at {} is back", relay.brokers());
+        wait_until("Kafka to be back", || news().contains(&back));
+        assert_eq!(news().matches("cannot use Kafka").count(), 1);
     };
-    only_the_dead_are_marked_down(
-        Setup::new().brokers(relay.brokers()),
-        |_| relay.cut(),
-        come_back,
-    );
+    only_the_dead_are_marked_down(Setup::new().brokers(relay.brokers()), leave, come_back);
 }
 
 #[test]

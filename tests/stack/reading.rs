@@ -51,13 +51,15 @@ fn the_series_of_instances_that_left_or_expired_go_away() {
     let setup = Setup::new().config("[fleet]\ngrace = '500ms'\nexpire_after = '1s'");
     let weir = setup.start();
     for instance in ["leaves", "dies"] {
-        setup.send("heartbeats", json!({"service": "orders", "instance": instance}));
+        let beat =
+            json!({"service": "orders", "instance": instance, "heartbeatIntervalMs": 600_000});
+        setup.send("heartbeats", beat);
         let labels = format!(r#"service="orders",service_instance="{instance}""#);
         weir.expect_metric(&format!("weir_instance_alive{{{labels}}} 1"));
     }
     setup.send(
         "heartbeats",
-        json!({"service": "orders", "instance": "leaves", "status": "stopping"}),
+        json!({"service": "orders", "instance": "leaves", "status": "stopping", "heartbeatIntervalMs": 200}),
     );
     let hasty = json!({"service": "orders", "instance": "dies", "heartbeatIntervalMs": 200});
     setup.send("registrations", hasty);

@@ -44,7 +44,7 @@ impl Shared {
             .instance(name)
             .brokers(kafka::brokers())
             .prefix(&setup.prefix)
-            .heartbeat_interval(Duration::from_secs(1))
+            .heartbeat_interval(Duration::from_secs(3))
             .shutdown_timeout(Duration::from_secs(1))
             .on_retry(async move |retry| {
                 asked.with(|log| log.attempts.push((name, retry.clone())));
@@ -80,7 +80,7 @@ fn letters_of_the_rust_client_are_retried_by_one_instance_at_a_time_to_an_outcom
     let setup = Setup::new();
     let private = setup.topic("vault-retries");
     let setup = setup.config(&format!(
-        "[dead_letters.policy.default]\nbackoff = '100ms'\ntimeout = '4s'\n\
+        "[dead_letters.policy.default]\nbackoff = '100ms'\ntimeout = '8s'\n\
          [dead_letters.policy.vault]\nservice = 'vault'\ncontrol_topic = '{private}'"
     ));
     create_work(&setup);

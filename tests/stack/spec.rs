@@ -52,7 +52,7 @@ fn every_error_is_a_problem_with_its_cause() {
 
 #[test]
 fn the_spec_is_whole_and_the_manual_has_each_of_its_routes() {
-    let answer = Setup::new().start().get("/api/v1/openapi.json");
+    let answer = Setup::new().spawn().expect_code("/api/v1/openapi.json", 200);
     let spec = answer.json();
     for reference in answer.text.split(r##""$ref":"#"##).skip(1) {
         let pointer = reference.split('"').next().unwrap();
@@ -91,7 +91,9 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_spec() {
     setup.send("overrides", json!({"command": "none"}));
     let alarm = json!({"messageId": "m", "signalCode": "FA", "senderId": "panel"});
     let alarm = weir.post("alarms", alarm).json()["alarmId"].take();
-    for path in ["metrics/Order.Ackn", &format!("groups/{group}")] {
+    // A route whose view is not filled yet answers 503, which would count as a server error.
+    let (lag, history) = (format!("groups/{group}"), format!("history?group={group}"));
+    for path in ["metrics/Order.Ackn", "metrics", "letters", "alarms", &lag, &history] {
         weir.expect_code(&format!("/api/v1/{path}"), 200);
     }
 

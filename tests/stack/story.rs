@@ -88,7 +88,8 @@ fn a_policy_of_ones_own_pauses_and_releases() {
     let setup = Setup::new().program(example("policy"));
     let weir = setup.start();
     let report = |used: f64| {
-        let beat = json!({"service": "files", "instance": "a", "gauges": {"diskUsed": used}});
+        let beat = json!({"service": "files", "instance": "a", "heartbeatIntervalMs": 600_000,
+                          "gauges": {"diskUsed": used}});
         setup.send("heartbeats", beat);
     };
     report(0.95);

@@ -52,6 +52,8 @@ fn listeners_get_news_of_any_copy_and_hear_when_redis_is_away() {
     let weir = setup.start();
     let mut all = Listener::open(&weir, "").unwrap();
     let mut decisions = Listener::open(&weir, "?events=Decision").unwrap();
+    // A stream waits only so long for the logs to be followed, and this route waits until they are.
+    weir.expect_code("/api/v1/override?id=old", 200);
     all.expect("overview", json!({"frozen": true, "total": 0}));
 
     let reason = "two\n\nevent: lines";
@@ -91,8 +93,8 @@ fn listeners_are_limited_and_share_one_poller_that_rests_when_they_have_left() {
     let redis = Redis::single();
     let weir = Setup::new().redis_port(redis.ports[0]).start();
     let reads_during_three_seconds = || {
-        redis.run(&["CONFIG", "RESETSTAT"]);
         let started = Instant::now();
+        redis.run(&["CONFIG", "RESETSTAT"]);
         weir.pass(Duration::from_secs(3));
         let stats = redis.run(&["INFO", "commandstats"]);
         let calls = stats.split_once("cmdstat_hgetall:calls=").and_then(|it| it.1.split_once(','));

@@ -268,6 +268,8 @@ fn dry_runs_and_autoscalers_are_shown_as_what_they_would_do() {
     setup.tail("decisions").expect(json!({"source": "autoscale", "consumers": 3, "dryRun": true}));
     let shown = json!({"rules": [{"state": "firing"}], "queues": [{"autoscale": {"wanted": 3}}]});
     weir.expect_service("orders", shown);
+    // A replay goes by the journal's times, and may come to the decision a report later.
+    weir.pass(Duration::from_secs(1));
 
     says(&weir.cli(&["status"]), 0, &["autoscaler wants 3 (dry run)"]);
     says(&weir.cli(&["status", "orders"]), 0, &["firing (dry run)", "AUTOSCALER", "3 to 1000"]);

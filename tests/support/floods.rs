@@ -12,7 +12,7 @@ use crate::harness::{Setup, Weir};
 use crate::support::kafka::Tail;
 use crate::support::redis::Redis;
 use crate::support::target::{Reply, Target};
-use crate::support::{now_ms, wait_until};
+use crate::support::{now_ms, wait_for, wait_until};
 
 /// Waits for as long as `count` keeps growing.
 #[track_caller]
@@ -58,7 +58,7 @@ pub fn letters(count: usize, kills: usize) -> String {
     });
     let config = format!(
         "[dead_letters]\nrate = 5000\nconcurrency = 500\nramp = '1s'\n[dead_letters.target.gateway]\nurl = '{}'\n\
-         [dead_letters.policy.default]\nmode = 'http'\nretries = 3\nbackoff = '{BACKOFF_MS}ms'\ntimeout = '5s'",
+         [dead_letters.policy.default]\nmode = 'http'\nretries = 3\nbackoff = '{BACKOFF_MS}ms'\ntimeout = '15s'",
         target.url
     );
     let setup = Setup::new().short_sessions().config(&config);
@@ -145,11 +145,16 @@ pub fn alarms(count: usize, redis: &Redis) -> String {
     let config = receiver("north", &north.url) + &receiver("south", &south.url) + group;
     let setup = Setup::new().short_sessions().redis_port(redis.ports[0]).config(&config);
     let (mut weir, started) = (setup.start(), Instant::now());
-    for shard in ["0", "1", "2", "delivery-0", "delivery-1"] {
-        weir.expect_log(&format!("took over shard {shard} "));
+    // Each answers once its shards have written their keys.
+    for route in ["metrics", "overview", "letters", "alarms", "history?group=any"] {
+        weir.expect_code(&format!("/api/v1/{route}"), 200);
     }
-    weir.pass(Duration::from_secs(1));
-    let (base, mut outcomes) = (redis.sizes(), setup.tail("outcomes"));
+    let base = wait_for("Redis to settle", || {
+        let before = redis.sizes();
+        weir.pass(Duration::from_secs(1));
+        (redis.sizes() == before).then_some(before)
+    });
+    let mut outcomes = setup.tail("outcomes");
 
     let moods = |moods: [u8; 2]| {
         [&north_is, &south_is]
@@ -181,7 +186,12 @@ pub fn alarms(count: usize, redis: &Redis) -> String {
         outcomes.seen().iter().filter(|outcome| outcome["final"] == true).count()
     });
     let (took, ended_at) = (started.elapsed(), now_ms());
-    wait_until("Redis to be back at its base size", || redis.sizes() == base);
+    wait_until("Redis to be back at its base size", || {
+        // Measuring takes two processes for each key.
+        let counts = redis.everywhere(&["DBSIZE"]);
+        let keys: usize = counts.lines().map(|count| count.parse::<usize>().unwrap()).sum();
+        keys == base.len() && redis.sizes() == base
+    });
 
     let (ended, taken, mut escalated) = (by_id(&mut outcomes), taken.lock().unwrap(), 0);
     assert_eq!(ended.len(), count);

@@ -43,6 +43,16 @@ pub fn create_topic(name: &str, partitions: i32, settings: &[(&str, &str)]) {
     }
 }
 
+/// Deletes a topic and waits until the broker knows that, which is later than the controller's answer.
+pub fn delete_topic(name: &str) {
+    let admin = admin();
+    block_on(admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    wait_until("the topic to go", || {
+        let metadata = admin.inner().fetch_metadata(Some(name), PATIENCE);
+        metadata.is_ok_and(|all| all.topics().iter().all(|topic| topic.partitions().is_empty()))
+    });
+}
+
 pub struct Sender(pub FutureProducer);
 
 impl Sender {
@@ -110,11 +120,12 @@ impl Tail {
     /// Every committed record up to the topic's present end, for showing that one is absent.
     #[track_caller]
     pub fn all(&mut self) -> &[Value] {
-        let asker = admin();
+        // A transaction that another topic shows as committed may still be open on this one.
+        let asker: BaseConsumer =
+            config().set("isolation.level", "read_uncommitted").create().unwrap();
         for one in self.consumer.assignment().unwrap().elements() {
             let partition = one.partition();
-            let (_, end) =
-                asker.inner().fetch_watermarks(&self.topic, partition, PATIENCE).unwrap();
+            let (_, end) = asker.fetch_watermarks(&self.topic, partition, PATIENCE).unwrap();
             wait_until("the end of the topic", || {
                 self.seen();
                 let positions = self.consumer.position().unwrap();
@@ -134,14 +145,23 @@ impl Tail {
     /// Waits for the first record that holds `pattern`.
     #[track_caller]
     pub fn expect(&mut self, pattern: Value) -> Value {
+        self.expect_many(1, pattern).remove(0)
+    }
+
+    /// Waits for `count` records that hold `pattern`, and gives all that do. Those of different
+    /// partitions come in any order.
+    #[track_caller]
+    pub fn expect_many(&mut self, count: usize, pattern: Value) -> Vec<Value> {
         let deadline = std::time::Instant::now() + PATIENCE;
         while std::time::Instant::now() < deadline {
-            if let Some(record) = self.matching(&pattern).into_iter().next() {
-                return record;
+            let found = self.matching(&pattern);
+            if found.len() >= count {
+                return found;
             }
         }
         let last: Vec<_> = self.seen.iter().rev().take(20).rev().map(Value::to_string).collect();
-        panic!("no {pattern} on {}; its last records:\n{}", self.topic, last.join("\n"));
+        let (topic, last) = (&self.topic, last.join("\n"));
+        panic!("not {count} of {pattern} on {topic}; its last records:\n{last}");
     }
 }
 

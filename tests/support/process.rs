@@ -1,12 +1,13 @@
 //! Child processes that end with their test.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
+use tokio::net::TcpSocket;
 
 use super::{wait_for, wait_until};
 
@@ -16,7 +17,10 @@ pub fn free_port() -> u16 {
     wait_for("a free port", || {
         let step = std::process::id().wrapping_mul(211) + NEXT.fetch_add(1, Ordering::Relaxed);
         let port = 20_000 + (step % 12_000) as u16;
-        TcpListener::bind(("127.0.0.1", port)).ok().map(|_| port)
+        // It does not listen: a child that another test is just starting would hold the port.
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        socket.bind(SocketAddr::from(([127, 0, 0, 1], port))).ok().map(|()| port)
     })
 }
 

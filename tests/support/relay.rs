@@ -53,6 +53,7 @@ impl Relay {
 
 fn link(client: TcpStream, server: &str, port: u16) -> [TcpStream; 2] {
     let broker = TcpStream::connect(server).unwrap();
+    let _ = (client.set_nodelay(true), broker.set_nodelay(true));
     let is_kafka = server == kafka::brokers();
     let ends = || [&client, &broker].map(|stream| stream.try_clone().unwrap());
     let [mut from, mut to] = ends();

@@ -7,7 +7,6 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::IntoResponse;
 use tokio::runtime::Runtime;
 
-use super::process::free_port;
 use super::{now_ms, wait_for};
 
 #[derive(Clone, Debug)]
@@ -60,7 +59,7 @@ impl Target {
             .enable_all()
             .build()
             .unwrap();
-        let (address, reply) = (format!("127.0.0.1:{}", free_port()), Arc::new(reply));
+        let reply = Arc::new(reply);
         let answer = async move |method, uri, headers, body| {
             let code = |status| StatusCode::from_u16(status).unwrap();
             match reply(&Call { at: now_ms(), method, uri, headers, body }) {
@@ -71,9 +70,10 @@ impl Target {
         };
         let listener = runtime.block_on(async {
             let socket = tokio::net::TcpSocket::new_v4().unwrap();
-            socket.bind(address.parse().unwrap()).unwrap();
+            socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
             socket.listen(4_096).unwrap()
         });
+        let address = listener.local_addr().unwrap();
         runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
         Self { url: format!("http://{address}"), calls: Arc::default(), _runtime: runtime }
     }

@@ -34,6 +34,7 @@ pub struct Setup {
     program: PathBuf,
     brokers: String,
     redis_url: String,
+    authority: Option<PathBuf>,
     config: Option<String>,
     args: Vec<String>,
     sender: Arc<Sender>,
@@ -47,6 +48,7 @@ impl Setup {
             program: PROGRAM.into(),
             brokers: kafka::brokers(),
             redis_url: stack_variable("WEIR_REDIS_URL"),
+            authority: None,
             config: None,
             args: Vec::new(),
             sender: Arc::new(Sender::new()),
@@ -63,6 +65,11 @@ impl Setup {
 
     pub fn redis_port(self, port: u16) -> Self {
         Self { redis_url: format!("redis://127.0.0.1:{port}"), ..self }
+    }
+
+    /// A Redis under TLS, and the file with its authority.
+    pub fn secured_redis(self, redis_url: String, authority: &Path) -> Self {
+        Self { redis_url, authority: Some(authority.into()), ..self }
     }
 
     /// Another program that calls `weir::main_with`.
@@ -100,6 +107,7 @@ impl Setup {
         let mut command = Command::new(&self.program);
         command.args(["run", "--prefix", &self.prefix, "--brokers", &self.brokers]);
         command.args(["--redis-url", &self.redis_url, "--listen", &format!("127.0.0.1:{port}")]);
+        command.envs(self.authority.iter().map(|file| ("SSL_CERT_FILE", file)));
         if self.config.is_some() {
             command.arg("--config").arg(file);
         }
@@ -113,6 +121,11 @@ impl Setup {
 
     pub fn tail(&self, name: &str) -> Tail {
         Tail::new(&self.topic(name))
+    }
+
+    /// A producer that is connected already.
+    pub fn sender(&self) -> &Sender {
+        &self.sender
     }
 
     /// Produces an event with no key, straight to Kafka.
