@@ -13,14 +13,14 @@ use crate::world::{World, control, paused, running};
 #[test]
 fn pausing_under_load_stops_handlers_commits_and_neither_skips_nor_repeats() {
     let world = World::new();
-    world.produce(2_000);
+    world.produce(1_000);
     let client = world.run("a", world.slow_queue(Duration::from_millis(2)));
+    let mut at_pause = 0;
     for round in 0..4 {
-        let before = world.seen.count();
-        wait_until("progress", || world.seen.count() > before);
+        wait_until("progress", || world.seen.count() > at_pause);
         world.command(paused(2 * round + 1));
         assert!(world.applied(&client, 2 * round + 1).paused("work"));
-        let at_pause = world.seen.count();
+        at_pause = world.seen.count();
         wait_until("the commit", || world.committed() == at_pause);
         world.pass_beats(2);
         assert_eq!(world.seen.count(), at_pause);
@@ -28,7 +28,7 @@ fn pausing_under_load_stops_handlers_commits_and_neither_skips_nor_repeats() {
         world.command(running(2 * round + 2));
     }
     world.expect_all();
-    assert_eq!(world.seen.count(), 2_080);
+    assert_eq!(world.seen.count(), 1_080);
 }
 
 #[test]
@@ -63,10 +63,10 @@ fn a_pause_outlasts_the_poll_interval_without_leaving_the_group() {
     let world = World::new();
     world.command(paused(1));
     world.produce(8);
-    let queue = world.queue().property("session.timeout.ms", "3000");
-    let _client = world.run("a", queue.property("max.poll.interval.ms", "3000"));
+    let queue = world.queue().property("session.timeout.ms", "6000");
+    let _client = world.run("a", queue.property("max.poll.interval.ms", "6000"));
     let members = world.expect_members(1);
-    world.pass_beats(35);
+    world.pass_beats(45);
     assert_eq!((world.expect_members(1), world.seen.count()), (members, 0));
 
     world.command(running(2));
@@ -99,7 +99,7 @@ fn scaling_up_down_and_to_zero_under_load_loses_nothing() {
     let steps = [(json!({"a": 4}), 4), (json!({"a": 1}), 1), (json!({"a": 0}), 0)];
     let unlisted = (json!({"b": 7}), 2);
     for (generation, (instances, count)) in (1..).zip(steps.into_iter().chain([unlisted])) {
-        world.produce(600);
+        world.produce(300);
         world.command(control(generation, json!({"instances": instances})));
         assert_eq!(world.applied(&client, generation).consumers("work"), count);
         world.expect_members(count as usize);

@@ -3,7 +3,6 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use rdkafka::admin::AdminOptions;
 use serde_json::json;
 
 use crate::support::kafka;
@@ -68,8 +67,8 @@ fn a_lost_control_topic_keeps_the_pause_and_its_successor_is_obeyed() {
     let client = world.run("a", world.queue());
     world.applied(&client, 5);
 
-    let (admin, topic) = (kafka::admin(), world.topic("control"));
-    kafka::block_on(admin.delete_topics(&[&topic], &AdminOptions::new())).unwrap();
+    let topic = world.topic("control");
+    kafka::delete_topic(&topic);
     world.pass_beats(10);
     assert!(client.applied().paused("work"));
 

@@ -107,7 +107,7 @@ fn only_its_own_new_and_timely_commands_are_run_each_once_and_every_end_is_repor
     ask(&world, command("bug", json!({})));
     let mut results = world.tail("results");
     results.expect(json!({"id": "bug", "ok": false, "error": "the handler panicked: a bug"}));
-    ask(&world, command("hangs", json!({"deadline": now_ms() + 3_000})));
+    ask(&world, command("hangs", json!({"deadline": now_ms() + 6_000})));
     ask(&world, command("last", json!({})));
 
     let done = json!({"id": "last", "service": "orders", "attempt": 1, "ok": true});

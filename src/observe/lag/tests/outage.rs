@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 use super::rig::{Watch, by_pattern, commit};
 use crate::events::GroupStatus::Unknown;
-use crate::support::PATIENCE;
 use crate::support::kafka::block_on;
+use crate::support::{PATIENCE, now_ms};
 
 struct Stack(TempDir);
 
@@ -63,9 +63,10 @@ fn figures_are_unknown_through_an_outage_and_return_after_it() {
     watch.until("orders", |it| it.lag == Some(0));
 
     stack.run(&["stop", "kafka"]);
-    watch.until("orders", |_| true);
+    let stopped = now_ms();
+    watch.until_any("orders", |it| it.at >= stopped);
     // By the second sweep, every kind of request has been given up on.
-    let figures = watch.until("orders", |_| true);
+    let figures = watch.until_any("orders", |_| true);
     assert_eq!((figures.status, figures.lag, figures.age_ms), (Unknown, None, None));
 
     stack.run(&["start", "kafka"]);

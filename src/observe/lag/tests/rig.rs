@@ -71,27 +71,43 @@ impl Watch {
         }
     }
 
-    /// The first figures from now on of which `holds` is true.
+    /// The next whole figures of which `holds` is true.
     #[track_caller]
     pub fn until(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
-        let (since, deadline) = (now_ms(), Instant::now() + PATIENCE);
+        self.until_any(group, |it| is_whole(it) && holds(it))
+    }
+
+    /// The first whole figures that are taken from now on.
+    #[track_caller]
+    pub fn fresh(&mut self, group: &str) -> Arc<GroupLag> {
+        let since = now_ms();
+        self.until(group, |it| it.at > since)
+    }
+
+    /// Like [`until`](Self::until), for figures that may have gaps.
+    #[track_caller]
+    pub fn until_any(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
+        let deadline = Instant::now() + PATIENCE;
         loop {
             self.step();
             let figures = self.lag.group(group);
-            if let Some(figures) = figures.filter(|it| it.at >= since && holds(it)) {
+            if let Some(figures) = figures.filter(|it| holds(it)) {
                 return figures.clone();
             }
             assert!(Instant::now() < deadline, "timed out at {figures:#?}");
         }
     }
 
-    /// Checks every sample for two windows, which is time enough for any verdict.
+    /// Checks all whole figures for two windows, which is time enough for any verdict.
     #[track_caller]
     pub fn throughout(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) {
         let end = now_ms() + 2 * WINDOW;
-        while self.step().at < end {
-            let figures = self.lag.group(group).unwrap();
-            assert!(holds(figures), "{figures:#?}");
+        loop {
+            let figures = self.until(group, |_| true);
+            assert!(holds(&figures), "{figures:#?}");
+            if figures.at >= end {
+                return;
+            }
         }
     }
 
@@ -100,6 +116,11 @@ impl Watch {
         wait_until("the poller to return", || self.poller.is_finished());
         self.poller.join().unwrap();
     }
+}
+
+/// Whether the broker answered every question of the sweep in time, as a busy one may not.
+fn is_whole(figures: &GroupLag) -> bool {
+    !figures.partial && figures.members.is_some()
 }
 
 pub struct Queue {

@@ -8,7 +8,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::rig::{Queue, WINDOW, Watch, by_pattern, holds_partitions};
 use crate::events::GroupStatus::{Growing, Ok, Paused, Rewound, Stalled, Stopped};
-use crate::support::kafka::{admin, block_on, create_topic};
+use crate::support::kafka::{admin, block_on, create_topic, delete_topic};
 use crate::support::{PATIENCE, now_ms, wait_until};
 
 const HOUR: i64 = 3_600_000;
@@ -111,11 +111,16 @@ fn a_consumer_that_races_the_sweep_is_never_ahead_of_the_end() {
                 queue.commit(&member, &[end]);
             }
         });
-        let seen = (0..20).map(|_| watch.until(&queue.group, |it| it.lag.is_some())).collect();
+        let mut last = None;
+        let further = |_| {
+            let figures = watch.until(&queue.group, |it| it.partitions[0].committed > last);
+            last = figures.partitions[0].committed;
+            figures
+        };
+        let seen = (0..20).map(further).collect();
         done.store(true, Ordering::Relaxed);
         seen
     });
-    assert!(seen[19].partitions[0].committed > seen[0].partitions[0].committed);
     for figures in seen {
         assert!(figures.partitions[0].committed <= figures.partitions[0].end, "{figures:?}");
         assert_eq!(figures.held, Some(0));
@@ -145,11 +150,12 @@ fn a_quiet_topic_is_judged_by_how_long_work_has_waited() {
     watch.until(&queue.group, |it| it.lag == Some(0));
     watch.throughout(&queue.group, |it| it.status == Ok);
 
-    let produced = now_ms();
     queue.produce(0, 1);
+    let waiting = watch.until_any(&queue.group, |it| it.lag == Some(1));
+    assert_eq!(waiting.status, Ok);
     let stalled = watch.until(&queue.group, |it| it.status != Ok);
     assert_eq!((stalled.status, stalled.drain_ms), (Stalled, None));
-    assert!(stalled.at - produced >= WINDOW - 100 && stalled.age_ms >= Some(WINDOW as u64));
+    assert!(stalled.at - waiting.at >= WINDOW && stalled.age_ms >= Some(WINDOW as u64));
     queue.commit(&member, &[2]);
     watch.until(&queue.group, |it| it.status == Ok);
 }
@@ -164,14 +170,14 @@ fn a_burst_after_silence_is_as_old_as_the_burst() {
     watch.until(&queue.group, |it| it.lag == Some(0));
     watch.throughout(&queue.group, |it| it.age_ms == Some(0));
 
-    let silent = watch.until(&queue.group, |_| true).at;
+    let silent = watch.fresh(&queue.group).at;
     queue.produce(0, 5_000);
     let produced = now_ms();
     let mut committed = 1;
     let figures = loop {
         committed += 5;
         queue.commit(&member, &[committed]);
-        let figures = watch.until(&queue.group, |_| true);
+        let figures = watch.fresh(&queue.group);
         if figures.drain_ms.is_some() && figures.at > produced + 2 * WINDOW {
             break figures;
         }
@@ -189,7 +195,10 @@ fn a_backlog_from_before_the_first_sweep_is_dated_by_its_oldest_record() {
         queue.produce_at(0, 2, start - hours * HOUR);
     }
     queue.commit(&queue.outsider(), &[2]);
-    let figures = queue.watch().until(&queue.group, |it| it.age_ms.is_some());
+    // Until the record is read, its age is at most a lower bound.
+    let figures = queue
+        .watch()
+        .until(&queue.group, |it| it.age_ms > Some(HOUR as u64) && it.retention_ms.is_some());
     let age = figures.at - (start - 2 * HOUR);
     assert_eq!(figures.age_ms, Some(age as u64));
     assert_eq!(figures.retention_ms, Some((5 * HOUR - age) as u64));
@@ -232,8 +241,8 @@ fn a_recreated_topic_starts_without_history() {
     let mut watch = queue.watch();
     watch.until(&queue.group, |it| it.age_ms >= Some(HOUR as u64));
 
-    block_on(admin().delete_topics(&[&queue.topic], &AdminOptions::new())).unwrap();
-    let missing = watch.until(&queue.group, |it| it.partitions.is_empty());
+    delete_topic(&queue.topic);
+    let missing = watch.until_any(&queue.group, |it| it.partitions.is_empty());
     assert_eq!((missing.lag, missing.partial), (None, true));
     create_topic(&queue.topic, 2, &[]);
     let queue = queue.reconnected();
@@ -296,7 +305,7 @@ fn a_consumer_slower_than_its_input_is_growing() {
     let growing = (1..300).find_map(|committed| {
         queue.produce(0, 20);
         queue.commit(&member, &[committed]);
-        Some(watch.until(&queue.group, |_| true)).filter(|it| it.status == Growing)
+        Some(watch.fresh(&queue.group)).filter(|it| it.status == Growing)
     });
     let figures = growing.expect("growing lag");
     assert!(figures.produce_rate > figures.consume_rate && figures.drain_ms.is_none());

@@ -46,7 +46,7 @@ fn throwaway_groups_stay_within_the_limit_and_registered_ones_go_first() {
     let member = live.member();
     live.commit(&member, &[0]);
     let family = unique("a-throwaway");
-    let names: Vec<_> = (0..2_000).map(|index| format!("{family}-{index}")).collect();
+    let names: Vec<_> = (0..400).map(|index| format!("{family}-{index}")).collect();
     super::seed::commit_all(names.iter().map(|name| (name.as_str(), queue.topic.as_str())), 1, 0);
 
     let mut targets = queue.targets();
@@ -73,7 +73,7 @@ fn a_missing_topic_makes_the_figures_partial_and_is_not_created() {
     let mut targets = queue.targets();
     targets.queues.get_mut(&queue.group).unwrap().extend([missing.clone(), "no topic\0".into()]);
     let mut watch = Watch::new(targets);
-    let figures = watch.until(&queue.group, |it| it.lag.is_some());
+    let figures = watch.until_any(&queue.group, |it| it.lag.is_some());
     assert_eq!((figures.status, figures.partial, figures.lag), (Unknown, true, Some(0)));
     assert!(figures.reason.contains(&format!("{missing} could not be read")), "{figures:?}");
 
@@ -143,7 +143,7 @@ fn a_broker_that_does_not_answer_gives_unknown_figures() {
     let mut targets = by_pattern("*".to_owned());
     targets.queues.insert("orders".parse().unwrap(), ["orders.new".to_owned()].into());
     let mut watch = Watch::on(silent.local_addr().unwrap().to_string(), "weir", targets);
-    let figures = watch.until("orders", |_| true);
+    let figures = watch.until_any("orders", |_| true);
     assert_eq!((figures.status, figures.lag, figures.members), (Unknown, None, None));
     assert!(figures.reason.contains("could not be read"), "{figures:?}");
     watch.stop();

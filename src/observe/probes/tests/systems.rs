@@ -23,7 +23,10 @@ fn tcp_is_up_while_something_listens() {
     let address = listener.local_addr().unwrap().to_string();
     assert_is(&probe("tcp", &address), Up, "");
     drop(listener);
-    assert_is(&probe("tcp", &address), Down, "Connection refused");
+    // A child that another test is just starting holds the socket for a moment longer.
+    let targets = [dependency("it", &format!("tcp = '{address}'"))];
+    let result = Prober::start(table(""), &targets).reaches(&targets[0], Down);
+    assert_is(&result, Down, "Connection refused");
 }
 
 #[test]
