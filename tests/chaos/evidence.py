@@ -1,0 +1,64 @@
+"""All that the checks go by."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+INSTANCES = {"steady": 6, "held": 2, "mortal": 2, "ordered": 2, "scaled": 2}
+MORTAL = "mortal-0"
+# An instance is down after 3.1 of these, which is less than any takeover after a crash takes.
+INTERVAL_MS = 1_500
+WINDOW_MS = 1_000
+
+
+class Record(NamedTuple):
+    partition: int
+    key: str
+    value: dict | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    # The topic and the event of each input but the heartbeats, in order.
+    sent: list
+    # When the mortal instance last beat, and when the autoscaled queue got its last record.
+    died_at: int | None
+    idle_at: int | None
+    # The id and the idempotency key of each call that a target took.
+    calls: list
+    records: dict[str, list[Record]]
+    redis: dict
+    # Redis before it was flushed and refilled from the state topics.
+    redis_before: dict
+
+    def inputs(self, topic):
+        return [event for name, event in self.sent if name == topic]
+
+    def outputs(self, topic, **fields):
+        values = (record.value for record in self.records[topic] if record.value)
+        return [value for value in values if fields.items() <= value.items()]
+
+    def commands(self, service):
+        return [one for one in self.outputs("control", service=service) if "generation" in one]
+
+    @cached_property
+    def _state(self):
+        topics = ("state", "delivery-state")
+        last = {(t, r.partition, r.key): r.value for t in topics for r in self.records[t]}
+        return [(t, n, json.loads(key), v["data"]) for (t, n, key), v in last.items() if v]
+
+    def stored(self, kind):
+        """The shard, the name and the data of each entity of that kind in the state."""
+        return [
+            (shard, key[kind], data)
+            for _, shard, key, data in self._state
+            if isinstance(key, dict) and kind in key
+        ]
+
+    def epochs(self, topic):
+        return {
+            shard: data["epoch"]
+            for name, shard, key, data in self._state
+            if (name, key) == (topic, "ownership")
+        }
