@@ -24,7 +24,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         Ok(())
     });
     let _client = Client::builder(service)
-        .heartbeat_interval(Duration::from_secs(1))
+        .heartbeat_interval(Duration::from_secs(3))
         .queue(queue.group(format!("{topic}.group")))
         .on_retry(async |retry| {
             println!("retried {}", retry.id);

@@ -34,14 +34,14 @@ test("when Weir falls silent the console says so, and recovers by itself", async
   expect(main).not.toContain("Nothing needs attention");
 
   weir.program.signal("SIGCONT");
-  await shows(header, "live");
-  expect(await header.innerText()).not.toContain("stale");
+  await shows(header, /^(?!.*stale).*live/s);
 });
 
 test("a browser whose clock is wrong neither takes live data for stale nor misdates it", async () => {
   // A Weir that was stopped may have restored, which forgets when it last saw an instance.
   await until("a beat is shown", async () => {
-    await weir.post("heartbeats", beat("orders"));
+    // It also refuses a beat until it has heard from Kafka again.
+    await weir.post("heartbeats", beat("orders")).catch(() => {});
     return JSON.stringify(await weir.get("services/orders")).match(/"lastSeen":\d/) !== null;
   });
   const page = await open("#/rules");

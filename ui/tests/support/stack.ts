@@ -78,14 +78,6 @@ export class Relay {
   }
 }
 
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
-
 export class Weir {
   readonly prefix = `console-${randomBytes(4).toString("hex")}`;
   url = "";
@@ -97,15 +89,14 @@ export class Weir {
   private readonly file = join(this.folder, "weir.toml");
 
   async start(config: string, env: Record<string, string> = {}): Promise<void> {
-    const address = `127.0.0.1:${await freePort()}`;
     writeFileSync(this.file, config);
-    this.url = `http://${address}`;
-    const args = ["run", "--prefix", this.prefix, "--listen", address, "--config", this.file];
+    const args = ["run", "--prefix", this.prefix, "--listen", "127.0.0.1:0", "--config", this.file];
     stackVariable("WEIR_BROKERS");
     this.program = new Program("weir", args, env);
     await until("Weir is ready", async () => {
       this.program.assertRunning();
-      return (await fetch(`${this.url}/readyz`).catch(() => undefined))?.ok;
+      this.url = this.program.output.match(/listens on (http:\/\/[\d.]+:\d+)\D/)?.[1] ?? "";
+      return this.url && (await fetch(`${this.url}/readyz`).catch(() => undefined))?.ok;
     });
   }
 
