@@ -1,5 +1,6 @@
 """Business metrics, and timing one with its steps."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
@@ -77,7 +78,11 @@ class Timer:
 
     def add_step(self, name: str, seconds: float) -> None:
         """Adds a step that was timed elsewhere. Times under one name add up."""
-        self.metric.steps[name] = self.metric.steps.get(name, 0) + seconds
+        try:
+            self.metric.steps[name] = self.metric.steps.get(name, 0) + seconds
+        except (TypeError, ArithmeticError):
+            # So the event is dropped and counted when it is reported, like any that is not valid.
+            self.metric.steps[str(name)] = math.nan
 
     def finish(self) -> None:
         """Reports the event as having happened now, unless it has been reported."""
