@@ -24,8 +24,8 @@ def pair(site):
 
 
 def pytest_xdist_auto_num_workers():
-    """A process for each client's situations, which often wait. The other tests follow those."""
-    return max(len(CLIENTS), 2)
+    """A process for each client's situations, which mostly wait, and two for the other tests."""
+    return len(CLIENTS) + 2
 
 
 def pytest_collection_modifyitems(items):

@@ -72,7 +72,7 @@ def test_garbled_aborted_and_foreign_records_lift_no_pause(pair, forger):
     forger.write(forger.state(service=other), None, key=other)
     with pair.kafka.aborted(forger.topic, forger.state(), **forger.where):
         pair.let_beat(1)
-    pair.let_beat(3)
+    pair.let_beat(2)
     assert not pair.times("begin", waiting)
     assert [pair.beats(name)[-1]["generation"] for name in "ab"] == [paused_at] * 2
 
@@ -110,6 +110,6 @@ def test_only_a_new_and_timely_retry_command_for_this_instance_is_run(pair):
 
     eventually("the last", lambda: pair.events("retry", id="odd-last"))
     assert pair.tail("results").first(id="odd-twice")["ok"]
-    pair.let_beat(2)
+    pair.let_beat(1)
     run = [one["id"] for one in pair.events("retry") if one["id"].startswith("odd")]
     assert sorted(run) == ["odd-last", "odd-twice"]

@@ -12,6 +12,9 @@ def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):
     pair.instances["a"].ask("handed", *map(call, sorted(ids)))
     eventually("every outcome", lambda: pair.times("outcome", ids).keys() == ids)
 
+    eventually("every command", lambda: all(commands.all(id=id) for id in ids))
+    eventually("the second ones", lambda: len(commands.all(attempt=2)) >= 4)
+    pair.let_beat(1)
     run = [
         (retry["id"], retry["attempt"], name)
         for name, instance in pair.instances.items()

@@ -2,23 +2,17 @@
 
 import re
 import shutil
-import subprocess
 from contextlib import closing
 
 import pytest
 
 from rig import ROOT, TARGET, eventually, unique
 from rig.kafka import Kafka
-from rig.processes import Process
+from rig.processes import Process, shell
 
 
 def first_block(page, language):
     return re.search(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)[1]
-
-
-def shell(script, folder):
-    ran = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
 @pytest.fixture

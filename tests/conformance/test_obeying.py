@@ -23,9 +23,9 @@ def test_a_pause_under_load_stops_every_handler_and_loses_nothing(pair):
     with pair.load() as ids:
         eventually("work", lambda: len(pair.times("end", ids)) > 50)
         assert all(report["paused"] for report in pair.order("pause").values())
-        pair.let_beat(1)
+        pair.let_beat(0)
         begun = pair.times("begin", ids)
-        pair.let_beat(3)
+        pair.let_beat(2)
         assert pair.times("begin", ids) == pair.times("end", ids) == begun
         assert not any(report["paused"] for report in pair.order("resume").values())
     assert set(pair.handled(ids).values()) == {1}
@@ -37,7 +37,7 @@ def test_a_pause_holds_through_rebalances_and_changes_of_concurrency(pair):
     for consumers in (5, 1, 3):
         reports = pair.order("scale", queue="work", consumers=consumers)
         pair.settled(consumers)
-        pair.let_beat(2)
+        pair.let_beat(1)
         assert all(report["paused"] for report in reports.values())
         assert not pair.times("begin", waiting)
 
@@ -76,7 +76,7 @@ def test_it_keeps_its_orders_and_hands_over_while_weir_is_away(pair):
     pair.weir.stop()
     waiting = pair.feed()
     assert pair.instances["a"].ask("handed", call("while-away"))[0]["verdict"] == "retry"
-    pair.let_beat(4)
+    pair.let_beat(2)
     assert not pair.times("begin", waiting)
 
     pair.start_weir()

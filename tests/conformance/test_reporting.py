@@ -12,12 +12,13 @@ def test_heartbeats_count_the_records_and_the_time_in_handlers(pair):
     pair.let_beat(2)
     processed, busy = total("processed"), total("busyMs")
     pair.handled(pair.feed(12, sleep_ms=50))
+    pair.committed()
     pair.let_beat(2)
     assert total("processed") == processed + 12
     assert total("busyMs") >= busy + 12 * 50
 
     at_rest = total("busyMs")
-    pair.let_beat(2)
+    pair.let_beat(1)
     assert total("busyMs") == at_rest
 
 

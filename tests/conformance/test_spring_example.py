@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 import zipfile
 from contextlib import closing
 from types import SimpleNamespace
@@ -12,19 +11,19 @@ import pytest
 
 from rig import ROOT, eventually, unique
 from rig.kafka import Kafka
-from rig.processes import Process, Weir
+from rig.processes import Process, Weir, shell
 
 SDK = ROOT / "sdk/java"
 CONFIG = """
 [fleet]
-grace = "1s"
 settle = "0s"
 
 [lag]
 interval = "500ms"
 
 [probes]
-interval = "500ms"
+interval = "1s"
+timeout = "1m"
 
 [[autoscale]]
 service = "{service}"
@@ -38,11 +37,6 @@ pytestmark = pytest.mark.xdist_group("spring-example")
 
 def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", (SDK / "README.md").read_text(), re.S | re.M)
-
-
-def shell(script, folder):
-    ran = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
 @pytest.fixture(scope="module")
@@ -64,17 +58,17 @@ def shop(project):
         shop.weir = Weir("debug", shop.prefix, config, project / "weir.log")
         variables = {
             "WEIR_PREFIX": shop.prefix,
-            "WEIR_HEARTBEAT_INTERVAL": "500ms",
+            "WEIR_HEARTBEAT_INTERVAL": "1s",
             "SPRING_APPLICATION_NAME": shop.service,
             "SPRING_KAFKA_BOOTSTRAP_SERVERS": shop.kafka.brokers,
             "SERVER_PORT": "0",
             "ORDERS_TOPIC": shop.topic,
-            "LOGGING_FILE_NAME": str(project / "orders.log"),
         }
-        command = ["java", "-XX:TieredStopAtLevel=1", "-jar", project / "target/orders.jar"]
+        java = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-jar"]
+        command = ["sh", "-c", 'exec "$@" >&2', "sh", *java, project / "target/orders.jar"]
         shop.app = Process(command, variables, project / "orders.log")
         try:
-            view(shop, lambda now: now["ready"] and now["queues"][0].get("group"))
+            view(shop, lambda now: now["ready"] and any(one.get("group") for one in now["queues"]))
             yield shop
         finally:
             shop.app.kill()
@@ -89,12 +83,10 @@ def view(shop, condition):
     return shop.app.expect("the view of the service", look)
 
 
-def order(shop, count):
-    """Places that many orders, over all partitions, and gives their common mark."""
-    mark = unique("order")
-    orders = ((f"{mark}-{n}".encode(), {"partition": n % 6}) for n in range(count))
+def order(shop, mark, numbers):
+    """Places these orders, over all partitions."""
+    orders = ((f"{mark}-{n}".encode(), {"partition": n % 6}) for n in numbers)
     shop.kafka.send_each(shop.topic, orders)
-    return mark
 
 
 def taken(shop, mark):
@@ -128,26 +120,37 @@ def test_kcat_pauses_and_resumes_it(shop, project):
         line = line.replace('"orders"', f'"{shop.service}"').replace("weir.", f"{shop.prefix}.")
         shell(line.replace("127.0.0.1:9092", shop.kafka.brokers), project)
 
-    before = order(shop, 6)
-    eventually("the first orders", lambda: taken(shop, before) == 6)
+    order(shop, "before", range(6))
+    eventually("the first orders", lambda: taken(shop, "before") == 6)
     kcat("pause")
-    shop.kafka.tail(f"{shop.prefix}.decisions").first(command="applied")
-    waiting = order(shop, 6)
+    # The autoscaler may have given commands of its own.
+    decisions = shop.kafka.tail(f"{shop.prefix}.decisions")
+    paused_at = decisions.first(command="pause")["generation"]
+    eventually(
+        "the pause to be applied",
+        lambda: any(one["generation"] >= paused_at for one in decisions.all(command="applied")),
+    )
+    order(shop, "waiting", range(6))
     beats = shop.kafka.tail(f"{shop.prefix}.heartbeats", from_now=True)
     eventually("three heartbeats", lambda: len(beats.all()) >= 3)
-    assert taken(shop, waiting) == 0
+    assert taken(shop, "waiting") == 0
 
     kcat("resume")
-    eventually("the orders that waited", lambda: taken(shop, waiting) == 6)
+    eventually("the orders that waited", lambda: taken(shop, "waiting") == 6)
 
 
 def test_the_autoscaler_gives_it_more_consumers(shop):
     decisions = shop.kafka.tail(f"{shop.prefix}.decisions")
-    rush = order(shop, 600)
+    placed = 0
 
     def scaled_up():
+        # One consumer needs 15 s for this backlog, which lasts however slow Weir is.
+        nonlocal placed
+        more = range(placed, taken(shop, "rush") + 300)
+        order(shop, "rush", more)
+        placed += len(more)
         return [d for d in decisions.all(command="scale", source="autoscale") if d["consumers"] > 1]
 
     wanted = eventually("the autoscaler", scaled_up)[0]["consumers"]
     eventually("its consumers", lambda: len(shop.kafka.members(shop.service) or {}) >= wanted)
-    eventually("every order", lambda: taken(shop, rush) == 600)
+    eventually("every order", lambda: taken(shop, "rush") == placed)

@@ -11,8 +11,9 @@ def test_it_starts_before_kafka_and_before_weir(site):
     a = site.start("a", WEIR_BROKERS=site.relay.address, DRIVER_CONTROL_TIMEOUT_MS="2000")
 
     # Without Kafka, the host goes on, and is told what it loses.
-    flood = {"do": "metrics", "eventType": "Flood", "count": 20_000}
-    assert any(a.ask("reported", flood)[0]["dropped"] for _ in range(20))
+    # Large ones fill the buffer sooner, and leave Weir fewer to read.
+    flood = {"do": "metrics", "eventType": "Flood" * 50, "count": 5_000}
+    assert any(a.ask("reported", flood)[0]["dropped"] for _ in range(80))
     assert a.ask("handed", call("too-early"))[0]["verdict"] == "error"
     assert "dropped" in a.log.read_text()
 
@@ -38,9 +39,10 @@ def test_it_consumes_nothing_if_it_starts_while_paused(site):
     site.stop("a")
 
     site.start("b")
-    site.beat("b", lambda beat: queue(beat).get("paused") and beat.get("generation"))
+    site.beat("b", lambda beat: beat["status"] == "up" and beat.get("generation"))
     site.settled(1)
-    site.let_beat(4)
+    site.let_beat(2)
+    assert queue(site.beats("b")[-1])["paused"]
     assert not site.times("begin", waiting)
 
     site.order("resume")

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing
+from datetime import timedelta
 
 import pytest
 
@@ -29,6 +30,7 @@ class World:
     def client(self, handler=None, queue=(), **settings):
         queues = [Queue("work", [self.topic], handler, **dict(queue))] if handler else []
         own = {"instance": "a", "prefix": self.name, "brokers": self.kafka.brokers}
+        own |= {"control_timeout": PATIENCE, "shutdown_timeout": PATIENCE}
         service = Service(self.name, queues=queues, heartbeat_interval=0.2, **own | settings)
         return self._cleanup.enter_context(Client(service))
 
@@ -51,8 +53,8 @@ class World:
         eventually(f"the commits {offsets}", lambda: self.kafka.commits(self.group) == offsets)
 
     def let_beat(self, times):
-        seen = len(self.beats.all())
-        eventually("heartbeats", lambda: len(self.beats.all()) >= seen + times)
+        now = now_ms()
+        eventually("heartbeats", lambda: sum(b["_at"] > now for b in self.beats.all()) >= times)
 
 
 @pytest.fixture
@@ -104,9 +106,9 @@ def test_a_handler_that_turns_slow_within_a_batch_keeps_its_partitions(world, ca
 
     def handle(message):
         seen.append(int(message.value()))
-        time.sleep(0.2 if 600 <= seen[-1] < 635 else 0)
+        time.sleep(0.2 if 600 <= seen[-1] < 640 else 0)
 
-    timing = {"max.poll.interval.ms": 4_000, "session.timeout.ms": 4_000}
+    timing = {"max.poll.interval.ms": 6_000, "session.timeout.ms": 6_000}
     world.feed(range(1_000))
     world.client(handle, {"kafka": timing})
     world.committed({0: 1_000})
@@ -154,6 +156,7 @@ def test_a_record_that_keeps_failing_goes_to_weir_and_comes_back_to_its_handler(
     letter = letters.first(queue="work", target="gateway", status=503)
     assert base64.b64decode(letter["record"]["value"]) == b"\xffbad"
 
+    world.beats.first(status="up")
     world.retry(letter["id"], letter)
     assert results.first(id=letter["id"])["ok"]
     assert tries == [[("h", None), ("h", b"1")]] * 4
@@ -227,6 +230,7 @@ def test_a_client_that_never_obeys_works_through_a_pause_and_reports_its_backlog
     world.feed([1, 0, 1, 1])
     world.client(lambda message: 1 / int(message.value()), obey="never")
     world.committed({0: 1})
+    world.beats.first(status="up")
     eventually("the backlog", lambda: world.beats.all()[-1]["queues"][0].get("backlog") == 3)
 
 
@@ -240,9 +244,14 @@ def test_bad_facts_and_metrics_are_left_out_and_never_raise(world, caplog):
     client.set_dependency("cache", "gone")
     for metric in (None, Metric(""), Metric("a", duration=-1), Metric("a", timestamp=now_ms())):
         client.report(metric)
+    with client.timer("a") as timer:
+        timer.add_step("db", timedelta(seconds=1))
+        timer.add_step("db", 1)
+    with client.timer("a") as timer:
+        timer.step(["db"])
     beat = world.beats.first(dependencies={"db": "down"})
     assert beat["gauges"] == {f"g{number}": number for number in range(1, 100)}
-    assert client.dropped_metrics == 4
+    assert client.dropped_metrics == 6
     assert "the gauge 'g100': the limit is 100" in caplog.text
 
 

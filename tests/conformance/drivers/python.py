@@ -78,7 +78,7 @@ def serve():
         os.environ["DRIVER_SERVICE"],
         instance=os.environ["DRIVER_INSTANCE"],
         version="1.2.3",
-        heartbeat_interval=0.5,
+        heartbeat_interval=1,
         control_timeout=int(os.environ["DRIVER_CONTROL_TIMEOUT_MS"]) / 1_000,
         dependencies=["db"],
         queues=[weir.Queue("work", [TOPIC], work, kafka=timing)],
@@ -110,11 +110,12 @@ class Tally:
 
     def add(self, message):
         if not self.count:
-            self.first = time.perf_counter()
+            self.began, self.cpu = time.perf_counter(), time.process_time()
         self.sum += json.loads(message.value())["amount"]
         self.count += 1
         if self.count == self.wanted:
-            self.result = {"seconds": time.perf_counter() - self.first, "sum": self.sum}
+            seconds, cpu = time.perf_counter() - self.began, time.process_time() - self.cpu
+            self.result = {"seconds": seconds, "cpuSeconds": cpu, "sum": self.sum}
             self.done.set()
 
 

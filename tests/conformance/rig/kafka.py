@@ -1,19 +1,39 @@
 """Kafka as an operator sees it."""
 
 import json
+import time
 from contextlib import contextmanager
+from functools import wraps
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
     ConsumerGroupState,
     ConsumerGroupTopicPartitions,
+    KafkaException,
     Producer,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from . import PATIENCE, eventually, stack_variable, unique
+
+
+def _patient(ask):
+    """Asks again after an error: a new topic has no leader yet, and a new broker no coordinator."""
+
+    @wraps(ask)
+    def ask_again(*arguments):
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return ask(*arguments)
+            except KafkaException:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    return ask_again
 
 
 class Kafka:
@@ -33,6 +53,8 @@ class Kafka:
         new = NewTopic(topic, partitions, config=config or {})
         self._admin.create_topics([new])[topic].result(PATIENCE)
         eventually(topic, lambda: self._partitions(topic))
+        # This waits for the leaders. Before that, a second batch could overtake a refused first.
+        self.ends(topic)
         return topic
 
     def delete(self, topic):
@@ -67,20 +89,24 @@ class Kafka:
     def tail(self, topic, partition=None, from_now=False):
         numbers = self._partitions(topic) if partition is None else [partition]
         starts = self.ends(topic) if from_now else dict.fromkeys(numbers, OFFSET_BEGINNING)
-        self._readers.append(reader := Consumer(self._settings | {"group.id": "never-joined"}))
+        alone = {"group.id": "never-joined", "enable.auto.commit": False}
+        self._readers.append(reader := Consumer(self._settings | alone))
         reader.assign([TopicPartition(topic, number, starts[number]) for number in numbers])
         return Tail(reader)
 
+    @_patient
     def ends(self, topic):
         asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in self._partitions(topic)}
         answers = self._admin.list_offsets(asked).items()
         return {one.partition: answer.result(PATIENCE).offset for one, answer in answers}
 
+    @_patient
     def commits(self, group):
         asked = [ConsumerGroupTopicPartitions(group)]
         answer = self._admin.list_consumer_group_offsets(asked)[group].result(PATIENCE)
         return {one.partition: one.offset for one in answer.topic_partitions}
 
+    @_patient
     def members(self, group):
         """Each member's partitions, or `None` while the group rebalances."""
         found = self._admin.describe_consumer_groups([group])[group].result(PATIENCE)
@@ -122,4 +148,7 @@ class Tail:
 
 
 def matching(events, fields):
-    return [event for event in events if all(event.get(k) == v for k, v in fields.items())]
+    events = list(events)
+    for name, value in fields.items():
+        events = [event for event in events if event.get(name) == value]
+    return events

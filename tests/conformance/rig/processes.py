@@ -32,6 +32,14 @@ def _background(work, *arguments):
     return thread
 
 
+def shell(script, folder):
+    """Runs a page's commands. They build, which must not starve the services of other tests."""
+    quick = f"-XX:+UseSerialGC -XX:TieredStopAtLevel=1 {os.environ.get('MAVEN_OPTS', '')}"
+    command, variables = ["nice", "-n5", "bash", "-ec", script], os.environ | {"MAVEN_OPTS": quick}
+    ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
 class Process:
     """Its stderr goes to the file `log`, and the JSON lines of its stdout are its events."""
 
@@ -41,6 +49,7 @@ class Process:
         with log.open("a") as errors:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
             self._child = subprocess.Popen(command, env=inherited | variables, text=True, **pipes)
+        self.pid = self._child.pid
         self._events = []
         self._listener = _background(self._listen)
 
@@ -53,7 +62,7 @@ class Process:
         return self._child.poll() is None
 
     def events(self, event, **fields):
-        return matching(self._events[:], {"event": event, **fields})
+        return matching(self._events, {"event": event, **fields})
 
     def expect(self, what, look):
         def while_running():

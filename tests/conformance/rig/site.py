@@ -6,16 +6,15 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from itertools import count
+from itertools import count, islice
 
-from . import PATIENCE, eventually, unique
+from . import PATIENCE, eventually, now_ms, unique
 from .kafka import Kafka
 from .processes import Relay, Weir, driver
 
 PARTITIONS = 6
 CONFIG = """
 [fleet]
-grace = "1s"
 settle = "0s"
 
 [dead_letters]
@@ -39,6 +38,7 @@ class Site:
         self.instances = {}
         self.processes = []
         self._numbers = count()
+        self._feeding = threading.Lock()
         self.tail = cache(lambda topic: self.kafka.tail(f"{self.prefix}.{topic}"))
 
     def close(self):
@@ -130,9 +130,14 @@ class Site:
         return self.instances[name].expect(f"a heartbeat of {name}", look)[0]
 
     def let_beat(self, times):
-        """Lets time pass, as the instances count it."""
-        for name, seen in {name: len(self.beats(name)) for name in self.instances}.items():
-            self.beat(name, lambda _, name=name, seen=seen: len(self.beats(name)) >= seen + times)
+        """Lets time pass, as the instances count it, and hears all that they have printed.
+
+        The first beat may have been on its way, so only the second is sure to be made after now.
+        """
+        now = now_ms()
+        for name, instance in self.instances.items():
+            self.beat(name, lambda _, a=name: sum(b["_at"] > now for b in self.beats(a)) >= times)
+            instance.ask("reported", {"do": "metrics", "eventType": "None", "count": 0})
 
     def settled(self, consumers):
         """The members of the group, once there are so many and they have all partitions."""
@@ -148,11 +153,12 @@ class Site:
 
     def feed(self, records=PARTITIONS, sleep_ms=0):
         """Gives the ids of new records, which go to each partition in turn."""
-        numbers = [next(self._numbers) for _ in range(records)]
-        work = [
-            ({"id": f"r-{n}", "sleepMs": sleep_ms}, {"partition": n % PARTITIONS}) for n in numbers
-        ]
-        self.kafka.send_each(self.topic, work)
+        with self._feeding:
+            work = [
+                ({"id": f"r-{n}", "sleepMs": sleep_ms}, {"partition": n % PARTITIONS})
+                for n in islice(self._numbers, records)
+            ]
+            self.kafka.send_each(self.topic, work)
         return {job["id"] for job, _ in work}
 
     @contextmanager
