@@ -64,6 +64,11 @@ impl Exporter {
         metrics::counter!("weir_rejected_total", "topic" => "alarms").increment(0);
         metrics::counter!("weir_outcomes_total", "outcome" => "escalated").increment(0);
         metrics::counter!("weir_outcomes_total", "outcome" => "abandoned").increment(0);
+        metrics::counter!("weir_lost_records_total").increment(0);
+        describe_counter!(
+            "weir_lost_records_total",
+            "Records that retention deleted before Weir read them."
+        );
         describe_counter!("weir_adopted_total", "Records taken from other dead-letter topics.");
         describe_counter!(
             "weir_requests_denied_total",

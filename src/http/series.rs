@@ -9,6 +9,8 @@ use crate::events::{Distribution, GroupLag};
 
 /// Of each event type, the steps that came most often.
 const EXPORTED_STEPS: usize = 20;
+/// In a larger fleet the instances have no series of their own.
+const EXPORTED_INSTANCES: usize = 10_000;
 
 fn count(value: Option<impl Into<u64>>) -> Option<f64> {
     value.map(|value| value.into() as f64)
@@ -21,10 +23,12 @@ pub fn seconds(ms: Option<u64>) -> Option<f64> {
 pub fn write(page: &mut String, views: &[View]) {
     let families = Families::default();
     let all = &families.unlabelled();
+    let size = |view: &View| if let View::Service(it) = view { it.instances.len() } else { 0 };
+    let with_instances = views.iter().map(size).sum::<usize>() <= EXPORTED_INSTANCES;
     for view in views {
         match view {
             View::Fleet(view) => fleet(all, view),
-            View::Service(view) => service(all, view),
+            View::Service(view) => service(all, view, with_instances),
             View::Group(view) => group(all, view),
             View::Figures(view) => business(all, view),
             View::WindowShard(view) => window_shard(all, view),
@@ -68,7 +72,7 @@ fn fleet(all: &Labels, view: &FleetView) {
     }
 }
 
-fn service(all: &Labels, view: &ServiceView) {
+fn service(all: &Labels, view: &ServiceView, with_instances: bool) {
     let of = all.and("service", &view.name);
     of.status("weir_service_status", view.status.as_str(), "1 for the service's status.");
     of.flag("weir_service_paused", view.paused, "1 while the whole service is paused.");
@@ -124,7 +128,9 @@ fn service(all: &Labels, view: &ServiceView) {
         );
     }
     view.queues.iter().for_each(|one| queue(&of.and("queue", &one.name), one));
-    view.instances.iter().for_each(|one| instance(&of.and("service_instance", &one.instance), one));
+    for one in view.instances.iter().filter(|_| with_instances) {
+        instance(&of.and("service_instance", &one.instance), one);
+    }
 }
 
 fn queue(of: &Labels, view: &QueueView) {

@@ -68,12 +68,12 @@ impl Fleet {
         }
         if at >= service.instance(&new.instance).record.registered_at {
             service.describe(new.description.as_ref(), &new.dependencies, &new.queues);
+            // Clients repeat their registration, so its time alone is not worth a write.
             let record = &mut service.instance(&new.instance).record;
             record.registered_at = at;
             let details = Details::of(new);
             let details = if record.trusted { details.at(&record.details) } else { details };
             service.set_details(&new.instance, details, at);
-            service.changed.instances.insert(new.instance.clone());
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ mod signals;
 mod store;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod views;
 mod windows;
 mod wording;
@@ -61,7 +62,7 @@ pub struct Fleet {
     progress: Progress,
     /// No override ends before this.
     next_expiry: Option<Millis>,
-    views_due: Millis,
+    turns: turns::Turns,
     changed: Changed,
 }
 

@@ -19,34 +19,23 @@ use crate::domain::view::{
 };
 use crate::events::{GroupStatus, InstanceId, Millis, QueueName, RuleName, ServiceName};
 
-/// All views are rebuilt once a second, or as much more slowly as keeps to this many instances.
-const INSTANCES_PER_SECOND: usize = 20_000;
-/// A change to a service up to this size is shown at once.
-const SMALL_SERVICE: usize = 200;
-
 type Rules<'a> = BTreeMap<&'a ServiceName, Vec<&'a Rule>>;
 
 impl Fleet {
     pub(super) fn show(&mut self, changed: &Changed, now: Millis, effects: &mut Effects) {
-        let is_due = now >= self.views_due || changed.orders || changed.settings;
-        if !is_due && changed.services.is_empty() {
-            return;
-        }
-        let services: Vec<&Service> = if is_due {
-            // A little under the period, so that it falls on every second report of progress.
-            self.views_due =
-                now + (self.instance_count / INSTANCES_PER_SECOND).max(1) as Millis * 1_000 - 100;
+        let is_whole = changed.orders || changed.settings;
+        let (is_due, services) = self.turns.take(&self.services, &changed.services, is_whole, now);
+        if is_due {
             let view = Some(View::Fleet(Arc::new(self.view(now))));
             effects.views.push(ViewChange {
                 table: Table::Fleet,
                 name: FleetView::NAME.into(),
                 view,
             });
-            self.services.values().collect()
-        } else {
-            let services = changed.services.iter().filter_map(|name| self.services.get(name));
-            services.filter(|service| service.instances.len() <= SMALL_SERVICE).collect()
-        };
+        }
+        if services.is_empty() {
+            return;
+        }
         let mut rules = Rules::new();
         self.settings
             .rules

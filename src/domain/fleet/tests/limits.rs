@@ -56,3 +56,36 @@ fn names_that_are_no_longer_used_leave_nothing_behind() {
     assert_eq!((service.queue_names().len(), service.reported.len()), (2, 1));
     assert_eq!(service.record.awaited.len(), 200);
 }
+
+#[test]
+fn a_repeated_registration_is_neither_stored_nor_shown_again() {
+    let mut rig = Rig::orders("");
+    let registration = json!({"instance": "one", "url": "http://127.0.0.1:1"});
+    rig.register(registration.clone());
+    let stored = rig.stored.clone();
+    rig.run(60_000);
+    rig.views.clear();
+    rig.register(registration);
+    assert_eq!((rig.stored == stored, rig.views.len()), (true, 0));
+}
+
+#[test]
+fn the_views_of_a_large_fleet_are_rebuilt_in_turns_and_all_at_once_after_a_restore() {
+    let beat = |number: usize| {
+        let (service, instance) = (format!("s{:03}", number / 200), number.to_string());
+        Event::Heartbeat(Heartbeat::new(service.parse().unwrap(), instance.parse().unwrap()))
+    };
+    let shown = |rig: &mut Rig| {
+        let names = std::mem::take(&mut rig.views).into_keys();
+        Vec::from_iter(names.filter_map(|name| name.strip_prefix('s')?.parse::<u32>().ok()))
+    };
+    let mut rig = Rig::new("");
+    rig.apply(START, (0..20_400).map(beat));
+    assert_eq!(shown(&mut rig), Vec::from_iter(0..100), "changes have a budget too");
+    for turn in [0..100, 100..102, 0..100] {
+        rig.cut_off(1_000);
+        assert_eq!(shown(&mut rig), Vec::from_iter(turn));
+    }
+    rig.crash(0);
+    assert_eq!(shown(&mut rig).len(), 102);
+}
