@@ -30,6 +30,15 @@ groups:
         annotations:
           summary: Records on {{ $labels.topic }} keep being rejected.
           description: Their causes are on the rejected topic.
+      - alert: WeirLostRecords
+        # The second line is for what a copy counts before its first scrape.
+        expr: |
+          increase(weir_lost_records_total[15m]) > 0
+          or (weir_lost_records_total > 0 unless weir_lost_records_total offset 15m)
+        labels: {severity: page}
+        annotations:
+          summary: Retention deleted records before {{ $labels.instance }} read them.
+          description: Its log names the topic and the offsets.
   - name: weir-fleet
     rules:
       - alert: WeirServiceDown

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Message};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 use weir::client::{Client, Queue};
 
@@ -32,19 +32,28 @@ struct Tally {
     wanted: u64,
     count: AtomicU64,
     sum: AtomicU64,
-    first: OnceLock<Instant>,
-    result: SetOnce<(Duration, u64)>,
+    first: OnceLock<(Instant, f64)>,
+    result: SetOnce<Value>,
+}
+
+/// Of all threads. `utime` and `stime` count hundredths, and follow the name by 11 fields.
+fn cpu_seconds() -> f64 {
+    let stat = std::fs::read_to_string("/proc/self/stat").expect("the benchmark needs Linux");
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("a number") / 100.0).sum()
 }
 
 impl Tally {
     fn add(&self, value: Option<&[u8]>) -> serde_json::Result<()> {
-        let first = self.first.get_or_init(Instant::now);
+        let (first, cpu) = self.first.get_or_init(|| (Instant::now(), cpu_seconds()));
         let order: Order = serde_json::from_slice(value.unwrap_or_default())?;
         let (count, sum) = (self.count.load(Relaxed) + 1, self.sum.load(Relaxed) + order.amount);
         self.count.store(count, Relaxed);
         self.sum.store(sum, Relaxed);
         if count == self.wanted {
-            self.result.set((first.elapsed(), sum)).expect("the count only grows");
+            let (seconds, cpu) = (first.elapsed().as_secs_f64(), cpu_seconds() - cpu);
+            let ran = json!({"event": "ran", "seconds": seconds, "cpuSeconds": cpu, "sum": sum});
+            self.result.set(ran).expect("the count only grows");
         }
         Ok(())
     }
@@ -59,8 +68,7 @@ pub async fn run(mut commands: Commands) -> Fallible {
         } else {
             without_client(&round.service, &tally)?;
         }
-        let (took, sum) = tally.result.wait().await;
-        say(json!({"event": "ran", "seconds": took.as_secs_f64(), "sum": sum}));
+        say(tally.result.wait().await.clone());
     }
     Ok(())
 }

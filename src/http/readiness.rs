@@ -32,6 +32,7 @@ pub async fn check(State(app): Shared) -> Result<&'static str, Problem> {
     let context = &app.context;
     let unready = |cause: String| Problem(StatusCode::SERVICE_UNAVAILABLE, cause);
     context.kafka.check().map_err(unready)?;
+    app.settings()?;
     if app.is_warm.load(Ordering::Relaxed) {
         return Ok("ready\n");
     }

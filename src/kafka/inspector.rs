@@ -75,12 +75,18 @@ impl Inspector {
     }
 
     pub fn partitions(&self, topic: &str) -> Result<i32> {
+        self.partitions_if_any(topic)?.ok_or_else(|| anyhow!("topic {topic} does not exist"))
+    }
+
+    /// `None` if there is no such topic.
+    pub fn partitions_if_any(&self, topic: &str) -> Result<Option<i32>> {
         let metadata =
             self.0.fetch_metadata(Some(topic), PATIENCE).map_err(|error| self.explain(error))?;
-        match metadata.topics().first().map(|topic| (topic.error(), topic.partitions().len())) {
-            Some((None, count)) => Ok(count as i32),
-            Some((Some(cause), _)) => bail!("topic {topic}: {}", RDKafkaErrorCode::from(cause)),
-            None => bail!("topic {topic} does not exist"),
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(RDKafkaErrorCode::from) {
+            None => Ok(Some(found.partitions().len() as i32)),
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
+            Some(cause) => bail!("topic {topic}: {cause}"),
         }
     }
 

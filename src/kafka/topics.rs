@@ -59,6 +59,8 @@ impl TopicOptions {
     }
 }
 
+const STATES: [Topic; 3] = [Topic::State, Topic::DeliveryState, Topic::Payloads];
+
 /// The journal whose count of partitions a topic must have, or else the topic itself.
 fn like(topic: Topic) -> Topic {
     match topic {
@@ -68,7 +70,7 @@ fn like(topic: Topic) -> Topic {
     }
 }
 
-/// The partitions of the two journals.
+/// The partitions in use of the two journals.
 #[derive(Clone, Copy, Debug)]
 pub struct Shards {
     pub control: i32,
@@ -106,9 +108,11 @@ pub async fn ensure(
     let layout = tokio::task::block_in_place(|| inspector.layout())?;
     let count = |topic: Topic| {
         let like = like(topic);
-        let existing =
-            layout.partitions.get(&names[&topic]).or(layout.partitions.get(&names[&like])).copied();
-        existing
+        // The state says how many shards there are. Their journal may have grown.
+        let kin = STATES.into_iter().filter(|state| self::like(*state) == like);
+        let mut asked = [topic].into_iter().chain(kin).chain([like]);
+        asked
+            .find_map(|one| layout.partitions.get(&names[&one]).copied())
             .or(options.partitions.get(&like).map(|count| count.get().into()))
             .unwrap_or(DEFINITIONS[&like].partitions)
     };
@@ -134,23 +138,7 @@ pub async fn ensure(
         }
     }
 
-    let mut harms = Vec::new();
-    for topic in [Topic::State, Topic::DeliveryState, Topic::Payloads] {
-        let (own, journals) = (count(topic), count(like(topic)));
-        let (needed, is_fit) = if topic == Topic::State {
-            ("at least 2", own >= 2)
-        } else {
-            ("an even one", own % 2 == 0)
-        };
-        if own != journals || !is_fit {
-            let (journal, topic) = (&names[&like(topic)], &names[&topic]);
-            let text = format!(
-                "topics {journal} and {topic} have {journals} and {own} partitions; they need the same count, and {needed}"
-            );
-            let cure = "delete both, which loses their state, or use another --prefix".into();
-            harms.push(Harm { text, cure, is_fatal: true });
-        }
-    }
+    let mut harms = shard_harms(&names, count);
     let specifiers: Vec<_> =
         existing.iter().map(|(_, name)| ResourceSpecifier::Topic(name)).collect();
     let described = if specifiers.is_empty() {
@@ -169,7 +157,39 @@ pub async fn ensure(
             harms.extend(DEFINITIONS[topic].harms(name, count(**topic), actual));
         }
     }
-    Ok((Shards { control: count(Topic::Journal), delivery: count(Topic::DeliveryJournal) }, harms))
+    Ok((Shards { control: count(Topic::State), delivery: count(Topic::DeliveryState) }, harms))
+}
+
+/// What is wrong with the counts of partitions that make the shards.
+fn shard_harms(names: &BTreeMap<Topic, String>, count: impl Fn(Topic) -> i32) -> Vec<Harm> {
+    let anew = || "start anew under another --prefix".to_owned();
+    let mut harms = Vec::new();
+    for (state, needed, is_fit) in [
+        (Topic::State, "at least 2", count(Topic::State) >= 2),
+        (Topic::DeliveryState, "an even count", count(Topic::DeliveryState) % 2 == 0),
+    ] {
+        let (shards, name) = (count(state), &names[&state]);
+        if !is_fit {
+            let text = format!("topic {name} has {shards} partitions and needs {needed}");
+            harms.push(Harm { text, cure: anew(), is_fatal: true });
+        }
+        let kin = names.iter().filter(|(topic, _)| like(**topic) == like(state));
+        for (other, own) in kin.map(|(topic, name)| (name, count(*topic))) {
+            let text = format!("topic {other} has {own} partitions and {name} has {shards}");
+            if own > shards {
+                let text = format!("{text}, so only {shards} are used");
+                let cure = format!("nothing is needed; for more shards, {}", anew());
+                harms.push(Harm { text, cure, is_fatal: false });
+            } else if own < shards {
+                let cure = format!(
+                    "if it was made anew, kafka-topics.sh --alter --topic {other} --partitions {shards}; if {name} has grown, {}",
+                    anew()
+                );
+                harms.push(Harm { text, cure, is_fatal: true });
+            }
+        }
+    }
+    harms
 }
 
 impl std::fmt::Display for Harm {

@@ -66,7 +66,8 @@ impl<'a> Adoption<'a> {
         let lease = self.lease;
         let is_cancelled = || !lease.is_held();
         let inspector =
-            groups::Inspector::new(&lease.context.options.cluster, "weir-sources", &is_cancelled);
+            groups::Inspector::new(&lease.context.options.cluster, "weir-sources", &is_cancelled)
+                .patient();
         let mut next_survey = Instant::now();
         while lease.is_held() {
             if Instant::now() >= next_survey {

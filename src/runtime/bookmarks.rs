@@ -93,6 +93,13 @@ pub fn start(
     let next = match reader.committed(&name, partition)? {
         None if extent.is_empty() => None,
         None => bookmarked(lease, topic, partition)?,
+        // `extent` may be older than the commit. If not, the partition has lost its end.
+        Some(next)
+            if next > extent.end
+                && next > lease.context.inspector.extent(&name, partition)?.end =>
+        {
+            bookmarked(lease, topic, partition)?
+        }
         committed => committed,
     };
     Ok(first_kept(&name, partition, next, extent))
@@ -126,12 +133,33 @@ pub fn start_foreign(
 }
 
 fn first_kept(name: &str, partition: i32, next: Option<i64>, extent: &Range<i64>) -> i64 {
-    if let Some(lost) = next.map(|next| extent.start - next).filter(|lost| *lost > 0) {
+    report_loss(name, partition, next.unwrap_or(extent.start)..extent.start);
+    next.unwrap_or(0).max(extent.start)
+}
+
+/// Says that these offsets, if there are any, were deleted unread.
+pub fn report_loss(name: &str, partition: i32, offsets: Range<i64>) {
+    if !offsets.is_empty() {
+        let Range { start, end } = offsets;
+        metrics::counter!("weir_lost_records_total").increment((end - start) as u64);
         tracing::error!(
-            "retention deleted {lost} records of {name} partition {partition} before Weir read them"
+            "retention deleted {} records of {name} partition {partition} before Weir read them, from offset {start} on; to prevent that: raise the topic's retention",
+            end - start
         );
     }
-    next.unwrap_or(0).max(extent.start)
+}
+
+/// Where to go on in a partition that was read up to the offset `next`, and no record of which
+/// was newer than `at`. If the topic has been made anew since, all its records are newer.
+pub fn after(lease: &Lease, name: &str, partition: i32, next: i64, at: Millis) -> Result<i64> {
+    let place = [(name.to_owned(), partition)];
+    let first_newer = lease.context.inspector.offsets_at(&place, Some(at + 1))?.remove(0);
+    if first_newer < next {
+        tracing::warn!(
+            "{name} partition {partition} was made anew or cut short, so Weir reads it from offset {first_newer} and not {next}; what it had not read of the old one is lost"
+        );
+    }
+    Ok(first_newer.min(next))
 }
 
 /// Waits until the prompt lane has journaled every configuration that there is now.
@@ -164,7 +192,6 @@ fn read(lease: &Lease, slot: &str) -> Result<Option<Bookmarks>> {
 }
 
 fn bookmarked(lease: &Lease, topic: Topic, partition: i32) -> Result<Option<i64>> {
-    let context = &lease.context;
     let saved = match lease.bookmarks.get() {
         Some(saved) => saved,
         None => {
@@ -174,8 +201,5 @@ fn bookmarked(lease: &Lease, topic: Topic, partition: i32) -> Result<Option<i64>
     };
     let Some(saved) = saved else { return Ok(None) };
     let Some(next) = saved.next_of(topic, partition) else { return Ok(None) };
-    // A topic that was made anew has lost its offsets too, and all its records are newer.
-    let place = [(context.topic(topic), partition)];
-    let first_newer = context.inspector.offsets_at(&place, Some(saved.at + 1))?.remove(0);
-    Ok(Some(first_newer.min(next)))
+    after(lease, &lease.context.topic(topic), partition, next, saved.at).map(Some)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::bookmarks::await_configuration;
-use super::ingest::{Lane, Payload};
+use super::ingest::{Lane, Payload, Supply};
 use super::lease::Lease;
 use super::outbox::Outbox;
 use crate::domain::journal::{Entry, Event, FLEET, Position};
@@ -15,8 +15,7 @@ use crate::domain::settings::Settings;
 use crate::events::{Invalid, Metric, Millis, Topic};
 use crate::kafka::Reader;
 
-/// Each batch costs a partial for every window that it touches, so longer ones are cheaper.
-const BATCH: Duration = Duration::from_secs(1);
+const BACKLOG_BATCH: Duration = Duration::from_secs(4);
 
 pub struct Bulk<'a> {
     lease: &'a Lease,
@@ -49,6 +48,8 @@ impl<'a> Bulk<'a> {
 impl Lane for Bulk<'_> {
     const INPUTS: &'static [Topic] = &[Topic::Metrics];
     const READER: &'static [(&'static str, &'static str)] = Reader::BULK;
+    /// Each batch costs a partial for every window that it touches, so longer ones are cheaper.
+    const BATCH: Duration = Duration::from_secs(1);
 
     fn reads(&self, partition: i32) -> bool {
         partition % self.shards == self.lease.slot
@@ -72,8 +73,8 @@ impl Lane for Bulk<'_> {
         self.fold.is_full()
     }
 
-    fn is_due(&self, age: Duration, _: bool) -> bool {
-        age >= BATCH
+    fn time_left(&self, age: Duration, supply: Supply) -> Duration {
+        if supply.has_backlog { BACKLOG_BATCH } else { Self::BATCH }.saturating_sub(age)
     }
 
     fn close(&mut self, outbox: &mut Outbox) -> Result<()> {

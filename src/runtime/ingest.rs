@@ -38,6 +38,21 @@ impl<'a> Payload<'a> {
     }
 }
 
+/// What the inputs have for a batch.
+#[derive(Clone, Copy)]
+pub struct Supply {
+    is_dry: bool,
+    /// Whether records that were there before it began are still unread.
+    pub has_backlog: bool,
+}
+
+impl Supply {
+    /// The time left for a batch that ends as soon as the inputs run dry.
+    pub fn eagerly(self, longest: Duration, age: Duration) -> Duration {
+        if self.is_dry { Duration::ZERO } else { longest.saturating_sub(age) }
+    }
+}
+
 /// What becomes of the events of some inputs.
 pub trait Lane {
     const INPUTS: &'static [Topic];
@@ -47,8 +62,13 @@ pub trait Lane {
     /// The most that one record may have.
     const RECORD_BYTES: usize = limits::RECORD_BYTES;
 
+    /// The longest that a batch is filled while records keep coming.
+    const BATCH: Duration;
+
     /// Whether this partition of the inputs belongs to this slot.
-    fn reads(&self, partition: i32) -> bool;
+    fn reads(&self, _partition: i32) -> bool {
+        true
+    }
 
     fn take(
         &mut self,
@@ -59,16 +79,24 @@ pub trait Lane {
     ) -> Result<(), Invalid>;
 
     /// Whether the batch must be committed before another record is taken.
-    fn is_full(&self) -> bool;
+    fn is_full(&self) -> bool {
+        false
+    }
 
-    /// Whether to commit a batch of this age, given whether the inputs have run dry.
-    fn is_due(&self, age: Duration, is_dry: bool) -> bool;
+    /// How much longer to fill a batch of this age.
+    fn time_left(&self, age: Duration, supply: Supply) -> Duration {
+        supply.eagerly(Self::BATCH, age)
+    }
 
     /// Hands over all that it still holds of the batch.
-    fn close(&mut self, outbox: &mut Outbox) -> Result<()>;
+    fn close(&mut self, _outbox: &mut Outbox) -> Result<()> {
+        Ok(())
+    }
 
     /// Tells the shards that everything up to this time is in the journal.
-    fn report(&mut self, through: Millis) -> Result<()>;
+    fn report(&mut self, _through: Millis) -> Result<()> {
+        Ok(())
+    }
 }
 
 struct Ingest<'a, L> {
@@ -90,12 +118,15 @@ pub fn run<L: Lane>(lease: &Lease, lane: L) -> Result<()> {
         Ingest { lease, lane, reader, decoder, sources: Sources::default(), outbox, batch: None };
     let (mut committed_at, mut reported_at) = (Instant::now(), Instant::now());
     let mut reported = None;
+    // The first mark names the partitions, so until then there is nothing to read.
+    lease.wait_until(|| context.mark.borrow().is_some());
+    let mut is_first = true;
     while lease.is_held() {
-        if !ingest.fill()? {
+        if !std::mem::take(&mut is_first) && !ingest.fill()? {
             continue;
         }
         if ingest.batch.is_some()
-            || (committed_at.elapsed() >= RENEW_OFFSETS && !ingest.sources.0.is_empty())
+            || (committed_at.elapsed() >= RENEW_OFFSETS && !ingest.sources.open.is_empty())
         {
             ingest.commit()?;
             committed_at = Instant::now();
@@ -120,10 +151,12 @@ pub fn run<L: Lane>(lease: &Lease, lane: L) -> Result<()> {
 impl<L: Lane> Ingest<'_, L> {
     /// Reads a run of records. Says whether the batch is due, or there is none.
     fn fill(&mut self) -> Result<bool> {
-        let is_due = |this: &Self, is_dry| {
-            this.batch.is_some_and(|since| this.lane.is_due(since.elapsed(), is_dry))
+        let time_left = |this: &Self, is_dry| {
+            let supply = Supply { is_dry, has_backlog: this.sources.have_backlog() };
+            this.batch.map(|since| this.lane.time_left(since.elapsed(), supply))
         };
-        let mut wait = if is_due(self, true) { Duration::ZERO } else { IDLE_POLL };
+        let is_due = |this: &Self, is_dry| time_left(this, is_dry) == Some(Duration::ZERO);
+        let mut wait = time_left(self, true).unwrap_or(IDLE_POLL).min(IDLE_POLL);
         for _ in 0..RUN {
             let Some(record) = self.reader.poll(wait)? else {
                 return Ok(self.batch.is_none() || is_due(self, true));
@@ -192,7 +225,7 @@ impl<L: Lane> Ingest<'_, L> {
         self.lease.commit(self.outbox.drain(), self.sources.offsets())?;
         self.batch = None;
         self.outbox.committed();
-        for source in self.sources.0.iter_mut().filter(|source| source.events > 0) {
+        for source in self.sources.open.iter_mut().filter(|source| source.events > 0) {
             metrics::counter!("weir_events_total", "topic" => source.topic.as_str())
                 .increment(std::mem::take(&mut source.events));
         }

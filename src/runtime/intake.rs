@@ -13,8 +13,6 @@ use crate::domain::letters::{Arrival, Pointer};
 use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event};
 use crate::kafka::{Record, groups};
 
-const BATCH: Duration = Duration::from_millis(50);
-
 pub struct Intake<'a> {
     lease: &'a Lease,
     shards: i32,
@@ -66,7 +64,7 @@ impl<'a> Intake<'a> {
                 "weir-retention",
                 &is_cancelled,
             );
-            inspector.retentions(&[topic]).pop()?.ok()?.ms
+            inspector.patient().retentions(&[topic]).pop()?.ok()?.ms
         })
     }
 }
@@ -75,10 +73,7 @@ impl Lane for Intake<'_> {
     const INPUTS: &'static [Topic] = &[Topic::DeadLetters];
     const READER: &'static [(&'static str, &'static str)] = &[];
     const RECORD_BYTES: usize = limits::LETTER_BYTES;
-
-    fn reads(&self, _: i32) -> bool {
-        true
-    }
+    const BATCH: Duration = Duration::from_millis(50);
 
     fn take(
         &mut self,
@@ -101,21 +96,9 @@ impl Lane for Intake<'_> {
         Ok(())
     }
 
-    fn is_full(&self) -> bool {
-        false
-    }
-
-    fn is_due(&self, age: Duration, is_dry: bool) -> bool {
-        is_dry || age >= BATCH
-    }
-
     fn close(&mut self, _: &mut Outbox) -> Result<()> {
         // It may be changed, and is seldom needed.
         self.retentions.clear();
-        Ok(())
-    }
-
-    fn report(&mut self, _: Millis) -> Result<()> {
         Ok(())
     }
 }

@@ -234,6 +234,8 @@ fn join(context: &Context, role: &str, topic: Topic) -> Result<BaseConsumer<Task
         ("heartbeat.interval.ms", "500"),
         ("max.poll.interval.ms", "60000"),
         ("auto.offset.reset", "latest"),
+        // A topic that was deleted and is back gives its slots again only after a refresh.
+        ("topic.metadata.refresh.interval.ms", "10000"),
     ];
     let mut config = context.options.cluster.consumer(&group, &defaults);
     let member: BaseConsumer<Tasks> =

@@ -70,7 +70,8 @@ impl<'a> Mailroom<'a> {
         let (context, lease) = (&self.lease.context, self.lease);
         let is_cancelled = || !lease.is_held();
         let inspector =
-            groups::Inspector::new(&context.options.cluster, "weir-readers", &is_cancelled);
+            groups::Inspector::new(&context.options.cluster, "weir-readers", &is_cancelled)
+                .patient();
         let names = match inspector.list_groups() {
             Ok(names) => names,
             Err(fault) => return Readers { fault: Some(fault), ..Readers::default() },

@@ -51,7 +51,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
                 "prompt",
                 Topic::Overrides,
                 |slot| slot == 0,
-                move |lease| ingest::run(lease, prompt::Prompt { lease, shards }),
+                move |lease| ingest::run(lease, prompt::Prompt::new(lease, shards)),
             )
         })?,
         context.spawn("bulk-lease", move |context| {
@@ -59,7 +59,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
                 context,
                 "bulk",
                 Topic::Journal,
-                |_| true,
+                |slot| slot < shards.control,
                 move |lease| ingest::run(lease, bulk::Bulk::new(lease, shards.control)?),
             )
         })?,
@@ -68,7 +68,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
                 context,
                 "shards",
                 Topic::Journal,
-                |_| true,
+                |slot| slot < shards.control,
                 move |lease| control::run(lease, shards.control),
             )
         })?,
@@ -81,7 +81,13 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
         context.spawn("adoption-lease", move |context| adoption::run(context, shards.delivery))?,
         context.spawn("delivery-lease", move |context| {
             let work = move |lease: &lease::Lease| deliveries::run(lease, shards.delivery);
-            lease::hold(context, "deliveries", Topic::DeliveryJournal, |_| true, work)
+            lease::hold(
+                context,
+                "deliveries",
+                Topic::DeliveryJournal,
+                |slot| slot < shards.delivery,
+                work,
+            )
         })?,
     ];
     if let Err(error) = crate::dispatch::run(context.clone(), shards.delivery).await {

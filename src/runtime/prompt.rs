@@ -1,10 +1,10 @@
 //! The prompt lane: the inputs that must not wait. Each event becomes one journal entry.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::ingest::{Lane, Payload};
+use super::ingest::{Lane, Payload, Supply};
 use super::lease::Lease;
 use super::outbox::Outbox;
 use crate::domain::alarms::alarm_id;
@@ -14,12 +14,21 @@ use crate::events::{Alarm, AttemptResult, Invalid, Millis, Override, Topic, pars
 use crate::kafka::Reader;
 use crate::kafka::topics::Shards;
 
-/// The longest that a batch is filled while records keep coming.
-const BATCH: Duration = Duration::from_millis(20);
+/// The least time from one batch to the next if that has only beats and registrations. A large fleet
+/// would otherwise keep a transaction open at all times, and each override would wait for one.
+const ROUTINE_GAP: Duration = Duration::from_millis(100);
 
 pub struct Prompt<'a> {
-    pub lease: &'a Lease,
-    pub shards: Shards,
+    lease: &'a Lease,
+    shards: Shards,
+    is_urgent: bool,
+    closed_at: Instant,
+}
+
+impl<'a> Prompt<'a> {
+    pub fn new(lease: &'a Lease, shards: Shards) -> Self {
+        Self { lease, shards, is_urgent: false, closed_at: Instant::now() }
+    }
 }
 
 impl Lane for Prompt<'_> {
@@ -32,10 +41,7 @@ impl Lane for Prompt<'_> {
         Topic::Config,
     ];
     const READER: &'static [(&'static str, &'static str)] = Reader::PROMPT;
-
-    fn reads(&self, _: i32) -> bool {
-        true
-    }
+    const BATCH: Duration = Duration::from_millis(20);
 
     fn take(
         &mut self,
@@ -44,6 +50,7 @@ impl Lane for Prompt<'_> {
         payload: Payload,
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
+        self.is_urgent |= !matches!(from.0, Topic::Heartbeats | Topic::Registrations);
         let (text, Shards { control, delivery }) = (&*payload.json()?, self.shards);
         let mut send = |journal, shard, event| {
             outbox.journal(journal, shard, &Entry { at, from: Some(from), event })
@@ -89,15 +96,13 @@ impl Lane for Prompt<'_> {
         Ok(())
     }
 
-    fn is_full(&self) -> bool {
-        false
-    }
-
-    fn is_due(&self, age: Duration, is_dry: bool) -> bool {
-        is_dry || age >= BATCH
+    fn time_left(&self, age: Duration, supply: Supply) -> Duration {
+        let gap = if self.is_urgent { Duration::ZERO } else { ROUTINE_GAP };
+        supply.eagerly(Self::BATCH, age).max(gap.saturating_sub(self.closed_at.elapsed()))
     }
 
     fn close(&mut self, _: &mut Outbox) -> Result<()> {
+        (self.is_urgent, self.closed_at) = (false, Instant::now());
         Ok(())
     }
 

@@ -91,10 +91,8 @@ impl<'a> Shard<'a> {
         )?;
         reader.remove(&state, slot)?;
         if last.shards != shards {
-            let cause = format!(
-                "{journal} has {shards} partitions and its state was written for {}",
-                last.shards
-            );
+            let cause =
+                format!("{state} has {shards} partitions and was written for {}", last.shards);
             return Err(Fatal(format!(
                 "{cause}: the count cannot change, so start anew under another prefix"
             ))

@@ -1,5 +1,8 @@
 //! The input partitions of one slot: where each stands, and how far in time all are read.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use anyhow::Result;
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
@@ -16,6 +19,11 @@ pub struct Source {
     name: String,
     pub partition: i32,
     next: i64,
+    /// Where it ended at the last mark.
+    end: i64,
+    /// The longest run of offsets that the reader has passed over, and when that was noticed. They
+    /// were aborted records and markers, unless a later mark shows that retention took them.
+    skipped: Option<(Range<i64>, Option<Millis>)>,
     /// Every record that the broker took up to this time has been read.
     through: Option<Millis>,
     /// The schema that the record at `next` waits for.
@@ -27,10 +35,17 @@ pub struct Source {
 }
 
 #[derive(Default)]
-pub struct Sources(pub Vec<Source>);
+pub struct Sources {
+    pub open: Vec<Source>,
+    /// Those whose topic was deleted or cut short, with the time of the mark that showed it.
+    lost: BTreeMap<(Topic, i32), (Source, Millis)>,
+}
 
 impl Source {
     pub fn pass(&mut self, offset: i64, appended: Option<Millis>) {
+        if offset - self.next > self.skipped.as_ref().map_or(0, |(run, _)| run.end - run.start) {
+            self.skipped = Some((self.next..offset, None));
+        }
         (self.next, self.is_rewound) = (offset + 1, false);
         self.through = self.through.max(appended.map(|at| at - 1));
     }
@@ -40,6 +55,25 @@ impl Source {
         (self.next, self.awaits, self.is_rewound) = (offset, Some(schema), true);
         reader.remove(&self.name, self.partition)
     }
+
+    /// Takes in what its partition held at the time `at`.
+    fn compare(&mut self, extent: &Range<i64>, at: Millis, now: Millis) {
+        if let Some((run, _)) = self.skipped.take_if(|(_, since)| at > *since.get_or_insert(now)) {
+            bookmarks::report_loss(
+                &self.name,
+                self.partition,
+                run.start..run.end.min(extent.start),
+            );
+        }
+        if self.is_rewound {
+            bookmarks::report_loss(&self.name, self.partition, self.next..extent.start);
+            self.next = self.next.max(extent.start);
+        }
+        self.end = extent.end;
+        if self.next.max(extent.start) >= extent.end {
+            self.through = self.through.max(Some(at));
+        }
+    }
 }
 
 impl Sources {
@@ -47,23 +81,28 @@ impl Sources {
     pub fn of(&mut self, record: &BorrowedMessage) -> Option<&mut Source> {
         let partition = record.partition();
         let source = self
-            .0
+            .open
             .iter_mut()
             .find(|source| source.partition == partition && source.name == record.topic());
         source.filter(|source| source.awaits.is_none())
     }
 
     pub fn offsets(&self) -> Vec<(Topic, i32, i64)> {
-        self.0.iter().map(|source| (source.topic, source.partition, source.next)).collect()
+        self.open.iter().map(|source| (source.topic, source.partition, source.next)).collect()
     }
 
     /// No record that was read is newer.
     pub fn latest(&self) -> Option<Millis> {
-        self.0.iter().filter_map(|source| source.through).max().map(|through| through + 1)
+        self.open.iter().filter_map(|source| source.through).max().map(|through| through + 1)
+    }
+
+    /// Whether records that were there at the last mark are still to be read.
+    pub fn have_backlog(&self) -> bool {
+        self.open.iter().any(|source| source.next < source.end && source.awaits.is_none())
     }
 
     pub fn release(&mut self, context: &Context, reader: &Reader) -> Result<()> {
-        for source in &mut self.0 {
+        for source in &mut self.open {
             if source.awaits.take_if(|schema| context.registry.has_answer(schema)).is_some() {
                 reader.add(&source.name, source.partition, source.next)?;
             }
@@ -71,7 +110,7 @@ impl Sources {
         Ok(())
     }
 
-    /// Starts on the partitions that are new, and gives the time up to which all have been read.
+    /// Follows the partitions that come and go, and gives the time up to which all have been read.
     pub fn compare(
         &mut self,
         lease: &Lease,
@@ -79,51 +118,70 @@ impl Sources {
         mark: &Mark,
         is_ours: impl Fn(Topic, i32) -> bool,
     ) -> Result<Option<Millis>> {
-        let positions = reader.positions()?;
-        for (topic, partition, extent) in
-            mark.extents.iter().filter(|(topic, partition, _)| is_ours(*topic, *partition))
-        {
-            let source = match self
-                .0
-                .iter()
-                .position(|source| (source.topic, source.partition) == (*topic, *partition))
-            {
-                Some(index) => &mut self.0[index],
-                None => {
-                    let name = lease.context.topic(*topic);
-                    let next = bookmarks::start(lease, reader, *topic, *partition, extent)?;
-                    reader.add(&name, *partition, next)?;
-                    let (topic, partition) = (*topic, *partition);
-                    self.0.push_mut(Source {
-                        topic,
-                        name,
-                        partition,
-                        next,
-                        through: None,
-                        awaits: None,
-                        is_rewound: false,
-                        events: 0,
-                    })
+        let ours = mark.extents.iter().filter(|(topic, partition, _)| is_ours(*topic, *partition));
+        let ours: BTreeMap<_, _> =
+            ours.map(|(topic, partition, extent)| ((*topic, *partition), extent)).collect();
+        let is_lost = |source: &mut Source| {
+            ours.get(&(source.topic, source.partition)).is_none_or(|now| now.end < source.end)
+        };
+        for source in self.open.extract_if(.., is_lost) {
+            if source.awaits.is_none() {
+                reader.remove(&source.name, source.partition)?;
+            }
+            self.lost.insert((source.topic, source.partition), (source, mark.at));
+        }
+
+        let (positions, now) = (reader.positions()?, lease.context.clock.now());
+        let mut is_whole = !mark.missing.iter().any(|topic| is_ours(*topic, lease.slot));
+        for (place, extent) in ours {
+            let known = self.open.iter().position(|it| (it.topic, it.partition) == place);
+            let source = match known {
+                Some(index) => &mut self.open[index],
+                // The reader takes a moment to forget its position.
+                None if self.lost.get(&place).is_some_and(|(_, at)| *at == mark.at) => {
+                    is_whole = false;
+                    continue;
                 }
+                None => self.start(lease, reader, place, extent)?,
             };
             // Only the reader knows of the transaction markers that it has passed.
             if let Some(position) =
-                positions.get(&(source.name.clone(), *partition)).filter(|_| !source.is_rewound)
+                positions.get(&(source.name.clone(), place.1)).filter(|_| !source.is_rewound)
             {
                 source.next = *position;
             }
-            if source.next < extent.start && source.is_rewound {
-                let (lost, name) = (extent.start - source.next, &source.name);
-                tracing::error!(
-                    "retention deleted {lost} records of {name} partition {partition} while they waited for the schema registry"
-                );
-            }
-            source.next = source.next.max(extent.start);
-            if source.next >= extent.end {
-                source.through = source.through.max(Some(mark.at));
-            }
+            source.compare(extent, mark.at, now);
         }
         // A slot may have no partition, if the input has fewer than there are slots.
-        Ok(self.0.iter().map(|source| source.through).min().unwrap_or(Some(mark.at)))
+        let through = self.open.iter().map(|source| source.through).min().unwrap_or(Some(mark.at));
+        Ok(through.filter(|_| is_whole))
+    }
+
+    fn start(
+        &mut self,
+        lease: &Lease,
+        reader: &Reader,
+        (topic, partition): (Topic, i32),
+        extent: &Range<i64>,
+    ) -> Result<&mut Source> {
+        let name = lease.context.topic(topic);
+        let before = self.lost.remove(&(topic, partition));
+        let next = match before.and_then(|(source, _)| Some((source.next, source.through? + 1))) {
+            Some((next, at)) => bookmarks::after(lease, &name, partition, next, at)?,
+            None => bookmarks::start(lease, reader, topic, partition, extent)?,
+        };
+        reader.add(&name, partition, next)?;
+        Ok(self.open.push_mut(Source {
+            topic,
+            name,
+            partition,
+            next,
+            end: extent.end,
+            skipped: None,
+            through: None,
+            awaits: None,
+            is_rewound: false,
+            events: 0,
+        }))
     }
 }

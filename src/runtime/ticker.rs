@@ -3,46 +3,53 @@
 //! An empty poll looks like a lost broker. So each copy produces a tick, takes its append time, and
 //! then lists the inputs' end offsets: whoever has read up to those has read all that came before.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::Context;
 use super::bulk::Bulk;
 use super::ingest::Lane;
+use super::intake::Intake;
 use super::prompt::Prompt;
 use crate::events::{Millis, Topic};
 
 const EVERY: Duration = Duration::from_millis(500);
 /// How many ticks pass between looks for partitions that were added to an input.
 const RECOUNT: u32 = 20;
+/// Topics that were just created take a moment to be known, and one slow answer is no outage.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What the inputs held at one moment of the broker's clock.
 pub struct Mark {
     pub at: Millis,
     pub extents: Vec<(Topic, i32, Range<i64>)>,
+    /// The inputs that do not exist.
+    pub missing: Vec<Topic>,
 }
 
 pub fn run(context: &Arc<Context>) -> Result<()> {
-    let mut partitions = Vec::new();
+    let (mut counts, mut named) = (BTreeMap::new(), Vec::new());
+    let (started, mut worked_at) = (Instant::now(), Instant::now());
     for count in (0..RECOUNT).cycle() {
-        if count == 0 {
-            partitions.clear();
-        }
-        match tick(context, &mut partitions) {
+        // Beats on a partition that nobody has noticed would pass for silence.
+        counts.retain(|topic, _| count != 0 && *topic != Topic::Heartbeats);
+        match tick(context, &mut counts) {
             Ok(mark) => {
+                if started.elapsed() > PATIENCE {
+                    name_missing(context, &mark.missing, &mut named);
+                }
                 context.mark.send_replace(Some(Arc::new(mark)));
                 context.kafka.worked();
+                worked_at = Instant::now();
             }
             Err(error) => {
                 context.check_producer()?;
-                partitions.clear();
-                // Topics that were just created take a moment to get their leaders.
-                if context.clock.now() - context.started_at > 5_000
-                    || context.mark.borrow().is_some()
-                {
+                counts.clear();
+                if worked_at.elapsed() > PATIENCE {
                     context.kafka.failed(format_args!("{error:#}"));
                 }
             }
@@ -54,7 +61,17 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
     Ok(())
 }
 
-fn tick(context: &Context, partitions: &mut Vec<(Topic, i32)>) -> Result<Mark> {
+fn name_missing(context: &Context, missing: &[Topic], named: &mut Vec<Topic>) {
+    for topic in missing.iter().filter(|topic| !named.contains(topic)) {
+        tracing::error!(
+            "topic {} does not exist, so rules and windows that depend on it hold; to mend it: create it, or restart a copy of Weir, which does",
+            context.topic(*topic)
+        );
+    }
+    *named = missing.to_vec();
+}
+
+fn tick(context: &Context, counts: &mut BTreeMap<Topic, i32>) -> Result<Mark> {
     let before = context.clock.now();
     let tick = context.tokio.block_on(context.produce(Topic::Ticks, None, b""));
     let at = tick
@@ -63,13 +80,18 @@ fn tick(context: &Context, partitions: &mut Vec<(Topic, i32)>) -> Result<Mark> {
         .to_millis()
         .unwrap_or(before);
     context.clock.compare(before, at);
-    if partitions.is_empty() {
-        for &topic in Prompt::INPUTS.iter().chain(Bulk::INPUTS).chain(super::intake::Intake::INPUTS)
-        {
-            partitions.extend(
-                (0..context.inspector.partitions(&context.topic(topic))?)
-                    .map(|partition| (topic, partition)),
-            );
+    let (mut partitions, mut missing) = (Vec::new(), Vec::new());
+    for &topic in Prompt::INPUTS.iter().chain(Bulk::INPUTS).chain(Intake::INPUTS) {
+        let count = match counts.get(&topic) {
+            Some(count) => Some(*count),
+            None => context.inspector.partitions_if_any(&context.topic(topic))?,
+        };
+        match count {
+            Some(count) => {
+                counts.insert(topic, count);
+                partitions.extend((0..count).map(|partition| (topic, partition)));
+            }
+            None => missing.push(topic),
         }
     }
     let named: Vec<_> =
@@ -79,5 +101,6 @@ fn tick(context: &Context, partitions: &mut Vec<(Topic, i32)>) -> Result<Mark> {
     Ok(Mark {
         at: at - 1,
         extents: extents.map(|((topic, partition), extent)| (*topic, *partition, extent)).collect(),
+        missing,
     })
 }

@@ -161,6 +161,8 @@ impl Link {
             error.is_io_error()
                 || error.is_unrecoverable_error()
                 || error.code() == Some("READONLY")
+                // Redis 6 wraps the error of a script.
+                || error.detail().is_some_and(|text| text.contains("-READONLY "))
         };
         if outcome.as_ref().is_err_and(is_astray) {
             *self.open.lock().await = None;

@@ -76,7 +76,8 @@ pub async fn check(to: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
     let settings = to.file.as_ref().map(|file| file.settings.clone()).unwrap_or_default();
     let needs = needs(&to.prefix, &settings, &registered);
     let granted = tokio::task::block_in_place(|| {
-        let inspector = Inspector::new(&to.cluster, &format!("{}.doctor", to.prefix), &|| false);
+        let inspector =
+            Inspector::new(&to.cluster, &format!("{}.doctor", to.prefix), &|| false).patient();
         let names = |kind| Vec::from_iter(needs.iter().filter(|it| it.1 == kind).map(|it| &*it.2));
         let (topics, groups) = (names(Kind::Topic), names(Kind::Group));
         let answers = [inspector.topic_rights(&topics), inspector.group_rights(&groups)].concat();

@@ -11,7 +11,7 @@ use crate::events::{EventType, Invalid, Metric, Millis, OffsetRange};
 
 /// A fold with this many sketches or values asks to be drained, which bounds its memory.
 const MAX_SKETCHES: usize = 8_192;
-const MAX_VALUES: usize = 2_000_000;
+const MAX_VALUES: usize = 1_500_000;
 
 pub struct Fold {
     settings: Arc<Settings>,

@@ -17,9 +17,9 @@ pub type Answer<T> = Result<T, String>;
 /// A group, and the broker that coordinates it if that is known.
 pub type Address<'a> = (&'a str, Option<i32>);
 
-/// The time for a batch of requests: this, and `TIME_PER_REQUEST` for each.
+/// The time for a batch of requests: this, and a two-thousandth of it for each.
 const TIMEOUT: Duration = Duration::from_secs(2);
-const TIME_PER_REQUEST: Duration = Duration::from_millis(1);
+const PATIENT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The longest timeout that librdkafka takes.
 const NO_TIMEOUT: Duration = Duration::from_secs(3_600);
 /// How often a wait looks whether it is still wanted.
@@ -32,6 +32,7 @@ pub struct Inspector<'a> {
     /// Made when it is needed.
     client: RefCell<Option<Client>>,
     cancelled: &'a dyn Fn() -> bool,
+    timeout: Duration,
 }
 
 /// The arguments that end every admin call.
@@ -48,7 +49,12 @@ impl<'a> Inspector<'a> {
         // This group is never joined. Without one, librdkafka (as of 2.16) follows a null pointer
         // when a broker that is asked for commits answers that it is not the coordinator.
         config.set("group.id", id);
-        Self { config, client: RefCell::new(None), cancelled }
+        Self { config, client: RefCell::new(None), cancelled, timeout: TIMEOUT }
+    }
+
+    /// For a caller that asks once, where a poller would simply ask again.
+    pub fn patient(self) -> Self {
+        Self { timeout: PATIENT_TIMEOUT, ..self }
     }
 
     /// Sends a request for each item, and gives the answers in their order. `send` makes one call
@@ -140,7 +146,7 @@ impl<'a> Inspector<'a> {
         client.serve();
         // A queue of its own, so that an answer that comes too late is never taken for another's.
         let queue = client.queue();
-        let timeout = TIMEOUT + TIME_PER_REQUEST * items.len() as u32;
+        let timeout = self.timeout + self.timeout / 2_000 * items.len() as u32;
         let deadline = Instant::now() + timeout;
 
         let mut answers: Vec<Option<Answer<T>>> = Vec::with_capacity(items.len());
