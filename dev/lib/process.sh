@@ -11,7 +11,8 @@ port_of() { cat "$state/$1/port" 2>/dev/null; }
 free_port() {
     local top=32768 range=/proc/sys/net/ipv4/ip_local_port_range port try
     if [[ -r $range ]]; then top=$(cut -f1 "$range"); fi
-    ((top > 11000)) || top=32768
+    # The tests take their own ports from 20000 up.
+    ((top > 11000 && top < 20000)) || top=20000
     for ((try = 0; try < 200; try++)); do
         port=$((10000 + (RANDOM * 32768 + RANDOM) % (top - 10000)))
         if ! listening "$port" && ! grep -qsx "$port" "$state"/*/port; then

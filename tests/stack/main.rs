@@ -8,6 +8,7 @@ mod harness;
 mod support;
 
 mod access;
+mod accidents;
 mod adopting;
 mod alarms;
 mod autoscaling;
@@ -28,8 +29,10 @@ mod operating;
 mod outages;
 mod reading;
 mod retrying;
+mod secured;
 mod spec;
 mod starting;
+mod stored;
 mod story;
 mod streaming;
 mod trying;

@@ -3,11 +3,16 @@
 #![allow(dead_code)]
 
 pub mod avro;
+#[cfg(feature = "server")]
+pub mod certificates;
 pub mod kafka;
 pub mod process;
 pub mod redis;
 pub mod relay;
+#[cfg(feature = "server")]
 pub mod secured;
+#[cfg(feature = "server")]
+pub mod snapshot;
 #[cfg(feature = "server")]
 pub mod target;
 

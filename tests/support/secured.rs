@@ -1,21 +1,28 @@
-//! A broker of a test's own, which asks for passwords and enforces ACLs.
+//! A broker and a Redis of a test's own, under TLS, which ask for passwords and enforce ACLs.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::avro::{python, run};
-use super::process::{Process, free_port};
+use super::certificates::issue;
+use super::process::{Process, free_port, redis_server};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+const USERS: [&str; 4] = ["weir", "service", "operator", "novice"];
+
 pub struct Secured {
-    /// For the users `weir`, `service` and `operator`.
+    /// For the [`USERS`].
     pub brokers: String,
     /// Without a password, and with every right.
     pub admin: String,
-    _process: Process,
+    /// The file with the certificate that signed both servers'.
+    pub authority: PathBuf,
+    redis_port: u16,
+    _processes: [Process; 2],
     _home: TempDir,
 }
 
@@ -25,23 +32,28 @@ impl Secured {
         let home = TempDir::new().unwrap();
         let (file, data) = (home.path().join("server.properties"), home.path().join("data"));
         let listeners = format!("PLAINTEXT://{admin},USERS://{brokers},CONTROLLER://{controller}");
-        let users =
-            ["weir", "service", "operator"].map(|user| format!("user_{user}=\"{user}-pw\""));
+        let (root, redis_port) = (issue("root", None), free_port());
+        let (own, pem) = (issue("servers", Some(&root)), home.path().join("servers.pem"));
+        let authority = home.path().join("root.pem");
+        std::fs::write(&authority, root.pem()).unwrap();
+        std::fs::write(&pem, [own.key(), own.pem().into()].concat()).unwrap();
+        let pem = pem.to_str().unwrap();
         let common =
             std::fs::read_to_string(format!("{ROOT}/dev/kafka/server.properties")).unwrap();
         let properties = format!(
             "{common}
 listeners={listeners}
 advertised.listeners={listeners}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,USERS:SASL_PLAINTEXT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,USERS:SASL_SSL
 controller.quorum.voters=1@{controller}
 log.dirs={}
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS
-sasl.enabled.mechanisms=PLAIN
-listener.name.users.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required {};",
+ssl.keystore.type=PEM
+ssl.keystore.location={pem}
+sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.users.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;",
             data.display(),
-            users.join(" ")
         );
         std::fs::write(&file, properties).unwrap();
         let classpath = run(Command::new(format!("{ROOT}/dev/stack")).arg("classpath"));
@@ -53,17 +65,31 @@ listener.name.users.plain.sasl.jaas.config=org.apache.kafka.common.security.plai
             java
         };
         let format = ["format", "--cluster-id", "d2Vpci1zZWN1cmVkLTAwMQ", "--config"];
-        run(java("kafka.tools.StorageTool").args(format).arg(&file));
+        let users =
+            USERS.map(|it| format!("--add-scram=SCRAM-SHA-512=[name={it},password={it}-pw]"));
+        run(java("kafka.tools.StorageTool").args(format).arg(&file).args(users));
         let process = Process::spawn(java("kafka.Kafka").arg(&file));
         process.expect_log("Kafka Server started");
-        Self { brokers, admin, _process: process, _home: home }
+        // The user is as docs/access.md has it.
+        let options = format!(
+            "--tls-port {redis_port} --tls-auth-clients no --requirepass unused \
+             --user weir on >weir-pw ~weir:* +@all -@dangerous +info --tls-cert-file"
+        );
+        let options = Vec::from_iter(options.split(' ').chain([pem, "--tls-key-file", pem]));
+        let _processes = [process, redis_server(free_port(), &options)];
+        Self { brokers, admin, authority, redis_port, _processes, _home: home }
+    }
+
+    pub fn redis_url(&self, password: &str) -> String {
+        format!("rediss://weir:{password}@127.0.0.1:{}", self.redis_port)
     }
 
     /// librdkafka's properties for one of the users.
-    pub fn login(user: &str) -> [(&'static str, String); 4] {
+    pub fn login(&self, user: &str) -> [(&'static str, String); 5] {
         [
-            ("security.protocol", "SASL_PLAINTEXT".into()),
-            ("sasl.mechanism", "PLAIN".into()),
+            ("security.protocol", "SASL_SSL".into()),
+            ("ssl.ca.location", self.authority.display().to_string()),
+            ("sasl.mechanism", "SCRAM-SHA-512".into()),
             ("sasl.username", user.into()),
             ("sasl.password", format!("{user}-pw")),
         ]

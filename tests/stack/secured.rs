@@ -1,0 +1,178 @@
+//! Kafka under TLS, SCRAM and the ACLs of the manual, and Redis under TLS and a password.
+
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use serde_json::json;
+use weir::client::{Client, Failure, Queue};
+
+use crate::access::{path, saved};
+use crate::harness::{Setup, Weir, program};
+use crate::support::kafka::{block_on, holds};
+use crate::support::secured::Secured;
+use crate::support::wait_until;
+use crate::trying::says;
+
+/// The table in the manual, as a user, a kind of resource, its name and one operation.
+fn documented_acls() -> Vec<[String; 4]> {
+    let (_, section) = include_str!("../../docs/access.md").split_once("## Kafka ACLs").unwrap();
+    let constant = |words: &str| {
+        words.replace("DescribeConfigs", "DESCRIBE_CONFIGS").replace(' ', "_").to_uppercase()
+    };
+    let mut all = Vec::new();
+    for row in section.lines().filter(|line| line.starts_with("| `")) {
+        let cells = Vec::from_iter(row.split('|').map(|cell| cell.trim().replace('`', "")));
+        let [_, user, operations, resource, names, ..] = &cells[..] else { panic!("{row}") };
+        for name in names.split(", ") {
+            let acl =
+                |operation| [user.clone(), constant(resource), name.into(), constant(operation)];
+            all.extend(operations.split(", ").map(acl));
+        }
+    }
+    all
+}
+
+fn flags(kafka: &Secured, user: &str) -> Vec<String> {
+    kafka.login(user).map(|(key, value)| format!("-X{key}={value}")).into()
+}
+
+fn kcat(brokers: &str, args: &[String], input: &str) -> Output {
+    let mut kcat = Command::new("kcat");
+    kcat.args(["-b", brokers]).args(args).stdin(Stdio::piped());
+    let mut kcat = kcat.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    kcat.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    kcat.wait_with_output().unwrap()
+}
+
+fn setup(kafka: &Secured, user: &str, prefix: &str, redis_password: &str) -> Setup {
+    let mut setup = Setup::new().brokers(kafka.brokers.clone());
+    setup.prefix = prefix.into();
+    let setup = setup.secured_redis(kafka.redis_url(redis_password), &kafka.authority);
+    setup.args(&Vec::from_iter(flags(kafka, user).iter().map(String::as_str)))
+}
+
+/// Waits for one line that has all of these.
+#[track_caller]
+fn expect_line(weir: &Weir, parts: &[&str]) {
+    wait_until(&format!("a line with {parts:?}"), || {
+        weir.log().lines().any(|line| parts.iter().all(|part| line.contains(part)))
+    });
+    assert!(!weir.log().contains("hunter2"));
+}
+
+/// They share a broker, which is slow to start.
+#[test]
+fn the_documented_rights_suffice_and_a_wrong_credential_or_a_missing_right_is_named() {
+    let (kafka, acls) = (Secured::start(), documented_acls());
+    std::thread::scope(|threads| {
+        threads.spawn(|| the_log_names_what_is_wrong(&kafka, &acls));
+        all_parties_work_under(&kafka, &acls);
+    });
+}
+
+fn the_log_names_what_is_wrong(kafka: &Secured, acls: &[[String; 4]]) {
+    let novice = setup(kafka, "novice", "novice", "hunter2");
+    for (property, cause) in [
+        ("-Xsasl.password=hunter2", "Authentication failed"),
+        ("-Xssl.ca.location=probe", "certificate verify failed"),
+    ] {
+        expect_line(&novice.clone().args(&[property]).spawn(), &["cannot use Kafka", cause]);
+    }
+    let grant = |resource: &str| {
+        let own = acls.iter().filter(|acl| acl[1] == resource && acl[2] == "weir.*");
+        let own = own.map(|acl| ["novice", resource, "novice.*", &acl[3]].map(String::from));
+        kafka.allow(&Vec::from_iter(own));
+    };
+    let weir = novice.spawn();
+    expect_line(&weir, &["cannot create topic novice.", "authorization failed"]);
+    grant("TOPIC");
+    expect_line(&weir, &["cannot join the group novice.", "authorization failed"]);
+    grant("GROUP");
+    expect_line(&weir, &["cannot take the transactional id novice.", "uthorization failed"]);
+    grant("TRANSACTIONAL_ID");
+    weir.expect_metric("weir_fleet_current 1");
+    expect_line(&weir, &["cannot use Redis", "uthentication failed"]);
+}
+
+fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
+    let flags = |user| flags(kafka, user);
+    let login = flags("weir");
+    let login = Vec::from_iter(login.iter().map(String::as_str));
+    let examine = |more: &[&str]| {
+        let mut doctor = program(&["doctor", "--prefix", "weir", "--brokers", &kafka.brokers]);
+        doctor.args(["--redis-url", &kafka.redis_url("weir-pw")]).args(more);
+        doctor.env("SSL_CERT_FILE", &kafka.authority).output().unwrap()
+    };
+    says(&examine(&[]), 1, &["security.protocol"]);
+    let wrong = examine(&[&login[..], &["-Xsasl.password=hunter2"]].concat());
+    assert!(!says(&wrong, 1, &["correct sasl.mechanism"]).contains("hunter2"));
+    let topics = "User:weir --operation Read --operation Write --operation DescribeConfigs --topic weir. --resource-pattern-type prefixed";
+    says(&examine(&login), 1, &[topics, "--operation Read --group weir. ", "skipped  topics"]);
+    let is_later =
+        |acl: &&[String; 4]| acl[3] == "CREATE" || acl[0] == "weir" && acl[2] == "orders";
+    kafka.allow(acls.iter().filter(|acl| !is_later(acl)));
+    says(&examine(&login), 1, &["--operation Create --topic weir. "]);
+    kafka.allow(acls.iter().filter(|acl| acl[3] == "CREATE"));
+    says(&examine(&login), 0, &["weir run may create them"]);
+
+    let admin: AdminClient<DefaultClientContext> =
+        ClientConfig::new().set("bootstrap.servers", &kafka.admin).create().unwrap();
+    let new =
+        ["orders.new", "orders.new-dlt"].map(|it| NewTopic::new(it, 1, TopicReplication::Fixed(1)));
+    block_on(admin.create_topics(&new, &AdminOptions::new())).unwrap();
+    let config = "[[dead_letters.source]]\ntopic = 'orders.new-dlt'\nservice = 'orders'\n\
+                  origin_topic = 'orders.new'\n[metrics]\nwindow = '1s'\ngrace = '1s'";
+    let weir = setup(kafka, "weir", "weir", "weir-pw").config(config).start();
+
+    let tokio = tokio::runtime::Runtime::new().unwrap();
+    let service = Client::builder("orders").brokers(&kafka.brokers).prefix("weir");
+    let service = kafka
+        .login("service")
+        .into_iter()
+        .fold(service, |all, (key, value)| all.property(key, value));
+    let (told, outcomes) = std::sync::mpsc::channel();
+    let service = service
+        .queue(Queue::new("new", ["orders.new"], async |_| Ok(())).group("orders"))
+        .on_retry(async |_| Ok(()))
+        .on_outcome(async move |outcome| {
+            told.send(json!(outcome)).ok();
+            Ok(())
+        });
+    let service = tokio.block_on(service.start()).unwrap();
+    weir.expect_service("orders", json!({"status": "up"}));
+    says(&examine(&login), 0, &["warning  permissions  Weir lacks Describe on the group orders"]);
+    kafka.allow(acls.iter().filter(is_later));
+    assert!(!says(&examine(&login), 0, &["all that Weir needs"]).contains("mend:"));
+
+    let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
+    let as_user =
+        |user, line, input| kcat(&kafka.brokers, &[flags(user), words(line)].concat(), input);
+    says(&kcat(&kafka.admin, &words("-P -t orders.new-dlt"), "adopted\n"), 0, &[]);
+    weir.expect("/api/v1/letters", json!({"letters": [{"state": "parked"}]}));
+    says(&weir.cli(&["letters", "replay", "orders", "--all"]), 0, &[]);
+    weir.expect("/api/v1/groups/orders", json!({"partitions": [{"committed": 1, "lag": 0}]}));
+    tokio.block_on(service.failed_payload("p", &1, Failure::status(503, "busy")).send()).unwrap();
+    let succeeded = json!({"id": "p", "outcome": "succeeded"});
+    wait_until("the outcome", || outcomes.try_recv().is_ok_and(|one| holds(&one, &succeeded)));
+    service.timer("Order.Ackn").finish();
+    weir.expect("/api/v1/metrics", json!({"metrics": [{"count": 1}]}));
+
+    let pause = r#"{"command":"pause","service":"orders","id":"by-kcat"}"#;
+    says(&as_user("service", "-P -t weir.overrides", pause), 1, &["authorization failed"]);
+    says(&as_user("operator", "-P -t weir.overrides", pause), 0, &[]);
+    weir.expect("/api/v1/override?id=by-kcat", json!({"state": "applied"}));
+    says(&as_user("operator", "-C -e -t weir.decisions", ""), 0, &["by-kcat"]);
+    says(&as_user("operator", "-C -e -t weir.rejected", ""), 0, &[]);
+    let file = saved(config);
+    for line in [vec!["metrics", "trace", "--user", "u"], vec!["backtest", "--config", path(&file)]]
+    {
+        let mut command = program(&line);
+        command.args(["--brokers", &kafka.brokers, "--prefix", "weir"]).args(flags("operator"));
+        says(&command.output().unwrap(), 0, &[]);
+    }
+    assert!(!weir.log().to_lowercase().contains("authorization"), "{}", weir.log());
+    tokio.block_on(service.shutdown());
+}
