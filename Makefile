@@ -1,4 +1,7 @@
-.PHONY: demo console test lint drivers simulate bench-api bench-clients bench-control bench-deliveries bench-lag bench-metrics
+.PHONY: demo console test test-install lint drivers release simulate chaos soak
+.PHONY: bench-api bench-clients bench-control bench-deliveries bench-lag bench-metrics bench-scale
+
+PYTHON = PYTHONPATH=tests/conformance "$$(dev/setup python)/bin/python"
 
 demo:
 	@dev/demo
@@ -17,6 +20,10 @@ test: lint drivers
 	dev/with-stack dev/java test
 	dev/with-stack "$$(dev/setup python)/bin/pytest"
 
+test-install:
+	dev/setup build run
+	dev/with-stack dev/try-install $(ARGS)
+
 # What the conformance suite and bench-clients run.
 drivers:
 	dev/setup test
@@ -26,7 +33,7 @@ drivers:
 lint:
 	dev/setup test
 	cargo fmt --check
-	shellcheck -x .ci/run dev/console dev/demo dev/java dev/lint-python dev/peers dev/setup dev/stack dev/with-stack
+	shellcheck -x .ci/run dev/console dev/demo dev/java dev/lint-python dev/peers dev/setup dev/stack dev/try-install dev/with-stack
 	dev/lint-python
 	dev/console lint
 	dev/java lint
@@ -37,6 +44,20 @@ simulate:
 	dev/setup build
 	WEIR_SEEDS=$${WEIR_SEEDS:-5} cargo test --locked --lib scaling::tests::contest -- --nocapture
 
+# With an example, so that the dependencies have the features that the benchmarks build them with.
+release:
+	dev/setup build run
+	cargo build --locked --release --bin weir --example driver
+
+chaos: release
+	$(PYTHON) tests/chaos/main.py $(ARGS)
+
+soak: release
+	dev/with-stack env $(PYTHON) benches/scale/soak.py $(ARGS)
+
+bench-scale: release
+	dev/with-stack env $(PYTHON) benches/scale/main.py $(ARGS)
+
 bench-api:
 	dev/setup build run
 	cargo bench --locked --bench api --no-run
@@ -44,7 +65,7 @@ bench-api:
 
 bench-clients:
 	$(MAKE) drivers PROFILE=--release
-	PYTHONPATH=tests/conformance dev/with-stack "$$(dev/setup python)/bin/python" benches/clients/main.py $(ARGS)
+	dev/with-stack env $(PYTHON) benches/clients/main.py $(ARGS)
 
 bench-control:
 	dev/setup build run

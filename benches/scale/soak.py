@@ -1,0 +1,123 @@
+"""Fails unless Weir stays the same size under turnover; see docs/performance-scale.md."""
+
+import argparse
+import re
+import sys
+import time
+from statistics import median
+
+import table
+from installation import Copy, Installation, installation
+from turnover import CONFIG, FORGOTTEN_AGAIN, MARK, STEP_SECONDS, Turnover
+
+SAMPLE_STEPS = 5
+MOST_GROWTH = 0.05
+DRAIN_SECONDS = 60
+LABELS = {
+    "service_instance": "instances",
+    "service": "services",
+    "group": "groups",
+    "event_type": "event types",
+}
+# The history of a queue or a group is kept for an hour whatever the settings.
+FIELDS = """
+local all = {}
+for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':*')) do
+  if redis.call('TYPE', key).ok == 'hash' and key ~= ARGV[1] .. ':history' then
+    for _, field in ipairs(redis.call('HKEYS', key)) do all[#all + 1] = key .. ' ' .. field end
+  end
+end
+return all
+"""
+
+Sample = dict[str, float]
+
+
+def in_redis(site: Installation) -> tuple[list[str], list[str]]:
+    """Its keys, and the fields of its hashes."""
+    return site.redis("KEYS", f"{site.prefix}:*"), site.redis("EVAL", FIELDS, "0", site.prefix)
+
+
+def sample(site: Installation, copy: Copy, seen: dict[str, set[str]]) -> Sample:
+    series, (keys, fields) = copy.series(), in_redis(site)
+    for label, names in seen.items():
+        names.update(re.findall(rf'[{{,]{label}="([^"]*)"', "\n".join(series)))
+    return {
+        "Resident, MB": copy.resident_mb(),
+        "Series": len(series),
+        "Redis keys": len(keys),
+        "Fields in them": len(fields),
+        "Threads": copy.threads(),
+        "Open files": copy.open_files(),
+    }
+
+
+def judge(samples: list[Sample]) -> list[str]:
+    """Gives what grew from the second quarter to the last. The first is the warm-up."""
+    size, grown = len(samples) // 4, []
+    quarters = [samples[size : 2 * size], samples[2 * size : -size], samples[-size:]]
+    table.head("Median", "Second quarter", "Third", "Last", "Growth", "Target")
+    for name in samples[0]:
+        medians = [median(one[name] for one in quarter) for quarter in quarters]
+        growth = medians[-1] / medians[0] - 1
+        grown += [name] * (growth > MOST_GROWTH)
+        target = table.target(f"{MOST_GROWTH:.0%}", name not in grown)
+        table.row(name, *(f"{figure:,.1f}" for figure in medians), f"{growth:+.1%}", target)
+    return grown
+
+
+def remains(site: Installation, copy: Copy) -> list[str]:
+    """The series, keys and fields that still name something that has gone, if waiting ends none."""
+    deadline = time.monotonic() + DRAIN_SECONDS
+    while True:
+        keys, fields = in_redis(site)
+        left = [name for name in [*copy.series(), *keys, *fields] if MARK in name]
+        if not left or time.monotonic() > deadline:
+            return left
+        time.sleep(STEP_SECONDS)
+
+
+def soak(site: Installation, births: int) -> list[str]:
+    """Gives the faults."""
+    copy, turnover = site.start(), Turnover(site, births)
+    samples: list[Sample] = []
+    seen: dict[str, set[str]] = {label: set() for label in LABELS}
+    started = time.monotonic()
+    for step in range(births + FORGOTTEN_AGAIN):
+        turnover.step(step)
+        time.sleep(max(0, started + (step + 1) * STEP_SECONDS - time.monotonic()))
+        if step < births and step % SAMPLE_STEPS == SAMPLE_STEPS - 1:
+            samples.append(latest := sample(site, copy, seen))
+            figures = "; ".join(f"{name} {figure:,.0f}" for name, figure in latest.items())
+            print(f"{time.monotonic() - started:5.0f} s: {figures}", file=sys.stderr)
+    cores = copy.cpu_seconds() / (time.monotonic() - started)
+
+    faults = [f"{name}: not flat" for name in judge(samples)]
+    counts = ", ".join(f"{len(seen[label]):,} {things}" for label, things in LABELS.items())
+    print(f"\nThe samples had {counts}. Weir took {cores:.0%} of a core.")
+    # Each service brings at least one of each kind, but the last are born after the last sample.
+    unseen = [things for label, things in LABELS.items() if len(seen[label]) < 0.8 * births]
+    faults += [f"too few {things} came and went to tell" for things in unseen]
+    if left := remains(site, copy):
+        faults.append(f"{len(left)} series, keys or fields outlast their subjects: {left[:5]}")
+    if site.count("rejected"):
+        faults.append(f"an input was rejected: {site.tail('rejected').first()}")
+    return faults
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--minutes", type=int, default=20, help="with under 5, the fleet has no time to fill up")
+    options = parser.parse_args()
+    if options.minutes < 1:
+        parser.error("--minutes is at least 1")
+    with installation(CONFIG) as site:
+        faults = soak(site, options.minutes * 60 // STEP_SECONDS)
+    if faults:
+        sys.exit("\n".join(faults))
+    print("All stayed flat, and nothing is left of what has gone.")
+
+
+if __name__ == "__main__":
+    main()

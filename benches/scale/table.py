@@ -1,0 +1,15 @@
+"""Results, as the Markdown tables of the docs."""
+
+
+def head(*titles: str) -> None:
+    print()
+    row(*titles)
+    print(f"{'|---' * len(titles)}|")
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def target(wording: str, is_met: bool) -> str:
+    return f"{wording}: {'met' if is_met else 'MISSED'}"

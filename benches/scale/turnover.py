@@ -1,0 +1,113 @@
+"""Services that come and go, each with its instances, topic, consumer groups and event types.
+
+A service is born in each step, and no name is used twice.
+"""
+
+from collections.abc import Iterator
+
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import AdminClient
+from installation import Installation
+
+from rig import PATIENCE
+
+STEP_SECONDS = 2
+# Ages of a service, in steps. It is forgotten twice: a Weir that was behind may have refused.
+PAUSED, RETIRED, FORGOTTEN, FORGOTTEN_AGAIN = 5, 15, 22, 37
+INSTANCES, INSTANCE_STEPS, EVENT_TYPES = 40, 7, 10
+# Every name holds this, so that what is left of one can be found.
+MARK = "passing"
+CONFIG = f"""
+[fleet]
+grace = "2s"
+expire_after = "10s"
+apply_within = "5s"
+
+[lag]
+groups = ["*.{MARK}-*"]
+interval = "2s"
+
+[metrics]
+window = "5s"
+grace = "1s"
+keep = "20s"
+"""
+
+Record = dict[str, object]
+
+
+def instances(service: str, age: int) -> Iterator[tuple[str, int, bool]]:
+    """Those of that step, each with its own age and whether it says goodbye when it goes."""
+    for seat in range(INSTANCES):
+        turn, own_age = divmod(age + seat, INSTANCE_STEPS)
+        yield f"{service}-{seat}-{turn}", own_age, seat % 2 == 0
+
+
+def registrations(service: str, age: int, topic: str) -> Iterator[Record]:
+    queues = [{"name": "work", "group": f"{topic}.registered", "topics": [topic]}]
+    for instance, own_age, _ in instances(service, age):
+        if 0 in (age, own_age):
+            yield {"service": service, "instance": instance, "queues": queues}
+
+
+def beats(service: str, age: int) -> Iterator[Record]:
+    for instance, own_age, is_polite in instances(service, age):
+        is_last = own_age == INSTANCE_STEPS - 1 or age == RETIRED - 1
+        yield {
+            "service": service,
+            "instance": instance,
+            "status": "stopping" if is_last and is_polite else "up",
+            "heartbeatIntervalMs": STEP_SECONDS * 1_000,
+            "queues": [{"name": "work", "consumers": 1, "backlog": age, "processed": own_age}],
+            "dependencies": {f"{service}-db": "up"},
+            "gauges": {"open": own_age},
+        }
+
+
+def events(service: str, age: int) -> Iterator[Record]:
+    for number in range(2 * EVENT_TYPES):
+        event_type = f"{service}.{number % EVENT_TYPES}"
+        yield {"eventType": event_type, "duration": 10 + age + number, "metrics": {"db": age}}
+
+
+class Turnover:
+    """It takes `births + FORGOTTEN_AGAIN` steps until the last service has gone."""
+
+    def __init__(self, site: Installation, births: int) -> None:
+        self._site, self._births = site, births
+        self._admin = AdminClient({"bootstrap.servers": site.kafka.brokers})
+
+    def step(self, number: int) -> None:
+        site = self._site
+        born = range(max(0, number - FORGOTTEN_AGAIN), min(number + 1, self._births))
+        ages = {f"{MARK}-{birth}": number - birth for birth in born}
+        for service, age in ages.items():
+            self._reach(service, age)
+        live = [(service, age) for service, age in ages.items() if age < RETIRED]
+        news = (registrations(service, age, self._topic(service)) for service, age in live)
+        site.send("registrations", *(record for each in news for record in each))
+        site.send("heartbeats", *(record for one in live for record in beats(*one)))
+        site.send("metrics", *(record for one in live for record in events(*one)))
+
+    def _topic(self, service: str) -> str:
+        """Outside Weir's prefix, under which no pattern finds a group."""
+        return f"of-{self._site.prefix}.{service}"
+
+    def _reach(self, service: str, age: int) -> None:
+        """Does what happens once, at that age."""
+        site, topic = self._site, self._topic(service)
+        groups = [f"{topic}.registered", f"{topic}.matched"]
+        if age == 0:
+            site.kafka.send(site.kafka.create(topic), b"read", b"waiting")
+        elif age == 1:
+            for group in groups:
+                commit = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0, 1)])
+                self._admin.alter_consumer_group_offsets([commit])[group].result(PATIENCE)
+        elif age == PAUSED:
+            site.send("overrides", {"command": "pause", "service": service, "ttl": "10s"})
+        elif age in (FORGOTTEN, FORGOTTEN_AGAIN):
+            site.send("overrides", {"command": "forget", "service": service})
+        if age == FORGOTTEN:
+            for deleted in self._admin.delete_consumer_groups(groups).values():
+                deleted.result(PATIENCE)
+            site.kafka.delete(topic)
