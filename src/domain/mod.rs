@@ -17,10 +17,13 @@ pub mod overview;
 pub mod policy;
 pub mod probe;
 mod progress;
+pub mod routing;
 pub mod rules;
 pub mod scaling;
 pub mod settings;
+#[cfg(test)]
+mod simulation;
 pub mod spelling;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod view;

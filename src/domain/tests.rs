@@ -1,7 +1,14 @@
-//! The house rule that keeps this module pure.
+//! The house rules: this module is pure, and its tests do not depend on luck.
 
 use std::fs;
 use std::path::Path;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases in every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` asks for others.
+pub fn fixed(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}
 
 /// The roots of paths that reach I/O, clocks, threads, logging or randomness.
 const CRATES: &str = "axum dashmap jiff log metrics rand rdkafka redis reqwest tokio tracing";

@@ -7,10 +7,9 @@ use anyhow::Result;
 use super::ingest::{Lane, Payload, Supply};
 use super::lease::Lease;
 use super::outbox::Outbox;
-use crate::domain::alarms::alarm_id;
-use crate::domain::delivery::{alarm_shard, letter_shard, letter_shards};
-use crate::domain::journal::{self, Entry, Event, FLEET, Position};
-use crate::events::{Alarm, AttemptResult, Invalid, Millis, Override, Topic, parse_event};
+use crate::domain::journal::{Entry, Event, Position};
+use crate::domain::routing::{awaiting_progress, route};
+use crate::events::{Invalid, Millis, Topic};
 use crate::kafka::Reader;
 use crate::kafka::topics::Shards;
 
@@ -52,48 +51,10 @@ impl Lane for Prompt<'_> {
     ) -> Result<(), Invalid> {
         self.is_urgent |= !matches!(from.0, Topic::Heartbeats | Topic::Registrations);
         let (text, Shards { control, delivery }) = (&*payload.json()?, self.shards);
-        let mut send = |journal, shard, event| {
+        let send = |journal, shard, event| {
             outbox.journal(journal, shard, &Entry { at, from: Some(from), event })
         };
-        match from.0 {
-            Topic::Registrations => {
-                send(Topic::Journal, FLEET, Event::Registration(Box::new(parse_event(text)?)))
-            }
-            Topic::Heartbeats => send(Topic::Journal, FLEET, Event::Heartbeat(parse_event(text)?)),
-            Topic::Overrides => {
-                let order: Override = parse_event(text)?;
-                let (journal, shard) = match &order.service {
-                    Some(service) if order.command.is_for_letters() => {
-                        (Topic::DeliveryJournal, letter_shard(service, delivery))
-                    }
-                    _ => (Topic::Journal, FLEET),
-                };
-                send(journal, shard, Event::Override(Box::new(order)));
-            }
-            Topic::Results => {
-                let result: AttemptResult = parse_event(text)?;
-                send(
-                    Topic::DeliveryJournal,
-                    letter_shard(&result.service, delivery),
-                    Event::Report(result.into()),
-                );
-            }
-            Topic::Alarms => {
-                let alarm: Alarm = parse_event(text)?;
-                send(
-                    Topic::DeliveryJournal,
-                    alarm_shard(&alarm_id(&alarm), delivery),
-                    Event::Alarm(Box::new(alarm)),
-                );
-            }
-            _ => {
-                let settings = journal::open(text.as_bytes())
-                    .map_err(|error| Invalid::new(error.to_string()))?;
-                let event = Event::Configure(settings);
-                (0..control).for_each(|shard| send(Topic::Journal, shard, event.clone()));
-            }
-        }
-        Ok(())
+        route(from.0, text, (control, delivery), send)
     }
 
     fn time_left(&self, age: Duration, supply: Supply) -> Duration {
@@ -107,9 +68,7 @@ impl Lane for Prompt<'_> {
     }
 
     fn report(&mut self, through: Millis) -> Result<()> {
-        let deliveries =
-            letter_shards(self.shards.delivery).map(|shard| (Topic::DeliveryJournal, shard));
-        for (journal, shard) in [(Topic::Journal, FLEET)].into_iter().chain(deliveries) {
+        for (journal, shard) in awaiting_progress(self.shards.delivery) {
             self.lease.context.tell(journal, shard, Entry::observed(through, Event::Progress));
         }
         Ok(())

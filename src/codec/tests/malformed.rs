@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::rig::{Rig, datum, record, tiny, writer};
 use super::samples::{self, value};
+use crate::domain::tests::fixed;
 use crate::support::{avro, unique};
 
 fn long(number: i64) -> Vec<u8> {
@@ -85,6 +86,8 @@ fn a_bad_field_is_named_and_a_metric_is_validated() {
 }
 
 proptest! {
+    #![proptest_config(fixed(256))]
+
     #[test]
     fn a_damaged_metric_is_rejected_or_still_a_whole_record(at in 0..13usize, byte: u8) {
         let mut body = *b"\x02\x02e\x02A\0\0\x02\0\0\0\0\0";

@@ -2,6 +2,7 @@ mod letters;
 mod malformed;
 mod options;
 mod outages;
+mod properties;
 mod proxy;
 mod reading;
 mod rig;

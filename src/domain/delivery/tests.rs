@@ -1,9 +1,12 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::domain::tests::fixed;
 use crate::events::Span;
 
 proptest! {
+    #![proptest_config(fixed(256))]
+
     #[test]
     fn a_wait_is_within_its_bounds_and_never_under_what_was_asked(
         first in 0..100_000_i64, cap in 0..10_000_000_i64, jitter in 0.0..=1.0, failures: u32,
@@ -12,6 +15,16 @@ proptest! {
         let backoff = Backoff { first: Span::from_millis(first), cap: Span::from_millis(cap), jitter };
         prop_assert!((first..=cap.max(first)).contains(&backoff.wait(failures, None, seed)));
         prop_assert!(backoff.wait(failures, asked, seed) >= asked.unwrap_or(0) as i64);
+    }
+
+    #[test]
+    fn a_wait_never_shrinks_before_it_nears_the_cap_and_no_retry_after_overflows_it(
+        first in 1..100_000_i64, jitter in 0.0..=1.0, failures in 0..12_u32, seeds: [u64; 2],
+    ) {
+        let backoff = Backoff { first: Span::from_millis(first), cap: Span::from_millis(first << 13), jitter };
+        prop_assert!(backoff.wait(failures, None, seeds[0]) <= backoff.wait(failures + 1, None, seeds[1]));
+        let year = 31_536_000_000;
+        prop_assert!((year..2 * year).contains(&backoff.wait(failures, Some(u64::MAX), seeds[0])));
     }
 }
 

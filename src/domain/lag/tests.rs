@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::domain::tests::fixed;
 use crate::events::GroupStatus::{Growing, Ok, Paused, Rewound, Stalled, Stopped, Unknown};
 
 const EPOCH: Millis = 1_800_000_000_000;
@@ -315,6 +316,8 @@ fn a_bad_setting_is_named() {
 }
 
 proptest! {
+    #![proptest_config(fixed(256))]
+
     #[test]
     fn a_consumer_that_keeps_up_is_ok_however_seldom_it_commits(
         period in 1..44u32,

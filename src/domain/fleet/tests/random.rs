@@ -5,6 +5,7 @@ use proptest::sample::select;
 
 use super::rig::*;
 use crate::domain::fleet::Fleet;
+use crate::domain::tests::fixed;
 
 const LISTED: &str = r#"
 [[service]]
@@ -117,7 +118,7 @@ fn take(rig: &mut Rig, step: Step) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(fixed(256))]
 
     #[test]
     fn after_any_prefix_a_restored_fleet_equals_the_running_one(

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::domain::tests::fixed;
 use crate::events::Input;
 use crate::support::kafka::holds;
 
@@ -129,6 +130,8 @@ fn an_id_names_one_record_even_where_an_offset_is_given_out_again() {
 }
 
 proptest! {
+    #![proptest_config(fixed(256))]
+
     #[test]
     fn any_headers_make_a_valid_letter(
         headers in prop::collection::vec((

@@ -1,4 +1,5 @@
 mod limits;
+mod merging;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use crate::config::Config;
 use crate::domain::journal::{Entry, Event, open, seal};
 use crate::domain::machine::{Effects, Machine, Output};
 use crate::domain::settings::Settings;
+use crate::domain::tests::fixed;
 use crate::events::{Metric, MetricWindow};
 use crate::support::kafka::holds;
 
@@ -308,7 +310,7 @@ fn events_are_read_as_people_type_them() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(64))]
+    #![proptest_config(fixed(64))]
 
     #[test]
     fn batches_and_crashes_change_no_figure_and_percentiles_are_within_1_percent(

@@ -1,0 +1,69 @@
+//! Who takes part in a run. Shards that never talk to each other run apart, which keeps a seed cheap
+//! and its trace short.
+
+use super::Plot;
+use super::kafka::Kafka;
+use super::owner::Role;
+use super::parties::{Callers, Load, Noise, Operator, Panels, Party, Services, Shop};
+use crate::events::Topic;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cast {
+    Control,
+    Scaling,
+    Letters,
+    Alarms,
+    Metrics,
+}
+
+impl Cast {
+    pub const ALL: [Self; 5] =
+        [Self::Control, Self::Scaling, Self::Letters, Self::Alarms, Self::Metrics];
+
+    pub fn roles(self) -> &'static [Role] {
+        match self {
+            Self::Control | Self::Scaling => &[Role::Fleet],
+            Self::Letters => &[Role::Fleet, Role::Letters],
+            Self::Alarms => &[Role::Alarms],
+            Self::Metrics => &[Role::Windows],
+        }
+    }
+
+    pub fn inputs(self) -> &'static [Topic] {
+        use Topic::{Alarms, DeadLetters, Heartbeats, Metrics, Overrides, Registrations, Results};
+        match self {
+            Self::Control => &[Overrides, Registrations, Heartbeats],
+            Self::Scaling => &[Registrations, Heartbeats],
+            Self::Letters => &[Overrides, Registrations, Heartbeats, Results, DeadLetters],
+            Self::Alarms => &[Alarms],
+            Self::Metrics => &[Metrics],
+        }
+    }
+
+    pub fn parties(self) -> Vec<Box<dyn Party>> {
+        let mut parties: Vec<Box<dyn Party>> = match self {
+            Self::Control => {
+                vec![Box::new(Services::new(3, true)), Box::new(Operator::acting(0.2))]
+            }
+            Self::Scaling => vec![Box::<Load>::default()],
+            Self::Letters => vec![
+                Box::new(Services::new(1, false)),
+                Box::new(Operator::acting(0.05)),
+                Box::<Callers>::default(),
+            ],
+            Self::Alarms => vec![Box::<Panels>::default()],
+            Self::Metrics => vec![Box::<Shop>::default()],
+        };
+        parties.push(Box::new(Noise::on(self.inputs())));
+        parties
+    }
+
+    /// The text of a config file.
+    pub fn config(self, plot: Plot) -> String {
+        self.parties().iter().map(|party| party.config(plot)).collect()
+    }
+
+    pub fn kafka(self) -> Kafka {
+        Kafka::with(self.inputs(), self.roles().iter().map(|role| role.address()))
+    }
+}
