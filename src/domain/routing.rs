@@ -1,7 +1,7 @@
 //! Which shard gets what the prompt lane reads.
 
 use super::alarms::alarm_id;
-use super::delivery::{alarm_shard, letter_shard, letter_shards};
+use super::delivery::{alarm_shard, letter_shard};
 use super::journal::{self, Event, FLEET};
 use crate::events::{Alarm, AttemptResult, Invalid, Override, Topic, parse_event};
 
@@ -50,6 +50,6 @@ pub fn route(
 
 /// The shards that are told how far the prompt lane has read, each with its journal.
 pub fn awaiting_progress(delivery: i32) -> impl Iterator<Item = (Topic, i32)> {
-    let deliveries = letter_shards(delivery).map(|shard| (Topic::DeliveryJournal, shard));
+    let deliveries = (0..delivery).map(|shard| (Topic::DeliveryJournal, shard));
     [(Topic::Journal, FLEET)].into_iter().chain(deliveries)
 }

@@ -50,6 +50,8 @@ pub struct Alarms {
     stock: Stock,
     /// This and all below is soft.
     health: BTreeMap<ReceiverName, Health>,
+    /// Every alarm that the broker took up to this time has been applied.
+    read_through: Millis,
     is_queue_up: bool,
     /// The attempts whose jobs are to be queued after this step.
     unqueued: BTreeMap<Key, Vec<u32>>,
@@ -93,6 +95,7 @@ impl Machine for Alarms {
             Event::Report(Report { subject: Subject::Alarm(id), attempt, answer }) => {
                 self.take_report(&id, attempt, answer, (at, now), effects);
             }
+            Event::Progress => self.read_through = self.read_through.max(at),
             Event::Configure(settings) if settings.alarms != *self.stock.settings => {
                 self.health.retain(|name, _| {
                     settings.alarms.receiver(name) == self.stock.settings.receiver(name)
@@ -115,7 +118,7 @@ impl Machine for Alarms {
             .iter()
             .for_each(|key| effects.store(&Stored::Alarm(*key), self.stock.cases.get(key)));
         self.show(&changed, now, effects);
-        self.stock.put_away(now, effects);
+        self.stock.put_away(self.read_through, effects);
     }
 
     fn next_timer(&self) -> Option<Millis> {

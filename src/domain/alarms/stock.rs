@@ -203,11 +203,14 @@ impl Stock {
     }
 
     /// Drops the alarms whose TTL is over, and forgets the oldest of those that have ended.
-    pub fn put_away(&mut self, now: Millis, effects: &mut Effects) {
+    ///
+    /// That goes by how far the input is read: a resend may have waited there since before its time.
+    pub fn put_away(&mut self, read_through: Millis, effects: &mut Effects) {
         let mut gone = std::mem::take(&mut self.lapsed);
         let most = self.settings.max_alarms.get() as usize;
         for _ in 0..2 * AT_ONCE {
-            let is_old = |(at, ..): &&(Millis, Key, Name)| *at <= now || self.ended.len() > most;
+            let is_old =
+                |(at, ..): &&(Millis, Key, Name)| *at <= read_through || self.ended.len() > most;
             let Some(&(_, key, name)) = self.ended.first().filter(is_old) else { break };
             self.ended.pop_first();
             if self.names.get(&name).is_some_and(|(last, _)| *last == key) {

@@ -135,7 +135,7 @@ impl Rig {
                 }));
                 false
             });
-            self.apply(reports);
+            self.apply([reports, vec![Event::Progress]].concat());
         }
         called
     }
@@ -200,6 +200,23 @@ fn a_resend_is_one_alarm_also_past_its_ttl_and_other_content_is_another() {
     rig.crash();
     rig.send([alarm(1)]);
     assert_eq!(rig.serve(1_000, world("a", "")), "");
+}
+
+#[test]
+fn a_resend_that_waited_while_weir_was_down_is_still_known_as_one() {
+    let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
+    rig.send([alarm(1)]);
+    assert_eq!(rig.serve(100, world("a", "")), "a");
+    rig.now += 3_600_000;
+    rig.crash();
+    // The shard is back before the prompt lane is.
+    rig.apply(Vec::new());
+    let resend = Event::Alarm(Box::new(parse_event(&alarm(1).to_string()).unwrap()));
+    let mut effects = Effects::default();
+    rig.alarms.apply(Entry::observed(T + 5_000, resend), rig.now, &mut effects);
+    assert_eq!(effects.outputs, []);
+    assert_eq!(rig.serve(100, world("a", "")), "");
+    assert_eq!(rig.state.len(), 0);
 }
 
 #[test]

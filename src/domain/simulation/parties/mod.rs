@@ -22,6 +22,8 @@ use crate::domain::delivery::{Answer, Job};
 use crate::domain::machine::Output;
 use crate::events::{Control, Decision, Health};
 
+const FOLLOW_UPS: [&str; 4] = ["applied", "superseded", "overdue", "alert"];
+
 pub trait Party {
     /// Its tables of the config file.
     fn config(&self, _: Plot) -> String {
@@ -72,8 +74,9 @@ fn controls(outputs: &[Output]) -> impl Iterator<Item = &Control> {
 /// Those of one source, without what follows them up.
 fn decisions<'a>(outputs: &'a [Output], source: &'a str) -> impl Iterator<Item = &'a Decision> {
     outputs.iter().filter_map(move |output| match output {
-        Output::Decision(decision) if decision.source == source => Some(decision)
-            .filter(|it| !["applied", "superseded", "overdue"].contains(&it.command.as_str())),
+        Output::Decision(decision) if decision.source == source => {
+            Some(decision).filter(|it| !FOLLOW_UPS.contains(&it.command.as_str()))
+        }
         _ => None,
     })
 }

@@ -172,7 +172,8 @@ impl Party for Services {
             instance.status.clone_from(&health.status);
             scene.count(format_args!("instance {}", health.status));
         }
-        for decision in decisions(outputs, "rule:errors") {
+        // When the shares of a paused queue move, that decision has the source of the pause.
+        for decision in decisions(outputs, "rule:errors").filter(|it| it.command != "scale") {
             self.follow_rule(decision.command == "pause", scene);
         }
         self.control = controls(outputs).last().cloned().or(self.control.take());
