@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Beside the driver, it runs the starter's compiled tests again, on Boot 4. -->
+<!-- Beside the driver, it has the class path on which dev/java runs the starter's tests on Boot 4. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <parent>
@@ -29,6 +29,11 @@
       <scope>test</scope>
     </dependency>
     <dependency>
+      <groupId>org.junit.platform</groupId>
+      <artifactId>junit-platform-console</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
       <groupId>org.assertj</groupId>
       <artifactId>assertj-core</artifactId>
       <scope>test</scope>
@@ -44,15 +49,6 @@
     <plugins>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
-      </plugin>
-      <plugin>
-        <artifactId>maven-surefire-plugin</artifactId>
-        <configuration>
-          <workingDirectory>${project.basedir}/../../starter</workingDirectory>
-          <testClassesDirectory>${project.basedir}/../../starter/target/test-classes</testClassesDirectory>
-          <failIfNoTests>true</failIfNoTests>
-          <argLine>-XX:+UseSerialGC -XX:TieredStopAtLevel=1</argLine>
-        </configuration>
       </plugin>
     </plugins>
   </build>

@@ -1,7 +1,9 @@
 package weir.driver;
 
 import com.fasterxml.jackson.jr.ob.JSON;
+import com.sun.management.OperatingSystemMXBean;
 import java.io.IOException;
+import java.lang.management.ManagementFactory;
 import java.util.concurrent.CompletableFuture;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.SpringApplication;
@@ -15,11 +17,15 @@ import weir.spring.wire.Json;
 @SpringBootConfiguration(proxyBeanMethods = false)
 @EnableAutoConfiguration
 class Bench {
+  private static final OperatingSystemMXBean SYSTEM =
+      ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class);
+
   private final CompletableFuture<Json> result = new CompletableFuture<>();
   private final long records;
   private long seen;
   private long sum;
   private long began;
+  private long cpuBefore;
 
   Bench(@Value("${bench.records}") long records) {
     this.records = records;
@@ -42,11 +48,14 @@ class Bench {
   void work(byte[] value) throws IOException {
     if (seen++ == 0) {
       began = System.nanoTime();
+      cpuBefore = SYSTEM.getProcessCpuTime();
     }
     sum += ((Number) JSON.std.mapFrom(value).get("amount")).longValue();
     if (seen == records) {
       double seconds = (System.nanoTime() - began) / 1e9;
-      result.complete(Driver.event("ran").put("seconds", seconds).put("sum", sum));
+      double cpu = (SYSTEM.getProcessCpuTime() - cpuBefore) / 1e9;
+      result.complete(
+          Driver.event("ran").put("seconds", seconds).put("cpuSeconds", cpu).put("sum", sum));
     }
   }
 }

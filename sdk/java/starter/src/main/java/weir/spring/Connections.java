@@ -22,7 +22,6 @@ final class Connections {
   private final BeanFactory beans;
   private final Board board;
   private final Map<String, String> overrides = new HashMap<>();
-  private Connection ofConsumerFactory;
 
   Connections(BeanFactory beans, Board board, WeirProperties settings) {
     this.beans = beans;
@@ -42,11 +41,8 @@ final class Connections {
   }
 
   /** For the records of a consumer that is no queue. */
-  synchronized Connection ofOtherConsumers() {
-    if (ofConsumerFactory == null) {
-      ofConsumerFactory = ofConsumerFactory().orElseGet(this::leading);
-    }
-    return ofConsumerFactory;
+  Connection ofOtherConsumers() {
+    return ofConsumerFactory().orElseGet(this::leading);
   }
 
   private Connection agreeing(Optional<Connection> preferred) {

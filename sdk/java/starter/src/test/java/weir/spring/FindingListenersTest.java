@@ -93,7 +93,7 @@ class FindingListenersTest {
     rig.beat(
         now -> now.objects("queues").stream().allMatch(queue -> queue.count("processed") >= 10));
     assertThat(queue(rig.letBeat(2), "batches").count("processed")).isEqualTo(10);
-    assertThat(app.intercepted.get()).isEqualTo(app.taken.size() - 10);
+    eventually(() -> app.intercepted.get() == app.taken.size() - 10);
   }
 
   static class Late {
@@ -120,7 +120,7 @@ class FindingListenersTest {
     assertThat(rig.order(true, "").objects("queues")).isEmpty();
 
     final Late late = context.getBean(Late.class);
-    eventually(() -> rig.container("late").getAssignedPartitions().size() == 2);
+    rig.assigned("late");
     rig.first("registrations", registration -> registration.objects("queues").size() == 1);
     assertThat(queue(rig.letBeat(3), "late").flag("paused")).isTrue();
     assertThat(late.taken).hasValue(0);

@@ -46,7 +46,7 @@ class ObeyingTest {
     rig.feed("work", 100);
     eventually(() -> app.taken.size() == 1);
     rig.write(true, "");
-    eventually(rig.container("work")::isPauseRequested);
+    eventually(() -> rig.isPausing("work"));
     assertThat(queue(rig.letBeat(2), "work").flag("paused")).isFalse();
     app.mayEnd.release();
     assertThat(queue(rig.obeyed(), "work").flag("paused")).isTrue();
@@ -56,7 +56,7 @@ class ObeyingTest {
     rig.order(false, "");
     eventually(() -> app.taken.size() == 2);
     rig.write(true, "");
-    eventually(rig.container("work")::isPauseRequested);
+    eventually(() -> rig.isPausing("work"));
     rig.write(false, "");
     rig.letBeat(3);
     assertThat(rig.container("work").isPauseRequested()).isTrue();
@@ -81,6 +81,8 @@ class ObeyingTest {
   @Test
   void neitherLiftsTheApplicationsPauseNorLetsItLiftWeirs() throws Exception {
     final App app = start();
+    // One that is resumed as it joins may handle a record before it is paused again.
+    rig.assigned("work");
     rig.order(false, "");
     rig.container("work").pause();
     rig.order(true, "");

@@ -25,6 +25,7 @@ class RetryingTest {
 
   /** Asks for an attempt as Weir does, and gives its result. */
   private Json retry(Json letter, long timeMs) throws Exception {
+    rig.beat(any -> true);
     long attempt = ++attempts;
     Json command =
         new Json()
@@ -35,7 +36,6 @@ class RetryingTest {
             .put("attempt", attempt)
             .put("deadline", System.currentTimeMillis() + timeMs)
             .put("letter", letter);
-    rig.letBeat(1);
     rig.control(1, "shop/retry/x", command.toString());
     return rig.first("results", result -> result.count("attempt") == attempt);
   }
@@ -135,11 +135,16 @@ class RetryingTest {
   @Test
   void succeedsOnlyIfTheHandlerEndsWellAndInTime() throws Exception {
     rig.topics("control", "work", "dead-letters", "results");
-    var context = rig.start(ByHand.class, "spring.kafka.listener.ack-mode=manual");
+    final var context = rig.start(ByHand.class, "spring.kafka.listener.ack-mode=manual");
+    rig.order(false, "");
     Json letter = new Json().put("queue", "batches");
     assertThat(retry(letter.put("record", Map.of("value", "eWVz")), 60_000).flag("ok")).isTrue();
-    assertThat(retry(letter.put("record", Map.of("value", "bm8=")), 2_000).text("exception"))
-        .isEqualTo("Timeout");
+    // The deadline has to be near, and yet not pass while the command is on its way.
+    String ending = "NotStarted";
+    for (long timeMs = 250; ending.equals("NotStarted") && timeMs < 60_000; timeMs *= 2) {
+      ending = retry(letter.put("record", Map.of("value", "bm8=")), timeMs).text("exception");
+    }
+    assertThat(ending).isEqualTo("Timeout");
     assertThat(retry(letter.put("record", Map.of("value", "?")), 60_000).text("exception"))
         .isEqualTo("UnreadableLetter");
     assertThat(retry(new Json().put("payload", 0), 60_000).text("exception"))

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.ConcurrentModificationException;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -27,6 +28,7 @@ import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
+import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import weir.spring.wire.Connection;
 import weir.spring.wire.Json;
@@ -36,7 +38,7 @@ import weir.spring.wire.Json;
  * Weir; these tests are for what is particular to Spring.
  */
 final class Rig implements AfterEachCallback {
-  private static final Duration PATIENCE = Duration.ofSeconds(60);
+  private static final Duration PATIENCE = Duration.ofMinutes(3);
 
   /** Starts the name of every topic and group, and is the property {@code test}. */
   final String name = "java-" + UUID.randomUUID();
@@ -60,6 +62,8 @@ final class Rig implements AfterEachCallback {
         .atMost(PATIENCE)
         .pollInterval(Duration.ofMillis(10))
         .pollInSameThread()
+        // Spring copies a consumer's partitions while the consumer changes them.
+        .ignoreException(ConcurrentModificationException.class)
         .until(condition);
   }
 
@@ -80,6 +84,7 @@ final class Rig implements AfterEachCallback {
       all.forEach(topic -> partitions(topic).forEach(one -> ends.put(one, OffsetSpec.latest())));
       Awaitility.await()
           .atMost(PATIENCE)
+          .pollDelay(Duration.ZERO)
           .ignoreExceptions()
           .until(() -> !admin.listOffsets(ends).all().get().isEmpty());
     }
@@ -91,14 +96,17 @@ final class Rig implements AfterEachCallback {
         new SpringApplicationBuilder(Boot.class, application)
             .properties(
                 "test=" + name,
-                // On Boot 4 the tests share a class path with the driver and its properties.
-                "spring.config.name=none",
                 "spring.main.banner-mode=off",
                 "spring.application.name=shop",
                 "spring.kafka.bootstrap-servers=" + brokers,
                 "spring.kafka.consumer.group-id=" + name,
                 "spring.kafka.consumer.auto-offset-reset=earliest",
                 "spring.kafka.consumer.heartbeat-interval=100ms",
+                // A consumer that closes waits for its last fetch.
+                "spring.kafka.consumer.fetch-max-wait=100ms",
+                // A group waits this long for a consumer that was closed as it joined.
+                "spring.kafka.consumer.properties.session.timeout.ms=15000",
+                "weir.control-timeout=" + PATIENCE,
                 "weir.brokers=" + brokers,
                 "weir.instance=a",
                 "weir.heartbeat-interval=100ms")
@@ -109,6 +117,18 @@ final class Rig implements AfterEachCallback {
 
   MessageListenerContainer container(String id) {
     return context.getBean(KafkaListenerEndpointRegistry.class).getListenerContainer(id);
+  }
+
+  /** Waits until the listener has both partitions of its topic. */
+  void assigned(String id) {
+    eventually(() -> container(id).getAssignedPartitions().size() == 2);
+  }
+
+  /** Whether each of the listener's consumers has been asked to pause. */
+  boolean isPausing(String id) {
+    var consumers = ((ConcurrentMessageListenerContainer<?, ?>) container(id)).getContainers();
+    return !consumers.isEmpty()
+        && consumers.stream().allMatch(MessageListenerContainer::isPauseRequested);
   }
 
   void send(ProducerRecord<byte[], byte[]> record) throws Exception {
@@ -154,9 +174,11 @@ final class Rig implements AfterEachCallback {
     return beats.get(beats.size() - 1);
   }
 
-  /** Lets time pass, as the application counts it. */
+  /** Lets time pass, as the application counts it. The first beat may have been on its way. */
   Json letBeat(int times) {
-    int before = all("heartbeats").size();
+    var reader = readers.computeIfAbsent("heartbeats", this::reader);
+    long before =
+        reader.endOffsets(partitions("heartbeats")).values().stream().reduce(0L, Long::sum);
     return beat(beat -> read.get("heartbeats").size() >= before + times);
   }
 

@@ -48,6 +48,9 @@ class SettingsTest {
     weir.gauge("", 1);
     rig.beat(beat -> beat.object("gauges").toString().equals("{\"carts\":14.0}"));
 
+    // A shutdown gives metrics 5 s, in which a loaded machine may not set up a producer.
+    weir.timer("First").finish();
+    rig.first("metrics", any -> true);
     weir.timer(null).finish();
     weir.timer("Order").id("x".repeat(256)).finish();
     weir.timer("Order").addStep("back", Duration.ofMillis(-1)).finish();
@@ -58,7 +61,7 @@ class SettingsTest {
         .finish();
     context.close();
     assertThat(weir.droppedMetrics()).isEqualTo(3);
-    Json metric = rig.first("metrics", any -> true);
+    Json metric = rig.first("metrics", one -> !one.text("eventType").equals("First"));
     assertThat(metric.fields()).containsAllEntriesOf(Map.of("eventType", "Order", "ownerId", "7"));
     assertThat(metric.object("metrics")).hasToString("{\"db\":2.5}");
   }

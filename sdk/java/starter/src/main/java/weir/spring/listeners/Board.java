@@ -56,12 +56,21 @@ public final class Board {
   }
 
   /**
-   * Makes a container that has not started a queue.
+   * Makes a container that has not started a queue, or leaves it alone with a warning.
    *
    * @param ownerRuns whether its registry has started and not stopped; null if it has none
    */
-  @SuppressWarnings("unchecked")
   public synchronized void adopt(MessageListenerContainer container, BooleanSupplier ownerRuns) {
+    try {
+      enrol(container, ownerRuns);
+    } catch (RuntimeException | LinkageError fault) {
+      // A later Spring Kafka may have renamed what the starter reads.
+      log.warn("Weir cannot steer the listener {}", container.getListenerId(), fault);
+    }
+  }
+
+  @SuppressWarnings("unchecked")
+  private void enrol(MessageListenerContainer container, BooleanSupplier ownerRuns) {
     if (!(container instanceof ConcurrentMessageListenerContainer<?, ?> concurrent)) {
       log.warn(
           "Weir cannot steer the listener {}, which is a {}",

@@ -213,7 +213,10 @@ public final class Listener {
 
   /** Spring reads the concurrency only at a start, so any change restarts all the consumers. */
   private boolean steerCount(int count) {
-    if (container.isRunning() && container.getContainers().size() != count) {
+    // The application may stop it while its consumers are counted, and then it must stay stopped.
+    if (container.isRunning()
+        && container.getContainers().size() != count
+        && container.isRunning()) {
       if (!ownerRuns.getAsBoolean()) {
         return false;
       }

@@ -80,6 +80,16 @@ public final class Connection {
     return new KafkaProducer<>(all, new ByteArraySerializer(), new ByteArraySerializer());
   }
 
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof Connection that && settings.equals(that.settings);
+  }
+
+  @Override
+  public int hashCode() {
+    return settings.hashCode();
+  }
+
   private Set<String> brokers() {
     Object servers = settings.get("bootstrap.servers");
     Collection<?> all =

@@ -25,7 +25,7 @@ public final class RecordFetcher implements AutoCloseable {
 
   private final Link link;
 
-  /** By connection, of which there is one for each listener. */
+  /** By connection, which listeners share, so that those that come and go leave none behind. */
   private final Map<Connection, Consumer<byte[], byte[]>> readers = new HashMap<>();
 
   public RecordFetcher(Link link) {

@@ -36,6 +36,14 @@ class ConnectionTest {
   }
 
   @Test
+  void isOneForListenersThatDifferOnlyInHowTheyConsume() {
+    Connection one = new Connection(Map.of("bootstrap.servers", "a:1", "group.id", "one"));
+    Connection other = new Connection(Map.of("bootstrap.servers", "a:1", "group.id", "other"));
+    assertThat(one).isEqualTo(other).hasSameHashCodeAs(other);
+    assertThat(one).isNotEqualTo(other.with(Map.of("sasl.jaas.config", "another user")));
+  }
+
+  @Test
   void knowsTheSameBrokersHoweverTheyAreListed() {
     Connection one = new Connection(Map.of("bootstrap.servers", "a:1, b:2"));
     Connection other = new Connection(Map.of("bootstrap.servers", List.of("b:2", "a:1")));
