@@ -1,4 +1,4 @@
-.PHONY: demo console test test-install lint drivers release simulate chaos soak
+.PHONY: demo console test test-install lint lint-others lint-rust drivers other-drivers release simulate chaos soak
 .PHONY: bench-api bench-clients bench-control bench-deliveries bench-lag bench-metrics bench-scale
 
 PYTHON = PYTHONPATH=tests/conformance "$$(dev/setup python)/bin/python"
@@ -9,34 +9,33 @@ demo:
 console:
 	dev/console build
 
-# The tests mostly wait, so more of them run at once than a small machine has cores.
-test: export RUST_TEST_THREADS ?= 4
-test: export WEIR_STACK_QUICK = 1
-test: export WEIR_CLIENTS ?= java,python,rust
-test: lint drivers
-	cargo test --locked --no-run
-	dev/with-stack --registry cargo test --locked
-	dev/with-stack dev/console test
-	dev/with-stack dev/java test
-	dev/with-stack "$$(dev/setup python)/bin/pytest"
+test:
+	dev/test
 
 test-install:
 	dev/setup build run
 	dev/with-stack dev/try-install $(ARGS)
 
 # What the conformance suite and bench-clients run.
-drivers:
-	dev/setup test
+drivers: other-drivers
 	cargo build --locked $(PROFILE) --bin weir --example driver
+
+other-drivers:
+	dev/setup test
 	dev/java build
 
-lint:
+lint: lint-others lint-rust
+
+lint-others:
 	dev/setup test
-	cargo fmt --check
-	shellcheck -x .ci/run dev/console dev/demo dev/java dev/lint-python dev/peers dev/setup dev/stack dev/try-install dev/with-stack
+	shellcheck -x .ci/run dev/console dev/demo dev/java dev/lint-python dev/peers dev/setup dev/stack dev/test dev/try-install dev/with-stack
 	dev/lint-python
 	dev/console lint
 	dev/java lint
+
+lint-rust:
+	dev/setup build
+	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features --features client -- -D warnings
 
