@@ -4,12 +4,15 @@ import argparse
 import json
 import random
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 
 from confluent_kafka import Producer
+from cores import apart
+from ratio import Ratio
 
 from rig import PATIENCE, eventually, now_ms, unique
 from rig.processes import clients
@@ -17,13 +20,13 @@ from rig.site import Site, queue
 
 AMOUNT = 3
 PARTITIONS = 4
+FIRST_RECORDS = 200_000
 LEAST_RATIO = 0.95
 LONGEST_PAUSE_MS = 1_000
 
 
-def fill(kafka, records):
-    """Gives a topic with that many orders."""
-    topic = kafka.create(unique("orders"), PARTITIONS)
+def fill(kafka, topic, records):
+    """Adds orders to the topic until it has at least that many, and says how many it has."""
     settings = {"bootstrap.servers": kafka.brokers, "linger.ms": 50, "compression.type": "lz4"}
     producer = Producer(settings)
     orders = [
@@ -32,37 +35,41 @@ def fill(kafka, records):
         ).encode()
         for _ in range(10_000)
     ]
-    for start in range(0, records, len(orders)):
-        for order in orders[: records - start]:
-            producer.produce(topic, order, partition=start // len(orders) % PARTITIONS)
-        producer.poll(0)
-        if len(producer) > 50_000:
-            producer.flush(PATIENCE)
-    producer.flush(PATIENCE)
-    assert sum(kafka.ends(topic).values()) == records
-    return topic
+    while (count := sum(kafka.ends(topic).values())) < records:
+        for partition in range(PARTITIONS):
+            for order in orders:
+                producer.produce(topic, order, partition=partition)
+        assert producer.flush(PATIENCE) == 0
+    return count
 
 
-def throughput(site, topic, options):
-    """Gives the records of a round, and the rates of each pair: with the client, and without."""
+def throughput(site, options):
+    """Gives the records of a round, and for each pair its rounds with the client and without."""
+    topic = site.kafka.create(unique("orders"), PARTITIONS)
     driver = site.spawn("bench", DRIVER_MODE="bench", DRIVER_TOPIC=topic)
 
-    def rate(client, records):
+    def run(client, records):
         service = unique("bench")
         command = {"do": "run", "client": client, "service": service, "records": records}
         ran = driver.ask("ran", command)[0]
         assert ran["sum"] == records * AMOUNT, ran
-        assert sum(site.kafka.commits(f"{service}.work").values()) >= records, "it did not commit"
-        return records / ran["seconds"]
+        assert sum(site.kafka.commits(f"{service}.work").values()) == records, "it did not commit"
+        if options.verbose:
+            print(site.client, time.strftime("%X"), command, ran, file=sys.stderr)
+        return {unit: records / ran[unit] for unit in ("seconds", "cpuSeconds")}
 
-    warm_up = [rate(client, min(300_000, options.records)) for client in (True, False)]
-    records = min(options.records, int(max(warm_up) * options.round))
-    pairs, deadline = [], time.monotonic() + options.seconds / len(clients())
-    while not pairs or len(pairs) % 2 or time.monotonic() < deadline:
-        order = (True, False) if len(pairs) % 2 else (False, True)
-        rates = {client: rate(client, records) for client in order}
-        pairs.append((rates[True], rates[False]))
+    def pair(number, records):
+        rounds = {client: run(client, records) for client in (number % 2 == 0, number % 2 == 1)}
+        return rounds[True], rounds[False]
+
+    # A round reads the whole topic, so that none is charged for what it has fetched ahead.
+    records = fill(site.kafka, topic, FIRST_RECORDS)
+    warm_up = [pair(number, records) for number in range(options.warm_up)]
+    records = fill(site.kafka, topic, warm_up[-1][1]["cpuSeconds"] * options.round)
+    with apart(driver.pid, site.weir.pid):
+        pairs = [pair(number, records) for number in range(options.pairs)]
     driver.stop()
+    site.kafka.delete(topic)
     return records, pairs
 
 
@@ -84,46 +91,40 @@ def pauses(site, samples):
     return times
 
 
-def verdict(met):
-    return "yes" if met else "NO"
-
-
 def report(client, records, pairs, times):
-    ratios = sorted(ours / theirs for ours, theirs in pairs)
-    ratio = statistics.median(ratios)
-    ours, theirs = (statistics.median(side) for side in zip(*pairs, strict=True))
-    print(
-        f"| {client} | {ours:,.0f} | {theirs:,.0f} | {ratio:.1%} "
-        f"| {ratios[0]:.0%} to {ratios[-1]:.0%} | {len(pairs)} of {records:,} "
-        f"| {verdict(ratio >= LEAST_RATIO)} | {statistics.median(times):.0f} | {max(times)} "
-        f"| {verdict(max(times) <= LONGEST_PAUSE_MS)} |",
-        flush=True,
-    )
+    cells = [client, f"{len(pairs)} of {records:,}"]
+    for unit in ("seconds", "cpuSeconds"):
+        rates = [(ours[unit], theirs[unit]) for ours, theirs in pairs]
+        cells += [f"{statistics.geometric_mean(side):,.0f}" for side in zip(*rates, strict=True)]
+        cells += [Ratio.of(rates), Ratio.of(rates).reaches(LEAST_RATIO)]
+    in_time = "yes" if max(times) <= LONGEST_PAUSE_MS else "NO"
+    cells += [round(statistics.median(times)), max(times), in_time]
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", choices=["release", "debug"], default="release")
-    parser.add_argument("--records", type=int, default=2_000_000, help="in the topic")
     parser.add_argument("--round", type=float, default=1, help="seconds to aim for in a round")
-    parser.add_argument("--seconds", type=float, default=84, help="of rounds, for all clients")
+    parser.add_argument("--pairs", type=int, default=20, help="of rounds, for each client")
+    parser.add_argument("--warm-up", type=int, default=3, help="pairs that are not counted")
     parser.add_argument("--pauses", type=int, default=8, help="for each client")
+    parser.add_argument("--verbose", action="store_true", help="prints each round")
     options = parser.parse_args()
+    if options.pairs < 6 or options.pairs % 2 or min(options.warm_up, options.pauses) < 1:
+        parser.error("it takes an even number of pairs from 6, and at least one warm-up and pause")
+    sides = "Without | Ratio | At least 95%"
     print(
-        "| Client | With, records/s | Without | Ratio | Range | Pairs | At least 95% "
-        f"| Pause p50, ms | Max | Within 1 s |\n{'|---' * 10}|"
+        f"| Client | Pairs | With, records/s | {sides} | With, records/CPU-s | {sides} "
+        f"| Pause p50, ms | Max | Within 1 s |\n{'|---' * 13}|"
     )
-    topic = None
     for client in clients():
         with (
             tempfile.TemporaryDirectory() as folder,
             closing(Site(client, Path(folder), options.profile)) as site,
         ):
-            topic = topic or fill(site.kafka, options.records)
             site.start_weir()
-            report(client, *throughput(site, topic, options), pauses(site, options.pauses))
-            if client == clients()[-1]:
-                site.kafka.delete(topic)
+            report(client, *throughput(site, options), pauses(site, options.pauses))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,29 @@
+"""What pairs of rounds say about the ratio of two rates."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A geometric mean, and its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, pairs):
+        logs = [math.log(ours / theirs) for ours, theirs in pairs]
+        mean, freedom = statistics.fmean(logs), len(logs) - 1
+        # Student's t at 97.5%, to within 0.5% from five degrees of freedom.
+        t = 1.96 + 2.4 / freedom + 3 / freedom**2
+        margin = t * statistics.stdev(logs) / math.sqrt(len(logs))
+        return cls(*map(math.exp, (mean, mean - margin, mean + margin)))
+
+    def reaches(self, least):
+        return "yes" if self.low >= least else "NO" if self.high < least else "UNDECIDED"
+
+    def __str__(self):
+        return f"{self.mean:.1%} ({self.low:.1%} to {self.high:.1%})"
