@@ -5,6 +5,7 @@ use proptest::sample::select;
 
 use super::rig::*;
 use crate::domain::fleet::Fleet;
+use crate::domain::fleet::instance::{Instance, InstanceRecord};
 use crate::domain::tests::fixed;
 
 const LISTED: &str = r#"
@@ -93,8 +94,10 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn durable(fleet: &Fleet) -> impl PartialEq + std::fmt::Debug + '_ {
+    // The time of a registration that changes nothing is not stored.
+    let record = |it: &Instance| InstanceRecord { registered_at: 0, ..it.record.clone() };
     let services = fleet.services.values().map(|service| {
-        let instances: Vec<_> = service.instances.iter().map(|(id, i)| (id, &i.record)).collect();
+        let instances: Vec<_> = service.instances.iter().map(|(id, i)| (id, record(i))).collect();
         (&service.name, &service.record, service.tally, instances)
     });
     (&fleet.settings, &fleet.orders, fleet.instance_count, services.collect::<Vec<_>>())

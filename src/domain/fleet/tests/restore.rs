@@ -43,6 +43,18 @@ fn an_instance_that_died_meanwhile_is_down_after_the_grace() {
 }
 
 #[test]
+fn a_registration_that_was_overtaken_changes_nothing_after_a_restore() {
+    let mut rig = Rig::orders("");
+    rig.run(2_000);
+    rig.register(json!({"instance": "one", "version": "2"}));
+    let sent = rig.now;
+    rig.crash(0);
+    rig.register_at(sent - 1, json!({"instance": "one", "version": "1"}));
+    let details = &rig.fleet.services["orders"].instances["one"].record.details;
+    assert_eq!(details.version.as_deref(), Some("2"));
+}
+
+#[test]
 fn old_progress_judges_nobody_and_overrides_still_act() {
     let mut rig = Rig::orders(ERRORS);
     rig.errors(9);

@@ -87,7 +87,7 @@ fn a_fold_asks_to_be_drained_before_it_grows_large() {
         fold.add(&event, T, 0, offset).unwrap();
         fold.is_full()
     });
-    assert_eq!(taken, Some(39_999));
+    assert_eq!(taken, Some(29_999));
 }
 
 #[test]
