@@ -41,7 +41,11 @@ lint-rust:
 
 simulate:
 	dev/setup build
+ifeq ($(ARGS),contest)
 	WEIR_SEEDS=$${WEIR_SEEDS:-5} cargo test --locked --lib scaling::tests::contest -- --nocapture
+else
+	WEIR_SEEDS=$${WEIR_SEEDS:-5000} cargo test --locked --lib simulation::tests -- --show-output --skip the_checks_fail
+endif
 
 # With an example, so that the dependencies have the features that the benchmarks build them with.
 release:

@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::domain::settings::Settings;
 
 const STORMS: u64 = 250;
-const TWINS: u64 = 40;
+const TWINS: u64 = 80;
 /// A test ends once so many of its seeds have failed.
 const SHOWN: usize = 20;
 
@@ -116,6 +116,7 @@ fn the_checks_fail_where_a_guarantee_of_the_runtime_is_broken() {
         (Flaw::ProgressWithoutProof, Storm, Cast::Metrics, "lacks events that came in time"),
         (Flaw::WorkBeforeCommit, Storm, Cast::Letters, "was taken twice"),
         (Flaw::NoTombstones, Storm, Cast::Alarms, "is still stored"),
+        (Flaw::StaleSamples, Storm, Cast::Scaling, "a false scale-down"),
         (Flaw::ShortRestore, Twins, Cast::Control, "decides otherwise"),
     ] {
         let stage = Stage::new(plot, &[cast]);
@@ -124,7 +125,9 @@ fn the_checks_fail_where_a_guarantee_of_the_runtime_is_broken() {
             scene.flaw = Some(flaw);
             stage.run(*seed, &mut scene).is_some_and(|failure| failure.contains(complaint))
         });
-        println!("{flaw:?} in {cast:?} shows at seed {found:?}");
-        assert!(found.is_some(), "{flaw:?} never gives {complaint:?} in {cast:?}");
+        let seed =
+            found.unwrap_or_else(|| panic!("{flaw:?} never gives {complaint:?} in {cast:?}"));
+        println!("{flaw:?} in {cast:?} shows at seed {seed}");
+        assert_eq!(stage.run(seed, &mut Scene::new(seed)), None, "seed {seed} without {flaw:?}");
     }
 }

@@ -77,6 +77,8 @@ pub enum Flaw {
     WorkBeforeCommit,
     /// The state topic drops tombstones, and keeps what they were to delete.
     NoTombstones,
+    /// A poller that has stalled passes off the offsets that it last read as new.
+    StaleSamples,
     /// A restore misses one record.
     ShortRestore,
 }

@@ -54,7 +54,7 @@ fn decisions(effects: &Effects) -> Vec<String> {
     let stored: BTreeMap<_, _> = effects.stored.iter().map(|(key, value)| (key, value)).collect();
     let stored = stored
         .into_iter()
-        .map(|(key, value)| format!("{key}: {:?}", value.as_deref().map(String::from_utf8_lossy)));
+        .map(|(key, value)| format!("{key}: {:?}", value.as_deref().map(durable)));
     let calls = effects.work.iter().flat_map(|work| match work {
         Work::Letter(job) => vec![format!("{job:?}")],
         Work::Alarm(it) => it.queued.iter().map(|attempt| format!("{} {attempt}", it.id)).collect(),
@@ -62,4 +62,12 @@ fn decisions(effects: &Effects) -> Vec<String> {
     let mut all: Vec<_> = outputs.chain(stored).chain(calls).collect();
     all.sort();
     all
+}
+
+/// A stored value without the time of a registration: one that changes nothing is not stored, so
+/// only the unbroken owner knows of it.
+fn durable(value: &[u8]) -> String {
+    let text = String::from_utf8_lossy(value);
+    let (before, after) = text.split_once(r#""registeredAt":"#).unwrap_or((&text, ""));
+    [before, after.trim_start_matches(|c: char| c.is_ascii_digit())].concat()
 }

@@ -8,7 +8,7 @@ use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::{GroupSample, LagSample, PartitionSample, TopicSample};
 use crate::domain::machine::Output;
 use crate::domain::simulation::STEP;
-use crate::domain::simulation::trouble::Trouble;
+use crate::domain::simulation::trouble::{Flaw, Trouble};
 use crate::events::{Millis, Topic};
 
 const PARTITIONS: u32 = 4;
@@ -37,6 +37,8 @@ pub struct Load {
     generation: u64,
     beat_due: Millis,
     sample_due: Millis,
+    /// The offset that the poller last read.
+    polled: i64,
     stalled_until: Millis,
     unreadable_until: Millis,
 }
@@ -61,14 +63,18 @@ impl Load {
     fn sample(&mut self, offset: i64, scene: &mut Scene) {
         self.stalled_until = scene.spell(Trouble::PollerStalls, self.stalled_until);
         self.unreadable_until = scene.spell(Trouble::LagUnreadable, self.unreadable_until);
-        if !scene.is_weir_up() || scene.lasts(self.stalled_until) {
+        let is_stalled = scene.lasts(self.stalled_until);
+        if !scene.is_weir_up() || (is_stalled && scene.flaw != Some(Flaw::StaleSamples)) {
             return;
+        }
+        if !is_stalled {
+            self.polled = offset;
         }
         let is_read = |partition| partition == 0 || !scene.lasts(self.unreadable_until);
         let partitions = (0..PARTITIONS as i32).map(|partition| PartitionSample {
             partition,
-            committed: Some(offset),
-            end: is_read(partition).then_some(offset),
+            committed: Some(self.polled),
+            end: is_read(partition).then_some(self.polled),
             ..PartitionSample::default()
         });
         let (topic, partitions) = ("bills".into(), partitions.collect());
