@@ -1,4 +1,5 @@
-//! Weir at its defaults against KEDA's formula under the HPA's defaults. `make simulate` prints it.
+//! Weir at its defaults against KEDA's formula under the HPA's defaults.
+//! `make simulate ARGS=contest` prints it.
 
 use std::collections::VecDeque;
 use std::f64::consts::TAU;
