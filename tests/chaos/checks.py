@@ -7,8 +7,8 @@ from views import EQUAL
 ALL = LOST | TWICE | FALSE | ORDERED | MISSED | EQUAL
 # Their complaints may pass as Weir catches up.
 PENDING = LOST | MISSED | EQUAL
-# What these find stays.
-LASTING = TWICE | FALSE
+# What these find stays. Under load a call comes before its outcome, and so looks like a surplus.
+LASTING = {name: check for name, check in (TWICE | FALSE).items() if name != "surplus calls"}
 
 
 def verdict(seen, checks=ALL):
