@@ -1,10 +1,14 @@
 """A beating fleet, and the proof that Weir took none of it for dead."""
 
+import subprocess
 import sys
 import time
+from itertools import pairwise
 
 import beater
 from installation import Copy, Installation, Measured
+
+from rig import now_ms
 
 CANARY = "canary"
 
@@ -44,7 +48,19 @@ def check_only_the_canary_died(site: Installation, copy: Copy, instances: int) -
     health = site.tail("health")
     health.first(kind="instance", status="down", instance=CANARY)
     down = [one for one in health.all(kind="instance", status="down") if one["service"] != CANARY]
-    assert not down, f"{len(down)} beating instances went down, first {down[0]}"
+    assert not down, (
+        f"{len(down)} instances went down, first {down[0]}; "
+        f"its beats were up to {longest_gap_ms(site, down[0])} ms apart"
+    )
     assert is_up(copy, instances), copy.read("overview?limit=1")["counts"]
     rejected = site.count("rejected") and site.tail("rejected").first()
     assert not rejected, rejected
+
+
+def longest_gap_ms(site: Installation, health: dict[str, str]) -> int:
+    """By the broker's times, which tell a starved sender from a wrong verdict."""
+    command = ["kcat", "-Ceq", "-b", site.kafka.brokers, "-t", site.topic("heartbeats")]
+    lines = subprocess.check_output([*command, "-f", "%k %T\n"], text=True).splitlines()
+    key = f"{health['service']}/{health['instance']} "
+    times = [int(line.removeprefix(key)) for line in lines if line.startswith(key)]
+    return max(later - earlier for earlier, later in pairwise([*times, now_ms()]))

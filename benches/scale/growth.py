@@ -29,6 +29,7 @@ class Steady:
     beats_a_second: float
     cores: float
     sender_cores: float
+    heartbeats_mb_a_second: float
     journal_mb_a_second: float
     resident_mb: float
     behind_ms: int
@@ -50,8 +51,8 @@ class Cost:
 
 def watch(site: Installation, copy: Copy, sender: Measured, seconds: int) -> Steady:
     def totals() -> list[float]:
-        beats, journal_mb = site.count("heartbeats"), site.bytes_of("journal") / 1e6
-        return [beats, copy.cpu_seconds(), sender.cpu_seconds(), journal_mb]
+        written_mb = (site.bytes_of(topic) / 1e6 for topic in ("heartbeats", "journal"))
+        return [site.count("heartbeats"), copy.cpu_seconds(), sender.cpu_seconds(), *written_mb]
 
     before, started, behind = totals(), time.monotonic(), 0
     for _ in range(seconds):
@@ -141,5 +142,6 @@ def run(options: Namespace) -> None:
     row("Oldest progress seen", "{:,} ms", lambda cost: cost.steady.behind_ms, current)
     row("Series in `/metrics`", "{:,}", lambda cost: cost.series)
     row("Services in Redis", "{:.1f} MB", lambda cost: cost.redis_mb)
+    row("Heartbeats, a second", "{:.2f} MB", lambda cost: cost.steady.heartbeats_mb_a_second)
     row("Journal, a second", "{:.2f} MB", lambda cost: cost.steady.journal_mb_a_second)
     row("The sender's share of a core", "{:.0%}", lambda cost: cost.steady.sender_cores)
