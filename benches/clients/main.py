@@ -106,7 +106,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", choices=["release", "debug"], default="release")
     parser.add_argument("--round", type=float, default=1, help="seconds to aim for in a round")
-    parser.add_argument("--pairs", type=int, default=20, help="of rounds, for each client")
+    parser.add_argument("--pairs", type=int, default=26, help="of rounds, for each client")
     parser.add_argument("--warm-up", type=int, default=3, help="pairs that are not counted")
     parser.add_argument("--pauses", type=int, default=8, help="for each client")
     parser.add_argument("--verbose", action="store_true", help="prints each round")
