@@ -50,23 +50,15 @@ pub struct Context {
     pub(super) inspector: Inspector,
     pub tokio: tokio::runtime::Handle,
     /// For all that is written outside a transaction.
-    producer: FutureProducer<Logged>,
+    producer: Mutex<FutureProducer<Logged>>,
     fatal: Mutex<Option<anyhow::Error>>,
 }
 
 impl Context {
     pub fn new(options: Options, file: Option<Config>) -> Result<Arc<Self>> {
-        let mut producer = options.cluster.producer(
-            "weir",
-            &[
-                ("message.timeout.ms", "5000"),
-                ("compression.type", "lz4"),
-                ("queue.buffering.max.kbytes", "65536"),
-            ],
-        );
         let clock = Clock::default();
         Ok(Arc::new(Self {
-            producer: producer.set("message.max.bytes", "8388608").create_with_context(Logged)?,
+            producer: Mutex::new(new_producer(&options.cluster)?),
             inspector: Inspector::new(&options.cluster)?,
             kafka: Trouble::new(format!("Kafka at {}", options.cluster.brokers)),
             views: Views::new(&options.redis_url, &options.prefix)?,
@@ -106,35 +98,41 @@ impl Context {
     ) -> KafkaResult<Delivery> {
         let topic = self.topic(topic);
         let record = FutureRecord { key, ..FutureRecord::to(&topic).payload(value) };
-        self.producer.send(record, Duration::ZERO).await.map_err(|(error, _)| error)
+        self.producer().send(record, Duration::ZERO).await.map_err(|(error, _)| error)
     }
 
     /// Resolves once Kafka has the entries.
     pub async fn journal_deliveries(&self, shard: i32, entries: &[Entry]) -> KafkaResult<()> {
         let (topic, value) = (self.topic(Topic::DeliveryJournal), seal(&entries));
         let record = FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value);
-        self.producer.send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
+        self.producer().send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
     }
 
     /// Journals a latest value, without waiting. It is repeated, so one that is lost does no harm.
     pub(super) fn tell(&self, journal: Topic, shard: i32, entry: Entry) {
         let (topic, value) = (self.topic(journal), seal(&[entry]));
         if let Err((error, _)) = self
-            .producer
+            .producer()
             .send_result(FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value))
         {
             tracing::debug!(%error, "an observation was not journaled");
         }
     }
 
-    /// An idempotent producer that has lost track of its records never writes again.
-    pub(super) fn check_producer(&self) -> Result<()> {
-        match self.producer.client().fatal_error() {
-            Some((_, cause)) => {
-                Err(anyhow!("the Kafka producer has failed; restart Weir: {cause}"))
-            }
-            None => Ok(()),
+    fn producer(&self) -> FutureProducer<Logged> {
+        self.producer.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// An idempotent producer that was refused its id, or has lost track of its records, never
+    /// writes again, so a new one takes its place.
+    pub(super) fn mend_producer(&self) -> KafkaResult<()> {
+        let old = self.producer();
+        if let Some((_, cause)) = old.client().fatal_error() {
+            self.kafka.failed(format_args!("cannot write: {cause}"));
+            let new = new_producer(&self.options.cluster)?;
+            *self.producer.lock().unwrap_or_else(PoisonError::into_inner) = new;
         }
+        Ok(())
     }
 
     /// Ends the process, for a fault that no retry can mend.
@@ -169,4 +167,16 @@ impl Context {
             }
         })?)
     }
+}
+
+fn new_producer(cluster: &Cluster) -> KafkaResult<FutureProducer<Logged>> {
+    let defaults = [
+        ("message.timeout.ms", "5000"),
+        ("compression.type", "lz4"),
+        ("queue.buffering.max.kbytes", "65536"),
+    ];
+    cluster
+        .producer("weir", &defaults)
+        .set("message.max.bytes", "8388608")
+        .create_with_context(Logged)
 }

@@ -47,7 +47,7 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
                 worked_at = Instant::now();
             }
             Err(error) => {
-                context.check_producer()?;
+                context.mend_producer()?;
                 counts.clear();
                 if worked_at.elapsed() > PATIENCE {
                     context.kafka.failed(format_args!("{error:#}"));

@@ -148,8 +148,11 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
     assert!(!says(&examine(&login), 0, &["all that Weir needs"]).contains("mend:"));
 
     let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
-    let as_user =
-        |user, line, input| kcat(&kafka.brokers, &[flags(user), words(line)].concat(), input);
+    // Debian 12's kcat is too old for SCRAM, as docs/access.md says.
+    let as_user = |user, line, input| {
+        let args = [flags(user), words("-Xsasl.mechanism=PLAIN"), words(line)].concat();
+        kcat(&kafka.brokers, &args, input)
+    };
     says(&kcat(&kafka.admin, &words("-P -t orders.new-dlt"), "adopted\n"), 0, &[]);
     weir.expect("/api/v1/letters", json!({"letters": [{"state": "parked"}]}));
     says(&weir.cli(&["letters", "replay", "orders", "--all"]), 0, &[]);

@@ -52,10 +52,15 @@ fn with_own_redis() -> (Setup, Redis, redis::Connection) {
 }
 
 #[track_caller]
-fn expect_views(weir: &Weir) {
+fn expect_fleet(weir: &Weir) {
     let queues = json!([{"name": "mail"}, {"name": "work", "wantedConsumers": 3}]);
     weir.expect_service("orders", json!({"description": "Takes orders", "queues": queues}));
     weir.expect_service("billing", json!({"paused": true, "rules": [{"name": "errors"}]}));
+}
+
+#[track_caller]
+fn expect_views(weir: &Weir) {
+    expect_fleet(weir);
     weir.expect("/api/v1/letters?service=orders", json!({"letters": [{"id": "parked"}]}));
     weir.expect("/api/v1/alarms", json!({"alarms": [{"messageId": "fire-1"}]}));
 }
@@ -85,8 +90,8 @@ fn every_stored_format_opens_whole() {
             topic.ends_with("journal").then_some(br#"{"v":1,"data":[]}"#)
         });
 
-        // A copy without Kafka has only the old views.
-        expect_views(&setup.clone().brokers(format!("127.0.0.1:{}", free_port())).spawn());
+        // A copy without Kafka has only the old views, and does not know how many ledgers there are.
+        expect_fleet(&setup.clone().brokers(format!("127.0.0.1:{}", free_port())).spawn());
 
         let weir = setup.start();
         weir.expect_service("shipping", json!({"paused": true}));
