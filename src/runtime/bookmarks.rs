@@ -91,7 +91,7 @@ pub fn start(
 ) -> Result<i64> {
     let name = lease.context.topic(topic);
     let next = match reader.committed(&name, partition)? {
-        None if extent.is_empty() => None,
+        None if extent.end == 0 => None,
         None => bookmarked(lease, topic, partition)?,
         // `extent` may be older than the commit. If not, the partition has lost its end.
         Some(next)

@@ -174,10 +174,9 @@ pub fn hold(
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
                     outcomes.push(Err(error.into()))
                 }
+                // librdkafka says this once, so it is logged even while Kafka counts as away.
                 Some(Err(error))
-                    if context.kafka.check().is_ok()
-                        && is_refusal(&error)
-                        && complaint.replace(error.clone()).is_none() =>
+                    if is_refusal(&error) && complaint.replace(error.clone()).is_none() =>
                 {
                     tracing::warn!("cannot join the group {}: {error}", group(context, role));
                 }

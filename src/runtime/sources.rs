@@ -19,8 +19,8 @@ pub struct Source {
     name: String,
     pub partition: i32,
     next: i64,
-    /// Where it ended at the last mark.
-    end: i64,
+    /// What it held at the last mark.
+    extent: Range<i64>,
     /// The longest run of offsets that the reader has passed over, and when that was noticed. They
     /// were aborted records and markers, unless a later mark shows that retention took them.
     skipped: Option<(Range<i64>, Option<Millis>)>,
@@ -69,10 +69,14 @@ impl Source {
             bookmarks::report_loss(&self.name, self.partition, self.next..extent.start);
             self.next = self.next.max(extent.start);
         }
-        self.end = extent.end;
-        if self.next.max(extent.start) >= extent.end {
+        self.extent = extent.clone();
+        if self.is_read() {
             self.through = self.through.max(Some(at));
         }
+    }
+
+    fn is_read(&self) -> bool {
+        self.next.max(self.extent.start) >= self.extent.end
     }
 }
 
@@ -98,7 +102,7 @@ impl Sources {
 
     /// Whether records that were there at the last mark are still to be read.
     pub fn have_backlog(&self) -> bool {
-        self.open.iter().any(|source| source.next < source.end && source.awaits.is_none())
+        self.open.iter().any(|source| !source.is_read() && source.awaits.is_none())
     }
 
     pub fn release(&mut self, context: &Context, reader: &Reader) -> Result<()> {
@@ -122,7 +126,8 @@ impl Sources {
         let ours: BTreeMap<_, _> =
             ours.map(|(topic, partition, extent)| ((*topic, *partition), extent)).collect();
         let is_lost = |source: &mut Source| {
-            ours.get(&(source.topic, source.partition)).is_none_or(|now| now.end < source.end)
+            ours.get(&(source.topic, source.partition))
+                .is_none_or(|now| now.end < source.extent.end)
         };
         for source in self.open.extract_if(.., is_lost) {
             if source.awaits.is_none() {
@@ -176,7 +181,7 @@ impl Sources {
             name,
             partition,
             next,
-            end: extent.end,
+            extent: extent.clone(),
             skipped: None,
             through: None,
             awaits: None,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Setup, Weir};
 use crate::metrics::{QUICK, counted};
-use crate::support::kafka::{Sender, admin, block_on, create_topic};
+use crate::support::kafka::{Sender, admin, block_on, create_topic, delete_topic};
 use crate::support::{PATIENCE, wait_for, wait_until};
 
 fn count(topic: &str) -> usize {
@@ -21,11 +21,6 @@ fn grow(topic: &str) -> i32 {
     block_on(admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
     wait_until("the new partition", || count(topic) > before);
     before as i32
-}
-
-fn delete(topic: &str) {
-    block_on(admin().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
-    wait_until("the topic to go", || count(topic) == 0);
 }
 
 fn create_input(topic: &str) {
@@ -100,7 +95,7 @@ fn an_input_that_is_made_anew_is_read_from_its_start_and_overrides_act_meanwhile
     expect_obeyed(&weir, "first");
 
     for topic in [&events, &beats] {
-        delete(topic);
+        delete_topic(topic);
         weir.expect_log(&format!("topic {topic} does not exist, so rules and windows"));
     }
     weir.expect("/api/v1/status", json!({"current": false}));
@@ -112,13 +107,13 @@ fn an_input_that_is_made_anew_is_read_from_its_start_and_overrides_act_meanwhile
     expect_counted(&setup, "New", 7);
     weir.expect("/api/v1/status", json!({"current": true}));
 
-    delete(&orders);
+    delete_topic(&orders);
     weir.expect_log(&format!("topic {orders} does not exist, so"));
     create_input(&orders);
     expect_obeyed(&weir, "after");
 
     assert!(weir.terminate().success());
-    delete(&events);
+    delete_topic(&events);
     create_input(&events);
     send(&events, 0, metrics("While.Away", 9));
     let _weir = setup.start();
@@ -138,13 +133,27 @@ fn records_that_retention_took_are_counted_and_state_of_a_newer_format_is_refuse
     assert!(weir.terminate().success());
 
     send(&events, 0, [metrics("Lost", 5), metrics("Kept", 1)].concat());
-    let mut before = TopicPartitionList::new();
-    before.add_partition_offset(&events, 0, Offset::Offset(7)).unwrap();
-    block_on(admin().delete_records(&before, &AdminOptions::new())).unwrap();
+    let delete_before = |offset| {
+        let mut before = TopicPartitionList::new();
+        before.add_partition_offset(&events, 0, Offset::Offset(offset)).unwrap();
+        block_on(admin().delete_records(&before, &AdminOptions::new())).unwrap();
+    };
+    delete_before(7);
     let mut weir = setup.start();
     weir.expect_log(&format!("retention deleted 5 records of {events} partition 0"));
     weir.expect_metric("weir_lost_records_total 5");
     expect_counted(&setup, "Kept", 1);
+    assert!(weir.terminate().success());
+
+    // An outage so long that the partition is empty and Kafka has dropped the group.
+    send(&events, 0, metrics("Lost", 3));
+    delete_before(11);
+    let group = setup.topic("bulk");
+    wait_until("the group to be deleted", || {
+        block_on(admin().delete_groups(&[&group], &AdminOptions::new())).unwrap()[0].is_ok()
+    });
+    let mut weir = setup.start();
+    weir.expect_metric("weir_lost_records_total 3");
     assert!(weir.terminate().success());
 
     let state = setup.topic("state");

@@ -94,7 +94,7 @@ fn the_log_names_what_is_wrong(kafka: &Secured, acls: &[[String; 4]]) {
     expect_line(&weir, &["cannot take the transactional id novice.", "uthorization failed"]);
     grant("TRANSACTIONAL_ID");
     weir.expect_metric("weir_fleet_current 1");
-    expect_line(&weir, &["cannot use Redis", "uthentication failed"]);
+    expect_line(&weir, &["cannot use Redis", "WRONGPASS"]);
 }
 
 fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {

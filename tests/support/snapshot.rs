@@ -108,8 +108,8 @@ pub fn keys(redis: &mut Connection) -> Vec<Line> {
     lines
 }
 
-/// The topics must exist and be empty. Each record gets its old offset: `filler` gives the value
-/// for those of a topic that markers had.
+/// The topics must exist and be empty. Records keep their offsets, but for those of the state, to
+/// which nothing points. `filler` gives the value for the offsets that markers had.
 pub fn put_back(lines: &[Line], redis: &mut Connection, filler: fn(&str) -> Option<&[u8]>) {
     let (mut ends, mut records) = (BTreeMap::new(), Vec::new());
     for line in lines {
@@ -120,7 +120,7 @@ pub fn put_back(lines: &[Line], redis: &mut Connection, filler: fn(&str) -> Opti
         };
         let to = || FutureRecord::to(topic).partition(*partition);
         let end = ends.entry((topic, partition)).or_insert(0);
-        for _ in *end..*offset {
+        for _ in (*end..*offset).filter(|_| !topic.ends_with("state")) {
             records.push(FutureRecord { payload: filler(topic), ..to().key(&b"\"filler\""[..]) });
         }
         *end = *offset.max(end);
