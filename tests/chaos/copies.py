@@ -1,10 +1,13 @@
 """The three copies of Weir."""
 
+import re
+from collections import Counter
 from pathlib import Path
 
 from rig.processes import Weir
 
 NAMES = ("weir-1", "weir-2", "weir-3")
+SLOTS = {"prompt": 1, "letters": 1, "bulk": 3, "shards": 3, "deliveries": 2}
 
 
 class Copies:
@@ -35,6 +38,19 @@ class Copies:
             return [name for name, copy in self._running.items() if not copy.get("/readyz")]
 
         self._supervisor.wait("the copies to be ready", unready)
+
+    def await_slots(self):
+        """A task that hangs counts its slot still, beside the copy that took it over."""
+
+        def obstacle():
+            held = Counter()
+            for copy in self._running.values():
+                page = (copy.get("/metrics") or b"").decode()
+                for role, count in re.findall(r'\nweir_slots{.*role="(\w+)".*} (\d+)', page):
+                    held[role] += int(count)
+            return held != Counter(SLOTS) and f"the copies hold {dict(held)}, and not {SLOTS}"
+
+        self._supervisor.wait("one task for each slot", obstacle)
 
     def owner(self):
         """The copy that owns the fleet: it alone exports the fleet's series."""

@@ -128,3 +128,4 @@ def inflict(world, names):
         time.sleep(world.random.random())
         world.supervisor.say(name)
         FAULTS[name](world)
+        world.copies.await_slots()
