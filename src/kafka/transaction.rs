@@ -1,5 +1,6 @@
 //! Writing records and offsets as one.
 
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::ConsumerGroupMetadata;
@@ -14,6 +15,7 @@ use crate::events::Topic;
 pub const RECORD_BYTES: usize = 8_000_000;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const UNANSWERED: KafkaError = KafkaError::ConsumerCommit(RDKafkaErrorCode::OperationTimedOut);
 
 #[derive(Debug)]
 pub struct Record {
@@ -24,7 +26,7 @@ pub struct Record {
 }
 
 pub struct Transactor {
-    producer: BaseProducer<Logged>,
+    producer: Arc<BaseProducer<Logged>>,
     prefix: String,
 }
 
@@ -58,7 +60,7 @@ impl Transactor {
             .set("delivery.report.only.error", "true")
             .create_with_context(Logged)?;
         producer.init_transactions(PATIENCE)?;
-        Ok(Self { producer, prefix: prefix.to_owned() })
+        Ok(Self { producer: Arc::new(producer), prefix: prefix.to_owned() })
     }
 
     /// Commits all or nothing. After an error the outcome may be unknown: drop this producer and
@@ -75,7 +77,10 @@ impl Transactor {
         loop {
             let member = member().ok_or(KafkaError::Canceled)?;
             self.producer.begin_transaction()?;
-            let Err(error) = self.write(records, offsets, &member) else { return self.finish() };
+            let Err(error) = self.write(records, offsets, member) else { return self.finish() };
+            if error == UNANSWERED {
+                return Err(error);
+            }
             // A rebalance that moved nothing of ours still outdates the metadata. If the abort
             // succeeds then nobody has fenced us, and the same records are still right.
             self.flush()?;
@@ -95,7 +100,7 @@ impl Transactor {
         &self,
         records: &[Record],
         offsets: &TopicPartitionList,
-        member: &ConsumerGroupMetadata,
+        member: ConsumerGroupMetadata,
     ) -> KafkaResult<()> {
         for Record { topic, partition, key, value } in records {
             let topic = topic.name(&self.prefix);
@@ -113,7 +118,12 @@ impl Transactor {
                 record = unsent;
             }
         }
-        self.producer.send_offsets_to_transaction(offsets, member, PATIENCE)?;
+        // librdkafka does not apply the timeout to its search for the group's coordinator, which
+        // can go on for ever after a broker's death. A producer left waiting commits nothing.
+        let (producer, offsets) = (Arc::clone(&self.producer), offsets.clone());
+        within(PATIENCE + Duration::from_secs(1), move || {
+            producer.send_offsets_to_transaction(&offsets, &member, PATIENCE)
+        })?;
         self.flush()
     }
 
@@ -152,5 +162,34 @@ impl Transactor {
         let before = self.producer.in_flight_count();
         self.producer.poll(Duration::ZERO);
         self.producer.in_flight_count() < before
+    }
+}
+
+/// Waits no longer than `limit` for `call`, which then goes on alone.
+fn within(
+    limit: Duration,
+    call: impl FnOnce() -> KafkaResult<()> + Send + 'static,
+) -> KafkaResult<()> {
+    let (answer, answered) = mpsc::channel();
+    std::thread::spawn(move || answer.send(call()));
+    answered.recv_timeout(limit).unwrap_or(Err(UNANSWERED))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_is_given_up() {
+        let (_held, never) = mpsc::channel::<()>();
+        let hanging = move || never.recv().map_err(|_| KafkaError::Canceled);
+        assert_eq!(within(Duration::from_millis(10), hanging), Err(UNANSWERED));
+    }
+
+    #[test]
+    fn a_call_that_returns_keeps_its_outcome() {
+        let long = Duration::from_secs(600);
+        assert_eq!(within(long, || Ok(())), Ok(()));
+        assert_eq!(within(long, || Err(KafkaError::Canceled)), Err(KafkaError::Canceled));
     }
 }
