@@ -294,6 +294,7 @@ impl Builder {
             heartbeat_interval_ms: Some(interval),
             dependencies: dependencies.collect::<Result<_, _>>().map_err(at("dependency"))?,
             queues: Vec::new(),
+            capabilities: Vec::new(),
         })
     }
 

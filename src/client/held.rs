@@ -54,9 +54,7 @@ impl Held {
         let topic = record.topic();
         let (key, value) = (record.key().unwrap_or_default(), record.value().unwrap_or_default());
         let parts = [group.as_bytes(), topic.as_bytes(), &timestamp, key, value];
-        let digest = parts.into_iter().flatten().fold(0x811c_9dc5_u32, |digest, byte| {
-            (digest ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
-        });
+        let digest = crate::events::fnv1a(parts.into_iter().flatten());
         let topic = &topic[..topic.floor_char_boundary(TOPIC_BYTES)];
         let id = format!("{topic}-{}-{}-{digest:08x}", record.partition(), record.offset());
         id.parse().expect("the name of a Kafka topic has no control character")

@@ -129,6 +129,8 @@ impl Reporter {
             queues,
             dependencies: facts.dependencies.clone(),
             gauges: facts.gauges.clone(),
+            problem: None,
+            uncontrolled: Vec::new(),
         }
     }
 

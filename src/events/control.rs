@@ -48,9 +48,12 @@ pub struct QueueControl {
     /// The total of consumers over all instances, while the queue is scaled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
-    /// Each instance's share of `consumers`. One that is not listed runs its own count.
+    /// Each instance's share of `consumers`.
     #[serde(deserialize_with = "lenient::map", skip_serializing_if = "BTreeMap::is_empty")]
     pub instances: BTreeMap<InstanceId, u32>,
+    /// The consumers that an instance runs if `instances` does not list it: the largest share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlisted: Option<u32>,
     /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
     pub source: String,
     /// Why.
@@ -72,6 +75,9 @@ impl Control {
 
     /// How many consumers `instance` must run for `queue`, or `None` for its own count.
     pub fn share(&self, queue: &str, instance: &str) -> Option<u32> {
-        self.queues.get(queue)?.instances.get(instance).copied()
+        let queue = self.queues.get(queue)?;
+        // A total of 0 stops every instance, also in a record that has no `unlisted`.
+        let stopped = queue.consumers.filter(|total| *total == 0);
+        queue.instances.get(instance).copied().or(queue.unlisted).or(stopped)
     }
 }

@@ -88,6 +88,31 @@ pub struct Heartbeat {
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub gauges: BTreeMap<GaugeName, f64>,
+    /// Why the instance holds its consumers back or is not ready.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// The consumers that run in the instance, and that its client cannot pause or scale.
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub uncontrolled: Vec<UncontrolledConsumer>,
+}
+
+/// A consumer that goes on running whatever Weir commands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct UncontrolledConsumer {
+    /// Its name in the application, such as that of a binding.
+    pub name: QueueName,
+    /// What runs it, such as `kafka-streams` or `spring-cloud-stream`.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// Its consumer group.
+    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
 }
 
 /// One queue on one instance.
@@ -133,6 +158,8 @@ impl Heartbeat {
             queues: Vec::new(),
             dependencies: BTreeMap::new(),
             gauges: BTreeMap::new(),
+            problem: None,
+            uncontrolled: Vec::new(),
         }
     }
 }
@@ -149,6 +176,12 @@ impl Input for Heartbeat {
         limits::heartbeat_interval(self.heartbeat_interval_ms)?;
         limits::at_most("dependencies", self.dependencies.len(), limits::DEPENDENCIES)?;
         limits::at_most("gauges", self.gauges.len(), limits::GAUGES)?;
+        limits::texts(&[("problem", &self.problem)])?;
+        limits::at_most("uncontrolled consumers", self.uncontrolled.len(), limits::QUEUES)?;
+        for consumer in &self.uncontrolled {
+            limits::texts(&[("kind", &consumer.kind), ("group", &consumer.group)])
+                .map_err(|error| error.at("uncontrolled"))?;
+        }
         limits::queues(self.queues.iter().map(|queue| &queue.name))?;
         self.queues.iter().try_for_each(|queue| limits::consumers(queue.consumers))
     }

@@ -26,6 +26,8 @@ pub const TOPICS: usize = 100;
 pub const DEPENDENCIES: usize = 100;
 /// Gauges of one instance.
 pub const GAUGES: usize = 100;
+/// Capabilities of one instance.
+pub const CAPABILITIES: usize = 100;
 /// Consumers of one queue.
 pub const CONSUMERS: u32 = 1_000;
 /// Steps in one business metric.

@@ -41,7 +41,9 @@ pub use attempt::{AttemptResult, Retry};
 pub use control::{Control, QueueControl};
 pub use decision::Decision;
 pub use health::{Health, HealthKind, HealthWindow, ServiceStatus};
-pub use heartbeat::{DependencyStatus, Heartbeat, InstanceStatus, QueueReport};
+pub use heartbeat::{
+    DependencyStatus, Heartbeat, InstanceStatus, QueueReport, UncontrolledConsumer,
+};
 pub use json::{Input, Invalid, parse_event, split_record};
 pub use lag::{GroupLag, GroupStatus, PartitionLag};
 #[cfg(feature = "client")]
@@ -63,6 +65,8 @@ pub use registration::{QueueSpec, Registration};
 pub use rejected::{OffsetRange, Rejected};
 pub use time::{Millis, Span};
 pub use topic::Topic;
+#[cfg(feature = "client")]
+pub(crate) use topic::fnv1a;
 pub use verdict::{Auth, Origin, Verdict, classify};
 #[cfg(feature = "server")]
 pub(crate) use {

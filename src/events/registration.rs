@@ -66,6 +66,13 @@ pub struct Registration {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub queues: Vec<QueueSpec>,
+    /// What the instance's client can do, such as `retry-topic`. Weir ignores unknown words.
+    #[serde(
+        default,
+        deserialize_with = "lenient::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub capabilities: Vec<String>,
 }
 
 /// A pool of consumers: what is paused and scaled.
@@ -91,6 +98,11 @@ pub struct QueueSpec {
 }
 
 impl Registration {
+    /// The capability of a client that reads retry commands from its service's own control topic.
+    pub const RETRY_TOPIC: &str = "retry-topic";
+    /// The capability of a client that obeys a queue's `unlisted` share.
+    pub const UNLISTED_SHARE: &str = "unlisted-share";
+
     /// A registration with only the required fields.
     pub fn new(service: ServiceName, instance: InstanceId) -> Self {
         Self {
@@ -105,7 +117,14 @@ impl Registration {
             heartbeat_interval_ms: None,
             dependencies: Vec::new(),
             queues: Vec::new(),
+            capabilities: Vec::new(),
         }
+    }
+
+    /// Whether the registration lists `capability`, in any case and with `_` for `-`.
+    pub fn can(&self, capability: &str) -> bool {
+        let is_it = |word: &String| word.trim().replace('_', "-").eq_ignore_ascii_case(capability);
+        self.capabilities.iter().any(is_it)
     }
 }
 
@@ -139,6 +158,7 @@ impl Input for Registration {
         ])?;
         limits::heartbeat_interval(self.heartbeat_interval_ms)?;
         limits::at_most("dependencies", self.dependencies.len(), limits::DEPENDENCIES)?;
+        limits::at_most("capabilities", self.capabilities.len(), limits::CAPABILITIES)?;
         limits::queues(self.queues.iter().map(|queue| &queue.name))?;
         self.queues
             .iter()

@@ -56,10 +56,50 @@ impl Topic {
         format!("{prefix}.{self}")
     }
 
-    /// Whether a full name is that of one of them.
+    /// The topic that carries one service's retry commands, such as `weir.control.orders`.
+    ///
+    /// A service's name may be too long for a topic, or hold characters that Kafka forbids. The
+    /// topic then has the start of the name, with `-` for each forbidden byte, and a digest.
+    pub fn service_control(prefix: &str, service: &str) -> String {
+        const MAX_TOPIC_BYTES: usize = 249;
+        const KEPT_BYTES: usize = 30;
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let shared = Self::Control.name(prefix);
+        let plain = format!("{shared}.{service}");
+        if plain.len() <= MAX_TOPIC_BYTES && service.bytes().all(is_legal) {
+            return plain;
+        }
+        let legal = |byte| if is_legal(byte) { char::from(byte) } else { '-' };
+        let start: String = service.bytes().take(KEPT_BYTES).map(legal).collect();
+        format!("{shared}.{start}-{:08x}", fnv1a(service.as_bytes()))
+    }
+
+    /// Whether a full name is that of one of Weir's topics, or of a service's control topic.
     #[cfg(feature = "server")]
     pub(crate) fn is_own(name: &str, prefix: &str) -> bool {
         let rest = name.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.'));
-        rest.is_some_and(|word| Self::WORDS.contains(&word))
+        rest.is_some_and(|word| Self::WORDS.contains(&word) || word.starts_with("control."))
+    }
+}
+
+/// The 32-bit FNV-1a hash, which every client can compute without a library.
+pub(crate) fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
+    let step = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
+    bytes.into_iter().fold(0x811c_9dc5, step)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_service_name_gives_a_legal_control_topic() {
+        let cases = include_str!("../../tests/cases/control-topics.csv");
+        for case in cases.lines().skip(1) {
+            let [prefix, service, topic] = case.split(',').collect::<Vec<_>>()[..] else {
+                panic!("{case}");
+            };
+            assert_eq!(Topic::service_control(prefix, service), topic);
+        }
     }
 }

@@ -21,6 +21,11 @@ use crate::support::{PATIENCE, now_ms, stack_variable, unique};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_weir");
 
+/// `WEIR_TEST_PROGRAM` selects another build, to see that a new test fails without its fix.
+fn program_under_test() -> PathBuf {
+    std::env::var_os("WEIR_TEST_PROGRAM").map_or(PROGRAM.into(), PathBuf::from)
+}
+
 /// Each call has its own runtime, which a kept connection would outlive.
 pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
     let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
@@ -45,7 +50,7 @@ impl Setup {
     pub fn new() -> Self {
         Self {
             prefix: unique("stack"),
-            program: PROGRAM.into(),
+            program: program_under_test(),
             brokers: kafka::brokers(),
             redis_url: stack_variable("WEIR_REDIS_URL"),
             authority: None,
@@ -275,7 +280,7 @@ impl DerefMut for Weir {
 
 /// `weir ARGS`, yet to be run.
 pub fn program(args: &[&str]) -> Command {
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(program_under_test());
     command.args(args);
     command
 }

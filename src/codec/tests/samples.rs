@@ -55,6 +55,7 @@ pub fn registration() -> Registration {
         heartbeat_interval_ms: Some(1_000),
         dependencies: vec![text("db")],
         queues: vec![QueueSpec { name: text("new"), group: some("g"), topics, consumers: Some(2) }],
+        capabilities: vec![text("retry-topic")],
     }
 }
 
@@ -76,6 +77,12 @@ pub fn heartbeat() -> Heartbeat {
         }],
         dependencies: [(text("db"), DependencyStatus::Overloaded)].into(),
         gauges: [(text("heap"), 0.5)].into(),
+        problem: some("the control topic is forbidden"),
+        uncontrolled: vec![UncontrolledConsumer {
+            name: text("totals"),
+            kind: some("kafka-streams"),
+            group: some("orders-totals"),
+        }],
     }
 }
 
@@ -126,6 +133,7 @@ fn control() -> Control {
         paused: true,
         consumers: Some(2),
         instances: [(text("a"), 2)].into(),
+        unlisted: Some(2),
         source: text("override"),
         reason: some("deploy"),
         expires_at: Some(AT),
