@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use super::json::{AsJson, Budget, Part};
 use super::nesting::DEPTH;
 use super::writer::Writer;
-use crate::events::limits::{EVENT_BYTES, LETTER_BYTES, at_most};
+use crate::events::limits::{EVENT_BYTES, LETTER_RECORD_BYTES, at_most};
 use crate::events::{Invalid, Metric};
 
 /// Items in one array or map.
@@ -70,7 +70,7 @@ impl<'a> Datum<'a> {
             rest: Value,
             payload: &'a RawValue,
         }
-        let mut rest = self.value(Part::Letter, LETTER_BYTES)?;
+        let mut rest = self.value(Part::Letter, LETTER_RECORD_BYTES)?;
         let Some(text) = rest["payload"].as_str().map(str::to_owned) else {
             return Ok(rest.to_string());
         };

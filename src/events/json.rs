@@ -64,7 +64,12 @@ pub(crate) fn record_text_within(record: &[u8], limit: usize) -> Result<&str, In
 
 /// Reads and validates one event.
 pub fn parse_event<T: Input>(text: &str) -> Result<T, Invalid> {
-    let event: T = parse_within(text.trim(), T::BYTES)?;
+    parse_event_within(text, T::BYTES)
+}
+
+/// Reads and validates one event of up to `limit` bytes.
+pub(crate) fn parse_event_within<T: Input>(text: &str, limit: usize) -> Result<T, Invalid> {
+    let event: T = parse_within(text.trim(), limit)?;
     event.validate()?;
     Ok(event)
 }

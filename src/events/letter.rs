@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::verdict::may_have_taken_effect;
 use super::{
     Auth, DependencyName, Input, Invalid, KafkaRecord, LetterId, Origin, QueueName, ServiceName,
     Verdict, classify, lenient, limits, names,
@@ -244,12 +245,17 @@ impl DeadLetter {
     }
 
     /// What Weir does with it, unless a policy says otherwise.
+    ///
+    /// A call that must not be made twice is parked if it may have taken effect. A Kafka record has
+    /// no caller, so it is parked where a call would be returned.
     pub fn verdict(&self) -> Verdict {
-        match self.status {
-            _ if self.returned == Some(true) => Verdict::Return,
-            None if self.is_unrepeatable() && self.sent != Some(false) => Verdict::Park,
-            status => classify(status, self.origin, self.auth),
-        }
+        let is_in_doubt = self.sent != Some(false) && may_have_taken_effect(self.status);
+        let verdict = match self.returned {
+            Some(true) => Verdict::Return,
+            _ if is_in_doubt && self.is_unrepeatable() => Verdict::Park,
+            _ => classify(self.status, self.origin, self.auth),
+        };
+        if verdict == Verdict::Return && self.record.is_some() { Verdict::Park } else { verdict }
     }
 
     /// Removes the request's credential headers, any that are named in `also`, and a user and

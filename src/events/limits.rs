@@ -6,8 +6,10 @@ use super::Invalid;
 pub const RECORD_BYTES: usize = 1024 * 1024;
 /// Bytes in one event.
 pub const EVENT_BYTES: usize = 128 * 1024;
-/// Bytes in one dead letter, and in the record that holds it.
-pub const LETTER_BYTES: usize = 16 * 1024 * 1024;
+/// Bytes in the JSON of one dead letter. A client refuses to hand over a larger one.
+pub const LETTER_BYTES: usize = 4 * 1024 * 1024;
+/// Bytes in one record on the dead-letters topic, which may hold several letters.
+pub const LETTER_RECORD_BYTES: usize = 16 * 1024 * 1024;
 /// The longest TTL of an alarm, in milliseconds: a day.
 pub const ALARM_TTL_MS: u64 = 86_400_000;
 /// Letters that one override names.

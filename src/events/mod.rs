@@ -70,7 +70,7 @@ pub(crate) use topic::fnv1a;
 pub use verdict::{Auth, Origin, Verdict, classify};
 #[cfg(feature = "server")]
 pub(crate) use {
-    json::{record_text_within, split_text},
+    json::{parse_event_within, record_text_within, split_text},
     letter::is_credential,
     range::TimeRange,
 };

@@ -46,3 +46,11 @@ pub fn classify(status: Option<u16>, origin: Origin, auth: Auth) -> Verdict {
     };
     if is_retried { Verdict::Retry } else { Verdict::Return }
 }
+
+/// Whether the target may have carried out a call that failed with `status`, or with no answer.
+///
+/// A 500 can follow the work, and a gateway's 502 or 504 says nothing of the server behind it. Of
+/// the server errors, only 501, 503 and 505 say that the work was not started.
+pub(crate) fn may_have_taken_effect(status: Option<u16>) -> bool {
+    matches!(status, None | Some(500 | 502 | 504 | 506..))
+}

@@ -17,7 +17,7 @@ use crate::config::Caller;
 use crate::domain::alarms::alarm_id;
 use crate::domain::journal::{Position, to_json};
 use crate::domain::letters::{Arrival, LetterSettings, Pointer};
-use crate::events::limits::{LETTER_BYTES, RECORD_BYTES};
+use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
 use crate::events::{
     Alarm, AttemptResult, DeadLetter, Heartbeat, Invalid, Metric, Override, Registration, Topic,
     parse_event, record_text_within, split_text,
@@ -87,7 +87,7 @@ async fn produce<T: Serialize>(
         let cause = format!("the record would have {} bytes, which is over {limit}", record.len());
         Problem(StatusCode::PAYLOAD_TOO_LARGE, cause)
     };
-    let most = if topic == Topic::DeadLetters { LETTER_BYTES } else { RECORD_BYTES };
+    let most = if topic == Topic::DeadLetters { LETTER_RECORD_BYTES } else { RECORD_BYTES };
     if record.len() > most {
         return Err(too_large(format!("the limit of {most}")));
     }
@@ -112,11 +112,16 @@ async fn produce<T: Serialize>(
 )]
 pub async fn dead_letters(
     State(app): Shared,
-    body: Body<LETTER_BYTES>,
+    body: Body<LETTER_RECORD_BYTES>,
 ) -> Result<Accepted<LetterReceipt>, Problem> {
     let settings = app.settings();
     // Megabytes take long enough to hold up the alarms that share these threads.
     let judged = tokio::task::spawn_blocking(move || {
+        let longest = split_text(body.text()?)?.into_iter().map(str::len).max().unwrap_or(0);
+        if longest > LETTER_BYTES {
+            let cause = format!("a letter has {longest} bytes, and the limit is {LETTER_BYTES}");
+            return Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        }
         let mut letters = body.events(parse_event::<DeadLetter>)?;
         let settings = &settings?.letters;
         letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));

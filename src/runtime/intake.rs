@@ -10,7 +10,7 @@ use super::outbox::Outbox;
 use crate::domain::delivery::letter_shard;
 use crate::domain::journal::{Position, seal};
 use crate::domain::letters::{Arrival, Pointer};
-use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event};
+use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event_within};
 use crate::kafka::{Record, groups};
 
 pub struct Intake<'a> {
@@ -72,7 +72,7 @@ impl<'a> Intake<'a> {
 impl Lane for Intake<'_> {
     const INPUTS: &'static [Topic] = &[Topic::DeadLetters];
     const READER: &'static [(&'static str, &'static str)] = &[];
-    const RECORD_BYTES: usize = limits::LETTER_BYTES;
+    const RECORD_BYTES: usize = limits::LETTER_RECORD_BYTES;
     const BATCH: Duration = Duration::from_millis(50);
 
     fn take(
@@ -82,9 +82,10 @@ impl Lane for Intake<'_> {
         payload: Payload,
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
+        // The sender has committed past it, so a letter over the clients' limit is taken too.
         let letter = match payload {
-            Payload::Json(text) => parse_event(text)?,
-            Payload::Avro(datum) => parse_event(&datum.letter()?)?,
+            Payload::Json(text) => parse_event_within(text, Self::RECORD_BYTES)?,
+            Payload::Avro(datum) => parse_event_within(&datum.letter()?, Self::RECORD_BYTES)?,
         };
         self.admit(
             letter,

@@ -11,7 +11,7 @@ use crate::domain::letters::{
     Conditions, Interests, LetterFigures, LetterReading, ServiceConditions,
 };
 use crate::domain::machine::Effects;
-use crate::events::{DependencyStatus, Millis};
+use crate::events::{DependencyStatus, InstanceStatus, Millis, Registration};
 
 /// A reading that is older is no data: its shard is away.
 const FRESH: Millis = 15_000;
@@ -126,9 +126,18 @@ impl Service {
     fn conditions(&self) -> ServiceConditions {
         let control = self.record.control.as_ref();
         let queues = control.into_iter().flat_map(|control| &control.queues);
-        let listening = self.instances.iter().filter(|(_, instance)| instance.listens());
+        // An instance that starts with a problem runs no handler, so it would only waste attempts.
+        let listening = self.instances.iter().filter(|(_, instance)| {
+            let is_holding = instance.beat.as_ref().is_some_and(|beat| {
+                beat.status == InstanceStatus::Starting && beat.problem.is_some()
+            });
+            instance.listens() && !is_holding
+        });
         let chosen = listening
             .filter(|(_, instance)| self.tally.ready == 0 || instance.record.condition.is_ready());
+        let readers = chosen
+            .clone()
+            .filter(|(_, instance)| instance.record.details.can(Registration::RETRY_TOPIC));
         ServiceConditions {
             paused: control.is_some_and(|control| control.paused),
             paused_queues: queues
@@ -136,6 +145,7 @@ impl Service {
                 .map(|(name, _)| name.clone())
                 .collect(),
             instances: chosen.map(|(id, _)| id.clone()).take(INSTANCES).collect(),
+            retry_readers: readers.map(|(id, _)| id.clone()).take(INSTANCES).collect(),
             targets: BTreeMap::new(),
         }
     }

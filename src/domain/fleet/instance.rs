@@ -55,6 +55,9 @@ pub struct Details {
     pub metrics_url: Option<String>,
     pub interval_ms: Option<u32>,
     pub queues: Vec<QueueName>,
+    /// The capabilities of its last registration that Weir knows, in their canonical spelling.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,7 +101,17 @@ impl Details {
             metrics_url: registration.metrics_url.clone(),
             interval_ms: registration.heartbeat_interval_ms,
             queues: registration.queues.iter().map(|queue| queue.name.clone()).collect(),
+            capabilities: [Registration::RETRY_TOPIC, Registration::UNLISTED_SHARE]
+                .into_iter()
+                .filter(|capability| registration.can(capability))
+                .map(str::to_owned)
+                .collect(),
         }
+    }
+
+    /// Whether the instance has announced a capability, such as [`Registration::RETRY_TOPIC`].
+    pub fn can(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|own| own == capability)
     }
 
     pub fn urls(&self) -> [&Option<String>; 3] {

@@ -33,6 +33,8 @@ pub struct ServiceConditions {
     pub paused_queues: BTreeSet<QueueName>,
     /// Some that can be given an attempt, in the order of their names.
     pub instances: Vec<InstanceId>,
+    /// Some of the same kind that read the service's own control topic, in the same order.
+    pub retry_readers: Vec<InstanceId>,
     /// `None` where no dependency of that name has a status.
     pub targets: BTreeMap<DependencyName, Option<DependencyStatus>>,
 }
