@@ -116,7 +116,7 @@ impl Service {
             })
         });
         let decisions: Vec<_> = decisions.collect();
-        if !decisions.is_empty() {
+        if !decisions.is_empty() || self.lacks_unlisted_share() {
             self.reconcile(decisions, now, effects);
         }
     }

@@ -24,7 +24,7 @@ use crate::events::{Command, Control, InstanceId, Millis, QueueControl, QueueNam
 pub const DEFAULT: &str = "default";
 pub const OVERRIDE: &str = "override";
 
-/// Bytes of instance names in one control record. Instances past it run their own count.
+/// Bytes of instance names in one control record. Instances past it run the `unlisted` share.
 const SHARE_BYTES: usize = 512 * 1024;
 
 pub fn rule_source(name: &RuleName) -> String {
@@ -139,6 +139,24 @@ impl Service {
         self.record.queues.keys().chain(ordered).chain(wished).collect()
     }
 
+    /// The instances that share a queue's total. Those that name no queue at all get a share only
+    /// while no instance names this one, since they may well run no consumer.
+    fn members(&self, queue: &QueueName) -> Vec<&InstanceId> {
+        let listening = self.instances.iter().filter(|(_, instance)| instance.listens());
+        let (naming, others): (Vec<_>, Vec<_>) = listening
+            .filter(|(_, instance)| instance.runs(queue))
+            .partition(|(_, instance)| instance.names(queue));
+        let members = if naming.is_empty() { others } else { naming };
+        members.into_iter().map(|(id, _)| id).collect()
+    }
+
+    /// Whether the control record in force has a total with no `unlisted` share, as those of the
+    /// first stored format do.
+    pub fn lacks_unlisted_share(&self) -> bool {
+        let mut queues = self.record.control.iter().flat_map(|control| control.queues.values());
+        queues.any(|queue| queue.consumers.is_some() && queue.unlisted.is_none())
+    }
+
     fn desired_queue(&self, name: &QueueName, budget: &mut usize) -> QueueControl {
         let (pause, scale) =
             (self.pause(Some(name)), self.scale(name).or_else(|| self.autoscaled(name)));
@@ -152,17 +170,11 @@ impl Service {
                 before.instances.clone()
             }
             (Some(total), _) => {
-                let members = self
-                    .instances
-                    .iter()
-                    .filter(|(_, instance)| instance.listens() && instance.runs(name));
-                split(
-                    total,
-                    members.map(|(id, _)| id).collect(),
-                    before.map(|before| &before.instances),
-                )
+                split(total, self.members(name), before.map(|before| &before.instances))
             }
         };
+        let largest = instances.values().copied().max().unwrap_or(0);
+        let unlisted = consumers.map(|total| largest.max(1).min(total));
         instances.retain(|id, _| {
             *budget = budget.saturating_sub(id.len());
             *budget > 0
@@ -172,6 +184,7 @@ impl Service {
             paused: pause.is_some(),
             consumers,
             instances,
+            unlisted,
             ..cause.map_or_else(unexplained, Cause::explain)
         }
     }

@@ -147,6 +147,11 @@ impl Instance {
         self.last_seen.unwrap_or(self.record.since)
     }
 
+    /// Whether its registration or a heartbeat has named the queue.
+    pub fn names(&self, queue: &QueueName) -> bool {
+        self.record.details.queues.contains(queue)
+    }
+
     /// An instance that names no queues is taken to run them all.
     pub fn runs(&self, queue: &QueueName) -> bool {
         let queues = &self.record.details.queues;

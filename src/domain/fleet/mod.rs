@@ -159,6 +159,8 @@ impl Machine for Fleet {
         self.progress = Progress::starting(now);
         self.changed.targets = true;
         self.services.values_mut().for_each(|service| service.restored(now));
+        let outdated = self.services.values().filter(|service| service.changed.queues);
+        self.changed.services.extend(outdated.map(|service| service.name.clone()));
         self.instance_count = self.services.values().map(|service| service.instances.len()).sum();
         self.next_expiry = self.earliest_expiry();
     }

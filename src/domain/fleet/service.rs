@@ -169,7 +169,8 @@ impl Service {
 
     pub fn restored(&mut self, now: Millis) {
         self.instances.values().for_each(|instance| self.tally.count(instance.record.condition, 1));
-        self.changed = ChangedParts::default();
+        let queues = self.lacks_unlisted_share();
+        self.changed = ChangedParts { queues, ..ChangedParts::default() };
         self.history.lost_at = Some(now);
         let stopped = self.record.queues.keys().filter(|queue| self.is_stopped(queue));
         self.verdicts = stopped.map(|queue| (queue.clone(), GroupStatus::Paused)).collect();

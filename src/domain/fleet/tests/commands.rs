@@ -131,3 +131,40 @@ fn an_instance_that_does_not_follow_is_named_once_and_shown_as_overdue() {
     rig.set("two", "status", json!("stopping"));
     has(rig.decision(), json!({"command": "applied"}));
 }
+
+#[test]
+fn an_unlisted_instance_gets_the_largest_share_which_is_zero_only_for_a_total_of_zero() {
+    let unlisted = |rig: &mut Rig, total: u32| {
+        rig.order(json!({"command": "scale", "queue": "a", "consumers": total}));
+        rig.control()["queues"]["a"]["unlisted"].as_u64()
+    };
+    let mut rig = Rig::orders("");
+    assert_eq!([7, 1, 0].map(|total| unlisted(&mut rig, total)), [4, 1, 0].map(Some));
+    rig.order(json!({"command": "clear"}));
+    has(rig.control(), json!({"queues": {"a": {"unlisted": null}}}));
+    let mut deserted = Rig::new("");
+    assert_eq!([7, 0].map(|total| unlisted(&mut deserted, total)), [1, 0].map(Some));
+}
+
+#[test]
+fn a_stored_record_without_an_unlisted_share_is_published_again_with_one() {
+    let mut rig = Rig::orders("");
+    rig.order(json!({"command": "scale", "queue": "a", "consumers": 5}));
+    let record = rig.stored.get_mut(r#"{"service":"orders"}"#).unwrap();
+    let text = String::from_utf8(record.clone()).unwrap();
+    *record = text.replace(r#""unlisted":3,"#, "").into_bytes();
+    rig.crash(0);
+    let queue = json!({"consumers": 5, "unlisted": 3, "instances": {"one": 3, "two": 2}});
+    has(rig.control(), json!({"generation": 2, "queues": {"a": queue}}));
+    rig.crash(0);
+    assert_eq!(rig.controls.len(), 2);
+}
+
+#[test]
+fn an_instance_that_names_no_queue_takes_no_share_from_those_that_do() {
+    let mut rig = Rig::orders("");
+    rig.beats.insert("web".into(), json!({"instance": "web"}));
+    rig.run(6_000);
+    rig.order(json!({"command": "scale", "queue": "a", "consumers": 6}));
+    assert_eq!(shares(&rig), &json!({"one": 3, "two": 3}));
+}
