@@ -31,14 +31,16 @@ impl Operator {
         self.order(service, "resume", false);
     }
 
-    /// After the clock has stopped, waits for Weir's confirmation, as an operator would.
+    /// After the clock has stopped, waits for Weir's answer. A resume also waits for its
+    /// confirmation; that of a pause takes seconds, since Weir watches the commits stand still.
     fn order(&mut self, service: &Service, command: &str, paused: bool) -> Duration {
         let id = unique(command);
         let order = json!({"command": command, "service": service.name, "queue": QUEUE, "id": id});
         let started = send(&self.sender, &self.overrides, &order.to_string());
         service.wait_until(|now| now.paused(QUEUE) == paused);
         let took = started.elapsed();
-        self.decisions.expect(json!({"command": "applied", "overrideId": id}));
+        let awaited = if paused { command } else { "applied" };
+        self.decisions.expect(json!({"command": awaited, "overrideId": id}));
         took
     }
 }

@@ -93,6 +93,9 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
         let latency = known(one.latency_ms.map(|ms| format!("{ms:.0} ms")));
         [name.to_string(), one.status.to_string(), latency, one.detail.clone().unwrap_or_default()]
     });
+    let groups = (fleet.groups.iter()).map(|one| {
+        [one.group.to_string(), one.status.to_string(), known(one.lag), one.why.clone()]
+    });
     let none = "No service has registered. A first heartbeat does it:\n  \
                 echo '{\"service\":\"orders\",\"instance\":\"orders-1\"}' | kcat -P -b 127.0.0.1:9092 -t weir.heartbeats";
     let idle: Vec<_> = fleet.idle_rules.iter().map(|rule| rule.as_str()).collect();
@@ -102,6 +105,9 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
             rows,
         )
         .or(Some(none.into())),
+        table(["GROUP WITH NO SERVICE", "STATE", "LAG", "REASON"], groups),
+        (fleet.groups_total > fleet.groups.len())
+            .then(|| format!("{} such groups are in trouble: see weir groups", fleet.groups_total)),
         table(["DEPENDENCY", "STATUS", "LATENCY", "DETAIL"], dependencies),
         overrides(&fleet.overrides, fleet.at),
         (!idle.is_empty()).then(|| {
@@ -124,9 +130,20 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
             known(one.version.as_ref()),
             seen,
             known(one.control),
-            one.reason.clone(),
+            one.problem.clone().unwrap_or_else(|| one.reason.clone()),
         ]
     });
+    let uncontrolled = service.instances.iter().flat_map(|one| {
+        one.uncontrolled.iter().map(|it| {
+            let [kind, group] = [&it.kind, &it.group].map(|text| known(text.as_ref()));
+            [one.instance.to_string(), it.name.to_string(), kind, group]
+        })
+    });
+    let of_instances = (service.instances.iter()).filter_map(|one| {
+        Some([one.instance.to_string(), format!("it {}", one.unapplied.as_ref()?)])
+    });
+    let of_queues = (service.queues.iter())
+        .filter_map(|one| Some([format!("queue {}", one.name), one.unapplied.clone()?]));
     let rule = |rule: &RuleView| {
         [
             rule.name.to_string(),
@@ -153,6 +170,8 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
             service.queues.iter().map(|queue| queue_cells(service, queue, now)),
         ),
         table(["INSTANCE", "STATUS", "READY", "VERSION", "SEEN", "CONTROL", "REASON"], instances),
+        table(["INSTANCE", "UNCONTROLLED", "KIND", "GROUP"], uncontrolled),
+        table(["NOT APPLIED BY", "BECAUSE"], of_instances.chain(of_queues)),
         table(
             ["DEPENDENCY", "STATUS"],
             service
@@ -195,7 +214,7 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
 }
 
 fn overrides(standing: &[OverrideView], now: Millis) -> Option<String> {
-    let rows = standing.iter().map(|OverrideView { order, expires_at, .. }| {
+    let rows = standing.iter().map(|OverrideView { id, order, expires_at, .. }| {
         let target = order
             .queue
             .as_deref()
@@ -207,7 +226,7 @@ fn overrides(standing: &[OverrideView], now: Millis) -> Option<String> {
             command(order),
             target.into(),
             ends,
-            known(order.id.as_ref()),
+            id.clone(),
             known(order.by.as_ref()),
             known(order.reason.as_ref()),
         ]

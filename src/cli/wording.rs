@@ -43,7 +43,7 @@ pub fn command(order: &Override) -> String {
 pub fn target(service: Option<&str>, queue: Option<&str>, rule: Option<&str>) -> String {
     match (service, queue, rule) {
         (Some(service), Some(queue), _) => format!("{service}/{queue}"),
-        (Some(name), ..) | (.., Some(name)) => name.into(),
+        (.., Some(name)) | (Some(name), ..) => name.into(),
         _ => "the fleet".into(),
     }
 }

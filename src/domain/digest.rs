@@ -8,10 +8,11 @@ use utoipa::ToSchema;
 
 use super::fleet::{OVERRIDE, counted, who};
 use super::letters::LetterFigures;
+use super::scaling::AUTOSCALE;
 use super::view::{Obedience, OverrideView, QueueView, RuleState, RuleView, ServiceView};
 use crate::events::{
-    Command, DependencyName, DependencyStatus, GroupStatus, Millis, QueueName, ServiceName,
-    ServiceStatus,
+    Command, DependencyName, DependencyStatus, GroupLag, GroupName, GroupStatus, Millis, QueueName,
+    ServiceName, ServiceStatus,
 };
 
 const MOST_CONCERNS: usize = 5;
@@ -39,8 +40,12 @@ pub struct ServiceRow {
     pub severity: Severity,
     /// What is out of the ordinary, the worst first.
     pub why: Vec<String>,
+    /// How many milder concerns `why` leaves out.
+    #[serde(default)]
+    pub more_why: usize,
     /// Whether the service as a whole is paused.
     pub paused: bool,
+    /// The queues that are paused, or scaled to 0.
     pub paused_queues: usize,
     pub queues: usize,
     pub instances: usize,
@@ -61,10 +66,40 @@ pub struct Pause {
     pub service: ServiceName,
     /// Null for the whole service.
     pub queue: Option<QueueName>,
-    /// `override` or `rule:NAME`.
+    /// Whether the queue stands still because its total is 0, and not by a pause.
+    #[serde(default)]
+    pub scaled_to_zero: bool,
+    /// `override` or `rule:NAME`; for a total of 0 also `autoscale`.
     pub source: String,
     pub reason: Option<String>,
     pub expires_at: Option<Millis>,
+}
+
+/// A watched consumer group that is in trouble, and that no service answers for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupConcern {
+    pub group: GroupName,
+    pub status: GroupStatus,
+    pub severity: Severity,
+    pub why: String,
+    pub lag: Option<u64>,
+    pub age_ms: Option<u64>,
+}
+
+impl GroupConcern {
+    /// Gives `None` for a group that is not in trouble.
+    pub fn of(group: &GroupLag) -> Option<Self> {
+        let severity = match group.status {
+            GroupStatus::Stalled => Severity::Critical,
+            // A group without members may belong to a batch job, or to an application that is gone.
+            GroupStatus::Stopped | GroupStatus::Growing | GroupStatus::Rewound => Severity::Warning,
+            GroupStatus::Ok | GroupStatus::Paused | GroupStatus::Unknown => return None,
+        };
+        let GroupLag { status, lag, age_ms, .. } = *group;
+        let why = group.reason.clone();
+        Some(Self { group: group.group.clone(), status, severity, why, lag, age_ms })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +107,7 @@ pub struct Digest {
     pub row: ServiceRow,
     /// Of each of the row's `why`.
     severities: Vec<Severity>,
-    /// The names of its queues and groups, to search in.
+    /// The names of its queues, groups and topics, to search in.
     pub terms: String,
     pub pauses: Vec<Pause>,
     pub overrides: Vec<OverrideView>,
@@ -99,8 +134,9 @@ impl Digest {
             status: view.status,
             severity: Severity::Ok,
             why: Vec::new(),
+            more_why: 0,
             paused: view.paused,
-            paused_queues: queues.clone().filter(|queue| queue.paused).count(),
+            paused_queues: queues.clone().filter(|queue| queue.is_stopped()).count(),
             queues: queues.len(),
             instances: instances.len(),
             live_instances: instances.clone().filter(|one| one.alive).count(),
@@ -113,11 +149,14 @@ impl Digest {
             waiting_letters: 0,
             parked_letters: 0,
         };
-        let names = queues.flat_map(|queue| [Some(queue.name.as_str()), queue.group.as_deref()]);
+        let names = queues.flat_map(|queue| {
+            let topics = queue.topics.iter().map(String::as_str);
+            [queue.name.as_str()].into_iter().chain(queue.group.as_deref()).chain(topics)
+        });
         let mut digest = Self {
             row,
             severities: Vec::new(),
-            terms: names.flatten().collect::<Vec<_>>().join("\t"),
+            terms: names.collect::<Vec<_>>().join("\t"),
             pauses: pause.map_or_else(|| queue_pauses(view), |whole| vec![whole]),
             overrides: view.overrides.clone(),
             rules: view.rules.clone(),
@@ -148,6 +187,7 @@ impl Digest {
         let place = self.severities.partition_point(|other| *other <= severity);
         self.severities.insert(place, severity);
         self.row.why.insert(place, why);
+        self.row.more_why += self.severities.len().saturating_sub(MOST_CONCERNS);
         self.severities.truncate(MOST_CONCERNS);
         self.row.why.truncate(MOST_CONCERNS);
         self.row.severity = self.severities[0];
@@ -155,10 +195,13 @@ impl Digest {
 
     fn judge_instances(&mut self, view: &ServiceView) {
         let failing = view.instances.iter().filter(|one| !one.ready).max_by_key(|one| one.since);
-        let cause = failing.map(|one| format!(" ({}: {})", one.instance, one.reason));
+        let cause = failing.map(|one| {
+            format!(" ({}: {})", one.instance, one.problem.as_ref().unwrap_or(&one.reason))
+        });
         let (cause, all) = (cause.unwrap_or_default(), counted(self.row.instances, "instance"));
+        let mut unready = view.instances.iter().filter(|one| one.alive && !one.ready);
+        let holding = unready.find_map(|one| Some((&one.instance, one.problem.as_ref()?)));
         match view.status {
-            ServiceStatus::Up => {}
             ServiceStatus::Down => {
                 self.note(Severity::Critical, format!("no instance is live{cause}"));
             }
@@ -166,6 +209,11 @@ impl Digest {
                 let ready = self.row.ready_instances;
                 self.note(Severity::Warning, format!("{ready} of {all} ready{cause}"));
             }
+            // An instance that holds stays in this status for as long as its problem lasts.
+            ServiceStatus::Starting | ServiceStatus::Up if let Some((id, problem)) = holding => {
+                self.note(Severity::Warning, format!("{id} is not ready: {problem}"));
+            }
+            ServiceStatus::Up => {}
             ServiceStatus::Starting => self.note(Severity::Notice, "it is starting".into()),
             ServiceStatus::Idle => self.note(Severity::Notice, "every instance has left".into()),
             ServiceStatus::Unknown => {
@@ -173,8 +221,15 @@ impl Digest {
             }
         }
         let late = view.instances.iter().filter(|one| one.control == Some(Obedience::Overdue));
+        let cause = late.clone().find_map(|one| Some((&one.instance, one.unapplied.as_ref()?)));
+        let cause = cause.map(|(id, clause)| format!(": {id} {clause}")).unwrap_or_default();
         if let late @ 1.. = late.count() {
-            self.note(Severity::Warning, format!("a command is not applied by {late} of {all}"));
+            let why = format!("a command is not applied by {late} of {all}{cause}");
+            self.note(Severity::Warning, why);
+        } else if view.control == Some(Obedience::Overdue) {
+            let cause = view.queues.iter().find_map(|queue| queue.unapplied.as_ref());
+            let cause = cause.map(|clause| format!(": {clause}")).unwrap_or_default();
+            self.note(Severity::Warning, format!("a command is not in effect{cause}"));
         }
     }
 
@@ -196,11 +251,13 @@ impl Digest {
             };
             self.note(severity, format!("queue {} is {status}: {reason}", queue.name));
         }
-        for Pause { queue, source, reason, .. } in self.pauses.clone() {
+        for Pause { queue, scaled_to_zero, source, reason, .. } in self.pauses.clone() {
             let what = queue.map(|name| format!("queue {name} is ")).unwrap_or_default();
             let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-            let severity = if source == OVERRIDE { Severity::Notice } else { Severity::Warning };
-            self.note(severity, format!("{what}paused by {}{why}", who(&source)));
+            let is_meant = [OVERRIDE, AUTOSCALE].contains(&source.as_str());
+            let severity = if is_meant { Severity::Notice } else { Severity::Warning };
+            let state = if scaled_to_zero { "scaled to 0" } else { "paused" };
+            self.note(severity, format!("{what}{state} by {}{why}", who(&source)));
         }
     }
 
@@ -218,6 +275,9 @@ impl Digest {
         }
         for OverrideView { order, .. } in &view.overrides {
             let why = match (order.command, order.consumers) {
+                (Command::Scale, Some(0)) if self.pauses.iter().any(|it| it.scaled_to_zero) => {
+                    continue;
+                }
                 (Command::Scale, Some(total)) => format!("scaled to {total} by an override"),
                 (Command::Freeze, _) => "its automation is frozen".into(),
                 (Command::Resume, _) => "a forced resume overrules its rules".into(),
@@ -226,6 +286,13 @@ impl Digest {
             let what = order.queue.as_ref().map(|name| format!("queue {name}: "));
             self.note(Severity::Notice, what.unwrap_or_default() + &why);
         }
+    }
+}
+
+impl QueueView {
+    /// Whether it is to consume nothing: it is paused, or its total is 0.
+    pub fn is_stopped(&self) -> bool {
+        self.paused || self.wanted_consumers == Some(0)
     }
 }
 
@@ -240,9 +307,10 @@ fn queue_pauses(view: &ServiceView) -> Vec<Pause> {
     let pause = |queue: &QueueView| Pause {
         service: view.name.clone(),
         queue: Some(queue.name.clone()),
+        scaled_to_zero: !queue.paused,
         source: queue.source.clone(),
         reason: queue.reason.clone(),
         expires_at: queue.expires_at,
     };
-    view.queues.iter().filter(|queue| queue.paused).map(pause).collect()
+    view.queues.iter().filter(|queue| queue.is_stopped()).map(pause).collect()
 }

@@ -9,12 +9,14 @@ use super::view::{InstanceView, Obedience, ServiceView};
 use crate::events::{Command, Decision, InstanceId, Rejected};
 
 const MOST_NAMED: usize = 100;
+const MAX_CAUSES: usize = 10;
+const FOLLOW_UPS: [&str; 3] = ["applied", "overdue", "superseded"];
 
 words! {
     pub enum FollowState as "state" {
         Unanswered = "unanswered",
         Pending = "pending",
-        /// Some instances are late, and may still apply it.
+        /// Some instances are late, or what was confirmed is not in effect. That may still change.
         Overdue = "overdue",
         Applied = "applied",
         /// There is nothing to confirm.
@@ -50,6 +52,9 @@ pub struct Confirmations {
     pub applied: usize,
     /// The first hundred of the others.
     pub waiting: Vec<InstanceId>,
+    /// What speaks against its being in effect, and what still runs; the first ten.
+    #[serde(default)]
+    pub unapplied: Vec<String>,
 }
 
 /// Whether a rejected override has that id, as far as its text can be read.
@@ -81,7 +86,7 @@ fn is_awaited(answer: &Decision) -> bool {
 
 /// Whether a rule let go because the override switched it off.
 fn is_release(decision: &Decision) -> bool {
-    decision.changed && decision.source.starts_with("rule:")
+    decision.changed && decision.source.starts_with("rule:") && decision.command != "resolve"
 }
 
 fn is_expiry(decision: &Decision) -> bool {
@@ -108,7 +113,10 @@ impl Followed {
         let said = |command: &str, of: &Decision| {
             let is_about =
                 |one: &&Decision| one.service == of.service && one.generation >= of.generation;
-            decisions.iter().filter(is_about).find(|one| one.command == command)
+            // A confirmation is withdrawn by a later `overdue`, and may then be given again.
+            let is_verdict = |one: &&Decision| FOLLOW_UPS.contains(&one.command.as_str());
+            let last = decisions.iter().filter(is_about).rfind(is_verdict);
+            last.filter(|one| one.command == command)
         };
         let of_any = |command| awaited.iter().find_map(|of| said(command, of));
         let of_all = awaited.iter().try_fold(None, |_, of| said("applied", of).map(Some)).flatten();
@@ -135,14 +143,14 @@ impl Followed {
 
     /// Adds how far the instances of that service are.
     pub fn count(&mut self, service: &ServiceView) {
-        let Some(Decision { generation: Some(generation), command, .. }) = &self.answer else {
+        let Some(Decision { generation: Some(generation), queue, .. }) = &self.answer else {
             return;
         };
         if service.generation < *generation {
             return;
         }
         let lacks_it = |one: &&InstanceView| {
-            let is_past = service.generation > *generation && one.generation >= Some(*generation);
+            let is_past = (Some(*generation)..Some(service.generation)).contains(&one.generation);
             self.state != FollowState::Applied
                 && !is_past
                 && one.control != Some(Obedience::Applied)
@@ -150,17 +158,23 @@ impl Followed {
         let listening = service.instances.iter().filter(|one| one.listens);
         let (live, waiting) = (listening.clone().count(), listening.filter(lacks_it));
         let applied = live - waiting.clone().count();
+        let of_instances = (waiting.clone())
+            .filter_map(|one| Some(format!("{} {}", one.instance, one.unapplied.as_ref()?)));
+        let is_open = matches!(self.state, FollowState::Pending | FollowState::Overdue);
+        let of_queues = (service.queues.iter())
+            .filter(|one| is_open && queue.as_ref().is_none_or(|name| *name == one.name))
+            .filter_map(|one| one.unapplied.clone());
+        let unapplied: Vec<_> = of_instances.chain(of_queues).take(MAX_CAUSES).collect();
+        // The word of every instance is not yet a confirmation.
+        let verb = if applied == live { "reported" } else { "applied" };
+        let so_far = format!("{verb} by {applied} of {}", counted(live, "live instance"));
+        let so_far = unapplied.iter().take(3).fold(so_far, |all, cause| all + "; " + cause);
         let waiting = waiting.take(MOST_NAMED).map(|one| one.instance.clone()).collect();
-        self.instances = Some(Confirmations { live, applied, waiting });
-        let so_far = format!("applied by {applied} of {}", counted(live, "live instance"));
+        self.instances = Some(Confirmations { live, applied, waiting, unapplied });
         (self.state, self.detail) = match self.state {
             FollowState::Pending | FollowState::Overdue if live == 0 => {
                 let detail = "it stands, and no instance is live to confirm it";
                 (FollowState::NoInstances, detail.into())
-            }
-            // A clear that only ends a freeze commands nothing, so no decision confirms it.
-            FollowState::Pending if applied == live && command == Command::Clear.as_str() => {
-                (FollowState::Applied, so_far)
             }
             FollowState::Pending => (FollowState::Pending, so_far),
             _ => return,

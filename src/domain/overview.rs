@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::alarms::{AlarmFigures, ReceiverStatus};
-use super::digest::{Digest, Pause, ServiceRow, Severity};
+use super::digest::{Digest, GroupConcern, Pause, ServiceRow, Severity};
 use super::letters::LetterFigures;
 use super::view::{FleetView, OverrideView};
 use crate::events::{
@@ -35,6 +35,11 @@ pub struct Overview {
     pub services: Vec<ServiceRow>,
     /// The worst first.
     pub dependencies: Vec<DependencyRow>,
+    pub dependencies_total: usize,
+    /// The watched groups in trouble that belong to no service, the worst first.
+    pub groups: Vec<GroupConcern>,
+    pub groups_total: usize,
+    /// The pauses, and the queues that are scaled to 0.
     pub pauses: Vec<Pause>,
     pub pauses_total: usize,
     /// Those that stand, the newest first.
@@ -43,6 +48,7 @@ pub struct Overview {
     /// Whether the whole fleet is frozen.
     pub frozen: bool,
     pub idle_rules: Vec<RuleName>,
+    pub idle_rules_total: usize,
     /// Null while a shard has written nothing.
     pub letters: Option<LetterTotals>,
     pub alarms: Option<AlarmTotals>,
@@ -56,7 +62,7 @@ pub struct Counts {
     pub warning: usize,
     pub notice: usize,
     pub ok: usize,
-    /// Services with a pause, of the whole or of a queue.
+    /// Services with a pause, of the whole or of a queue, or with a queue that is scaled to 0.
     pub paused: usize,
     pub instances: usize,
     pub live_instances: usize,
@@ -169,12 +175,16 @@ impl Survey {
             counts,
             total: services.len(),
             services,
-            dependencies,
+            dependencies_total: dependencies.len(),
+            dependencies: dependencies.into_iter().take(LISTED).collect(),
+            groups: fleet.groups,
+            groups_total: fleet.groups_total,
             pauses,
             pauses_total,
             overrides,
             overrides_total,
             frozen: fleet.overrides.iter().any(|one| one.order.command == Command::Freeze),
+            idle_rules_total: fleet.idle_rules.len(),
             idle_rules: fleet.idle_rules.into_iter().take(LISTED).collect(),
             letters,
             alarms,
@@ -221,7 +231,6 @@ impl Survey {
         };
         let mut rows: Vec<_> = seen.into_iter().map(row).collect();
         rows.sort_by_key(|row| (row.status == DependencyStatus::Up, Reverse(row.status)));
-        rows.truncate(LISTED);
         rows
     }
 }

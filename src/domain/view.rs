@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::alarms::AlarmShardView;
-use super::digest::Digest;
+use super::digest::{Digest, GroupConcern};
 use super::letters::LetterShardView;
 use super::metrics::{KeptWindow, SeriesFigures, SeriesView};
 use super::scaling::{Figures, Hold};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus, HealthWindow,
     InstanceId, Millis, Override, QueueName, QueueReport, RuleName, ServiceName, ServiceStatus,
+    UncontrolledConsumer,
 };
 
 words! {
@@ -103,6 +104,11 @@ pub struct FleetView {
     pub dependencies: BTreeMap<DependencyName, DependencyView>,
     /// Rules whose service has never been seen, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
+    /// The watched groups in trouble that belong to no service: the worst hundred, and their count.
+    #[serde(default)]
+    pub groups: Vec<GroupConcern>,
+    #[serde(default)]
+    pub groups_total: usize,
 }
 
 impl FleetView {
@@ -173,6 +179,16 @@ pub struct InstanceView {
     pub probe: Option<DependencyView>,
     pub generation: Option<u64>,
     pub control: Option<Obedience>,
+    /// What speaks against its having applied the last command, as a clause after its name.
+    pub unapplied: Option<String>,
+    /// Why it holds its consumers back or is not ready, in its own words.
+    pub problem: Option<String>,
+    /// The consumers that run in it, and that its client cannot pause or scale.
+    #[serde(default)]
+    pub uncontrolled: Vec<UncontrolledConsumer>,
+    /// What its client can do, as far as Weir knows the words.
+    #[serde(default)]
+    pub capabilities: Vec<String>,
     pub queues: Vec<QueueReport>,
     pub gauges: BTreeMap<GaugeName, f64>,
 }
@@ -190,6 +206,8 @@ pub struct QueueView {
     pub consumers: Option<u32>,
     /// How many it is to have, while it is scaled.
     pub wanted_consumers: Option<u32>,
+    /// Why a command is not in effect on it, whatever each instance says.
+    pub unapplied: Option<String>,
     pub source: String,
     pub reason: Option<String>,
     pub expires_at: Option<Millis>,
@@ -219,6 +237,10 @@ pub struct AutoscaleView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OverrideView {
+    /// Names just this override in `overrideId` or `pauseId`. It is the `id` that was sent, unless
+    /// there was none or another standing override has the same.
+    #[serde(default)]
+    pub id: String,
     #[serde(rename = "override")]
     pub order: Override,
     pub at: Millis,
@@ -234,6 +256,10 @@ words! {
         /// It pauses, but lets one consumer run for now.
         Trying = "trying",
         Disabled = "disabled",
+        /// It does not fire, and a freeze keeps it from firing.
+        Frozen = "frozen",
+        /// It does not fire, and its condition is neither true nor false.
+        NoData = "no-data",
     }
 }
 
@@ -244,6 +270,8 @@ pub struct RuleView {
     pub state: RuleState,
     /// Since when it fires.
     pub since: Option<Millis>,
+    /// The `disable-rule` or the `freeze` that holds it.
+    pub held_by: Option<OverrideView>,
     /// Its condition; a policy has none.
     pub when: Option<String>,
     pub dry_run: bool,

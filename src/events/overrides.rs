@@ -16,7 +16,7 @@ words! {
         Resume = "resume",
         /// Sets the total of consumers, until the `ttl` ends or it is cleared.
         Scale = "scale",
-        /// Drops every override of the target.
+        /// Drops every override of the target, or the one that `overrideId` names.
         Clear = "clear",
         /// Removes a service or a queue that has no live instance.
         Forget = "forget",
@@ -47,7 +47,8 @@ impl Command {
             Self::Pause => (&["service"], &["queue", "ttl"]),
             Self::Resume => (&["service"], &["queue", "pauseId", "force", "ttl"]),
             Self::Scale => (&["service", "consumers"], &["queue", "ttl"]),
-            Self::Clear | Self::Forget => (&["service"], &["queue"]),
+            Self::Clear => (&["service"], &["queue", "overrideId"]),
+            Self::Forget => (&["service"], &["queue"]),
             Self::DisableRule => (&["rule"], &["ttl"]),
             Self::EnableRule => (&["rule"], &[]),
             Self::Freeze => (&[], &["service", "ttl"]),
@@ -96,6 +97,14 @@ pub struct Override {
         skip_serializing_if = "Option::is_none"
     )]
     pub pause_id: Option<String>,
+    /// The id of the one override to clear.
+    #[serde(
+        default,
+        alias = "override_id",
+        deserialize_with = "pause_id",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub override_id: Option<String>,
     /// The total of consumers over all instances.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
@@ -159,6 +168,7 @@ impl Override {
             queue: None,
             rule: None,
             pause_id: None,
+            override_id: None,
             consumers: None,
             force: None,
             letters: None,
@@ -207,6 +217,7 @@ impl Override {
             ("queue", self.queue.is_some()),
             ("rule", self.rule.is_some()),
             ("pauseId", self.pause_id.is_some()),
+            ("overrideId", self.override_id.is_some()),
             ("consumers", self.consumers.is_some()),
             ("force", self.is_forced()),
             ("ttl", self.ttl.is_some()),

@@ -91,6 +91,8 @@ fn an_override_that_could_mean_something_else_is_refused() {
         (r#""command":"pause","queue":" ""#, "queue: the name is empty"),
         (r#""command":"pause","queue":"a","queue":"b""#, "duplicate field"),
         (r#""command":"resume","pauseId":"""#, "the name is empty"),
+        (r#""command":"clear","overrideId":null"#, "null selects nothing"),
+        (r#""command":"forget","overrideId":"a""#, "takes no field"),
         (r#""command":"pause","ttl":30"#, "the unit is missing"),
         (r#""command":"pause","ttl":"30""#, "the unit is missing"),
         (r#""command":"pause","ttl":"30M""#, "minutes or months"),

@@ -147,7 +147,7 @@ pub async fn rules(
             && search.finds(&[&rule.name, service, rule.when.as_deref().unwrap_or_default()])
     });
     all.sort_by_cached_key(|RuleRow { rule, .. }| {
-        let order = [Firing, Trying, Pending, Disabled, Quiet];
+        let order = [Firing, Trying, Pending, Disabled, Frozen, NoData, Quiet];
         (order.iter().position(|state| *state == rule.state), rule.name.clone())
     });
     Ok(Json(RulePage { total: all.len(), rules: slice.of(all) }))
@@ -171,15 +171,18 @@ fn rule_rows(Survey { fleet, services }: Survey, rules: &[Rule]) -> Vec<RuleRow>
             rows.push(row(&digest.row.name, view, rule));
         }
     }
-    let disabled: BTreeSet<_> = fleet.overrides.iter().flat_map(|one| &one.order.rule).collect();
+    let freeze = fleet.overrides.iter().find(|one| one.order.command == Command::Freeze);
     rows.extend(unseen.into_values().map(|rule| {
+        let mut standing = fleet.overrides.iter();
+        let disabling = standing.find(|one| one.order.rule.as_ref() == Some(&rule.name));
         let view = RuleView {
             name: rule.name.clone(),
-            state: if disabled.contains(&rule.name) {
-                RuleState::Disabled
-            } else {
-                RuleState::Quiet
+            state: match (disabling, freeze) {
+                (Some(_), _) => RuleState::Disabled,
+                (None, Some(_)) => RuleState::Frozen,
+                (None, None) => RuleState::NoData,
             },
+            held_by: disabling.or(freeze).cloned(),
             since: None,
             when: Some(rule.when.source().into()),
             dry_run: rule.dry_run,

@@ -108,7 +108,7 @@ class Load:
         queue = {
             "name": "work",
             "paused": bool(desired.get("paused") or own.get("paused")),
-            "consumers": own.get("instances", {}).get(instance, 2),
+            "consumers": own.get("instances", {}).get(instance, own.get("unlisted", 2)),
             "processed": processed,
             "busyMs": processed * BUSY_MS,
         }

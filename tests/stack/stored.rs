@@ -105,6 +105,7 @@ fn every_stored_format_opens_whole() {
         expect_views(&weir);
 
         let mut control = setup.tail("control");
+        control.expect(json!({"queues": {"work": {"consumers": 3, "unlisted": 3}}}));
         setup.send("overrides", json!({"command": "pause", "service": "orders"}));
         control.expect(json!({"service": "orders", "paused": true}));
         for service in ["orders", "billing"] {

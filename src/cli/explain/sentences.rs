@@ -1,7 +1,10 @@
 //! What there is to say of a service, of each queue and of each rule.
 
+use std::collections::BTreeSet;
+
 use crate::cli::table::{clock, rough};
 use crate::cli::wording::{command, counted, dry, readings, stance, who};
+use crate::domain::fleet::described;
 use crate::domain::scaling::AUTOSCALE;
 use crate::domain::view::{
     AutoscaleView, FleetView, InstanceView, Obedience, OverrideView, QueueView, RuleState,
@@ -55,7 +58,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Who gave an override, when, until when and why.
-    fn order(self, OverrideView { order, at, expires_at }: &OverrideView) -> String {
+    fn order(self, OverrideView { order, at, expires_at, .. }: &OverrideView) -> String {
         let by = order.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
         let end = expires_at.map_or("with no planned end".into(), |end| {
             format!("until {} ({} from now)", clock(end), rough(end - self.fleet.at))
@@ -83,7 +86,8 @@ impl<'a> Scene<'a> {
         says.extend(unready.by_ref().take(NAMED).map(|one| {
             let but = if one.status == "up" { ", but is not ready" } else { "" };
             let since = self.since(one.since);
-            format!("{} has been {} {since}{but}: {}.", one.instance, one.status, one.reason)
+            let why = one.problem.as_ref().unwrap_or(&one.reason);
+            format!("{} has been {} {since}{but}: {why}.", one.instance, one.status)
         }));
         says.extend(match unready.count() {
             0 => None,
@@ -113,6 +117,16 @@ impl<'a> Scene<'a> {
             }
         }
         says.extend(self.obedience());
+        let instances = service.instances.iter().filter(|one| one.alive);
+        let unapplied = (instances.clone())
+            .filter_map(|one| Some(format!("{} {}.", one.instance, one.unapplied.as_ref()?)));
+        says.extend(unapplied.take(NAMED));
+        let uncontrolled: BTreeSet<_> =
+            instances.flat_map(|one| &one.uncontrolled).map(described).collect();
+        if !uncontrolled.is_empty() {
+            let all = names(&Vec::from_iter(uncontrolled.iter().map(String::as_str)));
+            says.push(format!("No pause or scale reaches these consumers of it: {all}."));
+        }
         says.extend(service.rules.is_empty().then(|| "It has no rule.".into()));
         says
     }
@@ -174,6 +188,7 @@ impl<'a> Scene<'a> {
                 queue.reason.iter().map(|why| format!("It set that total because: {why}.")),
             );
         }
+        says.extend(queue.unapplied.iter().map(|why| format!("That is not confirmed: {why}.")));
         says.push(figures(queue));
         says.extend(queue.autoscale.iter().flat_map(autoscaler));
         says
@@ -189,6 +204,8 @@ impl<'a> Scene<'a> {
                 format!("has been firing{since}, and lets one consumer try for now")
             }
             RuleState::Disabled => "is disabled".to_owned(),
+            RuleState::Frozen => "is frozen".to_owned(),
+            RuleState::NoData => "has no data".to_owned(),
         };
         let kind = if rule.when.is_some() { "Rule" } else { "Policy" };
         let mut says = vec![format!("{kind} {}{} {state}.", rule.name, dry(rule.dry_run))];

@@ -7,7 +7,7 @@ use crate::cli::table::steers;
 use crate::cli::wording::command;
 use crate::domain::journal::to_json;
 use crate::domain::scaling::Hold;
-use crate::domain::view::QueueView;
+use crate::domain::view::{OverrideView, QueueView};
 use crate::events::{Command, Override, Span, Topic, limits};
 
 /// For what overrules automation, so that it cannot be forgotten.
@@ -46,7 +46,7 @@ impl Kcat {
     }
 }
 
-fn opposite(order: &Override) -> (String, Override) {
+fn opposite(OverrideView { id, order, .. }: &OverrideView) -> (String, Override) {
     let scope = match (&order.queue, &order.service) {
         (Some(queue), _) => format!("queue {queue}"),
         (None, Some(_)) => "the service".into(),
@@ -54,19 +54,16 @@ fn opposite(order: &Override) -> (String, Override) {
     };
     let (service, queue, rule) = (order.service.clone(), order.queue.clone(), order.rule.clone());
     let undo = |command| Override { service, queue, rule, ..Override::new(command) };
-    match (order.command, &order.id, &order.rule) {
-        (_, _, Some(rule)) => (format!("enable rule {rule} again"), undo(Command::EnableRule)),
+    match (order.command, &order.rule) {
+        (_, Some(rule)) => (format!("enable rule {rule} again"), undo(Command::EnableRule)),
         (Command::Freeze, ..) => (format!("unfreeze {scope}"), undo(Command::Unfreeze)),
-        (Command::Pause, Some(id), _) => (
+        (Command::Pause, _) => (
             format!("end the pause {id} of {scope}"),
             Override { pause_id: Some(id.clone()), ..undo(Command::Resume) },
         ),
-        (Command::Pause, ..) => {
-            (format!("end every manual pause of {scope}"), undo(Command::Resume))
-        }
         _ => (
-            format!("drop the {}, and every other override of {scope}", command(order)),
-            undo(Command::Clear),
+            format!("drop the {} of {scope}", command(order)),
+            Override { override_id: Some(id.clone()), ..undo(Command::Clear) },
         ),
     }
 }
@@ -82,7 +79,7 @@ fn wanted_past_hold(queue: &QueueView) -> Option<u32> {
 }
 
 pub fn choices(scene: Scene, kcat: &Kcat) -> Vec<Undo> {
-    let mut all: Vec<_> = scene.overrides().map(|one| opposite(&one.order)).collect();
+    let mut all: Vec<_> = scene.overrides().map(opposite).collect();
     let for_a_time = |command| Override { ttl: Some(TTL), ..Override::new(command) };
     for queue in &scene.service.queues {
         let (service, name) = (Some(scene.service.name.clone()), &queue.name);

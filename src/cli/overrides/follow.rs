@@ -120,6 +120,7 @@ fn shortfall<'a>(order: &Override, answer: &'a Decision) -> Option<&'a str> {
         Command::Pause => &["a forced resume stands"],
         Command::Resume => &["still paused by", "paused again by", "no pause there has the id"],
         Command::Scale => &["the service has no known queue"],
+        Command::Clear => &["no override there has the id"],
         Command::Forget => &["no effect"],
         Command::Unfreeze => &["the whole fleet is still frozen"],
         _ => &[],

@@ -52,11 +52,15 @@ pub enum Verb {
         #[command(flatten)]
         following: Following,
     },
-    /// Drop every override of a service or a queue
-    #[command(after_help = help("weir clear orders"))]
+    /// Drop every override of a service or a queue, or just one
+    #[command(after_help = help("weir clear orders
+  weir clear orders --override-id chg-7"))]
     Clear {
         #[command(flatten)]
         target: Target,
+        /// Drop only the override with this id, as weir status SERVICE shows it
+        #[arg(long, value_name = "ID")]
+        override_id: Option<String>,
         #[command(flatten)]
         following: Following,
     },
@@ -189,7 +193,9 @@ pub async fn run(verb: Verb) -> Result<()> {
             let consumers = Some(consumers);
             (Override { consumers, ttl, ..target.order(Command::Scale) }, following)
         }
-        Verb::Clear { target, following } => (target.order(Command::Clear), following),
+        Verb::Clear { target, override_id, following } => {
+            (Override { override_id, ..target.order(Command::Clear) }, following)
+        }
         Verb::Forget { target, following } => (target.order(Command::Forget), following),
         Verb::DisableRule { rule, term: Term { ttl }, following } => {
             (Override { rule: Some(rule), ttl, ..Override::new(Command::DisableRule) }, following)

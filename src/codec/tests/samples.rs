@@ -93,6 +93,7 @@ fn order() -> Override {
         queue: some("new"),
         rule: some("slow"),
         pause_id: some("p"),
+        override_id: some("o"),
         consumers: Some(2),
         force: Some(true),
         letters: Some(vec![text("pay-17")]),

@@ -23,7 +23,8 @@ impl Fleet {
     /// `None` while the rule's service is unknown.
     pub(super) fn read(&self, rule: &Rule, now: Millis) -> Option<Reading> {
         let signals = self.signals(&rule.service, now)?;
-        Some(rule.when.read(|signal| signals.read(rule.queue.as_ref(), signal)))
+        let is_firing = self.services.get(&rule.service)?.record.claims.contains_key(&rule.name);
+        Some(rule.when.read(|signal| signals.read(rule.queue.as_ref(), signal, is_firing)))
     }
 
     fn may_act(&self, name: &RuleName, service: &Service) -> bool {
@@ -79,7 +80,10 @@ impl Fleet {
                     let mut seen = BTreeSet::new();
                     wishes.retain(|wish| seen.insert((wish.queue.clone(), commands(wish))));
                     wishes.truncate(limits::QUEUES * 3);
-                    reason.truncate(reason.floor_char_boundary(limits::TEXT_BYTES));
+                    if reason.len() > limits::TEXT_BYTES {
+                        let end = reason.floor_char_boundary(limits::TEXT_BYTES - "…".len());
+                        reason.replace_range(end.., "…");
+                    }
                     service.claim(&name, wishes, reason, values, now, effects);
                 }
                 _ => service.release(&name, "the policy let go", values, now, effects),
@@ -227,7 +231,7 @@ impl Service {
         self.claim(name, Vec::new(), reason.to_owned(), signals, now, effects);
     }
 
-    /// Raises one alert for each pause that has lasted long and has no planned end.
+    /// Raises one alert for each pause, or scale to 0, that has lasted long and has no planned end.
     pub fn alert_long_pauses(
         &mut self,
         settings: &FleetSettings,
@@ -235,23 +239,27 @@ impl Service {
         effects: &mut Effects,
     ) {
         let generation = self.generation();
-        let mut alert = |alerted: &mut bool, since: Millis, about: &dyn Fn() -> Decision| {
-            if !*alerted && now - since >= settings.long_pause.millis() {
-                (*alerted, self.changed.record) = (true, true);
-                effects.decide(Decision {
-                    service: Some(self.name.clone()),
-                    command: "alert".into(),
-                    reason: format!("paused for more than {}", settings.long_pause),
-                    generation: Some(generation),
-                    at: now,
-                    ..about()
-                });
-            }
-        };
+        let mut alert =
+            |alerted: &mut bool, since: Millis, is_pause: bool, about: &dyn Fn() -> Decision| {
+                let state = if is_pause { "paused" } else { "scaled to 0" };
+                if !*alerted && now - since >= settings.long_pause.millis() {
+                    (*alerted, self.changed.record) = (true, true);
+                    effects.decide(Decision {
+                        service: Some(self.name.clone()),
+                        command: "alert".into(),
+                        reason: format!("{state} for more than {}", settings.long_pause),
+                        changed: true,
+                        generation: Some(generation),
+                        at: now,
+                        ..about()
+                    });
+                }
+            };
         for order in self.record.orders.all_mut() {
             let given = &order.given;
-            if given.command == Command::Pause && given.ttl.is_none() {
-                alert(&mut order.alerted, order.at, &|| Decision {
+            let is_pause = given.command == Command::Pause;
+            if (is_pause || given.consumers == Some(0)) && given.ttl.is_none() {
+                alert(&mut order.alerted, order.at, is_pause, &|| Decision {
                     queue: given.queue.clone(),
                     source: OVERRIDE.into(),
                     override_id: given.id.clone(),
@@ -261,10 +269,9 @@ impl Service {
             }
         }
         for (name, claim) in &mut self.record.claims {
-            if let Some(wish) =
-                claim.wishes.iter().find(|wish| wish.action == Action::Pause && !wish.dry_run)
-            {
-                alert(&mut claim.alerted, claim.since, &|| {
+            let stops = |wish: &&Wish| matches!(wish.action, Action::Pause | Action::Scale(0));
+            if let Some(wish) = claim.wishes.iter().filter(stops).find(|wish| !wish.dry_run) {
+                alert(&mut claim.alerted, claim.since, wish.action == Action::Pause, &|| {
                     decision(name, wish, "", "", &Values::new())
                 });
             }

@@ -38,6 +38,7 @@ impl Service {
             after.command = headline(&before, &after, None).unwrap_or(unmoved).into();
             effects.outputs.push(Output::Control(self.name.clone(), Some(after.clone())));
             self.record.control = Some(after.clone());
+            self.restart_commit_watches(&before, &after, now);
             let is_undone = |command: &str, queue: Option<&QueueName>| match command {
                 "pause" => stops(&after, &before, queue),
                 "scale" => shared_total(&before, queue) != shared_total(&after, queue),
@@ -51,10 +52,9 @@ impl Service {
             decision.at = now;
             if decision.dry_run {
                 decision = noting(decision, DRY_RUN);
-            } else if !matches!(
-                decision.command.as_str(),
-                "alert" | "resolve" | "freeze" | "unfreeze"
-            ) {
+            } else if matches!(decision.command.as_str(), "alert" | "resolve") {
+                decision.changed = true;
+            } else if !matches!(decision.command.as_str(), "freeze" | "unfreeze") {
                 decision = self.account(decision, &before, &after);
             }
             effects.decide(decision);
@@ -73,11 +73,14 @@ impl Service {
         }
         decision.changed |= acted;
         // Whoever repeats a pause or a scale may be waiting to hear that it holds.
-        let is_repeat = decision.source == OVERRIDE
-            && matches!(decision.command.as_str(), "pause" | "scale")
-            && self.record.control.is_some();
-        if acted || is_repeat {
-            self.await_instances(Awaited::of(&decision));
+        let is_watched = match decision.command.as_str() {
+            "pause" | "scale" => decision.source == OVERRIDE,
+            command => command == "clear" && decision.changed,
+        };
+        if acted || (is_watched && self.record.control.is_some()) {
+            let mut awaited = Awaited::of(&decision);
+            awaited.pauses = stops(before, after, queue);
+            self.await_instances(awaited);
         }
         // An override's unknown names are noted where it is taken.
         let is_stray = |queue: &QueueName| !self.record.queues.contains_key(queue);

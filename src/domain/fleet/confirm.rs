@@ -1,18 +1,23 @@
 //! Whether instances do as they were told, and saying so.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::evidence::{Evidence, QueueShortfall, Scope};
 use super::instance::Instance;
 use super::service::Service;
-use super::wording::counted;
+use super::wording::{counted, noting};
 use crate::domain::machine::{Effects, Output};
 use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
 use crate::domain::view::Obedience;
-use crate::events::{Decision, Millis, QueueName};
+use crate::events::{Decision, InstanceId, Millis, QueueName};
 
 const MAX_AWAITED: usize = 200;
 const MAX_NAMED: usize = 100;
+/// An `overdue` decision gives the causes of at most this many instances, and as many queues.
+const MAX_CAUSES: usize = 3;
 
 /// A decision that not every instance has applied yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +30,9 @@ pub struct Awaited {
     generation: u64,
     at: Millis,
     overdue: bool,
+    /// Whether it pauses something, as the `clear` of a forced resume may.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pauses: bool,
 }
 
 impl Awaited {
@@ -37,6 +45,17 @@ impl Awaited {
             generation: decision.generation.unwrap_or(0),
             at: decision.at,
             overdue: false,
+            pauses: false,
+        }
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        let command = self.command.as_str();
+        Scope {
+            queue: self.queue.as_ref(),
+            pauses: self.pauses || command == "pause",
+            resumes: !matches!(command, "pause" | "scale"),
+            totals: !matches!(command, "pause" | "resume"),
         }
     }
 
@@ -62,17 +81,15 @@ impl Service {
         all.push(awaited);
     }
 
-    /// Ends the wait for each override with an id that a new record undoes. That instances apply the
-    /// new record says nothing of whether the old one ever held.
+    /// Ends the wait for each command that a new record undoes. That instances apply the new
+    /// record says nothing of whether the old one ever held.
     pub fn supersede(
         &mut self,
         is_undone: impl Fn(&str, Option<&QueueName>) -> bool,
         now: Millis,
         effects: &mut Effects,
     ) {
-        let is_over = |one: &mut Awaited| {
-            one.override_id.is_some() && is_undone(&one.command, one.queue.as_ref())
-        };
+        let is_over = |one: &mut Awaited| is_undone(&one.command, one.queue.as_ref());
         for awaited in Vec::from_iter(self.record.awaited.extract_if(.., is_over)) {
             let reason = format!("{} undone before every instance had applied it", awaited.command);
             effects.decide(awaited.follow_up(self, "superseded", reason, now));
@@ -90,57 +107,95 @@ impl Service {
                 self.record
                     .awaited
                     .iter_mut()
-                    .filter(|one| **one == plain)
+                    .filter(|one| **one == Awaited { pauses: one.pauses, ..plain.clone() })
                     .for_each(|one| one.override_id.clone_from(id));
             }
         }
     }
 
-    /// Whether it has applied `generation` or a later record, and its paused queues are at rest.
-    fn has_applied(&self, instance: &Instance, generation: u64) -> bool {
-        let Some(control) = &self.record.control else { return true };
-        let applied = instance.beat.as_ref().and_then(|beat| beat.generation);
-        let is_busy = instance
-            .reports()
-            .iter()
-            .any(|queue| queue.paused == Some(false) && control.pauses(&queue.name));
-        !is_busy
-            && applied.is_some_and(|applied| (generation..=control.generation).contains(&applied))
-    }
-
-    /// `None` if there is nothing to obey, or no telling yet.
-    pub fn obedience(&self, instance: &Instance, settings: &FleetSettings) -> Option<Obedience> {
-        let control = self
-            .record
-            .control
-            .as_ref()
-            .filter(|_| instance.listens() && instance.beat.is_some())?;
-        if self.has_applied(instance, control.generation) {
-            return Some(Obedience::Applied);
+    /// How an instance stands to the last control record, and what more there is to say of that.
+    /// Gives `None` if there is nothing to obey, or no telling yet.
+    pub fn obedience(
+        &self,
+        evidence: Evidence,
+        (id, instance): (&InstanceId, &Instance),
+        settings: &FleetSettings,
+    ) -> Option<(Obedience, Option<String>)> {
+        if !instance.listens() || instance.beat.is_none() {
+            return None;
         }
+        let control = evidence.control;
+        let Some(shortfall) = evidence.of_instance((id, instance), control.generation, Scope::ALL)
+        else {
+            return Some((Obedience::Applied, None));
+        };
         let deadline =
             control.issued_at.max(instance.record.since) + settings.apply_within.millis();
         let is_late = instance.newest() > deadline
             || self.record.awaited.iter().any(|awaited| awaited.overdue);
-        Some(if is_late { Obedience::Overdue } else { Obedience::Pending })
+        let state = if is_late { Obedience::Overdue } else { Obedience::Pending };
+        Some((state, shortfall.is_notable().then(|| shortfall.to_string())))
     }
 
+    /// Why a command is not in effect on the queue, whatever each instance says.
+    pub fn unapplied(&self, evidence: Evidence, queue: &QueueName) -> Option<String> {
+        let mut scopes = self.record.awaited.iter().map(Awaited::scope);
+        let shortfall = scopes.find_map(|scope| evidence.of_queue(queue, scope));
+        shortfall.or_else(|| evidence.wrong_total(queue)).map(|it| it.to_string())
+    }
+
+    /// How the whole service stands, given the worst state among its instances. A command that is
+    /// not confirmed is stored, so an overdue one stays overdue through a restore.
+    pub fn overall_obedience(
+        &self,
+        of_instances: Option<Obedience>,
+        has_unapplied_queue: bool,
+    ) -> Option<Obedience> {
+        let awaited = &self.record.awaited;
+        let can_confirm = self.listening().next().is_some();
+        let is_unheard = || self.listening().any(|(_, instance)| instance.beat.is_none());
+        let at_least = if !can_confirm && !has_unapplied_queue {
+            None
+        } else if awaited.iter().any(|awaited| awaited.overdue) {
+            Some(Obedience::Overdue)
+        } else {
+            let is_open = !awaited.is_empty() || has_unapplied_queue;
+            (is_open || (of_instances.is_some() && is_unheard())).then_some(Obedience::Pending)
+        };
+        of_instances.max(at_least)
+    }
+
+    /// Publishes `applied` for each awaited command that nothing speaks against any longer.
     pub fn confirm(&mut self, now: Millis, effects: &mut Effects) {
-        while let Some(awaited) = self.record.awaited.first() {
-            let listening = || self.instances.values().filter(|instance| instance.listens());
-            if listening().next().is_none()
-                || !listening().all(|instance| self.has_applied(instance, awaited.generation))
-            {
-                return;
-            }
-            let all = counted(listening().count(), "instance");
-            let reason = format!("{} applied by every live instance ({all})", awaited.command);
-            effects.decide(awaited.follow_up(self, "applied", reason, now));
-            self.record.awaited.remove(0);
-            self.changed.record = true;
+        if self.record.awaited.is_empty() {
+            return;
         }
+        let Some(evidence) = self.evidence() else { return };
+        let generations = self.listening().map(|(_, instance)| evidence.generation_of(instance));
+        let Some(reached) = generations.min().flatten() else { return };
+        let mut is_in_effect = BTreeMap::new();
+        let mut is_confirmed = Vec::new();
+        for awaited in &self.record.awaited {
+            let scope = awaited.scope();
+            let is_applied = awaited.generation <= reached
+                && *is_in_effect.entry(scope).or_insert_with(|| {
+                    evidence.of_queues(scope).next().is_none()
+                        && self.listening().all(|it| evidence.of_instance(it, 0, scope).is_none())
+                });
+            if is_applied {
+                let all = counted(self.listening().count(), "instance");
+                let reason = format!("{} applied by every live instance ({all})", awaited.command);
+                let decision = awaited.follow_up(self, "applied", reason, now);
+                effects.decide(evidence.caveats(scope).into_iter().fold(decision, noting));
+            }
+            is_confirmed.push(is_applied);
+        }
+        self.changed.record |= is_confirmed.contains(&true);
+        let mut is_confirmed = is_confirmed.into_iter();
+        self.record.awaited.retain(|_| is_confirmed.next() == Some(false));
     }
 
+    /// Publishes `overdue`, once, for each command that is not in effect after `apply_within`.
     pub fn flag_overdue(
         &mut self,
         progress: &Progress,
@@ -149,38 +204,51 @@ impl Service {
         effects: &mut Effects,
     ) {
         let waited = progress.silence_until(progress.through().unwrap_or(0), settings.grace);
+        let is_late = |since: Millis| waited(Some(since)) > settings.apply_within.millis();
         for index in 0..self.record.awaited.len() {
             let awaited = &self.record.awaited[index];
-            let is_late = |instance: &Instance| {
-                instance.listens()
-                    && waited(Some(awaited.at.max(instance.record.since)))
-                        > settings.apply_within.millis()
-                    && !self.has_applied(instance, awaited.generation)
-            };
-            if awaited.overdue || waited(Some(awaited.at)) <= settings.apply_within.millis() {
-                continue;
-            }
-            let late: Vec<_> = self
-                .instances
-                .iter()
-                .filter(|(_, instance)| is_late(instance))
-                .map(|(id, _)| id)
-                .collect();
-            if !late.is_empty() {
-                let reason = format!(
-                    "{} not applied by {} within {}",
-                    awaited.command,
-                    counted(late.len(), "instance"),
-                    settings.apply_within
-                );
-                let instances = late.into_iter().take(MAX_NAMED).cloned().collect();
-                effects.decide(Decision {
-                    instances,
-                    ..awaited.follow_up(self, "overdue", reason, now)
-                });
+            if !awaited.overdue
+                && is_late(awaited.at)
+                && let Some(decision) = self.overdue(awaited, is_late, settings, now)
+            {
+                effects.decide(decision);
                 self.record.awaited[index].overdue = true;
                 self.changed.record = true;
             }
         }
+    }
+
+    /// The decision that names who is late and what still runs, if anything is late.
+    fn overdue(
+        &self,
+        awaited: &Awaited,
+        is_late: impl Fn(Millis) -> bool,
+        settings: &FleetSettings,
+        now: Millis,
+    ) -> Option<Decision> {
+        let (evidence, scope) = (self.evidence()?, awaited.scope());
+        let shortfall = |it| evidence.of_instance(it, awaited.generation, scope);
+        let (late, recent): (Vec<_>, Vec<_>) = (self.listening())
+            .filter_map(|it| Some((it.0, it.1.record.since, shortfall(it)?)))
+            .partition(|(_, since, _)| is_late(awaited.at.max(*since)));
+        // While instances come and go, their queues cannot be expected to be right.
+        let is_settled = recent.is_empty() && self.churn.is_none();
+        let of_queues = evidence.of_queues(scope).filter(|shortfall| {
+            is_settled && !matches!(shortfall, QueueShortfall::NotWatchedYet(_))
+        });
+        let of_instances = late.iter().filter(|(.., shortfall)| shortfall.is_notable());
+        let causes: Vec<_> = (of_instances.map(|(id, _, shortfall)| format!("{id} {shortfall}")))
+            .take(MAX_CAUSES)
+            .chain(of_queues.map(|shortfall| shortfall.to_string()).take(MAX_CAUSES))
+            .collect();
+        let who = match late.len() {
+            0 if causes.is_empty() => return None,
+            0 => "in effect".to_owned(),
+            count => format!("applied by {}", counted(count, "instance")),
+        };
+        let reason = format!("{} not {who} within {}", awaited.command, settings.apply_within);
+        let instances = late.iter().take(MAX_NAMED).map(|(id, ..)| (*id).clone()).collect();
+        let decision = Decision { instances, ..awaited.follow_up(self, "overdue", reason, now) };
+        Some(causes.into_iter().fold(decision, noting))
     }
 }

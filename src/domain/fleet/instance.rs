@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::probe::ProbeState;
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, Heartbeat, InstanceStatus, Millis, QueueName,
-    QueueReport, Registration,
+    QueueReport, Registration, UncontrolledConsumer,
 };
 
 const DEFAULT_INTERVAL_MS: u32 = 5_000;
@@ -21,6 +21,8 @@ pub struct Instance {
     /// Beats missed in the present silence that the health windows have counted.
     pub missed: u32,
     pub probes: Option<Box<Probes>>,
+    /// Whether it was restored, so that a former owner may have known more of it than this one.
+    pub is_restored: bool,
 }
 
 #[derive(Debug, Default)]
@@ -160,6 +162,31 @@ impl Instance {
 
     pub fn reports(&self) -> &[QueueReport] {
         self.beat.as_ref().map_or(&[], |beat| &beat.queues)
+    }
+
+    pub fn uncontrolled(&self) -> &[UncontrolledConsumer] {
+        self.beat.as_ref().map_or(&[], |beat| &beat.uncontrolled)
+    }
+
+    /// Marks it as restored. A probe that was failing needs its usual run of successes to pass.
+    pub fn restored(&mut self) {
+        self.is_restored = true;
+        if self.record.condition.probe_fails {
+            let health = ProbeState::resuming(DependencyStatus::Down);
+            self.probes = Some(Box::new(Probes { health, ..Probes::default() }));
+        }
+    }
+
+    /// Whether a restore has lost its gauges and its health URL's components, and no probe has
+    /// brought them back yet.
+    pub fn awaits_probe(&self) -> bool {
+        let (details, probes) = (&self.record.details, self.probes.as_deref());
+        let lacks = |url: &Option<String>, state: Option<&ProbeState>| {
+            url.is_some() && !state.is_some_and(ProbeState::has_result)
+        };
+        self.is_restored
+            && (lacks(&details.health_url, probes.map(|it| &it.health))
+                || lacks(&details.metrics_url, probes.map(|it| &it.metrics)))
     }
 
     /// Those of its beat, then those of its metrics URL that the beat lacks.

@@ -26,6 +26,7 @@ impl Fleet {
                     command: "alert".into(),
                     source: super::desired::DEFAULT.into(),
                     reason: format!("its entry in the config file could not be taken: {error}"),
+                    changed: true,
                     at: now,
                     ..Decision::default()
                 });

@@ -64,6 +64,7 @@ impl Fleet {
             };
             service.set_condition(&new.instance, Some(starting), "registered", at, effects);
             service.instance(&new.instance).beat = None;
+            service.instance(&new.instance).is_restored = false;
             service.instance(&new.instance).last_seen = Some(at);
         }
         if at >= service.instance(&new.instance).record.registered_at {

@@ -7,8 +7,11 @@ mod automation;
 mod autoscale;
 mod briefing;
 mod commands;
+mod commits;
 mod confirm;
+mod dependencies;
 mod desired;
+mod evidence;
 mod instance;
 mod listed;
 mod membership;
@@ -31,6 +34,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use desired::OVERRIDE;
+pub use evidence::described;
 pub use service::Instances;
 pub use signals::{Gauge, Signals};
 pub use windows::WINDOWS;
@@ -44,7 +48,7 @@ use super::machine::{Effects, Machine, Output};
 use super::policy::Policy;
 use super::progress::Progress;
 use super::settings::Settings;
-use crate::events::{Decision, Invalid, Millis, Rejected, ServiceName, limits};
+use crate::events::{Decision, Invalid, Millis, Override, Rejected, ServiceName, limits};
 
 const MAX_SERVICES: usize = 10_000;
 const MAX_INSTANCES: usize = 200_000;
@@ -56,6 +60,10 @@ pub struct Fleet {
     policies: Vec<Arc<dyn Policy>>,
     /// Freezes and disabled rules.
     orders: Orders,
+    /// The last override for each service, or for the fleet, while a copy of it may still come.
+    recent_overrides: BTreeMap<Option<ServiceName>, (Override, Millis)>,
+    /// The last published status of each dependency that Weir probes.
+    dependency_statuses: dependencies::Statuses,
     services: BTreeMap<ServiceName, Service>,
     instance_count: usize,
     observed: Observed,
@@ -71,6 +79,7 @@ pub struct Fleet {
 struct Changed {
     settings: bool,
     orders: bool,
+    dependencies: bool,
     /// Each service knows which of its parts.
     services: BTreeSet<ServiceName>,
     /// What the observers should watch.
@@ -123,6 +132,7 @@ impl Fleet {
     fn advance(&mut self, through: Millis, now: Millis, effects: &mut Effects) {
         self.changed.progress = true;
         self.age_observations(now, effects);
+        self.recent_overrides.retain(|_, (_, at)| through - *at <= overrides::REPEAT_WINDOW);
         let Some(watched) = self.progress.advance(through, now) else {
             for service in self.services.values_mut() {
                 service.streaks.clear();
@@ -139,6 +149,8 @@ impl Fleet {
             service.tally_dependencies(now, effects);
             service.rebalance(settings, now, effects);
             service.alert_long_pauses(settings, now, effects);
+            service.watch_commits(&self.observed.lag, &self.settings, now);
+            service.confirm(now, effects);
             service.flag_overdue(&self.progress, settings, now, effects);
             if service.changed.any() {
                 self.changed.services.insert(service.name.clone());
@@ -158,6 +170,7 @@ impl Machine for Fleet {
     fn start(&mut self, now: Millis) {
         self.progress = Progress::starting(now);
         self.changed.targets = true;
+        self.resume_dependencies();
         self.services.values_mut().for_each(|service| service.restored(now));
         let outdated = self.services.values().filter(|service| service.changed.queues);
         self.changed.services.extend(outdated.map(|service| service.name.clone()));

@@ -3,18 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Fleet;
+use super::dependencies::Probed;
 use super::instance::{Condition, Instance};
-use super::service::{Service, transition};
+use super::service::Service;
 use crate::domain::lag::{Lag, LagChanges, LagSample, LagTargets};
 use crate::domain::machine::{Effects, Output};
 use crate::domain::metrics::Recent;
-use crate::domain::probe::{
-    ProbeResult, ProbeState, ProbeTargets, Subject, Target, Thresholds, endpoint,
-};
+use crate::domain::probe::{ProbeResult, ProbeTargets, Subject, Target, Thresholds, endpoint};
 use crate::domain::view::{Table, View, ViewChange};
 use crate::events::{
     DependencyName, DependencyStatus, EventType, GroupName, GroupStatus, Health, HealthKind,
-    InstanceId, InstanceStatus, Millis, QueueName, ServiceName, limits,
+    InstanceId, InstanceStatus, Millis, QueueName, ServiceName,
 };
 
 /// A probe result that took longer than this to arrive tells of Weir's own trouble.
@@ -37,28 +36,6 @@ pub struct Observed {
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
     targets_are_outdated: bool,
     retargeted_at: Option<Millis>,
-}
-
-#[derive(Default)]
-pub struct Probed {
-    pub state: ProbeState,
-    published: DependencyStatus,
-}
-
-impl Probed {
-    fn review(&mut self, name: &DependencyName, now: Millis, effects: &mut Effects) {
-        let status = self.state.status(now);
-        let previous = std::mem::replace(&mut self.published, status);
-        if status != previous {
-            let reason = match self.state.latest(now) {
-                Some(result) => result.detail.clone().unwrap_or_else(|| "it answers".into()),
-                None => "no recent probe".into(),
-            };
-            let health =
-                transition(HealthKind::Dependency, previous.as_str(), status.as_str(), reason, now);
-            effects.health(Health { dependency: Some(name.clone()), ..health });
-        }
-    }
 }
 
 impl Fleet {
@@ -111,9 +88,9 @@ impl Fleet {
                 if let Some(dependency) =
                     self.settings.dependencies.iter().find(|known| known.name == name)
                 {
-                    let probed = self.observed.dependencies.entry(name.clone()).or_default();
+                    let probed = self.observed.dependencies.entry(name).or_default();
                     probed.state.record(result, dependency.thresholds());
-                    probed.review(&name, now, effects);
+                    self.review_dependencies(now, effects);
                 }
             }
             Subject::Metrics { service, instance } => {
@@ -151,10 +128,7 @@ impl Fleet {
         self.observed.metrics.retain(|_, (at, _)| now - *at <= FRESH_METRICS);
         let changes = self.observed.lag.expire(&self.settings.lag, now);
         self.publish_lag(changes, now, effects);
-        self.observed
-            .dependencies
-            .iter_mut()
-            .for_each(|(name, probed)| probed.review(name, now, effects));
+        self.review_dependencies(now, effects);
     }
 
     fn publish_lag(&mut self, changes: LagChanges, now: Millis, effects: &mut Effects) {
@@ -284,49 +258,5 @@ impl Service {
         }
         let reason = format!("health probe: {}", detail.as_deref().unwrap_or("it answers"));
         self.set_condition(id, Some(condition), &reason, now, effects);
-    }
-
-    /// A reported dependency is down when most live instances say so, and likewise overloaded.
-    pub fn tally_dependencies(&mut self, now: Millis, effects: &mut Effects) {
-        let mut votes: BTreeMap<&DependencyName, [u32; 4]> = BTreeMap::new();
-        for (name, status) in self.live().flat_map(|instance| instance.dependencies(now)) {
-            if votes.len() < limits::DEPENDENCIES || votes.contains_key(name) {
-                votes.entry(name).or_default()[*status as usize] += 1;
-            }
-        }
-        if votes.is_empty() && self.reported.is_empty() {
-            return;
-        }
-        let (live, is_complete) = (self.tally.live, self.has_heard_all());
-        let verdict = |[_, up, overloaded, down]: [u32; 4]| match () {
-            () if down * 2 > live => DependencyStatus::Down,
-            () if !is_complete => DependencyStatus::Unknown,
-            () if (down + overloaded) * 2 > live => DependencyStatus::Overloaded,
-            () if up > 0 => DependencyStatus::Up,
-            () => DependencyStatus::Unknown,
-        };
-        let reported: BTreeMap<_, _> =
-            votes.iter().map(|(name, votes)| ((*name).clone(), verdict(*votes))).collect();
-        for name in
-            reported.keys().chain(self.reported.keys().filter(|name| !reported.contains_key(*name)))
-        {
-            let [previous, status] =
-                [&self.reported, &reported].map(|all| all.get(name).copied().unwrap_or_default());
-            if status != previous {
-                let [_, up, overloaded, down] = votes.get(name).copied().unwrap_or_default();
-                let reason = format!(
-                    "live instances say: {up} up, {overloaded} overloaded, {down} down, of {live}"
-                );
-                let health = self.transition(
-                    HealthKind::Dependency,
-                    previous.as_str(),
-                    status.as_str(),
-                    reason,
-                    now,
-                );
-                effects.health(Health { dependency: Some(name.clone()), ..health });
-            }
-        }
-        self.reported = reported;
     }
 }

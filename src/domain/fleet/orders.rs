@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::delivery::digest;
 use crate::domain::view::OverrideView;
 use crate::events::{Command, Invalid, Millis, Override, QueueName, RuleName, limits};
 
@@ -21,6 +22,22 @@ pub struct Order {
 impl Order {
     pub fn expires_at(&self) -> Option<Millis> {
         self.given.ttl.map(|ttl| self.at + ttl.millis())
+    }
+
+    /// An id that no other standing override has. It follows from what is stored, so it is the same
+    /// on every node and after every restore.
+    fn generated_id(&self) -> String {
+        let Override { command, queue, rule, id, by, reason, .. } = &self.given;
+        let parts =
+            [queue.as_deref(), rule.as_deref(), id.as_deref(), by.as_deref(), reason.as_deref()];
+        let [queue, rule, id, by, reason] = parts.map(|part| part.unwrap_or_default().as_bytes());
+        let (at, command) = (self.at.to_be_bytes(), command.as_str().as_bytes());
+        format!("weir-{:012x}", digest(&[&at, command, queue, rule, id, by, reason])[0] >> 16)
+    }
+
+    /// Whether `id` is the one that it was sent with, or the one that Weir gave it.
+    pub fn has_id(&self, id: &str) -> bool {
+        self.given.id.as_deref() == Some(id) || self.generated_id() == id
     }
 
     /// Whether its target is `queue`, or lies within the whole service that `None` stands for.
@@ -91,12 +108,31 @@ impl Orders {
         self.0.iter().filter_map(Order::expires_at).min()
     }
 
+    /// When the orders end that already do what `new` asks for. Gives `None` if there are none, and
+    /// `Some(Millis::MAX)` if they have no end.
+    pub fn end_of_same(&self, new: &Override) -> Option<Millis> {
+        let same = self.on(new.command, new.queue.as_ref());
+        let same = same.filter(|order| order.given.consumers == new.consumers);
+        same.map(|order| order.expires_at().unwrap_or(Millis::MAX)).max()
+    }
+
     pub fn views(&self) -> Vec<OverrideView> {
-        let view = |order: &Order| OverrideView {
+        self.0.iter().map(|order| self.view(order)).collect()
+    }
+
+    /// The view of the first order that passes the test.
+    pub fn view_of(&self, is_it: impl Fn(&Override) -> bool) -> Option<OverrideView> {
+        self.0.iter().find(|order| is_it(&order.given)).map(|order| self.view(order))
+    }
+
+    fn view(&self, order: &Order) -> OverrideView {
+        let sharing = self.0.iter().filter(|other| other.given.id == order.given.id).count();
+        let sent = order.given.id.clone().filter(|_| sharing == 1);
+        OverrideView {
+            id: sent.unwrap_or_else(|| order.generated_id()),
             order: order.given.clone(),
             at: order.at,
             expires_at: order.expires_at(),
-        };
-        self.0.iter().map(view).collect()
+        }
     }
 }

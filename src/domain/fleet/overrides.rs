@@ -6,7 +6,14 @@ use super::orders::{Order, Orders};
 use super::service::Service;
 use super::wording::{noting, unknown};
 use crate::domain::machine::Effects;
-use crate::events::{Command, Decision, Invalid, Millis, Override, QueueName, RuleName};
+use crate::events::{
+    Command, Decision, Invalid, Millis, Override, QueueName, RuleName, ServiceName, Span,
+};
+
+/// The same override again within this time is a double click or a sender's retry.
+pub const REPEAT_WINDOW: Millis = 10_000;
+/// The `by` of the decision with which an override ends by itself.
+const WEIR: &str = "Weir";
 
 fn answer(order: &Override, at: Millis, now: Millis) -> Decision {
     Decision {
@@ -35,13 +42,10 @@ fn stands(order: &Override) -> bool {
 /// Whether `order` ends `standing`.
 fn ends(order: &Override, standing: &Order) -> bool {
     let (command, within) = (standing.given.command, standing.is_at_or_under(order.queue.as_ref()));
+    let is_named = |id: &Option<String>| id.as_deref().is_none_or(|id| standing.has_id(id));
     match order.command {
-        Command::Resume => {
-            command == Command::Pause
-                && within
-                && (order.pause_id.is_none() || order.pause_id == standing.given.id)
-        }
-        Command::Clear | Command::Forget => within,
+        Command::Resume => command == Command::Pause && within && is_named(&order.pause_id),
+        Command::Clear | Command::Forget => within && is_named(&order.override_id),
         Command::Unfreeze => command == Command::Freeze,
         Command::EnableRule => command == Command::DisableRule && order.rule == standing.given.rule,
         _ => false,
@@ -89,8 +93,44 @@ fn expiry(order: &Override, at: Millis, now: Millis) -> Decision {
     }
 }
 
+/// The note for an order that moves the end of a pause or a scale from `before` to `after`.
+fn moved_end(before: Millis, after: Millis, at: Millis) -> String {
+    let left = |end: Millis| Span::from_millis((end - at + 500) / 1_000 * 1_000);
+    match (before, after) {
+        (_, Millis::MAX) => format!("it has no end, instead of ending in {}", left(before)),
+        (Millis::MAX, _) => format!("it ends in {}, instead of never", left(after)),
+        _ => format!("it ends in {}, instead of in {}", left(after), left(before)),
+    }
+}
+
 impl Fleet {
+    /// Takes an override, unless it is a copy of the one before it, whose answer then stands for both.
     pub(super) fn overrule(
+        &mut self,
+        order: &Override,
+        at: Millis,
+        now: Millis,
+        effects: &mut Effects,
+    ) -> Result<(), Invalid> {
+        // A sender that repeats a short pause to keep it alive must still move its end.
+        let window = order.ttl.map_or(REPEAT_WINDOW, |ttl| REPEAT_WINDOW.min(ttl.millis() / 10));
+        let last = self.recent_overrides.get(&order.service);
+        if order.id.is_some() && last.is_some_and(|last| last.0 == *order && at - last.1 <= window)
+        {
+            return Ok(());
+        }
+        self.take_override(order, at, now, effects)?;
+        self.recent_overrides.insert(order.service.clone(), (order.clone(), at));
+        Ok(())
+    }
+
+    /// The service of the rule that an override switches, in whose log the decision belongs.
+    fn service_of_rule(&self, order: &Override) -> Option<ServiceName> {
+        let mut rules = self.settings.rules.iter();
+        rules.find(|rule| Some(&rule.name) == order.rule.as_ref()).map(|rule| rule.service.clone())
+    }
+
+    fn take_override(
         &mut self,
         order: &Override,
         at: Millis,
@@ -153,6 +193,7 @@ impl Fleet {
         now: Millis,
         effects: &mut Effects,
     ) -> Result<(), Invalid> {
+        decision.service = self.service_of_rule(order);
         let is_over = is_over(&decision);
         let ended = take(&mut self.orders, order, at, is_over)?;
         decision.changed = !ended.is_empty() || (stands(order) && !is_over);
@@ -170,13 +211,16 @@ impl Fleet {
         }
         effects.decide(decision);
         if let Some(rule) = order.rule.as_ref().filter(|rule| self.orders.disables(rule)) {
+            let by = order.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+            let why = order.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            let disabled = format!("the rule was disabled{by}{why}");
             for service in self
                 .services
                 .values_mut()
                 .filter(|service| service.record.claims.contains_key(rule))
             {
                 let first = effects.outputs.len();
-                service.release(rule, "the rule was disabled", Default::default(), now, effects);
+                service.release(rule, &disabled, Default::default(), now, effects);
                 service.credit(&mut effects.outputs[first..], &order.id);
                 self.changed.services.insert(service.name.clone());
             }
@@ -193,10 +237,15 @@ impl Fleet {
         let progress = self.progress;
         let is_over =
             |order: &Order| order.expires_at().is_some_and(|end| progress.expiry_time(end) <= now);
-        let ending = |order: Order| expiry(&order.given, order.at, now);
+        let ending = |order: Order| {
+            let decision =
+                Decision { by: Some(WEIR.into()), ..expiry(&order.given, order.at, now) };
+            order.given.by.iter().map(|by| format!("{by} had ordered it")).fold(decision, noting)
+        };
         for order in self.orders.remove(is_over) {
             self.changed.orders = true;
-            effects.decide(ending(order));
+            let service = self.service_of_rule(&order.given);
+            effects.decide(Decision { service, ..ending(order) });
         }
         for service in self.services.values_mut() {
             let decisions: Vec<_> =
@@ -219,11 +268,20 @@ impl Service {
         now: Millis,
         effects: &mut Effects,
     ) -> Result<(), Invalid> {
+        let end_before = self.record.orders.end_of_same(order);
         let ended = take(&mut self.record.orders, order, at, is_over(&decision))?;
+        let ends = end_before.zip(self.record.orders.end_of_same(order));
+        let moved = ends.filter(|(before, after)| before != after && !is_over(&decision));
+        let moved = moved.filter(|_| matches!(order.command, Command::Pause | Command::Scale));
+        decision.changed |= moved.is_some() || (order.override_id.is_some() && !ended.is_empty());
         decision.changed |= ended.iter().any(|old| old.given.command == Command::Freeze)
             || (order.command == Command::Freeze && !is_over(&decision));
         let note = match (order.command, &order.pause_id) {
+            _ if let Some((before, after)) = moved => Some(moved_end(before, after, at)),
             _ if !ended.is_empty() => None,
+            _ if let Some(id) = &order.override_id => {
+                Some(format!("no override there has the id {id:?}"))
+            }
             (Command::Resume, Some(id)) => Some(format!("no pause there has the id {id:?}")),
             (Command::Clear, _) => Some("no override stands there".into()),
             (Command::Unfreeze, _) => {

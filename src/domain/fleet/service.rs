@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::autoscale::Running;
+use super::commits::CommitWatch;
 use super::confirm::Awaited;
 use super::instance::{Condition, Instance};
 use super::orders::Orders;
@@ -27,6 +28,7 @@ pub struct Service {
     pub history: History,
     pub streaks: BTreeMap<RuleName, Streak>,
     pub autoscalers: BTreeMap<QueueName, Running>,
+    pub commits: BTreeMap<QueueName, CommitWatch>,
     /// What most live instances say of each dependency.
     pub reported: BTreeMap<DependencyName, DependencyStatus>,
     /// The last published status of each queue.
@@ -52,6 +54,9 @@ pub struct ServiceRecord {
     /// The last control record.
     pub control: Option<Control>,
     pub awaited: Vec<Awaited>,
+    /// The last published status of each dependency that the instances report.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub dependency_statuses: BTreeMap<DependencyName, DependencyStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -160,6 +165,7 @@ impl Service {
             history: History::default(),
             streaks: BTreeMap::new(),
             autoscalers: BTreeMap::new(),
+            commits: BTreeMap::new(),
             reported: BTreeMap::new(),
             verdicts: BTreeMap::new(),
             churn: None,
@@ -171,6 +177,7 @@ impl Service {
         self.instances.values().for_each(|instance| self.tally.count(instance.record.condition, 1));
         let queues = self.lacks_unlisted_share();
         self.changed = ChangedParts { queues, ..ChangedParts::default() };
+        self.instances.values_mut().for_each(Instance::restored);
         self.history.lost_at = Some(now);
         let stopped = self.record.queues.keys().filter(|queue| self.is_stopped(queue));
         self.verdicts = stopped.map(|queue| (queue.clone(), GroupStatus::Paused)).collect();
@@ -193,10 +200,14 @@ impl Service {
 
     /// False after a restore, until each running instance has beaten: a sum over some is no sum.
     pub fn has_heard_all(&self) -> bool {
-        let mut running = self
-            .live()
-            .filter(|i| i.listens() && i.record.condition.status == Some(InstanceStatus::Up));
+        let is_up = |it: &Instance| it.record.condition.status == Some(InstanceStatus::Up);
+        let mut running = self.live().filter(|it| it.listens() && (it.is_restored || is_up(it)));
         running.all(|instance| instance.beat.is_some())
+    }
+
+    /// The same for gauges and dependencies, which also come from the instances' URLs.
+    pub fn has_heard_and_probed_all(&self) -> bool {
+        self.has_heard_all() && !self.live().any(Instance::awaits_probe)
     }
 
     pub fn transition(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Fleet;
 use super::service::{Instances, Service};
+use crate::domain::alarms::ReceiverStatus;
 use crate::domain::lag::QueueLag;
 use crate::domain::rules::{Field, Signal, Value};
 use crate::events::{
@@ -154,7 +155,7 @@ impl<'a> Signals<'a> {
         let (min, max) =
             (values.iter().copied().reduce(f64::min)?, values.iter().copied().reduce(f64::max)?);
         let sum = values.iter().sum();
-        self.service.has_heard_all().then(|| Gauge {
+        self.service.has_heard_and_probed_all().then(|| Gauge {
             sum,
             avg: sum / values.len() as f64,
             min,
@@ -171,7 +172,8 @@ impl<'a> Signals<'a> {
         let worse = probed.max(self.service.reported.get(name).copied().unwrap_or_default());
         let mut configured = self.fleet.settings.dependencies.iter();
         let awaits_probe = probed == Unknown && configured.any(|one| one.name.as_str() == name);
-        let is_certain = worse == Down || (!awaits_probe && self.service.has_heard_all());
+        let is_certain =
+            worse == Down || (!awaits_probe && self.service.has_heard_and_probed_all());
         (is_certain && worse != Unknown).then_some(worse)
     }
 
@@ -200,7 +202,15 @@ impl<'a> Signals<'a> {
     }
 
     /// A rule's signal. Without a service or a queue of its own, it is about the rule's.
-    pub(super) fn read(&self, own_queue: Option<&QueueName>, signal: &Signal) -> Option<Value> {
+    ///
+    /// Some figures start again from nothing when their shard is restored. They may make a rule
+    /// fire, but for a rule that `is_firing` they are no data until they are whole again.
+    pub(super) fn read(
+        &self,
+        own_queue: Option<&QueueName>,
+        signal: &Signal,
+        is_firing: bool,
+    ) -> Option<Value> {
         let of = match &signal.service {
             Some(other) => Signals { queue: signal.queue.as_ref(), ..self.of_service(other)? },
             None => Signals { queue: signal.queue.as_ref().or(own_queue), ..*self },
@@ -248,9 +258,13 @@ impl<'a> Signals<'a> {
             Field::AlarmsDeliveryMs => alarms()?.delivery_ms?,
             Field::ReceiverLatencyMs(name) => alarms()?.receivers.get(name)?.latency_ms?,
             Field::ReceiverStatus(name) => {
-                let status = alarms()?.receivers.get(name)?.status;
-                return (status != crate::domain::alarms::ReceiverStatus::Unknown)
-                    .then_some(Value::Word(status.as_str()));
+                let receiver = alarms()?.receivers.remove(name)?;
+                // A receiver that was down is only failing or silent until its breaker opens again.
+                let is_unsettled =
+                    receiver.succeeded == 0 && receiver.status != ReceiverStatus::Down;
+                let is_known =
+                    receiver.status != ReceiverStatus::Unknown && !(is_firing && is_unsettled);
+                return is_known.then_some(Value::Word(receiver.status.as_str()));
             }
         }))
     }

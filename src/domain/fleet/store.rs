@@ -14,6 +14,7 @@ use crate::events::{InstanceId, ServiceName};
 enum Key {
     Settings,
     Orders,
+    Dependencies,
     Service(ServiceName),
     Instance(ServiceName, InstanceId),
 }
@@ -24,6 +25,7 @@ impl Fleet {
         match serde_json::from_str(key)? {
             Key::Settings => self.settings = open(value)?,
             Key::Orders => self.orders = open(value)?,
+            Key::Dependencies => self.dependency_statuses = open(value)?,
             Key::Service(name) => {
                 services.entry(name.clone()).or_insert(Service::new(name)).record = open(value)?
             }
@@ -45,6 +47,10 @@ impl Fleet {
         }
         if changed.orders {
             effects.store(&Key::Orders, Some(&self.orders));
+        }
+        if changed.dependencies {
+            let statuses = Some(&self.dependency_statuses).filter(|all| !all.is_empty());
+            effects.store(&Key::Dependencies, statuses);
         }
     }
 

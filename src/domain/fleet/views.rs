@@ -1,14 +1,16 @@
 //! The fleet as readers see it.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::desired::DEFAULT;
+use super::evidence::Evidence;
 use super::instance::Instance;
 use super::service::Service;
 use super::signals::Signals;
 use super::{Changed, Fleet};
-use crate::domain::digest::{Digest, Pause};
+use crate::domain::digest::{Digest, GroupConcern, Pause};
 use crate::domain::machine::Effects;
 use crate::domain::probe::ProbeState;
 use crate::domain::rules::{Reading, Rule};
@@ -17,7 +19,12 @@ use crate::domain::view::{
     DependencyView, FleetView, InstanceView, QueueView, RuleState, RuleView, ServiceView, Table,
     View, ViewChange,
 };
-use crate::events::{GroupStatus, InstanceId, Millis, QueueName, RuleName, ServiceName};
+use crate::events::{
+    Command, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName, ServiceName,
+};
+
+/// The fleet's view names at most this many groups in trouble.
+const MAX_GROUPS: usize = 100;
 
 type Rules<'a> = BTreeMap<&'a ServiceName, Vec<&'a Rule>>;
 
@@ -63,7 +70,12 @@ impl Fleet {
         });
         let idle =
             self.settings.rules.iter().filter(|rule| self.signals(&rule.service, now).is_none());
+        let mut groups = self.group_concerns();
+        let groups_total = groups.len();
+        groups.truncate(MAX_GROUPS);
         FleetView {
+            groups,
+            groups_total,
             at: now,
             progress: self.progress.through(),
             current: self.progress.is_current(now),
@@ -73,13 +85,33 @@ impl Fleet {
         }
     }
 
+    /// The groups in trouble that no queue of any service consumes as, the worst first.
+    fn group_concerns(&self) -> Vec<GroupConcern> {
+        let queues = self.services.values().flat_map(|service| service.record.queues.values());
+        let owned: BTreeSet<_> = queues.filter_map(|queue| queue.group.as_ref()).collect();
+        let others = self.observed.lag.groups().filter(|it| !owned.contains(&it.group));
+        let mut concerns: Vec<_> = others.filter_map(|group| GroupConcern::of(group)).collect();
+        concerns.sort_by_key(|concern| (concern.severity, Reverse(concern.lag)));
+        concerns
+    }
+
     fn service_view(&self, service: &Service, rules: &[&Rule], now: Millis) -> ServiceView {
         let (record, signals) = (&service.record, self.signals_of(service, now));
+        let evidence = service.evidence();
         let instances: Vec<_> = service
             .instances
             .iter()
-            .map(|(id, one)| self.instance_view(service, id, one, now))
+            .map(|(id, one)| self.instance_view(service, evidence, id, one, now))
             .collect();
+        let queue_view = |name| QueueView {
+            unapplied: evidence.and_then(|evidence| service.unapplied(evidence, name)),
+            ..self.queue_view(service, name, signals.narrowed(name))
+        };
+        let queues: Vec<_> = service.queue_names().into_iter().map(queue_view).collect();
+        let control = service.overall_obedience(
+            instances.iter().filter_map(|instance| instance.control).max(),
+            queues.iter().any(|queue| queue.unapplied.is_some()),
+        );
         let dependencies = record.dependencies.iter().chain(service.reported.keys());
         let policies =
             record.claims.keys().filter(|name| !rules.iter().any(|rule| rule.name == **name));
@@ -93,13 +125,9 @@ impl Fleet {
             paused: signals.paused(),
             lag: signals.lag(),
             generation: service.generation(),
-            control: instances.iter().filter_map(|instance| instance.control).max(),
+            control,
             instances,
-            queues: service
-                .queue_names()
-                .into_iter()
-                .map(|name| self.queue_view(service, name, signals.narrowed(name)))
-                .collect(),
+            queues,
             dependencies: dependencies
                 .map(|name| (name.clone(), signals.dependency(name).unwrap_or_default()))
                 .collect(),
@@ -114,11 +142,15 @@ impl Fleet {
     fn instance_view(
         &self,
         service: &Service,
+        evidence: Option<Evidence>,
         id: &InstanceId,
         instance: &Instance,
         now: Millis,
     ) -> InstanceView {
         let (record, details) = (&instance.record, &instance.record.details);
+        let obedience =
+            |evidence| service.obedience(evidence, (id, instance), &self.settings.fleet);
+        let (control, unapplied) = evidence.and_then(obedience).unzip();
         InstanceView {
             instance: id.clone(),
             status: record.condition.word().into(),
@@ -138,7 +170,11 @@ impl Fleet {
                 .filter(|_| details.health_url.is_some())
                 .map(|probes| probe_view(&probes.health, now)),
             generation: instance.beat.as_ref().and_then(|beat| beat.generation),
-            control: service.obedience(instance, &self.settings.fleet),
+            control,
+            unapplied: unapplied.flatten(),
+            problem: instance.beat.as_ref().and_then(|beat| beat.problem.clone()),
+            uncontrolled: instance.uncontrolled().to_vec(),
+            capabilities: details.capabilities.clone(),
             queues: instance.reports().to_vec(),
             gauges: instance.gauges(now).map(|(name, value)| (name.clone(), *value)).collect(),
         }
@@ -170,6 +206,7 @@ impl Fleet {
             paused: signals.paused(),
             consumers: signals.consumers(),
             wanted_consumers: own.and_then(|own| own.consumers),
+            unapplied: None,
             source: source.map_or(DEFAULT, String::as_str).into(),
             reason: reason.clone(),
             expires_at,
@@ -191,10 +228,16 @@ impl Fleet {
         let claim = service.record.claims.get(name);
         let Reading { holds, signals } =
             rule.and_then(|rule| self.read(rule, now)).unwrap_or_default();
+        let is_freeze = |order: &Override| order.command == Command::Freeze;
+        let held_by = (self.orders.view_of(|order| order.rule.as_ref() == Some(name)))
+            .or_else(|| service.record.orders.view_of(is_freeze))
+            .or_else(|| self.orders.view_of(is_freeze));
         let state = match claim {
             _ if self.orders.disables(name) => RuleState::Disabled,
             Some(claim) if claim.trying => RuleState::Trying,
             Some(_) => RuleState::Firing,
+            None if held_by.is_some() => RuleState::Frozen,
+            None if holds.is_none() => RuleState::NoData,
             None if service.streaks.get(name).is_some_and(|streak| streak.is_running()) => {
                 RuleState::Pending
             }
@@ -205,6 +248,7 @@ impl Fleet {
             name: name.clone(),
             state,
             since: claim.map(|claim| claim.since),
+            held_by,
             when,
             dry_run: rule.is_some_and(|rule| rule.dry_run),
             holds,
@@ -239,6 +283,7 @@ fn whole_pause(service: &Service) -> Option<Pause> {
     Some(Pause {
         service: service.name.clone(),
         queue: None,
+        scaled_to_zero: false,
         source: control.source.clone()?,
         reason: control.reason.clone(),
         expires_at: control.expires_at,

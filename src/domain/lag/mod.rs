@@ -135,6 +135,10 @@ impl Lag {
         changes
     }
 
+    pub fn groups(&self) -> impl Iterator<Item = &Arc<GroupLag>> {
+        self.groups.values().map(|watched| &watched.figures)
+    }
+
     pub fn group(&self, group: &str) -> Option<&Arc<GroupLag>> {
         self.groups.get(group).map(|watched| &watched.figures)
     }

@@ -60,6 +60,18 @@ pub struct ProbeState {
 }
 
 impl ProbeState {
+    /// The state after a restore. It is unknown until the next result. A status of trouble then
+    /// goes on until the usual run of successes ends it, so that a restart ends no outage.
+    pub fn resuming(former: DependencyStatus) -> Self {
+        let status = if former > Up { former } else { Unknown };
+        Self { status, stale_after: Millis::MAX, ..Self::default() }
+    }
+
+    /// Whether any result has come, however stale it is.
+    pub fn has_result(&self) -> bool {
+        self.latest.is_some()
+    }
+
     /// Takes a result in, unless it is no newer than the last one.
     pub fn record(&mut self, result: ProbeResult, thresholds: Thresholds) {
         if self.latest.as_ref().is_some_and(|latest| result.at <= latest.at) {

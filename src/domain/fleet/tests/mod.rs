@@ -1,6 +1,8 @@
 //! The fleet, driven as a shard drives it.
 
+mod alerts;
 mod commands;
+mod evidence;
 mod following;
 mod health;
 mod limits;
@@ -9,3 +11,4 @@ mod random;
 mod restore;
 mod rig;
 mod rules;
+mod undoing;

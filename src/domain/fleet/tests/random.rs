@@ -50,6 +50,7 @@ fn order() -> impl Strategy<Value = Value> {
         json!({"command": "scale", "consumers": 5}),
         json!({"command": "scale", "consumers": 0, "ttl": "3s"}),
         json!({"command": "clear"}),
+        json!({"command": "clear", "overrideId": "p"}),
         json!({"command": "forget"}),
     ];
     let targets = (select(&["orders", "orders", "billing"][..]), select(&["", "", "a", "c"][..]));
@@ -100,7 +101,13 @@ fn durable(fleet: &Fleet) -> impl PartialEq + std::fmt::Debug + '_ {
         let instances: Vec<_> = service.instances.iter().map(|(id, i)| (id, record(i))).collect();
         (&service.name, &service.record, service.tally, instances)
     });
-    (&fleet.settings, &fleet.orders, fleet.instance_count, services.collect::<Vec<_>>())
+    (
+        &fleet.settings,
+        &fleet.orders,
+        &fleet.dependency_statuses,
+        fleet.instance_count,
+        services.collect::<Vec<_>>(),
+    )
 }
 
 fn take(rig: &mut Rig, step: Step) {
@@ -108,7 +115,11 @@ fn take(rig: &mut Rig, step: Step) {
         Step::Beat(delay, beat) => rig.beat_at(rig.now - delay, beat),
         Step::Register(delay, new) => rig.register_at(rig.now - delay, new),
         Step::Order(delay, order) => {
-            has(&rig.send_at(rig.now - delay, &order.to_string()), json!({"source": "override"}));
+            let answer = rig.send_at(rig.now - delay, &order.to_string());
+            // The answer to a copy of the order before is that order's answer.
+            let is_copy =
+                answer.is_null() && rig.decisions.iter().any(|it| it["overrideId"] == "p");
+            assert!(answer["source"] == "override" || (is_copy && order["id"] == "p"), "{answer}");
         }
         Step::Probe(status) => {
             rig.probes(&json!({"health": {"service": "orders", "instance": "one"}}), status, 3);

@@ -206,6 +206,19 @@ impl Rig {
         }
     }
 
+    /// Time passes, and each second the poller finds `group` at the offset that `committed` gives
+    /// for the time, with records waiting.
+    pub fn poll(&mut self, group: &str, seconds: usize, committed: impl Fn(Millis) -> i64) {
+        for _ in 0..seconds {
+            self.run(1_000);
+            let partitions =
+                json!([{"p": 0, "s": 0, "c": committed(self.now - START), "e": 1 << 30}]);
+            let topics = json!([{"topic": "t", "partitions": partitions}]);
+            let sample = json!({"at": self.now, "groups": [{"group": group, "members": 1, "topics": topics}]});
+            self.apply(self.now, [Event::Lag(serde_json::from_value(sample).unwrap())]);
+        }
+    }
+
     /// Time passes, with beats and progress.
     pub fn run(&mut self, ms: Millis) {
         for _ in 0..ms / TICK {
