@@ -4,7 +4,9 @@
 use super::Plot;
 use super::kafka::Kafka;
 use super::owner::Role;
-use super::parties::{Callers, Load, Noise, Operator, Panels, Party, Services, Shop};
+use super::parties::{
+    Callers, Claimant, Load, Noise, Operator, Pager, Panels, Party, Services, Shop,
+};
 use crate::events::Topic;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,15 +16,17 @@ pub enum Cast {
     Letters,
     Alarms,
     Metrics,
+    /// What Weir claims: confirmations and alerts.
+    Claims,
 }
 
 impl Cast {
-    pub const ALL: [Self; 5] =
-        [Self::Control, Self::Scaling, Self::Letters, Self::Alarms, Self::Metrics];
+    pub const ALL: [Self; 6] =
+        [Self::Control, Self::Scaling, Self::Letters, Self::Alarms, Self::Metrics, Self::Claims];
 
     pub fn roles(self) -> &'static [Role] {
         match self {
-            Self::Control | Self::Scaling => &[Role::Fleet],
+            Self::Control | Self::Scaling | Self::Claims => &[Role::Fleet],
             Self::Letters => &[Role::Fleet, Role::Letters],
             Self::Alarms => &[Role::Alarms],
             Self::Metrics => &[Role::Windows],
@@ -37,6 +41,7 @@ impl Cast {
             Self::Letters => &[Overrides, Registrations, Heartbeats, Results, DeadLetters],
             Self::Alarms => &[Alarms],
             Self::Metrics => &[Metrics],
+            Self::Claims => &[Overrides, Heartbeats],
         }
     }
 
@@ -53,6 +58,7 @@ impl Cast {
             ],
             Self::Alarms => vec![Box::<Panels>::default()],
             Self::Metrics => vec![Box::<Shop>::default()],
+            Self::Claims => vec![Box::<Pager>::default(), Box::<Claimant>::default()],
         };
         parties.push(Box::new(Noise::on(self.inputs())));
         parties

@@ -11,7 +11,7 @@ use super::{Plot, play};
 use crate::config::Config;
 use crate::domain::settings::Settings;
 
-const STORMS: u64 = 250;
+const STORMS: u64 = 300;
 const TWINS: u64 = 80;
 /// A test ends once so many of its seeds have failed.
 const SHOWN: usize = 20;
@@ -73,7 +73,9 @@ fn seeds(usual: u64) -> Range<u64> {
 #[test]
 fn the_guarantees_hold_through_faults() {
     let troubles = Trouble::ODDS.map(|(trouble, _)| format!("{trouble:?}"));
-    let events = "rejected, override expired, rule fired, rule let go, instance down, \
+    let events = "rejected, applied, overdue for KeepsCommitting, overdue for KeepsItsCount, \
+        overdue for RunsAnotherConsumer, alert fired, alert resolved, cleared by id, \
+        unlisted under a total of 0, override expired, rule fired, rule let go, instance down, \
         instance expired, instance left, scaled down, letter succeeded, letter parked, \
         letter discarded, letter returned, alarm dispatched, alarm escalated, window, late part";
     let expected = troubles.into_iter().chain(events.split(", ").map(String::from));
@@ -117,6 +119,10 @@ fn the_checks_fail_where_a_guarantee_of_the_runtime_is_broken() {
         (Flaw::WorkBeforeCommit, Storm, Cast::Letters, "was taken twice"),
         (Flaw::NoTombstones, Storm, Cast::Alarms, "is still stored"),
         (Flaw::StaleSamples, Storm, Cast::Scaling, "a false scale-down"),
+        (Flaw::StaleSamples, Storm, Cast::Claims, "a false applied"),
+        (Flaw::OutputsWithoutState, Storm, Cast::Claims, "an alert has fired twice"),
+        (Flaw::NoUnlistedShare, Storm, Cast::Control, "consumes under a total of 0"),
+        (Flaw::NoOverrideId, Storm, Cast::Control, "not the desired state"),
         (Flaw::ShortRestore, Twins, Cast::Control, "decides otherwise"),
     ] {
         let stage = Stage::new(plot, &[cast]);

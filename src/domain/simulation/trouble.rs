@@ -79,6 +79,10 @@ pub enum Flaw {
     NoTombstones,
     /// A poller that has stalled passes off the offsets that it last read as new.
     StaleSamples,
+    /// Control records lose their `unlisted` share on the way to the instances.
+    NoUnlistedShare,
+    /// A `clear` loses its `overrideId` on the way to the fleet.
+    NoOverrideId,
     /// A restore misses one record.
     ShortRestore,
 }

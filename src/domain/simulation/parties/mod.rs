@@ -1,17 +1,21 @@
 //! The world around Weir. Each party knows what it has sent, and so what must come of it.
 
 mod callers;
+mod claimant;
 mod load;
 mod noise;
 mod operator;
+mod pager;
 mod panels;
 mod services;
 mod shop;
 
 pub use callers::Callers;
+pub use claimant::Claimant;
 pub use load::Load;
 pub use noise::Noise;
 pub use operator::Operator;
+pub use pager::Pager;
 pub use panels::Panels;
 pub use services::Services;
 pub use shop::Shop;

@@ -1,7 +1,7 @@
 //! Somebody who pauses and scales `orders`, and keeps a list of what should stand.
 //!
 //! Each override is answered once and in its order. After every transaction the last control record
-//! says just what the list does.
+//! says just what the list does, so a `clear` by id has ended that override and no other.
 
 use std::collections::VecDeque;
 
@@ -12,6 +12,7 @@ use crate::domain::fleet::OVERRIDE;
 use crate::domain::machine::Output;
 use crate::domain::simulation::SKEW;
 use crate::domain::simulation::scene::Phase;
+use crate::domain::simulation::trouble::Flaw;
 use crate::events::{Command, Control, Decision, Millis, Topic};
 
 #[derive(Default)]
@@ -30,6 +31,8 @@ struct Order {
     queue: Option<&'static str>,
     consumers: Option<u32>,
     ends: Option<Millis>,
+    /// The id of the one override that a `clear` ends.
+    only: Option<String>,
 }
 
 impl Operator {
@@ -42,7 +45,12 @@ impl Operator {
         let Some(id) = &decision.override_id else { return };
         let has_expired = decision.reason.contains("expired");
         match self.unanswered.pop_front_if(|order| order.id == *id) {
-            Some(order) => self.place(order),
+            Some(order) => {
+                if self.standing.iter().any(|old| order.only.as_ref() == Some(&old.id)) {
+                    scene.count("cleared by id");
+                }
+                self.place(order);
+            }
             None => assert!(has_expired, "answered twice, or out of turn: {decision:?}"),
         }
         if has_expired {
@@ -59,7 +67,9 @@ impl Operator {
             let is_ended = match new.command {
                 Command::Resume => old.command == Command::Pause,
                 Command::Scale => old.command == Command::Scale,
-                command => command == Command::Clear,
+                command => {
+                    command == Command::Clear && new.only.as_ref().is_none_or(|id| *id == old.id)
+                }
             };
             !(is_within && is_ended)
         });
@@ -99,19 +109,22 @@ impl Party for Operator {
         }
         self.sent += 1;
         let (id, dice) = (format!("o{}", self.sent), &mut scene.dice);
-        let command = dice.pick(&[Pause, Pause, Pause, Resume, Resume, Scale, Scale, Clear]);
+        let command = dice.pick(&[Pause, Pause, Pause, Resume, Resume, Scale, Scale, Clear, Clear]);
         let queue = dice.pick(&[None, Some("a"), Some("b")]);
         // No letter is retried while the whole service is paused.
         let (command, queue) = if is_tidying { (Resume, None) } else { (command, queue) };
         let consumers = (command == Scale).then(|| dice.below(8) as u32);
         let ttl = dice.pick(&[None, None, Some(2_000), Some(6_000), Some(24_000)]);
         let ttl = ttl.filter(|_| matches!(command, Pause | Scale));
+        let is_by_id = command == Clear && !self.standing.is_empty() && dice.chance(0.7);
+        let only = is_by_id.then(|| self.standing[dice.below(self.standing.len())].id.clone());
+        let sent_only = only.as_ref().filter(|_| scene.flaw != Some(Flaw::NoOverrideId));
         let mut order = json!({"command": command, "service": "orders", "id": id, "queue": queue,
-            "consumers": consumers, "ttl": ttl.map(|ms| format!("{ms}ms"))});
+            "overrideId": sent_only, "consumers": consumers, "ttl": ttl.map(|ms| format!("{ms}ms"))});
         order.as_object_mut().expect("it is an object").retain(|_, value| !value.is_null());
         scene.send(Topic::Overrides, order.to_string());
         let ends = ttl.map(|ttl| scene.now + ttl);
-        self.unanswered.push_back(Order { id, command, queue, consumers, ends });
+        self.unanswered.push_back(Order { id, command, queue, consumers, ends, only });
     }
 
     fn read(&mut self, outputs: &[Output], scene: &mut Scene) {

@@ -2,13 +2,17 @@
 //!
 //! None is declared down unless it had died. The first may report a gauge, on which a rule acts only
 //! as that gauge gives it cause: the others report zero, so a sum without it would let go.
+//! An instance that the control record does not list runs nothing under a total of 0.
 
 use super::{Party, Plot, Scene, check_verdicts, controls, decisions, memory};
 use crate::domain::machine::Output;
+use crate::domain::simulation::trouble::Flaw;
 use crate::domain::simulation::{SKEW, STEP};
 use crate::events::{Control, Health, HealthKind, Millis, Topic};
 
 const INTERVAL: Millis = 2_000;
+/// The consumers that an instance runs when the control record gives it no share.
+const OWN_COUNT: u32 = 2;
 /// A rule may act on a beat that was the latest this long ago: progress is current for 3 s.
 const CURRENT: Millis = 3_000 + SKEW;
 /// The longest that a client takes to come back after a long outage. It is within the grace and
@@ -84,6 +88,23 @@ impl Services {
         scene.count(if fires { "rule fired" } else { "rule let go" });
     }
 
+    /// Checks what each running instance makes of a total that does not list it.
+    fn check_unlisted(&self, scene: &mut Scene) {
+        for queue in self.control.iter().flat_map(|control| control.queues.values()) {
+            let Some(total) = queue.consumers else { continue };
+            let unlisted = queue.unlisted.filter(|_| scene.flaw != Some(Flaw::NoUnlistedShare));
+            let runs = unlisted.unwrap_or(OWN_COUNT);
+            for name in self.running().filter(|name| !queue.instances.contains_key(*name)) {
+                if total == 0 {
+                    assert_eq!(runs, 0, "{name} consumes under a total of 0: {queue:?}");
+                    scene.count("unlisted under a total of 0");
+                } else {
+                    assert!(runs > 0, "{name} runs nothing under {queue:?}");
+                }
+            }
+        }
+    }
+
     fn misplaced_shares(&self) -> Option<String> {
         let (name, queue) = self.control.as_ref()?.queues.iter().find(|(_, queue)| {
             queue.consumers.is_some_and(|total| {
@@ -154,6 +175,7 @@ impl Party for Services {
                 self.gauge.extend((index == 0).then_some((scene.now, is_high)));
             }
         }
+        self.check_unlisted(scene);
     }
 
     fn read(&mut self, outputs: &[Output], scene: &mut Scene) {
