@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::HandlerError;
-use crate::events::{limits, without_logins};
+use crate::events::{limits, mask};
 
 /// The cause of a dead letter. A handler that returns one as its error passes its details on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +28,7 @@ impl Failure {
     /// A failure with no HTTP answer. A call may have had its effect all the same.
     pub fn new(error: impl Display) -> Self {
         Self {
-            error: cut(without_logins(&error.to_string())),
+            error: cut(mask::text(&error.to_string())),
             status: None,
             sent: None,
             exception: None,

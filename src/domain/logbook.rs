@@ -6,13 +6,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::events::{Decision, Millis, Rejected};
+use crate::events::{Decision, Millis, Rejected, mask};
 
 /// A record's time, partition and offset. It is the same on every copy.
 pub type Mark = (Millis, i32, i64);
 
 pub trait Dated {
     fn at(&self) -> Millis;
+
+    /// Hides credentials. A record on the topic may be older than the rules for masking.
+    fn mask(&mut self) {}
 }
 
 impl Dated for Decision {
@@ -24,6 +27,10 @@ impl Dated for Decision {
 impl Dated for Rejected {
     fn at(&self) -> Millis {
         self.at
+    }
+
+    fn mask(&mut self) {
+        (self.error, self.value) = (mask::text(&self.error), mask::text(&self.value));
     }
 }
 
@@ -57,7 +64,14 @@ impl<T: Dated + Clone> Logbook<T> {
         Self { lines: BTreeMap::new(), bytes: 0, most_bytes, is_cut: false }
     }
 
-    pub fn add(&mut self, partition: i32, offset: i64, record: T, bytes: usize) -> Arc<Line<T>> {
+    pub fn add(
+        &mut self,
+        partition: i32,
+        offset: i64,
+        mut record: T,
+        bytes: usize,
+    ) -> Arc<Line<T>> {
+        record.mask();
         let mark = (record.at(), partition, offset);
         let line = Arc::new(Line { position: format!("{partition}:{offset}"), record });
         let replaced = self.lines.insert(mark, (line.clone(), bytes));

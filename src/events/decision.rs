@@ -35,6 +35,9 @@ pub struct Decision {
         skip_serializing_if = "std::ops::Not::not"
     )]
     pub dry_run: bool,
+    /// For a dry run of a replay or a discard, the token that stands for the letters it counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
     /// The signals that a rule read, by their path.
     pub signals: BTreeMap<String, serde_json::Value>,
     /// The service's control generation after the decision.

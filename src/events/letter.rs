@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::verdict::may_have_taken_effect;
 use super::{
     Auth, DependencyName, Input, Invalid, KafkaRecord, LetterId, Origin, QueueName, ServiceName,
-    Verdict, classify, lenient, limits, names,
+    Verdict, classify, lenient, limits, mask, names,
 };
 
 /// Something that failed, with all that it takes to try it again. It holds exactly one of
@@ -194,6 +194,12 @@ impl Request {
         Self { method, url, headers: BTreeMap::new(), body: None, body_base64: None }
     }
 
+    /// The values of its headers and query parameters that look like credentials.
+    pub(crate) fn credentials(&self) -> impl Iterator<Item = &str> {
+        let headers = self.headers.iter().filter(|(name, _)| mask::is_credential_name(name));
+        headers.map(|(_, value)| value.as_str()).chain(mask::credentials_in(&self.url))
+    }
+
     /// The value of a header, whatever the case of its name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers
@@ -259,9 +265,10 @@ impl DeadLetter {
     }
 
     /// Removes the request's credential headers, any that are named in `also`, and a user and
-    /// password in its URL.
+    /// password in its URL. No retry needs the credentials that its error quotes, so those are masked.
     pub fn strip_credentials(&mut self, also: &[String]) {
-        self.error = self.error.as_deref().map(without_logins);
+        let quoted = self.request.iter().flat_map(Request::credentials);
+        self.error = self.error.as_deref().map(|error| mask::known(&mask::text(error), quoted));
         let Some(request) = &mut self.request else { return };
         request.headers.retain(|name, _| !is_credential(name, also));
         if let Some((scheme, rest)) =
@@ -271,17 +278,6 @@ impl DeadLetter {
             request.url = format!("{scheme}://{}", &rest[at + 1..]);
         }
     }
-}
-
-/// Drops the user and password of each URL in a text. The errors of HTTP libraries quote URLs.
-pub(crate) fn without_logins(text: &str) -> String {
-    let from_host = |rest: &'_ str| {
-        let host = rest.split(|c: char| "/?#".contains(c) || c.is_whitespace()).next();
-        host.and_then(|host| host.rfind('@')).map_or(0, |at| at + 1)
-    };
-    let parts = text.split("://").enumerate();
-    Vec::from_iter(parts.map(|(index, part)| &part[if index == 0 { 0 } else { from_host(part) }..]))
-        .join("://")
 }
 
 pub(crate) fn is_credential(header: &str, also: &[String]) -> bool {

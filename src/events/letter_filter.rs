@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::lenient::{self, Text};
 use super::time::{check_millis, parse_instant};
-use super::{DependencyName, Millis};
+use super::{DependencyName, Millis, StatusFilter};
 
 words! {
     /// Where a letter stands.
@@ -40,10 +40,20 @@ pub struct LetterFilter {
     )]
     pub target: Option<DependencyName>,
     /// The status of their last failure.
-    #[serde(default, deserialize_with = "status", skip_serializing_if = "Option::is_none")]
-    pub status: Option<u16>,
-    /// A part of the exception or the error of their last failure, in any case. A word with a
-    /// digit in it stands for any such word.
+    #[serde(
+        default,
+        deserialize_with = "lenient::selector",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub status: Option<StatusFilter>,
+    /// Their id, or their correlation id.
+    #[serde(default, deserialize_with = "text", skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The `row` of one of the groups by error, which selects that group's letters and no others.
+    #[serde(default, deserialize_with = "text", skip_serializing_if = "Option::is_none")]
+    pub row: Option<String>,
+    /// A part of the exception or the error of their last failure, in any case. Numbers match
+    /// whole: `order 47` does not select `order 4711`.
     #[serde(default, deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// They came at this time or later.
@@ -61,11 +71,6 @@ fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> 
         }
         text => Ok(text),
     }
-}
-
-fn status<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u16>, D::Error> {
-    let status = lenient::status(from)?;
-    status.map(Some).ok_or_else(|| D::Error::custom("give an HTTP status, or leave the field out"))
 }
 
 fn instant<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {

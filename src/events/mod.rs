@@ -18,6 +18,7 @@ pub(crate) mod lenient;
 mod letter;
 mod letter_filter;
 pub mod limits;
+pub mod mask;
 mod metric;
 mod metric_window;
 mod names;
@@ -30,6 +31,7 @@ mod registration;
 mod rejected;
 #[cfg(feature = "server")]
 pub(crate) mod schema;
+mod status_filter;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -46,8 +48,6 @@ pub use heartbeat::{
 };
 pub use json::{Input, Invalid, parse_event, split_record};
 pub use lag::{GroupLag, GroupStatus, PartitionLag};
-#[cfg(feature = "client")]
-pub(crate) use letter::without_logins;
 pub use letter::{DeadLetter, Payload, Request};
 pub use letter_filter::{LetterFilter, LetterState};
 pub use metric::Metric;
@@ -63,6 +63,7 @@ pub(crate) use record::check_topic;
 pub use record::{Header, KafkaRecord};
 pub use registration::{QueueSpec, Registration};
 pub use rejected::{OffsetRange, Rejected};
+pub use status_filter::StatusFilter;
 pub use time::{Millis, Span};
 pub use topic::Topic;
 #[cfg(feature = "client")]

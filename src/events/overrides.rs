@@ -54,7 +54,7 @@ impl Command {
             Self::Freeze => (&[], &["service", "ttl"]),
             Self::Unfreeze => (&[], &["service"]),
             Self::Replay | Self::Discard => {
-                (&["service"], &["letters", "filter", "all", "rate", "dryRun"])
+                (&["service"], &["letters", "filter", "all", "rate", "dryRun", "selection"])
             }
         }
     }
@@ -139,11 +139,15 @@ pub struct Override {
         skip_serializing_if = "Option::is_none"
     )]
     pub dry_run: Option<bool>,
+    /// The token from the answer to a dry run of this order. The order then takes only the letters
+    /// that the dry run counted, less any that have changed since.
+    #[serde(default, deserialize_with = "selection", skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
     /// How long it stands, from the time that the broker took it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
-    /// Why.
-    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    /// Why. Credentials in it are masked, since it is shown in many places.
+    #[serde(default, deserialize_with = "reason", skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Who.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
@@ -157,6 +161,16 @@ fn pause_id<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>,
     let id: Option<lenient::Text> = lenient::selector(from)?;
     let id = id.map(|id| names::checked(&id.0).map(str::to_owned));
     id.transpose().map_err(serde::de::Error::custom)
+}
+
+/// An unset variable in a script must not turn a confirmed order into one for all that matches.
+fn selection<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let cause = "it is empty: give the token from the answer to a dry run";
+    lenient::text(from)?.map(Some).ok_or_else(|| serde::de::Error::custom(cause))
+}
+
+fn reason<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(lenient::text(from)?.as_deref().map(super::mask::text))
 }
 
 impl Override {
@@ -176,6 +190,7 @@ impl Override {
             all: None,
             rate: None,
             dry_run: None,
+            selection: None,
             ttl: None,
             reason: None,
             by: None,
@@ -226,6 +241,7 @@ impl Override {
             ("all", self.all == Some(true)),
             ("rate", self.rate.is_some()),
             ("dryRun", self.dry_run == Some(true)),
+            ("selection", self.selection.is_some()),
         ] {
             if !given && needed.contains(&field) {
                 return Err(Invalid::new(format!("{command} needs the field {field:?}")));

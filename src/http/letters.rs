@@ -12,7 +12,7 @@ use super::paging::{self, Walk};
 use super::queries::{Asked, LetterName, LetterQuery, SummaryQuery};
 use super::{App, Problem, Shared};
 use crate::domain::delivery::{letter_shard, letter_shards};
-use crate::domain::letters::{Arrival, Kind, LetterShardView, LetterView, without_credentials};
+use crate::domain::letters::{Arrival, LetterShardView, LetterView, Matcher, masked};
 use crate::domain::view::Table;
 use crate::events::{LetterState, ServiceName};
 use crate::runtime::Fetcher;
@@ -40,8 +40,10 @@ pub async fn list(
     Asked(asked): Asked<LetterQuery>,
 ) -> Result<Json<LetterPage>, Problem> {
     let (filter, limit) = (asked.filter(app.context.clock.now())?, paging::limit(asked.limit)?);
+    // Whoever asks for an id wants to know what became of that letter, also if it is settled.
+    let usual_last = if filter.id.is_some() { LetterState::Settled } else { LetterState::Waiting };
     let (first, last) =
-        (filter.state.unwrap_or(LetterState::Parked), filter.state.unwrap_or(LetterState::Waiting));
+        (filter.state.unwrap_or(LetterState::Parked), filter.state.unwrap_or(usual_last));
     let within = asked.service.as_ref().map_or(String::new(), |service| format!("{service}\t"));
     let after = match &asked.cursor {
         Some(cursor) => paging::place(cursor, &[&within])?,
@@ -50,17 +52,30 @@ pub async fn list(
     let shards = shards_of(&app, asked.service.as_ref())?;
     let (views, extra) = (&*app.context.views, Default::default());
     let walk = Walk { views, shards: &shards, within: &within, is_reversed: false, extra };
-    let test = Kind::test(&filter);
+    let matcher = Matcher::new(&filter);
     let is_wanted = |letter: &LetterView| {
-        (first..=last).contains(&letter.state)
-            && test(&letter.kind, letter.state, letter.received_at)
+        (first..=last).contains(&letter.state) && matcher.matches_view(letter)
     };
     let leap = |place| leap(place, first, last);
     let (mut letters, next) = walk.read(leap(after), limit, is_wanted, leap).await?;
     for letter in &mut letters {
         letter.history.drain(..letter.history.len().saturating_sub(1));
     }
+    add_holds(&app, &shards, &mut letters).await?;
     Ok(Json(LetterPage { letters, next: next.map(paging::cursor) }))
+}
+
+/// Says of each waiting letter what holds it, if anything does.
+async fn add_holds(app: &App, shards: &[i32], letters: &mut [LetterView]) -> Result<(), Problem> {
+    if letters.iter().all(|letter| letter.due_at.is_none()) {
+        return Ok(());
+    }
+    let views: Vec<LetterShardView> =
+        app.shard_views(Table::LetterShard, shards, LetterShardView::NAME).await?;
+    let holds = Vec::from_iter(views.into_iter().flat_map(|view| view.holds));
+    let settings = app.settings()?;
+    letters.iter_mut().for_each(|letter| letter.held = letter.find_hold(&holds, &settings.letters));
+    Ok(())
 }
 
 /// A place is `SERVICE\tSTATE\t…`, so a million letters in another state are passed in one step.
@@ -122,10 +137,12 @@ pub async fn one(
     State(app): Shared,
     Asked(name): Asked<LetterName>,
 ) -> Result<Json<LetterView>, Problem> {
-    Ok(Json(find(&app, &name).await?.0))
+    let (mut letter, shard) = find(&app, &name).await?;
+    add_holds(&app, &[shard], std::slice::from_mut(&mut letter)).await?;
+    Ok(Json(letter))
 }
 
-/// A letter as it was handed over, without credentials.
+/// A letter as it was handed over, with its credentials masked.
 #[utoipa::path(
     get, path = "/api/v1/letter/payload", operation_id = "getLetterPayload", tag = "letters",
     params(LetterName),
@@ -153,7 +170,7 @@ pub async fn payload(
         arrival.ok_or_else(|| gone("the payloads topic no longer has it"))?;
     let letter = letter.map(|json| serde_json::from_str(json.json())).transpose();
     let letter = letter.map_err(|error| gone(&format!("it cannot be read: {error}")))?;
-    let letter = letter.map(|letter| without_credentials(letter, &settings.letters));
+    let letter = letter.map(|letter| masked(letter, &settings.letters));
     Ok(Json(LetterPayload { letter, pointer }))
 }
 

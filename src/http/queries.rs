@@ -78,7 +78,12 @@ pub struct LetterQuery {
     /// Without it, those that are parked or waiting.
     pub state: Option<LetterState>,
     pub target: Option<DependencyName>,
-    pub status: Option<u16>,
+    /// One such as 503, a class such as `5xx`, or `none` for no answer.
+    pub status: Option<String>,
+    /// An id or a correlation id. Without `state`, it finds settled letters too.
+    pub id: Option<String>,
+    /// The `row` of one of the summary's groups.
+    pub row: Option<String>,
     pub error: Option<String>,
     /// Each a time, or a duration back from now.
     pub since: Option<String>,
@@ -89,16 +94,22 @@ pub struct LetterQuery {
 
 impl LetterQuery {
     pub fn filter(&self, now: Millis) -> Result<LetterFilter, Invalid> {
-        let error = self.error.as_ref().map(|text| text.trim().to_owned());
-        if error.as_ref().is_some_and(String::is_empty) {
-            return Err(Invalid::new("error: empty text would select everything"));
-        }
-        if let Some(status) = self.status.filter(|status| !(100..=599).contains(status)) {
-            return Err(Invalid::new(format!("status: {status} is no HTTP status")));
-        }
+        let text = |field: &str, text: &Option<String>| match text.as_deref().map(str::trim) {
+            Some("") => Err(Invalid::new("empty text would select everything").at(field)),
+            text => Ok(text.map(str::to_owned)),
+        };
+        let status = self.status.as_deref().map(str::parse).transpose();
         let [since, until] = TimeRange::bounds(self.since.as_deref(), self.until.as_deref(), now)?;
-        let Self { state, status, .. } = *self;
-        Ok(LetterFilter { state, target: self.target.clone(), status, error, since, until })
+        Ok(LetterFilter {
+            state: self.state,
+            target: self.target.clone(),
+            status: status.map_err(|error: Invalid| error.at("status"))?,
+            id: text("id", &self.id)?,
+            row: text("row", &self.row)?,
+            error: text("error", &self.error)?,
+            since,
+            until,
+        })
     }
 }
 

@@ -7,12 +7,15 @@ use crate::domain::journal::{Entry, Position, seal, to_json};
 use crate::domain::machine::Output;
 use crate::domain::metrics::Partial;
 use crate::events::{
-    Control, DeadLetter, Ending, Invalid, Millis, Outcome, Rejected, Retry, Topic,
+    Control, DeadLetter, Ending, Invalid, Millis, Outcome, Rejected, Retry, Topic, mask,
 };
 use crate::kafka::{RECORD_BYTES, Record};
 
 /// A journal record is closed once its entries pass this size.
 const JOURNAL_RECORD_BYTES: usize = 256 * 1024;
+
+/// So much of a rejected record is masked, and its excerpt is taken from that.
+const MASKED_BYTES: usize = 4 * crate::events::limits::REJECTED_VALUE_BYTES;
 
 type Entries = Vec<Box<serde_json::value::RawValue>>;
 
@@ -97,15 +100,24 @@ impl<'a> Outbox<'a> {
     ) -> Rejected {
         *self.counts.entry(("weir_rejected_total", "topic", topic.to_string())).or_default() +=
             events;
-        let (topic, error, value) =
-            (self.context.topic(topic), error.to_string(), Rejected::excerpt(value));
+        // Masking comes before the cut, which could part a password from the `@` that gives it away.
+        let value = mask::text(&String::from_utf8_lossy(&value[..value.len().min(MASKED_BYTES)]));
+        let (topic, error, value) = (
+            self.context.topic(topic),
+            mask::text(&error.to_string()),
+            Rejected::excerpt(value.as_bytes()),
+        );
         Rejected { topic, partition, offset, count: None, offsets: Vec::new(), error, value, at }
     }
 
     pub fn reject(&mut self, from: Position, at: Millis, error: &Invalid, value: &[u8]) {
-        let shown =
-            if from.0 == Topic::DeadLetters { self.before_credentials(value) } else { value };
-        let rejected = self.rejection(from, at, error, shown, 1);
+        // A letter may also have been sent to the wrong topic.
+        let has_headers = value.windows(9).take(MASKED_BYTES).any(|part| part == b"\"headers\"");
+        let is_letter = from.0 == Topic::DeadLetters || has_headers;
+        let shown = if is_letter { self.before_credentials(value) } else { value };
+        let mark = if shown.len() < value.len() { "…" } else { "" };
+        let shown = [&shown[..shown.len().min(MASKED_BYTES)], mark.as_bytes()].concat();
+        let rejected = self.rejection(from, at, error, &shown, 1);
         self.send(Topic::Rejected, None, Some(to_json(&rejected)));
     }
 

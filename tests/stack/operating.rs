@@ -170,7 +170,7 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
     for limit in [1, 5, 84, 1_000] {
         assert_eq!(ids(&format!("limit={limit}")), all);
     }
-    for query in ["state=PARKED", "status=404", "error=No+account+99", "since=1h&status=404"] {
+    for query in ["state=PARKED", "status=404", "error=No+account", "since=1h&status=404"] {
         assert_eq!(ids(&format!("{query}&limit=4")), parked, "{query}");
     }
     assert_eq!(ids("service=a&target=gateway&limit=2"), all[7..14]);

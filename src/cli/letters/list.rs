@@ -1,14 +1,16 @@
 //! `weir letters list`
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
-use super::{Filters, failure, held_because, summary};
+use super::{Filters, failure, hold_and_cure, summary};
 use crate::cli::Exit;
 use crate::cli::api::Api;
 use crate::cli::paging::{Paging, more};
 use crate::cli::table::{clock, known, plain, print, print_json, rough, table};
 use crate::cli::wording::{counted, hint, staleness};
-use crate::domain::letters::{Kind, LetterGroup, LetterView};
+use crate::domain::letters::{LetterGroup, LetterView};
 use crate::events::{LetterFilter, LetterState, Millis, ServiceName};
 use crate::http::answers::{LetterPage, LetterSummary};
 use crate::http::queries::LetterQuery;
@@ -20,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     filters: Filters,
     /// Count them by error, the commonest first
-    #[arg(long, conflicts_with_all = ["since", "until", "cursor"])]
+    #[arg(long, conflicts_with_all = ["since", "until", "cursor", "id"])]
     group: bool,
     #[command(flatten)]
     paging: Paging,
@@ -42,7 +44,10 @@ pub async fn run(Args { service, filters, group, paging, json, api }: Args) -> R
     let is_asked = |name: &ServiceName| service.as_ref().is_none_or(|asked| asked == name);
     let (rows, rest) = if group {
         let own = whole.groups.iter().filter(|group| is_asked(&group.service));
-        let mut groups: Vec<_> = own.filter_map(|group| narrowed(group, &filter)).collect();
+        let mut groups = match filter.error {
+            Some(_) => count_by_row(&api, query, &whole.groups).await?,
+            None => own.filter_map(|group| narrowed(group, &filter)).collect(),
+        };
         groups.sort_by_key(|group| std::cmp::Reverse(group.parked + group.waiting));
         let rest = groups.split_off(groups.len().min(paging.limit.get())).len();
         if json {
@@ -72,28 +77,67 @@ pub async fn run(Args { service, filters, group, paging, json, api }: Args) -> R
     print([staleness(whole.at, now), rows.or_else(|| Some(none())), rest, holds(&whole, is_asked)])
 }
 
-/// What the filter selects of a group.
+/// What the filter selects of a group. It must not ask for a text, in which a group's letters differ.
 fn narrowed(group: &LetterGroup, filter: &LetterFilter) -> Option<LetterGroup> {
     let count =
         |state, count| if filter.state.is_none_or(|only| only == state) { count } else { 0 };
     let parked = count(LetterState::Parked, group.parked);
     let waiting = count(LetterState::Waiting, group.waiting);
-    let has_failure = Kind::failure_test(filter);
-    let is_selected = has_failure(&group.target, group.status, &group.exception, &group.error);
+    let is_selected = (filter.target.is_none() || filter.target == group.target)
+        && filter.status.is_none_or(|status| status.matches(group.status))
+        && filter.row.as_ref().is_none_or(|row| *row == group.row);
     (is_selected && parked + waiting > 0).then(|| LetterGroup { parked, waiting, ..group.clone() })
+}
+
+/// Counts the letters of a query into the groups of the summary, reading them a page at a time.
+async fn count_by_row(
+    api: &Api,
+    mut query: LetterQuery,
+    groups: &[LetterGroup],
+) -> Result<Vec<LetterGroup>> {
+    let mut counted = BTreeMap::new();
+    query.limit = Some(1_000);
+    loop {
+        let LetterPage { letters, next } = api.ask(&["letters"], &query).await?;
+        for LetterView { kind, row, state, .. } in letters {
+            let group = counted.entry((kind.service.clone(), row.clone())).or_insert_with(|| {
+                let known = groups.iter().find(|group| group.row == row);
+                LetterGroup {
+                    service: kind.service.clone(),
+                    target: kind.target.clone(),
+                    status: kind.status,
+                    exception: kind.exception.clone(),
+                    error: known.map_or(&kind.error, |group| &group.error).clone(),
+                    example: kind.error.clone(),
+                    row,
+                    waiting: 0,
+                    parked: 0,
+                }
+            });
+            *(if state == LetterState::Parked { &mut group.parked } else { &mut group.waiting }) +=
+                1;
+        }
+        query.cursor = next;
+        if query.cursor.is_none() {
+            return Ok(counted.into_values().collect());
+        }
+    }
 }
 
 fn by_error(groups: &[LetterGroup]) -> Option<String> {
     let rows = groups.iter().map(|one| {
+        let example = Some(&one.example).filter(|text| text.is_some() && **text != one.error);
         [
             one.parked.to_string(),
             one.waiting.to_string(),
             one.service.to_string(),
             known(one.target.as_ref()),
+            one.row.clone(),
             failure(one.status, &one.exception, &one.error),
+            known(example.map(|text| failure(None, &None, text))),
         ]
     });
-    table(["PARKED", "WAITING", "SERVICE", "TARGET", "LAST FAILURE"], rows)
+    table(["PARKED", "WAITING", "SERVICE", "TARGET", "ROW", "LAST FAILURE", "SUCH AS"], rows)
 }
 
 fn row(letter: &LetterView, now: Millis) -> [String; 7] {
@@ -101,6 +145,8 @@ fn row(letter: &LetterView, now: Millis) -> [String; 7] {
     let detail = match (letter.cause, letter.outcome, letter.due_at) {
         (Some(cause), ..) => cause.to_string(),
         (_, Some(outcome), _) => outcome.to_string(),
+        _ if let Some(held) = &letter.held => format!("held: {}", held.hold),
+        _ if let Some(earlier) = &letter.behind => format!("behind {earlier}"),
         (.., Some(due)) if due > now => format!("due in {}", rough(due - now)),
         (.., Some(_)) => "due".into(),
         _ => "under way".into(),
@@ -119,11 +165,12 @@ fn row(letter: &LetterView, now: Millis) -> [String; 7] {
 fn holds(whole: &LetterSummary, is_asked: impl Fn(&ServiceName) -> bool) -> Option<String> {
     let lines = whole.holds.iter().filter(|one| is_asked(&one.service)).map(|one| {
         let target = one.target.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
+        let queue = one.queue.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
         let letters = counted(one.letters as usize, "letter", "letters");
         plain(&format!(
-            "Held: {letters} of {}{target}, as {}.",
+            "Held: {letters} of {}{queue}{target}, as {}.",
             one.service,
-            held_because(one.hold)
+            hold_and_cure(one)
         ))
     });
     lines.reduce(|all, line| all + "\n" + &line)

@@ -7,7 +7,7 @@ mod show;
 use anyhow::Result;
 
 use super::api::Api;
-use crate::domain::letters::Hold;
+use crate::domain::letters::HoldView;
 use crate::events::{self, DependencyName, LetterState, ServiceName};
 use crate::http::answers::LetterSummary;
 use crate::http::queries::{LetterQuery, SummaryQuery};
@@ -17,6 +17,7 @@ pub enum Command {
     /// List the letters that are parked or waiting, or count them by error
     #[command(after_help = "Examples:
   weir letters list --group
+  weir letters list --id pay-17
   weir letters list accounts --state parked --status 503 --since 2h
   weir letters list accounts --error 'gateway busy' --limit 5000 --json")]
     List(list::Args),
@@ -50,9 +51,15 @@ struct Filters {
     /// Only those for this target
     #[arg(long)]
     target: Option<DependencyName>,
-    /// Only those that last failed with this HTTP status
+    /// Only those that last failed with this HTTP status: 503, a class such as 5xx, or none
     #[arg(long)]
-    status: Option<u16>,
+    status: Option<String>,
+    /// Only those with this id or correlation id; in a list, settled ones too
+    #[arg(long)]
+    id: Option<String>,
+    /// Only those of this ROW of `weir letters list --group`
+    #[arg(long)]
+    row: Option<String>,
     /// Only those whose last error or exception holds this text
     #[arg(long)]
     error: Option<String>,
@@ -66,8 +73,18 @@ struct Filters {
 
 impl Filters {
     fn query(self) -> LetterQuery {
-        let Self { state, target, status, error, since, until } = self;
-        LetterQuery { state, target, status, error, since, until, ..LetterQuery::default() }
+        let Self { state, target, status, id, row, error, since, until } = self;
+        LetterQuery {
+            state,
+            target,
+            status,
+            id,
+            row,
+            error,
+            since,
+            until,
+            ..LetterQuery::default()
+        }
     }
 }
 
@@ -75,21 +92,20 @@ pub async fn summary(api: &Api, service: Option<&ServiceName>) -> Result<LetterS
     api.ask(&["letters", "summary"], &SummaryQuery { service: service.cloned() }).await
 }
 
-/// Why letters that are due make no attempt.
-fn held_because(hold: Hold) -> &'static str {
-    match hold {
-        Hold::Unknown => "Weir does not know yet how the service and the target are",
-        Hold::Paused => "the service or its queue is paused",
-        Hold::TargetDown => "the target is down",
-        Hold::NoInstance => "the service has no live instance",
-        Hold::NoRedis => "Redis is away",
-        Hold::Breaker => "the target's last attempts all failed",
-    }
+/// Why letters make no attempt, and what ends that.
+fn hold_and_cure(hold: &HoldView) -> String {
+    format!("{}. Cure: {}", hold.reason, hold.cure)
 }
 
-/// A failure in one line.
+/// A failure in one line. An error with more lines ends in `…`.
 fn failure(status: Option<u16>, exception: &Option<String>, error: &Option<String>) -> String {
     let status = status.map(|status| status.to_string());
-    let parts = [&status, exception, error].into_iter().flatten().map(String::as_str);
-    super::table::known(Some(Vec::from_iter(parts).join(": ")).filter(|text| !text.is_empty()))
+    let error = error.as_deref().map(|error| match error.trim().split_once('\n') {
+        Some((line, _)) => format!("{} …", line.trim_end()),
+        None => error.to_owned(),
+    });
+    let parts = [&status, exception, &error].into_iter().flatten().map(String::as_str);
+    Some(Vec::from_iter(parts).join(": "))
+        .filter(|text| !text.is_empty())
+        .unwrap_or("no answer".into())
 }

@@ -4,11 +4,11 @@ use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{failure, held_because, summary};
+use super::{failure, hold_and_cure, summary};
 use crate::cli::api::Api;
 use crate::cli::table::{clock, facts, known, millis, plain, print, print_json, table};
 use crate::cli::wording::staleness;
-use crate::domain::letters::{HoldView, LetterView, Pointer};
+use crate::domain::letters::{LetterView, Pointer};
 use crate::events::{DeadLetter, LetterId, LetterState, ServiceName};
 use crate::http::answers::LetterPayload;
 use crate::http::queries::LetterName;
@@ -44,14 +44,25 @@ pub async fn run(Args { service, id, payload, json, api }: Args) -> Result<()> {
     }
     let own = summary(&api, Some(&name.service)).await?;
     let stale = staleness(own.at, jiff::Timestamp::now().as_millisecond());
-    print([stale, head(&letter, &own.holds), attempts(&letter)])
+    print([stale, head(&letter), whole_error(&letter), attempts(&letter)])
 }
 
-fn head(letter: &LetterView, holds: &[HoldView]) -> Option<String> {
+/// An error of several lines, of which the facts show only the first.
+fn whole_error(letter: &LetterView) -> Option<String> {
+    let error = letter.kind.error.as_ref().filter(|error| error.trim().contains('\n'))?;
+    Some(block("Last error", error))
+}
+
+fn head(letter: &LetterView) -> Option<String> {
     let kind = &letter.kind;
     let why = letter.cause.map(|cause| cause.reason()).or(letter.outcome.map(|end| end.as_str()));
     let state = why.map_or(letter.state.to_string(), |why| format!("{}: {why}", letter.state));
-    let is_held = |one: &&HoldView| letter.due_at.is_some() && one.target == kind.target;
+    let discard = letter.discarded.as_ref();
+    let behind = letter.behind.as_ref().map(|earlier| {
+        format!(
+            "{earlier}, which has its order key. Cure: if that one is parked, replay or discard it"
+        )
+    });
     let ended = if letter.state == LetterState::Parked { "Parked" } else { "Settled" };
     facts([
         ("Letter", Some(letter.id.clone())),
@@ -67,8 +78,11 @@ fn head(letter: &LetterView, holds: &[HoldView]) -> Option<String> {
         ("Attempts", Some(letter.attempts.to_string())),
         ("Received", Some(clock(letter.received_at))),
         ("Due", letter.due_at.map(clock)),
-        ("Held", holds.iter().find(is_held).map(|one| held_because(one.hold).into())),
+        ("Held", letter.held.as_ref().map(hold_and_cure)),
+        ("Behind", behind),
         (ended, letter.ended_at.map(clock)),
+        ("Discarded by", discard.map(|discard| known(discard.by.as_ref()))),
+        ("Reason", discard.and_then(|discard| discard.reason.clone())),
     ])
 }
 

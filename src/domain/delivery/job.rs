@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use crate::events::{
     AttemptResult, DependencyName, KafkaRecord, LetterId, Millis, Notice, ReceiverName, Request,
-    ServiceName,
+    ServiceName, mask,
 };
 
 /// What a shard hands to Redis after its commit.
@@ -146,14 +146,10 @@ impl Answer {
         Self { refused: true, ..Self::unsent(error) }
     }
 
+    /// Masks the credentials in its texts, and cuts those that are long.
     pub fn trimmed(self) -> Self {
-        let cut =
-            |text: Option<String>| text.map(|text| super::cut(&text, Self::ERROR_BYTES).to_owned());
-        Self {
-            exception: cut(self.exception),
-            error: cut(self.error.as_deref().map(crate::events::without_logins)),
-            ..self
-        }
+        let trim = |text: String| super::abbreviate(&mask::text(&text), Self::ERROR_BYTES);
+        Self { exception: self.exception.map(trim), error: self.error.map(trim), ..self }
     }
 
     /// Whether an instance says that it did not run the attempt.

@@ -94,6 +94,15 @@ pub fn silent_through(progress: &Progress, now: Millis) -> Option<Millis> {
         .filter(|through| progress.is_current(now) && *through >= progress.resumed() + GRACE)
 }
 
+/// At most `bytes` of a text that people read. It ends in `…` if it is cut.
+pub fn abbreviate(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        text.into()
+    } else {
+        format!("{}…", cut(text, bytes - '…'.len_utf8()))
+    }
+}
+
 /// At most `bytes` of a text.
 pub fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

@@ -18,7 +18,9 @@ impl Answers {
         if self.0.len() >= MOST {
             self.0.clear();
         }
-        let new = Arc::new(answer.clone());
+        // A stored answer may be older than the rules for masking.
+        let masked = answer.clone().trimmed();
+        let new = self.0.get(&masked).cloned().unwrap_or_else(|| Arc::new(masked));
         self.0.insert(new.clone());
         new
     }

@@ -2,17 +2,20 @@
 //!
 //! A selection is fixed when it starts. It takes only letters that were there and have not failed
 //! again since, and it passes over them once, in their order. So it never meets its own failures.
+//! An order with the token of a dry run takes only what that counted: see [`super::selection`].
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::letter::{Cause, Key, Kind, Letter, State};
-use super::policy::Mode;
+use super::letter::{Cause, Discard, Key, Letter, State};
+use super::matching::Matcher;
+use super::selection::Selection;
 use super::stock::Stock;
 use super::view::BulkView;
 use super::{AT_ONCE, Letters};
-use crate::domain::delivery::Pace;
+use crate::domain::delivery::{Pace, abbreviate};
 use crate::domain::machine::Effects;
 use crate::events::{
     Command, Decision, DependencyName, Ending, Invalid, LetterFilter, LetterState, Millis,
@@ -23,13 +26,8 @@ const MOST_RUNNING: usize = 100;
 const SHOWN_ENDED: usize = 50;
 /// Letters that one step passes over, taken or not.
 const SCAN: usize = 50_000;
-
-/// The consumer groups of each topic, or why they are not known.
-#[derive(Clone, Debug, Default)]
-pub struct Readers {
-    pub groups: BTreeMap<String, BTreeSet<String>>,
-    pub fault: Option<String>,
-}
+/// Each discarded letter is stored with so much of the reason. Its outcome has all of it.
+const REASON_BYTES: usize = 500;
 
 #[derive(Default)]
 pub struct Bulks {
@@ -41,7 +39,10 @@ pub struct Bulks {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Bulk {
-    order: Override,
+    pub(super) order: Override,
+    /// For a dry run and an order with its token, the last revision whose letters are taken.
+    #[serde(default)]
+    pub(super) revision: Option<u64>,
     /// Those that the order names.
     named: Option<BTreeSet<Key>>,
     /// Whether Weir ordered it, for a new version of the target.
@@ -59,7 +60,7 @@ pub struct Bulk {
 }
 
 impl Bulk {
-    fn candidates<'a>(
+    pub(super) fn candidates<'a>(
         &'a self,
         stock: &'a Stock,
     ) -> Box<dyn Iterator<Item = (Key, &'a Letter)> + 'a> {
@@ -74,9 +75,11 @@ impl Bulk {
         }
     }
 
-    fn test<'a>(&'a self, stock: &'a Stock) -> impl Fn(&Letter) -> bool + 'a {
-        let (order, started_at) = (&self.order, self.started_at);
-        let filter = order.filter.as_ref().map(Kind::test);
+    pub(super) fn test<'a>(&'a self, stock: &'a Stock) -> impl Fn(&Letter) -> bool + 'a {
+        // Revisions tell exactly what has changed, so the clocks of two owners need not agree.
+        let (order, started_at) =
+            (&self.order, self.revision.map_or(self.started_at, |_| Millis::MAX));
+        let filter = order.filter.as_ref().map(Matcher::new);
         let takes_waiting = self.named.is_some()
             || order
                 .filter
@@ -107,10 +110,9 @@ impl Bulk {
                 }
             };
             is_eligible
+                && self.revision.is_none_or(|last| letter.revision <= last)
                 && order.service.as_ref() == Some(&letter.kind.service)
-                && filter
-                    .as_ref()
-                    .is_none_or(|test| test(&letter.kind, letter.state.word(), letter.received_at))
+                && filter.as_ref().is_none_or(|filter| filter.matches(letter))
         }
     }
 
@@ -122,7 +124,14 @@ impl Bulk {
             done: self.done,
             over: is_over,
             reason,
+            selection: self.token(),
         }
+    }
+
+    /// The token for the letters that a dry run has counted.
+    fn token(&self) -> Option<String> {
+        let revision = self.revision.filter(|_| self.order.dry_run == Some(true))?;
+        Some(Selection::new(&self.order, revision, self.selected).to_string())
     }
 
     fn decision(&self, command: &str, reason: String, now: Millis) -> Decision {
@@ -157,24 +166,7 @@ impl Bulks {
     }
 }
 
-fn some_of<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
-    let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
-    let rest = names.len().saturating_sub(20);
-    names[..names.len() - rest].join(", ")
-        + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
-}
-
 impl Letters {
-    /// Whether a dry run of this order would want [`Letters::readers`].
-    pub fn may_republish(&self, order: &Override) -> bool {
-        let is_republished = |(kind, tally): (&std::sync::Arc<Kind>, &super::stock::Tally)| {
-            order.service.as_ref() == Some(&kind.service) && tally.plan.mode == Mode::Topic
-        };
-        order.command == Command::Replay
-            && order.dry_run == Some(true)
-            && self.stock.kinds.iter().any(is_republished)
-    }
-
     pub(super) fn overrule(
         &mut self,
         order: &Override,
@@ -186,7 +178,21 @@ impl Letters {
             self.bulks.running.len() + 1,
             MOST_RUNNING,
         )?;
-        self.begin_bulk(order.clone(), false, now, effects);
+        let confirmed = Selection::of(order, self.stock.revision)?;
+        let revision = match confirmed {
+            Some(selection) => Some(selection.revision),
+            None => (order.dry_run == Some(true)).then(|| self.close_revision(effects)),
+        };
+        let mut bulk = self.select(order.clone(), revision, false, now);
+        if let Some(selection) = confirmed {
+            selection.check_count(bulk.selected)?;
+            if let changed @ 1.. = selection.count - bulk.selected {
+                let counted = selection.count;
+                bulk.notes
+                    .push(format!("left out as changed since the dry run: {changed} of {counted}"));
+            }
+        }
+        self.begin_bulk(bulk, now, effects);
         Ok(())
     }
 
@@ -212,17 +218,21 @@ impl Letters {
                 reason: Some(format!("{target} has a new version, {version}")),
                 ..Override::new(Command::Replay)
             };
-            self.begin_bulk(order, true, now, effects);
+            let bulk = self.select(order, None, true, now);
+            if bulk.selected > 0 {
+                self.begin_bulk(bulk, now, effects);
+            }
         }
     }
 
-    fn begin_bulk(
-        &mut self,
+    /// Fixes and counts the letters of an order, and changes nothing.
+    fn select(
+        &self,
         order: Override,
+        revision: Option<u64>,
         is_automatic: bool,
         now: Millis,
-        effects: &mut Effects,
-    ) {
+    ) -> Bulk {
         let stock = &self.stock;
         let service = order.service.as_deref().unwrap_or_default();
         let named = order
@@ -232,6 +242,7 @@ impl Letters {
         let end = stock.letters.last_key_value().map_or(0, |(key, _)| key + 1);
         let mut bulk = Bulk {
             order,
+            revision,
             named,
             is_automatic,
             started_at: now,
@@ -241,12 +252,13 @@ impl Letters {
             notes: Vec::new(),
             pace: Pace::default(),
         };
-        let (selected, notes) = self.survey(&bulk);
-        (bulk.selected, bulk.notes) = (selected, notes.clone());
+        (bulk.selected, bulk.notes) = self.survey(&bulk);
         bulk.pace.restart(now);
-        if is_automatic && selected == 0 {
-            return;
-        }
+        bulk
+    }
+
+    fn begin_bulk(&mut self, bulk: Bulk, now: Millis, effects: &mut Effects) {
+        let (selected, notes) = (bulk.selected, bulk.notes.clone());
         let (command, is_dry) = (bulk.order.command, bulk.order.dry_run == Some(true));
         let count = match selected {
             0 => "no effect: no letter is selected".into(),
@@ -259,6 +271,7 @@ impl Letters {
         effects.decide(Decision {
             changed,
             dry_run: is_dry,
+            selection: bulk.token(),
             ..bulk.decision(command.as_str(), reason.clone(), now)
         });
         self.shown.is_outdated = true;
@@ -271,78 +284,17 @@ impl Letters {
         }
     }
 
-    /// How many letters it selects, and what its sender should know.
-    fn survey(&self, bulk: &Bulk) -> (u64, Vec<String>) {
-        let (stock, order, test) = (&self.stock, &bulk.order, bulk.test(&self.stock));
-        let (mut selected, mut doubtful, mut kinds) = (0, 0, BTreeSet::new());
-        for (_, letter) in bulk.candidates(stock).filter(|(_, letter)| test(letter)) {
-            selected += 1;
-            doubtful += u64::from(matches!(letter.state, State::Parked(_, Cause::Unrepeatable)));
-            kinds.insert((&letter.kind, letter.state.word()));
-        }
-        let mut left_out: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-        for id in order.letters.iter().flatten() {
-            let letter = stock
-                .find(order.service.as_deref().unwrap_or_default(), id)
-                .map(|key| &stock.letters[&key]);
-            let why = match letter.map(|letter| (test(letter), letter.state)) {
-                Some((true, _)) => continue,
-                None => "unknown",
-                Some((_, State::Settled(..))) => "settled already",
-                Some((_, State::Parked(..))) => "too large to carry, so only to be discarded",
-                Some(_) => "in the middle of an attempt",
-            };
-            left_out.entry(why).or_default().push(id);
-        }
-        let mut notes: Vec<_> =
-            left_out.into_iter().map(|(why, ids)| format!("{why}: {}", some_of(ids))).collect();
-        if order.command == Command::Replay && doubtful > 0 {
-            notes.push(format!(
-                "{doubtful} of them had no key and no answer, and may have taken effect"
-            ));
-        }
-        let running = stock
-            .running
-            .iter()
-            .filter(|(_, key)| order.service.as_ref() == Some(&stock.letters[key].kind.service));
-        if order.command == Command::Discard
-            && order.letters.is_none()
-            && let count @ 1.. = running.count()
-        {
-            notes.push(format!("{count} are in the middle of an attempt, and are left out"));
-        }
-        if self.may_republish(order) {
-            let mut others: BTreeMap<String, BTreeSet<&String>> = BTreeMap::new();
-            for (kind, _) in kinds {
-                let plan = stock.plan(kind);
-                let Some(topic) =
-                    plan.topic.clone().or(kind.topic.clone()).filter(|_| plan.mode == Mode::Topic)
-                else {
-                    continue;
-                };
-                let groups = self.readers.groups.get(&topic).into_iter().flatten();
-                others
-                    .entry(topic)
-                    .or_default()
-                    .extend(groups.filter(|group| Some(*group) != kind.group.as_ref()));
-            }
-            notes.extend(others.into_iter().map(|(topic, groups)| match &self.readers.fault {
-                Some(fault) => format!("who else reads {topic} is not known: {fault}"),
-                None if groups.is_empty() => format!("no other group reads {topic}"),
-                None => {
-                    format!("these groups would also see it again on {topic}: {}", some_of(groups))
-                }
-            }));
-        }
-        (selected, notes)
-    }
-
     pub(super) fn run_bulks(&mut self, now: Millis, effects: &mut Effects) {
         let share = (AT_ONCE / self.bulks.running.len().max(1)).max(1);
         for (number, mut bulk) in std::mem::take(&mut self.bulks.running) {
             let keys = bulk.advance(&self.stock, share, now);
             self.bulks.changed.extend((!keys.is_empty() || bulk.left.is_empty()).then_some(number));
-            keys.into_iter().for_each(|key| self.obey(&bulk.order, key, now, effects));
+            let Override { command, by, reason, id, .. } = &bulk.order;
+            let discard = (*command == Command::Discard && !keys.is_empty()).then(|| {
+                let reason = reason.as_deref().map(|reason| abbreviate(reason, REASON_BYTES));
+                Arc::new(Discard { by: by.clone(), reason, override_id: id.clone() })
+            });
+            keys.into_iter().for_each(|key| self.obey(&bulk.order, &discard, key, now, effects));
             if bulk.left.is_empty() {
                 let did =
                     if bulk.order.command == Command::Replay { "replayed" } else { "discarded" };
@@ -358,13 +310,21 @@ impl Letters {
         }
     }
 
-    fn obey(&mut self, order: &Override, key: Key, now: Millis, effects: &mut Effects) {
+    fn obey(
+        &mut self,
+        order: &Override,
+        discard: &Option<Arc<Discard>>,
+        key: Key,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
         let Some(mut letter) = self.stock.take(key) else { return };
         if order.command == Command::Replay {
             let is_open = letter.open_attempt().is_some();
             (letter.state, letter.round_at, letter.free) =
                 (State::Waiting(now), now, letter.attempts - u32::from(is_open));
         } else {
+            letter.discarded = discard.clone();
             let by = order.by.as_ref().map_or(String::new(), |by| format!(" by {by}"));
             let why = order.reason.as_ref().map_or(String::new(), |why| format!(": {why}"));
             self.end(

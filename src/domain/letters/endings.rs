@@ -60,8 +60,9 @@ impl Letters {
                 pointer.offset, pointer.topic, pointer.partition
             )
         });
+        let failure = self.stock.answers.share(&failure);
         let setback = Setback { fate, failure: &failure, at: head.received_at, note };
-        let mut head = Box::new(head);
+        let mut head = Box::new(Letter { failure: Some(failure.clone()), ..head });
         self.follow(&mut head, &plan, setback, now, effects);
         if let (State::Waiting(due), Some(letter)) = (head.state, letter) {
             self.payloads.offer(key, letter, due - now);
@@ -211,6 +212,7 @@ impl Letters {
             plan.mode == Mode::Topic || (plan.control_topic.is_some() && answer.unsent);
         if was_made && !is_unpublished {
             letter.kind = Arc::new(letter.kind.after(&answer));
+            letter.failure = Some(self.stock.answers.share(&answer));
         }
         let plan = self.stock.plan(&letter.kind);
         let fate = match Fate::of(&letter.kind, &plan, &answer) {
@@ -282,7 +284,7 @@ impl Letters {
             correlation_id: letter.correlation_id.as_deref().map(str::to_owned),
             target: kind.target.clone(),
             status: last.map_or(kind.status, |answer| answer.status),
-            error: last.map_or(&kind.error, |answer| &answer.error).clone(),
+            error: last.map_or(letter.error(), |answer| answer.error.as_deref()).map(Into::into),
             received_at: letter.received_at,
             ..Outcome::new(OutcomeKind::Letter, &letter.id, ending, reason, at)
         })));

@@ -146,6 +146,9 @@ impl Arrival {
             free: 0,
             round_at: at,
             history: Box::default(),
+            failure: None,
+            revision: 0,
+            discarded: None,
         };
         let returned = letter.returned == Some(true);
         Self {

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::delivery::{Answer, cut};
+use crate::domain::delivery::{Answer, abbreviate, cut};
 use crate::events::{
-    Auth, DependencyName, Ending, InstanceId, LetterFilter, LetterState, Millis, Origin, QueueName,
-    ServiceName,
+    Auth, DependencyName, Ending, InstanceId, LetterState, Millis, Origin, QueueName, ServiceName,
 };
 
 /// A letter's offset on the payloads topic, which is also its place in the order of arrival.
@@ -44,6 +43,23 @@ pub struct Letter {
     pub round_at: Millis,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub history: Box<[Attempt]>,
+    /// The failure that `kind` describes, with the real text of its error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Arc<Answer>>,
+    /// The shard's revision when the letter last changed. See [`super::selection`].
+    #[serde(default)]
+    pub revision: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discarded: Option<Arc<Discard>>,
+}
+
+/// Who discarded a letter, and why. The letters of one order share it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Discard {
+    pub by: Option<String>,
+    pub reason: Option<String>,
+    pub override_id: Option<String>,
 }
 
 /// All that policies, filters and grouping go by.
@@ -153,6 +169,16 @@ impl Letter {
         format!("{}\t{}", self.kind.service, self.id)
     }
 
+    /// The error of its last failure, or the signature of that if the real text is not stored.
+    pub fn error(&self) -> Option<&str> {
+        self.failure.as_ref().map_or(&self.kind.error, |failure| &failure.error).as_deref()
+    }
+
+    /// Frees what only a view needs, once the letter is settled and no longer shown.
+    pub fn drop_details(&mut self) {
+        (self.history, self.failure, self.discarded) = Default::default();
+    }
+
     pub fn payload_key(&self) -> String {
         format!("{}\t{}.{}", self.name(), self.received_at, self.nonce)
     }
@@ -196,36 +222,6 @@ impl Kind {
             ..self.clone()
         }
     }
-
-    /// As a test of a kind, a state and a time of arrival.
-    pub fn test(filter: &LetterFilter) -> impl Fn(&Self, LetterState, Millis) -> bool {
-        let has_failure = Self::failure_test(filter);
-        move |kind, state, received_at| {
-            filter.state.is_none_or(|wanted| wanted == state)
-                && filter.since.is_none_or(|since| received_at >= since)
-                && filter.until.is_none_or(|until| received_at < until)
-                && has_failure(&kind.target, kind.status, &kind.exception, &kind.error)
-        }
-    }
-
-    /// As a test of only a target, a status, an exception and the signature of an error.
-    pub fn failure_test(
-        filter: &LetterFilter,
-    ) -> impl Fn(&Option<DependencyName>, Option<u16>, &Option<String>, &Option<String>) -> bool
-    {
-        let part =
-            filter.error.as_ref().map(|text| (text.to_lowercase(), signature(text).to_lowercase()));
-        move |target, status, exception, error| {
-            let has = |text: &Option<String>, part: &str| {
-                text.as_ref().is_some_and(|text| text.to_lowercase().contains(part))
-            };
-            (filter.target.is_none() || filter.target == *target)
-                && (filter.status.is_none() || filter.status == status)
-                && part
-                    .as_ref()
-                    .is_none_or(|(typed, signed)| has(exception, typed) || has(error, signed))
-        }
-    }
 }
 
 /// What errors of one kind have in common: the first line, with `#` for each word that has a digit.
@@ -238,5 +234,5 @@ pub fn signature(error: &str) -> String {
         signature += if word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word };
         signature += &piece[word.len()..];
     }
-    cut(&signature, 160).to_owned()
+    abbreviate(&signature, 160)
 }

@@ -12,12 +12,16 @@ mod conditions;
 mod endings;
 mod intake;
 mod letter;
+mod masking;
+mod matching;
 mod payloads;
 mod policy;
+mod selection;
 mod settings;
 mod show;
 mod stock;
 mod store;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -26,12 +30,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use adoption::{Foreign, adopt};
-pub use bulk::Readers;
-pub use calls::without_credentials;
 pub use conditions::{Conditions, Interests, ServiceConditions};
 pub use intake::{Arrival, Pointer};
 pub use letter::{Key, Kind};
+pub use masking::masked;
+pub use matching::Matcher;
+pub use selection::Selection;
 pub use settings::{LetterSettings, Source, Target};
+pub use survey::Readers;
 pub use view::{
     BulkView, Hold, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView,
     LetterView,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Letters;
 use super::conditions::Interests;
-use super::letter::{Key, Letter, State};
+use super::letter::{Key, Kind, Letter, State};
 use super::view::{
     Hold, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView, LetterView,
 };
@@ -58,9 +58,14 @@ impl Letters {
             State::Parked(at, cause) => (None, Some(at), Some(cause), None),
             State::Settled(at, ending) => (None, Some(at), None, Some(ending)),
         };
+        let before = self.stock.neighbours(key, letter).0.filter(|_| outcome.is_none());
         let view = LetterView {
             id: letter.id.to_string(),
-            kind: letter.kind.clone(),
+            kind: Arc::new(Kind {
+                error: letter.error().map(Into::into),
+                ..Kind::clone(&letter.kind)
+            }),
+            row: letter.kind.row(),
             state: letter.state.word(),
             received_at: letter.received_at,
             attempts: letter.attempts,
@@ -71,6 +76,9 @@ impl Letters {
             correlation_id: letter.correlation_id.as_deref().map(str::to_owned),
             history: letter.history.to_vec(),
             offset: key,
+            discarded: letter.discarded.clone(),
+            behind: before.and_then(|key| Some(self.stock.letters.get(&key)?.id.to_string())),
+            held: None,
         };
         let order =
             format!("{}\t{}\t{key:012x}\t{}", letter.kind.service, view.state as u8, letter.id);
@@ -79,9 +87,16 @@ impl Letters {
 
     pub(super) fn show(&mut self, changed: &BTreeSet<Key>, now: Millis, effects: &mut Effects) {
         effects.rows.extend(self.stock.hidden.drain(..).map(|name| Row { name, content: None }));
-        effects
-            .rows
-            .extend(changed.iter().filter_map(|key| self.row(*key, self.stock.letters.get(key)?)));
+        // The row of an ordered letter names the one before it, so it changes when that one settles.
+        let followers = changed.iter().filter_map(|key| {
+            let letter = self.stock.letters.get(key)?;
+            self.stock
+                .neighbours(*key, letter)
+                .1
+                .filter(|_| matches!(letter.state, State::Settled(..)))
+        });
+        let keys = changed.iter().copied().chain(followers);
+        effects.rows.extend(keys.filter_map(|key| self.row(key, self.stock.letters.get(&key)?)));
         self.alert_when_full(now, effects);
         let is_asked = |service: &ServiceName, target: &Option<_>| {
             self.shown.interests.get(service).is_some_and(|targets| {
@@ -138,12 +153,7 @@ impl Letters {
         let targets: BTreeSet<_> = self.stock.kinds.keys().map(|kind| kind.target_name()).collect();
         self.targets.retain(|name, _| targets.contains(name.as_str()));
         let holds = self.stock.lanes.iter().filter_map(|(route, lane)| {
-            Some(HoldView {
-                service: route.service.clone(),
-                target: route.target.clone(),
-                hold: lane.hold?,
-                letters: lane.rounds.len() as u64,
-            })
+            Some(HoldView::new(route, lane.hold?, lane.rounds.len() as u64))
         });
         let view = LetterShardView {
             shard: self.shard,
@@ -210,31 +220,30 @@ impl Letters {
     }
 
     fn groups(&self) -> Vec<LetterGroup> {
-        let mut counts: BTreeMap<_, (u64, u64)> = BTreeMap::new();
+        // Kinds that differ only in their queue, policy and the like share a row.
+        let mut rows = BTreeMap::new();
         for (kind, tally) in
             self.stock.kinds.iter().filter(|(_, tally)| tally.waiting + tally.parked > 0)
         {
-            let count = counts
+            let (.., waiting, parked) = rows
                 .entry((&kind.service, &kind.target, kind.status, &kind.exception, &kind.error))
-                .or_default();
-            *count = (count.0 + tally.waiting, count.1 + tally.parked);
+                .or_insert((kind, &tally.example, 0, 0));
+            (*waiting, *parked) = (*waiting + tally.waiting, *parked + tally.parked);
         }
-        let mut counts: Vec<_> = counts.into_iter().collect();
-        counts.sort_by_key(|(_, (waiting, parked))| std::cmp::Reverse(waiting + parked));
-        let group = |((service, target, status, exception, error), (waiting, parked)): (
-            (&ServiceName, &Option<_>, _, &Option<_>, &Option<_>),
-            _,
-        )| {
-            LetterGroup {
-                service: service.clone(),
-                target: Option::clone(target),
-                status,
-                exception: Option::clone(exception),
-                error: Option::clone(error),
+        let mut rows: Vec<_> = rows.into_values().collect();
+        rows.sort_by_key(|(.., waiting, parked)| std::cmp::Reverse(waiting + parked));
+        let groups =
+            rows.into_iter().take(GROUPS).map(|(kind, example, waiting, parked)| LetterGroup {
+                service: kind.service.clone(),
+                target: kind.target.clone(),
+                status: kind.status,
+                exception: kind.exception.clone(),
+                error: kind.error.clone(),
+                example: example.as_ref().and_then(|failure| failure.error.clone()),
+                row: kind.row(),
                 waiting,
                 parked,
-            }
-        };
-        counts.into_iter().take(GROUPS).map(group).collect()
+            });
+        groups.collect()
     }
 }

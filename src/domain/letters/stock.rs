@@ -6,13 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::answers::Answers;
-use super::letter::{Key, Kind, Letter, State};
+use super::letter::{Discard, Key, Kind, Letter, State, signature};
 use super::policy::{Mode, Plan};
 use super::settings::LetterSettings;
 use super::view::Hold;
-use crate::domain::delivery::{Pace, digest};
-use crate::events::{DependencyName, Millis, QueueName, ServiceName, Span};
+use crate::domain::delivery::{Answer, Pace, digest};
+use crate::events::{DependencyName, Millis, QueueName, ServiceName, Span, mask};
 
 /// Past so many kinds, errors are no longer told apart.
 const KINDS: usize = 10_000;
@@ -22,7 +24,7 @@ const LANES: usize = 5_000;
 const RECENT: usize = 10_000;
 
 /// Letters that wait for the same things.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Route {
     pub service: ServiceName,
     pub target: Option<DependencyName>,
@@ -49,6 +51,8 @@ pub struct Tally {
     pub waiting: u64,
     pub parked: u64,
     settled: u64,
+    /// The failure of the letter that last came to wait or be parked with this kind.
+    pub example: Option<Arc<Answer>>,
 }
 
 #[derive(Default)]
@@ -72,6 +76,10 @@ pub struct Stock {
     pub changed: BTreeSet<Key>,
     /// The names of those that are no longer shown.
     pub hidden: Vec<String>,
+    /// Each dry run raises it. See [`super::selection`].
+    pub revision: u64,
+    /// The discard of the letter that was last restored, which the next letters mostly share.
+    last_discard: Option<Arc<Discard>>,
 }
 
 fn name(service: &str, id: &str) -> [u64; 2] {
@@ -123,6 +131,14 @@ impl Stock {
             _ => None,
         };
         keys.filter_map(tried).min().map(|(_, key)| key)
+    }
+
+    /// The nearest unsettled letters with the same order key: the one before it, and the one after.
+    pub fn neighbours(&self, key: Key, letter: &Letter) -> (Option<Key>, Option<Key>) {
+        let Some(sequence) = letter.sequence else { return (None, None) };
+        let before = self.sequences.range((sequence, 0)..(sequence, key)).next_back();
+        let after = self.sequences.range((sequence, key + 1)..=(sequence, Key::MAX)).next();
+        (before.map(|(_, key)| *key), after.map(|(_, key)| *key))
     }
 
     pub fn settled(&self) -> usize {
@@ -178,13 +194,26 @@ impl Stock {
         Some(letter)
     }
 
+    /// Puts a letter in that is new or has changed.
     pub fn put(&mut self, key: Key, mut letter: Box<Letter>) {
+        if self.kinds.len() >= KINDS && !self.kinds.contains_key(&letter.kind) {
+            Arc::make_mut(&mut letter.kind).error =
+                Some("(one of too many different errors)".into());
+        }
+        letter.revision = self.revision;
+        self.index(key, letter);
+    }
+
+    fn index(&mut self, key: Key, mut letter: Box<Letter>) {
         letter.kind = self.intern(letter.kind.clone());
         let is_first = self.keep_order(key, &letter);
         if let Some(echo) = letter.echo.filter(|_| !letter.history.is_empty()) {
             self.echoes.entry(echo).and_modify(|last| *last = key.max(*last)).or_insert(key);
         }
         let tally = self.kinds.get_mut(&letter.kind).expect("the kind has just been interned");
+        if !matches!(letter.state, State::Settled(..)) {
+            tally.example = letter.failure.clone();
+        }
         match letter.state {
             State::Waiting(at) | State::Running(at) => {
                 tally.waiting += 1;
@@ -212,22 +241,24 @@ impl Stock {
                 self.hidden.push(letter.name());
                 // A letter that is yet to be stored needs its history.
                 if !self.changed.contains(&key) {
-                    letter.history = Box::default();
+                    letter.drop_details();
                 }
             }
         }
     }
 
     pub fn intern(&mut self, mut kind: Arc<Kind>) -> Arc<Kind> {
-        if self.kinds.len() >= KINDS && !self.kinds.contains_key(&kind) {
-            Arc::make_mut(&mut kind).error = Some("(one of too many different errors)".into());
+        if !self.kinds.contains_key(&kind) {
+            // A stored kind may be older than the rules for masking.
+            Arc::make_mut(&mut kind).error = kind.error.as_deref().map(mask::text);
         }
         if let Some((known, _)) = self.kinds.get_key_value(&kind) {
             return known.clone();
         }
         let plan = self.plan(&kind);
         let route = Route::new(&kind, &plan);
-        self.kinds.insert(kind.clone(), Tally { plan, route, waiting: 0, parked: 0, settled: 0 });
+        let tally = Tally { plan, route, waiting: 0, parked: 0, settled: 0, example: None };
+        self.kinds.insert(kind.clone(), tally);
         kind
     }
 
@@ -255,16 +286,17 @@ impl Stock {
 
     /// Indexes all letters anew, in their order, since plans decide lanes.
     pub fn reindex(&mut self, settings: Arc<LetterSettings>) {
-        let Self { letters, names, changed, hidden, lanes, echoes, .. } = std::mem::take(self);
+        let Self { letters, names, changed, hidden, lanes, echoes, revision, .. } =
+            std::mem::take(self);
         let paces: Vec<_> = lanes.into_iter().map(|(route, lane)| (route, lane.pace)).collect();
-        *self = Self { settings, names, echoes, ..Self::default() };
+        *self = Self { settings, names, echoes, revision, ..Self::default() };
         for (key, letter) in letters {
-            self.put(key, letter);
+            self.index(key, letter);
             self.changed.clear();
             self.hidden.clear();
         }
         for (_, key) in self.older.iter().filter(|(_, key)| !changed.contains(key)) {
-            self.letters.entry(*key).and_modify(|letter| letter.history = Box::default());
+            self.letters.entry(*key).and_modify(|letter| letter.drop_details());
         }
         for (route, pace) in paces {
             self.lanes.entry(route).and_modify(|lane| lane.pace = pace);
@@ -275,9 +307,23 @@ impl Stock {
     /// Takes back a stored letter. Nothing but [`reindex`](Self::reindex) may follow a restore.
     pub fn restore(&mut self, key: Key, letter: Option<Box<Letter>>) {
         let Some(mut letter) = letter else { return drop(self.letters.remove(&key)) };
+        if letter.failure.is_none() {
+            // Format 1 has the real text of an error only in the attempt that met it.
+            let mut results =
+                letter.history.iter().rev().filter_map(|attempt| attempt.result.clone());
+            letter.failure =
+                results.find(|result| result.error.as_deref().map(signature) == letter.kind.error);
+        }
         letter.kind = self.intern(letter.kind.clone());
-        for result in letter.history.iter_mut().filter_map(|attempt| attempt.result.as_mut()) {
+        let results = letter.history.iter_mut().filter_map(|attempt| attempt.result.as_mut());
+        for result in results.chain(&mut letter.failure) {
             *result = self.answers.share(result);
+        }
+        if letter.discarded.is_some() {
+            if letter.discarded != self.last_discard {
+                self.last_discard = letter.discarded.take();
+            }
+            letter.discarded = self.last_discard.clone();
         }
         self.letters.insert(key, letter);
     }

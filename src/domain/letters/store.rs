@@ -15,6 +15,7 @@ enum Stored {
     Letter(Key),
     Bulk(u64),
     Versions,
+    Revision,
 }
 
 impl Letters {
@@ -25,9 +26,19 @@ impl Letters {
                 self.bulks.running.remove(&number);
                 self.bulks.running.extend(value.map(open).transpose()?.map(|bulk| (number, bulk)));
             }
+            Stored::Revision => {
+                self.stock.revision = value.map(open).transpose()?.unwrap_or_default()
+            }
             Stored::Versions => self.versions = value.map(open).transpose()?.unwrap_or_default(),
         }
         Ok(())
+    }
+
+    /// Ends the present revision and gives its number. Letters that change from now on get a later one.
+    pub(super) fn close_revision(&mut self, effects: &mut Effects) -> u64 {
+        self.stock.revision += 1;
+        effects.store(&Stored::Revision, Some(&self.stock.revision));
+        self.stock.revision - 1
     }
 
     pub(super) fn store(&mut self, changed: &BTreeSet<Key>, effects: &mut Effects) {

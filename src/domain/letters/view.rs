@@ -7,8 +7,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::conditions::Interests;
-use super::letter::{Attempt, Cause, Key, Kind};
-use crate::events::{DependencyName, Ending, LetterState, Millis, Override, ServiceName};
+use super::letter::{Attempt, Cause, Discard, Key, Kind};
+use super::settings::LetterSettings;
+use super::stock::Route;
+use crate::domain::delivery::digest;
+use crate::domain::journal::to_json;
+use crate::events::{
+    DependencyName, Ending, LetterState, Millis, Override, QueueName, ServiceName,
+};
 
 words! {
     /// Why letters that are due make no attempt.
@@ -24,12 +30,45 @@ words! {
     }
 }
 
+impl Hold {
+    /// Why the letters are held, and what ends that. The API, the CLI and the console show these words.
+    fn explanation(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Unknown => (
+                "Weir does not know yet how the service and the target are",
+                "this ends once Weir has started and caught up; if it lasts, see weir status",
+            ),
+            Self::Paused => (
+                "the service or its queue is paused",
+                "resume it; weir explain says what pauses it",
+            ),
+            Self::TargetDown => {
+                ("the target is down", "bring the dependency of that name up again")
+            }
+            Self::NoInstance => {
+                ("the service has no live instance", "start an instance of the service")
+            }
+            Self::NoRedis => {
+                ("Redis is away", "bring Redis back, since these attempts go through it")
+            }
+            Self::Breaker => (
+                "the target's last attempts all failed",
+                "repair the target; Weir tries one letter now and then, and goes on once that is answered",
+            ),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LetterView {
     pub id: String,
+    /// Here its `error` is the real text, and not the signature.
     #[serde(flatten)]
     pub kind: Arc<Kind>,
+    /// The `row` of its group by error.
+    #[serde(default)]
+    pub row: String,
     pub state: LetterState,
     pub received_at: Millis,
     pub attempts: u32,
@@ -48,6 +87,27 @@ pub struct LetterView {
     pub history: Vec<Attempt>,
     /// Of its record on its shard's partition of the payloads topic.
     pub offset: Key,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discarded: Option<Arc<Discard>>,
+    /// The id of the letter before it with the same order key, which must be settled first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub behind: Option<String>,
+    /// What keeps it from its next attempt. The API adds this, so that a hold rewrites no row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<HoldView>,
+}
+
+impl LetterView {
+    /// The one among `holds` that applies to this letter.
+    pub fn find_hold(&self, holds: &[HoldView], settings: &LetterSettings) -> Option<HoldView> {
+        self.due_at?;
+        let lane = lane_id(&Route::new(&self.kind, &settings.plan(&self.kind)));
+        holds.iter().find(|hold| hold.lane == lane).cloned()
+    }
+}
+
+fn lane_id(route: &Route) -> String {
+    format!("{:016x}", digest(&[&to_json(route)])[0])
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,7 +151,14 @@ pub struct LetterGroup {
     pub target: Option<DependencyName>,
     pub status: Option<u16>,
     pub exception: Option<String>,
+    /// The first line of the errors, with `#` for each word that has a digit.
     pub error: Option<String>,
+    /// The real text of the error that last joined the group.
+    #[serde(default)]
+    pub example: Option<String>,
+    /// As a filter, this selects the group's letters and no others.
+    #[serde(default)]
+    pub row: String,
     pub waiting: u64,
     pub parked: u64,
 }
@@ -104,6 +171,33 @@ pub struct HoldView {
     #[schema(inline)]
     pub hold: Hold,
     pub letters: u64,
+    #[serde(default)]
+    pub queue: Option<QueueName>,
+    /// The hold in words.
+    #[serde(default)]
+    pub reason: String,
+    /// What ends it.
+    #[serde(default)]
+    pub cure: String,
+    /// Names the letters that are held together. Letters of one target differ in it by their policy.
+    #[serde(default)]
+    pub lane: String,
+}
+
+impl HoldView {
+    pub(super) fn new(route: &Route, hold: Hold, letters: u64) -> Self {
+        let (reason, cure) = hold.explanation();
+        Self {
+            service: route.service.clone(),
+            target: route.target.clone(),
+            hold,
+            letters,
+            queue: route.queue.clone(),
+            reason: reason.into(),
+            cure: cure.into(),
+            lane: lane_id(route),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -117,6 +211,9 @@ pub struct BulkView {
     pub over: bool,
     /// How it ended.
     pub reason: String,
+    /// For a dry run, the token that stands for the letters it counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
 }
 
 /// What a letter shard tells the fleet. A service of the shard's that is not in it has no letters.

@@ -1,4 +1,5 @@
 mod operating;
 mod retrying;
 mod rig;
+mod selecting;
 mod taking;

@@ -55,7 +55,9 @@ fn a_dry_run_changes_nothing_and_a_discard_is_final() {
     );
     assert!(rig.decisions[1]["reason"].as_str().unwrap().ends_with("unknown: nobody"));
     rig.order(json!({"command": "replay", "filter": {"error": "No Order 7", "status": 409}}));
-    assert_eq!(rig.serve(1_000, |_| Answer::success()).len(), 4);
+    assert_eq!(rig.serve(1_000, |_| Answer::success()).len(), 1);
+    rig.order(json!({"command": "replay", "filter": {"error": "No Order", "status": 409}}));
+    assert_eq!(rig.serve(1_000, |_| Answer::success()).len(), 3);
 }
 
 #[test]
