@@ -32,6 +32,7 @@ mod reading;
 mod realerting;
 mod retrying;
 mod secured;
+mod selecting;
 mod spec;
 mod starting;
 mod stored;

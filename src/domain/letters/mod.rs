@@ -32,15 +32,14 @@ use std::sync::Arc;
 pub use adoption::{Foreign, adopt};
 pub use conditions::{Conditions, Interests, ServiceConditions};
 pub use intake::{Arrival, Pointer};
-pub use letter::{Key, Kind};
+pub use letter::Key;
 pub use masking::masked;
 pub use matching::Matcher;
 pub use selection::Selection;
 pub use settings::{LetterSettings, Source, Target};
 pub use survey::Readers;
 pub use view::{
-    BulkView, Hold, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView,
-    LetterView,
+    BulkView, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView, LetterView,
 };
 
 use self::attempts::TargetState;

@@ -63,7 +63,7 @@ impl Letters {
             left_out.into_iter().map(|(why, ids)| format!("{why}: {}", some_of(ids))).collect();
         if order.command == Command::Replay && doubtful > 0 {
             notes.push(format!(
-                "{doubtful} of them had no key and no answer, and may have taken effect"
+                "{doubtful} of them had no idempotency key, and may have taken effect"
             ));
         }
         let running = stock

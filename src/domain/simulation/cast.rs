@@ -5,7 +5,7 @@ use super::Plot;
 use super::kafka::Kafka;
 use super::owner::Role;
 use super::parties::{
-    Callers, Claimant, Load, Noise, Operator, Pager, Panels, Party, Services, Shop,
+    Callers, Claimant, Load, Noise, Operator, Pager, Panels, Party, Selector, Services, Shop,
 };
 use crate::events::Topic;
 
@@ -18,6 +18,8 @@ pub enum Cast {
     Metrics,
     /// What Weir claims: confirmations and alerts.
     Claims,
+    /// Replays and discards by token. It has a test of its own, so it is not in `ALL`.
+    Selections,
 }
 
 impl Cast {
@@ -27,7 +29,7 @@ impl Cast {
     pub fn roles(self) -> &'static [Role] {
         match self {
             Self::Control | Self::Scaling | Self::Claims => &[Role::Fleet],
-            Self::Letters => &[Role::Fleet, Role::Letters],
+            Self::Letters | Self::Selections => &[Role::Fleet, Role::Letters],
             Self::Alarms => &[Role::Alarms],
             Self::Metrics => &[Role::Windows],
         }
@@ -38,7 +40,9 @@ impl Cast {
         match self {
             Self::Control => &[Overrides, Registrations, Heartbeats],
             Self::Scaling => &[Registrations, Heartbeats],
-            Self::Letters => &[Overrides, Registrations, Heartbeats, Results, DeadLetters],
+            Self::Letters | Self::Selections => {
+                &[Overrides, Registrations, Heartbeats, Results, DeadLetters]
+            }
             Self::Alarms => &[Alarms],
             Self::Metrics => &[Metrics],
             Self::Claims => &[Overrides, Heartbeats],
@@ -56,6 +60,7 @@ impl Cast {
                 Box::new(Operator::acting(0.05)),
                 Box::<Callers>::default(),
             ],
+            Self::Selections => vec![Box::new(Services::new(1, false)), Box::<Selector>::default()],
             Self::Alarms => vec![Box::<Panels>::default()],
             Self::Metrics => vec![Box::<Shop>::default()],
             Self::Claims => vec![Box::<Pager>::default(), Box::<Claimant>::default()],

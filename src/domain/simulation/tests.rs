@@ -13,6 +13,7 @@ use crate::domain::settings::Settings;
 
 const STORMS: u64 = 300;
 const TWINS: u64 = 80;
+const SELECTIONS: u64 = 50;
 /// A test ends once so many of its seeds have failed.
 const SHOWN: usize = 20;
 
@@ -82,6 +83,14 @@ fn the_guarantees_hold_through_faults() {
     Stage::new(Plot::Storm, &Cast::ALL).run_all(STORMS, "the_guarantees", expected);
 }
 
+#[test]
+fn an_order_with_a_token_takes_only_what_its_dry_run_counted() {
+    let expected =
+        ["counted letter discarded", "counted letter replayed", "order narrower than its filter"];
+    let stage = Stage::new(Plot::Storm, &[Cast::Selections]);
+    stage.run_all(SELECTIONS, "an_order_with_a_token", expected.map(String::from));
+}
+
 /// An autoscaler is left out: what it has learnt of a consumer's capacity is an average over its life.
 #[test]
 fn a_restored_shard_once_warm_decides_as_an_unbroken_one() {
@@ -123,6 +132,7 @@ fn the_checks_fail_where_a_guarantee_of_the_runtime_is_broken() {
         (Flaw::OutputsWithoutState, Storm, Cast::Claims, "an alert has fired twice"),
         (Flaw::NoUnlistedShare, Storm, Cast::Control, "consumes under a total of 0"),
         (Flaw::NoOverrideId, Storm, Cast::Control, "not the desired state"),
+        (Flaw::OrderWithoutToken, Storm, Cast::Selections, "its dry run had not counted"),
         (Flaw::ShortRestore, Twins, Cast::Control, "decides otherwise"),
     ] {
         let stage = Stage::new(plot, &[cast]);

@@ -83,6 +83,8 @@ pub enum Flaw {
     NoUnlistedShare,
     /// A `clear` loses its `overrideId` on the way to the fleet.
     NoOverrideId,
+    /// An order is sent without the token of its dry run.
+    OrderWithoutToken,
     /// A restore misses one record.
     ShortRestore,
 }

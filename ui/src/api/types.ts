@@ -27,8 +27,9 @@ export interface LetterFilter {
   state?: string;
   target?: string;
   status?: number | string;
+  id?: string;
+  row?: string;
   error?: string;
-  until?: Millis;
 }
 
 export interface Override {
@@ -41,8 +42,10 @@ export interface Override {
   force?: boolean;
   letters?: string[];
   filter?: LetterFilter;
+  all?: boolean;
   rate?: number;
   dryRun?: boolean;
+  selection?: string;
   ttl?: string;
   reason?: string;
   by?: string;
@@ -65,6 +68,7 @@ export interface Decision {
   reason: string;
   changed: boolean;
   dryRun?: boolean;
+  selection?: string;
   signals: Signals;
   consumers?: number;
   previousConsumers?: number;
@@ -325,11 +329,27 @@ export interface Letter extends Failure {
   outcome?: string;
   receivedAt: Millis;
   dueAt?: Millis;
+  endedAt?: Millis;
   attempts: number;
   history: Attempt[];
+  held?: LetterHold;
+  behind?: string;
+  discarded?: { by: string | null; reason: string | null; overrideId: string | null };
+}
+
+export interface LetterHold {
+  service: string;
+  target: string | null;
+  queue: string | null;
+  lane: string;
+  reason: string;
+  cure: string;
+  letters: number;
 }
 
 export interface LetterGroup extends Failure {
+  row: string;
+  example: string | null;
   service: string;
   target: string | null;
   waiting: number;
@@ -340,7 +360,7 @@ export interface LetterSummary {
   full: boolean;
   services: Record<string, { waiting: number; parked: number }>;
   groups: LetterGroup[];
-  holds: { service: string; target: string | null; hold: string; letters: number }[];
+  holds: LetterHold[];
   orders: {
     override: Override;
     startedAt: Millis;

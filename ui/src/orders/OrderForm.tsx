@@ -7,12 +7,11 @@ import { useState } from "react";
 import { Problem, post } from "../api/client";
 import { useLive } from "../api/live";
 import { noteRefusal } from "../api/queries";
-import type { Override } from "../api/types";
 import { useCaller } from "../shell/Session";
 import { counted, sentence } from "../words/figures";
 import { effect, isForLetters, takesTime, verb } from "../words/orders";
 import { newId, type Proposal, type Sent } from "./context";
-import { LetterPreview, ServicePreview } from "./Preview";
+import { type Count, LetterPreview, ServicePreview } from "./Preview";
 
 const ENDLESS = "endless";
 const OTHER = "other";
@@ -34,14 +33,9 @@ interface Props extends Proposal {
   follow: (order: Sent) => void;
 }
 
-export function OrderForm({ order: proposed, expected, caution, close, follow }: Props) {
-  const { now, stale } = useLive();
+export function OrderForm({ order: base, expected, caution, close, follow }: Props) {
+  const { stale } = useLive();
   const { tokens } = useCaller();
-  // Letters that come while the dialog is open were not counted, so they are left out.
-  const [base] = useState<Override>({
-    ...proposed,
-    filter: proposed.filter && { ...proposed.filter, until: now },
-  });
   // The same on a second try, so that a pause that did arrive is replaced and not doubled.
   const [id, setId] = useState(newId);
   const [reason, setReason] = useState("");
@@ -54,7 +48,8 @@ export function OrderForm({ order: proposed, expected, caution, close, follow }:
   const [other, setOther] = useState("");
   const [consumers, setConsumers] = useState(String(base.consumers ?? ""));
   const [rate, setRate] = useState("");
-  const [selected, setSelected] = useState<number>();
+  const [count, setCount] = useState<Count>();
+  const selected = count?.letters;
 
   const { command } = base;
   const ttl = duration === OTHER ? other.trim() : duration;
@@ -66,6 +61,7 @@ export function OrderForm({ order: proposed, expected, caution, close, follow }:
     ttl: takesTime(base) && duration !== ENDLESS ? ttl : undefined,
     consumers: consumers === "" ? undefined : Number(consumers),
     rate: rate === "" ? undefined : Number(rate),
+    selection: count?.token,
   };
   const sending = useMutation({
     mutationFn: (sent: Sent) => post("overrides", sent),
@@ -93,11 +89,7 @@ export function OrderForm({ order: proposed, expected, caution, close, follow }:
           <Alert color="orange">The data is stale, so things may have changed since.</Alert>
         )}
         {isForLetters(base) ? (
-          <LetterPreview
-            order={{ ...base, by: order.by }}
-            expected={expected}
-            counted={setSelected}
-          />
+          <LetterPreview order={{ ...base, by: order.by }} expected={expected} counted={setCount} />
         ) : (
           base.service && <ServicePreview order={order} />
         )}

@@ -42,10 +42,16 @@ export function ServicePreview({ order }: { order: Override }) {
   );
 }
 
+/** What a dry run has counted, and the token by which the order takes only those letters. */
+export interface Count {
+  letters: number;
+  token: string;
+}
+
 interface LetterProps {
   order: Override;
   expected?: number;
-  counted: (selected: number | undefined) => void;
+  counted: (count: Count | undefined) => void;
 }
 
 /** Has Weir count the letters in a dry run. */
@@ -58,7 +64,11 @@ export function LetterPreview({ order, expected, counted: report }: LetterProps)
   useEffect(() => start(), []);
   const { data, error } = useFollowed(id, dryRun.isSuccess);
   const selected = data?.answer ? Number(data.answer.signals.selected) : undefined;
-  useEffect(() => report(selected), [report, selected]);
+  const token = data?.answer?.selection;
+  useEffect(
+    () => report(token && selected ? { letters: selected, token } : undefined),
+    [report, selected, token],
+  );
 
   const fault = (dryRun.error ?? error)?.message ?? (data?.state === "rejected" && data.detail);
   const isWider = selected !== undefined && expected !== undefined && selected > expected;
@@ -67,7 +77,8 @@ export function LetterPreview({ order, expected, counted: report }: LetterProps)
     <Alert color={fault || isWider || selected === 0 ? "orange" : "blue"} role="status">
       {order.filter && <div>{selection(order.filter)}</div>}
       <b>{fault ? sentence(fault) : answer ? sentence(answer) : "Weir is counting them…"}</b>
-      {isWider && ` That is more than the ${count(expected)} in the row that you chose.`}
+      {isWider &&
+        ` That is more than the ${count(expected)} that the row showed: more have joined it.`}
     </Alert>
   );
 }

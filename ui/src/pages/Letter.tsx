@@ -1,5 +1,6 @@
 // One letter: why it stands where it does, its attempts, and what it holds.
 
+import { Alert } from "@mantine/core";
 import { useApi } from "../api/queries";
 import type { Attempt, Letter } from "../api/types";
 import { OrderButton } from "../orders/OrderButton";
@@ -8,8 +9,8 @@ import { Loaded } from "../parts/Loaded";
 import { Facts, Page, Panel } from "../parts/Page";
 import { Status } from "../parts/Status";
 import { Ago, Moment, Name, Target } from "../parts/Text";
-import { useRoute } from "../route";
-import { failure, span } from "../words/figures";
+import { href, useRoute } from "../route";
+import { failure, sentence, span } from "../words/figures";
 import { CAUSES } from "../words/letters";
 import { Payload } from "./letter/Payload";
 
@@ -18,7 +19,7 @@ export function LetterActions({ of: { service, id, state, cause } }: { of: Lette
   const which = { service, letters: [id] };
   const caution =
     cause === "unrepeatable"
-      ? "This call has no idempotency key and got no answer. If it took effect, a replay does it twice."
+      ? "This call has no idempotency key, and may have taken effect. If it did, a replay does it twice."
       : undefined;
   return (
     <>
@@ -41,6 +42,7 @@ export function LetterPage({ name }: { name: string }) {
       <Loaded query={query}>
         {(letter) => (
           <>
+            <Held of={letter} />
             <Panel title="Letter">
               <Facts
                 of={{
@@ -52,6 +54,13 @@ export function LetterPage({ name }: { name: string }) {
                   "Next attempt": letter.dueAt && <Ago at={letter.dueAt} />,
                   Policy: letter.policy,
                   "Correlation id": letter.correlationId,
+                  "Discarded by": letter.discarded && (
+                    <Name of={letter.discarded.by ?? "an operator who gave no name"} />
+                  ),
+                  "Discarded at": letter.discarded && letter.endedAt && (
+                    <Moment at={letter.endedAt} />
+                  ),
+                  Reason: letter.discarded?.reason,
                 }}
               />
             </Panel>
@@ -63,6 +72,22 @@ export function LetterPage({ name }: { name: string }) {
         )}
       </Loaded>
     </Page>
+  );
+}
+
+/** What keeps a letter from its next attempt, and what ends that. */
+function Held({ of: { service, held, behind } }: { of: Letter }) {
+  if (!held && !behind) return null;
+  return (
+    <Alert color="blue" role="status">
+      {held && <div>{`Held because ${held.reason}. Cure: ${sentence(held.cure)}`}</div>}
+      {behind && (
+        <div>
+          It keeps its order behind <Name of={behind} to={href("letters", behind, { service })} />.
+          If that letter is parked, replay or discard it first.
+        </div>
+      )}
+    </Alert>
   );
 }
 

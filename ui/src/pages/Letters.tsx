@@ -1,21 +1,19 @@
 // Dead letters, by error and one by one.
 
-import { Alert, Button } from "@mantine/core";
+import { Button } from "@mantine/core";
 import { useApi } from "../api/queries";
-import type { Letter, LetterGroup, LetterSummary, Paged } from "../api/types";
+import type { LetterSummary } from "../api/types";
 import { OrderButton } from "../orders/OrderButton";
 import { StartByPost } from "../parts/Empty";
 import { ChoiceFilter, TextFilter } from "../parts/Filters";
-import { CursorPager, Listing, LongListing, noMatch, PAGE_ROWS } from "../parts/Listing";
+import { CursorPager, noMatch } from "../parts/Listing";
 import { Loaded } from "../parts/Loaded";
 import { Page, Panel } from "../parts/Page";
-import { Status } from "../parts/Status";
-import { Ago, Name, Target } from "../parts/Text";
-import { href, useRoute } from "../route";
-import { count, counted, failure } from "../words/figures";
-import { filterOf, HOLDS } from "../words/letters";
-import { title } from "../words/orders";
-import { LetterActions } from "./Letter";
+import { refined, useRoute } from "../route";
+import { servicesMatching } from "../words/letters";
+import { LetterList } from "./letter/List";
+import { Summary } from "./letter/Summary";
+import { useLetters } from "./letter/useLetters";
 
 const STATES = {
   "": "Parked and waiting",
@@ -26,27 +24,41 @@ const STATES = {
 const EXAMPLE = { id: "pay-17", service: "accounts", status: 503, payload: { amount: 12 } };
 
 export function LettersPage() {
-  const { service, state, target, status, error, cursor } = useRoute().params;
-  const filter = { state, target, status, error };
-  const isFiltered = [service, cursor, ...Object.values(filter)].some(Boolean);
-  const summary = useApi<LetterSummary>("letters/summary", { service });
-  const params = { service, ...filter, cursor, limit: PAGE_ROWS };
-  const list = useApi<Paged & { letters: Letter[] }>("letters", params);
+  const { service: typed, state, target, status, id, row, error, cursor } = useRoute().params;
+  const given = Object.entries({ state, target, status, id, row, error });
+  const filter = Object.fromEntries(given.filter(([, value]) => value?.trim()));
+  const isFiltered = [typed, cursor, ...Object.values(filter)].some(Boolean);
+  const summary = useApi<LetterSummary>("letters/summary");
+  const matches = typed && servicesMatching(typed, Object.keys(summary.data?.services ?? {}));
+  // A name that the summary lacks is asked for as it is typed.
+  const services = typed ? (matches && matches.length > 0 ? matches : [typed]) : undefined;
+  // An order is about one service, and the dialog gives its whole name.
+  const service = services?.length === 1 ? services[0] : undefined;
+  // A summary of all services may be cut short, and that of one has all its rows.
+  const own = useApi<LetterSummary>("letters/summary", { service }, { enabled: !!service });
+  const list = useLetters(services, filter, cursor, !typed || !summary.isLoading);
   const tools = (
     <>
+      <TextFilter param="id" label="Id or correlation id" />
       <TextFilter param="service" label="Service" />
       <TextFilter param="target" label="Target" />
       <TextFilter param="status" label="HTTP status" />
       <TextFilter param="error" label="Error" />
       <ChoiceFilter param="state" label="State" choices={STATES} />
+      {row && (
+        <Button variant="light" component="a" href={refined({ row: undefined })}>
+          Only one row of errors ×
+        </Button>
+      )}
     </>
   );
+  const which = Object.keys(filter).length > 0 ? { service, filter } : { service, all: true };
   const actions = (
     <>
       {service && state !== "settled" && (
         <>
-          <OrderButton order={{ command: "replay", service, filter }}>Replay these</OrderButton>
-          <OrderButton order={{ command: "discard", service, filter }}>Discard these</OrderButton>
+          <OrderButton order={{ command: "replay", ...which }}>Replay these</OrderButton>
+          <OrderButton order={{ command: "discard", ...which }}>Discard these</OrderButton>
         </>
       )}
       {isFiltered && (
@@ -63,29 +75,14 @@ export function LettersPage() {
   );
   return (
     <Page title="Dead letters" actions={actions}>
-      <Loaded query={summary}>{(summary) => <Summary of={summary} />}</Loaded>
+      <Loaded query={service ? own : summary}>
+        {(summary) => <Summary of={summary} services={services} />}
+      </Loaded>
       <Panel title="Letters" tools={tools}>
         <Loaded query={list}>
           {(page) => (
             <>
-              <Listing
-                rows={page.letters}
-                rowKey={({ service, id }) => JSON.stringify([service, id])}
-                empty={isFiltered ? noMatch(page) : start}
-                columns={[
-                  [
-                    "Letter",
-                    ({ service, id }) => <Name of={id} to={href("letters", id, { service })} />,
-                    "lead",
-                  ],
-                  ["State", (row) => <Status of={row.outcome ?? row.state} />],
-                  ["Service", ({ service }) => <Target of={{ service }} />],
-                  ["Last failure", failure, "prose"],
-                  ["Attempts", (row) => count(row.attempts), "figure"],
-                  ["Came", (row) => <Ago at={row.receivedAt} />, "figure"],
-                  ["Actions", (row) => <LetterActions of={row} />, "actions"],
-                ]}
-              />
+              <LetterList letters={page.letters} empty={isFiltered ? noMatch(page) : start} />
               <CursorPager of={page} />
             </>
           )}
@@ -93,57 +90,4 @@ export function LettersPage() {
       </Panel>
     </Page>
   );
-}
-
-function Summary({ of: { full, groups, holds, orders } }: { of: LetterSummary }) {
-  const running = orders.filter(({ over }) => !over);
-  const toLetters = (group: LetterGroup) =>
-    href("letters", undefined, { service: group.service, ...filterOf(group) });
-  return (
-    <>
-      {full && <Alert color="red">The store is full. New letters wait in Kafka for room.</Alert>}
-      {holds.length + running.length > 0 && (
-        <Alert color="blue" role="status">
-          {running.map(({ override, startedAt, done, selected }) => (
-            <div key={`${startedAt} ${override.id}`}>
-              Under way: {title(override)}, {count(done)} of {count(selected)} done.
-            </div>
-          ))}
-          {holds.slice(0, 10).map(({ service, target, hold, letters }) => (
-            <div key={JSON.stringify([service, target, hold])}>
-              Weir holds {counted(letters, "letter")} of <bdi>{service}</bdi>
-              {target && <bdi> to {target}</bdi>}: {HOLDS[hold] ?? hold}.
-            </div>
-          ))}
-          {holds.length > 10 && <div>And {count(holds.length - 10)} more.</div>}
-        </Alert>
-      )}
-      {groups.length > 0 && (
-        <Panel title="By error">
-          <LongListing
-            rows={groups}
-            size={8}
-            rowKey={({ parked, waiting, ...kind }) => JSON.stringify(kind)}
-            columns={[
-              ["Service", ({ service }) => <Target of={{ service }} />, "lead"],
-              ["Target", ({ target }) => target && <Name of={target} />],
-              ["Error", (group) => <a href={toLetters(group)}>{failure(group)}</a>, "prose"],
-              ["Parked", (group) => count(group.parked), "figure"],
-              ["Waiting", (group) => count(group.waiting), "figure"],
-              ["Actions", (group) => <GroupActions of={group} />, "actions"],
-            ]}
-          />
-        </Panel>
-      )}
-    </>
-  );
-}
-
-/** For its parked letters; or, if it has none, for those that wait. */
-function GroupActions({ of: group }: { of: LetterGroup }) {
-  const state = group.parked > 0 ? "parked" : "waiting";
-  const which = { service: group.service, filter: { state, ...filterOf(group) } };
-  return (["replay", "discard"] as const).map((command) => (
-    <OrderButton key={command} order={{ command, ...which }} expected={group[state]} />
-  ));
 }

@@ -1,6 +1,7 @@
-// Why letters are parked or held, and which of them a filter selects.
+// Why letters are parked, how they failed, and which of them a filter selects.
 
-import type { LetterFilter, LetterGroup } from "../api/types";
+import type { Failure, LetterFilter } from "../api/types";
+import { failure } from "./figures";
 
 export const CAUSES: Record<string, string> = {
   exhausted: "its retries are used up",
@@ -14,30 +15,29 @@ export const CAUSES: Record<string, string> = {
   "too-many-targets": "letters are waiting for too many different targets",
 };
 
-export const HOLDS: Record<string, string> = {
-  paused: "the service or its queue is paused",
-  "target-down": "the target is down",
-  breaker: "the target's last attempts all failed",
-  "no-instance": "no instance is live",
-  "no-redis": "Redis is away",
-  unknown: "Weir has just started, or is behind",
-};
-
-/** The narrowest filter that takes in the group. None can ask for a field to be absent. */
-export function filterOf({ target, status, exception, error }: LetterGroup): LetterFilter {
-  return {
-    target: target ?? undefined,
-    status: status ?? undefined,
-    error: error || exception || undefined,
-  };
+/** A failure in one line. An error with more lines ends in an ellipsis. */
+export function failureLine(of: Failure): string {
+  return failure({ ...of, error: of.error?.trim().replace(/\s*\n.*$/s, " …") });
 }
 
-export function selection({ state, target, status, error }: LetterFilter): string {
+function answered(status: number | string): string {
+  return String(status).toLowerCase() === "none" ? "got no answer" : `got HTTP ${status}`;
+}
+
+export function selection({ state, target, status, id, row, error }: LetterFilter): string {
   const parts = [
     state && `are ${state}`,
+    row && "belong to the chosen row of errors",
+    id && `have the id or correlation id “${id}”`,
     target && `went to ${target}`,
-    status && `got HTTP ${status}`,
+    status && answered(status),
     error && `have “${error}” in their error`,
   ].filter(Boolean);
   return parts.length > 0 ? `Those that ${parts.join(" and ")}.` : "All, whatever their error.";
+}
+
+/** The services that a typed name means: the one of that name, or else all that contain it. */
+export function servicesMatching(typed: string, known: string[]): string[] {
+  if (known.includes(typed)) return [typed];
+  return known.filter((name) => name.toLowerCase().includes(typed.toLowerCase())).sort();
 }

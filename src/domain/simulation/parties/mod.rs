@@ -7,6 +7,7 @@ mod noise;
 mod operator;
 mod pager;
 mod panels;
+mod selector;
 mod services;
 mod shop;
 
@@ -17,6 +18,7 @@ pub use noise::Noise;
 pub use operator::Operator;
 pub use pager::Pager;
 pub use panels::Panels;
+pub use selector::Selector;
 pub use services::Services;
 pub use shop::Shop;
 
