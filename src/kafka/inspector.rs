@@ -3,7 +3,7 @@
 //! It is a client of its own, because on a reader's connection a question would wait behind the
 //! long poll of a fetch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -25,6 +25,12 @@ pub struct Layout {
     pub brokers: Vec<(String, u16)>,
     /// By topic.
     pub partitions: BTreeMap<String, i32>,
+    /// By topic: the replicas of the partition that has fewest.
+    pub replicas: BTreeMap<String, usize>,
+    /// The brokers that are up, and those that are away but hold a replica.
+    pub broker_ids: BTreeSet<i32>,
+    /// One of the brokers that are up.
+    pub answering_broker: Option<i32>,
 }
 
 /// A failed call only says "transport failure". The refused connection or the wrong password behind
@@ -71,7 +77,19 @@ impl Inspector {
             .iter()
             .map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32));
         let brokers = metadata.brokers().iter().map(|one| (one.host().into(), one.port() as u16));
-        Ok(Layout { brokers: brokers.collect(), partitions: topics.collect() })
+        let replicas = metadata.topics().iter().filter_map(|topic| {
+            let fewest = topic.partitions().iter().map(|one| one.replicas().len()).min()?;
+            Some((topic.name().to_owned(), fewest))
+        });
+        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+        let holders = partitions.flat_map(|partition| partition.replicas()).copied();
+        Ok(Layout {
+            brokers: brokers.collect(),
+            partitions: topics.collect(),
+            replicas: replicas.collect(),
+            broker_ids: metadata.brokers().iter().map(|one| one.id()).chain(holders).collect(),
+            answering_broker: metadata.brokers().first().map(|one| one.id()),
+        })
     }
 
     pub fn partitions(&self, topic: &str) -> Result<i32> {

@@ -19,9 +19,8 @@ use crate::trying::says;
 /// The table in the manual, as a user, a kind of resource, its name and one operation.
 fn documented_acls() -> Vec<[String; 4]> {
     let (_, section) = include_str!("../../docs/access.md").split_once("## Kafka ACLs").unwrap();
-    let constant = |words: &str| {
-        words.replace("DescribeConfigs", "DESCRIBE_CONFIGS").replace(' ', "_").to_uppercase()
-    };
+    let constant =
+        |words: &str| words.replace("Configs", "_CONFIGS").replace(' ', "_").to_uppercase();
     let mut all = Vec::new();
     for row in section.lines().filter(|line| line.starts_with("| `")) {
         let cells = Vec::from_iter(row.split('|').map(|cell| cell.trim().replace('`', "")));

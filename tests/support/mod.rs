@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 pub mod avro;
+pub mod broker;
 #[cfg(feature = "server")]
 pub mod certificates;
 pub mod kafka;

@@ -1,16 +1,14 @@
 //! A broker and a Redis of a test's own, under TLS, which ask for passwords and enforce ACLs.
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::avro::{python, run};
+use super::avro::python;
+use super::broker::Broker;
 use super::certificates::issue;
 use super::process::{Process, free_port, redis_server};
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 const USERS: [&str; 4] = ["weir", "service", "operator", "novice"];
 
@@ -22,31 +20,22 @@ pub struct Secured {
     /// The file with the certificate that signed both servers'.
     pub authority: PathBuf,
     redis_port: u16,
-    _processes: [Process; 2],
+    _broker: Broker,
+    _redis: Process,
     _home: TempDir,
 }
 
 impl Secured {
     pub fn start() -> Self {
-        let [brokers, admin, controller] = [(); 3].map(|()| format!("127.0.0.1:{}", free_port()));
-        let home = TempDir::new().unwrap();
-        let (file, data) = (home.path().join("server.properties"), home.path().join("data"));
-        let listeners = format!("PLAINTEXT://{admin},USERS://{brokers},CONTROLLER://{controller}");
+        let (brokers, home) = (format!("127.0.0.1:{}", free_port()), TempDir::new().unwrap());
         let (root, redis_port) = (issue("root", None), free_port());
         let (own, pem) = (issue("servers", Some(&root)), home.path().join("servers.pem"));
         let authority = home.path().join("root.pem");
         std::fs::write(&authority, root.pem()).unwrap();
         std::fs::write(&pem, [own.key(), own.pem().into()].concat()).unwrap();
         let pem = pem.to_str().unwrap();
-        let common =
-            std::fs::read_to_string(format!("{ROOT}/dev/kafka/server.properties")).unwrap();
         let properties = format!(
-            "{common}
-listeners={listeners}
-advertised.listeners={listeners}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,USERS:SASL_SSL
-controller.quorum.voters=1@{controller}
-log.dirs={}
+            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,USERS:SASL_SSL
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS
 ssl.keystore.type=PEM
@@ -54,31 +43,18 @@ ssl.keystore.location={pem}
 sasl.enabled.mechanisms=SCRAM-SHA-512,PLAIN
 listener.name.users.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_service=\"service-pw\" user_operator=\"operator-pw\";
 listener.name.users.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;",
-            data.display(),
         );
-        std::fs::write(&file, properties).unwrap();
-        let classpath = run(Command::new(format!("{ROOT}/dev/stack")).arg("classpath"));
-        let java = |class: &str| {
-            let mut java = Command::new("java");
-            java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx512m"])
-                .arg(format!("-Dlog4j2.configurationFile={ROOT}/dev/kafka/log4j2.properties"))
-                .args(["-Djava.net.preferIPv4Stack=true", "-cp", classpath.trim(), class]);
-            java
-        };
-        let format = ["format", "--cluster-id", "d2Vpci1zZWN1cmVkLTAwMQ", "--config"];
         let users =
             USERS.map(|it| format!("--add-scram=SCRAM-SHA-512=[name={it},password={it}-pw]"));
-        run(java("kafka.tools.StorageTool").args(format).arg(&file).args(users));
-        let process = Process::spawn(java("kafka.Kafka").arg(&file));
-        process.expect_log("Kafka Server started");
+        let broker = Broker::start_with(&properties, &format!("USERS://{brokers}"), &users);
         // The user is as docs/access.md has it.
         let options = format!(
             "--tls-port {redis_port} --tls-auth-clients no --requirepass unused \
              --user weir on >weir-pw ~weir:* +@all -@dangerous +info --tls-cert-file"
         );
         let options = Vec::from_iter(options.split(' ').chain([pem, "--tls-key-file", pem]));
-        let _processes = [process, redis_server(free_port(), &options)];
-        Self { brokers, admin, authority, redis_port, _processes, _home: home }
+        let (admin, _redis) = (broker.address.clone(), redis_server(free_port(), &options));
+        Self { brokers, admin, authority, redis_port, _broker: broker, _redis, _home: home }
     }
 
     pub fn redis_url(&self, password: &str) -> String {

@@ -32,6 +32,7 @@ impl Call {
 pub enum Reply {
     Status(u16),
     With(u16, &'static str, String),
+    Text(u16, String),
     Hang,
 }
 
@@ -65,6 +66,7 @@ impl Target {
             match reply(&Call { at: now_ms(), method, uri, headers, body }) {
                 Reply::Status(status) => code(status).into_response(),
                 Reply::With(status, name, value) => (code(status), [(name, value)]).into_response(),
+                Reply::Text(status, body) => (code(status), body).into_response(),
                 Reply::Hang => std::future::pending().await,
             }
         };

@@ -41,7 +41,10 @@ pub async fn check(to: &Resolved, redis_url: &str) -> [Vec<Finding>; 3] {
         let mend = match cause.to_lowercase() {
             text if text.contains("authoriz") => permissions::grant_creation(to),
             text if text.contains("replication") => {
-                format!("set topics.replication to {} at most", layout.brokers.len())
+                format!(
+                    "start all brokers, or set topics.replication to {} at most",
+                    layout.brokers.len()
+                )
             }
             _ => "have the topics created as the files in topics/ define them".into(),
         };
@@ -87,7 +90,8 @@ async fn existing(to: &Resolved, inspector: &Inspector, layout: &Layout) -> Resu
         return Ok(harms.into_iter().map(finding).collect());
     }
     let all = Topic::WORDS.len();
-    let present = layout.partitions.keys().filter(|name| Topic::is_own(name, &to.prefix)).count();
+    let exists = |word: &&&str| layout.partitions.contains_key(&format!("{}.{word}", to.prefix));
+    let present = Topic::WORDS.iter().filter(exists).count();
     Ok(vec![Finding::ok(match all - present {
         0 => format!("all {all} of {}.* exist, with fit settings", to.prefix),
         missing => format!(

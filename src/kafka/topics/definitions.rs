@@ -1,0 +1,80 @@
+//! The definitions in `topics/`, and the `[topics]` options that adjust them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+
+use crate::events::Topic;
+
+pub(super) static DEFINITIONS: LazyLock<BTreeMap<Topic, Definition>> = LazyLock::new(|| {
+    let files = [
+        include_str!("../../../topics/inputs.toml"),
+        include_str!("../../../topics/outputs.toml"),
+        include_str!("../../../topics/internal.toml"),
+    ];
+    toml::from_str(&files.concat()).expect("the embedded topic definitions are valid")
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Definition {
+    pub partitions: i32,
+    /// Whether the count of partitions carries meaning.
+    #[serde(default)]
+    pub fixed: bool,
+    pub config: BTreeMap<String, String>,
+}
+
+/// `[topics]`: how to create the topics that are missing.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TopicOptions {
+    /// Three, or as many brokers as the cluster has, unless given.
+    pub replication: Option<std::num::NonZeroU8>,
+    pub partitions: BTreeMap<Topic, std::num::NonZeroU16>,
+}
+
+impl TopicOptions {
+    pub fn validate(&self) -> Result<()> {
+        for (topic, count) in &self.partitions {
+            match topic {
+                _ if DEFINITIONS[topic].fixed => bail!("the partitions of {topic} are fixed"),
+                _ if like(*topic) != *topic => {
+                    bail!("{topic} has as many partitions as {}: set those", like(*topic))
+                }
+                Topic::DeliveryJournal if count.get() % 2 == 1 => {
+                    bail!("{topic} needs an even count of partitions")
+                }
+                Topic::Journal if count.get() < 2 => bail!("journal needs at least 2 partitions"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) const STATES: [Topic; 3] = [Topic::State, Topic::DeliveryState, Topic::Payloads];
+
+/// The journal whose count of partitions a topic must have, or else the topic itself.
+pub(super) fn like(topic: Topic) -> Topic {
+    match topic {
+        Topic::State => Topic::Journal,
+        Topic::DeliveryState | Topic::Payloads => Topic::DeliveryJournal,
+        _ => topic,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_topic_has_a_definition() {
+        assert_eq!(
+            DEFINITIONS.keys().map(|topic| topic.as_str()).collect::<Vec<_>>(),
+            Topic::WORDS
+        );
+    }
+}

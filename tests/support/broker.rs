@@ -1,0 +1,66 @@
+//! A Kafka node of a test's own, for tests that need other broker settings or a second broker.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::avro::run;
+use super::process::{Process, free_port};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+pub struct Broker {
+    /// Its plaintext listener.
+    pub address: String,
+    pub process: Process,
+    controller: String,
+    _home: TempDir,
+}
+
+impl Broker {
+    /// Starts the first node of a new cluster. `properties` beat those of the development stack.
+    pub fn start(properties: &str) -> Self {
+        Self::start_with(properties, "", &[])
+    }
+
+    /// The same, with `listeners` beside the plaintext one, and further arguments for formatting.
+    pub fn start_with(properties: &str, listeners: &str, format: &[String]) -> Self {
+        let controller = format!("127.0.0.1:{}", free_port());
+        let listeners = format!("CONTROLLER://{controller},{listeners}");
+        Self::launch(controller, &listeners, properties, format)
+    }
+
+    /// Starts another broker in the same cluster.
+    pub fn add(&self, id: u32) -> Self {
+        let properties = format!("process.roles=broker\nnode.id={id}");
+        Self::launch(self.controller.clone(), "", &properties, &[])
+    }
+
+    fn launch(controller: String, listeners: &str, properties: &str, format: &[String]) -> Self {
+        let (address, home) = (format!("127.0.0.1:{}", free_port()), TempDir::new().unwrap());
+        let listeners = format!("PLAINTEXT://{address},{listeners}");
+        let listeners = listeners.trim_end_matches(',');
+        let (file, data) = (home.path().join("server.properties"), home.path().join("data"));
+        let common =
+            std::fs::read_to_string(format!("{ROOT}/dev/kafka/server.properties")).unwrap();
+        let own = format!(
+            "listeners={listeners}\nadvertised.listeners={listeners}\n\
+             controller.quorum.voters=1@{controller}\nlog.dirs={}",
+            data.display()
+        );
+        std::fs::write(&file, [&common, &own, properties].join("\n")).unwrap();
+        let classpath = run(Command::new(format!("{ROOT}/dev/stack")).arg("classpath"));
+        let java = |class: &str| {
+            let mut java = Command::new("java");
+            java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx512m"])
+                .arg(format!("-Dlog4j2.configurationFile={ROOT}/dev/kafka/log4j2.properties"))
+                .args(["-Djava.net.preferIPv4Stack=true", "-cp", classpath.trim(), class]);
+            java
+        };
+        let command = ["format", "--cluster-id", "d2Vpci1zZWN1cmVkLTAwMQ", "--config"];
+        run(java("kafka.tools.StorageTool").args(command).arg(&file).args(format));
+        let process = Process::spawn(java("kafka.Kafka").arg(&file));
+        process.expect_log("Kafka Server started");
+        Self { address, process, controller, _home: home }
+    }
+}
