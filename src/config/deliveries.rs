@@ -26,6 +26,11 @@ pub fn read_secret(secret: &Secret) -> Result<String, Invalid> {
         Secret::File { path } => {
             read_text(path.as_ref()).map_err(|error| Invalid::new(format!("{error:#}")))?
         }
+        Secret::Digest { .. } => {
+            return Err(Invalid::new(
+                "a secret is text, { env = \"NAME\" } or { file = \"PATH\" }",
+            ));
+        }
     };
     match text.trim_start_matches('\u{feff}').trim() {
         text if text.is_empty() || text.contains(char::is_control) => {
@@ -33,10 +38,6 @@ pub fn read_secret(secret: &Secret) -> Result<String, Invalid> {
         }
         text => Ok(text.to_owned()),
     }
-}
-
-pub fn blank<'a>(secrets: impl Iterator<Item = ([String; 2], &'a mut Secret)>) {
-    secrets.for_each(|(_, secret)| *secret = Secret::default());
 }
 
 impl Source<'_> {

@@ -129,9 +129,9 @@ impl Config {
             check_alarm_names(rule, &alarms)?;
             check_dependency_names(rule, &dependencies, &services)
         })?;
-        let mut settings = Settings {
-            letters: letters.clone(),
-            alarms: alarms.clone(),
+        let settings = Settings {
+            letters: letters.without_secrets(),
+            alarms: alarms.without_secrets(),
             metrics,
             fleet: source.checked(file.fleet, FleetSettings::validate)?.pop().unwrap_or_default(),
             lag: source.checked(file.lag, LagSettings::validate)?.pop().unwrap_or_default(),
@@ -141,8 +141,6 @@ impl Config {
             rules,
             autoscalers: source.checked(file.autoscale, Autoscale::validate)?,
         };
-
-        deliveries::blank(settings.letters.secrets().chain(settings.alarms.secrets()));
 
         let mut kafka = BTreeMap::new();
         for (key, value) in &file.kafka {

@@ -8,10 +8,11 @@ use anyhow::Result;
 use super::publish::Publisher;
 use super::{http, webhook};
 use crate::domain::alarms::Receiver;
-use crate::domain::delivery::{Answer, Call};
+use crate::domain::delivery::{Answer, Call, Secret};
 use crate::domain::journal::to_json;
 use crate::domain::letters::Target;
-use crate::events::{Header, KafkaRecord, Millis, Notice};
+use crate::domain::probe::http_url;
+use crate::events::{Header, KafkaRecord, Millis, Notice, Request};
 use crate::runtime::Context;
 
 pub struct Caller {
@@ -34,16 +35,22 @@ impl Caller {
                     .filter(|answer| !answer.ok);
             }
             Call::Publish(record) => Ok(self.publisher.send(record, timeout).await),
-            Call::Http { target, request } => match self
-                .target(&target)
-                .and_then(|target| http::letter(&self.client, &target, request))
-            {
-                Ok(request) => Ok(http::send(request, timeout).await),
-                Err(answer) => Err(answer),
-            },
+            Call::Http { target, request } => self.retry(&target, request, timeout).await,
             Call::Alarm { receiver, notice } => self.deliver(&receiver, &notice, timeout).await,
         };
         Some(answer.unwrap_or_else(|answer| answer))
+    }
+
+    async fn retry(
+        &self,
+        name: &str,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<Answer, Answer> {
+        let target = self.target(name)?;
+        let request = http::letter(&self.client, &target, request)?;
+        let secrets = target.url.iter().chain(target.headers.values());
+        Ok(http::send(request, timeout, &Vec::from_iter(secrets)).await)
     }
 
     async fn deliver(
@@ -57,15 +64,13 @@ impl Caller {
             webhook::headers(&receiver, &notice.alarm_id, self.context.clock.now(), &body);
         Ok(match &receiver.url {
             Some(url) => {
-                let request =
-                    self.client.post(url).header("content-type", "application/json").body(body);
-                http::send(
-                    headers
-                        .into_iter()
-                        .fold(request, |request, (name, value)| request.header(name, value)),
-                    timeout,
-                )
-                .await
+                let request = self.client.post(http_url(url.text()).map_err(Answer::unsent)?);
+                let request = request.header("content-type", "application/json").body(body);
+                let request = headers
+                    .into_iter()
+                    .fold(request, |request, (name, value)| request.header(name, value));
+                let secrets = receiver.headers.values().chain([url]);
+                http::send(request, timeout, &Vec::from_iter(secrets)).await
             }
             None => {
                 let headers = headers
@@ -92,9 +97,9 @@ impl Caller {
             .ok_or_else(|| Answer::refusal(format!("there is no [dead_letters.target.{name}]")))?;
         let file = self.context.file.borrow();
         let own = file.as_ref().and_then(|file| file.letters.target.get(name)).filter(|own| {
-            own.url == journaled.url && own.headers.keys().eq(journaled.headers.keys())
+            is_same_url(&own.url, &journaled.url) && own.headers.keys().eq(journaled.headers.keys())
         });
-        own.or(journaled.headers.is_empty().then_some(journaled))
+        own.or((journaled.headers.is_empty() && is_known(&journaled.url)).then_some(journaled))
             .cloned()
             .ok_or_else(|| no_credentials(name))
     }
@@ -108,17 +113,29 @@ impl Caller {
         let own = file
             .as_ref()
             .and_then(|file| file.alarms.receiver(name))
-            .filter(|own| (&own.url, &own.topic) == (&journaled.url, &journaled.topic))
+            .filter(|own| is_same_url(&own.url, &journaled.url) && own.topic == journaled.topic)
             .filter(|own| {
                 own.secret.is_some() == journaled.secret.is_some()
                     && own.headers.keys().eq(journaled.headers.keys())
             });
-        let is_open = journaled.secret.is_none() && journaled.headers.is_empty();
+        let is_open =
+            journaled.secret.is_none() && journaled.headers.is_empty() && is_known(&journaled.url);
         own.or(is_open.then_some(journaled)).cloned().ok_or_else(|| no_credentials(name))
     }
 }
 
+fn is_same_url(own: &Option<Secret>, journaled: &Option<Secret>) -> bool {
+    own.as_ref().map(Secret::digest) == journaled.as_ref().map(Secret::digest)
+}
+
+/// Whether a journaled URL can be used as it is. Format 1 stored it as text.
+fn is_known(url: &Option<Secret>) -> bool {
+    url.as_ref().is_none_or(|url| !url.text().is_empty())
+}
+
 /// Secrets are not journaled, so each copy needs them in its own file.
 fn no_credentials(name: &str) -> Answer {
-    Answer::unsent(format!("a copy of Weir lacks the credentials for {name} in its config file"))
+    Answer::unsent(format!(
+        "a copy of Weir lacks the credentials for {name}: its config file needs the url and secrets in force"
+    ))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response, redirect};
 
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::{Answer, Secret};
 use crate::domain::letters::Target;
 use crate::events::Request;
 
@@ -62,9 +62,10 @@ pub fn letter(
     })
 }
 
-pub async fn send(request: RequestBuilder, timeout: Duration) -> Answer {
+/// Makes the call. `secrets` are masked where the answer's body repeats them.
+pub async fn send(request: RequestBuilder, timeout: Duration, secrets: &[&Secret]) -> Answer {
     match request.timeout(timeout).send().await {
-        Ok(response) => answer(response).await,
+        Ok(response) => answer(response, secrets).await,
         Err(error) if error.is_timeout() => {
             Answer::failure(format!("no answer in {}", humantime::format_duration(timeout)))
         }
@@ -76,7 +77,7 @@ pub async fn send(request: RequestBuilder, timeout: Duration) -> Answer {
     }
 }
 
-async fn answer(mut response: Response) -> Answer {
+async fn answer(mut response: Response, secrets: &[&Secret]) -> Answer {
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let retry_after_ms = retry_after.and_then(|text| retry_after_ms(text, SystemTime::now()));
@@ -90,9 +91,19 @@ async fn answer(mut response: Response) -> Answer {
         _ if status.is_success() => Answer::success(),
         _ if status.is_redirection() => Answer::failure("redirects are not followed"),
         "" => Answer::failure(status.canonical_reason().unwrap_or("no body")),
-        text => Answer::failure(text),
+        text => Answer::failure(without_echoes(text, secrets)),
     };
     Answer { status: Some(status.as_u16()), retry_after_ms, ..answer }
+}
+
+/// Error pages often quote the request, as in `Cannot POST /hooks/TOKEN`. Each part of a secret that
+/// is long enough to be a token is masked, so that words such as `api` and `Bearer` stay readable.
+fn without_echoes(text: &str, secrets: &[&Secret]) -> String {
+    const MIN_TOKEN_BYTES: usize = 12;
+    let parts =
+        secrets.iter().flat_map(|one| one.text().split(['/', '?', '&', '=', ':', '@', ' ']));
+    let tokens = parts.filter(|part| part.len() >= MIN_TOKEN_BYTES);
+    tokens.fold(text.to_owned(), |text, token| text.replace(token, "***"))
 }
 
 /// Seconds, or a date.

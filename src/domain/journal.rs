@@ -13,7 +13,7 @@ use super::settings::Settings;
 use crate::events::{Alarm, Heartbeat, Millis, Override, Registration, Topic};
 
 /// The version of journal, state and config records that this build writes, and the newest it reads.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// The journal partition that holds the fleet.
 pub const FLEET: i32 = 0;

@@ -24,6 +24,7 @@ pub mod settings;
 #[cfg(test)]
 mod simulation;
 pub mod spelling;
+pub mod superseded;
 #[cfg(test)]
 pub mod tests;
 pub mod view;

@@ -1,5 +1,6 @@
 //! What all parts of one running copy share.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -19,7 +20,7 @@ use crate::domain::journal::{Entry, seal};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
-use crate::kafka::topics::{Shards, TopicOptions};
+use crate::kafka::topics::{self, Shards, TopicOptions};
 use crate::kafka::{Cluster, Inspector, Logged};
 use crate::trouble::Trouble;
 use crate::views::Views;
@@ -43,6 +44,10 @@ pub struct Context {
     pub(super) registry: Arc<Registry>,
     /// Known once the topics are there.
     pub shards: OnceLock<Shards>,
+    /// Whether every bootstrap and advertised address is on loopback. It is known with `shards`.
+    pub(super) is_kafka_on_loopback: OnceLock<bool>,
+    /// Whether this node's file holds the configuration in force. Its ticks tell the other nodes.
+    pub(super) has_config_in_force: AtomicBool,
     /// This copy's config file, if it has one.
     pub file: watch::Sender<Option<Config>>,
     pub(super) journaled: watch::Sender<Option<Arc<Settings>>>,
@@ -68,6 +73,8 @@ impl Context {
                 tokio::runtime::Handle::current(),
             )?,
             shards: OnceLock::new(),
+            is_kafka_on_loopback: OnceLock::new(),
+            has_config_in_force: AtomicBool::new(false),
             started_at: clock.now(),
             clock,
             stop: CancellationToken::new(),
@@ -87,6 +94,12 @@ impl Context {
     /// The settings that all copies go by, once they have been read.
     pub fn settings(&self) -> Option<Arc<Settings>> {
         self.journaled.borrow().clone()
+    }
+
+    /// Creates a service's own control topic, unless it exists.
+    pub async fn create_service_control(&self, topic: &str) -> Result<()> {
+        let Options { cluster, topics, .. } = &self.options;
+        topics::create_service_control(cluster, &self.inspector, topics, topic).await
     }
 
     /// Resolves once Kafka has the record.

@@ -32,6 +32,7 @@ pub use payloads::Fetcher;
 pub use settings::reload;
 pub use tail::Tail;
 
+use crate::domain::probe::is_loopback;
 use crate::events::Topic;
 use crate::kafka::topics::{self, Shards};
 
@@ -101,7 +102,15 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
 async fn prepare_topics(context: &Context) -> Result<Shards> {
     let Options { cluster, prefix, topics, .. } = &context.options;
     loop {
-        match topics::ensure(cluster, &context.inspector, prefix, topics, false).await {
+        let prepared = async {
+            let layout = tokio::task::block_in_place(|| context.inspector.layout())?;
+            let advertised = layout.brokers.iter().map(|(host, _)| host.as_str());
+            let mut addresses = cluster.brokers.split(',').chain(advertised);
+            let is_local = addresses.all(is_loopback);
+            context.is_kafka_on_loopback.get_or_init(|| is_local);
+            topics::ensure(cluster, &context.inspector, prefix, topics, false).await
+        };
+        match prepared.await {
             Ok((shards, harms)) => {
                 let (fatal, tolerable): (Vec<_>, Vec<_>) =
                     harms.into_iter().partition(|harm| harm.is_fatal);

@@ -40,7 +40,7 @@ impl Observers {
 
         let (probes, journaled) = watch::channel(ProbeTargets::default());
         let (with_passwords, targets) = watch::channel(ProbeTargets::default());
-        context.tokio.spawn(add_passwords(context.clone(), journaled, with_passwords));
+        context.tokio.spawn(add_local_facts(context.clone(), journaled, with_passwords));
         let (for_clock, for_report) = (context.clone(), context.clone());
         let report = move |result: ProbeResult| {
             for_report.tell(
@@ -66,8 +66,9 @@ impl Observers {
     }
 }
 
-/// Passwords are never journaled. They come from this copy's file, where it lists the same target.
-async fn add_passwords(
+/// Adds what only this node knows: the default of `probes.allow`, and the passwords. Those are never
+/// journaled, and come from this node's file where it lists the same target.
+async fn add_local_facts(
     context: Arc<Context>,
     mut journaled: watch::Receiver<ProbeTargets>,
     to: watch::Sender<ProbeTargets>,
@@ -75,6 +76,8 @@ async fn add_passwords(
     let mut file = context.file.subscribe();
     loop {
         let mut all = journaled.borrow_and_update().clone();
+        all.settings =
+            all.settings.with_default_allow(context.is_kafka_on_loopback.get() == Some(&true));
         let written = file
             .borrow_and_update()
             .as_ref()

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -15,6 +16,7 @@ use super::bulk::Bulk;
 use super::ingest::Lane;
 use super::intake::Intake;
 use super::prompt::Prompt;
+use crate::domain::superseded::IN_FORCE;
 use crate::events::{Millis, Topic};
 
 const EVERY: Duration = Duration::from_millis(500);
@@ -73,7 +75,8 @@ fn name_missing(context: &Context, missing: &[Topic], named: &mut Vec<Topic>) {
 
 fn tick(context: &Context, counts: &mut BTreeMap<Topic, i32>) -> Result<Mark> {
     let before = context.clock.now();
-    let tick = context.tokio.block_on(context.produce(Topic::Ticks, None, b""));
+    let value = if context.has_config_in_force.load(Ordering::Relaxed) { IN_FORCE } else { b"" };
+    let tick = context.tokio.block_on(context.produce(Topic::Ticks, None, value));
     let at = tick
         .map_err(|error| context.inspector.explain(error))?
         .timestamp

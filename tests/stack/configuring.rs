@@ -56,3 +56,33 @@ fn a_takeover_by_a_copy_with_another_file_changes_nothing_and_it_says_so() {
     old.expect_metric("weir_config_differs 1");
     assert_eq!(setup.tail("decisions").count(json!({"command": "configure"})), 2);
 }
+
+#[test]
+fn a_node_that_restarts_with_an_older_file_brings_it_back_only_on_sighup_or_when_it_is_alone() {
+    let setup = Setup::new();
+    let mut stale = setup.clone().config("fleet.grace = '9s'").start();
+    let mut current = setup.clone().config(&rule("new")).start();
+    register(&setup);
+    let paused = json!({"paused": true, "rules": [{"name": "new", "state": "firing"}]});
+    current.expect_service("orders", paused.clone());
+    let mut decisions = setup.tail("decisions");
+
+    assert!(stale.terminate().success());
+    stale.restart();
+    // A node that finds no other one with the configuration in force waits 5 s.
+    current.pass(Duration::from_secs(7));
+    assert_eq!(decisions.count(json!({"command": "configure"})), 2);
+    assert_eq!(decisions.count(json!({"command": "resume"})), 0);
+    stale.expect_log("superseded configuration");
+    stale.expect_metric("weir_config_differs 1");
+
+    stale.reload("fleet.grace = '9s'");
+    stale.expect_service("orders", json!({"paused": false, "rules": []}));
+    stale.expect_metric("weir_config_differs 0");
+
+    // A deliberate rollback: the only node is stopped, and one starts with the earlier file.
+    assert!(current.terminate().success() && stale.terminate().success());
+    current.restart();
+    current.expect_service("orders", json!({"rules": [{"name": "new"}]}));
+    assert_eq!(decisions.count(json!({"command": "configure"})), 4);
+}

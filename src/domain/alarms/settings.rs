@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::routes::Route;
 use crate::domain::delivery::{Fault, Secret, check_header_names};
-use crate::domain::probe::{http_url, without_secrets};
+use crate::domain::probe::http_url;
 use crate::domain::spelling::nearest;
 use crate::events::{DestinationName, Invalid, Priority, ReceiverName, Span, check_topic, limits};
 
@@ -51,7 +51,8 @@ impl Default for AlarmSettings {
 #[serde(deny_unknown_fields)]
 pub struct Receiver {
     pub name: ReceiverName,
-    pub url: Option<String>,
+    /// For a chat hook, the URL itself is the credential.
+    pub url: Option<Secret>,
     pub topic: Option<String>,
     pub secret: Option<Secret>,
     #[serde(default)]
@@ -108,6 +109,16 @@ impl Receiver {
         self.secret.as_ref().map(decode).transpose()
     }
 
+    /// The form that may be journaled.
+    fn without_secrets(&self) -> Self {
+        Self {
+            url: self.url.as_ref().map(Secret::digest),
+            secret: self.secret.as_ref().map(|_| Secret::default()),
+            headers: self.headers.keys().map(|name| (name.clone(), Secret::default())).collect(),
+            ..self.clone()
+        }
+    }
+
     fn validate(&self) -> Result<(), Invalid> {
         check_header_names(self.headers.keys())?;
         self.key()?;
@@ -116,16 +127,7 @@ impl Receiver {
         }
         match (&self.url, &self.topic) {
             (None, Some(topic)) => check_topic(topic),
-            (Some(url), None) => match http_url(url).map_err(|error| error.at("url"))? {
-                url if !url.username().is_empty()
-                    || without_secrets(url.as_str()) != url.as_str() =>
-                {
-                    Err(Invalid::new(
-                        "url would be journaled with its password or token; credentials go in headers",
-                    ))
-                }
-                _ => Ok(()),
-            },
+            (Some(url), None) => http_url(url.text()).map(drop).map_err(|error| error.at("url")),
             _ => Err(Invalid::new("a receiver has either a url or a topic")),
         }
     }
@@ -202,11 +204,18 @@ impl AlarmSettings {
         })
     }
 
+    /// The form that may be journaled.
+    pub fn without_secrets(&self) -> Self {
+        let receiver = self.receiver.iter().map(Receiver::without_secrets).collect();
+        Self { receiver, ..self.clone() }
+    }
+
     /// Each with the keys that lead to its table.
     pub fn secrets(&mut self) -> impl Iterator<Item = ([String; 2], &mut Secret)> {
         self.receiver.iter_mut().enumerate().flat_map(|(index, one)| {
             one.secret
                 .iter_mut()
+                .chain(&mut one.url)
                 .chain(one.headers.values_mut())
                 .map(move |secret| (["receiver".into(), index.to_string()], secret))
         })

@@ -3,7 +3,10 @@
 
 use std::fmt;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize, Serializer};
+use sha2::{Digest, Sha256};
 
 use crate::events::Invalid;
 
@@ -27,7 +30,7 @@ pub fn check_header_names<'a>(mut names: impl Iterator<Item = &'a String>) -> Re
         .map_or(Ok(()), |name| Err(Invalid::new(format!("{name:?} is no name of a header"))))
 }
 
-/// It is written as empty text, which is all that other copies learn of it.
+/// A value from a node's own config file. It is written as empty text, or as its digest.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(
     untagged,
@@ -44,6 +47,10 @@ pub enum Secret {
         #[serde(rename = "file")]
         path: String,
     },
+    /// What is journaled of a URL, so that a node can tell whether its file has the one in force.
+    Digest {
+        sha256: String,
+    },
 }
 
 impl Secret {
@@ -52,6 +59,16 @@ impl Secret {
         match self {
             Self::Text(text) => text,
             _ => "",
+        }
+    }
+
+    /// The form in which a URL is journaled.
+    pub fn digest(&self) -> Self {
+        match self {
+            Self::Text(text) => {
+                Self::Digest { sha256: BASE64_STANDARD.encode(Sha256::digest(text)) }
+            }
+            other => other.clone(),
         }
     }
 }
@@ -64,7 +81,10 @@ impl Default for Secret {
 
 impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str("")
+        match self {
+            Self::Digest { sha256 } => to.collect_map([("sha256", sha256)]),
+            _ => to.serialize_str(""),
+        }
     }
 }
 

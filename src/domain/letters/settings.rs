@@ -8,7 +8,7 @@ use url::Url;
 
 use super::policy::RetryPolicy;
 use crate::domain::delivery::{Fault, Secret, check_header_names};
-use crate::domain::probe::{http_url, without_secrets};
+use crate::domain::probe::http_url;
 use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ impl Default for LetterSettings {
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
     /// Weir calls nothing outside it.
-    pub url: Option<String>,
+    pub url: Option<Secret>,
     pub headers: BTreeMap<String, Secret>,
     /// For a target that wants the key under another name.
     pub idempotency_header: Option<String>,
@@ -112,12 +112,19 @@ impl LetterSettings {
         }
     }
 
+    /// The form that may be journaled.
+    pub fn without_secrets(&self) -> Self {
+        let targets = self.target.iter().map(|(name, one)| (name.clone(), one.without_secrets()));
+        Self { target: targets.collect(), ..self.clone() }
+    }
+
     /// Each with the keys that lead to its table.
     pub fn secrets(&mut self) -> impl Iterator<Item = ([String; 2], &mut Secret)> {
         self.target.iter_mut().flat_map(|(name, target)| {
             target
                 .headers
                 .values_mut()
+                .chain(&mut target.url)
                 .map(move |secret| (["target".into(), name.to_string()], secret))
         })
     }
@@ -131,13 +138,22 @@ impl LetterSettings {
 }
 
 impl Target {
+    fn without_secrets(&self) -> Self {
+        Self {
+            url: self.url.as_ref().map(Secret::digest),
+            headers: self.headers.keys().map(|name| (name.clone(), Secret::default())).collect(),
+            ..self.clone()
+        }
+    }
+
     fn validate(&self) -> Result<(), Invalid> {
         check_header_names(self.headers.keys().chain(&self.idempotency_header))?;
-        match self.url.as_deref().map(http_url).transpose().map_err(|error| error.at("url"))? {
+        let url = self.url.as_ref().map(|url| http_url(url.text()));
+        match url.transpose().map_err(|error| error.at("url"))? {
             Some(url)
                 if !url.username().is_empty()
-                    || url.query().is_some()
-                    || without_secrets(url.as_str()) != url.as_str() =>
+                    || url.password().is_some()
+                    || url.query().is_some() =>
             {
                 Err(Invalid::new("url takes no user, password or query; credentials go in headers"))
             }
@@ -148,8 +164,8 @@ impl Target {
 
     /// The URL to call for a letter's, if that lies under the target's own.
     pub fn resolve(&self, given: &str) -> Result<Url, Invalid> {
-        let base =
-            http_url(self.url.as_deref().ok_or_else(|| Invalid::new("the target has no url"))?)?;
+        let base = self.url.as_ref().ok_or_else(|| Invalid::new("the target has no url"))?;
+        let base = http_url(base.text())?;
         let (given, root) = (given.trim(), base.path().trim_end_matches('/'));
         let url = Url::parse(given).or_else(|_| {
             format!("{}/{}", base.as_str().trim_end_matches('/'), given.trim_start_matches('/'))
@@ -167,8 +183,8 @@ impl Target {
             };
             url.origin() == base.origin() && rest.is_some_and(is_plain)
         };
-        url.ok().filter(is_under).ok_or_else(|| {
-            Invalid::new(format!("the letter's URL is not under the target's, {base}"))
-        })
+        url.ok()
+            .filter(is_under)
+            .ok_or_else(|| Invalid::new("the letter's URL is not under the target's url"))
     }
 }

@@ -1,5 +1,7 @@
 //! Addresses as people write them. Any of them may hold a password, so no error quotes one.
 
+use std::net::IpAddr;
+
 use url::Url;
 
 use crate::events::{Invalid, limits};
@@ -49,6 +51,16 @@ impl Address {
         brokers.dedup();
         Ok(Self::Kafka(brokers))
     }
+}
+
+/// Whether a host, or a broker's address such as `SSL://host:9093`, is on loopback by its name alone.
+pub fn is_loopback(address: &str) -> bool {
+    let is_local = |host: &str| {
+        let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
+        ip.is_ok_and(|ip| ip.to_canonical().is_loopback()) || host.eq_ignore_ascii_case("localhost")
+    };
+    is_local(address.trim())
+        || parse(address, "kafka").is_ok_and(|url| url.host_str().is_some_and(is_local))
 }
 
 /// The URL to call for a `healthUrl` or `metricsUrl`: itself, or its path under `base`.

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use address::{Address, endpoint, http_url, without_secrets};
+pub use address::{Address, endpoint, http_url, is_loopback, without_secrets};
 pub use settings::{Dependency, ProbeSettings};
 pub use state::{ProbeState, Thresholds};
 

@@ -18,9 +18,9 @@ const LONGEST_RUN: u32 = 1_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProbeSettings {
-    /// Where a URL from a registration may point.
-    #[serde(deserialize_with = "networks")]
-    pub allow: Vec<IpNet>,
+    /// Where a URL from a registration may point. See [`Self::with_default_allow`] for `None`.
+    #[serde(deserialize_with = "networks", skip_serializing_if = "Option::is_none")]
+    pub allow: Option<Vec<IpNet>>,
     pub interval: Span,
     pub timeout: Span,
     /// Results in a row before the status gets worse.
@@ -34,7 +34,7 @@ pub struct ProbeSettings {
 impl Default for ProbeSettings {
     fn default() -> Self {
         Self {
-            allow: vec![LOOPBACK.into()],
+            allow: None,
             interval: default::interval(),
             timeout: default::timeout(),
             failures: default::failures(),
@@ -45,13 +45,20 @@ impl Default for ProbeSettings {
 }
 
 impl ProbeSettings {
+    /// Fills in `allow` if the config file leaves it out. Loopback is allowed only where Kafka is on
+    /// loopback too. Anywhere else, a registration from another host could aim Weir at its own.
+    pub fn with_default_allow(self, is_kafka_on_loopback: bool) -> Self {
+        let default = Vec::from_iter(is_kafka_on_loopback.then_some(LOOPBACK.into()));
+        Self { allow: self.allow.or(Some(default)), ..self }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         self.check().map_err(|error| error.at("probes"))
     }
 
     fn check(&self) -> Result<(), Invalid> {
         check_pace(self.interval, self.timeout, self.failures, self.successes)?;
-        limits::at_most("networks in allow", self.allow.len(), NETWORKS)?;
+        limits::at_most("networks in allow", self.allow.as_ref().map_or(0, Vec::len), NETWORKS)?;
         limits::at_most("gauges", self.gauges.len(), limits::GAUGES)?;
         let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | ':');
         match self.gauges.iter().find(|name| !name.chars().all(is_plain)) {
@@ -192,7 +199,7 @@ fn check_range<T: Ord + fmt::Display>(key: &str, value: T, low: T, high: T) -> R
     Ok(())
 }
 
-fn networks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
+fn networks<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<IpNet>>, D::Error> {
     let network = |text: String| {
         let text = text.trim();
         text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
@@ -201,5 +208,5 @@ fn networks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> 
             ))
         })
     };
-    Vec::deserialize(from)?.into_iter().map(network).collect()
+    Vec::deserialize(from)?.into_iter().map(network).collect::<Result<_, _>>().map(Some)
 }

@@ -190,3 +190,19 @@ fn an_endpoint_is_a_url_or_a_path_under_the_base() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn loopback_is_allowed_by_default_only_beside_brokers_on_loopback() {
+    let allowed = |text: &str, is_local| {
+        json!(toml::from_str::<ProbeSettings>(text).unwrap().with_default_allow(is_local).allow)
+    };
+    assert_eq!(allowed("", true), json!(["127.0.0.0/8"]));
+    assert_eq!(allowed("", false), json!([]));
+    assert_eq!(allowed("allow = []", true), json!([]));
+    assert_eq!(allowed("allow = ['127.0.0.1']", false), json!(["127.0.0.1/32"]));
+
+    let local = ["127.0.0.1:9092", " LocalHost:9092", "SSL://127.3.0.1:9093", "[::1]:9092", "::1"];
+    assert_eq!(local.map(super::is_loopback), [true; 5]);
+    let remote = ["kafka:9092", "10.0.0.7", "localhost.example.com:9092", "127.0.0.1.example.com"];
+    assert_eq!(remote.map(super::is_loopback), [false; 4]);
+}

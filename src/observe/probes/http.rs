@@ -106,5 +106,8 @@ impl Resolve for Guard {
 }
 
 fn outside(ip: IpAddr) -> NotCalled {
-    NotCalled(format!("not called: {} is outside probes.allow", ip.to_canonical()))
+    NotCalled(format!(
+        "not called: {} is outside probes.allow; list its network there to have it probed",
+        ip.to_canonical()
+    ))
 }

@@ -76,7 +76,10 @@ struct Instances {
 
 impl Instances {
     fn new(settings: ProbeSettings) -> Arc<Self> {
-        Arc::new(Self { guarded: Caller::new(Some(&settings.allow)), settings })
+        Arc::new(Self {
+            guarded: Caller::new(Some(settings.allow.as_deref().unwrap_or_default())),
+            settings,
+        })
     }
 }
 

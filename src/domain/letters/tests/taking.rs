@@ -151,7 +151,10 @@ fn at_the_limit_it_takes_no_more_and_alerts_until_there_is_room() {
 
 #[test]
 fn only_a_url_under_the_targets_own_is_called() {
-    let target = Target { url: Some("http://127.0.0.1:9000/api/".into()), ..Target::default() };
+    let target = Target {
+        url: Some(crate::domain::delivery::Secret::Text("http://127.0.0.1:9000/api/".into())),
+        ..Target::default()
+    };
     for inside in ["/pay?x=1", "pay?x=1", " http://127.0.0.1:9000/api/pay?x=1"] {
         assert_eq!(target.resolve(inside).unwrap().as_str(), "http://127.0.0.1:9000/api/pay?x=1");
     }

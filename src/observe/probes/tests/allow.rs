@@ -83,6 +83,6 @@ fn a_narrower_allow_takes_hold_of_running_probes() {
     let targets = [health("a", &format!("localhost:{}", server.address.port()))];
     let prober = Prober::start(table(""), &targets);
     prober.reaches(&targets[0], Up);
-    prober.targets.send_modify(|list| list.settings.allow.clear());
+    prober.targets.send_modify(|list| list.settings.allow = Some(Vec::new()));
     assert_is(&prober.reaches(&targets[0], Unknown), Unknown, "outside probes.allow");
 }

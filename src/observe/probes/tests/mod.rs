@@ -31,6 +31,7 @@ impl Prober {
     }
 
     fn within(cluster: Cluster, settings: ProbeSettings, targets: &[Target]) -> Self {
+        let settings = settings.with_default_allow(true);
         let (targets, list) = watch::channel(ProbeTargets { settings, targets: targets.to_vec() });
         let results = Arc::new(Mutex::new(Vec::new()));
         let reported = results.clone();

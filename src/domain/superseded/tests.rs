@@ -1,0 +1,65 @@
+use super::*;
+use crate::config::Config;
+
+fn settings(grace: u32) -> Settings {
+    Config::parse(&format!("[fleet]\ngrace = '{grace}s'"), &[]).unwrap().settings
+}
+
+fn put_in_force(log: &mut ConfigLog, grace: u32) -> Vec<u8> {
+    let record = log.record_for(&settings(grace));
+    log.read(&record).unwrap();
+    record
+}
+
+#[test]
+fn the_last_record_alone_tells_earlier_configurations_from_new_ones() {
+    let mut writer = ConfigLog::default();
+    let last = [1, 2, 3].map(|grace| put_in_force(&mut writer, grace)).last().unwrap().clone();
+    let mut compacted = ConfigLog::default();
+    compacted.read(&last).unwrap();
+    let answers = [1, 2, 3, 4].map(|grace| compacted.is_superseded(&settings(grace)));
+    assert_eq!(answers, [true, true, false, false]);
+    assert!(compacted.is_superseded(&Settings::default()));
+
+    put_in_force(&mut compacted, 1);
+    assert_eq!([1, 3].map(|grace| compacted.is_superseded(&settings(grace))), [false, true]);
+}
+
+#[test]
+fn a_configuration_that_lost_a_race_is_remembered() {
+    let mut log = ConfigLog::default();
+    let records = [1, 2].map(|grace| log.record_for(&settings(grace)));
+    records.iter().for_each(|record| log.read(record).unwrap());
+    assert!(log.is_superseded(&settings(1)));
+}
+
+#[test]
+fn a_garbled_record_changes_nothing_and_a_newer_format_is_an_error() {
+    let mut log = ConfigLog::default();
+    put_in_force(&mut log, 1);
+    log.read(b"not JSON").unwrap();
+    assert!(matches!(log.read(br#"{"v":99,"data":{}}"#), Err(Unreadable::Newer(99))));
+    assert_eq!(*log.in_force, settings(1));
+}
+
+/// The time at which the timer is due, if this node ticks twice a second from `from` on.
+fn due_at(mut timer: RollbackTimer, from: Millis) -> Millis {
+    let mut times = (from..).step_by(500);
+    let due = times.find(|at| {
+        timer.tick(*at, b"");
+        timer.is_due()
+    });
+    due.unwrap()
+}
+
+#[test]
+fn a_rollback_waits_for_the_other_nodes_and_an_outage_does_not_count() {
+    assert_eq!(due_at(RollbackTimer::default(), 0), 5_000);
+    let after_holder = || {
+        let mut timer = RollbackTimer::default();
+        timer.tick(0, IN_FORCE);
+        timer
+    };
+    assert_eq!(due_at(after_holder(), 500), 20_000);
+    assert_eq!(due_at(after_holder(), 3_600_000), 3_619_000);
+}
