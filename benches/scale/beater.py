@@ -28,6 +28,7 @@ def records(number: int, services: int) -> tuple[bytes, bytes, bytes]:
     report = {"name": "work", "paused": False, "consumers": 2, "backlog": number % 50}
     report |= {"processed": 1_000_000 + number, "busyMs": 4_000_000.5 + number}
     registration = who | {"version": "1.14.2", "queues": [{"name": "work", "consumers": 2}]}
+    registration["capabilities"] = ["retry-topic"]
     beat = who | {"status": "up", "ready": True, "generation": 0, "queues": [report]}
     compact = json.JSONEncoder(separators=(",", ":")).encode
     return f"{name}/{instance}".encode(), compact(registration).encode(), compact(beat).encode()

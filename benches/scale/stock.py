@@ -20,10 +20,13 @@ class Stock:
     def __init__(self, site: Installation, size: int) -> None:
         self._site, self._size, self._replayed = site, size, 0
         self._answers, self._outcomes = site.tail("decisions"), site.tail("outcomes")
-        self._retries = Tail(site.stopwatch("control", 1))
         for start in range(0, size, AT_ONCE):
             site.send("dead-letters", *map(_letter, range(start, min(size, start + AT_ONCE))))
         eventually(f"{size} letters", lambda: time.sleep(0.5) or self._held() == size)
+        # Weir creates the service's control topic once letters wait for an instance that reads it.
+        topic = f"control.{SENDER}"
+        eventually("the control topic", lambda: site.kafka.ends(site.topic(topic)))
+        self._retries = Tail(site.stopwatch(topic, 0))
 
     def replay(self) -> str:
         """Makes the next letter due, and gives its id."""

@@ -31,10 +31,12 @@ impl Caller {
         let timeout = Duration::from_millis(timeout as u64);
         let answer = match call {
             Call::Command(record) => {
-                return Some(self.publisher.send(record, Publisher::PATIENCE).await)
-                    .filter(|answer| !answer.ok);
+                return Some(self.publisher.send_command(record).await).filter(|answer| !answer.ok);
             }
             Call::Publish(record) => Ok(self.publisher.send(record, timeout).await),
+            Call::PublishLarge { record, own_headers } => {
+                Ok(self.publisher.send_large(record, own_headers, timeout).await)
+            }
             Call::Http { target, request } => self.retry(&target, request, timeout).await,
             Call::Alarm { receiver, notice } => self.deliver(&receiver, &notice, timeout).await,
         };

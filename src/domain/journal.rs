@@ -51,6 +51,12 @@ pub enum Event {
     Report(Report),
     Conditions(Box<Conditions>),
     LetterReading(Box<LetterReading>),
+    /// Every letter that the input took up to the entry's time lies before this offset of the
+    /// shard's partition of the payloads topic.
+    #[serde(rename_all = "camelCase")]
+    LetterProgress {
+        payloads_end: i64,
+    },
     AlarmReading(i32, Box<AlarmFigures>),
 }
 

@@ -59,9 +59,10 @@ pub enum Output {
     Lag(Arc<GroupLag>),
     Decision(Decision),
     Window(Box<MetricWindow>),
+    /// A command for its service's own control topic.
     Retry(Box<Retry>),
-    /// The key of retry commands that no longer count.
-    RetryDone(String),
+    /// The service and the key of retry commands that no longer count.
+    RetryDone(ServiceName, String),
     /// The shard and key of a payload that is no longer needed.
     PayloadDone(i32, String),
     Outcome(Box<Outcome>),

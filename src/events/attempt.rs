@@ -26,7 +26,8 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// The partition of the control topic that holds these records.
+    /// The partition of the shared control topic where earlier versions wrote these records. Each
+    /// service has its own topic for them, which [`Topic::service_control`](super::Topic::service_control) names.
     pub const PARTITION: i32 = 1;
     /// The value of [`command`](Self::command).
     pub const COMMAND: &str = "retry";

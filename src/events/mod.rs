@@ -74,4 +74,5 @@ pub(crate) use {
     json::{parse_event_within, record_text_within, split_text},
     letter::is_credential,
     range::TimeRange,
+    verdict::may_have_taken_effect,
 };

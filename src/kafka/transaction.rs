@@ -9,7 +9,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::{Cluster, Logged};
-use crate::events::Topic;
+use crate::events::{ServiceName, Topic};
 
 /// The most that Weir writes in one record. Its topics take a little more.
 pub const RECORD_BYTES: usize = 8_000_000;
@@ -20,6 +20,8 @@ const UNANSWERED: KafkaError = KafkaError::ConsumerCommit(RDKafkaErrorCode::Oper
 #[derive(Debug)]
 pub struct Record {
     pub topic: Topic,
+    /// With a service, the record goes to that service's own control topic in place of `topic`.
+    pub service: Option<ServiceName>,
     pub partition: Option<i32>,
     pub key: Option<String>,
     pub value: Option<Vec<u8>>,
@@ -102,8 +104,11 @@ impl Transactor {
         offsets: &TopicPartitionList,
         member: ConsumerGroupMetadata,
     ) -> KafkaResult<()> {
-        for Record { topic, partition, key, value } in records {
-            let topic = topic.name(&self.prefix);
+        for Record { topic, service, partition, key, value } in records {
+            let topic = match service {
+                Some(service) => Topic::service_control(&self.prefix, service),
+                None => topic.name(&self.prefix),
+            };
             let mut record = BaseRecord {
                 partition: *partition,
                 key: key.as_ref(),

@@ -74,6 +74,7 @@ impl Bookmarks {
     pub fn record(&self, slot: String) -> Record {
         Record {
             topic: Topic::Bookmarks,
+            service: None,
             partition: Some(0),
             key: Some(slot),
             value: Some(seal(self)),

@@ -114,6 +114,13 @@ impl Context {
         self.producer().send(record, Duration::ZERO).await.map_err(|(error, _)| error)
     }
 
+    /// Resolves once Kafka has a tombstone for the key.
+    pub(super) async fn delete(&self, topic: Topic, partition: i32, key: &str) -> KafkaResult<()> {
+        let topic = self.topic(topic);
+        let record = FutureRecord::<_, ()>::to(&topic).partition(partition).key(key);
+        self.producer().send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
+    }
+
     /// Resolves once Kafka has the entries.
     pub async fn journal_deliveries(&self, shard: i32, entries: &[Entry]) -> KafkaResult<()> {
         let (topic, value) = (self.topic(Topic::DeliveryJournal), seal(&entries));

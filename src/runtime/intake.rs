@@ -1,22 +1,26 @@
 //! The lane of the dead letters. Each is written once, whole, to its shard's payloads.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::ingest::{Lane, Payload};
 use super::lease::Lease;
 use super::outbox::Outbox;
-use crate::domain::delivery::letter_shard;
-use crate::domain::journal::{Position, seal};
+use crate::domain::delivery::{letter_shard, letter_shards};
+use crate::domain::journal::{Entry, Event, Position, seal};
 use crate::domain::letters::{Arrival, Pointer};
 use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event_within};
 use crate::kafka::{Record, groups};
+
+/// How often the shards are told how far the input is read. Only forgetting ids waits for that.
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Intake<'a> {
     lease: &'a Lease,
     shards: i32,
     taken: u32,
+    reported_at: Instant,
     /// Of each topic that a pointer has led to.
     retentions: std::collections::BTreeMap<String, Option<Millis>>,
 }
@@ -26,7 +30,13 @@ impl<'a> Intake<'a> {
         lease.settings()?;
         // A new owner must not repeat the numbers of the last.
         let taken = (lease.context.clock.now() as u32).wrapping_mul(4_099);
-        Ok(Self { lease, shards, taken, retentions: Default::default() })
+        Ok(Self {
+            lease,
+            shards,
+            taken,
+            reported_at: Instant::now(),
+            retentions: Default::default(),
+        })
     }
 
     /// `from` is `None` for an adopted letter. `source` is the topic, partition, offset and
@@ -52,7 +62,13 @@ impl<'a> Intake<'a> {
             }
         });
         let (key, value) = (Some(arrival.head.payload_key()), Some(seal(&arrival)));
-        outbox.push(Record { topic: Topic::Payloads, partition: Some(shard), key, value });
+        outbox.push(Record {
+            topic: Topic::Payloads,
+            service: None,
+            partition: Some(shard),
+            key,
+            value,
+        });
     }
 
     fn retention(&mut self, topic: &str) -> Option<Millis> {
@@ -100,6 +116,26 @@ impl Lane for Intake<'_> {
     fn close(&mut self, _: &mut Outbox) -> Result<()> {
         // It may be changed, and is seldom needed.
         self.retentions.clear();
+        Ok(())
+    }
+
+    fn report(&mut self, through: Millis) -> Result<()> {
+        if self.reported_at.elapsed() < REPORT_INTERVAL {
+            return Ok(());
+        }
+        let context = &self.lease.context;
+        let partitions: Vec<_> = letter_shards(self.shards)
+            .map(|shard| (context.topic(Topic::Payloads), shard))
+            .collect();
+        // The next report makes up for one that fails. The client must first learn any new leader.
+        let ends = context.inspector.offsets_at(&partitions, None).inspect_err(|_| {
+            context.inspector.partitions(&context.topic(Topic::Payloads)).ok();
+        });
+        for ((_, shard), payloads_end) in partitions.iter().zip(ends.unwrap_or_default()) {
+            let entry = Entry::observed(through, Event::LetterProgress { payloads_end });
+            context.tell(Topic::DeliveryJournal, *shard, entry);
+        }
+        self.reported_at = Instant::now();
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
-//! What a letter shard needs from outside: new letters, their payloads, and who reads a topic.
+//! What a letter shard needs from outside: new letters, their payloads, control topics, and who reads a topic.
 
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 
 use anyhow::{Result, bail};
 use rdkafka::Message;
 
+use super::control_topics::TopicChecker;
 use super::deliveries::Tenant;
 use super::lease::Lease;
 use super::payloads::Fetcher;
@@ -29,6 +30,9 @@ pub struct Mailroom<'a> {
     asked: Sender<Vec<Key>>,
     fetched: Receiver<Fetched>,
     is_fetching: bool,
+    topic_checker: TopicChecker,
+    /// The first shard removes old payloads from the shared control topic for as long as this lives.
+    _sweeper: Option<Sender<()>>,
 }
 
 impl<'a> Mailroom<'a> {
@@ -42,6 +46,9 @@ impl<'a> Mailroom<'a> {
             slot,
             &context.inspector.extent(&topic, slot)?,
         )?;
+        let topic_checker = TopicChecker::spawn(context.clone(), slot)?;
+        let sweeper =
+            (slot == 0).then(|| super::shared_retries::spawn(context.clone())).transpose()?;
         let ((asked, wishes), (answers, fetched)) = (channel::<Vec<Key>>(), channel());
         std::thread::Builder::new().name(format!("payloads-{slot}")).spawn(move || {
             let mut fetcher = Fetcher::new(&context, slot);
@@ -63,7 +70,32 @@ impl<'a> Mailroom<'a> {
             asked,
             fetched,
             is_fetching: false,
+            topic_checker,
+            _sweeper: sweeper,
         })
+    }
+
+    /// Gives the payloads that have come to `letters`, and asks for the next. Returns whether the
+    /// shard should call again soon.
+    fn fetch_payloads(&mut self, letters: &mut Letters, now: Millis) -> Result<bool> {
+        while self.is_fetching {
+            match self.fetched.try_recv() {
+                Ok(Ok(Some((key, payload)))) => letters.take_payload(key, payload),
+                Ok(end) => {
+                    end.err().into_iter().for_each(|error| {
+                        tracing::debug!("payloads are asked for again: {error:#}")
+                    });
+                    self.is_fetching = false;
+                    // What has come is yet to be used.
+                    return Ok(true);
+                }
+                Err(TryRecvError::Empty) => return Ok(true),
+                Err(TryRecvError::Disconnected) => bail!("the reader of payloads has ended"),
+            }
+        }
+        let wanted = letters.wanted_payloads(now);
+        self.is_fetching = !wanted.is_empty() && self.asked.send(wanted).is_ok();
+        Ok(self.is_fetching)
     }
 
     fn readers(&self) -> Readers {
@@ -125,29 +157,19 @@ impl Tenant for Mailroom<'_> {
     }
 
     fn attend(&mut self, letters: &mut Letters, now: Millis) -> Result<bool> {
-        match (std::mem::replace(&mut self.is_reading, letters.has_room()), self.is_reading) {
+        let was_reading = std::mem::replace(&mut self.is_reading, letters.has_room());
+        match (was_reading, self.is_reading) {
             (false, true) => self.reader.add(&self.topic, self.lease.slot, self.next)?,
             (true, false) => self.reader.remove(&self.topic, self.lease.slot)?,
             _ => {}
         }
-        while self.is_fetching {
-            match self.fetched.try_recv() {
-                Ok(Ok(Some((key, payload)))) => letters.take_payload(key, payload),
-                Ok(end) => {
-                    end.err().into_iter().for_each(|error| {
-                        tracing::debug!("payloads are asked for again: {error:#}")
-                    });
-                    self.is_fetching = false;
-                    // What has come is yet to be used.
-                    return Ok(true);
-                }
-                Err(TryRecvError::Empty) => return Ok(true),
-                Err(TryRecvError::Disconnected) => bail!("the reader of payloads has ended"),
-            }
+        if was_reading && self.is_reading && letters.awaits_payloads() {
+            // Only the reader knows of the transaction markers that it has passed.
+            let position = self.reader.positions()?.remove(&(self.topic.clone(), self.lease.slot));
+            letters.advance_watermark(position.unwrap_or(0).max(self.next));
         }
-        let wanted = letters.wanted_payloads(now);
-        self.is_fetching = !wanted.is_empty() && self.asked.send(wanted).is_ok();
-        Ok(self.is_fetching)
+        let is_checking = self.topic_checker.poll(letters, now)?;
+        Ok(self.fetch_payloads(letters, now)? || is_checking)
     }
 
     fn position(&self) -> Option<(Topic, i64)> {

@@ -7,7 +7,8 @@ use crate::domain::journal::{Entry, Position, seal, to_json};
 use crate::domain::machine::Output;
 use crate::domain::metrics::Partial;
 use crate::events::{
-    Control, DeadLetter, Ending, Invalid, Millis, Outcome, Rejected, Retry, Topic, mask,
+    Control, DeadLetter, Ending, Invalid, Millis, Outcome, Rejected, Retry, ServiceName, Topic,
+    mask,
 };
 use crate::kafka::{RECORD_BYTES, Record};
 
@@ -83,6 +84,7 @@ impl<'a> Outbox<'a> {
         if let Some((entries, _)) = self.entries.remove(&(topic, shard)) {
             self.push(Record {
                 topic,
+                service: None,
                 partition: Some(shard),
                 key: None,
                 value: Some(seal(&entries)),
@@ -161,10 +163,11 @@ impl<'a> Outbox<'a> {
         self.send(Topic::Outcomes, key, Some(to_json(outcome)));
     }
 
-    fn retry(&mut self, key: String, value: Option<Vec<u8>>) {
+    fn retry(&mut self, service: ServiceName, key: String, value: Option<Vec<u8>>) {
         self.push(Record {
             topic: Topic::Control,
-            partition: Some(Retry::PARTITION),
+            service: Some(service),
+            partition: Some(0),
             key: Some(key),
             value,
         });
@@ -197,6 +200,7 @@ impl<'a> Outbox<'a> {
         let value = json.map(|json| self.context.registry.encode(topic, json));
         self.push(Record {
             topic,
+            service: None,
             partition: (topic == Topic::Control).then_some(Control::PARTITION),
             key,
             value,
@@ -215,12 +219,14 @@ impl<'a> Outbox<'a> {
                 return self.reject_partial(*partial, at, &error);
             }
             Output::Retry(retry) => {
-                return self.retry(Retry::key(&retry.service, &retry.id), Some(to_json(&retry)));
+                let key = Retry::key(&retry.service, &retry.id);
+                return self.retry(retry.service.clone(), key, Some(to_json(&retry)));
             }
-            Output::RetryDone(key) => return self.retry(key, None),
+            Output::RetryDone(service, key) => return self.retry(service, key, None),
             Output::PayloadDone(shard, key) => {
                 return self.push(Record {
                     topic: Topic::Payloads,
+                    service: None,
                     partition: Some(shard),
                     key: Some(key),
                     value: None,

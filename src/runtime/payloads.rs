@@ -13,6 +13,8 @@ use crate::kafka::Reader;
 
 /// Reading on past so many records costs less than a seek.
 const GAP: i64 = 200;
+/// A seek also costs less than reading on past this many bytes that nobody wants.
+const GAP_BYTES: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Fetcher<'a> {
@@ -52,7 +54,7 @@ impl<'a> Fetcher<'a> {
         mut keys: &[Key],
         mut found: impl FnMut(Key, Option<Arrival>) -> bool,
     ) -> Result<()> {
-        let mut heard_at = Instant::now();
+        let (mut heard_at, mut skipped_bytes) = (Instant::now(), 0);
         while !keys.is_empty() {
             let Some(record) = reader.poll(Duration::from_millis(100))? else {
                 if heard_at.elapsed() > PATIENCE {
@@ -69,9 +71,13 @@ impl<'a> Fetcher<'a> {
                 }
             }
             keys = rest;
-            if let Some(far) =
-                keys.first().filter(|key| !passed.is_empty() && **key - record.offset() > GAP)
-            {
+            skipped_bytes =
+                if passed.is_empty() { skipped_bytes + record.payload_len() } else { 0 };
+            let is_far = |key: &&Key| {
+                skipped_bytes > GAP_BYTES || (!passed.is_empty() && **key - record.offset() > GAP)
+            };
+            if let Some(far) = keys.first().filter(is_far) {
+                skipped_bytes = 0;
                 reader.seek(&self.topic, self.shard, *far)?;
             }
         }

@@ -185,6 +185,7 @@ impl<'a> Shard<'a> {
     fn store(&mut self, key: String, value: Option<Vec<u8>>) {
         self.outbox.push(Record {
             topic: self.family.state,
+            service: None,
             partition: Some(self.lease.slot),
             key: Some(key),
             value,

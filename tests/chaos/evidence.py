@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 INSTANCES = {"steady": 6, "held": 2, "mortal": 2, "ordered": 2, "scaled": 2}
+# The control topic of the one service that hands over letters.
+RETRIES = "control.steady"
 MORTAL = "mortal-0"
 # An instance is down after 3.1 of these, which is less than any takeover after a crash takes.
 INTERVAL_MS = 1_500

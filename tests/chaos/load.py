@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from evidence import INSTANCES, INTERVAL_MS, MORTAL
+from evidence import INSTANCES, INTERVAL_MS, MORTAL, RETRIES
 from supervisor import PATIENCE, Failure
 from topics import Topics
 
@@ -30,7 +30,7 @@ class Load:
         self._processed = 0
         self._desired = {}
         self._errors = []
-        self._control = Topics(brokers, ["control"])
+        self._control = Topics(brokers, ["control", RETRIES])
         # It waits out any outage, and writes each record once.
         exact = {"enable.idempotence": True, "message.timeout.ms": 0}
         self._producer = Producer(brokers.settings | exact)
@@ -71,6 +71,9 @@ class Load:
         queues = [{"name": "work", "group": "work", "topics": ["work"]}]
         scaled = [f"scaled-{n}" for n in range(INSTANCES["scaled"])]
         joined = [{"service": "scaled", "instance": name, "queues": queues} for name in scaled]
+        steady = [f"steady-{n}" for n in range(INSTANCES["steady"])]
+        able = {"service": "steady", "capabilities": ["retry-topic"]}
+        joined += [able | {"instance": name} for name in steady]
         self.produce("weir.registrations", joined)
         while True:
             self._obey()

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from evidence import INSTANCES, WINDOW_MS
+from evidence import INSTANCES, RETRIES, WINDOW_MS
 
 
 def overrides(seen):
@@ -25,8 +25,10 @@ def control(seen):
         if decision.get("generation")
     }
     found = [(name, one["generation"]) for name in INSTANCES for one in seen.commands(name)]
-    found += [(one["id"], one["attempt"]) for one in seen.outputs("control", command="retry")]
-    return Counter(wanted | set(found)), Counter(found)
+    found += [(one["id"], one["attempt"]) for one in seen.outputs(RETRIES, command="retry")]
+    # Every service reads the shared topic, so each payload there is a surplus.
+    leaked = [("shared", one["id"]) for one in seen.outputs("control", command="retry")]
+    return Counter(wanted | set(found)), Counter(found + leaked)
 
 
 def health(seen):

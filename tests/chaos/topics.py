@@ -3,22 +3,24 @@
 import json
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
-from evidence import Record
+from evidence import RETRIES, Record
 
 OUTPUTS = ("control", "decisions", "health", "metric-windows", "outcomes", "rejected")
 STATES = ("state", "delivery-state")
 
 
 class Topics:
-    def __init__(self, brokers, names=OUTPUTS + STATES):
+    def __init__(self, brokers, names=(*OUTPUTS, RETRIES, *STATES)):
         own = {"isolation.level": "read_committed", "enable.partition.eof": True}
+        # Weir creates the topic of retries when it first needs it, which may be after this starts.
+        own["topic.metadata.refresh.interval.ms"] = 1_000
         self._consumer = Consumer(brokers.settings | own | {"group.id": "never-joined"})
         self._records = {name: [] for name in names}
         # The partitions whose end it has never reached.
         self.unread = {
             (topic, number)
             for topic in (f"weir.{name}" for name in names)
-            for number in brokers.partitions(topic)
+            for number in ([0] if topic == f"weir.{RETRIES}" else brokers.partitions(topic))
         }
         self._consumer.assign([TopicPartition(*one, OFFSET_BEGINNING) for one in self.unread])
 

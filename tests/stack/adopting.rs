@@ -178,6 +178,7 @@ fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
             source(&setup.topic("payloads"), "loop", ""),
             source(&bare, "bare", &retrying),
             "[dead_letters.policy.again]\nverdict = 'retry'\nbackoff = '10ms'".into(),
+            "\n[dead_letters]\nmax_bytes = 500000".into(),
         ]
         .concat(),
     );

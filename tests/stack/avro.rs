@@ -190,8 +190,7 @@ fn letters_results_and_alarms_come_as_avro_and_their_outcomes_leave_as_avro() {
         let (topic, sender) = (setup.topic(topic), Sender::new());
         serialize(&topic, &schema(name), events).iter().for_each(|one| sender.send(&topic, one));
     };
-    let beat = json!({"service": "shop", "instance": "a", "heartbeatIntervalMs": 60_000});
-    setup.send("heartbeats", beat);
+    crate::service_topics::join(&setup, "shop", "a");
     let headers = json!([{"key": "a", "value": {"$hex": "80"}}, {"key": "a"}]);
     let record = json!({"topic": origin, "value": {"$hex": "00ff"}, "headers": headers});
     let letters = [
@@ -200,7 +199,9 @@ fn letters_results_and_alarms_come_as_avro_and_their_outcomes_leave_as_avro() {
     ];
     send("dead-letters", "dead-letter", &letters);
     send("alarms", "alarm", &[json!({"messageId": "fire", "signalCode": "FA", "senderId": "7"})]);
-    setup.tail("control").expect(json!({"id": "payload", "letter": {"payload": {"fee": 2.5}}}));
+    setup
+        .tail("control.shop")
+        .expect(json!({"id": "payload", "letter": {"payload": {"fee": 2.5}}}));
     send(
         "results",
         "result",

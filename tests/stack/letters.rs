@@ -158,8 +158,7 @@ fn letters_wait_for_their_target_for_an_instance_and_for_room_and_a_rule_can_rea
         gateway.url
     ));
     let mut weir = setup.start();
-    let (mut control, mut decisions, mut outcomes) =
-        (setup.tail("control"), setup.tail("decisions"), setup.tail("outcomes"));
+    let (mut decisions, mut outcomes) = (setup.tail("decisions"), setup.tail("outcomes"));
     setup.send_all("dead-letters", ["1", "2", "3"].map(|id| call(id, "/pay")));
     decisions.expect(
         json!({"command": "alert", "source": "rule:letters", "signals": {"letters.depth": 2}}),
@@ -168,14 +167,12 @@ fn letters_wait_for_their_target_for_an_instance_and_for_room_and_a_rule_can_rea
     weir.restart();
     weir.expect_metric(r#"weir_letters_full{shard="0"} 1"#);
 
-    let beat = |status: &str| {
-        setup.send("heartbeats", json!({"service": "accounts", "instance": "a", "status": status, "heartbeatIntervalMs": 60_000}))
-    };
+    crate::service_topics::join(&setup, "accounts", "a");
+    let mut control = setup.tail("control.accounts");
     let mut expect_none = || {
         weir.pass(Duration::from_secs(2));
         assert_eq!(control.count(json!({"command": "retry"})), 0);
     };
-    beat("up");
     expect_none();
     setup.send("overrides", json!({"command": "pause", "service": "accounts"}));
     decisions.expect(json!({"command": "pause"}));

@@ -117,14 +117,19 @@ fn the_route_of_letters_gives_the_verdict_that_the_shard_then_acts_on() {
     refused(weir.post("dead-letters", mixed), 400, "event 2: status: 42 is no HTTP status");
     let noise = (0..400_000_u64).map(|n| n.pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20);
     let huge = letter("huge", json!({"payload": Vec::from_iter(noise)}));
-    refused(weir.post("dead-letters", huge), 413, "max.message.bytes");
+    refused(weir.post("dead-letters", huge), 413, "the limit is 4194304");
 
     let mut result = json!({"id": "alone", "service": "accounts", "attempt": 0, "ok": true});
     refused(weir.post("results", &result), 400, "attempts count from 1");
     let beat = json!({"service": "orders", "instance": "a", "heartbeatIntervalMs": 600_000});
+    let registration =
+        json!({"service": "orders", "instance": "a", "capabilities": ["retry-topic"]});
+    accepted(weir.post("registrations", registration));
     accepted(weir.post("heartbeats", beat));
     accepted(weir.post("dead-letters", letter("alone", json!({"service": "orders"}))));
-    setup.tail("control").expect(json!({"command": "retry", "service": "orders", "attempt": 1}));
+    setup
+        .tail("control.orders")
+        .expect(json!({"command": "retry", "service": "orders", "attempt": 1}));
     (result["service"], result["attempt"]) = (json!("orders"), json!(1));
     accepted(weir.post("results", &result));
     let history = json!([{"attempt": 1, "instance": "a", "result": {"ok": true}}]);

@@ -125,7 +125,7 @@ fn letters_of_the_rust_client_are_retried_by_one_instance_at_a_time_to_an_outcom
         let headers = &retry.letter.request.as_ref().unwrap().headers;
         assert_eq!(json!(headers), json!({"Idempotency-Key": format!("key-{id}")}));
     }
-    assert_eq!(setup.tail("control").count(json!({"command": "retry", "service": "vault"})), 0);
+    assert_eq!(setup.tail("control").count(json!({"command": "retry"})), 0);
 
     let record = log.outcome(|id| id.starts_with(&format!("{}-2-0-", setup.topic("work"))));
     assert_eq!((record.outcome, record.attempts), (Ending::Succeeded, 2));

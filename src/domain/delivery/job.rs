@@ -81,7 +81,13 @@ pub enum Call {
         request: Request,
     },
     Publish(KafkaRecord),
-    /// A retry command on a service's own topic. The instance reports, unless it cannot be written.
+    /// A record that may not fit its topic with Weir's headers. It then goes with only the first
+    /// `own_headers` of its headers, which are those that it came with.
+    PublishLarge {
+        record: KafkaRecord,
+        own_headers: usize,
+    },
+    /// A retry command on a policy's `control_topic`. The instance reports, unless it cannot be written.
     Command(KafkaRecord),
     Alarm {
         receiver: ReceiverName,

@@ -200,6 +200,7 @@ impl Machine for Fleet {
             }
             Event::Partial(_)
             | Event::SlotProgress(_)
+            | Event::LetterProgress { .. }
             | Event::Alarm(_)
             | Event::Report(_)
             | Event::Conditions(_) => return,

@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
-use super::letter::{Key, State};
+use super::fate::would_repeat_unsafely;
+use super::letter::{Cause, Key, Kind, State};
 use super::policy::Mode;
 use super::stock::Route;
 use super::view::Hold;
@@ -11,7 +13,7 @@ use super::{AT_ONCE, Letters, calls};
 use crate::domain::delivery::{
     Answer, Breaker, Job, Pace, QUEUE_WAIT, Subject, Work, silent_through,
 };
-use crate::domain::machine::{Effects, Output};
+use crate::domain::machine::Effects;
 use crate::events::{InstanceId, Millis};
 
 /// A hold under which a letter is this late has built a backlog, which is let go gently.
@@ -20,18 +22,23 @@ const BACKLOG: Millis = 1_000;
 const PROBE_WAIT: Millis = 16_000;
 /// The payloads that one step may send, in KiB.
 const STEP_KIB: usize = 8 * 1024;
+/// No further attempt starts for a target while its running attempts carry this many KiB. That
+/// bounds what large letters put into Redis, into a dispatcher and into a client at one time.
+const MAX_RUNNING_KIB: usize = 16 * 1024;
 
 #[derive(Default)]
 pub struct TargetState {
     pub breaker: Breaker,
     pace: Pace,
     running: u32,
+    running_kib: usize,
 }
 
 impl Letters {
     pub(super) fn start_attempts(&mut self, now: Millis, effects: &mut Effects) {
         let routes: Vec<Route> = self.stock.lanes.keys().cloned().collect();
-        self.targets.values_mut().for_each(|target| target.running = 0);
+        self.targets.values_mut().for_each(|target| (target.running, target.running_kib) = (0, 0));
+        self.payloads.needed.clear();
         routes.iter().for_each(|route| self.review(route, now));
         // The earliest letter of any lane goes first, so that no lane starves another of its target.
         let head = |this: &Self, index: usize| {
@@ -48,12 +55,14 @@ impl Letters {
             let key = probe.flatten().unwrap_or(key);
             if at > now || started >= AT_ONCE || kib >= STEP_KIB {
                 self.wake_at(at);
+                self.payloads.needed.extend((at <= now).then_some(key));
             } else if self.payloads.has(key) {
                 (started, kib) = (started + 1, kib + usize::from(self.stock.letters[&key].kib));
                 self.attempt(&routes[index], key, now, effects);
                 heads.extend(head(self, index));
             } else {
                 self.payloads.is_starved = true;
+                self.payloads.needed.push(key);
             }
         }
     }
@@ -63,6 +72,7 @@ impl Letters {
         let Some(lane) = self.stock.lanes.get_mut(route) else { return };
         let target = self.targets.entry(route.target_name().to_owned()).or_default();
         target.running += lane.running;
+        target.running_kib += lane.running_kib;
         // Not while it lasts: other services may have a target of that name that is up.
         let ended = std::mem::replace(&mut lane.hold, hold).filter(|held| Some(*held) != hold);
         match ended.filter(|_| lane.due.first().is_some_and(|(due, _)| now - due >= BACKLOG)) {
@@ -81,12 +91,32 @@ impl Letters {
             Some(Hold::Breaker) => target.breaker.next_probe()?,
             Some(_) => return None,
         };
-        (target.running < concurrency.div_ceil(self.peers)).then_some(due.max(allowed))
+        let has_room = target.running < concurrency.div_ceil(self.peers)
+            && target.running_kib < MAX_RUNNING_KIB;
+        has_room.then_some(due.max(allowed))
     }
 
     fn attempt(&mut self, route: &Route, key: Key, now: Millis, effects: &mut Effects) {
         let Some(mut letter) = self.stock.take(key) else { return };
         let (plan, settings) = (self.stock.plan(&letter.kind), self.stock.settings.clone());
+        let whole = self.payloads.letter(key);
+        if let Ok(whole) = &whole {
+            if would_repeat_unsafely(&letter, whole, &plan) {
+                let cause = Cause::Unrepeatable;
+                self.end(
+                    &mut letter,
+                    State::Parked(now, cause),
+                    cause.reason().into(),
+                    None,
+                    effects,
+                );
+                return self.stock.put(key, letter);
+            }
+            // In format 1, only the payload tells that a record without a topic is a record.
+            if whole.record.is_some() && letter.kind.has_caller() {
+                letter.kind = Arc::new(Kind { has_record: true, ..Kind::clone(&letter.kind) });
+            }
+        }
         let timeout = plan.timeout.millis();
         let last = letter.history.last().and_then(|attempt| attempt.instance.as_ref());
         let instance = route.needs_instance.then(|| self.choose(route, key, last, now)).flatten();
@@ -101,12 +131,13 @@ impl Letters {
                 .into_iter()
                 .for_each(|pace| pace.take(rate, settings.ramp, now));
             target.running += 1;
+            target.running_kib += usize::from(letter.kib);
             if lane.hold == Some(Hold::Breaker) {
                 target.breaker.start_probe(timeout, PROBE_WAIT, now);
             }
         }
         let attempt = letter.attempts;
-        let prepared = self.payloads.letter(key).and_then(|whole| {
+        let prepared = whole.and_then(|whole| {
             let subject = Subject::Letter(whole.service.clone(), whole.id.clone());
             let job = |call| Job {
                 shard: self.shard,
@@ -128,7 +159,8 @@ impl Letters {
                             ..job(calls::private(&retry, topic))
                         })),
                         None => {
-                            effects.outputs.push(Output::Retry(Box::new(retry)));
+                            self.control_topics.command(retry, effects)?;
+                            letter.has_command = true;
                             Ok(None)
                         }
                     }
@@ -151,7 +183,9 @@ impl Letters {
         last: Option<&InstanceId>,
         now: Millis,
     ) -> Option<InstanceId> {
-        let instances = &self.conditions_of(&route.service, now)?.instances;
+        let service = self.conditions_of(&route.service, now)?;
+        let instances =
+            if route.uses_service_topic() { &service.retry_readers } else { &service.instances };
         let index = match last {
             Some(last) => instances.partition_point(|one| one <= last),
             None => crate::domain::delivery::digest(&[&key.to_be_bytes()])[0] as usize,

@@ -8,6 +8,17 @@ use crate::events::{
     DeadLetter, Header, InstanceId, Invalid, KafkaRecord, Millis, Retry, is_credential,
 };
 
+/// A record of this size may fill its topic's limit, and leave no room for Weir's headers.
+const LARGE_RECORD_BYTES: usize = 16 * 1024;
+
+/// Whether the record may be republished without Weir's headers. If it then fails again, its count
+/// of attempts goes on by the digest of its content.
+pub fn is_large(record: &KafkaRecord) -> bool {
+    let size = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+    let headers = record.headers.iter().map(|header| header.key.len() + size(&header.value));
+    size(&record.key) + size(&record.value) + headers.sum::<usize>() >= LARGE_RECORD_BYTES
+}
+
 /// For other eyes than those that the record was meant for.
 pub fn without_credentials(mut letter: DeadLetter, settings: &LetterSettings) -> DeadLetter {
     letter.strip_credentials(&settings.strip_headers);
@@ -71,6 +82,7 @@ pub fn dispatched(
             letter.target.ok_or_else(|| Invalid::new("mode http needs a letter with a target"))?;
         return Ok(Call::Http { target, request });
     }
+    let own_headers = letter.record.as_ref().filter(|it| is_large(it)).map(|it| it.headers.len());
     let mut record = letter.record.unwrap_or_else(|| KafkaRecord {
         key: Some(letter.order_key.as_deref().unwrap_or(&letter.id).into()),
         value: letter
@@ -101,5 +113,8 @@ pub fn dispatched(
             Some(Header { key: key.into(), value: Some(value?.into()) })
         }),
     );
-    Ok(Call::Publish(record))
+    Ok(match own_headers {
+        Some(own_headers) => Call::PublishLarge { record, own_headers },
+        None => Call::Publish(record),
+    })
 }

@@ -96,10 +96,14 @@ impl Letters {
             self.targets.get(route.target_name()).is_some_and(|target| target.breaker.is_open());
         let is_paused = service.paused
             || route.queue.as_ref().is_some_and(|queue| service.paused_queues.contains(queue));
+        let uses_topic = route.uses_service_topic();
+        let topic_hold = self.control_topics.hold(&route.service).filter(|_| uses_topic);
         [
             (is_paused, Hold::Paused),
             (status == Some(DependencyStatus::Down), Hold::TargetDown),
             (route.needs_instance && service.instances.is_empty(), Hold::NoInstance),
+            (uses_topic && service.retry_readers.is_empty(), Hold::OldClient),
+            (topic_hold.is_some(), topic_hold.unwrap_or(Hold::Unknown)),
             (route.is_dispatched && !self.is_queue_up, Hold::NoRedis),
             (route.target.is_some() && status.is_none() && is_broken, Hold::Breaker),
         ]

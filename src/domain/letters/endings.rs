@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::intake::{Arrival, Fate};
+use super::fate::{Failure, Fate};
+use super::intake::Arrival;
 use super::letter::{Cause, Key, Letter, State};
 use super::policy::{Mode, Plan};
 use super::stock::Route;
@@ -11,7 +12,7 @@ use super::{AT_ONCE, Letters};
 use crate::domain::delivery::Answer;
 use crate::domain::journal::Position;
 use crate::domain::machine::{Effects, Output};
-use crate::events::{Ending, Invalid, Millis, Outcome, OutcomeKind, Rejected, Retry, Topic};
+use crate::events::{Ending, Invalid, Millis, Outcome, OutcomeKind, Rejected, Topic};
 
 /// Failures in a row that open a target's breaker.
 const BREAKER_AFTER: u32 = 5;
@@ -39,11 +40,18 @@ impl Letters {
                 {
                     self.stock.remove(known)
                 }
+                // The known letter is only a pointer, and this repeat brings its payload.
+                Letter { state: State::Parked(_, Cause::TooLarge), digest, .. }
+                    if *digest == arrival.head.digest && arrival.letter.is_some() =>
+                {
+                    self.remove_pointer(known, now, effects)
+                }
                 _ => return self.meet_again((known, key), &arrival, is_retried, now, effects),
             }
         }
         let head = &mut arrival.head;
         head.sequence.take_if(|_| !plan.ordered);
+        head.echo.take_if(|_| plan.mode != Mode::Topic);
         if let Some(earlier) =
             head.echo.and_then(|echo| self.stock.letters.get(self.stock.echoes.get(&echo)?))
         {
@@ -70,6 +78,16 @@ impl Letters {
         self.stock.add(key, head);
     }
 
+    /// Removes a letter that was too large to carry. It gets no outcome, since another takes its place.
+    fn remove_pointer(&mut self, key: Key, now: Millis, effects: &mut Effects) {
+        let Some(mut letter) = self.stock.take(key) else { return };
+        effects.outputs.push(Output::PayloadDone(self.shard, letter.payload_key()));
+        // Only a letter that settles lets the next one of its order key go.
+        letter.state = State::Settled(now, Ending::Discarded);
+        self.stock.put(key, letter);
+        self.stock.remove(key);
+    }
+
     /// For an arrival whose id is known.
     fn meet_again(
         &mut self,
@@ -86,7 +104,7 @@ impl Letters {
             State::Settled(_, Ending::Returned) if is_retried => {
                 "that was retried and then returned; a new try needs a new id"
             }
-            State::Waiting(_) | State::Parked(..) if arrival.returned => {
+            State::Waiting(_) | State::Parked(..) if arrival.returned && head.kind.has_caller() => {
                 let Some(mut letter) = self.stock.take(known) else { return };
                 let (state, reason) =
                     (State::Settled(now, Ending::Returned), Fate::Return.verdict().1);
@@ -200,7 +218,13 @@ impl Letters {
         }
         let is_down = matches!(
             self.hold(&route, now),
-            Some(Hold::Paused | Hold::TargetDown | Hold::Breaker | Hold::NoInstance)
+            Some(
+                Hold::Paused
+                    | Hold::TargetDown
+                    | Hold::Breaker
+                    | Hold::NoInstance
+                    | Hold::OldClient
+            )
         );
         letter.free += u32::from(is_down && answer.is_outage());
         if let Some(open) = letter.open_attempt() {
@@ -215,7 +239,7 @@ impl Letters {
             letter.failure = Some(self.stock.answers.share(&answer));
         }
         let plan = self.stock.plan(&letter.kind);
-        let fate = match Fate::of(&letter.kind, &plan, &answer) {
+        let fate = match Fate::of(&letter.kind, &plan, &answer, Failure::Later) {
             Fate::Retry if letter.attempts - letter.free >= plan.retries => {
                 Fate::Park(Cause::Exhausted)
             }
@@ -233,7 +257,7 @@ impl Letters {
     }
 
     fn follow(
-        &self,
+        &mut self,
         letter: &mut Letter,
         plan: &Plan,
         setback: Setback,
@@ -265,7 +289,7 @@ impl Letters {
 
     /// Parks or settles it, and says so.
     pub(super) fn end(
-        &self,
+        &mut self,
         letter: &mut Letter,
         state: State,
         reason: String,
@@ -288,16 +312,15 @@ impl Letters {
             received_at: letter.received_at,
             ..Outcome::new(OutcomeKind::Letter, &letter.id, ending, reason, at)
         })));
-        let was_commanded = letter.history.iter().any(|attempt| attempt.instance.is_some());
-        if was_commanded && self.stock.plan(kind).control_topic.is_none() {
-            effects.outputs.push(Output::RetryDone(Retry::key(&kind.service, &letter.id)));
+        if std::mem::take(&mut letter.has_command) {
+            self.control_topics.tombstone(&kind.service, &letter.id, effects);
         }
         if ending.is_final() {
             effects.outputs.push(Output::PayloadDone(self.shard, letter.payload_key()));
         }
     }
 
-    /// Parks the waiting letters whose deadline has passed, and forgets old settled ones.
+    /// Parks the waiting letters whose deadline has passed.
     pub(super) fn expire(&mut self, now: Millis, effects: &mut Effects) {
         // A result may still be on its way to a new owner.
         let lanes = self.stock.lanes.iter().filter(|_| self.progress.is_current(now));
@@ -305,7 +328,7 @@ impl Letters {
             lanes.flat_map(|(route, lane)| lane.rounds.range(..(now - route.deadline.millis(), 0)));
         let is_waiting = |key: &Key| matches!(self.stock.letters[key].state, State::Waiting(_));
         let late: Vec<_> = late.map(|(_, key)| *key).filter(is_waiting).take(AT_ONCE).collect();
-        let mut done = late.len();
+        let done = late.len();
         for key in late {
             let Some(mut letter) = self.stock.take(key) else { continue };
             self.end(
@@ -316,15 +339,6 @@ impl Letters {
                 effects,
             );
             self.stock.put(key, letter);
-        }
-        let (remember, most) =
-            (self.stock.settings.remember.millis(), self.stock.settings.max_letters.get() as usize);
-        while let Some((at, key)) = self.stock.oldest_settled()
-            && (now - at >= remember || self.stock.settled() > most)
-            && done < 2 * AT_ONCE
-        {
-            self.stock.remove(key);
-            done += 1;
         }
         if done >= AT_ONCE {
             self.wake_at(now);

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::calls::is_large;
+use super::fate::{Failure, Fate};
 use super::letter::{Cause, Kind, Letter, State, signature};
 use super::policy::Plan;
 use super::settings::LetterSettings;
 use crate::domain::delivery::{Answer, cut, digest};
 use crate::domain::journal::{Position, to_json};
-use crate::events::{DeadLetter, KafkaRecord, Millis, Payload, Verdict, limits};
+use crate::events::{DeadLetter, KafkaRecord, Millis, Payload, limits};
 
 /// The value of a record on the payloads topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,37 +42,6 @@ pub struct Pointer {
     pub offset: i64,
     /// When the topic's retention may delete it, if it has one and that could be read.
     pub removed_at: Option<Millis>,
-}
-
-/// What is to become of a letter after a failure.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Retry,
-    Return,
-    Park(Cause),
-}
-
-impl Fate {
-    pub fn of(kind: &Kind, plan: &Plan, failure: &Answer) -> Self {
-        match plan.verdict {
-            _ if failure.refused => Self::Park(Cause::Refused),
-            Verdict::Return => Self::Return,
-            _ if !plan.is_repeatable && failure.status.is_none() && !failure.unsent => {
-                Self::Park(Cause::Unrepeatable)
-            }
-            Verdict::Park if kind.adopted => Self::Park(Cause::Adopted),
-            Verdict::Park => Self::Park(Cause::Policy),
-            Verdict::Retry => Self::Retry,
-        }
-    }
-
-    pub fn verdict(self) -> (Verdict, &'static str) {
-        match self {
-            Self::Retry => (Verdict::Retry, "Weir retries it, and publishes how it ends"),
-            Self::Return => (Verdict::Return, "the failure is the caller's to see"),
-            Self::Park(cause) => (Verdict::Park, cause.reason()),
-        }
-    }
 }
 
 impl Arrival {
@@ -111,6 +82,7 @@ impl Arrival {
             topic: record.and_then(|record| record.topic.clone()),
             group: record.and_then(|record| record.group.clone()),
             adopted: from.is_none(),
+            has_record: record.is_some(),
             unrepeatable: letter.is_unrepeatable(),
             status: failure.status,
             exception: failure.exception.clone(),
@@ -122,7 +94,7 @@ impl Arrival {
             .as_deref()
             .map(str::as_bytes)
             .or(record.and_then(|record| record.key.as_deref()));
-        let echo = record.filter(|_| kind.adopted).map(|record| {
+        let echo = record.filter(|record| kind.adopted || is_large(record)).map(|record| {
             let [key, value] =
                 [&record.key, &record.value].map(|bytes| bytes.as_deref().unwrap_or_default());
             digest(&[service, record.topic.as_deref().unwrap_or_default().as_bytes(), key, value])
@@ -142,6 +114,7 @@ impl Arrival {
             echo: echo.and_then(|[echo, _]| NonZeroU64::new(echo)),
             kind: Arc::new(kind),
             state: State::Waiting(at),
+            has_command: false,
             attempts,
             free: 0,
             round_at: at,
@@ -163,8 +136,12 @@ impl Arrival {
 
     pub fn fate(&self, plan: &Plan, settings: &LetterSettings) -> Fate {
         let kind = &self.head.kind;
-        match Fate::of(kind, plan, &self.failure) {
-            _ if self.returned => Fate::Return,
+        let fate = match (self.returned, kind.has_caller()) {
+            (true, true) => Fate::Return,
+            (true, false) => Fate::Park(Cause::NoCaller),
+            (false, _) => Fate::of(kind, plan, &self.failure, Failure::First),
+        };
+        match fate {
             Fate::Return => Fate::Return,
             _ if self.pointer.is_some() => Fate::Park(Cause::TooLarge),
             _ if kind.policy.as_ref().is_some_and(|name| !settings.has_policy(name)) => {

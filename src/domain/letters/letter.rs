@@ -31,10 +31,13 @@ pub struct Letter {
     /// The digest of its order key, if order is kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sequence: Option<NonZeroU64>,
-    /// The digest of an adopted record, by which it is known if it comes back without headers.
+    /// The digest of an adopted or large record, by which it is known if it comes back without headers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub echo: Option<NonZeroU64>,
     pub state: State,
+    /// Whether its service's control topic has a command for it that needs a tombstone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_command: bool,
     /// The number of the last attempt.
     pub attempts: u32,
     /// Of those, the ones that do not count: before a replay, or made while the target was down.
@@ -81,6 +84,9 @@ pub struct Kind {
     pub group: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// Whether the letter holds a Kafka record.
+    #[serde(rename = "hasRecord", default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_record: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unrepeatable: bool,
     /// These three are of the last failure.
@@ -112,6 +118,7 @@ words! {
         Unrepeatable = "unrepeatable",
         Policy = "policy",
         Adopted = "adopted",
+        NoCaller = "no-caller",
         UnknownPolicy = "unknown-policy",
         Refused = "refused",
         TooLarge = "too-large",
@@ -138,11 +145,10 @@ impl Cause {
         match self {
             Self::Exhausted => "its retries are used up",
             Self::Deadline => "its deadline has passed, or would before the next attempt",
-            Self::Unrepeatable => {
-                "a POST or PATCH with no idempotency key got no answer, and may have taken effect"
-            }
+            Self::Unrepeatable => "a POST or PATCH with no idempotency key may have taken effect",
             Self::Policy => "its policy says to park it",
             Self::Adopted => "it is adopted, and no policy says to retry it",
+            Self::NoCaller => "no retry would mend it, and a record has no caller to return it to",
             Self::UnknownPolicy => "it names a policy that is not configured",
             Self::Refused => "Weir cannot make the attempt",
             Self::TooLarge => "it is larger than dead_letters.max_bytes",
@@ -209,6 +215,12 @@ impl Letter {
 }
 
 impl Kind {
+    /// Whether a failure can be returned to anybody. Nobody waits for the answer to a Kafka record.
+    pub fn has_caller(&self) -> bool {
+        // Format 1 did not store `has_record`, but only a record has these three.
+        !(self.has_record || self.adopted || self.topic.is_some() || self.group.is_some())
+    }
+
     /// Letters with no target share a rate with the others of their service.
     pub fn target_name(&self) -> &str {
         self.target.as_deref().unwrap_or(&self.service)

@@ -9,7 +9,10 @@ mod attempts;
 mod bulk;
 mod calls;
 mod conditions;
+mod control_topics;
 mod endings;
+mod fate;
+mod forgetting;
 mod intake;
 mod letter;
 mod masking;
@@ -31,6 +34,7 @@ use std::sync::Arc;
 
 pub use adoption::{Foreign, adopt};
 pub use conditions::{Conditions, Interests, ServiceConditions};
+pub use control_topics::{TopicAccess, TopicFault};
 pub use intake::{Arrival, Pointer};
 pub use letter::Key;
 pub use masking::masked;
@@ -44,6 +48,8 @@ pub use view::{
 
 use self::attempts::TargetState;
 use self::bulk::Bulks;
+use self::control_topics::ControlTopics;
+use self::forgetting::IntakeWatermark;
 use self::payloads::Payloads;
 use self::show::Shown;
 use self::stock::Stock;
@@ -66,11 +72,13 @@ pub struct Letters {
     /// The versions that each target has been seen with, where a new one replays letters.
     versions: BTreeMap<DependencyName, Vec<String>>,
     versions_changed: bool,
+    control_topics: ControlTopics,
     /// This and all below is soft.
     conditions: Option<(Millis, Conditions)>,
     targets: BTreeMap<String, TargetState>,
     payloads: Payloads,
     progress: Progress,
+    watermark: IntakeWatermark,
     started_at: Millis,
     is_queue_up: bool,
     /// For a dry run, the groups that read each topic.
@@ -124,6 +132,7 @@ impl Machine for Letters {
                 self.progress.advance(at, now);
                 return;
             }
+            Event::LetterProgress { payloads_end } => return self.await_payloads(at, payloads_end),
             Event::Configure(settings) if settings.letters != *self.stock.settings => {
                 return self.stock.reindex(Arc::new(settings.letters));
             }
@@ -144,6 +153,8 @@ impl Machine for Letters {
         self.judge_silence(now, effects);
         self.run_bulks(now, effects);
         self.expire(now, effects);
+        self.forget_settled(now);
+        self.write_pending_tombstones(now, effects);
         self.start_attempts(now, effects);
         let changed = std::mem::take(&mut self.stock.changed);
         self.show(&changed, now, effects);

@@ -23,6 +23,8 @@ pub struct Payloads {
     kib: usize,
     /// Whether an attempt waits for nothing else.
     pub is_starved: bool,
+    /// The letters that may start now, the longest due first.
+    pub needed: Vec<Key>,
     looked_at: Millis,
 }
 
@@ -76,16 +78,18 @@ impl Letters {
             };
             let mut used = 0;
             let soon = lane.due.range(..(now + HORIZON, 0)).map(|(_, key)| *key);
-            wanted.extend(
-                soon.take_while(|key| {
-                    let before = used;
-                    used += usize::from(letters[key].kib);
-                    before < share.max(1)
-                })
-                .zip(0..),
-            );
-            if lane.hold == Some(Hold::Breaker) {
-                wanted.extend(self.stock.probe(lane, now).zip(Some(0)));
+            let fits = |key: &Key| {
+                used += usize::from(letters[key].kib);
+                used <= share
+            };
+            wanted.extend(soon.take_while(fits).zip(1..));
+        }
+        // A letter that is larger than its lane's share is fetched only when it may start.
+        let mut used = 0;
+        for (key, letter) in payloads.needed.iter().filter_map(|key| letters.get_key_value(key)) {
+            if used < AHEAD {
+                used += usize::from(letter.kib);
+                wanted.insert(*key, 0);
             }
         }
         let is_tight = payloads.kib >= BUDGET * 3 / 4;

@@ -8,7 +8,7 @@ use super::letter::Kind;
 use super::settings::LetterSettings;
 use crate::domain::delivery::Backoff;
 use crate::events::lenient;
-use crate::events::{DependencyName, Invalid, ServiceName, Span, Verdict, check_topic, classify};
+use crate::events::{DependencyName, Invalid, ServiceName, Span, Verdict, check_topic};
 
 const DEFAULT: &str = "default";
 const MOST_RETRIES: u32 = 100;
@@ -52,7 +52,8 @@ pub struct RetryPolicy {
 /// What holds for one kind of letter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    pub verdict: Verdict,
+    /// The verdict that a policy gives in place of the usual one.
+    pub verdict: Option<Verdict>,
     pub retries: u32,
     pub backoff: Backoff,
     pub deadline: Span,
@@ -61,7 +62,7 @@ pub struct Plan {
     pub topic: Option<String>,
     pub control_topic: Option<String>,
     pub ordered: bool,
-    /// Whether a call that got no answer may be made again.
+    /// Whether a call that may have taken effect may be made again.
     pub is_repeatable: bool,
     pub replay_on_new_version: bool,
 }
@@ -169,16 +170,8 @@ impl LetterSettings {
                 layers.iter().find_map(|(_, policy)| policy.$key.clone())
             };
         }
-        let usual = if kind.adopted {
-            Verdict::Park
-        } else {
-            classify(kind.status, kind.origin, kind.auth)
-        };
         Plan {
-            // An adopted record has no caller to return it to.
-            verdict: key!(verdict)
-                .filter(|verdict| !kind.adopted || *verdict != Verdict::Return)
-                .unwrap_or(usual),
+            verdict: key!(verdict),
             retries: key!(retries).unwrap_or(20),
             backoff: Backoff {
                 first: key!(backoff).unwrap_or(Span::from_secs(1)),

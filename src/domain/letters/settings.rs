@@ -38,7 +38,7 @@ impl Default for LetterSettings {
         let count = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
         Self {
             max_letters: count(1_000_000),
-            max_bytes: count(512 * 1024),
+            max_bytes: count(Self::MOST_BYTES as u32),
             remember: Span::from_secs(86_400),
             rate: count(500),
             concurrency: count(64),
@@ -77,8 +77,9 @@ pub struct Source {
 }
 
 impl LetterSettings {
-    /// A retry command must fit its topic with room to spare.
-    const MOST_BYTES: usize = 4 << 20;
+    /// Weir's form of a letter can be longer than the 4 MiB that a client may send, and a retry
+    /// command must still fit its topic with room to spare.
+    const MOST_BYTES: usize = 6 << 20;
 
     pub fn validate(&self) -> Result<(), Fault> {
         crate::events::limits::at_most("bytes", self.max_bytes.get() as usize, Self::MOST_BYTES)

@@ -153,7 +153,15 @@ impl Letters {
         let targets: BTreeSet<_> = self.stock.kinds.keys().map(|kind| kind.target_name()).collect();
         self.targets.retain(|name, _| targets.contains(name.as_str()));
         let holds = self.stock.lanes.iter().filter_map(|(route, lane)| {
-            Some(HoldView::new(route, lane.hold?, lane.rounds.len() as u64))
+            let mut view = HoldView::new(route, lane.hold?, lane.rounds.len() as u64);
+            if let Some(fault) = self
+                .control_topics
+                .fault(&route.service)
+                .filter(|_| view.hold == Hold::NoControlTopic)
+            {
+                (view.reason, view.cure) = (fault.reason.clone(), fault.cure.to_owned());
+            }
+            Some(view)
         });
         let view = LetterShardView {
             shard: self.shard,

@@ -41,6 +41,8 @@ pub struct Lane {
     /// All that wait or run, by the start of their round.
     pub rounds: BTreeSet<(Millis, Key)>,
     pub running: u32,
+    /// The size of the payloads of those that run.
+    pub running_kib: usize,
     pub pace: Pace,
     pub hold: Option<Hold>,
 }
@@ -96,6 +98,11 @@ impl Route {
             is_dispatched: plan.is_dispatched(),
             deadline: plan.deadline,
         }
+    }
+
+    /// Whether its attempts are commands on the service's own control topic.
+    pub fn uses_service_topic(&self) -> bool {
+        self.needs_instance && !self.is_dispatched
     }
 
     pub fn target_name(&self) -> &str {
@@ -182,7 +189,10 @@ impl Stock {
                 let lane = self.lanes.get_mut(&tally.route)?;
                 lane.due.remove(&(at, key));
                 lane.rounds.remove(&(letter.round_at, key));
-                lane.running -= u32::from(self.running.remove(&(at, key)));
+                if self.running.remove(&(at, key)) {
+                    lane.running -= 1;
+                    lane.running_kib -= usize::from(letter.kib);
+                }
             }
             State::Parked(..) => tally.parked -= 1,
             State::Settled(at, _) => {
@@ -221,6 +231,7 @@ impl Stock {
                 lane.rounds.insert((letter.round_at, key));
                 if letter.state == State::Running(at) {
                     lane.running += u32::from(self.running.insert((at, key)));
+                    lane.running_kib += usize::from(letter.kib);
                 } else if is_first {
                     lane.due.insert((at, key));
                 }

@@ -8,6 +8,7 @@ use super::Letters;
 use super::letter::Key;
 use crate::domain::journal::{Unreadable, open};
 use crate::domain::machine::Effects;
+use crate::events::ServiceName;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +17,8 @@ enum Stored {
     Bulk(u64),
     Versions,
     Revision,
+    /// A retry command whose tombstone waits for its service's control topic.
+    Tombstone(ServiceName, Box<str>),
 }
 
 impl Letters {
@@ -30,6 +33,9 @@ impl Letters {
                 self.stock.revision = value.map(open).transpose()?.unwrap_or_default()
             }
             Stored::Versions => self.versions = value.map(open).transpose()?.unwrap_or_default(),
+            Stored::Tombstone(service, id) => {
+                self.control_topics.restore(&service, &id, value.is_some())
+            }
         }
         Ok(())
     }
@@ -47,6 +53,10 @@ impl Letters {
         }
         for number in std::mem::take(&mut self.bulks.changed) {
             effects.store(&Stored::Bulk(number), self.bulks.running.get(&number));
+        }
+        for (service, id) in std::mem::take(&mut self.control_topics.changed) {
+            let value = self.control_topics.is_pending(&service, &id).then_some(&true);
+            effects.store(&Stored::Tombstone(service, id), value);
         }
         if std::mem::take(&mut self.versions_changed) {
             effects.store(&Stored::Versions, Some(&self.versions));

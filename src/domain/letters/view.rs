@@ -24,6 +24,10 @@ words! {
         Paused = "paused",
         TargetDown = "target-down",
         NoInstance = "no-instance",
+        /// No live instance has announced that it reads the service's own control topic.
+        OldClient = "old-client",
+        /// Weir cannot create or write the service's control topic.
+        NoControlTopic = "no-control-topic",
         NoRedis = "no-redis",
         /// The target's last attempts all failed. One letter tries it now and then, at no cost.
         Breaker = "breaker",
@@ -48,6 +52,14 @@ impl Hold {
             Self::NoInstance => {
                 ("the service has no live instance", "start an instance of the service")
             }
+            Self::OldClient => (
+                "no live instance of the service has the capability retry-topic",
+                "upgrade the service's Weir client and give it a retry handler, or set control_topic in a policy",
+            ),
+            Self::NoControlTopic => (
+                "Weir cannot create or write the service's control topic",
+                "check the topic's brokers and ACLs",
+            ),
             Self::NoRedis => {
                 ("Redis is away", "bring Redis back, since these attempts go through it")
             }

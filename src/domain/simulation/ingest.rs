@@ -150,7 +150,11 @@ impl Lane {
             Slot::Bulk(slot) => (1..SHARDS).for_each(|shard| {
                 scene.tell((Topic::Journal, shard), Entry::observed(at, Event::SlotProgress(slot)))
             }),
-            Slot::Letters => {}
+            Slot::Letters => {
+                let event =
+                    Event::LetterProgress { payloads_end: scene.kafka.payloads.len() as i64 };
+                scene.tell((Topic::DeliveryJournal, 0), Entry::observed(at, event));
+            }
         }
     }
 }

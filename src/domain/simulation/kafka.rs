@@ -56,6 +56,12 @@ impl Kafka {
         }
     }
 
+    /// The keys of the payloads that are still stored for the letters with this id.
+    pub fn payload_keys(&self, id: &str) -> Vec<String> {
+        let stored = self.payloads.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key);
+        stored.filter(|key| key.split('\t').nth(1) == Some(id)).cloned().collect()
+    }
+
     pub fn delete_payload(&mut self, key: &str) {
         let known = self.payloads.iter_mut().filter(|(own, _)| own == key);
         known.for_each(|(_, value)| *value = None);

@@ -8,7 +8,7 @@ use crate::domain::alarms::Alarms;
 use crate::domain::delivery::Deliveries;
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, FLEET, open};
-use crate::domain::letters::{Arrival, Letters};
+use crate::domain::letters::{Arrival, Letters, TopicAccess};
 use crate::domain::machine::{Effects, Machine};
 use crate::domain::metrics::Windows;
 use crate::domain::settings::Settings;
@@ -55,6 +55,8 @@ pub struct Turn {
     /// While the work queue is up, how often it has come up.
     pub queue: Option<u64>,
     pub can_fetch: bool,
+    /// What a check of a service's control topic finds.
+    pub topic_access: TopicAccess,
 }
 
 enum Logic {
@@ -125,6 +127,7 @@ impl Owner {
                     arrival(kafka, offset).expect("a payload is deleted before it is read");
                 letters.arrive(offset as i64, arrival, now, &mut effects);
             }
+            letters.advance_watermark(turn.end.payloads as i64);
         }
         self.next = turn.end;
         self.fetch(turn, kafka);
@@ -141,9 +144,12 @@ impl Owner {
         effects
     }
 
-    /// Says whether any payload was wanted.
+    /// Checks control topics and fetches payloads. Says whether any payload was wanted.
     fn fetch(&mut self, turn: &Turn, kafka: &Kafka) -> bool {
         let Logic::Letters(letters) = &mut self.logic else { return false };
+        for service in letters.control_topics_to_check(turn.now) {
+            letters.take_topic_access(service, turn.topic_access.clone(), turn.now);
+        }
         let wanted = if turn.can_fetch { letters.wanted_payloads(turn.now) } else { Vec::new() };
         for key in &wanted {
             letters.take_payload(*key, arrival(kafka, *key as usize).and_then(|it| it.letter));

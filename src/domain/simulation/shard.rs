@@ -9,9 +9,11 @@ use super::redis::Redis;
 use super::scene::{Phase, Scene};
 use super::trouble::{Flaw, Trouble};
 use super::twin::Twin;
+use crate::domain::journal::Event;
+use crate::domain::letters::TopicAccess;
 use crate::domain::machine::{Effects, Output};
 use crate::domain::settings::Settings;
-use crate::events::{Millis, Topic};
+use crate::events::{Ending, Millis, Topic};
 
 /// Entries that changed only soft state need no transaction, so a new owner reads them again.
 const LAZY_COMMIT: Millis = 5_000;
@@ -24,6 +26,8 @@ pub struct Shard {
     skew: Millis,
     /// Until then it has no owner, or a frozen one.
     away_until: Millis,
+    /// Until then the broker refuses records for the services' control topics.
+    denied_until: Millis,
     twin: Option<Twin>,
 }
 
@@ -36,6 +40,7 @@ impl Shard {
             owner: None,
             skew: 0,
             away_until: 0,
+            denied_until: 0,
             twin: None,
         }
     }
@@ -55,6 +60,9 @@ impl Shard {
             return Vec::new();
         }
         scene.now += scene.dice.within(0..=5);
+        if self.stored.role == Role::Letters {
+            self.denied_until = scene.spell(Trouble::ControlTopicDenied, self.denied_until);
+        }
         let mut owner = self.owner.take().unwrap_or_else(|| self.take_over(scene));
         let turn = self.turn(&owner, redis, scene);
         let mut effects = owner.take(&turn, &scene.kafka);
@@ -62,6 +70,19 @@ impl Shard {
 
         if scene.flaw == Some(Flaw::WorkBeforeCommit) {
             redis.add(std::mem::take(&mut effects.work), self.skew, scene);
+        }
+        if scene.flaw == Some(Flaw::CapabilityAssumed) {
+            for (_, entry) in &mut effects.briefed {
+                if let Event::Conditions(conditions) = &mut entry.event {
+                    let services = conditions.services.values_mut();
+                    services.for_each(|it| it.retry_readers.clone_from(&it.instances));
+                }
+            }
+        }
+        let is_command = |it: &Output| matches!(it, Output::Retry(_) | Output::RetryDone(..));
+        if scene.lasts(self.denied_until) && effects.outputs.iter().any(is_command) {
+            self.crash(scene);
+            return Vec::new();
         }
         let is_due =
             owner.next != self.stored.offsets && scene.now - self.committed_at >= LAZY_COMMIT;
@@ -113,7 +134,12 @@ impl Shard {
             end.payloads -= scene.dice.below(end.payloads - owner.next.payloads + 1);
         }
         let can_fetch = self.stored.role == Role::Letters && !scene.strikes(Trouble::SlowPayloads);
-        Turn { now: scene.now + self.skew, end, queue: redis.state(), can_fetch }
+        let topic_access = if scene.lasts(self.denied_until) {
+            TopicAccess::Unwritable(Default::default())
+        } else {
+            TopicAccess::Writable { max_bytes: usize::MAX }
+        };
+        Turn { now: scene.now + self.skew, end, queue: redis.state(), can_fetch, topic_access }
     }
 
     fn commit(&mut self, next: Offsets, effects: &mut Effects, scene: &mut Scene) {
@@ -124,6 +150,13 @@ impl Shard {
         for output in &effects.outputs {
             if let Output::PayloadDone(_, key) = output {
                 scene.kafka.delete_payload(key);
+            }
+            if let Output::Outcome(outcome) = output
+                && outcome.outcome == Ending::Parked
+                && scene.flaw == Some(Flaw::PayloadDeletedOnParking)
+            {
+                let keys = scene.kafka.payload_keys(&outcome.id);
+                keys.iter().for_each(|key| scene.kafka.delete_payload(key));
             }
         }
     }

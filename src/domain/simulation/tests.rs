@@ -78,7 +78,7 @@ fn the_guarantees_hold_through_faults() {
         overdue for RunsAnotherConsumer, alert fired, alert resolved, cleared by id, \
         unlisted under a total of 0, override expired, rule fired, rule let go, instance down, \
         instance expired, instance left, scaled down, letter succeeded, letter parked, \
-        letter discarded, letter returned, alarm dispatched, alarm escalated, window, late part";
+        letter discarded, letter returned, record parked, call in doubt, alarm dispatched, alarm escalated, window, late part";
     let expected = troubles.into_iter().chain(events.split(", ").map(String::from));
     Stage::new(Plot::Storm, &Cast::ALL).run_all(STORMS, "the_guarantees", expected);
 }
@@ -126,6 +126,10 @@ fn the_checks_fail_where_a_guarantee_of_the_runtime_is_broken() {
         (Flaw::ProgressWithoutProof, Storm, Cast::Control, "a false down"),
         (Flaw::ProgressWithoutProof, Storm, Cast::Metrics, "lacks events that came in time"),
         (Flaw::WorkBeforeCommit, Storm, Cast::Letters, "was taken twice"),
+        (Flaw::FailureAsUnsent, Storm, Cast::Letters, "was taken twice"),
+        (Flaw::ProgressWithoutProof, Storm, Cast::Letters, "after its outcome"),
+        (Flaw::PayloadDeletedOnParking, Storm, Cast::Letters, "has lost its payload"),
+        (Flaw::CapabilityAssumed, Storm, Cast::Letters, "does not read its service's topic"),
         (Flaw::NoTombstones, Storm, Cast::Alarms, "is still stored"),
         (Flaw::StaleSamples, Storm, Cast::Scaling, "a false scale-down"),
         (Flaw::StaleSamples, Storm, Cast::Claims, "a false applied"),

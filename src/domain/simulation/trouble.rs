@@ -32,6 +32,8 @@ pub enum Trouble {
     /// These two are for the result of a retry command.
     LostResult,
     RepeatedResult,
+    /// The broker refuses records for the service's control topic, and so their transaction.
+    ControlTopicDenied,
     PollerStalls,
     /// The poller gets no end offset.
     LagUnreadable,
@@ -39,7 +41,7 @@ pub enum Trouble {
 
 impl Trouble {
     /// Each with its chance wherever it could strike.
-    pub const ODDS: [(Self, f64); 21] = [
+    pub const ODDS: [(Self, f64); 22] = [
         (Self::Outage, 0.015),
         (Self::Blackout, 0.015),
         (Self::Stall, 0.008),
@@ -59,6 +61,7 @@ impl Trouble {
         (Self::TargetDown, 0.03),
         (Self::LostResult, 0.2),
         (Self::RepeatedResult, 0.3),
+        (Self::ControlTopicDenied, 0.03),
         (Self::PollerStalls, 0.04),
         (Self::LagUnreadable, 0.04),
     ];
@@ -75,6 +78,12 @@ pub enum Flaw {
     ProgressWithoutProof,
     /// A shard queues its jobs before it commits.
     WorkBeforeCommit,
+    /// A failed call is reported as one that never reached its target.
+    FailureAsUnsent,
+    /// A letter's payload is deleted when the letter is parked.
+    PayloadDeletedOnParking,
+    /// The fleet passes off every instance as one that reads its service's control topic.
+    CapabilityAssumed,
     /// The state topic drops tombstones, and keeps what they were to delete.
     NoTombstones,
     /// A poller that has stalled passes off the offsets that it last read as new.

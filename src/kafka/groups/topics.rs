@@ -27,6 +27,8 @@ pub struct Retention {
     pub ms: Option<i64>,
     /// Whether records are also deleted to keep a size.
     pub size_limited: bool,
+    /// The size of the largest batch of records that the topic takes.
+    pub max_message_bytes: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -128,6 +130,9 @@ impl Inspector<'_> {
                 Ok(Retention {
                     ms: limit("retention.ms"),
                     size_limited: limit("retention.bytes").is_some(),
+                    max_message_bytes: settings
+                        .get("max.message.bytes")
+                        .and_then(|it| it.parse().ok()),
                 })
             },
         )

@@ -6,9 +6,10 @@ import { failure } from "./figures";
 export const CAUSES: Record<string, string> = {
   exhausted: "its retries are used up",
   deadline: "its deadline has passed",
-  unrepeatable: "a call with no idempotency key got no answer, and may have taken effect",
+  unrepeatable: "a call with no idempotency key may have taken effect",
   policy: "its policy says to park it",
   adopted: "it is adopted, and no policy says to retry it",
+  "no-caller": "no retry would mend it, and a record has no caller to return it to",
   "unknown-policy": "it names a policy that is not configured",
   refused: "Weir cannot make the attempt",
   "too-large": "it is too large to carry, and can only be discarded",

@@ -9,6 +9,7 @@ use crate::domain::delivery::{Answer, Deliveries, Job, Report, Subject, Work};
 use crate::domain::journal::{Entry, Event, Position};
 use crate::domain::letters::{
     Arrival, Conditions, LetterSettings, LetterShardView, Letters, Pointer, ServiceConditions,
+    TopicAccess,
 };
 use crate::domain::machine::{Effects, Machine, Output};
 use crate::domain::view::View;
@@ -28,6 +29,12 @@ pub struct Rig {
     pub target: Option<DependencyStatus>,
     pub version: &'static str,
     pub has_progress: bool,
+    /// Whether the letter lane reports that it has read its input.
+    pub has_read_input: bool,
+    /// What a check of the service's control topic finds, and how many there have been.
+    pub topic_access: TopicAccess,
+    pub topic_checks: usize,
+    pub tombstones: Vec<String>,
     pub commands: Vec<(Millis, Retry)>,
     pub jobs: Vec<Job>,
     pub outcomes: Vec<Value>,
@@ -50,13 +57,18 @@ pub fn failure(status: u16) -> Answer {
     Answer { status: Some(status), ..Answer::failure("no") }
 }
 
+/// `config` follows `[dead_letters.policy.default]`, which has no jitter.
+fn settings(config: &str) -> LetterSettings {
+    let config = format!("[dead_letters.policy.default]\njitter = 0.0\n{config}");
+    Config::parse(&config, &[]).unwrap().settings.letters
+}
+
 impl Rig {
-    /// `config` follows `[dead_letters.policy.default]`, which has no jitter.
     pub fn new(config: &str) -> Self {
-        let config = format!("[dead_letters.policy.default]\njitter = 0.0\n{config}");
-        let settings = Config::parse(&config, &[]).unwrap().settings.letters;
+        let settings = settings(config);
         let service = ServiceConditions {
             instances: ["a", "b"].map(|id| id.parse().unwrap()).into(),
+            retry_readers: ["a", "b"].map(|id| id.parse().unwrap()).into(),
             ..Default::default()
         };
         let (state, topic, commands, jobs, outcomes, decisions, rejected, rows) =
@@ -72,6 +84,10 @@ impl Rig {
             target: None,
             version: "1",
             has_progress: true,
+            has_read_input: true,
+            topic_access: TopicAccess::Writable { max_bytes: 8 << 20 },
+            topic_checks: 0,
+            tombstones: Vec::new(),
             commands,
             jobs,
             outcomes,
@@ -82,6 +98,16 @@ impl Rig {
         };
         rig.crash();
         rig
+    }
+
+    pub fn restart_with(&mut self, config: &str) {
+        self.settings = settings(config);
+        self.crash();
+    }
+
+    /// The letter lane reports its input as read, with `unread` letters still ahead of the shard.
+    pub fn report_intake(&mut self, unread: i64) {
+        self.apply(Event::LetterProgress { payloads_end: self.topic.len() as i64 + unread });
     }
 
     pub fn crash(&mut self) {
@@ -142,6 +168,9 @@ impl Rig {
             if self.has_progress {
                 self.apply(Event::Progress);
             }
+            if self.has_read_input {
+                self.report_intake(0);
+            }
             let target = || "t".parse().unwrap();
             let service = ServiceConditions {
                 targets: [(target(), self.target)].into(),
@@ -170,6 +199,11 @@ impl Rig {
     }
 
     fn settle(&mut self, mut effects: Effects) {
+        self.letters.advance_watermark(self.topic.len() as i64);
+        for service in self.letters.control_topics_to_check(self.now) {
+            self.topic_checks += 1;
+            self.letters.take_topic_access(service, self.topic_access.clone(), self.now);
+        }
         self.letters.settle(self.now, &mut effects);
         for key in self.letters.wanted_payloads(self.now) {
             self.letters.take_payload(key, self.topic[key as usize].letter.clone());
@@ -177,6 +211,7 @@ impl Rig {
         for output in effects.outputs {
             match output {
                 Output::Retry(retry) => self.commands.push((self.now, *retry)),
+                Output::RetryDone(_, key) => self.tombstones.push(key),
                 Output::Outcome(outcome) => self.outcomes.push(json!(outcome)),
                 Output::Decision(decision) => self.decisions.push(json!(decision)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),

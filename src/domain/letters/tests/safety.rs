@@ -1,0 +1,187 @@
+//! Nothing is lost, and nothing is done twice: verdicts, remembered ids and large letters.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::rig::{Rig, call, failure};
+use crate::domain::delivery::{Answer, Call};
+use crate::events::{DeadLetter, limits, parse_event};
+
+fn record(id: &str, more: Value) -> Value {
+    let mut letter = call(id, more);
+    (letter["request"], letter["record"]) = (Value::Null, json!({"value": "eA=="}));
+    letter
+}
+
+fn keyless(id: &str, mut more: Value) -> Value {
+    more["idempotencyKey"] = Value::Null;
+    call(id, more)
+}
+
+/// The state of a letter, or its cause or outcome if it has one.
+fn standing(rig: &Rig, id: &str) -> String {
+    let word = ["cause", "outcome", "state"].into_iter().find_map(|key| rig.rows[id][key].as_str());
+    word.unwrap().to_owned()
+}
+
+#[test]
+fn every_shared_verdict_holds_in_the_shard_and_in_the_clients_function() {
+    let mut rig = Rig::new("");
+    for row in include_str!("../../../../tests/cases/verdicts.csv").lines().skip(1) {
+        let [holds, key, sent, status, origin, verdict] = row.split(',').collect::<Vec<_>>()[..]
+        else {
+            panic!("{row}")
+        };
+        let mut letter = json!({"id": row, "service": "s", "origin": origin, "status": status.parse::<u16>().ok(),
+            "sent": sent.parse::<bool>().ok(), "idempotencyKey": (key == "yes").then_some("k")});
+        match holds {
+            "record" | "payload" => letter[holds] = json!({}),
+            method => letter["request"] = json!({"method": method, "url": "/"}),
+        }
+        let foreseen = parse_event::<DeadLetter>(&letter.to_string()).unwrap().verdict();
+        rig.send([letter]);
+        let judged = match rig.rows[row]["state"].as_str().unwrap() {
+            "waiting" => "retry",
+            "parked" => "park",
+            _ => "return",
+        };
+        assert_eq!([foreseen.as_str(), judged], [verdict; 2], "{row}");
+    }
+}
+
+#[test]
+fn a_record_is_parked_with_its_payload_wherever_a_call_would_be_returned() {
+    let mut rig = Rig::new("[dead_letters.policy.theirs]\nverdict = 'return'");
+    rig.send([
+        record("first", json!({"status": 402})),
+        record("told", json!({"returned": true})),
+        record("policy", json!({"policy": "theirs"})),
+        record("later", json!({})),
+        record("later", json!({"status": 402, "returned": true})),
+    ]);
+    assert_eq!(rig.serve(3_000, |_| failure(402)).len(), 1);
+    assert_eq!(["first", "told", "policy", "later"].map(|id| standing(&rig, id)), ["no-caller"; 4]);
+    rig.outcomes.clear();
+    rig.order(json!({"command": "replay", "all": true}));
+    rig.serve(3_000, |_| Answer::success());
+    rig.expect(json!(vec![json!({"outcome": "succeeded"}); 4]));
+}
+
+#[test]
+fn after_weir_has_taken_a_call_over_only_the_customers_own_error_is_returned() {
+    let retried = [301, 500, 501, 502, 503, 504, 505, 408, 429].map(|status| (status, "waiting"));
+    let returned = [400, 401, 402, 404, 422].map(|status| (status, "returned"));
+    for (status, expected) in retried.into_iter().chain(returned) {
+        let mut rig = Rig::new("");
+        rig.send([call("x", json!({"origin": "external", "auth": "user", "status": 500}))]);
+        assert_eq!(rig.serve(1_500, |_| failure(status)).len(), 1);
+        assert_eq!(standing(&rig, "x"), expected, "{status}");
+    }
+}
+
+#[test]
+fn in_mode_http_a_refusal_of_weirs_credentials_is_not_the_users_error() {
+    let mut rig = Rig::new("mode = 'http'\n[dead_letters.target.t]\nurl = 'http://127.0.0.1:9'");
+    rig.send([call("x", json!({"auth": "user"}))]);
+    rig.pass(1_500);
+    rig.report("x", 1, failure(401));
+    assert_eq!((standing(&rig, "x").as_str(), &rig.rows["x"]["status"]), ("waiting", &json!(401)));
+}
+
+#[test]
+fn a_post_without_a_key_is_parked_after_each_answer_that_may_have_taken_effect() {
+    for status in [500, 502, 504, 524, 303] {
+        let mut rig = Rig::new("");
+        rig.send([keyless("x", json!({"status": 429, "origin": "external"}))]);
+        let answer =
+            |retry: &crate::events::Retry| failure(if retry.attempt == 1 { 503 } else { status });
+        assert_eq!(rig.serve(20_000, answer).len(), 2, "{status}");
+        assert_eq!(standing(&rig, "x"), "unrepeatable");
+        // A replay is an order for one more call.
+        rig.order(json!({"command": "replay", "letters": ["x"]}));
+        assert_eq!(rig.serve(20_000, answer).len(), 1, "{status}");
+        assert_eq!(standing(&rig, "x"), "unrepeatable");
+    }
+}
+
+#[test]
+fn a_call_in_doubt_that_was_scheduled_under_other_rules_is_parked_when_it_is_due() {
+    let mut rig = Rig::new("retry_without_key = true");
+    rig.send([keyless("tried", json!({}))]);
+    rig.serve(1_200, |_| failure(500));
+    rig.send([keyless("new", json!({"status": 502, "origin": "external"}))]);
+    assert_eq!(["tried", "new"].map(|id| standing(&rig, id)), ["waiting"; 2]);
+    rig.restart_with("");
+    assert_eq!(rig.serve(5_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(["tried", "new"].map(|id| standing(&rig, id)), ["unrepeatable"; 2]);
+}
+
+#[test]
+fn an_id_is_kept_until_the_input_is_read_past_its_time() {
+    let mut rig = Rig::new("[dead_letters]\nremember = '5s'");
+    rig.send([call("x", json!({}))]);
+    assert_eq!(rig.serve(2_000, |_| Answer::success()).len(), 1);
+    // The letter lane is behind, and then all of Weir is down for an hour.
+    rig.has_read_input = false;
+    rig.pass(10_000);
+    rig.now += 3_600_000;
+    rig.crash();
+    rig.pass(1_000);
+    // The lane has caught up, and the shard has yet to read what the lane wrote.
+    rig.report_intake(1);
+    rig.pass(1_000);
+    rig.send([call("x", json!({}))]);
+    assert_eq!(rig.rows["x"]["outcome"], "succeeded");
+    rig.has_read_input = true;
+    assert_eq!(rig.serve(3_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(rig.state.len(), 0, "the id is forgotten in the end");
+}
+
+#[test]
+fn a_letter_of_the_most_that_a_client_sends_is_retried_by_default() {
+    let mut rig = Rig::new("");
+    let mut letter = json!({"id": "x", "service": "s", "payload": ""});
+    letter["payload"] = "x".repeat(limits::LETTER_BYTES - letter.to_string().len()).into();
+    rig.send([letter]);
+    rig.serve(2_000, |_| Answer::success());
+    rig.expect(json!([{"outcome": "succeeded"}]));
+}
+
+#[test]
+fn large_letters_go_a_few_at_a_time_and_all_in_the_end() {
+    let mut rig = Rig::new("");
+    let payload = "x".repeat(1 << 20);
+    let letter = |id: u32| json!({"id": id.to_string(), "service": "s", "queue": format!("q{id}"), "payload": payload});
+    rig.send((0..20).map(letter));
+    rig.pass(3_000);
+    assert_eq!(rig.commands.len(), 16);
+    rig.serve(2_000, |_| Answer::success());
+    rig.expect(json!(vec![json!({"outcome": "succeeded", "attempts": 1}); 20]));
+}
+
+#[test]
+fn a_large_record_that_comes_back_without_weirs_headers_continues_its_count() {
+    let mut rig = Rig::new("mode = 'topic'\nretries = 2");
+    let value = BASE64_STANDARD.encode([0; 20_000]);
+    let letter = |id: u32| json!({"id": id.to_string(), "service": "s", "record": {"topic": "in", "value": value}});
+    for attempt in 1..=2 {
+        rig.send([letter(attempt)]);
+        rig.pass(3_000);
+        assert!(matches!(rig.jobs.pop().unwrap().call, Call::PublishLarge { own_headers: 0, .. }));
+        rig.report(&attempt.to_string(), attempt, Answer::success());
+    }
+    rig.send([letter(3)]);
+    assert_eq!(standing(&rig, "3"), "exhausted");
+}
+
+#[test]
+fn a_letter_that_was_too_large_is_retried_if_it_is_sent_again_under_a_higher_limit() {
+    let mut rig = Rig::new("ordered = true\n[dead_letters]\nmax_bytes = 1000");
+    let letter = json!({"id": "x", "service": "s", "orderKey": "k", "payload": "x".repeat(1_000)});
+    rig.send([letter.clone()]);
+    rig.restart_with("ordered = true");
+    rig.send([letter]);
+    rig.serve(2_000, |_| Answer::success());
+    rig.expect(json!([{"outcome": "parked"}, {"outcome": "succeeded"}]));
+    assert_eq!(rig.rows["x"]["outcome"], "succeeded");
+}

@@ -1,0 +1,155 @@
+//! Each service's retry commands go to a control topic of its own, and nowhere else.
+
+use rdkafka::producer::FutureRecord;
+use serde_json::{Value, json};
+
+use crate::harness::{Setup, Weir};
+use crate::support::kafka::{create_topic, delete_topic};
+use crate::support::{snapshot, wait_until};
+
+const QUICK: &str =
+    "[dead_letters]\nramp = '0s'\n[dead_letters.policy.default]\nbackoff = '10ms'\n";
+
+/// Makes an instance live for ten minutes, with these capabilities.
+fn join_with(setup: &Setup, service: &str, instance: &str, capabilities: &[&str]) {
+    let beat = json!({"service": service, "instance": instance, "heartbeatIntervalMs": 600_000});
+    let mut registration = beat.clone();
+    registration["capabilities"] = json!(capabilities);
+    setup.send("registrations", registration);
+    setup.send("heartbeats", beat);
+}
+
+/// Makes an instance live that reads its service's control topic.
+pub fn join(setup: &Setup, service: &str, instance: &str) {
+    join_with(setup, service, instance, &["retry-topic"]);
+}
+
+fn letter(service: &str, id: &str) -> Value {
+    json!({"id": id, "service": service, "status": 503, "payload": format!("secret of {service}")})
+}
+
+fn succeed(setup: &Setup, service: &str, id: &str) {
+    setup.send("results", json!({"id": id, "service": service, "attempt": 1, "ok": true}));
+    setup.tail("outcomes").expect(json!({"id": id, "outcome": "succeeded", "attempts": 1}));
+}
+
+/// Waits until the service's letters are under this hold, and gives the hold's text.
+fn expect_hold(weir: &Weir, service: &str, hold: &str) -> String {
+    let path = format!("/api/v1/letters/summary?service={service}");
+    weir.expect(&path, json!({"holds": [{"hold": hold}]}))["holds"][0].to_string()
+}
+
+#[test]
+fn a_payload_reaches_only_its_own_service_and_waits_for_a_client_that_reads_that_topic() {
+    let setup = Setup::new().short_sessions().config(QUICK);
+    let mut weir = setup.start();
+    join_with(&setup, "orders", "old", &[]);
+    join(&setup, "order service", "a");
+    setup.send_all("dead-letters", [letter("orders", "held"), letter("order service", "odd")]);
+    let hold = expect_hold(&weir, "orders", "old-client");
+    assert!(hold.to_lowercase().contains("upgrade") && hold.contains("retry-topic"), "{hold}");
+    let mut odd = setup.tail("control.order-service-8940d7f4");
+    odd.expect(json!({"command": "retry", "id": "odd", "instance": "a"}));
+
+    join(&setup, "orders", "new");
+    let mut own = setup.tail("control.orders");
+    let command = own.expect(json!({"id": "held", "instance": "new", "attempt": 1}));
+    assert_eq!(command["letter"]["payload"], "secret of orders");
+    // The next owner knows the capability, and writes the tombstone of its predecessor's command.
+    weir.restart();
+    succeed(&setup, "orders", "held");
+    own.expect(Value::Null);
+    setup.send("dead-letters", letter("orders", "next"));
+    own.expect(json!({"id": "next", "instance": "new"}));
+
+    assert_eq!(own.count(json!({"service": "order service"})), 0);
+    assert_eq!(odd.count(json!({"service": "orders"})), 0);
+    assert!(!json!(setup.tail("control").all()).to_string().contains("secret"));
+}
+
+#[test]
+fn a_topic_that_cannot_be_created_or_written_holds_only_its_own_letters_and_names_the_cure() {
+    let setup = Setup::new().config(QUICK);
+    // Kafka takes `a.b` and `a_b` for the same name, so it refuses the second of them.
+    let (taken, tiny) = (setup.topic("control.a.b"), setup.topic("control.tiny"));
+    create_topic(&taken, 1, &[]);
+    create_topic(&tiny, 1, &[("max.message.bytes", "100")]);
+    let weir = setup.start();
+    for service in ["a_b", "tiny", "fine"] {
+        join(&setup, service, "a");
+        setup.send("dead-letters", letter(service, service));
+    }
+    for (service, cure) in [("a_b", "create the topic"), ("tiny", "max.message.bytes")] {
+        let hold = expect_hold(&weir, service, "no-control-topic");
+        assert!(
+            hold.contains(&setup.topic(&format!("control.{service}"))) && hold.contains(cure),
+            "{hold}"
+        );
+    }
+    setup.tail("control.fine").expect(json!({"id": "fine"}));
+
+    [taken, tiny].iter().for_each(|topic| delete_topic(topic));
+    for service in ["a_b", "tiny"] {
+        let path = format!("/api/v1/letter?service={service}&id={service}");
+        weir.expect(&path, json!({"attempts": 1}));
+        setup.tail(&format!("control.{service}")).expect(json!({"id": service, "attempt": 1}));
+    }
+    assert_eq!(weir.log().matches("took over shard delivery-0").count(), 1, "a transaction failed");
+}
+
+#[test]
+fn no_letter_is_published_into_a_control_topic_and_no_source_reads_one() {
+    let setup = Setup::new();
+    // A policy's own topic may have had such a name since before the services had theirs.
+    let (victim, private) = (setup.topic("control.victim"), setup.topic("control.private"));
+    [&victim, &private].into_iter().for_each(|topic| create_topic(topic, 1, &[]));
+    setup.send("control.victim", json!({"command": "retry", "letter": "secret"}));
+    let setup = setup.config(&format!(
+        "{QUICK}[dead_letters.policy.back]\nmode = 'topic'\n\
+         [dead_letters.policy.vault]\nservice = 'vault'\ncontrol_topic = '{private}'\n\
+         [[dead_letters.source]]\ntopic = '{victim}'\nservice = 'other'"
+    ));
+    let weir = setup.start();
+    let record = json!({"topic": victim, "value": "e30="});
+    setup.send(
+        "dead-letters",
+        json!({"id": "astray", "service": "other", "policy": "back", "record": record}),
+    );
+    let mut outcomes = setup.tail("outcomes");
+    let ended = outcomes.expect(json!({"id": "astray"}));
+    assert_eq!(ended["error"], format!("{victim} is one of Weir's own topics"));
+    weir.expect_log("take it out of [[dead_letters.source]]");
+    assert_eq!((setup.tail("control.victim").all().len(), outcomes.all().len()), (1, 1));
+
+    join_with(&setup, "vault", "old", &[]);
+    setup.send("dead-letters", letter("vault", "kept"));
+    setup.tail("control.private").expect(json!({"id": "kept", "instance": "old"}));
+}
+
+#[test]
+fn the_payloads_that_an_earlier_version_left_on_the_shared_topic_get_tombstones() {
+    let setup = Setup::new();
+    let topic = setup.topic("control");
+    create_topic(&topic, 2, &[("cleanup.policy", "compact"), ("max.message.bytes", "8388608")]);
+    let command = br#"{"command":"retry","letter":"secret"}"#.as_slice();
+    let left = [
+        ("a/retry/1", Some(command)),
+        ("b/retry/2", Some(command)),
+        ("b/retry/2", None),
+        ("b/retry/3", Some(command)),
+    ];
+    setup.sender().send_all(left.map(|(key, payload)| FutureRecord {
+        payload,
+        ..FutureRecord::to(&topic).partition(1).key(key.as_bytes())
+    }));
+    let _weir = setup.start();
+    let mut control = setup.tail("control");
+    wait_until("a tombstone for each command", || control.matching(&Value::Null).len() >= 3);
+    let written = snapshot::records(&topic);
+    let written: Vec<_> =
+        written.iter().map(|line| json!(line)["record"].clone()).skip(left.len()).collect();
+    assert_eq!(
+        json!(written),
+        json!([[topic, 1, 4, "a/retry/1", null], [topic, 1, 5, "b/retry/3", null]])
+    );
+}
