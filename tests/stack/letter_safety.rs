@@ -187,7 +187,7 @@ fn the_largest_records_of_a_default_broker_are_adopted_and_replayed_to_a_default
     replay(&weir, "orders", 3);
     let mut again = records(&origin, 0, 3);
     again.sort_by_key(|record| record.value.as_ref().map(Vec::len));
-    let [first, second, third] = again.try_into().ok().unwrap();
+    let [first, second, third]: [Raw; 3] = again.try_into().ok().unwrap();
     assert!(first.replayed() == (with_headers, 1), "the record with large headers differs");
     assert!(second == full, "the record that fills its topic's limit differs");
     assert!(third.replayed() == (compressed, 1), "the compressed record differs");
