@@ -6,7 +6,7 @@ use super::api::Api;
 use super::paging::{Paging, more};
 use super::table::{clock, facts, known, millis, print, print_json, rough, table};
 use super::wording::{counted, staleness};
-use crate::domain::alarms::{AlarmFigures, AlarmState, AlarmView};
+use crate::domain::alarms::{AlarmFigures, AlarmState, AlarmView, MAX_RECENT, SkipCause};
 use crate::events::{
     DestinationName, MessageId, Millis, Priority, ReceiverName, SenderId, SignalCode, Span,
 };
@@ -18,7 +18,7 @@ use crate::http::queries::AlarmQuery;
     args_conflicts_with_subcommands = true,
     after_help = "Examples:
   weir alarms
-  weir alarms --state escalated --group fire
+  weir alarms --escalated --group fire
   weir alarms show a-1-9f3c2e71b0a4
   weir alarms receivers --json"
 )]
@@ -55,7 +55,7 @@ struct Common {
 
 #[derive(clap::Args)]
 struct List {
-    /// Only those in this state: received, processing, escalated, dispatched or abandoned
+    /// Only those that are in this state now: received, processing, escalated, dispatched or abandoned
     #[arg(long)]
     state: Option<AlarmState>,
     /// Only those that have been escalated, whatever came of them
@@ -172,7 +172,18 @@ async fn list(args: List) -> Result<()> {
         ["ALARM", "STATE", "SIGNAL", "SENDER", "GROUP", "RECEIVED", "ATTEMPTS", "TAKEN BY"];
     let rows = table(header, rows).or(Some("No alarm matches.".into()));
     let all = summary(&api).await?;
-    print([staleness(all.at, now()), rows, page.next.map(more), Some(backlog(&all.figures))])
+    let scope = match args.state {
+        Some(AlarmState::Escalated) => Some(
+            "--escalated also lists the escalated alarms that have since been delivered.".into(),
+        ),
+        Some(AlarmState::Received | AlarmState::Processing) => None,
+        _ => Some(format!(
+            "Past their TTL, only the last {MAX_RECENT} alarms and the last {MAX_RECENT} escalated \
+             ones are kept; the outcomes topic has all."
+        )),
+    };
+    let rest = page.next.map(more).or(scope);
+    print([staleness(all.at, now()), rows, rest, Some(backlog(&all.figures))])
 }
 
 async fn find(api: &Api, id: MessageId) -> Result<AlarmView> {
@@ -201,6 +212,8 @@ fn head(alarm: &AlarmView) -> Option<String> {
     facts([
         ("Alarm", Some(notice.alarm_id.clone())),
         ("State", Some(alarm.state.to_string())),
+        ("Escalated", alarm.escalation_reason.clone()),
+        ("Abandoned", alarm.abandon_reason.clone()),
         ("Message", Some(notice.message_id.to_string())),
         ("Signal", Some(notice.signal_code.to_string())),
         ("Sender", Some(notice.sender_id.to_string())),
@@ -234,6 +247,7 @@ fn deliveries(alarm: &AlarmView) -> Option<String> {
         let (state, since) = match (one.delivered_at, one.open, &one.failure) {
             (Some(at), ..) => ("delivered", Some(at)),
             (_, Some(open), _) => ("under way", Some(open.since)),
+            _ if one.unreported.is_some() => ("unknown", one.unreported.map(|open| open.since)),
             (.., Some(failure)) => ("failed", Some(failure.at)),
             _ => ("waiting", None),
         };
@@ -241,7 +255,22 @@ fn deliveries(alarm: &AlarmView) -> Option<String> {
         let (name, since) = (one.receiver.to_string(), known(since.map(clock)));
         [name, state.into(), since, one.failures.to_string(), error]
     });
-    table(["RECEIVER", "STATE", "SINCE", "FAILURES", "LAST ERROR"], rows)
+    let skipped = alarm.skipped.iter().map(|one| {
+        let why = match one.cause {
+            SkipCause::Down => "it was down",
+            SkipCause::Silent => "it was not answering other alarms",
+            SkipCause::Busy => "its concurrency was used up",
+            SkipCause::NoQueue => "Redis was away, or Weir had just started",
+            SkipCause::NotReached => "the deadline passed before its turn",
+            SkipCause::AlreadyDelivered => "it had the alarm before the escalation",
+        };
+        [one.receiver.to_string(), clock(one.at), why.into()]
+    });
+    let tables = [
+        table(["RECEIVER", "STATE", "SINCE", "FAILURES", "LAST ERROR"], rows),
+        table(["SKIPPED", "TIME", "BECAUSE"], skipped),
+    ];
+    tables.into_iter().flatten().reduce(|all, next| all + "\n\n" + &next)
 }
 
 fn receivers(figures: &AlarmFigures) -> Option<String> {

@@ -31,6 +31,9 @@ pub struct Decisions {
 struct DecisionFilters {
     /// Only those about this service
     service: Option<ServiceName>,
+    /// Only those about services whose name has this part
+    #[arg(long, value_name = "TEXT", conflicts_with = "service")]
+    service_contains: Option<String>,
     /// Only those about this queue
     #[arg(long)]
     queue: Option<QueueName>,

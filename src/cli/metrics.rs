@@ -19,6 +19,9 @@ pub struct Args {
     /// Only the windows of this owner type
     #[arg(long)]
     owner_type: Option<String>,
+    /// Only the events that name no owner type, of a type that is grouped by it
+    #[arg(long, conflicts_with = "owner_type")]
+    no_owner_type: bool,
     #[command(flatten)]
     range: Range,
     /// Print the API's JSON
@@ -44,6 +47,7 @@ pub async fn run(args: Args) -> Result<()> {
         ("from", from),
         ("to", to),
         ("ownerType", args.owner_type),
+        ("noOwnerType", args.no_owner_type.then(|| "true".into())),
     ];
     let query: Vec<_> = query.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
     let path: Vec<&str> = ["metrics"].into_iter().chain(args.event_type.as_deref()).collect();
@@ -52,8 +56,9 @@ pub async fn run(args: Args) -> Result<()> {
         return print_json(&json);
     }
     let range: MetricRange = serde_json::from_str(json.get())?;
+    let is_merged = args.event_type.is_some() && !args.no_owner_type;
     let mut parts = vec![
-        overview(&range.metrics)
+        overview(&range, if is_merged { "all owner types" } else { "no owner type" })
             .or(Some("No window in that range has closed with events in it.".into())),
     ];
     if let (Some(_), [whole]) = (args.event_type, &range.metrics[..]) {
@@ -70,9 +75,12 @@ fn times(of: Option<&Distribution>) -> [String; 6] {
     std::array::from_fn(|index| known(figures.map(|figures| millis(figures[index]))))
 }
 
-fn overview(windows: &[MetricWindow]) -> Option<String> {
-    let rows = windows.iter().map(|window| {
-        let name = window.owner_type.as_ref().map_or(window.event_type.to_string(), |owner| {
+/// `unnamed` says what a grouped event type's row with no owner type stands for.
+fn overview(range: &MetricRange, unnamed: &str) -> Option<String> {
+    let rows = range.metrics.iter().map(|window| {
+        let unnamed = range.grouped.contains(&window.event_type).then_some(unnamed);
+        let owner = window.owner_type.as_deref().or(unnamed);
+        let name = owner.map_or(window.event_type.to_string(), |owner| {
             format!("{} ({owner})", window.event_type)
         });
         let objective = window.objective.map(|of| {
@@ -90,7 +98,9 @@ fn overview(windows: &[MetricWindow]) -> Option<String> {
 }
 
 fn detail(window: &MetricWindow) -> [Option<String>; 2] {
-    let steps = window.steps.iter().map(|(name, step)| {
+    let mut steps = Vec::from_iter(&window.steps);
+    steps.sort_by(|(_, one), (_, other)| other.max.total_cmp(&one.max));
+    let steps = steps.into_iter().map(|(name, step)| {
         let [mean, p50, p90, p95, p99, max] = times(Some(step));
         [name.clone(), step.count.to_string(), mean, p50, p90, p95, p99, max]
     });

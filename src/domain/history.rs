@@ -30,6 +30,8 @@ pub enum Subject<'a> {
 pub struct History {
     pub from: Millis,
     pub to: Millis,
+    /// False if `since` lies further back than the hour that is kept.
+    pub complete: bool,
     pub step_ms: Millis,
     /// When each step begins.
     pub at: Vec<Millis>,
@@ -89,7 +91,8 @@ impl History {
         let within = |at: Millis| at.clamp(now - KEEP, now);
         let (from, to) = (within(since.unwrap_or(0)), within(until.unwrap_or(now)));
         let at = (from - from % STEP..to).step_by(STEP as usize).filter(|_| from < to).collect();
-        Self { from, to, step_ms: STEP, at, ..Self::default() }
+        let complete = since.or(until).is_none_or(|start| start >= now - KEEP);
+        Self { from, to, complete, step_ms: STEP, at, ..Self::default() }
     }
 
     pub fn chunks(&self, subject: Subject) -> Vec<String> {
@@ -140,6 +143,14 @@ mod tests {
         assert_eq!(history.lag, Vec::from_iter(history.at.iter().map(|at| lag(*at))));
         assert_eq!(history.age_ms, [None; 720]);
         assert_eq!(history.consumers, Vec::from_iter(history.lag.iter().map(|at| at.and(Some(0)))));
+    }
+
+    #[test]
+    fn a_range_is_complete_only_within_the_hour() {
+        let now = 1_766_620_800_001;
+        let is_complete = |since| History::over([since, None], now).complete;
+        let starts = [None, Some(now - KEEP), Some(now - KEEP - 1)];
+        assert_eq!(starts.map(is_complete), [true, true, false]);
     }
 
     #[test]

@@ -12,10 +12,8 @@ pub struct Invalid(String);
 
 impl Invalid {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
-        let mut cause = cause.into();
         // A cause may quote its input, which may be a megabyte.
-        cause.truncate(cause.floor_char_boundary(super::limits::TEXT_BYTES));
-        Self(cause)
+        Self(super::limits::ellipsize(cause.into(), super::limits::TEXT_BYTES))
     }
 
     pub(crate) fn unknown(what: &str, word: &str, expected: &[&str]) -> Self {

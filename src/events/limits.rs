@@ -43,6 +43,14 @@ pub const HEARTBEAT_INTERVAL_MS: std::ops::RangeInclusive<u32> = 100..=3_600_000
 /// Bytes of a bad record that are repeated on the rejected topic.
 pub const REJECTED_VALUE_BYTES: usize = 4_096;
 
+/// Cuts a text to at most `bytes`. A text that was cut ends with `…`.
+pub(crate) fn ellipsize(mut text: String, bytes: usize) -> String {
+    if text.len() > bytes {
+        text.replace_range(text.floor_char_boundary(bytes.saturating_sub("…".len())).., "…");
+    }
+    text
+}
+
 pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {
     if count > limit {
         return Err(Invalid::new(format!("{count} {what}: the limit is {limit}")));

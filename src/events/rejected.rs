@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Millis;
-use super::limits::REJECTED_VALUE_BYTES;
+use super::limits::{REJECTED_VALUE_BYTES, ellipsize};
 
 /// An input that Weir could not take, with its position and the cause.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Rejected {
     pub offsets: Vec<OffsetRange>,
     /// What was wrong.
     pub error: String,
-    /// Its first 4 KB, as text.
+    /// Its first 4 KB, as text. It ends with `…` if the record has more.
     pub value: String,
     /// When the broker took it.
     pub at: Millis,
@@ -47,9 +47,7 @@ pub struct OffsetRange {
 impl Rejected {
     /// What is kept of a bad value.
     pub fn excerpt(value: &[u8]) -> String {
-        let mut text = String::from_utf8_lossy(&value[..value.len().min(REJECTED_VALUE_BYTES + 3)])
-            .into_owned();
-        text.truncate(text.floor_char_boundary(REJECTED_VALUE_BYTES));
-        text
+        let start = String::from_utf8_lossy(&value[..value.len().min(REJECTED_VALUE_BYTES + 3)]);
+        ellipsize(start.into_owned(), REJECTED_VALUE_BYTES)
     }
 }

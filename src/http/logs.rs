@@ -77,6 +77,9 @@ fn cursor((at, partition, offset): Mark) -> String {
 #[into_params(parameter_in = Query)]
 pub struct DecisionQuery {
     service: Option<ServiceName>,
+    /// A part of the service's name, in any case.
+    #[serde(alias = "service_contains")]
+    service_contains: Option<Term>,
     queue: Option<QueueName>,
     #[serde(alias = "override_id")]
     override_id: Option<Term>,
@@ -97,6 +100,7 @@ pub struct DecisionQuery {
 impl DecisionQuery {
     fn test(self) -> impl Fn(&Decision) -> bool {
         let (search, id) = (Search::new(&self.q), self.override_id.map(|Term(id)| id));
+        let service_part = Search::new(&self.service_contains);
         move |one: &Decision| {
             let is_source = |Term(source): &Term| {
                 let kind = one.source.split(':').next().unwrap_or_default();
@@ -109,6 +113,7 @@ impl DecisionQuery {
             let [service, queue, rule] = names.map(Option::unwrap_or_default);
             let by = one.by.as_deref().unwrap_or_default();
             allows_some(&self.service, &one.service)
+                && service_part.finds(&[service])
                 && allows_some(&self.queue, &one.queue)
                 && allows_some(&id, &one.override_id)
                 && allows(&self.changed, &one.changed)

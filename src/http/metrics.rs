@@ -1,5 +1,7 @@
 //! The routes that merge kept windows of business metrics over a range of time.
 
+use std::collections::BTreeSet;
+
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -14,7 +16,7 @@ use crate::domain::metrics::{
     KeptWindow, MetricRange, Series, SeriesView, WindowId, merge_windows, shard_of,
 };
 use crate::domain::view::{Place, Table, WindowShardView};
-use crate::events::{Invalid, Millis, Span, TimeRange};
+use crate::events::{EventType, Invalid, Millis, Span, TimeRange};
 use crate::views::Unavailable;
 
 const DEFAULT_SINCE: Span = Span::from_secs(15 * 60);
@@ -29,6 +31,9 @@ pub struct Selection {
     to: Option<String>,
     #[serde(alias = "owner_type")]
     owner_type: Option<String>,
+    /// Selects the series of the events that name no owner type.
+    #[serde(default, alias = "no_owner_type")]
+    no_owner_type: bool,
     /// Words in the event type or the owner type.
     q: Option<Term>,
     /// These two count series.
@@ -48,6 +53,7 @@ struct Found {
     total: usize,
     /// The windows in the range. One event type's series are here even if they have none in it.
     series: Vec<(Series, Kept)>,
+    grouped: BTreeSet<EventType>,
 }
 
 /// Each series of business metrics, merged over the range.
@@ -123,7 +129,8 @@ async fn answer(
     let merged = tokio::task::spawn_blocking(move || {
         let (metrics, windows) = merge(&found, slowest);
         let TimeRange { from, to } = found.range;
-        MetricRange { from, to, complete: from >= found.kept_after, metrics, windows }
+        let (complete, grouped) = (from >= found.kept_after, found.grouped);
+        MetricRange { from, to, complete, metrics, windows, grouped }
     });
     Ok(Json(merged.await?))
 }
@@ -131,6 +138,9 @@ async fn answer(
 async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<Found, Problem> {
     let (slice, search) =
         (Slice::new(asked.offset, asked.limit, Slice::ALL)?, Search::new(&asked.q));
+    if asked.no_owner_type && asked.owner_type.is_some() {
+        return Err(Invalid::new("give ownerType or noOwnerType, not both").into());
+    }
     let (views, now) = (&app.context.views, app.context.clock.now());
     let range = TimeRange::resolve(
         asked.since,
@@ -140,7 +150,7 @@ async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<
         now,
     )?;
     let shards = app.context.shards.get().ok_or(Unavailable::Filling)?.control;
-    let (mut kept_after, mut selected) = (0, Vec::new());
+    let (mut kept_after, mut selected, mut grouped) = (0, Vec::new(), BTreeSet::new());
     for shard in
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))
     {
@@ -151,9 +161,11 @@ async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<
         kept_after = kept_after.max(status.kept_after);
         for listed in views.all(Place(Table::Series, shard)).await? {
             let SeriesView { series, mut windows } = parse(&listed)?;
+            grouped.extend(series.owner_type.as_ref().map(|_| series.event_type.clone()));
             windows.retain(|(start, end)| *start < range.to && *end > range.from);
             if event_type.map_or(!windows.is_empty(), |name| name == series.event_type.as_str())
                 && allows_some(&asked.owner_type, &series.owner_type)
+                && !(asked.no_owner_type && series.owner_type.is_some())
                 && search.finds(&[&series.event_type, series.owner_type.as_deref().unwrap_or("")])
             {
                 selected.push((series, shard, windows));
@@ -161,8 +173,11 @@ async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<
         }
     }
     selected.sort();
-    let mut found = Found { range, kept_after, total: selected.len(), series: Vec::new() };
-    for listed in slice.of(selected) {
+    let (total, page) = (selected.len(), slice.of(selected));
+    let listed: BTreeSet<_> = page.iter().map(|(series, ..)| &series.event_type).collect();
+    grouped.retain(|name| listed.contains(name));
+    let mut found = Found { range, kept_after, total, series: Vec::new(), grouped };
+    for listed in page {
         found.series.push(read(app, listed).await?);
     }
     Ok(found)

@@ -23,6 +23,7 @@ mod read;
 mod readiness;
 mod replicas;
 mod routes;
+mod search;
 mod series;
 mod stream;
 

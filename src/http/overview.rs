@@ -85,10 +85,13 @@ pub async fn read(app: &App, asked: &OverviewQuery) -> Result<Overview, Problem>
 }
 
 #[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct OverrideQuery {
     service: Option<ServiceName>,
+    /// A part of the service's name, in any case.
+    #[serde(alias = "service_contains")]
+    service_contains: Option<Term>,
     command: Option<Command>,
     offset: Option<usize>,
     limit: Option<usize>,
@@ -106,9 +109,10 @@ pub async fn overrides(
 ) -> Result<Json<OverridePage>, Problem> {
     let slice = Slice::new(asked.offset, asked.limit, USUAL_ROWS)?;
     let survey = survey(&app).await?;
-    let mut all = survey.overrides();
+    let (mut all, service_part) = (survey.overrides(), Search::new(&asked.service_contains));
     all.retain(|one| {
         allows_some(&asked.service, &one.order.service)
+            && service_part.finds(&[one.order.service.as_deref().unwrap_or_default()])
             && allows(&asked.command, &one.order.command)
     });
     let total = all.len();

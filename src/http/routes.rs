@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 
 use super::{
     App, Problem, access, alarms, burrow, console, exporter, history, letters, logs, metrics,
-    overview, problem, publish, queries, read, readiness, replicas, stream,
+    overview, problem, publish, queries, read, readiness, replicas, search, stream,
 };
 
 #[derive(OpenApi)]
@@ -38,6 +38,7 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(read::service))
         .routes(routes!(read::groups))
         .routes(routes!(read::group))
+        .routes(routes!(search::find))
         .routes(routes!(replicas::wanted))
         .routes(routes!(history::show))
         .routes(routes!(logs::decisions))

@@ -1,8 +1,8 @@
 //! Choosing a receiver for each alarm that is due.
 
-use super::case::{Delivery, Key, Try};
+use super::case::{Case, Delivery, Key, SkipCause, Try};
 use super::health::Health;
-use super::routes::Leg;
+use super::routes::{Leg, Plan};
 use super::view::ReceiverStatus;
 use super::{AT_ONCE, Alarms};
 use crate::events::{Millis, Priority, ReceiverName};
@@ -89,6 +89,8 @@ impl Alarms {
             match (chosen, next_due) {
                 (_, None) => return,
                 (Some(receiver), _) if self.has_room(receiver, priority) => {
+                    let passed = statuses.iter().take_while(|(other, _)| *other != receiver);
+                    self.record_skips(key, passed, now);
                     self.begin(key, receiver, false, now)
                 }
                 // A backlog waits for its first choice. It is no reason to fail over.
@@ -96,6 +98,43 @@ impl Alarms {
                 (_, Some(due)) => {
                     self.stock.defer(key, &leg, due.clamp(now + AGAIN, now + PROBE_WAIT))
                 }
+            }
+        }
+    }
+
+    /// Notes on an alarm the unhealthy receivers that it passes by without having tried them.
+    fn record_skips<'a>(
+        &mut self,
+        key: Key,
+        passed: impl Iterator<Item = &'a (&'a ReceiverName, ReceiverStatus)>,
+        now: Millis,
+    ) {
+        // No index depends on this field, and the attempt that follows stores the alarm.
+        let Some(case) = self.stock.cases.get_mut(&key) else { return };
+        for (receiver, status) in passed {
+            if let Some(cause) = status.skip_cause().filter(|_| case.with(receiver).is_none()) {
+                case.skip(receiver, cause, now);
+            }
+        }
+    }
+
+    /// Notes on an alarm that is being escalated why each of its own receivers that lacks it was
+    /// never called, and which receivers the escalation leaves out.
+    pub(super) fn record_skips_at_escalation(&self, case: &mut Case, plan: &Plan, now: Millis) {
+        let unmet: Vec<_> = plan.own.iter().filter(|leg| !case.has_passed(leg)).collect();
+        for receiver in unmet.into_iter().flat_map(|leg| leg.iter()) {
+            let cause = match self.status(receiver, now).skip_cause() {
+                _ if case.with(receiver).is_some() => continue,
+                Some(cause) => cause,
+                None if !self.is_queue_up => SkipCause::NoQueue,
+                None if !self.has_room(receiver, case.priority) => SkipCause::Busy,
+                None => SkipCause::NotReached,
+            };
+            case.skip(receiver, cause, now);
+        }
+        for receiver in plan.escalation.iter().flat_map(|leg| leg.iter()) {
+            if case.with(receiver).is_some_and(|own| own.is_early) {
+                case.skip(receiver, SkipCause::AlreadyDelivered, now);
             }
         }
     }
@@ -142,6 +181,7 @@ impl Alarms {
     fn begin(&mut self, key: Key, receiver: &ReceiverName, is_probe: bool, now: Millis) {
         let Some(mut case) = self.stock.take(key) else { return };
         case.attempts += 1;
+        case.skipped.retain(|one| one.receiver != *receiver);
         if case.processing_at.is_none() {
             case.processing_at = Some(now);
             self.shown.waits.add(now - case.received_at, now);
@@ -160,6 +200,7 @@ impl Alarms {
                     receiver: receiver.clone(),
                     failures: 0,
                     open,
+                    unreported: None,
                     delivered_at: None,
                     is_early: false,
                     failure: None,
@@ -186,9 +227,11 @@ impl Alarms {
             .is_some_and(|case| case.open().any(|(_, open)| is_lost(open)));
         let Some(mut case) = is_any.then(|| self.stock.take(key)).flatten() else { return };
         for delivery in &mut case.deliveries {
-            if let Some(open) =
-                delivery.open.take_if(|open| is_lost(*open)).filter(|_| case.ended.is_none())
-            {
+            let Some(open) = delivery.open.take_if(|open| is_lost(*open)) else { continue };
+            if case.ended.is_some() {
+                // A dispatcher may still be making the call, so its report counts if it comes.
+                delivery.unreported = Some(open);
+            } else {
                 delivery.open = Some(Try { since: now, ..open });
                 self.unqueued.entry(key).or_default().push(open.attempt);
             }

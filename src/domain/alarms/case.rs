@@ -27,6 +27,11 @@ pub struct Case {
     pub escalated_at: Option<Millis>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<(Millis, Ending)>,
+    /// The reasons that its `escalated` and `abandoned` outcomes gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalation_reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abandon_reason: Option<String>,
     /// Counts from 1.
     pub round: u32,
     /// When the round ends, and with it the hash in Redis.
@@ -34,6 +39,9 @@ pub struct Case {
     /// The number of the last attempt.
     pub attempts: u32,
     pub deliveries: Vec<Delivery>,
+    /// The receivers that were passed over, and have not been called since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<SkippedReceiver>,
     /// The lanes in which it waits, and until when.
     #[serde(skip)]
     pub queued: Vec<(Leg, Millis)>,
@@ -47,6 +55,9 @@ pub struct Delivery {
     pub failures: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub open: Option<Try>,
+    /// An attempt that was open when the alarm ended, and whose result has not been reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreported: Option<Try>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivered_at: Option<Millis>,
     /// It had the alarm before the escalation, and so cannot stand for that.
@@ -65,6 +76,31 @@ pub struct Try {
     /// It tests a receiver that is taken for dead, so the alarm does not wait for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_probe: bool,
+}
+
+words! {
+    /// Why a receiver was not called.
+    pub enum SkipCause as "cause" {
+        /// Its breaker was open.
+        Down = "down",
+        /// It had several alarms, and answered none.
+        Silent = "silent",
+        /// Its `concurrency` was used up until the deadline.
+        Busy = "busy",
+        /// Weir could queue no call at the deadline: Redis was away, or Weir had just started.
+        NoQueue = "no-queue",
+        /// The deadline passed before its turn.
+        NotReached = "not-reached",
+        /// The escalation left it out, because it had the alarm before.
+        AlreadyDelivered = "already-delivered",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SkippedReceiver {
+    pub receiver: ReceiverName,
+    pub cause: SkipCause,
+    pub at: Millis,
 }
 
 /// The last one.
@@ -123,7 +159,14 @@ impl Case {
         self.deliveries.iter().filter_map(|delivery| Some((&delivery.receiver, delivery.open?)))
     }
 
-    fn has_passed(&self, leg: &Leg) -> bool {
+    /// Records that a receiver was passed over. The first cause stands.
+    pub fn skip(&mut self, receiver: &ReceiverName, cause: SkipCause, at: Millis) {
+        if !self.skipped.iter().any(|one| one.receiver == *receiver) {
+            self.skipped.push(SkippedReceiver { receiver: receiver.clone(), cause, at });
+        }
+    }
+
+    pub fn has_passed(&self, leg: &Leg) -> bool {
         leg.iter().any(|receiver| {
             self.with(receiver).is_some_and(|delivery| delivery.delivered_at.is_some())
         })

@@ -30,10 +30,13 @@ impl Alarms {
             processing_at: None,
             escalated_at: None,
             ended: None,
+            escalation_reason: None,
+            abandon_reason: None,
             round: 1,
             expires_at,
             attempts: 0,
             deliveries: Vec::new(),
+            skipped: Vec::new(),
             queued: Vec::new(),
         });
         self.review(&mut case, now, effects);
@@ -70,12 +73,18 @@ impl Alarms {
         let place = |case: &Case| {
             case.deliveries
                 .iter()
-                .position(|one| one.open.is_some_and(|open| open.attempt == attempt))
+                .position(|one| one.open.or(one.unreported).is_some_and(|it| it.attempt == attempt))
         };
-        let Some(index) = self.stock.cases.get(&key).and_then(|case| place(case)) else { return };
-        let Some(mut case) = self.stock.take(key) else { return };
+        // A report may have waited in the journal until after the alarm's TTL.
+        let known = self.stock.cases.get(&key).map(|case| &**case);
+        let Some(index) = known.or_else(|| self.stock.recent.get(key)).and_then(place) else {
+            return;
+        };
+        let lapsed = |this: &Self| this.stock.recent.get(key).cloned().map(Box::new);
+        let Some(mut case) = self.stock.take(key).or_else(|| lapsed(self)) else { return };
         let delivery = &mut case.deliveries[index];
-        let since = delivery.open.take().map_or(now, |open| open.since);
+        let open = delivery.open.take().or(delivery.unreported.take());
+        let since = open.map_or(now, |open| open.since);
         // It may have waited in the journal, and another copy's clock gave it its time.
         let at = at.max(since).min(now);
         let failing_since = (delivery.failures > 0).then_some(case.received_at);
@@ -176,9 +185,12 @@ impl Alarms {
         if ending.is_final() {
             (case.ended, case.expires_at) =
                 (Some((now, ending)), case.expires_at.min(now + case.ttl.millis()));
+            case.abandon_reason = (ending == Ending::Abandoned).then(|| reason.clone());
         } else {
-            case.escalated_at = Some(now);
+            (case.escalated_at, case.escalation_reason) = (Some(now), Some(reason.clone()));
             case.deliveries.iter_mut().for_each(|one| one.is_early = one.delivered_at.is_some());
+            let plan = self.stock.plan(case);
+            self.record_skips_at_escalation(case, &plan, now);
         }
         let taken = case
             .deliveries
@@ -205,8 +217,5 @@ impl Alarms {
             processing_at: case.processing_at,
             ..Outcome::new(OutcomeKind::Alarm, &case.alarm.message_id, ending, reason, now)
         })));
-        if ending.is_final() {
-            self.shown.remember(case);
-        }
     }
 }

@@ -7,6 +7,7 @@ mod attempts;
 mod case;
 mod endings;
 mod health;
+mod recent;
 mod routes;
 mod settings;
 mod show;
@@ -20,7 +21,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use case::alarm_id;
+pub use case::{SkipCause, alarm_id};
+pub use recent::MAX_RECENT;
 pub use settings::{AlarmSettings, Receiver};
 pub use view::{AlarmFigures, AlarmShardView, AlarmState, AlarmView, ReceiverStatus};
 

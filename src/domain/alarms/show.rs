@@ -1,6 +1,6 @@
 //! Keeping the hashes, the ledger, the shard's view and the fleet up to date.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::case::{Case, Key};
@@ -14,7 +14,6 @@ use crate::events::{Millis, Priority};
 
 const EVERY: Millis = 1_000;
 const EVERY_IF_IDLE: Millis = 5_000;
-const RECENT: usize = 50;
 
 #[derive(Default)]
 pub struct Shown {
@@ -25,14 +24,6 @@ pub struct Shown {
     pub waits: Minute,
     pub deliveries: Minute,
     pub resends: u64,
-    recent: VecDeque<AlarmView>,
-}
-
-impl Shown {
-    pub fn remember(&mut self, case: &Case) {
-        self.recent.push_front(case.view());
-        self.recent.truncate(RECENT);
-    }
 }
 
 impl Alarms {
@@ -128,6 +119,20 @@ impl Alarms {
         }))
     }
 
+    pub(super) fn recent_views(&self) -> Vec<AlarmView> {
+        let view = |(key, case): (Key, &Case)| {
+            let mut view = case.view();
+            // No timer runs for an alarm that has left the store, so no attempt of it is pending.
+            if !self.stock.cases.contains_key(&key) {
+                for delivery in &mut view.receivers {
+                    delivery.unreported = delivery.open.take().or(delivery.unreported);
+                }
+            }
+            view
+        };
+        self.stock.recent.newest_first().into_iter().map(view).collect()
+    }
+
     fn summarize(&mut self, now: Millis, effects: &mut Effects) {
         let receivers = self.stock.settings.receiver.iter().map(|receiver| {
             let (name, health) =
@@ -158,12 +163,8 @@ impl Alarms {
             FLEET,
             Entry::observed(now, Event::AlarmReading(self.shard, Box::new(figures.clone()))),
         ));
-        let view = AlarmShardView {
-            shard: self.shard,
-            at: now,
-            figures,
-            recent: self.shown.recent.iter().cloned().collect(),
-        };
+        let view =
+            AlarmShardView { shard: self.shard, at: now, figures, recent: self.recent_views() };
         effects.views.push(ViewChange {
             table: Table::AlarmShard,
             name: AlarmShardView::NAME.into(),

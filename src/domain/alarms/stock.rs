@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::case::{Case, Key};
+use super::recent::Recent;
 use super::routes::{Leg, Plan};
 use super::settings::AlarmSettings;
 use super::{AT_ONCE, Stored};
@@ -30,6 +31,7 @@ pub struct Stock {
     pub expendable: BTreeSet<(bool, bool, Key)>,
     /// Those that have ended, by when they are forgotten. Past its TTL, this is all that is left of one.
     ended: BTreeSet<(Millis, Key, Name)>,
+    pub recent: Recent,
     /// Urgent lanes sort first.
     pub lanes: BTreeMap<(Priority, Leg), BTreeSet<(Millis, Key)>>,
     /// The attempts under way, by their start.
@@ -85,10 +87,13 @@ impl Stock {
     }
 
     fn remember(&mut self, key: Key, case: &Case, (at, ending): (Millis, Ending)) {
+        self.recent.upsert(key, case, at);
         let name = name(&case.alarm_id);
         if let Some((_, until @ Millis::MAX)) = self.names.get_mut(&name) {
             let forget_at = case.expires_at.max(at + self.settings.remember.millis());
-            self.ended.insert((forget_at, key, name));
+            // A report finds its alarm by name, so the name stays until each open call is over.
+            let reported_by = case.open().map(|(_, open)| open.deadline());
+            self.ended.insert((reported_by.fold(forget_at, Millis::max), key, name));
             // Nobody has got an abandoned one, so its sender does well to try again.
             *until = if ending == Ending::Abandoned { Millis::MIN } else { forget_at };
         }
@@ -216,8 +221,13 @@ impl Stock {
             if self.names.get(&name).is_some_and(|(last, _)| *last == key) {
                 self.names.remove(&name);
             }
-            effects.store::<()>(&Stored::Alarm(key), None);
+            if !self.recent.retains(key) {
+                effects.store::<()>(&Stored::Alarm(key), None);
+            }
             gone.push(key);
+        }
+        for key in self.recent.evicted.drain(..) {
+            effects.store::<()>(&Stored::Alarm(key), None);
         }
         for key in gone {
             effects

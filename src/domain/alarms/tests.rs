@@ -9,6 +9,8 @@ use crate::domain::machine::Output;
 use crate::events::parse_event;
 use crate::support::kafka::holds;
 
+mod history;
+
 const T: Millis = 1_766_620_800_000;
 const ROUTE: &str = "\n[[alarms.route]]\ngroup = 'fire'";
 
@@ -169,7 +171,11 @@ fn it_fails_over_in_order_and_leaves_nothing_behind() {
     assert_eq!((rig.rows.len(), rig.state.len()), (0, 1));
     rig.now += 600_000;
     rig.serve(50, world("", ""));
-    assert_eq!(rig.state.len(), 0);
+    // Its record stays for the list of recent alarms, until later ones take its place.
+    let first = rig.state.keys().next().unwrap().clone();
+    rig.send((2..2 + MAX_RECENT).map(alarm));
+    rig.serve(1_000, world("a", ""));
+    assert_eq!((rig.state.len(), rig.state.contains_key(&first)), (MAX_RECENT, false));
 }
 
 #[test]
@@ -216,7 +222,7 @@ fn a_resend_that_waited_while_weir_was_down_is_still_known_as_one() {
     rig.alarms.apply(Entry::observed(T + 5_000, resend), rig.now, &mut effects);
     assert_eq!(effects.outputs, []);
     assert_eq!(rig.serve(100, world("a", "")), "");
-    assert_eq!(rig.state.len(), 0);
+    assert_eq!(rig.alarms.stock.find(rig.hashes.keys().next().unwrap()), None);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::case::{Case, Delivery};
+use super::case::{Case, Delivery, SkipCause, SkippedReceiver};
 use crate::domain::delivery::Row;
 use crate::domain::journal::to_json;
 use crate::events::{Millis, Notice, ReceiverName};
@@ -54,7 +54,26 @@ pub struct AlarmView {
     pub dispatched_at: Option<Millis>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub abandoned_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalation_reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abandon_reason: Option<String>,
+    /// The receivers that were called.
     pub receivers: Vec<Delivery>,
+    /// The receivers that were passed over.
+    #[serde(default)]
+    pub skipped: Vec<SkippedReceiver>,
+}
+
+impl ReceiverStatus {
+    /// Why alarms pass over a receiver with this status, if they do.
+    pub(super) fn skip_cause(self) -> Option<SkipCause> {
+        match self {
+            Self::Down => Some(SkipCause::Down),
+            Self::Silent => Some(SkipCause::Silent),
+            Self::Unknown | Self::Up | Self::Failing => None,
+        }
+    }
 }
 
 impl AlarmState {
@@ -180,7 +199,10 @@ impl Case {
             escalated_at: self.escalated_at,
             dispatched_at: ended_at.filter(|_| state == AlarmState::Dispatched),
             abandoned_at: ended_at.filter(|_| state == AlarmState::Abandoned),
+            escalation_reason: self.escalation_reason.clone(),
+            abandon_reason: self.abandon_reason.clone(),
             receivers: self.deliveries.clone(),
+            skipped: self.skipped.clone(),
         }
     }
 

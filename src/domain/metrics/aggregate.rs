@@ -1,5 +1,7 @@
 //! All that is kept of some events, in a form that merges exactly.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::WindowId;
@@ -164,7 +166,36 @@ impl Filling {
     }
 }
 
+/// The steps with the highest maximum, if `parts` have more different steps than one window holds.
+fn slowest_steps<'a>(parts: &[&'a Aggregate]) -> Option<BTreeSet<&'a str>> {
+    let steps = || parts.iter().flat_map(|part| &part.steps);
+    if steps().map(|(name, _)| name).collect::<BTreeSet<_>>().len() <= MAX_STEPS {
+        return None;
+    }
+    let mut maxima = BTreeMap::<&str, f64>::new();
+    for (name, sketch) in steps() {
+        let max = maxima.entry(name).or_default();
+        *max = max.max(sketch.unpack().describe(false).map_or(0.0, |times| times.max));
+    }
+    let mut ranked = Vec::from_iter(maxima);
+    ranked.sort_by(|(_, one), (_, other)| other.total_cmp(one));
+    Some(ranked.into_iter().take(MAX_STEPS).map(|(name, _)| name).collect())
+}
+
 impl Unpacked {
+    /// Merges `parts`, the oldest first. Past the limit on steps, the fastest ones are left out.
+    pub fn merge_all(parts: &[&Aggregate], slowest: usize) -> Self {
+        let (mut all, wanted) = (Self::default(), slowest_steps(parts));
+        for part in parts {
+            let mut part = part.unpack();
+            if let Some(wanted) = &wanted {
+                part.steps.retain(|(name, _)| wanted.contains(name.as_str()));
+            }
+            all.merge(&part, slowest);
+        }
+        all
+    }
+
     /// Steps past the limit of a window are left out. Counts against an older threshold are too,
     /// since they answer another question.
     pub fn merge(&mut self, newer: &Self, slowest: usize) {

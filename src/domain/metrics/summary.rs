@@ -1,6 +1,6 @@
 //! The last minutes of a series, for the exporter and for rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -51,6 +51,10 @@ pub struct MetricRange {
     /// Those windows one by one, where one event type was asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<MetricWindow>,
+    /// The event types among these that have a series for each owner type. In a list, such a type's
+    /// series with no `ownerType` holds only the events that name none.
+    #[serde(default)]
+    pub grouped: BTreeSet<EventType>,
 }
 
 /// One window that spans them all, or `None` if there are none. They come oldest first.
@@ -61,11 +65,8 @@ pub fn merge_windows(
     with_sketches: bool,
 ) -> Option<MetricWindow> {
     let (start, end) = (windows.first()?.0.start, windows.iter().map(|(id, _)| id.end).max()?);
-    let mut all = Unpacked::default();
-    windows
-        .iter()
-        .filter_map(|(_, kept)| kept.aggregate.as_ref())
-        .for_each(|aggregate| all.merge(&aggregate.unpack(), slowest));
+    let parts: Vec<_> = windows.iter().filter_map(|(_, kept)| kept.aggregate.as_ref()).collect();
+    let all = Unpacked::merge_all(&parts, slowest);
     Some(all.window(&WindowId { series: series.clone(), start, end }, 0, with_sketches))
 }
 

@@ -41,6 +41,7 @@ const ROUTES: &[(&str, Need, &[&str])] = &[
             "/api/v1/overview",
             "/api/v1/replicas/{}",
             "/api/v1/rules",
+            "/api/v1/search",
             "/api/v1/services",
             "/api/v1/services/{}",
             "/api/v1/status",

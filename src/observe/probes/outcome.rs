@@ -57,7 +57,7 @@ impl Outcome {
 
     pub fn into_result(self, subject: Subject, at: Millis) -> ProbeResult {
         let short = |text: String| {
-            text[..text.floor_char_boundary(DETAIL_BYTES)].replace(char::is_control, " ")
+            crate::events::limits::ellipsize(text, DETAIL_BYTES).replace(char::is_control, " ")
         };
         ProbeResult {
             subject,

@@ -1,0 +1,133 @@
+//! What readers see of an alarm once it has ended.
+
+use super::*;
+
+impl Rig {
+    fn recent(&self) -> Value {
+        json!(self.alarms.recent_views())
+    }
+
+    #[track_caller]
+    fn expect_newest(&self, pattern: Value) {
+        assert!(holds(&self.recent()[0], &pattern), "{:#}", self.recent()[0]);
+    }
+
+    /// Ends an alarm at its escalation receiver `c` while the call to `a` is open. Returns that call.
+    fn ending_with_an_open_call() -> (Self, Job) {
+        let mut rig = Self::new(&format!(
+            "receivers = ['a']\nescalate_to = ['c']{ROUTE}\n[alarms]\nremember = '1s'"
+        ));
+        rig.send([with(alarm(1), "ttlMs", 200)]);
+        let job = rig.jobs.remove(0);
+        assert_eq!(rig.serve(3_000, world("c", "")), "c");
+        rig.expect_newest(json!({"state": "dispatched", "receivers": [{"open": {}}, {}]}));
+        (rig, job)
+    }
+
+    fn report(&mut self, Job { subject, attempt, .. }: Job, answer: Answer) {
+        self.apply(vec![Event::Report(Report { subject, attempt, answer })]);
+    }
+}
+
+#[test]
+fn a_call_that_outlasts_its_alarm_shows_its_result_whenever_that_is_read() {
+    let results = [
+        (Answer::success(), json!({"open": null, "unreported": null, "failures": 0})),
+        (Answer::failure("no"), json!({"open": null, "unreported": null, "failures": 1})),
+    ];
+    for (answer, result) in results {
+        for outage in [None, Some(0), Some(3_600_000)] {
+            let (mut rig, job) = Rig::ending_with_an_open_call();
+            if let Some(outage) = outage {
+                rig.now += outage;
+                rig.crash();
+            }
+            rig.report(job, answer.clone());
+            rig.serve(20_000, world("", ""));
+            rig.crash();
+            rig.expect_newest(json!({"receivers": [result, {}]}));
+            assert_eq!(rig.recent()[0]["receivers"][0]["deliveredAt"].is_i64(), answer.ok);
+            rig.expect(json!([{"outcome": "escalated"}, {"outcome": "dispatched"}]));
+            assert_eq!(rig.rows.len(), 0);
+        }
+    }
+}
+
+#[test]
+fn a_call_that_is_never_reported_is_unknown_and_not_pending() {
+    for is_restarted in [false, true] {
+        let (mut rig, _) = Rig::ending_with_an_open_call();
+        rig.now += 60_000;
+        if is_restarted {
+            rig.crash();
+        }
+        rig.serve(100, world("", ""));
+        rig.expect_newest(json!({"receivers": [{"open": null, "unreported": {"attempt": 1}}, {}]}));
+    }
+}
+
+#[test]
+fn a_new_owner_lists_the_same_alarms_and_a_flood_pushes_out_no_escalated_one() {
+    let mut rig = Rig::new(
+        "receivers = ['a']\n[[alarms.route]]\nsignal_code = 'FA'\ngroup = 'fire'\n[alarms]\nescalate_to = ['c']",
+    );
+    rig.send([with(alarm("stray"), "signalCode", "XX")]);
+    rig.serve(100, world("ac", ""));
+    rig.send((0..200).map(alarm));
+    rig.serve(1_000, world("ac", ""));
+    rig.now += 3_600_000;
+    rig.serve(100, world("", ""));
+    let before = rig.recent();
+    rig.crash();
+    rig.serve(100, world("", ""));
+    assert_eq!((rig.recent(), rig.state.len()), (before.clone(), MAX_RECENT + 1));
+    assert_eq!(before[0]["messageId"], "199");
+    let stray = json!({"messageId": "stray", "escalationReason": "no route matches it"});
+    assert!(holds(&before[MAX_RECENT], &stray), "{:#}", before[MAX_RECENT]);
+
+    // The list keeps an alarm's record, and that must not keep its id taken.
+    rig.send([alarm(199)]);
+    assert_eq!(rig.serve(100, world("a", "")), "a");
+}
+
+#[test]
+fn an_alarm_names_the_receivers_that_it_skipped_and_why() {
+    let mut rig = Rig::new(&format!("receivers = ['a', 'b']\nescalate_to = ['c']{ROUTE}"));
+    rig.send([with(alarm("slow"), "ttlMs", 200)]);
+    rig.serve(300, world("c", "a"));
+    rig.expect_newest(json!({"escalationReason": "it was not dispatched within 200ms",
+        "skipped": [{"receiver": "b", "cause": "not-reached", "at": T + 200}]}));
+
+    rig.send((0..3).map(alarm));
+    rig.serve(200, world("b", ""));
+    rig.expect_newest(json!({"skipped": []}));
+    rig.send([alarm("next")]);
+    rig.serve(50, world("b", ""));
+    rig.expect_newest(
+        json!({"messageId": "next", "skipped": [{"receiver": "a", "cause": "down"}]}),
+    );
+
+    let mut rig = Rig::new(&format!(
+        "receivers = ['a', 'b']\nmode = 'all'{ROUTE}\n[alarms]\nescalate_to = ['a', 'c']"
+    ));
+    rig.send([alarm(1)]);
+    rig.serve(11_000, world("ac", ""));
+    rig.expect_newest(json!({"skipped": [{"receiver": "a", "cause": "already-delivered"}]}));
+}
+
+#[test]
+fn an_id_is_kept_for_as_long_as_a_backlog_may_hold_its_resend() {
+    let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
+    rig.send([alarm(1)]);
+    assert_eq!(rig.serve(100, world("a", "")), "a");
+    // Ingest is a day behind the clock, and reports how far it has read.
+    rig.now += 86_400_000;
+    let (mut effects, resend) = (Effects::default(), parse_event(&alarm(1).to_string()).unwrap());
+    for (at, event) in
+        [(T + 590_000, Event::Progress), (T + 595_000, Event::Alarm(Box::new(resend)))]
+    {
+        rig.alarms.apply(Entry::observed(at, event), rig.now, &mut effects);
+        rig.alarms.settle(rig.now, &mut effects);
+    }
+    assert_eq!((effects.outputs.len(), rig.alarms.shown.resends), (0, 1));
+}

@@ -1,0 +1,77 @@
+//! What the API and the CLI say of alarms that have ended.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Setup, Weir};
+use crate::support::kafka::create_topic;
+use crate::support::target::{Reply, Target};
+use crate::trying::says;
+
+/// Signal `FA` goes to `north` and then `south`, which both hang. Signal `OK` goes straight to
+/// `desk`, which also takes escalations. Ids are forgotten soon.
+fn start(hanging: &Target) -> Weir {
+    let setup = Setup::new().short_sessions();
+    create_topic(&setup.topic("desk"), 1, &[]);
+    let config = format!(
+        r#"[alarms]
+        remember = "1s"
+        escalate_to = ["desk"]
+        receiver = [
+            {{ name = "north", url = "{url}", timeout = "8s" }},
+            {{ name = "south", url = "{url}", timeout = "8s" }},
+            {{ name = "desk", topic = "{}" }},
+        ]
+        group = [{{ name = "fire", receivers = ["north", "south"] }}, {{ name = "rest", receivers = ["desk"] }}]
+        route = [{{ signal_code = "FA", group = "fire", ttl = "3s" }}, {{ group = "rest", ttl = "3s" }}]"#,
+        setup.topic("desk"),
+        url = hanging.url,
+    );
+    setup.config(&config).start()
+}
+
+fn alarm(id: impl ToString, signal: &str) -> Value {
+    json!({"messageId": id.to_string(), "signalCode": signal, "senderId": "panel-7"})
+}
+
+#[test]
+fn an_escalated_alarm_says_why_and_whom_it_skipped_and_how_its_open_call_ended() {
+    let hanging = Target::recording(|_| Reply::Hang);
+    let weir = start(&hanging);
+    let id = weir.post("alarms", alarm("late", "FA")).json()["alarmId"].take();
+    let path = format!("/api/v1/alarms/{}", id.as_str().unwrap());
+    weir.expect("/api/v1/alarms/summary", json!({"receivers": {"north": {"failed": 1}}}));
+    weir.pass(std::time::Duration::from_secs(2));
+
+    let north = json!({"receiver": "north", "open": null, "failures": 1});
+    weir.expect(&path, json!({"state": "dispatched", "receivers": [north, {"receiver": "desk"}]}));
+    weir.expect(
+        &path,
+        json!({"escalationReason": "it was not dispatched within 3s",
+               "skipped": [{"receiver": "south", "cause": "not-reached"}]}),
+    );
+    let told = ["not dispatched within 3s", "north     failed", "passed before its turn"];
+    says(&weir.cli(&["alarms", "show", "late"]), 0, &told);
+    says(&weir.cli(&["alarms", "--state", "escalated"]), 0, &["--escalated also lists"]);
+}
+
+#[test]
+fn recent_alarms_outlast_a_restart_and_an_escalated_one_outlasts_a_flood() {
+    let hanging = Target::recording(|_| Reply::Hang);
+    let mut weir = start(&hanging);
+    let mut outcomes = weir.setup.tail("outcomes");
+    weir.setup.send("alarms", alarm("late", "FA"));
+    outcomes.expect(json!({"id": "late", "final": true}));
+    weir.setup.send_all("alarms", (0..200).map(|id| alarm(id, "OK")));
+    outcomes.expect_many(201, json!({"final": true}));
+    // This outlasts their TTL and `remember`, so only the list of recent alarms still needs them.
+    weir.pass(std::time::Duration::from_secs(4));
+
+    weir.terminate();
+    weir.restart();
+    weir.pass(std::time::Duration::from_secs(1));
+    let listed = weir.expect("/api/v1/alarms?signalCode=OK", json!({}));
+    assert!(listed["alarms"].as_array().unwrap().len() >= 49, "{listed}");
+    let late = json!({"messageId": "late", "state": "dispatched"});
+    weir.expect("/api/v1/alarms?escalated=true&signalCode=FA", json!({"alarms": [late]}));
+    says(&weir.cli(&["alarms", "--escalated"]), 0, &["late-", "the outcomes topic has all"]);
+}
