@@ -30,14 +30,19 @@ function subscribe(changed: () => void): () => void {
   return () => removeEventListener("hashchange", changed);
 }
 
+export function useHash(): string {
+  return useSyncExternalStore(subscribe, () => location.hash);
+}
+
 export function useRoute(): Route {
-  return parse(useSyncExternalStore(subscribe, () => location.hash));
+  return parse(useHash());
 }
 
 /** This page with other filters. It starts from the first row, unless `changes` say where. */
 export function refined(changes: Params): string {
   const { page, name, params } = parse(location.hash);
-  return href(page, name, { ...params, page: undefined, cursor: undefined, ...changes });
+  const start = { page: undefined, cursor: undefined, earlier: undefined };
+  return href(page, name, { ...params, ...start, ...changes });
 }
 
 /** Changes filters without a step in the browser's history. */

@@ -7,7 +7,7 @@ import { count, percent, relative, span } from "../src/words/figures";
 import { ended, undo } from "../src/words/orders";
 import { payloadParts } from "../src/words/payload";
 import { staleness } from "../src/words/staleness";
-import { timeline } from "../src/words/windows";
+import { isolated, timeline } from "../src/words/windows";
 
 test.for([
   [null, "–"],
@@ -56,16 +56,22 @@ test("data is stale when Weir says so, when it fails, and when it is silent", ()
   expect(staleness({ at: 0 }, 6_000)).toBe("Weir does not answer.");
 });
 
-test("undoing one pause spares the others, and a clear names all that it drops", () => {
+test("undoing one override spares the others, and a clear names all that it drops", () => {
   const all: Override[] = [
-    { command: "pause", service: "s", id: "mine" },
+    { command: "pause", service: "s" },
     { command: "pause", service: "s", queue: "q", id: "theirs" },
     { command: "scale", service: "s", queue: "q", id: "more" },
   ];
-  const overrides = all.map((override) => ({ override, at: 0, expiresAt: null }));
-  const lost = (order: Override) => ended(order, { overrides }).map(({ override }) => override.id);
-  expect(lost(undo(all[0]))).toEqual(["mine"]);
-  expect(lost(undo(all[2]))).toEqual(["theirs", "more"]);
+  const overrides = all.map((override) => ({
+    id: override.id ?? "mine",
+    override,
+    at: 0,
+    expiresAt: null,
+  }));
+  const lost = (order: Override) => ended(order, { overrides }).map(({ id }) => id);
+  expect(lost(undo(overrides[0]))).toEqual(["mine"]);
+  expect(lost(undo(overrides[2]))).toEqual(["more"]);
+  expect(lost({ command: "clear", service: "s", queue: "q" })).toEqual(["theirs", "more"]);
   expect(lost({ command: "resume", service: "s" })).toEqual(["mine", "theirs"]);
 });
 
@@ -88,6 +94,9 @@ test("a record is shown as text where it is text", () => {
 
 test("no line is drawn across a time without events", () => {
   const windows = [0, 10, 40].map((start) => ({ start, end: start + 10 }) as MetricWindow);
-  const points = timeline(windows).map(({ at, window }) => `${at}${window ? "" : " none"}`);
-  expect(points).toEqual(["5", "15", "20 none", "40 none", "45"]);
+  const points = timeline(windows, { from: 8, to: 50 }).map(
+    ({ at, window }) => `${at}${window ? "" : " none"}`,
+  );
+  expect(points).toEqual(["9", "15", "20 none", "40 none", "45"]);
+  expect(isolated([1, null, 2, 3, null, 0, null, 4])).toEqual([0, 5, 7]);
 });

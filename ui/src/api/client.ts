@@ -59,7 +59,9 @@ export async function read<T>(path: string, params?: Params): Promise<T> {
   return (await request(path, params)).json();
 }
 
-export async function post(path: string, event: object): Promise<void> {
+/** `cancel` gives up on the request. Weir may have received it all the same. */
+export async function post(path: string, event: object, cancel?: AbortSignal): Promise<void> {
   const headers = { "Content-Type": "application/json" };
-  await request(path, {}, { method: "POST", headers, body: JSON.stringify(event) });
+  const signal = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), ...(cancel ? [cancel] : [])]);
+  await request(path, {}, { method: "POST", headers, body: JSON.stringify(event), signal });
 }

@@ -38,6 +38,7 @@ export interface Override {
   queue?: string;
   rule?: string;
   pauseId?: string;
+  overrideId?: string;
   consumers?: number;
   force?: boolean;
   letters?: string[];
@@ -53,6 +54,8 @@ export interface Override {
 }
 
 export interface Standing {
+  /** Names this one override, also if it was sent without an id. */
+  id: string;
   override: Override;
   at: Millis;
   expiresAt: Millis | null;
@@ -73,6 +76,7 @@ export interface Decision {
   consumers?: number;
   previousConsumers?: number;
   instances?: string[];
+  expiresAt?: Millis;
   by?: string;
   at: Millis;
 }
@@ -115,6 +119,8 @@ export interface ServiceRow {
   status: string;
   severity: Severity;
   why: string[];
+  /** How many further phrases `why` leaves out. */
+  moreWhy?: number;
   paused: boolean;
   pausedQueues: number;
   instances: number;
@@ -137,6 +143,15 @@ export interface Pause {
   queue: string | null;
   source: string;
   reason: string | null;
+  scaledToZero: boolean;
+}
+
+/** A watched group that is in trouble and belongs to no service. */
+export interface GroupConcern {
+  group: string;
+  status: string;
+  severity: Severity;
+  why: string;
 }
 
 export interface Overview {
@@ -154,13 +169,17 @@ export interface Overview {
   };
   total: number;
   services: ServiceRow[];
+  groups: GroupConcern[];
+  groupsTotal: number;
   dependencies: Dependency[];
+  dependenciesTotal?: number;
   pauses: Pause[];
   pausesTotal: number;
   overrides: Standing[];
   overridesTotal: number;
   frozen: boolean;
   idleRules: string[];
+  idleRulesTotal?: number;
   letters: { full: boolean; waiting: number; parked: number } | null;
   alarms: { waiting: number; escalated: number; failingReceivers: string[] } | null;
 }
@@ -177,6 +196,10 @@ export interface Instance {
   probe: { status: string; detail: string | null } | null;
   generation: number | null;
   control: string | null;
+  /** Why it does not count as having applied the last command, as a clause. */
+  unapplied: string | null;
+  problem: string | null;
+  uncontrolled: { name: string; kind?: string; group?: string }[];
   queues: { name: string; paused?: boolean | null; consumers?: number | null }[];
   gauges: Record<string, number>;
 }
@@ -189,6 +212,7 @@ export interface Queue {
   paused: boolean;
   consumers: number | null;
   wantedConsumers: number | null;
+  unapplied: string | null;
   source: string;
   reason: string | null;
   expiresAt: Millis | null;
@@ -206,6 +230,8 @@ export interface Rule {
   when: string | null;
   dryRun: boolean;
   signals: Signals;
+  /** The override that has switched it off or frozen it. */
+  heldBy: Standing | null;
 }
 
 export interface FleetRule extends Rule {
@@ -235,6 +261,7 @@ export interface Service {
 export interface History {
   from: Millis;
   to: Millis;
+  complete: boolean;
   at: Millis[];
   lag: (number | null)[];
   ageMs: (number | null)[];
@@ -298,6 +325,13 @@ export interface MetricRange {
   complete: boolean;
   metrics: MetricWindow[];
   windows: MetricWindow[];
+  /** The event types that have a series for each owner type. */
+  grouped: string[];
+}
+
+export interface SearchResults {
+  instances: { instance: string; service: string }[];
+  topics: { topic: string; service: string | null; queue: string | null; group: string | null }[];
 }
 
 /** How something failed. */
@@ -387,11 +421,15 @@ export interface Alarm {
   escalatedAt?: Millis;
   dispatchedAt?: Millis;
   abandonedAt?: Millis;
+  escalationReason?: string;
+  abandonReason?: string;
+  skipped: { receiver: string; cause: string; at: Millis }[];
   receivers: {
     receiver: string;
     failures: number;
     deliveredAt?: Millis;
     open?: { attempt: number };
+    unreported?: { attempt: number };
     failure?: Failure;
   }[];
 }

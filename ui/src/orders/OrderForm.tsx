@@ -2,16 +2,14 @@
 
 import { Alert, Button, NativeSelect, Stack, TextInput } from "@mantine/core";
 import { useLocalStorage } from "@mantine/hooks";
-import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
-import { Problem, post } from "../api/client";
 import { useLive } from "../api/live";
-import { noteRefusal } from "../api/queries";
 import { useCaller } from "../shell/Session";
 import { counted, sentence } from "../words/figures";
 import { effect, isForLetters, takesTime, verb } from "../words/orders";
 import { newId, type Proposal, type Sent } from "./context";
 import { type Count, LetterPreview, ServicePreview } from "./Preview";
+import { type Follow, mayHaveArrived, useSending } from "./sending";
 
 const ENDLESS = "endless";
 const OTHER = "other";
@@ -30,7 +28,7 @@ const SOMETHING = { required: true, pattern: ".*\\S.*", withAsterisk: false };
 
 interface Props extends Proposal {
   close: () => void;
-  follow: (order: Sent) => void;
+  follow: Follow;
 }
 
 export function OrderForm({ order: base, expected, caution, close, follow }: Props) {
@@ -63,23 +61,18 @@ export function OrderForm({ order: base, expected, caution, close, follow }: Pro
     rate: rate === "" ? undefined : Number(rate),
     selection: count?.token,
   };
-  const sending = useMutation({
-    mutationFn: (sent: Sent) => post("overrides", sent),
-    onSuccess: (_, sent) => follow(sent),
-    onError: (error: Error) => {
-      noteRefusal(error);
-      // The news of a first try that did arrive must not pass for that of another total.
-      if (command === "scale") setId(newId());
-    },
+  const { send, isPending, error } = useSending({
+    follow,
+    onSent: close,
+    // The news of a first try that did arrive must not pass for that of another total.
+    onFailed: () => command === "scale" && setId(newId()),
   });
-  const { error } = sending;
-  const mayHaveArrived = error instanceof Problem && (error.status === 0 || error.status >= 500);
 
   return (
     <form
       onSubmit={(event) => {
         event.preventDefault();
-        sending.mutate(order, { onSuccess: close });
+        send(order);
       }}
     >
       <Stack gap="sm">
@@ -151,11 +144,12 @@ export function OrderForm({ order: base, expected, caution, close, follow }: Pro
           />
         )}
         {error && (
-          <Alert color="red" title={mayHaveArrived ? "Not known to be sent" : "Not sent"}>
+          <Alert color="red" title={mayHaveArrived(error) ? "Not known to be sent" : "Not sent"}>
             {sentence(error.message)}
-            {mayHaveArrived && " The order may have arrived all the same."}
+            {mayHaveArrived(error) && " The order may have arrived all the same."}
           </Alert>
         )}
+        {isPending && <div className="dim">It is on its way. Cancel may not stop it.</div>}
         <div className="row end">
           <Button size="sm" variant="default" onClick={close}>
             Cancel
@@ -164,7 +158,7 @@ export function OrderForm({ order: base, expected, caution, close, follow }: Pro
             size="sm"
             type="submit"
             color={command === "discard" || command === "forget" ? "red" : undefined}
-            loading={sending.isPending}
+            loading={isPending}
             disabled={isForLetters(base) && !selected}
           >
             {verb(order)}

@@ -26,9 +26,15 @@ export function ServicePreview({ order }: { order: Override }) {
     lag !== null && `${counted(lag, "record")} waiting`,
   ];
   const lost = ended(order, service);
+  const isPausedAgain = order.command === "pause" && (queue ?? service).paused;
   return (
     <>
       <div className="dim">Now: {facts.filter(Boolean).join(", ")}.</div>
+      {isPausedAgain && (
+        <div>
+          It is paused already. This adds a pause, and it runs again when the last one ends.
+        </div>
+      )}
       {lost.length > 0 && (
         <Alert color="orange" title={`This ends ${counted(lost.length, "override")}`} role="note">
           <ul className="items bare">

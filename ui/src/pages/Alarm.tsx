@@ -5,7 +5,8 @@ import { Loaded } from "../parts/Loaded";
 import { Facts, Page, Panel } from "../parts/Page";
 import { Status } from "../parts/Status";
 import { Moment, Name } from "../parts/Text";
-import { count, failure, span } from "../words/figures";
+import { result, SKIP_CAUSES } from "../words/alarms";
+import { count, failure, sentence, span } from "../words/figures";
 
 export function AlarmPage({ name }: { name: string }) {
   const query = useApi<Alarm>(`alarms/${encodeURIComponent(name)}`);
@@ -22,10 +23,11 @@ export function AlarmPage({ name }: { name: string }) {
 }
 
 function Details({ alarm }: { alarm: Alarm }) {
-  const step = (at?: Millis) =>
+  const step = (at?: Millis, reason?: string) =>
     at && (
       <>
         <Moment at={at} /> <span className="dim">after {span(at - alarm.receivedAt)}</span>
+        {reason && <div className="remark">{sentence(reason)}</div>}
       </>
     );
   return (
@@ -48,9 +50,9 @@ function Details({ alarm }: { alarm: Alarm }) {
             of={{
               Received: <Moment at={alarm.receivedAt} />,
               "First attempt": step(alarm.processingAt),
-              Escalated: step(alarm.escalatedAt),
+              Escalated: step(alarm.escalatedAt, alarm.escalationReason),
               Dispatched: step(alarm.dispatchedAt),
-              Abandoned: step(alarm.abandonedAt),
+              Abandoned: step(alarm.abandonedAt, alarm.abandonReason),
               Attempts: count(alarm.attempts),
             }}
           />
@@ -63,18 +65,26 @@ function Details({ alarm }: { alarm: Alarm }) {
           empty="No receiver has been tried."
           columns={[
             ["Receiver", (row) => <Name of={row.receiver} />, "lead"],
-            [
-              "Result",
-              (row) => (
-                <Status of={row.deliveredAt ? "dispatched" : row.open ? "pending" : "failed"} />
-              ),
-            ],
+            ["Result", (row) => <Status of={result(row)} />],
             ["Last failure", (row) => row.failure && failure(row.failure), "prose"],
             ["Failures", (row) => count(row.failures), "figure"],
             ["Delivered", (row) => step(row.deliveredAt), "figure"],
           ]}
         />
       </Panel>
+      {alarm.skipped.length > 0 && (
+        <Panel title="Skipped receivers">
+          <Listing
+            rows={alarm.skipped}
+            rowKey={({ receiver }) => receiver}
+            columns={[
+              ["Receiver", (row) => <Name of={row.receiver} />, "lead"],
+              ["Why", ({ cause }) => sentence(SKIP_CAUSES[cause] ?? cause), "prose"],
+              ["Skipped", (row) => step(row.at), "figure"],
+            ]}
+          />
+        </Panel>
+      )}
     </>
   );
 }

@@ -1,6 +1,7 @@
+import type { Params } from "../api/client";
 import { useApi } from "../api/queries";
 import type { Alarm, AlarmSummary, Paged } from "../api/types";
-import { StartByPost } from "../parts/Empty";
+import { Nothing, StartByPost } from "../parts/Empty";
 import { anyOf, ChoiceFilter, SinceFilter, TextFilter } from "../parts/Filters";
 import { CursorPager, Listing, LongListing, noMatch, PAGE_ROWS } from "../parts/Listing";
 import { Loaded } from "../parts/Loaded";
@@ -8,23 +9,25 @@ import { Figures, Page, Panel } from "../parts/Page";
 import { Status } from "../parts/Status";
 import { Ago, Name } from "../parts/Text";
 import { href, useRoute } from "../route";
+import { delivery } from "../words/alarms";
 import { count, span } from "../words/figures";
 
-const STATES = anyOf("Any state", "escalated processing received dispatched abandoned");
+const STATES = {
+  ...anyOf("Any state", "escalated"),
+  "escalated-undelivered": "escalated and undelivered",
+  ...anyOf("Any state", "processing received dispatched abandoned"),
+};
 const EXAMPLE = { messageId: "1041", signalCode: "TEST", senderId: "panel-7" };
 
-function delivery({ receivers, escalated, state }: Alarm): string {
-  if (receivers.length === 0) return "no receiver has been tried";
-  const steps = receivers.map(({ receiver, deliveredAt, failures }) => {
-    if (deliveredAt) return `delivered to ${receiver}`;
-    return failures > 0 ? `failed at ${receiver}` : `trying ${receiver}`;
-  });
-  return steps.join(", ") + (escalated && state !== "escalated" ? "; it was escalated" : "");
+/** An alarm stays "escalated" to an operator after its delivery, which changes its state. */
+function stateFilter(state?: string): Params {
+  if (state === "escalated") return { escalated: true };
+  return { state: state === "escalated-undelivered" ? "escalated" : state };
 }
 
 export function AlarmsPage() {
   const { state, senderId, signalCode, messageId, since, cursor } = useRoute().params;
-  const filter = { state, senderId, signalCode, messageId, since, cursor };
+  const filter = { ...stateFilter(state), senderId, signalCode, messageId, since, cursor };
   const summary = useApi<AlarmSummary>("alarms/summary");
   const list = useApi<Paged & { alarms: Alarm[] }>("alarms", { ...filter, limit: PAGE_ROWS });
   const tools = (
@@ -50,7 +53,7 @@ export function AlarmsPage() {
             <>
               <Listing
                 rows={page.alarms}
-                rowKey={({ alarmId }) => alarmId}
+                rowKey={({ alarmId, receivedAt }) => `${alarmId} ${receivedAt}`}
                 empty={Object.values(filter).some(Boolean) ? noMatch(page) : start}
                 columns={[
                   [
@@ -70,6 +73,12 @@ export function AlarmsPage() {
                 ]}
               />
               <CursorPager of={page} />
+              {!page.next && (
+                <Nothing>
+                  Past their TTL, Weir lists the last 50 alarms and the last 50 escalated ones. The
+                  outcomes topic has all.
+                </Nothing>
+              )}
             </>
           )}
         </Loaded>

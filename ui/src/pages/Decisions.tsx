@@ -1,6 +1,12 @@
 import { useDecisions } from "../api/queries";
 import { Why } from "../parts/Decisions";
-import { ChoiceFilter, SinceFilter, TextFilter } from "../parts/Filters";
+import {
+  ChoiceFilter,
+  ServiceFilter,
+  SinceFilter,
+  TextFilter,
+  useServiceFilter,
+} from "../parts/Filters";
 import { CursorPager, Listing, noMatch, PAGE_ROWS } from "../parts/Listing";
 import { Loaded } from "../parts/Loaded";
 import { Page, Panel } from "../parts/Page";
@@ -18,14 +24,14 @@ const SOURCES = {
 const CHANGED = { "": "With confirmations", true: "Only changes" };
 
 export function DecisionsPage() {
-  const { q, service, source, changed, since, cursor } = useRoute().params;
-  const filter = { q, service, source, changed, since, cursor };
+  const { q, source, changed, since, cursor } = useRoute().params;
+  const filter = { q, ...useServiceFilter(), source, changed, since, cursor };
   const query = useDecisions({ ...filter, limit: PAGE_ROWS });
   const isFiltered = Object.values(filter).some(Boolean);
   const tools = (
     <>
       <TextFilter param="q" label="Words" />
-      <TextFilter param="service" label="Service" />
+      <ServiceFilter />
       <ChoiceFilter param="source" label="Source" choices={SOURCES} />
       <ChoiceFilter param="changed" label="Kind" choices={CHANGED} />
       <SinceFilter />

@@ -13,8 +13,10 @@ import { Moment, Name } from "../parts/Text";
 import { useRoute } from "../route";
 import { compact, count, percent, span } from "../words/figures";
 import { timeline } from "../words/windows";
-import { Objective } from "./Metrics";
+import { Incomplete, Objective } from "./Metrics";
 
+/** The API merges at most this many different steps. */
+const MAX_STEPS = 100;
 const PERCENTILES = [
   ["p50", "teal"],
   ["p95", "blue"],
@@ -22,23 +24,32 @@ const PERCENTILES = [
 ] as const;
 
 export function MetricPage({ name }: { name: string }) {
-  const { ownerType } = useRoute().params;
+  const { ownerType, noOwnerType } = useRoute().params;
   const since = useSince();
   // Windows may be as short as 100 ms, and a chart has room for a few hundred.
-  const params = { since, ownerType, step: since.endsWith("m") ? "5s" : "20s" };
+  const params = { since, ownerType, noOwnerType, step: since.endsWith("m") ? "5s" : "20s" };
   const path = `metrics/${encodeURIComponent(name)}`;
   const query = useApi<MetricRange>(path, params, { everyMs: SELDOM_MS });
   const whole = query.data?.metrics[0];
+  const merged = query.data?.grouped.includes(name) && "all owner types";
+  const owner = noOwnerType === "true" ? "no owner type" : ownerType || merged;
   return (
     <Page
-      title={ownerType ? `${name} (${ownerType})` : name}
+      title={owner ? `${name} (${owner})` : name}
       about={whole && <Objective of={whole} />}
       actions={<RangeFilter />}
     >
       <Loaded query={query}>
-        {(range) =>
-          whole ? <Details {...{ range, whole }} /> : <Nothing>No events in this range.</Nothing>
-        }
+        {(range) => (
+          <>
+            <Incomplete of={range} />
+            {whole ? (
+              <Details {...{ range, whole }} />
+            ) : (
+              <Nothing>No events in this range.</Nothing>
+            )}
+          </>
+        )}
       </Loaded>
     </Page>
   );
@@ -46,7 +57,7 @@ export function MetricPage({ name }: { name: string }) {
 
 function Details({ range, whole }: { range: MetricRange; whole: MetricWindow }) {
   const { duration, objective } = whole;
-  const points = timeline(range.windows);
+  const points = timeline(range.windows, range);
   const common = { range, at: points.map(({ at }) => at) };
   const events = points.map(({ window }) =>
     window ? (1_000 * window.count) / (window.end - window.start) : 0,
@@ -63,10 +74,7 @@ function Details({ range, whole }: { range: MetricRange; whole: MetricWindow }) 
           "Burn rate": objective && compact(objective.burnRate),
         }}
       />
-      <Panel
-        title="Over time"
-        tools={!range.complete && <span className="dim">The start is no longer kept.</span>}
-      >
+      <Panel title="Over time">
         <div className="charts">
           <Chart
             {...common}
@@ -118,15 +126,22 @@ function Steps({ of: { steps, duration } }: { of: MetricWindow }) {
       </>
     ) : null;
   return (
-    <Panel title="Steps, longest first">
+    <Panel
+      title="Steps, longest first"
+      tools={
+        Object.keys(steps).length >= MAX_STEPS && (
+          <span className="dim">Only the {MAX_STEPS} longest are listed.</span>
+        )
+      }
+    >
       <LongListing
-        rows={Object.entries(steps).sort(([, one], [, other]) => other.sum - one.sum)}
+        rows={Object.entries(steps).sort(([, one], [, other]) => other.max - one.max)}
         rowKey={([name]) => name}
         empty="These events name no steps in their metrics field."
         columns={[
           ["Step", ([name]) => <Name of={name} />, "lead"],
           ["Events", ([, times]) => count(times.count), "figure"],
-          ...(["mean", "p50", "p95", "p99"] as const).map(
+          ...(["mean", "p50", "p95", "p99", "max"] as const).map(
             (key): Column<Step> => [key, ([, times]) => span(times[key]), "figure"],
           ),
           ["Of all time", share, "figure"],

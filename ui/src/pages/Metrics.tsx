@@ -20,6 +20,16 @@ export function Objective({ of: { objective } }: { of: MetricWindow }) {
   );
 }
 
+/** Says so if a range reaches back past the windows that Weir keeps. */
+export function Incomplete({ of: range }: { of: MetricRange }) {
+  if (range.complete) return null;
+  return (
+    <p className="trouble">
+      The start of this range is no longer kept, so these figures cover less than was asked for.
+    </p>
+  );
+}
+
 export function MetricsPage() {
   const { q, since, page } = useRoute().params;
   const params = { q, since: useSince(), ...useSlice() };
@@ -37,18 +47,23 @@ export function MetricsPage() {
       a minute:
     </StartByPost>
   );
-  const link = ({ eventType, ownerType }: MetricWindow) => (
-    <Name
-      of={ownerType ? `${eventType} (${ownerType})` : eventType}
-      to={href("metrics", eventType, { ownerType, since })}
-    />
-  );
+  const link = ({ eventType, ownerType }: MetricWindow) => {
+    const noOwnerType = (!ownerType && query.data?.body.grouped.includes(eventType)) || undefined;
+    const owner = noOwnerType ? "no owner type" : ownerType;
+    return (
+      <Name
+        of={owner ? `${eventType} (${owner})` : eventType}
+        to={href("metrics", eventType, { ownerType, noOwnerType, since })}
+      />
+    );
+  };
   return (
     <Page title="Business metrics">
       <Panel title="Event types" tools={tools}>
         <Loaded query={query}>
           {({ body, total }) => (
             <>
+              <Incomplete of={body} />
               <Listing
                 rows={body.metrics}
                 rowKey={({ eventType, ownerType }) => JSON.stringify([eventType, ownerType])}

@@ -1,7 +1,7 @@
 import { useApi } from "../api/queries";
 import type { Standing } from "../api/types";
 import { Nothing, StartByPost } from "../parts/Empty";
-import { anyOf, ChoiceFilter, TextFilter } from "../parts/Filters";
+import { anyOf, ChoiceFilter, ServiceFilter, useServiceFilter } from "../parts/Filters";
 import { StandingOverride, standingKey } from "../parts/Holds";
 import { SlicePager, useSlice } from "../parts/Listing";
 import { Loaded } from "../parts/Loaded";
@@ -12,11 +12,11 @@ const COMMANDS = anyOf("Any command", "pause resume scale freeze disable-rule");
 
 export function OverridesPage() {
   const { service, command, page } = useRoute().params;
-  const params = { service, command, ...useSlice() };
+  const params = { ...useServiceFilter(), command, ...useSlice() };
   const query = useApi<{ total: number; overrides: Standing[] }>("overrides", params);
   const tools = (
     <>
-      <TextFilter param="service" label="Service" />
+      <ServiceFilter />
       <ChoiceFilter param="command" label="Command" choices={COMMANDS} />
     </>
   );

@@ -15,9 +15,8 @@ import { Figures, Page, Panel } from "../parts/Page";
 import { Status } from "../parts/Status";
 import { Name } from "../parts/Text";
 import { href, useRoute } from "../route";
-import { concerns } from "../words/concerns";
+import { concerns, phrases } from "../words/concerns";
 import { count, counted, span } from "../words/figures";
-import { ruleOf } from "../words/orders";
 
 const SHOWN_HOLDS = 4;
 const SHOWN_DEPENDENCIES = 6;
@@ -95,7 +94,7 @@ function Concerns({ overview, isStale }: { overview: Overview; isStale: boolean 
 }
 
 function Holds({ overview }: { overview: Overview }) {
-  const byRules = overview.pauses.filter(({ source }) => ruleOf(source));
+  const byRules = overview.pauses.filter(({ source }) => source !== "override");
   const { overrides, overridesTotal, pausesTotal } = overview;
   const hasMorePauses = byRules.length > SHOWN_HOLDS || pausesTotal > overview.pauses.length;
   return (
@@ -179,9 +178,9 @@ function ServiceTable({ of: { services, total, counts } }: { of: Overview }) {
           ],
           [
             "Why",
-            ({ why, description }) =>
-              why.length > 0
-                ? why.map((phrase) => <div key={phrase}>{phrase}</div>)
+            ({ description, ...row }) =>
+              row.why.length > 0
+                ? phrases(row).map((phrase) => <div key={phrase}>{phrase}</div>)
                 : description && <span className="dim">{description}</span>,
             "prose",
           ],
@@ -196,8 +195,18 @@ function ServiceTable({ of: { services, total, counts } }: { of: Overview }) {
 }
 
 function Dependencies({ overview }: { overview: Overview }) {
+  const [listed, total] = [overview.dependencies.length, overview.dependenciesTotal ?? 0];
   return (
-    <Panel title="Dependencies">
+    <Panel
+      title="Dependencies"
+      tools={
+        total > listed && (
+          <span className="dim">
+            The worst {count(listed)} of {count(total)}
+          </span>
+        )
+      }
+    >
       <LongListing
         rows={overview.dependencies}
         size={SHOWN_DEPENDENCIES}

@@ -9,7 +9,7 @@ import { ruleColumns } from "../parts/Rules";
 import { Target } from "../parts/Text";
 import { useRoute } from "../route";
 
-const STATES = anyOf("Any state", "firing trying pending disabled quiet");
+const STATES = anyOf("Any state", "firing trying pending disabled frozen no-data quiet");
 const EXAMPLE = `[[rule]]
 name = "db-down"
 service = "orders"

@@ -14,6 +14,7 @@ import { ruleColumns } from "../parts/Rules";
 import { Status } from "../parts/Status";
 import { Name } from "../parts/Text";
 import { href, useRoute } from "../route";
+import { phrases } from "../words/concerns";
 import { count, percent, sentence } from "../words/figures";
 import { Instances } from "./service/Instances";
 import { QueueHistory, QueuePartitions, Queues } from "./service/Queues";
@@ -128,7 +129,7 @@ function Reasons({ name }: { name: string }) {
   if (!row?.why.length) return null;
   return (
     <section className="concerns" aria-label="What is wrong" data-severity={row.severity}>
-      {row.why.map((phrase) => (
+      {phrases(row).map((phrase) => (
         <div key={phrase}>{sentence(phrase)}</div>
       ))}
     </section>

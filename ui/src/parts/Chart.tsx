@@ -6,6 +6,7 @@ import { useEffect, useEffectEvent, useRef } from "react";
 import uPlot from "uplot";
 import type { Millis } from "../api/types";
 import { moment } from "../words/figures";
+import { isolated } from "../words/windows";
 
 export interface Line {
   label: string;
@@ -124,7 +125,12 @@ export function Chart(props: Props) {
         ...lines.map(({ label, color }): uPlot.Series => {
           const stroke = css(`${color}-${scheme === "dark" ? 4 : 6}`);
           const fill = lines.length === 1 ? `${stroke}22` : undefined;
-          const points = { size: 4, fill: stroke };
+          // uPlot hides all points where they are dense, and with them each value that has no line.
+          const points: uPlot.Series.Points = {
+            size: 5,
+            fill: stroke,
+            filter: (self, series, isShown) => (isShown ? null : isolated(self.data[series] ?? [])),
+          };
           return { label, stroke, fill, points, width: 1.75, value: (_, y) => props.format(y) };
         }),
       ],

@@ -11,7 +11,7 @@ import { Nothing } from "./Empty";
 import { Loaded } from "./Loaded";
 import { Panel } from "./Page";
 import { Status } from "./Status";
-import { Ago, SignalValues, Target } from "./Text";
+import { Ago, Moment, SignalValues, Target } from "./Text";
 
 export function Why({ of }: { of: Decision }) {
   const { command, consumers, previousConsumers: before, instances } = of;
@@ -23,10 +23,20 @@ export function Why({ of }: { of: Decision }) {
   return (
     <>
       {of.dryRun && <b>Dry run: </b>}
+      {of.service && of.rule && command.endsWith("-rule") && (
+        <b>
+          Rule <bdi>{of.rule}</bdi>:{" "}
+        </b>
+      )}
       {total && <b>{before === undefined ? `To ${total}: ` : `From ${before} to ${total}: `}</b>}
       {isScaledBack(of) && <b>Back to its own count: </b>}
       <span dir="auto">{of.reason}</span>
       {instances && ` (${someOf(instances)})`}
+      {of.expiresAt && (
+        <div className="dim">
+          Until <Moment at={of.expiresAt} />
+        </div>
+      )}
       {(ruleOf(of.source) || of.source === "autoscale") && (
         <SignalValues of={Object.fromEntries(signals)} />
       )}
@@ -36,7 +46,8 @@ export function Why({ of }: { of: Decision }) {
 
 export function LatestDecisions({ filter, limit }: { filter: Params; limit: number }) {
   const query = useDecisions({ ...filter, limit });
-  const all = <a href={href("decisions", undefined, { service: filter.service })}>All</a>;
+  const { service } = filter;
+  const all = <a href={href("decisions", undefined, { service, exact: service && true })}>All</a>;
   return (
     <Panel title="Latest decisions" tools={all}>
       <Loaded query={query}>

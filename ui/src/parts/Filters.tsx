@@ -3,12 +3,23 @@
 import { NativeSelect, TextInput } from "@mantine/core";
 import { useDebouncedCallback } from "@mantine/hooks";
 import { useState } from "react";
+import type { Params } from "../api/client";
 import { refine, useRoute } from "../route";
 
-export function TextFilter({ param, label }: { param: string; label: string }) {
+interface TextProps {
+  param: string;
+  label: string;
+  /** A parameter that typing takes out of the address. */
+  resets?: string;
+}
+
+export function TextFilter({ param, label, resets }: TextProps) {
   const applied = useRoute().params[param] ?? "";
   const [draft, setDraft] = useState<string>();
-  const apply = useDebouncedCallback((text: string) => refine({ [param]: text.trim() }), 200);
+  const apply = useDebouncedCallback(
+    (text: string) => refine({ [param]: text.trim(), ...(resets && { [resets]: undefined }) }),
+    200,
+  );
   return (
     <TextInput
       className="filter"
@@ -28,6 +39,16 @@ export function TextFilter({ param, label }: { param: string; label: string }) {
       }}
     />
   );
+}
+
+export function ServiceFilter() {
+  return <TextFilter param="service" label="Service" resets="exact" />;
+}
+
+/** What is typed is a part of a name. A link from a service's page asks for exactly that service. */
+export function useServiceFilter(): Params {
+  const { service, exact } = useRoute().params;
+  return exact ? { service } : { serviceContains: service };
 }
 
 /** `choices` are labels by value. The value "" is the one that the address leaves out. */

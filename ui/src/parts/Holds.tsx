@@ -17,21 +17,26 @@ export function Until({ at }: { at: number | null }) {
   );
 }
 
+/** A pause, or a scale to 0, that a rule or the autoscaler wants. */
 export function RulePause({ of }: { of: Pause }) {
-  const { service, source, reason } = of;
+  const { service, source, reason, scaledToZero } = of;
+  const [rule, queue] = [ruleOf(source), of.queue ?? undefined];
   return (
     <li>
       <div>
-        <Target of={of} /> is <b>paused</b> by <bdi>{who(source)}</bdi>
+        <Target of={of} /> is <b>{scaledToZero ? "scaled to 0" : "paused"}</b> by{" "}
+        <bdi>{who(source)}</bdi>
       </div>
       <bdi className="dim">{reason}</bdi>
       <div className="row">
-        <OrderButton
-          order={{ command: "resume", service, queue: of.queue ?? undefined, force: true }}
-        />
-        <OrderButton order={{ command: "disable-rule", rule: ruleOf(source) }}>
-          Switch the rule off
-        </OrderButton>
+        {scaledToZero ? (
+          <OrderButton order={{ command: "scale", service, queue }} />
+        ) : (
+          <OrderButton order={{ command: "resume", service, queue, force: true }} />
+        )}
+        {rule && (
+          <OrderButton order={{ command: "disable-rule", rule }}>Switch the rule off</OrderButton>
+        )}
       </div>
     </li>
   );
@@ -51,7 +56,7 @@ export function StandingOverride({ of, canUndo = true }: { of: Standing; canUndo
           Ordered <Ago at={at} />, and <Until at={expiresAt} />
         </div>
       </div>
-      {canUndo && <OrderButton order={undo(override)} />}
+      {canUndo && <OrderButton order={undo(of)} />}
     </li>
   );
 }

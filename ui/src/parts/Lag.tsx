@@ -20,6 +20,11 @@ export function LagCharts({ of, marks }: { of: Params; marks?: Mark[] }) {
         const common = { range: history, at: history.at, marks };
         return (
           <div className="charts">
+            {!history.complete && (
+              <p className="remark">
+                Weir keeps one hour of history, so this shows less than was asked for.
+              </p>
+            )}
             <Chart
               {...common}
               title="Lag"

@@ -1,8 +1,8 @@
 // Tables, and their pages. Where a table has no room, each of its rows becomes a card.
 
 import { Button, Table } from "@mantine/core";
-import { useElementSize } from "@mantine/hooks";
-import { type ReactNode, useState } from "react";
+import { useElementSize, useMergedRef } from "@mantine/hooks";
+import { type MouseEvent, type ReactNode, useLayoutEffect, useRef, useState } from "react";
 import type { Paged } from "../api/types";
 import { refine, refined, useRoute } from "../route";
 import { count } from "../words/figures";
@@ -24,8 +24,16 @@ interface Props<T> {
 }
 
 export function Listing<T>({ rows, rowKey, columns, empty }: Props<T>) {
-  const { ref, width } = useElementSize();
-  const hasRoom = (width || innerWidth) >= Math.max(NARROWEST_TABLE, columns.length * COLUMN_WIDTH);
+  const { ref: sized, width } = useElementSize<HTMLDivElement>();
+  const place = useRef<HTMLDivElement>(null);
+  const ref = useMergedRef(sized, place);
+  const [needed, setNeeded] = useState(Math.max(NARROWEST_TABLE, columns.length * COLUMN_WIDTH));
+  const hasRoom = (width || innerWidth) >= needed;
+  // Long cells can widen a table past its place, which would push its buttons out of sight.
+  useLayoutEffect(() => {
+    const { scrollWidth = 0, clientWidth = 0 } = place.current ?? {};
+    if (hasRoom && width > 0 && scrollWidth > clientWidth + 1) setNeeded(scrollWidth);
+  });
   if (rows.length === 0) return typeof empty === "string" ? <Nothing>{empty}</Nothing> : empty;
   return (
     <div ref={ref} className={`listing ${hasRoom ? "as-table" : "as-cards"}`}>
@@ -67,6 +75,26 @@ export function LongListing<T>({ rows, size = 16, ...rest }: Props<T> & { size?:
   );
 }
 
+/** Another page is read from its first row. */
+function showTop({ currentTarget }: MouseEvent<HTMLElement>): void {
+  const panel = currentTarget.closest(".panel");
+  const header = document.querySelector("header")?.offsetHeight ?? 0;
+  const above = (panel?.getBoundingClientRect().top ?? 0) - header;
+  if (above < 0) scrollBy(0, above);
+}
+
+function Turn(props: { label: string; isDisabled: boolean; turn: () => void }) {
+  const onClick = (event: MouseEvent<HTMLElement>) => {
+    showTop(event);
+    props.turn();
+  };
+  return (
+    <Button variant="default" disabled={props.isDisabled} onClick={onClick}>
+      {props.label}
+    </Button>
+  );
+}
+
 function Pager(props: { page: number; size: number; total: number; turn: (page: number) => void }) {
   const { page, size, total, turn } = props;
   const last = Math.ceil(total / size) || 1;
@@ -77,16 +105,8 @@ function Pager(props: { page: number; size: number; total: number; turn: (page: 
       <span className="dim">
         {page > last ? "None" : rows} of {count(total)}
       </span>
-      <Button
-        variant="default"
-        disabled={page === 1}
-        onClick={() => turn(Math.min(page - 1, last))}
-      >
-        Previous
-      </Button>
-      <Button variant="default" disabled={page >= last} onClick={() => turn(page + 1)}>
-        Next
-      </Button>
+      <Turn label="Previous" isDisabled={page === 1} turn={() => turn(Math.min(page - 1, last))} />
+      <Turn label="Next" isDisabled={page >= last} turn={() => turn(page + 1)} />
     </div>
   );
 }
@@ -104,22 +124,27 @@ export function SlicePager({ total }: { total: number }) {
 }
 
 export function CursorPager({ of: { next, complete } }: { of: Paged }) {
-  const { cursor } = useRoute().params;
+  // A cursor leads only forward, so the address also keeps those of the pages before this one.
+  const { cursor, earlier } = useRoute().params;
+  const trail = earlier?.split(".") ?? [];
+  const link = (label: string, cursor?: string, before: string[] = []) => (
+    <Button
+      variant="default"
+      component="a"
+      href={refined({ cursor, earlier: before.join(".") })}
+      onClick={showTop}
+    >
+      {label}
+    </Button>
+  );
   const isCut = complete === false && !next;
   if (!cursor && !next && !isCut) return null;
   return (
     <div className="pager">
       {isCut && <span className="dim">Kafka has older ones than Weir reads for this page.</span>}
-      {cursor && (
-        <Button variant="default" component="a" href={refined({})}>
-          First
-        </Button>
-      )}
-      {next && (
-        <Button variant="default" component="a" href={refined({ cursor: next })}>
-          Next
-        </Button>
-      )}
+      {cursor && link("First")}
+      {cursor && link("Previous", trail.at(-1), trail.slice(0, -1))}
+      {next && link("Next", next, cursor && cursor !== next ? [...trail, cursor] : trail)}
     </div>
   );
 }

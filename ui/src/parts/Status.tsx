@@ -3,7 +3,7 @@ import { Badge } from "@mantine/core";
 const WORDS = {
   red: "critical down stalled stopped overdue escalated abandoned rejected stale silent failed",
   orange:
-    "warning degraded overloaded growing rewound parked firing trying failing alert discard discarded unready",
+    "warning degraded overloaded growing rewound parked firing trying failing alert discard discarded unready no-data",
   violet: "paused pause frozen freeze disabled disable-rule",
   blue: "notice starting pending waiting processing received scale try replay",
   green: "ok up live applied running dispatched succeeded republished resume resolve",
@@ -21,7 +21,7 @@ export const colorOf = (word: string): string => COLORS.get(word) ?? "gray";
 export function Status({ of }: { of: string }) {
   return (
     <Badge component="span" className="status" variant="light" radius="sm" color={colorOf(of)}>
-      {of}
+      {of === "no-data" ? "no data" : of}
     </Badge>
   );
 }

@@ -1,10 +1,10 @@
-// Finds a service, a group, an event type or a rule from anywhere.
+// Finds a service, an instance, a group, a topic, an event type or a rule from anywhere.
 
 import { useDebouncedValue } from "@mantine/hooks";
-import { Spotlight } from "@mantine/spotlight";
-import { useState } from "react";
+import { Spotlight, spotlight } from "@mantine/spotlight";
+import { useEffect, useState } from "react";
 import { useApi } from "../api/queries";
-import type { ConsumerGroup, FleetRule, MetricRange, Overview } from "../api/types";
+import type { ConsumerGroup, FleetRule, MetricRange, Overview, SearchResults } from "../api/types";
 import { href } from "../route";
 
 export function Search() {
@@ -16,6 +16,15 @@ export function Search() {
   const groups = useApi<ConsumerGroup[]>("groups", params, options);
   const metrics = useApi<MetricRange>("metrics", params, options);
   const rules = useApi<{ rules: FleetRule[] }>("rules", params, options);
+  // This one reads every instance, so it is not repeated while the search stays open.
+  const names = useApi<SearchResults>("search", params, { ...options, everyMs: 600_000 });
+  const { instances = [], topics = [] } =
+    (q === text && !names.isPlaceholderData && names.data) || {};
+
+  useEffect(() => {
+    addEventListener("hashchange", spotlight.close);
+    return () => removeEventListener("hashchange", spotlight.close);
+  }, []);
 
   const found = (kind: string, names: string[] = [], to: (name: string) => string) =>
     [...new Set(names)]
@@ -44,6 +53,16 @@ export function Search() {
       rules.data?.rules.map(({ name }) => name),
       (name) => href("rules", undefined, { q: name }),
     ),
+    ...instances.map(({ instance, service }) => ({
+      label: instance,
+      description: `Instance of ${service}`,
+      to: href("services", service, { instance }),
+    })),
+    ...topics.map(({ topic, service, queue, group }) => ({
+      label: topic,
+      description: `Topic read by ${service ? `${service} / ${queue}` : `group ${group}`}`,
+      to: service ? href("services", service, { queue }) : href("groups", group ?? undefined),
+    })),
     // Orders need no Redis, so a service must be within reach when nothing can be listed.
     ...(fleet.isError
       ? [{ label: text, description: "Service of this name", to: href("services", text) }]
@@ -68,7 +87,7 @@ export function Search() {
       <Spotlight.Search
         autoFocus
         aria-label="Search"
-        placeholder="Service, group, event type or rule"
+        placeholder="Service, instance, group, topic, event type or rule"
       />
       {text && (
         <Spotlight.ActionsList>

@@ -13,6 +13,7 @@ import { type HotkeyItem, useHotkeys } from "@mantine/hooks";
 import { spotlight } from "@mantine/spotlight";
 import { Component, type ReactNode, useEffect, useRef, useState } from "react";
 import { useLive } from "../api/live";
+import { Notices } from "../orders/Orders";
 import { Page } from "../parts/Page";
 import { Status } from "../parts/Status";
 import { href, useRoute } from "../route";
@@ -70,7 +71,10 @@ export function Shell() {
         </div>
         <StaleBanner />
       </header>
-      <Navigation current={entry} isOpen={isMenuOpen} close={() => setMenuOpen(false)} />
+      <div className="side">
+        <Navigation current={entry} isOpen={isMenuOpen} close={() => setMenuOpen(false)} />
+        <Notices />
+      </div>
       <main ref={main} tabIndex={-1}>
         <Guard key={view}>
           {!entry ? (

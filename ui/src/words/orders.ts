@@ -18,7 +18,7 @@ export const VERBS: Record<Command, string> = {
 };
 
 export const verb = (order: Override): string =>
-  order.force ? "Force resume" : VERBS[order.command];
+  order.force ? "Force resume" : order.overrideId ? "Undo" : VERBS[order.command];
 
 export const isForLetters = ({ command }: Override): boolean =>
   command === "replay" || command === "discard";
@@ -29,6 +29,7 @@ function target(order: Override): string {
   if (letters?.length === 1) return `letter ${letters[0]} of ${service}`;
   if (isForLetters(order)) return `letters of ${service}`;
   const place = queue ? `${service} / ${queue}` : (service ?? "the whole fleet");
+  if (order.overrideId) return `one override of ${place}`;
   return order.command === "clear" ? `the overrides of ${place}` : place;
 }
 
@@ -51,6 +52,7 @@ export function effect(order: Override): string {
         ? `Leaves ${it} without any consumer, so nothing is processed.`
         : `Sets the total of consumers for ${it}, over rules and the autoscaler. It lifts no pause.`;
     case "clear":
+      if (order.overrideId) return "Ends this one override. Any other still stands.";
       return `Drops every override of ${queue ? it : "the service"}. Rules and the autoscaler decide again.`;
     case "forget":
       return "Removes the service from Weir, with its overrides. It is back with its next heartbeat.";
@@ -83,19 +85,22 @@ export function describe(order: Override): string {
   return states[order.command] ?? order.command;
 }
 
-export function undo({ command, service, queue, rule, id }: Override): Override {
+/** The order that ends this one override and no other. */
+export function undo({ id, override }: Pick<Standing, "id" | "override">): Override {
+  const { command, service, queue, rule } = override;
   if (command === "disable-rule") return { command: "enable-rule", rule };
   if (command === "freeze") return { command: "unfreeze", service };
   if (command === "pause") return { command: "resume", service, queue, pauseId: id };
-  return { command: "clear", service, queue };
+  return { command: "clear", service, queue, overrideId: id };
 }
 
 /** The standing overrides that an order would end. They may be a colleague's. */
 export function ended(order: Override, service: Pick<Service, "overrides">): Standing[] {
-  return service.overrides.filter(({ override: other }) => {
+  return service.overrides.filter(({ id, override: other }) => {
+    if (order.overrideId) return id === order.overrideId;
     if (order.queue !== undefined && other.queue !== order.queue) return false;
     if (order.command === "resume") {
-      return other.command === "pause" && (!order.pauseId || other.id === order.pauseId);
+      return other.command === "pause" && (!order.pauseId || id === order.pauseId);
     }
     if (order.command === "scale") return other.command === "scale";
     return order.command === "clear" || order.command === "forget";

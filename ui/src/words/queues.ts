@@ -20,11 +20,15 @@ export function applied(
   const unsure = live.filter(({ control }) => control !== null && control !== "applied").length;
   if (paused === reports.length && unsure > 0)
     return { text: `${counted(unsure, "instance")} yet to confirm`, differs: true };
+  if (paused === reports.length && queue.unapplied) return { text: "not in effect", differs: true };
   if (paused === reports.length) return { text: "paused", differs: !queue.paused };
   if (paused > 0) return { text: `paused on ${paused} of ${reports.length}`, differs: true };
   const { consumers, wantedConsumers } = queue;
   return {
     text: consumers === null ? "running" : `${counted(consumers, "consumer")} running`,
-    differs: queue.paused || (wantedConsumers !== null && wantedConsumers !== consumers),
+    differs:
+      queue.paused ||
+      Boolean(queue.unapplied) ||
+      (wantedConsumers !== null && wantedConsumers !== consumers),
   };
 }

@@ -138,3 +138,12 @@ export class Weir {
     rmSync(this.folder, { recursive: true });
   }
 }
+
+/** A heartbeat of an instance that stays alive with no further one, and so confirms nothing. */
+export const deafBeat = (service: string, more: object = {}): object => ({
+  service,
+  instance: `${service}-1`,
+  heartbeatIntervalMs: 600_000,
+  queues: [{ name: "main", paused: false, consumers: 1 }],
+  ...more,
+});

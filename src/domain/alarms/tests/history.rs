@@ -98,9 +98,12 @@ fn an_alarm_names_the_receivers_that_it_skipped_and_why() {
     rig.expect_newest(json!({"escalationReason": "it was not dispatched within 200ms",
         "skipped": [{"receiver": "b", "cause": "not-reached", "at": T + 200}]}));
 
-    rig.send((0..3).map(alarm));
-    rig.serve(200, world("b", ""));
-    rig.expect_newest(json!({"skipped": []}));
+    // The breaker of `a` opens once it has failed for a second.
+    for id in 0..3 {
+        rig.send([alarm(id)]);
+        rig.serve(600, world("b", ""));
+        rig.expect_newest(json!({"skipped": []}));
+    }
     rig.send([alarm("next")]);
     rig.serve(50, world("b", ""));
     rig.expect_newest(

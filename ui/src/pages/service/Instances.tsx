@@ -1,20 +1,24 @@
 import type { Instance, Service } from "../../api/types";
+import { TextFilter } from "../../parts/Filters";
 import { LongListing } from "../../parts/Listing";
 import { Panel } from "../../parts/Page";
 import { Status } from "../../parts/Status";
 import { Ago, Name, SignalValues } from "../../parts/Text";
-import { counted } from "../../words/figures";
+import { useRoute } from "../../route";
+import { counted, sentence } from "../../words/figures";
 
-const trouble = ({ ready, control }: Instance): number =>
-  Number(!ready) + Number(control === "overdue");
+const trouble = ({ ready, control, problem }: Instance): number =>
+  Number(!ready) + Number(control === "overdue") + Number(Boolean(problem));
 
 export function Instances({ service }: { service: Service }) {
+  const part = useRoute().params.instance?.toLowerCase() ?? "";
+  const rows = service.instances.filter(({ instance }) => instance.toLowerCase().includes(part));
   return (
-    <Panel title="Instances">
+    <Panel title="Instances" tools={<TextFilter param="instance" label="Filter instances" />}>
       <LongListing
-        rows={[...service.instances].sort((one, other) => trouble(other) - trouble(one))}
+        rows={rows.sort((one, other) => trouble(other) - trouble(one))}
         rowKey={({ instance }) => instance}
-        empty="It has no instance."
+        empty={part ? "No instance matches." : "It has no instance."}
         columns={[
           [
             "Instance",
@@ -39,10 +43,24 @@ export function Instances({ service }: { service: Service }) {
   );
 }
 
-function Reports({ of: { ready, reason, probe, queues, gauges } }: { of: Instance }) {
+function Reports({ of }: { of: Instance }) {
+  const { ready, reason, problem, unapplied, uncontrolled, probe, queues, gauges } = of;
   return (
     <>
       {!ready && <div className="remark">{reason}</div>}
+      {problem && (ready || !reason.includes(problem)) && (
+        <div className="remark">{sentence(problem)}</div>
+      )}
+      {unapplied && <div className="remark">Not applied: it {unapplied}.</div>}
+      {uncontrolled.length > 0 && (
+        <div className="remark">
+          Weir cannot pause or scale{" "}
+          <bdi>
+            {uncontrolled.map(({ name, kind }) => (kind ? `${name} (${kind})` : name)).join(", ")}
+          </bdi>
+          .
+        </div>
+      )}
       {probe && probe.status !== "up" && (
         <div>
           Its probe is {probe.status}

@@ -54,9 +54,10 @@ export function Queues({ service }: { service: Service }) {
   );
 }
 
-function Reason({ of: { source, reason, expiresAt, autoscale } }: { of: Queue }) {
+function Reason({ of: { source, reason, expiresAt, autoscale, unapplied } }: { of: Queue }) {
   return (
     <>
+      {unapplied && <div className="remark">Not applied: {unapplied}.</div>}
       {source === "default" ? (
         !autoscale && <span className="dim">Nothing holds or scales it</span>
       ) : (
@@ -92,11 +93,13 @@ function Actions({ service, queue }: { service: Service; queue: Queue }) {
     <>
       {hasOwnPause ? (
         <OrderButton order={{ command: "resume", ...target }} />
-      ) : queue.paused && ruleOf(queue.source) ? (
-        <OrderButton order={{ command: "resume", force: true, ...target }} />
       ) : (
-        <OrderButton order={{ command: "pause", ...target }} />
+        queue.paused &&
+        ruleOf(queue.source) && (
+          <OrderButton order={{ command: "resume", force: true, ...target }} />
+        )
       )}
+      <OrderButton order={{ command: "pause", ...target }} />
       <OrderButton order={{ command: "scale", consumers, ...target }} />
     </>
   );
