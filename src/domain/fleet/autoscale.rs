@@ -1,6 +1,6 @@
 //! Running each autoscaler: what it may see, when it may act, and publishing what it says.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Fleet;
 use super::desired::rule_source;
@@ -24,6 +24,8 @@ pub struct Running {
     published: Option<Result<u32, Hold>>,
     /// Whether the queue runs and [has a use](Fleet::use_for_one) for a consumer.
     pub is_called_for: bool,
+    /// Since when the queue has been over its last outage, as far as this owner has seen.
+    pub recovered_at: Option<Millis>,
 }
 
 impl Running {
@@ -195,11 +197,14 @@ impl Fleet {
                 .record
                 .scaled
                 .extract_if(.., |queue, _| all.get(&(&name, queue)) != Some(&false));
-            let dropped: BTreeSet<_> = dropped.map(|(queue, _)| queue).collect();
+            let dropped: Vec<_> = dropped.collect();
             if !dropped.is_empty() {
-                let decisions = dropped.iter().map(|queue| {
-                    decision(queue, "scale", "the autoscaler was removed, or only runs dry")
-                });
+                let decisions = dropped
+                    .iter()
+                    .filter(|(_, it)| it.total.is_some() || it.ramping)
+                    .map(|(queue, _)| {
+                        decision(queue, "scale", "the autoscaler was removed, or only runs dry")
+                    });
                 service.reconcile(decisions.collect(), now, effects);
                 self.changed.services.insert(name);
             }
@@ -234,7 +239,9 @@ impl Service {
             .map_or(now, |(_, since)| since);
         let paused_since = (kind == Some(Hold::Paused)).then_some(since);
         if !autoscale.dry_run {
+            self.note_own_counts(autoscale, running);
             self.mind_outage(autoscale, &verdict, paused_since, now, effects);
+            self.keep_replicas(autoscale, running, now);
         }
         let explained = |command: &str, why: &str| Decision {
             signals: serde_json::from_value(serde_json::json!(running.scaler.figures))

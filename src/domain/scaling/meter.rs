@@ -224,6 +224,12 @@ impl Partition {
         self.age_ms > settings.slack() as u64
     }
 
+    #[cfg(test)]
+    pub fn behind() -> Self {
+        let lag = r#"{"topic":"t","partition":0,"lag":250,"ageMs":60000,"status":"ok"}"#;
+        Self::new(&serde_json::from_str(lag).unwrap())
+    }
+
     fn new(lag: &PartitionLag) -> Self {
         let ready = lag.lag.unwrap_or(0).saturating_sub(lag.held.unwrap_or(0));
         Self {

@@ -93,4 +93,8 @@ pub struct Scaled {
     pub resume_with: Option<u32>,
     /// Whether it is still coming back from an outage.
     pub ramping: bool,
+    /// The consumers that one instance ran by its own count, when heartbeats last showed that.
+    pub per_instance: Option<u32>,
+    /// The instances that were called for before an outage, which the slow start after it keeps.
+    pub kept_replicas: Option<u32>,
 }

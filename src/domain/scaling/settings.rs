@@ -27,7 +27,7 @@ pub struct Autoscale {
     pub down_after: Span,
     /// Those whose failure makes it hold; unless given, all that the service names or reports.
     pub dependencies: Option<Vec<DependencyName>>,
-    /// For those who scale pods.
+    /// For those who scale pods; unless given, what the instances run by their own count.
     pub consumers_per_instance: Option<NonZeroU32>,
     #[serde(default)]
     pub dry_run: bool,

@@ -1,4 +1,4 @@
-//! Weir at its defaults against KEDA's formula under the HPA's defaults.
+//! Weir at its defaults against a model of KEDA: its lag formula under the HPA's defaults.
 //! `make simulate ARGS=contest` prints it.
 
 use std::collections::VecDeque;
@@ -79,9 +79,10 @@ fn keda(scenario: Scenario, seed: u64, threshold: u64) -> Score {
     score(&world)
 }
 
-/// What no autoscaler can beat for time over the target.
-fn always_most(scenario: Scenario, seed: u64) -> Score {
-    let mut world = World::new(PARTITIONS as u32, seed);
+/// An autoscaler that does nothing. With a consumer for each partition, none can beat it for time
+/// over the target.
+fn fixed(scenario: Scenario, seed: u64, consumers: u32) -> Score {
+    let mut world = World::new(consumers, seed);
     while world.seconds() < SECONDS {
         world.tick(scenario(world.seconds()));
     }
@@ -117,7 +118,7 @@ fn compare(title: &str, weir: Score, floor: f64, (threshold, keda): (u64, Score)
 }
 
 #[test]
-fn no_keda_threshold_is_both_as_timely_and_as_cheap() {
+fn weir_is_as_timely_as_the_keda_model_at_its_best_for_less_and_no_fixed_count_is() {
     let seeds = std::env::var("WEIR_SEEDS").map_or(Some(1), |seeds| seeds.parse().ok());
     let seeds = seeds.filter(|seeds| *seeds > 0).expect("WEIR_SEEDS is a count, from 1");
     println!(
@@ -128,9 +129,12 @@ fn no_keda_threshold_is_both_as_timely_and_as_cheap() {
     contest("Weir, from commits alone", seeds, |scenario, seed| {
         weir(scenario, seed, &["processed", "busyMs"])
     });
-    let [floor, ..] = contest("The floor: always 24 consumers", seeds, always_most);
+    let always =
+        |name: &str, count| contest(name, seeds, |scenario, seed| fixed(scenario, seed, count));
+    let most @ [floor, ..] = always("The floor: always 24 consumers", PARTITIONS as u32);
+    let idle = [FIRST_COUNT, 12].map(|count| always(&format!("Always {count} consumers"), count));
     let rivals = THRESHOLDS.map(|threshold| {
-        let name = format!("KEDA, threshold {threshold}");
+        let name = format!("KEDA model, threshold {threshold}");
         (threshold, contest(&name, seeds, |scenario, seed| keda(scenario, seed, threshold)))
     });
 
@@ -138,8 +142,18 @@ fn no_keda_threshold_is_both_as_timely_and_as_cheap() {
     let best_by = |figure: usize| {
         rivals.into_iter().min_by(|a, b| a.1[figure].total_cmp(&b.1[figure])).unwrap()
     };
-    compare("KEDA's best threshold", ours, floor, best_by(0));
-    compare("KEDA's cheapest threshold", ours, floor, best_by(1));
+    compare("the model's best threshold", ours, floor, best_by(0));
+    compare("the model's cheapest threshold", ours, floor, best_by(1));
+
+    let (_, [best_over, best_used, _]) = best_by(0);
+    let passes = |[over, used, _]: Score| over <= best_over * 1.05 && used <= best_used * 0.75;
+    assert!(
+        passes(ours),
+        "Weir has {ours:?}, and the model at its best {best_over} and {best_used}"
+    );
+    for score in idle.into_iter().chain([most]) {
+        assert!(!passes(score), "the test would pass an autoscaler that does nothing: {score:?}");
+    }
     let [over, used, _] = ours;
     for (threshold, [its_over, its_used, _]) in rivals {
         assert!(

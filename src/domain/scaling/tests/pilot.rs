@@ -23,10 +23,16 @@ pub fn cruising(config: &str) -> Pilot {
     pilot
 }
 
+fn pod_name(pod: u32) -> String {
+    "i".repeat(pod as usize + 1)
+}
+
 pub struct Pilot {
     pub world: World,
     fleet: Fleet,
     stored: BTreeMap<String, Vec<u8>>,
+    /// How many instances run, each with `own_count` consumers unless it is given a share.
+    pub pods: u32,
     pub own_count: u32,
     pub beat_every: Millis,
     /// The fields of a queue's report that the instance leaves out.
@@ -52,6 +58,7 @@ impl Pilot {
             world,
             fleet,
             stored,
+            pods: 1,
             own_count,
             beat_every: 5_000,
             withholds: &[],
@@ -111,16 +118,29 @@ impl Pilot {
         }
         let control = self.controls.last();
         self.world.is_paused = control.is_some_and(|control| control.pauses("q"));
-        let share = control.and_then(|control| control.share("q", "i")).unwrap_or(self.own_count);
-        self.world.scale(if self.is_alive { share } else { 0 });
+        let total = (0..self.pods).map(|pod| self.share(pod)).sum();
+        self.world.scale(if self.is_alive { total } else { 0 });
+    }
+
+    fn share(&self, pod: u32) -> u32 {
+        let share = self.controls.last().and_then(|control| control.share("q", &pod_name(pod)));
+        share.unwrap_or(self.own_count)
     }
 
     pub fn beat(&mut self, status: &str) {
+        (0..self.pods).for_each(|pod| self.beat_of(pod, status));
+    }
+
+    /// The first instance reports the work of all.
+    fn beat_of(&mut self, pod: u32, status: &str) {
         let world = &self.world;
-        let mut report = json!({"name": "q", "paused": world.is_paused, "consumers": world.consumers, "processed": world.processed, "busyMs": world.busy_ms});
+        let consumers = if self.pods == 1 { world.consumers } else { self.share(pod) };
+        let (processed, busy_ms) =
+            if pod == 0 { (world.processed, world.busy_ms) } else { (0, 0.0) };
+        let mut report = json!({"name": "q", "paused": world.is_paused, "consumers": consumers, "processed": processed, "busyMs": busy_ms});
         self.withholds.iter().for_each(|field| report[field] = Value::Null);
         let generation = self.controls.last().map(|control| control.generation);
-        let beat = json!({"service": "s", "instance": "i", "status": status, "heartbeatIntervalMs": self.beat_every, "generation": generation, "queues": [report], "dependencies": {"db": self.db}});
+        let beat = json!({"service": "s", "instance": pod_name(pod), "status": status, "heartbeatIntervalMs": self.beat_every, "generation": generation, "queues": [report], "dependencies": {"db": self.db}});
         self.apply(vec![Event::Heartbeat(serde_json::from_value(beat).unwrap())]);
     }
 

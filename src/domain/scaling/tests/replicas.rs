@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::pilot::{Pilot, cruising};
+use super::pilot::{DB_RULE, Pilot, cruising};
 use super::world::{World, steady};
 
 fn asleep() -> Pilot {
@@ -12,6 +12,12 @@ fn asleep() -> Pilot {
     pilot.is_alive = false;
     pilot.run(10, steady(0.0));
     assert_eq!(pilot.view().replicas, Some(0));
+    pilot
+}
+
+fn with_pods(config: &str, pods: u32, each: u32) -> Pilot {
+    let mut pilot = Pilot::new(config, World::new(pods * each, 1));
+    (pilot.pods, pilot.own_count) = (pods, each);
     pilot
 }
 
@@ -26,7 +32,7 @@ fn no_partitions(group: &mut Value) {
 #[test]
 fn replicas_go_to_zero_and_wake_on_lag_that_is_not_paused() {
     let mut pilot = cruising("min = 0\nconsumers_per_instance = 4");
-    assert_eq!(pilot.view().replicas, Some(2));
+    assert_eq!(pilot.view().replicas, Some(1));
     pilot.run(150, steady(0.0));
     assert_eq!(pilot.view().replicas, Some(0));
     pilot.beat("stopping");
@@ -47,7 +53,8 @@ fn replicas_go_to_zero_and_wake_on_lag_that_is_not_paused() {
 #[test]
 fn replicas_do_not_follow_instances_that_have_died() {
     for is_paused in [false, true] {
-        let mut pilot = cruising("");
+        let mut pilot = with_pods("", 6, 1);
+        pilot.run(180, steady(250.0));
         pilot.is_alive = false;
         if is_paused {
             pilot.order(json!({"command": "pause", "service": "s"}));
@@ -92,4 +99,60 @@ fn it_wakes_on_partial_lag_and_for_a_group_that_has_no_partitions() {
             assert_eq!(pilot.view().replicas, Some(1), "{:?}", pilot.view());
         }
     }
+}
+
+#[test]
+fn instances_that_follow_the_answer_stay_as_many_whatever_each_runs() {
+    for config in ["", "consumers_per_instance = 1", "consumers_per_instance = 8"] {
+        for (pods, each) in [(1, 2), (3, 2), (4, 1), (2, 5)] {
+            let mut pilot = with_pods(config, pods, each);
+            for _ in 0..4 {
+                pilot.run(15, steady(0.0));
+                pilot.pods = pilot.view().replicas.unwrap();
+                assert_eq!(pilot.pods, pods, "{each} each, with {config:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_total_is_divided_by_the_instances_own_count_also_after_a_restart() {
+    for (config, replicas) in [("", 6), ("consumers_per_instance = 4", 3)] {
+        let mut pilot = with_pods(config, 3, 2);
+        pilot.run(20, steady(250.0));
+        pilot.order(json!({"command": "scale", "service": "s", "queue": "q", "consumers": 12}));
+        pilot.crash();
+        pilot.run(20, steady(250.0));
+        assert_eq!((pilot.view().wanted, pilot.view().replicas), (Some(12), Some(replicas)));
+    }
+}
+
+#[test]
+fn a_slow_start_keeps_the_instances_until_fewer_have_been_enough() {
+    let mut pilot = with_pods(DB_RULE, 3, 2);
+    pilot.run(60, steady(250.0));
+    pilot.db = "down";
+    pilot.run(20, steady(0.0));
+    pilot.db = "up";
+    for second in 0..60 {
+        pilot.run(1, steady(0.0));
+        assert_eq!(pilot.view().replicas, Some(3), "at {second}: {:?}", pilot.view());
+        if second == 20 {
+            pilot.crash();
+        }
+    }
+    assert_eq!(pilot.world.consumers, 1);
+    pilot.run(120, steady(0.0));
+    assert_eq!(pilot.view().replicas, Some(1));
+}
+
+#[test]
+fn an_operators_total_beats_the_instances_that_an_outage_keeps() {
+    let mut pilot = with_pods(DB_RULE, 3, 2);
+    pilot.run(60, steady(250.0));
+    pilot.db = "down";
+    pilot.run(20, steady(0.0));
+    pilot.order(json!({"command": "scale", "service": "s", "queue": "q", "consumers": 2}));
+    pilot.run(2, steady(0.0));
+    assert_eq!(pilot.view().replicas, Some(1));
 }
