@@ -1,5 +1,5 @@
 //! The situations in which lag monitors go wrong. Each has one criterion, which is the same for
-//! every tool. A tool that lacks the figure in question does not say, and is not wrong.
+//! every tool. Where a tool does not offer the figure in question, it is neither right nor wrong.
 
 use std::process::Command;
 use std::thread::scope;
@@ -34,7 +34,7 @@ const SCENARIOS: [(&str, &str, Scenario); 14] = [
     ("An ordinary group", "the lag that Kafka's own tool gives", ordinary),
     ("Only a transaction marker is left", "lag 0", marker),
     ("An open transaction", "names the 7 held records; an alarm is wrong", open_transaction),
-    ("A partition has no commit", "lag 4, from the log start; 0 does not say", no_commit),
+    ("A partition has no commit", "lag 4, from the log start; 0 is not offered", no_commit),
     ("Retention passed the commit", "lag 3, and 8 lost if it counts those", retention),
     ("Commits race the reads", "the least of 30 answers is not negative", race),
     ("Idle and caught up", "lag 0, and no age or alarm", idle),
@@ -60,7 +60,7 @@ pub fn side_by_side(family: &str, tools: &[Tool]) -> Vec<Row> {
 }
 
 pub fn print(rows: &[Row], tools: &[Tool]) {
-    let words = [(Some(true), "right"), (Some(false), "WRONG"), (None, "does not say")];
+    let words = [(Some(true), "right"), (Some(false), "WRONG"), (None, "not offered")];
     for Row { situation, criterion, marks } in rows {
         println!("\n{situation}: {criterion}");
         for (tool, (mark, said)) in tools.iter().zip(marks) {
@@ -75,6 +75,13 @@ pub fn print(rows: &[Row], tools: &[Tool]) {
             format!("{} {count}", word.to_lowercase())
         });
         println!("{:<18}{}", tool.kind.name(), counts.join(", "));
+    }
+    // Only these situations compare the tools on equal terms.
+    let shared = || rows.iter().filter(|row| row.marks.iter().all(|(mark, _)| mark.is_some()));
+    println!("\nOf the {} situations in which every tool offers an answer:", shared().count());
+    for (index, tool) in tools.iter().enumerate() {
+        let right = shared().filter(|row| row.marks[index].0 == Some(true)).count();
+        println!("{:<18}right {right}, wrong {}", tool.kind.name(), shared().count() - right);
     }
 }
 
@@ -297,7 +304,7 @@ pub fn throwaway_groups(family: &str, tools: &[Tool]) -> Row {
     crate::cost::remove(&[], &groups);
     Row {
         situation: "3,000 throwaway groups",
-        criterion: "holds fewer, and still has a live group's lag 3; no limit does not say",
+        criterion: "holds fewer, and still has a live group's lag 3; no limit is not offered",
         marks,
     }
 }
