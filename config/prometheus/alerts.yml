@@ -1,4 +1,8 @@
 # Alerts on Weir's series. Those with the severity "page" should wake somebody.
+#
+# Only the node that owns a shard has its series, so they pause at a restart and change their
+# `instance` at a takeover. The alerts on them drop that label and outlast the pause, so that none
+# resolves and fires again. `keep_firing_for` needs Prometheus 2.42 or later.
 groups:
   - name: weir-itself
     rules:
@@ -42,38 +46,70 @@ groups:
   - name: weir-fleet
     rules:
       - alert: WeirServiceDown
-        expr: weir_service_status{status="down"} == 1
+        expr: max by (job, service) (weir_service_status{status="down"}) == 1
         for: 1m
+        keep_firing_for: 5m
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.service }} is down."
           description: "See: weir status"
       - alert: WeirCommandIgnored
-        expr: weir_service_overdue_instances > 0
+        expr: max by (job, service) (weir_service_overdue_instances) > 0
         for: 2m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} instances of {{ $labels.service }} have not applied its last command."
       - alert: WeirDependencyDown
-        expr: weir_dependency_status{status="down"} == 1
+        expr: max by (job, dependency) (weir_dependency_status{status="down"}) == 1
         for: 5m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.dependency }} is down."
       # A paused group has the verdict "paused", and is not among these.
       - alert: WeirGroupStuck
-        expr: weir_group_status{status=~"stalled|stopped"} == 1
+        # Once it fires, it goes on while Weir is away, and for five minutes while the group is
+        # "unknown" or not listed. Any other verdict ends it at once.
+        expr: |
+          max by (job, group) (weir_group_status{status=~"stalled|stopped"}) == 1
+          or (
+            max by (job, group) (ALERTS{alertname="WeirGroupStuck", alertstate="firing"})
+            unless on (job, group) weir_group_status{status!="unknown"} == 1
+            unless on (job, group) (
+              ALERTS{alertname="WeirGroupStuck"}
+              and on (job) weir_fleet_current == 1
+              unless on (job, group) last_over_time(weir_group_status{status=~"stalled|stopped"}[5m])
+            )
+          )
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: The group {{ $labels.group }} is {{ $labels.status }}.
+          summary: The group {{ $labels.group }} is stalled or stopped.
+          description: "See: weir groups"
       - alert: WeirRecordsAboutToBeLost
-        expr: weir_group_retention_seconds < 3600 and weir_group_age_seconds > weir_group_retention_seconds
+        expr: |
+          min by (job, group) (
+            weir_group_retention_seconds < 3600 and weir_group_age_seconds > weir_group_retention_seconds
+          )
+        keep_firing_for: 5m
         labels: {severity: page}
         annotations:
           summary: Retention deletes unread records of {{ $labels.group }} in {{ $value | humanizeDuration }}.
+      - alert: WeirOffsetsMayExpire
+        expr: max by (job, group) (weir_group_offsets_at_risk) == 1
+        for: 10m
+        keep_firing_for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Weir cannot keep the offsets of the stopped group {{ $labels.group }} from expiring.
+          description: "See: weir groups"
       - alert: WeirObjectiveBurning
-        expr: weir_business_burn_rate{window="15m"} > 6 and ignoring (window) weir_business_burn_rate{window="1m"} > 6
+        expr: |
+          max by (job, event_type, owner_type) (
+            weir_business_burn_rate{window="15m"} > 6 and ignoring (window) weir_business_burn_rate{window="1m"} > 6
+          )
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.event_type }} is slow over six times as often as its objective allows."
@@ -92,28 +128,31 @@ groups:
         expr: |
           sum(increase(weir_outcomes_total{outcome=~"escalated|abandoned"}[5m])) > 0
           or sum(weir_outcomes_total{outcome=~"escalated|abandoned"} unless weir_outcomes_total offset 5m) > 0
-          or sum(weir_alarms_escalated) > 0
+          or sum(max_over_time(weir_alarms_escalated[5m])) > 0
         labels: {severity: page}
         annotations:
           summary: An alarm missed its deadline, or has no route.
           description: "See: weir alarms"
       - alert: WeirReceiverDown
-        expr: weir_receiver_status{status=~"down|silent|failing"} == 1
+        expr: max by (job, receiver) (weir_receiver_status{status=~"down|silent|failing"}) == 1
         for: 1m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The receiver {{ $labels.receiver }} is {{ $labels.status }}.
+          summary: The receiver {{ $labels.receiver }} is down, silent or failing.
   - name: weir-letters
     rules:
       - alert: WeirLettersFull
-        expr: weir_letters_full == 1
+        expr: max by (job) (weir_letters_full) == 1
+        keep_firing_for: 5m
         labels: {severity: page}
         annotations:
           summary: New dead letters wait in Kafka, and are not retried.
           description: Replay or discard parked letters, or raise dead_letters.max_letters.
       - alert: WeirLettersParked
-        expr: weir_letters{state="parked"} > 0
+        expr: max by (job, service) (weir_letters{state="parked"}) > 0
         for: 15m
+        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.service }} has {{ $value }} parked letters."

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::api::Api;
-use super::table::{facts, known, print, print_json, rough, table};
+use super::table::{facts, known, print, print_json, rough, steers, table};
 use super::wording::{hint, warning};
 use crate::domain::view::FleetView;
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
@@ -54,6 +54,15 @@ fn time(ms: Option<u64>) -> String {
     known(ms.map(|ms| rough(ms as Millis)))
 }
 
+fn lag(records: Option<u64>, is_upper_bound: bool) -> String {
+    known(records.map(|count| format!("{}{count}", if is_upper_bound { "<=" } else { "" })))
+}
+
+/// An id that a table would show like another one is quoted.
+fn group_id(id: &str) -> String {
+    if id.trim() != id || id.contains(steers) { format!("{id:?}") } else { id.to_owned() }
+}
+
 fn rate(per_second: Option<f64>) -> String {
     known(per_second.map(|rate| format!("{rate:.1}/s")))
 }
@@ -63,9 +72,9 @@ const HEADER: [&str; 9] =
 
 fn cells(one: &GroupLag) -> [String; 9] {
     [
-        one.group.to_string(),
+        group_id(&one.group),
         one.status.to_string(),
-        known(one.lag),
+        lag(one.lag, one.upper_bound),
         time(one.age_ms),
         time(one.drain_ms),
         known(one.members),
@@ -87,7 +96,7 @@ fn detail(group: &GroupLag) -> Vec<Option<String>> {
             one.status.to_string(),
             known(one.committed),
             known(one.end),
-            known(one.lag),
+            lag(one.lag, one.upper_bound),
             time(one.age_ms),
         ]
     });

@@ -17,7 +17,7 @@ words! {
         Stopped = "stopped",
         /// A commit moved backwards within the window.
         Rewound = "rewound",
-        /// Weir holds it paused on purpose.
+        /// Weir wants it paused, and its consumers have stopped.
         Paused = "paused",
         /// There is too little data to say.
         Unknown = "unknown",
@@ -38,6 +38,9 @@ pub struct GroupLag {
     pub reason: String,
     /// Records that wait.
     pub lag: Option<u64>,
+    /// Whether fewer records than `lag` may wait: a topic is compacted, or a partition has no commit.
+    #[serde(default)]
+    pub upper_bound: bool,
     /// How long the oldest of them has waited.
     pub age_ms: Option<u64>,
     /// How long until none waits, at the present rates. Null while the backlog is not shrinking.
@@ -60,6 +63,8 @@ pub struct GroupLag {
     pub lost: Option<u64>,
     /// The part of `lag` that an open transaction keeps from readers.
     pub held: Option<u64>,
+    /// Why Weir cannot keep the offsets of a stopped queue from expiring, if it cannot.
+    pub offsets_at_risk: Option<String>,
     /// Each partition, by topic and number.
     pub partitions: Vec<PartitionLag>,
 }
@@ -80,6 +85,9 @@ pub struct PartitionLag {
     pub end: Option<i64>,
     /// Records that wait.
     pub lag: Option<u64>,
+    /// Whether fewer records than `lag` may wait.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub upper_bound: bool,
     /// How long the oldest of them has waited.
     pub age_ms: Option<u64>,
     /// The verdict.

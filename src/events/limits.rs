@@ -18,6 +18,8 @@ pub const LETTERS_PER_OVERRIDE: usize = 1_000;
 pub const EVENTS_PER_RECORD: usize = 10_000;
 /// Bytes in a name or an id.
 pub const NAME_BYTES: usize = 255;
+/// Bytes in a consumer group's id, which is all that Kafka's protocol can carry.
+pub const GROUP_BYTES: usize = 32_767;
 /// Bytes in a description, a reason or a URL.
 pub const TEXT_BYTES: usize = 2_000;
 /// Queues of one service.

@@ -1,6 +1,7 @@
 //! The names in an operator's world, each a type of its own.
 //!
 //! A name is any text up to [`NAME_BYTES`] without control characters. Space around it is dropped.
+//! A group's id is Kafka's, and so is taken exactly as it is.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -12,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Invalid;
 use super::lenient::Text;
-use super::limits::{NAME_BYTES, at_most};
+use super::limits::{GROUP_BYTES, NAME_BYTES, at_most};
 
 pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     let name = text.trim();
@@ -29,8 +30,18 @@ pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     Ok(name)
 }
 
+/// To Kafka, `orders` and `orders ` are two groups. Only a NUL is refused, which ends a C string.
+fn checked_group(id: &str) -> Result<&str, Invalid> {
+    at_most("bytes in a group id", id.len(), GROUP_BYTES)?;
+    match id {
+        "" => Err(Invalid::new("the name is empty")),
+        _ if id.contains('\0') => Err(Invalid::new(format!("the group id {id:?} holds a NUL"))),
+        _ => Ok(id),
+    }
+}
+
 macro_rules! names {
-    ($($(#[$doc:meta])* $name:ident,)+) => {$(
+    ($check:ident, $bytes:ident; $($(#[$doc:meta])* $name:ident,)+) => {$(
         $(#[$doc])*
         #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
         pub struct $name(Arc<str>);
@@ -45,7 +56,7 @@ macro_rules! names {
         impl FromStr for $name {
             type Err = Invalid;
             fn from_str(text: &str) -> Result<Self, Invalid> {
-                checked(text).map(|name| Self(name.into()))
+                $check(text).map(|name| Self(name.into()))
             }
         }
 
@@ -58,7 +69,7 @@ macro_rules! names {
         #[cfg(feature = "server")]
         impl utoipa::PartialSchema for $name {
             fn schema() -> super::schema::Schema {
-                super::schema::text().min_length(Some(1)).max_length(Some(NAME_BYTES)).into()
+                super::schema::text().min_length(Some(1)).max_length(Some($bytes)).into()
             }
         }
 
@@ -93,14 +104,19 @@ macro_rules! names {
 }
 
 names! {
+    checked_group, GROUP_BYTES;
+    /// A Kafka consumer group.
+    GroupName,
+}
+
+names! {
+    checked, NAME_BYTES;
     /// A service, such as `orders`.
     ServiceName,
     /// One process of a service, unique within it.
     InstanceId,
     /// One pool of consumers in a service, unique within it.
     QueueName,
-    /// A Kafka consumer group.
-    GroupName,
     /// Something that a service needs, such as a database.
     DependencyName,
     /// A number that an instance reports.

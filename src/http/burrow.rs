@@ -195,7 +195,7 @@ async fn evaluate(call: Call, Path((cluster, name)): Path<(String, String)>, all
     let (at, partitions) = group.as_ref().map_or((0, &[][..]), |it| (it.at, &it.partitions));
     let listed = partitions.iter().filter(|one| all || word(one.status) != "OK");
     let worst = partitions.iter().min_by_key(|one| Reverse(one.lag));
-    let known = partitions.iter().filter(|one| one.status != GroupStatus::Unknown).count();
+    let known = partitions.iter().filter(|one| is_complete(one)).count();
     let (verdict, complete) = group.as_ref().map_or(("NOTFOUND", 1.0), |group| {
         let verdict = Some(word(group.status)).filter(|word| ["OK", "WARN"].contains(word));
         (verdict.unwrap_or("ERR"), known as f64 / partitions.len().max(1) as f64)
@@ -213,6 +213,11 @@ async fn evaluate(call: Call, Path((cluster, name)): Path<(String, String)>, all
     // Burrow does not call this an error, whatever the code.
     let Reply(found, body) = call.answer("consumer status returned", "status", status);
     Ok(Reply(if group.is_some() { found } else { StatusCode::NOT_FOUND }, body))
+}
+
+/// A partition that cannot be read keeps its last verdict of trouble, and has no lag.
+fn is_complete(one: &PartitionLag) -> bool {
+    one.status != GroupStatus::Unknown && one.lag.is_some()
 }
 
 /// Go writes a whole float without a point, and some clients read it as an integer.
@@ -246,6 +251,6 @@ fn partition(one: &PartitionLag, at: Millis) -> Value {
         "start": commit(one, at),
         "end": commit(one, at),
         "current_lag": one.lag.unwrap_or(0),
-        "complete": u8::from(one.status != GroupStatus::Unknown),
+        "complete": u8::from(is_complete(one)),
     })
 }

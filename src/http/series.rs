@@ -221,6 +221,12 @@ fn group(all: &Labels, view: &GroupLag) {
     of.gauge("weir_group_skew_ratio", view.skew, "The largest lag of a partition over the mean.");
     of.gauge("weir_group_lost_records", count(view.lost), "Records that were deleted unread.");
     of.flag("weir_group_partial", view.partial, "1 if some of its partitions could not be read.");
+    of.flag("weir_group_lag_upper_bound", view.upper_bound, "1 if fewer records may wait.");
+    of.flag(
+        "weir_group_offsets_at_risk",
+        view.offsets_at_risk.is_some(),
+        "1 if Weir cannot keep the offsets of a stopped queue from expiring.",
+    );
     for partition in &view.partitions {
         let of =
             of.and("topic", &partition.topic).and("partition", &partition.partition.to_string());

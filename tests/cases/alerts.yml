@@ -34,3 +34,38 @@ tests:
     promql_expr_test:
       - {expr: count(ALERTS), eval_time: 12m, exp_samples: [{labels: '{}', value: 2}]}
       - {expr: ALERTS, eval_time: 20m, exp_samples: []}
+  - name: a takeover with a gap and an unknown verdict resolves nothing, and a good verdict does at once
+    interval: 1m
+    input_series:
+      - {series: 'weir_fleet_current{instance="a"}', values: 1+0x4 stale}
+      - {series: 'weir_fleet_current{instance="b"}', values: _x6 1+0x20}
+      - {series: 'weir_group_status{instance="a", group="g", status="stalled"}', values: 1+0x4 stale}
+      - {series: 'weir_group_status{instance="b", group="g", status="unknown"}', values: _x6 1 1 stale}
+      - {series: 'weir_group_status{instance="b", group="g", status="stopped"}', values: _x8 1+0x3 stale}
+      - {series: 'weir_group_status{instance="b", group="g", status="ok"}', values: _x12 1+0x10}
+      - {series: 'weir_group_age_seconds{instance="a", group="g"}', values: 84000+0x4 stale}
+      - {series: 'weir_group_retention_seconds{instance="a", group="g"}', values: 2400+0x4 stale}
+      - {series: 'weir_group_age_seconds{instance="b", group="g"}', values: _x8 84000+0x3 stale}
+      - {series: 'weir_group_retention_seconds{instance="b", group="g"}', values: _x8 2400+0x3 stale}
+      - {series: 'weir_service_status{instance="a", service="s", status="down"}', values: 1+0x4 stale}
+      - {series: 'weir_service_status{instance="b", service="s", status="down"}', values: _x6 1+0x5 stale}
+    promql_expr_test:
+      # Each alert has one series, which fires at all ten evaluations from 2m to 11m.
+      - expr: count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[9m30s]) == 10)
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="WeirGroupStuck"}', value: 1}
+          - {labels: '{alertname="WeirRecordsAboutToBeLost"}', value: 1}
+          - {labels: '{alertname="WeirServiceDown"}', value: 1}
+      - {expr: 'ALERTS{alertname="WeirGroupStuck"}', eval_time: 12m, exp_samples: []}
+      - {expr: ALERTS, eval_time: 20m, exp_samples: []}
+  - name: a stuck group pages through a long outage of Weir, and stops once Weir is back without it
+    interval: 1m
+    input_series:
+      - {series: weir_fleet_current, values: 1+0x4 stale _x24 1+0x10}
+      - {series: 'weir_group_status{group="g", status="stalled"}', values: 1+0x4 stale}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="WeirGroupStuck", alertstate="firing"})
+        eval_time: 29m
+        exp_samples: [{labels: '{}', value: 1}]
+      - {expr: ALERTS, eval_time: 31m, exp_samples: []}

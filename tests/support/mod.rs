@@ -6,6 +6,7 @@ pub mod avro;
 pub mod broker;
 #[cfg(feature = "server")]
 pub mod certificates;
+pub mod groups;
 pub mod kafka;
 pub mod process;
 pub mod redis;

@@ -190,6 +190,8 @@ fn lag() -> GroupLag {
         retention_ms: Some(7),
         lost: Some(8),
         held: Some(9),
+        upper_bound: true,
+        offsets_at_risk: some("no right"),
         partitions: vec![PartitionLag {
             topic: text("orders.new"),
             partition: 1,
@@ -205,6 +207,7 @@ fn lag() -> GroupLag {
             retention_ms: Some(8),
             lost: Some(9),
             held: Some(10),
+            upper_bound: true,
         }],
     }
 }

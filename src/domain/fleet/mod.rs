@@ -18,6 +18,7 @@ mod membership;
 mod observations;
 mod orders;
 mod overrides;
+mod queue_status;
 mod removal;
 mod replicas;
 mod service;

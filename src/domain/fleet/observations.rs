@@ -12,8 +12,8 @@ use crate::domain::metrics::Recent;
 use crate::domain::probe::{ProbeResult, ProbeTargets, Subject, Target, Thresholds, endpoint};
 use crate::domain::view::{Table, View, ViewChange};
 use crate::events::{
-    DependencyName, DependencyStatus, EventType, GroupName, GroupStatus, Health, HealthKind,
-    InstanceId, InstanceStatus, Millis, QueueName, ServiceName,
+    DependencyName, DependencyStatus, EventType, GroupName, InstanceId, InstanceStatus, Millis,
+    QueueName, ServiceName,
 };
 
 /// A probe result that took longer than this to arrive tells of Weir's own trouble.
@@ -34,8 +34,24 @@ pub struct Observed {
     pub alarms: BTreeMap<i32, (Millis, crate::domain::alarms::AlarmFigures)>,
     /// The queues that consume as each group.
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
+    /// The queues that were paused or at 0 consumers at the last report of progress.
+    pub stopped: Vec<(ServiceName, QueueName)>,
+    /// The groups of which an earlier owner stored something.
+    restored: BTreeSet<GroupName>,
     targets_are_outdated: bool,
     retargeted_at: Option<Millis>,
+}
+
+/// The topics of each group's queues together. A queue with no topics stands for all of its group's.
+fn topics_by_group(queues: &[(&GroupName, &Vec<String>)]) -> BTreeMap<GroupName, BTreeSet<String>> {
+    let mut groups = BTreeMap::<GroupName, BTreeSet<String>>::new();
+    for (group, topics) in queues {
+        groups.entry((*group).clone()).or_default().extend(topics.iter().cloned());
+    }
+    for (group, _) in queues.iter().filter(|(_, topics)| topics.is_empty()) {
+        groups.insert((*group).clone(), BTreeSet::new());
+    }
+    groups
 }
 
 impl Fleet {
@@ -47,14 +63,14 @@ impl Fleet {
         {
             return;
         }
+        let is_first = observed.retargeted_at.is_none();
         (observed.targets_are_outdated, observed.retargeted_at) = (false, Some(now));
         let settings = &self.settings;
         observed
             .dependencies
             .retain(|name, _| settings.dependencies.iter().any(|known| known.name == *name));
         observed.queues.clear();
-        let mut groups: BTreeMap<GroupName, BTreeSet<String>> = BTreeMap::new();
-        let mut whole = BTreeSet::new();
+        let (mut watched, mut stopped) = (Vec::new(), Vec::new());
         let mut targets: Vec<_> =
             settings.dependencies.iter().cloned().map(Target::Dependency).collect();
         for service in self.services.values() {
@@ -65,17 +81,25 @@ impl Fleet {
                     .entry(group.clone())
                     .or_default()
                     .push((service.name.clone(), name.clone()));
-                groups.entry(group.clone()).or_default().extend(queue.topics.iter().cloned());
-                whole.extend(queue.topics.is_empty().then_some(group));
+                watched.push((group, &queue.topics));
+                stopped.extend(service.is_stopped(name).then_some((group, &queue.topics)));
             }
             service.probe_targets(&mut targets);
         }
-        groups
-            .iter_mut()
-            .filter(|(group, _)| whole.contains(group))
-            .for_each(|(_, topics)| topics.clear());
-        let lag = LagTargets { settings: settings.lag.clone(), queues: groups };
+        let started = is_first.then(|| observed.lag.start(now)).map(|(changes, restored)| {
+            observed.restored = restored;
+            changes
+        });
+        let lag = LagTargets {
+            settings: settings.lag.clone(),
+            queues: topics_by_group(&watched),
+            stopped: topics_by_group(&stopped),
+            restored: observed.restored.clone(),
+        };
         effects.watch = Some((lag, ProbeTargets { settings: settings.probes.clone(), targets }));
+        if let Some(changes) = started {
+            self.publish_lag(changes, now, effects);
+        }
     }
 
     pub(super) fn probed(&mut self, result: ProbeResult, now: Millis, effects: &mut Effects) {
@@ -112,14 +136,20 @@ impl Fleet {
     }
 
     pub(super) fn sampled(&mut self, sample: LagSample, now: Millis, effects: &mut Effects) {
+        if self.observed.retargeted_at.is_none() {
+            self.retarget(true, now, effects);
+        }
         let Observed { lag, queues, .. } = &mut self.observed;
-        let is_held = |group: &GroupName, topic: &str| {
-            let mut queues = queues.get(group).into_iter().flatten();
-            queues.any(|(service, queue)| {
-                self.services.get(service).is_some_and(|service| service.holds(queue, topic))
-            })
+        let request = |group: &GroupName, topic: &str| {
+            let of_each = queues.get(group).into_iter().flatten().filter_map(|(service, name)| {
+                let service = self.services.get(service)?;
+                let topics = &service.record.queues.get(name)?.topics;
+                let is_read = topics.is_empty() || topics.iter().any(|own| own == topic);
+                is_read.then(|| service.pause_request(name))
+            });
+            of_each.max().unwrap_or_default()
         };
-        let changes = lag.apply(&self.settings.lag, sample, &is_held, now);
+        let changes = lag.apply(&self.settings.lag, sample, &request, now);
         self.publish_lag(changes, now, effects);
     }
 
@@ -128,11 +158,13 @@ impl Fleet {
         self.observed.metrics.retain(|_, (at, _)| now - *at <= FRESH_METRICS);
         let changes = self.observed.lag.expire(&self.settings.lag, now);
         self.publish_lag(changes, now, effects);
+        self.changed.targets |= self.review_stopped_queues(now, effects);
         self.review_dependencies(now, effects);
     }
 
     fn publish_lag(&mut self, changes: LagChanges, now: Millis, effects: &mut Effects) {
         let lag = &self.observed.lag;
+        changes.stored.iter().for_each(|group| self.store_standing(group, effects));
         for name in changes.changed.iter().chain(&changes.gone) {
             let group = lag.group(name).cloned();
             effects.outputs.extend(group.clone().map(Output::Lag));
@@ -143,16 +175,8 @@ impl Fleet {
             });
             for (service, name) in self.observed.queues.get(name).into_iter().flatten() {
                 let Some(service) = self.services.get_mut(service) else { continue };
-                let verdict = service
-                    .record
-                    .queues
-                    .get(name)
-                    .and_then(|queue| lag.queue(queue.group.as_ref()?, &queue.topics));
-                let unmeasured = || (GroupStatus::Unknown, "its lag is not measured".into());
-                let (status, reason) = verdict.map_or_else(unmeasured, |v| (v.status, v.reason));
-                // A verdict of "paused" outlasts the resume by up to one sample.
-                if status != GroupStatus::Paused && !service.is_stopped(name) {
-                    service.set_verdict(name, status, reason, now, effects);
+                if service.review_queue(name, lag, &self.settings.lag, now, effects) {
+                    self.changed.services.insert(service.name.clone());
                 }
             }
         }
@@ -160,54 +184,6 @@ impl Fleet {
 }
 
 impl Service {
-    /// Whether the queue is paused, or scaled to nothing.
-    pub fn is_stopped(&self, queue: &QueueName) -> bool {
-        let control = self.record.control.as_ref();
-        control.is_some_and(|control| {
-            control.pauses(queue)
-                || control.queues.get(queue).is_some_and(|queue| queue.consumers == Some(0))
-        })
-    }
-
-    fn holds(&self, queue: &QueueName, topic: &str) -> bool {
-        let topics = self.record.queues.get(queue).map(|queue| &queue.topics);
-        self.is_stopped(queue)
-            && topics
-                .is_some_and(|topics| topics.is_empty() || topics.iter().any(|own| own == topic))
-    }
-
-    fn set_verdict(
-        &mut self,
-        queue: &QueueName,
-        status: GroupStatus,
-        reason: String,
-        now: Millis,
-        effects: &mut Effects,
-    ) {
-        let previous = self.verdicts.insert(queue.clone(), status).unwrap_or(GroupStatus::Unknown);
-        if status != previous {
-            let health =
-                self.transition(HealthKind::Queue, previous.as_str(), status.as_str(), reason, now);
-            effects.health(Health { queue: Some(queue.clone()), ..health });
-        }
-    }
-
-    pub fn review_queues_after_command(&mut self, now: Millis, effects: &mut Effects) {
-        for name in self.record.queues.keys().cloned().collect::<Vec<_>>() {
-            if self.is_stopped(&name) {
-                self.set_verdict(&name, GroupStatus::Paused, "told to stop".into(), now, effects);
-            } else if self.verdicts.get(&name) == Some(&GroupStatus::Paused) {
-                self.set_verdict(
-                    &name,
-                    GroupStatus::Unknown,
-                    "told to run, and not measured since".into(),
-                    now,
-                    effects,
-                );
-            }
-        }
-    }
-
     fn probe_targets(&self, targets: &mut Vec<Target>) {
         for (id, instance) in &self.instances {
             let (record, details) = (&instance.record, &instance.record.details);

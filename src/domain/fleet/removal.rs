@@ -81,6 +81,7 @@ impl Service {
             }
         }
         self.verdicts.remove(queue);
+        self.record.statuses.remove(queue);
         self.record.scaled.remove(queue);
         self.changed.targets = true;
         self.record.queues.remove(queue).is_some()

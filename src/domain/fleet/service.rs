@@ -31,7 +31,7 @@ pub struct Service {
     pub commits: BTreeMap<QueueName, CommitWatch>,
     /// What most live instances say of each dependency.
     pub reported: BTreeMap<DependencyName, DependencyStatus>,
-    /// The last published status of each queue.
+    /// The status of each queue, as far as this owner knows it.
     pub verdicts: BTreeMap<QueueName, GroupStatus>,
     /// The first and the last change of the live instances that shares do not reflect yet.
     pub churn: Option<(Millis, Millis)>,
@@ -51,6 +51,9 @@ pub struct ServiceRecord {
     pub orders: Orders,
     pub claims: BTreeMap<RuleName, Claim>,
     pub scaled: BTreeMap<QueueName, Scaled>,
+    /// The last published status of each queue, so that a new owner does not publish it again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub statuses: BTreeMap<QueueName, GroupStatus>,
     /// The last control record.
     pub control: Option<Control>,
     pub awaited: Vec<Awaited>,
@@ -179,8 +182,8 @@ impl Service {
         self.changed = ChangedParts { queues, ..ChangedParts::default() };
         self.instances.values_mut().for_each(Instance::restored);
         self.history.lost_at = Some(now);
-        let stopped = self.record.queues.keys().filter(|queue| self.is_stopped(queue));
-        self.verdicts = stopped.map(|queue| (queue.clone(), GroupStatus::Paused)).collect();
+        self.verdicts.clone_from(&self.record.statuses);
+        self.verdicts.retain(|_, status| *status == GroupStatus::Paused);
         // The last owner may have been waiting to move shares.
         self.churn = Some((now, now));
     }

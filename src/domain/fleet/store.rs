@@ -7,7 +7,7 @@ use super::service::Service;
 use super::{Changed, Fleet};
 use crate::domain::journal::{Unreadable, open};
 use crate::domain::machine::Effects;
-use crate::events::{InstanceId, ServiceName};
+use crate::events::{GroupName, InstanceId, ServiceName};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +17,7 @@ enum Key {
     Dependencies,
     Service(ServiceName),
     Instance(ServiceName, InstanceId),
+    Group(GroupName),
 }
 
 impl Fleet {
@@ -26,6 +27,7 @@ impl Fleet {
             Key::Settings => self.settings = open(value)?,
             Key::Orders => self.orders = open(value)?,
             Key::Dependencies => self.dependency_statuses = open(value)?,
+            Key::Group(name) => self.observed.lag.restore(name, open(value)?),
             Key::Service(name) => {
                 services.entry(name.clone()).or_insert(Service::new(name)).record = open(value)?
             }
@@ -52,6 +54,10 @@ impl Fleet {
             let statuses = Some(&self.dependency_statuses).filter(|all| !all.is_empty());
             effects.store(&Key::Dependencies, statuses);
         }
+    }
+
+    pub(super) fn store_standing(&self, group: &GroupName, effects: &mut Effects) {
+        effects.store(&Key::Group(group.clone()), self.observed.lag.standing(group));
     }
 
     pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Effects) {

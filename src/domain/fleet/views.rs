@@ -202,7 +202,7 @@ impl Fleet {
             name: name.clone(),
             group: queue.group,
             topics: queue.topics,
-            status: if service.is_stopped(name) { GroupStatus::Paused } else { verdict },
+            status: verdict,
             paused: signals.paused(),
             consumers: signals.consumers(),
             wanted_consumers: own.and_then(|own| own.consumers),

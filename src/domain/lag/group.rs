@@ -1,14 +1,18 @@
-//! One group's history, and the figures of each partition that follow from a sample.
+//! One group's history, and how a sample adds to it.
 
 use std::collections::BTreeMap;
 
 use super::LagSettings;
 use super::arrivals::Arrivals;
-use super::progress::Progress;
-use super::sample::{Backlog, GroupSample, PartitionSample, TopicSample};
-use super::summary::{Reading, drain_ms, rounded};
-use super::verdict::{Consumers, Facts, Finding, judge};
-use crate::events::{GroupStatus, Millis, PartitionLag};
+use super::partition::{Scene, Track};
+use super::pause::{Evidence, PauseRequest, PauseTracker};
+use super::sample::{GroupSample, PartitionSample, TopicSample};
+use super::standing::{Problem, Standing, TopicStanding};
+use super::summary::Reading;
+use super::verdict::Consumers;
+use crate::events::{Millis, PartitionLag};
+
+const UNSUPPORTED: &str = "it is a share group or a Streams group, which Weir does not measure";
 
 /// Something kept for each partition of a topic, and dropped when the topic is made anew.
 #[derive(Debug, Default)]
@@ -25,7 +29,7 @@ impl<T: Default> PerPartition<T> {
         at: Millis,
     ) -> &'a mut Self {
         let kept = all.entry(topic.topic.clone()).or_default();
-        if kept.id.zip(topic.id).is_some_and(|(old, new)| old != new) {
+        if topic.missing || kept.id.zip(topic.id).is_some_and(|(old, new)| old != new) {
             kept.partitions.clear();
         }
         kept.id = topic.id.or(kept.id);
@@ -38,41 +42,59 @@ impl<T: Default> PerPartition<T> {
 pub type Logs = BTreeMap<String, PerPartition<Arrivals>>;
 
 #[derive(Debug, Default)]
-struct Track {
-    progress: Progress,
-    paused: bool,
-    seen_at: Millis,
-}
-
-#[derive(Debug, Default)]
 pub struct History {
     topics: BTreeMap<String, PerPartition<Track>>,
+    /// The topics that Weir wants paused.
+    pauses: BTreeMap<String, PauseTracker>,
     was_empty: bool,
     standalone: bool,
     /// Whether a commit moved while the group had no members.
     commits_alone: bool,
 }
 
-/// What holds for every partition of a topic in one sample.
-struct Scene<'a> {
-    settings: &'a LagSettings,
-    at: Millis,
-    topic: &'a TopicSample,
-    paused: bool,
-    consumers: Consumers,
-    /// Members came to a group that had none.
-    returned: bool,
-}
-
 impl History {
+    pub fn restored(standing: &Standing) -> Self {
+        let mut history = Self::default();
+        for (name, topic) in &standing.topics {
+            let pause = PauseTracker::restored(topic.pause);
+            let track = |(partition, problem): (&i32, &Problem)| {
+                (*partition, Track::restored(*problem, pause.holds()))
+            };
+            let partitions = topic.problems.iter().map(track).collect();
+            let tracks = PerPartition { id: topic.id, partitions, seen_at: standing.at };
+            history.topics.insert(name.clone(), tracks);
+            history.pauses.insert(name.clone(), pause);
+            history.was_empty |=
+                topic.problems.values().any(|problem| matches!(problem, Problem::NoConsumer(_)));
+        }
+        history
+    }
+
+    /// The verdicts of trouble and the pauses, as of the sample at `at`.
+    pub fn standing(&self, at: Millis) -> Standing {
+        let topics = self.topics.iter().filter_map(|(name, tracks)| {
+            let pause = self.pauses.get(name).and_then(|pause| pause.state);
+            let problems: BTreeMap<_, _> = (tracks.partitions.iter())
+                .filter_map(|(partition, track)| Some((*partition, track.problem?)))
+                .collect();
+            (pause.is_some() || !problems.is_empty())
+                .then(|| (name.clone(), TopicStanding { id: tracks.id, pause, problems }))
+        });
+        Standing { at, topics: topics.collect() }
+    }
+
     pub fn read(
         &mut self,
         settings: &LagSettings,
         at: Millis,
         sample: &GroupSample,
-        paused: &dyn Fn(&str) -> bool,
+        request: &dyn Fn(&str) -> PauseRequest,
         logs: &mut Logs,
     ) -> (Reading, Vec<PartitionLag>) {
+        if sample.unsupported {
+            *self = Self::default();
+            return (Reading::blank(UNSUPPORTED.to_owned()), Vec::new());
+        }
         if let Some(error) = &sample.error {
             return (Reading::blank(format!("its commits could not be read: {error}")), Vec::new());
         }
@@ -93,11 +115,31 @@ impl History {
         let mut reading = Reading::of(sample);
         let count = sample.topics.iter().map(|topic| topic.partitions.len()).sum();
         let mut partitions = Vec::with_capacity(count);
+        let mut pauses = std::mem::take(&mut self.pauses);
         for topic in &sample.topics {
-            let paused = paused(&topic.topic);
-            let scene = Scene { settings, at, topic, paused, consumers, returned };
             let log = PerPartition::of(logs, topic, at);
             let tracks = PerPartition::of(&mut self.topics, topic, at);
+            let (request, mut paused) = (request(&topic.topic), false);
+            if request != PauseRequest::None {
+                let has_advanced = |partition: &&PartitionSample| {
+                    let track = tracks.partitions.get(&partition.partition);
+                    track.is_some_and(|track| track.has_advanced(partition))
+                };
+                let mut pause = pauses.remove(&topic.topic).unwrap_or_default();
+                pause.observe(&Evidence {
+                    at,
+                    window: settings.window_ms(),
+                    request,
+                    consumers,
+                    members: sample.members,
+                    returned,
+                    partitions: &topic.partitions,
+                    advanced: topic.partitions.iter().filter(has_advanced).collect(),
+                });
+                paused = pause.holds();
+                self.pauses.insert(topic.topic.clone(), pause);
+            }
+            let scene = Scene { settings, at, topic, paused, consumers, returned };
             for partition in &topic.partitions {
                 let track = tracks.partitions.entry(partition.partition).or_default();
                 let arrivals = log.partitions.entry(partition.partition).or_default();
@@ -105,6 +147,8 @@ impl History {
                 reading.findings.push(finding);
                 partitions.push(figures);
             }
+            let after = tracks.partitions.values().filter_map(|track| track.committed_after).max();
+            reading.committed_after.extend(after.map(|after| (topic.topic.clone(), after)));
         }
         self.topics.retain(|_, tracks| tracks.seen_at == at);
         (reading, partitions)
@@ -118,100 +162,5 @@ impl History {
                 track.is_some_and(|track| track.progress.is_passed_by(partition.committed))
             })
         })
-    }
-}
-
-impl Scene<'_> {
-    fn measure(
-        &self,
-        sample: &PartitionSample,
-        track: &mut Track,
-        arrivals: &mut Arrivals,
-    ) -> (Finding, PartitionLag) {
-        let unread = if self.paused { Finding::Paused } else { Finding::Unread };
-        let mut figures = unmeasured(&self.topic.topic, sample.partition, unread.status());
-        (figures.committed, figures.end) = (sample.committed, sample.end);
-        figures.start = sample.start;
-        let Some(backlog) = sample.backlog() else { return (unread, figures) };
-        let (at, window) = (self.at, self.settings.window_ms());
-        let interval = self.settings.interval.millis();
-
-        // While Weir could not see the broker, the consumer may not have reached it either.
-        let gap = !(0..=self.settings.fresh_ms()).contains(&(at - track.seen_at));
-        if gap || self.returned || track.paused != self.paused {
-            track.progress.restart();
-        }
-        (track.paused, track.seen_at) = (self.paused, at);
-        let progress = &mut track.progress;
-        progress.observe(at, sample.committed, backlog, window);
-        arrivals.observe(at, sample.start, backlog.end);
-
-        let produce_rate = arrivals.rate(window, interval / 2);
-        figures.lag = Some(backlog.lag());
-        figures.lost = Some(backlog.lost).filter(|lost| *lost > 0);
-        figures.held = Some(backlog.held).filter(|held| *held > 0);
-        figures.produce_rate = produce_rate.map(rounded);
-        figures.consume_rate = progress.rate(at, window).map(rounded);
-        figures.drain_ms = drain_ms(backlog.lag(), figures.produce_rate, figures.consume_rate);
-        figures.age_ms = match arrivals.of(backlog.oldest) {
-            Some(arrival) => progress.age(at, sample, backlog.oldest, arrival, window),
-            None => Some(0),
-        };
-
-        let full = sample.start.filter(|_| self.topic.size_limited && arrivals.trimmed);
-        let retention = self.retention(backlog, figures.age_ms, full.zip(produce_rate));
-        figures.retention_ms = retention.map(|(left, _)| left as u64);
-        let margin = self.settings.retention_margin.millis();
-
-        // Commits and sweeps drift against each other, which moves the troughs by a sweep's input.
-        let noise = 2.0 + produce_rate.unwrap_or(0.0) * 1.5 * interval as f64 / 1_000.0;
-        let finding = judge(&Facts {
-            window,
-            paused: self.paused,
-            at_risk: backlog.lost > 0
-                || retention.is_some_and(|(left, whole)| left <= margin.min(whole / 2)),
-            rewound: progress.rewound(at, window),
-            consumers: if sample.unassigned { Consumers::Elsewhere } else { self.consumers },
-            waited: progress.waited(at),
-            growing: progress.growth(at, window).is_some_and(|rise| rise as f64 > noise),
-        });
-        figures.status = finding.status();
-        (finding, figures)
-    }
-
-    /// The time left to the oldest waiting record, and the whole time that a record is kept.
-    /// `full` has the start and the input rate of a log that is at its size limit.
-    fn retention(
-        &self,
-        backlog: Backlog,
-        age: Option<u64>,
-        full: Option<(i64, f64)>,
-    ) -> Option<(Millis, Millis)> {
-        let by_time = self.topic.retention_ms.zip(age);
-        let by_time = by_time.map(|(whole, age)| ((whole - age as Millis).max(0), whole));
-        let by_size = full.filter(|(_, rate)| *rate > 0.0).map(|(start, rate)| {
-            let until = |offset: i64| ((offset - start).max(0) as f64 * 1_000.0 / rate) as Millis;
-            (until(backlog.oldest), until(backlog.end))
-        });
-        by_time.into_iter().chain(by_size).min().filter(|_| backlog.lag() > 0)
-    }
-}
-
-pub fn unmeasured(topic: &str, partition: i32, status: GroupStatus) -> PartitionLag {
-    PartitionLag {
-        topic: topic.to_owned(),
-        partition,
-        committed: None,
-        end: None,
-        lag: None,
-        age_ms: None,
-        status,
-        start: None,
-        produce_rate: None,
-        consume_rate: None,
-        drain_ms: None,
-        retention_ms: None,
-        lost: None,
-        held: None,
     }
 }

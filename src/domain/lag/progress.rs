@@ -30,8 +30,10 @@ pub struct Progress {
     /// The offset and time of the last record whose timestamp was believed.
     dated: Option<(i64, Millis)>,
     /// Since when records have been ready with no commit.
-    waiting_since: Option<Millis>,
-    rewound_at: Option<Millis>,
+    pub waiting_since: Option<Millis>,
+    pub rewound_at: Option<Millis>,
+    /// Whether the group has committed or been caught up since the history last started anew.
+    pub has_kept_up: bool,
 }
 
 impl Progress {
@@ -39,6 +41,12 @@ impl Progress {
     pub fn restart(&mut self) {
         self.slices.clear();
         self.waiting_since = None;
+        self.has_kept_up = false;
+    }
+
+    /// The last commit seen.
+    pub fn committed(&self) -> Option<i64> {
+        self.last?.0
     }
 
     /// Whether `committed` is further on than the last commit seen.
@@ -72,6 +80,7 @@ impl Progress {
         self.last = Some((committed, backlog));
 
         let settled = advanced || backlog.ready == 0;
+        self.has_kept_up |= settled;
         let since = self.waiting_since.filter(|_| !settled).unwrap_or(at);
         self.waiting_since = (backlog.ready > 0).then_some(since);
 

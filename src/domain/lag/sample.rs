@@ -20,6 +20,7 @@ pub struct LagSample {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct GroupSample {
     pub group: GroupName,
     /// Why its commits could not be read.
@@ -35,8 +36,35 @@ pub struct GroupSample {
     /// Whether a limit left partitions out.
     #[serde(default, skip_serializing_if = "is_false")]
     pub cut: bool,
+    /// It is a share group or a Streams group, whose members and progress cannot be read.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub unsupported: bool,
+    /// Some of the topics that are left out because the group's members have stopped reading them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<String>,
+    /// Why the offsets of a stopped queue could not be kept from expiring.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offsets_at_risk: Option<String>,
     #[serde(default)]
     pub topics: Vec<TopicSample>,
+}
+
+impl GroupSample {
+    /// A sample that says nothing of the group but its name.
+    pub fn new(group: GroupName) -> Self {
+        Self {
+            group,
+            error: None,
+            members: None,
+            rebalancing: false,
+            standalone: false,
+            cut: false,
+            unsupported: false,
+            dropped: Vec::new(),
+            offsets_at_risk: None,
+            topics: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +83,12 @@ pub struct TopicSample {
     /// Whether records are also deleted to keep a size.
     #[serde(skip_serializing_if = "is_false")]
     pub size_limited: bool,
+    /// Whether the topic is compacted, so that some offsets may have no record.
+    #[serde(skip_serializing_if = "is_false")]
+    pub compacted: bool,
+    /// Whether the broker says that the topic does not exist.
+    #[serde(skip_serializing_if = "is_false")]
+    pub missing: bool,
     pub partitions: Vec<PartitionSample>,
 }
 
@@ -128,5 +162,12 @@ impl PartitionSample {
 impl Backlog {
     pub fn lag(&self) -> u64 {
         self.ready + self.held
+    }
+
+    /// What is left for a consumer that starts at `offset`.
+    pub fn starting_at(self, offset: i64) -> Self {
+        let skipped = ((offset - self.from).max(0) as u64).min(self.ready);
+        let from = self.from + skipped as i64;
+        Self { from, oldest: self.oldest.max(from), ready: self.ready - skipped, ..self }
     }
 }

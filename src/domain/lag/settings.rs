@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::limits::{NAME_BYTES, at_most};
+use crate::events::limits::{GROUP_BYTES, NAME_BYTES, at_most};
 use crate::events::{GroupName, Invalid, Millis, Span};
 
 /// How lag is measured and judged.
@@ -64,13 +64,19 @@ impl LagSettings {
         at_most("patterns", self.groups.len(), 1_000).map_err(|e| e.at("lag.groups"))?;
         self.groups.iter().try_for_each(|pattern| {
             check("groups", !pattern.trim().is_empty(), "a pattern is empty; \"*\" means all")?;
-            at_most("bytes in a pattern", pattern.len(), NAME_BYTES).map_err(|e| e.at("lag.groups"))
+            at_most("bytes in a pattern", pattern.len(), GROUP_BYTES)
+                .map_err(|e| e.at("lag.groups"))
         })
     }
 
     /// The window in force: no verdict rests on fewer than three sweeps.
     pub fn window_ms(&self) -> Millis {
         self.window.millis().max(3 * self.interval.millis())
+    }
+
+    /// The longest that a first verdict takes while the broker answers.
+    pub fn verdict_ms(&self) -> Millis {
+        self.fresh_ms() + self.window_ms()
     }
 
     /// How long figures stand without a new sample. A sweep may wait out a broker that is down.
@@ -86,4 +92,8 @@ pub struct LagTargets {
     /// The registered groups with their topics. No topics means all that the group has commits or
     /// assignments for.
     pub queues: BTreeMap<GroupName, BTreeSet<String>>,
+    /// The same for the queues that are paused or at 0 consumers, whose offsets must not expire.
+    pub stopped: BTreeMap<GroupName, BTreeSet<String>>,
+    /// The groups of which an earlier owner stored something. The poller reports those that are gone.
+    pub restored: BTreeSet<GroupName>,
 }

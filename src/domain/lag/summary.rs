@@ -1,6 +1,8 @@
 //! From partitions to the figures and the verdict of a group, or of one queue within it.
 
+use super::pause::PauseState;
 use super::sample::GroupSample;
+use super::standing::Standing;
 use super::verdict::{Finding, roughly};
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis, PartitionLag};
 
@@ -10,6 +12,7 @@ pub struct QueueLag {
     pub status: GroupStatus,
     pub reason: String,
     pub lag: Option<u64>,
+    pub upper_bound: bool,
     pub age_ms: Option<u64>,
     pub drain_ms: Option<u64>,
     pub produce_rate: Option<f64>,
@@ -32,6 +35,14 @@ pub struct QueueLag {
     pub max_partition_lag: Option<u64>,
     /// The largest input of one partition, which one consumer must take alone.
     pub max_partition_rate: Option<f64>,
+    /// When the broker was last read.
+    pub at: Millis,
+    /// Some commit moved forward after this time, which is that of the last sample without it.
+    pub committed_after: Option<Millis>,
+    /// Whether commits go on although the instances say that they have stopped.
+    pub ignores_pause: bool,
+    /// Why the offsets of a stopped queue of the group could not be kept from expiring.
+    pub offsets_at_risk: Option<String>,
 }
 
 /// What the last sample said beyond the partitions' figures.
@@ -39,6 +50,11 @@ pub struct QueueLag {
 pub struct Reading {
     /// One for each partition, in their order.
     pub findings: Vec<Finding>,
+    /// The trouble and the pauses that stand, also on partitions that could not be read.
+    pub standing: Standing,
+    pub at: Millis,
+    /// For each topic on which a commit was seen to move, the time after which it last did.
+    pub committed_after: Vec<(String, Millis)>,
     /// Why there are no figures at all.
     blank: Option<String>,
     /// Topics that could not be read, wholly or in part, with the cause.
@@ -46,6 +62,9 @@ pub struct Reading {
     members: Option<u32>,
     rebalancing: bool,
     cut: bool,
+    compacted: Vec<String>,
+    dropped: Vec<String>,
+    offsets_at_risk: Option<String>,
 }
 
 pub fn rounded(figure: f64) -> f64 {
@@ -83,6 +102,11 @@ impl Reading {
             members: sample.members,
             rebalancing: sample.rebalancing,
             cut: sample.cut,
+            compacted: (sample.topics.iter().filter(|topic| topic.compacted))
+                .map(|topic| topic.topic.clone())
+                .collect(),
+            dropped: sample.dropped.clone(),
+            offsets_at_risk: sample.offsets_at_risk.clone(),
             ..Self::default()
         }
     }
@@ -98,6 +122,7 @@ impl Reading {
             status: all.status,
             reason: all.reason,
             lag: all.lag,
+            upper_bound: all.upper_bound,
             age_ms: all.age_ms,
             drain_ms: all.drain_ms,
             at,
@@ -109,6 +134,7 @@ impl Reading {
             retention_ms: all.retention_ms,
             lost: all.lost,
             held: all.held,
+            offsets_at_risk: all.offsets_at_risk,
             partitions,
         }
     }
@@ -137,6 +163,7 @@ impl Reading {
             status: GroupStatus::Unknown,
             reason: String::new(),
             lag,
+            upper_bound: read().any(|part| part.upper_bound),
             // Partitions that are caught up say nothing about one whose age is not known.
             age_ms: read().filter_map(|part| part.age_ms).max().filter(|age| all_dated || *age > 0),
             drain_ms: lag.and_then(|lag| drain_ms(lag, produce_rate, consume_rate)),
@@ -156,6 +183,14 @@ impl Reading {
             growing_partitions: with(GroupStatus::Growing).count() as u32,
             max_partition_lag,
             max_partition_rate: read().filter_map(|part| part.produce_rate).reduce(f64::max),
+            at: self.at,
+            committed_after: (self.committed_after.iter())
+                .filter(|(topic, _)| topics.is_empty() || topics.contains(topic))
+                .map(|(_, after)| *after)
+                .max(),
+            ignores_pause: (self.standing.over(topics))
+                .any(|(_, topic)| matches!(topic.pause, Some(PauseState::Ignored { .. }))),
+            offsets_at_risk: self.offsets_at_risk.clone(),
         };
         // A partition that stands still never drains, however fast the others go.
         if queue.stalled_lag > 0 || with(GroupStatus::Stopped).next().is_some() {
@@ -165,7 +200,34 @@ impl Reading {
             Some(reason) => (GroupStatus::Unknown, reason.clone()),
             None => verdict(&queue, &chosen, gap),
         };
+        let kept = self.standing.gravest(topics);
+        if let Some(kept) = kept.filter(|kept| chosen.iter().all(|(found, _)| found < kept)) {
+            queue.status = kept.status();
+            queue.reason = format!("it was {} when last measured; {}", queue.status, queue.reason);
+        }
+        for remark in self.remarks(&chosen, topics) {
+            queue.reason = format!("{}; {remark}", queue.reason);
+        }
         queue
+    }
+
+    /// What a reader of the figures over `topics` should know, whatever the verdict is.
+    fn remarks(&self, chosen: &[(Finding, &PartitionLag)], topics: &[String]) -> Vec<String> {
+        let unheld = self.standing.over(topics).find_map(|(name, topic)| match topic.pause? {
+            PauseState::Holding => None,
+            PauseState::Requested => Some((name, "nothing shows that its consumers have stopped")),
+            PauseState::Ignored { .. } => Some((name, "a consumer went on committing")),
+        });
+        let compacted = (chosen.iter().map(|(_, part)| *part))
+            .find(|part| part.upper_bound && self.compacted.contains(&part.topic));
+        let dropped = Some(&self.dropped).filter(|all| topics.is_empty() && !all.is_empty());
+        let remarks = [
+            unheld.map(|(topic, why)| format!("Weir wants {topic} paused, but {why}")),
+            compacted.map(|part| format!("{} is compacted, so lag is an upper bound", part.topic)),
+            dropped.map(|all| format!("no member reads {}, which is left out", all.join(" or "))),
+            self.offsets_at_risk.as_ref().map(|why| format!("its offsets may expire: {why}")),
+        ];
+        remarks.into_iter().flatten().collect()
     }
 
     /// Why the figures over `topics` do not cover all their partitions, if they do not.

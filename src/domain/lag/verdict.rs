@@ -31,6 +31,10 @@ pub struct Facts {
     /// How long records have been ready with no commit. `None` if none is ready.
     pub waited: Option<Millis>,
     pub growing: bool,
+    /// The group has committed or been caught up since Weir began to watch this wait.
+    pub has_kept_up: bool,
+    /// A member holds the partition with no commit, and older records may or may not be its work.
+    pub is_start_unknown: bool,
 }
 
 /// From the mildest to the gravest. A group takes the gravest of its partitions.
@@ -38,6 +42,8 @@ pub struct Facts {
 pub enum Finding {
     Fine,
     Paused,
+    StartUnknown,
+    AwaitingCommit,
     Undecided,
     Unread,
     Growing,
@@ -58,7 +64,8 @@ pub fn judge(facts: &Facts) -> Finding {
     if facts.rewound {
         return Finding::Rewound;
     }
-    let Some(waited) = facts.waited else { return Finding::Fine };
+    let untroubled = if facts.is_start_unknown { Finding::StartUnknown } else { Finding::Fine };
+    let Some(waited) = facts.waited else { return untroubled };
     let overdue = waited >= facts.window;
     match facts.consumers {
         Consumers::Gone => Finding::NoConsumer,
@@ -68,7 +75,8 @@ pub fn judge(facts: &Facts) -> Finding {
         Consumers::Elsewhere if overdue => Finding::Unassigned,
         Consumers::Members if overdue => Finding::Stalled { waited },
         _ if facts.growing => Finding::Growing,
-        _ => Finding::Fine,
+        _ if !facts.has_kept_up && !facts.is_start_unknown => Finding::AwaitingCommit,
+        _ => untroubled,
     }
 }
 
@@ -77,7 +85,9 @@ impl Finding {
         match self {
             Self::Fine => GroupStatus::Ok,
             Self::Paused => GroupStatus::Paused,
-            Self::Undecided | Self::Unread => GroupStatus::Unknown,
+            Self::StartUnknown | Self::AwaitingCommit | Self::Undecided | Self::Unread => {
+                GroupStatus::Unknown
+            }
             Self::Growing => GroupStatus::Growing,
             Self::Unassigned | Self::NoConsumer => GroupStatus::Stopped,
             Self::Rewound => GroupStatus::Rewound,
@@ -90,6 +100,8 @@ impl Finding {
         match self {
             Self::Fine => "records wait, with no sign of trouble".to_owned(),
             Self::Paused => format!("Weir has paused {place}"),
+            Self::StartUnknown => format!("the consumer of {place} may have started at the end"),
+            Self::AwaitingCommit => format!("records wait on {place}, and no commit was seen yet"),
             Self::Undecided => "the group has no members, and no commit was seen yet".to_owned(),
             Self::Unread => format!("{place} could not be read"),
             Self::Growing => format!("lag on {place} has risen throughout the window"),

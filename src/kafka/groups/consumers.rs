@@ -14,9 +14,27 @@ use super::{Answer, Inspector};
 /// Committed offsets, by topic and partition.
 pub type Commits = BTreeMap<String, BTreeMap<i32, i64>>;
 
+/// How a group's members share its partitions.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Protocol {
+    /// The assignor is empty while the group is.
+    Classic { assignor: String },
+    /// KIP-848.
+    Consumer,
+}
+
+impl Default for Protocol {
+    fn default() -> Self {
+        Self::Classic { assignor: String::new() }
+    }
+}
+
 /// A group that does not exist has no members.
 #[derive(Debug, Default)]
 pub struct Membership {
+    /// Whether there is a classic or KIP-848 group of this id. One of another type may exist.
+    pub exists: bool,
+    pub protocol: Protocol,
     pub members: u32,
     pub rebalancing: bool,
     /// The group exists, and no consumer has ever joined it.
@@ -70,8 +88,22 @@ impl Inspector<'_> {
         answers.remove(0)
     }
 
-    /// Describes classic and KIP-848 groups alike.
-    pub fn memberships(&self, groups: &[Address]) -> Vec<Answer<Membership>> {
+    /// The share groups and the Streams groups, which librdkafka leaves out of its list.
+    ///
+    /// The old form of the request lists every group, and calls each that is not classic `Dead`.
+    /// Those that the list of consumer groups lacks as well are of another type.
+    pub fn list_unsupported_groups(&self) -> Answer<BTreeSet<String>> {
+        let all = self.directly(|client, timeout| client.group_states(timeout))?;
+        let mut others: BTreeSet<_> =
+            all.into_iter().filter(|(_, state)| state == "Dead").map(|(name, _)| name).collect();
+        if !others.is_empty() {
+            self.list_groups()?.iter().for_each(|(name, _)| _ = others.remove(name));
+        }
+        Ok(others)
+    }
+
+    /// Describes classic and KIP-848 groups alike, less the members with the client id `ignored`.
+    pub fn memberships(&self, groups: &[Address], ignored: &str) -> Vec<Answer<Membership>> {
         self.per_group(
             RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
             groups,
@@ -81,7 +113,7 @@ impl Inspector<'_> {
                 let result = rd_kafka_event_DescribeConsumerGroups_result(event);
                 let groups =
                     array(|count| rd_kafka_DescribeConsumerGroups_result_groups(result, count));
-                membership(*groups.first().ok_or("the broker described no group")?)
+                membership(*groups.first().ok_or("the broker described no group")?, ignored)
             },
         )
     }
@@ -131,7 +163,10 @@ impl Inspector<'_> {
 
 /// # Safety
 /// `group` is live.
-unsafe fn membership(group: *const rd_kafka_ConsumerGroupDescription_t) -> Answer<Membership> {
+unsafe fn membership(
+    group: *const rd_kafka_ConsumerGroupDescription_t,
+    ignored: &str,
+) -> Answer<Membership> {
     // SAFETY: the description owns all that is read here, and members are indexed within their count.
     unsafe {
         let error = rd_kafka_ConsumerGroupDescription_error(group);
@@ -140,23 +175,33 @@ unsafe fn membership(group: *const rd_kafka_ConsumerGroupDescription_t) -> Answe
         }
         check(error)?;
         let state = rd_kafka_ConsumerGroupDescription_state(group);
-        let members = rd_kafka_ConsumerGroupDescription_member_count(group);
+        let all = rd_kafka_ConsumerGroupDescription_member_count(group);
+        let mut members = 0;
         let mut assigned = BTreeMap::<String, BTreeSet<i32>>::new();
-        for index in 0..members {
+        for index in 0..all {
             let member = rd_kafka_ConsumerGroupDescription_member(group, index);
+            if text(rd_kafka_MemberDescription_client_id(member)) == ignored {
+                continue;
+            }
+            members += 1;
             let assignment = rd_kafka_MemberDescription_assignment(member);
             for held in elements(rd_kafka_MemberAssignment_partitions(assignment)) {
                 assigned.entry(text(held.topic).into()).or_default().insert(held.partition);
             }
         }
         let coordinator = rd_kafka_ConsumerGroupDescription_coordinator(group);
+        let is_classic = rd_kafka_ConsumerGroupDescription_type(group)
+            != rd_kafka_consumer_group_type_t::RD_KAFKA_CONSUMER_GROUP_TYPE_CONSUMER;
+        let assignor = text(rd_kafka_ConsumerGroupDescription_partition_assignor(group)).into();
         Ok(Membership {
+            exists: state != RD_KAFKA_CONSUMER_GROUP_STATE_DEAD,
+            protocol: if is_classic { Protocol::Classic { assignor } } else { Protocol::Consumer },
             coordinator: (!coordinator.is_null())
                 .then(|| rd_kafka_Node_id(coordinator))
                 .filter(|id| *id >= 0),
-            members: members as u32,
+            members,
             // librdkafka has no words for the passing states of KIP-848, and calls them unknown.
-            rebalancing: !is_vacant(state) && state != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
+            rebalancing: members > 0 && state != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
             standalone: state == RD_KAFKA_CONSUMER_GROUP_STATE_EMPTY
                 && rd_kafka_ConsumerGroupDescription_is_simple_consumer_group(group) != 0,
             assigned,

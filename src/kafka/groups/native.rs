@@ -25,6 +25,22 @@ impl Client {
         self.0.client().native_ptr()
     }
 
+    /// Each group of any type with its state, by the oldest form of the request.
+    pub fn group_states(&self, timeout: Duration) -> Answer<Vec<(String, String)>> {
+        let mut list = std::ptr::null();
+        // SAFETY: the client is live. A list, which a partial answer has too, is ours to destroy,
+        // and holds `group_cnt` groups.
+        unsafe {
+            let ms = timeout.as_millis() as i32;
+            let code = rd_kafka_list_groups(self.ptr(), std::ptr::null(), &mut list, ms);
+            let Some(all) = list.as_ref() else { return check_code(code).map(|()| Vec::new()) };
+            let groups = (0..all.group_cnt as usize).map(|index| &*all.groups.add(index));
+            let states = groups.map(|it| (text(it.group).into(), text(it.state).into())).collect();
+            rd_kafka_group_list_destroy(list);
+            check_code(code).map(|()| states)
+        }
+    }
+
     /// A queue for answers, which must be dropped before the client.
     pub fn queue(&self) -> Owned<rd_kafka_queue_t> {
         // SAFETY: the client is live, and a new queue is the caller's to destroy.

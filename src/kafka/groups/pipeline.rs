@@ -57,6 +57,16 @@ impl<'a> Inspector<'a> {
         Self { timeout: PATIENT_TIMEOUT, ..self }
     }
 
+    /// Makes one blocking call that is no admin request.
+    pub(super) fn directly<T>(&self, call: impl Fn(&Client, Duration) -> Answer<T>) -> Answer<T> {
+        if (self.cancelled)() {
+            return Err("cancelled".into());
+        }
+        let mut slot = self.client.borrow_mut();
+        let client = slot.take().map_or_else(|| Client::new(self.config.clone()), Ok)?;
+        call(slot.insert(client), self.timeout)
+    }
+
     /// Sends a request for each item, and gives the answers in their order. `send` makes one call
     /// of the kind `operation`. `read` gets its result event, which holds no error and is live
     /// until `read` returns. Requests to a group's coordinator must use `per_group` instead.

@@ -1,6 +1,8 @@
 //! A topic's partitions, their offsets, and how long it keeps records.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rdkafka::bindings::rd_kafka_IsolationLevel_t::*;
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
@@ -29,6 +31,14 @@ pub struct Retention {
     pub size_limited: bool,
     /// The size of the largest batch of records that the topic takes.
     pub max_message_bytes: Option<usize>,
+    /// Whether records that a later one with their key replaces are deleted.
+    pub compacted: bool,
+}
+
+/// Whether this cause of a failure says that the topic does not exist.
+pub fn is_missing(cause: &str) -> bool {
+    check_code(rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+        .is_err_and(|it| it == cause)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -85,17 +95,48 @@ impl Inspector<'_> {
     }
 
     pub fn retentions(&self, topics: &[&str]) -> Vec<Answer<Retention>> {
+        self.settings(rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, topics, |settings| {
+            let policy = |word| settings.get("cleanup.policy").is_some_and(|it| it.contains(word));
+            let limit = |key: &str| {
+                settings.get(key)?.parse().ok().filter(|it: &i64| policy("delete") && *it >= 0)
+            };
+            Ok(Retention {
+                ms: limit("retention.ms"),
+                size_limited: limit("retention.bytes").is_some(),
+                max_message_bytes: settings.get("max.message.bytes").and_then(|it| it.parse().ok()),
+                compacted: policy("compact"),
+            })
+        })
+    }
+
+    /// How long the broker keeps the offsets that no member uses.
+    pub fn offsets_retention(&self, broker: i32) -> Answer<Duration> {
+        let kind = rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_BROKER;
+        let mut answers = self.settings(kind, &[&broker.to_string()], |settings| {
+            let minutes = settings.get("offsets.retention.minutes").and_then(|it| it.parse().ok());
+            let minutes: u32 = minutes.ok_or("the broker does not show the setting")?;
+            Ok(Duration::from_secs(u64::from(minutes) * 60))
+        });
+        answers.remove(0)
+    }
+
+    /// Gives the settings of each topic or broker to `read`.
+    fn settings<T>(
+        &self,
+        kind: rd_kafka_ResourceType_t,
+        names: &[&str],
+        read: impl Fn(&BTreeMap<Cow<str>, Cow<str>>) -> Answer<T>,
+    ) -> Vec<Answer<T>> {
         self.pipeline(
             RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS,
-            topics,
-            |topic, call| {
-                let (kind, name) =
-                    (rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, c_name(topic)?);
+            names,
+            |name, call| {
+                let name = c_name(name)?;
                 // SAFETY: the pointers of a call are live. The resource is copied, and is ours.
                 unsafe {
                     let resource = rd_kafka_ConfigResource_new(kind, name.as_ptr());
                     let resource = Owned::new(resource, rd_kafka_ConfigResource_destroy);
-                    let resource = resource.ok_or("the topic's name is empty")?;
+                    let resource = resource.ok_or("the name is empty")?;
                     rd_kafka_DescribeConfigs(
                         call.client,
                         &mut resource.ptr(),
@@ -122,18 +163,7 @@ impl Inspector<'_> {
                         )
                     })
                     .collect();
-                let deletes =
-                    settings.get("cleanup.policy").is_some_and(|it| it.contains("delete"));
-                let limit = |key: &str| {
-                    settings.get(key)?.parse().ok().filter(|it: &i64| deletes && *it >= 0)
-                };
-                Ok(Retention {
-                    ms: limit("retention.ms"),
-                    size_limited: limit("retention.bytes").is_some(),
-                    max_message_bytes: settings
-                        .get("max.message.bytes")
-                        .and_then(|it| it.parse().ok()),
-                })
+                read(&settings)
             },
         )
     }

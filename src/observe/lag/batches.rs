@@ -4,8 +4,6 @@ use crate::domain::lag::LagSample;
 
 /// The JSON of a sample's groups. With its frame a sample stays under 500 KB.
 const SAMPLE_BYTES: usize = 480_000;
-/// Names of departed groups in one sample.
-const GONE_PER_SAMPLE: usize = 500;
 
 fn bytes(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len() + 1)
@@ -14,10 +12,16 @@ fn bytes(value: &impl serde::Serialize) -> usize {
 /// Reports nothing for an empty sweep. Departed groups go first, to make room for new ones.
 pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
     let empty = || LagSample { at: sweep.at, ..LagSample::default() };
-    for gone in sweep.gone.chunks(GONE_PER_SAMPLE) {
-        report(LagSample { gone: gone.to_vec(), ..empty() });
-    }
     let (mut sample, mut used) = (empty(), 0);
+    for gone in sweep.gone {
+        let size = bytes(&gone);
+        if used + size > SAMPLE_BYTES {
+            report(std::mem::replace(&mut sample, empty()));
+            used = 0;
+        }
+        used += size;
+        sample.gone.push(gone);
+    }
     for mut group in sweep.groups {
         let mut size = bytes(&group);
         while size > SAMPLE_BYTES
@@ -36,7 +40,7 @@ pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
         used += size;
         sample.groups.push(group);
     }
-    if !sample.groups.is_empty() {
+    if used > 0 {
         report(sample);
     }
 }

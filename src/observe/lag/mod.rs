@@ -3,6 +3,7 @@
 
 mod batches;
 mod catalog;
+mod keepalive;
 mod resting;
 mod roster;
 mod sweep;

@@ -8,22 +8,59 @@ use wildmatch::WildMatch;
 use super::SELDOM;
 use crate::domain::lag::LagTargets;
 use crate::events::GroupName;
-use crate::kafka::groups::{Answer, Commits, Inspector, Membership};
+use crate::kafka::groups::{Answer, Commits, Inspector, Membership, Protocol};
 
 /// Groups whose members are read again in one sweep. Each costs two requests.
 const DESCRIBED_PER_SWEEP: usize = 100;
+/// Sweeps after which the share groups and Streams groups are listed again, which has the brokers
+/// describe every group. It is every second `SELDOM` while a registered group does not exist.
+const UNSUPPORTED_EVERY: u64 = 60;
 
 pub struct Entry {
     pub membership: Option<Membership>,
     pub commits: Answer<Commits>,
     /// It was caught up, and no record has come since. Only a reset can move its commits.
     pub resting: bool,
+    /// It is a share group or a Streams group.
+    pub unsupported: bool,
+    /// The topics with commits of which no member held a partition, when the group was last stable.
+    pub dropped: BTreeSet<String>,
+    /// What its members speak, or spoke when it last had some.
+    pub protocol: Protocol,
+    /// Whether the list of unsupported groups was read since the group was found not to exist.
+    is_checked: bool,
     described: Option<u64>,
 }
 
 impl Entry {
-    fn coordinator(&self) -> Option<i32> {
+    fn new() -> Self {
+        Self {
+            membership: None,
+            commits: Ok(Commits::new()),
+            resting: false,
+            unsupported: false,
+            dropped: BTreeSet::new(),
+            protocol: Protocol::default(),
+            is_checked: false,
+            described: None,
+        }
+    }
+
+    pub fn coordinator(&self) -> Option<i32> {
         self.membership.as_ref()?.coordinator
+    }
+
+    fn is_absent(&self) -> bool {
+        self.membership.as_ref().is_some_and(|group| !group.exists)
+    }
+
+    /// Kafka keeps the commits on a topic for a week after the members have unsubscribed from it.
+    fn note_dropped_topics(&mut self) {
+        let (Some(group), Ok(commits)) = (&self.membership, &self.commits) else { return };
+        if !group.rebalancing && !group.assigned.is_empty() {
+            let dropped = commits.keys().filter(|topic| !group.assigned.contains_key(*topic));
+            self.dropped = dropped.cloned().collect();
+        }
     }
 }
 
@@ -32,6 +69,10 @@ pub struct Roster {
     pub groups: BTreeMap<GroupName, Entry>,
     /// The sweep in which the groups are chosen again.
     pub due: u64,
+    /// Groups that an earlier owner watched, to be looked for even if no list has them.
+    pub inherited: BTreeSet<GroupName>,
+    /// The share groups and Streams groups, and the sweep in which they were listed.
+    unsupported: (BTreeSet<String>, Option<u64>),
     over_limit: bool,
 }
 
@@ -58,7 +99,7 @@ impl Roster {
         if sweep < self.due {
             return Ok(());
         }
-        let LagTargets { settings, queues } = targets;
+        let LagTargets { settings, queues, .. } = targets;
         let matches = matcher(&settings.groups, prefix);
         let listing =
             if settings.groups.is_empty() { Ok(Vec::new()) } else { inspector.list_groups() };
@@ -66,15 +107,21 @@ impl Roster {
         // A group whose coordinator is down is not listed, so it stays until its commits are gone.
         let mut found: BTreeMap<_, _> = (self.groups.iter())
             .filter(|(name, entry)| {
-                matches(name) && !entry.commits.as_ref().is_ok_and(Commits::is_empty)
+                matches(name)
+                    && !entry.unsupported
+                    && !entry.commits.as_ref().is_ok_and(Commits::is_empty)
             })
             .map(|(name, entry)| {
                 (name.clone(), entry.membership.as_ref().is_none_or(|it| it.members > 0))
             })
             .collect();
-        for (name, live) in listing.iter().flatten().filter(|(name, _)| matches(name)) {
-            let usable = name.parse::<GroupName>().ok().filter(|parsed| parsed.as_str() == name);
-            found.extend(usable.map(|name| (name, *live)));
+        let inherited = std::mem::take(&mut self.inherited).into_iter();
+        found.extend(inherited.filter(|name| matches(name)).map(|name| (name, true)));
+        let unsupported = self.unsupported.0.iter().map(|name| (name, false));
+        let listed = listing.iter().flatten().map(|(name, live)| (name, *live));
+        for (name, live) in unsupported.chain(listed).filter(|(name, _)| matches(name)) {
+            // Only the empty id is no name, and no consumer can join a group of that id.
+            found.extend(name.parse::<GroupName>().ok().map(|name| (name, live)));
         }
         let mut found: Vec<_> =
             found.into_iter().filter(|(name, _)| !queues.contains_key(name)).collect();
@@ -92,15 +139,14 @@ impl Roster {
         let chosen: BTreeSet<_> = chosen.take(limit).collect();
         self.groups.retain(|name, _| chosen.contains(name));
         for name in chosen {
-            let commits = Ok(Commits::new());
-            let new = Entry { membership: None, commits, resting: false, described: None };
-            self.groups.entry(name).or_insert(new);
+            self.groups.entry(name).or_insert_with(Entry::new);
         }
         listing.map(|_| self.due = sweep + SELDOM)
     }
 
     /// Reads the members of all new groups, and of those that have waited longest for it.
-    pub fn describe(&mut self, inspector: &Inspector, sweep: u64) {
+    /// Members with the client id `ignored` are Weir's own.
+    pub fn describe(&mut self, inspector: &Inspector, ignored: &str, sweep: u64) {
         let mut due: Vec<_> = (self.groups.iter_mut())
             .filter(|(_, entry)| {
                 !entry.resting || entry.described.is_none_or(|at| sweep >= at + SELDOM)
@@ -111,10 +157,42 @@ impl Roster {
         due.truncate(new + DESCRIBED_PER_SWEEP);
         let asked: Vec<_> =
             due.iter().map(|(name, entry)| (name.as_str(), entry.coordinator())).collect();
-        let answers = inspector.memberships(&asked);
+        let answers = inspector.memberships(&asked, ignored);
         for ((_, entry), answer) in due.into_iter().zip(answers) {
             entry.described = answer.is_ok().then_some(sweep);
             entry.membership = answer.ok();
+            if let Some(group) = &entry.membership {
+                let is_known = !matches!(&group.protocol, Protocol::Classic { assignor } if assignor.is_empty());
+                if is_known || entry.protocol == Protocol::Consumer {
+                    entry.protocol = group.protocol.clone();
+                }
+                entry.is_checked &= !group.exists;
+            }
+        }
+    }
+
+    /// Tells the share groups and Streams groups from those that do not exist. The broker describes
+    /// both alike, and the former must not pass for groups whose consumers are gone.
+    pub fn find_unsupported(&mut self, inspector: &Inspector, targets: &LagTargets, sweep: u64) {
+        let absent = || self.groups.values().filter(|entry| entry.is_absent());
+        let every = if absent().any(|entry| !entry.unsupported) {
+            Some(2 * SELDOM)
+        } else {
+            let is_needed = absent().next().is_some() || !targets.settings.groups.is_empty();
+            is_needed.then_some(UNSUPPORTED_EVERY)
+        };
+        let (names, listed_at) = &mut self.unsupported;
+        let is_due = absent().any(|entry| !entry.is_checked)
+            || every.is_some_and(|every| listed_at.is_none_or(|at| sweep >= at + every));
+        if is_due {
+            *listed_at = Some(sweep);
+            if let Ok(listed) = inspector.list_unsupported_groups() {
+                *names = listed;
+            }
+        }
+        for (name, entry) in self.groups.iter_mut().filter(|(_, it)| it.membership.is_some()) {
+            entry.is_checked |= is_due && entry.is_absent();
+            entry.unsupported = entry.is_absent() && names.contains(name.as_str());
         }
     }
 
@@ -127,8 +205,10 @@ impl Roster {
             .unzip();
         for (entry, commits) in entries.into_iter().zip(inspector.commits(&asked)) {
             entry.commits = commits;
+            entry.note_dropped_topics();
         }
-        let mut all = self.groups.values().map(|entry| &entry.commits);
+        let mut all =
+            self.groups.values().filter(|entry| !entry.unsupported).map(|entry| &entry.commits);
         match all.next() {
             Some(Err(cause)) if all.all(Result::is_err) => Err(cause.clone()),
             _ => Ok(()),

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog::Catalog;
+use super::keepalive::KeepAlive;
 use super::resting::Resting;
 use super::roster::{Entry, Roster};
 use super::waiting::Waiting;
@@ -14,11 +15,13 @@ use super::watches_nothing;
 use crate::domain::lag::{GroupSample, LagSample, LagTargets, PartitionSample, TopicSample};
 use crate::events::{GroupName, Millis};
 use crate::kafka::Cluster;
-use crate::kafka::groups::{Commits, Edge, Inspector};
+use crate::kafka::groups::{Commits, Edge, Inspector, is_missing};
 
 /// Partitions and topics of one group. They keep its record on the lag topic under 3 MB.
 pub const GROUP_PARTITIONS: usize = 4_000;
 const GROUP_TOPICS: usize = 1_000;
+/// Dropped topics that a sample names.
+const NAMED_DROPPED: usize = 3;
 /// Partitions of all groups together.
 const SWEEP_PARTITIONS: usize = 200_000;
 
@@ -34,6 +37,8 @@ pub struct Poller<'a> {
     cancelled: &'a dyn Fn() -> bool,
     session: Option<Session<'a>>,
     reported: BTreeSet<GroupName>,
+    /// Whether `reported` has taken in the groups of an earlier owner.
+    has_inherited: bool,
 }
 
 /// The clients and all that they learned. It exists only while there is something to watch.
@@ -43,12 +48,20 @@ struct Session<'a> {
     catalog: Catalog,
     resting: Resting,
     waiting: Waiting<'a>,
+    keep_alive: KeepAlive,
     sweeps: u64,
 }
 
 impl<'a> Poller<'a> {
     pub fn new(cluster: &'a Cluster, prefix: &'a str, cancelled: &'a dyn Fn() -> bool) -> Self {
-        Self { cluster, prefix, cancelled, session: None, reported: BTreeSet::new() }
+        Self {
+            cluster,
+            prefix,
+            cancelled,
+            session: None,
+            reported: BTreeSet::new(),
+            has_inherited: false,
+        }
     }
 
     /// Has the next sweep choose its groups anew.
@@ -60,6 +73,11 @@ impl<'a> Poller<'a> {
     }
 
     pub fn sweep(&mut self, targets: &LagTargets, clock: &dyn Fn() -> Millis) -> Sweep {
+        let inherits = !self.has_inherited && !targets.restored.is_empty();
+        if inherits {
+            self.has_inherited = true;
+            self.reported.extend(targets.restored.iter().cloned());
+        }
         let mut sweep = if watches_nothing(targets) {
             self.session = None;
             Sweep { sample: LagSample { at: clock(), ..LagSample::default() }, trouble: None }
@@ -71,8 +89,12 @@ impl<'a> Poller<'a> {
                 catalog: Catalog::default(),
                 resting: Resting::default(),
                 waiting: Waiting::new(self.cluster, id, self.cancelled),
+                keep_alive: KeepAlive::new(self.cluster, keep_alive_id(self.prefix)),
                 sweeps: 0,
             });
+            if inherits {
+                session.roster.inherited.clone_from(&targets.restored);
+            }
             session.sweep(targets, self.prefix, clock)
         };
         let reported = sweep.sample.groups.iter().map(|sample| sample.group.clone()).collect();
@@ -87,8 +109,10 @@ impl Session<'_> {
         self.sweeps += 1;
         let listed = self.roster.choose(&self.inspector, targets, prefix, self.sweeps);
         self.resting.mark(&self.inspector, &mut self.roster);
-        self.roster.describe(&self.inspector, self.sweeps);
+        self.roster.describe(&self.inspector, &keep_alive_id(prefix), self.sweeps);
+        self.roster.find_unsupported(&self.inspector, targets, self.sweeps);
         let trouble = self.roster.read_commits(&self.inspector, self.sweeps).and(listed).err();
+        self.keep_alive.review(&self.inspector, targets, &self.roster);
 
         let mut groups = self.outline(targets);
         let at = clock();
@@ -111,8 +135,11 @@ impl Session<'_> {
                 (name, entry, commits, topics.unwrap_or_default())
             })
             // A group that consumes nothing is deleted, or has no lag to speak of.
-            .filter(|(name, _, commits, topics)| {
-                !topics.is_empty() || commits.is_err() || targets.queues.contains_key(*name)
+            .filter(|(name, entry, commits, topics)| {
+                !topics.is_empty()
+                    || entry.unsupported
+                    || commits.is_err()
+                    || targets.queues.contains_key(*name)
             })
             .collect();
         groups.sort_by_cached_key(|(name, ..)| !targets.queues.contains_key(*name));
@@ -121,22 +148,30 @@ impl Session<'_> {
 
         let mut sweep_room = SWEEP_PARTITIONS;
         let samples = groups.into_iter().map(|(name, entry, commits, topics)| {
+            if entry.unsupported {
+                return GroupSample { unsupported: true, ..GroupSample::new(name.clone()) };
+            }
             let membership = entry.membership.as_ref();
+            let dropped = entry.dropped.iter().filter(|topic| !topics.contains(topic.as_str()));
+            let names_topics = targets.queues.get(name).is_some_and(|topics| !topics.is_empty());
             let mut group = GroupSample {
-                group: name.clone(),
                 error: commits.as_ref().err().cloned(),
                 members: membership.map(|it| it.members),
                 rebalancing: membership.is_some_and(|it| it.rebalancing),
                 standalone: membership.is_some_and(|it| it.standalone),
                 cut: topics.len() > GROUP_TOPICS,
-                topics: Vec::new(),
+                dropped: dropped.filter(|_| !names_topics).take(NAMED_DROPPED).cloned().collect(),
+                offsets_at_risk: self.keep_alive.problem(name).cloned(),
+                ..GroupSample::new(name.clone())
             };
             let settled = membership.filter(|it| it.members > 0 && !it.rebalancing);
             let mut room = GROUP_PARTITIONS.min(sweep_room);
             for name in topics.into_iter().take(GROUP_TOPICS) {
                 let mut topic = TopicSample { topic: name.to_owned(), ..TopicSample::default() };
                 match self.catalog.get(name) {
-                    Err(cause) => topic.error = Some(cause.to_owned()),
+                    Err(cause) => {
+                        (topic.error, topic.missing) = (Some(cause.to_owned()), is_missing(cause))
+                    }
                     Ok(known) => {
                         let commits = commits.as_ref().ok().and_then(|commits| commits.get(name));
                         let held = settled.map(|it| it.assigned.get(name));
@@ -153,6 +188,7 @@ impl Session<'_> {
                         topic.id = known.layout.id;
                         topic.retention_ms = known.retention.ms;
                         topic.size_limited = known.retention.size_limited;
+                        topic.compacted = known.retention.compacted;
                     }
                 }
                 room -= topic.partitions.len();
@@ -211,7 +247,13 @@ impl Session<'_> {
     }
 }
 
-/// The registered topics, or else all that the group has commits or assignments for.
+/// The client id with which Weir joins a group to renew its offsets.
+fn keep_alive_id(prefix: &str) -> String {
+    format!("{prefix}.keep-alive")
+}
+
+/// The registered topics, or else all that the group has commits or assignments for and has not
+/// dropped.
 fn topics_of<'a>(
     registered: Option<&'a BTreeSet<String>>,
     entry: &'a Entry,
@@ -221,7 +263,8 @@ fn topics_of<'a>(
         Some(topics) => topics.iter().map(String::as_str).collect(),
         None => {
             let assigned = entry.membership.iter().flat_map(|group| group.assigned.keys());
-            commits.keys().chain(assigned).map(String::as_str).collect()
+            let committed = commits.keys().filter(|topic| !entry.dropped.contains(*topic));
+            committed.chain(assigned).map(String::as_str).collect()
         }
     }
 }

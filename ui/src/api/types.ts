@@ -275,6 +275,7 @@ export interface Partition {
   committed: number | null;
   end: number | null;
   lag: number | null;
+  upperBound?: boolean;
   ageMs: number | null;
 }
 
@@ -283,6 +284,7 @@ export interface ConsumerGroup {
   status: string;
   reason: string;
   lag: number | null;
+  upperBound: boolean;
   ageMs: number | null;
   drainMs: number | null;
   members: number | null;

@@ -6,13 +6,14 @@ import { Loaded } from "../parts/Loaded";
 import { Figures, Page, Panel } from "../parts/Page";
 import { Status } from "../parts/Status";
 import { count, rate, sentence, span } from "../words/figures";
+import { groupId, lagOf } from "../words/groups";
 
 export function GroupPage({ name }: { name: string }) {
   const query = useApi<ConsumerGroup>(`groups/${encodeURIComponent(name)}`);
   const known = query.isError ? undefined : query.data;
   return (
     <Page
-      title={name}
+      title={groupId(name)}
       badges={known && <Status of={known.status} />}
       about={known && sentence(known.reason)}
     >
@@ -21,7 +22,7 @@ export function GroupPage({ name }: { name: string }) {
           <>
             <Figures
               of={{
-                Lag: count(group.lag),
+                Lag: lagOf(group),
                 Age: span(group.ageMs),
                 "Drains in": span(group.drainMs),
                 In: rate(group.produceRate),

@@ -9,6 +9,7 @@ import { Status } from "../parts/Status";
 import { Name } from "../parts/Text";
 import { href, useRoute } from "../route";
 import { count, rate, span } from "../words/figures";
+import { groupId, lagOf } from "../words/groups";
 
 const STATUSES = anyOf("Any status", "stalled stopped growing rewound paused unknown ok");
 
@@ -38,13 +39,17 @@ export function GroupsPage() {
                 rowKey={({ group }) => group}
                 empty={q || status || page ? "No group matches." : start}
                 columns={[
-                  ["Group", ({ group }) => <Name of={group} to={href("groups", group)} />, "lead"],
+                  [
+                    "Group",
+                    ({ group }) => <Name of={groupId(group)} to={href("groups", group)} />,
+                    "lead",
+                  ],
                   ["Status", (row) => <Status of={row.status} />],
                   ["Why", (row) => row.reason, "prose"],
                   ["Members", (row) => count(row.members), "figure"],
                   ["In", (row) => rate(row.produceRate), "figure"],
                   ["Out", (row) => rate(row.consumeRate), "figure"],
-                  ["Lag", (row) => count(row.lag), "figure"],
+                  ["Lag", lagOf, "figure"],
                   ["Age", (row) => span(row.ageMs), "figure"],
                 ]}
               />

@@ -4,6 +4,7 @@ import type { Params } from "../api/client";
 import { SELDOM_MS, useApi } from "../api/queries";
 import type { History, Partition } from "../api/types";
 import { compact, count, span } from "../words/figures";
+import { lagOf } from "../words/groups";
 import { Chart, type Mark } from "./Chart";
 import { useSince } from "./Filters";
 import { LongListing } from "./Listing";
@@ -72,7 +73,7 @@ export function Partitions({ of }: { of: Partition[] }) {
           "Lag",
           (row) => (
             <>
-              {count(row.lag)} <Share of={(row.lag ?? 0) / most} />
+              {lagOf(row)} <Share of={(row.lag ?? 0) / most} />
             </>
           ),
           "figure",

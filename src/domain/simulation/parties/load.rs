@@ -79,13 +79,9 @@ impl Load {
         });
         let (topic, partitions) = ("bills".into(), partitions.collect());
         let group = GroupSample {
-            group: "billing".parse().expect("it is a name"),
-            error: None,
             members: Some(self.consumers()),
-            rebalancing: false,
-            standalone: false,
-            cut: false,
             topics: vec![TopicSample { topic, partitions, ..TopicSample::default() }],
+            ..GroupSample::new("billing".parse().expect("it is a name"))
         };
         let sample = LagSample { at: scene.now, groups: vec![group], gone: Vec::new() };
         scene.tell((Topic::Journal, FLEET), Entry::observed(scene.now, Event::Lag(sample)));

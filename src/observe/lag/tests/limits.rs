@@ -20,18 +20,14 @@ fn largest(name: &str, step: i64) -> GroupSample {
         unassigned: true,
     };
     GroupSample {
-        group: name.parse().unwrap(),
-        error: None,
         members: Some(1),
-        rebalancing: false,
-        standalone: false,
-        cut: false,
         topics: vec![TopicSample {
             topic: "t".repeat(249),
             retention_ms: Some(i64::MAX),
             partitions: (0..GROUP_PARTITIONS as i32).map(partition).collect(),
             ..TopicSample::default()
         }],
+        ..GroupSample::new(name.parse().unwrap())
     }
 }
 
@@ -56,7 +52,7 @@ fn the_largest_group_stays_under_3_mb() {
     let mut lag = Lag::default();
     for (step, at) in [(0, 1_800_000_000_000), (1, 1_800_000_010_000)] {
         let sample = LagSample { at, groups: vec![largest("a", step)], gone: Vec::new() };
-        lag.apply(&LagSettings::default(), sample, &|_, _| false, at);
+        lag.apply(&LagSettings::default(), sample, &|_, _| Default::default(), at);
     }
     let figures = lag.group("a").unwrap();
     assert!(figures.partitions[0].consume_rate.is_some() && figures.partitions[0].lost.is_some());

@@ -9,7 +9,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, FutureRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::watch;
 
-use crate::domain::lag::{Lag, LagSample, LagSettings, LagTargets};
+use crate::domain::lag::{Lag, LagSample, LagSettings, LagTargets, PauseRequest};
 use crate::events::{GroupLag, GroupName, Millis, Span};
 use crate::kafka::Cluster;
 use crate::support::kafka::{Sender, brokers, config, create_topic};
@@ -58,7 +58,8 @@ impl Watch {
     pub fn step(&mut self) -> LagSample {
         let sample = self.samples.recv_timeout(PATIENCE).expect("a sample");
         let stored = serde_json::from_slice(&serde_json::to_vec(&sample).unwrap()).unwrap();
-        self.lag.apply(&self.targets.borrow().settings, stored, &|_, _| self.paused, sample.at);
+        let request = if self.paused { PauseRequest::Confirmed } else { PauseRequest::None };
+        self.lag.apply(&self.targets.borrow().settings, stored, &|_, _| request, sample.at);
         sample
     }
 
@@ -147,7 +148,7 @@ impl Queue {
 
     pub fn targets(&self) -> LagTargets {
         let queues = [(self.group.clone(), [self.topic.clone()].into())].into();
-        LagTargets { settings: quick(), queues }
+        LagTargets { settings: quick(), queues, ..LagTargets::default() }
     }
 
     pub fn watch(&self) -> Watch {

@@ -283,6 +283,7 @@ fn lag_is_still_reported_when_every_consumer_is_gone() {
 fn a_kip_848_group_has_its_members_and_verdicts() {
     let queue = Queue::new(2);
     queue.produce(0, 5);
+    queue.commit(&queue.outsider(), &[0]);
     let members = [queue.subscriber("consumer"), queue.subscriber("consumer")];
     wait_until("two assignments", || members.iter().filter(|it| holds_partitions(it)).count() == 2);
     let mut watch = Watch::new(by_pattern(queue.group.to_string()));

@@ -1,3 +1,6 @@
+mod evidence;
+mod pauses;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -14,6 +17,9 @@ struct World {
     now: Millis,
     group: GroupSample,
     paused: Vec<&'static str>,
+    /// What the instances say of the `paused` topics.
+    request: PauseRequest,
+    stored: BTreeMap<GroupName, String>,
 }
 
 impl World {
@@ -37,6 +43,8 @@ impl World {
             now: EPOCH,
             group,
             paused: Vec::new(),
+            request: PauseRequest::Confirmed,
+            stored: BTreeMap::new(),
         }
     }
 
@@ -47,7 +55,25 @@ impl World {
     fn sample(&mut self) -> LagChanges {
         self.now += 1_000;
         let sample = LagSample { at: self.now, groups: vec![self.group.clone()], gone: Vec::new() };
-        self.lag.apply(&self.settings, sample, &|_, topic| self.paused.contains(&topic), self.now)
+        let request = |_: &GroupName, topic: &str| {
+            if self.paused.contains(&topic) { self.request } else { PauseRequest::None }
+        };
+        let changes = self.lag.apply(&self.settings, sample, &request, self.now);
+        for name in &changes.stored {
+            let json = self.lag.standing(name).map(|it| serde_json::to_string(it).unwrap());
+            self.stored.remove(name);
+            self.stored.extend(json.map(|json| (name.clone(), json)));
+        }
+        changes
+    }
+
+    /// A new owner takes over after five seconds, with nothing but what was stored.
+    fn restart(&mut self) {
+        (self.lag, self.now) = (Lag::default(), self.now + 5_000);
+        for (name, json) in &self.stored {
+            self.lag.restore(name.clone(), serde_json::from_str(json).unwrap());
+        }
+        self.lag.start(self.now);
     }
 
     /// So many seconds, in each of which topic `a` gets `input` and its commit moves by `output`.
@@ -105,7 +131,7 @@ fn a_pause_is_no_alarm_and_a_resume_gets_a_new_window() {
     assert_eq!(world.run(600, 10, 0).status, Paused);
     assert_eq!(world.queue("b").status, Ok);
     world.paused.clear();
-    assert_eq!(world.run(45, 10, 0).status, Ok);
+    assert_eq!(world.run(45, 10, 0).status, Unknown);
     assert_eq!(world.run(1, 10, 0).status, Stalled);
 }
 
@@ -137,7 +163,8 @@ fn consumers_that_come_back_get_a_new_window() {
     assert_eq!(world.run(1, 1, 0).status, Stopped);
     world.run(100, 1, 0);
     world.group.members = Some(1);
-    assert_eq!(world.run(45, 1, 0).status, Ok);
+    assert_eq!(world.run(45, 1, 0).status, Unknown);
+    assert_eq!(world.run(1, 1, 1).status, Ok);
 }
 
 #[test]
@@ -191,14 +218,14 @@ fn a_commit_past_the_end_is_no_lag_and_is_named() {
 
 #[test]
 fn a_lower_commit_is_a_rewind_for_one_window_unless_the_topic_is_new() {
-    for (id, status) in [(1, Rewound), (2, Ok)] {
+    for (id, status) in [(1, Rewound), (2, Unknown)] {
         let mut world = World::new();
         world.run(20, 100, 100);
         world.a().committed = Some(0);
         world.group.topics[0].id = Some(id);
         let figures = world.run(1, 0, 0);
         assert_eq!((figures.status, figures.consume_rate), (status, None));
-        assert_eq!(world.run(44, 0, 1).status, status);
+        assert_eq!(world.run(44, 0, 1).status, if id == 1 { Rewound } else { Ok });
         assert_eq!(world.run(1, 0, 1).status, Ok);
     }
 }
@@ -208,6 +235,7 @@ fn an_unreadable_partition_makes_the_figures_partial_and_hides_no_alarm() {
     let mut world = World::new();
     world.group.topics[1].partitions[0].end = None;
     world.group.topics[1].error = Some("no leader".to_owned());
+    world.sample();
     let figures = world.run(5, 1, 0);
     assert_eq!((figures.status, figures.partial, figures.lag), (Unknown, true, Some(5)));
     assert_eq!(figures.reason, "the figures are partial: b/0 could not be read: no leader");
@@ -266,14 +294,14 @@ fn time_without_samples_does_not_count_towards_a_stall() {
     world.run(30, 1, 0);
     world.now += 120_000;
     let figures = world.run(1, 0, 0);
-    assert_eq!((figures.status, figures.lag), (Ok, Some(30)));
+    assert_eq!((figures.status, figures.lag), (Unknown, Some(30)));
 }
 
 #[test]
 fn a_sample_from_long_ago_gives_no_figures() {
     let mut world = World::new();
     let sample = LagSample { at: EPOCH, groups: vec![world.group.clone()], gone: Vec::new() };
-    world.lag.apply(&world.settings, sample, &|_, _| false, EPOCH + HOUR);
+    world.lag.apply(&world.settings, sample, &|_, _| PauseRequest::None, EPOCH + HOUR);
     assert!(world.lag.group("g").is_none());
 }
 
@@ -325,6 +353,7 @@ proptest! {
         late in prop::collection::vec(0.0..1.0f64, 12),
     ) {
         let mut world = World::new();
+        world.sample();
         for late in late {
             for _ in 1..period {
                 prop_assert_eq!(world.run(1, rate, 0).status, Ok);

@@ -1,0 +1,92 @@
+//! The part of a group's history that is stored, and that stands while the group cannot be read.
+//!
+//! A verdict of trouble takes a window to reach. If a restart or a gap in the samples dropped it,
+//! every alert on it would resolve, and fire again a window later.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::pause::PauseState;
+use super::verdict::Finding;
+use crate::events::Millis;
+
+/// It changes only when a verdict does, so a healthy group costs no write.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    /// The time of the sample that last changed it.
+    pub(super) at: Millis,
+    pub(super) topics: BTreeMap<String, TopicStanding>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TopicStanding {
+    pub id: Option<u32>,
+    pub pause: Option<PauseState>,
+    /// By partition.
+    pub problems: BTreeMap<i32, Problem>,
+}
+
+/// A finding of trouble on one partition, with what it takes to tell later whether it still holds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Problem {
+    Growing,
+    Unassigned(Wait),
+    NoConsumer(Wait),
+    Rewound { at: Millis },
+    Stalled(Wait),
+    PauseAtRisk { committed: Option<i64> },
+}
+
+/// Records have been ready since `since`, while the commit stood at `committed`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wait {
+    pub since: Millis,
+    pub committed: Option<i64>,
+    /// On a partition with no commit, the end offset when members were first seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_at_join: Option<i64>,
+}
+
+impl Problem {
+    pub fn finding(self) -> Finding {
+        match self {
+            Self::Growing => Finding::Growing,
+            Self::Unassigned(_) => Finding::Unassigned,
+            Self::NoConsumer(_) => Finding::NoConsumer,
+            Self::Rewound { .. } => Finding::Rewound,
+            Self::Stalled(_) => Finding::Stalled { waited: 0 },
+            Self::PauseAtRisk { .. } => Finding::PauseAtRisk,
+        }
+    }
+
+    pub fn wait(self) -> Option<Wait> {
+        match self {
+            Self::Unassigned(wait) | Self::NoConsumer(wait) | Self::Stalled(wait) => Some(wait),
+            Self::Growing | Self::Rewound { .. } | Self::PauseAtRisk { .. } => None,
+        }
+    }
+}
+
+impl Standing {
+    pub(super) fn is_empty(&self) -> bool {
+        self.topics.is_empty()
+    }
+
+    /// The entries for `topics`, or all if there are none.
+    pub(super) fn over<'a>(
+        &'a self,
+        topics: &'a [String],
+    ) -> impl Iterator<Item = (&'a String, &'a TopicStanding)> {
+        self.topics.iter().filter(|(name, _)| topics.is_empty() || topics.contains(name))
+    }
+
+    pub(super) fn gravest(&self, topics: &[String]) -> Option<Finding> {
+        let problems = self.over(topics).flat_map(|(_, topic)| topic.problems.values());
+        problems.map(|problem| problem.finding()).max()
+    }
+}

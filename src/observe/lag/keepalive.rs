@@ -1,0 +1,159 @@
+//! Keeps the offsets of stopped queues from expiring.
+//!
+//! Kafka deletes the offsets on a topic that no member has subscribed to for
+//! `offsets.retention.minutes`. A consumer that then starts at `latest` skips all that waited. So
+//! while Weir keeps a queue without consumers, it renews the offsets on a thread of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak, mpsc};
+use std::time::{Duration, Instant};
+
+use tracing::{info, warn};
+
+use super::roster::{Entry, Roster};
+use crate::domain::lag::LagTargets;
+use crate::events::GroupName;
+use crate::kafka::Cluster;
+use crate::kafka::groups::{Answer, Commits, Inspector, Renewal};
+
+/// Assumed where the broker's setting cannot be read. Kafka's default is a week.
+const ASSUMED_RETENTION: Duration = Duration::from_secs(4 * 3_600);
+/// The longest wait for the first renewal, and after one that failed. The first cannot wait long:
+/// offsets that were committed long ago expire at the broker's next check, within ten minutes.
+const MAX_DELAY: Duration = Duration::from_secs(60);
+
+/// A renewal for the thread. It is called off when its ticket is dropped.
+type Job = (Renewal, Weak<()>, mpsc::Sender<Answer<()>>);
+
+pub struct KeepAlive {
+    cluster: Cluster,
+    client_id: String,
+    /// The thread ends when this is dropped.
+    jobs: Option<mpsc::Sender<Job>>,
+    /// The broker's `offsets.retention.minutes`, read when a first group needs it.
+    retention: Option<Duration>,
+    groups: BTreeMap<GroupName, Kept>,
+}
+
+struct Kept {
+    /// The commits on the topics that nobody reads. A change means that somebody is at work there.
+    commits: Commits,
+    due: Instant,
+    /// The ticket of the renewal under way, and where its result will come.
+    running: Option<(Arc<()>, mpsc::Receiver<Answer<()>>)>,
+    problem: Option<String>,
+}
+
+impl KeepAlive {
+    /// Its members have the client id `client_id`, and must not be counted among a group's.
+    pub fn new(cluster: &Cluster, client_id: String) -> Self {
+        let cluster = cluster.clone();
+        Self { cluster, client_id, jobs: None, retention: None, groups: BTreeMap::new() }
+    }
+
+    /// Why the group's last renewal failed, if it did.
+    pub fn problem(&self, group: &str) -> Option<&String> {
+        self.groups.get(group)?.problem.as_ref()
+    }
+
+    /// Calls off the renewals that are not wanted any more, and starts those that are due.
+    pub fn review(&mut self, inspector: &Inspector, targets: &LagTargets, roster: &Roster) {
+        let mut before = std::mem::take(&mut self.groups);
+        for (name, stopped) in &targets.stopped {
+            let Some(entry) = roster.groups.get(name).filter(|it| !it.unsupported) else {
+                continue;
+            };
+            let Some(commits) = unread_commits(entry, stopped) else {
+                // Nothing is known of the group in this sweep, so its schedule stands.
+                self.groups.extend(before.remove_entry(name));
+                continue;
+            };
+            if commits.is_empty() {
+                continue;
+            }
+            let retention = *self.retention.get_or_insert_with(|| {
+                let broker = entry.coordinator().ok_or("the coordinator is not known".to_owned());
+                let retention = broker.and_then(|broker| inspector.offsets_retention(broker));
+                retention.unwrap_or(ASSUMED_RETENTION)
+            });
+            let (now, delay) = (Instant::now(), MAX_DELAY.min(retention / 6));
+            let mut kept = match before.remove(name) {
+                Some(kept) if kept.commits == commits => kept,
+                old => {
+                    let problem = old.and_then(|old| old.problem);
+                    Kept { commits, due: now + delay, running: None, problem }
+                }
+            };
+            if let Some(result) = kept.running.as_ref().and_then(|(_, it)| it.try_recv().ok()) {
+                kept.due = now + if result.is_ok() { retention / 4 } else { delay };
+                match &result {
+                    Ok(()) => info!(group = %name, "renewed the offsets of a stopped queue"),
+                    Err(cause) if kept.problem.as_ref() == Some(cause) => {}
+                    Err(cause) => {
+                        warn!(group = %name, "the offsets of a stopped queue may expire: {cause}")
+                    }
+                }
+                (kept.running, kept.problem) = (None, result.err());
+            }
+            if kept.running.is_none() && now >= kept.due {
+                let topics = topics_to_join(entry, &kept.commits, targets.queues.get(name));
+                let protocol = entry.protocol.clone();
+                kept.running =
+                    Some(self.start(Renewal { group: name.to_string(), topics, protocol }));
+            }
+            self.groups.insert(name.clone(), kept);
+        }
+        if self.groups.is_empty() {
+            (self.retention, self.jobs) = (None, None);
+        }
+    }
+
+    fn start(&mut self, renewal: Renewal) -> (Arc<()>, mpsc::Receiver<Answer<()>>) {
+        let jobs = self.jobs.get_or_insert_with(|| {
+            let (jobs, queued) = mpsc::channel::<Job>();
+            let (cluster, id) = (self.cluster.clone(), self.client_id.clone());
+            std::thread::spawn(move || {
+                for (renewal, ticket, result) in queued {
+                    let is_wanted = || ticket.strong_count() > 0;
+                    if is_wanted() {
+                        drop(result.send(renewal.run(&cluster, &id, &is_wanted)));
+                    }
+                }
+            });
+            jobs
+        });
+        let (ticket, (result, awaited)) = (Arc::new(()), mpsc::channel());
+        if jobs.send((renewal, Arc::downgrade(&ticket), result.clone())).is_err() {
+            self.jobs = None;
+            drop(result.send(Err("the thread that renews them has ended".into())));
+        }
+        (ticket, awaited)
+    }
+}
+
+/// The commits on the `stopped` topics (all, if there are none) that no member holds. `None` if
+/// the commits or the members could not be read, or the members are changing their assignments.
+fn unread_commits(entry: &Entry, stopped: &BTreeSet<String>) -> Option<Commits> {
+    let (commits, membership) = (entry.commits.as_ref().ok()?, entry.membership.as_ref()?);
+    let is_unread = |(topic, _): &(&String, _)| {
+        (stopped.is_empty() || stopped.contains(*topic))
+            && !membership.assigned.contains_key(*topic)
+    };
+    let unread = commits.iter().filter(is_unread);
+    (!membership.rebalancing)
+        .then(|| unread.map(|(topic, offsets)| (topic.clone(), offsets.clone())).collect())
+}
+
+/// A group with members expires old commits on topics that none of them subscribes to. So as its
+/// only member, Weir subscribes to the topics of the group's other queues too.
+fn topics_to_join(
+    entry: &Entry,
+    unread: &Commits,
+    registered: Option<&BTreeSet<String>>,
+) -> Vec<String> {
+    let is_alone = entry.membership.as_ref().is_some_and(|group| group.members == 0);
+    let all = entry.commits.as_ref().ok().filter(|_| is_alone).unwrap_or(unread);
+    let is_watched =
+        |topic: &&String| registered.is_none_or(|it| it.is_empty() || it.contains(*topic));
+    all.keys().filter(is_watched).cloned().collect()
+}

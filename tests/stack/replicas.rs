@@ -1,0 +1,88 @@
+//! The autoscaler and `/api/v1/replicas`, for instances that the tests play by their heartbeats.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::producer::FutureRecord;
+use serde_json::{Value, json};
+
+use crate::harness::{Setup, Weir};
+use crate::support::groups::{commit, outsider};
+use crate::support::kafka::{config, create_topic};
+use crate::support::wait_until;
+
+const CONFIG: &str = "[lag]\ninterval = '100ms'\n[fleet]\nsettle = '200ms'\n\
+    [[autoscale]]\nservice = 'orders'\nqueue = 'work'\ntarget_age = '4s'\nsettle = '1s'\n\
+    down_after = '10m'\n\
+    [[rule]]\nname = 'db'\nservice = 'orders'\nwhen = 'dependencies.db.status == \"down\"'\n\
+    action = 'pause'";
+
+fn start(partitions: i32) -> (Weir, String) {
+    let setup = Setup::new().config(CONFIG);
+    let (weir, topic) = (setup.start(), setup.topic("work"));
+    create_topic(&topic, partitions, &[]);
+    commit(&outsider(&config(), &topic), &topic, &vec![0; partitions as usize]);
+    let queues = json!([{"name": "work", "group": topic, "topics": [topic]}]);
+    setup.send("registrations", json!({"service": "orders", "instance": "0", "queues": queues}));
+    (weir, topic)
+}
+
+fn beat(weir: &Weir, instance: u32, report: Value, db: &str) {
+    let beat = json!({"service": "orders", "instance": instance.to_string(), "queues": [report],
+                      "heartbeatIntervalMs": 600_000, "dependencies": {"db": db}});
+    weir.setup.send("heartbeats", beat);
+}
+
+fn replicas(weir: &Weir) -> Value {
+    weir.expect_code("/api/v1/replicas/orders", 200).json()["replicas"].clone()
+}
+
+#[test]
+fn pods_that_run_two_consumers_each_are_not_doubled() {
+    let (weir, _) = start(16);
+    for pods in 1..=3 {
+        beat(&weir, pods - 1, json!({"name": "work", "consumers": 2}), "up");
+        weir.expect_service("orders", json!({"queues": [{"autoscale": {"wanted": pods * 2}}]}));
+        assert_eq!(replicas(&weir), pods);
+    }
+}
+
+#[test]
+fn the_slow_start_after_an_outage_removes_no_pod() {
+    let (weir, _) = start(16);
+    let report =
+        |db| (0..4).for_each(|pod| beat(&weir, pod, json!({"name": "work", "consumers": 1}), db));
+    report("up");
+    weir.expect("/api/v1/replicas/orders", json!({"replicas": 4}));
+    report("down");
+    weir.expect_service("orders", json!({"queues": [{"autoscale": {"hold": "paused"}}]}));
+    report("up");
+    weir.expect_service(
+        "orders",
+        json!({"paused": false, "queues": [{"autoscale": {"wanted": 1}}]}),
+    );
+    assert_eq!(replicas(&weir), 4);
+}
+
+#[test]
+fn a_step_from_63_consumers_to_64_stays_while_15_000_records_wait() {
+    let (weir, topic) = start(64);
+    let record = |n| FutureRecord::to(&topic).partition(n % 64).payload(&b"x"[..]);
+    weir.setup.sender().send_all((0..16_000).map(record));
+    let (group, started) = (outsider(&config(), &topic), Instant::now());
+    let (mut consumers, mut busy_ms, mut last) = (63, 0.0, 0.0);
+    // They are always busy, and process 128 records a second however many they are.
+    wait_until("the step up to be judged", || {
+        std::thread::sleep(Duration::from_millis(200));
+        let seconds = started.elapsed().as_secs_f64();
+        busy_ms += (seconds - std::mem::replace(&mut last, seconds)) * 1_000.0 * consumers as f64;
+        commit(&group, &topic, &[(seconds * 2.0) as i64; 64]);
+        let report = json!({"name": "work", "consumers": consumers, "busyMs": busy_ms,
+                            "processed": (seconds * 128.0) as u64});
+        beat(&weir, 0, report, "up");
+        let queue = &weir.get("/api/v1/services/orders").json()["queues"][0];
+        let wanted = queue["wantedConsumers"].as_u64().unwrap_or(63);
+        assert!(wanted >= consumers, "it stepped back: {queue}");
+        consumers = wanted;
+        consumers == 64 && queue["autoscale"]["hold"] == "limit"
+    });
+}

@@ -1,0 +1,71 @@
+//! Consumers that join a group and commit only what a test tells them to.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::{PATIENCE, wait_for, wait_until};
+
+/// A client of the group that has not joined it.
+pub fn outsider(config: &ClientConfig, group: &str) -> BaseConsumer {
+    config.clone().set("group.id", group).set("enable.auto.commit", "false").create().unwrap()
+}
+
+/// Commits one offset for each partition from 0 on, with the metadata `mark`.
+pub fn commit(consumer: &BaseConsumer, topic: &str, offsets: &[i64]) {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in (0..).zip(offsets) {
+        let mut element = list.add_partition(topic, partition);
+        element.set_offset(Offset::Offset(*offset)).unwrap();
+        element.set_metadata("mark");
+    }
+    wait_until("a commit", || consumer.commit(&list, CommitMode::Sync).is_ok());
+}
+
+/// The commit on partition 0, with its metadata.
+pub fn committed(consumer: &BaseConsumer, topic: &str) -> Option<(i64, String)> {
+    let mut list = TopicPartitionList::new();
+    list.add_partition(topic, 0);
+    let list = wait_for("the commits", || consumer.committed_offsets(list.clone(), PATIENCE).ok());
+    let element = list.find_partition(topic, 0).unwrap();
+    let Offset::Offset(offset) = element.offset() else { return None };
+    Some((offset, element.metadata().to_owned()))
+}
+
+/// A member that polls on a thread, and so follows rebalances. It leaves when it is dropped.
+pub struct Member {
+    consumer: Arc<BaseConsumer>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Member {
+    /// Returns once it holds partitions. Where the group has no commit, it starts at the end.
+    pub fn join(config: &ClientConfig, group: &str, topics: &[&str]) -> Self {
+        let (consumer, stop) = (Arc::new(outsider(config, group)), Arc::new(AtomicBool::default()));
+        consumer.subscribe(topics).unwrap();
+        let (polled, stopped) = (consumer.clone(), stop.clone());
+        let thread = std::thread::spawn(move || {
+            while !stopped.load(Ordering::Relaxed) {
+                polled.poll(Duration::from_millis(100));
+            }
+        });
+        wait_until("an assignment", || consumer.assignment().unwrap().count() > 0);
+        Self { consumer, stop, thread: Some(thread) }
+    }
+
+    pub fn commit(&self, topic: &str, offsets: &[i64]) {
+        commit(&self.consumer, topic, offsets);
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        self.thread.take().map(JoinHandle::join);
+    }
+}
