@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::api::Api;
-use super::table::{facts, known, print, print_json, rough, steers, table};
+use super::table::{facts, known, lag, print, print_json, rough, steers, table};
 use super::wording::{hint, warning};
 use crate::domain::view::FleetView;
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
@@ -52,10 +52,6 @@ pub async fn run(Args { group, status, json, api }: Args) -> Result<()> {
 
 fn time(ms: Option<u64>) -> String {
     known(ms.map(|ms| rough(ms as Millis)))
-}
-
-fn lag(records: Option<u64>, is_upper_bound: bool) -> String {
-    known(records.map(|count| format!("{}{count}", if is_upper_bound { "<=" } else { "" })))
 }
 
 /// An id that a table would show like another one is quoted.

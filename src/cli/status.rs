@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::api::Api;
-use super::table::{known, plain, print, print_json, rough, table};
+use super::table::{known, lag, plain, print, print_json, rough, table};
 use super::wording::{command, counted, dry, readings, stance, warning};
 use super::{alarms, letters};
 use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
@@ -94,7 +94,12 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
         [name.to_string(), one.status.to_string(), latency, one.detail.clone().unwrap_or_default()]
     });
     let groups = (fleet.groups.iter()).map(|one| {
-        [one.group.to_string(), one.status.to_string(), known(one.lag), one.why.clone()]
+        [
+            one.group.to_string(),
+            one.status.to_string(),
+            lag(one.lag, one.upper_bound),
+            one.why.clone(),
+        ]
     });
     let none = "No service has registered. A first heartbeat does it:\n  \
                 echo '{\"service\":\"orders\",\"instance\":\"orders-1\"}' | kcat -P -b 127.0.0.1:9092 -t weir.heartbeats";
@@ -207,7 +212,7 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
         queue.name.to_string(),
         queue.status.to_string(),
         consumers,
-        known(queue.lag),
+        lag(queue.lag, queue.upper_bound),
         age,
         control.join(", "),
     ]

@@ -68,6 +68,11 @@ pub fn known(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
+/// A count of waiting records, marked where there may be fewer.
+pub fn lag(records: Option<u64>, is_upper_bound: bool) -> String {
+    known(records.map(|count| format!("{}{count}", if is_upper_bound { "<=" } else { "" })))
+}
+
 /// A duration in whole seconds, or in whole minutes from an hour up.
 pub fn rough(ms: Millis) -> Span {
     Span::from_millis(ms - ms % if ms >= 3_600_000 { 60_000 } else { 1_000 })

@@ -53,6 +53,9 @@ pub struct ServiceRow {
     pub ready_instances: usize,
     pub consumers: Option<u64>,
     pub lag: Option<u64>,
+    /// Whether fewer records than `lag` may wait, as on a compacted topic.
+    #[serde(default)]
+    pub upper_bound: bool,
     /// Of its oldest record that waits.
     pub age_ms: Option<u64>,
     pub control: Option<Obedience>,
@@ -84,6 +87,9 @@ pub struct GroupConcern {
     pub severity: Severity,
     pub why: String,
     pub lag: Option<u64>,
+    /// Whether fewer records than `lag` may wait, as on a compacted topic.
+    #[serde(default)]
+    pub upper_bound: bool,
     pub age_ms: Option<u64>,
 }
 
@@ -96,9 +102,9 @@ impl GroupConcern {
             GroupStatus::Stopped | GroupStatus::Growing | GroupStatus::Rewound => Severity::Warning,
             GroupStatus::Ok | GroupStatus::Paused | GroupStatus::Unknown => return None,
         };
-        let GroupLag { status, lag, age_ms, .. } = *group;
+        let GroupLag { status, lag, upper_bound, age_ms, .. } = *group;
         let why = group.reason.clone();
-        Some(Self { group: group.group.clone(), status, severity, why, lag, age_ms })
+        Some(Self { group: group.group.clone(), status, severity, why, lag, upper_bound, age_ms })
     }
 }
 
@@ -144,6 +150,7 @@ impl Digest {
             consumers: (queues.clone().filter_map(|queue| queue.consumers.map(u64::from)))
                 .reduce(u64::saturating_add),
             lag: view.lag,
+            upper_bound: view.upper_bound,
             age_ms: queues.clone().filter_map(|queue| queue.age_ms).max(),
             control: view.control,
             waiting_letters: 0,
@@ -250,6 +257,13 @@ impl Digest {
                 GroupStatus::Ok | GroupStatus::Paused | GroupStatus::Unknown => continue,
             };
             self.note(severity, format!("queue {} is {status}: {reason}", queue.name));
+        }
+        for queue in &view.queues {
+            let Some(why) = &queue.offsets_at_risk else { continue };
+            self.note(
+                Severity::Warning,
+                format!("the offsets of queue {} may expire: {why}", queue.name),
+            );
         }
         for Pause { queue, scaled_to_zero, source, reason, .. } in self.pauses.clone() {
             let what = queue.map(|name| format!("queue {name} is ")).unwrap_or_default();

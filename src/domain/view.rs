@@ -148,6 +148,9 @@ pub struct ServiceView {
     /// Whether the service as a whole is paused.
     pub paused: bool,
     pub lag: Option<u64>,
+    /// Whether fewer records than `lag` may wait, as on a compacted topic.
+    #[serde(default)]
+    pub upper_bound: bool,
     pub generation: u64,
     pub control: Option<Obedience>,
     pub instances: Vec<InstanceView>,
@@ -212,6 +215,11 @@ pub struct QueueView {
     pub reason: Option<String>,
     pub expires_at: Option<Millis>,
     pub lag: Option<u64>,
+    /// Whether fewer records than `lag` may wait, as on a compacted topic.
+    #[serde(default)]
+    pub upper_bound: bool,
+    /// Why Weir cannot keep the offsets of this stopped queue from expiring, if it cannot.
+    pub offsets_at_risk: Option<String>,
     pub age_ms: Option<u64>,
     pub drain_ms: Option<u64>,
     pub backlog: Option<u64>,

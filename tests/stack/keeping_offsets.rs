@@ -57,6 +57,7 @@ fn the_offsets_of_a_queue_at_zero_outlive_the_brokers_retention_or_weir_says_why
     }
     let forbidden = outsider(&config, "forbidden");
     let warned = weir.get("/api/v1/groups/forbidden").json();
+    let overview = weir.get("/api/v1/overview").text;
     let page = weir.get("/metrics").text;
     wait_until("the broker to expire offsets", || committed(&forbidden, "work").is_none());
     for (group, offset) in [("classic", 7), ("kip-848", 7), ("shared", 7), ("reset", 1)] {
@@ -67,5 +68,6 @@ fn the_offsets_of_a_queue_at_zero_outlive_the_brokers_retention_or_weir_says_why
     weir.expect("/api/v1/groups/classic", json!({"members": 0, "status": "paused"}));
     assert_eq!(warned["offsetsAtRisk"], "Weir needs the right to Read the group", "{warned}");
     assert!(page.contains("weir_group_offsets_at_risk{group=\"forbidden\"} 1"), "{page}");
+    assert!(overview.contains("the offsets of queue work may expire"), "{overview}");
     weir.expect_log("the offsets of a stopped queue may expire");
 }

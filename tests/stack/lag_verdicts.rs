@@ -218,6 +218,9 @@ fn lag_on_a_compacted_topic_is_called_an_upper_bound() {
     weir.expect_metric(&format!("weir_group_lag_upper_bound{{group=\"{group}\"}} 1"));
     let table = String::from_utf8(weir.cli(&["groups", &group]).stdout).unwrap();
     assert_eq!(table.matches("<=999").count(), 2, "{table}");
+    weir.expect_service("orders", json!({"upperBound": true, "queues": [{"upperBound": true}]}));
+    let table = String::from_utf8(weir.cli(&["status"]).stdout).unwrap();
+    assert!(table.contains("<=999"), "{table}");
 }
 
 #[test]

@@ -93,6 +93,11 @@ impl<'a> Signals<'a> {
         self.lags()?.iter().map(|queue| queue.lag).sum()
     }
 
+    /// Whether fewer records than [`lag`](Self::lag) may wait, as on a compacted topic.
+    pub fn is_lag_upper_bound(&self) -> bool {
+        self.lags().is_some_and(|lags| lags.iter().any(|queue| queue.upper_bound))
+    }
+
     /// How long the oldest of them has waited.
     pub fn age_ms(&self) -> Option<u64> {
         self.lags()?.iter().try_fold(0, |oldest, queue| Some(oldest.max(queue.age_ms?)))

@@ -124,6 +124,7 @@ impl Fleet {
             ready: service.tally.ready > 0,
             paused: signals.paused(),
             lag: signals.lag(),
+            upper_bound: signals.is_lag_upper_bound(),
             generation: service.generation(),
             control,
             instances,
@@ -197,6 +198,9 @@ impl Fleet {
             .iter()
             .filter(|_| service.autoscalers.contains_key(name))
             .find(is_its);
+        let group = queue.group.as_ref().and_then(|group| self.observed.lag.group(group));
+        let offsets_at_risk =
+            group.filter(|_| service.is_stopped(name)).and_then(|it| it.offsets_at_risk.clone());
         let verdict = service.verdicts.get(name).copied().unwrap_or(GroupStatus::Unknown);
         QueueView {
             name: name.clone(),
@@ -211,6 +215,8 @@ impl Fleet {
             reason: reason.clone(),
             expires_at,
             lag: signals.lag(),
+            upper_bound: signals.is_lag_upper_bound(),
+            offsets_at_risk,
             age_ms: signals.age_ms(),
             drain_ms: signals.drain_ms(),
             backlog: signals.backlog(),

@@ -147,8 +147,6 @@ impl History {
                 reading.findings.push(finding);
                 partitions.push(figures);
             }
-            let after = tracks.partitions.values().filter_map(|track| track.committed_after).max();
-            reading.committed_after.extend(after.map(|after| (topic.topic.clone(), after)));
         }
         self.topics.retain(|_, tracks| tracks.seen_at == at);
         (reading, partitions)

@@ -72,7 +72,7 @@ impl Watched {
         let places = partitions.iter().map(|old| (old.topic.as_str(), old.partition));
         let partitions = without_figures(places, &standing);
         self.reading = Reading::blank(reason.to_owned());
-        (self.reading.standing, self.reading.at) = (standing, *at);
+        self.reading.standing = standing;
         self.figures = Arc::new(self.reading.group(group.clone(), *at, partitions));
         self.lapsed_at = Some(now);
     }
@@ -108,7 +108,7 @@ impl Lag {
             let partitions = without_figures(places, &standing);
             let (history, at) = (History::restored(&standing), standing.at);
             let mut reading = Reading::blank("no sample has come since Weir took over".to_owned());
-            (reading.standing, reading.at) = (standing, at);
+            reading.standing = standing;
             let figures = Arc::new(reading.group(name.clone(), at, partitions));
             let (published_at, lapsed_at) = (now, Some(now));
             changes.changed.push(name.clone());
@@ -154,7 +154,7 @@ impl Lag {
             let request = |topic: &str| request(name, topic);
             let (mut reading, partitions) =
                 history.read(settings, at, &sample, &request, &mut self.logs);
-            (reading.standing, reading.at) = (history.standing(at), at);
+            reading.standing = history.standing(at);
             if reading.standing.topics != stored.topics {
                 changes.stored.push(name.clone());
             }

@@ -19,8 +19,6 @@ pub struct Track {
     carried: Option<(Problem, Millis)>,
     /// While there is no commit, the end offset when the group was first seen with members.
     end_at_join: Option<i64>,
-    /// The time of the last sample before the commit last moved forward.
-    pub committed_after: Option<Millis>,
     paused: bool,
     seen_at: Option<Millis>,
 }
@@ -163,9 +161,6 @@ impl Scene<'_> {
             let wait = track.problem.and_then(Problem::wait);
             let unchanged = wait.filter(|wait| wait.committed == sample.committed);
             track.progress.waiting_since = unchanged.map(|wait| wait.since);
-        }
-        if track.has_advanced(sample) {
-            track.committed_after = track.seen_at;
         }
         (track.paused, track.seen_at) = (self.paused, Some(self.at));
         track.progress.observe(self.at, sample.committed, owed, self.settings.window_ms());

@@ -35,10 +35,6 @@ pub struct QueueLag {
     pub max_partition_lag: Option<u64>,
     /// The largest input of one partition, which one consumer must take alone.
     pub max_partition_rate: Option<f64>,
-    /// When the broker was last read.
-    pub at: Millis,
-    /// Some commit moved forward after this time, which is that of the last sample without it.
-    pub committed_after: Option<Millis>,
     /// Whether commits go on although the instances say that they have stopped.
     pub ignores_pause: bool,
     /// Why the offsets of a stopped queue of the group could not be kept from expiring.
@@ -52,9 +48,6 @@ pub struct Reading {
     pub findings: Vec<Finding>,
     /// The trouble and the pauses that stand, also on partitions that could not be read.
     pub standing: Standing,
-    pub at: Millis,
-    /// For each topic on which a commit was seen to move, the time after which it last did.
-    pub committed_after: Vec<(String, Millis)>,
     /// Why there are no figures at all.
     blank: Option<String>,
     /// Topics that could not be read, wholly or in part, with the cause.
@@ -183,11 +176,6 @@ impl Reading {
             growing_partitions: with(GroupStatus::Growing).count() as u32,
             max_partition_lag,
             max_partition_rate: read().filter_map(|part| part.produce_rate).reduce(f64::max),
-            at: self.at,
-            committed_after: (self.committed_after.iter())
-                .filter(|(topic, _)| topics.is_empty() || topics.contains(topic))
-                .map(|(_, after)| *after)
-                .max(),
             ignores_pause: (self.standing.over(topics))
                 .any(|(_, topic)| matches!(topic.pause, Some(PauseState::Ignored { .. }))),
             offsets_at_risk: self.offsets_at_risk.clone(),

@@ -31,7 +31,6 @@ fn commits_that_go_on_beat_a_confirmation_until_a_member_leaves() {
     world.group.members = Some(2);
     assert_eq!(world.run(4, 0, 1).status, Ok);
     assert!(world.queue("a").ignores_pause);
-    assert_eq!(world.queue("a").committed_after, Some(world.now - 1_000));
     assert_eq!(world.run(45, 0, 0).status, Stalled);
     world.restart();
     assert_eq!(world.run(5, 0, 0).status, Stalled);
