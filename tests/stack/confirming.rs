@@ -98,6 +98,10 @@ fn a_command_is_applied_only_when_counts_consumers_and_commits_agree() {
         expect_state(&weir, service, "applied");
     }
 
+    let _committing = keep_committing(&setup, &group, 4_000);
+    let withdrawn = expect_state(&weir, "liar", "overdue");
+    assert!(withdrawn["detail"].as_str().unwrap().contains("no longer in effect"), "{withdrawn}");
+
     let problem = "it may not read the control topic";
     beat(&setup, "held", "a", json!({"status": "starting", "ready": false, "problem": problem}));
     weir.expect_service("held", json!({"instances": [{"problem": problem}]}));

@@ -44,6 +44,14 @@ impl Fleet {
         Some(briefing.reading.services.get(service).cloned().unwrap_or_default())
     }
 
+    /// Whether a restore of the service's letter shard has lost attempts of the last minute.
+    pub(super) fn lacks_attempts(&self, service: &str, now: Millis) -> bool {
+        self.observed.letters.iter().any(|(shard, Briefing { reading, .. })| {
+            *shard == letter_shard(service, reading.shards)
+                && reading.restored_at.is_some_and(|at| now - at < 60_000)
+        })
+    }
+
     pub(super) fn alarm_figures(&self, now: Millis) -> Option<AlarmFigures> {
         let fresh: Vec<_> =
             self.observed.alarms.values().filter(|(at, _)| now - at <= FRESH).collect();

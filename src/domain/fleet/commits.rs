@@ -33,6 +33,8 @@ pub enum CommitActivity {
 #[derive(Debug, Default)]
 pub struct CommitWatch {
     pub activity: CommitActivity,
+    /// Whether commits went on after the queue's instances had said that it was at rest.
+    pub ignores_pause: bool,
     started_at: Millis,
     last: Option<Sample>,
     /// The time of the first sample that showed the present offsets.
@@ -90,7 +92,9 @@ impl CommitWatch {
             None => 0,
         };
         let longest = window.min(settings.fleet.apply_within.millis() / 3);
-        self.activity = if sample.at - self.still_since >= needed.min(longest).max(1) {
+        // A group that has consumed through its pause has to stand still for a whole window.
+        let needed = if self.ignores_pause { window } else { needed.min(longest).max(1) };
+        self.activity = if sample.at - self.still_since >= needed {
             CommitActivity::Still
         } else if self.has_moved {
             CommitActivity::Moving
@@ -117,7 +121,8 @@ impl CommitWatch {
             return self.observe(sample, settings);
         }
         // A group that was committing when it was last read does not pass for stopped.
-        let was_committing = self.activity == CommitActivity::Moving && group.is_some();
+        let was_committing =
+            self.ignores_pause || (self.activity == CommitActivity::Moving && group.is_some());
         let unread_for = now - last_at.unwrap_or(0).max(self.started_at);
         if unread_for > FIRST_SAMPLE_TIMEOUT + 2 * interval && !was_committing {
             self.activity = CommitActivity::Unreadable;
@@ -146,6 +151,10 @@ impl Service {
             let Some(group) = &queue.group else { continue };
             let new = || CommitWatch { started_at: now, ..CommitWatch::default() };
             let watch = self.commits.entry(name.clone()).or_insert_with(new);
+            let is_stopped =
+                self.record.control.as_ref().is_some_and(|it| Scope::ALL.stops(it, name));
+            watch.ignores_pause =
+                is_stopped && lag.queue(group, &queue.topics).is_some_and(|it| it.ignores_pause);
             watch.update(lag.group(group).map(|it| &**it), &queue.topics, settings, now);
         }
     }

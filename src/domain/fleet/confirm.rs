@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::commits::CommitActivity;
 use super::evidence::{Evidence, QueueShortfall, Scope};
 use super::instance::Instance;
 use super::service::Service;
@@ -12,7 +13,7 @@ use crate::domain::machine::{Effects, Output};
 use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
 use crate::domain::view::Obedience;
-use crate::events::{Decision, InstanceId, Millis, QueueName};
+use crate::events::{Command, Decision, InstanceId, Millis, QueueName};
 
 const MAX_AWAITED: usize = 200;
 const MAX_NAMED: usize = 100;
@@ -33,6 +34,9 @@ pub struct Awaited {
     /// Whether it pauses something, as the `clear` of a forced resume may.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pauses: bool,
+    /// The instances that the service's last `overdue` decision has named, if it is about this.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    late: Vec<InstanceId>,
 }
 
 impl Awaited {
@@ -46,6 +50,7 @@ impl Awaited {
             at: decision.at,
             overdue: false,
             pauses: false,
+            late: Vec::new(),
         }
     }
 
@@ -121,8 +126,13 @@ impl Service {
         (id, instance): (&InstanceId, &Instance),
         settings: &FleetSettings,
     ) -> Option<(Obedience, Option<String>)> {
-        if !instance.listens() || instance.beat.is_none() {
+        if !instance.listens() {
             return None;
+        }
+        if instance.beat.is_none() {
+            // An instance that was overdue before a restore is so until it says otherwise.
+            let was_late = self.record.awaited.iter().any(|awaited| awaited.late.contains(id));
+            return was_late.then_some((Obedience::Overdue, None));
         }
         let control = evidence.control;
         let Some(shortfall) = evidence.of_instance((id, instance), control.generation, Scope::ALL)
@@ -195,6 +205,50 @@ impl Service {
         self.record.awaited.retain(|_| is_confirmed.next() == Some(false));
     }
 
+    /// Takes back the confirmation of a pause, or of a total of 0, when the group consumes again.
+    /// The command is then awaited anew.
+    pub fn withdraw_confirmations(&mut self, now: Millis, effects: &mut Effects) {
+        if let Some(decision) = self.contradicted_command(now) {
+            let awaited = Awaited { overdue: true, ..Awaited::of(&decision) };
+            effects.decide(awaited.follow_up(self, "overdue", decision.reason, now));
+            self.await_instances(awaited);
+            self.changed.record = true;
+        }
+    }
+
+    /// Whether a stopped queue's group commits, while no command that stops it is awaited.
+    fn consumes_again(&self, queue: &QueueName) -> bool {
+        let Some((control, watch)) = self.record.control.as_ref().zip(self.commits.get(queue))
+        else {
+            return false;
+        };
+        watch.ignores_pause
+            && watch.activity == CommitActivity::Moving
+            && Scope::ALL.stops(control, queue)
+            && !self.record.awaited.iter().any(|awaited| awaited.scope().stops(control, queue))
+    }
+
+    /// The command that stops the first queue that consumes again, with that news as its reason.
+    fn contradicted_command(&self, now: Millis) -> Option<Decision> {
+        let queue = self.commits.keys().find(|queue| self.consumes_again(queue))?;
+        let control = self.record.control.as_ref()?;
+        let command = if control.pauses(queue) { Command::Pause } else { Command::Scale };
+        let orders = &self.record.orders;
+        let order = orders.on(command, Some(queue)).chain(orders.on(command, None)).next();
+        let own = control.queues.get(queue).map(|own| &own.source);
+        let cause = QueueShortfall::Committing(self.record.queues.get(queue)?.group.as_ref()?);
+        Some(Decision {
+            command: command.to_string(),
+            reason: format!("{command} is no longer in effect; {cause}"),
+            queue: Some(queue.clone()),
+            source: control.source.as_ref().or(own)?.clone(),
+            override_id: order.and_then(|order| order.given.id.clone()),
+            generation: Some(control.generation),
+            at: now,
+            ..Decision::default()
+        })
+    }
+
     /// Publishes `overdue`, once, for each command that is not in effect after `apply_within`.
     pub fn flag_overdue(
         &mut self,
@@ -211,8 +265,10 @@ impl Service {
                 && is_late(awaited.at)
                 && let Some(decision) = self.overdue(awaited, is_late, settings, now)
             {
+                self.record.awaited.iter_mut().for_each(|other| other.late.clear());
+                let awaited = &mut self.record.awaited[index];
+                (awaited.overdue, awaited.late) = (true, decision.instances.clone());
                 effects.decide(decision);
-                self.record.awaited[index].overdue = true;
                 self.changed.record = true;
             }
         }

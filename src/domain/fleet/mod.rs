@@ -152,6 +152,7 @@ impl Fleet {
             service.alert_long_pauses(settings, now, effects);
             service.watch_commits(&self.observed.lag, &self.settings, now);
             service.confirm(now, effects);
+            service.withdraw_confirmations(now, effects);
             service.flag_overdue(&self.progress, settings, now, effects);
             if service.changed.any() {
                 self.changed.services.insert(service.name.clone());

@@ -254,6 +254,11 @@ impl<'a> Signals<'a> {
             Field::LettersParked => letters()?.parked as f64,
             Field::LettersDepth => letters().map(|all| all.waiting + all.parked)? as f64,
             Field::LettersOldestAgeMs => letters()?.oldest_age_ms as f64,
+            Field::LettersFailureRate
+                if is_firing && self.fleet.lacks_attempts(of.service(), self.now) =>
+            {
+                return None;
+            }
             // With no attempt none has failed, and a rule that paused the service must let go.
             Field::LettersFailureRate => letters()?.failure_rate.unwrap_or(0.0),
             Field::AlarmsWaiting => alarms()?.waiting as f64,

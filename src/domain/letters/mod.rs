@@ -111,6 +111,7 @@ impl Machine for Letters {
 
     fn start(&mut self, now: Millis) {
         (self.progress, self.started_at) = (Progress::starting(now), now);
+        self.shown.restored_at = (!self.stock.letters.is_empty()).then_some(now);
         self.stock.index_names();
         self.stock.reindex(self.stock.settings.clone());
     }

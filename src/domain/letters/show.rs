@@ -27,7 +27,10 @@ const GROUPS: usize = 1_000;
 pub struct Shown {
     at: Option<Millis>,
     pub is_outdated: bool,
-    is_full: bool,
+    /// Whether the alert for `max_letters` stands. It is stored, so that a restart leaves it alone.
+    pub is_full: bool,
+    /// When a restore lost the attempts that the failure rates were made of.
+    pub restored_at: Option<Millis>,
     interests: Interests,
     results: BTreeMap<ServiceName, Results>,
 }
@@ -139,10 +142,12 @@ impl Letters {
             effects.decide(Decision {
                 command: command.into(),
                 source: "default".into(),
+                changed: true,
                 reason,
                 at: now,
                 ..Decision::default()
             });
+            self.store_alert(effects);
             self.shown.is_outdated = true;
         }
     }
@@ -184,6 +189,7 @@ impl Letters {
             shards: self.peers as i32 * 2,
             services,
             interests: interests.clone(),
+            restored_at: self.shown.restored_at,
         };
         effects.told.push((FLEET, Entry::observed(now, Event::LetterReading(Box::new(reading)))));
         (self.shown.at, self.shown.is_outdated, self.shown.interests) =

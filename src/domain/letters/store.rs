@@ -16,6 +16,8 @@ enum Stored {
     Letter(Key),
     Bulk(u64),
     Versions,
+    /// It is there while the alert for `max_letters` stands.
+    FullAlert,
     Revision,
     /// A retry command whose tombstone waits for its service's control topic.
     Tombstone(ServiceName, Box<str>),
@@ -32,6 +34,7 @@ impl Letters {
             Stored::Revision => {
                 self.stock.revision = value.map(open).transpose()?.unwrap_or_default()
             }
+            Stored::FullAlert => self.shown.is_full = value.is_some(),
             Stored::Versions => self.versions = value.map(open).transpose()?.unwrap_or_default(),
             Stored::Tombstone(service, id) => {
                 self.control_topics.restore(&service, &id, value.is_some())
@@ -45,6 +48,10 @@ impl Letters {
         self.stock.revision += 1;
         effects.store(&Stored::Revision, Some(&self.stock.revision));
         self.stock.revision - 1
+    }
+
+    pub(super) fn store_alert(&self, effects: &mut Effects) {
+        effects.store(&Stored::FullAlert, self.shown.is_full.then_some(&true));
     }
 
     pub(super) fn store(&mut self, changed: &BTreeSet<Key>, effects: &mut Effects) {

@@ -235,4 +235,7 @@ pub struct LetterReading {
     pub shards: i32,
     pub services: BTreeMap<ServiceName, LetterFigures>,
     pub interests: Interests,
+    /// When the shard was restored with letters. Its failure rates lack the attempts before that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<Millis>,
 }

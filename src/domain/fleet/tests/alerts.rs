@@ -114,3 +114,15 @@ fn a_long_pause_or_a_long_total_of_zero_alerts_once_over_restarts() {
     assert_eq!(reasons, ["paused for more than 2s", "scaled to 0 for more than 2s"]);
     has(rig.decided("alert")[0], json!({"changed": true}));
 }
+
+#[test]
+fn an_overdue_instance_is_still_overdue_after_a_restart() {
+    let mut rig = Rig::orders("");
+    rig.order(json!({"command": "pause"}));
+    rig.set("one", "generation", json!(1));
+    rig.run(31_000);
+    rig.crash(0);
+    has(rig.view(), json!({"control": "overdue"}));
+    has(&rig.view()["instances"][0], json!({"control": null}));
+    has(&rig.view()["instances"][1], json!({"control": "overdue"}));
+}

@@ -187,3 +187,26 @@ fn a_command_without_an_id_that_is_undone_first_is_not_confirmed_later() {
     assert_eq!(rig.decided("applied").len(), 1);
     says(rig.decided("superseded")[0], "pause undone");
 }
+
+#[test]
+fn a_confirmation_is_withdrawn_once_when_the_group_commits_again() {
+    let mut rig = with_group();
+    rig.poll("g", 8, |_| 1);
+    rig.order(json!({"command": "pause", "id": "p"}));
+    claim_paused(&mut rig);
+    rig.poll("g", 5, |_| 1);
+    // One late commit, or an operator's reset, is no consumption.
+    rig.poll("g", 50, |_| 2);
+    has(rig.decision(), json!({"command": "applied", "overrideId": "p"}));
+
+    let slowly = |ms| ms / 30_000 + 10;
+    rig.poll("g", 100, slowly);
+    rig.crash(0);
+    rig.poll("g", 100, slowly);
+    assert_eq!((rig.decided("applied").len(), rig.decided("overdue").len()), (1, 1));
+    has(rig.decision(), json!({"command": "overdue", "overrideId": "p"}));
+    says(rig.decision(), "pause is no longer in effect; group g goes on committing");
+    let last = slowly(rig.now - START);
+    rig.poll("g", 50, |_| last);
+    has(rig.decision(), json!({"command": "applied", "overrideId": "p"}));
+}

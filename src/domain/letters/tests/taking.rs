@@ -141,7 +141,9 @@ fn at_the_limit_it_takes_no_more_and_alerts_until_there_is_room() {
     let mut rig = Rig::new("[dead_letters]\nmax_letters = 2");
     rig.send([call(1, json!({})), call(2, json!({}))]);
     assert!(!rig.letters.has_room());
-    rig.serve(2_000, |_| Answer::success());
+    // A restart does not raise the alert again.
+    rig.crash();
+    rig.serve(20_000, |_| Answer::success());
     assert!(rig.letters.has_room());
     assert_eq!(
         rig.decisions.iter().map(|one| one["command"].as_str().unwrap()).collect::<Vec<_>>(),
