@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::rig::{Rig, call, failure};
 use crate::domain::delivery::Answer;
-use crate::domain::letters::{Hold, TopicAccess};
+use crate::domain::letters::TopicAccess;
+use crate::domain::letters::view::Hold;
 
 const WRITABLE: TopicAccess = TopicAccess::Writable { max_bytes: 8 << 20 };
 
