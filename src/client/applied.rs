@@ -9,12 +9,14 @@ use crate::events::{Control, InstanceStatus, QueueName};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Applied {
-    /// `starting` until it may consume, then `up`, and `stopping` once it has shut down.
+    /// `starting` while it may not consume, then `up`, and `stopping` once it has shut down.
     pub status: InstanceStatus,
     /// The last control record that has taken full effect, with who paused a queue and why.
     pub control: Option<Arc<Control>>,
     /// Each of its queues.
     pub queues: BTreeMap<QueueName, QueueState>,
+    /// Why it cannot read its control state or its retry commands, while that is so.
+    pub problem: Option<String>,
 }
 
 /// One queue on this instance.

@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 
 use super::assignment::Partition;
 use super::courier::Courier;
+use super::failure::cut;
 use super::queue::Plan;
 use super::seat::{Member, Seat};
 use super::{Applied, QueueState, lock};
@@ -22,6 +23,8 @@ pub(super) struct Board {
     pub applied: watch::Sender<Applied>,
     /// Asks for a heartbeat now.
     pub news: Notify,
+    /// Whether the broker refuses to let this instance read its retry commands.
+    pub retries_forbidden: watch::Sender<bool>,
     state: Mutex<State>,
 }
 
@@ -29,7 +32,7 @@ pub(super) struct Board {
 enum Phase {
     /// The control state is not known, and nothing consumes.
     Waiting,
-    /// Consuming, although the control state is not known for sure.
+    /// It consumes with no control state, because Weir is not installed or is not to be obeyed.
     Guessing,
     Obeying,
     Stopping,
@@ -40,6 +43,10 @@ struct State {
     control: Option<Arc<Control>>,
     /// Whether `control` has taken full effect.
     settled: bool,
+    /// Why the control state cannot be read.
+    control_problem: Option<String>,
+    /// Why retry commands cannot be read.
+    retry_problem: Option<String>,
     pools: Vec<Pool>,
 }
 
@@ -53,11 +60,11 @@ pub(super) struct Pool {
     /// In bursts that have ended.
     pub busy: Duration,
     pub backlog: Option<u64>,
-    /// Weir's retries that are in the queue's handler now.
+    /// The retries of this queue's letters that are running now.
     retries: u32,
 }
 
-/// Lasts while a retry runs. A queue whose handler it runs does not count as paused until then.
+/// Lasts while a retry runs. The queue of its letter does not count as paused until then.
 pub(super) struct Admission<'a> {
     board: &'a Arc<Board>,
     queue: Option<usize>,
@@ -89,7 +96,8 @@ impl Board {
     pub fn new(instance: InstanceId, plans: Vec<Plan>, courier: Courier) -> Arc<Self> {
         let queues = plans.iter().map(|plan| (plan.name.clone(), QueueState::default())).collect();
         let pools = plans.iter().map(|_| Pool::default()).collect();
-        let applied = Applied { status: InstanceStatus::Starting, control: None, queues };
+        let applied =
+            Applied { status: InstanceStatus::Starting, control: None, queues, problem: None };
         Arc::new(Self {
             instance,
             plans,
@@ -97,10 +105,13 @@ impl Board {
             runtime: tokio::runtime::Handle::current(),
             applied: watch::Sender::new(applied),
             news: Notify::new(),
+            retries_forbidden: watch::Sender::new(false),
             state: Mutex::new(State {
                 phase: Phase::Waiting,
                 control: None,
                 settled: false,
+                control_problem: None,
+                retry_problem: None,
                 pools,
             }),
         })
@@ -108,15 +119,8 @@ impl Board {
 
     /// Takes the service's current state.
     pub fn obey(self: &Arc<Self>, control: Option<Arc<Control>>) {
-        self.change(|state| (state.phase, state.control) = (Phase::Obeying, control));
-    }
-
-    /// Takes the last state that is readable, while an open transaction may hide a later one.
-    pub fn suggest(self: &Arc<Self>, control: Option<Arc<Control>>) {
         self.change(|state| {
-            if state.phase != Phase::Obeying {
-                state.control = control;
-            }
+            (state.phase, state.control, state.control_problem) = (Phase::Obeying, control, None);
         });
     }
 
@@ -126,22 +130,36 @@ impl Board {
             if state.phase == Phase::Waiting {
                 state.phase = Phase::Guessing;
             }
+            state.control_problem = None;
         });
+    }
+
+    /// Stops consumers that were started without a control state. Others keep the last state.
+    pub fn wait_again(self: &Arc<Self>) {
+        self.change(|state| {
+            if state.phase == Phase::Guessing {
+                state.phase = Phase::Waiting;
+            }
+        });
+    }
+
+    pub fn set_control_problem(self: &Arc<Self>, problem: String) {
+        self.change(|state| state.control_problem = Some(problem));
+    }
+
+    pub fn set_retry_problem(self: &Arc<Self>, problem: Option<String>) {
+        self.change(|state| state.retry_problem = problem);
     }
 
     pub fn stop(self: &Arc<Self>) {
         self.change(|state| state.phase = Phase::Stopping);
     }
 
-    pub fn is_waiting(&self) -> bool {
-        lock(&self.state).phase == Phase::Waiting
-    }
-
     pub fn is_stopping(&self) -> bool {
         lock(&self.state).phase == Phase::Stopping
     }
 
-    /// Lets a retry start, in the handler of `queue` if it has one, or says what this instance is
+    /// Lets a retry start, as work of `queue` if its letter has one, or says what this instance is
     /// instead. Weir sends none during a pause, but one may have been on its way.
     pub fn admit<'a>(
         self: &'a Arc<Self>,
@@ -153,6 +171,8 @@ impl Board {
         let pauses = |control: &Control| name.map_or(control.paused, |name| control.pauses(name));
         if state.phase == Phase::Stopping {
             return Err("is stopping");
+        } else if state.phase == Phase::Waiting {
+            return Err("has not read its control state, so it may be paused");
         } else if state.control.as_deref().is_some_and(pauses) {
             return Err("is paused");
         } else if let Some(queue) = queue {
@@ -258,7 +278,8 @@ impl Board {
         });
         self.applied.send_if_modified(|old| {
             let queues = pools().map(|(plan, pool)| (plan.name.clone(), pool.state())).collect();
-            let mut new = Applied { queues, ..old.clone() };
+            let problem = state.control_problem.as_ref().or(state.retry_problem.as_ref()).map(cut);
+            let mut new = Applied { queues, problem, ..old.clone() };
             match state.phase {
                 Phase::Guessing | Phase::Obeying => {
                     new.status = InstanceStatus::Up;
@@ -267,12 +288,17 @@ impl Board {
                     }
                     let flipped =
                         new.queues.keys().any(|name| new.paused(name) != old.paused(name));
-                    if flipped || (settled && new != *old) || new.status != old.status {
+                    if flipped || (settled && new != *old) {
                         self.news.notify_one();
                     }
                 }
                 Phase::Stopping if settled => new.status = InstanceStatus::Stopping,
-                Phase::Stopping | Phase::Waiting => {}
+                Phase::Stopping => {}
+                Phase::Waiting => new.status = InstanceStatus::Starting,
+            }
+            let is_news = new.status != old.status || new.problem != old.problem;
+            if is_news && state.phase != Phase::Stopping {
+                self.news.notify_one();
             }
             let changed = new != *old;
             *old = new;

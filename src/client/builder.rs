@@ -10,17 +10,21 @@ use super::handle::Launch;
 use super::outcomes::Subscription;
 use super::retries::RetryHandler;
 use super::{Client, Error, HandlerError, Queue};
-use crate::events::{Input, Invalid, Outcome, Registration, Retry, check_topic};
+use crate::events::{
+    Input, Invalid, Outcome, Registration, Retry, UncontrolledConsumer, check_topic, limits,
+};
 use crate::kafka::Cluster;
 
-/// Whether a client obeys Weir, and what it does while it cannot read the control topic.
+/// Whether a client obeys Weir, and what it does where Weir is not installed.
+///
+/// A client that obeys consumes nothing while the control topic exists and it cannot read it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Obey {
-    /// If the control state is not read in time, it consumes with a warning, and obeys once it can.
+    /// If a broker says that the control topic does not exist, it consumes, and obeys once it does.
     #[default]
     OrRun,
-    /// It consumes nothing until it has read the control state.
+    /// It consumes nothing until it has read the control state, even if Weir is not installed.
     OrHold,
     /// It registers and beats, and reads no control state. It reads retry commands only if it has
     /// a retry handler, a control topic of its own, or a queue that dead-letters.
@@ -48,6 +52,8 @@ pub struct Builder {
     control_timeout: Duration,
     shutdown_timeout: Duration,
     queues: Vec<Queue>,
+    /// The name and the group of each consumer that the service runs by itself.
+    uncontrolled: Vec<(String, String)>,
     retry_handler: Option<RetryHandler>,
     retry_concurrency: u32,
     control_topic: Option<String>,
@@ -79,6 +85,7 @@ impl Builder {
             control_timeout: Duration::from_secs(15),
             shutdown_timeout: Duration::from_secs(25),
             queues: Vec::new(),
+            uncontrolled: Vec::new(),
             retry_handler: None,
             retry_concurrency: 16,
             control_topic: None,
@@ -165,7 +172,8 @@ impl Builder {
         self
     }
 
-    /// How long it waits for the control state before it warns; 15 s unless given.
+    /// How long reading the control state may take before the client reports that as a problem;
+    /// 15 s unless given. The consumers wait for the state however long it takes.
     pub fn control_timeout(mut self, timeout: Duration) -> Self {
         self.control_timeout = timeout;
         self
@@ -180,6 +188,13 @@ impl Builder {
     /// Adds a queue.
     pub fn queue(mut self, queue: Queue) -> Self {
         self.queues.push(queue);
+        self
+    }
+
+    /// Declares a consumer that the service runs by itself, in `group`. The client cannot pause or
+    /// scale it, so Weir says that it runs on when the service is paused.
+    pub fn uncontrolled(mut self, name: impl Into<String>, group: impl Into<String>) -> Self {
+        self.uncontrolled.push((name.into(), group.into()));
         self
     }
 
@@ -203,7 +218,7 @@ impl Builder {
     }
 
     /// Reads retry commands from the topic that the service's policy names as `control_topic`, in
-    /// place of the shared one.
+    /// place of `PREFIX.control.SERVICE`.
     pub fn control_topic(mut self, topic: impl Into<String>) -> Self {
         self.control_topic = Some(topic.into());
         self
@@ -230,6 +245,7 @@ impl Builder {
     pub async fn start(self) -> Result<Client, Error> {
         let mut registration = self.registration()?;
         self.check_retries()?;
+        let uncontrolled = self.uncontrolled_consumers().map_err(|it| it.at("uncontrolled"))?;
         let Registration { service, instance, .. } = &registration;
         let (cluster, prefix) = (&self.cluster, &self.prefix);
         let outcomes = self.outcomes.map(|outcomes| outcomes.queue(service, prefix));
@@ -242,6 +258,7 @@ impl Builder {
         let launch = Launch {
             board: Board::new(registration.instance.clone(), plans, courier),
             registration,
+            uncontrolled,
             heartbeat_interval: self.heartbeat_interval,
             cluster: self.cluster,
             prefix: self.prefix,
@@ -263,6 +280,16 @@ impl Builder {
         }
         let topic = self.control_topic.as_deref();
         topic.map_or(Ok(()), check_topic).map_err(|invalid| invalid.at("control_topic"))
+    }
+
+    fn uncontrolled_consumers(&self) -> Result<Vec<UncontrolledConsumer>, Invalid> {
+        limits::at_most("consumers", self.uncontrolled.len(), limits::QUEUES)?;
+        let checked = |(name, group): &(String, String)| {
+            limits::at_most("bytes in a group", group.len(), limits::TEXT_BYTES)?;
+            let (kind, group) = (Some("consumer".into()), Some(group.clone()));
+            Ok(UncontrolledConsumer { name: name.parse()?, kind, group })
+        };
+        self.uncontrolled.iter().map(checked).collect()
     }
 
     fn registration(&self) -> Result<Registration, Invalid> {

@@ -10,14 +10,16 @@ use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 use serde::Serialize;
 
 use super::lock;
-use crate::events::{Invalid, LetterId, ServiceName, Topic, limits};
+use crate::events::{
+    DeadLetter, Invalid, LetterId, ServiceName, Topic, Verdict, limits, parse_event,
+};
 use crate::kafka::{Cluster, Logged};
 
 /// Why a letter is still the service's own to deal with.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
-    /// Weir would reject it.
+    /// Weir would reject it, as it would a letter past [`limits::LETTER_BYTES`]. Nothing was sent.
     #[error(transparent)]
     Invalid(#[from] Invalid),
     /// Kafka has not confirmed it. It may have arrived, and to send it again is safe.
@@ -37,7 +39,7 @@ pub(super) type Delivery = BoxFuture<'static, Result<(), SendError>>;
 pub(super) struct Courier {
     pub service: ServiceName,
     /// Headers of a call that hold credentials, beside the usual ones.
-    pub secret_headers: Vec<String>,
+    secret_headers: Vec<String>,
     prefix: String,
     config: ClientConfig,
     /// Made when first needed, and again if it has failed for good. It is not the heartbeats'
@@ -58,11 +60,29 @@ impl Courier {
             ("message.timeout.ms", "10000"),
             ("queue.buffering.max.kbytes", "32768"),
             ("message.max.bytes", &*largest),
-            // It wins back what base64 adds, and the topic's limit applies to the compressed size.
+            // It wins back most of what base64 adds.
             ("compression.type", "zstd"),
         ];
-        let config = cluster.producer(client_id, &defaults);
+        let mut config = cluster.producer(client_id, &defaults);
+        // A consumer commits past a record only on the report that Kafka has its letter.
+        config.set("delivery.report.only.error", "false");
         Self { service, secret_headers, prefix: prefix.into(), config, producer: Mutex::default() }
+    }
+
+    /// Checks a letter as Weir will, so that what Kafka confirms is not rejected afterwards. Then
+    /// it strips the credentials and sends the letter.
+    pub fn send_letter(&self, draft: &DeadLetter) -> Result<(Verdict, Delivery), Invalid> {
+        let json = |letter: &DeadLetter| serde_json::to_string(letter).expect("keys are text");
+        let mut letter: DeadLetter = parse_event(&json(draft))?;
+        letter.strip_credentials(&self.secret_headers);
+        // A record has no caller who could have been told of the failure.
+        letter.returned.take_if(|_| letter.record.is_some());
+        let verdict = letter.verdict();
+        if verdict == Verdict::Return {
+            letter.returned = Some(true);
+            limits::at_most("bytes in one event", json(&letter).len(), limits::LETTER_BYTES)?;
+        }
+        Ok((verdict, self.send(Topic::DeadLetters, &letter.id, &letter)))
     }
 
     pub fn send(&self, topic: Topic, id: &LetterId, event: &impl Serialize) -> Delivery {

@@ -18,7 +18,8 @@ pub struct Failure {
     pub(super) retry_after_ms: Option<u64>,
 }
 
-fn cut(text: impl Display) -> String {
+/// Shortens a text to the length that Weir accepts.
+pub(super) fn cut(text: impl Display) -> String {
     let mut text = text.to_string();
     text.truncate(text.floor_char_boundary(limits::TEXT_BYTES));
     text

@@ -17,7 +17,9 @@ use super::courier::Courier;
 use super::report::Reporter;
 use super::retries::{Retrier, RetryHandler};
 use super::{Applied, Builder, Error, Obey, Timer, lock};
-use crate::events::{DependencyStatus, InstanceStatus, Invalid, Metric, Registration, limits};
+use crate::events::{
+    DependencyStatus, InstanceStatus, Invalid, Metric, Registration, UncontrolledConsumer, limits,
+};
 use crate::kafka::Cluster;
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -137,6 +139,7 @@ where
 pub(super) struct Launch {
     pub board: Arc<Board>,
     pub registration: Registration,
+    pub uncontrolled: Vec<UncontrolledConsumer>,
     pub heartbeat_interval: Duration,
     pub cluster: Cluster,
     pub prefix: String,
@@ -151,18 +154,32 @@ pub(super) struct Launch {
 impl Launch {
     /// Blocks while it creates the Kafka clients.
     pub fn start(self) -> Result<Client, Error> {
-        let Self { board, registration, heartbeat_interval: interval, cluster, prefix, .. } = self;
+        let Self { board, mut registration, heartbeat_interval: interval, cluster, prefix, .. } =
+            self;
         let follower =
-            Follower::new(board.clone(), registration.service.clone(), &cluster, &prefix);
+            Follower::new(board.clone(), &cluster, &prefix, self.obey, self.control_timeout);
         let reads_retries = self.obey != Obey::Never
             || self.retry_handler.is_some()
             || self.control_topic.is_some()
             || board.plans.iter().any(|plan| plan.tries.is_some());
+        if reads_retries && self.control_topic.is_none() {
+            registration.capabilities.push(Registration::RETRY_TOPIC.into());
+        }
+        if self.obey != Obey::Never {
+            registration.capabilities.push(Registration::UNLISTED_SHARE.into());
+        }
         let announce = CancellationToken::new();
         let commands =
-            Commands::new(self.control_topic, &board.instance, &cluster, &prefix, announce.clone());
+            Commands::new(board.clone(), self.control_topic, &cluster, &prefix, announce.clone());
         let retrier = Retrier::new(board.clone(), self.retry_handler, self.retry_concurrency);
-        let reporter = Reporter::new(board.clone(), registration, interval, &cluster, prefix)?;
+        let reporter = Reporter::new(
+            board.clone(),
+            registration,
+            self.uncontrolled,
+            interval,
+            &cluster,
+            prefix,
+        )?;
         let meters = (0..board.plans.len()).map(|queue| Meter::new(&board, queue));
         let meters = meters.collect::<Result<Vec<_>, _>>()?;
 
@@ -171,7 +188,6 @@ impl Launch {
             reporter: Arc::new(reporter),
             retrier: retrier.clone(),
             announce,
-            obey: self.obey,
             control_timeout: self.control_timeout,
             shutdown_timeout: self.shutdown_timeout,
             meters: Vec::new(),
@@ -205,7 +221,6 @@ struct Life {
     /// Weir may send a retry to any instance that it has heard of. So none registers or beats until
     /// this is cancelled, when the reader of retries knows where to begin.
     announce: CancellationToken,
-    obey: Obey,
     control_timeout: Duration,
     shutdown_timeout: Duration,
     meters: Vec<mpsc::Sender<()>>,
@@ -260,18 +275,7 @@ impl Life {
             self.announce.cancelled().await;
             self.reporter.keep_registering().await;
         };
-        tokio::join!(registrations, self.watch_the_start(), ticks);
-    }
-
-    async fn watch_the_start(&self) {
-        sleep(self.control_timeout).await;
-        let (board, waited) = (&self.reporter.board, self.control_timeout);
-        if board.is_waiting() && self.obey == Obey::OrHold {
-            tracing::warn!("no control state after {waited:?}: consuming nothing until it is read");
-        } else if board.is_waiting() {
-            tracing::warn!("no control state after {waited:?}: consuming, perhaps past a pause");
-            board.stop_waiting();
-        }
+        tokio::join!(registrations, ticks);
     }
 
     async fn drain(&mut self) {

@@ -7,7 +7,7 @@ use super::courier::{Courier, Delivery};
 use super::queue::Plan;
 use super::record::Source;
 use super::{Failure, Record};
-use crate::events::{DeadLetter, KafkaRecord, LetterId, Millis, Topic};
+use crate::events::{DeadLetter, KafkaRecord, LetterId, Millis};
 
 /// Leaves room for the rest of an id.
 const TOPIC_BYTES: usize = 180;
@@ -37,6 +37,7 @@ impl Held {
         (record.topic().to_owned(), record.partition())
     }
 
+    /// The delivery fails at once if Weir would reject the letter, such as for its size.
     pub fn hand_over(&self, plan: &Plan, courier: &Courier, failure: Failure) -> Delivery {
         let letter = DeadLetter {
             queue: Some(plan.name.clone()),
@@ -44,7 +45,10 @@ impl Held {
             record: Some(KafkaRecord { group: Some(plan.group.to_string()), ..self.copy.clone() }),
             ..courier.draft(self.id(&plan.group), failure)
         };
-        courier.send(Topic::DeadLetters, &letter.id, &letter)
+        match courier.send_letter(&letter) {
+            Ok((_, delivery)) => delivery,
+            Err(invalid) => Box::pin(std::future::ready(Err(invalid.into()))),
+        }
     }
 
     /// The same on every instance and in every version. The digest, FNV-1a, tells apart two groups

@@ -8,8 +8,7 @@ use serde::Serialize;
 use super::courier::Courier;
 use super::{Client, Failure, SendError};
 use crate::events::{
-    Auth, DeadLetter, Invalid, KafkaRecord, LetterId, Origin, Payload, Request, Topic, Verdict,
-    parse_event,
+    Auth, DeadLetter, Invalid, KafkaRecord, LetterId, Origin, Payload, Request, Verdict,
 };
 
 /// A dead letter that has yet to be [sent](Self::send).
@@ -121,15 +120,8 @@ impl Letter {
     /// retries the letter. After [`SendError::Unconfirmed`] Weir may have it and retry it: send it
     /// again under the same id, or tell the caller that it is pending, and never that it failed.
     pub async fn send(self) -> Result<Verdict, SendError> {
-        // Weir's own reading, so that what Kafka confirms is not rejected afterwards.
-        let text = serde_json::to_string(&self.draft?).expect("events have only text keys");
-        let mut letter: DeadLetter = parse_event(&text)?;
-        letter.strip_credentials(&self.courier.secret_headers);
-        let verdict = letter.verdict();
-        if verdict == Verdict::Return {
-            letter.returned = Some(true);
-        }
-        self.courier.send(Topic::DeadLetters, &letter.id, &letter).await?;
+        let (verdict, delivery) = self.courier.send_letter(&self.draft?)?;
+        delivery.await?;
         Ok(verdict)
     }
 

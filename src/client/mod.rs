@@ -32,6 +32,7 @@ mod letter;
 mod metrics;
 mod outcomes;
 mod queue;
+mod reader;
 mod record;
 mod report;
 mod retries;

@@ -200,18 +200,21 @@ impl Plan {
         (self.handler)(record, waiter)
     }
 
-    /// Whether the letter holds one of this queue's records, and is its handler's to retry.
-    pub fn retries(&self, letter: &DeadLetter) -> bool {
-        let Some(record) = letter.record.as_ref().filter(|_| self.runs_retries) else {
-            return false;
-        };
-        match &letter.queue {
-            Some(queue) => *queue == self.name,
-            None => {
+    /// Whether the letter names this queue, or names none and holds a record that it reads.
+    pub fn owns(&self, letter: &DeadLetter) -> bool {
+        match (&letter.queue, &letter.record) {
+            (Some(queue), _) => *queue == self.name,
+            (None, Some(record)) => {
                 record.topic.as_ref().is_some_and(|topic| self.topics.contains(topic))
                     && record.group.as_ref().is_none_or(|group| group == self.group.as_str())
             }
+            (None, None) => false,
         }
+    }
+
+    /// Whether the letter holds one of this queue's records, and is its handler's to retry.
+    pub fn retries(&self, letter: &DeadLetter) -> bool {
+        self.runs_retries && letter.record.is_some() && self.owns(letter)
     }
 
     /// How long a record waits after it has failed so many times.

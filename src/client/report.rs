@@ -14,6 +14,7 @@ use super::metrics::MetricSender;
 use super::{Error, Trouble, lock};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, Heartbeat, InstanceStatus, Registration, Topic,
+    UncontrolledConsumer,
 };
 use crate::kafka::{Cluster, Logged};
 
@@ -31,6 +32,7 @@ pub(super) struct Reporter {
     pub board: Arc<Board>,
     pub facts: Mutex<Facts>,
     pub registration: Registration,
+    uncontrolled: Vec<UncontrolledConsumer>,
     pub interval: Duration,
     pub metrics: MetricSender,
     prefix: String,
@@ -42,6 +44,7 @@ impl Reporter {
     pub fn new(
         board: Arc<Board>,
         registration: Registration,
+        uncontrolled: Vec<UncontrolledConsumer>,
         interval: Duration,
         cluster: &Cluster,
         prefix: String,
@@ -57,6 +60,7 @@ impl Reporter {
             metrics,
             facts: Mutex::new(facts),
             registration,
+            uncontrolled,
             interval,
             prefix,
             producer,
@@ -68,11 +72,17 @@ impl Reporter {
     pub async fn keep_registering(&self) {
         let what = format!("register on {}", Topic::Registrations.name(&self.prefix));
         let mut trouble = Trouble::default();
+        let mut retries_forbidden = self.board.retries_forbidden.subscribe();
         loop {
-            match self.send(Topic::Registrations, &self.registration).await {
+            let mut registration = self.registration.clone();
+            // Without this capability, Weir keeps the letters and uses none of their attempts.
+            if *retries_forbidden.borrow_and_update() {
+                registration.capabilities.retain(|word| word != Registration::RETRY_TOPIC);
+            }
+            match self.send(Topic::Registrations, &registration).await {
                 Ok(()) => {
                     trouble.over(&what);
-                    sleep(REGISTER_EVERY).await;
+                    let _ = timeout(REGISTER_EVERY, retries_forbidden.changed()).await;
                 }
                 Err(error) => {
                     trouble.report(&what, error);
@@ -129,8 +139,8 @@ impl Reporter {
             queues,
             dependencies: facts.dependencies.clone(),
             gauges: facts.gauges.clone(),
-            problem: None,
-            uncontrolled: Vec::new(),
+            problem: applied.problem,
+            uncontrolled: self.uncontrolled.clone(),
         }
     }
 

@@ -17,13 +17,15 @@ use super::board::Board;
 use super::commands::Commands;
 use super::record::Source;
 use super::waiter::Waiter;
-use super::{Failure, HandlerError, Record, now};
-use crate::events::{AttemptResult, InstanceId, LetterId, Millis, Retry, ServiceName, Topic};
+use super::{Failure, HandlerError, Record, Trouble, now};
+use crate::events::{
+    AttemptResult, InstanceId, InstanceStatus, LetterId, Millis, Retry, ServiceName, Topic,
+};
 
 /// How many attempts are known, so that a command that comes twice is run once.
 const REMEMBERED: usize = 10_000;
-/// How long a result is sent again. A success that is lost has the work done twice.
-const REPORT_FOR: Duration = Duration::from_secs(120);
+/// How long an attempt waits for a starting client to learn whether it is paused.
+const START_TIMEOUT: Duration = Duration::from_secs(3);
 const REPORT_DELAY: Duration = Duration::from_secs(1);
 
 type Run = dyn Fn(&Retry, &Waiter) -> Result<(), Failure> + Send + Sync;
@@ -156,6 +158,7 @@ impl Retrier {
             refusal("UnreadableLetter", &format!("cannot read the letter: {error}"))
         })?;
         let retry = Retry { command, service, instance, id, attempt, deadline, letter };
+        self.wait_for_start();
         let left = u64::try_from(deadline.saturating_sub(now())).map_err(|_| {
             refusal(
                 "NotStarted",
@@ -164,9 +167,10 @@ impl Retrier {
         })?;
         let waiter = Waiter::until(Instant::now().checked_add(Duration::from_millis(left)));
         let queue = self.board.plans.iter().position(|plan| plan.retries(&retry.letter));
+        let owner = queue.or_else(|| self.board.plans.iter().position(|it| it.owns(&retry.letter)));
         let _admission = self
             .board
-            .admit(queue, retry.letter.queue.as_deref())
+            .admit(owner, retry.letter.queue.as_deref())
             .map_err(|why| refusal("NotStarted", why))?;
         match (queue.zip(retry.letter.record.as_ref()), &self.handler) {
             (Some((queue, record)), _) => {
@@ -180,6 +184,16 @@ impl Retrier {
         }
     }
 
+    /// Weir may send a retry as soon as it hears of the instance, a moment before that has read
+    /// its control state.
+    fn wait_for_start(&self) {
+        let mut applied = self.board.applied.subscribe();
+        let started = applied.wait_for(|applied| applied.status != InstanceStatus::Starting);
+        Waiter::until(Some(Instant::now() + START_TIMEOUT)).wait(started);
+    }
+
+    /// Sends the result until Kafka has it, because a lost success has the work done twice. The
+    /// attempt keeps its slot meanwhile, which bounds the results that wait.
     fn report(&self, id: LetterId, attempt: u32, failure: Option<Failure>) {
         if let Some(failure) = &failure {
             tracing::warn!("the attempt failed: {failure}");
@@ -196,12 +210,13 @@ impl Retrier {
             exception: failure.and_then(|failure| failure.exception.clone()),
             retry_after_ms: failure.and_then(|failure| failure.retry_after_ms),
         };
-        let (waiter, began) = (Waiter::until(None), Instant::now());
+        let (waiter, mut trouble) = (Waiter::until(None), Trouble::default());
         while let Some(Err(error)) = waiter.wait(courier.send(Topic::Results, &result.id, &result))
         {
-            if self.done.is_cancelled() || began.elapsed() > REPORT_FOR {
+            if self.done.is_cancelled() {
                 return tracing::warn!("cannot report, so Weir will count it as failed: {error}");
             }
+            trouble.report("report the attempt", error);
             thread::sleep(REPORT_DELAY);
         }
     }

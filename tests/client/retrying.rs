@@ -15,9 +15,13 @@ use crate::support::kafka::{self, Sender};
 use crate::support::{PATIENCE, now_ms, wait_until};
 use crate::world::{World, paused};
 
+/// The topic of the service's retry commands, without the prefix.
+const COMMANDS: &str = "control.orders";
+
 fn world() -> World {
     let world = World::new();
     world.create("results");
+    world.create(COMMANDS);
     world
 }
 
@@ -41,7 +45,7 @@ fn record_command(id: &str, queue: Option<&str>, topic: &str) -> Value {
 
 fn ask(world: &World, command: Value) {
     let key = format!("orders/retry/{}", command["id"].as_str().unwrap());
-    world.write_control(1, &key, Some(&command.to_string()));
+    world.write(COMMANDS, 0, &key, Some(&command.to_string()));
 }
 
 /// Returns when Weir could first know of the instance.
@@ -97,9 +101,9 @@ fn only_its_own_new_and_timely_commands_are_run_each_once_and_every_end_is_repor
     ask(&world, command("instance", json!({"instance": "b"})));
     ask(&world, command("service", json!({"service": "billing"})));
     ask(&world, command("unknown", json!({"command": "dance"})));
-    world.write_control(1, "orders/retry/fine", None);
-    world.write_control(1, "orders/retry/garbled", Some("{\"command\":"));
-    let aborted = world.begin("control", 1, "orders/retry/aborted", command("aborted", json!({})));
+    world.write(COMMANDS, 0, "orders/retry/fine", None);
+    world.write(COMMANDS, 0, "orders/retry/garbled", Some("{\"command\":"));
+    let aborted = world.begin(COMMANDS, 0, "orders/retry/aborted", command("aborted", json!({})));
     aborted.abort_transaction(PATIENCE).unwrap();
     ask(&world, command("late", json!({"deadline": now_ms() - 1})));
     ask(&world, command("unreadable", json!({"letter": {}})));
@@ -179,6 +183,44 @@ fn a_record_goes_to_its_queues_handler_and_a_letter_with_no_handler_is_answered(
 }
 
 #[test]
+fn a_queue_is_not_reported_as_paused_while_the_retry_handler_has_one_of_its_records() {
+    let (world, gate) = (world(), Gate::new());
+    let (own, topic) = (gate.clone(), world.topic("work"));
+    let builder = world.builder("a").queue(world.queue().use_retry_handler());
+    let client = start(&world, builder.on_retry(async move |_| own.pass().await));
+    ask(&world, record_command("running", Some("work"), &topic));
+    wait_until("the attempt", || gate.begun() == 1);
+
+    world.command(paused(1));
+    world.pass_beats(8);
+    assert_eq!((client.applied().paused("work"), client.applied().generation()), (false, None));
+    gate.open();
+    assert!(world.applied(&client, 1).paused("work"));
+
+    ask(&world, record_command("by-topic", None, &topic));
+    world.tail("results").expect(json!({"id": "by-topic", "error": "a is paused"}));
+}
+
+#[test]
+fn its_topic_is_read_from_the_beginning_when_it_appears_whatever_the_clocks_say() {
+    let world = World::new();
+    world.create("results");
+    let builder = world.builder("a").uncontrolled("audit", "audit-group");
+    let client = start(&world, builder.on_retry(async |_| Ok(())));
+    let capabilities = json!({"capabilities": ["retry-topic", "unlisted-share"]});
+    world.tail("registrations").expect(capabilities);
+    let audit = json!({"name": "audit", "kind": "consumer", "group": "audit-group"});
+    world.tail("heartbeats").expect(json!({"status": "up", "uncontrolled": [audit]}));
+    assert_eq!(client.applied().problem, None);
+
+    world.create(COMMANDS);
+    let (topic, value) = (world.topic(COMMANDS), command("first", json!({})).to_string());
+    let record = FutureRecord::to(&topic).timestamp(now_ms() - 600_000);
+    Sender::new().send_all([record.payload(value.as_bytes())]);
+    world.tail("results").expect(json!({"id": "first", "ok": true}));
+}
+
+#[test]
 fn shutdown_reports_the_running_attempt_and_refuses_new_ones() {
     let (world, gate) = (world(), Gate::new());
     let own = gate.clone();
@@ -204,6 +246,7 @@ fn a_topic_of_its_own_is_read_in_every_partition_though_it_is_made_or_grows_late
     let topic = world.topic("private");
     let builder = world.builder("a").control_topic(&topic).obey(Obey::Never);
     let _client = start(&world, builder.on_retry(async |_| Ok(())));
+    world.tail("registrations").expect(json!({"instance": "a", "capabilities": null}));
     let mut results = world.tail("results");
     let mut ask_on = |partition: i32| {
         let value = command(&partition.to_string(), json!({})).to_string();

@@ -51,25 +51,34 @@ fn a_pause_behind_an_open_transaction_is_waited_for() {
 }
 
 #[test]
-fn after_the_timeout_the_state_before_an_open_transaction_is_better_than_none() {
+fn past_the_timeout_it_still_holds_and_says_why() {
     let world = World::new();
-    world.command(paused(1));
-    let open = world.begin_command("orders", running(2));
+    world.produce(8);
+    world.command(running(1));
+    let open = world.begin_command("orders", paused(2));
 
     let client = world.start(world.builder("a").control_timeout(SHORT).queue(world.queue()));
-    assert!(world.applied(&client, 1).paused("work"));
+    let problem = format!(
+        "cannot read {}: an open transaction hides its last records",
+        world.topic("control")
+    );
+    let holding = json!({"status": "starting", "ready": false, "problem": problem});
+    world.tail("heartbeats").expect(holding);
+    world.pass_beats(5);
+    assert_eq!((client.applied().consumers("work"), client.applied().generation()), (0, None));
 
     open.commit_transaction(PATIENCE).unwrap();
-    assert!(!world.applied(&client, 2).paused("work"));
+    let applied = world.applied(&client, 2);
+    assert_eq!((applied.paused("work"), applied.problem, world.seen.count()), (true, None, 0));
 }
 
 #[test]
-fn without_weir_it_runs_after_the_timeout_and_registers_and_obeys_once_it_can() {
+fn without_weir_it_runs_and_registers_and_obeys_once_it_can() {
     let world = World::without_weir();
     world.produce(8);
     // Makes librdkafka conclude at once that the topics do not exist.
     let builder = world.builder("a").property("topic.metadata.propagation.max.ms", "1");
-    let client = world.start(builder.control_timeout(SHORT).queue(world.queue()));
+    let client = world.start(builder.queue(world.queue()));
     world.expect_all();
 
     world.create_inputs();
@@ -90,6 +99,8 @@ fn told_to_hold_it_consumes_only_once_the_control_topic_is_read() {
     world.pass_beats(10);
     world.tail("heartbeats").expect(json!({"status": "starting", "ready": false}));
     assert_eq!((world.seen.count(), client.applied().consumers("work")), (0, 0));
+    world
+        .until(&client, |now| now.problem.as_ref().is_some_and(|it| it.contains("does not exist")));
 
     world.create_control();
     world.expect_all();
@@ -117,6 +128,7 @@ fn bad_settings_fail_the_start_and_say_where() {
         (base().prefix("my weir"), "prefix: \"my weir\""),
         (base().heartbeat_interval(Duration::ZERO), "heartbeatIntervalMs"),
         (base().property("no.such", "1"), "no.such"),
+        (base().uncontrolled(" ", "group"), "uncontrolled: the name is empty"),
         (base().retry_concurrency(0), "retry_concurrency"),
         (base().control_topic("my retries"), "control_topic: \"my retries\" is no topic"),
         (base().queue(world.queue().dead_letter_after(0)), "dead_letter_after"),

@@ -165,7 +165,11 @@ impl World {
     }
 
     pub fn write_control(&self, partition: i32, key: &str, value: Option<&str>) {
-        let topic = self.topic("control");
+        self.write("control", partition, key, value);
+    }
+
+    pub fn write(&self, topic: &str, partition: i32, key: &str, value: Option<&str>) {
+        let topic = self.topic(topic);
         let mut record = FutureRecord::to(&topic).partition(partition).key(key.as_bytes());
         record.payload = value.map(str::as_bytes);
         self.sender.send_all([record]);

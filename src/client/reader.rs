@@ -1,0 +1,82 @@
+//! What the readers of the control state and of retry commands share. Both are assigned their
+//! partitions, and join no group.
+
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+
+use crate::kafka::{Cluster, Logged};
+
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const RETRY_DELAY: Duration = Duration::from_millis(500);
+/// A record ends the wait at once; this only bounds how late a shutdown is noticed.
+pub(super) const IDLE_POLL: Duration = Duration::from_millis(250);
+/// How often a reader asks for a topic that does not exist.
+pub(super) const MISSING_TOPIC_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) type Reader = BaseConsumer<Logged>;
+
+/// Settings for a reader that is assigned its partitions.
+pub(super) fn reader_config(client_id: &str, cluster: &Cluster, prefix: &str) -> ClientConfig {
+    let mut config = cluster.consumer(client_id, &[]);
+    config
+        // librdkafka assigns nothing without a group id. The group is never joined.
+        .set("group.id", format!("{prefix}.client"))
+        // Tuning meant for the service's own records must not delay a command.
+        .set("fetch.min.bytes", "1")
+        .set("fetch.wait.max.ms", "500")
+        // A topic that the broker made on request would lack compaction.
+        .set("allow.auto.create.topics", "false")
+        // The end of a partition proves that a fetch is allowed, even if the topic is empty.
+        .set("enable.partition.eof", "true");
+    config
+}
+
+/// librdkafka reconnects by itself. Any other error, such as a topic that was deleted or an offset
+/// that is gone, needs a new reader.
+pub(super) fn survive(error: KafkaError) -> KafkaResult<()> {
+    use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, Resolve};
+    match error.rdkafka_error_code() {
+        Some(AllBrokersDown | BrokerTransportFailure | Resolve) => Ok(()),
+        // librdkafka looks for the group's coordinator, of which reading needs nothing.
+        Some(RDKafkaErrorCode::GroupAuthorizationFailed) => Ok(()),
+        _ => Err(error),
+    }
+}
+
+pub(super) fn is_forbidden(error: &KafkaError) -> bool {
+    error.rdkafka_error_code() == Some(RDKafkaErrorCode::TopicAuthorizationFailed)
+}
+
+/// Gives the topic's partitions, or `None` if a broker says that the topic does not exist.
+///
+/// After an error, the reader has lost what it had fetched and must not be used again.
+pub(super) fn partitions(reader: &Reader, topic: &str) -> KafkaResult<Option<Vec<i32>>> {
+    let metadata = reader
+        .fetch_metadata(Some(topic), REQUEST_TIMEOUT)
+        .map_err(|error| login_failure(reader).unwrap_or(error))?;
+    let topic = metadata.topics().first();
+    let ids = Vec::from_iter(topic.iter().flat_map(|it| it.partitions()).map(|it| it.id()));
+    match topic.and_then(|topic| topic.error()).map(RDKafkaErrorCode::from) {
+        _ if !ids.is_empty() => Ok(Some(ids)),
+        // A broker that lists no brokers has just started, and knows of no topic yet.
+        Some(RDKafkaErrorCode::UnknownTopicOrPartition) if !metadata.brokers().is_empty() => {
+            Ok(None)
+        }
+        cause => {
+            Err(KafkaError::MetadataFetch(cause.unwrap_or(RDKafkaErrorCode::UnknownPartition)))
+        }
+    }
+}
+
+/// A request reports a refused login or certificate only as a lost connection. The real cause
+/// waits among the reader's events.
+fn login_failure(reader: &Reader) -> Option<KafkaError> {
+    use RDKafkaErrorCode::{Authentication, SSL};
+    // A poll that serves a log line gives nothing, so an empty poll is not the end of the events.
+    const MAX_EVENTS: usize = 100;
+    let mut errors = (0..MAX_EVENTS).filter_map(|_| reader.poll(Duration::ZERO)?.err());
+    errors.find(|error| matches!(error.rdkafka_error_code(), Some(Authentication | SSL)))
+}
