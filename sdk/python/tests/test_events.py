@@ -1,4 +1,3 @@
-import csv
 import json
 import re
 from decimal import Decimal
@@ -8,12 +7,14 @@ from uuid import UUID
 import pytest
 from confluent_kafka import Message
 
-from rig import ROOT
+from rig import ROOT, cases
 from weir import Failure, Invalid, Letter, Metric, Record, Request, Timer
 from weir._consumer import _handle
+from weir._control import read_control
 from weir._failure import failure_of, write_failure
 from weir._metrics import write_metric
 from weir._retry import Command, Seen
+from weir._topics import service_control_topic
 from weir._wire import read_letter, record_id, write_letter
 
 
@@ -22,15 +23,45 @@ def written(letter, secret=()):
 
 
 def test_the_verdict_is_that_of_the_table():
-    with (ROOT / "tests/cases/http-status.csv").open() as table:
-        rows = list(csv.DictReader(table))
-    assert rows
-    for row in rows:
+    for row in cases("http-status"):
         failure = Failure("no", status=int(row["status"]) if row["status"] else None)
         call = Request("GET", "/")
         letter = Letter("l", failure, request=call, origin=row["origin"], auth=row["auth"])
         assert letter.verdict() == row["verdict"], row
         assert written(letter).get("returned", False) == (row["verdict"] == "return"), row
+
+
+def test_a_call_in_doubt_and_a_record_with_no_caller_are_parked():
+    for row in cases("verdicts"):
+        status = int(row["status"]) if row["status"] else None
+        failure = Failure("no", status=status, sent=False if row["sent"] == "false" else None)
+        contents = {"record": {"record": Record()}, "payload": {"payload": 1}}
+        content = contents.get(row["holds"], {"request": Request(row["holds"], "/")})
+        key = "k" if row["key"] == "yes" else None
+        letter = Letter("l", failure, origin=row["origin"], idempotency_key=key, **content)
+        assert letter.verdict() == row["verdict"], row
+        assert written(letter).get("returned", False) == (row["verdict"] == "return"), row
+
+
+def test_every_service_name_gives_the_control_topic_that_weir_writes_to():
+    for row in cases("control-topics"):
+        assert service_control_topic(row["prefix"], row["service"]) == row["topic"]
+
+
+@pytest.mark.parametrize(
+    ("queue", "share"),
+    [
+        ({"consumers": 5, "instances": {"a": 0, "b": 5}, "unlisted": 5}, 0),
+        ({"consumers": 5, "instances": {"b": 3, "c": 2}, "unlisted": 3}, 3),
+        ({"consumers": 0, "unlisted": 0}, 0),
+        ({"consumers": 0, "instances": {"b": 0}}, 0),
+        ({"consumers": 5, "instances": {"b": 5}}, None),
+        ({"unlisted": 5_000}, 1_000),
+    ],
+)
+def test_an_instance_runs_its_share_or_else_that_of_unlisted_instances(queue, share):
+    record = {"generation": 1, "paused": False, "queues": {"work": queue}}
+    assert read_control(json.dumps(record).encode()).share("work", "a") == share
 
 
 @pytest.mark.parametrize(
@@ -85,7 +116,7 @@ def test_content_comes_back_as_it_was(content):
         ({"payload": float("nan")}, "cannot be written as JSON"),
         ({"payload": Decimal(1)}, "Decimal"),
         ({"payload": "\ud800"}, "surrogates"),
-        ({"payload": "x" * 2**24}, "the limit is 16777216"),
+        ({"payload": "x" * 2**22}, "the limit is 4194304"),
         ({"payload": 1, "origin": "theirs"}, "origin: 'theirs'"),
         ({"payload": 1, "correlation_id": "c" * 256}, "correlation_id: 256 bytes"),
         ({"request": Request("GET /", "/")}, "no HTTP method"),

@@ -23,6 +23,7 @@ class World:
         self.group = f"{self.name}.work"
         self.topic = kafka.create(f"{self.name}.in", 2)
         self.control = kafka.create(f"{self.name}.control", 2)
+        self.commands = kafka.create(f"{self.control}.{self.name}")
         for topic in ("registrations", "heartbeats"):
             kafka.create(f"{self.name}.{topic}")
         self.beats = kafka.tail(f"{self.name}.heartbeats")
@@ -47,7 +48,7 @@ class World:
     def retry(self, id, letter):
         command = {"command": "retry", "service": self.name, "instance": "a", "id": id}
         command |= {"attempt": 1, "deadline": now_ms() + 60_000, "letter": {"id": id, **letter}}
-        self.kafka.send(self.control, command, key=f"{self.name}/retry/{id}", partition=1)
+        self.kafka.send(self.commands, command, key=f"{self.name}/retry/{id}")
 
     def committed(self, offsets):
         eventually(f"the commits {offsets}", lambda: self.kafka.commits(self.group) == offsets)
@@ -200,9 +201,9 @@ def test_retries_on_its_own_topic_run_no_more_than_so_many_at_once(world):
         running.append(retry.letter.payload)
         release.wait(PATIENCE)
 
-    world.control = world.kafka.create(f"{world.name}.own", 3)
+    world.commands = world.kafka.create(f"{world.name}.own", 3)
     world.retry("earlier", {"payload": -1})
-    world.client(on_retry=on_retry, retry_concurrency=2, control_topic=world.control)
+    world.client(on_retry=on_retry, retry_concurrency=2, control_topic=world.commands)
     world.beats.first(status="up")
     for number in range(5):
         world.retry(f"l-{number}", {"payload": number})
@@ -213,16 +214,52 @@ def test_retries_on_its_own_topic_run_no_more_than_so_many_at_once(world):
     eventually("five results", lambda: len(results.all(ok=True)) == 5)
 
 
-def test_an_open_transaction_cannot_hide_a_pause_from_a_client_that_holds(world):
+def test_an_open_transaction_cannot_hide_a_pause_however_long_it_lasts(world):
     seen = []
     world.feed([1])
     with world.kafka.aborted(world.control, {}, key="another", partition=0):
         world.pause(True, 1)
-        client = world.client(seen.append, obey="or-hold", control_timeout=0.1)
+        client = world.client(seen.append, control_timeout=0.1)
+        client.wait_until(lambda now: "an open transaction" in (now.problem or ""), PATIENCE)
         world.let_beat(6)
         assert client.applied.status == "starting"
     assert client.wait_until(lambda now: now.generation, PATIENCE).queues["work"].paused
     assert not seen
+
+
+def test_told_to_hold_it_waits_for_weir_to_be_installed(world):
+    seen = []
+    world.feed([1])
+    world.kafka.delete(world.control)
+    eventually("the topic to go", lambda: not world.kafka.exists(world.control))
+    client = world.client(seen.append, obey="or-hold")
+    client.wait_until(lambda now: "does not exist" in (now.problem or ""), PATIENCE)
+    world.let_beat(3)
+    assert (client.applied.status, seen) == ("starting", [])
+    world.kafka.create(world.control)
+    world.committed({0: 1})
+    assert client.applied.problem is None
+
+
+def test_it_claims_no_pause_of_work_that_goes_on(world):
+    results, running, release = world.output("results"), threading.Event(), threading.Event()
+
+    def on_retry(_):
+        running.set()
+        release.wait(PATIENCE)
+
+    own = {"on_retry": on_retry, "uncontrolled": {"audit": "audit-group"}}
+    client = world.client(print, {"use_retry_handler": True}, **own)
+    audit = {"name": "audit", "kind": "consumer", "group": "audit-group"}
+    assert world.beats.first(status="up")["uncontrolled"] == [audit]
+    world.retry("running", {"queue": "work", "record": {}})
+    assert running.wait(PATIENCE)
+    world.pause(True, 1)
+    eventually("the order", lambda: client._life.board.pools[0].paused)
+    assert (client.applied.queues["work"].paused, client.applied.generation) == (False, None)
+    release.set()
+    assert client.wait_until(lambda now: now.generation, PATIENCE).queues["work"].paused
+    assert results.first(id="running")["ok"]
 
 
 def test_a_client_that_never_obeys_works_through_a_pause_and_reports_its_backlog(world):
@@ -257,7 +294,7 @@ def test_bad_facts_and_metrics_are_left_out_and_never_raise(world, caplog):
 
 def test_without_kafka_it_shuts_down_and_counts_what_it_had_buffered(world):
     with closing(Relay(world.kafka.brokers)) as closed:
-        client = world.client(print, brokers=closed.address, control_timeout=0)
+        client = world.client(print, brokers=closed.address, obey="never")
         client.wait_until(lambda now: now.queues["work"].consumers, PATIENCE)
         client.timer("Order.Ackn").finish()
         client.shutdown()

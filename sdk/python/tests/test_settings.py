@@ -5,7 +5,7 @@ import pytest
 
 from weir import Client, Invalid, Queue, Service
 from weir._kafka import producer_config, queue_config
-from weir._plan import backoff, checked, registration
+from weir._plan import backoff, capabilities, checked, registration
 
 
 def ignore(_):
@@ -43,10 +43,13 @@ def queue(**changes):
         ({"heartbeat_interval": "5s"}, "heartbeat_interval: '5s'"),
         ({"dependencies": "db"}, "dependencies: expected a list; write ['db']"),
         ({"obey": True}, "obey: True is none of or-run"),
+        ({"uncontrolled": ["audit"]}, "uncontrolled: expected dict"),
+        ({"uncontrolled": {"audit": None}}, "uncontrolled: expected text"),
         ({"version": 1.4}, "version: expected text"),
         ({"on_retry": coroutine}, "on_retry: it runs on a thread"),
         ({"queues": [queue(topics="orders")]}, "queue 'work': topics: expected a list"),
         ({"queues": [queue(topics=[])]}, "it has no topic"),
+        ({"queues": [queue(group="")]}, "group: '' is no group id"),
         ({"queues": [queue(consumers=1_001)]}, "consumers: 1001"),
         ({"queues": [queue(retry_backoff=(5, 1))]}, "retry_backoff: 1"),
         ({"queues": [queue(dead_letter_after=0)]}, "dead_letter_after: 0"),
@@ -77,6 +80,12 @@ def test_space_around_names_and_variables_is_dropped(monkeypatch):
     ]
 
 
+@pytest.mark.parametrize("group", ["orders ", "g" * 300])
+def test_a_group_id_is_taken_as_it_is(group):
+    service = checked(Service("orders", queues=[queue(group=group)]))
+    assert registration(service)["queues"][0]["group"] == group
+
+
 @pytest.mark.parametrize(
     ("pod_ip", "url", "health"),
     [
@@ -100,6 +109,19 @@ def test_properties_reach_every_client_but_undo_no_guarantee_and_are_not_shown()
     assert (config["enable.auto.commit"], config["isolation.level"]) == (False, "read_committed")
     assert (config["session.timeout.ms"], config["group.instance.id"]) == (30_000, "pod-2")
     assert "hush" not in repr(service)
+
+
+@pytest.mark.parametrize(
+    ("settings", "offered"),
+    [
+        ({}, ["retry-topic", "unlisted-share"]),
+        ({"control_topic": "own"}, ["unlisted-share"]),
+        ({"obey": "never"}, []),
+        ({"obey": "never", "on_retry": ignore}, ["retry-topic"]),
+    ],
+)
+def test_it_announces_only_what_it_will_do(settings, offered):
+    assert capabilities(Service("orders", **settings), retries_forbidden=False) == offered
 
 
 def test_the_wait_doubles_up_to_the_longest():

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ._checks import Json, present
+from ._checks import Json, cut, present
 from ._control import Control
 from ._failure import Failure
 from ._faults import log
@@ -23,7 +23,7 @@ from ._settings import Queue, Service
 _LONGEST_BATCH = 1.0
 
 Status = Literal["starting", "up", "stopping"]
-# While guessing it consumes, although the control state is not known for sure.
+# While guessing it consumes with no control state: Weir is not installed, or not to be obeyed.
 Phase = Literal["waiting", "guessing", "obeying", "stopping"]
 
 
@@ -37,11 +37,15 @@ class QueueState:
 
 @dataclass(frozen=True)
 class Applied:
-    """What an instance is really doing. `control` is the last record that took full effect."""
+    """What an instance is really doing. `control` is the last record that took full effect.
+
+    `problem` says why it cannot read its control state or its retry commands, while that is so.
+    """
 
     status: Status
     control: Control | None
     queues: Mapping[str, QueueState]
+    problem: str | None = None
 
     @property
     def generation(self) -> int | None:
@@ -58,7 +62,7 @@ class Pool:
     processed: int = 0
     busy: float = 0.0
     backlog: int | None = None
-    # Weir's retries that are in the queue's handler now.
+    # The retries of this queue's letters that are running now.
     retries: int = 0
 
     def state(self) -> QueueState:
@@ -89,6 +93,10 @@ class Board:
         self._changed = threading.Condition(self._lock)
         self._control: Control | None = None
         self._settled = False
+        self._control_problem: str | None = None
+        self._retry_problem: str | None = None
+        # Whether the broker refuses to let this instance read its retry commands.
+        self.retries_forbidden = False
         self.phase: Phase = "waiting"
         self.pools = [Pool(queue) for queue in service.queues]
         self.applied = Applied("starting", None, {q.name: QueueState() for q in service.queues})
@@ -98,18 +106,27 @@ class Board:
     def obey(self, control: Control | None) -> None:
         with self._change():
             if self.phase != "stopping":
-                self.phase, self._control = "obeying", control
-
-    def suggest(self, control: Control | None) -> None:
-        """Takes the last state that is readable, while an open transaction may hide a later one."""
-        with self._change():
-            if self.phase in ("waiting", "guessing"):
-                self._control = control
+                self.phase, self._control, self._control_problem = "obeying", control, None
 
     def stop_waiting(self) -> None:
         with self._change():
             if self.phase == "waiting":
                 self.phase = "guessing"
+            self._control_problem = None
+
+    def wait_again(self) -> None:
+        """Stops consumers that were started without a control state. Others keep the last state."""
+        with self._change():
+            if self.phase == "guessing":
+                self.phase = "waiting"
+
+    def set_control_problem(self, problem: str) -> None:
+        with self._change():
+            self._control_problem = cut(problem)
+
+    def set_retry_problem(self, problem: str | None) -> None:
+        with self._change():
+            self._retry_problem = problem and cut(problem)
 
     def stop(self) -> None:
         with self._change():
@@ -156,13 +173,16 @@ class Board:
 
     @contextmanager
     def admit(self, pool: Pool | None, queue: str | None) -> Iterator[None]:
-        """Lets a retry run, in the handler of `pool` if it has one. Weir sends none during a pause,
-        but one may have been on its way."""
+        """Lets a retry run, as work of `pool` if its letter has one. Weir sends none during a
+        pause, but one may have been on its way."""
         with self._lock:
             name = queue if pool is None else pool.queue.name
             paused = self._control is not None and self._control.pauses(name)
             if paused or self.phase == "stopping":
                 why = f"{self._instance} is {'paused' if paused else 'stopping'}"
+                raise Failure(why, sent=False, exception="NotStarted")
+            if self.phase == "waiting":
+                why = f"{self._instance} has not read its control state, so it may be paused"
                 raise Failure(why, sent=False, exception="NotStarted")
             if pool is not None:
                 pool.retries += 1
@@ -245,14 +265,17 @@ class Board:
             and not any(seat.leaving for seat in pool.seats.values())
             for pool in self.pools
         )
-        if self.phase in ("guessing", "obeying"):
-            new = Applied("up", self._control if settled else old.control, queues)
-            flipped = any(state.paused != old.queues[name].paused for name, state in queues.items())
-            if flipped or (settled and new != old) or old.status != "up":
-                self.news.set()
+        problem = self._control_problem or self._retry_problem
+        if self.phase == "stopping":
+            new = Applied("stopping" if settled else old.status, old.control, queues, problem)
+        elif self.phase == "waiting":
+            new = Applied("starting", old.control, queues, problem)
         else:
-            stopped = self.phase == "stopping" and settled
-            new = Applied("stopping" if stopped else old.status, old.control, queues)
+            new = Applied("up", self._control if settled else old.control, queues, problem)
         if new != old:
             self.applied = new
             self._changed.notify_all()
+            flipped = any(state.paused != old.queues[name].paused for name, state in queues.items())
+            is_news = settled or flipped or (new.status, problem) != (old.status, old.problem)
+            if is_news and self.phase != "stopping":
+                self.news.set()

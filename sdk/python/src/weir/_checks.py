@@ -6,8 +6,9 @@ from collections.abc import Coroutine, Generator, Mapping, Sized
 from typing import Any, TypeVar
 
 NAME_BYTES = 255
+GROUP_BYTES = 32_767
 TEXT_BYTES = 2_000
-LETTER_BYTES = 16 * 1024 * 1024
+LETTER_BYTES = 4 * 1024 * 1024
 CONSUMERS = 1_000
 # Queues of a service, topics of a queue, and dependencies or gauges of an instance.
 NAMES = 100
@@ -44,6 +45,14 @@ def name(field: str, value: object) -> str:
     if _CONTROL_CHARACTER.search(bare):
         raise Invalid(f"{field}: the name {bare!r} holds a control character")
     return bare
+
+
+def group(field: str, value: object) -> str:
+    """Gives the id as it is: to Kafka, `orders` and `orders ` are two groups."""
+    id = text(field, value, GROUP_BYTES)
+    if not id or "\0" in id:
+        raise Invalid(f"{field}: {id!r} is no group id; it is empty or holds a NUL")
+    return id
 
 
 def optional_name(field: str, value: object) -> str | None:

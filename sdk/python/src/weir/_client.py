@@ -118,8 +118,9 @@ class Client:
     def send(self, letter: Letter) -> Verdict:
         """Strips the call's credentials, and waits until Kafka has the letter, or for about 10 s.
 
-        `"return"` means that the failure is the caller's to see. So do `Invalid` and `Unconfirmed`,
-        unless the service sends the letter again.
+        `"return"` means that the failure is the caller's to see, and so does `Invalid`. After
+        `Unconfirmed` Weir may have the letter and retry it: send it again under the same id, or
+        tell the caller that it is pending, and never that it failed.
         """
         if os.getpid() != self._process:
             raise Unconfirmed(_FORKED)

@@ -9,12 +9,14 @@ from ._checks import Json, optional, required
 
 @dataclass(frozen=True)
 class QueueControl:
-    """One queue's desired state. `instances` has each one's share while it is scaled."""
+    """One queue's desired state. While it is scaled, `instances` has each instance's share, and
+    `unlisted` the share of an instance that it does not list."""
 
     paused: bool
     instances: Mapping[str, int]
     source: str | None
     reason: str | None
+    unlisted: int | None = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Control:
 
     def share(self, queue: str, instance: str) -> int | None:
         """How many consumers `instance` must run, or `None` for its own count."""
-        return self.queues[queue].instances.get(instance) if queue in self.queues else None
+        own = self.queues.get(queue)
+        return None if own is None else own.instances.get(instance, own.unlisted)
 
 
 def read_control(value: bytes) -> Control:
@@ -55,9 +58,16 @@ def _read_queue(queue: Json) -> QueueControl:
     shares = optional(queue, "instances", dict) or {}
     for instance, share in shares.items():
         checks.count(f"the share of {instance!r}", share, 0, 2**32 - 1)
+    unlisted, total = optional(queue, "unlisted", int), optional(queue, "consumers", int)
+    if unlisted is not None:
+        checks.count("unlisted", unlisted, 0, 2**32 - 1)
+    elif total == 0:
+        # A total of 0 stops every instance, also in a record that has no `unlisted`.
+        unlisted = 0
     return QueueControl(
         optional(queue, "paused", bool) or False,
         {instance: min(share, checks.CONSUMERS) for instance, share in shares.items()},
         optional(queue, "source", str),
         optional(queue, "reason", str),
+        None if unlisted is None else min(unlisted, checks.CONSUMERS),
     )

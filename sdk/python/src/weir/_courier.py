@@ -20,7 +20,7 @@ _LETTERS = {
     "message.timeout.ms": 10_000,
     "queue.buffering.max.kbytes": 32_768,
     "message.max.bytes": checks.LETTER_BYTES + 4_096,
-    # It wins back what base64 adds, and the topic's limit applies to the compressed size.
+    # It wins back most of what base64 adds.
     "compression.type": "zstd",
 }
 _METRICS = {

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 log = logging.getLogger("weir")
 
+RETRY_DELAY = 0.5
+
 
 class Trouble:
     """Warns when a trouble begins or changes, and not each time that it is met again."""
@@ -57,4 +59,4 @@ def persist(work: Callable[[], None], trouble: Trouble, done: threading.Event) -
             work()
         except Exception as error:
             trouble.report(error)
-            done.wait(0.5)
+            done.wait(RETRY_DELAY)

@@ -1,18 +1,30 @@
 """Follows the service's desired state on the control topic."""
 
 import threading
+import time
 
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from ._board import Board
 from ._checks import Invalid
 from ._control import Control, read_control
-from ._faults import Trouble, log, persist
-from ._kafka import IDLE_POLL, REQUEST_TIMEOUT, next_record, reader_config
+from ._faults import RETRY_DELAY, Trouble, log
+from ._kafka import (
+    IDLE_POLL,
+    MISSING_TOPIC_INTERVAL,
+    REQUEST_TIMEOUT,
+    describe,
+    is_forbidden,
+    next_record,
+    reader_config,
+    topic_partitions,
+)
 from ._settings import Service
 
 # A transaction marker moves the position without ending the wait.
 _CATCH_UP_POLL = 0.01
+# A blocked reader asks for the end again after this time, because the log may have been cut.
+_END_LIFETIME = 10.0
 
 
 class Follower:
@@ -21,23 +33,58 @@ class Follower:
         self._board = board
         self._done = done
         self._partition = TopicPartition(f"{service.prefix}.control", 0)
-        own = {"auto.offset.reset": "error", "enable.partition.eof": True}
-        self._config = reader_config(service, "control", own)
+        self._config = reader_config(service, "control", {"auto.offset.reset": "error"})
+        # Whether the consumers may start if the topic does not exist. The first read ends that.
+        self._runs_without_weir = service.obey == "or-run"
+        self._timeout = service.control_timeout
+        # Since when brokers have answered for the topic with anything but "it does not exist".
+        self._found_at: float | None = None
         # The last state that was read. It outlives a lost topic.
         self._latest: Control | None = None
         self._trouble = Trouble(f"read {self._partition.topic}")
 
     def run(self) -> None:
-        persist(self._read, self._trouble, self._done)
+        while not self._done.is_set():
+            try:
+                self._read()
+            except Exception as error:
+                if is_forbidden(error):
+                    self._found_at = self._found_at or time.monotonic()
+                self._cannot_read(describe(error))
+                self._done.wait(RETRY_DELAY)
 
     def _read(self) -> None:
         # A reader of committed records is told only where the first open transaction begins, and
         # committed records may lie beyond that.
         with Consumer(self._config | {"isolation.level": "read_uncommitted"}) as scout:
+            while topic_partitions(scout, self._partition.topic) is None:
+                self._topic_is_missing()
+                if self._done.wait(MISSING_TOPIC_INTERVAL):
+                    return
+                # Polling keeps librdkafka's events from piling up.
+                scout.consume(100, 0)
+            self._found_at = self._found_at or time.monotonic()
             _, end = self._watermarks(scout)
         with Consumer(self._config) as reader:
-            self._catch_up(reader, end)
-            self._follow(reader)
+            if self._catch_up(reader, end):
+                self._follow(reader)
+
+    def _cannot_read(self, cause: str) -> None:
+        """Logs the cause and puts it into the heartbeats."""
+        self._trouble.report(cause)
+        self._board.set_control_problem(f"cannot read {self._partition.topic}: {cause}")
+        # Weir may have been installed after the consumers started, and may have paused them.
+        if self._found_at is not None and time.monotonic() - self._found_at >= self._timeout:
+            self._board.wait_again()
+
+    def _topic_is_missing(self) -> None:
+        self._found_at = None
+        if self._runs_without_weir:
+            cause = "it does not exist, so Weir is not installed and the consumers run"
+            self._trouble.report(cause)
+            self._board.stop_waiting()
+        else:
+            self._cannot_read("the topic does not exist; Weir creates it when it runs")
 
     def _watermarks(self, reader: Consumer) -> tuple[int, int]:
         edges: tuple[int, int] | None = reader.get_watermark_offsets(
@@ -47,13 +94,14 @@ class Follower:
             raise TimeoutError("Kafka does not answer")
         return edges
 
-    def _catch_up(self, reader: Consumer, end: int) -> None:
-        """Reads all that is in the log now, and only then tells the board."""
-        position, stable = self._watermarks(reader)
-        reader.assign([TopicPartition(self._partition.topic, 0, position)])
-        while position < end:
-            if self._done.is_set():
-                return
+    def _catch_up(self, reader: Consumer, end: int) -> bool:
+        """Reads the log up to `end`, and only then tells the board. Says whether it got there."""
+        start, stable = self._watermarks(reader)
+        reader.assign([TopicPartition(self._partition.topic, 0, start)])
+        began, position = time.monotonic(), start
+        is_reported = is_blocked = False
+        # An empty log needs a fetch too: a client that may not read it would miss the first pause.
+        while position < end or position == start:
             message = next_record(reader, _CATCH_UP_POLL)
             if message is None:
                 position = max(position, reader.position([self._partition])[0].offset)
@@ -64,9 +112,21 @@ class Follower:
                 # Compaction can remove the last offsets, and then no position reaches the end.
                 break
             else:
-                self._board.suggest(self._latest)
+                is_blocked = True
+            waited = time.monotonic() - began
+            if not is_reported and waited >= self._timeout:
+                is_reported = True
+                self._cannot_read(
+                    "an open transaction hides its last records"
+                    if stable < end
+                    else "the broker is slow to deliver its records"
+                )
+            if self._done.is_set() or (is_reported and is_blocked and waited >= _END_LIFETIME):
+                return False
+        self._runs_without_weir = False
         self._trouble.over()
         self._board.obey(self._latest)
+        return True
 
     def _follow(self, reader: Consumer) -> None:
         changed = False

@@ -13,6 +13,8 @@ from ._settings import Queue, Service
 REQUEST_TIMEOUT = 3.0
 # A record ends the wait at once; this only bounds how late a shutdown is noticed.
 IDLE_POLL = 0.25
+# How often a reader asks for a topic that does not exist.
+MISSING_TOPIC_INTERVAL = 1.0
 
 Config = dict[str, Any]
 Partition = tuple[str, int]
@@ -94,6 +96,10 @@ def reader_config(service: Service, client_id: str, own: Config) -> Config:
         "group.id": f"{service.prefix}.client",
         "fetch.min.bytes": 1,
         "fetch.wait.max.ms": 500,
+        # A topic that the broker made on request would lack compaction.
+        "allow.auto.create.topics": False,
+        # The end of a partition proves that a fetch is allowed, even if the topic is empty.
+        "enable.partition.eof": True,
     }
     return _consumer_config(service, client_id, {}, prompt | own)
 
@@ -107,6 +113,30 @@ def next_record(reader: Consumer, timeout: float) -> Message | None:
     if error.code() in _PASSING:
         return None
     raise KafkaException(error)
+
+
+def topic_partitions(reader: Consumer, topic: str) -> set[int] | None:
+    """Gives the topic's partitions, or `None` if a broker says that the topic does not exist."""
+    metadata = reader.list_topics(topic, REQUEST_TIMEOUT)
+    found = metadata.topics[topic]
+    if found.partitions:
+        return set(found.partitions)
+    error = found.error or KafkaError(KafkaError._UNKNOWN_PARTITION)
+    # A broker that lists no brokers has just started, and knows of no topic yet.
+    if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART and metadata.brokers:
+        return None
+    raise KafkaException(error)
+
+
+def is_forbidden(error: Exception) -> bool:
+    cause = error.args[0] if isinstance(error, KafkaException) else None
+    return isinstance(cause, KafkaError) and cause.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+
+def describe(error: Exception) -> str:
+    """Gives the words of a Kafka error without its codes."""
+    cause = error.args[0] if isinstance(error, KafkaException) else None
+    return cause.str() if isinstance(cause, KafkaError) else str(error)
 
 
 def partition_of(message: Message) -> Partition:

@@ -108,15 +108,22 @@ class Letter:
     def verdict(self) -> Verdict:
         """What Weir does with it, unless a policy says otherwise."""
         status = self.failure.status
+        # After 501, 503 and 505 the target is known to have done nothing.
+        in_doubt = status is None or (status >= 500 and status not in (501, 503, 505))
+        if in_doubt and self.failure.sent is not False and self._unrepeatable():
+            return "park"
         if status is None:
-            return "park" if self.failure.sent is not False and self._unrepeatable() else "retry"
+            return "retry"
         if status in (401, 403):
             retried = self.auth == "service"
         elif status in (407, 408, 409, 429, 500) or status >= 506:
             retried = True
         else:
             retried = status != 402 and self.origin == "internal"
-        return "retry" if retried else "return"
+        if retried:
+            return "retry"
+        # A record has no caller to whom the failure could be returned.
+        return "return" if self.record is None else "park"
 
     def _unrepeatable(self) -> bool:
         call = self.request

@@ -52,7 +52,7 @@ class Life:
         else:
             readers.append(spawn("control", Follower(service, self.board, self.stopping).run))
         if reads_retries(service):
-            commands = Commands(service, self._announce, self._done)
+            commands = Commands(service, self.board, self._announce, self._done)
             readers.append(spawn("retries", partial(commands.run, self._retrier.take)))
         else:
             self._announce.set()
@@ -76,23 +76,11 @@ class Life:
             reader.join(deadline - time.monotonic())
 
     def _serve(self) -> None:
-        patience: float | None = time.monotonic() + self._service.control_timeout
+        announce_by = time.monotonic() + self._service.control_timeout
         while not self.stopping.wait(_TICK):
             self.board.tick()
-            if patience is not None and time.monotonic() >= patience:
-                patience = None
-                self._lose_patience()
-
-    def _lose_patience(self) -> None:
-        self._announce.set()
-        if self.board.phase != "waiting":
-            return
-        waited = self._service.control_timeout
-        if self._service.obey == "or-hold":
-            log.warning("no control state after %g s: consuming nothing until it is read", waited)
-        else:
-            log.warning("no control state after %g s: consuming, perhaps past a pause", waited)
-            self.board.stop_waiting()
+            if time.monotonic() >= announce_by:
+                self._announce.set()
 
     def _drain(self) -> None:
         patience = self._service.shutdown_timeout

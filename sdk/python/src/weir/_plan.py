@@ -39,6 +39,7 @@ def checked(service: Service) -> Service:
     names = [queue.name for queue in queues]
     if twice := [one for one in names if names.count(one) > 1]:
         raise Invalid(f"queues: {twice[0]!r} is listed twice")
+    checks.several("uncontrolled", checks.typed("uncontrolled", service.uncontrolled, dict))
     own_topic = service.control_topic
     return replace(
         service,
@@ -47,6 +48,10 @@ def checked(service: Service) -> Service:
         queues=queues,
         instance=checks.name("instance", service.instance),
         dependencies=[checks.name("dependencies", one) for one in service.dependencies],
+        uncontrolled={
+            checks.name("uncontrolled", consumer): checks.text("uncontrolled", group)
+            for consumer, group in service.uncontrolled.items()
+        },
         url=service.url or _pod_url(service.port),
         control_topic=None if own_topic is None else checks.topic("control_topic", own_topic),
     )
@@ -69,7 +74,9 @@ def _checked_queue(queue: Queue, service: str) -> Queue:
             queue,
             name=name,
             topics=[checks.topic("topics", topic) for topic in queue.topics],
-            group=checks.name("group", f"{service}.{name}" if queue.group is None else queue.group),
+            group=f"{service}.{name}"
+            if queue.group is None
+            else checks.group("group", queue.group),
             target=checks.optional_name("target", queue.target),
         )
     except Invalid as invalid:
@@ -125,6 +132,16 @@ def registration(service: Service) -> Json:
     }
 
 
+def capabilities(service: Service, retries_forbidden: bool) -> list[str]:
+    """Without `retry-topic`, Weir keeps the service's letters and uses none of their attempts."""
+    reads_own_topic = reads_retries(service) and service.control_topic is None
+    offered = {
+        "retry-topic": reads_own_topic and not retries_forbidden,
+        "unlisted-share": service.obey != "never",
+    }
+    return [word for word, is_offered in offered.items() if is_offered]
+
+
 def reads_retries(service: Service) -> bool:
     return (
         service.obey != "never"
@@ -134,14 +151,19 @@ def reads_retries(service: Service) -> bool:
     )
 
 
-def retries(queue: Queue, letter: Letter) -> bool:
-    """Whether the letter holds one of the queue's records, and is its handler's to retry."""
-    record = letter.record
-    if record is None or queue.use_retry_handler:
-        return False
+def owns(queue: Queue, letter: Letter) -> bool:
+    """Whether the letter names the queue, or names none and holds a record that it reads."""
     if letter.queue is not None:
         return letter.queue == queue.name
-    return record.topic in queue.topics and record.group in (None, queue.group)
+    record = letter.record
+    return (
+        record is not None and record.topic in queue.topics and record.group in (None, queue.group)
+    )
+
+
+def retries(queue: Queue, letter: Letter) -> bool:
+    """Whether the letter holds one of the queue's records, and is its handler's to retry."""
+    return letter.record is not None and not queue.use_retry_handler and owns(queue, letter)
 
 
 def backoff(queue: Queue, failures: int) -> float:

@@ -10,7 +10,7 @@ from ._checks import Json
 from ._faults import Trouble, log, persist
 from ._kafka import producer_config
 from ._outlet import Delivery, Outlet, Unconfirmed, confirm
-from ._plan import registration
+from ._plan import capabilities, registration
 from ._settings import Service
 
 _REGISTER_EVERY = 60.0
@@ -32,6 +32,7 @@ class Reporter:
         self.outlet = Outlet("heartbeats", config | own | {"linger.ms": 0})
         self._registering: Delivery | None = None
         self._next_registration = 0.0
+        self._announced: list[str] = []
         self._cannot_register = Trouble(f"register on {service.prefix}.registrations")
         self._cannot_beat = Trouble(f"beat on {service.prefix}.heartbeats")
         self._lock = threading.RLock()
@@ -86,12 +87,20 @@ class Reporter:
                 self._next_registration = now + _REGISTER_EVERY
             else:
                 self._cannot_register.report(error)
+        offered = capabilities(self._service, self._board.retries_forbidden)
+        if offered != self._announced:
+            self._next_registration = now
         if self._registering is None and now >= self._next_registration:
-            self._registering = self._send("registrations", self._registration)
+            self._announced, event = offered, self._registration | {"capabilities": offered}
+            self._registering = self._send("registrations", event)
 
     def _heartbeat(self) -> Json:
         applied, queues = self._board.report()
         at_work = applied.status == "up" and self._board.phase != "stopping"
+        uncontrolled = [
+            {"name": name, "kind": "consumer", "group": group}
+            for name, group in self._service.uncontrolled.items()
+        ]
         with self._lock:
             return {
                 "service": self._service.name,
@@ -103,6 +112,8 @@ class Reporter:
                 "queues": queues,
                 "dependencies": dict(self.dependencies),
                 "gauges": dict(self.gauges),
+                "problem": applied.problem,
+                "uncontrolled": uncontrolled or None,
             }
 
     def _send(self, topic: str, event: Json) -> Delivery:

@@ -10,16 +10,16 @@ from ._board import Board
 from ._checks import Invalid, check_done, typed
 from ._courier import PATIENCE, Courier
 from ._failure import Failure, failure_of
-from ._faults import log, spawn
+from ._faults import Trouble, log, spawn
 from ._kafka import IDLE_POLL
 from ._outlet import Unconfirmed, confirm
-from ._plan import retries
+from ._plan import owns, retries
 from ._retry import Command, Retry, Seen, read_command
 from ._settings import Service
 from ._wire import read_letter
 
-# How long a result is sent again. A success that is lost has the work done twice.
-_REPORT_FOR = 120.0
+# How long an attempt waits for a starting client to learn whether it is paused.
+_START_TIMEOUT = 3.0
 _REPORT_DELAY = 1.0
 
 
@@ -92,11 +92,15 @@ class Retrier:
             letter = read_letter(typed("letter", command.letter, dict))
         except Invalid as invalid:
             raise self._refusal("UnreadableLetter", f"cannot read the letter: {invalid}") from None
+        # Weir may send a retry as soon as it hears of the instance, a moment before that has read
+        # its control state.
+        self._board.wait_until(lambda applied: applied.status != "starting", _START_TIMEOUT)
         if command.deadline < time.time():
             why = "came to it after its deadline: it is busy, or its clock is ahead"
             raise self._refusal("NotStarted", why)
         pool = next((pool for pool in self._board.pools if retries(pool.queue, letter)), None)
-        with self._board.admit(pool, letter.queue):
+        owner = pool or next((one for one in self._board.pools if owns(one.queue, letter)), None)
+        with self._board.admit(owner, letter.queue):
             if pool is not None and letter.record is not None:
                 check_done(pool.queue.handler(letter.record.message()))
             elif self._service.on_retry is not None:
@@ -110,13 +114,16 @@ class Retrier:
         return Failure(f"{self._service.instance} {why}", sent=False, exception=kind)
 
     def _report(self, command: Command, failure: Failure | None) -> None:
-        deadline = time.monotonic() + _REPORT_FOR
+        """Sends the result until Kafka has it, because a lost success has the work done twice.
+        The attempt keeps its slot meanwhile, which bounds the results that wait."""
+        trouble = Trouble(f"report on {command.id}")
         while True:
             try:
                 confirm(self._courier.result(command, failure), PATIENCE)
                 return
             except Unconfirmed as error:
-                if time.monotonic() > deadline or self._done.wait(_REPORT_DELAY):
+                trouble.report(error)
+                if self._done.wait(_REPORT_DELAY):
                     log.warning(
                         "cannot report on %s, so it counts as failed: %s", command.id, error
                     )

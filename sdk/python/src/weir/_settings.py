@@ -44,6 +44,8 @@ class Service:
     name: str
     _: KW_ONLY
     queues: Sequence[Queue] = ()
+    # The group of each consumer that the service runs by itself, by the consumer's name.
+    uncontrolled: dict[str, str] = field(default_factory=dict)
     instance: str = field(default_factory=lambda: f"{socket.gethostname()}-{os.getpid()}")
     description: str | None = None
     version: str | None = None

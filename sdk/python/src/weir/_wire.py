@@ -12,6 +12,7 @@ from . import _checks as checks
 from ._checks import Invalid, Json, optional, required
 from ._failure import read_failure, write_failure
 from ._letters import Letter, Record, Request
+from ._topics import fnv1a
 
 _CREDENTIALS = ("authorization", "proxy-authorization", "cookie", "set-cookie")
 _USER_IN_URL = re.compile(r"^([^/]*://)[^/?#]*@")
@@ -24,10 +25,8 @@ def record_id(message: Message, group: str) -> str:
     """The same on every instance and in every client. The digest, FNV-1a, tells apart two groups on
     one topic, and the records at one offset of a topic that was made anew."""
     topic, stamp = message.topic() or "", message.timestamp()[1].to_bytes(8, "big", signed=True)
-    digest = 0x811C9DC5
     parts = (group.encode(), topic.encode(), stamp, message.key() or b"", message.value() or b"")
-    for byte in chain(*parts):
-        digest = (digest ^ byte) * 0x01000193 & 0xFFFFFFFF
+    digest = fnv1a(chain(*parts))
     return f"{topic[:_TOPIC_BYTES]}-{message.partition()}-{message.offset()}-{digest:08x}"
 
 
