@@ -1,7 +1,9 @@
 //! A service that says what its client has it do.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir::client::{Client, Failure, Letter, Queue};
@@ -9,18 +11,28 @@ use weir::events::{Auth, DependencyStatus, Header, KafkaRecord, Origin, Request}
 
 use crate::{Commands, Fallible, say, setting};
 
+/// Whether the queue's handler can handle poison.
+static MENDED: AtomicBool = AtomicBool::new(false);
+
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Command {
     Call {
         id: String,
+        method: Option<String>,
         status: Option<u16>,
+        sent: Option<bool>,
         origin: Origin,
         auth: Auth,
         idempotency_key: Option<String>,
     },
     Record {
         id: String,
+        status: Option<u16>,
+        value: Option<String>,
+    },
+    Mend {
+        mended: bool,
     },
     Metrics {
         event_type: String,
@@ -41,12 +53,17 @@ struct Work {
 
 pub async fn run(mut commands: Commands) -> Fallible {
     let queue = Queue::new("work", [setting("DRIVER_TOPIC")], async |record| {
-        let work: Work = serde_json::from_slice(record.value().unwrap_or_default())?;
+        let value = record.value().unwrap_or_default();
+        if value.starts_with(&[0xff]) {
+            return Ok(handle_poison(value)?);
+        }
+        let work: Work = serde_json::from_slice(value)?;
         say(json!({"event": "begin", "id": work.id}));
         tokio::time::sleep(Duration::from_millis(work.sleep_ms)).await;
         say(json!({"event": "end", "id": work.id}));
         Ok(())
     })
+    .dead_letter_after(1)
     .property("max.poll.interval.ms", "6000")
     .property("session.timeout.ms", "6000")
     .property("heartbeat.interval.ms", "500");
@@ -58,7 +75,11 @@ pub async fn run(mut commands: Commands) -> Fallible {
         .dependency("db")
         .queue(queue)
         .on_retry(async |retry| {
-            say(json!({"event": "retry", "id": retry.id, "attempt": retry.attempt}));
+            let value = retry.letter.record.as_ref().and_then(|record| record.value.as_ref());
+            let value = value.map(|value| BASE64_STANDARD.encode(value));
+            say(
+                json!({"event": "retry", "id": retry.id, "attempt": retry.attempt, "value": value}),
+            );
             if retry.id.starts_with("flaky") && retry.attempt == 1 {
                 return Err(Failure::status(503, "it failed again").into());
             }
@@ -84,14 +105,26 @@ pub async fn run(mut commands: Commands) -> Fallible {
     Ok(())
 }
 
+fn handle_poison(value: &[u8]) -> Result<(), Failure> {
+    if !MENDED.load(Ordering::SeqCst) {
+        say(json!({"event": "poison"}));
+        return Err(Failure::status(402, "it is poison"));
+    }
+    say(json!({"event": "cured", "value": BASE64_STANDARD.encode(value)}));
+    Ok(())
+}
+
 async fn obey(client: &Client, command: Command) -> Value {
     match command {
-        Command::Call { id, status, origin, auth, idempotency_key } => {
-            let mut call = Request::new("POST", "/pay");
+        Command::Call { id, method, status, sent, origin, auth, idempotency_key } => {
+            let mut call = Request::new(method.as_deref().unwrap_or("POST"), "/pay");
             call.body = Some("{}".into());
             call.headers.insert("Authorization".into(), "Bearer secret".into());
             call.headers.insert("Accept".into(), "text/plain".into());
-            let failure = Failure::status(status.unwrap_or(0), "it failed");
+            let failure = match sent {
+                Some(false) => Failure::unsent("it failed"),
+                _ => Failure::status(status.unwrap_or(0), "it failed"),
+            };
             let mut letter = client
                 .failed_call(&id, call, failure)
                 .idempotency_key(idempotency_key.unwrap_or_default());
@@ -103,13 +136,19 @@ async fn obey(client: &Client, command: Command) -> Value {
             }
             hand_over(&id, letter).await
         }
-        Command::Record { id } => {
+        Command::Record { id, status, value } => {
             let mut record = KafkaRecord::default();
             record.topic = Some("elsewhere".into());
             (record.partition, record.offset) = (Some(2), Some(7));
-            record.value = Some(vec![0xff, 0x00]);
+            let value = BASE64_STANDARD.decode(value.as_deref().unwrap_or("/wA="));
+            record.value = Some(value.expect("the value is base64"));
             record.headers = vec![Header { key: "h".into(), value: Some(b"v".into()) }];
-            hand_over(&id, client.failed_record(&id, record, Failure::new("it failed"))).await
+            let failure = Failure::status(status.unwrap_or(0), "it failed");
+            hand_over(&id, client.failed_record(&id, record, failure)).await
+        }
+        Command::Mend { mended } => {
+            MENDED.store(mended, Ordering::SeqCst);
+            json!({"event": "mend"})
         }
         Command::Metrics { event_type, count } => {
             for _ in 0..count {
@@ -129,7 +168,10 @@ async fn obey(client: &Client, command: Command) -> Value {
 }
 
 async fn hand_over(id: &str, letter: Letter) -> Value {
-    let verdict = letter.correlation_id(format!("c-{id}")).send().await;
-    let verdict = verdict.map_or(json!("error"), |verdict| json!(verdict));
-    json!({"event": "handed", "id": id, "verdict": verdict})
+    match letter.correlation_id(format!("c-{id}")).send().await {
+        Ok(verdict) => json!({"event": "handed", "id": id, "verdict": verdict}),
+        Err(error) => {
+            json!({"event": "handed", "id": id, "verdict": "error", "error": error.to_string()})
+        }
+    }
 }

@@ -90,17 +90,31 @@ def test_a_tombstone_ends_a_pause_and_a_share(pair, forger):
     pair.handled(pair.feed())
 
 
+def test_an_instance_that_is_not_listed_runs_the_share_of_such_instances(pair, forger):
+    def counts(**work):
+        forger.order(queues={"work": {"paused": False, **work}})
+        return [queue(pair.beats(name)[-1])["consumers"] for name in "ab"]
+
+    assert counts(consumers=3, instances={"a": 1, "gone": 2}, unlisted=2) == [1, 2]
+    # Without `unlisted`, a total of 0 binds every instance, and another total only those listed.
+    assert counts(consumers=0, instances={"a": 0}) == [0, 0]
+    assert counts(consumers=2, instances={"a": 2}) == [2, 1]
+
+
 def test_only_a_new_and_timely_retry_command_for_this_instance_is_run(pair):
-    def write(id, value=None, **changes):
+    def write(id, value=None, topic=pair.retry_topic, partition=0, **changes):
         letter = {"id": id, "service": pair.service, "payload": {}, "colour": "teal"}
         command = {"command": "retry", "service": pair.service, "instance": "a", "id": id}
         command |= {"attempt": 1, "deadline": now_ms() + 60_000, "letter": letter, **changes}
-        where = {"key": f"{pair.service}/retry/{id}", "partition": 1}
-        pair.kafka.send(f"{pair.prefix}.control", value or json.dumps(command).encode(), **where)
+        where = {"key": f"{pair.service}/retry/{id}", "partition": partition}
+        pair.kafka.send(topic, value or json.dumps(command).encode(), **where)
 
+    pair.open_retry_topic()
+    # A client that ran this one would be fetching the payloads of every service.
+    write("odd-shared", topic=pair.control_topic, partition=1)
     for value in filter(None, GARBLED):
         write("odd-garbled", value)
-    pair.kafka.send(f"{pair.prefix}.control", None, key=f"{pair.service}/retry/x", partition=1)
+    pair.kafka.send(pair.retry_topic, None, key=f"{pair.service}/retry/x")
     write("odd-command", command="cancel")
     write("odd-instance", instance="c")
     write("odd-late", deadline=now_ms() - 1_000)

@@ -1,13 +1,13 @@
 """Dead letters, from the verdict to the outcome."""
 
-import csv
-
-from rig import ROOT, eventually
+from rig import cases, eventually
 from rig.site import call
 
 
 def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):
-    commands = pair.kafka.tail(f"{pair.prefix}.control", partition=1)
+    pair.open_retry_topic()
+    shared_end = pair.kafka.ends(pair.control_topic)[1]
+    commands = pair.kafka.tail(pair.retry_topic, from_now=True)
     ids = {f"{kind}-{number}" for kind in ("flaky", "steady") for number in range(4)}
     pair.instances["a"].ask("handed", *map(call, sorted(ids)))
     eventually("every outcome", lambda: pair.times("outcome", ids).keys() == ids)
@@ -30,11 +30,11 @@ def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):
         assert (outcome["outcome"], outcome["correlationId"]) == ("succeeded", f"c-{id}")
     failed = pair.tail("results").first(id="flaky-0", attempt=1)
     assert (failed["ok"], failed["status"]) == (False, 503)
+    assert pair.kafka.ends(pair.control_topic)[1] == shared_end
 
 
 def test_the_verdict_is_that_of_the_table_and_of_weir(pair):
-    with (ROOT / "tests/cases/http-status.csv").open() as table:
-        rows = {f"row-{number}": row for number, row in enumerate(csv.DictReader(table))}
+    rows = {f"row-{number}": row for number, row in enumerate(cases("http-status"))}
     calls = [
         call(id, int(row["status"]) if row["status"] else None, row["origin"], row["auth"])
         for id, row in rows.items()
@@ -47,6 +47,32 @@ def test_the_verdict_is_that_of_the_table_and_of_weir(pair):
     verdicts = {"succeeded": "retry", "returned": "return", "parked": "park"}
     ended = {id: verdicts[pair.events("outcome", id=id)[0]["outcome"]] for id in expected}
     assert ended == expected
+
+
+def test_a_call_in_doubt_and_a_record_with_no_caller_are_parked(pair):
+    def command(id, row):
+        status = int(row["status"]) if row["status"] else None
+        if row["holds"] == "record":
+            return {"do": "record", "id": id, "status": status}
+        key, sent = "k-1" if row["key"] == "yes" else None, False if row["sent"] else None
+        return call(id, status, row["origin"], key=key, method=row["holds"], sent=sent)
+
+    # A driver hands over no payload, and its records are of internal origin.
+    rows = {
+        f"case-{number}": row
+        for number, row in enumerate(cases("verdicts"))
+        if row["holds"] != "payload" and (row["holds"], row["origin"]) != ("record", "external")
+    }
+    answers = pair.instances["a"].ask("handed", *(command(id, row) for id, row in rows.items()))
+    expected = {id: row["verdict"] for id, row in rows.items()}
+    assert {answer["id"]: answer["verdict"] for answer in answers} == expected
+
+    eventually("every outcome", lambda: pair.times("outcome", rows).keys() == rows.keys())
+    outcomes = {"retry": "succeeded", "return": "returned", "park": "parked"}
+    for id, verdict in expected.items():
+        assert pair.events("outcome", id=id)[0]["outcome"] == outcomes[verdict], rows[id]
+        returned = pair.tail("dead-letters").first(id=id).get("returned", False)
+        assert returned == (verdict == "return"), rows[id]
 
 
 def test_a_call_leaves_the_process_without_its_credentials(pair):

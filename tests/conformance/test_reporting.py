@@ -32,6 +32,11 @@ def test_weir_sees_readiness_and_dependencies(pair):
         assert view["ready"] == ready
 
 
+def test_a_registration_lists_what_the_client_can_do(pair):
+    capabilities = pair.tail("registrations").first(instance="b").get("capabilities", [])
+    assert {"retry-topic", "unlisted-share"} <= set(capabilities)
+
+
 def test_business_metrics_arrive_with_their_steps(pair):
     metrics = pair.kafka.tail(f"{pair.prefix}.metrics", from_now=True)
     pair.instances["b"].ask("reported", {"do": "metrics", "eventType": "Order.Ackn", "count": 3})

@@ -47,3 +47,39 @@ def test_it_consumes_nothing_if_it_starts_while_paused(site):
 
     site.order("resume")
     site.handled(waiting)
+
+
+def test_a_newcomer_keeps_to_the_total_also_while_weir_is_away(site):
+    def start_while_weir_is_away(name):
+        site.weir.stop()
+        site.stop(*site.instances)
+        site.start(name)
+        return queue(site.beat(name, lambda beat: beat.get("generation")))["consumers"]
+
+    site.run("a").order("scale", queue="work", consumers=0)
+    waiting = site.feed(60)
+    assert start_while_weir_is_away("stopped") == 0
+    site.let_beat(2)
+    assert not site.times("begin", waiting)
+
+    site.start_weir()
+    site.view(lambda view: [i["instance"] for i in view["instances"] if i["ready"]] == ["stopped"])
+    assert site.order("scale", queue="work", consumers=2)["stopped"]["consumers"] == 2
+    assert start_while_weir_is_away("deployed") == 2
+    site.handled(waiting | site.feed())
+
+
+def test_it_holds_past_its_timeout_while_a_transaction_may_hide_a_pause(site):
+    site.run("a").stop("a")
+    waiting = site.feed()
+    with site.kafka.aborted(site.control_topic, {}, key="another", partition=0):
+        generation = site.command("pause")["generation"]
+        site.start("held", DRIVER_CONTROL_TIMEOUT_MS="500")
+        site.expect_hold("held")
+        assert not site.times("begin", waiting)
+
+    assert site.obeyed(generation)["held"]["paused"]
+    site.beat("held", lambda beat: not beat.get("problem"))
+    assert not site.times("begin", waiting)
+    site.order("resume")
+    site.handled(waiting)

@@ -1,5 +1,6 @@
 """The Python client's driver for the conformance suite; see docs/conformance.md."""
 
+import base64
 import json
 import logging
 import os
@@ -16,6 +17,8 @@ import weir
 
 TOPIC = os.environ["DRIVER_TOPIC"]
 printing = threading.Lock()
+# It is set while the queue's handler can handle poison.
+mended = threading.Event()
 
 
 def say(event, **fields):
@@ -28,7 +31,17 @@ def commands():
     return map(json.loads, sys.stdin)
 
 
+def handle_poison(value):
+    if not mended.is_set():
+        say("poison")
+        raise weir.Failure("it is poison", status=402)
+    say("cured", value=base64.b64encode(value).decode())
+
+
 def work(message):
+    if message.value().startswith(b"\xff"):
+        handle_poison(message.value())
+        return
     job = json.loads(message.value())
     say("begin", id=job["id"])
     time.sleep(job["sleepMs"] / 1_000)
@@ -36,7 +49,9 @@ def work(message):
 
 
 def on_retry(retry):
-    say("retry", id=retry.id, attempt=retry.attempt)
+    record = retry.letter.record
+    value = base64.b64encode(record.value).decode() if record and record.value else None
+    say("retry", id=retry.id, attempt=retry.attempt, value=value)
     if retry.id.startswith("flaky") and retry.attempt == 1:
         raise weir.Failure("it failed again", status=503)
 
@@ -47,25 +62,28 @@ def on_outcome(ended):
 
 def hand_over(client, command):
     id = command["id"]
-    failure = weir.Failure("it failed", status=command.get("status"))
+    failure = weir.Failure("it failed", status=command.get("status"), sent=command.get("sent"))
     letter = weir.Letter(id, failure, correlation_id=f"c-{id}")
     if command["do"] == "call":
         headers = {"Authorization": "Bearer secret", "Accept": "text/plain"}
         letter = replace(
             letter,
-            request=weir.Request("POST", "/pay", headers, "{}"),
+            request=weir.Request(command.get("method", "POST"), "/pay", headers, "{}"),
             origin=command["origin"],
             auth=command["auth"],
             idempotency_key=command["idempotencyKey"],
         )
     else:
-        content = {"value": b"\xff\x00", "headers": [("h", b"v")]}
+        content = {
+            "value": base64.b64decode(command.get("value", "/wA=")),
+            "headers": [("h", b"v")],
+        }
         record = weir.Record(topic="elsewhere", partition=2, offset=7, **content)
         letter = replace(letter, record=record)
     try:
         say("handed", id=id, verdict=client.send(letter))
-    except weir.Unconfirmed:
-        say("handed", id=id, verdict="error")
+    except (weir.Unconfirmed, weir.Invalid) as error:
+        say("handed", id=id, verdict="error", error=str(error))
 
 
 def serve():
@@ -81,7 +99,7 @@ def serve():
         heartbeat_interval=1,
         control_timeout=int(os.environ["DRIVER_CONTROL_TIMEOUT_MS"]) / 1_000,
         dependencies=["db"],
-        queues=[weir.Queue("work", [TOPIC], work, kafka=timing)],
+        queues=[weir.Queue("work", [TOPIC], work, dead_letter_after=1, kafka=timing)],
         on_retry=on_retry,
         on_outcome=on_outcome,
     )
@@ -98,6 +116,9 @@ def serve():
                 client.set_dependency("db", command["db"])
                 client.set_ready(command["ready"])
                 say("health")
+            elif command["do"] == "mend":
+                mended.set() if command["mended"] else mended.clear()
+                say("mend")
             else:
                 hand_over(client, command)
 

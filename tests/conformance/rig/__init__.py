@@ -1,5 +1,6 @@
 """What the conformance suite, the Python client's tests and the clients' benchmark share."""
 
+import csv
 import os
 import time
 import uuid
@@ -14,6 +15,14 @@ PATIENCE = 180
 def stack_variable(name):
     assert name in os.environ, f'{name} is not set: dev/stack up && eval "$(dev/stack env)"'
     return os.environ[name]
+
+
+def cases(name):
+    """The rows of a table in tests/cases, which Weir and every client must agree with."""
+    with (ROOT / f"tests/cases/{name}.csv").open(encoding="utf-8") as table:
+        rows = list(csv.DictReader(table))
+    assert rows
+    return rows
 
 
 def unique(stem):

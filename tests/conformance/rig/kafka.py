@@ -14,7 +14,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AclBinding, AclBindingFilter, AdminClient, NewTopic, OffsetSpec
 
 from . import PATIENCE, eventually, stack_variable, unique
 
@@ -37,12 +37,14 @@ def _patient(ask):
 
 
 class Kafka:
-    def __init__(self):
-        self.brokers = stack_variable("WEIR_BROKERS")
+    def __init__(self, brokers=None):
+        self.brokers = brokers or stack_variable("WEIR_BROKERS")
         self._settings = {"bootstrap.servers": self.brokers, "socket.nagle.disable": True}
         self._admin = AdminClient(self._settings)
         ordered = {"enable.idempotence": True, "partitioner": "murmur2_random", "linger.ms": 0}
-        self._producer = Producer(self._settings | ordered)
+        # The broker's limit on a record applies after compression.
+        large = {"message.max.bytes": 8_000_000, "compression.type": "zstd"}
+        self._producer = Producer(self._settings | ordered | large)
         self._readers = []
 
     def close(self):
@@ -60,6 +62,29 @@ class Kafka:
     def delete(self, topic):
         self._admin.delete_topics([topic])[topic].result(PATIENCE)
 
+    def exists(self, topic):
+        return bool(self._partitions(topic))
+
+    @contextmanager
+    def denied(self, topic, operation):
+        """Forbids one operation on a topic, or `ALL`. It needs a broker with an authorizer."""
+
+        def acl(kind, operation, permission):
+            return kind("TOPIC", topic, "LITERAL", "User:ANONYMOUS", "*", operation, permission)
+
+        def is_listed():
+            return bool(self._admin.describe_acls(denial).result(PATIENCE))
+
+        # A topic that has any ACL is closed to every operation that none allows.
+        acls = [acl(AclBinding, "ALL", "ALLOW"), acl(AclBinding, operation, "DENY")]
+        denial = acl(AclBindingFilter, operation, "DENY")
+        for created in self._admin.create_acls(acls).values():
+            created.result(PATIENCE)
+        eventually("the ACL", is_listed)
+        yield
+        self._admin.delete_acls([denial])[denial].result(PATIENCE)
+        eventually("the ACL to go", lambda: not is_listed())
+
     def send(self, topic, *values, **where):
         """A value that is neither bytes nor `None` goes as JSON."""
         self.send_each(topic, ((value, where) for value in values))
@@ -76,7 +101,8 @@ class Kafka:
     @contextmanager
     def aborted(self, topic, value, **where):
         """Keeps a transaction with this record open, and then aborts it."""
-        producer = Producer(self._settings | {"transactional.id": unique("aborted")})
+        own = {"transactional.id": unique("aborted"), "transaction.timeout.ms": 3_000 * PATIENCE}
+        producer = Producer(self._settings | own)
         producer.init_transactions(PATIENCE)
         producer.begin_transaction()
         producer.produce(topic, _bytes(value), **where)

@@ -16,6 +16,10 @@ from . import PATIENCE, ROOT, TARGET, eventually, stack_variable
 from .kafka import matching
 
 DRIVERS = ROOT / "tests/conformance/drivers"
+_BROKER_LOGIN = (
+    "org.apache.kafka.common.security.plain.PlainLoginModule required "
+    'username="broker" password="test" user_broker="test";'
+)
 _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -113,6 +117,41 @@ class Weir(Process):
         ):
             return answer.read()
         return None
+
+
+class GuardedBroker(Process):
+    """A broker of a test's own that enforces ACLs. It allows all on a resource that has none."""
+
+    def __init__(self, folder):
+        self.address, controller = (f"127.0.0.1:{_free_port()}" for _ in range(2))
+        listeners = f"PLAINTEXT://{self.address},CONTROLLER://{controller}"
+        own = {
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "controller.quorum.voters": f"1@{controller}",
+            "log.dirs": folder / "data",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            # The controller takes the broker's first requests before it has loaded any ACL.
+            "super.users": "User:broker",
+            "listener.name.controller.sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.controller.plain.sasl.jaas.config": _BROKER_LOGIN,
+            "sasl.mechanism.controller.protocol": "PLAIN",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+        }
+        common = (ROOT / "dev/kafka/server.properties").read_text()
+        file = folder / "server.properties"
+        file.write_text(common + "".join(f"\n{key}={value}" for key, value in own.items()))
+        classpath = subprocess.check_output([ROOT / "dev/stack", "classpath"], text=True).strip()
+        java = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx512m", "-cp", classpath]
+        java.append(f"-Dlog4j2.configurationFile={ROOT}/dev/kafka/log4j2.properties")
+        storage = ["kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1ndWFyZGVkLTAwMQ"]
+        subprocess.run([*java, *storage, "--config", file], check=True, capture_output=True)
+        super().__init__([*java, "kafka.Kafka", file], {}, folder / "kafka.log")
+
+    def listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", int(self.address.split(":")[1]))) == 0
 
 
 def _free_port():

@@ -1,5 +1,6 @@
 """One client's Weir, its service with the instances `a` and `b`, and their work."""
 
+import base64
 import json
 import threading
 from collections import Counter
@@ -26,12 +27,14 @@ backoff = "100ms"
 
 
 class Site:
-    def __init__(self, client, folder, profile="debug"):
+    def __init__(self, client, folder, profile="debug", brokers=None):
         self.client, self.folder, self.profile = client, folder, profile
         self.prefix = unique("conformance")
         self.service = unique(client)
         self.group = f"{self.service}.work"
-        self.kafka = Kafka()
+        self.control_topic = f"{self.prefix}.control"
+        self.retry_topic = f"{self.control_topic}.{self.service}"
+        self.kafka = Kafka(brokers)
         self.topic = self.kafka.create(unique("work"), PARTITIONS)
         self.relay = Relay(self.kafka.brokers)
         self.weir = None
@@ -129,6 +132,16 @@ class Site:
 
         return self.instances[name].expect(f"a heartbeat of {name}", look)[0]
 
+    def expect_hold(self, name):
+        """Checks that an instance which cannot read the control topic holds, and says why."""
+        self.beat(name, lambda beat: beat.get("problem") or beat["status"] == "up")
+        self.let_beat(3)
+        beat = self.beats(name)[-1]
+        assert (beat["status"], beat["ready"], beat.get("generation")) == ("starting", False, None)
+        assert not queue(beat).get("consumers")
+        assert self.control_topic in beat["problem"]
+        assert self.control_topic in self.instances[name].log.read_text()
+
     def let_beat(self, times):
         """Lets time pass, as the instances count it, and hears all that they have printed.
 
@@ -178,6 +191,24 @@ class Site:
                 enough.set()
             feeder.result()
 
+    def mend(self, mended):
+        """Sets whether the queue's handler succeeds on poison."""
+        for instance in self.instances.values():
+            instance.ask("mend", {"do": "mend", "mended": mended})
+
+    def poison(self, value):
+        """Writes a record that fails until the instances are mended, and gives its offset."""
+        assert value.startswith(b"\xff")
+        offset = self.kafka.ends(self.topic)[0]
+        self.kafka.send(self.topic, value, partition=0)
+        return offset
+
+    def open_retry_topic(self):
+        """Has Weir create the service's control topic, as it does for the first retry."""
+        id = unique("first")
+        next(iter(self.instances.values())).ask("handed", call(id))
+        eventually("its outcome", lambda: self.events("outcome", id=id))
+
     def events(self, event, **fields):
         """Of all instances, also those that have ended."""
         return [found for process in self.processes for found in process.events(event, **fields)]
@@ -200,7 +231,11 @@ def queue(event):
     return next((one for one in event.get("queues", []) if one["name"] == "work"), {})
 
 
-def call(id, status=503, origin="internal", auth="service", key="k-1"):
+def packed(value):
+    return base64.b64encode(value).decode()
+
+
+def call(id, status=503, origin="internal", auth="service", key="k-1", **more):
     """The command to hand over a failed call."""
     details = {"status": status, "origin": origin, "auth": auth, "idempotencyKey": key}
-    return {"do": "call", "id": id, **details}
+    return {"do": "call", "id": id, **details, **more}
