@@ -12,7 +12,7 @@ use crate::domain::delivery::{Answer, Call, Secret};
 use crate::domain::journal::to_json;
 use crate::domain::letters::Target;
 use crate::domain::probe::http_url;
-use crate::events::{Header, KafkaRecord, Millis, Notice, Request};
+use crate::events::{Header, KafkaRecord, Millis, Notice, Request, mask};
 use crate::runtime::Context;
 
 pub struct Caller {
@@ -50,9 +50,14 @@ impl Caller {
         timeout: Duration,
     ) -> Result<Answer, Answer> {
         let target = self.target(name)?;
+        let own = Vec::from_iter(request.credentials().map(str::to_owned));
         let request = http::letter(&self.client, &target, request)?;
         let secrets = target.url.iter().chain(target.headers.values());
-        Ok(http::send(request, timeout, &Vec::from_iter(secrets)).await)
+        let answer = http::send(request, timeout, &Vec::from_iter(secrets)).await;
+        // A target that refuses a key may quote it.
+        let error =
+            answer.error.as_deref().map(|error| mask::known(error, own.iter().map(String::as_str)));
+        Ok(Answer { error, ..answer })
     }
 
     async fn deliver(

@@ -89,7 +89,11 @@ pub struct Heartbeat {
     )]
     pub gauges: BTreeMap<GaugeName, f64>,
     /// Why the instance holds its consumers back or is not ready.
-    #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "lenient::masked_text",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub problem: Option<String>,
     /// The consumers that run in the instance, and that its client cannot pause or scale.
     #[serde(

@@ -123,6 +123,11 @@ pub fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Err
     Ok(text.map(|text| text.0.trim().to_owned()).filter(|text| !text.is_empty()))
 }
 
+/// Optional text that is shown to people, with its credentials masked.
+pub fn masked_text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(text(from)?.as_deref().map(super::mask::text))
+}
+
 /// An optional `true` or `false`, in quotes or not.
 pub fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
     use serde_json::Value;

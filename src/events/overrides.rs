@@ -147,7 +147,11 @@ pub struct Override {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
     /// Why. Credentials in it are masked, since it is shown in many places.
-    #[serde(default, deserialize_with = "reason", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "lenient::masked_text",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub reason: Option<String>,
     /// Who.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
@@ -167,10 +171,6 @@ fn pause_id<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>,
 fn selection<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     let cause = "it is empty: give the token from the answer to a dry run";
     lenient::text(from)?.map(Some).ok_or_else(|| serde::de::Error::custom(cause))
-}
-
-fn reason<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    Ok(lenient::text(from)?.as_deref().map(super::mask::text))
 }
 
 impl Override {

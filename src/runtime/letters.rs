@@ -30,6 +30,8 @@ pub struct Mailroom<'a> {
     asked: Sender<Vec<Key>>,
     fetched: Receiver<Fetched>,
     is_fetching: bool,
+    /// Whether the payloads under way are read for their errors, and not for attempts.
+    is_backfill: bool,
     topic_checker: TopicChecker,
     /// The first shard removes old payloads from the shared control topic for as long as this lives.
     _sweeper: Option<Sender<()>>,
@@ -70,6 +72,7 @@ impl<'a> Mailroom<'a> {
             asked,
             fetched,
             is_fetching: false,
+            is_backfill: false,
             topic_checker,
             _sweeper: sweeper,
         })
@@ -80,6 +83,9 @@ impl<'a> Mailroom<'a> {
     fn fetch_payloads(&mut self, letters: &mut Letters, now: Millis) -> Result<bool> {
         while self.is_fetching {
             match self.fetched.try_recv() {
+                Ok(Ok(Some((key, payload)))) if self.is_backfill => {
+                    letters.backfill_error(key, payload)
+                }
                 Ok(Ok(Some((key, payload)))) => letters.take_payload(key, payload),
                 Ok(end) => {
                     end.err().into_iter().for_each(|error| {
@@ -93,7 +99,11 @@ impl<'a> Mailroom<'a> {
                 Err(TryRecvError::Disconnected) => bail!("the reader of payloads has ended"),
             }
         }
-        let wanted = letters.wanted_payloads(now);
+        let mut wanted = letters.wanted_payloads(now);
+        self.is_backfill = wanted.is_empty();
+        if self.is_backfill {
+            wanted = letters.letters_to_backfill();
+        }
         self.is_fetching = !wanted.is_empty() && self.asked.send(wanted).is_ok();
         Ok(self.is_fetching)
     }

@@ -155,6 +155,11 @@ fn no_view_shows_a_credential_and_the_retry_still_has_it() {
     let mut broken = call;
     broken["status"] = url.into();
     setup.send("dead-letters", broken);
+    setup.send("registrations", json!({"service": "shop", "instance": "a", "metricsUrl": url}));
+    weir.expect_service(
+        "shop",
+        json!({"instances": [{"metricsUrl": "/pay?order=17&access_token=***"}]}),
+    );
     setup.send("heartbeats", json!({"service": 7.5, "healthUrl": url}));
     expect_listed(&weir, "state=parked", &["call", "record"]);
     weir.expect("/api/v1/letters/summary", json!({"services": {"shop": {"parked": 2}}}));

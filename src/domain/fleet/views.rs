@@ -20,7 +20,7 @@ use crate::domain::view::{
     View, ViewChange,
 };
 use crate::events::{
-    Command, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName, ServiceName,
+    Command, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName, ServiceName, mask,
 };
 
 /// The fleet's view names at most this many groups in trouble.
@@ -162,9 +162,9 @@ impl Fleet {
             since: record.since,
             last_seen: instance.last_seen,
             version: details.version.clone(),
-            url: details.url.clone(),
-            health_url: details.health_url.clone(),
-            metrics_url: details.metrics_url.clone(),
+            url: details.url.as_deref().map(mask::text),
+            health_url: details.health_url.as_deref().map(mask::text),
+            metrics_url: details.metrics_url.as_deref().map(mask::text),
             probe: instance
                 .probes
                 .as_ref()

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use crate::domain::delivery::{Answer, abbreviate, cut};
 use crate::events::{
     Auth, DependencyName, Ending, InstanceId, LetterState, Millis, Origin, QueueName, ServiceName,
+    mask,
 };
 
 /// A letter's offset on the payloads topic, which is also its place in the order of arrival.
@@ -224,6 +225,13 @@ impl Kind {
     /// Letters with no target share a rate with the others of their service.
     pub fn target_name(&self) -> &str {
         self.target.as_deref().unwrap_or(&self.service)
+    }
+
+    /// Whether an error has this kind's signature. Format 1 cut a long one without a mark, so only
+    /// the start is compared.
+    pub fn describes(&self, error: Option<&str>) -> bool {
+        let start = |signature: &str| cut(&mask::text(signature), 100).to_owned();
+        error.map(|error| start(&signature(error))) == self.error.as_deref().map(start)
     }
 
     pub fn after(&self, answer: &Answer) -> Self {

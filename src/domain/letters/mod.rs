@@ -6,6 +6,7 @@
 mod adoption;
 mod answers;
 mod attempts;
+mod backfill;
 mod bulk;
 mod calls;
 mod conditions;
@@ -77,6 +78,8 @@ pub struct Letters {
     conditions: Option<(Millis, Conditions)>,
     targets: BTreeMap<String, TargetState>,
     payloads: Payloads,
+    /// The first letter that has not been checked for the real text of its error.
+    backfill_from: Key,
     progress: Progress,
     watermark: IntakeWatermark,
     started_at: Millis,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::answers::Answers;
-use super::letter::{Discard, Key, Kind, Letter, State, signature};
+use super::letter::{Discard, Key, Kind, Letter, State};
 use super::policy::{Mode, Plan};
 use super::settings::LetterSettings;
 use super::view::Hold;
@@ -322,8 +322,7 @@ impl Stock {
             // Format 1 has the real text of an error only in the attempt that met it.
             let mut results =
                 letter.history.iter().rev().filter_map(|attempt| attempt.result.clone());
-            letter.failure =
-                results.find(|result| result.error.as_deref().map(signature) == letter.kind.error);
+            letter.failure = results.find(|result| letter.kind.describes(result.error.as_deref()));
         }
         letter.kind = self.intern(letter.kind.clone());
         let results = letter.history.iter_mut().filter_map(|attempt| attempt.result.as_mut());

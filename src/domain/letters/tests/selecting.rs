@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::rig::{Rig, call, failure};
 use crate::domain::delivery::Answer;
+use crate::events::Payload;
 
 const PARK: &str = "verdict = 'park'";
 
@@ -161,4 +162,27 @@ fn a_long_error_is_cut_with_a_mark_after_its_credentials_are_masked() {
     )]);
     let error = rig.rows["a"]["error"].as_str().unwrap();
     assert!(error.starts_with("/a?token=*** é") && error.ends_with("é…") && error.len() <= 500);
+}
+
+#[test]
+fn a_letter_stored_with_only_a_signature_gets_its_real_error_back_and_masked() {
+    let mut rig = Rig::new(PARK);
+    let error = "order 4711 not found at /a?token=sesame";
+    rig.send(["untried", "tried"].map(|id| call(id, json!({"error": error}))));
+    rig.order(json!({"command": "replay", "letters": ["tried"]}));
+    rig.serve(1_000, |_| Answer { error: Some("order 9999 is locked".into()), ..failure(409) });
+    for (_, value) in rig.state.iter_mut().filter(|(key, _)| key.starts_with("{\"letter\"")) {
+        let text = String::from_utf8_lossy(value).replace("***", "sesame");
+        *value = text.replace("\"failure\":", "\"ignored\":").into_bytes();
+    }
+    rig.crash();
+    assert_eq!(
+        ["order 9999", "order 4711", "sesame"].map(|it| count(&mut rig, json!({"error": it}))),
+        [1, 0, 0]
+    );
+    assert_eq!(rig.letters.letters_to_backfill(), [0]);
+    rig.letters.backfill_error(0, Payload::new(&call("untried", json!({"error": error}))).ok());
+    assert_eq!(count(&mut rig, json!({"error": "order 4711"})), 1);
+    assert_eq!(rig.rows["untried"]["error"], "order 4711 not found at /a?token=***");
+    assert_eq!(rig.letters.letters_to_backfill(), [0; 0]);
 }
