@@ -2,6 +2,7 @@ package weir.driver;
 
 import static weir.driver.Driver.event;
 
+import java.util.Base64;
 import java.util.Locale;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.springframework.boot.availability.AvailabilityChangeEvent;
@@ -15,29 +16,27 @@ import weir.spring.Weir;
 import weir.spring.wire.Json;
 
 /** What the suite can ask of the service. */
-record Commands(Weir weir, Db db, ApplicationContext context) {
+record Commands(Weir weir, Db db, Service service, ApplicationContext context) {
   private static final String ERROR = "it failed";
 
   Json run(Json command) {
     return switch (command.text("do")) {
       case "call" -> send(command.text("id"), call(command));
-      case "record" -> send(command.text("id"), record(command.text("id")));
+      case "record" -> send(command.text("id"), record(command));
       case "metrics" -> metrics(command);
       case "health" -> health(command);
+      case "mend" -> mend(command);
       default -> throw new IllegalArgumentException("unknown command: " + command);
     };
   }
 
   private Letter call(Json command) {
     Call call =
-        Call.of("POST", "/pay")
+        Call.of(command.has("method") ? command.text("method") : "POST", "/pay")
             .withHeader("Authorization", "Bearer secret")
             .withHeader("Accept", "text/plain")
             .withBody("{}");
-    Long status = command.count("status");
-    Failure failure =
-        status == null ? Failure.noAnswer(ERROR) : Failure.status(status.intValue(), ERROR);
-    Letter letter = weir.failedCall(command.text("id"), call, failure);
+    Letter letter = weir.failedCall(command.text("id"), call, failure(command));
     if ("external".equals(command.text("origin"))) {
       letter.external();
     }
@@ -47,20 +46,37 @@ record Commands(Weir weir, Db db, ApplicationContext context) {
     return letter.idempotencyKey(command.text("idempotencyKey"));
   }
 
-  private Letter record(String id) {
-    var record = new ConsumerRecord<byte[], byte[]>("elsewhere", 2, 7, null, new byte[] {-1, 0});
+  private Letter record(Json command) {
+    byte[] value =
+        command.has("value")
+            ? Base64.getDecoder().decode(command.text("value"))
+            : new byte[] {-1, 0};
+    var record = new ConsumerRecord<byte[], byte[]>("elsewhere", 2, 7, null, value);
     record.headers().add("h", new byte[] {'v'});
-    return weir.failedRecord(id, record, Failure.noAnswer(ERROR));
+    return weir.failedRecord(command.text("id"), record, failure(command));
+  }
+
+  private static Failure failure(Json command) {
+    if (command.has("sent") && !command.flag("sent")) {
+      return Failure.unsent(ERROR);
+    }
+    Long status = command.count("status");
+    return status == null ? Failure.noAnswer(ERROR) : Failure.status(status.intValue(), ERROR);
   }
 
   private static Json send(String id, Letter letter) {
-    String verdict;
+    Json answer = event("handed").put("id", id);
     try {
-      verdict = letter.correlationId("c-" + id).send().name().toLowerCase(Locale.ROOT);
-    } catch (UnconfirmedException e) {
-      verdict = "error";
+      return answer.put(
+          "verdict", letter.correlationId("c-" + id).send().name().toLowerCase(Locale.ROOT));
+    } catch (UnconfirmedException | IllegalArgumentException e) {
+      return answer.put("verdict", "error").put("error", e.getMessage());
     }
-    return event("handed").put("id", id).put("verdict", verdict);
+  }
+
+  private Json mend(Json command) {
+    service.mended = command.flag("mended");
+    return event("mend");
   }
 
   private Json metrics(Json command) {

@@ -3,14 +3,18 @@ package weir.driver;
 import static weir.driver.Driver.event;
 import static weir.driver.Driver.print;
 
+import java.util.Base64;
 import org.springframework.boot.SpringBootConfiguration;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Import;
 import org.springframework.kafka.annotation.KafkaListener;
+import org.springframework.kafka.listener.DefaultErrorHandler;
+import org.springframework.util.backoff.FixedBackOff;
 import weir.spring.Failure;
 import weir.spring.OutcomeHandler;
 import weir.spring.RetryHandler;
+import weir.spring.Weir;
 import weir.spring.wire.Json;
 
 /** The application of the mode {@code service}. */
@@ -18,12 +22,38 @@ import weir.spring.wire.Json;
 @EnableAutoConfiguration
 @Import(Commands.class)
 class Service {
+  /** The first byte of a record on which the listener fails until it is mended. */
+  private static final byte POISON = (byte) 0xFF;
+
+  volatile boolean mended;
+
   @KafkaListener(id = "work", idIsGroup = false, topics = "${DRIVER_TOPIC}")
   void work(byte[] value) throws InterruptedException {
+    if (value.length > 0 && value[0] == POISON) {
+      takePoison(value);
+      return;
+    }
     Json job = Json.parse(value);
     print(event("begin").put("id", job.text("id")));
     Thread.sleep(job.count("sleepMs"));
     print(event("end").put("id", job.text("id")));
+  }
+
+  private void takePoison(byte[] value) {
+    if (!mended) {
+      print(event("poison"));
+      throw Failure.status(402, "it is poison");
+    }
+    print(event("cured").put("value", base64(value)));
+  }
+
+  private static String base64(byte[] bytes) {
+    return bytes == null ? null : Base64.getEncoder().encodeToString(bytes);
+  }
+
+  @Bean
+  DefaultErrorHandler errors(Weir weir) {
+    return new DefaultErrorHandler(weir.recoverer(), new FixedBackOff(0, 0));
   }
 
   @Bean
@@ -34,7 +64,9 @@ class Service {
   @Bean
   RetryHandler retries() {
     return retry -> {
-      print(event("retry").put("id", retry.id()).put("attempt", retry.attempt()));
+      String value = retry.record() == null ? null : base64(retry.record().value());
+      print(
+          event("retry").put("id", retry.id()).put("attempt", retry.attempt()).put("value", value));
       if (retry.id().startsWith("flaky") && retry.attempt() == 1) {
         throw Failure.status(503, "it failed again");
       }

@@ -40,6 +40,12 @@ final class Connections {
     return agreeing(ofProducerFactory()).with(overrides);
   }
 
+  /** Whether the control topic is on the same brokers as the topics of every listener. */
+  boolean listenersShareBrokersWithWeir() {
+    Connection weir = reading();
+    return board.all().stream().map(Listener::connection).allMatch(weir::reachesSameAs);
+  }
+
   /** For the records of a consumer that is no queue. */
   Connection ofOtherConsumers() {
     return ofConsumerFactory().orElseGet(this::leading);

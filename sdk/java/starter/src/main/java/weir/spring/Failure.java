@@ -3,6 +3,7 @@ package weir.spring;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.ExecutionException;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -91,8 +92,10 @@ public final class Failure extends RuntimeException {
     return status;
   }
 
-  boolean isUnsent() {
-    return unsent;
+  /** Whether the target may have done the work. 501, 503 and 505 say that it has not begun. */
+  boolean mayHaveTakenEffect() {
+    return !unsent
+        && (status == null || (status >= 500 && !Set.of(501, 503, 505).contains(status)));
   }
 
   /** Letters and results have the same fields for it. */

@@ -68,16 +68,19 @@ public final class Letter {
 
   /** What {@link #send} will answer, without sending. */
   public Verdict verdict() {
-    boolean mayHaveActed = failure.httpStatus() == null && !failure.isUnsent();
-    return mayHaveActed && unrepeatable && !json.has("idempotencyKey")
-        ? Verdict.PARK
-        : Verdict.of(failure.httpStatus(), external, userCredentials);
+    if (unrepeatable && !json.has("idempotencyKey") && failure.mayHaveTakenEffect()) {
+      return Verdict.PARK;
+    }
+    Verdict byStatus = Verdict.of(failure.httpStatus(), external, userCredentials);
+    // A Kafka record has no caller to whom the failure could be returned.
+    return byStatus == Verdict.RETURN && json.has("record") ? Verdict.PARK : byStatus;
   }
 
   /**
    * Waits until Kafka has the letter, whether or not Weir is running.
    *
    * @throws UnconfirmedException if Kafka refuses it, or is silent for 10 s
+   * @throws IllegalArgumentException if its JSON has more than 4 MiB; nothing is sent
    */
   public Verdict send() {
     Verdict verdict = verdict();

@@ -6,6 +6,7 @@ import org.springframework.beans.factory.DisposableBean;
 import org.springframework.context.ApplicationContext;
 import weir.spring.actuator.HealthWatch;
 import weir.spring.listeners.Board;
+import weir.spring.listeners.UncontrolledConsumers;
 import weir.spring.wire.Limits;
 import weir.spring.wire.Link;
 import weir.spring.wire.MetricSender;
@@ -22,7 +23,14 @@ final class Parts implements DisposableBean {
   final Signal beatNow = new Signal();
   final Signal registerNow = new Signal();
   final Gauges gauges = new Gauges();
+  final Problems problems =
+      new Problems(
+          () -> {
+            beatNow.raise();
+            registerNow.raise();
+          });
   final Board board;
+  final UncontrolledConsumers uncontrolled;
   final HealthWatch health;
   final Connections connections;
   final Link link;
@@ -32,10 +40,14 @@ final class Parts implements DisposableBean {
   /** Also for results. Heartbeats have their own producer, so that no letter delays one. */
   final Sender letters;
 
+  /** Whether the control topic is on the listeners' own brokers, and none of those answers. */
+  volatile boolean kafkaIsDown;
+
   Parts(WeirProperties settings, ApplicationContext context) {
     this.settings = settings;
     boolean obeys = settings.obey() != WeirProperties.Obey.NEVER;
     board = new Board(obeys, settings.exclude(), beatNow::raise, registerNow::raise);
+    uncontrolled = new UncontrolledConsumers(board);
     health = new HealthWatch(settings.heartbeatInterval(), beatNow::raise, registerNow::raise);
     connections = new Connections(context, board, settings);
     link =

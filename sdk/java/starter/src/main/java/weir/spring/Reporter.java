@@ -1,6 +1,7 @@
 package weir.spring;
 
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
@@ -109,6 +110,7 @@ final class Reporter {
         Stream.concat(
             parts.settings.dependencies().stream(), parts.health.statuses().keySet().stream());
     return identity()
+        .put("capabilities", capabilities())
         .put("description", parts.settings.description())
         .put("version", version)
         .put("url", addresses.url())
@@ -118,16 +120,31 @@ final class Reporter {
         .putAll("queues", parts.board.registrations());
   }
 
+  /** Weir relies on these, so each is left out while it is not true. */
+  private List<String> capabilities() {
+    List<String> words = new ArrayList<>();
+    if (parts.settings.controlTopic() == null && !parts.problems.has(Problems.Source.RETRIES)) {
+      words.add("retry-topic");
+    }
+    if (parts.settings.obey() != WeirProperties.Obey.NEVER) {
+      words.add("unlisted-share");
+    }
+    return words;
+  }
+
   private Json heartbeat() {
     Board.Report report = parts.board.report();
+    List<Json> uncontrolled = parts.uncontrolled.report();
     boolean broken =
         availability != null && availability.getState(LivenessState.class) == LivenessState.BROKEN;
     boolean accepting =
         availability == null
             || availability.getReadinessState() == ReadinessState.ACCEPTING_TRAFFIC;
     String status = broken ? "down" : report.waiting() ? "starting" : "up";
-    return identity()
-        .put("status", status)
+    Json beat =
+        uncontrolled.isEmpty() ? identity() : identity().putAll("uncontrolled", uncontrolled);
+    return beat.put("status", status)
+        .put("problem", parts.problems.text())
         .put("ready", status.equals("up") && accepting && !report.stopping())
         .put("generation", report.generation())
         .putAll("queues", report.queues())

@@ -30,8 +30,8 @@ final class Retrier {
   /** After this time past its deadline, the same id and number are another letter's. */
   private static final long LINGER_MS = 60_000;
 
-  /** How long a result is sent again. A success that is lost has the work done twice. */
-  private static final Duration REPORT_FOR = Duration.ofMinutes(2);
+  /** A command can overtake the control state while the instance starts. */
+  private static final Duration STATE_WAIT = Duration.ofSeconds(3);
 
   private final Link link;
   private final Board board;
@@ -112,6 +112,7 @@ final class Retrier {
     String id = command.text("id");
     Long attempt = command.count("attempt");
     try {
+      board.awaitState(STATE_WAIT);
       Optional<Failure> failure = new Attempt(link.instance(), board, handler).run(command);
       Json result =
           new Json()
@@ -135,16 +136,15 @@ final class Retrier {
     }
   }
 
-  private void report(String id, byte[] result)
-      throws InterruptedException, ExecutionException, TimeoutException {
-    Deadline deadline = Deadline.in(REPORT_FOR);
-    while (true) {
+  /** Sends until Kafka has it or the application shuts down: a lost success is done twice. */
+  private void report(String id, byte[] result) throws InterruptedException {
+    for (boolean first = true; ; first = false) {
       try {
         sender.send("results", id, result);
         return;
       } catch (ExecutionException | TimeoutException | KafkaException e) {
-        if (deadline.hasPassed()) {
-          throw e;
+        if (first) {
+          log.warn("Cannot report on the letter {}, and will keep trying: {}", id, e.toString());
         }
         Thread.sleep(1_000);
       }

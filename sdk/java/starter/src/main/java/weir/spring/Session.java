@@ -11,11 +11,9 @@ import org.slf4j.LoggerFactory;
 import org.springframework.context.ApplicationContext;
 import weir.spring.WeirProperties.Obey;
 import weir.spring.wire.CommandReader;
-import weir.spring.wire.Control;
 import weir.spring.wire.ControlFollower;
 import weir.spring.wire.Deadline;
 import weir.spring.wire.Loop;
-import weir.spring.wire.Signal;
 
 /** The threads that talk to Weir, from one start of the application context to its stop. */
 final class Session {
@@ -30,10 +28,9 @@ final class Session {
   private final Parts parts;
   private final ApplicationContext context;
   private final CountDownLatch announce = new CountDownLatch(1);
-  private final Signal firstAnswer = new Signal();
   private final CompletableFuture<Void> patience = new CompletableFuture<>();
   private final List<Loop> loops = new ArrayList<>();
-  private final ControlFollower follower;
+  private final ControlWatch watch;
   private final Retrier retrier;
   private final Reporter reporter;
 
@@ -45,7 +42,7 @@ final class Session {
         new Retrier(
             parts.link, parts.board, handler, parts.letters, parts.settings.retryConcurrency());
     reporter = new Reporter(parts, context, announce);
-    follower = new ControlFollower(parts.link, this::obey, firstAnswer::raise);
+    watch = new ControlWatch(parts);
   }
 
   void start() {
@@ -53,18 +50,25 @@ final class Session {
     parts.board.reset();
     parts.metrics.start();
     if (settings.obey() != Obey.NEVER) {
-      loops.add(follower.start());
+      loops.add(new ControlFollower(parts.link, watch).start());
     }
     loops.add(
-        new CommandReader(parts.link, settings.controlTopic(), announce, retrier::take).start());
+        new CommandReader(
+                parts.link,
+                settings.controlTopic(),
+                announce,
+                retrier::take,
+                cause -> parts.problems.set(Problems.Source.RETRIES, cause))
+            .start());
     if (settings.reportHealth()) {
       parts.health.start(context).ifPresent(loops::add);
     }
-    patience.thenRun(this::losePatience);
+    // A retry topic whose end cannot be found must not keep the instance from beating.
+    patience.thenRun(announce::countDown);
     patience.completeOnTimeout(null, settings.controlTimeout().toMillis(), TimeUnit.MILLISECONDS);
     try {
       if (parts.board.isWaiting() && !parts.board.all().isEmpty()) {
-        firstAnswer.await(START_UP_WAIT);
+        watch.awaitFirstAnswer(START_UP_WAIT);
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
@@ -93,24 +97,5 @@ final class Session {
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     }
-  }
-
-  private void obey(Control control) {
-    parts.board.obey(control);
-    firstAnswer.raise();
-  }
-
-  private void losePatience() {
-    announce.countDown();
-    String topic = parts.link.topic("control");
-    if (parts.settings.obey() == Obey.OR_RUN && parts.board.guess(follower.latest())) {
-      log.warn(
-          "Could not read {} to its end in time: going on without, and obeying once it can be read",
-          topic);
-    } else if (parts.board.isWaiting()) {
-      log.warn(
-          "Could not read {} to its end in time: consuming nothing until it can be read", topic);
-    }
-    firstAnswer.raise();
   }
 }

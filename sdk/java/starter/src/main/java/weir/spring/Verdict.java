@@ -6,11 +6,14 @@ public enum Verdict {
   RETRY,
   /** It is the caller's to see, and no policy retries it. */
   RETURN,
-  /** Weir keeps it for an operator: a POST or PATCH with no idempotency key got no answer. */
+  /**
+   * Weir keeps it for an operator. Either a POST or PATCH with no idempotency key may have taken
+   * effect, or a Kafka record has a failure that only a caller could act on.
+   */
   PARK;
 
   /**
-   * Judges a failure by its HTTP status.
+   * Judges a failure by its HTTP status alone. {@link Letter#verdict} also looks at what failed.
    *
    * @param status null if no answer came
    * @param external whether the target is somebody else's, whose refusal stands

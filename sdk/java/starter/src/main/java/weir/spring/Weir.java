@@ -4,6 +4,8 @@ import java.util.Optional;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeoutException;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.kafka.listener.ConsumerRecordRecoverer;
 import org.springframework.kafka.support.KafkaUtils;
@@ -19,6 +21,9 @@ import weir.spring.wire.Limits;
  * letter.
  */
 public final class Weir {
+  private static final Logger log = LoggerFactory.getLogger(Weir.class);
+  private static final long REFUSAL_BACKOFF_MS = 1_000;
+
   private final Parts parts;
 
   Weir(Parts parts) {
@@ -60,7 +65,8 @@ public final class Weir {
 
   /**
    * For Spring's {@code DefaultErrorHandler}: hands a record on which it gives up to Weir, byte for
-   * byte. If Kafka does not take the letter it throws, and Spring delivers the record again.
+   * byte. If the letter is too large or Kafka does not take it, it logs why and throws. Spring then
+   * commits nothing, and delivers the record again.
    */
   public ConsumerRecordRecoverer recoverer() {
     return recoverer(null);
@@ -69,7 +75,29 @@ public final class Weir {
   /** The same, for letters that wait while the dependency of this name is down. */
   public ConsumerRecordRecoverer recoverer(String target) {
     String checked = target == null ? null : Limits.name("target", target);
-    return (record, fault) -> recover(record, fault, checked);
+    return (record, fault) -> {
+      try {
+        recover(record, fault, checked);
+      } catch (RuntimeException refusal) {
+        log.error(
+            "Cannot hand over offset {} of {}-{}, so it is not committed and will come again: {}",
+            record.offset(),
+            record.topic(),
+            record.partition(),
+            refusal.getMessage());
+        backOff();
+        throw refusal;
+      }
+    };
+  }
+
+  /** Spring delivers the record again at once, and a refusal that lasts would keep a core busy. */
+  private static void backOff() {
+    try {
+      Thread.sleep(REFUSAL_BACKOFF_MS);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
   }
 
   private void recover(ConsumerRecord<?, ?> seen, Exception fault, String target) {

@@ -8,6 +8,8 @@ import org.springframework.context.SmartLifecycle;
 import org.springframework.context.event.ContextClosedEvent;
 import org.springframework.context.event.SmartApplicationListener;
 import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
+import org.springframework.kafka.event.ConsumerStartingEvent;
+import org.springframework.kafka.event.ConsumerStoppedEvent;
 import org.springframework.kafka.listener.AbstractMessageListenerContainer;
 import weir.spring.listeners.WatchedRegistry;
 
@@ -74,7 +76,10 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
 
   @Override
   public boolean supportsEventType(Class<? extends ApplicationEvent> type) {
-    return AvailabilityChangeEvent.class.isAssignableFrom(type) || type == ContextClosedEvent.class;
+    return AvailabilityChangeEvent.class.isAssignableFrom(type)
+        || type == ContextClosedEvent.class
+        || type == ConsumerStartingEvent.class
+        || type == ConsumerStoppedEvent.class;
   }
 
   @Override
@@ -82,6 +87,10 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
     if (event instanceof AvailabilityChangeEvent<?>) {
       parts.beatNow.raise();
       parts.registerNow.raise();
+    } else if (event instanceof ConsumerStartingEvent starting) {
+      parts.uncontrolled.onStarting(starting);
+    } else if (event instanceof ConsumerStoppedEvent) {
+      parts.uncontrolled.onStopped(event.getSource());
     } else if (event.getSource() == context) {
       parts.board.beginStop();
     }

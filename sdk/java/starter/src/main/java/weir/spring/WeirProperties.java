@@ -23,10 +23,12 @@ import weir.spring.wire.Limits;
  * @param prefix What the names of Weir's topics start with.
  * @param brokers Bootstrap servers of Weir's topics. Default to the application's.
  * @param kafka Kafka properties for the starter's clients, on top of the application's.
- * @param obey What it does while it cannot read the control state.
- * @param controlTimeout How long it waits for the control state.
+ * @param obey Whether it obeys Weir, and whether it runs where Weir is not installed.
+ * @param controlTimeout How long reading the control state may take before that is reported as a
+ *     problem. No listener starts because of it.
  * @param shutdownTimeout How long a shutdown waits for consumers and retries.
- * @param exclude Names of queues that Weir is to know nothing of. A * stands for any text.
+ * @param exclude Names of queues and other consumers that Weir is to know nothing of. A * stands
+ *     for any text.
  * @param retryConcurrency Attempts that this instance makes at once, from 1 to 1000.
  * @param controlTopic Topic that the service's policy names as control_topic.
  * @param stripHeaders Further headers of failed calls that hold credentials.
@@ -53,11 +55,11 @@ public record WeirProperties(
     String controlTopic,
     @DefaultValue List<String> stripHeaders) {
 
-  /** Whether a service obeys Weir, and what it does while it cannot read the control topic. */
+  /** Whether a service obeys Weir, and what it does while the control topic does not exist. */
   public enum Obey {
-    /** After the control timeout it consumes with a warning, and obeys once it can. */
+    /** It runs while a broker says that Weir is not installed, and obeys once Weir is. */
     OR_RUN,
-    /** It consumes nothing until it has read the control state. */
+    /** It consumes nothing until it has read the control state, also if Weir is not installed. */
     OR_HOLD,
     /** It registers, beats and makes retries, and ignores the control state. */
     NEVER

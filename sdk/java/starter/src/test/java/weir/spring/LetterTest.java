@@ -93,8 +93,8 @@ class LetterTest {
         .withMessageContaining("target");
     assertThatIllegalArgumentException().isThrownBy(() -> Call.of("GET /", "/"));
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> letter(PAY.withBody("x".repeat(16 << 20)), failure).send())
-        .withMessageContaining("limit");
+        .isThrownBy(() -> letter(PAY.withBody("x".repeat(4 << 20)), failure).send())
+        .withMessageContaining("the limit is 4194304");
     assertThat(sent).isEmpty();
   }
 

@@ -21,23 +21,9 @@ import weir.spring.wire.Json;
 
 class RetryingTest {
   @RegisterExtension final Rig rig = new Rig();
-  private int attempts;
 
-  /** Asks for an attempt as Weir does, and gives its result. */
   private Json retry(Json letter, long timeMs) throws Exception {
-    rig.beat(any -> true);
-    long attempt = ++attempts;
-    Json command =
-        new Json()
-            .put("command", "retry")
-            .put("service", "shop")
-            .put("instance", "a")
-            .put("id", "x")
-            .put("attempt", attempt)
-            .put("deadline", System.currentTimeMillis() + timeMs)
-            .put("letter", letter);
-    rig.control(1, "shop/retry/x", command.toString());
-    return rig.first("results", result -> result.count("attempt") == attempt);
+    return rig.retry("control.shop", letter, timeMs);
   }
 
   static class Numbers {
@@ -60,7 +46,7 @@ class RetryingTest {
 
   @Test
   void handsRecordsOverAsKafkaHasThemAndGivesThemBackToTheirListener() throws Exception {
-    rig.topics("control", "work", "dead-letters", "results");
+    rig.topics("control", "control.shop", "work", "dead-letters", "results");
     for (byte[] value :
         List.of(new byte[] {-1, -1, -1, -2}, new byte[] {-1}, new byte[] {0, 0, 0, 5})) {
       var record =
@@ -134,7 +120,7 @@ class RetryingTest {
 
   @Test
   void succeedsOnlyIfTheHandlerEndsWellAndInTime() throws Exception {
-    rig.topics("control", "work", "dead-letters", "results");
+    rig.topics("control", "control.shop", "work", "dead-letters", "results");
     final var context = rig.start(ByHand.class, "spring.kafka.listener.ack-mode=manual");
     rig.order(false, "");
     Json letter = new Json().put("queue", "batches");

@@ -14,18 +14,27 @@ import java.util.Objects;
 import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.function.Predicate;
+import java.util.stream.Collectors;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.AlterConfigOp;
+import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.config.ConfigResource;
 import org.awaitility.Awaitility;
 import org.junit.jupiter.api.extension.AfterEachCallback;
 import org.junit.jupiter.api.extension.ExtensionContext;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.availability.ApplicationAvailability;
+import org.springframework.boot.availability.ReadinessState;
 import org.springframework.boot.builder.SpringApplicationBuilder;
+import org.springframework.boot.context.annotation.ImportCandidates;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
@@ -43,19 +52,40 @@ final class Rig implements AfterEachCallback {
   /** Starts the name of every topic and group, and is the property {@code test}. */
   final String name = "java-" + UUID.randomUUID();
 
-  private final String brokers =
-      Objects.requireNonNull(
-          System.getenv("WEIR_BROKERS"),
-          "WEIR_BROKERS is not set: dev/stack up && eval \"$(dev/stack env)\"");
-  private final Connection kafka = new Connection(Map.of("bootstrap.servers", brokers));
-  private final Producer<byte[], byte[]> producer = kafka.writer("test", Map.of("linger.ms", 0));
+  final String brokers;
+  final Connection kafka;
+  private final Producer<byte[], byte[]> producer;
   private final Map<String, Consumer<byte[], byte[]>> readers = new HashMap<>();
   private final Map<String, List<Json>> read = new HashMap<>();
   private ConfigurableApplicationContext context;
   private long generation;
+  private long attempts;
 
   @EnableAutoConfiguration
   static class Boot {}
+
+  Rig() {
+    this(
+        Objects.requireNonNull(
+            System.getenv("WEIR_BROKERS"),
+            "WEIR_BROKERS is not set: dev/stack up && eval \"$(dev/stack env)\""));
+  }
+
+  Rig(String brokers) {
+    this.brokers = brokers;
+    kafka = new Connection(Map.of("bootstrap.servers", brokers));
+    producer =
+        kafka.writer(
+            "test",
+            Map.of("linger.ms", 0, "max.request.size", 8 << 20, "compression.type", "gzip"));
+  }
+
+  /** Spring Cloud Stream is on the class path for one test, and would slow every other start. */
+  private static String cloudStreamConfigurations() {
+    return ImportCandidates.load(AutoConfiguration.class, null).getCandidates().stream()
+        .filter(name -> name.matches(".*\\.(cloud|integration|validation)\\..*"))
+        .collect(Collectors.joining(","));
+  }
 
   static void eventually(Callable<Boolean> condition) {
     Awaitility.await()
@@ -73,7 +103,7 @@ final class Rig implements AfterEachCallback {
     if (read.putIfAbsent("heartbeats", new ArrayList<>()) == null) {
       all.addAll(List.of("heartbeats", "registrations"));
     }
-    try (Admin admin = Admin.create(Map.of("bootstrap.servers", brokers))) {
+    try (Admin admin = admin()) {
       admin
           .createTopics(
               all.stream().map(topic -> new NewTopic(name + "." + topic, 2, (short) 1)).toList())
@@ -97,6 +127,7 @@ final class Rig implements AfterEachCallback {
             .properties(
                 "test=" + name,
                 "spring.main.banner-mode=off",
+                "spring.autoconfigure.exclude=" + cloudStreamConfigurations(),
                 "spring.application.name=shop",
                 "spring.kafka.bootstrap-servers=" + brokers,
                 "spring.kafka.consumer.group-id=" + name,
@@ -107,11 +138,11 @@ final class Rig implements AfterEachCallback {
                 // A group waits this long for a consumer that was closed as it joined.
                 "spring.kafka.consumer.properties.session.timeout.ms=15000",
                 "weir.control-timeout=" + PATIENCE,
-                "weir.brokers=" + brokers,
                 "weir.instance=a",
                 "weir.heartbeat-interval=100ms")
             .properties(properties)
-            .run("--weir.prefix=" + name);
+            // These must beat the variables WEIR_PREFIX and WEIR_BROKERS.
+            .run("--weir.prefix=" + name, "--weir.brokers=${test-weir-brokers:" + brokers + "}");
     return context;
   }
 
@@ -148,13 +179,67 @@ final class Rig implements AfterEachCallback {
   void write(boolean paused, String queues) throws Exception {
     String state =
         "{'generation':%d,'paused':%b,'queues':{%s}}".formatted(++generation, paused, queues);
-    control(0, "shop", state.replace('\'', '"'));
+    byte[] value = state.replace('\'', '"').getBytes(UTF_8);
+    send(new ProducerRecord<>(name + ".control", 0, "shop".getBytes(UTF_8), value));
   }
 
-  void control(int partition, String key, String value) throws Exception {
+  /** Asks for an attempt as Weir does, on this one of its topics, and gives the result. */
+  Json retry(String topic, Json letter, long timeMs) throws Exception {
+    beat(any -> true);
+    long attempt = ++attempts;
+    Json command =
+        new Json()
+            .put("command", "retry")
+            .put("service", "shop")
+            .put("instance", "a")
+            .put("id", "x")
+            .put("attempt", attempt)
+            .put("deadline", System.currentTimeMillis() + timeMs)
+            .put("letter", letter);
     send(
         new ProducerRecord<>(
-            name + ".control", partition, key.getBytes(UTF_8), value.getBytes(UTF_8)));
+            name + "." + topic, 1, "shop/retry/x".getBytes(UTF_8), command.bytes()));
+    return first("results", result -> result.count("attempt") == attempt);
+  }
+
+  /** Sets the size of the largest record that the broker takes on a topic. */
+  void limit(String topic, int bytes) throws Exception {
+    var resource = new ConfigResource(ConfigResource.Type.TOPIC, name + "." + topic);
+    var entry = new ConfigEntry("max.message.bytes", String.valueOf(bytes));
+    try (Admin admin = admin()) {
+      var change = List.of(new AlterConfigOp(entry, AlterConfigOp.OpType.SET));
+      admin.incrementalAlterConfigs(Map.of(resource, change)).all().get();
+      eventually(
+          () ->
+              entry
+                  .value()
+                  .equals(
+                      admin
+                          .describeConfigs(List.of(resource))
+                          .all()
+                          .get()
+                          .get(resource)
+                          .get(entry.name())
+                          .value()));
+    }
+  }
+
+  /** The sum of the offsets that the application's default group has committed. */
+  long committed() throws Exception {
+    try (Admin admin = admin()) {
+      var offsets = admin.listConsumerGroupOffsets(name).partitionsToOffsetAndMetadata().get();
+      return offsets.values().stream().mapToLong(OffsetAndMetadata::offset).sum();
+    }
+  }
+
+  Admin admin() {
+    return Admin.create(Map.of("bootstrap.servers", brokers));
+  }
+
+  /** What the application's readiness probe answers by. */
+  boolean acceptsTraffic() {
+    return context.getBean(ApplicationAvailability.class).getReadinessState()
+        == ReadinessState.ACCEPTING_TRAFFIC;
   }
 
   /** Gives the heartbeat that says that the last control record is in effect. */

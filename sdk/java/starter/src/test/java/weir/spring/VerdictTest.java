@@ -2,8 +2,11 @@ package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.util.ArrayList;
+import java.util.List;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvFileSource;
+import weir.spring.wire.Json;
 
 class VerdictTest {
   @ParameterizedTest
@@ -11,5 +14,34 @@ class VerdictTest {
   void isThatOfTheTable(Integer status, String origin, String auth, String verdict) {
     Verdict given = Verdict.of(status, origin.equals("external"), auth.equals("user"));
     assertThat(given.name()).isEqualToIgnoringCase(verdict);
+  }
+
+  @ParameterizedTest
+  @CsvFileSource(files = "../../../tests/cases/verdicts.csv", numLinesToSkip = 1)
+  void dependsOnWhatTheLetterHolds(
+      String holds, String key, Boolean sent, Integer status, String origin, String verdict) {
+    Failure failure =
+        status == null ? Failure.noAnswer("failed") : Failure.status(status, "failed");
+    if (Boolean.FALSE.equals(sent)) {
+      failure = Failure.unsent("failed");
+    }
+    Call call = List.of("record", "payload").contains(holds) ? null : Call.of(holds, "/pay");
+    Json content =
+        call == null
+            ? new Json().put(holds, new Json())
+            : new Json().put("request", call.toJson(List.of()));
+    List<Json> posted = new ArrayList<>();
+    Letter letter =
+        new Letter(
+            content,
+            failure,
+            call != null && call.isUnrepeatable(),
+            (id, bytes) -> posted.add(Json.parse(bytes)));
+    letter.idempotencyKey(key.equals("yes") ? "k" : null);
+    if (origin.equals("external")) {
+      letter.external();
+    }
+    assertThat(letter.send().name()).isEqualToIgnoringCase(verdict);
+    assertThat(posted.get(0).flag("returned")).isEqualTo(verdict.equals("return"));
   }
 }

@@ -1,11 +1,13 @@
 package weir.spring.listeners;
 
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -35,7 +37,7 @@ public final class Board {
   private final Runnable news;
   private final Runnable rosterChanged;
 
-  /** Null until it is known or guessed. */
+  /** Null while the listeners are held back for want of the control state. */
   private Control control;
 
   private Long generation;
@@ -79,8 +81,7 @@ public final class Board {
       return;
     }
     QueueSpec spec = QueueSpec.of(container);
-    if (all().stream().anyMatch(known -> known.container == container)
-        || (ownerRuns != null && PatternMatchUtils.simpleMatch(excluded, spec.name()))) {
+    if (controls(container) || (ownerRuns != null && excludes(spec.name()))) {
       return;
     }
     BooleanSupplier mayStart = () -> !stopping && (ownerRuns == null || ownerRuns.getAsBoolean());
@@ -136,20 +137,32 @@ public final class Board {
     }
     control = next;
     direct();
+    notifyAll();
     news.run();
   }
 
-  /** Goes by this state unless one is known, and says whether it does. */
-  public synchronized boolean guess(Control best) {
-    boolean waiting = isWaiting();
-    if (waiting) {
-      obey(best);
-    }
-    return waiting;
+  /** Stops all consumers until {@link #obey} gives a state. */
+  public synchronized void hold() {
+    control = null;
+    direct();
+    news.run();
   }
 
   public synchronized boolean isWaiting() {
     return control == null;
+  }
+
+  /** Whether a listener of the application's own waits for the control state. */
+  public synchronized boolean holdsListeners() {
+    return isWaiting() && all().size() > unowned.size();
+  }
+
+  /** Waits until there is a control state, or this time has passed. */
+  public synchronized void awaitState(Duration atMost) throws InterruptedException {
+    Deadline deadline = Deadline.in(atMost);
+    while (isWaiting() && !deadline.hasPassed()) {
+      TimeUnit.NANOSECONDS.timedWait(this, deadline.left().toNanos());
+    }
   }
 
   /** From now on it starts no consumer and admits no retry. */
@@ -177,6 +190,23 @@ public final class Board {
   /** In the order in which they were adopted. */
   public synchronized List<Listener> all() {
     return queues.values().stream().flatMap(List::stream).toList();
+  }
+
+  synchronized boolean controls(MessageListenerContainer container) {
+    return all().stream().anyMatch(known -> known.container == container);
+  }
+
+  /** Whether {@code weir.exclude} has this name. */
+  boolean excludes(String name) {
+    return PatternMatchUtils.simpleMatch(excluded, name);
+  }
+
+  /** The Kafka client ids of the consumers that the queues run now. */
+  List<String> clientIds() {
+    return all().stream()
+        .flatMap(listener -> listener.seats.all().stream())
+        .flatMap(seat -> seat.child.metrics().keySet().stream())
+        .toList();
   }
 
   /** Whether it is the starter's own, and not the application's. */
@@ -208,7 +238,10 @@ public final class Board {
     if (stopping) {
       return Optional.of("is stopping");
     }
-    if (control != null && control.pauses(queue)) {
+    if (control == null) {
+      return Optional.of("has not read the control state");
+    }
+    if (control.pauses(queue)) {
       return Optional.of("is paused");
     }
     if (inListener) {
@@ -249,9 +282,15 @@ public final class Board {
   private Json reportOf(List<Listener> queue) {
     String name = queue.get(0).spec.name();
     List<Seats> seats = queue.stream().map(listener -> listener.seats).toList();
+    boolean paused =
+        !retries.containsKey(name)
+            && queue.stream().allMatch(Listener::isPaused)
+            && all().stream()
+                .filter(other -> queue.stream().anyMatch(other::retriesFor))
+                .allMatch(Listener::isPaused);
     return new Json()
         .put("name", name)
-        .put("paused", !retries.containsKey(name) && queue.stream().allMatch(Listener::isPaused))
+        .put("paused", paused)
         .put("consumers", Math.min(Limits.CONSUMERS, seats.stream().mapToInt(Seats::count).sum()))
         .put("processed", seats.stream().mapToLong(Seats::processed).sum())
         .put("busyMs", seats.stream().mapToLong(Seats::busyNanos).sum() / 1_000 / 1e3);
@@ -261,18 +300,31 @@ public final class Board {
     queues.forEach(
         (name, queue) -> {
           for (int i = 0; i < queue.size(); i++) {
-            queue.get(i).direct(order(name, i, queue.size()));
+            queue.get(i).direct(order(queue.get(i), i, queue.size()));
           }
         });
   }
 
   /** The listeners of one queue split its share evenly. */
-  private Order order(String queue, int index, int listeners) {
+  private Order order(Listener listener, int index, int listeners) {
     if (control == null) {
       return Order.WAIT;
     }
+    String queue = listener.spec.name();
     Integer share = control.share(queue);
     Integer part = share == null ? null : (share + listeners - 1 - index) / listeners;
-    return new Order(false, control.pauses(queue), part);
+    boolean paused =
+        control.pauses(queue)
+            || (!listener.scalable && control.scalesToZero(queue))
+            || hasStoppedMainListener(listener);
+    return new Order(false, paused, part);
+  }
+
+  /** The containers of a {@code @RetryableTopic} call the same method, so they stop with it. */
+  private boolean hasStoppedMainListener(Listener listener) {
+    return all().stream()
+        .filter(listener::retriesFor)
+        .map(main -> main.spec.name())
+        .anyMatch(main -> control.pauses(main) || control.scalesToZero(main));
   }
 }

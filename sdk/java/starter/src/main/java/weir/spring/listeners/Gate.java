@@ -66,7 +66,8 @@ final class Gate {
 
   /** Whether it holds, and no handler runs or can start. */
   boolean isAtRest() {
-    return holding && seats.all().stream().allMatch(seat -> seat.restingIn == pause);
+    return holding
+        && seats.all().stream().allMatch(seat -> seat.restingIn == pause && !seat.hasAsyncWork);
   }
 
   /** On a new consumer's thread. One that starts paused is at rest from the first. */
@@ -95,6 +96,7 @@ final class Gate {
    * consumer that has no partition.
    */
   void beforePoll(Seat seat, Consumer<?, ?> consumer) {
+    seat.hasAsyncWork = seat.pollState.hasUnacknowledgedRecords();
     long current = pause;
     if (seat.restingIn == current || !seat.child.isPauseRequested()) {
       return;

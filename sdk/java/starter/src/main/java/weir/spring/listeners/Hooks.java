@@ -29,6 +29,7 @@ final class Hooks implements RecordInterceptor<Object, Object>, BatchInterceptor
       Seats seats,
       Gate gate,
       Runnable onChange) {
+    PollState.requireReadable();
     Hooks hooks = new Hooks(seats, gate);
     RecordInterceptor<Object, Object> forRecords = Internals.recordInterceptor(container);
     BatchInterceptor<Object, Object> forBatches = Internals.batchInterceptor(container);
@@ -67,6 +68,7 @@ final class Hooks implements RecordInterceptor<Object, Object>, BatchInterceptor
     Seat seat = seats.current();
     if (seat != null) {
       seat.endBurst();
+      seat.pollState.pauseWhileRecordsAreSetAside();
       gate.enforce();
     }
   }

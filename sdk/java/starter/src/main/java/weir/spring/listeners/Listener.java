@@ -35,7 +35,10 @@ public final class Listener {
   private final Gate gate;
 
   /** Partitions that are assigned by hand would be read from their initial offsets again. */
-  private final boolean scalable;
+  final boolean scalable;
+
+  /** Whether its records can still be at work on other threads after its method has returned. */
+  private final boolean asynchronous;
 
   private volatile Order order = Order.WAIT;
   private volatile Progress progress = new Progress(null, false);
@@ -65,7 +68,11 @@ public final class Listener {
     this.ownerRuns = ownerRuns;
     this.news = news;
     connection = new Connection(Internals.consumerProperties(container));
-    scalable = container.getContainerProperties().getTopicPartitions() == null;
+    ContainerProperties own = container.getContainerProperties();
+    scalable = own.getTopicPartitions() == null;
+    asynchronous =
+        own.isAsyncAcks()
+            || (own.getMessageListener() instanceof AsyncRepliesAware a && a.isAsyncReplies());
     ownCount = container.getConcurrency();
     countAsLastSeen = ownCount;
     gate = new Gate(container, seats, wake::raise);
@@ -90,8 +97,7 @@ public final class Listener {
     ContainerProperties own = container.getContainerProperties();
     if (!Boolean.parseBoolean(String.valueOf(properties.get("enable.auto.commit")).strip())
         && !own.isFixTxOffsets()
-        && !own.isAsyncAcks()
-        && !(own.getMessageListener() instanceof AsyncRepliesAware a && a.isAsyncReplies())) {
+        && !asynchronous) {
       own.setPauseImmediate(true);
       own.setStopImmediate(true);
     }
@@ -129,7 +135,7 @@ public final class Listener {
     ownerHasStarted = false;
     progress = new Progress(null, false);
     Order first = order;
-    steerPause(first);
+    steerPause(first, false);
     setCount(count(first));
     loop =
         Loop.start(
@@ -171,6 +177,11 @@ public final class Listener {
     return order.paused() && gate.isAtRest();
   }
 
+  /** Whether this container consumes a retry topic or the DLT of that {@code @RetryableTopic}. */
+  boolean retriesFor(Listener main) {
+    return this != main && main.container.getListenerId().equals(container.getMainListenerId());
+  }
+
   int ownCount() {
     return ownCount;
   }
@@ -182,8 +193,12 @@ public final class Listener {
       countAsLastSeen = ownCount;
     }
     ownerHasStarted |= ownerRuns.getAsBoolean();
-    boolean pauseIsRight = steerPause(wanted);
-    boolean countIsRight = steerCount(count(wanted)) && ownerHasStarted;
+    // A consumer that closes before its futures are complete leaves their records to be done twice.
+    boolean draining =
+        asynchronous && container.isRunning() && container.getContainers().size() != count(wanted);
+    boolean pauseIsRight = steerPause(wanted, draining);
+    boolean countIsRight =
+        (!draining || pauseIsRight) && steerCount(count(wanted)) && ownerHasStarted && !draining;
     Progress now = new Progress(pauseIsRight && countIsRight ? wanted : null, isPaused());
     if (!now.equals(progress)) {
       progress = now;
@@ -203,8 +218,8 @@ public final class Listener {
   }
 
   /** A container that is to have no consumers is paused too, in case the application starts it. */
-  private boolean steerPause(Order wanted) {
-    if (wanted.paused() || count(wanted) == 0) {
+  private boolean steerPause(Order wanted, boolean draining) {
+    if (wanted.paused() || draining || count(wanted) == 0) {
       gate.hold();
       return gate.isAtRest();
     }

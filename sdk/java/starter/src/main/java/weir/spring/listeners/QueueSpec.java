@@ -37,14 +37,24 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
     Pattern pattern = properties.getTopicPattern();
     String group = container.getGroupId();
     String name = container.getListenerId();
-    if (name.startsWith(GENERATED)) {
-      String reads = pattern == null ? String.join(",", topics) : pattern.pattern();
+    if (name == null || name.startsWith(GENERATED)) {
+      String reads = subscription(topics, pattern);
       name = group == null ? reads : group + ":" + reads;
     }
     return new QueueSpec(legal(name), group, topics, pattern);
   }
 
-  private static String legal(String name) {
+  /** Its topics with commas between, or its pattern. */
+  String subscription() {
+    return subscription(topics, pattern);
+  }
+
+  private static String subscription(List<String> topics, Pattern pattern) {
+    return pattern == null ? String.join(",", topics) : pattern.pattern();
+  }
+
+  /** The name itself if Weir takes it, and otherwise a printable start of it with a digest. */
+  static String legal(String name) {
     if (Limits.isName(name)) {
       return name.strip();
     }
@@ -65,7 +75,7 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
     boolean listable = topics.size() <= Limits.ITEMS && topics.stream().allMatch(Limits::isTopic);
     return new Json()
         .put("name", name)
-        .put("group", Limits.isName(group) ? group : null)
+        .put("group", Limits.isGroup(group) ? group : null)
         .put("topics", listable && !topics.isEmpty() ? topics : null)
         .put("consumers", Math.min(consumers, Limits.CONSUMERS));
   }

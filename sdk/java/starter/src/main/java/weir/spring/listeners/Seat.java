@@ -6,6 +6,10 @@ import org.springframework.kafka.listener.MessageListenerContainer;
 /** One consumer of a container. Only its own thread writes here. */
 final class Seat {
   final MessageListenerContainer child;
+  final PollState pollState;
+
+  /** Whether work that the listener has handed to other threads was unfinished at the last poll. */
+  volatile boolean hasAsyncWork;
 
   /** The pause, by its number, in which it was last seen to poll with nothing to fetch. */
   volatile long restingIn = -1;
@@ -20,6 +24,7 @@ final class Seat {
 
   Seat(MessageListenerContainer child) {
     this.child = child;
+    pollState = new PollState(child);
   }
 
   /** For its own thread, which needs no lock to read what it wrote. */

@@ -5,6 +5,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.AuthorizationException;
@@ -12,10 +13,11 @@ import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
 /** Reads the topic on which Weir asks for retries, from where it ended when this client started. */
 public final class CommandReader {
-  private static final int SHARED_PARTITION = 1;
+  private static final long MISSING_TOPIC_RETRY_MS = 1_000;
 
   private final String topic;
-  private final boolean shared;
+  private final boolean createdByWeir;
+  private final Consumer<String> onForbidden;
   private final CountDownLatch announce;
   private final Taker taker;
   private final Reader reader;
@@ -34,13 +36,21 @@ public final class CommandReader {
   /**
    * Opens {@code announce} once the instance may make itself known without missing a command.
    *
-   * @param ownTopic the service's own control topic, or null for the shared one
+   * @param customTopic the topic that the service's policy names, or null for the one of Weir's
+   * @param onForbidden gets the cause while the broker forbids the topic, and null while it does
+   *     not
    */
-  public CommandReader(Link link, String ownTopic, CountDownLatch announce, Taker taker) {
+  public CommandReader(
+      Link link,
+      String customTopic,
+      CountDownLatch announce,
+      Taker taker,
+      Consumer<String> onForbidden) {
+    this.onForbidden = onForbidden;
     this.announce = announce;
     this.taker = taker;
-    shared = ownTopic == null;
-    topic = shared ? link.topic("control") : ownTopic;
+    createdByWeir = customTopic == null;
+    topic = createdByWeir ? link.retryTopic() : customTopic;
     Map<String, ?> properties =
         Map.of(
             "auto.offset.reset",
@@ -57,9 +67,32 @@ public final class CommandReader {
   }
 
   private void step(Loop loop) throws InterruptedException {
-    assign(partitions());
+    try {
+      read();
+    } catch (AuthorizationException e) {
+      onForbidden.accept("cannot read " + topic + ", so this instance takes no retries: " + e);
+      announce.countDown();
+      throw e;
+    } catch (UnknownTopicOrPartitionException e) {
+      // Whatever the topic holds when it appears is new.
+      next.clear();
+      hasEnds = true;
+      onForbidden.accept(null);
+      announce.countDown();
+      if (!createdByWeir) {
+        throw e;
+      }
+      // Weir creates the topic for the service's first retry, so this is no fault.
+      Thread.sleep(MISSING_TOPIC_RETRY_MS);
+    }
     loop.succeeded();
-    for (ConsumerRecord<byte[], byte[]> record : reader.consumer().poll(Reader.IDLE_POLL)) {
+  }
+
+  private void read() throws InterruptedException {
+    assign(reader.partitions(topic));
+    var records = reader.consumer().poll(Reader.IDLE_POLL);
+    onForbidden.accept(null);
+    for (ConsumerRecord<byte[], byte[]> record : records) {
       next.put(new TopicPartition(topic, record.partition()), record.offset() + 1);
       if (hasEnds || record.timestamp() >= started) {
         taker.take(record);
@@ -67,29 +100,11 @@ public final class CommandReader {
     }
   }
 
-  private List<TopicPartition> partitions() {
-    try {
-      List<TopicPartition> wanted =
-          reader.partitions(topic).stream()
-              .filter(one -> !shared || one.partition() == SHARED_PARTITION)
-              .toList();
-      if (wanted.isEmpty()) {
-        throw new UnknownTopicOrPartitionException("partition 1 is missing");
-      }
-      return wanted;
-    } catch (UnknownTopicOrPartitionException | AuthorizationException e) {
-      // Neither may keep the instance from beating.
-      announce.countDown();
-      if (e instanceof UnknownTopicOrPartitionException) {
-        next.clear();
-      }
-      throw e;
-    }
-  }
-
   private void assign(List<TopicPartition> partitions) {
     var consumer = reader.consumer();
     if (announce.getCount() > 0) {
+      // The instance must not say that it takes retries if it may not fetch them.
+      reader.readableEnd(partitions.get(0));
       Map<TopicPartition, Long> ends = consumer.endOffsets(partitions, Reader.REQUEST_TIMEOUT);
       // Asking took time, in which the client may have lost patience.
       if (announce.getCount() > 0) {

@@ -8,8 +8,13 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
   /** With no record, or after a tombstone: run as if alone. */
   public static final Control NONE = new Control(null, false, Map.of());
 
-  /** The share is null unless the queue is scaled and this instance is listed. */
-  public record Queue(boolean paused, Integer share) {}
+  /**
+   * What one queue is to do.
+   *
+   * @param share this instance's consumers, or null for its own count
+   * @param scaledToZero whether no instance of the service is to run a consumer
+   */
+  public record Queue(boolean paused, Integer share, boolean scaledToZero) {}
 
   /** Reads a control record's value, or throws {@link IllegalArgumentException}. */
   public static Control parse(byte[] value, String instance) {
@@ -21,9 +26,15 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
     Map<String, Queue> queues = new HashMap<>();
     for (String name : listed.fields().keySet()) {
       Json queue = listed.object(name);
+      boolean scaledToZero = Long.valueOf(0).equals(queue.count("consumers"));
+      Long unlisted = queue.count("unlisted");
       Long share = queue.object("instances").count(instance);
+      if (share == null) {
+        // A record from a Weir that wrote no "unlisted" can still be the last on the topic.
+        share = unlisted == null && scaledToZero ? Long.valueOf(0) : unlisted;
+      }
       Integer bounded = share == null ? null : (int) Math.min(share, Limits.CONSUMERS);
-      queues.put(name, new Queue(queue.flag("paused"), bounded));
+      queues.put(name, new Queue(queue.flag("paused"), bounded, scaledToZero));
     }
     return new Control(state.count("generation"), state.flag("paused"), queues);
   }
@@ -31,6 +42,10 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
   /** Whether this queue is to stop. A null queue stands for work that belongs to none. */
   public boolean pauses(String queue) {
     return paused || (queue != null && queues.containsKey(queue) && queues.get(queue).paused());
+  }
+
+  public boolean scalesToZero(String queue) {
+    return queues.containsKey(queue) && queues.get(queue).scaledToZero();
   }
 
   public Integer share(String queue) {

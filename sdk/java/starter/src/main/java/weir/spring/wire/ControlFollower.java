@@ -6,10 +6,11 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.ApiException;
+import org.apache.kafka.common.errors.TimeoutException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -25,17 +26,29 @@ public final class ControlFollower {
   private final TopicPartition partition;
   private final byte[] key;
   private final Reader reader;
-  private final Consumer<Control> obey;
-  private final Runnable onFault;
+  private final Observer observer;
 
   /** It outlives a lost topic. */
-  private volatile Control latest = Control.NONE;
+  private Control latest = Control.NONE;
 
-  /** It calls {@code obey} only with a state that no record in the log has overtaken. */
-  public ControlFollower(Link link, Consumer<Control> obey, Runnable onFault) {
+  /** Hears how the reading goes. All calls come from the follower's one thread. */
+  public interface Observer {
+    /** Gives a state that no record in the log has overtaken. */
+    void onState(Control control);
+
+    /** Says that a broker has answered that the topic does not exist. */
+    void onMissing();
+
+    /** Says, again and again, that the topic exists and its end has not been reached. */
+    void onReading();
+
+    /** Says that an attempt has failed for any other cause. Another attempt follows. */
+    void onFailure(RuntimeException fault, boolean brokerAnswered);
+  }
+
+  public ControlFollower(Link link, Observer observer) {
     this.link = link;
-    this.obey = obey;
-    this.onFault = onFault;
+    this.observer = observer;
     partition = new TopicPartition(link.topic("control"), 0);
     key = link.service().getBytes(UTF_8);
     reader = new Reader(link, "control", Map.of("auto.offset.reset", "none"));
@@ -45,44 +58,38 @@ public final class ControlFollower {
     return reader.start("read " + partition.topic(), this::run);
   }
 
-  /** The last state that was readable, although an open transaction may hide a later one. */
-  public Control latest() {
-    return latest;
-  }
-
-  private void run(Loop loop) {
+  private void run(Loop loop) throws InterruptedException {
+    boolean topicExists = false;
     try {
-      catchUp(loop);
+      reader.partitions(partition.topic());
+      topicExists = true;
+      catchUp();
       follow(loop);
-    } finally {
-      onFault.run();
+    } catch (UnknownTopicOrPartitionException e) {
+      // Only the answer to the metadata request proves this. Otherwise the next attempt asks again.
+      if (!topicExists) {
+        observer.onMissing();
+      }
+    } catch (RuntimeException fault) {
+      if (loop.isRunning()) {
+        log.debug("Cannot read {}", partition, fault);
+        boolean refused = fault instanceof ApiException && !(fault instanceof TimeoutException);
+        observer.onFailure(fault, topicExists || refused);
+      }
     }
+    Thread.sleep(Reader.RETRY_DELAY.toMillis());
   }
 
-  private void catchUp(Loop loop) {
-    if (!reader.partitions(partition.topic()).contains(partition)) {
-      throw new UnknownTopicOrPartitionException("partition 0 is missing");
-    }
-    long end = end();
+  private void catchUp() {
+    long end = reader.readableEnd(partition);
     reader.consumer().assign(List.of(partition));
     reader.consumer().seekToBeginning(List.of(partition));
     while (reader.consumer().position(partition, Reader.REQUEST_TIMEOUT) < end) {
+      observer.onReading();
       read(reader.consumer().poll(CATCH_UP_POLL));
       reader.partitions(partition.topic());
     }
-    loop.succeeded();
-    obey.accept(latest);
-  }
-
-  /**
-   * The true end of the log. A reader of committed records is told only where the first open
-   * transaction begins, and committed records may lie beyond that.
-   */
-  private long end() {
-    Map<String, ?> uncommitted = Map.of("isolation.level", "read_uncommitted");
-    try (var client = link.reading().get().reader(link.clientId("control-end"), uncommitted)) {
-      return client.endOffsets(List.of(partition), Reader.REQUEST_TIMEOUT).get(partition);
-    }
+    observer.onState(latest);
   }
 
   private void follow(Loop loop) {
@@ -93,7 +100,7 @@ public final class ControlFollower {
       changed |= read(records);
       if (records.isEmpty() && changed) {
         changed = false;
-        obey.accept(latest);
+        observer.onState(latest);
       } else if (records.isEmpty()) {
         reader.partitions(partition.topic());
       }

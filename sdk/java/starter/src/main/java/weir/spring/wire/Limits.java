@@ -8,7 +8,7 @@ import java.util.regex.Pattern;
 public final class Limits {
   public static final int NAME_BYTES = 255;
   public static final int TEXT_BYTES = 2_000;
-  public static final int LETTER_BYTES = 16 << 20;
+  public static final int LETTER_BYTES = 4 << 20;
   public static final int CONSUMERS = 1_000;
 
   /** Of queues, of a queue's topics, of dependencies and of gauges. */
@@ -33,6 +33,11 @@ public final class Limits {
           field + ": a name has 1 to " + NAME_BYTES + " bytes, and no control character");
     }
     return text.strip();
+  }
+
+  /** Whether Weir takes this as a group id, which it neither trims nor holds to a name's length. */
+  public static boolean isGroup(String id) {
+    return id != null && !id.isEmpty() && fits(id, Short.MAX_VALUE);
   }
 
   public static boolean isTopic(String name) {

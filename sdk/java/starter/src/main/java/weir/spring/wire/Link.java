@@ -1,5 +1,7 @@
 package weir.spring.wire;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.util.function.Supplier;
 
 /**
@@ -16,6 +18,24 @@ public record Link(
   /** The whole name of one of Weir's topics. */
   public String topic(String name) {
     return prefix + "." + name;
+  }
+
+  /**
+   * The topic on which Weir asks this service for retries. A service's name that is illegal or too
+   * long in a topic's name gives way to its first 30 bytes and a digest.
+   */
+  public String retryTopic() {
+    String plain = topic("control." + service);
+    if (Limits.isTopic(plain)) {
+      return plain;
+    }
+    byte[] name = service.getBytes(UTF_8);
+    StringBuilder start = new StringBuilder();
+    for (int i = 0; i < Math.min(name.length, 30); i++) {
+      String character = String.valueOf((char) (name[i] & 0xFF));
+      start.append(Limits.isTopic(character) ? character : "-");
+    }
+    return topic("control." + start + "-" + Digest.of(name));
   }
 
   /** The id of one of this instance's Kafka clients. */

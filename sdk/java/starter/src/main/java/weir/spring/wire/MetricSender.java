@@ -31,6 +31,7 @@ public final class MetricSender {
           Map.entry("max.in.flight.requests.per.connection", 1));
 
   private final Link link;
+  private final TopicGuard guard;
   private final BlockingQueue<byte[]> waiting = new LinkedBlockingQueue<>();
 
   /** Taken until Kafka has answered. */
@@ -41,8 +42,12 @@ public final class MetricSender {
   private Producer<byte[], byte[]> producer;
   private Loop loop;
 
+  /** The metric that has left the queue, and waits for the topic to exist. */
+  private byte[] next;
+
   public MetricSender(Link link) {
     this.link = link;
+    guard = new TopicGuard(link, "metrics");
   }
 
   /** Begins to send. Metrics that came earlier have been buffered. */
@@ -90,7 +95,14 @@ public final class MetricSender {
   }
 
   private void step(Loop current) throws InterruptedException {
-    byte[] metric = waiting.take();
+    if (next == null) {
+      next = waiting.take();
+    }
+    if (producer == null) {
+      guard.requireExists(link.topic("metrics"), Deadline.in(Reader.REQUEST_TIMEOUT));
+    }
+    byte[] metric = next;
+    next = null;
     int cost = cost(metric);
     try {
       if (producer == null) {
@@ -115,9 +127,10 @@ public final class MetricSender {
   }
 
   private void abandon() {
-    drop(waiting.size(), "Kafka had not taken them at shutdown");
+    drop(waiting.size() + (next == null ? 0 : 1), "Kafka had not taken them at shutdown");
     waiting.clear();
     closeProducer();
+    guard.close();
   }
 
   private void closeProducer() {

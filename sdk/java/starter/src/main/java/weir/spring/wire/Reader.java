@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.Map;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.TimeoutException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
 /** A consumer with no group, which lasts through the faults of the loop that uses it. */
@@ -19,6 +20,9 @@ final class Reader {
   private final String role;
   private final Map<String, ?> properties;
   private Consumer<byte[], byte[]> consumer;
+
+  /** It outlasts a failed look at the end, since each new consumer logs all of its settings. */
+  private Consumer<byte[], byte[]> probe;
 
   Reader(Link link, String role, Map<String, ?> properties) {
     this.link = link;
@@ -47,14 +51,60 @@ final class Reader {
     if (found.isEmpty()) {
       // Left assigned, the consumer would log the missing topic ten times a second.
       consumer.unsubscribe();
-      throw new UnknownTopicOrPartitionException("the topic does not exist; has Weir run yet?");
+      throw missingTopic();
     }
     return found;
+  }
+
+  static UnknownTopicOrPartitionException missingTopic() {
+    return new UnknownTopicOrPartitionException("the topic does not exist; has Weir run yet?");
+  }
+
+  /**
+   * The true end of a partition. A reader of committed records is told only where the first open
+   * transaction begins, and committed records may lie beyond that.
+   *
+   * <p>It also fetches once, and so throws if this client may describe the topic but not read it.
+   */
+  long readableEnd(TopicPartition partition) {
+    if (probe == null) {
+      Map<String, ?> own = Map.of("isolation.level", "read_uncommitted", "fetch.max.wait.ms", 0);
+      probe = link.reading().get().reader(link.clientId(role + "-end"), own);
+    }
+    long end = probe.endOffsets(List.of(partition), REQUEST_TIMEOUT).get(partition);
+    probe.assign(List.of(partition));
+    probe.seek(partition, end);
+    Deadline deadline = Deadline.in(REQUEST_TIMEOUT);
+    for (double before = answeredFetches(); answeredFetches() == before; ) {
+      if (deadline.hasPassed()) {
+        throw new TimeoutException("the broker has answered no fetch of " + partition);
+      }
+      probe.poll(Duration.ofMillis(10));
+    }
+    closeProbe();
+    return end;
+  }
+
+  /** An empty poll does not tell an empty answer from none, but this metric does. */
+  private double answeredFetches() {
+    return probe.metrics().values().stream()
+        .filter(metric -> metric.metricName().name().equals("fetch-total"))
+        .mapToDouble(metric -> ((Number) metric.metricValue()).doubleValue())
+        .sum();
+  }
+
+  private void closeProbe() {
+    Consumer<byte[], byte[]> old = probe;
+    probe = null;
+    if (old != null) {
+      old.close();
+    }
   }
 
   private void close() {
     if (consumer != null) {
       consumer.close();
     }
+    closeProbe();
   }
 }

@@ -15,6 +15,7 @@ public final class Sender implements AutoCloseable {
   private final Link link;
   private final String role;
   private final Duration timeout;
+  private final TopicGuard guard;
   private Producer<byte[], byte[]> producer;
   private boolean closed;
 
@@ -23,6 +24,7 @@ public final class Sender implements AutoCloseable {
     this.link = link;
     this.role = role;
     this.timeout = timeout;
+    guard = new TopicGuard(link, role);
   }
 
   /** Writes to one of Weir's topics within the timeout, under the key SERVICE/ID or SERVICE. */
@@ -30,8 +32,9 @@ public final class Sender implements AutoCloseable {
       throws InterruptedException, ExecutionException, TimeoutException {
     Deadline deadline = Deadline.in(timeout);
     byte[] key = (id == null ? link.service() : link.service() + "/" + id).getBytes(UTF_8);
-    producer()
-        .send(new ProducerRecord<>(link.topic(topic), key, value))
+    Producer<byte[], byte[]> open = producer();
+    guard.requireExists(link.topic(topic), deadline);
+    open.send(new ProducerRecord<>(link.topic(topic), key, value))
         .get(deadline.left().toNanos(), TimeUnit.NANOSECONDS);
   }
 
@@ -41,6 +44,7 @@ public final class Sender implements AutoCloseable {
     if (producer != null) {
       producer.close(Duration.ZERO);
     }
+    guard.close();
   }
 
   private synchronized Producer<byte[], byte[]> producer() {

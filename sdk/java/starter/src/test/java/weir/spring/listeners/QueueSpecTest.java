@@ -34,6 +34,14 @@ class QueueSpecTest {
   }
 
   @Test
+  void registersTheGroupIdAsKafkaHasIt() {
+    String group = "g".repeat(300) + " ";
+    ContainerProperties properties = new ContainerProperties("a");
+    properties.setGroupId(group);
+    assertThat(unnamed("0", properties).registration(1).text("group")).isEqualTo(group);
+  }
+
+  @Test
   void keepsLongNamesApartWithinTheLimit() {
     String one = unnamed("0", new ContainerProperties("a".repeat(249), "b")).name();
     String other = unnamed("0", new ContainerProperties("a".repeat(249), "c")).name();

@@ -27,6 +27,20 @@ class ControlTest {
   }
 
   @Test
+  void givesUnlistedInstancesTheShareThatTheRecordNames() {
+    Control control =
+        parse(
+            "{'generation':8,'paused':false,'queues':{"
+                + "'listed':{'consumers':3,'unlisted':3,'instances':{'a':0,'b':3}},"
+                + "'new':{'consumers':3,'unlisted':2},'stopped':{'consumers':0},"
+                + "'older':{'consumers':3}}}");
+    assertThat(control.share("listed")).isZero();
+    assertThat(control.share("new")).isEqualTo(2);
+    assertThat(control.share("stopped")).isZero();
+    assertThat(control.share("older")).isNull();
+  }
+
+  @Test
   void pausesUnlistedQueuesWithTheService() {
     assertThat(parse("{'generation':1,'paused':true,'queues':null}").pauses("any")).isTrue();
   }
@@ -40,6 +54,7 @@ class ControlTest {
         "{'generation':1e999999999,'paused':false}",
         "{'generation':1e9999999999,'paused':false}",
         "{'generation':1,'paused':false} and more",
+        "{'generation':1,'paused':false,'queues':{'x':{'unlisted':'none'}}}",
         "{'generation':1,'paused':false,'queues':{'x':{'instances':{'a':-1}}}}"
       })
   void refusesGarbledRecords(String text) {

@@ -1,0 +1,42 @@
+package weir.spring;
+
+import java.util.EnumMap;
+import java.util.Map;
+import java.util.Objects;
+import weir.spring.wire.Limits;
+
+/** What keeps this instance from its work, for the heartbeat's {@code problem}. */
+final class Problems {
+  enum Source {
+    /** The topic with the service's desired state cannot be read. */
+    CONTROL,
+    /** The broker forbids the topic with the service's retries. */
+    RETRIES
+  }
+
+  private final Map<Source, String> current = new EnumMap<>(Source.class);
+  private final Runnable onChange;
+
+  Problems(Runnable onChange) {
+    this.onChange = onChange;
+  }
+
+  /** A null text says that the problem is over. */
+  synchronized void set(Source source, String text) {
+    String before = text == null ? current.remove(source) : current.put(source, text);
+    if (!Objects.equals(before, text)) {
+      onChange.run();
+    }
+  }
+
+  synchronized boolean has(Source source) {
+    return current.containsKey(source);
+  }
+
+  /** All problems in one text, or null if there is none. */
+  synchronized String text() {
+    return current.isEmpty()
+        ? null
+        : Limits.cut(String.join("; ", current.values()), Limits.TEXT_BYTES);
+  }
+}

@@ -1,0 +1,55 @@
+package weir.spring.listeners;
+
+import java.lang.reflect.Field;
+import java.util.Map;
+import java.util.Objects;
+import org.springframework.kafka.listener.KafkaMessageListenerContainer;
+import org.springframework.kafka.listener.MessageListenerContainer;
+import org.springframework.util.ReflectionUtils;
+
+/**
+ * The private state of one consumer's poll loop in Spring Kafka, which has no getter. Only the
+ * consumer's own thread may use it.
+ */
+final class PollState {
+  private static final Field LOOP = field(KafkaMessageListenerContainer.class, "listenerConsumer");
+  private static final Field UNACKNOWLEDGED = field(LOOP.getType(), "offsetsInThisBatch");
+  private static final Field SET_ASIDE = field(LOOP.getType(), "remainingRecords");
+  private static final Field PAUSED = field(LOOP.getType(), "consumerPaused");
+  private static final Field MUST_PAUSE = field(LOOP.getType(), "pauseForPending");
+
+  private final Object loop;
+
+  PollState(MessageListenerContainer child) {
+    loop = ReflectionUtils.getField(LOOP, child);
+  }
+
+  /** Loads this class, which throws a {@link LinkageError} if Spring Kafka lacks a field. */
+  static void requireReadable() {
+    Objects.requireNonNull(LOOP);
+  }
+
+  /** Whether a future of the listener is not complete, or an asynchronous acknowledgment is due. */
+  boolean hasUnacknowledgedRecords() {
+    return ReflectionUtils.getField(UNACKNOWLEDGED, loop) instanceof Map<?, ?> offsets
+        && !offsets.isEmpty();
+  }
+
+  /**
+   * Has Spring pause the consumer for as long as an immediate pause has set records aside, as it
+   * does by itself after an error. Without this, a {@code resume()} that comes before the next poll
+   * lets the consumer fetch more, at which Spring stops the container for good.
+   */
+  void pauseWhileRecordsAreSetAside() {
+    if (ReflectionUtils.getField(SET_ASIDE, loop) != null
+        && Boolean.FALSE.equals(ReflectionUtils.getField(PAUSED, loop))) {
+      ReflectionUtils.setField(MUST_PAUSE, loop, true);
+    }
+  }
+
+  private static Field field(Class<?> owner, String name) {
+    Field field = Objects.requireNonNull(ReflectionUtils.findField(owner, name), name);
+    ReflectionUtils.makeAccessible(field);
+    return field;
+  }
+}

@@ -1,0 +1,114 @@
+package weir.spring.listeners;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import javax.management.ObjectName;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.kafka.event.ConsumerStartingEvent;
+import org.springframework.kafka.listener.MessageListenerContainer;
+import weir.spring.wire.Json;
+import weir.spring.wire.Limits;
+
+/**
+ * The consumers that run in this process and that the starter can neither pause nor scale. Weir
+ * needs them so as not to call a pause applied while they consume.
+ *
+ * <p>A listener container is known from its events, which give its name and group. Kafka Streams
+ * and all other consumers are known from their {@linkplain KafkaClients metrics}.
+ */
+public final class UncontrolledConsumers {
+  private static final Logger log = LoggerFactory.getLogger(UncontrolledConsumers.class);
+  private static final String BINDER_PACKAGE = "org.springframework.cloud.stream.";
+
+  private final Board board;
+
+  /** By the container of a single consumer, which is the child of a concurrent container. */
+  private final Map<MessageListenerContainer, Entry> containers = new ConcurrentHashMap<>();
+
+  private record Entry(String name, String kind, String group) {
+    Json toJson() {
+      return new Json()
+          .put("name", name)
+          .put("kind", kind)
+          .put("group", Limits.cut(group, Limits.TEXT_BYTES));
+    }
+  }
+
+  public UncontrolledConsumers(Board board) {
+    this.board = board;
+  }
+
+  /** Notes a consumer of any container in the application context or in one of its children. */
+  public void onStarting(ConsumerStartingEvent event) {
+    if (event.getSource() instanceof MessageListenerContainer child
+        && event.getContainer(Object.class) instanceof MessageListenerContainer parent
+        && !board.controls(parent)) {
+      try {
+        containers.put(child, describe(parent));
+      } catch (RuntimeException e) {
+        // This is the consumer's thread, which an exception would end. Its metrics still show it.
+        log.debug("Cannot describe the container {}", parent, e);
+      }
+    }
+  }
+
+  /** Forgets a consumer that has closed. */
+  public void onStopped(Object source) {
+    if (source instanceof MessageListenerContainer child && !child.isRunning()) {
+      containers.remove(child);
+    }
+  }
+
+  /** The heartbeat's list, without the names in {@code weir.exclude}. */
+  public List<Json> report() {
+    Map<String, ObjectName> consumers = KafkaClients.groupConsumers();
+    Set<String> explained = new HashSet<>(board.clientIds());
+    List<Entry> found = new ArrayList<>();
+    containers.forEach(
+        (child, entry) -> {
+          Set<String> clientIds = child.metrics().keySet();
+          // A container that has been told to stop may still be in its listener.
+          if (child.isRunning() || !Collections.disjoint(clientIds, consumers.keySet())) {
+            found.add(entry);
+            explained.addAll(clientIds);
+          } else {
+            containers.remove(child);
+          }
+        });
+    consumers.keySet().removeAll(explained);
+    KafkaClients.runningStreams()
+        .forEach(
+            (clientId, application) -> {
+              found.add(new Entry(QueueSpec.legal(application), "kafka-streams", application));
+              consumers.keySet().removeIf(id -> id.startsWith(clientId + "-StreamThread-"));
+            });
+    consumers.forEach(
+        (clientId, bean) -> {
+          if (KafkaClients.isConsuming(bean)) {
+            found.add(new Entry(QueueSpec.legal(clientId), "kafka-consumer", null));
+          }
+        });
+    return found.stream()
+        .filter(entry -> !board.excludes(entry.name()))
+        .distinct()
+        .sorted(Comparator.comparing(Entry::name).thenComparing(Entry::kind))
+        .limit(Limits.ITEMS)
+        .map(Entry::toJson)
+        .toList();
+  }
+
+  /** A binding goes by its topics, since its container's id is a dump of the binder's settings. */
+  private static Entry describe(MessageListenerContainer container) {
+    QueueSpec spec = QueueSpec.of(container);
+    return container.getClass().getName().startsWith(BINDER_PACKAGE)
+        ? new Entry(QueueSpec.legal(spec.subscription()), "spring-cloud-stream", spec.group())
+        : new Entry(spec.name(), "listener-container", spec.group());
+  }
+}

@@ -1,0 +1,136 @@
+package weir.spring;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static weir.spring.Rig.eventually;
+import static weir.spring.Rig.queue;
+
+import java.nio.file.Path;
+import java.util.List;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.common.acl.AccessControlEntry;
+import org.apache.kafka.common.acl.AclBinding;
+import org.apache.kafka.common.acl.AclBindingFilter;
+import org.apache.kafka.common.acl.AclOperation;
+import org.apache.kafka.common.acl.AclPermissionType;
+import org.apache.kafka.common.resource.PatternType;
+import org.apache.kafka.common.resource.ResourcePattern;
+import org.apache.kafka.common.resource.ResourceType;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.api.io.TempDir;
+import weir.spring.StartingTest.App;
+import weir.spring.wire.Json;
+
+/**
+ * The starter on a broker that creates topics by itself, as Kafka does by default, and has ACLs.
+ */
+class InstallingTest {
+  private static OwnBroker broker;
+
+  @RegisterExtension final Rig rig = new Rig(broker.address);
+
+  @BeforeAll
+  static void startBroker(@TempDir Path home) throws Exception {
+    broker = new OwnBroker(home);
+  }
+
+  @AfterAll
+  static void stopBroker() {
+    broker.close();
+  }
+
+  @Test
+  void runsWhereWeirIsNotInstalledAndCreatesNoneOfItsTopics() throws Exception {
+    rig.topics("work").feed("work", 10);
+    String prefix = rig.name + ".";
+    try (Admin admin = rig.admin()) {
+      admin.deleteTopics(List.of(prefix + "heartbeats", prefix + "registrations")).all().get();
+      eventually(() -> !admin.listTopics().names().get().contains(prefix + "heartbeats"));
+      var context = rig.start(App.class);
+      Weir weir = context.getBean(Weir.class);
+      weir.timer("Order").finish();
+      assertThatThrownBy(() -> weir.failedPayload("p", "1", Failure.noAnswer("later")).send())
+          .isInstanceOf(UnconfirmedException.class)
+          .hasMessageContaining("does not exist");
+      eventually(() -> context.getBean(App.class).taken.size() == 10);
+      assertThat(rig.acceptsTraffic()).isTrue();
+      assertThat(admin.listTopics().names().get())
+          .filteredOn(topic -> topic.startsWith(prefix))
+          .containsExactly(prefix + "work");
+    }
+
+    // The metric has waited for its topic.
+    rig.topics("metrics").first("metrics", any -> true);
+  }
+
+  @Test
+  void holdsOnceTheControlTopicExistsAndMayNotBeRead() throws Exception {
+    rig.topics("work").feed("work", 10);
+    denyReading("control");
+    App app = rig.start(App.class, "weir.control-timeout=100ms").getBean(App.class);
+    eventually(() -> app.taken.size() == 10);
+
+    // The topic is empty and its end can be asked for, so only a fetch shows that it is forbidden.
+    rig.topics("control");
+    Json beat =
+        rig.beat(
+            now ->
+                now.text("status").equals("starting")
+                    && queue(now, "work").count("consumers") == 0);
+    assertThat(beat.text("problem")).contains(rig.name + ".control", "Not authorized");
+    assertThat(rig.acceptsTraffic()).isFalse();
+    rig.feed("work", 10);
+    rig.letBeat(3);
+    assertThat(app.taken).hasSize(10);
+
+    allowEverything();
+    eventually(() -> app.taken.size() == 20);
+    rig.beat(now -> now.flag("ready") && !now.has("problem"));
+  }
+
+  @Test
+  void claimsNoRetriesWhileTheirTopicIsForbidden() throws Exception {
+    rig.topics("control", "control.shop", "work");
+    denyReading("control.shop");
+    rig.start(App.class);
+    assertThat(rig.first("registrations", any -> true).fields().get("capabilities"))
+        .hasToString("[unlisted-share]");
+    assertThat(rig.beat(now -> now.flag("ready")).text("problem"))
+        .contains(rig.name + ".control.shop");
+
+    allowEverything();
+    rig.first("registrations", next -> next.toString().contains("retry-topic"));
+    rig.beat(now -> !now.has("problem"));
+  }
+
+  private void denyReading(String topic) throws Exception {
+    var pattern =
+        new ResourcePattern(ResourceType.TOPIC, rig.name + "." + topic, PatternType.LITERAL);
+    var all =
+        new AccessControlEntry("User:ANONYMOUS", "*", AclOperation.ALL, AclPermissionType.ALLOW);
+    var read =
+        new AccessControlEntry("User:ANONYMOUS", "*", AclOperation.READ, AclPermissionType.DENY);
+    try (Admin admin = rig.admin()) {
+      admin
+          .createAcls(List.of(new AclBinding(pattern, all), new AclBinding(pattern, read)))
+          .all()
+          .get();
+      eventually(
+          () ->
+              !admin
+                  .describeAcls(new AclBinding(pattern, read).toFilter())
+                  .values()
+                  .get()
+                  .isEmpty());
+    }
+  }
+
+  private void allowEverything() throws Exception {
+    try (Admin admin = rig.admin()) {
+      admin.deleteAcls(List.of(AclBindingFilter.ANY)).all().get();
+    }
+  }
+}

@@ -1,0 +1,169 @@
+package weir.spring;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static weir.spring.Rig.eventually;
+import static weir.spring.Rig.queue;
+
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.kafka.annotation.KafkaListener;
+import org.springframework.kafka.annotation.RetryableTopic;
+import org.springframework.kafka.annotation.TopicPartition;
+import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
+import org.springframework.kafka.listener.RecordInterceptor;
+import org.springframework.scheduling.annotation.EnableScheduling;
+import weir.spring.wire.Json;
+
+/** A heartbeat says that a queue has stopped only once none of the listener's work goes on. */
+class TrueClaimsTest {
+  @RegisterExtension final Rig rig = new Rig();
+
+  @EnableScheduling
+  static class Retryable {
+    final AtomicInteger calls = new AtomicInteger();
+    final Semaphore mayEnd = new Semaphore(0);
+
+    @RetryableTopic
+    @KafkaListener(topics = "${test}.work")
+    void take(ConsumerRecord<String, String> record) throws InterruptedException {
+      calls.incrementAndGet();
+      if (record.topic().endsWith(".work")) {
+        throw new IllegalStateException("it goes to the retry topic");
+      }
+      mayEnd.acquire();
+    }
+  }
+
+  @Test
+  void stopsTheRetryTopicsOfListenerWithIt() throws Exception {
+    rig.topics("control", "work", "work-retry", "work-dlt").feed("work", 1);
+    Retryable app = rig.start(Retryable.class).getBean(Retryable.class);
+    String main = rig.name + ":" + rig.name + ".work";
+    eventually(() -> app.calls.get() == 2);
+
+    // The main container is idle, and the retry container is in the method.
+    rig.write(false, "'%s':{'paused':true}".formatted(main));
+    Json busy =
+        rig.beat(beat -> beat.objects("queues").stream().anyMatch(one -> one.flag("paused")));
+    assertThat(queue(busy, main).flag("paused")).isFalse();
+    assertThat(rig.letBeat(3).has("generation")).isFalse();
+    app.mayEnd.release(1_000);
+    assertThat(rig.obeyed().objects("queues")).hasSize(3).allMatch(one -> one.flag("paused"));
+
+    rig.feed("work-retry", 1);
+    rig.order(false, "'%s':{'consumers':0,'unlisted':0}".formatted(main));
+    rig.letBeat(5);
+    assertThat(app.calls).hasValue(2);
+    rig.order(false, "");
+    eventually(() -> app.calls.get() == 3);
+  }
+
+  static class Futures {
+    final Queue<CompletableFuture<Void>> running = new ConcurrentLinkedQueue<>();
+
+    @KafkaListener(id = "work", idIsGroup = false, topics = "${test}.work")
+    CompletableFuture<Void> take(String value) {
+      CompletableFuture<Void> work = new CompletableFuture<>();
+      running.add(work);
+      return work;
+    }
+  }
+
+  @Test
+  void waitsForTheFuturesOfListenerBeforeItCountsAsPausedOrScaled() throws Exception {
+    rig.topics("control", "work").feed("work", 1);
+    Futures app = rig.start(Futures.class).getBean(Futures.class);
+    eventually(() -> app.running.size() == 1);
+    rig.write(true, "");
+    eventually(() -> rig.isPausing("work"));
+    Json beat = rig.letBeat(10);
+    assertThat(queue(beat, "work").flag("paused")).isFalse();
+    assertThat(beat.has("generation")).isFalse();
+    app.running.remove().complete(null);
+    assertThat(queue(rig.obeyed(), "work").flag("paused")).isTrue();
+
+    rig.order(false, "");
+    rig.feed("work", 1);
+    eventually(() -> app.running.size() == 1);
+    rig.write(false, "'work':{'consumers':0,'unlisted':0}");
+    eventually(() -> rig.isPausing("work"));
+    assertThat(queue(rig.letBeat(5), "work").count("consumers")).isEqualTo(1);
+    app.running.remove().complete(null);
+    assertThat(queue(rig.obeyed(), "work").count("consumers")).isZero();
+    assertThat(rig.committed()).isEqualTo(2);
+  }
+
+  static class ByHand {
+    final AtomicInteger taken = new AtomicInteger();
+
+    @KafkaListener(
+        id = "work",
+        idIsGroup = false,
+        topicPartitions = @TopicPartition(topic = "${test}.work", partitions = "0-1"))
+    void take(String value) {
+      taken.incrementAndGet();
+    }
+  }
+
+  @Test
+  void pausesListenerThatItCannotScaleWhenItsQueueGoesToZero() throws Exception {
+    rig.topics("control", "work").feed("work", 10);
+    rig.write(false, "'work':{'consumers':0,'unlisted':0,'instances':{'a':0}}");
+    ByHand app = rig.start(ByHand.class).getBean(ByHand.class);
+    assertThat(queue(rig.obeyed(), "work").fields())
+        .containsEntry("paused", true)
+        .containsEntry("consumers", 1);
+    assertThat(app.taken).hasValue(0);
+
+    // No other instance can take over its partitions, so a share of 0 in a larger total stops
+    // nothing.
+    rig.order(false, "'work':{'consumers':1,'unlisted':1,'instances':{'a':0,'b':1}}");
+    eventually(() -> app.taken.get() == 10);
+  }
+
+  /** It pauses its own container in the listener, and resumes it before the next poll. */
+  static class BriefPause implements RecordInterceptor<Object, Object> {
+    final Queue<String> taken = new ConcurrentLinkedQueue<>();
+    @Autowired KafkaListenerEndpointRegistry registry;
+
+    @KafkaListener(id = "work", idIsGroup = false, topics = "${test}.work")
+    void take(String value) {
+      if (taken.isEmpty()) {
+        registry.getListenerContainer("work").pause();
+      }
+      taken.add(value);
+    }
+
+    @Override
+    public ConsumerRecord<Object, Object> intercept(
+        ConsumerRecord<Object, Object> record, Consumer<Object, Object> consumer) {
+      return record;
+    }
+
+    @Override
+    public void clearThreadState(Consumer<?, ?> consumer) {
+      if (taken.size() == 1) {
+        registry.getListenerContainer("work").resume();
+      }
+    }
+  }
+
+  @Test
+  void keepsContainerRunningThatTheApplicationPausesAndResumesAtOnce() throws Exception {
+    rig.topics("control", "work").feed("work", 100);
+    BriefPause app =
+        rig.start(BriefPause.class, "spring.kafka.consumer.max-poll-records=20")
+            .getBean(BriefPause.class);
+    eventually(() -> !app.taken.isEmpty());
+    eventually(() -> app.taken.size() >= 100 || !rig.container("work").isRunning());
+    assertThat(app.taken).hasSize(100).doesNotHaveDuplicates();
+  }
+}

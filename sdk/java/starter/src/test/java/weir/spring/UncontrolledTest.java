@@ -1,0 +1,116 @@
+package weir.spring;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static weir.spring.Rig.eventually;
+
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Properties;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.kstream.Consumed;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.api.io.TempDir;
+import org.springframework.beans.factory.annotation.Value;
+import org.springframework.cloud.stream.binding.InputBindingLifecycle;
+import org.springframework.context.annotation.Bean;
+import org.springframework.kafka.annotation.KafkaListener;
+import org.springframework.kafka.config.ConcurrentKafkaListenerContainerFactory;
+import org.springframework.kafka.listener.MessageListener;
+import org.springframework.kafka.listener.MessageListenerContainer;
+import weir.spring.wire.Json;
+
+class UncontrolledTest {
+  @RegisterExtension final Rig rig = new Rig();
+
+  static class App {
+    final Set<String> consuming = ConcurrentHashMap.newKeySet();
+
+    @KafkaListener(id = "work", idIsGroup = false, topics = "${test}.work")
+    void controlled(String value) {
+      consuming.add("controlled");
+    }
+
+    @KafkaListener(id = "cache-warmer", groupId = "${test}.cache", topics = "${test}.work")
+    void excluded(String value) {
+      consuming.add("excluded");
+    }
+
+    @Bean
+    Consumer<String> orders() {
+      return value -> consuming.add("binding");
+    }
+
+    @Bean
+    MessageListenerContainer audit(
+        ConcurrentKafkaListenerContainerFactory<?, ?> factory, @Value("${test}") String test) {
+      var container = factory.createContainer(test + ".work");
+      container.getContainerProperties().setGroupId(test + ".audit");
+      container.setupMessageListener((MessageListener<?, ?>) record -> consuming.add("container"));
+      return container;
+    }
+
+    @Bean
+    OutcomeHandler outcomes() {
+      return outcome -> {};
+    }
+  }
+
+  private static List<String> uncontrolled(Json beat) {
+    return beat.objects("uncontrolled").stream()
+        .map(one -> one.text("kind") + " " + one.text("name") + " " + one.text("group"))
+        .toList();
+  }
+
+  @Test
+  void reportsEachConsumerThatRunsOnInPauseForAsLongAsItRuns(@TempDir Path state) throws Exception {
+    rig.topics("control", "work", "outcomes").write(true, "");
+    rig.feed("work", 2);
+    String name = rig.name;
+    var context =
+        rig.start(
+            App.class,
+            "spring.autoconfigure.exclude=",
+            "weir.exclude=cache-*",
+            "spring.cloud.function.definition=orders",
+            "spring.cloud.stream.bindings.orders-in-0.destination=" + name + ".work",
+            "spring.cloud.stream.bindings.orders-in-0.group=" + name + ".binding");
+    App app = context.getBean(App.class);
+
+    StreamsBuilder topology = new StreamsBuilder();
+    topology.stream(name + ".work", Consumed.with(Serdes.String(), Serdes.String()))
+        .foreach((key, value) -> app.consuming.add("streams"));
+    Properties settings = new Properties();
+    settings.put("application.id", name + ".streams");
+    settings.put("bootstrap.servers", rig.brokers);
+    settings.put("state.dir", state.toString());
+    Map<String, ?> own = Map.of("group.id", name + ".plain", "auto.offset.reset", "earliest");
+    try (var streams = new KafkaStreams(topology.build(), settings);
+        var plain = rig.kafka.reader("poll loop", own)) {
+      streams.start();
+      plain.subscribe(List.of(name + ".work"));
+      eventually(() -> !plain.poll(Duration.ofMillis(50)).isEmpty());
+      eventually(() -> app.consuming.size() >= 4);
+      rig.assigned("work");
+      rig.obeyed();
+      assertThat(uncontrolled(rig.letBeat(2)))
+          .containsExactlyInAnyOrder(
+              "kafka-streams %s.streams %<s.streams".formatted(name),
+              "spring-cloud-stream %s.work %<s.binding".formatted(name),
+              "listener-container audit %s.audit".formatted(name),
+              "kafka-consumer poll loop null");
+      assertThat(app.consuming).containsOnly("streams", "binding", "container", "excluded");
+    }
+
+    context.getBean(InputBindingLifecycle.class).stop();
+    context.getBean("audit", MessageListenerContainer.class).stop();
+    rig.beat(beat -> !beat.has("uncontrolled"));
+  }
+}
