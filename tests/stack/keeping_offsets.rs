@@ -37,7 +37,7 @@ fn the_offsets_of_a_queue_at_zero_outlive_the_brokers_retention_or_weir_says_why
         Member::join(&config, group, &["work"]).commit("work", &[7]);
     }
     let acl = json!(["ANONYMOUS", "GROUP", "forbidden", "DESCRIBE"]).to_string();
-    python("acls.py", &[&broker.address], [acl]);
+    python("acls.py", &[&broker.address], [acl].into_iter());
     // Another queue of this group goes on running.
     let _running =
         Member::join(config.clone().set("heartbeat.interval.ms", "200"), "shared", &["mail"]);
