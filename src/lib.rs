@@ -15,6 +15,8 @@ pub mod client;
 mod kafka;
 
 #[cfg(feature = "server")]
+mod api;
+#[cfg(feature = "server")]
 mod cli;
 #[cfg(feature = "server")]
 mod codec;
@@ -31,12 +33,15 @@ mod observe;
 #[cfg(feature = "server")]
 mod runtime;
 #[cfg(feature = "server")]
-mod trouble;
+mod store;
 #[cfg(feature = "server")]
-mod views;
+mod trouble;
 
 #[cfg(feature = "server")]
 pub use {cli::main_with, domain::policy};
+
+#[cfg(all(test, feature = "server"))]
+mod simulation;
 
 #[cfg(all(test, feature = "server"))]
 #[path = "../tests/support/mod.rs"]

@@ -14,9 +14,9 @@ use url::Url;
 
 use super::table::plain;
 use super::wording::hint;
+use crate::api::view::ServiceView;
 use crate::config::{read_text, read_token};
 use crate::domain::delivery::Secret;
-use crate::domain::view::ServiceView;
 
 /// It has no flag, since every user of a machine can read a command line.
 const TOKEN: &str = "WEIR_TOKEN";

@@ -13,12 +13,12 @@ use super::range::Range;
 use super::scan::scan;
 use super::table::{clock, known, plain, print, print_json, rough, table};
 use super::wording::{counted, dry, hint, readings, who};
-use crate::domain::backtest::{Backtest, Difference, Past, Plan, Report};
-use crate::domain::journal::{FLEET, open};
+use crate::domain::journal::{FLEET, decode};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, Millis, ServiceName, Span, TimeRange, Topic};
 use crate::kafka::{Inspector, append_time};
+use crate::runtime::backtest::{Backtest, Difference, Past, Plan, Report};
 
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
 /// A running Weir journals its progress twice a second.
@@ -134,7 +134,7 @@ fn before(to: &Resolved, inspector: &Inspector, start: Millis) -> Result<(Past, 
     let mut next = Some(0);
     whole(Topic::Config, &mut |record| {
         if appended(record)? < start {
-            settings = open(record.payload().unwrap_or_default()).unwrap_or(settings.clone());
+            settings = decode(record.payload().unwrap_or_default()).unwrap_or(settings.clone());
             next = Some(record.offset() + 1);
         } else if next.take().is_some_and(|next| next != record.offset()) {
             origin = Origin::StateWithoutSettings;

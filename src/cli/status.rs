@@ -6,7 +6,7 @@ use super::api::Api;
 use super::table::{known, lag, plain, print, print_json, rough, table};
 use super::wording::{command, counted, dry, readings, stance, warning};
 use super::{alarms, letters};
-use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
+use crate::api::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
 use crate::events::{Millis, ServiceName, ServiceStatus};
 
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::table::rough;
+use crate::api::view::{AutoscaleView, FleetView};
 use crate::domain::scaling::AUTOSCALE;
 use crate::domain::spelling::nearest;
-use crate::domain::view::{AutoscaleView, FleetView};
 use crate::events::{Millis, Override};
 
 /// A warning, if a view that was written `at` that time has been abandoned.

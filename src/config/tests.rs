@@ -1,5 +1,5 @@
 use super::Config;
-use crate::domain::journal::{open, seal};
+use crate::domain::journal::{decode, encode};
 use crate::domain::settings::Settings;
 
 const DEMO: &str = include_str!("../../config/demo.toml");
@@ -30,7 +30,7 @@ fn an_empty_file_gives_the_defaults() {
 fn settings_come_back_from_the_journal_unchanged() {
     let settings = parse(&format!("{DEMO}{SERVICE}instance = [{{ name = 'i' }}]")).settings;
     assert_eq!((settings.rules[1].consumers, settings.rules[1].hold.millis()), (Some(8), 8_000));
-    assert_eq!(open::<Settings>(&seal(&settings)).unwrap(), settings);
+    assert_eq!(decode::<Settings>(&encode(&settings)).unwrap(), settings);
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn no_password_is_journaled() {
          dependency = [{ name = 'a', postgres = 'postgres://u:hunter2@db/x' },\n\
                        { name = 'b', http = 'http://h/health?token=hunter2' }]",
     );
-    assert!(!String::from_utf8(seal(&config.settings)).unwrap().contains("hunter2"));
+    assert!(!String::from_utf8(encode(&config.settings)).unwrap().contains("hunter2"));
     assert!(config.dependencies[0].postgres.as_ref().unwrap().contains("hunter2"));
 }
 

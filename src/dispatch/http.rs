@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response, redirect};
 
+use crate::domain::dead_letters::Target;
 use crate::domain::delivery::{Answer, Secret};
-use crate::domain::letters::Target;
 use crate::events::Request;
 
 /// Headers that describe the original's connection, not the call.

@@ -14,7 +14,7 @@ use crate::domain::delivery::{Deliveries, Message, Queue, Work};
 use crate::domain::journal::to_json;
 use crate::events::Millis;
 use crate::runtime::Context;
-use crate::views::Link;
+use crate::store::Link;
 
 static ENQUEUE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("enqueue.lua")));
 

@@ -8,7 +8,7 @@ use redis::streams::{
 };
 use redis::{AsyncCommands, RedisResult};
 
-use crate::views::Link;
+use crate::store::Link;
 
 const GROUP: &str = "dispatchers";
 /// How often a dispatcher shows that it still works on its entries, and looks for orphans.

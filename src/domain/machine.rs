@@ -1,97 +1,106 @@
-//! What a shard runs, and the effects that it asks for.
+//! The contract of a state machine, and the versioned envelope in which Weir stores anything.
 
-use std::sync::Arc;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::delivery::{Row, Work};
-use super::journal::{Entry, Position, Unreadable, seal};
-use super::lag::LagTargets;
-use super::metrics::Partial;
-use super::probe::ProbeTargets;
-use super::view::ViewChange;
-use crate::events::{
-    Alarm, Control, Decision, GroupLag, Health, Invalid, MetricWindow, Millis, Outcome, Retry,
-    ServiceName,
-};
+use crate::events::{Millis, Topic};
 
-/// The state of one journal partition.
+/// The version of journal, state and config records that this build writes, and the newest it reads.
+pub const FORMAT: u32 = 2;
+
+/// The state of one journal partition, and the decisions that follow from it.
 ///
-/// The runtime restores it, then repeats: apply some entries, settle, commit the effects.
+/// The shard loop restores a machine, and then repeats three steps: it applies some entries, calls
+/// [`tick`](Self::tick), and commits the effects in one Kafka transaction.
 pub trait Machine {
-    /// Takes back the last value of one key of [`Effects::stored`], in any order.
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable>;
+    /// What the machine can be told. An entry for another machine does not convert to this type.
+    type Input;
+    /// What the machine asks the shard loop to do.
+    type Effect;
 
-    /// Called once, after the last `restore`.
+    /// Takes back one record of the state topic, in the order of the log. `None` is a tombstone.
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable>;
+
+    /// Prepares the restored state for use. It is called once, after the last `restore`.
     fn start(&mut self, now: Millis);
 
-    fn apply(&mut self, entry: Entry, now: Millis, effects: &mut Effects);
+    /// Applies one journal entry.
+    fn apply(&mut self, entry: Entry<Self::Input>, now: Millis, effects: &mut Vec<Self::Effect>);
 
-    /// Runs the timers that are due, and gives up what has changed since the last call.
-    fn settle(&mut self, now: Millis, effects: &mut Effects);
+    /// Runs the timers that are due, and reports all that has changed since the last call.
+    fn tick(&mut self, now: Millis, effects: &mut Vec<Self::Effect>);
 
-    /// When `settle` has work to do, even if no entry comes.
+    /// Returns the time at which `tick` has work to do even if no entry comes.
     fn next_timer(&self) -> Option<Millis>;
 }
 
-#[derive(Debug, Default)]
-pub struct Effects {
-    /// Published in the transaction.
-    pub outputs: Vec<Output>,
-    /// Written to the state topic in the transaction; `None` deletes.
-    pub stored: Vec<(String, Option<Vec<u8>>)>,
-    /// Shown after the commit.
-    pub views: Vec<ViewChange>,
-    /// Latest values for other shards, journaled after the commit.
-    pub told: Vec<(i32, Entry)>,
-    /// The same, for the shards of the delivery journal.
-    pub briefed: Vec<(i32, Entry)>,
-    /// For the ledger and the work queue, after the commit.
-    pub rows: Vec<Row>,
-    pub work: Vec<Work>,
-    /// What the observers are to watch after the commit.
-    pub watch: Option<(LagTargets, ProbeTargets)>,
-}
-
+/// One record for the state topic.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Output {
-    /// `None` once the service is forgotten.
-    Control(ServiceName, Option<Control>),
-    Health(Health),
-    Lag(Arc<GroupLag>),
-    Decision(Decision),
-    Window(Box<MetricWindow>),
-    /// A command for its service's own control topic.
-    Retry(Box<Retry>),
-    /// The service and the key of retry commands that no longer count.
-    RetryDone(ServiceName, String),
-    /// The shard and key of a payload that is no longer needed.
-    PayloadDone(i32, String),
-    Outcome(Box<Outcome>),
-    /// One of Weir's own.
-    Alarm(Box<Alarm>),
-    RejectedPartial {
-        partial: Box<Partial>,
-        at: Millis,
-        error: Invalid,
-    },
-    Rejected {
-        from: Position,
-        at: Millis,
-        error: Invalid,
-        value: String,
-    },
+pub struct StateChange {
+    pub key: String,
+    /// `None` deletes the key.
+    pub value: Option<Vec<u8>>,
 }
 
-impl Effects {
-    /// Keys are written as JSON, so that no name in one can be mistaken for a separator.
-    pub fn store<T: serde::Serialize>(&mut self, key: &impl serde::Serialize, value: Option<&T>) {
-        self.stored.push((serde_json::json!(key).to_string(), value.map(seal)));
+impl StateChange {
+    /// Writes the key as JSON, so that no name in it can be mistaken for a separator.
+    pub fn new<T: Serialize>(key: &impl Serialize, value: Option<&T>) -> Self {
+        Self { key: serde_json::json!(key).to_string(), value: value.map(encode) }
     }
+}
 
-    pub fn decide(&mut self, decision: Decision) {
-        self.outputs.push(Output::Decision(decision));
-    }
+/// One fact. A journal record holds a list of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry<E> {
+    /// When the broker took the input, or when Weir observed the fact.
+    pub at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Position>,
+    pub event: E,
+}
 
-    pub fn health(&mut self, health: Health) {
-        self.outputs.push(Output::Health(health));
+/// Where an input was read: topic, partition and offset.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position(pub Topic, pub i32, pub i64);
+
+impl<E> Entry<E> {
+    /// Makes an entry for a fact that Weir saw itself, and did not read from an input topic.
+    pub fn observed(at: Millis, event: E) -> Self {
+        Self { at, from: None, event }
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error(
+        "it has format {0} and this Weir reads up to {FORMAT}: run the newer Weir that wrote it"
+    )]
+    Newer(u32),
+    #[error("it is not a record of Weir's: {0}")]
+    Garbled(#[from] serde_json::Error),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    v: u32,
+    data: T,
+}
+
+pub fn encode<T: Serialize>(data: &T) -> Vec<u8> {
+    to_json(&Envelope { v: FORMAT, data })
+}
+
+pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T, Unreadable> {
+    match serde_json::from_slice::<Envelope<T>>(record) {
+        Ok(envelope) if envelope.v <= FORMAT => Ok(envelope.data),
+        Ok(envelope) => Err(Unreadable::Newer(envelope.v)),
+        Err(error) => match serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(record) {
+            Ok(envelope) if envelope.v > FORMAT => Err(Unreadable::Newer(envelope.v)),
+            _ => Err(error.into()),
+        },
+    }
+}
+
+pub fn to_json<T: Serialize>(value: &T) -> Vec<u8> {
+    serde_json::to_vec(value).expect("Weir's own types have text keys and cannot fail to serialize")
 }

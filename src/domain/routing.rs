@@ -39,8 +39,8 @@ pub fn route(
             send(Topic::DeliveryJournal, shard, Event::Alarm(Box::new(alarm)));
         }
         _ => {
-            let settings =
-                journal::open(text.as_bytes()).map_err(|error| Invalid::new(error.to_string()))?;
+            let settings = journal::decode(text.as_bytes())
+                .map_err(|error| Invalid::new(error.to_string()))?;
             let event = Event::Configure(settings);
             (0..control).for_each(|shard| send(Topic::Journal, shard, event.clone()));
         }

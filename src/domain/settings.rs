@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::alarms::AlarmSettings;
+use super::dead_letters::LetterSettings;
 use super::lag::LagSettings;
-use super::letters::LetterSettings;
-use super::metrics::MetricSettings;
 use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
 use super::rules::Rule;
 use super::scaling::Autoscale;
+use super::windows::MetricSettings;
 use crate::events::{
     DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, QueueSpec, Registration,
     ServiceName, Span,

@@ -10,11 +10,11 @@ use super::answers::{AlarmPage, AlarmSummary};
 use super::paging::{self, Walk};
 use super::queries::{AlarmQuery, Asked};
 use super::{App, Problem, Shared};
+use crate::api::view::Table;
 use crate::domain::alarms::{AlarmFigures, AlarmShardView, AlarmState, AlarmView};
 use crate::domain::delivery::{alarm_shard, alarm_shards};
-use crate::domain::view::Table;
 use crate::events::Millis;
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 async fn statuses(app: &App, shards: &[i32]) -> Result<Vec<AlarmShardView>, Unavailable> {
     app.shard_views(Table::AlarmShard, shards, AlarmShardView::NAME).await

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::api::logbook::Line;
+use crate::api::view::{OverrideView, RuleView};
 use crate::domain::alarms::{AlarmFigures, AlarmView};
-use crate::domain::letters::{BulkView, HoldView, LetterFigures, LetterGroup, LetterView, Pointer};
-use crate::domain::logbook::Line;
+use crate::domain::dead_letters::{
+    BulkView, HoldView, LetterFigures, LetterGroup, LetterView, Pointer,
+};
 use crate::domain::rules::Verb;
-use crate::domain::view::{OverrideView, RuleView};
 use crate::events::{DeadLetter, Decision, Millis, QueueName, Rejected, ServiceName, Verdict};
 
 /// In the form of the request: one answer to one event, and an array to an array.

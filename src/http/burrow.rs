@@ -15,9 +15,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::App;
-use crate::domain::view::Table;
+use crate::api::view::Table;
 use crate::events::{GroupLag, GroupStatus, Millis, PartitionLag};
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 /// One request, while the routes are turned on.
 pub struct Call {

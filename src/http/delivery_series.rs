@@ -3,7 +3,7 @@
 use super::exposition::Labels;
 use super::series::seconds;
 use crate::domain::alarms::AlarmShardView;
-use crate::domain::letters::LetterShardView;
+use crate::domain::dead_letters::LetterShardView;
 
 pub fn letters(all: &Labels, view: &LetterShardView) {
     let shard = all.and("shard", &view.shard.to_string());

@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 
 use super::queries::Asked;
 use super::{Problem, Shared};
-use crate::domain::history::{History, Subject};
+use crate::api::history::{History, Subject};
 use crate::events::{GroupName, Invalid, QueueName, ServiceName, TimeRange};
 
 #[derive(Deserialize, IntoParams)]

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::{Arguments, Display, Write};
 
 use super::exposition::escaped;
-use crate::domain::view::View;
+use crate::api::view::View;
 use crate::events::{GroupLag, PartitionLag};
 
 /// kafka_exporter's offset for a partition without a commit.

@@ -11,12 +11,12 @@ use super::answers::{LetterPage, LetterPayload, LetterSummary};
 use super::paging::{self, Walk};
 use super::queries::{Asked, LetterName, LetterQuery, SummaryQuery};
 use super::{App, Problem, Shared};
+use crate::api::view::Table;
+use crate::domain::dead_letters::{Arrival, LetterShardView, LetterView, Matcher, masked};
 use crate::domain::delivery::{letter_shard, letter_shards};
-use crate::domain::letters::{Arrival, LetterShardView, LetterView, Matcher, masked};
-use crate::domain::view::Table;
 use crate::events::{LetterState, ServiceName};
 use crate::runtime::Fetcher;
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 /// Payloads that are read at once. Each takes a thread and a Kafka client.
 pub const FETCHES: usize = 4;

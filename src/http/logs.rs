@@ -13,10 +13,10 @@ use super::answers::{DecisionPage, RejectedPage};
 use super::paging::{self, MOST_ROWS};
 use super::queries::{Asked, Search, Term, allows, allows_some};
 use super::{App, Problem, Shared};
+use crate::api::follow::{Followed, has_id};
+use crate::api::logbook::{Dated, Mark, Page};
+use crate::api::view::Table;
 use crate::config::{Caller, Role};
-use crate::domain::follow::{Followed, has_id};
-use crate::domain::logbook::{Dated, Mark, Page};
-use crate::domain::view::Table;
 use crate::events::{
     Decision, Invalid, Millis, QueueName, Rejected, ServiceName, Span, TimeRange, Topic,
 };

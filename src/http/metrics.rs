@@ -12,12 +12,12 @@ use utoipa::IntoParams;
 use super::paging::{self, Slice, Total};
 use super::queries::{Asked, Search, Term, allows_some};
 use super::{App, Problem, Shared};
-use crate::domain::metrics::{
+use crate::api::view::{Place, Table, WindowShardView};
+use crate::domain::windows::{
     KeptWindow, MetricRange, Series, SeriesView, WindowId, merge_windows, shard_of,
 };
-use crate::domain::view::{Place, Table, WindowShardView};
 use crate::events::{EventType, Invalid, Millis, Span, TimeRange};
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 const DEFAULT_SINCE: Span = Span::from_secs(15 * 60);
 

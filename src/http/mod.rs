@@ -41,11 +41,11 @@ pub use paging::MOST_ROWS;
 pub use publish::UNCONFIRMED;
 
 use self::problem::Problem;
+use crate::api::view::{Place, Table};
 use crate::domain::settings::Settings;
-use crate::domain::view::{Place, Table};
 use crate::events::{Decision, Rejected, Topic};
 use crate::runtime::{Context, Tail};
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 struct App {
     context: Arc<Context>,

@@ -11,14 +11,14 @@ use super::answers::{OverridePage, RulePage, RuleRow};
 use super::paging::{Slice, USUAL_ROWS};
 use super::queries::{Asked, Search, Term, allows, allows_some};
 use super::{App, Problem, Shared, alarms};
+use crate::api::digest::{Digest, Severity};
+use crate::api::overview::{Overview, Survey};
+use crate::api::view::{FleetView, RuleState, RuleView, Table};
+use crate::domain::dead_letters::LetterShardView;
 use crate::domain::delivery::letter_shards;
-use crate::domain::digest::{Digest, Severity};
-use crate::domain::letters::LetterShardView;
-use crate::domain::overview::{Overview, Survey};
 use crate::domain::rules::Rule;
-use crate::domain::view::{FleetView, RuleState, RuleView, Table};
 use crate::events::{Command, ServiceName, ServiceStatus};
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 const USUAL_SERVICES: usize = 50;
 

@@ -11,7 +11,7 @@ use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
 
 use crate::events::Invalid;
-use crate::views::{Unavailable, Views};
+use crate::store::{Unavailable, Views};
 
 pub const MOST_ROWS: usize = 1_000;
 pub const USUAL_ROWS: usize = 100;

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::domain::journal::to_json;
 use crate::events::Invalid;
 use crate::events::limits::TEXT_BYTES;
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 pub const CONTENT_TYPE: &str = "application/problem+json";
 /// Until the head of an answer, so a stream may go on for longer.

@@ -12,9 +12,9 @@ use super::overview::{is_found, survey};
 use super::paging::{self, Slice};
 use super::queries::{Asked, Search, Term, allows};
 use super::{App, Problem, Shared};
-use crate::domain::view::{FleetView, ServiceView, Table};
+use crate::api::view::{FleetView, ServiceView, Table};
 use crate::events::{GroupLag, GroupStatus, ServiceStatus};
-use crate::views::Unavailable;
+use crate::store::Unavailable;
 
 fn json(body: String) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body).into_response()

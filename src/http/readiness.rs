@@ -6,8 +6,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 
 use super::{Problem, Shared};
-use crate::domain::view::{FleetView, Table};
-use crate::views::Unavailable;
+use crate::api::view::{FleetView, Table};
+use crate::store::Unavailable;
 
 /// Whether the process serves HTTP.
 #[utoipa::path(

@@ -6,8 +6,8 @@ use axum::http::StatusCode;
 
 use super::answers::Replicas;
 use super::{Problem, Shared};
-use crate::domain::view::{FleetView, ServiceView, Table};
-use crate::views::Unavailable;
+use crate::api::view::{FleetView, ServiceView, Table};
+use crate::store::Unavailable;
 
 /// The instances that a service should have.
 ///

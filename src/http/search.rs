@@ -12,8 +12,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::queries::{Asked, Search, Term};
 use super::{Problem, Shared, paging};
-use crate::domain::view::Table;
-use crate::views::Unavailable;
+use crate::api::view::Table;
+use crate::store::Unavailable;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

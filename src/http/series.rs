@@ -1,10 +1,10 @@
 //! The series that each view gives. A figure that is unknown has no series.
 
 use super::exposition::{Families, Labels};
-use crate::domain::metrics::SeriesFigures;
-use crate::domain::view::{
+use crate::api::view::{
     FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View, WindowShardView,
 };
+use crate::domain::windows::SeriesFigures;
 use crate::events::{Distribution, GroupLag};
 
 /// Of each event type, the steps that came most often.

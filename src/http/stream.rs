@@ -20,8 +20,8 @@ use utoipa::IntoParams;
 use super::overview::{self, OverviewQuery};
 use super::queries::Asked;
 use super::{App, Problem, Shared};
+use crate::api::logbook::Line;
 use crate::domain::journal::to_json;
-use crate::domain::logbook::Line;
 use crate::events::{Invalid, Rejected};
 
 const MOST_LISTENERS: usize = 256;

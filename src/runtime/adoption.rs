@@ -17,7 +17,7 @@ use super::ingest::Lane;
 use super::intake::Intake;
 use super::lease::{self, Lease};
 use super::outbox::Outbox;
-use crate::domain::letters::{Foreign, Source, adopt};
+use crate::domain::dead_letters::{Foreign, Source, adopt};
 use crate::events::Topic;
 use crate::kafka::groups::{self, Answer, Layout};
 use crate::kafka::{Reader, headers};

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Context;
 use super::lease::{Fatal, Lease};
-use crate::domain::journal::{open, seal};
+use crate::domain::journal::{decode, encode};
 use crate::events::{Millis, Topic};
 use crate::kafka::groups::Layout;
 use crate::kafka::{Reader, Record};
@@ -77,7 +77,7 @@ impl Bookmarks {
             service: None,
             partition: Some(0),
             key: Some(slot),
-            value: Some(seal(self)),
+            value: Some(encode(self)),
         }
     }
 }
@@ -188,7 +188,7 @@ fn read(lease: &Lease, slot: &str) -> Result<Option<Bookmarks>> {
     let name = lease.context.topic(Topic::Bookmarks);
     let extent = lease.context.inspector.extent(&name, 0)?;
     let table = lease.reader(&[])?.table(&name, 0, extent, || lease.is_held())?;
-    let saved = table.get(slot).map(|value| open(value)).transpose();
+    let saved = table.get(slot).map(|value| decode(value)).transpose();
     Ok(saved.map_err(|error| Fatal(format!("cannot read {name}: {error}")))?)
 }
 

@@ -10,8 +10,8 @@ use super::ingest::{Lane, Payload, Supply};
 use super::lease::Lease;
 use super::outbox::Outbox;
 use crate::domain::journal::{Entry, Event, FLEET, Position};
-use crate::domain::metrics::{Fold, shard_of};
 use crate::domain::settings::Settings;
+use crate::domain::windows::{Fold, shard_of};
 use crate::events::{Invalid, Metric, Millis, Topic};
 use crate::kafka::Reader;
 

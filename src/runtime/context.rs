@@ -16,14 +16,14 @@ use super::clock::Clock;
 use super::ticker::Mark;
 use crate::codec::{Registry, RegistryOptions};
 use crate::config::Config;
-use crate::domain::journal::{Entry, seal};
+use crate::domain::journal::{Entry, encode};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
 use crate::kafka::topics::{self, Shards, TopicOptions};
 use crate::kafka::{Cluster, Inspector, Logged};
+use crate::store::Views;
 use crate::trouble::Trouble;
-use crate::views::Views;
 
 pub struct Options {
     pub cluster: Cluster,
@@ -123,14 +123,14 @@ impl Context {
 
     /// Resolves once Kafka has the entries.
     pub async fn journal_deliveries(&self, shard: i32, entries: &[Entry]) -> KafkaResult<()> {
-        let (topic, value) = (self.topic(Topic::DeliveryJournal), seal(&entries));
+        let (topic, value) = (self.topic(Topic::DeliveryJournal), encode(&entries));
         let record = FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value);
         self.producer().send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
     }
 
     /// Journals a latest value, without waiting. It is repeated, so one that is lost does no harm.
     pub(super) fn tell(&self, journal: Topic, shard: i32, entry: Entry) {
-        let (topic, value) = (self.topic(journal), seal(&[entry]));
+        let (topic, value) = (self.topic(journal), encode(&[entry]));
         if let Err((error, _)) = self
             .producer()
             .send_result(FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value))

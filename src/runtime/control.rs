@@ -8,19 +8,19 @@ use anyhow::Result;
 use super::lease::Lease;
 use super::observers::Observers;
 use super::shard::{Family, Input, Shard, unreadable};
+use crate::api::view::Table;
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::FLEET;
-use crate::domain::machine::{Effects, Machine};
-use crate::domain::metrics::Windows;
-use crate::domain::view::Table;
+use crate::domain::windows::Windows;
 use crate::events::Topic;
 use crate::kafka::Reader;
+use crate::runtime::batch::{Batch, ShardLogic};
 
 const FAMILY: Family = Family { journal: Topic::Journal, state: Topic::State, name: "" };
 
 pub fn run(lease: &Lease, shards: i32) -> Result<()> {
     let (context, started) = (&lease.context, Instant::now());
-    let (mut machine, tables): (Box<dyn Machine>, &[Table]) = if lease.slot == FLEET {
+    let (mut machine, tables): (Box<dyn ShardLogic>, &[Table]) = if lease.slot == FLEET {
         (
             Box::new(Fleet::new(context.options.policies.clone())),
             &[Table::Services, Table::Groups, Table::Fleet],
@@ -48,7 +48,7 @@ pub fn run(lease: &Lease, shards: i32) -> Result<()> {
 
     let mut observers = None;
     while lease.is_held() {
-        let mut effects = Effects::default();
+        let mut effects = Batch::default();
         shard.read(machine.next_timer(), &mut effects, |input, now, effects| {
             if let Input::Entry(entry) = input {
                 machine.apply(entry, now, effects);

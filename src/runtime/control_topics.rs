@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::Context;
-use crate::domain::letters::{Letters, TopicAccess, TopicFault};
+use crate::domain::dead_letters::{Letters, TopicAccess, TopicFault};
 use crate::events::{Millis, ServiceName, Topic};
 use crate::kafka::groups::{Edge, Inspector, Operation};
 

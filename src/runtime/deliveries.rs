@@ -8,16 +8,16 @@ use anyhow::{Context as _, Result};
 use super::lease::Lease;
 use super::letters::Mailroom;
 use super::shard::{Family, Input, Shard};
+use crate::api::view::Table;
 use crate::dispatch::WorkQueue;
 use crate::domain::alarms::Alarms;
+use crate::domain::dead_letters::Letters;
 use crate::domain::delivery::{Deliveries, holds_letters};
 use crate::domain::journal::{Entry, Event};
-use crate::domain::letters::Letters;
-use crate::domain::machine::{Effects, Machine};
 use crate::domain::settings::Settings;
-use crate::domain::view::Table;
 use crate::events::{Millis, Topic};
 use crate::kafka::Reader;
+use crate::runtime::batch::{Batch, ShardLogic};
 
 const FAMILY: Family =
     Family { journal: Topic::DeliveryJournal, state: Topic::DeliveryState, name: "delivery-" };
@@ -28,20 +28,20 @@ pub const SOON: Millis = 2;
 
 /// What one kind of shard does beside reading its journal.
 pub trait Tenant {
-    type Machine: Deliveries;
+    type ShardLogic: Deliveries;
     const TABLE: Table;
 
     /// Says whether it takes more in this step.
     fn take(
         &mut self,
-        machine: &mut Self::Machine,
+        machine: &mut Self::ShardLogic,
         input: Input,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<bool>;
 
     /// Called between reading and settling. Says whether to come back soon.
-    fn attend(&mut self, _: &mut Self::Machine, _now: Millis) -> Result<bool> {
+    fn attend(&mut self, _: &mut Self::ShardLogic, _now: Millis) -> Result<bool> {
         Ok(false)
     }
 
@@ -54,7 +54,7 @@ pub trait Tenant {
 struct AlarmDesk;
 
 impl Tenant for AlarmDesk {
-    type Machine = Alarms;
+    type ShardLogic = Alarms;
     const TABLE: Table = Table::AlarmShard;
 
     fn take(
@@ -62,7 +62,7 @@ impl Tenant for AlarmDesk {
         alarms: &mut Alarms,
         input: Input,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<bool> {
         if let Input::Entry(entry) = input {
             alarms.apply(entry, now, effects);
@@ -88,7 +88,7 @@ fn serve<T: Tenant>(
     shards: i32,
     reader: &Reader,
     mut settings: Arc<Settings>,
-    mut machine: T::Machine,
+    mut machine: T::ShardLogic,
     open: impl FnOnce() -> Result<T>,
 ) -> Result<()> {
     let (context, started) = (&lease.context, Instant::now());
@@ -103,7 +103,7 @@ fn serve<T: Tenant>(
     shard.announce(started);
 
     let (caught_up_by, mut is_busy) = (Instant::now() + CATCH_UP, true);
-    let mut effects = Effects::default();
+    let mut effects = Batch::default();
     while lease.is_held() {
         let due =
             machine.next_timer().into_iter().chain(is_busy.then(|| shard.tick() + SOON)).min();

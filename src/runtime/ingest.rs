@@ -179,7 +179,7 @@ impl<L: Lane> Ingest<'_, L> {
         let frame = match source.topic {
             Topic::Config
                 if let Err(error @ Unreadable::Newer(_)) =
-                    journal::open::<serde::de::IgnoredAny>(bytes) =>
+                    journal::decode::<serde::de::IgnoredAny>(bytes) =>
             {
                 return Err(
                     Fatal(format!("cannot read the journaled configuration: {error}")).into()

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::ingest::{Lane, Payload};
 use super::lease::Lease;
 use super::outbox::Outbox;
+use crate::domain::dead_letters::{Arrival, Pointer};
 use crate::domain::delivery::{letter_shard, letter_shards};
-use crate::domain::journal::{Entry, Event, Position, seal};
-use crate::domain::letters::{Arrival, Pointer};
+use crate::domain::journal::{Entry, Event, Position, encode};
 use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event_within};
 use crate::kafka::{Record, groups};
 
@@ -61,7 +61,7 @@ impl<'a> Intake<'a> {
                 removed_at: self.retention(topic).map(|ms| written.saturating_add(ms)),
             }
         });
-        let (key, value) = (Some(arrival.head.payload_key()), Some(seal(&arrival)));
+        let (key, value) = (Some(arrival.head.payload_key()), Some(encode(&arrival)));
         outbox.push(Record {
             topic: Topic::Payloads,
             service: None,

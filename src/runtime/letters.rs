@@ -10,12 +10,12 @@ use super::deliveries::Tenant;
 use super::lease::Lease;
 use super::payloads::Fetcher;
 use super::shard::{self, Input};
+use crate::api::view::Table;
+use crate::domain::dead_letters::{Key, Letters, Readers};
 use crate::domain::journal::Event;
-use crate::domain::letters::{Key, Letters, Readers};
-use crate::domain::machine::{Effects, Machine};
-use crate::domain::view::Table;
 use crate::events::{Millis, Payload, Topic};
 use crate::kafka::{Reader, groups};
+use crate::runtime::batch::{Batch, ShardLogic};
 
 /// One payload, or `None` when all that were asked for have come.
 type Fetched = Result<Option<(Key, Option<Payload>)>>;
@@ -55,7 +55,7 @@ impl<'a> Mailroom<'a> {
         std::thread::Builder::new().name(format!("payloads-{slot}")).spawn(move || {
             let mut fetcher = Fetcher::new(&context, slot);
             for keys in wishes {
-                let found = |key, arrival: Option<crate::domain::letters::Arrival>| {
+                let found = |key, arrival: Option<crate::domain::dead_letters::Arrival>| {
                     answers
                         .send(Ok(Some((key, arrival.and_then(|arrival| arrival.letter)))))
                         .is_ok()
@@ -135,7 +135,7 @@ impl<'a> Mailroom<'a> {
 }
 
 impl Tenant for Mailroom<'_> {
-    type Machine = Letters;
+    type ShardLogic = Letters;
     const TABLE: Table = Table::LetterShard;
 
     fn take(
@@ -143,7 +143,7 @@ impl Tenant for Mailroom<'_> {
         letters: &mut Letters,
         input: Input,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<bool> {
         match input {
             Input::Entry(entry) => {

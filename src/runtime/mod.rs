@@ -2,6 +2,8 @@
 //! is here, around the pure machines of `domain`.
 
 mod adoption;
+pub mod backtest;
+pub mod batch;
 mod bookmarks;
 mod bulk;
 mod clock;

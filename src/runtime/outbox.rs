@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::Context;
-use crate::domain::journal::{Entry, Position, seal, to_json};
-use crate::domain::machine::Output;
-use crate::domain::metrics::Partial;
+use crate::domain::journal::{Entry, Position, encode, to_json};
+use crate::domain::windows::Partial;
 use crate::events::{
     Control, DeadLetter, Ending, Invalid, Millis, Outcome, Rejected, Retry, ServiceName, Topic,
     mask,
 };
 use crate::kafka::{RECORD_BYTES, Record};
+use crate::runtime::batch::Output;
 
 /// A journal record is closed once its entries pass this size.
 const JOURNAL_RECORD_BYTES: usize = 256 * 1024;
@@ -87,7 +87,7 @@ impl<'a> Outbox<'a> {
                 service: None,
                 partition: Some(shard),
                 key: None,
-                value: Some(seal(&entries)),
+                value: Some(encode(&entries)),
             });
         }
     }

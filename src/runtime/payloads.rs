@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use rdkafka::Message;
 
 use super::Context;
-use crate::domain::journal::open;
-use crate::domain::letters::{Arrival, Key};
+use crate::domain::dead_letters::{Arrival, Key};
+use crate::domain::journal::decode;
 use crate::events::Topic;
 use crate::kafka::Reader;
 
@@ -66,7 +66,7 @@ impl<'a> Fetcher<'a> {
             let (passed, rest) = keys.split_at(keys.partition_point(|key| *key <= record.offset()));
             for key in passed {
                 let value = record.payload().filter(|_| *key == record.offset());
-                if !found(*key, value.and_then(|value| open(value).ok())) {
+                if !found(*key, value.and_then(|value| decode(value).ok())) {
                     return Ok(());
                 }
             }

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::lease::{Fatal, Lease};
 use super::outbox::Outbox;
+use crate::api::view::Table;
 use crate::domain::journal::{self, Entry, Position, Unreadable};
-use crate::domain::machine::{Effects, Output};
-use crate::domain::view::Table;
 use crate::events::{Invalid, Millis, Rejected, Topic};
 use crate::kafka::{Reader, Record};
-use crate::views::Board;
+use crate::runtime::batch::{Batch, Output};
+use crate::store::Board;
 
 const IDLE_POLL: Millis = 250;
 /// The longest that entries are applied before their effects are committed.
@@ -82,7 +82,7 @@ impl<'a> Shard<'a> {
             |key, value| {
                 let loaded = match value {
                     Some(value) if key == OWNERSHIP => {
-                        journal::open(value).map(|found| last = found)
+                        journal::decode(value).map(|found| last = found)
                     }
                     value => load(key, value),
                 };
@@ -119,8 +119,8 @@ impl<'a> Shard<'a> {
             committed,
             now,
         };
-        shard.store(OWNERSHIP.into(), Some(journal::seal(&Ownership { epoch, shards })));
-        shard.commit(&mut Effects::default(), None)?;
+        shard.store(OWNERSHIP.into(), Some(journal::encode(&Ownership { epoch, shards })));
+        shard.commit(&mut Batch::default(), None)?;
         Ok(shard)
     }
 
@@ -153,8 +153,8 @@ impl<'a> Shard<'a> {
     pub fn read(
         &mut self,
         due: Option<Millis>,
-        effects: &mut Effects,
-        mut take: impl FnMut(Input, Millis, &mut Effects) -> Result<bool>,
+        effects: &mut Batch,
+        mut take: impl FnMut(Input, Millis, &mut Batch) -> Result<bool>,
     ) -> Result<()> {
         let now = self.tick();
         let mut wait = due.map_or(IDLE_POLL, |due| (due - now).clamp(0, IDLE_POLL));
@@ -194,7 +194,7 @@ impl<'a> Shard<'a> {
 
     /// Commits outputs and state with the journal's offset and that of `other`, and then tells the
     /// other shards.
-    pub fn commit(&mut self, effects: &mut Effects, other: Option<(Topic, i64)>) -> Result<()> {
+    pub fn commit(&mut self, effects: &mut Batch, other: Option<(Topic, i64)>) -> Result<()> {
         effects.outputs.iter().for_each(log);
         effects.outputs.drain(..).for_each(|output| self.outbox.publish(output));
         effects.stored.drain(..).for_each(|(key, value)| self.store(key, value));
@@ -219,7 +219,7 @@ impl<'a> Shard<'a> {
         Ok(())
     }
 
-    pub fn show(&mut self, tables: &[Table], effects: &mut Effects) {
+    pub fn show(&mut self, tables: &[Table], effects: &mut Batch) {
         let (context, views) = (&self.lease.context, std::mem::take(&mut effects.views));
         match &self.board {
             Some(board) => board.update(views),
@@ -253,10 +253,10 @@ pub fn open<T: serde::de::DeserializeOwned>(
     record: &BorrowedMessage,
     topic: Topic,
     now: Millis,
-    effects: &mut Effects,
+    effects: &mut Batch,
 ) -> Result<Option<T>> {
     let value = record.payload().unwrap_or_default();
-    match journal::open(value) {
+    match journal::decode(value) {
         Ok(content) => Ok(Some(content)),
         Err(error @ Unreadable::Newer(_)) => Err(Fatal(format!(
             "cannot read offset {} of {}: {error}",

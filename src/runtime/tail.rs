@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, watch};
 
 use super::Context;
+use crate::api::logbook::{Dated, Line, Logbook};
 use crate::codec::{Decoder, Frame};
-use crate::domain::logbook::{Dated, Line, Logbook};
 use crate::events::Topic;
 use crate::kafka::Reader;
 

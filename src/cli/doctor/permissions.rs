@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Finding;
+use crate::api::view::{ServiceView, Table};
 use crate::cli::connection::Resolved;
 use crate::cli::wording::counted;
 use crate::domain::settings::Settings;
-use crate::domain::view::{ServiceView, Table};
 use crate::events::Topic;
 use crate::kafka::groups::Operation::{self, Describe, DescribeConfigs, Read, Write};
 use crate::kafka::groups::{Answer, Inspector, Rights};
-use crate::views::Views;
+use crate::store::Views;
 
 /// What follows the prefix in the groups that Weir joins.
 const ROLES: [&str; 6] = ["prompt", "bulk", "shards", "letters", "deliveries", "adoption"];

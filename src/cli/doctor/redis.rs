@@ -3,7 +3,7 @@
 use redis::{InfoDict, RedisError};
 
 use super::Finding;
-use crate::views::Link;
+use crate::store::Link;
 
 const OLDEST: [u32; 2] = [6, 2];
 /// Writes that find nothing to remove: they meet the ACL and a replica's refusal, and change nothing.

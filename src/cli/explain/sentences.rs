@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::view::{
+    AutoscaleView, FleetView, InstanceView, Obedience, OverrideView, QueueView, RuleState,
+    RuleView, ServiceView,
+};
 use crate::cli::table::{clock, rough};
 use crate::cli::wording::{command, counted, dry, readings, stance, who};
 use crate::domain::fleet::described;
 use crate::domain::scaling::AUTOSCALE;
-use crate::domain::view::{
-    AutoscaleView, FleetView, InstanceView, Obedience, OverrideView, QueueView, RuleState,
-    RuleView, ServiceView,
-};
 use crate::events::{
     Command, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus, Span,
 };

@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::sentences::{Scene, fires};
+use crate::api::view::{OverrideView, QueueView};
 use crate::cli::table::steers;
 use crate::cli::wording::command;
 use crate::domain::journal::to_json;
 use crate::domain::scaling::Hold;
-use crate::domain::view::{OverrideView, QueueView};
 use crate::events::{Command, Override, Span, Topic, limits};
 
 /// For what overrules automation, so that it cannot be forgotten.

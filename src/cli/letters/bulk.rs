@@ -7,13 +7,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Filters, summary};
+use crate::api::follow::Followed;
 use crate::cli::Exit;
 use crate::cli::api::Api;
 use crate::cli::overrides::{Signature, acknowledge};
 use crate::cli::table::{clock, plain, print, print_json};
 use crate::cli::wording::staleness;
-use crate::domain::follow::Followed;
-use crate::domain::letters::{BulkView, Selection};
+use crate::domain::dead_letters::{BulkView, Selection};
 use crate::events::{Command, Input, LetterFilter, LetterId, Override, ServiceName};
 
 const POLL: Duration = Duration::from_millis(200);

@@ -10,7 +10,7 @@ use crate::cli::api::Api;
 use crate::cli::paging::{Paging, more};
 use crate::cli::table::{clock, known, plain, print, print_json, rough, table};
 use crate::cli::wording::{counted, hint, staleness};
-use crate::domain::letters::{LetterGroup, LetterView};
+use crate::domain::dead_letters::{LetterGroup, LetterView};
 use crate::events::{LetterFilter, LetterState, Millis, ServiceName};
 use crate::http::answers::{LetterPage, LetterSummary};
 use crate::http::queries::LetterQuery;

@@ -7,7 +7,7 @@ mod show;
 use anyhow::Result;
 
 use super::api::Api;
-use crate::domain::letters::HoldView;
+use crate::domain::dead_letters::HoldView;
 use crate::events::{self, DependencyName, LetterState, ServiceName};
 use crate::http::answers::LetterSummary;
 use crate::http::queries::{LetterQuery, SummaryQuery};

@@ -8,7 +8,7 @@ use super::{failure, hold_and_cure, summary};
 use crate::cli::api::Api;
 use crate::cli::table::{clock, facts, known, millis, plain, print, print_json, table};
 use crate::cli::wording::staleness;
-use crate::domain::letters::{LetterView, Pointer};
+use crate::domain::dead_letters::{LetterView, Pointer};
 use crate::events::{DeadLetter, LetterId, LetterState, ServiceName};
 use crate::http::answers::LetterPayload;
 use crate::http::queries::LetterName;

@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
 
 use super::{Signature, acknowledge};
+use crate::api::follow::{FollowState, Followed};
 use crate::cli::Exit;
 use crate::cli::api::{Api, Unconfirmed};
 use crate::cli::table::{clock, facts, plain, print, print_json};
 use crate::cli::wording::{command, target};
-use crate::domain::follow::{FollowState, Followed};
 use crate::events::{Command, Decision, Input, Override, Span};
 
 const POLL: Duration = Duration::from_millis(100);

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::rig::datum;
 use super::samples;
 use crate::codec::output::Encoder;
-use crate::domain::journal::{open, seal};
+use crate::domain::journal::{decode, encode};
 use crate::domain::tests::fixed;
 use crate::events::*;
 use crate::support::avro;
@@ -84,7 +84,7 @@ fn damage(mut bytes: Vec<u8>, edits: Edits) -> Vec<u8> {
 fn survives<T: Input + Serialize + PartialEq + Debug>(text: &str) -> bool {
     let Ok(event) = parse_event::<T>(text) else { return false };
     assert_eq!(parse_event::<T>(&serde_json::to_string(&event).unwrap()).as_ref(), Ok(&event));
-    assert_eq!(open::<T>(&seal(&event)).unwrap(), event);
+    assert_eq!(decode::<T>(&encode(&event)).unwrap(), event);
     true
 }
 

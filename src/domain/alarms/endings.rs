@@ -3,8 +3,8 @@
 use super::case::{Case, Failure, Key, alarm_id};
 use super::{AT_ONCE, Alarms};
 use crate::domain::delivery::{Answer, Backoff};
-use crate::domain::machine::{Effects, Output};
 use crate::events::{Alarm, Ending, Millis, Outcome, OutcomeKind, Span};
+use crate::runtime::batch::{Batch, Output};
 
 /// Between two attempts at one receiver. Another receiver is tried at once.
 const BACKOFF: Backoff =
@@ -15,7 +15,7 @@ const MOST_ASKED: u64 = 60_000;
 const LATE_ROUND: Millis = 60_000;
 
 impl Alarms {
-    pub(super) fn arrive(&mut self, alarm: Alarm, at: Millis, now: Millis, effects: &mut Effects) {
+    pub(super) fn arrive(&mut self, alarm: Alarm, at: Millis, now: Millis, effects: &mut Batch) {
         let alarm_id = alarm_id(&alarm);
         let Some(key) = self.stock.admit(&alarm_id, at) else { return self.shown.resends += 1 };
         let (group, priority, ttl) = self.stock.settings.route(&alarm);
@@ -44,7 +44,7 @@ impl Alarms {
         self.make_room(now, effects);
     }
 
-    fn make_room(&mut self, now: Millis, effects: &mut Effects) {
+    fn make_room(&mut self, now: Millis, effects: &mut Batch) {
         let (limit, all) = (self.stock.settings.max_alarms, &self.stock.expendable);
         let Some(&(.., key)) = all.first().filter(|_| all.len() > limit.get() as usize) else {
             return;
@@ -64,7 +64,7 @@ impl Alarms {
         attempt: u32,
         answer: Answer,
         (at, now): (Millis, Millis),
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let Some(key) = self.stock.find(alarm_id) else { return };
         if answer.lost {
@@ -109,7 +109,7 @@ impl Alarms {
         self.stock.put(key, case);
     }
 
-    pub(super) fn run_timers(&mut self, now: Millis, effects: &mut Effects) {
+    pub(super) fn run_timers(&mut self, now: Millis, effects: &mut Batch) {
         let due: Vec<Key> = self
             .stock
             .timers
@@ -132,7 +132,7 @@ impl Alarms {
     }
 
     /// Ends it, escalates it or gives it another round, as is due.
-    fn review(&mut self, case: &mut Case, now: Millis, effects: &mut Effects) {
+    fn review(&mut self, case: &mut Case, now: Millis, effects: &mut Batch) {
         let (plan, ttl) = (self.stock.plan(case), case.ttl.millis());
         if case.ended.is_some() {
             return;
@@ -180,7 +180,7 @@ impl Alarms {
         ending: Ending,
         reason: String,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         if ending.is_final() {
             (case.ended, case.expires_at) =

@@ -31,9 +31,9 @@ use self::health::Health;
 use self::show::Shown;
 use self::stock::Stock;
 use super::delivery::{Deliveries, Report, Row, Subject};
-use super::journal::{Entry, Event, Unreadable, open};
-use super::machine::{Effects, Machine};
+use super::journal::{Entry, Event, Unreadable, decode};
 use crate::events::{Millis, ReceiverName};
+use crate::runtime::batch::{Batch, ShardLogic};
 
 /// A step does about this much of any one kind of work, so that its transaction stays short.
 const AT_ONCE: usize = 2_000;
@@ -77,12 +77,12 @@ impl Alarms {
 
     fn load(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
         let Stored::Alarm(key) = serde_json::from_str(key)?;
-        self.stock.restore(key, value.map(open).transpose()?);
+        self.stock.restore(key, value.map(decode).transpose()?);
         Ok(())
     }
 }
 
-impl Machine for Alarms {
+impl ShardLogic for Alarms {
     fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
         self.load(key, Some(value))
     }
@@ -91,7 +91,7 @@ impl Machine for Alarms {
         self.stock.index(now);
     }
 
-    fn apply(&mut self, Entry { at, event, .. }: Entry, now: Millis, effects: &mut Effects) {
+    fn apply(&mut self, Entry { at, event, .. }: Entry, now: Millis, effects: &mut Batch) {
         match event {
             Event::Alarm(alarm) => self.arrive(*alarm, at, now, effects),
             Event::Report(Report { subject: Subject::Alarm(id), attempt, answer }) => {
@@ -108,7 +108,7 @@ impl Machine for Alarms {
         }
     }
 
-    fn settle(&mut self, now: Millis, effects: &mut Effects) {
+    fn settle(&mut self, now: Millis, effects: &mut Batch) {
         self.next_timer = None;
         self.run_timers(now, effects);
         self.start_attempts(now);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::case::{Case, Key};
 use super::view::{AlarmFigures, AlarmShardView, AlarmView, ReceiverView};
 use super::{AT_ONCE, Alarms};
+use crate::api::view::{Table, View, ViewChange};
 use crate::domain::delivery::{Call, Job, Message, Minute, Queue, Subject, Work};
 use crate::domain::journal::{Entry, Event, FLEET, to_json};
-use crate::domain::machine::Effects;
-use crate::domain::view::{Table, View, ViewChange};
 use crate::events::{Millis, Priority};
+use crate::runtime::batch::Batch;
 
 const EVERY: Millis = 1_000;
 const EVERY_IF_IDLE: Millis = 5_000;
@@ -27,7 +27,7 @@ pub struct Shown {
 }
 
 impl Alarms {
-    pub(super) fn show(&mut self, changed: &BTreeSet<Key>, now: Millis, effects: &mut Effects) {
+    pub(super) fn show(&mut self, changed: &BTreeSet<Key>, now: Millis, effects: &mut Batch) {
         let mut unqueued = std::mem::take(&mut self.unqueued);
         let mut rewritten = Vec::new();
         if let Some(from) = self.shown.rewrite_from.filter(|_| self.is_queue_up) {
@@ -133,7 +133,7 @@ impl Alarms {
         self.stock.recent.newest_first().into_iter().map(view).collect()
     }
 
-    fn summarize(&mut self, now: Millis, effects: &mut Effects) {
+    fn summarize(&mut self, now: Millis, effects: &mut Batch) {
         let receivers = self.stock.settings.receiver.iter().map(|receiver| {
             let (name, health) =
                 (&receiver.name, self.health.get(&receiver.name).cloned().unwrap_or_default());

@@ -11,8 +11,8 @@ use super::routes::{Leg, Plan};
 use super::settings::AlarmSettings;
 use super::{AT_ONCE, Stored};
 use crate::domain::delivery::{Row, digest};
-use crate::domain::machine::Effects;
 use crate::events::{DestinationName, Ending, Millis, Priority, ReceiverName};
+use crate::runtime::batch::Batch;
 
 type Name = [u64; 2];
 
@@ -210,7 +210,7 @@ impl Stock {
     /// Drops the alarms whose TTL is over, and forgets the oldest of those that have ended.
     ///
     /// That goes by how far the input is read: a resend may have waited there since before its time.
-    pub fn put_away(&mut self, read_through: Millis, effects: &mut Effects) {
+    pub fn put_away(&mut self, read_through: Millis, effects: &mut Batch) {
         let mut gone = std::mem::take(&mut self.lapsed);
         let most = self.settings.max_alarms.get() as usize;
         for _ in 0..2 * AT_ONCE {

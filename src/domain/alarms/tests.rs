@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::config::Config;
 use crate::domain::delivery::{Answer, Call, Job, Message, Work};
-use crate::domain::machine::Output;
 use crate::events::parse_event;
+use crate::runtime::batch::Output;
 use crate::support::kafka::holds;
 
 mod history;
@@ -82,7 +82,7 @@ impl Rig {
     }
 
     fn apply(&mut self, events: Vec<Event>) {
-        let mut effects = Effects::default();
+        let mut effects = Batch::default();
         events.into_iter().for_each(|event| {
             self.alarms.apply(Entry::observed(self.now, event), self.now, &mut effects)
         });
@@ -218,7 +218,7 @@ fn a_resend_that_waited_while_weir_was_down_is_still_known_as_one() {
     // The shard is back before the prompt lane is.
     rig.apply(Vec::new());
     let resend = Event::Alarm(Box::new(parse_event(&alarm(1).to_string()).unwrap()));
-    let mut effects = Effects::default();
+    let mut effects = Batch::default();
     rig.alarms.apply(Entry::observed(T + 5_000, resend), rig.now, &mut effects);
     assert_eq!(effects.outputs, []);
     assert_eq!(rig.serve(100, world("a", "")), "");
@@ -448,6 +448,6 @@ fn a_report_that_waited_in_the_journal_counts_from_when_it_was_made() {
     rig.send([alarm(1)]);
     let Job { subject, attempt, .. } = rig.jobs.remove(0);
     let report = Event::Report(Report { subject, attempt, answer: Answer::success() });
-    rig.alarms.apply(Entry::observed(T + 30, report), T + 3_600_000, &mut Effects::default());
+    rig.alarms.apply(Entry::observed(T + 30, report), T + 3_600_000, &mut Batch::default());
     assert_eq!(rig.alarms.health.values().next().unwrap().latency_ms, Some(30.0));
 }

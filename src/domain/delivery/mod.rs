@@ -23,9 +23,9 @@ pub use pace::Pace;
 pub use secret::{Fault, Secret, check_header_names};
 
 use super::journal::Unreadable;
-use super::machine::Machine;
 use super::progress::Progress;
 use crate::events::Millis;
+use crate::runtime::batch::ShardLogic;
 
 /// How long a job may wait for a dispatcher. Its deadline is this much after its timeout.
 pub const QUEUE_WAIT: Millis = 10_000;
@@ -33,7 +33,7 @@ pub const QUEUE_WAIT: Millis = 10_000;
 const GRACE: Millis = 5_000;
 
 /// A machine whose entities are too many to hold twice, and whose attempts go through Redis.
-pub trait Deliveries: Machine {
+pub trait Deliveries: ShardLogic {
     /// Like `restore`, for a tombstone. Here a key may be restored more than once.
     fn forget(&mut self, key: &str) -> Result<(), Unreadable>;
 

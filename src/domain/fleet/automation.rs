@@ -6,11 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::Fleet;
 use super::desired::{OVERRIDE, rule_source};
 use super::service::Service;
-use crate::domain::machine::{Effects, Output};
 use crate::domain::policy::{Action, Advice, Policy, Wish};
 use crate::domain::rules::{Claim, Reading, Rule, Step};
 use crate::domain::settings::{FleetSettings, Settings};
 use crate::events::{Command, Decision, Millis, RuleName, ServiceName, limits};
+use crate::runtime::batch::{Batch, Output};
 
 type Values = BTreeMap<String, serde_json::Value>;
 
@@ -41,7 +41,7 @@ impl Fleet {
         }
     }
 
-    pub(super) fn run_automation(&mut self, now: Millis, effects: &mut Effects) {
+    pub(super) fn run_automation(&mut self, now: Millis, effects: &mut Batch) {
         let (settings, resumed) = (self.settings.clone(), self.progress.resumed());
         for rule in &settings.rules {
             let Some(service) = self.services.get(&rule.service) else { continue };
@@ -65,7 +65,7 @@ impl Fleet {
         }
     }
 
-    fn run_policy(&mut self, policy: &dyn Policy, now: Millis, effects: &mut Effects) {
+    fn run_policy(&mut self, policy: &dyn Policy, now: Millis, effects: &mut Batch) {
         let name = policy.name();
         let ask = |service: &Service| {
             let signals =
@@ -92,7 +92,7 @@ impl Fleet {
     }
 
     /// Lets go of what was wanted by rules that are no longer in the configuration.
-    fn release_orphans(&mut self, now: Millis, effects: &mut Effects) {
+    fn release_orphans(&mut self, now: Millis, effects: &mut Batch) {
         let rules: BTreeSet<_> =
             self.settings.rules.iter().map(|rule| (&rule.service, &rule.name)).collect();
         let policies: Vec<_> = self.policies.iter().map(|policy| policy.name()).collect();
@@ -146,7 +146,7 @@ impl Service {
         Reading { holds, signals }: Reading,
         resumed: Millis,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let name = &rule.name;
         let when = || rule.when.source().split_whitespace().collect::<Vec<_>>().join(" ");
@@ -185,7 +185,7 @@ impl Service {
         reason: String,
         signals: Values,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let old = self.record.claims.get(name).map_or(&[][..], |claim| &claim.wishes);
         let is_replaced = |old: &Wish| {
@@ -226,7 +226,7 @@ impl Service {
         reason: &str,
         signals: Values,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         self.claim(name, Vec::new(), reason.to_owned(), signals, now, effects);
     }
@@ -236,7 +236,7 @@ impl Service {
         &mut self,
         settings: &FleetSettings,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let generation = self.generation();
         let mut alert =

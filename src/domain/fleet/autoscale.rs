@@ -6,9 +6,9 @@ use super::Fleet;
 use super::desired::rule_source;
 use super::service::Service;
 use super::wording::{DRY_RUN, who};
-use crate::domain::machine::Effects;
 use crate::domain::scaling::{AUTOSCALE, Autoscale, Counters, Hold, Observation, Scaler, Verdict};
 use crate::events::{Decision, DependencyStatus, Millis, QueueName};
+use crate::runtime::batch::Batch;
 
 /// A hold is published once it has lasted this long. Missing data usually comes within seconds.
 const NEWSWORTHY: Millis = 2_000;
@@ -35,7 +35,7 @@ impl Running {
 }
 
 impl Fleet {
-    pub(super) fn run_autoscalers(&mut self, now: Millis, effects: &mut Effects) {
+    pub(super) fn run_autoscalers(&mut self, now: Millis, effects: &mut Batch) {
         let settings = self.settings.clone();
         for autoscale in &settings.autoscalers {
             let Some(service) =
@@ -179,7 +179,7 @@ impl Fleet {
     }
 
     /// Hands queues back to their instances once the autoscaler is removed, or only runs dry.
-    fn drop_autoscalers(&mut self, now: Millis, effects: &mut Effects) {
+    fn drop_autoscalers(&mut self, now: Millis, effects: &mut Batch) {
         let settings = self.settings.clone();
         let all: BTreeMap<_, _> = settings
             .autoscalers
@@ -229,7 +229,7 @@ impl Service {
         running: &mut Running,
         verdict: Verdict,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let (queue, kind) = (&autoscale.queue, hold_of(&verdict));
         let since = running
@@ -297,7 +297,7 @@ impl Service {
         verdict: &Verdict,
         paused_since: Option<Millis>,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let control = self.record.control.as_ref();
         let source = control.and_then(|control| {

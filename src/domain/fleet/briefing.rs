@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::Fleet;
 use super::service::Service;
 use crate::domain::alarms::AlarmFigures;
-use crate::domain::delivery::letter_shard;
-use crate::domain::journal::{Entry, Event};
-use crate::domain::letters::{
+use crate::domain::dead_letters::{
     Conditions, Interests, LetterFigures, LetterReading, ServiceConditions,
 };
-use crate::domain::machine::Effects;
+use crate::domain::delivery::letter_shard;
+use crate::domain::journal::{Entry, Event};
 use crate::events::{DependencyStatus, InstanceStatus, Millis, Registration};
+use crate::runtime::batch::Batch;
 
 /// A reading that is older is no data: its shard is away.
 const FRESH: Millis = 15_000;
@@ -61,7 +61,7 @@ impl Fleet {
     }
 
     /// Answers each reading. If `has_news`, also tells the other shards what has changed for them.
-    pub(super) fn brief(&mut self, has_news: bool, now: Millis, effects: &mut Effects) {
+    pub(super) fn brief(&mut self, has_news: bool, now: Millis, effects: &mut Batch) {
         // While Weir is behind, a pause may still be on its way.
         if !self.progress.is_current(now) {
             return;

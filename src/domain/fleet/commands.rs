@@ -6,9 +6,9 @@ use super::confirm::Awaited;
 use super::desired::{DEFAULT, OVERRIDE};
 use super::service::Service;
 use super::wording::{DRY_RUN, noting, outcome, targets};
-use crate::domain::machine::{Effects, Output};
 use crate::domain::settings::FleetSettings;
 use crate::events::{Control, Decision, Millis, QueueName};
+use crate::runtime::batch::{Batch, Output};
 
 /// Shares move after so many times `settle`, even if instances keep coming and going.
 const LONGEST_CHURN: Millis = 12;
@@ -30,7 +30,7 @@ impl Service {
     }
 
     /// Brings the control record in line, and publishes `decisions` with what came of them.
-    pub fn reconcile(&mut self, decisions: Vec<Decision>, now: Millis, effects: &mut Effects) {
+    pub fn reconcile(&mut self, decisions: Vec<Decision>, now: Millis, effects: &mut Batch) {
         self.changed.record = true;
         let (before, mut after) = self.compare(now);
         if substance(&before) != substance(&after) {
@@ -95,7 +95,7 @@ impl Service {
 
     /// Hands out shares anew once the live instances have stayed the same for a while, so that a
     /// rolling deploy causes one rebalance of shares and not one for each instance.
-    pub fn rebalance(&mut self, settings: &FleetSettings, now: Millis, effects: &mut Effects) {
+    pub fn rebalance(&mut self, settings: &FleetSettings, now: Millis, effects: &mut Batch) {
         let settle = settings.settle.millis();
         let is_settled = |(first, last): &mut (Millis, Millis)| {
             now - *last >= settle || now - *first >= settle * LONGEST_CHURN
@@ -107,7 +107,7 @@ impl Service {
     }
 
     /// Applies what already stands to queues and instances that have come or gone since.
-    pub fn follow_members(&mut self, reason: &str, now: Millis, effects: &mut Effects) {
+    pub fn follow_members(&mut self, reason: &str, now: Millis, effects: &mut Batch) {
         let (before, after) = self.compare(now);
         let decisions = after.queues.iter().filter_map(|(name, queue)| {
             Some(Decision {

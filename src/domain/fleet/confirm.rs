@@ -9,11 +9,11 @@ use super::evidence::{Evidence, QueueShortfall, Scope};
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::{counted, noting};
-use crate::domain::machine::{Effects, Output};
+use crate::api::view::Obedience;
 use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
-use crate::domain::view::Obedience;
 use crate::events::{Command, Decision, InstanceId, Millis, QueueName};
+use crate::runtime::batch::{Batch, Output};
 
 const MAX_AWAITED: usize = 200;
 const MAX_NAMED: usize = 100;
@@ -92,7 +92,7 @@ impl Service {
         &mut self,
         is_undone: impl Fn(&str, Option<&QueueName>) -> bool,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let is_over = |one: &mut Awaited| is_undone(&one.command, one.queue.as_ref());
         for awaited in Vec::from_iter(self.record.awaited.extract_if(.., is_over)) {
@@ -176,7 +176,7 @@ impl Service {
     }
 
     /// Publishes `applied` for each awaited command that nothing speaks against any longer.
-    pub fn confirm(&mut self, now: Millis, effects: &mut Effects) {
+    pub fn confirm(&mut self, now: Millis, effects: &mut Batch) {
         if self.record.awaited.is_empty() {
             return;
         }
@@ -207,7 +207,7 @@ impl Service {
 
     /// Takes back the confirmation of a pause, or of a total of 0, when the group consumes again.
     /// The command is then awaited anew.
-    pub fn withdraw_confirmations(&mut self, now: Millis, effects: &mut Effects) {
+    pub fn withdraw_confirmations(&mut self, now: Millis, effects: &mut Batch) {
         if let Some(decision) = self.contradicted_command(now) {
             let awaited = Awaited { overdue: true, ..Awaited::of(&decision) };
             effects.decide(awaited.follow_up(self, "overdue", decision.reason, now));
@@ -255,7 +255,7 @@ impl Service {
         progress: &Progress,
         settings: &FleetSettings,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let waited = progress.silence_until(progress.through().unwrap_or(0), settings.grace);
         let is_late = |since: Millis| waited(Some(since)) > settings.apply_within.millis();

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Fleet;
 use super::service::{Service, transition};
-use crate::domain::machine::Effects;
 use crate::domain::probe::ProbeState;
 use crate::events::{DependencyName, DependencyStatus, Health, HealthKind, Millis, limits};
+use crate::runtime::batch::Batch;
 
 pub type Statuses = BTreeMap<DependencyName, DependencyStatus>;
 
@@ -43,7 +43,7 @@ impl Fleet {
     }
 
     /// Publishes the transitions of the dependencies that Weir probes.
-    pub(super) fn review_dependencies(&mut self, now: Millis, effects: &mut Effects) {
+    pub(super) fn review_dependencies(&mut self, now: Millis, effects: &mut Batch) {
         let (published, probes) = (&mut self.dependency_statuses, &mut self.observed.dependencies);
         let removed = published.extract_if(.., |name, _| !probes.contains_key(name)).count();
         self.changed.dependencies |= removed > 0;
@@ -69,7 +69,7 @@ impl Fleet {
 
 impl Service {
     /// A reported dependency is down when most live instances say so, and likewise overloaded.
-    pub fn tally_dependencies(&mut self, now: Millis, effects: &mut Effects) {
+    pub fn tally_dependencies(&mut self, now: Millis, effects: &mut Batch) {
         let mut votes: BTreeMap<DependencyName, [u32; 4]> = BTreeMap::new();
         for (name, status) in self.live().flat_map(|instance| instance.dependencies(now)) {
             if let Some(counts) = votes.get_mut(name) {

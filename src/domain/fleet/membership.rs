@@ -6,13 +6,13 @@ use super::instance::{Condition, Details, Instance};
 use super::service::{Queue, Service};
 use super::{Fleet, MAX_INSTANCES, MAX_INSTANCES_PER_SERVICE};
 use crate::domain::journal::to_json;
-use crate::domain::machine::Effects;
 use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
 use crate::events::{
     DependencyName, Heartbeat, InstanceId, InstanceStatus, Invalid, Millis, QueueName, QueueReport,
     QueueSpec, Registration, ServiceName, limits,
 };
+use crate::runtime::batch::Batch;
 
 const MISSED_BEATS: Millis = 3;
 
@@ -43,7 +43,7 @@ impl Fleet {
         &mut self,
         new: &Registration,
         at: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<(), Invalid> {
         let service = self.make_room(
             &new.service,
@@ -84,7 +84,7 @@ impl Fleet {
         &mut self,
         beat: Heartbeat,
         at: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<(), (Invalid, Vec<u8>)> {
         let silence = self.progress.silence_until(at, self.settings.fleet.grace);
         let queues = beat.queues.iter().map(|queue| &queue.name);
@@ -170,7 +170,7 @@ impl Service {
         }
     }
 
-    fn hear(&mut self, beat: Heartbeat, at: Millis, effects: &mut Effects) {
+    fn hear(&mut self, beat: Heartbeat, at: Millis, effects: &mut Batch) {
         let id = beat.instance.clone();
         let before = self.instances.get(&id).map(|instance| &instance.record);
         let condition = Condition {
@@ -219,7 +219,7 @@ impl Service {
         &mut self,
         progress: &Progress,
         settings: &FleetSettings,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let Some(through) = progress.through() else { return };
         let silence = progress.silence_until(through, settings.grace);

@@ -45,11 +45,11 @@ use self::observations::Observed;
 use self::orders::Orders;
 use self::service::Service;
 use super::journal::{Entry, Event, Unreadable, to_json};
-use super::machine::{Effects, Machine, Output};
 use super::policy::Policy;
 use super::progress::Progress;
 use super::settings::Settings;
 use crate::events::{Decision, Invalid, Millis, Override, Rejected, ServiceName, limits};
+use crate::runtime::batch::{Batch, Output, ShardLogic};
 
 const MAX_SERVICES: usize = 10_000;
 const MAX_INSTANCES: usize = 200_000;
@@ -102,7 +102,7 @@ impl Fleet {
         Ok(self.services.entry(name.clone()).or_insert_with(|| Service::new(name.clone())))
     }
 
-    fn configure(&mut self, settings: Settings, now: Millis, effects: &mut Effects) {
+    fn configure(&mut self, settings: Settings, now: Millis, effects: &mut Batch) {
         if *self.settings == settings {
             return;
         }
@@ -130,7 +130,7 @@ impl Fleet {
     }
 
     /// All that rests on silence, or on the data being whole, happens here.
-    fn advance(&mut self, through: Millis, now: Millis, effects: &mut Effects) {
+    fn advance(&mut self, through: Millis, now: Millis, effects: &mut Batch) {
         self.changed.progress = true;
         self.age_observations(now, effects);
         self.recent_overrides.retain(|_, (_, at)| through - *at <= overrides::REPEAT_WINDOW);
@@ -164,7 +164,7 @@ impl Fleet {
     }
 }
 
-impl Machine for Fleet {
+impl ShardLogic for Fleet {
     fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
         self.load(key, value)
     }
@@ -180,7 +180,7 @@ impl Machine for Fleet {
         self.next_expiry = self.earliest_expiry();
     }
 
-    fn apply(&mut self, Entry { at, from, event }: Entry, now: Millis, effects: &mut Effects) {
+    fn apply(&mut self, Entry { at, from, event }: Entry, now: Millis, effects: &mut Batch) {
         let outcome = match event {
             Event::Heartbeat(beat) => self.beat(beat, at, effects),
             Event::Registration(new) => {
@@ -217,7 +217,7 @@ impl Machine for Fleet {
         }
     }
 
-    fn settle(&mut self, now: Millis, effects: &mut Effects) {
+    fn settle(&mut self, now: Millis, effects: &mut Batch) {
         if self.next_timer().is_some_and(|due| due <= now) {
             self.expire_orders(now, effects);
         }

@@ -6,15 +6,15 @@ use super::Fleet;
 use super::dependencies::Probed;
 use super::instance::{Condition, Instance};
 use super::service::Service;
+use crate::api::view::{Table, View, ViewChange};
 use crate::domain::lag::{Lag, LagChanges, LagSample, LagTargets};
-use crate::domain::machine::{Effects, Output};
-use crate::domain::metrics::Recent;
 use crate::domain::probe::{ProbeResult, ProbeTargets, Subject, Target, Thresholds, endpoint};
-use crate::domain::view::{Table, View, ViewChange};
+use crate::domain::windows::Recent;
 use crate::events::{
     DependencyName, DependencyStatus, EventType, GroupName, InstanceId, InstanceStatus, Millis,
     QueueName, ServiceName,
 };
+use crate::runtime::batch::{Batch, Output};
 
 /// A probe result that took longer than this to arrive tells of Weir's own trouble.
 const FRESH: Millis = 5_000;
@@ -55,7 +55,7 @@ fn topics_by_group(queues: &[(&GroupName, &Vec<String>)]) -> BTreeMap<GroupName,
 }
 
 impl Fleet {
-    pub(super) fn retarget(&mut self, changed: bool, now: Millis, effects: &mut Effects) {
+    pub(super) fn retarget(&mut self, changed: bool, now: Millis, effects: &mut Batch) {
         let observed = &mut self.observed;
         observed.targets_are_outdated |= changed;
         if !observed.targets_are_outdated
@@ -102,7 +102,7 @@ impl Fleet {
         }
     }
 
-    pub(super) fn probed(&mut self, result: ProbeResult, now: Millis, effects: &mut Effects) {
+    pub(super) fn probed(&mut self, result: ProbeResult, now: Millis, effects: &mut Batch) {
         if now - result.at > FRESH || !self.progress.is_current(now) {
             return;
         }
@@ -135,7 +135,7 @@ impl Fleet {
         }
     }
 
-    pub(super) fn sampled(&mut self, sample: LagSample, now: Millis, effects: &mut Effects) {
+    pub(super) fn sampled(&mut self, sample: LagSample, now: Millis, effects: &mut Batch) {
         if self.observed.retargeted_at.is_none() {
             self.retarget(true, now, effects);
         }
@@ -154,7 +154,7 @@ impl Fleet {
     }
 
     /// Lets results that have stopped coming turn unknown.
-    pub(super) fn age_observations(&mut self, now: Millis, effects: &mut Effects) {
+    pub(super) fn age_observations(&mut self, now: Millis, effects: &mut Batch) {
         self.observed.metrics.retain(|_, (at, _)| now - *at <= FRESH_METRICS);
         let changes = self.observed.lag.expire(&self.settings.lag, now);
         self.publish_lag(changes, now, effects);
@@ -162,7 +162,7 @@ impl Fleet {
         self.review_dependencies(now, effects);
     }
 
-    fn publish_lag(&mut self, changes: LagChanges, now: Millis, effects: &mut Effects) {
+    fn publish_lag(&mut self, changes: LagChanges, now: Millis, effects: &mut Batch) {
         let lag = &self.observed.lag;
         changes.stored.iter().for_each(|group| self.store_standing(group, effects));
         for name in changes.changed.iter().chain(&changes.gone) {
@@ -214,7 +214,7 @@ impl Service {
         result: ProbeResult,
         thresholds: Thresholds,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let is_probed = |instance: &&mut Instance| instance.record.details.health_url.is_some();
         let Some(instance) = self.instances.get_mut(id).filter(is_probed) else { return };

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::view::OverrideView;
 use crate::domain::delivery::digest;
-use crate::domain::view::OverrideView;
 use crate::events::{Command, Invalid, Millis, Override, QueueName, RuleName, limits};
 
 const MAX_ORDERS: usize = 200;

@@ -5,10 +5,10 @@ use super::desired::OVERRIDE;
 use super::orders::{Order, Orders};
 use super::service::Service;
 use super::wording::{noting, unknown};
-use crate::domain::machine::Effects;
 use crate::events::{
     Command, Decision, Invalid, Millis, Override, QueueName, RuleName, ServiceName, Span,
 };
+use crate::runtime::batch::Batch;
 
 /// The same override again within this time is a double click or a sender's retry.
 pub const REPEAT_WINDOW: Millis = 10_000;
@@ -110,7 +110,7 @@ impl Fleet {
         order: &Override,
         at: Millis,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<(), Invalid> {
         // A sender that repeats a short pause to keep it alive must still move its end.
         let window = order.ttl.map_or(REPEAT_WINDOW, |ttl| REPEAT_WINDOW.min(ttl.millis() / 10));
@@ -135,7 +135,7 @@ impl Fleet {
         order: &Override,
         at: Millis,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<(), Invalid> {
         let mut decision = answer(order, at, now);
         if is_over(&decision) {
@@ -191,7 +191,7 @@ impl Fleet {
         mut decision: Decision,
         at: Millis,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<(), Invalid> {
         decision.service = self.service_of_rule(order);
         let is_over = is_over(&decision);
@@ -233,7 +233,7 @@ impl Fleet {
         of_services.chain([&self.orders]).filter_map(|orders| orders.next_expiry()).min()
     }
 
-    pub(super) fn expire_orders(&mut self, now: Millis, effects: &mut Effects) {
+    pub(super) fn expire_orders(&mut self, now: Millis, effects: &mut Batch) {
         let progress = self.progress;
         let is_over =
             |order: &Order| order.expires_at().is_some_and(|end| progress.expiry_time(end) <= now);
@@ -266,7 +266,7 @@ impl Service {
         mut decision: Decision,
         at: Millis,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<(), Invalid> {
         let end_before = self.record.orders.end_of_same(order);
         let ended = take(&mut self.record.orders, order, at, is_over(&decision))?;

@@ -4,14 +4,14 @@ use super::Fleet;
 use super::instance::Instance;
 use super::service::Service;
 use crate::domain::lag::{Lag, LagSettings, PauseRequest};
-use crate::domain::machine::Effects;
 use crate::events::{GroupStatus, Health, HealthKind, Millis, QueueName};
+use crate::runtime::batch::Batch;
 
 impl Fleet {
     /// Heartbeats confirm a pause without any change in lag, and a queue may have no group at all.
     /// So the stopped queues are reviewed with each report of progress. Says whether there is a
     /// change in which queues are stopped.
-    pub(super) fn review_stopped_queues(&mut self, now: Millis, effects: &mut Effects) -> bool {
+    pub(super) fn review_stopped_queues(&mut self, now: Millis, effects: &mut Batch) -> bool {
         let mut stopped = Vec::new();
         for service in self.services.values_mut() {
             let names = service.record.queues.keys().filter(|name| service.is_stopped(name));
@@ -75,7 +75,7 @@ impl Service {
         lag: &Lag,
         settings: &LagSettings,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> bool {
         let queue = self.record.queues.get(name);
         let measured = queue.and_then(|queue| lag.queue(queue.group.as_ref()?, &queue.topics));
@@ -108,7 +108,7 @@ impl Service {
         status: GroupStatus,
         reason: String,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> bool {
         self.verdicts.insert(queue.clone(), status);
         let previous = self.record.statuses.get(queue).copied().unwrap_or(GroupStatus::Unknown);
@@ -122,7 +122,7 @@ impl Service {
         status != previous
     }
 
-    pub fn review_queues_after_command(&mut self, now: Millis, effects: &mut Effects) {
+    pub fn review_queues_after_command(&mut self, now: Millis, effects: &mut Batch) {
         for name in self.record.queues.keys().cloned().collect::<Vec<_>>() {
             if !self.is_stopped(&name) && self.verdicts.get(&name) == Some(&GroupStatus::Paused) {
                 let reason = "told to run, and not measured since".into();

@@ -4,8 +4,8 @@ use super::Fleet;
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::{counted, noting};
-use crate::domain::machine::{Effects, Output};
 use crate::events::{Decision, InstanceId, Invalid, Millis, Override, QueueName, ServiceName};
+use crate::runtime::batch::{Batch, Output};
 
 impl Fleet {
     pub(super) fn forget(
@@ -14,7 +14,7 @@ impl Fleet {
         order: &Override,
         decision: Decision,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) -> Result<(), Invalid> {
         let queue = order.queue.as_ref();
         let mut listed = self.settings.services.iter().filter(|known| known.name == *name);
@@ -43,7 +43,7 @@ impl Fleet {
         Ok(())
     }
 
-    fn remove_service(&mut self, name: &ServiceName, effects: &mut Effects) {
+    fn remove_service(&mut self, name: &ServiceName, effects: &mut Batch) {
         let Some(service) = self.services.remove(name) else { return };
         self.instance_count -= service.instances.len();
         self.changed.targets = true;
@@ -56,7 +56,7 @@ impl Fleet {
     }
 
     /// Removes the services that only an override ever named, some time after it ended.
-    pub(super) fn drop_strays(&mut self, now: Millis, effects: &mut Effects) {
+    pub(super) fn drop_strays(&mut self, now: Millis, effects: &mut Batch) {
         let before = now - self.settings.fleet.expire_after.millis();
         let is_stray = |service: &&Service| {
             let record = &service.record;

@@ -3,8 +3,8 @@
 use super::autoscale::{Running, hold_of};
 use super::desired::rule_source;
 use super::service::Service;
+use crate::api::view::AutoscaleView;
 use crate::domain::scaling::{Autoscale, Hold, Verdict};
-use crate::domain::view::AutoscaleView;
 use crate::events::{Millis, QueueName};
 
 impl Service {

@@ -10,13 +10,13 @@ use super::confirm::Awaited;
 use super::instance::{Condition, Instance};
 use super::orders::Orders;
 use super::windows::History;
-use crate::domain::machine::Effects;
 use crate::domain::rules::{Claim, Streak};
 use crate::domain::scaling::Scaled;
 use crate::events::{
     Control, DependencyName, DependencyStatus, GroupName, GroupStatus, Health, HealthKind,
     InstanceId, InstanceStatus, Millis, QueueName, RuleName, ServiceName, ServiceStatus,
 };
+use crate::runtime::batch::Batch;
 
 #[derive(Debug)]
 pub struct Service {
@@ -234,7 +234,7 @@ impl Service {
         next: Option<Condition>,
         reason: &str,
         at: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let is_new = !self.instances.contains_key(id);
         let instance = self.instances.entry(id.clone()).or_default();
@@ -292,7 +292,7 @@ impl Service {
         self.churn = Some(self.churn.map_or((at, at), |(first, last)| (first, last.max(at))));
     }
 
-    fn review_status(&mut self, at: Millis, effects: &mut Effects) {
+    fn review_status(&mut self, at: Millis, effects: &mut Batch) {
         let previous = self.record.status;
         let status = self.tally.status(previous);
         if status != previous {

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::instance::Instance;
 use super::service::Service;
 use super::{Changed, Fleet};
-use crate::domain::journal::{Unreadable, open};
-use crate::domain::machine::Effects;
+use crate::domain::journal::{Unreadable, decode};
 use crate::events::{GroupName, InstanceId, ServiceName};
+use crate::runtime::batch::Batch;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,15 +24,15 @@ impl Fleet {
     pub(super) fn load(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
         let services = &mut self.services;
         match serde_json::from_str(key)? {
-            Key::Settings => self.settings = open(value)?,
-            Key::Orders => self.orders = open(value)?,
-            Key::Dependencies => self.dependency_statuses = open(value)?,
-            Key::Group(name) => self.observed.lag.restore(name, open(value)?),
+            Key::Settings => self.settings = decode(value)?,
+            Key::Orders => self.orders = decode(value)?,
+            Key::Dependencies => self.dependency_statuses = decode(value)?,
+            Key::Group(name) => self.observed.lag.restore(name, decode(value)?),
             Key::Service(name) => {
-                services.entry(name.clone()).or_insert(Service::new(name)).record = open(value)?
+                services.entry(name.clone()).or_insert(Service::new(name)).record = decode(value)?
             }
             Key::Instance(name, id) => {
-                let instance = Instance { record: open(value)?, ..Instance::default() };
+                let instance = Instance { record: decode(value)?, ..Instance::default() };
                 services
                     .entry(name.clone())
                     .or_insert(Service::new(name))
@@ -43,7 +43,7 @@ impl Fleet {
         Ok(())
     }
 
-    pub(super) fn store(&self, changed: &Changed, effects: &mut Effects) {
+    pub(super) fn store(&self, changed: &Changed, effects: &mut Batch) {
         if changed.settings {
             effects.store(&Key::Settings, Some(&self.settings));
         }
@@ -56,11 +56,11 @@ impl Fleet {
         }
     }
 
-    pub(super) fn store_standing(&self, group: &GroupName, effects: &mut Effects) {
+    pub(super) fn store_standing(&self, group: &GroupName, effects: &mut Batch) {
         effects.store(&Key::Group(group.clone()), self.observed.lag.standing(group));
     }
 
-    pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Effects) {
+    pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Batch) {
         let keys = instances.iter().map(|id| Key::Instance(name.clone(), (*id).clone()));
         keys.chain([Key::Service(name.clone())]).for_each(|key| effects.store::<()>(&key, None));
         effects.views.extend(super::views::service_changes(name, None));
@@ -69,7 +69,7 @@ impl Fleet {
 
 impl Service {
     /// Says whether there was anything to store.
-    pub fn store(&mut self, effects: &mut Effects) -> bool {
+    pub fn store(&mut self, effects: &mut Batch) -> bool {
         let changed = std::mem::take(&mut self.changed);
         if changed.record {
             effects.store(&Key::Service(self.name.clone()), Some(&self.record));

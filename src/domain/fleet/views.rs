@@ -10,18 +10,18 @@ use super::instance::Instance;
 use super::service::Service;
 use super::signals::Signals;
 use super::{Changed, Fleet};
-use crate::domain::digest::{Digest, GroupConcern, Pause};
-use crate::domain::machine::Effects;
-use crate::domain::probe::ProbeState;
-use crate::domain::rules::{Reading, Rule};
-use crate::domain::scaling::Autoscale;
-use crate::domain::view::{
+use crate::api::digest::{Digest, GroupConcern, Pause};
+use crate::api::view::{
     DependencyView, FleetView, InstanceView, QueueView, RuleState, RuleView, ServiceView, Table,
     View, ViewChange,
 };
+use crate::domain::probe::ProbeState;
+use crate::domain::rules::{Reading, Rule};
+use crate::domain::scaling::Autoscale;
 use crate::events::{
     Command, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName, ServiceName, mask,
 };
+use crate::runtime::batch::Batch;
 
 /// The fleet's view names at most this many groups in trouble.
 const MAX_GROUPS: usize = 100;
@@ -29,7 +29,7 @@ const MAX_GROUPS: usize = 100;
 type Rules<'a> = BTreeMap<&'a ServiceName, Vec<&'a Rule>>;
 
 impl Fleet {
-    pub(super) fn show(&mut self, changed: &Changed, now: Millis, effects: &mut Effects) {
+    pub(super) fn show(&mut self, changed: &Changed, now: Millis, effects: &mut Batch) {
         let is_whole = changed.orders || changed.settings;
         let (is_due, services) = self.turns.take(&self.services, &changed.services, is_whole, now);
         if is_due {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::service::Service;
-use crate::domain::machine::Effects;
 use crate::domain::settings::FleetSettings;
 use crate::events::{Health, HealthKind, HealthWindow, Millis, ServiceStatus};
+use crate::runtime::batch::Batch;
 
 /// Each window's name and minutes.
 pub const WINDOWS: [(&str, u32); 3] = [("1m", 1), ("5m", 5), ("15m", 15)];
@@ -87,7 +87,7 @@ impl Service {
         watched: Millis,
         settings: &FleetSettings,
         now: Millis,
-        effects: &mut Effects,
+        effects: &mut Batch,
     ) {
         let status = self.record.status;
         if !matches!(status, ServiceStatus::Unknown | ServiceStatus::Idle) {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::journal::{Unreadable, open, seal, to_json};
+use super::journal::{Unreadable, decode, encode, to_json};
 use super::settings::Settings;
 use crate::events::Millis;
 
@@ -42,11 +42,11 @@ struct History {
 impl ConfigLog {
     /// Takes in the next record. A garbled one changes nothing here, and ingest rejects it.
     pub fn read(&mut self, record: &[u8]) -> Result<(), Unreadable> {
-        let settings: Settings = match open(record) {
+        let settings: Settings = match decode(record) {
             Err(Unreadable::Garbled(_)) => return Ok(()),
             opened => opened?,
         };
-        let History { superseded } = open(record).unwrap_or_default();
+        let History { superseded } = decode(record).unwrap_or_default();
         // Two nodes may write at once, so a record can lack a digest that an earlier one had.
         let listed = Vec::from_iter(superseded.into_iter().chain([digest(&settings)]));
         self.digests.retain(|known| !listed.contains(known));
@@ -73,7 +73,7 @@ impl ConfigLog {
         let earlier = if self.digests.is_empty() { &defaults[..] } else { &self.digests };
         let own = digest(settings);
         let superseded = earlier.iter().filter(|digest| **digest != own).collect();
-        seal(&Record { settings, superseded })
+        encode(&Record { settings, superseded })
     }
 }
 

@@ -125,7 +125,7 @@ fn an_id_is_kept_for_as_long_as_a_backlog_may_hold_its_resend() {
     assert_eq!(rig.serve(100, world("a", "")), "a");
     // Ingest is a day behind the clock, and reports how far it has read.
     rig.now += 86_400_000;
-    let (mut effects, resend) = (Effects::default(), parse_event(&alarm(1).to_string()).unwrap());
+    let (mut effects, resend) = (Batch::default(), parse_event(&alarm(1).to_string()).unwrap());
     for (at, event) in
         [(T + 590_000, Event::Progress), (T + 595_000, Event::Alarm(Box::new(resend)))]
     {

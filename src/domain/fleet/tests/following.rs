@@ -1,7 +1,7 @@
 //! What the decisions of a real fleet say of one override.
 
 use super::rig::{Rig, Value, has, json};
-use crate::domain::follow::Followed;
+use crate::api::follow::Followed;
 
 fn followed(rig: &Rig, id: &str) -> Value {
     let its = rig.decisions.iter().filter(|decision| decision["overrideId"] == id);

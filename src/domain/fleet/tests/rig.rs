@@ -8,11 +8,11 @@ pub use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::domain::fleet::Fleet;
-use crate::domain::journal::{Entry, Event, Position, open, seal};
-use crate::domain::machine::{Effects, Machine, Output};
+use crate::domain::journal::{Entry, Event, Position, decode, encode};
 use crate::domain::policy::Policy;
 use crate::domain::probe::Target;
 use crate::events::{Millis, Topic, parse_event};
+use crate::runtime::batch::{Batch, Output, ShardLogic};
 
 pub const START: Millis = 1_766_620_800_000;
 /// The time between two reports of progress.
@@ -95,7 +95,7 @@ impl Rig {
         rig
     }
 
-    fn absorb(&mut self, mut effects: Effects) {
+    fn absorb(&mut self, mut effects: Batch) {
         self.fleet.settle(self.now, &mut effects);
         for output in effects.outputs {
             match output {
@@ -122,10 +122,10 @@ impl Rig {
     /// One transaction, by way of the journal's format.
     pub fn apply(&mut self, at: Millis, events: impl IntoIterator<Item = Event>) {
         let from = Some(Position(Topic::Overrides, 0, 0));
-        let mut effects = Effects::default();
+        let mut effects = Batch::default();
         for event in events {
             self.fleet.apply(
-                open(&seal(&Entry { at, from, event })).unwrap(),
+                decode(&encode(&Entry { at, from, event })).unwrap(),
                 self.now,
                 &mut effects,
             );
@@ -232,7 +232,7 @@ impl Rig {
     /// Time passes, and nothing reaches the shard.
     pub fn cut_off(&mut self, ms: Millis) {
         self.now += ms;
-        self.absorb(Effects::default());
+        self.absorb(Batch::default());
     }
 
     pub fn restored(&self) -> Fleet {
@@ -246,7 +246,7 @@ impl Rig {
     pub fn crash(&mut self, ms: Millis) {
         self.now += ms;
         self.fleet = self.restored();
-        self.absorb(Effects::default());
+        self.absorb(Batch::default());
     }
 
     pub fn control(&self) -> &Value {

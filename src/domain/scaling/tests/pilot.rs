@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::world::{START, Weather, World, steady};
+use crate::api::view::{AutoscaleView, ServiceView, View};
 use crate::config::Config;
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event};
-use crate::domain::machine::{Effects, Machine, Output};
-use crate::domain::view::{AutoscaleView, ServiceView, View};
 use crate::events::{Control, Decision, Millis, parse_event};
+use crate::runtime::batch::{Batch, Output, ShardLogic};
 
 pub const DB_RULE: &str = "\n[[rule]]\nname = 'db'\nservice = 's'\nwhen = 'dependencies.db.status == \"down\"'\naction = 'pause'\n";
 
@@ -97,7 +97,7 @@ impl Pilot {
     }
 
     fn apply(&mut self, events: Vec<Event>) {
-        let (now, mut effects) = (self.world.now, Effects::default());
+        let (now, mut effects) = (self.world.now, Batch::default());
         events
             .into_iter()
             .for_each(|event| self.fleet.apply(Entry::observed(now, event), now, &mut effects));

@@ -1,0 +1,262 @@
+//! The first thing that an operator sees: what is wrong, the worst first, and what stands.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::digest::{Digest, GroupConcern, Pause, ServiceRow, Severity};
+use super::view::{FleetView, OverrideView};
+use crate::domain::alarms::{AlarmFigures, ReceiverStatus};
+use crate::domain::dead_letters::LetterFigures;
+use crate::events::{
+    Command, DependencyName, DependencyStatus, Millis, ReceiverName, RuleName, ServiceName,
+    ServiceStatus, Span,
+};
+
+/// Of each list beside the services.
+const LISTED: usize = 100;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    /// The server's clock.
+    pub now: Millis,
+    /// When the views were written.
+    pub at: Millis,
+    pub stale: bool,
+    pub stale_reason: Option<String>,
+    /// Of the whole fleet, whatever the filters.
+    pub counts: Counts,
+    /// The services that pass the filters.
+    pub total: usize,
+    /// A page of them, the worst first.
+    pub services: Vec<ServiceRow>,
+    /// The worst first.
+    pub dependencies: Vec<DependencyRow>,
+    pub dependencies_total: usize,
+    /// The watched groups in trouble that belong to no service, the worst first.
+    pub groups: Vec<GroupConcern>,
+    pub groups_total: usize,
+    /// The pauses, and the queues that are scaled to 0.
+    pub pauses: Vec<Pause>,
+    pub pauses_total: usize,
+    /// Those that stand, the newest first.
+    pub overrides: Vec<OverrideView>,
+    pub overrides_total: usize,
+    /// Whether the whole fleet is frozen.
+    pub frozen: bool,
+    pub idle_rules: Vec<RuleName>,
+    pub idle_rules_total: usize,
+    /// Null while a shard has written nothing.
+    pub letters: Option<LetterTotals>,
+    pub alarms: Option<AlarmTotals>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub services: usize,
+    pub critical: usize,
+    pub warning: usize,
+    pub notice: usize,
+    pub ok: usize,
+    /// Services with a pause, of the whole or of a queue, or with a queue that is scaled to 0.
+    pub paused: usize,
+    pub instances: usize,
+    pub live_instances: usize,
+    pub queues: usize,
+    pub lag: Option<u64>,
+    pub firing_rules: usize,
+    pub statuses: BTreeMap<ServiceStatus, usize>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DependencyRow {
+    pub name: DependencyName,
+    /// As probed, or the worst that any service sees.
+    pub status: DependencyStatus,
+    pub latency_ms: Option<f64>,
+    pub detail: Option<String>,
+    pub probed: bool,
+    /// How many use it.
+    pub services: usize,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct LetterTotals {
+    pub at: Millis,
+    /// Whether new letters wait in Kafka for room.
+    pub full: bool,
+    pub waiting: u64,
+    pub parked: u64,
+    /// How many have any.
+    pub services: usize,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AlarmTotals {
+    pub at: Millis,
+    pub waiting: u64,
+    pub escalated: u64,
+    pub oldest_age_ms: u64,
+    pub failing_receivers: Vec<ReceiverName>,
+}
+
+/// The part of a letter shard's view that the overview needs.
+#[derive(Deserialize)]
+pub struct LetterStock {
+    at: Millis,
+    full: bool,
+    services: BTreeMap<ServiceName, LetterFigures>,
+}
+
+/// The fleet's table, as it was at one moment.
+pub struct Survey {
+    pub fleet: FleetView,
+    /// By name.
+    pub services: Vec<Digest>,
+}
+
+impl Survey {
+    /// Of the fleet and of its services, the newest first.
+    pub fn overrides(&self) -> Vec<&OverrideView> {
+        let of_services = self.services.iter().flat_map(|service| &service.overrides);
+        let mut all: Vec<_> = self.fleet.overrides.iter().chain(of_services).collect();
+        all.sort_by_key(|standing| Reverse(standing.at));
+        all
+    }
+
+    /// With every service that `is_wanted`.
+    pub fn overview(
+        mut self,
+        letters: Option<Vec<LetterStock>>,
+        alarms: Option<(Millis, AlarmFigures)>,
+        is_wanted: impl Fn(&Digest) -> bool,
+        now: Millis,
+    ) -> Overview {
+        for service in &mut self.services {
+            let mut shards = letters.iter().flatten();
+            if let Some(own) = shards.find_map(|shard| shard.services.get(&service.row.name)) {
+                service.add_letters(own);
+            }
+        }
+        let overrides = self.overrides();
+        let overrides_total = overrides.len();
+        let overrides = overrides.into_iter().take(LISTED).cloned().collect();
+        self.services.sort_by_key(|Digest { row, .. }| {
+            // The age of a healthy backlog flickers, and would shuffle the list every second.
+            (row.severity, Reverse(row.age_ms.filter(|_| row.severity != Severity::Ok)))
+        });
+        let (counts, dependencies) = (self.counts(), self.dependencies());
+        let Self { fleet, services } = self;
+        let pauses = services.iter().flat_map(|service| &service.pauses);
+        let (pauses_total, pauses) =
+            (pauses.clone().count(), pauses.take(LISTED).cloned().collect());
+        let services: Vec<_> = services.into_iter().filter(is_wanted).map(|one| one.row).collect();
+        let (letters, alarms) = (letters.as_deref().map(letter_totals), alarms.map(alarm_totals));
+        let parts = [
+            ("dead letters", letters.as_ref().map(|all| all.at)),
+            ("alarms", alarms.as_ref().map(|all| all.at)),
+        ];
+        let abandoned =
+            parts.into_iter().find(|(_, at)| at.is_some_and(|at| now - at > FleetView::ABANDONED));
+        let stale_reason = staleness(&fleet, now).or(abandoned.map(|(part, _)| {
+            format!("The figures of {part} are old: no copy of Weir is writing them.")
+        }));
+        Overview {
+            now,
+            at: fleet.at,
+            stale: stale_reason.is_some(),
+            stale_reason,
+            counts,
+            total: services.len(),
+            services,
+            dependencies_total: dependencies.len(),
+            dependencies: dependencies.into_iter().take(LISTED).collect(),
+            groups: fleet.groups,
+            groups_total: fleet.groups_total,
+            pauses,
+            pauses_total,
+            overrides,
+            overrides_total,
+            frozen: fleet.overrides.iter().any(|one| one.order.command == Command::Freeze),
+            idle_rules_total: fleet.idle_rules.len(),
+            idle_rules: fleet.idle_rules.into_iter().take(LISTED).collect(),
+            letters,
+            alarms,
+        }
+    }
+
+    fn counts(&self) -> Counts {
+        let mut all = Counts { services: self.services.len(), ..Counts::default() };
+        for Digest { row, pauses, rules, .. } in &self.services {
+            *match row.severity {
+                Severity::Critical => &mut all.critical,
+                Severity::Warning => &mut all.warning,
+                Severity::Notice => &mut all.notice,
+                Severity::Ok => &mut all.ok,
+            } += 1;
+            *all.statuses.entry(row.status).or_default() += 1;
+            all.paused += usize::from(!pauses.is_empty());
+            all.instances += row.instances;
+            all.live_instances += row.live_instances;
+            all.queues += row.queues;
+            all.lag = all.lag.into_iter().chain(row.lag).reduce(u64::saturating_add);
+            all.firing_rules += rules.iter().filter(|rule| rule.acts()).count();
+        }
+        all
+    }
+
+    fn dependencies(&self) -> Vec<DependencyRow> {
+        let mut seen: BTreeMap<_, (DependencyStatus, usize)> =
+            self.fleet.dependencies.keys().map(|name| (name, Default::default())).collect();
+        for (name, status) in self.services.iter().flat_map(|service| &service.dependencies) {
+            let (worst, users) = seen.entry(name).or_default();
+            (*worst, *users) = (*status.max(worst), *users + 1);
+        }
+        let row = |(name, (worst, services)): (&DependencyName, _)| {
+            let probe = self.fleet.dependencies.get(name);
+            DependencyRow {
+                name: name.clone(),
+                status: probe.map_or(worst, |probe| probe.status),
+                latency_ms: probe.and_then(|probe| probe.latency_ms),
+                detail: probe.and_then(|probe| probe.detail.clone()),
+                probed: probe.is_some(),
+                services,
+            }
+        };
+        let mut rows: Vec<_> = seen.into_iter().map(row).collect();
+        rows.sort_by_key(|row| (row.status == DependencyStatus::Up, Reverse(row.status)));
+        rows
+    }
+}
+
+fn staleness(fleet: &FleetView, now: Millis) -> Option<String> {
+    if now - fleet.at > FleetView::ABANDONED {
+        let age = Span::from_millis((now - fleet.at) / 1_000 * 1_000);
+        return Some(format!("These figures are {age} old: no copy of Weir is writing them."));
+    }
+    (!fleet.current).then(|| FleetView::BEHIND.into())
+}
+
+fn letter_totals(shards: &[LetterStock]) -> LetterTotals {
+    let services = shards.iter().flat_map(|shard| shard.services.values());
+    LetterTotals {
+        at: shards.iter().map(|shard| shard.at).min().unwrap_or_default(),
+        full: shards.iter().any(|shard| shard.full),
+        waiting: services.clone().map(|one| one.waiting).sum(),
+        parked: services.clone().map(|one| one.parked).sum(),
+        services: services.filter(|one| one.waiting + one.parked > 0).count(),
+    }
+}
+
+fn alarm_totals((at, figures): (Millis, AlarmFigures)) -> AlarmTotals {
+    let AlarmFigures { waiting, escalated, oldest_age_ms, receivers, .. } = figures;
+    let failing = receivers.into_iter().filter(|(_, one)| one.status > ReceiverStatus::Up);
+    let failing_receivers = failing.map(|(name, _)| name).collect();
+    AlarmTotals { at, waiting, escalated, oldest_age_ms, failing_receivers }
+}

@@ -1,0 +1,182 @@
+//! The services' own control topics, which carry retry commands.
+//!
+//! Commands and their tombstones are written in the shard's transaction, and a record that the
+//! broker refuses would fail that transaction for every service. So the shard writes to a topic only
+//! after the runtime has created and checked it. Until then letters are held, and tombstones wait in
+//! the stored state.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::view::Hold;
+use super::{AT_ONCE, Letters};
+use crate::domain::journal::to_json;
+use crate::events::{Invalid, Millis, Retry, ServiceName};
+use crate::runtime::batch::{Batch, Output};
+
+/// How often a topic that is in use is checked again.
+const CHECK_INTERVAL: Millis = 5_000;
+/// How often a topic that was unwritable is tried again.
+const RETRY_INTERVAL: Millis = 2_000;
+/// A topic counts as in use for this long after the last letter that needed it.
+const LINGER: Millis = 60_000;
+/// What a command's key and Kafka's framing add to its value, at most.
+const RECORD_OVERHEAD_BYTES: usize = 1_024;
+
+/// What a check has found out about one service's control topic.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TopicAccess {
+    /// Weir can write records of up to `max_bytes` to the topic.
+    Writable {
+        max_bytes: usize,
+    },
+    Unwritable(TopicFault),
+}
+
+/// Why Weir cannot create or write a topic, and what an operator can do about it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TopicFault {
+    pub reason: String,
+    pub cure: &'static str,
+}
+
+struct Check {
+    access: TopicAccess,
+    /// When the topic is to be checked again.
+    due_at: Millis,
+    needed_at: Millis,
+}
+
+#[derive(Default)]
+pub struct ControlTopics {
+    /// This is soft state, so a new owner checks every topic again.
+    checks: BTreeMap<ServiceName, Check>,
+    /// The ids of the letters whose tombstones wait for their topic.
+    pending: BTreeMap<ServiceName, BTreeSet<Box<str>>>,
+    /// The entries of `pending` that have come or gone since the state was last stored.
+    pub changed: BTreeSet<(ServiceName, Box<str>)>,
+}
+
+impl ControlTopics {
+    fn access(&self, service: &str) -> Option<&TopicAccess> {
+        self.checks.get(service).map(|check| &check.access)
+    }
+
+    fn is_writable(&self, service: &str) -> bool {
+        matches!(self.access(service), Some(TopicAccess::Writable { .. }))
+    }
+
+    pub fn fault(&self, service: &str) -> Option<&TopicFault> {
+        match self.access(service)? {
+            TopicAccess::Unwritable(fault) => Some(fault),
+            TopicAccess::Writable { .. } => None,
+        }
+    }
+
+    /// Why the service's topic takes no command, if it takes none.
+    pub fn hold(&self, service: &str) -> Option<Hold> {
+        match self.access(service) {
+            None => Some(Hold::Unknown),
+            Some(TopicAccess::Unwritable(_)) => Some(Hold::NoControlTopic),
+            Some(TopicAccess::Writable { .. }) => None,
+        }
+    }
+
+    /// Writes a command, unless it is larger than its topic takes.
+    pub fn command(&mut self, retry: Retry, effects: &mut Batch) -> Result<(), Invalid> {
+        let bytes = to_json(&retry).len() + RECORD_OVERHEAD_BYTES;
+        if let Some(TopicAccess::Writable { max_bytes }) = self.access(&retry.service)
+            && bytes > *max_bytes
+        {
+            return Err(Invalid::new(format!(
+                "the service's control topic takes {max_bytes} bytes, and the command needs {bytes}: raise the topic's max.message.bytes, and replay the letter"
+            )));
+        }
+        // A tombstone from before a replay must not follow this command, which has the same key.
+        if self.is_pending(&retry.service, &retry.id) {
+            self.set_pending(&retry.service, &retry.id, false);
+        }
+        effects.outputs.push(Output::Retry(Box::new(retry)));
+        Ok(())
+    }
+
+    /// Writes the tombstone of a letter's commands, at once or when the topic is writable.
+    pub fn tombstone(&mut self, service: &ServiceName, id: &str, effects: &mut Batch) {
+        let is_writable = self.is_writable(service);
+        if is_writable {
+            effects.outputs.push(Output::RetryDone(service.clone(), Retry::key(service, id)));
+        }
+        if self.is_pending(service, id) == is_writable {
+            self.set_pending(service, id, !is_writable);
+        }
+    }
+
+    pub fn is_pending(&self, service: &str, id: &str) -> bool {
+        self.pending.get(service).is_some_and(|ids| ids.contains(id))
+    }
+
+    fn set_pending(&mut self, service: &ServiceName, id: &str, is_pending: bool) {
+        self.restore(service, id, is_pending);
+        self.changed.insert((service.clone(), id.into()));
+    }
+
+    /// Takes back a stored tombstone, or the record that removed it.
+    pub fn restore(&mut self, service: &ServiceName, id: &str, is_pending: bool) {
+        let ids = self.pending.entry(service.clone()).or_default();
+        if is_pending {
+            ids.insert(id.into());
+        } else if ids.remove(id) || ids.is_empty() {
+            self.pending.retain(|_, ids| !ids.is_empty());
+        }
+    }
+}
+
+impl Letters {
+    /// The services whose topics are to be created or checked now. Ask again once
+    /// [`take_topic_access`](Self::take_topic_access) has had an answer for each.
+    pub fn control_topics_to_check(&mut self, now: Millis) -> Vec<ServiceName> {
+        // A topic is not created for a service that has no instance to read it.
+        let has_reader = |service: &ServiceName| {
+            self.conditions_of(service, now).is_some_and(|it| !it.retry_readers.is_empty())
+        };
+        let routes = self.stock.lanes.keys().filter(|route| route.uses_service_topic());
+        let needed: BTreeSet<_> = routes
+            .map(|route| &route.service)
+            .filter(|service| has_reader(service))
+            .chain(self.control_topics.pending.keys())
+            .collect();
+        let checks = &mut self.control_topics.checks;
+        let mut due = Vec::new();
+        for service in needed {
+            match checks.get_mut(service) {
+                Some(check) => check.needed_at = now,
+                None => due.push(service.clone()),
+            }
+        }
+        checks.retain(|_, check| now - check.needed_at < LINGER);
+        let old = checks.iter().filter(|(_, check)| check.due_at <= now);
+        due.extend(old.map(|(service, _)| service.clone()));
+        due
+    }
+
+    pub fn take_topic_access(&mut self, service: ServiceName, access: TopicAccess, now: Millis) {
+        let checks = &mut self.control_topics.checks;
+        let needed_at = checks.get(&service).map_or(now, |check| check.needed_at);
+        let is_writable = matches!(access, TopicAccess::Writable { .. });
+        let due_at = now + if is_writable { CHECK_INTERVAL } else { RETRY_INTERVAL };
+        checks.insert(service, Check { access, due_at, needed_at });
+    }
+
+    /// Writes the tombstones whose topics have become writable.
+    pub(super) fn write_pending_tombstones(&mut self, now: Millis, effects: &mut Batch) {
+        let topics = &mut self.control_topics;
+        let ready: Vec<_> = (topics.pending.iter())
+            .filter(|(service, _)| topics.is_writable(service))
+            .flat_map(|(service, ids)| ids.iter().map(|id| (service.clone(), id.clone())))
+            .take(AT_ONCE)
+            .collect();
+        ready.iter().for_each(|(service, id)| topics.tombstone(service, id, effects));
+        if ready.len() == AT_ONCE {
+            self.wake_at(now);
+        }
+    }
+}

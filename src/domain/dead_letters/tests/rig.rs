@@ -1,0 +1,256 @@
+//! One letter shard in virtual time, with a fleet that answers it and a payloads topic.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::api::view::View;
+use crate::config::Config;
+use crate::domain::dead_letters::{
+    Arrival, Conditions, LetterSettings, LetterShardView, Letters, Pointer, ServiceConditions,
+    TopicAccess,
+};
+use crate::domain::delivery::{Answer, Deliveries, Job, Report, Subject, Work};
+use crate::domain::journal::{Entry, Event, Position};
+use crate::events::{DependencyStatus, Millis, Retry, Topic, parse_event};
+use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::support::kafka::holds;
+
+pub const T: Millis = 1_766_620_800_000;
+
+pub struct Rig {
+    pub now: Millis,
+    pub letters: Letters,
+    settings: LetterSettings,
+    pub state: BTreeMap<String, Vec<u8>>,
+    topic: Vec<Arrival>,
+    /// What the fleet says of the service `s` and of the target `t`.
+    pub service: ServiceConditions,
+    pub target: Option<DependencyStatus>,
+    pub version: &'static str,
+    pub has_progress: bool,
+    /// Whether the letter lane reports that it has read its input.
+    pub has_read_input: bool,
+    /// What a check of the service's control topic finds, and how many there have been.
+    pub topic_access: TopicAccess,
+    pub topic_checks: usize,
+    pub tombstones: Vec<String>,
+    pub commands: Vec<(Millis, Retry)>,
+    pub jobs: Vec<Job>,
+    pub outcomes: Vec<Value>,
+    pub decisions: Vec<Value>,
+    pub rejected: Vec<String>,
+    pub rows: BTreeMap<String, Value>,
+    pub view: Option<std::sync::Arc<LetterShardView>>,
+}
+
+/// A call of `s` to `t` that got a 503, with `more` in place of its own fields.
+pub fn call(id: impl ToString, more: Value) -> Value {
+    let id = id.to_string();
+    let mut letter = json!({"id": id, "service": "s", "target": "t", "status": 503, "idempotencyKey": id,
+        "request": {"method": "POST", "url": "/pay", "body": "{}"}});
+    more.as_object().unwrap().iter().for_each(|(key, value)| letter[key] = value.clone());
+    letter
+}
+
+pub fn failure(status: u16) -> Answer {
+    Answer { status: Some(status), ..Answer::failure("no") }
+}
+
+/// `config` follows `[dead_letters.policy.default]`, which has no jitter.
+fn settings(config: &str) -> LetterSettings {
+    let config = format!("[dead_letters.policy.default]\njitter = 0.0\n{config}");
+    Config::parse(&config, &[]).unwrap().settings.letters
+}
+
+impl Rig {
+    pub fn new(config: &str) -> Self {
+        let settings = settings(config);
+        let service = ServiceConditions {
+            instances: ["a", "b"].map(|id| id.parse().unwrap()).into(),
+            retry_readers: ["a", "b"].map(|id| id.parse().unwrap()).into(),
+            ..Default::default()
+        };
+        let (state, topic, commands, jobs, outcomes, decisions, rejected, rows) =
+            Default::default();
+        let letters = Letters::new(0, 2, &settings);
+        let mut rig = Self {
+            now: T,
+            letters,
+            settings,
+            state,
+            topic,
+            service,
+            target: None,
+            version: "1",
+            has_progress: true,
+            has_read_input: true,
+            topic_access: TopicAccess::Writable { max_bytes: 8 << 20 },
+            topic_checks: 0,
+            tombstones: Vec::new(),
+            commands,
+            jobs,
+            outcomes,
+            decisions,
+            rejected,
+            rows,
+            view: None,
+        };
+        rig.crash();
+        rig
+    }
+
+    pub fn restart_with(&mut self, config: &str) {
+        self.settings = settings(config);
+        self.crash();
+    }
+
+    /// The letter lane reports its input as read, with `unread` letters still ahead of the shard.
+    pub fn report_intake(&mut self, unread: i64) {
+        self.apply(Event::LetterProgress { payloads_end: self.topic.len() as i64 + unread });
+    }
+
+    pub fn crash(&mut self) {
+        self.letters = Letters::new(0, 2, &self.settings);
+        self.state.iter().for_each(|(key, value)| self.letters.restore(key, value).unwrap());
+        self.letters.start(self.now);
+        self.letters.follow_queue(true, self.now);
+    }
+
+    pub fn send(&mut self, letters: impl IntoIterator<Item = Value>) {
+        let mut effects = Batch::default();
+        for letter in letters {
+            let key = self.topic.len() as i64;
+            let from = Some(Position(Topic::DeadLetters, 0, key));
+            let pointer = || Pointer {
+                topic: "in".into(),
+                partition: 0,
+                offset: key,
+                removed_at: Some(T + 1),
+            };
+            let arrival = Arrival::new(
+                parse_event(&letter.to_string()).unwrap(),
+                from,
+                (self.now, key as u32),
+                &self.settings,
+                pointer,
+            );
+            self.topic.push(arrival.clone());
+            self.letters.arrive(key, arrival, self.now, &mut effects);
+        }
+        self.settle(effects);
+    }
+
+    fn apply(&mut self, event: Event) {
+        let mut effects = Batch::default();
+        self.letters.apply(
+            Entry { at: self.now, from: Some(Position(Topic::Results, 0, 0)), event },
+            self.now,
+            &mut effects,
+        );
+        self.settle(effects);
+    }
+
+    pub fn order(&mut self, mut order: Value) {
+        order["service"] = "s".into();
+        self.apply(Event::Override(Box::new(parse_event(&order.to_string()).unwrap())));
+    }
+
+    pub fn report(&mut self, id: &str, attempt: u32, answer: Answer) {
+        let subject = Subject::Letter("s".parse().unwrap(), id.parse().unwrap());
+        self.apply(Event::Report(Report { subject, attempt, answer }));
+    }
+
+    /// In steps of 100 ms.
+    pub fn pass(&mut self, time: Millis) {
+        for _ in 0..time / 100 {
+            self.now += 100;
+            if self.has_progress {
+                self.apply(Event::Progress);
+            }
+            if self.has_read_input {
+                self.report_intake(0);
+            }
+            let target = || "t".parse().unwrap();
+            let service = ServiceConditions {
+                targets: [(target(), self.target)].into(),
+                ..self.service.clone()
+            };
+            let versions = [(target(), [self.version.to_owned()].into())].into();
+            self.apply(Event::Conditions(Box::new(Conditions {
+                services: [("s".parse().unwrap(), service)].into(),
+                versions,
+            })));
+        }
+    }
+
+    /// Lets time pass, and answers each command at once. Gives their times, from `T`.
+    pub fn serve(&mut self, time: Millis, answer: impl Fn(&Retry) -> Answer) -> Vec<Millis> {
+        let mut times = Vec::new();
+        for _ in 0..time / 100 {
+            self.pass(100);
+            while !self.commands.is_empty() {
+                let (at, retry) = self.commands.remove(0);
+                times.push(at - T);
+                self.report(&retry.id, retry.attempt, answer(&retry));
+            }
+        }
+        times
+    }
+
+    fn settle(&mut self, mut effects: Batch) {
+        self.letters.advance_watermark(self.topic.len() as i64);
+        for service in self.letters.control_topics_to_check(self.now) {
+            self.topic_checks += 1;
+            self.letters.take_topic_access(service, self.topic_access.clone(), self.now);
+        }
+        self.letters.settle(self.now, &mut effects);
+        for key in self.letters.wanted_payloads(self.now) {
+            self.letters.take_payload(key, self.topic[key as usize].letter.clone());
+        }
+        for output in effects.outputs {
+            match output {
+                Output::Retry(retry) => self.commands.push((self.now, *retry)),
+                Output::RetryDone(_, key) => self.tombstones.push(key),
+                Output::Outcome(outcome) => self.outcomes.push(json!(outcome)),
+                Output::Decision(decision) => self.decisions.push(json!(decision)),
+                Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
+                Output::PayloadDone(_, key) => self
+                    .topic
+                    .iter_mut()
+                    .filter(|one| one.head.payload_key() == key)
+                    .for_each(|one| one.letter = None),
+                _ => {}
+            }
+        }
+        for (key, value) in effects.stored {
+            match value {
+                Some(value) => self.state.insert(key, value),
+                None => self.state.remove(&key),
+            };
+        }
+        for row in effects.rows {
+            let id = row.name.rsplit('\t').next().unwrap().to_owned();
+            match row.content {
+                Some((_, json)) => self.rows.insert(id, serde_json::from_slice(&json).unwrap()),
+                None => self.rows.remove(&id),
+            };
+        }
+        self.jobs.extend(
+            effects
+                .work
+                .into_iter()
+                .filter_map(|work| if let Work::Letter(job) = work { Some(*job) } else { None }),
+        );
+        if let Some(View::LetterShard(view)) = effects.views.pop().and_then(|change| change.view) {
+            self.view = Some(view);
+        }
+    }
+
+    /// The outcomes since the last call.
+    #[track_caller]
+    pub fn expect(&mut self, pattern: Value) {
+        let outcomes = Value::Array(std::mem::take(&mut self.outcomes));
+        assert!(holds(&outcomes, &pattern), "{outcomes:#}");
+    }
+}

@@ -1,0 +1,341 @@
+mod limits;
+mod merging;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::Config;
+use crate::domain::journal::{Entry, Event, decode, encode};
+use crate::domain::settings::Settings;
+use crate::domain::tests::fixed;
+use crate::events::{Metric, MetricWindow};
+use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::support::kafka::holds;
+
+/// A whole hour.
+const T: Millis = 1_766_620_800_000;
+const MINUTE: Millis = 60_000;
+
+/// One window shard fed by two slots, with every entry and state record going through its bytes.
+struct Rig {
+    settings: Arc<Settings>,
+    shard: Windows,
+    state: BTreeMap<String, Vec<u8>>,
+    now: Millis,
+    offset: i64,
+    windows: Vec<MetricWindow>,
+    /// The count and the cause.
+    rejected: Vec<(u64, String)>,
+    readings: Vec<MetricReading>,
+}
+
+impl Rig {
+    fn new(config: &str) -> Self {
+        let (shard, state) = (Windows::new(1, 2), BTreeMap::new());
+        let mut rig = Self {
+            settings: Arc::default(),
+            shard,
+            state,
+            now: T,
+            offset: 0,
+            windows: Vec::new(),
+            rejected: Vec::new(),
+            readings: Vec::new(),
+        };
+        rig.configure(config);
+        rig
+    }
+
+    fn configure(&mut self, config: &str) {
+        self.settings =
+            Config::parse(&format!("[metrics]\n{config}"), &[]).unwrap().settings.into();
+        self.apply([Event::Configure(Box::new((*self.settings).clone()))], self.now);
+    }
+
+    fn apply(&mut self, events: impl IntoIterator<Item = Event>, at: Millis) {
+        let mut effects = Batch::default();
+        for event in events {
+            self.shard.apply(
+                decode(&encode(&Entry::observed(at, event))).unwrap(),
+                self.now,
+                &mut effects,
+            );
+        }
+        self.shard.settle(self.now, &mut effects);
+        for (key, value) in effects.stored {
+            match value {
+                Some(value) => self.state.insert(key, value),
+                None => self.state.remove(&key),
+            };
+        }
+        for output in effects.outputs {
+            match output {
+                Output::Window(window) => self.windows.push(*window),
+                Output::RejectedPartial { partial, error, .. } => {
+                    self.rejected.push((partial.aggregate.count, error.to_string()))
+                }
+                other => panic!("{other:?}"),
+            }
+        }
+        for (_, entry) in effects.told {
+            let Event::MetricReading(reading) = entry.event else { panic!("{entry:?}") };
+            self.readings.push(*reading);
+        }
+    }
+
+    /// One batch, which the broker took at `appended`.
+    fn send_at(&mut self, appended: Millis, events: impl IntoIterator<Item = Value>) {
+        let mut fold = Fold::new(self.settings.clone());
+        for event in events {
+            self.offset += 1;
+            if let Err(error) =
+                fold.add(&Metric::parse(&event.to_string()).unwrap(), appended, 0, self.offset)
+            {
+                self.rejected.push((1, error.to_string()));
+            }
+        }
+        self.apply(fold.into_partials().map(|partial| Event::Partial(partial.into())), appended);
+    }
+
+    fn send(&mut self, events: impl IntoIterator<Item = Value>) {
+        self.send_at(self.now, events);
+    }
+
+    /// Lets time pass, with both slots read up to it.
+    fn pass(&mut self, ms: Millis) {
+        self.now += ms;
+        self.apply([Event::SlotProgress(0), Event::SlotProgress(1)], self.now - 1);
+    }
+
+    fn crash(&mut self) {
+        self.shard = Windows::new(1, 2);
+        self.state.iter().for_each(|(key, value)| self.shard.restore(key, value).unwrap());
+        self.shard.start(self.now);
+    }
+
+    #[track_caller]
+    fn expect(&mut self, pattern: Value) {
+        let published = json!(std::mem::take(&mut self.windows));
+        assert!(holds(&published, &pattern), "{published:#}");
+    }
+}
+
+fn event(event_type: &str, duration: f64) -> Value {
+    json!({"eventType": event_type, "duration": duration})
+}
+
+fn at(timestamp: Millis) -> Value {
+    json!({"eventType": "A", "timestamp": timestamp})
+}
+
+#[test]
+fn a_window_closes_when_every_slot_is_read_past_its_end_and_grace() {
+    let mut rig = Rig::new("");
+    rig.send([event("A", 10.0), json!({"eventType": "A", "metrics": {"x": 0}})]);
+    rig.send_at(
+        T + MINUTE + 4_999,
+        [json!({"eventType": "A", "timestamp": T + MINUTE - 1, "duration": 5_000, "id": "slow"})],
+    );
+    rig.pass(MINUTE + 4_999);
+    rig.now += 60 * MINUTE;
+    rig.apply([Event::SlotProgress(0)], rig.now);
+    rig.expect(json!([]));
+
+    rig.apply([Event::SlotProgress(1)], T + MINUTE + 4_999);
+    rig.expect(json!([{
+        "eventType": "A", "start": T, "end": T + MINUTE, "part": 0, "late": false, "count": 3,
+        "duration": {"count": 2, "sum": 5_010, "min": 10, "max": 5_000, "mean": 2_505, "p90": 5_000, "p99": 5_000},
+        "steps": {"x": {"count": 1, "sum": 0, "p50": 0}},
+        "slowest": [{"id": "slow", "duration": 5_000, "timestamp": T + MINUTE - 1}, {"duration": 10}],
+    }]));
+}
+
+#[test]
+fn late_events_gather_for_one_grace_and_follow_the_first_part() {
+    let mut rig = Rig::new("");
+    rig.now = T + 10 * MINUTE;
+    rig.send_at(T + MINUTE + 5_000, [at(T)]);
+    rig.now += MINUTE;
+    rig.send_at(T, [at(T), at(T)]);
+    rig.expect(json!([]));
+    rig.pass(0);
+    rig.expect(
+        json!([{"part": 0, "late": false, "count": 2}, {"part": 1, "late": true, "count": 1}]),
+    );
+
+    rig.send([at(T)]);
+    rig.pass(4_999);
+    rig.crash();
+    rig.send([at(T + 1)]);
+    rig.pass(0);
+    rig.expect(json!([]));
+    assert_eq!(rig.shard.next_timer(), Some(rig.now + 1));
+    rig.pass(1);
+    rig.expect(json!([{"start": T, "part": 2, "late": true, "count": 2}]));
+}
+
+#[test]
+fn events_that_a_slow_broker_clock_calls_in_time_are_late_once_the_window_is_out() {
+    let mut rig = Rig::new("");
+    rig.send([at(T)]);
+    rig.pass(2 * MINUTE);
+    rig.send_at(T + MINUTE, [at(T)]);
+    rig.pass(5_000);
+    rig.expect(json!([{"part": 0, "late": false}, {"part": 1, "late": true}]));
+}
+
+#[test]
+fn a_part_number_is_not_used_again_after_its_window_is_forgotten() {
+    let mut rig = Rig::new("keep = '10m'");
+    rig.pass(2 * MINUTE);
+    for _ in 0..3 {
+        rig.send([at(T)]);
+        rig.pass(5_000);
+        rig.pass(30 * MINUTE);
+        assert_eq!(rig.state.keys().collect::<Vec<_>>(), ["\"forgotten\"", "\"settings\""]);
+        rig.crash();
+    }
+    rig.expect(json!([{"part": 1}, {"part": 2}, {"part": 3}]));
+}
+
+#[test]
+fn windows_from_before_and_after_a_change_of_size_stay_apart() {
+    let mut rig = Rig::new("");
+    rig.send([at(T)]);
+    rig.configure("window = '10s'");
+    rig.send([at(T), at(T)]);
+    rig.pass(2 * MINUTE);
+    rig.expect(json!([{"end": T + 10_000, "count": 2}, {"end": T + MINUTE, "count": 1}]));
+}
+
+#[test]
+fn only_chosen_event_types_are_grouped_by_owner_type() {
+    let mut rig = Rig::new("by_owner_type = ['Order.*']");
+    let of = |event_type, owner_type: Option<&str>| json!({"eventType": event_type, "ownerType": owner_type});
+    rig.send([
+        of("Order.A", Some("x")),
+        of("Order.A", Some("y")),
+        of("Order.A", None),
+        of("Pay", Some("x")),
+        of("Pay", Some("y")),
+    ]);
+    rig.pass(2 * MINUTE);
+    rig.expect(json!([{"ownerType": null, "count": 1}, {"ownerType": "x"}, {"ownerType": "y"}, {"eventType": "Pay", "ownerType": null, "count": 2}]));
+}
+
+#[test]
+fn an_objective_is_counted_exactly_and_the_fleet_is_told_each_span() {
+    let mut rig =
+        Rig::new("[[metrics.objective]]\nevent_type = 'A'\nthreshold = '100ms'\ntarget = 0.9");
+    for minute in 0..20 {
+        rig.send([
+            event("A", 100.0),
+            event("A", if minute == 19 { 100.001 } else { 1.0 }),
+            event("B", 1.0),
+            at(rig.now),
+        ]);
+        rig.pass(MINUTE);
+    }
+    rig.pass(5_000);
+    let reading = json!(rig.readings.pop());
+    let expected = json!({"eventType": "A", "recent": {
+        "1m": {"start": T + 19 * MINUTE, "end": T + 20 * MINUTE, "count": 3, "objective": {"good": 1, "total": 2, "ratio": 0.5, "burnRate": 5}},
+        "5m": {"count": 15, "objective": {"good": 9, "total": 10, "burnRate": 1}},
+        "15m": {"count": 45, "duration": {"count": 30}},
+    }});
+    assert!(holds(&reading, &expected), "{reading:#}");
+    assert!(rig.readings.iter().all(|reading| reading.event_type.as_str() == "A"));
+
+    rig.crash();
+    rig.pass(1_000);
+    assert_eq!(json!(rig.readings.pop()), reading);
+    rig.pass(2 * MINUTE);
+    assert!(holds(
+        &json!(rig.readings.pop()),
+        &json!({"recent": {"1m": {"count": 0, "duration": null}, "5m": {"count": 9}}})
+    ));
+}
+
+#[test]
+fn a_span_that_is_longer_than_what_is_kept_is_unknown() {
+    let mut rig = Rig::new(
+        "keep = '6m'\n[[metrics.objective]]\nevent_type = 'A'\nthreshold = '1s'\ntarget = 0.9",
+    );
+    for _ in 0..10 {
+        rig.send([event("A", 1.0)]);
+        rig.pass(MINUTE);
+    }
+    assert_eq!(rig.readings.pop().unwrap().recent.keys().collect::<Vec<_>>(), ["1m", "5m"]);
+}
+
+#[test]
+fn the_shard_of_an_event_type_never_changes() {
+    assert_eq!(fnv1a("a"), 0xaf63_dc4c_8601_ec8c ^ 0xaf63_dc4c);
+    let in_first = (0..1_000).filter(|n| shard_of(&format!("Type.{n}"), 3) == 1).count();
+    assert!((450..550).contains(&in_first), "{in_first}");
+}
+
+#[test]
+fn events_are_read_as_people_type_them() {
+    let clean = r#"{"id":"1041","eventType":"A","timestamp":1798189200123,"duration":250.5,"metrics":{"x":5},"correlationId":"c","userId":"17"}"#;
+    let typed = r#"{"id":1041,"event_type":" A ","timestamp":"2026-12-25T10:00:00.123+01:00","duration":"250.5",
+        "metrics":{"x":"5","y":null},"correlation_id":"\u0063","userId":17,"ownerId":null,"ownerType":"","extra":[{}]}"#;
+    assert_eq!(Metric::parse(typed).unwrap(), Metric::parse(clean).unwrap());
+
+    let many: BTreeMap<_, _> = (0..51).map(|step| (step.to_string(), 1)).collect();
+    for (fields, cause) in [
+        (r#""timestamp":1766620800"#, "timestamp: 1766620800 looks like seconds"),
+        (r#""timestamp":"2026-12-25T10:00:00""#, "nor a time with its offset"),
+        (r#""timestamp":1766620800000000"#, "looks like micro- or nanoseconds"),
+        (r#""timestamp":1766620860001"#, "60 s in the future"),
+        (r#""duration":-1"#, "duration: -1 is negative"),
+        (r#""duration":"250ms""#, "duration: \"250ms\" is not a number"),
+        (r#""duration":1766620800000"#, "duration: 1766620800000 is not between"),
+        (r#""metrics":{"x":-1}"#, "metrics.x: -1 is not between"),
+        (r#""metrics":{"x":1,"x":2}"#, "given twice"),
+        (r#""metrics":[1]"#, "an object from step names"),
+        (&format!("\"metrics\":{}", json!(many)), "51 steps in one event: the limit is 50"),
+        (&format!("\"userId\":\"{}\"", "u".repeat(256)), "userId: 256 bytes: the limit is 255"),
+    ] {
+        let error = Metric::parse(&format!("{{\"eventType\":\"A\",{fields}}}"))
+            .and_then(|event| event.time(T))
+            .unwrap_err();
+        assert!(error.to_string().contains(cause), "{fields}: {error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(fixed(64))]
+
+    #[test]
+    fn batches_and_crashes_change_no_figure_and_percentiles_are_within_1_percent(
+        batches in prop::collection::vec((prop::collection::vec(0_u32..45, 1..60), any::<bool>()), 1..6),
+    ) {
+        let mut rig = Rig::new("");
+        let mut values = Vec::new();
+        for (powers, crashes) in batches {
+            let batch: Vec<f64> = powers.iter().map(|power| 1.7_f64.powi(*power as i32).floor() - 1.0).collect();
+            rig.send(batch.iter().map(|ms| event("A", *ms)));
+            values.extend(batch);
+            if crashes {
+                rig.crash();
+            }
+        }
+        rig.pass(2 * MINUTE);
+        values.sort_by(f64::total_cmp);
+        let times = rig.windows[0].duration.clone().unwrap();
+        prop_assert_eq!((times.count as usize, times.sum, times.min, Some(&times.max)), (values.len(), values.iter().sum(), values[0], values.last()));
+        for (percent, given) in [(50, times.p50), (90, times.p90), (95, times.p95), (99, times.p99)] {
+            let exact = values[(values.len() * percent).div_ceil(100) - 1];
+            prop_assert!((given - exact).abs() <= exact / 100.0, "p{percent} is {given}, not {exact}");
+        }
+        let bytes = base64::engine::general_purpose::STANDARD.decode(times.sketch.unwrap()).unwrap();
+        let sketch = sketches_ddsketch::DDSketch::from_java_bytes(&bytes).unwrap();
+        prop_assert_eq!((sketch.count(), sketch.sum()), (values.len(), Some(times.sum)));
+    }
+}

@@ -1,0 +1,165 @@
+//! Backtests over journals that are written by hand.
+
+use serde_json::{Value, json};
+
+use super::replay::{Stored, configure};
+use super::{Backtest, Past, Plan, Report};
+use crate::config::Config;
+use crate::domain::fleet::Fleet;
+use crate::domain::journal::{Entry, Event, encode};
+use crate::domain::lag::LagSample;
+use crate::domain::settings::Settings;
+use crate::events::{Millis, TimeRange, parse_event};
+use crate::runtime::batch::{Batch, ShardLogic};
+
+const START: Millis = 1_766_620_800_000;
+const MINUTE: Millis = 60_000;
+
+fn settings(toml: &str) -> Settings {
+    Config::parse(toml, &[]).unwrap().settings
+}
+
+fn rule(when: &str) -> String {
+    format!("[[rule]]\nname = 'r'\nservice = 'orders'\nwhen = '{when}'\naction = 'pause'\n")
+}
+
+fn above(limit: u32) -> String {
+    rule(&format!("gauges.errors.sum > {limit}"))
+}
+
+fn order(minute: Millis, fields: Value) -> Entry {
+    let order = parse_event(&fields.to_string()).unwrap();
+    Entry::observed(START + minute * MINUTE, Event::Override(Box::new(order)))
+}
+
+fn reload(minute: Millis, toml: &str) -> Entry {
+    configure(settings(toml), START + minute * MINUTE)
+}
+
+/// Forty minutes of an instance whose gauge is `errors(minute)`, with `others` in their places.
+fn journal(errors: impl Fn(Millis) -> u32, others: Vec<Entry>) -> Vec<Entry> {
+    let registration = json!({"service": "orders", "instance": "a", "queues": [{"name": "q"}]});
+    let registration = Box::new(parse_event(&registration.to_string()).unwrap());
+    let mut all = vec![Entry::observed(START, Event::Registration(registration))];
+    for at in (0..40 * MINUTE).step_by(1_000) {
+        let gauges = json!({"errors": errors(at / MINUTE)});
+        let beat = json!({"service": "orders", "instance": "a", "gauges": gauges});
+        let events = [Event::Heartbeat(parse_event(&beat.to_string()).unwrap()), Event::Progress];
+        all.extend(events.map(|event| Entry::observed(START + at + 1, event)));
+    }
+    all.extend(others);
+    all.sort_by_key(|entry| entry.at);
+    all
+}
+
+/// Over the last ten minutes.
+fn run(new: &str, past: Past, journal: &[Entry]) -> Report {
+    let range = TimeRange { from: START + 30 * MINUTE, to: START + 40 * MINUTE };
+    let (new, policies) = (settings(new), Vec::new());
+    let plan = Plan { new, policies, range, warm_up: None, service: None, limit: 3 };
+    let mut backtest = Backtest::new(plan, past);
+    journal.iter().for_each(|entry| backtest.read(entry.at, &encode(&[entry])).unwrap());
+    backtest.finish()
+}
+
+/// Each difference as its minute, what was and what would be.
+fn listed(report: &Report) -> Vec<(Millis, &str, &str)> {
+    let all = report.differences.iter().map(|one| {
+        let [was, would_be] =
+            [&one.was, &one.would_be].map(|side| side.as_ref().map_or("", |it| &*it.command));
+        ((one.at - START) / MINUTE, was, would_be)
+    });
+    all.collect()
+}
+
+fn spike(minute: Millis) -> u32 {
+    if minute == 33 { 7 } else { 0 }
+}
+
+#[test]
+fn a_threshold_that_changes_no_outcome_is_no_difference() {
+    let report = run(&above(6), Past::default(), &journal(spike, vec![reload(0, &above(5))]));
+    assert_eq!((report.decisions_were, report.difference_count), (2, 0));
+}
+
+#[test]
+fn the_recorded_side_follows_its_reloads_and_the_new_one_does_not() {
+    let reloads = vec![reload(0, &above(5)), reload(32, &above(9))];
+    let report = run(&above(5), Past::default(), &journal(spike, reloads));
+    assert_eq!(listed(&report), [(33, "", "pause"), (34, "", "resume")]);
+    assert_eq!(report.reconfigured_at, Some(START + 32 * MINUTE));
+}
+
+#[test]
+fn an_override_from_before_the_warm_up_counts_until_its_time_is_up() {
+    let freeze = |ttl| vec![order(1, json!({"command": "freeze", "ttl": ttl}))];
+    let report = run(&above(5), Past::default(), &journal(spike, freeze("35m")));
+    assert!(report.warmed_from > Some(START + 10 * MINUTE));
+    assert_eq!((report.decisions_were, report.difference_count), (1, 0));
+    assert_eq!(run(&above(5), Past::default(), &journal(spike, freeze("5m"))).difference_count, 2);
+}
+
+#[test]
+fn what_the_warm_up_decided_differently_is_listed_at_the_start() {
+    let report = run(&above(5), Past::default(), &journal(|_| 7, Vec::new()));
+    let states: Vec<_> = report.at_start.iter().map(|one| one.would_be.as_deref()).collect();
+    assert_eq!((states, report.difference_count), (vec![Some("rule r fires"), Some("paused")], 0));
+}
+
+#[test]
+fn differences_past_the_limit_are_only_counted() {
+    let flapping = journal(|minute| minute as u32 % 2 * 7, Vec::new());
+    let report = run(&above(5), Past::default(), &flapping);
+    assert_eq!((report.differences.len(), report.difference_count), (3, 10));
+}
+
+#[test]
+fn signals_and_services_that_were_never_recorded_are_named() {
+    let new = rule(r#"gauges.errors.sum > 5 && metrics["Sale"].count > 1"#)
+        + &above(1).replace("'r'", "'other'").replace("orders", "absent")
+        + "[[dependency]]\nname = 'db'\ntcp = '127.0.0.1:1'";
+    let report = json!(run(&new, Past::default(), &journal(spike, Vec::new())));
+    assert_eq!(report["unrecordedSignals"], json!({"r": ["metrics.Sale.count"]}));
+    assert_eq!(report["unprobedDependencies"], json!(["db"]));
+    assert_eq!(report["unseenServices"], json!(["absent"]));
+}
+
+#[test]
+fn the_state_stands_in_for_what_is_older_than_the_journal_and_for_nothing_newer() {
+    let pause = json!({"command": "pause", "service": "orders", "queue": "q"});
+    let others = vec![order(1, pause), order(38, json!({"command": "freeze"}))];
+    let whole = journal(spike, others);
+    let (mut fleet, mut effects) = (Fleet::default(), Batch::default());
+    for entry in &whole {
+        fleet.apply(entry.clone(), entry.at, &mut effects);
+    }
+    fleet.settle(START + 40 * MINUTE, &mut effects);
+    let state: Stored =
+        effects.stored.into_iter().map(|(key, value)| (key, value.unwrap())).collect();
+
+    let start = START + 5 * MINUTE;
+    let past = Past::before(start, Settings::default(), state).unwrap();
+    let kept = &whole[whole.partition_point(|entry| entry.at < start)..];
+    let report = run(&above(5), past, kept);
+    let resume = report.differences[1].would_be.as_ref().unwrap();
+    assert!(resume.reason.contains("still paused by an override on queue q"), "{resume:?}");
+}
+
+#[test]
+fn only_observations_are_skipped_unread() {
+    let lag = Entry::observed(START, Event::Lag(LagSample::default()));
+    assert!(Past::ignores(&encode(&[lag])));
+    let alarms = Entry::observed(START, Event::AlarmReading(1, Box::default()));
+    assert!(Past::ignores(&encode(&[alarms])));
+    let freeze = order(0, json!({"command": "freeze", "reason": r#""event":{"lag""#}));
+    assert!(!Past::ignores(&encode(&[freeze])));
+}
+
+#[test]
+fn a_dry_run_differs_from_no_rule_and_from_a_real_one_but_not_from_itself() {
+    let dry = above(5) + "dry_run = true";
+    let against = |old: &str| run(&dry, Past::default(), &journal(spike, vec![reload(0, old)]));
+    assert_eq!(listed(&against("")), [(33, "", "pause"), (34, "", "resume")]);
+    assert_eq!(listed(&against(&above(5))), [(33, "pause", "pause"), (34, "resume", "resume")]);
+    assert_eq!(listed(&against(&dry)), []);
+}

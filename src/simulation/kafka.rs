@@ -1,0 +1,102 @@
+//! Kafka's logs. A transaction is a run of calls that no fault comes between.
+
+use std::collections::BTreeMap;
+
+use crate::domain::journal::{Entry, Position, encode};
+use crate::events::{Millis, Topic};
+
+/// A topic and a partition.
+pub type Address = (Topic, i32);
+
+/// A key, and a value or a tombstone.
+pub type Record = (String, Option<Vec<u8>>);
+
+#[derive(Default)]
+pub struct Kafka {
+    /// Each record with its append time.
+    pub inputs: BTreeMap<Address, Vec<(Millis, String)>>,
+    pub journals: BTreeMap<Address, Vec<Vec<u8>>>,
+    /// Compacted at once: a tombstone takes the value away, and leaves the offset.
+    pub payloads: Vec<Record>,
+}
+
+impl Kafka {
+    pub fn partitions(input: Topic) -> i32 {
+        match input {
+            Topic::Overrides | Topic::Config => 1,
+            Topic::Metrics => 3,
+            _ => 2,
+        }
+    }
+
+    pub fn with(inputs: &[Topic], journals: impl Iterator<Item = Address>) -> Self {
+        let topics = inputs.iter().copied().chain([Topic::Config]);
+        let all = |topic| (0..Self::partitions(topic)).map(move |it| ((topic, it), Vec::new()));
+        Self {
+            inputs: topics.flat_map(all).collect(),
+            journals: journals.map(|address| (address, Vec::new())).collect(),
+            payloads: Vec::new(),
+        }
+    }
+
+    pub fn append(&mut self, to: Address, at: Millis, text: String) -> Position {
+        let log = self.inputs.get_mut(&to).expect("the cast lists its inputs");
+        log.push((at, text));
+        Position(to.0, to.1, log.len() as i64 - 1)
+    }
+
+    pub fn has_journal(&self, address: Address) -> bool {
+        self.journals.contains_key(&address)
+    }
+
+    /// What is for a shard outside the cast is dropped.
+    pub fn journal(&mut self, to: Address, entries: &[Entry]) {
+        if let Some(log) = self.journals.get_mut(&to) {
+            log.push(encode(&entries));
+        }
+    }
+
+    /// The keys of the payloads that are still stored for the letters with this id.
+    pub fn payload_keys(&self, id: &str) -> Vec<String> {
+        let stored = self.payloads.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key);
+        stored.filter(|key| key.split('\t').nth(1) == Some(id)).cloned().collect()
+    }
+
+    pub fn delete_payload(&mut self, key: &str) {
+        let known = self.payloads.iter_mut().filter(|(own, _)| own == key);
+        known.for_each(|(_, value)| *value = None);
+    }
+}
+
+/// One partition of a state topic.
+#[derive(Default)]
+pub struct StateLog {
+    compacted: BTreeMap<String, Vec<u8>>,
+    /// The records that the cleaner has not reached.
+    head: Vec<Record>,
+}
+
+impl StateLog {
+    const HEAD: usize = 8;
+
+    pub fn append(&mut self, records: impl IntoIterator<Item = Record>) {
+        self.head.extend(records);
+        for (key, value) in self.head.drain(..self.head.len().saturating_sub(Self::HEAD)) {
+            match value {
+                Some(value) => self.compacted.insert(key, value),
+                None => self.compacted.remove(&key),
+            };
+        }
+    }
+
+    /// As a reader gets them: some keys more than once, and some tombstones.
+    pub fn records(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
+        let compacted = self.compacted.iter().map(|(key, value)| (&**key, Some(&**value)));
+        compacted.chain(self.head.iter().map(|(key, value)| (&**key, value.as_deref())))
+    }
+
+    pub fn latest(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let last: BTreeMap<_, _> = self.records().collect();
+        last.into_iter().filter_map(|(key, value)| Some((key, value?)))
+    }
+}
