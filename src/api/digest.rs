@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::view::{Obedience, OverrideView, QueueView, RuleState, RuleView, ServiceView};
-use crate::domain::dead_letters::LetterFigures;
+use crate::domain::delivery::LetterFigures;
 use crate::domain::fleet::{OVERRIDE, counted, who};
 use crate::domain::scaling::AUTOSCALE;
 use crate::events::{

@@ -8,8 +8,7 @@ use utoipa::ToSchema;
 
 use super::digest::{Digest, GroupConcern, Pause, ServiceRow, Severity};
 use super::view::{FleetView, OverrideView};
-use crate::domain::alarms::{AlarmFigures, ReceiverStatus};
-use crate::domain::dead_letters::LetterFigures;
+use crate::domain::delivery::{AlarmFigures, LetterFigures, ReceiverStatus};
 use crate::events::{
     Command, DependencyName, DependencyStatus, Millis, ReceiverName, RuleName, ServiceName,
     ServiceStatus, Span,

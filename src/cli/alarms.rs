@@ -6,7 +6,8 @@ use super::api::Api;
 use super::paging::{Paging, more};
 use super::table::{clock, facts, known, millis, print, print_json, rough, table};
 use super::wording::{counted, staleness};
-use crate::domain::alarms::{AlarmFigures, AlarmState, AlarmView, MAX_RECENT, SkipCause};
+use crate::domain::alarms::{AlarmState, AlarmView, MAX_RECENT, SkipCause};
+use crate::domain::delivery::AlarmFigures;
 use crate::events::{
     DestinationName, MessageId, Millis, Priority, ReceiverName, SenderId, SignalCode, Span,
 };

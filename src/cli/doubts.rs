@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::wording::hint;
-use crate::domain::alarms::{AlarmSettings, Receiver};
+use crate::domain::delivery::{AlarmSettings, Receiver};
 use crate::domain::policy::Action;
 use crate::domain::rules::{Field, Rule, Signal, Value};
 use crate::domain::scaling::Autoscale;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::deliveries::read_secret;
 use super::tls::{Certified, Files};
-use crate::domain::delivery::{Fault, Secret};
+use crate::domain::delivery::{InvalidSetting, Secret};
 use crate::events::{Invalid, ServiceName, limits};
 
 /// Nothing slows a guesser down, so a token has to be too long to guess.
@@ -100,19 +100,19 @@ impl Access {
 }
 
 impl Section {
-    pub(super) fn read(self) -> Result<Access, Fault> {
+    pub(super) fn read(self) -> Result<Access, InvalidSetting> {
         let Self { allow_unauthenticated, allow_hosts, token, tls } = self;
-        limits::at_most("tokens", token.len(), TOKENS).map_err(Fault::at(&[&"token"]))?;
+        limits::at_most("tokens", token.len(), TOKENS).map_err(InvalidSetting::at(&[&"token"]))?;
         let allow_hosts = allow_hosts.iter().map(|host| check_host_pattern(host));
         let allow_hosts =
-            allow_hosts.collect::<Result<_, _>>().map_err(Fault::at(&[&"allow_hosts"]))?;
+            allow_hosts.collect::<Result<_, _>>().map_err(InvalidSetting::at(&[&"allow_hosts"]))?;
         let tls = tls.map(Files::read).transpose();
         let tls = tls
             .map_err(|error| Invalid::new(format!("{error:#}")))
-            .map_err(Fault::at(&[&"tls"]))?;
+            .map_err(InvalidSetting::at(&[&"tls"]))?;
         let mut tokens = Vec::new();
         for (index, entry) in token.into_iter().enumerate() {
-            let token = entry.read(&tokens).map_err(Fault::at(&[&"token", &index]))?;
+            let token = entry.read(&tokens).map_err(InvalidSetting::at(&[&"token", &index]))?;
             tokens.push(token);
         }
         Ok(Access { allow_unauthenticated, allow_hosts, tokens, tls })

@@ -4,15 +4,16 @@ use anyhow::Result;
 use toml::de::{DeTable, DeValue};
 
 use super::{Source, read_text};
-use crate::domain::delivery::{Fault, Secret};
+use crate::domain::delivery::{InvalidSetting, Secret};
 use crate::events::Invalid;
 
 /// Replaces the names of variables and files by what they hold.
 pub fn read_secrets<'a>(
     secrets: impl Iterator<Item = ([String; 2], &'a mut Secret)>,
-) -> Result<(), Fault> {
+) -> Result<(), InvalidSetting> {
     for (path, secret) in secrets {
-        *secret = Secret::Text(read_secret(secret).map_err(|cause| Fault(path.into(), cause))?);
+        *secret =
+            Secret::Text(read_secret(secret).map_err(|cause| InvalidSetting(path.into(), cause))?);
     }
     Ok(())
 }
@@ -41,7 +42,11 @@ pub fn read_secret(secret: &Secret) -> Result<String, Invalid> {
 }
 
 impl Source<'_> {
-    pub(super) fn fault_in(self, section: &str, Fault(path, cause): Fault) -> anyhow::Error {
+    pub(super) fn fault_in(
+        self,
+        section: &str,
+        InvalidSetting(path, cause): InvalidSetting,
+    ) -> anyhow::Error {
         let document = DeTable::parse(self.0).map(|table| table.into_inner()).unwrap_or_default();
         let mut found = document.get(section);
         for step in &path {

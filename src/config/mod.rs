@@ -18,8 +18,7 @@ use toml::Spanned;
 
 pub use self::access::{Access, Caller, Role, check_host_pattern, read_token};
 use crate::codec::RegistryOptions;
-use crate::domain::alarms::AlarmSettings;
-use crate::domain::dead_letters::LetterSettings;
+use crate::domain::delivery::{AlarmSettings, LetterSettings};
 use crate::domain::lag::LagSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::rules::{Field, Rule};

@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::domain::delivery::{Message, Queue, Work};
+use crate::domain::delivery::{AlarmHash, Work, WorkStream};
 
 /// It holds one message for each alarm, so it is no larger than its shard.
 #[derive(Default)]
 pub struct Backlog {
     letters: VecDeque<Work>,
-    messages: BTreeMap<String, Box<Message>>,
+    messages: BTreeMap<String, Box<AlarmHash>>,
     /// The alarms of each [`rank`]. One that has moved up or gone is still listed.
     ranks: [VecDeque<String>; 3],
 }
 
 /// Urgent jobs, other jobs, and hashes that are only to be read.
-fn rank(message: &Message) -> usize {
-    if message.queued.is_empty() { 2 } else { usize::from(message.queue != Queue::Urgent) }
+fn rank(message: &AlarmHash) -> usize {
+    if message.queued.is_empty() { 2 } else { usize::from(message.queue != WorkStream::Urgent) }
 }
 
 impl Backlog {
@@ -27,7 +27,8 @@ impl Backlog {
         let Work::Alarm(mut message) = work else { return self.letters.push_back(work) };
         let earlier = self.messages.remove(&message.id);
         for attempt in earlier.iter().flat_map(|earlier| &earlier.queued) {
-            let is_open = message.fields.iter().any(|(name, _)| *name == Message::field(*attempt));
+            let is_open =
+                message.fields.iter().any(|(name, _)| *name == AlarmHash::field(*attempt));
             if is_open && !message.queued.contains(attempt) {
                 message.queued.push(*attempt);
             }
@@ -55,23 +56,25 @@ impl Backlog {
 mod tests {
     use super::*;
 
-    fn message(id: &str, queue: Queue, open: &[u32], queued: &[u32]) -> Work {
-        let fields = open.iter().map(|attempt| (Message::field(*attempt), Vec::new())).collect();
+    fn message(id: &str, queue: WorkStream, open: &[u32], queued: &[u32]) -> Work {
+        let fields = open.iter().map(|attempt| (AlarmHash::field(*attempt), Vec::new())).collect();
         let queued = queued.to_vec();
-        Work::Alarm(Box::new(Message { id: id.into(), fields, expires_at: 0, queue, queued }))
+        Work::Alarm(Box::new(AlarmHash { id: id.into(), fields, expires_at: 0, queue, queued }))
     }
 
     #[test]
     fn an_urgent_job_passes_and_a_later_hash_keeps_the_jobs_that_are_still_open() {
         let mut backlog = Backlog::default();
-        backlog.add(message("a", Queue::Alarms, &[1, 2], &[1, 2]));
-        backlog.add(message("b", Queue::Alarms, &[1], &[1]));
-        backlog.add(message("a", Queue::Alarms, &[2], &[]));
-        backlog.add(message("fire", Queue::Urgent, &[1], &[1]));
-        let first =
-            [message("fire", Queue::Urgent, &[1], &[1]), message("a", Queue::Alarms, &[2], &[2])];
+        backlog.add(message("a", WorkStream::Alarms, &[1, 2], &[1, 2]));
+        backlog.add(message("b", WorkStream::Alarms, &[1], &[1]));
+        backlog.add(message("a", WorkStream::Alarms, &[2], &[]));
+        backlog.add(message("fire", WorkStream::Urgent, &[1], &[1]));
+        let first = [
+            message("fire", WorkStream::Urgent, &[1], &[1]),
+            message("a", WorkStream::Alarms, &[2], &[2]),
+        ];
         assert_eq!(backlog.take(1), first);
-        assert_eq!(backlog.take(1), [message("b", Queue::Alarms, &[1], &[1])]);
+        assert_eq!(backlog.take(1), [message("b", WorkStream::Alarms, &[1], &[1])]);
         assert!(backlog.is_empty());
     }
 }

@@ -7,9 +7,7 @@ use anyhow::Result;
 
 use super::publish::Publisher;
 use super::{http, webhook};
-use crate::domain::alarms::Receiver;
-use crate::domain::dead_letters::Target;
-use crate::domain::delivery::{Answer, Call, Secret};
+use crate::domain::delivery::{Call, CallResult, Receiver, Secret, Target};
 use crate::domain::journal::to_json;
 use crate::domain::probe::http_url;
 use crate::events::{Header, KafkaRecord, Millis, Notice, Request, mask};
@@ -27,7 +25,7 @@ impl Caller {
     }
 
     /// `None` where somebody else reports.
-    pub async fn call(&self, call: Call, timeout: Millis) -> Option<Answer> {
+    pub async fn call(&self, call: Call, timeout: Millis) -> Option<CallResult> {
         let timeout = Duration::from_millis(timeout as u64);
         let answer = match call {
             Call::Command(record) => {
@@ -48,7 +46,7 @@ impl Caller {
         name: &str,
         request: Request,
         timeout: Duration,
-    ) -> Result<Answer, Answer> {
+    ) -> Result<CallResult, CallResult> {
         let target = self.target(name)?;
         let own = Vec::from_iter(request.credentials().map(str::to_owned));
         let request = http::letter(&self.client, &target, request)?;
@@ -57,7 +55,7 @@ impl Caller {
         // A target that refuses a key may quote it.
         let error =
             answer.error.as_deref().map(|error| mask::known(error, own.iter().map(String::as_str)));
-        Ok(Answer { error, ..answer })
+        Ok(CallResult { error, ..answer })
     }
 
     async fn deliver(
@@ -65,13 +63,13 @@ impl Caller {
         name: &str,
         notice: &Notice,
         timeout: Duration,
-    ) -> Result<Answer, Answer> {
+    ) -> Result<CallResult, CallResult> {
         let (receiver, body) = (self.receiver(name)?, to_json(notice));
         let headers =
             webhook::headers(&receiver, &notice.alarm_id, self.context.clock.now(), &body);
         Ok(match &receiver.url {
             Some(url) => {
-                let request = self.client.post(http_url(url.text()).map_err(Answer::unsent)?);
+                let request = self.client.post(http_url(url.text()).map_err(CallResult::unsent)?);
                 let request = request.header("content-type", "application/json").body(body);
                 let request = headers
                     .into_iter()
@@ -97,11 +95,12 @@ impl Caller {
         })
     }
 
-    fn target(&self, name: &str) -> Result<Target, Answer> {
+    fn target(&self, name: &str) -> Result<Target, CallResult> {
         let settings = self.context.settings();
         let journaled = settings.as_ref().and_then(|settings| settings.letters.target.get(name));
-        let journaled = journaled
-            .ok_or_else(|| Answer::refusal(format!("there is no [dead_letters.target.{name}]")))?;
+        let journaled = journaled.ok_or_else(|| {
+            CallResult::refusal(format!("there is no [dead_letters.target.{name}]"))
+        })?;
         let file = self.context.file.borrow();
         let own = file.as_ref().and_then(|file| file.letters.target.get(name)).filter(|own| {
             is_same_url(&own.url, &journaled.url) && own.headers.keys().eq(journaled.headers.keys())
@@ -111,11 +110,11 @@ impl Caller {
             .ok_or_else(|| no_credentials(name))
     }
 
-    fn receiver(&self, name: &str) -> Result<Receiver, Answer> {
+    fn receiver(&self, name: &str) -> Result<Receiver, CallResult> {
         let settings = self.context.settings();
         let journaled = settings.as_ref().and_then(|settings| settings.alarms.receiver(name));
         let journaled =
-            journaled.ok_or_else(|| Answer::unsent(format!("there is no receiver {name}")))?;
+            journaled.ok_or_else(|| CallResult::unsent(format!("there is no receiver {name}")))?;
         let file = self.context.file.borrow();
         let own = file
             .as_ref()
@@ -141,8 +140,8 @@ fn is_known(url: &Option<Secret>) -> bool {
 }
 
 /// Secrets are not journaled, so each copy needs them in its own file.
-fn no_credentials(name: &str) -> Answer {
-    Answer::unsent(format!(
+fn no_credentials(name: &str) -> CallResult {
+    CallResult::unsent(format!(
         "a copy of Weir lacks the credentials for {name}: its config file needs the url and secrets in force"
     ))
 }

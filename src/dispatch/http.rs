@@ -5,8 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response, redirect};
 
-use crate::domain::dead_letters::Target;
-use crate::domain::delivery::{Answer, Secret};
+use crate::domain::delivery::{CallResult, Secret, Target};
 use crate::events::Request;
 
 /// Headers that describe the original's connection, not the call.
@@ -39,14 +38,14 @@ pub fn letter(
     client: &Client,
     target: &Target,
     request: Request,
-) -> Result<RequestBuilder, Answer> {
-    let url = target.resolve(&request.url).map_err(Answer::refusal)?;
+) -> Result<RequestBuilder, CallResult> {
+    let url = target.resolve(&request.url).map_err(CallResult::refusal)?;
     let own = request.headers.iter().map(|(name, value)| (name, value.as_str()));
     let mut headers = HeaderMap::new();
     for (name, value) in
         own.chain(target.headers.iter().map(|(name, secret)| (name, secret.text())))
     {
-        let unfit = || Answer::refusal(format!("the header {name:?} cannot be sent"));
+        let unfit = || CallResult::refusal(format!("the header {name:?} cannot be sent"));
         let name = HeaderName::try_from(name.trim()).map_err(|_| unfit())?;
         if !HOP_BY_HOP.contains(&name.as_str()) {
             headers
@@ -55,7 +54,7 @@ pub fn letter(
         }
     }
     let call =
-        client.request(request.method.parse().map_err(Answer::refusal)?, url).headers(headers);
+        client.request(request.method.parse().map_err(CallResult::refusal)?, url).headers(headers);
     Ok(match request.body_base64.or(request.body.map(String::into_bytes)) {
         Some(body) => call.body(body),
         None => call,
@@ -63,21 +62,21 @@ pub fn letter(
 }
 
 /// Makes the call. `secrets` are masked where the answer's body repeats them.
-pub async fn send(request: RequestBuilder, timeout: Duration, secrets: &[&Secret]) -> Answer {
+pub async fn send(request: RequestBuilder, timeout: Duration, secrets: &[&Secret]) -> CallResult {
     match request.timeout(timeout).send().await {
         Ok(response) => answer(response, secrets).await,
         Err(error) if error.is_timeout() => {
-            Answer::failure(format!("no answer in {}", humantime::format_duration(timeout)))
+            CallResult::failure(format!("no answer in {}", humantime::format_duration(timeout)))
         }
         Err(error) => {
             let is_unsent = error.is_connect() || error.is_builder();
             let error = anyhow::Error::from(error.without_url());
-            Answer { unsent: is_unsent, ..Answer::failure(error.root_cause()) }
+            CallResult { unsent: is_unsent, ..CallResult::failure(error.root_cause()) }
         }
     }
 }
 
-async fn answer(mut response: Response, secrets: &[&Secret]) -> Answer {
+async fn answer(mut response: Response, secrets: &[&Secret]) -> CallResult {
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let retry_after_ms = retry_after.and_then(|text| retry_after_ms(text, SystemTime::now()));
@@ -88,12 +87,12 @@ async fn answer(mut response: Response, secrets: &[&Secret]) -> Answer {
         body.extend_from_slice(&chunk);
     }
     let answer = match String::from_utf8_lossy(&body).trim() {
-        _ if status.is_success() => Answer::success(),
-        _ if status.is_redirection() => Answer::failure("redirects are not followed"),
-        "" => Answer::failure(status.canonical_reason().unwrap_or("no body")),
-        text => Answer::failure(without_echoes(text, secrets)),
+        _ if status.is_success() => CallResult::success(),
+        _ if status.is_redirection() => CallResult::failure("redirects are not followed"),
+        "" => CallResult::failure(status.canonical_reason().unwrap_or("no body")),
+        text => CallResult::failure(without_echoes(text, secrets)),
     };
-    Answer { status: Some(status.as_u16()), retry_after_ms, ..answer }
+    CallResult { status: Some(status.as_u16()), retry_after_ms, ..answer }
 }
 
 /// Error pages often quote the request, as in `Cannot POST /hooks/TOKEN`. Each part of a secret that

@@ -19,7 +19,7 @@ use anyhow::Result;
 pub use queue::WorkQueue;
 
 use self::caller::Caller;
-use crate::domain::delivery::{Job, Queue, digest};
+use crate::domain::delivery::{Job, WorkStream, digest};
 use crate::domain::journal::to_json;
 use crate::runtime::Context;
 
@@ -27,7 +27,7 @@ use crate::runtime::Context;
 pub async fn run(context: Arc<Context>, shards: i32) -> Result<()> {
     let caller = Arc::new(Caller::new(context.clone())?);
     let work = |queue| tokio::spawn(worker::run(context.clone(), caller.clone(), queue, shards));
-    for worker in Queue::ALL.map(work) {
+    for worker in WorkStream::ALL.map(work) {
         worker.await?;
     }
     Ok(())
@@ -42,7 +42,7 @@ impl Keys {
         Self(context.options.prefix.clone())
     }
 
-    fn stream(&self, queue: Queue) -> String {
+    fn stream(&self, queue: WorkStream) -> String {
         format!("{}:queue:{{work}}:{queue}", self.0)
     }
 

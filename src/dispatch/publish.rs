@@ -8,7 +8,7 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
 use crate::events::{KafkaRecord, Topic};
 use crate::kafka::Logged;
 use crate::runtime::Context;
@@ -55,7 +55,7 @@ impl Publisher {
     }
 
     /// Writes a record with all its headers.
-    pub async fn send(&self, record: KafkaRecord, timeout: Duration) -> Answer {
+    pub async fn send(&self, record: KafkaRecord, timeout: Duration) -> CallResult {
         let headers = record.headers.len();
         self.send_large(record, headers, timeout).await
     }
@@ -66,7 +66,7 @@ impl Publisher {
         record: KafkaRecord,
         own_headers: usize,
         timeout: Duration,
-    ) -> Answer {
+    ) -> CallResult {
         match record.topic.as_deref() {
             Some(topic) if Topic::is_own(topic, &self.context.options.prefix) => refuse_own(topic),
             _ => self.write(&record, own_headers, timeout).await,
@@ -75,7 +75,7 @@ impl Publisher {
 
     /// Writes a retry command to a policy's `control_topic`. An operator has chosen that name, and
     /// no letter can, so it may lie among the names of the services' control topics.
-    pub async fn send_command(&self, record: KafkaRecord) -> Answer {
+    pub async fn send_command(&self, record: KafkaRecord) -> CallResult {
         let (topic, prefix) =
             (record.topic.as_deref().unwrap_or_default(), &self.context.options.prefix);
         if Topic::is_own(topic, prefix) && !topic.starts_with(&Topic::service_control(prefix, "")) {
@@ -84,7 +84,12 @@ impl Publisher {
         self.write(&record, record.headers.len(), Self::PATIENCE).await
     }
 
-    async fn write(&self, record: &KafkaRecord, own_headers: usize, timeout: Duration) -> Answer {
+    async fn write(
+        &self,
+        record: &KafkaRecord,
+        own_headers: usize,
+        timeout: Duration,
+    ) -> CallResult {
         use RDKafkaErrorCode::{MessageSizeTooLarge, MessageTimedOut, UnknownPartition};
         let topic = record.topic.as_deref().unwrap_or_default();
         // The record once fitted its topic, but perhaps only compressed, or with no byte to spare.
@@ -111,18 +116,18 @@ impl Publisher {
             }
         });
         let Ok(outcome) = sent.await else {
-            return Answer::failure(format!(
+            return CallResult::failure(format!(
                 "Kafka did not confirm the record for {topic} in time"
             ));
         };
-        let Err(error) = outcome else { return Answer::success() };
+        let Err(error) = outcome else { return CallResult::success() };
         let cause = format!("cannot write to {topic}: {error}");
         match error.rdkafka_error_code() {
             Some(MessageSizeTooLarge) => {
-                Answer::refusal(format!("{cause}; raise the topic's max.message.bytes"))
+                CallResult::refusal(format!("{cause}; raise the topic's max.message.bytes"))
             }
-            Some(MessageTimedOut) => Answer::failure(cause),
-            _ => Answer::unsent(cause),
+            Some(MessageTimedOut) => CallResult::failure(cause),
+            _ => CallResult::unsent(cause),
         }
     }
 
@@ -158,6 +163,6 @@ impl Publisher {
     }
 }
 
-fn refuse_own(topic: &str) -> Answer {
-    Answer::refusal(format!("{topic} is one of Weir's own topics"))
+fn refuse_own(topic: &str) -> CallResult {
+    CallResult::refusal(format!("{topic} is one of Weir's own topics"))
 }

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::Keys;
 use super::backlog::Backlog;
-use crate::domain::delivery::{Deliveries, Message, Queue, Work};
+use crate::domain::delivery::{AlarmHash, Deliveries, Work, WorkStream};
 use crate::domain::journal::to_json;
 use crate::events::Millis;
 use crate::runtime::Context;
@@ -105,8 +105,8 @@ impl Writer {
         for work in work {
             match work {
                 Work::Letter(job) => {
-                    call.key(self.keys.stream(Queue::Letters)).key(self.keys.queued(&job));
-                    call.arg(Message::field(job.attempt))
+                    call.key(self.keys.stream(WorkStream::Letters)).key(self.keys.queued(&job));
+                    call.arg(AlarmHash::field(job.attempt))
                         .arg(to_json(&job))
                         .arg((job.deadline - now).max(1));
                 }
@@ -114,13 +114,13 @@ impl Writer {
                     let key = self.keys.message(&message.id);
                     for attempt in &message.queued {
                         call.key(self.keys.stream(message.queue)).key(&marker);
-                        call.arg(Message::field(*attempt)).arg(&key).arg(0);
+                        call.arg(AlarmHash::field(*attempt)).arg(&key).arg(0);
                     }
                     hashes.push((key, message));
                 }
             }
         }
-        let write = |(key, message): (String, Box<Message>)| {
+        let write = |(key, message): (String, Box<AlarmHash>)| {
             let mut write = redis::cmd("EVAL");
             write.arg(include_str!("message.lua")).arg(1).arg(key).arg(message.expires_at - now);
             write.arg("epoch").arg(self.epoch).arg(message.fields);

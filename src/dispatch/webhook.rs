@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::domain::alarms::Receiver;
+use crate::domain::delivery::Receiver;
 use crate::events::Millis;
 
 /// With the receiver's own headers. Without a secret there is no signature.

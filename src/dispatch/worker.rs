@@ -10,7 +10,9 @@ use tokio::sync::mpsc;
 use super::Keys;
 use super::caller::Caller;
 use super::stream::{BEAT, Stream, Taken};
-use crate::domain::delivery::{Answer, Job, Message, Queue, Report, Subject, alarm_shard};
+use crate::domain::delivery::{
+    AlarmHash, CallResult, Job, Report, Subject, WorkStream, alarm_shard,
+};
 use crate::domain::journal::{Entry, Event};
 use crate::runtime::Context;
 
@@ -38,7 +40,7 @@ impl Held {
 struct Worker {
     context: Arc<Context>,
     caller: Arc<Caller>,
-    queue: Queue,
+    queue: WorkStream,
     shards: i32,
     keys: Keys,
     stream: Stream,
@@ -46,7 +48,7 @@ struct Worker {
     done: mpsc::UnboundedSender<Done>,
 }
 
-pub async fn run(context: Arc<Context>, caller: Arc<Caller>, queue: Queue, shards: i32) {
+pub async fn run(context: Arc<Context>, caller: Arc<Caller>, queue: WorkStream, shards: i32) {
     let keys = Keys::new(&context);
     let consumer = format!(
         "{}-{}-{}",
@@ -101,14 +103,14 @@ impl Worker {
 
     /// However many receivers hang, they leave room for the others.
     fn limit(&self) -> usize {
-        let settings = self.context.settings().filter(|_| self.queue != Queue::Letters);
+        let settings = self.context.settings().filter(|_| self.queue != WorkStream::Letters);
         let receivers = settings.iter().flat_map(|settings| &settings.alarms.receiver);
         AT_ONCE + receivers.map(|receiver| receiver.concurrency.get() as usize).sum::<usize>()
     }
 
     async fn start(&mut self, mut entries: Vec<Taken>) -> RedisResult<()> {
         entries.retain(|entry| !self.held.ids().contains(&entry.id));
-        let jobs: Vec<Option<String>> = if self.queue == Queue::Letters {
+        let jobs: Vec<Option<String>> = if self.queue == WorkStream::Letters {
             entries.iter_mut().map(|entry| Some(std::mem::take(&mut entry.value))).collect()
         } else {
             self.stream
@@ -132,7 +134,7 @@ impl Worker {
                         Report {
                             subject: job.subject,
                             attempt: job.attempt,
-                            answer: Answer::lost(),
+                            answer: CallResult::lost(),
                         },
                     ))
                 }
@@ -161,10 +163,10 @@ impl Worker {
     /// For an entry whose hash, or whose job in it, is gone.
     fn lost_alarm(&self, entry: &Taken) -> Option<(i32, Report)> {
         let (id, attempt) =
-            (entry.value.strip_prefix(&self.keys.message(""))?, Message::attempt(&entry.field)?);
+            (entry.value.strip_prefix(&self.keys.message(""))?, AlarmHash::attempt(&entry.field)?);
         Some((
             alarm_shard(id, self.shards),
-            Report { subject: Subject::Alarm(id.into()), attempt, answer: Answer::lost() },
+            Report { subject: Subject::Alarm(id.into()), attempt, answer: CallResult::lost() },
         ))
     }
 }

@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::alarms::AlarmFigures;
-use super::dead_letters::{Conditions, LetterReading};
-use super::delivery::Report;
+use super::delivery::{AlarmFigures, Conditions, LetterReading, Report};
 use super::lag::LagSample;
 use super::probe::ProbeResult;
 use super::settings::Settings;

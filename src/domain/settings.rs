@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::alarms::AlarmSettings;
-use super::dead_letters::LetterSettings;
+use super::delivery::{AlarmSettings, LetterSettings};
 use super::lag::LagSettings;
 use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
 use super::rules::Rule;

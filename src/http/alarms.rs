@@ -11,8 +11,8 @@ use super::paging::{self, Walk};
 use super::queries::{AlarmQuery, Asked};
 use super::{App, Problem, Shared};
 use crate::api::view::Table;
-use crate::domain::alarms::{AlarmFigures, AlarmShardView, AlarmState, AlarmView};
-use crate::domain::delivery::{alarm_shard, alarm_shards};
+use crate::domain::alarms::{AlarmShardView, AlarmState, AlarmView};
+use crate::domain::delivery::{AlarmFigures, alarm_shard, alarm_shards};
 use crate::events::Millis;
 use crate::store::Unavailable;
 

@@ -7,10 +7,9 @@ use utoipa::ToSchema;
 
 use crate::api::logbook::Line;
 use crate::api::view::{OverrideView, RuleView};
-use crate::domain::alarms::{AlarmFigures, AlarmView};
-use crate::domain::dead_letters::{
-    BulkView, HoldView, LetterFigures, LetterGroup, LetterView, Pointer,
-};
+use crate::domain::alarms::AlarmView;
+use crate::domain::dead_letters::{BulkView, HoldView, LetterGroup, LetterView, Pointer};
+use crate::domain::delivery::{AlarmFigures, LetterFigures};
 use crate::domain::rules::Verb;
 use crate::events::{DeadLetter, Decision, Millis, QueueName, Rejected, ServiceName, Verdict};
 

@@ -15,7 +15,8 @@ use super::answers::{AlarmReceipt, LetterReceipt, Receipts};
 use super::{App, Problem, Shared};
 use crate::config::Caller;
 use crate::domain::alarms::alarm_id;
-use crate::domain::dead_letters::{Arrival, LetterSettings, Pointer};
+use crate::domain::dead_letters::{Arrival, Pointer};
+use crate::domain::delivery::LetterSettings;
 use crate::domain::journal::{Position, to_json};
 use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
 use crate::events::{

@@ -17,7 +17,8 @@ use super::ingest::Lane;
 use super::intake::Intake;
 use super::lease::{self, Lease};
 use super::outbox::Outbox;
-use crate::domain::dead_letters::{Foreign, Source, adopt};
+use crate::domain::dead_letters::{SourceRecord, adopt};
+use crate::domain::delivery::Source;
 use crate::events::Topic;
 use crate::kafka::groups::{self, Answer, Layout};
 use crate::kafka::{Reader, headers};
@@ -188,8 +189,14 @@ impl Feed {
             let (partition, offset) = (record.partition(), record.offset());
             let timestamp = record.timestamp().to_millis();
             let [key, value] = [record.key(), record.payload()].map(|bytes| bytes.map(Vec::from));
-            let foreign =
-                Foreign { partition, offset, timestamp, key, value, headers: headers(&record) };
+            let foreign = SourceRecord {
+                partition,
+                offset,
+                timestamp,
+                key,
+                value,
+                headers: headers(&record),
+            };
             // Frameworks copy the failed record's timestamp, which may be past any deadline.
             let now = context.clock.now();
             let source = (&*self.source.topic, partition, offset, timestamp.unwrap_or(now));

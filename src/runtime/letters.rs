@@ -11,7 +11,7 @@ use super::lease::Lease;
 use super::payloads::Fetcher;
 use super::shard::{self, Input};
 use crate::api::view::Table;
-use crate::domain::dead_letters::{Key, Letters, Readers};
+use crate::domain::dead_letters::{Key, Letters, TopicReaders};
 use crate::domain::journal::Event;
 use crate::events::{Millis, Payload, Topic};
 use crate::kafka::{Reader, groups};
@@ -108,7 +108,7 @@ impl<'a> Mailroom<'a> {
         Ok(self.is_fetching)
     }
 
-    fn readers(&self) -> Readers {
+    fn readers(&self) -> TopicReaders {
         let (context, lease) = (&self.lease.context, self.lease);
         let is_cancelled = || !lease.is_held();
         let inspector =
@@ -116,10 +116,10 @@ impl<'a> Mailroom<'a> {
                 .patient();
         let names = match inspector.list_groups() {
             Ok(names) => names,
-            Err(fault) => return Readers { fault: Some(fault), ..Readers::default() },
+            Err(fault) => return TopicReaders { fault: Some(fault), ..TopicReaders::default() },
         };
         let addresses: Vec<_> = names.iter().map(|(name, _)| (name.as_str(), None)).collect();
-        let mut readers = Readers::default();
+        let mut readers = TopicReaders::default();
         for ((group, _), commits) in addresses.iter().zip(inspector.commits(&addresses)) {
             match commits {
                 Ok(commits) => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::SHARDS;
 use super::scene::Scene;
 use super::trouble::Trouble;
-use crate::domain::delivery::{Answer, Job, Message, Report, Subject, Work, alarm_shard};
+use crate::domain::delivery::{AlarmHash, CallResult, Job, Report, Subject, Work, alarm_shard};
 use crate::domain::journal::{Entry, Event};
 use crate::events::{Millis, Topic};
 
@@ -29,7 +29,7 @@ struct Data {
     stream: Vec<Queued>,
     /// By letter and attempt, until when that job is not queued again.
     guards: BTreeMap<String, Millis>,
-    hashes: BTreeMap<String, Message>,
+    hashes: BTreeMap<String, AlarmHash>,
 }
 
 struct Queued {
@@ -73,7 +73,11 @@ impl Redis {
         }
     }
 
-    pub fn step(&mut self, scene: &mut Scene, mut call: impl FnMut(&Job, &mut Scene) -> Answer) {
+    pub fn step(
+        &mut self,
+        scene: &mut Scene,
+        mut call: impl FnMut(&Job, &mut Scene) -> CallResult,
+    ) {
         self.away_until = scene.spell(Trouble::RedisAway, self.away_until);
         self.is_away = scene.lasts(self.away_until);
         self.life += u64::from(self.is_away);
@@ -101,7 +105,7 @@ impl Redis {
         &mut self,
         Queued { item, reclaimed_at }: Queued,
         scene: &mut Scene,
-        call: impl FnOnce(&Job, &mut Scene) -> Answer,
+        call: impl FnOnce(&Job, &mut Scene) -> CallResult,
     ) {
         let job = match &item {
             Item::Letter(job) => Job::clone(job),
@@ -109,7 +113,7 @@ impl Redis {
                 Some(job) => job,
                 None => {
                     let subject = Subject::Alarm(id.as_str().into());
-                    let report = Report { subject, attempt: *attempt, answer: Answer::lost() };
+                    let report = Report { subject, attempt: *attempt, answer: CallResult::lost() };
                     return self.reports.push((scene.now, alarm_shard(id, SHARDS), report));
                 }
             },
@@ -120,7 +124,7 @@ impl Redis {
         let report = |answer| Report { subject: job.subject.clone(), attempt: job.attempt, answer };
         if scene.now + job.timeout > job.deadline {
             self.data.guards.remove(&guard(&job));
-            return self.reports.push((scene.now, job.shard, report(Answer::lost())));
+            return self.reports.push((scene.now, job.shard, report(CallResult::lost())));
         }
         let answer = call(&job, scene);
         let took = if scene.strikes(Trouble::SlowCall) { job.timeout } else { 0 };
@@ -137,7 +141,7 @@ impl Redis {
 impl Data {
     fn alarm_job(&self, id: &str, attempt: u32, now: Millis) -> Option<Job> {
         let hash = self.hashes.get(id).filter(|hash| now < hash.expires_at)?;
-        let (_, job) = hash.fields.iter().find(|(name, _)| *name == Message::field(attempt))?;
+        let (_, job) = hash.fields.iter().find(|(name, _)| *name == AlarmHash::field(attempt))?;
         Some(serde_json::from_slice(job).expect("a dispatcher reads a job"))
     }
 }

@@ -2,9 +2,9 @@
 
 use super::case::{Case, Delivery, Key, SkipCause, Try};
 use super::health::Health;
-use super::routes::{Leg, Plan};
-use super::view::ReceiverStatus;
 use super::{AT_ONCE, Alarms};
+use crate::domain::delivery::ReceiverStatus;
+use crate::domain::delivery::settings::route::{Leg, Plan};
 use crate::events::{Millis, Priority, ReceiverName};
 
 /// The longest wait between two probes of a receiver that is down.

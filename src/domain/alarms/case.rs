@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::routes::{Leg, Plan};
 use super::view::AlarmState;
-use crate::domain::delivery::{Answer, digest};
+use crate::domain::delivery::settings::route::{Leg, Plan};
+use crate::domain::delivery::{CallResult, digest};
 use crate::domain::journal::to_json;
 use crate::events::{Alarm, DestinationName, Ending, Millis, Priority, ReceiverName, Span};
 
@@ -110,7 +110,7 @@ pub struct Failure {
     pub at: Millis,
     pub retry_at: Millis,
     #[serde(flatten)]
-    pub answer: Answer,
+    pub answer: CallResult,
 }
 
 /// The message id, as far as it is fit for a header and a URL, and a digest of all that makes it

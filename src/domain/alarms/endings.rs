@@ -2,7 +2,7 @@
 
 use super::case::{Case, Failure, Key, alarm_id};
 use super::{AT_ONCE, Alarms};
-use crate::domain::delivery::{Answer, Backoff};
+use crate::domain::delivery::{Backoff, CallResult};
 use crate::events::{Alarm, Ending, Millis, Outcome, OutcomeKind, Span};
 use crate::runtime::batch::{Batch, Output};
 
@@ -62,7 +62,7 @@ impl Alarms {
         &mut self,
         alarm_id: &str,
         attempt: u32,
-        answer: Answer,
+        answer: CallResult,
         (at, now): (Millis, Millis),
         effects: &mut Batch,
     ) {

@@ -1,8 +1,7 @@
 //! How a receiver is doing, by its answers.
 
 use super::case::Key;
-use super::view::ReceiverStatus;
-use crate::domain::delivery::{Answer, Breaker};
+use crate::domain::delivery::{Breaker, CallResult, ReceiverStatus};
 use crate::events::Millis;
 
 /// Failures in a row that open its breaker.
@@ -29,7 +28,7 @@ impl Health {
     pub fn note(
         &mut self,
         key: Key,
-        answer: &Answer,
+        answer: &CallResult,
         failing_since: Option<Millis>,
         (since, now): (Millis, Millis),
     ) {

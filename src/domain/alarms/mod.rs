@@ -8,8 +8,6 @@ mod case;
 mod endings;
 mod health;
 mod recent;
-mod routes;
-mod settings;
 mod show;
 mod stock;
 #[cfg(test)]
@@ -23,14 +21,13 @@ use serde::{Deserialize, Serialize};
 
 pub use case::{SkipCause, alarm_id};
 pub use recent::MAX_RECENT;
-pub use settings::{AlarmSettings, Receiver};
-pub use view::{AlarmFigures, AlarmShardView, AlarmState, AlarmView, ReceiverStatus};
+pub use view::{AlarmShardView, AlarmState, AlarmView};
 
 use self::case::Key;
 use self::health::Health;
 use self::show::Shown;
 use self::stock::Stock;
-use super::delivery::{Deliveries, Report, Row, Subject};
+use super::delivery::{AlarmSettings, Deliveries, Report, Row, Subject};
 use super::journal::{Entry, Event, Unreadable, decode};
 use crate::events::{Millis, ReceiverName};
 use crate::runtime::batch::{Batch, ShardLogic};

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::case::{Case, Key};
-use super::view::{AlarmFigures, AlarmShardView, AlarmView, ReceiverView};
+use super::view::{AlarmShardView, AlarmView};
 use super::{AT_ONCE, Alarms};
 use crate::api::view::{Table, View, ViewChange};
-use crate::domain::delivery::{Call, Job, Message, Minute, Queue, Subject, Work};
+use crate::domain::delivery::{
+    AlarmFigures, AlarmHash, Call, Job, MinuteMean, ReceiverView, Subject, Work, WorkStream,
+};
 use crate::domain::journal::{Entry, Event, FLEET, to_json};
 use crate::events::{Millis, Priority};
 use crate::runtime::batch::Batch;
@@ -21,8 +23,8 @@ pub struct Shown {
     is_outdated: bool,
     /// While the hashes are written anew: the next alarm.
     pub rewrite_from: Option<Key>,
-    pub waits: Minute,
-    pub deliveries: Minute,
+    pub waits: MinuteMean,
+    pub deliveries: MinuteMean,
     pub resends: u64,
 }
 
@@ -64,7 +66,7 @@ impl Alarms {
         queued.retain(|attempt| case.open().any(|(_, open)| open.attempt == *attempt));
         let (alarm, queue) = (
             &case.alarm,
-            if case.priority == Priority::Urgent { Queue::Urgent } else { Queue::Alarms },
+            if case.priority == Priority::Urgent { WorkStream::Urgent } else { WorkStream::Alarms },
         );
         let phase = match case.round {
             _ if case.escalated_at.is_some() => "escalation",
@@ -103,14 +105,14 @@ impl Alarms {
                 is_unrepeatable: false,
                 call: Call::Alarm { receiver: receiver.clone(), notice: case.notice() },
             };
-            (Message::field(open.attempt), to_json(&job))
+            (AlarmHash::field(open.attempt), to_json(&job))
         });
         let fields = known
             .into_iter()
             .map(|(name, value)| (name.to_owned(), value.into_bytes()))
             .chain(jobs)
             .collect();
-        Work::Alarm(Box::new(Message {
+        Work::Alarm(Box::new(AlarmHash {
             id: case.alarm_id.clone(),
             fields,
             expires_at: case.expires_at,

@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use super::case::{Case, Key};
 use super::recent::Recent;
-use super::routes::{Leg, Plan};
-use super::settings::AlarmSettings;
 use super::{AT_ONCE, Stored};
-use crate::domain::delivery::{Row, digest};
+use crate::domain::delivery::settings::route::{Leg, Plan};
+use crate::domain::delivery::{AlarmSettings, Row, digest};
 use crate::events::{DestinationName, Ending, Millis, Priority, ReceiverName};
 use crate::runtime::batch::Batch;
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::Config;
-use crate::domain::delivery::{Answer, Call, Job, Message, Work};
+use crate::domain::delivery::{AlarmHash, Call, CallResult, Job, Work};
 use crate::events::parse_event;
 use crate::runtime::batch::Output;
 use crate::support::kafka::holds;
@@ -107,7 +107,7 @@ impl Rig {
                 .map(|(name, value)| (name, String::from_utf8(value).unwrap()))
                 .collect();
             self.jobs.extend(message.queued.iter().map(|attempt| {
-                serde_json::from_str::<Job>(&hash[&Message::field(*attempt)]).unwrap()
+                serde_json::from_str::<Job>(&hash[&AlarmHash::field(*attempt)]).unwrap()
             }));
             self.hashes.insert(message.id, hash);
         }
@@ -122,10 +122,10 @@ impl Rig {
             self.jobs.retain(|job| {
                 let Call::Alarm { receiver, .. } = &job.call else { panic!() };
                 let answer = match takes(receiver) {
-                    Some(true) => Answer::success(),
-                    Some(false) => Answer { status: Some(503), ..Answer::failure("busy") },
+                    Some(true) => CallResult::success(),
+                    Some(false) => CallResult { status: Some(503), ..CallResult::failure("busy") },
                     None if self.now >= job.deadline - crate::domain::delivery::QUEUE_WAIT => {
-                        Answer::failure("no answer")
+                        CallResult::failure("no answer")
                     }
                     None => return true,
                 };
@@ -403,7 +403,7 @@ fn alarms_that_a_receiver_always_refuses_hold_up_no_others() {
             let report = |job: Job| Report {
                 subject: job.subject,
                 attempt: job.attempt,
-                answer: Answer::success(),
+                answer: CallResult::success(),
             };
             rig.apply(good.into_iter().map(report).map(Event::Report).collect());
             assert!(step * 50 < patience || rig.outcomes.len() == 1, "{id} waits");
@@ -447,7 +447,7 @@ fn a_report_that_waited_in_the_journal_counts_from_when_it_was_made() {
     let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
     rig.send([alarm(1)]);
     let Job { subject, attempt, .. } = rig.jobs.remove(0);
-    let report = Event::Report(Report { subject, attempt, answer: Answer::success() });
+    let report = Event::Report(Report { subject, attempt, answer: CallResult::success() });
     rig.alarms.apply(Entry::observed(T + 30, report), T + 3_600_000, &mut Batch::default());
     assert_eq!(rig.alarms.health.values().next().unwrap().latency_ms, Some(30.0));
 }

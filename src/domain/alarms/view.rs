@@ -1,14 +1,12 @@
 //! Alarms as readers see them.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::case::{Case, Delivery, SkipCause, SkippedReceiver};
-use crate::domain::delivery::Row;
+use crate::domain::delivery::{AlarmFigures, ReceiverStatus, Row};
 use crate::domain::journal::to_json;
-use crate::events::{Millis, Notice, ReceiverName};
+use crate::events::{Millis, Notice};
 
 words! {
     pub enum AlarmState as "alarm state" {
@@ -19,21 +17,6 @@ words! {
         /// It is still being delivered.
         Escalated = "escalated",
         Abandoned = "abandoned",
-    }
-}
-
-words! {
-    /// From the best to the worst.
-    pub enum ReceiverStatus as "receiver status" {
-        /// It has had no alarm from this owner of the shard.
-        Unknown = "unknown",
-        Up = "up",
-        /// Its last attempt failed.
-        Failing = "failing",
-        /// It has several alarms, and answers none.
-        Silent = "silent",
-        /// Its breaker is open.
-        Down = "down",
     }
 }
 
@@ -106,68 +89,6 @@ pub struct AlarmShardView {
 
 impl AlarmShardView {
     pub const NAME: &str = "status";
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct AlarmFigures {
-    /// How many shards' figures make the whole.
-    pub shards: u32,
-    /// Neither dispatched nor abandoned; and of those, the escalated ones.
-    pub waiting: u64,
-    pub escalated: u64,
-    pub oldest_age_ms: u64,
-    /// Over the last minute, the mean time until the first attempt, and from there to the dispatch.
-    pub wait_ms: Option<f64>,
-    pub delivery_ms: Option<f64>,
-    /// Since this owner took the shard.
-    pub resends: u64,
-    pub receivers: BTreeMap<ReceiverName, ReceiverView>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ReceiverView {
-    pub status: ReceiverStatus,
-    /// Deliveries under way.
-    pub open: u64,
-    /// From the start of an attempt to its report, smoothed.
-    pub latency_ms: Option<f64>,
-    pub succeeded: u64,
-    pub failed: u64,
-    /// Of its last attempt.
-    pub error: Option<String>,
-}
-
-impl AlarmFigures {
-    /// Counts add up. Of times and statuses, the worse counts.
-    pub fn merged(mut self, other: &Self) -> Self {
-        let worse =
-            |one: Option<f64>, other: Option<f64>| one.into_iter().chain(other).reduce(f64::max);
-        for (name, theirs) in &other.receivers {
-            let add = |ours: &mut ReceiverView| {
-                *ours = ReceiverView {
-                    status: ours.status.max(theirs.status),
-                    open: ours.open + theirs.open,
-                    latency_ms: worse(ours.latency_ms, theirs.latency_ms),
-                    succeeded: ours.succeeded + theirs.succeeded,
-                    failed: ours.failed + theirs.failed,
-                    error: ours.error.take().or(theirs.error.clone()),
-                };
-            };
-            self.receivers.entry(name.clone()).and_modify(add).or_insert_with(|| theirs.clone());
-        }
-        Self {
-            shards: other.shards,
-            waiting: self.waiting + other.waiting,
-            escalated: self.escalated + other.escalated,
-            oldest_age_ms: self.oldest_age_ms.max(other.oldest_age_ms),
-            wait_ms: worse(self.wait_ms, other.wait_ms),
-            delivery_ms: worse(self.delivery_ms, other.delivery_ms),
-            resends: self.resends + other.resends,
-            receivers: self.receivers,
-        }
-    }
 }
 
 impl Case {

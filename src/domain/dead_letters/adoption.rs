@@ -1,13 +1,12 @@
 //! From a record on somebody else's dead-letter topic to a letter that holds the record as it was
 //! before it failed.
 
-use super::settings::Source;
-use crate::domain::delivery::{cut, digest};
+use crate::domain::delivery::{Source, cut, digest};
 use crate::events::{DeadLetter, Header, KafkaRecord, Millis, check_topic, limits};
 
 /// A record as it lies on a source.
 #[derive(Clone, Debug, Default)]
-pub struct Foreign {
+pub struct SourceRecord {
     pub partition: i32,
     pub offset: i64,
     pub timestamp: Option<Millis>,
@@ -82,11 +81,11 @@ const ADDED: [&str; 10] = [
 ];
 
 /// Every record makes a valid letter: a header that makes no sense counts as absent.
-pub fn adopt(source: &Source, foreign: Foreign) -> DeadLetter {
+pub fn adopt(source: &Source, foreign: SourceRecord) -> DeadLetter {
     let id = id(source, &foreign).parse().expect("a legal topic and some numbers make a name");
     let mut letter = DeadLetter::new(source.service.clone(), id);
     (letter.target, letter.policy) = (source.target.clone(), source.policy.clone());
-    let Foreign { key, value, mut headers, .. } = foreign;
+    let SourceRecord { key, value, mut headers, .. } = foreign;
     let mut record = KafkaRecord { key, value, ..KafkaRecord::default() };
     if let Some(family) = Family::last_to_write(&headers) {
         family.locate(&headers, source, &mut record);
@@ -100,8 +99,8 @@ pub fn adopt(source: &Source, foreign: Foreign) -> DeadLetter {
 }
 
 /// The place alone would not do: a topic that is made anew gives out the same offsets again.
-fn id(source: &Source, foreign: &Foreign) -> String {
-    let Foreign { partition, offset, timestamp, key, value, headers } = foreign;
+fn id(source: &Source, foreign: &SourceRecord) -> String {
+    let SourceRecord { partition, offset, timestamp, key, value, headers } = foreign;
     let time = timestamp.unwrap_or(-1).to_be_bytes();
     let mut parts = vec![source.topic.as_bytes(), &time];
     parts.extend(headers.iter().map(|header| header.key.as_bytes()));

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
 
 const MOST: usize = 10_000;
 
 #[derive(Default)]
-pub struct Answers(BTreeSet<Arc<Answer>>);
+pub struct Answers(BTreeSet<Arc<CallResult>>);
 
 impl Answers {
-    pub fn share(&mut self, answer: &Answer) -> Arc<Answer> {
+    pub fn share(&mut self, answer: &CallResult) -> Arc<CallResult> {
         if let Some(known) = self.0.get(answer) {
             return known.clone();
         }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::fate::would_repeat_unsafely;
 use super::letter::{Cause, Key, Kind, State};
-use super::policy::Mode;
 use super::stock::Route;
 use super::view::Hold;
 use super::{AT_ONCE, Letters, calls};
+use crate::domain::delivery::settings::retry_policy::Mode;
 use crate::domain::delivery::{
-    Answer, Breaker, Job, Pace, QUEUE_WAIT, Subject, Work, silent_through,
+    Breaker, CallResult, Job, QUEUE_WAIT, RateLimiter, Subject, Work, silent_through,
 };
 use crate::events::{InstanceId, Millis};
 use crate::runtime::batch::Batch;
@@ -29,7 +29,7 @@ const MAX_RUNNING_KIB: usize = 16 * 1024;
 #[derive(Default)]
 pub struct TargetState {
     pub breaker: Breaker,
-    pace: Pace,
+    pace: RateLimiter,
     running: u32,
     running_kib: usize,
 }
@@ -171,7 +171,7 @@ impl Letters {
         self.stock.put(key, letter);
         match prepared {
             Ok(job) => effects.work.extend(job.map(|job| Work::Letter(Box::new(job)))),
-            Err(cause) => self.end_attempt(key, Answer::refusal(cause), false, now, effects),
+            Err(cause) => self.end_attempt(key, CallResult::refusal(cause), false, now, effects),
         }
     }
 
@@ -205,7 +205,7 @@ impl Letters {
                 let error = instance.map_or("nobody knows how the call went".into(), |id| {
                     format!("{id} gave no answer in time")
                 });
-                self.end_attempt(key, Answer::failure(error), false, now, effects);
+                self.end_attempt(key, CallResult::failure(error), false, now, effects);
             }
         }
     }

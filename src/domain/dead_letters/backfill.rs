@@ -4,7 +4,7 @@
 
 use super::Letters;
 use super::letter::{Key, Letter, State};
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
 use crate::events::{DeadLetter, Payload};
 
 /// Payloads in one fetch. An attempt that comes due meanwhile waits for them all.
@@ -44,8 +44,12 @@ impl Letters {
         };
         whole.strip_credentials(&[]);
         let DeadLetter { status, exception, error, .. } = whole;
-        let failure =
-            self.stock.answers.share(&Answer { status, exception, error, ..Answer::default() });
+        let failure = self.stock.answers.share(&CallResult {
+            status,
+            exception,
+            error,
+            ..CallResult::default()
+        });
         if let Some(mut letter) = self.stock.take(key) {
             letter.failure = Some(failure);
             self.stock.put(key, letter);

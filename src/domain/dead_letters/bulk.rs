@@ -15,7 +15,7 @@ use super::selection::Selection;
 use super::stock::Stock;
 use super::view::BulkView;
 use super::{AT_ONCE, Letters};
-use crate::domain::delivery::{Pace, abbreviate};
+use crate::domain::delivery::{RateLimiter, abbreviate};
 use crate::events::{
     Command, Decision, DependencyName, Ending, Invalid, LetterFilter, LetterState, Millis,
     Override, Span, limits,
@@ -56,7 +56,7 @@ pub struct Bulk {
     #[serde(default)]
     notes: Vec<String>,
     #[serde(skip)]
-    pace: Pace,
+    pace: RateLimiter,
 }
 
 impl Bulk {
@@ -250,7 +250,7 @@ impl Letters {
             selected: 0,
             done: 0,
             notes: Vec::new(),
-            pace: Pace::default(),
+            pace: RateLimiter::default(),
         };
         (bulk.selected, bulk.notes) = self.survey(&bulk);
         bulk.pace.restart(now);

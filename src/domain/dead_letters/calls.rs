@@ -1,8 +1,7 @@
 //! What an attempt sends, in each mode.
 
-use super::policy::{Mode, Plan};
-use super::settings::LetterSettings;
-use crate::domain::delivery::Call;
+use crate::domain::delivery::settings::retry_policy::{Mode, Plan};
+use crate::domain::delivery::{Call, LetterSettings};
 use crate::domain::journal::to_json;
 use crate::events::{
     DeadLetter, Header, InstanceId, Invalid, KafkaRecord, Millis, Retry, is_credential,

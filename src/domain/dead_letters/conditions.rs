@@ -1,43 +1,18 @@
 //! What the fleet tells a letter shard, and what letters wait for because of it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 use super::Letters;
 use super::stock::Route;
 use super::view::Hold;
-use crate::events::{DependencyName, DependencyStatus, InstanceId, Millis, QueueName, ServiceName};
+use crate::domain::delivery::{Conditions, ServiceConditions};
+use crate::events::{DependencyStatus, Millis};
 use crate::runtime::batch::Batch;
 
 /// They come every second. Older ones say nothing of now.
 const FRESH: Millis = 5_000;
 /// A rollback to one of so many earlier versions is no new version.
 const VERSIONS: usize = 32;
-
-/// The services that a shard has letters of, each with their targets.
-pub type Interests = BTreeMap<ServiceName, BTreeSet<DependencyName>>;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Conditions {
-    pub services: BTreeMap<ServiceName, ServiceConditions>,
-    /// Of the ready instances of the service that has a target's name.
-    pub versions: BTreeMap<DependencyName, BTreeSet<String>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct ServiceConditions {
-    pub paused: bool,
-    pub paused_queues: BTreeSet<QueueName>,
-    /// Some that can be given an attempt, in the order of their names.
-    pub instances: Vec<InstanceId>,
-    /// Some of the same kind that read the service's own control topic, in the same order.
-    pub retry_readers: Vec<InstanceId>,
-    /// `None` where no dependency of that name has a status.
-    pub targets: BTreeMap<DependencyName, Option<DependencyStatus>>,
-}
 
 impl Letters {
     pub(super) fn learn(

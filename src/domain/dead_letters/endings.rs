@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::fate::{Failure, Fate};
 use super::intake::Arrival;
 use super::letter::{Cause, Key, Letter, State};
-use super::policy::{Mode, Plan};
 use super::stock::Route;
 use super::view::Hold;
 use super::{AT_ONCE, Letters};
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
+use crate::domain::delivery::settings::retry_policy::{Mode, Plan};
 use crate::domain::journal::Position;
 use crate::events::{Ending, Invalid, Millis, Outcome, OutcomeKind, Rejected, Topic};
 use crate::runtime::batch::{Batch, Output};
@@ -20,7 +20,7 @@ const BREAKER_AFTER: u32 = 5;
 /// A failure, and what is to follow from it.
 struct Setback<'a> {
     fate: Fate,
-    failure: &'a Answer,
+    failure: &'a CallResult,
     at: Millis,
     /// Goes with the reason.
     note: Option<String>,
@@ -131,7 +131,7 @@ impl Letters {
         service: &str,
         id: &str,
         attempt: u32,
-        answer: &Answer,
+        answer: &CallResult,
         now: Millis,
         effects: &mut Batch,
     ) -> Result<(), Invalid> {
@@ -167,7 +167,7 @@ impl Letters {
         &mut self,
         key: Key,
         attempt: u32,
-        answer: &Answer,
+        answer: &CallResult,
         now: Millis,
         effects: &mut Batch,
     ) {
@@ -198,7 +198,7 @@ impl Letters {
     pub(super) fn end_attempt(
         &mut self,
         key: Key,
-        answer: Answer,
+        answer: CallResult,
         is_reported: bool,
         now: Millis,
         effects: &mut Batch,
@@ -293,7 +293,7 @@ impl Letters {
         letter: &mut Letter,
         state: State,
         reason: String,
-        last: Option<&Answer>,
+        last: Option<&CallResult>,
         effects: &mut Batch,
     ) {
         let (at, ending) = match state {

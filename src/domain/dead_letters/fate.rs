@@ -1,8 +1,8 @@
 //! What follows a failure: another attempt, a return to the caller, or parking.
 
 use super::letter::{Cause, Kind, Letter, State};
-use super::policy::{Mode, Plan};
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
+use crate::domain::delivery::settings::retry_policy::{Mode, Plan};
 use crate::events::{Auth, DeadLetter, Verdict, classify, may_have_taken_effect};
 
 /// What is to become of a letter after a failure.
@@ -31,7 +31,7 @@ impl Failure {
 }
 
 impl Fate {
-    pub fn of(kind: &Kind, plan: &Plan, answer: &Answer, failure: Failure) -> Self {
+    pub fn of(kind: &Kind, plan: &Plan, answer: &CallResult, failure: Failure) -> Self {
         let is_in_doubt = kind.unrepeatable && !answer.unsent && failure.is_in_doubt(answer.status);
         // A client does not tell its user of a call that is in doubt, so that user waits no more.
         let is_taken_over = failure == Failure::Later || is_in_doubt;

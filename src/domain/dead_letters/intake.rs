@@ -9,9 +9,8 @@ use utoipa::ToSchema;
 use super::calls::is_large;
 use super::fate::{Failure, Fate};
 use super::letter::{Cause, Kind, Letter, State, signature};
-use super::policy::Plan;
-use super::settings::LetterSettings;
-use crate::domain::delivery::{Answer, cut, digest};
+use crate::domain::delivery::settings::retry_policy::Plan;
+use crate::domain::delivery::{CallResult, LetterSettings, cut, digest};
 use crate::domain::journal::{Position, to_json};
 use crate::events::{DeadLetter, KafkaRecord, Millis, Payload, limits};
 
@@ -20,7 +19,7 @@ use crate::events::{DeadLetter, KafkaRecord, Millis, Payload, limits};
 pub struct Arrival {
     /// It is not placed yet, so its state means nothing.
     pub head: Letter,
-    pub failure: Answer,
+    pub failure: CallResult,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub returned: bool,
     /// Where it was read, unless it is adopted.
@@ -62,13 +61,13 @@ impl Arrival {
             letter.idempotency_key =
                 key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
         }
-        let failure = Answer {
+        let failure = CallResult {
             status: letter.status,
             exception: letter.exception.clone(),
             error: letter.error.clone(),
             retry_after_ms: letter.retry_after_ms,
             unsent: letter.sent == Some(false),
-            ..Answer::default()
+            ..CallResult::default()
         }
         .trimmed();
         let record = letter.record.as_ref();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::delivery::{Answer, abbreviate, cut};
+use crate::domain::delivery::{CallResult, abbreviate, cut};
 use crate::events::{
     Auth, DependencyName, Ending, InstanceId, LetterState, Millis, Origin, QueueName, ServiceName,
     mask,
@@ -49,7 +49,7 @@ pub struct Letter {
     pub history: Box<[Attempt]>,
     /// The failure that `kind` describes, with the real text of its error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub failure: Option<Arc<Answer>>,
+    pub failure: Option<Arc<CallResult>>,
     /// The shard's revision when the letter last changed. See [`super::selection`].
     #[serde(default)]
     pub revision: u64,
@@ -138,7 +138,7 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Millis>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub result: Option<Arc<Answer>>,
+    pub result: Option<Arc<CallResult>>,
 }
 
 impl Cause {
@@ -234,7 +234,7 @@ impl Kind {
         error.map(|error| start(&signature(error))) == self.error.as_deref().map(start)
     }
 
-    pub fn after(&self, answer: &Answer) -> Self {
+    pub fn after(&self, answer: &CallResult) -> Self {
         Self {
             status: answer.status,
             exception: answer.exception.clone(),

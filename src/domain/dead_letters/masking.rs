@@ -1,7 +1,7 @@
 //! A letter's payload as people may see it. The stored one keeps the credentials that a retry needs.
 
 use super::calls::without_credentials;
-use super::settings::LetterSettings;
+use crate::domain::delivery::LetterSettings;
 use crate::events::{DeadLetter, Payload, mask};
 
 /// The letter with a mask for each credential in its URL, its headers, its content and its error.

@@ -19,9 +19,7 @@ mod letter;
 mod masking;
 mod matching;
 mod payloads;
-mod policy;
 mod selection;
-mod settings;
 mod show;
 mod stock;
 mod store;
@@ -33,19 +31,15 @@ mod view;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use adoption::{Foreign, adopt};
-pub use conditions::{Conditions, Interests, ServiceConditions};
+pub use adoption::{SourceRecord, adopt};
 pub use control_topics::{TopicAccess, TopicFault};
 pub use intake::{Arrival, Pointer};
-pub use letter::Key;
+pub use letter::{Key, Kind};
 pub use masking::masked;
 pub use matching::Matcher;
 pub use selection::Selection;
-pub use settings::{LetterSettings, Source, Target};
-pub use survey::Readers;
-pub use view::{
-    BulkView, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView, LetterView,
-};
+pub use survey::TopicReaders;
+pub use view::{BulkView, HoldView, LetterGroup, LetterShardView, LetterView};
 
 use self::attempts::TargetState;
 use self::bulk::Bulks;
@@ -54,7 +48,7 @@ use self::forgetting::IntakeWatermark;
 use self::payloads::Payloads;
 use self::show::Shown;
 use self::stock::Stock;
-use super::delivery::{Deliveries, Row, Subject};
+use super::delivery::{Conditions, Deliveries, LetterSettings, Row, Subject};
 use super::journal::{Entry, Event, Unreadable, to_json};
 use super::progress::Progress;
 use crate::events::{DependencyName, Millis, Rejected};
@@ -85,7 +79,7 @@ pub struct Letters {
     started_at: Millis,
     is_queue_up: bool,
     /// For a dry run, the groups that read each topic.
-    pub readers: Readers,
+    pub readers: TopicReaders,
     shown: Shown,
     next_timer: Option<Millis>,
 }

@@ -4,13 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Letters;
-use super::conditions::Interests;
 use super::letter::{Key, Kind, Letter, State};
-use super::view::{
-    Hold, HoldView, LetterFigures, LetterGroup, LetterReading, LetterShardView, LetterView,
-};
+use super::view::{Hold, HoldView, LetterGroup, LetterShardView, LetterView};
 use crate::api::view::{Table, View, ViewChange};
-use crate::domain::delivery::{Minute, Row};
+use crate::domain::delivery::{Interests, LetterFigures, LetterReading, MinuteMean, Row};
 use crate::domain::journal::{Entry, Event, FLEET, to_json};
 use crate::events::{Decision, Millis, ServiceName};
 use crate::runtime::batch::Batch;
@@ -39,7 +36,7 @@ pub struct Shown {
 #[derive(Default)]
 struct Results {
     all: [u64; 2],
-    failures: Minute,
+    failures: MinuteMean,
 }
 
 impl Shown {

@@ -10,10 +10,9 @@ use serde::Serialize;
 
 use super::answers::Answers;
 use super::letter::{Discard, Key, Kind, Letter, State};
-use super::policy::{Mode, Plan};
-use super::settings::LetterSettings;
 use super::view::Hold;
-use crate::domain::delivery::{Answer, Pace, digest};
+use crate::domain::delivery::settings::retry_policy::{Mode, Plan};
+use crate::domain::delivery::{CallResult, LetterSettings, RateLimiter, digest};
 use crate::events::{DependencyName, Millis, QueueName, ServiceName, Span, mask};
 
 /// Past so many kinds, errors are no longer told apart.
@@ -43,7 +42,7 @@ pub struct Lane {
     pub running: u32,
     /// The size of the payloads of those that run.
     pub running_kib: usize,
-    pub pace: Pace,
+    pub pace: RateLimiter,
     pub hold: Option<Hold>,
 }
 
@@ -54,7 +53,7 @@ pub struct Tally {
     pub parked: u64,
     settled: u64,
     /// The failure of the letter that last came to wait or be parked with this kind.
-    pub example: Option<Arc<Answer>>,
+    pub example: Option<Arc<CallResult>>,
 }
 
 #[derive(Default)]

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Letters;
 use super::bulk::Bulk;
 use super::letter::{Cause, Kind, State};
-use super::policy::Mode;
+use crate::domain::delivery::settings::retry_policy::Mode;
 use crate::events::{Command, Override};
 
 /// The consumer groups of each topic, or why they are not known.
 #[derive(Clone, Debug, Default)]
-pub struct Readers {
+pub struct TopicReaders {
     pub groups: BTreeMap<String, BTreeSet<String>>,
     pub fault: Option<String>,
 }

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::conditions::Interests;
 use super::letter::{Attempt, Cause, Discard, Key, Kind};
-use super::settings::LetterSettings;
 use super::stock::Route;
-use crate::domain::delivery::digest;
+use crate::domain::delivery::{LetterFigures, LetterSettings, digest};
 use crate::domain::journal::to_json;
 use crate::events::{
     DependencyName, Ending, LetterState, Millis, Override, QueueName, ServiceName,
@@ -143,20 +141,6 @@ impl LetterShardView {
     pub const NAME: &str = "status";
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct LetterFigures {
-    pub waiting: u64,
-    pub parked: u64,
-    /// Since the oldest waiting letter came or was replayed.
-    pub oldest_age_ms: u64,
-    /// The share of the last minute's attempts that failed.
-    pub failure_rate: Option<f64>,
-    /// Attempts since this owner took the shard.
-    pub succeeded: u64,
-    pub failed: u64,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LetterGroup {
     pub service: ServiceName,
@@ -226,16 +210,4 @@ pub struct BulkView {
     /// For a dry run, the token that stands for the letters it counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<String>,
-}
-
-/// What a letter shard tells the fleet. A service of the shard's that is not in it has no letters.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LetterReading {
-    pub shard: i32,
-    pub shards: i32,
-    pub services: BTreeMap<ServiceName, LetterFigures>,
-    pub interests: Interests,
-    /// When the shard was restored with letters. Its failure rates lack the attempts before that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub restored_at: Option<Millis>,
 }

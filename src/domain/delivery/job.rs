@@ -12,34 +12,34 @@ use crate::events::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
     Letter(Box<Job>),
-    Alarm(Box<Message>),
+    Alarm(Box<AlarmHash>),
 }
 
 words! {
     /// The streams of the work queue. Each has dispatchers of its own.
-    pub enum Queue as "queue" {
+    pub enum WorkStream as "queue" {
         Letters = "letters",
         Alarms = "alarms",
         Urgent = "urgent",
     }
 }
 
-impl Queue {
+impl WorkStream {
     pub const ALL: [Self; 3] = [Self::Letters, Self::Alarms, Self::Urgent];
 }
 
 /// An alarm's hash, which holds the jobs of its open attempts.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Message {
+pub struct AlarmHash {
     pub id: String,
     pub fields: Vec<(String, Vec<u8>)>,
     pub expires_at: Millis,
-    pub queue: Queue,
+    pub queue: WorkStream,
     /// The attempts for which its key goes into the queue now.
     pub queued: Vec<u32>,
 }
 
-impl Message {
+impl AlarmHash {
     /// Names an attempt's job, in the hash and in the stream's entry.
     pub fn field(attempt: u32) -> String {
         format!("job:{attempt}")
@@ -99,7 +99,7 @@ pub enum Call {
 pub struct Report {
     pub subject: Subject,
     pub attempt: u32,
-    pub answer: Answer,
+    pub answer: CallResult,
 }
 
 /// How an attempt went.
@@ -107,7 +107,7 @@ pub struct Report {
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
 )]
 #[serde(rename_all = "camelCase", default)]
-pub struct Answer {
+pub struct CallResult {
     pub ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
@@ -128,7 +128,7 @@ pub struct Answer {
     pub lost: bool,
 }
 
-impl Answer {
+impl CallResult {
     /// Stack traces come as errors, and each attempt's is kept.
     const ERROR_BYTES: usize = 500;
 
@@ -182,14 +182,14 @@ impl From<AttemptResult> for Report {
             exception,
             retry_after_ms,
         } = result;
-        let answer = Answer {
+        let answer = CallResult {
             ok,
             status,
             exception,
             error,
             retry_after_ms,
             unsent: sent == Some(false),
-            ..Answer::default()
+            ..CallResult::default()
         };
         Self { subject: Subject::Letter(service, id), attempt, answer: answer.trimmed() }
     }

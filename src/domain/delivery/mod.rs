@@ -4,23 +4,29 @@
 //! Both live in shards of the delivery journal. Its even partitions hold letters, and its odd ones
 //! alarms, so that restoring a million letters delays no alarm.
 
+mod alarm_figures;
 mod backoff;
 mod breaker;
 mod job;
-mod minute;
-mod pace;
-mod secret;
+mod letter_messages;
+mod minute_mean;
+mod rate_limiter;
+pub(super) mod settings;
 #[cfg(test)]
 mod tests;
 
 use sha2::{Digest, Sha256};
 
+pub use alarm_figures::{AlarmFigures, ReceiverStatus, ReceiverView};
 pub use backoff::Backoff;
 pub use breaker::Breaker;
-pub use job::{Answer, Call, Job, Message, Queue, Report, Subject, Work};
-pub use minute::Minute;
-pub use pace::Pace;
-pub use secret::{Fault, Secret, check_header_names};
+pub use job::{AlarmHash, Call, CallResult, Job, Report, Subject, Work, WorkStream};
+pub use letter_messages::{Conditions, Interests, LetterFigures, LetterReading, ServiceConditions};
+pub use minute_mean::MinuteMean;
+pub use rate_limiter::RateLimiter;
+pub use settings::alarms::{AlarmSettings, Receiver};
+pub use settings::letters::{LetterSettings, Source, Target};
+pub use settings::secret::{InvalidSetting, Secret, check_header_names};
 
 use super::journal::Unreadable;
 use super::progress::Progress;

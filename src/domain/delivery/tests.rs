@@ -60,7 +60,7 @@ fn a_breaker_opens_for_several_subjects_but_not_for_one() {
 
 #[test]
 fn a_pace_rises_to_its_limit_and_stays_there() {
-    let (mut pace, mut starts) = (Pace::default(), [0; 12]);
+    let (mut pace, mut starts) = (RateLimiter::default(), [0; 12]);
     pace.restart(0);
     for now in (0..12_000).step_by(20) {
         while pace.next() <= now {

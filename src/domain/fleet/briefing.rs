@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use super::Fleet;
 use super::service::Service;
-use crate::domain::alarms::AlarmFigures;
-use crate::domain::dead_letters::{
-    Conditions, Interests, LetterFigures, LetterReading, ServiceConditions,
+use crate::domain::delivery::{
+    AlarmFigures, Conditions, Interests, LetterFigures, LetterReading, ServiceConditions,
+    letter_shard,
 };
-use crate::domain::delivery::letter_shard;
 use crate::domain::journal::{Entry, Event};
 use crate::events::{DependencyStatus, InstanceStatus, Millis, Registration};
 use crate::runtime::batch::Batch;

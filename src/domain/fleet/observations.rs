@@ -31,7 +31,7 @@ pub struct Observed {
     pub metrics: BTreeMap<EventType, (Millis, Recent)>,
     pub letters: super::briefing::Briefings,
     /// What each alarm shard has told, and when.
-    pub alarms: BTreeMap<i32, (Millis, crate::domain::alarms::AlarmFigures)>,
+    pub alarms: BTreeMap<i32, (Millis, crate::domain::delivery::AlarmFigures)>,
     /// The queues that consume as each group.
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
     /// The queues that were paused or at 0 consumers at the last report of progress.

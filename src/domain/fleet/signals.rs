@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Fleet;
 use super::service::{Instances, Service};
-use crate::domain::alarms::ReceiverStatus;
+use crate::domain::delivery::ReceiverStatus;
 use crate::domain::lag::QueueLag;
 use crate::domain::rules::{Field, Signal, Value};
 use crate::events::{

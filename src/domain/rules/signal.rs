@@ -121,7 +121,7 @@ impl Signal {
             Field::LagStatus => Type::Word(GroupStatus::WORDS),
             Field::Status => Type::Word(ServiceStatus::WORDS),
             Field::DependencyStatus(_) => Type::Word(DependencyStatus::WORDS),
-            Field::ReceiverStatus(_) => Type::Word(crate::domain::alarms::ReceiverStatus::WORDS),
+            Field::ReceiverStatus(_) => Type::Word(crate::domain::delivery::ReceiverStatus::WORDS),
             _ => Type::Number,
         }
     }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::{Party, Plot, Scene, controls, memory, refusal};
-use crate::domain::delivery::{Answer, Call, Job, Subject};
+use crate::domain::delivery::{Call, CallResult, Job, Subject};
 use crate::events::{Ending, Millis, Outcome, Request, Retry, Topic};
 use crate::runtime::batch::Output;
 use crate::simulation::scene::Phase;
@@ -87,7 +87,7 @@ impl Callers {
         self.letters.insert(id, letter);
     }
 
-    fn call(&mut self, id: &str, request: Option<&Request>, scene: &mut Scene) -> Answer {
+    fn call(&mut self, id: &str, request: Option<&Request>, scene: &mut Scene) -> CallResult {
         let letter = self.letters.get_mut(id).expect("only a letter that was sent is retried");
         if let Some(request) = request {
             assert_eq!(request.header("Idempotency-Key"), letter.has_key.then_some(id));
@@ -102,12 +102,12 @@ impl Callers {
         assert!(letter.has_key || letter.taken <= 1, "{id} has no key, and was taken twice");
         if status == 200 {
             letter.is_delivered = true;
-            return Answer { status: Some(200), ..Answer::success() };
+            return CallResult { status: Some(200), ..CallResult::success() };
         }
         if !letter.has_key && letter.taken > 0 {
             scene.count("call in doubt");
         }
-        Answer { unsent: scene.flaw == Some(Flaw::FailureAsUnsent), ..refusal(status) }
+        CallResult { unsent: scene.flaw == Some(Flaw::FailureAsUnsent), ..refusal(status) }
     }
 
     fn obey(&mut self, retry: &Retry, scene: &mut Scene) {
@@ -232,7 +232,7 @@ impl Party for Callers {
         }
     }
 
-    fn answer(&mut self, job: &Job, scene: &mut Scene) -> Option<Answer> {
+    fn answer(&mut self, job: &Job, scene: &mut Scene) -> Option<CallResult> {
         let (Subject::Letter(_, id), Call::Http { request, .. }) = (&job.subject, &job.call) else {
             return None;
         };

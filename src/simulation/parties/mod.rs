@@ -24,7 +24,7 @@ pub use shop::Shop;
 
 use super::Plot;
 use super::scene::Scene;
-use crate::domain::delivery::{Answer, Job};
+use crate::domain::delivery::{CallResult, Job};
 use crate::events::{Control, Decision, Health};
 use crate::runtime::batch::Output;
 
@@ -43,7 +43,7 @@ pub trait Party {
     fn read(&mut self, outputs: &[Output], scene: &mut Scene);
 
     /// Takes a dispatcher's call, if it is about something of its own.
-    fn answer(&mut self, _: &Job, _: &mut Scene) -> Option<Answer> {
+    fn answer(&mut self, _: &Job, _: &mut Scene) -> Option<CallResult> {
         None
     }
 
@@ -65,8 +65,8 @@ fn memory(plot: Plot) -> &'static str {
     }
 }
 
-fn refusal(status: u16) -> Answer {
-    Answer { status: Some(status), ..Answer::failure("refused") }
+fn refusal(status: u16) -> CallResult {
+    CallResult { status: Some(status), ..CallResult::failure("refused") }
 }
 
 fn controls(outputs: &[Output]) -> impl Iterator<Item = &Control> {

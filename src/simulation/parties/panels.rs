@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Party, Plot, Scene, memory, refusal};
-use crate::domain::delivery::{Answer, Call, Job};
+use crate::domain::delivery::{Call, CallResult, Job};
 use crate::events::{Ending, Millis, Outcome, Topic};
 use crate::runtime::batch::Output;
 use crate::simulation::SKEW;
@@ -100,7 +100,7 @@ impl Party for Panels {
         }
     }
 
-    fn answer(&mut self, job: &Job, scene: &mut Scene) -> Option<Answer> {
+    fn answer(&mut self, job: &Job, scene: &mut Scene) -> Option<CallResult> {
         let Call::Alarm { receiver, notice } = &job.call else { return None };
         let alarm = self.alarms.get_mut(notice.message_id.as_str())?;
         assert_eq!(*alarm.alarm_id.get_or_insert_with(|| notice.alarm_id.clone()), notice.alarm_id);
@@ -111,7 +111,7 @@ impl Party for Panels {
             refusal(400)
         } else {
             alarm.taken_by.insert(receiver.to_string());
-            Answer::success()
+            CallResult::success()
         })
     }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{Party, Plot, Scene, refusal};
-use crate::domain::delivery::{Answer, Job, Subject};
+use crate::domain::delivery::{CallResult, Job, Subject};
 use crate::events::{Decision, Ending, Millis, Outcome, Topic};
 use crate::runtime::batch::Output;
 use crate::simulation::scene::Phase;
@@ -162,10 +162,10 @@ impl Party for Selector {
         }
     }
 
-    fn answer(&mut self, job: &Job, _: &mut Scene) -> Option<Answer> {
+    fn answer(&mut self, job: &Job, _: &mut Scene) -> Option<CallResult> {
         let Subject::Letter(_, id) = &job.subject else { return None };
         let error = self.letters.get(id.as_str()).map(|(error, _)| error.to_string());
-        Some(Answer { error, ..refusal(404) })
+        Some(CallResult { error, ..refusal(404) })
     }
 
     fn outstanding(&self, _: &Scene) -> Option<String> {

@@ -24,7 +24,7 @@ impl Rig {
         (rig, job)
     }
 
-    fn report(&mut self, Job { subject, attempt, .. }: Job, answer: Answer) {
+    fn report(&mut self, Job { subject, attempt, .. }: Job, answer: CallResult) {
         self.apply(vec![Event::Report(Report { subject, attempt, answer })]);
     }
 }
@@ -32,8 +32,8 @@ impl Rig {
 #[test]
 fn a_call_that_outlasts_its_alarm_shows_its_result_whenever_that_is_read() {
     let results = [
-        (Answer::success(), json!({"open": null, "unreported": null, "failures": 0})),
-        (Answer::failure("no"), json!({"open": null, "unreported": null, "failures": 1})),
+        (CallResult::success(), json!({"open": null, "unreported": null, "failures": 0})),
+        (CallResult::failure("no"), json!({"open": null, "unreported": null, "failures": 1})),
     ];
     for (answer, result) in results {
         for outage in [None, Some(0), Some(3_600_000)] {

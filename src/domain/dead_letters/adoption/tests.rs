@@ -10,10 +10,10 @@ fn source(more: &str) -> Source {
     toml::from_str(&format!("topic = 'orders-dlt'\nservice = 'orders'\n{more}")).unwrap()
 }
 
-fn foreign(headers: &[(&str, &[u8])]) -> Foreign {
+fn foreign(headers: &[(&str, &[u8])]) -> SourceRecord {
     let header =
         |(key, value): &(&str, &[u8])| Header { key: (*key).into(), value: Some(value.to_vec()) };
-    Foreign { headers: headers.iter().map(header).collect(), ..Foreign::default() }
+    SourceRecord { headers: headers.iter().map(header).collect(), ..SourceRecord::default() }
 }
 
 #[track_caller]
@@ -116,14 +116,15 @@ fn the_records_own_bytes_stay_as_they_are() {
 
 #[test]
 fn an_id_names_one_record_even_where_an_offset_is_given_out_again() {
-    let first = Foreign { partition: 2, offset: 7, timestamp: Some(1), ..foreign(&[("a", b"1")]) };
-    let id = |foreign: Foreign| adopt(&source(""), foreign).id.to_string();
+    let first =
+        SourceRecord { partition: 2, offset: 7, timestamp: Some(1), ..foreign(&[("a", b"1")]) };
+    let id = |foreign: SourceRecord| adopt(&source(""), foreign).id.to_string();
     assert!(id(first.clone()).starts_with("orders-dlt-2-7-"));
     assert_eq!(id(first.clone()), id(first.clone()));
     for other in [
-        Foreign { timestamp: Some(2), ..first.clone() },
-        Foreign { value: Some(b"x".into()), ..first.clone() },
-        Foreign { headers: foreign(&[("a", b"2")]).headers, ..first.clone() },
+        SourceRecord { timestamp: Some(2), ..first.clone() },
+        SourceRecord { value: Some(b"x".into()), ..first.clone() },
+        SourceRecord { headers: foreign(&[("a", b"2")]).headers, ..first.clone() },
     ] {
         assert_ne!(id(other), id(first.clone()));
     }
@@ -146,7 +147,7 @@ proptest! {
         let headers = headers.into_iter().map(|(key, value)| Header { key, value }).collect();
         let source = Source { topic: "t".repeat(249), ..source("") };
         let (partition, offset) = (i32::MAX, i64::MAX);
-        let letter = adopt(&source, Foreign { partition, offset, headers, ..Foreign::default() });
+        let letter = adopt(&source, SourceRecord { partition, offset, headers, ..SourceRecord::default() });
         let read: DeadLetter = serde_json::from_slice(&serde_json::to_vec(&letter).unwrap()).unwrap();
         prop_assert_eq!(read.validate(), Ok(()));
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::rig::{Rig, call, failure};
 use crate::domain::dead_letters::TopicAccess;
 use crate::domain::dead_letters::view::Hold;
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
 
 const WRITABLE: TopicAccess = TopicAccess::Writable { max_bytes: 8 << 20 };
 
@@ -18,12 +18,12 @@ fn letters_wait_for_an_instance_that_reads_the_topic_and_go_only_to_such_a_one()
     let mut rig = Rig::new("");
     rig.service.retry_readers.clear();
     rig.send((0..8).map(|id| call(id, json!({}))));
-    assert_eq!(rig.serve(5_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(rig.serve(5_000, |_| CallResult::success()), [0; 0]);
     assert_eq!((hold(&rig), rig.topic_checks), (Hold::OldClient, 0));
     rig.service.retry_readers = vec!["b".parse().unwrap()];
     rig.serve(5_000, |retry| {
         assert_eq!(retry.instance.as_str(), "b");
-        Answer::success()
+        CallResult::success()
     });
     rig.expect(json!(vec![json!({"outcome": "succeeded", "attempts": 1}); 8]));
 }
@@ -34,7 +34,7 @@ fn a_policys_own_topic_needs_no_capability_and_no_topic_of_weirs() {
     rig.service.retry_readers.clear();
     rig.send([call("x", json!({}))]);
     rig.pass(2_000);
-    rig.report("x", 1, Answer::success());
+    rig.report("x", 1, CallResult::success());
     assert_eq!((rig.jobs.len(), rig.topic_checks, rig.tombstones.len()), (1, 0, 0));
 }
 
@@ -47,13 +47,13 @@ fn nothing_is_written_to_an_unwritable_topic_and_a_tombstone_waits_through_a_cra
     rig.topic_access = TopicAccess::Unwritable(Default::default());
     rig.pass(6_000);
     rig.send([call("held", json!({}))]);
-    rig.report("sent", 1, Answer::success());
+    rig.report("sent", 1, CallResult::success());
     rig.crash();
-    assert_eq!(rig.serve(3_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(rig.serve(3_000, |_| CallResult::success()), [0; 0]);
     assert_eq!((hold(&rig), rig.tombstones.len()), (Hold::NoControlTopic, 0));
 
     rig.topic_access = WRITABLE;
-    rig.serve(6_000, |_| Answer::success());
+    rig.serve(6_000, |_| CallResult::success());
     assert_eq!(rig.tombstones, ["s/retry/sent", "s/retry/held"]);
     rig.expect(json!([{"id": "sent"}, {"id": "held", "attempts": 1}]));
     assert!(rig.state.keys().all(|key| !key.contains("tombstone")), "{:?}", rig.state.keys());

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{Rig, call, failure};
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
 
 /// Ten letters that are exhausted, the even ones by a 404.
 fn parked(config: &str) -> Rig {
@@ -11,7 +11,7 @@ fn parked(config: &str) -> Rig {
     rig.send((0..10).map(|id| call(id, json!({}))));
     rig.serve(2_000, |retry| {
         let status = if retry.id.parse::<u8>().unwrap() % 2 == 0 { 404 } else { 409 };
-        Answer { error: Some(format!("no order {}", retry.id)), ..failure(status) }
+        CallResult { error: Some(format!("no order {}", retry.id)), ..failure(status) }
     });
     assert_eq!(std::mem::take(&mut rig.outcomes).len(), 10);
     rig
@@ -55,9 +55,9 @@ fn a_dry_run_changes_nothing_and_a_discard_is_final() {
     );
     assert!(rig.decisions[1]["reason"].as_str().unwrap().ends_with("unknown: nobody"));
     rig.order(json!({"command": "replay", "filter": {"error": "No Order 7", "status": 409}}));
-    assert_eq!(rig.serve(1_000, |_| Answer::success()).len(), 1);
+    assert_eq!(rig.serve(1_000, |_| CallResult::success()).len(), 1);
     rig.order(json!({"command": "replay", "filter": {"error": "No Order", "status": 409}}));
-    assert_eq!(rig.serve(1_000, |_| Answer::success()).len(), 3);
+    assert_eq!(rig.serve(1_000, |_| CallResult::success()).len(), 3);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn no_new_version_replays_a_call_that_may_have_paid_and_an_operator_is_warned() 
     rig.send([call("x", json!({"idempotencyKey": null, "status": null}))]);
     rig.pass(500);
     rig.version = "2";
-    assert_eq!(rig.serve(3_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(rig.serve(3_000, |_| CallResult::success()), [0; 0]);
     rig.order(json!({"command": "replay", "all": true, "dryRun": true}));
     assert!(rig.decisions[0]["reason"].as_str().unwrap().ends_with("may have taken effect"));
 }
@@ -91,10 +91,9 @@ fn a_discard_leaves_a_letter_whose_call_is_under_way_and_one_that_parks_after_it
     rig.order(json!({"command": "discard", "letters": ["running"]}));
     rig.send([call("waiting", json!({}))]);
     rig.order(json!({"command": "discard", "filter": {"state": "parked"}, "rate": 2}));
-    rig.serve(
-        8_000,
-        |retry| if retry.id.as_str() == "running" { Answer::success() } else { failure(409) },
-    );
+    rig.serve(8_000, |retry| {
+        if retry.id.as_str() == "running" { CallResult::success() } else { failure(409) }
+    });
     assert_eq!(rig.decisions.last().unwrap()["reason"], "discarded 10 of 10 selected");
     assert_eq!(rig.rows["running"]["outcome"], "succeeded");
     assert_eq!(rig.rows["waiting"]["state"], "parked");

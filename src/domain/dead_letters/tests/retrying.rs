@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{Rig, T, call, failure};
-use crate::domain::delivery::{Answer, Call, Deliveries};
+use crate::domain::delivery::{Call, CallResult, Deliveries};
 use crate::events::{DependencyStatus, KafkaRecord};
 
 const HTTP: &str = "mode = 'http'\n[dead_letters.target.t]\nurl = 'http://127.0.0.1:9'";
@@ -40,7 +40,7 @@ fn retry_after_is_a_minimum_and_the_deadline_parks() {
     let mut rig = Rig::new("deadline = '20s'");
     rig.send([call("x", json!({"retryAfterMs": 3_000}))]);
     assert_eq!(
-        rig.serve(30_000, |_| Answer { retry_after_ms: Some(7_000), ..failure(429) }),
+        rig.serve(30_000, |_| CallResult { retry_after_ms: Some(7_000), ..failure(429) }),
         [3_000, 10_000, 17_000]
     );
     assert_eq!(rig.rows["x"]["cause"], "deadline");
@@ -68,10 +68,10 @@ fn silence_fails_an_attempt_only_with_progress_and_the_next_goes_to_another_inst
 
     rig.report("x", 1, failure(402));
     rig.expect(json!([]));
-    [1, 2, 1].into_iter().for_each(|attempt| rig.report("x", attempt, Answer::success()));
+    [1, 2, 1].into_iter().for_each(|attempt| rig.report("x", attempt, CallResult::success()));
     rig.expect(json!([{"outcome": "succeeded", "attempts": 2}]));
-    rig.report("x", 3, Answer::success());
-    rig.report("y", 1, Answer::success());
+    rig.report("x", 3, CallResult::success());
+    rig.report("y", 1, CallResult::success());
     assert_eq!(rig.rejected.len(), 2);
 }
 
@@ -87,11 +87,11 @@ fn while_held_letters_use_no_attempt_and_then_go_at_a_rising_limited_rate() {
         let fine = rig.service.clone();
         hold(&mut rig);
         rig.send(many(300));
-        assert_eq!(rig.serve(10_000, |_| Answer::success()), [0; 0]);
+        assert_eq!(rig.serve(10_000, |_| CallResult::success()), [0; 0]);
         assert_eq!(rig.view.as_ref().unwrap().holds[0].letters, 300);
         (rig.service, rig.target) = (fine, Some(DependencyStatus::Up));
         let seconds: Vec<_> =
-            (0..12).map(|_| rig.serve(1_000, |_| Answer::success()).len()).collect();
+            (0..12).map(|_| rig.serve(1_000, |_| CallResult::success()).len()).collect();
         assert!(
             seconds[0] <= 2 && seconds[..5].is_sorted() && seconds.iter().all(|count| *count <= 56),
             "{seconds:?}"
@@ -110,7 +110,7 @@ fn without_a_dependency_a_breaker_holds_them_and_its_probes_cost_nothing() {
     let made = rig.serve(120_000, |_| failure(503)).len();
     assert!((30..100).contains(&made), "{made}");
     rig.expect(json!([]));
-    rig.serve(40_000, |_| Answer::success());
+    rig.serve(40_000, |_| CallResult::success());
     assert_eq!(
         rig.outcomes.iter().filter(|outcome| outcome["outcome"] == "succeeded").count(),
         200
@@ -128,7 +128,7 @@ fn with_order_a_letter_waits_for_the_earlier_of_its_key_and_for_no_other() {
         if retry.id.as_str() == "a1" && retry.attempt < 3 {
             failure(409)
         } else {
-            Answer::success()
+            CallResult::success()
         }
     });
     rig.expect(json!([{"id": "b1"}, {"id": "a1"}, {"id": "a2"}]));
@@ -143,7 +143,7 @@ fn a_lost_job_is_queued_again_under_its_number_unless_it_may_have_paid() {
     assert_eq!(rig.jobs.len(), 0);
     rig.letters.follow_queue(true, rig.now);
     rig.pass(2_000);
-    rig.report("bare", 1, Answer::lost());
+    rig.report("bare", 1, CallResult::lost());
     rig.pass(2_000);
     rig.crash();
     rig.pass(50_000);
@@ -172,7 +172,11 @@ fn a_record_that_comes_back_continues_its_count_and_its_headers_do_not_grow() {
             (Some(&[][..]), &None, 4)
         );
         assert_eq!(sent.header(KafkaRecord::ATTEMPT_HEADER), Some(&*attempt.to_string()));
-        rig.report(sent.header(KafkaRecord::LETTER_HEADER).unwrap(), attempt, Answer::success());
+        rig.report(
+            sent.header(KafkaRecord::LETTER_HEADER).unwrap(),
+            attempt,
+            CallResult::success(),
+        );
         rig.expect(json!([{"outcome": "republished", "attempts": attempt}]));
         record = json!(sent);
     }
@@ -198,7 +202,7 @@ fn an_attempt_that_fails_while_its_service_is_paused_is_not_counted() {
     rig.service.paused = true;
     rig.serve(5_000, |_| failure(503));
     rig.service.paused = false;
-    rig.serve(5_000, |_| Answer::success());
+    rig.serve(5_000, |_| CallResult::success());
     rig.expect(json!([{"outcome": "succeeded", "attempts": 2}]));
 }
 
@@ -206,7 +210,7 @@ fn an_attempt_that_fails_while_its_service_is_paused_is_not_counted() {
 fn letters_that_always_fail_hold_up_a_new_one_for_one_probe() {
     let mut rig = Rig::new("");
     let answer = |retry: &crate::events::Retry| {
-        if retry.id.as_str() == "good" { Answer::success() } else { failure(500) }
+        if retry.id.as_str() == "good" { CallResult::success() } else { failure(500) }
     };
     rig.send(many(40));
     rig.serve(240_000, answer);

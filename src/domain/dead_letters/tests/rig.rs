@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use crate::api::view::View;
 use crate::config::Config;
-use crate::domain::dead_letters::{
-    Arrival, Conditions, LetterSettings, LetterShardView, Letters, Pointer, ServiceConditions,
-    TopicAccess,
+use crate::domain::dead_letters::{Arrival, LetterShardView, Letters, Pointer, TopicAccess};
+use crate::domain::delivery::{
+    CallResult, Conditions, Deliveries, Job, LetterSettings, Report, ServiceConditions, Subject,
+    Work,
 };
-use crate::domain::delivery::{Answer, Deliveries, Job, Report, Subject, Work};
 use crate::domain::journal::{Entry, Event, Position};
 use crate::events::{DependencyStatus, Millis, Retry, Topic, parse_event};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
@@ -53,8 +53,8 @@ pub fn call(id: impl ToString, more: Value) -> Value {
     letter
 }
 
-pub fn failure(status: u16) -> Answer {
-    Answer { status: Some(status), ..Answer::failure("no") }
+pub fn failure(status: u16) -> CallResult {
+    CallResult { status: Some(status), ..CallResult::failure("no") }
 }
 
 /// `config` follows `[dead_letters.policy.default]`, which has no jitter.
@@ -156,7 +156,7 @@ impl Rig {
         self.apply(Event::Override(Box::new(parse_event(&order.to_string()).unwrap())));
     }
 
-    pub fn report(&mut self, id: &str, attempt: u32, answer: Answer) {
+    pub fn report(&mut self, id: &str, attempt: u32, answer: CallResult) {
         let subject = Subject::Letter("s".parse().unwrap(), id.parse().unwrap());
         self.apply(Event::Report(Report { subject, attempt, answer }));
     }
@@ -185,7 +185,7 @@ impl Rig {
     }
 
     /// Lets time pass, and answers each command at once. Gives their times, from `T`.
-    pub fn serve(&mut self, time: Millis, answer: impl Fn(&Retry) -> Answer) -> Vec<Millis> {
+    pub fn serve(&mut self, time: Millis, answer: impl Fn(&Retry) -> CallResult) -> Vec<Millis> {
         let mut times = Vec::new();
         for _ in 0..time / 100 {
             self.pass(100);

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::rig::{Rig, call, failure};
-use crate::domain::delivery::{Answer, Call};
+use crate::domain::delivery::{Call, CallResult};
 use crate::events::{DeadLetter, limits, parse_event};
 
 fn record(id: &str, more: Value) -> Value {
@@ -63,7 +63,7 @@ fn a_record_is_parked_with_its_payload_wherever_a_call_would_be_returned() {
     assert_eq!(["first", "told", "policy", "later"].map(|id| standing(&rig, id)), ["no-caller"; 4]);
     rig.outcomes.clear();
     rig.order(json!({"command": "replay", "all": true}));
-    rig.serve(3_000, |_| Answer::success());
+    rig.serve(3_000, |_| CallResult::success());
     rig.expect(json!(vec![json!({"outcome": "succeeded"}); 4]));
 }
 
@@ -112,7 +112,7 @@ fn a_call_in_doubt_that_was_scheduled_under_other_rules_is_parked_when_it_is_due
     rig.send([keyless("new", json!({"status": 502, "origin": "external"}))]);
     assert_eq!(["tried", "new"].map(|id| standing(&rig, id)), ["waiting"; 2]);
     rig.restart_with("");
-    assert_eq!(rig.serve(5_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(rig.serve(5_000, |_| CallResult::success()), [0; 0]);
     assert_eq!(["tried", "new"].map(|id| standing(&rig, id)), ["unrepeatable"; 2]);
 }
 
@@ -120,7 +120,7 @@ fn a_call_in_doubt_that_was_scheduled_under_other_rules_is_parked_when_it_is_due
 fn an_id_is_kept_until_the_input_is_read_past_its_time() {
     let mut rig = Rig::new("[dead_letters]\nremember = '5s'");
     rig.send([call("x", json!({}))]);
-    assert_eq!(rig.serve(2_000, |_| Answer::success()).len(), 1);
+    assert_eq!(rig.serve(2_000, |_| CallResult::success()).len(), 1);
     // The letter lane is behind, and then all of Weir is down for an hour.
     rig.has_read_input = false;
     rig.pass(10_000);
@@ -133,7 +133,7 @@ fn an_id_is_kept_until_the_input_is_read_past_its_time() {
     rig.send([call("x", json!({}))]);
     assert_eq!(rig.rows["x"]["outcome"], "succeeded");
     rig.has_read_input = true;
-    assert_eq!(rig.serve(3_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(rig.serve(3_000, |_| CallResult::success()), [0; 0]);
     assert_eq!(rig.state.len(), 0, "the id is forgotten in the end");
 }
 
@@ -143,7 +143,7 @@ fn a_letter_of_the_most_that_a_client_sends_is_retried_by_default() {
     let mut letter = json!({"id": "x", "service": "s", "payload": ""});
     letter["payload"] = "x".repeat(limits::LETTER_BYTES - letter.to_string().len()).into();
     rig.send([letter]);
-    rig.serve(2_000, |_| Answer::success());
+    rig.serve(2_000, |_| CallResult::success());
     rig.expect(json!([{"outcome": "succeeded"}]));
 }
 
@@ -155,7 +155,7 @@ fn large_letters_go_a_few_at_a_time_and_all_in_the_end() {
     rig.send((0..20).map(letter));
     rig.pass(3_000);
     assert_eq!(rig.commands.len(), 16);
-    rig.serve(2_000, |_| Answer::success());
+    rig.serve(2_000, |_| CallResult::success());
     rig.expect(json!(vec![json!({"outcome": "succeeded", "attempts": 1}); 20]));
 }
 
@@ -168,7 +168,7 @@ fn a_large_record_that_comes_back_without_weirs_headers_continues_its_count() {
         rig.send([letter(attempt)]);
         rig.pass(3_000);
         assert!(matches!(rig.jobs.pop().unwrap().call, Call::PublishLarge { own_headers: 0, .. }));
-        rig.report(&attempt.to_string(), attempt, Answer::success());
+        rig.report(&attempt.to_string(), attempt, CallResult::success());
     }
     rig.send([letter(3)]);
     assert_eq!(standing(&rig, "3"), "exhausted");
@@ -181,7 +181,7 @@ fn a_letter_that_was_too_large_is_retried_if_it_is_sent_again_under_a_higher_lim
     rig.send([letter.clone()]);
     rig.restart_with("ordered = true");
     rig.send([letter]);
-    rig.serve(2_000, |_| Answer::success());
+    rig.serve(2_000, |_| CallResult::success());
     rig.expect(json!([{"outcome": "parked"}, {"outcome": "succeeded"}]));
     assert_eq!(rig.rows["x"]["outcome"], "succeeded");
 }

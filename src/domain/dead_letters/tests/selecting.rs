@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rig::{Rig, call, failure};
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::CallResult;
 use crate::events::Payload;
 
 const PARK: &str = "verdict = 'park'";
@@ -108,7 +108,7 @@ fn a_filter_reads_the_real_text_of_the_last_failure_and_takes_numbers_whole() {
         assert_eq!(count(&mut rig, json!({"error": text})), selected, "{text}");
     }
     rig.order(json!({"command": "replay", "letters": ["9999"]}));
-    rig.serve(1_000, |_| Answer { error: Some("order 4711 is locked".into()), ..failure(409) });
+    rig.serve(1_000, |_| CallResult { error: Some("order 4711 is locked".into()), ..failure(409) });
     assert_eq!(rig.rows["9999"]["error"], "order 4711 is locked");
     assert_eq!(count(&mut rig, json!({"error": "order 4711"})), 2);
     assert_eq!(count(&mut rig, json!({"error": "order 9999"})), 0);
@@ -170,7 +170,7 @@ fn a_letter_stored_with_only_a_signature_gets_its_real_error_back_and_masked() {
     let error = "order 4711 not found at /a?token=sesame";
     rig.send(["untried", "tried"].map(|id| call(id, json!({"error": error}))));
     rig.order(json!({"command": "replay", "letters": ["tried"]}));
-    rig.serve(1_000, |_| Answer { error: Some("order 9999 is locked".into()), ..failure(409) });
+    rig.serve(1_000, |_| CallResult { error: Some("order 9999 is locked".into()), ..failure(409) });
     for (_, value) in rig.state.iter_mut().filter(|(key, _)| key.starts_with("{\"letter\"")) {
         let text = String::from_utf8_lossy(value).replace("***", "sesame");
         *value = text.replace("\"failure\":", "\"ignored\":").into_bytes();

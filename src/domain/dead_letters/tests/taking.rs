@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rig::{Rig, call};
-use crate::domain::dead_letters::Target;
-use crate::domain::delivery::Answer;
+use crate::domain::delivery::{CallResult, Target};
 use crate::events::{DeadLetter, parse_event};
 
 #[test]
@@ -74,10 +73,10 @@ fn a_repeat_is_one_letter_and_other_content_is_rejected_until_the_id_is_forgotte
         call("x", json!({"error": "again", "status": 500})),
         other.clone(),
     ]);
-    assert_eq!(rig.serve(5_000, |_| Answer::success()).len(), 1);
+    assert_eq!(rig.serve(5_000, |_| CallResult::success()).len(), 1);
     rig.crash();
     rig.send([call("x", json!({})), other.clone()]);
-    assert_eq!(rig.serve(60_000, |_| Answer::success()).len(), 0);
+    assert_eq!(rig.serve(60_000, |_| CallResult::success()).len(), 0);
     rig.expect(json!([{"id": "x", "outcome": "succeeded", "attempts": 1}]));
     assert!(
         matches!(&rig.rejected[..], [first, _] if first.contains("other content")),
@@ -143,7 +142,7 @@ fn at_the_limit_it_takes_no_more_and_alerts_until_there_is_room() {
     assert!(!rig.letters.has_room());
     // A restart does not raise the alert again.
     rig.crash();
-    rig.serve(20_000, |_| Answer::success());
+    rig.serve(20_000, |_| CallResult::success());
     assert!(rig.letters.has_room());
     assert_eq!(
         rig.decisions.iter().map(|one| one["command"].as_str().unwrap()).collect::<Vec<_>>(),
@@ -176,12 +175,12 @@ fn only_a_url_under_the_targets_own_is_called() {
 fn a_repeat_goes_by_what_the_user_was_told() {
     let mut rig = Rig::new("");
     rig.send([call("mended", json!({"status": 402})), call("mended", json!({}))]);
-    rig.serve(2_000, |_| Answer::success());
+    rig.serve(2_000, |_| CallResult::success());
     rig.expect(json!([{"outcome": "returned"}, {"outcome": "succeeded"}]));
     assert_eq!(rig.rows["mended"]["outcome"], "succeeded");
 
     rig.send([call("told", json!({})), call("told", json!({"status": 402, "returned": true}))]);
-    assert_eq!(rig.serve(2_000, |_| Answer::success()), [0; 0]);
+    assert_eq!(rig.serve(2_000, |_| CallResult::success()), [0; 0]);
     rig.expect(json!([{"id": "told", "outcome": "returned"}]));
 
     rig.send([call("late", json!({}))]);
@@ -195,7 +194,7 @@ fn a_password_in_a_url_that_an_error_quotes_is_not_kept() {
     let error = "GET https://me:secret@gw/pay?to=a@b failed";
     let mut rig = Rig::new("retries = 1");
     rig.send([call("x", json!({"error": error}))]);
-    rig.serve(2_000, |_| Answer::failure(error));
+    rig.serve(2_000, |_| CallResult::failure(error));
     rig.expect(json!([{"error": "GET https://gw/pay?to=a@b failed"}]));
     assert!(!rig.rows["x"].to_string().contains("secret"));
 }

@@ -7,8 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use serde::{Deserialize, Serialize};
 
-use super::routes::Route;
-use crate::domain::delivery::{Fault, Secret, check_header_names};
+use super::route::Route;
+use crate::domain::delivery::{InvalidSetting, Secret, check_header_names};
 use crate::domain::probe::http_url;
 use crate::domain::spelling::nearest;
 use crate::events::{DestinationName, Invalid, Priority, ReceiverName, Span, check_topic, limits};
@@ -176,14 +176,14 @@ impl AlarmSettings {
         Ok(())
     }
 
-    pub fn validate(&self) -> Result<(), Fault> {
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
         let taken = |name: &str| Err(Invalid::new(format!("the name {name:?} is taken")));
-        check_ttl(Some(self.ttl)).map_err(Fault::at(&[&"ttl"]))?;
-        self.check_receivers(&self.escalate_to).map_err(Fault::at(&[&"escalate_to"]))?;
+        check_ttl(Some(self.ttl)).map_err(InvalidSetting::at(&[&"ttl"]))?;
+        self.check_receivers(&self.escalate_to).map_err(InvalidSetting::at(&[&"escalate_to"]))?;
         for (index, one) in self.receiver.iter().enumerate() {
             let is_taken = self.receiver[..index].iter().any(|other| other.name == one.name);
             if is_taken { taken(&one.name) } else { one.validate() }
-                .map_err(Fault::at(&[&"receiver", &index]))?;
+                .map_err(InvalidSetting::at(&[&"receiver", &index]))?;
         }
         for (index, one) in self.group.iter().enumerate() {
             let checked = if self.group[..index].iter().any(|other| other.name == one.name) {
@@ -197,10 +197,10 @@ impl AlarmSettings {
                     .and(self.check_receivers(&one.escalate_to))
                     .and(check_ttl(one.ttl))
             };
-            checked.map_err(Fault::at(&[&"group", &index]))?;
+            checked.map_err(InvalidSetting::at(&[&"group", &index]))?;
         }
         self.route.iter().enumerate().try_for_each(|(index, route)| {
-            route.validate(self).map_err(Fault::at(&[&"route", &index]))
+            route.validate(self).map_err(InvalidSetting::at(&[&"route", &index]))
         })
     }
 

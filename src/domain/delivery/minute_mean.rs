@@ -9,9 +9,9 @@ const SLICES: usize = 6;
 
 /// For each slice: its start, and the sum and count of its values.
 #[derive(Default)]
-pub struct Minute(VecDeque<(Millis, i64, u64)>);
+pub struct MinuteMean(VecDeque<(Millis, i64, u64)>);
 
-impl Minute {
+impl MinuteMean {
     pub fn add(&mut self, value: i64, now: Millis) {
         match self.0.front_mut().filter(|(since, ..)| now - since < SLICE) {
             Some((_, sum, count)) => (*sum, *count) = (sum.saturating_add(value), *count + 1),

@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::policy::RetryPolicy;
-use crate::domain::delivery::{Fault, Secret, check_header_names};
+use super::retry_policy::RetryPolicy;
+use crate::domain::delivery::{InvalidSetting, Secret, check_header_names};
 use crate::domain::probe::http_url;
 use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic};
 
@@ -81,17 +81,18 @@ impl LetterSettings {
     /// command must still fit its topic with room to spare.
     const MOST_BYTES: usize = 6 << 20;
 
-    pub fn validate(&self) -> Result<(), Fault> {
+    pub fn validate(&self) -> Result<(), InvalidSetting> {
         crate::events::limits::at_most("bytes", self.max_bytes.get() as usize, Self::MOST_BYTES)
-            .map_err(Fault::at(&[&"max_bytes"]))?;
+            .map_err(InvalidSetting::at(&[&"max_bytes"]))?;
         for (name, policy) in &self.policy {
-            policy.validate(name, self).map_err(Fault::at(&[&"policy", name]))?;
+            policy.validate(name, self).map_err(InvalidSetting::at(&[&"policy", name]))?;
         }
         for (name, target) in &self.target {
-            target.validate().map_err(Fault::at(&[&"target", name]))?;
+            target.validate().map_err(InvalidSetting::at(&[&"target", name]))?;
         }
-        (0..self.source.len())
-            .try_for_each(|index| self.check_source(index).map_err(Fault::at(&[&"source", &index])))
+        (0..self.source.len()).try_for_each(|index| {
+            self.check_source(index).map_err(InvalidSetting::at(&[&"source", &index]))
+        })
     }
 
     fn check_source(&self, index: usize) -> Result<(), Invalid> {

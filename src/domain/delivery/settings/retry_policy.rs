@@ -4,8 +4,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use wildmatch::WildMatch;
 
-use super::letter::Kind;
-use super::settings::LetterSettings;
+use super::letters::LetterSettings;
+use crate::domain::dead_letters::Kind;
 use crate::domain::delivery::Backoff;
 use crate::events::lenient;
 use crate::events::{DependencyName, Invalid, ServiceName, Span, Verdict, check_topic};
@@ -92,7 +92,7 @@ impl RetryPolicy {
 
     pub(super) fn validate(&self, name: &str, settings: &LetterSettings) -> Result<(), Invalid> {
         self.topics().into_iter().flatten().try_for_each(|name| check_topic(name))?;
-        let has_url = |(name, target): (&DependencyName, &super::settings::Target)| {
+        let has_url = |(name, target): (&DependencyName, &super::letters::Target)| {
             target.url.is_some() && self.target.as_ref().is_none_or(|own| own == name)
         };
         let fault = if name == DEFAULT && self.specificity() > 0 {

@@ -8,12 +8,12 @@ const BURST: f64 = 100.0;
 const FIRST_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Pace {
+pub struct RateLimiter {
     next: f64,
     ramp_since: Option<Millis>,
 }
 
-impl Pace {
+impl RateLimiter {
     /// The earliest time for another start.
     pub fn next(self) -> Millis {
         self.next.ceil() as Millis

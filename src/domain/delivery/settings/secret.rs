@@ -12,9 +12,9 @@ use crate::events::Invalid;
 
 /// What is wrong, with the keys that lead to its table.
 #[derive(Debug)]
-pub struct Fault(pub Vec<String>, pub Invalid);
+pub struct InvalidSetting(pub Vec<String>, pub Invalid);
 
-impl Fault {
+impl InvalidSetting {
     pub fn at(path: &[&dyn ToString]) -> impl FnOnce(Invalid) -> Self + use<> {
         let path = path.iter().map(|step| step.to_string()).collect();
         |cause| Self(path, cause)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::settings::{AlarmSettings, Group, Mode, check_ttl};
+use super::alarms::{AlarmSettings, Group, Mode, check_ttl};
 use crate::events::lenient;
 use crate::events::{Alarm, DestinationName, Invalid, Priority, ReceiverName, Span};
 
@@ -82,7 +82,7 @@ impl AlarmSettings {
         (group.map(|group| group.name.clone()), priority.unwrap_or(own_priority), ttl)
     }
 
-    pub(super) fn plan(&self, group: Option<&Group>) -> Plan {
+    pub fn plan(&self, group: Option<&Group>) -> Plan {
         let legs = |names: &[ReceiverName], mode| match mode {
             Mode::All => names.chunks(1).map(Leg::from).collect(),
             Mode::Failover => names.chunks(usize::MAX).map(Leg::from).collect(),

@@ -1,0 +1,67 @@
+//! The messages between the fleet and the letter shards.
+//!
+//! A letter shard sends a [`LetterReading`] about once a second, and the fleet answers with the
+//! [`Conditions`] of the services that the reading names. Neither side stores these messages.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::events::{DependencyName, DependencyStatus, InstanceId, Millis, QueueName, ServiceName};
+
+/// The services whose conditions a letter shard needs, each with the targets of its letters.
+pub type Interests = BTreeMap<ServiceName, BTreeSet<DependencyName>>;
+
+/// What a letter shard tells the fleet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LetterReading {
+    pub shard: i32,
+    /// The number of partitions of the delivery journal.
+    pub shards: i32,
+    /// A service that belongs to this shard and is missing here has no letters.
+    pub services: BTreeMap<ServiceName, LetterFigures>,
+    pub interests: Interests,
+    /// When the shard was restored with letters. Its failure rates lack the attempts before that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<Millis>,
+}
+
+/// The counts of one service's dead letters.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LetterFigures {
+    pub waiting: u64,
+    pub parked: u64,
+    /// The time since the oldest waiting letter arrived or was replayed.
+    pub oldest_age_ms: u64,
+    /// The share of the last minute's attempts that failed.
+    pub failure_rate: Option<f64>,
+    /// The attempts that succeeded since the shard last changed its owner.
+    pub succeeded: u64,
+    /// The attempts that failed since the shard last changed its owner.
+    pub failed: u64,
+}
+
+/// What the fleet tells a letter shard, which decides from it whether letters may be retried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conditions {
+    pub services: BTreeMap<ServiceName, ServiceConditions>,
+    /// For each target, the versions of the ready instances of the service with the same name.
+    pub versions: BTreeMap<DependencyName, BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ServiceConditions {
+    pub paused: bool,
+    pub paused_queues: BTreeSet<QueueName>,
+    /// Some of the instances that can be given an attempt, sorted by id.
+    pub instances: Vec<InstanceId>,
+    /// Like `instances`, but only instances that read the service's own control topic.
+    pub retry_readers: Vec<InstanceId>,
+    /// The status is `None` if nothing probes the target or reports on it. A target is missing
+    /// while the fleet still waits for its first status.
+    pub targets: BTreeMap<DependencyName, Option<DependencyStatus>>,
+}

@@ -1,0 +1,7 @@
+//! The `[dead_letters]` and `[alarms]` sections of the configuration.
+
+pub mod alarms;
+pub mod letters;
+pub mod retry_policy;
+pub mod route;
+pub mod secret;
