@@ -24,13 +24,15 @@ pub enum Event {
     Heartbeat(Heartbeat),
     Override(Box<Override>),
     Configure(Box<Settings>),
-    /// Everything that the prompt lane's inputs took up to the entry's time is journaled.
-    Progress,
+    /// The control ingest has journaled every input that the broker took up to the entry's time.
+    #[serde(rename = "progress")]
+    Watermark,
     Probe(Box<ProbeResult>),
     Lag(LagSample),
     Partial(Box<Partial>),
-    /// Everything that this slot of the bulk lane's inputs took up to the entry's time is journaled.
-    SlotProgress(i32),
+    /// This task of the metrics ingest has journaled all of its inputs up to the entry's time.
+    #[serde(rename = "slotProgress")]
+    MetricsWatermark(i32),
     MetricReading(Box<MetricReading>),
     Alarm(Box<Alarm>),
     Report(Report),
@@ -38,8 +40,8 @@ pub enum Event {
     LetterReading(Box<LetterReading>),
     /// Every letter that the input took up to the entry's time lies before this offset of the
     /// shard's partition of the payloads topic.
-    #[serde(rename_all = "camelCase")]
-    LetterProgress {
+    #[serde(rename = "letterProgress", rename_all = "camelCase")]
+    LetterWatermark {
         payloads_end: i64,
     },
     AlarmReading(i32, Box<AlarmFigures>),

@@ -9,7 +9,6 @@ pub mod lag;
 pub mod machine;
 pub mod policy;
 pub mod probe;
-mod progress;
 pub mod routing;
 pub mod rules;
 pub mod scaling;
@@ -18,4 +17,5 @@ pub mod spelling;
 pub mod superseded;
 #[cfg(test)]
 pub mod tests;
+pub mod watermark;
 pub mod windows;

@@ -97,7 +97,7 @@ impl Lane for Bulk<'_> {
             self.lease.context.tell(
                 Topic::Journal,
                 shard,
-                Entry::observed(through, Event::SlotProgress(self.lease.slot)),
+                Entry::observed(through, Event::MetricsWatermark(self.lease.slot)),
             );
         }
         Ok(())

@@ -132,7 +132,7 @@ impl Lane for Intake<'_> {
             context.inspector.partitions(&context.topic(Topic::Payloads)).ok();
         });
         for ((_, shard), payloads_end) in partitions.iter().zip(ends.unwrap_or_default()) {
-            let entry = Entry::observed(through, Event::LetterProgress { payloads_end });
+            let entry = Entry::observed(through, Event::LetterWatermark { payloads_end });
             context.tell(Topic::DeliveryJournal, *shard, entry);
         }
         self.reported_at = Instant::now();

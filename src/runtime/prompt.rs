@@ -69,7 +69,7 @@ impl Lane for Prompt<'_> {
 
     fn report(&mut self, through: Millis) -> Result<()> {
         for (journal, shard) in awaiting_progress(self.shards.delivery) {
-            self.lease.context.tell(journal, shard, Entry::observed(through, Event::Progress));
+            self.lease.context.tell(journal, shard, Entry::observed(through, Event::Watermark));
         }
         Ok(())
     }

@@ -146,13 +146,16 @@ impl Lane {
         self.reported = through;
         match self.slot {
             Slot::Prompt => awaiting_progress(SHARDS)
-                .for_each(|to| scene.tell(to, Entry::observed(at, Event::Progress))),
+                .for_each(|to| scene.tell(to, Entry::observed(at, Event::Watermark))),
             Slot::Bulk(slot) => (1..SHARDS).for_each(|shard| {
-                scene.tell((Topic::Journal, shard), Entry::observed(at, Event::SlotProgress(slot)))
+                scene.tell(
+                    (Topic::Journal, shard),
+                    Entry::observed(at, Event::MetricsWatermark(slot)),
+                )
             }),
             Slot::Letters => {
                 let event =
-                    Event::LetterProgress { payloads_end: scene.kafka.payloads.len() as i64 };
+                    Event::LetterWatermark { payloads_end: scene.kafka.payloads.len() as i64 };
                 scene.tell((Topic::DeliveryJournal, 0), Entry::observed(at, event));
             }
         }

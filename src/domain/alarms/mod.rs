@@ -94,7 +94,7 @@ impl ShardLogic for Alarms {
             Event::Report(Report { subject: Subject::Alarm(id), attempt, answer }) => {
                 self.take_report(&id, attempt, answer, (at, now), effects);
             }
-            Event::Progress => self.read_through = self.read_through.max(at),
+            Event::Watermark => self.read_through = self.read_through.max(at),
             Event::Configure(settings) if settings.alarms != *self.stock.settings => {
                 self.health.retain(|name, _| {
                     settings.alarms.receiver(name) == self.stock.settings.receiver(name)

@@ -137,7 +137,7 @@ impl Rig {
                 }));
                 false
             });
-            self.apply([reports, vec![Event::Progress]].concat());
+            self.apply([reports, vec![Event::Watermark]].concat());
         }
         called
     }

@@ -50,7 +50,7 @@ use self::show::Shown;
 use self::stock::Stock;
 use super::delivery::{Conditions, Deliveries, LetterSettings, Row, Subject};
 use super::journal::{Entry, Event, Unreadable, to_json};
-use super::progress::Progress;
+use super::watermark::Watermark;
 use crate::events::{DependencyName, Millis, Rejected};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
 
@@ -74,7 +74,7 @@ pub struct Letters {
     payloads: Payloads,
     /// The first letter that has not been checked for the real text of its error.
     backfill_from: Key,
-    progress: Progress,
+    progress: Watermark,
     watermark: IntakeWatermark,
     started_at: Millis,
     is_queue_up: bool,
@@ -107,7 +107,7 @@ impl ShardLogic for Letters {
     }
 
     fn start(&mut self, now: Millis) {
-        (self.progress, self.started_at) = (Progress::starting(now), now);
+        (self.progress, self.started_at) = (Watermark::starting(now), now);
         self.shown.restored_at = (!self.stock.letters.is_empty()).then_some(now);
         self.stock.index_names();
         self.stock.reindex(self.stock.settings.clone());
@@ -126,11 +126,13 @@ impl ShardLogic for Letters {
                 self.overrule(&order, now, effects).map_err(|error| (error, to_json(&order)))
             }
             Event::Conditions(conditions) => return self.learn(*conditions, at, now, effects),
-            Event::Progress => {
+            Event::Watermark => {
                 self.progress.advance(at, now);
                 return;
             }
-            Event::LetterProgress { payloads_end } => return self.await_payloads(at, payloads_end),
+            Event::LetterWatermark { payloads_end } => {
+                return self.await_payloads(at, payloads_end);
+            }
             Event::Configure(settings) if settings.letters != *self.stock.settings => {
                 return self.stock.reindex(Arc::new(settings.letters));
             }

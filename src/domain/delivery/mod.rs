@@ -29,7 +29,7 @@ pub use settings::letters::{LetterSettings, Source, Target};
 pub use settings::secret::{InvalidSetting, Secret, check_header_names};
 
 use super::journal::Unreadable;
-use super::progress::Progress;
+use super::watermark::Watermark;
 use crate::events::Millis;
 use crate::runtime::batch::ShardLogic;
 
@@ -94,10 +94,10 @@ pub fn digest(parts: &[&[u8]]) -> [u64; 2] {
 }
 
 /// The latest deadline of which it is certain that no answer came in time.
-pub fn silent_through(progress: &Progress, now: Millis) -> Option<Millis> {
-    progress
-        .through()
-        .filter(|through| progress.is_current(now) && *through >= progress.resumed() + GRACE)
+pub fn silent_through(progress: &Watermark, now: Millis) -> Option<Millis> {
+    progress.time().filter(|through| {
+        progress.is_current(now) && *through >= progress.continuous_since() + GRACE
+    })
 }
 
 /// At most `bytes` of a text that people read. It ends in `…` if it is cut.

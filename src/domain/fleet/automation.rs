@@ -42,7 +42,7 @@ impl Fleet {
     }
 
     pub(super) fn run_automation(&mut self, now: Millis, effects: &mut Batch) {
-        let (settings, resumed) = (self.settings.clone(), self.progress.resumed());
+        let (settings, resumed) = (self.settings.clone(), self.progress.continuous_since());
         for rule in &settings.rules {
             let Some(service) = self.services.get(&rule.service) else { continue };
             let reading = self.may_act(&rule.name, service).then(|| self.read(rule, now)).flatten();

@@ -97,7 +97,7 @@ impl Fleet {
                 let is_unheard = service.is_some_and(|service| !service.has_heard_all());
                 (is_probed || is_unheard)
                     && status(target).is_none()
-                    && now - self.progress.resumed() < FRESH
+                    && now - self.progress.continuous_since() < FRESH
             };
             let known = targets.iter().filter(|target| !is_pending(target));
             let own = ServiceConditions {

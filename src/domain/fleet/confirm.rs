@@ -10,8 +10,8 @@ use super::instance::Instance;
 use super::service::Service;
 use super::wording::{counted, noting};
 use crate::api::view::Obedience;
-use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
+use crate::domain::watermark::Watermark;
 use crate::events::{Command, Decision, InstanceId, Millis, QueueName};
 use crate::runtime::batch::{Batch, Output};
 
@@ -252,12 +252,12 @@ impl Service {
     /// Publishes `overdue`, once, for each command that is not in effect after `apply_within`.
     pub fn flag_overdue(
         &mut self,
-        progress: &Progress,
+        progress: &Watermark,
         settings: &FleetSettings,
         now: Millis,
         effects: &mut Batch,
     ) {
-        let waited = progress.silence_until(progress.through().unwrap_or(0), settings.grace);
+        let waited = progress.silence_until(progress.time().unwrap_or(0), settings.grace);
         let is_late = |since: Millis| waited(Some(since)) > settings.apply_within.millis();
         for index in 0..self.record.awaited.len() {
             let awaited = &self.record.awaited[index];

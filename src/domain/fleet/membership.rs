@@ -6,8 +6,8 @@ use super::instance::{Condition, Details, Instance};
 use super::service::{Queue, Service};
 use super::{Fleet, MAX_INSTANCES, MAX_INSTANCES_PER_SERVICE};
 use crate::domain::journal::to_json;
-use crate::domain::progress::Progress;
 use crate::domain::settings::FleetSettings;
+use crate::domain::watermark::Watermark;
 use crate::events::{
     DependencyName, Heartbeat, InstanceId, InstanceStatus, Invalid, Millis, QueueName, QueueReport,
     QueueSpec, Registration, ServiceName, limits,
@@ -217,11 +217,11 @@ impl Service {
 
     pub fn judge_silence(
         &mut self,
-        progress: &Progress,
+        progress: &Watermark,
         settings: &FleetSettings,
         effects: &mut Batch,
     ) {
-        let Some(through) = progress.through() else { return };
+        let Some(through) = progress.time() else { return };
         let silence = progress.silence_until(through, settings.grace);
         let mut verdicts = Vec::new();
         for (id, instance) in

@@ -46,8 +46,8 @@ use self::orders::Orders;
 use self::service::Service;
 use super::journal::{Entry, Event, Unreadable, to_json};
 use super::policy::Policy;
-use super::progress::Progress;
 use super::settings::Settings;
+use super::watermark::Watermark;
 use crate::events::{Decision, Invalid, Millis, Override, Rejected, ServiceName, limits};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
 
@@ -68,7 +68,7 @@ pub struct Fleet {
     services: BTreeMap<ServiceName, Service>,
     instance_count: usize,
     observed: Observed,
-    progress: Progress,
+    progress: Watermark,
     /// No override ends before this.
     next_expiry: Option<Millis>,
     turns: turns::Turns,
@@ -170,7 +170,7 @@ impl ShardLogic for Fleet {
     }
 
     fn start(&mut self, now: Millis) {
-        self.progress = Progress::starting(now);
+        self.progress = Watermark::starting(now);
         self.changed.targets = true;
         self.resume_dependencies();
         self.services.values_mut().for_each(|service| service.restored(now));
@@ -190,7 +190,7 @@ impl ShardLogic for Fleet {
                 self.overrule(&order, at, now, effects).map_err(|error| (error, to_json(&order)))
             }
             Event::Configure(settings) => return self.configure(*settings, now, effects),
-            Event::Progress => return self.advance(at, now, effects),
+            Event::Watermark => return self.advance(at, now, effects),
             Event::Probe(result) => return self.probed(*result, now, effects),
             Event::Lag(sample) => return self.sampled(sample, now, effects),
             Event::MetricReading(new) => {
@@ -201,8 +201,8 @@ impl ShardLogic for Fleet {
                 return drop(self.observed.alarms.insert(shard, (at, *figures)));
             }
             Event::Partial(_)
-            | Event::SlotProgress(_)
-            | Event::LetterProgress { .. }
+            | Event::MetricsWatermark(_)
+            | Event::LetterWatermark { .. }
             | Event::Alarm(_)
             | Event::Report(_)
             | Event::Conditions(_) => return,

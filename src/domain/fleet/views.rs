@@ -77,7 +77,7 @@ impl Fleet {
             groups,
             groups_total,
             at: now,
-            progress: self.progress.through(),
+            progress: self.progress.time(),
             current: self.progress.is_current(now),
             overrides: self.orders.views(),
             dependencies: dependencies.collect(),

@@ -82,8 +82,8 @@ impl Past {
         let mut is_reconfigured = false;
         for mut entry in entries {
             match &mut entry.event {
-                Event::Progress if entry.at - self.progress < PROGRESS_EVERY => continue,
-                Event::Progress => self.progress = entry.at,
+                Event::Watermark if entry.at - self.progress < PROGRESS_EVERY => continue,
+                Event::Watermark => self.progress = entry.at,
                 Event::Configure(settings) => {
                     (self.settings, is_reconfigured) = ((**settings).clone(), true);
                     settings.rules.clear();

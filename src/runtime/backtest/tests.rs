@@ -44,7 +44,7 @@ fn journal(errors: impl Fn(Millis) -> u32, others: Vec<Entry>) -> Vec<Entry> {
     for at in (0..40 * MINUTE).step_by(1_000) {
         let gauges = json!({"errors": errors(at / MINUTE)});
         let beat = json!({"service": "orders", "instance": "a", "gauges": gauges});
-        let events = [Event::Heartbeat(parse_event(&beat.to_string()).unwrap()), Event::Progress];
+        let events = [Event::Heartbeat(parse_event(&beat.to_string()).unwrap()), Event::Watermark];
         all.extend(events.map(|event| Entry::observed(START + at + 1, event)));
     }
     all.extend(others);

@@ -127,7 +127,7 @@ fn an_id_is_kept_for_as_long_as_a_backlog_may_hold_its_resend() {
     rig.now += 86_400_000;
     let (mut effects, resend) = (Batch::default(), parse_event(&alarm(1).to_string()).unwrap());
     for (at, event) in
-        [(T + 590_000, Event::Progress), (T + 595_000, Event::Alarm(Box::new(resend)))]
+        [(T + 590_000, Event::Watermark), (T + 595_000, Event::Alarm(Box::new(resend)))]
     {
         rig.alarms.apply(Entry::observed(at, event), rig.now, &mut effects);
         rig.alarms.settle(rig.now, &mut effects);

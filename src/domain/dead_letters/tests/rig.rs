@@ -107,7 +107,7 @@ impl Rig {
 
     /// The letter lane reports its input as read, with `unread` letters still ahead of the shard.
     pub fn report_intake(&mut self, unread: i64) {
-        self.apply(Event::LetterProgress { payloads_end: self.topic.len() as i64 + unread });
+        self.apply(Event::LetterWatermark { payloads_end: self.topic.len() as i64 + unread });
     }
 
     pub fn crash(&mut self) {
@@ -166,7 +166,7 @@ impl Rig {
         for _ in 0..time / 100 {
             self.now += 100;
             if self.has_progress {
-                self.apply(Event::Progress);
+                self.apply(Event::Watermark);
             }
             if self.has_read_input {
                 self.report_intake(0);

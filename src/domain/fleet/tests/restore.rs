@@ -61,7 +61,7 @@ fn old_progress_judges_nobody_and_overrides_still_act() {
     rig.now += 60_000;
     for step in 1..100 {
         rig.now += 10;
-        rig.apply(START + step * TICK, [crate::domain::journal::Event::Progress]);
+        rig.apply(START + step * TICK, [crate::domain::journal::Event::Watermark]);
     }
     rig.order(json!({"command": "pause", "queue": "b"}));
     assert_eq!((rig.stopped().as_str(), rig.statuses("service")), ("b", vec!["up"]));

@@ -225,7 +225,7 @@ impl Rig {
             self.now += TICK;
             let beat = |beat: &Value| parse_event(&about_orders(beat.clone())).unwrap();
             let beats: Vec<_> = self.beats.values().map(beat).map(Event::Heartbeat).collect();
-            self.apply(self.now, beats.into_iter().chain([Event::Progress]));
+            self.apply(self.now, beats.into_iter().chain([Event::Watermark]));
         }
     }
 

@@ -162,7 +162,7 @@ impl Pilot {
         self.world.tick(weather);
         let (now, commands) = (self.world.now, self.controls.len());
         let sample = (now % 1_000 == 0 && self.is_sampled).then(|| self.sample());
-        self.apply(sample.into_iter().chain([Event::Progress]).collect());
+        self.apply(sample.into_iter().chain([Event::Watermark]).collect());
         if self.is_alive && (now % self.beat_every == 0 || self.controls.len() > commands) {
             self.beat("up");
         }

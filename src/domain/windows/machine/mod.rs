@@ -169,7 +169,7 @@ impl ShardLogic for Windows {
                     effects.outputs.push(Output::RejectedPartial { partial, at, error });
                 }
             }
-            Event::SlotProgress(slot) => {
+            Event::MetricsWatermark(slot) => {
                 let through = self.progress.entry(slot).or_insert(at);
                 *through = at.max(*through);
             }

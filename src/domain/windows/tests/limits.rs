@@ -96,7 +96,7 @@ fn while_a_slot_is_stalled_windows_fill_up_and_its_own_events_still_join_them() 
     for _ in 0..5 {
         rig.send([at(rig.now)]);
         rig.now += MINUTE;
-        rig.apply([Event::SlotProgress(0)], rig.now);
+        rig.apply([Event::MetricsWatermark(0)], rig.now);
     }
     assert_eq!(rig.rejected.len(), 2);
     assert!(rig.rejected[0].1.contains("held for the schema registry"), "{:?}", rig.rejected);

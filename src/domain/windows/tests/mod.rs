@@ -109,7 +109,7 @@ impl Rig {
     /// Lets time pass, with both slots read up to it.
     fn pass(&mut self, ms: Millis) {
         self.now += ms;
-        self.apply([Event::SlotProgress(0), Event::SlotProgress(1)], self.now - 1);
+        self.apply([Event::MetricsWatermark(0), Event::MetricsWatermark(1)], self.now - 1);
     }
 
     fn crash(&mut self) {
@@ -143,10 +143,10 @@ fn a_window_closes_when_every_slot_is_read_past_its_end_and_grace() {
     );
     rig.pass(MINUTE + 4_999);
     rig.now += 60 * MINUTE;
-    rig.apply([Event::SlotProgress(0)], rig.now);
+    rig.apply([Event::MetricsWatermark(0)], rig.now);
     rig.expect(json!([]));
 
-    rig.apply([Event::SlotProgress(1)], T + MINUTE + 4_999);
+    rig.apply([Event::MetricsWatermark(1)], T + MINUTE + 4_999);
     rig.expect(json!([{
         "eventType": "A", "start": T, "end": T + MINUTE, "part": 0, "late": false, "count": 3,
         "duration": {"count": 2, "sum": 5_010, "min": 10, "max": 5_000, "mean": 2_505, "p90": 5_000, "p99": 5_000},
