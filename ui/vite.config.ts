@@ -24,7 +24,7 @@ export default defineConfig({
     reportCompressedSize: false,
     chunkSizeWarningLimit: 700,
     rollupOptions: {
-      // src/http/console.rs embeds the files by these names.
+      // The names carry no hash, so that any node can serve them during an upgrade.
       output: { entryFileNames: "assets/console.js", assetFileNames: "assets/console[extname]" },
       plugins: [
         license({

@@ -1,73 +1,49 @@
-//! The web console: the files that `make console` builds into `ui/dist`, embedded in the binary.
+//! Serves the web console, which `make console` builds into `ui/dist` and the binary embeds.
 //!
-//! They hold no data, so they need no token. Their names stay the same from version to version, so
-//! that any copy can serve them during an upgrade; a browser therefore asks whether its own are current.
-
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+//! The files hold no data, so they need no token. Their names are the same in every version, so that
+//! any node can serve them during an upgrade. Browsers therefore revalidate them by their ETag.
 
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use sha2::{Digest, Sha256};
+use rust_embed::Embed;
 
-use super::Problem;
+use super::problem::Problem;
 
-/// Only these files may run or style anything, and no text can be turned into markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+/// Lets only the console's own files run or style anything, and forbids turning text into markup.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
-struct File {
-    kind: &'static str,
-    content: &'static str,
-    tag: String,
-}
-
-impl File {
-    fn new(kind: &'static str, content: &'static str) -> Self {
-        let digest = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(content));
-        Self { kind, content, tag: format!("\"{digest}\"") }
-    }
-}
-
-macro_rules! asset {
-    ($name:literal, $kind:literal) => {{
-        let content = include_str!(concat!("../../ui/dist/assets/", $name));
-        (concat!("/assets/", $name), File::new(concat!($kind, "; charset=utf-8"), content))
-    }};
-}
-
-static FILES: LazyLock<BTreeMap<&str, File>> = LazyLock::new(|| {
-    BTreeMap::from([
-        ("/", File::new("text/html; charset=utf-8", include_str!("../../ui/dist/index.html"))),
-        asset!("console.js", "text/javascript"),
-        asset!("console.css", "text/css"),
-        asset!("icon.svg", "image/svg+xml"),
-        asset!("licenses.txt", "text/plain"),
-    ])
-});
+#[derive(Embed)]
+#[folder = "ui/dist"]
+struct Assets;
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    Router::new().route("/", get(file)).route("/assets/{name}", get(file))
+    Router::new().route("/", get(asset)).route("/assets/{name}", get(asset))
 }
 
-async fn file(uri: Uri, asked: HeaderMap) -> Result<Response, Problem> {
+async fn asset(uri: Uri, request_headers: HeaderMap) -> Result<Response, Problem> {
+    let path = match uri.path().trim_start_matches('/') {
+        "" => "index.html",
+        path => path,
+    };
     let missing = || Problem(StatusCode::NOT_FOUND, "the console has no such file".into());
-    let file = FILES.get(uri.path()).ok_or_else(missing)?;
+    let file = Assets::get(path).ok_or_else(missing)?;
+    let etag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(file.metadata.sha256_hash()));
     let headers = [
         (header::CACHE_CONTROL, "no-cache"),
-        (header::ETAG, &file.tag),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::ETAG, &etag),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::REFERRER_POLICY, "same-origin"),
     ];
-    // It may be one of a list, or marked as weak by a proxy that compresses.
-    let held = asked.get(header::IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
-    Ok(if held.is_some_and(|tags| tags.contains(&file.tag)) {
-        (StatusCode::NOT_MODIFIED, headers).into_response()
-    } else {
-        (headers, [(header::CONTENT_TYPE, file.kind)], file.content).into_response()
-    })
+    // The header may list several tags, and a proxy that compresses may have marked ours as weak.
+    let cached = request_headers.get(header::IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
+    if cached.is_some_and(|tags| tags.contains(&etag)) {
+        return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
+    }
+    let content_type = format!("{}; charset=utf-8", file.metadata.mimetype());
+    Ok((headers, [(header::CONTENT_TYPE, content_type)], file.data).into_response())
 }

@@ -6,7 +6,7 @@ use crate::domain::alarms::AlarmShardView;
 use crate::domain::dead_letters::LetterShardView;
 
 pub fn letters(all: &Labels, view: &LetterShardView) {
-    let shard = all.and("shard", &view.shard.to_string());
+    let shard = all.and("shard", view.shard);
     shard.gauge(
         "weir_letters_stored",
         view.stored as f64,
@@ -43,7 +43,7 @@ pub fn letters(all: &Labels, view: &LetterShardView) {
 }
 
 pub fn alarms(all: &Labels, view: &AlarmShardView) {
-    let (of, figures) = (all.and("shard", &view.shard.to_string()), &view.figures);
+    let (of, figures) = (all.and("shard", view.shard), &view.figures);
     of.gauge(
         "weir_alarms_waiting",
         figures.waiting as f64,

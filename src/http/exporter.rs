@@ -9,6 +9,7 @@ use axum::response::IntoResponse;
 use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
+use super::exposition::Scrape;
 use super::{App, Problem, Shared, kafka_exporter, series};
 
 pub struct Exporter(PrometheusHandle);
@@ -106,17 +107,21 @@ pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, Problem> {
 
 fn render(app: &App) -> String {
     let process = metrics_process::collector::collect();
-    // The recorder's counters are whole numbers, and an idle copy takes minutes over a second.
-    let cpu = process.cpu_seconds_total.map_or_else(String::new, |seconds| {
-        let name = "process_cpu_seconds_total";
-        format!("# HELP {name} CPU time of the process.\n# TYPE {name} counter\n{name} {seconds}\n")
-    });
     gauge!("process_resident_memory_bytes").set(process.resident_memory_bytes.unwrap_or(0) as f64);
     gauge!("weir_kafka_up").set(u8::from(app.context.kafka.check().is_ok()));
-    let (mut page, owned) = (app.exporter.0.render() + &cpu, app.context.views.owned());
-    series::write(&mut page, &owned);
+    let (scrape, views) = (Scrape::default(), app.context.views.owned());
+    let all = &scrape.unlabelled();
+    // The recorder's counters are integers, and an idle node takes minutes to use a second of CPU.
+    all.fractional_counter(
+        "process_cpu_seconds_total",
+        process.cpu_seconds_total,
+        "CPU time of the process.",
+    );
+    series::add(all, &views);
     if app.context.settings().is_some_and(|settings| settings.lag.kafka_exporter) {
-        kafka_exporter::write(&mut page, &owned);
+        kafka_exporter::add(all, &views);
     }
+    let mut page = app.exporter.0.render();
+    scrape.encode(&mut page);
     page
 }

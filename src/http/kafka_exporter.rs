@@ -1,111 +1,87 @@
-//! kafka_exporter's group and offset series, with Weir's figures in them.
-//!
-//! There are two for each partition of each group, so they are written straight to the page.
+//! Exports Weir's lag figures under the names and labels that kafka_exporter uses.
 
 use std::collections::BTreeMap;
-use std::fmt::{Arguments, Display, Write};
 
-use super::exposition::escaped;
+use super::exposition::Labels;
 use crate::api::view::View;
 use crate::events::{GroupLag, PartitionLag};
 
-/// kafka_exporter's offset for a partition without a commit.
+/// The offset that kafka_exporter reports for a partition without a commit.
 const NO_COMMIT: i64 = -1;
 
-/// The lines of one gauge, which the format wants together.
-struct Gauge<'a> {
-    page: &'a mut String,
-    name: &'static str,
-}
-
-impl<'a> Gauge<'a> {
-    fn begin(page: &'a mut String, name: &'static str, help: &str) -> Self {
-        page.extend(["# HELP ", name, " ", help, "\n# TYPE ", name, " gauge\n"]);
-        Self { page, name }
-    }
-
-    fn set(&mut self, labels: Arguments, value: Option<impl Display>) {
-        if let Some(value) = value {
-            writeln!(self.page, "{}{{{labels}}} {value}", self.name).expect("a string takes text");
-        }
-    }
-}
-
-pub fn write(page: &mut String, views: &[View]) {
+pub fn add(all: &Labels, views: &[View]) {
     let groups = views.iter().filter_map(|view| match view {
         View::Group(group) => Some(&**group),
         _ => None,
     });
     let mut groups: Vec<_> = groups.collect();
-    // Of two groups on one topic, the one read last has its offsets.
+    // When two groups read one topic, the one measured last supplies the topic's offsets.
     groups.sort_by_key(|group| group.at);
-    consumer_groups(page, &groups);
-    topics(page, &groups);
+    for group in &groups {
+        consumer_group(&all.and("consumergroup", &group.group), group);
+    }
+    topics(all, &groups);
 }
 
-fn consumer_groups(page: &mut String, groups: &[&GroupLag]) {
-    let mut members = Gauge::begin(page, "kafka_consumergroup_members", "Consumers in the group.");
-    // Only a topic with a legal name has partitions, and such a name needs no escape.
-    let mut uses = Vec::new();
-    for group in groups {
-        let name = escaped(&group.group);
-        members.set(format_args!("consumergroup=\"{name}\""), group.members);
-        let topics = group.partitions.chunk_by(|one, next| one.topic == next.topic);
-        uses.extend(topics.map(|partitions| (name.clone(), partitions)));
-    }
+fn committed(partition: &PartitionLag) -> Option<f64> {
+    partition.committed.or(partition.end.and(Some(NO_COMMIT))).map(|offset| offset as f64)
+}
 
-    let mut write = |names: [&'static str; 2], help, figure: fn(&PartitionLag) -> Option<i64>| {
-        let mut each = Gauge::begin(page, names[0], &format!("{help} in one partition."));
-        for (group, partitions) in &uses {
-            for one @ PartitionLag { topic, partition, .. } in *partitions {
-                each.set(
-                    format_args!(
-                        "consumergroup=\"{group}\",partition=\"{partition}\",topic=\"{topic}\""
-                    ),
-                    figure(one),
-                );
-            }
-        }
-        let mut sum = Gauge::begin(page, names[1], &format!("{help}, summed over a topic."));
-        for (group, partitions) in &uses {
-            let figures = partitions.iter().filter_map(figure).map(|figure| figure.max(0));
-            sum.set(
-                format_args!("consumergroup=\"{group}\",topic=\"{}\"", partitions[0].topic),
-                figures.reduce(i64::saturating_add),
+fn lag(partition: &PartitionLag) -> Option<f64> {
+    partition.lag.map(|lag| lag as f64)
+}
+
+fn consumer_group(labels: &Labels, group: &GroupLag) {
+    let members = group.members.map(|members| members as f64);
+    labels.gauge("kafka_consumergroup_members", members, "Consumers in the group.");
+    for partitions in group.partitions.chunk_by(|one, next| one.topic == next.topic) {
+        let topic = &partitions[0].topic;
+        for partition in partitions {
+            let labels = labels.and("partition", partition.partition).and("topic", topic);
+            labels.gauge(
+                "kafka_consumergroup_current_offset",
+                committed(partition),
+                "The group's commit in one partition.",
+            );
+            labels.gauge(
+                "kafka_consumergroup_lag",
+                lag(partition),
+                "Records that wait for the group in one partition.",
             );
         }
-    };
-    write(
-        ["kafka_consumergroup_current_offset", "kafka_consumergroup_current_offset_sum"],
-        "The group's commit",
-        |one| one.committed.or(one.end.and(Some(NO_COMMIT))),
-    );
-    write(
-        ["kafka_consumergroup_lag", "kafka_consumergroup_lag_sum"],
-        "Records that wait for the group",
-        |one| one.lag.map(u64::cast_signed),
-    );
+        let sum = |figure: fn(&PartitionLag) -> Option<f64>| {
+            partitions.iter().filter_map(figure).map(|value| value.max(0.0)).reduce(|a, b| a + b)
+        };
+        let labels = labels.and("topic", topic);
+        labels.gauge(
+            "kafka_consumergroup_current_offset_sum",
+            sum(committed),
+            "The group's commit, summed over a topic.",
+        );
+        labels.gauge(
+            "kafka_consumergroup_lag_sum",
+            sum(lag),
+            "Records that wait for the group, summed over a topic.",
+        );
+    }
 }
 
-fn topics(page: &mut String, groups: &[&GroupLag]) {
-    let mut logs = BTreeMap::<&str, BTreeMap<i32, &PartitionLag>>::new();
+fn topics(all: &Labels, groups: &[&GroupLag]) {
+    let mut topics = BTreeMap::<&str, BTreeMap<i32, &PartitionLag>>::new();
     for one in groups.iter().flat_map(|group| &group.partitions) {
-        let known = logs.entry(&one.topic).or_default().entry(one.partition).or_insert(one);
+        let latest = topics.entry(&one.topic).or_default().entry(one.partition).or_insert(one);
         if one.end.is_some() {
-            *known = one;
+            *latest = one;
         }
     }
-    let mut count = Gauge::begin(page, "kafka_topic_partitions", "Partitions of the topic.");
-    for (topic, partitions) in &logs {
-        count.set(format_args!("topic=\"{topic}\""), Some(partitions.len()));
-    }
-    let mut write = |name, help, offset: fn(&PartitionLag) -> Option<i64>| {
-        let mut gauge = Gauge::begin(page, name, help);
-        for one in logs.values().flat_map(BTreeMap::values) {
-            let PartitionLag { topic, partition, .. } = one;
-            gauge.set(format_args!("partition=\"{partition}\",topic=\"{topic}\""), offset(one));
+    for (topic, partitions) in topics {
+        let count = partitions.len() as f64;
+        all.and("topic", topic).gauge("kafka_topic_partitions", count, "Partitions of the topic.");
+        for (number, partition) in partitions {
+            let labels = all.and("partition", number).and("topic", topic);
+            let [start, end] = [partition.start, partition.end].map(|at| at.map(|at| at as f64));
+            labels.gauge("kafka_topic_partition_current_offset", end, "The end of the log.");
+            labels.gauge("kafka_topic_partition_oldest_offset", start, "The start of the log.");
         }
-    };
-    write("kafka_topic_partition_current_offset", "The end of the log.", |one| one.end);
-    write("kafka_topic_partition_oldest_offset", "The start of the log.", |one| one.start);
+    }
 }

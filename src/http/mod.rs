@@ -113,6 +113,5 @@ pub async fn serve(
     let app = App::new(context, exporter);
     tokio::spawn(stop.clone().run_until_cancelled_owned(stream::poll(app.clone())));
     let router = routes::router()?.with_state(app);
-    listener::serve(listener, gate.guard(router), gate, stop).await;
-    Ok(())
+    Ok(listener::serve(listener, gate.guard(router), gate.tls(), stop).await?)
 }

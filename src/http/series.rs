@@ -1,6 +1,6 @@
 //! The series that each view gives. A figure that is unknown has no series.
 
-use super::exposition::{Families, Labels};
+use super::exposition::Labels;
 use crate::api::view::{
     FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View, WindowShardView,
 };
@@ -20,9 +20,7 @@ pub fn seconds(ms: Option<u64>) -> Option<f64> {
     ms.map(|ms| ms as f64 / 1_000.0)
 }
 
-pub fn write(page: &mut String, views: &[View]) {
-    let families = Families::default();
-    let all = &families.unlabelled();
+pub fn add(all: &Labels, views: &[View]) {
     let size = |view: &View| if let View::Service(it) = view { it.instances.len() } else { 0 };
     let with_instances = views.iter().map(size).sum::<usize>() <= EXPORTED_INSTANCES;
     for view in views {
@@ -37,7 +35,6 @@ pub fn write(page: &mut String, views: &[View]) {
             View::Digest(_) | View::History(_) | View::Series(_) | View::Window(_) => {}
         }
     }
-    families.write(page);
 }
 
 fn fleet(all: &Labels, view: &FleetView) {
@@ -228,8 +225,7 @@ fn group(all: &Labels, view: &GroupLag) {
         "1 if Weir cannot keep the offsets of a stopped queue from expiring.",
     );
     for partition in &view.partitions {
-        let of =
-            of.and("topic", &partition.topic).and("partition", &partition.partition.to_string());
+        let of = of.and("topic", &partition.topic).and("partition", partition.partition);
         of.gauge(
             "weir_partition_lag_records",
             count(partition.lag),
@@ -239,7 +235,7 @@ fn group(all: &Labels, view: &GroupLag) {
 }
 
 fn window_shard(all: &Labels, view: &WindowShardView) {
-    let of = all.and("shard", &view.shard.to_string());
+    let of = all.and("shard", view.shard);
     of.gauge(
         "weir_event_types",
         view.event_types as f64,

@@ -12,8 +12,8 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
+use axum_server::tls_openssl::OpenSSLConfig;
 use futures_util::StreamExt;
-use openssl::ssl::SslAcceptor;
 use serde::Serialize;
 use tokio::sync::watch;
 use utoipa::ToSchema;
@@ -24,7 +24,10 @@ use super::Problem;
 use crate::config::{Access, Caller, Role};
 
 /// The `[access]` that is in force.
-pub struct Gate(watch::Sender<Rules>);
+pub struct Gate {
+    rules: watch::Sender<Rules>,
+    tls: Option<OpenSSLConfig>,
+}
 
 struct Rules {
     access: Access,
@@ -35,15 +38,18 @@ struct Rules {
 impl Gate {
     pub fn new(access: Access) -> Arc<Self> {
         let needs_token = !access.tokens.is_empty();
-        Arc::new(Self(watch::Sender::new(Rules { access, needs_token })))
+        let tls = access.tls.as_ref();
+        let tls = tls.map(|tls| OpenSSLConfig::from_acceptor(tls.acceptor.clone().into()));
+        Arc::new(Self { rules: watch::Sender::new(Rules { access, needs_token }), tls })
     }
 
-    pub fn reload(&self, mut access: Access) {
-        self.0.send_modify(|rules| {
-            if access.tls.is_some() != rules.access.tls.is_some() {
-                tracing::warn!("HTTPS is switched on or off only with a restart");
-                access.tls = rules.access.tls.take();
-            }
+    pub fn reload(&self, access: Access) {
+        match (&self.tls, &access.tls) {
+            (Some(served), Some(new)) => served.reload_from_acceptor(new.acceptor.clone().into()),
+            (None, None) => {}
+            _ => tracing::warn!("HTTPS is switched on or off only with a restart"),
+        }
+        self.rules.send_modify(|rules| {
             if rules.needs_token && access.tokens.is_empty() {
                 tracing::warn!("no token is left, so nobody is let in; only a restart ends that");
             }
@@ -57,8 +63,8 @@ impl Gate {
         router.layer(from_fn_with_state(self.clone(), pass))
     }
 
-    pub(super) fn acceptor(&self) -> Option<SslAcceptor> {
-        self.0.borrow().access.tls.as_ref().map(|tls| tls.acceptor.clone())
+    pub(super) fn tls(&self) -> Option<OpenSSLConfig> {
+        self.tls.clone()
     }
 }
 
@@ -111,7 +117,7 @@ const SHIELDS: [(&str, &str); 3] = [
 async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map(MatchedPath::as_str);
-    let admitted = gate.0.borrow().admit(&request, route);
+    let admitted = gate.rules.borrow().admit(&request, route);
     let mut response = match admitted {
         Ok(None) => next.run(request).await,
         Ok(Some(caller)) => run_as(caller, &gate, request, next).await,
@@ -145,7 +151,7 @@ async fn run_as(caller: Caller, gate: &Gate, mut request: Request, next: Next) -
         return response;
     }
     // A stream would otherwise outlast its token.
-    let mut rules = gate.0.subscribe();
+    let mut rules = gate.rules.subscribe();
     let revoked = async move {
         let stands = |rules: &Rules| rules.identify(token.as_deref()).is_ok_and(|is| is == caller);
         drop(rules.wait_for(|rules| !stands(rules)).await);
