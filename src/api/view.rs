@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 use super::digest::{Digest, GroupConcern};
 use crate::domain::alarms::AlarmShardView;
 use crate::domain::dead_letters::LetterShardView;
-use crate::domain::scaling::{Figures, Hold};
-use crate::domain::windows::{KeptWindow, SeriesFigures, SeriesView};
+use crate::domain::scaling::{ScalingHold, ScalingStats};
+use crate::domain::windows::{ClosedWindow, SeriesStats, SeriesView};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus, HealthWindow,
     InstanceId, Millis, Override, QueueName, QueueReport, RuleName, ServiceName, ServiceStatus,
@@ -57,12 +57,12 @@ pub enum View {
     Digest(Arc<Digest>),
     History(Arc<str>),
     Series(Arc<SeriesView>),
-    Window(Arc<KeptWindow>),
+    Window(Arc<ClosedWindow>),
     WindowShard(WindowShardView),
     LetterShard(Arc<LetterShardView>),
     AlarmShard(Arc<AlarmShardView>),
     #[serde(skip)]
-    Figures(Arc<SeriesFigures>),
+    Figures(Arc<SeriesStats>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,9 +237,9 @@ pub struct AutoscaleView {
     pub wanted: Option<u32>,
     /// The instances that it takes to run them.
     pub replicas: Option<u32>,
-    pub hold: Option<Hold>,
+    pub hold: Option<ScalingHold>,
     pub reason: String,
-    pub figures: Figures,
+    pub figures: ScalingStats,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use super::wording::hint;
 use crate::domain::delivery::{AlarmSettings, Receiver};
-use crate::domain::policy::Action;
-use crate::domain::rules::{Field, Rule, Signal, Value};
+use crate::domain::rules::{Action, Field, Rule, Signal, Value};
 use crate::domain::scaling::Autoscale;
 use crate::domain::settings::Settings;
 use crate::domain::spelling::nearest;
@@ -106,7 +105,8 @@ fn condition(rule: &Rule) -> Option<String> {
                 Some(paused) => is_lag(signal) && queue == Some(paused),
             }
     };
-    let fires_when_high = || rule.when.read(|_| Some(Value::Number(1e15))).holds == Some(true);
+    let fires_when_high =
+        || rule.when.evaluate(|_| Some(Value::Number(1e15))).is_true == Some(true);
     let is_stuck = rule.wish().action == Action::Pause
         && rule.try_after.is_none()
         && rule.when.signals().all(grows_in_its_pause)

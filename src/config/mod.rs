@@ -20,12 +20,12 @@ pub use self::access::{Access, Caller, Role, check_host_pattern, read_token};
 use crate::codec::RegistryOptions;
 use crate::domain::delivery::{AlarmSettings, LetterSettings};
 use crate::domain::lag::LagSettings;
+use crate::domain::metrics::MetricSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::rules::{Field, Rule};
 use crate::domain::scaling::Autoscale;
 use crate::domain::settings::{FleetSettings, KnownService, Settings};
 use crate::domain::spelling::nearest;
-use crate::domain::windows::MetricSettings;
 use crate::events::RuleName;
 use crate::kafka::topics::TopicOptions;
 

@@ -29,7 +29,10 @@ fn an_empty_file_gives_the_defaults() {
 #[test]
 fn settings_come_back_from_the_journal_unchanged() {
     let settings = parse(&format!("{DEMO}{SERVICE}instance = [{{ name = 'i' }}]")).settings;
-    assert_eq!((settings.rules[1].consumers, settings.rules[1].hold.millis()), (Some(8), 8_000));
+    assert_eq!(
+        (settings.rules[1].consumers, settings.rules[1].release_after.millis()),
+        (Some(8), 8_000)
+    );
     assert_eq!(decode::<Settings>(&encode(&settings)).unwrap(), settings);
 }
 

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::delivery::{AlarmFigures, Conditions, LetterReading, Report};
 use super::lag::LagSample;
+use super::metrics::MetricReading;
 use super::probe::ProbeResult;
 use super::settings::Settings;
-use super::windows::{MetricReading, Partial};
+use super::windows::Partial;
 use crate::events::{Alarm, Heartbeat, Override, Registration};
 
 pub use super::machine::{Position, Unreadable, decode, encode, to_json};

@@ -7,6 +7,7 @@ pub mod fleet;
 pub mod journal;
 pub mod lag;
 pub mod machine;
+pub mod metrics;
 pub mod policy;
 pub mod probe;
 pub mod routing;

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::delivery::{AlarmSettings, LetterSettings};
 use super::lag::LagSettings;
+use super::metrics::MetricSettings;
 use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
 use super::rules::Rule;
 use super::scaling::Autoscale;
-use super::windows::MetricSettings;
 use crate::events::{
     DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, QueueSpec, Registration,
     ServiceName, Span,

@@ -10,7 +10,7 @@ use crate::api::view::{OverrideView, RuleView};
 use crate::domain::alarms::AlarmView;
 use crate::domain::dead_letters::{BulkView, HoldView, LetterGroup, LetterView, Pointer};
 use crate::domain::delivery::{AlarmFigures, LetterFigures};
-use crate::domain::rules::Verb;
+use crate::domain::rules::RuleAction;
 use crate::events::{DeadLetter, Decision, Millis, QueueName, Rejected, ServiceName, Verdict};
 
 /// In the form of the request: one answer to one event, and an array to an array.
@@ -121,7 +121,7 @@ pub struct RuleRow {
     pub service: ServiceName,
     pub queue: Option<QueueName>,
     /// Null for a policy.
-    pub action: Option<Verb>,
+    pub action: Option<RuleAction>,
     pub consumers: Option<u32>,
     /// Whether its service is not known.
     pub idle: bool,

@@ -122,7 +122,7 @@ pub async fn cluster(call: Call, Path(cluster): Path<String>) -> Outcome {
             "name": "", "client-id": format!("{}.lag", options.prefix), "kafka-version": "",
             "tls": null, "sasl": null,
         },
-        "topic-refresh": seconds(call.interval * crate::observe::lag::SELDOM.cast_signed()),
+        "topic-refresh": seconds(call.interval * crate::observe::lag::SLOW_REFRESH_SWEEPS.cast_signed()),
         "offset-refresh": seconds(call.interval),
     });
     Ok(call.answer("cluster module detail returned", "module", module))

@@ -14,7 +14,7 @@ use super::queries::{Asked, Search, Term, allows_some};
 use super::{App, Problem, Shared};
 use crate::api::view::{Place, Table, WindowShardView};
 use crate::domain::windows::{
-    KeptWindow, MetricRange, Series, SeriesView, WindowId, merge_windows, shard_of,
+    ClosedWindow, MetricRange, Series, SeriesView, WindowId, merge_windows, shard_of,
 };
 use crate::events::{EventType, Invalid, Millis, Span, TimeRange};
 use crate::store::Unavailable;
@@ -43,7 +43,7 @@ pub struct Selection {
     step: Option<Span>,
 }
 
-type Kept = Vec<(WindowId, KeptWindow)>;
+type Kept = Vec<(WindowId, ClosedWindow)>;
 
 /// The kept windows of some series.
 struct Found {

@@ -4,7 +4,7 @@ use super::exposition::Labels;
 use crate::api::view::{
     FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View, WindowShardView,
 };
-use crate::domain::windows::SeriesFigures;
+use crate::domain::windows::SeriesStats;
 use crate::events::{Distribution, GroupLag};
 
 /// Of each event type, the steps that came most often.
@@ -250,7 +250,7 @@ fn window_shard(all: &Labels, view: &WindowShardView) {
     );
 }
 
-fn business(all: &Labels, view: &SeriesFigures) {
+fn business(all: &Labels, view: &SeriesStats) {
     let of = all.and("event_type", &view.series.event_type);
     let of =
         view.series.owner_type.as_ref().map_or(of.clone(), |owner| of.and("owner_type", owner));

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::Context;
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::{LagSample, LagTargets};
-use crate::domain::probe::{ProbeResult, ProbeTargets, Target};
+use crate::domain::probe::{ProbeResult, ProbeTarget, ProbeTargets};
 use crate::observe::{lag, probes};
 
 /// They stop when this is dropped.
@@ -84,7 +84,7 @@ async fn add_local_facts(
             .map(|file| file.dependencies.clone())
             .unwrap_or_default();
         for target in &mut all.targets {
-            if let Target::Dependency(dependency) = target
+            if let ProbeTarget::Dependency(dependency) = target
                 && let Some(whole) =
                     written.iter().find(|whole| whole.without_secrets() == *dependency)
             {

@@ -7,7 +7,7 @@ use crate::api::view::{OverrideView, QueueView};
 use crate::cli::table::steers;
 use crate::cli::wording::command;
 use crate::domain::journal::to_json;
-use crate::domain::scaling::Hold;
+use crate::domain::scaling::ScalingHold;
 use crate::events::{Command, Override, Span, Topic, limits};
 
 /// For what overrules automation, so that it cannot be forgotten.
@@ -71,7 +71,10 @@ fn opposite(OverrideView { id, order, .. }: &OverrideView) -> (String, Override)
 /// A total to offer where an autoscaler keeps a queue from growing, and no override or rule does.
 fn wanted_past_hold(queue: &QueueView) -> Option<u32> {
     let autoscale = queue.autoscale.as_ref().filter(|one| !one.dry_run)?;
-    let is_its_own = !matches!(autoscale.hold?, Hold::Paused | Hold::Overruled | Hold::Settling);
+    let is_its_own = !matches!(
+        autoscale.hold?,
+        ScalingHold::Paused | ScalingHold::Overridden | ScalingHold::Settling
+    );
     let now = autoscale.wanted.or(queue.consumers)?;
     let most = autoscale.figures.partitions.unwrap_or(limits::CONSUMERS).min(limits::CONSUMERS);
     let total = autoscale.figures.needed.unwrap_or(0).max(now + 1).min(most);

@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::Fleet;
 use super::desired::{OVERRIDE, rule_source};
 use super::service::Service;
-use crate::domain::policy::{Action, Advice, Policy, Wish};
-use crate::domain::rules::{Claim, Reading, Rule, Step};
+use crate::domain::policy::{Advice, Policy};
+use crate::domain::rules::{Action, Claim, Evaluation, Rule, Transition, Wish};
 use crate::domain::settings::{FleetSettings, Settings};
 use crate::events::{Command, Decision, Millis, RuleName, ServiceName, limits};
 use crate::runtime::batch::{Batch, Output};
@@ -21,10 +21,10 @@ impl Fleet {
     }
 
     /// `None` while the rule's service is unknown.
-    pub(super) fn read(&self, rule: &Rule, now: Millis) -> Option<Reading> {
+    pub(super) fn read(&self, rule: &Rule, now: Millis) -> Option<Evaluation> {
         let signals = self.signals(&rule.service, now)?;
         let is_firing = self.services.get(&rule.service)?.record.claims.contains_key(&rule.name);
-        Some(rule.when.read(|signal| signals.read(rule.queue.as_ref(), signal, is_firing)))
+        Some(rule.when.evaluate(|signal| signals.read(rule.queue.as_ref(), signal, is_firing)))
     }
 
     fn may_act(&self, name: &RuleName, service: &Service) -> bool {
@@ -143,7 +143,7 @@ impl Service {
     fn follow_rule(
         &mut self,
         rule: &Rule,
-        Reading { holds, signals }: Reading,
+        Evaluation { is_true, signals }: Evaluation,
         resumed: Millis,
         now: Millis,
         effects: &mut Batch,
@@ -151,19 +151,19 @@ impl Service {
         let name = &rule.name;
         let when = || rule.when.source().split_whitespace().collect::<Vec<_>>().join(" ");
         let streak = self.streaks.entry(name.clone()).or_default();
-        match rule.step(self.record.claims.get(name), streak, holds, resumed, now) {
-            Some(Step::Fire) => {
+        match rule.next_transition(self.record.claims.get(name), streak, is_true, resumed, now) {
+            Some(Transition::Fire) => {
                 effects
                     .outputs
                     .extend(rule.alarm(&when(), now).map(|alarm| Output::Alarm(Box::new(alarm))));
                 self.claim(name, vec![rule.wish()], when(), signals, now, effects);
             }
-            Some(Step::Release) => {
+            Some(Transition::Release) => {
                 self.release(name, &format!("no longer true: {}", when()), signals, now, effects)
             }
-            Some(step @ (Step::Try | Step::EndTry)) => {
+            Some(step @ (Transition::Try | Transition::EndTry)) => {
                 let Some(claim) = self.record.claims.get_mut(name) else { return };
-                (claim.trying, claim.phase_since) = (step == Step::Try, now);
+                (claim.trying, claim.phase_since) = (step == Transition::Try, now);
                 let (command, reason) = if claim.trying {
                     ("try", "one consumer runs, to see whether the cause is gone".to_owned())
                 } else {

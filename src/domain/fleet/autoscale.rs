@@ -6,7 +6,9 @@ use super::Fleet;
 use super::desired::rule_source;
 use super::service::Service;
 use super::wording::{DRY_RUN, who};
-use crate::domain::scaling::{AUTOSCALE, Autoscale, Counters, Hold, Observation, Scaler, Verdict};
+use crate::domain::scaling::{
+    AUTOSCALE, Autoscale, Counters, Observation, Scaler, ScalingDecision, ScalingHold,
+};
 use crate::events::{Decision, DependencyStatus, Millis, QueueName};
 use crate::runtime::batch::Batch;
 
@@ -19,9 +21,9 @@ const NEWSWORTHY_UNKNOWN: Millis = 30_000;
 pub struct Running {
     pub scaler: Scaler,
     /// The last verdict, and since when it has been of that kind.
-    pub verdict: Option<(Verdict, Millis)>,
+    pub verdict: Option<(ScalingDecision, Millis)>,
     /// The hold, or the total of a dry run, that the decision log last got.
-    published: Option<Result<u32, Hold>>,
+    published: Option<Result<u32, ScalingHold>>,
     /// Whether the queue runs and [has a use](Fleet::use_for_one) for a consumer.
     pub is_called_for: bool,
     /// Since when the queue has been over its last outage, as far as this owner has seen.
@@ -52,17 +54,19 @@ impl Fleet {
             let call = self.use_for_one(service, autoscale, now);
             running.is_called_for = call.is_some();
             let verdict = match (obstacle, seen, call.filter(|_| total == Some(0))) {
-                (None, Ok(seen), _) => running.scaler.step(autoscale, &seen, is_ramping, now),
+                (None, Ok(seen), _) => running.scaler.decide(autoscale, &seen, is_ramping, now),
                 // Not knowing is no reason to stay at zero.
-                (None, Err(_), Some(why)) => Verdict::Scale(autoscale.min.max(1), why.into()),
+                (None, Err(_), Some(why)) => {
+                    ScalingDecision::Scale(autoscale.min.max(1), why.into())
+                }
                 (obstacle, seen, _) => {
                     running.scaler.interrupt();
                     let unknown = seen
-                        .map(|seen| running.scaler.watch(autoscale, &seen, now))
+                        .map(|seen| running.scaler.observe(autoscale, &seen, now))
                         .err()
                         .unwrap_or_default();
-                    let (hold, why) = obstacle.unwrap_or((Hold::Unknown, unknown));
-                    Verdict::Hold(hold, why)
+                    let (hold, why) = obstacle.unwrap_or((ScalingHold::Unknown, unknown));
+                    ScalingDecision::Hold(hold, why)
                 }
             };
             self.act(&autoscale.service, |service| {
@@ -79,16 +83,16 @@ impl Fleet {
         service: &Service,
         autoscale: &Autoscale,
         now: Millis,
-    ) -> Option<(Hold, String)> {
+    ) -> Option<(ScalingHold, String)> {
         let signals = self.signals_of(service, now).narrowed(&autoscale.queue);
         if self.orders.freezes() || service.record.orders.freezes() {
-            return Some((Hold::Frozen, "automation is frozen".into()));
+            return Some((ScalingHold::Frozen, "automation is frozen".into()));
         }
         if signals.paused() {
-            return Some((Hold::Paused, "the queue is paused".into()));
+            return Some((ScalingHold::Paused, "the queue is paused".into()));
         }
         if let Some(source) = service.overrules_autoscaler(&autoscale.queue) {
-            return Some((Hold::Overruled, format!("{} sets the total", who(&source))));
+            return Some((ScalingHold::Overridden, format!("{} sets the total", who(&source))));
         }
         let own =
             || service.record.dependencies.iter().chain(service.reported.keys()).cloned().collect();
@@ -96,7 +100,7 @@ impl Fleet {
             let status =
                 signals.dependency(name).filter(|status| *status != DependencyStatus::Up)?;
             Some((
-                Hold::Dependency,
+                ScalingHold::Dependency,
                 format!("{name} is {status}, and more consumers would only load it"),
             ))
         })
@@ -227,7 +231,7 @@ impl Service {
         &mut self,
         autoscale: &Autoscale,
         running: &mut Running,
-        verdict: Verdict,
+        verdict: ScalingDecision,
         now: Millis,
         effects: &mut Batch,
     ) {
@@ -237,14 +241,14 @@ impl Service {
             .take()
             .filter(|(last, _)| hold_of(last) == kind)
             .map_or(now, |(_, since)| since);
-        let paused_since = (kind == Some(Hold::Paused)).then_some(since);
+        let paused_since = (kind == Some(ScalingHold::Paused)).then_some(since);
         if !autoscale.dry_run {
             self.note_own_counts(autoscale, running);
             self.mind_outage(autoscale, &verdict, paused_since, now, effects);
             self.keep_replicas(autoscale, running, now);
         }
         let explained = |command: &str, why: &str| Decision {
-            signals: serde_json::from_value(serde_json::json!(running.scaler.figures))
+            signals: serde_json::from_value(serde_json::json!(running.scaler.stats))
                 .unwrap_or_default(),
             dry_run: autoscale.dry_run,
             ..decision(queue, command, why)
@@ -256,7 +260,7 @@ impl Service {
             ..decision
         };
         match &verdict {
-            Verdict::Scale(total, why) if autoscale.dry_run => {
+            ScalingDecision::Scale(total, why) if autoscale.dry_run => {
                 if running.published.replace(Ok(*total)) != Some(Ok(*total)) {
                     let would = explained("scale", &format!("{why}; {DRY_RUN}"));
                     effects.decide(commands_nothing(Decision {
@@ -266,19 +270,20 @@ impl Service {
                     }));
                 }
             }
-            Verdict::Scale(total, why) => {
+            ScalingDecision::Scale(total, why) => {
                 let scaled = self.record.scaled.entry(queue.clone()).or_default();
                 (scaled.total, scaled.reason, running.published) =
                     (Some(*total), why.clone(), None);
                 self.reconcile(vec![explained("scale", why)], now, effects);
             }
-            Verdict::Hold(Hold::Settling, _) | Verdict::Steady(_) => {
+            ScalingDecision::Hold(ScalingHold::Settling, _) | ScalingDecision::Steady(_) => {
                 running
                     .published
                     .take_if(|last| last.is_err() && now - since >= autoscale.down_after.millis());
             }
-            Verdict::Hold(hold, why) => {
-                let wait = if *hold == Hold::Unknown { NEWSWORTHY_UNKNOWN } else { NEWSWORTHY };
+            ScalingDecision::Hold(hold, why) => {
+                let wait =
+                    if *hold == ScalingHold::Unknown { NEWSWORTHY_UNKNOWN } else { NEWSWORTHY };
                 if now - since >= wait && running.published.replace(Err(*hold)) != Some(Err(*hold))
                 {
                     effects.decide(commands_nothing(explained("hold", why)));
@@ -294,7 +299,7 @@ impl Service {
     fn mind_outage(
         &mut self,
         autoscale: &Autoscale,
-        verdict: &Verdict,
+        verdict: &ScalingDecision,
         paused_since: Option<Millis>,
         now: Millis,
         effects: &mut Batch,
@@ -315,12 +320,14 @@ impl Service {
             _ if is_outage && before.total != Some(0) => {
                 (after.resume_with, after.ramping) = (Some(autoscale.min.max(1)), true)
             }
-            Verdict::Hold(Hold::Paused | Hold::Frozen, _) => {}
+            ScalingDecision::Hold(ScalingHold::Paused | ScalingHold::Frozen, _) => {}
             _ if before.resume_with.is_some() => {
                 (after.total, after.reason) = (after.resume_with.take(), RESUMING.into())
             }
-            Verdict::Hold(Hold::Dependency, _) => after.ramping = true,
-            Verdict::Steady(_) | Verdict::Hold(Hold::Limit, _) => after.ramping = false,
+            ScalingDecision::Hold(ScalingHold::Dependency, _) => after.ramping = true,
+            ScalingDecision::Steady(_) | ScalingDecision::Hold(ScalingHold::Limit, _) => {
+                after.ramping = false
+            }
             _ => {}
         }
         if after != before {
@@ -332,9 +339,9 @@ impl Service {
 
 pub const RESUMING: &str = "starting small after an outage";
 
-pub fn hold_of(verdict: &Verdict) -> Option<Hold> {
+pub fn hold_of(verdict: &ScalingDecision) -> Option<ScalingHold> {
     match verdict {
-        Verdict::Hold(hold, _) => Some(*hold),
+        ScalingDecision::Hold(hold, _) => Some(*hold),
         _ => None,
     }
 }

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::autoscale::RESUMING;
 use super::orders::Order;
 use super::service::Service;
-use crate::domain::policy::Action;
+use crate::domain::rules::Action;
 use crate::domain::rules::Claim;
 use crate::domain::scaling::AUTOSCALE;
 use crate::events::{Command, Control, InstanceId, Millis, QueueControl, QueueName, RuleName};

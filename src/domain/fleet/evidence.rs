@@ -9,7 +9,7 @@ use super::commits::CommitActivity;
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::counted;
-use crate::domain::policy::Action;
+use crate::domain::rules::Action;
 use crate::events::{
     Command, Control, GroupName, InstanceId, QueueName, QueueReport, Registration,
     UncontrolledConsumer,

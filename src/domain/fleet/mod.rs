@@ -38,7 +38,6 @@ pub use desired::OVERRIDE;
 pub use evidence::described;
 pub use service::Instances;
 pub use signals::{Gauge, Signals};
-pub use windows::WINDOWS;
 pub use wording::{counted, who};
 
 use self::observations::Observed;

@@ -8,8 +8,10 @@ use super::instance::{Condition, Instance};
 use super::service::Service;
 use crate::api::view::{Table, View, ViewChange};
 use crate::domain::lag::{Lag, LagChanges, LagSample, LagTargets};
-use crate::domain::probe::{ProbeResult, ProbeTargets, Subject, Target, Thresholds, endpoint};
-use crate::domain::windows::Recent;
+use crate::domain::metrics::RecentWindows;
+use crate::domain::probe::{
+    ProbeResult, ProbeSubject, ProbeTarget, ProbeTargets, Thresholds, endpoint,
+};
 use crate::events::{
     DependencyName, DependencyStatus, EventType, GroupName, InstanceId, InstanceStatus, Millis,
     QueueName, ServiceName,
@@ -28,7 +30,7 @@ pub struct Observed {
     pub lag: Lag,
     pub dependencies: BTreeMap<DependencyName, Probed>,
     /// What the window shards have told, with how far their input was read.
-    pub metrics: BTreeMap<EventType, (Millis, Recent)>,
+    pub metrics: BTreeMap<EventType, (Millis, RecentWindows)>,
     pub letters: super::briefing::Briefings,
     /// What each alarm shard has told, and when.
     pub alarms: BTreeMap<i32, (Millis, crate::domain::delivery::AlarmFigures)>,
@@ -72,7 +74,7 @@ impl Fleet {
         observed.queues.clear();
         let (mut watched, mut stopped) = (Vec::new(), Vec::new());
         let mut targets: Vec<_> =
-            settings.dependencies.iter().cloned().map(Target::Dependency).collect();
+            settings.dependencies.iter().cloned().map(ProbeTarget::Dependency).collect();
         for service in self.services.values() {
             for (name, queue) in &service.record.queues {
                 let Some(group) = &queue.group else { continue };
@@ -108,7 +110,7 @@ impl Fleet {
         }
         let thresholds = self.settings.probes.thresholds();
         match result.subject.clone() {
-            Subject::Dependency(name) => {
+            ProbeSubject::Dependency(name) => {
                 if let Some(dependency) =
                     self.settings.dependencies.iter().find(|known| known.name == name)
                 {
@@ -117,7 +119,7 @@ impl Fleet {
                     self.review_dependencies(now, effects);
                 }
             }
-            Subject::Metrics { service, instance } => {
+            ProbeSubject::Metrics { service, instance } => {
                 if let Some(instance) = self
                     .services
                     .get_mut(&service)
@@ -126,7 +128,7 @@ impl Fleet {
                     instance.probes.get_or_insert_default().metrics.record(result, thresholds);
                 }
             }
-            Subject::Health { service, instance } => {
+            ProbeSubject::Health { service, instance } => {
                 if let Some(service) = self.services.get_mut(&service) {
                     service.probed(&instance, result, thresholds, now, effects);
                     self.changed.services.insert(service.name.clone());
@@ -184,7 +186,7 @@ impl Fleet {
 }
 
 impl Service {
-    fn probe_targets(&self, targets: &mut Vec<Target>) {
+    fn probe_targets(&self, targets: &mut Vec<ProbeTarget>) {
         for (id, instance) in &self.instances {
             let (record, details) = (&instance.record, &instance.record.details);
             // The address of an instance that is gone may belong to somebody else by now.
@@ -199,11 +201,11 @@ impl Service {
             let names = || (self.name.clone(), id.clone());
             if let Some(url) = details.health_url.as_ref().map(url) {
                 let (service, instance) = names();
-                targets.push(Target::Health { service, instance, url, trusted });
+                targets.push(ProbeTarget::Health { service, instance, url, trusted });
             }
             if let Some(url) = details.metrics_url.as_ref().map(url) {
                 let (service, instance) = names();
-                targets.push(Target::Metrics { service, instance, url, trusted });
+                targets.push(ProbeTarget::Metrics { service, instance, url, trusted });
             }
         }
     }

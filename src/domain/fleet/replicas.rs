@@ -4,7 +4,7 @@ use super::autoscale::{Running, hold_of};
 use super::desired::rule_source;
 use super::service::Service;
 use crate::api::view::AutoscaleView;
-use crate::domain::scaling::{Autoscale, Hold, Verdict};
+use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold};
 use crate::events::{Millis, QueueName};
 
 impl Service {
@@ -12,8 +12,8 @@ impl Service {
     /// failed or are being replaced, and that must not pass for a wish to have fewer.
     fn own_count(&self, autoscale: &Autoscale, running: Option<&Running>) -> Option<u32> {
         let reported = self.consumers(Some(&autoscale.queue));
-        let settled = running.and_then(|running| running.scaler.settled());
-        let partitions = running.and_then(|running| running.scaler.figures.partitions);
+        let settled = running.and_then(|running| running.scaler.stable_count());
+        let partitions = running.and_then(|running| running.scaler.stats.partitions);
         let least = autoscale.min.min(partitions.unwrap_or(u32::MAX));
         let is_called_for = running.is_some_and(|running| running.is_called_for);
         let count = reported.max(settled).or((self.tally.live == 0).then_some(0))?;
@@ -42,7 +42,8 @@ impl Service {
         let queue = &autoscale.queue;
         let Some(most) = self.own_counts(queue).max() else { return };
         let known = self.record.scaled.get(queue).and_then(|it| it.per_instance).unwrap_or(1);
-        if most > known || (most < known && running.scaler.settled() == self.consumers(Some(queue)))
+        if most > known
+            || (most < known && running.scaler.stable_count() == self.consumers(Some(queue)))
         {
             self.record.scaled.entry(queue.clone()).or_default().per_instance = Some(most);
             self.changed.record = true;
@@ -109,19 +110,19 @@ impl Service {
         let is_called_for = running.is_some_and(|running| running.is_called_for);
         let own = || self.own_count(autoscale, running);
         let (wanted, reason) = match verdict {
-            Some(Verdict::Scale(total, why)) => (Some(*total), why.clone()),
-            Some(Verdict::Hold(Hold::Unknown, why)) => {
+            Some(ScalingDecision::Scale(total, why)) => (Some(*total), why.clone()),
+            Some(ScalingDecision::Hold(ScalingHold::Unknown, why)) => {
                 let is_missed = is_called_for && self.tally.live == 0;
                 (control.or_else(|| own().filter(|_| is_missed)), why.clone())
             }
-            Some(Verdict::Hold(_, why) | Verdict::Steady(why)) => {
+            Some(ScalingDecision::Hold(_, why) | ScalingDecision::Steady(why)) => {
                 (control.or_else(own), why.clone())
             }
             None => (control, "it has not looked yet".into()),
         };
-        let hold = verdict.map_or(Some(Hold::Unknown), hold_of);
+        let hold = verdict.map_or(Some(ScalingHold::Unknown), hold_of);
         // With no instance and no figures, nothing would ever show that zero is wrong.
-        let is_sure = |total: &u32| *total > 0 || hold != Some(Hold::Unknown);
+        let is_sure = |total: &u32| *total > 0 || hold != Some(ScalingHold::Unknown);
         let least = self.least_replicas(&autoscale.queue);
         AutoscaleView {
             min: autoscale.min,
@@ -134,7 +135,7 @@ impl Service {
                 .map(|total| self.replicas_for(autoscale, total).max(least)),
             hold,
             reason,
-            figures: running.map(|running| running.scaler.figures).unwrap_or_default(),
+            figures: running.map(|running| running.scaler.stats).unwrap_or_default(),
         }
     }
 }

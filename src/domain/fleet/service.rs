@@ -11,7 +11,7 @@ use super::instance::{Condition, Instance};
 use super::orders::Orders;
 use super::windows::History;
 use crate::domain::rules::{Claim, Streak};
-use crate::domain::scaling::Scaled;
+use crate::domain::scaling::ScalingState;
 use crate::events::{
     Control, DependencyName, DependencyStatus, GroupName, GroupStatus, Health, HealthKind,
     InstanceId, InstanceStatus, Millis, QueueName, RuleName, ServiceName, ServiceStatus,
@@ -50,7 +50,7 @@ pub struct ServiceRecord {
     pub queues: BTreeMap<QueueName, Queue>,
     pub orders: Orders,
     pub claims: BTreeMap<RuleName, Claim>,
-    pub scaled: BTreeMap<QueueName, Scaled>,
+    pub scaled: BTreeMap<QueueName, ScalingState>,
     /// The last published status of each queue, so that a new owner does not publish it again.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub statuses: BTreeMap<QueueName, GroupStatus>,

@@ -202,7 +202,8 @@ impl<'a> Signals<'a> {
         event_type: &str,
         minutes: u32,
     ) -> Option<&'a crate::events::MetricWindow> {
-        let (name, _) = super::WINDOWS.iter().find(|(_, known)| *known == minutes)?;
+        let (name, _) =
+            crate::domain::metrics::ROLLING_WINDOWS.iter().find(|(_, known)| *known == minutes)?;
         self.fleet.observed.metrics.get(event_type)?.1.get(*name)
     }
 
@@ -223,13 +224,13 @@ impl<'a> Signals<'a> {
         let letters = || self.fleet.letter_figures(of.service(), self.now);
         let alarms = || self.fleet.alarm_figures(self.now);
         Some(Value::Number(match &signal.field {
-            Field::Paused => return Some(Value::Flag(of.paused())),
-            Field::Alive => return Some(Value::Flag(of.instances()?.live > 0)),
-            Field::Ready => return Some(Value::Flag(of.instances()?.ready > 0)),
-            Field::Status => return Some(Value::Word(of.status()?.as_str())),
-            Field::LagStatus => return Some(Value::Word(of.lag_status()?.as_str())),
+            Field::Paused => return Some(Value::Bool(of.paused())),
+            Field::Alive => return Some(Value::Bool(of.instances()?.live > 0)),
+            Field::Ready => return Some(Value::Bool(of.instances()?.ready > 0)),
+            Field::Status => return Some(Value::Status(of.status()?.as_str())),
+            Field::LagStatus => return Some(Value::Status(of.lag_status()?.as_str())),
             Field::DependencyStatus(name) => {
-                return Some(Value::Word(of.dependency(name)?.as_str()));
+                return Some(Value::Status(of.dependency(name)?.as_str()));
             }
             Field::DependencyLatencyMs(name) => of.dependency_latency_ms(name)?,
             Field::Metric(metric) => metric.read(of.metric(&metric.event_type, metric.minutes)?)?,
@@ -274,7 +275,7 @@ impl<'a> Signals<'a> {
                     receiver.succeeded == 0 && receiver.status != ReceiverStatus::Down;
                 let is_known =
                     receiver.status != ReceiverStatus::Unknown && !(is_firing && is_unsettled);
-                return is_known.then_some(Value::Word(receiver.status.as_str()));
+                return is_known.then_some(Value::Status(receiver.status.as_str()));
             }
         }))
     }

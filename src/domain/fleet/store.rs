@@ -57,7 +57,7 @@ impl Fleet {
     }
 
     pub(super) fn store_standing(&self, group: &GroupName, effects: &mut Batch) {
-        effects.store(&Key::Group(group.clone()), self.observed.lag.standing(group));
+        effects.store(&Key::Group(group.clone()), self.observed.lag.stored_status(group));
     }
 
     pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Batch) {

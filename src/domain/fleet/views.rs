@@ -16,7 +16,7 @@ use crate::api::view::{
     View, ViewChange,
 };
 use crate::domain::probe::ProbeState;
-use crate::domain::rules::{Reading, Rule};
+use crate::domain::rules::{Evaluation, Rule};
 use crate::domain::scaling::Autoscale;
 use crate::events::{
     Command, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName, ServiceName, mask,
@@ -232,7 +232,7 @@ impl Fleet {
         now: Millis,
     ) -> RuleView {
         let claim = service.record.claims.get(name);
-        let Reading { holds, signals } =
+        let Evaluation { is_true: holds, signals } =
             rule.and_then(|rule| self.read(rule, now)).unwrap_or_default();
         let is_freeze = |order: &Override| order.command == Command::Freeze;
         let held_by = (self.orders.view_of(|order| order.rule.as_ref() == Some(name)))

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::service::Service;
+use crate::domain::metrics::ROLLING_WINDOWS;
 use crate::domain::settings::FleetSettings;
 use crate::events::{Health, HealthKind, HealthWindow, Millis, ServiceStatus};
 use crate::runtime::batch::Batch;
-
-/// Each window's name and minutes.
-pub const WINDOWS: [(&str, u32); 3] = [("1m", 1), ("5m", 5), ("15m", 15)];
 
 const SLICE: Millis = 5_000;
 const SLICES_PER_MINUTE: i64 = 60_000 / SLICE;
@@ -73,7 +71,7 @@ impl History {
     }
 
     pub fn windows(&self, now: Millis) -> BTreeMap<String, HealthWindow> {
-        WINDOWS
+        ROLLING_WINDOWS
             .iter()
             .map(|(name, minutes)| ((*name).to_owned(), self.window(*minutes, now)))
             .collect()

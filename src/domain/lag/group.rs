@@ -7,7 +7,7 @@ use super::arrivals::Arrivals;
 use super::partition::{Scene, Track};
 use super::pause::{Evidence, PauseRequest, PauseTracker};
 use super::sample::{GroupSample, PartitionSample, TopicSample};
-use super::standing::{Problem, Standing, TopicStanding};
+use super::standing::{Problem, StoredStatus, StoredTopicStatus};
 use super::summary::Reading;
 use super::verdict::Consumers;
 use crate::events::{Millis, PartitionLag};
@@ -53,7 +53,7 @@ pub struct History {
 }
 
 impl History {
-    pub fn restored(standing: &Standing) -> Self {
+    pub fn restored(standing: &StoredStatus) -> Self {
         let mut history = Self::default();
         for (name, topic) in &standing.topics {
             let pause = PauseTracker::restored(topic.pause);
@@ -71,16 +71,16 @@ impl History {
     }
 
     /// The verdicts of trouble and the pauses, as of the sample at `at`.
-    pub fn standing(&self, at: Millis) -> Standing {
+    pub fn standing(&self, at: Millis) -> StoredStatus {
         let topics = self.topics.iter().filter_map(|(name, tracks)| {
             let pause = self.pauses.get(name).and_then(|pause| pause.state);
             let problems: BTreeMap<_, _> = (tracks.partitions.iter())
                 .filter_map(|(partition, track)| Some((*partition, track.problem?)))
                 .collect();
             (pause.is_some() || !problems.is_empty())
-                .then(|| (name.clone(), TopicStanding { id: tracks.id, pause, problems }))
+                .then(|| (name.clone(), StoredTopicStatus { id: tracks.id, pause, problems }))
         });
-        Standing { at, topics: topics.collect() }
+        StoredStatus { at, topics: topics.collect() }
     }
 
     pub fn read(

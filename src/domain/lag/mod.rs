@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use pause::PauseRequest;
 pub use sample::{GroupSample, LagSample, PartitionSample, TopicSample};
 pub use settings::{LagSettings, LagTargets};
-pub use standing::Standing;
+pub use standing::StoredStatus;
 pub use summary::QueueLag;
 
 use self::group::{History, Logs};
@@ -42,7 +42,7 @@ pub struct Lag {
     groups: BTreeMap<GroupName, Watched>,
     logs: Logs,
     /// What was stored of the groups that are not in `groups` yet.
-    restored: BTreeMap<GroupName, Standing>,
+    restored: BTreeMap<GroupName, StoredStatus>,
 }
 
 #[derive(Debug)]
@@ -80,7 +80,7 @@ impl Watched {
 
 fn without_figures<'a>(
     places: impl Iterator<Item = (&'a str, i32)>,
-    standing: &Standing,
+    standing: &StoredStatus,
 ) -> Vec<PartitionLag> {
     let partition = |(topic, partition): (&str, i32)| {
         let problem = standing.topics.get(topic).and_then(|topic| topic.problems.get(&partition));
@@ -92,7 +92,7 @@ fn without_figures<'a>(
 
 impl Lag {
     /// Takes back what [`Lag::standing`] gave an earlier owner.
-    pub fn restore(&mut self, group: GroupName, standing: Standing) {
+    pub fn restore(&mut self, group: GroupName, standing: StoredStatus) {
         self.restored.insert(group, standing);
     }
 
@@ -119,7 +119,7 @@ impl Lag {
     }
 
     /// What has to be stored of the group, if anything.
-    pub fn standing(&self, group: &str) -> Option<&Standing> {
+    pub fn stored_status(&self, group: &str) -> Option<&StoredStatus> {
         let watched = self.groups.get(group).map(|watched| &watched.reading.standing);
         watched.or(self.restored.get(group)).filter(|standing| !standing.is_empty())
     }
@@ -175,7 +175,7 @@ impl Lag {
     }
 
     fn remove(&mut self, group: GroupName, changes: &mut LagChanges) {
-        changes.stored.extend(self.standing(&group).map(|_| group.clone()));
+        changes.stored.extend(self.stored_status(&group).map(|_| group.clone()));
         self.restored.remove(&group);
         changes.gone.extend(self.groups.remove(&group).map(|_| group));
     }

@@ -14,15 +14,15 @@ use crate::events::Millis;
 /// It changes only when a verdict does, so a healthy group costs no write.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Standing {
+pub struct StoredStatus {
     /// The time of the sample that last changed it.
     pub(super) at: Millis,
-    pub(super) topics: BTreeMap<String, TopicStanding>,
+    pub(super) topics: BTreeMap<String, StoredTopicStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct TopicStanding {
+pub struct StoredTopicStatus {
     pub id: Option<u32>,
     pub pause: Option<PauseState>,
     /// By partition.
@@ -72,7 +72,7 @@ impl Problem {
     }
 }
 
-impl Standing {
+impl StoredStatus {
     pub(super) fn is_empty(&self) -> bool {
         self.topics.is_empty()
     }
@@ -81,7 +81,7 @@ impl Standing {
     pub(super) fn over<'a>(
         &'a self,
         topics: &'a [String],
-    ) -> impl Iterator<Item = (&'a String, &'a TopicStanding)> {
+    ) -> impl Iterator<Item = (&'a String, &'a StoredTopicStatus)> {
         self.topics.iter().filter(|(name, _)| topics.is_empty() || topics.contains(name))
     }
 

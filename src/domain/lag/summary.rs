@@ -2,7 +2,7 @@
 
 use super::pause::PauseState;
 use super::sample::GroupSample;
-use super::standing::Standing;
+use super::standing::StoredStatus;
 use super::verdict::{Finding, roughly};
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis, PartitionLag};
 
@@ -47,7 +47,7 @@ pub struct Reading {
     /// One for each partition, in their order.
     pub findings: Vec<Finding>,
     /// The trouble and the pauses that stand, also on partitions that could not be read.
-    pub standing: Standing,
+    pub standing: StoredStatus,
     /// Why there are no figures at all.
     blank: Option<String>,
     /// Topics that could not be read, wholly or in part, with the cause.

@@ -19,7 +19,7 @@ use crate::events::{DependencyName, DependencyStatus, GaugeName, InstanceId, Mil
 /// What a result is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Subject {
+pub enum ProbeSubject {
     Dependency(DependencyName),
     Health { service: ServiceName, instance: InstanceId },
     Metrics { service: ServiceName, instance: InstanceId },
@@ -29,7 +29,7 @@ pub enum Subject {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProbeResult {
-    pub subject: Subject,
+    pub subject: ProbeSubject,
     /// When the probe ended.
     pub at: Millis,
     /// `Unknown` if the target was not called, or says so itself.
@@ -50,21 +50,21 @@ pub struct ProbeResult {
 
 /// Something to probe. A `trusted` URL is from the config file, and not subject to `allow`.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Target {
+pub enum ProbeTarget {
     Dependency(Dependency),
     Health { service: ServiceName, instance: InstanceId, url: String, trusted: bool },
     Metrics { service: ServiceName, instance: InstanceId, url: String, trusted: bool },
 }
 
-impl Target {
-    pub fn subject(&self) -> Subject {
+impl ProbeTarget {
+    pub fn subject(&self) -> ProbeSubject {
         match self {
-            Self::Dependency(dependency) => Subject::Dependency(dependency.name.clone()),
+            Self::Dependency(dependency) => ProbeSubject::Dependency(dependency.name.clone()),
             Self::Health { service, instance, .. } => {
-                Subject::Health { service: service.clone(), instance: instance.clone() }
+                ProbeSubject::Health { service: service.clone(), instance: instance.clone() }
             }
             Self::Metrics { service, instance, .. } => {
-                Subject::Metrics { service: service.clone(), instance: instance.clone() }
+                ProbeSubject::Metrics { service: service.clone(), instance: instance.clone() }
             }
         }
     }
@@ -74,5 +74,5 @@ impl Target {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProbeTargets {
     pub settings: ProbeSettings,
-    pub targets: Vec<Target>,
+    pub targets: Vec<ProbeTarget>,
 }

@@ -8,7 +8,7 @@ const LETTERS: [(char, DependencyStatus); 4] =
 
 fn result(at: Millis, status: DependencyStatus) -> ProbeResult {
     ProbeResult {
-        subject: Subject::Dependency("db".parse().unwrap()),
+        subject: ProbeSubject::Dependency("db".parse().unwrap()),
         at,
         status,
         latency_ms: None,
@@ -95,7 +95,10 @@ fn results_and_settings_survive_the_journal() {
     let bare = result(7, Up);
     assert_eq!(json!(bare), json!({"subject": {"dependency": "db"}, "at": 7, "status": "up"}));
     let full = ProbeResult {
-        subject: Subject::Health { service: "a".parse().unwrap(), instance: "1".parse().unwrap() },
+        subject: ProbeSubject::Health {
+            service: "a".parse().unwrap(),
+            instance: "1".parse().unwrap(),
+        },
         latency_ms: Some(1.25),
         detail: Some("HTTP 503".into()),
         components: [("db".parse().unwrap(), Down)].into(),

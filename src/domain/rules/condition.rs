@@ -31,9 +31,9 @@ pub struct Condition {
 
 /// What a condition came to, and from what.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct Evaluation {
     /// `None` for want of data.
-    pub holds: Option<bool>,
+    pub is_true: Option<bool>,
     pub signals: BTreeMap<String, serde_json::Value>,
 }
 
@@ -43,7 +43,7 @@ impl Condition {
         let parser = ENV.parser().max_recursion_depth(DEPTH);
         let mut tree = parser.parse(source).map_err(|errors| unparsable(source, &errors))?;
         let mut signals = BTreeMap::new();
-        if check(&mut tree, &mut signals)? != Kind::Of(Type::Flag) {
+        if check(&mut tree, &mut signals)? != Kind::Of(Type::Bool) {
             return Err(Invalid::new("a condition must be true or false, as in lag > 1000"));
         }
         // Copies whose files differ only in their line ends agree.
@@ -59,7 +59,7 @@ impl Condition {
         self.signals.values()
     }
 
-    pub fn read(&self, value_of: impl Fn(&Signal) -> Option<Value>) -> Reading {
+    pub fn evaluate(&self, value_of: impl Fn(&Signal) -> Option<Value>) -> Evaluation {
         let mut context = Context::with_env(ENV.clone());
         let mut signals = BTreeMap::new();
         for (path, signal) in &self.signals {
@@ -69,19 +69,19 @@ impl Condition {
                         (n.into(), (n as i64).into())
                     }
                     Value::Number(number) => (number.into(), number.into()),
-                    Value::Flag(flag) => (flag.into(), flag.into()),
-                    Value::Word(word) => (word.into(), word.into()),
+                    Value::Bool(flag) => (flag.into(), flag.into()),
+                    Value::Status(word) => (word.into(), word.into()),
                 };
                 context.add_variable_from_value(path, bound);
                 shown
             });
             signals.insert(path.clone(), shown.unwrap_or_default());
         }
-        let holds = match context.resolve(&self.tree) {
-            Ok(cel::Value::Bool(holds)) => Some(holds),
+        let is_true = match context.resolve(&self.tree) {
+            Ok(cel::Value::Bool(is_true)) => Some(is_true),
             _ => None,
         };
-        Reading { holds, signals }
+        Evaluation { is_true, signals }
     }
 }
 
@@ -107,7 +107,7 @@ enum Kind {
 }
 
 const NUMBER: Kind = Kind::Of(Type::Number);
-const FLAG: Kind = Kind::Of(Type::Flag);
+const BOOL: Kind = Kind::Of(Type::Bool);
 
 fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<Kind, Invalid> {
     if let Some(path) = path(node) {
@@ -148,7 +148,7 @@ fn is_hyphenated_name(call: &CallExpr) -> bool {
 
 fn check_literal(literal: &mut LiteralValue) -> Result<Kind, Invalid> {
     let number = match literal {
-        LiteralValue::Boolean(_) => return Ok(FLAG),
+        LiteralValue::Boolean(_) => return Ok(BOOL),
         LiteralValue::String(text) => return Ok(Kind::Text(text.inner().to_owned())),
         LiteralValue::Int(number) => *number.inner() as f64,
         LiteralValue::UInt(number) => *number.inner() as f64,
@@ -167,19 +167,19 @@ fn check_operator(operator: &str, operands: &[Kind]) -> Result<Kind, Invalid> {
     };
     match (operator, operands) {
         (op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT, _) => {
-            all(FLAG, FLAG, "conditions, such as lag > 0")
+            all(BOOL, BOOL, "conditions, such as lag > 0")
         }
         (op::ADD | op::SUBSTRACT | op::MULTIPLY | op::DIVIDE | op::NEGATE, _) => {
             all(NUMBER, NUMBER, "numbers")
         }
         (op::LESS | op::LESS_EQUALS | op::GREATER | op::GREATER_EQUALS, _) => {
-            all(NUMBER, FLAG, "numbers, with no quotes; times are in milliseconds")
+            all(NUMBER, BOOL, "numbers, with no quotes; times are in milliseconds")
         }
         (op::EQUALS | op::NOT_EQUALS, [left, right]) => comparable(left, right),
         (op::IN, [left, Kind::List(choices)]) => {
-            choices.iter().try_fold(FLAG, |_, choice| comparable(left, choice))
+            choices.iter().try_fold(BOOL, |_, choice| comparable(left, choice))
         }
-        (op::CONDITIONAL, [FLAG, Kind::Of(then), Kind::Of(otherwise)]) if then == otherwise => {
+        (op::CONDITIONAL, [BOOL, Kind::Of(then), Kind::Of(otherwise)]) if then == otherwise => {
             Ok(Kind::Of(*then))
         }
         _ => Err(unsupported()),
@@ -188,15 +188,15 @@ fn check_operator(operator: &str, operands: &[Kind]) -> Result<Kind, Invalid> {
 
 fn comparable(left: &Kind, right: &Kind) -> Result<Kind, Invalid> {
     match (left, right) {
-        (Kind::Of(Type::Word(words)), Kind::Text(word))
-        | (Kind::Text(word), Kind::Of(Type::Word(words))) => match word.as_str() {
+        (Kind::Of(Type::Status(words)), Kind::Text(word))
+        | (Kind::Text(word), Kind::Of(Type::Status(words))) => match word.as_str() {
             "unknown" => {
                 Err(Invalid::new("\"unknown\" means no data, on which no rule fires or lets go"))
             }
-            word if words.contains(&word) => Ok(FLAG),
+            word if words.contains(&word) => Ok(BOOL),
             word => Err(Invalid::unknown("status", word, words)),
         },
-        (Kind::Of(left), Kind::Of(right)) if left == right => Ok(FLAG),
+        (Kind::Of(left), Kind::Of(right)) if left == right => Ok(BOOL),
         _ => Err(Invalid::new("this compares values of different types, which are never equal")),
     }
 }

@@ -1,7 +1,7 @@
 //! The signals under `metrics["EVENT TYPE"]`.
 
 use super::signal::leaf;
-use crate::domain::fleet::WINDOWS;
+use crate::domain::metrics::ROLLING_WINDOWS;
 use crate::events::{Distribution, EventType, Invalid, MetricWindow};
 
 const DEFAULT_MINUTES: u32 = 5;
@@ -50,7 +50,7 @@ impl MetricSignal {
     pub fn parse(event_type: &str, path: &[&str]) -> Result<Self, Invalid> {
         let (minutes, path) = match path {
             [span, rest @ ..] if span.starts_with(|c: char| c.is_ascii_digit()) => {
-                (leaf(&[span], WINDOWS)?, rest)
+                (leaf(&[span], ROLLING_WINDOWS)?, rest)
             }
             _ => (DEFAULT_MINUTES, path),
         };

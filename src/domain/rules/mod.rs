@@ -6,7 +6,10 @@ mod rule;
 mod signal;
 #[cfg(test)]
 mod tests;
+mod wish;
 
-pub use condition::{Condition, Reading};
-pub use rule::{Claim, Rule, Step, Streak, Verb};
+pub use condition::{Condition, Evaluation};
+pub use rule::{Claim, Rule, RuleAction, Streak, Transition};
 pub use signal::{Field, Signal, Value};
+pub(crate) use wish::Action;
+pub use wish::Wish;

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
-use crate::domain::policy::{Action, Wish};
+use super::wish::{Action, Wish};
 use crate::events::{
     Alarm, DestinationName, Invalid, Millis, QueueName, RuleName, ServiceName, Span, limits,
 };
 
 words! {
-    pub enum Verb as "action" {
+    pub enum RuleAction as "action" {
         Pause = "pause",
         Scale = "scale",
         Alert = "alert",
@@ -26,11 +26,11 @@ pub struct Rule {
     pub when: Condition,
     /// How long `when` must be true before the rule fires.
     #[serde(default, rename = "for")]
-    pub wait: Span,
+    pub fire_after: Span,
     /// How long `when` must be false before the rule lets go.
-    #[serde(default = "Rule::default_hold")]
-    pub hold: Span,
-    pub action: Verb,
+    #[serde(default = "Rule::default_release_after", rename = "hold")]
+    pub release_after: Span,
+    pub action: RuleAction,
     pub consumers: Option<u32>,
     /// The group of receivers that gets its alert as an alarm.
     pub destination_group: Option<DestinationName>,
@@ -63,7 +63,7 @@ pub struct Claim {
 pub struct Streak(Option<Millis>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum Transition {
     /// Also when a firing rule has been edited to want something else.
     Fire,
     Release,
@@ -74,21 +74,21 @@ pub enum Step {
 impl Rule {
     const TRY_FOR: Span = Span::from_secs(30);
 
-    fn default_hold() -> Span {
+    fn default_release_after() -> Span {
         Span::from_secs(10)
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
         limits::consumers(self.consumers)?;
         let fault = match self.action {
-            Verb::Scale if self.consumers.is_none() => "action = \"scale\" needs consumers",
-            Verb::Pause | Verb::Alert if self.consumers.is_some() => {
+            RuleAction::Scale if self.consumers.is_none() => "action = \"scale\" needs consumers",
+            RuleAction::Pause | RuleAction::Alert if self.consumers.is_some() => {
                 "consumers goes with action = \"scale\""
             }
-            Verb::Scale | Verb::Alert if self.try_after.is_some() => {
+            RuleAction::Scale | RuleAction::Alert if self.try_after.is_some() => {
                 "try_after goes with action = \"pause\""
             }
-            Verb::Pause | Verb::Scale if self.destination_group.is_some() => {
+            RuleAction::Pause | RuleAction::Scale if self.destination_group.is_some() => {
                 "destination_group goes with action = \"alert\""
             }
             _ if self.try_for.is_some() && self.try_after.is_none() => "try_for needs try_after",
@@ -114,9 +114,9 @@ impl Rule {
 
     pub fn wish(&self) -> Wish {
         let action = match self.action {
-            Verb::Pause => Action::Pause,
-            Verb::Scale => Action::Scale(self.consumers.unwrap_or(1)),
-            Verb::Alert => Action::Alert,
+            RuleAction::Pause => Action::Pause,
+            RuleAction::Scale => Action::Scale(self.consumers.unwrap_or(1)),
+            RuleAction::Alert => Action::Alert,
         };
         Wish { queue: self.queue.clone(), action, dry_run: self.dry_run }
     }
@@ -124,29 +124,32 @@ impl Rule {
     /// What to do, given what the condition comes to now. No data breaks a streak either way.
     ///
     /// Tries are timed from `resumed` at the earliest: one that Weir did not watch shows nothing.
-    pub fn step(
+    pub fn next_transition(
         &self,
         claim: Option<&Claim>,
         streak: &mut Streak,
-        holds: Option<bool>,
+        is_true: Option<bool>,
         resumed: Millis,
         now: Millis,
-    ) -> Option<Step> {
-        let (needed, change) =
-            if claim.is_some() { (self.hold, Step::Release) } else { (self.wait, Step::Fire) };
-        if holds == Some(claim.is_none()) {
+    ) -> Option<Transition> {
+        let (needed, change) = if claim.is_some() {
+            (self.release_after, Transition::Release)
+        } else {
+            (self.fire_after, Transition::Fire)
+        };
+        if is_true == Some(claim.is_none()) {
             let ripe = now - *streak.0.get_or_insert(now) >= needed.millis();
             return streak.0.take_if(|_| ripe).map(|_| change);
         }
         streak.0 = None;
         let claim = claim?;
         let lasted = |span: Span| now - claim.phase_since.max(resumed) >= span.millis();
-        if holds == Some(true) && claim.wishes != [self.wish()] {
-            Some(Step::Fire)
+        if is_true == Some(true) && claim.wishes != [self.wish()] {
+            Some(Transition::Fire)
         } else if claim.trying {
-            lasted(self.try_for.unwrap_or(Self::TRY_FOR)).then_some(Step::EndTry)
+            lasted(self.try_for.unwrap_or(Self::TRY_FOR)).then_some(Transition::EndTry)
         } else {
-            (claim.pauses() && self.try_after.is_some_and(lasted)).then_some(Step::Try)
+            (claim.pauses() && self.try_after.is_some_and(lasted)).then_some(Transition::Try)
         }
     }
 }

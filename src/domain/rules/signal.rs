@@ -1,7 +1,7 @@
 //! The signals that a condition can name, and their types.
 
 use super::metric_signal::MetricSignal;
-use crate::domain::fleet::WINDOWS;
+use crate::domain::metrics::ROLLING_WINDOWS;
 use crate::domain::spelling::nearest;
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupStatus, Invalid, QueueName, ReceiverName,
@@ -64,16 +64,16 @@ pub enum Field {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
     Number(f64),
-    Flag(bool),
-    Word(&'static str),
+    Bool(bool),
+    Status(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     Number,
-    Flag,
+    Bool,
     /// One of these words.
-    Word(&'static [&'static str]),
+    Status(&'static [&'static str]),
 }
 
 const OF_QUEUE: [(&str, Field); 8] = [
@@ -117,11 +117,13 @@ impl Signal {
 
     pub fn kind(&self) -> Type {
         match self.field {
-            Field::Paused | Field::Alive | Field::Ready => Type::Flag,
-            Field::LagStatus => Type::Word(GroupStatus::WORDS),
-            Field::Status => Type::Word(ServiceStatus::WORDS),
-            Field::DependencyStatus(_) => Type::Word(DependencyStatus::WORDS),
-            Field::ReceiverStatus(_) => Type::Word(crate::domain::delivery::ReceiverStatus::WORDS),
+            Field::Paused | Field::Alive | Field::Ready => Type::Bool,
+            Field::LagStatus => Type::Status(GroupStatus::WORDS),
+            Field::Status => Type::Status(ServiceStatus::WORDS),
+            Field::DependencyStatus(_) => Type::Status(DependencyStatus::WORDS),
+            Field::ReceiverStatus(_) => {
+                Type::Status(crate::domain::delivery::ReceiverStatus::WORDS)
+            }
             _ => Type::Number,
         }
     }
@@ -188,7 +190,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
         ),
         ["metrics", event_type, rest @ ..] => MetricSignal::parse(event_type, rest).map(Metric),
         ["windows", name, rest @ ..] => {
-            let minutes = leaf(&[name], WINDOWS)?;
+            let minutes = leaf(&[name], ROLLING_WINDOWS)?;
             leaf(
                 rest,
                 [

@@ -1,14 +1,14 @@
 use super::{Condition, Field, Value};
 
 /// With a lag of 100, a backlog without data, and a dependency that is down.
-fn holds(source: &str) -> Option<bool> {
-    let reading = Condition::compile(source).unwrap().read(|signal| match signal.field {
+fn is_true(source: &str) -> Option<bool> {
+    let reading = Condition::compile(source).unwrap().evaluate(|signal| match signal.field {
         Field::Lag => Some(Value::Number(100.0)),
-        Field::Paused => Some(Value::Flag(false)),
-        Field::DependencyStatus(_) => Some(Value::Word("down")),
+        Field::Paused => Some(Value::Bool(false)),
+        Field::DependencyStatus(_) => Some(Value::Status("down")),
         _ => None,
     });
-    reading.holds
+    reading.is_true
 }
 
 fn fault(source: &str) -> String {
@@ -18,15 +18,15 @@ fn fault(source: &str) -> String {
 #[test]
 fn whole_numbers_and_fractions_mix() {
     for source in ["lag * 2 == 200", "lag * 0.5 == 50u", "lag / 40 == 2.5", "-lag < -99"] {
-        assert_eq!(holds(source), Some(true), "{source}");
+        assert_eq!(is_true(source), Some(true), "{source}");
     }
 }
 
 #[test]
 fn words_lists_and_choices_evaluate() {
-    assert_eq!(holds(r#"dependencies["a-b"].status in ["down", "overloaded"]"#), Some(true));
-    assert_eq!(holds(r#"dependencies.db.status != "down""#), Some(false));
-    assert_eq!(holds("lag > (paused ? 500 : 50) // a comment\n && !paused"), Some(true));
+    assert_eq!(is_true(r#"dependencies["a-b"].status in ["down", "overloaded"]"#), Some(true));
+    assert_eq!(is_true(r#"dependencies.db.status != "down""#), Some(false));
+    assert_eq!(is_true("lag > (paused ? 500 : 50) // a comment\n && !paused"), Some(true));
 }
 
 #[test]
@@ -42,14 +42,14 @@ fn a_signal_without_data_gives_an_answer_only_where_the_others_settle_it() {
         ("backlog > 0 || lag > 0", Some(true)),
         ("backlog > 0 && lag < 0", Some(false)),
     ] {
-        assert_eq!(holds(source), expected, "{source}");
+        assert_eq!(is_true(source), expected, "{source}");
     }
 }
 
 #[test]
 fn a_reading_shows_each_signal_by_its_path() {
     let condition = Condition::compile(r#"gauges["a.b"].max > queues['x'].lag"#).unwrap();
-    let reading = condition.read(|signal| signal.queue.is_none().then_some(Value::Number(1.5)));
+    let reading = condition.evaluate(|signal| signal.queue.is_none().then_some(Value::Number(1.5)));
     let expected = serde_json::json!({"gauges[\"a.b\"].max": 1.5, "queues.x.lag": null});
     assert_eq!(serde_json::json!(reading.signals), expected);
 }
@@ -103,15 +103,15 @@ fn no_condition_overflows_an_ordinary_stack() {
     let work = || {
         for source in [9, 10, 11, 95, 160, 490, 990, 1_990, 100_000].into_iter().flat_map(shapes) {
             if let Ok(condition) = Condition::compile(&source) {
-                assert!(condition.read(|_| None).holds.is_none(), "{source}");
+                assert!(condition.evaluate(|_| None).is_true.is_none(), "{source}");
             }
         }
-        assert_eq!(holds(&shapes(10)[0]), Some(false));
-        assert_eq!(holds(&shapes(9)[10]), Some(true));
+        assert_eq!(is_true(&shapes(10)[0]), Some(false));
+        assert_eq!(is_true(&shapes(9)[10]), Some(true));
         let long =
             "!(ready && (services.a.queues.b.lag + lag) * 2 > 5 * (1 + consumers)) || lag > 0";
-        assert_eq!(holds(long), Some(true));
-        assert_eq!(holds(&shapes(200)[9]), Some(false));
+        assert_eq!(is_true(long), Some(true));
+        assert_eq!(is_true(&shapes(200)[9]), Some(false));
         for source in [&shapes(11)[0], &shapes(990)[10]] {
             assert!(fault(source).contains("more than 10 deep"), "{}", fault(source));
         }

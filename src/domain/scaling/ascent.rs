@@ -3,7 +3,7 @@
 use super::demand::{trimmed, useful_counts};
 use super::meter::Work;
 use super::situation::Situation;
-use super::{Hold, Verdict};
+use super::{ScalingDecision, ScalingHold};
 use crate::events::Millis;
 
 /// A step up must bring this share of what its new consumers could add, or it is taken back.
@@ -57,7 +57,7 @@ impl Ascent {
     }
 
     /// Ends the trial, and gives the step back if it failed.
-    pub fn judge(&mut self, it: &Situation, work: Work) -> Option<Verdict> {
+    pub fn judge(&mut self, it: &Situation, work: Work) -> Option<ScalingDecision> {
         // Whatever held the consumers back has let go.
         self.ceiling
             .take_if(|ceiling| self.trial.is_none() && work.throughput > ceiling.throughput * 1.2);
@@ -94,14 +94,14 @@ impl Ascent {
             "{} consumers process {:.0} records a second, which {consumers} can do: the limit lies elsewhere",
             it.running, work.throughput
         );
-        (consumers < it.total).then_some(Verdict::Scale(consumers, why))
+        (consumers < it.total).then_some(ScalingDecision::Scale(consumers, why))
     }
 
-    pub fn go_up(&self, it: &Situation, needed: u32, why: String) -> Verdict {
+    pub fn go_up(&self, it: &Situation, needed: u32, why: String) -> ScalingDecision {
         if self.trial.is_some_and(|trial| it.is_ramping || it.input_rate < trial.input_rate * 1.25)
         {
-            return Verdict::Hold(
-                Hold::Settling,
+            return ScalingDecision::Hold(
+                ScalingHold::Settling,
                 "what the last step up bought has not been measured yet".into(),
             );
         }
@@ -112,7 +112,7 @@ impl Ascent {
                 "more than {} consumers brought no more than {:.0} records a second; it will try again",
                 ceiling.consumers, ceiling.throughput
             );
-            return Verdict::Hold(Hold::Saturated, why);
+            return ScalingDecision::Hold(ScalingHold::Saturated, why);
         }
         // After an outage, and past a count that once was all the downstream could take, it feels its way.
         let step = if it.is_ramping || self.ceiling.is_some() { it.total * 2 } else { u32::MAX };
@@ -121,11 +121,11 @@ impl Ascent {
             useful_counts(partitions).find(|count| *count > it.total).unwrap_or(it.total);
         match trimmed(needed.min(step.max(next_useful)).min(it.most()), partitions) {
             next if next > it.total && it.is_ramping => {
-                Verdict::Scale(next, format!("ramping up after an outage: {why}"))
+                ScalingDecision::Scale(next, format!("ramping up after an outage: {why}"))
             }
-            next if next > it.total => Verdict::Scale(next, why),
-            _ => Verdict::Hold(
-                Hold::Limit,
+            next if next > it.total => ScalingDecision::Scale(next, why),
+            _ => ScalingDecision::Hold(
+                ScalingHold::Limit,
                 format!("{why}; max and the {partitions} partitions allow no more that would help"),
             ),
         }
@@ -158,7 +158,7 @@ mod tests {
         totals.windows(2).find_map(|step| {
             ascent.note_step(&with(step[0]), step[1], Some(1_000.0 / f64::from(step[0])));
             match ascent.judge(&with(step[1]), Work { throughput: 1_000.0, busy: Some(1.0) })? {
-                Verdict::Scale(total, _) => Some(total),
+                ScalingDecision::Scale(total, _) => Some(total),
                 other => panic!("{other:?}"),
             }
         })

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Verdict;
+use super::ScalingDecision;
 use super::situation::Situation;
 use crate::events::Millis;
 
@@ -21,18 +21,18 @@ impl Descent {
     }
 
     /// To the largest need of the last `down_after`.
-    pub fn go_down(&mut self, it: &Situation, needed: u32, why: &str) -> Verdict {
+    pub fn go_down(&mut self, it: &Situation, needed: u32, why: &str) -> ScalingDecision {
         let (from, since) =
             (it.now - it.settings.down_after.millis(), *self.watched_since.get_or_insert(it.now));
         while self.needs.pop_back_if(|(_, older)| *older <= needed).is_some() {}
         self.needs.push_back((it.now, needed));
         while self.needs.pop_front_if(|(at, _)| *at < from.max(since)).is_some() {}
         match self.needs.front().map_or(needed, |(_, largest)| *largest).max(it.least()) {
-            next if next < it.total && since <= from => Verdict::Scale(
+            next if next < it.total && since <= from => ScalingDecision::Scale(
                 next,
                 format!("fewer have been enough for {}: {why}", it.settings.down_after),
             ),
-            _ => Verdict::Steady(why.into()),
+            _ => ScalingDecision::Steady(why.into()),
         }
     }
 }

@@ -29,12 +29,12 @@ pub const AUTOSCALE: &str = "autoscale";
 
 words! {
     /// Why the autoscaler leaves the total as it is, though that may not be enough.
-    pub enum Hold as "hold" {
+    pub enum ScalingHold as "hold" {
         Unknown = "unknown",
         Paused = "paused",
         Frozen = "frozen",
         /// An override or a rule sets the total.
-        Overruled = "overruled",
+        Overridden = "overruled",
         Dependency = "dependency",
         /// The last change has not taken effect, or has not been measured.
         Settling = "settling",
@@ -61,9 +61,9 @@ pub struct Observation<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum ScalingDecision {
     Scale(u32, String),
-    Hold(Hold, String),
+    Hold(ScalingHold, String),
     /// The total is right.
     Steady(String),
 }
@@ -71,7 +71,7 @@ pub enum Verdict {
 /// What a verdict rests on. Rates are records a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Figures {
+pub struct ScalingStats {
     pub input_rate: Option<f64>,
     /// What one consumer can process.
     pub capacity: Option<f64>,
@@ -85,7 +85,7 @@ pub struct Figures {
 /// What is stored of an autoscaled queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Scaled {
+pub struct ScalingState {
     /// `None` for as long as the instances' own counts have been right.
     pub total: Option<u32>,
     pub reason: String,

@@ -7,7 +7,7 @@ use super::descent::Descent;
 use super::meter::Meter;
 use super::need::Need;
 use super::situation::Situation;
-use super::{Autoscale, Figures, Hold, Observation, Verdict};
+use super::{Autoscale, Observation, ScalingDecision, ScalingHold, ScalingStats};
 use crate::events::Millis;
 
 /// In units of `settle`: how long instances get to reach a total before it is judged without them.
@@ -20,21 +20,21 @@ pub struct Scaler {
     /// The count of running consumers and the total, and since when both have been so.
     steady: Option<((u32, Option<u32>), Millis)>,
     /// The last count, other than none, that ran for a whole `settle`.
-    settled: Option<u32>,
+    stable_count: Option<u32>,
     ascent: Ascent,
     descent: Descent,
-    pub figures: Figures,
+    pub stats: ScalingStats,
 }
 
 /// Where the figures point.
 enum Course {
-    Decided(Verdict),
+    Decided(ScalingDecision),
     /// So many would do, and why. The hold is what to say for as long as the total stays.
-    Enough(u32, String, Option<(Hold, String)>),
+    Enough(u32, String, Option<(ScalingHold, String)>),
 }
 
-fn settling(why: impl Into<String>) -> Verdict {
-    Verdict::Hold(Hold::Settling, why.into())
+fn settling(why: impl Into<String>) -> ScalingDecision {
+    ScalingDecision::Hold(ScalingHold::Settling, why.into())
 }
 
 impl Scaler {
@@ -45,14 +45,14 @@ impl Scaler {
         self.descent.interrupt();
     }
 
-    pub fn settled(&self) -> Option<u32> {
-        self.settled
+    pub fn stable_count(&self) -> Option<u32> {
+        self.stable_count
     }
 
     /// Keeps the input rate known while it does not decide.
-    pub fn watch(&mut self, settings: &Autoscale, seen: &Observation, now: Millis) {
+    pub fn observe(&mut self, settings: &Autoscale, seen: &Observation, now: Millis) {
         self.meter.take(seen, settings, now);
-        self.figures = Figures {
+        self.stats = ScalingStats {
             input_rate: self.meter.input_rate(settings.settle.millis()).map(rounded),
             capacity: self.capacity.map(|capacity| rounded(capacity.rate)),
             lag: seen.partitions.iter().map(|partition| partition.lag).sum(),
@@ -62,14 +62,14 @@ impl Scaler {
         };
     }
 
-    pub fn step(
+    pub fn decide(
         &mut self,
         settings: &Autoscale,
         seen: &Observation,
         is_ramping: bool,
         now: Millis,
-    ) -> Verdict {
-        self.watch(settings, seen, now);
+    ) -> ScalingDecision {
+        self.observe(settings, seen, now);
         let count = (seen.running, seen.total);
         let steady_since = self
             .steady
@@ -78,17 +78,20 @@ impl Scaler {
         self.steady = Some((count, steady_since));
         let running = Some(seen.running).filter(|running| *running > 0);
         if running.is_some() && now - steady_since >= settings.settle.millis() {
-            self.settled = running;
+            self.stable_count = running;
             self.meter.mark_stalled(settings, steady_since, now);
         }
         let Some(input_rate) = self.meter.input_rate(settings.settle.millis()) else {
             self.descent.interrupt();
-            return Verdict::Hold(Hold::Unknown, "the input rate has not been measured yet".into());
+            return ScalingDecision::Hold(
+                ScalingHold::Unknown,
+                "the input rate has not been measured yet".into(),
+            );
         };
         let it = Situation {
             settings,
             now,
-            total: seen.total.or(running).or(self.settled).unwrap_or(0),
+            total: seen.total.or(running).or(self.stable_count).unwrap_or(0),
             is_commanded: seen.total.is_some(),
             running: seen.running,
             partitions: &self.meter.partitions,
@@ -99,12 +102,12 @@ impl Scaler {
         let course = plain_course(&it).unwrap_or_else(|| {
             if let Some(work) = self.meter.work(settings, steady_since, it.running, now) {
                 self.capacity = Capacity::measure(self.capacity, &it, work).or(self.capacity);
-                self.figures.capacity = self.capacity.map(|capacity| rounded(capacity.rate));
+                self.stats.capacity = self.capacity.map(|capacity| rounded(capacity.rate));
                 if let Some(step_back) = self.ascent.judge(&it, work) {
                     return Course::Decided(step_back);
                 }
             }
-            measured_course(&it, self.capacity, &self.ascent, &mut self.figures)
+            measured_course(&it, self.capacity, &self.ascent, &mut self.stats)
         });
         let verdict = match course {
             Course::Decided(verdict) => {
@@ -112,8 +115,8 @@ impl Scaler {
                 verdict
             }
             Course::Enough(needed, why, hold) => match self.descent.go_down(&it, needed, &why) {
-                steady @ Verdict::Steady(_) => {
-                    hold.map_or(steady, |(hold, why)| Verdict::Hold(hold, why))
+                steady @ ScalingDecision::Steady(_) => {
+                    hold.map_or(steady, |(hold, why)| ScalingDecision::Hold(hold, why))
                 }
                 step_down => {
                     self.ascent.drop_ceiling();
@@ -122,7 +125,7 @@ impl Scaler {
                 }
             },
         };
-        if let Verdict::Scale(next, _) = verdict {
+        if let ScalingDecision::Scale(next, _) = verdict {
             self.ascent.note_step(&it, next, self.capacity.map(|capacity| capacity.rate));
         }
         verdict
@@ -141,17 +144,17 @@ fn plain_course(it: &Situation) -> Option<Course> {
         }
         total if !limits.contains(&total) => {
             let (least, most, partitions) = (it.least(), it.most(), it.partition_count());
-            Verdict::Scale(
+            ScalingDecision::Scale(
                 total.clamp(least, most),
                 format!(
                     "it is to have from {least} to {most} consumers, for {partitions} partitions"
                 ),
             )
         }
-        0 if it.is_idle() => Verdict::Steady("nothing waits".into()),
-        0 => Verdict::Scale(1, "records have come".into()),
+        0 if it.is_idle() => ScalingDecision::Steady("nothing waits".into()),
+        0 => ScalingDecision::Scale(1, "records have come".into()),
         _ if it.is_idle() => return Some(Course::Enough(0, "nothing has come".into(), None)),
-        total if it.running == 0 && !it.is_commanded && !is_awaited => Verdict::Scale(
+        total if it.running == 0 && !it.is_commanded && !is_awaited => ScalingDecision::Scale(
             total,
             format!("records wait, and none of the {total} consumers is left"),
         ),
@@ -167,29 +170,29 @@ fn measured_course(
     it: &Situation,
     capacity: Option<Capacity>,
     ascent: &Ascent,
-    figures: &mut Figures,
+    stats: &mut ScalingStats,
 ) -> Course {
     let stalled = it.stalled().count();
     if stalled == it.partitions.len() {
         let why = "no partition moves, so more consumers would not either";
-        return Course::Decided(Verdict::Hold(Hold::Stalled, why.into()));
+        return Course::Decided(ScalingDecision::Hold(ScalingHold::Stalled, why.into()));
     }
     let stall = it.stalled().next().map(|first| {
         let why =
             format!("{first} is stalled ({stalled} in all), which no further consumer would mend");
-        (Hold::Stalled, why)
+        (ScalingHold::Stalled, why)
     });
     let Some(capacity) = capacity else {
         let unmeasured = "what a consumer can process has not been measured yet";
-        let (hold, why) = stall.unwrap_or((Hold::Unknown, unmeasured.into()));
-        return Course::Decided(Verdict::Hold(hold, why));
+        let (hold, why) = stall.unwrap_or((ScalingHold::Unknown, unmeasured.into()));
+        return Course::Decided(ScalingDecision::Hold(hold, why));
     };
     let need = Need::of(it, capacity.rate);
-    figures.needed = Some(need.consumers);
+    stats.needed = Some(need.consumers);
     let why = format!(
         "{:.0} records a second come in, {} wait, and a consumer can process {:.0} a second",
         it.input_rate,
-        figures.lag.unwrap_or(0),
+        stats.lag.unwrap_or(0),
         capacity.rate
     );
     if need.is_short && !need.is_moving {
@@ -197,8 +200,12 @@ fn measured_course(
     }
     if need.is_short {
         return Course::Decided(match (ascent.go_up(it, need.consumers, why), need.hot) {
-            (Verdict::Hold(Hold::Limit, _), Some(hot)) => Verdict::Hold(Hold::Hot, hot),
-            (Verdict::Scale(next, why), Some(hot)) => Verdict::Scale(next, format!("{why}; {hot}")),
+            (ScalingDecision::Hold(ScalingHold::Limit, _), Some(hot)) => {
+                ScalingDecision::Hold(ScalingHold::Hot, hot)
+            }
+            (ScalingDecision::Scale(next, why), Some(hot)) => {
+                ScalingDecision::Scale(next, format!("{why}; {hot}"))
+            }
             (verdict, _) => verdict,
         });
     }
@@ -207,7 +214,7 @@ fn measured_course(
     } else {
         need.consumers
     };
-    Course::Enough(needed, why, stall.or(need.hot.map(|why| (Hold::Hot, why))))
+    Course::Enough(needed, why, stall.or(need.hot.map(|why| (ScalingHold::Hot, why))))
 }
 
 fn rounded(rate: f64) -> f64 {

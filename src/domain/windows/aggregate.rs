@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::WindowId;
 use super::intake::Intake;
-use super::settings::Objective;
 use super::sketch::{Packed, Sketch};
+use crate::domain::metrics::Objective;
 use crate::events::{Attainment, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits};
 
 /// Different steps in one window.

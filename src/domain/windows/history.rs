@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::settings::MetricSettings;
 use super::{Aggregate, Series, WindowId};
+use crate::domain::metrics::MetricSettings;
 use crate::events::Millis;
 
 /// Past this much in one shard, stubs and then the oldest windows go before `keep` is up.
@@ -17,7 +17,7 @@ const ENTRY_BYTES: usize = 300;
 /// A published window, with all its parts merged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct KeptWindow {
+pub struct ClosedWindow {
     /// `None` for a stub: a window so old that earlier parts of it may have been forgotten.
     pub aggregate: Option<Aggregate>,
     pub last_part: u32,
@@ -42,7 +42,7 @@ pub struct Forgotten {
 
 #[derive(Default)]
 pub struct History {
-    windows: BTreeMap<WindowId, Arc<KeptWindow>>,
+    windows: BTreeMap<WindowId, Arc<ClosedWindow>>,
     by_age: BTreeSet<(Millis, WindowId)>,
     /// Apart from the others: a backfill makes many, and they are newer than any window's end.
     stubs_by_age: BTreeSet<(Millis, WindowId)>,
@@ -50,14 +50,14 @@ pub struct History {
     pub forgotten: Forgotten,
 }
 
-impl KeptWindow {
+impl ClosedWindow {
     fn bytes(&self) -> usize {
         ENTRY_BYTES + self.aggregate.as_ref().map_or(0, Aggregate::bytes)
     }
 }
 
 impl History {
-    pub fn get(&self, id: &WindowId) -> Option<&Arc<KeptWindow>> {
+    pub fn get(&self, id: &WindowId) -> Option<&Arc<ClosedWindow>> {
         self.windows.get(id)
     }
 
@@ -69,21 +69,21 @@ impl History {
     pub fn of(
         &self,
         series: &Series,
-    ) -> impl DoubleEndedIterator<Item = (&WindowId, &Arc<KeptWindow>)> {
+    ) -> impl DoubleEndedIterator<Item = (&WindowId, &Arc<ClosedWindow>)> {
         self.windows.range(series.windows())
     }
 
-    fn queue_of(&mut self, window: &KeptWindow) -> &mut BTreeSet<(Millis, WindowId)> {
+    fn queue_of(&mut self, window: &ClosedWindow) -> &mut BTreeSet<(Millis, WindowId)> {
         if window.aggregate.is_some() { &mut self.by_age } else { &mut self.stubs_by_age }
     }
 
-    pub fn insert(&mut self, id: WindowId, window: KeptWindow) {
+    pub fn insert(&mut self, id: WindowId, window: ClosedWindow) {
         self.bytes += window.bytes();
         self.queue_of(&window).insert((window.age, id.clone()));
         self.windows.insert(id, Arc::new(window));
     }
 
-    fn remove(&mut self, id: &WindowId) -> Option<Arc<KeptWindow>> {
+    fn remove(&mut self, id: &WindowId) -> Option<Arc<ClosedWindow>> {
         let window = self.windows.remove(id)?;
         self.bytes -= window.bytes();
         self.queue_of(&window).remove(&(window.age, id.clone()));
@@ -118,7 +118,7 @@ impl History {
         }
         let age = if aggregate.is_some() { id.end } else { now };
         let (last_part, lacks_part_0) = (highest.max(number), late && !had_part_0);
-        self.insert(id.clone(), KeptWindow { aggregate, last_part, lacks_part_0, age });
+        self.insert(id.clone(), ClosedWindow { aggregate, last_part, lacks_part_0, age });
         number
     }
 

@@ -11,7 +11,6 @@ mod intake;
 mod machine;
 mod open;
 mod roster;
-mod settings;
 mod sketch;
 mod summary;
 #[cfg(test)]
@@ -21,10 +20,9 @@ use serde::{Deserialize, Serialize};
 
 pub use aggregate::Aggregate;
 pub use fold::Fold;
-pub use history::KeptWindow;
+pub use history::ClosedWindow;
 pub use machine::Windows;
-pub use settings::MetricSettings;
-pub use summary::{MetricRange, MetricReading, Recent, SeriesFigures, SeriesView, merge_windows};
+pub use summary::{MetricRange, SeriesStats, SeriesView, merge_windows};
 
 use crate::events::{EventType, Millis, OffsetRange};
 

@@ -6,21 +6,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::aggregate::Unpacked;
-use super::history::{History, KeptWindow};
+use super::history::{ClosedWindow, History};
 use super::{Series, WindowId};
-use crate::domain::fleet::WINDOWS;
+use crate::domain::metrics::{ROLLING_WINDOWS, RecentWindows};
 use crate::events::{EventType, MetricWindow, Millis};
-
-/// The closed windows of the last 1, 5 and 15 minutes, merged, under `1m`, `5m` and `15m`.
-pub type Recent = BTreeMap<String, MetricWindow>;
-
-/// What a shard tells the fleet about an event type that rules may read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct MetricReading {
-    pub event_type: EventType,
-    pub recent: Recent,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,11 +21,11 @@ pub struct SeriesView {
 
 /// What the exporter shows of a series.
 #[derive(Clone, Debug, PartialEq)]
-pub struct SeriesFigures {
+pub struct SeriesStats {
     pub series: Series,
     /// Since the shard's owner took over.
     pub events: u64,
-    pub recent: std::sync::Arc<Recent>,
+    pub recent: std::sync::Arc<RecentWindows>,
 }
 
 /// The API's answer for a range of time.
@@ -60,7 +49,7 @@ pub struct MetricRange {
 /// One window that spans them all, or `None` if there are none. They come oldest first.
 pub fn merge_windows(
     series: &Series,
-    windows: &[(WindowId, KeptWindow)],
+    windows: &[(WindowId, ClosedWindow)],
     slowest: usize,
     with_sketches: bool,
 ) -> Option<MetricWindow> {
@@ -78,22 +67,22 @@ pub fn recent<'a>(
     parts: impl IntoIterator<Item = &'a Series>,
     end: Millis,
     length: Millis,
-) -> (Recent, usize) {
+) -> (RecentWindows, usize) {
     let start_of =
         |minutes: u32| end - (Millis::from(minutes) * 60_000 + length - 1) / length * length;
-    let mut rings = WINDOWS.map(|_| Unpacked::default());
+    let mut rings = ROLLING_WINDOWS.map(|_| Unpacked::default());
     let mut merged = 0;
     for (id, kept) in
         parts.into_iter().flat_map(|part| history.of(part)).filter(|(id, _)| id.end <= end)
     {
-        let ring = WINDOWS.iter().position(|(_, minutes)| id.end > start_of(*minutes));
+        let ring = ROLLING_WINDOWS.iter().position(|(_, minutes)| id.end > start_of(*minutes));
         if let (Some(ring), Some(aggregate)) = (ring, &kept.aggregate) {
             rings[ring].merge(&aggregate.unpack(), 0);
             merged += 1;
         }
     }
     let mut newer = Unpacked::default();
-    let spans = WINDOWS.iter().zip(rings).filter_map(|((name, minutes), mut all)| {
+    let spans = ROLLING_WINDOWS.iter().zip(rings).filter_map(|((name, minutes), mut all)| {
         all.merge(&newer, 0);
         newer = all;
         // A span of which a part has been forgotten would count too few.

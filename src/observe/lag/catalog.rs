@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::SELDOM;
+use super::SLOW_REFRESH_SWEEPS;
 use crate::kafka::groups::{Answer, Inspector, Layout, Retention};
 
 /// Sweeps after which a topic's retention is read again.
@@ -52,7 +52,7 @@ impl Catalog {
                 let same = old.filter(|old| old.layout.id == layout.id);
                 let (retention, retention_due) =
                     same.map(|old| (old.retention, old.retention_due)).unwrap_or_default();
-                Topic { layout, retention, layout_due: sweep + SELDOM, retention_due }
+                Topic { layout, retention, layout_due: sweep + SLOW_REFRESH_SWEEPS, retention_due }
             });
             self.topics.insert((*name).to_owned(), topic);
         }
@@ -63,7 +63,8 @@ impl Catalog {
             .map(|(name, topic)| (name.as_str(), topic))
             .unzip();
         for (topic, retention) in due.into_iter().zip(inspector.retentions(&names)) {
-            topic.retention_due = sweep + if retention.is_ok() { RETENTION_EVERY } else { SELDOM };
+            topic.retention_due =
+                sweep + if retention.is_ok() { RETENTION_EVERY } else { SLOW_REFRESH_SWEEPS };
             topic.retention = retention.unwrap_or(topic.retention);
         }
     }

@@ -26,7 +26,7 @@ use crate::kafka::Cluster;
 const REST: Duration = Duration::from_millis(25);
 /// What seldom changes is read again after this many sweeps: the list of groups, a topic's
 /// partitions, and the members and commits of a group at rest.
-pub const SELDOM: u64 = 5;
+pub const SLOW_REFRESH_SWEEPS: u64 = 5;
 
 /// Sweeps until the sender of `targets` is dropped. It blocks, so it needs a thread of its own.
 pub fn run(

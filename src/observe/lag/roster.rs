@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracing::warn;
 use wildmatch::WildMatch;
 
-use super::SELDOM;
+use super::SLOW_REFRESH_SWEEPS;
 use crate::domain::lag::LagTargets;
 use crate::events::GroupName;
 use crate::kafka::groups::{Answer, Commits, Inspector, Membership, Protocol};
@@ -13,7 +13,7 @@ use crate::kafka::groups::{Answer, Commits, Inspector, Membership, Protocol};
 /// Groups whose members are read again in one sweep. Each costs two requests.
 const DESCRIBED_PER_SWEEP: usize = 100;
 /// Sweeps after which the share groups and Streams groups are listed again, which has the brokers
-/// describe every group. It is every second `SELDOM` while a registered group does not exist.
+/// describe every group. It is every second `SLOW_REFRESH_SWEEPS` while a registered group does not exist.
 const UNSUPPORTED_EVERY: u64 = 60;
 
 pub struct Entry {
@@ -141,7 +141,7 @@ impl Roster {
         for name in chosen {
             self.groups.entry(name).or_insert_with(Entry::new);
         }
-        listing.map(|_| self.due = sweep + SELDOM)
+        listing.map(|_| self.due = sweep + SLOW_REFRESH_SWEEPS)
     }
 
     /// Reads the members of all new groups, and of those that have waited longest for it.
@@ -149,7 +149,7 @@ impl Roster {
     pub fn describe(&mut self, inspector: &Inspector, ignored: &str, sweep: u64) {
         let mut due: Vec<_> = (self.groups.iter_mut())
             .filter(|(_, entry)| {
-                !entry.resting || entry.described.is_none_or(|at| sweep >= at + SELDOM)
+                !entry.resting || entry.described.is_none_or(|at| sweep >= at + SLOW_REFRESH_SWEEPS)
             })
             .collect();
         due.sort_by_key(|(_, entry)| entry.described);
@@ -176,7 +176,7 @@ impl Roster {
     pub fn find_unsupported(&mut self, inspector: &Inspector, targets: &LagTargets, sweep: u64) {
         let absent = || self.groups.values().filter(|entry| entry.is_absent());
         let every = if absent().any(|entry| !entry.unsupported) {
-            Some(2 * SELDOM)
+            Some(2 * SLOW_REFRESH_SWEEPS)
         } else {
             let is_needed = absent().next().is_some() || !targets.settings.groups.is_empty();
             is_needed.then_some(UNSUPPORTED_EVERY)
@@ -200,7 +200,7 @@ impl Roster {
     /// could be read.
     pub fn read_commits(&mut self, inspector: &Inspector, sweep: u64) -> Answer<()> {
         let (asked, entries): (Vec<_>, Vec<_>) = (self.groups.iter_mut().zip(sweep..))
-            .filter(|((_, entry), turn)| !entry.resting || turn % SELDOM == 0)
+            .filter(|((_, entry), turn)| !entry.resting || turn % SLOW_REFRESH_SWEEPS == 0)
             .map(|((name, entry), _)| ((name.as_str(), entry.coordinator()), entry))
             .unzip();
         for (entry, commits) in entries.into_iter().zip(inspector.commits(&asked)) {

@@ -9,7 +9,7 @@ use url::Url;
 use super::http::Caller;
 use super::outcome::Outcome;
 use super::{Instances, Shared, health, kafka, postgres, redis, series};
-use crate::domain::probe::{Address, Dependency, Target, http_url};
+use crate::domain::probe::{Address, Dependency, ProbeTarget, http_url};
 use crate::events::{DependencyStatus, GaugeName, Span};
 
 pub struct Check<'a> {
@@ -29,18 +29,18 @@ enum Call<'a> {
 }
 
 impl<'a> Check<'a> {
-    pub fn new(target: &Target, shared: &'a Shared, instances: &'a Instances) -> Self {
+    pub fn new(target: &ProbeTarget, shared: &'a Shared, instances: &'a Instances) -> Self {
         let Instances { settings, guarded } = instances;
         let caller = |trusted: bool| if trusted { &shared.trusted } else { guarded };
         let call = match target {
-            Target::Dependency(dependency) => {
+            ProbeTarget::Dependency(dependency) => {
                 let call = Call::to(dependency, shared);
                 return Self { call, timeout: dependency.timeout, slow: dependency.slow };
             }
-            Target::Health { url, trusted, .. } => {
+            ProbeTarget::Health { url, trusted, .. } => {
                 http_url(url).map(|url| Call::Health(caller(*trusted), url))
             }
-            Target::Metrics { url, trusted, .. } => {
+            ProbeTarget::Metrics { url, trusted, .. } => {
                 http_url(url).map(|url| Call::Metrics(caller(*trusted), url, &settings.gauges))
             }
         };

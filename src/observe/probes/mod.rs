@@ -25,7 +25,7 @@ use self::check::Check;
 use self::http::Caller;
 use self::outcome::Outcome;
 use self::slots::{Lane, Slots};
-use crate::domain::probe::{ProbeResult, ProbeSettings, ProbeTargets, Subject, Target};
+use crate::domain::probe::{ProbeResult, ProbeSettings, ProbeSubject, ProbeTarget, ProbeTargets};
 use crate::events::Millis;
 use crate::kafka::Cluster;
 
@@ -65,7 +65,7 @@ struct Shared {
     cluster: Cluster,
     trusted: Caller,
     slots: Slots,
-    report: Box<dyn Fn(Subject, Outcome) + Send + Sync>,
+    report: Box<dyn Fn(ProbeSubject, Outcome) + Send + Sync>,
 }
 
 /// What lasts until `[probes]` changes.
@@ -86,7 +86,7 @@ impl Instances {
 struct Probes {
     shared: Arc<Shared>,
     instances: Arc<Instances>,
-    running: FxHashMap<Subject, (Target, AbortHandle)>,
+    running: FxHashMap<ProbeSubject, (ProbeTarget, AbortHandle)>,
     tasks: JoinSet<()>,
 }
 
@@ -104,13 +104,13 @@ impl Probes {
         }
         let mut wanted: FxHashMap<_, _> = targets
             .into_iter()
-            .filter(|target| has_gauges || !matches!(target, Target::Metrics { .. }))
+            .filter(|target| has_gauges || !matches!(target, ProbeTarget::Metrics { .. }))
             .map(|target| (target.subject(), target))
             .collect();
 
         self.running.retain(|subject, (target, task)| {
             let stays = wanted.get(subject) == Some(target)
-                && (same_settings || matches!(target, Target::Dependency(_)));
+                && (same_settings || matches!(target, ProbeTarget::Dependency(_)));
             if stays {
                 wanted.remove(subject);
             } else {
@@ -127,12 +127,12 @@ impl Probes {
     }
 }
 
-async fn repeat(target: Target, shared: Arc<Shared>, instances: Arc<Instances>) {
+async fn repeat(target: ProbeTarget, shared: Arc<Shared>, instances: Arc<Instances>) {
     let subject = target.subject();
     let check = Check::new(&target, &shared, &instances);
     // Dependencies are as few as the config file makes them, so they wait for no slot.
     let (interval, spread, mut lane) = match &target {
-        Target::Dependency(dependency) => (dependency.interval, DEPENDENCY_SPREAD, None),
+        ProbeTarget::Dependency(dependency) => (dependency.interval, DEPENDENCY_SPREAD, None),
         _ => (instances.settings.interval, INSTANCE_SPREAD, Some(Lane::Quick)),
     };
     let share = std::hash::RandomState::new().hash_one(&subject) as f64 / u64::MAX as f64;

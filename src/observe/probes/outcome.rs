@@ -5,7 +5,7 @@ use std::error::Error;
 use std::io;
 use std::time::Duration;
 
-use crate::domain::probe::{ProbeResult, Subject};
+use crate::domain::probe::{ProbeResult, ProbeSubject};
 use crate::events::{DependencyName, DependencyStatus, GaugeName, Invalid, Millis};
 
 const DETAIL_BYTES: usize = 300;
@@ -55,7 +55,7 @@ impl Outcome {
         Self::down(root)
     }
 
-    pub fn into_result(self, subject: Subject, at: Millis) -> ProbeResult {
+    pub fn into_result(self, subject: ProbeSubject, at: Millis) -> ProbeResult {
         let short = |text: String| {
             crate::events::limits::ellipsize(text, DETAIL_BYTES).replace(char::is_control, " ")
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::api::view::ServiceView;
-use crate::domain::scaling::Hold;
+use crate::domain::scaling::ScalingHold;
 use crate::events::{QueueName, RuleName, ServiceName};
 
 #[derive(Debug, Serialize)]
@@ -35,7 +35,7 @@ impl Gaps {
             let Some(autoscale) = &queue.autoscale else { continue };
             let key = (service.name.clone(), queue.name.clone());
             if self.autoscalers.get(&key) != Some(&None) {
-                let is_blind = autoscale.hold == Some(Hold::Unknown);
+                let is_blind = autoscale.hold == Some(ScalingHold::Unknown);
                 self.autoscalers.insert(key, is_blind.then(|| autoscale.reason.clone()));
             }
         }

@@ -22,10 +22,10 @@ pub use self::compare::{Difference, Standing};
 use self::gaps::{Gaps, Unmeasured};
 pub use self::past::Past;
 use self::replay::Replay;
-use crate::domain::fleet::WINDOWS;
 use crate::domain::journal::{self, Entry, Event, Unreadable};
+use crate::domain::metrics::ROLLING_WINDOWS;
 use crate::domain::policy::Policy;
-use crate::domain::probe::Subject;
+use crate::domain::probe::ProbeSubject;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, DependencyName, Millis, RuleName, ServiceName, Span, TimeRange};
 
@@ -90,8 +90,10 @@ pub struct Backtest {
 /// Long enough for every window to fill, and then for the slowest rule or autoscaler to go
 /// there and back.
 fn warm_up(settings: &Settings) -> Millis {
-    let health = WINDOWS.iter().map(|(_, minutes)| Millis::from(minutes + 1) * 60_000).max();
-    let rules = settings.rules.iter().map(|rule| rule.wait.millis() + rule.hold.millis());
+    let health =
+        ROLLING_WINDOWS.iter().map(|(_, minutes)| Millis::from(minutes + 1) * 60_000).max();
+    let rules =
+        settings.rules.iter().map(|rule| rule.fire_after.millis() + rule.release_after.millis());
     let autoscalers =
         settings.autoscalers.iter().map(|one| one.settle.millis() + one.down_after.millis());
     health.unwrap_or(0).max(settings.lag.window_ms()) + rules.chain(autoscalers).max().unwrap_or(0)
@@ -197,7 +199,7 @@ impl Backtest {
             match &entry.event {
                 Event::Configure(_) => self.report.reconfigured_at = Some(self.now),
                 Event::Probe(result) => {
-                    if let Subject::Dependency(name) = &result.subject {
+                    if let ProbeSubject::Dependency(name) = &result.subject {
                         self.report.unprobed_dependencies.remove(name);
                     }
                 }

@@ -1,7 +1,7 @@
 //! The statuses of instances, services and dependencies.
 
 use super::rig::*;
-use crate::domain::probe::Target;
+use crate::domain::probe::ProbeTarget;
 
 const LISTED: &str = r#"
 [[service]]
@@ -14,7 +14,9 @@ fn health_url() -> Value {
 }
 
 fn target(rig: &Rig) -> (&str, bool) {
-    let [Target::Health { url, trusted, .. }] = &rig.probed[..] else { panic!("{:?}", rig.probed) };
+    let [ProbeTarget::Health { url, trusted, .. }] = &rig.probed[..] else {
+        panic!("{:?}", rig.probed)
+    };
     (url, *trusted)
 }
 

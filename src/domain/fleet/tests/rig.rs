@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event, Position, decode, encode};
 use crate::domain::policy::Policy;
-use crate::domain::probe::Target;
+use crate::domain::probe::ProbeTarget;
 use crate::events::{Millis, Topic, parse_event};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
 
@@ -41,7 +41,7 @@ pub struct Rig {
     pub health: Vec<Value>,
     pub rejected: Vec<String>,
     pub views: BTreeMap<String, Value>,
-    pub probed: Vec<Target>,
+    pub probed: Vec<ProbeTarget>,
     /// What each running instance sends with each tick.
     pub beats: BTreeMap<String, Value>,
 }

@@ -106,7 +106,10 @@ fn a_stall_is_stored_once_and_deleted_with_its_topic_or_its_group() {
     world.restart();
     let gone = LagSample { at: world.now, groups: Vec::new(), gone: vec!["g".parse().unwrap()] };
     let changes = world.lag.apply(&world.settings, gone, &|_, _| PauseRequest::None, world.now);
-    assert_eq!((changes.gone.len(), changes.stored.len(), world.lag.standing("g")), (1, 1, None));
+    assert_eq!(
+        (changes.gone.len(), changes.stored.len(), world.lag.stored_status("g")),
+        (1, 1, None)
+    );
 
     world.restart();
     let topic = &mut world.group.topics[0];

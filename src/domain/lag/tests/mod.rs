@@ -60,7 +60,7 @@ impl World {
         };
         let changes = self.lag.apply(&self.settings, sample, &request, self.now);
         for name in &changes.stored {
-            let json = self.lag.standing(name).map(|it| serde_json::to_string(it).unwrap());
+            let json = self.lag.stored_status(name).map(|it| serde_json::to_string(it).unwrap());
             self.stored.remove(name);
             self.stored.extend(json.map(|json| (name.clone(), json)));
         }

@@ -2,7 +2,7 @@
 
 use super::pilot::{DB_RULE, Pilot, cruising};
 use super::world::{Weather, World, steady};
-use crate::domain::scaling::Hold;
+use crate::domain::scaling::ScalingHold;
 
 #[test]
 fn a_stalled_partition_gets_no_more_consumers_but_the_others_still_do() {
@@ -18,7 +18,7 @@ fn a_stalled_partition_gets_no_more_consumers_but_the_others_still_do() {
     pilot.run(400, Weather { poison: true, ..steady(500.0) });
     assert_eq!(
         (pilot.world.consumers, pilot.view().hold),
-        (12, Some(Hold::Stalled)),
+        (12, Some(ScalingHold::Stalled)),
         "{:?}",
         pilot.news()
     );
@@ -30,7 +30,7 @@ fn consumers_that_all_hang_get_no_company() {
     pilot.run(300, Weather { downstream: 0.0, ..steady(250.0) });
     assert_eq!(
         (pilot.world.consumers, pilot.view().hold),
-        (6, Some(Hold::Stalled)),
+        (6, Some(ScalingHold::Stalled)),
         "{:?}",
         pilot.news()
     );
@@ -54,7 +54,7 @@ fn a_stall_from_the_start_does_not_keep_capacity_from_being_measured() {
     pilot.crash();
     pilot.run(60, poisoned(250.0));
     pilot.run(400, poisoned(500.0));
-    assert_eq!((pilot.world.consumers, pilot.view().hold), (12, Some(Hold::Stalled)));
+    assert_eq!((pilot.world.consumers, pilot.view().hold), (12, Some(ScalingHold::Stalled)));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_hot_partition_is_rid_of_busy_neighbours_as_far_as_max_allows() {
     for (config, total) in [("", 24), ("max = 8", 8)] {
         let mut pilot = cruising(config);
         pilot.run(400, Weather { hot: 100.0, ..steady(250.0) });
-        assert_eq!((pilot.news().0, pilot.view().hold), (vec![total], Some(Hold::Hot)));
+        assert_eq!((pilot.news().0, pilot.view().hold), (vec![total], Some(ScalingHold::Hot)));
     }
 }
 
@@ -84,7 +84,7 @@ fn each_hot_partition_keeps_a_consumer_and_so_do_the_others_together() {
         pilot.run(300, Weather { hot: 100.0, hot_partitions: 4, ..steady(others) });
         assert_eq!(
             (pilot.world.consumers, pilot.view().hold),
-            (total, Some(Hold::Hot)),
+            (total, Some(ScalingHold::Hot)),
             "from {own}: {:?}",
             pilot.news()
         );

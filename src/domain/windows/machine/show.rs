@@ -7,11 +7,10 @@ use std::sync::Arc;
 use super::Windows;
 use crate::api::view::{Table, View, ViewChange, WindowShardView};
 use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::metrics::{MetricReading, RecentWindows};
 use crate::domain::rules::Field;
-use crate::domain::windows::summary::{Recent, recent};
-use crate::domain::windows::{
-    MetricReading, Series, SeriesFigures, SeriesView, WindowId, shard_of,
-};
+use crate::domain::windows::summary::recent;
+use crate::domain::windows::{Series, SeriesStats, SeriesView, WindowId, shard_of};
 use crate::events::{EventType, Millis};
 use crate::runtime::batch::Batch;
 
@@ -33,11 +32,11 @@ pub struct Shown {
     uncounted: BTreeSet<Series>,
     /// The windows to show after a restore.
     restored: BTreeSet<WindowId>,
-    summaries: BTreeMap<Series, Arc<Recent>>,
+    summaries: BTreeMap<Series, Arc<RecentWindows>>,
     /// Where summaries end, and whether the unproven have any.
     basis: Option<(Millis, bool)>,
     /// With where each ends.
-    readings: BTreeMap<EventType, (Millis, Recent)>,
+    readings: BTreeMap<EventType, (Millis, RecentWindows)>,
     due: Millis,
     summaries_due: Millis,
     told_at: Millis,
@@ -154,7 +153,7 @@ impl Windows {
             let name = series.name();
             let recent = self.shown.summaries.get(&series).cloned().unwrap_or_default();
             let view = member.map(|member| {
-                View::Figures(Arc::new(SeriesFigures { series, events: member.events, recent }))
+                View::Figures(Arc::new(SeriesStats { series, events: member.events, recent }))
             });
             effects.views.push(ViewChange { table: Table::Figures, name, view });
         }

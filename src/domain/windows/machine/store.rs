@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Changed, Windows};
 use crate::domain::journal::{Unreadable, decode};
 use crate::domain::windows::WindowId;
-use crate::domain::windows::history::KeptWindow;
+use crate::domain::windows::history::ClosedWindow;
 use crate::domain::windows::open::Open;
 use crate::runtime::batch::Batch;
 
@@ -16,7 +16,8 @@ enum Key {
     Forgotten,
     /// With whether these are its late events.
     OpenWindow(WindowId, bool),
-    KeptWindow(WindowId),
+    #[serde(rename = "keptWindow")]
+    ClosedWindow(WindowId),
 }
 
 impl Windows {
@@ -29,8 +30,8 @@ impl Windows {
                 self.roster.update(&id.series, |member| member.gain(window.aggregate.count, None));
                 self.put_open((id, late), window);
             }
-            Key::KeptWindow(id) => {
-                let window: KeptWindow = decode(value)?;
+            Key::ClosedWindow(id) => {
+                let window: ClosedWindow = decode(value)?;
                 let events = window.aggregate.as_ref().map_or(0, |aggregate| aggregate.count);
                 self.roster.update(&id.series, |member| member.gain(events, None));
                 self.history.insert(id, window);
@@ -47,7 +48,7 @@ impl Windows {
             effects.store(&Key::OpenWindow(key.0.clone(), key.1), self.open.get(key));
         }
         for id in &changed.kept {
-            effects.store(&Key::KeptWindow(id.clone()), self.history.get(id));
+            effects.store(&Key::ClosedWindow(id.clone()), self.history.get(id));
         }
         if !changed.kept.is_empty() {
             effects.store(&Key::Forgotten, Some(&self.history.forgotten));

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::config::Config;
 use crate::domain::journal::{Entry, Event, decode, encode};
+use crate::domain::metrics::{MetricReading, MetricSettings};
 use crate::domain::settings::Settings;
 use crate::domain::tests::fixed;
 use crate::events::{Metric, MetricWindow};

@@ -19,7 +19,7 @@ const SPELLINGS: [&str; 11] = [
     "[::ffff:127.0.0.1]",
 ];
 
-fn spellings_of(server: &Server) -> [Target; 11] {
+fn spellings_of(server: &Server) -> [ProbeTarget; 11] {
     SPELLINGS.map(|host| health(host, &format!("http://{host}:{}/", server.address.port())))
 }
 
@@ -69,7 +69,7 @@ fn a_redirect_is_not_followed() {
 fn urls_from_the_config_file_are_not_subject_to_allow() {
     let server = Server::answering(200, "");
     let mut listed = health("a", &server.url());
-    if let Target::Health { trusted, .. } = &mut listed {
+    if let ProbeTarget::Health { trusted, .. } = &mut listed {
         *trusted = true;
     }
     for target in [listed, dependency("pay", &format!("http = '{}'", server.url()))] {

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::domain::probe::{ProbeResult, ProbeSettings, ProbeTargets, Target};
+use crate::domain::probe::{ProbeResult, ProbeSettings, ProbeTarget, ProbeTargets};
 use crate::events::DependencyStatus;
 use crate::kafka::Cluster;
 use crate::support::{now_ms, wait_for};
@@ -26,11 +26,11 @@ struct Prober {
 }
 
 impl Prober {
-    fn start(settings: ProbeSettings, targets: &[Target]) -> Self {
+    fn start(settings: ProbeSettings, targets: &[ProbeTarget]) -> Self {
         Self::within(Cluster::default(), settings, targets)
     }
 
-    fn within(cluster: Cluster, settings: ProbeSettings, targets: &[Target]) -> Self {
+    fn within(cluster: Cluster, settings: ProbeSettings, targets: &[ProbeTarget]) -> Self {
         let settings = settings.with_default_allow(true);
         let (targets, list) = watch::channel(ProbeTargets { settings, targets: targets.to_vec() });
         let results = Arc::new(Mutex::new(Vec::new()));
@@ -41,26 +41,26 @@ impl Prober {
         Self { targets, results, task, _runtime: runtime }
     }
 
-    fn results_of(&self, target: &Target) -> Vec<ProbeResult> {
+    fn results_of(&self, target: &ProbeTarget) -> Vec<ProbeResult> {
         let (subject, results) = (target.subject(), self.results.lock().unwrap());
         results.iter().filter(|result| result.subject == subject).cloned().collect()
     }
 
     #[track_caller]
-    fn first(&self, target: &Target) -> ProbeResult {
+    fn first(&self, target: &ProbeTarget) -> ProbeResult {
         wait_for("a result", || self.results_of(target).into_iter().next())
     }
 
     /// Waits until the newest result has `status`.
     #[track_caller]
-    fn reaches(&self, target: &Target, status: DependencyStatus) -> ProbeResult {
+    fn reaches(&self, target: &ProbeTarget, status: DependencyStatus) -> ProbeResult {
         wait_for(&format!("{target:?} to be {status}"), || {
             self.results_of(target).pop().filter(|result| result.status == status)
         })
     }
 
     #[track_caller]
-    fn await_rounds(&self, target: &Target, rounds: usize) {
+    fn await_rounds(&self, target: &ProbeTarget, rounds: usize) {
         let goal = self.results_of(target).len() + rounds;
         wait_for("more results", || (self.results_of(target).len() >= goal).then_some(()));
     }
@@ -73,21 +73,21 @@ fn table<T: serde::de::DeserializeOwned>(keys: &str) -> T {
     table.try_into().unwrap()
 }
 
-fn dependency(name: &str, keys: &str) -> Target {
-    Target::Dependency(table(&format!("name = '{name}'\n{keys}")))
+fn dependency(name: &str, keys: &str) -> ProbeTarget {
+    ProbeTarget::Dependency(table(&format!("name = '{name}'\n{keys}")))
 }
 
-fn health(instance: &str, url: &str) -> Target {
+fn health(instance: &str, url: &str) -> ProbeTarget {
     let (service, instance) = ("orders".parse().unwrap(), instance.parse().unwrap());
-    Target::Health { service, instance, url: url.to_owned(), trusted: false }
+    ProbeTarget::Health { service, instance, url: url.to_owned(), trusted: false }
 }
 
-fn metrics(url: &str) -> Target {
+fn metrics(url: &str) -> ProbeTarget {
     let (service, instance) = ("orders".parse().unwrap(), "orders-1".parse().unwrap());
-    Target::Metrics { service, instance, url: url.to_owned(), trusted: false }
+    ProbeTarget::Metrics { service, instance, url: url.to_owned(), trusted: false }
 }
 
-fn probe_once(settings: &str, target: Target) -> ProbeResult {
+fn probe_once(settings: &str, target: ProbeTarget) -> ProbeResult {
     Prober::start(table(settings), std::slice::from_ref(&target)).first(&target)
 }
 

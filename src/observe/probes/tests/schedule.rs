@@ -13,7 +13,7 @@ use crate::events::DependencyStatus::{Down, Up};
 use crate::support::kafka::block_on;
 use crate::support::wait_until;
 
-fn instances(count: usize, address: SocketAddr) -> Vec<Target> {
+fn instances(count: usize, address: SocketAddr) -> Vec<ProbeTarget> {
     (0..count).map(|n| health(&format!("orders-{n}"), &address.to_string())).collect()
 }
 
