@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::view::{InstanceView, Obedience, ServiceView};
+use super::fleet::{ControlState, InstanceView, ServiceView};
 use crate::domain::fleet::counted;
 use crate::events::{Command, Decision, InstanceId, Rejected};
 
@@ -153,7 +153,7 @@ impl Followed {
             let is_past = (Some(*generation)..Some(service.generation)).contains(&one.generation);
             self.state != FollowState::Applied
                 && !is_past
-                && one.control != Some(Obedience::Applied)
+                && one.control != Some(ControlState::Applied)
         };
         let listening = service.instances.iter().filter(|one| one.listens);
         let (live, waiting) = (listening.clone().count(), listening.filter(lacks_it));

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::digest::{Digest, GroupConcern, Pause, ServiceRow, Severity};
-use super::view::{FleetView, OverrideView};
+use super::fleet::{FleetView, GroupConcern, OverrideView, Severity};
+use super::summary::{Pause, ServiceRow, ServiceSummary};
 use crate::domain::delivery::{AlarmFigures, LetterFigures, ReceiverStatus};
 use crate::events::{
     Command, DependencyName, DependencyStatus, Millis, ReceiverName, RuleName, ServiceName,
@@ -107,20 +107,20 @@ pub struct AlarmTotals {
 
 /// The part of a letter shard's view that the overview needs.
 #[derive(Deserialize)]
-pub struct LetterStock {
+pub struct LetterShardSummary {
     at: Millis,
     full: bool,
     services: BTreeMap<ServiceName, LetterFigures>,
 }
 
 /// The fleet's table, as it was at one moment.
-pub struct Survey {
+pub struct FleetSummary {
     pub fleet: FleetView,
     /// By name.
-    pub services: Vec<Digest>,
+    pub services: Vec<ServiceSummary>,
 }
 
-impl Survey {
+impl FleetSummary {
     /// Of the fleet and of its services, the newest first.
     pub fn overrides(&self) -> Vec<&OverrideView> {
         let of_services = self.services.iter().flat_map(|service| &service.overrides);
@@ -132,9 +132,9 @@ impl Survey {
     /// With every service that `is_wanted`.
     pub fn overview(
         mut self,
-        letters: Option<Vec<LetterStock>>,
+        letters: Option<Vec<LetterShardSummary>>,
         alarms: Option<(Millis, AlarmFigures)>,
-        is_wanted: impl Fn(&Digest) -> bool,
+        is_wanted: impl Fn(&ServiceSummary) -> bool,
         now: Millis,
     ) -> Overview {
         for service in &mut self.services {
@@ -146,7 +146,7 @@ impl Survey {
         let overrides = self.overrides();
         let overrides_total = overrides.len();
         let overrides = overrides.into_iter().take(LISTED).cloned().collect();
-        self.services.sort_by_key(|Digest { row, .. }| {
+        self.services.sort_by_key(|ServiceSummary { row, .. }| {
             // The age of a healthy backlog flickers, and would shuffle the list every second.
             (row.severity, Reverse(row.age_ms.filter(|_| row.severity != Severity::Ok)))
         });
@@ -162,7 +162,7 @@ impl Survey {
             ("alarms", alarms.as_ref().map(|all| all.at)),
         ];
         let abandoned =
-            parts.into_iter().find(|(_, at)| at.is_some_and(|at| now - at > FleetView::ABANDONED));
+            parts.into_iter().find(|(_, at)| at.is_some_and(|at| now - at > FleetView::MAX_AGE));
         let stale_reason = staleness(&fleet, now).or(abandoned.map(|(part, _)| {
             format!("The figures of {part} are old: no copy of Weir is writing them.")
         }));
@@ -192,7 +192,7 @@ impl Survey {
 
     fn counts(&self) -> Counts {
         let mut all = Counts { services: self.services.len(), ..Counts::default() };
-        for Digest { row, pauses, rules, .. } in &self.services {
+        for ServiceSummary { row, pauses, rules, .. } in &self.services {
             *match row.severity {
                 Severity::Critical => &mut all.critical,
                 Severity::Warning => &mut all.warning,
@@ -235,14 +235,14 @@ impl Survey {
 }
 
 fn staleness(fleet: &FleetView, now: Millis) -> Option<String> {
-    if now - fleet.at > FleetView::ABANDONED {
+    if now - fleet.at > FleetView::MAX_AGE {
         let age = Span::from_millis((now - fleet.at) / 1_000 * 1_000);
         return Some(format!("These figures are {age} old: no copy of Weir is writing them."));
     }
     (!fleet.current).then(|| FleetView::BEHIND.into())
 }
 
-fn letter_totals(shards: &[LetterStock]) -> LetterTotals {
+fn letter_totals(shards: &[LetterShardSummary]) -> LetterTotals {
     let services = shards.iter().flat_map(|shard| shard.services.values());
     LetterTotals {
         at: shards.iter().map(|shard| shard.at).min().unwrap_or_default(),

@@ -14,7 +14,7 @@ use url::Url;
 
 use super::table::plain;
 use super::wording::hint;
-use crate::api::view::ServiceView;
+use crate::api::fleet::ServiceView;
 use crate::config::{read_text, read_token};
 use crate::domain::delivery::Secret;
 

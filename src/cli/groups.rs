@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use super::api::Api;
 use super::table::{facts, known, lag, print, print_json, rough, steers, table};
 use super::wording::{hint, warning};
-use crate::api::view::FleetView;
+use crate::api::fleet::FleetView;
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use super::api::Api;
 use super::table::{known, lag, plain, print, print_json, rough, table};
 use super::wording::{command, counted, dry, readings, stance, warning};
 use super::{alarms, letters};
-use crate::api::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
+use crate::api::fleet::{ControlState, FleetView, OverrideView, QueueView, RuleView, ServiceView};
 use crate::events::{Millis, ServiceName, ServiceStatus};
 
 #[derive(clap::Args)]
@@ -204,7 +204,10 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
             .filter(|one| !queue.paused && (one.dry_run || one.hold.is_some()))
             .map(|one| format!("autoscaler {}", stance(one))),
         queue.expires_at.map(|end| format!("ends in {}", rough(end - now))),
-        service.control.filter(|state| *state != Obedience::Applied).map(|state| state.to_string()),
+        service
+            .control
+            .filter(|state| *state != ControlState::Applied)
+            .map(|state| state.to_string()),
     ];
     let control: Vec<_> = control.into_iter().flatten().collect();
     let age = known(queue.age_ms.map(|ms| rough(ms as Millis)));

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::table::rough;
-use crate::api::view::{AutoscaleView, FleetView};
+use crate::api::fleet::{AutoscaleView, FleetView};
 use crate::domain::scaling::AUTOSCALE;
 use crate::domain::spelling::nearest;
 use crate::events::{Millis, Override};
 
 /// A warning, if a view that was written `at` that time has been abandoned.
 pub fn staleness(at: Millis, now: Millis) -> Option<String> {
-    (now - at > FleetView::ABANDONED).then(|| {
+    (now - at > FleetView::MAX_AGE).then(|| {
         format!("These figures are {} old: no copy of Weir is writing them.", rough(now - at))
     })
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::api::fleet::{OverrideView, RuleView};
 use crate::api::logbook::Line;
-use crate::api::view::{OverrideView, RuleView};
 use crate::domain::alarms::AlarmView;
 use crate::domain::dead_letters::{BulkView, HoldView, LetterGroup, LetterView, Pointer};
 use crate::domain::delivery::{AlarmFigures, LetterFigures};

@@ -12,7 +12,7 @@ use utoipa::IntoParams;
 use super::paging::{self, Slice, Total};
 use super::queries::{Asked, Search, Term, allows_some};
 use super::{App, Problem, Shared};
-use crate::api::view::{Place, Table, WindowShardView};
+use crate::api::view::{ShardTable, Table, WindowShardView};
 use crate::domain::windows::{
     ClosedWindow, MetricRange, Series, SeriesView, WindowId, merge_windows, shard_of,
 };
@@ -155,11 +155,11 @@ async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))
     {
         let status: WindowShardView = views
-            .read(Place(Table::Shard, shard), WindowShardView::NAME)
+            .read(ShardTable(Table::Shard, shard), WindowShardView::NAME)
             .await?
             .ok_or(Unavailable::Filling)?;
         kept_after = kept_after.max(status.kept_after);
-        for listed in views.all(Place(Table::Series, shard)).await? {
+        for listed in views.all(ShardTable(Table::Series, shard)).await? {
             let SeriesView { series, mut windows } = parse(&listed)?;
             grouped.extend(series.owner_type.as_ref().map(|_| series.event_type.clone()));
             windows.retain(|(start, end)| *start < range.to && *end > range.from);
@@ -190,7 +190,7 @@ async fn read(
     let id = |(start, end)| WindowId { series: series.clone(), start, end };
     let ids: Vec<_> = windows.into_iter().map(id).collect();
     let names = ids.iter().map(WindowId::name).collect();
-    let kept = app.context.views.many(Place(Table::Windows, shard), names).await?;
+    let kept = app.context.views.many(ShardTable(Table::Windows, shard), names).await?;
     // One that is listed and gone has expired this very moment.
     let windows = ids
         .into_iter()

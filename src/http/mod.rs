@@ -41,7 +41,7 @@ pub use paging::MOST_ROWS;
 pub use publish::UNCONFIRMED;
 
 use self::problem::Problem;
-use crate::api::view::{Place, Table};
+use crate::api::view::{ShardTable, Table};
 use crate::domain::settings::Settings;
 use crate::events::{Decision, Rejected, Topic};
 use crate::runtime::{Context, Tail};
@@ -93,7 +93,7 @@ impl App {
     ) -> Result<Vec<T>, Unavailable> {
         let mut views = Vec::new();
         for shard in shards {
-            let view = self.context.views.read(Place(table, *shard), name).await?;
+            let view = self.context.views.read(ShardTable(table, *shard), name).await?;
             views.push(view.ok_or(Unavailable::Filling)?);
         }
         Ok(views)

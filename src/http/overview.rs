@@ -11,9 +11,10 @@ use super::answers::{OverridePage, RulePage, RuleRow};
 use super::paging::{Slice, USUAL_ROWS};
 use super::queries::{Asked, Search, Term, allows, allows_some};
 use super::{App, Problem, Shared, alarms};
-use crate::api::digest::{Digest, Severity};
-use crate::api::overview::{Overview, Survey};
-use crate::api::view::{FleetView, RuleState, RuleView, Table};
+use crate::api::fleet::{FleetView, RuleState, RuleView, Severity};
+use crate::api::overview::{FleetSummary, Overview};
+use crate::api::summary::ServiceSummary;
+use crate::api::view::Table;
 use crate::domain::dead_letters::LetterShardView;
 use crate::domain::delivery::letter_shards;
 use crate::domain::rules::Rule;
@@ -22,7 +23,7 @@ use crate::store::Unavailable;
 
 const USUAL_SERVICES: usize = 50;
 
-pub async fn survey(app: &App) -> Result<Survey, Problem> {
+pub async fn survey(app: &App) -> Result<FleetSummary, Problem> {
     let mut all = app.context.views.named(Table::Fleet).await?;
     let fleet = all.remove(FleetView::NAME).ok_or(Unavailable::Filling)?;
     // Ten thousand services take long enough to hold up the alarms that share these threads.
@@ -30,12 +31,12 @@ pub async fn survey(app: &App) -> Result<Survey, Problem> {
         let services = all.values().map(|json| serde_json::from_str(json));
         let (fleet, services) =
             (serde_json::from_str(&fleet)?, services.collect::<Result<_, _>>()?);
-        Ok::<_, Unavailable>(Survey { fleet, services })
+        Ok::<_, Unavailable>(FleetSummary { fleet, services })
     });
     Ok(parsed.await??)
 }
 
-pub fn is_found(Digest { row, terms, .. }: &Digest, search: &Search) -> bool {
+pub fn is_found(ServiceSummary { row, terms, .. }: &ServiceSummary, search: &Search) -> bool {
     search.finds(&[&row.name, row.description.as_deref().unwrap_or_default(), terms])
 }
 
@@ -74,7 +75,7 @@ pub async fn read(app: &App, asked: &OverviewQuery) -> Result<Overview, Problem>
     let letters = app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME);
     let (survey, letters, alarms) = tokio::join!(survey(app), letters, alarms::totals(app));
     let search = Search::new(&asked.q);
-    let is_wanted = |one: &Digest| {
+    let is_wanted = |one: &ServiceSummary| {
         allows(&asked.status, &one.row.status)
             && allows(&asked.attention, &(one.row.severity <= Severity::Warning))
             && allows(&asked.paused, &!one.pauses.is_empty())
@@ -157,7 +158,7 @@ pub async fn rules(
     Ok(Json(RulePage { total: all.len(), rules: slice.of(all) }))
 }
 
-fn rule_rows(Survey { fleet, services }: Survey, rules: &[Rule]) -> Vec<RuleRow> {
+fn rule_rows(FleetSummary { fleet, services }: FleetSummary, rules: &[Rule]) -> Vec<RuleRow> {
     let idle: BTreeSet<_> = fleet.idle_rules.iter().collect();
     let row = |service: &ServiceName, view: RuleView, rule: Option<&Rule>| RuleRow {
         service: service.clone(),

@@ -12,7 +12,8 @@ use super::overview::{is_found, survey};
 use super::paging::{self, Slice};
 use super::queries::{Asked, Search, Term, allows};
 use super::{App, Problem, Shared};
-use crate::api::view::{FleetView, ServiceView, Table};
+use crate::api::fleet::{FleetView, ServiceView};
+use crate::api::view::Table;
 use crate::events::{GroupLag, GroupStatus, ServiceStatus};
 use crate::store::Unavailable;
 

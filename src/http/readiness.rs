@@ -6,7 +6,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 
 use super::{Problem, Shared};
-use crate::api::view::{FleetView, Table};
+use crate::api::fleet::FleetView;
+use crate::api::view::Table;
 use crate::store::Unavailable;
 
 /// Whether the process serves HTTP.

@@ -6,7 +6,8 @@ use axum::http::StatusCode;
 
 use super::answers::Replicas;
 use super::{Problem, Shared};
-use crate::api::view::{FleetView, ServiceView, Table};
+use crate::api::fleet::{FleetView, ServiceView};
+use crate::api::view::Table;
 use crate::store::Unavailable;
 
 /// The instances that a service should have.
@@ -25,7 +26,7 @@ pub async fn wanted(
         (&app.context.views, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
     let fleet: FleetView =
         views.read(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?;
-    if !fleet.current || app.context.clock.now() - fleet.at > FleetView::ABANDONED {
+    if !fleet.current || app.context.clock.now() - fleet.at > FleetView::MAX_AGE {
         return Err(unknown("Weir is behind the fleet's inputs".into()));
     }
     let service: Option<ServiceView> = views.read(Table::Services, &name).await?;

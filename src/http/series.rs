@@ -1,9 +1,8 @@
 //! The series that each view gives. A figure that is unknown has no series.
 
 use super::exposition::Labels;
-use crate::api::view::{
-    FleetView, InstanceView, Obedience, QueueView, RuleState, ServiceView, View, WindowShardView,
-};
+use crate::api::fleet::{ControlState, FleetView, InstanceView, QueueView, RuleState, ServiceView};
+use crate::api::view::{View, WindowShardView};
 use crate::domain::windows::SeriesStats;
 use crate::events::{Distribution, GroupLag};
 
@@ -32,7 +31,7 @@ pub fn add(all: &Labels, views: &[View]) {
             View::WindowShard(view) => window_shard(all, view),
             View::LetterShard(view) => super::delivery_series::letters(all, view),
             View::AlarmShard(view) => super::delivery_series::alarms(all, view),
-            View::Digest(_) | View::History(_) | View::Series(_) | View::Window(_) => {}
+            View::Summary(_) | View::History(_) | View::Series(_) | View::Window(_) => {}
         }
     }
 }
@@ -85,7 +84,7 @@ fn service(all: &Labels, view: &ServiceView, with_instances: bool) {
         instances(|one| one.ready),
         "Instances that take work.",
     );
-    let overdue = instances(|one| one.control == Some(Obedience::Overdue));
+    let overdue = instances(|one| one.control == Some(ControlState::Overdue));
     of.gauge(
         "weir_service_overdue_instances",
         overdue,

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::{Views, history, writer};
-use crate::api::view::{Place, Table, View, ViewChange};
+use crate::api::view::{ShardTable, Table, View, ViewChange};
 
 /// The present views of one table, and which of them Redis lacks.
 #[derive(Default)]
@@ -52,10 +52,10 @@ impl Views {
         let mut board = Board { views: self.clone(), shard, tables, _writers: JoinSet::new() };
         board.update(first);
         for (table, snapshot) in &board.tables {
-            self.owned.insert(Place(*table, shard), snapshot.clone());
+            self.owned.insert(ShardTable(*table, shard), snapshot.clone());
             if *table != Table::Figures {
                 board._writers.spawn_on(
-                    writer::run(self.clone(), Place(*table, shard), snapshot.clone(), epoch),
+                    writer::run(self.clone(), ShardTable(*table, shard), snapshot.clone(), epoch),
                     tokio,
                 );
             }
@@ -87,7 +87,7 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        self.views.owned.retain(|Place(table, shard), _| {
+        self.views.owned.retain(|ShardTable(table, shard), _| {
             *shard != self.shard || !self.tables.contains_key(table)
         });
     }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use super::board::Snapshot;
 use super::writer::Writer;
 use super::{Unavailable, Views};
+use crate::api::fleet::FleetView;
 use crate::api::history::{self, History, STEP, Subject};
-use crate::api::view::{FleetView, Table, View};
+use crate::api::view::{Table, View};
 use crate::events::Millis;
 
 type Tables = BTreeMap<Table, Arc<Snapshot>>;

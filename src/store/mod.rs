@@ -20,7 +20,7 @@ pub use board::Board;
 pub use link::Link;
 
 use self::board::Snapshot;
-use crate::api::view::{Place, Table, View};
+use crate::api::view::{ShardTable, Table, View};
 use crate::domain::journal::FLEET;
 use crate::trouble::Trouble;
 
@@ -29,7 +29,7 @@ pub struct Views {
     connection: Link,
     prefix: String,
     /// The tables whose shards this copy owns.
-    owned: DashMap<Place, Arc<Snapshot>>,
+    owned: DashMap<ShardTable, Arc<Snapshot>>,
 }
 
 /// Why a table cannot be read now. None of these means that it is empty.
@@ -55,17 +55,17 @@ impl Views {
         self.connection.apart()
     }
 
-    fn key(&self, place: impl Into<Place>) -> String {
+    fn key(&self, place: impl Into<ShardTable>) -> String {
         match place.into() {
-            Place(table, FLEET) => format!("{}:{table}", self.prefix),
-            Place(table, shard) => format!("{}:{table}:{shard}", self.prefix),
+            ShardTable(table, FLEET) => format!("{}:{table}", self.prefix),
+            ShardTable(table, shard) => format!("{}:{table}:{shard}", self.prefix),
         }
     }
 
     /// The JSON of one view.
     pub async fn get(
         &self,
-        table: impl Into<Place>,
+        table: impl Into<ShardTable>,
         name: &str,
     ) -> Result<Option<String>, Unavailable> {
         Ok(self
@@ -79,7 +79,7 @@ impl Views {
     /// One view, as its type.
     pub async fn read<T: serde::de::DeserializeOwned>(
         &self,
-        table: impl Into<Place>,
+        table: impl Into<ShardTable>,
         name: &str,
     ) -> Result<Option<T>, Unavailable> {
         Ok(self.get(table, name).await?.map(|json| serde_json::from_str(&json)).transpose()?)
@@ -87,7 +87,7 @@ impl Views {
 
     pub async fn many(
         &self,
-        table: impl Into<Place>,
+        table: impl Into<ShardTable>,
         names: Vec<String>,
     ) -> Result<Vec<Option<String>>, Unavailable> {
         let mut views: Vec<Option<String>> =
@@ -96,14 +96,14 @@ impl Views {
     }
 
     /// The JSON of every view, in the order of their names.
-    pub async fn all(&self, table: impl Into<Place>) -> Result<Vec<String>, Unavailable> {
+    pub async fn all(&self, table: impl Into<ShardTable>) -> Result<Vec<String>, Unavailable> {
         Ok(self.named(table).await?.into_values().collect())
     }
 
     /// The JSON of every view, by its name.
     pub async fn named(
         &self,
-        table: impl Into<Place>,
+        table: impl Into<ShardTable>,
     ) -> Result<BTreeMap<String, String>, Unavailable> {
         let mut all: BTreeMap<String, String> =
             self.query(redis::cmd("HGETALL").arg(self.key(table))).await?;

@@ -9,7 +9,7 @@ use redis::Script;
 
 use super::Views;
 use super::board::Snapshot;
-use crate::api::view::{Place, Table};
+use crate::api::view::{ShardTable, Table};
 use crate::domain::journal::to_json;
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
@@ -40,7 +40,7 @@ pub struct Writer {
     was_fenced: bool,
 }
 
-pub async fn run(views: Arc<Views>, table: Place, snapshot: Arc<Snapshot>, epoch: i64) {
+pub async fn run(views: Arc<Views>, table: ShardTable, snapshot: Arc<Snapshot>, epoch: i64) {
     let mut writer = Writer::new(views, table, snapshot, epoch);
     loop {
         if writer.catch_up().await {
@@ -52,7 +52,7 @@ pub async fn run(views: Arc<Views>, table: Place, snapshot: Arc<Snapshot>, epoch
 }
 
 impl Writer {
-    pub fn new(views: Arc<Views>, table: Place, snapshot: Arc<Snapshot>, epoch: i64) -> Self {
+    pub fn new(views: Arc<Views>, table: ShardTable, snapshot: Arc<Snapshot>, epoch: i64) -> Self {
         let expires =
             matches!(table.0, Table::Series | Table::Windows | Table::Shard | Table::History);
         let expiry = if expires { WINDOWS_EXPIRY } else { 0 };

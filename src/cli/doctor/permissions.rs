@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Finding;
-use crate::api::view::{ServiceView, Table};
+use crate::api::fleet::ServiceView;
+use crate::api::view::Table;
 use crate::cli::connection::Resolved;
 use crate::cli::wording::counted;
 use crate::domain::settings::Settings;

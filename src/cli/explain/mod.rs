@@ -11,7 +11,7 @@ use self::undo::{Kcat, Undo};
 use super::api::Api;
 use super::table::{plain, print, print_json};
 use super::wording::warning;
-use crate::api::view::{FleetView, QueueView, RuleView, ServiceView};
+use crate::api::fleet::{FleetView, QueueView, RuleView, ServiceView};
 use crate::events::{Millis, ServiceName};
 
 #[derive(clap::Args)]

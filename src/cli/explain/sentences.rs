@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::view::{
-    AutoscaleView, FleetView, InstanceView, Obedience, OverrideView, QueueView, RuleState,
+use crate::api::fleet::{
+    AutoscaleView, ControlState, FleetView, InstanceView, OverrideView, QueueView, RuleState,
     RuleView, ServiceView,
 };
 use crate::cli::table::{clock, rough};
@@ -137,10 +137,12 @@ impl<'a> Scene<'a> {
         match self.service.control {
             None if generation == 0 => Vec::new(),
             None => vec![format!("No instance that beats has confirmed {command}.")],
-            Some(Obedience::Applied) => vec![format!("Every live instance has applied {command}.")],
+            Some(ControlState::Applied) => {
+                vec![format!("Every live instance has applied {command}.")]
+            }
             Some(_) => [
-                (Obedience::Overdue, "Overdue, and maybe not obeying"),
-                (Obedience::Pending, "Yet to apply"),
+                (ControlState::Overdue, "Overdue, and maybe not obeying"),
+                (ControlState::Pending, "Yet to apply"),
             ]
             .into_iter()
             .filter_map(|(state, what)| {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::sentences::{Scene, fires};
-use crate::api::view::{OverrideView, QueueView};
+use crate::api::fleet::{OverrideView, QueueView};
 use crate::cli::table::steers;
 use crate::cli::wording::command;
 use crate::domain::journal::to_json;

@@ -9,7 +9,7 @@ use super::evidence::{Evidence, QueueShortfall, Scope};
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::{counted, noting};
-use crate::api::view::Obedience;
+use crate::api::fleet::ControlState;
 use crate::domain::settings::FleetSettings;
 use crate::domain::watermark::Watermark;
 use crate::events::{Command, Decision, InstanceId, Millis, QueueName};
@@ -125,25 +125,25 @@ impl Service {
         evidence: Evidence,
         (id, instance): (&InstanceId, &Instance),
         settings: &FleetSettings,
-    ) -> Option<(Obedience, Option<String>)> {
+    ) -> Option<(ControlState, Option<String>)> {
         if !instance.listens() {
             return None;
         }
         if instance.beat.is_none() {
             // An instance that was overdue before a restore is so until it says otherwise.
             let was_late = self.record.awaited.iter().any(|awaited| awaited.late.contains(id));
-            return was_late.then_some((Obedience::Overdue, None));
+            return was_late.then_some((ControlState::Overdue, None));
         }
         let control = evidence.control;
         let Some(shortfall) = evidence.of_instance((id, instance), control.generation, Scope::ALL)
         else {
-            return Some((Obedience::Applied, None));
+            return Some((ControlState::Applied, None));
         };
         let deadline =
             control.issued_at.max(instance.record.since) + settings.apply_within.millis();
         let is_late = instance.newest() > deadline
             || self.record.awaited.iter().any(|awaited| awaited.overdue);
-        let state = if is_late { Obedience::Overdue } else { Obedience::Pending };
+        let state = if is_late { ControlState::Overdue } else { ControlState::Pending };
         Some((state, shortfall.is_notable().then(|| shortfall.to_string())))
     }
 
@@ -158,19 +158,19 @@ impl Service {
     /// not confirmed is stored, so an overdue one stays overdue through a restore.
     pub fn overall_obedience(
         &self,
-        of_instances: Option<Obedience>,
+        of_instances: Option<ControlState>,
         has_unapplied_queue: bool,
-    ) -> Option<Obedience> {
+    ) -> Option<ControlState> {
         let awaited = &self.record.awaited;
         let can_confirm = self.listening().next().is_some();
         let is_unheard = || self.listening().any(|(_, instance)| instance.beat.is_none());
         let at_least = if !can_confirm && !has_unapplied_queue {
             None
         } else if awaited.iter().any(|awaited| awaited.overdue) {
-            Some(Obedience::Overdue)
+            Some(ControlState::Overdue)
         } else {
             let is_open = !awaited.is_empty() || has_unapplied_queue;
-            (is_open || (of_instances.is_some() && is_unheard())).then_some(Obedience::Pending)
+            (is_open || (of_instances.is_some() && is_unheard())).then_some(ControlState::Pending)
         };
         of_instances.max(at_least)
     }

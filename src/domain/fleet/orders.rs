@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::view::OverrideView;
+use crate::api::fleet::OverrideView;
 use crate::domain::delivery::digest;
 use crate::events::{Command, Invalid, Millis, Override, QueueName, RuleName, limits};
 

@@ -3,7 +3,7 @@
 use super::autoscale::{Running, hold_of};
 use super::desired::rule_source;
 use super::service::Service;
-use crate::api::view::AutoscaleView;
+use crate::api::fleet::AutoscaleView;
 use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold};
 use crate::events::{Millis, QueueName};
 

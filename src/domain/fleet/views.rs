@@ -10,11 +10,12 @@ use super::instance::Instance;
 use super::service::Service;
 use super::signals::Signals;
 use super::{Changed, Fleet};
-use crate::api::digest::{Digest, GroupConcern, Pause};
-use crate::api::view::{
-    DependencyView, FleetView, InstanceView, QueueView, RuleState, RuleView, ServiceView, Table,
-    View, ViewChange,
+use crate::api::fleet::{
+    DependencyView, FleetView, GroupConcern, InstanceView, QueueView, RuleState, RuleView,
+    ServiceView,
 };
+use crate::api::summary::{Pause, ServiceSummary};
+use crate::api::view::{Table, View, ViewChange};
 use crate::domain::probe::ProbeState;
 use crate::domain::rules::{Evaluation, Rule};
 use crate::domain::scaling::Autoscale;
@@ -51,7 +52,7 @@ impl Fleet {
         for service in services {
             let rules = rules.get(&service.name).map_or(&[][..], Vec::as_slice);
             let view = self.service_view(service, rules, now);
-            let digest = Digest::of(&view, whole_pause(service), |queue| {
+            let digest = ServiceSummary::of(&view, whole_pause(service), |queue| {
                 let verdict = self.observed.lag.queue(queue.group.as_ref()?, &queue.topics)?;
                 Some((verdict.status, verdict.reason))
             });
@@ -266,7 +267,7 @@ impl Fleet {
 /// `None` takes the service out of the views.
 pub(super) fn service_changes(
     name: &ServiceName,
-    views: Option<(ServiceView, Digest)>,
+    views: Option<(ServiceView, ServiceSummary)>,
 ) -> [ViewChange; 2] {
     let (view, digest) = views.unzip();
     let (view, digest) = (view.map(Arc::new), digest.map(Arc::new));
@@ -278,8 +279,8 @@ pub(super) fn service_changes(
         },
         ViewChange {
             table: Table::Fleet,
-            name: Digest::field(name),
-            view: digest.map(View::Digest),
+            name: ServiceSummary::field(name),
+            view: digest.map(View::Summary),
         },
     ]
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::replay::Views;
-use crate::api::view::{RuleState, ServiceView};
+use crate::api::fleet::{RuleState, ServiceView};
 use crate::events::{Decision, Millis, QueueName, ServiceName};
 
 /// A decision that only one side made, or that the two made differently.

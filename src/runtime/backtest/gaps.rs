@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::api::view::ServiceView;
+use crate::api::fleet::ServiceView;
 use crate::domain::scaling::ScalingHold;
 use crate::events::{QueueName, RuleName, ServiceName};
 

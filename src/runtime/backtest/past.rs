@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::replay::{Stored, configure, restore};
-use crate::api::view::OverrideView;
+use crate::api::fleet::OverrideView;
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event, Unreadable, decode, encode};
 use crate::domain::settings::Settings;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::api::view::{ServiceView, Table, View};
+use crate::api::fleet::ServiceView;
+use crate::api::view::{Table, View};
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event, Unreadable};
 use crate::domain::policy::Policy;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::world::{START, Weather, World, steady};
-use crate::api::view::{AutoscaleView, ServiceView, View};
+use crate::api::fleet::{AutoscaleView, ServiceView};
+use crate::api::view::View;
 use crate::config::Config;
 use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event};

@@ -6,29 +6,19 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::view::{Obedience, OverrideView, QueueView, RuleState, RuleView, ServiceView};
+use super::fleet::{
+    ControlState, OverrideView, QueueView, RuleState, RuleView, ServiceView, Severity,
+};
 use crate::domain::delivery::LetterFigures;
 use crate::domain::fleet::{OVERRIDE, counted, who};
 use crate::domain::scaling::AUTOSCALE;
 use crate::events::{
-    Command, DependencyName, DependencyStatus, GroupLag, GroupName, GroupStatus, Millis, QueueName,
-    ServiceName, ServiceStatus,
+    Command, DependencyName, DependencyStatus, GroupStatus, Millis, QueueName, ServiceName,
+    ServiceStatus,
 };
 
 const MOST_CONCERNS: usize = 5;
 const CONCERN_BYTES: usize = 240;
-
-words! {
-    /// From the worst to the best.
-    pub enum Severity as "severity" {
-        /// Work is not being done, and nobody meant that.
-        Critical = "critical",
-        Warning = "warning",
-        /// Out of the ordinary, but meant or passing.
-        Notice = "notice",
-        Ok = "ok",
-    }
-}
 
 /// A line of the overview.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -58,7 +48,7 @@ pub struct ServiceRow {
     pub upper_bound: bool,
     /// Of its oldest record that waits.
     pub age_ms: Option<u64>,
-    pub control: Option<Obedience>,
+    pub control: Option<ControlState>,
     pub waiting_letters: u64,
     pub parked_letters: u64,
 }
@@ -78,38 +68,8 @@ pub struct Pause {
     pub expires_at: Option<Millis>,
 }
 
-/// A watched consumer group that is in trouble, and that no service answers for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct GroupConcern {
-    pub group: GroupName,
-    pub status: GroupStatus,
-    pub severity: Severity,
-    pub why: String,
-    pub lag: Option<u64>,
-    /// Whether fewer records than `lag` may wait, as on a compacted topic.
-    #[serde(default)]
-    pub upper_bound: bool,
-    pub age_ms: Option<u64>,
-}
-
-impl GroupConcern {
-    /// Gives `None` for a group that is not in trouble.
-    pub fn of(group: &GroupLag) -> Option<Self> {
-        let severity = match group.status {
-            GroupStatus::Stalled => Severity::Critical,
-            // A group without members may belong to a batch job, or to an application that is gone.
-            GroupStatus::Stopped | GroupStatus::Growing | GroupStatus::Rewound => Severity::Warning,
-            GroupStatus::Ok | GroupStatus::Paused | GroupStatus::Unknown => return None,
-        };
-        let GroupLag { status, lag, upper_bound, age_ms, .. } = *group;
-        let why = group.reason.clone();
-        Some(Self { group: group.group.clone(), status, severity, why, lag, upper_bound, age_ms })
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Digest {
+pub struct ServiceSummary {
     pub row: ServiceRow,
     /// Of each of the row's `why`.
     severities: Vec<Severity>,
@@ -121,7 +81,7 @@ pub struct Digest {
     pub dependencies: BTreeMap<DependencyName, DependencyStatus>,
 }
 
-impl Digest {
+impl ServiceSummary {
     /// Its name in the fleet's table. No service's name has a tab.
     pub fn field(service: &str) -> String {
         format!("{service}\t")
@@ -227,13 +187,13 @@ impl Digest {
                 self.note(Severity::Notice, "nothing is known of any instance".into());
             }
         }
-        let late = view.instances.iter().filter(|one| one.control == Some(Obedience::Overdue));
+        let late = view.instances.iter().filter(|one| one.control == Some(ControlState::Overdue));
         let cause = late.clone().find_map(|one| Some((&one.instance, one.unapplied.as_ref()?)));
         let cause = cause.map(|(id, clause)| format!(": {id} {clause}")).unwrap_or_default();
         if let late @ 1.. = late.count() {
             let why = format!("a command is not applied by {late} of {all}{cause}");
             self.note(Severity::Warning, why);
-        } else if view.control == Some(Obedience::Overdue) {
+        } else if view.control == Some(ControlState::Overdue) {
             let cause = view.queues.iter().find_map(|queue| queue.unapplied.as_ref());
             let cause = cause.map(|clause| format!(": {clause}")).unwrap_or_default();
             self.note(Severity::Warning, format!("a command is not in effect{cause}"));
@@ -300,20 +260,6 @@ impl Digest {
             let what = order.queue.as_ref().map(|name| format!("queue {name}: "));
             self.note(Severity::Notice, what.unwrap_or_default() + &why);
         }
-    }
-}
-
-impl QueueView {
-    /// Whether it is to consume nothing: it is paused, or its total is 0.
-    pub fn is_stopped(&self) -> bool {
-        self.paused || self.wanted_consumers == Some(0)
-    }
-}
-
-impl RuleView {
-    /// Whether it fires, and not as a dry run.
-    pub fn acts(&self) -> bool {
-        matches!(self.state, RuleState::Firing | RuleState::Trying) && !self.dry_run
     }
 }
 
