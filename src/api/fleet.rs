@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use crate::domain::fleet::ControlState;
 use crate::domain::scaling::{Figures, Hold};
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus, HealthWindow,
@@ -49,15 +50,6 @@ pub struct DependencyView {
     pub status: DependencyStatus,
     pub latency_ms: Option<f64>,
     pub detail: Option<String>,
-}
-
-words! {
-    /// Whether instances run as the last control record says.
-    pub enum ControlState as "control state" {
-        Applied = "applied",
-        Pending = "pending",
-        Overdue = "overdue",
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

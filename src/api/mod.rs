@@ -1,6 +1,8 @@
 //! The read models, the queries over them, and the sentences that people read.
 
 pub mod fleet;
+pub mod fleet_projection;
+pub mod fleet_schedule;
 pub mod follow;
 pub mod history;
 pub mod logbook;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::delivery::{AlarmFigures, Conditions, LetterReading, Report};
+use super::fleet;
 use super::lag::LagSample;
 use super::metrics::MetricReading;
 use super::probe::ProbeResult;
@@ -46,4 +47,25 @@ pub enum Event {
         payloads_end: i64,
     },
     AlarmReading(i32, Box<AlarmFigures>),
+}
+
+impl TryFrom<Event> for fleet::Input {
+    /// The event itself, which is for another machine.
+    type Error = Event;
+
+    fn try_from(event: Event) -> Result<Self, Event> {
+        Ok(match event {
+            Event::Registration(registration) => Self::Registration(registration),
+            Event::Heartbeat(heartbeat) => Self::Heartbeat(heartbeat),
+            Event::Override(request) => Self::Override(request),
+            Event::Configure(settings) => Self::Configure(settings),
+            Event::Watermark => Self::Watermark,
+            Event::Probe(result) => Self::Probe(result),
+            Event::Lag(sample) => Self::Lag(sample),
+            Event::MetricReading(reading) => Self::MetricReading(reading),
+            Event::LetterReading(reading) => Self::LetterReading(reading),
+            Event::AlarmReading(shard, figures) => Self::AlarmReading { shard, figures },
+            other => return Err(other),
+        })
+    }
 }

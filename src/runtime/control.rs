@@ -9,12 +9,12 @@ use super::lease::Lease;
 use super::observers::Observers;
 use super::shard::{Family, Input, Shard, unreadable};
 use crate::api::view::Table;
-use crate::domain::fleet::Fleet;
 use crate::domain::journal::FLEET;
 use crate::domain::windows::Windows;
 use crate::events::Topic;
 use crate::kafka::Reader;
 use crate::runtime::batch::{Batch, ShardLogic};
+use crate::runtime::drivers::fleet::FleetDriver;
 
 const FAMILY: Family = Family { journal: Topic::Journal, state: Topic::State, name: "" };
 
@@ -22,7 +22,7 @@ pub fn run(lease: &Lease, shards: i32) -> Result<()> {
     let (context, started) = (&lease.context, Instant::now());
     let (mut machine, tables): (Box<dyn ShardLogic>, &[Table]) = if lease.slot == FLEET {
         (
-            Box::new(Fleet::new(context.options.policies.clone())),
+            Box::new(FleetDriver::new(context.options.policies.clone())),
             &[Table::Services, Table::Groups, Table::Fleet],
         )
     } else {

@@ -11,6 +11,7 @@ mod context;
 mod control;
 mod control_topics;
 mod deliveries;
+pub mod drivers;
 mod ingest;
 mod intake;
 mod lease;

@@ -7,12 +7,12 @@ use super::trouble::Flaw;
 use crate::domain::alarms::Alarms;
 use crate::domain::dead_letters::{Arrival, Letters, TopicAccess};
 use crate::domain::delivery::Deliveries;
-use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, FLEET, decode};
 use crate::domain::settings::Settings;
 use crate::domain::windows::Windows;
 use crate::events::{Millis, Topic};
 use crate::runtime::batch::{Batch, ShardLogic};
+use crate::runtime::drivers::fleet::FleetDriver;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -94,7 +94,7 @@ impl Owner {
     pub fn restore(stored: &Stored, settings: &Settings, skew: Millis, scene: &Scene) -> Self {
         let journal @ (_, shard) = stored.role.address();
         let mut logic = match stored.role {
-            Role::Fleet => Logic::Control(Box::new(Fleet::new(Vec::new()))),
+            Role::Fleet => Logic::Control(Box::new(FleetDriver::new(Vec::new()))),
             Role::Windows => Logic::Control(Box::new(Windows::new(shard, SHARDS))),
             Role::Letters => Logic::Letters(Letters::new(shard, SHARDS, &settings.letters).into()),
             Role::Alarms => Logic::Alarms(Alarms::new(shard, SHARDS, &settings.alarms).into()),

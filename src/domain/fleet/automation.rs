@@ -5,23 +5,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Fleet;
 use super::desired::{OVERRIDE, rule_source};
+use super::effect::Effect;
 use super::service::Service;
 use crate::domain::policy::{Advice, Policy};
 use crate::domain::rules::{Action, Claim, Evaluation, Rule, Transition, Wish};
 use crate::domain::settings::{FleetSettings, Settings};
 use crate::events::{Command, Decision, Millis, RuleName, ServiceName, limits};
-use crate::runtime::batch::{Batch, Output};
 
 type Values = BTreeMap<String, serde_json::Value>;
 
 impl Fleet {
-    pub(super) fn automation_names(&self) -> impl Iterator<Item = RuleName> {
+    pub(crate) fn automation_names(&self) -> impl Iterator<Item = RuleName> {
         let rules = self.settings.rules.iter().map(|rule| rule.name.clone());
         rules.chain(self.policies.iter().map(|policy| policy.name()))
     }
 
     /// `None` while the rule's service is unknown.
-    pub(super) fn read(&self, rule: &Rule, now: Millis) -> Option<Evaluation> {
+    pub(crate) fn read(&self, rule: &Rule, now: Millis) -> Option<Evaluation> {
         let signals = self.signals(&rule.service, now)?;
         let is_firing = self.services.get(&rule.service)?.record.claims.contains_key(&rule.name);
         Some(rule.when.evaluate(|signal| signals.read(rule.queue.as_ref(), signal, is_firing)))
@@ -32,7 +32,7 @@ impl Fleet {
     }
 
     /// A rule that `next` changes or drops starts its `for` and `hold` again.
-    pub(super) fn restart_streaks(&mut self, next: &Settings) {
+    pub(crate) fn restart_streaks(&mut self, next: &Settings) {
         let next: BTreeMap<_, _> = next.rules.iter().map(|rule| (&rule.name, rule)).collect();
         for rule in self.settings.rules.iter().filter(|rule| next.get(&rule.name) != Some(rule)) {
             if let Some(service) = self.services.get_mut(&rule.service) {
@@ -41,7 +41,7 @@ impl Fleet {
         }
     }
 
-    pub(super) fn run_automation(&mut self, now: Millis, effects: &mut Batch) {
+    pub(crate) fn run_automation(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let (settings, resumed) = (self.settings.clone(), self.progress.continuous_since());
         for rule in &settings.rules {
             let Some(service) = self.services.get(&rule.service) else { continue };
@@ -57,7 +57,7 @@ impl Fleet {
         self.release_orphans(now, effects);
     }
 
-    pub(super) fn act(&mut self, name: &ServiceName, change: impl FnOnce(&mut Service)) {
+    pub(crate) fn act(&mut self, name: &ServiceName, change: impl FnOnce(&mut Service)) {
         let Some(service) = self.services.get_mut(name) else { return };
         change(service);
         if service.changed.any() {
@@ -65,7 +65,7 @@ impl Fleet {
         }
     }
 
-    fn run_policy(&mut self, policy: &dyn Policy, now: Millis, effects: &mut Batch) {
+    fn run_policy(&mut self, policy: &dyn Policy, now: Millis, effects: &mut Vec<Effect>) {
         let name = policy.name();
         let ask = |service: &Service| {
             let signals =
@@ -92,7 +92,7 @@ impl Fleet {
     }
 
     /// Lets go of what was wanted by rules that are no longer in the configuration.
-    fn release_orphans(&mut self, now: Millis, effects: &mut Batch) {
+    fn release_orphans(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let rules: BTreeSet<_> =
             self.settings.rules.iter().map(|rule| (&rule.service, &rule.name)).collect();
         let policies: Vec<_> = self.policies.iter().map(|policy| policy.name()).collect();
@@ -146,16 +146,16 @@ impl Service {
         Evaluation { is_true, signals }: Evaluation,
         resumed: Millis,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let name = &rule.name;
         let when = || rule.when.source().split_whitespace().collect::<Vec<_>>().join(" ");
         let streak = self.streaks.entry(name.clone()).or_default();
         match rule.next_transition(self.record.claims.get(name), streak, is_true, resumed, now) {
             Some(Transition::Fire) => {
-                effects
-                    .outputs
-                    .extend(rule.alarm(&when(), now).map(|alarm| Output::Alarm(Box::new(alarm))));
+                effects.extend(
+                    rule.alarm(&when(), now).map(|alarm| Effect::PublishAlarm(Box::new(alarm))),
+                );
                 self.claim(name, vec![rule.wish()], when(), signals, now, effects);
             }
             Some(Transition::Release) => {
@@ -185,7 +185,7 @@ impl Service {
         reason: String,
         signals: Values,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let old = self.record.claims.get(name).map_or(&[][..], |claim| &claim.wishes);
         let is_replaced = |old: &Wish| {
@@ -226,7 +226,7 @@ impl Service {
         reason: &str,
         signals: Values,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         self.claim(name, Vec::new(), reason.to_owned(), signals, now, effects);
     }
@@ -236,7 +236,7 @@ impl Service {
         &mut self,
         settings: &FleetSettings,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let generation = self.generation();
         let mut alert =
@@ -244,7 +244,7 @@ impl Service {
                 let state = if is_pause { "paused" } else { "scaled to 0" };
                 if !*alerted && now - since >= settings.long_pause.millis() {
                     (*alerted, self.changed.record) = (true, true);
-                    effects.decide(Decision {
+                    effects.push(Effect::PublishDecision(Decision {
                         service: Some(self.name.clone()),
                         command: "alert".into(),
                         reason: format!("{state} for more than {}", settings.long_pause),
@@ -252,7 +252,7 @@ impl Service {
                         generation: Some(generation),
                         at: now,
                         ..about()
-                    });
+                    }));
                 }
             };
         for order in self.record.orders.all_mut() {

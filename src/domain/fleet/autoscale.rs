@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::Fleet;
 use super::desired::rule_source;
+use super::effect::Effect;
 use super::service::Service;
 use super::wording::{DRY_RUN, who};
 use crate::domain::scaling::{
     AUTOSCALE, Autoscale, Counters, Observation, Scaler, ScalingDecision, ScalingHold,
 };
 use crate::events::{Decision, DependencyStatus, Millis, QueueName};
-use crate::runtime::batch::Batch;
 
 /// A hold is published once it has lasted this long. Missing data usually comes within seconds.
 const NEWSWORTHY: Millis = 2_000;
@@ -37,7 +37,7 @@ impl Running {
 }
 
 impl Fleet {
-    pub(super) fn run_autoscalers(&mut self, now: Millis, effects: &mut Batch) {
+    pub(crate) fn run_autoscalers(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let settings = self.settings.clone();
         for autoscale in &settings.autoscalers {
             let Some(service) =
@@ -183,7 +183,7 @@ impl Fleet {
     }
 
     /// Hands queues back to their instances once the autoscaler is removed, or only runs dry.
-    fn drop_autoscalers(&mut self, now: Millis, effects: &mut Batch) {
+    fn drop_autoscalers(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let settings = self.settings.clone();
         let all: BTreeMap<_, _> = settings
             .autoscalers
@@ -233,7 +233,7 @@ impl Service {
         running: &mut Running,
         verdict: ScalingDecision,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let (queue, kind) = (&autoscale.queue, hold_of(&verdict));
         let since = running
@@ -263,11 +263,11 @@ impl Service {
             ScalingDecision::Scale(total, why) if autoscale.dry_run => {
                 if running.published.replace(Ok(*total)) != Some(Ok(*total)) {
                     let would = explained("scale", &format!("{why}; {DRY_RUN}"));
-                    effects.decide(commands_nothing(Decision {
+                    effects.push(Effect::PublishDecision(commands_nothing(Decision {
                         consumers: Some(*total),
                         previous_consumers: self.consumers(Some(queue)),
                         ..would
-                    }));
+                    })));
                 }
             }
             ScalingDecision::Scale(total, why) => {
@@ -286,7 +286,7 @@ impl Service {
                     if *hold == ScalingHold::Unknown { NEWSWORTHY_UNKNOWN } else { NEWSWORTHY };
                 if now - since >= wait && running.published.replace(Err(*hold)) != Some(Err(*hold))
                 {
-                    effects.decide(commands_nothing(explained("hold", why)));
+                    effects.push(Effect::PublishDecision(commands_nothing(explained("hold", why))));
                 }
             }
         }
@@ -302,7 +302,7 @@ impl Service {
         verdict: &ScalingDecision,
         paused_since: Option<Millis>,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let control = self.record.control.as_ref();
         let source = control.and_then(|control| {

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::Fleet;
+use super::effect::Effect;
 use super::service::Service;
 use crate::domain::delivery::{
     AlarmFigures, Conditions, Interests, LetterFigures, LetterReading, ServiceConditions,
     letter_shard,
 };
-use crate::domain::journal::{Entry, Event};
 use crate::events::{DependencyStatus, InstanceStatus, Millis, Registration};
-use crate::runtime::batch::Batch;
 
 /// A reading that is older is no data: its shard is away.
 const FRESH: Millis = 15_000;
@@ -29,11 +28,11 @@ pub struct Briefing {
 }
 
 impl Fleet {
-    pub(super) fn take_reading(&mut self, reading: LetterReading, at: Millis) {
+    pub(crate) fn take_reading(&mut self, reading: LetterReading, at: Millis) {
         self.observed.letters.insert(reading.shard, Briefing { at, reading, told: None });
     }
 
-    pub(super) fn letter_figures(&self, service: &str, now: Millis) -> Option<LetterFigures> {
+    pub(crate) fn letter_figures(&self, service: &str, now: Millis) -> Option<LetterFigures> {
         let shards = self.observed.letters.values().next()?.reading.shards;
         let briefing = self
             .observed
@@ -44,14 +43,14 @@ impl Fleet {
     }
 
     /// Whether a restore of the service's letter shard has lost attempts of the last minute.
-    pub(super) fn lacks_attempts(&self, service: &str, now: Millis) -> bool {
+    pub(crate) fn lacks_attempts(&self, service: &str, now: Millis) -> bool {
         self.observed.letters.iter().any(|(shard, Briefing { reading, .. })| {
             *shard == letter_shard(service, reading.shards)
                 && reading.restored_at.is_some_and(|at| now - at < 60_000)
         })
     }
 
-    pub(super) fn alarm_figures(&self, now: Millis) -> Option<AlarmFigures> {
+    pub(crate) fn alarm_figures(&self, now: Millis) -> Option<AlarmFigures> {
         let fresh: Vec<_> =
             self.observed.alarms.values().filter(|(at, _)| now - at <= FRESH).collect();
         let all =
@@ -60,7 +59,7 @@ impl Fleet {
     }
 
     /// Answers each reading. If `has_news`, also tells the other shards what has changed for them.
-    pub(super) fn brief(&mut self, has_news: bool, now: Millis, effects: &mut Batch) {
+    pub(crate) fn brief(&mut self, has_news: bool, now: Millis, effects: &mut Vec<Effect>) {
         // While Weir is behind, a pause may still be on its way.
         if !self.progress.is_current(now) {
             return;
@@ -70,10 +69,10 @@ impl Fleet {
             if (has_news || told.is_none()) && now - *at <= FRESH && !reading.interests.is_empty() {
                 let conditions = self.conditions(&reading.interests, now);
                 if told.replace(conditions.clone()).as_ref() != Some(&conditions) {
-                    effects.briefed.push((
-                        *shard,
-                        Entry::observed(now, Event::Conditions(Box::new(conditions))),
-                    ));
+                    effects.push(Effect::SendConditions {
+                        shard: *shard,
+                        conditions: Box::new(conditions),
+                    });
                 }
             }
         }

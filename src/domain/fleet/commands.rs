@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::confirm::Awaited;
 use super::desired::{DEFAULT, OVERRIDE};
+use super::effect::Effect;
 use super::service::Service;
 use super::wording::{DRY_RUN, noting, outcome, targets};
 use crate::domain::settings::FleetSettings;
 use crate::events::{Control, Decision, Millis, QueueName};
-use crate::runtime::batch::{Batch, Output};
 
 /// Shares move after so many times `settle`, even if instances keep coming and going.
 const LONGEST_CHURN: Millis = 12;
@@ -30,13 +30,16 @@ impl Service {
     }
 
     /// Brings the control record in line, and publishes `decisions` with what came of them.
-    pub fn reconcile(&mut self, decisions: Vec<Decision>, now: Millis, effects: &mut Batch) {
+    pub fn reconcile(&mut self, decisions: Vec<Decision>, now: Millis, effects: &mut Vec<Effect>) {
         self.changed.record = true;
         let (before, mut after) = self.compare(now);
         if substance(&before) != substance(&after) {
             let unmoved = if after.paused { "pause" } else { &before.command };
             after.command = headline(&before, &after, None).unwrap_or(unmoved).into();
-            effects.outputs.push(Output::Control(self.name.clone(), Some(after.clone())));
+            effects.push(Effect::PublishControl {
+                service: self.name.clone(),
+                control: Some(after.clone()),
+            });
             self.record.control = Some(after.clone());
             self.restart_commit_watches(&before, &after, now);
             let is_undone = |command: &str, queue: Option<&QueueName>| match command {
@@ -57,7 +60,7 @@ impl Service {
             } else if !matches!(decision.command.as_str(), "freeze" | "unfreeze") {
                 decision = self.account(decision, &before, &after);
             }
-            effects.decide(decision);
+            effects.push(Effect::PublishDecision(decision));
         }
         self.review_queues_after_command(now, effects);
     }
@@ -95,7 +98,7 @@ impl Service {
 
     /// Hands out shares anew once the live instances have stayed the same for a while, so that a
     /// rolling deploy causes one rebalance of shares and not one for each instance.
-    pub fn rebalance(&mut self, settings: &FleetSettings, now: Millis, effects: &mut Batch) {
+    pub fn rebalance(&mut self, settings: &FleetSettings, now: Millis, effects: &mut Vec<Effect>) {
         let settle = settings.settle.millis();
         let is_settled = |(first, last): &mut (Millis, Millis)| {
             now - *last >= settle || now - *first >= settle * LONGEST_CHURN
@@ -107,7 +110,7 @@ impl Service {
     }
 
     /// Applies what already stands to queues and instances that have come or gone since.
-    pub fn follow_members(&mut self, reason: &str, now: Millis, effects: &mut Batch) {
+    pub fn follow_members(&mut self, reason: &str, now: Millis, effects: &mut Vec<Effect>) {
         let (before, after) = self.compare(now);
         let decisions = after.queues.iter().filter_map(|(name, queue)| {
             Some(Decision {

@@ -5,15 +5,23 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::commits::CommitActivity;
+use super::effect::Effect;
 use super::evidence::{Evidence, QueueShortfall, Scope};
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::{counted, noting};
-use crate::api::fleet::ControlState;
 use crate::domain::settings::FleetSettings;
 use crate::domain::watermark::Watermark;
 use crate::events::{Command, Decision, InstanceId, Millis, QueueName};
-use crate::runtime::batch::{Batch, Output};
+
+words! {
+    /// Whether instances run as the last control record says.
+    pub enum ControlState as "control state" {
+        Applied = "applied",
+        Pending = "pending",
+        Overdue = "overdue",
+    }
+}
 
 const MAX_AWAITED: usize = 200;
 const MAX_NAMED: usize = 100;
@@ -92,19 +100,24 @@ impl Service {
         &mut self,
         is_undone: impl Fn(&str, Option<&QueueName>) -> bool,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let is_over = |one: &mut Awaited| is_undone(&one.command, one.queue.as_ref());
         for awaited in Vec::from_iter(self.record.awaited.extract_if(.., is_over)) {
             let reason = format!("{} undone before every instance had applied it", awaited.command);
-            effects.decide(awaited.follow_up(self, "superseded", reason, now));
+            effects.push(Effect::PublishDecision(awaited.follow_up(
+                self,
+                "superseded",
+                reason,
+                now,
+            )));
         }
     }
 
     /// Gives an override's id to the decisions that it has just caused, and to their confirmations.
-    pub fn credit(&mut self, outputs: &mut [Output], id: &Option<String>) {
+    pub fn credit(&mut self, outputs: &mut [Effect], id: &Option<String>) {
         for output in outputs {
-            if let Output::Decision(decision) = output
+            if let Effect::PublishDecision(decision) = output
                 && decision.changed
             {
                 let plain = Awaited::of(decision);
@@ -176,7 +189,7 @@ impl Service {
     }
 
     /// Publishes `applied` for each awaited command that nothing speaks against any longer.
-    pub fn confirm(&mut self, now: Millis, effects: &mut Batch) {
+    pub fn confirm(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         if self.record.awaited.is_empty() {
             return;
         }
@@ -196,7 +209,9 @@ impl Service {
                 let all = counted(self.listening().count(), "instance");
                 let reason = format!("{} applied by every live instance ({all})", awaited.command);
                 let decision = awaited.follow_up(self, "applied", reason, now);
-                effects.decide(evidence.caveats(scope).into_iter().fold(decision, noting));
+                effects.push(Effect::PublishDecision(
+                    evidence.caveats(scope).into_iter().fold(decision, noting),
+                ));
             }
             is_confirmed.push(is_applied);
         }
@@ -207,10 +222,15 @@ impl Service {
 
     /// Takes back the confirmation of a pause, or of a total of 0, when the group consumes again.
     /// The command is then awaited anew.
-    pub fn withdraw_confirmations(&mut self, now: Millis, effects: &mut Batch) {
+    pub fn withdraw_confirmations(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         if let Some(decision) = self.contradicted_command(now) {
             let awaited = Awaited { overdue: true, ..Awaited::of(&decision) };
-            effects.decide(awaited.follow_up(self, "overdue", decision.reason, now));
+            effects.push(Effect::PublishDecision(awaited.follow_up(
+                self,
+                "overdue",
+                decision.reason,
+                now,
+            )));
             self.await_instances(awaited);
             self.changed.record = true;
         }
@@ -255,7 +275,7 @@ impl Service {
         progress: &Watermark,
         settings: &FleetSettings,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let waited = progress.silence_until(progress.time().unwrap_or(0), settings.grace);
         let is_late = |since: Millis| waited(Some(since)) > settings.apply_within.millis();
@@ -268,7 +288,7 @@ impl Service {
                 self.record.awaited.iter_mut().for_each(|other| other.late.clear());
                 let awaited = &mut self.record.awaited[index];
                 (awaited.overdue, awaited.late) = (true, decision.instances.clone());
-                effects.decide(decision);
+                effects.push(Effect::PublishDecision(decision));
                 self.changed.record = true;
             }
         }

@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Fleet;
+use super::effect::Effect;
 use super::service::{Service, transition};
 use crate::domain::probe::ProbeState;
 use crate::events::{DependencyName, DependencyStatus, Health, HealthKind, Millis, limits};
-use crate::runtime::batch::Batch;
 
 pub type Statuses = BTreeMap<DependencyName, DependencyStatus>;
 
@@ -35,7 +35,7 @@ fn replace(
 
 impl Fleet {
     /// Lets each probe go on from the status that the former owner published.
-    pub(super) fn resume_dependencies(&mut self) {
+    pub(crate) fn resume_dependencies(&mut self) {
         let resume = |(name, status): (&DependencyName, &DependencyStatus)| {
             (name.clone(), Probed { state: ProbeState::resuming(*status), is_warming_up: true })
         };
@@ -43,7 +43,7 @@ impl Fleet {
     }
 
     /// Publishes the transitions of the dependencies that Weir probes.
-    pub(super) fn review_dependencies(&mut self, now: Millis, effects: &mut Batch) {
+    pub(crate) fn review_dependencies(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let (published, probes) = (&mut self.dependency_statuses, &mut self.observed.dependencies);
         let removed = published.extract_if(.., |name, _| !probes.contains_key(name)).count();
         self.changed.dependencies |= removed > 0;
@@ -62,14 +62,15 @@ impl Fleet {
             };
             let health =
                 transition(HealthKind::Dependency, previous.as_str(), status.as_str(), reason, now);
-            effects.health(Health { dependency: Some(name.clone()), ..health });
+            effects
+                .push(Effect::PublishHealth(Health { dependency: Some(name.clone()), ..health }));
         }
     }
 }
 
 impl Service {
     /// A reported dependency is down when most live instances say so, and likewise overloaded.
-    pub fn tally_dependencies(&mut self, now: Millis, effects: &mut Batch) {
+    pub fn tally_dependencies(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let mut votes: BTreeMap<DependencyName, [u32; 4]> = BTreeMap::new();
         for (name, status) in self.live().flat_map(|instance| instance.dependencies(now)) {
             if let Some(counts) = votes.get_mut(name) {
@@ -108,7 +109,7 @@ impl Service {
             );
             let (previous, status) = (previous.as_str(), status.as_str());
             let health = self.transition(HealthKind::Dependency, previous, status, reason, now);
-            effects.health(Health { dependency: Some(name), ..health });
+            effects.push(Effect::PublishHealth(Health { dependency: Some(name), ..health }));
         }
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Fleet;
+use super::effect::Effect;
 use super::instance::{Condition, Details, InstanceRecord};
 use super::service::Service;
 use crate::domain::settings::{KnownInstance, KnownService};
 use crate::events::{Decision, InstanceId, Invalid, Millis};
-use crate::runtime::batch::Batch;
 
 impl Fleet {
-    pub(super) fn adopt_known_services(&mut self, now: Millis, effects: &mut Batch) {
+    pub(crate) fn adopt_known_services(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let settings = self.settings.clone();
         let listed: BTreeMap<_, _> = settings.services.iter().map(|one| (&one.name, one)).collect();
         for service in self.services.values_mut().filter(|service| service.record.listed) {
@@ -21,7 +21,7 @@ impl Fleet {
         }
         for known in &settings.services {
             if let Err(error) = self.adopt(known, now, effects) {
-                effects.decide(Decision {
+                effects.push(Effect::PublishDecision(Decision {
                     service: Some(known.name.clone()),
                     command: "alert".into(),
                     source: super::desired::DEFAULT.into(),
@@ -29,7 +29,7 @@ impl Fleet {
                     changed: true,
                     at: now,
                     ..Decision::default()
-                });
+                }));
             }
         }
     }
@@ -38,7 +38,7 @@ impl Fleet {
         &mut self,
         known: &KnownService,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         let service = self.admit(&known.name)?;
         service.has_room_for(known.queues.iter().map(|queue| &queue.name))?;
@@ -57,7 +57,7 @@ impl Fleet {
 
 impl Service {
     /// An instance for which the file gives no endpoint keeps the URLs that it registers.
-    fn list(&mut self, id: &InstanceId, file: &Details, now: Millis, effects: &mut Batch) {
+    fn list(&mut self, id: &InstanceId, file: &Details, now: Millis, effects: &mut Vec<Effect>) {
         let record = self.instances.get(id).map(|instance| &instance.record);
         let is_probed_anew = |record: &InstanceRecord| {
             !record.condition.speaks && record.details.urls() != file.urls()
@@ -77,7 +77,7 @@ impl Service {
     }
 
     /// Drops what the config file no longer lists. An instance that beats stays while it does.
-    fn unlist(&mut self, known: Option<&KnownService>, now: Millis, effects: &mut Batch) {
+    fn unlist(&mut self, known: Option<&KnownService>, now: Millis, effects: &mut Vec<Effect>) {
         self.record.listed = known.is_some();
         self.changed.record = true;
         let listed: BTreeSet<_> =

@@ -2,23 +2,23 @@
 //!
 //! Inputs may reach the journal out of order, so their append time decides which is newer.
 
+use super::effect::Effect;
 use super::instance::{Condition, Details, Instance};
 use super::service::{Queue, Service};
 use super::{Fleet, MAX_INSTANCES, MAX_INSTANCES_PER_SERVICE};
-use crate::domain::journal::to_json;
+use crate::domain::machine::to_json;
 use crate::domain::settings::FleetSettings;
 use crate::domain::watermark::Watermark;
 use crate::events::{
     DependencyName, Heartbeat, InstanceId, InstanceStatus, Invalid, Millis, QueueName, QueueReport,
     QueueSpec, Registration, ServiceName, limits,
 };
-use crate::runtime::batch::Batch;
 
 const MISSED_BEATS: Millis = 3;
 
 impl Fleet {
     /// The service, once the limits are known to leave room for this instance and these queues.
-    pub(super) fn make_room<'a>(
+    pub(crate) fn make_room<'a>(
         &mut self,
         service: &ServiceName,
         id: &InstanceId,
@@ -39,11 +39,11 @@ impl Fleet {
         self.admit(service)
     }
 
-    pub(super) fn register(
+    pub(crate) fn register(
         &mut self,
         new: &Registration,
         at: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         let service = self.make_room(
             &new.service,
@@ -80,11 +80,11 @@ impl Fleet {
     }
 
     /// A refusal comes with the beat as JSON.
-    pub(super) fn beat(
+    pub(crate) fn beat(
         &mut self,
         beat: Heartbeat,
         at: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), (Invalid, Vec<u8>)> {
         let silence = self.progress.silence_until(at, self.settings.fleet.grace);
         let queues = beat.queues.iter().map(|queue| &queue.name);
@@ -170,7 +170,7 @@ impl Service {
         }
     }
 
-    fn hear(&mut self, beat: Heartbeat, at: Millis, effects: &mut Batch) {
+    fn hear(&mut self, beat: Heartbeat, at: Millis, effects: &mut Vec<Effect>) {
         let id = beat.instance.clone();
         let before = self.instances.get(&id).map(|instance| &instance.record);
         let condition = Condition {
@@ -219,7 +219,7 @@ impl Service {
         &mut self,
         progress: &Watermark,
         settings: &FleetSettings,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let Some(through) = progress.time() else { return };
         let silence = progress.silence_until(through, settings.grace);

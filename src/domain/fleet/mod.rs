@@ -11,7 +11,9 @@ mod commits;
 mod confirm;
 mod dependencies;
 mod desired;
+mod effect;
 mod evidence;
+mod input;
 mod instance;
 mod listed;
 mod membership;
@@ -26,29 +28,32 @@ mod signals;
 mod store;
 #[cfg(test)]
 mod tests;
-mod turns;
-mod views;
 mod windows;
 mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use desired::OVERRIDE;
+pub use autoscale::hold_of;
+pub use confirm::ControlState;
+pub use desired::{DEFAULT, OVERRIDE};
+pub use effect::Effect;
+pub use evidence::Evidence;
 pub use evidence::described;
+pub use input::Input;
+pub use instance::Instance;
+pub use orders::{Order, Orders};
 pub use service::Instances;
+pub use service::Service;
 pub use signals::{Gauge, Signals};
 pub use wording::{counted, who};
 
 use self::observations::Observed;
-use self::orders::Orders;
-use self::service::Service;
-use super::journal::{Entry, Event, Unreadable, to_json};
+use super::machine::{Entry, Machine, Unreadable, to_json};
 use super::policy::Policy;
 use super::settings::Settings;
 use super::watermark::Watermark;
 use crate::events::{Decision, Invalid, Millis, Override, Rejected, ServiceName, limits};
-use crate::runtime::batch::{Batch, Output, ShardLogic};
 
 const MAX_SERVICES: usize = 10_000;
 const MAX_INSTANCES: usize = 200_000;
@@ -56,21 +61,20 @@ const MAX_INSTANCES_PER_SERVICE: usize = 10_000;
 
 #[derive(Default)]
 pub struct Fleet {
-    settings: Arc<Settings>,
+    pub settings: Arc<Settings>,
     policies: Vec<Arc<dyn Policy>>,
     /// Freezes and disabled rules.
-    orders: Orders,
+    pub orders: Orders,
     /// The last override for each service, or for the fleet, while a copy of it may still come.
     recent_overrides: BTreeMap<Option<ServiceName>, (Override, Millis)>,
     /// The last published status of each dependency that Weir probes.
     dependency_statuses: dependencies::Statuses,
-    services: BTreeMap<ServiceName, Service>,
+    pub services: BTreeMap<ServiceName, Service>,
     instance_count: usize,
-    observed: Observed,
-    progress: Watermark,
+    pub observed: Observed,
+    pub progress: Watermark,
     /// No override ends before this.
     next_expiry: Option<Millis>,
-    turns: turns::Turns,
     changed: Changed,
 }
 
@@ -101,7 +105,7 @@ impl Fleet {
         Ok(self.services.entry(name.clone()).or_insert_with(|| Service::new(name.clone())))
     }
 
-    fn configure(&mut self, settings: Settings, now: Millis, effects: &mut Batch) {
+    fn configure(&mut self, settings: Settings, now: Millis, effects: &mut Vec<Effect>) {
         if *self.settings == settings {
             return;
         }
@@ -117,19 +121,19 @@ impl Fleet {
         self.changed.settings = true;
         self.changed.targets = true;
         let (command, source) = ("configure".into(), desired::DEFAULT.into());
-        effects.decide(Decision {
+        effects.push(Effect::PublishDecision(Decision {
             command,
             source,
             reason,
             changed: true,
             at: now,
             ..Decision::default()
-        });
+        }));
         self.adopt_known_services(now, effects);
     }
 
     /// All that rests on silence, or on the data being whole, happens here.
-    fn advance(&mut self, through: Millis, now: Millis, effects: &mut Batch) {
+    fn advance(&mut self, through: Millis, now: Millis, effects: &mut Vec<Effect>) {
         self.changed.progress = true;
         self.age_observations(now, effects);
         self.recent_overrides.retain(|_, (_, at)| through - *at <= overrides::REPEAT_WINDOW);
@@ -163,9 +167,12 @@ impl Fleet {
     }
 }
 
-impl ShardLogic for Fleet {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        self.load(key, value)
+impl Machine for Fleet {
+    type Input = Input;
+    type Effect = Effect;
+
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        value.map_or(Ok(()), |value| self.load(key, value))
     }
 
     fn start(&mut self, now: Millis) {
@@ -179,44 +186,38 @@ impl ShardLogic for Fleet {
         self.next_expiry = self.earliest_expiry();
     }
 
-    fn apply(&mut self, Entry { at, from, event }: Entry, now: Millis, effects: &mut Batch) {
+    fn apply(
+        &mut self,
+        Entry { at, from, event }: Entry<Input>,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
         let outcome = match event {
-            Event::Heartbeat(beat) => self.beat(beat, at, effects),
-            Event::Registration(new) => {
+            Input::Heartbeat(beat) => self.beat(beat, at, effects),
+            Input::Registration(new) => {
                 self.register(&new, at, effects).map_err(|error| (error, to_json(&new)))
             }
-            Event::Override(order) => {
+            Input::Override(order) => {
                 self.overrule(&order, at, now, effects).map_err(|error| (error, to_json(&order)))
             }
-            Event::Configure(settings) => return self.configure(*settings, now, effects),
-            Event::Watermark => return self.advance(at, now, effects),
-            Event::Probe(result) => return self.probed(*result, now, effects),
-            Event::Lag(sample) => return self.sampled(sample, now, effects),
-            Event::MetricReading(new) => {
+            Input::Configure(settings) => return self.configure(*settings, now, effects),
+            Input::Watermark => return self.advance(at, now, effects),
+            Input::Probe(result) => return self.probed(*result, now, effects),
+            Input::Lag(sample) => return self.sampled(sample, now, effects),
+            Input::MetricReading(new) => {
                 return drop(self.observed.metrics.insert(new.event_type, (at, new.recent)));
             }
-            Event::LetterReading(reading) => return self.take_reading(*reading, at),
-            Event::AlarmReading(shard, figures) => {
+            Input::LetterReading(reading) => return self.take_reading(*reading, at),
+            Input::AlarmReading { shard, figures } => {
                 return drop(self.observed.alarms.insert(shard, (at, *figures)));
             }
-            Event::Partial(_)
-            | Event::MetricsWatermark(_)
-            | Event::LetterWatermark { .. }
-            | Event::Alarm(_)
-            | Event::Report(_)
-            | Event::Conditions(_) => return,
         };
         if let (Err((error, value)), Some(from)) = (outcome, from) {
-            effects.outputs.push(Output::Rejected {
-                from,
-                at,
-                error,
-                value: Rejected::excerpt(&value),
-            });
+            effects.push(Effect::Reject { from, at, error, value: Rejected::excerpt(&value) });
         }
     }
 
-    fn settle(&mut self, now: Millis, effects: &mut Batch) {
+    fn tick(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         if self.next_timer().is_some_and(|due| due <= now) {
             self.expire_orders(now, effects);
         }
@@ -235,7 +236,9 @@ impl ShardLogic for Fleet {
         });
         self.retarget(changed.targets, now, effects);
         self.brief(changed.progress || !changed.services.is_empty(), now, effects);
-        self.show(&changed, now, effects);
+        effects.extend((changed.orders || changed.settings).then_some(Effect::FleetChanged));
+        effects
+            .extend(changed.services.into_iter().map(|service| Effect::ServiceChanged { service }));
     }
 
     fn next_timer(&self) -> Option<Millis> {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Fleet;
 use super::dependencies::Probed;
+use super::effect::Effect;
 use super::instance::{Condition, Instance};
 use super::service::Service;
-use crate::api::view::{Table, View, ViewChange};
 use crate::domain::lag::{Lag, LagChanges, LagSample, LagTargets};
 use crate::domain::metrics::RecentWindows;
 use crate::domain::probe::{
@@ -16,7 +16,6 @@ use crate::events::{
     DependencyName, DependencyStatus, EventType, GroupName, InstanceId, InstanceStatus, Millis,
     QueueName, ServiceName,
 };
-use crate::runtime::batch::{Batch, Output};
 
 /// A probe result that took longer than this to arrive tells of Weir's own trouble.
 const FRESH: Millis = 5_000;
@@ -57,7 +56,7 @@ fn topics_by_group(queues: &[(&GroupName, &Vec<String>)]) -> BTreeMap<GroupName,
 }
 
 impl Fleet {
-    pub(super) fn retarget(&mut self, changed: bool, now: Millis, effects: &mut Batch) {
+    pub(crate) fn retarget(&mut self, changed: bool, now: Millis, effects: &mut Vec<Effect>) {
         let observed = &mut self.observed;
         observed.targets_are_outdated |= changed;
         if !observed.targets_are_outdated
@@ -98,13 +97,16 @@ impl Fleet {
             stopped: topics_by_group(&stopped),
             restored: observed.restored.clone(),
         };
-        effects.watch = Some((lag, ProbeTargets { settings: settings.probes.clone(), targets }));
+        effects.push(Effect::SetTargets {
+            lag: Box::new(lag),
+            probes: Box::new(ProbeTargets { settings: settings.probes.clone(), targets }),
+        });
         if let Some(changes) = started {
             self.publish_lag(changes, now, effects);
         }
     }
 
-    pub(super) fn probed(&mut self, result: ProbeResult, now: Millis, effects: &mut Batch) {
+    pub(crate) fn probed(&mut self, result: ProbeResult, now: Millis, effects: &mut Vec<Effect>) {
         if now - result.at > FRESH || !self.progress.is_current(now) {
             return;
         }
@@ -137,7 +139,7 @@ impl Fleet {
         }
     }
 
-    pub(super) fn sampled(&mut self, sample: LagSample, now: Millis, effects: &mut Batch) {
+    pub(crate) fn sampled(&mut self, sample: LagSample, now: Millis, effects: &mut Vec<Effect>) {
         if self.observed.retargeted_at.is_none() {
             self.retarget(true, now, effects);
         }
@@ -156,7 +158,7 @@ impl Fleet {
     }
 
     /// Lets results that have stopped coming turn unknown.
-    pub(super) fn age_observations(&mut self, now: Millis, effects: &mut Batch) {
+    pub(crate) fn age_observations(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         self.observed.metrics.retain(|_, (at, _)| now - *at <= FRESH_METRICS);
         let changes = self.observed.lag.expire(&self.settings.lag, now);
         self.publish_lag(changes, now, effects);
@@ -164,17 +166,13 @@ impl Fleet {
         self.review_dependencies(now, effects);
     }
 
-    fn publish_lag(&mut self, changes: LagChanges, now: Millis, effects: &mut Batch) {
+    fn publish_lag(&mut self, changes: LagChanges, now: Millis, effects: &mut Vec<Effect>) {
         let lag = &self.observed.lag;
         changes.stored.iter().for_each(|group| self.store_standing(group, effects));
         for name in changes.changed.iter().chain(&changes.gone) {
             let group = lag.group(name).cloned();
-            effects.outputs.extend(group.clone().map(Output::Lag));
-            effects.views.push(ViewChange {
-                table: Table::Groups,
-                name: name.to_string(),
-                view: group.map(View::Group),
-            });
+            effects.extend(group.clone().map(Effect::PublishLag));
+            effects.push(Effect::GroupChanged { group: name.clone(), lag: group });
             for (service, name) in self.observed.queues.get(name).into_iter().flatten() {
                 let Some(service) = self.services.get_mut(service) else { continue };
                 if service.review_queue(name, lag, &self.settings.lag, now, effects) {
@@ -216,7 +214,7 @@ impl Service {
         result: ProbeResult,
         thresholds: Thresholds,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let is_probed = |instance: &&mut Instance| instance.record.details.health_url.is_some();
         let Some(instance) = self.instances.get_mut(id).filter(is_probed) else { return };

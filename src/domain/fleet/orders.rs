@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::fleet::OverrideView;
 use crate::domain::delivery::digest;
 use crate::events::{Command, Invalid, Millis, Override, QueueName, RuleName, limits};
 
@@ -116,23 +115,9 @@ impl Orders {
         same.map(|order| order.expires_at().unwrap_or(Millis::MAX)).max()
     }
 
-    pub fn views(&self) -> Vec<OverrideView> {
-        self.0.iter().map(|order| self.view(order)).collect()
-    }
-
-    /// The view of the first order that passes the test.
-    pub fn view_of(&self, is_it: impl Fn(&Override) -> bool) -> Option<OverrideView> {
-        self.0.iter().find(|order| is_it(&order.given)).map(|order| self.view(order))
-    }
-
-    fn view(&self, order: &Order) -> OverrideView {
+    /// Returns the id that was sent, unless there was none or another override has the same.
+    pub fn id_of(&self, order: &Order) -> String {
         let sharing = self.0.iter().filter(|other| other.given.id == order.given.id).count();
-        let sent = order.given.id.clone().filter(|_| sharing == 1);
-        OverrideView {
-            id: sent.unwrap_or_else(|| order.generated_id()),
-            order: order.given.clone(),
-            at: order.at,
-            expires_at: order.expires_at(),
-        }
+        order.given.id.clone().filter(|_| sharing == 1).unwrap_or_else(|| order.generated_id())
     }
 }

@@ -2,13 +2,13 @@
 
 use super::Fleet;
 use super::desired::OVERRIDE;
+use super::effect::Effect;
 use super::orders::{Order, Orders};
 use super::service::Service;
 use super::wording::{noting, unknown};
 use crate::events::{
     Command, Decision, Invalid, Millis, Override, QueueName, RuleName, ServiceName, Span,
 };
-use crate::runtime::batch::Batch;
 
 /// The same override again within this time is a double click or a sender's retry.
 pub const REPEAT_WINDOW: Millis = 10_000;
@@ -105,12 +105,12 @@ fn moved_end(before: Millis, after: Millis, at: Millis) -> String {
 
 impl Fleet {
     /// Takes an override, unless it is a copy of the one before it, whose answer then stands for both.
-    pub(super) fn overrule(
+    pub(crate) fn overrule(
         &mut self,
         order: &Override,
         at: Millis,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         // A sender that repeats a short pause to keep it alive must still move its end.
         let window = order.ttl.map_or(REPEAT_WINDOW, |ttl| REPEAT_WINDOW.min(ttl.millis() / 10));
@@ -135,7 +135,7 @@ impl Fleet {
         order: &Override,
         at: Millis,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         let mut decision = answer(order, at, now);
         if is_over(&decision) {
@@ -148,7 +148,7 @@ impl Fleet {
         match &order.service {
             None => self.overrule_fleet(order, decision, at, now, effects),
             Some(name) if !stands(order) && !self.services.contains_key(name) => {
-                effects.decide(noting(decision, "no effect"));
+                effects.push(Effect::PublishDecision(noting(decision, "no effect")));
                 Ok(())
             }
             Some(name) if order.command == Command::Forget => {
@@ -191,7 +191,7 @@ impl Fleet {
         mut decision: Decision,
         at: Millis,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         decision.service = self.service_of_rule(order);
         let is_over = is_over(&decision);
@@ -209,7 +209,7 @@ impl Fleet {
             let note = format!("services keep their own freezes, such as {:?}", frozen.name);
             decision = noting(decision, note);
         }
-        effects.decide(decision);
+        effects.push(Effect::PublishDecision(decision));
         if let Some(rule) = order.rule.as_ref().filter(|rule| self.orders.disables(rule)) {
             let by = order.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
             let why = order.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
@@ -219,21 +219,21 @@ impl Fleet {
                 .values_mut()
                 .filter(|service| service.record.claims.contains_key(rule))
             {
-                let first = effects.outputs.len();
+                let first = effects.len();
                 service.release(rule, &disabled, Default::default(), now, effects);
-                service.credit(&mut effects.outputs[first..], &order.id);
+                service.credit(&mut effects[first..], &order.id);
                 self.changed.services.insert(service.name.clone());
             }
         }
         Ok(())
     }
 
-    pub(super) fn earliest_expiry(&self) -> Option<Millis> {
+    pub(crate) fn earliest_expiry(&self) -> Option<Millis> {
         let of_services = self.services.values().map(|service| &service.record.orders);
         of_services.chain([&self.orders]).filter_map(|orders| orders.next_expiry()).min()
     }
 
-    pub(super) fn expire_orders(&mut self, now: Millis, effects: &mut Batch) {
+    pub(crate) fn expire_orders(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let progress = self.progress;
         let is_over =
             |order: &Order| order.expires_at().is_some_and(|end| progress.expiry_time(end) <= now);
@@ -245,7 +245,7 @@ impl Fleet {
         for order in self.orders.remove(is_over) {
             self.changed.orders = true;
             let service = self.service_of_rule(&order.given);
-            effects.decide(Decision { service, ..ending(order) });
+            effects.push(Effect::PublishDecision(Decision { service, ..ending(order) }));
         }
         for service in self.services.values_mut() {
             let decisions: Vec<_> =
@@ -266,7 +266,7 @@ impl Service {
         mut decision: Decision,
         at: Millis,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         let end_before = self.record.orders.end_of_same(order);
         let ended = take(&mut self.record.orders, order, at, is_over(&decision))?;

@@ -1,17 +1,17 @@
 //! The status of each queue: the verdict on its lag, or `paused` where there is evidence of that.
 
 use super::Fleet;
+use super::effect::Effect;
 use super::instance::Instance;
 use super::service::Service;
 use crate::domain::lag::{Lag, LagSettings, PauseRequest};
 use crate::events::{GroupStatus, Health, HealthKind, Millis, QueueName};
-use crate::runtime::batch::Batch;
 
 impl Fleet {
     /// Heartbeats confirm a pause without any change in lag, and a queue may have no group at all.
     /// So the stopped queues are reviewed with each report of progress. Says whether there is a
     /// change in which queues are stopped.
-    pub(super) fn review_stopped_queues(&mut self, now: Millis, effects: &mut Batch) -> bool {
+    pub(crate) fn review_stopped_queues(&mut self, now: Millis, effects: &mut Vec<Effect>) -> bool {
         let mut stopped = Vec::new();
         for service in self.services.values_mut() {
             let names = service.record.queues.keys().filter(|name| service.is_stopped(name));
@@ -38,7 +38,7 @@ impl Service {
     }
 
     /// Whether the queue is to stop, and what the live instances say to that.
-    pub(super) fn pause_request(&self, queue: &QueueName) -> PauseRequest {
+    pub(crate) fn pause_request(&self, queue: &QueueName) -> PauseRequest {
         if !self.is_stopped(queue) {
             return PauseRequest::None;
         }
@@ -69,13 +69,13 @@ impl Service {
     }
 
     /// Brings the queue's status in line with its lag and its instances. Says whether it changed.
-    pub(super) fn review_queue(
+    pub(crate) fn review_queue(
         &mut self,
         name: &QueueName,
         lag: &Lag,
         settings: &LagSettings,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> bool {
         let queue = self.record.queues.get(name);
         let measured = queue.and_then(|queue| lag.queue(queue.group.as_ref()?, &queue.topics));
@@ -108,7 +108,7 @@ impl Service {
         status: GroupStatus,
         reason: String,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> bool {
         self.verdicts.insert(queue.clone(), status);
         let previous = self.record.statuses.get(queue).copied().unwrap_or(GroupStatus::Unknown);
@@ -117,12 +117,12 @@ impl Service {
             self.changed.record = true;
             let health =
                 self.transition(HealthKind::Queue, previous.as_str(), status.as_str(), reason, now);
-            effects.health(Health { queue: Some(queue.clone()), ..health });
+            effects.push(Effect::PublishHealth(Health { queue: Some(queue.clone()), ..health }));
         }
         status != previous
     }
 
-    pub fn review_queues_after_command(&mut self, now: Millis, effects: &mut Batch) {
+    pub fn review_queues_after_command(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         for name in self.record.queues.keys().cloned().collect::<Vec<_>>() {
             if !self.is_stopped(&name) && self.verdicts.get(&name) == Some(&GroupStatus::Paused) {
                 let reason = "told to run, and not measured since".into();

@@ -1,20 +1,20 @@
 //! Removing a service or a queue: on an operator's word, or because nothing but a typo named it.
 
 use super::Fleet;
+use super::effect::Effect;
 use super::instance::Instance;
 use super::service::Service;
 use super::wording::{counted, noting};
 use crate::events::{Decision, InstanceId, Invalid, Millis, Override, QueueName, ServiceName};
-use crate::runtime::batch::{Batch, Output};
 
 impl Fleet {
-    pub(super) fn forget(
+    pub(crate) fn forget(
         &mut self,
         name: &ServiceName,
         order: &Override,
         decision: Decision,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         let queue = order.queue.as_ref();
         let mut listed = self.settings.services.iter().filter(|known| known.name == *name);
@@ -26,14 +26,20 @@ impl Fleet {
         match (service.live().filter(runs_it).count(), queue) {
             (live @ 1.., _) => {
                 let live = counted(live, "live instance");
-                effects.decide(noting(decision, format_args!("no effect: it has {live}")));
+                effects.push(Effect::PublishDecision(noting(
+                    decision,
+                    format_args!("no effect: it has {live}"),
+                )));
             }
             _ if is_listed => {
-                effects.decide(noting(decision, "no effect: the config file lists it"));
+                effects.push(Effect::PublishDecision(noting(
+                    decision,
+                    "no effect: the config file lists it",
+                )));
             }
             (_, None) => {
                 self.remove_service(name, effects);
-                effects.decide(Decision { changed: true, ..decision });
+                effects.push(Effect::PublishDecision(Decision { changed: true, ..decision }));
             }
             (_, Some(queue)) => {
                 let decision = Decision { changed: service.remove_queue(queue), ..decision };
@@ -43,12 +49,12 @@ impl Fleet {
         Ok(())
     }
 
-    fn remove_service(&mut self, name: &ServiceName, effects: &mut Batch) {
+    fn remove_service(&mut self, name: &ServiceName, effects: &mut Vec<Effect>) {
         let Some(service) = self.services.remove(name) else { return };
         self.instance_count -= service.instances.len();
         self.changed.targets = true;
         if service.record.control.is_some() {
-            effects.outputs.push(Output::Control(name.clone(), None));
+            effects.push(Effect::PublishControl { service: name.clone(), control: None });
         }
         let ids: Vec<&InstanceId> =
             service.instances.keys().chain(&service.changed.instances).collect();
@@ -56,7 +62,7 @@ impl Fleet {
     }
 
     /// Removes the services that only an override ever named, some time after it ended.
-    pub(super) fn drop_strays(&mut self, now: Millis, effects: &mut Batch) {
+    pub(crate) fn drop_strays(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let before = now - self.settings.fleet.expire_after.millis();
         let is_stray = |service: &&Service| {
             let record = &service.record;

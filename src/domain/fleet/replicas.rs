@@ -1,16 +1,15 @@
 //! What is shown of an autoscaler: the total that it wants, and the instances that this takes.
 
-use super::autoscale::{Running, hold_of};
+use super::autoscale::Running;
 use super::desired::rule_source;
 use super::service::Service;
-use crate::api::fleet::AutoscaleView;
-use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold};
+use crate::domain::scaling::Autoscale;
 use crate::events::{Millis, QueueName};
 
 impl Service {
     /// What the instances should run while no total is set. Fewer may be running, because some have
     /// failed or are being replaced, and that must not pass for a wish to have fewer.
-    fn own_count(&self, autoscale: &Autoscale, running: Option<&Running>) -> Option<u32> {
+    pub fn own_count(&self, autoscale: &Autoscale, running: Option<&Running>) -> Option<u32> {
         let reported = self.consumers(Some(&autoscale.queue));
         let settled = running.and_then(|running| running.scaler.stable_count());
         let partitions = running.and_then(|running| running.scaler.stats.partitions);
@@ -20,13 +19,13 @@ impl Service {
         Some(count.max(least).max(is_called_for.into()))
     }
 
-    fn commanded_total(&self, queue: &QueueName) -> Option<u32> {
+    pub fn commanded_total(&self, queue: &QueueName) -> Option<u32> {
         self.record.control.as_ref()?.queues.get(queue)?.consumers
     }
 
     /// The count of each instance that runs consumers of its own choosing. While a total is set,
     /// and until an instance has applied its removal, a heartbeat shows only a share of that total.
-    fn own_counts(&self, queue: &QueueName) -> impl Iterator<Item = u32> {
+    pub fn own_counts(&self, queue: &QueueName) -> impl Iterator<Item = u32> {
         let has_total = self.commanded_total(queue).is_some();
         let beats = self.live().filter_map(|instance| instance.beat.as_ref());
         let current = beats.filter(move |beat| {
@@ -38,7 +37,7 @@ impl Service {
 
     /// Stores how many consumers an instance runs, for the time when a total hides that. A lower
     /// count is believed only once it has settled, since an instance may be partway through its start.
-    pub(super) fn note_own_counts(&mut self, autoscale: &Autoscale, running: &Running) {
+    pub(crate) fn note_own_counts(&mut self, autoscale: &Autoscale, running: &Running) {
         let queue = &autoscale.queue;
         let Some(most) = self.own_counts(queue).max() else { return };
         let known = self.record.scaled.get(queue).and_then(|it| it.per_instance).unwrap_or(1);
@@ -51,7 +50,7 @@ impl Service {
     }
 
     /// The instances that it takes to run `total` consumers.
-    fn replicas_for(&self, autoscale: &Autoscale, total: u32) -> u32 {
+    pub fn replicas_for(&self, autoscale: &Autoscale, total: u32) -> u32 {
         let queue = &autoscale.queue;
         let configured = autoscale.consumers_per_instance.map(u32::from);
         let reported = self.record.scaled.get(queue).and_then(|scaled| scaled.per_instance);
@@ -66,7 +65,7 @@ impl Service {
 
     /// A slow start lowers the total to spare the downstream, and the instances will be needed again
     /// in a minute. So they stay through the outage and the climb, and for `down_after` beyond.
-    pub(super) fn keep_replicas(
+    pub(crate) fn keep_replicas(
         &mut self,
         autoscale: &Autoscale,
         running: &mut Running,
@@ -89,7 +88,7 @@ impl Service {
 
     /// The instances that must stay, unless an operator or a rule has asked for a total. A rule that
     /// lets one consumer through to try the downstream is part of the slow start.
-    fn least_replicas(&self, queue: &QueueName) -> u32 {
+    pub fn least_replicas(&self, queue: &QueueName) -> u32 {
         let is_trying = |source: &String| {
             self.record
                 .claims
@@ -100,42 +99,5 @@ impl Service {
             self.overrules_autoscaler(queue).is_some_and(|source| !is_trying(&source));
         let kept = self.record.scaled.get(queue).and_then(|scaled| scaled.kept_replicas);
         kept.filter(|_| !is_overruled).unwrap_or(0)
-    }
-
-    pub fn autoscale_view(&self, autoscale: &Autoscale) -> AutoscaleView {
-        let running = self.autoscalers.get(&autoscale.queue);
-        let verdict =
-            running.and_then(|running| running.verdict.as_ref()).map(|(verdict, _)| verdict);
-        let control = self.commanded_total(&autoscale.queue);
-        let is_called_for = running.is_some_and(|running| running.is_called_for);
-        let own = || self.own_count(autoscale, running);
-        let (wanted, reason) = match verdict {
-            Some(ScalingDecision::Scale(total, why)) => (Some(*total), why.clone()),
-            Some(ScalingDecision::Hold(ScalingHold::Unknown, why)) => {
-                let is_missed = is_called_for && self.tally.live == 0;
-                (control.or_else(|| own().filter(|_| is_missed)), why.clone())
-            }
-            Some(ScalingDecision::Hold(_, why) | ScalingDecision::Steady(why)) => {
-                (control.or_else(own), why.clone())
-            }
-            None => (control, "it has not looked yet".into()),
-        };
-        let hold = verdict.map_or(Some(ScalingHold::Unknown), hold_of);
-        // With no instance and no figures, nothing would ever show that zero is wrong.
-        let is_sure = |total: &u32| *total > 0 || hold != Some(ScalingHold::Unknown);
-        let least = self.least_replicas(&autoscale.queue);
-        AutoscaleView {
-            min: autoscale.min,
-            max: autoscale.max,
-            target_age_ms: autoscale.target_age.millis(),
-            dry_run: autoscale.dry_run,
-            wanted,
-            replicas: wanted
-                .filter(|total| !autoscale.dry_run && is_sure(total))
-                .map(|total| self.replicas_for(autoscale, total).max(least)),
-            hold,
-            reason,
-            figures: running.map(|running| running.scaler.stats).unwrap_or_default(),
-        }
     }
 }

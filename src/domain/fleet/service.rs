@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::autoscale::Running;
 use super::commits::CommitWatch;
 use super::confirm::Awaited;
+use super::effect::Effect;
 use super::instance::{Condition, Instance};
 use super::orders::Orders;
 use super::windows::History;
@@ -16,7 +17,6 @@ use crate::events::{
     Control, DependencyName, DependencyStatus, GroupName, GroupStatus, Health, HealthKind,
     InstanceId, InstanceStatus, Millis, QueueName, RuleName, ServiceName, ServiceStatus,
 };
-use crate::runtime::batch::Batch;
 
 #[derive(Debug)]
 pub struct Service {
@@ -105,7 +105,7 @@ pub struct Instances {
 
 impl Instances {
     /// Counts an instance in (`1`) or out (`-1`).
-    pub(super) fn count(&mut self, condition: Condition, by: i32) {
+    pub(crate) fn count(&mut self, condition: Condition, by: i32) {
         for (counter, applies) in [
             (&mut self.total, true),
             (&mut self.live, condition.is_live()),
@@ -234,7 +234,7 @@ impl Service {
         next: Option<Condition>,
         reason: &str,
         at: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let is_new = !self.instances.contains_key(id);
         let instance = self.instances.entry(id.clone()).or_default();
@@ -278,11 +278,11 @@ impl Service {
         if is_news {
             let health =
                 self.transition(HealthKind::Instance, before.word(), status, reason.to_owned(), at);
-            effects.health(Health {
+            effects.push(Effect::PublishHealth(Health {
                 instance: Some(id.clone()),
                 ready: Some(after.is_ready()),
                 ..health
-            });
+            }));
         }
         self.review_status(at, effects);
     }
@@ -292,7 +292,7 @@ impl Service {
         self.churn = Some(self.churn.map_or((at, at), |(first, last)| (first, last.max(at))));
     }
 
-    fn review_status(&mut self, at: Millis, effects: &mut Batch) {
+    fn review_status(&mut self, at: Millis, effects: &mut Vec<Effect>) {
         let previous = self.record.status;
         let status = self.tally.status(previous);
         if status != previous {
@@ -300,13 +300,13 @@ impl Service {
             self.changed.record = true;
             let Instances { live, ready, down, .. } = self.tally;
             let reason = format!("instances: {live} live, {ready} ready, {down} down");
-            effects.health(self.transition(
+            effects.push(Effect::PublishHealth(self.transition(
                 HealthKind::Service,
                 previous.as_str(),
                 status.as_str(),
                 reason,
                 at,
-            ));
+            )));
         }
     }
 }

@@ -36,14 +36,14 @@ pub struct Gauge {
 }
 
 impl Fleet {
-    pub(super) fn signals(&self, service: &str, now: Millis) -> Option<Signals<'_>> {
+    pub(crate) fn signals(&self, service: &str, now: Millis) -> Option<Signals<'_>> {
         self.services
             .get(service)
             .filter(|service| service.is_known())
             .map(|service| self.signals_of(service, now))
     }
 
-    pub(super) fn signals_of<'a>(&'a self, service: &'a Service, now: Millis) -> Signals<'a> {
+    pub(crate) fn signals_of<'a>(&'a self, service: &'a Service, now: Millis) -> Signals<'a> {
         Signals { fleet: self, service, queue: None, now }
     }
 }
@@ -70,7 +70,7 @@ impl<'a> Signals<'a> {
         self.service.record.queues.keys().map(move |name| (name, all.narrowed(name)))
     }
 
-    pub(super) fn narrowed(self, queue: &'a QueueName) -> Self {
+    pub(crate) fn narrowed(self, queue: &'a QueueName) -> Self {
         Self { queue: Some(queue), ..self }
     }
 
@@ -211,7 +211,7 @@ impl<'a> Signals<'a> {
     ///
     /// Some figures start again from nothing when their shard is restored. They may make a rule
     /// fire, but for a rule that `is_firing` they are no data until they are whole again.
-    pub(super) fn read(
+    pub(crate) fn read(
         &self,
         own_queue: Option<&QueueName>,
         signal: &Signal,
@@ -281,7 +281,7 @@ impl<'a> Signals<'a> {
     }
 
     /// The main figures, to go with a policy's decisions.
-    pub(super) fn summary(&self) -> BTreeMap<String, serde_json::Value> {
+    pub(crate) fn summary(&self) -> BTreeMap<String, serde_json::Value> {
         let figures = [
             ("lag", self.lag()),
             ("ageMs", self.age_ms()),

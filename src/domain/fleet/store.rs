@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::effect::Effect;
 use super::instance::Instance;
 use super::service::Service;
 use super::{Changed, Fleet};
-use crate::domain::journal::{Unreadable, decode};
+use crate::domain::machine::{StateChange, Unreadable, decode};
 use crate::events::{GroupName, InstanceId, ServiceName};
-use crate::runtime::batch::Batch;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,7 +21,7 @@ enum Key {
 }
 
 impl Fleet {
-    pub(super) fn load(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+    pub(crate) fn load(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
         let services = &mut self.services;
         match serde_json::from_str(key)? {
             Key::Settings => self.settings = decode(value)?,
@@ -43,42 +43,49 @@ impl Fleet {
         Ok(())
     }
 
-    pub(super) fn store(&self, changed: &Changed, effects: &mut Batch) {
+    pub(crate) fn store(&self, changed: &Changed, effects: &mut Vec<Effect>) {
         if changed.settings {
-            effects.store(&Key::Settings, Some(&self.settings));
+            effects.push(Effect::Store(StateChange::new(&Key::Settings, Some(&self.settings))));
         }
         if changed.orders {
-            effects.store(&Key::Orders, Some(&self.orders));
+            effects.push(Effect::Store(StateChange::new(&Key::Orders, Some(&self.orders))));
         }
         if changed.dependencies {
             let statuses = Some(&self.dependency_statuses).filter(|all| !all.is_empty());
-            effects.store(&Key::Dependencies, statuses);
+            effects.push(Effect::Store(StateChange::new(&Key::Dependencies, statuses)));
         }
     }
 
-    pub(super) fn store_standing(&self, group: &GroupName, effects: &mut Batch) {
-        effects.store(&Key::Group(group.clone()), self.observed.lag.stored_status(group));
+    pub(crate) fn store_standing(&self, group: &GroupName, effects: &mut Vec<Effect>) {
+        effects.push(Effect::Store(StateChange::new(
+            &Key::Group(group.clone()),
+            self.observed.lag.stored_status(group),
+        )));
     }
 
-    pub(super) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Batch) {
+    pub(crate) fn erase(name: &ServiceName, instances: &[&InstanceId], effects: &mut Vec<Effect>) {
         let keys = instances.iter().map(|id| Key::Instance(name.clone(), (*id).clone()));
-        keys.chain([Key::Service(name.clone())]).for_each(|key| effects.store::<()>(&key, None));
-        effects.views.extend(super::views::service_changes(name, None));
+        keys.chain([Key::Service(name.clone())])
+            .for_each(|key| effects.push(Effect::Store(StateChange::new(&key, None::<&()>))));
+        effects.push(Effect::ServiceRemoved { service: name.clone() });
     }
 }
 
 impl Service {
     /// Says whether there was anything to store.
-    pub fn store(&mut self, effects: &mut Batch) -> bool {
+    pub fn store(&mut self, effects: &mut Vec<Effect>) -> bool {
         let changed = std::mem::take(&mut self.changed);
         if changed.record {
-            effects.store(&Key::Service(self.name.clone()), Some(&self.record));
+            effects.push(Effect::Store(StateChange::new(
+                &Key::Service(self.name.clone()),
+                Some(&self.record),
+            )));
         }
         for id in &changed.instances {
-            effects.store(
+            effects.push(Effect::Store(StateChange::new(
                 &Key::Instance(self.name.clone(), id.clone()),
                 self.instances.get(id).map(|i| &i.record),
-            );
+            )));
         }
         changed.any()
     }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::effect::Effect;
 use super::service::Service;
 use crate::domain::metrics::ROLLING_WINDOWS;
 use crate::domain::settings::FleetSettings;
 use crate::events::{Health, HealthKind, HealthWindow, Millis, ServiceStatus};
-use crate::runtime::batch::Batch;
 
 const SLICE: Millis = 5_000;
 const SLICES_PER_MINUTE: i64 = 60_000 / SLICE;
@@ -85,7 +85,7 @@ impl Service {
         watched: Millis,
         settings: &FleetSettings,
         now: Millis,
-        effects: &mut Batch,
+        effects: &mut Vec<Effect>,
     ) {
         let status = self.record.status;
         if !matches!(status, ServiceStatus::Unknown | ServiceStatus::Idle) {
@@ -104,7 +104,10 @@ impl Service {
                 "periodic".into(),
                 now,
             );
-            effects.health(Health { windows: self.history.windows(now), ..health });
+            effects.push(Effect::PublishHealth(Health {
+                windows: self.history.windows(now),
+                ..health
+            }));
         }
     }
 }

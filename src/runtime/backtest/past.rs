@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::replay::{Stored, configure, restore};
 use crate::api::fleet::OverrideView;
-use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event, Unreadable, decode, encode};
 use crate::domain::settings::Settings;
 use crate::events::Millis;
 use crate::runtime::batch::{Batch, ShardLogic};
+use crate::runtime::drivers::fleet::FleetDriver;
 
 /// Progress is thinned out to this, which still leaves no gap that would count as a break.
 const PROGRESS_EVERY: Millis = 2_000;
@@ -22,7 +22,7 @@ const SETTLE_EVERY: Millis = 60_000;
 
 #[derive(Default)]
 pub struct Past {
-    fleet: Fleet,
+    fleet: FleetDriver,
     settings: Settings,
     stored: Stored,
     effects: Batch,
@@ -116,7 +116,7 @@ impl Past {
     /// What a new owner would restore.
     pub(super) fn hand_over(&mut self, now: Millis) -> Stored {
         self.settle(now);
-        self.fleet = Fleet::default();
+        self.fleet = FleetDriver::default();
         std::mem::take(&mut self.stored)
     }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use crate::api::fleet::ServiceView;
 use crate::api::view::{Table, View};
-use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event, Unreadable};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, Millis, ServiceName};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::drivers::fleet::FleetDriver;
 
 /// Decisions that only tell of another one, or of the file itself.
 const ECHOES: [&str; 4] = ["applied", "overdue", "superseded", "configure"];
@@ -20,7 +20,7 @@ pub type Stored = BTreeMap<String, Vec<u8>>;
 pub type Views = BTreeMap<ServiceName, Arc<ServiceView>>;
 
 pub struct Replay {
-    fleet: Fleet,
+    fleet: FleetDriver,
     pub views: Views,
     /// The services whose view has been renewed since this was last emptied.
     pub shown: BTreeSet<ServiceName>,
@@ -31,8 +31,8 @@ pub fn restore(
     stored: &Stored,
     policies: &[Arc<dyn Policy>],
     now: Millis,
-) -> Result<Fleet, Unreadable> {
-    let mut fleet = Fleet::new(policies.to_vec());
+) -> Result<FleetDriver, Unreadable> {
+    let mut fleet = FleetDriver::new(policies.to_vec());
     stored.iter().try_for_each(|(key, value)| fleet.restore(key, value))?;
     fleet.start(now);
     Ok(fleet)

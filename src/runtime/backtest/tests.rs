@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::replay::{Stored, configure};
 use super::{Backtest, Past, Plan, Report};
 use crate::config::Config;
-use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event, encode};
 use crate::domain::lag::LagSample;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, TimeRange, parse_event};
 use crate::runtime::batch::{Batch, ShardLogic};
+use crate::runtime::drivers::fleet::FleetDriver;
 
 const START: Millis = 1_766_620_800_000;
 const MINUTE: Millis = 60_000;
@@ -129,7 +129,7 @@ fn the_state_stands_in_for_what_is_older_than_the_journal_and_for_nothing_newer(
     let pause = json!({"command": "pause", "service": "orders", "queue": "q"});
     let others = vec![order(1, pause), order(38, json!({"command": "freeze"}))];
     let whole = journal(spike, others);
-    let (mut fleet, mut effects) = (Fleet::default(), Batch::default());
+    let (mut fleet, mut effects) = (FleetDriver::default(), Batch::default());
     for entry in &whole {
         fleet.apply(entry.clone(), entry.at, &mut effects);
     }

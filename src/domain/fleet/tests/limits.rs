@@ -29,7 +29,7 @@ fn the_queues_of_a_service_are_bounded() {
     let queues: Vec<_> = (0..99).map(|name| json!({"name": name})).collect();
     rig.register(json!({"instance": "three", "queues": queues}));
     assert!(rig.rejected[0].starts_with("101 queues of one service"), "{:?}", rig.rejected);
-    assert_eq!(rig.fleet.instance_count, 2);
+    assert_eq!(rig.fleet.fleet().instance_count, 2);
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn names_that_are_no_longer_used_leave_nothing_behind() {
         rig.set("one", "dependencies", json!({name: "up"}));
         rig.run(500);
     }
-    let service = &rig.fleet.services["orders"];
+    let service = &rig.fleet.fleet().services["orders"];
     assert_eq!((service.queue_names().len(), service.reported.len()), (2, 1));
     assert_eq!(service.record.awaited.len(), 200);
 }

@@ -143,7 +143,7 @@ proptest! {
         for step in steps {
             take(&mut rig, step);
             let restored = rig.restored();
-            prop_assert_eq!(durable(&restored), durable(&rig.fleet));
+            prop_assert_eq!(durable(restored.fleet()), durable(rig.fleet.fleet()));
             for service in restored.services.values() {
                 let name = service.name.as_str();
                 let Some(control) = &service.record.control else { continue };

@@ -7,12 +7,12 @@ use serde::Serialize;
 pub use serde_json::{Value, json};
 
 use crate::config::Config;
-use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event, Position, decode, encode};
 use crate::domain::policy::Policy;
 use crate::domain::probe::ProbeTarget;
 use crate::events::{Millis, Topic, parse_event};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::drivers::fleet::FleetDriver;
 
 pub const START: Millis = 1_766_620_800_000;
 /// The time between two reports of progress.
@@ -32,7 +32,7 @@ action = "pause"
 
 #[derive(Default)]
 pub struct Rig {
-    pub fleet: Fleet,
+    pub fleet: FleetDriver,
     pub now: Millis,
     pub stored: BTreeMap<String, Vec<u8>>,
     /// Every control record, with `Null` for a tombstone.
@@ -80,7 +80,8 @@ impl Rig {
 
     /// Past the grace that follows a start.
     pub fn with_policies(config: &str, policies: Vec<Arc<dyn Policy>>) -> Self {
-        let mut rig = Self { fleet: Fleet::new(policies), now: START - 20_000, ..Self::default() };
+        let mut rig =
+            Self { fleet: FleetDriver::new(policies), now: START - 20_000, ..Self::default() };
         rig.fleet.start(rig.now);
         rig.run(20_000);
         rig.configure(config);
@@ -235,8 +236,8 @@ impl Rig {
         self.absorb(Batch::default());
     }
 
-    pub fn restored(&self) -> Fleet {
-        let mut fleet = Fleet::new(self.fleet.policies.clone());
+    pub fn restored(&self) -> FleetDriver {
+        let mut fleet = FleetDriver::new(self.fleet.fleet().policies.clone());
         self.stored.iter().for_each(|(key, record)| fleet.restore(key, record).unwrap());
         fleet.start(self.now);
         fleet

@@ -151,7 +151,7 @@ fn a_removed_rule_lets_go_and_leaves_nothing_behind() {
     rig.run(500);
     assert_eq!(rig.stopped(), "");
     says(rig.decision(), "the rule was removed");
-    assert!(rig.fleet.services["orders"].streaks.is_empty());
+    assert!(rig.fleet.fleet().services["orders"].streaks.is_empty());
 }
 
 #[test]

@@ -9,10 +9,10 @@ use super::world::{START, Weather, World, steady};
 use crate::api::fleet::{AutoscaleView, ServiceView};
 use crate::api::view::View;
 use crate::config::Config;
-use crate::domain::fleet::Fleet;
 use crate::domain::journal::{Entry, Event};
 use crate::events::{Control, Decision, Millis, parse_event};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::drivers::fleet::FleetDriver;
 
 pub const DB_RULE: &str = "\n[[rule]]\nname = 'db'\nservice = 's'\nwhen = 'dependencies.db.status == \"down\"'\naction = 'pause'\n";
 
@@ -30,7 +30,7 @@ fn pod_name(pod: u32) -> String {
 
 pub struct Pilot {
     pub world: World,
-    fleet: Fleet,
+    fleet: FleetDriver,
     stored: BTreeMap<String, Vec<u8>>,
     /// How many instances run, each with `own_count` consumers unless it is given a share.
     pub pods: u32,
@@ -51,7 +51,7 @@ pub struct Pilot {
 impl Pilot {
     /// `config` follows the keys that name the queue.
     pub fn new(config: &str, world: World) -> Self {
-        let mut fleet = Fleet::default();
+        let mut fleet = FleetDriver::default();
         fleet.start(START);
         let own_count = world.consumers;
         let (stored, controls, decisions) = Default::default();
@@ -88,7 +88,7 @@ impl Pilot {
     }
 
     pub fn crash(&mut self) {
-        self.fleet = Fleet::default();
+        self.fleet = FleetDriver::default();
         self.stored.iter().for_each(|(key, value)| self.fleet.restore(key, value).unwrap());
         self.fleet.start(self.world.now);
     }

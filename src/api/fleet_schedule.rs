@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::service::Service;
+use crate::domain::fleet::Service;
 use crate::events::{Millis, ServiceName};
 
 /// For the round through all services, and as many again for those that change.

@@ -4,48 +4,54 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::desired::DEFAULT;
-use super::evidence::Evidence;
-use super::instance::Instance;
-use super::service::Service;
-use super::signals::Signals;
-use super::{Changed, Fleet};
-use crate::api::fleet::{
-    DependencyView, FleetView, GroupConcern, InstanceView, QueueView, RuleState, RuleView,
-    ServiceView,
+use super::fleet::{
+    AutoscaleView, DependencyView, FleetView, GroupConcern, InstanceView, OverrideView, QueueView,
+    RuleState, RuleView, ServiceView,
 };
-use crate::api::summary::{Pause, ServiceSummary};
-use crate::api::view::{Table, View, ViewChange};
+use super::fleet_schedule::Turns;
+use super::summary::{Pause, ServiceSummary};
+use super::view::{Table, View, ViewChange};
+use crate::domain::fleet::{
+    DEFAULT, Evidence, Fleet, Instance, Order, Orders, Service, Signals, hold_of,
+};
 use crate::domain::probe::ProbeState;
 use crate::domain::rules::{Evaluation, Rule};
-use crate::domain::scaling::Autoscale;
+use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold};
 use crate::events::{
     Command, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName, ServiceName, mask,
 };
-use crate::runtime::batch::Batch;
 
 /// The fleet's view names at most this many groups in trouble.
 const MAX_GROUPS: usize = 100;
 
 type Rules<'a> = BTreeMap<&'a ServiceName, Vec<&'a Rule>>;
 
-impl Fleet {
-    pub(super) fn show(&mut self, changed: &Changed, now: Millis, effects: &mut Batch) {
-        let is_whole = changed.orders || changed.settings;
-        let (is_due, services) = self.turns.take(&self.services, &changed.services, is_whole, now);
+/// Builds read models from a fleet.
+pub struct FleetProjection<'a> {
+    pub fleet: &'a Fleet,
+}
+
+impl FleetProjection<'_> {
+    /// Rebuilds the views that are due, and those of the `changed` services.
+    pub fn refresh(
+        &self,
+        turns: &mut Turns,
+        changed: &BTreeSet<ServiceName>,
+        is_whole: bool,
+        now: Millis,
+        views: &mut Vec<ViewChange>,
+    ) {
+        let (is_due, services) = turns.take(&self.fleet.services, changed, is_whole, now);
         if is_due {
             let view = Some(View::Fleet(Arc::new(self.view(now))));
-            effects.views.push(ViewChange {
-                table: Table::Fleet,
-                name: FleetView::NAME.into(),
-                view,
-            });
+            views.push(ViewChange { table: Table::Fleet, name: FleetView::NAME.into(), view });
         }
         if services.is_empty() {
             return;
         }
         let mut rules = Rules::new();
-        self.settings
+        self.fleet
+            .settings
             .rules
             .iter()
             .for_each(|rule| rules.entry(&rule.service).or_default().push(rule));
@@ -53,24 +59,29 @@ impl Fleet {
             let rules = rules.get(&service.name).map_or(&[][..], Vec::as_slice);
             let view = self.service_view(service, rules, now);
             let digest = ServiceSummary::of(&view, whole_pause(service), |queue| {
-                let verdict = self.observed.lag.queue(queue.group.as_ref()?, &queue.topics)?;
+                let verdict =
+                    self.fleet.observed.lag.queue(queue.group.as_ref()?, &queue.topics)?;
                 Some((verdict.status, verdict.reason))
             });
-            effects.views.extend(service_changes(&service.name, Some((view, digest))));
+            views.extend(service_changes(&service.name, Some((view, digest))));
         }
     }
 
     fn view(&self, now: Millis) -> FleetView {
         let unprobed = ProbeState::default();
-        let dependencies = self.settings.dependencies.iter().map(|dependency| {
-            let probed = self.observed.dependencies.get(&dependency.name);
+        let dependencies = self.fleet.settings.dependencies.iter().map(|dependency| {
+            let probed = self.fleet.observed.dependencies.get(&dependency.name);
             (
                 dependency.name.clone(),
                 probe_view(probed.map_or(&unprobed, |probed| &probed.state), now),
             )
         });
-        let idle =
-            self.settings.rules.iter().filter(|rule| self.signals(&rule.service, now).is_none());
+        let idle = self
+            .fleet
+            .settings
+            .rules
+            .iter()
+            .filter(|rule| self.fleet.signals(&rule.service, now).is_none());
         let mut groups = self.group_concerns();
         let groups_total = groups.len();
         groups.truncate(MAX_GROUPS);
@@ -78,9 +89,9 @@ impl Fleet {
             groups,
             groups_total,
             at: now,
-            progress: self.progress.time(),
-            current: self.progress.is_current(now),
-            overrides: self.orders.views(),
+            progress: self.fleet.progress.time(),
+            current: self.fleet.progress.is_current(now),
+            overrides: override_views(&self.fleet.orders),
             dependencies: dependencies.collect(),
             idle_rules: idle.map(|rule| rule.name.clone()).collect(),
         }
@@ -88,16 +99,17 @@ impl Fleet {
 
     /// The groups in trouble that no queue of any service consumes as, the worst first.
     fn group_concerns(&self) -> Vec<GroupConcern> {
-        let queues = self.services.values().flat_map(|service| service.record.queues.values());
+        let queues =
+            self.fleet.services.values().flat_map(|service| service.record.queues.values());
         let owned: BTreeSet<_> = queues.filter_map(|queue| queue.group.as_ref()).collect();
-        let others = self.observed.lag.groups().filter(|it| !owned.contains(&it.group));
+        let others = self.fleet.observed.lag.groups().filter(|it| !owned.contains(&it.group));
         let mut concerns: Vec<_> = others.filter_map(|group| GroupConcern::of(group)).collect();
         concerns.sort_by_key(|concern| (concern.severity, Reverse(concern.lag)));
         concerns
     }
 
     fn service_view(&self, service: &Service, rules: &[&Rule], now: Millis) -> ServiceView {
-        let (record, signals) = (&service.record, self.signals_of(service, now));
+        let (record, signals) = (&service.record, self.fleet.signals_of(service, now));
         let evidence = service.evidence();
         let instances: Vec<_> = service
             .instances
@@ -133,7 +145,7 @@ impl Fleet {
             dependencies: dependencies
                 .map(|name| (name.clone(), signals.dependency(name).unwrap_or_default()))
                 .collect(),
-            overrides: record.orders.views(),
+            overrides: override_views(&record.orders),
             rules: rules
                 .chain(policies.map(|name| self.rule_view(service, name, None, now)))
                 .collect(),
@@ -151,7 +163,7 @@ impl Fleet {
     ) -> InstanceView {
         let (record, details) = (&instance.record, &instance.record.details);
         let obedience =
-            |evidence| service.obedience(evidence, (id, instance), &self.settings.fleet);
+            |evidence| service.obedience(evidence, (id, instance), &self.fleet.settings.fleet);
         let (control, unapplied) = evidence.and_then(obedience).unzip();
         InstanceView {
             instance: id.clone(),
@@ -194,12 +206,13 @@ impl Fleet {
         };
         let is_its = |one: &&Autoscale| one.service == service.name && one.queue == *name;
         let autoscale = self
+            .fleet
             .settings
             .autoscalers
             .iter()
             .filter(|_| service.autoscalers.contains_key(name))
             .find(is_its);
-        let group = queue.group.as_ref().and_then(|group| self.observed.lag.group(group));
+        let group = queue.group.as_ref().and_then(|group| self.fleet.observed.lag.group(group));
         let offsets_at_risk =
             group.filter(|_| service.is_stopped(name)).and_then(|it| it.offsets_at_risk.clone());
         let verdict = service.verdicts.get(name).copied().unwrap_or(GroupStatus::Unknown);
@@ -221,7 +234,7 @@ impl Fleet {
             age_ms: signals.age_ms(),
             drain_ms: signals.drain_ms(),
             backlog: signals.backlog(),
-            autoscale: autoscale.map(|autoscale| service.autoscale_view(autoscale)),
+            autoscale: autoscale.map(|autoscale| autoscale_view(service, autoscale)),
         }
     }
 
@@ -234,13 +247,14 @@ impl Fleet {
     ) -> RuleView {
         let claim = service.record.claims.get(name);
         let Evaluation { is_true: holds, signals } =
-            rule.and_then(|rule| self.read(rule, now)).unwrap_or_default();
+            rule.and_then(|rule| self.fleet.read(rule, now)).unwrap_or_default();
         let is_freeze = |order: &Override| order.command == Command::Freeze;
-        let held_by = (self.orders.view_of(|order| order.rule.as_ref() == Some(name)))
-            .or_else(|| service.record.orders.view_of(is_freeze))
-            .or_else(|| self.orders.view_of(is_freeze));
+        let held_by =
+            (find_override(&self.fleet.orders, |order| order.rule.as_ref() == Some(name)))
+                .or_else(|| find_override(&service.record.orders, is_freeze))
+                .or_else(|| find_override(&self.fleet.orders, is_freeze));
         let state = match claim {
-            _ if self.orders.disables(name) => RuleState::Disabled,
+            _ if self.fleet.orders.disables(name) => RuleState::Disabled,
             Some(claim) if claim.trying => RuleState::Trying,
             Some(_) => RuleState::Firing,
             None if held_by.is_some() => RuleState::Frozen,
@@ -265,7 +279,7 @@ impl Fleet {
 }
 
 /// `None` takes the service out of the views.
-pub(super) fn service_changes(
+pub fn service_changes(
     name: &ServiceName,
     views: Option<(ServiceView, ServiceSummary)>,
 ) -> [ViewChange; 2] {
@@ -303,5 +317,62 @@ fn probe_view(state: &ProbeState, now: Millis) -> DependencyView {
         status: state.status(now),
         latency_ms: latest.and_then(|result| result.latency_ms),
         detail: latest.and_then(|result| result.detail.clone()),
+    }
+}
+
+fn autoscale_view(service: &Service, autoscale: &Autoscale) -> AutoscaleView {
+    let running = service.autoscalers.get(&autoscale.queue);
+    let verdict = running.and_then(|running| running.verdict.as_ref()).map(|(verdict, _)| verdict);
+    let control = service.commanded_total(&autoscale.queue);
+    let is_called_for = running.is_some_and(|running| running.is_called_for);
+    let own = || service.own_count(autoscale, running);
+    let (wanted, reason) = match verdict {
+        Some(ScalingDecision::Scale(total, why)) => (Some(*total), why.clone()),
+        Some(ScalingDecision::Hold(ScalingHold::Unknown, why)) => {
+            let is_missed = is_called_for && service.tally.live == 0;
+            (control.or_else(|| own().filter(|_| is_missed)), why.clone())
+        }
+        Some(ScalingDecision::Hold(_, why) | ScalingDecision::Steady(why)) => {
+            (control.or_else(own), why.clone())
+        }
+        None => (control, "it has not looked yet".into()),
+    };
+    let hold = verdict.map_or(Some(ScalingHold::Unknown), hold_of);
+    // With no instance and no figures, nothing would ever show that zero is wrong.
+    let is_sure = |total: &u32| *total > 0 || hold != Some(ScalingHold::Unknown);
+    let least = service.least_replicas(&autoscale.queue);
+    AutoscaleView {
+        min: autoscale.min,
+        max: autoscale.max,
+        target_age_ms: autoscale.target_age.millis(),
+        dry_run: autoscale.dry_run,
+        wanted,
+        replicas: wanted
+            .filter(|total| !autoscale.dry_run && is_sure(total))
+            .map(|total| service.replicas_for(autoscale, total).max(least)),
+        hold,
+        reason,
+        figures: running.map(|running| running.scaler.stats).unwrap_or_default(),
+    }
+}
+
+fn override_views(orders: &Orders) -> Vec<OverrideView> {
+    orders.all().iter().map(|order| override_view(orders, order)).collect()
+}
+
+fn find_override(orders: &Orders, matches: impl Fn(&Override) -> bool) -> Option<OverrideView> {
+    orders
+        .all()
+        .iter()
+        .find(|order| matches(&order.given))
+        .map(|order| override_view(orders, order))
+}
+
+fn override_view(orders: &Orders, order: &Order) -> OverrideView {
+    OverrideView {
+        id: orders.id_of(order),
+        order: order.given.clone(),
+        at: order.at,
+        expires_at: order.expires_at(),
     }
 }

@@ -1,0 +1,30 @@
+//! What the fleet can be told.
+
+use crate::domain::delivery::{AlarmFigures, LetterReading};
+use crate::domain::lag::LagSample;
+use crate::domain::metrics::MetricReading;
+use crate::domain::probe::ProbeResult;
+use crate::domain::settings::Settings;
+use crate::events::{Heartbeat, Override, Registration};
+
+/// One fact from the fleet's journal partition.
+#[derive(Debug)]
+pub enum Input {
+    Registration(Box<Registration>),
+    Heartbeat(Heartbeat),
+    Override(Box<Override>),
+    Configure(Box<Settings>),
+    /// Every registration, heartbeat and override up to the entry's time has been journaled.
+    Watermark,
+    Probe(Box<ProbeResult>),
+    Lag(LagSample),
+    /// The recent windows of one event type, from a window shard.
+    MetricReading(Box<MetricReading>),
+    /// The figures of a letter shard, and the services that it wants to hear about.
+    LetterReading(Box<LetterReading>),
+    /// The figures of an alarm shard.
+    AlarmReading {
+        shard: i32,
+        figures: Box<AlarmFigures>,
+    },
+}

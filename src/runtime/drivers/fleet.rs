@@ -1,0 +1,99 @@
+//! Runs the fleet in a shard: turns its effects into a batch, and keeps its views fresh.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::api::fleet_projection::{FleetProjection, service_changes};
+use crate::api::fleet_schedule::Turns;
+use crate::api::view::{Table, View, ViewChange};
+use crate::domain::fleet::{Effect, Fleet};
+use crate::domain::journal::Event;
+use crate::domain::machine::{Entry, Machine, Unreadable};
+use crate::domain::policy::Policy;
+use crate::events::{Millis, ServiceName};
+use crate::runtime::batch::{Batch, Output, ShardLogic};
+
+#[derive(Default)]
+pub struct FleetDriver {
+    fleet: Fleet,
+    /// A buffer that is empty between calls. Reusing it saves an allocation for each entry.
+    effects: Vec<Effect>,
+    schedule: Turns,
+    changed_services: BTreeSet<ServiceName>,
+    fleet_changed: bool,
+}
+
+impl FleetDriver {
+    pub fn new(policies: Vec<Arc<dyn Policy>>) -> Self {
+        Self { fleet: Fleet::new(policies), ..Self::default() }
+    }
+
+    #[cfg(test)]
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    /// Moves the buffered effects into the batch.
+    fn flush(&mut self, now: Millis, batch: &mut Batch) {
+        for effect in self.effects.drain(..) {
+            match effect {
+                Effect::PublishControl { service, control } => {
+                    batch.outputs.push(Output::Control(service, control));
+                }
+                Effect::PublishDecision(decision) => batch.outputs.push(Output::Decision(decision)),
+                Effect::PublishHealth(health) => batch.outputs.push(Output::Health(health)),
+                Effect::PublishLag(lag) => batch.outputs.push(Output::Lag(lag)),
+                Effect::PublishAlarm(alarm) => batch.outputs.push(Output::Alarm(alarm)),
+                Effect::Reject { from, at, error, value } => {
+                    batch.outputs.push(Output::Rejected { from, at, error, value });
+                }
+                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::SetTargets { lag, probes } => batch.watch = Some((*lag, *probes)),
+                Effect::SendConditions { shard, conditions } => {
+                    batch
+                        .briefed
+                        .push((shard, Entry::observed(now, Event::Conditions(conditions))));
+                }
+                Effect::GroupChanged { group, lag } => batch.views.push(ViewChange {
+                    table: Table::Groups,
+                    name: group.to_string(),
+                    view: lag.map(View::Group),
+                }),
+                Effect::ServiceChanged { service } => drop(self.changed_services.insert(service)),
+                Effect::ServiceRemoved { service } => {
+                    batch.views.extend(service_changes(&service, None))
+                }
+                Effect::FleetChanged => self.fleet_changed = true,
+            }
+        }
+    }
+}
+
+impl ShardLogic for FleetDriver {
+    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+        self.fleet.restore(key, Some(value))
+    }
+
+    fn start(&mut self, now: Millis) {
+        self.fleet.start(now);
+    }
+
+    fn apply(&mut self, Entry { at, from, event }: Entry<Event>, now: Millis, batch: &mut Batch) {
+        let Ok(event) = event.try_into() else { return };
+        self.fleet.apply(Entry { at, from, event }, now, &mut self.effects);
+        self.flush(now, batch);
+    }
+
+    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+        self.fleet.tick(now, &mut self.effects);
+        self.flush(now, batch);
+        let changed = std::mem::take(&mut self.changed_services);
+        let fleet_changed = std::mem::take(&mut self.fleet_changed);
+        let projection = FleetProjection { fleet: &self.fleet };
+        projection.refresh(&mut self.schedule, &changed, fleet_changed, now, &mut batch.views);
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        self.fleet.next_timer()
+    }
+}

@@ -1,0 +1,3 @@
+//! The drivers, which each translate between one state machine and the shard loop.
+
+pub mod fleet;
