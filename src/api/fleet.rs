@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 pub use crate::domain::fleet::ControlState;
 use crate::domain::scaling::{Figures, Hold};
 use crate::events::{
-    DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus, HealthWindow,
-    InstanceId, Millis, Override, QueueName, QueueReport, RuleName, ServiceName, ServiceStatus,
-    UncontrolledConsumer,
+    DecisionSource, DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus,
+    HealthStatus, HealthWindow, InstanceId, Millis, Override, QueueName, QueueReport, RuleName,
+    ServiceName, ServiceStatus, UncontrolledConsumer,
 };
 
 /// What is true of no one service.
@@ -81,7 +81,8 @@ pub struct ServiceView {
 pub struct InstanceView {
     pub instance: InstanceId,
     /// An instance status, or `unknown` for one from the config file that has not been probed.
-    pub status: String,
+    #[schema(value_type = String)]
+    pub status: HealthStatus,
     pub alive: bool,
     pub ready: bool,
     /// Whether it is live and speaks to Weir, so that it can be told anything.
@@ -126,7 +127,8 @@ pub struct QueueView {
     pub wanted_consumers: Option<u32>,
     /// Why a command is not in effect on it, whatever each instance says.
     pub unapplied: Option<String>,
-    pub source: String,
+    #[schema(value_type = String)]
+    pub source: DecisionSource,
     pub reason: Option<String>,
     pub expires_at: Option<Millis>,
     pub lag: Option<u64>,

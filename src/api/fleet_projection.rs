@@ -11,14 +11,13 @@ use super::fleet::{
 use super::fleet_schedule::Turns;
 use super::summary::{Pause, ServiceSummary};
 use super::view::{Table, View, ViewChange};
-use crate::domain::fleet::{
-    DEFAULT, Evidence, Fleet, Instance, Order, Orders, Service, Signals, hold_of,
-};
+use crate::domain::fleet::{Evidence, Fleet, Instance, Order, Orders, Service, Signals, hold_of};
 use crate::domain::probe::ProbeState;
 use crate::domain::rules::{Evaluation, Rule};
 use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold};
 use crate::events::{
-    Command, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName, ServiceName, mask,
+    Command, DecisionSource, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName,
+    ServiceName, mask,
 };
 
 /// The fleet's view names at most this many groups in trouble.
@@ -167,7 +166,7 @@ impl FleetProjection<'_> {
         let (control, unapplied) = evidence.and_then(obedience).unzip();
         InstanceView {
             instance: id.clone(),
-            status: record.condition.word().into(),
+            status: record.condition.health_status(),
             alive: instance.is_live(),
             ready: record.condition.is_ready(),
             listens: instance.listens(),
@@ -225,7 +224,7 @@ impl FleetProjection<'_> {
             consumers: signals.consumers(),
             wanted_consumers: own.and_then(|own| own.consumers),
             unapplied: None,
-            source: source.map_or(DEFAULT, String::as_str).into(),
+            source: source.cloned().unwrap_or(DecisionSource::Default),
             reason: reason.clone(),
             expires_at,
             lag: signals.lag(),

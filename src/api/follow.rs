@@ -6,11 +6,10 @@ use utoipa::ToSchema;
 
 use super::fleet::{ControlState, InstanceView, ServiceView};
 use crate::domain::fleet::counted;
-use crate::events::{Command, Decision, InstanceId, Rejected};
+use crate::events::{Command, Decision, DecisionKind, InstanceId, Rejected};
 
 const MOST_NAMED: usize = 100;
 const MAX_CAUSES: usize = 10;
-const FOLLOW_UPS: [&str; 3] = ["applied", "overdue", "superseded"];
 
 words! {
     pub enum FollowState as "state" {
@@ -74,19 +73,21 @@ pub fn has_id(rejected: &Rejected, id: &str) -> bool {
 /// Whether instances, or a letter shard, have yet to carry it out.
 fn is_awaited(answer: &Decision) -> bool {
     let has_control = answer.generation > Some(0);
-    match answer.command.parse() {
+    match answer.command.as_command() {
         _ if is_expiry(answer) => false,
         // Even a repeated one is confirmed.
-        Ok(Command::Pause | Command::Scale) => has_control,
-        Ok(Command::Resume | Command::Clear) => answer.changed && has_control,
-        Ok(command) => answer.changed && command.is_for_letters(),
-        Err(_) => false,
+        Some(Command::Pause | Command::Scale) => has_control,
+        Some(Command::Resume | Command::Clear) => answer.changed && has_control,
+        Some(command) => answer.changed && command.is_for_letters(),
+        None => false,
     }
 }
 
 /// Whether a rule let go because the override switched it off.
 fn is_release(decision: &Decision) -> bool {
-    decision.changed && decision.source.starts_with("rule:") && decision.command != "resolve"
+    decision.changed
+        && decision.source.rule().is_some()
+        && decision.command != DecisionKind::Resolve
 }
 
 fn is_expiry(decision: &Decision) -> bool {
@@ -96,8 +97,7 @@ fn is_expiry(decision: &Decision) -> bool {
 impl Followed {
     /// `decisions` come oldest first. Of an id that was used again, the last use counts.
     pub fn new(id: String, mut decisions: Vec<Decision>, rejection: Option<Rejected>) -> Self {
-        let is_command =
-            |one: &Decision| one.command.parse::<Command>().is_ok() && !is_release(one);
+        let is_command = |one: &Decision| one.command.as_command().is_some() && !is_release(one);
         let in_time = decisions.iter().rposition(|one| is_command(one) && !is_expiry(one));
         // One that came too late is answered with its own expiry.
         let first = in_time.or_else(|| decisions.iter().rposition(is_command));
@@ -110,22 +110,25 @@ impl Followed {
         let releases =
             Vec::from_iter(decisions.iter().filter(|one| is_release(one) && !one.dry_run));
         let awaited: Vec<_> = answer.iter().filter(|one| is_awaited(one)).chain(releases).collect();
-        let said = |command: &str, of: &Decision| {
+        let said = |command: &DecisionKind, of: &Decision| {
             let is_about =
                 |one: &&Decision| one.service == of.service && one.generation >= of.generation;
             // A confirmation is withdrawn by a later `overdue`, and may then be given again.
-            let is_verdict = |one: &&Decision| FOLLOW_UPS.contains(&one.command.as_str());
+            let is_verdict = |one: &&Decision| one.command.is_follow_up();
             let last = decisions.iter().filter(is_about).rfind(is_verdict);
-            last.filter(|one| one.command == command)
+            last.filter(|one| one.command == *command)
         };
-        let of_any = |command| awaited.iter().find_map(|of| said(command, of));
-        let of_all = awaited.iter().try_fold(None, |_, of| said("applied", of).map(Some)).flatten();
-        let (state, detail) = match (&rejection, &answer, of_all, of_any("overdue")) {
+        let of_any = |command| awaited.iter().find_map(|of| said(&command, of));
+        let of_all = awaited
+            .iter()
+            .try_fold(None, |_, of| said(&DecisionKind::Applied, of).map(Some))
+            .flatten();
+        let (state, detail) = match (&rejection, &answer, of_all, of_any(DecisionKind::Overdue)) {
             (Some(rejection), ..) => (FollowState::Rejected, &*rejection.error),
             (_, None, ..) => (FollowState::Unanswered, "Weir has not answered it"),
             (_, Some(answer), ..) if awaited.is_empty() => (FollowState::Done, &*answer.reason),
             (_, _, Some(applied), _) => (FollowState::Applied, &*applied.reason),
-            _ if let Some(undone) = of_any("superseded") => {
+            _ if let Some(undone) = of_any(DecisionKind::Superseded) => {
                 (FollowState::Superseded, &*undone.reason)
             }
             (_, _, _, Some(overdue)) => (FollowState::Overdue, &*overdue.reason),

@@ -10,11 +10,10 @@ use super::fleet::{
     ControlState, OverrideView, QueueView, RuleState, RuleView, ServiceView, Severity,
 };
 use crate::domain::delivery::LetterFigures;
-use crate::domain::fleet::{OVERRIDE, counted, who};
-use crate::domain::scaling::AUTOSCALE;
+use crate::domain::fleet::{counted, who};
 use crate::events::{
-    Command, DependencyName, DependencyStatus, GroupStatus, Millis, QueueName, ServiceName,
-    ServiceStatus,
+    Command, DecisionSource, DependencyName, DependencyStatus, GroupStatus, Millis, QueueName,
+    ServiceName, ServiceStatus,
 };
 
 const MOST_CONCERNS: usize = 5;
@@ -63,7 +62,8 @@ pub struct Pause {
     #[serde(default)]
     pub scaled_to_zero: bool,
     /// `override` or `rule:NAME`; for a total of 0 also `autoscale`.
-    pub source: String,
+    #[schema(value_type = String)]
+    pub source: DecisionSource,
     pub reason: Option<String>,
     pub expires_at: Option<Millis>,
 }
@@ -228,7 +228,7 @@ impl ServiceSummary {
         for Pause { queue, scaled_to_zero, source, reason, .. } in self.pauses.clone() {
             let what = queue.map(|name| format!("queue {name} is ")).unwrap_or_default();
             let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-            let is_meant = [OVERRIDE, AUTOSCALE].contains(&source.as_str());
+            let is_meant = matches!(source, DecisionSource::Override | DecisionSource::Autoscale);
             let severity = if is_meant { Severity::Notice } else { Severity::Warning };
             let state = if scaled_to_zero { "scaled to 0" } else { "paused" };
             self.note(severity, format!("{what}{state} by {}{why}", who(&source)));
@@ -242,7 +242,7 @@ impl ServiceSummary {
             }
         }
         for rule in view.rules.iter().filter(|rule| rule.acts()) {
-            let is_its = |pause: &Pause| pause.source.strip_prefix("rule:") == Some(&rule.name);
+            let is_its = |pause: &Pause| pause.source.rule() == Some(&rule.name);
             if !self.pauses.iter().any(is_its) {
                 self.note(Severity::Warning, format!("rule {} is {}", rule.name, rule.state));
             }

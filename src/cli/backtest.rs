@@ -16,7 +16,7 @@ use super::wording::{counted, dry, hint, readings, who};
 use crate::domain::journal::{FLEET, decode};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
-use crate::events::{Decision, Millis, ServiceName, Span, TimeRange, Topic};
+use crate::events::{Decision, DecisionKind, Millis, ServiceName, Span, TimeRange, Topic};
 use crate::kafka::{Inspector, append_time};
 use crate::runtime::backtest::{Backtest, Difference, Past, Plan, Report};
 
@@ -232,9 +232,13 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
 }
 
 fn act(decision: &Decision) -> String {
-    let total = decision.consumers.filter(|_| decision.command == "scale");
+    let total = decision.consumers.filter(|_| decision.command == DecisionKind::Scale);
     let total = total.map(|total| format!(" to {total}")).unwrap_or_default();
-    let is_idle = !decision.changed && ["pause", "resume", "scale"].contains(&&*decision.command);
+    let is_idle = !decision.changed
+        && matches!(
+            decision.command,
+            DecisionKind::Pause | DecisionKind::Resume | DecisionKind::Scale
+        );
     let note = if is_idle && !decision.dry_run { " (no effect)" } else { dry(decision.dry_run) };
     format!("{}{total} by {}{note}", decision.command, who(&decision.source))
 }

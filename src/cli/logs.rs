@@ -12,7 +12,7 @@ use super::api::Api;
 use super::paging::{Paging, more};
 use super::table::{clock, facts, known, print, print_json, table};
 use super::wording::{dry, target};
-use crate::events::{Decision, QueueName, Rejected, ServiceName, TimeRange};
+use crate::events::{Decision, DecisionKind, QueueName, Rejected, ServiceName, TimeRange};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -124,13 +124,13 @@ impl Log {
 
 pub async fn decisions(Decisions { filters, log }: Decisions) -> Result<()> {
     let row = |one: &Decision| {
-        let total = one.consumers.filter(|_| one.command == "scale");
+        let total = one.consumers.filter(|_| one.command == DecisionKind::Scale);
         let total = total.map(|total| format!(" to {total}")).unwrap_or_default();
         [
             clock(one.at),
             format!("{}{total}{}", one.command, dry(one.dry_run)),
             target(one.service.as_deref(), one.queue.as_deref(), one.rule.as_deref()),
-            one.source.clone(),
+            one.source.to_string(),
             known(one.by.as_ref()),
             one.reason.clone(),
         ]

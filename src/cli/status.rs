@@ -7,7 +7,7 @@ use super::table::{known, lag, plain, print, print_json, rough, table};
 use super::wording::{command, counted, dry, readings, stance, warning};
 use super::{alarms, letters};
 use crate::api::fleet::{ControlState, FleetView, OverrideView, QueueView, RuleView, ServiceView};
-use crate::events::{Millis, ServiceName, ServiceStatus};
+use crate::events::{DecisionSource, Millis, ServiceName, ServiceStatus};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -130,7 +130,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         let seen = known(one.last_seen.map(|at| format!("{} ago", rough(now - at))));
         [
             one.instance.to_string(),
-            one.status.clone(),
+            one.status.to_string(),
             ready.into(),
             known(one.version.as_ref()),
             seen,
@@ -197,7 +197,7 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
         consumers += &format!(" (to be {wanted})");
     }
     let control = [
-        (queue.source != "default").then(|| queue.source.clone()),
+        (queue.source != DecisionSource::Default).then(|| queue.source.to_string()),
         queue.reason.clone(),
         // What it has set is the source already, and a pause needs no second mention.
         (queue.autoscale.as_ref())

@@ -6,9 +6,8 @@ use serde_json::Value;
 
 use super::table::rough;
 use crate::api::fleet::{AutoscaleView, FleetView};
-use crate::domain::scaling::AUTOSCALE;
 use crate::domain::spelling::nearest;
-use crate::events::{Millis, Override};
+use crate::events::{DecisionSource, Millis, Override};
 
 /// A warning, if a view that was written `at` that time has been abandoned.
 pub fn staleness(at: Millis, now: Millis) -> Option<String> {
@@ -49,11 +48,11 @@ pub fn target(service: Option<&str>, queue: Option<&str>, rule: Option<&str>) ->
 }
 
 /// The `source` of a decision or of a queue's state.
-pub fn who(source: &str) -> String {
-    match (source, source.strip_prefix("rule:")) {
-        (_, Some(name)) => format!("rule {name}"),
-        ("override", _) => "an override".into(),
-        (AUTOSCALE, _) => "the autoscaler".into(),
+pub fn who(source: &DecisionSource) -> String {
+    match source {
+        DecisionSource::Rule(name) => format!("rule {name}"),
+        DecisionSource::Override => "an override".into(),
+        DecisionSource::Autoscale => "the autoscaler".into(),
         _ => "Weir".into(),
     }
 }

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, Millis, QueueName, ServiceName, lenient};
+use super::{DecisionKind, DecisionSource, InstanceId, Millis, QueueName, ServiceName, lenient};
 
 /// A service's whole desired state. The last record with the service's name as its key wins.
 ///
-/// Words are plain text here, so that a client built today obeys what a later Weir writes.
+/// Unknown commands and sources are kept as text, so that a client obeys what a later Weir writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Control {
     /// What last changed: `pause`, `resume` or `scale`. It informs; the state below binds.
-    pub command: String,
+    pub command: DecisionKind,
     /// The service.
     pub service: ServiceName,
     /// Counts the service's control records. Instances report the last that they applied.
@@ -26,7 +26,7 @@ pub struct Control {
     pub paused: bool,
     /// Who paused the whole service.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<String>,
+    pub source: Option<DecisionSource>,
     /// Why the whole service is paused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -55,7 +55,7 @@ pub struct QueueControl {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unlisted: Option<u32>,
     /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
-    pub source: String,
+    pub source: DecisionSource,
     /// Why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

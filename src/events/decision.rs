@@ -1,10 +1,149 @@
 //! What Weir decided, and why.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, Millis, QueueName, RuleName, ServiceName};
+use super::{Command, InstanceId, Millis, QueueName, RuleName, ServiceName};
+
+/// What a [`Decision`] did or reports. It is written as one word, such as `pause` or `overdue`.
+#[derive(
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::AsRefStr,
+    strum::Display,
+    strum::EnumString,
+)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum DecisionKind {
+    /// A queue or a service is to stop consuming.
+    Pause,
+    /// A pause has ended.
+    Resume,
+    /// The total of consumers was set.
+    Scale,
+    /// Overrides were dropped.
+    Clear,
+    /// A service or a queue was removed.
+    Forget,
+    /// A rule was switched off.
+    DisableRule,
+    /// A rule was switched on again.
+    EnableRule,
+    /// Automation was frozen.
+    Freeze,
+    /// Automation may act again.
+    Unfreeze,
+    /// Dead letters get a new round of attempts.
+    Replay,
+    /// Dead letters are given up.
+    Discard,
+    /// Something needs an operator's attention.
+    Alert,
+    /// The cause of an alert is gone.
+    Resolve,
+    /// A pausing rule lets one consumer run, to see whether the cause of the pause is gone.
+    Try,
+    /// The autoscaler leaves the total of consumers as it is, and says why.
+    Hold,
+    /// An earlier decision is in effect.
+    Applied,
+    /// An earlier decision did not take effect in time, or is no longer in effect.
+    Overdue,
+    /// An earlier decision was undone before every instance had applied it.
+    Superseded,
+    /// A new configuration is in force.
+    Configure,
+    /// A kind that this version does not know.
+    #[strum(default, transparent)]
+    Other(String),
+}
+
+open_enum_text!(DecisionKind);
+
+impl DecisionKind {
+    /// Returns the word that is written on the topic.
+    pub fn as_str(&self) -> &str {
+        self.as_ref()
+    }
+
+    /// Returns the override command of the same name, if there is one.
+    pub fn as_command(&self) -> Option<Command> {
+        self.as_str().parse().ok()
+    }
+
+    /// Returns whether this kind reports what became of an earlier decision.
+    pub fn is_follow_up(&self) -> bool {
+        matches!(self, Self::Applied | Self::Overdue | Self::Superseded)
+    }
+}
+
+impl From<Command> for DecisionKind {
+    fn from(command: Command) -> Self {
+        command.as_str().into()
+    }
+}
+
+/// Who made a [`Decision`], or set the state of a queue.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DecisionSource {
+    /// An operator's override, written `override`.
+    Override,
+    /// A rule, written `rule:NAME`.
+    Rule(RuleName),
+    /// The autoscaler, written `autoscale`.
+    Autoscale,
+    /// Weir's own behaviour, which nobody asked for, written `default`.
+    Default,
+    /// A source that this version does not know.
+    Other(String),
+}
+
+open_enum_text!(DecisionSource);
+
+impl DecisionSource {
+    /// Returns the rule's name, if the source is a rule.
+    pub fn rule(&self) -> Option<&RuleName> {
+        match self {
+            Self::Rule(name) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl From<&str> for DecisionSource {
+    fn from(text: &str) -> Self {
+        // Parsing trims a name. A name with space around it would not be written back as it came.
+        let rule = text.strip_prefix("rule:").filter(|name| name.trim() == *name);
+        match text {
+            "override" => Self::Override,
+            "autoscale" => Self::Autoscale,
+            "default" => Self::Default,
+            _ => (rule.and_then(|name| name.parse().ok()))
+                .map_or_else(|| Self::Other(text.into()), Self::Rule),
+        }
+    }
+}
+
+impl fmt::Display for DecisionSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Override => f.pad("override"),
+            Self::Rule(name) => f.pad(&format!("rule:{name}")),
+            Self::Autoscale => f.pad("autoscale"),
+            Self::Default => f.pad("default"),
+            Self::Other(text) => f.pad(text),
+        }
+    }
+}
 
 /// One line of the decision log: an answer to an override, a rule's act, or a confirmation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,9 +161,11 @@ pub struct Decision {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleName>,
     /// An override's command, or `alert`, `resolve`, `try`, `hold`, `applied`, `overdue` or `configure`.
-    pub command: String,
+    #[cfg_attr(feature = "server", schema(value_type = String))]
+    pub command: DecisionKind,
     /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
-    pub source: String,
+    #[cfg_attr(feature = "server", schema(value_type = String))]
+    pub source: DecisionSource,
     /// Why, followed by anything that the reader should know, such as that it had no effect.
     pub reason: String,
     /// Whether it changed what the service, or the automation, does.

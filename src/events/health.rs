@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DependencyName, InstanceId, Millis, QueueName, ServiceName};
+use super::{
+    DependencyName, DependencyStatus, GroupStatus, InstanceId, InstanceStatus, Millis, QueueName,
+    ServiceName,
+};
 
 words! {
     /// What a [`Health`] record is about.
@@ -42,6 +45,70 @@ words! {
     }
 }
 
+/// The status in a [`Health`] record. The record's kind decides which variants can occur: those of
+/// [`InstanceStatus`], [`ServiceStatus`], [`GroupStatus`] or [`DependencyStatus`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, strum::AsRefStr, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum HealthStatus {
+    /// Weir has too little data to give a status.
+    Unknown,
+    /// The instance or the service is starting.
+    Starting,
+    /// The instance, the service or the dependency works.
+    Up,
+    /// The instance, the service or the dependency has failed.
+    Down,
+    /// The instance is shutting down on purpose.
+    Stopping,
+    /// The instance was removed without having failed.
+    Left,
+    /// The instance was removed after it had been down.
+    Expired,
+    /// Some instances of the service are down or not ready.
+    Degraded,
+    /// Every instance of the service has left.
+    Idle,
+    /// The dependency answers slowly.
+    Overloaded,
+    /// The queue's consumers keep up.
+    Ok,
+    /// The queue's consumers commit, but fall further behind.
+    Growing,
+    /// Records of the queue have waited a whole window without a commit.
+    Stalled,
+    /// Records of the queue wait, and it has no consumer.
+    Stopped,
+    /// A committed offset of the queue moved backwards.
+    Rewound,
+    /// The queue is paused.
+    Paused,
+    /// A status that this version does not know.
+    #[strum(default, transparent)]
+    Other(String),
+}
+
+open_enum_text!(HealthStatus);
+
+impl HealthStatus {
+    /// Returns the word that is written on the topic.
+    pub fn as_str(&self) -> &str {
+        self.as_ref()
+    }
+}
+
+macro_rules! health_status_from {
+    ($($status:ty),+) => {$(
+        impl From<$status> for HealthStatus {
+            fn from(status: $status) -> Self {
+                status.as_str().into()
+            }
+        }
+    )+};
+}
+
+health_status_from!(InstanceStatus, ServiceStatus, GroupStatus, DependencyStatus);
+
 /// A record on the health topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -62,9 +129,9 @@ pub struct Health {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dependency: Option<DependencyName>,
     /// The status now. An instance ends as `left` or `expired`.
-    pub status: String,
+    pub status: HealthStatus,
     /// The status before.
-    pub previous: String,
+    pub previous: HealthStatus,
     /// Whether the instance takes work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<bool>,

@@ -41,8 +41,8 @@ mod verdict;
 pub use alarm::{Alarm, Notice, Priority};
 pub use attempt::{AttemptResult, Retry};
 pub use control::{Control, QueueControl};
-pub use decision::Decision;
-pub use health::{Health, HealthKind, HealthWindow, ServiceStatus};
+pub use decision::{Decision, DecisionKind, DecisionSource};
+pub use health::{Health, HealthKind, HealthStatus, HealthWindow, ServiceStatus};
 pub use heartbeat::{
     DependencyStatus, Heartbeat, InstanceStatus, QueueReport, UncontrolledConsumer,
 };
@@ -69,6 +69,7 @@ pub use topic::Topic;
 #[cfg(feature = "client")]
 pub(crate) use topic::fnv1a;
 pub use verdict::{Auth, Origin, Verdict, classify};
+pub(crate) use words::parse_word;
 #[cfg(feature = "server")]
 pub(crate) use {
     json::{parse_event_within, record_text_within, split_text},

@@ -178,3 +178,37 @@ fn no_nesting_overflows_an_ordinary_stack() {
 fn an_excerpt_is_cut_between_characters() {
     assert_eq!(Rejected::excerpt("€".repeat(2_000).as_bytes()), "€".repeat(1_365));
 }
+
+#[test]
+fn kinds_sources_and_statuses_are_written_back_as_they_were_read() {
+    fn round_trip<T: serde::Serialize + serde::de::DeserializeOwned>(text: &str) -> T {
+        let value: T = serde_json::from_value(text.into()).unwrap();
+        assert_eq!(serde_json::to_value(&value).unwrap(), text);
+        value
+    }
+    assert_eq!(round_trip::<DecisionKind>("disable-rule"), DecisionKind::DisableRule);
+    assert_eq!(round_trip::<DecisionKind>("drain").as_str(), "drain");
+    assert_eq!(round_trip::<HealthStatus>("expired"), HealthStatus::Expired);
+    assert_eq!(round_trip::<HealthStatus>("flaky"), HealthStatus::Other("flaky".into()));
+    assert_eq!(round_trip::<DecisionSource>("rule:a:b").rule().unwrap().as_str(), "a:b");
+    for text in ["override", "autoscale", "default"] {
+        assert!(!matches!(round_trip(text), DecisionSource::Other(_)), "{text}");
+    }
+    for text in ["schedule", "rule:", "rule: padded", ""] {
+        assert_eq!(round_trip::<DecisionSource>(text), DecisionSource::Other(text.into()));
+    }
+}
+
+#[test]
+fn every_command_and_status_has_a_variant_in_the_published_enums() {
+    for word in Command::WORDS {
+        let kind = DecisionKind::from(*word);
+        assert!(!matches!(kind, DecisionKind::Other(_)), "{word}");
+        assert_eq!(kind.as_command().map(Command::as_str), Some(*word));
+    }
+    let statuses =
+        [InstanceStatus::WORDS, ServiceStatus::WORDS, GroupStatus::WORDS, DependencyStatus::WORDS];
+    for word in statuses.concat() {
+        assert!(!matches!(HealthStatus::from(word), HealthStatus::Other(_)), "{word}");
+    }
+}

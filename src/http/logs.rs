@@ -102,12 +102,15 @@ impl DecisionQuery {
         let (search, id) = (Search::new(&self.q), self.override_id.map(|Term(id)| id));
         let service_part = Search::new(&self.service_contains);
         move |one: &Decision| {
+            let written_source = one.source.to_string();
             let is_source = |Term(source): &Term| {
-                let kind = one.source.split(':').next().unwrap_or_default();
-                source.eq_ignore_ascii_case(&one.source) || source.eq_ignore_ascii_case(kind)
+                let kind = written_source.split(':').next().unwrap_or_default();
+                source.eq_ignore_ascii_case(&written_source) || source.eq_ignore_ascii_case(kind)
             };
             let is_command = |Term(commands): &Term| {
-                commands.split(',').any(|word| word.trim().eq_ignore_ascii_case(&one.command))
+                commands
+                    .split(',')
+                    .any(|word| word.trim().eq_ignore_ascii_case(one.command.as_str()))
             };
             let names = [one.service.as_deref(), one.queue.as_deref(), one.rule.as_deref()];
             let [service, queue, rule] = names.map(Option::unwrap_or_default);
@@ -119,7 +122,7 @@ impl DecisionQuery {
                 && allows(&self.changed, &one.changed)
                 && self.source.as_ref().is_none_or(is_source)
                 && self.command.as_ref().is_none_or(is_command)
-                && search.finds(&[service, queue, rule, &one.source, &one.reason, by])
+                && search.finds(&[service, queue, rule, &written_source, &one.reason, by])
         }
     }
 }

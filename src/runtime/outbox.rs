@@ -245,7 +245,7 @@ impl<'a> Outbox<'a> {
                 (Topic::Health, key.map(str::to_owned), Some(to_json(&health)))
             }
             Output::Decision(decision) => {
-                self.count("weir_decisions_total", "command", &decision.command);
+                self.count("weir_decisions_total", "command", decision.command.as_str());
                 (
                     Topic::Decisions,
                     decision.service.as_deref().map(str::to_owned),

@@ -282,7 +282,7 @@ fn log(output: &Output) {
         tracing::info!(
             service,
             queue,
-            source = decision.source,
+            source = decision.source.to_string(),
             reason = decision.reason,
             "{}",
             decision.command

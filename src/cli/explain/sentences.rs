@@ -9,9 +9,8 @@ use crate::api::fleet::{
 use crate::cli::table::{clock, rough};
 use crate::cli::wording::{command, counted, dry, readings, stance, who};
 use crate::domain::fleet::described;
-use crate::domain::scaling::AUTOSCALE;
 use crate::events::{
-    Command, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus, Span,
+    Command, DecisionSource, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus, Span,
 };
 
 /// The most instances to name in one place.
@@ -45,7 +44,7 @@ impl<'a> Scene<'a> {
 
     /// The rule that a queue's state comes from.
     pub fn ruler(self, queue: &QueueView) -> Option<&'a RuleView> {
-        let name = queue.source.strip_prefix("rule:")?;
+        let name = queue.source.rule()?.as_str();
         self.service.rules.iter().find(|rule| rule.name.as_str() == name)
     }
 
@@ -159,7 +158,9 @@ impl<'a> Scene<'a> {
         let mut says = vec![match queue.wanted_consumers {
             _ if queue.paused => format!("Queue {name} is paused by {by}."),
             Some(total) => format!("Queue {name} is scaled to {total} by {by}."),
-            None if queue.source == "override" => format!("Queue {name} is forced to run."),
+            None if queue.source == DecisionSource::Override => {
+                format!("Queue {name} is forced to run.")
+            }
             None => format!("Queue {name} runs as its instances see fit."),
         }];
         let ruler = self.ruler(queue);
@@ -185,7 +186,7 @@ impl<'a> Scene<'a> {
                 counted(total as usize, "consumer", "consumers")
             ));
         }
-        if queue.source == AUTOSCALE {
+        if queue.source == DecisionSource::Autoscale {
             says.extend(
                 queue.reason.iter().map(|why| format!("It set that total because: {why}.")),
             );

@@ -8,7 +8,7 @@ use crate::cli::table::steers;
 use crate::cli::wording::command;
 use crate::domain::journal::to_json;
 use crate::domain::scaling::ScalingHold;
-use crate::events::{Command, Override, Span, Topic, limits};
+use crate::events::{Command, DecisionSource, Override, Span, Topic, limits};
 
 /// For what overrules automation, so that it cannot be forgotten.
 const TTL: Span = Span::from_secs(1_800);
@@ -88,7 +88,7 @@ pub fn choices(scene: Scene, kcat: &Kcat) -> Vec<Undo> {
         let (service, name) = (Some(scene.service.name.clone()), &queue.name);
         let of_queue =
             |command| Override { service, queue: Some(name.clone()), ..for_a_time(command) };
-        if queue.paused && queue.source != "override" {
+        if queue.paused && queue.source != DecisionSource::Override {
             let order = Override { force: Some(true), ..of_queue(Command::Resume) };
             all.push((format!("run queue {name} for {TTL}, whatever rules want"), order));
         } else if let Some(total) = wanted_past_hold(queue) {

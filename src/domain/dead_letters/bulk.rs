@@ -17,8 +17,8 @@ use super::view::BulkView;
 use super::{AT_ONCE, Letters};
 use crate::domain::delivery::{RateLimiter, abbreviate};
 use crate::events::{
-    Command, Decision, DependencyName, Ending, Invalid, LetterFilter, LetterState, Millis,
-    Override, Span, limits,
+    Command, Decision, DecisionKind, DecisionSource, DependencyName, Ending, Invalid, LetterFilter,
+    LetterState, Millis, Override, Span, limits,
 };
 use crate::runtime::batch::Batch;
 
@@ -134,12 +134,16 @@ impl Bulk {
         Some(Selection::new(&self.order, revision, self.selected).to_string())
     }
 
-    fn decision(&self, command: &str, reason: String, now: Millis) -> Decision {
+    fn decision(&self, command: DecisionKind, reason: String, now: Millis) -> Decision {
         let order = &self.order;
         Decision {
             service: order.service.clone(),
-            command: command.into(),
-            source: if self.is_automatic { "default" } else { "override" }.into(),
+            command,
+            source: if self.is_automatic {
+                DecisionSource::Default
+            } else {
+                DecisionSource::Override
+            },
             reason,
             signals: [("selected".into(), self.selected.into()), ("done".into(), self.done.into())]
                 .into(),
@@ -272,7 +276,7 @@ impl Letters {
             changed,
             dry_run: is_dry,
             selection: bulk.token(),
-            ..bulk.decision(command.as_str(), reason.clone(), now)
+            ..bulk.decision(command.into(), reason.clone(), now)
         });
         self.shown.is_outdated = true;
         if changed {
@@ -299,7 +303,7 @@ impl Letters {
                 let did =
                     if bulk.order.command == Command::Replay { "replayed" } else { "discarded" };
                 let reason = format!("{did} {} of {} selected", bulk.done, bulk.selected);
-                effects.decide(bulk.decision("applied", reason.clone(), now));
+                effects.decide(bulk.decision(DecisionKind::Applied, reason.clone(), now));
                 let reason = [&[reason], &bulk.notes[..]].concat().join("; ");
                 self.bulks.show_ended(bulk.view(reason, true));
                 self.shown.is_outdated = true;

@@ -9,7 +9,7 @@ use super::view::{Hold, HoldView, LetterGroup, LetterShardView, LetterView};
 use crate::api::view::{Table, View, ViewChange};
 use crate::domain::delivery::{Interests, LetterFigures, LetterReading, MinuteMean, Row};
 use crate::domain::journal::{Entry, Event, FLEET, to_json};
-use crate::events::{Decision, Millis, ServiceName};
+use crate::events::{Decision, DecisionKind, DecisionSource, Millis, ServiceName};
 use crate::runtime::batch::Batch;
 
 const EVERY: Millis = 1_000;
@@ -127,18 +127,18 @@ impl Letters {
         if std::mem::replace(&mut self.shown.is_full, is_full) != is_full {
             let (command, news) = if is_full {
                 (
-                    "alert",
+                    DecisionKind::Alert,
                     "new ones wait in Kafka until some are settled or discarded, or the limit is raised",
                 )
             } else {
-                ("resolve", "there is room again")
+                (DecisionKind::Resolve, "there is room again")
             };
             let reason = format!(
                 "{stored} letters are stored, and dead_letters.max_letters is {limit}: {news}"
             );
             effects.decide(Decision {
-                command: command.into(),
-                source: "default".into(),
+                command,
+                source: DecisionSource::Default,
                 changed: true,
                 reason,
                 at: now,

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Fleet;
-use super::desired::{OVERRIDE, rule_source};
 use super::effect::Effect;
 use super::service::Service;
 use crate::domain::policy::{Advice, Policy};
 use crate::domain::rules::{Action, Claim, Evaluation, Rule, Transition, Wish};
 use crate::domain::settings::{FleetSettings, Settings};
-use crate::events::{Command, Decision, Millis, RuleName, ServiceName, limits};
+use crate::events::{
+    Command, Decision, DecisionKind, DecisionSource, Millis, RuleName, ServiceName, limits,
+};
 
 type Values = BTreeMap<String, serde_json::Value>;
 
@@ -115,14 +116,14 @@ impl Fleet {
 fn decision(
     name: &RuleName,
     wish: &Wish,
-    command: &str,
+    command: DecisionKind,
     reason: &str,
     signals: &Values,
 ) -> Decision {
     Decision {
         queue: wish.queue.clone(),
-        command: command.into(),
-        source: rule_source(name),
+        command,
+        source: DecisionSource::Rule(name.clone()),
         reason: reason.into(),
         signals: signals.clone(),
         dry_run: wish.dry_run,
@@ -131,11 +132,11 @@ fn decision(
 }
 
 /// The commands that start and end a wish.
-fn commands(wish: &Wish) -> (&'static str, &'static str) {
+fn commands(wish: &Wish) -> (DecisionKind, DecisionKind) {
     match wish.action {
-        Action::Pause => ("pause", "resume"),
-        Action::Scale(_) => ("scale", "scale"),
-        Action::Alert => ("alert", "resolve"),
+        Action::Pause => (DecisionKind::Pause, DecisionKind::Resume),
+        Action::Scale(_) => (DecisionKind::Scale, DecisionKind::Scale),
+        Action::Alert => (DecisionKind::Alert, DecisionKind::Resolve),
     }
 }
 
@@ -165,11 +166,14 @@ impl Service {
                 let Some(claim) = self.record.claims.get_mut(name) else { return };
                 (claim.trying, claim.phase_since) = (step == Transition::Try, now);
                 let (command, reason) = if claim.trying {
-                    ("try", "one consumer runs, to see whether the cause is gone".to_owned())
+                    (
+                        DecisionKind::Try,
+                        "one consumer runs, to see whether the cause is gone".to_owned(),
+                    )
                 } else {
-                    ("pause", format!("the try did not clear it: {}", when()))
+                    (DecisionKind::Pause, format!("the try did not clear it: {}", when()))
                 };
-                let decide = |wish| decision(name, wish, command, &reason, &signals);
+                let decide = |wish| decision(name, wish, command.clone(), &reason, &signals);
                 let decisions = claim.wishes.iter().map(decide).collect();
                 self.reconcile(decisions, now, effects);
             }
@@ -246,7 +250,7 @@ impl Service {
                     (*alerted, self.changed.record) = (true, true);
                     effects.push(Effect::PublishDecision(Decision {
                         service: Some(self.name.clone()),
-                        command: "alert".into(),
+                        command: DecisionKind::Alert,
                         reason: format!("{state} for more than {}", settings.long_pause),
                         changed: true,
                         generation: Some(generation),
@@ -261,7 +265,7 @@ impl Service {
             if (is_pause || given.consumers == Some(0)) && given.ttl.is_none() {
                 alert(&mut order.alerted, order.at, is_pause, &|| Decision {
                     queue: given.queue.clone(),
-                    source: OVERRIDE.into(),
+                    source: DecisionSource::Override,
                     override_id: given.id.clone(),
                     by: given.by.clone(),
                     ..Decision::default()
@@ -272,7 +276,7 @@ impl Service {
             let stops = |wish: &&Wish| matches!(wish.action, Action::Pause | Action::Scale(0));
             if let Some(wish) = claim.wishes.iter().filter(stops).find(|wish| !wish.dry_run) {
                 alert(&mut claim.alerted, claim.since, wish.action == Action::Pause, &|| {
-                    decision(name, wish, "", "", &Values::new())
+                    decision(name, wish, DecisionKind::Alert, "", &Values::new())
                 });
             }
         }

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::Fleet;
-use super::desired::rule_source;
 use super::effect::Effect;
 use super::service::Service;
 use super::wording::{DRY_RUN, who};
 use crate::domain::scaling::{
-    AUTOSCALE, Autoscale, Counters, Observation, Scaler, ScalingDecision, ScalingHold,
+    Autoscale, Counters, Observation, Scaler, ScalingDecision, ScalingHold,
 };
-use crate::events::{Decision, DependencyStatus, Millis, QueueName};
+use crate::events::{Decision, DecisionKind, DecisionSource, DependencyStatus, Millis, QueueName};
 
 /// A hold is published once it has lasted this long. Missing data usually comes within seconds.
 const NEWSWORTHY: Millis = 2_000;
@@ -207,7 +206,11 @@ impl Fleet {
                     .iter()
                     .filter(|(_, it)| it.total.is_some() || it.ramping)
                     .map(|(queue, _)| {
-                        decision(queue, "scale", "the autoscaler was removed, or only runs dry")
+                        decision(
+                            queue,
+                            DecisionKind::Scale,
+                            "the autoscaler was removed, or only runs dry",
+                        )
                     });
                 service.reconcile(decisions.collect(), now, effects);
                 self.changed.services.insert(name);
@@ -216,11 +219,11 @@ impl Fleet {
     }
 }
 
-fn decision(queue: &QueueName, command: &str, reason: &str) -> Decision {
+fn decision(queue: &QueueName, command: DecisionKind, reason: &str) -> Decision {
     Decision {
         queue: Some(queue.clone()),
-        command: command.into(),
-        source: AUTOSCALE.into(),
+        command,
+        source: DecisionSource::Autoscale,
         reason: reason.into(),
         ..Decision::default()
     }
@@ -247,7 +250,7 @@ impl Service {
             self.mind_outage(autoscale, &verdict, paused_since, now, effects);
             self.keep_replicas(autoscale, running, now);
         }
-        let explained = |command: &str, why: &str| Decision {
+        let explained = |command: DecisionKind, why: &str| Decision {
             signals: serde_json::from_value(serde_json::json!(running.scaler.stats))
                 .unwrap_or_default(),
             dry_run: autoscale.dry_run,
@@ -262,7 +265,7 @@ impl Service {
         match &verdict {
             ScalingDecision::Scale(total, why) if autoscale.dry_run => {
                 if running.published.replace(Ok(*total)) != Some(Ok(*total)) {
-                    let would = explained("scale", &format!("{why}; {DRY_RUN}"));
+                    let would = explained(DecisionKind::Scale, &format!("{why}; {DRY_RUN}"));
                     effects.push(Effect::PublishDecision(commands_nothing(Decision {
                         consumers: Some(*total),
                         previous_consumers: self.consumers(Some(queue)),
@@ -274,7 +277,7 @@ impl Service {
                 let scaled = self.record.scaled.entry(queue.clone()).or_default();
                 (scaled.total, scaled.reason, running.published) =
                     (Some(*total), why.clone(), None);
-                self.reconcile(vec![explained("scale", why)], now, effects);
+                self.reconcile(vec![explained(DecisionKind::Scale, why)], now, effects);
             }
             ScalingDecision::Hold(ScalingHold::Settling, _) | ScalingDecision::Steady(_) => {
                 running
@@ -286,7 +289,10 @@ impl Service {
                     if *hold == ScalingHold::Unknown { NEWSWORTHY_UNKNOWN } else { NEWSWORTHY };
                 if now - since >= wait && running.published.replace(Err(*hold)) != Some(Err(*hold))
                 {
-                    effects.push(Effect::PublishDecision(commands_nothing(explained("hold", why))));
+                    effects.push(Effect::PublishDecision(commands_nothing(explained(
+                        DecisionKind::Hold,
+                        why,
+                    ))));
                 }
             }
         }
@@ -311,7 +317,9 @@ impl Service {
                 .as_ref()
                 .or(control.queues.get(&autoscale.queue).map(|queue| &queue.source))
         });
-        let is_by_rule = self.record.claims.keys().any(|name| source == Some(&rule_source(name)));
+        let is_by_rule = source
+            .and_then(DecisionSource::rule)
+            .is_some_and(|name| self.record.claims.contains_key(name));
         let is_outage = paused_since
             .is_some_and(|since| is_by_rule || now - since >= autoscale.target_age.millis());
         let before = self.record.scaled.get(&autoscale.queue).cloned().unwrap_or_default();

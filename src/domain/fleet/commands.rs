@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::confirm::Awaited;
-use super::desired::{DEFAULT, OVERRIDE};
 use super::effect::Effect;
 use super::service::Service;
 use super::wording::{DRY_RUN, noting, outcome, targets};
 use crate::domain::settings::FleetSettings;
-use crate::events::{Control, Decision, Millis, QueueName};
+use crate::events::{Control, Decision, DecisionKind, DecisionSource, Millis, QueueName};
 
 /// Shares move after so many times `settle`, even if instances keep coming and going.
 const LONGEST_CHURN: Millis = 12;
@@ -18,7 +17,7 @@ impl Service {
     fn compare(&self, now: Millis) -> (Control, Control) {
         let after = self.desired(now);
         let before = self.record.control.clone().unwrap_or_else(|| Control {
-            command: "resume".into(),
+            command: DecisionKind::Resume,
             paused: false,
             source: None,
             reason: None,
@@ -34,17 +33,17 @@ impl Service {
         self.changed.record = true;
         let (before, mut after) = self.compare(now);
         if substance(&before) != substance(&after) {
-            let unmoved = if after.paused { "pause" } else { &before.command };
-            after.command = headline(&before, &after, None).unwrap_or(unmoved).into();
+            let unmoved = if after.paused { DecisionKind::Pause } else { before.command.clone() };
+            after.command = headline(&before, &after, None).unwrap_or(unmoved);
             effects.push(Effect::PublishControl {
                 service: self.name.clone(),
                 control: Some(after.clone()),
             });
             self.record.control = Some(after.clone());
             self.restart_commit_watches(&before, &after, now);
-            let is_undone = |command: &str, queue: Option<&QueueName>| match command {
-                "pause" => stops(&after, &before, queue),
-                "scale" => shared_total(&before, queue) != shared_total(&after, queue),
+            let is_undone = |command: &DecisionKind, queue: Option<&QueueName>| match command {
+                DecisionKind::Pause => stops(&after, &before, queue),
+                DecisionKind::Scale => shared_total(&before, queue) != shared_total(&after, queue),
                 _ => stops(&before, &after, queue),
             };
             self.supersede(is_undone, now, effects);
@@ -55,9 +54,9 @@ impl Service {
             decision.at = now;
             if decision.dry_run {
                 decision = noting(decision, DRY_RUN);
-            } else if matches!(decision.command.as_str(), "alert" | "resolve") {
+            } else if matches!(decision.command, DecisionKind::Alert | DecisionKind::Resolve) {
                 decision.changed = true;
-            } else if !matches!(decision.command.as_str(), "freeze" | "unfreeze") {
+            } else if !matches!(decision.command, DecisionKind::Freeze | DecisionKind::Unfreeze) {
                 decision = self.account(decision, &before, &after);
             }
             effects.push(Effect::PublishDecision(decision));
@@ -76,9 +75,11 @@ impl Service {
         }
         decision.changed |= acted;
         // Whoever repeats a pause or a scale may be waiting to hear that it holds.
-        let is_watched = match decision.command.as_str() {
-            "pause" | "scale" => decision.source == OVERRIDE,
-            command => command == "clear" && decision.changed,
+        let is_watched = match &decision.command {
+            DecisionKind::Pause | DecisionKind::Scale => {
+                decision.source == DecisionSource::Override
+            }
+            command => *command == DecisionKind::Clear && decision.changed,
         };
         if acted || (is_watched && self.record.control.is_some()) {
             let mut awaited = Awaited::of(&decision);
@@ -87,7 +88,7 @@ impl Service {
         }
         // An override's unknown names are noted where it is taken.
         let is_stray = |queue: &QueueName| !self.record.queues.contains_key(queue);
-        if decision.source != OVERRIDE && queue.is_some_and(is_stray) {
+        if decision.source != DecisionSource::Override && queue.is_some_and(is_stray) {
             decision = noting(decision, "no instance has named this queue");
         }
         match outcome(&decision, before, after) {
@@ -115,7 +116,7 @@ impl Service {
         let decisions = after.queues.iter().filter_map(|(name, queue)| {
             Some(Decision {
                 queue: Some(name.clone()),
-                command: headline(&before, &after, Some(name))?.into(),
+                command: headline(&before, &after, Some(name))?,
                 source: queue.source.clone(),
                 reason: reason.into(),
                 ..Decision::default()
@@ -137,8 +138,11 @@ fn shared_total(control: &Control, only: Option<&QueueName>) -> Option<u32> {
 
 /// All that a control record says, without the queues that are left to themselves.
 fn substance(control: &Control) -> impl PartialEq + '_ {
-    let queues: Vec<_> =
-        control.queues.iter().filter(|(_, queue)| queue.source != DEFAULT).collect();
+    let queues: Vec<_> = control
+        .queues
+        .iter()
+        .filter(|(_, queue)| queue.source != DecisionSource::Default)
+        .collect();
     (control.paused, &control.source, &control.reason, control.expires_at, queues)
 }
 
@@ -156,7 +160,7 @@ fn stops(from: &Control, to: &Control, only: Option<&QueueName>) -> bool {
 }
 
 /// What instances must do differently for one queue, or for any.
-fn headline(before: &Control, after: &Control, only: Option<&QueueName>) -> Option<&'static str> {
+fn headline(before: &Control, after: &Control, only: Option<&QueueName>) -> Option<DecisionKind> {
     let is_rescaled = |name: &&QueueName| {
         let [before, after] = [before, after].map(|control| {
             control.queues.get(*name).and_then(|q| Some((q.consumers?, &q.instances)))
@@ -164,9 +168,9 @@ fn headline(before: &Control, after: &Control, only: Option<&QueueName>) -> Opti
         before != after
     };
     let changes = [
-        ("pause", stops(before, after, only)),
-        ("resume", stops(after, before, only)),
-        ("scale", names([before, after], only).iter().any(is_rescaled)),
+        (DecisionKind::Pause, stops(before, after, only)),
+        (DecisionKind::Resume, stops(after, before, only)),
+        (DecisionKind::Scale, names([before, after], only).iter().any(is_rescaled)),
     ];
     changes.into_iter().find(|(_, happened)| *happened).map(|(command, _)| command)
 }

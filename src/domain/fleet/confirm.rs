@@ -12,14 +12,16 @@ use super::service::Service;
 use super::wording::{counted, noting};
 use crate::domain::settings::FleetSettings;
 use crate::domain::watermark::Watermark;
-use crate::events::{Command, Decision, InstanceId, Millis, QueueName};
+use crate::events::{
+    Command, Decision, DecisionKind, DecisionSource, InstanceId, Millis, QueueName,
+};
 
 words! {
     /// Whether instances run as the last control record says.
     pub enum ControlState as "control state" {
-        Applied = "applied",
+        Applied = DecisionKind::Applied,
         Pending = "pending",
-        Overdue = "overdue",
+        Overdue = DecisionKind::Overdue,
     }
 }
 
@@ -32,9 +34,9 @@ const MAX_CAUSES: usize = 3;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Awaited {
-    command: String,
+    command: DecisionKind,
     queue: Option<QueueName>,
-    source: String,
+    source: DecisionSource,
     override_id: Option<String>,
     generation: u64,
     at: Millis,
@@ -63,20 +65,26 @@ impl Awaited {
     }
 
     fn scope(&self) -> Scope<'_> {
-        let command = self.command.as_str();
+        let command = &self.command;
         Scope {
             queue: self.queue.as_ref(),
-            pauses: self.pauses || command == "pause",
-            resumes: !matches!(command, "pause" | "scale"),
-            totals: !matches!(command, "pause" | "resume"),
+            pauses: self.pauses || *command == DecisionKind::Pause,
+            resumes: !matches!(command, DecisionKind::Pause | DecisionKind::Scale),
+            totals: !matches!(command, DecisionKind::Pause | DecisionKind::Resume),
         }
     }
 
-    fn follow_up(&self, service: &Service, command: &str, reason: String, now: Millis) -> Decision {
+    fn follow_up(
+        &self,
+        service: &Service,
+        command: DecisionKind,
+        reason: String,
+        now: Millis,
+    ) -> Decision {
         Decision {
             service: Some(service.name.clone()),
             queue: self.queue.clone(),
-            command: command.into(),
+            command,
             source: self.source.clone(),
             reason,
             generation: Some(self.generation),
@@ -98,7 +106,7 @@ impl Service {
     /// record says nothing of whether the old one ever held.
     pub fn supersede(
         &mut self,
-        is_undone: impl Fn(&str, Option<&QueueName>) -> bool,
+        is_undone: impl Fn(&DecisionKind, Option<&QueueName>) -> bool,
         now: Millis,
         effects: &mut Vec<Effect>,
     ) {
@@ -107,7 +115,7 @@ impl Service {
             let reason = format!("{} undone before every instance had applied it", awaited.command);
             effects.push(Effect::PublishDecision(awaited.follow_up(
                 self,
-                "superseded",
+                DecisionKind::Superseded,
                 reason,
                 now,
             )));
@@ -208,7 +216,7 @@ impl Service {
             if is_applied {
                 let all = counted(self.listening().count(), "instance");
                 let reason = format!("{} applied by every live instance ({all})", awaited.command);
-                let decision = awaited.follow_up(self, "applied", reason, now);
+                let decision = awaited.follow_up(self, DecisionKind::Applied, reason, now);
                 effects.push(Effect::PublishDecision(
                     evidence.caveats(scope).into_iter().fold(decision, noting),
                 ));
@@ -227,7 +235,7 @@ impl Service {
             let awaited = Awaited { overdue: true, ..Awaited::of(&decision) };
             effects.push(Effect::PublishDecision(awaited.follow_up(
                 self,
-                "overdue",
+                DecisionKind::Overdue,
                 decision.reason,
                 now,
             )));
@@ -258,7 +266,7 @@ impl Service {
         let own = control.queues.get(queue).map(|own| &own.source);
         let cause = QueueShortfall::Committing(self.record.queues.get(queue)?.group.as_ref()?);
         Some(Decision {
-            command: command.to_string(),
+            command: command.into(),
             reason: format!("{command} is no longer in effect; {cause}"),
             queue: Some(queue.clone()),
             source: control.source.as_ref().or(own)?.clone(),
@@ -324,7 +332,8 @@ impl Service {
         };
         let reason = format!("{} not {who} within {}", awaited.command, settings.apply_within);
         let instances = late.iter().take(MAX_NAMED).map(|(id, ..)| (*id).clone()).collect();
-        let decision = Decision { instances, ..awaited.follow_up(self, "overdue", reason, now) };
+        let decision =
+            Decision { instances, ..awaited.follow_up(self, DecisionKind::Overdue, reason, now) };
         Some(causes.into_iter().fold(decision, noting))
     }
 }

@@ -60,8 +60,7 @@ impl Fleet {
                 Some(result) => result.detail.clone().unwrap_or_else(|| "it answers".into()),
                 None => "no recent probe".into(),
             };
-            let health =
-                transition(HealthKind::Dependency, previous.as_str(), status.as_str(), reason, now);
+            let health = transition(HealthKind::Dependency, previous, status, reason, now);
             effects
                 .push(Effect::PublishHealth(Health { dependency: Some(name.clone()), ..health }));
         }
@@ -107,7 +106,6 @@ impl Service {
             let reason = format!(
                 "live instances say: {up} up, {overloaded} overloaded, {down} down, of {live}"
             );
-            let (previous, status) = (previous.as_str(), status.as_str());
             let health = self.transition(HealthKind::Dependency, previous, status, reason, now);
             effects.push(Effect::PublishHealth(Health { dependency: Some(name), ..health }));
         }

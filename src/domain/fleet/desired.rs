@@ -18,18 +18,13 @@ use super::orders::Order;
 use super::service::Service;
 use crate::domain::rules::Action;
 use crate::domain::rules::Claim;
-use crate::domain::scaling::AUTOSCALE;
-use crate::events::{Command, Control, InstanceId, Millis, QueueControl, QueueName, RuleName};
-
-pub const DEFAULT: &str = "default";
-pub const OVERRIDE: &str = "override";
+use crate::events::{
+    Command, Control, DecisionKind, DecisionSource, InstanceId, Millis, QueueControl, QueueName,
+    RuleName,
+};
 
 /// Bytes of instance names in one control record. Instances past it run the `unlisted` share.
 const SHARE_BYTES: usize = 512 * 1024;
-
-pub fn rule_source(name: &RuleName) -> String {
-    format!("rule:{name}")
-}
 
 /// Who wants something, and why.
 #[derive(Clone, Copy)]
@@ -42,9 +37,13 @@ enum Cause<'a> {
 impl Cause<'_> {
     fn explain(self) -> QueueControl {
         let (source, reason, expires_at) = match self {
-            Self::Order(order) => (OVERRIDE.into(), order.given.reason.clone(), order.expires_at()),
-            Self::Rule(name, claim) => (rule_source(name), Some(claim.reason.clone()), None),
-            Self::Autoscaler(reason) => (AUTOSCALE.into(), Some(reason.into()), None),
+            Self::Order(order) => {
+                (DecisionSource::Override, order.given.reason.clone(), order.expires_at())
+            }
+            Self::Rule(name, claim) => {
+                (DecisionSource::Rule(name.clone()), Some(claim.reason.clone()), None)
+            }
+            Self::Autoscaler(reason) => (DecisionSource::Autoscale, Some(reason.into()), None),
         };
         QueueControl { source, reason, expires_at, ..QueueControl::default() }
     }
@@ -99,7 +98,7 @@ impl Service {
     }
 
     /// The source of the override or the rule that sets the queue's total, if one does.
-    pub fn overrules_autoscaler(&self, queue: &QueueName) -> Option<String> {
+    pub fn overrules_autoscaler(&self, queue: &QueueName) -> Option<DecisionSource> {
         self.scale(queue).map(|(_, cause)| cause.explain().source)
     }
 
@@ -179,7 +178,8 @@ impl Service {
             *budget = budget.saturating_sub(id.len());
             *budget > 0
         });
-        let unexplained = || QueueControl { source: DEFAULT.into(), ..QueueControl::default() };
+        let unexplained =
+            || QueueControl { source: DecisionSource::Default, ..QueueControl::default() };
         QueueControl {
             paused: pause.is_some(),
             consumers,
@@ -198,7 +198,7 @@ impl Service {
             .into_iter()
             .map(|name| (name.clone(), self.desired_queue(name, &mut budget)));
         Control {
-            command: String::new(),
+            command: DecisionKind::default(),
             service: self.name.clone(),
             generation: self.generation() + 1,
             issued_at: now,

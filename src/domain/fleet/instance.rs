@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::probe::ProbeState;
 use crate::events::{
-    DependencyName, DependencyStatus, GaugeName, Heartbeat, InstanceStatus, Millis, QueueName,
-    QueueReport, Registration, UncontrolledConsumer,
+    DependencyName, DependencyStatus, GaugeName, HealthStatus, Heartbeat, InstanceStatus, Millis,
+    QueueName, QueueReport, Registration, UncontrolledConsumer,
 };
 
 const DEFAULT_INTERVAL_MS: u32 = 5_000;
@@ -89,8 +89,8 @@ impl Condition {
         self.status == Some(InstanceStatus::Up) && self.says_ready && !self.probe_fails
     }
 
-    pub fn word(self) -> &'static str {
-        self.status.map_or("unknown", InstanceStatus::as_str)
+    pub fn health_status(self) -> HealthStatus {
+        self.status.map_or(HealthStatus::Unknown, HealthStatus::from)
     }
 }
 

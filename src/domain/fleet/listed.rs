@@ -7,7 +7,7 @@ use super::effect::Effect;
 use super::instance::{Condition, Details, InstanceRecord};
 use super::service::Service;
 use crate::domain::settings::{KnownInstance, KnownService};
-use crate::events::{Decision, InstanceId, Invalid, Millis};
+use crate::events::{Decision, DecisionKind, DecisionSource, InstanceId, Invalid, Millis};
 
 impl Fleet {
     pub(crate) fn adopt_known_services(&mut self, now: Millis, effects: &mut Vec<Effect>) {
@@ -23,8 +23,8 @@ impl Fleet {
             if let Err(error) = self.adopt(known, now, effects) {
                 effects.push(Effect::PublishDecision(Decision {
                     service: Some(known.name.clone()),
-                    command: "alert".into(),
-                    source: super::desired::DEFAULT.into(),
+                    command: DecisionKind::Alert,
+                    source: DecisionSource::Default,
                     reason: format!("its entry in the config file could not be taken: {error}"),
                     changed: true,
                     at: now,

@@ -36,7 +36,6 @@ use std::sync::Arc;
 
 pub use autoscale::hold_of;
 pub use confirm::ControlState;
-pub use desired::{DEFAULT, OVERRIDE};
 pub use effect::Effect;
 pub use evidence::Evidence;
 pub use evidence::described;
@@ -53,7 +52,10 @@ use super::machine::{Entry, Machine, Unreadable, to_json};
 use super::policy::Policy;
 use super::settings::Settings;
 use super::watermark::Watermark;
-use crate::events::{Decision, Invalid, Millis, Override, Rejected, ServiceName, limits};
+use crate::events::{
+    Decision, DecisionKind, DecisionSource, Invalid, Millis, Override, Rejected, ServiceName,
+    limits,
+};
 
 const MAX_SERVICES: usize = 10_000;
 const MAX_INSTANCES: usize = 200_000;
@@ -120,7 +122,7 @@ impl Fleet {
         self.settings = Arc::new(settings);
         self.changed.settings = true;
         self.changed.targets = true;
-        let (command, source) = ("configure".into(), desired::DEFAULT.into());
+        let (command, source) = (DecisionKind::Configure, DecisionSource::Default);
         effects.push(Effect::PublishDecision(Decision {
             command,
             source,

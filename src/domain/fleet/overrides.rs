@@ -1,13 +1,13 @@
 //! Taking an operator's override, answering it, and ending it when its time is up.
 
 use super::Fleet;
-use super::desired::OVERRIDE;
 use super::effect::Effect;
 use super::orders::{Order, Orders};
 use super::service::Service;
 use super::wording::{noting, unknown};
 use crate::events::{
-    Command, Decision, Invalid, Millis, Override, QueueName, RuleName, ServiceName, Span,
+    Command, Decision, DecisionSource, Invalid, Millis, Override, QueueName, RuleName, ServiceName,
+    Span,
 };
 
 /// The same override again within this time is a double click or a sender's retry.
@@ -20,8 +20,8 @@ fn answer(order: &Override, at: Millis, now: Millis) -> Decision {
         service: order.service.clone(),
         queue: order.queue.clone(),
         rule: order.rule.clone(),
-        command: order.command.to_string(),
-        source: OVERRIDE.into(),
+        command: order.command.into(),
+        source: DecisionSource::Override,
         reason: order.reason.clone().unwrap_or_else(|| format!("{} ordered", order.command)),
         override_id: order.id.clone(),
         by: order.by.clone(),
@@ -86,7 +86,7 @@ fn expiry(order: &Override, at: Millis, now: Millis) -> Decision {
     let forced = if order.is_forced() { "forced " } else { "" };
     let ttl = order.ttl.unwrap_or_default();
     Decision {
-        command: command.to_string(),
+        command: command.into(),
         reason: format!("the {forced}{} expired after {ttl}", order.command),
         changed: matches!(command, Command::Unfreeze | Command::EnableRule),
         ..answer(order, at, now)

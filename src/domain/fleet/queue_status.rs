@@ -115,8 +115,7 @@ impl Service {
         if status != previous {
             self.record.statuses.insert(queue.clone(), status);
             self.changed.record = true;
-            let health =
-                self.transition(HealthKind::Queue, previous.as_str(), status.as_str(), reason, now);
+            let health = self.transition(HealthKind::Queue, previous, status, reason, now);
             effects.push(Effect::PublishHealth(Health { queue: Some(queue.clone()), ..health }));
         }
         status != previous

@@ -1,10 +1,9 @@
 //! What is shown of an autoscaler: the total that it wants, and the instances that this takes.
 
 use super::autoscale::Running;
-use super::desired::rule_source;
 use super::service::Service;
 use crate::domain::scaling::Autoscale;
-use crate::events::{Millis, QueueName};
+use crate::events::{DecisionSource, Millis, QueueName};
 
 impl Service {
     /// What the instances should run while no total is set. Fewer may be running, because some have
@@ -89,11 +88,11 @@ impl Service {
     /// The instances that must stay, unless an operator or a rule has asked for a total. A rule that
     /// lets one consumer through to try the downstream is part of the slow start.
     pub fn least_replicas(&self, queue: &QueueName) -> u32 {
-        let is_trying = |source: &String| {
+        let is_trying = |source: &DecisionSource| {
             self.record
                 .claims
                 .iter()
-                .any(|(name, claim)| claim.trying && *source == rule_source(name))
+                .any(|(name, claim)| claim.trying && source.rule() == Some(name))
         };
         let is_overruled =
             self.overrules_autoscaler(queue).is_some_and(|source| !is_trying(&source));

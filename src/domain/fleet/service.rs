@@ -15,7 +15,8 @@ use crate::domain::rules::{Claim, Streak};
 use crate::domain::scaling::ScalingState;
 use crate::events::{
     Control, DependencyName, DependencyStatus, GroupName, GroupStatus, Health, HealthKind,
-    InstanceId, InstanceStatus, Millis, QueueName, RuleName, ServiceName, ServiceStatus,
+    HealthStatus, InstanceId, InstanceStatus, Millis, QueueName, RuleName, ServiceName,
+    ServiceStatus,
 };
 
 #[derive(Debug)]
@@ -138,8 +139,8 @@ impl Instances {
 
 pub fn transition(
     kind: HealthKind,
-    previous: &str,
-    status: &str,
+    previous: impl Into<HealthStatus>,
+    status: impl Into<HealthStatus>,
     reason: String,
     at: Millis,
 ) -> Health {
@@ -216,8 +217,8 @@ impl Service {
     pub fn transition(
         &self,
         kind: HealthKind,
-        previous: &str,
-        status: &str,
+        previous: impl Into<HealthStatus>,
+        status: impl Into<HealthStatus>,
         reason: String,
         at: Millis,
     ) -> Health {
@@ -261,11 +262,15 @@ impl Service {
         let status = match next {
             Some(next) => {
                 self.tally.count(next, 1);
-                next.word()
+                next.health_status()
             }
             None => {
                 self.instances.remove(id);
-                if before.status == Some(InstanceStatus::Down) { "expired" } else { "left" }
+                if before.status == Some(InstanceStatus::Down) {
+                    HealthStatus::Expired
+                } else {
+                    HealthStatus::Left
+                }
             }
         };
         if before.listens() != after.listens() {
@@ -276,8 +281,13 @@ impl Service {
             self.history.flap(at);
         }
         if is_news {
-            let health =
-                self.transition(HealthKind::Instance, before.word(), status, reason.to_owned(), at);
+            let health = self.transition(
+                HealthKind::Instance,
+                before.health_status(),
+                status,
+                reason.to_owned(),
+                at,
+            );
             effects.push(Effect::PublishHealth(Health {
                 instance: Some(id.clone()),
                 ready: Some(after.is_ready()),
@@ -302,8 +312,8 @@ impl Service {
             let reason = format!("instances: {live} live, {ready} ready, {down} down");
             effects.push(Effect::PublishHealth(self.transition(
                 HealthKind::Service,
-                previous.as_str(),
-                status.as_str(),
+                previous,
+                status,
                 reason,
                 at,
             )));

@@ -97,13 +97,8 @@ impl Service {
         if self.history.published.replace(period).is_some_and(|last| last != period)
             && self.is_known()
         {
-            let health = self.transition(
-                HealthKind::Window,
-                status.as_str(),
-                status.as_str(),
-                "periodic".into(),
-                now,
-            );
+            let health =
+                self.transition(HealthKind::Window, status, status, "periodic".into(), now);
             effects.push(Effect::PublishHealth(Health {
                 windows: self.history.windows(now),
                 ..health

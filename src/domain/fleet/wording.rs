@@ -2,9 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::domain::scaling::AUTOSCALE;
 use crate::domain::spelling::nearest;
-use crate::events::{Control, Decision, QueueControl, QueueName};
+use crate::events::{Control, Decision, DecisionKind, DecisionSource, QueueControl, QueueName};
 
 pub const DRY_RUN: &str = "dry run, so nothing is commanded";
 
@@ -40,20 +39,20 @@ pub fn outcome(decision: &Decision, before: &Control, after: &Control) -> Option
         }),
     };
     let no_effect = if decision.changed { "" } else { "no effect: " };
-    Some(match (decision.command.as_str(), pause) {
-        ("pause", _) if decision.changed => return None,
-        ("pause", Some(_)) => "no effect for now: already paused".into(),
-        ("pause", None) => "no effect for now: a forced resume stands".into(),
+    Some(match (&decision.command, pause) {
+        (DecisionKind::Pause, _) if decision.changed => return None,
+        (DecisionKind::Pause, Some(_)) => "no effect for now: already paused".into(),
+        (DecisionKind::Pause, None) => "no effect for now: a forced resume stands".into(),
         (_, Some((true, who))) => format!("{no_effect}still paused by {who}"),
         (_, Some((false, who))) => format!("paused again by {who}"),
         _ if decision.changed => return None,
-        ("scale", None) => {
+        (DecisionKind::Scale, None) => {
             match targets(after, queue).find_map(|(_, q)| Some((q.consumers?, &q.source))) {
                 Some((total, source)) => format!("no effect: scaled to {total} by {}", who(source)),
                 None => "no effect for now: the service has no known queue".into(),
             }
         }
-        ("resume", None) => "no effect: not paused".into(),
+        (DecisionKind::Resume, None) => "no effect: not paused".into(),
         _ => "no effect: it runs as before".into(),
     })
 }
@@ -65,10 +64,10 @@ pub fn targets<'a>(
     control.queues.iter().filter(move |(name, _)| only.is_none_or(|only| only == *name))
 }
 
-pub fn who(source: &str) -> String {
-    match source.strip_prefix("rule:") {
-        Some(name) => format!("rule {name}"),
-        None if source == AUTOSCALE => "the autoscaler".into(),
-        None => "an override".into(),
+pub fn who(source: &DecisionSource) -> String {
+    match source {
+        DecisionSource::Rule(name) => format!("rule {name}"),
+        DecisionSource::Autoscale => "the autoscaler".into(),
+        _ => "an override".into(),
     }
 }

@@ -24,9 +24,6 @@ pub use settings::Autoscale;
 
 use crate::events::{InstanceId, Millis, PartitionLag};
 
-/// The `source` of what the autoscaler decides.
-pub const AUTOSCALE: &str = "autoscale";
-
 words! {
     /// Why the autoscaler leaves the total as it is, though that may not be enough.
     pub enum ScalingHold as "hold" {

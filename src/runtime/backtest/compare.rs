@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::replay::Views;
 use crate::api::fleet::{RuleState, ServiceView};
-use crate::events::{Decision, Millis, QueueName, ServiceName};
+use crate::events::{Decision, DecisionKind, Millis, QueueName, ServiceName};
 
 /// A decision that only one side made, or that the two made differently.
 #[derive(Debug, Serialize)]
@@ -34,7 +34,7 @@ fn target(of: &Decision) -> impl PartialEq + '_ {
 }
 
 fn substance(of: &Decision) -> impl PartialEq + '_ {
-    let total = of.consumers.filter(|_| of.command == "scale");
+    let total = of.consumers.filter(|_| of.command == DecisionKind::Scale);
     (target(of), &of.source, &of.override_id, &of.command, total, of.changed, of.dry_run)
 }
 

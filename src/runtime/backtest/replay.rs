@@ -8,12 +8,17 @@ use crate::api::view::{Table, View};
 use crate::domain::journal::{Entry, Event, Unreadable};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
-use crate::events::{Decision, Millis, ServiceName};
+use crate::events::{Decision, DecisionKind, Millis, ServiceName};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
 use crate::runtime::drivers::fleet::FleetDriver;
 
 /// Decisions that only tell of another one, or of the file itself.
-const ECHOES: [&str; 4] = ["applied", "overdue", "superseded", "configure"];
+const ECHOES: [DecisionKind; 4] = [
+    DecisionKind::Applied,
+    DecisionKind::Overdue,
+    DecisionKind::Superseded,
+    DecisionKind::Configure,
+];
 
 /// The records of the state topic, by their key.
 pub type Stored = BTreeMap<String, Vec<u8>>;
@@ -78,7 +83,7 @@ impl Replay {
             }
         }
         let decision = |output| match output {
-            Output::Decision(decision) if !ECHOES.contains(&&*decision.command) => Some(decision),
+            Output::Decision(decision) if !ECHOES.contains(&decision.command) => Some(decision),
             _ => None,
         };
         effects.outputs.into_iter().filter_map(decision).collect()

@@ -65,8 +65,8 @@ fn run(new: &str, past: Past, journal: &[Entry]) -> Report {
 /// Each difference as its minute, what was and what would be.
 fn listed(report: &Report) -> Vec<(Millis, &str, &str)> {
     let all = report.differences.iter().map(|one| {
-        let [was, would_be] =
-            [&one.was, &one.would_be].map(|side| side.as_ref().map_or("", |it| &*it.command));
+        let [was, would_be] = [&one.was, &one.would_be]
+            .map(|side| side.as_ref().map_or("", |it| it.command.as_str()));
         ((one.at - START) / MINUTE, was, would_be)
     });
     all.collect()

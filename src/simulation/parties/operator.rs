@@ -8,8 +8,7 @@ use std::collections::VecDeque;
 use serde_json::json;
 
 use super::{Party, Scene, controls, decisions};
-use crate::domain::fleet::OVERRIDE;
-use crate::events::{Command, Control, Decision, Millis, Topic};
+use crate::events::{Command, Control, Decision, DecisionSource, Millis, Topic};
 use crate::runtime::batch::Output;
 use crate::simulation::SKEW;
 use crate::simulation::scene::Phase;
@@ -88,7 +87,8 @@ impl Operator {
         let mut wanted = vec![(self.on(Command::Pause, None).is_some(), None)];
         for name in ["a", "b"] {
             let queue = control.and_then(|it| it.queues.get(name));
-            let is_paused = queue.is_some_and(|it| it.paused && it.source == OVERRIDE);
+            let is_paused =
+                queue.is_some_and(|it| it.paused && it.source == DecisionSource::Override);
             told.push((is_paused, queue.and_then(|it| it.consumers)));
             let scale = self.on(Command::Scale, Some(name)).or(self.on(Command::Scale, None));
             let pause = self.on(Command::Pause, Some(name));
@@ -129,7 +129,7 @@ impl Party for Operator {
 
     fn read(&mut self, outputs: &[Output], scene: &mut Scene) {
         let mut pauses = self.standing.clone();
-        decisions(outputs, OVERRIDE).for_each(|decision| self.follow(decision, scene));
+        decisions(outputs, "override").for_each(|decision| self.follow(decision, scene));
         pauses.retain(|order| order.command == Command::Pause && self.standing.contains(order));
         for control in controls(outputs) {
             let last = self.control.replace(control.clone()).map_or(0, |last| last.generation);

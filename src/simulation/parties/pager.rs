@@ -65,7 +65,7 @@ impl Pager {
     }
 
     fn follow(&mut self, health: &Health) {
-        let previous = self.relay.replace(health.status.clone());
+        let previous = self.relay.replace(health.status.to_string());
         let previous = previous.as_deref().unwrap_or("unknown");
         assert_eq!(health.previous, previous, "a transition is lost or repeated: {health:?}");
         assert_ne!(health.status, "unknown", "the instances have never stopped reporting");

@@ -191,7 +191,7 @@ impl Party for Services {
                 status => status,
             };
             assert_eq!(health.previous, previous, "a transition is lost or repeated: {health:?}");
-            instance.status.clone_from(&health.status);
+            instance.status = health.status.to_string();
             scene.count(format_args!("instance {}", health.status));
         }
         // When the shares of a paused queue move, that decision has the source of the pause.

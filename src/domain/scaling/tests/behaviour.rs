@@ -157,7 +157,7 @@ fn after_an_outage_it_resumes_with_one_consumer_and_at_most_doubles() {
     pilot.run(25, steady(250.0));
     let resume = pilot.controls.iter().find(|control| control.command == "resume").unwrap();
     assert_eq!(
-        (resume.queues["q"].consumers, resume.queues["q"].source.as_str()),
+        (resume.queues["q"].consumers, resume.queues["q"].source.to_string().as_str()),
         (Some(1), "autoscale")
     );
     pilot.run(150, steady(250.0));
