@@ -7,7 +7,7 @@ use super::table::{known, lag, plain, print, print_json, rough, table};
 use super::wording::{command, counted, dry, readings, stance, warning};
 use super::{alarms, letters};
 use crate::domain::view::{FleetView, Obedience, OverrideView, QueueView, RuleView, ServiceView};
-use crate::events::{Millis, ServiceName, ServiceStatus};
+use crate::events::{DependencyStatus, Millis, ServiceName, ServiceStatus};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -144,6 +144,10 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
             [one.instance.to_string(), it.name.to_string(), kind, group]
         })
     });
+    let unprobed = service.instances.iter().filter_map(|one| {
+        let probe = one.probe.as_ref().filter(|probe| probe.status == DependencyStatus::Unknown)?;
+        Some([one.instance.to_string(), probe.detail.clone()?])
+    });
     let of_instances = (service.instances.iter()).filter_map(|one| {
         Some([one.instance.to_string(), format!("it {}", one.unapplied.as_ref()?)])
     });
@@ -176,6 +180,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         ),
         table(["INSTANCE", "STATUS", "READY", "VERSION", "SEEN", "CONTROL", "REASON"], instances),
         table(["INSTANCE", "UNCONTROLLED", "KIND", "GROUP"], uncontrolled),
+        table(["NOT PROBED", "BECAUSE"], unprobed),
         table(["NOT APPLIED BY", "BECAUSE"], of_instances.chain(of_queues)),
         table(
             ["DEPENDENCY", "STATUS"],

@@ -176,5 +176,5 @@ fn no_nesting_overflows_an_ordinary_stack() {
 
 #[test]
 fn an_excerpt_is_cut_between_characters() {
-    assert_eq!(Rejected::excerpt("€".repeat(2_000).as_bytes()), "€".repeat(1_365));
+    assert_eq!(Rejected::excerpt("€".repeat(2_000).as_bytes()), "€".repeat(1_364) + "…");
 }

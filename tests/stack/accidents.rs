@@ -159,5 +159,5 @@ fn records_that_retention_took_are_counted_and_state_of_a_newer_format_is_refuse
     let state = setup.topic("state");
     let newer = FutureRecord::to(&state).partition(0).key(&b"\"orders\""[..]);
     Sender::new().send_all([newer.payload(&br#"{"v":999,"data":"unknown"}"#[..])]);
-    expect_refusal(&setup, "it has format 999 and this Weir reads up to 1: run the newer Weir");
+    expect_refusal(&setup, "it has format 999 and this Weir reads up to 2: run the newer Weir");
 }

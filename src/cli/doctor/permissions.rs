@@ -28,6 +28,8 @@ enum Purpose {
     Own,
     Delivery,
     Lag,
+    /// Renewing the offsets of a stopped queue, for which Weir joins its group.
+    Offsets,
 }
 
 type Need = (Purpose, Kind, String, &'static [Operation]);
@@ -52,12 +54,9 @@ fn needs(prefix: &str, settings: &Settings, registered: &[ServiceView]) -> BTree
     let listed = services.iter().flat_map(|one| &one.queues).map(|one| (&one.group, &one.topics));
     let live = registered.iter().flat_map(|one| &one.queues).map(|one| (&one.group, &one.topics));
     for (group, topics) in listed.chain(live) {
-        add(
-            Purpose::Lag,
-            Kind::Group,
-            &[Describe],
-            group.iter().map(ToString::to_string).collect(),
-        );
+        let group = Vec::from_iter(group.iter().map(ToString::to_string));
+        add(Purpose::Lag, Kind::Group, &[Describe], group.clone());
+        add(Purpose::Offsets, Kind::Group, &[Read], group);
         add(Purpose::Lag, Kind::Topic, &[Read, DescribeConfigs], topics.clone());
     }
     let named = lag.groups.iter().filter(|pattern| !pattern.contains(['*', '?']));
@@ -143,10 +142,11 @@ fn lack(
         Purpose::Own => format!("its own {kind}s, {name}*"),
         Purpose::Delivery => format!("the {kind} {name}, which the config file names"),
         Purpose::Lag => format!("the {kind} {name}, so its lag is unknown or rough"),
+        Purpose::Offsets => format!("the group {name}, so its offsets can expire in a long pause"),
     };
     let found = format!("Weir lacks {} on {what}", operations.join(", "));
     let mend = grant(to, &operations, kind, name, purpose == Purpose::Own);
-    Finding::fault(purpose != Purpose::Lag, found, mend)
+    Finding::fault(matches!(purpose, Purpose::Own | Purpose::Delivery), found, mend)
 }
 
 pub fn grant_creation(to: &Resolved) -> String {

@@ -192,12 +192,7 @@ impl Fleet {
             (None, None) => (None, &None, None),
         };
         let is_its = |one: &&Autoscale| one.service == service.name && one.queue == *name;
-        let autoscale = self
-            .settings
-            .autoscalers
-            .iter()
-            .filter(|_| service.autoscalers.contains_key(name))
-            .find(is_its);
+        let autoscale = self.settings.autoscalers.iter().find(is_its);
         let group = queue.group.as_ref().and_then(|group| self.observed.lag.group(group));
         let offsets_at_risk =
             group.filter(|_| service.is_stopped(name)).and_then(|it| it.offsets_at_risk.clone());

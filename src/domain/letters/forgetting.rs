@@ -38,9 +38,11 @@ impl Letters {
     pub(super) fn forget_settled(&mut self, now: Millis) {
         let remember = self.stock.settings.remember.millis();
         let max_ids = self.stock.settings.max_letters.get() as usize;
+        // A repeated result can wait in its own input, and is rejected if its letter is unknown.
+        let read_through = self.watermark.reached.min(self.progress.through());
         for _ in 0..AT_ONCE {
             let Some((settled_at, key)) = self.stock.oldest_settled() else { return };
-            let is_old = self.watermark.reached >= Some(settled_at + remember);
+            let is_old = read_through >= Some(settled_at + remember);
             if !is_old && self.stock.settled() <= max_ids {
                 return;
             }

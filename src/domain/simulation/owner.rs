@@ -137,24 +137,28 @@ impl Owner {
             machine.follow_queue(turn.queue.is_some(), now);
         }
         self.logic.machine().settle(now, &mut effects);
-        // The real loop is back within milliseconds once the payloads have come.
-        if self.fetch(turn, kafka) {
-            self.logic.machine().settle(now, &mut effects);
+        // The real loop is back within milliseconds of a topic's check, and again of the payloads.
+        for _ in 0..2 {
+            if self.fetch(turn, kafka) {
+                self.logic.machine().settle(now, &mut effects);
+            }
         }
         effects
     }
 
-    /// Checks control topics and fetches payloads. Says whether any payload was wanted.
+    /// Checks control topics and fetches payloads. Says whether there was any such work.
     fn fetch(&mut self, turn: &Turn, kafka: &Kafka) -> bool {
         let Logic::Letters(letters) = &mut self.logic else { return false };
-        for service in letters.control_topics_to_check(turn.now) {
+        let unchecked = letters.control_topics_to_check(turn.now);
+        let has_checked = !unchecked.is_empty();
+        for service in unchecked {
             letters.take_topic_access(service, turn.topic_access.clone(), turn.now);
         }
         let wanted = if turn.can_fetch { letters.wanted_payloads(turn.now) } else { Vec::new() };
         for key in &wanted {
             letters.take_payload(*key, arrival(kafka, *key as usize).and_then(|it| it.letter));
         }
-        !wanted.is_empty()
+        has_checked || !wanted.is_empty()
     }
 }
 

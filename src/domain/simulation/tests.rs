@@ -130,7 +130,7 @@ fn the_checks_fail_where_a_guarantee_of_the_runtime_is_broken() {
         (Flaw::ProgressWithoutProof, Storm, Cast::Letters, "after its outcome"),
         (Flaw::PayloadDeletedOnParking, Storm, Cast::Letters, "has lost its payload"),
         (Flaw::CapabilityAssumed, Storm, Cast::Letters, "does not read its service's topic"),
-        (Flaw::NoTombstones, Storm, Cast::Alarms, "is still stored"),
+        (Flaw::NoTombstones, Storm, Cast::Letters, "is still stored"),
         (Flaw::StaleSamples, Storm, Cast::Scaling, "a false scale-down"),
         (Flaw::StaleSamples, Storm, Cast::Claims, "a false applied"),
         (Flaw::OutputsWithoutState, Storm, Cast::Claims, "an alert has fired twice"),

@@ -46,7 +46,7 @@ fn standing_overrides_are_bounded_and_can_still_be_ended() {
 #[test]
 fn names_that_are_no_longer_used_leave_nothing_behind() {
     let mut rig = Rig::orders("");
-    for round in 0..150 {
+    for round in 0..250 {
         let name = format!("name-{round}");
         rig.order(json!({"command": "pause", "queue": name, "ttl": "500ms"}));
         rig.set("one", "dependencies", json!({name: "up"}));

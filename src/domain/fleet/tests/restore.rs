@@ -141,6 +141,9 @@ fn a_pause_that_was_extended_during_an_absence_never_lapses() {
 fn a_pause_that_ran_out_during_an_absence_ends_on_return() {
     let mut rig = Rig::orders("");
     rig.order(json!({"command": "pause", "queue": "a", "ttl": "1m"}));
+    let stopped = json!([{"name": "a", "paused": true}]);
+    ["one", "two"].iter().for_each(|id| rig.set(id, "queues", stopped.clone()));
+    rig.run(500);
     rig.crash(120_000);
     rig.run(500);
     has(rig.control(), json!({"command": "resume", "generation": 2}));

@@ -130,8 +130,8 @@ fn an_id_is_kept_until_the_input_is_read_past_its_time() {
     // The lane has caught up, and the shard has yet to read what the lane wrote.
     rig.report_intake(1);
     rig.pass(1_000);
-    rig.send([call("x", json!({}))]);
     assert_eq!(rig.rows["x"]["outcome"], "succeeded");
+    rig.send([call("x", json!({}))]);
     rig.has_read_input = true;
     assert_eq!(rig.serve(3_000, |_| Answer::success()), [0; 0]);
     assert_eq!(rig.state.len(), 0, "the id is forgotten in the end");

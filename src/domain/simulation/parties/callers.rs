@@ -190,7 +190,10 @@ impl Party for Callers {
             scene.send(Topic::Registrations, registration.to_string());
         }
         let is_known = |it: &&Letter| !it.is_over() || now - it.ended_at <= LATEST_DUPLICATE;
-        let known: Vec<_> = self.letters.values().filter(is_known).collect();
+        // The repeat of a call that was retried and then returned is rightly rejected.
+        let may_be_returned = |it: &Letter| !it.is_record && it.status == 402 && it.refusals > 0;
+        let known: Vec<_> =
+            self.letters.values().filter(is_known).filter(|it| !may_be_returned(it)).collect();
         if !known.is_empty() && scene.happens(0.15) {
             let text = known[scene.dice.below(known.len())].text.clone();
             scene.send(Topic::DeadLetters, text);

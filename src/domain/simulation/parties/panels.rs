@@ -119,4 +119,9 @@ impl Party for Panels {
         let (id, alarm) = self.alarms.iter().find(|(_, alarm)| !alarm.is_over)?;
         Some(format!("{id} has no final outcome: {alarm:?}"))
     }
+
+    /// The list of recent alarms is stored, and a run sends too few to push one out of it.
+    fn needs(&self, key: &str) -> bool {
+        key.starts_with(r#"{"alarm":"#)
+    }
 }

@@ -88,7 +88,7 @@ fn the_wait_for_a_slot_is_neither_latency_nor_failure() {
         slots: Slots::new(),
         report,
     };
-    let settings = Instances::new(table("timeout = '2s'"));
+    let settings = Instances::new(table("timeout = '2s'\nallow = ['127.0.0.0/8']"));
     let check = Check::new(&health("a", &server.url()), &shared, &settings);
     let longer_than_the_timeout = || {
         Box::pin(async {
