@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode};
@@ -17,6 +18,9 @@ use super::wording::hint;
 use crate::config::{read_text, read_token};
 use crate::domain::delivery::Secret;
 use crate::domain::view::ServiceView;
+
+/// Escapes every character that a URL does not leave unreserved.
+const UNRESERVED_ONLY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// It has no flag, since every user of a machine can read a command line.
 const TOKEN: &str = "WEIR_TOKEN";
@@ -146,11 +150,11 @@ impl Api {
     ) -> Result<Response> {
         let mut url = self.base()?;
         let base = url.origin().ascii_serialization();
-        url.path_segments_mut()
-            .map_err(|()| anyhow!("--url is no HTTP URL"))?
-            .pop_if_empty()
-            .extend(["api", "v1"])
-            .extend(path);
+        // The URL parser would drop a tab or a line break, which a group id may have.
+        let segments =
+            path.iter().map(|segment| utf8_percent_encode(segment, UNRESERVED_ONLY).to_string());
+        let root = url.path().trim_end_matches('/');
+        url.set_path(&format!("{root}/api/v1/{}", Vec::from_iter(segments).join("/")));
         let response =
             request(self.client()?, url).send().await.map_err(|error| unreached(&base, error))?;
         let status = response.status();
