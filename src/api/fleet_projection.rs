@@ -209,7 +209,6 @@ impl FleetProjection<'_> {
             .settings
             .autoscalers
             .iter()
-            .filter(|_| service.autoscalers.contains_key(name))
             .find(is_its);
         let group = queue.group.as_ref().and_then(|group| self.fleet.observed.lag.group(group));
         let offsets_at_risk =
