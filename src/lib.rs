@@ -23,6 +23,8 @@ mod codec;
 #[cfg(feature = "server")]
 mod config;
 #[cfg(feature = "server")]
+mod connection_status;
+#[cfg(feature = "server")]
 mod dispatch;
 #[cfg(feature = "server")]
 mod domain;
@@ -34,8 +36,6 @@ mod observe;
 mod runtime;
 #[cfg(feature = "server")]
 mod store;
-#[cfg(feature = "server")]
-mod trouble;
 
 #[cfg(feature = "server")]
 pub use {cli::main_with, domain::policy};

@@ -17,7 +17,7 @@ use crate::domain::journal::{FLEET, decode};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, DecisionKind, Millis, ServiceName, Span, TimeRange, Topic};
-use crate::kafka::{Inspector, append_time};
+use crate::kafka::{Admin, append_time};
 use crate::runtime::backtest::{Backtest, Difference, Past, Plan, Report};
 
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
@@ -98,10 +98,10 @@ fn appended(record: &BorrowedMessage) -> Result<Millis> {
 }
 
 fn replay(to: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, Origin)> {
-    let (inspector, journal) = (Inspector::new(&to.cluster)?, Topic::Journal.name(&to.prefix));
+    let (admin, journal) = (Admin::new(&to.cluster)?, Topic::Journal.name(&to.prefix));
     let offset_at =
-        |time| anyhow::Ok(inspector.offsets_at(&[(journal.clone(), FLEET)], Some(time))?[0]);
-    let kept = inspector.extent(&journal, FLEET)?;
+        |time| anyhow::Ok(admin.offsets_at(&[(journal.clone(), FLEET)], Some(time))?[0]);
+    let kept = admin.offset_range(&journal, FLEET)?;
     let start =
         history.map_or(Ok(kept.start), |span| offset_at(plan.range.from - span.millis()))?;
     let extent = start..offset_at(plan.range.to)?;
@@ -112,7 +112,7 @@ fn replay(to: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, O
         if let Some(plan) = plan.take() {
             let mut past = Past::default();
             if start > 0 {
-                (past, origin) = before(to, &inspector, at)?;
+                (past, origin) = before(to, &admin, at)?;
             }
             backtest = Some(Backtest::new(plan, past));
         }
@@ -124,10 +124,10 @@ fn replay(to: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, O
 }
 
 /// The fleet at `start`, as far as the compacted topics still tell.
-fn before(to: &Resolved, inspector: &Inspector, start: Millis) -> Result<(Past, Origin)> {
+fn before(to: &Resolved, admin: &Admin, start: Millis) -> Result<(Past, Origin)> {
     let whole = |topic: Topic, read: &mut dyn FnMut(&BorrowedMessage) -> Result<()>| {
         let name = topic.name(&to.prefix);
-        scan(to, &name, [(0, inspector.extent(&name, 0)?)], read).context(name)
+        scan(to, &name, [(0, admin.offset_range(&name, 0)?)], read).context(name)
     };
     let (mut settings, mut origin) = (Settings::default(), Origin::State);
     // Compaction leaves a gap in the offsets where it has dropped a configuration.

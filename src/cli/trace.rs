@@ -13,7 +13,7 @@ use super::scan::{PATIENCE, scan};
 use super::table::{clock, json, known, millis, table};
 use crate::codec::{Decoder, Frame, Registry};
 use crate::events::{Metric, Millis, Span, TimeRange, Topic, limits, split_record};
-use crate::kafka::{Inspector, append_time};
+use crate::kafka::{Admin, append_time};
 
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
 
@@ -73,13 +73,11 @@ pub async fn run(args: Args) -> Result<()> {
 impl Search<'_> {
     /// Reads the offsets among which the events can lie.
     fn scan(&mut self, to: &Resolved) -> Result<()> {
-        let (topic, inspector) = (Topic::Metrics.name(&to.prefix), Inspector::new(&to.cluster)?);
-        let partitions: Vec<_> = (0..inspector.partitions(&topic)?)
-            .map(|partition| (topic.clone(), partition))
-            .collect();
-        let starts =
-            inspector.offsets_at(&partitions, Some(self.range.from - limits::FUTURE_MS))?;
-        let ends = inspector
+        let (topic, admin) = (Topic::Metrics.name(&to.prefix), Admin::new(&to.cluster)?);
+        let partitions: Vec<_> =
+            (0..admin.partitions(&topic)?).map(|partition| (topic.clone(), partition)).collect();
+        let starts = admin.offsets_at(&partitions, Some(self.range.from - limits::FUTURE_MS))?;
+        let ends = admin
             .offsets_at(&partitions, self.args.late.map(|late| self.range.to + late.millis()))?;
         let extents = starts.into_iter().zip(ends).map(|(start, end)| start..end);
         scan(to, &topic, (0..).zip(extents), |record| self.read(record))

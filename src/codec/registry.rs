@@ -13,8 +13,8 @@ use super::options::SET_THE_URL;
 use super::output::Encoder;
 use super::schemas::{INPUTS, OUTPUTS, subject};
 use super::{Decoder, RegistryOptions, SchemaKey};
+use crate::connection_status::ConnectionStatus;
 use crate::events::{Invalid, Topic};
-use crate::trouble::Trouble;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
@@ -30,7 +30,7 @@ pub struct Registry {
 /// What the background tasks share.
 struct Link {
     client: Client,
-    trouble: Trouble,
+    trouble: ConnectionStatus,
     cache: Cache,
 }
 
@@ -44,7 +44,7 @@ impl Registry {
     pub fn new(options: &RegistryOptions, prefix: &str, tokio: Handle) -> Result<Arc<Self>> {
         options.validate()?;
         let link = options.endpoint()?.map(Client::new).transpose()?.map(|client| {
-            let trouble = Trouble::new(format!("the schema registry at {}", client.url));
+            let trouble = ConnectionStatus::new(format!("the schema registry at {}", client.url));
             Arc::new(Link { client, trouble, cache: Cache::default() })
         });
         let dropped = CancellationToken::new();

@@ -39,7 +39,7 @@ struct Keys(String);
 
 impl Keys {
     fn new(context: &Context) -> Self {
-        Self(context.options.prefix.clone())
+        Self(context.kafka.prefix.clone())
     }
 
     fn stream(&self, queue: WorkStream) -> String {

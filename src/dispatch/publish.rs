@@ -43,7 +43,7 @@ impl Publisher {
             ("allow.auto.create.topics", "false"),
             ("topic.metadata.propagation.max.ms", "1000"),
         ];
-        let mut config = self.context.options.cluster.producer("weir-dispatcher", &defaults);
+        let mut config = self.context.kafka.cluster.producer("weir-dispatcher", &defaults);
         if let Some(codec) = codec {
             // The broker's limit is on a batch, so each record gets a batch of its own.
             config.remove("compression.codec").set("compression.type", codec);
@@ -68,7 +68,7 @@ impl Publisher {
         timeout: Duration,
     ) -> CallResult {
         match record.topic.as_deref() {
-            Some(topic) if Topic::is_own(topic, &self.context.options.prefix) => refuse_own(topic),
+            Some(topic) if Topic::is_own(topic, &self.context.kafka.prefix) => refuse_own(topic),
             _ => self.write(&record, own_headers, timeout).await,
         }
     }
@@ -77,7 +77,7 @@ impl Publisher {
     /// no letter can, so it may lie among the names of the services' control topics.
     pub async fn send_command(&self, record: KafkaRecord) -> CallResult {
         let (topic, prefix) =
-            (record.topic.as_deref().unwrap_or_default(), &self.context.options.prefix);
+            (record.topic.as_deref().unwrap_or_default(), &self.context.kafka.prefix);
         if Topic::is_own(topic, prefix) && !topic.starts_with(&Topic::service_control(prefix, "")) {
             return refuse_own(topic);
         }

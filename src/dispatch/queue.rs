@@ -10,11 +10,10 @@ use tokio::task::JoinSet;
 
 use super::Keys;
 use super::backlog::Backlog;
-use crate::domain::delivery::{AlarmHash, Deliveries, Work, WorkStream};
+use crate::domain::delivery::{AlarmHash, Work, WorkStream};
 use crate::domain::journal::to_json;
-use crate::events::Millis;
 use crate::runtime::Context;
-use crate::store::Link;
+use crate::store::RedisConnection;
 
 static ENQUEUE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("enqueue.lua")));
 
@@ -34,7 +33,7 @@ impl WorkQueue {
     pub fn open(context: &Arc<Context>, shard: i32, epoch: i64) -> Self {
         let ((work, taken), (told, state)) = (mpsc::unbounded_channel(), watch::channel(None));
         // Its own connection, so that no refill of a view delays a job.
-        let (link, keys) = (context.views.link(), Keys::new(context));
+        let (link, keys) = (context.store.link(), Keys::new(context));
         let mut tasks = JoinSet::new();
         tasks.spawn_on(
             Writer { context: context.clone(), link, keys, shard, epoch }.run(taken, told),
@@ -47,17 +46,17 @@ impl WorkQueue {
         work.into_iter().try_for_each(|work| self.work.send(work)).ok();
     }
 
-    /// Tells the machine if the queue has gone or come since the last call.
-    pub fn inform(&mut self, machine: &mut impl Deliveries, now: Millis) {
-        if self.state.has_changed().unwrap_or(false) {
-            machine.follow_queue(self.state.borrow_and_update().is_some(), now);
-        }
+    /// Returns whether the queue is up, if it has gone down or come up since the last call. Each
+    /// time it comes up, the shard must queue all of its open attempts again.
+    pub fn availability_change(&mut self) -> Option<bool> {
+        let has_changed = self.state.has_changed().unwrap_or(false);
+        has_changed.then(|| self.state.borrow_and_update().is_some())
     }
 }
 
 struct Writer {
     context: Arc<Context>,
-    link: Link,
+    link: RedisConnection,
     keys: Keys,
     shard: i32,
     epoch: i64,
@@ -87,7 +86,7 @@ impl Writer {
             }
             // The ledger's writer says when Redis is away. This connection may learn it only afterwards.
             if let Some(error) = outcome.err().filter(|error| !error.is_io_error()) {
-                self.context.views.redis.failed(error);
+                self.context.store.redis.failed(error);
             }
             // After a flush there is no cause to wait.
             if !state.send_if_modified(|state| state.take().is_some()) {

@@ -8,7 +8,7 @@ use redis::streams::{
 };
 use redis::{AsyncCommands, RedisResult};
 
-use crate::store::Link;
+use crate::store::RedisConnection;
 
 const GROUP: &str = "dispatchers";
 /// How often a dispatcher shows that it still works on its entries, and looks for orphans.
@@ -20,7 +20,7 @@ const GONE_MS: usize = 60_000;
 
 #[derive(Clone)]
 pub struct Stream {
-    pub link: Link,
+    pub link: RedisConnection,
     pub key: String,
     pub consumer: String,
 }

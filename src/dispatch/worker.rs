@@ -56,9 +56,9 @@ pub async fn run(context: Arc<Context>, caller: Arc<Caller>, queue: WorkStream, 
         std::process::id(),
         context.started_at
     );
-    let stream = Stream { link: context.views.link(), key: keys.stream(queue), consumer };
+    let stream = Stream { link: context.store.link(), key: keys.stream(queue), consumer };
     let (held, (done, ended)) = (Held::default(), mpsc::unbounded_channel());
-    let apart = Stream { link: context.views.link(), ..stream.clone() };
+    let apart = Stream { link: context.store.link(), ..stream.clone() };
     let reporter = tokio::spawn(report(context.clone(), apart, held.clone(), ended));
     let mut worker =
         Worker { context: context.clone(), caller, queue, shards, keys, stream, held, done };
@@ -189,7 +189,12 @@ async fn report(
                 .push(Entry::observed(context.clock.now(), Event::Report(report)));
         }
         for (shard, entries) in by_shard {
-            while context.journal_deliveries(shard, &entries).await.is_err() {
+            while context
+                .kafka
+                .journal(crate::events::Topic::DeliveryJournal, shard, &entries)
+                .await
+                .is_err()
+            {
                 tokio::time::sleep(RETRY).await;
             }
         }

@@ -32,13 +32,13 @@ pub async fn list(
     State(app): Shared,
     Asked(asked): Asked<AlarmQuery>,
 ) -> Result<Json<AlarmPage>, Problem> {
-    let (test, limit) = (asked.test(app.context.clock.now())?, paging::limit(asked.limit)?);
+    let (test, limit) = (asked.test(app.clock.now())?, paging::limit(asked.limit)?);
     let (open, ended) = (AlarmView::OPEN, AlarmView::ENDED);
     let mut after =
         asked.cursor.as_ref().map(|at| paging::place(at, &[open, ended])).transpose()?;
     let wants_ended = asked.state.map(AlarmState::has_ended);
     let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
-    let (views, shards) = (&*app.context.views, &shards[..]);
+    let (views, shards) = (&*app.store, &shards[..]);
     let (mut alarms, mut next) = (Vec::new(), None);
 
     let within_open = after.take_if(|place| place.starts_with(open));
@@ -69,7 +69,7 @@ pub async fn list(
 )]
 pub async fn one(State(app): Shared, Path(id): Path<String>) -> Result<Json<AlarmView>, Problem> {
     let shard = alarm_shard(&id, app.delivery_shards()?);
-    if let Some(json) = app.context.views.row(shard, "", &id).await? {
+    if let Some(json) = app.store.row(shard, "", &id).await? {
         return Ok(Json(serde_json::from_str(&json).map_err(Unavailable::from)?));
     }
     let mut recent = statuses(&app, &[shard]).await?.into_iter().flat_map(|view| view.recent);

@@ -51,7 +51,7 @@ impl FromRequestParts<Arc<App>> for Call {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Reply> {
         let path = percent_decode_str(parts.uri.path()).decode_utf8_lossy().into_owned();
-        let Some(settings) = app.context.settings() else {
+        let Ok(settings) = app.settings() else {
             let message = "Weir has not read its settings yet; try again in a moment";
             return Err(Reply::new(StatusCode::SERVICE_UNAVAILABLE, &path, message));
         };
@@ -89,7 +89,7 @@ impl Call {
         if cluster != self.cluster {
             return Ok(None);
         }
-        let view = self.app.context.views.get(Table::Groups, name).await;
+        let view = self.app.store.get(Table::Groups, name).await;
         view.map_err(|cause| self.unavailable(&cause))?.map(|view| self.parse(&view)).transpose()
     }
 }
@@ -113,13 +113,13 @@ pub async fn cluster(call: Call, Path(cluster): Path<String>) -> Outcome {
     if cluster != call.cluster {
         return Err(call.missing("cluster module"));
     }
-    let options = &call.app.context.options;
+    let kafka = &call.app.kafka;
     let seconds = |ms: Millis| ms.unsigned_abs().div_ceil(1_000);
     let module = json!({
         "class-name": "kafka",
-        "servers": options.cluster.brokers.split(',').map(str::trim).collect::<Vec<_>>(),
+        "servers": kafka.cluster.brokers.split(',').map(str::trim).collect::<Vec<_>>(),
         "client-profile": {
-            "name": "", "client-id": format!("{}.lag", options.prefix), "kafka-version": "",
+            "name": "", "client-id": format!("{}.lag", kafka.prefix), "kafka-version": "",
             "tls": null, "sasl": null,
         },
         "topic-refresh": seconds(call.interval * crate::observe::lag::SLOW_REFRESH_SWEEPS.cast_signed()),
@@ -142,7 +142,7 @@ pub async fn consumers(call: Call, Path(cluster): Path<String>) -> Outcome {
     if cluster != call.cluster {
         return Err(call.missing("cluster"));
     }
-    let views = call.app.context.views.all(Table::Groups).await;
+    let views = call.app.store.all(Table::Groups).await;
     let views = views.map_err(|cause| call.unavailable(&cause))?;
     let names = views.iter().map(|view| call.parse(view).map(|Named { group }| group));
     Ok(call.answer("consumer list returned", "consumers", names.collect::<Result<_, _>>()?))

@@ -100,7 +100,7 @@ impl Exporter {
     responses((status = OK, body = String))
 )]
 pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, Problem> {
-    gauge!("weir_redis_up").set(u8::from(app.context.views.answers().await));
+    gauge!("weir_redis_up").set(u8::from(app.store.ping().await));
     let text = tokio::task::spawn_blocking(move || render(&app)).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
@@ -108,8 +108,8 @@ pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, Problem> {
 fn render(app: &App) -> String {
     let process = metrics_process::collector::collect();
     gauge!("process_resident_memory_bytes").set(process.resident_memory_bytes.unwrap_or(0) as f64);
-    gauge!("weir_kafka_up").set(u8::from(app.context.kafka.check().is_ok()));
-    let (scrape, views) = (Scrape::default(), app.context.views.owned());
+    gauge!("weir_kafka_up").set(u8::from(app.kafka.status.check().is_ok()));
+    let (scrape, views) = (Scrape::default(), app.store.owned_views());
     let all = &scrape.unlabelled();
     // The recorder's counters are integers, and an idle node takes minutes to use a second of CPU.
     all.fractional_counter(
@@ -118,7 +118,7 @@ fn render(app: &App) -> String {
         "CPU time of the process.",
     );
     series::add(all, &views);
-    if app.context.settings().is_some_and(|settings| settings.lag.kafka_exporter) {
+    if app.settings().is_ok_and(|settings| settings.lag.kafka_exporter) {
         kafka_exporter::add(all, &views);
     }
     let mut page = app.exporter.0.render();

@@ -38,9 +38,9 @@ pub async fn show(
         (None, None, Some(group)) => Subject::Group(group),
         _ => return Err(Invalid::new("give a service and a queue, or a group").into()),
     };
-    let now = app.context.clock.now();
+    let now = app.clock.now();
     let range = TimeRange::bounds(asked.since.as_deref(), asked.until.as_deref(), now)?;
     let mut history = History::over(range, now);
-    app.context.views.fill(&mut history, subject).await?;
+    app.store.read_history(&mut history, subject).await?;
     Ok(Json(history))
 }

@@ -39,7 +39,7 @@ pub async fn list(
     State(app): Shared,
     Asked(asked): Asked<LetterQuery>,
 ) -> Result<Json<LetterPage>, Problem> {
-    let (filter, limit) = (asked.filter(app.context.clock.now())?, paging::limit(asked.limit)?);
+    let (filter, limit) = (asked.filter(app.clock.now())?, paging::limit(asked.limit)?);
     // Whoever asks for an id wants to know what became of that letter, also if it is settled.
     let usual_last = if filter.id.is_some() { LetterState::Settled } else { LetterState::Waiting };
     let (first, last) =
@@ -50,7 +50,7 @@ pub async fn list(
         None => within.clone(),
     };
     let shards = shards_of(&app, asked.service.as_ref())?;
-    let (views, extra) = (&*app.context.views, Default::default());
+    let (views, extra) = (&*app.store, Default::default());
     let walk = Walk { views, shards: &shards, within: &within, is_reversed: false, extra };
     let matcher = Matcher::new(&filter);
     let is_wanted = |letter: &LetterView| {
@@ -119,7 +119,7 @@ async fn find(
     LetterName { service, id }: &LetterName,
 ) -> Result<(LetterView, i32), Problem> {
     let shard = letter_shard(service, app.delivery_shards()?);
-    let json = app.context.views.row(shard, service, id).await?.ok_or_else(|| {
+    let json = app.store.row(shard, service, id).await?.ok_or_else(|| {
         let cause =
             format!("{service} has no letter {id:?} that is parked, waiting or lately settled");
         Problem(StatusCode::NOT_FOUND, cause)
@@ -175,14 +175,14 @@ pub async fn payload(
 }
 
 async fn fetch(app: &App, shard: i32, offset: i64) -> Result<Option<Arrival>, Problem> {
-    app.context.kafka.check().map_err(Problem::away)?;
+    app.kafka.status.check().map_err(Problem::away)?;
     let turn = tokio::time::timeout(FETCH_TURN, app.fetches.clone().acquire_owned()).await;
     let turn = turn.map_err(|_| Problem::away("too many payloads are being read; try again"))?;
-    let context = app.context.clone();
+    let kafka = app.kafka.clone();
     let fetched = tokio::task::spawn_blocking(move || {
         // The thread goes on if the caller hangs up, so it keeps the turn.
         let (_turn, mut found) = (turn, None);
-        Fetcher::new(&context, shard).fetch(&[offset], |_, arrival| {
+        Fetcher::new(&kafka, shard).fetch(&[offset], |_, arrival| {
             found = arrival;
             false
         })?;

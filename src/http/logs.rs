@@ -51,7 +51,7 @@ impl Extent {
             serde_json::from_str(&place["log\t".len()..]).map_err(|_| paging::bad_cursor())
         };
         Ok(Self {
-            range: TimeRange::bounds(since.as_deref(), until.as_deref(), app.context.clock.now())?,
+            range: TimeRange::bounds(since.as_deref(), until.as_deref(), app.clock.now())?,
             before: cursor.as_deref().map(mark).transpose()?,
             limit: paging::limit(limit)?,
         })
@@ -168,7 +168,7 @@ pub async fn rejected(
     Asked(asked): Asked<RejectedQuery>,
 ) -> Result<Json<RejectedPage>, Problem> {
     let extent = Extent::new(&app, [&asked.since, &asked.until, &asked.cursor], asked.limit)?;
-    let whole_name = |Term(name)| name.parse().map_or(name, |own| app.context.topic(own));
+    let whole_name = |Term(name)| name.parse().map_or(name, |own| app.kafka.topic(own));
     let (topic, search) = (asked.topic.map(whole_name), Search::new(&asked.q));
     let is_wanted =
         move |one: &Rejected| allows(&topic, &one.topic) && search.finds(&[&one.error, &one.value]);
@@ -207,7 +207,7 @@ pub async fn follow(
     let extent = Extent::new(&app, [&since, &None, &None], Some(MOST_ROWS))?;
     loop {
         let followed = look_up(&app, &id, extent, caller.role).await?;
-        if followed.is_final || Instant::now() >= deadline || app.context.stop.is_cancelled() {
+        if followed.is_final || Instant::now() >= deadline || app.stop.is_cancelled() {
             return Ok(Json(followed));
         }
         tokio::time::sleep(WAIT_STEP).await;
@@ -216,7 +216,7 @@ pub async fn follow(
 
 async fn look_up(app: &App, id: &str, extent: Extent, role: Role) -> Result<Followed, Problem> {
     let (answered, refused) = (Some(id.to_owned()), id.to_owned());
-    let overrides = app.context.topic(Topic::Overrides);
+    let overrides = app.kafka.topic(Topic::Overrides);
     let (decisions, rejections) = tokio::try_join!(
         extent.read(&app.decisions, move |one| one.override_id == answered),
         Extent { limit: 1, ..extent }
@@ -234,7 +234,7 @@ async fn look_up(app: &App, id: &str, extent: Extent, role: Role) -> Result<Foll
     });
     let mut followed = Followed::new(id.to_owned(), decisions, rejection);
     if let Some(name) = followed.service() {
-        let view = app.context.views.read(Table::Services, name);
+        let view = app.store.read(Table::Services, name);
         if let Ok(Ok(Some(service))) = tokio::time::timeout(VIEW_PATIENCE, view).await {
             followed.count(&service);
         }

@@ -125,7 +125,7 @@ async fn answer(
     app: &App,
     merge: impl FnOnce(&Found, usize) -> Merged + Send + 'static,
 ) -> Result<Json<MetricRange>, Problem> {
-    let slowest = app.context.settings().unwrap_or_default().metrics.slowest;
+    let slowest = app.settings()?.metrics.slowest;
     let merged = tokio::task::spawn_blocking(move || {
         let (metrics, windows) = merge(&found, slowest);
         let TimeRange { from, to } = found.range;
@@ -141,7 +141,7 @@ async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<
     if asked.no_owner_type && asked.owner_type.is_some() {
         return Err(Invalid::new("give ownerType or noOwnerType, not both").into());
     }
-    let (views, now) = (&app.context.views, app.context.clock.now());
+    let (views, now) = (&app.store, app.clock.now());
     let range = TimeRange::resolve(
         asked.since,
         asked.from.as_deref(),
@@ -149,7 +149,7 @@ async fn find(app: &App, asked: &Selection, event_type: Option<&str>) -> Result<
         DEFAULT_SINCE,
         now,
     )?;
-    let shards = app.context.shards.get().ok_or(Unavailable::Filling)?.control;
+    let shards = app.shards.get().ok_or(Unavailable::Filling)?.control;
     let (mut kept_after, mut selected, mut grouped) = (0, Vec::new(), BTreeSet::new());
     for shard in
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))
@@ -190,7 +190,7 @@ async fn read(
     let id = |(start, end)| WindowId { series: series.clone(), start, end };
     let ids: Vec<_> = windows.into_iter().map(id).collect();
     let names = ids.iter().map(WindowId::name).collect();
-    let kept = app.context.views.many(ShardTable(Table::Windows, shard), names).await?;
+    let kept = app.store.many(ShardTable(Table::Windows, shard), names).await?;
     // One that is listed and gone has expired this very moment.
     let windows = ids
         .into_iter()

@@ -27,13 +27,14 @@ mod search;
 mod series;
 mod stream;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
 
 pub use access::Gate;
 pub use exporter::Exporter;
@@ -43,12 +44,21 @@ pub use publish::UNCONFIRMED;
 use self::problem::Problem;
 use crate::api::view::{ShardTable, Table};
 use crate::domain::settings::Settings;
-use crate::events::{Decision, Rejected, Topic};
+use crate::events::{Decision, Millis, Rejected, Topic};
+use crate::kafka::topics::Shards;
+use crate::kafka::{Clock, KafkaHandle};
 use crate::runtime::{Context, Tail};
-use crate::store::Unavailable;
+use crate::store::{Store, Unavailable};
 
 struct App {
-    context: Arc<Context>,
+    kafka: Arc<KafkaHandle>,
+    store: Arc<Store>,
+    clock: Arc<Clock>,
+    started_at: Millis,
+    stop: CancellationToken,
+    /// The counts of shards, which are known once the topics exist.
+    shards: Arc<OnceLock<Shards>>,
+    settings_in_force: watch::Receiver<Option<Arc<Settings>>>,
     exporter: Exporter,
     /// Whether the views have been seen to be current since this copy started.
     is_warm: AtomicBool,
@@ -60,28 +70,47 @@ struct App {
 }
 
 impl App {
-    fn new(context: Arc<Context>, exporter: Exporter) -> Arc<Self> {
+    fn new(context: &Context, exporter: Exporter) -> Arc<Self> {
+        let Context { kafka, registry, stop, .. } = context;
         Arc::new(Self {
             exporter,
             is_warm: AtomicBool::new(false),
             fetches: Arc::new(Semaphore::new(letters::FETCHES)),
-            decisions: Tail::new(&context, Topic::Decisions, logs::DECISION_OFFSETS),
-            rejected: Tail::new(&context, Topic::Rejected, logs::REJECTED_OFFSETS),
+            decisions: Tail::new(
+                kafka.clone(),
+                registry.clone(),
+                stop.clone(),
+                Topic::Decisions,
+                logs::DECISION_OFFSETS,
+            ),
+            rejected: Tail::new(
+                kafka.clone(),
+                registry.clone(),
+                stop.clone(),
+                Topic::Rejected,
+                logs::REJECTED_OFFSETS,
+            ),
             listeners: stream::Listeners::new(),
-            context,
+            kafka: kafka.clone(),
+            store: context.store.clone(),
+            clock: context.clock.clone(),
+            started_at: context.started_at,
+            stop: stop.clone(),
+            shards: context.shards.clone(),
+            settings_in_force: context.settings_in_force.subscribe(),
         })
     }
 
     /// The defaults cannot stand in for them: they name credentials, and decide verdicts.
     fn settings(&self) -> Result<Arc<Settings>, Problem> {
-        self.context.settings().ok_or_else(|| {
-            let cause = self.context.kafka.check().err();
+        self.settings_in_force.borrow().clone().ok_or_else(|| {
+            let cause = self.kafka.status.check().err();
             Problem::away(cause.unwrap_or("the configuration has not been read yet".into()))
         })
     }
 
     fn delivery_shards(&self) -> Result<i32, Unavailable> {
-        Ok(self.context.shards.get().ok_or(Unavailable::Filling)?.delivery)
+        Ok(self.shards.get().ok_or(Unavailable::Filling)?.delivery)
     }
 
     /// One view that each of these shards must have written.
@@ -93,7 +122,7 @@ impl App {
     ) -> Result<Vec<T>, Unavailable> {
         let mut views = Vec::new();
         for shard in shards {
-            let view = self.context.views.read(ShardTable(table, *shard), name).await?;
+            let view = self.store.read(ShardTable(table, *shard), name).await?;
             views.push(view.ok_or(Unavailable::Filling)?);
         }
         Ok(views)
@@ -110,7 +139,7 @@ pub async fn serve(
     gate: Arc<Gate>,
 ) -> Result<()> {
     let stop = context.stop.clone();
-    let app = App::new(context, exporter);
+    let app = App::new(&context, exporter);
     tokio::spawn(stop.clone().run_until_cancelled_owned(stream::poll(app.clone())));
     let router = routes::router()?.with_state(app);
     Ok(listener::serve(listener, gate.guard(router), gate.tls(), stop).await?)

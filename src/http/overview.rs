@@ -24,7 +24,7 @@ use crate::store::Unavailable;
 const USUAL_SERVICES: usize = 50;
 
 pub async fn survey(app: &App) -> Result<FleetSummary, Problem> {
-    let mut all = app.context.views.named(Table::Fleet).await?;
+    let mut all = app.store.named(Table::Fleet).await?;
     let fleet = all.remove(FleetView::NAME).ok_or(Unavailable::Filling)?;
     // Ten thousand services take long enough to hold up the alarms that share these threads.
     let parsed = tokio::task::spawn_blocking(move || {
@@ -81,7 +81,7 @@ pub async fn read(app: &App, asked: &OverviewQuery) -> Result<Overview, Problem>
             && allows(&asked.paused, &!one.pauses.is_empty())
             && is_found(one, &search)
     };
-    let all = survey?.overview(letters.ok(), alarms.ok(), is_wanted, app.context.clock.now());
+    let all = survey?.overview(letters.ok(), alarms.ok(), is_wanted, app.clock.now());
     Ok(Overview { services: slice.of(all.services), ..all })
 }
 

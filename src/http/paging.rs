@@ -11,7 +11,7 @@ use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
 
 use crate::events::Invalid;
-use crate::store::{Unavailable, Views};
+use crate::store::{Store, Unavailable};
 
 pub const MOST_ROWS: usize = 1_000;
 pub const USUAL_ROWS: usize = 100;
@@ -71,7 +71,7 @@ pub fn bad_cursor() -> Invalid {
 
 /// The rows whose places begin alike.
 pub struct Walk<'a> {
-    pub views: &'a Views,
+    pub views: &'a Store,
     pub shards: &'a [i32],
     pub within: &'a str,
     pub is_reversed: bool,

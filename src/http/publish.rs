@@ -92,13 +92,12 @@ async fn produce<T: Serialize>(
     if record.len() > most {
         return Err(too_large(format!("the limit of {most}")));
     }
-    app.context.kafka.check().map_err(Problem::away)?;
+    app.kafka.status.check().map_err(Problem::away)?;
     // Letters share a partition, so that they are read in their order.
-    match app.context.produce(topic, (topic == Topic::DeadLetters).then_some("http"), &record).await
-    {
+    match app.kafka.produce(topic, (topic == Topic::DeadLetters).then_some("http"), &record).await {
         Ok(_) => Ok(StatusCode::ACCEPTED),
         Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
-            let topic = app.context.topic(topic);
+            let topic = app.kafka.topic(topic);
             Err(too_large(format!("what the topic {topic} takes (max.message.bytes), or 8 MiB")))
         }
         Err(error) => Err(Problem::away(format!("{UNCONFIRMED}: {error}"))),
@@ -208,7 +207,7 @@ pub async fn heartbeats(State(app): Shared, body: Body) -> Result<StatusCode, Pr
     responses((status = ACCEPTED))
 )]
 pub async fn metrics(State(app): Shared, body: Body) -> Result<StatusCode, Problem> {
-    let now = app.context.clock.now();
+    let now = app.clock.now();
     let events = body
         .events(|text| Metric::parse(text).and_then(|metric| metric.time(now).map(|_| metric)))?;
     produce(&app, Topic::Metrics, &events).await

@@ -1,4 +1,4 @@
-//! The routes of services and groups. Views are JSON in Redis already, and pass through as they are.
+//! The routes of services and groups. Store are JSON in Redis already, and pass through as they are.
 
 use std::cmp::Reverse;
 
@@ -31,8 +31,7 @@ async fn one(
     name: &str,
     missing: impl FnOnce() -> String,
 ) -> Result<Response, Problem> {
-    app.context
-        .views
+    app.store
         .get(table, name)
         .await?
         .map(json)
@@ -45,9 +44,7 @@ async fn one(
     responses((status = OK, body = FleetView))
 )]
 pub async fn status(State(app): Shared) -> Result<Response, Problem> {
-    Ok(json(
-        app.context.views.get(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?,
-    ))
+    Ok(json(app.store.get(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -72,7 +69,7 @@ pub async fn services(
     State(app): Shared,
     Asked(asked): Asked<ServiceQuery>,
 ) -> Result<Response, Problem> {
-    let (slice, views) = (Slice::new(asked.offset, asked.limit, Slice::ALL)?, &app.context.views);
+    let (slice, views) = (Slice::new(asked.offset, asked.limit, Slice::ALL)?, &app.store);
     if let ServiceQuery { q: None, status: None, offset: None, limit: None } = asked {
         let all = views.all(Table::Services).await?;
         return Ok(array(all.len(), &all));
@@ -144,7 +141,7 @@ pub async fn groups(
     Asked(asked): Asked<GroupQuery>,
 ) -> Result<Response, Problem> {
     let slice = Slice::new(asked.offset, asked.limit, Slice::ALL)?;
-    let all = app.context.views.named(Table::Groups).await?;
+    let all = app.store.named(Table::Groups).await?;
     let select = move || {
         let (search, mut found) = (Search::new(&asked.q), Vec::new());
         for (_, json) in all.into_iter().filter(|(name, _)| search.finds(&[name])) {

@@ -30,18 +30,17 @@ pub async fn alive() -> &'static str {
     responses((status = OK, body = String))
 )]
 pub async fn check(State(app): Shared) -> Result<&'static str, Problem> {
-    let context = &app.context;
     let unready = |cause: String| Problem(StatusCode::SERVICE_UNAVAILABLE, cause);
-    context.kafka.check().map_err(unready)?;
+    app.kafka.status.check().map_err(unready)?;
     app.settings()?;
     if app.is_warm.load(Ordering::Relaxed) {
         return Ok("ready\n");
     }
-    let fleet = match context.views.read::<FleetView>(Table::Fleet, FleetView::NAME).await {
+    let fleet = match app.store.read::<FleetView>(Table::Fleet, FleetView::NAME).await {
         Err(Unavailable::Redis(_)) => return Ok("ready, without Redis\n"),
         read => read?,
     };
-    if !fleet.is_some_and(|fleet| fleet.current && fleet.at >= context.started_at) {
+    if !fleet.is_some_and(|fleet| fleet.current && fleet.at >= app.started_at) {
         return Err(unready("no copy has caught up with the fleet's inputs yet".into()));
     }
     app.is_warm.store(true, Ordering::Relaxed);

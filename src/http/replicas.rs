@@ -22,11 +22,10 @@ pub async fn wanted(
     State(app): Shared,
     Path(name): Path<String>,
 ) -> Result<Json<Replicas>, Problem> {
-    let (views, unknown) =
-        (&app.context.views, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
+    let (views, unknown) = (&app.store, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
     let fleet: FleetView =
         views.read(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?;
-    if !fleet.current || app.context.clock.now() - fleet.at > FleetView::MAX_AGE {
+    if !fleet.current || app.clock.now() - fleet.at > FleetView::MAX_AGE {
         return Err(unknown("Weir is behind the fleet's inputs".into()));
     }
     let service: Option<ServiceView> = views.read(Table::Services, &name).await?;

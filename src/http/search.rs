@@ -93,7 +93,7 @@ pub async fn find(
     State(app): Shared,
     Asked(SearchQuery { q: Term(text), limit }): Asked<SearchQuery>,
 ) -> Result<Json<SearchResults>, Problem> {
-    let (limit, views) = (paging::limit(limit)?, &app.context.views);
+    let (limit, views) = (paging::limit(limit)?, &app.store);
     let (services, groups) =
         tokio::try_join!(views.all(Table::Services), views.all(Table::Groups))?;
     let scan = move || scan(&services, &groups, &text, limit).map_err(Unavailable::from);

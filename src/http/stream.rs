@@ -126,7 +126,7 @@ pub async fn listen(
     );
     tokio::time::timeout(OPENING, opening).await.ok();
 
-    let events = select_all(sources).take_until(app.context.stop.clone().cancelled_owned());
+    let events = select_all(sources).take_until(app.stop.clone().cancelled_owned());
     let events = events.map(move |event| {
         let _held = &place;
         Ok::<_, Infallible>(event)

@@ -1,13 +1,17 @@
-//! Kafka client settings and admin calls. The only unsafe code is here.
+//! Weir's Kafka clients: their settings, one admin client, one reader and two kinds of producer.
+//! All unsafe code of the crate is in this module.
 
+#[cfg(feature = "server")]
+pub mod admin;
+#[cfg(feature = "server")]
+mod clock;
 mod cluster;
 #[cfg(feature = "server")]
-pub mod groups;
-#[cfg(feature = "server")]
-mod inspector;
+mod handle;
+mod headers;
+mod producer;
 #[cfg(feature = "server")]
 mod property;
-mod raw_headers;
 #[cfg(feature = "server")]
 mod reader;
 #[cfg(feature = "server")]
@@ -16,11 +20,15 @@ pub mod topics;
 mod transaction;
 
 pub use cluster::{Cluster, Logged};
-pub use raw_headers::raw_header;
+pub use headers::raw_header;
+pub use producer::RecreatingProducer;
 #[cfg(feature = "server")]
 pub use {
-    inspector::{Inspector, Layout},
+    admin::{Admin, ClusterMetadata},
+    clock::Clock,
+    handle::KafkaHandle,
+    headers::headers,
     property::check_property,
-    reader::{Reader, append_time, headers},
-    transaction::{RECORD_BYTES, Record, Transactor},
+    reader::{Reader, append_time},
+    transaction::{RECORD_BYTES, Record, TransactionalProducer},
 };

@@ -1,33 +1,29 @@
 //! Reading chosen partitions, outside any group's assignment.
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::ops::Range;
-use std::ptr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::error::RDKafkaErrorCode::TopicAuthorizationFailed;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};
 
-use super::{Cluster, Logged};
-use crate::events::{Header, Millis};
+use super::cluster::{Cluster, Logged};
+use crate::events::Millis;
 
 pub struct Reader(BaseConsumer<Logged>);
 
 impl Reader {
     /// For a reader that a pause passes through. The broker now and then fails to wake a waiting
     /// fetch when a transaction commits, and this bounds what that costs.
-    pub const PROMPT: &[(&str, &str)] = &[("fetch.wait.max.ms", "100")];
+    pub const LOW_LATENCY: &[(&str, &str)] = &[("fetch.wait.max.ms", "100")];
 
     /// For a reader of much data: enough that it never waits for a fetch, and little enough to stay
     /// in the CPU's cache. A larger record still comes whole.
-    pub const BULK: &[(&str, &str)] = &[
+    pub const HIGH_THROUGHPUT: &[(&str, &str)] = &[
         ("queued.min.messages", "3000"),
         ("queued.max.messages.kbytes", "1024"),
         ("fetch.queue.backoff.ms", "2"),
@@ -37,7 +33,7 @@ impl Reader {
     ];
 
     /// For single records: it fetches little ahead, and no seek waits long for an idle fetch.
-    pub const SPOT: &[(&str, &str)] = &[
+    pub const RANDOM_ACCESS: &[(&str, &str)] = &[
         ("queued.min.messages", "1"),
         ("fetch.queue.backoff.ms", "1"),
         ("fetch.wait.max.ms", "5"),
@@ -105,11 +101,11 @@ impl Reader {
         &self,
         topic: &str,
         partition: i32,
-        extent: Range<i64>,
+        range: Range<i64>,
         is_wanted: impl Fn() -> bool,
     ) -> Result<BTreeMap<String, Vec<u8>>> {
         let mut table = BTreeMap::new();
-        self.each(topic, partition, extent, is_wanted, |key, value| {
+        self.read_range(topic, partition, range, is_wanted, |key, value| {
             match value {
                 Some(value) => table.insert(key.to_owned(), value.to_vec()),
                 None => table.remove(key),
@@ -120,17 +116,17 @@ impl Reader {
     }
 
     /// Gives the key and value of every record to `take`. The partition stays assigned.
-    pub fn each(
+    pub fn read_range(
         &self,
         topic: &str,
         partition: i32,
-        extent: Range<i64>,
+        range: Range<i64>,
         is_wanted: impl Fn() -> bool,
         mut take: impl FnMut(&str, Option<&[u8]>) -> Result<()>,
     ) -> Result<()> {
-        self.add(topic, partition, extent.start)?;
-        let mut next = extent.start;
-        while next < extent.end {
+        self.add(topic, partition, range.start)?;
+        let mut next = range.start;
+        while next < range.end {
             if !is_wanted() {
                 bail!("stopped while reading {topic}");
             }
@@ -151,30 +147,6 @@ pub fn append_time(record: &BorrowedMessage) -> Option<Millis> {
         Timestamp::LogAppendTime(at) => Some(at),
         _ => None,
     }
-}
-
-/// All of a record's headers. rdkafka's own getter panics on a name that is not UTF-8; here such
-/// bytes become U+FFFD, as they do in the Java client.
-#[allow(unsafe_code)]
-pub fn headers(record: &BorrowedMessage) -> Vec<Header> {
-    let (mut all, mut list) = (Vec::new(), ptr::null_mut());
-    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-    // SAFETY: the record is live and owns the list. After a call without error, `name` is a C string
-    // and `value` is null or has `size` bytes; both are copied at once.
-    unsafe {
-        if rd_kafka_message_headers(record.ptr(), &mut list) != NO_ERROR {
-            return all;
-        }
-        while rd_kafka_header_get_all(list, all.len(), &mut name, &mut value, &mut size) == NO_ERROR
-        {
-            all.push(Header {
-                key: CStr::from_ptr(name).to_string_lossy().into_owned(),
-                value: (!value.is_null())
-                    .then(|| std::slice::from_raw_parts(value.cast::<u8>(), size).to_vec()),
-            });
-        }
-    }
-    all
 }
 
 fn one(topic: &str, partition: i32, offset: Offset) -> Result<TopicPartitionList> {

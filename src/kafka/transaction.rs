@@ -8,7 +8,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::{Cluster, Logged};
+use super::cluster::{Cluster, Logged};
 use crate::events::{ServiceName, Topic};
 
 /// The most that Weir writes in one record. Its topics take a little more.
@@ -27,7 +27,7 @@ pub struct Record {
     pub value: Option<Vec<u8>>,
 }
 
-pub struct Transactor {
+pub struct TransactionalProducer {
     producer: Arc<BaseProducer<Logged>>,
     prefix: String,
 }
@@ -43,7 +43,7 @@ impl ProducerContext for Logged {
     }
 }
 
-impl Transactor {
+impl TransactionalProducer {
     /// Fences whoever had `id` before, and ends the transaction that they left open.
     pub fn claim(cluster: &Cluster, prefix: &str, id: &str) -> KafkaResult<Self> {
         let defaults = [

@@ -1,30 +1,27 @@
-//! What all parts of one running copy share.
+//! The handles of one running node. The runtime's own threads share the whole [`Context`]; the
+//! dispatchers, the observers and the HTTP server are each given only the handles that they use.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rdkafka::error::KafkaResult;
-use rdkafka::producer::future_producer::Delivery;
-use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::clock::Clock;
-use super::ticker::Mark;
 use crate::codec::{Registry, RegistryOptions};
 use crate::config::Config;
-use crate::domain::journal::{Entry, encode};
+use crate::dispatch::WorkQueue;
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
 use crate::kafka::topics::{self, Shards, TopicOptions};
-use crate::kafka::{Cluster, Inspector, Logged};
-use crate::store::Views;
-use crate::trouble::Trouble;
+use crate::kafka::{Clock, Cluster, KafkaHandle};
+use crate::store::Store;
 
+/// What a node is started with. None of it changes until a restart.
 pub struct Options {
     pub cluster: Cluster,
     pub redis_url: String,
@@ -34,144 +31,105 @@ pub struct Options {
     pub policies: Vec<Arc<dyn Policy>>,
 }
 
+/// The offsets that the input topics held at one moment of the broker's clock.
+pub struct InputOffsets {
+    /// Every record that the broker appended up to this time lies before the end of its range.
+    pub at: Millis,
+    pub ranges: Vec<(Topic, i32, Range<i64>)>,
+    /// The input topics that do not exist.
+    pub missing: Vec<Topic>,
+}
+
 pub struct Context {
-    pub options: Options,
-    pub clock: Clock,
+    pub kafka: Arc<KafkaHandle>,
+    pub store: Arc<Store>,
+    pub registry: Arc<Registry>,
+    pub clock: Arc<Clock>,
     pub started_at: Millis,
+    /// Cancelled when the node is to shut down.
     pub stop: CancellationToken,
-    pub kafka: Trouble,
-    pub views: Arc<Views>,
-    pub(super) registry: Arc<Registry>,
-    /// Known once the topics are there.
-    pub shards: OnceLock<Shards>,
-    /// Whether every bootstrap and advertised address is on loopback. It is known with `shards`.
+    /// The counts of shards. They are set once the topics exist.
+    pub shards: Arc<OnceLock<Shards>>,
+    /// This node's config file, if it has one. A reload replaces it.
+    pub file: watch::Sender<Option<Config>>,
+    /// The settings that all nodes follow. They are `None` until the config topic has been read.
+    pub settings_in_force: watch::Sender<Option<Arc<Settings>>>,
+    pub(super) policies: Vec<Arc<dyn Policy>>,
+    pub(super) topic_options: TopicOptions,
+    /// Whether every bootstrap and advertised address is on loopback. It is set before `shards`.
     pub(super) is_kafka_on_loopback: OnceLock<bool>,
     /// Whether this node's file holds the configuration in force. Its ticks tell the other nodes.
     pub(super) has_config_in_force: AtomicBool,
-    /// This copy's config file, if it has one.
-    pub file: watch::Sender<Option<Config>>,
-    pub(super) journaled: watch::Sender<Option<Arc<Settings>>>,
-    pub(super) mark: watch::Sender<Option<Arc<Mark>>>,
-    pub(super) inspector: Inspector,
+    /// The ticker's latest look at the input topics, from which ingest computes its watermark.
+    pub(super) input_offsets: watch::Sender<Option<Arc<InputOffsets>>>,
     pub tokio: tokio::runtime::Handle,
-    /// For all that is written outside a transaction.
-    producer: Mutex<FutureProducer<Logged>>,
-    fatal: Mutex<Option<anyhow::Error>>,
+    /// The first error that made the node stop.
+    fatal_error: Mutex<Option<anyhow::Error>>,
 }
 
 impl Context {
+    /// Makes the clients without waiting for any server. It must be called within a Tokio runtime.
     pub fn new(options: Options, file: Option<Config>) -> Result<Arc<Self>> {
-        let clock = Clock::default();
+        let Options { cluster, redis_url, prefix, topics, registry, policies } = options;
+        let (clock, tokio) = (Arc::<Clock>::default(), tokio::runtime::Handle::current());
         Ok(Arc::new(Self {
-            producer: Mutex::new(new_producer(&options.cluster)?),
-            inspector: Inspector::new(&options.cluster)?,
-            kafka: Trouble::new(format!("Kafka at {}", options.cluster.brokers)),
-            views: Views::new(&options.redis_url, &options.prefix)?,
-            registry: Registry::new(
-                &options.registry,
-                &options.prefix,
-                tokio::runtime::Handle::current(),
-            )?,
-            shards: OnceLock::new(),
-            is_kafka_on_loopback: OnceLock::new(),
-            has_config_in_force: AtomicBool::new(false),
+            kafka: Arc::new(KafkaHandle::new(cluster, prefix.clone())?),
+            store: Store::new(&redis_url, &prefix)?,
+            registry: Registry::new(&registry, &prefix, tokio.clone())?,
             started_at: clock.now(),
             clock,
             stop: CancellationToken::new(),
+            shards: Arc::default(),
             file: watch::Sender::new(file),
-            journaled: watch::Sender::new(None),
-            mark: watch::Sender::new(None),
-            tokio: tokio::runtime::Handle::current(),
-            fatal: Mutex::new(None),
-            options,
+            settings_in_force: watch::Sender::new(None),
+            policies,
+            topic_options: topics,
+            is_kafka_on_loopback: OnceLock::new(),
+            has_config_in_force: AtomicBool::new(false),
+            input_offsets: watch::Sender::new(None),
+            tokio,
+            fatal_error: Mutex::new(None),
         }))
     }
 
-    pub fn topic(&self, topic: Topic) -> String {
-        topic.name(&self.options.prefix)
+    /// Returns the error that made the node stop, if one did.
+    pub fn outcome(&self) -> Result<()> {
+        self.fatal_error.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
     }
 
-    /// The settings that all copies go by, once they have been read.
+    /// Returns the full name of one of Weir's topics.
+    pub(super) fn topic(&self, topic: Topic) -> String {
+        self.kafka.topic(topic)
+    }
+
+    /// Returns the settings in force, or `None` if they have not been read yet.
     pub fn settings(&self) -> Option<Arc<Settings>> {
-        self.journaled.borrow().clone()
+        self.settings_in_force.borrow().clone()
     }
 
     /// Creates a service's own control topic, unless it exists.
-    pub async fn create_service_control(&self, topic: &str) -> Result<()> {
-        let Options { cluster, topics, .. } = &self.options;
-        topics::create_service_control(cluster, &self.inspector, topics, topic).await
+    pub(super) async fn create_service_control(&self, topic: &str) -> Result<()> {
+        topics::create_service_control(&self.kafka.admin, &self.topic_options, topic).await
     }
 
-    /// Resolves once Kafka has the record.
-    pub async fn produce(
-        &self,
-        topic: Topic,
-        key: Option<&str>,
-        value: &[u8],
-    ) -> KafkaResult<Delivery> {
-        let topic = self.topic(topic);
-        let record = FutureRecord { key, ..FutureRecord::to(&topic).payload(value) };
-        self.producer().send(record, Duration::ZERO).await.map_err(|(error, _)| error)
+    /// Opens the work queue for the owner of a delivery shard.
+    pub(super) fn open_work_queue(self: &Arc<Self>, shard: i32, epoch: i64) -> WorkQueue {
+        WorkQueue::open(self, shard, epoch)
     }
 
-    /// Resolves once Kafka has a tombstone for the key.
-    pub(super) async fn delete(&self, topic: Topic, partition: i32, key: &str) -> KafkaResult<()> {
-        let topic = self.topic(topic);
-        let record = FutureRecord::<_, ()>::to(&topic).partition(partition).key(key);
-        self.producer().send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
-    }
-
-    /// Resolves once Kafka has the entries.
-    pub async fn journal_deliveries(&self, shard: i32, entries: &[Entry]) -> KafkaResult<()> {
-        let (topic, value) = (self.topic(Topic::DeliveryJournal), encode(&entries));
-        let record = FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value);
-        self.producer().send(record, Duration::ZERO).await.map(drop).map_err(|(error, _)| error)
-    }
-
-    /// Journals a latest value, without waiting. It is repeated, so one that is lost does no harm.
-    pub(super) fn tell(&self, journal: Topic, shard: i32, entry: Entry) {
-        let (topic, value) = (self.topic(journal), encode(&[entry]));
-        if let Err((error, _)) = self
-            .producer()
-            .send_result(FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value))
-        {
-            tracing::debug!(%error, "an observation was not journaled");
-        }
-    }
-
-    fn producer(&self) -> FutureProducer<Logged> {
-        self.producer.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// An idempotent producer that was refused its id, or has lost track of its records, never
-    /// writes again, so a new one takes its place.
-    pub(super) fn mend_producer(&self) -> KafkaResult<()> {
-        let old = self.producer();
-        if let Some((_, cause)) = old.client().fatal_error() {
-            self.kafka.failed(format_args!("cannot write: {cause}"));
-            let new = new_producer(&self.options.cluster)?;
-            *self.producer.lock().unwrap_or_else(PoisonError::into_inner) = new;
-        }
-        Ok(())
-    }
-
-    /// Ends the process, for a fault that no retry can mend.
+    /// Stops the node because of an error that no retry can fix.
     pub(super) fn fail(&self, error: anyhow::Error) {
-        self.fatal.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        self.fatal_error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
         self.stop.cancel();
     }
 
-    pub fn outcome(&self) -> Result<()> {
-        self.fatal.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
-    }
-
-    /// Sleeps, and says whether to go on.
-    pub(super) fn rest(&self, time: Duration) -> bool {
+    /// Sleeps for `time` and returns true, or returns false as soon as the node is stopping.
+    pub(super) fn sleep_unless_stopped(&self, time: Duration) -> bool {
         self.tokio
             .block_on(async { tokio::time::timeout(time, self.stop.cancelled()).await.is_err() })
     }
 
-    /// Starts a thread that the process cannot do without.
+    /// Starts a thread that the node cannot do without: an error or a panic in it stops the node.
     pub(super) fn spawn(
         self: &Arc<Self>,
         name: &str,
@@ -187,16 +145,4 @@ impl Context {
             }
         })?)
     }
-}
-
-fn new_producer(cluster: &Cluster) -> KafkaResult<FutureProducer<Logged>> {
-    let defaults = [
-        ("message.timeout.ms", "5000"),
-        ("compression.type", "lz4"),
-        ("queue.buffering.max.kbytes", "65536"),
-    ];
-    cluster
-        .producer("weir", &defaults)
-        .set("message.max.bytes", "8388608")
-        .create_with_context(Logged)
 }

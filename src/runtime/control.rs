@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::lease::Lease;
 use super::observers::Observers;
 use super::shard::{Family, Input, Shard, unreadable};
+use super::task::Task;
 use crate::api::view::Table;
 use crate::domain::journal::FLEET;
 use crate::domain::windows::Windows;
@@ -18,36 +18,40 @@ use crate::runtime::drivers::fleet::FleetDriver;
 
 const FAMILY: Family = Family { journal: Topic::Journal, state: Topic::State, name: "" };
 
-pub fn run(lease: &Lease, shards: i32) -> Result<()> {
-    let (context, started) = (&lease.context, Instant::now());
-    let (mut machine, tables): (Box<dyn ShardLogic>, &[Table]) = if lease.slot == FLEET {
+pub fn run(task: &Task, shards: i32) -> Result<()> {
+    let (context, started) = (&task.context, Instant::now());
+    let (mut machine, tables): (Box<dyn ShardLogic>, &[Table]) = if task.number == FLEET {
         (
-            Box::new(FleetDriver::new(context.options.policies.clone())),
+            Box::new(FleetDriver::new(context.policies.clone())),
             &[Table::Services, Table::Groups, Table::Fleet],
         )
     } else {
-        super::yield_to_the_prompt_lane();
+        super::priority::lower_thread_priority();
         // Its readers expect one format, and windows can wait.
-        lease.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
+        task.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
         (
-            Box::new(Windows::new(lease.slot, shards)),
+            Box::new(Windows::new(task.number, shards)),
             &[Table::Series, Table::Windows, Table::Shard, Table::Figures],
         )
     };
-    let reader = lease.reader(if lease.slot == FLEET { Reader::PROMPT } else { Reader::BULK })?;
+    let reader = task.reader(if task.number == FLEET {
+        Reader::LOW_LATENCY
+    } else {
+        Reader::HIGH_THROUGHPUT
+    })?;
     let mut stored = BTreeMap::new();
-    let mut shard = Shard::take_over(lease, FAMILY, shards, &reader, |key, value| {
+    let mut shard = Shard::take_over(task, FAMILY, shards, &reader, |key, value| {
         stored.insert(key.to_owned(), value.map(<[u8]>::to_vec));
         Ok(())
     })?;
     for (key, value) in stored.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-        machine.restore(&key, &value).map_err(|error| unreadable(lease, FAMILY, &key, error))?;
+        machine.restore(&key, &value).map_err(|error| unreadable(task, FAMILY, &key, error))?;
     }
     machine.start(shard.tick());
     shard.announce(started);
 
     let mut observers = None;
-    while lease.is_held() {
+    while task.is_assigned() {
         let mut effects = Batch::default();
         shard.read(machine.next_timer(), &mut effects, |input, now, effects| {
             if let Input::Entry(entry) = input {

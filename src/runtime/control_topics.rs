@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::Context;
+use super::context::Context;
 use crate::domain::dead_letters::{Letters, TopicAccess, TopicFault};
 use crate::events::{Millis, ServiceName, Topic};
-use crate::kafka::groups::{Edge, Inspector, Operation};
+use crate::kafka::admin::{Admin, Edge, Operation};
 
 /// The shard looks often for the answer to a check for this long, and then at its idle pace.
 const EAGER_WAIT: Duration = Duration::from_millis(500);
@@ -65,27 +65,27 @@ impl TopicChecker {
 
 fn serve(context: &Context, asked: &Receiver<Vec<ServiceName>>, answers: &Sender<Checked>) {
     let is_cancelled = || context.stop.is_cancelled();
-    let inspector = Inspector::new(&context.options.cluster, "weir-topics", &is_cancelled);
+    let admin = Admin::for_groups(&context.kafka.cluster, "weir-topics", &is_cancelled);
     // The last fault of each service whose topic is unwritable, so that each is logged once.
     let mut logged: BTreeMap<ServiceName, TopicFault> = BTreeMap::new();
     for services in asked {
-        let name = |service: &ServiceName| Topic::service_control(&context.options.prefix, service);
+        let name = |service: &ServiceName| Topic::service_control(&context.kafka.prefix, service);
         let topics: Vec<_> = services.iter().map(name).collect();
-        let found = inspect(&inspector, &topics);
+        let found = inspect(&admin, &topics);
         let mut checks: Vec<_> = services.into_iter().zip(topics).zip(found).collect();
         // The topics that exist are answered first, since creating one can take seconds.
         checks.sort_by_key(|(_, found)| matches!(found, Ok(None)));
         for ((service, topic), found) in checks {
             let access = match found {
                 Ok(Some(max_bytes)) => Ok(max_bytes),
-                Ok(None) => create(context, &inspector, &topic),
+                Ok(None) => create(context, &admin, &topic),
                 Err(fault) => Err(fault),
             };
             match &access {
                 Ok(_) => drop(logged.remove(&service)),
                 Err(fault) if logged.get(&service) == Some(fault) => {}
                 // An outage of all Kafka has its own line in the log.
-                Err(_) if is_cancelled() || context.kafka.check().is_err() => {}
+                Err(_) if is_cancelled() || context.kafka.status.check().is_err() => {}
                 Err(fault @ TopicFault { reason, cure }) => {
                     tracing::warn!("the letters of {service} wait: {reason}; to mend it: {cure}");
                     logged.insert(service.clone(), fault.clone());
@@ -102,17 +102,20 @@ fn serve(context: &Context, asked: &Receiver<Vec<ServiceName>>, answers: &Sender
 }
 
 /// Creates a topic, waits until it can be written, and gives the size of record that it takes.
-fn create(context: &Context, inspector: &Inspector, topic: &str) -> Result<usize, TopicFault> {
+fn create(context: &Context, admin: &Admin, topic: &str) -> Result<usize, TopicFault> {
     context.tokio.block_on(context.create_service_control(topic)).map_err(|error| TopicFault {
         reason: format!("Weir cannot create the topic {topic}: {error:#}"),
         cure: "let Weir create the topic, or create it with one partition, cleanup.policy=compact and max.message.bytes=8388608, or set control_topic in a policy",
     })?;
     let deadline = Instant::now() + PROPAGATION_TIMEOUT;
     loop {
-        let found = inspect(inspector, &[topic.to_owned()]).remove(0);
+        let found = inspect(admin, &[topic.to_owned()]).remove(0);
         let absent = || unusable(topic, "the brokers do not know it yet");
         let found = found.and_then(|max_bytes| max_bytes.ok_or_else(absent));
-        if found.is_ok() || Instant::now() >= deadline || !context.rest(PROPAGATION_POLL) {
+        if found.is_ok()
+            || Instant::now() >= deadline
+            || !context.sleep_unless_stopped(PROPAGATION_POLL)
+        {
             return found;
         }
     }
@@ -120,9 +123,9 @@ fn create(context: &Context, inspector: &Inspector, topic: &str) -> Result<usize
 
 /// For each topic: the size of record that it takes, `None` if it does not exist, or why Weir cannot
 /// write it. Nothing is written to find that out.
-fn inspect(inspector: &Inspector, topics: &[String]) -> Vec<Result<Option<usize>, TopicFault>> {
+fn inspect(admin: &Admin, topics: &[String]) -> Vec<Result<Option<usize>, TopicFault>> {
     let names: Vec<_> = topics.iter().map(String::as_str).collect();
-    let (rights, settings) = (inspector.topic_rights(&names), inspector.retentions(&names));
+    let (rights, settings) = (admin.topic_rights(&names), admin.retentions(&names));
     let mut found: Vec<_> = (names.iter().zip(rights).zip(settings))
         .map(|((topic, rights), settings)| {
             let rights = rights.map_err(|cause| unusable(topic, &cause))?;
@@ -151,7 +154,7 @@ fn inspect(inspector: &Inspector, topics: &[String]) -> Vec<Result<Option<usize>
         .collect();
     present.sort_unstable();
     present.dedup();
-    let ends: BTreeMap<_, _> = present.iter().zip(inspector.offsets(Edge::End, &present)).collect();
+    let ends: BTreeMap<_, _> = present.iter().zip(admin.offsets(Edge::End, &present)).collect();
     for (topic, found) in names.iter().zip(&mut found) {
         if let Some(Err(cause)) = ends.get(&(*topic, 0)) {
             *found = Err(unusable(topic, cause));

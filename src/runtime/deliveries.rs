@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 
-use super::lease::Lease;
 use super::letters::Mailroom;
 use super::shard::{Family, Input, Shard};
+use super::task::Task;
 use crate::api::view::Table;
-use crate::dispatch::WorkQueue;
 use crate::domain::alarms::Alarms;
 use crate::domain::dead_letters::Letters;
 use crate::domain::delivery::{Deliveries, holds_letters};
@@ -71,40 +70,40 @@ impl Tenant for AlarmDesk {
     }
 }
 
-pub fn run(lease: &Lease, shards: i32) -> Result<()> {
-    let settings = lease.settings()?;
-    let reader = lease.reader(Reader::PROMPT)?;
-    if holds_letters(lease.slot) {
-        let letters = Letters::new(lease.slot, shards, &settings.letters);
-        serve(lease, shards, &reader, settings, letters, || Mailroom::open(lease, &reader))
+pub fn run(task: &Task, shards: i32) -> Result<()> {
+    let settings = task.settings()?;
+    let reader = task.reader(Reader::LOW_LATENCY)?;
+    if holds_letters(task.number) {
+        let letters = Letters::new(task.number, shards, &settings.letters);
+        serve(task, shards, &reader, settings, letters, || Mailroom::open(task, &reader))
     } else {
-        let alarms = Alarms::new(lease.slot, shards, &settings.alarms);
-        serve(lease, shards, &reader, settings, alarms, || Ok(AlarmDesk))
+        let alarms = Alarms::new(task.number, shards, &settings.alarms);
+        serve(task, shards, &reader, settings, alarms, || Ok(AlarmDesk))
     }
 }
 
 fn serve<T: Tenant>(
-    lease: &Lease,
+    task: &Task,
     shards: i32,
     reader: &Reader,
     mut settings: Arc<Settings>,
     mut machine: T::ShardLogic,
     open: impl FnOnce() -> Result<T>,
 ) -> Result<()> {
-    let (context, started) = (&lease.context, Instant::now());
-    let mut shard = Shard::take_over(lease, FAMILY, shards, reader, |key, value| match value {
+    let (context, started) = (&task.context, Instant::now());
+    let mut shard = Shard::take_over(task, FAMILY, shards, reader, |key, value| match value {
         Some(value) => machine.restore(key, value),
         None => machine.forget(key),
     })?;
-    let ledger = context.views.open_ledger(lease.slot, shard.epoch, &context.tokio);
-    let mut queue = WorkQueue::open(context, lease.slot, shard.epoch);
+    let ledger = context.store.open_sorted_table(task.number, shard.epoch, &context.tokio);
+    let mut queue = context.open_work_queue(task.number, shard.epoch);
     let mut tenant = open()?;
     machine.start(shard.tick());
     shard.announce(started);
 
     let (caught_up_by, mut is_busy) = (Instant::now() + CATCH_UP, true);
     let mut effects = Batch::default();
-    while lease.is_held() {
+    while task.is_assigned() {
         let due =
             machine.next_timer().into_iter().chain(is_busy.then(|| shard.tick() + SOON)).min();
         shard.read(due, &mut effects, |input, now, effects| {
@@ -125,11 +124,14 @@ fn serve<T: Tenant>(
             is_busy = true;
             continue;
         }
-        queue.inform(&mut machine, now);
+        if let Some(is_up) = queue.availability_change() {
+            machine.follow_queue(is_up, now);
+        }
         machine.settle(now, &mut effects);
         shard.commit(&mut effects, tenant.position())?;
         queue.add(std::mem::take(&mut effects.work));
-        is_busy |= ledger.update(std::mem::take(&mut effects.rows), &machine);
+        is_busy |= ledger
+            .update(std::mem::take(&mut effects.rows), |cursor, count| machine.rows(cursor, count));
         shard.show(&[T::TABLE], &mut effects);
         is_busy |= tenant.attend(&mut machine, now)?;
     }

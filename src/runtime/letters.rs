@@ -7,21 +7,21 @@ use rdkafka::Message;
 
 use super::control_topics::TopicChecker;
 use super::deliveries::Tenant;
-use super::lease::Lease;
 use super::payloads::Fetcher;
 use super::shard::{self, Input};
+use super::task::Task;
 use crate::api::view::Table;
 use crate::domain::dead_letters::{Key, Letters, TopicReaders};
 use crate::domain::journal::Event;
 use crate::events::{Millis, Payload, Topic};
-use crate::kafka::{Reader, groups};
+use crate::kafka::{Reader, admin};
 use crate::runtime::batch::{Batch, ShardLogic};
 
 /// One payload, or `None` when all that were asked for have come.
 type Fetched = Result<Option<(Key, Option<Payload>)>>;
 
 pub struct Mailroom<'a> {
-    lease: &'a Lease,
+    task: &'a Task,
     reader: &'a Reader,
     topic: String,
     /// The next offset of the payloads topic, and whether that is being read.
@@ -38,22 +38,22 @@ pub struct Mailroom<'a> {
 }
 
 impl<'a> Mailroom<'a> {
-    pub fn open(lease: &'a Lease, reader: &'a Reader) -> Result<Self> {
-        let (context, slot) = (lease.context.clone(), lease.slot);
+    pub fn open(task: &'a Task, reader: &'a Reader) -> Result<Self> {
+        let (context, slot) = (task.context.clone(), task.number);
         let topic = context.topic(Topic::Payloads);
-        let next = super::bookmarks::start(
-            lease,
+        let next = super::offsets::start_offset(
+            task,
             reader,
             Topic::Payloads,
             slot,
-            &context.inspector.extent(&topic, slot)?,
+            &context.kafka.admin.offset_range(&topic, slot)?,
         )?;
         let topic_checker = TopicChecker::spawn(context.clone(), slot)?;
         let sweeper =
             (slot == 0).then(|| super::shared_retries::spawn(context.clone())).transpose()?;
         let ((asked, wishes), (answers, fetched)) = (channel::<Vec<Key>>(), channel());
         std::thread::Builder::new().name(format!("payloads-{slot}")).spawn(move || {
-            let mut fetcher = Fetcher::new(&context, slot);
+            let mut fetcher = Fetcher::new(&context.kafka, slot);
             for keys in wishes {
                 let found = |key, arrival: Option<crate::domain::dead_letters::Arrival>| {
                     answers
@@ -64,7 +64,7 @@ impl<'a> Mailroom<'a> {
             }
         })?;
         Ok(Self {
-            lease,
+            task,
             reader,
             topic,
             next,
@@ -109,18 +109,17 @@ impl<'a> Mailroom<'a> {
     }
 
     fn readers(&self) -> TopicReaders {
-        let (context, lease) = (&self.lease.context, self.lease);
-        let is_cancelled = || !lease.is_held();
-        let inspector =
-            groups::Inspector::new(&context.options.cluster, "weir-readers", &is_cancelled)
-                .patient();
-        let names = match inspector.list_groups() {
+        let (context, task) = (&self.task.context, self.task);
+        let is_cancelled = || !task.is_assigned();
+        let admin = admin::Admin::for_groups(&context.kafka.cluster, "weir-readers", &is_cancelled)
+            .with_long_timeout();
+        let names = match admin.list_groups() {
             Ok(names) => names,
             Err(fault) => return TopicReaders { fault: Some(fault), ..TopicReaders::default() },
         };
         let addresses: Vec<_> = names.iter().map(|(name, _)| (name.as_str(), None)).collect();
         let mut readers = TopicReaders::default();
-        for ((group, _), commits) in addresses.iter().zip(inspector.commits(&addresses)) {
+        for ((group, _), commits) in addresses.iter().zip(admin.commits(&addresses)) {
             match commits {
                 Ok(commits) => {
                     for topic in commits.into_keys() {
@@ -169,13 +168,13 @@ impl Tenant for Mailroom<'_> {
     fn attend(&mut self, letters: &mut Letters, now: Millis) -> Result<bool> {
         let was_reading = std::mem::replace(&mut self.is_reading, letters.has_room());
         match (was_reading, self.is_reading) {
-            (false, true) => self.reader.add(&self.topic, self.lease.slot, self.next)?,
-            (true, false) => self.reader.remove(&self.topic, self.lease.slot)?,
+            (false, true) => self.reader.add(&self.topic, self.task.number, self.next)?,
+            (true, false) => self.reader.remove(&self.topic, self.task.number)?,
             _ => {}
         }
         if was_reading && self.is_reading && letters.awaits_payloads() {
             // Only the reader knows of the transaction markers that it has passed.
-            let position = self.reader.positions()?.remove(&(self.topic.clone(), self.lease.slot));
+            let position = self.reader.positions()?.remove(&(self.topic.clone(), self.task.number));
             letters.advance_watermark(position.unwrap_or(0).max(self.next));
         }
         let is_checking = self.topic_checker.poll(letters, now)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::watch;
 
-use super::Context;
+use super::context::Context;
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::{LagSample, LagTargets};
 use crate::domain::probe::{ProbeResult, ProbeTarget, ProbeTargets};
@@ -22,15 +22,15 @@ impl Observers {
         let (lag, groups) = watch::channel(LagTargets::default());
         context.spawn("lag", |context| {
             let report = |sample: LagSample| {
-                context.tell(
+                context.kafka.send_to_shard(
                     crate::events::Topic::Journal,
                     FLEET,
                     Entry::observed(sample.at, Event::Lag(sample)),
                 )
             };
             lag::run(
-                &context.options.cluster,
-                &context.options.prefix,
+                &context.kafka.cluster,
+                &context.kafka.prefix,
                 groups,
                 || context.clock.now(),
                 report,
@@ -43,7 +43,7 @@ impl Observers {
         context.tokio.spawn(add_local_facts(context.clone(), journaled, with_passwords));
         let (for_clock, for_report) = (context.clone(), context.clone());
         let report = move |result: ProbeResult| {
-            for_report.tell(
+            for_report.kafka.send_to_shard(
                 crate::events::Topic::Journal,
                 FLEET,
                 Entry::observed(result.at, Event::Probe(result.into())),
@@ -51,7 +51,7 @@ impl Observers {
         };
         context.tokio.spawn(probes::run(
             targets,
-            context.options.cluster.clone(),
+            context.kafka.cluster.clone(),
             move || for_clock.clock.now(),
             report,
         ));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Context;
+use super::context::Context;
 use crate::domain::journal::{Entry, Position, encode, to_json};
 use crate::domain::windows::Partial;
 use crate::events::{

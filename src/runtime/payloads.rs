@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use rdkafka::Message;
 
-use super::Context;
 use crate::domain::dead_letters::{Arrival, Key};
 use crate::domain::journal::decode;
 use crate::events::Topic;
-use crate::kafka::Reader;
+use crate::kafka::{KafkaHandle, Reader};
 
 /// Reading on past so many records costs less than a seek.
 const GAP: i64 = 200;
@@ -18,15 +17,15 @@ const GAP_BYTES: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Fetcher<'a> {
-    context: &'a Context,
+    kafka: &'a KafkaHandle,
     topic: String,
     shard: i32,
     reader: Option<Reader>,
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(context: &'a Context, shard: i32) -> Self {
-        Self { context, topic: context.topic(Topic::Payloads), shard, reader: None }
+    pub fn new(kafka: &'a KafkaHandle, shard: i32) -> Self {
+        Self { kafka, topic: kafka.topic(Topic::Payloads), shard, reader: None }
     }
 
     /// Gives each of the ascending `keys` to `found`, for as long as that wants more. A letter is
@@ -38,7 +37,7 @@ impl<'a> Fetcher<'a> {
     ) -> Result<()> {
         let reader = match self.reader.take() {
             Some(reader) => reader,
-            None => Reader::new(&self.context.options.cluster, &self.topic, Reader::SPOT)?,
+            None => Reader::new(&self.kafka.cluster, &self.topic, Reader::RANDOM_ACCESS)?,
         };
         let Some(first) = keys.first() else { return Ok(()) };
         reader.add(&self.topic, self.shard, *first)?;

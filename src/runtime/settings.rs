@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use rdkafka::Message;
 
-use super::Context;
+use super::context::Context;
 use crate::config::Config;
 use crate::domain::settings::Settings;
 use crate::domain::superseded::{ConfigLog, RollbackTimer};
@@ -23,7 +23,7 @@ const KEY: &str = "settings";
 
 /// Reads the file again. One that is wrong changes nothing.
 pub fn reload(context: &Context, path: &Path) {
-    let policies: Vec<_> = context.options.policies.iter().map(|policy| policy.name()).collect();
+    let policies: Vec<_> = context.policies.iter().map(|policy| policy.name()).collect();
     match Config::load(path, &policies) {
         Ok(config) => {
             let process = config.process.clone();
@@ -45,13 +45,13 @@ pub fn reload(context: &Context, path: &Path) {
 /// Follows the config topic until the node stops, and writes this node's file to it when that is due.
 pub fn follow(context: &Arc<Context>) -> Result<()> {
     let topic = context.topic(Topic::Config);
-    let reader = Reader::new(&context.options.cluster, &topic, &[])?;
+    let reader = Reader::new(&context.kafka.cluster, &topic, &[])?;
     let mut log = ConfigLog::default();
-    let Some(extent) = retry(context, || context.inspector.extent(&topic, 0)) else {
+    let Some(extent) = retry(context, || context.kafka.admin.offset_range(&topic, 0)) else {
         return Ok(());
     };
     let is_running = || !context.stop.is_cancelled();
-    match reader.each(&topic, 0, extent, is_running, |_, value| read(&mut log, value)) {
+    match reader.read_range(&topic, 0, extent, is_running, |_, value| read(&mut log, value)) {
         Err(_) if !is_running() => return Ok(()),
         result => result?,
     }
@@ -80,7 +80,7 @@ pub fn follow(context: &Arc<Context>) -> Result<()> {
         match own.as_ref().filter(|own| **own != *log.in_force) {
             Some(own) if must_write => {
                 let record = log.record_for(own);
-                let written = context.produce(Topic::Config, Some(KEY), &record);
+                let written = context.kafka.produce(Topic::Config, Some(KEY), &record);
                 if context.tokio.block_on(written).is_ok() {
                     read(&mut log, Some(&record))?;
                     must_write = false;
@@ -103,7 +103,7 @@ pub fn follow(context: &Arc<Context>) -> Result<()> {
         metrics::gauge!("weir_config_differs").set(u8::from(differs));
         // While this node's file is still to be journaled, what was there before must not be used.
         if !must_write {
-            context.journaled.send_replace(Some(log.in_force.clone()));
+            context.settings_in_force.send_replace(Some(log.in_force.clone()));
         }
         if let Some(record) = reader.poll(Duration::from_millis(250))? {
             read(&mut log, record.payload())?;
@@ -121,7 +121,7 @@ fn retry<T>(context: &Context, call: impl Fn() -> Result<T>) -> Option<T> {
     loop {
         match call() {
             Ok(answer) => return Some(answer),
-            Err(_) if context.rest(Duration::from_millis(200)) => {}
+            Err(_) if context.sleep_unless_stopped(Duration::from_millis(200)) => {}
             Err(_) => return None,
         }
     }
@@ -140,10 +140,10 @@ impl PendingRollback {
              a running node has the one in force"
         );
         let topic = context.topic(Topic::Ticks);
-        let Some(extent) = retry(context, || context.inspector.extent(&topic, 0)) else {
+        let Some(extent) = retry(context, || context.kafka.admin.offset_range(&topic, 0)) else {
             return Ok(None);
         };
-        let ticks = Reader::new(&context.options.cluster, &topic, &[])?;
+        let ticks = Reader::new(&context.kafka.cluster, &topic, &[])?;
         ticks.add(&topic, 0, extent.end)?;
         Ok(Some(Self { ticks, timer: RollbackTimer::default() }))
     }

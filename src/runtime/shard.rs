@@ -7,14 +7,14 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use serde::{Deserialize, Serialize};
 
-use super::lease::{Fatal, Lease};
 use super::outbox::Outbox;
+use super::task::{Fatal, Task};
 use crate::api::view::Table;
 use crate::domain::journal::{self, Entry, Position, Unreadable};
 use crate::events::{Invalid, Millis, Rejected, Topic};
 use crate::kafka::{Reader, Record};
 use crate::runtime::batch::{Batch, Output};
-use crate::store::Board;
+use crate::store::ShardTables;
 
 const IDLE_POLL: Millis = 250;
 /// The longest that entries are applied before their effects are committed.
@@ -48,12 +48,12 @@ pub enum Input<'a> {
 }
 
 pub struct Shard<'a> {
-    lease: &'a Lease,
+    task: &'a Task,
     family: Family,
     journal: String,
     reader: &'a Reader,
     outbox: Outbox<'a>,
-    board: Option<Board>,
+    board: Option<ShardTables>,
     pub epoch: i64,
     /// The next offset of the journal, and where it ended at the takeover.
     next: i64,
@@ -65,20 +65,20 @@ pub struct Shard<'a> {
 impl<'a> Shard<'a> {
     /// Gives each stored record to `load`, and returns once a commit has shown that it is the owner.
     pub fn take_over(
-        lease: &'a Lease,
+        task: &'a Task,
         family: Family,
         shards: i32,
         reader: &'a Reader,
         mut load: impl FnMut(&str, Option<&[u8]>) -> Result<(), Unreadable>,
     ) -> Result<Self> {
-        let (context, slot) = (&lease.context, lease.slot);
+        let (context, slot) = (&task.context, task.number);
         let (state, journal) = (context.topic(family.state), context.topic(family.journal));
         let mut last = Ownership { epoch: 0, shards };
-        reader.each(
+        reader.read_range(
             &state,
             slot,
-            context.inspector.extent(&state, slot)?,
-            || lease.is_held(),
+            context.kafka.admin.offset_range(&state, slot)?,
+            || task.is_assigned(),
             |key, value| {
                 let loaded = match value {
                     Some(value) if key == OWNERSHIP => {
@@ -86,7 +86,7 @@ impl<'a> Shard<'a> {
                     }
                     value => load(key, value),
                 };
-                Ok(loaded.map_err(|error| unreadable(lease, family, key, error))?)
+                Ok(loaded.map_err(|error| unreadable(task, family, key, error))?)
             },
         )?;
         reader.remove(&state, slot)?;
@@ -99,15 +99,15 @@ impl<'a> Shard<'a> {
             .into());
         }
 
-        let extent = context.inspector.extent(&journal, slot)?;
-        let next = super::bookmarks::start(lease, reader, family.journal, slot, &extent)?;
+        let extent = context.kafka.admin.offset_range(&journal, slot)?;
+        let next = super::offsets::start_offset(task, reader, family.journal, slot, &extent)?;
         reader.add(&journal, slot, next)?;
         // The clock keeps epochs rising even if Kafka was wiped and Redis was not.
         let now = context.clock.now();
         let epoch = now.max(last.epoch + 1);
         let (outbox, committed) = (Outbox::new(context), (Vec::new(), Instant::now()));
         let mut shard = Self {
-            lease,
+            task,
             family,
             journal,
             reader,
@@ -132,11 +132,11 @@ impl<'a> Shard<'a> {
     }
 
     fn name(&self) -> String {
-        format!("{}{}", self.family.name, self.lease.slot)
+        format!("{}{}", self.family.name, self.task.number)
     }
 
     pub fn tick(&mut self) -> Millis {
-        self.now = self.now.max(self.lease.context.clock.now());
+        self.now = self.now.max(self.task.context.clock.now());
         self.now
     }
 
@@ -144,7 +144,7 @@ impl<'a> Shard<'a> {
     pub fn has_backlog(&self) -> Result<bool> {
         // Only the reader knows of the transaction markers that it has passed.
         let position =
-            self.reader.positions()?.get(&(self.journal.clone(), self.lease.slot)).copied();
+            self.reader.positions()?.get(&(self.journal.clone(), self.task.number)).copied();
         Ok(position.unwrap_or(self.next) < self.backlog_end)
     }
 
@@ -171,7 +171,7 @@ impl<'a> Shard<'a> {
                     take(Input::Entry(entry), now, effects)?;
                 }
                 self.next = record.offset() + 1;
-                self.lease.context.clock.witness(crate::kafka::append_time(&record));
+                self.task.context.clock.note_append_time(crate::kafka::append_time(&record));
             } else {
                 wants_more = take(Input::Other(&record), now, effects)?;
             }
@@ -186,7 +186,7 @@ impl<'a> Shard<'a> {
         self.outbox.push(Record {
             topic: self.family.state,
             service: None,
-            partition: Some(self.lease.slot),
+            partition: Some(self.task.number),
             key: Some(key),
             value,
         });
@@ -199,33 +199,32 @@ impl<'a> Shard<'a> {
         effects.outputs.drain(..).for_each(|output| self.outbox.publish(output));
         effects.stored.drain(..).for_each(|(key, value)| self.store(key, value));
         let read = [(self.family.journal, self.next)].into_iter().chain(other);
-        let next: Vec<_> = read.map(|(topic, next)| (topic, self.lease.slot, next)).collect();
+        let next: Vec<_> = read.map(|(topic, next)| (topic, self.task.number, next)).collect();
         if !self.outbox.is_empty()
             || (next != self.committed.0 && self.committed.1.elapsed() >= LAZY_COMMIT)
         {
-            self.lease.commit(self.outbox.drain(), next.clone())?;
+            self.task.commit(self.outbox.drain(), next.clone())?;
             self.outbox.committed();
             self.committed = (next, Instant::now());
         }
-        let context = &self.lease.context;
+        let context = &self.task.context;
         effects
             .told
             .drain(..)
-            .for_each(|(shard, entry)| context.tell(Topic::Journal, shard, entry));
-        effects
-            .briefed
-            .drain(..)
-            .for_each(|(shard, entry)| context.tell(Topic::DeliveryJournal, shard, entry));
+            .for_each(|(shard, entry)| context.kafka.send_to_shard(Topic::Journal, shard, entry));
+        effects.briefed.drain(..).for_each(|(shard, entry)| {
+            context.kafka.send_to_shard(Topic::DeliveryJournal, shard, entry)
+        });
         Ok(())
     }
 
     pub fn show(&mut self, tables: &[Table], effects: &mut Batch) {
-        let (context, views) = (&self.lease.context, std::mem::take(&mut effects.views));
+        let (context, views) = (&self.task.context, std::mem::take(&mut effects.views));
         match &self.board {
             Some(board) => board.update(views),
             None => {
-                self.board = Some(context.views.open_board(
-                    self.lease.slot,
+                self.board = Some(context.store.open_tables(
+                    self.task.number,
                     tables,
                     views,
                     self.epoch,
@@ -240,11 +239,11 @@ impl<'a> Shard<'a> {
     }
 }
 
-pub fn unreadable(lease: &Lease, family: Family, key: &str, error: Unreadable) -> Fatal {
+pub fn unreadable(task: &Task, family: Family, key: &str, error: Unreadable) -> Fatal {
     Fatal(format!(
         "cannot restore {key} from {} partition {}: {error}",
-        lease.context.topic(family.state),
-        lease.slot
+        task.context.topic(family.state),
+        task.number
     ))
 }
 

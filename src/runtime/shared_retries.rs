@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures_util::future::try_join_all;
 
-use super::Context;
+use super::context::Context;
 use crate::events::{Retry, Topic};
 use crate::kafka::Reader;
 
@@ -50,16 +50,16 @@ impl Sweeper<'_> {
     fn sweep(&mut self) -> Result<()> {
         let (context, partition) = (self.context, Retry::PARTITION);
         let topic = context.topic(Topic::Control);
-        let extent = context.inspector.extent(&topic, partition)?;
+        let extent = context.kafka.admin.offset_range(&topic, partition)?;
         let must_roll = self.rolled_at.is_some_and(|at| at.elapsed() >= ROLL_INTERVAL);
         if extent.end == self.swept_end && !must_roll {
             return Ok(());
         }
         // For each key whose payload can still be read, whether it lacks a tombstone.
         let mut keys: BTreeMap<String, bool> = BTreeMap::new();
-        let reader = Reader::new(&context.options.cluster, &topic, &[])?;
+        let reader = Reader::new(&context.kafka.cluster, &topic, &[])?;
         let is_wanted = || !context.stop.is_cancelled();
-        reader.each(&topic, partition, extent.clone(), is_wanted, |key, value| {
+        reader.read_range(&topic, partition, extent.clone(), is_wanted, |key, value| {
             if value.is_some() || keys.contains_key(key) {
                 keys.insert(key.to_owned(), value.is_some());
             }
@@ -68,7 +68,9 @@ impl Sweeper<'_> {
         let live = keys.iter().filter(|(_, is_live)| **is_live).map(|(key, _)| key);
         let due: Vec<_> = live.chain(keys.keys().next().filter(|_| must_roll)).collect();
         for batch in due.chunks(MAX_BATCH) {
-            let tombstones = batch.iter().map(|key| context.delete(Topic::Control, partition, key));
+            let tombstones = batch
+                .iter()
+                .map(|key| context.kafka.write_tombstone(Topic::Control, partition, key));
             context.tokio.block_on(try_join_all(tombstones))?;
         }
         let since = self.rolled_at.filter(|_| due.is_empty()).unwrap_or_else(Instant::now);

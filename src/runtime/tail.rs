@@ -12,12 +12,12 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, watch};
+use tokio_util::sync::CancellationToken;
 
-use super::Context;
 use crate::api::logbook::{Dated, Line, Logbook};
-use crate::codec::{Decoder, Frame};
+use crate::codec::{Decoder, Frame, Registry};
 use crate::events::Topic;
-use crate::kafka::Reader;
+use crate::kafka::{KafkaHandle, Reader};
 
 const LINGER: Duration = Duration::from_secs(60);
 /// Longer than a dead copy's open transaction can hold up the reader.
@@ -33,7 +33,9 @@ const NEWS: usize = 1_024;
 type Loaded = Option<Result<(), String>>;
 
 pub struct Tail<T> {
-    context: Arc<Context>,
+    kafka: Arc<KafkaHandle>,
+    registry: Arc<Registry>,
+    stop: CancellationToken,
     topic: String,
     /// How many offsets it reaches back.
     depth: i64,
@@ -59,9 +61,15 @@ impl<T> Reading<T> {
 }
 
 impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
-    pub fn new(context: &Arc<Context>, topic: Topic, depth: i64) -> Arc<Self> {
-        let (topic, news) = (context.topic(topic), broadcast::Sender::new(NEWS));
-        Arc::new(Self { context: context.clone(), topic, depth, current: Mutex::new(None), news })
+    pub fn new(
+        kafka: Arc<KafkaHandle>,
+        registry: Arc<Registry>,
+        stop: CancellationToken,
+        topic: Topic,
+        depth: i64,
+    ) -> Arc<Self> {
+        let (topic, news) = (kafka.topic(topic), broadcast::Sender::new(NEWS));
+        Arc::new(Self { kafka, registry, stop, topic, depth, current: Mutex::new(None), news })
     }
 
     /// The records that come while it is followed.
@@ -75,7 +83,7 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
     }
 
     fn follow(self: &Arc<Self>) -> Result<Arc<Reading<T>>, String> {
-        self.context.kafka.check()?;
+        self.kafka.status.check()?;
         let mut current = self.current();
         let reading = match current.take() {
             Some((reading, _)) => reading,
@@ -119,15 +127,15 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
         let mut current = self.current();
         current.take_if(|(_, asked_at)| asked_at.elapsed() > LINGER);
         let is_current = current.as_ref().is_some_and(|(one, _)| Arc::ptr_eq(one, reading));
-        is_current && !self.context.stop.is_cancelled()
+        is_current && !self.stop.is_cancelled()
     }
 
     fn run(&self, reading: &Arc<Reading<T>>) -> Result<()> {
-        let (context, topic) = (&self.context, &self.topic);
-        let mut count = context.inspector.partitions(topic)?;
+        let (kafka, topic) = (&self.kafka, &self.topic);
+        let mut count = kafka.admin.partitions(topic)?;
         let partitions: Vec<_> = (0..count).map(|number| (topic.clone(), number)).collect();
-        let extents = context.inspector.extents(&partitions)?;
-        let reader = Reader::new(&context.options.cluster, topic, Reader::PROMPT)?;
+        let extents = kafka.admin.offset_ranges(&partitions)?;
+        let reader = Reader::new(&kafka.cluster, topic, Reader::LOW_LATENCY)?;
         // The end of each partition that has not been read up to it.
         let mut unread = BTreeMap::new();
         for (partition, extent) in (0..).zip(&extents) {
@@ -136,7 +144,7 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
             reader.add(topic, partition, start)?;
             unread.extend((start < extent.end).then_some((partition, extent.end)));
         }
-        let (mut decoder, mut surveyed_at) = (context.registry.decoder(), Instant::now());
+        let (mut decoder, mut surveyed_at) = (self.registry.decoder(), Instant::now());
         while self.is_wanted(reading) {
             if unread.is_empty() && reading.loaded.borrow().is_none() {
                 reading.loaded.send_replace(Some(Ok(())));
@@ -158,7 +166,7 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
                 unread.retain(|partition, end| next.get(&(topic.clone(), *partition)) < Some(end));
             }
             if surveyed_at.elapsed() > SURVEY {
-                let now = context.inspector.partitions(topic).unwrap_or(count).max(count);
+                let now = kafka.admin.partitions(topic).unwrap_or(count).max(count);
                 (count..now).try_for_each(|partition| reader.add(topic, partition, 0))?;
                 (count, surveyed_at) = (now, Instant::now());
             }

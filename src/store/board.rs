@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::{Views, history, writer};
+use super::{Store, history, writer};
 use crate::api::view::{ShardTable, Table, View, ViewChange};
 
 /// The present views of one table, and which of them Redis lacks.
@@ -30,26 +30,27 @@ impl Snapshot {
 }
 
 /// One shard's tables. Dropping it stops their writers and takes them out of the exporter.
-pub struct Board {
-    views: Arc<Views>,
+pub struct ShardTables {
+    views: Arc<Store>,
     shard: i32,
     tables: BTreeMap<Table, Arc<Snapshot>>,
     _writers: JoinSet<()>,
 }
 
-impl Views {
+impl Store {
     /// Redis is made to match `first`, and whatever else it holds in these tables goes.
-    pub fn open_board(
+    pub fn open_tables(
         self: &Arc<Self>,
         shard: i32,
         tables: &[Table],
         first: Vec<ViewChange>,
         epoch: i64,
         tokio: &Handle,
-    ) -> Board {
+    ) -> ShardTables {
         let tables: BTreeMap<_, Arc<Snapshot>> =
             tables.iter().map(|table| (*table, Arc::default())).collect();
-        let mut board = Board { views: self.clone(), shard, tables, _writers: JoinSet::new() };
+        let mut board =
+            ShardTables { views: self.clone(), shard, tables, _writers: JoinSet::new() };
         board.update(first);
         for (table, snapshot) in &board.tables {
             self.owned.insert(ShardTable(*table, shard), snapshot.clone());
@@ -69,7 +70,7 @@ impl Views {
     }
 }
 
-impl Board {
+impl ShardTables {
     pub fn update(&self, changes: Vec<ViewChange>) {
         for ViewChange { table, name, view } in changes {
             let snapshot = &self.tables[&table];
@@ -85,7 +86,7 @@ impl Board {
     }
 }
 
-impl Drop for Board {
+impl Drop for ShardTables {
     fn drop(&mut self) {
         self.views.owned.retain(|ShardTable(table, shard), _| {
             *shard != self.shard || !self.tables.contains_key(table)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::board::Snapshot;
 use super::writer::Writer;
-use super::{Unavailable, Views};
+use super::{Store, Unavailable};
 use crate::api::fleet::FleetView;
 use crate::api::history::{self, History, STEP, Subject};
 use crate::api::view::{Table, View};
@@ -15,7 +15,7 @@ use crate::events::Millis;
 
 type Tables = BTreeMap<Table, Arc<Snapshot>>;
 
-pub async fn record(views: Arc<Views>, tables: Tables, epoch: i64) {
+pub async fn record(views: Arc<Store>, tables: Tables, epoch: i64) {
     let chunks = Arc::<Snapshot>::default();
     let mut writer = Writer::new(views.clone(), Table::History.into(), chunks.clone(), epoch);
     let mut has_inherited = false;
@@ -32,7 +32,7 @@ pub async fn record(views: Arc<Views>, tables: Tables, epoch: i64) {
     }
 }
 
-async fn inherit(views: &Views, chunks: &Snapshot) -> redis::RedisResult<()> {
+async fn inherit(views: &Store, chunks: &Snapshot) -> redis::RedisResult<()> {
     let held: Vec<(String, String)> =
         views.query(redis::cmd("HGETALL").arg(views.key(Table::History))).await?;
     for (name, json) in held {
@@ -71,9 +71,9 @@ fn sample(tables: &Tables, chunks: &Snapshot) -> Option<Millis> {
     Some(at)
 }
 
-impl Views {
+impl Store {
     /// Gives `history` its figures.
-    pub async fn fill(
+    pub async fn read_history(
         &self,
         history: &mut History,
         subject: Subject<'_>,

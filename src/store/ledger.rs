@@ -12,8 +12,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::{Unavailable, Views, is_whole};
-use crate::domain::delivery::{Deliveries, Row};
+use super::{Store, Unavailable, is_whole};
+use crate::domain::delivery::Row;
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("ledger.lua")));
 
@@ -47,7 +47,7 @@ impl Shared {
 }
 
 /// One shard's ledger, for as long as it owns it.
-pub struct Ledger {
+pub struct SortedTable {
     shared: Arc<Shared>,
     _writer: JoinSet<()>,
 }
@@ -55,9 +55,13 @@ pub struct Ledger {
 /// A row as it is read: its place, and its JSON.
 pub type Entry = (String, String);
 
-impl Ledger {
+impl SortedTable {
     /// Takes the rows that a commit changed. Says whether it is being filled, and wants more soon.
-    pub fn update(&self, changed: Vec<Row>, machine: &impl Deliveries) -> bool {
+    pub fn update(
+        &self,
+        changed: Vec<Row>,
+        read_rows: impl FnOnce(i64, usize) -> (Vec<Row>, Option<i64>),
+    ) -> bool {
         let mut pending = self.shared.pending();
         if !pending.is_in_step || pending.rows.len() > MOST_PENDING {
             *pending = Pending::default();
@@ -65,7 +69,7 @@ impl Ledger {
         }
         let (mut more, was_filling) = (Vec::new(), pending.cursor.is_some());
         if let Some(cursor) = pending.cursor.filter(|_| pending.rows.len() < 4 * CALL_ROWS) {
-            (more, pending.cursor) = machine.rows(cursor, CALL_ROWS);
+            (more, pending.cursor) = read_rows(cursor, CALL_ROWS);
         }
         pending.rows.extend(changed.into_iter().chain(more).map(|row| (row.name, row.content)));
         if was_filling || !pending.rows.is_empty() {
@@ -75,12 +79,17 @@ impl Ledger {
     }
 }
 
-impl Views {
+impl Store {
     fn ledger_keys(&self, shard: i32) -> [String; 2] {
         ["rows", "order"].map(|part| format!("{}:ledger:{{{shard}}}:{part}", self.prefix))
     }
 
-    pub fn open_ledger(self: &Arc<Self>, shard: i32, epoch: i64, tokio: &Handle) -> Ledger {
+    pub fn open_sorted_table(
+        self: &Arc<Self>,
+        shard: i32,
+        epoch: i64,
+        tokio: &Handle,
+    ) -> SortedTable {
         let (shared, mut writer) = (Arc::<Shared>::default(), JoinSet::new());
         let keys = self.ledger_keys(shard);
         writer.spawn_on(
@@ -95,7 +104,7 @@ impl Views {
             .run(),
             tokio,
         );
-        Ledger { shared, _writer: writer }
+        SortedTable { shared, _writer: writer }
     }
 
     /// The JSON of one row.
@@ -156,7 +165,7 @@ impl Views {
 }
 
 struct Writer {
-    views: Arc<Views>,
+    views: Arc<Store>,
     keys: [String; 2],
     shared: Arc<Shared>,
     epoch: i64,

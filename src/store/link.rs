@@ -19,7 +19,7 @@ const RESPONSE: Duration = Duration::from_secs(5);
 
 /// It connects when it is first used, and again after a fault. Callers retry by themselves.
 #[derive(Clone)]
-pub struct Link {
+pub struct RedisConnection {
     address: Arc<Address>,
     open: Arc<Mutex<Option<Connection>>>,
 }
@@ -127,7 +127,7 @@ async fn ask_sentinel(sentinel: &Url, name: &str, mut master: Url) -> RedisResul
     Ok(master)
 }
 
-impl Link {
+impl RedisConnection {
     pub fn new(url: &str) -> Result<Self> {
         let address = Address::parse(url)
             .context("the Redis URL is not valid; it looks like redis://127.0.0.1:6379")?;
@@ -192,7 +192,7 @@ impl Link {
     }
 }
 
-impl ConnectionLike for Link {
+impl ConnectionLike for RedisConnection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
         Box::pin(async move {
             let answer = match self.connection().await? {
@@ -254,7 +254,7 @@ mod tests {
             "redis://:secret@a:port",
             "redis+sentinel://:secret@a:1",
         ] {
-            let error = format!("{:#}", Link::new(url).err().unwrap());
+            let error = format!("{:#}", RedisConnection::new(url).err().unwrap());
             assert!(error.contains("not valid") && !error.contains("secret"), "{error}");
         }
     }

@@ -16,17 +16,16 @@ use std::time::Duration;
 use anyhow::Result;
 use dashmap::DashMap;
 
-pub use board::Board;
-pub use link::Link;
+pub use board::ShardTables;
+pub use link::RedisConnection;
 
 use self::board::Snapshot;
 use crate::api::view::{ShardTable, Table, View};
 use crate::domain::journal::FLEET;
-use crate::trouble::Trouble;
 
-pub struct Views {
-    pub redis: Trouble,
-    connection: Link,
+pub struct Store {
+    pub redis: ConnectionStatus,
+    connection: RedisConnection,
     prefix: String,
     /// The tables whose shards this copy owns.
     owned: DashMap<ShardTable, Arc<Snapshot>>,
@@ -43,15 +42,15 @@ pub enum Unavailable {
     Garbled(#[from] serde_json::Error),
 }
 
-impl Views {
+impl Store {
     pub fn new(url: &str, prefix: &str) -> Result<Arc<Self>> {
-        let connection = Link::new(url)?;
-        let redis = Trouble::new(format!("Redis at {}", connection.place()));
+        let connection = RedisConnection::new(url)?;
+        let redis = ConnectionStatus::new(format!("Redis at {}", connection.place()));
         Ok(Arc::new(Self { redis, connection, prefix: prefix.to_owned(), owned: DashMap::new() }))
     }
 
     /// A further connection to the same Redis.
-    pub fn link(&self) -> Link {
+    pub fn link(&self) -> RedisConnection {
         self.connection.apart()
     }
 
@@ -125,7 +124,7 @@ impl Views {
         outcome
     }
 
-    pub async fn answers(&self) -> bool {
+    pub async fn ping(&self) -> bool {
         let ping = tokio::time::timeout(Duration::from_secs(1), async {
             self.query::<String>(&redis::cmd("PING")).await
         });
@@ -133,7 +132,7 @@ impl Views {
     }
 
     /// What the exporter shows of the shards that this copy owns. It needs no Redis.
-    pub fn owned(&self) -> Vec<View> {
+    pub fn owned_views(&self) -> Vec<View> {
         self.owned
             .iter()
             .filter(|table| !matches!(table.key().0, Table::Series | Table::Windows))

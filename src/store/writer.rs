@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use redis::Script;
 
-use super::Views;
+use super::Store;
 use super::board::Snapshot;
 use crate::api::view::{ShardTable, Table};
 use crate::domain::journal::to_json;
@@ -29,7 +29,7 @@ const WINDOWS_EXPIRY: u32 = 3_600;
 struct Fenced(String);
 
 pub struct Writer {
-    views: Arc<Views>,
+    views: Arc<Store>,
     key: String,
     snapshot: Arc<Snapshot>,
     epoch: i64,
@@ -40,7 +40,7 @@ pub struct Writer {
     was_fenced: bool,
 }
 
-pub async fn run(views: Arc<Views>, table: ShardTable, snapshot: Arc<Snapshot>, epoch: i64) {
+pub async fn run(views: Arc<Store>, table: ShardTable, snapshot: Arc<Snapshot>, epoch: i64) {
     let mut writer = Writer::new(views, table, snapshot, epoch);
     loop {
         if writer.catch_up().await {
@@ -52,7 +52,7 @@ pub async fn run(views: Arc<Views>, table: ShardTable, snapshot: Arc<Snapshot>, 
 }
 
 impl Writer {
-    pub fn new(views: Arc<Views>, table: ShardTable, snapshot: Arc<Snapshot>, epoch: i64) -> Self {
+    pub fn new(views: Arc<Store>, table: ShardTable, snapshot: Arc<Snapshot>, epoch: i64) -> Self {
         let expires =
             matches!(table.0, Table::Series | Table::Windows | Table::Shard | Table::History);
         let expiry = if expires { WINDOWS_EXPIRY } else { 0 };

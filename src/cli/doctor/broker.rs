@@ -9,7 +9,7 @@ use super::{Finding, permissions};
 use crate::cli::connection::Resolved;
 use crate::cli::wording::counted;
 use crate::events::Topic;
-use crate::kafka::{Inspector, Layout, topics};
+use crate::kafka::{Admin, ClusterMetadata, topics};
 
 const CONNECT: Duration = Duration::from_secs(3);
 
@@ -18,10 +18,10 @@ pub async fn check(to: &Resolved, redis_url: &str) -> [Vec<Finding>; 3] {
     let skipped = |why: &str| vec![Finding::skipped(why)];
     let only = |broker| [broker, skipped("they need the broker"), skipped("they need the broker")];
     let reached = tokio::task::block_in_place(|| {
-        let inspector = Inspector::new(&to.cluster)?;
-        anyhow::Ok((inspector.layout()?, inspector))
+        let admin = Admin::new(&to.cluster)?;
+        anyhow::Ok((admin.cluster_metadata()?, admin))
     });
-    let (layout, inspector) = match reached {
+    let (layout, admin) = match reached {
         Ok(reached) => reached,
         Err(error) => return only(vec![unreached(&to.cluster.brokers, &format!("{error:#}"))]),
     };
@@ -36,7 +36,7 @@ pub async fn check(to: &Resolved, redis_url: &str) -> [Vec<Finding>; 3] {
     if !sees_topics {
         return [broker, skipped("they cannot be examined without the permissions"), permissions];
     }
-    let topics = existing(to, &inspector, &layout).await.unwrap_or_else(|error| {
+    let topics = existing(to, &admin, &layout).await.unwrap_or_else(|error| {
         let cause = format!("{error:#}");
         let mend = match cause.to_lowercase() {
             text if text.contains("authoriz") => permissions::grant_creation(to),
@@ -82,9 +82,12 @@ async fn advertised((host, port): &(String, u16)) -> Option<Finding> {
     ))
 }
 
-async fn existing(to: &Resolved, inspector: &Inspector, layout: &Layout) -> Result<Vec<Finding>> {
-    let (_, harms) =
-        topics::ensure(&to.cluster, inspector, &to.prefix, &to.process.topics, true).await?;
+async fn existing(
+    to: &Resolved,
+    admin: &Admin<'_>,
+    layout: &ClusterMetadata,
+) -> Result<Vec<Finding>> {
+    let (_, harms) = topics::ensure(admin, &to.prefix, &to.process.topics, true).await?;
     if !harms.is_empty() {
         let finding = |harm: topics::Harm| Finding::fault(harm.is_fatal, harm.text, harm.cure);
         return Ok(harms.into_iter().map(finding).collect());

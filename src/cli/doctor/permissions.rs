@@ -9,9 +9,9 @@ use crate::cli::connection::Resolved;
 use crate::cli::wording::counted;
 use crate::domain::settings::Settings;
 use crate::events::Topic;
-use crate::kafka::groups::Operation::{self, Describe, DescribeConfigs, Read, Write};
-use crate::kafka::groups::{Answer, Inspector, Rights};
-use crate::store::Views;
+use crate::kafka::admin::Operation::{self, Describe, DescribeConfigs, Read, Write};
+use crate::kafka::admin::{Admin, AdminResult, Rights};
+use crate::store::Store;
 
 /// What follows the prefix in the groups that Weir joins.
 const ROLES: [&str; 6] = ["prompt", "bulk", "shards", "letters", "deliveries", "adoption"];
@@ -69,18 +69,18 @@ fn needs(prefix: &str, settings: &Settings, registered: &[ServiceView]) -> BTree
 pub async fn check(to: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
     // Only a Weir that has run knows of any.
     let mut registered = Vec::new();
-    if let Ok(views) = Views::new(redis_url, &to.prefix) {
+    if let Ok(views) = Store::new(redis_url, &to.prefix) {
         let all = views.all(Table::Services).await.unwrap_or_default();
         registered.extend(all.iter().filter_map(|json| serde_json::from_str(json).ok()));
     }
     let settings = to.file.as_ref().map(|file| file.settings.clone()).unwrap_or_default();
     let needs = needs(&to.prefix, &settings, &registered);
     let granted = tokio::task::block_in_place(|| {
-        let inspector =
-            Inspector::new(&to.cluster, &format!("{}.doctor", to.prefix), &|| false).patient();
+        let admin = Admin::for_groups(&to.cluster, &format!("{}.doctor", to.prefix), &|| false)
+            .with_long_timeout();
         let names = |kind| Vec::from_iter(needs.iter().filter(|it| it.1 == kind).map(|it| &*it.2));
         let (topics, groups) = (names(Kind::Topic), names(Kind::Group));
-        let answers = [inspector.topic_rights(&topics), inspector.group_rights(&groups)].concat();
+        let answers = [admin.topic_rights(&topics), admin.group_rights(&groups)].concat();
         let topics = topics.into_iter().map(|name| (Kind::Topic, name));
         BTreeMap::from_iter(
             topics.chain(groups.into_iter().map(|name| (Kind::Group, name))).zip(answers),
@@ -92,7 +92,7 @@ pub async fn check(to: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
 fn judge(
     to: &Resolved,
     needs: &BTreeSet<Need>,
-    granted: &BTreeMap<(Kind, &str), Answer<Rights>>,
+    granted: &BTreeMap<(Kind, &str), AdminResult<Rights>>,
 ) -> (Vec<Finding>, bool) {
     let mut lacking: BTreeMap<(Purpose, Kind, &str), BTreeSet<Operation>> = BTreeMap::new();
     let (mut findings, mut checked, mut unasked) = (Vec::new(), 0, BTreeMap::new());

@@ -3,7 +3,7 @@
 use redis::{InfoDict, RedisError};
 
 use super::Finding;
-use crate::store::Link;
+use crate::store::RedisConnection;
 
 const OLDEST: [u32; 2] = [6, 2];
 /// Writes that find nothing to remove: they meet the ACL and a replica's refusal, and change nothing.
@@ -11,7 +11,7 @@ const TRIAL: &str = "redis.call('HDEL', KEYS[1], '') redis.call('ZREM', KEYS[1],
                      return redis.call('XDEL', KEYS[1], '0-1')";
 
 pub async fn check(url: &str, prefix: &str) -> Vec<Finding> {
-    let mut link = match Link::new(url) {
+    let mut link = match RedisConnection::new(url) {
         Ok(link) => link,
         Err(error) => return vec![Finding::fault(true, error.to_string(), "correct --redis-url")],
     };

@@ -9,18 +9,16 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, ConfigEntry, ConfigResource, ConfigSource, NewTopic,
-    OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
+    AlterConfig, ConfigEntry, ConfigResource, ConfigSource, NewTopic, OwnedResourceSpecifier,
+    ResourceSpecifier, TopicReplication,
 };
 use rdkafka::error::RDKafkaErrorCode;
 
 pub use self::definitions::TopicOptions;
 use self::definitions::{DEFINITIONS, Definition, STATES, like};
 pub use self::harms::Harm;
-use super::{Cluster, Inspector, Layout, Logged};
+use super::admin::{Admin, ClusterMetadata};
 use crate::events::Topic;
-
-type Admin = AdminClient<Logged>;
 
 /// The partitions in use of the two journals.
 #[derive(Clone, Copy, Debug)]
@@ -37,16 +35,14 @@ type Missing<'a> = (&'a str, i32, &'a Definition);
 /// With `is_trial`, nothing changes: the broker only says whether it would create those that are
 /// missing.
 pub async fn ensure(
-    cluster: &Cluster,
-    inspector: &Inspector,
+    admin: &Admin<'_>,
     prefix: &str,
     options: &TopicOptions,
     is_trial: bool,
 ) -> Result<(Shards, Vec<Harm>)> {
-    let admin = admin(cluster)?;
     let names: BTreeMap<Topic, String> =
         DEFINITIONS.keys().map(|topic| (*topic, topic.name(prefix))).collect();
-    let layout = tokio::task::block_in_place(|| inspector.layout())?;
+    let layout = tokio::task::block_in_place(|| admin.cluster_metadata())?;
     let count = |topic: Topic| {
         let like = like(topic);
         // The state says how many shards there are. Their journal may have grown.
@@ -64,7 +60,7 @@ pub async fn ensure(
         .into_iter()
         .map(|(topic, name)| (name.as_str(), count(*topic), &DEFINITIONS[topic]))
         .collect();
-    create(&admin, &layout, options, &missing, is_trial).await?;
+    create(admin, &layout, options, &missing, is_trial).await?;
 
     let mut harms = harms::shard_harms(&names, count);
     let replicas = layout.replicas.iter().filter(|(name, _)| Topic::is_own(name, prefix));
@@ -74,18 +70,14 @@ pub async fn ensure(
     ));
     let specifiers: Vec<_> =
         existing.iter().map(|(_, name)| ResourceSpecifier::Topic(name)).collect();
-    let described = if specifiers.is_empty() {
-        Vec::new()
-    } else {
-        admin.describe_configs(&specifiers, &timeouts()).await?
-    };
+    let described = admin.describe_configs(&specifiers, Duration::from_secs(30)).await?;
     for resource in described {
         let resource = resource
             .map_err(|cause| anyhow!("cannot read the settings of Weir's topics: {cause}"))?;
         let is_it = |name: &str| resource.specifier == OwnedResourceSpecifier::Topic(name.into());
         let Some((topic, name)) = existing.iter().find(|(_, name)| is_it(name)) else { continue };
         let definition = &DEFINITIONS[topic];
-        let applied = apply_limits(&admin, name, definition, &resource, is_trial).await;
+        let applied = apply_limits(admin, name, definition, &resource, is_trial).await;
         let actual = |key: &str| {
             let entry = resource.get(key).filter(|_| !applied.contains(&key));
             entry.and_then(|entry| entry.value.clone())
@@ -97,32 +89,21 @@ pub async fn ensure(
 
 /// Creates one service's control topic, with one partition and the settings of the shared one.
 pub async fn create_service_control(
-    cluster: &Cluster,
-    inspector: &Inspector,
+    admin: &Admin<'_>,
     options: &TopicOptions,
     name: &str,
 ) -> Result<()> {
-    let layout = tokio::task::block_in_place(|| inspector.layout())?;
+    let layout = tokio::task::block_in_place(|| admin.cluster_metadata())?;
     if layout.partitions.contains_key(name) {
         return Ok(());
     }
     let missing = [(name, 1, &DEFINITIONS[&Topic::Control])];
-    create(&admin(cluster)?, &layout, options, &missing, false).await
-}
-
-fn admin(cluster: &Cluster) -> Result<Admin> {
-    Ok(cluster.config("weir-admin", &[]).create_with_context(Logged)?)
-}
-
-fn timeouts() -> AdminOptions {
-    AdminOptions::new()
-        .request_timeout(Some(Duration::from_secs(30)))
-        .operation_timeout(Some(Duration::from_secs(20)))
+    create(admin, &layout, options, &missing, false).await
 }
 
 async fn create(
-    admin: &Admin,
-    layout: &Layout,
+    admin: &Admin<'_>,
+    layout: &ClusterMetadata,
     options: &TopicOptions,
     missing: &[Missing<'_>],
     is_trial: bool,
@@ -137,7 +118,7 @@ async fn create(
         topics.push(settings.fold(topic, |topic, (key, value)| topic.set(key, value)));
     }
     let mut created = 0;
-    for result in admin.create_topics(&topics, &timeouts().validate_only(is_trial)).await? {
+    for result in admin.create_topics(&topics, is_trial).await? {
         match result {
             Ok(_) => created += 1,
             Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
@@ -160,7 +141,7 @@ async fn create(
 /// Applies the limits of a topic's definition where the topic has only a laxer default of the broker's.
 /// A value that an operator has set stays. Gives the keys that the broker agreed to change.
 async fn apply_limits<'a>(
-    admin: &Admin,
+    admin: &Admin<'_>,
     name: &str,
     definition: &'a Definition,
     actual: &ConfigResource,
@@ -189,8 +170,7 @@ async fn apply_limits<'a>(
         .fold(AlterConfig::new(ResourceSpecifier::Topic(name)), |all, (key, value)| {
             all.set(key, value)
         });
-    let answers = admin.alter_configs([&change], &timeouts().validate_only(is_trial)).await;
-    if !answers.is_ok_and(|answers| answers.iter().all(Result::is_ok)) {
+    if !admin.replace_config(&change, is_trial).await {
         return Vec::new();
     }
     for (key, value) in needed.iter().filter(|_| !is_trial) {

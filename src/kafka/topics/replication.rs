@@ -6,13 +6,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use rdkafka::admin::{AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode::{
     InvalidReplicationFactor, PolicyViolation, TopicAlreadyExists,
 };
 
-use super::{Admin, TopicOptions, timeouts};
-use crate::kafka::Layout;
+use super::definitions::TopicOptions;
+use crate::kafka::admin::{Admin, ClusterMetadata};
 
 /// What a topic gets on a cluster with at least this many brokers.
 const USUAL_REPLICAS: usize = 3;
@@ -20,15 +20,15 @@ const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const CONFIG_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The replicas that Weir's topics should have, as far as the metadata shows.
-pub fn expected(layout: &Layout, options: &TopicOptions) -> usize {
+pub fn expected(layout: &ClusterMetadata, options: &TopicOptions) -> usize {
     let by_brokers = layout.broker_ids.len().clamp(1, USUAL_REPLICAS);
     options.replication.map_or(by_brokers, |count| count.get().into())
 }
 
 /// The replicas for new topics. `missing` names a topic that does not exist, for a trial request.
 pub async fn choose(
-    admin: &Admin,
-    layout: &Layout,
+    admin: &Admin<'_>,
+    layout: &ClusterMetadata,
     options: &TopicOptions,
     missing: &str,
 ) -> Result<usize> {
@@ -44,7 +44,7 @@ pub async fn choose(
     // A KRaft controller also counts the brokers that have registered and are away.
     for replicas in (least + 1..=USUAL_REPLICAS).rev() {
         let trial = NewTopic::new(missing, 1, TopicReplication::Fixed(replicas as i32));
-        let answers = admin.create_topics([&trial], &timeouts().validate_only(true)).await?;
+        let answers = admin.create_topics(&[trial], true).await?;
         match answers.first() {
             Some(Ok(_)) => return Ok(replicas),
             None | Some(Err((_, InvalidReplicationFactor | PolicyViolation))) => {}
@@ -57,9 +57,8 @@ pub async fn choose(
 }
 
 /// `None` if Weir may not read the broker's settings.
-async fn offsets_replication(admin: &Admin, layout: &Layout) -> Option<usize> {
+async fn offsets_replication(admin: &Admin<'_>, layout: &ClusterMetadata) -> Option<usize> {
     let broker = [ResourceSpecifier::Broker(layout.answering_broker?)];
-    let options = AdminOptions::new().request_timeout(Some(CONFIG_TIMEOUT));
-    let settings = admin.describe_configs(&broker, &options).await.ok()?.pop()?.ok()?;
+    let settings = admin.describe_configs(&broker, CONFIG_TIMEOUT).await.ok()?.pop()?.ok()?;
     settings.get("offsets.topic.replication.factor")?.value.as_ref()?.parse().ok()
 }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::SLOW_REFRESH_SWEEPS;
-use crate::kafka::groups::{Answer, Inspector, Layout, Retention};
+use crate::kafka::admin::{Admin, AdminResult, Retention, TopicLayout};
 
 /// Sweeps after which a topic's retention is read again.
 const RETENTION_EVERY: u64 = 60;
 
 pub struct Topic {
-    pub layout: Layout,
+    pub layout: TopicLayout,
     pub retention: Retention,
     layout_due: u64,
     retention_due: u64,
@@ -17,7 +17,7 @@ pub struct Topic {
 
 #[derive(Default)]
 pub struct Catalog {
-    topics: BTreeMap<String, Answer<Topic>>,
+    topics: BTreeMap<String, AdminResult<Topic>>,
 }
 
 fn is_legal(name: &str) -> bool {
@@ -41,12 +41,12 @@ impl Catalog {
     }
 
     /// Keeps just the `wanted` topics, and reads what is due.
-    pub fn refresh(&mut self, inspector: &Inspector, wanted: &BTreeSet<&str>, sweep: u64) {
+    pub fn refresh(&mut self, admin: &Admin, wanted: &BTreeSet<&str>, sweep: u64) {
         self.topics.retain(|name, _| wanted.contains(name.as_str()));
         let due: Vec<_> = (wanted.iter().copied())
             .filter(|name| is_legal(name) && !self.get(name).is_ok_and(|it| sweep < it.layout_due))
             .collect();
-        for (name, layout) in due.iter().zip(inspector.layouts(&due)) {
+        for (name, layout) in due.iter().zip(admin.topic_layouts(&due)) {
             let old = self.topics.remove(*name).and_then(Result::ok);
             let topic = layout.map(|layout| {
                 let same = old.filter(|old| old.layout.id == layout.id);
@@ -62,7 +62,7 @@ impl Catalog {
             .filter(|(_, topic)| sweep >= topic.retention_due)
             .map(|(name, topic)| (name.as_str(), topic))
             .unzip();
-        for (topic, retention) in due.into_iter().zip(inspector.retentions(&names)) {
+        for (topic, retention) in due.into_iter().zip(admin.retentions(&names)) {
             topic.retention_due =
                 sweep + if retention.is_ok() { RETENTION_EVERY } else { SLOW_REFRESH_SWEEPS };
             topic.retention = retention.unwrap_or(topic.retention);

@@ -14,7 +14,7 @@ use super::roster::{Entry, Roster};
 use crate::domain::lag::LagTargets;
 use crate::events::GroupName;
 use crate::kafka::Cluster;
-use crate::kafka::groups::{Answer, Commits, Inspector, Renewal};
+use crate::kafka::admin::{Admin, AdminResult, Commits, OffsetRenewal};
 
 /// Assumed where the broker's setting cannot be read. Kafka's default is a week.
 const ASSUMED_RETENTION: Duration = Duration::from_secs(4 * 3_600);
@@ -23,7 +23,7 @@ const ASSUMED_RETENTION: Duration = Duration::from_secs(4 * 3_600);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
 /// A renewal for the thread. It is called off when its ticket is dropped.
-type Job = (Renewal, Weak<()>, mpsc::Sender<Answer<()>>);
+type Job = (OffsetRenewal, Weak<()>, mpsc::Sender<AdminResult<()>>);
 
 pub struct KeepAlive {
     cluster: Cluster,
@@ -40,7 +40,7 @@ struct Kept {
     commits: Commits,
     due: Instant,
     /// The ticket of the renewal under way, and where its result will come.
-    running: Option<(Arc<()>, mpsc::Receiver<Answer<()>>)>,
+    running: Option<(Arc<()>, mpsc::Receiver<AdminResult<()>>)>,
     problem: Option<String>,
 }
 
@@ -57,7 +57,7 @@ impl KeepAlive {
     }
 
     /// Calls off the renewals that are not wanted any more, and starts those that are due.
-    pub fn review(&mut self, inspector: &Inspector, targets: &LagTargets, roster: &Roster) {
+    pub fn review(&mut self, admin: &Admin, targets: &LagTargets, roster: &Roster) {
         let mut before = std::mem::take(&mut self.groups);
         for (name, stopped) in &targets.stopped {
             let Some(entry) = roster.groups.get(name).filter(|it| !it.unsupported) else {
@@ -73,7 +73,7 @@ impl KeepAlive {
             }
             let retention = *self.retention.get_or_insert_with(|| {
                 let broker = entry.coordinator().ok_or("the coordinator is not known".to_owned());
-                let retention = broker.and_then(|broker| inspector.offsets_retention(broker));
+                let retention = broker.and_then(|broker| admin.offsets_retention(broker));
                 retention.unwrap_or(ASSUMED_RETENTION)
             });
             let (now, delay) = (Instant::now(), MAX_DELAY.min(retention / 6));
@@ -99,7 +99,7 @@ impl KeepAlive {
                 let topics = topics_to_join(entry, &kept.commits, targets.queues.get(name));
                 let protocol = entry.protocol.clone();
                 kept.running =
-                    Some(self.start(Renewal { group: name.to_string(), topics, protocol }));
+                    Some(self.start(OffsetRenewal { group: name.to_string(), topics, protocol }));
             }
             self.groups.insert(name.clone(), kept);
         }
@@ -108,7 +108,7 @@ impl KeepAlive {
         }
     }
 
-    fn start(&mut self, renewal: Renewal) -> (Arc<()>, mpsc::Receiver<Answer<()>>) {
+    fn start(&mut self, renewal: OffsetRenewal) -> (Arc<()>, mpsc::Receiver<AdminResult<()>>) {
         let jobs = self.jobs.get_or_insert_with(|| {
             let (jobs, queued) = mpsc::channel::<Job>();
             let (cluster, id) = (self.cluster.clone(), self.client_id.clone());

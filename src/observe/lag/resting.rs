@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::roster::Roster;
 use crate::domain::lag::{GroupSample, TopicSample};
 use crate::events::GroupName;
-use crate::kafka::groups::{Edge, Inspector};
+use crate::kafka::admin::{Admin, Edge};
 
 /// The groups that were caught up in a sweep, and where their topics ended then.
 #[derive(Default)]
@@ -38,11 +38,11 @@ impl Resting {
     }
 
     /// Marks those whose topics still end where they did.
-    pub fn mark(&self, inspector: &Inspector, roster: &mut Roster) {
+    pub fn mark(&self, admin: &Admin, roster: &mut Roster) {
         let (places, before): (Vec<_>, Vec<_>) = (self.ends.iter())
             .flat_map(|(topic, ends)| ends.iter().map(|(at, end)| ((topic.as_str(), *at), *end)))
             .unzip();
-        let now = inspector.offsets(Edge::End, &places).into_iter().map(Result::ok);
+        let now = admin.offsets(Edge::End, &places).into_iter().map(Result::ok);
         let moved: BTreeSet<_> = (places.iter().zip(before).zip(now))
             .filter(|((_, before), now)| before != now)
             .map(|(((topic, _), _), _)| *topic)

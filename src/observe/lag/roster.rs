@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::SLOW_REFRESH_SWEEPS;
 use crate::domain::lag::LagTargets;
 use crate::events::GroupName;
-use crate::kafka::groups::{Answer, Commits, Inspector, Membership, Protocol};
+use crate::kafka::admin::{Admin, AdminResult, Commits, Membership, Protocol};
 
 /// Groups whose members are read again in one sweep. Each costs two requests.
 const DESCRIBED_PER_SWEEP: usize = 100;
@@ -18,7 +18,7 @@ const UNSUPPORTED_EVERY: u64 = 60;
 
 pub struct Entry {
     pub membership: Option<Membership>,
-    pub commits: Answer<Commits>,
+    pub commits: AdminResult<Commits>,
     /// It was caught up, and no record has come since. Only a reset can move its commits.
     pub resting: bool,
     /// It is a share group or a Streams group.
@@ -91,18 +91,17 @@ impl Roster {
     /// Chooses the groups, if that is due. When they cannot be listed, those known stay.
     pub fn choose(
         &mut self,
-        inspector: &Inspector,
+        admin: &Admin,
         targets: &LagTargets,
         prefix: &str,
         sweep: u64,
-    ) -> Answer<()> {
+    ) -> AdminResult<()> {
         if sweep < self.due {
             return Ok(());
         }
         let LagTargets { settings, queues, .. } = targets;
         let matches = matcher(&settings.groups, prefix);
-        let listing =
-            if settings.groups.is_empty() { Ok(Vec::new()) } else { inspector.list_groups() };
+        let listing = if settings.groups.is_empty() { Ok(Vec::new()) } else { admin.list_groups() };
 
         // A group whose coordinator is down is not listed, so it stays until its commits are gone.
         let mut found: BTreeMap<_, _> = (self.groups.iter())
@@ -146,7 +145,7 @@ impl Roster {
 
     /// Reads the members of all new groups, and of those that have waited longest for it.
     /// Members with the client id `ignored` are Weir's own.
-    pub fn describe(&mut self, inspector: &Inspector, ignored: &str, sweep: u64) {
+    pub fn describe(&mut self, admin: &Admin, ignored: &str, sweep: u64) {
         let mut due: Vec<_> = (self.groups.iter_mut())
             .filter(|(_, entry)| {
                 !entry.resting || entry.described.is_none_or(|at| sweep >= at + SLOW_REFRESH_SWEEPS)
@@ -157,7 +156,7 @@ impl Roster {
         due.truncate(new + DESCRIBED_PER_SWEEP);
         let asked: Vec<_> =
             due.iter().map(|(name, entry)| (name.as_str(), entry.coordinator())).collect();
-        let answers = inspector.memberships(&asked, ignored);
+        let answers = admin.memberships(&asked, ignored);
         for ((_, entry), answer) in due.into_iter().zip(answers) {
             entry.described = answer.is_ok().then_some(sweep);
             entry.membership = answer.ok();
@@ -173,7 +172,7 @@ impl Roster {
 
     /// Tells the share groups and Streams groups from those that do not exist. The broker describes
     /// both alike, and the former must not pass for groups whose consumers are gone.
-    pub fn find_unsupported(&mut self, inspector: &Inspector, targets: &LagTargets, sweep: u64) {
+    pub fn find_unsupported(&mut self, admin: &Admin, targets: &LagTargets, sweep: u64) {
         let absent = || self.groups.values().filter(|entry| entry.is_absent());
         let every = if absent().any(|entry| !entry.unsupported) {
             Some(2 * SLOW_REFRESH_SWEEPS)
@@ -186,7 +185,7 @@ impl Roster {
             || every.is_some_and(|every| listed_at.is_none_or(|at| sweep >= at + every));
         if is_due {
             *listed_at = Some(sweep);
-            if let Ok(listed) = inspector.list_unsupported_groups() {
+            if let Ok(listed) = admin.list_unsupported_groups() {
                 *names = listed;
             }
         }
@@ -198,12 +197,12 @@ impl Roster {
 
     /// Reads the commits of the groups at work, and of the resting ones in turn. Fails if none
     /// could be read.
-    pub fn read_commits(&mut self, inspector: &Inspector, sweep: u64) -> Answer<()> {
+    pub fn read_commits(&mut self, admin: &Admin, sweep: u64) -> AdminResult<()> {
         let (asked, entries): (Vec<_>, Vec<_>) = (self.groups.iter_mut().zip(sweep..))
             .filter(|((_, entry), turn)| !entry.resting || turn % SLOW_REFRESH_SWEEPS == 0)
             .map(|((name, entry), _)| ((name.as_str(), entry.coordinator()), entry))
             .unzip();
-        for (entry, commits) in entries.into_iter().zip(inspector.commits(&asked)) {
+        for (entry, commits) in entries.into_iter().zip(admin.commits(&asked)) {
             entry.commits = commits;
             entry.note_dropped_topics();
         }

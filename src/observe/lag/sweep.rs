@@ -15,7 +15,7 @@ use super::watches_nothing;
 use crate::domain::lag::{GroupSample, LagSample, LagTargets, PartitionSample, TopicSample};
 use crate::events::{GroupName, Millis};
 use crate::kafka::Cluster;
-use crate::kafka::groups::{Commits, Edge, Inspector, is_missing};
+use crate::kafka::admin::{Admin, Commits, Edge, is_missing};
 
 /// Partitions and topics of one group. They keep its record on the lag topic under 3 MB.
 pub const GROUP_PARTITIONS: usize = 4_000;
@@ -34,7 +34,7 @@ pub struct Sweep {
 pub struct Poller<'a> {
     cluster: &'a Cluster,
     prefix: &'a str,
-    cancelled: &'a dyn Fn() -> bool,
+    cancelled: &'a (dyn Fn() -> bool + Sync),
     session: Option<Session<'a>>,
     reported: BTreeSet<GroupName>,
     /// Whether `reported` has taken in the groups of an earlier owner.
@@ -43,7 +43,7 @@ pub struct Poller<'a> {
 
 /// The clients and all that they learned. It exists only while there is something to watch.
 struct Session<'a> {
-    inspector: Inspector<'a>,
+    admin: Admin<'a>,
     roster: Roster,
     catalog: Catalog,
     resting: Resting,
@@ -53,7 +53,11 @@ struct Session<'a> {
 }
 
 impl<'a> Poller<'a> {
-    pub fn new(cluster: &'a Cluster, prefix: &'a str, cancelled: &'a dyn Fn() -> bool) -> Self {
+    pub fn new(
+        cluster: &'a Cluster,
+        prefix: &'a str,
+        cancelled: &'a (dyn Fn() -> bool + Sync),
+    ) -> Self {
         Self {
             cluster,
             prefix,
@@ -84,7 +88,7 @@ impl<'a> Poller<'a> {
         } else {
             let id = format!("{}.lag", self.prefix);
             let session = self.session.get_or_insert_with(|| Session {
-                inspector: Inspector::new(self.cluster, &id, self.cancelled),
+                admin: Admin::for_groups(self.cluster, &id, self.cancelled),
                 roster: Roster::default(),
                 catalog: Catalog::default(),
                 resting: Resting::default(),
@@ -107,12 +111,12 @@ impl<'a> Poller<'a> {
 impl Session<'_> {
     fn sweep(&mut self, targets: &LagTargets, prefix: &str, clock: &dyn Fn() -> Millis) -> Sweep {
         self.sweeps += 1;
-        let listed = self.roster.choose(&self.inspector, targets, prefix, self.sweeps);
-        self.resting.mark(&self.inspector, &mut self.roster);
-        self.roster.describe(&self.inspector, &keep_alive_id(prefix), self.sweeps);
-        self.roster.find_unsupported(&self.inspector, targets, self.sweeps);
-        let trouble = self.roster.read_commits(&self.inspector, self.sweeps).and(listed).err();
-        self.keep_alive.review(&self.inspector, targets, &self.roster);
+        let listed = self.roster.choose(&self.admin, targets, prefix, self.sweeps);
+        self.resting.mark(&self.admin, &mut self.roster);
+        self.roster.describe(&self.admin, &keep_alive_id(prefix), self.sweeps);
+        self.roster.find_unsupported(&self.admin, targets, self.sweeps);
+        let trouble = self.roster.read_commits(&self.admin, self.sweeps).and(listed).err();
+        self.keep_alive.review(&self.admin, targets, &self.roster);
 
         let mut groups = self.outline(targets);
         let at = clock();
@@ -144,7 +148,7 @@ impl Session<'_> {
             .collect();
         groups.sort_by_cached_key(|(name, ..)| !targets.queues.contains_key(*name));
         let wanted = groups.iter().flat_map(|(.., topics)| topics.iter().take(GROUP_TOPICS));
-        self.catalog.refresh(&self.inspector, &wanted.copied().collect(), self.sweeps);
+        self.catalog.refresh(&self.admin, &wanted.copied().collect(), self.sweeps);
 
         let mut sweep_room = SWEEP_PARTITIONS;
         let samples = groups.into_iter().map(|(name, entry, commits, topics)| {
@@ -213,7 +217,7 @@ impl Session<'_> {
         let mut behind = (Vec::new(), Vec::new());
         let places: Vec<_> = uses.keys().copied().collect();
         for ((place, mut users), end) in
-            uses.into_iter().zip(self.inspector.offsets(Edge::End, &places))
+            uses.into_iter().zip(self.admin.offsets(Edge::End, &places))
         {
             match end {
                 Ok(end) if !all_starts && users.iter().all(|user| user.committed >= Some(end)) => {
@@ -225,8 +229,8 @@ impl Session<'_> {
         }
 
         let (places, behind) = behind;
-        let stables = self.inspector.offsets(Edge::Stable, &places);
-        let starts = self.inspector.offsets(Edge::Start, &places);
+        let stables = self.admin.offsets(Edge::Stable, &places);
+        let starts = self.admin.offsets(Edge::Start, &places);
         let edges = starts.into_iter().zip(stables).map(|(start, stable)| Ok((start?, stable?)));
         for ((place, (users, end)), edges) in places.into_iter().zip(behind).zip(edges) {
             match edges {

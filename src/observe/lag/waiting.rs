@@ -12,7 +12,7 @@ use tracing::{debug, warn};
 use crate::domain::lag::{GroupSample, LagSettings, PartitionSample};
 use crate::events::Millis;
 use crate::kafka::Cluster;
-use crate::kafka::groups::{Answer, First, Reader};
+use crate::kafka::admin::{AdminResult, FirstRecord, FirstRecordReader};
 
 /// The time that a sweep may spend reading.
 const READ_TIME: Duration = Duration::from_millis(300);
@@ -42,7 +42,7 @@ struct Position {
     seen: u64,
     tried: u64,
     retry_at: Millis,
-    first: Option<First>,
+    first: Option<FirstRecord>,
 }
 
 /// A read that is called for. They are made in the order of their fields.
@@ -62,7 +62,7 @@ pub struct Waiting<'a> {
     cluster: &'a Cluster,
     client_id: String,
     cancelled: &'a dyn Fn() -> bool,
-    reader: Option<(Reader, Instant)>,
+    reader: Option<(FirstRecordReader, Instant)>,
     logs: BTreeMap<String, BTreeMap<i32, Log>>,
     sweep: u64,
     warned: bool,
@@ -112,8 +112,8 @@ impl<'a> Waiting<'a> {
                 let first =
                     || logs.get(&sample.partition)?.positions.get(&sample.backlog()?.from)?.first;
                 (sample.next, sample.timestamp) = match first() {
-                    Some(First::Record { offset, timestamp }) => (Some(offset), timestamp),
-                    Some(First::NoneBefore(offset)) => (Some(offset), None),
+                    Some(FirstRecord::Record { offset, timestamp }) => (Some(offset), timestamp),
+                    Some(FirstRecord::NoneBefore(offset)) => (Some(offset), None),
                     None => (None, None),
                 };
             }
@@ -164,7 +164,7 @@ impl<'a> Waiting<'a> {
         position.seen = sweep;
         let offset = match position.first {
             None => backlog.from,
-            Some(First::NoneBefore(offset)) if offset < stable => offset,
+            Some(FirstRecord::NoneBefore(offset)) if offset < stable => offset,
             Some(_) => return None,
         };
         let unobserved = backlog.from < log.first_end;
@@ -183,13 +183,13 @@ impl<'a> Waiting<'a> {
     }
 
     /// Reads in rounds, since a client has one position on a partition at a time.
-    fn read(&mut self, mut wishes: Vec<Wish>, at: Millis) -> Answer<()> {
+    fn read(&mut self, mut wishes: Vec<Wish>, at: Millis) -> AdminResult<()> {
         if wishes.is_empty() {
             return Ok(());
         }
         let reader = match self.reader.take() {
             Some(reader) => reader,
-            None => (Reader::new(self.cluster, &self.client_id)?, Instant::now()),
+            None => (FirstRecordReader::new(self.cluster, &self.client_id)?, Instant::now()),
         };
         let (reader, _) = self.reader.insert(reader);
         let deadline = Instant::now() + READ_TIME;

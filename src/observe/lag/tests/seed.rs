@@ -3,7 +3,7 @@
 use rdkafka::admin::AdminOptions;
 
 use crate::kafka::Cluster;
-use crate::kafka::groups::Inspector;
+use crate::kafka::admin::Admin;
 use crate::support::kafka::{admin, block_on, brokers};
 use crate::support::wait_until;
 
@@ -14,10 +14,10 @@ pub fn commit_all<'a>(
     offset: i64,
 ) {
     let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
-    let inspector = Inspector::new(&cluster, "seed", &|| false);
+    let admin = Admin::for_groups(&cluster, "seed", &|| false);
     for some in groups.collect::<Vec<_>>().chunks(200) {
         wait_until("the commits", || {
-            inspector.set_commits(some, partitions, offset).iter().all(Result::is_ok)
+            admin.set_commits(some, partitions, offset).iter().all(Result::is_ok)
         });
     }
 }

@@ -8,7 +8,7 @@ use super::rig::{Queue, Watch, by_pattern, commit, outsider};
 use crate::domain::lag::LagTargets;
 use crate::events::GroupStatus::Unknown;
 use crate::kafka::Cluster;
-use crate::kafka::groups::Inspector;
+use crate::kafka::admin::Admin;
 use crate::support::kafka::{admin, brokers};
 use crate::support::{PATIENCE, unique, wait_for};
 
@@ -91,8 +91,8 @@ fn watching_a_group_does_not_create_it() {
         queue.watch().until(&queue.group, |it| it.age_ms.is_some() && it.members.is_some());
     assert_eq!((figures.lag, figures.members), (Some(3), Some(0)));
     let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
-    let inspector = Inspector::new(&cluster, "test", &|| false);
-    let listing = wait_for("the groups", || inspector.list_groups().ok());
+    let admin = Admin::for_groups(&cluster, "test", &|| false);
+    let listing = wait_for("the groups", || admin.list_groups().ok());
     assert!(listing.iter().all(|(name, _)| name != queue.group.as_str()));
 }
 
@@ -101,9 +101,9 @@ fn commits_are_found_when_the_coordinator_is_not_where_it_was() {
     let queue = Queue::new(1);
     queue.commit(&queue.outsider(), &[7]);
     let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
-    let inspector = Inspector::new(&cluster, "test", &|| false);
+    let admin = Admin::for_groups(&cluster, "test", &|| false);
     let commits =
-        wait_for("the commits", || inspector.commits(&[(&queue.group, Some(99))]).remove(0).ok());
+        wait_for("the commits", || admin.commits(&[(&queue.group, Some(99))]).remove(0).ok());
     assert_eq!(commits[&queue.topic][&0], 7);
 }
 

@@ -9,15 +9,16 @@ use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::bindings::*;
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::client::Admin;
+use super::client::{Call, unbatch};
+use super::native::AdminResult;
 use super::native::{Owned, array, c_name, check, check_code, text};
-use super::pipeline::{Call, unbatch};
-use super::{Answer, Inspector};
 
 /// Topics or partitions in one request. librdkafka's work on a request grows with its square.
 const BATCH: usize = 100;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct TopicLayout {
     /// Part of the topic's id. Brokers before 2.8 have none.
     pub id: Option<u32>,
     pub partitions: i32,
@@ -52,8 +53,8 @@ pub enum Edge {
 }
 
 impl Call {
-    pub(super) fn describe_topics(self, topics: &[&str]) -> Answer<()> {
-        let names = topics.iter().map(|name| c_name(name)).collect::<Answer<Vec<_>>>()?;
+    pub(super) fn describe_topics(self, topics: &[&str]) -> AdminResult<()> {
+        let names = topics.iter().map(|name| c_name(name)).collect::<AdminResult<Vec<_>>>()?;
         let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         // SAFETY: the pointers of a call are live. The names and the collection are copied.
         unsafe {
@@ -65,9 +66,9 @@ impl Call {
     }
 }
 
-impl Inspector<'_> {
+impl Admin<'_> {
     /// The names must be legal and distinct, since one bad name fails its whole batch.
-    pub fn layouts(&self, topics: &[&str]) -> Vec<Answer<Layout>> {
+    pub fn topic_layouts(&self, topics: &[&str]) -> Vec<AdminResult<TopicLayout>> {
         let batches: Vec<_> = topics.chunks(BATCH).collect();
         let answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
@@ -82,7 +83,7 @@ impl Inspector<'_> {
                     let id = rd_kafka_TopicDescription_topic_id(topic);
                     let partitions =
                         array(|count| rd_kafka_TopicDescription_partitions(topic, count));
-                    Ok(Layout {
+                    Ok(TopicLayout {
                         id: Some(rd_kafka_Uuid_least_significant_bits(id) as u32)
                             .filter(|id| *id != 0),
                         partitions: partitions.len() as i32,
@@ -94,7 +95,7 @@ impl Inspector<'_> {
         unbatch(&batches, answers)
     }
 
-    pub fn retentions(&self, topics: &[&str]) -> Vec<Answer<Retention>> {
+    pub fn retentions(&self, topics: &[&str]) -> Vec<AdminResult<Retention>> {
         self.settings(rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, topics, |settings| {
             let policy = |word| settings.get("cleanup.policy").is_some_and(|it| it.contains(word));
             let limit = |key: &str| {
@@ -110,7 +111,7 @@ impl Inspector<'_> {
     }
 
     /// How long the broker keeps the offsets that no member uses.
-    pub fn offsets_retention(&self, broker: i32) -> Answer<Duration> {
+    pub fn offsets_retention(&self, broker: i32) -> AdminResult<Duration> {
         let kind = rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_BROKER;
         let mut answers = self.settings(kind, &[&broker.to_string()], |settings| {
             let minutes = settings.get("offsets.retention.minutes").and_then(|it| it.parse().ok());
@@ -125,8 +126,8 @@ impl Inspector<'_> {
         &self,
         kind: rd_kafka_ResourceType_t,
         names: &[&str],
-        read: impl Fn(&BTreeMap<Cow<str>, Cow<str>>) -> Answer<T>,
-    ) -> Vec<Answer<T>> {
+        read: impl Fn(&BTreeMap<Cow<str>, Cow<str>>) -> AdminResult<T>,
+    ) -> Vec<AdminResult<T>> {
         self.pipeline(
             RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS,
             names,
@@ -169,7 +170,7 @@ impl Inspector<'_> {
     }
 
     /// The partitions must be distinct, and of topics with legal names.
-    pub fn offsets(&self, edge: Edge, partitions: &[(&str, i32)]) -> Vec<Answer<i64>> {
+    pub fn offsets(&self, edge: Edge, partitions: &[(&str, i32)]) -> Vec<AdminResult<i64>> {
         let (offset, isolation) = match edge {
             Edge::Start => (Offset::Beginning, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
             Edge::Stable => (Offset::End, RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED),

@@ -16,7 +16,7 @@ impl Clock {
     }
 
     /// Notes the append time of a record that was consumed.
-    pub fn witness(&self, appended: Option<Millis>) {
+    pub fn note_append_time(&self, appended: Option<Millis>) {
         self.latest_append.fetch_max(appended.unwrap_or(0), Ordering::Relaxed);
     }
 
@@ -52,9 +52,11 @@ mod tests {
     fn a_record_from_a_broker_that_is_ahead_moves_the_bookmarks_time_and_not_the_clock() {
         let clock = Clock::default();
         let (now, ahead) = (clock.now(), clock.now() + 3_600_000);
-        clock.witness(Some(now - 3_600_000));
+        clock.note_append_time(Some(now - 3_600_000));
         assert!((now..ahead).contains(&clock.after_all_consumed()));
-        [Some(ahead), Some(now), None].into_iter().for_each(|appended| clock.witness(appended));
+        [Some(ahead), Some(now), None]
+            .into_iter()
+            .for_each(|appended| clock.note_append_time(appended));
         assert_eq!(clock.after_all_consumed(), ahead);
         assert!(clock.now() < ahead);
     }

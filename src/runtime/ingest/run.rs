@@ -6,13 +6,13 @@ use anyhow::Result;
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
-use super::lease::{Fatal, Lease};
-use super::outbox::Outbox;
-use super::sources::Sources;
+use super::partitions::Sources;
 use crate::codec::{Datum, Decoder, Frame};
 use crate::domain::journal::{self, Position, Unreadable};
 use crate::events::{Invalid, Millis, Topic, limits, record_text_within, split_text};
 use crate::kafka::{Reader, append_time};
+use crate::runtime::outbox::Outbox;
+use crate::runtime::task::{Fatal, Task};
 
 const IDLE_POLL: Duration = Duration::from_millis(250);
 /// Kafka expires the offsets of topics that a group does not subscribe to, unless they are renewed.
@@ -54,7 +54,7 @@ impl Supply {
 }
 
 /// What becomes of the events of some inputs.
-pub trait Lane {
+pub trait Ingest {
     const INPUTS: &'static [Topic];
     /// librdkafka properties for its reader.
     const READER: &'static [(&'static str, &'static str)];
@@ -99,8 +99,8 @@ pub trait Lane {
     }
 }
 
-struct Ingest<'a, L> {
-    lease: &'a Lease,
+struct IngestLoop<'a, L> {
+    task: &'a Task,
     lane: L,
     reader: &'a Reader,
     decoder: Decoder,
@@ -110,18 +110,25 @@ struct Ingest<'a, L> {
     batch: Option<Instant>,
 }
 
-pub fn run<L: Lane>(lease: &Lease, lane: L) -> Result<()> {
-    let context = &lease.context;
-    let reader = &lease.reader(L::READER)?;
+pub fn run<L: Ingest>(task: &Task, lane: L) -> Result<()> {
+    let context = &task.context;
+    let reader = &task.reader(L::READER)?;
     let (decoder, outbox) = (context.registry.decoder(), Outbox::new(context));
-    let mut ingest =
-        Ingest { lease, lane, reader, decoder, sources: Sources::default(), outbox, batch: None };
+    let mut ingest = IngestLoop {
+        task,
+        lane,
+        reader,
+        decoder,
+        sources: Sources::default(),
+        outbox,
+        batch: None,
+    };
     let (mut committed_at, mut reported_at) = (Instant::now(), Instant::now());
     let mut reported = None;
     // The first mark names the partitions, so until then there is nothing to read.
-    lease.wait_until(|| context.mark.borrow().is_some());
+    task.wait_until(|| context.input_offsets.borrow().is_some());
     let mut is_first = true;
-    while lease.is_held() {
+    while task.is_assigned() {
         if !std::mem::take(&mut is_first) && !ingest.fill()? {
             continue;
         }
@@ -132,11 +139,11 @@ pub fn run<L: Lane>(lease: &Lease, lane: L) -> Result<()> {
             committed_at = Instant::now();
         }
         ingest.sources.release(context, reader)?;
-        let mark = context.mark.borrow().clone();
+        let mark = context.input_offsets.borrow().clone();
         if let Some(mark) = mark.filter(|mark| Some(mark.at) > reported) {
             let is_ours =
                 |topic, partition| L::INPUTS.contains(&topic) && ingest.lane.reads(partition);
-            let through = ingest.sources.compare(lease, reader, &mark, is_ours)?;
+            let through = ingest.sources.compare(task, reader, &mark, is_ours)?;
             if let Some(at) =
                 through.filter(|_| through > reported && reported_at.elapsed() >= REPORT_EVERY)
             {
@@ -148,7 +155,7 @@ pub fn run<L: Lane>(lease: &Lease, lane: L) -> Result<()> {
     Ok(())
 }
 
-impl<L: Lane> Ingest<'_, L> {
+impl<L: Ingest> IngestLoop<'_, L> {
     /// Reads a run of records. Says whether the batch is due, or there is none.
     fn fill(&mut self) -> Result<bool> {
         let time_left = |this: &Self, is_dry| {
@@ -175,7 +182,7 @@ impl<L: Lane> Ingest<'_, L> {
         let Some(source) = self.sources.of(record) else { return Ok(()) };
         let (bytes, appended) = (record.payload().unwrap_or_default(), append_time(record));
         let from = Position(source.topic, source.partition, record.offset());
-        let at = appended.unwrap_or_else(|| self.lease.context.clock.now());
+        let at = appended.unwrap_or_else(|| self.task.context.clock.now());
         let frame = match source.topic {
             Topic::Config
                 if let Err(error @ Unreadable::Newer(_)) =
@@ -221,8 +228,8 @@ impl<L: Lane> Ingest<'_, L> {
 
     fn commit(&mut self) -> Result<()> {
         self.lane.close(&mut self.outbox)?;
-        self.lease.context.clock.witness(self.sources.latest());
-        self.lease.commit(self.outbox.drain(), self.sources.offsets())?;
+        self.task.context.clock.note_append_time(self.sources.latest());
+        self.task.commit(self.outbox.drain(), self.sources.offsets())?;
         self.batch = None;
         self.outbox.committed();
         for source in self.sources.open.iter_mut().filter(|source| source.events > 0) {

@@ -1,4 +1,4 @@
-//! The headers of a fetched record. rdkafka's own reader panics on a name that is not UTF-8.
+//! Reads the headers of a fetched record. rdkafka's own reader panics on a name that is not UTF-8.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
@@ -8,7 +8,21 @@ use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as FOUND;
 
-/// The name and the value at `index`, or `None` past the last header.
+#[cfg(feature = "server")]
+use crate::events::Header;
+
+/// Returns all of a record's headers. Bytes of a name that are not UTF-8 become U+FFFD, as they do
+/// in the Java client.
+#[cfg(feature = "server")]
+pub fn headers(record: &BorrowedMessage) -> Vec<Header> {
+    let header = |(name, value): (&[u8], Option<&[u8]>)| Header {
+        key: String::from_utf8_lossy(name).into_owned(),
+        value: value.map(Vec::from),
+    };
+    (0..).map_while(|index| raw_header(record, index)).map(header).collect()
+}
+
+/// Returns the name and the value of the header at `index`, or `None` past the last header.
 pub fn raw_header<'a>(
     record: &'a BorrowedMessage<'_>,
     index: usize,

@@ -11,18 +11,20 @@ use anyhow::{Result, anyhow, bail};
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::Context;
-use super::bookmarks::{self, Bookmarks, Place};
-use super::ingest::Lane;
-use super::intake::Intake;
-use super::lease::{self, Lease};
-use super::outbox::Outbox;
+use super::letters::LetterIngest;
+use super::run::Ingest;
+use crate::connection_status::ConnectionStatus;
 use crate::domain::dead_letters::{SourceRecord, adopt};
 use crate::domain::delivery::Source;
 use crate::events::Topic;
-use crate::kafka::groups::{self, Answer, Layout};
+use crate::kafka::admin::{self, AdminResult, TopicLayout};
 use crate::kafka::{Reader, headers};
-use crate::trouble::Trouble;
+use crate::runtime::checkpoint::AdoptedOffsets;
+use crate::runtime::context::Context;
+use crate::runtime::membership::{self, TaskGroup};
+use crate::runtime::offsets;
+use crate::runtime::outbox::Outbox;
+use crate::runtime::task::{Role, Task};
 
 const IDLE: Duration = Duration::from_millis(100);
 /// How often the configuration and the topics are looked at.
@@ -32,47 +34,53 @@ const RUN: u64 = 2_000;
 const RUN_BYTES: usize = 4 << 20;
 
 /// Joins no group, and makes no client, until there is a source.
-pub fn run(context: &Arc<Context>, shards: i32) -> Result<()> {
+pub fn adopt_topics(context: &Arc<Context>, shards: i32) -> Result<()> {
     while context.settings().is_none_or(|settings| settings.letters.source.is_empty()) {
-        if !context.rest(SURVEY_EVERY / 2) {
+        if !context.sleep_unless_stopped(SURVEY_EVERY / 2) {
             return Ok(());
         }
     }
-    let work = move |lease: &Lease| Adoption::new(lease, shards)?.run();
-    lease::hold(context, "adoption", Topic::Overrides, |slot| slot == 0, work)
+    let work = move |task: &Task| Adoption::new(task, shards)?.run();
+    membership::run(context, &TaskGroup { role: Role::Adoption, tasks: 1, work: Arc::new(work) })
 }
 
 struct Adoption<'a> {
-    lease: &'a Lease,
-    intake: Intake<'a>,
+    task: &'a Task,
+    intake: LetterIngest<'a>,
     outbox: Outbox<'a>,
     /// As committed. One that is no longer a source stays, in case it becomes one again.
-    places: BTreeMap<String, Place>,
+    places: BTreeMap<String, AdoptedOffsets>,
     feeds: Vec<Feed>,
 }
 
 struct Feed {
     source: Source,
-    trouble: Trouble,
-    reading: Option<(Reader, Place)>,
+    trouble: ConnectionStatus,
+    reading: Option<(Reader, AdoptedOffsets)>,
 }
 
 impl<'a> Adoption<'a> {
-    fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
-        let (intake, outbox) = (Intake::new(lease, shards)?, Outbox::new(&lease.context));
-        Ok(Self { lease, intake, outbox, places: bookmarks::places(lease)?, feeds: Vec::new() })
+    fn new(task: &'a Task, shards: i32) -> Result<Self> {
+        let (intake, outbox) = (LetterIngest::new(task, shards)?, Outbox::new(&task.context));
+        Ok(Self {
+            task,
+            intake,
+            outbox,
+            places: task.previous_checkpoint()?.map(|it| it.adopted.clone()).unwrap_or_default(),
+            feeds: Vec::new(),
+        })
     }
 
     fn run(mut self) -> Result<()> {
-        let lease = self.lease;
-        let is_cancelled = || !lease.is_held();
-        let inspector =
-            groups::Inspector::new(&lease.context.options.cluster, "weir-sources", &is_cancelled)
-                .patient();
+        let task = self.task;
+        let is_cancelled = || !task.is_assigned();
+        let admin =
+            admin::Admin::for_groups(&task.context.kafka.cluster, "weir-sources", &is_cancelled)
+                .with_long_timeout();
         let mut next_survey = Instant::now();
-        while lease.is_held() {
+        while task.is_assigned() {
             if Instant::now() >= next_survey {
-                self.survey(&inspector)?;
+                self.survey(&admin)?;
                 next_survey = Instant::now() + SURVEY_EVERY;
             }
             if !self.take_batch()? {
@@ -83,22 +91,23 @@ impl<'a> Adoption<'a> {
     }
 
     /// Brings the readers in line with the configuration and with the cluster.
-    fn survey(&mut self, inspector: &groups::Inspector) -> Result<()> {
-        let (lease, settings) = (self.lease, self.lease.settings()?);
+    fn survey(&mut self, admin: &admin::Admin) -> Result<()> {
+        let (task, settings) = (self.task, self.task.settings()?);
         let sources = &settings.letters.source;
         self.feeds.retain(|feed| sources.contains(&feed.source));
         for source in sources {
             if self.feeds.iter().all(|feed| feed.source != *source) {
-                let trouble = Trouble::new(format!("the dead-letter topic {}", source.topic));
+                let trouble =
+                    ConnectionStatus::new(format!("the dead-letter topic {}", source.topic));
                 self.feeds.push(Feed { source: source.clone(), trouble, reading: None });
             }
         }
         let names: Vec<_> = self.feeds.iter().map(|feed| &*feed.source.topic).collect();
-        let layouts = inspector.layouts(&names);
+        let layouts = admin.topic_layouts(&names);
         // An outage of all Kafka has its own line in the log.
-        let is_able = || lease.is_held() && lease.context.kafka.check().is_ok();
+        let is_able = || task.is_assigned() && task.context.kafka.status.check().is_ok();
         for (feed, layout) in self.feeds.iter_mut().zip(layouts).take_while(|_| is_able()) {
-            if let Err(cause) = feed.follow(lease, layout, self.places.get(&feed.source.topic)) {
+            if let Err(cause) = feed.follow(task, layout, self.places.get(&feed.source.topic)) {
                 feed.reading = None;
                 feed.trouble.failed(format_args!("{cause:#}"));
             }
@@ -108,7 +117,7 @@ impl<'a> Adoption<'a> {
 
     /// Commits what the readers have at hand, and says whether there was any.
     fn take_batch(&mut self) -> Result<bool> {
-        let context = &self.lease.context;
+        let context = &self.task.context;
         let (mut offsets, mut counts) = (TopicPartitionList::new(), Vec::new());
         for feed in &mut self.feeds {
             let count = feed.take_run(context, &mut self.intake, &mut self.outbox)?;
@@ -124,8 +133,7 @@ impl<'a> Adoption<'a> {
             return Ok(false);
         }
         self.intake.close(&mut self.outbox)?;
-        let bookmarks = Bookmarks::foreign(context, self.places.clone());
-        self.lease.commit_offsets(self.outbox.drain(), &bookmarks, &offsets)?;
+        self.task.commit_adopted(self.outbox.drain(), &offsets, self.places.clone())?;
         self.outbox.committed();
         for (topic, count) in counts {
             metrics::counter!("weir_adopted_total", "topic" => topic).increment(count);
@@ -138,23 +146,23 @@ impl Feed {
     /// Starts a new reader unless the topic is still the one that is being read.
     fn follow(
         &mut self,
-        lease: &Lease,
-        layout: Answer<Layout>,
-        saved: Option<&Place>,
+        task: &Task,
+        layout: AdminResult<TopicLayout>,
+        saved: Option<&AdoptedOffsets>,
     ) -> Result<()> {
         let topic = &self.source.topic;
-        if Topic::is_own(topic, &lease.context.options.prefix) {
+        if Topic::is_own(topic, &task.context.kafka.prefix) {
             bail!("it is one of Weir's own topics; take it out of [[dead_letters.source]]");
         }
         let layout = layout.map_err(|cause| match cause.contains("Unknown topic") {
             true => anyhow!("it does not exist, and Weir does not create it"),
             false => anyhow!(cause),
         })?;
-        if self.reading.as_ref().is_some_and(|(_, place)| place.is_all_of(layout)) {
+        if self.reading.as_ref().is_some_and(|(_, place)| place.covers(layout)) {
             return Ok(());
         }
-        let reader = lease.reader(&[])?;
-        let place = bookmarks::start_foreign(lease, &reader, topic, layout, saved)?;
+        let reader = task.reader(&[])?;
+        let place = offsets::adopted_start_offsets(task, &reader, topic, layout, saved)?;
         for (partition, next) in (0..).zip(&place.next) {
             reader.add(topic, partition, *next)?;
         }
@@ -167,7 +175,7 @@ impl Feed {
     fn take_run(
         &mut self,
         context: &Context,
-        intake: &mut Intake,
+        intake: &mut LetterIngest,
         outbox: &mut Outbox,
     ) -> Result<u64> {
         let Some((reader, place)) = &mut self.reading else { return Ok(0) };

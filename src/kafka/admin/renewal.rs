@@ -14,8 +14,9 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Reb
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::{Answer, Protocol};
-use crate::kafka::{Cluster, Logged};
+use super::groups::Protocol;
+use super::native::AdminResult;
+use crate::kafka::cluster::{Cluster, Logged};
 
 /// A classic rebalance waits for every member, and a member may take long to return from a handler.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
@@ -53,16 +54,21 @@ impl ConsumerContext for Assigned {
 
 /// What to renew.
 #[derive(Clone, Debug)]
-pub struct Renewal {
+pub struct OffsetRenewal {
     pub group: String,
     pub topics: Vec<String>,
     /// What the group's members speak, or spoke when it last had some.
     pub protocol: Protocol,
 }
 
-impl Renewal {
+impl OffsetRenewal {
     /// Blocks until it has left the group again. It gives up as soon as `is_wanted` says no.
-    pub fn run(&self, cluster: &Cluster, id: &str, is_wanted: &dyn Fn() -> bool) -> Answer<()> {
+    pub fn run(
+        &self,
+        cluster: &Cluster,
+        id: &str,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> AdminResult<()> {
         let consumer = self.consumer(cluster, id).map_err(explain)?;
         let topics = Vec::from_iter(self.topics.iter().map(String::as_str));
         consumer.subscribe(&topics).map_err(explain)?;

@@ -7,9 +7,10 @@ use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::bindings::rd_kafka_consumer_group_state_t::*;
 use rdkafka::bindings::*;
 
+use super::client::Admin;
+use super::client::{Call, GroupAddress};
+use super::native::AdminResult;
 use super::native::{array, c_name, check, check_code, elements, text};
-use super::pipeline::{Address, Call};
-use super::{Answer, Inspector};
 
 /// Committed offsets, by topic and partition.
 pub type Commits = BTreeMap<String, BTreeMap<i32, i64>>;
@@ -49,7 +50,7 @@ fn is_vacant(state: rd_kafka_consumer_group_state_t) -> bool {
 }
 
 impl Call {
-    pub(super) fn describe_group(self, group: &str) -> Answer<()> {
+    pub(super) fn describe_group(self, group: &str) -> AdminResult<()> {
         let group = c_name(group)?;
         let names = &mut group.as_ptr();
         // SAFETY: the pointers of a call are live, and the one name is copied.
@@ -58,9 +59,9 @@ impl Call {
     }
 }
 
-impl Inspector<'_> {
+impl Admin<'_> {
     /// Each group, and whether it has members. The groups of a broker that is down are missing.
-    pub fn list_groups(&self) -> Answer<Vec<(String, bool)>> {
+    pub fn list_groups(&self) -> AdminResult<Vec<(String, bool)>> {
         let mut answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS,
             &[()],
@@ -92,8 +93,8 @@ impl Inspector<'_> {
     ///
     /// The old form of the request lists every group, and calls each that is not classic `Dead`.
     /// Those that the list of consumer groups lacks as well are of another type.
-    pub fn list_unsupported_groups(&self) -> Answer<BTreeSet<String>> {
-        let all = self.directly(|client, timeout| client.group_states(timeout))?;
+    pub fn list_unsupported_groups(&self) -> AdminResult<BTreeSet<String>> {
+        let all = self.blocking_call(|client, timeout| client.group_states(timeout))?;
         let mut others: BTreeSet<_> =
             all.into_iter().filter(|(_, state)| state == "Dead").map(|(name, _)| name).collect();
         if !others.is_empty() {
@@ -103,7 +104,11 @@ impl Inspector<'_> {
     }
 
     /// Describes classic and KIP-848 groups alike, less the members with the client id `ignored`.
-    pub fn memberships(&self, groups: &[Address], ignored: &str) -> Vec<Answer<Membership>> {
+    pub fn memberships(
+        &self,
+        groups: &[GroupAddress],
+        ignored: &str,
+    ) -> Vec<AdminResult<Membership>> {
         self.per_group(
             RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
             groups,
@@ -118,7 +123,7 @@ impl Inspector<'_> {
         )
     }
 
-    pub fn commits(&self, groups: &[Address]) -> Vec<Answer<Commits>> {
+    pub fn commits(&self, groups: &[GroupAddress]) -> Vec<AdminResult<Commits>> {
         self.per_group(
             RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS,
             groups,
@@ -166,7 +171,7 @@ impl Inspector<'_> {
 unsafe fn membership(
     group: *const rd_kafka_ConsumerGroupDescription_t,
     ignored: &str,
-) -> Answer<Membership> {
+) -> AdminResult<Membership> {
     // SAFETY: the description owns all that is read here, and members are indexed within their count.
     unsafe {
         let error = rd_kafka_ConsumerGroupDescription_error(group);
@@ -210,14 +215,14 @@ unsafe fn membership(
 }
 
 #[cfg(test)]
-impl Inspector<'_> {
+impl Admin<'_> {
     /// Commits `offset` on the first `partitions` of a topic, for each pair of group and topic.
     pub fn set_commits(
         &self,
         groups: &[(&str, &str)],
         partitions: i32,
         offset: i64,
-    ) -> Vec<Answer<()>> {
+    ) -> Vec<AdminResult<()>> {
         let topics: BTreeMap<_, _> = groups.iter().copied().collect();
         self.per_group(
             RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS,

@@ -5,54 +5,53 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::bookmarks::await_configuration;
-use super::ingest::{Lane, Payload, Supply};
-use super::lease::Lease;
-use super::outbox::Outbox;
+use super::run::{Ingest, Payload, Supply};
 use crate::domain::journal::{Entry, Event, FLEET, Position};
 use crate::domain::settings::Settings;
 use crate::domain::windows::{Fold, shard_of};
 use crate::events::{Invalid, Metric, Millis, Topic};
 use crate::kafka::Reader;
+use crate::runtime::outbox::Outbox;
+use crate::runtime::task::{Role, Task};
 
 const BACKLOG_BATCH: Duration = Duration::from_secs(4);
 
-pub struct Bulk<'a> {
-    lease: &'a Lease,
+pub struct MetricsIngest<'a> {
+    task: &'a Task,
     shards: i32,
     settings: Arc<Settings>,
     fold: Fold,
 }
 
-impl<'a> Bulk<'a> {
+impl<'a> MetricsIngest<'a> {
     /// Waits for the journaled settings: windows must have one size in every copy.
-    pub fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
-        super::yield_to_the_prompt_lane();
-        let settings = lease.settings()?;
-        await_configuration(lease)?;
-        Ok(Self { lease, shards, fold: Fold::new(settings.clone()), settings })
+    pub fn new(task: &'a Task, shards: i32) -> Result<Self> {
+        crate::runtime::priority::lower_thread_priority();
+        let settings = task.settings()?;
+        await_configuration(task)?;
+        Ok(Self { task, shards, fold: Fold::new(settings.clone()), settings })
     }
 
     /// Starts a fold with the latest settings, and gives the old one. The shards get those settings
     /// from the prompt lane, and must have them before any partial that was made with them.
     fn renew(&mut self) -> Result<Fold> {
-        let latest = self.lease.settings()?;
+        let latest = self.task.settings()?;
         if latest.metrics != self.settings.metrics {
-            await_configuration(self.lease)?;
+            await_configuration(self.task)?;
         }
         self.settings = latest.clone();
         Ok(std::mem::replace(&mut self.fold, Fold::new(latest)))
     }
 }
 
-impl Lane for Bulk<'_> {
+impl Ingest for MetricsIngest<'_> {
     const INPUTS: &'static [Topic] = &[Topic::Metrics];
-    const READER: &'static [(&'static str, &'static str)] = Reader::BULK;
+    const READER: &'static [(&'static str, &'static str)] = Reader::HIGH_THROUGHPUT;
     /// Each batch costs a partial for every window that it touches, so longer ones are cheaper.
     const BATCH: Duration = Duration::from_secs(1);
 
     fn reads(&self, partition: i32) -> bool {
-        partition % self.shards == self.lease.slot
+        partition % self.shards == self.task.number
     }
 
     fn take(
@@ -78,7 +77,7 @@ impl Lane for Bulk<'_> {
     }
 
     fn close(&mut self, outbox: &mut Outbox) -> Result<()> {
-        let now = self.lease.context.clock.now();
+        let now = self.task.context.clock.now();
         for partial in self.renew()?.into_partials() {
             let shard = shard_of(&partial.window.series.event_type, self.shards);
             outbox.journal(
@@ -94,12 +93,33 @@ impl Lane for Bulk<'_> {
         // The fold is empty now. After a quiet time it would hold settings from before a reload.
         self.renew()?;
         for shard in (0..self.shards).filter(|shard| *shard != FLEET) {
-            self.lease.context.tell(
+            self.task.context.kafka.send_to_shard(
                 Topic::Journal,
                 shard,
-                Entry::observed(through, Event::MetricsWatermark(self.lease.slot)),
+                Entry::observed(through, Event::MetricsWatermark(self.task.number)),
             );
         }
         Ok(())
     }
+}
+
+/// Waits until control ingest has journaled every record that the config topic holds now.
+fn await_configuration(task: &Task) -> Result<()> {
+    let kafka = &task.context.kafka;
+    let topic = kafka.topic(Topic::Config);
+    let range = kafka.admin.offset_range(&topic, 0)?;
+    if range.is_empty() {
+        return Ok(());
+    }
+    let reader = Reader::new(&kafka.cluster, &Role::ControlIngest.group_id(&kafka.prefix), &[])?;
+    let mut next = reader.committed(&topic, 0)?;
+    if next.is_none() {
+        let checkpoint = task.read_checkpoint(Role::ControlIngest, 0)?;
+        next = checkpoint.and_then(|checkpoint| checkpoint.next_offset(Topic::Config, 0));
+    }
+    while next < Some(range.end) && task.is_assigned() {
+        std::thread::sleep(Duration::from_millis(50));
+        next = reader.committed(&topic, 0)?;
+    }
+    Ok(())
 }

@@ -1,41 +1,44 @@
-//! Many admin requests in flight at once. librdkafka asks about one group a request, and waiting
-//! for each answer in turn would cost a round trip a group.
+//! The admin client, and how it keeps many requests in flight at once.
+//!
+//! librdkafka asks about one group in each request, and waiting for each response in turn would
+//! cost one round trip for each group.
 
-use std::cell::RefCell;
 use std::ptr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
 use rdkafka::bindings::*;
 
-use super::native::{Client, Owned, check_code};
-use crate::kafka::Cluster;
+use super::native::{AdminResult, Client, Owned, check_code};
+use crate::kafka::cluster::Cluster;
 
-/// A result, or the cause in words.
-pub type Answer<T> = Result<T, String>;
+/// A group's id, and the id of the broker that coordinates it if that is known.
+pub type GroupAddress<'a> = (&'a str, Option<i32>);
 
-/// A group, and the broker that coordinates it if that is known.
-pub type Address<'a> = (&'a str, Option<i32>);
-
-/// The time for a batch of requests: this, and a two-thousandth of it for each.
+/// The time allowed for a batch of requests. Each request adds a two-thousandth of it.
 const TIMEOUT: Duration = Duration::from_secs(2);
-const PATIENT_TIMEOUT: Duration = Duration::from_secs(15);
-/// The longest timeout that librdkafka takes.
-const NO_TIMEOUT: Duration = Duration::from_secs(3_600);
-/// How often a wait looks whether it is still wanted.
+const LONG_TIMEOUT: Duration = Duration::from_secs(15);
+/// The longest timeout that librdkafka accepts.
+const MAX_TIMEOUT: Duration = Duration::from_secs(3_600);
+/// How often a wait for responses checks whether it has been cancelled.
 const CANCEL_CHECK_MS: i32 = 25;
 const UNANSWERED: &str = "the broker did not answer in time";
 
-/// Makes the admin calls. Each blocks until all is answered, time is up, or `cancelled` says so.
-pub struct Inspector<'a> {
+/// Sends admin and metadata requests. Threads may share one.
+///
+/// It has connections of its own, because on a reader's connection a request would wait behind the
+/// long poll of a fetch. Unless a method is `async`, it blocks until it has every response or its
+/// time is up.
+pub struct Admin<'a> {
     config: ClientConfig,
-    /// Made when it is needed.
-    client: RefCell<Option<Client>>,
-    cancelled: &'a dyn Fn() -> bool,
+    /// `None` until it is needed, and after `find_coordinators` has had to discard it.
+    client: Mutex<Option<Arc<Client>>>,
+    cancelled: &'a (dyn Fn() -> bool + Sync),
     timeout: Duration,
 }
 
-/// The arguments that end every admin call.
+/// The last three arguments of each of librdkafka's admin functions.
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     pub client: *mut rd_kafka_t,
@@ -43,28 +46,65 @@ pub(super) struct Call {
     pub queue: *mut rd_kafka_queue_t,
 }
 
-impl<'a> Inspector<'a> {
-    pub fn new(cluster: &Cluster, id: &str, cancelled: &'a dyn Fn() -> bool) -> Self {
-        let mut config = cluster.config(id, &[]);
+impl Admin<'static> {
+    /// Makes a client for brokers, topics and their offsets. It must not be asked about consumer
+    /// groups: see [`for_groups`](Self::for_groups).
+    pub fn new(cluster: &Cluster) -> anyhow::Result<Self> {
+        let mut config = cluster.config("weir-inspector", &[]);
+        // Committed records can lie beyond the last stable offset, so ranges reach to the true end.
+        config.set("isolation.level", "read_uncommitted").remove("group.id");
+        let admin =
+            Self { config, client: Mutex::new(None), cancelled: &|| false, timeout: TIMEOUT };
+        admin.client().map_err(anyhow::Error::msg)?;
+        Ok(admin)
+    }
+}
+
+impl<'a> Admin<'a> {
+    /// Makes a client that can also be asked about consumer groups. It connects on first use, and
+    /// stops waiting for a batch of requests as soon as `cancelled` returns true.
+    pub fn for_groups(
+        cluster: &Cluster,
+        client_id: &str,
+        cancelled: &'a (dyn Fn() -> bool + Sync),
+    ) -> Self {
+        let mut config = cluster.config(client_id, &[]);
         // This group is never joined. Without one, librdkafka (as of 2.16) follows a null pointer
         // when a broker that is asked for commits answers that it is not the coordinator.
-        config.set("group.id", id);
-        Self { config, client: RefCell::new(None), cancelled, timeout: TIMEOUT }
+        config.set("group.id", client_id);
+        Self { config, client: Mutex::new(None), cancelled, timeout: TIMEOUT }
     }
 
-    /// For a caller that asks once, where a poller would simply ask again.
-    pub fn patient(self) -> Self {
-        Self { timeout: PATIENT_TIMEOUT, ..self }
+    /// Allows more time for each batch. This suits a caller that asks once, unlike a poller.
+    pub fn with_long_timeout(self) -> Self {
+        Self { timeout: LONG_TIMEOUT, ..self }
     }
 
-    /// Makes one blocking call that is no admin request.
-    pub(super) fn directly<T>(&self, call: impl Fn(&Client, Duration) -> Answer<T>) -> Answer<T> {
+    pub(super) fn config(&self) -> &ClientConfig {
+        &self.config
+    }
+
+    pub(super) fn client(&self) -> AdminResult<Arc<Client>> {
+        let mut client = self.lock_client();
+        match &*client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(client.insert(Arc::new(Client::new(self.config.clone())?)).clone()),
+        }
+    }
+
+    fn lock_client(&self) -> MutexGuard<'_, Option<Arc<Client>>> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes one blocking call that does not go through librdkafka's admin API.
+    pub(super) fn blocking_call<T>(
+        &self,
+        call: impl Fn(&Client, Duration) -> AdminResult<T>,
+    ) -> AdminResult<T> {
         if (self.cancelled)() {
             return Err("cancelled".into());
         }
-        let mut slot = self.client.borrow_mut();
-        let client = slot.take().map_or_else(|| Client::new(self.config.clone()), Ok)?;
-        call(slot.insert(client), self.timeout)
+        call(&*self.client()?, self.timeout)
     }
 
     /// Sends a request for each item, and gives the answers in their order. `send` makes one call
@@ -74,9 +114,9 @@ impl<'a> Inspector<'a> {
         &self,
         operation: rd_kafka_admin_op_t,
         items: &[I],
-        send: impl Fn(&I, Call) -> Answer<()>,
-        read: impl Fn(*mut rd_kafka_event_t) -> Answer<T>,
-    ) -> Vec<Answer<T>> {
+        send: impl Fn(&I, Call) -> AdminResult<()>,
+        read: impl Fn(*mut rd_kafka_event_t) -> AdminResult<T>,
+    ) -> Vec<AdminResult<T>> {
         self.exchange(operation, items, None, send, read)
     }
 
@@ -87,10 +127,10 @@ impl<'a> Inspector<'a> {
     pub(super) fn per_group<T>(
         &self,
         operation: rd_kafka_admin_op_t,
-        groups: &[Address],
-        send: impl Fn(&str, Call) -> Answer<()>,
-        read: impl Fn(*mut rd_kafka_event_t) -> Answer<T>,
-    ) -> Vec<Answer<T>> {
+        groups: &[GroupAddress],
+        send: impl Fn(&str, Call) -> AdminResult<()>,
+        read: impl Fn(*mut rd_kafka_event_t) -> AdminResult<T>,
+    ) -> Vec<AdminResult<T>> {
         let known: Vec<_> = groups.iter().filter_map(|(name, at)| Some((*name, (*at)?))).collect();
         let unknown: Vec<_> = groups.iter().filter(|it| it.1.is_none()).map(|it| it.0).collect();
         let direct = |&(group, broker): &(&str, i32), call: Call| {
@@ -101,11 +141,11 @@ impl<'a> Inspector<'a> {
             check_code(set).and_then(|()| send(group, call))
         };
         // Those that may keep us waiting go first, so that the other answers are fresh.
-        let mut found = self.look_up(operation, &unknown, &send, &read).into_iter();
+        let mut found = self.find_coordinators(operation, &unknown, &send, &read).into_iter();
         let answers = self.pipeline(operation, &known, direct, &read);
         let failed = known.iter().zip(&answers).filter(|(_, answer)| answer.is_err());
         let moved: Vec<_> = failed.map(|((group, _), _)| *group).collect();
-        let mut again = self.look_up(operation, &moved, &send, &read).into_iter();
+        let mut again = self.find_coordinators(operation, &moved, &send, &read).into_iter();
         let mut answers =
             answers.into_iter().flat_map(|it| it.ok().map(Ok).or_else(|| again.next()));
         groups
@@ -119,19 +159,19 @@ impl<'a> Inspector<'a> {
     /// A request that times out while its coordinator is sought is freed twice when that is found,
     /// which aborts the process. And a coordinator that has moved stays in the cache for as long as
     /// it is asked for. So these requests never time out, and in both cases the client is replaced.
-    fn look_up<T>(
+    fn find_coordinators<T>(
         &self,
         operation: rd_kafka_admin_op_t,
         groups: &[&str],
-        send: impl Fn(&str, Call) -> Answer<()>,
-        read: impl Fn(*mut rd_kafka_event_t) -> Answer<T>,
-    ) -> Vec<Answer<T>> {
+        send: impl Fn(&str, Call) -> AdminResult<()>,
+        read: impl Fn(*mut rd_kafka_event_t) -> AdminResult<T>,
+    ) -> Vec<AdminResult<T>> {
         let answers =
-            self.exchange(operation, groups, Some(NO_TIMEOUT), |it, call| send(it, call), read);
+            self.exchange(operation, groups, Some(MAX_TIMEOUT), |it, call| send(it, call), read);
         let moved = check_code(rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NOT_COORDINATOR).unwrap_err();
         let mut causes = answers.iter().filter_map(|answer| answer.as_ref().err());
         if causes.any(|cause| cause == UNANSWERED || *cause == moved) {
-            self.client.take();
+            self.lock_client().take();
         }
         answers
     }
@@ -141,16 +181,15 @@ impl<'a> Inspector<'a> {
         operation: rd_kafka_admin_op_t,
         items: &[I],
         request_timeout: Option<Duration>,
-        send: impl Fn(&I, Call) -> Answer<()>,
-        read: impl Fn(*mut rd_kafka_event_t) -> Answer<T>,
-    ) -> Vec<Answer<T>> {
+        send: impl Fn(&I, Call) -> AdminResult<()>,
+        read: impl Fn(*mut rd_kafka_event_t) -> AdminResult<T>,
+    ) -> Vec<AdminResult<T>> {
         let fail = |cause: &str| items.iter().map(|_| Err(cause.to_owned())).collect();
         if items.is_empty() || (self.cancelled)() {
             return fail("cancelled");
         }
-        let mut slot = self.client.borrow_mut();
-        let client = match slot.take().map_or_else(|| Client::new(self.config.clone()), Ok) {
-            Ok(client) => slot.insert(client),
+        let client = match self.client() {
+            Ok(client) => client,
             Err(cause) => return fail(&cause),
         };
         client.serve();
@@ -159,9 +198,9 @@ impl<'a> Inspector<'a> {
         let timeout = self.timeout + self.timeout / 2_000 * items.len() as u32;
         let deadline = Instant::now() + timeout;
 
-        let mut answers: Vec<Option<Answer<T>>> = Vec::with_capacity(items.len());
+        let mut answers: Vec<Option<AdminResult<T>>> = Vec::with_capacity(items.len());
         for (index, item) in items.iter().enumerate() {
-            let options = options(client, operation, request_timeout.unwrap_or(timeout), index);
+            let options = options(&client, operation, request_timeout.unwrap_or(timeout), index);
             let call = Call { client: client.ptr(), options: options.ptr(), queue: queue.ptr() };
             answers.push(send(item, call).err().map(Err));
         }
@@ -212,8 +251,8 @@ fn options(
 /// Spreads the answers for batches over their items.
 pub(super) fn unbatch<I, T>(
     batches: &[&[I]],
-    answers: Vec<Answer<Vec<Answer<T>>>>,
-) -> Vec<Answer<T>> {
+    answers: Vec<AdminResult<Vec<AdminResult<T>>>>,
+) -> Vec<AdminResult<T>> {
     let each = batches.iter().zip(answers).flat_map(|(batch, answer)| match answer {
         Ok(answers) if answers.len() == batch.len() => answers,
         Ok(_) => batch.iter().map(|_| Err("the broker's answer is incomplete".into())).collect(),

@@ -3,22 +3,57 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::NonNull;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
 use rdkafka::bindings::*;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
 
-use super::Answer;
-use crate::kafka::Logged;
+use crate::kafka::cluster::Logged;
 
-/// A client that subscribes to nothing, and so neither joins nor commits.
-pub struct Client(BaseConsumer<Logged>);
+/// The result of a request about one group, topic or partition. An error is its cause in words.
+pub type AdminResult<T> = Result<T, String>;
+
+/// A librdkafka consumer that subscribes to nothing, and so neither joins a group nor commits.
+pub struct Client(BaseConsumer<LastError>);
+
+/// Keeps the reason of the latest error event, such as a refused connection or a wrong password.
+#[derive(Default)]
+pub struct LastError(Mutex<Option<String>>);
+
+impl ClientContext for LastError {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        Logged.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // "All brokers are down" follows the event that says why, and would hide it.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+        }
+        Logged.error(error, reason);
+    }
+}
+
+impl ConsumerContext for LastError {}
 
 impl Client {
-    pub fn new(mut config: ClientConfig) -> Answer<Self> {
+    pub fn new(mut config: ClientConfig) -> AdminResult<Self> {
         config.set("allow.auto.create.topics", "false").set("enable.auto.commit", "false");
-        config.create_with_context(Logged).map(Self).map_err(|error| error.to_string())
+        config.create_with_context(LastError::default()).map(Self).map_err(|it| it.to_string())
+    }
+
+    pub fn consumer(&self) -> &BaseConsumer<LastError> {
+        &self.0
+    }
+
+    /// Returns the reason of the latest error event, if there has been one since the last call.
+    pub fn take_last_error(&self) -> Option<String> {
+        self.serve();
+        self.0.context().0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     pub fn ptr(&self) -> *mut rd_kafka_t {
@@ -26,7 +61,7 @@ impl Client {
     }
 
     /// Each group of any type with its state, by the oldest form of the request.
-    pub fn group_states(&self, timeout: Duration) -> Answer<Vec<(String, String)>> {
+    pub fn group_states(&self, timeout: Duration) -> AdminResult<Vec<(String, String)>> {
         let mut list = std::ptr::null();
         // SAFETY: the client is live. A list, which a partial answer has too, is ours to destroy,
         // and holds `group_cnt` groups.
@@ -79,7 +114,7 @@ impl<T> Drop for Owned<T> {
     }
 }
 
-pub fn c_name(name: &str) -> Answer<CString> {
+pub fn c_name(name: &str) -> AdminResult<CString> {
     CString::new(name).map_err(|_| format!("the name {name:?} holds a NUL"))
 }
 
@@ -117,12 +152,12 @@ pub unsafe fn elements<'a>(
 
 /// # Safety
 /// `error` is null or live.
-pub unsafe fn check(error: *const rd_kafka_error_t) -> Answer<()> {
+pub unsafe fn check(error: *const rd_kafka_error_t) -> AdminResult<()> {
     // SAFETY: by the caller's promise. Null has the code for no error.
     check_code(unsafe { rd_kafka_error_code(error) })
 }
 
-pub fn check_code(code: rd_kafka_resp_err_t) -> Answer<()> {
+pub fn check_code(code: rd_kafka_resp_err_t) -> AdminResult<()> {
     match code {
         rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
         // SAFETY: the text is static or thread-local, and is copied at once.

@@ -9,18 +9,18 @@ use std::time::Instant;
 
 use rdkafka::bindings::*;
 
-use super::Answer;
+use super::native::AdminResult;
 use super::native::{Client, Owned, c_name, check_code, text};
-use crate::kafka::Cluster;
+use crate::kafka::cluster::Cluster;
 
 /// The first committed record, or the place where the committed records end.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum First {
+pub enum FirstRecord {
     Record { offset: i64, timestamp: Option<i64> },
     NoneBefore(i64),
 }
 
-pub struct Reader(Client);
+pub struct FirstRecordReader(Client);
 
 /// A partition that is fetched until this is dropped.
 struct Fetch {
@@ -35,8 +35,8 @@ impl Drop for Fetch {
     }
 }
 
-impl Reader {
-    pub fn new(cluster: &Cluster, id: &str) -> Answer<Self> {
+impl FirstRecordReader {
+    pub fn new(cluster: &Cluster, id: &str) -> AdminResult<Self> {
         let mut config = cluster.consumer(id, &[("queued.max.messages.kbytes", "1024")]);
         // One record is wanted, so fetch little and never ahead. A larger batch still comes whole.
         config
@@ -58,7 +58,7 @@ impl Reader {
         places: &[(&str, i32, i64)],
         deadline: Instant,
         cancelled: &dyn Fn() -> bool,
-    ) -> Vec<Option<Answer<First>>> {
+    ) -> Vec<Option<AdminResult<FirstRecord>>> {
         let queue = self.0.queue();
         let mut answers = vec![None; places.len()];
         let mut fetches = BTreeMap::new();
@@ -89,7 +89,7 @@ impl Reader {
         partition: i32,
         offset: i64,
         queue: &Owned<rd_kafka_queue_t>,
-    ) -> Answer<Fetch> {
+    ) -> AdminResult<Fetch> {
         let name = c_name(topic)?;
         // SAFETY: the client and the queue are live, and the topic handle is ours to destroy.
         unsafe {
@@ -103,7 +103,7 @@ impl Reader {
     }
 }
 
-fn next(queue: &Owned<rd_kafka_queue_t>) -> Option<((String, i32), Answer<First>)> {
+fn next(queue: &Owned<rd_kafka_queue_t>) -> Option<((String, i32), AdminResult<FirstRecord>)> {
     // SAFETY: the queue is live. A message is ours to destroy, and keeps its topic alive.
     unsafe {
         let owned = Owned::new(rd_kafka_consume_queue(queue.ptr(), 10), rd_kafka_message_destroy)?;
@@ -112,9 +112,9 @@ fn next(queue: &Owned<rd_kafka_queue_t>) -> Option<((String, i32), Answer<First>
             text(rd_kafka_topic_name(ptr::NonNull::new(message.rkt)?.as_ptr())).into_owned();
         let answer = match message.err {
             rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__PARTITION_EOF => {
-                Ok(First::NoneBefore(message.offset))
+                Ok(FirstRecord::NoneBefore(message.offset))
             }
-            code => check_code(code).map(|()| First::Record {
+            code => check_code(code).map(|()| FirstRecord::Record {
                 offset: message.offset,
                 timestamp: Some(rd_kafka_message_timestamp(message, ptr::null_mut()))
                     .filter(|at| *at >= 0),

@@ -4,20 +4,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::ingest::{Lane, Payload};
-use super::lease::Lease;
-use super::outbox::Outbox;
+use super::run::{Ingest, Payload};
 use crate::domain::dead_letters::{Arrival, Pointer};
 use crate::domain::delivery::{letter_shard, letter_shards};
 use crate::domain::journal::{Entry, Event, Position, encode};
 use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event_within};
-use crate::kafka::{Record, groups};
+use crate::kafka::{Record, admin};
+use crate::runtime::outbox::Outbox;
+use crate::runtime::task::Task;
 
 /// How often the shards are told how far the input is read. Only forgetting ids waits for that.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Intake<'a> {
-    lease: &'a Lease,
+pub struct LetterIngest<'a> {
+    task: &'a Task,
     shards: i32,
     taken: u32,
     reported_at: Instant,
@@ -25,13 +25,13 @@ pub struct Intake<'a> {
     retentions: std::collections::BTreeMap<String, Option<Millis>>,
 }
 
-impl<'a> Intake<'a> {
-    pub fn new(lease: &'a Lease, shards: i32) -> Result<Self> {
-        lease.settings()?;
+impl<'a> LetterIngest<'a> {
+    pub fn new(task: &'a Task, shards: i32) -> Result<Self> {
+        task.settings()?;
         // A new owner must not repeat the numbers of the last.
-        let taken = (lease.context.clock.now() as u32).wrapping_mul(4_099);
+        let taken = (task.context.clock.now() as u32).wrapping_mul(4_099);
         Ok(Self {
-            lease,
+            task,
             shards,
             taken,
             reported_at: Instant::now(),
@@ -49,7 +49,7 @@ impl<'a> Intake<'a> {
         at: Millis,
         outbox: &mut Outbox,
     ) {
-        let settings = self.lease.context.settings().unwrap_or_default();
+        let settings = self.task.context.settings().unwrap_or_default();
         self.taken = self.taken.wrapping_add(1);
         let (shard, stamp) = (letter_shard(&letter.service, self.shards), (at, self.taken));
         let arrival = Arrival::new(letter, from, stamp, &settings.letters, || {
@@ -72,20 +72,20 @@ impl<'a> Intake<'a> {
     }
 
     fn retention(&mut self, topic: &str) -> Option<Millis> {
-        let lease = self.lease;
+        let task = self.task;
         *self.retentions.entry(topic.to_owned()).or_insert_with(|| {
-            let is_cancelled = || !lease.is_held();
-            let inspector = groups::Inspector::new(
-                &lease.context.options.cluster,
+            let is_cancelled = || !task.is_assigned();
+            let admin = admin::Admin::for_groups(
+                &task.context.kafka.cluster,
                 "weir-retention",
                 &is_cancelled,
             );
-            inspector.patient().retentions(&[topic]).pop()?.ok()?.ms
+            admin.with_long_timeout().retentions(&[topic]).pop()?.ok()?.ms
         })
     }
 }
 
-impl Lane for Intake<'_> {
+impl Ingest for LetterIngest<'_> {
     const INPUTS: &'static [Topic] = &[Topic::DeadLetters];
     const READER: &'static [(&'static str, &'static str)] = &[];
     const RECORD_BYTES: usize = limits::LETTER_RECORD_BYTES;
@@ -106,7 +106,7 @@ impl Lane for Intake<'_> {
         self.admit(
             letter,
             Some(from),
-            (&self.lease.context.topic(from.0), from.1, from.2, at),
+            (&self.task.context.topic(from.0), from.1, from.2, at),
             at,
             outbox,
         );
@@ -123,17 +123,17 @@ impl Lane for Intake<'_> {
         if self.reported_at.elapsed() < REPORT_INTERVAL {
             return Ok(());
         }
-        let context = &self.lease.context;
+        let context = &self.task.context;
         let partitions: Vec<_> = letter_shards(self.shards)
             .map(|shard| (context.topic(Topic::Payloads), shard))
             .collect();
         // The next report makes up for one that fails. The client must first learn any new leader.
-        let ends = context.inspector.offsets_at(&partitions, None).inspect_err(|_| {
-            context.inspector.partitions(&context.topic(Topic::Payloads)).ok();
+        let ends = context.kafka.admin.offsets_at(&partitions, None).inspect_err(|_| {
+            context.kafka.admin.partitions(&context.topic(Topic::Payloads)).ok();
         });
         for ((_, shard), payloads_end) in partitions.iter().zip(ends.unwrap_or_default()) {
             let entry = Entry::observed(through, Event::LetterWatermark { payloads_end });
-            context.tell(Topic::DeliveryJournal, *shard, entry);
+            context.kafka.send_to_shard(Topic::DeliveryJournal, *shard, entry);
         }
         self.reported_at = Instant::now();
         Ok(())

@@ -7,12 +7,13 @@ use anyhow::Result;
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
-use super::lease::Lease;
-use super::ticker::Mark;
-use super::{Context, bookmarks};
 use crate::codec::SchemaKey;
 use crate::events::{Millis, Topic};
 use crate::kafka::Reader;
+use crate::runtime::context::Context;
+use crate::runtime::context::InputOffsets;
+use crate::runtime::offsets;
+use crate::runtime::task::Task;
 
 pub struct Source {
     pub topic: Topic,
@@ -59,14 +60,10 @@ impl Source {
     /// Takes in what its partition held at the time `at`.
     fn compare(&mut self, extent: &Range<i64>, at: Millis, now: Millis) {
         if let Some((run, _)) = self.skipped.take_if(|(_, since)| at > *since.get_or_insert(now)) {
-            bookmarks::report_loss(
-                &self.name,
-                self.partition,
-                run.start..run.end.min(extent.start),
-            );
+            offsets::report_loss(&self.name, self.partition, run.start..run.end.min(extent.start));
         }
         if self.is_rewound {
-            bookmarks::report_loss(&self.name, self.partition, self.next..extent.start);
+            offsets::report_loss(&self.name, self.partition, self.next..extent.start);
             self.next = self.next.max(extent.start);
         }
         self.extent = extent.clone();
@@ -117,12 +114,12 @@ impl Sources {
     /// Follows the partitions that come and go, and gives the time up to which all have been read.
     pub fn compare(
         &mut self,
-        lease: &Lease,
+        task: &Task,
         reader: &Reader,
-        mark: &Mark,
+        mark: &InputOffsets,
         is_ours: impl Fn(Topic, i32) -> bool,
     ) -> Result<Option<Millis>> {
-        let ours = mark.extents.iter().filter(|(topic, partition, _)| is_ours(*topic, *partition));
+        let ours = mark.ranges.iter().filter(|(topic, partition, _)| is_ours(*topic, *partition));
         let ours: BTreeMap<_, _> =
             ours.map(|(topic, partition, extent)| ((*topic, *partition), extent)).collect();
         let is_lost = |source: &mut Source| {
@@ -136,8 +133,8 @@ impl Sources {
             self.lost.insert((source.topic, source.partition), (source, mark.at));
         }
 
-        let (positions, now) = (reader.positions()?, lease.context.clock.now());
-        let mut is_whole = !mark.missing.iter().any(|topic| is_ours(*topic, lease.slot));
+        let (positions, now) = (reader.positions()?, task.context.clock.now());
+        let mut is_whole = !mark.missing.iter().any(|topic| is_ours(*topic, task.number));
         for (place, extent) in ours {
             let known = self.open.iter().position(|it| (it.topic, it.partition) == place);
             let source = match known {
@@ -147,7 +144,7 @@ impl Sources {
                     is_whole = false;
                     continue;
                 }
-                None => self.start(lease, reader, place, extent)?,
+                None => self.start(task, reader, place, extent)?,
             };
             // Only the reader knows of the transaction markers that it has passed.
             if let Some(position) =
@@ -164,16 +161,16 @@ impl Sources {
 
     fn start(
         &mut self,
-        lease: &Lease,
+        task: &Task,
         reader: &Reader,
         (topic, partition): (Topic, i32),
         extent: &Range<i64>,
     ) -> Result<&mut Source> {
-        let name = lease.context.topic(topic);
+        let name = task.context.topic(topic);
         let before = self.lost.remove(&(topic, partition));
         let next = match before.and_then(|(source, _)| Some((source.next, source.through? + 1))) {
-            Some((next, at)) => bookmarks::after(lease, &name, partition, next, at)?,
-            None => bookmarks::start(lease, reader, topic, partition, extent)?,
+            Some((next, at)) => offsets::resume_offset(task, &name, partition, next, at)?,
+            None => offsets::start_offset(task, reader, topic, partition, extent)?,
         };
         reader.add(&name, partition, next)?;
         Ok(self.open.push_mut(Source {

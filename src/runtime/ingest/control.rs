@@ -4,33 +4,33 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::ingest::{Lane, Payload, Supply};
-use super::lease::Lease;
-use super::outbox::Outbox;
+use super::run::{Ingest, Payload, Supply};
 use crate::domain::journal::{Entry, Event, Position};
 use crate::domain::routing::{awaiting_progress, route};
 use crate::events::{Invalid, Millis, Topic};
 use crate::kafka::Reader;
 use crate::kafka::topics::Shards;
+use crate::runtime::outbox::Outbox;
+use crate::runtime::task::Task;
 
 /// The least time from one batch to the next if that has only beats and registrations. A large fleet
 /// would otherwise keep a transaction open at all times, and each override would wait for one.
 const ROUTINE_GAP: Duration = Duration::from_millis(100);
 
-pub struct Prompt<'a> {
-    lease: &'a Lease,
+pub struct ControlIngest<'a> {
+    task: &'a Task,
     shards: Shards,
     is_urgent: bool,
     closed_at: Instant,
 }
 
-impl<'a> Prompt<'a> {
-    pub fn new(lease: &'a Lease, shards: Shards) -> Self {
-        Self { lease, shards, is_urgent: false, closed_at: Instant::now() }
+impl<'a> ControlIngest<'a> {
+    pub fn new(task: &'a Task, shards: Shards) -> Self {
+        Self { task, shards, is_urgent: false, closed_at: Instant::now() }
     }
 }
 
-impl Lane for Prompt<'_> {
+impl Ingest for ControlIngest<'_> {
     const INPUTS: &'static [Topic] = &[
         Topic::Overrides,
         Topic::Registrations,
@@ -39,7 +39,7 @@ impl Lane for Prompt<'_> {
         Topic::Alarms,
         Topic::Config,
     ];
-    const READER: &'static [(&'static str, &'static str)] = Reader::PROMPT;
+    const READER: &'static [(&'static str, &'static str)] = Reader::LOW_LATENCY;
     const BATCH: Duration = Duration::from_millis(20);
 
     fn take(
@@ -69,7 +69,11 @@ impl Lane for Prompt<'_> {
 
     fn report(&mut self, through: Millis) -> Result<()> {
         for (journal, shard) in awaiting_progress(self.shards.delivery) {
-            self.lease.context.tell(journal, shard, Entry::observed(through, Event::Watermark));
+            self.task.context.kafka.send_to_shard(
+                journal,
+                shard,
+                Entry::observed(through, Event::Watermark),
+            );
         }
         Ok(())
     }

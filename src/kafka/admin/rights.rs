@@ -5,9 +5,10 @@ use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::bindings::rd_kafka_resp_err_t::*;
 use rdkafka::bindings::*;
 
+use super::client::Admin;
+use super::client::Call;
+use super::native::AdminResult;
 use super::native::{Owned, array, check, check_code};
-use super::pipeline::Call;
-use super::{Answer, Inspector};
 
 /// Named as in Kafka's tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +22,7 @@ pub enum Operation {
 /// `None` where the broker does not say, as of a topic that does not exist.
 pub type Rights = Option<Vec<Operation>>;
 
-fn ask_for_rights(call: Call) -> Answer<()> {
+fn ask_for_rights(call: Call) -> AdminResult<()> {
     // SAFETY: the options are live, and an error is ours to destroy.
     unsafe {
         let error = rd_kafka_AdminOptions_set_include_authorized_operations(call.options, 1);
@@ -42,7 +43,7 @@ fn rights(granted: &[rd_kafka_AclOperation_t]) -> Rights {
 }
 
 /// A refusal and an absence are answers too.
-fn settled(answer: Answer<Rights>) -> Answer<Rights> {
+fn settled(answer: AdminResult<Rights>) -> AdminResult<Rights> {
     let is =
         |codes: [_; 2]| codes.iter().any(|code| check_code(*code).err() == answer.clone().err());
     if is([
@@ -57,8 +58,8 @@ fn settled(answer: Answer<Rights>) -> Answer<Rights> {
     answer
 }
 
-impl Inspector<'_> {
-    pub fn topic_rights(&self, topics: &[&str]) -> Vec<Answer<Rights>> {
+impl Admin<'_> {
+    pub fn topic_rights(&self, topics: &[&str]) -> Vec<AdminResult<Rights>> {
         let answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
             topics,
@@ -77,7 +78,7 @@ impl Inspector<'_> {
         answers.into_iter().map(settled).collect()
     }
 
-    pub fn group_rights(&self, groups: &[&str]) -> Vec<Answer<Rights>> {
+    pub fn group_rights(&self, groups: &[&str]) -> Vec<AdminResult<Rights>> {
         let answers = self.per_group(
             RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
             &groups.iter().map(|group| (*group, None)).collect::<Vec<_>>(),

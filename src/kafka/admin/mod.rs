@@ -1,0 +1,25 @@
+//! The admin client, and two helpers that look at other people's consumer groups.
+//!
+//! `client.rs` defines [`Admin`] and how it sends requests. Each of `metadata.rs`, `groups.rs`,
+//! `topics.rs`, `topic_changes.rs` and `rights.rs` adds one family of requests. rdkafka has no safe
+//! wrapper for most of them, so they go through its C bindings.
+#![allow(unsafe_code)]
+
+mod client;
+mod first_record;
+mod groups;
+mod metadata;
+mod native;
+mod renewal;
+mod rights;
+mod topic_changes;
+mod topics;
+
+pub use client::Admin;
+pub use first_record::{FirstRecord, FirstRecordReader};
+pub use groups::{Commits, Membership, Protocol};
+pub use metadata::ClusterMetadata;
+pub use native::AdminResult;
+pub use renewal::OffsetRenewal;
+pub use rights::{Operation, Rights};
+pub use topics::{Edge, Retention, TopicLayout, is_missing};

@@ -1,0 +1,91 @@
+//! A running node's access to Weir's own topics.
+
+use anyhow::Result;
+use rdkafka::error::KafkaResult;
+use rdkafka::producer::FutureRecord;
+use rdkafka::producer::future_producer::Delivery;
+
+use super::admin::Admin;
+use super::cluster::Cluster;
+use super::producer::RecreatingProducer;
+use crate::connection_status::ConnectionStatus;
+use crate::domain::journal::Entry;
+use crate::domain::machine::encode;
+use crate::events::Topic;
+
+/// The Kafka clients that all threads of a node share.
+pub struct KafkaHandle {
+    pub cluster: Cluster,
+    /// Begins the name of each of Weir's topics, consumer groups and transactional ids.
+    pub prefix: String,
+    pub admin: Admin<'static>,
+    pub status: ConnectionStatus,
+    producer: RecreatingProducer,
+}
+
+impl KafkaHandle {
+    /// Fails if librdkafka refuses the cluster's properties. It does not wait for a broker.
+    pub fn new(cluster: Cluster, prefix: String) -> Result<Self> {
+        let defaults = [
+            ("message.timeout.ms", "5000"),
+            ("compression.type", "lz4"),
+            ("queue.buffering.max.kbytes", "65536"),
+        ];
+        let mut config = cluster.producer("weir", &defaults);
+        config.set("message.max.bytes", "8388608");
+        let producer = RecreatingProducer::new(config);
+        drop(producer.current()?);
+        let status = ConnectionStatus::new(format!("Kafka at {}", cluster.brokers));
+        Ok(Self { admin: Admin::new(&cluster)?, status, producer, cluster, prefix })
+    }
+
+    /// Returns the full name of one of Weir's topics.
+    pub fn topic(&self, topic: Topic) -> String {
+        topic.name(&self.prefix)
+    }
+
+    /// Writes one record outside any transaction, and resolves once Kafka has it.
+    pub async fn produce(
+        &self,
+        topic: Topic,
+        key: Option<&str>,
+        value: &[u8],
+    ) -> KafkaResult<Delivery> {
+        let topic = self.topic(topic);
+        self.producer.send(FutureRecord { key, ..FutureRecord::to(&topic).payload(value) }).await
+    }
+
+    /// Deletes a key of a compacted topic, and resolves once Kafka has the tombstone.
+    pub async fn write_tombstone(
+        &self,
+        topic: Topic,
+        partition: i32,
+        key: &str,
+    ) -> KafkaResult<()> {
+        let topic = self.topic(topic);
+        let record = FutureRecord::<_, ()>::to(&topic).partition(partition).key(key);
+        self.producer.send(record).await.map(drop)
+    }
+
+    /// Appends entries to a shard's journal partition, and resolves once Kafka has them.
+    pub async fn journal(&self, journal: Topic, shard: i32, entries: &[Entry]) -> KafkaResult<()> {
+        let (topic, value) = (self.topic(journal), encode(&entries));
+        let record = FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value);
+        self.producer.send(record).await.map(drop)
+    }
+
+    /// Appends an entry to a shard's journal partition without waiting. The entry may be lost, so
+    /// this is only for a latest value that is soon sent again, such as a watermark.
+    pub fn send_to_shard(&self, journal: Topic, shard: i32, entry: Entry) {
+        let (topic, value) = (self.topic(journal), encode(&[entry]));
+        let record = FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value);
+        if let Err(error) = self.producer.enqueue(record) {
+            tracing::debug!(%error, "an entry for shard {shard} of {topic} was dropped");
+        }
+    }
+
+    /// Returns why the shared producer had to be replaced, if it was since the last call.
+    pub fn take_producer_error(&self) -> Option<String> {
+        self.producer.take_fatal_error()
+    }
+}

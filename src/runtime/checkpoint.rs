@@ -1,0 +1,62 @@
+//! A second copy of a task's committed offsets, kept on the compacted topic `bookmarks`.
+//!
+//! Kafka deletes the offsets of a group that has been empty for a week, and an operator can delete
+//! them too. Weir would then apply months of overrides again. So each transaction also writes a
+//! checkpoint, which the next owner reads only if the group's offsets are gone.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::machine::encode;
+use crate::events::{Millis, Topic};
+use crate::kafka::Record;
+use crate::kafka::admin::TopicLayout;
+
+/// Where a task continues to read.
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// No record that the task had read was appended after this time.
+    pub at: Millis,
+    /// The next offset of each partition of Weir's own topics.
+    pub next: Vec<(Topic, i32, i64)>,
+    /// The offsets of adopted dead-letter topics, by the topic's name.
+    #[serde(rename = "foreign", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub adopted: BTreeMap<String, AdoptedOffsets>,
+}
+
+/// How far an adopted topic has been read.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AdoptedOffsets {
+    /// Part of the topic's id, which tells it from a later topic of the same name. Timestamps
+    /// could not, since the topic's producers choose them.
+    pub id: Option<u32>,
+    /// The next offset of each partition, indexed by the partition's number.
+    pub next: Vec<i64>,
+}
+
+impl AdoptedOffsets {
+    /// Returns false if the topic has been recreated or has gained partitions since.
+    pub fn covers(&self, layout: TopicLayout) -> bool {
+        (self.id, self.next.len()) == (layout.id, layout.partitions as usize)
+    }
+}
+
+impl Checkpoint {
+    pub fn next_offset(&self, topic: Topic, partition: i32) -> Option<i64> {
+        let found =
+            self.next.iter().find(|(known, number, _)| (*known, *number) == (topic, partition));
+        found.map(|(.., next)| *next)
+    }
+
+    /// Returns the record that stores this checkpoint under a task's name.
+    pub fn record(&self, task_name: String) -> Record {
+        Record {
+            topic: Topic::Bookmarks,
+            service: None,
+            partition: Some(0),
+            key: Some(task_name),
+            value: Some(encode(self)),
+        }
+    }
+}

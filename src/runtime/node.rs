@@ -1,0 +1,88 @@
+//! Starts every thread of a node, and waits for them to end.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::context::Context;
+use super::ingest::{self, ControlIngest, LetterIngest, MetricsIngest};
+use super::membership::{self, TaskGroup};
+use super::task::{Role, Task};
+use super::{control, deliveries, settings, ticker};
+use crate::dispatch;
+use crate::domain::probe::is_loopback;
+use crate::kafka::topics::{self, Shards};
+
+/// Runs until `context.stop` is cancelled and every task has been handed back.
+pub async fn run(context: Arc<Context>) -> Result<()> {
+    let Some(shards) = context.stop.run_until_cancelled(prepare_topics(&context)).await else {
+        return Ok(());
+    };
+    let shards = shards?;
+    context.shards.get_or_init(|| shards);
+    let Shards { control, delivery } = shards;
+    let threads = [
+        context.spawn("ticker", ticker::run)?,
+        context.spawn("settings", settings::follow)?,
+        join(&context, Role::ControlIngest, 1, move |task| {
+            ingest::run(task, ControlIngest::new(task, shards))
+        })?,
+        join(&context, Role::MetricsIngest, control, move |task| {
+            ingest::run(task, MetricsIngest::new(task, control)?)
+        })?,
+        join(&context, Role::LetterIngest, 1, move |task| {
+            ingest::run(task, LetterIngest::new(task, delivery)?)
+        })?,
+        context.spawn("adoption-group", move |context| ingest::adopt_topics(context, delivery))?,
+        join(&context, Role::Shards, control, move |task| control::run(task, control))?,
+        join(&context, Role::DeliveryShards, delivery, move |task| {
+            deliveries::run(task, delivery)
+        })?,
+    ];
+    if let Err(error) = dispatch::run(context.clone(), delivery).await {
+        context.fail(error);
+    }
+    tokio::task::spawn_blocking(|| threads.map(|thread| thread.join().is_ok())).await?;
+    context.outcome()
+}
+
+/// Starts the thread that keeps this node in one role's consumer group, which has `tasks` tasks.
+fn join(
+    context: &Arc<Context>,
+    role: Role,
+    tasks: i32,
+    work: impl Fn(&Task) -> Result<()> + Send + Sync + 'static,
+) -> Result<JoinHandle<()>> {
+    context.spawn(&format!("{}-group", role.name()), move |context| {
+        membership::run(context, &TaskGroup { role, tasks, work: Arc::new(work) })
+    })
+}
+
+/// Creates the topics that are missing and checks the others. It waits for Kafka without a limit.
+async fn prepare_topics(context: &Context) -> Result<Shards> {
+    let kafka = &context.kafka;
+    loop {
+        let prepared = async {
+            let metadata = tokio::task::block_in_place(|| kafka.admin.cluster_metadata())?;
+            let advertised = metadata.brokers.iter().map(|(host, _)| host.as_str());
+            let is_local = kafka.cluster.brokers.split(',').chain(advertised).all(is_loopback);
+            context.is_kafka_on_loopback.get_or_init(|| is_local);
+            topics::ensure(&kafka.admin, &kafka.prefix, &context.topic_options, false).await
+        };
+        match prepared.await {
+            Ok((shards, problems)) => {
+                let (fatal, tolerable): (Vec<_>, Vec<_>) =
+                    problems.into_iter().partition(|problem| problem.is_fatal);
+                tolerable.iter().for_each(|problem| tracing::warn!("{problem}"));
+                if !fatal.is_empty() {
+                    bail!("{}", Vec::from_iter(fatal.iter().map(ToString::to_string)).join("\n"));
+                }
+                return Ok(shards);
+            }
+            Err(error) => kafka.status.failed(format_args!("{error:#}")),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds the offset at which a task starts to read a partition.
+//!
+//! That is the offset which the task's group has committed, or else the one in its checkpoint.
+//! Retention may have deleted records since, and the topic may have been recreated.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::checkpoint::AdoptedOffsets;
+use super::task::Task;
+use crate::events::{Millis, Topic};
+use crate::kafka::Reader;
+use crate::kafka::admin::TopicLayout;
+
+/// Returns where to start in a partition of one of Weir's topics, which holds the offsets `range`.
+pub fn start_offset(
+    task: &Task,
+    reader: &Reader,
+    topic: Topic,
+    partition: i32,
+    range: &Range<i64>,
+) -> Result<i64> {
+    let (name, admin) = (task.context.topic(topic), &task.context.kafka.admin);
+    let next = match reader.committed(&name, partition)? {
+        None if range.end == 0 => None,
+        None => checkpointed_offset(task, topic, partition)?,
+        // `range` may just be older than the commit. If a fresh one also ends before the committed
+        // offset, the partition was truncated or recreated.
+        Some(next) if next > range.end && next > admin.offset_range(&name, partition)?.end => {
+            checkpointed_offset(task, topic, partition)?
+        }
+        committed => committed,
+    };
+    Ok(skip_deleted(&name, partition, next, range))
+}
+
+/// Returns where to start in each partition of an adopted topic. `saved` is from the checkpoint.
+pub fn adopted_start_offsets(
+    task: &Task,
+    reader: &Reader,
+    topic: &str,
+    layout: TopicLayout,
+    saved: Option<&AdoptedOffsets>,
+) -> Result<AdoptedOffsets> {
+    let is_recreated = saved.is_some_and(|saved| saved.id != layout.id);
+    let partitions: Vec<_> = (0..layout.partitions).map(|one| (topic.to_owned(), one)).collect();
+    // A partition without a leader must not hold up the others. The reader finds its start later.
+    let admin = &task.context.kafka.admin;
+    let ranges = admin.partitions(topic).and_then(|_| admin.offset_ranges(&partitions));
+    let ranges = ranges.unwrap_or_else(|_| vec![0..0; partitions.len()]);
+    let next = (0..).zip(&ranges).map(|(partition, range)| {
+        let checkpointed = saved.and_then(|saved| saved.next.get(partition as usize).copied());
+        let next = reader.committed(topic, partition)?.or(checkpointed);
+        Ok(skip_deleted(topic, partition, next.filter(|_| !is_recreated), range))
+    });
+    Ok(AdoptedOffsets { id: layout.id, next: next.collect::<Result<_>>()? })
+}
+
+/// Returns where to continue in a partition that may have been recreated or truncated.
+///
+/// The task had read up to the offset `next`, and nothing newer than `at`. So it has not read any
+/// record that is newer, even one at a lower offset.
+pub fn resume_offset(
+    task: &Task,
+    name: &str,
+    partition: i32,
+    next: i64,
+    at: Millis,
+) -> Result<i64> {
+    let partitions = [(name.to_owned(), partition)];
+    let first_newer = task.context.kafka.admin.offsets_at(&partitions, Some(at + 1))?.remove(0);
+    if first_newer < next {
+        tracing::warn!(
+            "{name} partition {partition} was made anew or cut short, so Weir reads it from offset {first_newer} and not {next}; what it had not read of the old one is lost"
+        );
+    }
+    Ok(first_newer.min(next))
+}
+
+/// Logs and counts the records at `offsets`, if there are any, as deleted before they were read.
+pub fn report_loss(name: &str, partition: i32, offsets: Range<i64>) {
+    if !offsets.is_empty() {
+        let Range { start, end } = offsets;
+        metrics::counter!("weir_lost_records_total").increment((end - start) as u64);
+        tracing::error!(
+            "retention deleted {} records of {name} partition {partition} before Weir read them, from offset {start} on; to prevent that: raise the topic's retention",
+            end - start
+        );
+    }
+}
+
+/// Moves `next` up to the first offset that still exists, and reports the records in between.
+fn skip_deleted(name: &str, partition: i32, next: Option<i64>, range: &Range<i64>) -> i64 {
+    report_loss(name, partition, next.unwrap_or(range.start)..range.start);
+    next.unwrap_or(0).max(range.start)
+}
+
+fn checkpointed_offset(task: &Task, topic: Topic, partition: i32) -> Result<Option<i64>> {
+    let Some(checkpoint) = task.previous_checkpoint()? else { return Ok(None) };
+    let Some(next) = checkpoint.next_offset(topic, partition) else { return Ok(None) };
+    resume_offset(task, &task.context.topic(topic), partition, next, checkpoint.at).map(Some)
+}

@@ -1,0 +1,189 @@
+//! A task: one unit of work, such as a shard, that exactly one node runs at a time.
+//!
+//! A task has a thread, a reader and a transactional id of its own. It commits with its consumer
+//! group's metadata, so a node that has lost the task cannot commit. `membership.rs` assigns tasks.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::checkpoint::{AdoptedOffsets, Checkpoint};
+use super::context::Context;
+use crate::domain::machine::decode;
+use crate::domain::settings::Settings;
+use crate::events::Topic;
+use crate::kafka::{Reader, Record, TransactionalProducer};
+
+/// An error that running the task again would only repeat. It stops the node.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fatal(pub String);
+
+/// A kind of task. Each role has a consumer group of its own.
+#[derive(Clone, Copy)]
+pub enum Role {
+    ControlIngest,
+    MetricsIngest,
+    LetterIngest,
+    Adoption,
+    Shards,
+    DeliveryShards,
+}
+
+impl Role {
+    /// Returns the word for this role in group ids, transactional ids, checkpoints and series.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ControlIngest => "prompt",
+            Self::MetricsIngest => "bulk",
+            Self::LetterIngest => "letters",
+            Self::Adoption => "adoption",
+            Self::Shards => "shards",
+            Self::DeliveryShards => "deliveries",
+        }
+    }
+
+    /// Returns the topic that the group subscribes to. Its partition N stands for task N.
+    pub fn assignment_topic(self) -> Topic {
+        match self {
+            Self::ControlIngest | Self::LetterIngest | Self::Adoption => Topic::Overrides,
+            Self::MetricsIngest | Self::Shards => Topic::Journal,
+            Self::DeliveryShards => Topic::DeliveryJournal,
+        }
+    }
+
+    /// Returns the id of the role's consumer group, such as `weir.shards`.
+    pub fn group_id(self, prefix: &str) -> String {
+        format!("{prefix}.{}", self.name())
+    }
+
+    /// Returns the name of one of the role's tasks, such as `shards.1`.
+    pub fn task_name(self, number: i32) -> String {
+        format!("{}.{number}", self.name())
+    }
+}
+
+/// Returns the current generation and member id of this node in the task's consumer group.
+pub type GroupMetadataSource = Box<dyn Fn() -> Option<ConsumerGroupMetadata> + Send + Sync>;
+
+/// A task that is assigned to this node, or was until a moment ago.
+pub struct Task {
+    pub context: Arc<Context>,
+    /// Numbers the tasks of one role from zero. A shard's task has the number of its partition.
+    pub number: i32,
+    role: Role,
+    is_revoked: Arc<AtomicBool>,
+    group_metadata: GroupMetadataSource,
+    producer: TransactionalProducer,
+    /// The previous owner's checkpoint. It is read when it is first needed.
+    checkpoint: OnceLock<Option<Checkpoint>>,
+}
+
+impl Task {
+    /// Takes the task's transactional id, which fences the previous owner.
+    pub fn claim(
+        context: Arc<Context>,
+        role: Role,
+        number: i32,
+        is_revoked: Arc<AtomicBool>,
+        group_metadata: GroupMetadataSource,
+    ) -> Result<Self> {
+        let kafka = &context.kafka;
+        let id = format!("{}.{}", kafka.prefix, role.task_name(number));
+        let producer = TransactionalProducer::claim(&kafka.cluster, &kafka.prefix, &id)
+            .map_err(|error| anyhow!("cannot take the transactional id {id}: {error}"))?;
+        let checkpoint = OnceLock::new();
+        Ok(Self { context, number, role, is_revoked, group_metadata, producer, checkpoint })
+    }
+
+    /// Returns false once the task has to stop, because of a rebalance or a shutdown.
+    pub fn is_assigned(&self) -> bool {
+        !self.is_revoked.load(Ordering::Relaxed)
+    }
+
+    /// Blocks until `is_ready` returns true or the task is revoked.
+    pub fn wait_until(&self, is_ready: impl Fn() -> bool) {
+        while !is_ready() && self.is_assigned() {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Waits for the settings in force. It fails if the task is revoked first.
+    pub fn settings(&self) -> Result<Arc<Settings>> {
+        self.wait_until(|| self.context.settings().is_some());
+        self.context.settings().ok_or_else(|| anyhow!("the configuration has not been read"))
+    }
+
+    /// Makes a reader that can look up the offsets which this task's group has committed.
+    pub fn reader(&self, defaults: &[(&str, &str)]) -> Result<Reader> {
+        let kafka = &self.context.kafka;
+        Reader::new(&kafka.cluster, &self.role.group_id(&kafka.prefix), defaults)
+    }
+
+    /// Returns the checkpoint that the task's previous owner left, if there is one.
+    pub fn previous_checkpoint(&self) -> Result<Option<&Checkpoint>> {
+        if let Some(checkpoint) = self.checkpoint.get() {
+            return Ok(checkpoint.as_ref());
+        }
+        let checkpoint = self.read_checkpoint(self.role, self.number)?;
+        Ok(self.checkpoint.get_or_init(|| checkpoint).as_ref())
+    }
+
+    /// Reads the latest checkpoint of any task.
+    pub fn read_checkpoint(&self, role: Role, number: i32) -> Result<Option<Checkpoint>> {
+        let topic = self.context.topic(Topic::Bookmarks);
+        let range = self.context.kafka.admin.offset_range(&topic, 0)?;
+        let table = self.reader(&[])?.table(&topic, 0, range, || self.is_assigned())?;
+        let checkpoint = table.get(&role.task_name(number)).map(|value| decode(value)).transpose();
+        Ok(checkpoint.map_err(|error| Fatal(format!("cannot read {topic}: {error}")))?)
+    }
+
+    /// Writes `records` and commits the offsets `next` in one transaction.
+    ///
+    /// `next` must not be empty, since the group fences a former owner by refusing its offsets.
+    pub fn commit(&self, records: Vec<Record>, next: Vec<(Topic, i32, i64)>) -> Result<()> {
+        let mut offsets = TopicPartitionList::new();
+        for (topic, partition, next) in &next {
+            let topic = self.context.topic(*topic);
+            offsets.add_partition_offset(&topic, *partition, Offset::Offset(*next))?;
+        }
+        let at = self.context.clock.after_all_consumed();
+        self.commit_transaction(
+            records,
+            &offsets,
+            Checkpoint { at, next, adopted: BTreeMap::new() },
+        )
+    }
+
+    /// Like [`commit`](Self::commit), for adopted topics. `offsets` holds those of the topics that
+    /// have just been read, and `adopted` those of all of them.
+    pub fn commit_adopted(
+        &self,
+        records: Vec<Record>,
+        offsets: &TopicPartitionList,
+        adopted: BTreeMap<String, AdoptedOffsets>,
+    ) -> Result<()> {
+        let at = self.context.clock.after_all_consumed();
+        self.commit_transaction(records, offsets, Checkpoint { at, next: Vec::new(), adopted })
+    }
+
+    fn commit_transaction(
+        &self,
+        mut records: Vec<Record>,
+        offsets: &TopicPartitionList,
+        checkpoint: Checkpoint,
+    ) -> Result<()> {
+        records.push(checkpoint.record(self.role.task_name(self.number)));
+        let started = Instant::now();
+        let group_metadata = || self.is_assigned().then(&self.group_metadata).flatten();
+        self.producer.commit(&records, offsets, group_metadata)?;
+        metrics::histogram!("weir_transaction_duration_seconds", "role" => self.role.name())
+            .record(started.elapsed());
+        Ok(())
+    }
+}
