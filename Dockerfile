@@ -26,7 +26,8 @@ ENTRYPOINT ["weir-demo"]
 # Last, so that it is the default target.
 FROM runtime AS weir
 COPY --from=build /usr/local/bin/weir /usr/local/bin/
-# On this address it starts only with tokens, or with WEIR_ALLOW_UNAUTHENTICATED: see docs/access.md.
+# On this address it starts only with tokens, or with WEIR_ALLOW_UNAUTHENTICATED.
+# See docs/how-to/secure.md.
 ENV WEIR_LISTEN=0.0.0.0:8470
 EXPOSE 8470
 HEALTHCHECK --interval=10s --timeout=3s --start-period=30s \

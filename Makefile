@@ -1,4 +1,4 @@
-.PHONY: demo console test test-install lint lint-others lint-rust drivers other-drivers release simulate chaos soak
+.PHONY: demo console reference test test-install lint lint-others lint-rust drivers other-drivers release simulate chaos soak
 .PHONY: bench-api bench-clients bench-control bench-deliveries bench-lag bench-metrics bench-scale
 
 PYTHON = PYTHONPATH=tests/conformance "$$(dev/setup python)/bin/python"
@@ -8,6 +8,11 @@ demo:
 
 console:
 	dev/console build
+
+# Regenerates the lists of config keys, commands, routes and series in docs/reference.
+reference:
+	dev/setup build
+	WEIR_UPDATE_REFERENCE=1 cargo test --locked --lib reference::
 
 test:
 	dev/test

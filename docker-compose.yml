@@ -1,5 +1,5 @@
 # Weir with Kafka, Redis, a schema registry, Prometheus and Grafana, for development: nothing here asks
-# for a password, so every port is published on loopback only. See docs/development.md.
+# for a password, so every port is published on loopback only. See docs/reference/dev-stack.md.
 name: weir
 
 x-health: &health

@@ -1,6 +1,6 @@
 //! How long the API and a scrape take at 1,000 services and 10,000 instances, beside their floors.
 //!
-//! `make bench-api` runs it, and docs/performance-api.md gives the method.
+//! `make bench-api` runs it, and docs/performance.md gives the method.
 
 mod fleet;
 #[allow(dead_code, reason = "each benchmark uses a part")]

@@ -1,4 +1,4 @@
-"""What each client costs its consumer, and how soon it pauses; see docs/performance-clients.md."""
+"""What each client costs its consumer, and how soon it pauses; see docs/performance.md."""
 
 import argparse
 import json

@@ -1,6 +1,6 @@
 //! What dead letters and alarms cost, and how they fare under faults at full size.
 //!
-//! `make bench-deliveries` runs it, and docs/performance-deliveries.md gives the method.
+//! `make bench-deliveries` runs it, and docs/performance.md gives the method.
 
 mod alarms;
 #[path = "../../tests/support/floods.rs"]

@@ -1,6 +1,6 @@
 //! Weir beside Burrow and kafka_exporter: who is right about lag, how soon, and at what cost.
 //!
-//! `make bench-lag` runs it, and docs/performance-lag.md gives the method.
+//! `make bench-lag` runs it, and docs/performance.md gives the method.
 
 mod answer;
 mod commits;

@@ -1,6 +1,6 @@
 //! What business metrics cost in Weir, beside a bare parsing loop and two Kafka Streams jobs.
 //!
-//! `make bench-metrics` runs it, and docs/performance-metrics.md gives the method.
+//! `make bench-metrics` runs it, and docs/performance.md gives the method.
 
 mod control;
 mod floor;

@@ -1,4 +1,4 @@
-"""Fails unless Weir stays the same size under turnover; see docs/performance-scale.md."""
+"""Fails unless Weir stays the same size under turnover; see docs/performance.md."""
 
 import argparse
 import re

@@ -1,4 +1,4 @@
-# Two copies of Weir, beside a Kafka and a Redis that are already there. See docs/operations.md.
+# Two copies of Weir, beside a Kafka and a Redis that are already there. See docs/how-to/deploy.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

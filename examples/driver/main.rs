@@ -1,4 +1,4 @@
-//! The Rust client's driver for the conformance suite; see docs/conformance.md.
+//! The Rust client's driver for the conformance suite; see docs/reference/conformance.md.
 
 mod bench;
 mod service;

@@ -57,7 +57,7 @@ def test_the_rust_client_installs_and_its_example_compiles(project, monkeypatch)
         manifest.write(f"\n{profile[0]}")
     monkeypatch.setenv("CARGO_TARGET_DIR", str(TARGET))
 
-    shell(first_block("docs/client.md", "sh"), project)
+    shell(first_block("docs/reference/rust-client.md", "sh"), project)
     shutil.copy(ROOT / "examples/service.rs", project / "src/main.rs")
     shell("cargo check", project)
     assert 'name = "axum"' not in (project / "Cargo.lock").read_text(), "it needs the server"

@@ -18,7 +18,8 @@ use crate::trying::says;
 
 /// The table in the manual, as a user, a kind of resource, its name and one operation.
 fn documented_acls() -> Vec<[String; 4]> {
-    let (_, section) = include_str!("../../docs/access.md").split_once("## Kafka ACLs").unwrap();
+    let (_, section) =
+        include_str!("../../docs/reference/access.md").split_once("## Kafka ACLs").unwrap();
     let constant =
         |words: &str| words.replace("Configs", "_CONFIGS").replace(' ', "_").to_uppercase();
     let mut all = Vec::new();
@@ -147,7 +148,7 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
     assert!(!says(&examine(&login), 0, &["all that Weir needs"]).contains("mend:"));
 
     let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
-    // Debian 12's kcat is too old for SCRAM, as docs/access.md says.
+    // Debian 12's kcat is too old for SCRAM, as docs/reference/access.md says.
     let as_user = |user, line, input| {
         let args = [flags(user), words("-Xsasl.mechanism=PLAIN"), words(line)].concat();
         kcat(&kafka.brokers, &args, input)

@@ -63,10 +63,10 @@ fn the_spec_is_whole_and_the_manual_has_each_of_its_routes() {
     let paths = spec["paths"].as_object().unwrap();
     let answers = &paths["/api/v1/services/{name}"]["get"]["responses"];
     assert!(["200", "default"].iter().all(|code| answers[code]["description"].is_string()));
-    let manual = include_str!("../../docs/api.md");
+    let manual = include_str!("../../docs/reference/routes.md");
     for path in paths.keys().filter(|path| !path.starts_with("/v3/kafka/")) {
         let is_named = ['`', '?'].iter().any(|end| manual.contains(&format!("{path}{end}")));
-        assert!(is_named, "docs/api.md lacks {path}");
+        assert!(is_named, "docs/reference/routes.md lacks {path}");
     }
 }
 

@@ -47,7 +47,7 @@ listener.name.users.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.secur
         let users =
             USERS.map(|it| format!("--add-scram=SCRAM-SHA-512=[name={it},password={it}-pw]"));
         let broker = Broker::start_with(&properties, &format!("USERS://{brokers}"), &users);
-        // The user is as docs/access.md has it.
+        // The user is as docs/reference/access.md has it.
         let options = format!(
             "--tls-port {redis_port} --tls-auth-clients no --requirepass unused \
              --user weir on >weir-pw ~weir:* +@all -@dangerous +info --tls-cert-file"

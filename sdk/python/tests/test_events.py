@@ -145,7 +145,7 @@ def test_any_exception_becomes_a_failure():
 def test_the_id_of_a_record_is_the_example_of_the_protocol():
     place = {"topic": "orders.new", "partition": 2, "offset": 7, "timestamp": (1, 1798215600123)}
     id = record_id(Message(key=b"k", value=b"v", **place), "orders")
-    assert f"`{id}`" in (ROOT / "docs/protocol.md").read_text()
+    assert f"`{id}`" in (ROOT / "docs/reference/protocol.md").read_text()
 
 
 def test_attempts_are_remembered_for_a_time_and_up_to_a_number():

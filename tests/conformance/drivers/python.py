@@ -1,4 +1,4 @@
-"""The Python client's driver for the conformance suite; see docs/conformance.md."""
+"""The Python client's driver for the conformance suite; see docs/reference/conformance.md."""
 
 import base64
 import json

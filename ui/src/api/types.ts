@@ -1,4 +1,4 @@
-// The bodies of Weir's API, as far as the console reads them. docs/api.md describes each field.
+// The bodies of Weir's API, as far as the console reads them. docs/reference/api.md describes each field.
 
 export type Millis = number;
 export type Severity = "critical" | "warning" | "notice" | "ok";

@@ -9,7 +9,7 @@ import java.util.function.UnaryOperator;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import weir.spring.wire.Json;
 
-/** The process that the conformance suite drives. See docs/conformance.md. */
+/** The process that the conformance suite drives. See docs/reference/conformance.md. */
 public final class Driver {
   private Driver() {}
 
