@@ -204,12 +204,7 @@ impl FleetProjection<'_> {
             (None, None) => (None, &None, None),
         };
         let is_its = |one: &&Autoscale| one.service == service.name && one.queue == *name;
-        let autoscale = self
-            .fleet
-            .settings
-            .autoscalers
-            .iter()
-            .find(is_its);
+        let autoscale = self.fleet.settings.autoscalers.iter().find(is_its);
         let group = queue.group.as_ref().and_then(|group| self.fleet.observed.lag.group(group));
         let offsets_at_risk =
             group.filter(|_| service.is_stopped(name)).and_then(|it| it.offsets_at_risk.clone());

@@ -16,13 +16,16 @@ pub(super) const SET_THE_URL: &str =
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RegistryOptions {
-    /// May have a path, and a percent-encoded `user:password@`.
+    /// The URL of a registry with Confluent's API. It may have a path, and a percent-encoded
+    /// `user:password@`.
     pub url: Option<String>,
-    /// For basic authentication; wins over the one in `url`.
+    /// The user for basic authentication. It takes precedence over one in `url`.
     pub username: Option<String>,
-    /// Wins over the one in `url`.
+    /// The password for basic authentication. It takes precedence over one in `url`, and is never
+    /// logged.
     pub password: Option<String>,
-    /// The derived topics to write as Avro.
+    /// The output topics to write as Avro. Only `health`, `lag`, `decisions`, `metric-windows`,
+    /// `outcomes` and `rejected` are allowed. The Rust client reads outcomes only as JSON.
     pub outputs: Vec<Topic>,
 }
 

@@ -29,7 +29,9 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 def test_the_readme_or_the_index_of_the_reference_links_to_every_page():
     indexes = [ROOT / "README.md", REFERENCE / "README.md"]
-    linked = {(it.parent / link.partition("#")[0]).resolve() for it in indexes for link in links(it)}
+    linked = {
+        (it.parent / link.partition("#")[0]).resolve() for it in indexes for link in links(it)
+    }
     assert [name(page) for page in PAGES if page not in linked | set(indexes)] == []
 
 

@@ -11,21 +11,27 @@ use crate::events::{GroupName, Invalid, Millis, Span};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LagSettings {
-    /// The time between two sweeps.
+    /// The time between two sweeps, each of which reads the offsets of all watched groups. From
+    /// 50ms to 10m.
     pub interval: Span,
-    /// Patterns with `*` and `?`, for groups to watch beside the registered queues.
+    /// Up to 1,000 patterns of consumer groups to watch, beside those of registered queues. Weir's
+    /// own groups match only a pattern that starts with its prefix.
     pub groups: Vec<String>,
-    /// The time over which verdicts and rates are taken.
+    /// The time over which statuses and rates are taken. Keep it longer than the time between your
+    /// consumers' commits. From 100ms to 24h; at least three intervals are used.
     pub window: Span,
-    /// The most groups to watch. Registered ones go first.
+    /// The most groups to watch, up to 20,000. Registered groups come first, and then those with
+    /// members. Weir logs a warning when it leaves some out.
     pub max_groups: usize,
-    /// The most records to read in a sweep, for their timestamps and to see past markers.
+    /// The most records to read in one sweep, for their timestamps and to tell them from
+    /// transaction markers. From 0 to 10,000.
     pub max_reads: usize,
-    /// A pause is an alarm once retention is this close to deleting what waits.
+    /// A paused queue becomes `stalled` once retention is this close to deleting its waiting
+    /// records. At most half of the topic's retention is used.
     pub retention_margin: Span,
-    /// Whether `/metrics` also has kafka_exporter's group and offset series.
+    /// Adds kafka_exporter's group and offset series to `/metrics`.
     pub kafka_exporter: bool,
-    /// The cluster's name in Burrow's routes. Without one they are not served.
+    /// Serves Burrow's routes, with this as the cluster's name.
     pub burrow_cluster: Option<String>,
 }
 

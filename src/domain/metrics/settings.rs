@@ -8,20 +8,22 @@ use crate::events::{EventType, Invalid, Span, limits};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MetricSettings {
-    /// The length of a window.
+    /// The length of a window, from 100ms to 24h. Windows are aligned to the epoch. After a change,
+    /// open windows close at their old length.
     pub window: Span,
-    /// How long after a window's end the broker may take an event that is still in time.
+    /// How long after its window's end an event may reach the broker and still be in time.
     pub grace: Span,
-    /// How long closed windows stay in the views.
+    /// How long closed windows stay in Redis, for the API and for rules. At least 1s.
     pub keep: Span,
-    /// How many of its slowest events a window names.
+    /// How many of its slowest events a window lists, up to 50.
     pub slowest: usize,
-    /// Patterns of the event types that get windows for each `ownerType`.
+    /// Patterns of the event types that get a series for each `ownerType`.
     pub by_owner_type: Vec<String>,
-    /// For each shard. Every owner type of a grouped event type counts as one.
+    /// The most series in one shard. Each owner type of a type in `by_owner_type` counts as one.
     pub max_event_types: usize,
-    /// For each shard.
+    /// The most open windows in one shard.
     pub max_open_windows: usize,
+    /// An objective: the share `target` of the events should take no longer than `threshold`.
     #[serde(rename = "objective")]
     pub objectives: Vec<Objective>,
 }
@@ -30,8 +32,11 @@ pub struct MetricSettings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Objective {
+    /// The event type. Each may have one objective.
     pub event_type: EventType,
+    /// The longest duration that counts as good.
     pub threshold: Span,
+    /// The share of events that should be good, between 0 and 1, such as 0.99.
     pub target: f64,
 }
 

@@ -18,16 +18,20 @@ const LONGEST_RUN: u32 = 1_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProbeSettings {
-    /// Where a URL from a registration may point. See [`Self::with_default_allow`] for `None`.
+    /// Up to 1,000 networks or IP addresses that a URL from a registration may reach, such as
+    /// `10.0.0.0/8`. The default is none, or `127.0.0.0/8` if Kafka is on loopback.
     #[serde(deserialize_with = "networks", skip_serializing_if = "Option::is_none")]
     pub allow: Option<Vec<IpNet>>,
+    /// The time between two probes, from 100ms to 1h.
     pub interval: Span,
+    /// The limit for a whole call, from the name lookup to the end of the body. From 10ms to 1m.
     pub timeout: Span,
-    /// Results in a row before the status gets worse.
+    /// The number of worse results in a row that make the status worse. From 1 to 1,000.
     pub failures: u32,
-    /// Results in a row before it gets better.
+    /// The number of better results in a row that make the status better. From 1 to 1,000.
     pub successes: u32,
-    /// The series to take from a metrics URL. With none, it is not called.
+    /// Up to 100 series to read from metrics URLs, by name without labels. With none, those URLs
+    /// are not called.
     pub gauges: Vec<GaugeName>,
 }
 
@@ -79,26 +83,38 @@ impl ProbeSettings {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dependency {
+    /// The name by which rules and dead letters refer to it.
     pub name: DependencyName,
+    /// A URL to `GET`, such as `https://pay.internal/health`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<String>,
+    /// A host and port to connect to, such as `mail.internal:25`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<String>,
+    /// A Redis server to `PING`, such as `redis://:secret@cache:6379`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redis: Option<String>,
+    /// A PostgreSQL database in which to run `SELECT 1`, such as
+    /// `postgres://weir:secret@db/orders`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub postgres: Option<String>,
+    /// Kafka brokers to ask for metadata, such as `kafka-1:9092,kafka-2:9092`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kafka: Option<String>,
+    /// The time between two probes, from 100ms to 1h.
     #[serde(default = "default::interval")]
     pub interval: Span,
+    /// The limit for a whole probe, from 10ms to 1m.
     #[serde(default = "default::timeout")]
     pub timeout: Span,
-    /// An answer that takes longer is `overloaded`.
+    /// A good answer that takes longer than this is `overloaded`. The time includes connecting and
+    /// logging in. It must be below `timeout`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slow: Option<Span>,
+    /// The number of worse results in a row that make the status worse. From 1 to 1,000.
     #[serde(default = "default::failures")]
     pub failures: u32,
+    /// The number of better results in a row that make the status better. From 1 to 1,000.
     #[serde(default = "default::successes")]
     pub successes: u32,
 }

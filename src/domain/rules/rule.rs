@@ -20,25 +20,35 @@ words! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// The name of the rule, unique among rules and policies.
     pub name: RuleName,
+    /// The exact name of the service that it acts on. The rule is idle until Weir knows that
+    /// service.
     pub service: ServiceName,
+    /// The queue that it acts on, and that signals such as `lag` refer to. The default is the whole
+    /// service.
     pub queue: Option<QueueName>,
+    /// The condition: up to 2,000 bytes, and 10 levels of brackets or arithmetic.
     pub when: Condition,
-    /// How long `when` must be true before the rule fires.
+    /// How long the condition must be true, without a break, before the rule fires.
     #[serde(default, rename = "for")]
     pub fire_after: Span,
-    /// How long `when` must be false before the rule lets go.
+    /// How long the condition must be false, without a break, before the rule releases.
     #[serde(default = "Rule::default_release_after", rename = "hold")]
     pub release_after: Span,
+    /// What the rule does while it fires.
     pub action: RuleAction,
+    /// Required for `scale`: the total of consumers over all instances, for the queue or for each
+    /// queue.
     pub consumers: Option<u32>,
-    /// The group of receivers that gets its alert as an alarm.
+    /// For `alert`: a group of receivers to which the alert is also delivered as an alarm.
     pub destination_group: Option<DestinationName>,
-    /// After so long a pause one consumer runs again, in case the pause starves the signal.
+    /// For `pause`: lets one consumer run after this long, in case the pause silences the rule's
+    /// own signal. By default the rule never does.
     pub try_after: Option<Span>,
-    /// How long that consumer runs before the pause returns.
+    /// How long that one consumer runs before the pause returns. The default is 30s.
     pub try_for: Option<Span>,
-    /// Whether it only publishes what it would do.
+    /// Publishes the rule's decisions, and commands nothing.
     #[serde(default)]
     pub dry_run: bool,
 }

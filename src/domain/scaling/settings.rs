@@ -9,26 +9,32 @@ use crate::events::{DependencyName, Invalid, Millis, QueueName, ServiceName, Spa
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Autoscale {
+    /// The name of the service.
     pub service: ServiceName,
+    /// The name of the queue, which needs a consumer group.
     pub queue: QueueName,
+    /// The smallest total of consumers. It may be 0.
     #[serde(default = "one")]
     pub min: u32,
-    /// The count of partitions limits it in any case.
+    /// The largest total of consumers. The number of partitions limits the total too.
     #[serde(default = "most")]
     pub max: u32,
-    /// How long a record may wait.
+    /// How long a record may wait. Keep it above four times the interval between commits.
     #[serde(default = "seconds::<30>")]
     pub target_age: Span,
-    /// How long a rebalance gets to end, and the time over which rates are taken.
+    /// How long Weir waits for a rebalance to end. It is also the time over which rates are taken.
     #[serde(default = "seconds::<10>")]
     pub settle: Span,
-    /// How long fewer consumers must have been enough.
+    /// How long fewer consumers must have been enough before Weir scales down.
     #[serde(default = "seconds::<60>")]
     pub down_after: Span,
-    /// Those whose failure makes it hold; unless given, all that the service names or reports.
+    /// The autoscaler does not act while one of these is down or overloaded. The default is all
+    /// that the service registers or reports.
     pub dependencies: Option<Vec<DependencyName>>,
-    /// For those who scale pods; unless given, what the instances run by their own count.
+    /// The consumers that one instance should run, from which `/api/v1/replicas` computes the
+    /// number of instances. The default is what the instances run by their own count.
     pub consumers_per_instance: Option<NonZeroU32>,
+    /// Publishes the autoscaler's decisions, and commands nothing.
     #[serde(default)]
     pub dry_run: bool,
 }

@@ -16,18 +16,26 @@ use crate::events::{DestinationName, Invalid, Priority, ReceiverName, Span, chec
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AlarmSettings {
-    /// Unless the alarm, its route or its group says otherwise.
+    /// The deadline of an alarm, unless the alarm, its route or its group sets one. From 1ms to
+    /// 24h.
     pub ttl: Span,
-    /// For alarms with no route, and for groups that name nobody.
+    /// The receivers, tried in order, of escalated alarms that have no route, or whose group has no
+    /// `escalate_to`.
     pub escalate_to: Vec<ReceiverName>,
-    /// How long after its end an alarm's resend is known as one.
+    /// How long after an alarm's end a resend is still dropped; at least until its TTL is over.
+    /// Keep it short if senders reuse their message ids.
     pub remember: Span,
-    /// How long an escalated alarm is still tried.
+    /// How long after its escalation an alarm is abandoned.
     pub give_up_after: Span,
-    /// Alarms that one shard holds undelivered, and as many that have ended.
+    /// The most undelivered alarms in one shard, and also the most ended ones that it remembers.
     pub max_alarms: NonZeroU32,
+    /// A webhook or a topic that accepts alarms. Give either `url` or `topic`.
     pub receiver: Vec<Receiver>,
+    /// A list of receivers, and how to use them.
     pub group: Vec<Group>,
+    /// Assigns alarms to a group. The first route that matches counts. Each of `signal_code`,
+    /// `sender` and `criteria` is one pattern or a list, in any case, and matches all alarms if it
+    /// is left out.
     pub route: Vec<Route>,
 }
 
@@ -50,16 +58,22 @@ impl Default for AlarmSettings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Receiver {
+    /// The name by which groups and rules refer to it.
     pub name: ReceiverName,
-    /// For a chat hook, the URL itself is the credential.
+    /// The URL to which Weir posts alarms.
     pub url: Option<Secret>,
+    /// The topic to which Weir writes alarms.
     pub topic: Option<String>,
+    /// The key that signs deliveries: `whsec_` followed by base64. Without it, deliveries are
+    /// unsigned.
     pub secret: Option<Secret>,
+    /// Further headers for each delivery.
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
+    /// The limit for one attempt, from 10ms to 5m.
     #[serde(default = "Receiver::timeout")]
     pub timeout: Span,
-    /// Deliveries under way, for each priority.
+    /// Deliveries in progress at once, over all nodes. Urgent and normal alarms each get this many.
     #[serde(default = "Receiver::concurrency")]
     pub concurrency: NonZeroU32,
 }
@@ -78,15 +92,23 @@ words! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
+    /// The name by which routes, rules and alarms refer to it.
     pub name: DestinationName,
+    /// Up to 32 receivers, in the order of preference.
     pub receivers: Vec<ReceiverName>,
+    /// `failover` delivers to the first receiver that accepts the alarm, and `all` to each of them.
     #[serde(default)]
     pub mode: Mode,
-    /// How many times its TTL an alarm gets before it is escalated.
+    /// How many times its TTL an alarm gets before it is escalated. The default is 1.
     pub rounds: Option<NonZeroU32>,
+    /// Further receivers for an escalated alarm, used in the same mode. The default is
+    /// `alarms.escalate_to`.
     #[serde(default)]
     pub escalate_to: Vec<ReceiverName>,
+    /// Urgent alarms have their own queue, and so pass any backlog of normal ones. The default is
+    /// `normal`.
     pub priority: Option<Priority>,
+    /// Replaces `alarms.ttl` for this group.
     pub ttl: Option<Span>,
 }
 

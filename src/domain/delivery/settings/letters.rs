@@ -14,22 +14,29 @@ use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LetterSettings {
-    /// Letters that one shard holds unsettled, and as many settled ids.
+    /// The most waiting and parked letters in one shard, and also the most settled ids that it
+    /// remembers. At the limit, new letters wait in Kafka.
     pub max_letters: NonZeroU32,
-    /// Of a letter's JSON. A larger one is kept as a pointer.
+    /// The largest letter as Weir stores it, up to 6 MiB. A larger one is parked as a pointer to
+    /// its record.
     pub max_bytes: NonZeroU32,
-    /// How long a settled id is known.
+    /// How long after its final outcome a letter's id is still recognised as a duplicate.
     pub remember: Span,
-    /// Attempts a second for each target, over all copies.
+    /// Attempts a second for each target, over all nodes. Letters with no target count by service.
     pub rate: NonZeroU32,
-    /// Attempts that are under way for each target.
+    /// Attempts in progress at once for each target, over all nodes.
     pub concurrency: NonZeroU32,
-    /// How long the rate takes to rise after an outage.
+    /// How long the rate takes to rise from 1% to all of `rate` after a target's outage or any
+    /// other hold.
     pub ramp: Span,
-    /// Further headers that hold credentials.
+    /// Further request headers that hold credentials. Weir removes them from each letter.
     pub strip_headers: Vec<String>,
+    /// A retry policy. It applies to the letters that match its `service`, `target`, `status` and
+    /// `exception`, or that name it. The policy named `default` applies to all letters.
     pub policy: BTreeMap<String, RetryPolicy>,
+    /// A system that letters call. `NAME` is the `target` of those letters.
     pub target: BTreeMap<DependencyName, Target>,
+    /// A dead-letter topic of another framework, whose records Weir adopts as letters.
     pub source: Vec<Source>,
 }
 
@@ -55,12 +62,16 @@ impl Default for LetterSettings {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
-    /// Weir calls nothing outside it.
+    /// For mode `http`: the base URL, with no user, password or query. Weir calls nothing outside
+    /// it.
     pub url: Option<Secret>,
+    /// Headers that Weir adds to each call, such as `Authorization`.
     pub headers: BTreeMap<String, Secret>,
-    /// For a target that wants the key under another name.
+    /// Another name for the header `Idempotency-Key`.
     pub idempotency_header: Option<String>,
+    /// Replaces `dead_letters.rate` for this target, in any mode.
     pub rate: Option<NonZeroU32>,
+    /// Replaces `dead_letters.concurrency` for this target, in any mode.
     pub concurrency: Option<NonZeroU32>,
 }
 
@@ -68,11 +79,15 @@ pub struct Target {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
+    /// The dead-letter topic. Weir reads it from its start, and never creates, writes or trims it.
     pub topic: String,
+    /// The service that the letters belong to. It need not be registered.
     pub service: ServiceName,
-    /// For records whose headers do not say.
+    /// The topic to which a record is replayed if its headers name none.
     pub origin_topic: Option<String>,
+    /// The letters' target. They wait while a dependency of this name is down.
     pub target: Option<DependencyName>,
+    /// A retry policy to apply, beside those that match.
     pub policy: Option<String>,
 }
 

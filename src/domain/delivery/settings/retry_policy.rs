@@ -28,24 +28,50 @@ words! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetryPolicy {
-    /// These four say which letters it is for.
+    /// Selects the letters of this service.
     service: Option<ServiceName>,
+    /// Selects the letters with this target.
     target: Option<DependencyName>,
+    /// Selects letters by their last failure: a status such as `503`, a class such as `"5xx"`, or
+    /// `"none"` for no answer. A single value needs no list.
     #[serde(deserialize_with = "statuses")]
     status: Vec<String>,
+    /// Selects letters by the class of their exception, with or without its package. `*` is a
+    /// wildcard.
     exception: Option<String>,
+    /// Replaces the verdict that Weir would give the failure.
     verdict: Option<Verdict>,
+    /// The most attempts, up to 100. The default is 20, which with the other defaults span about
+    /// eight hours.
     retries: Option<u32>,
+    /// The first wait, which doubles after each failure. The default is 1s.
     backoff: Option<Span>,
+    /// The longest wait. A `Retry-After` is honoured even if it is longer. The default is 1h.
     max_backoff: Option<Span>,
+    /// The most that is added to a wait at random, as a share of it from 0 to 1. The default is
+    /// 0.5.
     jitter: Option<f64>,
+    /// How long after its arrival or replay a letter is parked, time on hold included. The default
+    /// is 24h.
     deadline: Option<Span>,
+    /// The limit for one attempt, from 10ms to 1h. The default is 30s.
     timeout: Option<Span>,
+    /// Who makes an attempt: an instance of the service (`control`, the default), the consumers of
+    /// the record's topic (`topic`), or Weir itself (`http`).
     mode: Option<Mode>,
+    /// For mode `topic`: the topic to write to, in place of the record's own.
     topic: Option<String>,
+    /// For mode `control`: a topic of yours for the retry commands, in place of the service's own
+    /// control topic.
     control_topic: Option<String>,
+    /// Makes a letter wait until all earlier letters with its `orderKey` are settled. The default
+    /// is false.
     ordered: Option<bool>,
+    /// Retries a POST or PATCH that has no idempotency key and may have taken effect. The default
+    /// is false.
     retry_without_key: Option<bool>,
+    /// Replays parked letters when the service that has the target's name gets a ready instance of
+    /// a version not seen before. The default is false.
     replay_on_new_version: Option<bool>,
 }
 

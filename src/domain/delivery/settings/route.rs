@@ -13,15 +13,21 @@ use crate::events::{Alarm, DestinationName, Invalid, Priority, ReceiverName, Spa
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
+    /// Patterns for the alarm's `signalCode`.
     #[serde(default, deserialize_with = "lenient::texts")]
     signal_code: Option<Vec<String>>,
+    /// Patterns for the alarm's `senderId`.
     #[serde(default, alias = "sender_id", deserialize_with = "lenient::texts")]
     sender: Option<Vec<String>>,
+    /// Patterns for the alarm's `criteriaIndex`.
     #[serde(default, alias = "criteria_index", deserialize_with = "lenient::texts")]
     criteria: Option<Vec<String>>,
+    /// The group that gets the matching alarms.
     #[serde(alias = "destination_group")]
     group: DestinationName,
+    /// Replaces the group's priority.
     priority: Option<Priority>,
+    /// Replaces the group's TTL.
     ttl: Option<Span>,
 }
 
