@@ -40,8 +40,8 @@ lint-others:
 
 lint-rust:
 	dev/setup build
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features --features client -- -D warnings
 
 simulate:
@@ -68,8 +68,8 @@ bench-scale: release
 
 bench-api:
 	dev/setup build run
-	cargo bench --locked --bench api --no-run
-	dev/with-stack cargo bench --locked --bench api
+	cargo bench --locked --bench weir --no-run
+	dev/with-stack cargo bench --locked --bench weir -- api
 
 bench-clients:
 	$(MAKE) drivers PROFILE=--release
@@ -77,20 +77,20 @@ bench-clients:
 
 bench-control:
 	dev/setup build run
-	cargo bench --locked --bench control --no-run
-	dev/with-stack cargo bench --locked --bench control
+	cargo bench --locked --bench weir --no-run
+	dev/with-stack cargo bench --locked --bench weir -- control
 
 bench-metrics:
 	dev/setup build run
-	cargo bench --locked --bench metrics --no-run
-	dev/with-stack --registry cargo bench --locked --bench metrics -- $(ARGS)
+	cargo bench --locked --bench weir --no-run
+	dev/with-stack --registry cargo bench --locked --bench weir -- metrics $(ARGS)
 
 bench-lag:
 	dev/setup build run
-	cargo bench --locked --bench lag --no-run
-	WEIR_PEERS_DIR="$$(dev/peers)" dev/with-stack cargo bench --locked --bench lag -- $(PARTS)
+	cargo bench --locked --bench weir --no-run
+	WEIR_PEERS_DIR="$$(dev/peers)" dev/with-stack cargo bench --locked --bench weir -- lag $(PARTS)
 
 bench-deliveries:
 	dev/setup build run
-	cargo bench --locked --bench deliveries --no-run
-	dev/with-stack cargo bench --locked --bench deliveries -- $(ARGS)
+	cargo bench --locked --bench weir --no-run
+	dev/with-stack cargo bench --locked --bench weir -- deliveries $(ARGS)

@@ -42,7 +42,3 @@ pub use {cli::main_with, domain::policy};
 
 #[cfg(all(test, feature = "server"))]
 mod simulation;
-
-#[cfg(all(test, feature = "server"))]
-#[path = "../tests/support/mod.rs"]
-mod support;

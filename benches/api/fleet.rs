@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::support::harness::{Setup, Weir};
-use crate::support::kafka::create_topic;
+use weir_testkit::kafka::create_topic;
+use weir_testkit::weir::{Setup, Weir};
 
 pub const INSTANCES_EACH: usize = 10;
 const BEAT: Duration = Duration::from_secs(5);

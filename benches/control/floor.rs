@@ -9,9 +9,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use crate::support::kafka::{Sender, config, create_topic};
-use crate::support::overrides::send;
-use crate::support::{PATIENCE, unique};
+use crate::harness::overrides::send;
+use weir_testkit::kafka::{Sender, config, create_topic};
+use weir_testkit::{TIMEOUT, unique};
 
 pub struct Floor {
     sender: Sender,
@@ -41,7 +41,7 @@ impl Floor {
         let started = send(&self.sender, &self.first, &value);
         // A poll also returns for a rebalance, with no record.
         let record = loop {
-            assert!(started.elapsed() < PATIENCE, "no record crossed the hops");
+            assert!(started.elapsed() < TIMEOUT, "no record crossed the hops");
             if let Some(record) = self.reader.poll(Duration::from_secs(1)) {
                 break record.unwrap();
             }
@@ -93,7 +93,7 @@ fn hop(from: &str, to: &str, stop: &AtomicBool) {
         .set("delivery.report.only.error", "true")
         .create()
         .unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
+    producer.init_transactions(TIMEOUT).unwrap();
     while !stop.load(Ordering::Relaxed) {
         let Some(record) = consumer.poll(Duration::from_millis(250)) else { continue };
         let record = record.unwrap();
@@ -103,12 +103,12 @@ fn hop(from: &str, to: &str, stop: &AtomicBool) {
 
         producer.begin_transaction().unwrap();
         producer.send(BaseRecord::<(), _>::to(to).payload(record.payload().unwrap())).unwrap();
-        producer.send_offsets_to_transaction(&offsets, &member, PATIENCE).unwrap();
+        producer.send_offsets_to_transaction(&offsets, &member, TIMEOUT).unwrap();
         // With a record in flight, the commit would flush in steps of 100 ms.
         while producer.in_flight_count() > 0 {
             producer.poll(Duration::ZERO);
             thread::sleep(Duration::from_micros(20));
         }
-        producer.commit_transaction(PATIENCE).unwrap();
+        producer.commit_transaction(TIMEOUT).unwrap();
     }
 }

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::support::harness::{Setup, Weir};
-use crate::support::latency::{Latencies, paced};
-use crate::support::redis::Redis;
-use crate::support::target::{Reply, Target};
-use crate::support::usage::Usage;
-use crate::support::wait_until;
-use crate::verdict;
+use crate::harness::latency::{Latencies, paced};
+use crate::harness::usage::Usage;
+use crate::harness::verdict;
+use weir_testkit::redis::Redis;
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::wait_until;
+use weir_testkit::weir::{Setup, Weir};
 
 /// Weir with two receivers that check no signature. The second never hangs.
 struct Centre {

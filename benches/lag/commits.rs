@@ -4,8 +4,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use crate::support::kafka::brokers;
-use crate::support::{PATIENCE, wait_until};
+use weir_testkit::kafka::brokers;
+use weir_testkit::{TIMEOUT, wait_until};
 
 const OFFSET_COMMIT: i16 = 8;
 const VERSION: i16 = 2;
@@ -19,7 +19,7 @@ fn text(text: &str) -> Vec<u8> {
 impl Committer {
     pub fn connect() -> Self {
         let stream = TcpStream::connect(brokers()).expect("a stack with one broker");
-        stream.set_nodelay(true).and_then(|()| stream.set_read_timeout(Some(PATIENCE))).unwrap();
+        stream.set_nodelay(true).and_then(|()| stream.set_read_timeout(Some(TIMEOUT))).unwrap();
         Self(stream)
     }
 

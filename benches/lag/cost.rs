@@ -7,13 +7,13 @@ use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 
-use crate::commits::Committer;
-use crate::stage::{EverySecond, pass};
-use crate::support::kafka::{Sender, admin, block_on, config, create_topic};
-use crate::support::usage::Usage;
-use crate::support::{PATIENCE, setting, unique};
-use crate::tools::{Kind, Sweeps, Tool};
-use crate::yes_or_no;
+use super::commits::Committer;
+use super::stage::{EverySecond, pass};
+use super::tools::{Kind, Sweeps, Tool};
+use crate::harness::usage::Usage;
+use crate::harness::verdict;
+use weir_testkit::kafka::{Sender, admin, block_on, config, create_topic};
+use weir_testkit::{TIMEOUT, setting, unique};
 
 const PARTITIONS: i32 = 10;
 const GROUPS_PER_TOPIC: usize = 10;
@@ -41,7 +41,7 @@ impl Load {
         topics.iter().for_each(|topic| create_topic(topic, PARTITIONS, &[]));
         // A new broker makes its topic for commits when a client first looks for a coordinator.
         let client: BaseConsumer = config().set("group.id", &family).create().unwrap();
-        client.committed(PATIENCE).ok();
+        client.committed(TIMEOUT).ok();
 
         let end = Arc::new(AtomicI64::new(0));
         let sender = Sender(config().set("linger.ms", "50").create().unwrap());
@@ -125,15 +125,15 @@ pub fn compare(peers: &[Kind]) {
 
     let (weir, tenth, peers) = (&large[0], &small[0], &large[2..]);
     let is_quick = weir.sweeps.as_ref().is_some_and(|it| it.count > 0.0 && it.quick == it.count);
-    println!("every sweep of 1,000 groups within 1 s: {}", yes_or_no(is_quick));
+    println!("every sweep of 1,000 groups within 1 s: {}", verdict(is_quick));
     let against = |name: &str, figure: fn(&Cost) -> f64| {
         let best = peers.iter().map(figure).reduce(f64::min);
-        let verdict = best.map_or("no peer ran", |best| yes_or_no(figure(weir) <= best));
+        let verdict = best.map_or("no peer ran", |best| verdict(figure(weir) <= best));
         println!("no more {name} than the better peer: {verdict}");
         let growth = figure(weir) / figure(tenth);
         println!(
             "{name} at most tenfold from 100 groups, {growth:.1}: {}",
-            yes_or_no(growth <= 10.0)
+            verdict(growth <= 10.0)
         );
     };
     against("CPU", |cost| cost.cpu);

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use rdkafka::admin::AdminOptions;
 use rdkafka::producer::Producer;
 
-use crate::answer::Answer;
-use crate::commits::Committer;
-use crate::stage::{Stage, pass};
-use crate::support::kafka::{admin, block_on, brokers};
-use crate::support::{PATIENCE, wait_until};
-use crate::tools::Tool;
+use super::answer::Answer;
+use super::commits::Committer;
+use super::stage::{Stage, pass};
+use super::tools::Tool;
+use weir_testkit::kafka::{admin, block_on, brokers};
+use weir_testkit::{TIMEOUT, wait_until};
 
 /// Seconds in which every tool sees a change, with a list of topics and groups every 5 s.
 const SETTLE: u64 = 12;
@@ -122,7 +122,7 @@ fn ordinary(name: &str, tools: &[Tool]) -> Marks {
 
 fn marker(name: &str, tools: &[Tool]) -> Marks {
     let stage = Stage::new(name, 1);
-    stage.transaction(3).commit_transaction(PATIENCE).unwrap();
+    stage.transaction(3).commit_transaction(TIMEOUT).unwrap();
     let _worker = stage.worker(3, 0);
     pass(SETTLE);
     judge(name, tools, |it| Some(it.lag == Some(0)))
@@ -137,7 +137,7 @@ fn open_transaction(name: &str, tools: &[Tool]) -> Marks {
         Some(false) => Some(false),
         _ => it.held.map(|held| held == 7),
     });
-    open.abort_transaction(PATIENCE).unwrap();
+    open.abort_transaction(TIMEOUT).unwrap();
     marks
 }
 
@@ -155,7 +155,7 @@ fn retention(name: &str, tools: &[Tool]) -> Marks {
     let (stage, admin) = (Stage::new(name, 1), admin());
     let _worker = stage.worker(2, 0);
     stage.produce_aged(0, 10, 3);
-    wait_until("retention", || admin.inner().fetch_watermarks(name, 0, PATIENCE) == Ok((10, 10)));
+    wait_until("retention", || admin.inner().fetch_watermarks(name, 0, TIMEOUT) == Ok((10, 10)));
     stage.produce(0, 3);
     pass(SETTLE);
     judge(name, tools, |it| Some(it.lag == Some(3) && it.lost.is_none_or(|lost| lost == 8)))
@@ -301,7 +301,7 @@ pub fn throwaway_groups(family: &str, tools: &[Tool]) -> Row {
         (mark, format!("holds {held} groups; the live one: {live}"))
     });
     let marks = marks.collect();
-    crate::cost::remove(&[], &groups);
+    super::cost::remove(&[], &groups);
     Row {
         situation: "3,000 throwaway groups",
         criterion: "holds fewer, and still has a live group's lag 3; no limit is not offered",

@@ -9,8 +9,8 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, FutureRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::support::kafka::{Sender, config, create_topic};
-use crate::support::{PATIENCE, now_ms, wait_until};
+use weir_testkit::kafka::{Sender, config, create_topic};
+use weir_testkit::{TIMEOUT, now_ms, wait_until};
 
 pub fn pass(seconds: u64) {
     std::thread::sleep(Duration::from_secs(seconds));
@@ -69,10 +69,10 @@ impl Stage {
         let mut config = config();
         config.set("transactional.id", &self.name).set("transaction.timeout.ms", "300000");
         let producer: BaseProducer = config.create().unwrap();
-        producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap();
+        producer.init_transactions(TIMEOUT).and_then(|()| producer.begin_transaction()).unwrap();
         let record = || BaseRecord::<(), _>::to(&self.name).partition(0).payload("work");
         (0..count).for_each(|_| producer.send(record()).unwrap());
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
         producer
     }
 

@@ -3,8 +3,8 @@
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
-use crate::stage::{Stage, pass};
-use crate::tools::Tool;
+use super::stage::{Stage, pass};
+use super::tools::Tool;
 
 /// Seconds of healthy work first, which fill Burrow's window of ten commits.
 const HEALTHY: i64 = 18;

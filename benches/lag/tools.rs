@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::answer::{Answer, values};
-use crate::stage::EverySecond;
-use crate::support::harness::{Setup, Weir};
-use crate::support::kafka::{block_on, brokers};
-use crate::support::process::{Process, free_port};
-use crate::support::{PATIENCE, wait_until};
+use super::answer::{Answer, values};
+use super::stage::EverySecond;
+use weir_testkit::kafka::{block_on, brokers};
+use weir_testkit::process::{Process, free_port};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{TIMEOUT, wait_until};
 
 /// Both peers default to an older protocol, and know this one.
 const KAFKA_VERSION: &str = "3.6.0";
@@ -66,7 +66,7 @@ pub struct Tool {
 /// The body, whatever the code. Empty if nobody answered.
 fn get(url: &str) -> String {
     static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
-        let builder = reqwest::Client::builder().pool_max_idle_per_host(0).timeout(PATIENCE);
+        let builder = reqwest::Client::builder().pool_max_idle_per_host(0).timeout(TIMEOUT);
         builder.no_proxy().build().unwrap()
     });
     block_on(async { HTTP.get(url).send().await?.text().await }).unwrap_or_default()

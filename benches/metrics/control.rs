@@ -7,15 +7,15 @@ use rdkafka::consumer::BaseConsumer;
 use serde_json::json;
 use weir::events::Control;
 
-use crate::input::Input;
-use crate::measure::{Bench, Figures};
-use crate::subject::Subject;
-use crate::support::PATIENCE;
-use crate::support::harness::Setup;
-use crate::support::kafka::Sender;
-use crate::support::latency::{Latencies, random_gap};
-use crate::support::overrides::send;
-use crate::totals::follow;
+use super::input::Input;
+use super::measure::{Bench, Figures};
+use super::subject::Subject;
+use super::totals::follow;
+use crate::harness::latency::{Latencies, random_gap};
+use crate::harness::overrides::send;
+use weir_testkit::TIMEOUT;
+use weir_testkit::kafka::Sender;
+use weir_testkit::weir::Setup;
 
 /// The fewest of which the 99th percentile is judged.
 pub const SAMPLES: usize = 200;
@@ -73,8 +73,8 @@ impl Probe {
         let order = json!({"command": command, "service": "orders"}).to_string();
         let started = send(&self.sender, &self.overrides, &order);
         loop {
-            assert!(started.elapsed() < PATIENCE, "no control record followed {order}");
-            let Some(Ok(record)) = self.control.poll(PATIENCE) else { continue };
+            assert!(started.elapsed() < TIMEOUT, "no control record followed {order}");
+            let Some(Ok(record)) = self.control.poll(TIMEOUT) else { continue };
             let control: Control = serde_json::from_slice(record.payload().unwrap()).unwrap();
             if control.paused == self.paused {
                 return started.elapsed();

@@ -8,21 +8,19 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use weir::events::Metric;
 
-use crate::input::{Format, Input, MARKER, PARTITIONS, schema};
-use crate::measure::{Bench, Figures};
-use crate::support::kafka::config;
-use crate::support::process::Process;
-use crate::support::{PATIENCE, unique};
-
-/// The variable that makes this program the floor, and says what to read.
-pub const ORDER: &str = "WEIR_BENCH_FLOOR";
+use super::input::{Format, Input, MARKER, PARTITIONS, schema};
+use super::measure::{Bench, Figures};
+use weir_testkit::kafka::config;
+use weir_testkit::process::Process;
+use weir_testkit::{TIMEOUT, unique};
 
 pub fn measure(bench: &Bench, input: &Input) -> Figures {
     let order = serde_json::to_string(&(&input.topic, input.format, input.events)).unwrap();
     let sum: f64 = input.totals.values().map(|total| total.duration).sum();
     bench.repeat(|| {
-        let floor =
-            Process::spawn(Command::new(std::env::current_exe().unwrap()).env(ORDER, &order));
+        let floor = Process::spawn(
+            Command::new(std::env::current_exe().unwrap()).args(["metrics-floor", &order]),
+        );
         let name = format!("floor, {}", input.format.name());
         bench.time(&name, floor.id(), input.events, || floor.expect_log(&done(sum)))
     })
@@ -65,7 +63,7 @@ pub fn serve(order: &str) {
     }
     println!("{}", done(sum));
     // Its memory can be read only while it lives.
-    std::thread::sleep(PATIENCE);
+    std::thread::sleep(TIMEOUT);
 }
 
 fn done(sum: f64) -> String {

@@ -14,10 +14,10 @@ use serde_avro_fast::ser::SerializerConfig;
 use serde_json::{Value, json};
 use weir::events::Metric;
 
-use crate::subject::remove_topics;
-use crate::support::kafka::{block_on, config};
-use crate::support::{PATIENCE, now_ms, stack_variable};
-use crate::totals::{Total, Totals};
+use super::subject::remove_topics;
+use super::totals::{Total, Totals};
+use weir_testkit::kafka::{block_on, config};
+use weir_testkit::{TIMEOUT, now_ms, stack_variable};
 
 pub const PARTITIONS: i32 = 12;
 /// The length of a window, and of its grace too.
@@ -92,8 +92,8 @@ impl Input {
             send(&producer, &topic, (number % PARTITIONS as u64) as i32, &value);
         }
         let due_at = (now_ms() / WINDOW_MS + 2) * WINDOW_MS;
-        producer.flush(PATIENCE).unwrap();
-        let end = |at| producer.client().fetch_watermarks(&topic, at, PATIENCE).unwrap().1 as u64;
+        producer.flush(TIMEOUT).unwrap();
+        let end = |at| producer.client().fetch_watermarks(&topic, at, TIMEOUT).unwrap().1 as u64;
         assert_eq!((0..PARTITIONS).map(end).sum::<u64>(), events, "records in {topic}");
         Self { topic, format, events, totals: types.into_iter().zip(totals).collect(), due_at }
     }
@@ -109,7 +109,7 @@ impl Input {
         let (input, producer) = (self.due(), producer());
         let marker = json!({"eventType": MARKER, "timestamp": now_ms()}).to_string();
         (0..PARTITIONS).for_each(|at| send(&producer, &input.topic, at, marker.as_bytes()));
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
         input
     }
 }

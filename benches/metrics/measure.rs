@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::usage::Usage;
+use crate::harness::usage::Usage;
 
 /// A run that takes longer than this is steady enough not to be repeated.
 const SHORT: Duration = Duration::from_secs(20);

@@ -5,12 +5,12 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::input::{Format, Input, PARTITIONS};
-use crate::measure::{Bench, Figures};
-use crate::subject::remove_topics;
-use crate::support::kafka::{brokers, create_topic};
-use crate::support::unique;
-use crate::totals::await_windows;
+use super::input::{Format, Input, PARTITIONS};
+use super::measure::{Bench, Figures};
+use super::subject::remove_topics;
+use super::totals::await_windows;
+use weir_testkit::kafka::{brokers, create_topic};
+use weir_testkit::unique;
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/streams");
 const WARM_UP_EVENTS: u64 = 1_000_000;

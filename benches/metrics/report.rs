@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use crate::control::{Backlog, SAMPLES};
-use crate::measure::Figures;
+use super::control::{Backlog, SAMPLES};
+use super::measure::Figures;
 
 /// What "flat" allows for ten times the events.
 const FLAT: f64 = 1.25;

@@ -3,12 +3,12 @@
 use rdkafka::admin::AdminOptions;
 use redis::Commands;
 
-use crate::input::{Input, WINDOW_MS};
-use crate::measure::{Bench, Figures};
-use crate::support::harness::{Setup, Weir};
-use crate::support::kafka::{admin, block_on};
-use crate::support::{PATIENCE, stack_variable, wait_until};
-use crate::totals::await_windows;
+use super::input::{Input, WINDOW_MS};
+use super::measure::{Bench, Figures};
+use super::totals::await_windows;
+use weir_testkit::kafka::{admin, block_on};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{TIMEOUT, stack_variable, wait_until};
 
 pub struct Subject(pub Setup);
 
@@ -43,7 +43,7 @@ impl Subject {
     pub fn forget(&self, mut weir: Weir) {
         assert!(weir.terminate().success());
         let (own, admin) = (self.0.topic(""), admin());
-        let groups = admin.inner().fetch_group_list(None, PATIENCE).unwrap();
+        let groups = admin.inner().fetch_group_list(None, TIMEOUT).unwrap();
         for group in groups.groups().iter().filter(|group| group.name().starts_with(&own)) {
             wait_until(&format!("{} to be empty", group.name()), || {
                 block_on(admin.delete_groups(&[group.name()], &AdminOptions::new())).unwrap()[0]
@@ -63,7 +63,7 @@ impl Subject {
 pub fn remove_topics(chosen: impl Fn(&str) -> bool) {
     let admin = admin();
     wait_until("topics to be deleted", || {
-        let metadata = admin.inner().fetch_metadata(None, PATIENCE).unwrap();
+        let metadata = admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
         let names = metadata.topics().iter().map(|topic| topic.name());
         let left: Vec<_> = names.filter(|name| chosen(name)).collect();
         if !left.is_empty() {

@@ -7,9 +7,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use weir::events::MetricWindow;
 
-use crate::input::{Input, MARKER, STEPS};
-use crate::support::kafka::config;
-use crate::support::{PATIENCE, unique, wait_for};
+use super::input::{Input, MARKER, STEPS};
+use weir_testkit::kafka::config;
+use weir_testkit::{TIMEOUT, unique, wait_for};
 
 /// A job that is slower than this, in events per second, is taken to have lost some.
 const SLOWEST: u64 = 20_000;
@@ -38,7 +38,7 @@ pub fn follow(topic: &str) -> BaseConsumer {
     config.set("group.id", unique("follow")).set("enable.auto.commit", "false");
     let consumer: BaseConsumer = config.set("isolation.level", "read_committed").create().unwrap();
     let partitions = wait_for(topic, || {
-        let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).ok()?;
+        let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT).ok()?;
         Some(metadata.topics()[0].partitions().len() as i32).filter(|count| *count > 0)
     });
     let mut all = TopicPartitionList::new();
@@ -50,7 +50,7 @@ pub fn follow(topic: &str) -> BaseConsumer {
 
 /// Returns as soon as `output` holds every event, and fails unless counts and sums are exact.
 pub fn await_windows(output: &str, input: &Input) {
-    let deadline = Instant::now() + PATIENCE + Duration::from_secs(input.events / SLOWEST);
+    let deadline = Instant::now() + TIMEOUT + Duration::from_secs(input.events / SLOWEST);
     let (consumer, mut totals, mut seen) = (follow(output), Totals::new(), 0);
     while seen < input.events {
         assert!(Instant::now() < deadline, "{output} has only {seen} of {} events", input.events);

@@ -10,9 +10,9 @@ use rdkafka::producer::FutureRecord;
 use serde_json::json;
 use weir::client::Queue;
 
-use crate::support::kafka::Sender;
-use crate::support::wait_until;
 use crate::world::{PARTITIONS, World, number, paused, running};
+use weir_testkit::kafka::Sender;
+use weir_testkit::wait_until;
 
 /// A queue in which record 8, the third of partition 0, fails or panics until it is mended.
 fn poisoned(world: &World) -> (Queue, Arc<AtomicU32>, Arc<AtomicBool>) {
@@ -85,7 +85,7 @@ fn a_handler_sees_the_whole_record_also_when_it_is_retried() {
     );
     let view = (Some(b"k"), None::<()>, true, [("trace", Some(b"t-1"))]);
     for _ in 0..2 {
-        let seen = views.recv_timeout(crate::support::PATIENCE).unwrap();
+        let seen = views.recv_timeout(weir_testkit::TIMEOUT).unwrap();
         assert_eq!(seen, format!("{topic}[2]@0 {view:?}"));
     }
 }

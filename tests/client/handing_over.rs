@@ -15,9 +15,9 @@ use serde_json::json;
 use weir::client::{Failure, Letter, Queue, SendError};
 use weir::events::{DeadLetter, KafkaRecord, Request, Verdict, parse_event};
 
-use crate::support::kafka::{self, Sender};
-use crate::support::{PATIENCE, wait_until};
 use crate::world::{World, number, paused, running};
+use weir_testkit::kafka::{self, Sender};
+use weir_testkit::{TIMEOUT, wait_until};
 
 const SOON: Duration = Duration::from_millis(5);
 
@@ -195,7 +195,7 @@ fn a_subscriber_gets_the_committed_outcomes_of_its_own_letters_also_from_while_i
         }))
     };
     let aborted = world.begin("outcomes", 0, "orders", outcome("letter", "orders", "aborted"));
-    aborted.abort_transaction(PATIENCE).unwrap();
+    aborted.abort_transaction(TIMEOUT).unwrap();
     sender.send(&topic, "garbled");
     for (kind, service, id) in
         [("letter", "billing", "theirs"), ("alarm", "orders", "fire"), ("letter", "orders", "1")]
@@ -203,10 +203,10 @@ fn a_subscriber_gets_the_committed_outcomes_of_its_own_letters_also_from_while_i
         sender.send(&topic, outcome(kind, service, id).to_string());
     }
     let client = subscribe();
-    assert_eq!(outcomes.recv_timeout(PATIENCE).unwrap(), "c-1");
+    assert_eq!(outcomes.recv_timeout(TIMEOUT).unwrap(), "c-1");
     world.stop(&client);
 
     sender.send(&topic, outcome("letter", "orders", "2").to_string());
     let _client = subscribe();
-    assert_eq!(outcomes.recv_timeout(PATIENCE).unwrap(), "c-2");
+    assert_eq!(outcomes.recv_timeout(TIMEOUT).unwrap(), "c-2");
 }

@@ -1,8 +1,5 @@
 //! The Rust client against real Kafka. Each test plays Weir and writes its own control records.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod consuming;
 mod handing_over;
 mod obeying;

@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use weir::client::Queue;
 
-use crate::support::wait_until;
 use crate::world::{World, control, paused, running};
+use weir_testkit::wait_until;
 
 #[test]
 fn pausing_under_load_stops_handlers_commits_and_neither_skips_nor_repeats() {

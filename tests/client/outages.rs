@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::kafka;
-use crate::support::relay::Relay;
 use crate::world::{World, paused, running};
+use weir_testkit::kafka;
+use weir_testkit::relay::Relay;
 
 #[test]
 fn started_before_kafka_it_registers_and_consumes_when_kafka_comes() {
@@ -55,8 +55,7 @@ fn shutdown_ends_while_kafka_is_away() {
     let client = world.start(builder.shutdown_timeout(Duration::from_secs(1)).queue(world.queue()));
     world.expect_all();
     relay.cut();
-    let shutdown =
-        async { tokio::time::timeout(crate::support::PATIENCE, client.shutdown()).await };
+    let shutdown = async { tokio::time::timeout(weir_testkit::TIMEOUT, client.shutdown()).await };
     assert!(world.runtime.block_on(shutdown).is_ok());
 }
 

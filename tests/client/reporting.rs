@@ -7,8 +7,8 @@ use serde_json::json;
 use weir::client::Client;
 use weir::events::{DependencyStatus, Heartbeat, limits, parse_event};
 
-use crate::support::process::Process;
 use crate::world::{World, paused};
+use weir_testkit::process::Process;
 
 #[test]
 fn the_registration_says_all_that_the_builder_was_told() {
@@ -33,7 +33,7 @@ fn a_pod_takes_its_url_prefix_and_id_from_its_environment() {
     if std::env::var_os("PLAY_THE_POD").is_some() {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let _client = runtime.block_on(Client::builder("orders").port(8081).start()).unwrap();
-        return std::thread::sleep(crate::support::PATIENCE);
+        return std::thread::sleep(weir_testkit::TIMEOUT);
     }
     let world = World::new();
     for (ip, url) in [("127.0.0.1", "http://127.0.0.1:8081"), ("::1", "http://[::1]:8081")] {

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use weir::client::{Builder, Client, Failure, Obey, Queue};
 
-use crate::support::kafka::{self, Sender};
-use crate::support::{PATIENCE, now_ms, wait_until};
 use crate::world::{World, paused};
+use weir_testkit::kafka::{self, Sender};
+use weir_testkit::{TIMEOUT, now_ms, wait_until};
 
 /// The topic of the service's retry commands, without the prefix.
 const COMMANDS: &str = "control.orders";
@@ -86,7 +86,7 @@ fn only_its_own_new_and_timely_commands_are_run_each_once_and_every_end_is_repor
     let builder = world.builder("a").retry_concurrency(1).on_retry(async move |retry| {
         own.lock().unwrap().push(format!("{}#{}", retry.id, retry.attempt));
         match retry.id.as_str() {
-            "busy" => Err(Failure::status(429, "slow down").retry_after(PATIENCE).into()),
+            "busy" => Err(Failure::status(429, "slow down").retry_after(TIMEOUT).into()),
             "bug" => panic!("a bug"),
             "hangs" => std::future::pending().await,
             _ => Ok(()),
@@ -104,7 +104,7 @@ fn only_its_own_new_and_timely_commands_are_run_each_once_and_every_end_is_repor
     world.write(COMMANDS, 0, "orders/retry/fine", None);
     world.write(COMMANDS, 0, "orders/retry/garbled", Some("{\"command\":"));
     let aborted = world.begin(COMMANDS, 0, "orders/retry/aborted", command("aborted", json!({})));
-    aborted.abort_transaction(PATIENCE).unwrap();
+    aborted.abort_transaction(TIMEOUT).unwrap();
     ask(&world, command("late", json!({"deadline": now_ms() - 1})));
     ask(&world, command("unreadable", json!({"letter": {}})));
     ask(&world, command("busy", json!({"deadline": i64::MAX})));
@@ -260,7 +260,7 @@ fn a_topic_of_its_own_is_read_in_every_partition_though_it_is_made_or_grows_late
     let (admin, more) = (kafka::admin(), NewPartitions::new(&topic, 3));
     kafka::block_on(admin.create_partitions([&more], &AdminOptions::new())).unwrap();
     wait_until("the new partition", || {
-        sender.0.client().fetch_metadata(Some(&topic), PATIENCE).is_ok()
+        sender.0.client().fetch_metadata(Some(&topic), TIMEOUT).is_ok()
             && sender.0.client().fetch_watermarks(&topic, 2, Duration::from_secs(1)).is_ok()
     });
     ask_on(2);

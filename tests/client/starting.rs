@@ -7,8 +7,8 @@ use serde_json::json;
 use weir::client::{Builder, Client, Obey, Queue};
 use weir::events::InstanceStatus;
 
-use crate::support::PATIENCE;
 use crate::world::{World, control, paused, running};
+use weir_testkit::TIMEOUT;
 
 const SHORT: Duration = Duration::from_millis(300);
 
@@ -19,8 +19,8 @@ fn a_service_that_starts_paused_consumes_nothing_and_acts_on_no_history() {
     for generation in 1..50 {
         world.command(control(generation, json!({"instances": {"a": 3}})));
     }
-    world.begin_command("orders", paused(50)).commit_transaction(PATIENCE).unwrap();
-    world.begin_command("orders", running(51)).abort_transaction(PATIENCE).unwrap();
+    world.begin_command("orders", paused(50)).commit_transaction(TIMEOUT).unwrap();
+    world.begin_command("orders", running(51)).abort_transaction(TIMEOUT).unwrap();
 
     let client = world.run("a", world.queue());
     let first = world.until(&client, |applied| applied.generation().is_some());
@@ -45,7 +45,7 @@ fn a_pause_behind_an_open_transaction_is_waited_for() {
     world.pass_beats(12);
     assert_eq!(client.applied().status, InstanceStatus::Starting);
 
-    open.commit_transaction(PATIENCE).unwrap();
+    open.commit_transaction(TIMEOUT).unwrap();
     assert!(world.applied(&client, 2).paused("work"));
     assert_eq!(world.seen.count(), 0);
 }
@@ -67,7 +67,7 @@ fn past_the_timeout_it_still_holds_and_says_why() {
     world.pass_beats(5);
     assert_eq!((client.applied().consumers("work"), client.applied().generation()), (0, None));
 
-    open.commit_transaction(PATIENCE).unwrap();
+    open.commit_transaction(TIMEOUT).unwrap();
     let applied = world.applied(&client, 2);
     assert_eq!((applied.paused("work"), applied.problem, world.seen.count()), (true, None, 0));
 }

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use weir::client::{Applied, Builder, Client, HandlerError, Queue, Record};
 
-use crate::support::kafka::{self, Sender, Tail};
-use crate::support::{PATIENCE, unique, wait_until};
+use weir_testkit::kafka::{self, Sender, Tail};
+use weir_testkit::{TIMEOUT, unique, wait_until};
 
 pub const PARTITIONS: i32 = 4;
 
@@ -108,7 +108,7 @@ impl World {
             .brokers(kafka::brokers())
             .prefix(&self.prefix)
             .heartbeat_interval(Duration::from_millis(200))
-            .control_timeout(PATIENCE * 2)
+            .control_timeout(TIMEOUT * 2)
     }
 
     pub fn queue_with(
@@ -149,7 +149,7 @@ impl World {
 
     #[track_caller]
     pub fn until(&self, client: &Client, condition: impl FnMut(&Applied) -> bool) -> Applied {
-        let waiting = async { tokio::time::timeout(PATIENCE, client.wait_until(condition)).await };
+        let waiting = async { tokio::time::timeout(TIMEOUT, client.wait_until(condition)).await };
         let applied = self.runtime.block_on(waiting);
         assert!(applied.is_ok(), "timed out at {:?}", client.applied());
         applied.unwrap()
@@ -184,11 +184,11 @@ impl World {
         let mut config = kafka::config();
         let producer: FutureProducer =
             config.set("transactional.id", unique("tx")).create().unwrap();
-        producer.init_transactions(PATIENCE).unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
         producer.begin_transaction().unwrap();
         let (topic, value) = (self.topic(topic), value.to_string());
         let record = FutureRecord::to(&topic).partition(partition).key(key).payload(&value);
-        self.runtime.block_on(producer.send(record, PATIENCE)).unwrap();
+        self.runtime.block_on(producer.send(record, TIMEOUT)).unwrap();
         producer
     }
 
@@ -229,7 +229,7 @@ impl World {
     /// The group's commit on each partition, or 0.
     pub fn commits(&self) -> Vec<i64> {
         let (consumer, list) = self.group();
-        let list = consumer.committed_offsets(list, PATIENCE).unwrap();
+        let list = consumer.committed_offsets(list, TIMEOUT).unwrap();
         let offset = |offset| if let Offset::Offset(offset) = offset { offset } else { 0 };
         list.elements().iter().map(|entry| offset(entry.offset())).collect()
     }
@@ -242,8 +242,8 @@ impl World {
     #[track_caller]
     pub fn expect_members(&self, count: usize) -> BTreeSet<String> {
         let admin = kafka::admin();
-        crate::support::wait_for(&format!("{count} members"), || {
-            let list = admin.inner().fetch_group_list(Some(&self.prefix), PATIENCE).ok()?;
+        weir_testkit::wait_for(&format!("{count} members"), || {
+            let list = admin.inner().fetch_group_list(Some(&self.prefix), TIMEOUT).ok()?;
             let group = list.groups().first()?;
             match (group.state(), count) {
                 ("Empty", 0) => Some(BTreeSet::new()),
@@ -260,8 +260,7 @@ impl World {
         let mut beats = self.tail("heartbeats");
         let admin = kafka::admin();
         let topic = self.topic("heartbeats");
-        let end =
-            |partition| admin.inner().fetch_watermarks(&topic, partition, PATIENCE).unwrap().1;
+        let end = |partition| admin.inner().fetch_watermarks(&topic, partition, TIMEOUT).unwrap().1;
         let before = (0..3).map(end).sum::<i64>() as usize;
         wait_until("more heartbeats", || beats.seen().len() >= before + count);
     }

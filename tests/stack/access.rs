@@ -8,11 +8,11 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::harness::{HTTP, Setup, Weir, program};
-use crate::support::kafka::block_on;
-use crate::support::process::{Process, free_port};
-use crate::support::{unique, wait_until};
 use crate::trying::says;
+use weir_testkit::kafka::block_on;
+use weir_testkit::process::{Process, free_port};
+use weir_testkit::weir::{HTTP, Setup, Weir, program};
+use weir_testkit::{unique, wait_until};
 
 pub const OPERATOR: &str = "operator-0123456789abcdef";
 const VIEWER: &str = "viewer-0123456789abcdef";

@@ -5,13 +5,13 @@ use rdkafka::producer::FutureRecord;
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
 use crate::metrics::{QUICK, counted};
-use crate::support::kafka::{Sender, admin, block_on, create_topic, delete_topic};
-use crate::support::{PATIENCE, wait_for, wait_until};
+use weir_testkit::kafka::{Sender, admin, block_on, create_topic, delete_topic};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{TIMEOUT, wait_for, wait_until};
 
 fn count(topic: &str) -> usize {
-    admin().inner().fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len()
+    admin().inner().fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions().len()
 }
 
 /// Gives the number of the new partition.

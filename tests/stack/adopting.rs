@@ -14,10 +14,10 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::Setup;
-use crate::support::kafka::{self, Sender, admin, block_on, create_topic, delete_topic, holds};
-use crate::support::process::Process;
-use crate::support::{unique, wait_for};
+use weir_testkit::kafka::{self, Sender, admin, block_on, create_topic, delete_topic, holds};
+use weir_testkit::process::Process;
+use weir_testkit::weir::Setup;
+use weir_testkit::{unique, wait_for};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -41,7 +41,7 @@ impl Raw {
             all.insert(Header { key, value: value.as_ref() })
         });
         let record = FutureRecord::to(topic).partition(partition).headers(headers);
-        let record = record.timestamp(crate::support::now_ms() - 2 * 86_400_000);
+        let record = record.timestamp(weir_testkit::now_ms() - 2 * 86_400_000);
         let (key, payload) = (self.key.as_deref(), self.value.as_deref());
         Sender::new().send_all([FutureRecord { key, payload, ..record }]);
     }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::create_topic;
-use crate::support::target::{Reply, Target};
 use crate::trying::says;
+use weir_testkit::kafka::create_topic;
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::weir::{Setup, Weir};
 
 /// Signal `FA` goes to `north` and then `south`, which both hang. Signal `OK` goes straight to
 /// `desk`, which also takes escalations. Ids are forgotten soon.

@@ -5,11 +5,11 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::Setup;
-use crate::support::kafka::{Tail, create_topic};
-use crate::support::redis::Redis;
-use crate::support::target::{Call, Reply, Target};
-use crate::support::{avro, wait_for};
+use weir_testkit::kafka::{Tail, create_topic};
+use weir_testkit::redis::Redis;
+use weir_testkit::target::{Call, Reply, Target};
+use weir_testkit::weir::Setup;
+use weir_testkit::{avro, wait_for};
 
 const SECRET: &str = "whsec_d2VpciB0ZXN0cyBzaWduIHdpdGggdGhpcyBrZXk=";
 
@@ -142,10 +142,10 @@ fn the_job_of_a_dead_copy_is_reclaimed_by_another() {
 
 #[test]
 fn through_failing_receivers_kills_and_flushes_every_alarm_arrives() {
-    crate::floods::alarms(2_000, &Redis::single());
+    weir_testkit::floods::alarms(2_000, &Redis::single());
 }
 
 #[test]
 fn through_failing_receivers_kills_and_flushes_every_alarm_arrives_on_a_cluster() {
-    crate::floods::alarms(500, &Redis::cluster());
+    weir_testkit::floods::alarms(500, &Redis::cluster());
 }

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use weir::client::{Client, Queue};
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::{self, Sender, Tail};
-use crate::support::wait_for;
+use weir_testkit::kafka::{self, Sender, Tail};
+use weir_testkit::wait_for;
+use weir_testkit::weir::{Setup, Weir};
 
 const PARTITIONS: u64 = 6;
 const CONFIG: &str = "[lag]\ninterval = '250ms'\n[fleet]\nsettle = '1s'\n[[autoscale]]\nservice = 'orders'\nqueue = 'work'\n\

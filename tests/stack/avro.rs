@@ -8,12 +8,12 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use crate::adopting::{Raw, records};
-use crate::harness::Setup;
 use crate::metrics::{QUICK, counted};
-use crate::support::avro::{deserialize, registry_url, schema, serialize};
-use crate::support::kafka::{self, Sender, holds};
-use crate::support::relay::Relay;
-use crate::support::{PATIENCE, unique, wait_for, wait_until};
+use weir_testkit::avro::{deserialize, registry_url, schema, serialize};
+use weir_testkit::kafka::{self, Sender, holds};
+use weir_testkit::relay::Relay;
+use weir_testkit::weir::Setup;
+use weir_testkit::{TIMEOUT, unique, wait_for, wait_until};
 
 fn first_records(topic: &str, count: usize) -> Vec<Vec<u8>> {
     let consumer: BaseConsumer = kafka::config()
@@ -22,7 +22,7 @@ fn first_records(topic: &str, count: usize) -> Vec<Vec<u8>> {
         .create()
         .unwrap();
     let mut all = TopicPartitionList::new();
-    let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).unwrap();
+    let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap();
     (0..metadata.topics()[0].partitions().len() as i32).for_each(|partition| {
         all.add_partition_offset(topic, partition, Offset::Beginning).unwrap()
     });

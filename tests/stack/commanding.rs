@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use crate::access::{path, saved};
 use crate::fleet::{Worker, create_work, produce};
-use crate::harness::{Setup, Weir, program};
-use crate::support::kafka::holds;
-use crate::support::process::free_port;
-use crate::support::wait_until;
 use crate::trying::says;
+use weir_testkit::kafka::holds;
+use weir_testkit::process::free_port;
+use weir_testkit::wait_until;
+use weir_testkit::weir::{Setup, Weir, program};
 
 const ALWAYS: &str =
     "[[rule]]\nname = 'always'\nservice = 'orders'\nwhen = 'alive'\naction = 'pause'\n";

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::harness::Setup;
+use weir_testkit::weir::Setup;
 
 /// A rule that pauses `orders` as long as it is up.
 fn rule(name: &str) -> String {

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use crate::console::beat;
 use crate::fleet::{Worker, create_work, produce};
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::config;
-use crate::support::wait_for;
 use crate::trying::says;
+use weir_testkit::kafka::config;
+use weir_testkit::wait_for;
+use weir_testkit::weir::{Setup, Weir};
 
 /// Commits one more record of partition 0 every 50 ms, from offset `from`, until it is dropped.
 fn keep_committing(setup: &Setup, group: &str, from: i64) -> mpsc::Sender<()> {

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use crate::avro::first_in_avro;
 use crate::fleet::{FLEET, Worker, create_work, produce};
-use crate::harness::{Setup, Weir};
 use crate::metrics::QUICK;
-use crate::support::avro::registry_url;
-use crate::support::kafka::{Sender, block_on, holds};
-use crate::support::now_ms;
-use crate::support::redis::Redis;
-use crate::support::relay::Relay;
+use weir_testkit::avro::registry_url;
+use weir_testkit::kafka::{Sender, block_on, holds};
+use weir_testkit::now_ms;
+use weir_testkit::redis::Redis;
+use weir_testkit::relay::Relay;
+use weir_testkit::weir::{Setup, Weir};
 
 /// The first pauses `mailer` at once, the second never fires, and the third has no service.
 pub const RULES: &str = r#"

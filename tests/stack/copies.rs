@@ -5,7 +5,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::harness::{Setup, Weir};
+use weir_testkit::weir::{Setup, Weir};
 
 fn order(setup: &Setup, id: u32) {
     let scale = json!({"command": "scale", "service": "orders", "queue": "work",
@@ -28,7 +28,7 @@ fn register(weir: &Weir) {
 /// The copy that runs the fleet, and the other.
 fn owner_first(copies: [Weir; 2]) -> [Weir; 2] {
     let owns = |weir: &Weir| weir.get("/metrics").text.contains("\nweir_fleet_current 1");
-    let index = crate::support::wait_for("an owner", || copies.iter().position(owns));
+    let index = weir_testkit::wait_for("an owner", || copies.iter().position(owns));
     let [first, second] = copies;
     if index == 0 { [first, second] } else { [second, first] }
 }
@@ -81,8 +81,8 @@ fn a_copy_that_thaws_after_a_takeover_writes_nothing_twice_and_nothing_old() {
     order(&setup, 3);
     expect_order(&other, 3);
     frozen.signal(Signal::SIGCONT);
-    let end = crate::support::now_ms() + 3_000;
-    crate::support::wait_until("progress after the thaw", || {
+    let end = weir_testkit::now_ms() + 3_000;
+    weir_testkit::wait_until("progress after the thaw", || {
         let service = other.expect_code("/api/v1/services/orders", 200).json();
         assert_eq!(service["queues"][0]["wantedConsumers"], 3, "Redis went back");
         other.get("/api/v1/status").json()["progress"].as_i64() >= Some(end)

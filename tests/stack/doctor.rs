@@ -5,13 +5,13 @@ use std::process::{Command, Output};
 use serde_json::Value;
 
 use crate::access::{path, saved};
-use crate::harness::{Setup, program};
-use crate::support::avro::registry_url;
-use crate::support::kafka::{admin, create_topic};
-use crate::support::process::{free_port, redis_server};
-use crate::support::redis::Redis;
-use crate::support::{PATIENCE, unique};
 use crate::trying::says;
+use weir_testkit::avro::registry_url;
+use weir_testkit::kafka::{admin, create_topic};
+use weir_testkit::process::{free_port, redis_server};
+use weir_testkit::redis::Redis;
+use weir_testkit::weir::{Setup, program};
+use weir_testkit::{TIMEOUT, unique};
 
 fn doctor(prefix: &str, args: &[&str]) -> Output {
     program(&["doctor", "--prefix", prefix]).args(args).output().unwrap()
@@ -43,9 +43,9 @@ fn on_a_sound_stack_it_finds_nothing_and_changes_nothing() {
     says(&doctor(&setup.prefix, &args), 0, &lines);
 
     let admin = admin();
-    let topics = admin.inner().fetch_metadata(None, PATIENCE).unwrap();
+    let topics = admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
     assert!(!topics.topics().iter().any(|topic| topic.name().starts_with(&setup.prefix)));
-    let groups = admin.inner().fetch_group_list(None, PATIENCE).unwrap();
+    let groups = admin.inner().fetch_group_list(None, TIMEOUT).unwrap();
     assert!(!groups.groups().iter().any(|group| group.name().starts_with(&setup.prefix)));
     assert_eq!(redis.run(&["DBSIZE"]), "0");
     let subjects =

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use crate::console::beat;
-use crate::harness::Setup;
 use crate::metrics::QUICK;
-use crate::support::kafka::{create_topic, holds};
-use crate::support::now_ms;
 use crate::trying::says;
+use weir_testkit::kafka::{create_topic, holds};
+use weir_testkit::now_ms;
+use weir_testkit::weir::Setup;
 
 #[test]
 fn instances_topics_and_services_are_found_by_a_part_of_their_name() {

@@ -11,10 +11,10 @@ use std::time::Duration;
 use rdkafka::producer::FutureRecord;
 use weir::client::{Client, Obey, Queue};
 
-use crate::harness::Setup;
-use crate::support::kafka;
-use crate::support::process::Process;
-use crate::support::{PATIENCE, wait_until};
+use weir_testkit::kafka;
+use weir_testkit::process::Process;
+use weir_testkit::weir::Setup;
+use weir_testkit::{TIMEOUT, wait_until};
 
 /// Three missed beats take 6 s. A stall of the broker that long is a break to Weir too, and excused.
 const BEAT: Duration = Duration::from_secs(2);
@@ -92,7 +92,7 @@ async fn worker() {
         .obey(Obey::OrHold);
     let _client = builder.queue(queue).start().await.unwrap();
     // It ends by itself should its test be killed.
-    tokio::time::sleep(PATIENCE * 5).await;
+    tokio::time::sleep(TIMEOUT * 5).await;
 }
 
 /// An HTTP server that gives one answer to every request.

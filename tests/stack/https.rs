@@ -5,10 +5,10 @@ use std::net::TcpStream;
 use openssl::symm::Cipher;
 
 use crate::access::{OPERATOR, path, saved, token};
-use crate::harness::{Setup, program};
-use crate::support::certificates::{Issued, issue};
-use crate::support::wait_until;
 use crate::trying::says;
+use weir_testkit::certificates::{Issued, issue};
+use weir_testkit::wait_until;
+use weir_testkit::weir::{Setup, program};
 
 fn section(certificate: &str, key: &str) -> String {
     format!("[access.tls]\ncertificate = '{certificate}'\nkey = '{key}'\n")

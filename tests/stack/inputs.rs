@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::harness::Setup;
-use crate::support::kafka;
+use weir_testkit::kafka;
+use weir_testkit::weir::Setup;
 
 fn kcat(setup: &Setup, topic: &str, typed: &[u8]) {
     let mut command = Command::new("kcat");

@@ -6,12 +6,12 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use serde_json::json;
 
-use crate::harness::Setup;
-use crate::support::avro::python;
-use crate::support::broker::Broker;
-use crate::support::groups::{Member, commit, committed, outsider};
-use crate::support::kafka::block_on;
-use crate::support::wait_until;
+use weir_testkit::avro::python;
+use weir_testkit::broker::Broker;
+use weir_testkit::groups::{Member, commit, committed, outsider};
+use weir_testkit::kafka::block_on;
+use weir_testkit::wait_until;
+use weir_testkit::weir::Setup;
 
 const BROKER: &str = "offsets.retention.minutes=1
 offsets.retention.check.interval.ms=500

@@ -10,10 +10,10 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use crate::fleet::{Worker, create_work, produce};
-use crate::harness::{Setup, Weir};
 use crate::reading::assert_promtool_accepts;
-use crate::support::kafka::{Sender, admin, block_on, brokers, config, create_topic};
-use crate::support::{unique, wait_until};
+use weir_testkit::kafka::{Sender, admin, block_on, brokers, config, create_topic};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{unique, wait_until};
 
 const QUICK: &str = "[lag]\ninterval = '100ms'\nwindow = '1s'\n";
 const MIGRATING: &str = "kafka_exporter = true\nburrow_cluster = 'main'\n";

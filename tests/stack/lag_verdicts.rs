@@ -8,11 +8,11 @@ use rdkafka::admin::AdminOptions;
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::groups::{Member, commit, outsider};
-use crate::support::kafka::{admin, block_on, brokers, config, create_topic};
-use crate::support::process::Process;
-use crate::support::{now_ms, wait_until};
+use weir_testkit::groups::{Member, commit, outsider};
+use weir_testkit::kafka::{admin, block_on, brokers, config, create_topic};
+use weir_testkit::process::Process;
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{now_ms, wait_until};
 
 const WINDOW: Duration = Duration::from_secs(2);
 

@@ -6,11 +6,11 @@ use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
 use crate::adopting::{Raw, records};
-use crate::harness::{Setup, Weir};
 use crate::service_topics::join;
-use crate::support::kafka::{self, Sender, create_topic, holds};
-use crate::support::target::{Reply, Target};
-use crate::support::{now_ms, wait_until};
+use weir_testkit::kafka::{self, Sender, create_topic, holds};
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{now_ms, wait_until};
 
 /// The most that a default broker takes in one batch.
 const BROKER_BYTES: usize = 1_048_588;

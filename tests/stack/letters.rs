@@ -9,10 +9,10 @@ use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::harness::Setup;
-use crate::support::kafka::{self, create_topic};
-use crate::support::target::{Reply, Target};
-use crate::support::wait_for;
+use weir_testkit::kafka::{self, create_topic};
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::wait_for;
+use weir_testkit::weir::Setup;
 
 fn call(id: &str, url: &str) -> Value {
     json!({"id": id, "service": "accounts", "target": "gateway", "status": 503, "idempotencyKey": id, "correlationId": format!("c-{id}"),
@@ -200,5 +200,5 @@ fn letters_wait_for_their_target_for_an_instance_and_for_room_and_a_rule_can_rea
 
 #[test]
 fn with_a_flaky_target_and_kills_each_letter_ends_once_and_no_attempt_is_early() {
-    crate::floods::letters(1_500, 2);
+    weir_testkit::floods::letters(1_500, 2);
 }

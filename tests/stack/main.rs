@@ -1,12 +1,5 @@
 //! The `weir` program on real Kafka and Redis, as services and operators see it.
 
-#[path = "../support/floods.rs"]
-mod floods;
-#[path = "../support/weir.rs"]
-mod harness;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod access;
 mod accidents;
 mod adopting;

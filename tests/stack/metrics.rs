@@ -7,10 +7,10 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::{Sender, Tail, holds};
-use crate::support::process::{free_port, redis_server};
-use crate::support::{now_ms, wait_for, wait_until};
+use weir_testkit::kafka::{Sender, Tail, holds};
+use weir_testkit::process::{free_port, redis_server};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{now_ms, wait_for, wait_until};
 
 pub const QUICK: &str = "[metrics]\nwindow = '1s'\ngrace = '1s'\n";
 
@@ -188,7 +188,7 @@ fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
     setup.tail("decisions").expect(json!({"command": "configure"}));
     first.terminate();
     // A copy that has the prompt lane's slot and is stuck.
-    let stuck: BaseConsumer = crate::support::kafka::config()
+    let stuck: BaseConsumer = weir_testkit::kafka::config()
         .set("group.id", setup.topic("prompt"))
         .set("partition.assignment.strategy", "cooperative-sticky")
         .set("enable.auto.commit", "false")
@@ -283,7 +283,7 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
     let detail = words(stdout(&weir, &["metrics", "Order.Ackn"]));
     assert!(detail.contains("validation 100 4.00 ms") && detail.contains("m-100"), "{detail}");
 
-    let brokers = crate::support::kafka::brokers();
+    let brokers = weir_testkit::kafka::brokers();
     let to = (start + 1_000).to_string();
     let trace = |whose: &[&str]| {
         stdout(
@@ -335,7 +335,7 @@ fn a_rule_acts_on_what_the_clients_timer_reports() {
     let _weir = setup.start();
     let tokio = tokio::runtime::Runtime::new().unwrap();
     let builder = weir::client::Client::builder("orders")
-        .brokers(crate::support::kafka::brokers())
+        .brokers(weir_testkit::kafka::brokers())
         .prefix(&setup.prefix);
     let client = tokio.block_on(builder.start()).unwrap();
 

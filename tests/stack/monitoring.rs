@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, example};
 use crate::reading::assert_promtool_accepts;
-use crate::support::kafka::{block_on, brokers};
-use crate::support::process::{Process, free_port};
-use crate::support::{PATIENCE, now_ms, wait_until};
+use weir_testkit::kafka::{block_on, brokers};
+use weir_testkit::process::{Process, free_port};
+use weir_testkit::weir::{Setup, example};
+use weir_testkit::{TIMEOUT, now_ms, wait_until};
 
 fn shipped(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -110,7 +110,7 @@ fn the_demo_tells_its_stories_and_fills_every_dashboard() {
     queries.extend(words.filter(|word| word.starts_with("weir_")).map(String::from));
     queries.push("ALERTS{alertname='WeirAlarmEscalated', alertstate='firing'}".into());
     // A rate takes two scrapes and an alert an evaluation, and a scrape can time out.
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !queries.is_empty() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(500));
         queries.retain(|query| !prometheus.has_data(query));

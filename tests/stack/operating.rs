@@ -6,11 +6,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::fleet::Downstream;
-use crate::harness::{Answer, Setup, Weir};
-use crate::support::kafka::{create_topic, holds};
-use crate::support::relay::Relay;
-use crate::support::unique;
 use crate::trying::says;
+use weir_testkit::kafka::{create_topic, holds};
+use weir_testkit::relay::Relay;
+use weir_testkit::unique;
+use weir_testkit::weir::{Answer, Setup, Weir};
 
 /// Two shards of each kind, so that lists have to be merged.
 const SHARDS: &str = "[topics]\npartitions = { delivery-journal = 4 }\n";

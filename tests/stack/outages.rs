@@ -6,10 +6,10 @@ use std::thread::sleep;
 use serde_json::json;
 
 use crate::fleet::{FLEET, PAST_THE_DEADLINE, Worker, create_work};
-use crate::harness::{Setup, Weir};
-use crate::support::process::{free_port, redis_server};
-use crate::support::relay::Relay;
-use crate::support::wait_until;
+use weir_testkit::process::{free_port, redis_server};
+use weir_testkit::relay::Relay;
+use weir_testkit::wait_until;
+use weir_testkit::weir::{Setup, Weir};
 
 /// Two instances run, and `dead` is killed while Weir is away. Only that may be news to it.
 fn only_the_dead_are_marked_down(
@@ -116,9 +116,9 @@ fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
     windows.expect(json!({"eventType": "Old"}));
     weir.terminate();
     let groups = ["prompt", "bulk", "shards"].map(|role| setup.topic(role));
-    let (admin, options) = (crate::support::kafka::admin(), Default::default());
+    let (admin, options) = (weir_testkit::kafka::admin(), Default::default());
     let deleted = admin.delete_groups(&groups.each_ref().map(String::as_str), &options);
-    assert!(crate::support::kafka::block_on(deleted).unwrap().iter().all(Result::is_ok));
+    assert!(weir_testkit::kafka::block_on(deleted).unwrap().iter().all(Result::is_ok));
 
     setup.send("overrides", json!({"command": "resume", "service": "orders", "id": "new"}));
     setup.send("metrics", json!({"eventType": "New"}));

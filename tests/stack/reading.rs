@@ -5,8 +5,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::fleet::Downstream;
-use crate::harness::Setup;
-use crate::support::stack_variable;
+use weir_testkit::stack_variable;
+use weir_testkit::weir::Setup;
 
 #[track_caller]
 pub fn assert_promtool_accepts(page: &str) {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::console::beat;
-use crate::harness::{Setup, Weir};
-use crate::support::process::free_port;
-use crate::support::target::{Reply, Target};
+use weir_testkit::process::free_port;
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::weir::{Setup, Weir};
 
 fn config(gateway: &Target) -> String {
     let rule = |(name, when)| {
@@ -64,7 +64,7 @@ fn a_restart_neither_repeats_nor_resolves_an_alert_or_a_transition() {
     let before = news();
 
     assert!(weir.terminate().success());
-    let stopped_at = crate::support::now_ms();
+    let stopped_at = weir_testkit::now_ms();
     weir.restart();
     weir.until("/api/v1/status", "new views", |it| {
         it.json()["progress"].as_i64() > Some(stopped_at)

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::groups::{commit, outsider};
-use crate::support::kafka::{config, create_topic};
-use crate::support::wait_until;
+use weir_testkit::groups::{commit, outsider};
+use weir_testkit::kafka::{config, create_topic};
+use weir_testkit::wait_until;
+use weir_testkit::weir::{Setup, Weir};
 
 const CONFIG: &str = "[lag]\ninterval = '100ms'\n[fleet]\nsettle = '200ms'\n\
     [[autoscale]]\nservice = 'orders'\nqueue = 'work'\ntarget_age = '4s'\nsettle = '1s'\n\

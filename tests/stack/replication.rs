@@ -3,15 +3,15 @@
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 
-use crate::harness::Setup;
-use crate::support::broker::Broker;
-use crate::support::kafka::{self, block_on, create_topic};
-use crate::support::{PATIENCE, wait_for, wait_until};
+use weir_testkit::broker::Broker;
+use weir_testkit::kafka::{self, block_on, create_topic};
+use weir_testkit::weir::Setup;
+use weir_testkit::{TIMEOUT, wait_for, wait_until};
 
 /// The replicas of every partition under the setup's prefix, once its 22 topics are there.
 fn replicas(admin: &AdminClient<DefaultClientContext>, setup: &Setup) -> Vec<usize> {
     wait_for("Weir's topics", || {
-        let metadata = admin.inner().fetch_metadata(None, PATIENCE).unwrap();
+        let metadata = admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
         let own = metadata.topics().iter().filter(|topic| topic.name().starts_with(&setup.prefix));
         let partitions = own.clone().flat_map(|topic| topic.partitions());
         let mut counts: Vec<_> = partitions.map(|one| one.replicas().len()).collect();
@@ -36,7 +36,7 @@ fn brokers_that_are_away_count_for_replication_and_a_topic_with_too_few_replicas
     // It has registered and left, and holds no replica.
     first.add(2).process.terminate();
     wait_until("the second broker to be fenced", || {
-        admin.inner().fetch_metadata(None, PATIENCE).unwrap().brokers().len() == 1
+        admin.inner().fetch_metadata(None, TIMEOUT).unwrap().brokers().len() == 1
     });
     let weir = early.spawn();
     assert_eq!(replicas(&admin, &early), [2]);

@@ -9,8 +9,8 @@ use weir::client::{Builder, Client, Failure, Queue};
 use weir::events::{Ending, Outcome, Request, Retry, Verdict};
 
 use crate::fleet::{create_work, produce};
-use crate::harness::Setup;
-use crate::support::{PATIENCE, kafka, wait_for};
+use weir_testkit::weir::Setup;
+use weir_testkit::{TIMEOUT, kafka, wait_for};
 
 /// What the instances were asked to do, and what they heard of it.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Shared {
                 asked.with(|log| log.attempts.push((name, retry.clone())));
                 if (&*retry.id, retry.attempt) == ("silent", 1) {
                     // The client cannot end a handler that blocks, so Weir hears nothing.
-                    std::thread::sleep(PATIENCE * 2);
+                    std::thread::sleep(TIMEOUT * 2);
                 }
                 Ok(())
             })

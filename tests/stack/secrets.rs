@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::harness::Setup;
-use crate::support::kafka::{self, Sender, create_topic};
-use crate::support::target::{Reply, Target};
+use weir_testkit::kafka::{self, Sender, create_topic};
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::weir::Setup;
 
 const TOKEN: &str = "T0KEN-of-the-hook";
 
@@ -37,7 +37,7 @@ fn the_urls_of_receivers_and_targets_are_called_and_never_stored_or_shown() {
     for topic in ["config", "journal", "state", "delivery-journal", "delivery-state", "outcomes"] {
         assert!(!json!(setup.tail(topic).all()).to_string().contains(TOKEN), "{topic}");
     }
-    let shows_error = |answer: &crate::harness::Answer| answer.text.contains("Cannot POST");
+    let shows_error = |answer: &weir_testkit::weir::Answer| answer.text.contains("Cannot POST");
     let letter = weir.until("/api/v1/letter?service=shop&id=echoed", "its error", shows_error);
     assert!(letter.text.contains("/hooks/***/pay"), "{letter:?}");
     assert!(!weir.log().contains(TOKEN));
@@ -82,7 +82,7 @@ fn a_registration_reaches_weirs_own_host_only_if_the_brokers_are_on_loopback_or_
     let registration = json!({"service": "shop", "instance": "a", "heartbeatIntervalMs": 600_000,
                               "healthUrl": format!("{}/admin/reset", admin_page.url)});
     setup.send("registrations", registration);
-    let probed = |answer: &crate::harness::Answer| {
+    let probed = |answer: &weir_testkit::weir::Answer| {
         answer.text.contains("probes.allow") || !admin_page.calls().is_empty()
     };
     let service = weir.until("/api/v1/services/shop", "a probe's result", probed).json();

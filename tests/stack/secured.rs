@@ -10,11 +10,11 @@ use serde_json::json;
 use weir::client::{Client, Failure, Queue};
 
 use crate::access::{path, saved};
-use crate::harness::{Setup, Weir, program};
-use crate::support::kafka::{block_on, holds};
-use crate::support::secured::Secured;
-use crate::support::wait_until;
 use crate::trying::says;
+use weir_testkit::kafka::{block_on, holds};
+use weir_testkit::secured::Secured;
+use weir_testkit::wait_until;
+use weir_testkit::weir::{Setup, Weir, program};
 
 /// The table in the manual, as a user, a kind of resource, its name and one operation.
 fn documented_acls() -> Vec<[String; 4]> {

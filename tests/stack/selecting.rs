@@ -3,10 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::stack_variable;
-use crate::support::target::{Reply, Target};
 use crate::trying::says;
+use weir_testkit::stack_variable;
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::weir::{Setup, Weir};
 
 const PARK: &str = "[dead_letters.policy.park]\nverdict = 'park'\n";
 

@@ -3,9 +3,9 @@
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::{create_topic, delete_topic};
-use crate::support::{snapshot, wait_until};
+use weir_testkit::kafka::{create_topic, delete_topic};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{snapshot, wait_until};
 
 const QUICK: &str =
     "[dead_letters]\nramp = '0s'\n[dead_letters.policy.default]\nbackoff = '10ms'\n";

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::console::{RULES, populate};
 use crate::fleet::create_work;
-use crate::harness::Setup;
 use crate::metrics::QUICK;
-use crate::support::avro::python_program;
-use crate::support::kafka::block_on;
-use crate::support::target::{Reply, Target};
+use weir_testkit::avro::python_program;
+use weir_testkit::kafka::block_on;
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::weir::Setup;
 
 #[test]
 fn every_error_is_a_problem_with_its_cause() {

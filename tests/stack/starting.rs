@@ -3,11 +3,11 @@
 use rdkafka::admin::{AdminOptions, ResourceSpecifier};
 use serde_json::{Value, json};
 
-use crate::harness::Setup;
-use crate::support::PATIENCE;
-use crate::support::kafka::{admin, block_on, create_topic};
-use crate::support::process::{free_port, redis_server};
-use crate::support::relay::Relay;
+use weir_testkit::TIMEOUT;
+use weir_testkit::kafka::{admin, block_on, create_topic};
+use weir_testkit::process::{free_port, redis_server};
+use weir_testkit::relay::Relay;
+use weir_testkit::weir::Setup;
 
 #[test]
 fn missing_topics_are_created_as_defined_and_a_harmful_one_is_named() {
@@ -25,7 +25,7 @@ fn missing_topics_are_created_as_defined_and_a_harmful_one_is_named() {
     let admin = admin();
     for (name, definition) in definitions {
         let name = setup.topic(&name);
-        let metadata = admin.inner().fetch_metadata(Some(&name), PATIENCE).unwrap();
+        let metadata = admin.inner().fetch_metadata(Some(&name), TIMEOUT).unwrap();
         let partitions = metadata.topics()[0].partitions().len() as i64;
         assert_eq!(Some(partitions), definition["partitions"].as_integer(), "{name}");
         let topic = [ResourceSpecifier::Topic(&name)];
@@ -70,7 +70,7 @@ fn a_librdkafka_property_reaches_the_broker_and_an_unknown_one_is_refused() {
     let setup = Setup::new().config("[kafka]\nclient.id = 'passed-through'");
     let _weir = setup.start();
     let admin = admin();
-    let groups = admin.inner().fetch_group_list(Some(&setup.topic("shards")), PATIENCE).unwrap();
+    let groups = admin.inner().fetch_group_list(Some(&setup.topic("shards")), TIMEOUT).unwrap();
     assert_eq!(groups.groups()[0].members()[0].client_id(), "passed-through");
 
     let mut weir = setup.args(&["-X", "no.such.property=1"]).spawn();

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::create_topic;
-use crate::support::process::free_port;
-use crate::support::redis::Redis;
-use crate::support::{now_ms, snapshot};
+use weir_testkit::kafka::create_topic;
+use weir_testkit::process::free_port;
+use weir_testkit::redis::Redis;
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{now_ms, snapshot};
 
 /// Stands for the prefix in the files.
 const PREFIX: &str = "PREFIX";

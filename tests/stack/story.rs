@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fleet::{Downstream, Worker, create_work, produce};
-use crate::harness::{Setup, example};
+use weir_testkit::weir::{Setup, example};
 
 #[test]
 fn a_consumer_pauses_for_its_downstream_then_resumes_scales_up_and_drains() {

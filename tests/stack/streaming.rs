@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::holds;
-use crate::support::redis::Redis;
-use crate::support::{PATIENCE, wait_for, wait_until};
+use weir_testkit::kafka::holds;
+use weir_testkit::redis::Redis;
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{TIMEOUT, wait_for, wait_until};
 
 struct Listener(Lines<BufReader<TcpStream>>);
 
@@ -17,7 +17,7 @@ impl Listener {
     /// Gives the head of any answer but a stream.
     fn open(weir: &Weir, query: &str) -> Result<Self, String> {
         let mut socket = TcpStream::connect(weir.url().trim_start_matches("http://")).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         // HTTP/1.0 has no chunks.
         write!(socket, "GET /api/v1/stream{query} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").unwrap();
         let mut listener = Self(BufReader::new(socket).lines());

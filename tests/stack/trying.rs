@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::{admin, brokers, create_topic, holds};
-use crate::support::{PATIENCE, now_ms};
+use weir_testkit::kafka::{admin, brokers, create_topic, holds};
+use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::{TIMEOUT, now_ms};
 
 fn errors_above(limit: u32) -> String {
     format!(
@@ -57,12 +57,12 @@ fn differences(setup: &Setup, args: &[&str], toml: &str) -> Value {
 
 fn end_offsets(setup: &Setup) -> Vec<(String, i32, i64)> {
     let admin = admin();
-    let metadata = admin.inner().fetch_metadata(None, PATIENCE).unwrap();
+    let metadata = admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
     let own = metadata.topics().iter().filter(|topic| topic.name().starts_with(&setup.topic("")));
     let partitions =
         own.flat_map(|topic| topic.partitions().iter().map(|one| (topic.name(), one.id())));
     let end = |(topic, partition): (&str, i32)| {
-        let (_, end) = admin.inner().fetch_watermarks(topic, partition, PATIENCE).unwrap();
+        let (_, end) = admin.inner().fetch_watermarks(topic, partition, TIMEOUT).unwrap();
         (topic.to_owned(), partition, end)
     };
     let mut ends: Vec<_> = partitions.map(end).collect();

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::console::beat;
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::{create_topic, holds};
 use crate::trying::says;
+use weir_testkit::kafka::{create_topic, holds};
+use weir_testkit::weir::{Setup, Weir};
 
 const RULES: &str = r#"
     [[rule]]
@@ -122,11 +122,11 @@ fn a_stuck_group_with_no_service_and_a_total_of_zero_are_on_the_overview() {
     (0..3).for_each(|_| setup.sender().send(&topic, "work"));
     crate::lag::commit(&group, &topic, &[1]);
     // A member that holds the partition, and never commits.
-    let mut member = crate::support::kafka::config();
+    let mut member = weir_testkit::kafka::config();
     member.set("group.id", &group).set("enable.auto.commit", "false");
     let member: rdkafka::consumer::BaseConsumer = member.create().unwrap();
     rdkafka::consumer::Consumer::subscribe(&member, &[&topic]).unwrap();
-    crate::support::wait_for("a record", || {
+    weir_testkit::wait_for("a record", || {
         member.poll(std::time::Duration::from_millis(100))?.ok().map(drop)
     });
     let lag = format!("[lag]\ninterval = '100ms'\nwindow = '1s'\ngroups = ['{group}']");

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::rig::{Rig, datum, record, tiny, writer};
 use super::samples::{self, value};
 use crate::domain::tests::fixed;
-use crate::support::{avro, unique};
+use weir_testkit::{avro, unique};
 
 fn long(number: i64) -> Vec<u8> {
     let schema = "\"long\"".parse().unwrap();

@@ -8,7 +8,7 @@ use super::samples;
 use crate::codec::cache::{Cache, QUESTIONS, SCHEMAS};
 use crate::codec::{Frame, RegistryOptions, SchemaKey};
 use crate::events::{Invalid, Metric, Topic};
-use crate::support::{avro, unique, wait_until};
+use weir_testkit::{avro, unique, wait_until};
 
 fn valid_record(rig: &Rig) -> Vec<u8> {
     framed(rig.post(&unique("avro"), json!({"schema": tiny()})), b"\x02A")

@@ -14,7 +14,7 @@ use crate::codec::output::Encoder;
 use crate::domain::journal::{decode, encode};
 use crate::domain::tests::fixed;
 use crate::events::*;
-use crate::support::avro;
+use weir_testkit::avro;
 
 /// Valid events of each input, with as many fields as go together.
 fn inputs() -> Vec<(&'static str, Value)> {

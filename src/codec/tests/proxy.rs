@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use tokio::runtime::Runtime;
 
-use crate::support::avro::registry_url;
+use weir_testkit::avro::registry_url;
 
 /// From the path and the `Authorization` header, a status and a body; or none, to forward.
 type Rule = Box<dyn Fn(&str, &str) -> Option<(u16, String)> + Send>;

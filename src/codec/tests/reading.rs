@@ -9,7 +9,7 @@ use super::rig::{Rig, framed, record, through_kafka, tiny};
 use super::samples::{self, AT, value};
 use crate::codec::{Frame, RegistryOptions};
 use crate::events::{Heartbeat, Metric, Registration, parse_event};
-use crate::support::{avro, unique};
+use weir_testkit::{avro, unique};
 
 fn written(schema: &str, event: serde_json::Value) -> Vec<u8> {
     avro::serialize(&unique("avro"), schema, &[event]).remove(0)

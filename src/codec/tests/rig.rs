@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use crate::codec::writer::Writer;
 use crate::codec::{Datum, Frame, Registry, RegistryOptions, SchemaKey};
 use crate::events::{Invalid, Topic};
-use crate::support::{avro, kafka, unique, wait_for, wait_until};
+use weir_testkit::{avro, kafka, unique, wait_for, wait_until};
 
 pub struct Rig {
     pub registry: Arc<Registry>,

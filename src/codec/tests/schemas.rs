@@ -9,8 +9,8 @@ use super::samples;
 use crate::codec::output::Encoder;
 use crate::codec::schemas::OUTPUTS;
 use crate::events::{Decision, Topic};
-use crate::support::kafka::holds;
-use crate::support::{avro, wait_until};
+use weir_testkit::kafka::holds;
+use weir_testkit::{avro, wait_until};
 
 /// The fields of every record that `schema` defines, a list for each.
 fn records(schema: &Value) -> Vec<&Vec<Value>> {

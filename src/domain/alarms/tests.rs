@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::domain::delivery::{AlarmHash, Call, CallResult, Job, Work};
 use crate::events::parse_event;
 use crate::runtime::batch::Output;
-use crate::support::kafka::holds;
+use weir_testkit::kafka::holds;
 
 mod history;
 

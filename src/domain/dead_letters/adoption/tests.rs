@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::domain::tests::fixed;
 use crate::events::Input;
-use crate::support::kafka::holds;
+use weir_testkit::kafka::holds;
 
 fn source(more: &str) -> Source {
     toml::from_str(&format!("topic = 'orders-dlt'\nservice = 'orders'\n{more}")).unwrap()

@@ -14,7 +14,7 @@ use crate::domain::delivery::{
 use crate::domain::journal::{Entry, Event, Position};
 use crate::events::{DependencyStatus, Millis, Retry, Topic, parse_event};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
-use crate::support::kafka::holds;
+use weir_testkit::kafka::holds;
 
 pub const T: Millis = 1_766_620_800_000;
 

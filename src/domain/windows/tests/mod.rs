@@ -16,7 +16,7 @@ use crate::domain::settings::Settings;
 use crate::domain::tests::fixed;
 use crate::events::{Metric, MetricWindow};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
-use crate::support::kafka::holds;
+use weir_testkit::kafka::holds;
 
 /// A whole hour.
 const T: Millis = 1_766_620_800_000;

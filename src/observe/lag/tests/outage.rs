@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 use super::rig::{Watch, by_pattern, commit};
 use crate::events::GroupStatus::Unknown;
-use crate::support::kafka::block_on;
-use crate::support::{PATIENCE, now_ms};
+use weir_testkit::kafka::block_on;
+use weir_testkit::{TIMEOUT, now_ms};
 
 struct Stack(TempDir);
 
@@ -52,7 +52,7 @@ fn figures_are_unknown_through_an_outage_and_return_after_it() {
     block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
     let produce = || {
         let producer: FutureProducer = config.create().unwrap();
-        block_on(producer.send(FutureRecord::<(), _>::to("orders.new").payload("work"), PATIENCE))
+        block_on(producer.send(FutureRecord::<(), _>::to("orders.new").payload("work"), TIMEOUT))
             .unwrap();
     };
     let commit =

@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use crate::domain::lag::{Lag, LagSample, LagSettings, LagTargets, PauseRequest};
 use crate::events::{GroupLag, GroupName, Millis, Span};
 use crate::kafka::Cluster;
-use crate::support::kafka::{Sender, brokers, config, create_topic};
-use crate::support::{PATIENCE, now_ms, unique, wait_until};
+use weir_testkit::kafka::{Sender, brokers, config, create_topic};
+use weir_testkit::{TIMEOUT, now_ms, unique, wait_until};
 
 pub const WINDOW: Millis = 1_000;
 
@@ -56,7 +56,7 @@ impl Watch {
 
     /// Applies the next sample, by way of its JSON as the journal would.
     pub fn step(&mut self) -> LagSample {
-        let sample = self.samples.recv_timeout(PATIENCE).expect("a sample");
+        let sample = self.samples.recv_timeout(TIMEOUT).expect("a sample");
         let stored = serde_json::from_slice(&serde_json::to_vec(&sample).unwrap()).unwrap();
         let request = if self.paused { PauseRequest::Confirmed } else { PauseRequest::None };
         self.lag.apply(&self.targets.borrow().settings, stored, &|_, _| request, sample.at);
@@ -65,7 +65,7 @@ impl Watch {
 
     #[track_caller]
     pub fn until_all(&mut self, holds: impl Fn(&Lag) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !holds(&self.lag) {
             let sample = self.step();
             assert!(Instant::now() < deadline, "timed out at {sample:?}");
@@ -88,7 +88,7 @@ impl Watch {
     /// Like [`until`](Self::until), for figures that may have gaps.
     #[track_caller]
     pub fn until_any(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             self.step();
             let figures = self.lag.group(group);
@@ -169,14 +169,14 @@ impl Queue {
     pub fn begin(&self, count: usize) -> BaseProducer {
         let producer: BaseProducer =
             config().set("transactional.id", unique("txn")).create().unwrap();
-        producer.init_transactions(PATIENCE).unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
         producer.begin_transaction().unwrap();
         for _ in 0..count {
             producer
                 .send(BaseRecord::<(), _>::to(&self.topic).partition(0).payload("work"))
                 .unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
         producer
     }
 

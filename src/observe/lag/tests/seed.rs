@@ -4,8 +4,8 @@ use rdkafka::admin::AdminOptions;
 
 use crate::kafka::Cluster;
 use crate::kafka::admin::Admin;
-use crate::support::kafka::{admin, block_on, brokers};
-use crate::support::wait_until;
+use weir_testkit::kafka::{admin, block_on, brokers};
+use weir_testkit::wait_until;
 
 /// Has each group commit `offset` on the first `partitions` of its topic.
 pub fn commit_all<'a>(

@@ -8,21 +8,21 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::rig::{Queue, WINDOW, Watch, by_pattern, holds_partitions};
 use crate::events::GroupStatus::{Growing, Ok, Paused, Rewound, Stalled, Stopped};
-use crate::support::kafka::{admin, block_on, create_topic, delete_topic};
-use crate::support::{PATIENCE, now_ms, wait_until};
+use weir_testkit::kafka::{admin, block_on, create_topic, delete_topic};
+use weir_testkit::{TIMEOUT, now_ms, wait_until};
 
 const HOUR: i64 = 3_600_000;
 
 #[test]
 fn transaction_markers_and_aborted_records_alone_are_no_lag() {
     let queue = Queue::new(1);
-    queue.begin(3).commit_transaction(PATIENCE).unwrap();
+    queue.begin(3).commit_transaction(TIMEOUT).unwrap();
     let member = queue.member();
     queue.commit(&member, &[3]);
     let mut watch = queue.watch();
     watch.until(&queue.group, |it| it.partitions[0].end == Some(4) && it.lag == Some(0));
 
-    queue.begin(5).abort_transaction(PATIENCE).unwrap();
+    queue.begin(5).abort_transaction(TIMEOUT).unwrap();
     watch.until(&queue.group, |it| it.partitions[0].end == Some(10) && it.lag == Some(0));
     watch.throughout(&queue.group, |it| (it.status, it.lag, it.age_ms) == (Ok, Some(0), Some(0)));
 
@@ -33,7 +33,7 @@ fn transaction_markers_and_aborted_records_alone_are_no_lag() {
 #[test]
 fn one_last_record_is_not_taken_for_a_marker() {
     let queue = Queue::new(1);
-    queue.begin(3).commit_transaction(PATIENCE).unwrap();
+    queue.begin(3).commit_transaction(TIMEOUT).unwrap();
     let mut watch = queue.watch();
     // The broker writes the marker after it has confirmed the commit.
     watch.until(&queue.group, |it| it.partitions.iter().any(|it| it.end == Some(4)));
@@ -57,7 +57,7 @@ fn an_open_transaction_is_named_and_is_no_stall() {
     assert!(figures.reason.contains("an open transaction holds back 7 records"), "{figures:?}");
     watch.throughout(&queue.group, |it| (it.status, it.held) == (Ok, Some(7)));
 
-    transaction.commit_transaction(PATIENCE).unwrap();
+    transaction.commit_transaction(TIMEOUT).unwrap();
     assert_eq!(watch.until(&queue.group, |it| it.held == Some(0)).status, Ok);
     watch.until(&queue.group, |it| it.status == Stalled);
 }
@@ -105,7 +105,7 @@ fn a_consumer_that_races_the_sweep_is_never_ahead_of_the_end() {
     let mut watch = queue.watch();
     let seen: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(|| {
-            let deadline = now_ms() + PATIENCE.as_millis() as i64;
+            let deadline = now_ms() + TIMEOUT.as_millis() as i64;
             for end in (1..).take_while(|_| !done.load(Ordering::Relaxed) && now_ms() < deadline) {
                 queue.produce(0, 1);
                 queue.commit(&member, &[end]);

@@ -9,8 +9,8 @@ use crate::domain::lag::LagTargets;
 use crate::events::GroupStatus::Unknown;
 use crate::kafka::Cluster;
 use crate::kafka::admin::Admin;
-use crate::support::kafka::{admin, brokers};
-use crate::support::{PATIENCE, unique, wait_for};
+use weir_testkit::kafka::{admin, brokers};
+use weir_testkit::{TIMEOUT, unique, wait_for};
 
 #[test]
 fn lag_equals_that_of_kafkas_own_tool() {
@@ -79,7 +79,7 @@ fn a_missing_topic_makes_the_figures_partial_and_is_not_created() {
 
     let whole = watch.lag.queue(&queue.group, std::slice::from_ref(&queue.topic)).unwrap();
     assert_eq!((whole.partial, whole.reason.as_str()), (false, "caught up"));
-    let metadata = admin().inner().fetch_metadata(None, PATIENCE).unwrap();
+    let metadata = admin().inner().fetch_metadata(None, TIMEOUT).unwrap();
     assert!(metadata.topics().iter().all(|topic| topic.name() != missing));
 }
 

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use crate::domain::probe::{ProbeResult, ProbeSettings, ProbeTarget, ProbeTargets};
 use crate::events::DependencyStatus;
 use crate::kafka::Cluster;
-use crate::support::{now_ms, wait_for};
+use weir_testkit::{now_ms, wait_for};
 
 /// [`super::run`] on a runtime of its own, and all that it has reported.
 struct Prober {

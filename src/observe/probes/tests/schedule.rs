@@ -10,8 +10,8 @@ use super::super::{Caller, Check, Instances, Lane, Outcome, Shared, Slots};
 use super::server::Server;
 use super::*;
 use crate::events::DependencyStatus::{Down, Up};
-use crate::support::kafka::block_on;
-use crate::support::wait_until;
+use weir_testkit::kafka::block_on;
+use weir_testkit::wait_until;
 
 fn instances(count: usize, address: SocketAddr) -> Vec<ProbeTarget> {
     (0..count).map(|n| health(&format!("orders-{n}"), &address.to_string())).collect()

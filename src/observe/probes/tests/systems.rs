@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::events::DependencyStatus::{Down, Unknown, Up};
-use crate::support::kafka::brokers;
-use crate::support::process::{Process, free_port, redis_server};
+use weir_testkit::kafka::brokers;
+use weir_testkit::process::{Process, free_port, redis_server};
 
 fn probe(key: &str, address: &str) -> ProbeResult {
     probe_once("", dependency("it", &format!("{key} = '{address}'")))

@@ -9,7 +9,7 @@ use super::server::Server;
 use super::*;
 use crate::events::DependencyStatus::{Down, Overloaded, Unknown, Up};
 use crate::events::limits;
-use crate::support::process::free_port;
+use weir_testkit::process::free_port;
 
 fn health_of(code: u16, body: &str) -> ProbeResult {
     probe_once("", health("a", &Server::answering(code, body).url()))

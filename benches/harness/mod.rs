@@ -1,15 +1,9 @@
-//! What the benchmarks share: a running `weir`, services to control, and ways to measure them.
+//! What the benchmarks share: services to control, and ways to measure them.
 
-#[path = "../../tests/support/weir.rs"]
-pub mod harness;
 pub mod latency;
 pub mod overrides;
 pub mod service;
-#[path = "../../tests/support/mod.rs"]
-mod stack;
 pub mod usage;
-
-pub use stack::*;
 
 /// A count from the environment, for a shorter or a longer run.
 pub fn setting(variable: &str, default: u32) -> u32 {

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 use tokio::net::TcpSocket;
 
-use super::{wait_for, wait_until};
+use crate::{wait_for, wait_until};
 
 /// A free loopback port below the ephemeral range, where no outgoing connection can take it.
 pub fn free_port() -> u16 {

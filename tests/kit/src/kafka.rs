@@ -9,7 +9,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
-use super::{PATIENCE, stack_variable, unique, wait_for, wait_until};
+use crate::{TIMEOUT, stack_variable, unique, wait_for, wait_until};
 
 pub fn brokers() -> String {
     stack_variable("WEIR_BROKERS")
@@ -48,7 +48,7 @@ pub fn delete_topic(name: &str) {
     let admin = admin();
     block_on(admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
     wait_until("the topic to go", || {
-        let metadata = admin.inner().fetch_metadata(Some(name), PATIENCE);
+        let metadata = admin.inner().fetch_metadata(Some(name), TIMEOUT);
         metadata.is_ok_and(|all| all.topics().iter().all(|topic| topic.partitions().is_empty()))
     });
 }
@@ -90,7 +90,7 @@ impl Tail {
             .create()
             .unwrap();
         let count = wait_for(topic, || {
-            let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).ok()?;
+            let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT).ok()?;
             Some(metadata.topics()[0].partitions().len() as i32).filter(|count| *count > 0)
         });
         let mut all = TopicPartitionList::new();
@@ -125,7 +125,7 @@ impl Tail {
             config().set("isolation.level", "read_uncommitted").create().unwrap();
         for one in self.consumer.assignment().unwrap().elements() {
             let partition = one.partition();
-            let (_, end) = asker.fetch_watermarks(&self.topic, partition, PATIENCE).unwrap();
+            let (_, end) = asker.fetch_watermarks(&self.topic, partition, TIMEOUT).unwrap();
             wait_until("the end of the topic", || {
                 self.seen();
                 let positions = self.consumer.position().unwrap();
@@ -152,7 +152,7 @@ impl Tail {
     /// partitions come in any order.
     #[track_caller]
     pub fn expect_many(&mut self, count: usize, pattern: Value) -> Vec<Value> {
-        let deadline = std::time::Instant::now() + PATIENCE;
+        let deadline = std::time::Instant::now() + TIMEOUT;
         while std::time::Instant::now() < deadline {
             let found = self.matching(&pattern);
             if found.len() >= count {

@@ -8,7 +8,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use super::kafka;
+use crate::kafka;
 
 pub struct Relay {
     pub port: u16,

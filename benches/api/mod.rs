@@ -3,18 +3,16 @@
 //! `make bench-api` runs it, and docs/performance.md gives the method.
 
 mod fleet;
-#[allow(dead_code, reason = "each benchmark uses a part")]
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::time::{Duration, Instant};
 
+use crate::harness::latency::{Latencies, random_gap};
+use crate::harness::setting;
+use crate::harness::usage::Usage;
 use fleet::{Fleet, INSTANCES_EACH, service};
 use serde_json::json;
-use support::harness::Setup;
-use support::latency::{Latencies, random_gap};
-use support::usage::Usage;
-use support::{setting, stack_variable};
+use weir_testkit::stack_variable;
+use weir_testkit::weir::Setup;
 
 const ROUTE_MS: f64 = 50.0;
 const SCRAPE_MS: f64 = 500.0;
@@ -46,12 +44,9 @@ struct Row {
     bytes: usize,
 }
 
-fn main() {
+pub fn run() {
     let services = setting("WEIR_BENCH_SERVICES", 1_000) as usize;
     let seconds = setting("WEIR_BENCH_SECONDS", 50);
-    if cfg!(debug_assertions) {
-        println!("This is a debug build: its figures say nothing of a release.\n");
-    }
     let weir = Setup::new().config(&fleet::config(services)).start();
     let _fleet = Fleet::start(&weir, services);
     let whole = json!({"stale": false, "counts": {"ok": services}});
@@ -101,8 +96,11 @@ fn main() {
     println!("{services} services, {instances} instances, {rounds} rounds; times in ms");
     report(&rows);
     println!("Weir: {:.0} MB at its peak, {:.0}% of a core", usage.peak_mb(), usage.cpu_percent());
-    let is_whole = support::kafka::holds(&weir.get("/api/v1/overview").json(), &whole);
-    println!("every service still ok, and the views current: {}", support::verdict(is_whole));
+    let is_whole = weir_testkit::kafka::holds(&weir.get("/api/v1/overview").json(), &whole);
+    println!(
+        "every service still ok, and the views current: {}",
+        crate::harness::verdict(is_whole)
+    );
 }
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
@@ -128,7 +126,7 @@ fn report(rows: &[Row]) {
         let [a, b, c, d, e, f] =
             figures.map(|one| one.map_or("-".into(), |one| format!("{one:.1}")));
         let target = if *path == "/metrics" { SCRAPE_MS } else { ROUTE_MS };
-        line(path, [a, b, c, d, e, f, support::verdict(p99 < target).into()]);
+        line(path, [a, b, c, d, e, f, crate::harness::verdict(p99 < target).into()]);
     }
     println!("The targets for p99: {ROUTE_MS} ms, and {SCRAPE_MS} ms for a scrape.");
 }

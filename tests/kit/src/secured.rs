@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::avro::python;
-use super::broker::Broker;
-use super::certificates::issue;
-use super::process::{Process, free_port, redis_server};
+use crate::avro::python;
+use crate::broker::Broker;
+use crate::certificates::issue;
+use crate::process::{Process, free_port, redis_server};
 
 const USERS: [&str; 4] = ["weir", "service", "operator", "novice"];
 

@@ -4,10 +4,10 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::avro::run;
-use super::process::{Process, free_port};
+use crate::avro::run;
+use crate::process::{Process, free_port};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::ROOT;
 
 pub struct Broker {
     /// Its plaintext listener.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::ROOT;
 
 /// A program of the virtual environment that `dev/setup` makes.
 pub fn python_program(name: &str) -> String {
@@ -51,7 +51,7 @@ pub fn python(script: &str, arguments: &[&str], lines: impl Iterator<Item = Stri
         writeln!(input, "{line}").unwrap();
     }
     input.rewind().unwrap();
-    let script = format!("{ROOT}/tests/support/{script}");
+    let script = format!("{ROOT}/tests/kit/scripts/{script}");
     // Isolated, or an `import avro` in a library would find the script itself.
     run(Command::new(python_program("python"))
         .args(["-I", "-X", "utf8", &script])

@@ -1,28 +1,30 @@
-//! What tests against the real stack share. The library's own tests and the benchmarks use it too,
-//! each a different part, and it knows nothing of Weir's types.
-#![allow(dead_code)]
+//! What the tests and the benchmarks share: plain Kafka and Redis clients, child processes, fake
+//! receivers, and ways to wait. The kit sees Weir only from outside, and uses none of its types.
+
+#![allow(clippy::new_without_default, reason = "these constructors connect to servers")]
 
 pub mod avro;
 pub mod broker;
-#[cfg(feature = "server")]
 pub mod certificates;
+pub mod floods;
 pub mod groups;
 pub mod kafka;
 pub mod process;
 pub mod redis;
 pub mod relay;
-#[cfg(feature = "server")]
 pub mod secured;
-#[cfg(feature = "server")]
 pub mod snapshot;
-#[cfg(feature = "server")]
 pub mod target;
+pub mod weir;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+/// The root of the checkout.
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
 /// Long enough for a loaded two-core machine. A passing test never waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A variable that `dev/stack env` exports. Without the stack a test fails; it never skips.
 pub fn stack_variable(name: &str) -> String {
@@ -45,7 +47,7 @@ pub fn unique(label: &str) -> String {
 /// Polls until `check` gives a value, and fails the test with `what` when patience runs out.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(value) = check() {
             return value;

@@ -3,17 +3,12 @@
 //! `make bench-deliveries` runs it, and docs/performance.md gives the method.
 
 mod alarms;
-#[path = "../../tests/support/floods.rs"]
-mod floods;
 mod letters;
-#[allow(dead_code, reason = "each benchmark uses a part")]
-#[path = "../support/mod.rs"]
-mod support;
 
-use clap::{Parser, ValueEnum};
+use clap::ValueEnum;
 
-use support::harness;
-use support::redis::Redis;
+use weir_testkit::floods;
+use weir_testkit::redis::Redis;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
@@ -29,29 +24,18 @@ enum Part {
     Faults,
 }
 
-#[derive(Parser)]
-struct Args {
+#[derive(clap::Args)]
+pub struct Args {
     /// What to run [default: all]
     parts: Vec<Part>,
     /// Divides every count, to check the benchmark itself
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     shrink: u8,
-    /// Cargo passes this.
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "MISSED" }
-}
-
-fn main() {
-    let args = Args::parse();
+pub fn run(args: &Args) {
     let wants = |part| args.parts.is_empty() || args.parts.contains(&part);
     let count = |full: usize| full / usize::from(args.shrink);
-    if cfg!(debug_assertions) {
-        println!("This is a debug build: its figures say nothing of a release.\n");
-    }
 
     if wants(Part::Latency) {
         alarms::latency(count(10_000));

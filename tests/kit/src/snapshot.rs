@@ -10,8 +10,8 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use redis::{Commands, Connection};
 use serde::{Deserialize, Serialize};
 
-use super::kafka::{Sender, config};
-use super::{PATIENCE, unique, wait_for};
+use crate::kafka::{Sender, config};
+use crate::{TIMEOUT, unique, wait_for};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +31,7 @@ fn consumer(group: &str) -> BaseConsumer {
 }
 
 fn partitions(consumer: &BaseConsumer, topic: &str) -> TopicPartitionList {
-    let metadata = consumer.fetch_metadata(Some(topic), PATIENCE).unwrap();
+    let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap();
     let mut all = TopicPartitionList::new();
     all.add_partition_range(topic, 0, metadata.topics()[0].partitions().len() as i32 - 1);
     all.set_all_offsets(Offset::Beginning).unwrap();
@@ -60,7 +60,7 @@ pub fn records(topic: &str) -> Vec<Line> {
 
 pub fn commits(group: &str, topic: &str) -> Vec<Line> {
     let consumer = consumer(group);
-    let all = consumer.committed_offsets(partitions(&consumer, topic), PATIENCE).unwrap();
+    let all = consumer.committed_offsets(partitions(&consumer, topic), TIMEOUT).unwrap();
     let line = |((topic, partition), offset)| match offset {
         Offset::Offset(offset) => Some(Line::Commit(group.into(), topic, partition, offset)),
         _ => None,

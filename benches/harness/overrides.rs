@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use rdkafka::producer::FutureRecord;
 use serde_json::json;
 
-use super::harness::Weir;
-use super::kafka::{Sender, Tail};
 use super::service::{QUEUE, Service};
-use super::unique;
+use weir_testkit::kafka::{Sender, Tail};
+use weir_testkit::unique;
+use weir_testkit::weir::Weir;
 
 pub struct Operator {
     overrides: String,

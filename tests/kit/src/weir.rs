@@ -1,8 +1,4 @@
 //! The real `weir` program, seen from outside.
-//!
-//! Only integration tests and benchmarks know where the binary is, so they include this file by its
-//! path, beside `support`. Each uses a different part.
-#![allow(dead_code)]
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
@@ -15,21 +11,24 @@ use reqwest::Method;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::support::kafka::{self, Sender, Tail, holds};
-use crate::support::process::{Process, free_port};
-use crate::support::{PATIENCE, now_ms, stack_variable, unique};
+use crate::kafka::{self, Sender, Tail, holds};
+use crate::process::{Process, free_port};
+use crate::{TIMEOUT, now_ms, stack_variable, unique};
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_weir");
+/// Returns Cargo's output folder, such as `target/debug`. A test runs from `deps` within it.
+fn build_folder() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+}
 
 /// `WEIR_TEST_PROGRAM` selects another build, to see that a new test fails without its fix.
 fn program_under_test() -> PathBuf {
-    std::env::var_os("WEIR_TEST_PROGRAM").map_or(PROGRAM.into(), PathBuf::from)
+    std::env::var_os("WEIR_TEST_PROGRAM").map_or_else(|| build_folder().join("weir"), PathBuf::from)
 }
 
 /// Each call has its own runtime, which a kept connection would outlive.
 pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
     let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
-    builder.timeout(PATIENCE).build().unwrap()
+    builder.timeout(TIMEOUT).build().unwrap()
 });
 
 /// How to start a copy. Copies from clones of one setup share its prefix, and so its work.
@@ -217,7 +216,7 @@ impl Weir {
     /// Asks until the answer passes `check`, and shows the last one if none does.
     #[track_caller]
     pub fn until(&self, path: &str, what: &str, check: impl Fn(&Answer) -> bool) -> Answer {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let answer = self.get(path);
             if check(&answer) {
@@ -287,7 +286,7 @@ pub fn program(args: &[&str]) -> Command {
 
 /// An example's program. `cargo test` builds them all, unless it is given a target.
 pub fn example(name: &str) -> PathBuf {
-    let path = Path::new(PROGRAM).with_file_name("examples").join(name);
+    let path = build_folder().join("examples").join(name);
     assert!(path.exists(), "{} is not built: run `cargo test` without --test", path.display());
     path
 }

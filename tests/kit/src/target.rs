@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::IntoResponse;
 use tokio::runtime::Runtime;
 
-use super::{now_ms, wait_for};
+use crate::{now_ms, wait_for};
 
 #[derive(Clone, Debug)]
 pub struct Call {

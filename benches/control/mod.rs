@@ -3,32 +3,26 @@
 //! `make bench-control` runs it, and docs/performance.md gives the method.
 
 mod floor;
-#[allow(dead_code, reason = "each benchmark uses a part")]
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::thread::sleep;
 use std::time::Duration;
 
+use crate::harness::latency::{Latencies, random_gap};
+use crate::harness::overrides::Operator;
+use crate::harness::service::Service;
+use crate::harness::usage::Usage;
+use crate::harness::{setting, verdict};
 use floor::Floor;
-use support::harness::Setup;
-use support::latency::{Latencies, random_gap};
-use support::overrides::Operator;
-use support::service::Service;
-use support::usage::Usage;
-use support::{setting, verdict};
+use weir_testkit::weir::Setup;
 
 /// What a pause may take beyond twice the floor.
 const POLL_MS: f64 = 100.0;
 const IDLE_MB: f64 = 80.0;
 const IDLE_CPU_PERCENT: f64 = 3.0;
 
-fn main() {
+pub fn run() {
     let samples = setting("WEIR_BENCH_SAMPLES", 300);
     let idle_seconds = setting("WEIR_BENCH_IDLE_SECONDS", 30);
-    if cfg!(debug_assertions) {
-        println!("This is a debug build: its figures say nothing of a release.\n");
-    }
     pauses(samples);
     idle(idle_seconds);
 }

@@ -9,9 +9,9 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 use weir::client::{Applied, Client, Queue};
 
-use super::harness::Weir;
-use super::kafka::{Sender, brokers, create_topic};
-use super::{PATIENCE, wait_until};
+use weir_testkit::kafka::{Sender, brokers, create_topic};
+use weir_testkit::weir::Weir;
+use weir_testkit::{TIMEOUT, wait_until};
 
 pub const QUEUE: &str = "work";
 
@@ -71,8 +71,7 @@ impl Service {
     }
 
     pub fn wait_until(&self, condition: impl FnMut(&Applied) -> bool) {
-        let wait =
-            async { tokio::time::timeout(PATIENCE, self.client.wait_until(condition)).await };
+        let wait = async { tokio::time::timeout(TIMEOUT, self.client.wait_until(condition)).await };
         self.runtime.block_on(wait).expect("the service did not obey in time");
     }
 }

@@ -3,18 +3,15 @@
 //! `make bench-metrics` runs it, and docs/performance.md gives the method.
 
 mod control;
-mod floor;
+pub mod floor;
 mod input;
 mod measure;
 mod peer;
 mod report;
 mod subject;
-#[allow(dead_code, reason = "each benchmark uses a part")]
-#[path = "../support/mod.rs"]
-mod support;
 mod totals;
 
-use clap::{Parser, ValueEnum};
+use clap::ValueEnum;
 
 use input::{Format, Input};
 use measure::Bench;
@@ -37,8 +34,8 @@ enum Part {
     Backlog,
 }
 
-#[derive(Parser)]
-struct Args {
+#[derive(clap::Args)]
+pub struct Args {
     /// What to run [default: all]
     parts: Vec<Part>,
     /// Events in the preloaded topic
@@ -53,20 +50,10 @@ struct Args {
     /// More options for the peer's JVM. If repeated, each is a trial of its own
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true, default_value = "")]
     java: Vec<String>,
-    /// Cargo passes this.
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
-fn main() {
-    if let Ok(order) = std::env::var(floor::ORDER) {
-        return floor::serve(&order);
-    }
-    let args = Args::parse();
+pub fn run(args: &Args) {
     let wants = |part| args.parts.is_empty() || args.parts.contains(&part);
-    if cfg!(debug_assertions) {
-        println!("This is a debug build: its figures say nothing of a release.\n");
-    }
     let bench = Bench { runs: args.runs, attach: args.attach.clone() };
     let mut report = Report::default();
 

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Setup, Weir};
-use crate::support::kafka::Tail;
-use crate::support::redis::Redis;
-use crate::support::target::{Reply, Target};
-use crate::support::{now_ms, wait_for, wait_until};
+use crate::kafka::Tail;
+use crate::redis::Redis;
+use crate::target::{Reply, Target};
+use crate::weir::{Setup, Weir};
+use crate::{now_ms, wait_for, wait_until};
 
 /// Waits for as long as `count` keeps growing.
 #[track_caller]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::{PATIENCE, wait_for, wait_until};
+use crate::{TIMEOUT, wait_for, wait_until};
 
 /// A client of the group that has not joined it.
 pub fn outsider(config: &ClientConfig, group: &str) -> BaseConsumer {
@@ -30,7 +30,7 @@ pub fn commit(consumer: &BaseConsumer, topic: &str, offsets: &[i64]) {
 pub fn committed(consumer: &BaseConsumer, topic: &str) -> Option<(i64, String)> {
     let mut list = TopicPartitionList::new();
     list.add_partition(topic, 0);
-    let list = wait_for("the commits", || consumer.committed_offsets(list.clone(), PATIENCE).ok());
+    let list = wait_for("the commits", || consumer.committed_offsets(list.clone(), TIMEOUT).ok());
     let element = list.find_partition(topic, 0).unwrap();
     let Offset::Offset(offset) = element.offset() else { return None };
     Some((offset, element.metadata().to_owned()))

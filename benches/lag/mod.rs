@@ -8,29 +8,32 @@ mod cost;
 mod scenarios;
 mod stage;
 mod stall;
-#[path = "../support/mod.rs"]
-#[allow(dead_code, reason = "each benchmark uses a different part")]
-mod support;
 mod tools;
 
 use std::thread::scope;
 
-use support::unique;
 use tools::{Kind, Tool};
+use weir_testkit::unique;
 
-const PARTS: [&str; 3] = ["answers", "stall", "cost"];
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// Which tool is right in each of several awkward situations
+    Answers,
+    /// How soon each tool flags a stalled group
+    Stall,
+    /// CPU and memory with many groups
+    Cost,
+}
 
-fn main() {
-    // Cargo adds `--bench`.
-    let asked: Vec<_> = std::env::args().skip(1).filter(|part| part != "--bench").collect();
-    for part in &asked {
-        assert!(PARTS.contains(&part.as_str()), "there is no part {part:?}: choose from {PARTS:?}");
-    }
-    let [answers, stall, cost] =
-        PARTS.map(|part| asked.is_empty() || asked.iter().any(|one| one == part));
-    if cfg!(debug_assertions) {
-        println!("This is a debug build: its figures say nothing of a release.\n");
-    }
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to run [default: all]
+    parts: Vec<Part>,
+}
+
+pub fn run(args: &Args) {
+    let wants = |part| args.parts.is_empty() || args.parts.contains(&part);
+    let [answers, stall, cost] = [Part::Answers, Part::Stall, Part::Cost].map(wants);
     let (peers, absent): (Vec<_>, Vec<_>) =
         [Kind::Burrow, Kind::Exporter].into_iter().partition(|peer| peer.program().is_some());
     for peer in absent {
@@ -58,8 +61,4 @@ fn main() {
     if cost {
         cost::compare(&peers);
     }
-}
-
-fn yes_or_no(is_met: bool) -> &'static str {
-    if is_met { "yes" } else { "NO" }
 }

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::process::{Process, free_port, redis_server};
-use super::wait_until;
+use crate::process::{Process, free_port, redis_server};
+use crate::wait_until;
 
 pub struct Redis {
     pub ports: Vec<u16>,
