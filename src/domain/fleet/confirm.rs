@@ -19,9 +19,9 @@ use crate::events::{
 words! {
     /// Whether instances run as the last control record says.
     pub enum ControlState as "control state" {
-        Applied = DecisionKind::Applied,
+        Applied = "applied",
         Pending = "pending",
-        Overdue = DecisionKind::Overdue,
+        Overdue = "overdue",
     }
 }
 
