@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use crate::domain::fleet::ControlState;
-use crate::domain::scaling::{Figures, Hold};
+use crate::domain::scaling::{ScalingHold, ScalingStats};
 use crate::events::{
     DecisionSource, DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus,
     HealthStatus, HealthWindow, InstanceId, Millis, Override, QueueName, QueueReport, RuleName,

@@ -8,7 +8,6 @@ use super::fleet::{FleetView, ServiceView};
 use super::summary::ServiceSummary;
 use crate::domain::alarms::AlarmShardView;
 use crate::domain::dead_letters::LetterShardView;
-use crate::domain::scaling::{ScalingHold, ScalingStats};
 use crate::domain::windows::{ClosedWindow, SeriesStats, SeriesView};
 use crate::events::{GroupLag, Millis};
 
