@@ -1,13 +1,14 @@
-//! When a partition's records arrived, as far as watching its end offset tells.
+//! Estimates when a partition's records arrived, by watching its end offset.
 //!
-//! This is the clock that no producer can set wrong. All groups of a topic share it.
+//! Unlike record timestamps, this clock cannot be set wrong by a producer. All groups of a topic
+//! share it.
 
 use crate::events::Millis;
 
-/// Steps kept for a partition.
-const STEPS: usize = 32;
+/// The most steps that are kept for a partition.
+const MAX_STEPS: usize = 32;
 
-/// The end offset stood at `end` from `first` to `last`.
+/// The end offset was `end` in every sample from the time `first` to the time `last`.
 #[derive(Clone, Copy, Debug)]
 struct Step {
     end: i64,
@@ -15,25 +16,26 @@ struct Step {
     last: Millis,
 }
 
+/// The history of one partition's end offset.
 #[derive(Debug, Default)]
 pub struct Arrivals {
     steps: Vec<Step>,
     start: Option<i64>,
-    /// Whether the log start was seen to move, so that the log is as large as it may get.
+    /// Whether the log start has moved, which suggests that the log has reached its size limit.
     pub trimmed: bool,
 }
 
 /// What is known of one record's arrival.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Arrival {
-    /// It came between two looks.
+    /// The record arrived between two samples. `likely` assumes an even rate between them.
     Seen { after: Millis, by: Millis, likely: Millis },
-    /// It was there at the first look, when the end was `end`.
+    /// The record was already there in the first sample, when the end offset was `end`.
     Before { by: Millis, end: i64 },
 }
 
-/// The time at `offset` on the line through two pairs of offset and time.
-pub fn between(from: (i64, Millis), to: (i64, Millis), offset: i64) -> Millis {
+/// Returns the time at `offset` on the line through two points of offset and time.
+pub fn interpolate(from: (i64, Millis), to: (i64, Millis), offset: i64) -> Millis {
     let share = (offset - from.0) as f64 / (to.0 - from.0).max(1) as f64;
     from.1 + (share * (to.1 - from.1) as f64) as Millis
 }
@@ -48,20 +50,20 @@ impl Arrivals {
         match self.steps.last_mut() {
             Some(step) if step.end == end => step.last = at,
             _ => {
-                if self.steps.len() == STEPS {
-                    self.thin(at);
+                if self.steps.len() == MAX_STEPS {
+                    self.drop_one_step(at);
                 }
                 self.steps.push(Step { end, first: at, last: at });
             }
         }
     }
 
-    /// Drops the step that is missed least for its age. The edges of a silence or a burst stay,
-    /// since a line through their neighbours would be far off.
-    fn thin(&mut self, now: Millis) {
+    /// Drops the step whose loss causes the smallest error relative to its age. The edges of a
+    /// silence or a burst survive, because interpolating across them would be far off.
+    fn drop_one_step(&mut self, now: Millis) {
         let loss = |index: usize| {
             let [before, step, after] = [index - 1, index, index + 1].map(|at| self.steps[at]);
-            let line = between((before.end, before.last), (after.end, after.first), step.end);
+            let line = interpolate((before.end, before.last), (after.end, after.first), step.end);
             let error = (line - step.first).abs().max((line - step.last).abs());
             let width = after.first - before.last;
             (error as f64 + width as f64 / 8.0) / (now - after.first + 1) as f64
@@ -72,7 +74,7 @@ impl Arrivals {
         }
     }
 
-    /// `None` if no record was seen at `offset`.
+    /// Returns when the record at `offset` arrived, or `None` if no sample has included it.
     pub fn of(&self, offset: i64) -> Option<Arrival> {
         let index = self.steps.partition_point(|step| step.end <= offset);
         let step = self.steps.get(index)?;
@@ -81,13 +83,14 @@ impl Arrivals {
             Some(before) => Arrival::Seen {
                 after: before.last,
                 by: step.first,
-                likely: between((before.end, before.last), (step.end, step.first), offset + 1),
+                likely: interpolate((before.end, before.last), (step.end, step.first), offset + 1),
             },
         })
     }
 
-    /// Records a second over the last `window`, once at least `least` of it was watched.
-    pub fn rate(&self, window: Millis, least: Millis) -> Option<f64> {
+    /// Returns the records per second over the last `window`, or `None` until at least `min_span`
+    /// has been observed.
+    pub fn rate(&self, window: Millis, min_span: Millis) -> Option<f64> {
         let newest = self.steps.last()?;
         let since = (newest.last - window).max(self.steps[0].first);
         let index = self.steps.partition_point(|step| step.last < since);
@@ -97,7 +100,7 @@ impl Arrivals {
                 / (step.first - old.last) as f64
         });
         let span = newest.last - since;
-        (span >= least.max(1))
+        (span >= min_span.max(1))
             .then(|| ((newest.end - step.end) as f64 + unseen) * 1_000.0 / span as f64)
     }
 }

@@ -1,7 +1,7 @@
-//! Decides whether a pause holds on one topic of a group.
+//! Decides whether a pause is in effect on one topic of a group.
 //!
-//! An order to stop is not evidence that anything stopped. A topic counts as paused once the
-//! instances say so or the group is empty, and only for as long as its commits agree.
+//! A command to stop is not evidence that anything has stopped. A topic counts as paused once the
+//! instances confirm it or the group is empty, and only for as long as its commits agree.
 
 use std::collections::BTreeMap;
 
@@ -11,8 +11,8 @@ use super::sample::PartitionSample;
 use super::verdict::Consumers;
 use crate::events::Millis;
 
-/// Whether Weir wants a queue paused or at 0 consumers, and what its instances say to that.
-/// Where several queues read one topic, the greatest counts.
+/// Whether Weir wants a queue paused or at 0 consumers, and what its instances report. If several
+/// queues read one topic, the greatest variant counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PauseRequest {
     /// The queue is meant to run.
@@ -33,9 +33,10 @@ pub enum PauseState {
     /// Nothing shows yet that the consumers have stopped.
     Requested,
     /// The consumers have stopped.
-    Holding,
-    /// Commits went on while the pause seemed to hold. `members` is the most that the group has
-    /// had since, so that the departure of the consumer at fault can be seen.
+    #[serde(rename = "holding")]
+    InEffect,
+    /// Commits continued while the pause seemed to be in effect. `members` is the most that the
+    /// group has had since, so that the departure of the consumer at fault can be seen.
     Ignored { members: u32 },
 }
 
@@ -46,8 +47,8 @@ pub struct Evidence<'a> {
     pub request: PauseRequest,
     pub consumers: Consumers,
     pub members: Option<u32>,
-    /// Whether members came to a group that had none.
-    pub returned: bool,
+    /// Whether members have joined a group that had none.
+    pub members_returned: bool,
     pub partitions: &'a [PartitionSample],
     /// The partitions whose commits moved forward since the last sample.
     pub advanced: Vec<&'a PartitionSample>,
@@ -58,12 +59,12 @@ pub struct PauseTracker {
     pub state: Option<PauseState>,
     /// When a commit last moved, or else when the tracker first saw the request.
     advanced_at: Option<Millis>,
-    /// For each partition, what happened since the pause began to hold.
-    marks: BTreeMap<i32, Mark>,
+    /// What has happened on each partition since the pause took effect.
+    baselines: BTreeMap<i32, Baseline>,
 }
 
 #[derive(Debug)]
-struct Mark {
+struct Baseline {
     /// The end offset after the consumers had stopped. No later record may be consumed.
     end: i64,
     advanced_at: Option<Millis>,
@@ -74,58 +75,65 @@ impl PauseTracker {
         Self { state, ..Self::default() }
     }
 
-    pub fn holds(&self) -> bool {
-        self.state == Some(PauseState::Holding)
+    pub fn is_in_effect(&self) -> bool {
+        self.state == Some(PauseState::InEffect)
     }
 
-    pub fn observe(&mut self, seen: &Evidence) {
-        use PauseState::{Holding, Ignored, Requested};
-        let advanced_at = self.advanced_at.filter(|_| seen.advanced.is_empty()).unwrap_or(seen.at);
+    pub fn observe(&mut self, evidence: &Evidence) {
+        use PauseState::{Ignored, InEffect, Requested};
+        let advanced_at =
+            self.advanced_at.filter(|_| evidence.advanced.is_empty()).unwrap_or(evidence.at);
         self.advanced_at = Some(advanced_at);
-        let is_vacant = match seen.consumers {
+        let has_no_consumers = match evidence.consumers {
             Consumers::Gone | Consumers::Unseen => true,
-            Consumers::Standalone => seen.at - advanced_at >= seen.window,
+            Consumers::Standalone => evidence.at - advanced_at >= evidence.window,
             Consumers::Members | Consumers::Elsewhere => false,
         };
-        let is_confirmed = seen.request == PauseRequest::Confirmed;
-        let by_claims = if is_vacant || is_confirmed { Holding } else { Requested };
+        let is_confirmed = evidence.request == PauseRequest::Confirmed;
+        let by_reports = if has_no_consumers || is_confirmed { InEffect } else { Requested };
         let next = match self.state.unwrap_or(Requested) {
-            Requested => by_claims,
-            _ if seen.request == PauseRequest::Contradicted => by_claims,
-            Holding if seen.returned && !is_confirmed => Requested,
-            Holding if self.goes_on(seen) => Ignored { members: seen.members.unwrap_or(0) },
-            Holding => Holding,
-            Ignored { members } if is_vacant || seen.members.is_some_and(|now| now < members) => {
-                by_claims
+            Requested => by_reports,
+            _ if evidence.request == PauseRequest::Contradicted => by_reports,
+            InEffect if evidence.members_returned && !is_confirmed => Requested,
+            InEffect if self.is_consuming(evidence) => {
+                Ignored { members: evidence.members.unwrap_or(0) }
             }
-            Ignored { members } => Ignored { members: seen.members.unwrap_or(members) },
+            InEffect => InEffect,
+            Ignored { members }
+                if has_no_consumers || evidence.members.is_some_and(|now| now < members) =>
+            {
+                by_reports
+            }
+            Ignored { members } => Ignored { members: evidence.members.unwrap_or(members) },
         };
-        if next != Holding {
-            self.marks.clear();
+        if next != InEffect {
+            self.baselines.clear();
         }
         self.state = Some(next);
     }
 
-    /// Whether the commits show consumption. One late commit does not, since it may be for work
-    /// from before the pause, or an operator's reset. A second one within a window does, and so
-    /// does a member's commit past a record that came during the pause.
+    /// Returns whether the commits show consumption. One late commit does not, because it may be
+    /// for work from before the pause, or an operator's reset. A second one within a window does,
+    /// and so does a member's commit past a record that arrived during the pause.
     ///
-    /// The first call sets the marks. That is one sample after the pause began to hold, because
-    /// the sample before may have been taken before the consumers stopped.
-    fn goes_on(&mut self, seen: &Evidence) -> bool {
-        let mut goes_on = false;
-        for partition in &seen.advanced {
-            let Some(mark) = self.marks.get_mut(&partition.partition) else { continue };
-            let before = mark.advanced_at.replace(seen.at);
-            goes_on |= before.is_some_and(|before| seen.at - before <= seen.window)
-                || (seen.consumers == Consumers::Members
-                    && !seen.returned
-                    && partition.committed > Some(mark.end));
+    /// The first call sets the baselines. That is one sample after the pause took effect, because
+    /// the previous sample may have been taken before the consumers stopped.
+    fn is_consuming(&mut self, evidence: &Evidence) -> bool {
+        let mut is_consuming = false;
+        for partition in &evidence.advanced {
+            let Some(baseline) = self.baselines.get_mut(&partition.partition) else { continue };
+            let before = baseline.advanced_at.replace(evidence.at);
+            is_consuming |= before.is_some_and(|before| evidence.at - before <= evidence.window)
+                || (evidence.consumers == Consumers::Members
+                    && !evidence.members_returned
+                    && partition.committed > Some(baseline.end));
         }
-        for partition in seen.partitions {
+        for partition in evidence.partitions {
             let Some(end) = partition.end else { continue };
-            self.marks.entry(partition.partition).or_insert(Mark { end, advanced_at: None });
+            self.baselines
+                .entry(partition.partition)
+                .or_insert(Baseline { end, advanced_at: None });
         }
-        goes_on
+        is_consuming
     }
 }

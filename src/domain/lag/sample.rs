@@ -1,13 +1,13 @@
-//! What the poller saw, as it is stored in the journal.
+//! The lag poller's samples, as they are stored in the journal.
 //!
-//! A sample needs no earlier one to be understood. Readers ignore fields that they do not know and
-//! default those that are absent, so the format grows by optional fields.
+//! Each sample is self-contained. Readers ignore unknown fields and default absent ones, so the
+//! format can grow by optional fields.
 
 use serde::{Deserialize, Serialize};
 
 use crate::events::{GroupName, Millis};
 
-/// Some of the groups of one sweep, each of them whole.
+/// A batch of groups from one sweep. No group is split across batches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LagSample {
     /// When the end offsets were read.
@@ -23,20 +23,20 @@ pub struct LagSample {
 #[serde(rename_all = "camelCase")]
 pub struct GroupSample {
     pub group: GroupName,
-    /// Why its commits could not be read.
+    /// Why the group's commits could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<u32>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub rebalancing: bool,
-    /// Its commits come from consumers that assign partitions to themselves, and never join.
+    /// Whether the commits come from consumers that assign their own partitions and never join.
     #[serde(default, skip_serializing_if = "is_false")]
     pub standalone: bool,
     /// Whether a limit left partitions out.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub cut: bool,
-    /// It is a share group or a Streams group, whose members and progress cannot be read.
+    #[serde(default, rename = "cut", skip_serializing_if = "is_false")]
+    pub truncated: bool,
+    /// Whether it is a share group or a Streams group, whose members and offsets cannot be read.
     #[serde(default, skip_serializing_if = "is_false")]
     pub unsupported: bool,
     /// Some of the topics that are left out because the group's members have stopped reading them.
@@ -50,7 +50,7 @@ pub struct GroupSample {
 }
 
 impl GroupSample {
-    /// A sample that says nothing of the group but its name.
+    /// Returns a sample that has only the group's name.
     pub fn new(group: GroupName) -> Self {
         Self {
             group,
@@ -58,7 +58,7 @@ impl GroupSample {
             members: None,
             rebalancing: false,
             standalone: false,
-            cut: false,
+            truncated: false,
             unsupported: false,
             dropped: Vec::new(),
             offsets_at_risk: None,
@@ -71,7 +71,7 @@ impl GroupSample {
 #[serde(default, rename_all = "camelCase")]
 pub struct TopicSample {
     pub topic: String,
-    /// Part of the topic's id, which tells it from an earlier topic of the same name.
+    /// Part of the topic's id, which distinguishes it from an earlier topic of the same name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<u32>,
     /// Why the topic, or one of its partitions, could not be read.
@@ -80,7 +80,7 @@ pub struct TopicSample {
     /// The age at which records may be deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention_ms: Option<Millis>,
-    /// Whether records are also deleted to keep a size.
+    /// Whether records are also deleted to limit the size of the log.
     #[serde(skip_serializing_if = "is_false")]
     pub size_limited: bool,
     /// Whether the topic is compacted, so that some offsets may have no record.
@@ -92,7 +92,7 @@ pub struct TopicSample {
     pub partitions: Vec<PartitionSample>,
 }
 
-/// There are thousands of these in a sweep, hence the short keys.
+/// The offsets of one partition. The JSON keys are short because a sweep has thousands of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PartitionSample {
@@ -106,16 +106,17 @@ pub struct PartitionSample {
     /// The high watermark, absent if the partition could not be read.
     #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
     pub end: Option<i64>,
-    /// Where an open transaction begins.
+    /// The first offset of an open transaction.
     #[serde(rename = "o", skip_serializing_if = "Option::is_none")]
     pub open: Option<i64>,
-    /// Reading from the group's position gave no record before this offset.
+    /// The next offset that may have a record. A read from the group's position found none before
+    /// it.
     #[serde(rename = "n", skip_serializing_if = "Option::is_none")]
     pub next: Option<i64>,
     /// The timestamp of the record at `next`.
     #[serde(rename = "t", skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<Millis>,
-    /// The group is stable and has members, and none of them holds this partition.
+    /// Whether the group is stable and has members, but none is assigned this partition.
     #[serde(rename = "u", skip_serializing_if = "is_false")]
     pub unassigned: bool,
 }
@@ -127,21 +128,21 @@ fn is_false(flag: &bool) -> bool {
 /// What a partition's offsets mean for one group.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Backlog {
-    /// Where a consumer would go on.
+    /// The offset at which a consumer would resume.
     pub from: i64,
     /// The offset of the oldest record that may be waiting.
     pub oldest: i64,
     pub end: i64,
-    /// Records that a consumer could take now.
+    /// The number of records that a consumer could fetch now.
     pub ready: u64,
-    /// Records behind an open transaction.
+    /// The number of records behind an open transaction.
     pub held: u64,
-    /// Records between the commit and the log start.
+    /// The number of records that were deleted between the commit and the log start.
     pub lost: u64,
 }
 
 impl PartitionSample {
-    /// `None` if the partition could not be read.
+    /// Returns the group's backlog, or `None` if the partition could not be read.
     pub fn backlog(&self) -> Option<Backlog> {
         let end = self.end?;
         let from = self.committed.max(self.start)?.min(end);
@@ -164,7 +165,7 @@ impl Backlog {
         self.ready + self.held
     }
 
-    /// What is left for a consumer that starts at `offset`.
+    /// Returns the backlog of a consumer that starts at `offset`.
     pub fn starting_at(self, offset: i64) -> Self {
         let skipped = ((offset - self.from).max(0) as u64).min(self.ready);
         let from = self.from + skipped as i64;

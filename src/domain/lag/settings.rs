@@ -1,4 +1,4 @@
-//! The `[lag]` section, and what the poller is asked to watch.
+//! The `[lag]` section of the configuration, and the groups that the poller watches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -53,8 +53,8 @@ impl Default for LagSettings {
 
 impl LagSettings {
     pub fn validate(&self) -> Result<(), Invalid> {
-        let check = |key: &str, holds: bool, expected: &str| {
-            holds.then_some(()).ok_or_else(|| Invalid::new(format!("lag.{key}: {expected}")))
+        let check = |key: &str, is_valid: bool, expected: &str| {
+            is_valid.then_some(()).ok_or_else(|| Invalid::new(format!("lag.{key}: {expected}")))
         };
         let (interval, window) = (self.interval.millis(), self.window.millis());
         check("interval", (50..=600_000).contains(&interval), "choose from 50ms to 10m")?;
@@ -75,17 +75,18 @@ impl LagSettings {
         })
     }
 
-    /// The window in force: no verdict rests on fewer than three sweeps.
+    /// Returns the effective window, which covers at least three sweeps.
     pub fn window_ms(&self) -> Millis {
         self.window.millis().max(3 * self.interval.millis())
     }
 
-    /// The longest that a first verdict takes while the broker answers.
+    /// Returns the longest time that a first verdict takes while the broker answers.
     pub fn verdict_ms(&self) -> Millis {
         self.fresh_ms() + self.window_ms()
     }
 
-    /// How long figures stand without a new sample. A sweep may wait out a broker that is down.
+    /// Returns how long measurements stay valid without a new sample. It allows for a sweep that
+    /// has to wait for a broker that is down.
     pub(super) fn fresh_ms(&self) -> Millis {
         3 * self.interval.millis() + 12_000
     }
@@ -95,11 +96,11 @@ impl LagSettings {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LagTargets {
     pub settings: LagSettings,
-    /// The registered groups with their topics. No topics means all that the group has commits or
-    /// assignments for.
+    /// The registered groups and their topics. An empty set means every topic for which the group
+    /// has commits or assignments.
     pub queues: BTreeMap<GroupName, BTreeSet<String>>,
-    /// The same for the queues that are paused or at 0 consumers, whose offsets must not expire.
+    /// The groups and topics that are paused or at 0 consumers. Their offsets must not expire.
     pub stopped: BTreeMap<GroupName, BTreeSet<String>>,
-    /// The groups of which an earlier owner stored something. The poller reports those that are gone.
+    /// The groups that have a stored status. The poller reports those that no longer exist.
     pub restored: BTreeSet<GroupName>,
 }

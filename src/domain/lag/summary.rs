@@ -1,12 +1,12 @@
-//! From partitions to the figures and the verdict of a group, or of one queue within it.
+//! Sums up partitions into the lag and the verdict of a group, or of one queue within it.
 
 use super::pause::PauseState;
 use super::sample::GroupSample;
-use super::standing::StoredStatus;
+use super::stored::StoredStatus;
 use super::verdict::{Finding, roughly};
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis, PartitionLag};
 
-/// The figures over some of a group's topics. They mean what those of [`GroupLag`] do.
+/// The lag of a group on some of its topics. Fields mean the same as in [`GroupLag`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueLag {
     pub status: GroupStatus,
@@ -25,7 +25,7 @@ pub struct QueueLag {
     pub rebalancing: bool,
     pub skew: Option<f64>,
     pub lost: Option<u64>,
-    /// The part of `lag` behind an open transaction, which no consumer can take.
+    /// The part of `lag` that is behind an open transaction, so that no consumer can fetch it.
     pub held: Option<u64>,
     pub stalled_partitions: u32,
     /// The part of `lag` on stalled partitions.
@@ -33,28 +33,28 @@ pub struct QueueLag {
     pub growing_partitions: u32,
     /// The largest lag of one partition.
     pub max_partition_lag: Option<u64>,
-    /// The largest input of one partition, which one consumer must take alone.
+    /// The largest input rate of one partition, which a single consumer has to handle.
     pub max_partition_rate: Option<f64>,
-    /// Whether commits go on although the instances say that they have stopped.
+    /// Whether commits continue although the instances report that they have stopped.
     pub ignores_pause: bool,
     /// Why the offsets of a stopped queue of the group could not be kept from expiring.
     pub offsets_at_risk: Option<String>,
 }
 
-/// What the last sample said beyond the partitions' figures.
+/// What the last sample said about a group, apart from the measurements of its partitions.
 #[derive(Debug, Default)]
-pub struct Reading {
-    /// One for each partition, in their order.
+pub struct GroupSummary {
+    /// The finding of each partition, in the order of the partitions.
     pub findings: Vec<Finding>,
-    /// The trouble and the pauses that stand, also on partitions that could not be read.
-    pub standing: StoredStatus,
-    /// Why there are no figures at all.
-    blank: Option<String>,
+    /// The current problems and pauses, including those of partitions that could not be read.
+    pub stored: StoredStatus,
+    /// Why there are no measurements at all.
+    unavailable: Option<String>,
     /// Topics that could not be read, wholly or in part, with the cause.
     errors: Vec<(String, String)>,
     members: Option<u32>,
     rebalancing: bool,
-    cut: bool,
+    truncated: bool,
     compacted: Vec<String>,
     dropped: Vec<String>,
     offsets_at_risk: Option<String>,
@@ -64,6 +64,7 @@ pub fn rounded(figure: f64) -> f64 {
     (figure * 1_000.0).round() / 1_000.0
 }
 
+/// Returns the time that it takes to clear `lag`, or `None` if the lag is not shrinking.
 pub fn drain_ms(lag: u64, produce: Option<f64>, consume: Option<f64>) -> Option<u64> {
     if lag == 0 {
         return Some(0);
@@ -72,8 +73,8 @@ pub fn drain_ms(lag: u64, produce: Option<f64>, consume: Option<f64>) -> Option<
     (net >= 0.001).then(|| (lag as f64 * 1_000.0 / net) as u64)
 }
 
-/// Names the first of some partitions, and counts the others.
-fn place<'a>(mut partitions: impl Iterator<Item = &'a PartitionLag>) -> Option<String> {
+/// Names the first partition and counts the others, as in `orders/3 and 2 more`.
+fn name_partitions<'a>(mut partitions: impl Iterator<Item = &'a PartitionLag>) -> Option<String> {
     let PartitionLag { topic, partition, .. } = partitions.next()?;
     Some(match partitions.count() {
         0 => format!("{topic}/{partition}"),
@@ -81,9 +82,9 @@ fn place<'a>(mut partitions: impl Iterator<Item = &'a PartitionLag>) -> Option<S
     })
 }
 
-impl Reading {
-    pub fn blank(reason: String) -> Self {
-        Self { blank: Some(reason), ..Self::default() }
+impl GroupSummary {
+    pub fn unavailable(reason: String) -> Self {
+        Self { unavailable: Some(reason), ..Self::default() }
     }
 
     pub fn of(sample: &GroupSample) -> Self {
@@ -94,7 +95,7 @@ impl Reading {
             errors: errors.collect(),
             members: sample.members,
             rebalancing: sample.rebalancing,
-            cut: sample.cut,
+            truncated: sample.truncated,
             compacted: (sample.topics.iter().filter(|topic| topic.compacted))
                 .map(|topic| topic.topic.clone())
                 .collect(),
@@ -104,8 +105,8 @@ impl Reading {
         }
     }
 
-    pub fn is_blank(&self) -> bool {
-        self.blank.is_some()
+    pub fn is_unavailable(&self) -> bool {
+        self.unavailable.is_some()
     }
 
     pub fn group(&self, group: GroupName, at: Millis, partitions: Vec<PartitionLag>) -> GroupLag {
@@ -132,6 +133,7 @@ impl Reading {
         }
     }
 
+    /// Sums up the partitions of `topics`, or all partitions if `topics` is empty.
     pub fn queue(&self, partitions: &[PartitionLag], topics: &[String]) -> QueueLag {
         let is_chosen = |part: &PartitionLag| topics.is_empty() || topics.contains(&part.topic);
         let chosen: Vec<_> = (self.findings.iter().copied().zip(partitions))
@@ -150,20 +152,23 @@ impl Reading {
         let lag = total(|part| part.lag);
         let max_partition_lag = read().filter_map(|part| part.lag).max();
         let (produce_rate, consume_rate) = (rate(|p| p.produce_rate), rate(|p| p.consume_rate));
-        let all_dated = read().all(|part| part.age_ms.is_some());
-        let gap = self.gap(&chosen, topics);
+        let all_have_age = read().all(|part| part.age_ms.is_some());
+        let incompleteness = self.incompleteness(&chosen, topics);
         let mut queue = QueueLag {
             status: GroupStatus::Unknown,
             reason: String::new(),
             lag,
             upper_bound: read().any(|part| part.upper_bound),
             // Partitions that are caught up say nothing about one whose age is not known.
-            age_ms: read().filter_map(|part| part.age_ms).max().filter(|age| all_dated || *age > 0),
+            age_ms: read()
+                .filter_map(|part| part.age_ms)
+                .max()
+                .filter(|age| all_have_age || *age > 0),
             drain_ms: lag.and_then(|lag| drain_ms(lag, produce_rate, consume_rate)),
             produce_rate,
             consume_rate,
             retention_ms: read().filter_map(|part| part.retention_ms).min(),
-            partial: gap.is_some() || self.is_blank(),
+            partial: incompleteness.is_some() || self.is_unavailable(),
             partitions: partitions.iter().filter(|part| is_chosen(part)).count() as u32,
             members: self.members,
             rebalancing: self.rebalancing,
@@ -176,21 +181,23 @@ impl Reading {
             growing_partitions: with(GroupStatus::Growing).count() as u32,
             max_partition_lag,
             max_partition_rate: read().filter_map(|part| part.produce_rate).reduce(f64::max),
-            ignores_pause: (self.standing.over(topics))
+            ignores_pause: (self.stored.over(topics))
                 .any(|(_, topic)| matches!(topic.pause, Some(PauseState::Ignored { .. }))),
             offsets_at_risk: self.offsets_at_risk.clone(),
         };
-        // A partition that stands still never drains, however fast the others go.
+        // A stalled partition never drains, however fast the others do.
         if queue.stalled_lag > 0 || with(GroupStatus::Stopped).next().is_some() {
             queue.drain_ms = None;
         }
-        (queue.status, queue.reason) = match &self.blank {
+        (queue.status, queue.reason) = match &self.unavailable {
             Some(reason) => (GroupStatus::Unknown, reason.clone()),
-            None => verdict(&queue, &chosen, gap),
+            None => verdict(&queue, &chosen, incompleteness),
         };
-        let kept = self.standing.gravest(topics);
-        if let Some(kept) = kept.filter(|kept| chosen.iter().all(|(found, _)| found < kept)) {
-            queue.status = kept.status();
+        let earlier = self.stored.worst(topics);
+        if let Some(earlier) =
+            earlier.filter(|earlier| chosen.iter().all(|(found, _)| found < earlier))
+        {
+            queue.status = earlier.status();
             queue.reason = format!("it was {} when last measured; {}", queue.status, queue.reason);
         }
         for remark in self.remarks(&chosen, topics) {
@@ -199,18 +206,21 @@ impl Reading {
         queue
     }
 
-    /// What a reader of the figures over `topics` should know, whatever the verdict is.
+    /// Returns the caveats that apply to `topics`, whatever the verdict is.
     fn remarks(&self, chosen: &[(Finding, &PartitionLag)], topics: &[String]) -> Vec<String> {
-        let unheld = self.standing.over(topics).find_map(|(name, topic)| match topic.pause? {
-            PauseState::Holding => None,
-            PauseState::Requested => Some((name, "nothing shows that its consumers have stopped")),
-            PauseState::Ignored { .. } => Some((name, "a consumer went on committing")),
-        });
+        let ineffective_pause =
+            self.stored.over(topics).find_map(|(name, topic)| match topic.pause? {
+                PauseState::InEffect => None,
+                PauseState::Requested => {
+                    Some((name, "nothing shows that its consumers have stopped"))
+                }
+                PauseState::Ignored { .. } => Some((name, "a consumer went on committing")),
+            });
         let compacted = (chosen.iter().map(|(_, part)| *part))
             .find(|part| part.upper_bound && self.compacted.contains(&part.topic));
         let dropped = Some(&self.dropped).filter(|all| topics.is_empty() && !all.is_empty());
         let remarks = [
-            unheld.map(|(topic, why)| format!("Weir wants {topic} paused, but {why}")),
+            ineffective_pause.map(|(topic, why)| format!("Weir wants {topic} paused, but {why}")),
             compacted.map(|part| format!("{} is compacted, so lag is an upper bound", part.topic)),
             dropped.map(|all| format!("no member reads {}, which is left out", all.join(" or "))),
             self.offsets_at_risk.as_ref().map(|why| format!("its offsets may expire: {why}")),
@@ -218,9 +228,14 @@ impl Reading {
         remarks.into_iter().flatten().collect()
     }
 
-    /// Why the figures over `topics` do not cover all their partitions, if they do not.
-    fn gap(&self, chosen: &[(Finding, &PartitionLag)], topics: &[String]) -> Option<String> {
-        let unread = place(chosen.iter().map(|(_, part)| *part).filter(|part| part.lag.is_none()));
+    /// Returns why the measurements of `topics` do not cover all their partitions, if they do not.
+    fn incompleteness(
+        &self,
+        chosen: &[(Finding, &PartitionLag)],
+        topics: &[String],
+    ) -> Option<String> {
+        let unread =
+            name_partitions(chosen.iter().map(|(_, part)| *part).filter(|part| part.lag.is_none()));
         let error =
             self.errors.iter().find(|(topic, _)| topics.is_empty() || topics.contains(topic));
         let absent = || topics.iter().find(|topic| chosen.iter().all(|(_, p)| p.topic != **topic));
@@ -228,51 +243,58 @@ impl Reading {
             (Some(place), Some((_, error))) => Some(format!("{place} could not be read: {error}")),
             (Some(place), None) => Some(Finding::Unread.explain(&place)),
             (None, Some((topic, error))) => Some(format!("{topic} could not be read: {error}")),
-            (None, None) if self.cut => Some("there are more partitions than Weir watches".into()),
+            (None, None) if self.truncated => {
+                Some("there are more partitions than Weir watches".into())
+            }
             (None, None) => absent().map(|topic| format!("{topic} has not been measured")),
         }
     }
 }
 
+/// Returns the status of the worst finding, and the reason to show for it.
 fn verdict(
     queue: &QueueLag,
     chosen: &[(Finding, &PartitionLag)],
-    gap: Option<String>,
+    incompleteness: Option<String>,
 ) -> (GroupStatus, String) {
-    let Some(gravest) = chosen.iter().map(|(finding, _)| *finding).max() else {
-        let reason = gap.unwrap_or_else(|| "the group has no commits and no assignments".into());
+    let Some(worst) = chosen.iter().map(|(finding, _)| *finding).max() else {
+        let reason =
+            incompleteness.unwrap_or_else(|| "the group has no commits and no assignments".into());
         return (GroupStatus::Unknown, reason);
     };
-    let such = |test: fn(&PartitionLag) -> bool| {
-        place(chosen.iter().map(|(_, part)| *part).filter(|part| test(part)))
+    let partitions_where = |test: fn(&PartitionLag) -> bool| {
+        name_partitions(chosen.iter().map(|(_, part)| *part).filter(|part| test(part)))
     };
-    let mut status = gravest.status();
+    let mut status = worst.status();
     let mut clauses = Vec::new();
-    match gravest {
-        Finding::Fine | Finding::Unread if gap.is_some() => status = GroupStatus::Unknown,
+    match worst {
+        Finding::Fine | Finding::Unread if incompleteness.is_some() => {
+            status = GroupStatus::Unknown
+        }
         Finding::Fine if queue.lag == Some(0) => clauses.push("caught up".to_owned()),
         _ => {
-            let worst = chosen.iter().filter(|(finding, _)| *finding == gravest);
+            let equal = chosen.iter().filter(|(finding, _)| *finding == worst);
             let alike =
-                chosen.iter().filter(|(other, _)| *other != gravest && other.status() == status);
-            clauses
-                .extend(place(worst.chain(alike).map(|(_, p)| *p)).map(|at| gravest.explain(&at)));
+                chosen.iter().filter(|(other, _)| *other != worst && other.status() == status);
+            clauses.extend(
+                name_partitions(equal.chain(alike).map(|(_, p)| *p)).map(|at| worst.explain(&at)),
+            );
         }
     }
-    if let (Finding::PauseAtRisk, Some(left)) = (gravest, queue.retention_ms) {
+    if let (Finding::PauseAtRisk, Some(left)) = (worst, queue.retention_ms) {
         clauses.push(format!("{} left", roughly(left as Millis)));
     }
-    clauses.extend(gap.map(|gap| format!("the figures are partial: {gap}")));
-    if let Some((place, lost)) = such(|part| part.lost.is_some()).zip(queue.lost) {
+    clauses.extend(incompleteness.map(|why| format!("the figures are partial: {why}")));
+    if let Some((place, lost)) = partitions_where(|part| part.lost.is_some()).zip(queue.lost) {
         clauses.push(format!("{lost} records on {place} were deleted unread"));
     }
-    if let Some((place, held)) = such(|part| part.held.is_some()).zip(queue.held) {
+    if let Some((place, held)) = partitions_where(|part| part.held.is_some()).zip(queue.held) {
         clauses.push(format!("an open transaction holds back {held} records on {place}"));
     }
-    if let Some(place) = such(|part| part.committed.is_none() && part.lag > Some(0)) {
+    if let Some(place) = partitions_where(|part| part.committed.is_none() && part.lag > Some(0)) {
         clauses.push(format!("no commit on {place}, so lag counts from the log start"));
     }
-    if let Some(place) = such(|part| part.end.is_some() && part.committed > part.end) {
+    if let Some(place) = partitions_where(|part| part.end.is_some() && part.committed > part.end) {
         clauses.push(format!("the commit on {place} is past the end of the log"));
     }
     (status, clauses.join("; "))

@@ -10,13 +10,13 @@ const FIRST_COMMIT: Millis = 10_000;
 pub enum Consumers {
     /// The group has members, or was never described.
     Members,
-    /// It has members, and none holds this partition.
+    /// The group has members, and none is assigned this partition.
     Elsewhere,
-    /// Its members are gone.
+    /// The group's members are gone.
     Gone,
-    /// It never has members, and no commit was seen yet.
+    /// The group never has members, and no commit was seen yet.
     Unseen,
-    /// It commits without members.
+    /// The group commits without members.
     Standalone,
 }
 
@@ -33,11 +33,12 @@ pub struct Facts {
     pub growing: bool,
     /// The group has committed or been caught up since Weir began to watch this wait.
     pub has_kept_up: bool,
-    /// A member holds the partition with no commit, and older records may or may not be its work.
+    /// A member is assigned the partition with no commit, and older records may or may not be its
+    /// work.
     pub is_start_unknown: bool,
 }
 
-/// From the mildest to the gravest. A group takes the gravest of its partitions.
+/// Findings are ordered from the mildest to the worst. A group takes the worst of its partitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Finding {
     Fine,
@@ -49,7 +50,8 @@ pub enum Finding {
     Growing,
     Unassigned,
     NoConsumer,
-    /// Above `NoConsumer`, since Kafka resets only the offsets of a group without members.
+    /// This ranks above `NoConsumer`, since Kafka resets only the offsets of a group without
+    /// members.
     Rewound,
     Stalled {
         waited: Millis,
@@ -95,7 +97,7 @@ impl Finding {
         }
     }
 
-    /// The finding as a clause about `place`, which names the partitions.
+    /// Returns the finding as a clause about `place`, which names the partitions.
     pub fn explain(self, place: &str) -> String {
         match self {
             Self::Fine => "records wait, with no sign of trouble".to_owned(),
@@ -118,7 +120,7 @@ impl Finding {
     }
 }
 
-/// A duration in whole seconds, unless it is shorter than one.
+/// Rounds a duration down to whole seconds, unless it is shorter than one.
 pub fn roughly(ms: Millis) -> Span {
     Span::from_millis(if ms < 1_000 { ms } else { ms - ms % 1_000 })
 }

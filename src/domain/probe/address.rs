@@ -1,4 +1,5 @@
-//! Addresses as people write them. Any of them may hold a password, so no error quotes one.
+//! Parses addresses as people write them. An address may contain a password, so no error quotes
+//! one.
 
 use std::net::IpAddr;
 
@@ -6,7 +7,7 @@ use url::Url;
 
 use crate::events::{Invalid, limits};
 
-/// A query parameter whose name holds one of these is taken for a secret.
+/// A query parameter counts as a secret if its name contains one of these.
 const SECRET_WORDS: [&str; 7] = ["pass", "pwd", "secret", "token", "key", "auth", "sig"];
 const SSL_MODES: [&str; 5] = ["disable", "prefer", "require", "verify-ca", "verify-full"];
 
@@ -14,17 +15,17 @@ const SSL_MODES: [&str; 5] = ["disable", "prefer", "require", "verify-ca", "veri
 #[derive(Clone, PartialEq)]
 pub enum Address {
     Http(Url),
-    /// `host:port`.
+    /// A `host:port` pair.
     Tcp(String),
     Redis(Url),
     Postgres(Url),
-    /// `host:port` of each broker, sorted.
+    /// The `host:port` of each broker, sorted.
     Kafka(Vec<String>),
 }
 
 impl Address {
     pub(super) fn http(text: &str) -> Result<Self, Invalid> {
-        http_url(text).and_then(unambiguous).map(Self::Http)
+        http_url(text).and_then(reject_ambiguous).map(Self::Http)
     }
 
     pub(super) fn tcp(text: &str) -> Result<Self, Invalid> {
@@ -32,18 +33,18 @@ impl Address {
     }
 
     pub(super) fn redis(text: &str) -> Result<Self, Invalid> {
-        url(text, &["redis", "rediss"]).and_then(unambiguous).map(Self::Redis)
+        url(text, &["redis", "rediss"]).and_then(reject_ambiguous).map(Self::Redis)
     }
 
     pub(super) fn postgres(text: &str) -> Result<Self, Invalid> {
-        let url = url(text, &["postgres", "postgresql"]).and_then(unambiguous)?;
+        let url = url(text, &["postgres", "postgresql"]).and_then(reject_ambiguous)?;
         if url.query_pairs().any(|(key, mode)| key == "sslmode" && !SSL_MODES.contains(&&*mode)) {
             return Err(Invalid::new(format!("sslmode must be one of {}", SSL_MODES.join(", "))));
         }
         Ok(Self::Postgres(url))
     }
 
-    /// Two lists of the same brokers give equal addresses, whatever their order.
+    /// Parses a list of brokers. Lists of the same brokers give equal addresses in any order.
     pub fn kafka(text: &str) -> Result<Self, Invalid> {
         limits::at_most("bytes", text.len(), limits::TEXT_BYTES)?;
         let mut brokers = text.split(',').map(host_and_port).collect::<Result<Vec<_>, _>>()?;
@@ -53,7 +54,8 @@ impl Address {
     }
 }
 
-/// Whether a host, or a broker's address such as `SSL://host:9093`, is on loopback by its name alone.
+/// Returns whether a host, or a broker address such as `SSL://host:9093`, is on loopback. It makes
+/// no DNS lookup.
 pub fn is_loopback(address: &str) -> bool {
     let is_local = |host: &str| {
         let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -63,7 +65,7 @@ pub fn is_loopback(address: &str) -> bool {
         || parse(address, "kafka").is_ok_and(|url| url.host_str().is_some_and(is_local))
 }
 
-/// The URL to call for a `healthUrl` or `metricsUrl`: itself, or its path under `base`.
+/// Returns the URL to call for a `healthUrl` or `metricsUrl`. A path is resolved under `base`.
 pub fn endpoint(base: Option<&str>, path_or_url: &str) -> Result<String, Invalid> {
     let text = path_or_url.trim();
     let start = text.split(['/', '?', '#']).next().unwrap_or_default();
@@ -80,23 +82,23 @@ pub fn endpoint(base: Option<&str>, path_or_url: &str) -> Result<String, Invalid
     http_url(&format!("{base}/{}", text.trim_start_matches('/'))).map(String::from)
 }
 
-/// An HTTP or HTTPS URL. Without a scheme it is HTTP.
+/// Parses an HTTP or HTTPS URL. The scheme defaults to HTTP.
 pub fn http_url(text: &str) -> Result<Url, Invalid> {
     url(text, &["http", "https"])
 }
 
 fn url(text: &str, schemes: &[&str; 2]) -> Result<Url, Invalid> {
     limits::at_most("bytes", text.len(), limits::TEXT_BYTES)?;
-    let [usual, other] = schemes;
+    let [default_scheme, other] = schemes;
     let invalid = |cause: &str| {
         Invalid::new(format!(
-            "not a usable URL ({cause}); write it as in \"{usual}://host:port\", with any \
+            "not a usable URL ({cause}); write it as in \"{default_scheme}://host:port\", with any \
              password percent-encoded"
         ))
     };
-    let url = parse(text, usual).map_err(|error| invalid(&error.to_string()))?;
+    let url = parse(text, default_scheme).map_err(|error| invalid(&error.to_string()))?;
     if !schemes.contains(&url.scheme()) {
-        return Err(invalid(&format!("the scheme must be {usual} or {other}")));
+        return Err(invalid(&format!("the scheme must be {default_scheme} or {other}")));
     }
     if !url.has_host() || text.trim().starts_with('/') {
         return Err(invalid("no host"));
@@ -104,17 +106,18 @@ fn url(text: &str, schemes: &[&str; 2]) -> Result<Url, Invalid> {
     Ok(url)
 }
 
-fn parse(text: &str, usual_scheme: &str) -> Result<Url, url::ParseError> {
+fn parse(text: &str, default_scheme: &str) -> Result<Url, url::ParseError> {
     let text = text.trim();
-    if has_scheme(text) { text.parse() } else { format!("{usual_scheme}://{text}").parse() }
+    if has_scheme(text) { text.parse() } else { format!("{default_scheme}://{text}").parse() }
 }
 
 fn has_scheme(text: &str) -> bool {
     text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?', '#', '@']))
 }
 
-/// In `redis://app:12/34@db`, a parser sees the host `app`, and half a password as the path.
-fn unambiguous(url: Url) -> Result<Url, Invalid> {
+/// Rejects a URL with an `@` after its host. In `redis://app:12/34@db`, a parser takes `app` for
+/// the host and half of the password for the path.
+fn reject_ambiguous(url: Url) -> Result<Url, Invalid> {
     if url[url::Position::BeforePath..].contains('@') {
         return Err(Invalid::new(
             "there is an @ after the host; write it as %40, and percent-encode any password",
@@ -135,13 +138,13 @@ fn host_and_port(text: &str) -> Result<String, Invalid> {
     Ok(text.to_ascii_lowercase())
 }
 
-/// `text` without its password and secret query parameters. Where they cannot be told from the
-/// rest, which validation rejects, nothing is left.
+/// Returns `text` without its password and secret query parameters. If they cannot be told apart
+/// from the rest, the result is empty. Validation rejects such an address.
 pub fn without_secrets(text: &str) -> String {
     if !text.contains(['@', '=']) {
         return text.to_owned();
     }
-    let Some(mut url) = parse(text, "any").ok().and_then(|url| unambiguous(url).ok()) else {
+    let Some(mut url) = parse(text, "any").ok().and_then(|url| reject_ambiguous(url).ok()) else {
         return String::new();
     };
     if url.set_password(None).is_err() {

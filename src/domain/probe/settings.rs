@@ -1,4 +1,4 @@
-//! The `[probes]` and `[[dependency]]` tables.
+//! The `[probes]` and `[[dependency]]` sections of the configuration.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
@@ -11,8 +11,8 @@ use super::state::Thresholds;
 use crate::events::{DependencyName, GaugeName, Invalid, Span, limits};
 
 const LOOPBACK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8);
-const NETWORKS: usize = 1_000;
-const LONGEST_RUN: u32 = 1_000;
+const MAX_NETWORKS: usize = 1_000;
+const MAX_STREAK: u32 = 1_000;
 
 /// How the URLs of instances are probed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,8 +49,8 @@ impl Default for ProbeSettings {
 }
 
 impl ProbeSettings {
-    /// Fills in `allow` if the config file leaves it out. Loopback is allowed only where Kafka is on
-    /// loopback too. Anywhere else, a registration from another host could aim Weir at its own.
+    /// Fills in `allow` if the config file leaves it out. Loopback is allowed only if Kafka is on
+    /// loopback too. Otherwise a registration from another host could make Weir call its own host.
     pub fn with_default_allow(self, is_kafka_on_loopback: bool) -> Self {
         let default = Vec::from_iter(is_kafka_on_loopback.then_some(LOOPBACK.into()));
         Self { allow: self.allow.or(Some(default)), ..self }
@@ -61,8 +61,12 @@ impl ProbeSettings {
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        check_pace(self.interval, self.timeout, self.failures, self.successes)?;
-        limits::at_most("networks in allow", self.allow.as_ref().map_or(0, Vec::len), NETWORKS)?;
+        check_schedule(self.interval, self.timeout, self.failures, self.successes)?;
+        limits::at_most(
+            "networks in allow",
+            self.allow.as_ref().map_or(0, Vec::len),
+            MAX_NETWORKS,
+        )?;
         limits::at_most("gauges", self.gauges.len(), limits::GAUGES)?;
         let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | ':');
         match self.gauges.iter().find(|name| !name.chars().all(is_plain)) {
@@ -79,7 +83,7 @@ impl ProbeSettings {
     }
 }
 
-/// An external system, with exactly one address.
+/// An external system that Weir probes. It has exactly one address.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dependency {
@@ -126,7 +130,7 @@ impl Dependency {
 
     fn check(&self) -> Result<(), Invalid> {
         self.address()?;
-        check_pace(self.interval, self.timeout, self.failures, self.successes)?;
+        check_schedule(self.interval, self.timeout, self.failures, self.successes)?;
         match self.slow {
             Some(slow) if slow.millis() == 0 || slow >= self.timeout => Err(Invalid::new(format!(
                 "slow: {slow} must be above zero and below the timeout of {}",
@@ -158,7 +162,7 @@ impl Dependency {
         Thresholds::new(self.failures, self.successes, self.interval, self.timeout)
     }
 
-    /// The form that may be journaled or shown.
+    /// Returns a copy that is safe to journal or show.
     pub fn without_secrets(&self) -> Dependency {
         let clean = |text: &Option<String>| text.as_deref().map(address::without_secrets);
         Self {
@@ -174,7 +178,7 @@ impl Dependency {
 }
 
 impl fmt::Debug for Dependency {
-    /// The address may hold a password.
+    /// Omits secrets, since the address may contain a password.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let json = serde_json::to_string(&self.without_secrets()).map_err(|_| fmt::Error)?;
         write!(f, "Dependency({json})")
@@ -182,7 +186,7 @@ impl fmt::Debug for Dependency {
 }
 
 mod default {
-    use super::Span;
+    use crate::events::Span;
 
     pub fn interval() -> Span {
         Span::from_secs(5)
@@ -201,11 +205,16 @@ mod default {
     }
 }
 
-fn check_pace(interval: Span, timeout: Span, failures: u32, successes: u32) -> Result<(), Invalid> {
+fn check_schedule(
+    interval: Span,
+    timeout: Span,
+    failures: u32,
+    successes: u32,
+) -> Result<(), Invalid> {
     check_range("interval", interval, Span::from_millis(100), Span::from_secs(3_600))?;
     check_range("timeout", timeout, Span::from_millis(10), Span::from_secs(60))?;
-    check_range("failures", failures, 1, LONGEST_RUN)?;
-    check_range("successes", successes, 1, LONGEST_RUN)
+    check_range("failures", failures, 1, MAX_STREAK)?;
+    check_range("successes", successes, 1, MAX_STREAK)
 }
 
 fn check_range<T: Ord + fmt::Display>(key: &str, value: T, low: T, high: T) -> Result<(), Invalid> {

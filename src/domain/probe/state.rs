@@ -1,6 +1,6 @@
-//! From single results to a status that one blip cannot change.
+//! Debounces probe results into a status that a single bad result cannot change.
 
-use super::ProbeResult;
+use super::result::ProbeResult;
 use crate::events::DependencyStatus::{self, Down, Overloaded, Unknown, Up};
 use crate::events::{Millis, Span};
 
@@ -14,19 +14,20 @@ pub struct Thresholds {
 
 impl Thresholds {
     const MISSED_ROUNDS: Millis = 3;
-    /// For a result's way through the journal, which does not shrink with the interval.
-    const TRANSIT: Millis = 2_000;
+    /// The time allowed for a result to pass through the journal, whatever the interval is.
+    const JOURNAL_DELAY: Millis = 2_000;
 
     pub(super) fn new(failures: u32, successes: u32, interval: Span, timeout: Span) -> Self {
         let round = interval.max(timeout).millis();
-        Self { failures, successes, lifetime: Self::MISSED_ROUNDS * round + Self::TRANSIT }
+        Self { failures, successes, lifetime: Self::MISSED_ROUNDS * round + Self::JOURNAL_DELAY }
     }
 }
 
-/// The results in a row on each side of the two borders between `Up`, `Overloaded` and `Down`.
-/// Counting equal results would leave a target `Up` while it alternates between the other two.
+/// Counts consecutive results on each side of the two boundaries between `Up`, `Overloaded` and
+/// `Down`. Counting only equal results would leave a target `Up` while it alternates between the
+/// other two.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Runs {
+struct Streaks {
     up: u32,
     not_up: u32,
     down: u32,
@@ -34,9 +35,10 @@ struct Runs {
     unknown: u32,
 }
 
-impl Runs {
+impl Streaks {
     fn after(self, seen: DependencyStatus) -> Self {
-        let extend = |run: u32, goes_on: bool| if goes_on { run.saturating_add(1) } else { 0 };
+        let extend =
+            |streak: u32, continues: bool| if continues { streak.saturating_add(1) } else { 0 };
         if seen == Unknown {
             return Self { unknown: extend(self.unknown, true), ..self };
         }
@@ -50,57 +52,59 @@ impl Runs {
     }
 }
 
-/// The recent past of one subject. Soft state: unknown after a restore.
+/// The recent results of one subject. They are not stored, so the status is unknown after a
+/// restore.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProbeState {
     status: DependencyStatus,
-    runs: Runs,
+    streaks: Streaks,
     latest: Option<ProbeResult>,
     stale_after: Millis,
 }
 
 impl ProbeState {
-    /// The state after a restore. It is unknown until the next result. A status of trouble then
-    /// goes on until the usual run of successes ends it, so that a restart ends no outage.
+    /// Returns the state after a restore, which is unknown until the next result. An earlier bad
+    /// status then continues until the usual number of successes ends it, so that a restart ends no
+    /// outage.
     pub fn resuming(former: DependencyStatus) -> Self {
         let status = if former > Up { former } else { Unknown };
         Self { status, stale_after: Millis::MAX, ..Self::default() }
     }
 
-    /// Whether any result has come, however stale it is.
+    /// Returns whether any result has arrived, however stale it is.
     pub fn has_result(&self) -> bool {
         self.latest.is_some()
     }
 
-    /// Takes a result in, unless it is no newer than the last one.
+    /// Records a result, unless it is no newer than the last one.
     pub fn record(&mut self, result: ProbeResult, thresholds: Thresholds) {
         if self.latest.as_ref().is_some_and(|latest| result.at <= latest.at) {
             return;
         }
         let Thresholds { failures, successes, lifetime } = thresholds;
-        self.runs = self.runs.after(result.status);
-        if result.at > self.stale_after || self.runs.unknown >= failures {
+        self.streaks = self.streaks.after(result.status);
+        if result.at > self.stale_after || self.streaks.unknown >= failures {
             self.status = Unknown;
-            self.runs = Runs::default().after(result.status);
+            self.streaks = Streaks::default().after(result.status);
         }
         self.status = match self.status {
-            _ if self.runs.down >= failures => Down,
+            _ if self.streaks.down >= failures => Down,
             Unknown if result.status == Up => Up,
-            Unknown | Up if self.runs.not_up >= failures => Overloaded,
-            Overloaded | Down if self.runs.up >= successes => Up,
-            Down if self.runs.not_down >= successes => Overloaded,
+            Unknown | Up if self.streaks.not_up >= failures => Overloaded,
+            Overloaded | Down if self.streaks.up >= successes => Up,
+            Down if self.streaks.not_down >= successes => Overloaded,
             unchanged => unchanged,
         };
         self.stale_after = result.at.saturating_add(lifetime);
         self.latest = Some(result);
     }
 
-    /// The settled status, or `Unknown` once results have stopped coming.
+    /// Returns the debounced status, or `Unknown` once results have stopped arriving.
     pub fn status(&self, now: Millis) -> DependencyStatus {
         self.latest(now).map_or(Unknown, |_| self.status)
     }
 
-    /// The last result as it came, unless it is stale.
+    /// Returns the last raw result, unless it is stale.
     pub fn latest(&self, now: Millis) -> Option<&ProbeResult> {
         self.latest.as_ref().filter(|_| now <= self.stale_after)
     }

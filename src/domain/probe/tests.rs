@@ -1,7 +1,13 @@
+//! Tests of debouncing, settings and addresses.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
 use serde_json::json;
 
 use super::*;
 use crate::events::DependencyStatus::{Down, Overloaded, Unknown, Up};
+use crate::events::{DependencyStatus, Millis};
 
 const LETTERS: [(char, DependencyStatus); 4] =
     [('u', Up), ('o', Overloaded), ('d', Down), ('?', Unknown)];
@@ -22,8 +28,9 @@ fn defaults() -> Thresholds {
     ProbeSettings::default().thresholds()
 }
 
-/// The status after each result, a letter each, with 3 failures and 2 successes.
-fn settled(results: &str) -> String {
+/// Returns the status after each result, one letter each, with thresholds of 3 failures and 2
+/// successes.
+fn statuses_after(results: &str) -> String {
     let mut state = ProbeState::default();
     let step = |(letter, at): (char, Millis)| {
         let seen = LETTERS.iter().find(|(known, _)| *known == letter).unwrap().1;
@@ -39,30 +46,30 @@ fn dependency(keys: &str) -> Dependency {
 
 #[test]
 fn from_unknown_one_success_is_enough_and_failures_need_their_run() {
-    assert_eq!(settled("u"), "u");
-    assert_eq!(settled("ddd"), "??d");
-    assert_eq!(settled("ooo"), "??o");
-    assert_eq!(settled("ddu"), "??u");
+    assert_eq!(statuses_after("u"), "u");
+    assert_eq!(statuses_after("ddd"), "??d");
+    assert_eq!(statuses_after("ooo"), "??o");
+    assert_eq!(statuses_after("ddu"), "??u");
 }
 
 #[test]
 fn a_blip_changes_no_status() {
-    assert_eq!(settled("uddudduouou?u"), "uuuuuuuuuuuuu");
-    assert_eq!(settled("dddudod?d"), "??ddddddd");
-    assert_eq!(settled("ooououodo"), "??ooooooo");
+    assert_eq!(statuses_after("uddudduouou?u"), "uuuuuuuuuuuuu");
+    assert_eq!(statuses_after("dddudod?d"), "??ddddddd");
+    assert_eq!(statuses_after("ooououodo"), "??ooooooo");
 }
 
 #[test]
 fn a_run_changes_the_status() {
-    assert_eq!(settled("uddduu"), "uuuddu");
-    assert_eq!(settled("uooodddoouu"), "uuuoooddoou");
-    assert_eq!(settled("u???du"), "uuu??u");
+    assert_eq!(statuses_after("uddduu"), "uuuddu");
+    assert_eq!(statuses_after("uooodddoouu"), "uuuoooddoou");
+    assert_eq!(statuses_after("u???du"), "uuu??u");
 }
 
 #[test]
-fn a_target_that_alternates_settles_on_what_its_results_share() {
-    assert_eq!(settled("udododo"), "uuuoooo");
-    assert_eq!(settled("ddduouo"), "??ddooo");
+fn a_target_that_alternates_gets_the_status_that_its_results_share() {
+    assert_eq!(statuses_after("udododo"), "uuuoooo");
+    assert_eq!(statuses_after("ddduouo"), "??ddooo");
 }
 
 #[test]
@@ -89,7 +96,7 @@ fn silence_makes_the_status_unknown_and_ends_every_run() {
 
 #[test]
 fn results_and_settings_survive_the_journal() {
-    fn again<T: Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
+    fn round_trip<T: Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
         serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
     }
     let bare = result(7, Up);
@@ -109,8 +116,8 @@ fn results_and_settings_survive_the_journal() {
         toml::from_str("allow = ['10.0.0.0/8', '10.1.2.3', '::1']\ngauges = ['up']").unwrap();
     assert_eq!(json!(settings.allow), json!(["10.0.0.0/8", "10.1.2.3/32", "::1/128"]));
     let db = dependency("tcp = 'db:5432'\nslow = '250ms'");
-    assert_eq!((again(&bare), again(&full)), (bare, full));
-    assert_eq!((again(&settings), again(&db)), (settings, db));
+    assert_eq!((round_trip(&bare), round_trip(&full)), (bare, full));
+    assert_eq!((round_trip(&settings), round_trip(&db)), (settings, db));
 }
 
 #[test]
@@ -152,7 +159,7 @@ fn a_bad_dependency_is_named_and_its_password_is_not() {
 }
 
 #[test]
-fn the_journaled_form_is_valid_and_holds_no_secret() {
+fn the_journaled_form_is_valid_and_contains_no_secret() {
     for (key, written, journaled) in [
         ("redis", "redis://:hunter2@db:6379/1", "redis://db:6379/1"),
         ("redis", "app:hunter2@db:6379", "app@db:6379"),

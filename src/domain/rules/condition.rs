@@ -1,9 +1,9 @@
-//! A rule's `when`: parsed by CEL, checked here at load, and evaluated by CEL.
+//! A rule's `when` condition. CEL parses and evaluates it, and this module type-checks it at load.
 //!
-//! CEL finds a mistyped field or a wrong type only when it evaluates that branch, which for a rule
-//! may be during the outage that it was written for. So loading walks the syntax tree, checks every
-//! path and type, and replaces each path by a variable. A signal with no data is left unbound, and
-//! CEL's `&&` and `||` then give an answer only where the known signals settle it.
+//! CEL finds a mistyped field or a wrong type only when it evaluates that branch, which may be
+//! during the outage that the rule was written for. Loading therefore walks the syntax tree, checks
+//! every path and type, and replaces each path with a variable. A signal with no data is left
+//! unbound, so CEL's `&&` and `||` give a result only if the known signals determine it.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -17,22 +17,24 @@ use crate::events::{Invalid, limits};
 
 static ENV: LazyLock<std::sync::Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
 
-/// CEL recurses for each bracket and for each link of a chain such as `a + b + c`, and a journaled
-/// condition is parsed on a thread with an ordinary stack.
-const DEPTH: u16 = 10;
+/// The nesting limit. CEL recurses for each bracket and for each link of a chain such as `a + b +
+/// c`, and a journaled condition is parsed on a thread with an ordinary stack.
+const MAX_DEPTH: u16 = 10;
 
+/// A parsed and type-checked condition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     source: String,
     tree: IdedExpr,
-    /// By their path, which is also the name of their variable.
+    /// The signals that the condition reads, keyed by their path, which is also their variable
+    /// name.
     signals: BTreeMap<String, Signal>,
 }
 
-/// What a condition came to, and from what.
+/// The result of a condition, and the values of the signals that it read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evaluation {
-    /// `None` for want of data.
+    /// `None` means that missing data leaves the result open.
     pub is_true: Option<bool>,
     pub signals: BTreeMap<String, serde_json::Value>,
 }
@@ -40,13 +42,13 @@ pub struct Evaluation {
 impl Condition {
     pub fn compile(source: &str) -> Result<Self, Invalid> {
         limits::at_most("bytes in a condition", source.len(), limits::TEXT_BYTES)?;
-        let parser = ENV.parser().max_recursion_depth(DEPTH);
-        let mut tree = parser.parse(source).map_err(|errors| unparsable(source, &errors))?;
+        let parser = ENV.parser().max_recursion_depth(MAX_DEPTH);
+        let mut tree = parser.parse(source).map_err(|errors| syntax_error(source, &errors))?;
         let mut signals = BTreeMap::new();
-        if check(&mut tree, &mut signals)? != Kind::Of(Type::Bool) {
+        if check(&mut tree, &mut signals)? != ExprType::Of(Type::Bool) {
             return Err(Invalid::new("a condition must be true or false, as in lag > 1000"));
         }
-        // Copies whose files differ only in their line ends agree.
+        // Nodes whose config files differ only in line endings must get equal settings.
         let source = source.trim().replace("\r\n", "\n");
         Ok(Self { source, tree, signals })
     }
@@ -59,12 +61,13 @@ impl Condition {
         self.signals.values()
     }
 
+    /// Evaluates the condition. `value_of` returns `None` for a signal that has no data.
     pub fn evaluate(&self, value_of: impl Fn(&Signal) -> Option<Value>) -> Evaluation {
         let mut context = Context::with_env(ENV.clone());
         let mut signals = BTreeMap::new();
         for (path, signal) in &self.signals {
-            let shown = value_of(signal).map(|value| {
-                let (bound, shown): (cel::Value, serde_json::Value) = match value {
+            let json = value_of(signal).map(|value| {
+                let (bound, json): (cel::Value, serde_json::Value) = match value {
                     Value::Number(n) if n.fract() == 0.0 && n.abs() < 1e15 => {
                         (n.into(), (n as i64).into())
                     }
@@ -73,9 +76,9 @@ impl Condition {
                     Value::Status(word) => (word.into(), word.into()),
                 };
                 context.add_variable_from_value(path, bound);
-                shown
+                json
             });
-            signals.insert(path.clone(), shown.unwrap_or_default());
+            signals.insert(path.clone(), json.unwrap_or_default());
         }
         let is_true = match context.resolve(&self.tree) {
             Ok(cel::Value::Bool(is_true)) => Some(is_true),
@@ -85,10 +88,10 @@ impl Condition {
     }
 }
 
-fn unparsable(source: &str, errors: &ParseErrors) -> Invalid {
+fn syntax_error(source: &str, errors: &ParseErrors) -> Invalid {
     if errors.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) {
         return Invalid::new(format!(
-            "the condition nests brackets or chains arithmetic more than {DEPTH} deep"
+            "the condition nests brackets or chains arithmetic more than {MAX_DEPTH} deep"
         ));
     }
     let first = errors.errors.first().map(|error| {
@@ -99,21 +102,23 @@ fn unparsable(source: &str, errors: &ParseErrors) -> Invalid {
     Invalid::new(format!("the condition is not a CEL expression{}", first.unwrap_or_default()))
 }
 
+/// The type of a subexpression.
 #[derive(Clone, Debug, PartialEq)]
-enum Kind {
+enum ExprType {
     Of(Type),
     Text(String),
-    List(Vec<Kind>),
+    List(Vec<ExprType>),
 }
 
-const NUMBER: Kind = Kind::Of(Type::Number);
-const BOOL: Kind = Kind::Of(Type::Bool);
+const NUMBER: ExprType = ExprType::Of(Type::Number);
+const BOOL: ExprType = ExprType::Of(Type::Bool);
 
-fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<Kind, Invalid> {
+/// Returns the type of `node`. It replaces each path with a variable, and adds it to `signals`.
+fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<ExprType, Invalid> {
     if let Some(path) = path(node) {
-        let name = spell(&path);
+        let name = format_path(&path);
         let signal = Signal::parse(&path).map_err(|error| error.at(&name))?;
-        let kind = Kind::Of(signal.kind());
+        let kind = ExprType::Of(signal.kind());
         node.expr = Expr::Ident(name.clone());
         signals.insert(name, signal);
         return Ok(kind);
@@ -126,7 +131,7 @@ fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<
             "a name with a hyphen goes in brackets, as in dependencies[\"my-db\"].status",
         )),
         Expr::Literal(literal) => check_literal(literal),
-        Expr::List(list) => check_all(&mut list.elements).map(Kind::List),
+        Expr::List(list) => check_all(&mut list.elements).map(ExprType::List),
         Expr::Call(CallExpr { func_name, target: None, args })
             if !func_name.starts_with(char::is_alphabetic) =>
         {
@@ -136,7 +141,7 @@ fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<
     }
 }
 
-/// CEL reads `dependencies.my-db.status` as a subtraction.
+/// Detects a path such as `dependencies.my-db.status`, which CEL parses as a subtraction.
 fn is_hyphenated_name(call: &CallExpr) -> bool {
     let left = call.args.first().and_then(path);
     call.func_name == op::SUBSTRACT
@@ -146,10 +151,11 @@ fn is_hyphenated_name(call: &CallExpr) -> bool {
         )
 }
 
-fn check_literal(literal: &mut LiteralValue) -> Result<Kind, Invalid> {
+/// Returns the type of a literal, and converts a number to a double.
+fn check_literal(literal: &mut LiteralValue) -> Result<ExprType, Invalid> {
     let number = match literal {
         LiteralValue::Boolean(_) => return Ok(BOOL),
-        LiteralValue::String(text) => return Ok(Kind::Text(text.inner().to_owned())),
+        LiteralValue::String(text) => return Ok(ExprType::Text(text.inner().to_owned())),
         LiteralValue::Int(number) => *number.inner() as f64,
         LiteralValue::UInt(number) => *number.inner() as f64,
         LiteralValue::Double(number) => *number.inner(),
@@ -159,8 +165,8 @@ fn check_literal(literal: &mut LiteralValue) -> Result<Kind, Invalid> {
     Ok(NUMBER)
 }
 
-fn check_operator(operator: &str, operands: &[Kind]) -> Result<Kind, Invalid> {
-    let all = |wanted: Kind, result: Kind, what: &str| {
+fn check_operator(operator: &str, operands: &[ExprType]) -> Result<ExprType, Invalid> {
+    let all = |wanted: ExprType, result: ExprType, what: &str| {
         let symbol = operator.trim_matches('_');
         let fits = operands.iter().all(|kind| *kind == wanted);
         fits.then_some(result).ok_or_else(|| Invalid::new(format!("{symbol} takes {what}")))
@@ -176,27 +182,29 @@ fn check_operator(operator: &str, operands: &[Kind]) -> Result<Kind, Invalid> {
             all(NUMBER, BOOL, "numbers, with no quotes; times are in milliseconds")
         }
         (op::EQUALS | op::NOT_EQUALS, [left, right]) => comparable(left, right),
-        (op::IN, [left, Kind::List(choices)]) => {
+        (op::IN, [left, ExprType::List(choices)]) => {
             choices.iter().try_fold(BOOL, |_, choice| comparable(left, choice))
         }
-        (op::CONDITIONAL, [BOOL, Kind::Of(then), Kind::Of(otherwise)]) if then == otherwise => {
-            Ok(Kind::Of(*then))
+        (op::CONDITIONAL, [BOOL, ExprType::Of(then), ExprType::Of(otherwise)])
+            if then == otherwise =>
+        {
+            Ok(ExprType::Of(*then))
         }
         _ => Err(unsupported()),
     }
 }
 
-fn comparable(left: &Kind, right: &Kind) -> Result<Kind, Invalid> {
+fn comparable(left: &ExprType, right: &ExprType) -> Result<ExprType, Invalid> {
     match (left, right) {
-        (Kind::Of(Type::Status(words)), Kind::Text(word))
-        | (Kind::Text(word), Kind::Of(Type::Status(words))) => match word.as_str() {
+        (ExprType::Of(Type::Status(words)), ExprType::Text(word))
+        | (ExprType::Text(word), ExprType::Of(Type::Status(words))) => match word.as_str() {
             "unknown" => {
                 Err(Invalid::new("\"unknown\" means no data, on which no rule fires or lets go"))
             }
             word if words.contains(&word) => Ok(BOOL),
             word => Err(Invalid::unknown("status", word, words)),
         },
-        (Kind::Of(left), Kind::Of(right)) if left == right => Ok(BOOL),
+        (ExprType::Of(left), ExprType::Of(right)) if left == right => Ok(BOOL),
         _ => Err(Invalid::new("this compares values of different types, which are never equal")),
     }
 }
@@ -208,9 +216,9 @@ fn unsupported() -> Invalid {
     )
 }
 
-/// The steps of `a.b["c"]`, if the node is such a path.
+/// Returns the segments of `a.b["c"]`, if the node is such a path.
 fn path(node: &IdedExpr) -> Option<Vec<&str>> {
-    let (parent, step) = match &node.expr {
+    let (parent, segment) = match &node.expr {
         Expr::Ident(name) => return Some(vec![name]),
         Expr::Select(select) if !select.test => (&*select.operand, select.field.as_str()),
         Expr::Call(call) if call.func_name == op::INDEX => match &call.args[..] {
@@ -221,18 +229,18 @@ fn path(node: &IdedExpr) -> Option<Vec<&str>> {
         },
         _ => return None,
     };
-    let mut steps = path(parent)?;
-    steps.push(step);
-    Some(steps)
+    let mut segments = path(parent)?;
+    segments.push(segment);
+    Some(segments)
 }
 
-fn spell(path: &[&str]) -> String {
-    let step = |step: &&str| {
-        let plain = step.starts_with(char::is_alphabetic)
-            && step.chars().all(|c| c.is_ascii_alphanumeric());
-        if plain { format!(".{step}") } else { format!("[{step:?}]") }
+fn format_path(path: &[&str]) -> String {
+    let segment = |segment: &&str| {
+        let plain = segment.starts_with(char::is_alphabetic)
+            && segment.chars().all(|c| c.is_ascii_alphanumeric());
+        if plain { format!(".{segment}") } else { format!("[{segment:?}]") }
     };
-    path[1..].iter().map(step).fold(path[0].to_owned(), |path, step| path + &step)
+    path[1..].iter().map(segment).fold(path[0].to_owned(), |path, segment| path + &segment)
 }
 
 impl Serialize for Condition {

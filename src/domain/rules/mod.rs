@@ -1,7 +1,9 @@
-//! Declarative rules: a CEL condition over signals, and when it makes a rule fire and let go.
+//! Declarative rules: a CEL condition over signals, and the timing with which a rule fires and
+//! releases.
 
 mod condition;
 mod metric_signal;
+mod path;
 mod rule;
 mod signal;
 #[cfg(test)]

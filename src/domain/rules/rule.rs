@@ -1,8 +1,8 @@
-//! One rule, and its life: quiet, firing, trying one consumer, released.
+//! One rule, and its transitions between idle, firing and trying one consumer.
 
 use serde::{Deserialize, Serialize};
 
-use super::Condition;
+use super::condition::Condition;
 use super::wish::{Action, Wish};
 use crate::events::{
     Alarm, DestinationName, Invalid, Millis, QueueName, RuleName, ServiceName, Span, limits,
@@ -16,7 +16,7 @@ words! {
     }
 }
 
-/// `[[rule]]`
+/// A rule, written as `[[rule]]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
@@ -53,7 +53,8 @@ pub struct Rule {
     pub dry_run: bool,
 }
 
-/// What a firing rule or a policy wants of one service. It is stored, so it outlasts its signals.
+/// What a firing rule or a policy demands of one service. It is stored, so it survives a restart
+/// and a loss of data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
@@ -68,16 +69,19 @@ pub struct Claim {
     pub alerted: bool,
 }
 
-/// Since when a rule's condition has said that the rule should change its state.
+/// The time since which a rule's condition has continuously called for firing or releasing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Streak(Option<Millis>);
 
+/// A change in the state of a rule.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transition {
-    /// Also when a firing rule has been edited to want something else.
+    /// The rule fires. This also happens when a firing rule is edited to demand something else.
     Fire,
     Release,
+    /// One consumer starts to run in place of the pause.
     Try,
+    /// The pause returns.
     EndTry,
 }
 
@@ -90,7 +94,7 @@ impl Rule {
 
     pub fn validate(&self) -> Result<(), Invalid> {
         limits::consumers(self.consumers)?;
-        let fault = match self.action {
+        let error = match self.action {
             RuleAction::Scale if self.consumers.is_none() => "action = \"scale\" needs consumers",
             RuleAction::Pause | RuleAction::Alert if self.consumers.is_some() => {
                 "consumers goes with action = \"scale\""
@@ -104,10 +108,10 @@ impl Rule {
             _ if self.try_for.is_some() && self.try_after.is_none() => "try_for needs try_after",
             _ => return Ok(()),
         };
-        Err(Invalid::new(fault))
+        Err(Invalid::new(error))
     }
 
-    /// What its alert is delivered as, if it is.
+    /// Returns the alarm that delivers the rule's alert, if the rule has a destination group.
     pub fn alarm(&self, when: &str, now: Millis) -> Option<Alarm> {
         let group = self.destination_group.clone().filter(|_| !self.dry_run)?;
         let text = format!("{}: {when}", self.service);
@@ -131,9 +135,11 @@ impl Rule {
         Wish { queue: self.queue.clone(), action, dry_run: self.dry_run }
     }
 
-    /// What to do, given what the condition comes to now. No data breaks a streak either way.
+    /// Returns the transition that is due, given the current result of the condition. A result of
+    /// `None` ends a streak in either direction.
     ///
-    /// Tries are timed from `resumed` at the earliest: one that Weir did not watch shows nothing.
+    /// Tries are timed from `resumed` at the earliest, because a try that Weir did not watch proves
+    /// nothing.
     pub fn next_transition(
         &self,
         claim: Option<&Claim>,
@@ -148,8 +154,8 @@ impl Rule {
             (self.fire_after, Transition::Fire)
         };
         if is_true == Some(claim.is_none()) {
-            let ripe = now - *streak.0.get_or_insert(now) >= needed.millis();
-            return streak.0.take_if(|_| ripe).map(|_| change);
+            let has_lasted = now - *streak.0.get_or_insert(now) >= needed.millis();
+            return streak.0.take_if(|_| has_lasted).map(|_| change);
         }
         streak.0 = None;
         let claim = claim?;

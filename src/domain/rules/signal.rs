@@ -1,23 +1,24 @@
 //! The signals that a condition can name, and their types.
 
 use super::metric_signal::MetricSignal;
+use super::path::{parse_leaf, unknown};
 use crate::domain::metrics::ROLLING_WINDOWS;
-use crate::domain::spelling::nearest;
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, GroupStatus, Invalid, QueueName, ReceiverName,
     ServiceName, ServiceStatus,
 };
 
-/// A path such as `services["billing"].queues["invoices"].lag`, checked.
+/// A validated path such as `services["billing"].queues["invoices"].lag`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Signal {
-    /// Another service than the rule's.
+    /// The service to read, if it is not the rule's own.
     pub service: Option<ServiceName>,
-    /// Another queue than the rule's.
+    /// The queue to read, if it is not the rule's own.
     pub queue: Option<QueueName>,
     pub field: Field,
 }
 
+/// What a signal reads of its service or queue.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
     Lag,
@@ -41,7 +42,7 @@ pub enum Field {
     GaugeMax(GaugeName),
     DependencyStatus(DependencyName),
     DependencyLatencyMs(DependencyName),
-    /// These three hold the window's minutes.
+    /// This and the next two variants carry the length of the rolling window in minutes.
     Availability(u32),
     MissedBeats(u32),
     Flaps(u32),
@@ -60,7 +61,7 @@ pub enum Field {
     ReceiverLatencyMs(ReceiverName),
 }
 
-/// All numbers are one type, so that `lag * 2` and `lag * 0.5` both work.
+/// The value of a signal. All numbers have one type, so that `lag * 2` and `lag * 0.5` both work.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
     Number(f64),
@@ -72,11 +73,11 @@ pub enum Value {
 pub enum Type {
     Number,
     Bool,
-    /// One of these words.
+    /// A status, which is one of these words.
     Status(&'static [&'static str]),
 }
 
-const OF_QUEUE: [(&str, Field); 8] = [
+const QUEUE_FIELDS: [(&str, Field); 8] = [
     ("lag", Field::Lag),
     ("ageMs", Field::AgeMs),
     ("drainMs", Field::DrainMs),
@@ -86,8 +87,9 @@ const OF_QUEUE: [(&str, Field); 8] = [
     ("partitions", Field::Partitions),
     ("paused", Field::Paused),
 ];
-const OF_SERVICE: [(&str, Field); 3] =
+const SERVICE_FIELDS: [(&str, Field); 3] =
     [("status", Field::Status), ("alive", Field::Alive), ("ready", Field::Ready)];
+/// The path segments that must be followed by further ones.
 const BRANCHES: [&str; 10] = [
     "instances",
     "gauges",
@@ -109,7 +111,7 @@ impl Signal {
         };
         Ok(match path {
             ["queues", name, rest @ ..] => {
-                Self { service, queue: Some(name.parse()?), field: leaf(rest, OF_QUEUE)? }
+                Self { service, queue: Some(name.parse()?), field: parse_leaf(rest, QUEUE_FIELDS)? }
             }
             _ => Self { service, queue: None, field: service_field(path)? },
         })
@@ -132,7 +134,7 @@ impl Signal {
 fn service_field(path: &[&str]) -> Result<Field, Invalid> {
     use Field::*;
     match path {
-        ["instances", rest @ ..] => leaf(
+        ["instances", rest @ ..] => parse_leaf(
             rest,
             [
                 ("total", InstancesTotal),
@@ -144,7 +146,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
         ["gauges", name, rest @ ..] => {
             let name: GaugeName = name.parse()?;
             let of = |field: fn(GaugeName) -> Field| field(name.clone());
-            leaf(
+            parse_leaf(
                 rest,
                 [
                     ("sum", of(GaugeSum)),
@@ -154,14 +156,14 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
                 ],
             )
         }
-        ["dependencies", name, rest @ ..] => leaf(
+        ["dependencies", name, rest @ ..] => parse_leaf(
             rest,
             [
                 ("status", DependencyStatus(name.parse()?)),
                 ("latencyMs", DependencyLatencyMs(name.parse()?)),
             ],
         ),
-        ["letters", rest @ ..] => leaf(
+        ["letters", rest @ ..] => parse_leaf(
             rest,
             [
                 ("waiting", LettersWaiting),
@@ -171,7 +173,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
                 ("failureRate", LettersFailureRate),
             ],
         ),
-        ["alarms", rest @ ..] => leaf(
+        ["alarms", rest @ ..] => parse_leaf(
             rest,
             [
                 ("waiting", AlarmsWaiting),
@@ -181,7 +183,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
                 ("deliveryMs", AlarmsDeliveryMs),
             ],
         ),
-        ["receivers", name, rest @ ..] => leaf(
+        ["receivers", name, rest @ ..] => parse_leaf(
             rest,
             [
                 ("status", ReceiverStatus(name.parse()?)),
@@ -190,8 +192,8 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
         ),
         ["metrics", event_type, rest @ ..] => MetricSignal::parse(event_type, rest).map(Metric),
         ["windows", name, rest @ ..] => {
-            let minutes = leaf(&[name], ROLLING_WINDOWS)?;
-            leaf(
+            let minutes = parse_leaf(&[name], ROLLING_WINDOWS)?;
+            parse_leaf(
                 rest,
                 [
                     ("availability", Availability(minutes)),
@@ -203,36 +205,12 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
         [branch] if BRANCHES.contains(branch) => Err(Invalid::new(format!(
             "{branch} needs a name and a field, as in {branch}[\"NAME\"].FIELD"
         ))),
-        [name, ..] if !OF_QUEUE.iter().chain(&OF_SERVICE).any(|(known, _)| known == name) => {
-            let leaves = OF_QUEUE.into_iter().chain(OF_SERVICE).map(|(name, _)| name);
+        [name, ..]
+            if !QUEUE_FIELDS.iter().chain(&SERVICE_FIELDS).any(|(known, _)| known == name) =>
+        {
+            let leaves = QUEUE_FIELDS.into_iter().chain(SERVICE_FIELDS).map(|(name, _)| name);
             Err(unknown(name, &leaves.chain(BRANCHES).collect::<Vec<_>>()))
         }
-        _ => leaf(path, OF_QUEUE.into_iter().chain(OF_SERVICE)),
-    }
-}
-
-/// The last step of a path.
-pub(super) fn leaf<T>(
-    path: &[&str],
-    choices: impl IntoIterator<Item = (&'static str, T)>,
-) -> Result<T, Invalid> {
-    let (names, mut values): (Vec<_>, Vec<_>) = choices.into_iter().unzip();
-    let [name, rest @ ..] = path else {
-        return Err(Invalid::new(format!("a field must follow: one of {}", names.join(", "))));
-    };
-    let index =
-        names.iter().position(|known| known == name).ok_or_else(|| unknown(name, &names))?;
-    match rest {
-        [] => Ok(values.swap_remove(index)),
-        [extra, ..] => Err(Invalid::new(format!("{name} is a value and has no field {extra:?}"))),
-    }
-}
-
-fn unknown(name: &str, known: &[&str]) -> Invalid {
-    match nearest(name, known.iter().copied()) {
-        Some((meant, ..=2)) => {
-            Invalid::new(format!("unknown signal {name:?}: did you mean {meant:?}?"))
-        }
-        _ => Invalid::unknown("signal", name, known),
+        _ => parse_leaf(path, QUEUE_FIELDS.into_iter().chain(SERVICE_FIELDS)),
     }
 }

@@ -1,17 +1,19 @@
+//! Tests of how conditions are checked and evaluated.
+
 use super::{Condition, Field, Value};
 
-/// With a lag of 100, a backlog without data, and a dependency that is down.
+/// Evaluates `source` with a lag of 100, a backlog without data, and a dependency that is down.
 fn is_true(source: &str) -> Option<bool> {
-    let reading = Condition::compile(source).unwrap().evaluate(|signal| match signal.field {
+    let evaluation = Condition::compile(source).unwrap().evaluate(|signal| match signal.field {
         Field::Lag => Some(Value::Number(100.0)),
         Field::Paused => Some(Value::Bool(false)),
         Field::DependencyStatus(_) => Some(Value::Status("down")),
         _ => None,
     });
-    reading.is_true
+    evaluation.is_true
 }
 
-fn fault(source: &str) -> String {
+fn error_of(source: &str) -> String {
     Condition::compile(source).unwrap_err().to_string()
 }
 
@@ -30,7 +32,7 @@ fn words_lists_and_choices_evaluate() {
 }
 
 #[test]
-fn a_signal_without_data_gives_an_answer_only_where_the_others_settle_it() {
+fn a_signal_without_data_gives_a_result_only_if_the_others_determine_it() {
     for (source, expected) in [
         ("backlog > 0", None),
         ("backlog == 0", None),
@@ -47,15 +49,16 @@ fn a_signal_without_data_gives_an_answer_only_where_the_others_settle_it() {
 }
 
 #[test]
-fn a_reading_shows_each_signal_by_its_path() {
+fn an_evaluation_shows_each_signal_by_its_path() {
     let condition = Condition::compile(r#"gauges["a.b"].max > queues['x'].lag"#).unwrap();
-    let reading = condition.evaluate(|signal| signal.queue.is_none().then_some(Value::Number(1.5)));
+    let evaluation =
+        condition.evaluate(|signal| signal.queue.is_none().then_some(Value::Number(1.5)));
     let expected = serde_json::json!({"gauges[\"a.b\"].max": 1.5, "queues.x.lag": null});
-    assert_eq!(serde_json::json!(reading.signals), expected);
+    assert_eq!(serde_json::json!(evaluation.signals), expected);
 }
 
 #[test]
-fn a_fault_is_found_at_load_even_in_a_branch_that_would_not_run() {
+fn an_error_is_found_at_load_even_in_a_branch_that_would_not_run() {
     for (source, cause) in [
         ("true || lagg > 1", "did you mean \"lag\"?"),
         ("age_ms > 1", "did you mean \"ageMs\"?"),
@@ -76,11 +79,11 @@ fn a_fault_is_found_at_load_even_in_a_branch_that_would_not_run() {
         ("lag > 1 &&\n  lag = 1", "at its line 2, column 7"),
         ("", "not a CEL expression"),
     ] {
-        assert!(fault(source).contains(cause), "{source}: {}", fault(source));
+        assert!(error_of(source).contains(cause), "{source}: {}", error_of(source));
     }
 }
 
-/// Every shape that makes a parser or an evaluator recurse, `n` deep.
+/// Returns every shape that makes a parser or an evaluator recurse, nested `n` deep.
 fn shapes(n: usize) -> [String; 11] {
     let wrap = |open: &str, core: &str, close: &str| open.repeat(n) + core + &close.repeat(n);
     [
@@ -113,7 +116,7 @@ fn no_condition_overflows_an_ordinary_stack() {
         assert_eq!(is_true(long), Some(true));
         assert_eq!(is_true(&shapes(200)[9]), Some(false));
         for source in [&shapes(11)[0], &shapes(990)[10]] {
-            assert!(fault(source).contains("more than 10 deep"), "{}", fault(source));
+            assert!(error_of(source).contains("more than 10 deep"), "{}", error_of(source));
         }
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::QueueName;
+use crate::events::{QueueName, limits};
 
 /// One thing that a rule or a policy wants.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,26 +22,26 @@ pub(crate) enum Action {
 }
 
 impl Wish {
-    /// Pause the whole service.
+    /// Pauses the whole service.
     pub fn pause() -> Self {
         Self { queue: None, dry_run: false, action: Action::Pause }
     }
 
-    /// Run each queue with this total of consumers, or with the limit of 1,000.
+    /// Runs each queue with this total of consumers, capped at 1,000.
     pub fn scale(consumers: u32) -> Self {
         Self {
             queue: None,
             dry_run: false,
-            action: Action::Scale(consumers.min(crate::events::limits::CONSUMERS)),
+            action: Action::Scale(consumers.min(limits::CONSUMERS)),
         }
     }
 
-    /// Publish an alert, and its end.
+    /// Publishes an alert, and later its resolution.
     pub fn alert() -> Self {
         Self { queue: None, dry_run: false, action: Action::Alert }
     }
 
-    /// The same, for one queue only.
+    /// Limits the wish to one queue.
     pub fn on(self, queue: &QueueName) -> Self {
         Self { queue: Some(queue.clone()), ..self }
     }

@@ -1,60 +1,70 @@
-//! What one consumer can process, and how far that figure is to be trusted.
+//! Estimates the rate that one consumer can process, and how reliable that estimate is.
 
 use super::meter::Work;
 use super::situation::Situation;
 use crate::events::Millis;
 
-/// In units of `down_after`: how long a limit that was once seen is taken to stand.
-const TRUSTED: Millis = 10;
+/// How long a rate measured at saturation is trusted, in multiples of `down_after`.
+const TRUST_PERIODS: Millis = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
-    /// Records a second.
+    /// The rate in records per second.
     pub rate: f64,
     basis: Basis,
 }
 
+/// How the rate was measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Basis {
-    /// From `busyMs`.
+    /// The instances report `busyMs`.
     Reported,
-    /// The consumers were at their limit then.
-    Seen(Millis),
-    /// They have always kept up, so they can do at least this.
+    /// The consumers were at their limit at this time.
+    Saturated(Millis),
+    /// The consumers have always kept up, so the rate is a lower bound.
     KeptUp,
 }
 
 impl Capacity {
-    /// `None` if `work` adds nothing to what is `known`.
-    pub fn measure(known: Option<Self>, it: &Situation, work: Work) -> Option<Self> {
-        // A stuck consumer is busy and processes nothing, which makes all look slower than they are.
-        // Still, a low figure is better than none.
+    /// Returns a new estimate, or `None` if `work` adds nothing to the `known` one.
+    pub fn measure(known: Option<Self>, situation: &Situation, work: Work) -> Option<Self> {
+        // A stuck consumer is busy and processes nothing, which makes all look slower than they
+        // are. Such a low estimate is used only if there is no other.
         let is_measured = known.is_some_and(|known| known.basis != Basis::KeptUp);
-        if work.throughput == 0.0 || (is_measured && it.stalled().next().is_some()) {
+        if work.throughput == 0.0 || (is_measured && situation.stalled().next().is_some()) {
             return None;
         }
-        let partitions = it.partition_count();
-        let busiest =
-            work.throughput * f64::from(partitions.div_ceil(it.running)) / f64::from(partitions);
+        let partitions = situation.partition_count();
+        let busiest = work.throughput * f64::from(partitions.div_ceil(situation.running))
+            / f64::from(partitions);
         let (rate, basis) = match work.busy {
-            // Handlers that take no time that can be measured can do a hundred times as much.
-            Some(busy) => {
-                (work.throughput / f64::from(it.running) / busy.clamp(0.01, 1.0), Basis::Reported)
+            // A handler that is too fast to measure is assumed to be busy 1% of the time.
+            Some(busy) => (
+                work.throughput / f64::from(situation.running) / busy.clamp(0.01, 1.0),
+                Basis::Reported,
+            ),
+            None if situation.is_saturated(work) => (
+                work.throughput / f64::from(situation.running.min(partitions)),
+                Basis::Saturated(situation.now),
+            ),
+            None if situation.count_behind() * 2 >= partitions => {
+                (busiest, Basis::Saturated(situation.now))
             }
-            None if it.is_saturated(work) => {
-                (work.throughput / f64::from(it.running.min(partitions)), Basis::Seen(it.now))
+            None => {
+                known.map_or((busiest, Basis::KeptUp), |old| (old.rate.max(busiest), old.basis))
             }
-            None if it.count_behind() * 2 >= partitions => (busiest, Basis::Seen(it.now)),
-            None => known.map_or((busiest, Basis::KeptUp), |it| (it.rate.max(busiest), it.basis)),
         };
         Some(Self { rate, basis })
     }
 
-    /// Without `busyMs`, only fewer consumers can show whether they have time to spare.
-    pub fn is_guess(&self, it: &Situation) -> bool {
+    /// Returns whether the estimate may be too low. Without `busyMs`, only running fewer consumers
+    /// can show whether they have spare capacity.
+    pub fn is_guess(&self, situation: &Situation) -> bool {
         match self.basis {
             Basis::Reported => false,
-            Basis::Seen(at) => it.now - at > TRUSTED * it.settings.down_after.millis(),
+            Basis::Saturated(at) => {
+                situation.now - at > TRUST_PERIODS * situation.settings.down_after.millis()
+            }
             Basis::KeptUp => true,
         }
     }

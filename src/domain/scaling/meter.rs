@@ -1,45 +1,39 @@
-//! Rates, from a queue's offsets and its instances' counters.
+//! Computes rates from a queue's offsets and its instances' counters.
 //!
-//! The lag figures have rates too, over a window that suits a verdict. A step in the input must show
-//! sooner here, and throughput must be known since a given moment.
+//! The `lag` module has rates too, but over a longer window. The autoscaler has to see a change in
+//! the input sooner, and needs the throughput since a given moment.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use super::{Autoscale, Observation};
+use super::observation::{Counters, Observation};
+use super::settings::Autoscale;
 use crate::events::{InstanceId, Millis, PartitionLag};
 
-/// One instance's report on the queue.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Counters {
-    pub at: Millis,
-    pub consumers: u32,
-    pub processed: u64,
-    pub busy_ms: Option<f64>,
-}
-
+/// One partition, as the autoscaler sees it.
 #[derive(Clone, Debug)]
 pub struct Partition {
     topic: String,
     number: i32,
     end: i64,
     committed: Option<i64>,
-    /// Records produced to it, each fading over a few windows. Only their proportions count.
+    /// The records produced to the partition, decayed over a few windows. Only the ratios between
+    /// partitions matter.
     pub weight: f64,
-    /// Records a second of late. It is noisy, and shows a hot partition within seconds.
+    /// The recent records per second. The value is noisy, but shows a hot partition within seconds.
     pub recent_rate: f64,
-    /// Records that a consumer could take now.
+    /// The number of records that a consumer could fetch now.
     pub ready: u64,
     pub age_ms: u64,
-    /// Since when records have waited with no commit.
+    /// The time since which records have waited with no commit.
     pub waiting_since: Option<Millis>,
-    /// Set by [`Meter::mark_stalled`], and cleared by the next commit.
+    /// [`Meter::mark_stalled`] sets this, and the next commit clears it.
     pub is_stalled: bool,
 }
 
-/// What instances did between two beats.
+/// What one instance did between two heartbeats.
 #[derive(Clone, Copy, Debug)]
-struct Stretch {
+struct BeatInterval {
     from: Millis,
     to: Millis,
     processed: f64,
@@ -55,12 +49,12 @@ struct Totals {
     committed: u64,
 }
 
-/// How the consumers did.
+/// The measured performance of a queue's consumers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Work {
-    /// Records a second, of all together.
+    /// The records per second of all consumers together.
     pub throughput: f64,
-    /// The share of their time in handlers, if they report it.
+    /// The share of their time that they spend in handlers, if they report it.
     pub busy: Option<f64>,
 }
 
@@ -69,32 +63,33 @@ pub struct Meter {
     pub partitions: Vec<Partition>,
     totals: VecDeque<Totals>,
     counters: BTreeMap<InstanceId, Counters>,
-    stretches: VecDeque<Stretch>,
+    intervals: VecDeque<BeatInterval>,
 }
 
-/// In units of `settle`: how recent work must be to count.
-const RECENT: Millis = 3;
+/// How long reported work stays relevant, in multiples of `settle`.
+const RECENT_PERIODS: Millis = 3;
 
-/// How far back commits count. They may be a quarter of the target age apart, whatever `settle` is.
-fn commit_memory(settings: &Autoscale) -> Millis {
-    (RECENT * settings.settle.millis()).max(settings.target_age.millis().min(600_000))
+/// Returns how far back commits count. They may be a quarter of the target age apart, whatever
+/// `settle` is.
+fn commit_horizon(settings: &Autoscale) -> Millis {
+    (RECENT_PERIODS * settings.settle.millis()).max(settings.target_age.millis().min(600_000))
 }
 
 impl Meter {
-    pub fn take(&mut self, seen: &Observation, settings: &Autoscale, now: Millis) {
+    pub fn record(&mut self, observation: &Observation, settings: &Autoscale, now: Millis) {
         let window = settings.settle.millis();
-        self.take_offsets(&seen.partitions, seen.sampled_at, window);
-        let oldest = seen.sampled_at - commit_memory(settings);
+        self.record_offsets(&observation.partitions, observation.sampled_at, window);
+        let oldest = observation.sampled_at - commit_horizon(settings);
         while self.totals.get(1).is_some_and(|second| second.at <= oldest) {
             self.totals.pop_front();
         }
         let before = std::mem::take(&mut self.counters);
-        for (id, new) in &seen.counters {
+        for (id, new) in &observation.counters {
             // Counters that fell belong to a process that has restarted under the same name.
             let old = before.get(*id).filter(|old| {
                 old.at < new.at && old.processed <= new.processed && old.consumers == new.consumers
             });
-            self.stretches.extend(old.map(|old| Stretch {
+            self.intervals.extend(old.map(|old| BeatInterval {
                 from: old.at,
                 to: new.at,
                 processed: (new.processed - old.processed) as f64,
@@ -103,10 +98,14 @@ impl Meter {
             }));
             self.counters.insert((*id).clone(), *new);
         }
-        while self.stretches.pop_front_if(|stretch| stretch.to < now - RECENT * window).is_some() {}
+        while self
+            .intervals
+            .pop_front_if(|interval| interval.to < now - RECENT_PERIODS * window)
+            .is_some()
+        {}
     }
 
-    fn take_offsets(&mut self, partitions: &[&PartitionLag], at: Millis, window: Millis) {
+    fn record_offsets(&mut self, partitions: &[&PartitionLag], at: Millis, window: Millis) {
         let is_continued = |(old, new): (&Partition, &&PartitionLag)| {
             (old.number, &old.topic) == (new.partition, &new.topic)
                 && new.end >= Some(old.end)
@@ -123,7 +122,8 @@ impl Meter {
             return;
         }
         let ms = last.map_or(f64::INFINITY, |last| (at - last.at) as f64);
-        let [fading, quickly] = [3.0, 0.5].map(|windows| (-ms / (windows * window as f64)).exp());
+        let [slow_decay, fast_decay] =
+            [3.0, 0.5].map(|windows| (-ms / (windows * window as f64)).exp());
         let mut totals = Totals { at, ..last.unwrap_or_default() };
         for (old, new) in self.partitions.iter_mut().zip(partitions) {
             let produced = new.end.map_or(0, |end| end.abs_diff(old.end));
@@ -134,9 +134,9 @@ impl Meter {
             let fresh = Partition::new(new);
             let since = old.waiting_since.filter(|_| new.committed == old.committed).unwrap_or(at);
             *old = Partition {
-                weight: old.weight * fading + produced as f64,
-                recent_rate: old.recent_rate * quickly
-                    + (1.0 - quickly) * produced as f64 * 1_000.0 / ms,
+                weight: old.weight * slow_decay + produced as f64,
+                recent_rate: old.recent_rate * fast_decay
+                    + (1.0 - fast_decay) * produced as f64 * 1_000.0 / ms,
                 waiting_since: (fresh.ready > 0).then_some(since),
                 is_stalled: old.is_stalled && fresh.ready > 0 && new.committed == old.committed,
                 ..fresh
@@ -145,22 +145,29 @@ impl Meter {
         self.totals.push_back(totals);
     }
 
-    /// Marks the partitions on which records wait and nothing is committed. While others that do move
-    /// are behind too, they may only be waiting their turn with an overloaded consumer.
+    /// Marks the partitions on which records wait and nothing is committed. It marks none while
+    /// partitions that do get commits are behind too, since an overloaded consumer may just not
+    /// have reached them.
     pub fn mark_stalled(&mut self, settings: &Autoscale, steady_since: Millis, now: Millis) {
-        let patience = settings.settle.millis().max(settings.slack());
-        let is_still = |one: &Partition| {
-            one.is_behind(settings)
-                && one.waiting_since.is_some_and(|since| now - since.max(steady_since) >= patience)
+        let stall_timeout = settings.settle.millis().max(settings.tolerated_wait());
+        let is_stuck = |partition: &Partition| {
+            partition.is_behind(settings)
+                && partition
+                    .waiting_since
+                    .is_some_and(|since| now - since.max(steady_since) >= stall_timeout)
         };
-        let is_slow =
-            |one: &Partition| one.is_behind(settings) && !is_still(one) && !one.is_stalled;
+        let is_slow = |partition: &Partition| {
+            partition.is_behind(settings) && !is_stuck(partition) && !partition.is_stalled
+        };
         if !self.partitions.iter().any(is_slow) {
-            self.partitions.iter_mut().for_each(|one| one.is_stalled |= is_still(one));
+            self.partitions
+                .iter_mut()
+                .for_each(|partition| partition.is_stalled |= is_stuck(partition));
         }
     }
 
-    /// Over the last `window`, or as much of it as has been seen if that is half.
+    /// Returns the records produced per second over the last `window`. At least half of the window
+    /// must have been observed.
     pub fn input_rate(&self, window: Millis) -> Option<f64> {
         let last = self.totals.back()?;
         let first = self
@@ -172,8 +179,9 @@ impl Meter {
         (ms * 2 >= window).then(|| (last.produced - first.produced) as f64 * 1_000.0 / ms as f64)
     }
 
-    /// What `running` consumers have done of late, and well after they last changed. Commits tell
-    /// where heartbeats have no counters, or are too far apart.
+    /// Returns the recent performance of `running` consumers, starting half a `settle` after their
+    /// number last changed. It falls back on commits if heartbeats have no counters or are too far
+    /// apart.
     pub fn work(
         &self,
         settings: &Autoscale,
@@ -184,30 +192,31 @@ impl Meter {
         let window = settings.settle.millis();
         let from = steady_since + window / 2;
         self.reported_work(from, window / 2, running).or_else(|| {
-            let throughput = self.commit_rate(from.max(now - commit_memory(settings)), window)?;
+            let throughput = self.commit_rate(from.max(now - commit_horizon(settings)), window)?;
             Some(Work { throughput, busy: None })
         })
     }
 
-    fn reported_work(&self, from: Millis, least: Millis, running: u32) -> Option<Work> {
-        let stretches = || self.stretches.iter().filter(|stretch| stretch.from >= from);
-        let consumer_ms: f64 = stretches().map(|stretch| stretch.consumer_ms).sum();
-        let processed: f64 = stretches().map(|stretch| stretch.processed).sum();
-        let busy_ms: Option<f64> = stretches().map(|stretch| stretch.busy_ms).sum();
-        (running > 0 && consumer_ms >= least as f64 * f64::from(running)).then(|| Work {
+    fn reported_work(&self, from: Millis, min_span: Millis, running: u32) -> Option<Work> {
+        let intervals = || self.intervals.iter().filter(|interval| interval.from >= from);
+        let consumer_ms: f64 = intervals().map(|interval| interval.consumer_ms).sum();
+        let processed: f64 = intervals().map(|interval| interval.processed).sum();
+        let busy_ms: Option<f64> = intervals().map(|interval| interval.busy_ms).sum();
+        (running > 0 && consumer_ms >= min_span as f64 * f64::from(running)).then(|| Work {
             throughput: processed * 1_000.0 / consumer_ms * f64::from(running),
             busy: busy_ms.map(|ms| ms / consumer_ms),
         })
     }
 
-    /// Commits come in steps, so the rate is taken from one step to another.
-    fn commit_rate(&self, from: Millis, least: Millis) -> Option<f64> {
+    /// Returns the records committed per second. Commits come in steps, so the rate is measured
+    /// from one step to another.
+    fn commit_rate(&self, from: Millis, min_span: Millis) -> Option<f64> {
         let pairs = self.totals.iter().zip(self.totals.iter().skip(1));
         let mut steps = pairs
             .filter(|(before, after)| before.at >= from && after.committed > before.committed)
             .map(|(_, after)| after);
         let (first, last) = (steps.next()?, steps.next_back()?);
-        (last.at - first.at >= least).then(|| {
+        (last.at - first.at >= min_span).then(|| {
             (last.committed - first.committed) as f64 * 1_000.0 / (last.at - first.at) as f64
         })
     }
@@ -221,7 +230,7 @@ impl fmt::Display for Partition {
 
 impl Partition {
     pub fn is_behind(&self, settings: &Autoscale) -> bool {
-        self.age_ms > settings.slack() as u64
+        self.age_ms > settings.tolerated_wait() as u64
     }
 
     #[cfg(test)]

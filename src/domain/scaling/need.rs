@@ -1,42 +1,43 @@
-//! How many consumers the input and the backlog call for, leaving out what no consumer would mend.
+//! Computes how many consumers the input and the backlog call for. Stalled partitions are left out.
 
 use super::demand::{Demand, useful_counts};
 use super::meter::Partition;
 use super::situation::Situation;
 
-/// The most of its capacity that a consumer is planned to use.
-const UTILISATION: f64 = 0.95;
-/// A backlog that takes more than this share of the target age to work through calls for more.
-const SWAMPED: f64 = 0.4;
-/// The share of its consumer that a hot partition's neighbours may take. Under it, further consumers
-/// would stand idle and gain it next to nothing.
-const NEIGHBOURS: f64 = 0.1;
+/// The largest share of its capacity that a consumer is planned to use.
+const MAX_UTILISATION: f64 = 0.95;
+/// A backlog calls for more consumers if it takes more than this share of the target age to clear.
+const MAX_BACKLOG_SHARE: f64 = 0.4;
+/// The share of a hot partition's consumer that its other partitions may use. Below it, further
+/// consumers would be idle and hardly help the hot partition.
+const MAX_NEIGHBOUR_SHARE: f64 = 0.1;
 
 pub struct Need {
     pub consumers: u32,
-    /// Whether records are behind, and the total will not catch up with them in good time.
+    /// Whether records are behind, and the current total will not catch up in time.
     pub is_short: bool,
-    /// Whether those records get commits.
-    pub is_moving: bool,
-    /// Names a hot partition.
+    /// Whether the partitions that are behind get commits.
+    pub is_committing: bool,
+    /// A sentence that describes a hot partition, if there is one.
     pub hot: Option<String>,
 }
 
 impl Need {
-    pub fn of(it: &Situation, capacity: f64) -> Self {
-        let count = it.partition_count();
-        let weight: f64 = it.partitions.iter().map(|partition| partition.weight).sum();
+    pub fn of(situation: &Situation, capacity: f64) -> Self {
+        let count = situation.partition_count();
+        let weight: f64 = situation.partitions.iter().map(|partition| partition.weight).sum();
         let rate = |partition: &Partition| {
-            if weight > 0.0 { it.input_rate * partition.weight / weight } else { 0.0 }
+            if weight > 0.0 { situation.input_rate * partition.weight / weight } else { 0.0 }
         };
-        // Where all partitions are too much for a consumer, none stands out, and more do help.
-        let too_much = capacity.max(2.0 * it.input_rate / f64::from(count));
-        let (hot, mut others): (Vec<_>, Vec<_>) = (it.partitions.iter())
+        // A hot partition must also stand out. If all partitions exceed a consumer's capacity, more
+        // consumers do help.
+        let hot_rate = capacity.max(2.0 * situation.input_rate / f64::from(count));
+        let (hot, mut others): (Vec<_>, Vec<_>) = (situation.partitions.iter())
             .filter(|partition| !partition.is_stalled)
-            .partition(|partition| partition.recent_rate > too_much);
+            .partition(|partition| partition.recent_rate > hot_rate);
         let has_others = others.iter().any(|other| other.ready > 0 || other.recent_rate > 0.01);
         // The partitions that share a consumer with a hot one fall behind with it.
-        let neighbours = hot.len() * (count.div_ceil(it.total) as usize - 1);
+        let neighbours = hot.len() * (count.div_ceil(situation.total) as usize - 1);
         let input = Demand::new(others.iter().map(|other| rate(other)), count);
         others.sort_by_key(|other| other.ready);
         others.truncate(others.len().saturating_sub(neighbours).max(1));
@@ -44,29 +45,33 @@ impl Need {
         let demand = |amount: &dyn Fn(&Partition) -> f64| {
             Demand::new(others.iter().map(|other| amount(other)), count)
         };
-        let [target, slack] =
-            [it.settings.target_age.millis(), it.settings.slack()].map(|ms| ms as f64 / 1_000.0);
-        let backlog =
-            |partition: &Partition| (partition.ready as f64 - rate(partition) * slack).max(0.0);
+        let [target, tolerated_wait] =
+            [situation.settings.target_age.millis(), situation.settings.tolerated_wait()]
+                .map(|ms| ms as f64 / 1_000.0);
+        let backlog = |partition: &Partition| {
+            (partition.ready as f64 - rate(partition) * tolerated_wait).max(0.0)
+        };
         let for_others = demand(&|partition| rate(partition) + backlog(partition) / target)
-            .consumers_at(capacity * UTILISATION);
-        // A rebalance costs time too, so a backlog that is shrinking in good time is left to do so.
-        let is_outrun = demand(&rate).busiest(it.total) > capacity;
-        let is_swamped = demand(&backlog).busiest(it.total) > capacity * target * SWAMPED;
+            .consumers_at(capacity * MAX_UTILISATION);
+        // A rebalance costs time too, so a backlog that shrinks fast enough causes no scaling.
+        let exceeds_capacity = demand(&rate).busiest(situation.total) > capacity;
+        let has_large_backlog =
+            demand(&backlog).busiest(situation.total) > capacity * target * MAX_BACKLOG_SHARE;
 
         let one_each = hot.len() as u32 + u32::from(has_others);
         let is_enough = |consumers: &u32| {
-            *consumers >= one_each && input.neighbours(*consumers) <= capacity * NEIGHBOURS
+            *consumers >= one_each && input.neighbours(*consumers) <= capacity * MAX_NEIGHBOUR_SHARE
         };
         let for_hot =
             if hot.is_empty() { 0 } else { useful_counts(count).find(is_enough).unwrap_or(count) };
 
-        let short = [(&others, is_outrun || is_swamped), (&hot, for_hot > it.total)];
+        let short =
+            [(&others, exceeds_capacity || has_large_backlog), (&hot, for_hot > situation.total)];
         let short = || short.iter().filter(|(_, is_short)| *is_short).flat_map(|(some, _)| *some);
         Self {
             consumers: for_others.max(for_hot),
-            is_short: short().any(|partition| it.is_behind(partition)),
-            is_moving: short().any(|partition| it.is_struggling(partition)),
+            is_short: short().any(|partition| situation.is_behind(partition)),
+            is_committing: short().any(|partition| situation.is_behind_but_committing(partition)),
             hot: hot.first().map(|first| {
                 format!(
                     "{first} gets {:.0} records a second, and its one consumer can process {capacity:.0}",

@@ -1,4 +1,4 @@
-//! `[[autoscale]]`
+//! The `[[autoscale]]` section of the configuration.
 
 use std::num::NonZeroU32;
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::{DependencyName, Invalid, Millis, QueueName, ServiceName, Span, limits};
 
+/// The autoscaler of one queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Autoscale {
@@ -17,7 +18,7 @@ pub struct Autoscale {
     #[serde(default = "one")]
     pub min: u32,
     /// The largest total of consumers. The number of partitions limits the total too.
-    #[serde(default = "most")]
+    #[serde(default = "max_consumers")]
     pub max: u32,
     /// How long a record may wait. Keep it above four times the interval between commits.
     #[serde(default = "seconds::<30>")]
@@ -43,7 +44,7 @@ fn one() -> u32 {
     1
 }
 
-fn most() -> u32 {
+fn max_consumers() -> u32 {
     limits::CONSUMERS
 }
 
@@ -52,9 +53,9 @@ fn seconds<const N: u32>() -> Span {
 }
 
 impl Autoscale {
-    /// How long records may wait without counting as a backlog. Commits lag behind the work by some
-    /// seconds even where nothing waits.
-    pub(super) fn slack(&self) -> Millis {
+    /// Returns how long records may wait without counting as a backlog. Commits trail the
+    /// processing by some seconds even when nothing waits.
+    pub(super) fn tolerated_wait(&self) -> Millis {
         self.target_age.millis() / 4
     }
 

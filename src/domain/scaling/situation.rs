@@ -1,26 +1,26 @@
-//! The facts of one step, once they are known.
+//! The facts on which one scaling decision is based.
 
-use super::Autoscale;
 use super::meter::{Partition, Work};
+use super::settings::Autoscale;
 use crate::events::Millis;
 
 pub struct Situation<'a> {
     pub settings: &'a Autoscale,
     pub now: Millis,
-    /// The total that stands, or the consumers that run by their own count.
+    /// The total that the autoscaler has set, or else the number of consumers that run by default.
     pub total: u32,
-    /// Whether the total is the autoscaler's own.
+    /// Whether the autoscaler has set the total.
     pub is_commanded: bool,
     pub running: u32,
     pub partitions: &'a [Partition],
     pub input_rate: f64,
-    /// Since when the consumers have been the same.
+    /// The time since which the number of consumers has not changed.
     pub steady_since: Millis,
     pub is_ramping: bool,
 }
 
 impl Situation<'_> {
-    pub fn settle(&self) -> Millis {
+    pub fn settle_ms(&self) -> Millis {
         self.settings.settle.millis()
     }
 
@@ -28,12 +28,12 @@ impl Situation<'_> {
         self.partitions.len() as u32
     }
 
-    pub fn most(&self) -> u32 {
+    pub fn max_total(&self) -> u32 {
         self.settings.max.min(self.partition_count())
     }
 
-    pub fn least(&self) -> u32 {
-        self.settings.min.min(self.most())
+    pub fn min_total(&self) -> u32 {
+        self.settings.min.min(self.max_total())
     }
 
     pub fn is_idle(&self) -> bool {
@@ -44,10 +44,13 @@ impl Situation<'_> {
         partition.is_behind(self.settings)
     }
 
-    /// Whether it is behind and gets commits. One that gets none may be about to count as stalled.
-    pub fn is_struggling(&self, partition: &Partition) -> bool {
+    /// Returns whether the partition is behind and still gets commits. One that gets none may be
+    /// about to count as stalled.
+    pub fn is_behind_but_committing(&self, partition: &Partition) -> bool {
         self.is_behind(partition)
-            && partition.waiting_since.is_some_and(|since| self.now - since < self.settings.slack())
+            && partition
+                .waiting_since
+                .is_some_and(|since| self.now - since < self.settings.tolerated_wait())
     }
 
     pub fn count_behind(&self) -> u32 {
@@ -58,7 +61,7 @@ impl Situation<'_> {
         self.partitions.iter().filter(|partition| partition.is_stalled)
     }
 
-    /// Whether every consumer has had work all the time.
+    /// Returns whether every consumer has been busy all the time.
     pub fn is_saturated(&self, work: Work) -> bool {
         let behind = self.count_behind();
         work.busy.map_or(behind == self.partition_count(), |busy| busy > 0.9 && behind > 0)

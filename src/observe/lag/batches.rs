@@ -27,7 +27,7 @@ pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
         while size > SAMPLE_BYTES
             && let Some(topic) = group.topics.last_mut()
         {
-            group.cut = true;
+            group.truncated = true;
             size -= match topic.partitions.pop() {
                 Some(partition) => bytes(&partition),
                 None => bytes(&group.topics.pop()),

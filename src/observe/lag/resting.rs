@@ -25,7 +25,7 @@ fn is_caught_up(topic: &TopicSample) -> bool {
 impl Resting {
     pub fn among(groups: &[GroupSample]) -> Self {
         let mut resting = Self::default();
-        let whole = groups.iter().filter(|group| !group.cut && !group.topics.is_empty());
+        let whole = groups.iter().filter(|group| !group.truncated && !group.topics.is_empty());
         for group in whole.filter(|group| group.topics.iter().all(is_caught_up)) {
             for topic in &group.topics {
                 let ends = || topic.partitions.iter().map(|it| (it.partition, it.end)).collect();

@@ -163,7 +163,7 @@ impl Session<'_> {
                 members: membership.map(|it| it.members),
                 rebalancing: membership.is_some_and(|it| it.rebalancing),
                 standalone: membership.is_some_and(|it| it.standalone),
-                cut: topics.len() > GROUP_TOPICS,
+                truncated: topics.len() > GROUP_TOPICS,
                 dropped: dropped.filter(|_| !names_topics).take(NAMED_DROPPED).cloned().collect(),
                 offsets_at_risk: self.keep_alive.problem(name).cloned(),
                 ..GroupSample::new(name.clone())
@@ -187,7 +187,7 @@ impl Session<'_> {
                                     .is_some_and(|it| it.is_none_or(|it| !it.contains(&partition))),
                                 ..PartitionSample::default()
                             });
-                        group.cut |= partitions.len() > room;
+                        group.truncated |= partitions.len() > room;
                         topic.partitions = partitions.take(room).collect();
                         topic.id = known.layout.id;
                         topic.retention_ms = known.retention.ms;

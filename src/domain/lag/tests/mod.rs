@@ -1,17 +1,23 @@
+//! Tests of measurements and verdicts, on one simulated group.
+
 mod evidence;
 mod pauses;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use proptest::prelude::*;
 
 use super::*;
 use crate::domain::tests::fixed;
 use crate::events::GroupStatus::{Growing, Ok, Paused, Rewound, Stalled, Stopped, Unknown};
+use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
 
 const EPOCH: Millis = 1_800_000_000_000;
 const HOUR: Millis = 3_600_000;
 
 /// One group on the topics `a` and `b`, sampled once a second, at the default settings.
-struct World {
+struct Fixture {
     lag: Lag,
     settings: LagSettings,
     now: Millis,
@@ -22,7 +28,7 @@ struct World {
     stored: BTreeMap<GroupName, String>,
 }
 
-impl World {
+impl Fixture {
     fn new() -> Self {
         let topic = |name: &str| TopicSample {
             topic: name.to_owned(),
@@ -67,7 +73,7 @@ impl World {
         changes
     }
 
-    /// A new owner takes over after five seconds, with nothing but what was stored.
+    /// Simulates a new owner that takes over after five seconds with only the stored status.
     fn restart(&mut self) {
         (self.lag, self.now) = (Lag::default(), self.now + 5_000);
         for (name, json) in &self.stored {
@@ -76,7 +82,8 @@ impl World {
         self.lag.start(self.now);
     }
 
-    /// So many seconds, in each of which topic `a` gets `input` and its commit moves by `output`.
+    /// Runs for `seconds`. Each second, topic `a` gets `input` records and its commit moves by
+    /// `output`.
     fn run(&mut self, seconds: u32, input: i64, output: i64) -> Arc<GroupLag> {
         for _ in 0..seconds {
             let a = self.a();
@@ -94,233 +101,240 @@ impl World {
 
 #[test]
 fn work_that_waits_a_whole_window_is_a_stall() {
-    let mut world = World::new();
-    world.run(600, 0, 0);
-    assert_eq!(world.run(45, 1, 0).status, Ok);
-    let figures = world.run(1, 1, 0);
-    assert_eq!((figures.status, figures.age_ms, figures.skew), (Stalled, Some(45_000), Some(2.0)));
-    assert_eq!(figures.reason, "records on a/0 have waited 45s with no commit");
-    let queue = world.queue("a");
-    assert_eq!((queue.stalled_partitions, queue.stalled_lag, world.queue("b").status), (1, 46, Ok));
-    assert_eq!(world.run(1, 0, 1).status, Ok);
+    let mut fixture = Fixture::new();
+    fixture.run(600, 0, 0);
+    assert_eq!(fixture.run(45, 1, 0).status, Ok);
+    let measured = fixture.run(1, 1, 0);
+    assert_eq!(
+        (measured.status, measured.age_ms, measured.skew),
+        (Stalled, Some(45_000), Some(2.0))
+    );
+    assert_eq!(measured.reason, "records on a/0 have waited 45s with no commit");
+    let queue = fixture.queue("a");
+    assert_eq!(
+        (queue.stalled_partitions, queue.stalled_lag, fixture.queue("b").status),
+        (1, 46, Ok)
+    );
+    assert_eq!(fixture.run(1, 0, 1).status, Ok);
 }
 
 #[test]
 fn a_backlog_that_shrinks_has_rates_and_a_drain_time() {
-    let mut world = World::new();
-    world.a().end = Some(10_000);
-    let first = world.run(1, 0, 0);
+    let mut fixture = Fixture::new();
+    fixture.a().end = Some(10_000);
+    let first = fixture.run(1, 0, 0);
     assert_eq!((first.produce_rate, first.consume_rate, first.drain_ms), (None, None, None));
-    let figures = world.run(60, 50, 150);
-    assert_eq!((figures.produce_rate, figures.consume_rate), (Some(50.0), Some(150.0)));
-    assert_eq!((figures.status, figures.lag, figures.drain_ms), (Ok, Some(4_000), Some(40_000)));
+    let measured = fixture.run(60, 50, 150);
+    assert_eq!((measured.produce_rate, measured.consume_rate), (Some(50.0), Some(150.0)));
+    assert_eq!((measured.status, measured.lag, measured.drain_ms), (Ok, Some(4_000), Some(40_000)));
 }
 
 #[test]
 fn lag_that_rises_through_the_window_is_growing_until_it_turns() {
-    let mut world = World::new();
-    assert_eq!(world.run(40, 100, 80).status, Ok);
-    assert_eq!(world.run(10, 100, 80).status, Growing);
-    assert_eq!(world.run(20, 100, 130).status, Ok);
+    let mut fixture = Fixture::new();
+    assert_eq!(fixture.run(40, 100, 80).status, Ok);
+    assert_eq!(fixture.run(10, 100, 80).status, Growing);
+    assert_eq!(fixture.run(20, 100, 130).status, Ok);
 }
 
 #[test]
-fn a_pause_is_no_alarm_and_a_resume_gets_a_new_window() {
-    let mut world = World::new();
-    world.paused = vec!["a"];
-    assert_eq!(world.run(600, 10, 0).status, Paused);
-    assert_eq!(world.queue("b").status, Ok);
-    world.paused.clear();
-    assert_eq!(world.run(45, 10, 0).status, Unknown);
-    assert_eq!(world.run(1, 10, 0).status, Stalled);
+fn a_pause_is_not_a_stall_and_a_resume_gets_a_new_window() {
+    let mut fixture = Fixture::new();
+    fixture.paused = vec!["a"];
+    assert_eq!(fixture.run(600, 10, 0).status, Paused);
+    assert_eq!(fixture.queue("b").status, Ok);
+    fixture.paused.clear();
+    assert_eq!(fixture.run(45, 10, 0).status, Unknown);
+    assert_eq!(fixture.run(1, 10, 0).status, Stalled);
 }
 
 #[test]
-fn a_pause_on_a_topic_with_short_retention_is_an_alarm_from_half_of_it() {
-    let mut world = World::new();
-    world.group.topics[0].retention_ms = Some(200_000);
-    world.paused = vec!["a", "b"];
-    world.run(1, 0, 0);
-    assert_eq!(world.run(100, 1, 0).status, Paused);
-    let figures = world.run(1, 1, 0);
-    assert_eq!((figures.status, figures.retention_ms), (Stalled, Some(100_000)));
+fn a_pause_counts_as_stalled_after_half_of_a_short_retention() {
+    let mut fixture = Fixture::new();
+    fixture.group.topics[0].retention_ms = Some(200_000);
+    fixture.paused = vec!["a", "b"];
+    fixture.run(1, 0, 0);
+    assert_eq!(fixture.run(100, 1, 0).status, Paused);
+    let measured = fixture.run(1, 1, 0);
+    assert_eq!((measured.status, measured.retention_ms), (Stalled, Some(100_000)));
 }
 
 #[test]
 fn a_log_at_its_size_limit_loses_records_at_the_rate_of_its_input() {
-    let mut world = World::new();
-    world.group.topics[0].size_limited = true;
-    assert_eq!(world.run(100, 10, 5).retention_ms, None);
-    world.a().start = Some(200);
-    assert_eq!(world.run(1, 10, 0).retention_ms, Some(30_000));
+    let mut fixture = Fixture::new();
+    fixture.group.topics[0].size_limited = true;
+    assert_eq!(fixture.run(100, 10, 5).retention_ms, None);
+    fixture.a().start = Some(200);
+    assert_eq!(fixture.run(1, 10, 0).retention_ms, Some(30_000));
 }
 
 #[test]
 fn consumers_that_come_back_get_a_new_window() {
-    let mut world = World::new();
-    world.group.members = Some(0);
-    assert_eq!(world.run(5, 0, 0).status, Ok);
-    assert_eq!(world.run(1, 1, 0).status, Stopped);
-    world.run(100, 1, 0);
-    world.group.members = Some(1);
-    assert_eq!(world.run(45, 1, 0).status, Unknown);
-    assert_eq!(world.run(1, 1, 1).status, Ok);
+    let mut fixture = Fixture::new();
+    fixture.group.members = Some(0);
+    assert_eq!(fixture.run(5, 0, 0).status, Ok);
+    assert_eq!(fixture.run(1, 1, 0).status, Stopped);
+    fixture.run(100, 1, 0);
+    fixture.group.members = Some(1);
+    assert_eq!(fixture.run(45, 1, 0).status, Unknown);
+    assert_eq!(fixture.run(1, 1, 1).status, Ok);
 }
 
 #[test]
 fn a_stopped_group_stays_so_while_its_members_are_unknown() {
-    let mut world = World::new();
-    world.group.members = Some(0);
-    world.run(2, 1, 0);
-    world.group.members = None;
-    let figures = world.run(1, 1, 0);
-    assert_eq!((figures.status, figures.members), (Stopped, None));
+    let mut fixture = Fixture::new();
+    fixture.group.members = Some(0);
+    fixture.run(2, 1, 0);
+    fixture.group.members = None;
+    let measured = fixture.run(1, 1, 0);
+    assert_eq!((measured.status, measured.members), (Stopped, None));
 }
 
 #[test]
 fn a_group_that_commits_without_members_is_judged_by_its_commits() {
-    let mut world = World::new();
-    (world.group.members, world.group.standalone) = (Some(0), true);
-    assert_eq!(world.run(3, 10, 0).status, Unknown);
-    world.run(1, 10, 20);
-    assert_eq!(world.run(44, 10, 0).status, Ok);
-    assert_eq!(world.run(1, 10, 0).status, Stopped);
+    let mut fixture = Fixture::new();
+    (fixture.group.members, fixture.group.standalone) = (Some(0), true);
+    assert_eq!(fixture.run(3, 10, 0).status, Unknown);
+    fixture.run(1, 10, 20);
+    assert_eq!(fixture.run(44, 10, 0).status, Ok);
+    assert_eq!(fixture.run(1, 10, 0).status, Stopped);
 }
 
 #[test]
-fn a_partition_that_no_member_holds_is_stopped() {
-    let mut world = World::new();
-    world.a().unassigned = true;
-    let figures = world.run(50, 1, 0);
+fn an_unassigned_partition_is_stopped() {
+    let mut fixture = Fixture::new();
+    fixture.a().unassigned = true;
+    let measured = fixture.run(50, 1, 0);
     assert_eq!(
-        (figures.status, &*figures.reason),
+        (measured.status, &*measured.reason),
         (Stopped, "records wait on a/0, which no member holds")
     );
 }
 
 #[test]
 fn a_consumer_that_reads_past_an_open_transaction_is_not_held() {
-    let mut world = World::new();
-    *world.a() = PartitionSample { committed: Some(8), end: Some(10), open: Some(5), ..*world.a() };
-    let figures = world.run(50, 0, 0);
-    assert_eq!((figures.status, figures.lag, figures.held), (Stalled, Some(2), Some(0)));
+    let mut fixture = Fixture::new();
+    *fixture.a() =
+        PartitionSample { committed: Some(8), end: Some(10), open: Some(5), ..*fixture.a() };
+    let measured = fixture.run(50, 0, 0);
+    assert_eq!((measured.status, measured.lag, measured.held), (Stalled, Some(2), Some(0)));
 }
 
 #[test]
 fn a_commit_past_the_end_is_no_lag_and_is_named() {
-    let mut world = World::new();
-    world.a().committed = Some(7);
-    world.sample();
-    let figures = world.lag.group("g").unwrap();
-    assert_eq!(figures.lag, Some(0));
-    assert!(figures.reason.contains("past the end"));
+    let mut fixture = Fixture::new();
+    fixture.a().committed = Some(7);
+    fixture.sample();
+    let measured = fixture.lag.group("g").unwrap();
+    assert_eq!(measured.lag, Some(0));
+    assert!(measured.reason.contains("past the end"));
 }
 
 #[test]
 fn a_lower_commit_is_a_rewind_for_one_window_unless_the_topic_is_new() {
     for (id, status) in [(1, Rewound), (2, Unknown)] {
-        let mut world = World::new();
-        world.run(20, 100, 100);
-        world.a().committed = Some(0);
-        world.group.topics[0].id = Some(id);
-        let figures = world.run(1, 0, 0);
-        assert_eq!((figures.status, figures.consume_rate), (status, None));
-        assert_eq!(world.run(44, 0, 1).status, if id == 1 { Rewound } else { Ok });
-        assert_eq!(world.run(1, 0, 1).status, Ok);
+        let mut fixture = Fixture::new();
+        fixture.run(20, 100, 100);
+        fixture.a().committed = Some(0);
+        fixture.group.topics[0].id = Some(id);
+        let measured = fixture.run(1, 0, 0);
+        assert_eq!((measured.status, measured.consume_rate), (status, None));
+        assert_eq!(fixture.run(44, 0, 1).status, if id == 1 { Rewound } else { Ok });
+        assert_eq!(fixture.run(1, 0, 1).status, Ok);
     }
 }
 
 #[test]
 fn an_unreadable_partition_makes_the_figures_partial_and_hides_no_alarm() {
-    let mut world = World::new();
-    world.group.topics[1].partitions[0].end = None;
-    world.group.topics[1].error = Some("no leader".to_owned());
-    world.sample();
-    let figures = world.run(5, 1, 0);
-    assert_eq!((figures.status, figures.partial, figures.lag), (Unknown, true, Some(5)));
-    assert_eq!(figures.reason, "the figures are partial: b/0 could not be read: no leader");
-    assert_eq!((world.queue("b").lag, world.queue("a").partial), (None, false));
-    assert_eq!((world.queue("c").status, world.queue("c").lag), (Unknown, None));
-    assert_eq!(world.run(50, 1, 0).status, Stalled);
+    let mut fixture = Fixture::new();
+    fixture.group.topics[1].partitions[0].end = None;
+    fixture.group.topics[1].error = Some("no leader".to_owned());
+    fixture.sample();
+    let measured = fixture.run(5, 1, 0);
+    assert_eq!((measured.status, measured.partial, measured.lag), (Unknown, true, Some(5)));
+    assert_eq!(measured.reason, "the figures are partial: b/0 could not be read: no leader");
+    assert_eq!((fixture.queue("b").lag, fixture.queue("a").partial), (None, false));
+    assert_eq!((fixture.queue("c").status, fixture.queue("c").lag), (Unknown, None));
+    assert_eq!(fixture.run(50, 1, 0).status, Stalled);
 }
 
 #[test]
 fn an_old_backlog_without_a_believable_timestamp_has_no_age_at_first() {
     for timestamp in [None, Some(0), Some(EPOCH / 1_000), Some(EPOCH + HOUR)] {
-        let mut world = World::new();
-        *world.a() = PartitionSample { end: Some(9), next: Some(0), timestamp, ..*world.a() };
-        assert_eq!(world.run(45, 0, 0).age_ms, None);
-        assert_eq!(world.run(1, 0, 0).age_ms, Some(45_000));
+        let mut fixture = Fixture::new();
+        *fixture.a() = PartitionSample { end: Some(9), next: Some(0), timestamp, ..*fixture.a() };
+        assert_eq!(fixture.run(45, 0, 0).age_ms, None);
+        assert_eq!(fixture.run(1, 0, 0).age_ms, Some(45_000));
     }
 }
 
 #[test]
 fn an_old_backlog_is_dated_from_the_last_record_that_was_read() {
-    let mut world = World::new();
+    let mut fixture = Fixture::new();
     let timestamp = Some(EPOCH + 1_000 - HOUR);
-    *world.a() = PartitionSample { end: Some(100), next: Some(0), timestamp, ..*world.a() };
-    assert_eq!(world.run(1, 0, 0).age_ms, Some(HOUR as u64));
-    (world.a().next, world.a().timestamp) = (None, None);
-    assert_eq!(world.run(1, 0, 50).age_ms, Some(HOUR as u64 / 2 + 1_000));
+    *fixture.a() = PartitionSample { end: Some(100), next: Some(0), timestamp, ..*fixture.a() };
+    assert_eq!(fixture.run(1, 0, 0).age_ms, Some(HOUR as u64));
+    (fixture.a().next, fixture.a().timestamp) = (None, None);
+    assert_eq!(fixture.run(1, 0, 50).age_ms, Some(HOUR as u64 / 2 + 1_000));
 }
 
 #[test]
 fn a_burst_keeps_its_age_through_hours_of_later_traffic() {
-    let mut world = World::new();
-    world.run(100, 1, 1);
-    world.run(3_600, 0, 0);
-    world.run(1, 50_000, 25_000);
-    let age = world.run(7_200, 3, 0).age_ms.unwrap();
+    let mut fixture = Fixture::new();
+    fixture.run(100, 1, 1);
+    fixture.run(3_600, 0, 0);
+    fixture.run(1, 50_000, 25_000);
+    let age = fixture.run(7_200, 3, 0).age_ms.unwrap();
     assert!(age.abs_diff(7_200_000) < 10_000, "{age}");
 }
 
 #[test]
-fn figures_that_stop_coming_turn_unknown_and_in_the_end_go() {
-    let mut world = World::new();
-    world.run(30, 1, 0);
+fn a_group_without_samples_turns_unknown_and_is_later_dropped() {
+    let mut fixture = Fixture::new();
+    fixture.run(30, 1, 0);
     let name = || vec!["g".parse().unwrap()];
-    assert_eq!(world.lag.expire(&world.settings, world.now + 500), LagChanges::default());
-    assert_eq!(world.lag.expire(&world.settings, world.now + 16_000).changed, name());
-    let figures = world.lag.group("g").unwrap();
-    assert_eq!((figures.status, figures.lag, figures.partitions[0].lag), (Unknown, None, None));
-    assert_eq!((world.queue("a").status, world.queue("a").lag), (Unknown, None));
-    assert_eq!(world.lag.expire(&world.settings, world.now + HOUR).gone, name());
-    assert!(world.lag.queue("g", &[]).is_none() && world.lag.logs.is_empty());
+    assert_eq!(fixture.lag.expire(&fixture.settings, fixture.now + 500), LagChanges::default());
+    assert_eq!(fixture.lag.expire(&fixture.settings, fixture.now + 16_000).changed, name());
+    let measured = fixture.lag.group("g").unwrap();
+    assert_eq!((measured.status, measured.lag, measured.partitions[0].lag), (Unknown, None, None));
+    assert_eq!((fixture.queue("a").status, fixture.queue("a").lag), (Unknown, None));
+    assert_eq!(fixture.lag.expire(&fixture.settings, fixture.now + HOUR).gone, name());
+    assert!(fixture.lag.queue("g", &[]).is_none() && !fixture.lag.tracks_arrivals());
 }
 
 #[test]
 fn time_without_samples_does_not_count_towards_a_stall() {
-    let mut world = World::new();
-    world.run(30, 1, 0);
-    world.now += 120_000;
-    let figures = world.run(1, 0, 0);
-    assert_eq!((figures.status, figures.lag), (Unknown, Some(30)));
+    let mut fixture = Fixture::new();
+    fixture.run(30, 1, 0);
+    fixture.now += 120_000;
+    let measured = fixture.run(1, 0, 0);
+    assert_eq!((measured.status, measured.lag), (Unknown, Some(30)));
 }
 
 #[test]
 fn a_sample_from_long_ago_gives_no_figures() {
-    let mut world = World::new();
-    let sample = LagSample { at: EPOCH, groups: vec![world.group.clone()], gone: Vec::new() };
-    world.lag.apply(&world.settings, sample, &|_, _| PauseRequest::None, EPOCH + HOUR);
-    assert!(world.lag.group("g").is_none());
+    let mut fixture = Fixture::new();
+    let sample = LagSample { at: EPOCH, groups: vec![fixture.group.clone()], gone: Vec::new() };
+    fixture.lag.apply(&fixture.settings, sample, &|_, _| PauseRequest::None, EPOCH + HOUR);
+    assert!(fixture.lag.group("g").is_none());
 }
 
 #[test]
 fn unchanged_figures_are_published_every_ten_seconds() {
-    let mut world = World::new();
-    world.run(60, 0, 0);
-    assert_eq!((0..30).filter(|_| !world.sample().changed.is_empty()).count(), 3);
-    world.a().end = Some(1);
-    assert_eq!(world.sample().changed.len(), 1);
+    let mut fixture = Fixture::new();
+    fixture.run(60, 0, 0);
+    assert_eq!((0..30).filter(|_| !fixture.sample().changed.is_empty()).count(), 3);
+    fixture.a().end = Some(1);
+    assert_eq!(fixture.sample().changed.len(), 1);
 }
 
 #[test]
 fn at_the_limit_a_new_group_replaces_the_longest_silent() {
-    let mut world = World::new();
-    world.settings.max_groups = 2;
+    let mut fixture = Fixture::new();
+    fixture.settings.max_groups = 2;
     let gone = ["g", "h", "i"].map(|name| {
-        world.group.group = name.parse().unwrap();
-        world.sample().gone
+        fixture.group.group = name.parse().unwrap();
+        fixture.sample().gone
     });
     assert_eq!(gone, [vec![], vec![], vec!["g".parse().unwrap()]]);
 }
@@ -352,15 +366,15 @@ proptest! {
         rate in 1..10_000i64,
         late in prop::collection::vec(0.0..1.0f64, 12),
     ) {
-        let mut world = World::new();
-        world.sample();
+        let mut fixture = Fixture::new();
+        fixture.sample();
         for late in late {
             for _ in 1..period {
-                prop_assert_eq!(world.run(1, rate, 0).status, Ok);
+                prop_assert_eq!(fixture.run(1, rate, 0).status, Ok);
             }
-            let a = world.a();
+            let a = fixture.a();
             a.committed = a.end.map(|end| end + rate - (late * rate as f64) as i64);
-            prop_assert_eq!(world.run(1, rate, 0).status, Ok);
+            prop_assert_eq!(fixture.run(1, rate, 0).status, Ok);
         }
     }
 
@@ -371,12 +385,12 @@ proptest! {
             1..80,
         ),
     ) {
-        let mut world = World::new();
+        let mut fixture = Fixture::new();
         for (jump, [committed, start, end, open, next]) in steps {
-            world.now += jump;
-            *world.a() = PartitionSample { committed, start, end, open, next, ..*world.a() };
-            world.sample();
-            let queue = world.queue("a");
+            fixture.now += jump;
+            *fixture.a() = PartitionSample { committed, start, end, open, next, ..*fixture.a() };
+            fixture.sample();
+            let queue = fixture.queue("a");
             prop_assert!(queue.lag <= end.map(|end| (end - start.unwrap_or(0)).max(0) as u64));
             prop_assert!(queue.produce_rate.is_none_or(|rate| rate.is_finite() && rate >= 0.0));
         }

@@ -44,7 +44,7 @@ fn no_sample_reaches_500_kb_and_a_group_that_was_cut_says_so() {
     assert!(samples.iter().all(|it| serde_json::to_vec(it).unwrap().len() < 500_000));
     assert_eq!(samples.iter().map(|it| it.gone.len()).sum::<usize>(), 3_000);
     let groups: Vec<_> = samples.iter().flat_map(|it| &it.groups).collect();
-    assert!(groups[0].cut && *groups[1] == small && groups[2].cut);
+    assert!(groups[0].truncated && *groups[1] == small && groups[2].truncated);
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! The part of a group's history that is stored, and that stands while the group cannot be read.
+//! The part of a group's history that is stored. It stays valid while the group cannot be read.
 //!
-//! A verdict of trouble takes a window to reach. If a restart or a gap in the samples dropped it,
-//! every alert on it would resolve, and fire again a window later.
+//! It takes a whole window to detect trouble. If a restart or a gap in the samples dropped the
+//! finding, every alert on it would resolve, and fire again a window later.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,8 @@ use super::pause::PauseState;
 use super::verdict::Finding;
 use crate::events::Millis;
 
-/// It changes only when a verdict does, so a healthy group costs no write.
+/// A group's problems and pauses. They change only with a verdict, so a healthy group causes no
+/// write.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredStatus {
@@ -23,13 +24,14 @@ pub struct StoredStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredTopicStatus {
+    /// Part of the topic's id, which distinguishes it from an earlier topic of the same name.
     pub id: Option<u32>,
     pub pause: Option<PauseState>,
-    /// By partition.
+    /// The problem of each partition that has one.
     pub problems: BTreeMap<i32, Problem>,
 }
 
-/// A finding of trouble on one partition, with what it takes to tell later whether it still holds.
+/// A finding of trouble on one partition, with the facts needed to check later that it persists.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Problem {
@@ -41,7 +43,7 @@ pub enum Problem {
     PauseAtRisk { committed: Option<i64> },
 }
 
-/// Records have been ready since `since`, while the commit stood at `committed`.
+/// Records have been ready since `since`, while the committed offset stayed at `committed`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Wait {
@@ -77,7 +79,7 @@ impl StoredStatus {
         self.topics.is_empty()
     }
 
-    /// The entries for `topics`, or all if there are none.
+    /// Returns the entries for `topics`, or all entries if `topics` is empty.
     pub(super) fn over<'a>(
         &'a self,
         topics: &'a [String],
@@ -85,7 +87,7 @@ impl StoredStatus {
         self.topics.iter().filter(|(name, _)| topics.is_empty() || topics.contains(name))
     }
 
-    pub(super) fn gravest(&self, topics: &[String]) -> Option<Finding> {
+    pub(super) fn worst(&self, topics: &[String]) -> Option<Finding> {
         let problems = self.over(topics).flat_map(|(_, topic)| topic.problems.values());
         problems.map(|problem| problem.finding()).max()
     }

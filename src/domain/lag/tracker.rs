@@ -1,0 +1,225 @@
+//! Keeps the lag of every watched group, and says which groups to publish and to store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::group::{ArrivalsByTopic, GroupHistory};
+use super::partition::unmeasured;
+use super::pause::PauseRequest;
+use super::sample::LagSample;
+use super::settings::LagSettings;
+use super::stored::StoredStatus;
+use super::summary::{GroupSummary, QueueLag};
+use crate::events::{GroupLag, GroupName, GroupStatus, Millis, PartitionLag};
+
+/// Unchanged measurements are published again at this interval.
+const REPUBLISH_INTERVAL: Millis = 10_000;
+/// How long a group may stay stale before it is dropped.
+const EVICT_AFTER: Millis = 300_000;
+
+/// The lag of every watched group.
+#[derive(Debug, Default)]
+pub struct Lag {
+    groups: BTreeMap<GroupName, WatchedGroup>,
+    arrivals: ArrivalsByTopic,
+    /// The stored status of the groups that are not in `groups` yet.
+    restored: BTreeMap<GroupName, StoredStatus>,
+}
+
+#[derive(Debug)]
+struct WatchedGroup {
+    history: GroupHistory,
+    summary: GroupSummary,
+    measured: Arc<GroupLag>,
+    published_at: Millis,
+    /// The time at which the group's samples were found to have stopped.
+    stale_since: Option<Millis>,
+}
+
+/// The groups that an update has affected.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LagChanges {
+    /// The groups to publish.
+    pub changed: Vec<GroupName>,
+    /// The groups to withdraw.
+    pub gone: Vec<GroupName>,
+    /// The groups whose [`Lag::stored_status`] has to be written again or deleted.
+    pub stored: Vec<GroupName>,
+}
+
+impl WatchedGroup {
+    /// Drops the measurements and keeps the findings of trouble.
+    fn mark_stale(&mut self, reason: &str, now: Millis) {
+        let stored = std::mem::take(&mut self.summary.stored);
+        let GroupLag { group, at, partitions, .. } = &*self.measured;
+        let ids = partitions.iter().map(|old| (old.topic.as_str(), old.partition));
+        let partitions = unmeasured_partitions(ids, &stored);
+        self.summary = GroupSummary::unavailable(reason.to_owned());
+        self.summary.stored = stored;
+        self.measured = Arc::new(self.summary.group(group.clone(), *at, partitions));
+        self.stale_since = Some(now);
+    }
+}
+
+fn unmeasured_partitions<'a>(
+    ids: impl Iterator<Item = (&'a str, i32)>,
+    stored: &StoredStatus,
+) -> Vec<PartitionLag> {
+    let partition = |(topic, partition): (&str, i32)| {
+        let problem = stored.topics.get(topic).and_then(|topic| topic.problems.get(&partition));
+        let status = problem.map_or(GroupStatus::Unknown, |problem| problem.finding().status());
+        unmeasured(topic, partition, status)
+    };
+    ids.map(partition).collect()
+}
+
+impl Lag {
+    /// Restores what [`Lag::stored_status`] returned to an earlier owner of the shard.
+    pub fn restore(&mut self, group: GroupName, stored: StoredStatus) {
+        self.restored.insert(group, stored);
+    }
+
+    /// Ends the restore. Groups that were in trouble get their verdicts back at once, and are
+    /// listed as changed. Also returns the names of all restored groups.
+    pub fn start(&mut self, now: Millis) -> (LagChanges, BTreeSet<GroupName>) {
+        let (names, mut changes) = (self.restored.keys().cloned().collect(), LagChanges::default());
+        let troubled = self.restored.extract_if(.., |_, stored| stored.worst(&[]).is_some());
+        for (name, stored) in troubled {
+            let ids = stored.topics.iter().flat_map(|(name, topic)| {
+                topic.problems.keys().map(move |partition| (name.as_str(), *partition))
+            });
+            let partitions = unmeasured_partitions(ids, &stored);
+            let (history, at) = (GroupHistory::restored(&stored), stored.at);
+            let mut summary =
+                GroupSummary::unavailable("no sample has come since Weir took over".to_owned());
+            summary.stored = stored;
+            let measured = Arc::new(summary.group(name.clone(), at, partitions));
+            let (published_at, stale_since) = (now, Some(now));
+            changes.changed.push(name.clone());
+            self.groups.insert(
+                name,
+                WatchedGroup { history, summary, measured, published_at, stale_since },
+            );
+        }
+        (changes, names)
+    }
+
+    /// Returns what has to be stored for the group, if anything.
+    pub fn stored_status(&self, group: &str) -> Option<&StoredStatus> {
+        let watched = self.groups.get(group).map(|watched| &watched.summary.stored);
+        watched.or(self.restored.get(group)).filter(|stored| !stored.is_empty())
+    }
+
+    /// Applies a sample. `request(group, topic)` says whether Weir wants that queue stopped.
+    pub fn apply(
+        &mut self,
+        settings: &LagSettings,
+        sample: LagSample,
+        request: &dyn Fn(&GroupName, &str) -> PauseRequest,
+        now: Millis,
+    ) -> LagChanges {
+        let LagSample { at, groups, gone } = sample;
+        let mut changes = LagChanges::default();
+        gone.into_iter().for_each(|group| self.remove(group, &mut changes));
+        // A shard that is catching up on its journal must not publish old samples as current.
+        if now - at > settings.fresh_ms() {
+            return changes;
+        }
+        for sample in groups {
+            let name = &sample.group;
+            let (mut history, previous, before) = match self.groups.remove(name) {
+                Some(old) => {
+                    (old.history, old.summary.stored, Some((old.measured, old.published_at)))
+                }
+                None if self.make_room(settings, at, &mut changes) => {
+                    let stored = self.restored.remove(name).unwrap_or_default();
+                    (GroupHistory::restored(&stored), stored, None)
+                }
+                None => continue,
+            };
+            let request = |topic: &str| request(name, topic);
+            let (mut summary, partitions) =
+                history.observe(settings, at, &sample, &request, &mut self.arrivals);
+            summary.stored = history.stored_status(at);
+            if summary.stored.topics != previous.topics {
+                changes.stored.push(name.clone());
+            }
+            let mut measured = summary.group(name.clone(), at, partitions);
+            let unchanged_since = before.and_then(|(old, published_at)| {
+                measured.at = old.at;
+                (measured == *old && now - published_at < REPUBLISH_INTERVAL)
+                    .then_some(published_at)
+            });
+            measured.at = at;
+            if unchanged_since.is_none() {
+                changes.changed.push(name.clone());
+            }
+            let (measured, published_at) = (Arc::new(measured), unchanged_since.unwrap_or(now));
+            let watched =
+                WatchedGroup { history, summary, measured, published_at, stale_since: None };
+            self.groups.insert(sample.group, watched);
+        }
+        changes
+    }
+
+    fn remove(&mut self, group: GroupName, changes: &mut LagChanges) {
+        changes.stored.extend(self.stored_status(&group).map(|_| group.clone()));
+        self.restored.remove(&group);
+        changes.gone.extend(self.groups.remove(&group).map(|_| group));
+    }
+
+    /// Returns whether another group fits. At the limit, it evicts the group that has gone longest
+    /// without a sample.
+    fn make_room(&mut self, settings: &LagSettings, at: Millis, changes: &mut LagChanges) -> bool {
+        if self.groups.len() < settings.max_groups {
+            return true;
+        }
+        let measured = self.groups.values().map(|watched| &watched.measured);
+        let oldest = measured.filter(|old| old.at < at).min_by_key(|old| old.at);
+        let Some(oldest) = oldest.map(|old| old.group.clone()) else { return false };
+        self.remove(oldest, changes);
+        true
+    }
+
+    /// Marks the groups whose samples have stopped as stale, and later drops them. The delay counts
+    /// from the call that marks them, so that an outage of Weir itself drops no group.
+    pub fn expire(&mut self, settings: &LagSettings, now: Millis) -> LagChanges {
+        let (mut changes, mut expired) = (LagChanges::default(), Vec::new());
+        self.arrivals.retain(|_, log| now - log.seen_at <= settings.fresh_ms() + EVICT_AFTER);
+        for (name, watched) in &mut self.groups {
+            let turns_stale =
+                watched.stale_since.is_none() && now - watched.measured.at > settings.fresh_ms();
+            if turns_stale {
+                watched.mark_stale("no recent sample from the broker", now);
+            }
+            if watched.stale_since.is_some_and(|since| now - since > EVICT_AFTER) {
+                expired.push(name.clone());
+            } else if turns_stale || now - watched.published_at >= REPUBLISH_INTERVAL {
+                watched.published_at = now;
+                changes.changed.push(name.clone());
+            }
+        }
+        expired.into_iter().for_each(|group| self.remove(group, &mut changes));
+        changes
+    }
+
+    pub fn group(&self, group: &str) -> Option<&Arc<GroupLag>> {
+        self.groups.get(group).map(|watched| &watched.measured)
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &Arc<GroupLag>> {
+        self.groups.values().map(|watched| &watched.measured)
+    }
+
+    /// Returns the lag of a group on `topics`, or on all its topics if `topics` is empty.
+    pub fn queue(&self, group: &str, topics: &[String]) -> Option<QueueLag> {
+        let watched = self.groups.get(group)?;
+        Some(watched.summary.queue(&watched.measured.partitions, topics))
+    }
+
+    /// Returns whether any topic's arrival history is still kept.
+    #[cfg(test)]
+    pub(super) fn tracks_arrivals(&self) -> bool {
+        !self.arrivals.is_empty()
+    }
+}

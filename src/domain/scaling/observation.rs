@@ -1,0 +1,25 @@
+//! The input of the autoscaler.
+
+use crate::events::{InstanceId, Millis, PartitionLag};
+
+/// One queue at one moment.
+pub struct Observation<'a> {
+    /// When the offsets were read.
+    pub sampled_at: Millis,
+    pub partitions: Vec<&'a PartitionLag>,
+    pub counters: Vec<(&'a InstanceId, Counters)>,
+    /// The number of consumers that are running.
+    pub running: u32,
+    /// The autoscaler's own total, once it has set one.
+    pub total: Option<u32>,
+    pub is_rebalancing: bool,
+}
+
+/// The counters that one instance last reported for the queue.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Counters {
+    pub at: Millis,
+    pub consumers: u32,
+    pub processed: u64,
+    pub busy_ms: Option<f64>,
+}

@@ -1,0 +1,20 @@
+//! The stored state of an autoscaled queue.
+
+use serde::{Deserialize, Serialize};
+
+/// What the autoscaler remembers of a queue across a restart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ScalingState {
+    /// The total that the autoscaler has set. It is `None` while the instances' own counts suffice.
+    pub total: Option<u32>,
+    pub reason: String,
+    /// During an outage, the total with which the queue will resume.
+    pub resume_with: Option<u32>,
+    /// Whether the queue is still ramping up after an outage.
+    pub ramping: bool,
+    /// How many consumers one instance runs by default, as last seen in heartbeats.
+    pub per_instance: Option<u32>,
+    /// The number of instances needed before an outage. The slow start after it does not go lower.
+    pub kept_replicas: Option<u32>,
+}
