@@ -6,6 +6,8 @@ pub mod fleet_schedule;
 pub mod follow;
 pub mod history;
 pub mod logbook;
+pub mod metrics;
+pub mod metrics_projection;
 pub mod overview;
 pub mod summary;
 pub mod view;

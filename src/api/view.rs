@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::fleet::{FleetView, ServiceView};
+use super::metrics::{SeriesStats, SeriesView, WindowShardView};
 use super::summary::ServiceSummary;
 use crate::domain::alarms::AlarmShardView;
 use crate::domain::dead_letters::LetterShardView;
-use crate::domain::windows::{ClosedWindow, SeriesStats, SeriesView};
-use crate::events::{GroupLag, Millis};
+use crate::domain::windows::ClosedWindow;
+use crate::events::GroupLag;
 
 words! {
     /// A set of views, each under its name.
@@ -57,22 +58,6 @@ pub enum View {
     AlarmShard(Arc<AlarmShardView>),
     #[serde(skip)]
     Figures(Arc<SeriesStats>),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WindowShardView {
-    pub shard: i32,
-    pub event_types: usize,
-    pub open_windows: usize,
-    /// Every window that ends by this time has been published.
-    pub closed_through: Option<Millis>,
-    /// Windows that end by this time are no longer kept.
-    pub kept_after: Millis,
-}
-
-impl WindowShardView {
-    pub const NAME: &str = "status";
 }
 
 #[derive(Clone, Debug, PartialEq)]

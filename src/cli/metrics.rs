@@ -6,7 +6,7 @@ use super::api::Api;
 use super::range::Range;
 use super::table::{clock, known, millis, print, print_json, table};
 use super::trace;
-use crate::domain::windows::MetricRange;
+use crate::api::metrics::MetricRange;
 use crate::events::{Distribution, MetricWindow};
 
 #[derive(clap::Args)]

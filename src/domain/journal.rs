@@ -8,7 +8,7 @@ use super::lag::LagSample;
 use super::metrics::MetricReading;
 use super::probe::ProbeResult;
 use super::settings::Settings;
-use super::windows::Partial;
+use super::windows::{self, Partial};
 use crate::events::{Alarm, Heartbeat, Override, Registration};
 
 pub use super::machine::{Position, Unreadable, decode, encode, to_json};
@@ -65,6 +65,20 @@ impl TryFrom<Event> for fleet::Input {
             Event::MetricReading(reading) => Self::MetricReading(reading),
             Event::LetterReading(reading) => Self::LetterReading(reading),
             Event::AlarmReading(shard, figures) => Self::AlarmReading { shard, figures },
+            other => return Err(other),
+        })
+    }
+}
+
+impl TryFrom<Event> for windows::Input {
+    /// The event itself, which is for another machine.
+    type Error = Event;
+
+    fn try_from(event: Event) -> Result<Self, Event> {
+        Ok(match event {
+            Event::Partial(partial) => Self::Partial(partial),
+            Event::MetricsWatermark(task) => Self::Watermark { task },
+            Event::Configure(settings) => Self::Configure(settings),
             other => return Err(other),
         })
     }

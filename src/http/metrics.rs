@@ -12,10 +12,9 @@ use utoipa::IntoParams;
 use super::paging::{self, Slice, Total};
 use super::queries::{Asked, Search, Term, allows_some};
 use super::{App, Problem, Shared};
-use crate::api::view::{ShardTable, Table, WindowShardView};
-use crate::domain::windows::{
-    ClosedWindow, MetricRange, Series, SeriesView, WindowId, merge_windows, shard_of,
-};
+use crate::api::metrics::{MetricRange, SeriesView, WindowShardView, merge_windows};
+use crate::api::view::{ShardTable, Table};
+use crate::domain::windows::{ClosedWindow, Series, WindowId, shard_of};
 use crate::events::{EventType, Invalid, Millis, Span, TimeRange};
 use crate::store::Unavailable;
 

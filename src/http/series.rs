@@ -2,8 +2,8 @@
 
 use super::exposition::Labels;
 use crate::api::fleet::{ControlState, FleetView, InstanceView, QueueView, RuleState, ServiceView};
-use crate::api::view::{View, WindowShardView};
-use crate::domain::windows::SeriesStats;
+use crate::api::metrics::{SeriesStats, WindowShardView};
+use crate::api::view::View;
 use crate::events::{Distribution, GroupLag};
 
 /// Of each event type, the steps that came most often.

@@ -10,11 +10,11 @@ use super::shard::{Family, Input, Shard, unreadable};
 use super::task::Task;
 use crate::api::view::Table;
 use crate::domain::journal::FLEET;
-use crate::domain::windows::Windows;
 use crate::events::Topic;
 use crate::kafka::Reader;
 use crate::runtime::batch::{Batch, ShardLogic};
 use crate::runtime::drivers::fleet::FleetDriver;
+use crate::runtime::drivers::windows::WindowsDriver;
 
 const FAMILY: Family = Family { journal: Topic::Journal, state: Topic::State, name: "" };
 
@@ -30,7 +30,7 @@ pub fn run(task: &Task, shards: i32) -> Result<()> {
         // Its readers expect one format, and windows can wait.
         task.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
         (
-            Box::new(Windows::new(task.number, shards)),
+            Box::new(WindowsDriver::new(task.number, shards)),
             &[Table::Series, Table::Windows, Table::Shard, Table::Figures],
         )
     };

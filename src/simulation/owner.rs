@@ -9,10 +9,10 @@ use crate::domain::dead_letters::{Arrival, Letters, TopicAccess};
 use crate::domain::delivery::Deliveries;
 use crate::domain::journal::{Entry, FLEET, decode};
 use crate::domain::settings::Settings;
-use crate::domain::windows::Windows;
 use crate::events::{Millis, Topic};
 use crate::runtime::batch::{Batch, ShardLogic};
 use crate::runtime::drivers::fleet::FleetDriver;
+use crate::runtime::drivers::windows::WindowsDriver;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -95,7 +95,7 @@ impl Owner {
         let journal @ (_, shard) = stored.role.address();
         let mut logic = match stored.role {
             Role::Fleet => Logic::Control(Box::new(FleetDriver::new(Vec::new()))),
-            Role::Windows => Logic::Control(Box::new(Windows::new(shard, SHARDS))),
+            Role::Windows => Logic::Control(Box::new(WindowsDriver::new(shard, SHARDS))),
             Role::Letters => Logic::Letters(Letters::new(shard, SHARDS, &settings.letters).into()),
             Role::Alarms => Logic::Alarms(Alarms::new(shard, SHARDS, &settings.alarms).into()),
         };

@@ -1,10 +1,11 @@
-//! `[metrics]`
+//! The `[metrics]` section of the configuration.
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::events::{EventType, Invalid, Span, limits};
 
+/// How business metrics are aggregated into windows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MetricSettings {
@@ -28,7 +29,7 @@ pub struct MetricSettings {
     pub objectives: Vec<Objective>,
 }
 
-/// `[[metrics.objective]]`: `target` of the events should take no longer than `threshold`.
+/// A latency objective, written as `[[metrics.objective]]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Objective {

@@ -1,37 +1,42 @@
-//! All that is kept of some events, in a form that merges exactly.
+//! The statistics of a set of events, in a form that merges without further loss of accuracy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::WindowId;
-use super::intake::Intake;
-use super::sketch::{Packed, Sketch};
+use super::series::WindowId;
+use super::sketch::{PackedSketch, Sketch};
+use super::sketch_builder::SketchBuilder;
 use crate::domain::metrics::Objective;
 use crate::events::{Attainment, Invalid, Metric, MetricWindow, Millis, SlowEvent, limits};
 
-/// Different steps in one window.
+/// The most distinct step names in one window.
 const MAX_STEPS: usize = 100;
 
-/// At rest its sketches are packed; [`Aggregate::unpack`] gives one that can be merged and read.
+/// The count, duration sketches and slowest events of a set of events.
+///
+/// `S` is the form of the sketches. They are packed by default, and [`Aggregate::unpack`] returns an
+/// aggregate that can be merged and queried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Aggregate<S = Packed> {
+pub struct Aggregate<S = PackedSketch> {
     pub count: u64,
     duration: Option<S>,
     steps: Vec<(String, S)>,
-    /// Slowest first.
+    /// The slowest events, in descending order of duration.
     slowest: Vec<SlowEvent>,
-    objective: Option<Judged>,
+    objective: Option<ObjectiveCounts>,
 }
 
-pub type Unpacked = Aggregate<Sketch>;
+/// An aggregate that can be merged and queried.
+pub type UnpackedAggregate = Aggregate<Sketch>;
 
-/// One that takes single events.
-pub type Filling = Aggregate<Intake>;
+/// An aggregate to which single events are added.
+pub type AggregateBuilder = Aggregate<SketchBuilder>;
 
+/// An objective, and how many of the events with a duration met its threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Judged {
+struct ObjectiveCounts {
     threshold_ms: f64,
     target: f64,
     good: u64,
@@ -59,48 +64,49 @@ impl<S> Aggregate<S> {
         }
     }
 
-    pub fn sketches(&self) -> usize {
+    pub fn sketch_count(&self) -> usize {
         1 + self.steps.len()
     }
 
-    fn rank(&mut self, event: SlowEvent, slowest: usize) {
-        let place = self.slowest.partition_point(|slower| slower.duration >= event.duration);
-        self.slowest.insert(place, event);
-        self.slowest.truncate(slowest);
+    fn insert_slow_event(&mut self, event: SlowEvent, max_slowest: usize) {
+        let index = self.slowest.partition_point(|slower| slower.duration >= event.duration);
+        self.slowest.insert(index, event);
+        self.slowest.truncate(max_slowest);
     }
 
-    fn step(&self, name: &str) -> Option<usize> {
+    fn step_index(&self, name: &str) -> Option<usize> {
         self.steps.iter().position(|(known, _)| known == name)
     }
 
-    fn has_room_for<'a>(
+    fn check_step_limit<'a>(
         &self,
         steps: impl ExactSizeIterator<Item = &'a str>,
     ) -> Result<(), Invalid> {
         if self.steps.len() + steps.len() <= MAX_STEPS {
             return Ok(());
         }
-        let new = steps.filter(|name| self.step(name).is_none()).count();
+        let new = steps.filter(|name| self.step_index(name).is_none()).count();
         limits::at_most("different steps in one window", self.steps.len() + new, MAX_STEPS)
     }
 }
 
 impl Aggregate {
-    pub fn unpack(&self) -> Unpacked {
-        self.map(Packed::unpack)
+    pub fn unpack(&self) -> UnpackedAggregate {
+        self.map(PackedSketch::unpack)
     }
 
-    pub fn has_room_for_all_of(&self, other: &Self) -> Result<(), Invalid> {
-        self.has_room_for(other.steps.iter().map(|(name, _)| name.as_str()))
+    /// Fails if the merged aggregate would have too many distinct steps.
+    pub fn check_can_merge(&self, other: &Self) -> Result<(), Invalid> {
+        self.check_step_limit(other.steps.iter().map(|(name, _)| name.as_str()))
     }
 
-    pub fn merged(&self, newer: &Self, slowest: usize) -> Self {
+    pub fn merged(&self, newer: &Self, max_slowest: usize) -> Self {
         let mut all = self.unpack();
-        all.merge(&newer.unpack(), slowest);
+        all.merge(&newer.unpack(), max_slowest);
         all.map(Sketch::pack)
     }
 
-    /// About what it takes in memory.
+    /// Estimates the memory that the aggregate uses.
     pub fn bytes(&self) -> usize {
         let texts = |event: &SlowEvent| {
             [&event.id, &event.owner_id, &event.correlation_id, &event.user_id]
@@ -109,64 +115,67 @@ impl Aggregate {
                 .map(|text| text.len() + 16)
                 .sum::<usize>()
         };
-        400 + self.duration.as_ref().map_or(0, Packed::len)
+        400 + self.duration.as_ref().map_or(0, PackedSketch::len)
             + self.steps.iter().map(|(name, sketch)| 80 + name.len() + sketch.len()).sum::<usize>()
             + self.slowest.iter().map(|event| size_of::<SlowEvent>() + texts(event)).sum::<usize>()
     }
 }
 
-impl Filling {
-    pub fn judged_by(objective: Option<&Objective>) -> Self {
-        let judged = |of: &Objective| Judged {
-            threshold_ms: of.threshold.millis() as f64,
-            target: of.target,
+impl AggregateBuilder {
+    pub fn new(objective: Option<&Objective>) -> Self {
+        let counts = |objective: &Objective| ObjectiveCounts {
+            threshold_ms: objective.threshold.millis() as f64,
+            target: objective.target,
             good: 0,
             total: 0,
         };
-        Self { objective: objective.map(judged), ..Self::default() }
+        Self { objective: objective.map(counts), ..Self::default() }
     }
 
     pub fn pack(self) -> Aggregate {
         let Self { count, duration, steps, slowest, objective } = self;
         let steps = steps.into_iter().map(|(name, values)| (name, values.pack())).collect();
-        Aggregate { count, duration: duration.map(Intake::pack), steps, slowest, objective }
+        Aggregate { count, duration: duration.map(SketchBuilder::pack), steps, slowest, objective }
     }
 
-    /// Takes the event whole or not at all.
-    pub fn add(&mut self, event: &Metric, at: Millis, slowest: usize) -> Result<(), Invalid> {
-        self.has_room_for(event.steps.iter().map(|(name, _)| name.as_ref()))?;
+    /// Adds an event. On an error the aggregate is unchanged.
+    pub fn add(&mut self, event: &Metric, at: Millis, max_slowest: usize) -> Result<(), Invalid> {
+        self.check_step_limit(event.steps.iter().map(|(name, _)| name.as_ref()))?;
         self.count += 1;
         for (position, (name, took)) in event.steps.iter().enumerate() {
-            // A sender lists its steps in the same order each time.
+            // Producers usually list their steps in the same order, which saves the search.
             let is_in_place = self.steps.get(position).is_some_and(|(known, _)| known == name);
-            let index = if is_in_place { Some(position) } else { self.step(name) };
+            let index = if is_in_place { Some(position) } else { self.step_index(name) };
             match index {
                 Some(index) => self.steps[index].1.add(*took),
-                None => self.steps.push_mut((name.to_string(), Intake::default())).1.add(*took),
+                None => {
+                    self.steps.push_mut((name.to_string(), SketchBuilder::default())).1.add(*took)
+                }
             }
         }
         let Some(duration) = event.duration else { return Ok(()) };
         self.duration.get_or_insert_default().add(duration);
-        if let Some(judged) = &mut self.objective {
-            judged.total += 1;
-            judged.good += u64::from(duration <= judged.threshold_ms);
+        if let Some(counts) = &mut self.objective {
+            counts.total += 1;
+            counts.good += u64::from(duration <= counts.threshold_ms);
         }
-        if self.slowest.len() < slowest
+        if self.slowest.len() < max_slowest
             || self.slowest.last().is_some_and(|last| duration > last.duration)
         {
             let own = |text: &Option<std::borrow::Cow<str>>| text.as_deref().map(str::to_owned);
             let (id, owner_id) = (own(&event.id), own(&event.owner_id));
             let (correlation_id, user_id) = (own(&event.correlation_id), own(&event.user_id));
-            self.rank(
+            self.insert_slow_event(
                 SlowEvent { id, duration, timestamp: at, owner_id, correlation_id, user_id },
-                slowest,
+                max_slowest,
             );
         }
         Ok(())
     }
 }
 
-/// The steps with the highest maximum, if `parts` have more different steps than one window holds.
+/// Returns the [`MAX_STEPS`] steps with the highest maximum, or `None` if `parts` have no more
+/// distinct steps than that.
 fn slowest_steps<'a>(parts: &[&'a Aggregate]) -> Option<BTreeSet<&'a str>> {
     let steps = || parts.iter().flat_map(|part| &part.steps);
     if steps().map(|(name, _)| name).collect::<BTreeSet<_>>().len() <= MAX_STEPS {
@@ -175,36 +184,37 @@ fn slowest_steps<'a>(parts: &[&'a Aggregate]) -> Option<BTreeSet<&'a str>> {
     let mut maxima = BTreeMap::<&str, f64>::new();
     for (name, sketch) in steps() {
         let max = maxima.entry(name).or_default();
-        *max = max.max(sketch.unpack().describe(false).map_or(0.0, |times| times.max));
+        *max = max.max(sketch.unpack().to_distribution(false).map_or(0.0, |times| times.max));
     }
     let mut ranked = Vec::from_iter(maxima);
     ranked.sort_by(|(_, one), (_, other)| other.total_cmp(one));
     Some(ranked.into_iter().take(MAX_STEPS).map(|(name, _)| name).collect())
 }
 
-impl Unpacked {
-    /// Merges `parts`, the oldest first. Past the limit on steps, the fastest ones are left out.
-    pub fn merge_all(parts: &[&Aggregate], slowest: usize) -> Self {
+impl UnpackedAggregate {
+    /// Merges `parts`, which must be sorted oldest first. If they have too many distinct steps, the
+    /// fastest steps are dropped.
+    pub fn merge_all(parts: &[&Aggregate], max_slowest: usize) -> Self {
         let (mut all, wanted) = (Self::default(), slowest_steps(parts));
         for part in parts {
             let mut part = part.unpack();
             if let Some(wanted) = &wanted {
                 part.steps.retain(|(name, _)| wanted.contains(name.as_str()));
             }
-            all.merge(&part, slowest);
+            all.merge(&part, max_slowest);
         }
         all
     }
 
-    /// Steps past the limit of a window are left out. Counts against an older threshold are too,
-    /// since they answer another question.
-    pub fn merge(&mut self, newer: &Self, slowest: usize) {
+    /// Merges a newer aggregate into this one. Steps beyond the limit are dropped. If the objective's
+    /// threshold has changed, only the newer counts are kept, since the two are not comparable.
+    pub fn merge(&mut self, newer: &Self, max_slowest: usize) {
         self.count += newer.count;
         if let Some(duration) = &newer.duration {
             self.duration.get_or_insert_default().merge(duration);
         }
         for (name, sketch) in &newer.steps {
-            match self.step(name) {
+            match self.step_index(name) {
                 Some(index) => self.steps[index].1.merge(sketch),
                 None if self.steps.len() < MAX_STEPS => {
                     self.steps.push((name.clone(), sketch.clone()))
@@ -212,17 +222,22 @@ impl Unpacked {
                 None => {}
             }
         }
-        newer.slowest.iter().for_each(|event| self.rank(event.clone(), slowest));
+        newer.slowest.iter().for_each(|event| self.insert_slow_event(event.clone(), max_slowest));
         self.objective = match (self.objective, newer.objective) {
             (Some(old), Some(new)) if old.threshold_ms == new.threshold_ms => {
-                Some(Judged { good: old.good + new.good, total: old.total + new.total, ..new })
+                Some(ObjectiveCounts {
+                    good: old.good + new.good,
+                    total: old.total + new.total,
+                    ..new
+                })
             }
             (old, new) => new.or(old),
         };
     }
 
-    pub fn window(&self, id: &WindowId, part: u32, with_sketches: bool) -> MetricWindow {
-        let attainment = |Judged { threshold_ms, target, good, total }| {
+    /// Converts the aggregate to the record that is published and served.
+    pub fn to_window(&self, id: &WindowId, part: u32, with_sketches: bool) -> MetricWindow {
+        let attainment = |ObjectiveCounts { threshold_ms, target, good, total }| {
             let burn_rate = (total - good) as f64 / total as f64 / (1.0 - target);
             Attainment {
                 threshold_ms,
@@ -233,10 +248,9 @@ impl Unpacked {
                 burn_rate: (burn_rate * 1e6).round() / 1e6,
             }
         };
-        let steps = self
-            .steps
-            .iter()
-            .filter_map(|(name, sketch)| Some((name.clone(), sketch.describe(with_sketches)?)));
+        let steps = self.steps.iter().filter_map(|(name, sketch)| {
+            Some((name.clone(), sketch.to_distribution(with_sketches)?))
+        });
         MetricWindow {
             event_type: id.series.event_type.clone(),
             owner_type: id.series.owner_type.clone(),
@@ -245,10 +259,13 @@ impl Unpacked {
             part,
             late: part > 0,
             count: self.count,
-            duration: self.duration.as_ref().and_then(|sketch| sketch.describe(with_sketches)),
+            duration: self
+                .duration
+                .as_ref()
+                .and_then(|sketch| sketch.to_distribution(with_sketches)),
             steps: steps.collect(),
             slowest: self.slowest.clone(),
-            objective: self.objective.filter(|judged| judged.total > 0).map(attainment),
+            objective: self.objective.filter(|counts| counts.total > 0).map(attainment),
         }
     }
 }

@@ -1,36 +1,40 @@
-//! Folding the events of one transaction into partials. Every business event passes through here.
+//! Folds the events of one ingest transaction into partials.
+//!
+//! Every business event passes through [`Fold::add`], which makes it the hottest path in Weir.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::aggregate::Filling;
-use super::{Partial, Series, WindowId};
+use super::aggregate::AggregateBuilder;
+use super::partial::Partial;
+use super::series::{Series, WindowId};
 use crate::domain::settings::Settings;
 use crate::events::{EventType, Invalid, Metric, Millis, OffsetRange};
 
-/// A fold with this many sketches or values asks to be drained, which bounds its memory.
+// A fold is full at this many sketches or values, which bounds its memory.
 const MAX_SKETCHES: usize = 8_192;
 const MAX_VALUES: usize = 1_500_000;
 
+/// Accumulates metric events by series and window.
 pub struct Fold {
     settings: Arc<Settings>,
-    types: FxHashMap<EventType, Cells>,
+    types: FxHashMap<EventType, TypeWindows>,
     sketches: usize,
     values: usize,
 }
 
-/// The windows of one event type, in the order of their keys.
-struct Cells {
+/// The windows of one event type, sorted by start, lateness and owner type.
+struct TypeWindows {
     by_owner: bool,
-    cells: Vec<Cell>,
+    windows: Vec<WindowBuilder>,
 }
 
-struct Cell {
+struct WindowBuilder {
     start: Millis,
     late: bool,
     owner_type: Option<String>,
-    aggregate: Box<Filling>,
+    aggregate: Box<AggregateBuilder>,
     offsets: Vec<OffsetRange>,
 }
 
@@ -39,12 +43,15 @@ impl Fold {
         Self { settings, types: FxHashMap::default(), sketches: 0, values: 0 }
     }
 
+    /// Returns whether the caller should drain the fold before it adds more events.
     pub fn is_full(&self) -> bool {
         self.sketches >= MAX_SKETCHES || self.values >= MAX_VALUES
     }
 
-    /// Whether an event is late depends only on its own timestamp and on when the broker took it:
-    /// not on other senders' clocks, nor on how far behind Weir is.
+    /// Adds an event that the broker appended at the time `appended`.
+    ///
+    /// Whether the event is late depends only on its own timestamp and on `appended`. The clocks of
+    /// other producers and Weir's own lag have no effect.
     pub fn add(
         &mut self,
         event: &Metric,
@@ -57,56 +64,60 @@ impl Fold {
         let start = at - at.rem_euclid(settings.window.millis());
         let late = appended >= start + settings.window.millis() + settings.grace.millis();
 
-        let Cells { by_owner, cells } = match self.types.get_mut(&*event.event_type) {
-            Some(cells) => cells,
+        let TypeWindows { by_owner, windows } = match self.types.get_mut(&*event.event_type) {
+            Some(windows) => windows,
             None => {
-                let cells = Cells {
+                let windows = TypeWindows {
                     by_owner: settings.groups_by_owner(&event.event_type),
-                    cells: Vec::new(),
+                    windows: Vec::new(),
                 };
-                self.types.entry(event.event_type.parse()?).or_insert(cells)
+                self.types.entry(event.event_type.parse()?).or_insert(windows)
             }
         };
         let owner_type = event.owner_type.as_deref().filter(|_| *by_owner);
-        let found = cells.binary_search_by(|cell| {
-            (cell.start, cell.late, cell.owner_type.as_deref()).cmp(&(start, late, owner_type))
+        let found = windows.binary_search_by(|window| {
+            (window.start, window.late, window.owner_type.as_deref())
+                .cmp(&(start, late, owner_type))
         });
-        let cell = match found {
-            Ok(index) => &mut cells[index],
+        let window = match found {
+            Ok(index) => &mut windows[index],
             Err(index) => {
                 self.sketches += 1;
-                let aggregate = Box::new(Filling::judged_by(settings.objective(&event.event_type)));
+                let aggregate =
+                    Box::new(AggregateBuilder::new(settings.objective(&event.event_type)));
                 let owner_type = owner_type.map(str::to_owned);
-                cells.insert_mut(
+                windows.insert_mut(
                     index,
-                    Cell { start, late, owner_type, aggregate, offsets: Vec::new() },
+                    WindowBuilder { start, late, owner_type, aggregate, offsets: Vec::new() },
                 )
             }
         };
 
-        let before = cell.aggregate.sketches();
-        cell.aggregate.add(event, at, settings.slowest)?;
-        self.sketches += cell.aggregate.sketches() - before;
+        let before = window.aggregate.sketch_count();
+        window.aggregate.add(event, at, settings.slowest)?;
+        self.sketches += window.aggregate.sketch_count() - before;
         self.values += 1 + event.steps.len();
-        match cell.offsets.iter_mut().find(|range| range.partition == partition) {
+        match window.offsets.iter_mut().find(|range| range.partition == partition) {
             Some(range) => range.last = offset,
-            None => cell.offsets.push(OffsetRange { partition, first: offset, last: offset }),
+            None => window.offsets.push(OffsetRange { partition, first: offset, last: offset }),
         }
         Ok(())
     }
 
     pub fn into_partials(self) -> impl Iterator<Item = Partial> {
-        let length = self.settings.metrics.window.millis();
-        self.types.into_iter().flat_map(move |(event_type, Cells { cells, .. })| {
-            cells.into_iter().map(move |Cell { start, late, owner_type, aggregate, offsets }| {
-                let series = Series { event_type: event_type.clone(), owner_type };
-                Partial {
-                    window: WindowId { series, start, end: start + length },
-                    late,
-                    aggregate: aggregate.pack(),
-                    offsets,
-                }
-            })
+        let window_size = self.settings.metrics.window.millis();
+        self.types.into_iter().flat_map(move |(event_type, TypeWindows { windows, .. })| {
+            windows.into_iter().map(
+                move |WindowBuilder { start, late, owner_type, aggregate, offsets }| {
+                    let series = Series { event_type: event_type.clone(), owner_type };
+                    Partial {
+                        window: WindowId { series, start, end: start + window_size },
+                        late,
+                        aggregate: aggregate.pack(),
+                        offsets,
+                    }
+                },
+            )
         })
     }
 }

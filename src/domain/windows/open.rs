@@ -1,92 +1,114 @@
-//! The windows that have not been published yet, and which of them is next.
+//! Stores the windows that have not been published, and finds the next one to publish.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Aggregate, WindowId};
+use super::aggregate::Aggregate;
+use super::series::WindowId;
 use crate::events::Millis;
 
-/// Whatever their count, the open windows of a shard take no more memory than this.
+/// The memory limit for the open windows of one shard, however few they are.
 pub const MAX_BYTES: usize = if cfg!(test) { 1 << 20 } else { 256 << 20 };
-/// No window opens past this. The rest is for the slot that they wait for, which adds to them.
-const OPENING_BYTES: usize = MAX_BYTES / 4 * 3;
+/// No new window opens above this size. The rest of [`MAX_BYTES`] is reserved for the lagging ingest
+/// task that keeps the windows open, because its events still have to be merged into them.
+const MAX_BYTES_TO_OPEN: usize = MAX_BYTES / 4 * 3;
 
-/// A window, and whether these are its late events.
-pub type Key = (WindowId, bool);
+/// Identifies an open window. The late events of a window are aggregated apart from the others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OpenKey {
+    pub id: WindowId,
+    pub late: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Open {
+pub struct OpenWindow {
     pub aggregate: Aggregate,
-    /// When its first events were applied.
-    pub since: Millis,
+    /// The time at which the first events were applied.
+    #[serde(rename = "since")]
+    pub opened_at: Millis,
 }
 
 #[derive(Default)]
 pub struct OpenWindows {
-    all: BTreeMap<Key, Open>,
-    /// Those that progress has not passed yet, by their end.
-    waiting: BTreeSet<(Millis, Key)>,
-    /// Late ones that it has passed, by `since`.
-    gathering: BTreeSet<(Millis, Key)>,
+    windows: BTreeMap<OpenKey, OpenWindow>,
+    /// The windows that the watermark has not passed, ordered by their end.
+    awaiting_watermark: BTreeSet<(Millis, OpenKey)>,
+    /// The late windows that the watermark has passed, ordered by `opened_at`. They linger so that
+    /// a trickle of late events is published in few parts.
+    lingering: BTreeSet<(Millis, OpenKey)>,
     bytes: usize,
 }
 
 impl OpenWindows {
-    pub fn get(&self, key: &Key) -> Option<&Open> {
-        self.all.get(key)
+    pub fn get(&self, key: &OpenKey) -> Option<&OpenWindow> {
+        self.windows.get(key)
     }
 
-    /// Whether more events may go into this window, which may be a new one.
-    pub fn has_room_for(&self, key: &Key, limit: usize) -> bool {
-        if self.all.contains_key(key) {
-            self.bytes < MAX_BYTES
-        } else {
-            self.all.len() < limit && self.bytes < OPENING_BYTES
-        }
-    }
-
-    /// Says whether it is new.
-    pub fn put(&mut self, key: Key, open: Open) -> bool {
-        self.bytes += open.aggregate.bytes();
-        let before = self.all.insert(key.clone(), open);
-        match &before {
-            Some(before) => self.bytes -= before.aggregate.bytes(),
-            None => drop(self.waiting.insert((key.0.end, key))),
-        }
-        before.is_none()
-    }
-
-    fn take(&mut self, key: Key) -> Option<(Key, Aggregate)> {
-        let aggregate = self.all.remove(&key)?.aggregate;
-        self.bytes -= aggregate.bytes();
-        Some((key, aggregate))
-    }
-
-    /// The next window to publish, given that all which end by `complete` have their events in
-    /// time, and that late events which began to gather by `gathered` have done so for long enough.
-    pub fn next_due(
-        &mut self,
-        complete: Option<Millis>,
-        gathered: Millis,
-    ) -> Option<(Key, Aggregate)> {
-        while self.waiting.first().is_some_and(|(end, _)| Some(*end) <= complete) {
-            let (_, key) = self.waiting.pop_first()?;
-            if !key.1 {
-                return self.take(key);
-            }
-            self.gathering.insert((self.all[&key].since, key));
-        }
-        self.gathering_since().filter(|since| *since <= gathered)?;
-        let (_, key) = self.gathering.pop_first()?;
-        self.take(key)
-    }
-
-    pub fn gathering_since(&self) -> Option<Millis> {
-        self.gathering.first().map(|(since, _)| *since)
+    pub fn iter(&self) -> impl Iterator<Item = (&OpenKey, &OpenWindow)> {
+        self.windows.iter()
     }
 
     pub fn len(&self) -> usize {
-        self.all.len()
+        self.windows.len()
+    }
+
+    /// Returns whether the window can take more events, or can be opened if it is new.
+    pub fn has_room_for(&self, key: &OpenKey, max_windows: usize) -> bool {
+        if self.windows.contains_key(key) {
+            self.bytes < MAX_BYTES
+        } else {
+            self.windows.len() < max_windows && self.bytes < MAX_BYTES_TO_OPEN
+        }
+    }
+
+    /// Inserts or replaces a window. Returns whether it is new.
+    pub fn insert(&mut self, key: OpenKey, window: OpenWindow) -> bool {
+        self.bytes += window.aggregate.bytes();
+        let replaced = self.windows.insert(key.clone(), window);
+        match &replaced {
+            Some(replaced) => self.bytes -= replaced.aggregate.bytes(),
+            None => drop(self.awaiting_watermark.insert((key.id.end, key))),
+        }
+        replaced.is_none()
+    }
+
+    /// Applies a tombstone during a restore, when no window lingers yet.
+    pub fn discard(&mut self, key: OpenKey) {
+        if let Some((key, _)) = self.remove(key) {
+            self.awaiting_watermark.remove(&(key.id.end, key));
+        }
+    }
+
+    /// Removes and returns the next window to publish.
+    ///
+    /// A window is due if it ends by `complete_until`. A late window must also have been opened by
+    /// `late_opened_by`.
+    pub fn pop_due(
+        &mut self,
+        complete_until: Option<Millis>,
+        late_opened_by: Millis,
+    ) -> Option<(OpenKey, Aggregate)> {
+        while self.awaiting_watermark.first().is_some_and(|(end, _)| Some(*end) <= complete_until) {
+            let (_, key) = self.awaiting_watermark.pop_first()?;
+            if !key.late {
+                return self.remove(key);
+            }
+            self.lingering.insert((self.windows[&key].opened_at, key));
+        }
+        self.lingering_since().filter(|opened_at| *opened_at <= late_opened_by)?;
+        let (_, key) = self.lingering.pop_first()?;
+        self.remove(key)
+    }
+
+    /// Returns the time at which the oldest lingering window was opened.
+    pub fn lingering_since(&self) -> Option<Millis> {
+        self.lingering.first().map(|(opened_at, _)| *opened_at)
+    }
+
+    fn remove(&mut self, key: OpenKey) -> Option<(OpenKey, Aggregate)> {
+        let aggregate = self.windows.remove(&key)?.aggregate;
+        self.bytes -= aggregate.bytes();
+        Some((key, aggregate))
     }
 }

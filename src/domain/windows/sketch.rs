@@ -1,4 +1,4 @@
-//! Mergeable distributions: a DDSketch to work on, and its bytes to keep.
+//! Mergeable distributions of durations: a DDSketch, and its serialized form.
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,20 +11,22 @@ use sketches_ddsketch::{Config, DDSketch};
 use crate::events::Distribution;
 use crate::events::lenient::Text;
 
-/// A little under 1%, which leaves room for rounding. Stored sketches merge only with their like,
-/// so this must never change.
-pub(super) static ACCURACY: LazyLock<Config> = LazyLock::new(|| Config::new(0.009, 2_048, 1e-9));
+/// The relative accuracy is a little under 1%, which leaves room for rounding. Sketches merge only
+/// if their configurations are equal, and some are stored, so this must never change.
+pub(super) static SKETCH_CONFIG: LazyLock<Config> =
+    LazyLock::new(|| Config::new(0.009, 2_048, 1e-9));
 
+/// A sketch that can be merged and queried.
 #[derive(Clone)]
 pub struct Sketch(DDSketch);
 
-/// A fifth of the size or less, and the form in which a sketch is stored and published.
+/// A serialized sketch, as it is stored and published. It takes at most a fifth of the memory.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Packed(pub(super) Arc<[u8]>);
+pub struct PackedSketch(pub(super) Arc<[u8]>);
 
 impl Default for Sketch {
     fn default() -> Self {
-        Self(DDSketch::new(*ACCURACY))
+        Self(DDSketch::new(*SKETCH_CONFIG))
     }
 }
 
@@ -35,8 +37,8 @@ impl Sketch {
             .expect("every sketch is made with one accuracy, or checked to have it");
     }
 
-    pub fn pack(&self) -> Packed {
-        Packed(self.0.to_java_bytes().into())
+    pub fn pack(&self) -> PackedSketch {
+        PackedSketch(self.0.to_java_bytes().into())
     }
 
     fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
@@ -45,8 +47,8 @@ impl Sketch {
         Ok(Self(sketch))
     }
 
-    /// The smallest value that `share` of the values do not exceed. The library's own rank rounds
-    /// down, which would make the p99 of two values the lower one.
+    /// Returns the smallest value that `percent` percent of the values do not exceed. The library
+    /// rounds the rank down, which would make the p99 of two values the lower one.
     fn percentile(&self, percent: u64, min: f64, max: f64) -> f64 {
         let count = self.0.count() as u64;
         let rank = (count * percent).div_ceil(100);
@@ -55,11 +57,11 @@ impl Sketch {
         }
         let estimate =
             self.0.quantile((rank as f64 - 0.5) / (count - 1) as f64).ok().flatten().unwrap_or(max);
-        significant(estimate).max(min).min(max)
+        round_to_four_digits(estimate).max(min).min(max)
     }
 
-    /// `None` if it holds no value.
-    pub fn describe(&self, with_sketch: bool) -> Option<Distribution> {
+    /// Returns the summary statistics, or `None` if the sketch is empty.
+    pub fn to_distribution(&self, with_sketch: bool) -> Option<Distribution> {
         let (count, sum, min, max) =
             (self.0.count() as u64, self.0.sum()?, self.0.min()?, self.0.max()?);
         let [p50, p90, p95, p99] =
@@ -80,12 +82,12 @@ impl Sketch {
     }
 }
 
-/// Four digits: more would claim an accuracy that an estimate does not have.
-fn significant(value: f64) -> f64 {
+/// Rounds to four significant digits. More would suggest an accuracy that an estimate lacks.
+fn round_to_four_digits(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
 }
 
-impl Packed {
+impl PackedSketch {
     pub fn unpack(&self) -> Sketch {
         Sketch::from_bytes(&self.0)
             .expect("packed bytes come from a sketch, or were checked when read")
@@ -96,13 +98,13 @@ impl Packed {
     }
 }
 
-impl Serialize for Packed {
+impl Serialize for PackedSketch {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.serialize_str(&STANDARD.encode(&self.0))
     }
 }
 
-impl<'de> Deserialize<'de> for Packed {
+impl<'de> Deserialize<'de> for PackedSketch {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let bytes = STANDARD.decode(&*Text::deserialize(from)?.0).map_err(D::Error::custom)?;
         Sketch::from_bytes(&bytes).map_err(D::Error::custom)?;

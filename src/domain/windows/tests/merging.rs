@@ -1,4 +1,4 @@
-//! Sketches merge to the same figures however the events were split.
+//! Tests that sketches merge to the same statistics however the events were split.
 
 use super::*;
 
@@ -34,7 +34,7 @@ proptest! {
             parts.push(one.merged(&other, MetricSettings::default().slowest));
         }
         let [merged, folded] =
-            [&parts[0], &whole.aggregate].map(|it| it.unpack().window(&whole.window, 0, true));
+            [&parts[0], &whole.aggregate].map(|it| it.unpack().to_window(&whole.window, 0, true));
         prop_assert_eq!(merged, folded);
     }
 }

@@ -1,5 +1,8 @@
+//! Tests of a window shard, run through its driver.
+
 mod limits;
 mod merging;
+mod restore;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,48 +11,55 @@ use base64::Engine;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::series::fnv1a;
 use super::*;
 use crate::config::Config;
-use crate::domain::journal::{Entry, Event, decode, encode};
+use crate::domain::journal::Event;
+use crate::domain::machine::{Entry, decode, encode};
 use crate::domain::metrics::{MetricReading, MetricSettings};
 use crate::domain::settings::Settings;
 use crate::domain::tests::fixed;
-use crate::events::{Metric, MetricWindow};
+use crate::events::{Metric, MetricWindow, Millis};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::drivers::windows::WindowsDriver;
 use weir_testkit::kafka::holds;
 
-/// A whole hour.
+/// The start of each test, which is on a whole hour.
 const T: Millis = 1_766_620_800_000;
 const MINUTE: Millis = 60_000;
 
-/// One window shard fed by two slots, with every entry and state record going through its bytes.
-struct Rig {
+/// One window shard that two ingest tasks feed. Every entry and state record is serialized.
+struct Fixture {
     settings: Arc<Settings>,
-    shard: Windows,
+    shard: WindowsDriver,
+    /// The last value of each key on the state topic.
     state: BTreeMap<String, Vec<u8>>,
+    /// Every record on the state topic, in order.
+    log: Vec<(String, Option<Vec<u8>>)>,
     now: Millis,
     offset: i64,
     windows: Vec<MetricWindow>,
-    /// The count and the cause.
+    /// The number of events and the cause of each rejection.
     rejected: Vec<(u64, String)>,
     readings: Vec<MetricReading>,
 }
 
-impl Rig {
+impl Fixture {
     fn new(config: &str) -> Self {
-        let (shard, state) = (Windows::new(1, 2), BTreeMap::new());
-        let mut rig = Self {
+        let (shard, state) = (WindowsDriver::new(1, 2), BTreeMap::new());
+        let mut fixture = Self {
             settings: Arc::default(),
             shard,
             state,
+            log: Vec::new(),
             now: T,
             offset: 0,
             windows: Vec::new(),
             rejected: Vec::new(),
             readings: Vec::new(),
         };
-        rig.configure(config);
-        rig
+        fixture.configure(config);
+        fixture
     }
 
     fn configure(&mut self, config: &str) {
@@ -69,6 +79,7 @@ impl Rig {
         }
         self.shard.settle(self.now, &mut effects);
         for (key, value) in effects.stored {
+            self.log.push((key.clone(), value.clone()));
             match value {
                 Some(value) => self.state.insert(key, value),
                 None => self.state.remove(&key),
@@ -89,7 +100,7 @@ impl Rig {
         }
     }
 
-    /// One batch, which the broker took at `appended`.
+    /// Sends one batch, which the broker appended at the time `appended`.
     fn send_at(&mut self, appended: Millis, events: impl IntoIterator<Item = Value>) {
         let mut fold = Fold::new(self.settings.clone());
         for event in events {
@@ -107,14 +118,14 @@ impl Rig {
         self.send_at(self.now, events);
     }
 
-    /// Lets time pass, with both slots read up to it.
+    /// Advances the time, and the watermarks of both tasks with it.
     fn pass(&mut self, ms: Millis) {
         self.now += ms;
         self.apply([Event::MetricsWatermark(0), Event::MetricsWatermark(1)], self.now - 1);
     }
 
     fn crash(&mut self) {
-        self.shard = Windows::new(1, 2);
+        self.shard = WindowsDriver::new(1, 2);
         self.state.iter().for_each(|(key, value)| self.shard.restore(key, value).unwrap());
         self.shard.start(self.now);
     }
@@ -135,20 +146,20 @@ fn at(timestamp: Millis) -> Value {
 }
 
 #[test]
-fn a_window_closes_when_every_slot_is_read_past_its_end_and_grace() {
-    let mut rig = Rig::new("");
-    rig.send([event("A", 10.0), json!({"eventType": "A", "metrics": {"x": 0}})]);
-    rig.send_at(
+fn a_window_closes_when_the_watermark_of_every_task_passes_its_end_and_grace() {
+    let mut fixture = Fixture::new("");
+    fixture.send([event("A", 10.0), json!({"eventType": "A", "metrics": {"x": 0}})]);
+    fixture.send_at(
         T + MINUTE + 4_999,
         [json!({"eventType": "A", "timestamp": T + MINUTE - 1, "duration": 5_000, "id": "slow"})],
     );
-    rig.pass(MINUTE + 4_999);
-    rig.now += 60 * MINUTE;
-    rig.apply([Event::MetricsWatermark(0)], rig.now);
-    rig.expect(json!([]));
+    fixture.pass(MINUTE + 4_999);
+    fixture.now += 60 * MINUTE;
+    fixture.apply([Event::MetricsWatermark(0)], fixture.now);
+    fixture.expect(json!([]));
 
-    rig.apply([Event::MetricsWatermark(1)], T + MINUTE + 4_999);
-    rig.expect(json!([{
+    fixture.apply([Event::MetricsWatermark(1)], T + MINUTE + 4_999);
+    fixture.expect(json!([{
         "eventType": "A", "start": T, "end": T + MINUTE, "part": 0, "late": false, "count": 3,
         "duration": {"count": 2, "sum": 5_010, "min": 10, "max": 5_000, "mean": 2_505, "p90": 5_000, "p99": 5_000},
         "steps": {"x": {"count": 1, "sum": 0, "p50": 0}},
@@ -157,121 +168,121 @@ fn a_window_closes_when_every_slot_is_read_past_its_end_and_grace() {
 }
 
 #[test]
-fn late_events_gather_for_one_grace_and_follow_the_first_part() {
-    let mut rig = Rig::new("");
-    rig.now = T + 10 * MINUTE;
-    rig.send_at(T + MINUTE + 5_000, [at(T)]);
-    rig.now += MINUTE;
-    rig.send_at(T, [at(T), at(T)]);
-    rig.expect(json!([]));
-    rig.pass(0);
-    rig.expect(
+fn late_events_linger_for_one_grace_and_follow_the_first_part() {
+    let mut fixture = Fixture::new("");
+    fixture.now = T + 10 * MINUTE;
+    fixture.send_at(T + MINUTE + 5_000, [at(T)]);
+    fixture.now += MINUTE;
+    fixture.send_at(T, [at(T), at(T)]);
+    fixture.expect(json!([]));
+    fixture.pass(0);
+    fixture.expect(
         json!([{"part": 0, "late": false, "count": 2}, {"part": 1, "late": true, "count": 1}]),
     );
 
-    rig.send([at(T)]);
-    rig.pass(4_999);
-    rig.crash();
-    rig.send([at(T + 1)]);
-    rig.pass(0);
-    rig.expect(json!([]));
-    assert_eq!(rig.shard.next_timer(), Some(rig.now + 1));
-    rig.pass(1);
-    rig.expect(json!([{"start": T, "part": 2, "late": true, "count": 2}]));
+    fixture.send([at(T)]);
+    fixture.pass(4_999);
+    fixture.crash();
+    fixture.send([at(T + 1)]);
+    fixture.pass(0);
+    fixture.expect(json!([]));
+    assert_eq!(fixture.shard.next_timer(), Some(fixture.now + 1));
+    fixture.pass(1);
+    fixture.expect(json!([{"start": T, "part": 2, "late": true, "count": 2}]));
 }
 
 #[test]
 fn events_that_a_slow_broker_clock_calls_in_time_are_late_once_the_window_is_out() {
-    let mut rig = Rig::new("");
-    rig.send([at(T)]);
-    rig.pass(2 * MINUTE);
-    rig.send_at(T + MINUTE, [at(T)]);
-    rig.pass(5_000);
-    rig.expect(json!([{"part": 0, "late": false}, {"part": 1, "late": true}]));
+    let mut fixture = Fixture::new("");
+    fixture.send([at(T)]);
+    fixture.pass(2 * MINUTE);
+    fixture.send_at(T + MINUTE, [at(T)]);
+    fixture.pass(5_000);
+    fixture.expect(json!([{"part": 0, "late": false}, {"part": 1, "late": true}]));
 }
 
 #[test]
-fn a_part_number_is_not_used_again_after_its_window_is_forgotten() {
-    let mut rig = Rig::new("keep = '10m'");
-    rig.pass(2 * MINUTE);
+fn a_part_number_is_not_used_again_after_its_window_is_evicted() {
+    let mut fixture = Fixture::new("keep = '10m'");
+    fixture.pass(2 * MINUTE);
     for _ in 0..3 {
-        rig.send([at(T)]);
-        rig.pass(5_000);
-        rig.pass(30 * MINUTE);
-        assert_eq!(rig.state.keys().collect::<Vec<_>>(), ["\"forgotten\"", "\"settings\""]);
-        rig.crash();
+        fixture.send([at(T)]);
+        fixture.pass(5_000);
+        fixture.pass(30 * MINUTE);
+        assert_eq!(fixture.state.keys().collect::<Vec<_>>(), ["\"forgotten\"", "\"settings\""]);
+        fixture.crash();
     }
-    rig.expect(json!([{"part": 1}, {"part": 2}, {"part": 3}]));
+    fixture.expect(json!([{"part": 1}, {"part": 2}, {"part": 3}]));
 }
 
 #[test]
 fn windows_from_before_and_after_a_change_of_size_stay_apart() {
-    let mut rig = Rig::new("");
-    rig.send([at(T)]);
-    rig.configure("window = '10s'");
-    rig.send([at(T), at(T)]);
-    rig.pass(2 * MINUTE);
-    rig.expect(json!([{"end": T + 10_000, "count": 2}, {"end": T + MINUTE, "count": 1}]));
+    let mut fixture = Fixture::new("");
+    fixture.send([at(T)]);
+    fixture.configure("window = '10s'");
+    fixture.send([at(T), at(T)]);
+    fixture.pass(2 * MINUTE);
+    fixture.expect(json!([{"end": T + 10_000, "count": 2}, {"end": T + MINUTE, "count": 1}]));
 }
 
 #[test]
 fn only_chosen_event_types_are_grouped_by_owner_type() {
-    let mut rig = Rig::new("by_owner_type = ['Order.*']");
+    let mut fixture = Fixture::new("by_owner_type = ['Order.*']");
     let of = |event_type, owner_type: Option<&str>| json!({"eventType": event_type, "ownerType": owner_type});
-    rig.send([
+    fixture.send([
         of("Order.A", Some("x")),
         of("Order.A", Some("y")),
         of("Order.A", None),
         of("Pay", Some("x")),
         of("Pay", Some("y")),
     ]);
-    rig.pass(2 * MINUTE);
-    rig.expect(json!([{"ownerType": null, "count": 1}, {"ownerType": "x"}, {"ownerType": "y"}, {"eventType": "Pay", "ownerType": null, "count": 2}]));
+    fixture.pass(2 * MINUTE);
+    fixture.expect(json!([{"ownerType": null, "count": 1}, {"ownerType": "x"}, {"ownerType": "y"}, {"eventType": "Pay", "ownerType": null, "count": 2}]));
 }
 
 #[test]
-fn an_objective_is_counted_exactly_and_the_fleet_is_told_each_span() {
-    let mut rig =
-        Rig::new("[[metrics.objective]]\nevent_type = 'A'\nthreshold = '100ms'\ntarget = 0.9");
+fn an_objective_is_counted_exactly_and_the_fleet_gets_each_rolling_window() {
+    let mut fixture =
+        Fixture::new("[[metrics.objective]]\nevent_type = 'A'\nthreshold = '100ms'\ntarget = 0.9");
     for minute in 0..20 {
-        rig.send([
+        fixture.send([
             event("A", 100.0),
             event("A", if minute == 19 { 100.001 } else { 1.0 }),
             event("B", 1.0),
-            at(rig.now),
+            at(fixture.now),
         ]);
-        rig.pass(MINUTE);
+        fixture.pass(MINUTE);
     }
-    rig.pass(5_000);
-    let reading = json!(rig.readings.pop());
+    fixture.pass(5_000);
+    let reading = json!(fixture.readings.pop());
     let expected = json!({"eventType": "A", "recent": {
         "1m": {"start": T + 19 * MINUTE, "end": T + 20 * MINUTE, "count": 3, "objective": {"good": 1, "total": 2, "ratio": 0.5, "burnRate": 5}},
         "5m": {"count": 15, "objective": {"good": 9, "total": 10, "burnRate": 1}},
         "15m": {"count": 45, "duration": {"count": 30}},
     }});
     assert!(holds(&reading, &expected), "{reading:#}");
-    assert!(rig.readings.iter().all(|reading| reading.event_type.as_str() == "A"));
+    assert!(fixture.readings.iter().all(|reading| reading.event_type.as_str() == "A"));
 
-    rig.crash();
-    rig.pass(1_000);
-    assert_eq!(json!(rig.readings.pop()), reading);
-    rig.pass(2 * MINUTE);
+    fixture.crash();
+    fixture.pass(1_000);
+    assert_eq!(json!(fixture.readings.pop()), reading);
+    fixture.pass(2 * MINUTE);
     assert!(holds(
-        &json!(rig.readings.pop()),
+        &json!(fixture.readings.pop()),
         &json!({"recent": {"1m": {"count": 0, "duration": null}, "5m": {"count": 9}}})
     ));
 }
 
 #[test]
-fn a_span_that_is_longer_than_what_is_kept_is_unknown() {
-    let mut rig = Rig::new(
+fn a_rolling_window_that_is_longer_than_the_retention_is_omitted() {
+    let mut fixture = Fixture::new(
         "keep = '6m'\n[[metrics.objective]]\nevent_type = 'A'\nthreshold = '1s'\ntarget = 0.9",
     );
     for _ in 0..10 {
-        rig.send([event("A", 1.0)]);
-        rig.pass(MINUTE);
+        fixture.send([event("A", 1.0)]);
+        fixture.pass(MINUTE);
     }
-    assert_eq!(rig.readings.pop().unwrap().recent.keys().collect::<Vec<_>>(), ["1m", "5m"]);
+    assert_eq!(fixture.readings.pop().unwrap().recent.keys().collect::<Vec<_>>(), ["1m", "5m"]);
 }
 
 #[test]
@@ -317,19 +328,19 @@ proptest! {
     fn batches_and_crashes_change_no_figure_and_percentiles_are_within_1_percent(
         batches in prop::collection::vec((prop::collection::vec(0_u32..45, 1..60), any::<bool>()), 1..6),
     ) {
-        let mut rig = Rig::new("");
+        let mut fixture = Fixture::new("");
         let mut values = Vec::new();
         for (powers, crashes) in batches {
             let batch: Vec<f64> = powers.iter().map(|power| 1.7_f64.powi(*power as i32).floor() - 1.0).collect();
-            rig.send(batch.iter().map(|ms| event("A", *ms)));
+            fixture.send(batch.iter().map(|ms| event("A", *ms)));
             values.extend(batch);
             if crashes {
-                rig.crash();
+                fixture.crash();
             }
         }
-        rig.pass(2 * MINUTE);
+        fixture.pass(2 * MINUTE);
         values.sort_by(f64::total_cmp);
-        let times = rig.windows[0].duration.clone().unwrap();
+        let times = fixture.windows[0].duration.clone().unwrap();
         prop_assert_eq!((times.count as usize, times.sum, times.min, Some(&times.max)), (values.len(), values.iter().sum(), values[0], values.last()));
         for (percent, given) in [(50, times.p50), (90, times.p90), (95, times.p95), (99, times.p99)] {
             let exact = values[(values.len() * percent).div_ceil(100) - 1];

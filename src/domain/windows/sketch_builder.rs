@@ -1,12 +1,13 @@
-//! Values on their way into a sketch, at two bytes each.
+//! Builds a serialized sketch from single values, which it buffers at two bytes each.
 //!
-//! The bins of a thousand live sketches take megabytes, and nearly every value would miss the CPU's
-//! cache. So a fold only lists the bin of each value, and counts them when it ends. The library
-//! cannot be given bins with an exact sum and range, so their bytes are written here.
+//! The bins of a thousand live sketches take megabytes, so incrementing a bin would nearly always
+//! miss the CPU cache. The builder appends the bin index of each value to a list instead, and counts
+//! the bins at the end. The library cannot build a sketch from bins with an exact sum and range, so
+//! this module writes the serialized form itself.
 
-use super::sketch::{ACCURACY, Packed};
+use super::sketch::{PackedSketch, SKETCH_CONFIG};
 
-/// The tags of the fields in DataDog's binary form.
+// These are the field tags of DataDog's binary encoding.
 const COUNT: u8 = 0xa0;
 const MIN: u8 = 0x88;
 const MAX: u8 = 0x8c;
@@ -15,7 +16,7 @@ const MAPPING: u8 = 0x02;
 const ZEROS: u8 = 0x04;
 const BINS: u8 = 0x05;
 
-pub struct Intake {
+pub struct SketchBuilder {
     bins: Vec<i16>,
     zeros: usize,
     min: f64,
@@ -23,18 +24,18 @@ pub struct Intake {
     sum: f64,
 }
 
-impl Default for Intake {
+impl Default for SketchBuilder {
     fn default() -> Self {
         Self { bins: Vec::new(), zeros: 0, min: f64::INFINITY, max: 0.0, sum: 0.0 }
     }
 }
 
-impl Intake {
-    /// `value` is a valid duration, which puts its bin within 1,500 of zero.
+impl SketchBuilder {
+    /// Adds a value. It must be a valid duration, whose bin index is within 1,500 of zero.
     pub fn add(&mut self, value: f64) {
-        let accuracy = &*ACCURACY;
-        if value > accuracy.min_possible() {
-            self.bins.push(accuracy.key(value) as i16);
+        let config = &*SKETCH_CONFIG;
+        if value > config.min_possible() {
+            self.bins.push(config.key(value) as i16);
         } else {
             self.zeros += 1;
         }
@@ -42,19 +43,19 @@ impl Intake {
             (self.min.min(value), self.max.max(value), self.sum + value);
     }
 
-    /// It has had a value.
-    pub fn pack(self) -> Packed {
+    /// Serializes the sketch. At least one value must have been added.
+    pub fn pack(self) -> PackedSketch {
         let mut bytes = vec![COUNT];
         put_count(&mut bytes, self.bins.len() + self.zeros);
         for (tag, value) in
-            [(MIN, self.min), (MAX, self.max), (SUM, self.sum), (MAPPING, ACCURACY.gamma)]
+            [(MIN, self.min), (MAX, self.max), (SUM, self.sum), (MAPPING, SKETCH_CONFIG.gamma)]
         {
             if tag != SUM || value != 0.0 {
                 bytes.push(tag);
                 bytes.extend(value.to_le_bytes());
             }
         }
-        // The mapping's offset.
+        // The mapping's index offset follows its gamma, and is always zero.
         bytes.extend(0_f64.to_le_bytes());
         if self.zeros > 0 {
             bytes.push(ZEROS);
@@ -68,16 +69,16 @@ impl Intake {
             put_varint(&mut bytes, filled().count() as u16);
             let mut previous = 0;
             for (bin, count) in filled() {
-                let step = bin - std::mem::replace(&mut previous, bin);
-                put_varint(&mut bytes, if step < 0 { -2 * step - 1 } else { 2 * step } as u16);
+                let delta = bin - std::mem::replace(&mut previous, bin);
+                put_varint(&mut bytes, if delta < 0 { -2 * delta - 1 } else { 2 * delta } as u16);
                 put_count(&mut bytes, *count);
             }
         }
-        Packed(bytes.into())
+        PackedSketch(bytes.into())
     }
 }
 
-/// Seven bits to a byte, the low ones first. Two bytes are enough for the bins that there are.
+/// Writes seven bits to a byte, low bits first. Two bytes are enough for every possible bin.
 fn put_varint(bytes: &mut Vec<u8>, number: u16) {
     match number {
         ..0x80 => bytes.push(number as u8),
@@ -85,8 +86,8 @@ fn put_varint(bytes: &mut Vec<u8>, number: u16) {
     }
 }
 
-/// A count is a float, arranged so that a small one ends in zeros. It goes seven bits to a byte,
-/// the high ones first, until only those zeros are left.
+/// Writes a count as a variable-length float. Its bits are shifted so that a small count ends in
+/// zeros, and written seven to a byte, high bits first, until only those zeros are left.
 fn put_count(bytes: &mut Vec<u8>, count: usize) {
     let mut rest = (((count + 1) as f64).to_bits() - 1_f64.to_bits()) << 6;
     while rest != 0 {
@@ -104,8 +105,8 @@ mod tests {
     use super::*;
     use crate::events::limits::DURATION_MS;
 
-    fn both(values: &[(f64, u64)]) -> (Packed, DDSketch) {
-        let (mut ours, mut theirs) = (Intake::default(), DDSketch::new(*ACCURACY));
+    fn build_both_ways(values: &[(f64, u64)]) -> (PackedSketch, DDSketch) {
+        let (mut ours, mut theirs) = (SketchBuilder::default(), DDSketch::new(*SKETCH_CONFIG));
         for &(value, times) in values {
             for _ in 0..times {
                 ours.add(value);
@@ -116,17 +117,18 @@ mod tests {
     }
 
     #[test]
-    fn the_widest_range_of_durations_reads_back_as_the_library_has_it() {
-        let (ours, theirs) = both(&[(0.0, 1), (2e-9, 1), (1.0, 70_000), (DURATION_MS, 1)]);
+    fn the_widest_range_of_durations_round_trips_to_the_bytes_of_the_library() {
+        let (ours, theirs) =
+            build_both_ways(&[(0.0, 1), (2e-9, 1), (1.0, 70_000), (DURATION_MS, 1)]);
         assert_eq!(*ours.unpack().pack().0, theirs.to_java_bytes());
     }
 
     proptest! {
         #[test]
-        fn its_bytes_are_the_librarys(
+        fn the_builder_writes_the_same_bytes_as_the_library(
             values in prop::collection::vec((prop_oneof![1 => Just(0.0), 9 => (-4.0..11.0).prop_map(|power| 10_f64.powf(power))], 1..40_u64), 1..200),
         ) {
-            let (ours, theirs) = both(&values);
+            let (ours, theirs) = build_both_ways(&values);
             prop_assert_eq!(&*ours.0, theirs.to_java_bytes());
         }
     }

@@ -1,0 +1,143 @@
+//! Keeps the read models of business metrics up to date with a window shard.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use super::metrics::{SeriesStats, SeriesView, WindowShardView};
+use super::view::{Table, View, ViewChange};
+use crate::domain::metrics::RecentWindows;
+use crate::domain::windows::{Series, WindowId, Windows};
+use crate::events::Millis;
+
+/// The shortest time between two updates of the views of series and of the shard.
+const REFRESH_INTERVAL: Millis = 500;
+/// The rate limit for rollups. Merging one window takes about 30 µs, so they use a few percent of
+/// a core at most.
+const MERGES_PER_SECOND: usize = 1_000;
+/// More provisional series than this means that a producer sends ids as event types. Only admitted
+/// series are exported then.
+const MAX_EXPORTED_PROVISIONAL: usize = 100;
+
+/// Tracks which views of a window shard are stale, and rebuilds them.
+#[derive(Default)]
+pub struct MetricsProjection {
+    stale_windows: BTreeSet<WindowId>,
+    /// The series whose [`SeriesView`] is stale.
+    stale_indexes: BTreeSet<Series>,
+    /// The series whose entry in `rollups` is stale.
+    stale_rollups: BTreeSet<Series>,
+    /// The series whose [`SeriesStats`] are stale.
+    stale_stats: BTreeSet<Series>,
+    rollups: BTreeMap<Series, Arc<RecentWindows>>,
+    /// The end of the rolling windows, and whether provisional series were exported, at the last
+    /// rollup. A change of either makes every series stale.
+    rollup_basis: Option<(Millis, bool)>,
+    next_refresh: Millis,
+    next_rollup: Millis,
+}
+
+impl MetricsProjection {
+    /// Marks every view as stale, as is needed after a restore.
+    pub fn invalidate_all(&mut self, windows: &Windows) {
+        self.stale_indexes.extend(windows.limiter().series().cloned());
+        self.stale_windows.extend(windows.closed().iter().map(|(id, _)| id.clone()));
+    }
+
+    pub fn closed_window_changed(&mut self, id: WindowId) {
+        self.stale_indexes.insert(id.series.clone());
+        self.stale_windows.insert(id);
+    }
+
+    pub fn events_added(&mut self, series: Series) {
+        self.stale_stats.insert(series);
+    }
+
+    pub fn series_evicted(&mut self, series: Series) {
+        self.stale_indexes.insert(series);
+    }
+
+    /// Appends the views that have changed. Views of windows are updated at once, and the others at
+    /// most twice a second.
+    pub fn update(&mut self, windows: &Windows, now: Millis, changes: &mut Vec<ViewChange>) {
+        for id in take(&mut self.stale_windows) {
+            let window = windows.closed().get(&id).filter(|window| !window.is_stub());
+            let view = window.cloned().map(View::Window);
+            changes.push(ViewChange { table: Table::Windows, name: id.name(), view });
+        }
+        if now < self.next_refresh {
+            return;
+        }
+        self.next_refresh = now + REFRESH_INTERVAL;
+        self.update_indexes(windows, changes);
+        self.update_rollups(windows, now);
+        self.update_stats(windows, changes);
+        let view = Some(View::WindowShard(shard_view(windows)));
+        changes.push(ViewChange { table: Table::Shard, name: WindowShardView::NAME.into(), view });
+    }
+
+    fn update_indexes(&mut self, windows: &Windows, changes: &mut Vec<ViewChange>) {
+        for series in take(&mut self.stale_indexes) {
+            let view = series_view(windows, &series).map(|view| View::Series(Arc::new(view)));
+            changes.push(ViewChange { table: Table::Series, name: series.name(), view });
+            if windows.limiter().get(&series).is_some() {
+                self.stale_rollups.insert(series);
+            } else {
+                self.stale_rollups.remove(&series);
+                self.rollups.remove(&series);
+                self.stale_stats.insert(series);
+            }
+        }
+    }
+
+    fn update_rollups(&mut self, windows: &Windows, now: Millis) {
+        let Some(end) = windows.closed_until().filter(|_| now >= self.next_rollup) else { return };
+        let basis = (end, exports_provisional(windows));
+        if self.rollup_basis.replace(basis) != Some(basis) {
+            self.stale_rollups.extend(windows.limiter().series().cloned());
+        }
+        let mut merged_windows = 0;
+        for series in take(&mut self.stale_rollups) {
+            let rollup = windows.roll_up(&series, end);
+            merged_windows += rollup.merged_windows;
+            self.stale_stats.insert(series.clone());
+            self.rollups.insert(series, Arc::new(rollup.recent));
+        }
+        self.next_rollup = now + (merged_windows * 1_000 / MERGES_PER_SECOND) as Millis;
+    }
+
+    fn update_stats(&mut self, windows: &Windows, changes: &mut Vec<ViewChange>) {
+        for series in take(&mut self.stale_stats) {
+            let usage = windows.limiter().get(&series);
+            let exported =
+                usage.filter(|usage| usage.is_admitted() || exports_provisional(windows));
+            let name = series.name();
+            let recent = self.rollups.get(&series).cloned().unwrap_or_default();
+            let view = exported.map(|usage| {
+                View::Figures(Arc::new(SeriesStats { series, events: usage.events, recent }))
+            });
+            changes.push(ViewChange { table: Table::Figures, name, view });
+        }
+    }
+}
+
+fn exports_provisional(windows: &Windows) -> bool {
+    windows.limiter().provisional_count() <= MAX_EXPORTED_PROVISIONAL
+}
+
+/// Returns `None` if the series has no closed window with data.
+fn series_view(windows: &Windows, series: &Series) -> Option<SeriesView> {
+    let retained = windows.closed().of(series).filter(|(_, window)| !window.is_stub());
+    let bounds: Vec<_> = retained.map(|(id, _)| (id.start, id.end)).collect();
+    (!bounds.is_empty()).then(|| SeriesView { series: series.clone(), windows: bounds })
+}
+
+fn shard_view(windows: &Windows) -> WindowShardView {
+    WindowShardView {
+        shard: windows.shard(),
+        event_types: windows.limiter().series().len(),
+        open_windows: windows.open_count(),
+        closed_through: windows.closed_until(),
+        kept_after: windows.closed().evicted_until(),
+    }
+}

@@ -1,0 +1,18 @@
+//! The journal entry that carries metric events from the ingest to a window shard.
+
+use serde::{Deserialize, Serialize};
+
+use super::aggregate::Aggregate;
+use super::series::WindowId;
+use crate::events::OffsetRange;
+
+/// The aggregate of the events that one ingest transaction read for one window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partial {
+    pub window: WindowId,
+    /// Whether the broker appended the events after the window's end plus grace.
+    pub late: bool,
+    pub aggregate: Aggregate,
+    /// The input offsets of the events. They are reported if the shard rejects the partial.
+    pub offsets: Vec<OffsetRange>,
+}

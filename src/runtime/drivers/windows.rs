@@ -1,0 +1,69 @@
+//! Runs a window shard: turns the machine's effects into a batch, and keeps its views fresh.
+
+use crate::api::metrics_projection::MetricsProjection;
+use crate::domain::journal::{Event, FLEET};
+use crate::domain::machine::{Entry, Machine, Unreadable};
+use crate::domain::windows::{Effect, Windows};
+use crate::events::Millis;
+use crate::runtime::batch::{Batch, Output, ShardLogic};
+
+pub struct WindowsDriver {
+    windows: Windows,
+    projection: MetricsProjection,
+    /// A buffer that is empty between calls. Reusing it saves an allocation for each entry.
+    effects: Vec<Effect>,
+}
+
+impl WindowsDriver {
+    pub fn new(shard: i32, shards: i32) -> Self {
+        let (projection, effects) = Default::default();
+        Self { windows: Windows::new(shard, shards), projection, effects }
+    }
+
+    /// Moves the buffered effects into the batch, or reports them to the projection.
+    fn flush(&mut self, batch: &mut Batch) {
+        for effect in self.effects.drain(..) {
+            match effect {
+                Effect::PublishWindow { window } => batch.outputs.push(Output::Window(window)),
+                Effect::RejectPartial { partial, at, error } => {
+                    batch.outputs.push(Output::RejectedPartial { partial, at, error });
+                }
+                Effect::SendReading { reading, watermark } => {
+                    let entry = Entry::observed(watermark, Event::MetricReading(reading));
+                    batch.told.push((FLEET, entry));
+                }
+                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::ClosedWindowChanged { id } => self.projection.closed_window_changed(id),
+                Effect::EventsAdded { series } => self.projection.events_added(series),
+                Effect::SeriesEvicted { series } => self.projection.series_evicted(series),
+            }
+        }
+    }
+}
+
+impl ShardLogic for WindowsDriver {
+    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+        self.windows.restore(key, Some(value))
+    }
+
+    fn start(&mut self, now: Millis) {
+        self.windows.start(now);
+        self.projection.invalidate_all(&self.windows);
+    }
+
+    fn apply(&mut self, Entry { at, from, event }: Entry<Event>, now: Millis, batch: &mut Batch) {
+        let Ok(event) = event.try_into() else { return };
+        self.windows.apply(Entry { at, from, event }, now, &mut self.effects);
+        self.flush(batch);
+    }
+
+    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+        self.windows.tick(now, &mut self.effects);
+        self.flush(batch);
+        self.projection.update(&self.windows, now, &mut batch.views);
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        self.windows.next_timer()
+    }
+}
