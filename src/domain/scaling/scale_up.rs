@@ -185,14 +185,14 @@ mod tests {
     }
 
     #[test]
-    fn a_step_whose_gain_would_be_within_noise_is_not_taken_back() {
+    fn a_step_whose_gain_would_be_within_noise_is_not_reverted() {
         assert_eq!(step_back(64, &[63, 64]), None);
         assert_eq!(step_back(64, &[56, 64]), None);
         assert_eq!(step_back(64, &[32, 64]), Some(32));
     }
 
     #[test]
-    fn small_steps_that_together_bought_nothing_are_all_taken_back() {
+    fn small_steps_that_together_gain_nothing_are_all_reverted() {
         assert_eq!(step_back(1_000, &[100, 112]), None);
         assert_eq!(step_back(1_000, &[100, 112, 125]), Some(100));
     }

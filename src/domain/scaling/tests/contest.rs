@@ -1,22 +1,22 @@
-//! Weir at its defaults against a model of KEDA: its lag formula under the HPA's defaults.
-//! `make simulate ARGS=contest` prints it.
+//! Compares Weir at its defaults with a model of KEDA, which is its lag formula under the HPA's
+//! defaults. `make simulate ARGS=contest` prints the results.
 
 use std::collections::VecDeque;
 use std::f64::consts::TAU;
 
-use super::pilot::Pilot;
-use super::world::{PARTITIONS, TICK, Weather, World, steady};
+use super::harness::Harness;
+use super::model::{Load, PARTITIONS, QueueModel, TICK, steady};
 use crate::events::Millis;
 
 const SECONDS: f64 = 3_600.0;
-/// Enough for the rate at which each scenario starts.
+/// The initial number of consumers, which is enough for the start of each scenario.
 const FIRST_COUNT: u32 = 6;
 const THRESHOLDS: [u64; 12] = [10, 25, 50, 100, 150, 200, 300, 400, 500, 750, 1_000, 1_500];
 
-/// The weather at each second.
-type Scenario = fn(f64) -> Weather;
+/// Gives the load at each second.
+type Scenario = fn(f64) -> Load;
 
-fn is_trouble(second: f64) -> bool {
+fn is_disrupted(second: f64) -> bool {
     (1_200.0..1_800.0).contains(&second)
 }
 
@@ -26,13 +26,13 @@ const SCENARIOS: [(&str, Scenario); 6] = [
     ("burst", |second| {
         steady(if second % 600.0 >= 300.0 && second % 600.0 < 310.0 { 2_000.0 } else { 200.0 })
     }),
-    ("poison record", |second| Weather { poison: is_trouble(second), ..steady(250.0) }),
-    ("hot partition", |second| Weather {
-        hot: if is_trouble(second) { 60.0 } else { 0.0 },
+    ("poison record", |second| Load { poison: is_disrupted(second), ..steady(250.0) }),
+    ("hot partition", |second| Load {
+        hot: if is_disrupted(second) { 60.0 } else { 0.0 },
         ..steady(250.0)
     }),
-    ("saturated downstream", |second| Weather {
-        downstream: if is_trouble(second) { 200.0 } else { f64::INFINITY },
+    ("saturated downstream", |second| Load {
+        downstream: if is_disrupted(second) { 200.0 } else { f64::INFINITY },
         ..steady(250.0)
     }),
 ];
@@ -40,56 +40,57 @@ const SCENARIOS: [(&str, Scenario); 6] = [
 /// Seconds over the target age, consumer-seconds and rebalances.
 type Score = [f64; 3];
 
-fn score(world: &World) -> Score {
-    [world.seconds_over, world.consumer_seconds, world.rebalances.into()]
+fn score(model: &QueueModel) -> Score {
+    [model.seconds_over, model.consumer_seconds, model.rebalances.into()]
 }
 
-fn weir(scenario: Scenario, seed: u64, withholds: &'static [&'static str]) -> Score {
-    let mut pilot = Pilot::new("", World::new(FIRST_COUNT, seed));
-    pilot.withholds = withholds;
-    while pilot.world.seconds() < SECONDS {
-        pilot.tick(scenario(pilot.world.seconds()));
+fn weir(scenario: Scenario, seed: u64, omitted_fields: &'static [&'static str]) -> Score {
+    let mut harness = Harness::new("", QueueModel::new(FIRST_COUNT, seed));
+    harness.omitted_fields = omitted_fields;
+    while harness.model.seconds() < SECONDS {
+        harness.tick(scenario(harness.model.seconds()));
     }
-    score(&pilot.world)
+    score(&harness.model)
 }
 
-/// Every 15 s the HPA wants lag over threshold, unless that is within 10% of what runs. It goes up by
-/// the larger of 100% and 4, and down to the highest wish of the last 300 s. Pods start at once.
+/// Runs the KEDA model. Every 15 s the HPA wants lag divided by the threshold, unless that is
+/// within 10% of what runs. It scales up by at most the larger of 100% and 4, and down to the
+/// highest recommendation of the last 300 s. Pods start at once.
 fn keda(scenario: Scenario, seed: u64, threshold: u64) -> Score {
-    let mut world = World::new(FIRST_COUNT, seed);
-    let mut wishes: VecDeque<(Millis, u32)> = VecDeque::from([(world.now, FIRST_COUNT)]);
-    while world.seconds() < SECONDS {
-        (0..15_000 / TICK).for_each(|_| world.tick(scenario(world.seconds())));
-        let (lag, running) = (world.lag().min(threshold * PARTITIONS as u64), world.consumers);
+    let mut model = QueueModel::new(FIRST_COUNT, seed);
+    let mut recommendations: VecDeque<(Millis, u32)> = VecDeque::from([(model.now, FIRST_COUNT)]);
+    while model.seconds() < SECONDS {
+        (0..15_000 / TICK).for_each(|_| model.tick(scenario(model.seconds())));
+        let (lag, running) = (model.lag().min(threshold * PARTITIONS as u64), model.consumers);
         let ratio = lag as f64 / (threshold * u64::from(running)) as f64;
-        let wish = if (ratio - 1.0).abs() <= 0.1 {
+        let desired = if (ratio - 1.0).abs() <= 0.1 {
             running
         } else {
             lag.div_ceil(threshold).max(1) as u32
         };
-        wishes.retain(|(at, _)| world.now - at < 300_000);
-        wishes.push_back((world.now, wish));
-        let highest = wishes.iter().map(|(_, wish)| *wish).max().unwrap();
-        world.scale(if wish > running {
-            wish.min((running * 2).max(running + 4))
+        recommendations.retain(|(at, _)| model.now - at < 300_000);
+        recommendations.push_back((model.now, desired));
+        let highest = recommendations.iter().map(|(_, desired)| *desired).max().unwrap();
+        model.scale(if desired > running {
+            desired.min((running * 2).max(running + 4))
         } else {
             highest.min(running)
         });
     }
-    score(&world)
+    score(&model)
 }
 
-/// An autoscaler that does nothing. With a consumer for each partition, none can beat it for time
+/// Runs a fixed number of consumers. With one for each partition, no autoscaler can spend less time
 /// over the target.
 fn fixed(scenario: Scenario, seed: u64, consumers: u32) -> Score {
-    let mut world = World::new(consumers, seed);
-    while world.seconds() < SECONDS {
-        world.tick(scenario(world.seconds()));
+    let mut model = QueueModel::new(consumers, seed);
+    while model.seconds() < SECONDS {
+        model.tick(scenario(model.seconds()));
     }
-    score(&world)
+    score(&model)
 }
 
-/// Prints the mean over the seeds for each scenario, and gives their sum.
+/// Prints the mean over the seeds for each scenario, and returns their sum.
 fn contest(name: &str, seeds: u64, run: impl Fn(Scenario, u64) -> Score) -> Score {
     let add = |sum: Score, one: Score| [0, 1, 2].map(|index| sum[index] + one[index]);
     let mean = |(_, scenario): &(&str, Scenario)| {

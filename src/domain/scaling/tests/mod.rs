@@ -1,6 +1,8 @@
+//! Tests of the autoscaler, run by the real fleet against a simulated queue.
+
 mod behaviour;
 mod contest;
+mod harness;
+mod model;
 mod partitions;
-mod pilot;
 mod replicas;
-mod world;

@@ -1,4 +1,5 @@
-//! A queue in virtual time: partitions, consumers, commits, rebalances and a downstream.
+//! A queue in virtual time, with partitions, consumers, commits, rebalances and a downstream
+//! system.
 
 use std::collections::VecDeque;
 
@@ -7,20 +8,20 @@ use crate::events::Millis;
 pub const START: Millis = 1_766_620_800_000;
 pub const TICK: Millis = 500;
 pub const PARTITIONS: usize = 24;
-/// Records a second for one consumer.
+/// The records per second that one consumer can process.
 pub const CAPACITY: f64 = 50.0;
 pub const TARGET_AGE: Millis = 30_000;
 /// Every change of the count stops all consumers for this long.
 const REBALANCE: Millis = 5_000;
-/// Kafka's default.
+/// The commit interval, which is Kafka's default.
 const COMMIT_EVERY: Millis = 5_000;
 
-/// What the world is like at one moment.
+/// The input and the faults at one moment.
 #[derive(Clone, Copy)]
-pub struct Weather {
-    /// Records a second, spread evenly.
+pub struct Load {
+    /// The records per second, spread evenly over the partitions.
     pub rate: f64,
-    /// Further records a second for each of the first `hot_partitions`.
+    /// The additional records per second for each of the first `hot_partitions`.
     pub hot: f64,
     pub hot_partitions: usize,
     /// Whether the first record of partition 0 cannot be processed.
@@ -29,20 +30,20 @@ pub struct Weather {
     pub downstream: f64,
 }
 
-pub fn steady(rate: f64) -> Weather {
-    Weather { rate, hot: 0.0, hot_partitions: 1, poison: false, downstream: f64::INFINITY }
+pub fn steady(rate: f64) -> Load {
+    Load { rate, hot: 0.0, hot_partitions: 1, poison: false, downstream: f64::INFINITY }
 }
 
 #[derive(Clone, Default)]
 pub struct Log {
-    /// When some records came, and how many of them are left.
+    /// The arrival time and the remaining size of each batch of unprocessed records.
     waiting: VecDeque<(Millis, u64)>,
     pub end: u64,
     next: u64,
     pub committed: u64,
 }
 
-pub struct World {
+pub struct QueueModel {
     pub now: Millis,
     pub logs: Vec<Log>,
     pub consumers: u32,
@@ -58,7 +59,7 @@ pub struct World {
     pub rebalances: u32,
 }
 
-impl World {
+impl QueueModel {
     pub fn new(consumers: u32, seed: u64) -> Self {
         Self {
             now: START,
@@ -84,12 +85,12 @@ impl World {
         self.now < self.rebalanced_at
     }
 
-    /// As a monitor sees it: from the commits.
+    /// Returns the lag as a monitor computes it, from the commits.
     pub fn lag(&self) -> u64 {
         self.logs.iter().map(|log| log.end - log.committed).sum()
     }
 
-    /// Of the oldest record that has not been processed.
+    /// Returns the age of the oldest record that has not been processed.
     pub fn age(&self) -> Millis {
         self.logs
             .iter()
@@ -107,7 +108,7 @@ impl World {
         }
     }
 
-    /// In (0, 1], by SplitMix64.
+    /// Returns a number in (0, 1] from SplitMix64.
     fn random(&mut self) -> f64 {
         self.seed = self.seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.seed ^ (self.seed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -123,39 +124,39 @@ impl World {
         count
     }
 
-    pub fn tick(&mut self, weather: Weather) {
+    pub fn tick(&mut self, load: Load) {
         let seconds = TICK as f64 / 1_000.0;
         self.now += TICK;
         for partition in 0..PARTITIONS {
-            let hot = if partition < weather.hot_partitions { weather.hot } else { 0.0 };
-            let rate = weather.rate / PARTITIONS as f64 + hot;
+            let hot = if partition < load.hot_partitions { load.hot } else { 0.0 };
+            let rate = load.rate / PARTITIONS as f64 + hot;
             let count = self.poisson(rate * seconds);
             self.logs[partition].end += count;
             self.logs[partition].waiting.extend((count > 0).then_some((self.now, count)));
         }
         if !self.is_rebalancing() && !self.is_paused {
-            self.consume(weather, seconds);
+            self.consume(load, seconds);
         }
         self.seconds_over += if self.age() > TARGET_AGE { seconds } else { 0.0 };
         self.consumer_seconds += f64::from(self.consumers) * seconds;
     }
 
-    fn consume(&mut self, weather: Weather, seconds: f64) {
+    fn consume(&mut self, load: Load, seconds: f64) {
         let count = (self.consumers as usize).min(PARTITIONS);
         let own = |consumer: usize| {
             (consumer..PARTITIONS)
                 .step_by(count)
-                .filter(move |partition| *partition > 0 || !weather.poison)
+                .filter(move |partition| *partition > 0 || !load.poison)
         };
         let backlog = |consumer| {
             own(consumer)
                 .map(|partition| self.logs[partition].end - self.logs[partition].next)
                 .sum::<u64>() as f64
         };
-        // Those with little to do leave their part of the downstream to the others.
+        // Consumers with little to do leave their share of the downstream to the others.
         let mut wants: Vec<f64> = (0..count).map(|consumer| backlog(consumer) / seconds).collect();
         wants.sort_by(f64::total_cmp);
-        let (mut left, mut speed) = (weather.downstream, CAPACITY);
+        let (mut left, mut speed) = (load.downstream, CAPACITY);
         for (index, want) in wants.iter().enumerate() {
             speed = CAPACITY.min(left / (count - index) as f64);
             left -= want.min(speed);

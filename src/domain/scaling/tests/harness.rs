@@ -1,11 +1,12 @@
-//! The real fleet, flying a simulated queue by nothing but heartbeats and lag samples.
+//! Runs the real fleet against a simulated queue, which it sees only through heartbeats and lag
+//! samples.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::world::{START, Weather, World, steady};
+use super::model::{Load, QueueModel, START, steady};
 use crate::api::fleet::{AutoscaleView, ServiceView};
 use crate::api::view::View;
 use crate::config::Config;
@@ -16,20 +17,20 @@ use crate::runtime::drivers::fleet::FleetDriver;
 
 pub const DB_RULE: &str = "\n[[rule]]\nname = 'db'\nservice = 's'\nwhen = 'dependencies.db.status == \"down\"'\naction = 'pause'\n";
 
-/// Six consumers that have kept up with 250 records a second for a while.
-pub fn cruising(config: &str) -> Pilot {
-    let mut pilot = Pilot::new(config, World::new(6, 1));
-    pilot.run(180, steady(250.0));
-    assert_eq!(pilot.news(), (vec![], String::new()));
-    pilot
+/// Returns six consumers that have kept up with 250 records a second for three minutes.
+pub fn warmed_up(config: &str) -> Harness {
+    let mut harness = Harness::new(config, QueueModel::new(6, 1));
+    harness.run(180, steady(250.0));
+    assert_eq!(harness.take_decisions(), (vec![], String::new()));
+    harness
 }
 
 fn pod_name(pod: u32) -> String {
     "i".repeat(pod as usize + 1)
 }
 
-pub struct Pilot {
-    pub world: World,
+pub struct Harness {
+    pub model: QueueModel,
     fleet: FleetDriver,
     stored: BTreeMap<String, Vec<u8>>,
     /// How many instances run, each with `own_count` consumers unless it is given a share.
@@ -37,7 +38,7 @@ pub struct Pilot {
     pub own_count: u32,
     pub beat_every: Millis,
     /// The fields of a queue's report that the instance leaves out.
-    pub withholds: &'static [&'static str],
+    pub omitted_fields: &'static [&'static str],
     pub db: &'static str,
     pub is_alive: bool,
     pub is_sampled: bool,
@@ -48,21 +49,21 @@ pub struct Pilot {
     view: Option<Arc<ServiceView>>,
 }
 
-impl Pilot {
-    /// `config` follows the keys that name the queue.
-    pub fn new(config: &str, world: World) -> Self {
+impl Harness {
+    /// Creates an autoscaled queue. `config` is appended to its `[[autoscale]]` entry.
+    pub fn new(config: &str, model: QueueModel) -> Self {
         let mut fleet = FleetDriver::default();
         fleet.start(START);
-        let own_count = world.consumers;
+        let own_count = model.consumers;
         let (stored, controls, decisions) = Default::default();
-        let mut pilot = Self {
-            world,
+        let mut harness = Self {
+            model,
             fleet,
             stored,
             pods: 1,
             own_count,
             beat_every: 5_000,
-            withholds: &[],
+            omitted_fields: &[],
             db: "up",
             is_alive: true,
             is_sampled: true,
@@ -71,26 +72,26 @@ impl Pilot {
             decisions,
             view: None,
         };
-        pilot.configure(&format!("[[autoscale]]\nservice = 's'\nqueue = 'q'\n{config}"));
+        harness.configure(&format!("[[autoscale]]\nservice = 's'\nqueue = 'q'\n{config}"));
         let registration = json!({"service": "s", "instance": "i", "queues": [{"name": "q", "group": "g", "topics": ["t"]}]});
-        pilot.apply(vec![Event::Registration(Box::new(
+        harness.apply(vec![Event::Registration(Box::new(
             parse_event(&registration.to_string()).unwrap(),
         ))]);
-        pilot
+        harness
     }
 
     pub fn configure(&mut self, config: &str) {
         self.apply(vec![Event::Configure(Box::new(Config::parse(config, &[]).unwrap().settings))]);
     }
 
-    pub fn order(&mut self, order: Value) {
-        self.apply(vec![Event::Override(Box::new(parse_event(&order.to_string()).unwrap()))]);
+    pub fn send_override(&mut self, request: Value) {
+        self.apply(vec![Event::Override(Box::new(parse_event(&request.to_string()).unwrap()))]);
     }
 
     pub fn crash(&mut self) {
         self.fleet = FleetDriver::default();
         self.stored.iter().for_each(|(key, value)| self.fleet.restore(key, value).unwrap());
-        self.fleet.start(self.world.now);
+        self.fleet.start(self.model.now);
     }
 
     pub fn view(&self) -> AutoscaleView {
@@ -98,7 +99,7 @@ impl Pilot {
     }
 
     fn apply(&mut self, events: Vec<Event>) {
-        let (now, mut effects) = (self.world.now, Batch::default());
+        let (now, mut effects) = (self.model.now, Batch::default());
         events
             .into_iter()
             .for_each(|event| self.fleet.apply(Entry::observed(now, event), now, &mut effects));
@@ -118,9 +119,9 @@ impl Pilot {
             }
         }
         let control = self.controls.last();
-        self.world.is_paused = control.is_some_and(|control| control.pauses("q"));
+        self.model.is_paused = control.is_some_and(|control| control.pauses("q"));
         let total = (0..self.pods).map(|pod| self.share(pod)).sum();
-        self.world.scale(if self.is_alive { total } else { 0 });
+        self.model.scale(if self.is_alive { total } else { 0 });
     }
 
     fn share(&self, pod: u32) -> u32 {
@@ -132,36 +133,37 @@ impl Pilot {
         (0..self.pods).for_each(|pod| self.beat_of(pod, status));
     }
 
-    /// The first instance reports the work of all.
+    /// Sends one instance's heartbeat. The first instance reports the work of all.
     fn beat_of(&mut self, pod: u32, status: &str) {
-        let world = &self.world;
-        let consumers = if self.pods == 1 { world.consumers } else { self.share(pod) };
+        let model = &self.model;
+        let consumers = if self.pods == 1 { model.consumers } else { self.share(pod) };
         let (processed, busy_ms) =
-            if pod == 0 { (world.processed, world.busy_ms) } else { (0, 0.0) };
-        let mut report = json!({"name": "q", "paused": world.is_paused, "consumers": consumers, "processed": processed, "busyMs": busy_ms});
-        self.withholds.iter().for_each(|field| report[field] = Value::Null);
+            if pod == 0 { (model.processed, model.busy_ms) } else { (0, 0.0) };
+        let mut report = json!({"name": "q", "paused": model.is_paused, "consumers": consumers, "processed": processed, "busyMs": busy_ms});
+        self.omitted_fields.iter().for_each(|field| report[field] = Value::Null);
         let generation = self.controls.last().map(|control| control.generation);
         let beat = json!({"service": "s", "instance": pod_name(pod), "status": status, "heartbeatIntervalMs": self.beat_every, "generation": generation, "queues": [report], "dependencies": {"db": self.db}});
         self.apply(vec![Event::Heartbeat(serde_json::from_value(beat).unwrap())]);
     }
 
     fn sample(&self) -> Event {
-        let world = &self.world;
-        let partitions: Vec<_> = world
+        let model = &self.model;
+        let partitions: Vec<_> = model
             .logs
             .iter()
             .zip(0..)
             .map(|(log, number)| json!({"p": number, "c": log.committed, "s": 0, "e": log.end}))
             .collect();
-        let mut group = json!({"group": "g", "members": world.consumers, "rebalancing": world.is_rebalancing(), "topics": [{"topic": "t", "partitions": partitions}]});
+        let mut group = json!({"group": "g", "members": model.consumers, "rebalancing": model.is_rebalancing(), "topics": [{"topic": "t", "partitions": partitions}]});
         (self.distort)(&mut group);
-        Event::Lag(serde_json::from_value(json!({"at": world.now, "groups": [group]})).unwrap())
+        Event::Lag(serde_json::from_value(json!({"at": model.now, "groups": [group]})).unwrap())
     }
 
-    /// Lag is sampled every second. The instance beats on its timer, and when it has obeyed.
-    pub fn tick(&mut self, weather: Weather) {
-        self.world.tick(weather);
-        let (now, commands) = (self.world.now, self.controls.len());
+    /// Advances by one tick. Lag is sampled every second. The instances send a heartbeat on their
+    /// timer and after each command.
+    pub fn tick(&mut self, load: Load) {
+        self.model.tick(load);
+        let (now, commands) = (self.model.now, self.controls.len());
         let sample = (now % 1_000 == 0 && self.is_sampled).then(|| self.sample());
         self.apply(sample.into_iter().chain([Event::Watermark]).collect());
         if self.is_alive && (now % self.beat_every == 0 || self.controls.len() > commands) {
@@ -169,12 +171,13 @@ impl Pilot {
         }
     }
 
-    pub fn run(&mut self, seconds: u32, weather: Weather) {
-        (0..seconds * 2).for_each(|_| self.tick(weather));
+    pub fn run(&mut self, seconds: u32, load: Load) {
+        (0..seconds * 2).for_each(|_| self.tick(load));
     }
 
-    /// The totals that the autoscaler has set since this was last asked, and its reasons for holding.
-    pub fn news(&mut self) -> (Vec<u32>, String) {
+    /// Returns the totals that the autoscaler has set since the last call, and the reasons of its
+    /// holds.
+    pub fn take_decisions(&mut self) -> (Vec<u32>, String) {
         let own: Vec<_> =
             self.decisions.drain(..).filter(|decision| decision.source == "autoscale").collect();
         let totals =
