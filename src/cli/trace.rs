@@ -94,12 +94,12 @@ impl Search<'_> {
                 }
                 Frame::Avro(datum) => break Ok(vec![datum.metric()]),
                 Frame::Invalid(cause) => break Err(cause),
-                Frame::Held(_)
+                Frame::Pending(_)
                     if held_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE =>
                 {
                     bail!("the schema registry does not answer")
                 }
-                Frame::Held(_) => std::thread::sleep(Duration::from_millis(50)),
+                Frame::Pending(_) => std::thread::sleep(Duration::from_millis(50)),
             }
         };
         for event in events.unwrap_or_else(|cause| vec![Err(cause)]) {

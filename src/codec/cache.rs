@@ -1,57 +1,59 @@
-//! What the registry has said about each schema, shared by all threads.
+//! Caches the registry's response for each schema, for all threads.
 
 use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::SchemaKey;
-use super::writer::Writer;
+use super::schema_key::SchemaKey;
+use super::writer_schema::WriterSchema;
 use crate::events::Invalid;
 
-/// Answers that are kept, here and in each decoder.
-pub const SCHEMAS: usize = 1_000;
-/// Schemas that are being asked for at once.
-pub const QUESTIONS: usize = 64;
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-/// Short, because an unknown id may be the next that the registry gives out.
-const REFUSAL: Duration = Duration::from_secs(2);
-/// The record that asked must find its answer, even if its reader is slow to come back.
-const UNREAD_REFUSAL: Duration = Duration::from_secs(30);
+/// The most schemas that are cached, here and in each decoder.
+pub const MAX_SCHEMAS: usize = 1_000;
+/// The most schemas that are fetched at once.
+pub const MAX_FETCHES: usize = 64;
+const FIRST_FETCH_WAIT: Duration = Duration::from_millis(100);
+/// How long a rejection is cached. It is short because an unknown id may be the next that the
+/// registry assigns.
+const REJECTION_TTL: Duration = Duration::from_secs(2);
+/// How long an unread rejection is cached. The record that caused the fetch must find it, even if
+/// its reader is slow to return.
+const UNREAD_REJECTION_TTL: Duration = Duration::from_secs(30);
 
-pub type Answer = Result<Writer, Invalid>;
+pub type SchemaResult = Result<WriterSchema, Invalid>;
 
 #[derive(Default)]
 pub struct Cache {
     state: Mutex<State>,
-    answered: Condvar,
+    fetched: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    questions: Vec<SchemaKey>,
-    answers: HashMap<SchemaKey, Kept>,
+    fetching: Vec<SchemaKey>,
+    results: HashMap<SchemaKey, Entry>,
 }
 
-struct Kept {
-    answer: Answer,
+struct Entry {
+    result: SchemaResult,
     at: Instant,
     is_read: bool,
 }
 
 impl State {
-    fn read(&mut self, key: SchemaKey) -> Option<Answer> {
-        let kept = self.answers.get_mut(&key)?;
-        let life = if kept.is_read { REFUSAL } else { UNREAD_REFUSAL };
-        if kept.answer.is_err() && kept.at.elapsed() > life {
-            self.answers.remove(&key);
+    fn read(&mut self, key: SchemaKey) -> Option<SchemaResult> {
+        let entry = self.results.get_mut(&key)?;
+        let ttl = if entry.is_read { REJECTION_TTL } else { UNREAD_REJECTION_TTL };
+        if entry.result.is_err() && entry.at.elapsed() > ttl {
+            self.results.remove(&key);
             return None;
         }
-        kept.is_read = true;
-        Some(kept.answer.clone())
+        entry.is_read = true;
+        Some(entry.result.clone())
     }
 
-    fn may_ask(&self, key: &SchemaKey) -> bool {
-        self.questions.len() < QUESTIONS && !self.questions.contains(key)
+    fn may_fetch(&self, key: &SchemaKey) -> bool {
+        self.fetching.len() < MAX_FETCHES && !self.fetching.contains(key)
     }
 }
 
@@ -60,37 +62,38 @@ impl Cache {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The answer, if there is one. Whoever is first to miss it calls `ask` and waits a moment.
-    pub fn get(&self, key: SchemaKey, ask: impl FnOnce()) -> Option<Answer> {
+    /// Returns the cached result. The first caller to miss it calls `fetch` and waits briefly.
+    pub fn get(&self, key: SchemaKey, fetch: impl FnOnce()) -> Option<SchemaResult> {
         let mut state = self.state();
-        let answer = state.read(key);
-        if answer.is_some() || !state.may_ask(&key) {
-            return answer;
+        let result = state.read(key);
+        if result.is_some() || !state.may_fetch(&key) {
+            return result;
         }
-        state.questions.push(key);
-        ask();
-        let is_open = |state: &mut State| state.questions.contains(&key);
-        let waited = self.answered.wait_timeout_while(state, FIRST_WAIT, is_open);
+        state.fetching.push(key);
+        fetch();
+        let is_fetching = |state: &mut State| state.fetching.contains(&key);
+        let waited = self.fetched.wait_timeout_while(state, FIRST_FETCH_WAIT, is_fetching);
         waited.unwrap_or_else(PoisonError::into_inner).0.read(key)
     }
 
-    /// Whether `get` would give an answer, or at least ask for one.
-    pub fn is_worth_a_try(&self, key: &SchemaKey) -> bool {
+    /// Returns whether `get` would return a result or start a fetch.
+    pub fn is_ready_for(&self, key: &SchemaKey) -> bool {
         let state = self.state();
-        state.answers.contains_key(key) || state.may_ask(key)
+        state.results.contains_key(key) || state.may_fetch(key)
     }
 
-    pub fn put(&self, key: SchemaKey, answer: Answer) {
+    pub fn put(&self, key: SchemaKey, result: SchemaResult) {
         let mut state = self.state();
-        if state.answers.len() >= SCHEMAS {
-            // Refusals go first, so that a flood of bad ids pushes no schema out.
-            let least = state.answers.iter().min_by_key(|(_, kept)| (kept.answer.is_ok(), kept.at));
-            if let Some((&least, _)) = least {
-                state.answers.remove(&least);
+        if state.results.len() >= MAX_SCHEMAS {
+            // Rejections are evicted first, so that a flood of bad ids pushes no schema out.
+            let victim =
+                state.results.iter().min_by_key(|(_, entry)| (entry.result.is_ok(), entry.at));
+            if let Some((&victim, _)) = victim {
+                state.results.remove(&victim);
             }
         }
-        state.questions.retain(|asked| *asked != key);
-        state.answers.insert(key, Kept { answer, at: Instant::now(), is_read: false });
-        self.answered.notify_all();
+        state.fetching.retain(|other| *other != key);
+        state.results.insert(key, Entry { result, at: Instant::now(), is_read: false });
+        self.fetched.notify_all();
     }
 }

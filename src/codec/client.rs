@@ -1,4 +1,4 @@
-//! Calls to the registry, and telling its "no" from the lack of an answer.
+//! Calls the schema registry, and distinguishes a definite rejection from an outage.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -11,16 +11,16 @@ use schema_registry_converter::schema_registry_common::{
     RawError, RegisteredSchema, SchemaType, SuppliedSchema,
 };
 
-use super::SchemaKey;
 use super::options::Endpoint;
-use super::writer::Writer;
+use super::schema_key::{SchemaKey, dashed};
+use super::writer_schema::WriterSchema;
 use crate::events::{Invalid, limits};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Schemas that one schema refers to, directly or not.
-const REFERENCES: usize = 100;
-/// Bytes in a schema together with those.
-const SCHEMA_BYTES: usize = 256 * 1024;
+/// The most schemas that one schema may refer to, directly or not.
+const MAX_REFERENCES: usize = 100;
+/// The most bytes in a schema together with its references.
+const MAX_SCHEMA_BYTES: usize = 256 * 1024;
 
 const SUBJECT_NOT_FOUND: u32 = 40401;
 const VERSION_NOT_FOUND: u32 = 40402;
@@ -33,18 +33,18 @@ pub struct Client {
 
 pub enum Failure {
     /// The registry answered, and records with this schema cannot be read.
-    Refused(Invalid),
-    /// Asking again may help.
-    Unanswered(String),
+    Rejected(Invalid),
+    /// The registry gave no usable answer, and a retry may succeed.
+    Unavailable(String),
 }
 
 impl From<Invalid> for Failure {
     fn from(cause: Invalid) -> Self {
-        Self::Refused(cause)
+        Self::Rejected(cause)
     }
 }
 
-fn refused(cause: impl Into<String>) -> Failure {
+fn rejected(cause: impl Into<String>) -> Failure {
     Invalid::new(cause).into()
 }
 
@@ -65,28 +65,30 @@ impl Client {
             .map_err(|error| format!("registering {subject}: {}", describe(&error)))
     }
 
-    pub async fn fetch(&self, key: SchemaKey) -> Result<Writer, Failure> {
+    pub async fn fetch(&self, key: SchemaKey) -> Result<WriterSchema, Failure> {
         let main = self.schema(key).await?;
         if main.schema_type != SchemaType::Avro {
-            return Err(refused(format!("its type is {:?}, not Avro", main.schema_type)));
+            return Err(rejected(format!("its type is {:?}, not Avro", main.schema_type)));
         }
         let (mut texts, mut wanted) = (vec![main.schema], main.references);
         let mut seen = BTreeSet::new();
         loop {
             let bytes = texts.iter().map(String::len).sum();
-            limits::at_most("bytes in a schema and its references", bytes, SCHEMA_BYTES)?;
-            let Some(reference) = wanted.pop() else { return Ok(Writer::parse(key, &texts)?) };
+            limits::at_most("bytes in a schema and its references", bytes, MAX_SCHEMA_BYTES)?;
+            let Some(reference) = wanted.pop() else {
+                return Ok(WriterSchema::parse(key, &texts)?);
+            };
             let (subject, version) = (&reference.subject, reference.version);
             if !seen.insert((subject.clone(), version)) {
                 continue;
             }
-            limits::at_most("schema references", seen.len(), REFERENCES)?;
+            limits::at_most("schema references", seen.len(), MAX_REFERENCES)?;
             let found = api::get_referenced_schema(&self.settings, &reference).await;
             let found = found.map_err(|error| match not_found(&error) {
-                Some(SUBJECT_NOT_FOUND | VERSION_NOT_FOUND | SCHEMA_NOT_FOUND) => refused(format!(
+                Some(SUBJECT_NOT_FOUND | VERSION_NOT_FOUND | SCHEMA_NOT_FOUND) => rejected(format!(
                     "it refers to version {version} of {subject}, which the registry does not have"
                 )),
-                _ => Failure::Unanswered(describe(&error)),
+                _ => Failure::Unavailable(describe(&error)),
             })?;
             wanted.extend(found.references);
             // One schema may be reached under two subjects, and must be defined only once.
@@ -106,31 +108,27 @@ impl Client {
             Err(error) => error,
         };
         Err(match (not_found(&error), key) {
-            (Some(SCHEMA_NOT_FOUND), _) => refused(
+            (Some(SCHEMA_NOT_FOUND), _) => rejected(
                 "the registry does not know it; check that the producer uses the same registry",
             ),
-            (Some(_), SchemaKey::Guid(_)) if self.serves_ids().await.is_ok() => {
-                refused("the registry has no GUIDs; have the producer put the id before the value")
+            (Some(_), SchemaKey::Guid(_)) if self.check_serves_ids().await.is_ok() => {
+                rejected("the registry has no GUIDs; have the producer put the id before the value")
             }
-            _ => Failure::Unanswered(describe(&error)),
+            _ => Failure::Unavailable(describe(&error)),
         })
     }
 
-    /// A registry without GUIDs answers like a wrong path, and would hold a partition for ever.
-    pub async fn serves_ids(&self) -> Result<(), String> {
+    /// Checks that the URL answers lookups by id. A registry without GUIDs answers a lookup by GUID
+    /// like a wrong path, which would otherwise block a partition for ever.
+    pub async fn check_serves_ids(&self) -> Result<(), String> {
         let error = api::get_schema_by_id(i32::MAX as u32, &self.settings).await.err();
         let error = error.filter(|error| not_found(error) != Some(SCHEMA_NOT_FOUND));
         error.map_or(Ok(()), |error| Err(describe(&error)))
     }
 }
 
-pub fn dashed(guid: [u8; 16]) -> String {
-    let hex = format!("{:032x}", u128::from_be_bytes(guid));
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
-}
-
-/// The `error_code` of a 404. The converter gives the status only as text, and its `retriable`
-/// is false for 401, 429, 500 and 504 too.
+/// Returns the `error_code` of a 404. The converter gives the status only as text, and its
+/// `retriable` is false for 401, 429, 500 and 504 too.
 fn not_found(error: &SRCError) -> Option<u32> {
     let body = error.source()?.downcast_ref::<RawError>()?;
     error.error.contains("status 404").then_some(body.error_code)

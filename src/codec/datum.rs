@@ -1,7 +1,7 @@
-//! Reading one Avro value with its writer's schema.
+//! Reads one Avro value with its writer's schema.
 //!
-//! Fields are matched by name, by the same forgiving types that read JSON. apache-avro is not used
-//! here, because it takes some truncated records for whole ones.
+//! Fields are matched by name, by the same lenient types that read JSON. This module does not use
+//! apache-avro, which accepts some truncated records as complete.
 
 use std::fmt::Display;
 use std::io::BufRead;
@@ -14,33 +14,34 @@ use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::{AsJson, Budget, Part};
-use super::nesting::DEPTH;
-use super::writer::Writer;
+use super::json::{AsJson, Budget, Location};
+use super::nesting::MAX_DEPTH;
+use super::writer_schema::WriterSchema;
 use crate::events::limits::{EVENT_BYTES, LETTER_RECORD_BYTES, at_most};
 use crate::events::{Invalid, Metric};
 
-/// Items in one array or map.
-const ITEMS: usize = 10_000;
+/// The most items in one array or map.
+const MAX_ITEMS: usize = 10_000;
 
 type State<'s, 'a> = DeserializerState<'s, SliceRead<'a>>;
 
 #[derive(Debug)]
 pub struct Datum<'a> {
-    writer: Arc<Writer>,
+    writer: Arc<WriterSchema>,
     body: &'a [u8],
 }
 
 impl<'a> Datum<'a> {
-    pub(super) fn new(writer: Arc<Writer>, body: &'a [u8]) -> Self {
+    pub(super) fn new(writer: Arc<WriterSchema>, body: &'a [u8]) -> Self {
         Self { writer, body }
     }
 
-    /// The value as a valid business metric.
+    /// Reads and validates the value as a business metric.
     pub fn metric(&self) -> Result<Metric<'a>, Invalid> {
-        if self.writer.has_free_values {
-            // Skipping a field has no budget, and only here can it cost more than its bytes.
-            self.value(Part::Plain, EVENT_BYTES)?;
+        if self.writer.has_zero_size_values {
+            // Skipping an unknown field is not budgeted, and with such a schema it can cost far
+            // more than its bytes. A budgeted read therefore comes first.
+            self.value(Location::Plain, EVENT_BYTES)?;
         }
         let mut state = self.start(EVENT_BYTES)?;
         let mut metric = Metric::deserialize(state.deserializer()).map_err(|e| self.explain(e))?;
@@ -52,17 +53,18 @@ impl<'a> Datum<'a> {
         Ok(metric)
     }
 
-    /// The value as the text of a JSON object, without its null fields. It is not validated.
+    /// Returns the value as the text of a JSON object, without its null fields. It is not
+    /// validated.
     pub fn json(&self) -> Result<String, Invalid> {
-        let mut value = self.value(Part::Plain, EVENT_BYTES)?;
+        let mut value = self.value(Location::Plain, EVENT_BYTES)?;
         if let Some(at) = value["timestamp"].as_i64() {
             value["timestamp"] = (at / self.writer.ticks_per_ms).into();
         }
         Ok(value.to_string())
     }
 
-    /// Like [`json`](Self::json), for a dead letter: its bytes become base64, and a payload that is
-    /// text is the JSON itself, to the last digit.
+    /// Returns a dead letter as JSON. Its bytes become base64. A payload that is text is spliced in
+    /// as JSON, so that no digit of a number is lost.
     pub fn letter(&self) -> Result<String, Invalid> {
         #[derive(Serialize)]
         struct Spliced<'a> {
@@ -70,7 +72,7 @@ impl<'a> Datum<'a> {
             rest: Value,
             payload: &'a RawValue,
         }
-        let mut rest = self.value(Part::Letter, LETTER_RECORD_BYTES)?;
+        let mut rest = self.value(Location::Letter, LETTER_RECORD_BYTES)?;
         let Some(text) = rest["payload"].as_str().map(str::to_owned) else {
             return Ok(rest.to_string());
         };
@@ -80,9 +82,9 @@ impl<'a> Datum<'a> {
             .map_err(|error| Invalid::new(format!("payload: the text is not JSON: {error}")))
     }
 
-    fn value(&self, part: Part, bytes: usize) -> Result<Value, Invalid> {
+    fn value(&self, location: Location, bytes: usize) -> Result<Value, Invalid> {
         let mut state = self.start(bytes)?;
-        let value = AsJson { budget: &Budget::new(bytes), part }.deserialize(state.deserializer());
+        let value = AsJson { budget: &Budget::new(bytes), location }.deserialize(state.deserializer());
         let value = value.map_err(|error| self.malformed(error))?;
         self.finish(state)?;
         if value.is_null() {
@@ -94,7 +96,7 @@ impl<'a> Datum<'a> {
     fn start(&self, bytes: usize) -> Result<State<'_, 'a>, Invalid> {
         at_most("bytes in one event", self.body.len(), bytes)?;
         let mut config = DeserializerConfig::new(&self.writer.schema);
-        (config.max_seq_size, config.allowed_depth) = (ITEMS, DEPTH);
+        (config.max_seq_size, config.allowed_depth) = (MAX_ITEMS, MAX_DEPTH);
         Ok(DeserializerState::with_config(SliceRead::new(self.body), config))
     }
 
@@ -113,11 +115,11 @@ impl<'a> Datum<'a> {
         ))
     }
 
-    /// Reads a bad metric again, slowly, to tell a broken record from a field at fault.
+    /// Reads a bad metric again, slowly, to distinguish a broken record from an invalid field.
     #[cold]
     fn explain(&self, first: impl Display) -> Invalid {
         let mut state =
-            match self.value(Part::Plain, EVENT_BYTES).and_then(|_| self.start(EVENT_BYTES)) {
+            match self.value(Location::Plain, EVENT_BYTES).and_then(|_| self.start(EVENT_BYTES)) {
                 Ok(state) => state,
                 Err(cause) => return cause,
             };

@@ -1,6 +1,5 @@
-//! Tells JSON from Avro, and finds the schema that a record was written with.
+//! Distinguishes JSON from Avro, and finds the schema that a record was written with.
 
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -8,49 +7,36 @@ use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rustc_hash::FxHashMap;
 
-use super::cache::SCHEMAS;
-use super::client::dashed;
-use super::writer::Writer;
-use super::{Datum, Registry};
+use super::cache::MAX_SCHEMAS;
+use super::datum::Datum;
+use super::resolver::Resolver;
+use super::schema_key::SchemaKey;
+use super::writer_schema::WriterSchema;
 use crate::events::Invalid;
 
 const HEADER: &str = "__value_schema_id";
 
-/// How a record names its schema.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SchemaKey {
-    Id(u32),
-    Guid([u8; 16]),
-}
-
-impl fmt::Display for SchemaKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id(id) => write!(f, "schema id {id}"),
-            Self::Guid(guid) => write!(f, "schema GUID {}", dashed(*guid)),
-        }
-    }
-}
-
 #[derive(Debug)]
 pub enum Frame<'a> {
-    /// Not Avro, so it is for the JSON parser to judge.
+    /// The value is not Avro, so it goes to the JSON parser.
     Json(&'a [u8]),
     Avro(Datum<'a>),
-    /// The registry has not answered. Read the record again once [`Registry::has_answer`].
-    Held(SchemaKey),
+    /// The registry has not answered yet. Read the record again once `Registry::has_answer` is
+    /// true.
+    Pending(SchemaKey),
     Invalid(Invalid),
 }
 
 pub struct Decoder {
-    registry: Arc<Registry>,
-    /// Each `Arc` is this decoder's own, so that threads do not contend for its count.
-    known: FxHashMap<SchemaKey, Arc<Writer>>,
+    resolver: Arc<Resolver>,
+    /// The schemas seen so far. Each `Arc` is private to this decoder, so that threads do not
+    /// contend for its count.
+    known: FxHashMap<SchemaKey, Arc<WriterSchema>>,
 }
 
 impl Decoder {
-    pub(super) fn new(registry: Arc<Registry>) -> Self {
-        Self { registry, known: FxHashMap::default() }
+    pub(super) fn new(resolver: Arc<Resolver>) -> Self {
+        Self { resolver, known: FxHashMap::default() }
     }
 
     #[inline]
@@ -59,12 +45,13 @@ impl Decoder {
         match value.trim_ascii_end() {
             // librdkafka allocates to look for headers, even where there are none.
             [b'{', b'"', .., b'}'] | [b'[', b'{', b'"', .., b'}', b']'] => Frame::Json(value),
-            _ => self.unwrap(header(record), value),
+            _ => self.parse_frame(header(record), value),
         }
     }
 
-    /// The header comes first: a value without a prefix may well start with a zero.
-    pub(super) fn unwrap<'a>(&mut self, header: Option<&[u8]>, value: &'a [u8]) -> Frame<'a> {
+    /// Finds the schema key and the body. The header has priority, since a value without a prefix
+    /// may also start with a zero.
+    pub(super) fn parse_frame<'a>(&mut self, header: Option<&[u8]>, value: &'a [u8]) -> Frame<'a> {
         let id = |bytes| SchemaKey::Id(u32::from_be_bytes(bytes));
         let (key, body) = match (header, value) {
             (Some(&[0, a, b, c, d]), body) => (id([a, b, c, d]), body),
@@ -82,21 +69,22 @@ impl Decoder {
         };
         match self.known.get(&key) {
             Some(writer) => Frame::Avro(Datum::new(writer.clone(), body)),
-            None => self.learn(key, body),
+            None => self.resolve_new_schema(key, body),
         }
     }
 
     #[cold]
-    fn learn<'a>(&mut self, key: SchemaKey, body: &'a [u8]) -> Frame<'a> {
-        // Registries answer such an id as they answer a wrong path, which would hold it for ever.
+    fn resolve_new_schema<'a>(&mut self, key: SchemaKey, body: &'a [u8]) -> Frame<'a> {
+        // Registries answer such an id like a wrong path, which would leave the record pending for
+        // ever.
         if matches!(key, SchemaKey::Id(id) if i32::try_from(id).is_err()) {
             return invalid(format!("{key}: no registry gives out an id above {}", i32::MAX));
         }
-        match self.registry.look_up(key) {
-            None => Frame::Held(key),
+        match self.resolver.look_up(key) {
+            None => Frame::Pending(key),
             Some(Err(cause)) => Frame::Invalid(cause),
             Some(Ok(writer)) => {
-                if self.known.len() >= SCHEMAS {
+                if self.known.len() >= MAX_SCHEMAS {
                     self.known.clear();
                 }
                 let writer = Arc::new(writer);
@@ -111,7 +99,7 @@ fn invalid(cause: String) -> Frame<'static> {
     Frame::Invalid(Invalid::new(cause))
 }
 
-/// The last such header, as in Confluent's Java client.
+/// Returns the last schema header, as Confluent's Java client does.
 fn header<'a>(record: &'a BorrowedMessage<'_>) -> Option<&'a [u8]> {
     let headers = record.headers()?;
     (0..headers.count())

@@ -1,4 +1,4 @@
-//! From an Avro value to the JSON that its producer could have sent instead.
+//! Converts an Avro value to the JSON that its producer could have sent instead.
 
 use std::cell::Cell;
 use std::fmt;
@@ -7,12 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-/// In one event. Each takes far more memory than the byte or less that it may have in Avro.
-const VALUES: usize = 128 * 1024;
+/// The most values in one event. A value may take a byte or less in Avro, and far more in memory.
+const MAX_VALUES: usize = 128 * 1024;
 
+/// Limits the size of the JSON that one event expands to.
 pub struct Budget {
     limit: usize,
-    /// One for each value, and one for each byte of text.
+    /// The size so far, counting one for each value and one for each byte of text.
     bytes: Cell<usize>,
     values: Cell<usize>,
 }
@@ -25,18 +26,18 @@ impl Budget {
     fn spend<E: Error>(&self, bytes: usize, values: usize) -> Result<(), E> {
         self.bytes.update(|spent| spent + bytes);
         self.values.update(|spent| spent + values);
-        let (what, limit) = match (self.bytes.get() > self.limit, self.values.get() > VALUES) {
+        let (what, limit) = match (self.bytes.get() > self.limit, self.values.get() > MAX_VALUES) {
             (true, _) => ("bytes", self.limit),
-            (_, true) => ("values", VALUES),
+            (_, true) => ("values", MAX_VALUES),
             _ => return Ok(()),
         };
         Err(E::custom(format!("too many {what} in one event as JSON: the limit is {limit}")))
     }
 }
 
-/// Where in an event a value lies, as far as that decides what its bytes and nulls mean.
+/// Where in an event a value is. That decides how its bytes and nulls are converted.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum Location {
     /// Bytes are text, and a null field is left out.
     Plain,
     Letter,
@@ -45,11 +46,11 @@ pub enum Part {
     Headers,
     /// A body or a payload. Its bytes must be text, since none may be lost.
     Content,
-    /// The service's own data: bytes are base64, and nulls stay.
+    /// In the service's own data, bytes become base64 and nulls are kept.
     Opaque,
 }
 
-impl Part {
+impl Location {
     fn field(self, name: &str) -> Self {
         match (self, name) {
             (Self::Letter, "request") => Self::Request,
@@ -73,7 +74,7 @@ impl Part {
 #[derive(Clone, Copy)]
 pub struct AsJson<'b> {
     pub budget: &'b Budget,
-    pub part: Part,
+    pub location: Location,
 }
 
 impl<'de> DeserializeSeed<'de> for AsJson<'_> {
@@ -108,9 +109,9 @@ impl<'de> Visitor<'de> for AsJson<'_> {
         self.budget.spend(text.len(), 0).map(|()| text.into())
     }
     fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Value, E> {
-        match self.part {
-            Part::Opaque => self.visit_str(&BASE64_STANDARD.encode(bytes)),
-            Part::Content => self.visit_str(str::from_utf8(bytes).map_err(|_| {
+        match self.location {
+            Location::Opaque => self.visit_str(&BASE64_STANDARD.encode(bytes)),
+            Location::Content => self.visit_str(str::from_utf8(bytes).map_err(|_| {
                 E::custom(
                     "a body or payload must be UTF-8; other bytes go in bodyBase64 or a record",
                 )
@@ -119,15 +120,16 @@ impl<'de> Visitor<'de> for AsJson<'_> {
         }
     }
     fn visit_seq<A: SeqAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
-        let item = Self { part: self.part.item(), ..self };
+        let item = Self { location: self.location.item(), ..self };
         std::iter::from_fn(|| from.next_element_seed(item).transpose()).collect()
     }
     fn visit_map<A: MapAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
         let mut fields = Map::new();
         while let Some(name) = from.next_key::<String>()? {
             self.budget.spend(name.len(), 0)?;
-            let value = from.next_value_seed(Self { part: self.part.field(&name), ..self })?;
-            if !value.is_null() || matches!(self.part, Part::Content | Part::Opaque) {
+            let value =
+                from.next_value_seed(Self { location: self.location.field(&name), ..self })?;
+            if !value.is_null() || matches!(self.location, Location::Content | Location::Opaque) {
                 fields.insert(name, value);
             }
         }

@@ -1,23 +1,26 @@
-//! Avro in the Confluent framing, beside JSON, and the schema registry behind it.
+//! Reads and writes Avro in the Confluent framing, with the help of a schema registry.
 //!
-//! A record is rejected only for what it is, or on the registry's own word. While the registry
-//! gives no answer, the record is held.
+//! A record is rejected only if it is malformed, or if the registry says that its schema is
+//! unusable. While the registry does not answer, the record is pending and its partition waits.
 
 mod cache;
 mod client;
 mod datum;
+mod encoder;
 mod frame;
 mod json;
 mod nesting;
 mod options;
-mod output;
 mod registry;
+mod resolver;
+mod schema_key;
 mod schemas;
 #[cfg(test)]
 mod tests;
-mod writer;
+mod writer_schema;
 
 pub use datum::Datum;
-pub use frame::{Decoder, Frame, SchemaKey};
+pub use frame::{Decoder, Frame};
 pub use options::RegistryOptions;
 pub use registry::Registry;
+pub use schema_key::SchemaKey;

@@ -1,7 +1,7 @@
-//! Bounds how records lie within records, before a schema is parsed.
+//! Limits the nesting of records in a schema, before the schema is parsed.
 //!
-//! serde_avro_fast walks every path through them, so forty records that each hold the next twice
-//! would keep a thread busy for hours.
+//! serde_avro_fast walks every path through the records. Forty records that each contain the next
+//! one twice would keep a thread busy for hours.
 
 use std::collections::HashMap;
 
@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::events::{Invalid, limits};
 
-/// Levels of records, arrays, maps and unions.
-pub const DEPTH: usize = 32;
-/// Records in a schema, counting each use.
-const RECORDS: usize = 10_000;
+/// The most levels of records, arrays, maps and unions.
+pub const MAX_DEPTH: usize = 32;
+/// The most records in a schema, counting each use.
+const MAX_RECORD_USES: usize = 10_000;
 
 /// For each record, the types that its fields name or define.
 type Graph = HashMap<String, Vec<String>>;
@@ -27,14 +27,14 @@ pub fn check(documents: &[Value]) -> Result<(), Invalid> {
     while let Some((name, depth)) = open.pop() {
         let Some(inner) = graph.get(name) else { continue };
         count += 1;
-        limits::at_most("levels of records in a schema", depth, DEPTH)?;
-        limits::at_most("uses of records in a schema", count, RECORDS)?;
+        limits::at_most("levels of records in a schema", depth, MAX_DEPTH)?;
+        limits::at_most("uses of records in a schema", count, MAX_RECORD_USES)?;
         open.extend(inner.iter().map(|name| (name, depth + 1)));
     }
     Ok(())
 }
 
-/// Notes the records within `node`, and gives its own full name if it has one.
+/// Adds the records within `node` to `graph`, and returns the node's full name if it has one.
 fn collect(node: &Value, namespace: &str, graph: &mut Graph) -> Option<String> {
     let branches = node.as_array().into_iter().flatten();
     for inner in branches.chain(node.get("items")).chain(node.get("values")) {

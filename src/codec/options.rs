@@ -1,4 +1,4 @@
-//! The `[schema_registry]` section.
+//! The `[schema_registry]` section of the configuration.
 
 use std::fmt;
 
@@ -30,7 +30,7 @@ pub struct RegistryOptions {
 }
 
 pub(super) struct Endpoint {
-    /// Without credentials or a trailing slash, so fit for a log.
+    /// The URL without credentials or a trailing slash. It is safe to log.
     pub url: String,
     pub username: Option<String>,
     pub password: Option<String>,
@@ -53,7 +53,7 @@ impl RegistryOptions {
         Ok(())
     }
 
-    /// No error quotes the URL, which may hold a password.
+    /// Splits the URL from the credentials. No error quotes the URL, which may contain a password.
     pub(super) fn endpoint(&self) -> Result<Option<Endpoint>> {
         const EXPECTED: &str = "schema_registry.url is not of the form \
             http[s]://[USER:PASSWORD@]HOST[:PORT][/PATH], with USER and PASSWORD percent-encoded";

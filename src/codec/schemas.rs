@@ -1,4 +1,5 @@
-//! The schemas in `schemas/`, by the topic that may carry them. Overrides and control never do.
+//! The schemas in `schemas/`, by the topic that may carry them. Overrides and control are always
+//! JSON.
 
 use crate::events::Topic;
 

@@ -1,4 +1,5 @@
-//! The observers, which the fleet's owner runs. They measure and report; `domain` judges.
+//! The observers that the fleet's owner runs. They only measure, and `domain` interprets the
+//! results.
 
 pub mod lag;
 pub mod probes;

@@ -186,8 +186,8 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
             match decoder.frame(record) {
                 Frame::Json(json) => return parse(json),
                 Frame::Avro(datum) => return parse(datum.json().ok()?.as_bytes()),
-                Frame::Held(_) if self.is_wanted(reading) => std::thread::sleep(POLL),
-                Frame::Held(_) | Frame::Invalid(_) => return None,
+                Frame::Pending(_) if self.is_wanted(reading) => std::thread::sleep(POLL),
+                Frame::Pending(_) | Frame::Invalid(_) => return None,
             }
         }
     }

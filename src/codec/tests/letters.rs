@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{datum, record};
-use crate::codec::output::Encoder;
+use super::fixture::{datum, record};
+use crate::codec::encoder::Encoder;
 use crate::events::{DeadLetter, Invalid, parse_event};
 
 /// Reads a letter with one more field, of this type and with this value. Bytes are given as base64.

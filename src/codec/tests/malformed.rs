@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::rig::{Rig, datum, record, tiny, writer};
+use super::fixture::{Fixture, datum, minimal_schema, record, writer};
 use super::samples::{self, value};
 use crate::domain::tests::fixed;
 use weir_testkit::{avro, unique};
@@ -14,7 +14,8 @@ fn long(number: i64) -> Vec<u8> {
     serde_avro_fast::to_datum_vec(&number, config).unwrap()
 }
 
-/// Both ways of reading refuse an event whose unknown field has this type and these bytes.
+/// Checks that both ways of reading reject an event whose unknown field has this type and these
+/// bytes.
 fn refuses(kind: serde_json::Value, bytes: &[u8], cause: &str) {
     let schema = record(&[("eventType", json!("string")), ("extra", kind)]).to_string();
     let body = [b"\x02A", bytes].concat();
@@ -26,15 +27,18 @@ fn refuses(kind: serde_json::Value, bytes: &[u8], cause: &str) {
 
 #[test]
 fn every_truncation_and_any_trailing_byte_is_rejected() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let metrics = vec![value(samples::metric()), json!({"eventType": "A"})];
     for (name, events) in [("metric", metrics), ("heartbeat", vec![value(samples::heartbeat())])] {
         for whole in avro::serialize(&unique("avro"), &avro::schema(name), &events) {
-            assert!(rig.read(&whole).unwrap().json().is_ok());
+            assert!(fixture.read(&whole).unwrap().json().is_ok());
             let longer = [&whole[..], &[0]].concat();
             for broken in (1..whole.len()).map(|end| &whole[..end]).chain([&longer[..]]) {
-                assert!(rig.read(broken).and_then(|datum| datum.json()).is_err(), "{broken:?}");
-                assert!(rig.read(broken).and_then(|datum| datum.metric()).is_err(), "{broken:?}");
+                assert!(fixture.read(broken).and_then(|datum| datum.json()).is_err(), "{broken:?}");
+                assert!(
+                    fixture.read(broken).and_then(|datum| datum.metric()).is_err(),
+                    "{broken:?}"
+                );
             }
         }
     }
@@ -81,7 +85,7 @@ fn a_bad_field_is_named_and_a_metric_is_validated() {
     let schema = record(&[("eventType", json!("string")), ("duration", json!("int"))]).to_string();
     let error = datum(&schema, b"\x02A\x01").metric().unwrap_err();
     assert_eq!(error.to_string(), "duration: -1 is negative");
-    let error = datum(&tiny(), b"\0").metric().unwrap_err();
+    let error = datum(&minimal_schema(), b"\0").metric().unwrap_err();
     assert_eq!(error.to_string(), "eventType: the name is empty");
 }
 

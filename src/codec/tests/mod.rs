@@ -1,3 +1,4 @@
+mod fixture;
 mod letters;
 mod malformed;
 mod options;
@@ -5,6 +6,5 @@ mod outages;
 mod properties;
 mod proxy;
 mod reading;
-mod rig;
 mod samples;
 mod schemas;

@@ -1,32 +1,33 @@
-//! A registry that gives no answer holds records and rejects none.
+//! Tests that records stay pending, and none is rejected, while the registry does not answer.
 
 use serde_json::json;
 
+use super::fixture::{Fixture, framed, minimal_schema, writer};
 use super::proxy::Proxy;
-use super::rig::{Rig, framed, tiny, writer};
 use super::samples;
-use crate::codec::cache::{Cache, QUESTIONS, SCHEMAS};
+use crate::codec::cache::{Cache, MAX_FETCHES, MAX_SCHEMAS};
 use crate::codec::{Frame, RegistryOptions, SchemaKey};
 use crate::events::{Invalid, Metric, Topic};
 use weir_testkit::{avro, unique, wait_until};
 
-fn valid_record(rig: &Rig) -> Vec<u8> {
-    framed(rig.post(&unique("avro"), json!({"schema": tiny()})), b"\x02A")
+fn valid_record(fixture: &Fixture) -> Vec<u8> {
+    framed(fixture.post(&unique("avro"), json!({"schema": minimal_schema()})), b"\x02A")
 }
 
-/// A second request shows that the first answer was taken for none.
+/// Checks that the record stays pending. A second request shows that the first response counted as
+/// an outage.
 #[track_caller]
-fn assert_held(rig: &Rig, proxy: &Proxy, record: &[u8]) {
+fn assert_pending(fixture: &Fixture, proxy: &Proxy, record: &[u8]) {
     let before = proxy.requests();
-    let mut decoder = rig.registry.decoder();
-    let Frame::Held(key) = decoder.unwrap(None, record) else { panic!("not held") };
+    let mut decoder = fixture.registry.decoder();
+    let Frame::Pending(key) = decoder.parse_frame(None, record) else { panic!("not held") };
     wait_until("a retry", || proxy.requests() >= before + 2);
-    assert!(!rig.registry.has_answer(&key));
-    assert!(matches!(decoder.unwrap(None, record), Frame::Held(again) if again == key));
+    assert!(!fixture.registry.has_answer(&key));
+    assert!(matches!(decoder.parse_frame(None, record), Frame::Pending(again) if again == key));
 }
 
 #[test]
-fn a_record_is_held_through_an_outage_and_read_after_it() {
+fn a_record_is_pending_through_an_outage_and_read_after_it() {
     for (status, body) in [
         (500, r#"{"error_code":40403,"message":"store failed"}"#),
         (503, ""),
@@ -39,41 +40,41 @@ fn a_record_is_held_through_an_outage_and_read_after_it() {
     ] {
         let proxy = Proxy::new();
         proxy.answer(status, body);
-        let rig = Rig::at(&proxy.url, &[]);
-        let record = valid_record(&rig);
-        assert_held(&rig, &proxy, &record);
+        let fixture = Fixture::at(&proxy.url, &[]);
+        let record = valid_record(&fixture);
+        assert_pending(&fixture, &proxy, &record);
         proxy.forward();
-        assert_eq!(rig.read(&record).unwrap().metric(), Ok(Metric::new("A")));
+        assert_eq!(fixture.read(&record).unwrap().metric(), Ok(Metric::new("A")));
         proxy.answer(status, body);
-        assert!(matches!(rig.registry.decoder().unwrap(None, &record), Frame::Avro(_)));
+        assert!(matches!(fixture.registry.decoder().parse_frame(None, &record), Frame::Avro(_)));
     }
 }
 
 #[test]
-fn a_mistyped_path_holds_records() {
+fn a_mistyped_path_keeps_records_pending() {
     let proxy = Proxy::new();
-    let rig = Rig::at(&format!("{}/mistyped", proxy.url), &[]);
-    assert_held(&rig, &proxy, &valid_record(&rig));
-    let error = rig.runtime.block_on(rig.registry.register_all()).unwrap_err();
+    let fixture = Fixture::at(&format!("{}/mistyped", proxy.url), &[]);
+    assert_pending(&fixture, &proxy, &valid_record(&fixture));
+    let error = fixture.runtime.block_on(fixture.registry.register_all()).unwrap_err();
     assert!(error.to_string().contains("check the path"), "{error}");
 }
 
 #[test]
-fn a_registry_that_hangs_holds_records_and_only_so_many_questions_are_open() {
+fn a_registry_that_hangs_keeps_records_pending_and_fetches_are_limited() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let rig = Rig::at(&format!("http://{}", silent.local_addr().unwrap()), &[]);
-    let mut decoder = rig.registry.decoder();
-    for id in 0..=QUESTIONS as u32 {
-        assert!(matches!(decoder.unwrap(None, &framed(id, b"")), Frame::Held(_)));
-        assert!(!rig.registry.has_answer(&SchemaKey::Id(id)));
+    let fixture = Fixture::at(&format!("http://{}", silent.local_addr().unwrap()), &[]);
+    let mut decoder = fixture.registry.decoder();
+    for id in 0..=MAX_FETCHES as u32 {
+        assert!(matches!(decoder.parse_frame(None, &framed(id, b"")), Frame::Pending(_)));
+        assert!(!fixture.registry.has_answer(&SchemaKey::Id(id)));
     }
-    assert!(!rig.registry.has_answer(&SchemaKey::Id(9_999)));
+    assert!(!fixture.registry.has_answer(&SchemaKey::Id(9_999)));
 }
 
 #[test]
-fn basic_auth_comes_from_the_url_or_the_settings_and_a_wrong_password_holds() {
+fn basic_auth_comes_from_the_url_or_the_settings_and_a_wrong_password_keeps_records_pending() {
     let proxy = Proxy::new();
-    // weir:p@ss/w
+    // The header encodes `weir:p@ss/w`.
     proxy.stage(|_, auth| (auth != "Basic d2VpcjpwQHNzL3c=").then(|| (401, String::new())));
     let url = |password| proxy.url.replace("//", &format!("//weir:{password}@")) + "/";
     let settings = RegistryOptions {
@@ -82,12 +83,13 @@ fn basic_auth_comes_from_the_url_or_the_settings_and_a_wrong_password_holds() {
         password: Some("p@ss/w".into()),
         outputs: Vec::new(),
     };
-    for rig in [Rig::at(&url("p%40ss%2Fw"), &[]), Rig::with(&settings)] {
-        assert_eq!(rig.read(&valid_record(&rig)).unwrap().metric(), Ok(Metric::new("A")));
+    for fixture in [Fixture::at(&url("p%40ss%2Fw"), &[]), Fixture::with(&settings)] {
+        assert_eq!(fixture.read(&valid_record(&fixture)).unwrap().metric(), Ok(Metric::new("A")));
     }
-    let rig = Rig::at(&url("hunter2"), &[]);
-    assert_held(&rig, &proxy, &valid_record(&rig));
-    let error = format!("{:?}", rig.runtime.block_on(rig.registry.register_all()).unwrap_err());
+    let fixture = Fixture::at(&url("hunter2"), &[]);
+    assert_pending(&fixture, &proxy, &valid_record(&fixture));
+    let error =
+        format!("{:?}", fixture.runtime.block_on(fixture.registry.register_all()).unwrap_err());
     assert!(error.contains("401") && !error.contains("hunter2"), "{error}");
 }
 
@@ -95,18 +97,18 @@ fn basic_auth_comes_from_the_url_or_the_settings_and_a_wrong_password_holds() {
 fn an_unknown_id_is_read_once_it_has_been_registered() {
     let proxy = Proxy::new();
     proxy.answer(404, r#"{"error_code":40403,"message":"Schema not found"}"#);
-    let rig = Rig::at(&proxy.url, &[]);
-    let record = valid_record(&rig);
-    assert!(rig.read(&record).is_err());
+    let fixture = Fixture::at(&proxy.url, &[]);
+    let record = valid_record(&fixture);
+    assert!(fixture.read(&record).is_err());
     proxy.forward();
-    wait_until("the refusal to be forgotten", || rig.read(&record).is_ok());
+    wait_until("the refusal to be forgotten", || fixture.read(&record).is_ok());
 }
 
 #[test]
-fn a_full_cache_drops_refusals_before_schemas() {
+fn a_full_cache_evicts_rejections_before_schemas() {
     let cache = Cache::default();
-    cache.put(SchemaKey::Id(0), writer(&tiny()));
-    for id in 1..=2 * SCHEMAS as u32 {
+    cache.put(SchemaKey::Id(0), writer(&minimal_schema()));
+    for id in 1..=2 * MAX_SCHEMAS as u32 {
         cache.put(SchemaKey::Id(id), Err(Invalid::new("unknown")));
     }
     assert!(cache.get(SchemaKey::Id(0), || ()).unwrap().is_ok());
@@ -117,14 +119,14 @@ fn a_full_cache_drops_refusals_before_schemas() {
 fn an_output_stays_json_until_its_schema_is_registered() {
     let proxy = Proxy::new();
     proxy.answer(503, "");
-    let rig = Rig::at(&proxy.url, &[Topic::Health]);
+    let fixture = Fixture::at(&proxy.url, &[Topic::Health]);
     let json = serde_json::to_vec(&samples::health()).unwrap();
     wait_until("a retry", || proxy.requests() >= 2);
-    assert!(!rig.registry.can_encode(Topic::Health) && rig.registry.can_encode(Topic::Lag));
-    assert_eq!(rig.registry.encode(Topic::Health, json.clone()), json);
+    assert!(!fixture.registry.can_encode(Topic::Health) && fixture.registry.can_encode(Topic::Lag));
+    assert_eq!(fixture.registry.encode(Topic::Health, json.clone()), json);
     proxy.forward();
-    wait_until("the id", || rig.registry.can_encode(Topic::Health));
-    let id = rig.post(&unique("avro"), json!({"schema": avro::schema("health")}));
-    assert!(rig.registry.encode(Topic::Health, json.clone()).starts_with(&framed(id, b"")));
-    assert_eq!(rig.registry.encode(Topic::Lag, json.clone()), json);
+    wait_until("the id", || fixture.registry.can_encode(Topic::Health));
+    let id = fixture.post(&unique("avro"), json!({"schema": avro::schema("health")}));
+    assert!(fixture.registry.encode(Topic::Health, json.clone()).starts_with(&framed(id, b"")));
+    assert_eq!(fixture.registry.encode(Topic::Lag, json.clone()), json);
 }

@@ -1,4 +1,5 @@
-//! Whatever is done to a record, its decoder does not panic, and what it takes it can write again.
+//! Tests that no damaged record makes a decoder panic, and that whatever it accepts can be written
+//! again.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -8,15 +9,15 @@ use proptest::sample::{Index, select};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::rig::datum;
+use super::fixture::datum;
 use super::samples;
-use crate::codec::output::Encoder;
+use crate::codec::encoder::Encoder;
 use crate::domain::journal::{decode, encode};
 use crate::domain::tests::fixed;
 use crate::events::*;
 use weir_testkit::avro;
 
-/// Valid events of each input, with as many fields as go together.
+/// Returns valid events of each input, with as many fields as can be combined.
 fn inputs() -> Vec<(&'static str, Value)> {
     let all = BTreeMap::from(samples::all());
     let letter = |unwanted: [&str; 2]| {
@@ -51,7 +52,7 @@ fn odd_value() -> impl Strategy<Value = Value> {
     ]
 }
 
-/// A JSON pointer to each value within `value`.
+/// Returns a JSON pointer to each value within `value`.
 fn places(value: &Value) -> Vec<String> {
     let children: Vec<_> = match value {
         Value::Object(fields) => fields.iter().map(|(key, it)| (key.clone(), it)).collect(),
@@ -64,7 +65,7 @@ fn places(value: &Value) -> Vec<String> {
     children.into_iter().flat_map(within).collect()
 }
 
-/// Each takes out up to three bytes somewhere, and puts others in.
+/// Each edit removes up to three bytes somewhere, and inserts others.
 type Edits = Vec<(Index, usize, Vec<u8>)>;
 
 fn edits() -> impl Strategy<Value = Edits> {
@@ -80,7 +81,8 @@ fn damage(mut bytes: Vec<u8>, edits: Edits) -> Vec<u8> {
     bytes
 }
 
-/// Says whether it was taken. It must then pass through a topic and through the journal unchanged.
+/// Returns whether the event was accepted. If so, it must pass through a topic and the journal
+/// unchanged.
 fn survives<T: Input + Serialize + PartialEq + Debug>(text: &str) -> bool {
     let Ok(event) = parse_event::<T>(text) else { return false };
     assert_eq!(parse_event::<T>(&serde_json::to_string(&event).unwrap()).as_ref(), Ok(&event));

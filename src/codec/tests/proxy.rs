@@ -9,7 +9,8 @@ use tokio::runtime::Runtime;
 
 use weir_testkit::avro::registry_url;
 
-/// From the path and the `Authorization` header, a status and a body; or none, to forward.
+/// Maps the path and the `Authorization` header to a status and a body. `None` forwards the
+/// request.
 type Rule = Box<dyn Fn(&str, &str) -> Option<(u16, String)> + Send>;
 
 #[derive(Default)]

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use serde_json::json;
 
+use super::fixture::{Fixture, framed, minimal_schema, record, through_kafka};
 use super::proxy::Proxy;
-use super::rig::{Rig, framed, record, through_kafka, tiny};
 use super::samples::{self, AT, value};
 use crate::codec::{Frame, RegistryOptions};
 use crate::events::{Heartbeat, Metric, Registration, parse_event};
@@ -22,10 +22,11 @@ fn confluents_records_and_json_are_read_from_one_topic() {
     let hello = written(&avro::schema("registration"), value(samples::registration()));
     let others: [&[u8]; 4] = [br#"{"eventType":"A"}"#, b" { }", b"nonsense", b""];
     let sent = [&metric[..], &beat, &hello].into_iter().chain(others).map(|value| (None, value));
-    let rig = Rig::new();
-    let mut decoder = rig.registry.decoder();
+    let fixture = Fixture::new();
+    let mut decoder = fixture.registry.decoder();
     through_kafka(&sent.collect::<Vec<_>>(), |records| {
-        let mut read = |index: usize| rig.settle(|| decoder.frame(&records[index])).unwrap();
+        let mut read =
+            |index: usize| fixture.wait_for_frame(|| decoder.frame(&records[index])).unwrap();
         let metric = read(0).metric().unwrap();
         assert_eq!(metric, samples::metric());
         assert!(matches!(
@@ -59,7 +60,7 @@ fn a_metric_is_read_whatever_its_writer_added_dropped_or_retyped() {
         "place": {"tags": ["a"], "nothing": null}, "metrics": {"a": 4, "b": null, "c": 0.5},
         "timestamp": AT * 1_000 + 999, "owner_id": 17, "duration": 2.5, "event_type": "Sent",
     });
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let newer = written(&newer.to_string(), event);
     let expected = Metric {
         timestamp: Some(AT),
@@ -68,14 +69,14 @@ fn a_metric_is_read_whatever_its_writer_added_dropped_or_retyped() {
         owner_id: Some("17".into()),
         ..Metric::new("Sent")
     };
-    let datum = rig.read(&newer).unwrap();
+    let datum = fixture.read(&newer).unwrap();
     assert_eq!(datum.metric().unwrap(), expected);
     assert_eq!(Metric::parse(&datum.json().unwrap()).unwrap(), expected);
 
     let older = record(&[("eventType", json!(["null", "string"])), ("duration", json!("int"))]);
     let older = written(&older.to_string(), json!({"eventType": "A", "duration": 3}));
     let expected = Metric { duration: Some(3.0), ..Metric::new("A") };
-    assert_eq!(rig.read(&older).unwrap().metric(), Ok(expected));
+    assert_eq!(fixture.read(&older).unwrap().metric(), Ok(expected));
 }
 
 #[test]
@@ -89,22 +90,22 @@ fn a_heartbeat_may_have_enums_and_snake_case() {
     let event = json!({
         "status": "OUT_OF_SERVICE", "instance": "a", "service": "s", "heartbeat_interval_ms": 500,
     });
-    let json = Rig::new().read(&written(&schema.to_string(), event)).unwrap().json().unwrap();
+    let json = Fixture::new().read(&written(&schema.to_string(), event)).unwrap().json().unwrap();
     let beat: Heartbeat = parse_event(&json).unwrap();
     assert_eq!((beat.status.as_str(), beat.heartbeat_interval_ms), ("down", Some(500)));
 }
 
 #[test]
 fn references_to_other_schemas_resolve() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let (subject, name) = (unique("kind"), unique("Kind").replace('-', "_"));
     let kind = json!({"type": "enum", "name": name, "namespace": "shop", "symbols": ["A", "B"]});
-    rig.post(&subject, json!({"schema": kind.to_string()}));
+    fixture.post(&subject, json!({"schema": kind.to_string()}));
     let name = format!("shop.{name}");
     let schema = record(&[("eventType", json!(name))]).to_string();
     let references = json!([{"name": name, "subject": subject, "version": 1}]);
-    let id = rig.post(&unique("event"), json!({"schema": schema, "references": references}));
-    assert_eq!(rig.read(&framed(id, &[2])).unwrap().metric(), Ok(Metric::new("B")));
+    let id = fixture.post(&unique("event"), json!({"schema": schema, "references": references}));
+    assert_eq!(fixture.read(&framed(id, &[2])).unwrap().metric(), Ok(Metric::new("B")));
 }
 
 #[test]
@@ -114,13 +115,15 @@ fn a_header_names_the_schema_even_if_the_value_looks_prefixed() {
         (path == "/schemas/guids/00010203-0405-0607-0809-0a0b0c0d0e0f")
             .then(|| (200, json!({"schema": avro::schema("metric")}).to_string()))
     });
-    let rig = Rig::at(&double.url, &[]);
-    let id = framed(rig.post(&unique("avro"), json!({"schema": avro::schema("metric")})), &[]);
+    let fixture = Fixture::at(&double.url, &[]);
+    let id = framed(fixture.post(&unique("avro"), json!({"schema": avro::schema("metric")})), &[]);
     let guid: Vec<u8> = [1].into_iter().chain(0..16).collect();
     let value = b"\0\x02A\0\0\0\0\0\0\0";
     let sent = [&guid[..], &id, &[1; 17], &[1, 2]].map(|header| (Some(header), &value[..]));
     through_kafka(&sent, |records| {
-        let read = |index: usize| rig.settle(|| rig.registry.decoder().frame(&records[index]));
+        let read = |index: usize| {
+            fixture.wait_for_frame(|| fixture.registry.decoder().frame(&records[index]))
+        };
         assert_eq!(read(0).unwrap().metric(), Ok(Metric::new("A")));
         assert_eq!(read(1).unwrap().metric(), Ok(Metric::new("A")));
         assert!(read(2).unwrap_err().to_string().contains("has no GUIDs"));
@@ -130,7 +133,7 @@ fn a_header_names_the_schema_even_if_the_value_looks_prefixed() {
 
 #[test]
 fn an_id_that_names_no_avro_record_is_rejected() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let protobuf = r#"syntax = "proto3"; message Event { string name = 1; }"#;
     let protobuf = json!({"schemaType": "PROTOBUF", "schema": protobuf});
     let list = json!({"schema": r#"{"type":"array","items":"string"}"#});
@@ -138,17 +141,17 @@ fn an_id_that_names_no_avro_record_is_rejected() {
         (0, "does not know it"),
         (2_000_000_000, "does not know it"),
         (u32::MAX, "no registry gives out"),
-        (rig.post(&unique("avro"), protobuf), "Avro"),
-        (rig.post(&unique("avro"), list), "an event is an Avro record"),
+        (fixture.post(&unique("avro"), protobuf), "Avro"),
+        (fixture.post(&unique("avro"), list), "an event is an Avro record"),
     ] {
-        let error = rig.read(&framed(id, b"\x02A")).unwrap_err().to_string();
+        let error = fixture.read(&framed(id, b"\x02A")).unwrap_err().to_string();
         assert!(error.starts_with(&format!("schema id {id}:")) && error.contains(cause), "{error}");
     }
 }
 
 #[test]
 fn without_a_registry_avro_is_rejected_with_the_setting_to_make() {
-    let record = written(&tiny(), json!({"eventType": "A"}));
-    let error = Rig::with(&RegistryOptions::default()).read(&record).unwrap_err();
+    let record = written(&minimal_schema(), json!({"eventType": "A"}));
+    let error = Fixture::with(&RegistryOptions::default()).read(&record).unwrap_err();
     assert!(error.to_string().contains("schema_registry.url"), "{error}");
 }

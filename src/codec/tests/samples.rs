@@ -19,7 +19,8 @@ pub fn value(event: impl Serialize) -> Value {
     serde_json::to_value(event).unwrap()
 }
 
-/// By the name of its file in `schemas/`. The outputs come last, in their order.
+/// Returns each sample under the name of its file in `schemas/`. The outputs come last, in their
+/// order.
 pub fn all() -> [(&'static str, Value); 16] {
     [
         ("registration", value(registration())),

@@ -1,18 +1,18 @@
-//! Weir's own schemas: in step with the types, registered, and readable by Confluent's client.
+//! Tests that Weir's schemas match its types, get registered, and suit Confluent's client.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::rig::{Rig, datum};
+use super::fixture::{Fixture, datum};
 use super::samples;
-use crate::codec::output::Encoder;
+use crate::codec::encoder::Encoder;
 use crate::codec::schemas::OUTPUTS;
 use crate::events::{Decision, Topic};
 use weir_testkit::kafka::holds;
 use weir_testkit::{avro, wait_until};
 
-/// The fields of every record that `schema` defines, a list for each.
+/// Returns the fields of each record that `schema` defines.
 fn records(schema: &Value) -> Vec<&Vec<Value>> {
     let inner: Vec<_> = match schema {
         Value::Object(parts) => parts.values().collect(),
@@ -22,7 +22,7 @@ fn records(schema: &Value) -> Vec<&Vec<Value>> {
     inner.into_iter().flat_map(records).chain(schema["fields"].as_array()).collect()
 }
 
-/// The keys of every object in `event`, a set for each.
+/// Returns the keys of each object in `event`.
 fn objects(event: &Value) -> Vec<BTreeSet<&str>> {
     match event {
         Value::Object(parts) => {
@@ -84,13 +84,13 @@ fn a_double_is_written_to_the_last_bit() {
 #[test]
 fn confluents_deserializer_reads_every_output() {
     let topics = OUTPUTS.map(|(topic, _)| topic);
-    let rig = Rig::at(&avro::registry_url(), &topics);
-    wait_until("the ids", || topics.iter().all(|&topic| rig.registry.can_encode(topic)));
+    let fixture = Fixture::at(&avro::registry_url(), &topics);
+    wait_until("the ids", || topics.iter().all(|&topic| fixture.registry.can_encode(topic)));
     let outputs = samples::all().into_iter().rev().take(topics.len()).rev();
     let mut events: Vec<_> = outputs.map(|(_, event)| event).zip(topics).collect();
     events.push((samples::value(Decision::default()), Topic::Decisions));
     let encode =
-        |(event, topic): &(Value, _)| rig.registry.encode(*topic, event.to_string().into());
+        |(event, topic): &(Value, _)| fixture.registry.encode(*topic, event.to_string().into());
     let read = avro::deserialize("any", &events.iter().map(encode).collect::<Vec<_>>());
     assert_eq!(read.len(), events.len());
     for (read, (event, _)) in read.iter().zip(&events) {
@@ -100,11 +100,12 @@ fn confluents_deserializer_reads_every_output() {
 
 #[test]
 fn registering_gives_the_same_ids_each_time_and_leaves_out_overrides_and_control() {
-    let rig = Rig::new();
-    let ids = rig.runtime.block_on(rig.registry.register_all()).unwrap();
+    let fixture = Fixture::new();
+    let ids = fixture.runtime.block_on(fixture.registry.register_all()).unwrap();
     let topics = "registrations heartbeats metrics dead-letters results alarms \
         health lag decisions metric-windows outcomes rejected";
-    let subjects: Vec<_> = topics.split(' ').map(|t| format!("{}.{t}-value", rig.prefix)).collect();
+    let subjects: Vec<_> =
+        topics.split(' ').map(|t| format!("{}.{t}-value", fixture.prefix)).collect();
     assert_eq!(ids.iter().map(|(subject, _)| subject.clone()).collect::<Vec<_>>(), subjects);
-    assert_eq!(rig.runtime.block_on(rig.registry.register_all()).unwrap(), ids);
+    assert_eq!(fixture.runtime.block_on(fixture.registry.register_all()).unwrap(), ids);
 }

@@ -21,6 +21,5 @@ mod verdict;
 pub use pause::PauseRequest;
 pub use sample::{GroupSample, LagSample, PartitionSample, TopicSample};
 pub use settings::{LagSettings, LagTargets};
-pub use stored::StoredStatus;
 pub use summary::QueueLag;
 pub use tracker::{Lag, LagChanges};

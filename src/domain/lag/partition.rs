@@ -165,12 +165,12 @@ impl TopicContext<'_> {
         let fresh = 0..=self.settings.fresh_ms();
         let is_after_gap = track.seen_at.is_none_or(|seen| !fresh.contains(&(self.at - seen)));
         if self.members_returned || track.paused != self.paused {
-            track.commits.restart();
+            track.commits.reset();
             track.before_gap = None;
         } else if is_after_gap {
             // While Weir could not reach the broker, the consumer may not have reached it either. A
             // gap therefore never starts a problem, but a wait that already was one continues.
-            track.commits.restart();
+            track.commits.reset();
             track.before_gap = track.problem.map(|problem| (problem, self.at));
             let wait = track.problem.and_then(Problem::wait);
             let unchanged = wait.filter(|wait| wait.committed == sample.committed);

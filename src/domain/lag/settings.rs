@@ -104,3 +104,10 @@ pub struct LagTargets {
     /// The groups that have a stored status. The poller reports those that no longer exist.
     pub restored: BTreeSet<GroupName>,
 }
+
+impl LagTargets {
+    /// Returns whether there is neither a registered group nor a pattern to watch.
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty() && self.settings.groups.is_empty()
+    }
+}

@@ -20,11 +20,9 @@ mod state_key;
 #[cfg(test)]
 mod tests;
 
-pub use aggregate::{Aggregate, UnpackedAggregate};
-pub use cardinality::{CardinalityLimiter, SeriesUsage};
-pub use closed::{ClosedWindow, ClosedWindows};
+pub use aggregate::UnpackedAggregate;
+pub use closed::ClosedWindow;
 pub use fold::Fold;
 pub use machine::{Effect, Input, Windows};
 pub use partial::Partial;
-pub use rolling::Rollup;
 pub use series::{Series, WindowId, shard_of};

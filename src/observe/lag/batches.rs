@@ -1,21 +1,22 @@
-//! Cuts a sweep into samples that each fit one journal record.
+//! Splits a sweep into samples that each fit in one journal record.
 
 use crate::domain::lag::LagSample;
 
-/// The JSON of a sample's groups. With its frame a sample stays under 500 KB.
-const SAMPLE_BYTES: usize = 480_000;
+/// The limit on the JSON of a sample's groups. With its envelope, a sample stays under 500 KB.
+const MAX_SAMPLE_BYTES: usize = 480_000;
 
 fn bytes(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len() + 1)
 }
 
-/// Reports nothing for an empty sweep. Departed groups go first, to make room for new ones.
+/// Reports the sweep in batches, or not at all if it is empty. Removed groups come first, to make
+/// room for new ones.
 pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
     let empty = || LagSample { at: sweep.at, ..LagSample::default() };
     let (mut sample, mut used) = (empty(), 0);
     for gone in sweep.gone {
         let size = bytes(&gone);
-        if used + size > SAMPLE_BYTES {
+        if used + size > MAX_SAMPLE_BYTES {
             report(std::mem::replace(&mut sample, empty()));
             used = 0;
         }
@@ -24,7 +25,7 @@ pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
     }
     for mut group in sweep.groups {
         let mut size = bytes(&group);
-        while size > SAMPLE_BYTES
+        while size > MAX_SAMPLE_BYTES
             && let Some(topic) = group.topics.last_mut()
         {
             group.truncated = true;
@@ -33,7 +34,7 @@ pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
                 None => bytes(&group.topics.pop()),
             };
         }
-        if used + size > SAMPLE_BYTES {
+        if used + size > MAX_SAMPLE_BYTES {
             report(std::mem::replace(&mut sample, empty()));
             used = 0;
         }

@@ -1,8 +1,9 @@
 //! Keeps the offsets of stopped queues from expiring.
 //!
-//! Kafka deletes the offsets on a topic that no member has subscribed to for
-//! `offsets.retention.minutes`. A consumer that then starts at `latest` skips all that waited. So
-//! while Weir keeps a queue without consumers, it renews the offsets on a thread of its own.
+//! Kafka deletes the offsets on a topic to which no member has subscribed for
+//! `offsets.retention.minutes`. A consumer that then starts at `latest` skips the whole backlog.
+//! While Weir keeps a queue without consumers, it therefore renews the offsets on a separate
+//! thread.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak, mpsc};
@@ -10,19 +11,19 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
-use super::roster::{Entry, Roster};
+use super::groups::{WatchedGroup, WatchedGroups};
 use crate::domain::lag::LagTargets;
 use crate::events::GroupName;
 use crate::kafka::Cluster;
 use crate::kafka::admin::{Admin, AdminResult, Commits, OffsetRenewal};
 
-/// Assumed where the broker's setting cannot be read. Kafka's default is a week.
+/// The retention to assume if the broker's setting cannot be read. Kafka's default is a week.
 const ASSUMED_RETENTION: Duration = Duration::from_secs(4 * 3_600);
 /// The longest wait for the first renewal, and after one that failed. The first cannot wait long:
 /// offsets that were committed long ago expire at the broker's next check, within ten minutes.
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
-/// A renewal for the thread. It is called off when its ticket is dropped.
+/// A renewal for the thread to run. Dropping its ticket cancels it.
 type Job = (OffsetRenewal, Weak<()>, mpsc::Sender<AdminResult<()>>);
 
 pub struct KeepAlive {
@@ -32,39 +33,40 @@ pub struct KeepAlive {
     jobs: Option<mpsc::Sender<Job>>,
     /// The broker's `offsets.retention.minutes`, read when a first group needs it.
     retention: Option<Duration>,
-    groups: BTreeMap<GroupName, Kept>,
+    groups: BTreeMap<GroupName, RenewalState>,
 }
 
-struct Kept {
-    /// The commits on the topics that nobody reads. A change means that somebody is at work there.
+struct RenewalState {
+    /// The commits on the topics that nobody reads. A change means that a consumer is active there.
     commits: Commits,
     due: Instant,
-    /// The ticket of the renewal under way, and where its result will come.
+    /// The ticket of the running renewal, and the channel for its result.
     running: Option<(Arc<()>, mpsc::Receiver<AdminResult<()>>)>,
     problem: Option<String>,
 }
 
 impl KeepAlive {
-    /// Its members have the client id `client_id`, and must not be counted among a group's.
+    /// Creates a keep-alive that joins groups as `client_id`. Such members must not be counted as
+    /// consumers.
     pub fn new(cluster: &Cluster, client_id: String) -> Self {
         let cluster = cluster.clone();
         Self { cluster, client_id, jobs: None, retention: None, groups: BTreeMap::new() }
     }
 
-    /// Why the group's last renewal failed, if it did.
+    /// Returns why the group's last renewal failed, if it did.
     pub fn problem(&self, group: &str) -> Option<&String> {
         self.groups.get(group)?.problem.as_ref()
     }
 
-    /// Calls off the renewals that are not wanted any more, and starts those that are due.
-    pub fn review(&mut self, admin: &Admin, targets: &LagTargets, roster: &Roster) {
+    /// Cancels the renewals that are no longer wanted, and starts those that are due.
+    pub fn update(&mut self, admin: &Admin, targets: &LagTargets, watched: &WatchedGroups) {
         let mut before = std::mem::take(&mut self.groups);
         for (name, stopped) in &targets.stopped {
-            let Some(entry) = roster.groups.get(name).filter(|it| !it.unsupported) else {
+            let Some(entry) = watched.groups.get(name).filter(|it| !it.unsupported) else {
                 continue;
             };
             let Some(commits) = unread_commits(entry, stopped) else {
-                // Nothing is known of the group in this sweep, so its schedule stands.
+                // Nothing is known of the group in this sweep, so its schedule is kept.
                 self.groups.extend(before.remove_entry(name));
                 continue;
             };
@@ -77,31 +79,31 @@ impl KeepAlive {
                 retention.unwrap_or(ASSUMED_RETENTION)
             });
             let (now, delay) = (Instant::now(), MAX_DELAY.min(retention / 6));
-            let mut kept = match before.remove(name) {
-                Some(kept) if kept.commits == commits => kept,
+            let mut state = match before.remove(name) {
+                Some(state) if state.commits == commits => state,
                 old => {
                     let problem = old.and_then(|old| old.problem);
-                    Kept { commits, due: now + delay, running: None, problem }
+                    RenewalState { commits, due: now + delay, running: None, problem }
                 }
             };
-            if let Some(result) = kept.running.as_ref().and_then(|(_, it)| it.try_recv().ok()) {
-                kept.due = now + if result.is_ok() { retention / 4 } else { delay };
+            if let Some(result) = state.running.as_ref().and_then(|(_, it)| it.try_recv().ok()) {
+                state.due = now + if result.is_ok() { retention / 4 } else { delay };
                 match &result {
                     Ok(()) => info!(group = %name, "renewed the offsets of a stopped queue"),
-                    Err(cause) if kept.problem.as_ref() == Some(cause) => {}
+                    Err(cause) if state.problem.as_ref() == Some(cause) => {}
                     Err(cause) => {
                         warn!(group = %name, "the offsets of a stopped queue may expire: {cause}")
                     }
                 }
-                (kept.running, kept.problem) = (None, result.err());
+                (state.running, state.problem) = (None, result.err());
             }
-            if kept.running.is_none() && now >= kept.due {
-                let topics = topics_to_join(entry, &kept.commits, targets.queues.get(name));
+            if state.running.is_none() && now >= state.due {
+                let topics = topics_to_join(entry, &state.commits, targets.queues.get(name));
                 let protocol = entry.protocol.clone();
-                kept.running =
+                state.running =
                     Some(self.start(OffsetRenewal { group: name.to_string(), topics, protocol }));
             }
-            self.groups.insert(name.clone(), kept);
+            self.groups.insert(name.clone(), state);
         }
         if self.groups.is_empty() {
             (self.retention, self.jobs) = (None, None);
@@ -131,9 +133,10 @@ impl KeepAlive {
     }
 }
 
-/// The commits on the `stopped` topics (all, if there are none) that no member holds. `None` if
-/// the commits or the members could not be read, or the members are changing their assignments.
-fn unread_commits(entry: &Entry, stopped: &BTreeSet<String>) -> Option<Commits> {
+/// Returns the commits on the `stopped` topics that are assigned to no member. An empty `stopped`
+/// means all topics. Returns `None` if the commits or members could not be read, or the group is
+/// rebalancing.
+fn unread_commits(entry: &WatchedGroup, stopped: &BTreeSet<String>) -> Option<Commits> {
     let (commits, membership) = (entry.commits.as_ref().ok()?, entry.membership.as_ref()?);
     let is_unread = |(topic, _): &(&String, _)| {
         (stopped.is_empty() || stopped.contains(*topic))
@@ -144,10 +147,11 @@ fn unread_commits(entry: &Entry, stopped: &BTreeSet<String>) -> Option<Commits> 
         .then(|| unread.map(|(topic, offsets)| (topic.clone(), offsets.clone())).collect())
 }
 
-/// A group with members expires old commits on topics that none of them subscribes to. So as its
-/// only member, Weir subscribes to the topics of the group's other queues too.
+/// Returns the topics to subscribe to. A group with members expires old commits on topics to which
+/// none of them subscribes. As its only member, Weir therefore subscribes to the topics of the
+/// group's other queues too.
 fn topics_to_join(
-    entry: &Entry,
+    entry: &WatchedGroup,
     unread: &Commits,
     registered: Option<&BTreeSet<String>>,
 ) -> Vec<String> {

@@ -6,29 +6,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::catalog::Catalog;
+use super::groups::{WatchedGroup, WatchedGroups};
+use super::idle::IdleGroups;
 use super::keepalive::KeepAlive;
-use super::resting::Resting;
-use super::roster::{Entry, Roster};
-use super::waiting::Waiting;
-use super::watches_nothing;
+use super::oldest_records::OldestRecords;
+use super::topics::TopicCache;
 use crate::domain::lag::{GroupSample, LagSample, LagTargets, PartitionSample, TopicSample};
 use crate::events::{GroupName, Millis};
 use crate::kafka::Cluster;
 use crate::kafka::admin::{Admin, Commits, Edge, is_missing};
 
-/// Partitions and topics of one group. They keep its record on the lag topic under 3 MB.
-pub const GROUP_PARTITIONS: usize = 4_000;
-const GROUP_TOPICS: usize = 1_000;
-/// Dropped topics that a sample names.
-const NAMED_DROPPED: usize = 3;
-/// Partitions of all groups together.
-const SWEEP_PARTITIONS: usize = 200_000;
+/// The most partitions of one group. With the limit on topics, it keeps the group's record on the
+/// lag topic under 3 MB.
+pub const MAX_GROUP_PARTITIONS: usize = 4_000;
+const MAX_GROUP_TOPICS: usize = 1_000;
+/// The most dropped topics that a sample names.
+const MAX_NAMED_DROPPED: usize = 3;
+/// The most partitions of all groups together.
+const MAX_SWEEP_PARTITIONS: usize = 200_000;
 
 pub struct Sweep {
     pub sample: LagSample,
     /// Why nothing could be measured.
-    pub trouble: Option<String>,
+    pub error: Option<String>,
 }
 
 pub struct Poller<'a> {
@@ -37,17 +37,17 @@ pub struct Poller<'a> {
     cancelled: &'a (dyn Fn() -> bool + Sync),
     session: Option<Session<'a>>,
     reported: BTreeSet<GroupName>,
-    /// Whether `reported` has taken in the groups of an earlier owner.
+    /// Whether `reported` includes the groups of the shard's earlier owner.
     has_inherited: bool,
 }
 
-/// The clients and all that they learned. It exists only while there is something to watch.
+/// The Kafka clients and their caches. A session exists only while there is something to watch.
 struct Session<'a> {
     admin: Admin<'a>,
-    roster: Roster,
-    catalog: Catalog,
-    resting: Resting,
-    waiting: Waiting<'a>,
+    watched: WatchedGroups,
+    topic_cache: TopicCache,
+    idle: IdleGroups,
+    oldest_records: OldestRecords<'a>,
     keep_alive: KeepAlive,
     sweeps: u64,
 }
@@ -68,11 +68,11 @@ impl<'a> Poller<'a> {
         }
     }
 
-    /// Has the next sweep choose its groups anew.
+    /// Makes the next sweep choose its groups again.
     pub fn retarget(&mut self) {
         if let Some(session) = &mut self.session {
-            session.roster.due = 0;
-            session.resting = Resting::default();
+            session.watched.due = 0;
+            session.idle = IdleGroups::default();
         }
     }
 
@@ -82,22 +82,22 @@ impl<'a> Poller<'a> {
             self.has_inherited = true;
             self.reported.extend(targets.restored.iter().cloned());
         }
-        let mut sweep = if watches_nothing(targets) {
+        let mut sweep = if targets.is_empty() {
             self.session = None;
-            Sweep { sample: LagSample { at: clock(), ..LagSample::default() }, trouble: None }
+            Sweep { sample: LagSample { at: clock(), ..LagSample::default() }, error: None }
         } else {
             let id = format!("{}.lag", self.prefix);
             let session = self.session.get_or_insert_with(|| Session {
                 admin: Admin::for_groups(self.cluster, &id, self.cancelled),
-                roster: Roster::default(),
-                catalog: Catalog::default(),
-                resting: Resting::default(),
-                waiting: Waiting::new(self.cluster, id, self.cancelled),
+                watched: WatchedGroups::default(),
+                topic_cache: TopicCache::default(),
+                idle: IdleGroups::default(),
+                oldest_records: OldestRecords::new(self.cluster, id, self.cancelled),
                 keep_alive: KeepAlive::new(self.cluster, keep_alive_id(self.prefix)),
                 sweeps: 0,
             });
             if inherits {
-                session.roster.inherited.clone_from(&targets.restored);
+                session.watched.inherited.clone_from(&targets.restored);
             }
             session.sweep(targets, self.prefix, clock)
         };
@@ -111,25 +111,25 @@ impl<'a> Poller<'a> {
 impl Session<'_> {
     fn sweep(&mut self, targets: &LagTargets, prefix: &str, clock: &dyn Fn() -> Millis) -> Sweep {
         self.sweeps += 1;
-        let listed = self.roster.choose(&self.admin, targets, prefix, self.sweeps);
-        self.resting.mark(&self.admin, &mut self.roster);
-        self.roster.describe(&self.admin, &keep_alive_id(prefix), self.sweeps);
-        self.roster.find_unsupported(&self.admin, targets, self.sweeps);
-        let trouble = self.roster.read_commits(&self.admin, self.sweeps).and(listed).err();
-        self.keep_alive.review(&self.admin, targets, &self.roster);
+        let listed = self.watched.choose(&self.admin, targets, prefix, self.sweeps);
+        self.idle.mark(&self.admin, &mut self.watched);
+        self.watched.describe(&self.admin, &keep_alive_id(prefix), self.sweeps);
+        self.watched.find_unsupported(&self.admin, targets, self.sweeps);
+        let error = self.watched.read_commits(&self.admin, self.sweeps).and(listed).err();
+        self.keep_alive.update(&self.admin, targets, &self.watched);
 
-        let mut groups = self.outline(targets);
+        let mut groups = self.samples_with_commits(targets);
         let at = clock();
         self.add_offsets(&mut groups, targets.settings.kafka_exporter);
-        self.waiting.look(&targets.settings, at, &mut groups);
-        self.resting = Resting::among(&groups);
-        Sweep { sample: LagSample { at, groups, gone: Vec::new() }, trouble }
+        self.oldest_records.annotate(&targets.settings, at, &mut groups);
+        self.idle = IdleGroups::find(&groups);
+        Sweep { sample: LagSample { at, groups, gone: Vec::new() }, error }
     }
 
-    /// Each group with its partitions and commits, registered groups first.
-    fn outline(&mut self, targets: &LagTargets) -> Vec<GroupSample> {
+    /// Returns each group with its partitions and commits, registered groups first.
+    fn samples_with_commits(&mut self, targets: &LagTargets) -> Vec<GroupSample> {
         let mut groups: Vec<_> = self
-            .roster
+            .watched
             .groups
             .iter()
             .map(|(name, entry)| {
@@ -138,7 +138,7 @@ impl Session<'_> {
                     commits.as_ref().map(|it| topics_of(targets.queues.get(name), entry, it));
                 (name, entry, commits, topics.unwrap_or_default())
             })
-            // A group that consumes nothing is deleted, or has no lag to speak of.
+            // A group without topics has been deleted, or has no lag to report.
             .filter(|(name, entry, commits, topics)| {
                 !topics.is_empty()
                     || entry.unsupported
@@ -147,10 +147,10 @@ impl Session<'_> {
             })
             .collect();
         groups.sort_by_cached_key(|(name, ..)| !targets.queues.contains_key(*name));
-        let wanted = groups.iter().flat_map(|(.., topics)| topics.iter().take(GROUP_TOPICS));
-        self.catalog.refresh(&self.admin, &wanted.copied().collect(), self.sweeps);
+        let wanted = groups.iter().flat_map(|(.., topics)| topics.iter().take(MAX_GROUP_TOPICS));
+        self.topic_cache.refresh(&self.admin, &wanted.copied().collect(), self.sweeps);
 
-        let mut sweep_room = SWEEP_PARTITIONS;
+        let mut sweep_room = MAX_SWEEP_PARTITIONS;
         let samples = groups.into_iter().map(|(name, entry, commits, topics)| {
             if entry.unsupported {
                 return GroupSample { unsupported: true, ..GroupSample::new(name.clone()) };
@@ -163,27 +163,31 @@ impl Session<'_> {
                 members: membership.map(|it| it.members),
                 rebalancing: membership.is_some_and(|it| it.rebalancing),
                 standalone: membership.is_some_and(|it| it.standalone),
-                truncated: topics.len() > GROUP_TOPICS,
-                dropped: dropped.filter(|_| !names_topics).take(NAMED_DROPPED).cloned().collect(),
+                truncated: topics.len() > MAX_GROUP_TOPICS,
+                dropped: dropped
+                    .filter(|_| !names_topics)
+                    .take(MAX_NAMED_DROPPED)
+                    .cloned()
+                    .collect(),
                 offsets_at_risk: self.keep_alive.problem(name).cloned(),
                 ..GroupSample::new(name.clone())
             };
-            let settled = membership.filter(|it| it.members > 0 && !it.rebalancing);
-            let mut room = GROUP_PARTITIONS.min(sweep_room);
-            for name in topics.into_iter().take(GROUP_TOPICS) {
+            let stable_membership = membership.filter(|it| it.members > 0 && !it.rebalancing);
+            let mut room = MAX_GROUP_PARTITIONS.min(sweep_room);
+            for name in topics.into_iter().take(MAX_GROUP_TOPICS) {
                 let mut topic = TopicSample { topic: name.to_owned(), ..TopicSample::default() };
-                match self.catalog.get(name) {
+                match self.topic_cache.get(name) {
                     Err(cause) => {
                         (topic.error, topic.missing) = (Some(cause.to_owned()), is_missing(cause))
                     }
                     Ok(known) => {
                         let commits = commits.as_ref().ok().and_then(|commits| commits.get(name));
-                        let held = settled.map(|it| it.assigned.get(name));
+                        let assigned = stable_membership.map(|it| it.assigned.get(name));
                         let partitions =
                             (0..known.layout.partitions).map(|partition| PartitionSample {
                                 partition,
                                 committed: commits.and_then(|it| it.get(&partition)).copied(),
-                                unassigned: held
+                                unassigned: assigned
                                     .is_some_and(|it| it.is_none_or(|it| !it.contains(&partition))),
                                 ..PartitionSample::default()
                             });
@@ -204,63 +208,71 @@ impl Session<'_> {
         samples.collect()
     }
 
-    /// Asks about each partition once, however many groups consume it. Lag needs the log
-    /// start only where records wait, and `all_starts` has it read everywhere.
+    /// Adds the log offsets, reading each partition once however many groups consume it. The log
+    /// start is read only where records wait, unless `all_starts` is set.
     fn add_offsets(&mut self, groups: &mut [GroupSample], all_starts: bool) {
-        let mut uses = BTreeMap::<(&str, i32), Vec<&mut PartitionSample>>::new();
+        let mut samples_by_partition = BTreeMap::<(&str, i32), Vec<&mut PartitionSample>>::new();
         for topic in groups.iter_mut().flat_map(|group| &mut group.topics) {
             for partition in &mut topic.partitions {
-                uses.entry((&topic.topic, partition.partition)).or_default().push(partition);
+                samples_by_partition
+                    .entry((&topic.topic, partition.partition))
+                    .or_default()
+                    .push(partition);
             }
         }
         let mut errors = BTreeMap::new();
         let mut behind = (Vec::new(), Vec::new());
-        let places: Vec<_> = uses.keys().copied().collect();
-        for ((place, mut users), end) in
-            uses.into_iter().zip(self.admin.offsets(Edge::End, &places))
+        let partition_ids: Vec<_> = samples_by_partition.keys().copied().collect();
+        for ((partition_id, mut samples), end) in
+            samples_by_partition.into_iter().zip(self.admin.offsets(Edge::End, &partition_ids))
         {
             match end {
-                Ok(end) if !all_starts && users.iter().all(|user| user.committed >= Some(end)) => {
-                    users.iter_mut().for_each(|user| user.end = Some(end));
+                Ok(end)
+                    if !all_starts
+                        && samples.iter().all(|sample| sample.committed >= Some(end)) =>
+                {
+                    samples.iter_mut().for_each(|sample| sample.end = Some(end));
                 }
-                Ok(end) => behind.extend([(place, (users, end))]),
-                Err(cause) => drop(errors.insert(place.0.to_owned(), cause)),
+                Ok(end) => behind.extend([(partition_id, (samples, end))]),
+                Err(cause) => drop(errors.insert(partition_id.0.to_owned(), cause)),
             }
         }
 
-        let (places, behind) = behind;
-        let stables = self.admin.offsets(Edge::Stable, &places);
-        let starts = self.admin.offsets(Edge::Start, &places);
+        let (partition_ids, behind) = behind;
+        let stables = self.admin.offsets(Edge::Stable, &partition_ids);
+        let starts = self.admin.offsets(Edge::Start, &partition_ids);
         let edges = starts.into_iter().zip(stables).map(|(start, stable)| Ok((start?, stable?)));
-        for ((place, (users, end)), edges) in places.into_iter().zip(behind).zip(edges) {
+        for ((partition_id, (samples, end)), edges) in
+            partition_ids.into_iter().zip(behind).zip(edges)
+        {
             match edges {
-                Ok((start, stable)) => users.into_iter().for_each(|user| {
-                    (user.start, user.end) = (Some(start), Some(end));
-                    user.open = (stable < end).then_some(stable);
+                Ok((start, stable)) => samples.into_iter().for_each(|sample| {
+                    (sample.start, sample.end) = (Some(start), Some(end));
+                    sample.open = (stable < end).then_some(stable);
                 }),
-                Err(cause) => drop(errors.insert(place.0.to_owned(), cause)),
+                Err(cause) => drop(errors.insert(partition_id.0.to_owned(), cause)),
             }
         }
 
         for topic in groups.iter_mut().flat_map(|group| &mut group.topics) {
             if topic.partitions.iter().any(|partition| partition.end.is_none()) {
                 topic.error = errors.get(&topic.topic).cloned();
-                self.catalog.doubt(&topic.topic);
+                self.topic_cache.invalidate(&topic.topic);
             }
         }
     }
 }
 
-/// The client id with which Weir joins a group to renew its offsets.
+/// Returns the client id with which Weir joins a group to renew its offsets.
 fn keep_alive_id(prefix: &str) -> String {
     format!("{prefix}.keep-alive")
 }
 
-/// The registered topics, or else all that the group has commits or assignments for and has not
-/// dropped.
+/// Returns the registered topics. Without any, it returns the topics for which the group has
+/// commits or assignments, except the dropped ones.
 fn topics_of<'a>(
     registered: Option<&'a BTreeSet<String>>,
-    entry: &'a Entry,
+    entry: &'a WatchedGroup,
     commits: &'a Commits,
 ) -> BTreeSet<&'a str> {
     match registered.filter(|topics| !topics.is_empty()) {

@@ -1,4 +1,4 @@
-//! One target, ready to be called under its timeout.
+//! Prepares the call for one target, and runs it under its timeout.
 
 use std::time::Duration;
 
@@ -6,22 +6,24 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use super::http::Caller;
-use super::outcome::Outcome;
-use super::{Instances, Shared, health, kafka, postgres, redis, series};
+use super::context::{InstanceContext, ProberContext};
+use super::http::HttpClient;
+use super::outcome::ProbeOutcome;
+use super::{health, kafka, postgres, prometheus, redis};
 use crate::domain::probe::{Address, Dependency, ProbeTarget, http_url};
 use crate::events::{DependencyStatus, GaugeName, Span};
 
 pub struct Check<'a> {
-    /// A target that cannot be called keeps giving the reason, so that it does not go stale.
-    call: Result<Call<'a>, Outcome>,
+    /// The call, or why there is none. The reason is reported in every round, so that it does not
+    /// go stale.
+    call: Result<Call<'a>, ProbeOutcome>,
     timeout: Span,
     slow: Option<Span>,
 }
 
 enum Call<'a> {
-    Health(&'a Caller, Url),
-    Metrics(&'a Caller, Url, &'a [GaugeName]),
+    Health(&'a HttpClient, Url),
+    Metrics(&'a HttpClient, Url, &'a [GaugeName]),
     Tcp(String),
     Redis(Url),
     Postgres(Box<postgres::Server>),
@@ -29,25 +31,29 @@ enum Call<'a> {
 }
 
 impl<'a> Check<'a> {
-    pub fn new(target: &ProbeTarget, shared: &'a Shared, instances: &'a Instances) -> Self {
-        let Instances { settings, guarded } = instances;
-        let caller = |trusted: bool| if trusted { &shared.trusted } else { guarded };
+    pub fn new(
+        target: &ProbeTarget,
+        context: &'a ProberContext,
+        instances: &'a InstanceContext,
+    ) -> Self {
+        let InstanceContext { settings, guarded } = instances;
+        let client = |trusted: bool| if trusted { &context.trusted } else { guarded };
         let call = match target {
             ProbeTarget::Dependency(dependency) => {
-                let call = Call::to(dependency, shared);
+                let call = Call::to(dependency, context);
                 return Self { call, timeout: dependency.timeout, slow: dependency.slow };
             }
             ProbeTarget::Health { url, trusted, .. } => {
-                http_url(url).map(|url| Call::Health(caller(*trusted), url))
+                http_url(url).map(|url| Call::Health(client(*trusted), url))
             }
             ProbeTarget::Metrics { url, trusted, .. } => {
-                http_url(url).map(|url| Call::Metrics(caller(*trusted), url, &settings.gauges))
+                http_url(url).map(|url| Call::Metrics(client(*trusted), url, &settings.gauges))
             }
         };
-        Self { call: call.map_err(Outcome::from), timeout: settings.timeout, slow: None }
+        Self { call: call.map_err(ProbeOutcome::from), timeout: settings.timeout, slow: None }
     }
 
-    pub async fn run(&self) -> Outcome {
+    pub async fn run(&self) -> ProbeOutcome {
         let call = match &self.call {
             Ok(call) => call,
             Err(reason) => return reason.clone(),
@@ -56,7 +62,7 @@ impl<'a> Check<'a> {
         let mut answer = match timeout(self.timeout.duration() + call.grace(), call.make()).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(failure)) => return failure,
-            Err(_) => return Outcome::down(format!("no answer within {}", self.timeout)),
+            Err(_) => return ProbeOutcome::down(format!("no answer within {}", self.timeout)),
         };
         let latency = *answer.latency.get_or_insert(start.elapsed());
         if let Some(slow) = self.slow.filter(|slow| latency > slow.duration())
@@ -70,35 +76,36 @@ impl<'a> Check<'a> {
 }
 
 impl<'a> Call<'a> {
-    fn to(dependency: &Dependency, shared: &'a Shared) -> Result<Self, Outcome> {
+    fn to(dependency: &Dependency, context: &'a ProberContext) -> Result<Self, ProbeOutcome> {
         Ok(match dependency.address()? {
-            Address::Http(url) => Self::Health(&shared.trusted, url),
+            Address::Http(url) => Self::Health(&context.trusted, url),
             Address::Tcp(address) => Self::Tcp(address),
             Address::Redis(url) => Self::Redis(url),
             Address::Postgres(url) => {
-                Self::Postgres(Box::new(postgres::Server::new(url).map_err(Outcome::unknown)?))
+                Self::Postgres(Box::new(postgres::Server::new(url).map_err(ProbeOutcome::unknown)?))
             }
             Address::Kafka(brokers) => {
-                let cluster = kafka::cluster_of(&brokers, &shared.cluster);
+                let cluster = kafka::cluster_of(&brokers, &context.cluster);
                 let brokers = kafka::Brokers::new(cluster, dependency.timeout.duration());
-                Self::Kafka(brokers.map_err(Outcome::unknown)?)
+                Self::Kafka(brokers.map_err(ProbeOutcome::unknown)?)
             }
         })
     }
 
-    /// librdkafka keeps the timeout itself, and knows the cause only after it.
+    /// Returns the extra time beyond the timeout. librdkafka enforces the timeout itself, and knows
+    /// the cause only after it.
     fn grace(&self) -> Duration {
         if matches!(self, Self::Kafka(_)) { Duration::from_secs(1) } else { Duration::ZERO }
     }
 
-    /// `Ok` is an answer of any kind, and so has a latency.
-    async fn make(&self) -> Result<Outcome, Outcome> {
+    /// Makes the call. `Ok` means that the target responded in any way, so there is a latency.
+    async fn make(&self) -> Result<ProbeOutcome, ProbeOutcome> {
         match self {
-            Self::Health(caller, url) => health::check(caller, url).await,
-            Self::Metrics(caller, url, names) => series::scrape(caller, url, names).await,
+            Self::Health(client, url) => health::check(client, url).await,
+            Self::Metrics(client, url, names) => prometheus::scrape(client, url, names).await,
             Self::Tcp(address) => match TcpStream::connect(address).await {
-                Ok(_) => Ok(Outcome::up()),
-                Err(error) => Err(Outcome::failed(&error)),
+                Ok(_) => Ok(ProbeOutcome::up()),
+                Err(error) => Err(ProbeOutcome::failed(&error)),
             },
             Self::Redis(url) => redis::ping(url).await,
             Self::Postgres(server) => server.select_one().await,

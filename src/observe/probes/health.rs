@@ -1,4 +1,5 @@
-//! Health URLs: a Spring actuator body where there is one, and otherwise the status code.
+//! Probes a health URL. It uses a Spring Actuator body if there is one, and otherwise the status
+//! code.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -6,29 +7,29 @@ use reqwest::StatusCode;
 use serde_json::Value;
 use url::Url;
 
-use super::http::{self, Caller};
-use super::outcome::Outcome;
+use super::http::{self, HttpClient};
+use super::outcome::ProbeOutcome;
 use crate::events::DependencyStatus::{self, Down, Up};
 use crate::events::{DependencyName, limits};
 
-/// A longer body is not read, and the status code decides.
-pub const BODY_BYTES: usize = 256 * 1024;
-/// Components that describe the application itself.
-const NO_DEPENDENCIES: [&str; 4] = ["ping", "livenessState", "readinessState", "refreshScope"];
+/// A longer body is ignored, and the status code decides.
+pub const MAX_BODY_BYTES: usize = 256 * 1024;
+/// These components describe the application itself, and not a dependency.
+const IGNORED_COMPONENTS: [&str; 4] = ["ping", "livenessState", "readinessState", "refreshScope"];
 
-pub async fn check(caller: &Caller, url: &Url) -> Result<Outcome, Outcome> {
-    let mut response = caller.get(url, "application/json, */*;q=0.5").await?;
+pub async fn check(client: &HttpClient, url: &Url) -> Result<ProbeOutcome, ProbeOutcome> {
+    let mut response = client.get(url, "application/json, */*;q=0.5").await?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(http::failed)? {
-        if body.len() + chunk.len() > BODY_BYTES {
-            return Ok(http::by_code(response.status()));
+        if body.len() + chunk.len() > MAX_BODY_BYTES {
+            return Ok(http::outcome_of_status(response.status()));
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(judge(response.status(), &serde_json::from_slice(&body).unwrap_or_default()))
+    Ok(interpret(response.status(), &serde_json::from_slice(&body).unwrap_or_default()))
 }
 
-fn judge(code: StatusCode, body: &Value) -> Outcome {
+fn interpret(code: StatusCode, body: &Value) -> ProbeOutcome {
     let components = components(body);
     let outcome = match status_of(body) {
         // The body can make a good code worse, but not a bad code better.
@@ -36,18 +37,19 @@ fn judge(code: StatusCode, body: &Value) -> Outcome {
             let down = components.iter().filter(|(_, status)| **status == Down);
             let down = down.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
             let colon = if down.is_empty() { "" } else { ": " };
-            Outcome::because(status, format!("reports {status}{colon}{down}"))
+            ProbeOutcome::with_detail(status, format!("reports {status}{colon}{down}"))
         }
-        _ => http::by_code(code),
+        _ => http::outcome_of_status(code),
     };
-    Outcome { components, ..outcome }
+    ProbeOutcome { components, ..outcome }
 }
 
 fn status_of(node: &Value) -> Option<DependencyStatus> {
     node["status"].as_str()?.parse().ok()
 }
 
-/// Breadth first, so that the limit cuts the deepest ones.
+/// Flattens the nested components. The walk is breadth first, so that the limit drops the deepest
+/// ones.
 fn components(body: &Value) -> BTreeMap<DependencyName, DependencyStatus> {
     let mut found = BTreeMap::new();
     let mut parents = VecDeque::from([(String::new(), body)]);
@@ -56,7 +58,7 @@ fn components(body: &Value) -> BTreeMap<DependencyName, DependencyStatus> {
             if found.len() == limits::DEPENDENCIES {
                 return found;
             }
-            if !NO_DEPENDENCIES.contains(&key.as_str())
+            if !IGNORED_COMPONENTS.contains(&key.as_str())
                 && let Ok(name) = format!("{prefix}{key}").parse::<DependencyName>()
             {
                 parents.push_back((format!("{name}/"), node));

@@ -1,7 +1,7 @@
-//! HTTP calls, and the guard that keeps a registration's URL within `probes.allow`.
+//! Makes HTTP calls, and keeps the URL of a registration within `probes.allow`.
 //!
-//! A name is resolved once for each call, and only its allowed addresses reach the connector. An
-//! IP literal meets no resolver, so it is checked in the parsed URL that the client is given.
+//! A name is resolved once for each call, and only its allowed addresses reach the connector. An IP
+//! literal bypasses the resolver, so it is checked in the parsed URL that the client is given.
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
@@ -13,61 +13,63 @@ use reqwest::{Client, Response, StatusCode, redirect};
 use tokio::sync::Semaphore;
 use url::{Host, Url};
 
-use super::outcome::{NotCalled, Outcome};
+use super::outcome::{NotCalled, ProbeOutcome};
 use crate::events::DependencyStatus;
 
-/// A lookup cannot be cancelled, so a dead name server could fill tokio's 512 blocking threads.
-const LOOKUPS: usize = 192;
+/// The most concurrent DNS lookups. A lookup cannot be cancelled, so a dead name server could
+/// otherwise fill tokio's 512 blocking threads.
+const MAX_LOOKUPS: usize = 192;
 
-pub struct Caller {
+pub struct HttpClient {
     guard: Guard,
     client: reqwest::Result<Client>,
 }
 
-impl Caller {
-    /// Without `allow`, any address may be called.
+impl HttpClient {
+    /// Creates a client that calls only the networks in `allow`. `None` allows any address.
     pub fn new(allow: Option<&[IpNet]>) -> Self {
-        let guard = Guard { allow: allow.map(Arc::from), lookups: Semaphore::new(LOOKUPS).into() };
+        let guard =
+            Guard { allow: allow.map(Arc::from), lookups: Semaphore::new(MAX_LOOKUPS).into() };
         let client = Client::builder()
             .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
             .dns_resolver(guard.clone())
             .redirect(redirect::Policy::none())
             .no_proxy()
-            // A kept connection would cost an open file for each instance.
+            // A pooled connection would cost an open file for each instance.
             .pool_max_idle_per_host(0)
             .build();
         Self { guard, client }
     }
 
-    pub async fn get(&self, url: &Url, accept: &str) -> Result<Response, Outcome> {
+    pub async fn get(&self, url: &Url, accept: &str) -> Result<Response, ProbeOutcome> {
         let literal = match url.host() {
             Some(Host::Ipv4(ip)) => Some(IpAddr::from(ip)),
             Some(Host::Ipv6(ip)) => Some(IpAddr::from(ip)),
             Some(Host::Domain(_)) | None => None,
         };
         if let Some(ip) = literal.filter(|ip| !self.guard.permits(*ip)) {
-            return Err(Outcome::unknown(outside(ip)));
+            return Err(ProbeOutcome::unknown(outside_allow(ip)));
         }
-        let client = self.client.as_ref().map_err(Outcome::unknown)?;
+        let client = self.client.as_ref().map_err(ProbeOutcome::unknown)?;
         let request = client.get(url.clone()).header(ACCEPT, accept).header(CONNECTION, "close");
         request.send().await.map_err(failed)
     }
 }
 
-pub fn failed(error: reqwest::Error) -> Outcome {
-    Outcome::failed(&error.without_url())
+pub fn failed(error: reqwest::Error) -> ProbeOutcome {
+    ProbeOutcome::failed(&error.without_url())
 }
 
-/// What a status code says by itself.
-pub fn by_code(code: StatusCode) -> Outcome {
+/// Returns the outcome that a status code implies on its own.
+pub fn outcome_of_status(code: StatusCode) -> ProbeOutcome {
     let (status, hint) = match code.as_u16() {
-        200..=299 => return Outcome::up(),
+        200..=299 => return ProbeOutcome::up(),
         300..=399 => (DependencyStatus::Down, ": redirects are not followed; give the final URL"),
         401 | 403 => (DependencyStatus::Unknown, ": let Weir read this URL"),
         429 => (DependencyStatus::Overloaded, ""),
         _ => (DependencyStatus::Down, ""),
     };
-    Outcome::because(status, format!("HTTP {}{hint}", code.as_u16()))
+    ProbeOutcome::with_detail(status, format!("HTTP {}{hint}", code.as_u16()))
 }
 
 #[derive(Clone)]
@@ -88,24 +90,26 @@ impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();
         Box::pin(async move {
-            let slot = guard.lookups.clone().try_acquire_owned().map_err(|_| {
-                NotCalled(format!("{LOOKUPS} name lookups are unanswered; check the name server"))
+            let permit = guard.lookups.clone().try_acquire_owned().map_err(|_| {
+                NotCalled(format!(
+                    "{MAX_LOOKUPS} name lookups are unanswered; check the name server"
+                ))
             })?;
             let lookup = tokio::task::spawn_blocking(move || {
-                let _slot = slot;
+                let _permit = permit;
                 (name.as_str(), 0).to_socket_addrs()
             });
             let (allowed, refused): (Vec<SocketAddr>, Vec<SocketAddr>) =
                 lookup.await??.partition(|address| guard.permits(address.ip()));
             match refused.first() {
-                Some(address) if allowed.is_empty() => Err(outside(address.ip()).into()),
+                Some(address) if allowed.is_empty() => Err(outside_allow(address.ip()).into()),
                 _ => Ok(Box::new(allowed.into_iter()) as Addrs),
             }
         })
     }
 }
 
-fn outside(ip: IpAddr) -> NotCalled {
+fn outside_allow(ip: IpAddr) -> NotCalled {
     NotCalled(format!(
         "not called: {} is outside probes.allow; list its network there to have it probed",
         ip.to_canonical()

@@ -1,6 +1,6 @@
-//! Kafka: a metadata request, from a thread of its own because librdkafka's calls block.
+//! Probes Kafka with a metadata request. It uses its own thread, because librdkafka's calls block.
 //!
-//! A client costs threads and a login, so it is kept while it works. After a failure the next
+//! A client costs threads and a login, so it is reused while it works. After a failure, the next
 //! probe starts from the listed brokers again.
 
 use std::io;
@@ -13,16 +13,17 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use tokio::sync::{mpsc, oneshot};
 
-use super::outcome::Outcome;
+use super::outcome::ProbeOutcome;
 use crate::domain::probe::Address;
 use crate::kafka::{Cluster, Logged};
 
-/// Asking for one topic keeps the answer small. It need not exist, or be visible to us.
+/// Asking for one topic keeps the response small. The topic need not exist or be visible to Weir.
 const TOPIC: &str = "__consumer_offsets";
-/// For the errors and log lines that librdkafka has queued.
-const DRAIN: Duration = Duration::from_millis(10);
+/// How long to poll for the errors and log lines that librdkafka has queued.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(10);
 
-/// Weir's own properties, which hold its credentials, go only to Weir's own brokers.
+/// Returns the client settings for `brokers`. Weir's own properties contain its credentials, so
+/// they are used only for Weir's own brokers.
 pub fn cluster_of(brokers: &[String], own: &Cluster) -> Cluster {
     match Address::kafka(&own.brokers) {
         Ok(Address::Kafka(ours)) if ours == brokers => own.clone(),
@@ -30,9 +31,9 @@ pub fn cluster_of(brokers: &[String], own: &Cluster) -> Cluster {
     }
 }
 
-type Reply = oneshot::Sender<Result<Outcome, Outcome>>;
+type Reply = oneshot::Sender<Result<ProbeOutcome, ProbeOutcome>>;
 
-/// The thread ends when this is dropped, after the request that it may be waiting for.
+/// A handle to the probing thread. Dropping it ends the thread after any request in progress.
 pub struct Brokers(mpsc::Sender<Reply>);
 
 impl Brokers {
@@ -43,48 +44,51 @@ impl Brokers {
         Ok(Self(sender))
     }
 
-    pub async fn metadata(&self) -> Result<Outcome, Outcome> {
+    pub async fn metadata(&self) -> Result<ProbeOutcome, ProbeOutcome> {
         let (reply, answer) = oneshot::channel();
         // If the thread is gone, so is `reply`, which the next line reports.
         _ = self.0.send(reply).await;
-        answer.await.map_err(|_| Outcome::unknown("the thread of this probe has ended"))?
+        answer.await.map_err(|_| ProbeOutcome::unknown("the thread of this probe has ended"))?
     }
 }
 
 fn serve(cluster: &Cluster, timeout: Duration, mut requests: mpsc::Receiver<Reply>) {
     let mut config = cluster.config("weir-probe", &[]);
     config.set("allow.auto.create.topics", "false");
-    let mut kept: Option<BaseProducer<LastError>> = None;
+    let mut cached: Option<BaseProducer<ErrorRecorder>> = None;
     while let Some(reply) = requests.blocking_recv() {
         if reply.is_closed() {
             continue;
         }
         let client =
-            kept.take().map_or_else(|| config.create_with_context(LastError::default()), Ok);
+            cached.take().map_or_else(|| config.create_with_context(ErrorRecorder::default()), Ok);
         let Ok(client) = client else {
             // The error would quote the value of the property.
-            _ = reply.send(Err(Outcome::unknown("librdkafka rejects the Kafka properties")));
+            _ = reply.send(Err(ProbeOutcome::unknown("librdkafka rejects the Kafka properties")));
             continue;
         };
         let start = Instant::now();
         let answer = client.client().fetch_metadata(Some(TOPIC), timeout).map(|_| start.elapsed());
-        client.poll(DRAIN);
+        client.poll(DRAIN_TIMEOUT);
         let cause = client.context().0.lock().ok().and_then(|mut last| last.take());
         match answer {
             Ok(latency) => {
-                _ = reply.send(Ok(Outcome { latency: Some(latency), ..Outcome::up() }));
-                kept = Some(client);
+                _ = reply.send(Ok(ProbeOutcome { latency: Some(latency), ..ProbeOutcome::up() }));
+                cached = Some(client);
             }
-            Err(error) => _ = reply.send(Err(cause.unwrap_or_else(|| Outcome::failed(&error)))),
+            Err(error) => {
+                _ = reply.send(Err(cause.unwrap_or_else(|| ProbeOutcome::failed(&error))))
+            }
         }
     }
 }
 
-/// A failed request says only "transport failure". The cause comes as an event.
+/// Records librdkafka's last error event. A failed request says only "transport failure", and the
+/// event has the cause.
 #[derive(Default)]
-struct LastError(Mutex<Option<Outcome>>);
+struct ErrorRecorder(Mutex<Option<ProbeOutcome>>);
 
-impl ClientContext for LastError {
+impl ClientContext for ErrorRecorder {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         Logged.log(level, facility, message);
     }
@@ -92,8 +96,8 @@ impl ClientContext for LastError {
     fn error(&self, error: KafkaError, reason: &str) {
         let cause = match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::AllBrokersDown) => return,
-            Some(RDKafkaErrorCode::Authentication) => Outcome::unknown(reason),
-            _ => Outcome::down(reason),
+            Some(RDKafkaErrorCode::Authentication) => ProbeOutcome::unknown(reason),
+            _ => ProbeOutcome::down(reason),
         };
         if let Ok(mut last) = self.0.lock() {
             *last = Some(cause);
@@ -101,7 +105,7 @@ impl ClientContext for LastError {
     }
 }
 
-impl ProducerContext for LastError {
+impl ProducerContext for ErrorRecorder {
     type DeliveryOpaque = ();
 
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}

@@ -8,12 +8,12 @@ use std::time::Duration;
 use crate::domain::probe::{ProbeResult, ProbeSubject};
 use crate::events::{DependencyName, DependencyStatus, GaugeName, Invalid, Millis};
 
-const DETAIL_BYTES: usize = 300;
-/// ENFILE and EMFILE, for which `io::ErrorKind` has no name.
+const MAX_DETAIL_BYTES: usize = 300;
+/// The codes ENFILE and EMFILE, for which `io::ErrorKind` has no variant.
 const OUT_OF_FILES: [i32; 2] = [23, 24];
 
 #[derive(Clone, Debug, Default)]
-pub struct Outcome {
+pub struct ProbeOutcome {
     pub status: DependencyStatus,
     pub latency: Option<Duration>,
     pub detail: Option<String>,
@@ -26,25 +26,26 @@ pub struct Outcome {
 #[error("{0}")]
 pub struct NotCalled(pub String);
 
-impl Outcome {
+impl ProbeOutcome {
     pub fn up() -> Self {
         Self { status: DependencyStatus::Up, ..Self::default() }
     }
 
     pub fn down(detail: impl ToString) -> Self {
-        Self::because(DependencyStatus::Down, detail)
+        Self::with_detail(DependencyStatus::Down, detail)
     }
 
-    /// For trouble on Weir's side, which must not pause anybody.
+    /// Returns an outcome for a failure on Weir's side, which must not pause any service.
     pub fn unknown(detail: impl ToString) -> Self {
-        Self::because(DependencyStatus::Unknown, detail)
+        Self::with_detail(DependencyStatus::Unknown, detail)
     }
 
-    pub fn because(status: DependencyStatus, detail: impl ToString) -> Self {
+    pub fn with_detail(status: DependencyStatus, detail: impl ToString) -> Self {
         Self { status, detail: Some(detail.to_string()), ..Self::default() }
     }
 
-    /// Keeps only the root cause: the layers above it say little, and may quote the URL.
+    /// Returns the outcome for an error. Only the root cause is kept, since the outer errors say
+    /// little and may quote the URL.
     pub fn failed(error: &(dyn Error + 'static)) -> Self {
         let root = std::iter::successors(Some(error), |&error| error.source()).last();
         let root = root.unwrap_or(error);
@@ -57,7 +58,7 @@ impl Outcome {
 
     pub fn into_result(self, subject: ProbeSubject, at: Millis) -> ProbeResult {
         let short = |text: String| {
-            crate::events::limits::ellipsize(text, DETAIL_BYTES).replace(char::is_control, " ")
+            crate::events::limits::ellipsize(text, MAX_DETAIL_BYTES).replace(char::is_control, " ")
         };
         ProbeResult {
             subject,
@@ -71,7 +72,7 @@ impl Outcome {
     }
 }
 
-impl From<Invalid> for Outcome {
+impl From<Invalid> for ProbeOutcome {
     fn from(cause: Invalid) -> Self {
         Self::unknown(cause)
     }

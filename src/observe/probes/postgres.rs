@@ -1,4 +1,4 @@
-//! PostgreSQL: `SELECT 1` on a new connection, with TLS as libpq reads `sslmode`.
+//! Probes PostgreSQL with `SELECT 1` on a new connection. `sslmode` means the same as in libpq.
 
 use anyhow::{Context, anyhow};
 use native_tls::{Certificate, TlsConnector};
@@ -7,7 +7,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use url::Url;
 
-use super::outcome::Outcome;
+use super::outcome::ProbeOutcome;
 
 /// The class of SQLSTATE codes for a refused login.
 const INVALID_AUTHORIZATION: &str = "28";
@@ -19,7 +19,7 @@ pub struct Server {
 
 impl Server {
     pub fn new(mut url: Url) -> anyhow::Result<Self> {
-        // tokio-postgres knows neither root certificates nor the modes that verify.
+        // tokio-postgres supports neither root certificates nor the modes that verify.
         let mode = take_parameter(&mut url, "sslmode").unwrap_or_else(|| "prefer".to_owned());
         let roots = take_parameter(&mut url, "sslrootcert");
         let mut config: Config = url.as_str().parse().map_err(|error| {
@@ -47,25 +47,26 @@ impl Server {
         Ok(Self { config, tls: MakeTlsConnector::new(tls.build()?) })
     }
 
-    pub async fn select_one(&self) -> Result<Outcome, Outcome> {
+    pub async fn select_one(&self) -> Result<ProbeOutcome, ProbeOutcome> {
         let (client, connection) = self.config.connect(self.tls.clone()).await.map_err(failed)?;
-        // Dropping the client makes the connection take its leave, which keeps the server's log clean.
+        // Dropping the client closes the connection properly, which keeps the server's log clean.
         let query = async move { client.simple_query("SELECT 1").await };
         match tokio::join!(query, connection) {
-            (Ok(_), _) => Ok(Outcome::up()),
+            (Ok(_), _) => Ok(ProbeOutcome::up()),
             (Err(_), Err(error)) | (Err(error), Ok(())) => Err(failed(error)),
         }
     }
 }
 
-fn failed(error: tokio_postgres::Error) -> Outcome {
-    let failure = Outcome::failed(&error);
+fn failed(error: tokio_postgres::Error) -> ProbeOutcome {
+    let failure = ProbeOutcome::failed(&error);
     let is_login = error.code().is_some_and(|code| code.code().starts_with(INVALID_AUTHORIZATION))
         || failure.detail.as_deref() == Some("password missing");
-    if is_login { Outcome::unknown(failure.detail.unwrap_or_default()) } else { failure }
+    if is_login { ProbeOutcome::unknown(failure.detail.unwrap_or_default()) } else { failure }
 }
 
-/// Leaves the other parameters as typed: encoding them anew would turn a space into `+`.
+/// Removes a query parameter and returns its value. The others stay as typed, since encoding them
+/// again would turn a space into `+`.
 fn take_parameter(url: &mut Url, name: &str) -> Option<String> {
     let value = url.query_pairs().find(|(key, _)| key == name)?.1.into_owned();
     let others = url.query()?.split('&').filter(|pair| pair.split('=').next() != Some(name));

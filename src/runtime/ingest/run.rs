@@ -205,7 +205,7 @@ impl<L: Ingest> IngestLoop<'_, L> {
             Err(error) => self.outbox.reject(from, at, &error, value),
         };
         match frame {
-            Frame::Held(schema) => return source.hold(record.offset(), schema, self.reader),
+            Frame::Pending(schema) => return source.hold(record.offset(), schema, self.reader),
             Frame::Invalid(error) => take(Err(error), bytes),
             Frame::Avro(datum) => take(Ok(Payload::Avro(&datum)), bytes),
             // The configuration may be larger than a record from outside.

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use super::super::batches::split;
-use super::super::sweep::GROUP_PARTITIONS;
+use super::super::sweep::MAX_GROUP_PARTITIONS;
 use crate::domain::lag::{GroupSample, Lag, LagSample, LagSettings, PartitionSample, TopicSample};
 
-/// A group at the limit, with the longest names and very large figures.
+/// Returns a group at the limit, with the longest names and very large offsets.
 fn largest(name: &str, step: i64) -> GroupSample {
     let far = i64::MAX / 8;
     let partition = |partition| PartitionSample {
@@ -24,7 +24,7 @@ fn largest(name: &str, step: i64) -> GroupSample {
         topics: vec![TopicSample {
             topic: "t".repeat(249),
             retention_ms: Some(i64::MAX),
-            partitions: (0..GROUP_PARTITIONS as i32).map(partition).collect(),
+            partitions: (0..MAX_GROUP_PARTITIONS as i32).map(partition).collect(),
             ..TopicSample::default()
         }],
         ..GroupSample::new(name.parse().unwrap())

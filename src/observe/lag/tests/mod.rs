@@ -1,8 +1,8 @@
-//! The poller on the real broker, with its samples fed to the pure code.
+//! Tests of the poller against a real broker, with its samples fed to `domain::lag`.
 
+mod fixture;
 mod limits;
 mod outage;
-mod rig;
 mod seed;
 mod situations;
 mod watching;

@@ -8,7 +8,7 @@ use rdkafka::consumer::BaseConsumer;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use tempfile::TempDir;
 
-use super::rig::{Watch, by_pattern, commit};
+use super::fixture::{RunningPoller, by_pattern, commit};
 use crate::events::GroupStatus::Unknown;
 use weir_testkit::kafka::block_on;
 use weir_testkit::{TIMEOUT, now_ms};
@@ -59,7 +59,7 @@ fn figures_are_unknown_through_an_outage_and_return_after_it() {
         |offset| commit(&config.create::<BaseConsumer>().unwrap(), "orders.new", &[offset]);
     produce();
     commit(1);
-    let mut watch = Watch::on(brokers.to_owned(), "weir", by_pattern("ord*".to_owned()));
+    let mut watch = RunningPoller::on(brokers.to_owned(), "weir", by_pattern("ord*".to_owned()));
     watch.until("orders", |it| it.lag == Some(0));
 
     stack.run(&["stop", "kafka"]);

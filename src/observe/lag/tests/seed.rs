@@ -1,4 +1,4 @@
-//! Makes and removes groups by the thousand, which a client for each could not.
+//! Creates and removes thousands of groups, which would take too long with one client for each.
 
 use rdkafka::admin::AdminOptions;
 
@@ -7,7 +7,7 @@ use crate::kafka::admin::Admin;
 use weir_testkit::kafka::{admin, block_on, brokers};
 use weir_testkit::wait_until;
 
-/// Has each group commit `offset` on the first `partitions` of its topic.
+/// Commits `offset` for each group on the first `partitions` partitions of its topic.
 pub fn commit_all<'a>(
     groups: impl Iterator<Item = (&'a str, &'a str)>,
     partitions: i32,

@@ -6,7 +6,7 @@ use rdkafka::admin::AdminOptions;
 use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::rig::{Queue, WINDOW, Watch, by_pattern, holds_partitions};
+use super::fixture::{Queue, RunningPoller, WINDOW, by_pattern, has_assignment};
 use crate::events::GroupStatus::{Growing, Ok, Paused, Rewound, Stalled, Stopped};
 use weir_testkit::kafka::{admin, block_on, create_topic, delete_topic};
 use weir_testkit::{TIMEOUT, now_ms, wait_until};
@@ -74,8 +74,8 @@ fn a_partition_without_a_commit_counts_from_the_log_start() {
     queue.produce(0, 5);
     queue.produce(1, 10);
     delete_before(&queue, 1, 6);
-    queue.commit(&queue.outsider(), &[5]);
-    let mut watch = Watch::new(by_pattern(queue.group.to_string()));
+    queue.commit(&queue.standalone_consumer(), &[5]);
+    let mut watch = RunningPoller::new(by_pattern(queue.group.to_string()));
     let figures = watch.until(&queue.group, |it| it.lag.is_some());
     assert_eq!(
         (figures.lag, figures.lost, figures.partitions[1].committed),
@@ -151,11 +151,11 @@ fn a_quiet_topic_is_judged_by_how_long_work_has_waited() {
     watch.throughout(&queue.group, |it| it.status == Ok);
 
     queue.produce(0, 1);
-    let waiting = watch.until_any(&queue.group, |it| it.lag == Some(1));
-    assert_eq!(waiting.status, Ok);
+    let oldest_records = watch.until_any(&queue.group, |it| it.lag == Some(1));
+    assert_eq!(oldest_records.status, Ok);
     let stalled = watch.until(&queue.group, |it| it.status != Ok);
     assert_eq!((stalled.status, stalled.drain_ms), (Stalled, None));
-    assert!(stalled.at - waiting.at >= WINDOW && stalled.age_ms >= Some(WINDOW as u64));
+    assert!(stalled.at - oldest_records.at >= WINDOW && stalled.age_ms >= Some(WINDOW as u64));
     queue.commit(&member, &[2]);
     watch.until(&queue.group, |it| it.status == Ok);
 }
@@ -194,7 +194,7 @@ fn a_backlog_from_before_the_first_sweep_is_dated_by_its_oldest_record() {
     for hours in [3, 2, 1] {
         queue.produce_at(0, 2, start - hours * HOUR);
     }
-    queue.commit(&queue.outsider(), &[2]);
+    queue.commit(&queue.standalone_consumer(), &[2]);
     // Until the record is read, its age is at most a lower bound.
     let figures = queue
         .watch()
@@ -205,7 +205,7 @@ fn a_backlog_from_before_the_first_sweep_is_dated_by_its_oldest_record() {
 }
 
 #[test]
-fn a_wrong_producer_clock_does_not_make_the_age() {
+fn a_wrong_producer_clock_does_not_affect_the_age() {
     let queue = Queue::new(2);
     let mut watch = queue.watch();
     let before = watch.until(&queue.group, |it| it.lag == Some(0)).at;
@@ -220,7 +220,7 @@ fn a_wrong_producer_clock_does_not_make_the_age() {
 fn a_reset_is_a_rewind_and_restarts_the_rate() {
     let queue = Queue::new(1);
     queue.produce(0, 100);
-    let consumer = queue.outsider();
+    let consumer = queue.standalone_consumer();
     queue.commit(&consumer, &[10]);
     let mut watch = queue.watch();
     watch.until(&queue.group, |it| it.consume_rate.is_some());
@@ -237,7 +237,7 @@ fn a_reset_is_a_rewind_and_restarts_the_rate() {
 fn a_recreated_topic_starts_without_history() {
     let queue = Queue::new(1);
     queue.produce_at(0, 50, now_ms() - HOUR);
-    queue.commit(&queue.outsider(), &[40]);
+    queue.commit(&queue.standalone_consumer(), &[40]);
     let mut watch = queue.watch();
     watch.until(&queue.group, |it| it.age_ms >= Some(HOUR as u64));
 
@@ -247,18 +247,18 @@ fn a_recreated_topic_starts_without_history() {
     create_topic(&queue.topic, 2, &[]);
     let queue = queue.reconnected();
     queue.produce(0, 60);
-    queue.commit(&queue.outsider(), &[5]);
+    queue.commit(&queue.standalone_consumer(), &[5]);
     let figures = watch.until(&queue.group, |it| it.lag == Some(55) && it.age_ms.is_some());
     assert_ne!(figures.status, Rewound);
     assert!(figures.age_ms < Some(HOUR as u64) && figures.partitions.len() == 2, "{figures:?}");
 }
 
 #[test]
-fn a_deleted_group_goes() {
+fn a_deleted_group_is_withdrawn() {
     let queue = Queue::new(1);
     queue.produce(0, 5);
-    queue.commit(&queue.outsider(), &[1]);
-    let mut watch = Watch::new(by_pattern(format!("{}*", queue.group)));
+    queue.commit(&queue.standalone_consumer(), &[1]);
+    let mut watch = RunningPoller::new(by_pattern(format!("{}*", queue.group)));
     watch.until(&queue.group, |it| it.lag == Some(4));
     let deleted = block_on(admin().delete_groups(&[&queue.group], &AdminOptions::new()));
     deleted.unwrap().remove(0).unwrap();
@@ -283,10 +283,10 @@ fn lag_is_still_reported_when_every_consumer_is_gone() {
 fn a_kip_848_group_has_its_members_and_verdicts() {
     let queue = Queue::new(2);
     queue.produce(0, 5);
-    queue.commit(&queue.outsider(), &[0]);
+    queue.commit(&queue.standalone_consumer(), &[0]);
     let members = [queue.subscriber("consumer"), queue.subscriber("consumer")];
-    wait_until("two assignments", || members.iter().filter(|it| holds_partitions(it)).count() == 2);
-    let mut watch = Watch::new(by_pattern(queue.group.to_string()));
+    wait_until("two assignments", || members.iter().filter(|it| has_assignment(it)).count() == 2);
+    let mut watch = RunningPoller::new(by_pattern(queue.group.to_string()));
     let figures = watch.until(&queue.group, |it| it.status == Stalled);
     assert_eq!((figures.members, figures.lag), (Some(2), Some(5)));
 
@@ -302,7 +302,7 @@ fn a_consumer_slower_than_its_input_is_growing() {
     let member = queue.member();
     let mut targets = queue.targets();
     targets.settings.window = "3s".parse().unwrap();
-    let mut watch = Watch::new(targets);
+    let mut watch = RunningPoller::new(targets);
     let growing = (1..300).find_map(|committed| {
         queue.produce(0, 20);
         queue.commit(&member, &[committed]);
@@ -313,7 +313,7 @@ fn a_consumer_slower_than_its_input_is_growing() {
 }
 
 #[test]
-fn a_pause_is_no_alarm_until_retention_comes_near() {
+fn a_pause_is_not_a_stall_until_retention_comes_near() {
     let queue = Queue::with(2, &[("retention.ms", &(5 * HOUR).to_string())]);
     queue.produce(0, 5);
     queue.produce_at(1, 5, now_ms() - 9 * HOUR / 2);

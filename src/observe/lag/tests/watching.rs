@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::TcpListener;
 use std::process::Command;
 
-use super::rig::{Queue, Watch, by_pattern, commit, outsider};
+use super::fixture::{Queue, RunningPoller, by_pattern, commit, standalone_consumer};
 use crate::domain::lag::LagTargets;
 use crate::events::GroupStatus::Unknown;
 use crate::kafka::Cluster;
@@ -20,8 +20,8 @@ fn lag_equals_that_of_kafkas_own_tool() {
     }
     let member = queue.member();
     queue.commit(&member, &[10, 17, 0, 32]);
-    let figures =
-        Watch::new(by_pattern(queue.group.to_string())).until(&queue.group, |it| !it.partial);
+    let figures = RunningPoller::new(by_pattern(queue.group.to_string()))
+        .until(&queue.group, |it| !it.partial);
     let ours = figures.partitions.iter().map(|it| {
         let [committed, end] = [it.committed, it.end].map(Option::unwrap);
         format!("{} {} {committed} {end} {}", it.topic, it.partition, it.lag.unwrap())
@@ -52,7 +52,7 @@ fn throwaway_groups_stay_within_the_limit_and_registered_ones_go_first() {
     let mut targets = queue.targets();
     targets.settings.groups = vec![format!("{family}-*"), live.group.to_string()];
     targets.settings.max_groups = 20;
-    let mut watch = Watch::new(targets);
+    let mut watch = RunningPoller::new(targets);
     watch.until(&live.group, |it| it.lag.is_some());
     for _ in 0..12 {
         let sample = watch.step();
@@ -72,7 +72,7 @@ fn a_missing_topic_makes_the_figures_partial_and_is_not_created() {
     let missing = unique("missing");
     let mut targets = queue.targets();
     targets.queues.get_mut(&queue.group).unwrap().extend([missing.clone(), "no topic\0".into()]);
-    let mut watch = Watch::new(targets);
+    let mut watch = RunningPoller::new(targets);
     let figures = watch.until_any(&queue.group, |it| it.lag.is_some());
     assert_eq!((figures.status, figures.partial, figures.lag), (Unknown, true, Some(0)));
     assert!(figures.reason.contains(&format!("{missing} could not be read")), "{figures:?}");
@@ -99,7 +99,7 @@ fn watching_a_group_does_not_create_it() {
 #[test]
 fn commits_are_found_when_the_coordinator_is_not_where_it_was() {
     let queue = Queue::new(1);
-    queue.commit(&queue.outsider(), &[7]);
+    queue.commit(&queue.standalone_consumer(), &[7]);
     let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
     let admin = Admin::for_groups(&cluster, "test", &|| false);
     let commits =
@@ -112,9 +112,9 @@ fn weirs_own_groups_match_only_a_pattern_that_asks_for_them() {
     let (queue, prefix) = (Queue::new(1), unique("own"));
     let (own, other) = (format!("{prefix}.shards"), format!("not-{prefix}.shards"));
     for group in [&own, &other] {
-        commit(&outsider(group), &queue.topic, &[0]);
+        commit(&standalone_consumer(group), &queue.topic, &[0]);
     }
-    let mut watch = Watch::on(brokers(), &prefix, by_pattern(format!("*{prefix}*")));
+    let mut watch = RunningPoller::on(brokers(), &prefix, by_pattern(format!("*{prefix}*")));
     watch.until(&other, |it| it.lag.is_some());
     assert!(watch.lag.group(&own).is_none());
 
@@ -127,7 +127,7 @@ fn a_change_of_targets_does_not_wait_for_the_interval() {
     let queue = Queue::new(1);
     let mut targets = queue.targets();
     targets.settings.interval = "10m".parse().unwrap();
-    let mut watch = Watch::new(LagTargets::default());
+    let mut watch = RunningPoller::new(LagTargets::default());
     watch.targets.send_replace(targets.clone());
     watch.until_all(|lag| lag.group(&queue.group).is_some());
     watch.targets.send_replace(LagTargets::default());
@@ -142,7 +142,7 @@ fn a_broker_that_does_not_answer_gives_unknown_figures() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut targets = by_pattern("*".to_owned());
     targets.queues.insert("orders".parse().unwrap(), ["orders.new".to_owned()].into());
-    let mut watch = Watch::on(silent.local_addr().unwrap().to_string(), "weir", targets);
+    let mut watch = RunningPoller::on(silent.local_addr().unwrap().to_string(), "weir", targets);
     let figures = watch.until_any("orders", |_| true);
     assert_eq!((figures.status, figures.lag, figures.members), (Unknown, None, None));
     assert!(figures.reason.contains("could not be read"), "{figures:?}");

@@ -1,3 +1,5 @@
+//! Tests of `probes.allow`.
+
 use axum::Router;
 use axum::response::Redirect;
 
@@ -78,7 +80,7 @@ fn urls_from_the_config_file_are_not_subject_to_allow() {
 }
 
 #[test]
-fn a_narrower_allow_takes_hold_of_running_probes() {
+fn a_narrower_allow_applies_to_running_probes() {
     let server = Server::answering(200, "");
     let targets = [health("a", &format!("localhost:{}", server.address.port()))];
     let prober = Prober::start(table(""), &targets);

@@ -1,4 +1,4 @@
-//! The probes against real servers, all on loopback.
+//! Tests of the probes against real servers, all on loopback.
 
 mod allow;
 mod schedule;
@@ -17,7 +17,7 @@ use crate::events::DependencyStatus;
 use crate::kafka::Cluster;
 use weir_testkit::{now_ms, wait_for};
 
-/// [`super::run`] on a runtime of its own, and all that it has reported.
+/// Runs the prober on its own runtime, and collects its results.
 struct Prober {
     targets: watch::Sender<ProbeTargets>,
     results: Arc<Mutex<Vec<ProbeResult>>>,
@@ -66,7 +66,7 @@ impl Prober {
     }
 }
 
-/// Frequent probes that a loaded machine does not time out, unless `keys` say otherwise.
+/// Parses `keys` over defaults for frequent probes that do not time out on a loaded machine.
 fn table<T: serde::de::DeserializeOwned>(keys: &str) -> T {
     let mut table: toml::Table = "interval = '100ms'\ntimeout = '30s'".parse().unwrap();
     table.extend(keys.parse::<toml::Table>().unwrap());
@@ -91,7 +91,7 @@ fn probe_once(settings: &str, target: ProbeTarget) -> ProbeResult {
     Prober::start(table(settings), std::slice::from_ref(&target)).first(&target)
 }
 
-/// Checks the status and a part of the detail, which must never hold the tests' password.
+/// Checks the status and a part of the detail, which must never contain the tests' password.
 #[track_caller]
 fn assert_is(result: &ProbeResult, status: DependencyStatus, cause: &str) {
     let detail = result.detail.as_deref().unwrap_or_default();

@@ -1,3 +1,5 @@
+//! Tests of when targets are probed, and how many at once.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -5,8 +7,13 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use futures_util::future::join_all;
 
-use super::super::slots::{QUICK_SLOTS, SILENT_SLOTS, SLOW_SLOTS};
-use super::super::{Caller, Check, Instances, Lane, Outcome, Shared, Slots};
+use super::super::check::Check;
+use super::super::context::{InstanceContext, ProberContext};
+use super::super::http::HttpClient;
+use super::super::limiter::{
+    ConcurrencyLimiter, FAST_PERMITS, HANGING_PERMITS, Pool, SLOW_PERMITS,
+};
+use super::super::outcome::ProbeOutcome;
 use super::server::Server;
 use super::*;
 use crate::events::DependencyStatus::{Down, Up};
@@ -57,17 +64,19 @@ fn every_probe_stops_with_the_sender_or_with_the_future() {
 }
 
 #[test]
-fn more_hanging_instances_than_slots_hold_up_nobody_else() {
+fn more_hanging_instances_than_permits_delay_no_other_target() {
     // Nobody accepts, so the calls hang without costing this process a second file each.
     let hanging = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let good = Server::answering(200, "");
     let db = dependency("db", &format!("tcp = '{}'", good.address));
-    let mut targets = instances(2 * (QUICK_SLOTS + SILENT_SLOTS), hanging.local_addr().unwrap());
+    let mut targets =
+        instances(2 * (FAST_PERMITS + HANGING_PERMITS), hanging.local_addr().unwrap());
     targets.push(db.clone());
     let prober = Prober::start(table("timeout = '1m'"), &targets);
     prober.await_rounds(&db, 5);
 
-    // One more on each try: on a loaded machine even a good instance can miss the quick lane.
+    // Each try adds an instance, because on a loaded machine even a good one can miss the fast
+    // pool.
     let mut tries = 0;
     wait_until("an answer from a good instance", || {
         tries += 1;
@@ -79,29 +88,29 @@ fn more_hanging_instances_than_slots_hold_up_nobody_else() {
 }
 
 #[test]
-fn the_wait_for_a_slot_is_neither_latency_nor_failure() {
+fn the_wait_for_a_permit_is_neither_latency_nor_failure() {
     let server = Server::answering(200, "");
     let report = Box::new(|_, _| {});
-    let shared = Shared {
+    let context = ProberContext {
         cluster: Cluster::default(),
-        trusted: Caller::new(None),
-        slots: Slots::new(),
+        trusted: HttpClient::new(None),
+        limiter: ConcurrencyLimiter::new(),
         report,
     };
-    let settings = Instances::new(table("timeout = '2s'\nallow = ['127.0.0.0/8']"));
-    let check = Check::new(&health("a", &server.url()), &shared, &settings);
+    let settings = InstanceContext::new(table("timeout = '2s'\nallow = ['127.0.0.0/8']"));
+    let check = Check::new(&health("a", &server.url()), &context, &settings);
     let longer_than_the_timeout = || {
         Box::pin(async {
             tokio::time::sleep(Duration::from_secs(3)).await;
-            Outcome::up()
+            ProbeOutcome::up()
         })
     };
-    let ahead = (0..SLOW_SLOTS)
-        .map(|_| async { shared.slots.run(&mut Lane::Slow, longer_than_the_timeout).await });
+    let ahead = (0..SLOW_PERMITS)
+        .map(|_| async { context.limiter.run(&mut Pool::Slow, longer_than_the_timeout).await });
     let behind = async {
         tokio::time::sleep(Duration::from_millis(100)).await;
         let start = Instant::now();
-        (shared.slots.run(&mut Lane::Slow, || Box::pin(check.run())).await, start.elapsed())
+        (context.limiter.run(&mut Pool::Slow, || Box::pin(check.run())).await, start.elapsed())
     };
     let (_, (outcome, took)) = block_on(async { tokio::join!(join_all(ahead), behind) });
     assert_eq!(outcome.status, Up);

@@ -1,3 +1,5 @@
+//! Tests of the probes for TCP, Redis, Kafka and PostgreSQL.
+
 use std::fs::Permissions;
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};

@@ -1,3 +1,5 @@
+//! Tests of health URLs and metrics URLs.
+
 use std::time::Duration;
 
 use axum::Router;
@@ -15,7 +17,7 @@ fn health_of(code: u16, body: &str) -> ProbeResult {
     probe_once("", health("a", &Server::answering(code, body).url()))
 }
 
-/// Sends `piece` so many times, and then neither more nor the end.
+/// Returns a server that sends `piece` `times` times, and then leaves the body unfinished.
 fn unfinished(piece: String, times: usize) -> Server {
     Server::with(Router::new().fallback(move || async move {
         let pieces = stream::repeat(piece).take(times).chain(stream::pending());

@@ -1,8 +1,8 @@
-//! Reads the oldest waiting record of some partitions, for its timestamp, and to tell records from
-//! transaction markers, which take up offsets too.
+//! Reads the oldest waiting record of some partitions. That gives its timestamp, and distinguishes
+//! records from transaction markers, which take up offsets too.
 //!
-//! An answer holds as long as the group stays at its position, and is shared by all groups there.
-//! Reads are rationed: those that offsets alone can stand in for are not made.
+//! A result stays valid while a group stays at its position, and is shared by all groups at that
+//! position. Reads are rationed, and skipped where the offsets alone are enough.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -15,13 +15,13 @@ use crate::kafka::Cluster;
 use crate::kafka::admin::{AdminResult, FirstRecord, FirstRecordReader};
 
 /// The time that a sweep may spend reading.
-const READ_TIME: Duration = Duration::from_millis(300);
+const READ_TIMEOUT: Duration = Duration::from_millis(300);
 /// The wait before a read that failed is tried again.
-const RETRY_MS: Millis = 10_000;
+const RETRY_DELAY: Millis = 10_000;
 /// The reader is closed at this age, since librdkafka keeps every topic that it has ever read.
-const READER_LIFE: Duration = Duration::from_secs(300);
-/// A backlog up to this size may well be markers alone.
-const FEW: u64 = 2;
+const MAX_READER_AGE: Duration = Duration::from_secs(300);
+/// A backlog up to this size may consist of transaction markers alone.
+const MAX_MARKER_BACKLOG: u64 = 2;
 
 struct Log {
     id: Option<u32>,
@@ -29,28 +29,29 @@ struct Log {
     first_end: i64,
     end: i64,
     /// The sweep in which the end last moved.
-    moved: u64,
+    moved_in: u64,
     /// The sweep in which it was last read.
     read: u64,
-    seen: u64,
-    /// By the offset at which groups stand.
+    seen_in: u64,
+    /// The positions of the groups on this partition, keyed by offset.
     positions: BTreeMap<i64, Position>,
 }
 
 struct Position {
     since: Millis,
-    seen: u64,
-    tried: u64,
+    seen_in: u64,
+    tried_in: u64,
     retry_at: Millis,
     first: Option<FirstRecord>,
 }
 
-/// A read that is called for. They are made in the order of their fields.
+/// A read that is needed. The derived ordering is the priority, lowest first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Wish<'a> {
-    /// A group that has only just come to its position may be gone from it by the next sweep.
-    passing: bool,
-    tried: u64,
+struct ReadRequest<'a> {
+    /// Whether the group has only just reached this position, and may have left it by the next
+    /// sweep.
+    is_new_position: bool,
+    tried_in: u64,
     log_read: u64,
     topic: &'a str,
     partition: i32,
@@ -58,7 +59,7 @@ struct Wish<'a> {
     offset: i64,
 }
 
-pub struct Waiting<'a> {
+pub struct OldestRecords<'a> {
     cluster: &'a Cluster,
     client_id: String,
     cancelled: &'a dyn Fn() -> bool,
@@ -68,31 +69,31 @@ pub struct Waiting<'a> {
     warned: bool,
 }
 
-impl<'a> Waiting<'a> {
+impl<'a> OldestRecords<'a> {
     pub fn new(cluster: &'a Cluster, client_id: String, cancelled: &'a dyn Fn() -> bool) -> Self {
         let logs = BTreeMap::new();
         Self { cluster, client_id, cancelled, reader: None, logs, sweep: 0, warned: false }
     }
 
     /// Adds what is known of the oldest waiting record to each partition.
-    pub fn look(&mut self, settings: &LagSettings, at: Millis, groups: &mut [GroupSample]) {
+    pub fn annotate(&mut self, settings: &LagSettings, at: Millis, groups: &mut [GroupSample]) {
         self.sweep += 1;
-        let mut wishes = BTreeSet::new();
+        let mut requests = BTreeSet::new();
         for topic in groups.iter().flat_map(|group| &group.topics) {
             for sample in &topic.partitions {
-                wishes.extend(self.note(settings, at, &topic.topic, topic.id, sample));
+                requests.extend(self.track(settings, at, &topic.topic, topic.id, sample));
             }
         }
         self.logs.retain(|_, logs| {
             logs.retain(|_, log| {
-                log.positions.retain(|_, position| position.seen == self.sweep);
-                log.seen == self.sweep
+                log.positions.retain(|_, position| position.seen_in == self.sweep);
+                log.seen_in == self.sweep
             });
             !logs.is_empty()
         });
 
-        self.reader.take_if(|(_, opened)| opened.elapsed() > READER_LIFE);
-        let read = self.read(wishes.into_iter().take(settings.max_reads).collect(), at);
+        self.reader.take_if(|(_, opened)| opened.elapsed() > MAX_READER_AGE);
+        let read = self.read(requests.into_iter().take(settings.max_reads).collect(), at);
         if let Some((reader, _)) = &self.reader {
             reader.idle();
         }
@@ -120,24 +121,24 @@ impl<'a> Waiting<'a> {
         }
     }
 
-    /// Keeps track of a partition and a group's position on it, and says if a read is called for.
-    fn note<'s>(
+    /// Tracks a partition and a group's position on it. Returns a request if a read is needed.
+    fn track<'s>(
         &mut self,
         settings: &LagSettings,
         at: Millis,
         topic: &'s str,
         id: Option<u32>,
         sample: &PartitionSample,
-    ) -> Option<Wish<'s>> {
+    ) -> Option<ReadRequest<'s>> {
         let (backlog, sweep, partition) = (sample.backlog()?, self.sweep, sample.partition);
         let end = backlog.end;
         let fresh = || Log {
             id,
             first_end: end,
             end,
-            moved: sweep,
+            moved_in: sweep,
             read: 0,
-            seen: sweep,
+            seen_in: sweep,
             positions: BTreeMap::new(),
         };
         if !self.logs.contains_key(topic) {
@@ -146,45 +147,47 @@ impl<'a> Waiting<'a> {
         let log = self.logs.get_mut(topic)?.entry(partition).or_insert_with(fresh);
         if log.id != id || end < log.end {
             *log = fresh();
-            // It would go on asking for the topic by its old id.
+            // The reader would keep asking for the topic by its old id.
             self.reader = None;
         }
         if end > log.end {
-            (log.end, log.moved) = (end, sweep);
+            (log.end, log.moved_in) = (end, sweep);
         }
-        log.seen = sweep;
-        // Past the start of an open transaction, a committed read has nothing to say.
+        log.seen_in = sweep;
+        // A `read_committed` consumer gets nothing past the start of an open transaction.
         let stable = sample.open.unwrap_or(end);
         if backlog.from >= stable {
             return None;
         }
 
-        let new = Position { since: at, seen: sweep, tried: 0, retry_at: at, first: None };
+        let new = Position { since: at, seen_in: sweep, tried_in: 0, retry_at: at, first: None };
         let position = log.positions.entry(backlog.from).or_insert(new);
-        position.seen = sweep;
+        position.seen_in = sweep;
         let offset = match position.first {
             None => backlog.from,
             Some(FirstRecord::NoneBefore(offset)) if offset < stable => offset,
             Some(_) => return None,
         };
         let unobserved = backlog.from < log.first_end;
-        let maybe_markers = backlog.ready <= FEW || log.moved < sweep || position.first.is_some();
+        let maybe_markers =
+            backlog.ready <= MAX_MARKER_BACKLOG || log.moved_in < sweep || position.first.is_some();
         let nearly_stalled = at - position.since >= settings.window_ms() / 2;
-        let wish = Wish {
-            passing: position.since == at,
-            tried: position.tried,
+        let request = ReadRequest {
+            is_new_position: position.since == at,
+            tried_in: position.tried_in,
             log_read: log.read,
             topic,
             partition,
             position: backlog.from,
             offset,
         };
-        ((unobserved || maybe_markers || nearly_stalled) && at >= position.retry_at).then_some(wish)
+        ((unobserved || maybe_markers || nearly_stalled) && at >= position.retry_at)
+            .then_some(request)
     }
 
     /// Reads in rounds, since a client has one position on a partition at a time.
-    fn read(&mut self, mut wishes: Vec<Wish>, at: Millis) -> AdminResult<()> {
-        if wishes.is_empty() {
+    fn read(&mut self, mut requests: Vec<ReadRequest>, at: Millis) -> AdminResult<()> {
+        if requests.is_empty() {
             return Ok(());
         }
         let reader = match self.reader.take() {
@@ -192,29 +195,31 @@ impl<'a> Waiting<'a> {
             None => (FirstRecordReader::new(self.cluster, &self.client_id)?, Instant::now()),
         };
         let (reader, _) = self.reader.insert(reader);
-        let deadline = Instant::now() + READ_TIME;
+        let deadline = Instant::now() + READ_TIMEOUT;
         let mut outcome = Ok(());
-        while !wishes.is_empty() && Instant::now() < deadline && !(self.cancelled)() {
+        while !requests.is_empty() && Instant::now() < deadline && !(self.cancelled)() {
             let mut taken = BTreeSet::new();
             let round: Vec<_> =
-                wishes.extract_if(.., |it| taken.insert((it.topic, it.partition))).collect();
-            let places: Vec<_> =
+                requests.extract_if(.., |it| taken.insert((it.topic, it.partition))).collect();
+            let partition_ids: Vec<_> =
                 round.iter().map(|it| (it.topic, it.partition, it.offset)).collect();
-            for (wish, answer) in
-                round.iter().zip(reader.first_records(&places, deadline, self.cancelled))
+            for (request, answer) in
+                round.iter().zip(reader.first_records(&partition_ids, deadline, self.cancelled))
             {
-                let log =
-                    self.logs.get_mut(wish.topic).and_then(|logs| logs.get_mut(&wish.partition));
+                let log = self
+                    .logs
+                    .get_mut(request.topic)
+                    .and_then(|logs| logs.get_mut(&request.partition));
                 let Some(log) = log else { continue };
-                let Some(position) = log.positions.get_mut(&wish.position) else { continue };
+                let Some(position) = log.positions.get_mut(&request.position) else { continue };
                 log.read = self.sweep;
                 match answer {
                     Some(Ok(first)) => position.first = Some(first),
                     Some(Err(cause)) => {
-                        position.retry_at = at + RETRY_MS;
-                        outcome = Err(format!("{}/{}: {cause}", wish.topic, wish.partition));
+                        position.retry_at = at + RETRY_DELAY;
+                        outcome = Err(format!("{}/{}: {cause}", request.topic, request.partition));
                     }
-                    None => position.tried = self.sweep,
+                    None => position.tried_in = self.sweep,
                 }
             }
         }

@@ -29,7 +29,7 @@ pub fn by_pattern(pattern: String) -> LagTargets {
     }
 }
 
-pub struct Watch {
+pub struct RunningPoller {
     pub targets: watch::Sender<LagTargets>,
     pub samples: mpsc::Receiver<LagSample>,
     pub poller: JoinHandle<()>,
@@ -37,7 +37,7 @@ pub struct Watch {
     pub paused: bool,
 }
 
-impl Watch {
+impl RunningPoller {
     pub fn new(targets: LagTargets) -> Self {
         Self::on(brokers(), "weir", targets)
     }
@@ -64,49 +64,49 @@ impl Watch {
     }
 
     #[track_caller]
-    pub fn until_all(&mut self, holds: impl Fn(&Lag) -> bool) {
+    pub fn until_all(&mut self, check: impl Fn(&Lag) -> bool) {
         let deadline = Instant::now() + TIMEOUT;
-        while !holds(&self.lag) {
+        while !check(&self.lag) {
             let sample = self.step();
             assert!(Instant::now() < deadline, "timed out at {sample:?}");
         }
     }
 
-    /// The next whole figures of which `holds` is true.
+    /// Returns the next complete measurements that pass `check`.
     #[track_caller]
-    pub fn until(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
-        self.until_any(group, |it| is_whole(it) && holds(it))
+    pub fn until(&mut self, group: &str, check: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
+        self.until_any(group, |it| is_complete(it) && check(it))
     }
 
-    /// The first whole figures that are taken from now on.
+    /// Returns the first complete measurements that are taken after this call.
     #[track_caller]
     pub fn fresh(&mut self, group: &str) -> Arc<GroupLag> {
         let since = now_ms();
         self.until(group, |it| it.at > since)
     }
 
-    /// Like [`until`](Self::until), for figures that may have gaps.
+    /// Waits like [`until`](Self::until), but accepts incomplete measurements too.
     #[track_caller]
-    pub fn until_any(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
+    pub fn until_any(&mut self, group: &str, check: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
         let deadline = Instant::now() + TIMEOUT;
         loop {
             self.step();
-            let figures = self.lag.group(group);
-            if let Some(figures) = figures.filter(|it| holds(it)) {
-                return figures.clone();
+            let measured = self.lag.group(group);
+            if let Some(measured) = measured.filter(|it| check(it)) {
+                return measured.clone();
             }
-            assert!(Instant::now() < deadline, "timed out at {figures:#?}");
+            assert!(Instant::now() < deadline, "timed out at {measured:#?}");
         }
     }
 
-    /// Checks all whole figures for two windows, which is time enough for any verdict.
+    /// Checks all complete measurements for two windows, which is long enough for any verdict.
     #[track_caller]
-    pub fn throughout(&mut self, group: &str, holds: impl Fn(&GroupLag) -> bool) {
+    pub fn throughout(&mut self, group: &str, check: impl Fn(&GroupLag) -> bool) {
         let end = now_ms() + 2 * WINDOW;
         loop {
-            let figures = self.until(group, |_| true);
-            assert!(holds(&figures), "{figures:#?}");
-            if figures.at >= end {
+            let measured = self.until(group, |_| true);
+            assert!(check(&measured), "{measured:#?}");
+            if measured.at >= end {
                 return;
             }
         }
@@ -119,9 +119,9 @@ impl Watch {
     }
 }
 
-/// Whether the broker answered every question of the sweep in time, as a busy one may not.
-fn is_whole(figures: &GroupLag) -> bool {
-    !figures.partial && figures.members.is_some()
+/// Returns whether the broker answered every request of the sweep in time. A busy broker may not.
+fn is_complete(measured: &GroupLag) -> bool {
+    !measured.partial && measured.members.is_some()
 }
 
 pub struct Queue {
@@ -141,7 +141,7 @@ impl Queue {
         Self { group: unique("lagging").parse().unwrap(), topic, sender: Sender::new() }
     }
 
-    /// With a producer that knows nothing of the topic's past.
+    /// Replaces the producer with one that has no cached metadata for the topic.
     pub fn reconnected(self) -> Self {
         Self { sender: Sender::new(), ..self }
     }
@@ -151,8 +151,8 @@ impl Queue {
         LagTargets { settings: quick(), queues, ..LagTargets::default() }
     }
 
-    pub fn watch(&self) -> Watch {
-        Watch::new(self.targets())
+    pub fn watch(&self) -> RunningPoller {
+        RunningPoller::new(self.targets())
     }
 
     pub fn produce(&self, partition: i32, count: usize) {
@@ -180,15 +180,15 @@ impl Queue {
         producer
     }
 
-    /// A consumer that commits without joining.
-    pub fn outsider(&self) -> BaseConsumer {
-        outsider(&self.group)
+    /// Returns a consumer that commits without joining the group.
+    pub fn standalone_consumer(&self) -> BaseConsumer {
+        standalone_consumer(&self.group)
     }
 
-    /// A member that holds every partition, and commits only when told to.
+    /// Returns a member that is assigned every partition, and commits only when told to.
     pub fn member(&self) -> BaseConsumer {
         let member = self.subscriber("classic");
-        wait_until("an assignment", || holds_partitions(&member));
+        wait_until("an assignment", || has_assignment(&member));
         member
     }
 
@@ -206,12 +206,12 @@ impl Queue {
     }
 }
 
-pub fn holds_partitions(member: &BaseConsumer) -> bool {
+pub fn has_assignment(member: &BaseConsumer) -> bool {
     member.poll(Duration::from_millis(10));
     member.assignment().unwrap().count() > 0
 }
 
-pub fn outsider(group: &str) -> BaseConsumer {
+pub fn standalone_consumer(group: &str) -> BaseConsumer {
     config().set("group.id", group).set("enable.auto.commit", "false").create().unwrap()
 }
 

@@ -6,25 +6,27 @@ use std::sync::Arc;
 use serde_avro_fast::Schema;
 use serde_avro_fast::schema::{RegularType, SchemaMut, SchemaNode};
 
-use super::{SchemaKey, nesting};
+use super::nesting;
+use super::schema_key::SchemaKey;
 use crate::events::Invalid;
 
 #[derive(Clone, Debug)]
-pub struct Writer {
+pub struct WriterSchema {
     pub key: SchemaKey,
     pub schema: Arc<Schema>,
-    /// Units of the field `timestamp` in a millisecond. Serde does not show logical types.
+    /// The units of the field `timestamp` in one millisecond. Serde does not expose logical types.
     pub ticks_per_ms: i64,
-    /// Whether a field or an item can take no bytes, so that a short record can hold very many.
-    pub has_free_values: bool,
+    /// Whether a field or an item can take zero bytes, so that a short record can contain very
+    /// many.
+    pub has_zero_size_values: bool,
 }
 
-impl Writer {
-    /// `texts` is the schema, followed by those that it refers to.
+impl WriterSchema {
+    /// Parses a schema. `texts` is the schema followed by those that it refers to.
     pub fn parse(key: SchemaKey, texts: &[String]) -> Result<Self, Invalid> {
         let documents: Result<Vec<_>, _> = texts.iter().map(|t| serde_json::from_str(t)).collect();
-        nesting::check(&documents.map_err(unparsable)?)?;
-        let graph = SchemaMut::from_schemata(&texts[0], &texts[1..]).map_err(unparsable)?;
+        nesting::check(&documents.map_err(invalid_schema)?)?;
+        let graph = SchemaMut::from_schemata(&texts[0], &texts[1..]).map_err(invalid_schema)?;
         let mut units = Vec::new();
         for root in alternatives(&graph, graph.root()) {
             let RegularType::Record(record) = &root.type_ else {
@@ -35,25 +37,27 @@ impl Writer {
             }
         }
         units.dedup();
-        let has_free_values = graph.nodes().iter().any(|node| match &node.type_ {
-            RegularType::Array(array) => is_free(&graph[array.items]),
-            RegularType::Record(record) => record.fields.iter().any(|f| is_free(&graph[f.type_])),
+        let has_zero_size_values = graph.nodes().iter().any(|node| match &node.type_ {
+            RegularType::Array(array) => has_zero_size(&graph[array.items]),
+            RegularType::Record(record) => {
+                record.fields.iter().any(|f| has_zero_size(&graph[f.type_]))
+            }
             _ => false,
         });
         Ok(Self {
             key,
-            schema: Arc::new(graph.freeze().map_err(unparsable)?),
+            schema: Arc::new(graph.freeze().map_err(invalid_schema)?),
             ticks_per_ms: if let [unit] = units[..] { unit } else { 1 },
-            has_free_values,
+            has_zero_size_values,
         })
     }
 }
 
-fn unparsable(cause: impl Display) -> Invalid {
+fn invalid_schema(cause: impl Display) -> Invalid {
     Invalid::new(format!("not a valid Avro schema: {cause}"))
 }
 
-/// The branches of a union, or else the type itself; without `null`.
+/// Returns the branches of a union, or else the type itself, leaving out `null`.
 fn alternatives<'a>(
     graph: &'a SchemaMut,
     node: &'a SchemaNode,
@@ -73,7 +77,7 @@ fn ticks_per_ms(node: &SchemaNode) -> i64 {
     }
 }
 
-fn is_free(node: &SchemaNode) -> bool {
+fn has_zero_size(node: &SchemaNode) -> bool {
     match &node.type_ {
         RegularType::Null => true,
         RegularType::Fixed(fixed) => fixed.size == 0,

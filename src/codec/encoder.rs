@@ -1,4 +1,4 @@
-//! From an event's canonical JSON to framed Avro, guided by one of Weir's own schemas.
+//! Encodes an event's canonical JSON as framed Avro, following one of Weir's own schemas.
 
 use std::collections::HashMap;
 
@@ -34,7 +34,8 @@ impl Encoder {
         Ok(get_payload(id, body))
     }
 
-    /// Works on text, because serde_json may read a double one bit off, and sums are exact.
+    /// Converts JSON text to an Avro value. It works on the text because serde_json may parse a
+    /// double one bit off, and sums must stay exact.
     fn convert(&self, schema: &Schema, json: &str) -> Result<Value> {
         let object = || from_str::<HashMap<String, &RawValue>>(json);
         Ok(match schema {

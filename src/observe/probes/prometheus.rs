@@ -1,34 +1,40 @@
-//! Metrics URLs: the chosen series of a Prometheus text page, summed over their labels.
+//! Scrapes the chosen series from a page of Prometheus text, and sums each over its labels.
 //!
-//! The page is read as it arrives, and a line is parsed only if its name was chosen.
+//! The page is read as it arrives, and a line is parsed only if its name was chosen. The parsing
+//! crates do not fit: `prometheus-parse` cannot read a `:` in a name or a `}` in a label, and the
+//! others take the whole page as one string.
 
 use std::collections::BTreeMap;
 
 use url::Url;
 
-use super::http::{self, Caller};
-use super::outcome::Outcome;
+use super::http::{self, HttpClient};
+use super::outcome::ProbeOutcome;
 use crate::events::GaugeName;
 
-pub const PAGE_BYTES: usize = 16 * 1024 * 1024;
-pub const LINE_BYTES: usize = 64 * 1024;
+pub const MAX_PAGE_BYTES: usize = 16 * 1024 * 1024;
+pub const MAX_LINE_BYTES: usize = 64 * 1024;
 
-pub async fn scrape(caller: &Caller, url: &Url, names: &[GaugeName]) -> Result<Outcome, Outcome> {
-    let mut response = caller.get(url, "text/plain;version=0.0.4, */*;q=0.1").await?;
+pub async fn scrape(
+    client: &HttpClient,
+    url: &Url,
+    names: &[GaugeName],
+) -> Result<ProbeOutcome, ProbeOutcome> {
+    let mut response = client.get(url, "text/plain;version=0.0.4, */*;q=0.1").await?;
     if !response.status().is_success() {
-        return Ok(http::by_code(response.status()));
+        return Ok(http::outcome_of_status(response.status()));
     }
     let mut sums = Sums { names, gauges: BTreeMap::new() };
     let (mut line, mut read) = (Vec::new(), 0);
     while let Some(chunk) = response.chunk().await.map_err(http::failed)? {
-        // The sum over a part of the page would be a wrong number, so none is given.
+        // A sum over part of the page would be wrong, so none is reported.
         read += chunk.len();
-        if read > PAGE_BYTES {
-            return Ok(Outcome::unknown(format!("the page is over {PAGE_BYTES} bytes")));
+        if read > MAX_PAGE_BYTES {
+            return Ok(ProbeOutcome::unknown(format!("the page is over {MAX_PAGE_BYTES} bytes")));
         }
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-            if line.len() + piece.len() > LINE_BYTES {
-                return Ok(Outcome::unknown(format!("a line is over {LINE_BYTES} bytes")));
+            if line.len() + piece.len() > MAX_LINE_BYTES {
+                return Ok(ProbeOutcome::unknown(format!("a line is over {MAX_LINE_BYTES} bytes")));
             }
             line.extend_from_slice(piece);
             if line.ends_with(b"\n") {
@@ -39,7 +45,7 @@ pub async fn scrape(caller: &Caller, url: &Url, names: &[GaugeName]) -> Result<O
     }
     sums.add(&line);
     sums.gauges.retain(|_, sum| sum.is_finite());
-    Ok(Outcome { gauges: sums.gauges, ..Outcome::up() })
+    Ok(ProbeOutcome { gauges: sums.gauges, ..ProbeOutcome::up() })
 }
 
 struct Sums<'a> {
@@ -61,7 +67,8 @@ impl Sums<'_> {
     }
 }
 
-/// The number after the labels, which may hold braces and quotes, as in `uri="/orders/{id}"`.
+/// Returns the number after the labels. Labels may contain braces and quotes, as in
+/// `uri="/orders/{id}"`.
 fn value(after_name: &str) -> Option<f64> {
     let mut rest = after_name.trim_start().chars();
     if rest.as_str().starts_with('{') {

@@ -1,48 +1,51 @@
-//! Which groups are watched, who is in them, and what they have committed.
+//! Chooses the groups to watch, and reads their members and commits.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tracing::warn;
 use wildmatch::WildMatch;
 
-use super::SLOW_REFRESH_SWEEPS;
+use super::schedule::SLOW_REFRESH_SWEEPS;
 use crate::domain::lag::LagTargets;
 use crate::events::GroupName;
 use crate::kafka::admin::{Admin, AdminResult, Commits, Membership, Protocol};
 
-/// Groups whose members are read again in one sweep. Each costs two requests.
-const DESCRIBED_PER_SWEEP: usize = 100;
-/// Sweeps after which the share groups and Streams groups are listed again, which has the brokers
-/// describe every group. It is every second `SLOW_REFRESH_SWEEPS` while a registered group does not exist.
-const UNSUPPORTED_EVERY: u64 = 60;
+/// The most known groups whose members are read again in one sweep. Each costs two requests.
+const MAX_DESCRIBED_PER_SWEEP: usize = 100;
+/// The number of sweeps after which share groups and Streams groups are listed again. A listing
+/// makes the brokers describe every group. While a registered group does not exist, the interval is
+/// twice `SLOW_REFRESH_SWEEPS`.
+const UNSUPPORTED_REFRESH_SWEEPS: u64 = 60;
 
-pub struct Entry {
+pub struct WatchedGroup {
     pub membership: Option<Membership>,
     pub commits: AdminResult<Commits>,
-    /// It was caught up, and no record has come since. Only a reset can move its commits.
-    pub resting: bool,
-    /// It is a share group or a Streams group.
+    /// Whether the group was caught up and no record has arrived since. Only a reset can move its
+    /// commits then.
+    pub idle: bool,
+    /// Whether it is a share group or a Streams group.
     pub unsupported: bool,
-    /// The topics with commits of which no member held a partition, when the group was last stable.
+    /// The topics that had commits but no assigned partition when the group was last stable.
     pub dropped: BTreeSet<String>,
-    /// What its members speak, or spoke when it last had some.
+    /// The protocol that the members use, or used when the group last had any.
     pub protocol: Protocol,
     /// Whether the list of unsupported groups was read since the group was found not to exist.
     is_checked: bool,
-    described: Option<u64>,
+    /// The sweep in which the members were last read.
+    described_in: Option<u64>,
 }
 
-impl Entry {
+impl WatchedGroup {
     fn new() -> Self {
         Self {
             membership: None,
             commits: Ok(Commits::new()),
-            resting: false,
+            idle: false,
             unsupported: false,
             dropped: BTreeSet::new(),
             protocol: Protocol::default(),
             is_checked: false,
-            described: None,
+            described_in: None,
         }
     }
 
@@ -54,7 +57,8 @@ impl Entry {
         self.membership.as_ref().is_some_and(|group| !group.exists)
     }
 
-    /// Kafka keeps the commits on a topic for a week after the members have unsubscribed from it.
+    /// Records the topics that the members no longer read. Kafka keeps the commits on such a topic
+    /// for a week.
     fn note_dropped_topics(&mut self) {
         let (Some(group), Ok(commits)) = (&self.membership, &self.commits) else { return };
         if !group.rebalancing && !group.assigned.is_empty() {
@@ -65,30 +69,34 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct Roster {
-    pub groups: BTreeMap<GroupName, Entry>,
+pub struct WatchedGroups {
+    pub groups: BTreeMap<GroupName, WatchedGroup>,
     /// The sweep in which the groups are chosen again.
     pub due: u64,
-    /// Groups that an earlier owner watched, to be looked for even if no list has them.
+    /// The groups that the shard's earlier owner watched. They are looked up even if no listing has
+    /// them.
     pub inherited: BTreeSet<GroupName>,
     /// The share groups and Streams groups, and the sweep in which they were listed.
     unsupported: (BTreeSet<String>, Option<u64>),
     over_limit: bool,
 }
 
-/// Weir's own groups match only a pattern that asks for them.
+/// Returns a predicate for group names. Weir's own groups match only a pattern that starts with
+/// `prefix`.
 pub fn matcher(patterns: &[String], prefix: &str) -> impl Fn(&str) -> bool {
     let own = format!("{prefix}.");
     let patterns: Vec<_> =
         patterns.iter().map(|text| (WildMatch::new(text), text.starts_with(prefix))).collect();
     move |group| {
         let is_own = group.starts_with(&own);
-        patterns.iter().any(|(pattern, asks)| (*asks || !is_own) && pattern.matches(group))
+        patterns
+            .iter()
+            .any(|(pattern, names_own)| (*names_own || !is_own) && pattern.matches(group))
     }
 }
 
-impl Roster {
-    /// Chooses the groups, if that is due. When they cannot be listed, those known stay.
+impl WatchedGroups {
+    /// Chooses the groups, if that is due. If the broker cannot list them, the known ones stay.
     pub fn choose(
         &mut self,
         admin: &Admin,
@@ -119,12 +127,12 @@ impl Roster {
         let unsupported = self.unsupported.0.iter().map(|name| (name, false));
         let listed = listing.iter().flatten().map(|(name, live)| (name, *live));
         for (name, live) in unsupported.chain(listed).filter(|(name, _)| matches(name)) {
-            // Only the empty id is no name, and no consumer can join a group of that id.
+            // Only the empty id fails to parse, and no consumer can join a group with that id.
             found.extend(name.parse::<GroupName>().ok().map(|name| (name, live)));
         }
         let mut found: Vec<_> =
             found.into_iter().filter(|(name, _)| !queues.contains_key(name)).collect();
-        // Groups with members go before abandoned ones, and the watched before newcomers.
+        // Groups with members have priority over abandoned ones, and watched groups over new ones.
         found.sort_by_cached_key(|(name, live)| (!live, !self.groups.contains_key(name)));
 
         let (wanted, limit) = (queues.len() + found.len(), settings.max_groups);
@@ -138,27 +146,27 @@ impl Roster {
         let chosen: BTreeSet<_> = chosen.take(limit).collect();
         self.groups.retain(|name, _| chosen.contains(name));
         for name in chosen {
-            self.groups.entry(name).or_insert_with(Entry::new);
+            self.groups.entry(name).or_insert_with(WatchedGroup::new);
         }
         listing.map(|_| self.due = sweep + SLOW_REFRESH_SWEEPS)
     }
 
-    /// Reads the members of all new groups, and of those that have waited longest for it.
+    /// Reads the members of all new groups, and of the groups whose members were read longest ago.
     /// Members with the client id `ignored` are Weir's own.
     pub fn describe(&mut self, admin: &Admin, ignored: &str, sweep: u64) {
         let mut due: Vec<_> = (self.groups.iter_mut())
             .filter(|(_, entry)| {
-                !entry.resting || entry.described.is_none_or(|at| sweep >= at + SLOW_REFRESH_SWEEPS)
+                !entry.idle || entry.described_in.is_none_or(|at| sweep >= at + SLOW_REFRESH_SWEEPS)
             })
             .collect();
-        due.sort_by_key(|(_, entry)| entry.described);
-        let new = due.partition_point(|(_, entry)| entry.described.is_none());
-        due.truncate(new + DESCRIBED_PER_SWEEP);
+        due.sort_by_key(|(_, entry)| entry.described_in);
+        let new = due.partition_point(|(_, entry)| entry.described_in.is_none());
+        due.truncate(new + MAX_DESCRIBED_PER_SWEEP);
         let asked: Vec<_> =
             due.iter().map(|(name, entry)| (name.as_str(), entry.coordinator())).collect();
         let answers = admin.memberships(&asked, ignored);
         for ((_, entry), answer) in due.into_iter().zip(answers) {
-            entry.described = answer.is_ok().then_some(sweep);
+            entry.described_in = answer.is_ok().then_some(sweep);
             entry.membership = answer.ok();
             if let Some(group) = &entry.membership {
                 let is_known = !matches!(&group.protocol, Protocol::Classic { assignor } if assignor.is_empty());
@@ -170,15 +178,15 @@ impl Roster {
         }
     }
 
-    /// Tells the share groups and Streams groups from those that do not exist. The broker describes
-    /// both alike, and the former must not pass for groups whose consumers are gone.
+    /// Distinguishes share groups and Streams groups from groups that do not exist. The broker
+    /// describes both alike, and the former must not be reported as having lost their consumers.
     pub fn find_unsupported(&mut self, admin: &Admin, targets: &LagTargets, sweep: u64) {
         let absent = || self.groups.values().filter(|entry| entry.is_absent());
         let every = if absent().any(|entry| !entry.unsupported) {
             Some(2 * SLOW_REFRESH_SWEEPS)
         } else {
             let is_needed = absent().next().is_some() || !targets.settings.groups.is_empty();
-            is_needed.then_some(UNSUPPORTED_EVERY)
+            is_needed.then_some(UNSUPPORTED_REFRESH_SWEEPS)
         };
         let (names, listed_at) = &mut self.unsupported;
         let is_due = absent().any(|entry| !entry.is_checked)
@@ -195,11 +203,11 @@ impl Roster {
         }
     }
 
-    /// Reads the commits of the groups at work, and of the resting ones in turn. Fails if none
-    /// could be read.
+    /// Reads the commits of all active groups, and of the idle ones in turn. Fails if none could be
+    /// read.
     pub fn read_commits(&mut self, admin: &Admin, sweep: u64) -> AdminResult<()> {
         let (asked, entries): (Vec<_>, Vec<_>) = (self.groups.iter_mut().zip(sweep..))
-            .filter(|((_, entry), turn)| !entry.resting || turn % SLOW_REFRESH_SWEEPS == 0)
+            .filter(|((_, entry), turn)| !entry.idle || turn % SLOW_REFRESH_SWEEPS == 0)
             .map(|((name, entry), _)| ((name.as_str(), entry.coordinator()), entry))
             .unzip();
         for (entry, commits) in entries.into_iter().zip(admin.commits(&asked)) {

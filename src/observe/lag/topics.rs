@@ -1,12 +1,12 @@
-//! What is known of the watched topics: their partitions, their ids and their retention.
+//! Caches the partitions, id and retention of each watched topic.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::SLOW_REFRESH_SWEEPS;
+use super::schedule::SLOW_REFRESH_SWEEPS;
 use crate::kafka::admin::{Admin, AdminResult, Retention, TopicLayout};
 
-/// Sweeps after which a topic's retention is read again.
-const RETENTION_EVERY: u64 = 60;
+/// The number of sweeps after which a topic's retention is read again.
+const RETENTION_REFRESH_SWEEPS: u64 = 60;
 
 pub struct Topic {
     pub layout: TopicLayout,
@@ -16,7 +16,7 @@ pub struct Topic {
 }
 
 #[derive(Default)]
-pub struct Catalog {
+pub struct TopicCache {
     topics: BTreeMap<String, AdminResult<Topic>>,
 }
 
@@ -25,7 +25,7 @@ fn is_legal(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
-impl Catalog {
+impl TopicCache {
     pub fn get(&self, topic: &str) -> Result<&Topic, &str> {
         match self.topics.get(topic) {
             Some(known) => known.as_ref().map_err(String::as_str),
@@ -33,14 +33,14 @@ impl Catalog {
         }
     }
 
-    /// Has the topic looked up again in the next sweep.
-    pub fn doubt(&mut self, topic: &str) {
+    /// Makes the next sweep look up the topic again.
+    pub fn invalidate(&mut self, topic: &str) {
         if let Some(Ok(topic)) = self.topics.get_mut(topic) {
             topic.layout_due = 0;
         }
     }
 
-    /// Keeps just the `wanted` topics, and reads what is due.
+    /// Drops all but the `wanted` topics, and reads the metadata that is due.
     pub fn refresh(&mut self, admin: &Admin, wanted: &BTreeSet<&str>, sweep: u64) {
         self.topics.retain(|name, _| wanted.contains(name.as_str()));
         let due: Vec<_> = (wanted.iter().copied())
@@ -63,8 +63,8 @@ impl Catalog {
             .map(|(name, topic)| (name.as_str(), topic))
             .unzip();
         for (topic, retention) in due.into_iter().zip(admin.retentions(&names)) {
-            topic.retention_due =
-                sweep + if retention.is_ok() { RETENTION_EVERY } else { SLOW_REFRESH_SWEEPS };
+            topic.retention_due = sweep
+                + if retention.is_ok() { RETENTION_REFRESH_SWEEPS } else { SLOW_REFRESH_SWEEPS };
             topic.retention = retention.unwrap_or(topic.retention);
         }
     }

@@ -10,18 +10,18 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::codec::writer::Writer;
+use crate::codec::writer_schema::WriterSchema;
 use crate::codec::{Datum, Frame, Registry, RegistryOptions, SchemaKey};
 use crate::events::{Invalid, Topic};
 use weir_testkit::{avro, kafka, unique, wait_for, wait_until};
 
-pub struct Rig {
+pub struct Fixture {
     pub registry: Arc<Registry>,
     pub prefix: String,
     pub runtime: Runtime,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
         Self::at(&avro::registry_url(), &[])
     }
@@ -37,24 +37,27 @@ impl Rig {
         Self { registry, prefix, runtime }
     }
 
-    /// Reads a value as the runtime does: again, for as long as it is held.
+    /// Reads a value as the runtime does, retrying for as long as it is pending.
     pub fn read<'a>(&self, value: &'a [u8]) -> Result<Datum<'a>, Invalid> {
-        self.settle(|| self.registry.decoder().unwrap(None, value))
+        self.wait_for_frame(|| self.registry.decoder().parse_frame(None, value))
     }
 
-    pub fn settle<'a>(&self, mut frame: impl FnMut() -> Frame<'a>) -> Result<Datum<'a>, Invalid> {
-        wait_for("a record that is not held", || match frame() {
+    pub fn wait_for_frame<'a>(
+        &self,
+        mut frame: impl FnMut() -> Frame<'a>,
+    ) -> Result<Datum<'a>, Invalid> {
+        wait_for("a record that is not pending", || match frame() {
             Frame::Avro(datum) => Some(Ok(datum)),
             Frame::Invalid(cause) => Some(Err(cause)),
             Frame::Json(_) => panic!("taken for JSON"),
-            Frame::Held(key) => {
+            Frame::Pending(key) => {
                 wait_until("the registry's answer", || self.registry.has_answer(&key));
                 None
             }
         })
     }
 
-    /// Posts to the real registry, and gives the schema's id.
+    /// Posts a schema to the real registry, and returns its id.
     pub fn post(&self, subject: &str, body: Value) -> u32 {
         let url = format!("{}/subjects/{subject}/versions", avro::registry_url());
         let answer: Value = self.runtime.block_on(async {
@@ -71,8 +74,8 @@ pub fn record(fields: &[(&str, Value)]) -> Value {
     json!({"type": "record", "name": "Event", "fields": fields})
 }
 
-/// A metric's schema whose one field is `eventType`.
-pub fn tiny() -> String {
+/// Returns a metric's schema whose only field is `eventType`.
+pub fn minimal_schema() -> String {
     record(&[("eventType", json!("string"))]).to_string()
 }
 
@@ -80,15 +83,16 @@ pub fn framed(id: u32, body: &[u8]) -> Vec<u8> {
     [&[0][..], &id.to_be_bytes(), body].concat()
 }
 
-pub fn writer(schema: &str) -> Result<Writer, Invalid> {
-    Writer::parse(SchemaKey::Id(1), &[schema.to_owned()])
+pub fn writer(schema: &str) -> Result<WriterSchema, Invalid> {
+    WriterSchema::parse(SchemaKey::Id(1), &[schema.to_owned()])
 }
 
 pub fn datum<'a>(schema: &str, body: &'a [u8]) -> Datum<'a> {
     Datum::new(Arc::new(writer(schema).unwrap()), body)
 }
 
-/// Sends each value, with its `__value_schema_id` if it has one, and shows what a consumer gets.
+/// Sends each value, with its `__value_schema_id` if it has one, and passes the consumed records to
+/// `check`.
 pub fn through_kafka(sent: &[(Option<&[u8]>, &[u8])], check: impl FnOnce(&[BorrowedMessage])) {
     let topic = unique("avro");
     kafka::create_topic(&topic, 1, &[]);

@@ -1,0 +1,73 @@
+//! The poller's loop. It sweeps at the configured interval, and at once when its targets change.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use super::batches;
+use super::sweep::Poller;
+use crate::domain::lag::{LagSample, LagTargets};
+use crate::events::Millis;
+use crate::kafka::Cluster;
+
+/// The shortest pause between sweeps, for when they overrun the interval or the targets keep changing.
+const MIN_PAUSE: Duration = Duration::from_millis(25);
+
+/// Sweeps until the sender of `targets` is dropped. The call blocks, so it needs its own thread.
+pub fn run(
+    cluster: &Cluster,
+    prefix: &str,
+    mut targets: watch::Receiver<LagTargets>,
+    clock: impl Fn() -> Millis,
+    report: impl Fn(LagSample),
+) {
+    let timer = tokio::runtime::Builder::new_current_thread().enable_time().build();
+    let timer = timer.expect("a runtime without I/O has nothing to fail on");
+    let sender = targets.clone();
+    let cancelled = || sender.has_changed().is_err();
+    let mut poller = Poller::new(cluster, prefix, &cancelled);
+    let mut current = LagTargets::default();
+    let mut failing = false;
+
+    loop {
+        let started = Instant::now();
+        if *targets.borrow() != current {
+            current = targets.borrow().clone();
+            poller.retarget();
+        }
+        let sweep = poller.sweep(&current, &clock);
+        if cancelled() {
+            return;
+        }
+        match (&sweep.error, failing) {
+            (Some(cause), false) => {
+                warn!(
+                    brokers = cluster.brokers,
+                    "cannot measure lag, and will keep trying: {cause}"
+                );
+            }
+            (None, true) => info!("lag is measured again"),
+            _ => {}
+        }
+        failing = sweep.error.is_some();
+        batches::split(sweep.sample, &report);
+        if !current.is_empty() {
+            metrics::histogram!("weir_lag_sweep_duration_seconds").record(started.elapsed());
+        }
+
+        std::thread::sleep(MIN_PAUSE);
+        let remaining = current.settings.interval.duration().saturating_sub(started.elapsed());
+        let changed = targets.wait_for(|next| *next != current);
+        let closed = timer.block_on(async {
+            if current.is_empty() {
+                changed.await.is_err()
+            } else {
+                matches!(tokio::time::timeout(remaining, changed).await, Ok(Err(_)))
+            }
+        });
+        if closed {
+            return;
+        }
+    }
+}

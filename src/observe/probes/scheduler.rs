@@ -1,0 +1,125 @@
+//! Keeps one task running for each probe target, and probes the target at its interval.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::check::Check;
+use super::context::{InstanceContext, ProberContext};
+use super::http::HttpClient;
+use super::limiter::{ConcurrencyLimiter, Pool};
+use crate::domain::probe::{ProbeResult, ProbeSettings, ProbeSubject, ProbeTarget, ProbeTargets};
+use crate::events::Millis;
+use crate::kafka::Cluster;
+
+/// The shortest time between two updates of the targets. An update compares the whole list, which
+/// changes whenever an instance starts.
+const UPDATE_INTERVAL: Duration = Duration::from_millis(100);
+/// The first probe of each target is delayed by a random time up to this or the next limit.
+const INSTANCE_SPREAD: Duration = Duration::from_secs(30);
+const DEPENDENCY_SPREAD: Duration = Duration::from_millis(250);
+
+/// Probes each target at its interval, until the sender or this future is dropped.
+/// `report` is called on the runtime's workers, and must not block.
+pub async fn run(
+    mut targets: watch::Receiver<ProbeTargets>,
+    cluster: Cluster,
+    clock: impl Fn() -> Millis + Send + Sync + 'static,
+    report: impl Fn(ProbeResult) + Send + Sync + 'static,
+) {
+    let context = Arc::new(ProberContext {
+        cluster,
+        trusted: HttpClient::new(None),
+        limiter: ConcurrencyLimiter::new(),
+        report: Box::new(move |subject, outcome| report(outcome.into_result(subject, clock()))),
+    });
+    let mut scheduler = Scheduler::new(context, targets.borrow().settings.clone());
+    loop {
+        let wanted = targets.borrow_and_update().clone();
+        scheduler.update(wanted);
+        tokio::time::sleep(UPDATE_INTERVAL).await;
+        if targets.changed().await.is_err() {
+            return scheduler.tasks.shutdown().await;
+        }
+    }
+}
+
+struct Scheduler {
+    context: Arc<ProberContext>,
+    instances: Arc<InstanceContext>,
+    running: FxHashMap<ProbeSubject, (ProbeTarget, AbortHandle)>,
+    tasks: JoinSet<()>,
+}
+
+impl Scheduler {
+    fn new(context: Arc<ProberContext>, settings: ProbeSettings) -> Self {
+        let instances = InstanceContext::new(settings);
+        Self { context, instances, running: FxHashMap::default(), tasks: JoinSet::new() }
+    }
+
+    /// Starts and stops tasks to match the targets. The tasks of unchanged targets keep running.
+    fn update(&mut self, ProbeTargets { settings, targets }: ProbeTargets) {
+        let has_gauges = !settings.gauges.is_empty();
+        let same_settings = settings == self.instances.settings;
+        if !same_settings {
+            self.instances = InstanceContext::new(settings);
+        }
+        let mut wanted: FxHashMap<_, _> = targets
+            .into_iter()
+            .filter(|target| has_gauges || !matches!(target, ProbeTarget::Metrics { .. }))
+            .map(|target| (target.subject(), target))
+            .collect();
+
+        self.running.retain(|subject, (target, task)| {
+            let stays = wanted.get(subject) == Some(target)
+                && (same_settings || matches!(target, ProbeTarget::Dependency(_)));
+            if stays {
+                wanted.remove(subject);
+            } else {
+                task.abort();
+            }
+            stays
+        });
+        while self.tasks.try_join_next().is_some() {}
+
+        for (subject, target) in wanted {
+            let probe =
+                probe_repeatedly(target.clone(), self.context.clone(), self.instances.clone());
+            self.running.insert(subject, (target, self.tasks.spawn(probe)));
+        }
+    }
+}
+
+async fn probe_repeatedly(
+    target: ProbeTarget,
+    context: Arc<ProberContext>,
+    instances: Arc<InstanceContext>,
+) {
+    let subject = target.subject();
+    let check = Check::new(&target, &context, &instances);
+    // The config file bounds the number of dependencies, so they bypass the concurrency limit.
+    let (interval, spread, mut pool) = match &target {
+        ProbeTarget::Dependency(dependency) => (dependency.interval, DEPENDENCY_SPREAD, None),
+        _ => (instances.settings.interval, INSTANCE_SPREAD, Some(Pool::Fast)),
+    };
+    let share = std::hash::RandomState::new().hash_one(&subject) as f64 / u64::MAX as f64;
+    let start = Instant::now() + interval.duration().min(spread).mul_f64(share);
+    let mut ticks = tokio::time::interval_at(start, interval.duration());
+    // Skipping keeps the phase, so that the targets stay spread out after a stall.
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    loop {
+        ticks.tick().await;
+        // The call is boxed so that a target uses its memory only while it runs.
+        let call = || Box::pin(check.run());
+        let outcome = match &mut pool {
+            Some(pool) => context.limiter.run(pool, call).await,
+            None => call().await,
+        };
+        (context.report)(subject.clone(), outcome);
+    }
+}
