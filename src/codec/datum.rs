@@ -84,7 +84,8 @@ impl<'a> Datum<'a> {
 
     fn value(&self, location: Location, bytes: usize) -> Result<Value, Invalid> {
         let mut state = self.start(bytes)?;
-        let value = AsJson { budget: &Budget::new(bytes), location }.deserialize(state.deserializer());
+        let value =
+            AsJson { budget: &Budget::new(bytes), location }.deserialize(state.deserializer());
         let value = value.map_err(|error| self.malformed(error))?;
         self.finish(state)?;
         if value.is_null() {

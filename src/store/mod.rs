@@ -20,8 +20,8 @@ pub use board::ShardTables;
 pub use link::RedisConnection;
 
 use self::board::Snapshot;
-use crate::connection_status::ConnectionStatus;
 use crate::api::view::{ShardTable, Table, View};
+use crate::connection_status::ConnectionStatus;
 use crate::domain::journal::FLEET;
 
 pub struct Store {

@@ -144,7 +144,7 @@ proptest! {
             take(&mut rig, step);
             let restored = rig.restored();
             prop_assert_eq!(durable(restored.fleet()), durable(rig.fleet.fleet()));
-            for service in restored.services.values() {
+            for service in restored.fleet().services.values() {
                 let name = service.name.as_str();
                 let Some(control) = &service.record.control else { continue };
                 let published = rig.controls.iter().rfind(|control| control["service"] == name);
