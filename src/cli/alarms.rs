@@ -1,18 +1,18 @@
-//! `weir alarms`: the alarms under way, the steps of one, and how the receivers are.
+//! `weir alarms` prints the list of alarms, the steps of one alarm, or the receivers' health.
 
 use anyhow::{Result, bail};
 
-use super::api::Api;
+use super::api_client::ApiClient;
+use super::output::{fields, millis, or_dash, print, print_json, table};
 use super::paging::{Paging, more};
-use super::table::{clock, facts, known, millis, print, print_json, rough, table};
-use super::wording::{counted, staleness};
+use crate::api::queries::AlarmQuery;
+use crate::api::responses::{AlarmPage, AlarmSummary};
+use crate::api::wording::{pluralize, rounded, staleness, timestamp};
 use crate::domain::alarms::{AlarmState, AlarmView, MAX_RECENT, SkipCause};
 use crate::domain::delivery::AlarmFigures;
 use crate::events::{
     DestinationName, MessageId, Millis, Priority, ReceiverName, SenderId, SignalCode, Span,
 };
-use crate::http::answers::{AlarmPage, AlarmSummary};
-use crate::http::queries::AlarmQuery;
 
 #[derive(clap::Args)]
 #[command(
@@ -32,11 +32,11 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// List the undelivered alarms, then those that have lately ended; this is the default
+    /// List the undelivered alarms, then those that have recently ended; this is the default
     List(Box<List>),
-    /// Show one alarm, with the time of each step and how it stands with each receiver
+    /// Show one alarm, with the time of each step and the result at each receiver
     Show {
-        /// Its alarmId, or its messageId if no other alarm has that
+        /// The alarmId, or the messageId if only one alarm has it
         id: MessageId,
         #[command(flatten)]
         common: Common,
@@ -51,39 +51,39 @@ struct Common {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: Api,
+    api: ApiClient,
 }
 
 #[derive(clap::Args)]
 struct List {
-    /// Only those that are in this state now: received, processing, escalated, dispatched or abandoned
+    /// Only alarms that are in this state now: received, processing, escalated, dispatched or abandoned
     #[arg(long)]
     state: Option<AlarmState>,
-    /// Only those that have been escalated, whatever came of them
+    /// Only alarms that were ever escalated, even if they have been delivered since
     #[arg(long)]
     escalated: bool,
-    /// Only those of this priority: urgent or normal
+    /// Only alarms of this priority: urgent or normal
     #[arg(long)]
     priority: Option<Priority>,
-    /// Only those with this message id
+    /// Only alarms with this message id
     #[arg(long)]
     message: Option<MessageId>,
-    /// Only this sender's
+    /// Only alarms from this sender
     #[arg(long)]
     sender: Option<SenderId>,
-    /// Only those with this signal code
+    /// Only alarms with this signal code
     #[arg(long)]
     signal: Option<SignalCode>,
-    /// Only those of this destination group
+    /// Only alarms of this destination group
     #[arg(long)]
     group: Option<DestinationName>,
-    /// Only those for which this receiver has been tried
+    /// Only alarms for which this receiver has been tried
     #[arg(long)]
     receiver: Option<ReceiverName>,
-    /// Only those that came since then: 10m, 2026-12-25T10:00:00Z or epoch milliseconds
+    /// Only alarms received since this time: 10m, 2026-12-25T10:00:00Z or epoch milliseconds
     #[arg(long)]
     since: Option<String>,
-    /// Only those that came before then
+    /// Only alarms received before this time
     #[arg(long)]
     until: Option<String>,
     #[command(flatten)]
@@ -102,7 +102,7 @@ pub async fn run(args: Args) -> Result<()> {
                 return print_json(&alarm);
             }
             let stale = staleness(summary(&api).await?.at, now());
-            print([stale, head(&alarm), steps(&alarm), deliveries(&alarm)])
+            print([stale, details(&alarm), steps(&alarm), deliveries(&alarm)])
         }
         Some(Command::Receivers(Common { json, api })) => {
             let all = summary(&api).await?;
@@ -120,17 +120,17 @@ fn now() -> Millis {
     jiff::Timestamp::now().as_millisecond()
 }
 
-pub async fn summary(api: &Api) -> Result<AlarmSummary> {
+pub async fn summary(api: &ApiClient) -> Result<AlarmSummary> {
     api.get(&["alarms", "summary"], &[]).await
 }
 
-async fn matching(api: &Api, query: AlarmQuery, paging: Paging) -> Result<AlarmPage> {
+async fn matching(api: &ApiClient, query: AlarmQuery, paging: Paging) -> Result<AlarmPage> {
     let page = async |limit, cursor| {
         let query = AlarmQuery { limit: Some(limit), cursor, ..query.clone() };
-        let AlarmPage { alarms, next } = api.ask(&["alarms"], &query).await?;
+        let AlarmPage { alarms, next } = api.get_with(&["alarms"], &query).await?;
         Ok((alarms, next))
     };
-    let (alarms, next) = paging.gather(page).await?;
+    let (alarms, next) = paging.collect(page).await?;
     Ok(AlarmPage { alarms, next })
 }
 
@@ -154,23 +154,23 @@ async fn list(args: List) -> Result<()> {
         return print_json(&page);
     }
     let rows = page.alarms.iter().map(|alarm| {
-        let (notice, taken) = (&alarm.notice, alarm.receivers.iter());
-        let taken =
-            taken.filter(|one| one.delivered_at.is_some()).map(|one| one.receiver.to_string());
+        let (notice, delivered) = (&alarm.notice, alarm.receivers.iter());
+        let delivered =
+            delivered.filter(|one| one.delivered_at.is_some()).map(|one| one.receiver.to_string());
         let is_late = notice.escalated && alarm.state == AlarmState::Dispatched;
         [
             notice.alarm_id.clone(),
             format!("{}{}", alarm.state, if is_late { " (escalated)" } else { "" }),
             notice.signal_code.to_string(),
             notice.sender_id.to_string(),
-            known(notice.destination_group.as_ref()),
-            clock(notice.received_at),
+            or_dash(notice.destination_group.as_ref()),
+            timestamp(notice.received_at),
             alarm.attempts.to_string(),
-            known(taken.reduce(|all, name| all + ", " + &name)),
+            or_dash(delivered.reduce(|all, name| all + ", " + &name)),
         ]
     });
     let header =
-        ["ALARM", "STATE", "SIGNAL", "SENDER", "GROUP", "RECEIVED", "ATTEMPTS", "TAKEN BY"];
+        ["ALARM", "STATE", "SIGNAL", "SENDER", "GROUP", "RECEIVED", "ATTEMPTS", "DELIVERED TO"];
     let rows = table(header, rows).or(Some("No alarm matches.".into()));
     let all = summary(&api).await?;
     let scope = match args.state {
@@ -187,7 +187,7 @@ async fn list(args: List) -> Result<()> {
     print([staleness(all.at, now()), rows, rest, Some(backlog(&all.figures))])
 }
 
-async fn find(api: &Api, id: MessageId) -> Result<AlarmView> {
+async fn find(api: &ApiClient, id: MessageId) -> Result<AlarmView> {
     let is_digest = |tail: &str| tail.len() == 12 && tail.bytes().all(|c| c.is_ascii_hexdigit());
     if id.rsplit_once('-').is_some_and(|(_, tail)| is_digest(tail))
         && let Some(alarm) = api.find(&["alarms", &id]).await?
@@ -199,7 +199,7 @@ async fn find(api: &Api, id: MessageId) -> Result<AlarmView> {
         matching(api, query, Paging { limit: 2.try_into()?, cursor: None }).await?.alarms;
     match found.pop() {
         None => bail!(
-            "no alarm {id:?} is undelivered or has lately ended; the outcomes topic has older ones"
+            "no alarm {id:?} is undelivered or has recently ended; the outcomes topic has older ones"
         ),
         Some(alarm) if found.is_empty() => Ok(alarm),
         Some(_) => {
@@ -208,9 +208,9 @@ async fn find(api: &Api, id: MessageId) -> Result<AlarmView> {
     }
 }
 
-fn head(alarm: &AlarmView) -> Option<String> {
+fn details(alarm: &AlarmView) -> Option<String> {
     let notice = &alarm.notice;
-    facts([
+    fields([
         ("Alarm", Some(notice.alarm_id.clone())),
         ("State", Some(alarm.state.to_string())),
         ("Escalated", alarm.escalation_reason.clone()),
@@ -238,7 +238,7 @@ fn steps(alarm: &AlarmView) -> Option<String> {
     let mut steps: Vec<_> = steps.into_iter().filter_map(|(at, step)| Some((at?, step))).collect();
     steps.sort_by_key(|(at, _)| *at);
     let row = |(at, step): (Millis, AlarmState)| {
-        [step.to_string(), clock(at), millis((at - start) as f64)]
+        [step.to_string(), timestamp(at), millis((at - start) as f64)]
     };
     table(["STEP", "TIME", "AFTER"], steps.into_iter().map(row))
 }
@@ -252,8 +252,8 @@ fn deliveries(alarm: &AlarmView) -> Option<String> {
             (.., Some(failure)) => ("failed", Some(failure.at)),
             _ => ("waiting", None),
         };
-        let error = known(one.failure.as_ref().and_then(|last| last.answer.error.as_ref()));
-        let (name, since) = (one.receiver.to_string(), known(since.map(clock)));
+        let error = or_dash(one.failure.as_ref().and_then(|last| last.answer.error.as_ref()));
+        let (name, since) = (one.receiver.to_string(), or_dash(since.map(timestamp)));
         [name, state.into(), since, one.failures.to_string(), error]
     });
     let skipped = alarm.skipped.iter().map(|one| {
@@ -265,7 +265,7 @@ fn deliveries(alarm: &AlarmView) -> Option<String> {
             SkipCause::NotReached => "the deadline passed before its turn",
             SkipCause::AlreadyDelivered => "it had the alarm before the escalation",
         };
-        [one.receiver.to_string(), clock(one.at), why.into()]
+        [one.receiver.to_string(), timestamp(one.at), why.into()]
     });
     let tables = [
         table(["RECEIVER", "STATE", "SINCE", "FAILURES", "LAST ERROR"], rows),
@@ -278,7 +278,7 @@ fn receivers(figures: &AlarmFigures) -> Option<String> {
     let rows = figures.receivers.iter().map(|(name, one)| {
         let [open, succeeded, failed] =
             [one.open, one.succeeded, one.failed].map(|n| n.to_string());
-        let (latency, error) = (known(one.latency_ms.map(millis)), known(one.error.as_ref()));
+        let (latency, error) = (or_dash(one.latency_ms.map(millis)), or_dash(one.error.as_ref()));
         [name.to_string(), one.status.to_string(), open, latency, succeeded, failed, error]
     });
     table(["RECEIVER", "STATUS", "UNDER WAY", "LATENCY", "SUCCEEDED", "FAILED", "ERROR"], rows)
@@ -290,8 +290,8 @@ pub fn backlog(figures: &AlarmFigures) -> String {
     }
     format!(
         "{} undelivered, {} of them escalated; the oldest is {} old.",
-        counted(figures.waiting as usize, "alarm is", "alarms are"),
+        pluralize(figures.waiting as usize, "alarm is", "alarms are"),
         figures.escalated,
-        rough(figures.oldest_age_ms as Millis)
+        rounded(figures.oldest_age_ms as Millis)
     )
 }

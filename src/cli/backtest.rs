@@ -1,4 +1,4 @@
-//! `weir backtest`: reading the journal for [`Backtest`], and printing what it found.
+//! `weir backtest` replays the journal under another config file, and prints the differences.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,10 +9,12 @@ use rdkafka::message::BorrowedMessage;
 use serde::Serialize;
 
 use super::connection::{Connection, Resolved};
+use super::output::{or_dash, print, print_json, sanitize, table};
 use super::range::Range;
 use super::scan::scan;
-use super::table::{clock, known, plain, print, print_json, rough, table};
-use super::wording::{counted, dry, hint, readings, who};
+use crate::api::wording::{
+    dry_run_suffix, pluralize, rounded, signal_values, suggestion, timestamp, who,
+};
 use crate::domain::journal::{FLEET, decode};
 use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
@@ -21,8 +23,8 @@ use crate::kafka::{Admin, append_time};
 use crate::runtime::backtest::{Backtest, Difference, Past, Plan, Report};
 
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
-/// A running Weir journals its progress twice a second.
-const SILENCE: Millis = 15_000;
+/// A longer gap in the journal is reported. A running Weir writes to it twice a second.
+const MAX_GAP: Millis = 15_000;
 
 #[derive(clap::Args)]
 #[command(mut_arg("config", |config| config.required(true).help("The config file to try")))]
@@ -32,13 +34,14 @@ pub struct Args {
     /// List only this service's decisions
     #[arg(long)]
     service: Option<ServiceName>,
-    /// How long rules run before the range [default: 16m and the longest for and hold]
+    /// How long to run the rules before the range starts [default: 16m plus the longest `for` and
+    /// `hold`]
     #[arg(long)]
     warm_up: Option<Span>,
-    /// Read no more than this of the journal before the range [default: all of it]
+    /// How much of the journal before the range to read [default: all of it]
     #[arg(long)]
     history: Option<Span>,
-    /// Show the earliest so many differences
+    /// The most differences to show, earliest first
     #[arg(long, default_value_t = 1_000)]
     limit: usize,
     /// Print one JSON object
@@ -48,18 +51,19 @@ pub struct Args {
     connection: Connection,
 }
 
-/// What is known of the time before the first record that is read.
+/// Where the fleet's state at the first replayed record comes from.
 #[derive(Clone, Copy, PartialEq)]
-enum Origin {
-    /// There was none.
+enum StartState {
+    /// The replay starts at the journal's first record, so the state is empty.
     Beginning,
+    /// The state comes from the compacted state topic.
     State,
-    /// The configuration of that time has been compacted away.
+    /// Like `State`, but the configuration of that time has been compacted away.
     StateWithoutSettings,
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct Output {
     from: Millis,
     to: Millis,
     #[serde(flatten)]
@@ -69,27 +73,27 @@ struct Answer {
 
 pub fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     let names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
-    let mut to = args.connection.resolve(&names)?;
+    let mut resolved = args.connection.resolve(&names)?;
     let range = args.range.resolve(DEFAULT_SINCE)?;
     let Args { warm_up, limit, .. } = args;
-    let new = to.file.take().unwrap_or_default().settings;
+    let new = resolved.file.take().unwrap_or_default().settings;
     let plan = Plan { new, policies, range, warm_up, service: args.service.clone(), limit };
-    let journal = Topic::Journal.name(&to.prefix);
-    let (report, origin) = replay(&to, plan, args.history)
-        .with_context(|| format!("cannot replay {journal} at {}", to.cluster.brokers))?;
+    let journal = Topic::Journal.name(&resolved.prefix);
+    let (report, start_state) = replay(&resolved, plan, args.history)
+        .with_context(|| format!("cannot replay {journal} at {}", resolved.cluster.brokers))?;
     ensure!(
         report.compared.is_some(),
         "{journal} has no record from {} to {}: Weir did not run, or that time is no longer kept",
-        clock(range.from),
-        clock(range.to)
+        timestamp(range.from),
+        timestamp(range.to)
     );
     if let Some(name) = args.service.filter(|name| !report.services.contains(name)) {
         let known = report.services.iter().map(ServiceName::as_str);
-        bail!("no service was named {name:?} in that range{}", hint(&name, known));
+        bail!("no service was named {name:?} in that range{}", suggestion(&name, known));
     }
-    let notes = notes(&report, range, origin);
-    let answer = Answer { from: range.from, to: range.to, report, notes };
-    if args.json { print_json(&answer) } else { print([Some(text(&answer))]) }
+    let notes = notes(&report, range, start_state);
+    let output = Output { from: range.from, to: range.to, report, notes };
+    if args.json { print_json(&output) } else { print([Some(text(&output))]) }
 }
 
 fn appended(record: &BorrowedMessage) -> Result<Millis> {
@@ -97,22 +101,22 @@ fn appended(record: &BorrowedMessage) -> Result<Millis> {
         .with_context(|| format!("{} needs message.timestamp.type=LogAppendTime", record.topic()))
 }
 
-fn replay(to: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, Origin)> {
-    let (admin, journal) = (Admin::new(&to.cluster)?, Topic::Journal.name(&to.prefix));
+fn replay(resolved: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, StartState)> {
+    let (admin, journal) = (Admin::new(&resolved.cluster)?, Topic::Journal.name(&resolved.prefix));
     let offset_at =
         |time| anyhow::Ok(admin.offsets_at(&[(journal.clone(), FLEET)], Some(time))?[0]);
     let kept = admin.offset_range(&journal, FLEET)?;
     let start =
         history.map_or(Ok(kept.start), |span| offset_at(plan.range.from - span.millis()))?;
-    let extent = start..offset_at(plan.range.to)?;
+    let offsets = start..offset_at(plan.range.to)?;
 
-    let (mut plan, mut backtest, mut origin) = (Some(plan), None, Origin::Beginning);
-    scan(to, &journal, [(FLEET, extent)], |record| {
+    let (mut plan, mut backtest, mut start_state) = (Some(plan), None, StartState::Beginning);
+    scan(resolved, &journal, [(FLEET, offsets)], |record| {
         let at = appended(record)?;
         if let Some(plan) = plan.take() {
             let mut past = Past::default();
             if start > 0 {
-                (past, origin) = before(to, &admin, at)?;
+                (past, start_state) = before(resolved, &admin, at)?;
             }
             backtest = Some(Backtest::new(plan, past));
         }
@@ -120,16 +124,16 @@ fn replay(to: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, O
         (backtest.iter_mut().try_for_each(|backtest| backtest.read(at, value)))
             .with_context(|| format!("offset {}", record.offset()))
     })?;
-    Ok((backtest.map(Backtest::finish).unwrap_or_default(), origin))
+    Ok((backtest.map(Backtest::finish).unwrap_or_default(), start_state))
 }
 
-/// The fleet at `start`, as far as the compacted topics still tell.
-fn before(to: &Resolved, admin: &Admin, start: Millis) -> Result<(Past, Origin)> {
+/// Rebuilds the fleet's state at `start`, as far as the compacted topics allow.
+fn before(resolved: &Resolved, admin: &Admin, start: Millis) -> Result<(Past, StartState)> {
     let whole = |topic: Topic, read: &mut dyn FnMut(&BorrowedMessage) -> Result<()>| {
-        let name = topic.name(&to.prefix);
-        scan(to, &name, [(0, admin.offset_range(&name, 0)?)], read).context(name)
+        let name = topic.name(&resolved.prefix);
+        scan(resolved, &name, [(0, admin.offset_range(&name, 0)?)], read).context(name)
     };
-    let (mut settings, mut origin) = (Settings::default(), Origin::State);
+    let (mut settings, mut start_state) = (Settings::default(), StartState::State);
     // Compaction leaves a gap in the offsets where it has dropped a configuration.
     let mut next = Some(0);
     whole(Topic::Config, &mut |record| {
@@ -137,7 +141,7 @@ fn before(to: &Resolved, admin: &Admin, start: Millis) -> Result<(Past, Origin)>
             settings = decode(record.payload().unwrap_or_default()).unwrap_or(settings.clone());
             next = Some(record.offset() + 1);
         } else if next.take().is_some_and(|next| next != record.offset()) {
-            origin = Origin::StateWithoutSettings;
+            start_state = StartState::StateWithoutSettings;
         }
         Ok(())
     })?;
@@ -150,11 +154,14 @@ fn before(to: &Resolved, admin: &Admin, start: Millis) -> Result<(Past, Origin)>
         };
         Ok(())
     })?;
-    Ok((Past::before(start, settings, state).context("cannot read the fleet's state")?, origin))
+    Ok((
+        Past::before(start, settings, state).context("cannot read the fleet's state")?,
+        start_state,
+    ))
 }
 
-/// What was assumed, and what the answer cannot know.
-fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
+/// Lists the backtest's assumptions and limits.
+fn notes(report: &Report, range: TimeRange, start_state: StartState) -> Vec<String> {
     let mut notes = vec![
         "Recorded lag does not react to the new decisions, nor does any other input: after a \
          service's first difference, the later ones are only a guide."
@@ -165,9 +172,9 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
     else {
         return notes;
     };
-    let start = clock(read);
-    notes.push(match origin {
-        Origin::Beginning => format!(
+    let start = timestamp(read);
+    notes.push(match start_state {
+        StartState::Beginning => format!(
             "Services, overrides and the configuration were followed from the journal's very beginning, {start}."
         ),
         _ => format!(
@@ -175,14 +182,14 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
              today's state, so those that have ended since are missing."
         ),
     });
-    if origin == Origin::StateWithoutSettings {
+    if start_state == StartState::StateWithoutSettings {
         notes.push(format!(
             "The configuration of {start} is no longer kept: until its next recorded change, \"was\" is not reliable."
         ));
     }
-    let (had, wanted) = (rough(range.from - warmed), rough(report.warm_up_ms));
+    let (had, wanted) = (rounded(range.from - warmed), rounded(report.warm_up_ms));
     notes.push(if read > range.from {
-        format!("The journal does not reach back far enough: the range starts {} before it, and rules had no warm-up.", rough(read - range.from))
+        format!("The journal does not reach back far enough: the range starts {} before it, and rules had no warm-up.", rounded(read - range.from))
     } else if read > range.from - report.warm_up_ms {
         format!("The journal does not reach back far enough for a warm-up of {wanted}: rules had {had}.")
     } else {
@@ -191,16 +198,16 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
              would fire again; see --warm-up."
         )
     });
-    if read <= range.from && first - range.from > SILENCE {
-        notes.push(format!("Nothing was recorded in the range before {}.", clock(first)));
+    if read <= range.from && first - range.from > MAX_GAP {
+        notes.push(format!("Nothing was recorded in the range before {}.", timestamp(first)));
     }
-    if range.to - last > SILENCE {
-        notes.push(format!("Nothing was recorded in the range after {}.", clock(last)));
+    if range.to - last > MAX_GAP {
+        notes.push(format!("Nothing was recorded in the range after {}.", timestamp(last)));
     }
     notes.extend(report.reconfigured_at.map(|at| {
         format!(
             "The recorded configuration last changed at {}; \"was\" follows each change.",
-            clock(at)
+            timestamp(at)
         )
     }));
     notes.extend(report.unrecorded_signals.iter().map(|(rule, paths)| {
@@ -225,13 +232,13 @@ fn notes(report: &Report, range: TimeRange, origin: Origin) -> Vec<String> {
         unseen.map(|name| format!("Service {name} never appeared, so nothing acted on it.")),
     );
     if report.garbled_records > 0 {
-        let records = counted(report.garbled_records, "record", "records");
-        notes.push(format!("{records} of the journal could not be read, as Weir could not."));
+        let records = pluralize(report.garbled_records, "record", "records");
+        notes.push(format!("{records} of the journal could not be read; Weir skipped them too."));
     }
     notes
 }
 
-fn act(decision: &Decision) -> String {
+fn describe(decision: &Decision) -> String {
     let total = decision.consumers.filter(|_| decision.command == DecisionKind::Scale);
     let total = total.map(|total| format!(" to {total}")).unwrap_or_default();
     let is_idle = !decision.changed
@@ -239,36 +246,47 @@ fn act(decision: &Decision) -> String {
             decision.command,
             DecisionKind::Pause | DecisionKind::Resume | DecisionKind::Scale
         );
-    let note = if is_idle && !decision.dry_run { " (no effect)" } else { dry(decision.dry_run) };
+    let note = if is_idle && !decision.dry_run {
+        " (no effect)"
+    } else {
+        dry_run_suffix(decision.dry_run)
+    };
     format!("{}{total} by {}{note}", decision.command, who(&decision.source))
 }
 
 fn row(Difference { at, service, queue, was, would_be }: &Difference) -> [String; 6] {
     let reason = would_be.as_ref().or(was.as_ref()).map(|decision| {
-        match readings(&decision.signals).join(", ") {
+        match signal_values(&decision.signals).join(", ") {
             signals if signals.is_empty() => decision.reason.clone(),
             signals => format!("{} ({signals})", decision.reason),
         }
     });
-    let [was, would_be] = [was, would_be].map(|side| known(side.as_ref().map(act)));
-    [clock(*at), known(service.as_ref()), known(queue.as_ref()), was, would_be, known(reason)]
+    let [was, would_be] = [was, would_be].map(|side| or_dash(side.as_ref().map(describe)));
+    [
+        timestamp(*at),
+        or_dash(service.as_ref()),
+        or_dash(queue.as_ref()),
+        was,
+        would_be,
+        or_dash(reason),
+    ]
 }
 
-fn text(Answer { from, to, report, notes }: &Answer) -> String {
-    let standing = report.at_start.iter().map(|one| {
-        let [was, would_be] = [&one.was, &one.would_be].map(|side| known(side.as_ref()));
-        let (service, queue) = (one.service.to_string(), known(one.queue.as_ref()));
+fn text(Output { from, to, report, notes }: &Output) -> String {
+    let at_start = report.at_start.iter().map(|one| {
+        let [was, would_be] = [&one.was, &one.would_be].map(|side| or_dash(side.as_ref()));
+        let (service, queue) = (one.service.to_string(), or_dash(one.queue.as_ref()));
         ["at the start".into(), service, queue, was, would_be, "decided in the warm-up".into()]
     });
-    let rows = standing.chain(report.differences.iter().map(row));
+    let rows = at_start.chain(report.differences.iter().map(row));
     let mut summary = format!(
         "{} from {} to {}. There {}; there would be {}.",
         match report.difference_count + report.at_start.len() {
             0 => "No difference".into(),
-            count => counted(count, "difference", "differences"),
+            count => pluralize(count, "difference", "differences"),
         },
-        clock(*from),
-        clock(*to),
+        timestamp(*from),
+        timestamp(*to),
         match report.decisions_were {
             1 => "was 1 decision".into(),
             count => format!("were {count} decisions"),
@@ -278,7 +296,7 @@ fn text(Answer { from, to, report, notes }: &Answer) -> String {
     if report.difference_count > report.differences.len() {
         summary += " Only the earliest are listed; see --limit.";
     }
-    let notes: Vec<_> = notes.iter().map(|note| format!("- {}", plain(note))).collect();
+    let notes: Vec<_> = notes.iter().map(|note| format!("- {}", sanitize(note))).collect();
     let table = table(["TIME", "SERVICE", "QUEUE", "WAS", "WOULD BE", "REASON"], rows);
     table.into_iter().chain([summary, notes.join("\n")]).collect::<Vec<_>>().join("\n\n")
 }

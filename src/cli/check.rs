@@ -1,4 +1,4 @@
-//! `weir check`: whether `weir run` would take a config file, without any server.
+//! `weir check` tells whether `weir run` would accept a config file. It needs no server.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::connection::Connection;
-use super::doubts::doubts;
-use super::table::plain;
-use super::wording::counted;
+use super::lints::lints;
+use super::output::sanitize;
+use crate::api::wording::pluralize;
 use crate::domain::policy::Policy;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub fn run(
     policies: &[Arc<dyn Policy>],
 ) -> Result<()> {
     let path = file.or(connection.config).context("name the file to check: weir check FILE")?;
-    let name = plain(&path.display().to_string());
+    let name = sanitize(&path.display().to_string());
     connection.config = Some(path);
     let names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
     let config = connection.resolve(&names)?.file.unwrap_or_default();
@@ -39,15 +39,15 @@ pub fn run(
     }
 
     let settings = &config.settings;
-    let doubts = doubts(settings);
-    doubts.iter().for_each(|doubt| eprintln!("warning: {}", plain(doubt)));
-    let warnings = counted(doubts.len(), "warning", "warnings");
-    ensure!(!strict || doubts.is_empty(), "{name} has {warnings}, and --strict allows none");
+    let lints = lints(settings);
+    lints.iter().for_each(|lint| eprintln!("warning: {}", sanitize(lint)));
+    let warnings = pluralize(lints.len(), "warning", "warnings");
+    ensure!(!strict || lints.is_empty(), "{name} has {warnings}, and --strict allows none");
     let mut parts = vec![
-        counted(settings.rules.len(), "rule", "rules"),
-        counted(settings.autoscalers.len(), "autoscaler", "autoscalers"),
-        counted(settings.dependencies.len(), "dependency", "dependencies"),
-        counted(settings.services.len(), "listed service", "listed services"),
+        pluralize(settings.rules.len(), "rule", "rules"),
+        pluralize(settings.autoscalers.len(), "autoscaler", "autoscalers"),
+        pluralize(settings.dependencies.len(), "dependency", "dependencies"),
+        pluralize(settings.services.len(), "listed service", "listed services"),
     ];
     let (letters, alarms) = (&settings.letters, &settings.alarms);
     let optional = [
@@ -59,6 +59,6 @@ pub fn run(
         (alarms.route.len(), "route", "routes"),
     ];
     let given = optional.into_iter().filter(|(count, ..)| *count > 0);
-    parts.extend(given.map(|(count, one, many)| counted(count, one, many)));
+    parts.extend(given.map(|(count, one, many)| pluralize(count, one, many)));
     Ok(writeln!(std::io::stdout(), "{name} is valid: {}; {warnings}", parts.join(", "))?)
 }

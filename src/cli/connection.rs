@@ -1,4 +1,4 @@
-//! How to reach Kafka and the registry, for every command that does.
+//! The flags for reaching Kafka and the schema registry, which several commands share.
 
 use std::path::PathBuf;
 
@@ -9,19 +9,19 @@ use crate::config::{Config, Process};
 use crate::events::RuleName;
 use crate::kafka::{Cluster, check_property};
 
-/// A flag beats its variable, which beats the config file.
+/// A flag takes precedence over its variable, and a variable over the config file.
 #[derive(clap::Args)]
 pub struct Connection {
     /// Kafka's bootstrap servers [default: 127.0.0.1:9092]
     #[arg(long, env = "WEIR_BROKERS")]
     brokers: Option<String>,
-    /// Starts every topic, group, transactional id and Redis key [default: weir]
+    /// The prefix of every topic, group, transactional id and Redis key [default: weir]
     #[arg(long, env = "WEIR_PREFIX")]
     prefix: Option<String>,
-    /// A TOML file with rules and all else
+    /// The config file, in TOML
     #[arg(long, env = "WEIR_CONFIG")]
     pub config: Option<PathBuf>,
-    /// The schema registry, for Avro
+    /// The URL of the schema registry, for Avro
     #[arg(long, env = "WEIR_SCHEMA_REGISTRY_URL", hide_env_values = true)]
     registry_url: Option<String>,
     /// A librdkafka property; may be repeated. WEIR_KAFKA_SASL_PASSWORD and the like set them too
@@ -29,9 +29,10 @@ pub struct Connection {
     properties: Vec<String>,
 }
 
+/// The connection settings, after flags, variables and the config file have been merged.
 pub struct Resolved {
     pub file: Option<Config>,
-    /// The file's, or the defaults.
+    /// The config file's process settings, or the defaults.
     pub process: Process,
     pub cluster: Cluster,
     pub prefix: String,
@@ -92,5 +93,6 @@ impl Connection {
     }
 }
 
-/// The variables of the development stack, and those that Kubernetes adds for a service named weir-kafka.
+/// `WEIR_KAFKA_*` variables that are not librdkafka properties. The development stack sets some,
+/// and Kubernetes adds others for a service named weir-kafka.
 const NOT_PROPERTIES: [&str; 4] = ["port", "heap", "log.level", "service."];

@@ -1,11 +1,11 @@
-//! `weir groups`: the lag of consumer groups.
+//! `weir groups` prints the lag of consumer groups.
 
 use anyhow::{Result, bail};
 
-use super::api::Api;
-use super::table::{facts, known, lag, print, print_json, rough, steers, table};
-use super::wording::{hint, warning};
+use super::api_client::ApiClient;
+use super::output::{fields, is_terminal_control, lag, or_dash, print, print_json, table};
 use crate::api::fleet::FleetView;
+use crate::api::wording::{fleet_warning, rounded, suggestion};
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
 
 #[derive(clap::Args)]
@@ -16,14 +16,14 @@ use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
 pub struct Args {
     /// Show this group's partitions
     group: Option<GroupName>,
-    /// Only those that are ok, growing, stalled, stopped, rewound, paused or unknown
+    /// Only groups that are ok, growing, stalled, stopped, rewound, paused or unknown
     #[arg(long, conflicts_with = "group")]
     status: Option<GroupStatus>,
     /// Print the API's JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: Api,
+    api: ApiClient,
 }
 
 pub async fn run(Args { group, status, json, api }: Args) -> Result<()> {
@@ -32,8 +32,8 @@ pub async fn run(Args { group, status, json, api }: Args) -> Result<()> {
     let all = async || api.get::<Vec<GroupLag>>(&["groups"], &query).await;
     let mut parts = if let Some(name) = &group {
         let Some(group) = api.find::<GroupLag>(&["groups", name]).await? else {
-            let hint = hint(name, all().await?.iter().map(|one| one.group.as_str()));
-            bail!("no group {name:?} has been measured{hint}");
+            let suggestion = suggestion(name, all().await?.iter().map(|one| one.group.as_str()));
+            bail!("no group {name:?} has been measured{suggestion}");
         };
         if json {
             return print_json(&group);
@@ -46,21 +46,25 @@ pub async fn run(Args { group, status, json, api }: Args) -> Result<()> {
         vec![overview(&all().await?).or(Some(none.into()))]
     };
     let fleet: FleetView = api.get(&["status"], &[]).await?;
-    parts.insert(0, warning(&fleet, jiff::Timestamp::now().as_millisecond()));
+    parts.insert(0, fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond()));
     print(parts)
 }
 
-fn time(ms: Option<u64>) -> String {
-    known(ms.map(|ms| rough(ms as Millis)))
+fn duration(ms: Option<u64>) -> String {
+    or_dash(ms.map(|ms| rounded(ms as Millis)))
 }
 
-/// An id that a table would show like another one is quoted.
+/// Quotes an id with invisible characters, so that it cannot pass for another.
 fn group_id(id: &str) -> String {
-    if id.trim() != id || id.contains(steers) { format!("{id:?}") } else { id.to_owned() }
+    if id.trim() != id || id.contains(is_terminal_control) {
+        format!("{id:?}")
+    } else {
+        id.to_owned()
+    }
 }
 
 fn rate(per_second: Option<f64>) -> String {
-    known(per_second.map(|rate| format!("{rate:.1}/s")))
+    or_dash(per_second.map(|rate| format!("{rate:.1}/s")))
 }
 
 const HEADER: [&str; 9] =
@@ -71,9 +75,9 @@ fn cells(one: &GroupLag) -> [String; 9] {
         group_id(&one.group),
         one.status.to_string(),
         lag(one.lag, one.upper_bound),
-        time(one.age_ms),
-        time(one.drain_ms),
-        known(one.members),
+        duration(one.age_ms),
+        duration(one.drain_ms),
+        or_dash(one.members),
         rate(one.produce_rate),
         rate(one.consume_rate),
         one.reason.clone(),
@@ -90,17 +94,17 @@ fn detail(group: &GroupLag) -> Vec<Option<String>> {
             one.topic.clone(),
             one.partition.to_string(),
             one.status.to_string(),
-            known(one.committed),
-            known(one.end),
+            or_dash(one.committed),
+            or_dash(one.end),
             lag(one.lag, one.upper_bound),
-            time(one.age_ms),
+            duration(one.age_ms),
         ]
     });
     let lost = group.lost.filter(|lost| *lost > 0);
     vec![
         overview(std::slice::from_ref(group)),
-        facts([
-            ("Retention deletes in", group.retention_ms.map(|ms| time(Some(ms)))),
+        fields([
+            ("Retention deletes in", group.retention_ms.map(|ms| duration(Some(ms)))),
             ("Deleted unread", lost.map(|lost| lost.to_string())),
             ("Partial", group.partial.then(|| "some partitions could not be read".into())),
         ]),

@@ -1,12 +1,13 @@
-//! `weir metrics`: business metrics over a range of time, as a table.
+//! `weir metrics` prints business metrics over a range of time.
 
 use anyhow::Result;
 
-use super::api::Api;
+use super::api_client::ApiClient;
+use super::output::{millis, or_dash, print, print_json, table};
 use super::range::Range;
-use super::table::{clock, known, millis, print, print_json, table};
 use super::trace;
 use crate::api::metrics::MetricRange;
+use crate::api::wording::timestamp;
 use crate::events::{Distribution, MetricWindow};
 
 #[derive(clap::Args)]
@@ -19,7 +20,7 @@ pub struct Args {
     /// Only the windows of this owner type
     #[arg(long)]
     owner_type: Option<String>,
-    /// Only the events that name no owner type, of a type that is grouped by it
+    /// Only the events without an owner type, for an event type that is grouped by owner type
     #[arg(long, conflicts_with = "owner_type")]
     no_owner_type: bool,
     #[command(flatten)]
@@ -28,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: Api,
+    api: ApiClient,
 }
 
 #[derive(clap::Subcommand)]
@@ -72,10 +73,11 @@ pub async fn run(args: Args) -> Result<()> {
 
 fn times(of: Option<&Distribution>) -> [String; 6] {
     let figures = of.map(|of| [of.mean, of.p50, of.p90, of.p95, of.p99, of.max]);
-    std::array::from_fn(|index| known(figures.map(|figures| millis(figures[index]))))
+    std::array::from_fn(|index| or_dash(figures.map(|figures| millis(figures[index]))))
 }
 
-/// `unnamed` says what a grouped event type's row with no owner type stands for.
+/// Formats the table of event types. `unnamed` labels a row without an owner type, of an event type
+/// that is grouped by owner type.
 fn overview(range: &MetricRange, unnamed: &str) -> Option<String> {
     let rows = range.metrics.iter().map(|window| {
         let unnamed = range.grouped.contains(&window.event_type).then_some(unnamed);
@@ -92,7 +94,7 @@ fn overview(range: &MetricRange, unnamed: &str) -> Option<String> {
             )
         });
         let [mean, p50, p90, p95, p99, max] = times(window.duration.as_ref());
-        [name, window.count.to_string(), mean, p50, p90, p95, p99, max, known(objective)]
+        [name, window.count.to_string(), mean, p50, p90, p95, p99, max, or_dash(objective)]
     });
     table(["EVENT TYPE", "COUNT", "MEAN", "P50", "P90", "P95", "P99", "MAX", "OBJECTIVE"], rows)
 }
@@ -107,8 +109,8 @@ fn detail(window: &MetricWindow) -> [Option<String>; 2] {
     let slowest = window.slowest.iter().map(|event| {
         let [id, owner, correlation, user] =
             [&event.id, &event.owner_id, &event.correlation_id, &event.user_id]
-                .map(|id| known(id.as_ref()));
-        [millis(event.duration), clock(event.timestamp), id, owner, correlation, user]
+                .map(|id| or_dash(id.as_ref()));
+        [millis(event.duration), timestamp(event.timestamp), id, owner, correlation, user]
     });
     [
         table(["STEP", "COUNT", "MEAN", "P50", "P90", "P95", "P99", "MAX"], steps),

@@ -1,4 +1,4 @@
-//! The flags that choose a stretch of time.
+//! The flags that choose a range of time.
 
 use crate::events::{Invalid, Span, TimeRange};
 

@@ -1,4 +1,4 @@
-//! `weir run`: from flags, variables and the file to a running copy, and its signals.
+//! `weir run` starts a node from its flags, variables and config file, and handles signals.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,22 +10,22 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{Connection, Resolved};
 use super::logging;
-use super::serving::{Serving, exposure};
+use super::server_flags::{ServerFlags, check_exposure};
 use crate::domain::policy::Policy;
-use crate::http::{self, Exporter, Gate};
+use crate::http::{self, AccessControl, Exporter};
 use crate::runtime::{self, Context, Options};
 
-/// Long enough to finish a transaction and leave the groups; Kubernetes allows 30 s.
-const SHUTDOWN: Duration = Duration::from_secs(10);
+/// This is enough to finish a transaction and leave the groups. Kubernetes allows 30 s.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A flag beats its variable, which beats the config file.
+/// A flag takes precedence over its variable, and a variable over the config file.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
-    serving: Serving,
-    /// The form of the log
+    server: ServerFlags,
+    /// The format of the log
     #[arg(long, env = "WEIR_LOG_FORMAT", default_value = "text", ignore_case = true)]
     log_format: logging::Format,
     /// How much to log, such as debug or info,librdkafka=debug
@@ -37,19 +37,19 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     logging::start(args.log_format, &args.log)?;
     let names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
     let Resolved { file, process, cluster, prefix, registry } = args.connection.resolve(&names)?;
-    let (access, listen) = (args.serving.access(file.as_ref()), args.serving.listen(&process));
-    let addresses = args.serving.addresses(&process).await?;
-    if let Some(risk) = exposure(&addresses, &access)? {
+    let (access, listen) = (args.server.access(file.as_ref()), args.server.listen(&process));
+    let addresses = args.server.addresses(&process).await?;
+    if let Some(risk) = check_exposure(&addresses, &access)? {
         tracing::warn!("{risk}");
     }
     let scheme = if access.tls.is_some() { "https" } else { "http" };
-    let gate = Gate::new(access);
+    let access_control = AccessControl::new(access);
 
-    // Each call under way takes a file, and the usual soft limit is 1,024.
+    // Each outbound call needs a file descriptor, and the usual soft limit is only 1,024.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
     let exporter = Exporter::install()?;
-    let redis_url = args.serving.redis_url(&process);
+    let redis_url = args.server.redis_url(&process);
     let context = Context::new(
         Options { cluster, redis_url, prefix, topics: process.topics, registry, policies },
         file,
@@ -66,7 +66,8 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
         listener.local_addr()?
     );
 
-    let server = tokio::spawn(http::serve(listener, context.clone(), exporter, gate.clone()));
+    let http_server =
+        tokio::spawn(http::serve(listener, context.clone(), exporter, access_control.clone()));
     let mut processor = tokio::spawn(runtime::run(context.clone()));
     loop {
         tokio::select! {
@@ -77,7 +78,7 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
             _ = hangup.recv() => match &args.connection.config {
                 Some(path) => {
                     runtime::reload(&context, path);
-                    gate.reload(args.serving.access(context.file.borrow().as_ref()));
+                    access_control.reload(args.server.access(context.file.borrow().as_ref()));
                 }
                 None => tracing::warn!("there is no config file to reload"),
             },
@@ -85,11 +86,13 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     }
     tracing::info!("stopping");
     context.stop.cancel();
-    match tokio::time::timeout(SHUTDOWN, async { (processor.await, server.await) }).await {
+    match tokio::time::timeout(SHUTDOWN_TIMEOUT, async { (processor.await, http_server.await) })
+        .await
+    {
         Ok((processor, server)) => processor?.and(server?),
         Err(_) => {
             tracing::warn!(
-                "not all work was handed back in {SHUTDOWN:?}; another copy takes it when this one's sessions expire"
+                "not all work was handed back in {SHUTDOWN_TIMEOUT:?}; another node takes it when this one's sessions expire"
             );
             context.outcome()
         }

@@ -1,4 +1,4 @@
-//! Reading a stretch of a topic once, with a progress bar. It joins no group and commits nothing.
+//! Reads ranges of a topic once, with a progress bar. It joins no group and commits nothing.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,30 +13,34 @@ use super::connection::Resolved;
 use crate::kafka::Reader;
 
 /// How long the broker or the registry may be silent.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Gives `read` each committed record within the offsets of each partition.
+/// Calls `read` for each committed record in the offset range of each partition.
 pub fn scan(
-    to: &Resolved,
+    resolved: &Resolved,
     topic: &str,
-    extents: impl IntoIterator<Item = (i32, Range<i64>)>,
+    ranges: impl IntoIterator<Item = (i32, Range<i64>)>,
     mut read: impl FnMut(&BorrowedMessage) -> Result<()>,
 ) -> Result<()> {
-    let mut left: BTreeMap<_, _> =
-        extents.into_iter().filter(|(_, extent)| !extent.is_empty()).collect();
-    let reader = Reader::new(&to.cluster, &format!("{}.trace", to.prefix), &[])?;
-    left.iter().try_for_each(|(partition, extent)| reader.add(topic, *partition, extent.start))?;
+    let mut remaining: BTreeMap<_, _> =
+        ranges.into_iter().filter(|(_, range)| !range.is_empty()).collect();
+    let reader = Reader::new(&resolved.cluster, &format!("{}.trace", resolved.prefix), &[])?;
+    remaining
+        .iter()
+        .try_for_each(|(partition, range)| reader.add(topic, *partition, range.start))?;
     let style =
         ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} records, {eta} left")?;
     let bar =
-        ProgressBar::new(left.values().map(|extent| (extent.end - extent.start) as u64).sum())
+        ProgressBar::new(remaining.values().map(|range| (range.end - range.start) as u64).sum())
             .with_style(style)
             .with_finish(ProgressFinish::AndClear);
-    let mut moved_at = Instant::now();
-    while !left.is_empty() {
+    let mut advanced_at = Instant::now();
+    while !remaining.is_empty() {
         let positions = match reader.poll(Duration::from_millis(100))? {
             Some(record) => {
-                if left.get(&record.partition()).is_some_and(|left| left.contains(&record.offset()))
+                if remaining
+                    .get(&record.partition())
+                    .is_some_and(|remaining| remaining.contains(&record.offset()))
                 {
                     read(&record)?;
                 }
@@ -49,19 +53,20 @@ pub fn scan(
                 .collect(),
         };
         for (partition, next) in positions {
-            let Some(extent) = left.get_mut(&partition).filter(|extent| next > extent.start) else {
+            let Some(range) = remaining.get_mut(&partition).filter(|range| next > range.start)
+            else {
                 continue;
             };
-            bar.inc((next.min(extent.end) - extent.start) as u64);
-            (extent.start, moved_at) = (next, Instant::now());
-            if extent.is_empty() {
-                left.remove(&partition);
+            bar.inc((next.min(range.end) - range.start) as u64);
+            (range.start, advanced_at) = (next, Instant::now());
+            if range.is_empty() {
+                remaining.remove(&partition);
                 reader.remove(topic, partition)?;
             }
         }
-        if moved_at.elapsed() > PATIENCE {
+        if advanced_at.elapsed() > IDLE_TIMEOUT {
             bail!(
-                "nothing came for {PATIENCE:?}: the broker is away, or a sender's transaction is open"
+                "no record arrived for {IDLE_TIMEOUT:?}: the broker is unreachable, or a sender's transaction is open"
             );
         }
     }

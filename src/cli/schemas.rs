@@ -1,11 +1,11 @@
-//! `weir schemas`: publishing the Avro schemas of the public events.
+//! `weir schemas` registers the Avro schemas of the public events.
 
 use std::io::Write;
 
 use anyhow::Result;
 
 use super::connection::Connection;
-use super::table::table;
+use super::output::table;
 use crate::codec::Registry;
 
 #[derive(clap::Subcommand)]
@@ -15,11 +15,12 @@ pub enum Command {
 }
 
 pub async fn run(Command::Register(connection): Command) -> Result<()> {
-    let mut to = connection.resolve(&[])?;
-    to.registry.outputs.clear();
-    let registered = Registry::new(&to.registry, &to.prefix, tokio::runtime::Handle::current())?
-        .register_all()
-        .await?;
+    let mut resolved = connection.resolve(&[])?;
+    resolved.registry.outputs.clear();
+    let registered =
+        Registry::new(&resolved.registry, &resolved.prefix, tokio::runtime::Handle::current())?
+            .register_all()
+            .await?;
     let rows = registered.into_iter().map(|(subject, id)| [subject, id.to_string()]);
     Ok(writeln!(std::io::stdout(), "{}", table(["SUBJECT", "ID"], rows).unwrap_or_default())?)
 }

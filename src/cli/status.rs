@@ -1,12 +1,15 @@
-//! `weir status`: the fleet at a glance, or one service in detail.
+//! `weir status` prints the whole fleet, or one service in detail.
 
 use anyhow::Result;
 
-use super::api::Api;
-use super::table::{known, lag, plain, print, print_json, rough, table};
-use super::wording::{command, counted, dry, readings, stance, warning};
+use super::api_client::ApiClient;
+use super::output::{lag, or_dash, print, print_json, sanitize, table};
 use super::{alarms, letters};
 use crate::api::fleet::{ControlState, FleetView, OverrideView, QueueView, RuleView, ServiceView};
+use crate::api::wording::{
+    autoscaler_state, dry_run_suffix, fleet_warning, override_label, pluralize, rounded,
+    signal_values,
+};
 use crate::events::{DecisionSource, DependencyStatus, Millis, ServiceName, ServiceStatus};
 
 #[derive(clap::Args)]
@@ -17,7 +20,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: Api,
+    api: ApiClient,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -26,7 +29,7 @@ pub async fn run(args: Args) -> Result<()> {
         return print_json(&args.api.get::<Box<serde_json::value::RawValue>>(&path, &[]).await?);
     }
     let fleet: FleetView = args.api.get(&["status"], &[]).await?;
-    let mut parts = vec![warning(&fleet, jiff::Timestamp::now().as_millisecond())];
+    let mut parts = vec![fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond())];
     parts.extend(match &args.service {
         Some(name) => detail(&args.api.service(name).await?, &fleet),
         None => overview(args.api.get(&path, &[]).await?, &fleet),
@@ -36,25 +39,27 @@ pub async fn run(args: Args) -> Result<()> {
     print(parts)
 }
 
-/// The letters and alarms that need somebody. The fleet is shown even if these cannot be read.
-async fn attention(api: &Api, service: Option<ServiceName>) -> Option<String> {
+/// Describes the letters and alarms that need an operator. A failure to read them is reported as a
+/// line, so that the fleet is still shown.
+async fn attention(api: &ApiClient, service: Option<ServiceName>) -> Option<String> {
     let mut lines = Vec::new();
     match letters::summary(api, service.as_ref()).await {
         Ok(all) => {
             let parked: u64 = all.services.values().map(|figures| figures.parked).sum();
-            let parked = (parked > 0).then(|| counted(parked as usize, "letter is", "letters are"));
+            let parked =
+                (parked > 0).then(|| pluralize(parked as usize, "letter is", "letters are"));
             lines
                 .extend(parked.map(|some| format!("{some} parked: see weir letters list --group")));
             let full = "New letters wait in Kafka, because dead_letters.max_letters is reached.";
             lines.extend(all.full.then(|| full.into()));
         }
-        Err(error) => lines.push(format!("How the letters stand is unknown: {error}")),
+        Err(error) => lines.push(format!("The state of the letters is unknown: {error}")),
     }
     if service.is_none() {
         lines.extend(match alarms::summary(api).await {
             Ok(all) if all.figures.escalated == 0 => None,
             Ok(all) => Some(format!("{} See weir alarms", alarms::backlog(&all.figures))),
-            Err(error) => Some(format!("How the alarms stand is unknown: {error}")),
+            Err(error) => Some(format!("The state of the alarms is unknown: {error}")),
         });
     }
     lines.into_iter().reduce(|all, line| all + "\n" + &line)
@@ -90,7 +95,7 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
         )
     });
     let dependencies = fleet.dependencies.iter().map(|(name, one)| {
-        let latency = known(one.latency_ms.map(|ms| format!("{ms:.0} ms")));
+        let latency = or_dash(one.latency_ms.map(|ms| format!("{ms:.0} ms")));
         [name.to_string(), one.status.to_string(), latency, one.detail.clone().unwrap_or_default()]
     });
     let groups = (fleet.groups.iter()).map(|one| {
@@ -101,7 +106,7 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
             one.why.clone(),
         ]
     });
-    let none = "No service has registered. A first heartbeat does it:\n  \
+    let none = "No service has registered. One heartbeat registers a service:\n  \
                 echo '{\"service\":\"orders\",\"instance\":\"orders-1\"}' | kcat -P -b 127.0.0.1:9092 -t weir.heartbeats";
     let idle: Vec<_> = fleet.idle_rules.iter().map(|rule| rule.as_str()).collect();
     vec![
@@ -116,7 +121,7 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
         table(["DEPENDENCY", "STATUS", "LATENCY", "DETAIL"], dependencies),
         overrides(&fleet.overrides, fleet.at),
         (!idle.is_empty()).then(|| {
-            format!("Rules whose service has never been seen: {}", plain(&idle.join(", ")))
+            format!("Rules whose service has never been seen: {}", sanitize(&idle.join(", ")))
         }),
     ]
 }
@@ -127,20 +132,20 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         service.description.as_deref().map(|text| format!(" ({text})")).unwrap_or_default();
     let instances = service.instances.iter().map(|one| {
         let ready = if one.ready { "yes" } else { "no" };
-        let seen = known(one.last_seen.map(|at| format!("{} ago", rough(now - at))));
+        let seen = or_dash(one.last_seen.map(|at| format!("{} ago", rounded(now - at))));
         [
             one.instance.to_string(),
             one.status.to_string(),
             ready.into(),
-            known(one.version.as_ref()),
+            or_dash(one.version.as_ref()),
             seen,
-            known(one.control),
+            or_dash(one.control),
             one.problem.clone().unwrap_or_else(|| one.reason.clone()),
         ]
     });
     let uncontrolled = service.instances.iter().flat_map(|one| {
         one.uncontrolled.iter().map(|it| {
-            let [kind, group] = [&it.kind, &it.group].map(|text| known(text.as_ref()));
+            let [kind, group] = [&it.kind, &it.group].map(|text| or_dash(text.as_ref()));
             [one.instance.to_string(), it.name.to_string(), kind, group]
         })
     });
@@ -156,24 +161,25 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
     let rule = |rule: &RuleView| {
         [
             rule.name.to_string(),
-            format!("{}{}", rule.state, dry(rule.dry_run)),
-            known(rule.when.as_ref()),
-            readings(&rule.signals).join(", "),
+            format!("{}{}", rule.state, dry_run_suffix(rule.dry_run)),
+            or_dash(rule.when.as_ref()),
+            signal_values(&rule.signals).join(", "),
         ]
     };
     let autoscalers = service.queues.iter().filter_map(|queue| {
         let one = queue.autoscale.as_ref()?;
         let limits = format!("{} to {}", one.min, one.max);
-        Some([queue.name.to_string(), stance(one), limits, one.reason.clone()])
+        Some([queue.name.to_string(), autoscaler_state(one), limits, one.reason.clone()])
     });
     let windows = service.windows.iter().map(|(name, window)| {
-        let availability = known(window.availability.map(|share| format!("{:.1}%", share * 100.0)));
+        let availability =
+            or_dash(window.availability.map(|share| format!("{:.1}%", share * 100.0)));
         [name.clone(), availability, window.missed_beats.to_string(), window.flaps.to_string()]
     });
     let mut windows: Vec<_> = windows.collect();
     windows.sort_by_key(|[name, ..]| name.len());
     vec![
-        Some(plain(&format!("{}{description} is {}", service.name, service.status))),
+        Some(sanitize(&format!("{}{description} is {}", service.name, service.status))),
         table(
             ["QUEUE", "STATE", "CONSUMERS", "LAG", "AGE", "CONTROL"],
             service.queues.iter().map(|queue| queue_cells(service, queue, now)),
@@ -197,25 +203,25 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
 }
 
 fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String; 6] {
-    let mut consumers = known(queue.consumers);
+    let mut consumers = or_dash(queue.consumers);
     if let Some(wanted) = queue.wanted_consumers.filter(|wanted| Some(*wanted) != queue.consumers) {
         consumers += &format!(" (to be {wanted})");
     }
     let control = [
         (queue.source != DecisionSource::Default).then(|| queue.source.to_string()),
         queue.reason.clone(),
-        // What it has set is the source already, and a pause needs no second mention.
+        // The source column already names an autoscaler that acts, and a pause explains its hold.
         (queue.autoscale.as_ref())
             .filter(|one| !queue.paused && (one.dry_run || one.hold.is_some()))
-            .map(|one| format!("autoscaler {}", stance(one))),
-        queue.expires_at.map(|end| format!("ends in {}", rough(end - now))),
+            .map(|one| format!("autoscaler {}", autoscaler_state(one))),
+        queue.expires_at.map(|end| format!("ends in {}", rounded(end - now))),
         service
             .control
             .filter(|state| *state != ControlState::Applied)
             .map(|state| state.to_string()),
     ];
     let control: Vec<_> = control.into_iter().flatten().collect();
-    let age = known(queue.age_ms.map(|ms| rough(ms as Millis)));
+    let age = or_dash(queue.age_ms.map(|ms| rounded(ms as Millis)));
     [
         queue.name.to_string(),
         queue.status.to_string(),
@@ -226,22 +232,22 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
     ]
 }
 
-fn overrides(standing: &[OverrideView], now: Millis) -> Option<String> {
-    let rows = standing.iter().map(|OverrideView { id, order, expires_at, .. }| {
+fn overrides(active: &[OverrideView], now: Millis) -> Option<String> {
+    let rows = active.iter().map(|OverrideView { id, order, expires_at, .. }| {
         let target = order
             .queue
             .as_deref()
             .or(order.rule.as_deref())
             .or(order.service.as_deref())
             .unwrap_or("the fleet");
-        let ends = expires_at.map_or("never".into(), |end| format!("in {}", rough(end - now)));
+        let ends = expires_at.map_or("never".into(), |end| format!("in {}", rounded(end - now)));
         [
-            command(order),
+            override_label(order),
             target.into(),
             ends,
             id.clone(),
-            known(order.by.as_ref()),
-            known(order.reason.as_ref()),
+            or_dash(order.by.as_ref()),
+            or_dash(order.reason.as_ref()),
         ]
     });
     table(["OVERRIDE", "OF", "ENDS", "ID", "BY", "REASON"], rows)

@@ -1,4 +1,4 @@
-//! `weir metrics trace`: finding single business events, which only the input topic has.
+//! `weir metrics trace` finds single business events. Only the input topic has them.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -9,8 +9,9 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
 use super::connection::{Connection, Resolved};
-use super::scan::{PATIENCE, scan};
-use super::table::{clock, json, known, millis, table};
+use super::output::{json, millis, or_dash, table};
+use super::scan::{IDLE_TIMEOUT, scan};
+use crate::api::wording::timestamp;
 use crate::codec::{Decoder, Frame, Registry};
 use crate::events::{Metric, Millis, Span, TimeRange, Topic, limits, split_record};
 use crate::kafka::{Admin, append_time};
@@ -31,10 +32,10 @@ pub struct Args {
     user_id: Option<String>,
     #[command(flatten)]
     range: super::range::Range,
-    /// Stop at records that came this long after the range [default: read to the topic's end]
+    /// Stop at records written this long after the range [default: read to the topic's end]
     #[arg(long)]
     late: Option<Span>,
-    /// Show the earliest so many
+    /// The most events to show, earliest first
     #[arg(long, default_value_t = 1_000)]
     limit: usize,
     /// Print each event as a line of JSON
@@ -48,44 +49,50 @@ struct Search<'a> {
     args: &'a Args,
     range: TimeRange,
     decoder: Decoder,
-    /// Each event's JSON, by its time and its number in the order found.
+    /// Each event's JSON, keyed by its time and then by the order in which it was found.
     found: BTreeMap<(Millis, usize), String>,
     matches: usize,
     unreadable: usize,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let to = args.connection.resolve(&[])?;
+    let resolved = args.connection.resolve(&[])?;
     let mut range = args.range.resolve(DEFAULT_SINCE)?;
     if args.range.to.is_none() {
         range.to += limits::FUTURE_MS;
     }
     let reading = crate::codec::RegistryOptions { outputs: Vec::new(), ..to.registry.clone() };
-    let decoder = Registry::new(&reading, &to.prefix, tokio::runtime::Handle::current())?.decoder();
+    let decoder =
+        Registry::new(&reading, &resolved.prefix, tokio::runtime::Handle::current())?.decoder();
     let mut search =
         Search { args: &args, range, decoder, found: BTreeMap::new(), matches: 0, unreadable: 0 };
-    tokio::task::block_in_place(|| search.scan(&to)).with_context(|| {
-        format!("cannot read {} at {}", Topic::Metrics.name(&to.prefix), to.cluster.brokers)
+    tokio::task::block_in_place(|| search.scan(&resolved)).with_context(|| {
+        format!(
+            "cannot read {} at {}",
+            Topic::Metrics.name(&resolved.prefix),
+            resolved.cluster.brokers
+        )
     })?;
     search.print()
 }
 
 impl Search<'_> {
-    /// Reads the offsets among which the events can lie.
-    fn scan(&mut self, to: &Resolved) -> Result<()> {
-        let (topic, admin) = (Topic::Metrics.name(&to.prefix), Admin::new(&to.cluster)?);
+    /// Reads the offsets that can hold events of the range.
+    fn scan(&mut self, resolved: &Resolved) -> Result<()> {
+        let (topic, admin) =
+            (Topic::Metrics.name(&resolved.prefix), Admin::new(&resolved.cluster)?);
         let partitions: Vec<_> =
             (0..admin.partitions(&topic)?).map(|partition| (topic.clone(), partition)).collect();
         let starts = admin.offsets_at(&partitions, Some(self.range.from - limits::FUTURE_MS))?;
         let ends = admin
             .offsets_at(&partitions, self.args.late.map(|late| self.range.to + late.millis()))?;
-        let extents = starts.into_iter().zip(ends).map(|(start, end)| start..end);
-        scan(to, &topic, (0..).zip(extents), |record| self.read(record))
+        let ranges = starts.into_iter().zip(ends).map(|(start, end)| start..end);
+        scan(resolved, &topic, (0..).zip(ranges), |record| self.read(record))
     }
 
     fn read(&mut self, record: &BorrowedMessage) -> Result<()> {
         let appended = append_time(record).or(record.timestamp().to_millis()).unwrap_or(0);
-        let mut held_since = None;
+        let mut pending_since = None;
         let events = loop {
             match self.decoder.frame(record) {
                 Frame::Json(bytes) => {
@@ -95,7 +102,7 @@ impl Search<'_> {
                 Frame::Avro(datum) => break Ok(vec![datum.metric()]),
                 Frame::Invalid(cause) => break Err(cause),
                 Frame::Pending(_)
-                    if held_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE =>
+                    if pending_since.get_or_insert_with(Instant::now).elapsed() > IDLE_TIMEOUT =>
                 {
                     bail!("the schema registry does not answer")
                 }
@@ -104,24 +111,24 @@ impl Search<'_> {
         };
         for event in events.unwrap_or_else(|cause| vec![Err(cause)]) {
             match event.and_then(|event| Ok((event.time(appended)?, event))) {
-                Ok((at, event)) => self.consider(at, event)?,
+                Ok((at, event)) => self.add_if_matching(at, event)?,
                 Err(_) => self.unreadable += 1,
             }
         }
         Ok(())
     }
 
-    fn consider(&mut self, at: Millis, event: Metric) -> Result<()> {
+    fn add_if_matching(&mut self, at: Millis, event: Metric) -> Result<()> {
         let args = self.args;
         let wanted = [
             (&args.correlation_id, &event.correlation_id),
             (&args.owner_id, &event.owner_id),
             (&args.user_id, &event.user_id),
         ];
-        let is_theirs = wanted.iter().all(|(wanted, given)| {
+        let is_match = wanted.iter().all(|(wanted, given)| {
             wanted.as_ref().is_none_or(|wanted| given.as_deref() == Some(wanted.trim()))
         });
-        if is_theirs && (self.range.from..self.range.to).contains(&at) {
+        if is_match && (self.range.from..self.range.to).contains(&at) {
             self.matches += 1;
             self.found.insert((at, self.matches), json(&Metric { timestamp: Some(at), ..event })?);
             if self.found.len() > args.limit {
@@ -144,11 +151,11 @@ impl Search<'_> {
                     .map(|(name, took)| format!("{name} {}", millis(*took)))
                     .collect();
                 let [id, owner, correlation, user] =
-                    [event.id, event.owner_id, event.correlation_id, event.user_id].map(known);
+                    [event.id, event.owner_id, event.correlation_id, event.user_id].map(or_dash);
                 Ok([
-                    clock(*at),
+                    timestamp(*at),
                     event.event_type.into_owned(),
-                    known(event.duration.map(millis)),
+                    or_dash(event.duration.map(millis)),
                     id,
                     owner,
                     correlation,

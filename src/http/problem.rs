@@ -1,4 +1,4 @@
-//! Errors as RFC 9457 problem details.
+//! Reports errors as RFC 9457 problem details.
 
 use std::time::Duration;
 
@@ -14,9 +14,10 @@ use crate::events::limits::TEXT_BYTES;
 use crate::store::Unavailable;
 
 pub const CONTENT_TYPE: &str = "application/problem+json";
-/// Until the head of an answer, so a stream may go on for longer.
+/// The time limit for a response's headers. The body of a stream may take longer.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// An error response: its status, and what went wrong.
 pub struct Problem(pub StatusCode, pub String);
 
 #[derive(Serialize, ToSchema)]
@@ -24,14 +25,18 @@ pub struct Problem(pub StatusCode, pub String);
 pub struct Details {
     title: &'static str,
     status: u16,
-    /// The cause.
+    /// What went wrong.
     detail: String,
 }
 
 impl Problem {
-    /// Nothing is wrong with the request, which may succeed later.
-    pub fn away(cause: impl Into<String>) -> Self {
+    /// Builds a 503, for a valid request that may succeed later.
+    pub fn unavailable(cause: impl Into<String>) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, cause.into())
+    }
+
+    pub fn forbidden(cause: impl Into<String>) -> Self {
+        Self(StatusCode::FORBIDDEN, cause.into())
     }
 
     pub fn details(self) -> Details {
@@ -47,8 +52,7 @@ impl IntoResponse for Problem {
     }
 }
 
-/// Gives the same form to the errors of the router, of extractors and of layers, which have plain
-/// text or no body.
+/// Turns the plain-text or empty errors of the router, extractors and layers into problem details.
 pub async fn standardize(response: Response) -> Response {
     let status = response.status();
     let content_type = response.headers().get(header::CONTENT_TYPE);
@@ -90,11 +94,11 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn the_bare_answer_of_the_timeout_gets_its_cause() {
-        let answer = standardize(StatusCode::SERVICE_UNAVAILABLE.into_response()).await;
-        assert_eq!(answer.headers()[header::CONTENT_TYPE], CONTENT_TYPE);
+    async fn a_timeout_with_an_empty_body_is_given_a_cause() {
+        let response = standardize(StatusCode::SERVICE_UNAVAILABLE.into_response()).await;
+        assert_eq!(response.headers()[header::CONTENT_TYPE], CONTENT_TYPE);
         assert_eq!(
-            axum::body::to_bytes(answer.into_body(), TEXT_BYTES).await.unwrap(),
+            axum::body::to_bytes(response.into_body(), TEXT_BYTES).await.unwrap(),
             r#"{"title":"Service Unavailable","status":503,"detail":"the request took more than 30s"}"#
         );
     }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::logbook::{Dated, Line, Logbook};
+use crate::api::topic_tail::{TailEntry, Timestamped, TopicTail};
 use crate::codec::{Decoder, Frame, Registry};
 use crate::events::Topic;
 use crate::kafka::{KafkaHandle, Reader};
@@ -41,11 +41,11 @@ pub struct Tail<T> {
     depth: i64,
     /// The reading under way, and when it was last asked for.
     current: Mutex<Option<(Arc<Reading<T>>, Instant)>>,
-    news: broadcast::Sender<Arc<Line<T>>>,
+    news: broadcast::Sender<Arc<TailEntry<T>>>,
 }
 
 pub struct Reading<T> {
-    book: Mutex<Logbook<T>>,
+    book: Mutex<TopicTail<T>>,
     loaded: watch::Sender<Loaded>,
 }
 
@@ -55,12 +55,12 @@ impl<T> Reading<T> {
         self.loaded.subscribe().wait_for(Option::is_some).await.ok();
     }
 
-    pub fn book(&self) -> MutexGuard<'_, Logbook<T>> {
+    pub fn book(&self) -> MutexGuard<'_, TopicTail<T>> {
         self.book.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
+impl<T: Timestamped + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
     pub fn new(
         kafka: Arc<KafkaHandle>,
         registry: Arc<Registry>,
@@ -73,7 +73,7 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
     }
 
     /// The records that come while it is followed.
-    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Line<T>>> {
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<TailEntry<T>>> {
         self.news.subscribe()
     }
 
@@ -111,7 +111,7 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
     }
 
     fn start(self: &Arc<Self>) -> std::io::Result<Arc<Reading<T>>> {
-        let book = Mutex::new(Logbook::new(BYTES));
+        let book = Mutex::new(TopicTail::new(BYTES));
         let reading = Arc::new(Reading { book, loaded: watch::Sender::new(None) });
         let (tail, its) = (self.clone(), reading.clone());
         std::thread::Builder::new().name("tail".into()).spawn(move || {
@@ -140,7 +140,7 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
         let mut unread = BTreeMap::new();
         for (partition, extent) in (0..).zip(&extents) {
             let start = extent.start.max(extent.end - self.depth / i64::from(count));
-            reading.book().is_cut |= start > extent.start;
+            reading.book().is_truncated |= start > extent.start;
             reader.add(topic, partition, start)?;
             unread.extend((start < extent.end).then_some((partition, extent.end)));
         }
@@ -152,7 +152,7 @@ impl<T: Dated + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> {
             if let Some(record) = reader.poll(if unread.is_empty() { 10 * POLL } else { POLL })? {
                 let (partition, offset) = (record.partition(), record.offset());
                 let Some((event, bytes)) = self.decode(&mut decoder, &record, reading) else {
-                    reading.book().is_cut = true;
+                    reading.book().is_truncated = true;
                     continue;
                 };
                 let line = reading.book().add(partition, offset, event, bytes);

@@ -1,22 +1,22 @@
-//! Whether Kafka's ACLs let Weir use its own topics and groups, and those that it is to watch.
+//! Checks that Kafka's ACLs let Weir use its own topics and groups, and the ones that it watches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Finding;
+use super::finding::Finding;
 use crate::api::fleet::ServiceView;
 use crate::api::view::Table;
+use crate::api::wording::pluralize;
 use crate::cli::connection::Resolved;
-use crate::cli::wording::counted;
 use crate::domain::settings::Settings;
 use crate::events::Topic;
 use crate::kafka::admin::Operation::{self, Describe, DescribeConfigs, Read, Write};
 use crate::kafka::admin::{Admin, AdminResult, Rights};
 use crate::store::Store;
 
-/// What follows the prefix in the groups that Weir joins.
-const ROLES: [&str; 6] = ["prompt", "bulk", "shards", "letters", "deliveries", "adoption"];
-/// Findings of one kind that are shown.
-const SHOWN: usize = 20;
+/// The names of the groups that Weir joins, without the prefix.
+const GROUP_SUFFIXES: [&str; 6] = ["prompt", "bulk", "shards", "letters", "deliveries", "adoption"];
+/// At most this many problems are shown.
+const MAX_FINDINGS: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -33,16 +33,20 @@ enum Purpose {
     Offsets,
 }
 
-type Need = (Purpose, Kind, String, &'static [Operation]);
+type Requirement = (Purpose, Kind, String, &'static [Operation]);
 
-fn needs(prefix: &str, settings: &Settings, registered: &[ServiceView]) -> BTreeSet<Need> {
+fn requirements(
+    prefix: &str,
+    settings: &Settings,
+    registered: &[ServiceView],
+) -> BTreeSet<Requirement> {
     let mut all = BTreeSet::new();
     let mut add = |purpose, kind, operations: &'static [Operation], names: Vec<String>| {
         all.extend(names.into_iter().map(|name| (purpose, kind, name, operations)));
     };
     let own = |words: &[&str]| words.iter().map(|word| format!("{prefix}.{word}")).collect();
     add(Purpose::Own, Kind::Topic, &[Read, Write, DescribeConfigs], own(Topic::WORDS));
-    add(Purpose::Own, Kind::Group, &[Read], own(&ROLES));
+    add(Purpose::Own, Kind::Group, &[Read], own(&GROUP_SUFFIXES));
 
     let Settings { letters, alarms, lag, services, .. } = settings;
     let sources = letters.source.iter().map(|source| source.topic.clone());
@@ -65,20 +69,22 @@ fn needs(prefix: &str, settings: &Settings, registered: &[ServiceView]) -> BTree
     all
 }
 
-/// The findings, and whether Weir's topics can be examined.
-pub async fn check(to: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
-    // Only a Weir that has run knows of any.
+/// Returns the findings, and whether the permissions allow examining Weir's topics.
+pub async fn check(resolved: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
+    // Redis has registered services only if Weir has run before.
     let mut registered = Vec::new();
-    if let Ok(views) = Store::new(redis_url, &to.prefix) {
+    if let Ok(views) = Store::new(redis_url, &resolved.prefix) {
         let all = views.all(Table::Services).await.unwrap_or_default();
         registered.extend(all.iter().filter_map(|json| serde_json::from_str(json).ok()));
     }
-    let settings = to.file.as_ref().map(|file| file.settings.clone()).unwrap_or_default();
-    let needs = needs(&to.prefix, &settings, &registered);
+    let settings = resolved.file.as_ref().map(|file| file.settings.clone()).unwrap_or_default();
+    let requirements = requirements(&resolved.prefix, &settings, &registered);
     let granted = tokio::task::block_in_place(|| {
-        let admin = Admin::for_groups(&to.cluster, &format!("{}.doctor", to.prefix), &|| false)
-            .with_long_timeout();
-        let names = |kind| Vec::from_iter(needs.iter().filter(|it| it.1 == kind).map(|it| &*it.2));
+        let admin =
+            Admin::for_groups(&resolved.cluster, &format!("{}.doctor", resolved.prefix), &|| false)
+                .with_long_timeout();
+        let names =
+            |kind| Vec::from_iter(requirements.iter().filter(|it| it.1 == kind).map(|it| &*it.2));
         let (topics, groups) = (names(Kind::Topic), names(Kind::Group));
         let answers = [admin.topic_rights(&topics), admin.group_rights(&groups)].concat();
         let topics = topics.into_iter().map(|name| (Kind::Topic, name));
@@ -86,54 +92,60 @@ pub async fn check(to: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
             topics.chain(groups.into_iter().map(|name| (Kind::Group, name))).zip(answers),
         )
     });
-    judge(to, &needs, &granted)
+    compare(resolved, &requirements, &granted)
 }
 
-fn judge(
-    to: &Resolved,
-    needs: &BTreeSet<Need>,
+fn compare(
+    resolved: &Resolved,
+    requirements: &BTreeSet<Requirement>,
     granted: &BTreeMap<(Kind, &str), AdminResult<Rights>>,
 ) -> (Vec<Finding>, bool) {
-    let mut lacking: BTreeMap<(Purpose, Kind, &str), BTreeSet<Operation>> = BTreeMap::new();
-    let (mut findings, mut checked, mut unasked) = (Vec::new(), 0, BTreeMap::new());
-    let start = format!("{}.", to.prefix);
-    for (purpose, kind, name, operations) in needs {
+    let mut missing: BTreeMap<(Purpose, Kind, &str), BTreeSet<Operation>> = BTreeMap::new();
+    let (mut findings, mut checked, mut unchecked) = (Vec::new(), 0, BTreeMap::new());
+    let own_prefix = format!("{}.", resolved.prefix);
+    for (purpose, kind, name, operations) in requirements {
         match &granted[&(*kind, name.as_str())] {
             Ok(Some(rights)) => {
                 checked += 1;
-                let name = if *purpose == Purpose::Own { &start } else { name };
+                let name = if *purpose == Purpose::Own { &own_prefix } else { name };
                 for operation in operations.iter().filter(|one| !rights.contains(one)) {
-                    lacking.entry((*purpose, *kind, name)).or_default().insert(*operation);
+                    missing.entry((*purpose, *kind, name)).or_default().insert(*operation);
                 }
             }
-            Ok(None) if *purpose == Purpose::Delivery => findings.push(Finding::fault(
+            Ok(None) if *purpose == Purpose::Delivery => findings.push(Finding::problem(
                 false,
                 format!("the config file names the topic {name}, which does not exist"),
                 "create it, or correct the name",
             )),
-            Ok(None) => *unasked.entry("they do not exist yet").or_insert(0) += 1,
-            Err(cause) => *unasked.entry(cause.as_str()).or_insert(0) += 1,
+            Ok(None) => *unchecked.entry("they do not exist yet").or_insert(0) += 1,
+            Err(cause) => *unchecked.entry(cause.as_str()).or_insert(0) += 1,
         }
     }
-    let sees_topics = !lacking.contains_key(&(Purpose::Own, Kind::Topic, &start));
-    findings.splice(..0, lacking.into_iter().map(|(what, operations)| lack(to, what, operations)));
-    let more = findings.split_off(findings.len().min(SHOWN)).len();
+    let sees_topics = !missing.contains_key(&(Purpose::Own, Kind::Topic, &own_prefix));
+    findings.splice(
+        ..0,
+        missing.into_iter().map(|(what, operations)| missing_rights(resolved, what, operations)),
+    );
+    let more = findings.split_off(findings.len().min(MAX_FINDINGS)).len();
     if more > 0 {
         findings.push(Finding::skipped(format!("{more} more are not shown")));
     }
     if findings.is_empty() && checked > 0 {
         findings.push(Finding::ok(format!("all that Weir needs, on {checked} topics and groups")));
     }
-    findings.extend(unasked.into_iter().map(|(why, count)| {
-        Finding::skipped(format!("{}: {why}", counted(count, "topic or group", "topics or groups")))
+    findings.extend(unchecked.into_iter().map(|(why, count)| {
+        Finding::skipped(format!(
+            "{}: {why}",
+            pluralize(count, "topic or group", "topics or groups")
+        ))
     }));
-    let untried = format!("transactional ids {start}*: trying one would fence a running copy");
+    let untried = format!("transactional ids {own_prefix}*: trying one would fence a running node");
     findings.push(Finding::skipped(untried));
     (findings, sees_topics)
 }
 
-fn lack(
-    to: &Resolved,
+fn missing_rights(
+    resolved: &Resolved,
     (purpose, kind, name): (Purpose, Kind, &str),
     operations: BTreeSet<Operation>,
 ) -> Finding {
@@ -146,27 +158,33 @@ fn lack(
         Purpose::Offsets => format!("the group {name}, so its offsets can expire in a long pause"),
     };
     let found = format!("Weir lacks {} on {what}", operations.join(", "));
-    let mend = grant(to, &operations, kind, name, purpose == Purpose::Own);
-    Finding::fault(matches!(purpose, Purpose::Own | Purpose::Delivery), found, mend)
+    let fix = grant(resolved, &operations, kind, name, purpose == Purpose::Own);
+    Finding::problem(matches!(purpose, Purpose::Own | Purpose::Delivery), found, fix)
 }
 
-pub fn grant_creation(to: &Resolved) -> String {
-    grant(to, &["Create".into()], "topic", &format!("{}.", to.prefix), true)
+pub fn grant_creation(resolved: &Resolved) -> String {
+    grant(resolved, &["Create".into()], "topic", &format!("{}.", resolved.prefix), true)
 }
 
-fn grant(to: &Resolved, operations: &[String], kind: &str, name: &str, is_start: bool) -> String {
-    let user = to.cluster.properties.get("sasl.username").map_or("NAME", String::as_str);
+fn grant(
+    resolved: &Resolved,
+    operations: &[String],
+    kind: &str,
+    name: &str,
+    is_prefix: bool,
+) -> String {
+    let user = resolved.cluster.properties.get("sasl.username").map_or("NAME", String::as_str);
     format!(
         "kafka-acls.sh --bootstrap-server {} --add --allow-principal {} --operation {} --{kind} {}{}",
-        quoted(&to.cluster.brokers),
+        quoted(&resolved.cluster.brokers),
         quoted(&format!("User:{user}")),
         operations.join(" --operation "),
         quoted(name),
-        if is_start { " --resource-pattern-type prefixed" } else { "" }
+        if is_prefix { " --resource-pattern-type prefixed" } else { "" }
     )
 }
 
-/// One word for a shell. Any service may name a group, and this is to be pasted by an admin.
+/// Quotes text for a shell. Any service can choose a group's name, and an admin will paste this.
 fn quoted(text: &str) -> String {
     if text.chars().all(|c| c.is_ascii_alphanumeric() || "._-:,".contains(c)) {
         return text.into();

@@ -1,4 +1,4 @@
-//! `weir letters replay` and `discard`: one override, followed to its end.
+//! `weir letters replay` and `discard` send one override, and wait until it has finished.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
@@ -6,70 +6,71 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Filters, summary};
-use crate::api::follow::Followed;
-use crate::cli::Exit;
-use crate::cli::api::Api;
-use crate::cli::overrides::{Signature, acknowledge};
-use crate::cli::table::{clock, plain, print, print_json};
-use crate::cli::wording::staleness;
+use super::common::{Filters, summary};
+use crate::api::override_status::OverrideStatus;
+use crate::api::wording::{staleness, timestamp};
+use crate::cli::api_client::ApiClient;
+use crate::cli::exit::Exit;
+use crate::cli::output::{print, print_json, sanitize};
+use crate::cli::overrides::{Attribution, acknowledge};
 use crate::domain::dead_letters::{BulkView, Selection};
 use crate::events::{Command, Input, LetterFilter, LetterId, Override, ServiceName};
 
-const POLL: Duration = Duration::from_millis(200);
-/// How long there may be no news of it. A takeover fits in.
-const PATIENCE: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// How long to wait without any sign of the override. Another node can take over within it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Whose letters
+    /// The service that the letters belong to
     service: ServiceName,
     /// The letters by id, in place of filters or --all
     ids: Vec<LetterId>,
     #[command(flatten)]
     filters: Filters,
-    /// All of the service's
+    /// Select all of the service's letters
     #[arg(long)]
     all: bool,
-    /// Only say how many it would take, and which other consumer groups would see them again
+    /// Only count the letters, and list the other consumer groups that would see them again
     #[arg(long)]
     dry_run: bool,
-    /// Take only the letters that the --dry-run with this token counted; repeat its ids or filters
+    /// Select only the letters that the --dry-run with this token counted; repeat its ids or
+    /// filters
     #[arg(long, value_name = "TOKEN", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     selection: Option<String>,
-    /// At most so many letters a second
+    /// The most letters to process in a second
     #[arg(long)]
     rate: Option<NonZeroU32>,
     #[command(flatten)]
-    signature: Signature,
-    /// Return once Kafka has the order, which follows the count
+    attribution: Attribution,
+    /// Return as soon as the letters are counted and Kafka has the override
     #[arg(long, conflicts_with = "dry_run")]
     no_wait: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: Api,
+    api: ApiClient,
 }
 
-pub fn help(verb: &str) -> String {
+pub fn help(command: &str) -> String {
     format!(
         "Examples:
-  weir letters {verb} accounts pay-17 pay-18
-  weir letters {verb} accounts --status 503 --since 2h --dry-run
-  weir letters {verb} accounts --all --rate 50 --reason 'incident 41'
+  weir letters {command} accounts pay-17 pay-18
+  weir letters {command} accounts --status 503 --since 2h --dry-run
+  weir letters {command} accounts --all --rate 50 --reason 'incident 41'
 
-The letters are first counted in a dry run, unless --selection gives the token of one. The order
-takes only those, less any that have changed since.
+The letters are first counted in a dry run, unless --selection gives the token of one. The override
+affects only those, less any that have changed since.
 
-Weir carries the order out, so interrupting this command does not stop it.
+Weir itself does the work, so interrupting this command does not stop it.
 
 Exit codes:
   0  done
-  1  Weir could not be reached, did not count the letters, or refused it
+  1  Weir could not be reached, did not count the letters, or rejected the override
   2  the command line is wrong
   3  no letter was selected, or a named or confirmed one was left out
-  4  it was ordered, but its end was not seen"
+  4  it was sent, but its end was not seen"
     )
 }
 
@@ -80,7 +81,7 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
     ids.sort();
     ids.dedup();
     let named = ids.len() as u64;
-    let mut order = args.signature.sign(Override {
+    let mut request = args.attribution.apply(Override {
         service: Some(args.service),
         letters: Some(ids).filter(|ids| !ids.is_empty()),
         filter: Some(filter).filter(|filter| *filter != LetterFilter::default()),
@@ -90,31 +91,31 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
         selection: args.selection.clone(),
         ..Override::new(command)
     });
-    if u8::from(named > 0) + u8::from(order.filter.is_some()) + u8::from(args.all) != 1 {
+    if u8::from(named > 0) + u8::from(request.filter.is_some()) + u8::from(args.all) != 1 {
         return Err(Exit::usage("choose the letters in one way: by ids, by filters, or --all"));
     }
-    order.validate().map_err(Exit::usage)?;
-    if !args.dry_run && order.selection.is_none() {
-        order.selection = Some(count(&args.api, &order).await?);
+    request.validate().map_err(Exit::usage)?;
+    if !args.dry_run && request.selection.is_none() {
+        request.selection = Some(count(&args.api, &request).await?);
     }
-    args.api.post("overrides", &order).await?;
+    args.api.post("overrides", &request).await?;
     if args.no_wait {
-        return acknowledge(&order, args.json);
+        return acknowledge(&request, args.json);
     }
 
     let bar = ProgressBar::no_length();
     bar.set_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}  {eta} left")?);
-    let ended = follow(&args.api, &order, &bar).await;
+    let ended = wait_for_end(&args.api, &request, &bar).await;
     bar.finish_and_clear();
     let ended = ended?.map_err(|cause| {
-        let news = format!("the {command} is ordered, and may still run, but {cause}");
-        let id = order.id.as_deref().unwrap_or_default();
-        Exit(Exit::UNSEEN, format!("{news}; see weir decisions --id {id}"))
+        let message = format!("the {command} was sent, and may still run, but {cause}");
+        let id = request.id.as_deref().unwrap_or_default();
+        Exit(Exit::UNCONFIRMED, format!("{message}; see weir decisions --id {id}"))
     })?;
     if args.json {
         print_json(&ended)?;
     } else {
-        print([Some(plain(&ended.reason)), how_to_confirm(&ended)])?;
+        print([Some(sanitize(&ended.reason)), how_to_confirm(&ended)])?;
     }
     let confirmed = args.selection.as_deref().and_then(Selection::count_in).unwrap_or(named);
     match ended.selected {
@@ -130,78 +131,80 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
     }
 }
 
-/// Has Weir count the letters of an order in a dry run, and gives the token for them.
-async fn count(api: &Api, order: &Override) -> Result<String> {
-    let id = order.id.as_ref().map(|id| format!("{id}-count"));
+/// Counts an override's letters in a dry run, and returns the token that selects them.
+async fn count(api: &ApiClient, request: &Override) -> Result<String> {
+    let id = request.id.as_ref().map(|id| format!("{id}-count"));
     let dry_run = Override { dry_run: Some(true), id, ..order.clone() };
-    let nothing = "nothing is ordered, as Weir did not count the letters";
+    let nothing = "nothing was sent, as Weir did not count the letters";
     api.post("overrides", &dry_run).await.map_err(|error| anyhow!("{nothing}: {error}"))?;
-    // The decision log has the answer even while Redis is away.
-    let deadline = Instant::now() + PATIENCE;
+    // The decision log has the answer even while Redis is down.
+    let deadline = Instant::now() + IDLE_TIMEOUT;
     loop {
-        let cause = match answer(api, &dry_run).await {
-            Ok(Followed { rejection: Some(rejected), .. }) => {
-                bail!("{nothing}: {}", plain(&rejected.error))
+        let cause = match read_status(api, &dry_run).await {
+            Ok(OverrideStatus { rejection: Some(rejected), .. }) => {
+                bail!("{nothing}: {}", sanitize(&rejected.error))
             }
-            Ok(Followed { answer: Some(answer), .. }) => {
-                return answer
-                    .selection
-                    .with_context(|| format!("{nothing}: upgrade every copy of it"));
+            Ok(OverrideStatus { answer: Some(answer), .. }) => {
+                return answer.selection.with_context(|| format!("{nothing}: upgrade every node"));
             }
-            Ok(followed) => followed.detail,
+            Ok(status) => status.detail,
             Err(error) => error.to_string(),
         };
         ensure!(Instant::now() < deadline, "{nothing}: {cause}");
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
-async fn answer(api: &Api, order: &Override) -> Result<Followed> {
-    api.ask(&["override"], &[("id", &order.id)]).await
+async fn read_status(api: &ApiClient, request: &Override) -> Result<OverrideStatus> {
+    api.get_with(&["override"], &[("id", &request.id)]).await
 }
 
-/// After a dry run, how to order just what it counted. A time such as `2h` would have moved by then.
+/// Says how to repeat a dry run for real. Times are made absolute, since `2h` would have moved on.
 fn how_to_confirm(ended: &BulkView) -> Option<String> {
     let token = ended.selection.as_ref().filter(|_| ended.selected > 0)?;
     let (since, until) =
         ended.order.filter.as_ref().map_or((None, None), |it| (it.since, it.until));
     let times = [("since", since), ("until", until)].into_iter();
-    let times =
-        String::from_iter(times.filter_map(|(flag, at)| Some(format!(" --{flag} {}", clock(at?)))));
+    let times = String::from_iter(
+        times.filter_map(|(flag, at)| Some(format!(" --{flag} {}", timestamp(at?)))),
+    );
     Some(format!(
         "To take just these letters, repeat it without --dry-run and with --selection {token}{times}"
     ))
 }
 
-/// Its view once it is over, or why that did not come. It fails if Weir has refused the order.
-async fn follow(
-    api: &Api,
-    order: &Override,
+/// Returns the override's view once it has finished, or the reason why that was not seen. The outer
+/// error means that Weir rejected it.
+async fn wait_for_end(
+    api: &ApiClient,
+    request: &Override,
     bar: &ProgressBar,
 ) -> Result<Result<BulkView, String>> {
-    let mut heard_at = Instant::now();
+    let mut seen_at = Instant::now();
     loop {
-        tokio::time::sleep(POLL).await;
-        let shown = summary(api, order.service.as_ref()).await.map_err(|error| error.to_string());
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let shown = summary(api, request.service.as_ref()).await.map_err(|error| error.to_string());
         let found = shown.and_then(|all| {
             let stale = staleness(all.at, jiff::Timestamp::now().as_millisecond());
-            match all.orders.into_iter().find(|one| one.order.id == order.id) {
+            match all.orders.into_iter().find(|one| one.order.id == request.id) {
                 Some(view) if view.over || stale.is_none() => Ok(view),
-                _ if stale.is_some() => Err("no copy of Weir is working on letters".into()),
+                _ if stale.is_some() => Err("no node of Weir is working on letters".into()),
                 _ => Err("Weir does not show it".into()),
             }
         });
         match found {
             Ok(view) if view.over => return Ok(Ok(view)),
             Ok(view) => {
-                heard_at = Instant::now();
+                seen_at = Instant::now();
                 bar.set_length(view.selected);
                 bar.set_position(view.done);
             }
-            Err(cause) if heard_at.elapsed() > PATIENCE => return Ok(Err(cause)),
+            Err(cause) if seen_at.elapsed() > IDLE_TIMEOUT => return Ok(Err(cause)),
             Err(_) => {
-                if let Ok(Followed { rejection: Some(rejected), .. }) = answer(api, order).await {
-                    bail!("Weir refused it: {}", plain(&rejected.error));
+                if let Ok(OverrideStatus { rejection: Some(rejected), .. }) =
+                    read_status(api, request).await
+                {
+                    bail!("Weir rejected it: {}", sanitize(&rejected.error));
                 }
             }
         }

@@ -1,27 +1,27 @@
-//! `weir letters list`
+//! `weir letters list` prints letters, or counts them by error.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Filters, failure, hold_and_cure, summary};
-use crate::cli::Exit;
-use crate::cli::api::Api;
+use super::common::{Filters, failure, hold_and_fix, summary};
+use crate::api::queries::LetterQuery;
+use crate::api::responses::{LetterPage, LetterSummary};
+use crate::api::wording::{pluralize, rounded, staleness, suggestion, timestamp};
+use crate::cli::api_client::ApiClient;
+use crate::cli::exit::Exit;
+use crate::cli::output::{or_dash, print, print_json, sanitize, table};
 use crate::cli::paging::{Paging, more};
-use crate::cli::table::{clock, known, plain, print, print_json, rough, table};
-use crate::cli::wording::{counted, hint, staleness};
 use crate::domain::dead_letters::{LetterGroup, LetterView};
 use crate::events::{LetterFilter, LetterState, Millis, ServiceName};
-use crate::http::answers::{LetterPage, LetterSummary};
-use crate::http::queries::LetterQuery;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this service's
+    /// Only this service's letters
     service: Option<ServiceName>,
     #[command(flatten)]
     filters: Filters,
-    /// Count them by error, the commonest first
+    /// Count the letters by error, most frequent first
     #[arg(long, conflicts_with_all = ["since", "until", "cursor", "id"])]
     group: bool,
     #[command(flatten)]
@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: Api,
+    api: ApiClient,
 }
 
 pub async fn run(Args { service, filters, group, paging, json, api }: Args) -> Result<()> {
@@ -40,12 +40,12 @@ pub async fn run(Args { service, filters, group, paging, json, api }: Args) -> R
     if group && filter.state == Some(LetterState::Settled) {
         return Err(Exit::usage("only parked and waiting letters are grouped"));
     }
-    let whole = summary(&api, None).await?;
-    let is_asked = |name: &ServiceName| service.as_ref().is_none_or(|asked| asked == name);
+    let all = summary(&api, None).await?;
+    let is_selected = |name: &ServiceName| service.as_ref().is_none_or(|asked| asked == name);
     let (rows, rest) = if group {
-        let own = whole.groups.iter().filter(|group| is_asked(&group.service));
+        let own = all.groups.iter().filter(|group| is_selected(&group.service));
         let mut groups = match filter.error {
-            Some(_) => count_by_row(&api, query, &whole.groups).await?,
+            Some(_) => count_by_row(&api, query, &all.groups).await?,
             None => own.filter_map(|group| narrowed(group, &filter)).collect(),
         };
         groups.sort_by_key(|group| std::cmp::Reverse(group.parked + group.waiting));
@@ -57,27 +57,28 @@ pub async fn run(Args { service, filters, group, paging, json, api }: Args) -> R
     } else {
         let page = async |limit, cursor| {
             let query = LetterQuery { limit: Some(limit), cursor, ..query.clone() };
-            let LetterPage { letters, next } = api.ask(&["letters"], &query).await?;
+            let LetterPage { letters, next } = api.get_with(&["letters"], &query).await?;
             Ok((letters, next))
         };
-        let (letters, next) = paging.gather(page).await?;
+        let (letters, next) = paging.collect(page).await?;
         if json {
             return print_json(&LetterPage { letters, next });
         }
         let header = ["SERVICE", "ID", "STATE", "TARGET", "ATTEMPTS", "RECEIVED", "LAST FAILURE"];
         (table(header, letters.iter().map(|letter| row(letter, now))), next.map(more))
     };
-    let none = || match service.as_ref().filter(|name| !whole.services.contains_key(*name)) {
+    let none = || match service.as_ref().filter(|name| !all.services.contains_key(*name)) {
         Some(name) => {
-            let known = whole.services.keys().map(ServiceName::as_str);
-            plain(&format!("Service {name:?} has no letters{}.", hint(name, known)))
+            let known = all.services.keys().map(ServiceName::as_str);
+            sanitize(&format!("Service {name:?} has no letters{}.", suggestion(name, known)))
         }
         None => "No letter matches.".into(),
     };
-    print([staleness(whole.at, now), rows.or_else(|| Some(none())), rest, holds(&whole, is_asked)])
+    print([staleness(all.at, now), rows.or_else(|| Some(none())), rest, holds(&all, is_selected)])
 }
 
-/// What the filter selects of a group. It must not ask for a text, in which a group's letters differ.
+/// Returns the part of a group that the filter selects. The filter must not have an error text,
+/// since that differs among a group's letters.
 fn narrowed(group: &LetterGroup, filter: &LetterFilter) -> Option<LetterGroup> {
     let count =
         |state, count| if filter.state.is_none_or(|only| only == state) { count } else { 0 };
@@ -91,16 +92,16 @@ fn narrowed(group: &LetterGroup, filter: &LetterFilter) -> Option<LetterGroup> {
 
 /// Counts the letters of a query into the groups of the summary, reading them a page at a time.
 async fn count_by_row(
-    api: &Api,
+    api: &ApiClient,
     mut query: LetterQuery,
     groups: &[LetterGroup],
 ) -> Result<Vec<LetterGroup>> {
-    let mut counted = BTreeMap::new();
+    let mut by_row = BTreeMap::new();
     query.limit = Some(1_000);
     loop {
-        let LetterPage { letters, next } = api.ask(&["letters"], &query).await?;
+        let LetterPage { letters, next } = api.get_with(&["letters"], &query).await?;
         for LetterView { kind, row, state, .. } in letters {
-            let group = counted.entry((kind.service.clone(), row.clone())).or_insert_with(|| {
+            let group = by_row.entry((kind.service.clone(), row.clone())).or_insert_with(|| {
                 let known = groups.iter().find(|group| group.row == row);
                 LetterGroup {
                     service: kind.service.clone(),
@@ -119,7 +120,7 @@ async fn count_by_row(
         }
         query.cursor = next;
         if query.cursor.is_none() {
-            return Ok(counted.into_values().collect());
+            return Ok(by_row.into_values().collect());
         }
     }
 }
@@ -131,10 +132,10 @@ fn by_error(groups: &[LetterGroup]) -> Option<String> {
             one.parked.to_string(),
             one.waiting.to_string(),
             one.service.to_string(),
-            known(one.target.as_ref()),
+            or_dash(one.target.as_ref()),
             one.row.clone(),
             failure(one.status, &one.exception, &one.error),
-            known(example.map(|text| failure(None, &None, text))),
+            or_dash(example.map(|text| failure(None, &None, text))),
         ]
     });
     table(["PARKED", "WAITING", "SERVICE", "TARGET", "ROW", "LAST FAILURE", "SUCH AS"], rows)
@@ -147,7 +148,7 @@ fn row(letter: &LetterView, now: Millis) -> [String; 7] {
         (_, Some(outcome), _) => outcome.to_string(),
         _ if let Some(held) = &letter.held => format!("held: {}", held.hold),
         _ if let Some(earlier) = &letter.behind => format!("behind {earlier}"),
-        (.., Some(due)) if due > now => format!("due in {}", rough(due - now)),
+        (.., Some(due)) if due > now => format!("due in {}", rounded(due - now)),
         (.., Some(_)) => "due".into(),
         _ => "under way".into(),
     };
@@ -155,22 +156,22 @@ fn row(letter: &LetterView, now: Millis) -> [String; 7] {
         kind.service.to_string(),
         letter.id.clone(),
         format!("{} ({detail})", letter.state),
-        known(kind.target.as_ref()),
+        or_dash(kind.target.as_ref()),
         letter.attempts.to_string(),
-        clock(letter.received_at),
+        timestamp(letter.received_at),
         failure(kind.status, &kind.exception, &kind.error),
     ]
 }
 
-fn holds(whole: &LetterSummary, is_asked: impl Fn(&ServiceName) -> bool) -> Option<String> {
-    let lines = whole.holds.iter().filter(|one| is_asked(&one.service)).map(|one| {
+fn holds(all: &LetterSummary, is_selected: impl Fn(&ServiceName) -> bool) -> Option<String> {
+    let lines = all.holds.iter().filter(|one| is_selected(&one.service)).map(|one| {
         let target = one.target.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
         let queue = one.queue.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
-        let letters = counted(one.letters as usize, "letter", "letters");
-        plain(&format!(
+        let letters = pluralize(one.letters as usize, "letter", "letters");
+        sanitize(&format!(
             "Held: {letters} of {}{queue}{target}, as {}.",
             one.service,
-            hold_and_cure(one)
+            hold_and_fix(one)
         ))
     });
     lines.reduce(|all, line| all + "\n" + &line)

@@ -1,17 +1,17 @@
-//! `weir letters show`
+//! `weir letters show` prints one letter, or its payload.
 
 use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{failure, hold_and_cure, summary};
-use crate::cli::api::Api;
-use crate::cli::table::{clock, facts, known, millis, plain, print, print_json, table};
-use crate::cli::wording::staleness;
+use super::common::{failure, hold_and_fix, summary};
+use crate::api::queries::LetterName;
+use crate::api::responses::LetterPayload;
+use crate::api::wording::{staleness, timestamp};
+use crate::cli::api_client::ApiClient;
+use crate::cli::output::{fields, millis, or_dash, print, print_json, sanitize, table};
 use crate::domain::dead_letters::{LetterView, Pointer};
 use crate::events::{DeadLetter, LetterId, LetterState, ServiceName};
-use crate::http::answers::LetterPayload;
-use crate::http::queries::LetterName;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,45 +26,47 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: Api,
+    api: ApiClient,
 }
 
 pub async fn run(Args { service, id, payload, json, api }: Args) -> Result<()> {
     let name = LetterName { service, id };
     if payload {
-        let payload: LetterPayload = api.ask(&["letter", "payload"], &name).await?;
+        let payload: LetterPayload = api.get_with(&["letter", "payload"], &name).await?;
         if json {
             return print_json(&payload);
         }
-        return print(payload.letter.iter().flat_map(content).chain([payload.pointer.map(place)]));
+        return print(
+            payload.letter.iter().flat_map(content).chain([payload.pointer.map(position)]),
+        );
     }
-    let letter: LetterView = api.ask(&["letter"], &name).await?;
+    let letter: LetterView = api.get_with(&["letter"], &name).await?;
     if json {
         return print_json(&letter);
     }
     let own = summary(&api, Some(&name.service)).await?;
     let stale = staleness(own.at, jiff::Timestamp::now().as_millisecond());
-    print([stale, head(&letter), whole_error(&letter), attempts(&letter)])
+    print([stale, details(&letter), full_error(&letter), attempts(&letter)])
 }
 
-/// An error of several lines, of which the facts show only the first.
-fn whole_error(letter: &LetterView) -> Option<String> {
+/// Formats an error that has several lines, of which the details show only the first.
+fn full_error(letter: &LetterView) -> Option<String> {
     let error = letter.kind.error.as_ref().filter(|error| error.trim().contains('\n'))?;
     Some(block("Last error", error))
 }
 
-fn head(letter: &LetterView) -> Option<String> {
+fn details(letter: &LetterView) -> Option<String> {
     let kind = &letter.kind;
     let why = letter.cause.map(|cause| cause.reason()).or(letter.outcome.map(|end| end.as_str()));
     let state = why.map_or(letter.state.to_string(), |why| format!("{}: {why}", letter.state));
     let discard = letter.discarded.as_ref();
     let behind = letter.behind.as_ref().map(|earlier| {
         format!(
-            "{earlier}, which has its order key. Cure: if that one is parked, replay or discard it"
+            "{earlier}, which has its order key. Fix: if that one is parked, replay or discard it"
         )
     });
     let ended = if letter.state == LetterState::Parked { "Parked" } else { "Settled" };
-    facts([
+    fields([
         ("Letter", Some(letter.id.clone())),
         ("Service", Some(kind.service.to_string())),
         ("State", Some(state)),
@@ -76,12 +78,12 @@ fn head(letter: &LetterView) -> Option<String> {
         ("Correlation", letter.correlation_id.clone()),
         ("Last failure", Some(failure(kind.status, &kind.exception, &kind.error))),
         ("Attempts", Some(letter.attempts.to_string())),
-        ("Received", Some(clock(letter.received_at))),
-        ("Due", letter.due_at.map(clock)),
-        ("Held", letter.held.as_ref().map(hold_and_cure)),
+        ("Received", Some(timestamp(letter.received_at))),
+        ("Due", letter.due_at.map(timestamp)),
+        ("Held", letter.held.as_ref().map(hold_and_fix)),
         ("Behind", behind),
-        (ended, letter.ended_at.map(clock)),
-        ("Discarded by", discard.map(|discard| known(discard.by.as_ref()))),
+        (ended, letter.ended_at.map(timestamp)),
+        ("Discarded by", discard.map(|discard| or_dash(discard.by.as_ref()))),
         ("Reason", discard.and_then(|discard| discard.reason.clone())),
     ])
 }
@@ -93,16 +95,16 @@ fn attempts(letter: &LetterView) -> Option<String> {
             Some(answer) if answer.ok => "succeeded".into(),
             Some(answer) => failure(answer.status, &answer.exception, &answer.error),
         };
-        let took = known(one.ended_at.map(|end| millis((end - one.started_at) as f64)));
+        let took = or_dash(one.ended_at.map(|end| millis((end - one.started_at) as f64)));
         let by = one.instance.as_deref().unwrap_or("Weir").to_owned();
-        [one.attempt.to_string(), clock(one.started_at), took, by, result]
+        [one.attempt.to_string(), timestamp(one.started_at), took, by, result]
     });
     table(["ATTEMPT", "STARTED", "TOOK", "BY", "RESULT"], rows)
 }
 
-/// Indented, so that none of its lines passes for Weir's own.
+/// Formats text under a title. It is indented, so that none of its lines can pass for Weir's own.
 fn block(title: &str, text: &str) -> String {
-    text.lines().fold(format!("{title}:"), |all, line| all + "\n  " + &plain(line))
+    text.lines().fold(format!("{title}:"), |all, line| all + "\n  " + &sanitize(line))
 }
 
 fn readable(bytes: Option<&[u8]>) -> String {
@@ -134,13 +136,13 @@ fn content(letter: &DeadLetter) -> Vec<Option<String>> {
         }));
         body = Some(block("Value", &readable(record.value.as_deref())));
     }
-    vec![facts(lines), body, letter.error.as_ref().map(|error| block("First error", error))]
+    vec![fields(lines), body, letter.error.as_ref().map(|error| block("First error", error))]
 }
 
-fn place(Pointer { topic, partition, offset, removed_at }: Pointer) -> String {
-    let end = removed_at.map(|at| format!(" Retention may delete it at {}.", clock(at)));
-    plain(&format!(
-        "It was too large to carry, and lies at offset {offset} of {topic}, partition {partition}.{}",
+fn position(Pointer { topic, partition, offset, removed_at }: Pointer) -> String {
+    let end = removed_at.map(|at| format!(" Retention may delete it at {}.", timestamp(at)));
+    sanitize(&format!(
+        "It was too large to store, and is at offset {offset} of {topic}, partition {partition}.{}",
         end.unwrap_or_default()
     ))
 }

@@ -1,6 +1,7 @@
-//! Keeping the pages of other sites from using a visitor's browser to reach Weir.
+//! Stops the pages of other sites from reaching Weir through a visitor's browser.
 //!
-//! A page cannot set or remove any of these headers. Other clients send none of them but `Host`.
+//! A page cannot set or remove the headers that are checked here. Clients other than browsers send
+//! only `Host`.
 
 use std::net::IpAddr;
 
@@ -8,13 +9,13 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method};
 use wildmatch::WildMatch;
 
-/// Bytes that are no text become text that matches nothing.
+/// Returns a header's value. One that is not text becomes `?`, which matches nothing.
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or("?"))
 }
 
-/// A site can point its own name at Weir's address, and so pass for the same origin. It cannot do
-/// that with an address or with localhost.
+/// Guards against DNS rebinding. A site can point its own name at Weir's address, and so pass for
+/// the same origin. It cannot do that with an IP address or with localhost.
 pub fn check_host(headers: &HeaderMap, allowed: &[String]) -> Result<(), String> {
     let Some(host) = text(headers, "host") else { return Ok(()) };
     let authority: Authority = host.parse().map_err(|_| "the Host header is not valid")?;
@@ -34,7 +35,8 @@ pub fn check_host(headers: &HeaderMap, allowed: &[String]) -> Result<(), String>
 pub fn check_site(method: &Method, headers: &HeaderMap) -> Result<(), String> {
     let is_own = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
         (Some("same-origin" | "none"), _) | (None, None) => true,
-        // A link may lead here: its page learns nothing, and a GET changes nothing.
+        // Following a link is safe: the linking page cannot read the response, and a GET changes
+        // nothing.
         (Some(_), _) => {
             method == Method::GET && text(headers, "sec-fetch-dest") == Some("document")
         }

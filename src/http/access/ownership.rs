@@ -1,12 +1,12 @@
-//! Which events a service's token may publish.
+//! Checks which events a service's token may publish.
 
 use wildmatch::WildMatch;
 
 use crate::config::{Caller, Role};
 use crate::events::{Alarm, AttemptResult, DeadLetter, Heartbeat, Metric, Override, Registration};
-use crate::http::Problem;
+use crate::http::problem::Problem;
 
-/// What ties an event to a token.
+/// The field of an event that a token must have permission for.
 pub enum Owner<'a> {
     Service(&'a str),
     EventType(&'a str),
@@ -43,7 +43,7 @@ impl Owned for Override {
     }
 }
 
-/// One event of somebody else's refuses them all.
+/// Fails if any one of the events belongs to somebody else.
 pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem> {
     if caller.role == Role::Operator {
         return Ok(());
@@ -53,7 +53,7 @@ pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem
     let (event_types, senders) = (compiled(&caller.event_types), compiled(&caller.senders));
     let lacks = |patterns: &[WildMatch], text| !patterns.iter().any(|one| one.matches(text));
     for (index, event) in events.iter().enumerate() {
-        let fault = match event.owner() {
+        let violation = match event.owner() {
             Owner::Service(service) if service != name => {
                 format!("publishes only for the service of that name, not for {service:?}")
             }
@@ -63,11 +63,12 @@ pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem
             Owner::Sender(sender) if lacks(&senders, sender) => {
                 format!("does not have {sender:?} among its senders")
             }
-            Owner::Operators => "may give no orders".into(),
+            Owner::Operators => "may not send overrides".into(),
             _ => continue,
         };
-        let place = if events.len() > 1 { format!("event {}: ", index + 1) } else { String::new() };
-        return Err(super::forbidden(format!("{place}the token {name:?} {fault}")));
+        let position =
+            if events.len() > 1 { format!("event {}: ", index + 1) } else { String::new() };
+        return Err(Problem::forbidden(format!("{position}the token {name:?} {violation}")));
     }
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! What the decisions of a real fleet say of one override.
 
 use super::rig::{Rig, Value, has, json};
-use crate::api::follow::Followed;
+use crate::api::override_status::OverrideStatus;
 
 fn followed(rig: &Rig, id: &str) -> Value {
     let its = rig.decisions.iter().filter(|decision| decision["overrideId"] == id);
     let decisions = serde_json::from_value(its.cloned().collect()).unwrap();
-    let mut followed = Followed::new(id.into(), decisions, None);
+    let mut followed = OverrideStatus::new(id.into(), decisions, None);
     if followed.service().is_some() {
         followed.count(&serde_json::from_value(rig.view().clone()).unwrap());
     }

@@ -1,0 +1,319 @@
+//! Explains the state of a service, of each of its queues and of each rule, in sentences.
+
+use std::collections::BTreeSet;
+
+use super::fleet::{
+    AutoscaleView, ControlState, FleetView, InstanceView, OverrideView, QueueView, RuleState,
+    RuleView, ServiceView,
+};
+use super::wording::{
+    autoscaler_state, dry_run_suffix, override_label, pluralize, rounded, signal_values, timestamp,
+    who,
+};
+use crate::domain::fleet::described;
+use crate::events::{
+    Command, DecisionSource, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus, Span,
+};
+
+/// The most instances to name in one place.
+const MAX_NAMED: usize = 10;
+
+#[derive(Clone, Copy)]
+pub struct Explainer<'a> {
+    pub service: &'a ServiceView,
+    pub fleet: &'a FleetView,
+}
+
+pub fn is_firing(rule: &RuleView) -> bool {
+    matches!(rule.state, RuleState::Firing | RuleState::Trying)
+}
+
+fn names(all: &[&str]) -> String {
+    let more = all.len().saturating_sub(MAX_NAMED);
+    let rest = if more > 0 { format!(" and {more} more") } else { String::new() };
+    format!("{}{rest}", all[..all.len() - more].join(", "))
+}
+
+impl<'a> Explainer<'a> {
+    /// Returns the overrides that affect this service.
+    pub fn overrides(self) -> impl Iterator<Item = &'a OverrideView> {
+        let is_own = move |one: &&OverrideView| {
+            let own = |name: &RuleName| self.service.rules.iter().any(|rule| rule.name == *name);
+            one.order.rule.as_ref().is_none_or(own)
+        };
+        self.service.overrides.iter().chain(self.fleet.overrides.iter().filter(is_own))
+    }
+
+    /// Returns the rule that set a queue's state.
+    pub fn deciding_rule(self, queue: &QueueView) -> Option<&'a RuleView> {
+        let name = queue.source.rule()?.as_str();
+        self.service.rules.iter().find(|rule| rule.name.as_str() == name)
+    }
+
+    fn is_frozen(self) -> bool {
+        self.overrides().any(|one| one.order.command == Command::Freeze)
+    }
+
+    fn since(self, at: Millis) -> String {
+        format!("since {} ({} ago)", timestamp(at), rounded(self.fleet.at - at))
+    }
+
+    /// Says who sent an override, when, until when and why.
+    fn origin(self, OverrideView { order, at, expires_at, .. }: &OverrideView) -> String {
+        let by = order.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+        let end = expires_at.map_or("with no planned end".into(), |end| {
+            format!("until {} ({} from now)", timestamp(end), rounded(end - self.fleet.at))
+        });
+        let reason = order.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        format!(
+            "sent{by} at {} ({} ago), {end}{reason}",
+            timestamp(*at),
+            rounded(self.fleet.at - at)
+        )
+    }
+
+    pub fn service(self) -> Vec<String> {
+        let service = self.service;
+        let count = |has: fn(&&InstanceView) -> bool| service.instances.iter().filter(has).count();
+        let because = match (service.status, service.instances.len()) {
+            (ServiceStatus::Down, 0) => "its last instance failed, and has expired".into(),
+            (ServiceStatus::Idle, 0) => "its last instance left on purpose".into(),
+            (_, 0) => "no instance has reported".into(),
+            (_, all) => format!(
+                "of {}, {} alive and {} ready",
+                pluralize(all, "instance", "instances"),
+                pluralize(count(|one| one.alive), "is", "are"),
+                count(|one| one.ready)
+            ),
+        };
+        let mut lines = vec![format!("{} is {}: {because}.", service.name, service.status)];
+        let mut unready = service.instances.iter().filter(|one| !one.ready);
+        lines.extend(unready.by_ref().take(MAX_NAMED).map(|one| {
+            let but = if one.status == "up" { ", but is not ready" } else { "" };
+            let since = self.since(one.since);
+            let why = one.problem.as_ref().unwrap_or(&one.reason);
+            format!("{} has been {} {since}{but}: {why}.", one.instance, one.status)
+        }));
+        lines.extend(match unready.count() {
+            0 => None,
+            more => Some(format!("{more} more are not ready; weir status SERVICE lists them.")),
+        });
+        for (name, status) in
+            service.dependencies.iter().filter(|(_, status)| **status != DependencyStatus::Up)
+        {
+            let detail = self.fleet.dependencies.get(name).and_then(|one| one.detail.as_ref());
+            let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+            lines.push(format!("Its dependency {name} is {status}{detail}."));
+        }
+        if service.paused {
+            lines.push("It is paused as a whole, so any new queue stops too.".into());
+        }
+        for one in self.overrides() {
+            match (one.order.command, &one.order.service) {
+                (Command::Freeze, scope) => lines.push(format!(
+                    "{} is frozen, so rules and autoscalers stay as they are. That was {}.",
+                    if scope.is_some() { "It" } else { "The whole fleet" },
+                    self.origin(one)
+                )),
+                (_, Some(_)) if service.queues.is_empty() => {
+                    lines.push(format!(
+                        "A {} was {}.",
+                        override_label(&one.order),
+                        self.origin(one)
+                    ));
+                }
+                _ => {}
+            }
+        }
+        lines.extend(self.confirmations());
+        let instances = service.instances.iter().filter(|one| one.alive);
+        let unapplied = (instances.clone())
+            .filter_map(|one| Some(format!("{} {}.", one.instance, one.unapplied.as_ref()?)));
+        lines.extend(unapplied.take(MAX_NAMED));
+        let uncontrolled: BTreeSet<_> =
+            instances.flat_map(|one| &one.uncontrolled).map(described).collect();
+        if !uncontrolled.is_empty() {
+            let all = names(&Vec::from_iter(uncontrolled.iter().map(String::as_str)));
+            lines.push(format!("No pause or scale reaches these consumers of it: {all}."));
+        }
+        lines.extend(service.rules.is_empty().then(|| "It has no rule.".into()));
+        lines
+    }
+
+    fn confirmations(self) -> Vec<String> {
+        let generation = self.service.generation;
+        let command = format!("the last command (generation {generation})");
+        match self.service.control {
+            None if generation == 0 => Vec::new(),
+            None => vec![format!("No instance that sends heartbeats has confirmed {command}.")],
+            Some(ControlState::Applied) => {
+                vec![format!("Every live instance has applied {command}.")]
+            }
+            Some(_) => [
+                (ControlState::Overdue, "Overdue in applying"),
+                (ControlState::Pending, "Yet to apply"),
+            ]
+            .into_iter()
+            .filter_map(|(state, what)| {
+                let late = self.service.instances.iter().filter(|one| one.control == Some(state));
+                let late: Vec<_> = late.map(|one| one.instance.as_str()).collect();
+                (!late.is_empty()).then(|| format!("{what} {command}: {}.", names(&late)))
+            })
+            .collect(),
+        }
+    }
+
+    pub fn queue(self, queue: &QueueView) -> Vec<String> {
+        let (name, by) = (&queue.name, who(&queue.source));
+        let mut lines = vec![match queue.wanted_consumers {
+            _ if queue.paused => format!("Queue {name} is paused by {by}."),
+            Some(total) => format!("Queue {name} is scaled to {total} by {by}."),
+            None if queue.source == DecisionSource::Override => {
+                format!("Queue {name} is forced to run.")
+            }
+            None => format!("Queue {name} runs as its instances see fit."),
+        }];
+        let deciding_rule = self.deciding_rule(queue);
+        if let Some(rule) = deciding_rule {
+            let since = rule.since.map(|at| format!(" {}", self.since(at))).unwrap_or_default();
+            let reason = queue.reason.as_deref().unwrap_or_default();
+            lines.push(format!(
+                "The rule has been firing{since}, and holds until it releases: {reason}"
+            ));
+        }
+        let covers = |one: &&OverrideView| {
+            one.order.command != Command::Freeze
+                && one.order.queue.as_ref().is_none_or(|own| own == name)
+        };
+        for one in self.service.overrides.iter().filter(covers) {
+            let scope = if one.order.queue.is_some() { "" } else { " of the whole service" };
+            lines.push(format!(
+                "A {}{scope} was {}.",
+                override_label(&one.order),
+                self.origin(one)
+            ));
+            lines.push(precedence(one.order.command).into());
+        }
+        if let Some(total) = queue.wanted_consumers.filter(|_| queue.paused) {
+            lines.push(format!(
+                "Once it runs again, it is to have {}.",
+                pluralize(total as usize, "consumer", "consumers")
+            ));
+        }
+        if queue.source == DecisionSource::Autoscale {
+            lines.extend(
+                queue.reason.iter().map(|why| format!("It set that total because: {why}.")),
+            );
+        }
+        lines.extend(queue.unapplied.iter().map(|why| format!("That is not confirmed: {why}.")));
+        lines.push(lag_summary(queue));
+        lines.extend(queue.autoscale.iter().flat_map(autoscaler));
+        lines
+    }
+
+    pub fn rule(self, rule: &RuleView) -> Vec<String> {
+        let since = rule.since.map(|at| format!(" {}", self.since(at))).unwrap_or_default();
+        let state = match rule.state {
+            RuleState::Quiet => "is quiet".into(),
+            RuleState::Pending => "is pending: it fires if its condition stays true".into(),
+            RuleState::Firing => format!("has been firing{since}"),
+            RuleState::Trying => {
+                format!("has been firing{since}, and lets one consumer try for now")
+            }
+            RuleState::Disabled => "is disabled".to_owned(),
+            RuleState::Frozen => "is frozen".to_owned(),
+            RuleState::NoData => "has no data".to_owned(),
+        };
+        let kind = if rule.when.is_some() { "Rule" } else { "Policy" };
+        let mut lines =
+            vec![format!("{kind} {}{} {state}.", rule.name, dry_run_suffix(rule.dry_run))];
+        let disables = |one: &&OverrideView| one.order.rule.as_ref() == Some(&rule.name);
+        lines.extend(
+            self.overrides().filter(disables).map(|one| format!("That was {}.", self.origin(one))),
+        );
+        if let Some(when) = &rule.when {
+            let now = match rule.holds {
+                Some(true) => "is true",
+                Some(false) if is_firing(rule) => {
+                    "is false, so it releases when its hold has passed"
+                }
+                Some(false) => "is false",
+                None => "lacks data, so the rule stays as it is",
+            };
+            let when = when.split_whitespace().collect::<Vec<_>>().join(" ");
+            lines.push(format!("Its condition {now}: {when}"));
+            lines.extend(signal_values(&rule.signals).into_iter().map(|line| format!("  {line}")));
+        }
+        let decides = |queue| {
+            self.deciding_rule(queue).is_some_and(|deciding_rule| deciding_rule.name == rule.name)
+        };
+        if rule.dry_run {
+            lines.push("It only publishes what it would do, and commands nothing.".into());
+        } else if is_firing(rule)
+            && !self.service.queues.is_empty()
+            && !self.service.queues.iter().any(decides)
+        {
+            lines.push(
+                "No queue follows it now: it only alerts, or what is named above takes precedence."
+                    .into(),
+            );
+        }
+        if self.is_frozen() && rule.state != RuleState::Disabled {
+            lines.push("The freeze keeps it from firing or releasing.".into());
+        }
+        lines
+    }
+}
+
+fn autoscaler(one: &AutoscaleView) -> [String; 3] {
+    let figure =
+        |value: Option<f64>, unit: &str| value.map_or("unknown".into(), |it| format!("{it}{unit}"));
+    let figures = one.figures;
+    [
+        format!("Its autoscaler {}: {}.", autoscaler_state(one), one.reason),
+        format!(
+            "  It keeps from {} to {} consumers, so that no record waits over {}. Any rule or override takes precedence.",
+            one.min,
+            one.max,
+            Span::from_millis(one.target_age_ms)
+        ),
+        format!(
+            "  Input: {}; one consumer's capacity: {}; partitions: {}; consumers needed: {}.",
+            figure(figures.input_rate, "/s"),
+            figure(figures.capacity, "/s"),
+            figure(figures.partitions.map(f64::from), ""),
+            figure(figures.needed.map(f64::from), "")
+        ),
+    ]
+}
+
+/// Says what an override of a queue takes precedence over.
+fn precedence(command: Command) -> &'static str {
+    match command {
+        Command::Pause => "That takes precedence over every rule, scale and forced resume.",
+        Command::Resume => {
+            "That takes precedence over the pause of any rule, but not a manual pause."
+        }
+        _ => "That takes precedence over the totals of rules and autoscalers, but lifts no pause.",
+    }
+}
+
+fn lag_summary(queue: &QueueView) -> String {
+    let lag = match (queue.lag, &queue.group) {
+        (Some(lag), _) => pluralize(lag as usize, "record waits", "records wait"),
+        (None, Some(_)) => "Its lag is unknown".into(),
+        (None, None) => "It has no group, so its lag is not measured".into(),
+    };
+    let is_judged = !matches!(queue.status, GroupStatus::Unknown | GroupStatus::Paused);
+    let waiting = |ms: &u64| *ms > 0;
+    let parts = [
+        Some(lag),
+        queue.age_ms.filter(waiting).map(|ms| format!("the oldest for {}", rounded(ms as Millis))),
+        is_judged.then(|| format!("the status is {}", queue.status)),
+        queue.drain_ms.filter(waiting).map(|ms| format!("it drains in {}", rounded(ms as Millis))),
+        queue.consumers.map(|count| {
+            format!("instances report {}", pluralize(count as usize, "consumer", "consumers"))
+        }),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."
+}

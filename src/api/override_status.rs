@@ -1,0 +1,196 @@
+//! Derives the status of one override from the decisions that carry its id.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::fleet::{ControlState, InstanceView, ServiceView};
+use crate::domain::fleet::counted;
+use crate::events::{Command, Decision, DecisionKind, InstanceId, Rejected};
+
+const MAX_NAMED: usize = 100;
+const MAX_CAUSES: usize = 10;
+
+words! {
+    pub enum OverrideState as "state" {
+        /// Weir has not read the override yet.
+        Unanswered = "unanswered",
+        /// Instances have yet to confirm it.
+        Pending = "pending",
+        /// Some instances are late, or commits contradict what they confirmed. It may still be
+        /// applied.
+        Overdue = "overdue",
+        /// Every live instance has applied it.
+        Applied = "applied",
+        /// There is nothing to confirm.
+        Done = "done",
+        /// The override is active, but no instance is live to confirm it.
+        NoInstances = "no-instances",
+        /// A later command undid it before every instance had applied it.
+        Superseded = "superseded",
+        /// The override is not valid.
+        Rejected = "rejected",
+    }
+}
+
+/// What has happened to one override.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct OverrideStatus {
+    pub id: String,
+    pub state: OverrideState,
+    /// Whether the state can no longer change.
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    /// The state as a phrase for people.
+    pub detail: String,
+    /// The decision with which Weir answered it.
+    pub answer: Option<Decision>,
+    pub rejection: Option<Rejected>,
+    /// The answer and the decisions that followed it, oldest first.
+    pub decisions: Vec<Decision>,
+    pub instances: Option<Confirmations>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Confirmations {
+    /// The number of live instances that read control records.
+    pub live: usize,
+    pub applied: usize,
+    /// The first 100 instances that have not applied it.
+    pub waiting: Vec<InstanceId>,
+    /// The first 10 reasons why it does not count as applied.
+    #[serde(default)]
+    pub unapplied: Vec<String>,
+}
+
+/// Returns whether a rejected record holds an override with this id, if its JSON can be parsed.
+pub fn has_id(rejected: &Rejected, id: &str) -> bool {
+    let text = rejected.value.trim_start_matches('\u{feff}');
+    let has_it = |one: &Value| match &one["id"] {
+        Value::String(given) => given.trim() == id,
+        Value::Number(given) => given.to_string() == id,
+        _ => false,
+    };
+    serde_json::from_str(text).is_ok_and(|value| match &value {
+        Value::Array(overrides) => overrides.iter().any(has_it),
+        one => has_it(one),
+    })
+}
+
+/// Returns whether instances, or a letter shard, still have to confirm an answer.
+fn is_awaited(answer: &Decision) -> bool {
+    let has_control = answer.generation > Some(0);
+    match answer.command.as_command() {
+        _ if is_expiry(answer) => false,
+        // Instances confirm a pause or a scale even if it changed nothing.
+        Some(Command::Pause | Command::Scale) => has_control,
+        Some(Command::Resume | Command::Clear) => answer.changed && has_control,
+        Some(command) => answer.changed && command.is_for_letters(),
+        None => false,
+    }
+}
+
+/// Returns whether a rule released a queue because the override disabled it.
+fn is_release(decision: &Decision) -> bool {
+    decision.changed
+        && decision.source.rule().is_some()
+        && decision.command != DecisionKind::Resolve
+}
+
+fn is_expiry(decision: &Decision) -> bool {
+    decision.expires_at.is_some_and(|end| end <= decision.at)
+}
+
+impl OverrideStatus {
+    /// Builds the status from `decisions`, oldest first. If an id was reused, its last use counts.
+    pub fn new(id: String, mut decisions: Vec<Decision>, rejection: Option<Rejected>) -> Self {
+        let is_command = |one: &Decision| one.command.as_command().is_some() && !is_release(one);
+        let in_time = decisions.iter().rposition(|one| is_command(one) && !is_expiry(one));
+        // An override that had expired when it arrived is answered with its expiry.
+        let first = in_time.or_else(|| decisions.iter().rposition(is_command));
+        decisions.drain(..first.unwrap_or(decisions.len()));
+        let rejection = rejection.filter(|one| decisions.first().is_none_or(|of| of.at < one.at));
+        if rejection.is_some() {
+            decisions.clear();
+        }
+        let answer = decisions.first().cloned();
+        let releases =
+            Vec::from_iter(decisions.iter().filter(|one| is_release(one) && !one.dry_run));
+        let awaited: Vec<_> = answer.iter().filter(|one| is_awaited(one)).chain(releases).collect();
+        let latest = |command: &DecisionKind, of: &Decision| {
+            let is_about =
+                |one: &&Decision| one.service == of.service && one.generation >= of.generation;
+            // A confirmation is withdrawn by a later `overdue`, and may then be given again.
+            let is_follow_up = |one: &&Decision| one.command.is_follow_up();
+            let last = decisions.iter().filter(is_about).rfind(is_follow_up);
+            last.filter(|one| one.command == *command)
+        };
+        let for_any = |command| awaited.iter().find_map(|of| latest(&command, of));
+        let for_all = awaited
+            .iter()
+            .try_fold(None, |_, of| latest(&DecisionKind::Applied, of).map(Some))
+            .flatten();
+        let (state, detail) = match (&rejection, &answer, for_all, for_any(DecisionKind::Overdue)) {
+            (Some(rejection), ..) => (OverrideState::Rejected, &*rejection.error),
+            (_, None, ..) => (OverrideState::Unanswered, "Weir has not answered it"),
+            (_, Some(answer), ..) if awaited.is_empty() => (OverrideState::Done, &*answer.reason),
+            (_, _, Some(applied), _) => (OverrideState::Applied, &*applied.reason),
+            _ if let Some(undone) = for_any(DecisionKind::Superseded) => {
+                (OverrideState::Superseded, &*undone.reason)
+            }
+            (_, _, _, Some(overdue)) => (OverrideState::Overdue, &*overdue.reason),
+            (_, Some(answer), ..) => (OverrideState::Pending, &*answer.reason),
+        };
+        let (detail, is_final) = (detail.into(), state > OverrideState::Overdue);
+        Self { id, state, is_final, detail, answer, rejection, decisions, instances: None }
+    }
+
+    /// Returns the service whose instances have to confirm the override.
+    pub fn service(&self) -> Option<&str> {
+        let answer = self.answer.as_ref().filter(|answer| is_awaited(answer))?;
+        answer.generation.and(answer.service.as_deref())
+    }
+
+    /// Counts the service's instances that have applied the override, and updates the state.
+    pub fn count(&mut self, service: &ServiceView) {
+        let Some(Decision { generation: Some(generation), queue, .. }) = &self.answer else {
+            return;
+        };
+        if service.generation < *generation {
+            return;
+        }
+        let is_waiting = |one: &&InstanceView| {
+            let has_moved_on =
+                (Some(*generation)..Some(service.generation)).contains(&one.generation);
+            self.state != OverrideState::Applied
+                && !has_moved_on
+                && one.control != Some(ControlState::Applied)
+        };
+        let listening = service.instances.iter().filter(|one| one.listens);
+        let (live, waiting) = (listening.clone().count(), listening.filter(is_waiting));
+        let applied = live - waiting.clone().count();
+        let of_instances = (waiting.clone())
+            .filter_map(|one| Some(format!("{} {}", one.instance, one.unapplied.as_ref()?)));
+        let is_open = matches!(self.state, OverrideState::Pending | OverrideState::Overdue);
+        let of_queues = (service.queues.iter())
+            .filter(|one| is_open && queue.as_ref().is_none_or(|name| *name == one.name))
+            .filter_map(|one| one.unapplied.clone());
+        let unapplied: Vec<_> = of_instances.chain(of_queues).take(MAX_CAUSES).collect();
+        // Weir confirms only after checking the commits, so reports from all instances are not
+        // enough.
+        let verb = if applied == live { "reported" } else { "applied" };
+        let progress = format!("{verb} by {applied} of {}", counted(live, "live instance"));
+        let progress = unapplied.iter().take(3).fold(progress, |all, cause| all + "; " + cause);
+        let waiting = waiting.take(MAX_NAMED).map(|one| one.instance.clone()).collect();
+        self.instances = Some(Confirmations { live, applied, waiting, unapplied });
+        (self.state, self.detail) = match self.state {
+            OverrideState::Pending | OverrideState::Overdue if live == 0 => {
+                let detail = "it is active, but no instance is live to confirm it";
+                (OverrideState::NoInstances, detail.into())
+            }
+            OverrideState::Pending => (OverrideState::Pending, progress),
+            _ => return,
+        };
+        self.is_final = self.state > OverrideState::Overdue;
+    }
+}

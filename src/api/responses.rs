@@ -1,0 +1,117 @@
+//! The response bodies that wrap read models. The server writes them, and the CLI reads them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::api::fleet::OverrideView;
+use crate::api::topic_tail::TailEntry;
+use crate::domain::alarms::AlarmView;
+use crate::domain::dead_letters::{BulkView, HoldView, LetterGroup, LetterView, Pointer};
+use crate::domain::delivery::{AlarmFigures, LetterFigures};
+use crate::events::{DeadLetter, Decision, Millis, Rejected, ServiceName, Verdict};
+
+/// Starts the `detail` of the error for a write that may have succeeded. The CLI looks for it.
+pub const UNCONFIRMED: &str = "Kafka did not confirm the record, and may or may not have it";
+
+/// One value for a request with one event, and an array for a request with an array.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[schema(as = OneOrMany)]
+pub enum Receipts<T> {
+    One(T),
+    Several(Vec<T>),
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LetterReceipt {
+    /// The id that the letter's outcome will carry. A record that has failed before gets a new one.
+    pub id: String,
+    pub verdict: Verdict,
+    pub reason: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AlarmReceipt {
+    pub alarm_id: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct LetterPage {
+    /// The letters, each with only its last attempt.
+    pub letters: Vec<LetterView>,
+    /// The cursor of the next page. Only null means the end, since a page may be short or empty.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct AlarmPage {
+    pub alarms: Vec<AlarmView>,
+    /// The cursor of the next page. Only null means the end, since a page may be short or empty.
+    pub next: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct LetterSummary {
+    /// When the oldest of the shards' views was written.
+    pub at: Millis,
+    /// Whether new letters wait in Kafka for room.
+    pub full: bool,
+    pub services: BTreeMap<ServiceName, LetterFigures>,
+    /// The letters counted by error, largest group first.
+    pub groups: Vec<LetterGroup>,
+    pub holds: Vec<HoldView>,
+    /// The replays and discards, newest first.
+    pub orders: Vec<BulkView>,
+}
+
+/// A letter's content. Exactly one of the two fields is set.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct LetterPayload {
+    pub letter: Option<DeadLetter>,
+    /// The position in Kafka of a letter that was too large to store.
+    pub pointer: Option<Pointer>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct AlarmSummary {
+    /// When the oldest of the shards' views was written.
+    pub at: Millis,
+    #[serde(flatten)]
+    pub figures: AlarmFigures,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct DecisionPage {
+    /// The decisions, newest first.
+    pub decisions: Vec<TailEntry<Decision>>,
+    /// The cursor of the next page, or null at the end.
+    pub next: Option<String>,
+    /// False if the range starts before the part of the topic that Weir keeps in memory.
+    pub complete: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RejectedPage {
+    /// The rejected records, newest first.
+    pub rejected: Vec<TailEntry<Rejected>>,
+    /// The cursor of the next page, or null at the end.
+    pub next: Option<String>,
+    /// False if the range starts before the part of the topic that Weir keeps in memory.
+    pub complete: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct OverridePage {
+    pub total: usize,
+    /// The active overrides, newest first.
+    pub overrides: Vec<OverrideView>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Replicas {
+    pub service: String,
+    pub replicas: u32,
+}

@@ -1,0 +1,72 @@
+//! Suggests the overrides that would undo whatever pauses, scales or freezes a service.
+
+use super::explain::{Explainer, is_firing};
+use super::fleet::{OverrideView, QueueView};
+use super::wording::override_label;
+use crate::domain::scaling::ScalingHold;
+use crate::events::{Command, DecisionSource, Override, Span, limits};
+
+/// A suggested override of automation expires, so that nobody can forget it.
+const TTL: Span = Span::from_secs(1_800);
+
+fn opposite(OverrideView { id, order, .. }: &OverrideView) -> (String, Override) {
+    let scope = match (&order.queue, &order.service) {
+        (Some(queue), _) => format!("queue {queue}"),
+        (None, Some(_)) => "the service".into(),
+        (None, None) => "the whole fleet".into(),
+    };
+    let (service, queue, rule) = (order.service.clone(), order.queue.clone(), order.rule.clone());
+    let undo = |command| Override { service, queue, rule, ..Override::new(command) };
+    match (order.command, &order.rule) {
+        (_, Some(rule)) => (format!("enable rule {rule} again"), undo(Command::EnableRule)),
+        (Command::Freeze, ..) => (format!("unfreeze {scope}"), undo(Command::Unfreeze)),
+        (Command::Pause, _) => (
+            format!("end the pause {id} of {scope}"),
+            Override { pause_id: Some(id.clone()), ..undo(Command::Resume) },
+        ),
+        _ => (
+            format!("drop the {} of {scope}", override_label(order)),
+            Override { override_id: Some(id.clone()), ..undo(Command::Clear) },
+        ),
+    }
+}
+
+/// Returns a larger total to suggest, if only the autoscaler's own hold keeps a queue from growing.
+fn total_beyond_hold(queue: &QueueView) -> Option<u32> {
+    let autoscale = queue.autoscale.as_ref().filter(|one| !one.dry_run)?;
+    let is_own_hold = !matches!(
+        autoscale.hold?,
+        ScalingHold::Paused | ScalingHold::Overridden | ScalingHold::Settling
+    );
+    let now = autoscale.wanted.or(queue.consumers)?;
+    let max = autoscale.figures.partitions.unwrap_or(limits::CONSUMERS).min(limits::CONSUMERS);
+    let total = autoscale.figures.needed.unwrap_or(0).max(now + 1).min(max);
+    (is_own_hold && total > now).then_some(total)
+}
+
+/// Returns each override that would undo something, with a phrase that says what it does.
+pub fn suggestions(explainer: Explainer) -> Vec<(String, Override)> {
+    let mut all: Vec<_> = explainer.overrides().map(opposite).collect();
+    let temporary = |command| Override { ttl: Some(TTL), ..Override::new(command) };
+    for queue in &explainer.service.queues {
+        let (service, name) = (Some(explainer.service.name.clone()), &queue.name);
+        let of_queue =
+            |command| Override { service, queue: Some(name.clone()), ..temporary(command) };
+        if queue.paused && queue.source != DecisionSource::Override {
+            let request = Override { force: Some(true), ..of_queue(Command::Resume) };
+            all.push((format!("run queue {name} for {TTL}, whatever rules want"), request));
+        } else if let Some(total) = total_beyond_hold(queue) {
+            let request = Override { consumers: Some(total), ..of_queue(Command::Scale) };
+            all.push((
+                format!("scale queue {name} to {total} for {TTL}, though its autoscaler holds"),
+                request,
+            ));
+        }
+    }
+    for rule in explainer.service.rules.iter().filter(|rule| is_firing(rule) && !rule.dry_run) {
+        let request = Override { rule: Some(rule.name.clone()), ..temporary(Command::DisableRule) };
+        all.push((format!("switch rule {} off for {TTL}", rule.name), request));
+    }
+    all.dedup();
+    all
+}

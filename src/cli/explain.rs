@@ -1,0 +1,119 @@
+//! `weir explain` prints why a service is in its state, and the commands that would undo that.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::api_client::ApiClient;
+use super::output::{is_terminal_control, print, print_json, sanitize};
+use crate::api::explain::Explainer;
+use crate::api::fleet::{FleetView, QueueView, RuleView, ServiceView};
+use crate::api::undo::suggestions;
+use crate::api::wording::fleet_warning;
+use crate::domain::journal::to_json;
+use crate::events::{Millis, ServiceName};
+use crate::events::{Override, Topic};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The service to explain
+    service: ServiceName,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    api: ApiClient,
+    #[command(flatten)]
+    kcat: Kcat,
+}
+
+/// The API does not say where Weir's topics are, so the kcat lines need these flags.
+#[derive(clap::Args)]
+struct Kcat {
+    /// The brokers to name in the kcat lines
+    #[arg(long, env = "WEIR_BROKERS", default_value = "127.0.0.1:9092")]
+    brokers: String,
+    /// The topics' prefix, for the kcat lines
+    #[arg(long, env = "WEIR_PREFIX", default_value = "weir")]
+    prefix: String,
+}
+
+#[derive(Serialize)]
+struct Undo {
+    to: String,
+    #[serde(rename = "override")]
+    request: Override,
+    kcat: String,
+}
+
+impl Kcat {
+    fn line(&self, request: &Override) -> String {
+        // A JSON escape preserves a character that a shell or a terminal would act on.
+        let escape = |c: char| match c {
+            c if c == '\'' || is_terminal_control(c) => format!("\\u{:04x}", u32::from(c)),
+            c => c.to_string(),
+        };
+        let json = String::from_utf8_lossy(&to_json(request)).into_owned();
+        let json: String = json.chars().map(escape).collect();
+        let topic = Topic::Overrides.name(&self.prefix);
+        format!("printf '%s\\n' '{json}' | kcat -P -b {} -t {topic}", self.brokers)
+    }
+}
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    at: Millis,
+    warning: Option<String>,
+    service: Part<'a, ServiceView>,
+    queues: Vec<Part<'a, QueueView>>,
+    rules: Vec<Part<'a, RuleView>>,
+    undo: Vec<Undo>,
+}
+
+/// The sentences about one thing, headline first, and the view that they come from.
+#[derive(Serialize)]
+struct Part<'a, T> {
+    #[serde(rename = "says")]
+    sentences: Vec<String>,
+    view: &'a T,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let service = args.api.service(&args.service).await?;
+    let fleet: FleetView = args.api.get(&["status"], &[]).await?;
+    let explainer = Explainer { service: &service, fleet: &fleet };
+    let explanation = Explanation {
+        at: fleet.at,
+        warning: fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond()),
+        service: Part { sentences: explainer.service(), view: &service },
+        queues: service
+            .queues
+            .iter()
+            .map(|view| Part { sentences: explainer.queue(view), view })
+            .collect(),
+        rules: service
+            .rules
+            .iter()
+            .map(|view| Part { sentences: explainer.rule(view), view })
+            .collect(),
+        undo: suggestions(explainer)
+            .into_iter()
+            .map(|(to, request)| Undo { to, kcat: args.kcat.line(&request), request })
+            .collect(),
+    };
+    if args.json { print_json(&explanation) } else { print([Some(explanation.text())]) }
+}
+
+impl Explanation<'_> {
+    fn text(self) -> String {
+        let undo = self.undo.into_iter().map(|undo| vec![format!("To {}:", undo.to), undo.kcat]);
+        let paragraphs = (self.warning.into_iter().map(|warning| vec![warning]))
+            .chain([self.service.sentences])
+            .chain(self.queues.into_iter().map(|queue| queue.sentences))
+            .chain(self.rules.into_iter().map(|rule| rule.sentences))
+            .chain(undo);
+        let paragraph = |lines: Vec<String>| {
+            lines.iter().map(|line| sanitize(line)).collect::<Vec<_>>().join("\n  ")
+        };
+        paragraphs.map(paragraph).collect::<Vec<_>>().join("\n\n")
+    }
+}

@@ -1,0 +1,76 @@
+//! The filters and the formatting that the subcommands share.
+
+use anyhow::Result;
+
+use crate::api::queries::{LetterQuery, SummaryQuery};
+use crate::api::responses::LetterSummary;
+use crate::cli::api_client::ApiClient;
+use crate::domain::dead_letters::HoldView;
+use crate::events::{DependencyName, LetterState, ServiceName};
+
+#[derive(clap::Args)]
+pub struct Filters {
+    /// Only letters in this state: parked or waiting; in a list, also settled
+    #[arg(long)]
+    state: Option<LetterState>,
+    /// Only letters for this target
+    #[arg(long)]
+    target: Option<DependencyName>,
+    /// Only letters that last failed with this HTTP status: 503, a class such as 5xx, or none
+    #[arg(long)]
+    status: Option<String>,
+    /// Only letters with this id or correlation id; in a list, settled ones too
+    #[arg(long)]
+    id: Option<String>,
+    /// Only letters of this ROW of `weir letters list --group`
+    #[arg(long)]
+    row: Option<String>,
+    /// Only letters whose last error or exception contains this text
+    #[arg(long)]
+    error: Option<String>,
+    /// Only letters received since this time: 2h, 2026-12-25T10:00:00Z or epoch milliseconds
+    #[arg(long)]
+    since: Option<String>,
+    /// Only letters received before this time
+    #[arg(long)]
+    until: Option<String>,
+}
+
+impl Filters {
+    pub fn query(self) -> LetterQuery {
+        let Self { state, target, status, id, row, error, since, until } = self;
+        LetterQuery {
+            state,
+            target,
+            status,
+            id,
+            row,
+            error,
+            since,
+            until,
+            ..LetterQuery::default()
+        }
+    }
+}
+
+pub async fn summary(api: &ApiClient, service: Option<&ServiceName>) -> Result<LetterSummary> {
+    api.get_with(&["letters", "summary"], &SummaryQuery { service: service.cloned() }).await
+}
+
+/// Says why letters are on hold, and how to fix that.
+pub fn hold_and_fix(hold: &HoldView) -> String {
+    format!("{}. Fix: {}", hold.reason, hold.cure)
+}
+
+/// Formats a failure as one line. An error with more lines ends in `…`.
+pub fn failure(status: Option<u16>, exception: &Option<String>, error: &Option<String>) -> String {
+    let status = status.map(|status| status.to_string());
+    let error = error.as_deref().map(|error| match error.trim().split_once('\n') {
+        Some((line, _)) => format!("{} …", line.trim_end()),
+        None => error.to_owned(),
+    });
+    let parts = [&status, exception, &error].into_iter().flatten().map(String::as_str);
+    Some(Vec::from_iter(parts).join(": "))
+        .filter(|text| !text.is_empty())
+        .unwrap_or("no answer".into())
+}

@@ -1,0 +1,124 @@
+//! Finds settings that are valid, but are probably mistakes.
+
+use std::collections::BTreeSet;
+
+use crate::api::wording::suggestion;
+use crate::domain::delivery::{AlarmSettings, Receiver};
+use crate::domain::rules::{Action, Field, Rule, Signal, Value};
+use crate::domain::scaling::Autoscale;
+use crate::domain::settings::Settings;
+use crate::domain::spelling::nearest;
+use crate::events::{QueueName, ServiceName};
+
+pub fn lints(settings: &Settings) -> Vec<String> {
+    let mut all = Vec::new();
+    for (index, rule) in settings.rules.iter().enumerate() {
+        let mut lints = BTreeSet::new();
+        lints.extend(check_target(settings, &rule.service, rule.queue.as_ref(), false));
+        for signal in rule.when.signals() {
+            let (service, queue) = subject(rule, signal);
+            lints.extend(check_target(settings, service, queue, needs_group(&signal.field)));
+        }
+        lints.extend(check_condition(rule));
+        let is_same = |other: &&Rule| Rule { name: rule.name.clone(), ..(*other).clone() } == *rule;
+        let mut earlier =
+            settings.rules[..index].iter().filter(|other| other.service == rule.service);
+        lints.extend(
+            earlier.find(is_same).map(|original| format!("repeats rule {:?}", original.name)),
+        );
+        all.extend(lints.into_iter().map(|lint| format!("rule {:?} {lint}", rule.name)));
+    }
+    for Autoscale { service, queue, .. } in &settings.autoscalers {
+        let lint = check_target(settings, service, Some(queue), true);
+        all.extend(lint.map(|lint| format!("the autoscaler of {service:?} {lint}")));
+    }
+    for source in &settings.letters.source {
+        let lint = check_target(settings, &source.service, None, false);
+        all.extend(lint.map(|lint| format!("the source {:?} {lint}", source.topic)));
+    }
+    for one in &settings.alarms.receiver {
+        let lints = check_receiver(&settings.alarms, one);
+        all.extend(lints.map(|lint| format!("receiver {:?} {lint}", one.name)));
+    }
+    all
+}
+
+fn check_receiver(alarms: &AlarmSettings, one: &Receiver) -> impl Iterator<Item = &'static str> {
+    let lists = alarms.group.iter().flat_map(|group| [&group.receivers, &group.escalate_to]);
+    let is_unused = !lists.chain([&alarms.escalate_to]).any(|list| list.contains(&one.name));
+    let is_unsigned = one.url.is_some() && one.secret.is_none();
+    [
+        is_unsigned.then_some("has a url and no secret, so its deliveries are not signed"),
+        is_unused.then_some("is in no group and no escalate_to, so it gets no alarm"),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// Returns the service and the queue that a signal is read from.
+fn subject<'a>(rule: &'a Rule, signal: &'a Signal) -> (&'a ServiceName, Option<&'a QueueName>) {
+    match &signal.service {
+        Some(other) => (other, signal.queue.as_ref()),
+        None => (&rule.service, signal.queue.as_ref().or(rule.queue.as_ref())),
+    }
+}
+
+fn needs_group(field: &Field) -> bool {
+    use Field::*;
+    matches!(field, Lag | AgeMs | DrainMs | LagStatus | Partitions)
+}
+
+/// Checks a service and a queue against those that the file lists. Any other name may still
+/// register later, so it is reported only if it looks like a typo.
+fn check_target(
+    settings: &Settings,
+    service: &ServiceName,
+    queue: Option<&QueueName>,
+    needs_group: bool,
+) -> Option<String> {
+    let Some(listed) = settings.services.iter().find(|listed| listed.name == *service) else {
+        let (meant, edits) = nearest(service, settings.services.iter().map(|one| &*one.name))?;
+        return (edits <= (service.len() / 4).min(2))
+            .then(|| format!("names the service {service:?}: did you mean {meant:?}?"));
+    };
+    let name = queue.filter(|_| !listed.queues.is_empty())?;
+    match listed.queues.iter().find(|queue| queue.name == *name) {
+        None => Some(format!(
+            "names the queue {name:?}, which service {service:?} does not list{}",
+            suggestion(name, listed.queues.iter().map(|queue| &*queue.name))
+        )),
+        Some(queue) => (needs_group && queue.group.is_none()).then(|| {
+            format!("needs the lag of queue {name:?}, which has no group unless an instance registers one")
+        }),
+    }
+}
+
+fn check_condition(rule: &Rule) -> Option<String> {
+    if rule.when.signals().next().is_none() {
+        return Some("reads no signal, so its condition never changes".into());
+    }
+    let is_lag = |signal: &Signal| matches!(signal.field, Field::Lag | Field::AgeMs);
+    let grows_in_its_pause = |signal: &Signal| {
+        use Field::{LettersDepth, LettersOldestAgeMs, LettersWaiting};
+        let (service, queue) = subject(rule, signal);
+        let is_letters = matches!(signal.field, LettersWaiting | LettersDepth | LettersOldestAgeMs);
+        *service == rule.service
+            && match &rule.queue {
+                None => is_lag(signal) || is_letters,
+                Some(paused) => is_lag(signal) && queue == Some(paused),
+            }
+    };
+    let fires_when_high =
+        || rule.when.evaluate(|_| Some(Value::Number(1e15))).is_true == Some(true);
+    let is_stuck = rule.wish().action == Action::Pause
+        && rule.try_after.is_none()
+        && rule.when.signals().all(grows_in_its_pause)
+        && fires_when_high();
+    is_stuck.then(|| {
+        if rule.when.signals().all(is_lag) {
+            "pauses on its own lag, which a pause only raises, so it never releases".into()
+        } else {
+            "pauses on its own letters, which are not retried while it is paused".into()
+        }
+    })
+}

@@ -1,0 +1,181 @@
+//! The arguments of each command, and the override that it stands for.
+
+use anyhow::Result;
+
+use super::send::SendOptions;
+use crate::events::{self, Override, QueueName, RuleName, ServiceName, Span};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Stop a service, or one of its queues, from consuming
+    #[command(after_help = help("weir pause orders --for 30m --reason 'db upgrade'
+  weir pause orders --queue new-orders --wait"))]
+    Pause {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        expiry: Expiry,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// End manual pauses; with --force, also override the rules that pause
+    #[command(after_help = help("weir resume orders --wait
+  weir resume orders --pause-id chg-7
+  weir resume orders --force --for 10m"))]
+    Resume {
+        #[command(flatten)]
+        target: Target,
+        /// End only the pause with this id
+        #[arg(long, value_name = "ID")]
+        pause_id: Option<String>,
+        /// Keep consuming even if a rule wants a pause, for the duration of --for
+        #[arg(long, requires = "ttl")]
+        force: bool,
+        /// How long --force lasts, such as 10m
+        #[arg(long = "for", visible_alias = "ttl", value_name = "DURATION", requires = "force")]
+        ttl: Option<Span>,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Set the total of a queue's consumers, or of each queue of a service
+    #[command(after_help = help("weir scale orders 8 --queue new-orders --for 2h --wait"))]
+    Scale {
+        #[command(flatten)]
+        target: Target,
+        /// The total of consumers over all instances
+        consumers: u32,
+        #[command(flatten)]
+        expiry: Expiry,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Drop every override of a service or a queue, or just one
+    #[command(after_help = help("weir clear orders
+  weir clear orders --override-id chg-7"))]
+    Clear {
+        #[command(flatten)]
+        target: Target,
+        /// Drop only the override with this id, as weir status SERVICE shows it
+        #[arg(long, value_name = "ID")]
+        override_id: Option<String>,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Remove a service or a queue that has no live instance
+    #[command(after_help = help("weir forget orders-v1
+  weir forget orders --queue legacy"))]
+    Forget {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Switch a rule off, and release what it has paused or scaled
+    #[command(after_help = help("weir disable-rule db-down --for 1h --reason 'the probe is wrong'"))]
+    DisableRule {
+        /// The rule or policy
+        rule: RuleName,
+        #[command(flatten)]
+        expiry: Expiry,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Switch a rule on again
+    #[command(after_help = help("weir enable-rule db-down"))]
+    EnableRule {
+        /// The rule or policy
+        rule: RuleName,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Keep rules, policies and autoscalers in their current state
+    #[command(after_help = help("weir freeze --for 1h
+  weir freeze orders"))]
+    Freeze {
+        /// Freeze only this service [default: the whole fleet]
+        service: Option<ServiceName>,
+        #[command(flatten)]
+        expiry: Expiry,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// End a freeze
+    #[command(after_help = help("weir unfreeze
+  weir unfreeze orders"))]
+    Unfreeze {
+        /// End this service's freeze [default: the whole fleet's]
+        service: Option<ServiceName>,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+}
+
+fn help(examples: &str) -> String {
+    format!(
+        "Examples:
+  {examples}
+
+Exit codes:
+  0  done, or nothing had to change
+  1  Weir could not be reached, or rejected the override
+  2  the command line is wrong
+  3  Weir accepted it, but its target is unknown or something else takes precedence
+  4  it was sent, but Weir's answer or the instances' confirmation was not seen"
+    )
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The service's name
+    service: ServiceName,
+    /// Only this queue of the service
+    #[arg(long)]
+    queue: Option<QueueName>,
+}
+
+impl Target {
+    fn request(self, command: events::Command) -> Override {
+        Override { service: Some(self.service), queue: self.queue, ..Override::new(command) }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Expiry {
+    /// How long the override lasts, such as 30m [default: until it is undone]
+    #[arg(long = "for", visible_alias = "ttl", value_name = "DURATION")]
+    ttl: Option<Span>,
+}
+
+pub async fn run(command: Command) -> Result<()> {
+    let (request, options) = match command {
+        Command::Pause { target, expiry: Expiry { ttl }, options } => {
+            (Override { ttl, ..target.request(events::Command::Pause) }, options)
+        }
+        Command::Resume { target, pause_id, force, ttl, options } => {
+            let force = force.then_some(true);
+            (Override { pause_id, force, ttl, ..target.request(events::Command::Resume) }, options)
+        }
+        Command::Scale { target, consumers, expiry: Expiry { ttl }, options } => {
+            let consumers = Some(consumers);
+            (Override { consumers, ttl, ..target.request(events::Command::Scale) }, options)
+        }
+        Command::Clear { target, override_id, options } => {
+            (Override { override_id, ..target.request(events::Command::Clear) }, options)
+        }
+        Command::Forget { target, options } => (target.request(events::Command::Forget), options),
+        Command::DisableRule { rule, expiry: Expiry { ttl }, options } => (
+            Override { rule: Some(rule), ttl, ..Override::new(events::Command::DisableRule) },
+            options,
+        ),
+        Command::EnableRule { rule, options } => {
+            (Override { rule: Some(rule), ..Override::new(events::Command::EnableRule) }, options)
+        }
+        Command::Freeze { service, expiry: Expiry { ttl }, options } => {
+            (Override { service, ttl, ..Override::new(events::Command::Freeze) }, options)
+        }
+        Command::Unfreeze { service, options } => {
+            (Override { service, ..Override::new(events::Command::Unfreeze) }, options)
+        }
+    };
+    options.send(request).await
+}

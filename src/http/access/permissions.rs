@@ -1,0 +1,129 @@
+//! The permission that each route requires. A route that is not listed here is denied to everybody.
+
+use axum::http::{Method, StatusCode};
+
+use crate::config::{Caller, Role};
+use crate::http::problem::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Permission {
+    Public,
+    /// A token of any role.
+    AnyToken,
+    Viewer,
+    /// A service's token. The route also checks that the events are that service's.
+    Service,
+    Operator,
+}
+
+/// The method, the permission and the routes, in which a path parameter is written as `{}`.
+const ROUTES: &[(&str, Permission, &[&str])] = &[
+    ("GET", Permission::Public, &["/", "/assets/{}", "/healthz", "/readyz"]),
+    ("GET", Permission::AnyToken, &["/api/v1/whoami", "/api/v1/openapi.json"]),
+    (
+        "GET",
+        Permission::Viewer,
+        &[
+            "/api/v1/alarms",
+            "/api/v1/alarms/summary",
+            "/api/v1/alarms/{}",
+            "/api/v1/decisions",
+            "/api/v1/groups",
+            "/api/v1/groups/{}",
+            "/api/v1/history",
+            "/api/v1/letter",
+            "/api/v1/letters",
+            "/api/v1/letters/summary",
+            "/api/v1/metrics",
+            "/api/v1/metrics/{}",
+            "/api/v1/override",
+            "/api/v1/overrides",
+            "/api/v1/overview",
+            "/api/v1/replicas/{}",
+            "/api/v1/rules",
+            "/api/v1/search",
+            "/api/v1/services",
+            "/api/v1/services/{}",
+            "/api/v1/status",
+            "/api/v1/stream",
+            "/metrics",
+            "/v3/kafka",
+            "/v3/kafka/{}",
+            "/v3/kafka/{}/consumer",
+            "/v3/kafka/{}/consumer/{}",
+            "/v3/kafka/{}/consumer/{}/lag",
+            "/v3/kafka/{}/consumer/{}/status",
+        ],
+    ),
+    // A rejected record may be a letter, whose payload both its value and its error can quote.
+    ("GET", Permission::Operator, &["/api/v1/letter/payload", "/api/v1/rejected"]),
+    (
+        "POST",
+        Permission::Service,
+        &[
+            "/api/v1/alarms",
+            "/api/v1/dead-letters",
+            "/api/v1/heartbeats",
+            "/api/v1/metrics",
+            "/api/v1/registrations",
+            "/api/v1/results",
+        ],
+    ),
+    ("POST", Permission::Operator, &["/api/v1/overrides"]),
+];
+
+/// Returns each method of a route with its permission. `route` is in the router's syntax.
+fn entries(route: &str) -> impl Iterator<Item = (&'static str, Permission)> {
+    let segments = route.split('/').map(|part| if part.starts_with('{') { "{}" } else { part });
+    let route = Vec::from_iter(segments).join("/");
+    let listed = ROUTES.iter().filter(move |(.., routes)| routes.contains(&route.as_str()));
+    listed.map(|(method, required, _)| (*method, *required))
+}
+
+/// Returns a route's methods as the value of an `Allow` header.
+pub fn methods(route: &str) -> String {
+    let all = entries(route).map(|(method, _)| if method == "GET" { "GET, HEAD" } else { method });
+    Vec::from_iter(all).join(", ")
+}
+
+pub fn required(method: &Method, route: &str) -> Result<Permission, Problem> {
+    let wanted = if method == Method::HEAD { "GET" } else { method.as_str() };
+    let found = entries(route).find(|(method, _)| *method == wanted);
+    found.map(|(_, required)| required).ok_or_else(|| match entries(route).next() {
+        None => Problem::forbidden(format!("no role has been given the route {route}")),
+        Some(_) => Problem(
+            StatusCode::METHOD_NOT_ALLOWED,
+            format!("this route takes no {method}; the Allow header has its methods"),
+        ),
+    })
+}
+
+impl Permission {
+    pub fn check(self, Caller { name, role, .. }: &Caller) -> Result<(), String> {
+        let roles = match (self, role) {
+            (Self::Public | Self::AnyToken, _)
+            | (_, Role::Operator)
+            | (Self::Viewer, Role::Viewer)
+            | (Self::Service, Role::Service) => return Ok(()),
+            (Self::Viewer, _) => "viewer or operator",
+            (Self::Service, _) => "service or operator",
+            (Self::Operator, _) => "operator",
+        };
+        let name = name.as_deref().unwrap_or_default();
+        Err(format!("this needs the role {roles}, and the token {name:?} has the role {role}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_or_a_method_that_is_not_listed_is_denied() {
+        let code = |method, route| required(&method, route).map_err(|problem| problem.0.as_u16());
+        assert_eq!(code(Method::HEAD, "/api/v1/services/{*name}"), Ok(Permission::Viewer));
+        assert_eq!(code(Method::DELETE, "/api/v1/services/{*name}"), Err(405));
+        assert_eq!(code(Method::GET, "/api/v1/services/{name}/secrets"), Err(403));
+        assert_eq!(code(Method::GET, "/assets/{name}/secrets"), Err(403));
+    }
+}

@@ -1,0 +1,107 @@
+//! The state that all routes share.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::problem::Problem;
+use super::series::exporter::Exporter;
+use super::subscribers::Subscribers;
+use crate::api::view::{ShardTable, Table};
+use crate::domain::settings::Settings;
+use crate::events::{Decision, Millis, Rejected, Topic};
+use crate::kafka::topics::Shards;
+use crate::kafka::{Clock, KafkaHandle};
+use crate::runtime::{Context, Tail};
+use crate::store::{Store, Unavailable};
+
+/// How many offsets of each topic are read back. A transaction's marker takes an offset too.
+const DECISION_OFFSETS: i64 = 50_000;
+const REJECTED_OFFSETS: i64 = 10_000;
+/// How many payloads may be read at once. Each read needs a thread and a Kafka client.
+const MAX_PAYLOAD_READS: usize = 4;
+
+pub struct App {
+    pub kafka: Arc<KafkaHandle>,
+    pub store: Arc<Store>,
+    pub clock: Arc<Clock>,
+    pub started_at: Millis,
+    pub stop: CancellationToken,
+    /// The counts of shards, which are known once the topics exist.
+    pub shards: Arc<OnceLock<Shards>>,
+    settings_in_force: watch::Receiver<Option<Arc<Settings>>>,
+    pub exporter: Exporter,
+    /// Whether `/readyz` has found the views current since this node started.
+    pub was_ready: AtomicBool,
+    /// Permits for reading a letter's payload from Kafka.
+    pub payload_reads: Arc<Semaphore>,
+    pub decisions: Arc<Tail<Decision>>,
+    pub rejected: Arc<Tail<Rejected>>,
+    pub subscribers: Subscribers,
+}
+
+impl App {
+    pub fn new(context: &Context, exporter: Exporter) -> Arc<Self> {
+        let Context { kafka, registry, stop, .. } = context;
+        Arc::new(Self {
+            exporter,
+            was_ready: AtomicBool::new(false),
+            payload_reads: Arc::new(Semaphore::new(MAX_PAYLOAD_READS)),
+            decisions: Tail::new(
+                kafka.clone(),
+                registry.clone(),
+                stop.clone(),
+                Topic::Decisions,
+                DECISION_OFFSETS,
+            ),
+            rejected: Tail::new(
+                kafka.clone(),
+                registry.clone(),
+                stop.clone(),
+                Topic::Rejected,
+                REJECTED_OFFSETS,
+            ),
+            subscribers: Subscribers::new(),
+            kafka: kafka.clone(),
+            store: context.store.clone(),
+            clock: context.clock.clone(),
+            started_at: context.started_at,
+            stop: stop.clone(),
+            shards: context.shards.clone(),
+            settings_in_force: context.settings_in_force.subscribe(),
+        })
+    }
+
+    /// Returns the settings in force. Defaults must not replace them, since they say which headers
+    /// to mask and whether a letter is retried.
+    pub fn settings(&self) -> Result<Arc<Settings>, Problem> {
+        self.settings_in_force.borrow().clone().ok_or_else(|| {
+            let cause = self.kafka.status.check().err();
+            Problem::unavailable(cause.unwrap_or("the configuration has not been read yet".into()))
+        })
+    }
+
+    pub fn delivery_shards(&self) -> Result<i32, Unavailable> {
+        Ok(self.shards.get().ok_or(Unavailable::Filling)?.delivery)
+    }
+
+    /// Reads the view of this name from each shard. It fails unless all of them have written it.
+    pub async fn shard_views<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        shards: &[i32],
+        name: &str,
+    ) -> Result<Vec<T>, Unavailable> {
+        let mut views = Vec::new();
+        for shard in shards {
+            let view = self.store.read(ShardTable(table, *shard), name).await?;
+            views.push(view.ok_or(Unavailable::Filling)?);
+        }
+        Ok(views)
+    }
+}
+
+pub type AppState = axum::extract::State<Arc<App>>;

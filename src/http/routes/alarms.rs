@@ -1,0 +1,105 @@
+//! The routes that read alarms.
+
+use std::convert::identity;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+
+use crate::api::queries::AlarmQuery;
+use crate::api::responses::{AlarmPage, AlarmSummary};
+use crate::api::view::Table;
+use crate::domain::alarms::{AlarmShardView, AlarmState, AlarmView};
+use crate::domain::delivery::{AlarmFigures, alarm_shard, alarm_shards};
+use crate::events::Millis;
+use crate::http::app::{App, AppState};
+use crate::http::paging::{self, RowScan};
+use crate::http::params::Params;
+use crate::http::problem::Problem;
+use crate::store::Unavailable;
+
+async fn shard_views(app: &App, shards: &[i32]) -> Result<Vec<AlarmShardView>, Unavailable> {
+    app.shard_views(Table::AlarmShard, shards, AlarmShardView::NAME).await
+}
+
+/// Lists alarms.
+///
+/// Undelivered alarms come first, oldest first. Those that have ended follow, newest first.
+#[utoipa::path(
+    get, path = "/api/v1/alarms", operation_id = "listAlarms", tag = "alarms",
+    params(AlarmQuery),
+    responses((status = OK, body = AlarmPage))
+)]
+pub async fn list(
+    State(app): AppState,
+    Params(query): Params<AlarmQuery>,
+) -> Result<Json<AlarmPage>, Problem> {
+    let (is_wanted, limit) = (query.predicate(app.clock.now())?, paging::limit(query.limit)?);
+    let (open, ended) = (AlarmView::OPEN, AlarmView::ENDED);
+    let mut after =
+        query.cursor.as_ref().map(|at| paging::decode_cursor(at, &[open, ended])).transpose()?;
+    let wants_ended = query.state.map(AlarmState::has_ended);
+    let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
+    let (views, shards) = (&*app.store, &shards[..]);
+    let (mut alarms, mut next) = (Vec::new(), None);
+
+    let open_cursor = after.take_if(|key| key.starts_with(open));
+    if after.is_none() && wants_ended != Some(true) {
+        let scan = RowScan { views, shards, prefix: open, is_reversed: false, extra: [].into() };
+        let after = open_cursor.unwrap_or_else(|| open.to_owned());
+        (alarms, next) = scan.read(after, limit, &is_wanted, identity).await?;
+    }
+    if next.is_none() && wants_ended != Some(false) {
+        let mut scan =
+            RowScan { views, shards, prefix: ended, is_reversed: true, extra: [].into() };
+        for alarm in shard_views(&app, shards).await?.iter().flat_map(|view| &view.recent) {
+            let json = serde_json::to_string(alarm).map_err(Unavailable::from)?;
+            scan.extra.insert(alarm.place(), json);
+        }
+        let after = after.unwrap_or_else(|| format!("{ended}~"));
+        let (more, last) = scan.read(after, limit - alarms.len(), &is_wanted, identity).await?;
+        alarms.extend(more);
+        next = last;
+    }
+    Ok(Json(AlarmPage { alarms, next: next.map(paging::encode_cursor) }))
+}
+
+/// Returns one alarm, with its attempts at each receiver.
+#[utoipa::path(
+    get, path = "/api/v1/alarms/{alarmId}", operation_id = "getAlarm", tag = "alarms",
+    params(("alarmId" = String, Path, description = "The id that Weir gave the alarm.")),
+    responses((status = OK, body = AlarmView))
+)]
+pub async fn one(State(app): AppState, Path(id): Path<String>) -> Result<Json<AlarmView>, Problem> {
+    let shard = alarm_shard(&id, app.delivery_shards()?);
+    if let Some(json) = app.store.row(shard, "", &id).await? {
+        return Ok(Json(serde_json::from_str(&json).map_err(Unavailable::from)?));
+    }
+    let mut recent = shard_views(&app, &[shard]).await?.into_iter().flat_map(|view| view.recent);
+    recent.find(|alarm| alarm.notice.alarm_id == id).map(Json).ok_or_else(|| {
+        let cause = format!(
+            "no alarm {id:?} is undelivered or has recently ended; the outcomes topic has older ones"
+        );
+        Problem(StatusCode::NOT_FOUND, cause)
+    })
+}
+
+/// Returns the counts of alarms and the health of each receiver.
+#[utoipa::path(
+    get, path = "/api/v1/alarms/summary", operation_id = "getAlarmSummary", tag = "alarms",
+    responses((status = OK, body = AlarmSummary))
+)]
+pub async fn summary(State(app): AppState) -> Result<Json<AlarmSummary>, Problem> {
+    let (at, figures) = totals(&app).await?;
+    Ok(Json(AlarmSummary { at, figures }))
+}
+
+/// Returns when the oldest shard view was written, and the sum of all shards' counts.
+pub async fn totals(app: &App) -> Result<(Millis, AlarmFigures), Unavailable> {
+    let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
+    let views = shard_views(app, &shards).await?;
+    Ok((
+        views.iter().map(|view| view.at).min().unwrap_or_default(),
+        views.iter().fold(AlarmFigures::default(), |all, view| all.merged(&view.figures)),
+    ))
+}

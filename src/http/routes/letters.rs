@@ -1,0 +1,199 @@
+//! The routes that read dead letters.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+
+use crate::api::queries::{LetterName, LetterQuery, SummaryQuery};
+use crate::api::responses::{LetterPage, LetterPayload, LetterSummary};
+use crate::api::view::Table;
+use crate::domain::dead_letters::{Arrival, LetterShardView, LetterView, Matcher, masked};
+use crate::domain::delivery::{letter_shard, letter_shards};
+use crate::events::{LetterState, ServiceName};
+use crate::http::app::{App, AppState};
+use crate::http::paging::{self, RowScan};
+use crate::http::params::Params;
+use crate::http::problem::Problem;
+use crate::runtime::Fetcher;
+use crate::store::Unavailable;
+
+/// How long a request waits for a permit to read a payload.
+const PERMIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+fn shards_of(app: &App, service: Option<&ServiceName>) -> Result<Vec<i32>, Unavailable> {
+    let all = app.delivery_shards()?;
+    Ok(service.map_or_else(|| letter_shards(all).collect(), |name| vec![letter_shard(name, all)]))
+}
+
+/// Lists dead letters.
+///
+/// They are sorted by service, then parked before waiting, then by arrival.
+#[utoipa::path(
+    get, path = "/api/v1/letters", operation_id = "listLetters", tag = "letters",
+    params(LetterQuery),
+    responses((status = OK, body = LetterPage))
+)]
+pub async fn list(
+    State(app): AppState,
+    Params(query): Params<LetterQuery>,
+) -> Result<Json<LetterPage>, Problem> {
+    let (filter, limit) = (query.filter(app.clock.now())?, paging::limit(query.limit)?);
+    // A search by id includes settled letters, since the caller wants to know what became of it.
+    let default_last =
+        if filter.id.is_some() { LetterState::Settled } else { LetterState::Waiting };
+    let (first, last) =
+        (filter.state.unwrap_or(LetterState::Parked), filter.state.unwrap_or(default_last));
+    let prefix = query.service.as_ref().map_or(String::new(), |service| format!("{service}\t"));
+    let after = match &query.cursor {
+        Some(cursor) => paging::decode_cursor(cursor, &[&prefix])?,
+        None => prefix.clone(),
+    };
+    let shards = shards_of(&app, query.service.as_ref())?;
+    let (views, extra) = (&*app.store, Default::default());
+    let scan = RowScan { views, shards: &shards, prefix: &prefix, is_reversed: false, extra };
+    let matcher = Matcher::new(&filter);
+    let is_wanted = |letter: &LetterView| {
+        (first..=last).contains(&letter.state) && matcher.matches_view(letter)
+    };
+    let skip_ahead = |key| skip_ahead(key, first, last);
+    let (mut letters, next) = scan.read(skip_ahead(after), limit, is_wanted, skip_ahead).await?;
+    for letter in &mut letters {
+        letter.history.drain(..letter.history.len().saturating_sub(1));
+    }
+    add_holds(&app, &shards, &mut letters).await?;
+    Ok(Json(LetterPage { letters, next: next.map(paging::encode_cursor) }))
+}
+
+/// Sets `held` on each waiting letter whose attempts are on hold.
+async fn add_holds(app: &App, shards: &[i32], letters: &mut [LetterView]) -> Result<(), Problem> {
+    if letters.iter().all(|letter| letter.due_at.is_none()) {
+        return Ok(());
+    }
+    let views: Vec<LetterShardView> =
+        app.shard_views(Table::LetterShard, shards, LetterShardView::NAME).await?;
+    let holds = Vec::from_iter(views.into_iter().flat_map(|view| view.holds));
+    let settings = app.settings()?;
+    letters.iter_mut().for_each(|letter| letter.held = letter.find_hold(&holds, &settings.letters));
+    Ok(())
+}
+
+/// Advances a key to the next letter whose state is from `first` to `last`. A key is
+/// `SERVICE\tSTATE\t…`, so a million letters in another state are skipped in one step.
+fn skip_ahead(key: String, first: LetterState, last: LetterState) -> String {
+    let Some((service, _)) = key.split_once('\t') else { return key };
+    let [start, end] = [first as u8, last as u8 + 1].map(|state| format!("{service}\t{state}"));
+    if key >= end { format!("{service}\t~") } else { key.max(start) }
+}
+
+/// Counts dead letters by service and by error.
+#[utoipa::path(
+    get, path = "/api/v1/letters/summary", operation_id = "getLetterSummary", tag = "letters",
+    params(SummaryQuery),
+    responses((status = OK, body = LetterSummary))
+)]
+pub async fn summary(
+    State(app): AppState,
+    Params(SummaryQuery { service }): Params<SummaryQuery>,
+) -> Result<Json<LetterSummary>, Problem> {
+    let shards = shards_of(&app, service.as_ref())?;
+    let views: Vec<LetterShardView> =
+        app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME).await?;
+    let is_selected = |name: &ServiceName| service.as_ref().is_none_or(|query| query == name);
+    let at = views.iter().map(|view| view.at).min().unwrap_or_default();
+    let mut all = LetterSummary { at, ..LetterSummary::default() };
+    for LetterShardView { full, services, groups, holds, orders, .. } in views {
+        all.full |= full;
+        all.services.extend(services.into_iter().filter(|(name, _)| is_selected(name)));
+        all.groups.extend(groups.into_iter().filter(|group| is_selected(&group.service)));
+        all.holds.extend(holds.into_iter().filter(|hold| is_selected(&hold.service)));
+        all.orders
+            .extend(orders.into_iter().filter(|one| one.order.service.iter().all(is_selected)));
+    }
+    all.groups.sort_by_key(|group| Reverse(group.waiting + group.parked));
+    all.orders.sort_by_key(|one| Reverse(one.started_at));
+    Ok(Json(all))
+}
+
+/// Returns a letter and its shard.
+async fn find(
+    app: &App,
+    LetterName { service, id }: &LetterName,
+) -> Result<(LetterView, i32), Problem> {
+    let shard = letter_shard(service, app.delivery_shards()?);
+    let json = app.store.row(shard, service, id).await?.ok_or_else(|| {
+        let cause =
+            format!("{service} has no letter {id:?} that is parked, waiting or recently settled");
+        Problem(StatusCode::NOT_FOUND, cause)
+    })?;
+    Ok((serde_json::from_str(&json).map_err(Unavailable::from)?, shard))
+}
+
+/// Returns one letter with its attempts.
+#[utoipa::path(
+    get, path = "/api/v1/letter", operation_id = "getLetter", tag = "letters",
+    params(LetterName),
+    responses((status = OK, body = LetterView))
+)]
+pub async fn one(
+    State(app): AppState,
+    Params(name): Params<LetterName>,
+) -> Result<Json<LetterView>, Problem> {
+    let (mut letter, shard) = find(&app, &name).await?;
+    add_holds(&app, &[shard], std::slice::from_mut(&mut letter)).await?;
+    Ok(Json(letter))
+}
+
+/// Returns a letter as it was submitted, with its credentials masked.
+#[utoipa::path(
+    get, path = "/api/v1/letter/payload", operation_id = "getLetterPayload", tag = "letters",
+    params(LetterName),
+    responses((status = OK, body = LetterPayload))
+)]
+pub async fn payload(
+    State(app): AppState,
+    Params(name): Params<LetterName>,
+) -> Result<Json<LetterPayload>, Problem> {
+    let (letter, shard) = find(&app, &name).await?;
+    let gone = |why: &str| {
+        Problem(StatusCode::GONE, format!("the payload of {:?} is gone: {why}", name.id))
+    };
+    if let Some(outcome) = letter.outcome {
+        return Err(gone(&format!("the letter is settled, as {outcome}")));
+    }
+    let settings = app.settings()?;
+    // The offset comes from Redis. If the topic has been recreated since, another letter may be
+    // there.
+    let is_same_letter = |Arrival { head, .. }: &Arrival| {
+        (&head.kind.service, &*head.id, head.received_at)
+            == (&name.service, name.id.as_str(), letter.received_at)
+    };
+    let arrival = fetch(&app, shard, letter.offset).await?.filter(is_same_letter);
+    let Arrival { letter, pointer, .. } =
+        arrival.ok_or_else(|| gone("the payloads topic no longer has it"))?;
+    let letter = letter.map(|json| serde_json::from_str(json.json())).transpose();
+    let letter = letter.map_err(|error| gone(&format!("it cannot be read: {error}")))?;
+    let letter = letter.map(|letter| masked(letter, &settings.letters));
+    Ok(Json(LetterPayload { letter, pointer }))
+}
+
+async fn fetch(app: &App, shard: i32, offset: i64) -> Result<Option<Arrival>, Problem> {
+    app.kafka.status.check().map_err(Problem::unavailable)?;
+    let permit =
+        tokio::time::timeout(PERMIT_TIMEOUT, app.payload_reads.clone().acquire_owned()).await;
+    let permit =
+        permit.map_err(|_| Problem::unavailable("too many payloads are being read; try again"))?;
+    let kafka = app.kafka.clone();
+    let fetched = tokio::task::spawn_blocking(move || {
+        // The thread continues if the caller disconnects, so the permit moves into it.
+        let (_permit, mut found) = (permit, None);
+        Fetcher::new(&kafka, shard).fetch(&[offset], |_, arrival| {
+            found = arrival;
+            false
+        })?;
+        anyhow::Ok(found)
+    });
+    fetched.await?.map_err(|error| Problem::unavailable(format!("{error:#}")))
+}

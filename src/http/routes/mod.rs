@@ -1,0 +1,18 @@
+//! The handlers, grouped by what they serve. A handler's doc comment goes into the OpenAPI spec.
+
+pub mod alarms;
+pub mod burrow;
+pub mod console;
+pub mod decisions;
+pub mod fleet;
+pub mod health;
+pub mod history;
+pub mod identity;
+pub mod letters;
+pub mod metrics;
+pub mod overview;
+pub mod publish;
+pub mod replicas;
+pub mod scrape;
+pub mod search;
+pub mod stream;

@@ -1,0 +1,177 @@
+//! The routes that cover the whole fleet. They read the services' summaries, never their instances.
+
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::alarms;
+use crate::api::fleet::{FleetView, RuleState, Severity};
+use crate::api::overview::{FleetSummary, Overview};
+use crate::api::queries::{NonBlank, WordSearch, passes, passes_optional};
+use crate::api::responses::OverridePage;
+use crate::api::rules::{RulePage, RuleRow, rule_rows};
+use crate::api::summary::ServiceSummary;
+use crate::api::view::Table;
+use crate::domain::dead_letters::LetterShardView;
+use crate::domain::delivery::letter_shards;
+use crate::events::{Command, ServiceName, ServiceStatus};
+use crate::http::app::{App, AppState};
+use crate::http::paging::{DEFAULT_PAGE_ROWS, OffsetPage};
+use crate::http::params::Params;
+use crate::http::problem::Problem;
+use crate::store::Unavailable;
+
+const DEFAULT_SERVICES: usize = 50;
+
+pub async fn fleet_summary(app: &App) -> Result<FleetSummary, Problem> {
+    let mut all = app.store.named(Table::Fleet).await?;
+    let fleet = all.remove(FleetView::NAME).ok_or(Unavailable::Filling)?;
+    // Parsing 10,000 services would delay the alarm deliveries that share these threads.
+    let parsed = tokio::task::spawn_blocking(move || {
+        let services = all.values().map(|json| serde_json::from_str(json));
+        let (fleet, services) =
+            (serde_json::from_str(&fleet)?, services.collect::<Result<_, _>>()?);
+        Ok::<_, Unavailable>(FleetSummary { fleet, services })
+    });
+    Ok(parsed.await??)
+}
+
+pub fn matches_search(
+    ServiceSummary { row, terms, .. }: &ServiceSummary,
+    search: &WordSearch,
+) -> bool {
+    search.matches(&[&row.name, row.description.as_deref().unwrap_or_default(), terms])
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct OverviewQuery {
+    /// Words that must occur in a service's name, its description, or the names of its queues and
+    /// groups.
+    q: Option<NonBlank>,
+    /// Only services with this status.
+    status: Option<ServiceStatus>,
+    /// Whether the service's severity is `critical` or `warning`.
+    attention: Option<bool>,
+    /// Whether the service, or one of its queues, is paused.
+    paused: Option<bool>,
+    /// The number of services to skip.
+    offset: Option<usize>,
+    /// The most services to return, from 1 to 1000. The default is 50.
+    limit: Option<usize>,
+}
+
+/// Returns what is wrong and which overrides are active, with the worst services first.
+#[utoipa::path(
+    get, path = "/api/v1/overview", operation_id = "getOverview", tag = "fleet",
+    params(OverviewQuery),
+    responses((status = OK, body = Overview))
+)]
+pub async fn show(
+    State(app): AppState,
+    Params(query): Params<OverviewQuery>,
+) -> Result<Json<Overview>, Problem> {
+    read(&app, &query).await.map(Json)
+}
+
+pub async fn read(app: &App, query: &OverviewQuery) -> Result<Overview, Problem> {
+    let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_SERVICES)?;
+    let shards: Vec<_> = letter_shards(app.delivery_shards()?).collect();
+    let letters = app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME);
+    let (summary, letters, alarms) = tokio::join!(fleet_summary(app), letters, alarms::totals(app));
+    let search = WordSearch::new(&query.q);
+    let is_wanted = |one: &ServiceSummary| {
+        passes(&query.status, &one.row.status)
+            && passes(&query.attention, &(one.row.severity <= Severity::Warning))
+            && passes(&query.paused, &!one.pauses.is_empty())
+            && matches_search(one, &search)
+    };
+    let all = summary?.overview(letters.ok(), alarms.ok(), is_wanted, app.clock.now());
+    Ok(Overview { services: offset_page.select(all.services), ..all })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct OverrideQuery {
+    /// Only this service's overrides.
+    service: Option<ServiceName>,
+    /// Only overrides of services whose name contains this text, ignoring case.
+    #[serde(alias = "service_contains")]
+    service_contains: Option<NonBlank>,
+    /// Only overrides with this command.
+    command: Option<Command>,
+    /// The number of rows to skip.
+    offset: Option<usize>,
+    /// The most rows to return, from 1 to 1000. The default is 100.
+    limit: Option<usize>,
+}
+
+/// Lists the active overrides, newest first.
+#[utoipa::path(
+    get, path = "/api/v1/overrides", operation_id = "listOverrides", tag = "decisions",
+    params(OverrideQuery),
+    responses((status = OK, body = OverridePage))
+)]
+pub async fn overrides(
+    State(app): AppState,
+    Params(query): Params<OverrideQuery>,
+) -> Result<Json<OverridePage>, Problem> {
+    let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_PAGE_ROWS)?;
+    let summary = fleet_summary(&app).await?;
+    let (mut all, service_part) = (summary.overrides(), WordSearch::new(&query.service_contains));
+    all.retain(|one| {
+        passes_optional(&query.service, &one.order.service)
+            && service_part.matches(&[one.order.service.as_deref().unwrap_or_default()])
+            && passes(&query.command, &one.order.command)
+    });
+    let total = all.len();
+    Ok(Json(OverridePage {
+        total,
+        overrides: offset_page.select(all).into_iter().cloned().collect(),
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RuleQuery {
+    /// Only this service's rules.
+    service: Option<ServiceName>,
+    /// Only rules in this state.
+    state: Option<RuleState>,
+    /// Words that must occur in the rule's name, service or condition.
+    q: Option<NonBlank>,
+    /// The number of rows to skip.
+    offset: Option<usize>,
+    /// The most rows to return, from 1 to 1000. The default is 100.
+    limit: Option<usize>,
+}
+
+/// Lists every rule, and each policy that asks for something. Firing ones come first.
+#[utoipa::path(
+    get, path = "/api/v1/rules", operation_id = "listRules", tag = "decisions",
+    params(RuleQuery),
+    responses((status = OK, body = RulePage))
+)]
+pub async fn rules(
+    State(app): AppState,
+    Params(query): Params<RuleQuery>,
+) -> Result<Json<RulePage>, Problem> {
+    use RuleState::*;
+    let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_PAGE_ROWS)?;
+    let (search, settings) = (WordSearch::new(&query.q), app.settings()?);
+    let mut all = rule_rows(fleet_summary(&app).await?, &settings.rules);
+    all.retain(|RuleRow { rule, service, .. }| {
+        passes(&query.service, service)
+            && passes(&query.state, &rule.state)
+            && search.matches(&[&rule.name, service, rule.when.as_deref().unwrap_or_default()])
+    });
+    all.sort_by_cached_key(|RuleRow { rule, .. }| {
+        let order = [Firing, Trying, Pending, Disabled, Frozen, NoData, Quiet];
+        (order.iter().position(|state| *state == rule.state), rule.name.clone())
+    });
+    Ok(Json(RulePage { total: all.len(), rules: offset_page.select(all) }))
+}

@@ -1,0 +1,257 @@
+//! The routes that write. Each validates its events, and then produces them to their input topic.
+
+use std::net::{IpAddr, SocketAddr};
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequest, Request, State};
+use axum::http::StatusCode;
+use rdkafka::error::RDKafkaErrorCode;
+use serde::Serialize;
+use url::{Host, Url};
+
+use crate::api::responses::UNCONFIRMED;
+use crate::api::responses::{AlarmReceipt, LetterReceipt, Receipts};
+use crate::config::Caller;
+use crate::domain::alarms::alarm_id;
+use crate::domain::dead_letters::{Arrival, Pointer};
+use crate::domain::delivery::LetterSettings;
+use crate::domain::journal::{Position, to_json};
+use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
+use crate::events::{
+    Alarm, AttemptResult, DeadLetter, Heartbeat, Invalid, Metric, Override, Registration, Topic,
+    parse_event, record_text_within, split_text,
+};
+use crate::http::access::ownership::{Owned, check_owner};
+use crate::http::app::{App, AppState};
+use crate::http::problem::Problem;
+
+/// A request body of at most `BYTES` that holds one event or an array of them, with its sender.
+pub struct Body<const BYTES: usize = RECORD_BYTES>(Bytes, Caller);
+
+impl<S: Send + Sync, const BYTES: usize> FromRequest<S> for Body<BYTES> {
+    type Rejection = Problem;
+
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, Problem> {
+        let caller = request.extensions_mut().remove();
+        let caller =
+            caller.ok_or(Problem(StatusCode::FORBIDDEN, "the caller is unknown".into()))?;
+        DefaultBodyLimit::max(BYTES).apply(&mut request);
+        let body = Bytes::from_request(request, state).await.map(|bytes| Self(bytes, caller));
+        body.map_err(|cause| match cause.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem(status, format!("the limit for a body is {BYTES} bytes"))
+            }
+            status => Problem(status, cause.body_text()),
+        })
+    }
+}
+
+impl<const BYTES: usize> Body<BYTES> {
+    fn text(&self) -> Result<&str, Invalid> {
+        record_text_within(&self.0, BYTES)
+    }
+
+    /// Parses the events. It fails if any one of them is invalid or belongs to another caller.
+    fn events<'a, T: Owned>(
+        &'a self,
+        parse: impl Fn(&'a str) -> Result<T, Invalid>,
+    ) -> Result<Vec<T>, Problem> {
+        let texts = split_text(self.text()?)?;
+        let locate = |index: usize, error: Invalid| {
+            if texts.len() > 1 { error.at(&format!("event {}", index + 1)) } else { error }
+        };
+        let events = texts
+            .iter()
+            .enumerate()
+            .map(|(index, text)| parse(text).map_err(|error| locate(index, error)))
+            .collect::<Result<Vec<_>, _>>()?;
+        check_owner(&self.1, &events).map(|()| events)
+    }
+
+    fn receipts<T>(&self, mut all: Vec<T>) -> Receipts<T> {
+        let is_array = self.text().is_ok_and(|text| text.starts_with('['));
+        all.pop_if(|_| !is_array).map_or(Receipts::Several(all), Receipts::One)
+    }
+}
+
+type Accepted<T> = (StatusCode, Json<Receipts<T>>);
+
+/// Produces the events as one record, so that Kafka stores all of them or none.
+async fn produce<T: Serialize>(
+    app: &App,
+    topic: Topic,
+    events: &[T],
+) -> Result<StatusCode, Problem> {
+    let record = if let [event] = events { to_json(event) } else { to_json(&events) };
+    let too_large = |limit: String| {
+        let cause = format!("the record would have {} bytes, which is over {limit}", record.len());
+        Problem(StatusCode::PAYLOAD_TOO_LARGE, cause)
+    };
+    let max_bytes = if topic == Topic::DeadLetters { LETTER_RECORD_BYTES } else { RECORD_BYTES };
+    if record.len() > max_bytes {
+        return Err(too_large(format!("the limit of {max_bytes}")));
+    }
+    app.kafka.status.check().map_err(Problem::unavailable)?;
+    // A fixed key puts all letters on one partition, which keeps their order.
+    match app.kafka.produce(topic, (topic == Topic::DeadLetters).then_some("http"), &record).await {
+        Ok(_) => Ok(StatusCode::ACCEPTED),
+        Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
+            let topic = app.kafka.topic(topic);
+            Err(too_large(format!("what the topic {topic} takes (max.message.bytes), or 8 MiB")))
+        }
+        Err(error) => Err(Problem::unavailable(format!("{UNCONFIRMED}: {error}"))),
+    }
+}
+
+/// Submits failed calls or records as dead letters.
+#[utoipa::path(
+    post, path = "/api/v1/dead-letters", operation_id = "postLetters", tag = "publishing",
+    request_body = Receipts<DeadLetter>,
+    responses((status = ACCEPTED, body = Receipts<LetterReceipt>))
+)]
+pub async fn dead_letters(
+    State(app): AppState,
+    body: Body<LETTER_RECORD_BYTES>,
+) -> Result<Accepted<LetterReceipt>, Problem> {
+    let settings = app.settings();
+    // Parsing megabytes would delay the alarm deliveries that share these threads.
+    let validated = tokio::task::spawn_blocking(move || {
+        let longest = split_text(body.text()?)?.into_iter().map(str::len).max().unwrap_or(0);
+        if longest > LETTER_BYTES {
+            let cause = format!("a letter has {longest} bytes, and the limit is {LETTER_BYTES}");
+            return Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        }
+        let mut letters = body.events(parse_event::<DeadLetter>)?;
+        let settings = &settings?.letters;
+        letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));
+        let receipts = letters.iter().map(|letter| receipt(letter.clone(), settings)).collect();
+        Ok::<_, Problem>((letters, body.receipts(receipts)))
+    });
+    let (letters, receipts) = validated.await??;
+    Ok((produce(&app, Topic::DeadLetters, &letters).await?, Json(receipts)))
+}
+
+/// Predicts what the letter's shard will decide. That does not depend on its position or time in
+/// Kafka.
+fn receipt(letter: DeadLetter, settings: &LetterSettings) -> LetterReceipt {
+    let source = || Pointer { topic: String::new(), partition: 0, offset: 0, removed_at: None };
+    let from = Some(Position(Topic::DeadLetters, 0, 0));
+    let arrival = Arrival::new(letter, from, (0, 0), settings, source);
+    let (verdict, reason) = arrival.fate(&settings.plan(&arrival.head.kind), settings).verdict();
+    LetterReceipt { id: arrival.head.id.into(), verdict, reason }
+}
+
+/// Reports the results of retries.
+#[utoipa::path(
+    post, path = "/api/v1/results", operation_id = "postResults", tag = "publishing",
+    request_body = Receipts<AttemptResult>,
+    responses((status = ACCEPTED))
+)]
+pub async fn results(State(app): AppState, body: Body) -> Result<StatusCode, Problem> {
+    produce(&app, Topic::Results, &body.events(parse_event::<AttemptResult>)?).await
+}
+
+/// Raises alarms.
+#[utoipa::path(
+    post, path = "/api/v1/alarms", operation_id = "postAlarms", tag = "publishing",
+    request_body = Receipts<Alarm>,
+    responses((status = ACCEPTED, body = Receipts<AlarmReceipt>))
+)]
+pub async fn alarms(
+    State(app): AppState,
+    body: Result<Body, Problem>,
+) -> Result<Accepted<AlarmReceipt>, Problem> {
+    let published = async {
+        let body = body?;
+        let alarms = body.events(parse_event::<Alarm>)?;
+        let receipts = alarms.iter().map(|alarm| AlarmReceipt { alarm_id: alarm_id(alarm) });
+        let receipts = body.receipts(receipts.collect());
+        Ok((produce(&app, Topic::Alarms, &alarms).await?, Json(receipts)))
+    };
+    published.await.map_err(|Problem(status, cause)| match status {
+        StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN | StatusCode::PAYLOAD_TOO_LARGE => {
+            // A device may ignore the response, so this counts as a rejected record, which pages
+            // somebody.
+            metrics::counter!("weir_rejected_total", "topic" => "alarms").increment(1);
+            Problem(status, format!("{cause}; no alarm of this request was taken"))
+        }
+        _ => Problem(status, cause),
+    })
+}
+
+/// Sends a pause, a replay or any other override.
+#[utoipa::path(
+    post, path = "/api/v1/overrides", operation_id = "postOverrides", tag = "publishing",
+    request_body = Receipts<Override>,
+    responses((status = ACCEPTED))
+)]
+pub async fn overrides(State(app): AppState, body: Body) -> Result<StatusCode, Problem> {
+    let mut overrides = body.events(parse_event::<Override>)?;
+    overrides.iter_mut().for_each(|one| one.by = body.1.name.clone().or(one.by.take()));
+    produce(&app, Topic::Overrides, &overrides).await
+}
+
+/// Reports that instances are alive.
+#[utoipa::path(
+    post, path = "/api/v1/heartbeats", operation_id = "postHeartbeats", tag = "publishing",
+    request_body = Receipts<Heartbeat>,
+    responses((status = ACCEPTED))
+)]
+pub async fn heartbeats(State(app): AppState, body: Body) -> Result<StatusCode, Problem> {
+    produce(&app, Topic::Heartbeats, &body.events(parse_event::<Heartbeat>)?).await
+}
+
+/// Reports business events.
+#[utoipa::path(
+    post, path = "/api/v1/metrics", operation_id = "postMetrics", tag = "publishing",
+    request_body = Receipts<Metric>,
+    responses((status = ACCEPTED))
+)]
+pub async fn metrics(State(app): AppState, body: Body) -> Result<StatusCode, Problem> {
+    let now = app.clock.now();
+    let events = body
+        .events(|text| Metric::parse(text).and_then(|metric| metric.time(now).map(|_| metric)))?;
+    produce(&app, Topic::Metrics, &events).await
+}
+
+/// Registers instances.
+#[utoipa::path(
+    post, path = "/api/v1/registrations", operation_id = "postRegistrations", tag = "publishing",
+    request_body = Receipts<Registration>,
+    responses((status = ACCEPTED))
+)]
+pub async fn registrations(
+    State(app): AppState,
+    ConnectInfo(caller): ConnectInfo<SocketAddr>,
+    body: Body,
+) -> Result<StatusCode, Problem> {
+    let mut events = body.events(parse_event::<Registration>)?;
+    for registration in &mut events {
+        registration.url =
+            url_from_caller(registration, caller.ip().to_canonical()).or(registration.url.take());
+    }
+    produce(&app, Topic::Registrations, &events).await
+}
+
+/// Builds a URL from the caller's address, for an instance that does not know its own. Such an
+/// instance gives a `port`, a `url` with the host `0.0.0.0` or `[::]`, or only the path of an
+/// endpoint.
+fn url_from_caller(registration: &Registration, caller: IpAddr) -> Option<String> {
+    let Some(given) = &registration.url else {
+        let has_path = [&registration.health_url, &registration.metrics_url]
+            .into_iter()
+            .flatten()
+            .any(|url| url.starts_with('/'));
+        let port = registration.port.or(has_path.then_some(80))?;
+        return Some(format!("http://{}", SocketAddr::new(caller, port)));
+    };
+    let is_unspecified = |url: &Url| match url.host() {
+        Some(Host::Ipv4(address)) => address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_unspecified(),
+        _ => false,
+    };
+    let mut url = Url::parse(given).ok().filter(is_unspecified)?;
+    url.set_ip_host(caller).ok()?;
+    Some(url.as_str().trim_end_matches('/').to_owned())
+}

@@ -1,0 +1,45 @@
+//! The route that finds instances and topics by a part of their name.
+//!
+//! It reads the full view of every service and group, so its cost grows with the number of
+//! instances.
+
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::api::queries::NonBlank;
+use crate::api::search::{SearchResults, scan};
+use crate::api::view::Table;
+use crate::http::app::AppState;
+use crate::http::paging;
+use crate::http::params::Params;
+use crate::http::problem::Problem;
+use crate::store::Unavailable;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SearchQuery {
+    /// Words that must occur in the name of an instance or a topic.
+    q: NonBlank,
+    /// The most matches in each list, from 1 to 1000. The default is 100.
+    limit: Option<usize>,
+}
+
+/// Finds instances and topics by name, each with its service or its group.
+#[utoipa::path(
+    get, path = "/api/v1/search", operation_id = "search", tag = "fleet",
+    params(SearchQuery),
+    responses((status = OK, body = SearchResults))
+)]
+pub async fn find(
+    State(app): AppState,
+    Params(SearchQuery { q: NonBlank(text), limit }): Params<SearchQuery>,
+) -> Result<Json<SearchResults>, Problem> {
+    let (limit, views) = (paging::limit(limit)?, &app.store);
+    let (services, groups) =
+        tokio::try_join!(views.all(Table::Services), views.all(Table::Groups))?;
+    let scan = move || scan(&services, &groups, &text, limit).map_err(Unavailable::from);
+    Ok(Json(tokio::task::spawn_blocking(scan).await??))
+}

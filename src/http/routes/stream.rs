@@ -1,0 +1,157 @@
+//! The stream of server-sent events. A node reads the overview once a second however many clients
+//! subscribe, and not at all while none does.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures_util::future::{OptionFuture, join};
+use futures_util::stream::{BoxStream, StreamExt, select_all, unfold};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{broadcast, watch};
+use utoipa::IntoParams;
+
+use super::overview::{self, OverviewQuery};
+use crate::api::topic_tail::TailEntry;
+use crate::domain::journal::to_json;
+use crate::events::{Invalid, Rejected};
+use crate::http::app::{App, AppState};
+use crate::http::params::Params;
+use crate::http::problem::Problem;
+use crate::http::subscribers::{MAX_SUBSCRIBERS, Subscribers};
+
+const OVERVIEW_INTERVAL: Duration = Duration::from_secs(1);
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// How long a new subscriber waits for the topic tails to load.
+const TAIL_LOAD_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Sends the overview to the subscribers once a second, while there are any.
+pub async fn publish_overviews(app: Arc<App>) {
+    let Subscribers { permits, connected, overview } = &app.subscribers;
+    loop {
+        connected.notified().await;
+        while permits.available_permits() < MAX_SUBSCRIBERS {
+            app.decisions.follow_for_subscribers();
+            app.rejected.follow_for_subscribers();
+            let mut latest = None;
+            if !overview.is_closed() {
+                latest = Some(match overview::read(&app, &OverviewQuery::default()).await {
+                    Ok(overview) => event("overview", &overview),
+                    Err(problem) => event("problem", &problem.details()),
+                });
+            }
+            overview.send_replace(latest);
+            tokio::time::sleep(OVERVIEW_INTERVAL).await;
+        }
+        overview.send_replace(None);
+    }
+}
+
+fn event(name: &str, data: &impl Serialize) -> Event {
+    Event::default().event(name).data(String::from_utf8_lossy(&to_json(data)))
+}
+
+words! {
+    enum EventKind as "event" {
+        Overview = "overview",
+        Decision = "decision",
+        Rejected = "rejected",
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct StreamQuery {
+    /// The kinds of event to send, separated by commas: `overview`, `decision` and `rejected`. The
+    /// default is all.
+    events: Option<String>,
+}
+
+/// Streams the overview every second, and decisions and rejections as they happen.
+#[utoipa::path(
+    get, path = "/api/v1/stream", operation_id = "listen", tag = "fleet",
+    params(StreamQuery),
+    responses((status = OK, body = String, content_type = "text/event-stream"))
+)]
+pub async fn listen(
+    State(app): AppState,
+    Params(StreamQuery { events }): Params<StreamQuery>,
+) -> Result<impl IntoResponse, Problem> {
+    let events = events.unwrap_or_else(|| EventKind::WORDS.join(","));
+    let kinds = events.split(',').map(str::parse).collect::<Result<Vec<EventKind>, Invalid>>()?;
+    let permit = app.subscribers.permits.clone().try_acquire_owned().map_err(|_| {
+        let cause = format!("this node has {MAX_SUBSCRIBERS} subscribers, which is its limit");
+        Problem(StatusCode::TOO_MANY_REQUESTS, cause)
+    })?;
+    let mut sources = Vec::new();
+    if kinds.contains(&EventKind::Overview) {
+        sources.push(overviews(app.subscribers.overview.subscribe()));
+    }
+    if kinds.contains(&EventKind::Decision) {
+        sources.push(tail_events(app.decisions.subscribe(), |entry| event("decision", entry)));
+    }
+    if kinds.contains(&EventKind::Rejected) {
+        // The value is left out, since it may be part of a letter, which only operators may see.
+        sources.push(tail_events(
+            app.rejected.subscribe(),
+            |TailEntry::<Rejected> { position, record }| {
+                event(
+                    "rejected",
+                    &json!({"position": position, "topic": record.topic, "at": record.at}),
+                )
+            },
+        ));
+    }
+    app.subscribers.connected.notify_one();
+    // Loading the tails first ensures that the stream reports whatever the client does after it
+    // gets the response's headers.
+    let tails = (app.decisions.follow_for_subscribers(), app.rejected.follow_for_subscribers());
+    let loading = join(
+        OptionFuture::from(tails.0.as_deref().map(|tail| tail.loading())),
+        OptionFuture::from(tails.1.as_deref().map(|tail| tail.loading())),
+    );
+    tokio::time::timeout(TAIL_LOAD_TIMEOUT, loading).await.ok();
+
+    let events = select_all(sources).take_until(app.stop.clone().cancelled_owned());
+    let events = events.map(move |event| {
+        let _held_until_disconnect = &permit;
+        Ok::<_, Infallible>(event)
+    });
+    // Without the header, nginx holds events back until its buffer is full.
+    Ok((
+        [("x-accel-buffering", "no")],
+        Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)),
+    ))
+}
+
+fn overviews(mut latest: watch::Receiver<Option<Event>>) -> BoxStream<'static, Event> {
+    latest.mark_changed();
+    let changes = unfold(latest, async |mut latest| {
+        latest.changed().await.ok()?;
+        let event = latest.borrow_and_update().clone();
+        Some((event, latest))
+    });
+    changes.filter_map(std::future::ready).boxed()
+}
+
+fn tail_events<T: Send + Sync + 'static>(
+    entries: broadcast::Receiver<Arc<TailEntry<T>>>,
+    to_event: fn(&TailEntry<T>) -> Event,
+) -> BoxStream<'static, Event> {
+    let next = move |mut entries: broadcast::Receiver<Arc<TailEntry<T>>>| async move {
+        let event = match entries.recv().await {
+            Ok(entry) => to_event(&entry),
+            Err(RecvError::Lagged(count)) => event("missed", &json!({"events": count})),
+            Err(RecvError::Closed) => return None,
+        };
+        Some((event, entries))
+    };
+    unfold(entries, next).boxed()
+}

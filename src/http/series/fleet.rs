@@ -1,0 +1,168 @@
+//! Turns the views of services, groups and business metrics into samples.
+
+use super::catalog::*;
+use super::exposition::{Labels, seconds};
+use crate::api::fleet::{ControlState, FleetView, InstanceView, QueueView, RuleState, ServiceView};
+use crate::api::metrics::{SeriesStats, WindowShardView};
+use crate::api::view::View;
+use crate::events::{Distribution, GroupLag};
+
+/// Only this many of an event type's most frequent steps get series.
+const MAX_STEPS: usize = 20;
+/// In a fleet with more instances than this, instances get no series of their own.
+const MAX_INSTANCES: usize = 10_000;
+
+fn count(value: Option<impl Into<u64>>) -> Option<f64> {
+    value.map(|value| value.into() as f64)
+}
+
+pub fn add(all: &Labels, views: &[View]) {
+    let size = |view: &View| if let View::Service(it) = view { it.instances.len() } else { 0 };
+    let with_instances = views.iter().map(size).sum::<usize>() <= MAX_INSTANCES;
+    for view in views {
+        match view {
+            View::Fleet(view) => fleet(all, view),
+            View::Service(view) => service(all, view, with_instances),
+            View::Group(view) => group(all, view),
+            View::Figures(view) => business(all, view),
+            View::WindowShard(view) => window_shard(all, view),
+            View::LetterShard(view) => super::deliveries::letters(all, view),
+            View::AlarmShard(view) => super::deliveries::alarms(all, view),
+            View::Summary(_) | View::History(_) | View::Series(_) | View::Window(_) => {}
+        }
+    }
+}
+
+fn fleet(all: &Labels, view: &FleetView) {
+    all.flag(&FLEET_CURRENT, view.current);
+    let behind = view.progress.map(|through| (view.at - through).max(0) as u64);
+    all.set(&FLEET_DELAY_SECONDS, seconds(behind));
+    let is_frozen =
+        view.overrides.iter().any(|active| active.order.command == crate::events::Command::Freeze);
+    all.flag(&FLEET_FROZEN, is_frozen);
+    for (name, dependency) in &view.dependencies {
+        let labels = all.and("dependency", name);
+        labels.status(&DEPENDENCY_STATUS, dependency.status.as_str());
+        labels.set(&DEPENDENCY_LATENCY_SECONDS, dependency.latency_ms.map(|ms| ms / 1_000.0));
+    }
+}
+
+fn service(all: &Labels, view: &ServiceView, with_instances: bool) {
+    let labels = all.and("service", &view.name);
+    labels.status(&SERVICE_STATUS, view.status.as_str());
+    labels.flag(&SERVICE_PAUSED, view.paused);
+    let instances =
+        |counts: fn(&&InstanceView) -> bool| view.instances.iter().filter(counts).count() as f64;
+    labels.set(&SERVICE_LIVE_INSTANCES, instances(|one| one.alive));
+    labels.set(&SERVICE_READY_INSTANCES, instances(|one| one.ready));
+    let overdue = instances(|one| one.control == Some(ControlState::Overdue));
+    labels.set(&SERVICE_OVERDUE_INSTANCES, overdue);
+    for (name, window) in view.windows.iter().filter(|(_, window)| window.observed_ms > 0) {
+        let labels = labels.and("window", name);
+        labels.set(&SERVICE_AVAILABILITY_RATIO, window.availability);
+        labels.set(&SERVICE_MISSED_BEATS, f64::from(window.missed_beats));
+        labels.set(&SERVICE_FLAPS, f64::from(window.flaps));
+    }
+    for (name, status) in &view.dependencies {
+        labels.and("dependency", name).status(&SERVICE_DEPENDENCY_STATUS, status.as_str());
+    }
+    for rule in &view.rules {
+        let is_firing = matches!(rule.state, RuleState::Firing | RuleState::Trying);
+        labels.and("rule", &rule.name).flag(&RULE_FIRING, is_firing);
+    }
+    view.queues.iter().for_each(|one| queue(&labels.and("queue", &one.name), one));
+    for one in view.instances.iter().filter(|_| with_instances) {
+        instance(&labels.and("service_instance", &one.instance), one);
+    }
+}
+
+fn queue(labels: &Labels, view: &QueueView) {
+    if let Some(scaler) = &view.autoscale {
+        let state = scaler.hold.map_or("steady", |hold| hold.as_str());
+        labels.status(&AUTOSCALE_STATUS, state);
+        labels.set(&AUTOSCALE_WANTED_REPLICAS, count(scaler.replicas));
+        labels.set(&AUTOSCALE_CAPACITY_RECORDS_PER_SECOND, scaler.figures.capacity);
+    }
+    labels.flag(&QUEUE_PAUSED, view.paused);
+    labels.set(&QUEUE_CONSUMERS, count(view.consumers));
+    labels.set(&QUEUE_WANTED_CONSUMERS, count(view.wanted_consumers));
+    labels.set(&QUEUE_LAG_RECORDS, count(view.lag));
+    labels.set(&QUEUE_AGE_SECONDS, seconds(view.age_ms));
+}
+
+fn instance(labels: &Labels, view: &InstanceView) {
+    if view.status != "unknown" {
+        labels.flag(&INSTANCE_ALIVE, view.alive);
+        labels.flag(&INSTANCE_READY, view.ready);
+    }
+    if !view.alive {
+        return;
+    }
+    for report in &view.queues {
+        let labels = labels.and("queue", &report.name);
+        labels.set(&INSTANCE_BACKLOG_RECORDS, count(report.backlog));
+        labels.count(&INSTANCE_PROCESSED_TOTAL, report.processed);
+    }
+    for (name, value) in &view.gauges {
+        labels.and("name", name).set(&INSTANCE_READING, *value);
+    }
+}
+
+fn group(all: &Labels, view: &GroupLag) {
+    let labels = all.and("group", &view.group);
+    labels.status(&GROUP_STATUS, view.status.as_str());
+    labels.set(&GROUP_LAG_RECORDS, count(view.lag));
+    labels.set(&GROUP_AGE_SECONDS, seconds(view.age_ms));
+    labels.set(&GROUP_DRAIN_SECONDS, seconds(view.drain_ms));
+    labels.set(&GROUP_RETENTION_SECONDS, seconds(view.retention_ms));
+    labels.set(&GROUP_PRODUCE_RATE, view.produce_rate);
+    labels.set(&GROUP_CONSUME_RATE, view.consume_rate);
+    labels.set(&GROUP_SKEW_RATIO, view.skew);
+    labels.set(&GROUP_LOST_RECORDS, count(view.lost));
+    labels.flag(&GROUP_PARTIAL, view.partial);
+    labels.flag(&GROUP_LAG_UPPER_BOUND, view.upper_bound);
+    labels.flag(&GROUP_OFFSETS_AT_RISK, view.offsets_at_risk.is_some());
+    for partition in &view.partitions {
+        let labels = labels.and("topic", &partition.topic).and("partition", partition.partition);
+        labels.set(&PARTITION_LAG_RECORDS, count(partition.lag));
+    }
+}
+
+fn window_shard(all: &Labels, view: &WindowShardView) {
+    let labels = all.and("shard", view.shard);
+    labels.set(&EVENT_TYPES, view.event_types as f64);
+    labels.set(&OPEN_WINDOWS, view.open_windows as f64);
+    let closed = seconds(view.closed_through.map(|at| at as u64));
+    labels.set(&WINDOWS_CLOSED_TIMESTAMP_SECONDS, closed);
+}
+
+fn business(all: &Labels, view: &SeriesStats) {
+    let labels = all.and("event_type", &view.series.event_type);
+    let labels = view
+        .series
+        .owner_type
+        .as_ref()
+        .map_or(labels.clone(), |owner| labels.and("owner_type", owner));
+    labels.count(&BUSINESS_EVENTS_TOTAL, Some(view.events));
+    for (name, window) in view.recent.iter() {
+        let (labels, objective) = (labels.and("window", name), window.objective);
+        labels.set(&BUSINESS_OBJECTIVE_RATIO, objective.map(|it| it.ratio));
+        labels.set(&BUSINESS_BURN_RATE, objective.map(|it| it.burn_rate));
+    }
+    let Some(minute) = view.recent.get("1m") else { return };
+    let percentiles = |labels: &Labels, metric: &'static Metric, times: &Distribution| {
+        for (percentile, ms) in
+            [("50", times.p50), ("95", times.p95), ("99", times.p99), ("100", times.max)]
+        {
+            labels.and("percentile", percentile).set(metric, ms / 1_000.0);
+        }
+    };
+    if let Some(times) = &minute.duration {
+        percentiles(&labels, &BUSINESS_DURATION_SECONDS, times);
+    }
+    let mut steps: Vec<_> = minute.steps.iter().collect();
+    steps.sort_by_key(|(_, times)| std::cmp::Reverse(times.count));
+    for (step, times) in steps.into_iter().take(MAX_STEPS) {
+        percentiles(&labels.and("step", step), &BUSINESS_STEP_SECONDS, times);
+    }
+}

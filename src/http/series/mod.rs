@@ -1,0 +1,11 @@
+//! The Prometheus series: their catalog, and how the views of a node become samples.
+
+pub mod catalog;
+mod deliveries;
+pub mod exporter;
+mod exposition;
+mod fleet;
+mod kafka_exporter;
+
+#[cfg(test)]
+pub use catalog::CATALOG;
