@@ -7,8 +7,8 @@ use super::fleet::{
     RuleView, ServiceView,
 };
 use super::wording::{
-    autoscaler_state, dry_run_suffix, override_label, pluralize, rounded, signal_values, timestamp,
-    who,
+    actor, autoscaler_state, dry_run_suffix, first_names, override_label, pluralize, rounded,
+    signal_values, timestamp,
 };
 use crate::domain::fleet::described;
 use crate::events::{
@@ -29,9 +29,7 @@ pub fn is_firing(rule: &RuleView) -> bool {
 }
 
 fn names(all: &[&str]) -> String {
-    let more = all.len().saturating_sub(MAX_NAMED);
-    let rest = if more > 0 { format!(" and {more} more") } else { String::new() };
-    format!("{}{rest}", all[..all.len() - more].join(", "))
+    first_names(all, MAX_NAMED, all.len())
 }
 
 impl<'a> Explainer<'a> {
@@ -164,7 +162,7 @@ impl<'a> Explainer<'a> {
     }
 
     pub fn queue(self, queue: &QueueView) -> Vec<String> {
-        let (name, by) = (&queue.name, who(&queue.source));
+        let (name, by) = (&queue.name, actor(&queue.source, None));
         let mut lines = vec![match queue.wanted_consumers {
             _ if queue.paused => format!("Queue {name} is paused by {by}."),
             Some(total) => format!("Queue {name} is scaled to {total} by {by}."),

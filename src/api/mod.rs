@@ -1,5 +1,7 @@
 //! The read models, the queries over them, and the sentences that people read.
 
+pub mod concerns;
+pub mod described;
 pub mod explain;
 pub mod fleet;
 pub mod fleet_projection;

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::described::{DescribedAlarm, DescribedDecision};
 use crate::api::fleet::OverrideView;
 use crate::api::topic_tail::TailEntry;
-use crate::domain::alarms::AlarmView;
 use crate::domain::dead_letters::{BulkView, HoldView, LetterGroup, LetterView, Pointer};
 use crate::domain::delivery::{AlarmFigures, LetterFigures};
-use crate::events::{DeadLetter, Decision, Millis, Rejected, ServiceName, Verdict};
+use crate::events::{DeadLetter, Millis, Rejected, ServiceName, Verdict};
 
 /// Starts the `detail` of the error for a write that may have succeeded. The CLI looks for it.
 pub const UNCONFIRMED: &str = "Kafka did not confirm the record, and may or may not have it";
@@ -48,7 +48,7 @@ pub struct LetterPage {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct AlarmPage {
-    pub alarms: Vec<AlarmView>,
+    pub alarms: Vec<DescribedAlarm>,
     /// The cursor of the next page. Only null means the end, since a page may be short or empty.
     pub next: Option<String>,
 }
@@ -86,7 +86,7 @@ pub struct AlarmSummary {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct DecisionPage {
     /// The decisions, newest first.
-    pub decisions: Vec<TailEntry<Decision>>,
+    pub decisions: Vec<DescribedDecision>,
     /// The cursor of the next page, or null at the end.
     pub next: Option<String>,
     /// False if the range starts before the part of the topic that Weir keeps in memory.

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::fleet::{AutoscaleView, FleetView};
+use crate::domain::fleet::who;
 use crate::domain::spelling::nearest;
 use crate::events::Span;
+use crate::events::{Command, Decision, DecisionKind};
 use crate::events::{DecisionSource, Millis, Override};
 
 /// Returns a warning if the view that was written at `at` is no longer being updated.
@@ -48,13 +50,48 @@ pub fn target(service: Option<&str>, queue: Option<&str>, rule: Option<&str>) ->
     }
 }
 
-/// The `source` of a decision or of a queue's state.
-pub fn who(source: &DecisionSource) -> String {
-    match source {
-        DecisionSource::Rule(name) => format!("rule {name}"),
-        DecisionSource::Override => "an override".into(),
-        DecisionSource::Autoscale => "the autoscaler".into(),
-        _ => "Weir".into(),
+/// Names who is behind a decision or a queue's state, such as "rule db-down". For an override it
+/// is `by`, the name that the override gave, if there is one.
+pub fn actor(source: &DecisionSource, by: Option<&str>) -> String {
+    match (source, by) {
+        (DecisionSource::Override, Some(name)) => name.into(),
+        (DecisionSource::Default, _) => "Weir".into(),
+        _ => who(source),
+    }
+}
+
+/// Names who made a decision. A follow-up such as `applied` carries the source of the decision that
+/// it reports on, but comes from Weir itself.
+pub fn decision_actor(decision: &Decision) -> String {
+    if decision.command.is_follow_up() {
+        return actor(&DecisionSource::Default, None);
+    }
+    actor(&decision.source, decision.by.as_deref())
+}
+
+/// Names what a decision did, such as "pause" or "scale to 4". It is "scale back" when a queue
+/// returns to the count that its instances choose.
+pub fn decision_label(decision: &Decision) -> String {
+    match (&decision.command, decision.consumers) {
+        (DecisionKind::Scale, Some(total)) => format!("scale to {total}"),
+        (DecisionKind::Scale, None) if decision.changed && decision.queue.is_some() => {
+            "scale back".into()
+        }
+        (command, _) => command.to_string(),
+    }
+}
+
+/// Describes the state that an active override puts its target in, to follow "orders is".
+pub fn override_effect(request: &Override) -> String {
+    match (request.command, request.consumers) {
+        _ if request.is_forced() => "forced to run".into(),
+        (Command::Scale, Some(total)) => {
+            format!("scaled to {}", pluralize(total as usize, "consumer", "consumers"))
+        }
+        (Command::Pause, _) => "paused".into(),
+        (Command::Freeze, _) => "frozen".into(),
+        (Command::DisableRule, _) => "switched off".into(),
+        (command, _) => command.to_string(),
     }
 }
 
@@ -92,4 +129,53 @@ pub fn rounded(ms: Millis) -> Span {
 /// Formats a time as RFC 3339 in UTC.
 pub fn timestamp(at: Millis) -> String {
     jiff::Timestamp::from_millisecond(at).map_or_else(|_| at.to_string(), |at| format!("{at:.3}"))
+}
+
+/// Joins the first `limit` names, and counts the rest of `total`, as in "a, b and 3 more".
+pub fn first_names(names: &[&str], limit: usize, total: usize) -> String {
+    let shown = &names[..names.len().min(limit)];
+    match total.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decision_is_attributed_to_its_operator_but_its_confirmation_to_weir() {
+        let pause = Decision {
+            command: DecisionKind::Pause,
+            source: DecisionSource::Override,
+            by: Some("ann".into()),
+            ..Decision::default()
+        };
+        let anonymous = Decision { by: None, ..pause.clone() };
+        let by_rule = Decision { source: "rule:db-down".into(), ..pause.clone() };
+        let applied = Decision { command: DecisionKind::Applied, ..pause.clone() };
+        assert_eq!(
+            [pause, anonymous, by_rule, applied].map(|one| decision_actor(&one)),
+            ["ann", "an override", "rule db-down", "Weir"]
+        );
+    }
+
+    #[test]
+    fn a_scale_without_a_total_is_a_scale_back_only_if_it_changed_a_queue() {
+        let label = |consumers, changed| {
+            let (command, queue) = (DecisionKind::Scale, "work".parse().ok());
+            decision_label(&Decision { command, queue, consumers, changed, ..Decision::default() })
+        };
+        assert_eq!(
+            [label(Some(4), true), label(None, true), label(None, false)],
+            ["scale to 4", "scale back", "scale"]
+        );
+    }
+
+    #[test]
+    fn names_beyond_the_limit_and_unlisted_ones_are_counted() {
+        assert_eq!(first_names(&["a", "b"], 2, 2), "a, b");
+        assert_eq!(first_names(&["a", "b", "c"], 2, 7), "a, b and 5 more");
+    }
 }

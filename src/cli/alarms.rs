@@ -5,10 +5,11 @@ use anyhow::{Result, bail};
 use super::api_client::ApiClient;
 use super::output::{fields, millis, or_dash, print, print_json, table};
 use super::paging::{Paging, more};
+use crate::api::described::{DeliveryResult, DescribedAlarm, skip_reason};
 use crate::api::queries::AlarmQuery;
 use crate::api::responses::{AlarmPage, AlarmSummary};
 use crate::api::wording::{pluralize, rounded, staleness, timestamp};
-use crate::domain::alarms::{AlarmState, AlarmView, MAX_RECENT, SkipCause};
+use crate::domain::alarms::{AlarmState, AlarmView, MAX_RECENT};
 use crate::domain::delivery::AlarmFigures;
 use crate::events::{
     DestinationName, MessageId, Millis, Priority, ReceiverName, SenderId, SignalCode, Span,
@@ -102,7 +103,7 @@ pub async fn run(args: Args) -> Result<()> {
                 return print_json(&alarm);
             }
             let stale = staleness(summary(&api).await?.at, now());
-            print([stale, details(&alarm), steps(&alarm), deliveries(&alarm)])
+            print([stale, details(&alarm), steps(&alarm.view), deliveries(&alarm.view)])
         }
         Some(Command::Receivers(Common { json, api })) => {
             let all = summary(&api).await?;
@@ -153,7 +154,7 @@ async fn list(args: List) -> Result<()> {
     if json {
         return print_json(&page);
     }
-    let rows = page.alarms.iter().map(|alarm| {
+    let rows = page.alarms.iter().map(|DescribedAlarm { view: alarm, .. }| {
         let (notice, delivered) = (&alarm.notice, alarm.receivers.iter());
         let delivered =
             delivered.filter(|one| one.delivered_at.is_some()).map(|one| one.receiver.to_string());
@@ -187,7 +188,7 @@ async fn list(args: List) -> Result<()> {
     print([staleness(all.at, now()), rows, rest, Some(backlog(&all.figures))])
 }
 
-async fn find(api: &ApiClient, id: MessageId) -> Result<AlarmView> {
+async fn find(api: &ApiClient, id: MessageId) -> Result<DescribedAlarm> {
     let is_digest = |tail: &str| tail.len() == 12 && tail.bytes().all(|c| c.is_ascii_hexdigit());
     if id.rsplit_once('-').is_some_and(|(_, tail)| is_digest(tail))
         && let Some(alarm) = api.find(&["alarms", &id]).await?
@@ -208,11 +209,12 @@ async fn find(api: &ApiClient, id: MessageId) -> Result<AlarmView> {
     }
 }
 
-fn details(alarm: &AlarmView) -> Option<String> {
+fn details(DescribedAlarm { view: alarm, summary, .. }: &DescribedAlarm) -> Option<String> {
     let notice = &alarm.notice;
     fields([
         ("Alarm", Some(notice.alarm_id.clone())),
         ("State", Some(alarm.state.to_string())),
+        ("Delivery", Some(summary.clone())),
         ("Escalated", alarm.escalation_reason.clone()),
         ("Abandoned", alarm.abandon_reason.clone()),
         ("Message", Some(notice.message_id.to_string())),
@@ -245,28 +247,17 @@ fn steps(alarm: &AlarmView) -> Option<String> {
 
 fn deliveries(alarm: &AlarmView) -> Option<String> {
     let rows = alarm.receivers.iter().map(|one| {
-        let (state, since) = match (one.delivered_at, one.open, &one.failure) {
-            (Some(at), ..) => ("delivered", Some(at)),
-            (_, Some(open), _) => ("under way", Some(open.since)),
-            _ if one.unreported.is_some() => ("unknown", one.unreported.map(|open| open.since)),
-            (.., Some(failure)) => ("failed", Some(failure.at)),
-            _ => ("waiting", None),
-        };
+        let result = DeliveryResult::of(one);
+        let started_at = one.open.or(one.unreported).map(|attempt| attempt.since);
+        let since = one.delivered_at.or(started_at).or(one.failure.as_ref().map(|last| last.at));
         let error = or_dash(one.failure.as_ref().and_then(|last| last.answer.error.as_ref()));
         let (name, since) = (one.receiver.to_string(), or_dash(since.map(timestamp)));
-        [name, state.into(), since, one.failures.to_string(), error]
+        [name, result.to_string(), since, one.failures.to_string(), error]
     });
-    let skipped = alarm.skipped.iter().map(|one| {
-        let why = match one.cause {
-            SkipCause::Down => "it was down",
-            SkipCause::Silent => "it was not answering other alarms",
-            SkipCause::Busy => "its concurrency was used up",
-            SkipCause::NoQueue => "Redis was away, or Weir had just started",
-            SkipCause::NotReached => "the deadline passed before its turn",
-            SkipCause::AlreadyDelivered => "it had the alarm before the escalation",
-        };
-        [one.receiver.to_string(), timestamp(one.at), why.into()]
-    });
+    let skipped = alarm
+        .skipped
+        .iter()
+        .map(|one| [one.receiver.to_string(), timestamp(one.at), skip_reason(one.cause).into()]);
     let tables = [
         table(["RECEIVER", "STATE", "SINCE", "FAILURES", "LAST ERROR"], rows),
         table(["SKIPPED", "TIME", "BECAUSE"], skipped),

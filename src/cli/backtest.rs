@@ -13,7 +13,7 @@ use super::output::{or_dash, print, print_json, sanitize, table};
 use super::range::Range;
 use super::scan::scan;
 use crate::api::wording::{
-    dry_run_suffix, pluralize, rounded, signal_values, suggestion, timestamp, who,
+    actor, decision_label, dry_run_suffix, pluralize, rounded, signal_values, suggestion, timestamp,
 };
 use crate::domain::journal::{FLEET, decode};
 use crate::domain::policy::Policy;
@@ -239,8 +239,6 @@ fn notes(report: &Report, range: TimeRange, start_state: StartState) -> Vec<Stri
 }
 
 fn describe(decision: &Decision) -> String {
-    let total = decision.consumers.filter(|_| decision.command == DecisionKind::Scale);
-    let total = total.map(|total| format!(" to {total}")).unwrap_or_default();
     let is_idle = !decision.changed
         && matches!(
             decision.command,
@@ -251,7 +249,7 @@ fn describe(decision: &Decision) -> String {
     } else {
         dry_run_suffix(decision.dry_run)
     };
-    format!("{}{total} by {}{note}", decision.command, who(&decision.source))
+    format!("{} by {}{note}", decision_label(decision), actor(&decision.source, None))
 }
 
 fn row(Difference { at, service, queue, was, would_be }: &Difference) -> [String; 6] {

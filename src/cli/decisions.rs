@@ -11,8 +11,8 @@ use super::api_client::ApiClient;
 use super::exit::Exit;
 use super::output::{fields, or_dash, print, print_json, table};
 use super::paging::{Paging, more};
-use crate::api::wording::{dry_run_suffix, target, timestamp};
-use crate::events::{Decision, DecisionKind, QueueName, Rejected, ServiceName, TimeRange};
+use crate::api::wording::{decision_label, dry_run_suffix, target, timestamp};
+use crate::events::{Decision, QueueName, Rejected, ServiceName, TimeRange};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -124,11 +124,9 @@ impl ListOptions {
 
 pub async fn decisions(Decisions { filters, options }: Decisions) -> Result<()> {
     let row = |one: &Decision| {
-        let total = one.consumers.filter(|_| one.command == DecisionKind::Scale);
-        let total = total.map(|total| format!(" to {total}")).unwrap_or_default();
         [
             timestamp(one.at),
-            format!("{}{total}{}", one.command, dry_run_suffix(one.dry_run)),
+            format!("{}{}", decision_label(one), dry_run_suffix(one.dry_run)),
             target(one.service.as_deref(), one.queue.as_deref(), one.rule.as_deref()),
             one.source.to_string(),
             or_dash(one.by.as_ref()),

@@ -5,6 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::common::{failure, hold_and_fix, summary};
+use crate::api::described::DescribedLetter;
 use crate::api::queries::LetterName;
 use crate::api::responses::LetterPayload;
 use crate::api::wording::{staleness, timestamp};
@@ -40,13 +41,13 @@ pub async fn run(Args { service, id, payload, json, api }: Args) -> Result<()> {
             payload.letter.iter().flat_map(content).chain([payload.pointer.map(position)]),
         );
     }
-    let letter: LetterView = api.get_with(&["letter"], &name).await?;
+    let letter: DescribedLetter = api.get_with(&["letter"], &name).await?;
     if json {
         return print_json(&letter);
     }
     let own = summary(&api, Some(&name.service)).await?;
     let stale = staleness(own.at, jiff::Timestamp::now().as_millisecond());
-    print([stale, details(&letter), full_error(&letter), attempts(&letter)])
+    print([stale, details(&letter), full_error(&letter.view), attempts(&letter.view)])
 }
 
 /// Formats an error that has several lines, of which the details show only the first.
@@ -55,9 +56,9 @@ fn full_error(letter: &LetterView) -> Option<String> {
     Some(block("Last error", error))
 }
 
-fn details(letter: &LetterView) -> Option<String> {
+fn details(DescribedLetter { view: letter, parked_because }: &DescribedLetter) -> Option<String> {
     let kind = &letter.kind;
-    let why = letter.cause.map(|cause| cause.reason()).or(letter.outcome.map(|end| end.as_str()));
+    let why = parked_because.as_deref().or(letter.outcome.map(|end| end.as_str()));
     let state = why.map_or(letter.state.to_string(), |why| format!("{}: {why}", letter.state));
     let discard = letter.discarded.as_ref();
     let behind = letter.behind.as_ref().map(|earlier| {

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 
+use crate::api::described::DescribedAlarm;
 use crate::api::queries::AlarmQuery;
 use crate::api::responses::{AlarmPage, AlarmSummary};
 use crate::api::view::Table;
@@ -41,7 +42,7 @@ pub async fn list(
     let wants_ended = query.state.map(AlarmState::has_ended);
     let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
     let (views, shards) = (&*app.store, &shards[..]);
-    let (mut alarms, mut next) = (Vec::new(), None);
+    let (mut alarms, mut next) = (Vec::<AlarmView>::new(), None);
 
     let open_cursor = after.take_if(|key| key.starts_with(open));
     if after.is_none() && wants_ended != Some(true) {
@@ -61,6 +62,7 @@ pub async fn list(
         alarms.extend(more);
         next = last;
     }
+    let alarms = alarms.into_iter().map(Into::into).collect();
     Ok(Json(AlarmPage { alarms, next: next.map(paging::encode_cursor) }))
 }
 
@@ -68,15 +70,19 @@ pub async fn list(
 #[utoipa::path(
     get, path = "/api/v1/alarms/{alarmId}", operation_id = "getAlarm", tag = "alarms",
     params(("alarmId" = String, Path, description = "The id that Weir gave the alarm.")),
-    responses((status = OK, body = AlarmView))
+    responses((status = OK, body = DescribedAlarm))
 )]
-pub async fn one(State(app): AppState, Path(id): Path<String>) -> Result<Json<AlarmView>, Problem> {
+pub async fn one(
+    State(app): AppState,
+    Path(id): Path<String>,
+) -> Result<Json<DescribedAlarm>, Problem> {
     let shard = alarm_shard(&id, app.delivery_shards()?);
     if let Some(json) = app.store.row(shard, "", &id).await? {
-        return Ok(Json(serde_json::from_str(&json).map_err(Unavailable::from)?));
+        let alarm: AlarmView = serde_json::from_str(&json).map_err(Unavailable::from)?;
+        return Ok(Json(alarm.into()));
     }
     let mut recent = shard_views(&app, &[shard]).await?.into_iter().flat_map(|view| view.recent);
-    recent.find(|alarm| alarm.notice.alarm_id == id).map(Json).ok_or_else(|| {
+    recent.find(|alarm| alarm.notice.alarm_id == id).map(|alarm| Json(alarm.into())).ok_or_else(|| {
         let cause = format!(
             "no alarm {id:?} is undelivered or has recently ended; the outcomes topic has older ones"
         );

@@ -81,11 +81,8 @@ pub async fn decisions(
     let bounds = PageBounds::new(&app, [&query.since, &query.until, &query.cursor], query.limit)?;
     let Page { entries, next, is_complete } =
         bounds.read(&app.decisions, query.predicate()).await?;
-    Ok(Json(DecisionPage {
-        decisions: entries,
-        next: next.map(encode_cursor),
-        complete: is_complete,
-    }))
+    let decisions = entries.into_iter().map(Into::into).collect();
+    Ok(Json(DecisionPage { decisions, next: next.map(encode_cursor), complete: is_complete }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
+use crate::api::described::DescribedLetter;
 use crate::api::queries::{LetterName, LetterQuery, SummaryQuery};
 use crate::api::responses::{LetterPage, LetterPayload, LetterSummary};
 use crate::api::view::Table;
@@ -135,15 +136,15 @@ async fn find(
 #[utoipa::path(
     get, path = "/api/v1/letter", operation_id = "getLetter", tag = "letters",
     params(LetterName),
-    responses((status = OK, body = LetterView))
+    responses((status = OK, body = DescribedLetter))
 )]
 pub async fn one(
     State(app): AppState,
     Params(name): Params<LetterName>,
-) -> Result<Json<LetterView>, Problem> {
+) -> Result<Json<DescribedLetter>, Problem> {
     let (mut letter, shard) = find(&app, &name).await?;
     add_holds(&app, &[shard], std::slice::from_mut(&mut letter)).await?;
-    Ok(Json(letter))
+    Ok(Json(letter.into()))
 }
 
 /// Returns a letter as it was submitted, with its credentials masked.

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::alarms;
+use crate::api::concerns::DescribedOverview;
 use crate::api::fleet::{FleetView, RuleState, Severity};
 use crate::api::overview::{FleetSummary, Overview};
 use crate::api::queries::{NonBlank, WordSearch, passes, passes_optional};
@@ -67,16 +68,16 @@ pub struct OverviewQuery {
 #[utoipa::path(
     get, path = "/api/v1/overview", operation_id = "getOverview", tag = "fleet",
     params(OverviewQuery),
-    responses((status = OK, body = Overview))
+    responses((status = OK, body = DescribedOverview))
 )]
 pub async fn show(
     State(app): AppState,
     Params(query): Params<OverviewQuery>,
-) -> Result<Json<Overview>, Problem> {
+) -> Result<Json<DescribedOverview>, Problem> {
     read(&app, &query).await.map(Json)
 }
 
-pub async fn read(app: &App, query: &OverviewQuery) -> Result<Overview, Problem> {
+pub async fn read(app: &App, query: &OverviewQuery) -> Result<DescribedOverview, Problem> {
     let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_SERVICES)?;
     let shards: Vec<_> = letter_shards(app.delivery_shards()?).collect();
     let letters = app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME);
@@ -89,7 +90,7 @@ pub async fn read(app: &App, query: &OverviewQuery) -> Result<Overview, Problem>
             && matches_search(one, &search)
     };
     let all = summary?.overview(letters.ok(), alarms.ok(), is_wanted, app.clock.now());
-    Ok(Overview { services: offset_page.select(all.services), ..all })
+    Ok(Overview { services: offset_page.select(all.services), ..all }.into())
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -18,6 +18,7 @@ use tokio::sync::{broadcast, watch};
 use utoipa::IntoParams;
 
 use super::overview::{self, OverviewQuery};
+use crate::api::described::DescribedDecision;
 use crate::api::topic_tail::TailEntry;
 use crate::domain::journal::to_json;
 use crate::events::{Invalid, Rejected};
@@ -95,7 +96,9 @@ pub async fn listen(
         sources.push(overviews(app.subscribers.overview.subscribe()));
     }
     if kinds.contains(&EventKind::Decision) {
-        sources.push(tail_events(app.decisions.subscribe(), |entry| event("decision", entry)));
+        sources.push(tail_events(app.decisions.subscribe(), |entry| {
+            event("decision", &DescribedDecision::from(entry.clone()))
+        }));
     }
     if kinds.contains(&EventKind::Rejected) {
         // The value is left out, since it may be part of a letter, which only operators may see.

@@ -1,0 +1,185 @@
+//! Sums up the overview in a few lines, which an operator reads first.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::fleet::Severity;
+use super::overview::Overview;
+use super::wording::{first_names, pluralize};
+use crate::events::DependencyStatus;
+
+/// How many services, groups or other names one kind of concern lists.
+const MAX_NAMED: usize = 3;
+
+#[derive(Serialize, ToSchema)]
+pub struct DescribedOverview {
+    #[serde(flatten)]
+    overview: Overview,
+    /// What needs attention, worst first.
+    concerns: Vec<Concern>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Concern {
+    severity: Severity,
+    /// The concern in words, such as `db is down`.
+    text: String,
+    subject: ConcernSubject,
+    /// The service or the group, if the concern is about exactly one.
+    name: Option<String>,
+}
+
+words! {
+    /// What a concern is about, so that a client can link to the details.
+    pub enum ConcernSubject as "subject" {
+        Services = "services",
+        PausedServices = "paused-services",
+        Dependencies = "dependencies",
+        Groups = "groups",
+        Letters = "letters",
+        ParkedLetters = "parked-letters",
+        Alarms = "alarms",
+        EscalatedAlarms = "escalated-alarms",
+        Overrides = "overrides",
+        Rules = "rules",
+    }
+}
+
+impl From<Overview> for DescribedOverview {
+    fn from(overview: Overview) -> Self {
+        let mut concerns = critical(&overview);
+        concerns.extend(warnings(&overview));
+        concerns.extend(notices(&overview));
+        Self { overview, concerns }
+    }
+}
+
+impl Concern {
+    fn new(severity: Severity, subject: ConcernSubject, text: impl Into<String>) -> Self {
+        Self { severity, text: text.into(), subject, name: None }
+    }
+}
+
+fn critical(overview: &Overview) -> Vec<Concern> {
+    let severity = Severity::Critical;
+    let mut all = Vec::new();
+    if let Some(alarms) = overview.alarms.as_ref().filter(|alarms| alarms.escalated > 0) {
+        let alarms = pluralize(alarms.escalated as usize, "alarm is", "alarms are");
+        let text = format!("{alarms} escalated and undelivered");
+        all.push(Concern::new(severity, ConcernSubject::EscalatedAlarms, text));
+    }
+    all.extend(dependencies(overview, severity, DependencyStatus::Down));
+    let count = overview.counts.critical;
+    all.extend(services(
+        overview,
+        severity,
+        count,
+        ["service is critical", "services are critical"],
+    ));
+    all.extend(groups(overview, severity));
+    if overview.letters.as_ref().is_some_and(|letters| letters.full) {
+        let text = "The store of dead letters is full, so new ones wait in Kafka";
+        all.push(Concern::new(severity, ConcernSubject::Letters, text));
+    }
+    all
+}
+
+fn warnings(overview: &Overview) -> Vec<Concern> {
+    let severity = Severity::Warning;
+    let mut all = Vec::from_iter(dependencies(overview, severity, DependencyStatus::Overloaded));
+    let count = overview.counts.warning;
+    all.extend(services(
+        overview,
+        severity,
+        count,
+        ["service needs attention", "services need attention"],
+    ));
+    all.extend(groups(overview, severity));
+    let mut add = |subject, text: &str| all.push(Concern::new(severity, subject, text));
+    match &overview.alarms {
+        Some(alarms) if alarms.failing_receivers.is_empty() => {}
+        Some(alarms) => {
+            let names = Vec::from_iter(alarms.failing_receivers.iter().map(|name| name.as_str()));
+            let names = first_names(&names, MAX_NAMED, names.len());
+            add(ConcernSubject::Alarms, &format!("Alarms do not get through to {names}"));
+        }
+        None => add(ConcernSubject::Alarms, "The state of the alarms is unknown"),
+    }
+    match &overview.letters {
+        Some(letters) if letters.parked == 0 => {}
+        Some(letters) => {
+            let parked = pluralize(letters.parked as usize, "dead letter is", "dead letters are");
+            add(ConcernSubject::ParkedLetters, &format!("{parked} parked"));
+        }
+        None => add(ConcernSubject::Letters, "The state of the dead letters is unknown"),
+    }
+    if overview.frozen {
+        add(ConcernSubject::Overrides, "Automation is frozen for the whole fleet");
+    }
+    all
+}
+
+fn notices(overview: &Overview) -> Vec<Concern> {
+    let mut all = Vec::new();
+    if overview.counts.paused > 0 {
+        let services = pluralize(overview.counts.paused, "service is", "services are");
+        let has_zero = overview.pauses.iter().any(|pause| pause.scaled_to_zero);
+        let state = if has_zero { "paused or scaled to 0" } else { "paused" };
+        let text = format!("{services} {state}, wholly or in part");
+        all.push(Concern::new(Severity::Notice, ConcernSubject::PausedServices, text));
+    }
+    if !overview.idle_rules.is_empty() {
+        let names = Vec::from_iter(overview.idle_rules.iter().map(|name| name.as_str()));
+        let names = first_names(&names, MAX_NAMED, overview.idle_rules_total);
+        let text = format!("Rules for a service that is not known: {names}");
+        all.push(Concern::new(Severity::Notice, ConcernSubject::Rules, text));
+    }
+    all
+}
+
+/// Counts the services of one severity, and names the first of those on the overview's page.
+fn services(
+    overview: &Overview,
+    severity: Severity,
+    count: usize,
+    [one, many]: [&str; 2],
+) -> Option<Concern> {
+    let rows = overview.services.iter().filter(|row| row.severity == severity);
+    let names = Vec::from_iter(rows.map(|row| row.name.as_str()));
+    let mut text = pluralize(count, one, many);
+    if !names.is_empty() {
+        text += &format!(": {}", first_names(&names, MAX_NAMED, count));
+    }
+    let name = names.first().filter(|_| count == 1).map(|name| (*name).to_owned());
+    (count > 0).then(|| Concern { name, ..Concern::new(severity, ConcernSubject::Services, text) })
+}
+
+fn dependencies(
+    overview: &Overview,
+    severity: Severity,
+    status: DependencyStatus,
+) -> Option<Concern> {
+    let rows = overview.dependencies.iter().filter(|row| row.status == status);
+    let names = Vec::from_iter(rows.map(|row| row.name.as_str()));
+    let verb = if names.len() == 1 { "is" } else { "are" };
+    let text = format!("{} {verb} {status}", first_names(&names, MAX_NAMED, names.len()));
+    (!names.is_empty()).then(|| Concern::new(severity, ConcernSubject::Dependencies, text))
+}
+
+/// Gives each of the worst groups a line. The others are counted once, with the worst among them.
+fn groups(overview: &Overview, severity: Severity) -> Vec<Concern> {
+    let worst = overview.groups.iter().take(MAX_NAMED).filter(|one| one.severity == severity);
+    let mut all = Vec::from_iter(worst.map(|one| {
+        let text = format!("Group {} is {}: {}", one.group, one.status, one.why);
+        Concern {
+            name: Some(one.group.to_string()),
+            ..Concern::new(severity, ConcernSubject::Groups, text)
+        }
+    }));
+    if overview.groups.get(MAX_NAMED).is_some_and(|next| next.severity == severity) {
+        let more = overview.groups_total.saturating_sub(MAX_NAMED);
+        let text = format!("{} in trouble", pluralize(more, "more group is", "more groups are"));
+        all.push(Concern::new(severity, ConcernSubject::Groups, text));
+    }
+    all
+}
