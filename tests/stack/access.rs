@@ -277,7 +277,7 @@ fn without_tokens_it_does_not_start_beyond_loopback() {
     let mut command = program(&["run", "--listen", &listen, "--prefix", &unique("open")]);
     let mut weir = Process::spawn(command.env("WEIR_ALLOW_UNAUTHENTICATED", "no"));
     assert_eq!(weir.exit().code(), Some(1));
-    weir.expect_log("add an [[access.token]] to the config file, or say --allow-unauthenticated");
+    weir.expect_log("add an [[access.token]] to the config file, or pass --allow-unauthenticated");
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn each_verb_says_by_its_exit_code_whether_things_are_as_ordered() {
         ("unfreeze", 0, "unfreeze the fleet"),
         ("forget orders", 3, "it has 1 live instance"),
         ("scale bare 2", 3, "no known queue"),
-        ("pause bare --wait", 4, "no live instance is there"),
+        ("pause bare --wait", 4, "no instance is live to confirm it"),
         ("forget bare", 0, "forget bare"),
         ("pause orders --no-wait", 0, "overrideId cli-"),
     ] {

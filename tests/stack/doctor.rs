@@ -53,7 +53,7 @@ fn on_a_sound_stack_it_finds_nothing_and_changes_nothing() {
     assert!(!says(&subjects.unwrap(), 0, &["["]).contains(&setup.prefix));
 
     let _weir = setup.start();
-    says(&doctor(&setup.prefix, &args), 0, &["exist, with fit settings", "ok       permissions"]);
+    says(&doctor(&setup.prefix, &args), 0, &["exist, with suitable settings", "ok       permissions"]);
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn it_names_each_fault_of_kafka_the_registry_and_the_config_with_its_cure() {
     let prefix = unique("doctor");
     create_topic(&format!("{prefix}.state"), 3, &[("cleanup.policy", "delete")]);
     let cure = format!(
-        "mend: kafka-configs.sh --alter --topic {prefix}.state --add-config cleanup.policy=compact"
+        "fix: kafka-configs.sh --alter --topic {prefix}.state --add-config cleanup.policy=compact"
     );
     says(&doctor(&prefix, &[]), 1, &["failed   topics", &cure]);
     let nowhere = format!("127.0.0.1:{}", free_port());
@@ -69,7 +69,7 @@ fn it_names_each_fault_of_kafka_the_registry_and_the_config_with_its_cure() {
         (format!("http://u:hunter2@{nowhere}"), format!("redis://:hunter2@{nowhere}"));
     let away = ["--brokers", &nowhere, "--registry-url", &registry, "--redis-url", &redis];
     let cures =
-        ["start Kafka", "skipped  topics", "start Redis", "correct --registry-url", "3 faults"];
+        ["start Kafka", "skipped  topics", "start Redis", "correct --registry-url", "3 problems"];
     assert!(!says(&doctor(&prefix, &away), 1, &cures).contains("hunter2"));
 
     let astray = format!("{}/wrong", registry_url());

@@ -145,7 +145,7 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
     weir.expect_service("orders", json!({"status": "up"}));
     says(&examine(&login), 0, &["warning  permissions  Weir lacks Describe on the group orders"]);
     kafka.allow(acls.iter().filter(is_later));
-    assert!(!says(&examine(&login), 0, &["all that Weir needs"]).contains("mend:"));
+    assert!(!says(&examine(&login), 0, &["all that Weir needs"]).contains("fix:"));
 
     let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
     // Debian 12's kcat is too old for SCRAM, as docs/reference/access.md says.

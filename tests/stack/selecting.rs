@@ -129,7 +129,7 @@ fn filters_match_real_errors_and_a_letter_says_what_holds_it_and_who_discarded_i
             json!({"held": {"hold": hold}}),
         );
     }
-    says(&cli(&["show", "shop", "alone"]), 0, &["no live instance. Cure: start an instance"]);
+    says(&cli(&["show", "shop", "alone"]), 0, &["no live instance. Fix: start an instance"]);
 }
 
 #[test]

@@ -151,8 +151,8 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
     let phrases = [
         "orders is up: of 1 instance, 1 is alive and 1 ready.",
         "Queue q is paused by an override.",
-        "ordered by ana",
-        "beats every rule",
+        "sent by ana",
+        "takes precedence over every rule",
         "Rule errors has been firing since",
         "gauges.errors.sum = 7",
         "the last command (generation 2): a.",
