@@ -102,7 +102,7 @@ impl ApiClient {
         };
         let url = Url::parse(&format!("{scheme}{given}")).context("--url is not a valid URL")?;
         if !matches!(url.scheme(), "http" | "https") {
-            bail!("--url starts with http:// or https://");
+            bail!("--url must start with http:// or https://");
         }
         if !url.username().is_empty() || url.password().is_some() {
             bail!(

@@ -61,7 +61,8 @@ pub async fn run(args: Args) -> Result<()> {
     if args.range.to.is_none() {
         range.to += limits::FUTURE_MS;
     }
-    let reading = crate::codec::RegistryOptions { outputs: Vec::new(), ..to.registry.clone() };
+    let reading =
+        crate::codec::RegistryOptions { outputs: Vec::new(), ..resolved.registry.clone() };
     let decoder =
         Registry::new(&reading, &resolved.prefix, tokio::runtime::Handle::current())?.decoder();
     let mut search =

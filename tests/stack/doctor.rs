@@ -53,7 +53,11 @@ fn on_a_sound_stack_it_finds_nothing_and_changes_nothing() {
     assert!(!says(&subjects.unwrap(), 0, &["["]).contains(&setup.prefix));
 
     let _weir = setup.start();
-    says(&doctor(&setup.prefix, &args), 0, &["exist, with suitable settings", "ok       permissions"]);
+    says(
+        &doctor(&setup.prefix, &args),
+        0,
+        &["exist, with suitable settings", "ok       permissions"],
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use openssl::asn1::Asn1Time;
 use serde::Serialize;
 
 use super::finding::{Finding, Status};
-use super::{broker, permissions, redis};
+use super::{broker, redis};
 use crate::api::wording::pluralize;
 use crate::cli::connection::{Connection, Resolved};
 use crate::cli::output::{print, print_json, sanitize};
@@ -103,7 +103,7 @@ async fn registry(resolved: &Resolved) -> Finding {
         return Finding::skipped("none is given, so Avro records would be rejected");
     }
     // A registry with outputs would register their schemas, and the doctor must change nothing.
-    let reading = RegistryOptions { outputs: Vec::new(), ..to.registry.clone() };
+    let reading = RegistryOptions { outputs: Vec::new(), ..resolved.registry.clone() };
     let answer = async {
         Registry::new(&reading, &resolved.prefix, tokio::runtime::Handle::current())?.check().await
     };

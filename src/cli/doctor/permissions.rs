@@ -29,7 +29,7 @@ enum Purpose {
     Own,
     Delivery,
     Lag,
-    /// Renewing the offsets of a stopped queue, for which Weir joins its group.
+    /// Weir joins the group of a stopped queue, to keep its offsets from expiring.
     Offsets,
 }
 

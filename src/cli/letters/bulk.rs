@@ -134,7 +134,7 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
 /// Counts an override's letters in a dry run, and returns the token that selects them.
 async fn count(api: &ApiClient, request: &Override) -> Result<String> {
     let id = request.id.as_ref().map(|id| format!("{id}-count"));
-    let dry_run = Override { dry_run: Some(true), id, ..order.clone() };
+    let dry_run = Override { dry_run: Some(true), id, ..request.clone() };
     let nothing = "nothing was sent, as Weir did not count the letters";
     api.post("overrides", &dry_run).await.map_err(|error| anyhow!("{nothing}: {error}"))?;
     // The decision log has the answer even while Redis is down.

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use case::{SkipCause, alarm_id};
+pub use case::{Delivery, SkipCause, alarm_id};
 pub use recent::MAX_RECENT;
 pub use view::{AlarmShardView, AlarmState, AlarmView};
 
