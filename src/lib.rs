@@ -38,7 +38,7 @@ mod runtime;
 mod store;
 
 #[cfg(feature = "server")]
-pub use {cli::main_with, domain::policy};
+pub use {cli::main_with, domain::fleet::policy};
 
 #[cfg(all(test, feature = "server"))]
 mod simulation;

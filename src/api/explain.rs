@@ -10,7 +10,7 @@ use super::wording::{
     actor, autoscaler_state, dry_run_suffix, first_names, override_label, pluralize, rounded,
     signal_values, timestamp,
 };
-use crate::domain::fleet::described;
+use crate::domain::fleet::describe_consumer;
 use crate::events::{
     Command, DecisionSource, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus, Span,
 };
@@ -129,7 +129,7 @@ impl<'a> Explainer<'a> {
             .filter_map(|one| Some(format!("{} {}.", one.instance, one.unapplied.as_ref()?)));
         lines.extend(unapplied.take(MAX_NAMED));
         let uncontrolled: BTreeSet<_> =
-            instances.flat_map(|one| &one.uncontrolled).map(described).collect();
+            instances.flat_map(|one| &one.uncontrolled).map(describe_consumer).collect();
         if !uncontrolled.is_empty() {
             let all = names(&Vec::from_iter(uncontrolled.iter().map(String::as_str)));
             lines.push(format!("No pause or scale reaches these consumers of it: {all}."));

@@ -1,4 +1,4 @@
-//! The fleet as readers see it.
+//! Builds the fleet's read models from a read-only borrow of the state machine.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,184 +8,181 @@ use super::fleet::{
     AutoscaleView, DependencyView, FleetView, GroupConcern, InstanceView, OverrideView, QueueView,
     RuleState, RuleView, ServiceView,
 };
-use super::fleet_schedule::Turns;
+use super::fleet_schedule::Refresh;
 use super::summary::{Pause, ServiceSummary};
 use super::view::{Table, View, ViewChange};
-use crate::domain::fleet::{Evidence, Fleet, Instance, Order, Orders, Service, Signals, hold_of};
+use crate::domain::fleet::{
+    ActiveOverride, Evidence, Fleet, Instance, Overrides, Service, Signals,
+};
 use crate::domain::probe::ProbeState;
 use crate::domain::rules::{Evaluation, Rule};
-use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold};
 use crate::events::{
-    Command, DecisionSource, GroupStatus, InstanceId, Millis, Override, QueueName, RuleName,
-    ServiceName, mask,
+    Command, DecisionSource, InstanceId, Millis, Override, QueueName, RuleName, ServiceName, mask,
 };
 
 /// The fleet's view names at most this many groups in trouble.
 const MAX_GROUPS: usize = 100;
 
-type Rules<'a> = BTreeMap<&'a ServiceName, Vec<&'a Rule>>;
-
-/// Builds read models from a fleet.
-pub struct FleetProjection<'a> {
-    pub fleet: &'a Fleet,
+/// Rebuilds the views that are due, and appends them to `views`.
+pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<ViewChange>) {
+    if due.includes_fleet {
+        let view = Some(View::Fleet(Arc::new(fleet_view(fleet, now))));
+        views.push(ViewChange { table: Table::Fleet, name: FleetView::NAME.into(), view });
+    }
+    if due.services.is_empty() {
+        return;
+    }
+    let mut rules = BTreeMap::<&ServiceName, Vec<&Rule>>::new();
+    for rule in &fleet.settings().rules {
+        rules.entry(&rule.service).or_default().push(rule);
+    }
+    for service in due.services {
+        let projection = ServiceProjection {
+            fleet,
+            service,
+            evidence: service.evidence(),
+            signals: fleet.signals(service, now),
+        };
+        let view = projection.service_view(rules.get(service.name()).map_or(&[], Vec::as_slice));
+        let summary = ServiceSummary::of(&view, service_pause(service), |queue| {
+            let lag = fleet.lag().queue(queue.group.as_ref()?, &queue.topics)?;
+            Some((lag.status, lag.reason))
+        });
+        views.extend(service_changes(service.name(), Some((view, summary))));
+    }
 }
 
-impl FleetProjection<'_> {
-    /// Rebuilds the views that are due, and those of the `changed` services.
-    pub fn refresh(
-        &self,
-        turns: &mut Turns,
-        changed: &BTreeSet<ServiceName>,
-        is_whole: bool,
-        now: Millis,
-        views: &mut Vec<ViewChange>,
-    ) {
-        let (is_due, services) = turns.take(&self.fleet.services, changed, is_whole, now);
-        if is_due {
-            let view = Some(View::Fleet(Arc::new(self.view(now))));
-            views.push(ViewChange { table: Table::Fleet, name: FleetView::NAME.into(), view });
-        }
-        if services.is_empty() {
-            return;
-        }
-        let mut rules = Rules::new();
-        self.fleet
-            .settings
-            .rules
-            .iter()
-            .for_each(|rule| rules.entry(&rule.service).or_default().push(rule));
-        for service in services {
-            let rules = rules.get(&service.name).map_or(&[][..], Vec::as_slice);
-            let view = self.service_view(service, rules, now);
-            let digest = ServiceSummary::of(&view, whole_pause(service), |queue| {
-                let verdict =
-                    self.fleet.observed.lag.queue(queue.group.as_ref()?, &queue.topics)?;
-                Some((verdict.status, verdict.reason))
-            });
-            views.extend(service_changes(&service.name, Some((view, digest))));
-        }
-    }
+/// Returns the changes that write a service's view and summary, or with `None` delete them.
+pub fn service_changes(
+    name: &ServiceName,
+    views: Option<(ServiceView, ServiceSummary)>,
+) -> [ViewChange; 2] {
+    let (view, summary) = views.unzip();
+    let (view, summary) =
+        (view.map(Arc::new).map(View::Service), summary.map(Arc::new).map(View::Summary));
+    [
+        ViewChange { table: Table::Services, name: name.to_string(), view },
+        ViewChange { table: Table::Fleet, name: ServiceSummary::field(name), view: summary },
+    ]
+}
 
-    fn view(&self, now: Millis) -> FleetView {
-        let unprobed = ProbeState::default();
-        let dependencies = self.fleet.settings.dependencies.iter().map(|dependency| {
-            let probed = self.fleet.observed.dependencies.get(&dependency.name);
-            (
-                dependency.name.clone(),
-                probe_view(probed.map_or(&unprobed, |probed| &probed.state), now),
-            )
-        });
-        let idle = self
-            .fleet
-            .settings
-            .rules
-            .iter()
-            .filter(|rule| self.fleet.signals(&rule.service, now).is_none());
-        let mut groups = self.group_concerns();
-        let groups_total = groups.len();
-        groups.truncate(MAX_GROUPS);
-        FleetView {
-            groups,
-            groups_total,
-            at: now,
-            progress: self.fleet.progress.time(),
-            current: self.fleet.progress.is_current(now),
-            overrides: override_views(&self.fleet.orders),
-            dependencies: dependencies.collect(),
-            idle_rules: idle.map(|rule| rule.name.clone()).collect(),
-        }
+fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
+    let (settings, unprobed) = (fleet.settings(), ProbeState::default());
+    let dependencies = settings.dependencies.iter().map(|dependency| {
+        let probe = fleet.dependencies().get(&dependency.name).unwrap_or(&unprobed);
+        (dependency.name.clone(), probe_view(probe, now))
+    });
+    let idle_rules =
+        settings.rules.iter().filter(|rule| fleet.services().get_known(&rule.service).is_none());
+    let mut groups = group_concerns(fleet);
+    let groups_total = groups.len();
+    groups.truncate(MAX_GROUPS);
+    FleetView {
+        groups,
+        groups_total,
+        at: now,
+        progress: fleet.watermark().time(),
+        current: fleet.watermark().is_current(now),
+        overrides: override_views(fleet.overrides()),
+        dependencies: dependencies.collect(),
+        idle_rules: idle_rules.map(|rule| rule.name.clone()).collect(),
     }
+}
 
-    /// The groups in trouble that no queue of any service consumes as, the worst first.
-    fn group_concerns(&self) -> Vec<GroupConcern> {
-        let queues =
-            self.fleet.services.values().flat_map(|service| service.record.queues.values());
-        let owned: BTreeSet<_> = queues.filter_map(|queue| queue.group.as_ref()).collect();
-        let others = self.fleet.observed.lag.groups().filter(|it| !owned.contains(&it.group));
-        let mut concerns: Vec<_> = others.filter_map(|group| GroupConcern::of(group)).collect();
-        concerns.sort_by_key(|concern| (concern.severity, Reverse(concern.lag)));
-        concerns
-    }
+/// Returns the groups in trouble that belong to no service's queue, the worst first.
+fn group_concerns(fleet: &Fleet) -> Vec<GroupConcern> {
+    let queues = fleet.services().iter().flat_map(|service| service.metadata().queues().values());
+    let owned: BTreeSet<_> = queues.filter_map(|queue| queue.group.as_ref()).collect();
+    let others = fleet.lag().groups().filter(|lag| !owned.contains(&lag.group));
+    let mut concerns: Vec<_> = others.filter_map(|lag| GroupConcern::of(lag)).collect();
+    concerns.sort_by_key(|concern| (concern.severity, Reverse(concern.lag)));
+    concerns
+}
 
-    fn service_view(&self, service: &Service, rules: &[&Rule], now: Millis) -> ServiceView {
-        let (record, signals) = (&service.record, self.fleet.signals_of(service, now));
-        let evidence = service.evidence();
-        let instances: Vec<_> = service
-            .instances
+/// One service, with what the parts of its view have in common.
+struct ServiceProjection<'a> {
+    fleet: &'a Fleet,
+    service: &'a Service,
+    evidence: Option<Evidence<'a>>,
+    signals: Signals<'a>,
+}
+
+impl ServiceProjection<'_> {
+    fn service_view(&self, rules: &[&Rule]) -> ServiceView {
+        let Self { service, signals, .. } = *self;
+        let membership = service.membership();
+        let instances: Vec<_> = membership
+            .instances()
             .iter()
-            .map(|(id, one)| self.instance_view(service, evidence, id, one, now))
+            .map(|(id, instance)| self.instance_view(id, instance))
             .collect();
-        let queue_view = |name| QueueView {
-            unapplied: evidence.and_then(|evidence| service.unapplied(evidence, name)),
-            ..self.queue_view(service, name, signals.narrowed(name))
-        };
-        let queues: Vec<_> = service.queue_names().into_iter().map(queue_view).collect();
-        let control = service.overall_obedience(
+        let queues: Vec<_> =
+            service.queue_names().into_iter().map(|name| self.queue_view(name)).collect();
+        let control = service.confirmations().service_state(
+            membership,
             instances.iter().filter_map(|instance| instance.control).max(),
             queues.iter().any(|queue| queue.unapplied.is_some()),
         );
-        let dependencies = record.dependencies.iter().chain(service.reported.keys());
-        let policies =
-            record.claims.keys().filter(|name| !rules.iter().any(|rule| rule.name == **name));
-        let rules = rules.iter().map(|rule| self.rule_view(service, &rule.name, Some(rule), now));
+        // A claim with no rule in the config file is that of a policy, or of a removed rule.
+        let policies = service
+            .rules()
+            .claims()
+            .keys()
+            .filter(|name| !rules.iter().any(|rule| rule.name == **name));
+        let rules = rules.iter().map(|rule| self.rule_view(&rule.name, Some(rule)));
         ServiceView {
-            name: service.name.clone(),
-            description: record.description.clone(),
-            status: record.status,
-            alive: service.tally.live > 0,
-            ready: service.tally.ready > 0,
+            name: service.name().clone(),
+            description: service.metadata().description().map(str::to_owned),
+            status: membership.status(),
+            alive: membership.counts().live > 0,
+            ready: membership.counts().ready > 0,
             paused: signals.paused(),
             lag: signals.lag(),
             upper_bound: signals.is_lag_upper_bound(),
-            generation: service.generation(),
+            generation: service.desired().generation(),
             control,
             instances,
             queues,
-            dependencies: dependencies
+            dependencies: (service.dependency_names())
                 .map(|name| (name.clone(), signals.dependency(name).unwrap_or_default()))
                 .collect(),
-            overrides: override_views(&record.orders),
-            rules: rules
-                .chain(policies.map(|name| self.rule_view(service, name, None, now)))
-                .collect(),
-            windows: service.history.windows(now),
+            overrides: override_views(service.overrides()),
+            rules: rules.chain(policies.map(|name| self.rule_view(name, None))).collect(),
+            windows: membership.history().windows(signals.now()),
         }
     }
 
-    fn instance_view(
-        &self,
-        service: &Service,
-        evidence: Option<Evidence>,
-        id: &InstanceId,
-        instance: &Instance,
-        now: Millis,
-    ) -> InstanceView {
-        let (record, details) = (&instance.record, &instance.record.details);
-        let obedience =
-            |evidence| service.obedience(evidence, (id, instance), &self.fleet.settings.fleet);
-        let (control, unapplied) = evidence.and_then(obedience).unzip();
+    fn instance_view(&self, id: &InstanceId, instance: &Instance) -> InstanceView {
+        let (record, details, now) =
+            (&instance.record, &instance.record.details, self.signals.now());
+        let state = self.evidence.and_then(|evidence| {
+            self.service.confirmations().instance_state(
+                evidence,
+                id,
+                instance,
+                &self.fleet.settings().fleet,
+            )
+        });
+        let (control, unapplied) = state.unzip();
+        let probe = instance.health_probe().filter(|_| details.health_url.is_some());
         InstanceView {
             instance: id.clone(),
-            status: record.condition.health_status(),
+            status: record.state.health_status(),
             alive: instance.is_live(),
-            ready: record.condition.is_ready(),
-            listens: instance.listens(),
+            ready: instance.is_ready(),
+            listens: instance.is_controllable(),
             reason: record.reason.clone(),
             since: record.since,
-            last_seen: instance.last_seen,
+            last_seen: instance.last_seen(),
             version: details.version.clone(),
             url: details.url.as_deref().map(mask::text),
             health_url: details.health_url.as_deref().map(mask::text),
             metrics_url: details.metrics_url.as_deref().map(mask::text),
-            probe: instance
-                .probes
-                .as_ref()
-                .filter(|_| details.health_url.is_some())
-                .map(|probes| probe_view(&probes.health, now)),
-            generation: instance.beat.as_ref().and_then(|beat| beat.generation),
+            probe: probe.map(|probe| probe_view(probe, now)),
+            generation: instance.heartbeat().and_then(|heartbeat| heartbeat.generation),
             control,
             unapplied: unapplied.flatten(),
-            problem: instance.beat.as_ref().and_then(|beat| beat.problem.clone()),
+            problem: instance.heartbeat().and_then(|heartbeat| heartbeat.problem.clone()),
             uncontrolled: instance.uncontrolled().to_vec(),
             capabilities: details.capabilities.clone(),
             queues: instance.reports().to_vec(),
@@ -193,31 +190,33 @@ impl FleetProjection<'_> {
         }
     }
 
-    fn queue_view(&self, service: &Service, name: &QueueName, signals: Signals) -> QueueView {
-        let queue = service.record.queues.get(name).cloned().unwrap_or_default();
-        let control = service.record.control.as_ref();
-        let own = control.and_then(|control| control.queues.get(name));
-        let (source, reason, expires_at) = match (control.filter(|control| control.paused), own) {
-            (_, Some(own)) if own.paused => (Some(&own.source), &own.reason, own.expires_at),
-            (Some(all), _) => (all.source.as_ref(), &all.reason, all.expires_at),
-            (None, Some(own)) => (Some(&own.source), &own.reason, own.expires_at),
-            (None, None) => (None, &None, None),
-        };
-        let is_its = |one: &&Autoscale| one.service == service.name && one.queue == *name;
-        let autoscale = self.fleet.settings.autoscalers.iter().find(is_its);
-        let group = queue.group.as_ref().and_then(|group| self.fleet.observed.lag.group(group));
+    fn queue_view(&self, name: &QueueName) -> QueueView {
+        let (service, desired, signals) =
+            (self.service, self.service.desired(), self.signals.of_queue(name));
+        let queue = service.metadata().queues().get(name).cloned().unwrap_or_default();
+        let own = desired.control().and_then(|control| control.queues.get(name));
+        // The queue's own pause explains its state first, then the service's pause, then its total.
+        let (source, reason, expires_at) =
+            match (desired.control().filter(|control| control.paused), own) {
+                (_, Some(own)) if own.paused => (Some(&own.source), &own.reason, own.expires_at),
+                (Some(all), _) => (all.source.as_ref(), &all.reason, all.expires_at),
+                (None, Some(own)) => (Some(&own.source), &own.reason, own.expires_at),
+                (None, None) => (None, &None, None),
+            };
+        let group = queue.group.as_ref().and_then(|group| self.fleet.lag().group(group));
         let offsets_at_risk =
-            group.filter(|_| service.is_stopped(name)).and_then(|it| it.offsets_at_risk.clone());
-        let verdict = service.verdicts.get(name).copied().unwrap_or(GroupStatus::Unknown);
+            group.filter(|_| desired.stops(name)).and_then(|lag| lag.offsets_at_risk.clone());
         QueueView {
             name: name.clone(),
             group: queue.group,
             topics: queue.topics,
-            status: verdict,
+            status: service.queue_statuses().get(name),
             paused: signals.paused(),
             consumers: signals.consumers(),
-            wanted_consumers: own.and_then(|own| own.consumers),
-            unapplied: None,
+            wanted_consumers: desired.total(name),
+            unapplied: self
+                .evidence
+                .and_then(|evidence| service.confirmations().queue_mismatch(evidence, name)),
             source: source.cloned().unwrap_or(DecisionSource::Default),
             reason: reason.clone(),
             expires_at,
@@ -227,75 +226,67 @@ impl FleetProjection<'_> {
             age_ms: signals.age_ms(),
             drain_ms: signals.drain_ms(),
             backlog: signals.backlog(),
-            autoscale: autoscale.map(|autoscale| autoscale_view(service, autoscale)),
+            autoscale: self.autoscale_view(name),
         }
     }
 
-    fn rule_view(
-        &self,
-        service: &Service,
-        name: &RuleName,
-        rule: Option<&Rule>,
-        now: Millis,
-    ) -> RuleView {
-        let claim = service.record.claims.get(name);
-        let Evaluation { is_true: holds, signals } =
-            rule.and_then(|rule| self.fleet.read(rule, now)).unwrap_or_default();
-        let is_freeze = |order: &Override| order.command == Command::Freeze;
-        let held_by =
-            (find_override(&self.fleet.orders, |order| order.rule.as_ref() == Some(name)))
-                .or_else(|| find_override(&service.record.orders, is_freeze))
-                .or_else(|| find_override(&self.fleet.orders, is_freeze));
+    fn autoscale_view(&self, queue: &QueueName) -> Option<AutoscaleView> {
+        let mut configs = self.fleet.settings().autoscalers.iter();
+        let config = configs
+            .find(|config| config.service == *self.service.name() && config.queue == *queue)?;
+        let recommendation = self.service.recommendation(config, self.signals.now());
+        Some(AutoscaleView {
+            min: config.min,
+            max: config.max,
+            target_age_ms: config.target_age.millis(),
+            dry_run: config.dry_run,
+            wanted: recommendation.consumers,
+            replicas: recommendation.replicas,
+            hold: recommendation.hold,
+            reason: recommendation.reason,
+            figures: recommendation.stats,
+        })
+    }
+
+    /// Returns the view of a rule, or with no `rule` that of a policy.
+    fn rule_view(&self, name: &RuleName, rule: Option<&Rule>) -> RuleView {
+        let (service, fleet_overrides) = (self.service, self.fleet.overrides());
+        let claim = service.rules().claims().get(name);
+        let evaluation =
+            rule.filter(|_| service.is_known()).map(|rule| self.signals.evaluate(rule));
+        let Evaluation { is_true, signals } = evaluation.unwrap_or_default();
+        let is_freeze = |request: &Override| request.command == Command::Freeze;
+        let held_by = find_override(fleet_overrides, |request| request.rule.as_ref() == Some(name))
+            .or_else(|| find_override(service.overrides(), is_freeze))
+            .or_else(|| find_override(fleet_overrides, is_freeze));
+        let streak = service.rules().streaks().get(name);
         let state = match claim {
-            _ if self.fleet.orders.disables(name) => RuleState::Disabled,
+            _ if fleet_overrides.disables(name) => RuleState::Disabled,
             Some(claim) if claim.trying => RuleState::Trying,
             Some(_) => RuleState::Firing,
             None if held_by.is_some() => RuleState::Frozen,
-            None if holds.is_none() => RuleState::NoData,
-            None if service.streaks.get(name).is_some_and(|streak| streak.is_running()) => {
-                RuleState::Pending
-            }
+            None if is_true.is_none() => RuleState::NoData,
+            None if streak.is_some_and(|streak| streak.is_running()) => RuleState::Pending,
             None => RuleState::Quiet,
         };
-        let when = rule.map(|rule| rule.when.source().to_owned());
         RuleView {
             name: name.clone(),
             state,
             since: claim.map(|claim| claim.since),
             held_by,
-            when,
+            when: rule.map(|rule| rule.when.source().to_owned()),
             dry_run: rule.is_some_and(|rule| rule.dry_run),
-            holds,
+            holds: is_true,
             signals,
         }
     }
 }
 
-/// `None` takes the service out of the views.
-pub fn service_changes(
-    name: &ServiceName,
-    views: Option<(ServiceView, ServiceSummary)>,
-) -> [ViewChange; 2] {
-    let (view, digest) = views.unzip();
-    let (view, digest) = (view.map(Arc::new), digest.map(Arc::new));
-    [
-        ViewChange {
-            table: Table::Services,
-            name: name.to_string(),
-            view: view.map(View::Service),
-        },
-        ViewChange {
-            table: Table::Fleet,
-            name: ServiceSummary::field(name),
-            view: digest.map(View::Summary),
-        },
-    ]
-}
-
-fn whole_pause(service: &Service) -> Option<Pause> {
-    let control = service.record.control.as_ref().filter(|control| control.paused)?;
+/// Returns the pause of the whole service, if it has one.
+fn service_pause(service: &Service) -> Option<Pause> {
+    let control = service.desired().control().filter(|control| control.paused)?;
     Some(Pause {
-        service: service.name.clone(),
+        service: service.name().clone(),
         queue: None,
         scaled_to_zero: false,
         source: control.source.clone()?,
@@ -313,59 +304,25 @@ fn probe_view(state: &ProbeState, now: Millis) -> DependencyView {
     }
 }
 
-fn autoscale_view(service: &Service, autoscale: &Autoscale) -> AutoscaleView {
-    let running = service.autoscalers.get(&autoscale.queue);
-    let verdict = running.and_then(|running| running.verdict.as_ref()).map(|(verdict, _)| verdict);
-    let control = service.commanded_total(&autoscale.queue);
-    let is_called_for = running.is_some_and(|running| running.is_called_for);
-    let own = || service.own_count(autoscale, running);
-    let (wanted, reason) = match verdict {
-        Some(ScalingDecision::Scale(total, why)) => (Some(*total), why.clone()),
-        Some(ScalingDecision::Hold(ScalingHold::Unknown, why)) => {
-            let is_missed = is_called_for && service.tally.live == 0;
-            (control.or_else(|| own().filter(|_| is_missed)), why.clone())
-        }
-        Some(ScalingDecision::Hold(_, why) | ScalingDecision::Steady(why)) => {
-            (control.or_else(own), why.clone())
-        }
-        None => (control, "it has not looked yet".into()),
-    };
-    let hold = verdict.map_or(Some(ScalingHold::Unknown), hold_of);
-    // With no instance and no figures, nothing would ever show that zero is wrong.
-    let is_sure = |total: &u32| *total > 0 || hold != Some(ScalingHold::Unknown);
-    let least = service.least_replicas(&autoscale.queue);
-    AutoscaleView {
-        min: autoscale.min,
-        max: autoscale.max,
-        target_age_ms: autoscale.target_age.millis(),
-        dry_run: autoscale.dry_run,
-        wanted,
-        replicas: wanted
-            .filter(|total| !autoscale.dry_run && is_sure(total))
-            .map(|total| service.replicas_for(autoscale, total).max(least)),
-        hold,
-        reason,
-        figures: running.map(|running| running.scaler.stats).unwrap_or_default(),
-    }
+fn override_views(overrides: &Overrides) -> Vec<OverrideView> {
+    overrides.iter().map(|active| override_view(overrides, active)).collect()
 }
 
-fn override_views(orders: &Orders) -> Vec<OverrideView> {
-    orders.all().iter().map(|order| override_view(orders, order)).collect()
-}
-
-fn find_override(orders: &Orders, matches: impl Fn(&Override) -> bool) -> Option<OverrideView> {
-    orders
-        .all()
+fn find_override(
+    overrides: &Overrides,
+    matches: impl Fn(&Override) -> bool,
+) -> Option<OverrideView> {
+    overrides
         .iter()
-        .find(|order| matches(&order.given))
-        .map(|order| override_view(orders, order))
+        .find(|active| matches(&active.request))
+        .map(|active| override_view(overrides, active))
 }
 
-fn override_view(orders: &Orders, order: &Order) -> OverrideView {
+fn override_view(overrides: &Overrides, active: &ActiveOverride) -> OverrideView {
     OverrideView {
-        id: orders.id_of(order),
-        order: order.given.clone(),
-        at: order.at,
-        expires_at: order.expires_at(),
+        id: overrides.unique_id(active),
+        order: active.request.clone(),
+        at: active.at,
+        expires_at: active.expires_at(),
     }
 }

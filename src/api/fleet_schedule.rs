@@ -1,57 +1,77 @@
-//! Whose view is rebuilt when, so that a large fleet costs a bounded time each second.
+//! Decides which of the fleet's views to rebuild, so that a large fleet takes a bounded time each
+//! second.
+//!
+//! About once a second, a pass rebuilds the views of the next services in a round robin. Between
+//! passes, a small service that has changed is rebuilt at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::domain::fleet::Service;
+use crate::domain::fleet::{Service, Services};
 use crate::events::{Millis, ServiceName};
 
-/// For the round through all services, and as many again for those that change.
-const INSTANCES_PER_SECOND: usize = 20_000;
-/// A change to a service up to this size is shown at once.
-const SMALL_SERVICE: usize = 200;
-/// A little under a second, so that it falls on every second report of progress.
-const PERIOD: Millis = 900;
+/// A pass covers this many instances. Changed services have a second budget of the same size.
+const INSTANCES_PER_PASS: usize = 20_000;
+/// A change to a service with more instances waits for that service's pass.
+const MAX_INSTANCES_FOR_IMMEDIATE_REFRESH: usize = 200;
+/// This is a little under a second, so that a pass falls on every second watermark.
+const PASS_INTERVAL: Millis = 900;
 
 #[derive(Default)]
-pub struct Turns {
-    /// `None` until all have been shown.
-    due: Option<Millis>,
-    /// Where the round goes on, if the last turn did not end it.
-    next: Option<ServiceName>,
-    /// How many more instances of changed services may be shown before the next turn.
-    spare: usize,
+pub struct RefreshSchedule {
+    /// When the next pass is due. The first pass is due at once, and covers every service.
+    next_pass_at: Option<Millis>,
+    /// The service with which the next pass begins, if the last one stopped before the end.
+    resume_from: Option<ServiceName>,
+    /// How many more instances of changed services may be rebuilt before the next pass.
+    budget: usize,
+    changed: BTreeSet<ServiceName>,
+    is_all_changed: bool,
 }
 
-impl Turns {
-    /// Whether a turn is due, and the services to show now.
-    pub fn take<'a>(
-        &mut self,
-        all: &'a BTreeMap<ServiceName, Service>,
-        changed: &BTreeSet<ServiceName>,
-        is_whole: bool,
-        now: Millis,
-    ) -> (bool, Vec<&'a Service>) {
-        let is_whole = is_whole || self.due.is_none();
-        let is_due = is_whole || self.due <= Some(now);
-        let mut shown = BTreeMap::new();
-        if is_due {
-            (self.due, self.spare) = (Some(now + PERIOD), INSTANCES_PER_SECOND);
-            let (from, mut instances) = (self.next.take().filter(|_| !is_whole), 0);
-            for (name, service) in all.iter().skip_while(|(name, _)| Some(*name) < from.as_ref()) {
-                if instances >= INSTANCES_PER_SECOND && !is_whole {
-                    self.next = Some(name.clone());
+/// The views to rebuild now.
+pub struct Refresh<'a> {
+    pub includes_fleet: bool,
+    pub services: Vec<&'a Service>,
+}
+
+impl RefreshSchedule {
+    pub fn service_changed(&mut self, service: ServiceName) {
+        self.changed.insert(service);
+    }
+
+    /// Makes the next refresh cover every service, whatever the budget.
+    pub fn all_changed(&mut self) {
+        self.is_all_changed = true;
+    }
+
+    pub fn take_due<'a>(&mut self, services: &'a Services, now: Millis) -> Refresh<'a> {
+        let size = |service: &Service| service.membership().instances().len();
+        let covers_all = std::mem::take(&mut self.is_all_changed) || self.next_pass_at.is_none();
+        let is_pass_due = covers_all || self.next_pass_at <= Some(now);
+        let mut due = BTreeMap::new();
+        if is_pass_due {
+            (self.next_pass_at, self.budget) = (Some(now + PASS_INTERVAL), INSTANCES_PER_PASS);
+            let first = self.resume_from.take().filter(|_| !covers_all);
+            let mut instances = 0;
+            for service in
+                services.iter().skip_while(|service| Some(service.name()) < first.as_ref())
+            {
+                if instances >= INSTANCES_PER_PASS && !covers_all {
+                    self.resume_from = Some(service.name().clone());
                     break;
                 }
-                instances += service.instances.len();
-                shown.insert(name, service);
+                instances += size(service);
+                due.insert(service.name(), service);
             }
         }
-        for (name, service) in changed.iter().filter_map(|name| all.get_key_value(name)) {
-            let size = service.instances.len();
-            if size <= SMALL_SERVICE.min(self.spare) && shown.insert(name, service).is_none() {
-                self.spare -= size;
+        for service in
+            std::mem::take(&mut self.changed).iter().filter_map(|name| services.get(name))
+        {
+            let fits = size(service) <= MAX_INSTANCES_FOR_IMMEDIATE_REFRESH.min(self.budget);
+            if fits && due.insert(service.name(), service).is_none() {
+                self.budget -= size(service);
             }
         }
-        (is_due, shown.into_values().collect())
+        Refresh { includes_fleet: is_pass_due, services: due.into_values().collect() }
     }
 }

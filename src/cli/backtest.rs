@@ -15,8 +15,8 @@ use super::scan::scan;
 use crate::api::wording::{
     actor, decision_label, dry_run_suffix, pluralize, rounded, signal_values, suggestion, timestamp,
 };
+use crate::domain::fleet::policy::Policy;
 use crate::domain::journal::{FLEET, decode};
-use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, DecisionKind, Millis, ServiceName, Span, TimeRange, Topic};
 use crate::kafka::{Admin, append_time};

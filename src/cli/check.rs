@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::lints::lints;
 use super::output::sanitize;
 use crate::api::wording::pluralize;
-use crate::domain::policy::Policy;
+use crate::domain::fleet::policy::Policy;
 
 #[derive(clap::Args)]
 pub struct Args {

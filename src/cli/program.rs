@@ -11,7 +11,7 @@ use super::{
     alarms, backtest, check, decisions, doctor, explain, groups, letters, metrics, output,
     overrides, run, schemas, status,
 };
-use crate::domain::policy::Policy;
+use crate::domain::fleet::policy::Policy;
 
 /// A control plane for services that consume from Kafka.
 #[derive(Parser)]

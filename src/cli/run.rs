@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::connection::{Connection, Resolved};
 use super::logging;
 use super::server_flags::{ServerFlags, check_exposure};
-use crate::domain::policy::Policy;
+use crate::domain::fleet::policy::Policy;
 use crate::http::{self, AccessControl, Exporter};
 use crate::runtime::{self, Context, Options};
 

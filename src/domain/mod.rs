@@ -8,7 +8,6 @@ pub mod journal;
 pub mod lag;
 pub mod machine;
 pub mod metrics;
-pub mod policy;
 pub mod probe;
 pub mod routing;
 pub mod rules;

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::codec::{Registry, RegistryOptions};
 use crate::config::Config;
 use crate::dispatch::WorkQueue;
-use crate::domain::policy::Policy;
+use crate::domain::fleet::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
 use crate::kafka::topics::{self, Shards, TopicOptions};

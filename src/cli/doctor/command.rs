@@ -13,7 +13,7 @@ use crate::cli::connection::{Connection, Resolved};
 use crate::cli::output::{print, print_json, sanitize};
 use crate::cli::server_flags::{ServerFlags, check_exposure};
 use crate::codec::{Registry, RegistryOptions};
-use crate::domain::policy::Policy;
+use crate::domain::fleet::policy::Policy;
 
 /// A certificate that expires within this many days gets a warning.
 const EXPIRY_WARNING_DAYS: u32 = 14;

@@ -1,295 +1,193 @@
-//! Taking an operator's override, answering it, and ending it when its time is up.
+//! The overrides in force: pauses, scales, forced resumes, freezes and disabled rules.
 
-use super::Fleet;
-use super::effect::Effect;
-use super::orders::{Order, Orders};
-use super::service::Service;
-use super::wording::{noting, unknown};
-use crate::events::{
-    Command, Decision, DecisionSource, Invalid, Millis, Override, QueueName, RuleName, ServiceName,
-    Span,
-};
+use serde::{Deserialize, Serialize};
 
-/// The same override again within this time is a double click or a sender's retry.
-pub const REPEAT_WINDOW: Millis = 10_000;
-/// The `by` of the decision with which an override ends by itself.
-const WEIR: &str = "Weir";
+use crate::domain::delivery::digest;
+use crate::domain::watermark::Watermark;
+use crate::events::{Command, Invalid, Millis, Override, QueueName, RuleName, limits};
 
-fn answer(order: &Override, at: Millis, now: Millis) -> Decision {
-    Decision {
-        service: order.service.clone(),
-        queue: order.queue.clone(),
-        rule: order.rule.clone(),
-        command: order.command.into(),
-        source: DecisionSource::Override,
-        reason: order.reason.clone().unwrap_or_else(|| format!("{} ordered", order.command)),
-        override_id: order.id.clone(),
-        by: order.by.clone(),
-        expires_at: order.ttl.map(|ttl| at + ttl.millis()),
-        at: now,
-        ..Decision::default()
+const MAX_OVERRIDES: usize = 200;
+
+/// Returns whether an override stays in force, as opposed to only ending others.
+pub fn stays_in_force(request: &Override) -> bool {
+    use Command::{DisableRule, Freeze, Pause, Scale};
+    matches!(request.command, Pause | Scale | Freeze | DisableRule) || request.is_forced()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ActiveOverride {
+    #[serde(rename = "override")]
+    pub request: Override,
+    /// When the broker appended the override.
+    pub at: Millis,
+    /// Whether the alert for a long pause has been raised.
+    #[serde(default)]
+    alerted: bool,
+}
+
+impl ActiveOverride {
+    pub fn expires_at(&self) -> Option<Millis> {
+        self.request.ttl.map(|ttl| self.at + ttl.millis())
+    }
+
+    /// Returns an id that no other active override has. It is a hash of stored fields, so it is
+    /// the same on every node and after every restore.
+    fn generated_id(&self) -> String {
+        let Override { command, queue, rule, id, by, reason, .. } = &self.request;
+        let parts =
+            [queue.as_deref(), rule.as_deref(), id.as_deref(), by.as_deref(), reason.as_deref()];
+        let [queue, rule, id, by, reason] = parts.map(|part| part.unwrap_or_default().as_bytes());
+        let (at, command) = (self.at.to_be_bytes(), command.as_str().as_bytes());
+        format!("weir-{:012x}", digest(&[&at, command, queue, rule, id, by, reason])[0] >> 16)
+    }
+
+    /// Returns whether `id` is the one that was sent, or the one that Weir has generated.
+    fn has_id(&self, id: &str) -> bool {
+        self.request.id.as_deref() == Some(id) || self.generated_id() == id
+    }
+
+    /// Returns whether the override is for this queue. `None`, the whole service, includes all.
+    fn is_within(&self, queue: Option<&QueueName>) -> bool {
+        queue.is_none() || self.request.queue.as_ref() == queue
+    }
+
+    /// Returns whether a resume, a clear or the like ends this override.
+    fn is_ended_by(&self, new: &Override) -> bool {
+        let (command, is_within) = (self.request.command, self.is_within(new.queue.as_ref()));
+        let is_named = |id: &Option<String>| id.as_deref().is_none_or(|id| self.has_id(id));
+        match new.command {
+            Command::Resume => command == Command::Pause && is_within && is_named(&new.pause_id),
+            Command::Clear | Command::Forget => is_within && is_named(&new.override_id),
+            Command::Unfreeze => command == Command::Freeze,
+            Command::EnableRule => command == Command::DisableRule && new.rule == self.request.rule,
+            _ => false,
+        }
+    }
+
+    /// Returns whether a new override of the same command and target takes this one's place.
+    /// A pause is replaced only by a repeat of itself, so that one operator's short pause cannot
+    /// end another's long one.
+    fn is_replaced_by(&self, new: &Override) -> bool {
+        let old = &self.request;
+        let is_same_pause = old.id == new.id
+            && (old.id.is_some() || (&old.by, &old.reason) == (&new.by, &new.reason));
+        old.command == new.command
+            && match new.command {
+                Command::Pause => old.queue == new.queue && is_same_pause,
+                Command::Scale | Command::Resume => self.is_within(new.queue.as_ref()),
+                _ => old.rule == new.rule,
+            }
     }
 }
 
-/// Whether the override stays in force, as opposed to ending others.
-fn stands(order: &Override) -> bool {
-    matches!(
-        order.command,
-        Command::Pause | Command::Scale | Command::Freeze | Command::DisableRule
-    ) || order.is_forced()
-}
+/// The overrides of one service or of the whole fleet, the oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overrides(Vec<ActiveOverride>);
 
-/// Whether `order` ends `standing`.
-fn ends(order: &Override, standing: &Order) -> bool {
-    let (command, within) = (standing.given.command, standing.is_at_or_under(order.queue.as_ref()));
-    let is_named = |id: &Option<String>| id.as_deref().is_none_or(|id| standing.has_id(id));
-    match order.command {
-        Command::Resume => command == Command::Pause && within && is_named(&order.pause_id),
-        Command::Clear | Command::Forget => within && is_named(&order.override_id),
-        Command::Unfreeze => command == Command::Freeze,
-        Command::EnableRule => command == Command::DisableRule && order.rule == standing.given.rule,
-        _ => false,
+impl Overrides {
+    pub fn iter(&self) -> impl Iterator<Item = &ActiveOverride> {
+        self.0.iter()
     }
-}
 
-/// Ends what `order` ends, and places it if it stands. Gives those that it ended.
-///
-/// One that `is_over` still takes the place of an earlier one, as it would have if it had come in
-/// time, but it is never in force: not even one control record may carry it.
-fn take(
-    orders: &mut Orders,
-    order: &Override,
-    at: Millis,
-    is_over: bool,
-) -> Result<Vec<Order>, Invalid> {
-    // Whatever ends others makes room for itself, so a refusal has changed nothing.
-    let ended = orders.remove(|old| ends(order, old) || (is_over && old.is_replaced_by(order)));
-    if stands(order) && !is_over {
-        orders.place(order, at)?;
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
-    Ok(ended)
-}
 
-fn is_over(decision: &Decision) -> bool {
-    decision.expires_at.is_some_and(|end| end <= decision.at)
-}
-
-/// The decision with which an override ends when its time is up.
-fn expiry(order: &Override, at: Millis, now: Millis) -> Decision {
-    let command = match order.command {
-        Command::Pause => Command::Resume,
-        Command::Scale => Command::Scale,
-        Command::Freeze => Command::Unfreeze,
-        Command::DisableRule => Command::EnableRule,
-        _ => Command::Clear,
-    };
-    let forced = if order.is_forced() { "forced " } else { "" };
-    let ttl = order.ttl.unwrap_or_default();
-    Decision {
-        command: command.into(),
-        reason: format!("the {forced}{} expired after {ttl}", order.command),
-        changed: matches!(command, Command::Unfreeze | Command::EnableRule),
-        ..answer(order, at, now)
+    /// Returns the overrides with this command for exactly this queue, or for the whole service.
+    pub fn matching<'a>(
+        &'a self,
+        command: Command,
+        queue: Option<&'a QueueName>,
+    ) -> impl Iterator<Item = &'a ActiveOverride> {
+        self.iter().filter(move |active| {
+            active.request.command == command && active.request.queue.as_ref() == queue
+        })
     }
-}
 
-/// The note for an order that moves the end of a pause or a scale from `before` to `after`.
-fn moved_end(before: Millis, after: Millis, at: Millis) -> String {
-    let left = |end: Millis| Span::from_millis((end - at + 500) / 1_000 * 1_000);
-    match (before, after) {
-        (_, Millis::MAX) => format!("it has no end, instead of ending in {}", left(before)),
-        (Millis::MAX, _) => format!("it ends in {}, instead of never", left(after)),
-        _ => format!("it ends in {}, instead of in {}", left(after), left(before)),
+    /// Returns the queue's own override with this command, or else that of the whole service.
+    pub fn covering<'a>(
+        &'a self,
+        command: Command,
+        queue: Option<&'a QueueName>,
+    ) -> Option<&'a ActiveOverride> {
+        self.matching(command, queue).chain(self.matching(command, None)).next()
     }
-}
 
-impl Fleet {
-    /// Takes an override, unless it is a copy of the one before it, whose answer then stands for both.
-    pub(crate) fn overrule(
+    pub fn is_frozen(&self) -> bool {
+        self.matching(Command::Freeze, None).next().is_some()
+    }
+
+    pub fn disables(&self, rule: &RuleName) -> bool {
+        self.matching(Command::DisableRule, None)
+            .any(|active| active.request.rule.as_ref() == Some(rule))
+    }
+
+    pub fn next_expiry(&self) -> Option<Millis> {
+        self.iter().filter_map(ActiveOverride::expires_at).min()
+    }
+
+    /// Returns when the overrides end that already do what `new` asks for. That is `None` if there
+    /// are none, and `Millis::MAX` if one has no end.
+    pub fn end_of_equivalents(&self, new: &Override) -> Option<Millis> {
+        (self.matching(new.command, new.queue.as_ref()))
+            .filter(|active| active.request.consumers == new.consumers)
+            .map(|active| active.expires_at().unwrap_or(Millis::MAX))
+            .max()
+    }
+
+    /// Returns an id that names only this override: the one that was sent if it is unique, and
+    /// otherwise a generated one.
+    pub fn unique_id(&self, active: &ActiveOverride) -> String {
+        let is_unique =
+            self.iter().filter(|other| other.request.id == active.request.id).count() == 1;
+        active.request.id.clone().filter(|_| is_unique).unwrap_or_else(|| active.generated_id())
+    }
+
+    /// Applies an override, and returns those that it has ended.
+    ///
+    /// An override that `has_expired` before Weir read it still replaces an earlier one, as it
+    /// would have done in time. It is never in force itself, so no control record carries it.
+    pub fn apply(
         &mut self,
-        order: &Override,
+        request: &Override,
         at: Millis,
-        now: Millis,
-        effects: &mut Vec<Effect>,
-    ) -> Result<(), Invalid> {
-        // A sender that repeats a short pause to keep it alive must still move its end.
-        let window = order.ttl.map_or(REPEAT_WINDOW, |ttl| REPEAT_WINDOW.min(ttl.millis() / 10));
-        let last = self.recent_overrides.get(&order.service);
-        if order.id.is_some() && last.is_some_and(|last| last.0 == *order && at - last.1 <= window)
-        {
-            return Ok(());
+        has_expired: bool,
+    ) -> Result<Vec<ActiveOverride>, Invalid> {
+        let ended = self
+            .remove(|old| old.is_ended_by(request) || (has_expired && old.is_replaced_by(request)));
+        if stays_in_force(request) && !has_expired {
+            // An override that has ended another has room, so a refusal has changed nothing.
+            let staying = self.iter().filter(|old| !old.is_replaced_by(request)).count();
+            limits::at_most(
+                "standing overrides (resume or clear some)",
+                staying + 1,
+                MAX_OVERRIDES,
+            )?;
+            self.0.retain(|old| !old.is_replaced_by(request));
+            self.0.push(ActiveOverride { request: request.clone(), at, alerted: false });
         }
-        self.take_override(order, at, now, effects)?;
-        self.recent_overrides.insert(order.service.clone(), (order.clone(), at));
-        Ok(())
+        Ok(ended)
     }
 
-    /// The service of the rule that an override switches, in whose log the decision belongs.
-    fn service_of_rule(&self, order: &Override) -> Option<ServiceName> {
-        let mut rules = self.settings.rules.iter();
-        rules.find(|rule| Some(&rule.name) == order.rule.as_ref()).map(|rule| rule.service.clone())
+    pub fn remove_expired(&mut self, watermark: &Watermark, now: Millis) -> Vec<ActiveOverride> {
+        self.remove(|active| {
+            active.expires_at().is_some_and(|end| watermark.expiry_time(end) <= now)
+        })
     }
 
-    fn take_override(
-        &mut self,
-        order: &Override,
-        at: Millis,
-        now: Millis,
-        effects: &mut Vec<Effect>,
-    ) -> Result<(), Invalid> {
-        let mut decision = answer(order, at, now);
-        if is_over(&decision) {
-            let late = Decision { changed: false, ..expiry(order, at, now) };
-            decision = noting(late, "its time ran out before Weir read it");
-        } else if let Some(note) = self.unknown_target(order) {
-            decision = noting(decision, note);
-        }
-        self.next_expiry = self.next_expiry.into_iter().chain(decision.expires_at).min();
-        match &order.service {
-            None => self.overrule_fleet(order, decision, at, now, effects),
-            Some(name) if !stands(order) && !self.services.contains_key(name) => {
-                effects.push(Effect::PublishDecision(noting(decision, "no effect")));
-                Ok(())
-            }
-            Some(name) if order.command == Command::Forget => {
-                self.forget(name, order, decision, now, effects)
-            }
-            Some(name) => {
-                if order.command == Command::Unfreeze && self.orders.freezes() {
-                    decision = noting(decision, "the whole fleet is still frozen");
-                }
-                self.admit(name)?.overrule(order, decision, at, now, effects)
-            }
-        }
+    /// Finds each pause or scale to 0 that has no `ttl` and dates from `cutoff` or earlier, and
+    /// marks it so that it is found only once.
+    pub fn take_long_stops(&mut self, cutoff: Millis) -> impl Iterator<Item = &ActiveOverride> {
+        self.0.iter_mut().filter_map(move |active| {
+            let Override { command, consumers, ttl, .. } = active.request;
+            let is_long = (command == Command::Pause || consumers == Some(0))
+                && ttl.is_none()
+                && active.at <= cutoff;
+            (is_long && !std::mem::replace(&mut active.alerted, true)).then_some(&*active)
+        })
     }
 
-    fn unknown_target(&self, order: &Override) -> Option<String> {
-        let is_kept = stands(order);
-        if let Some(rule) = &order.rule {
-            let names: Vec<RuleName> = self.automation_names().collect();
-            return (!names.contains(rule))
-                .then(|| unknown("rule", rule, is_kept, names.iter().map(RuleName::as_str)));
-        }
-        let name = order.service.as_ref()?;
-        let Some(service) = self.services.get(name).filter(|service| service.is_known()) else {
-            let known = self.services.values().filter(|service| service.is_known());
-            return Some(unknown(
-                "service",
-                name,
-                is_kept,
-                known.map(|service| service.name.as_str()),
-            ));
-        };
-        let queue =
-            order.queue.as_ref().filter(|queue| !service.record.queues.contains_key(*queue))?;
-        Some(unknown("queue", queue, is_kept, service.record.queues.keys().map(QueueName::as_str)))
-    }
-
-    fn overrule_fleet(
-        &mut self,
-        order: &Override,
-        mut decision: Decision,
-        at: Millis,
-        now: Millis,
-        effects: &mut Vec<Effect>,
-    ) -> Result<(), Invalid> {
-        decision.service = self.service_of_rule(order);
-        let is_over = is_over(&decision);
-        let ended = take(&mut self.orders, order, at, is_over)?;
-        decision.changed = !ended.is_empty() || (stands(order) && !is_over);
-        self.changed.orders |= decision.changed;
-        if !decision.changed && !is_over {
-            let what =
-                order.rule.as_ref().map_or("fleet is not frozen", |_| "rule is not disabled");
-            decision = noting(decision, format_args!("no effect: the {what}"));
-        }
-        if order.command == Command::Unfreeze
-            && let Some(frozen) = self.services.values().find(|one| one.record.orders.freezes())
-        {
-            let note = format!("services keep their own freezes, such as {:?}", frozen.name);
-            decision = noting(decision, note);
-        }
-        effects.push(Effect::PublishDecision(decision));
-        if let Some(rule) = order.rule.as_ref().filter(|rule| self.orders.disables(rule)) {
-            let by = order.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
-            let why = order.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            let disabled = format!("the rule was disabled{by}{why}");
-            for service in self
-                .services
-                .values_mut()
-                .filter(|service| service.record.claims.contains_key(rule))
-            {
-                let first = effects.len();
-                service.release(rule, &disabled, Default::default(), now, effects);
-                service.credit(&mut effects[first..], &order.id);
-                self.changed.services.insert(service.name.clone());
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn earliest_expiry(&self) -> Option<Millis> {
-        let of_services = self.services.values().map(|service| &service.record.orders);
-        of_services.chain([&self.orders]).filter_map(|orders| orders.next_expiry()).min()
-    }
-
-    pub(crate) fn expire_orders(&mut self, now: Millis, effects: &mut Vec<Effect>) {
-        let progress = self.progress;
-        let is_over =
-            |order: &Order| order.expires_at().is_some_and(|end| progress.expiry_time(end) <= now);
-        let ending = |order: Order| {
-            let decision =
-                Decision { by: Some(WEIR.into()), ..expiry(&order.given, order.at, now) };
-            order.given.by.iter().map(|by| format!("{by} had ordered it")).fold(decision, noting)
-        };
-        for order in self.orders.remove(is_over) {
-            self.changed.orders = true;
-            let service = self.service_of_rule(&order.given);
-            effects.push(Effect::PublishDecision(Decision { service, ..ending(order) }));
-        }
-        for service in self.services.values_mut() {
-            let decisions: Vec<_> =
-                service.record.orders.remove(is_over).into_iter().map(ending).collect();
-            if !decisions.is_empty() {
-                service.reconcile(decisions, now, effects);
-                self.changed.services.insert(service.name.clone());
-            }
-        }
-        self.next_expiry = self.earliest_expiry();
-    }
-}
-
-impl Service {
-    pub fn overrule(
-        &mut self,
-        order: &Override,
-        mut decision: Decision,
-        at: Millis,
-        now: Millis,
-        effects: &mut Vec<Effect>,
-    ) -> Result<(), Invalid> {
-        let end_before = self.record.orders.end_of_same(order);
-        let ended = take(&mut self.record.orders, order, at, is_over(&decision))?;
-        let ends = end_before.zip(self.record.orders.end_of_same(order));
-        let moved = ends.filter(|(before, after)| before != after && !is_over(&decision));
-        let moved = moved.filter(|_| matches!(order.command, Command::Pause | Command::Scale));
-        decision.changed |= moved.is_some() || (order.override_id.is_some() && !ended.is_empty());
-        decision.changed |= ended.iter().any(|old| old.given.command == Command::Freeze)
-            || (order.command == Command::Freeze && !is_over(&decision));
-        let note = match (order.command, &order.pause_id) {
-            _ if let Some((before, after)) = moved => Some(moved_end(before, after, at)),
-            _ if !ended.is_empty() => None,
-            _ if let Some(id) = &order.override_id => {
-                Some(format!("no override there has the id {id:?}"))
-            }
-            (Command::Resume, Some(id)) => Some(format!("no pause there has the id {id:?}")),
-            (Command::Clear, _) => Some("no override stands there".into()),
-            (Command::Unfreeze, _) => {
-                Some("no effect: the service has no freeze of its own".into())
-            }
-            _ => None,
-        };
-        self.reconcile(vec![note.into_iter().fold(decision, noting)], now, effects);
-        Ok(())
+    fn remove(&mut self, matches: impl Fn(&ActiveOverride) -> bool) -> Vec<ActiveOverride> {
+        self.0.extract_if(.., |active| matches(active)).collect()
     }
 }

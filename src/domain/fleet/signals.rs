@@ -1,114 +1,135 @@
-//! What rules and policies can read. Every figure is `None` while it is unknown, never zero.
+//! What rules and policies can read. A signal that is unknown is `None`, and never zero.
 
-use std::collections::BTreeMap;
-
-use super::Fleet;
+use super::observations::Observations;
+use super::overrides::Overrides;
 use super::service::{Instances, Service};
+use super::services::Services;
 use crate::domain::delivery::ReceiverStatus;
 use crate::domain::lag::QueueLag;
-use crate::domain::rules::{Field, Signal, Value};
+use crate::domain::metrics::ROLLING_WINDOWS;
+use crate::domain::rules::{Evaluation, Field, Rule, Signal, Value};
+use crate::domain::settings::Settings;
 use crate::events::{
-    DependencyStatus, GroupStatus, HealthWindow, Millis, QueueName, QueueReport, ServiceName,
+    DependencyStatus, GroupStatus, HealthWindow, MetricWindow, Millis, QueueName, ServiceName,
     ServiceStatus,
 };
+
+/// All that a decision can read apart from the services, which it may also change.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub settings: &'a Settings,
+    /// The overrides for the whole fleet.
+    pub overrides: &'a Overrides,
+    pub observations: &'a Observations,
+    pub now: Millis,
+}
+
+impl Context<'_> {
+    /// Returns whether a freeze of the fleet or of the service stops its automation.
+    pub fn is_frozen(self, service: &Service) -> bool {
+        self.overrides.is_frozen() || service.overrides().is_frozen()
+    }
+
+    /// Returns whether the config file has a probe for the dependency.
+    pub fn is_probed(self, dependency: &str) -> bool {
+        self.settings.dependencies.iter().any(|probed| probed.name.as_str() == dependency)
+    }
+}
 
 /// The signals of one service, or of one of its queues.
 #[derive(Clone, Copy)]
 pub struct Signals<'a> {
-    fleet: &'a Fleet,
+    context: Context<'a>,
+    services: &'a Services,
     service: &'a Service,
     queue: Option<&'a QueueName>,
-    now: Millis,
 }
 
 /// One gauge over the live instances that report it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Gauge {
-    /// The total.
+    /// The sum of the values.
     pub sum: f64,
-    /// The mean.
+    /// The mean of the values.
     pub avg: f64,
-    /// The lowest.
+    /// The lowest value.
     pub min: f64,
-    /// The highest.
+    /// The highest value.
     pub max: f64,
 }
 
-impl Fleet {
-    pub(crate) fn signals(&self, service: &str, now: Millis) -> Option<Signals<'_>> {
-        self.services
-            .get(service)
-            .filter(|service| service.is_known())
-            .map(|service| self.signals_of(service, now))
-    }
-
-    pub(crate) fn signals_of<'a>(&'a self, service: &'a Service, now: Millis) -> Signals<'a> {
-        Signals { fleet: self, service, queue: None, now }
-    }
-}
-
 impl<'a> Signals<'a> {
-    /// The time of this decision.
-    pub fn now(&self) -> Millis {
-        self.now
+    pub(super) fn new(context: Context<'a>, services: &'a Services, service: &'a Service) -> Self {
+        Self { context, services, service, queue: None }
     }
 
-    /// The service that these signals are about.
-    pub fn service(&self) -> &'a ServiceName {
-        &self.service.name
+    pub(super) fn of_known(
+        context: Context<'a>,
+        services: &'a Services,
+        name: &str,
+    ) -> Option<Self> {
+        Some(Self::new(context, services, services.get_known(name)?))
     }
 
-    /// The signals of any other service.
-    pub fn of_service(&self, name: &str) -> Option<Signals<'a>> {
-        self.fleet.signals(name, self.now)
-    }
-
-    /// The service's queues, each with the signals narrowed to it.
-    pub fn queues(&self) -> impl Iterator<Item = (&'a QueueName, Signals<'a>)> + use<'a> {
-        let all = *self;
-        self.service.record.queues.keys().map(move |name| (name, all.narrowed(name)))
-    }
-
-    pub(crate) fn narrowed(self, queue: &'a QueueName) -> Self {
+    pub(crate) fn of_queue(self, queue: &'a QueueName) -> Self {
         Self { queue: Some(queue), ..self }
     }
 
-    fn covers(&self, queue: &QueueName) -> bool {
-        self.queue.is_none_or(|only| only == queue)
+    /// Returns the time of this decision.
+    pub fn now(&self) -> Millis {
+        self.context.now
     }
 
-    /// The lag of each covered queue that has a group, if all of it could be read.
+    /// Returns the service that these signals are about.
+    pub fn service(&self) -> &'a ServiceName {
+        self.service.name()
+    }
+
+    /// Returns the signals of another service.
+    pub fn of_service(&self, name: &str) -> Option<Signals<'a>> {
+        Self::of_known(self.context, self.services, name)
+    }
+
+    /// Returns the service's queues, each with the signals for that queue alone.
+    pub fn queues(&self) -> impl Iterator<Item = (&'a QueueName, Signals<'a>)> + use<'a> {
+        let all = *self;
+        self.service.metadata().queues().keys().map(move |name| (name, all.of_queue(name)))
+    }
+
+    /// Returns the lag of each selected queue that has a group, if all of it could be read.
     fn lags(&self) -> Option<Vec<QueueLag>> {
-        let queues = self.service.record.queues.iter().filter(|(name, _)| self.covers(name));
-        let watched = queues.filter_map(|(_, queue)| Some((queue.group.as_ref()?, &queue.topics)));
-        let lags = watched.map(|(group, topics)| {
-            self.fleet.observed.lag.queue(group, topics).filter(|lag| !lag.partial)
-        });
-        lags.collect::<Option<Vec<_>>>().filter(|lags| !lags.is_empty())
+        let lag = self.context.observations.groups.lag();
+        (self.service.metadata().queues().iter())
+            .filter(|(name, queue)| {
+                queue.group.is_some() && self.queue.is_none_or(|only| only == *name)
+            })
+            .map(|(_, queue)| queue.lag(lag).filter(|lag| !lag.partial))
+            .collect::<Option<Vec<_>>>()
+            .filter(|lags| !lags.is_empty())
     }
 
-    /// Records that wait in Kafka.
+    /// Returns how many records wait in Kafka.
     pub fn lag(&self) -> Option<u64> {
         self.lags()?.iter().map(|queue| queue.lag).sum()
     }
 
-    /// Whether fewer records than [`lag`](Self::lag) may wait, as on a compacted topic.
+    /// Returns whether fewer records than [`lag`](Self::lag) may wait, as on a compacted topic.
     pub fn is_lag_upper_bound(&self) -> bool {
         self.lags().is_some_and(|lags| lags.iter().any(|queue| queue.upper_bound))
     }
 
-    /// How long the oldest of them has waited.
+    /// Returns how long the oldest waiting record has waited.
     pub fn age_ms(&self) -> Option<u64> {
         self.lags()?.iter().try_fold(0, |oldest, queue| Some(oldest.max(queue.age_ms?)))
     }
 
-    /// How long the lag will take to clear at the present rates; unknown if it will not.
+    /// Returns how long the lag will take to clear at the present rates, or `None` if it will not.
     pub fn drain_ms(&self) -> Option<u64> {
         self.lags()?.iter().try_fold(0, |longest, queue| Some(longest.max(queue.drain_ms?)))
     }
 
-    /// The verdict on the lag; over several queues, the worst.
+    /// Returns the status of the lag. For several queues it is the worst.
     pub fn lag_status(&self) -> Option<GroupStatus> {
         use GroupStatus::*;
         let lags = self.lags()?;
@@ -118,149 +139,148 @@ impl<'a> Signals<'a> {
         worst.filter(|status| *status != Unknown)
     }
 
-    /// Partitions that there are to consume.
+    /// Returns how many partitions there are to consume.
     pub fn partitions(&self) -> Option<u32> {
         Some(self.lags()?.iter().map(|queue| queue.partitions).sum())
     }
 
-    /// Records that the live instances say are waiting for them.
+    /// Returns how many waiting records the live instances report.
     pub fn backlog(&self) -> Option<u64> {
-        self.service.reported_sum(self.queue, |report| report.backlog)
+        self.service.membership().backlog(self.queue)
     }
 
-    /// Consumers that the live instances say they run.
+    /// Returns how many consumers the live instances report.
     pub fn consumers(&self) -> Option<u32> {
-        self.service.consumers(self.queue)
+        self.service.membership().consumers(self.queue)
     }
 
-    /// Whether the queue, or the service as a whole, is told to stop.
+    /// Returns whether the queue, or the service as a whole, is told to pause.
     pub fn paused(&self) -> bool {
-        let control = self.service.record.control.as_ref();
-        control
-            .is_some_and(|control| self.queue.map_or(control.paused, |queue| control.pauses(queue)))
+        let desired = self.service.desired();
+        self.queue.map_or(desired.pauses_service(), |queue| desired.pauses(queue))
     }
 
-    /// The service's status.
+    /// Returns the service's status.
     pub fn status(&self) -> Option<ServiceStatus> {
-        Some(self.service.record.status).filter(|status| *status != ServiceStatus::Unknown)
+        Some(self.service.membership().status()).filter(|status| *status != ServiceStatus::Unknown)
     }
 
-    /// The service's instances, counted.
+    /// Returns the counts of the service's instances.
     pub fn instances(&self) -> Option<Instances> {
-        self.status().map(|_| self.service.tally)
+        self.status().map(|_| self.service.membership().counts())
     }
 
-    /// A gauge from heartbeats or metrics URLs.
+    /// Returns a gauge from heartbeats or metrics URLs.
     pub fn gauge(&self, name: &str) -> Option<Gauge> {
-        let of_each = self
-            .service
-            .live()
-            .filter_map(|i| i.gauges(self.now).find(|(gauge, _)| gauge.as_str() == name));
-        let values: Vec<f64> = of_each.map(|(_, value)| *value).collect();
-        let (min, max) =
-            (values.iter().copied().reduce(f64::min)?, values.iter().copied().reduce(f64::max)?);
+        let membership = self.service.membership();
+        let values: Vec<f64> = (membership.live())
+            .filter_map(|instance| {
+                instance.gauges(self.now()).find(|(gauge, _)| gauge.as_str() == name)
+            })
+            .map(|(_, value)| *value)
+            .collect();
+        let min = values.iter().copied().reduce(f64::min)?;
+        let max = values.iter().copied().reduce(f64::max)?;
         let sum = values.iter().sum();
-        self.service.has_heard_and_probed_all().then(|| Gauge {
-            sum,
-            avg: sum / values.len() as f64,
-            min,
-            max,
-        })
+        let avg = sum / values.len() as f64;
+        membership.has_all_heartbeats_and_probes().then_some(Gauge { sum, avg, min, max })
     }
 
-    /// What the service's instances report of a dependency, or Weir's probe of that name finds; of
-    /// the two, the worse. While one of them has yet to answer, only `down` is certain.
+    /// Returns the status of a dependency: the worse of what the service's instances report and
+    /// what Weir's probe of that name finds. Until both have answered, only `down` is certain.
     pub fn dependency(&self, name: &str) -> Option<DependencyStatus> {
         use DependencyStatus::{Down, Unknown};
-        let probed = self.fleet.observed.dependencies.get(name);
-        let probed = probed.map_or(Unknown, |probed| probed.state.status(self.now));
-        let worse = probed.max(self.service.reported.get(name).copied().unwrap_or_default());
-        let mut configured = self.fleet.settings.dependencies.iter();
-        let awaits_probe = probed == Unknown && configured.any(|one| one.name.as_str() == name);
-        let is_certain =
-            worse == Down || (!awaits_probe && self.service.has_heard_and_probed_all());
+        let probe = self.context.observations.dependencies.get(name);
+        let probed = probe.map_or(Unknown, |probe| probe.status(self.now()));
+        let worse = probed.max(self.service.dependencies().status(name).unwrap_or_default());
+        let awaits_probe = probed == Unknown && self.context.is_probed(name);
+        let is_certain = worse == Down
+            || (!awaits_probe && self.service.membership().has_all_heartbeats_and_probes());
         (is_certain && worse != Unknown).then_some(worse)
     }
 
-    /// How long the last probe of a dependency took.
+    /// Returns how long the last probe of a dependency took.
     pub fn dependency_latency_ms(&self, name: &str) -> Option<f64> {
-        self.fleet.observed.dependencies.get(name)?.state.latest(self.now)?.latency_ms
+        self.context.observations.dependencies.get(name)?.latest(self.now())?.latency_ms
     }
 
-    /// The service's health over the last minutes, up to 15. Unknown until that long after
-    /// a restore, which loses the minutes before it.
+    /// Returns the service's health over the last minutes, up to 15. A restore loses the history,
+    /// so the answer is `None` for that many minutes after one.
     pub fn health(&self, minutes: u32) -> Option<HealthWindow> {
-        let history = &self.service.history;
-        Some(history.window(minutes, self.now))
-            .filter(|window| window.observed_ms > 0 && history.covers(minutes, self.now))
+        let history = self.service.membership().history();
+        Some(history.window(minutes, self.now()))
+            .filter(|window| window.observed_ms > 0 && history.covers(minutes, self.now()))
     }
 
-    /// The closed windows of an event type over the last 1, 5 or 15 minutes, as one. Known only for
-    /// an event type that a rule names, or that has an objective.
-    pub fn metric(
-        &self,
-        event_type: &str,
-        minutes: u32,
-    ) -> Option<&'a crate::events::MetricWindow> {
-        let (name, _) =
-            crate::domain::metrics::ROLLING_WINDOWS.iter().find(|(_, known)| *known == minutes)?;
-        self.fleet.observed.metrics.get(event_type)?.1.get(*name)
+    /// Returns the closed windows of an event type over the last 1, 5 or 15 minutes, merged into
+    /// one. They are known only for an event type that a rule names, or that has an objective.
+    pub fn metric(&self, event_type: &str, minutes: u32) -> Option<&'a MetricWindow> {
+        let (name, _) = ROLLING_WINDOWS.iter().find(|(_, length)| *length == minutes)?;
+        self.context.observations.readings.metrics(event_type)?.get(*name)
     }
 
-    /// A rule's signal. Without a service or a queue of its own, it is about the rule's.
+    /// Evaluates the condition of one of this service's rules.
+    pub(crate) fn evaluate(&self, rule: &Rule) -> Evaluation {
+        let is_firing = self.service.rules().claims().contains_key(&rule.name);
+        rule.when.evaluate(|signal| {
+            // A signal that names no service or queue is about those of its rule.
+            let queue = signal.queue.as_ref();
+            let signals = match &signal.service {
+                Some(other) => Signals { queue, ..self.of_service(other)? },
+                None => Signals { queue: queue.or(rule.queue.as_ref()), ..*self },
+            };
+            signals.read(signal, is_firing)
+        })
+    }
+
+    /// Returns the value of a signal.
     ///
-    /// Some figures start again from nothing when their shard is restored. They may make a rule
-    /// fire, but for a rule that `is_firing` they are no data until they are whole again.
-    pub(crate) fn read(
-        &self,
-        own_queue: Option<&QueueName>,
-        signal: &Signal,
-        is_firing: bool,
-    ) -> Option<Value> {
-        let of = match &signal.service {
-            Some(other) => Signals { queue: signal.queue.as_ref(), ..self.of_service(other)? },
-            None => Signals { queue: signal.queue.as_ref().or(own_queue), ..*self },
-        };
-        let letters = || self.fleet.letter_figures(of.service(), self.now);
-        let alarms = || self.fleet.alarm_figures(self.now);
+    /// Some counts start from zero when their shard is restored. They may make a rule fire, but
+    /// they must not release one. For a rule that `is_firing` they are unknown until complete.
+    fn read(&self, signal: &Signal, is_firing: bool) -> Option<Value> {
+        let (readings, now) = (&self.context.observations.readings, self.now());
+        let letters = || readings.letters(self.service(), now);
+        let alarms = || readings.alarms(now);
         Some(Value::Number(match &signal.field {
-            Field::Paused => return Some(Value::Bool(of.paused())),
-            Field::Alive => return Some(Value::Bool(of.instances()?.live > 0)),
-            Field::Ready => return Some(Value::Bool(of.instances()?.ready > 0)),
-            Field::Status => return Some(Value::Status(of.status()?.as_str())),
-            Field::LagStatus => return Some(Value::Status(of.lag_status()?.as_str())),
+            Field::Paused => return Some(Value::Bool(self.paused())),
+            Field::Alive => return Some(Value::Bool(self.instances()?.live > 0)),
+            Field::Ready => return Some(Value::Bool(self.instances()?.ready > 0)),
+            Field::Status => return Some(Value::Status(self.status()?.as_str())),
+            Field::LagStatus => return Some(Value::Status(self.lag_status()?.as_str())),
             Field::DependencyStatus(name) => {
-                return Some(Value::Status(of.dependency(name)?.as_str()));
+                return Some(Value::Status(self.dependency(name)?.as_str()));
             }
-            Field::DependencyLatencyMs(name) => of.dependency_latency_ms(name)?,
-            Field::Metric(metric) => metric.read(of.metric(&metric.event_type, metric.minutes)?)?,
-            Field::Lag => of.lag()? as f64,
-            Field::AgeMs => of.age_ms()? as f64,
-            Field::DrainMs => of.drain_ms()? as f64,
-            Field::Backlog => of.backlog()? as f64,
-            Field::Consumers => of.consumers()?.into(),
-            Field::Partitions => of.partitions()?.into(),
-            Field::InstancesTotal => of.instances()?.total.into(),
-            Field::InstancesLive => of.instances()?.live.into(),
-            Field::InstancesReady => of.instances()?.ready.into(),
-            Field::InstancesDown => of.instances()?.down.into(),
-            Field::GaugeSum(name) => of.gauge(name)?.sum,
-            Field::GaugeAvg(name) => of.gauge(name)?.avg,
-            Field::GaugeMin(name) => of.gauge(name)?.min,
-            Field::GaugeMax(name) => of.gauge(name)?.max,
-            Field::Availability(minutes) => of.health(*minutes)?.availability?,
-            Field::MissedBeats(minutes) => of.health(*minutes)?.missed_beats.into(),
-            Field::Flaps(minutes) => of.health(*minutes)?.flaps.into(),
+            Field::DependencyLatencyMs(name) => self.dependency_latency_ms(name)?,
+            Field::Metric(metric) => {
+                metric.read(self.metric(&metric.event_type, metric.minutes)?)?
+            }
+            Field::Lag => self.lag()? as f64,
+            Field::AgeMs => self.age_ms()? as f64,
+            Field::DrainMs => self.drain_ms()? as f64,
+            Field::Backlog => self.backlog()? as f64,
+            Field::Consumers => self.consumers()?.into(),
+            Field::Partitions => self.partitions()?.into(),
+            Field::InstancesTotal => self.instances()?.total.into(),
+            Field::InstancesLive => self.instances()?.live.into(),
+            Field::InstancesReady => self.instances()?.ready.into(),
+            Field::InstancesDown => self.instances()?.down.into(),
+            Field::GaugeSum(name) => self.gauge(name)?.sum,
+            Field::GaugeAvg(name) => self.gauge(name)?.avg,
+            Field::GaugeMin(name) => self.gauge(name)?.min,
+            Field::GaugeMax(name) => self.gauge(name)?.max,
+            Field::Availability(minutes) => self.health(*minutes)?.availability?,
+            Field::MissedBeats(minutes) => self.health(*minutes)?.missed_beats.into(),
+            Field::Flaps(minutes) => self.health(*minutes)?.flaps.into(),
             Field::LettersWaiting => letters()?.waiting as f64,
             Field::LettersParked => letters()?.parked as f64,
             Field::LettersDepth => letters().map(|all| all.waiting + all.parked)? as f64,
             Field::LettersOldestAgeMs => letters()?.oldest_age_ms as f64,
             Field::LettersFailureRate
-                if is_firing && self.fleet.lacks_attempts(of.service(), self.now) =>
+                if is_firing && readings.is_failure_rate_partial(self.service(), now) =>
             {
                 return None;
             }
-            // With no attempt none has failed, and a rule that paused the service must let go.
+            // With no attempts the rate is 0, so that a rule that has paused the service releases it.
             Field::LettersFailureRate => letters()?.failure_rate.unwrap_or(0.0),
             Field::AlarmsWaiting => alarms()?.waiting as f64,
             Field::AlarmsEscalated => alarms()?.escalated as f64,
@@ -270,41 +290,13 @@ impl<'a> Signals<'a> {
             Field::ReceiverLatencyMs(name) => alarms()?.receivers.get(name)?.latency_ms?,
             Field::ReceiverStatus(name) => {
                 let receiver = alarms()?.receivers.remove(name)?;
-                // A receiver that was down is only failing or silent until its breaker opens again.
-                let is_unsettled =
+                // After a restore, a receiver that is down shows a milder status until its breaker opens.
+                let is_unproven =
                     receiver.succeeded == 0 && receiver.status != ReceiverStatus::Down;
                 let is_known =
-                    receiver.status != ReceiverStatus::Unknown && !(is_firing && is_unsettled);
+                    receiver.status != ReceiverStatus::Unknown && !(is_firing && is_unproven);
                 return is_known.then_some(Value::Status(receiver.status.as_str()));
             }
         }))
-    }
-
-    /// The main figures, to go with a policy's decisions.
-    pub(crate) fn summary(&self) -> BTreeMap<String, serde_json::Value> {
-        let figures = [
-            ("lag", self.lag()),
-            ("ageMs", self.age_ms()),
-            ("instances.live", self.instances().map(|i| i.live.into())),
-        ];
-        figures.into_iter().map(|(name, figure)| (name.to_owned(), figure.into())).collect()
-    }
-}
-
-impl Service {
-    fn reported_sum(
-        &self,
-        queue: Option<&QueueName>,
-        figure: impl Fn(&QueueReport) -> Option<u64>,
-    ) -> Option<u64> {
-        let reports = self.live().flat_map(|instance| instance.reports());
-        let figures = reports
-            .filter(|report| queue.is_none_or(|queue| *queue == report.name))
-            .filter_map(figure);
-        figures.reduce(u64::saturating_add).filter(|_| self.has_heard_all())
-    }
-
-    pub fn consumers(&self, queue: Option<&QueueName>) -> Option<u32> {
-        self.reported_sum(queue, |report| report.consumers.map(u64::from)).map(|sum| sum as u32)
     }
 }

@@ -21,5 +21,6 @@ mod verdict;
 pub use pause::PauseRequest;
 pub use sample::{GroupSample, LagSample, PartitionSample, TopicSample};
 pub use settings::{LagSettings, LagTargets};
+pub use stored::StoredStatus;
 pub use summary::QueueLag;
 pub use tracker::{Lag, LagChanges};

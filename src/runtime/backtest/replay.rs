@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::api::fleet::ServiceView;
 use crate::api::view::{Table, View};
+use crate::domain::fleet::policy::Policy;
 use crate::domain::journal::{Entry, Event, Unreadable};
-use crate::domain::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, DecisionKind, Millis, ServiceName};
 use crate::runtime::batch::{Batch, Output, ShardLogic};

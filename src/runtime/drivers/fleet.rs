@@ -1,16 +1,15 @@
 //! Runs the fleet in a shard: turns its effects into a batch, and keeps its views fresh.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::api::fleet_projection::{FleetProjection, service_changes};
-use crate::api::fleet_schedule::Turns;
+use crate::api::fleet_projection::{refresh_views, service_changes};
+use crate::api::fleet_schedule::RefreshSchedule;
 use crate::api::view::{Table, View, ViewChange};
+use crate::domain::fleet::policy::Policy;
 use crate::domain::fleet::{Effect, Fleet};
 use crate::domain::journal::Event;
 use crate::domain::machine::{Entry, Machine, Unreadable};
-use crate::domain::policy::Policy;
-use crate::events::{Millis, ServiceName};
+use crate::events::Millis;
 use crate::runtime::batch::{Batch, Output, ShardLogic};
 
 #[derive(Default)]
@@ -18,9 +17,7 @@ pub struct FleetDriver {
     fleet: Fleet,
     /// A buffer that is empty between calls. Reusing it saves an allocation for each entry.
     effects: Vec<Effect>,
-    schedule: Turns,
-    changed_services: BTreeSet<ServiceName>,
-    fleet_changed: bool,
+    schedule: RefreshSchedule,
 }
 
 impl FleetDriver {
@@ -59,11 +56,11 @@ impl FleetDriver {
                     name: group.to_string(),
                     view: lag.map(View::Group),
                 }),
-                Effect::ServiceChanged { service } => drop(self.changed_services.insert(service)),
+                Effect::ServiceChanged { service } => self.schedule.service_changed(service),
                 Effect::ServiceRemoved { service } => {
                     batch.views.extend(service_changes(&service, None))
                 }
-                Effect::FleetChanged => self.fleet_changed = true,
+                Effect::FleetChanged => self.schedule.all_changed(),
             }
         }
     }
@@ -87,10 +84,8 @@ impl ShardLogic for FleetDriver {
     fn settle(&mut self, now: Millis, batch: &mut Batch) {
         self.fleet.tick(now, &mut self.effects);
         self.flush(now, batch);
-        let changed = std::mem::take(&mut self.changed_services);
-        let fleet_changed = std::mem::take(&mut self.fleet_changed);
-        let projection = FleetProjection { fleet: &self.fleet };
-        projection.refresh(&mut self.schedule, &changed, fleet_changed, now, &mut batch.views);
+        let due = self.schedule.take_due(self.fleet.services(), now);
+        refresh_views(&self.fleet, due, now, &mut batch.views);
     }
 
     fn next_timer(&self) -> Option<Millis> {

@@ -1,7 +1,7 @@
 //! Past a limit an input is rejected with its cause, and the next is taken.
 
 use super::rig::*;
-use crate::domain::fleet::{MAX_INSTANCES_PER_SERVICE, MAX_SERVICES};
+use crate::domain::fleet::services::{MAX_INSTANCES_PER_SERVICE, MAX_SERVICES};
 use crate::domain::journal::Event;
 use crate::events::Heartbeat;
 
@@ -29,7 +29,7 @@ fn the_queues_of_a_service_are_bounded() {
     let queues: Vec<_> = (0..99).map(|name| json!({"name": name})).collect();
     rig.register(json!({"instance": "three", "queues": queues}));
     assert!(rig.rejected[0].starts_with("101 queues of one service"), "{:?}", rig.rejected);
-    assert_eq!(rig.fleet.fleet().instance_count, 2);
+    assert_eq!(rig.fleet.fleet().services().instance_count(), 2);
 }
 
 #[test]
@@ -52,9 +52,9 @@ fn names_that_are_no_longer_used_leave_nothing_behind() {
         rig.set("one", "dependencies", json!({name: "up"}));
         rig.run(500);
     }
-    let service = &rig.fleet.fleet().services["orders"];
-    assert_eq!((service.queue_names().len(), service.reported.len()), (2, 1));
-    assert_eq!(service.record.awaited.len(), 200);
+    let service = rig.service();
+    assert_eq!((service.queue_names().len(), service.dependencies().names().count()), (2, 1));
+    assert_eq!(service.confirmations().pending().len(), 200);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use proptest::sample::select;
 
 use super::rig::*;
 use crate::domain::fleet::Fleet;
-use crate::domain::fleet::instance::{Instance, InstanceRecord};
+use crate::domain::fleet::service::{Instance, InstanceRecord};
 use crate::domain::tests::fixed;
 
 const LISTED: &str = r#"
@@ -96,16 +96,18 @@ fn step() -> impl Strategy<Value = Step> {
 
 fn durable(fleet: &Fleet) -> impl PartialEq + std::fmt::Debug + '_ {
     // The time of a registration that changes nothing is not stored.
-    let record = |it: &Instance| InstanceRecord { registered_at: 0, ..it.record.clone() };
-    let services = fleet.services.values().map(|service| {
-        let instances: Vec<_> = service.instances.iter().map(|(id, i)| (id, record(i))).collect();
-        (&service.name, &service.record, service.tally, instances)
+    let record =
+        |instance: &Instance| InstanceRecord { registered_at: 0, ..instance.record.clone() };
+    let services = fleet.services().iter().map(|service| {
+        let instances = service.membership().instances().iter();
+        let instances: Vec<_> = instances.map(|(id, instance)| (id, record(instance))).collect();
+        (service.name(), service.record(), service.membership().counts(), instances)
     });
     (
-        &fleet.settings,
-        &fleet.orders,
-        &fleet.dependency_statuses,
-        fleet.instance_count,
+        fleet.settings(),
+        fleet.overrides(),
+        fleet.dependencies().published(),
+        fleet.services().instance_count(),
         services.collect::<Vec<_>>(),
     )
 }
@@ -144,12 +146,12 @@ proptest! {
             take(&mut rig, step);
             let restored = rig.restored();
             prop_assert_eq!(durable(restored.fleet()), durable(rig.fleet.fleet()));
-            for service in restored.fleet().services.values() {
-                let name = service.name.as_str();
-                let Some(control) = &service.record.control else { continue };
+            for service in restored.fleet().services().iter() {
+                let name = service.name().as_str();
+                let Some(control) = service.desired().control() else { continue };
                 let published = rig.controls.iter().rfind(|control| control["service"] == name);
                 prop_assert_eq!(Some(&json!(control)), published);
-                let desired = service.desired(rig.now);
+                let desired = service.next_change(rig.now).after;
                 for (queue, wanted) in &desired.queues {
                     let total = control.queues.get(queue).and_then(|queue| queue.consumers);
                     prop_assert_eq!(total, wanted.consumers);

@@ -50,7 +50,7 @@ fn a_registration_that_was_overtaken_changes_nothing_after_a_restore() {
     let sent = rig.now;
     rig.crash(0);
     rig.register_at(sent - 1, json!({"instance": "one", "version": "1"}));
-    let details = &rig.fleet.fleet().services["orders"].instances["one"].record.details;
+    let details = &rig.service().membership().instances()["one"].record.details;
     assert_eq!(details.version.as_deref(), Some("2"));
 }
 

@@ -7,8 +7,9 @@ use serde::Serialize;
 pub use serde_json::{Value, json};
 
 use crate::config::Config;
+use crate::domain::fleet::Service;
+use crate::domain::fleet::policy::Policy;
 use crate::domain::journal::{Entry, Event, Position, decode, encode};
-use crate::domain::policy::Policy;
 use crate::domain::probe::ProbeTarget;
 use crate::events::{Millis, Topic, parse_event};
 use crate::runtime::batch::{Batch, Output, ShardLogic};
@@ -33,6 +34,7 @@ action = "pause"
 #[derive(Default)]
 pub struct Rig {
     pub fleet: FleetDriver,
+    policies: Vec<Arc<dyn Policy>>,
     pub now: Millis,
     pub stored: BTreeMap<String, Vec<u8>>,
     /// Every control record, with `Null` for a tombstone.
@@ -80,8 +82,12 @@ impl Rig {
 
     /// Past the grace that follows a start.
     pub fn with_policies(config: &str, policies: Vec<Arc<dyn Policy>>) -> Self {
-        let mut rig =
-            Self { fleet: FleetDriver::new(policies), now: START - 20_000, ..Self::default() };
+        let mut rig = Self {
+            fleet: FleetDriver::new(policies.clone()),
+            policies,
+            now: START - 20_000,
+            ..Self::default()
+        };
         rig.fleet.start(rig.now);
         rig.run(20_000);
         rig.configure(config);
@@ -237,7 +243,7 @@ impl Rig {
     }
 
     pub fn restored(&self) -> FleetDriver {
-        let mut fleet = FleetDriver::new(self.fleet.fleet().policies.clone());
+        let mut fleet = FleetDriver::new(self.policies.clone());
         self.stored.iter().for_each(|(key, record)| fleet.restore(key, record).unwrap());
         fleet.start(self.now);
         fleet
@@ -274,6 +280,11 @@ impl Rig {
     pub fn statuses(&self, kind: &str) -> Vec<&str> {
         let of_kind = self.health.iter().filter(|health| health["kind"] == kind);
         of_kind.map(|health| health["status"].as_str().unwrap()).collect()
+    }
+
+    /// Returns the state of the service `orders`.
+    pub fn service(&self) -> &Service {
+        self.fleet.fleet().services().get("orders").unwrap()
     }
 
     pub fn view(&self) -> &Value {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::rig::*;
+use crate::domain::fleet::policy::{Advice, Policy, Signals, Wish};
 use crate::domain::journal::Event;
-use crate::domain::policy::{Advice, Policy, Signals, Wish};
 use crate::events::RuleName;
 
 fn firing(config: &str) -> Rig {
@@ -151,7 +151,7 @@ fn a_removed_rule_lets_go_and_leaves_nothing_behind() {
     rig.run(500);
     assert_eq!(rig.stopped(), "");
     says(rig.decision(), "the rule was removed");
-    assert!(rig.fleet.fleet().services["orders"].streaks.is_empty());
+    assert!(rig.service().rules().streaks().is_empty());
 }
 
 #[test]

@@ -1,0 +1,63 @@
+//! Runs the configured autoscalers, and decides when one of them may not act.
+
+use std::collections::BTreeMap;
+
+use super::effect::Effect;
+use super::reasons::who;
+use super::service::Service;
+use super::services::Services;
+use super::signals::{Context, Signals};
+use crate::domain::scaling::{Autoscale, ScalingHold};
+use crate::events::{DependencyName, DependencyStatus};
+
+/// Runs each autoscaler once, and drops those that are no longer configured.
+pub fn run_autoscalers(context: Context, services: &mut Services, effects: &mut Vec<Effect>) {
+    let (configs, lag, now) =
+        (&context.settings.autoscalers, context.observations.groups.lag(), context.now);
+    for config in configs {
+        let Some(service) = services.get_known(&config.service) else { continue };
+        let blocker = blocker(config, context, services, service);
+        services.update(&config.service, |service| {
+            service.run_autoscaler(config, lag, blocker, now, effects)
+        });
+    }
+    let by_queue: BTreeMap<_, _> =
+        configs.iter().map(|config| ((&config.service, &config.queue), config)).collect();
+    services.update_all(|service| {
+        if !context.is_frozen(service) {
+            service.retain_autoscalers(
+                |service, queue| by_queue.get(&(service, queue)).copied(),
+                now,
+                effects,
+            );
+        }
+    });
+}
+
+/// Returns what keeps an autoscaler from acting, whatever its measurements say.
+fn blocker(
+    config: &Autoscale,
+    context: Context,
+    services: &Services,
+    service: &Service,
+) -> Option<(ScalingHold, String)> {
+    if context.is_frozen(service) {
+        return Some((ScalingHold::Frozen, "automation is frozen".into()));
+    }
+    if service.desired().pauses(&config.queue) {
+        return Some((ScalingHold::Paused, "the queue is paused".into()));
+    }
+    if let Some(source) = service.source_of_fixed_total(&config.queue) {
+        return Some((ScalingHold::Overridden, format!("{} sets the total", who(&source))));
+    }
+    let signals = Signals::new(context, services, service);
+    let check = |name: &DependencyName| {
+        let status = signals.dependency(name).filter(|status| *status != DependencyStatus::Up)?;
+        let reason = format!("{name} is {status}, and more consumers would only load it");
+        Some((ScalingHold::Dependency, reason))
+    };
+    match &config.dependencies {
+        Some(configured) => configured.iter().find_map(check),
+        None => service.dependency_names().find_map(check),
+    }
+}

@@ -1,0 +1,131 @@
+//! Tells each letter shard what its retries depend on: which services are paused, which instances
+//! are live, and which targets are down. Nothing here is stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::effect::Effect;
+use super::service::{Instance, Service};
+use super::services::Services;
+use super::signals::Context;
+use crate::domain::delivery::{Conditions, Interests, ServiceConditions, cut};
+use crate::events::{DependencyStatus, InstanceStatus, Millis, Registration};
+
+/// After a gap in the watermark, letters wait up to this long for the status of their target.
+const TARGET_STATUS_TIMEOUT: Millis = 15_000;
+/// Attempts are spread over at most this many instances of a service.
+const MAX_INSTANCES: usize = 50;
+const MAX_VERSIONS: usize = 8;
+const MAX_VERSION_BYTES: usize = 100;
+
+#[derive(Default)]
+pub struct ConditionsSender {
+    /// What each letter shard has been sent since its last reading.
+    sent: BTreeMap<i32, Conditions>,
+}
+
+impl ConditionsSender {
+    /// Makes the next `send` answer this shard, even if nothing has changed for it.
+    pub fn request(&mut self, shard: i32) {
+        self.sent.remove(&shard);
+    }
+
+    /// Answers the shards that have asked. If the fleet `may_have_changed`, also tells the others
+    /// what is new. `continuous_since` is when the last gap in the watermark ended.
+    pub fn send(
+        &mut self,
+        context: Context,
+        services: &Services,
+        may_have_changed: bool,
+        continuous_since: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        let is_warming_up = context.now - continuous_since < TARGET_STATUS_TIMEOUT;
+        for reading in context.observations.readings.letter_shards(context.now) {
+            let sent = self.sent.get(&reading.shard);
+            if reading.interests.is_empty() || (sent.is_some() && !may_have_changed) {
+                continue;
+            }
+            let conditions = conditions(&reading.interests, context, services, is_warming_up);
+            if sent != Some(&conditions) {
+                self.sent.insert(reading.shard, conditions.clone());
+                effects.push(Effect::SendConditions {
+                    shard: reading.shard,
+                    conditions: Box::new(conditions),
+                });
+            }
+        }
+    }
+}
+
+fn conditions(
+    interests: &Interests,
+    context: Context,
+    services: &Services,
+    is_warming_up: bool,
+) -> Conditions {
+    let mut conditions = Conditions::default();
+    for (name, targets) in interests {
+        let service = services.get(name);
+        let mut own = service.map(service_conditions).unwrap_or_default();
+        for target in targets {
+            let probed = context
+                .observations
+                .dependencies
+                .get(target)
+                .map(|probe| probe.status(context.now));
+            let reported = service.and_then(|service| service.dependencies().status(target));
+            let status = probed.max(reported).filter(|status| *status != DependencyStatus::Unknown);
+            // Just after a takeover, a target may be down without Weir knowing it yet.
+            let is_pending = is_warming_up
+                && status.is_none()
+                && (context.is_probed(target)
+                    || service.is_some_and(|service| !service.membership().has_all_heartbeats()));
+            if !is_pending {
+                own.targets.insert(target.clone(), status);
+            }
+            let versions = conditions.versions.entry(target.clone()).or_default();
+            if let Some(service) = services.get(target) {
+                add_versions(service, versions);
+            }
+        }
+        conditions.services.insert(name.clone(), own);
+    }
+    conditions
+}
+
+/// Adds the versions of the service's ready instances.
+fn add_versions(service: &Service, versions: &mut BTreeSet<String>) {
+    let ready = service.membership().instances().values().filter(|instance| instance.is_ready());
+    for version in ready.filter_map(|instance| instance.record.details.version.as_ref()) {
+        if versions.len() < MAX_VERSIONS {
+            versions.insert(cut(version, MAX_VERSION_BYTES).to_owned());
+        }
+    }
+}
+
+/// Returns a service's conditions, without the statuses of its targets.
+fn service_conditions(service: &Service) -> ServiceConditions {
+    let (membership, desired) = (service.membership(), service.desired());
+    // An instance that starts with a problem runs no handler, so it would only waste attempts.
+    let is_stuck = |instance: &Instance| {
+        (instance.heartbeat()).is_some_and(|heartbeat| {
+            heartbeat.status == InstanceStatus::Starting && heartbeat.problem.is_some()
+        })
+    };
+    let is_any_ready = membership.counts().ready > 0;
+    let eligible = (membership.controllable())
+        .filter(|(_, instance)| !is_stuck(instance) && (instance.is_ready() || !is_any_ready));
+    let readers = (eligible.clone())
+        .filter(|(_, instance)| instance.record.details.has_capability(Registration::RETRY_TOPIC));
+    let queues = desired.control().into_iter().flat_map(|control| &control.queues);
+    ServiceConditions {
+        paused: desired.pauses_service(),
+        paused_queues: queues
+            .filter(|(_, queue)| queue.paused)
+            .map(|(name, _)| name.clone())
+            .collect(),
+        instances: eligible.map(|(id, _)| id.clone()).take(MAX_INSTANCES).collect(),
+        retry_readers: readers.map(|(id, _)| id.clone()).take(MAX_INSTANCES).collect(),
+        targets: BTreeMap::new(),
+    }
+}

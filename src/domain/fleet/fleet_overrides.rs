@@ -1,0 +1,234 @@
+//! Routes each override to its service, and holds the overrides that are for the whole fleet.
+
+use std::collections::BTreeMap;
+
+use super::effect::Effect;
+use super::override_decisions::{expiry_by_weir, has_expired};
+use super::overrides::{Overrides, stays_in_force};
+use super::reasons::{counted, with_note};
+use super::services::Services;
+use super::state_key::StateKey;
+use crate::domain::settings::Settings;
+use crate::domain::spelling::nearest;
+use crate::domain::watermark::Watermark;
+use crate::events::{
+    Command, Decision, Invalid, Millis, Override, QueueName, RuleName, ServiceName,
+};
+
+/// The same override again within this time is a double click or a sender's retry.
+const DUPLICATE_WINDOW: Millis = 10_000;
+
+#[derive(Default)]
+pub struct FleetOverrides {
+    /// The freeze of the whole fleet, and the disabled rules.
+    active: Overrides,
+    has_changed: bool,
+    /// The last override of each service, or under `None` of the fleet, with its append time.
+    recent: BTreeMap<Option<ServiceName>, (Override, Millis)>,
+}
+
+impl FleetOverrides {
+    pub fn restore(active: Overrides) -> Self {
+        Self { active, ..Self::default() }
+    }
+
+    pub fn active(&self) -> &Overrides {
+        &self.active
+    }
+
+    /// Returns whether an override repeats the previous one, whose answer then counts for both.
+    pub fn is_duplicate(&self, request: &Override, at: Millis) -> bool {
+        // A sender that repeats a short pause to keep it alive must still be able to move its end.
+        let window =
+            request.ttl.map_or(DUPLICATE_WINDOW, |ttl| DUPLICATE_WINDOW.min(ttl.millis() / 10));
+        let last = self.recent.get(&request.service);
+        request.id.is_some()
+            && last.is_some_and(|(last, last_at)| last == request && at - last_at <= window)
+    }
+
+    /// Forgets the overrides of which no duplicate can come after this watermark.
+    pub fn prune_recent(&mut self, watermark: Millis) {
+        self.recent.retain(|_, (_, at)| watermark - *at <= DUPLICATE_WINDOW);
+    }
+
+    /// Applies an override that the broker appended `at` that time, and publishes its `answer`
+    /// with what came of it.
+    pub fn apply(
+        &mut self,
+        request: &Override,
+        mut answer: Decision,
+        at: Millis,
+        settings: &Settings,
+        services: &mut Services,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), Invalid> {
+        let now = answer.at;
+        match &request.service {
+            None => {
+                answer.service = service_of_rule(request, settings);
+                self.apply_to_fleet(request, answer, at, services, effects)?;
+            }
+            Some(name) if !stays_in_force(request) && services.get(name).is_none() => {
+                effects.push(Effect::PublishDecision(with_note(answer, "no effect")));
+            }
+            Some(name) if request.command == Command::Forget => {
+                forget(name, request, answer, settings, services, effects)?;
+            }
+            Some(name) => {
+                if request.command == Command::Unfreeze && self.active.is_frozen() {
+                    answer = with_note(answer, "the whole fleet is still frozen");
+                }
+                services.admit(name)?.apply_override(request, answer, at, now, effects)?;
+            }
+        }
+        self.recent.insert(request.service.clone(), (request.clone(), at));
+        Ok(())
+    }
+
+    fn apply_to_fleet(
+        &mut self,
+        request: &Override,
+        mut answer: Decision,
+        at: Millis,
+        services: &mut Services,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), Invalid> {
+        let (now, has_expired) = (answer.at, has_expired(&answer));
+        let ended = self.active.apply(request, at, has_expired)?;
+        answer.changed = !ended.is_empty() || (stays_in_force(request) && !has_expired);
+        self.has_changed |= answer.changed;
+        if !answer.changed && !has_expired {
+            let cause =
+                if request.rule.is_some() { "rule is not disabled" } else { "fleet is not frozen" };
+            answer = with_note(answer, format_args!("no effect: the {cause}"));
+        }
+        if request.command == Command::Unfreeze
+            && let Some(frozen) = services.iter().find(|service| service.overrides().is_frozen())
+        {
+            let note = format!("services keep their own freezes, such as {:?}", frozen.name());
+            answer = with_note(answer, note);
+        }
+        effects.push(Effect::PublishDecision(answer));
+        if let Some(rule) = request.rule.as_ref().filter(|rule| self.active.disables(rule)) {
+            let by = request.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+            let why = request.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            let reason = format!("the rule was disabled{by}{why}");
+            services.update_all(|service| {
+                service.release_rule(rule, &reason, &request.id, now, effects)
+            });
+        }
+        Ok(())
+    }
+
+    /// Returns when the first override of the fleet or of any service expires.
+    pub fn next_expiry(&self, services: &Services) -> Option<Millis> {
+        let of_services = services.iter().map(|service| service.overrides());
+        of_services.chain([&self.active]).filter_map(Overrides::next_expiry).min()
+    }
+
+    /// Ends the overrides of the fleet and of each service whose `ttl` has passed.
+    pub fn expire(
+        &mut self,
+        watermark: &Watermark,
+        settings: &Settings,
+        services: &mut Services,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        for expired in self.active.remove_expired(watermark, now) {
+            self.has_changed = true;
+            let service = service_of_rule(&expired.request, settings);
+            effects.push(Effect::PublishDecision(Decision {
+                service,
+                ..expiry_by_weir(&expired, now)
+            }));
+        }
+        services.update_all(|service| service.expire_overrides(watermark, now, effects));
+    }
+
+    /// Stores the fleet's own overrides if they have changed, and returns whether they had.
+    pub fn flush(&mut self, effects: &mut Vec<Effect>) -> bool {
+        effects.extend(self.has_changed.then(|| StateKey::Overrides.store(Some(&self.active))));
+        std::mem::take(&mut self.has_changed)
+    }
+}
+
+/// Returns a note if the override names a rule, a service or a queue that Weir does not know.
+pub fn unknown_target(
+    request: &Override,
+    rules: impl Iterator<Item = RuleName>,
+    services: &Services,
+) -> Option<String> {
+    if let Some(rule) = &request.rule {
+        let rules: Vec<_> = rules.collect();
+        let known = rules.iter().map(RuleName::as_str);
+        return (!rules.contains(rule)).then(|| unknown_name(request, "rule", rule, known));
+    }
+    let name = request.service.as_ref()?;
+    let Some(service) = services.get_known(name) else {
+        let known = services.iter().filter(|service| service.is_known());
+        return Some(unknown_name(
+            request,
+            "service",
+            name,
+            known.map(|service| service.name().as_str()),
+        ));
+    };
+    let queues = service.metadata().queues();
+    let queue = request.queue.as_ref().filter(|queue| !queues.contains_key(*queue))?;
+    Some(unknown_name(request, "queue", queue, queues.keys().map(QueueName::as_str)))
+}
+
+fn unknown_name<'a>(
+    request: &Override,
+    kind: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> String {
+    let hint = nearest(name, known).map(|(near, _)| format!(" (the nearest known is {near:?})"));
+    let kept =
+        if stays_in_force(request) { ", so the override is kept for when it appears" } else { "" };
+    format!("{kind} {name:?} is unknown{}{kept}", hint.unwrap_or_default())
+}
+
+/// Returns the service of the rule that an override names. The decision belongs in its log.
+fn service_of_rule(request: &Override, settings: &Settings) -> Option<ServiceName> {
+    let name = request.rule.as_ref()?;
+    settings.rules.iter().find(|rule| rule.name == *name).map(|rule| rule.service.clone())
+}
+
+/// Removes a service or one of its queues, unless it is live or the config file lists it.
+fn forget(
+    name: &ServiceName,
+    request: &Override,
+    answer: Decision,
+    settings: &Settings,
+    services: &mut Services,
+    effects: &mut Vec<Effect>,
+) -> Result<(), Invalid> {
+    let (queue, now) = (request.queue.as_ref(), answer.at);
+    let is_listed = settings.services.iter().any(|listed| {
+        listed.name == *name
+            && queue.is_none_or(|queue| listed.queues.iter().any(|listed| listed.name == *queue))
+    });
+    let service = services.admit(name)?;
+    let live = service.membership().live();
+    let live =
+        live.filter(|instance| queue.is_none_or(|queue| instance.names_queue(queue))).count();
+    let answer = match queue {
+        _ if live > 0 => {
+            with_note(answer, format_args!("no effect: it has {}", counted(live, "live instance")))
+        }
+        _ if is_listed => with_note(answer, "no effect: the config file lists it"),
+        None => {
+            services.remove(name, effects);
+            Decision { changed: true, ..answer }
+        }
+        Some(queue) => {
+            let answer = Decision { changed: service.remove_queue(queue), ..answer };
+            return service.apply_override(request, answer, now, now, effects);
+        }
+    };
+    effects.push(Effect::PublishDecision(answer));
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! The consumer groups: their lag, and the queues whose status follows from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::effect::Effect;
+use super::services::Services;
+use super::state_key::StateKey;
+use crate::domain::lag::{Lag, LagChanges, LagSample, LagSettings, LagTargets, StoredStatus};
+use crate::events::{GroupName, Millis, QueueName, ServiceName};
+
+#[derive(Default)]
+pub struct Groups {
+    lag: Lag,
+    /// The queues that consume as each group, as of the last `refresh_targets`.
+    queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
+    /// The queues that were paused or scaled to 0 at the last watermark.
+    stopped: Vec<(ServiceName, QueueName)>,
+    /// The groups for which a former owner stored a status. The first `refresh_targets` sets it.
+    restored: Option<BTreeSet<GroupName>>,
+}
+
+impl Groups {
+    pub fn restore(stored: BTreeMap<GroupName, StoredStatus>) -> Self {
+        let mut groups = Self::default();
+        stored.into_iter().for_each(|(name, status)| groups.lag.restore(name, status));
+        groups
+    }
+
+    pub fn lag(&self) -> &Lag {
+        &self.lag
+    }
+
+    /// Returns what the lag poller should watch. The first call also publishes the problems that
+    /// a former owner had found.
+    pub fn refresh_targets(
+        &mut self,
+        services: &mut Services,
+        settings: &LagSettings,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) -> LagTargets {
+        self.queues.clear();
+        let (mut watched, mut stopped) = (Vec::new(), Vec::new());
+        for service in services.iter() {
+            for (name, queue) in service.metadata().queues() {
+                let Some(group) = &queue.group else { continue };
+                self.queues
+                    .entry(group.clone())
+                    .or_default()
+                    .push((service.name().clone(), name.clone()));
+                watched.push((group, &queue.topics));
+                stopped.extend(service.desired().stops(name).then_some((group, &queue.topics)));
+            }
+        }
+        let (queues, stopped) = (topics_by_group(&watched), topics_by_group(&stopped));
+        if self.restored.is_none() {
+            let (changes, restored) = self.lag.start(now);
+            self.restored = Some(restored);
+            self.publish(changes, services, settings, now, effects);
+        }
+        let restored = self.restored.clone().unwrap_or_default();
+        LagTargets { settings: settings.clone(), queues, stopped, restored }
+    }
+
+    pub fn record_sample(
+        &mut self,
+        sample: LagSample,
+        services: &mut Services,
+        settings: &LagSettings,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        let pause_request = |group: &GroupName, topic: &str| {
+            let requests =
+                self.queues.get(group).into_iter().flatten().filter_map(|(service, name)| {
+                    let service = services.get(service)?;
+                    service
+                        .metadata()
+                        .queues()
+                        .get(name)?
+                        .consumes(topic)
+                        .then(|| service.pause_request(name))
+                });
+            requests.max().unwrap_or_default()
+        };
+        let changes = self.lag.apply(settings, sample, &pause_request, now);
+        self.publish(changes, services, settings, now, effects);
+    }
+
+    /// Makes the lag of a group unknown once its samples have stopped coming.
+    pub fn expire(
+        &mut self,
+        services: &mut Services,
+        settings: &LagSettings,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        let changes = self.lag.expire(settings, now);
+        self.publish(changes, services, settings, now, effects);
+    }
+
+    /// Updates the status of each stopped queue, and returns whether the set of them has changed.
+    /// Samples are not enough for this: a heartbeat can confirm a pause while the lag stays the
+    /// same, and a queue may have no group at all.
+    pub fn update_stopped_queues(
+        &mut self,
+        services: &mut Services,
+        settings: &LagSettings,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) -> bool {
+        let mut stopped = Vec::new();
+        services.update_all(|service| {
+            let names =
+                service.metadata().queues().keys().filter(|name| service.desired().stops(name));
+            for name in Vec::from_iter(names.cloned()) {
+                service.update_queue_status(&name, &self.lag, settings, now, effects);
+                stopped.push((service.name().clone(), name));
+            }
+        });
+        std::mem::replace(&mut self.stopped, stopped) != self.stopped
+    }
+
+    fn publish(
+        &self,
+        changes: LagChanges,
+        services: &mut Services,
+        settings: &LagSettings,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        for group in &changes.stored {
+            effects.push(StateKey::Group(group.clone()).store(self.lag.stored_status(group)));
+        }
+        for group in changes.changed.into_iter().chain(changes.gone) {
+            let (lag, queues) = (self.lag.group(&group).cloned(), self.queues.get(&group));
+            effects.extend(lag.clone().map(Effect::PublishLag));
+            effects.push(Effect::GroupChanged { group, lag });
+            for (service, queue) in queues.into_iter().flatten() {
+                services.update(service, |service| {
+                    service.update_queue_status(queue, &self.lag, settings, now, effects);
+                });
+            }
+        }
+    }
+}
+
+/// Returns the topics of each group's queues. An empty set stands for all topics of the group,
+/// which is what a queue without topics asks for.
+fn topics_by_group(queues: &[(&GroupName, &Vec<String>)]) -> BTreeMap<GroupName, BTreeSet<String>> {
+    let mut groups = BTreeMap::<GroupName, BTreeSet<String>>::new();
+    for (group, topics) in queues {
+        groups.entry((*group).clone()).or_default().extend(topics.iter().cloned());
+    }
+    for (group, _) in queues.iter().filter(|(_, topics)| topics.is_empty()) {
+        groups.insert((*group).clone(), BTreeSet::new());
+    }
+    groups
+}

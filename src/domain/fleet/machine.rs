@@ -1,0 +1,310 @@
+//! [`Fleet`], which passes each input to the part that it concerns.
+
+use std::sync::Arc;
+
+use super::automation::{Automation, reset_changed_rules};
+use super::autoscaling::run_autoscalers;
+use super::conditions::ConditionsSender;
+use super::effect::Effect;
+use super::fleet_overrides::{FleetOverrides, unknown_target};
+use super::groups::Groups;
+use super::input::Input;
+use super::listed::apply_listed;
+use super::observations::Observations;
+use super::override_decisions::answer;
+use super::overrides::Overrides;
+use super::policy::Policy;
+use super::probed_dependencies::ProbedDependencies;
+use super::service::Service;
+use super::services::Services;
+use super::signals::{Context, Signals};
+use super::snapshot::Snapshot;
+use super::state_key::StateKey;
+use super::timers::{Timer, Timers};
+use crate::domain::lag::Lag;
+use crate::domain::machine::{Entry, Machine, Unreadable, to_json};
+use crate::domain::settings::Settings;
+use crate::domain::watermark::Watermark;
+use crate::events::{Decision, DecisionKind, DecisionSource, Invalid, Millis, Override, Rejected};
+
+/// Listing the targets takes a pass over every instance, so it is done at most this often.
+const TARGET_REFRESH_INTERVAL: Millis = 250;
+
+#[derive(Default)]
+pub struct Fleet {
+    settings: Settings,
+    services: Services,
+    overrides: FleetOverrides,
+    observations: Observations,
+    automation: Automation,
+    conditions: ConditionsSender,
+    watermark: Watermark,
+    timers: Timers,
+    /// The records that `restore` has read. `start` builds the parts from them.
+    snapshot: Snapshot,
+    changed: Changed,
+    /// Whether the targets have changed since they were last listed.
+    are_targets_stale: bool,
+}
+
+/// What has changed since the last tick, apart from what the parts track themselves.
+#[derive(Default)]
+struct Changed {
+    settings: bool,
+    targets: bool,
+    watermark: bool,
+}
+
+impl Fleet {
+    pub fn new(policies: Vec<Arc<dyn Policy>>) -> Self {
+        Self { automation: Automation::new(policies), ..Self::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.services
+    }
+
+    /// Returns the overrides for the whole fleet.
+    pub fn overrides(&self) -> &Overrides {
+        self.overrides.active()
+    }
+
+    pub fn watermark(&self) -> &Watermark {
+        &self.watermark
+    }
+
+    pub fn lag(&self) -> &Lag {
+        self.observations.groups.lag()
+    }
+
+    pub fn dependencies(&self) -> &ProbedDependencies {
+        &self.observations.dependencies
+    }
+
+    pub fn signals<'a>(&'a self, service: &'a Service, now: Millis) -> Signals<'a> {
+        let Self { settings, overrides, observations, services, .. } = self;
+        Signals::new(
+            Context { settings, overrides: overrides.active(), observations, now },
+            services,
+            service,
+        )
+    }
+
+    fn configure(&mut self, settings: Settings, now: Millis, effects: &mut Vec<Effect>) {
+        if self.settings == settings {
+            return;
+        }
+        let reason = format!(
+            "in force: rules {}, autoscalers {}, dependencies {}, listed services {}",
+            settings.rules.len(),
+            settings.autoscalers.len(),
+            settings.dependencies.len(),
+            settings.services.len()
+        );
+        reset_changed_rules(&self.settings.rules, &settings.rules, &mut self.services);
+        self.settings = settings;
+        (self.changed.settings, self.changed.targets) = (true, true);
+        effects.push(Effect::PublishDecision(Decision {
+            command: DecisionKind::Configure,
+            source: DecisionSource::Default,
+            reason,
+            changed: true,
+            at: now,
+            ..Decision::default()
+        }));
+        apply_listed(&self.settings.services, &mut self.services, now, effects);
+    }
+
+    fn apply_override(
+        &mut self,
+        request: &Override,
+        at: Millis,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), Invalid> {
+        if self.overrides.is_duplicate(request, at) {
+            return Ok(());
+        }
+        let rules = self.automation.names(&self.settings.rules);
+        let answer = answer(request, || unknown_target(request, rules, &self.services), at, now);
+        if let Some(expires_at) = answer.expires_at {
+            self.timers.set_if_earlier(Timer::OverrideExpiry, expires_at);
+        }
+        self.overrides.apply(request, answer, at, &self.settings, &mut self.services, effects)
+    }
+
+    /// Moves the watermark to `time`, and does all that depends on silence or on complete data.
+    fn advance(&mut self, time: Millis, now: Millis, effects: &mut Vec<Effect>) {
+        let Self { settings, services, overrides, observations, watermark, .. } = self;
+        self.changed.watermark = true;
+        self.changed.targets |= observations.advance(services, settings, now, effects);
+        overrides.prune_recent(time);
+        let Some(elapsed) = watermark.advance(time, now) else {
+            return services.update_all(Service::interrupt_automation);
+        };
+        let lag = observations.groups.lag();
+        services
+            .update_all(|service| service.advance(elapsed, watermark, lag, settings, now, effects));
+        let context = Context { settings, overrides: overrides.active(), observations, now };
+        self.automation.run(context, services, watermark.continuous_since(), effects);
+        run_autoscalers(context, services, effects);
+        services.remove_unknown(settings.fleet.expire_after, now, effects);
+    }
+
+    fn refresh_targets(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        self.are_targets_stale = false;
+        self.timers.set(Timer::TargetRefresh, Some(now + TARGET_REFRESH_INTERVAL));
+        self.observations.refresh_targets(&mut self.services, &self.settings, now, effects);
+    }
+
+    fn schedule_expiry(&mut self) {
+        self.timers.set(Timer::OverrideExpiry, self.overrides.next_expiry(&self.services));
+    }
+}
+
+impl Machine for Fleet {
+    type Input = Input;
+    type Effect = Effect;
+
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.snapshot.add(key, value)
+    }
+
+    fn start(&mut self, now: Millis) {
+        let stored = std::mem::take(&mut self.snapshot);
+        self.settings = stored.settings.unwrap_or_default();
+        self.services = Services::restore(stored.services, stored.instances, now);
+        self.overrides = FleetOverrides::restore(stored.overrides.unwrap_or_default());
+        self.observations.groups = Groups::restore(stored.groups);
+        self.observations.dependencies =
+            ProbedDependencies::restore(stored.dependencies.unwrap_or_default());
+        self.watermark = Watermark::starting(now);
+        self.changed.targets = true;
+        self.schedule_expiry();
+    }
+
+    fn apply(
+        &mut self,
+        Entry { at, from, event }: Entry<Input>,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        let reject = |error: Invalid, input: Vec<u8>| {
+            from.map(|from| Effect::Reject { from, at, error, value: Rejected::excerpt(&input) })
+        };
+        match event {
+            Input::Heartbeat(heartbeat) => {
+                let silence = self.watermark.silence_until(at, self.settings.fleet.grace);
+                let queues = heartbeat.queues.iter().map(|queue| &queue.name);
+                match self.services.admit_instance(&heartbeat.service, &heartbeat.instance, queues)
+                {
+                    Ok(service) => service.record_heartbeat(heartbeat, at, silence, effects),
+                    Err(error) => effects.extend(reject(error, to_json(&heartbeat))),
+                }
+            }
+            Input::Registration(registration) => {
+                let queues = registration.queues.iter().map(|queue| &queue.name);
+                match self.services.admit_instance(
+                    &registration.service,
+                    &registration.instance,
+                    queues,
+                ) {
+                    Ok(service) => service.register(&registration, at, effects),
+                    Err(error) => effects.extend(reject(error, to_json(&registration))),
+                }
+            }
+            Input::Override(request) => {
+                if let Err(error) = self.apply_override(&request, at, now, effects) {
+                    effects.extend(reject(error, to_json(&request)));
+                }
+            }
+            Input::Configure(settings) => self.configure(*settings, now, effects),
+            Input::Watermark => self.advance(at, now, effects),
+            // While Weir is behind or cut off, a failed probe may be Weir's own fault.
+            Input::Probe(_) if !self.watermark.is_current(now) => {}
+            Input::Probe(result) => {
+                self.observations.record_probe(
+                    *result,
+                    &mut self.services,
+                    &self.settings,
+                    now,
+                    effects,
+                );
+            }
+            Input::Lag(sample) => {
+                // A sample needs the index from groups to queues, which the first refresh builds.
+                if self.timers.get(Timer::TargetRefresh).is_none() {
+                    self.refresh_targets(now, effects);
+                }
+                self.observations.groups.record_sample(
+                    sample,
+                    &mut self.services,
+                    &self.settings.lag,
+                    now,
+                    effects,
+                );
+            }
+            Input::MetricReading(reading) => {
+                self.observations.readings.record_metrics(*reading, at)
+            }
+            Input::LetterReading(reading) => {
+                self.conditions.request(reading.shard);
+                self.observations.readings.record_letters(*reading, at);
+            }
+            Input::AlarmReading { shard, figures } => {
+                self.observations.readings.record_alarms(shard, *figures, at)
+            }
+        }
+    }
+
+    fn tick(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        if self.next_timer().is_some_and(|due| due <= now) {
+            self.overrides.expire(
+                &self.watermark,
+                &self.settings,
+                &mut self.services,
+                now,
+                effects,
+            );
+            self.schedule_expiry();
+        }
+
+        let changed = std::mem::take(&mut self.changed);
+        effects.extend(changed.settings.then(|| StateKey::Settings.store(Some(&self.settings))));
+        let overrides_changed = self.overrides.flush(effects);
+        self.observations.dependencies.flush(effects);
+        let flushed = self.services.flush(now, effects);
+
+        self.are_targets_stale |= changed.targets || flushed.targets_changed;
+        if self.are_targets_stale
+            && self.timers.get(Timer::TargetRefresh).is_none_or(|due| due <= now)
+        {
+            self.refresh_targets(now, effects);
+        }
+        // While Weir is behind, a pause may still be unread, so the letter shards are told nothing.
+        if self.watermark.is_current(now) {
+            let Self { settings, overrides, observations, services, watermark, conditions, .. } =
+                self;
+            let context = Context { settings, overrides: overrides.active(), observations, now };
+            let may_have_changed = changed.watermark || !flushed.changed.is_empty();
+            conditions.send(
+                context,
+                services,
+                may_have_changed,
+                watermark.continuous_since(),
+                effects,
+            );
+        }
+        effects.extend((changed.settings || overrides_changed).then_some(Effect::FleetChanged));
+        effects
+            .extend(flushed.changed.into_iter().map(|service| Effect::ServiceChanged { service }));
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        self.timers.get(Timer::OverrideExpiry).map(|due| self.watermark.expiry_time(due))
+    }
+}

@@ -1,0 +1,114 @@
+//! The decisions that answer an override, and that report its expiry.
+
+use super::overrides::{ActiveOverride, Overrides};
+use super::reasons::with_note;
+use crate::events::{Command, Decision, DecisionSource, Invalid, Millis, Override, Span};
+
+/// Returns the decision for an override that the broker appended `at` that time. Whoever applies
+/// the override adds what came of it. `unknown_target` is a note about a name that Weir lacks.
+pub fn answer(
+    request: &Override,
+    unknown_target: impl FnOnce() -> Option<String>,
+    at: Millis,
+    now: Millis,
+) -> Decision {
+    let decision = plain_answer(request, at, now);
+    if has_expired(&decision) {
+        let late = Decision { changed: false, ..expiry(request, at, now) };
+        return with_note(late, "its time ran out before Weir read it");
+    }
+    unknown_target().into_iter().fold(decision, with_note)
+}
+
+/// Returns whether the override behind an answer had expired when Weir read it.
+pub fn has_expired(answer: &Decision) -> bool {
+    answer.expires_at.is_some_and(|end| end <= answer.at)
+}
+
+/// Returns the decision with which Weir ends an override whose `ttl` has passed.
+pub fn expiry_by_weir(
+    ActiveOverride { request, at, .. }: &ActiveOverride,
+    now: Millis,
+) -> Decision {
+    let decision = Decision { by: Some("Weir".into()), ..expiry(request, *at, now) };
+    request.by.iter().map(|by| format!("{by} had ordered it")).fold(decision, with_note)
+}
+
+/// Applies an override to those of one service, and adds to its answer what it did to them.
+pub fn apply_to_service(
+    overrides: &mut Overrides,
+    request: &Override,
+    mut answer: Decision,
+    at: Millis,
+) -> Result<Decision, Invalid> {
+    let has_expired = has_expired(&answer);
+    let end_before = overrides.end_of_equivalents(request);
+    let ended = overrides.apply(request, at, has_expired)?;
+    let moved_end =
+        end_before.zip(overrides.end_of_equivalents(request)).filter(|(before, after)| {
+            before != after
+                && !has_expired
+                && matches!(request.command, Command::Pause | Command::Scale)
+        });
+    answer.changed |= moved_end.is_some()
+        || (request.override_id.is_some() && !ended.is_empty())
+        || ended.iter().any(|old| old.request.command == Command::Freeze)
+        || (request.command == Command::Freeze && !has_expired);
+    let note = match (request.command, &request.pause_id) {
+        _ if let Some((before, after)) = moved_end => Some(moved_end_note(before, after, at)),
+        _ if !ended.is_empty() => None,
+        _ if let Some(id) = &request.override_id => {
+            Some(format!("no override there has the id {id:?}"))
+        }
+        (Command::Resume, Some(id)) => Some(format!("no pause there has the id {id:?}")),
+        (Command::Clear, _) => Some("no override stands there".into()),
+        (Command::Unfreeze, _) => Some("no effect: the service has no freeze of its own".into()),
+        _ => None,
+    };
+    Ok(note.into_iter().fold(answer, with_note))
+}
+
+fn plain_answer(request: &Override, at: Millis, now: Millis) -> Decision {
+    Decision {
+        service: request.service.clone(),
+        queue: request.queue.clone(),
+        rule: request.rule.clone(),
+        command: request.command.into(),
+        source: DecisionSource::Override,
+        reason: request.reason.clone().unwrap_or_else(|| format!("{} ordered", request.command)),
+        override_id: request.id.clone(),
+        by: request.by.clone(),
+        expires_at: request.ttl.map(|ttl| at + ttl.millis()),
+        at: now,
+        ..Decision::default()
+    }
+}
+
+fn expiry(request: &Override, at: Millis, now: Millis) -> Decision {
+    let opposite = match request.command {
+        Command::Pause => Command::Resume,
+        Command::Scale => Command::Scale,
+        Command::Freeze => Command::Unfreeze,
+        Command::DisableRule => Command::EnableRule,
+        _ => Command::Clear,
+    };
+    let forced = if request.is_forced() { "forced " } else { "" };
+    let ttl = request.ttl.unwrap_or_default();
+    Decision {
+        command: opposite.into(),
+        reason: format!("the {forced}{} expired after {ttl}", request.command),
+        changed: matches!(opposite, Command::Unfreeze | Command::EnableRule),
+        ..plain_answer(request, at, now)
+    }
+}
+
+/// Returns the note for an override that moves the end of a pause or a scale. An end of
+/// `Millis::MAX` means never.
+fn moved_end_note(before: Millis, after: Millis, at: Millis) -> String {
+    let left = |end: Millis| Span::from_millis((end - at + 500) / 1_000 * 1_000);
+    match (before, after) {
+        (_, Millis::MAX) => format!("it has no end, instead of ending in {}", left(before)),
+        (Millis::MAX, _) => format!("it ends in {}, instead of never", left(after)),
+        _ => format!("it ends in {}, instead of in {}", left(after), left(before)),
+    }
+}

@@ -1,0 +1,91 @@
+//! The statuses of the dependencies that Weir probes itself.
+//!
+//! A new owner publishes nothing for a dependency until its probe has a status. After that it
+//! publishes only what differs from the stored status.
+
+use std::collections::BTreeMap;
+
+use super::effect::Effect;
+use super::health_events::{PublishedStatuses, status_change};
+use super::state_key::StateKey;
+use crate::domain::probe::{Dependency, ProbeResult, ProbeState};
+use crate::events::{DependencyName, DependencyStatus, Health, HealthKind, Millis};
+
+#[derive(Default)]
+pub struct ProbedDependencies {
+    probes: BTreeMap<DependencyName, Probe>,
+    published: PublishedStatuses,
+    has_changed: bool,
+}
+
+#[derive(Default)]
+struct Probe {
+    state: ProbeState,
+    /// Whether the status is unknown only because this owner has too few results so far.
+    is_warming_up: bool,
+}
+
+impl ProbedDependencies {
+    /// Lets each probe continue from the status that the former owner published.
+    pub fn restore(published: PublishedStatuses) -> Self {
+        let probes = published.iter().map(|(name, status)| {
+            (name.clone(), Probe { state: ProbeState::resuming(*status), is_warming_up: true })
+        });
+        Self { probes: probes.collect(), published, has_changed: false }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&ProbeState> {
+        self.probes.get(name).map(|probe| &probe.state)
+    }
+
+    #[cfg(test)]
+    pub fn published(&self) -> &PublishedStatuses {
+        &self.published
+    }
+
+    pub fn retain_configured(&mut self, configured: &[Dependency]) {
+        self.probes.retain(|name, _| configured.iter().any(|dependency| dependency.name == *name));
+    }
+
+    pub fn record(
+        &mut self,
+        dependency: &Dependency,
+        result: ProbeResult,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        let probe = self.probes.entry(dependency.name.clone()).or_default();
+        probe.state.record(result, dependency.thresholds());
+        self.publish_changes(now, effects);
+    }
+
+    /// Publishes each status that has changed, by a new result or by the lack of one.
+    pub fn publish_changes(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        self.has_changed |= self.published.remove_if(|name| !self.probes.contains_key(name));
+        for (name, probe) in &mut self.probes {
+            let (status, latest) = (probe.state.status(now), probe.state.latest(now));
+            let is_refused =
+                latest.is_some_and(|result| result.status == DependencyStatus::Unknown);
+            probe.is_warming_up &= status == DependencyStatus::Unknown && !is_refused;
+            if probe.is_warming_up {
+                continue;
+            }
+            let Some(previous) = self.published.replace(name, status) else { continue };
+            self.has_changed = true;
+            let reason = match latest {
+                Some(result) => result.detail.clone().unwrap_or_else(|| "it answers".into()),
+                None => "no recent probe".into(),
+            };
+            let event = status_change(HealthKind::Dependency, previous, status, reason, now);
+            effects.push(Effect::PublishHealth(Health { dependency: Some(name.clone()), ..event }));
+        }
+    }
+
+    /// Stores the published statuses if they have changed.
+    pub fn flush(&mut self, effects: &mut Vec<Effect>) {
+        if std::mem::take(&mut self.has_changed) {
+            let statuses = Some(&self.published).filter(|statuses| !statuses.is_empty());
+            effects.push(StateKey::Dependencies.store(statuses));
+        }
+    }
+}

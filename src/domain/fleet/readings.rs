@@ -1,0 +1,80 @@
+//! The latest readings of the window, letter and alarm shards. They are not stored.
+
+use std::collections::BTreeMap;
+
+use crate::domain::delivery::{AlarmFigures, LetterFigures, LetterReading, letter_shard};
+use crate::domain::metrics::{MetricReading, RecentWindows};
+use crate::events::{EventType, Millis};
+
+/// An older reading counts as no data, because its shard has no owner or is behind.
+const MAX_AGE: Millis = 15_000;
+/// A letter shard's failure rate covers the attempts of this period.
+const FAILURE_RATE_WINDOW: Millis = 60_000;
+
+#[derive(Default)]
+pub struct Readings {
+    metrics: BTreeMap<EventType, Timed<RecentWindows>>,
+    letters: BTreeMap<i32, Timed<LetterReading>>,
+    alarms: BTreeMap<i32, Timed<AlarmFigures>>,
+}
+
+struct Timed<T> {
+    at: Millis,
+    value: T,
+}
+
+impl<T> Timed<T> {
+    fn if_fresh(&self, now: Millis) -> Option<&T> {
+        (now - self.at <= MAX_AGE).then_some(&self.value)
+    }
+}
+
+impl Readings {
+    pub fn record_metrics(&mut self, reading: MetricReading, at: Millis) {
+        self.metrics.insert(reading.event_type, Timed { at, value: reading.recent });
+    }
+
+    pub fn record_letters(&mut self, reading: LetterReading, at: Millis) {
+        self.letters.insert(reading.shard, Timed { at, value: reading });
+    }
+
+    pub fn record_alarms(&mut self, shard: i32, figures: AlarmFigures, at: Millis) {
+        self.alarms.insert(shard, Timed { at, value: figures });
+    }
+
+    pub fn expire_metrics(&mut self, now: Millis) {
+        self.metrics.retain(|_, reading| reading.if_fresh(now).is_some());
+    }
+
+    pub fn metrics(&self, event_type: &str) -> Option<&RecentWindows> {
+        self.metrics.get(event_type).map(|reading| &reading.value)
+    }
+
+    /// Returns the reading of each letter shard that has sent one recently.
+    pub fn letter_shards(&self, now: Millis) -> impl Iterator<Item = &LetterReading> {
+        self.letters.values().filter_map(move |reading| reading.if_fresh(now))
+    }
+
+    pub fn letters(&self, service: &str, now: Millis) -> Option<LetterFigures> {
+        let shards = self.letters.values().next()?.value.shards;
+        let reading = self.letters.get(&letter_shard(service, shards))?.if_fresh(now)?;
+        Some(reading.services.get(service).cloned().unwrap_or_default())
+    }
+
+    /// Returns whether a restore of the service's letter shard has lost some of the attempts that
+    /// its failure rate should cover.
+    pub fn is_failure_rate_partial(&self, service: &str, now: Millis) -> bool {
+        self.letters.values().any(|Timed { value: reading, .. }| {
+            reading.shard == letter_shard(service, reading.shards)
+                && reading.restored_at.is_some_and(|at| now - at < FAILURE_RATE_WINDOW)
+        })
+    }
+
+    /// Returns the figures of all alarm shards together, or `None` if any shard's are missing.
+    pub fn alarms(&self, now: Millis) -> Option<AlarmFigures> {
+        let fresh: Vec<_> =
+            self.alarms.values().filter_map(|reading| reading.if_fresh(now)).collect();
+        let all = fresh.iter().fold(AlarmFigures::default(), |all, figures| all.merged(figures));
+        (!fresh.is_empty() && fresh.len() == all.shards as usize).then_some(all)
+    }
+}

@@ -1,0 +1,28 @@
+//! What has changed in a service since it was last stored.
+
+use std::collections::BTreeSet;
+
+use crate::events::InstanceId;
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Whether the service's own record has to be written.
+    pub record: bool,
+    /// The instances whose records have to be written or deleted.
+    pub instances: BTreeSet<InstanceId>,
+    /// Whether the groups or URLs to observe may have changed.
+    pub targets: bool,
+}
+
+impl Changes {
+    pub fn any(&self) -> bool {
+        self.record || self.targets || !self.instances.is_empty()
+    }
+
+    pub fn merge(mut self, mut other: Self) -> Self {
+        self.instances.append(&mut other.instances);
+        self.record |= other.record;
+        self.targets |= other.targets;
+        self
+    }
+}

@@ -1,0 +1,186 @@
+//! Tracks whether each queue's consumer group has stopped committing, which confirms a pause.
+//!
+//! Nothing here is stored. After a restore, no pause is confirmed until its group has been watched.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::control_change::ControlChange;
+use super::desired::{DesiredState, is_stopped};
+use super::metadata::{Metadata, Queue};
+use crate::domain::lag::Lag;
+use crate::domain::settings::Settings;
+use crate::events::{GroupLag, Millis, QueueName};
+
+/// How long a group must not commit while its commit interval is unknown. Kafka's default is 5 s.
+const DEFAULT_QUIET_PERIOD: Millis = 6_000;
+/// How long Weir waits for a readable sample before it relies on the instances' reports alone.
+const SAMPLE_TIMEOUT: Millis = 5_000;
+/// A group's commit interval is the longest of this many recent gaps between commits.
+const MAX_GAPS: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum CommitActivity {
+    /// The group has not been watched for long enough to say.
+    #[default]
+    Undecided,
+    /// The group has committed so recently that its next commit may still be due.
+    Committing,
+    Quiet,
+    /// Weir cannot read the group's commits, or reads them too seldom to check a command.
+    Unreadable,
+}
+
+#[derive(Debug, Default)]
+pub struct Commits {
+    by_queue: BTreeMap<QueueName, CommitTracker>,
+}
+
+impl Commits {
+    pub fn activity(&self, queue: &QueueName) -> CommitActivity {
+        self.by_queue.get(queue).map_or(CommitActivity::Undecided, |tracker| tracker.activity)
+    }
+
+    /// Returns the queues whose groups commit although their instances have reported a stop.
+    pub fn ignoring_pause(&self) -> impl Iterator<Item = &QueueName> {
+        (self.by_queue.iter())
+            .filter(|(_, tracker)| {
+                tracker.ignores_pause && tracker.activity == CommitActivity::Committing
+            })
+            .map(|(queue, _)| queue)
+    }
+
+    /// Starts afresh for each queue that may run again. That a queue was quiet during one pause is
+    /// no evidence for the next.
+    pub fn reset_resumed(&mut self, change: &ControlChange, now: Millis) {
+        for (queue, tracker) in &mut self.by_queue {
+            if is_stopped(&change.before, queue) && !is_stopped(&change.after, queue) {
+                (tracker.quiet_since, tracker.has_committed) = (now, false);
+                if tracker.activity != CommitActivity::Unreadable {
+                    tracker.activity = CommitActivity::Undecided;
+                }
+            }
+        }
+    }
+
+    /// Reads the latest lag sample of each queue's group.
+    pub fn update(
+        &mut self,
+        metadata: &Metadata,
+        desired: &DesiredState,
+        lag: &Lag,
+        settings: &Settings,
+        now: Millis,
+    ) {
+        self.by_queue.retain(|name, _| metadata.queues().contains_key(name));
+        for (name, queue) in metadata.queues() {
+            let Some(group) = &queue.group else { continue };
+            let new = || CommitTracker { started_at: now, ..CommitTracker::default() };
+            let tracker = self.by_queue.entry(name.clone()).or_insert_with(new);
+            tracker.ignores_pause =
+                desired.stops(name) && queue.lag(lag).is_some_and(|lag| lag.ignores_pause);
+            tracker.update(lag.group(group).map(AsRef::as_ref), queue, settings, now);
+        }
+    }
+}
+
+/// The recent commits of one queue.
+#[derive(Debug, Default)]
+struct CommitTracker {
+    activity: CommitActivity,
+    /// Whether commits went on after the instances had reported the queue as stopped.
+    ignores_pause: bool,
+    started_at: Millis,
+    last: Option<Sample>,
+    /// The time of the first sample that showed the present offsets.
+    quiet_since: Millis,
+    has_committed: bool,
+    gaps: VecDeque<Millis>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Sample {
+    at: Millis,
+    committed_partitions: usize,
+    offset_sum: i128,
+    is_partial: bool,
+    has_backlog: bool,
+}
+
+impl Sample {
+    /// Returns `None` if nothing could be read of the queue's topics.
+    fn new(group: &GroupLag, queue: &Queue) -> Option<Self> {
+        let partitions =
+            group.partitions.iter().filter(|partition| queue.consumes(&partition.topic));
+        let offsets = partitions.clone().filter_map(|partition| partition.committed);
+        let sample = Self {
+            at: group.at,
+            committed_partitions: offsets.clone().count(),
+            offset_sum: offsets.map(i128::from).sum(),
+            is_partial: group.partial,
+            has_backlog: partitions.clone().any(|partition| partition.lag > Some(0)),
+        };
+        (sample.committed_partitions > 0 || !sample.is_partial).then_some(sample)
+    }
+}
+
+impl CommitTracker {
+    fn update(
+        &mut self,
+        group: Option<&GroupLag>,
+        queue: &Queue,
+        settings: &Settings,
+        now: Millis,
+    ) {
+        let interval = settings.lag.interval.millis();
+        if interval * 4 > settings.fleet.apply_within.millis() {
+            self.activity = CommitActivity::Unreadable;
+            return;
+        }
+        let last_at = self.last.map(|last| last.at);
+        let newer = group.filter(|group| Some(group.at) > last_at);
+        if let Some(sample) = newer.and_then(|group| Sample::new(group, queue)) {
+            return self.add_sample(sample, settings);
+        }
+        // A group that was committing when it was last read must not pass for stopped.
+        let was_committing =
+            self.ignores_pause || (self.activity == CommitActivity::Committing && group.is_some());
+        let unread_for = now - last_at.unwrap_or(0).max(self.started_at);
+        if unread_for > SAMPLE_TIMEOUT + 2 * interval && !was_committing {
+            self.activity = CommitActivity::Unreadable;
+        }
+    }
+
+    fn add_sample(&mut self, sample: Sample, settings: &Settings) {
+        let window = settings.lag.window_ms();
+        match self.last.replace(sample) {
+            None => self.quiet_since = sample.at,
+            // The offset of a partition that could not be read before is not a new commit.
+            Some(last)
+                if last.is_partial && last.committed_partitions != sample.committed_partitions => {}
+            Some(last) if sample.offset_sum > last.offset_sum => {
+                let gap = sample.at - std::mem::replace(&mut self.quiet_since, sample.at);
+                if std::mem::replace(&mut self.has_committed, true) && gap <= window {
+                    self.gaps.push_front(gap);
+                    self.gaps.truncate(MAX_GAPS);
+                }
+            }
+            Some(_) => {}
+        }
+        let quiet_period = match self.gaps.iter().max() {
+            Some(commit_interval) => commit_interval * 3 / 2,
+            None if self.has_committed || sample.has_backlog => DEFAULT_QUIET_PERIOD,
+            None => 0,
+        };
+        let longest = window.min(settings.fleet.apply_within.millis() / 3);
+        // A group that has consumed through its pause has to be quiet for a whole lag window.
+        let quiet_period =
+            if self.ignores_pause { window } else { quiet_period.min(longest).max(1) };
+        self.activity = if sample.at - self.quiet_since >= quiet_period {
+            CommitActivity::Quiet
+        } else if self.has_committed {
+            CommitActivity::Committing
+        } else {
+            CommitActivity::Undecided
+        };
+    }
+}

@@ -1,0 +1,162 @@
+//! Compares the control record in force with the next one.
+//!
+//! Where a method takes an optional queue, `None` asks about the whole service.
+
+use std::collections::BTreeMap;
+
+use crate::domain::fleet::reasons::who;
+use crate::events::{
+    Control, Decision, DecisionKind, DecisionSource, InstanceId, QueueControl, QueueName,
+};
+
+pub struct ControlChange {
+    pub before: Control,
+    pub after: Control,
+}
+
+impl ControlChange {
+    /// Pairs two records, and sets the `command` of the second. A service that has no record yet
+    /// is compared as one that runs unrestricted.
+    pub fn new(before: Option<&Control>, after: Control) -> Self {
+        let before = before.cloned().unwrap_or_else(|| Control {
+            command: DecisionKind::Resume,
+            paused: false,
+            source: None,
+            reason: None,
+            expires_at: None,
+            queues: BTreeMap::new(),
+            ..after.clone()
+        });
+        let mut change = Self { before, after };
+        change.after.command = match change.command(None) {
+            Some(command) => command,
+            None if change.after.paused => DecisionKind::Pause,
+            None => change.before.command.clone(),
+        };
+        change
+    }
+
+    /// Returns whether the records differ in more than their unrestricted queues.
+    pub fn needs_publishing(&self) -> bool {
+        restrictions(&self.before) != restrictions(&self.after)
+    }
+
+    /// Returns what instances must do differently. A pause outranks a resume, and that a scale.
+    pub fn command(&self, queue: Option<&QueueName>) -> Option<DecisionKind> {
+        let has_new_shares =
+            |name: &QueueName| shares(&self.before, name) != shares(&self.after, name);
+        if self.pauses(queue) {
+            Some(DecisionKind::Pause)
+        } else if self.resumes(queue) {
+            Some(DecisionKind::Resume)
+        } else {
+            any_queue(&self.before, &self.after, queue, has_new_shares)
+                .then_some(DecisionKind::Scale)
+        }
+    }
+
+    /// Returns whether the change pauses something that was running.
+    pub fn pauses(&self, queue: Option<&QueueName>) -> bool {
+        adds_pause(&self.before, &self.after, queue)
+    }
+
+    fn resumes(&self, queue: Option<&QueueName>) -> bool {
+        adds_pause(&self.after, &self.before, queue)
+    }
+
+    /// Returns the totals before and after. A service has a total if all its queues have the same.
+    pub fn totals(&self, queue: Option<&QueueName>) -> [Option<u32>; 2] {
+        [&self.before, &self.after].map(|control| {
+            let mut totals = entries(control, queue).map(|(_, queue)| queue.consumers);
+            let first = totals.next()?;
+            first.filter(|_| totals.all(|total| total == first))
+        })
+    }
+
+    /// Returns whether the change undoes an earlier command.
+    pub fn undoes(&self, command: &DecisionKind, queue: Option<&QueueName>) -> bool {
+        match command {
+            DecisionKind::Pause => self.resumes(queue),
+            DecisionKind::Scale => {
+                let [before, after] = self.totals(queue);
+                before != after
+            }
+            _ => self.pauses(queue),
+        }
+    }
+
+    /// Returns a note for a decision that did less than its reader would expect, such as a resume
+    /// after which a rule still pauses the queue.
+    pub fn note_for(&self, decision: &Decision) -> Option<String> {
+        let Self { before, after } = self;
+        let queue = decision.queue.as_ref();
+        // The flag says whether this pause was already in force.
+        let pause = match &after.source {
+            Some(source) => Some((before.paused, format!("{} on the whole service", who(source)))),
+            None => entries(after, queue).find(|(_, queue)| queue.paused).map(|(name, queue)| {
+                (before.pauses(name), format!("{} on queue {name}", who(&queue.source)))
+            }),
+        };
+        let no_effect = if decision.changed { "" } else { "no effect: " };
+        Some(match (&decision.command, pause) {
+            (DecisionKind::Pause, _) if decision.changed => return None,
+            (DecisionKind::Pause, Some(_)) => "no effect for now: already paused".into(),
+            (DecisionKind::Pause, None) => "no effect for now: a forced resume stands".into(),
+            (_, Some((true, who))) => format!("{no_effect}still paused by {who}"),
+            (_, Some((false, who))) => format!("paused again by {who}"),
+            _ if decision.changed => return None,
+            (DecisionKind::Scale, None) => {
+                match entries(after, queue)
+                    .find_map(|(_, queue)| Some((queue.consumers?, &queue.source)))
+                {
+                    Some((total, source)) => {
+                        format!("no effect: scaled to {total} by {}", who(source))
+                    }
+                    None => "no effect for now: the service has no known queue".into(),
+                }
+            }
+            (DecisionKind::Resume, None) => "no effect: not paused".into(),
+            _ => "no effect: it runs as before".into(),
+        })
+    }
+}
+
+fn entries<'a>(
+    control: &'a Control,
+    only: Option<&'a QueueName>,
+) -> impl Iterator<Item = (&'a QueueName, &'a QueueControl)> {
+    control.queues.iter().filter(move |(name, _)| only.is_none_or(|only| only == *name))
+}
+
+fn restrictions(control: &Control) -> impl PartialEq + '_ {
+    let queues = control.queues.iter().filter(|(_, queue)| queue.source != DecisionSource::Default);
+    (control.paused, &control.source, &control.reason, control.expires_at, Vec::from_iter(queues))
+}
+
+/// Returns a queue's total, and how it is split.
+fn shares<'a>(
+    control: &'a Control,
+    name: &QueueName,
+) -> Option<(u32, &'a BTreeMap<InstanceId, u32>)> {
+    let queue = control.queues.get(name)?;
+    Some((queue.consumers?, &queue.instances))
+}
+
+/// Tests one queue, or with `None` every queue that either record has.
+fn any_queue(
+    a: &Control,
+    b: &Control,
+    only: Option<&QueueName>,
+    test: impl Fn(&QueueName) -> bool,
+) -> bool {
+    match only {
+        Some(name) => test(name),
+        None => a.queues.keys().chain(b.queues.keys()).any(test),
+    }
+}
+
+/// Returns whether `to` pauses something that `from` does not.
+fn adds_pause(from: &Control, to: &Control, only: Option<&QueueName>) -> bool {
+    (only.is_none() && to.paused && !from.paused)
+        || any_queue(from, to, only, |name| to.pauses(name) && !from.pauses(name))
+}

@@ -1,0 +1,60 @@
+//! The desired state of a service, which is the last control record that was published for it.
+
+use crate::events::{Control, DecisionSource, QueueName};
+
+#[derive(Debug, Default)]
+pub struct DesiredState {
+    /// The record in force, or `None` if the service has never had one.
+    control: Option<Control>,
+}
+
+/// Returns whether the record tells the queue to consume nothing, by a pause or by a total of 0.
+pub fn is_stopped(control: &Control, queue: &QueueName) -> bool {
+    control.pauses(queue)
+        || control.queues.get(queue).is_some_and(|queue| queue.consumers == Some(0))
+}
+
+/// Returns the source of the whole service's pause if there is one, or else the queue's own.
+pub fn source_for<'a>(control: &'a Control, queue: &QueueName) -> Option<&'a DecisionSource> {
+    control.source.as_ref().or(control.queues.get(queue).map(|queue| &queue.source))
+}
+
+impl DesiredState {
+    pub fn new(control: Option<Control>) -> Self {
+        Self { control }
+    }
+
+    pub fn control(&self) -> Option<&Control> {
+        self.control.as_ref()
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.control().map_or(0, |control| control.generation)
+    }
+
+    /// Returns whether the service as a whole is paused.
+    pub fn pauses_service(&self) -> bool {
+        self.control().is_some_and(|control| control.paused)
+    }
+
+    /// Returns whether the queue is paused, by its own pause or the service's.
+    pub fn pauses(&self, queue: &QueueName) -> bool {
+        self.control().is_some_and(|control| control.pauses(queue))
+    }
+
+    /// Returns whether the queue is paused or scaled to 0.
+    pub fn stops(&self, queue: &QueueName) -> bool {
+        self.control().is_some_and(|control| is_stopped(control, queue))
+    }
+
+    /// Returns the queue's total of consumers, if one is set.
+    pub fn total(&self, queue: &QueueName) -> Option<u32> {
+        self.control()?.queues.get(queue)?.consumers
+    }
+
+    /// Returns whether a total has no `unlisted` share, as in records of stored format 1.
+    pub fn lacks_unlisted_share(&self) -> bool {
+        let mut queues = self.control.iter().flat_map(|control| control.queues.values());
+        queues.any(|queue| queue.consumers.is_some() && queue.unlisted.is_none())
+    }
+}

@@ -1,0 +1,93 @@
+//! A service's availability, missed heartbeats and flaps over the last 15 minutes. It is not stored.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::domain::metrics::ROLLING_WINDOWS;
+use crate::events::{HealthWindow, Millis, Span};
+
+const BUCKET_MS: Millis = 5_000;
+const BUCKETS_PER_MINUTE: i64 = 60_000 / BUCKET_MS;
+
+#[derive(Debug, Default)]
+pub struct HealthHistory {
+    buckets: VecDeque<Bucket>,
+    /// The number of the current publishing period, counted from the epoch.
+    period: Option<i64>,
+    /// When a restore lost the earlier buckets.
+    restored_at: Option<Millis>,
+}
+
+#[derive(Debug, Default)]
+struct Bucket {
+    number: i64,
+    observed_ms: u32,
+    available_ms: u32,
+    missed_heartbeats: u32,
+    flaps: u32,
+}
+
+impl HealthHistory {
+    pub fn restored(now: Millis) -> Self {
+        Self { restored_at: Some(now), ..Self::default() }
+    }
+
+    /// Returns the bucket for a time. A time before the newest bucket counts towards that bucket.
+    fn bucket(&mut self, at: Millis) -> &mut Bucket {
+        let number = at / BUCKET_MS;
+        if self.buckets.back().is_none_or(|last| last.number < number) {
+            self.buckets.retain(|bucket| bucket.number > number - 15 * BUCKETS_PER_MINUTE);
+            self.buckets.push_back(Bucket { number, ..Bucket::default() });
+        }
+        self.buckets.back_mut().expect("a bucket was there or has been added")
+    }
+
+    pub fn record_flap(&mut self, at: Millis) {
+        self.bucket(at).flaps += 1;
+    }
+
+    pub fn record_misses(&mut self, heartbeats: u32, at: Millis) {
+        if heartbeats > 0 {
+            self.bucket(at).missed_heartbeats += heartbeats;
+        }
+    }
+
+    pub fn record_availability(&mut self, elapsed: Millis, is_available: bool, now: Millis) {
+        let bucket = self.bucket(now);
+        bucket.observed_ms += elapsed as u32;
+        bucket.available_ms += if is_available { elapsed as u32 } else { 0 };
+    }
+
+    /// Returns whether a publishing period has ended since the last call.
+    pub fn take_ended_period(&mut self, every: Span, now: Millis) -> bool {
+        let period = now / every.millis().max(1);
+        self.period.replace(period).is_some_and(|last| last != period)
+    }
+
+    /// Returns whether the last `minutes` lie wholly after the last restore.
+    pub fn covers(&self, minutes: u32, now: Millis) -> bool {
+        self.restored_at.is_none_or(|at| now - at >= i64::from(minutes) * 60_000)
+    }
+
+    pub fn window(&self, minutes: u32, now: Millis) -> HealthWindow {
+        let after = now / BUCKET_MS - i64::from(minutes) * BUCKETS_PER_MINUTE;
+        let sum = |field: fn(&Bucket) -> u32| {
+            self.buckets.iter().filter(|bucket| bucket.number > after).map(field).sum::<u32>()
+        };
+        let observed_ms = sum(|bucket| bucket.observed_ms);
+        HealthWindow {
+            availability: (observed_ms > 0)
+                .then(|| f64::from(sum(|bucket| bucket.available_ms)) / f64::from(observed_ms)),
+            missed_beats: sum(|bucket| bucket.missed_heartbeats),
+            flaps: sum(|bucket| bucket.flaps),
+            observed_ms,
+        }
+    }
+
+    /// Returns the windows of 1, 5 and 15 minutes by their names.
+    pub fn windows(&self, now: Millis) -> BTreeMap<String, HealthWindow> {
+        ROLLING_WINDOWS
+            .iter()
+            .map(|(name, minutes)| ((*name).to_owned(), self.window(*minutes, now)))
+            .collect()
+    }
+}

@@ -1,0 +1,328 @@
+//! One process of a service.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::probe::{ProbeResult, ProbeState, Thresholds};
+use crate::events::{
+    DependencyName, DependencyStatus, GaugeName, HealthStatus, Heartbeat, InstanceStatus, Millis,
+    QueueName, QueueReport, Registration, UncontrolledConsumer,
+};
+
+const DEFAULT_INTERVAL_MS: u32 = 5_000;
+/// An instance is down after this many missed heartbeats in a row.
+const MAX_MISSED_HEARTBEATS: Millis = 3;
+
+/// An instance. Only `record` is stored, so the rest is unknown after a restore.
+#[derive(Debug, Default)]
+pub struct Instance {
+    pub record: InstanceRecord,
+    last_seen: Option<Millis>,
+    heartbeat: Option<Heartbeat>,
+    /// The heartbeats missed since the last one that the health history has already counted.
+    counted_misses: u32,
+    probes: Option<Box<Probes>>,
+    is_restored: bool,
+}
+
+#[derive(Debug, Default)]
+struct Probes {
+    health: ProbeState,
+    metrics: ProbeState,
+}
+
+/// An instance's value on the state topic.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InstanceRecord {
+    pub details: Details,
+    /// When the registration behind `details` was sent.
+    pub registered_at: Millis,
+    #[serde(rename = "condition")]
+    pub state: InstanceState,
+    /// Why the status or the readiness last changed.
+    pub reason: String,
+    /// When the status last changed.
+    pub since: Millis,
+    /// Whether the config file lists the instance. A listed instance never expires.
+    pub listed: bool,
+    /// Whether the URLs come from the config file. A registration does not replace such URLs.
+    pub trusted: bool,
+}
+
+/// What an instance has registered, or what the config file says of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Details {
+    pub version: Option<String>,
+    pub url: Option<String>,
+    pub health_url: Option<String>,
+    pub metrics_url: Option<String>,
+    pub interval_ms: Option<u32>,
+    pub queues: Vec<QueueName>,
+    /// The registered capabilities that Weir knows, in their canonical spelling.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InstanceState {
+    /// The status, or `None` for an instance from the config file of which nothing is known.
+    pub status: Option<InstanceStatus>,
+    #[serde(rename = "saysReady")]
+    pub reports_ready: bool,
+    pub probe_fails: bool,
+    /// Whether the instance has sent a registration or a heartbeat. Until it has, its health probe
+    /// decides its status.
+    #[serde(rename = "speaks")]
+    pub has_client: bool,
+    /// Whether the instance is down because it missed heartbeats, and not by its own report.
+    #[serde(rename = "silent")]
+    pub timed_out: bool,
+}
+
+impl InstanceState {
+    pub fn is_live(self) -> bool {
+        matches!(self.status, Some(InstanceStatus::Starting | InstanceStatus::Up))
+    }
+
+    /// Returns whether the instance is live and has a client that can follow control records.
+    pub fn is_controllable(self) -> bool {
+        self.is_live() && self.has_client
+    }
+
+    pub fn is_ready(self) -> bool {
+        self.status == Some(InstanceStatus::Up) && self.reports_ready && !self.probe_fails
+    }
+
+    pub fn health_status(self) -> HealthStatus {
+        self.status.map_or(HealthStatus::Unknown, HealthStatus::from)
+    }
+}
+
+impl From<&Registration> for Details {
+    fn from(registration: &Registration) -> Self {
+        Self {
+            version: registration.version.clone(),
+            url: registration.url.clone(),
+            health_url: registration.health_url.clone(),
+            metrics_url: registration.metrics_url.clone(),
+            interval_ms: registration.heartbeat_interval_ms,
+            queues: registration.queues.iter().map(|queue| queue.name.clone()).collect(),
+            capabilities: [Registration::RETRY_TOPIC, Registration::UNLISTED_SHARE]
+                .into_iter()
+                .filter(|capability| registration.can(capability))
+                .map(str::to_owned)
+                .collect(),
+        }
+    }
+}
+
+impl Details {
+    /// Returns whether the instance has announced a capability, such as
+    /// [`Registration::RETRY_TOPIC`].
+    pub fn has_capability(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|own| own == capability)
+    }
+
+    pub fn urls(&self) -> [&Option<String>; 3] {
+        [&self.url, &self.health_url, &self.metrics_url]
+    }
+
+    pub fn with_urls_of(self, other: &Self) -> Self {
+        let [url, health_url, metrics_url] = other.urls().map(Clone::clone);
+        Self { url, health_url, metrics_url, ..self }
+    }
+
+    pub fn is_probed(&self) -> bool {
+        self.health_url.is_some() || self.metrics_url.is_some()
+    }
+}
+
+impl Instance {
+    /// Rebuilds an instance. A health probe that was failing needs its usual successes to pass.
+    pub fn restore(record: InstanceRecord) -> Self {
+        let probes = record.state.probe_fails.then(|| {
+            let health = ProbeState::resuming(DependencyStatus::Down);
+            Box::new(Probes { health, ..Probes::default() })
+        });
+        Self { record, probes, is_restored: true, ..Self::default() }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.record.state.is_live()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.record.state.is_ready()
+    }
+
+    pub fn is_controllable(&self) -> bool {
+        self.record.state.is_controllable()
+    }
+
+    pub fn last_seen(&self) -> Option<Millis> {
+        self.last_seen
+    }
+
+    /// Returns the time of the last message, or after a restore that of the last change of status.
+    pub fn last_activity(&self) -> Millis {
+        self.last_seen.unwrap_or(self.record.since)
+    }
+
+    pub fn heartbeat(&self) -> Option<&Heartbeat> {
+        self.heartbeat.as_ref()
+    }
+
+    /// Returns whether the registration or a heartbeat has named the queue.
+    pub fn names_queue(&self, queue: &QueueName) -> bool {
+        self.record.details.queues.contains(queue)
+    }
+
+    /// Returns whether the instance may run the queue. One that names no queue may run them all.
+    pub fn may_run(&self, queue: &QueueName) -> bool {
+        self.record.details.queues.is_empty() || self.names_queue(queue)
+    }
+
+    pub fn reports(&self) -> &[QueueReport] {
+        self.heartbeat.as_ref().map_or(&[], |heartbeat| &heartbeat.queues)
+    }
+
+    pub fn report(&self, queue: &QueueName) -> Option<&QueueReport> {
+        self.reports().iter().find(|report| report.name == *queue)
+    }
+
+    pub fn uncontrolled(&self) -> &[UncontrolledConsumer] {
+        self.heartbeat.as_ref().map_or(&[], |heartbeat| &heartbeat.uncontrolled)
+    }
+
+    pub fn health_probe(&self) -> Option<&ProbeState> {
+        self.probes.as_ref().map(|probes| &probes.health)
+    }
+
+    /// Returns whether the instance is at work, but this owner has no heartbeat of it yet.
+    pub fn awaits_heartbeat(&self) -> bool {
+        let is_at_work = self.is_restored || self.record.state.status == Some(InstanceStatus::Up);
+        self.is_controllable() && is_at_work && self.heartbeat.is_none()
+    }
+
+    /// Returns whether a restore has lost probe results that have not come again.
+    pub fn awaits_probe(&self) -> bool {
+        let (details, probes) = (&self.record.details, self.probes.as_deref());
+        let lacks_result = |url: &Option<String>, state: Option<&ProbeState>| {
+            url.is_some() && !state.is_some_and(ProbeState::has_result)
+        };
+        self.is_restored
+            && (lacks_result(&details.health_url, probes.map(|probes| &probes.health))
+                || lacks_result(&details.metrics_url, probes.map(|probes| &probes.metrics)))
+    }
+
+    /// Returns the gauges of the last heartbeat, and then any others from the metrics URL.
+    pub fn gauges(&self, now: Millis) -> impl Iterator<Item = (&GaugeName, &f64)> {
+        let scraped = self.probes.as_ref().and_then(|probes| probes.metrics.latest(now));
+        union(
+            self.heartbeat().map(|heartbeat| &heartbeat.gauges),
+            scraped.map(|result| &result.gauges),
+        )
+    }
+
+    /// Returns the dependencies of the last heartbeat, and then any others from the health URL.
+    pub fn dependencies(
+        &self,
+        now: Millis,
+    ) -> impl Iterator<Item = (&DependencyName, &DependencyStatus)> {
+        let probed = self.health_probe().and_then(|probe| probe.latest(now));
+        union(
+            self.heartbeat().map(|heartbeat| &heartbeat.dependencies),
+            probed.map(|result| &result.components),
+        )
+    }
+
+    fn interval(&self) -> Millis {
+        self.record.details.interval_ms.unwrap_or(DEFAULT_INTERVAL_MS).into()
+    }
+
+    /// Returns whether this much silence makes the instance down. The last heartbeat may be a
+    /// tenth of an interval late.
+    pub fn times_out_after(&self, silence: Millis) -> bool {
+        silence > self.interval() * MAX_MISSED_HEARTBEATS + self.interval() / 10
+    }
+
+    /// Returns how many heartbeats the silence has cost since the last call. A heartbeat is missed
+    /// half an interval after it was due, except the third, which is missed as soon as it is due.
+    pub fn count_new_misses(&mut self, silence: Millis) -> u32 {
+        let interval = self.interval();
+        let missed = if silence > interval * MAX_MISSED_HEARTBEATS {
+            MAX_MISSED_HEARTBEATS
+        } else {
+            (silence - interval / 2).max(0) / interval
+        };
+        let counted = self.counted_misses;
+        self.counted_misses = counted.max(missed as u32);
+        self.counted_misses - counted
+    }
+
+    /// Forgets the last heartbeat, because a new process has registered under this id.
+    pub fn restart(&mut self, at: Millis) {
+        self.heartbeat = None;
+        self.is_restored = false;
+        self.last_seen = Some(at);
+    }
+
+    pub fn record_heartbeat(&mut self, heartbeat: Heartbeat, at: Millis) {
+        self.last_seen = Some(at);
+        self.counted_misses = 0;
+        self.heartbeat = Some(heartbeat);
+    }
+
+    pub fn record_metrics_probe(&mut self, result: ProbeResult, thresholds: Thresholds) {
+        self.probes.get_or_insert_default().metrics.record(result, thresholds);
+    }
+
+    /// Records a result of the health probe. Returns the state that follows from it, or `None`
+    /// while there are too few results.
+    pub fn record_health_probe(
+        &mut self,
+        result: ProbeResult,
+        thresholds: Thresholds,
+        now: Millis,
+    ) -> Option<InstanceState> {
+        let is_refused = result.status == DependencyStatus::Unknown;
+        let probe = &mut self.probes.get_or_insert_default().health;
+        probe.record(result, thresholds);
+        let probed = probe.status(now);
+        if probed == DependencyStatus::Unknown && !is_refused {
+            return None;
+        }
+        let probe_fails = probed == DependencyStatus::Down;
+        let mut state = InstanceState { probe_fails, ..self.record.state };
+        if !state.has_client {
+            let status = if probe_fails { InstanceStatus::Down } else { InstanceStatus::Up };
+            state.status = (probed != DependencyStatus::Unknown).then_some(status);
+            state.reports_ready = true;
+        }
+        Some(state)
+    }
+
+    /// Replaces the details. Probe results are dropped if they came from other URLs.
+    pub fn set_details(&mut self, details: Details) {
+        if details.urls() != self.record.details.urls() {
+            self.probes = None;
+        }
+        self.record.details = details;
+    }
+}
+
+/// Returns the entries of `first`, and then those of `second` whose keys `first` lacks.
+fn union<'a, K: Ord, V>(
+    first: Option<&'a BTreeMap<K, V>>,
+    second: Option<&'a BTreeMap<K, V>>,
+) -> impl Iterator<Item = (&'a K, &'a V)> {
+    let rest = second
+        .into_iter()
+        .flatten()
+        .filter(move |(key, _)| !first.is_some_and(|map| map.contains_key(key)));
+    first.into_iter().flatten().chain(rest)
+}

@@ -1,0 +1,42 @@
+//! One service. [`Service`] coordinates the parts in the other files, which each own their state.
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | `metadata` | the description, queues and dependencies |
+//! | `membership` | the instances, and the status that follows from them |
+//! | `rule_states`, `autoscalers` | what automation wants |
+//! | `desired` | the control record in force, which `precedence` derives from overrides and automation |
+//! | `confirmations` | the commands that are not known to be in effect, which `evidence` checks |
+//! | `commits`, `queue_statuses` | what the consumer groups show |
+//! | `dependencies` | the statuses that the instances report for their dependencies |
+
+mod autoscaler;
+mod autoscalers;
+mod changes;
+mod commits;
+mod confirmations;
+mod control_change;
+mod coordinator;
+mod counts;
+mod dependencies;
+mod desired;
+mod evidence;
+mod health_history;
+mod instance;
+mod membership;
+mod metadata;
+mod mismatch;
+mod precedence;
+mod queue_statuses;
+mod record;
+mod replicas;
+mod rule_states;
+mod scaling_inputs;
+
+pub use confirmations::ControlState;
+pub use coordinator::Service;
+pub use counts::Instances;
+pub use evidence::Evidence;
+pub use instance::{Instance, InstanceRecord};
+pub use record::ServiceRecord;
+pub use rule_states::{SignalValues, is_same_kind};

@@ -1,0 +1,217 @@
+//! Derives the next control record from what overrides, rules and autoscalers want.
+//!
+//! Pausing and scaling are decided separately. In each column, the first that applies wins:
+//!
+//! | Pausing | Scaling |
+//! |---|---|
+//! | a manual pause | a manual scale |
+//! | a forced resume | the lowest total that any rule wants |
+//! | a pausing rule | the autoscaler |
+//! | | each instance's own count |
+//!
+//! During a try, a pausing rule lets one consumer run, so it caps any total at 1.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::autoscalers::{Autoscalers, SLOW_START};
+use super::desired::DesiredState;
+use super::membership::Membership;
+use super::metadata::Metadata;
+use super::rule_states::RuleStates;
+use crate::domain::fleet::overrides::{ActiveOverride, Overrides};
+use crate::domain::rules::{Action, Claim};
+use crate::events::{
+    Command, Control, DecisionKind, DecisionSource, InstanceId, Millis, QueueControl, QueueName,
+    RuleName, ServiceName,
+};
+
+/// The bytes of instance ids in one control record. Instances past it run the `unlisted` share.
+const MAX_INSTANCE_ID_BYTES: usize = 512 * 1024;
+
+/// The parts of a service that its next control record depends on.
+#[derive(Clone, Copy)]
+pub struct Precedence<'a> {
+    pub service: &'a ServiceName,
+    pub metadata: &'a Metadata,
+    pub membership: &'a Membership,
+    pub overrides: &'a Overrides,
+    pub rules: &'a RuleStates,
+    pub autoscalers: &'a Autoscalers,
+    pub desired: &'a DesiredState,
+}
+
+/// What has caused a pause or a total.
+#[derive(Clone, Copy)]
+enum Cause<'a> {
+    Override(&'a ActiveOverride),
+    Rule(&'a RuleName, &'a Claim),
+    Autoscaler { reason: &'a str },
+}
+
+impl Cause<'_> {
+    /// Returns a queue entry that has only this cause's source, reason and end.
+    fn explain(self) -> QueueControl {
+        let (source, reason, expires_at) = match self {
+            Self::Override(active) => {
+                (DecisionSource::Override, active.request.reason.clone(), active.expires_at())
+            }
+            Self::Rule(name, claim) => {
+                (DecisionSource::Rule(name.clone()), Some(claim.reason.clone()), None)
+            }
+            Self::Autoscaler { reason } => (DecisionSource::Autoscale, Some(reason.into()), None),
+        };
+        QueueControl { source, reason, expires_at, ..QueueControl::default() }
+    }
+}
+
+impl<'a> Precedence<'a> {
+    /// Returns the next control record. Its `command` is left for the caller to fill in.
+    pub fn next_control(self, now: Millis) -> Control {
+        let pause = self.pause(None).map(Cause::explain);
+        let mut budget = MAX_INSTANCE_ID_BYTES;
+        let names = self.queue_names().into_iter();
+        Control {
+            command: DecisionKind::default(),
+            service: self.service.clone(),
+            generation: self.desired.generation() + 1,
+            issued_at: now,
+            paused: pause.is_some(),
+            expires_at: pause.as_ref().and_then(|pause| pause.expires_at),
+            reason: pause.as_ref().and_then(|pause| pause.reason.clone()),
+            source: pause.map(|pause| pause.source),
+            queues: names
+                .map(|name| (name.clone(), self.queue_control(name, &mut budget)))
+                .collect(),
+        }
+    }
+
+    /// Returns the service's queues, and any others that an override or a rule names.
+    pub fn queue_names(self) -> BTreeSet<&'a QueueName> {
+        let overridden = self.overrides.iter().filter_map(|active| active.request.queue.as_ref());
+        let wishes = self.rules.claims().values().flat_map(|claim| &claim.wishes);
+        let wished = wishes.filter_map(|wish| wish.queue.as_ref());
+        self.metadata.queues().keys().chain(overridden).chain(wished).collect()
+    }
+
+    /// Returns the override or the rule that sets the queue's total in place of the autoscaler.
+    pub fn source_of_fixed_total(self, queue: &'a QueueName) -> Option<DecisionSource> {
+        self.fixed_total(queue).map(|(_, cause)| cause.explain().source)
+    }
+
+    /// Returns a queue's entry. `budget` is the room for instance ids that the record has left.
+    fn queue_control(self, name: &'a QueueName, budget: &mut usize) -> QueueControl {
+        let pause = self.pause(Some(name));
+        let (consumers, scale) =
+            self.fixed_total(name).or_else(|| self.autoscaled_total(name)).unzip();
+        let cause = pause.or(scale).or(self.forced_resume(Some(name)).map(Cause::Override));
+        let before = self.desired.control().and_then(|control| control.queues.get(name));
+        let mut instances = match (consumers, before) {
+            (None, _) => BTreeMap::new(),
+            (_, Some(before)) if before.consumers == consumers && self.membership.is_churning() => {
+                before.instances.clone()
+            }
+            (Some(total), _) => {
+                split(total, self.members(name), before.map(|before| &before.instances))
+            }
+        };
+        let largest = instances.values().copied().max().unwrap_or(0);
+        let unlisted = consumers.map(|total| largest.max(1).min(total));
+        instances.retain(|id, _| {
+            *budget = budget.saturating_sub(id.len());
+            *budget > 0
+        });
+        let by_default =
+            || QueueControl { source: DecisionSource::Default, ..QueueControl::default() };
+        QueueControl {
+            paused: pause.is_some(),
+            consumers,
+            instances,
+            unlisted,
+            ..cause.map_or_else(by_default, Cause::explain)
+        }
+    }
+
+    /// Returns what pauses exactly this queue, or with `None` the whole service.
+    fn pause(self, queue: Option<&'a QueueName>) -> Option<Cause<'a>> {
+        let end = |active: &&ActiveOverride| active.expires_at().unwrap_or(Millis::MAX);
+        let manual = self.overrides.matching(Command::Pause, queue).max_by_key(end);
+        let rule = |queue| self.pausing_rule(queue, false);
+        manual.map(Cause::Override).or_else(|| match queue {
+            None => rule(None).filter(|_| !self.pauses_queue_by_queue()),
+            Some(_) if self.forced_resume(queue).is_some() => None,
+            Some(_) => rule(queue).or_else(|| rule(None).filter(|_| self.pauses_queue_by_queue())),
+        })
+    }
+
+    /// Returns whether a rule's pause of the whole service has to be written for each queue.
+    /// That is so during a forced resume, because a record cannot say "all but this queue".
+    fn pauses_queue_by_queue(self) -> bool {
+        let is_known = |queue| self.metadata.queues().contains_key(queue);
+        self.overrides.iter().any(|ActiveOverride { request, .. }| {
+            request.command == Command::Resume && request.queue.as_ref().is_none_or(is_known)
+        })
+    }
+
+    fn forced_resume(self, queue: Option<&'a QueueName>) -> Option<&'a ActiveOverride> {
+        self.overrides.covering(Command::Resume, queue)
+    }
+
+    fn pausing_rule(self, queue: Option<&'a QueueName>, is_trying: bool) -> Option<Cause<'a>> {
+        (self.rules.actions(queue))
+            .find(|(action, _, claim)| *action == Action::Pause && claim.trying == is_trying)
+            .map(|(_, name, claim)| Cause::Rule(name, claim))
+    }
+
+    /// Returns the total that an override or a rule sets.
+    fn fixed_total(self, queue: &'a QueueName) -> Option<(u32, Cause<'a>)> {
+        let scopes = [Some(queue), None];
+        let manual = self.overrides.covering(Command::Scale, Some(queue));
+        let manual =
+            manual.and_then(|active| Some((active.request.consumers?, Cause::Override(active))));
+        let actions = scopes.into_iter().flat_map(|scope| self.rules.actions(scope));
+        let by_rules = actions.filter_map(|(action, name, claim)| match action {
+            Action::Scale(total) => Some((total, Cause::Rule(name, claim))),
+            _ => None,
+        });
+        let total = manual.or_else(|| by_rules.min_by_key(|(total, _)| *total));
+        let trying = scopes.into_iter().find_map(|scope| self.pausing_rule(scope, true));
+        let cap =
+            trying.filter(|_| self.forced_resume(Some(queue)).is_none()).map(|cause| (1, cause));
+        cap.into_iter().chain(total).min_by_key(|(total, _)| *total)
+    }
+
+    fn autoscaled_total(self, queue: &'a QueueName) -> Option<(u32, Cause<'a>)> {
+        let state = self.autoscalers.states().get(queue)?;
+        let is_running = || self.pause(Some(queue)).or(self.pause(None)).is_none();
+        match state.resume_with.filter(|_| is_running()) {
+            Some(total) => Some((total, Cause::Autoscaler { reason: SLOW_START })),
+            None => Some((state.total?, Cause::Autoscaler { reason: &state.reason })),
+        }
+    }
+
+    /// Returns the instances that share a queue's total. An instance that names no queue may run
+    /// no consumer at all, so it gets a share only while no instance names this queue.
+    fn members(self, queue: &QueueName) -> Vec<&'a InstanceId> {
+        let (naming, others): (Vec<_>, Vec<_>) = (self.membership.controllable())
+            .filter(|(_, instance)| instance.may_run(queue))
+            .partition(|(_, instance)| instance.names_queue(queue));
+        let members = if naming.is_empty() { others } else { naming };
+        members.into_iter().map(|(id, _)| id).collect()
+    }
+}
+
+/// Splits a total evenly. The remainder goes to the members that had the largest shares before,
+/// so that as few consumers as possible move.
+fn split(
+    total: u32,
+    mut members: Vec<&InstanceId>,
+    before: Option<&BTreeMap<InstanceId, u32>>,
+) -> BTreeMap<InstanceId, u32> {
+    members.sort_by_key(|id| std::cmp::Reverse(before.and_then(|before| before.get(*id))));
+    let count = members.len() as u32;
+    members
+        .into_iter()
+        .zip(0..)
+        .map(|(id, rank)| (id.clone(), total / count + u32::from(rank < total % count)))
+        .collect()
+}

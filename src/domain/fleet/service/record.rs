@@ -1,0 +1,41 @@
+//! The stored form of a service, without its instances.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::confirmations::PendingCommand;
+use super::metadata::Queue;
+use crate::domain::fleet::health_events::PublishedStatuses;
+use crate::domain::fleet::overrides::Overrides;
+use crate::domain::rules::Claim;
+use crate::domain::scaling::ScalingState;
+use crate::events::{Control, DependencyName, GroupStatus, QueueName, RuleName, ServiceStatus};
+
+/// A service's value on the state topic. For writing, it borrows from the service's parts.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ServiceRecord<'a> {
+    pub description: Option<Cow<'a, str>>,
+    pub status: ServiceStatus,
+    /// Whether the config file lists the service.
+    pub listed: bool,
+    pub dependencies: Cow<'a, [DependencyName]>,
+    pub queues: Cow<'a, BTreeMap<QueueName, Queue>>,
+    #[serde(rename = "orders")]
+    pub overrides: Cow<'a, Overrides>,
+    pub claims: Cow<'a, BTreeMap<RuleName, Claim>>,
+    #[serde(rename = "scaled")]
+    pub scaling: Cow<'a, BTreeMap<QueueName, ScalingState>>,
+    /// The last published status of each queue, so that a new owner does not publish it again.
+    #[serde(rename = "statuses", skip_serializing_if = "BTreeMap::is_empty")]
+    pub queue_statuses: Cow<'a, BTreeMap<QueueName, GroupStatus>>,
+    /// The last control record.
+    pub control: Option<Cow<'a, Control>>,
+    #[serde(rename = "awaited")]
+    pub pending_commands: Cow<'a, [PendingCommand]>,
+    /// The last published status of each dependency that the instances report.
+    #[serde(skip_serializing_if = "PublishedStatuses::is_empty")]
+    pub dependency_statuses: Cow<'a, PublishedStatuses>,
+}

@@ -1,0 +1,51 @@
+//! Collects the records of the state topic during a restore.
+
+use std::collections::BTreeMap;
+
+use super::health_events::PublishedStatuses;
+use super::overrides::Overrides;
+use super::service::{InstanceRecord, ServiceRecord};
+use super::state_key::StateKey;
+use crate::domain::lag::StoredStatus;
+use crate::domain::machine::{Unreadable, decode};
+use crate::domain::settings::Settings;
+use crate::events::{GroupName, InstanceId, ServiceName};
+
+/// The last value of each key. The fleet is built from it only when the whole log has been read,
+/// so the order of a service's and its instances' records does not matter.
+#[derive(Default)]
+pub struct Snapshot {
+    pub settings: Option<Settings>,
+    pub overrides: Option<Overrides>,
+    pub dependencies: Option<PublishedStatuses>,
+    pub services: BTreeMap<ServiceName, ServiceRecord<'static>>,
+    pub instances: BTreeMap<(ServiceName, InstanceId), InstanceRecord>,
+    pub groups: BTreeMap<GroupName, StoredStatus>,
+}
+
+impl Snapshot {
+    /// Takes the next record of the log. `None` is a tombstone.
+    pub fn add(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        match serde_json::from_str(key)? {
+            StateKey::Settings => self.settings = value.map(decode).transpose()?,
+            StateKey::Overrides => self.overrides = value.map(decode).transpose()?,
+            StateKey::Dependencies => self.dependencies = value.map(decode).transpose()?,
+            StateKey::Service(name) => set(&mut self.services, name, value)?,
+            StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,
+            StateKey::Group(name) => set(&mut self.groups, name, value)?,
+        }
+        Ok(())
+    }
+}
+
+fn set<K: Ord, V: serde::de::DeserializeOwned>(
+    records: &mut BTreeMap<K, V>,
+    key: K,
+    value: Option<&[u8]>,
+) -> Result<(), Unreadable> {
+    match value {
+        Some(value) => records.insert(key, decode(value)?),
+        None => records.remove(&key),
+    };
+    Ok(())
+}

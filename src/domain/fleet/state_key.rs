@@ -1,0 +1,33 @@
+//! The keys of the fleet's records on the state topic.
+
+use serde::{Deserialize, Serialize};
+
+use super::effect::Effect;
+use crate::domain::machine::StateChange;
+use crate::events::{GroupName, InstanceId, ServiceName};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StateKey {
+    Settings,
+    /// The overrides for the whole fleet.
+    #[serde(rename = "orders")]
+    Overrides,
+    /// The last published statuses of the dependencies that Weir probes.
+    Dependencies,
+    Service(ServiceName),
+    Instance(ServiceName, InstanceId),
+    /// The lag problems of a consumer group, which a new owner must not forget.
+    Group(GroupName),
+}
+
+impl StateKey {
+    /// Returns the effect that writes this key, or with `None` deletes it.
+    pub fn store<T: Serialize>(&self, value: Option<&T>) -> Effect {
+        Effect::Store(StateChange::new(self, value))
+    }
+
+    pub fn delete(&self) -> Effect {
+        self.store::<()>(None)
+    }
+}

@@ -1,0 +1,34 @@
+//! The fleet's timers, which follow the shard's clock.
+//!
+//! Heartbeat timeouts, overdue commands and the durations in rules have no timer. They may only
+//! count time for which every input has been read, so they are checked at each watermark.
+
+use crate::events::Millis;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Timer {
+    /// No override expires before this time. This timer wakes the shard.
+    OverrideExpiry,
+    /// The targets of the lag poller and the probes are not listed again before this time.
+    TargetRefresh,
+}
+
+#[derive(Debug, Default)]
+pub struct Timers {
+    due: [Option<Millis>; 2],
+}
+
+impl Timers {
+    pub fn get(&self, timer: Timer) -> Option<Millis> {
+        self.due[timer as usize]
+    }
+
+    pub fn set(&mut self, timer: Timer, due: Option<Millis>) {
+        self.due[timer as usize] = due;
+    }
+
+    /// Sets the timer, unless it is already due earlier.
+    pub fn set_if_earlier(&mut self, timer: Timer, due: Millis) {
+        self.set(timer, Some(self.get(timer).map_or(due, |current| current.min(due))));
+    }
+}
