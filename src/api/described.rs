@@ -9,9 +9,9 @@ use utoipa::ToSchema;
 
 use super::topic_tail::TailEntry;
 use super::wording::{decision_actor, decision_label};
-use crate::domain::alarms::AlarmView;
+use crate::api::alarms::AlarmView;
+use crate::api::letters::LetterView;
 use crate::domain::alarms::{Delivery, SkipCause};
-use crate::domain::dead_letters::LetterView;
 use crate::events::{Decision, ReceiverName};
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -5,7 +5,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::domain::alarms::{AlarmState, AlarmView};
+use crate::api::alarms::AlarmView;
+use crate::domain::alarms::AlarmState;
 use crate::events::{Decision, QueueName};
 use crate::events::{
     DependencyName, DestinationName, Invalid, LetterFilter, LetterId, LetterState, MessageId,

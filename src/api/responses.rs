@@ -7,8 +7,9 @@ use utoipa::ToSchema;
 
 use super::described::{DescribedAlarm, DescribedDecision};
 use crate::api::fleet::OverrideView;
+use crate::api::letters::{BulkView, HoldView, LetterGroup, LetterView};
 use crate::api::topic_tail::TailEntry;
-use crate::domain::dead_letters::{BulkView, HoldView, LetterGroup, LetterView, Pointer};
+use crate::domain::dead_letters::Pointer;
 use crate::domain::delivery::{AlarmFigures, LetterFigures};
 use crate::events::{DeadLetter, Millis, Rejected, ServiceName, Verdict};
 

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::fleet::{FleetView, ServiceView};
 use super::metrics::{SeriesStats, SeriesView, WindowShardView};
 use super::summary::ServiceSummary;
-use crate::domain::alarms::AlarmShardView;
-use crate::domain::dead_letters::LetterShardView;
+use crate::api::alarms::AlarmShardView;
+use crate::api::letters::LetterShardView;
 use crate::domain::windows::ClosedWindow;
 use crate::events::GroupLag;
 

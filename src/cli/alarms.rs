@@ -5,11 +5,12 @@ use anyhow::{Result, bail};
 use super::api_client::ApiClient;
 use super::output::{fields, millis, or_dash, print, print_json, table};
 use super::paging::{Paging, more};
+use crate::api::alarms::AlarmView;
 use crate::api::described::{DeliveryResult, DescribedAlarm, skip_reason};
 use crate::api::queries::AlarmQuery;
 use crate::api::responses::{AlarmPage, AlarmSummary};
 use crate::api::wording::{pluralize, rounded, staleness, timestamp};
-use crate::domain::alarms::{AlarmState, AlarmView, MAX_RECENT};
+use crate::domain::alarms::{AlarmState, MAX_RECENT};
 use crate::domain::delivery::AlarmFigures;
 use crate::events::{
     DestinationName, MessageId, Millis, Priority, ReceiverName, SenderId, SignalCode, Span,
@@ -250,7 +251,7 @@ fn deliveries(alarm: &AlarmView) -> Option<String> {
         let result = DeliveryResult::of(one);
         let started_at = one.open.or(one.unreported).map(|attempt| attempt.since);
         let since = one.delivered_at.or(started_at).or(one.failure.as_ref().map(|last| last.at));
-        let error = or_dash(one.failure.as_ref().and_then(|last| last.answer.error.as_ref()));
+        let error = or_dash(one.failure.as_ref().and_then(|last| last.result.error.as_ref()));
         let (name, since) = (one.receiver.to_string(), or_dash(since.map(timestamp)));
         [name, result.to_string(), since, one.failures.to_string(), error]
     });

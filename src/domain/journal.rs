@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::delivery::{AlarmFigures, Conditions, LetterReading, Report};
-use super::fleet;
+use super::dead_letters::TopicReaders;
+use super::delivery::{AlarmFigures, Conditions, LetterReading, Report, Subject};
 use super::lag::LagSample;
 use super::metrics::MetricReading;
 use super::probe::ProbeResult;
 use super::settings::Settings;
 use super::windows::{self, Partial};
+use super::{alarms, dead_letters, fleet};
 use crate::events::{Alarm, Heartbeat, Override, Registration};
 
 pub use super::machine::{Position, Unreadable, decode, encode, to_json};
@@ -47,6 +48,45 @@ pub enum Event {
         payloads_end: i64,
     },
     AlarmReading(i32, Box<AlarmFigures>),
+    /// The consumer groups of each topic, which a letter shard has looked up for a dry run.
+    TopicReaders(Box<TopicReaders>),
+}
+
+impl TryFrom<Event> for dead_letters::Input {
+    /// The event itself, which is for another machine.
+    type Error = Event;
+
+    fn try_from(event: Event) -> Result<Self, Event> {
+        Ok(match event {
+            Event::Report(Report { subject: Subject::Letter(service, id), attempt, answer }) => {
+                Self::Report { service, id, attempt, result: answer }
+            }
+            Event::Override(request) => Self::Override(request),
+            Event::Conditions(conditions) => Self::Conditions(conditions),
+            Event::TopicReaders(readers) => Self::TopicReaders(readers),
+            Event::Watermark => Self::Watermark,
+            Event::LetterWatermark { payloads_end } => Self::LetterWatermark { payloads_end },
+            Event::Configure(settings) => Self::Configure(Box::new(settings.letters)),
+            other => return Err(other),
+        })
+    }
+}
+
+impl TryFrom<Event> for alarms::Input {
+    /// The event itself, which is for another machine.
+    type Error = Event;
+
+    fn try_from(event: Event) -> Result<Self, Event> {
+        Ok(match event {
+            Event::Alarm(alarm) => Self::Alarm(alarm),
+            Event::Report(Report { subject: Subject::Alarm(alarm_id), attempt, answer }) => {
+                Self::Report { alarm_id, attempt, result: answer }
+            }
+            Event::Watermark => Self::Watermark,
+            Event::Configure(settings) => Self::Configure(Box::new(settings.alarms)),
+            other => return Err(other),
+        })
+    }
 }
 
 impl TryFrom<Event> for fleet::Input {

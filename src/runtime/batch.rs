@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::api::row::Row;
 use crate::api::view::ViewChange;
-use crate::domain::delivery::{Row, Work};
+use crate::domain::delivery::Work;
 use crate::domain::journal::{Entry, Position, Unreadable, encode};
 use crate::domain::lag::LagTargets;
 use crate::domain::probe::ProbeTargets;
@@ -30,6 +31,19 @@ pub trait ShardLogic {
 
     /// When `settle` has work to do, even if no entry comes.
     fn next_timer(&self) -> Option<Millis>;
+}
+
+/// A shard of the delivery journal. It lists its letters or alarms in a sorted table, and its
+/// attempts go through the work queue.
+pub trait Deliveries: ShardLogic {
+    /// Like `restore`, for a tombstone. Here a key may be restored more than once.
+    fn forget(&mut self, key: &str) -> Result<(), Unreadable>;
+
+    /// Records whether the work queue takes jobs. Each time that it comes up, it may have lost any.
+    fn follow_queue(&mut self, is_up: bool, now: Millis);
+
+    /// Returns up to `count` rows from a cursor that starts at zero, and the next cursor.
+    fn rows(&self, from: i64, count: usize) -> (Vec<Row>, Option<i64>);
 }
 
 #[derive(Debug, Default)]

@@ -47,7 +47,7 @@ impl TopicChecker {
     pub fn poll(&mut self, letters: &mut Letters, now: Millis) -> Result<bool> {
         while let Some(started) = self.started {
             match self.results.try_recv() {
-                Ok(Some((service, access))) => letters.take_topic_access(service, access, now),
+                Ok(Some((service, access))) => letters.set_topic_access(service, access, now),
                 Ok(None) => {
                     self.started = None;
                     return Ok(true);

@@ -5,18 +5,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 
+use super::drivers::alarms::AlarmDriver;
+use super::drivers::dead_letters::LetterDriver;
 use super::letters::Mailroom;
 use super::shard::{Family, Input, Shard};
 use super::task::Task;
 use crate::api::view::Table;
-use crate::domain::alarms::Alarms;
-use crate::domain::dead_letters::Letters;
-use crate::domain::delivery::{Deliveries, holds_letters};
+use crate::domain::delivery::holds_letters;
 use crate::domain::journal::{Entry, Event};
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
 use crate::kafka::Reader;
-use crate::runtime::batch::{Batch, ShardLogic};
+use crate::runtime::batch::{Batch, Deliveries, ShardLogic};
 
 const FAMILY: Family =
     Family { journal: Topic::DeliveryJournal, state: Topic::DeliveryState, name: "delivery-" };
@@ -53,12 +53,12 @@ pub trait Tenant {
 struct AlarmDesk;
 
 impl Tenant for AlarmDesk {
-    type ShardLogic = Alarms;
+    type ShardLogic = AlarmDriver;
     const TABLE: Table = Table::AlarmShard;
 
     fn take(
         &mut self,
-        alarms: &mut Alarms,
+        alarms: &mut AlarmDriver,
         input: Input,
         now: Millis,
         effects: &mut Batch,
@@ -74,10 +74,10 @@ pub fn run(task: &Task, shards: i32) -> Result<()> {
     let settings = task.settings()?;
     let reader = task.reader(Reader::LOW_LATENCY)?;
     if holds_letters(task.number) {
-        let letters = Letters::new(task.number, shards, &settings.letters);
+        let letters = LetterDriver::new(task.number, shards, &settings.letters);
         serve(task, shards, &reader, settings, letters, || Mailroom::open(task, &reader))
     } else {
-        let alarms = Alarms::new(task.number, shards, &settings.alarms);
+        let alarms = AlarmDriver::new(task.number, shards, &settings.alarms);
         serve(task, shards, &reader, settings, alarms, || Ok(AlarmDesk))
     }
 }

@@ -7,12 +7,13 @@ use rdkafka::Message;
 
 use super::control_topics::TopicChecker;
 use super::deliveries::Tenant;
+use super::drivers::dead_letters::LetterDriver;
 use super::payloads::Fetcher;
 use super::shard::{self, Input};
 use super::task::Task;
 use crate::api::view::Table;
 use crate::domain::dead_letters::{Key, Letters, TopicReaders};
-use crate::domain::journal::Event;
+use crate::domain::journal::{Entry, Event};
 use crate::events::{Millis, Payload, Topic};
 use crate::kafka::{Reader, admin};
 use crate::runtime::batch::{Batch, ShardLogic};
@@ -86,7 +87,7 @@ impl<'a> Mailroom<'a> {
                 Ok(Ok(Some((key, payload)))) if self.is_backfill => {
                     letters.backfill_error(key, payload)
                 }
-                Ok(Ok(Some((key, payload)))) => letters.take_payload(key, payload),
+                Ok(Ok(Some((key, payload)))) => letters.cache_payload(key, payload),
                 Ok(end) => {
                     end.err().into_iter().for_each(|error| {
                         tracing::debug!("payloads are asked for again: {error:#}")
@@ -134,22 +135,23 @@ impl<'a> Mailroom<'a> {
 }
 
 impl Tenant for Mailroom<'_> {
-    type ShardLogic = Letters;
+    type ShardLogic = LetterDriver;
     const TABLE: Table = Table::LetterShard;
 
     fn take(
         &mut self,
-        letters: &mut Letters,
+        letters: &mut LetterDriver,
         input: Input,
         now: Millis,
         effects: &mut Batch,
     ) -> Result<bool> {
         match input {
             Input::Entry(entry) => {
-                if matches!(&entry.event, Event::Override(order) if letters.may_republish(order)) {
-                    letters.readers = self.readers();
-                }
                 letters.apply(entry, now, effects);
+                if letters.machine().wants_readers() {
+                    let readers = Event::TopicReaders(Box::new(self.readers()));
+                    letters.apply(Entry::observed(now, readers), now, effects);
+                }
             }
             // It was fetched before the partition was given up.
             Input::Other(record) if !self.is_reading || record.offset() < self.next => {}
@@ -162,10 +164,11 @@ impl Tenant for Mailroom<'_> {
                 self.next = record.offset() + 1;
             }
         }
-        Ok(letters.has_room() || !self.is_reading)
+        Ok(letters.machine().has_room() || !self.is_reading)
     }
 
-    fn attend(&mut self, letters: &mut Letters, now: Millis) -> Result<bool> {
+    fn attend(&mut self, driver: &mut LetterDriver, now: Millis) -> Result<bool> {
+        let letters = driver.machine_mut();
         let was_reading = std::mem::replace(&mut self.is_reading, letters.has_room());
         match (was_reading, self.is_reading) {
             (false, true) => self.reader.add(&self.topic, self.task.number, self.next)?,

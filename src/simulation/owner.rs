@@ -4,13 +4,13 @@ use super::SHARDS;
 use super::kafka::{Address, Kafka, StateLog};
 use super::scene::Scene;
 use super::trouble::Flaw;
-use crate::domain::alarms::Alarms;
-use crate::domain::dead_letters::{Arrival, Letters, TopicAccess};
-use crate::domain::delivery::Deliveries;
-use crate::domain::journal::{Entry, FLEET, decode};
+use crate::domain::dead_letters::{Arrival, TopicAccess};
+use crate::domain::journal::{Entry, Event, FLEET, decode};
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
-use crate::runtime::batch::{Batch, ShardLogic};
+use crate::runtime::batch::{Batch, Deliveries, ShardLogic};
+use crate::runtime::drivers::alarms::AlarmDriver;
+use crate::runtime::drivers::dead_letters::LetterDriver;
 use crate::runtime::drivers::fleet::FleetDriver;
 use crate::runtime::drivers::windows::WindowsDriver;
 
@@ -61,8 +61,8 @@ pub struct Turn {
 
 enum Logic {
     Control(Box<dyn ShardLogic>),
-    Letters(Box<Letters>),
-    Alarms(Box<Alarms>),
+    Letters(Box<LetterDriver>),
+    Alarms(Box<AlarmDriver>),
 }
 
 impl Logic {
@@ -96,8 +96,10 @@ impl Owner {
         let mut logic = match stored.role {
             Role::Fleet => Logic::Control(Box::new(FleetDriver::new(Vec::new()))),
             Role::Windows => Logic::Control(Box::new(WindowsDriver::new(shard, SHARDS))),
-            Role::Letters => Logic::Letters(Letters::new(shard, SHARDS, &settings.letters).into()),
-            Role::Alarms => Logic::Alarms(Alarms::new(shard, SHARDS, &settings.alarms).into()),
+            Role::Letters => {
+                Logic::Letters(LetterDriver::new(shard, SHARDS, &settings.letters).into())
+            }
+            Role::Alarms => Logic::Alarms(AlarmDriver::new(shard, SHARDS, &settings.alarms).into()),
         };
         let missed = stored.state.latest().last().map(|(key, _)| key);
         let missed = missed.filter(|_| scene.flaw == Some(Flaw::ShortRestore));
@@ -127,7 +129,11 @@ impl Owner {
                     arrival(kafka, offset).expect("a payload is deleted before it is read");
                 letters.arrive(offset as i64, arrival, now, &mut effects);
             }
-            letters.advance_watermark(turn.end.payloads as i64);
+            letters.machine_mut().advance_watermark(turn.end.payloads as i64);
+            if letters.machine().wants_readers() {
+                let readers = Event::TopicReaders(Box::default());
+                letters.apply(Entry::observed(now, readers), now, &mut effects);
+            }
         }
         self.next = turn.end;
         self.fetch(turn, kafka);
@@ -148,15 +154,16 @@ impl Owner {
 
     /// Checks control topics and fetches payloads. Says whether there was any such work.
     fn fetch(&mut self, turn: &Turn, kafka: &Kafka) -> bool {
-        let Logic::Letters(letters) = &mut self.logic else { return false };
+        let Logic::Letters(driver) = &mut self.logic else { return false };
+        let letters = driver.machine_mut();
         let unchecked = letters.control_topics_to_check(turn.now);
         let has_checked = !unchecked.is_empty();
         for service in unchecked {
-            letters.take_topic_access(service, turn.topic_access.clone(), turn.now);
+            letters.set_topic_access(service, turn.topic_access.clone(), turn.now);
         }
         let wanted = if turn.can_fetch { letters.wanted_payloads(turn.now) } else { Vec::new() };
         for key in &wanted {
-            letters.take_payload(*key, arrival(kafka, *key as usize).and_then(|it| it.letter));
+            letters.cache_payload(*key, arrival(kafka, *key as usize).and_then(|it| it.letter));
         }
         has_checked || !wanted.is_empty()
     }

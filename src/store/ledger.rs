@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::{Store, Unavailable, is_whole};
-use crate::domain::delivery::Row;
+use crate::api::row::Row;
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("ledger.lua")));
 

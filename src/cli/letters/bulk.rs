@@ -7,13 +7,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::common::{Filters, summary};
+use crate::api::letters::BulkView;
 use crate::api::override_status::OverrideStatus;
 use crate::api::wording::{staleness, timestamp};
 use crate::cli::api_client::ApiClient;
 use crate::cli::exit::Exit;
 use crate::cli::output::{print, print_json, sanitize};
 use crate::cli::overrides::{Attribution, acknowledge};
-use crate::domain::dead_letters::{BulkView, Selection};
+use crate::domain::dead_letters::Selection;
 use crate::events::{Command, Input, LetterFilter, LetterId, Override, ServiceName};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
+use crate::api::letters::HoldView;
 use crate::api::queries::{LetterQuery, SummaryQuery};
 use crate::api::responses::LetterSummary;
 use crate::cli::api_client::ApiClient;
-use crate::domain::dead_letters::HoldView;
 use crate::events::{DependencyName, LetterState, ServiceName};
 
 #[derive(clap::Args)]

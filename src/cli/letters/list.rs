@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::common::{Filters, failure, hold_and_fix, summary};
+use crate::api::letters::{LetterGroup, LetterView};
 use crate::api::queries::LetterQuery;
 use crate::api::responses::{LetterPage, LetterSummary};
 use crate::api::wording::{pluralize, rounded, staleness, suggestion, timestamp};
@@ -12,7 +13,6 @@ use crate::cli::api_client::ApiClient;
 use crate::cli::exit::Exit;
 use crate::cli::output::{or_dash, print, print_json, sanitize, table};
 use crate::cli::paging::{Paging, more};
-use crate::domain::dead_letters::{LetterGroup, LetterView};
 use crate::events::{LetterFilter, LetterState, Millis, ServiceName};
 
 #[derive(clap::Args)]

@@ -6,12 +6,13 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::common::{failure, hold_and_fix, summary};
 use crate::api::described::DescribedLetter;
+use crate::api::letters::LetterView;
 use crate::api::queries::LetterName;
 use crate::api::responses::LetterPayload;
 use crate::api::wording::{staleness, timestamp};
 use crate::cli::api_client::ApiClient;
 use crate::cli::output::{fields, millis, or_dash, print, print_json, sanitize, table};
-use crate::domain::dead_letters::{LetterView, Pointer};
+use crate::domain::dead_letters::Pointer;
 use crate::events::{DeadLetter, LetterId, LetterState, ServiceName};
 
 #[derive(clap::Args)]

@@ -1,78 +1,113 @@
-//! How a receiver is doing, by its answers.
+//! Judges one receiver by the results of its calls.
 
-use super::case::Key;
-use crate::domain::delivery::{Breaker, CallResult, ReceiverStatus};
+use super::alarm::Key;
+use crate::domain::delivery::{Breaker, CallResult, ReceiverStatus, ReceiverView};
 use crate::events::Millis;
 
-/// Failures in a row that open its breaker.
-const BREAKER_AFTER: u32 = 3;
-/// It is passed over when this many deliveries are under way and it has answered none for this long,
-/// or for four times its usual time if that is longer. A timeout would take far longer to show it.
-const SILENT_DELIVERIES: usize = 3;
-const SILENT: Millis = 1_000;
+/// The longest wait between two probes of a receiver that is down.
+pub const MAX_PROBE_WAIT: Millis = 2_000;
+/// The failures in a row that open a receiver's breaker.
+const BREAKER_THRESHOLD: u32 = 3;
+/// A receiver is silent when this many calls are open, and it has answered none for [`MIN_SILENCE`]
+/// or for four times its usual latency, whichever is longer. Timeouts would show that much later.
+const MIN_SILENT_CALLS: usize = 3;
+const MIN_SILENCE: Millis = 1_000;
 
-#[derive(Clone, Debug, Default)]
-pub struct Health {
-    pub breaker: Breaker,
-    /// When it last took an alarm or said no, and how long that takes.
-    answered_at: Option<Millis>,
-    took_at: Option<Millis>,
-    pub latency_ms: Option<f64>,
-    pub succeeded: u64,
-    pub failed: u64,
-    pub error: Option<String>,
+/// The calls that are under way at one receiver.
+#[derive(Clone, Copy)]
+pub struct OpenCalls {
+    pub count: usize,
+    pub oldest_start: Option<Millis>,
+    /// Whether the calls of some priority use up the receiver's `concurrency`.
+    pub is_at_limit: bool,
 }
 
-impl Health {
-    /// `failing_since` is the arrival of an alarm that has failed here before.
-    pub fn note(
+#[derive(Default)]
+pub struct ReceiverHealth {
+    breaker: Breaker,
+    /// When the receiver last accepted or refused an alarm.
+    answered_at: Option<Millis>,
+    succeeded_at: Option<Millis>,
+    /// A moving average of the time that an answer takes.
+    latency_ms: Option<f64>,
+    succeeded: u64,
+    failed: u64,
+    last_error: Option<String>,
+}
+
+impl ReceiverHealth {
+    /// Records the result of a call for the alarm `key`. If that alarm has failed at this receiver
+    /// before, `failing_since` is the time of its arrival.
+    pub fn record(
         &mut self,
         key: Key,
-        answer: &CallResult,
+        result: &CallResult,
         failing_since: Option<Millis>,
-        (since, now): (Millis, Millis),
+        started_at: Millis,
+        ended_at: Millis,
     ) {
-        let took = now - since;
-        self.took_at = self.took_at.max(answer.ok.then_some(now));
-
-        if answer.ok || answer.status.is_some() {
-            self.answered_at = Some(now);
-            self.latency_ms = Some(
-                self.latency_ms.map_or(took as f64, |usual| usual + (took as f64 - usual) / 10.0),
-            );
+        if result.ok {
+            self.succeeded += 1;
+            self.succeeded_at = self.succeeded_at.max(Some(ended_at));
+        } else {
+            self.failed += 1;
         }
-        *if answer.ok { &mut self.succeeded } else { &mut self.failed } += 1;
-        self.error.clone_from(&answer.error);
-        // These say that the alarm is at fault, from a receiver that works.
-        if answer.ok || matches!(answer.status, Some(400 | 413 | 422)) {
-            self.breaker.succeeded();
-        } else if failing_since.is_none() || self.took_at < failing_since || self.breaker.is_open()
-        {
-            // One that fails again and again while others are taken says nothing of the receiver.
-            self.breaker.failed(key, BREAKER_AFTER, (since, now));
+        if result.ok || result.status.is_some() {
+            let latency = (ended_at - started_at) as f64;
+            self.answered_at = Some(ended_at);
+            self.latency_ms =
+                Some(self.latency_ms.map_or(latency, |usual| usual + (latency - usual) / 10.0));
+        }
+        self.last_error.clone_from(&result.error);
+        // An alarm that keeps failing while others succeed says nothing about the receiver.
+        let is_bad_alarm = failing_since.is_some() && self.succeeded_at >= failing_since;
+        // With these statuses, a working receiver says that the alarm is at fault.
+        if result.ok || matches!(result.status, Some(400 | 413 | 422)) {
+            self.breaker.record_success();
+        } else if !is_bad_alarm || self.breaker.is_open() {
+            self.breaker.record_failure(key, BREAKER_THRESHOLD, started_at, ended_at);
         }
     }
 
-    /// `open` is the count of deliveries under way, and the start of the oldest.
-    pub fn status(
-        &self,
-        open: (usize, Option<Millis>),
-        is_full: bool,
-        now: Millis,
-    ) -> ReceiverStatus {
-        let patience = SILENT.max(self.latency_ms.unwrap_or(0.0) as Millis * 4);
-        match open {
-            _ if self.breaker.is_open() => ReceiverStatus::Down,
-            // It may answer some calls, but those that hang take up its room.
-            (_, Some(oldest)) if is_full && now - oldest > patience => ReceiverStatus::Silent,
-            (SILENT_DELIVERIES.., Some(oldest))
-                if now - self.answered_at.unwrap_or(oldest).max(oldest) > patience =>
-            {
-                ReceiverStatus::Silent
-            }
-            _ if self.succeeded + self.failed == 0 => ReceiverStatus::Unknown,
-            _ if self.error.is_some() => ReceiverStatus::Failing,
-            _ => ReceiverStatus::Up,
+    pub fn next_probe(&self) -> Option<Millis> {
+        self.breaker.next_probe()
+    }
+
+    pub fn start_probe(&mut self, timeout: Millis, now: Millis) {
+        self.breaker.start_probe(timeout, MAX_PROBE_WAIT, now);
+    }
+
+    pub fn status(&self, open: OpenCalls, now: Millis) -> ReceiverStatus {
+        if self.breaker.is_open() {
+            ReceiverStatus::Down
+        } else if self.is_silent(open, now) {
+            ReceiverStatus::Silent
+        } else if self.succeeded + self.failed == 0 {
+            ReceiverStatus::Unknown
+        } else if self.last_error.is_some() {
+            ReceiverStatus::Failing
+        } else {
+            ReceiverStatus::Up
+        }
+    }
+
+    fn is_silent(&self, open: OpenCalls, now: Millis) -> bool {
+        let Some(oldest) = open.oldest_start else { return false };
+        let timeout = MIN_SILENCE.max(self.latency_ms.unwrap_or(0.0) as Millis * 4);
+        let silent_since = self.answered_at.unwrap_or(oldest).max(oldest);
+        // A receiver that answers some calls is silent too if the hanging ones use up its limit.
+        (open.is_at_limit && now - oldest > timeout)
+            || (open.count >= MIN_SILENT_CALLS && now - silent_since > timeout)
+    }
+
+    pub fn view(&self, open: OpenCalls, now: Millis) -> ReceiverView {
+        ReceiverView {
+            status: self.status(open, now),
+            open: open.count as u64,
+            latency_ms: self.latency_ms,
+            succeeded: self.succeeded,
+            failed: self.failed,
+            error: self.last_error.clone(),
         }
     }
 }

@@ -1,10 +1,10 @@
-//! From a record on somebody else's dead-letter topic to a letter that holds the record as it was
-//! before it failed.
+//! Adopts a record from the dead-letter topic of Spring Kafka, Kafka Connect or Kafka Streams. The
+//! letter holds the record as it was before it failed.
 
 use crate::domain::delivery::{Source, cut, digest};
 use crate::events::{DeadLetter, Header, KafkaRecord, Millis, check_topic, limits};
 
-/// A record as it lies on a source.
+/// A record as it was read from a `[[dead_letters.source]]` topic.
 #[derive(Clone, Debug, Default)]
 pub struct SourceRecord {
     pub partition: i32,
@@ -16,21 +16,22 @@ pub struct SourceRecord {
 }
 
 /// The headers in which one framework describes a failure.
-struct Family {
-    /// Followed by `topic`, `partition` or `offset`.
+struct Framework {
+    /// The prefix of the headers that end in `topic`, `partition` and `offset`.
     origin: &'static str,
-    /// A header, and what goes before its value to make the consumer group's name.
+    /// The header that names the consumer group, and a prefix for its value.
     group: Option<(&'static str, &'static str)>,
-    /// Here and below, the most telling comes first.
+    /// The headers with the exception's class, with the most specific first.
     exception: &'static [&'static str],
+    /// The headers with the exception's message, in the same order.
     message: &'static [&'static str],
 }
 
 const SPRING_GROUP: Option<(&str, &str)> = Some(("kafka_dlt-original-consumer-group", ""));
 
-const FAMILIES: [Family; 4] = [
+const FRAMEWORKS: [Framework; 4] = [
     // Spring Kafka's DeadLetterPublishingRecoverer.
-    Family {
+    Framework {
         origin: "kafka_dlt-original-",
         group: SPRING_GROUP,
         exception: &[
@@ -40,8 +41,8 @@ const FAMILIES: [Family; 4] = [
         ],
         message: &["kafka_dlt-exception-message", "kafka_dlt-key-exception-message"],
     },
-    // Its @RetryableTopic.
-    Family {
+    // Spring Kafka's @RetryableTopic.
+    Framework {
         origin: "kafka_original-",
         group: SPRING_GROUP,
         exception: &[
@@ -51,13 +52,13 @@ const FAMILIES: [Family; 4] = [
         ],
         message: &["kafka_exception-message", "kafka_key-exception-message"],
     },
-    Family {
+    Framework {
         origin: "__connect.errors.",
         group: Some(("__connect.errors.connector.name", "connect-")),
         exception: &["__connect.errors.exception.class.name"],
         message: &["__connect.errors.exception.message"],
     },
-    Family {
+    Framework {
         origin: "__streams.errors.",
         group: None,
         exception: &["__streams.errors.exception"],
@@ -65,9 +66,9 @@ const FAMILIES: [Family; 4] = [
     },
 ];
 
-/// How the names of all headers start that the frameworks add to a record. Left on, they would grow
-/// with each pass, and Spring would take a replayed record for one that has used up its attempts.
-const ADDED: [&str; 10] = [
+/// The prefixes of all headers that the frameworks add. These headers are removed, because they
+/// would grow with each replay, and Spring would conclude that the record has used up its attempts.
+const FRAMEWORK_HEADERS: [&str; 10] = [
     "kafka_dlt-",
     "kafka_original-",
     "kafka_exception-",
@@ -80,27 +81,29 @@ const ADDED: [&str; 10] = [
     "__streams.errors.",
 ];
 
-/// Every record makes a valid letter: a header that makes no sense counts as absent.
-pub fn adopt(source: &Source, foreign: SourceRecord) -> DeadLetter {
-    let id = id(source, &foreign).parse().expect("a legal topic and some numbers make a name");
+/// Builds the letter for a record. It never fails, because a malformed header counts as absent.
+pub fn adopt(source: &Source, source_record: SourceRecord) -> DeadLetter {
+    let id =
+        id(source, &source_record).parse().expect("a legal topic and some numbers make a name");
     let mut letter = DeadLetter::new(source.service.clone(), id);
     (letter.target, letter.policy) = (source.target.clone(), source.policy.clone());
-    let SourceRecord { key, value, mut headers, .. } = foreign;
+    let SourceRecord { key, value, mut headers, .. } = source_record;
     let mut record = KafkaRecord { key, value, ..KafkaRecord::default() };
-    if let Some(family) = Family::last_to_write(&headers) {
-        family.locate(&headers, source, &mut record);
-        letter.exception = first_text(&headers, family.exception).map(bounded);
-        letter.error = first_text(&headers, family.message).map(|text| bounded(unwrapped(&text)));
+    if let Some(framework) = Framework::last_to_write(&headers) {
+        framework.locate(&headers, source, &mut record);
+        letter.exception = first_text(&headers, framework.exception).map(bounded);
+        letter.error = first_text(&headers, framework.message)
+            .map(|text| bounded(without_spring_wrapper(&text)));
     }
     record.topic = record.topic.or_else(|| source.origin_topic.clone());
-    headers.retain(|header| !ADDED.iter().any(|start| header.key.starts_with(start)));
+    headers.retain(|header| !FRAMEWORK_HEADERS.iter().any(|start| header.key.starts_with(start)));
     letter.record = Some(KafkaRecord { headers, ..record });
     letter
 }
 
-/// The place alone would not do: a topic that is made anew gives out the same offsets again.
-fn id(source: &Source, foreign: &SourceRecord) -> String {
-    let SourceRecord { partition, offset, timestamp, key, value, headers } = foreign;
+/// Returns the letter's id. It includes a digest, because a recreated topic reuses its offsets.
+fn id(source: &Source, source_record: &SourceRecord) -> String {
+    let SourceRecord { partition, offset, timestamp, key, value, headers } = source_record;
     let time = timestamp.unwrap_or(-1).to_be_bytes();
     let mut parts = vec![source.topic.as_bytes(), &time];
     parts.extend(headers.iter().map(|header| header.key.as_bytes()));
@@ -109,21 +112,25 @@ fn id(source: &Source, foreign: &SourceRecord) -> String {
     format!("{}-{partition}-{offset}-{:08x}", cut(&source.topic, 200), digest(&parts)[0] >> 32)
 }
 
-impl Family {
-    /// Headers are appended, and a record may bring some from an earlier failure elsewhere.
+impl Framework {
+    /// Returns the framework that added its headers last. A record may also carry headers from an
+    /// earlier failure elsewhere.
     fn last_to_write(headers: &[Header]) -> Option<&'static Self> {
-        let last = |family: &Self| {
-            let topic = format!("{}topic", family.origin);
+        let last = |framework: &Self| {
+            let topic = format!("{}topic", framework.origin);
             (
                 headers.iter().rposition(|header| header.key == topic),
-                headers.iter().rposition(|header| family.exception.contains(&&*header.key)),
+                headers.iter().rposition(|header| framework.exception.contains(&&*header.key)),
             )
         };
-        FAMILIES.iter().max_by_key(|family| last(family)).filter(|it| last(it) != (None, None))
+        FRAMEWORKS
+            .iter()
+            .max_by_key(|framework| last(framework))
+            .filter(|it| last(it) != (None, None))
     }
 
-    /// Where the record last failed. A failure of the source's own reader does not count, since a
-    /// replay would then only feed the source.
+    /// Sets the position and the group in which the record last failed. A failure on the source
+    /// topic itself is skipped, because a replay would then only write to the source again.
     fn locate(&self, headers: &[Header], source: &Source, record: &mut KafkaRecord) {
         let origin = |part| latest_first(headers, format!("{}{part}", self.origin));
         let hop = origin("topic").take_while(|topic| *topic == source.topic.as_bytes()).count();
@@ -140,7 +147,7 @@ impl Family {
     }
 }
 
-/// The values of a header. Null is empty.
+/// Returns the values of a header, from the last to the first. A null value counts as empty.
 fn latest_first(headers: &[Header], name: impl AsRef<str>) -> impl Iterator<Item = &[u8]> {
     let named = headers.iter().rev().filter(move |header| header.key == name.as_ref());
     named.map(|header| header.value.as_deref().unwrap_or_default())
@@ -158,8 +165,8 @@ fn bounded(text: impl AsRef<str>) -> String {
     cut(text.as_ref(), limits::TEXT_BYTES).to_owned()
 }
 
-/// Spring writes big-endian and the others decimal text. No real partition or offset is so large
-/// that its first byte could be printed.
+/// Reads a number that is big-endian, as Spring writes it, or decimal text. The two cannot be
+/// confused, because no real partition or offset is so large that its first byte is printable.
 fn number(bytes: &[u8]) -> Option<i64> {
     match (bytes.len(), bytes.first()) {
         (4 | 8, Some(..b' ')) => Some(bytes.iter().fold(0, |sum, b| sum << 8 | i64::from(*b))),
@@ -167,8 +174,9 @@ fn number(bytes: &[u8]) -> Option<i64> {
     }
 }
 
-/// Spring puts the message of its own wrapper, which may be a whole method signature, before the cause's.
-fn unwrapped(message: &str) -> &str {
+/// Removes the message of Spring's wrapper exception, which may be a whole method signature, from
+/// the front of the cause's message.
+fn without_spring_wrapper(message: &str) -> &str {
     let parts = message.split_once("; ");
     let is_wrapper = |own: &str| own == "Listener failed" || own.starts_with("Listener method '");
     parts.filter(|(own, _)| is_wrapper(own)).map_or(message, |(_, cause)| cause)

@@ -1,8 +1,8 @@
-//! What an attempt sends, in each mode.
+//! Builds what an attempt sends, for each retry mode.
 
-use crate::domain::delivery::settings::retry_policy::{Mode, Plan};
-use crate::domain::delivery::{Call, LetterSettings};
-use crate::domain::journal::to_json;
+use super::policy::EffectivePolicy;
+use crate::domain::delivery::{Call, LetterSettings, RetryMode};
+use crate::domain::machine::to_json;
 use crate::events::{
     DeadLetter, Header, InstanceId, Invalid, KafkaRecord, Millis, Retry, is_credential,
 };
@@ -10,15 +10,15 @@ use crate::events::{
 /// A record of this size may fill its topic's limit, and leave no room for Weir's headers.
 const LARGE_RECORD_BYTES: usize = 16 * 1024;
 
-/// Whether the record may be republished without Weir's headers. If it then fails again, its count
-/// of attempts goes on by the digest of its content.
+/// Returns whether the record may have to be republished without Weir's headers. If it then fails
+/// again, the digest of its content links it to its earlier attempts.
 pub fn is_large(record: &KafkaRecord) -> bool {
     let size = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
     let headers = record.headers.iter().map(|header| header.key.len() + size(&header.value));
     size(&record.key) + size(&record.value) + headers.sum::<usize>() >= LARGE_RECORD_BYTES
 }
 
-/// For other eyes than those that the record was meant for.
+/// Removes credentials, also from a record's headers. Only a republished record keeps those.
 pub fn without_credentials(mut letter: DeadLetter, settings: &LetterSettings) -> DeadLetter {
     letter.strip_credentials(&settings.strip_headers);
     if let Some(record) = &mut letter.record {
@@ -27,7 +27,7 @@ pub fn without_credentials(mut letter: DeadLetter, settings: &LetterSettings) ->
     letter
 }
 
-fn add_key(letter: &mut DeadLetter, settings: &LetterSettings) {
+fn add_idempotency_key(letter: &mut DeadLetter, settings: &LetterSettings) {
     let Some(key) = &letter.idempotency_key else { return };
     let target = letter.target.as_ref().and_then(|name| settings.target.get(name));
     let name = target
@@ -43,7 +43,8 @@ fn add_key(letter: &mut DeadLetter, settings: &LetterSettings) {
     }
 }
 
-pub fn command(
+/// Builds the command that tells an instance to make an attempt.
+pub fn retry_command(
     letter: DeadLetter,
     instance: InstanceId,
     attempt: u32,
@@ -51,12 +52,13 @@ pub fn command(
     settings: &LetterSettings,
 ) -> Retry {
     let mut letter = without_credentials(letter, settings);
-    add_key(&mut letter, settings);
+    add_idempotency_key(&mut letter, settings);
     let (service, id) = (letter.service.clone(), letter.id.clone());
     Retry { command: Retry::COMMAND.into(), service, instance, id, attempt, deadline, letter }
 }
 
-pub fn private(retry: &Retry, topic: &str) -> Call {
+/// Builds the call by which a dispatcher writes a command to a policy's `control_topic`.
+pub fn command_call(retry: &Retry, topic: &str) -> Call {
     let key = Some(Retry::key(&retry.service, &retry.id).into_bytes());
     Call::Command(KafkaRecord {
         topic: Some(topic.to_owned()),
@@ -66,14 +68,15 @@ pub fn private(retry: &Retry, topic: &str) -> Call {
     })
 }
 
-pub fn dispatched(
+/// Builds the HTTP call for mode `http`, or the record to publish for mode `topic`.
+pub fn dispatcher_call(
     mut letter: DeadLetter,
-    plan: &Plan,
+    policy: &EffectivePolicy,
     attempt: u32,
     settings: &LetterSettings,
 ) -> Result<Call, Invalid> {
-    add_key(&mut letter, settings);
-    if plan.mode == Mode::Http {
+    add_idempotency_key(&mut letter, settings);
+    if policy.mode == RetryMode::Http {
         let request = letter
             .request
             .ok_or_else(|| Invalid::new("mode http needs a letter with a request"))?;
@@ -90,8 +93,8 @@ pub fn dispatched(
             .or(letter.request.as_ref().map(to_json)),
         ..KafkaRecord::default()
     });
-    if plan.topic.is_some() && plan.topic != record.topic {
-        (record.topic, record.partition) = (plan.topic.clone(), None);
+    if policy.topic.is_some() && policy.topic != record.topic {
+        (record.topic, record.partition) = (policy.topic.clone(), None);
     }
     if record.topic.is_none() {
         return Err(Invalid::new(

@@ -7,18 +7,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::view::Hold;
-use super::{AT_ONCE, Letters};
-use crate::domain::journal::to_json;
+use super::effect::{Effect, StateKey};
+use super::hold::Hold;
+use crate::domain::delivery::MAX_BATCH;
+use crate::domain::machine::to_json;
 use crate::events::{Invalid, Millis, Retry, ServiceName};
-use crate::runtime::batch::{Batch, Output};
 
 /// How often a topic that is in use is checked again.
 const CHECK_INTERVAL: Millis = 5_000;
 /// How often a topic that was unwritable is tried again.
 const RETRY_INTERVAL: Millis = 2_000;
 /// A topic counts as in use for this long after the last letter that needed it.
-const LINGER: Millis = 60_000;
+const IDLE_TIMEOUT: Millis = 60_000;
 /// What a command's key and Kafka's framing add to its value, at most.
 const RECORD_OVERHEAD_BYTES: usize = 1_024;
 
@@ -43,17 +43,18 @@ struct Check {
     access: TopicAccess,
     /// When the topic is to be checked again.
     due_at: Millis,
+    /// When a letter or a tombstone last needed the topic.
     needed_at: Millis,
 }
 
 #[derive(Default)]
 pub struct ControlTopics {
-    /// This is soft state, so a new owner checks every topic again.
+    /// The checks are not stored, so a new owner checks every topic again.
     checks: BTreeMap<ServiceName, Check>,
     /// The ids of the letters whose tombstones wait for their topic.
     pending: BTreeMap<ServiceName, BTreeSet<Box<str>>>,
     /// The entries of `pending` that have come or gone since the state was last stored.
-    pub changed: BTreeSet<(ServiceName, Box<str>)>,
+    changed: BTreeSet<(ServiceName, Box<str>)>,
 }
 
 impl ControlTopics {
@@ -72,7 +73,7 @@ impl ControlTopics {
         }
     }
 
-    /// Why the service's topic takes no command, if it takes none.
+    /// Returns why no command may be written to the service's topic, or `None` if one may.
     pub fn hold(&self, service: &str) -> Option<Hold> {
         match self.access(service) {
             None => Some(Hold::Unknown),
@@ -81,8 +82,12 @@ impl ControlTopics {
         }
     }
 
-    /// Writes a command, unless it is larger than its topic takes.
-    pub fn command(&mut self, retry: Retry, effects: &mut Batch) -> Result<(), Invalid> {
+    /// Writes a command, unless it is larger than its topic allows.
+    pub fn publish_command(
+        &mut self,
+        retry: Retry,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), Invalid> {
         let bytes = to_json(&retry).len() + RECORD_OVERHEAD_BYTES;
         if let Some(TopicAccess::Writable { max_bytes }) = self.access(&retry.service)
             && bytes > *max_bytes
@@ -95,22 +100,25 @@ impl ControlTopics {
         if self.is_pending(&retry.service, &retry.id) {
             self.set_pending(&retry.service, &retry.id, false);
         }
-        effects.outputs.push(Output::Retry(Box::new(retry)));
+        effects.push(Effect::PublishCommand(Box::new(retry)));
         Ok(())
     }
 
     /// Writes the tombstone of a letter's commands, at once or when the topic is writable.
-    pub fn tombstone(&mut self, service: &ServiceName, id: &str, effects: &mut Batch) {
+    pub fn delete_command(&mut self, service: &ServiceName, id: &str, effects: &mut Vec<Effect>) {
         let is_writable = self.is_writable(service);
         if is_writable {
-            effects.outputs.push(Output::RetryDone(service.clone(), Retry::key(service, id)));
+            effects.push(Effect::DeleteCommand {
+                service: service.clone(),
+                key: Retry::key(service, id),
+            });
         }
         if self.is_pending(service, id) == is_writable {
             self.set_pending(service, id, !is_writable);
         }
     }
 
-    pub fn is_pending(&self, service: &str, id: &str) -> bool {
+    fn is_pending(&self, service: &str, id: &str) -> bool {
         self.pending.get(service).is_some_and(|ids| ids.contains(id))
     }
 
@@ -128,55 +136,51 @@ impl ControlTopics {
             self.pending.retain(|_, ids| !ids.is_empty());
         }
     }
-}
 
-impl Letters {
-    /// The services whose topics are to be created or checked now. Ask again once
-    /// [`take_topic_access`](Self::take_topic_access) has had an answer for each.
-    pub fn control_topics_to_check(&mut self, now: Millis) -> Vec<ServiceName> {
-        // A topic is not created for a service that has no instance to read it.
-        let has_reader = |service: &ServiceName| {
-            self.conditions_of(service, now).is_some_and(|it| !it.retry_readers.is_empty())
-        };
-        let routes = self.stock.lanes.keys().filter(|route| route.uses_service_topic());
-        let needed: BTreeSet<_> = routes
-            .map(|route| &route.service)
-            .filter(|service| has_reader(service))
-            .chain(self.control_topics.pending.keys())
+    /// Writes the tombstones whose topics have become writable. Returns whether more may be ready.
+    pub fn write_pending_tombstones(&mut self, effects: &mut Vec<Effect>) -> bool {
+        let ready: Vec<_> = (self.pending.iter())
+            .filter(|(service, _)| self.is_writable(service))
+            .flat_map(|(service, ids)| ids.iter().map(|id| (service.clone(), id.clone())))
+            .take(MAX_BATCH)
             .collect();
-        let checks = &mut self.control_topics.checks;
+        ready.iter().for_each(|(service, id)| self.delete_command(service, id, effects));
+        ready.len() == MAX_BATCH
+    }
+
+    /// Returns the services whose topics are due for a check. `with_letters` are the services that
+    /// have commands to send.
+    pub fn due_checks<'a>(
+        &mut self,
+        with_letters: impl Iterator<Item = &'a ServiceName>,
+        now: Millis,
+    ) -> Vec<ServiceName> {
+        let mut needed: BTreeSet<&ServiceName> = with_letters.collect();
+        needed.extend(self.pending.keys());
         let mut due = Vec::new();
         for service in needed {
-            match checks.get_mut(service) {
+            match self.checks.get_mut(service) {
                 Some(check) => check.needed_at = now,
                 None => due.push(service.clone()),
             }
         }
-        checks.retain(|_, check| now - check.needed_at < LINGER);
-        let old = checks.iter().filter(|(_, check)| check.due_at <= now);
-        due.extend(old.map(|(service, _)| service.clone()));
+        self.checks.retain(|_, check| now - check.needed_at < IDLE_TIMEOUT);
+        let stale = self.checks.iter().filter(|(_, check)| check.due_at <= now);
+        due.extend(stale.map(|(service, _)| service.clone()));
         due
     }
 
-    pub fn take_topic_access(&mut self, service: ServiceName, access: TopicAccess, now: Millis) {
-        let checks = &mut self.control_topics.checks;
-        let needed_at = checks.get(&service).map_or(now, |check| check.needed_at);
+    pub fn record_check(&mut self, service: ServiceName, access: TopicAccess, now: Millis) {
+        let needed_at = self.checks.get(&service).map_or(now, |check| check.needed_at);
         let is_writable = matches!(access, TopicAccess::Writable { .. });
         let due_at = now + if is_writable { CHECK_INTERVAL } else { RETRY_INTERVAL };
-        checks.insert(service, Check { access, due_at, needed_at });
+        self.checks.insert(service, Check { access, due_at, needed_at });
     }
 
-    /// Writes the tombstones whose topics have become writable.
-    pub(super) fn write_pending_tombstones(&mut self, now: Millis, effects: &mut Batch) {
-        let topics = &mut self.control_topics;
-        let ready: Vec<_> = (topics.pending.iter())
-            .filter(|(service, _)| topics.is_writable(service))
-            .flat_map(|(service, ids)| ids.iter().map(|id| (service.clone(), id.clone())))
-            .take(AT_ONCE)
-            .collect();
-        ready.iter().for_each(|(service, id)| topics.tombstone(service, id, effects));
-        if ready.len() == AT_ONCE {
-            self.wake_at(now);
+    pub fn flush(&mut self, effects: &mut Vec<Effect>) {
+        for (service, id) in std::mem::take(&mut self.changed) {
+            let value = self.is_pending(&service, &id).then_some(&true);
+            effects.push(Effect::store(StateKey::Tombstone(service, id), value));
         }
     }
 }

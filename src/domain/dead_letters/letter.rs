@@ -1,4 +1,6 @@
-//! What a shard keeps of a letter. There may be a million, so what they share is kept once.
+//! What a shard keeps of a letter in memory and on the state topic.
+//!
+//! A shard may hold a million letters, so the payload stays in Kafka and equal parts are shared.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -6,7 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::delivery::{CallResult, abbreviate, cut};
+use crate::domain::delivery::{CallResult, abbreviate, cut, digest};
+use crate::domain::machine::to_json;
 use crate::events::{
     Auth, DependencyName, Ending, InstanceId, LetterState, Millis, Origin, QueueName, ServiceName,
     mask,
@@ -20,44 +23,47 @@ pub type Key = i64;
 pub struct Letter {
     pub id: Box<str>,
     pub kind: Arc<Kind>,
-    /// Of its content.
+    /// The digest of the content, which tells a duplicate from another letter with the same id.
     pub digest: u64,
-    /// Tells its payload's key from that of a repeat.
+    /// Makes the key of the payload's record differ from the key of a duplicate's.
     pub nonce: u32,
-    /// Its payload's size in KiB, rounded up.
+    /// The payload's size in KiB, rounded up.
     pub kib: u16,
     pub received_at: Millis,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub correlation_id: Option<Box<str>>,
-    /// The digest of its order key, if order is kept.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sequence: Option<NonZeroU64>,
-    /// The digest of an adopted or large record, by which it is known if it comes back without headers.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub echo: Option<NonZeroU64>,
+    /// The digest of the service and the order key, if the policy keeps letters in order.
+    #[serde(rename = "sequence", default, skip_serializing_if = "Option::is_none")]
+    pub order_key: Option<NonZeroU64>,
+    /// The digest of an adopted or large record. If the record is republished and fails again, this
+    /// identifies it even without Weir's headers, so that its count of attempts goes on.
+    #[serde(rename = "echo", default, skip_serializing_if = "Option::is_none")]
+    pub record_digest: Option<NonZeroU64>,
     pub state: State,
-    /// Whether its service's control topic has a command for it that needs a tombstone.
+    /// Whether the service's control topic has a command for this letter that needs a tombstone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_command: bool,
     /// The number of the last attempt.
     pub attempts: u32,
-    /// Of those, the ones that do not count: before a replay, or made while the target was down.
-    pub free: u32,
-    /// When it came or was last replayed. The deadline counts from then.
+    /// The attempts that do not count against the retries, because they came before a replay or
+    /// failed during a known outage.
+    #[serde(rename = "free")]
+    pub uncounted: u32,
+    /// When the letter arrived or was last replayed. The deadline counts from then.
     pub round_at: Millis,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub history: Box<[Attempt]>,
     /// The failure that `kind` describes, with the real text of its error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Arc<CallResult>>,
-    /// The shard's revision when the letter last changed. See [`super::selection`].
+    /// The shard's revision when the letter last changed. The tokens of dry runs rely on it.
     #[serde(default)]
     pub revision: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discarded: Option<Arc<Discard>>,
 }
 
-/// Who discarded a letter, and why. The letters of one order share it.
+/// Who discarded a letter, and why. The letters of one discard share this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Discard {
@@ -66,7 +72,7 @@ pub struct Discard {
     pub override_id: Option<String>,
 }
 
-/// All that policies, filters and grouping go by.
+/// The properties of a letter that policies, filters and groups go by. Many letters share one kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Kind {
     pub service: ServiceName,
@@ -78,24 +84,28 @@ pub struct Kind {
     pub auth: Auth,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
-    /// Where a record was read, and by whom.
+    /// The topic from which the failed record was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
+    /// The consumer group in which the record failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// Whether the letter comes from another framework's dead-letter topic.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
     /// Whether the letter holds a Kafka record.
     #[serde(rename = "hasRecord", default, skip_serializing_if = "std::ops::Not::not")]
     pub has_record: bool,
+    /// Whether the call is a POST or PATCH with no idempotency key.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unrepeatable: bool,
-    /// These three are of the last failure.
+    /// The HTTP status of the last failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+    /// The exception of the last failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exception: Option<String>,
-    /// Its [`signature`].
+    /// The error of the last failure. A view has its real text, and a shard has its signature.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -103,17 +113,19 @@ pub struct Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
-    /// Until it is due.
+    /// The letter waits for its next attempt, which is due at this time.
     Waiting(Millis),
-    /// Until the attempt's deadline.
+    /// An attempt is under way, and this is its deadline.
     Running(Millis),
-    Parked(Millis, Cause),
+    /// The letter has waited for a replay or a discard since this time.
+    Parked(Millis, ParkCause),
+    /// The letter got its final outcome at this time, and is kept to recognize duplicates.
     Settled(Millis, Ending),
 }
 
 words! {
     /// Why a letter is parked.
-    pub enum Cause as "cause" {
+    pub enum ParkCause as "cause" {
         Exhausted = "exhausted",
         Deadline = "deadline",
         Unrepeatable = "unrepeatable",
@@ -132,7 +144,7 @@ words! {
 pub struct Attempt {
     pub attempt: u32,
     pub started_at: Millis,
-    /// Who was told to make it.
+    /// The instance that was told to make the attempt, unless a dispatcher makes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<InstanceId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,7 +153,14 @@ pub struct Attempt {
     pub result: Option<Arc<CallResult>>,
 }
 
-impl Cause {
+impl Attempt {
+    pub fn end(&mut self, result: Arc<CallResult>, now: Millis) {
+        (self.ended_at, self.result) = (Some(now), Some(result));
+    }
+}
+
+impl ParkCause {
+    /// Returns the `reason` of the outcome that announces the parked letter.
     pub fn reason(self) -> &'static str {
         match self {
             Self::Exhausted => "its retries are used up",
@@ -159,7 +178,12 @@ impl Cause {
 }
 
 impl State {
-    pub fn word(self) -> LetterState {
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Settled(..))
+    }
+
+    /// Returns the state as the API names it, where a running letter counts as waiting.
+    pub fn public(self) -> LetterState {
         match self {
             Self::Waiting(_) | Self::Running(_) => LetterState::Waiting,
             Self::Parked(..) => LetterState::Parked,
@@ -169,34 +193,46 @@ impl State {
 }
 
 impl Letter {
-    /// A policy allows as many, so only replays and probes push the oldest out.
-    const HISTORY: usize = 100;
+    /// A policy allows at most as many retries, so only replays and probes push an attempt out.
+    const MAX_HISTORY: usize = 100;
 
+    /// Returns the service and the id with a tab between them, which is unique among letters.
     pub fn name(&self) -> String {
         format!("{}\t{}", self.kind.service, self.id)
     }
 
-    /// The error of its last failure, or the signature of that if the real text is not stored.
+    /// Returns the error of the last failure, or its signature if the real text is not stored.
     pub fn error(&self) -> Option<&str> {
         self.failure.as_ref().map_or(&self.kind.error, |failure| &failure.error).as_deref()
     }
 
-    /// Frees what only a view needs, once the letter is settled and no longer shown.
+    /// Frees what only a view needs, once the letter is settled and no longer listed.
     pub fn drop_details(&mut self) {
         (self.history, self.failure, self.discarded) = Default::default();
     }
 
+    /// Returns the key of the letter's record on the payloads topic.
     pub fn payload_key(&self) -> String {
         format!("{}\t{}.{}", self.name(), self.received_at, self.nonce)
     }
 
-    /// The last attempt, while it has no result.
+    /// Returns the attempts that count against the policy's `retries`.
+    pub fn counted_attempts(&self) -> u32 {
+        self.attempts - self.uncounted
+    }
+
+    pub fn last_instance(&self) -> Option<&InstanceId> {
+        self.history.last()?.instance.as_ref()
+    }
+
+    /// Returns the last attempt if it has no result.
     pub fn open_attempt(&mut self) -> Option<&mut Attempt> {
         self.history.last_mut().filter(|attempt| attempt.result.is_none())
     }
 
-    /// One that was lost on its way is made again under its number.
-    pub fn begin(&mut self, instance: Option<InstanceId>, now: Millis) {
+    /// Starts the next attempt. An attempt that was lost on its way is made again under its number.
+    pub fn begin_attempt(&mut self, instance: Option<InstanceId>, deadline: Millis, now: Millis) {
+        self.state = State::Running(deadline);
         if let Some(open) = self.open_attempt() {
             open.instance = instance;
             return;
@@ -210,41 +246,51 @@ impl Letter {
             result: None,
         };
         let old = std::mem::take(&mut self.history).into_vec();
-        let surplus = (old.len() + 1).saturating_sub(Self::HISTORY);
+        let surplus = (old.len() + 1).saturating_sub(Self::MAX_HISTORY);
         self.history = old.into_iter().skip(surplus).chain([new]).collect();
     }
 }
 
 impl Kind {
-    /// Whether a failure can be returned to anybody. Nobody waits for the answer to a Kafka record.
+    /// Returns whether a failure can be returned to somebody. A Kafka record has no caller.
     pub fn has_caller(&self) -> bool {
-        // Format 1 did not store `has_record`, but only a record has these three.
+        // Format 1 did not store `has_record`, but only a record has the other three fields.
         !(self.has_record || self.adopted || self.topic.is_some() || self.group.is_some())
     }
 
-    /// Letters with no target share a rate with the others of their service.
+    /// Returns the name under which rate and concurrency are limited. Letters without a target
+    /// share the limits of their service's name.
     pub fn target_name(&self) -> &str {
         self.target.as_deref().unwrap_or(&self.service)
     }
 
-    /// Whether an error has this kind's signature. Format 1 cut a long one without a mark, so only
-    /// the start is compared.
+    /// Returns whether an error has this kind's signature. Only the start is compared, because
+    /// format 1 cut a long signature without a mark.
     pub fn describes(&self, error: Option<&str>) -> bool {
         let start = |signature: &str| cut(&mask::text(signature), 100).to_owned();
         error.map(|error| start(&signature(error))) == self.error.as_deref().map(start)
     }
 
-    pub fn after(&self, answer: &CallResult) -> Self {
+    /// Returns the id of this kind's row in the table of a service's errors. A missing status,
+    /// target, exception or error is part of the id, so no row includes another.
+    pub fn row(&self) -> String {
+        let fields = to_json(&(&self.target, self.status, &self.exception, &self.error));
+        format!("{:016x}", digest(&[&fields])[0])
+    }
+
+    /// Returns the kind that a letter of this kind has after a further failure.
+    pub fn with_failure(&self, result: &CallResult) -> Self {
         Self {
-            status: answer.status,
-            exception: answer.exception.clone(),
-            error: answer.error.as_deref().map(signature),
+            status: result.status,
+            exception: result.exception.clone(),
+            error: result.error.as_deref().map(signature),
             ..self.clone()
         }
     }
 }
 
-/// What errors of one kind have in common: the first line, with `#` for each word that has a digit.
+/// Returns the first line of an error, with `#` for each word that has a digit. `order 17 not found`
+/// and `order 42 not found` both give `order # not found`.
 pub fn signature(error: &str) -> String {
     let line = cut(error.trim().lines().next().unwrap_or_default(), 400);
     let is_gap = |c: char| !c.is_alphanumeric() && !"-_".contains(c);

@@ -1,62 +1,82 @@
-//! Telling from results alone that the other side is down, and trying it now and then.
+//! A circuit breaker: it opens after a run of failures, and then lets single probes through.
 
 use crate::events::Millis;
 
-/// The first wait between probes. It doubles from there.
-const FIRST_WAIT: Millis = 1_000;
-/// One bad letter that fails again and again says nothing of its target.
-const DISTINCT: usize = 3;
-/// A run of failures counts once it has lasted this long or has grown this long. A busy target that
-/// fails half its calls has short runs all the time.
-const LASTING: Millis = 1_000;
+/// The wait before the first probe. It doubles with each further probe.
+const FIRST_PROBE_WAIT: Millis = 1_000;
+/// This many different letters or alarms must fail, because one bad letter that fails again and
+/// again says nothing about its target.
+const MIN_SUBJECTS: usize = 3;
+/// A run of failures must last this long, or reach [`LONG_RUN`] failures. A busy target that fails
+/// half of its calls has short runs all the time.
+const MIN_RUN_TIME: Millis = 1_000;
 const LONG_RUN: u32 = 30;
 
 #[derive(Clone, Debug, Default)]
 pub struct Breaker {
-    /// The failures since the last success: how many, since when, and of whom.
+    /// The number of failures since the last success.
     failures: u32,
-    since: Millis,
+    failing_since: Millis,
+    /// The keys of the first letters or alarms that failed in this run.
     subjects: Vec<i64>,
-    /// While it is open: when the next probe may start, and the wait after that one.
-    open: Option<(Millis, Millis)>,
+    /// `Some` while the breaker is open.
+    next_probe: Option<Probe>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Probe {
+    at: Millis,
+    /// The wait between a failure and the probe that follows it.
+    wait: Millis,
 }
 
 impl Breaker {
     pub fn is_open(&self) -> bool {
-        self.open.is_some()
+        self.next_probe.is_some()
     }
 
-    /// When one attempt may go through an open breaker.
+    /// Returns when one attempt may pass the open breaker, or `None` if the breaker is closed.
     pub fn next_probe(&self) -> Option<Millis> {
-        self.open.map(|(at, _)| at)
+        self.next_probe.map(|probe| probe.at)
     }
 
-    /// No other starts until this one has failed, or has had its time.
-    pub fn start_probe(&mut self, timeout: Millis, longest_wait: Millis, now: Millis) {
-        if let Some((at, wait)) = &mut self.open {
-            *wait = (*wait * 2).min(longest_wait);
-            *at = now + timeout + *wait;
+    /// Records the start of a probe. No other starts until this one has failed or timed out.
+    pub fn start_probe(&mut self, timeout: Millis, max_wait: Millis, now: Millis) {
+        if let Some(probe) = &mut self.next_probe {
+            probe.wait = (probe.wait * 2).min(max_wait);
+            probe.at = now + timeout + probe.wait;
         }
     }
 
-    pub fn succeeded(&mut self) {
+    /// Closes the breaker.
+    pub fn record_success(&mut self) {
         *self = Self::default();
     }
 
-    /// It opens after `least` failures in a row. The first counts from `since`.
-    pub fn failed(&mut self, subject: i64, least: u32, (since, now): (Millis, Millis)) {
+    /// Records a failed call that began at `started_at`. The breaker opens after at least
+    /// `min_failures` in a row.
+    pub fn record_failure(
+        &mut self,
+        subject: i64,
+        min_failures: u32,
+        started_at: Millis,
+        now: Millis,
+    ) {
         if self.failures == 0 {
-            self.since = since;
+            self.failing_since = started_at;
         }
         self.failures = self.failures.saturating_add(1);
-        if self.subjects.len() < DISTINCT && !self.subjects.contains(&subject) {
+        if self.subjects.len() < MIN_SUBJECTS && !self.subjects.contains(&subject) {
             self.subjects.push(subject);
         }
-        let is_lasting = now - self.since >= LASTING || self.failures >= LONG_RUN;
-        match &mut self.open {
-            Some((at, wait)) => *at = now + *wait,
-            None if self.failures >= least && self.subjects.len() == DISTINCT && is_lasting => {
-                self.open = Some((now + FIRST_WAIT, FIRST_WAIT));
+        let is_outage = self.failures >= min_failures
+            && self.subjects.len() == MIN_SUBJECTS
+            && (now - self.failing_since >= MIN_RUN_TIME || self.failures >= LONG_RUN);
+        match &mut self.next_probe {
+            Some(probe) => probe.at = now + probe.wait,
+            None if is_outage => {
+                self.next_probe =
+                    Some(Probe { at: now + FIRST_PROBE_WAIT, wait: FIRST_PROBE_WAIT });
             }
             None => {}
         }

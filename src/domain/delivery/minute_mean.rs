@@ -1,29 +1,41 @@
-//! The mean of what was measured in the last minute.
+//! The mean of the values of the last minute.
 
 use std::collections::VecDeque;
 
 use crate::events::Millis;
 
-const SLICE: Millis = 10_000;
-const SLICES: usize = 6;
+const BUCKET_WIDTH: Millis = 10_000;
+const BUCKETS: usize = 6;
 
-/// For each slice: its start, and the sum and count of its values.
 #[derive(Default)]
-pub struct MinuteMean(VecDeque<(Millis, i64, u64)>);
+pub struct MinuteMean {
+    /// The newest bucket comes first.
+    buckets: VecDeque<Bucket>,
+}
+
+struct Bucket {
+    start: Millis,
+    sum: i64,
+    count: u64,
+}
 
 impl MinuteMean {
     pub fn add(&mut self, value: i64, now: Millis) {
-        match self.0.front_mut().filter(|(since, ..)| now - since < SLICE) {
-            Some((_, sum, count)) => (*sum, *count) = (sum.saturating_add(value), *count + 1),
-            None => self.0.push_front((now, value, 1)),
+        match self.buckets.front_mut().filter(|bucket| now - bucket.start < BUCKET_WIDTH) {
+            Some(bucket) => {
+                bucket.sum = bucket.sum.saturating_add(value);
+                bucket.count += 1;
+            }
+            None => self.buckets.push_front(Bucket { start: now, sum: value, count: 1 }),
         }
-        self.0.truncate(SLICES);
+        self.buckets.truncate(BUCKETS);
     }
 
+    /// Returns `None` if the last minute had no value.
     pub fn mean(&self, now: Millis) -> Option<f64> {
-        let slices = self.0.iter().filter(|(since, ..)| now - since < SLICES as Millis * SLICE);
-        let (sum, count) =
-            slices.fold((0.0, 0), |(all, of), (_, sum, count)| (all + *sum as f64, of + count));
+        let (sum, count) = (self.buckets.iter())
+            .filter(|bucket| now - bucket.start < BUCKETS as Millis * BUCKET_WIDTH)
+            .fold((0.0, 0), |(sum, count), bucket| (sum + bucket.sum as f64, count + bucket.count));
         (count > 0).then(|| sum / count as f64)
     }
 }

@@ -8,13 +8,13 @@ proptest! {
     #![proptest_config(fixed(256))]
 
     #[test]
-    fn a_wait_is_within_its_bounds_and_never_under_what_was_asked(
+    fn a_wait_is_within_its_bounds_and_never_under_the_retry_after(
         first in 0..100_000_i64, cap in 0..10_000_000_i64, jitter in 0.0..=1.0, failures: u32,
-        asked in proptest::option::of(0..1_000_000_000_u64), seed: u64,
+        retry_after in proptest::option::of(0..1_000_000_000_u64), seed: u64,
     ) {
         let backoff = Backoff { first: Span::from_millis(first), cap: Span::from_millis(cap), jitter };
         prop_assert!((first..=cap.max(first)).contains(&backoff.wait(failures, None, seed)));
-        prop_assert!(backoff.wait(failures, asked, seed) >= asked.unwrap_or(0) as i64);
+        prop_assert!(backoff.wait(failures, retry_after, seed) >= retry_after.unwrap_or(0) as i64);
     }
 
     #[test]
@@ -31,14 +31,19 @@ proptest! {
 #[test]
 fn waits_double_and_stay_spread_at_the_cap() {
     let backoff = Backoff { first: Span::from_secs(1), cap: Span::from_secs(60), jitter: 0.5 };
-    for (failures, least, most) in [(0, 1_000, 1_500), (3, 8_000, 12_000), (30, 40_000, 60_000)] {
+    for (failures, shortest, longest) in
+        [(0, 1_000, 1_500), (3, 8_000, 12_000), (30, 40_000, 60_000)]
+    {
         let waits: Vec<_> = (0..1_000)
             .map(|seed| {
                 backoff.wait(failures, None, digest(&[&[seed as u8, (seed >> 8) as u8]])[0])
             })
             .collect();
         let (min, max) = (*waits.iter().min().unwrap(), *waits.iter().max().unwrap());
-        assert!(min >= least && max <= most && max - min > (most - least) * 9 / 10, "{min} {max}");
+        assert!(
+            min >= shortest && max <= longest && max - min > (longest - shortest) * 9 / 10,
+            "{min} {max}"
+        );
     }
 }
 
@@ -47,24 +52,24 @@ fn a_breaker_opens_for_several_subjects_but_not_for_one() {
     let (mut one, mut several) = (Breaker::default(), Breaker::default());
     for count in 0..5 {
         assert!(!several.is_open());
-        one.failed(7, 5, (count * 500, count * 500));
-        several.failed(count, 5, (count * 500, count * 500));
+        one.record_failure(7, 5, count * 500, count * 500);
+        several.record_failure(count, 5, count * 500, count * 500);
     }
     assert_eq!((one.next_probe(), several.next_probe()), (None, Some(3_000)));
     several.start_probe(30_000, 16_000, 3_000);
-    several.failed(1, 5, (3_100, 3_100));
+    several.record_failure(1, 5, 3_100, 3_100);
     assert_eq!(several.next_probe(), Some(5_100));
-    several.succeeded();
+    several.record_success();
     assert!(!several.is_open());
 }
 
 #[test]
-fn a_pace_rises_to_its_limit_and_stays_there() {
-    let (mut pace, mut starts) = (RateLimiter::default(), [0; 12]);
-    pace.restart(0);
+fn the_rate_rises_to_its_limit_and_stays_there() {
+    let (mut limiter, mut starts) = (RateLimiter::default(), [0; 12]);
+    limiter.restart(0);
     for now in (0..12_000).step_by(20) {
-        while pace.next() <= now {
-            pace.take(500.0, Span::from_secs(10), now);
+        while limiter.next_start() <= now {
+            limiter.record_start(500.0, Span::from_secs(10), now);
             starts[now as usize / 1_000] += 1;
         }
     }
@@ -75,7 +80,7 @@ fn a_pace_rises_to_its_limit_and_stays_there() {
 }
 
 #[test]
-fn routing_never_changes() {
+fn the_digest_never_changes() {
     assert_eq!(digest(&[]), [0xe3b0_c442_98fc_1c14, 0x9afb_f4c8_996f_b924]);
     assert_ne!(digest(&[b"ab", b"c"]), digest(&[b"a", b"bc"]));
 }

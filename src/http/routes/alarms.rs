@@ -6,11 +6,12 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 
+use crate::api::alarms::{AlarmShardView, AlarmView};
 use crate::api::described::DescribedAlarm;
 use crate::api::queries::AlarmQuery;
 use crate::api::responses::{AlarmPage, AlarmSummary};
 use crate::api::view::Table;
-use crate::domain::alarms::{AlarmShardView, AlarmState, AlarmView};
+use crate::domain::alarms::AlarmState;
 use crate::domain::delivery::{AlarmFigures, alarm_shard, alarm_shards};
 use crate::events::Millis;
 use crate::http::app::{App, AppState};
@@ -55,7 +56,7 @@ pub async fn list(
             RowScan { views, shards, prefix: ended, is_reversed: true, extra: [].into() };
         for alarm in shard_views(&app, shards).await?.iter().flat_map(|view| &view.recent) {
             let json = serde_json::to_string(alarm).map_err(Unavailable::from)?;
-            scan.extra.insert(alarm.place(), json);
+            scan.extra.insert(alarm.sort_key(), json);
         }
         let after = after.unwrap_or_else(|| format!("{ended}~"));
         let (more, last) = scan.read(after, limit - alarms.len(), &is_wanted, identity).await?;

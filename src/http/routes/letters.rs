@@ -8,10 +8,11 @@ use axum::extract::State;
 use axum::http::StatusCode;
 
 use crate::api::described::DescribedLetter;
+use crate::api::letters::{LetterShardView, LetterView, masked};
 use crate::api::queries::{LetterName, LetterQuery, SummaryQuery};
 use crate::api::responses::{LetterPage, LetterPayload, LetterSummary};
 use crate::api::view::Table;
-use crate::domain::dead_letters::{Arrival, LetterShardView, LetterView, Matcher, masked};
+use crate::domain::dead_letters::{Arrival, Matcher};
 use crate::domain::delivery::{letter_shard, letter_shards};
 use crate::events::{LetterState, ServiceName};
 use crate::http::app::{App, AppState};
@@ -56,9 +57,8 @@ pub async fn list(
     let (views, extra) = (&*app.store, Default::default());
     let scan = RowScan { views, shards: &shards, prefix: &prefix, is_reversed: false, extra };
     let matcher = Matcher::new(&filter);
-    let is_wanted = |letter: &LetterView| {
-        (first..=last).contains(&letter.state) && matcher.matches_view(letter)
-    };
+    let is_wanted =
+        |letter: &LetterView| (first..=last).contains(&letter.state) && letter.matches(&matcher);
     let skip_ahead = |key| skip_ahead(key, first, last);
     let (mut letters, next) = scan.read(skip_ahead(after), limit, is_wanted, skip_ahead).await?;
     for letter in &mut letters {

@@ -14,7 +14,7 @@ use crate::api::responses::UNCONFIRMED;
 use crate::api::responses::{AlarmReceipt, LetterReceipt, Receipts};
 use crate::config::Caller;
 use crate::domain::alarms::alarm_id;
-use crate::domain::dead_letters::{Arrival, Pointer};
+use crate::domain::dead_letters::{Arrival, EffectivePolicy, Pointer};
 use crate::domain::delivery::LetterSettings;
 use crate::domain::journal::{Position, to_json};
 use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
@@ -138,7 +138,8 @@ fn receipt(letter: DeadLetter, settings: &LetterSettings) -> LetterReceipt {
     let source = || Pointer { topic: String::new(), partition: 0, offset: 0, removed_at: None };
     let from = Some(Position(Topic::DeadLetters, 0, 0));
     let arrival = Arrival::new(letter, from, (0, 0), settings, source);
-    let (verdict, reason) = arrival.fate(&settings.plan(&arrival.head.kind), settings).verdict();
+    let decision = arrival.decide(&EffectivePolicy::new(&arrival.head.kind, settings), settings);
+    let (verdict, reason) = (decision.verdict(), decision.reason());
     LetterReceipt { id: arrival.head.id.into(), verdict, reason }
 }
 

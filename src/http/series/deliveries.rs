@@ -2,8 +2,8 @@
 
 use super::catalog::*;
 use super::exposition::{Labels, seconds};
-use crate::domain::alarms::AlarmShardView;
-use crate::domain::dead_letters::LetterShardView;
+use crate::api::alarms::AlarmShardView;
+use crate::api::letters::LetterShardView;
 
 pub fn letters(all: &Labels, view: &LetterShardView) {
     let shard = all.and("shard", view.shard);

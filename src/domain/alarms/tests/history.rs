@@ -1,10 +1,19 @@
 //! What readers see of an alarm once it has ended.
 
-use super::*;
+use serde_json::{Value, json};
+use weir_testkit::kafka::holds;
+
+use super::rig::{ROUTE, Rig, T, alarm, receivers, with};
+use crate::api::alarms::recent_views;
+use crate::domain::alarms::MAX_RECENT;
+use crate::domain::delivery::{CallResult, Job, Report};
+use crate::domain::journal::{Entry, Event};
+use crate::events::parse_event;
+use crate::runtime::batch::{Batch, ShardLogic};
 
 impl Rig {
     fn recent(&self) -> Value {
-        json!(self.alarms.recent_views())
+        json!(recent_views(self.driver.machine().store()))
     }
 
     #[track_caller]
@@ -19,7 +28,7 @@ impl Rig {
         ));
         rig.send([with(alarm(1), "ttlMs", 200)]);
         let job = rig.jobs.remove(0);
-        assert_eq!(rig.serve(3_000, world("c", "")), "c");
+        assert_eq!(rig.serve(3_000, receivers("c", "")), "c");
         rig.expect_newest(json!({"state": "dispatched", "receivers": [{"open": {}}, {}]}));
         (rig, job)
     }
@@ -43,11 +52,11 @@ fn a_call_that_outlasts_its_alarm_shows_its_result_whenever_that_is_read() {
                 rig.crash();
             }
             rig.report(job, answer.clone());
-            rig.serve(20_000, world("", ""));
+            rig.serve(20_000, receivers("", ""));
             rig.crash();
             rig.expect_newest(json!({"receivers": [result, {}]}));
             assert_eq!(rig.recent()[0]["receivers"][0]["deliveredAt"].is_i64(), answer.ok);
-            rig.expect(json!([{"outcome": "escalated"}, {"outcome": "dispatched"}]));
+            rig.expect_outcomes(json!([{"outcome": "escalated"}, {"outcome": "dispatched"}]));
             assert_eq!(rig.rows.len(), 0);
         }
     }
@@ -61,7 +70,7 @@ fn a_call_that_is_never_reported_is_unknown_and_not_pending() {
         if is_restarted {
             rig.crash();
         }
-        rig.serve(100, world("", ""));
+        rig.serve(100, receivers("", ""));
         rig.expect_newest(json!({"receivers": [{"open": null, "unreported": {"attempt": 1}}, {}]}));
     }
 }
@@ -72,14 +81,14 @@ fn a_new_owner_lists_the_same_alarms_and_a_flood_pushes_out_no_escalated_one() {
         "receivers = ['a']\n[[alarms.route]]\nsignal_code = 'FA'\ngroup = 'fire'\n[alarms]\nescalate_to = ['c']",
     );
     rig.send([with(alarm("stray"), "signalCode", "XX")]);
-    rig.serve(100, world("ac", ""));
+    rig.serve(100, receivers("ac", ""));
     rig.send((0..200).map(alarm));
-    rig.serve(1_000, world("ac", ""));
+    rig.serve(1_000, receivers("ac", ""));
     rig.now += 3_600_000;
-    rig.serve(100, world("", ""));
+    rig.serve(100, receivers("", ""));
     let before = rig.recent();
     rig.crash();
-    rig.serve(100, world("", ""));
+    rig.serve(100, receivers("", ""));
     assert_eq!((rig.recent(), rig.state.len()), (before.clone(), MAX_RECENT + 1));
     assert_eq!(before[0]["messageId"], "199");
     let stray = json!({"messageId": "stray", "escalationReason": "no route matches it"});
@@ -87,25 +96,25 @@ fn a_new_owner_lists_the_same_alarms_and_a_flood_pushes_out_no_escalated_one() {
 
     // The list keeps an alarm's record, and that must not keep its id taken.
     rig.send([alarm(199)]);
-    assert_eq!(rig.serve(100, world("a", "")), "a");
+    assert_eq!(rig.serve(100, receivers("a", "")), "a");
 }
 
 #[test]
 fn an_alarm_names_the_receivers_that_it_skipped_and_why() {
     let mut rig = Rig::new(&format!("receivers = ['a', 'b']\nescalate_to = ['c']{ROUTE}"));
     rig.send([with(alarm("slow"), "ttlMs", 200)]);
-    rig.serve(300, world("c", "a"));
+    rig.serve(300, receivers("c", "a"));
     rig.expect_newest(json!({"escalationReason": "it was not dispatched within 200ms",
         "skipped": [{"receiver": "b", "cause": "not-reached", "at": T + 200}]}));
 
     // The breaker of `a` opens once it has failed for a second.
     for id in 0..3 {
         rig.send([alarm(id)]);
-        rig.serve(600, world("b", ""));
+        rig.serve(600, receivers("b", ""));
         rig.expect_newest(json!({"skipped": []}));
     }
     rig.send([alarm("next")]);
-    rig.serve(50, world("b", ""));
+    rig.serve(50, receivers("b", ""));
     rig.expect_newest(
         json!({"messageId": "next", "skipped": [{"receiver": "a", "cause": "down"}]}),
     );
@@ -114,7 +123,7 @@ fn an_alarm_names_the_receivers_that_it_skipped_and_why() {
         "receivers = ['a', 'b']\nmode = 'all'{ROUTE}\n[alarms]\nescalate_to = ['a', 'c']"
     ));
     rig.send([alarm(1)]);
-    rig.serve(11_000, world("ac", ""));
+    rig.serve(11_000, receivers("ac", ""));
     rig.expect_newest(json!({"skipped": [{"receiver": "a", "cause": "already-delivered"}]}));
 }
 
@@ -122,15 +131,15 @@ fn an_alarm_names_the_receivers_that_it_skipped_and_why() {
 fn an_id_is_kept_for_as_long_as_a_backlog_may_hold_its_resend() {
     let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
     rig.send([alarm(1)]);
-    assert_eq!(rig.serve(100, world("a", "")), "a");
+    assert_eq!(rig.serve(100, receivers("a", "")), "a");
     // Ingest is a day behind the clock, and reports how far it has read.
     rig.now += 86_400_000;
     let (mut effects, resend) = (Batch::default(), parse_event(&alarm(1).to_string()).unwrap());
     for (at, event) in
         [(T + 590_000, Event::Watermark), (T + 595_000, Event::Alarm(Box::new(resend)))]
     {
-        rig.alarms.apply(Entry::observed(at, event), rig.now, &mut effects);
-        rig.alarms.settle(rig.now, &mut effects);
+        rig.driver.apply(Entry::observed(at, event), rig.now, &mut effects);
+        rig.driver.settle(rig.now, &mut effects);
     }
-    assert_eq!((effects.outputs.len(), rig.alarms.shown.resends), (0, 1));
+    assert_eq!((effects.outputs.len(), rig.driver.machine().figures(rig.now).resends), (0, 1));
 }

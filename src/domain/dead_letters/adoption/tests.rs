@@ -10,7 +10,7 @@ fn source(more: &str) -> Source {
     toml::from_str(&format!("topic = 'orders-dlt'\nservice = 'orders'\n{more}")).unwrap()
 }
 
-fn foreign(headers: &[(&str, &[u8])]) -> SourceRecord {
+fn record_with(headers: &[(&str, &[u8])]) -> SourceRecord {
     let header =
         |(key, value): &(&str, &[u8])| Header { key: (*key).into(), value: Some(value.to_vec()) };
     SourceRecord { headers: headers.iter().map(header).collect(), ..SourceRecord::default() }
@@ -18,14 +18,14 @@ fn foreign(headers: &[(&str, &[u8])]) -> SourceRecord {
 
 #[track_caller]
 fn assert_adopted(settings: &str, headers: &[(&str, &[u8])], pattern: Value) {
-    let letter = serde_json::to_value(adopt(&source(settings), foreign(headers))).unwrap();
+    let letter = serde_json::to_value(adopt(&source(settings), record_with(headers))).unwrap();
     assert!(holds(&letter, &pattern), "{letter}");
 }
 
 #[test]
-fn both_of_springs_families_give_the_origin_and_the_cause_without_its_wrapper() {
-    for family in ["kafka_dlt-", "kafka_"] {
-        let name = |rest| format!("{family}{rest}");
+fn both_of_springs_header_sets_give_the_origin_and_the_cause_without_its_wrapper() {
+    for prefix in ["kafka_dlt-", "kafka_"] {
+        let name = |rest| format!("{prefix}{rest}");
         assert_adopted(
             "origin_topic = 'other'\ntarget = 'db'\npolicy = 'patient'",
             &[
@@ -105,7 +105,7 @@ fn the_origin_topic_stands_in_for_headers_that_are_missing_or_make_no_sense() {
 
 #[test]
 fn the_records_own_bytes_stay_as_they_are() {
-    let mut given = foreign(&[("a", b"\xff"), ("kafka_correlationId", b""), ("a", b"2")]);
+    let mut given = record_with(&[("a", b"\xff"), ("kafka_correlationId", b""), ("a", b"2")]);
     given.headers.push(Header { key: "none".into(), value: None });
     given.key = Some(Vec::new());
     let own = given.headers.clone();
@@ -117,14 +117,14 @@ fn the_records_own_bytes_stay_as_they_are() {
 #[test]
 fn an_id_names_one_record_even_where_an_offset_is_given_out_again() {
     let first =
-        SourceRecord { partition: 2, offset: 7, timestamp: Some(1), ..foreign(&[("a", b"1")]) };
-    let id = |foreign: SourceRecord| adopt(&source(""), foreign).id.to_string();
+        SourceRecord { partition: 2, offset: 7, timestamp: Some(1), ..record_with(&[("a", b"1")]) };
+    let id = |record: SourceRecord| adopt(&source(""), record).id.to_string();
     assert!(id(first.clone()).starts_with("orders-dlt-2-7-"));
     assert_eq!(id(first.clone()), id(first.clone()));
     for other in [
         SourceRecord { timestamp: Some(2), ..first.clone() },
         SourceRecord { value: Some(b"x".into()), ..first.clone() },
-        SourceRecord { headers: foreign(&[("a", b"2")]).headers, ..first.clone() },
+        SourceRecord { headers: record_with(&[("a", b"2")]).headers, ..first.clone() },
     ] {
         assert_ne!(id(other), id(first.clone()));
     }

@@ -1,7 +1,7 @@
-mod commanding;
-mod operating;
-mod retrying;
+mod bulk;
+mod commands;
+mod intake;
+mod retries;
 mod rig;
 mod safety;
-mod selecting;
-mod taking;
+mod selection;

@@ -4,33 +4,37 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::api::letters::LetterShardView;
 use crate::api::view::View;
 use crate::config::Config;
-use crate::domain::dead_letters::{Arrival, LetterShardView, Letters, Pointer, TopicAccess};
+use crate::domain::dead_letters::{Arrival, Pointer, TopicAccess};
 use crate::domain::delivery::{
-    CallResult, Conditions, Deliveries, Job, LetterSettings, Report, ServiceConditions, Subject,
-    Work,
+    CallResult, Conditions, Job, LetterSettings, Report, ServiceConditions, Subject, Work,
 };
 use crate::domain::journal::{Entry, Event, Position};
 use crate::events::{DependencyStatus, Millis, Retry, Topic, parse_event};
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+use crate::runtime::drivers::dead_letters::LetterDriver;
 use weir_testkit::kafka::holds;
 
+/// The time at which every test starts.
 pub const T: Millis = 1_766_620_800_000;
 
 pub struct Rig {
     pub now: Millis,
-    pub letters: Letters,
+    pub driver: LetterDriver,
     settings: LetterSettings,
     pub state: BTreeMap<String, Vec<u8>>,
+    /// The payloads topic.
     topic: Vec<Arrival>,
     /// What the fleet says of the service `s` and of the target `t`.
     pub service: ServiceConditions,
     pub target: Option<DependencyStatus>,
     pub version: &'static str,
-    pub has_progress: bool,
-    /// Whether the letter lane reports that it has read its input.
-    pub has_read_input: bool,
+    /// Whether the control ingest reports that it has read its inputs.
+    pub has_watermark: bool,
+    /// Whether the letter ingest reports that it has read its input.
+    pub has_letter_watermark: bool,
     /// What a check of the service's control topic finds, and how many there have been.
     pub topic_access: TopicAccess,
     pub topic_checks: usize,
@@ -44,7 +48,7 @@ pub struct Rig {
     pub view: Option<std::sync::Arc<LetterShardView>>,
 }
 
-/// A call of `s` to `t` that got a 503, with `more` in place of its own fields.
+/// Returns the letter for a call of `s` to `t` that got a 503. The fields of `more` replace its own.
 pub fn call(id: impl ToString, more: Value) -> Value {
     let id = id.to_string();
     let mut letter = json!({"id": id, "service": "s", "target": "t", "status": 503, "idempotencyKey": id,
@@ -57,7 +61,7 @@ pub fn failure(status: u16) -> CallResult {
     CallResult { status: Some(status), ..CallResult::failure("no") }
 }
 
-/// `config` follows `[dead_letters.policy.default]`, which has no jitter.
+/// Parses `config` as the text after `[dead_letters.policy.default]`. That policy has no jitter.
 fn settings(config: &str) -> LetterSettings {
     let config = format!("[dead_letters.policy.default]\njitter = 0.0\n{config}");
     Config::parse(&config, &[]).unwrap().settings.letters
@@ -73,18 +77,18 @@ impl Rig {
         };
         let (state, topic, commands, jobs, outcomes, decisions, rejected, rows) =
             Default::default();
-        let letters = Letters::new(0, 2, &settings);
+        let driver = LetterDriver::new(0, 2, &settings);
         let mut rig = Self {
             now: T,
-            letters,
+            driver,
             settings,
             state,
             topic,
             service,
             target: None,
             version: "1",
-            has_progress: true,
-            has_read_input: true,
+            has_watermark: true,
+            has_letter_watermark: true,
             topic_access: TopicAccess::Writable { max_bytes: 8 << 20 },
             topic_checks: 0,
             tombstones: Vec::new(),
@@ -105,16 +109,16 @@ impl Rig {
         self.crash();
     }
 
-    /// The letter lane reports its input as read, with `unread` letters still ahead of the shard.
-    pub fn report_intake(&mut self, unread: i64) {
+    /// Reports the letter ingest's input as read, with `unread` letters still ahead of the shard.
+    pub fn send_letter_watermark(&mut self, unread: i64) {
         self.apply(Event::LetterWatermark { payloads_end: self.topic.len() as i64 + unread });
     }
 
     pub fn crash(&mut self) {
-        self.letters = Letters::new(0, 2, &self.settings);
-        self.state.iter().for_each(|(key, value)| self.letters.restore(key, value).unwrap());
-        self.letters.start(self.now);
-        self.letters.follow_queue(true, self.now);
+        self.driver = LetterDriver::new(0, 2, &self.settings);
+        self.state.iter().for_each(|(key, value)| self.driver.restore(key, value).unwrap());
+        self.driver.start(self.now);
+        self.driver.follow_queue(true, self.now);
     }
 
     pub fn send(&mut self, letters: impl IntoIterator<Item = Value>) {
@@ -136,24 +140,25 @@ impl Rig {
                 pointer,
             );
             self.topic.push(arrival.clone());
-            self.letters.arrive(key, arrival, self.now, &mut effects);
+            self.driver.arrive(key, arrival, self.now, &mut effects);
         }
-        self.settle(effects);
+        self.commit(effects);
     }
 
-    fn apply(&mut self, event: Event) {
+    pub fn apply(&mut self, event: Event) {
         let mut effects = Batch::default();
-        self.letters.apply(
+        self.driver.apply(
             Entry { at: self.now, from: Some(Position(Topic::Results, 0, 0)), event },
             self.now,
             &mut effects,
         );
-        self.settle(effects);
+        self.commit(effects);
     }
 
-    pub fn order(&mut self, mut order: Value) {
-        order["service"] = "s".into();
-        self.apply(Event::Override(Box::new(parse_event(&order.to_string()).unwrap())));
+    /// Sends a replay or a discard for the service `s`.
+    pub fn send_override(&mut self, mut request: Value) {
+        request["service"] = "s".into();
+        self.apply(Event::Override(Box::new(parse_event(&request.to_string()).unwrap())));
     }
 
     pub fn report(&mut self, id: &str, attempt: u32, answer: CallResult) {
@@ -161,15 +166,15 @@ impl Rig {
         self.apply(Event::Report(Report { subject, attempt, answer }));
     }
 
-    /// In steps of 100 ms.
-    pub fn pass(&mut self, time: Millis) {
+    /// Lets time pass in steps of 100 ms, each with new watermarks and conditions.
+    pub fn advance(&mut self, time: Millis) {
         for _ in 0..time / 100 {
             self.now += 100;
-            if self.has_progress {
+            if self.has_watermark {
                 self.apply(Event::Watermark);
             }
-            if self.has_read_input {
-                self.report_intake(0);
+            if self.has_letter_watermark {
+                self.send_letter_watermark(0);
             }
             let target = || "t".parse().unwrap();
             let service = ServiceConditions {
@@ -184,11 +189,11 @@ impl Rig {
         }
     }
 
-    /// Lets time pass, and answers each command at once. Gives their times, from `T`.
+    /// Lets time pass, and answers each command at once. Returns their times since `T`.
     pub fn serve(&mut self, time: Millis, answer: impl Fn(&Retry) -> CallResult) -> Vec<Millis> {
         let mut times = Vec::new();
         for _ in 0..time / 100 {
-            self.pass(100);
+            self.advance(100);
             while !self.commands.is_empty() {
                 let (at, retry) = self.commands.remove(0);
                 times.push(at - T);
@@ -198,15 +203,19 @@ impl Rig {
         times
     }
 
-    fn settle(&mut self, mut effects: Batch) {
-        self.letters.advance_watermark(self.topic.len() as i64);
-        for service in self.letters.control_topics_to_check(self.now) {
+    fn commit(&mut self, mut effects: Batch) {
+        self.driver.machine_mut().advance_watermark(self.topic.len() as i64);
+        for service in self.driver.machine_mut().control_topics_to_check(self.now) {
             self.topic_checks += 1;
-            self.letters.take_topic_access(service, self.topic_access.clone(), self.now);
+            self.driver.machine_mut().set_topic_access(
+                service,
+                self.topic_access.clone(),
+                self.now,
+            );
         }
-        self.letters.settle(self.now, &mut effects);
-        for key in self.letters.wanted_payloads(self.now) {
-            self.letters.take_payload(key, self.topic[key as usize].letter.clone());
+        self.driver.settle(self.now, &mut effects);
+        for key in self.driver.machine_mut().wanted_payloads(self.now) {
+            self.driver.machine_mut().cache_payload(key, self.topic[key as usize].letter.clone());
         }
         for output in effects.outputs {
             match output {
@@ -247,9 +256,9 @@ impl Rig {
         }
     }
 
-    /// The outcomes since the last call.
+    /// Checks the outcomes since the last call against a pattern.
     #[track_caller]
-    pub fn expect(&mut self, pattern: Value) {
+    pub fn expect_outcomes(&mut self, pattern: Value) {
         let outcomes = Value::Array(std::mem::take(&mut self.outcomes));
         assert!(holds(&outcomes, &pattern), "{outcomes:#}");
     }

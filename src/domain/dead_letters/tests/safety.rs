@@ -18,8 +18,8 @@ fn keyless(id: &str, mut more: Value) -> Value {
     call(id, more)
 }
 
-/// The state of a letter, or its cause or outcome if it has one.
-fn standing(rig: &Rig, id: &str) -> String {
+/// Returns a letter's cause or outcome if it has one, and otherwise its state.
+fn status_of(rig: &Rig, id: &str) -> String {
     let word = ["cause", "outcome", "state"].into_iter().find_map(|key| rig.rows[id][key].as_str());
     word.unwrap().to_owned()
 }
@@ -38,14 +38,14 @@ fn every_shared_verdict_holds_in_the_shard_and_in_the_clients_function() {
             "record" | "payload" => letter[holds] = json!({}),
             method => letter["request"] = json!({"method": method, "url": "/"}),
         }
-        let foreseen = parse_event::<DeadLetter>(&letter.to_string()).unwrap().verdict();
+        let in_client = parse_event::<DeadLetter>(&letter.to_string()).unwrap().verdict();
         rig.send([letter]);
-        let judged = match rig.rows[row]["state"].as_str().unwrap() {
+        let in_shard = match rig.rows[row]["state"].as_str().unwrap() {
             "waiting" => "retry",
             "parked" => "park",
             _ => "return",
         };
-        assert_eq!([foreseen.as_str(), judged], [verdict; 2], "{row}");
+        assert_eq!([in_client.as_str(), in_shard], [verdict; 2], "{row}");
     }
 }
 
@@ -60,11 +60,14 @@ fn a_record_is_parked_with_its_payload_wherever_a_call_would_be_returned() {
         record("later", json!({"status": 402, "returned": true})),
     ]);
     assert_eq!(rig.serve(3_000, |_| failure(402)).len(), 1);
-    assert_eq!(["first", "told", "policy", "later"].map(|id| standing(&rig, id)), ["no-caller"; 4]);
+    assert_eq!(
+        ["first", "told", "policy", "later"].map(|id| status_of(&rig, id)),
+        ["no-caller"; 4]
+    );
     rig.outcomes.clear();
-    rig.order(json!({"command": "replay", "all": true}));
+    rig.send_override(json!({"command": "replay", "all": true}));
     rig.serve(3_000, |_| CallResult::success());
-    rig.expect(json!(vec![json!({"outcome": "succeeded"}); 4]));
+    rig.expect_outcomes(json!(vec![json!({"outcome": "succeeded"}); 4]));
 }
 
 #[test]
@@ -75,7 +78,7 @@ fn after_weir_has_taken_a_call_over_only_the_customers_own_error_is_returned() {
         let mut rig = Rig::new("");
         rig.send([call("x", json!({"origin": "external", "auth": "user", "status": 500}))]);
         assert_eq!(rig.serve(1_500, |_| failure(status)).len(), 1);
-        assert_eq!(standing(&rig, "x"), expected, "{status}");
+        assert_eq!(status_of(&rig, "x"), expected, "{status}");
     }
 }
 
@@ -83,9 +86,9 @@ fn after_weir_has_taken_a_call_over_only_the_customers_own_error_is_returned() {
 fn in_mode_http_a_refusal_of_weirs_credentials_is_not_the_users_error() {
     let mut rig = Rig::new("mode = 'http'\n[dead_letters.target.t]\nurl = 'http://127.0.0.1:9'");
     rig.send([call("x", json!({"auth": "user"}))]);
-    rig.pass(1_500);
+    rig.advance(1_500);
     rig.report("x", 1, failure(401));
-    assert_eq!((standing(&rig, "x").as_str(), &rig.rows["x"]["status"]), ("waiting", &json!(401)));
+    assert_eq!((status_of(&rig, "x").as_str(), &rig.rows["x"]["status"]), ("waiting", &json!(401)));
 }
 
 #[test]
@@ -96,11 +99,11 @@ fn a_post_without_a_key_is_parked_after_each_answer_that_may_have_taken_effect()
         let answer =
             |retry: &crate::events::Retry| failure(if retry.attempt == 1 { 503 } else { status });
         assert_eq!(rig.serve(20_000, answer).len(), 2, "{status}");
-        assert_eq!(standing(&rig, "x"), "unrepeatable");
-        // A replay is an order for one more call.
-        rig.order(json!({"command": "replay", "letters": ["x"]}));
+        assert_eq!(status_of(&rig, "x"), "unrepeatable");
+        // A replay allows one more call.
+        rig.send_override(json!({"command": "replay", "letters": ["x"]}));
         assert_eq!(rig.serve(20_000, answer).len(), 1, "{status}");
-        assert_eq!(standing(&rig, "x"), "unrepeatable");
+        assert_eq!(status_of(&rig, "x"), "unrepeatable");
     }
 }
 
@@ -110,10 +113,10 @@ fn a_call_in_doubt_that_was_scheduled_under_other_rules_is_parked_when_it_is_due
     rig.send([keyless("tried", json!({}))]);
     rig.serve(1_200, |_| failure(500));
     rig.send([keyless("new", json!({"status": 502, "origin": "external"}))]);
-    assert_eq!(["tried", "new"].map(|id| standing(&rig, id)), ["waiting"; 2]);
+    assert_eq!(["tried", "new"].map(|id| status_of(&rig, id)), ["waiting"; 2]);
     rig.restart_with("");
     assert_eq!(rig.serve(5_000, |_| CallResult::success()), [0; 0]);
-    assert_eq!(["tried", "new"].map(|id| standing(&rig, id)), ["unrepeatable"; 2]);
+    assert_eq!(["tried", "new"].map(|id| status_of(&rig, id)), ["unrepeatable"; 2]);
 }
 
 #[test]
@@ -121,18 +124,18 @@ fn an_id_is_kept_until_the_input_is_read_past_its_time() {
     let mut rig = Rig::new("[dead_letters]\nremember = '5s'");
     rig.send([call("x", json!({}))]);
     assert_eq!(rig.serve(2_000, |_| CallResult::success()).len(), 1);
-    // The letter lane is behind, and then all of Weir is down for an hour.
-    rig.has_read_input = false;
-    rig.pass(10_000);
+    // The letter ingest is behind, and then all of Weir is down for an hour.
+    rig.has_letter_watermark = false;
+    rig.advance(10_000);
     rig.now += 3_600_000;
     rig.crash();
-    rig.pass(1_000);
-    // The lane has caught up, and the shard has yet to read what the lane wrote.
-    rig.report_intake(1);
-    rig.pass(1_000);
+    rig.advance(1_000);
+    // The ingest has caught up, and the shard has yet to read what the ingest wrote.
+    rig.send_letter_watermark(1);
+    rig.advance(1_000);
     assert_eq!(rig.rows["x"]["outcome"], "succeeded");
     rig.send([call("x", json!({}))]);
-    rig.has_read_input = true;
+    rig.has_letter_watermark = true;
     assert_eq!(rig.serve(3_000, |_| CallResult::success()), [0; 0]);
     assert_eq!(rig.state.len(), 0, "the id is forgotten in the end");
 }
@@ -144,7 +147,7 @@ fn a_letter_of_the_most_that_a_client_sends_is_retried_by_default() {
     letter["payload"] = "x".repeat(limits::LETTER_BYTES - letter.to_string().len()).into();
     rig.send([letter]);
     rig.serve(2_000, |_| CallResult::success());
-    rig.expect(json!([{"outcome": "succeeded"}]));
+    rig.expect_outcomes(json!([{"outcome": "succeeded"}]));
 }
 
 #[test]
@@ -153,10 +156,10 @@ fn large_letters_go_a_few_at_a_time_and_all_in_the_end() {
     let payload = "x".repeat(1 << 20);
     let letter = |id: u32| json!({"id": id.to_string(), "service": "s", "queue": format!("q{id}"), "payload": payload});
     rig.send((0..20).map(letter));
-    rig.pass(3_000);
+    rig.advance(3_000);
     assert_eq!(rig.commands.len(), 16);
     rig.serve(2_000, |_| CallResult::success());
-    rig.expect(json!(vec![json!({"outcome": "succeeded", "attempts": 1}); 20]));
+    rig.expect_outcomes(json!(vec![json!({"outcome": "succeeded", "attempts": 1}); 20]));
 }
 
 #[test]
@@ -166,12 +169,12 @@ fn a_large_record_that_comes_back_without_weirs_headers_continues_its_count() {
     let letter = |id: u32| json!({"id": id.to_string(), "service": "s", "record": {"topic": "in", "value": value}});
     for attempt in 1..=2 {
         rig.send([letter(attempt)]);
-        rig.pass(3_000);
+        rig.advance(3_000);
         assert!(matches!(rig.jobs.pop().unwrap().call, Call::PublishLarge { own_headers: 0, .. }));
         rig.report(&attempt.to_string(), attempt, CallResult::success());
     }
     rig.send([letter(3)]);
-    assert_eq!(standing(&rig, "3"), "exhausted");
+    assert_eq!(status_of(&rig, "3"), "exhausted");
 }
 
 #[test]
@@ -182,6 +185,6 @@ fn a_letter_that_was_too_large_is_retried_if_it_is_sent_again_under_a_higher_lim
     rig.restart_with("ordered = true");
     rig.send([letter]);
     rig.serve(2_000, |_| CallResult::success());
-    rig.expect(json!([{"outcome": "parked"}, {"outcome": "succeeded"}]));
+    rig.expect_outcomes(json!([{"outcome": "parked"}, {"outcome": "succeeded"}]));
     assert_eq!(rig.rows["x"]["outcome"], "succeeded");
 }

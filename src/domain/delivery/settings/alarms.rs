@@ -1,18 +1,17 @@
-//! `[alarms]`
+//! The `[alarms]` section.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
 use serde::{Deserialize, Serialize};
 
+use super::receiver::Receiver;
 use super::route::Route;
-use crate::domain::delivery::{InvalidSetting, Secret, check_header_names};
-use crate::domain::probe::http_url;
+use super::secret::Secret;
+use super::validation::{InvalidSetting, check_ttl};
 use crate::domain::spelling::nearest;
-use crate::events::{DestinationName, Invalid, Priority, ReceiverName, Span, check_topic, limits};
+use crate::events::{Alarm, DestinationName, Invalid, Priority, ReceiverName, Span, limits};
 
+/// `[alarms]`: who gets which alarms, and how long Weir tries to deliver them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AlarmSettings {
@@ -54,41 +53,19 @@ impl Default for AlarmSettings {
     }
 }
 
-/// `[[alarms.receiver]]`
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Receiver {
-    /// The name by which groups and rules refer to it.
-    pub name: ReceiverName,
-    /// The URL to which Weir posts alarms.
-    pub url: Option<Secret>,
-    /// The topic to which Weir writes alarms.
-    pub topic: Option<String>,
-    /// The key that signs deliveries: `whsec_` followed by base64. Without it, deliveries are
-    /// unsigned.
-    pub secret: Option<Secret>,
-    /// Further headers for each delivery.
-    #[serde(default)]
-    pub headers: BTreeMap<String, Secret>,
-    /// The limit for one attempt, from 10ms to 5m.
-    #[serde(default = "Receiver::timeout")]
-    pub timeout: Span,
-    /// Deliveries in progress at once, over all nodes. Urgent and normal alarms each get this many.
-    #[serde(default = "Receiver::concurrency")]
-    pub concurrency: NonZeroU32,
-}
-
 words! {
+    /// Which of a group's receivers must take an alarm.
     #[derive(Default)]
-    pub enum Mode as "mode" {
-        /// The first receiver that takes it.
+    pub enum GroupMode as "mode" {
+        /// The receivers are tried in order until one takes the alarm.
         #[default]
         Failover = "failover" | "fail-over",
+        /// Every receiver must take the alarm.
         All = "all",
     }
 }
 
-/// `[[alarms.group]]`
+/// `[[alarms.group]]`: the receivers that get an alarm together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
@@ -98,7 +75,7 @@ pub struct Group {
     pub receivers: Vec<ReceiverName>,
     /// `failover` delivers to the first receiver that accepts the alarm, and `all` to each of them.
     #[serde(default)]
-    pub mode: Mode,
+    pub mode: GroupMode,
     /// How many times its TTL an alarm gets before it is escalated. The default is 1.
     pub rounds: Option<NonZeroU32>,
     /// Further receivers for an escalated alarm, used in the same mode. The default is
@@ -110,58 +87,6 @@ pub struct Group {
     pub priority: Option<Priority>,
     /// Replaces `alarms.ttl` for this group.
     pub ttl: Option<Span>,
-}
-
-impl Receiver {
-    fn timeout() -> Span {
-        Span::from_secs(5)
-    }
-
-    fn concurrency() -> NonZeroU32 {
-        const { NonZeroU32::new(512).unwrap() }
-    }
-
-    /// The bytes that sign its deliveries.
-    pub fn key(&self) -> Result<Option<Vec<u8>>, Invalid> {
-        let decode = |secret: &Secret| {
-            let text = secret.text().trim().trim_start_matches("whsec_").trim_end_matches('=');
-            let key = BASE64_STANDARD_NO_PAD.decode(text).ok().filter(|key| !key.is_empty());
-            key.ok_or_else(|| Invalid::new("secret is whsec_ and base64; make one with: echo whsec_$(openssl rand -base64 32)"))
-        };
-        self.secret.as_ref().map(decode).transpose()
-    }
-
-    /// The form that may be journaled.
-    fn without_secrets(&self) -> Self {
-        Self {
-            url: self.url.as_ref().map(Secret::digest),
-            secret: self.secret.as_ref().map(|_| Secret::default()),
-            headers: self.headers.keys().map(|name| (name.clone(), Secret::default())).collect(),
-            ..self.clone()
-        }
-    }
-
-    fn validate(&self) -> Result<(), Invalid> {
-        check_header_names(self.headers.keys())?;
-        self.key()?;
-        if !(10..=300_000).contains(&self.timeout.millis()) {
-            return Err(Invalid::new("timeout is from 10ms to 5m"));
-        }
-        match (&self.url, &self.topic) {
-            (None, Some(topic)) => check_topic(topic),
-            (Some(url), None) => http_url(url.text()).map(drop).map_err(|error| error.at("url")),
-            _ => Err(Invalid::new("a receiver has either a url or a topic")),
-        }
-    }
-}
-
-pub(super) fn check_ttl(ttl: Option<Span>) -> Result<(), Invalid> {
-    match ttl {
-        Some(ttl) if !(1..=limits::ALARM_TTL_MS).contains(&(ttl.millis() as u64)) => {
-            Err(Invalid::new("ttl is from 1ms to 24h"))
-        }
-        _ => Ok(()),
-    }
 }
 
 fn unknown<'a>(table: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Invalid {
@@ -177,6 +102,24 @@ impl AlarmSettings {
 
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.group.iter().find(|group| group.name.as_str() == name)
+    }
+
+    /// Returns an alarm's group, priority and TTL. A group that the alarm names beats its route's.
+    pub fn route(&self, alarm: &Alarm) -> (Option<DestinationName>, Priority, Span) {
+        let route = self.route.iter().find(|route| route.matches(alarm));
+        let named = alarm.destination_group.as_ref().and_then(|name| self.group(name));
+        let group = named.or_else(|| self.group(&route?.group));
+        let (mut priority, mut ttl) =
+            route.map_or((None, None), |route| (route.priority, route.ttl));
+        let own_priority = group.and_then(|group| group.priority).unwrap_or_default();
+        let own_ttl = group.and_then(|group| group.ttl).unwrap_or(self.ttl);
+        // A route to another group may raise the priority or shorten the TTL, but not the reverse.
+        if route.zip(group).is_some_and(|(route, group)| route.group != group.name) {
+            priority.take_if(|priority| *priority > own_priority);
+            ttl.take_if(|ttl| *ttl > own_ttl);
+        }
+        let ttl = alarm.ttl_ms.map(|ms| Span::from_millis(ms as i64)).or(ttl).unwrap_or(own_ttl);
+        (group.map(|group| group.name.clone()), priority.unwrap_or(own_priority), ttl)
     }
 
     pub fn check_group(&self, name: &str) -> Result<(), Invalid> {
@@ -222,17 +165,21 @@ impl AlarmSettings {
             checked.map_err(InvalidSetting::at(&[&"group", &index]))?;
         }
         self.route.iter().enumerate().try_for_each(|(index, route)| {
-            route.validate(self).map_err(InvalidSetting::at(&[&"route", &index]))
+            route
+                .check_patterns()
+                .and(self.check_group(&route.group))
+                .and(check_ttl(route.ttl))
+                .map_err(InvalidSetting::at(&[&"route", &index]))
         })
     }
 
-    /// The form that may be journaled.
+    /// Returns the form that may be journaled.
     pub fn without_secrets(&self) -> Self {
         let receiver = self.receiver.iter().map(Receiver::without_secrets).collect();
         Self { receiver, ..self.clone() }
     }
 
-    /// Each with the keys that lead to its table.
+    /// Returns every secret, each with the path of keys to its table.
     pub fn secrets(&mut self) -> impl Iterator<Item = ([String; 2], &mut Secret)> {
         self.receiver.iter_mut().enumerate().flat_map(|(index, one)| {
             one.secret

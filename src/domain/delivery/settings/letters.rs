@@ -1,16 +1,17 @@
-//! `[dead_letters]`
+//! The `[dead_letters]` section.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::retry_policy::RetryPolicy;
-use crate::domain::delivery::{InvalidSetting, Secret, check_header_names};
-use crate::domain::probe::http_url;
-use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic};
+use super::secret::Secret;
+use super::target::Target;
+use super::validation::InvalidSetting;
+use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic, limits};
 
+/// `[dead_letters]`: how failed calls and records are kept and retried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LetterSettings {
@@ -45,7 +46,7 @@ impl Default for LetterSettings {
         let count = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
         Self {
             max_letters: count(1_000_000),
-            max_bytes: count(Self::MOST_BYTES as u32),
+            max_bytes: count(Self::MAX_BYTES as u32),
             remember: Span::from_secs(86_400),
             rate: count(500),
             concurrency: count(64),
@@ -56,23 +57,6 @@ impl Default for LetterSettings {
             source: Vec::new(),
         }
     }
-}
-
-/// `[dead_letters.target.NAME]`
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Target {
-    /// For mode `http`: the base URL, with no user, password or query. Weir calls nothing outside
-    /// it.
-    pub url: Option<Secret>,
-    /// Headers that Weir adds to each call, such as `Authorization`.
-    pub headers: BTreeMap<String, Secret>,
-    /// Another name for the header `Idempotency-Key`.
-    pub idempotency_header: Option<String>,
-    /// Replaces `dead_letters.rate` for this target, in any mode.
-    pub rate: Option<NonZeroU32>,
-    /// Replaces `dead_letters.concurrency` for this target, in any mode.
-    pub concurrency: Option<NonZeroU32>,
 }
 
 /// `[[dead_letters.source]]`: a dead-letter topic that somebody else writes.
@@ -94,13 +78,13 @@ pub struct Source {
 impl LetterSettings {
     /// Weir's form of a letter can be longer than the 4 MiB that a client may send, and a retry
     /// command must still fit its topic with room to spare.
-    const MOST_BYTES: usize = 6 << 20;
+    const MAX_BYTES: usize = 6 << 20;
 
     pub fn validate(&self) -> Result<(), InvalidSetting> {
-        crate::events::limits::at_most("bytes", self.max_bytes.get() as usize, Self::MOST_BYTES)
+        limits::at_most("bytes", self.max_bytes.get() as usize, Self::MAX_BYTES)
             .map_err(InvalidSetting::at(&[&"max_bytes"]))?;
         for (name, policy) in &self.policy {
-            policy.validate(name, self).map_err(InvalidSetting::at(&[&"policy", name]))?;
+            policy.validate(name, &self.target).map_err(InvalidSetting::at(&[&"policy", name]))?;
         }
         for (name, target) in &self.target {
             target.validate().map_err(InvalidSetting::at(&[&"target", name]))?;
@@ -129,13 +113,13 @@ impl LetterSettings {
         }
     }
 
-    /// The form that may be journaled.
+    /// Returns the form that may be journaled.
     pub fn without_secrets(&self) -> Self {
         let targets = self.target.iter().map(|(name, one)| (name.clone(), one.without_secrets()));
         Self { target: targets.collect(), ..self.clone() }
     }
 
-    /// Each with the keys that lead to its table.
+    /// Returns every secret, each with the path of keys to its table.
     pub fn secrets(&mut self) -> impl Iterator<Item = ([String; 2], &mut Secret)> {
         self.target.iter_mut().flat_map(|(name, target)| {
             target
@@ -146,62 +130,18 @@ impl LetterSettings {
         })
     }
 
-    /// Attempts a second, and at once.
-    pub fn limits(&self, target: &str) -> (u32, u32) {
-        let own = self.target.get(target);
-        let rate = own.and_then(|own| own.rate).unwrap_or(self.rate);
-        (rate.get(), own.and_then(|own| own.concurrency).unwrap_or(self.concurrency).get())
-    }
-}
-
-impl Target {
-    fn without_secrets(&self) -> Self {
-        Self {
-            url: self.url.as_ref().map(Secret::digest),
-            headers: self.headers.keys().map(|name| (name.clone(), Secret::default())).collect(),
-            ..self.clone()
-        }
+    pub fn has_policy(&self, name: &str) -> bool {
+        name == RetryPolicy::DEFAULT || self.policy.contains_key(name)
     }
 
-    fn validate(&self) -> Result<(), Invalid> {
-        check_header_names(self.headers.keys().chain(&self.idempotency_header))?;
-        let url = self.url.as_ref().map(|url| http_url(url.text()));
-        match url.transpose().map_err(|error| error.at("url"))? {
-            Some(url)
-                if !url.username().is_empty()
-                    || url.password().is_some()
-                    || url.query().is_some() =>
-            {
-                Err(Invalid::new("url takes no user, password or query; credentials go in headers"))
-            }
-            None if !self.headers.is_empty() => Err(Invalid::new("headers need a url")),
-            _ => Ok(()),
-        }
+    /// Returns the most attempts per second for a target, over all shards.
+    pub fn rate_of(&self, target: &str) -> u32 {
+        self.target.get(target).and_then(|target| target.rate).unwrap_or(self.rate).get()
     }
 
-    /// The URL to call for a letter's, if that lies under the target's own.
-    pub fn resolve(&self, given: &str) -> Result<Url, Invalid> {
-        let base = self.url.as_ref().ok_or_else(|| Invalid::new("the target has no url"))?;
-        let base = http_url(base.text())?;
-        let (given, root) = (given.trim(), base.path().trim_end_matches('/'));
-        let url = Url::parse(given).or_else(|_| {
-            format!("{}/{}", base.as_str().trim_end_matches('/'), given.trim_start_matches('/'))
-                .parse()
-        });
-        let is_under = |url: &Url| {
-            let rest = url
-                .path()
-                .strip_prefix(root)
-                .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-            // The parser has resolved dot segments, but a server may decode a slash and find more.
-            let is_plain = |rest: &str| {
-                let rest = rest.to_ascii_lowercase().replace("%2e", ".");
-                !["..%2f", "..%5c", "..;"].iter().any(|climb| rest.contains(climb))
-            };
-            url.origin() == base.origin() && rest.is_some_and(is_plain)
-        };
-        url.ok()
-            .filter(is_under)
-            .ok_or_else(|| Invalid::new("the letter's URL is not under the target's url"))
+    /// Returns the most attempts under way for a target, over all shards.
+    pub fn concurrency_of(&self, target: &str) -> u32 {
+        let own = self.target.get(target).and_then(|target| target.concurrency);
+        own.unwrap_or(self.concurrency).get()
     }
 }

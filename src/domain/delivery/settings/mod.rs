@@ -2,6 +2,9 @@
 
 pub mod alarms;
 pub mod letters;
+pub mod receiver;
 pub mod retry_policy;
 pub mod route;
 pub mod secret;
+pub mod target;
+pub mod validation;

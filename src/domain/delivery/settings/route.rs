@@ -1,15 +1,12 @@
-//! `[[alarms.route]]`: from an alarm to its group, and from a group to its legs.
-
-use std::sync::Arc;
+//! The settings of one route, which picks the group for an alarm.
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::alarms::{AlarmSettings, Group, Mode, check_ttl};
-use crate::events::lenient;
-use crate::events::{Alarm, DestinationName, Invalid, Priority, ReceiverName, Span};
+use crate::events::{Alarm, DestinationName, Invalid, Priority, Span, lenient};
 
-/// It takes the alarms that match each of its lists that is given. The first such route counts.
+/// `[[alarms.route]]`: sends the alarms that match all of its lists to a group. The first matching
+/// route wins. Patterns ignore case, and may use `*` and `?`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
@@ -24,25 +21,25 @@ pub struct Route {
     criteria: Option<Vec<String>>,
     /// The group that gets the matching alarms.
     #[serde(alias = "destination_group")]
-    group: DestinationName,
+    pub(super) group: DestinationName,
     /// Replaces the group's priority.
-    priority: Option<Priority>,
+    pub(super) priority: Option<Priority>,
     /// Replaces the group's TTL.
-    ttl: Option<Span>,
+    pub(super) ttl: Option<Span>,
 }
 
 impl Route {
-    pub(super) fn validate(&self, settings: &AlarmSettings) -> Result<(), Invalid> {
+    pub(super) fn check_patterns(&self) -> Result<(), Invalid> {
         let mut lists = [&self.signal_code, &self.sender, &self.criteria].into_iter().flatten();
         if lists.any(|list| list.is_empty() || list.iter().any(String::is_empty)) {
             return Err(Invalid::new(
                 "an empty list or text matches no alarm; leave the key out to match all",
             ));
         }
-        settings.check_group(&self.group).and(check_ttl(self.ttl))
+        Ok(())
     }
 
-    fn matches(&self, alarm: &Alarm) -> bool {
+    pub(super) fn matches(&self, alarm: &Alarm) -> bool {
         let is_like = |pattern: &String, text: &str| {
             pattern.eq_ignore_ascii_case(text)
                 || (pattern.contains(['*', '?'])
@@ -56,55 +53,5 @@ impl Route {
         has(&self.signal_code, Some(&alarm.signal_code))
             && has(&self.sender, Some(&alarm.sender_id))
             && has(&self.criteria, alarm.criteria_index.map(|index| index.to_string()).as_deref())
-    }
-}
-
-/// Receivers in the order of preference, of which one must take the alarm.
-pub type Leg = Arc<[ReceiverName]>;
-
-#[derive(Debug, Default)]
-pub struct Plan {
-    pub own: Vec<Leg>,
-    pub escalation: Vec<Leg>,
-    pub rounds: u32,
-}
-
-impl AlarmSettings {
-    /// The group, the priority and the TTL. A group that the alarm names beats its route's.
-    pub fn route(&self, alarm: &Alarm) -> (Option<DestinationName>, Priority, Span) {
-        let route = self.route.iter().find(|route| route.matches(alarm));
-        let named = alarm.destination_group.as_ref().and_then(|name| self.group(name));
-        let group = named.or_else(|| self.group(&route?.group));
-        let (mut priority, mut ttl) =
-            route.map_or((None, None), |route| (route.priority, route.ttl));
-        let own_priority = group.and_then(|group| group.priority).unwrap_or_default();
-        let own_ttl = group.and_then(|group| group.ttl).unwrap_or(self.ttl);
-        // The route to another group may make it more pressing, and never less.
-        if route.zip(group).is_some_and(|(route, group)| route.group != group.name) {
-            priority.take_if(|priority| *priority > own_priority);
-            ttl.take_if(|ttl| *ttl > own_ttl);
-        }
-        let ttl = alarm.ttl_ms.map(|ms| Span::from_millis(ms as i64)).or(ttl).unwrap_or(own_ttl);
-        (group.map(|group| group.name.clone()), priority.unwrap_or(own_priority), ttl)
-    }
-
-    pub fn plan(&self, group: Option<&Group>) -> Plan {
-        let legs = |names: &[ReceiverName], mode| match mode {
-            Mode::All => names.chunks(1).map(Leg::from).collect(),
-            Mode::Failover => names.chunks(usize::MAX).map(Leg::from).collect(),
-        };
-        let last_resort = legs(&self.escalate_to, Mode::Failover);
-        let Some(group) = group else {
-            return Plan { own: Vec::new(), escalation: last_resort, rounds: 0 };
-        };
-        Plan {
-            own: legs(&group.receivers, group.mode),
-            escalation: if group.escalate_to.is_empty() {
-                last_resort
-            } else {
-                legs(&group.escalate_to, group.mode)
-            },
-            rounds: group.rounds.map_or(1, u32::from),
-        }
     }
 }

@@ -1,5 +1,4 @@
-//! What the settings of letters and alarms share: values that must not be journaled or printed,
-//! and faults that know their place.
+//! A setting that must not be journaled or printed.
 
 use std::fmt;
 
@@ -8,29 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::events::Invalid;
-
-/// What is wrong, with the keys that lead to its table.
-#[derive(Debug)]
-pub struct InvalidSetting(pub Vec<String>, pub Invalid);
-
-impl InvalidSetting {
-    pub fn at(path: &[&dyn ToString]) -> impl FnOnce(Invalid) -> Self + use<> {
-        let path = path.iter().map(|step| step.to_string()).collect();
-        |cause| Self(path, cause)
-    }
-}
-
-pub fn check_header_names<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), Invalid> {
-    let is_token = |name: &String| {
-        !name.is_empty() && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c))
-    };
-    names
-        .find(|name| !is_token(name))
-        .map_or(Ok(()), |name| Err(Invalid::new(format!("{name:?} is no name of a header"))))
-}
-
-/// A value from a node's own config file. It is written as empty text, or as its digest.
+/// A value that stays on the node whose config file has it. It is serialized as empty text, except
+/// for a [`Secret::Digest`].
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(
     untagged,
@@ -47,14 +25,14 @@ pub enum Secret {
         #[serde(rename = "file")]
         path: String,
     },
-    /// What is journaled of a URL, so that a node can tell whether its file has the one in force.
+    /// The digest of a URL, by which a node can tell whether its file has the URL that is in force.
     Digest {
         sha256: String,
     },
 }
 
 impl Secret {
-    /// Empty until a variable or a file has been read.
+    /// Returns the value. It is empty until the variable or the file has been read.
     pub fn text(&self) -> &str {
         match self {
             Self::Text(text) => text,
@@ -62,7 +40,7 @@ impl Secret {
         }
     }
 
-    /// The form in which a URL is journaled.
+    /// Returns the form in which a URL is journaled.
     pub fn digest(&self) -> Self {
         match self {
             Self::Text(text) => {

@@ -1,0 +1,11 @@
+//! Dead letters as the API shows them.
+
+mod holds;
+mod masking;
+mod rows;
+mod shard_view;
+
+pub use holds::HoldView;
+pub use masking::masked;
+pub use rows::{LetterView, changed_rows, rows_from};
+pub use shard_view::{BulkView, LetterGroup, LetterShardView};

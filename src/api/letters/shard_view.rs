@@ -1,0 +1,136 @@
+//! The summary of one letter shard: counts, groups by error, holds, replays and discards.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::holds::{HoldView, holds};
+use crate::domain::dead_letters::{BulkOperation, LetterStore, Letters};
+use crate::domain::delivery::LetterFigures;
+use crate::events::{DependencyName, Millis, Override, ServiceName};
+
+const MAX_GROUPS: usize = 1_000;
+const MAX_HOLDS: usize = 1_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LetterShardView {
+    pub shard: i32,
+    pub at: Millis,
+    /// The number of waiting and parked letters.
+    pub stored: u64,
+    /// Whether the alert for `max_letters` is raised.
+    pub full: bool,
+    pub services: BTreeMap<ServiceName, LetterFigures>,
+    /// The largest groups of letters with the same error.
+    pub groups: Vec<LetterGroup>,
+    pub holds: Vec<HoldView>,
+    /// The last replays and discards that ended, followed by those under way.
+    pub orders: Vec<BulkView>,
+}
+
+/// The waiting and parked letters of one service that failed in the same way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LetterGroup {
+    pub service: ServiceName,
+    pub target: Option<DependencyName>,
+    pub status: Option<u16>,
+    pub exception: Option<String>,
+    /// The first line of the errors, with `#` for each word that has a digit.
+    pub error: Option<String>,
+    /// The real text of the error that last joined the group.
+    #[serde(default)]
+    pub example: Option<String>,
+    /// The value for a filter's `row` that selects exactly this group's letters.
+    #[serde(default)]
+    pub row: String,
+    pub waiting: u64,
+    pub parked: u64,
+}
+
+/// The progress of a replay or a discard.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BulkView {
+    /// The request that started the operation.
+    #[serde(rename = "override")]
+    pub order: Override,
+    pub started_at: Millis,
+    /// The number of letters that matched at the start.
+    pub selected: u64,
+    /// The number of letters that have been replayed or discarded.
+    pub done: u64,
+    /// Whether the operation has ended.
+    pub over: bool,
+    /// How the operation ended. This is empty while it runs.
+    pub reason: String,
+    /// For a dry run, the token that stands for the letters it counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
+}
+
+impl LetterShardView {
+    /// The name of the view in its shard's table.
+    pub const NAME: &str = "status";
+
+    pub fn new(
+        letters: &Letters,
+        services: BTreeMap<ServiceName, LetterFigures>,
+        now: Millis,
+    ) -> Self {
+        let bulk = letters.bulk_operations();
+        let ended = bulk.ended().map(|(operation, summary)| bulk_view(operation, Some(summary)));
+        Self {
+            shard: letters.shard(),
+            at: now,
+            stored: letters.store().unsettled_count() as u64,
+            full: letters.is_full(),
+            services,
+            groups: largest_groups(letters.store()),
+            holds: holds(letters).take(MAX_HOLDS).collect(),
+            orders: ended.chain(bulk.running().map(|it| bulk_view(it, None))).collect(),
+        }
+    }
+}
+
+/// Only an operation that has ended has a `summary`.
+fn bulk_view(operation: &BulkOperation, summary: Option<&str>) -> BulkView {
+    BulkView {
+        order: operation.request().clone(),
+        started_at: operation.started_at(),
+        selected: operation.selected(),
+        done: operation.done(),
+        over: summary.is_some(),
+        reason: summary.unwrap_or_default().into(),
+        selection: operation.token(),
+    }
+}
+
+fn largest_groups(store: &LetterStore) -> Vec<LetterGroup> {
+    // Kinds that differ only in other fields, such as their queue or their policy, share a group.
+    let mut groups = BTreeMap::new();
+    for (kind, entry) in store.kinds().filter(|(_, entry)| entry.waiting + entry.parked > 0) {
+        let (.., waiting, parked) = groups
+            .entry((&kind.service, &kind.target, kind.status, &kind.exception, &kind.error))
+            .or_insert((kind, &entry.example, 0, 0));
+        *waiting += entry.waiting;
+        *parked += entry.parked;
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|(.., waiting, parked)| Reverse(waiting + parked));
+    (groups.into_iter().take(MAX_GROUPS))
+        .map(|(kind, example, waiting, parked)| LetterGroup {
+            service: kind.service.clone(),
+            target: kind.target.clone(),
+            status: kind.status,
+            exception: kind.exception.clone(),
+            error: kind.error.clone(),
+            example: example.as_ref().and_then(|failure| failure.error.clone()),
+            row: kind.row(),
+            waiting,
+            parked,
+        })
+        .collect()
+}

@@ -1,0 +1,42 @@
+//! What an alarm shard asks its driver to do, and the keys under which it stores its state.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::alarm::{Key, TrackedAlarm};
+use crate::domain::delivery::{AlarmFigures, AlarmHash};
+use crate::domain::machine::StateChange;
+use crate::events::Outcome;
+
+#[derive(Debug)]
+pub enum Effect {
+    PublishOutcome(Box<Outcome>),
+    Store(StateChange),
+    /// Write an alarm's hash to Redis after the commit, and queue its new jobs.
+    WriteHash(Box<AlarmHash>),
+    /// Update the rows of these alarms. An alarm may have been evicted since it changed.
+    AlarmsChanged {
+        keys: BTreeSet<Key>,
+    },
+    /// Remove the row of an alarm that has ended and is past its TTL.
+    AlarmEvicted {
+        alarm_id: String,
+    },
+    /// Send the shard's figures to the fleet, and refresh the shard's view.
+    SendFigures(Box<AlarmFigures>),
+}
+
+/// The key of a record on the state topic.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StateKey {
+    Alarm(Key),
+}
+
+impl Effect {
+    /// Stores an alarm, or deletes its record if `alarm` is `None`.
+    pub(super) fn store(key: Key, alarm: Option<&TrackedAlarm>) -> Self {
+        Self::Store(StateChange::new(&StateKey::Alarm(key), alarm))
+    }
+}

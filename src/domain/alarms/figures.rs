@@ -1,0 +1,65 @@
+//! Measures alarm delivery, and decides when to send the figures to the fleet.
+
+use super::receivers::Receivers;
+use super::store::AlarmStore;
+use crate::domain::delivery::{AlarmFigures, MinuteMean};
+use crate::events::Millis;
+
+/// The time between two sets of figures.
+const INTERVAL: Millis = 1_000;
+/// The same, while no alarm waits or changes.
+const IDLE_INTERVAL: Millis = 5_000;
+
+#[derive(Default)]
+pub struct Reporter {
+    sent_at: Option<Millis>,
+    /// Whether an alarm has waited or changed since `sent_at`.
+    is_active: bool,
+    wait_times: MinuteMean,
+    delivery_times: MinuteMean,
+    duplicates: u64,
+}
+
+impl Reporter {
+    /// Records the time from an alarm's arrival to its first attempt.
+    pub fn record_wait(&mut self, time: Millis, now: Millis) {
+        self.wait_times.add(time, now);
+    }
+
+    /// Records the time from an alarm's first attempt to its dispatch.
+    pub fn record_delivery(&mut self, time: Millis, now: Millis) {
+        self.delivery_times.add(time, now);
+    }
+
+    pub fn record_duplicate(&mut self) {
+        self.duplicates += 1;
+    }
+
+    pub fn record_activity(&mut self) {
+        self.is_active = true;
+    }
+
+    /// Returns when the next figures are due, or `None` if none have been sent yet.
+    pub fn due_at(&self) -> Option<Millis> {
+        self.sent_at.map(|at| at + if self.is_active { INTERVAL } else { IDLE_INTERVAL })
+    }
+
+    pub fn mark_sent(&mut self, now: Millis) {
+        (self.sent_at, self.is_active) = (Some(now), false);
+    }
+
+    pub fn figures(&self, store: &AlarmStore, receivers: &Receivers, now: Millis) -> AlarmFigures {
+        let names = store.settings().receiver.iter().map(|receiver| &receiver.name);
+        let oldest = store.oldest_undelivered();
+        AlarmFigures {
+            shards: receivers.alarm_shards(),
+            waiting: store.undelivered_count() as u64,
+            escalated: store.escalated_count() as u64,
+            oldest_age_ms: oldest.map_or(0, |alarm| (now - alarm.received_at).max(0) as u64),
+            wait_ms: self.wait_times.mean(now),
+            delivery_ms: self.delivery_times.mean(now),
+            resends: self.duplicates,
+            receivers: names.map(|name| (name.clone(), receivers.view(name, store, now))).collect(),
+        }
+    }
+}

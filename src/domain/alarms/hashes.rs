@@ -1,0 +1,130 @@
+//! Keeps each alarm's Redis hash up to date, and queues the jobs of its attempts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::alarm::{Key, TrackedAlarm};
+use super::effect::Effect;
+use super::store::AlarmStore;
+use crate::domain::delivery::{AlarmHash, Call, Job, Subject, WorkStream};
+use crate::domain::machine::to_json;
+use crate::events::{Millis, Priority};
+
+/// After Redis was away, all hashes are written again: this many at a time, at this interval.
+const REWRITE_BATCH: usize = 500;
+const REWRITE_INTERVAL: Millis = 20;
+
+#[derive(Default)]
+pub struct HashWriter {
+    shard: i32,
+    is_work_queue_up: bool,
+    /// The attempts whose jobs are queued with the next write of their alarm's hash.
+    new_jobs: BTreeMap<Key, Vec<u32>>,
+    /// The next alarm to write, while all hashes are being written again.
+    rewrite_from: Option<Key>,
+}
+
+impl HashWriter {
+    pub fn new(shard: i32) -> Self {
+        Self { shard, ..Self::default() }
+    }
+
+    pub fn is_work_queue_up(&self) -> bool {
+        self.is_work_queue_up
+    }
+
+    pub fn set_work_queue_up(&mut self, is_up: bool) {
+        self.is_work_queue_up = is_up;
+        self.rewrite_from = is_up.then_some(0);
+    }
+
+    pub fn queue_job(&mut self, key: Key, attempt: u32) {
+        self.new_jobs.entry(key).or_default().push(attempt);
+    }
+
+    /// Writes the hashes of the changed alarms, and the next batch of a rewrite. Returns when the
+    /// rewrite goes on.
+    pub fn flush(
+        &mut self,
+        changed: &BTreeSet<Key>,
+        store: &AlarmStore,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) -> Option<Millis> {
+        let mut new_jobs = std::mem::take(&mut self.new_jobs);
+        if !self.is_work_queue_up {
+            return None;
+        }
+        let mut alarms: Vec<_> =
+            changed.iter().filter_map(|key| Some((*key, store.get(*key)?))).collect();
+        let rewrite_from = self.rewrite_from;
+        if let Some(from) = rewrite_from {
+            let mut rest = store.iter_from(from);
+            let batch = rest.by_ref().take(REWRITE_BATCH);
+            alarms.extend(batch.filter(|(key, _)| !changed.contains(key)));
+            self.rewrite_from = rest.next().map(|(key, _)| key);
+        }
+        // Hashes with new jobs go first, and among them the urgent ones.
+        alarms.sort_by_key(|(key, alarm)| (!new_jobs.contains_key(key), alarm.priority));
+        for (key, alarm) in alarms {
+            let hash = self.hash(alarm, new_jobs.remove(&key).unwrap_or_default());
+            effects.push(Effect::WriteHash(Box::new(hash)));
+        }
+        rewrite_from.map(|_| now + REWRITE_INTERVAL)
+    }
+
+    fn hash(&self, alarm: &TrackedAlarm, mut queued: Vec<u32>) -> AlarmHash {
+        queued.retain(|number| alarm.open_attempts().any(|(_, open)| open.attempt == *number));
+        let queue = if alarm.priority == Priority::Urgent {
+            WorkStream::Urgent
+        } else {
+            WorkStream::Alarms
+        };
+        let jobs = alarm.open_attempts().map(|(receiver, open)| {
+            let job = Job {
+                shard: self.shard,
+                subject: Subject::Alarm(alarm.alarm_id.as_str().into()),
+                attempt: open.attempt,
+                timeout: open.timeout,
+                deadline: open.deadline(),
+                is_unrepeatable: false,
+                call: Call::Alarm { receiver: receiver.clone(), notice: alarm.notice() },
+            };
+            (AlarmHash::field(open.attempt), to_json(&job))
+        });
+        let state = state_fields(alarm, queue).map(|(name, value)| (name.into(), value.into()));
+        AlarmHash {
+            id: alarm.alarm_id.clone(),
+            fields: state.into_iter().chain(jobs).collect(),
+            expires_at: alarm.expires_at,
+            queue,
+            queued,
+        }
+    }
+}
+
+/// Returns the fields by which other readers of Redis follow an alarm.
+fn state_fields(alarm: &TrackedAlarm, queue: WorkStream) -> [(&'static str, String); 10] {
+    let event = &alarm.event;
+    let phase = match alarm.round {
+        _ if alarm.escalated_at.is_some() => "escalation",
+        1 => "first",
+        _ => "retry",
+    };
+    let latest = alarm.deliveries.iter().max_by_key(|delivery| {
+        let failed_at = delivery.failure.as_ref().map(|failure| failure.at);
+        (delivery.delivered_at, delivery.open.map(|open| open.attempt), failed_at)
+    });
+    let current_queue = alarm.open_attempts().next().map(|_| queue.to_string());
+    [
+        ("id", event.message_id.to_string()),
+        ("signalCode", event.signal_code.to_string()),
+        ("criteriaIndex", event.criteria_index.map(|index| index.to_string()).unwrap_or_default()),
+        ("senderId", event.sender_id.to_string()),
+        ("destinationGroup", alarm.group.as_deref().unwrap_or_default().into()),
+        ("state", alarm.state().to_string()),
+        ("phase", phase.into()),
+        ("destination", latest.map(|delivery| delivery.receiver.to_string()).unwrap_or_default()),
+        ("currentQueue", current_queue.unwrap_or_default()),
+        ("ttlMs", alarm.ttl.millis().to_string()),
+    ]
+}

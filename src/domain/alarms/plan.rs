@@ -1,0 +1,61 @@
+//! Which receivers must take the alarms of each group.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::domain::delivery::{AlarmSettings, Group, GroupMode};
+use crate::events::{DestinationName, ReceiverName};
+
+/// Receivers in the order of preference, of which one must take the alarm.
+pub type FailoverList = Arc<[ReceiverName]>;
+
+#[derive(Debug, Default)]
+pub struct DeliveryPlan {
+    /// The lists of the group's own receivers.
+    pub primary: Vec<FailoverList>,
+    /// The lists that an escalation adds.
+    pub escalation: Vec<FailoverList>,
+    /// How many times its TTL an alarm gets before it is escalated.
+    pub rounds: u32,
+}
+
+fn lists(receivers: &[ReceiverName], mode: GroupMode) -> Vec<FailoverList> {
+    let size = match mode {
+        GroupMode::All => 1,
+        GroupMode::Failover => usize::MAX,
+    };
+    receivers.chunks(size).map(FailoverList::from).collect()
+}
+
+#[derive(Default)]
+pub struct Plans {
+    by_group: BTreeMap<DestinationName, Arc<DeliveryPlan>>,
+    /// The plan for alarms without a group, which are escalated at once.
+    unrouted: Arc<DeliveryPlan>,
+}
+
+impl Plans {
+    pub fn new(settings: &AlarmSettings) -> Self {
+        let last_resort = lists(&settings.escalate_to, GroupMode::Failover);
+        let plan = |group: &Group| DeliveryPlan {
+            primary: lists(&group.receivers, group.mode),
+            escalation: if group.escalate_to.is_empty() {
+                last_resort.clone()
+            } else {
+                lists(&group.escalate_to, group.mode)
+            },
+            rounds: group.rounds.map_or(1, u32::from),
+        };
+        let by_group = settings
+            .group
+            .iter()
+            .map(|group| (group.name.clone(), Arc::new(plan(group))))
+            .collect();
+        let unrouted = DeliveryPlan { primary: Vec::new(), escalation: last_resort, rounds: 0 };
+        Self { by_group, unrouted: Arc::new(unrouted) }
+    }
+
+    pub fn get(&self, group: Option<&DestinationName>) -> &Arc<DeliveryPlan> {
+        group.and_then(|group| self.by_group.get(group)).unwrap_or(&self.unrouted)
+    }
+}

@@ -1,0 +1,127 @@
+//! Chooses a receiver for each alarm that is due, and starts the attempt.
+
+use super::alarm::{Key, SkipCause};
+use super::figures::Reporter;
+use super::hashes::HashWriter;
+use super::health::MAX_PROBE_WAIT;
+use super::plan::FailoverList;
+use super::receivers::Receivers;
+use super::store::AlarmStore;
+use crate::domain::delivery::{MAX_BATCH, ReceiverStatus};
+use crate::events::{Millis, Priority, ReceiverName};
+
+/// How soon the scheduler looks again at an alarm for which no receiver was free.
+const RECHECK_DELAY: Millis = 100;
+
+pub struct Scheduler<'a> {
+    pub store: &'a mut AlarmStore,
+    pub receivers: &'a mut Receivers,
+    pub hashes: &'a mut HashWriter,
+    pub reporter: &'a mut Reporter,
+    pub now: Millis,
+}
+
+impl Scheduler<'_> {
+    /// Starts every attempt that may start. Returns the earliest time at which another may.
+    pub fn start_attempts(&mut self) -> Option<Millis> {
+        if !self.hashes.is_work_queue_up() {
+            return None;
+        }
+        let mut backlogs: Vec<_> = (self.store.schedule().backlogs().iter())
+            .filter_map(|((priority, list), due)| Some((*priority, due.first()?.0, list.clone())))
+            .collect();
+        // Within a priority the longest wait goes first, so that groups share a receiver fairly.
+        backlogs.sort();
+        backlogs.into_iter().filter_map(|(priority, _, list)| self.drain((priority, list))).min()
+    }
+
+    /// Starts the attempts of one backlog. Returns when to look at the backlog again.
+    fn drain(&mut self, backlog: (Priority, FailoverList)) -> Option<Millis> {
+        let ((priority, list), now) = (&backlog, self.now);
+        let statuses: Vec<_> =
+            list.iter().map(|name| (name, self.receivers.status(name, self.store, now))).collect();
+        let usable = usable_receivers(&statuses);
+        let (mut next_probe, mut handled) = (None, 0);
+        let next_attempt = loop {
+            let first = self.store.schedule().backlogs().get(&backlog).and_then(|due| due.first());
+            let Some(&(due, key)) = first else { break None };
+            if due > now || handled >= MAX_BATCH {
+                break Some(due);
+            }
+            handled += 1;
+            let alarm = &self.store[key];
+            let chosen = (usable.iter().copied())
+                .filter(|name| alarm.due_at(name) <= now && !alarm.has_open_call(name))
+                .min_by_key(|name| alarm.failures_at(name));
+            let next_due = usable.iter().map(|name| alarm.due_at(name)).min();
+            for passed in list.iter().take_while(|name| Some(*name) != chosen) {
+                next_probe = earliest(next_probe, self.probe(&backlog, passed));
+            }
+            match (chosen, next_due) {
+                (_, None) => break None,
+                (Some(name), _) if self.receivers.has_room(name, *priority, self.store) => {
+                    for (passed, status) in statuses.iter().take_while(|(other, _)| *other != name)
+                    {
+                        if let Some(cause) = SkipCause::for_status(*status) {
+                            self.store.record_skip(key, passed, cause, now);
+                        }
+                    }
+                    self.start_attempt(key, name, false);
+                }
+                // A busy first choice is no reason to fail over, so the whole backlog waits for it.
+                (Some(name), _) if name == usable[0] => break Some(now + RECHECK_DELAY),
+                (_, Some(due)) => {
+                    let until = due.clamp(now + RECHECK_DELAY, now + MAX_PROBE_WAIT);
+                    self.store.defer(key, list, until);
+                }
+            }
+        };
+        earliest(next_probe, next_attempt)
+    }
+
+    /// Sends one of the backlog's alarms to a receiver whose breaker is open, because only a call
+    /// can show that the receiver is back. The alarm fails over without waiting for the result.
+    /// Returns the time of the next probe if that is still to come.
+    fn probe(&mut self, backlog: &(Priority, FailoverList), name: &ReceiverName) -> Option<Millis> {
+        let at = self.receivers.next_probe(name)?;
+        if at > self.now {
+            return Some(at);
+        }
+        let (store, timeout) = (&*self.store, self.timeout(name));
+        let due = store.schedule().backlogs()[backlog].range(..=(self.now, Key::MAX));
+        // The alarm with the fewest failures is chosen, since the others may be at fault themselves.
+        let key = (due.take(MAX_BATCH).map(|(_, key)| *key))
+            .filter(|key| !store[*key].has_open_call(name))
+            .min_by_key(|key| (store[*key].failures_at(name), *key))?;
+        self.receivers.health_mut(name).start_probe(timeout, self.now);
+        self.start_attempt(key, name, true);
+        None
+    }
+
+    fn timeout(&self, name: &ReceiverName) -> Millis {
+        self.store.settings().receiver(name).map_or(0, |receiver| receiver.timeout.millis())
+    }
+
+    fn start_attempt(&mut self, key: Key, name: &ReceiverName, is_probe: bool) {
+        let Some(mut alarm) = self.store.take(key) else { return };
+        if alarm.processing_at.is_none() {
+            self.reporter.record_wait(self.now - alarm.received_at, self.now);
+        }
+        alarm.begin_attempt(name, self.timeout(name), is_probe, self.now);
+        self.hashes.queue_job(key, alarm.attempts);
+        self.store.put(key, alarm);
+    }
+}
+
+/// Returns the receivers that are neither down nor silent, or the silent ones if there is no other.
+fn usable_receivers<'a>(statuses: &[(&'a ReceiverName, ReceiverStatus)]) -> Vec<&'a ReceiverName> {
+    let select = |is_wanted: fn(ReceiverStatus) -> bool| -> Vec<_> {
+        statuses.iter().filter(|(_, status)| is_wanted(*status)).map(|(name, _)| *name).collect()
+    };
+    let healthy = select(|status| SkipCause::for_status(status).is_none());
+    if healthy.is_empty() { select(|status| status == ReceiverStatus::Silent) } else { healthy }
+}
+
+fn earliest(one: Option<Millis>, other: Option<Millis>) -> Option<Millis> {
+    one.into_iter().chain(other).min()
+}

@@ -1,0 +1,3 @@
+mod delivery;
+mod history;
+mod rig;

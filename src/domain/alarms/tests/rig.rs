@@ -1,0 +1,155 @@
+//! Runs one alarm shard in virtual time, with dispatchers and receivers that a test controls.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use weir_testkit::kafka::holds;
+
+use crate::api::row::Row;
+use crate::config::Config;
+use crate::domain::delivery::{AlarmHash, Call, CallResult, Job, MAX_QUEUE_WAIT, Report, Work};
+use crate::domain::journal::{Entry, Event};
+use crate::domain::settings::Settings;
+use crate::events::{Millis, parse_event};
+use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+use crate::runtime::drivers::alarms::AlarmDriver;
+
+/// The time at which every test starts.
+pub const T: Millis = 1_766_620_800_000;
+/// A route that sends every alarm to the group `fire`.
+pub const ROUTE: &str = "\n[[alarms.route]]\ngroup = 'fire'";
+
+/// One shard in virtual time, with the receivers a, b and c.
+pub struct Rig {
+    pub now: Millis,
+    pub driver: AlarmDriver,
+    pub state: BTreeMap<String, Vec<u8>>,
+    pub rows: BTreeMap<String, Value>,
+    pub hashes: BTreeMap<String, BTreeMap<String, String>>,
+    pub jobs: Vec<Job>,
+    pub outcomes: Vec<Value>,
+}
+
+pub fn settings(group: &str) -> Settings {
+    let receivers = ["a", "b", "c"].map(|name| {
+        format!("[[alarms.receiver]]\nname = '{name}'\ntopic = '{name}'\nconcurrency = 20\n")
+    });
+    Config::parse(&format!("{}[[alarms.group]]\nname = 'fire'\n{group}", receivers.concat()), &[])
+        .unwrap()
+        .settings
+}
+
+pub fn alarm(id: impl ToString) -> Value {
+    json!({"messageId": id.to_string(), "signalCode": "FA", "senderId": "panel-7", "criteriaIndex": 3, "ttlMs": 10_000})
+}
+
+pub fn with(mut alarm: Value, key: &str, value: impl Into<Value>) -> Value {
+    alarm[key] = value.into();
+    alarm
+}
+
+/// The receivers in `up` take each alarm, those in `hanging` time out, and the others refuse.
+pub fn receivers(up: &'static str, hanging: &'static str) -> impl Fn(&str) -> Option<bool> {
+    move |receiver| (!hanging.contains(receiver)).then(|| up.contains(receiver))
+}
+
+impl Rig {
+    /// Parses `group` as the rest of the configuration, after the name of the group `fire`.
+    pub fn new(group: &str) -> Self {
+        let (state, rows, hashes, jobs, outcomes) = Default::default();
+        let mut rig = Self {
+            now: T,
+            driver: AlarmDriver::new(1, 2, &settings(group).alarms),
+            state,
+            rows,
+            hashes,
+            jobs,
+            outcomes,
+        };
+        rig.crash();
+        rig
+    }
+
+    pub fn crash(&mut self) {
+        self.driver = AlarmDriver::new(1, 2, self.driver.machine().store().settings());
+        self.state.iter().for_each(|(key, value)| self.driver.restore(key, value).unwrap());
+        self.driver.start(self.now);
+        self.driver.follow_queue(true, self.now);
+    }
+
+    pub fn send(&mut self, alarms: impl IntoIterator<Item = Value>) {
+        self.apply(
+            alarms
+                .into_iter()
+                .map(|alarm| Event::Alarm(Box::new(parse_event(&alarm.to_string()).unwrap())))
+                .collect(),
+        );
+    }
+
+    pub fn apply(&mut self, events: Vec<Event>) {
+        let mut effects = Batch::default();
+        events.into_iter().for_each(|event| {
+            self.driver.apply(Entry::observed(self.now, event), self.now, &mut effects)
+        });
+        self.driver.settle(self.now, &mut effects);
+        self.outcomes.extend(effects.outputs.iter().filter_map(|output| {
+            if let Output::Outcome(one) = output { Some(json!(one)) } else { None }
+        }));
+        for (key, value) in effects.stored {
+            self.state.remove(&key);
+            self.state.extend(value.map(|value| (key, value)));
+        }
+        for Row { name, content } in effects.rows {
+            self.rows.remove(&name);
+            self.rows
+                .extend(content.map(|(_, json)| (name, serde_json::from_slice(&json).unwrap())));
+        }
+        for work in effects.work {
+            let Work::Alarm(hash_write) = work else { panic!() };
+            let hash: BTreeMap<_, _> = hash_write
+                .fields
+                .into_iter()
+                .map(|(name, value)| (name, String::from_utf8(value).unwrap()))
+                .collect();
+            self.jobs.extend(hash_write.queued.iter().map(|attempt| {
+                serde_json::from_str::<Job>(&hash[&AlarmHash::field(*attempt)]).unwrap()
+            }));
+            self.hashes.insert(hash_write.id, hash);
+        }
+    }
+
+    /// Lets time pass in steps of 50 ms. Returns the receiver of each call that has ended.
+    pub fn serve(&mut self, time: Millis, takes: impl Fn(&str) -> Option<bool>) -> String {
+        let mut called = String::new();
+        for _ in 0..time / 50 {
+            self.now += 50;
+            let mut reports = Vec::new();
+            self.jobs.retain(|job| {
+                let Call::Alarm { receiver, .. } = &job.call else { panic!() };
+                let answer = match takes(receiver) {
+                    Some(true) => CallResult::success(),
+                    Some(false) => CallResult { status: Some(503), ..CallResult::failure("busy") },
+                    None if self.now >= job.deadline - MAX_QUEUE_WAIT => {
+                        CallResult::failure("no answer")
+                    }
+                    None => return true,
+                };
+                called += receiver;
+                reports.push(Event::Report(Report {
+                    subject: job.subject.clone(),
+                    attempt: job.attempt,
+                    answer,
+                }));
+                false
+            });
+            self.apply([reports, vec![Event::Watermark]].concat());
+        }
+        called
+    }
+
+    #[track_caller]
+    pub fn expect_outcomes(&mut self, pattern: Value) {
+        let outcomes = Value::Array(std::mem::take(&mut self.outcomes));
+        assert!(holds(&outcomes, &pattern), "{outcomes:#}");
+    }
+}

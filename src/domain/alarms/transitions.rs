@@ -1,0 +1,230 @@
+//! What an arrival, a report or a timer does to an alarm, with the outcomes that this publishes.
+
+use super::alarm::{Key, LastFailure, OpenAttempt, SkipCause, TrackedAlarm};
+use super::effect::Effect;
+use super::figures::Reporter;
+use super::hashes::HashWriter;
+use super::id::alarm_id;
+use super::receivers::Receivers;
+use super::store::AlarmStore;
+use crate::domain::delivery::{Backoff, CallResult, MAX_BATCH};
+use crate::events::{Alarm, Ending, Millis, Span};
+
+/// The wait between two attempts at one receiver. Another receiver is tried at once.
+const BACKOFF: Backoff =
+    Backoff { first: Span::from_millis(250), cap: Span::from_secs(10), jitter: 0.5 };
+const MAX_RETRY_AFTER_MS: u64 = 60_000;
+/// Rounds after the escalation only renew the hash in Redis, so they last at least this long.
+const MIN_ESCALATED_ROUND: Millis = 60_000;
+
+/// Borrows what a change of state touches, for one input or one tick.
+pub struct Transitions<'a> {
+    pub store: &'a mut AlarmStore,
+    pub receivers: &'a mut Receivers,
+    pub hashes: &'a mut HashWriter,
+    pub reporter: &'a mut Reporter,
+    pub effects: &'a mut Vec<Effect>,
+    pub now: Millis,
+}
+
+impl Transitions<'_> {
+    /// Takes an alarm that the broker took at `at`, unless it is a duplicate.
+    pub fn accept(&mut self, event: Alarm, at: Millis) {
+        let alarm_id = alarm_id(&event);
+        let Some(key) = self.store.admit(&alarm_id, at) else {
+            return self.reporter.record_duplicate();
+        };
+        let mut alarm = Box::new(TrackedAlarm::new(alarm_id, event, self.store.settings(), at));
+        self.advance(&mut alarm);
+        self.store.put(key, alarm);
+        self.enforce_limit();
+    }
+
+    /// Abandons the least important alarm if more than `max_alarms` are undelivered.
+    fn enforce_limit(&mut self) {
+        let limit = self.store.settings().max_alarms;
+        if self.store.undelivered_count() > limit.get() as usize
+            && let Some(key) = self.store.least_important()
+            && let Some(mut alarm) = self.store.take(key)
+        {
+            let reason = format!("{limit} alarms are undelivered, which is alarms.max_alarms");
+            if alarm.escalated_at.is_none() {
+                self.escalate(&mut alarm, reason.clone());
+            }
+            self.abandon(&mut alarm, reason);
+            self.store.put(key, alarm);
+        }
+    }
+
+    /// Applies the result of a call, which the dispatcher reported at `at`.
+    pub fn apply_report(&mut self, alarm_id: &str, attempt: u32, result: CallResult, at: Millis) {
+        let Some(key) = self.store.find(alarm_id) else { return };
+        if result.lost {
+            let is_lost = |open: OpenAttempt| open.attempt == attempt;
+            return requeue_jobs(self.store, self.hashes, key, is_lost, self.now);
+        }
+        // A report may have waited in the journal until its alarm was evicted. The list of recent
+        // alarms may still have a copy.
+        let known = self.store.get(key).or_else(|| self.store.recent().get(key));
+        let Some(index) = known.and_then(|alarm| alarm.position_of(attempt)) else { return };
+        let stored = self.store.take(key);
+        let alarm = stored.or_else(|| self.store.recent().get(key).cloned().map(Box::new));
+        let Some(mut alarm) = alarm else { return };
+        let delivery = &mut alarm.deliveries[index];
+        let open = delivery.open.take().or(delivery.unreported.take());
+        let started_at = open.map_or(self.now, |open| open.since);
+        // The report's time comes from another node's clock, which may be off.
+        let at = at.max(started_at).min(self.now);
+        let failing_since = (delivery.failures > 0).then_some(alarm.received_at);
+        let health = self.receivers.health_mut(&delivery.receiver);
+        health.record(key, &result, failing_since, started_at, at);
+        if result.ok {
+            delivery.delivered_at = Some(at);
+        } else {
+            let retry_after = result.retry_after_ms.map(|ms| ms.min(MAX_RETRY_AFTER_MS));
+            let wait = BACKOFF.wait(delivery.failures, retry_after, key as u64);
+            delivery.failures += 1;
+            delivery.failure = Some(LastFailure { at, retry_at: at + wait, result });
+        }
+        self.advance(&mut alarm);
+        self.store.put(key, alarm);
+    }
+
+    /// Handles the calls that were not reported by their deadline, and the rounds that have ended.
+    pub fn run_timers(&mut self) {
+        let now = self.now;
+        let due = self.store.schedule().timers().range(..=(now, Key::MAX)).take(MAX_BATCH);
+        for key in due.map(|(_, key)| *key).collect::<Vec<_>>() {
+            requeue_jobs(self.store, self.hashes, key, |open| open.deadline() <= now, now);
+            let alarm = &self.store[key];
+            if alarm.next_timer() > now {
+                continue;
+            }
+            if alarm.ended.is_some() {
+                self.store.mark_expired(key);
+            } else if let Some(mut alarm) = self.store.take(key) {
+                self.advance(&mut alarm);
+                self.store.put(key, alarm);
+            }
+        }
+    }
+
+    /// Escalates an alarm, ends it or gives it another round, if any of these is due.
+    fn advance(&mut self, alarm: &mut TrackedAlarm) {
+        if alarm.ended.is_some() {
+            return;
+        }
+        let (plan, ttl, now) = (self.store.plan(alarm), alarm.ttl.millis(), self.now);
+        let time_allowed = ttl * i64::from(plan.rounds);
+        if alarm.escalated_at.is_none()
+            && !alarm.is_delivered(&plan)
+            && (now >= alarm.received_at + time_allowed || plan.primary.is_empty())
+        {
+            let reason = match (&alarm.group, &alarm.event.destination_group) {
+                (None, Some(named)) => {
+                    format!("there is no group {named:?}, and no route matches it")
+                }
+                (None, None) => "no route matches it".into(),
+                (Some(_), _) => {
+                    format!("it was not dispatched within {}", Span::from_millis(time_allowed))
+                }
+            };
+            self.escalate(alarm, reason);
+        }
+        let give_up_after = self.store.settings().give_up_after;
+        match alarm.escalated_at.map(|at| at + give_up_after.millis()) {
+            _ if alarm.is_delivered(&plan) => self.dispatch(alarm),
+            Some(give_up_at) if now >= give_up_at => {
+                let reason =
+                    format!("no receiver took it within {give_up_after} of its escalation");
+                self.abandon(alarm, reason);
+            }
+            _ if now < alarm.expires_at => {}
+            Some(give_up_at) => {
+                alarm.expires_at = give_up_at.min(now + ttl.max(MIN_ESCALATED_ROUND));
+            }
+            None => {
+                alarm.round = ((now - alarm.received_at) / ttl + 1) as u32;
+                alarm.expires_at = alarm.received_at + ttl * i64::from(alarm.round);
+            }
+        }
+    }
+
+    fn dispatch(&mut self, alarm: &mut TrackedAlarm) {
+        self.reporter.record_delivery(self.now - alarm.processing_at.unwrap_or(self.now), self.now);
+        alarm.end(Ending::Dispatched, self.now);
+        self.publish(alarm, Ending::Dispatched, String::new());
+    }
+
+    fn abandon(&mut self, alarm: &mut TrackedAlarm, reason: String) {
+        alarm.end(Ending::Abandoned, self.now);
+        alarm.abandon_reason = Some(reason.clone());
+        self.publish(alarm, Ending::Abandoned, reason);
+    }
+
+    fn escalate(&mut self, alarm: &mut TrackedAlarm, reason: String) {
+        alarm.escalated_at = Some(self.now);
+        alarm.escalation_reason = Some(reason.clone());
+        for delivery in &mut alarm.deliveries {
+            delivery.is_early = delivery.delivered_at.is_some();
+        }
+        self.record_skips(alarm);
+        self.publish(alarm, Ending::Escalated, reason);
+    }
+
+    /// Records, for an alarm that is being escalated, why each of its own receivers was never
+    /// called, and which receivers the escalation leaves out.
+    fn record_skips(&self, alarm: &mut TrackedAlarm) {
+        let plan = self.store.plan(alarm);
+        let unmet: Vec<_> = plan.primary.iter().filter(|list| !alarm.has_reached(list)).collect();
+        for name in unmet.into_iter().flat_map(|list| list.iter()) {
+            let status = self.receivers.status(name, self.store, self.now);
+            let cause = match SkipCause::for_status(status) {
+                _ if alarm.delivery(name).is_some() => continue,
+                Some(cause) => cause,
+                None if !self.hashes.is_work_queue_up() => SkipCause::NoQueue,
+                None if !self.receivers.has_room(name, alarm.priority, self.store) => {
+                    SkipCause::Busy
+                }
+                None => SkipCause::NotReached,
+            };
+            alarm.skip(name, cause, self.now);
+        }
+        for name in plan.escalation.iter().flat_map(|list| list.iter()) {
+            if alarm.delivery(name).is_some_and(|delivery| delivery.is_early) {
+                alarm.skip(name, SkipCause::AlreadyDelivered, self.now);
+            }
+        }
+    }
+
+    fn publish(&mut self, alarm: &TrackedAlarm, ending: Ending, reason: String) {
+        self.effects
+            .push(Effect::PublishOutcome(Box::new(alarm.outcome(ending, reason, self.now))));
+    }
+}
+
+/// Queues an alarm's lost jobs again under their numbers. If the alarm has ended, it only stops
+/// waiting for them.
+pub fn requeue_jobs(
+    store: &mut AlarmStore,
+    hashes: &mut HashWriter,
+    key: Key,
+    is_lost: impl Fn(OpenAttempt) -> bool,
+    now: Millis,
+) {
+    if !store.get(key).is_some_and(|alarm| alarm.open_attempts().any(|(_, open)| is_lost(open))) {
+        return;
+    }
+    let Some(mut alarm) = store.take(key) else { return };
+    for delivery in &mut alarm.deliveries {
+        let Some(open) = delivery.open.take_if(|open| is_lost(*open)) else { continue };
+        if alarm.ended.is_some() {
+            // A dispatcher may still be making the call, so its report counts if it comes.
+            delivery.unreported = Some(open);
+        } else {
+            delivery.open = Some(OpenAttempt { since: now, ..open });
+            hashes.queue_job(key, open.attempt);
+        }
+    }
+    store.put(key, alarm);
+}

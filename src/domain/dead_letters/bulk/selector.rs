@@ -1,0 +1,156 @@
+//! Decides which letters a replay or a discard takes, and explains which it leaves out.
+//!
+//! An operation takes only letters that existed at its start and have not failed again since, so a
+//! replay never meets its own failures.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::readers::{ReplayTopics, list};
+use crate::domain::dead_letters::filter::Matcher;
+use crate::domain::dead_letters::letter::{Kind, Letter, ParkCause, State};
+use crate::domain::dead_letters::store::LetterStore;
+use crate::domain::delivery::RetryMode;
+use crate::events::{Command, LetterState, Millis, Override};
+
+pub struct Selector<'a> {
+    store: &'a LetterStore,
+    request: &'a Override,
+    filter: Option<Matcher<'a>>,
+    /// The last revision whose letters are taken, for a dry run and for a request with its token.
+    revision: Option<u64>,
+    /// Letters that were attempted or parked after this time are left out.
+    cutoff: Millis,
+    /// Whether Weir started the replay itself, for a new version of the target.
+    is_automatic: bool,
+}
+
+/// What an operation is about to do.
+pub struct Preview {
+    pub selected: u64,
+    /// What the sender should know, such as which of the named letters are left out.
+    pub notes: Vec<String>,
+    /// This is empty except for the dry run of a replay.
+    pub replay_topics: ReplayTopics,
+}
+
+impl<'a> Selector<'a> {
+    pub fn new(
+        store: &'a LetterStore,
+        request: &'a Override,
+        revision: Option<u64>,
+        started_at: Millis,
+        is_automatic: bool,
+    ) -> Self {
+        // Revisions tell exactly what has changed, so the clocks of two owners need not agree.
+        let cutoff = if revision.is_some() { Millis::MAX } else { started_at };
+        let filter = request.filter.as_ref().map(Matcher::new);
+        Self { store, request, filter, revision, cutoff, is_automatic }
+    }
+
+    pub fn takes(&self, letter: &Letter) -> bool {
+        self.is_eligible(letter)
+            && !self.has_later_revision(letter)
+            && self.request.service.as_ref() == Some(&letter.kind.service)
+            && self.filter.as_ref().is_none_or(|filter| filter.matches_letter(letter))
+    }
+
+    fn has_later_revision(&self, letter: &Letter) -> bool {
+        self.revision.is_some_and(|last| letter.revision > last)
+    }
+
+    /// Returns whether the letter's state allows the command.
+    fn is_eligible(&self, letter: &Letter) -> bool {
+        let (request, cutoff) = (self.request, self.cutoff);
+        match (request.command, letter.state) {
+            // The call of a running letter may yet take effect.
+            (_, State::Settled(..) | State::Running(_)) => false,
+            (Command::Discard, state) => {
+                let last = letter.history.last().filter(|last| last.ended_at > Some(cutoff));
+                let has_changed =
+                    last.is_some() || matches!(state, State::Parked(at, _) if at > cutoff);
+                let was_running = last.is_some_and(|last| last.started_at <= cutoff);
+                !was_running && (self.filter.is_none() || !has_changed)
+            }
+            (_, State::Parked(at, cause)) if self.is_automatic => {
+                at <= cutoff
+                    && matches!(
+                        cause,
+                        ParkCause::Exhausted | ParkCause::Deadline | ParkCause::Policy
+                    )
+                    && self.store.policy(&letter.kind).replay_on_new_version
+            }
+            (_, State::Parked(at, cause)) => at <= cutoff && cause != ParkCause::TooLarge,
+            // A replay takes a waiting letter only if it asks for it by id or by state.
+            (_, State::Waiting(_)) => {
+                let state = request.filter.as_ref().and_then(|filter| filter.state);
+                (request.letters.is_some() || state == Some(LetterState::Waiting))
+                    && letter.history.last().is_none_or(|last| last.started_at <= cutoff)
+            }
+        }
+    }
+
+    pub fn preview(&self, candidates: impl Iterator<Item = &'a Letter>) -> Preview {
+        let (mut selected, mut in_doubt, mut kinds) = (0, 0, BTreeSet::new());
+        let is_replay = self.request.command == Command::Replay;
+        let lists_topics = is_replay && self.request.dry_run == Some(true);
+        for letter in candidates.filter(|letter| self.takes(letter)) {
+            selected += 1;
+            in_doubt +=
+                u64::from(matches!(letter.state, State::Parked(_, ParkCause::Unrepeatable)));
+            kinds.extend(lists_topics.then_some(&*letter.kind));
+        }
+        let mut notes = self.notes_on_named_letters();
+        if is_replay && in_doubt > 0 {
+            notes.push(format!(
+                "{in_doubt} of them had no idempotency key, and may have taken effect"
+            ));
+        }
+        notes.extend(self.note_on_running_letters());
+        Preview { selected, notes, replay_topics: self.replay_topics(kinds) }
+    }
+
+    fn notes_on_named_letters(&self) -> Vec<String> {
+        let service = self.request.service.as_deref().unwrap_or_default();
+        let mut left_out: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for id in self.request.letters.iter().flatten() {
+            let why = match self.store.find(service, id).map(|key| &self.store[key]) {
+                None => "unknown",
+                Some(letter) if self.takes(letter) => continue,
+                Some(letter) if letter.state.is_settled() => "settled already",
+                Some(letter) if self.has_later_revision(letter) => {
+                    "new or changed since the dry run"
+                }
+                Some(Letter { state: State::Parked(..), .. }) => {
+                    "too large to carry, so only to be discarded"
+                }
+                Some(_) => "in the middle of an attempt",
+            };
+            left_out.entry(why).or_default().push(id);
+        }
+        left_out.into_iter().map(|(why, ids)| format!("{why}: {}", list(&ids))).collect()
+    }
+
+    fn note_on_running_letters(&self) -> Option<String> {
+        let Override { command, service, letters, selection, .. } = self.request;
+        if *command != Command::Discard || letters.is_some() || selection.is_some() {
+            return None;
+        }
+        let count = (self.store.schedule().running().iter())
+            .filter(|(_, key)| service.as_ref() == Some(&self.store[*key].kind.service))
+            .count();
+        (count > 0).then(|| format!("{count} are in the middle of an attempt, and are left out"))
+    }
+
+    fn replay_topics(&self, kinds: BTreeSet<&Kind>) -> ReplayTopics {
+        let mut topics = ReplayTopics::new();
+        for kind in kinds {
+            let policy = self.store.policy(kind);
+            if policy.mode == RetryMode::Topic
+                && let Some(topic) = policy.topic.as_ref().or(kind.topic.as_ref())
+            {
+                topics.entry(topic.clone()).or_default().insert(kind.group.clone());
+            }
+        }
+        topics
+    }
+}

@@ -1,0 +1,93 @@
+//! What a letter with a known id means, and when the id of a settled letter is forgotten.
+
+use super::arrival::Arrival;
+use super::letter::{Key, Letter, ParkCause, State};
+use super::store::LetterStore;
+use crate::domain::delivery::MAX_BATCH;
+use crate::events::{Ending, Millis};
+
+/// How an arrival relates to the stored letter with the same id.
+pub enum Duplicate {
+    /// The arrival adds nothing, and is dropped.
+    Same,
+    /// The stored letter was returned at once. Its caller has fixed the cause and tried again, so
+    /// the arrival replaces it.
+    NewTry,
+    /// The stored letter is only a pointer. The arrival has the payload, and replaces it.
+    BringsPayload,
+    /// The service has since given the failure to its caller, so Weir must stop retrying.
+    Returned,
+    /// The id is misused, and the arrival is rejected. The text ends the error's sentence.
+    Conflict(&'static str),
+}
+
+/// Compares an arrival with the stored letter. `is_kept` says whether Weir would retry or park the
+/// arrival if it were new, and not return it.
+pub fn classify_duplicate(stored: &Letter, arrival: &Arrival, is_kept: bool) -> Duplicate {
+    match stored.state {
+        State::Settled(_, Ending::Returned) if is_kept && stored.attempts == 0 => Duplicate::NewTry,
+        _ if stored.digest != arrival.head.digest => {
+            Duplicate::Conflict("with other content; an id names one letter")
+        }
+        State::Parked(_, ParkCause::TooLarge) if arrival.letter.is_some() => {
+            Duplicate::BringsPayload
+        }
+        State::Settled(_, Ending::Returned) if is_kept => {
+            Duplicate::Conflict("that was retried and then returned; a new try needs a new id")
+        }
+        State::Waiting(_) | State::Parked(..)
+            if arrival.returned && arrival.head.kind.has_caller() =>
+        {
+            Duplicate::Returned
+        }
+        _ => Duplicate::Same,
+    }
+}
+
+/// Forgets settled letters once no duplicate of them can still be on its way.
+///
+/// A duplicate can wait in the input topic for as long as an outage or a backlog lasts, so ids age
+/// by a watermark and not by the clock.
+#[derive(Default)]
+pub struct IdExpiry {
+    /// The broker time up to which every letter on the input topic has reached this shard.
+    watermark: Option<Millis>,
+    /// A time that becomes the watermark once the payloads topic is read up to the offset.
+    pending: Option<(Millis, Key)>,
+}
+
+impl IdExpiry {
+    /// Records that the ingest has written all letters up to the time `at` before the offset `end`.
+    pub fn expect_payloads(&mut self, at: Millis, end: Key) {
+        self.pending.get_or_insert((at, end));
+    }
+
+    pub fn awaits_payloads(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    /// Records that the shard has read the payloads topic up to the offset `next`.
+    pub fn advance(&mut self, next: Key) {
+        let reached = self.pending.take_if(|(_, end)| *end <= next);
+        self.watermark = self.watermark.max(reached.map(|(at, _)| at));
+    }
+
+    /// Removes the settled letters that are too old or too many. Returns whether more may be due.
+    ///
+    /// An id is also kept until the watermark of the reports has passed it, because a repeated
+    /// report would be rejected if its letter were unknown.
+    pub fn evict(&self, store: &mut LetterStore, report_watermark: Option<Millis>) -> bool {
+        let watermark = self.watermark.min(report_watermark);
+        let remember = store.settings().remember.millis();
+        let max_ids = store.settings().max_letters.get() as usize;
+        for _ in 0..MAX_BATCH {
+            let Some((settled_at, key)) = store.oldest_settled() else { return false };
+            let is_old = watermark >= Some(settled_at + remember);
+            if !is_old && store.settled_count() <= max_ids {
+                return false;
+            }
+            store.remove(key);
+        }
+        true
+    }
+}

@@ -1,0 +1,34 @@
+//! The reasons for which letters that are due make no attempt.
+
+words! {
+    /// Why letters that are due make no attempt.
+    pub enum Hold as "hold" {
+        /// The fleet has not said how the service and the target are.
+        Unknown = "unknown",
+        /// The service or its queue is paused.
+        Paused = "paused",
+        /// The dependency with the target's name is down.
+        TargetDown = "target-down",
+        /// The service has no live instance to make the attempt.
+        NoInstance = "no-instance",
+        /// No live instance has announced that it reads the service's own control topic.
+        OldClient = "old-client",
+        /// Weir cannot create or write the service's control topic.
+        NoControlTopic = "no-control-topic",
+        /// The attempts go through the work queue, and Redis is unreachable.
+        NoRedis = "no-redis",
+        /// The target's circuit breaker is open. One letter probes the target now and then.
+        Breaker = "breaker",
+    }
+}
+
+impl Hold {
+    /// Returns whether this hold explains a failed attempt, which then does not count against the
+    /// letter's retries.
+    pub(super) fn excuses_failure(self) -> bool {
+        matches!(
+            self,
+            Self::Paused | Self::TargetDown | Self::Breaker | Self::NoInstance | Self::OldClient
+        )
+    }
+}

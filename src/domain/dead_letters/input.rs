@@ -1,0 +1,31 @@
+//! The journal entries that a letter shard applies.
+
+use super::bulk::TopicReaders;
+use super::letter::Key;
+use crate::domain::delivery::{CallResult, Conditions, LetterSettings};
+use crate::events::{LetterId, Override, ServiceName};
+
+#[derive(Debug)]
+pub enum Input {
+    /// An instance or a dispatcher reports how an attempt went.
+    Report {
+        service: ServiceName,
+        id: LetterId,
+        attempt: u32,
+        result: CallResult,
+    },
+    /// An operator replays or discards letters.
+    Override(Box<Override>),
+    /// The fleet says how the services and their targets are.
+    Conditions(Box<Conditions>),
+    /// The runtime has looked up the consumer groups that a dry run waits for.
+    TopicReaders(Box<TopicReaders>),
+    /// Every report that the broker took up to the entry's time has been journaled.
+    Watermark,
+    /// Every letter that the broker took up to the entry's time lies before the offset
+    /// `payloads_end` of the shard's partition of the payloads topic.
+    LetterWatermark {
+        payloads_end: Key,
+    },
+    Configure(Box<LetterSettings>),
+}

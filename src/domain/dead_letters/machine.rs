@@ -1,0 +1,323 @@
+//! The state machine of one letter shard. It gives each input and timer to the part that handles it.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::arrival::Arrival;
+use super::backfill::{ErrorBackfill, recover_error};
+use super::bulk::BulkRunner;
+use super::capacity::CapacityAlert;
+use super::control_topics::{ControlTopics, TopicAccess, TopicFault};
+use super::dedup::IdExpiry;
+use super::effect::{Effect, StateKey};
+use super::figures::{AttemptCounters, Reporter};
+use super::input::Input;
+use super::intake::Intake;
+use super::letter::Key;
+use super::payload_cache::PayloadCache;
+use super::readiness::Readiness;
+use super::results::ResultHandler;
+use super::scheduler::Scheduler;
+use super::store::LetterStore;
+use super::targets::Targets;
+use super::transitions::Transitions;
+use super::versions::TargetVersions;
+use crate::domain::delivery::LetterSettings;
+use crate::domain::machine::{Entry, Machine, Unreadable, decode, to_json};
+use crate::domain::watermark::Watermark;
+use crate::events::{Millis, Payload, Rejected, ServiceName};
+
+/// Beside its journal, a letter shard needs the payloads topic, the control topics and the work
+/// queue. The runtime serves those through the inherent methods.
+pub struct Letters {
+    shard: i32,
+    started_at: Millis,
+
+    // These parts keep records on the state topic.
+    store: LetterStore,
+    bulk: BulkRunner,
+    versions: TargetVersions,
+    control_topics: ControlTopics,
+    capacity_alert: CapacityAlert,
+
+    // These parts start empty with each owner of the shard.
+    readiness: Readiness,
+    targets: Targets,
+    payloads: PayloadCache,
+    backfill: ErrorBackfill,
+    id_expiry: IdExpiry,
+    counters: AttemptCounters,
+    reporter: Reporter,
+    /// How far the reports of attempts have been read.
+    watermark: Watermark,
+    timers: Timers,
+}
+
+/// When each kind of timed work is next due, as of the last tick.
+#[derive(Default)]
+struct Timers {
+    /// A replay or a discard may take its next letter.
+    bulk: Option<Millis>,
+    /// Overdue letters, old ids or pending tombstones did not fit into the last tick.
+    cleanup: Option<Millis>,
+    /// A letter may start an attempt.
+    attempt: Option<Millis>,
+    /// The fleet gets the next reading.
+    reading: Option<Millis>,
+}
+
+/// Borrows the parts that a change of state touches. A method would borrow the whole machine.
+macro_rules! transitions {
+    ($machine:ident, $now:expr, $effects:expr) => {
+        Transitions {
+            store: &mut $machine.store,
+            control_topics: &mut $machine.control_topics,
+            counters: &mut $machine.counters,
+            effects: $effects,
+            now: $now,
+        }
+    };
+}
+
+impl Machine for Letters {
+    type Input = Input;
+    type Effect = Effect;
+
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        match serde_json::from_str(key)? {
+            StateKey::Letter(key) => self.store.restore(key, value.map(decode).transpose()?),
+            StateKey::Bulk(number) => self.bulk.restore(number, value.map(decode).transpose()?),
+            StateKey::Revision => {
+                self.store.restore_revision(value.map(decode).transpose()?.unwrap_or_default())
+            }
+            StateKey::Versions => {
+                self.versions.restore(value.map(decode).transpose()?.unwrap_or_default())
+            }
+            StateKey::FullAlert => self.capacity_alert.restore(value.is_some()),
+            StateKey::Tombstone(service, id) => {
+                self.control_topics.restore(&service, &id, value.is_some())
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, now: Millis) {
+        self.started_at = now;
+        self.watermark = Watermark::starting(now);
+        self.store.finish_restore();
+        self.reporter.start(&self.store, now);
+    }
+
+    fn apply(&mut self, entry: Entry<Input>, now: Millis, effects: &mut Vec<Effect>) {
+        let Entry { at, from, event } = entry;
+        let letters = &mut transitions!(self, now, effects);
+        let mut rejection = None;
+        match event {
+            Input::Report { service, id, attempt, result } => {
+                let mut results = ResultHandler {
+                    letters,
+                    readiness: &self.readiness,
+                    targets: &mut self.targets,
+                };
+                if let Err(error) = results.apply_report(&service, &id, attempt, &result) {
+                    let report =
+                        json!({"id": id, "service": service, "attempt": attempt, "ok": result.ok});
+                    rejection = Some((error, to_json(&report)));
+                }
+            }
+            Input::Override(request) => {
+                let error = self.bulk.submit(&request, letters).err();
+                rejection = error.map(|error| (error, to_json(&request)));
+            }
+            Input::TopicReaders(readers) => self.bulk.apply_readers(&readers, letters),
+            // Entries from before the takeover are too old to act on. Unread results may follow old
+            // conditions, and unread duplicates may follow an old watermark.
+            Input::Conditions(_) | Input::LetterWatermark { .. } if at < self.started_at => {}
+            Input::Conditions(conditions) => {
+                for (target, version) in self.versions.observe(&conditions.versions, letters.store)
+                {
+                    self.bulk.replay_for_version(&target, &version, letters);
+                }
+                self.readiness.set_conditions(*conditions, at);
+            }
+            Input::LetterWatermark { payloads_end } => {
+                self.id_expiry.expect_payloads(at, payloads_end)
+            }
+            Input::Watermark => {
+                self.watermark.advance(at, now);
+            }
+            Input::Configure(settings) => {
+                if *settings != **self.store.settings() {
+                    self.store.configure(settings.into());
+                }
+            }
+        }
+        if let (Some((error, value)), Some(from)) = (rejection, from) {
+            effects.push(Effect::Reject { from, at, error, value: Rejected::excerpt(&value) });
+        }
+    }
+
+    fn tick(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        let letters = &mut transitions!(self, now, effects);
+        let (readiness, targets) = (&self.readiness, &mut self.targets);
+        ResultHandler { letters, readiness, targets }.expire_attempts(&self.watermark);
+        self.timers.bulk = self.bulk.advance(letters);
+        // While the watermark is behind, an overdue letter's success may still be on its way.
+        let mut has_more = self.watermark.is_current(now) && letters.park_overdue();
+        has_more |= self.id_expiry.evict(letters.store, self.watermark.time());
+        has_more |= letters.control_topics.write_pending_tombstones(letters.effects);
+        self.timers.cleanup = has_more.then_some(now);
+        let (shard, payloads) = (self.shard, &mut self.payloads);
+        self.timers.attempt =
+            Scheduler { shard, letters, readiness, targets, payloads }.start_attempts();
+
+        self.report(now, effects);
+        self.store.flush(effects);
+        self.bulk.flush(effects);
+        self.control_topics.flush(effects);
+        self.versions.flush(effects);
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        let Timers { bulk, cleanup, attempt, reading } = self.timers;
+        [bulk, cleanup, attempt, reading].into_iter().flatten().min()
+    }
+}
+
+impl Letters {
+    /// Creates the machine for one of the `shards` partitions of the delivery journal.
+    pub fn new(shard: i32, shards: i32, settings: &LetterSettings) -> Self {
+        Self {
+            shard,
+            started_at: 0,
+            store: LetterStore::new(Arc::new(settings.clone())),
+            bulk: BulkRunner::default(),
+            versions: TargetVersions::default(),
+            control_topics: ControlTopics::default(),
+            capacity_alert: CapacityAlert::default(),
+            readiness: Readiness::default(),
+            targets: Targets::new(shards as u32 / 2),
+            payloads: PayloadCache::default(),
+            backfill: ErrorBackfill::default(),
+            id_expiry: IdExpiry::default(),
+            counters: AttemptCounters::default(),
+            reporter: Reporter::new(shard, shards / 2 * 2),
+            watermark: Watermark::default(),
+            timers: Timers::default(),
+        }
+    }
+
+    /// Updates the capacity alert, and sends a reading if one is due.
+    fn report(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        let has_alert_changed = self.capacity_alert.update(&self.store, now, effects);
+        if self.bulk.take_news() || has_alert_changed {
+            self.reporter.expedite();
+        }
+        self.timers.reading = self.reporter.due_at(&self.store).filter(|due| *due > now);
+        if self.timers.reading.is_none() {
+            self.store.drop_empty_groups();
+            self.targets.drop_unused(&self.store);
+            let reading = self.reporter.next_reading(&self.store, &mut self.counters, now);
+            effects.push(Effect::SendReading(Box::new(reading)));
+        }
+    }
+
+    pub fn shard(&self) -> i32 {
+        self.shard
+    }
+
+    pub fn store(&self) -> &LetterStore {
+        &self.store
+    }
+
+    pub fn bulk_operations(&self) -> &BulkRunner {
+        &self.bulk
+    }
+
+    /// Returns whether the alert for `max_letters` is raised.
+    pub fn is_full(&self) -> bool {
+        self.capacity_alert.is_raised()
+    }
+
+    /// Returns why Weir cannot write to a service's control topic, if the last check found that.
+    pub fn control_topic_fault(&self, service: &str) -> Option<&TopicFault> {
+        self.control_topics.fault(service)
+    }
+
+    /// Returns whether the shard can take another letter. While it cannot, new letters wait on the
+    /// payloads topic.
+    pub fn has_room(&self) -> bool {
+        self.store.unsettled_count() < self.store.settings().max_letters.get() as usize
+    }
+
+    /// Takes the record at the offset `key` of the shard's partition of the payloads topic.
+    pub fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, effects: &mut Vec<Effect>) {
+        let letters = transitions!(self, now, effects);
+        Intake { shard: self.shard, letters, payloads: &mut self.payloads }.accept(key, arrival);
+    }
+
+    /// Returns whether [`advance_watermark`](Self::advance_watermark) could have an effect.
+    pub fn awaits_payloads(&self) -> bool {
+        self.id_expiry.awaits_payloads()
+    }
+
+    /// Records that every letter before the offset `next` of the payloads topic has arrived.
+    pub fn advance_watermark(&mut self, next: Key) {
+        self.id_expiry.advance(next);
+    }
+
+    /// Returns the offsets of the payloads to fetch. The caller gives each of them to
+    /// [`cache_payload`](Self::cache_payload) before it asks again.
+    pub fn wanted_payloads(&mut self, now: Millis) -> Vec<Key> {
+        self.payloads.plan_fetch(&self.store, now)
+    }
+
+    /// Takes a fetched payload. `None` means that the record is no longer on the topic.
+    pub fn cache_payload(&mut self, key: Key, payload: Option<Payload>) {
+        self.payloads.insert(key, payload);
+    }
+
+    /// Returns the offsets of the next payloads to give to [`backfill_error`](Self::backfill_error).
+    pub fn letters_to_backfill(&mut self) -> Vec<Key> {
+        self.backfill.next_batch(&self.store)
+    }
+
+    pub fn backfill_error(&mut self, key: Key, payload: Option<Payload>) {
+        recover_error(&mut self.store, key, payload);
+    }
+
+    /// Returns the services whose control topics are to be created or checked. The caller gives
+    /// each result to [`set_topic_access`](Self::set_topic_access) before it asks again.
+    pub fn control_topics_to_check(&mut self, now: Millis) -> Vec<ServiceName> {
+        // A topic is not created for a service that has no instance to read it.
+        let has_reader = |service: &&ServiceName| {
+            self.readiness.service(service, now).is_some_and(|it| !it.retry_readers.is_empty())
+        };
+        let backlogs = self.store.schedule().backlogs().keys();
+        let services = backlogs.filter(|id| id.uses_service_topic()).map(|id| &id.service);
+        self.control_topics.due_checks(services.filter(has_reader), now)
+    }
+
+    pub fn set_topic_access(&mut self, service: ServiceName, access: TopicAccess, now: Millis) {
+        self.control_topics.record_check(service, access, now);
+    }
+
+    /// Returns whether a dry run waits for an [`Input::TopicReaders`].
+    pub fn wants_readers(&self) -> bool {
+        self.bulk.awaits_readers()
+    }
+
+    /// Records whether the work queue takes jobs. Each time that it comes up, it may have lost any
+    /// job, so the running ones are queued again where that is safe.
+    pub fn set_work_queue_up(&mut self, is_up: bool, now: Millis) {
+        self.readiness.set_work_queue_up(is_up);
+        if is_up {
+            // Requeueing has no effects of its own. The next tick stores the changed letters.
+            let mut effects = Vec::new();
+            let letters = &mut transitions!(self, now, &mut effects);
+            let (readiness, targets) = (&self.readiness, &mut self.targets);
+            ResultHandler { letters, readiness, targets }.requeue_jobs();
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Merges the retry policies that match a letter into one.
+
+use std::cmp::Reverse;
+
+use wildmatch::WildMatch;
+
+use super::letter::Kind;
+use crate::domain::delivery::{Backoff, LetterSettings, RetryMode, RetryPolicy};
+use crate::events::{Span, Verdict};
+
+/// The values that apply to one kind of letter. [`RetryPolicy`] describes each of them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EffectivePolicy {
+    pub verdict: Option<Verdict>,
+    pub retries: u32,
+    pub backoff: Backoff,
+    pub deadline: Span,
+    pub timeout: Span,
+    pub mode: RetryMode,
+    pub topic: Option<String>,
+    pub control_topic: Option<String>,
+    pub ordered: bool,
+    /// Whether a call that may have taken effect may be made again.
+    pub is_repeatable: bool,
+    pub replay_on_new_version: bool,
+}
+
+impl EffectivePolicy {
+    /// Takes each key from the most specific policy that sets it. A policy that the letter names is
+    /// the most specific, and the default policy is the least.
+    pub fn new(kind: &Kind, settings: &LetterSettings) -> Self {
+        let rank = |name: &str, policy: &RetryPolicy| match policy.specificity() {
+            _ if name == RetryPolicy::DEFAULT => Some(0),
+            _ if kind.policy.as_deref() == Some(name) => Some(u32::MAX),
+            0 => None,
+            rank => matches(policy, kind).then_some(rank),
+        };
+        let mut layers: Vec<_> = (settings.policy.iter())
+            .filter_map(|(name, policy)| Some((rank(name, policy)?, policy)))
+            .collect();
+        layers.sort_by_key(|(rank, _)| Reverse(*rank));
+        macro_rules! key {
+            ($key:ident) => {
+                layers.iter().find_map(|(_, policy)| policy.$key.clone())
+            };
+        }
+        let mode = key!(mode).unwrap_or(RetryMode::Control);
+        Self {
+            verdict: key!(verdict),
+            retries: key!(retries).unwrap_or(20),
+            backoff: Backoff {
+                first: key!(backoff).unwrap_or(Span::from_secs(1)),
+                cap: key!(max_backoff).unwrap_or(Span::from_secs(3_600)),
+                jitter: key!(jitter).unwrap_or(0.5),
+            },
+            deadline: key!(deadline).unwrap_or(Span::from_secs(86_400)),
+            timeout: key!(timeout).unwrap_or(Span::from_secs(30)),
+            mode: if kind.adopted { RetryMode::Topic } else { mode },
+            topic: key!(topic),
+            control_topic: key!(control_topic),
+            ordered: key!(ordered).unwrap_or(false),
+            is_repeatable: !kind.unrepeatable || key!(retry_without_key).unwrap_or(false),
+            replay_on_new_version: key!(replay_on_new_version).unwrap_or(false),
+        }
+    }
+
+    /// Returns whether attempts go through the work queue to a dispatcher.
+    pub fn is_dispatched(&self) -> bool {
+        self.mode != RetryMode::Control || self.control_topic.is_some()
+    }
+}
+
+fn matches(policy: &RetryPolicy, kind: &Kind) -> bool {
+    let status = kind.status.map_or("none".into(), |status| status.to_string());
+    let is_status =
+        |word: &String| *word == status || word.strip_suffix("xx") == Some(&status[..1]);
+    let is_exception = |pattern: &String| {
+        let pattern = WildMatch::new(pattern);
+        kind.exception.as_deref().is_some_and(|class| {
+            pattern.matches(class)
+                || class.rsplit(['.', ':']).next().is_some_and(|short| pattern.matches(short))
+        })
+    };
+    policy.service.as_ref().is_none_or(|service| *service == kind.service)
+        && (policy.target.is_none() || policy.target == kind.target)
+        && (policy.status.is_empty() || policy.status.iter().any(is_status))
+        && policy.exception.as_ref().is_none_or(is_exception)
+}

@@ -1,0 +1,82 @@
+//! Decides from the fleet's conditions and the state of the work queue whether a backlog is held.
+
+use super::control_topics::ControlTopics;
+use super::hold::Hold;
+use super::store::BacklogId;
+use super::targets::Targets;
+use crate::domain::delivery::{Conditions, ServiceConditions};
+use crate::events::{DependencyStatus, Millis};
+
+/// The fleet sends conditions every second, so older ones mean that the fleet is away.
+const MAX_CONDITIONS_AGE: Millis = 5_000;
+
+/// What the shard has last heard from outside. None of it is stored.
+#[derive(Default)]
+pub struct Readiness {
+    conditions: Conditions,
+    conditions_at: Millis,
+    is_work_queue_up: bool,
+}
+
+impl Readiness {
+    pub fn set_conditions(&mut self, conditions: Conditions, at: Millis) {
+        (self.conditions, self.conditions_at) = (conditions, at);
+    }
+
+    pub fn set_work_queue_up(&mut self, is_up: bool) {
+        self.is_work_queue_up = is_up;
+    }
+
+    /// Returns the conditions of a service, unless they are unknown or too old.
+    pub fn service(&self, name: &str, now: Millis) -> Option<&ServiceConditions> {
+        self.conditions
+            .services
+            .get(name)
+            .filter(|_| now - self.conditions_at <= MAX_CONDITIONS_AGE)
+    }
+
+    /// Returns whether only a breaker can tell that the backlog's target is down, because no probe
+    /// or heartbeat gives the target a status.
+    pub fn needs_breaker(&self, backlog: &BacklogId, now: Millis) -> bool {
+        backlog.target.as_ref().is_some_and(|target| {
+            let service = self.service(&backlog.service, now);
+            service.and_then(|service| *service.targets.get(target)?).is_none()
+        })
+    }
+
+    /// Returns why a backlog's letters must wait. If several holds apply, the first in the list wins.
+    pub fn hold(
+        &self,
+        backlog: &BacklogId,
+        targets: &Targets,
+        control_topics: &ControlTopics,
+        now: Millis,
+    ) -> Option<Hold> {
+        let Some(service) = self.service(&backlog.service, now) else {
+            return Some(Hold::Unknown);
+        };
+        let status = match backlog.target.as_ref().map(|target| service.targets.get(target)) {
+            Some(None) => return Some(Hold::Unknown),
+            Some(Some(status)) => *status,
+            None => None,
+        };
+        let is_breaker_open = backlog.target.is_some()
+            && status.is_none()
+            && targets.is_breaker_open(backlog.target_name());
+        let is_paused = service.paused
+            || backlog.queue.as_ref().is_some_and(|queue| service.paused_queues.contains(queue));
+        let uses_topic = backlog.uses_service_topic();
+        [
+            is_paused.then_some(Hold::Paused),
+            (status == Some(DependencyStatus::Down)).then_some(Hold::TargetDown),
+            (backlog.needs_instance && service.instances.is_empty()).then_some(Hold::NoInstance),
+            (uses_topic && service.retry_readers.is_empty()).then_some(Hold::OldClient),
+            control_topics.hold(&backlog.service).filter(|_| uses_topic),
+            (backlog.is_dispatched && !self.is_work_queue_up).then_some(Hold::NoRedis),
+            is_breaker_open.then_some(Hold::Breaker),
+        ]
+        .into_iter()
+        .flatten()
+        .next()
+    }
+}

@@ -1,0 +1,111 @@
+//! Ends running attempts: by a report, by a timeout, or because the work queue lost their jobs.
+
+use super::letter::{Key, State};
+use super::readiness::Readiness;
+use super::store::BacklogId;
+use super::targets::Targets;
+use super::transitions::{FailureContext, Transitions};
+use crate::domain::delivery::CallResult;
+use crate::domain::watermark::Watermark;
+use crate::events::{Invalid, Millis};
+
+/// After a gap in the watermark, nobody may have been able to report. They get this long to do so.
+const REPORT_GRACE: Millis = 5_000;
+
+pub struct ResultHandler<'a, 'b> {
+    pub letters: &'a mut Transitions<'b>,
+    pub readiness: &'a Readiness,
+    pub targets: &'a mut Targets,
+}
+
+impl ResultHandler<'_, '_> {
+    /// Applies a reported result. Fails if the letter or the attempt does not exist.
+    pub fn apply_report(
+        &mut self,
+        service: &str,
+        id: &str,
+        attempt: u32,
+        result: &CallResult,
+    ) -> Result<(), Invalid> {
+        let key = self.letters.store.find(service, id).ok_or_else(|| {
+            Invalid::new(format!("{service} has no letter {id:?}, or it was settled long ago"))
+        })?;
+        let letter = &self.letters.store[key];
+        if attempt > letter.attempts {
+            return Err(Invalid::new(format!(
+                "attempt {attempt} was never asked for: the letter has had {}",
+                letter.attempts
+            )));
+        }
+        let last = letter.history.last();
+        let is_open = last.is_some_and(|last| last.attempt == attempt && last.result.is_none());
+        match letter.state {
+            State::Settled(..) => {}
+            State::Running(_) if result.lost && is_open => self.letters.requeue(key),
+            _ if result.lost => {}
+            // A success counts however late it comes, because the work must not be done again.
+            _ if result.ok => {
+                self.targets.close_breaker(letter.kind.target_name());
+                self.letters.succeed(key, attempt, result);
+            }
+            State::Waiting(_) | State::Running(_) if is_open => {
+                self.fail(key, result, !result.refused && !result.is_declined());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Ends the attempts whose deadline lies before the watermark, so that no report can be on its
+    /// way. A dispatcher reports even a timeout, so a job without a report was lost.
+    pub fn expire_attempts(&mut self, watermark: &Watermark) {
+        let is_reliable = |time: &Millis| {
+            watermark.is_current(self.letters.now)
+                && *time >= watermark.continuous_since() + REPORT_GRACE
+        };
+        let Some(time) = watermark.time().filter(is_reliable) else { return };
+        let expired = self.letters.store.schedule().running().range(..(time, 0));
+        for key in expired.map(|(_, key)| *key).collect::<Vec<_>>() {
+            if self.requeue_if_safe(key) {
+                continue;
+            }
+            let error = match self.letters.store[key].last_instance() {
+                Some(instance) => format!("{instance} gave no answer in time"),
+                None => "nobody knows how the call went".into(),
+            };
+            self.fail(key, &CallResult::failure(error), false);
+        }
+    }
+
+    /// Repeats the running jobs that are safe to repeat, because the work queue may have lost them.
+    pub fn requeue_jobs(&mut self) {
+        let running = self.letters.store.schedule().running().iter();
+        for key in running.map(|(_, key)| *key).collect::<Vec<_>>() {
+            self.requeue_if_safe(key);
+        }
+    }
+
+    /// Repeats an attempt under its number if it is a dispatcher's and may be made twice. Returns
+    /// whether it did.
+    fn requeue_if_safe(&mut self, key: Key) -> bool {
+        let letter = &self.letters.store[key];
+        let is_dispatched = letter.history.last().is_some_and(|last| last.instance.is_none());
+        let is_safe = is_dispatched && self.letters.store.policy(&letter.kind).is_repeatable;
+        if is_safe {
+            self.letters.requeue(key);
+        }
+        is_safe
+    }
+
+    /// Fails a letter's open attempt. Only an attempt that `was_run` tells the breaker anything.
+    fn fail(&mut self, key: Key, result: &CallResult, was_run: bool) {
+        let (kind, now) = (&self.letters.store[key].kind, self.letters.now);
+        let backlog = BacklogId::new(kind, &self.letters.store.policy(kind));
+        if was_run && self.readiness.needs_breaker(&backlog, now) {
+            self.targets.record_failure(backlog.target_name(), key, result, now);
+        }
+        let hold = self.readiness.hold(&backlog, self.targets, self.letters.control_topics, now);
+        let is_excused = result.is_outage() && hold.is_some_and(|hold| hold.excuses_failure());
+        self.letters.fail(key, result, FailureContext { was_run, is_excused });
+    }
+}

@@ -1,0 +1,295 @@
+//! Owns the letters of a shard, and keeps their indexes and the record of changes up to date.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use super::interner::Interner;
+use super::kinds::{KindEntry, Kinds};
+use super::ordering::OrderIndex;
+use super::schedule::{Backlog, BacklogId, Schedule};
+use super::settled::SettledIndex;
+use crate::domain::dead_letters::effect::{Effect, StateKey};
+use crate::domain::dead_letters::letter::{Key, Kind, Letter, State};
+use crate::domain::dead_letters::policy::EffectivePolicy;
+use crate::domain::delivery::{CallResult, LetterSettings, digest};
+use crate::events::Millis;
+
+/// A letter is changed by [taking](Self::take) it out and [putting](Self::put) it back, so no index
+/// can miss a change.
+#[derive(Default)]
+pub struct LetterStore {
+    letters: BTreeMap<Key, Box<Letter>>,
+    /// Finds a letter by the digest of its service and id.
+    by_id: BTreeMap<[u64; 2], Key>,
+    /// Finds the last letter that republished a record, by [`Letter::record_digest`].
+    by_record: BTreeMap<NonZeroU64, Key>,
+    kinds: Kinds,
+    schedule: Schedule,
+    order: OrderIndex,
+    settled: SettledIndex,
+    interner: Interner,
+    /// The letters that were changed or removed since the last flush.
+    changed: BTreeSet<Key>,
+    /// The names of the letters that have left the API's list since the last flush.
+    unlisted: Vec<String>,
+    /// Each dry run raises this, and each letter records its value at the letter's last change.
+    revision: u64,
+}
+
+fn id_digest(service: &str, id: &str) -> [u64; 2] {
+    digest(&[service.as_bytes(), id.as_bytes()])
+}
+
+impl std::ops::Index<Key> for LetterStore {
+    type Output = Letter;
+
+    fn index(&self, key: Key) -> &Letter {
+        &self.letters[&key]
+    }
+}
+
+impl LetterStore {
+    pub fn new(settings: Arc<LetterSettings>) -> Self {
+        Self { kinds: Kinds::new(settings), ..Self::default() }
+    }
+
+    pub fn settings(&self) -> &Arc<LetterSettings> {
+        self.kinds.settings()
+    }
+
+    pub fn get(&self, key: Key) -> Option<&Letter> {
+        self.letters.get(&key).map(|letter| &**letter)
+    }
+
+    /// Returns letters in the order of their arrival.
+    pub fn range(
+        &self,
+        keys: impl RangeBounds<Key>,
+    ) -> impl DoubleEndedIterator<Item = (Key, &Letter)> {
+        self.letters.range(keys).map(|(key, letter)| (*key, &**letter))
+    }
+
+    pub fn find(&self, service: &str, id: &str) -> Option<Key> {
+        self.by_id.get(&id_digest(service, id)).copied()
+    }
+
+    /// Returns the last letter that republished the record with this digest.
+    pub fn find_by_record(&self, record_digest: NonZeroU64) -> Option<&Letter> {
+        self.get(*self.by_record.get(&record_digest)?)
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = (&Kind, &KindEntry)> {
+        self.kinds.iter()
+    }
+
+    pub fn policy(&self, kind: &Kind) -> Arc<EffectivePolicy> {
+        self.kinds.policy(kind)
+    }
+
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    pub fn backlog_mut(&mut self, id: &BacklogId) -> Option<&mut Backlog> {
+        self.schedule.backlog_mut(id)
+    }
+
+    /// Returns the nearest earlier unsettled letter with the same order key.
+    pub fn previous_in_order(&self, key: Key, letter: &Letter) -> Option<Key> {
+        self.order.previous(key, letter)
+    }
+
+    /// Returns the nearest later unsettled letter with the same order key.
+    pub fn next_in_order(&self, key: Key, letter: &Letter) -> Option<Key> {
+        self.order.next(key, letter)
+    }
+
+    pub fn settled_count(&self) -> usize {
+        self.settled.count()
+    }
+
+    pub fn unsettled_count(&self) -> usize {
+        self.letters.len() - self.settled.count()
+    }
+
+    pub fn oldest_settled(&self) -> Option<(Millis, Key)> {
+        self.settled.oldest()
+    }
+
+    /// Returns whether the API lists a letter. It lists all but the older settled ones.
+    pub fn is_listed(&self, key: Key, letter: &Letter) -> bool {
+        match letter.state {
+            State::Settled(at, _) => self.settled.is_listed(at, key),
+            _ => true,
+        }
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// Ends the current revision and returns its number. A letter that changes afterwards gets a
+    /// later one.
+    pub fn close_revision(&mut self, effects: &mut Vec<Effect>) -> u64 {
+        self.revision += 1;
+        effects.push(Effect::store(StateKey::Revision, Some(&self.revision)));
+        self.revision - 1
+    }
+
+    /// Returns the copy of a result that letters share.
+    pub fn intern(&mut self, result: &CallResult) -> Arc<CallResult> {
+        self.interner.result(result)
+    }
+
+    /// Adds a new letter.
+    pub fn insert(&mut self, key: Key, letter: Box<Letter>) {
+        self.by_id.insert(id_digest(&letter.kind.service, &letter.id), key);
+        self.put(key, letter);
+    }
+
+    /// Forgets a settled letter, which frees its id.
+    pub fn remove(&mut self, key: Key) {
+        let was_listed = self.get(key).is_some_and(|letter| self.is_listed(key, letter));
+        let Some(letter) = self.take(key) else { return };
+        self.by_id.remove(&id_digest(&letter.kind.service, &letter.id));
+        if let Some(record) = letter.record_digest
+            && self.by_record.get(&record) == Some(&key)
+        {
+            self.by_record.remove(&record);
+        }
+        self.unlisted.extend(was_listed.then(|| letter.name()));
+        self.changed.insert(key);
+    }
+
+    /// Takes a letter out to change it. The caller must [put](Self::put) it back.
+    pub fn take(&mut self, key: Key) -> Option<Box<Letter>> {
+        let letter = self.letters.remove(&key)?;
+        let backlog = self.kinds.remove(&letter)?;
+        self.schedule.remove(backlog, key, &letter);
+        if let State::Settled(at, _) = letter.state {
+            self.settled.remove(at, key);
+        }
+        Some(letter)
+    }
+
+    pub fn put(&mut self, key: Key, mut letter: Box<Letter>) {
+        self.kinds.limit_cardinality(&mut letter.kind);
+        letter.revision = self.revision;
+        self.changed.insert(key);
+        if let Some(unlisted) = self.add_to_indexes(key, letter)
+            && let Some(letter) = self.letters.get_mut(&unlisted)
+        {
+            self.unlisted.push(letter.name());
+            // A letter that has yet to be stored still needs its history.
+            if !self.changed.contains(&unlisted) {
+                letter.drop_details();
+            }
+        }
+    }
+
+    /// Returns the settled letter that leaves the API's list to make room for this one.
+    fn add_to_indexes(&mut self, key: Key, mut letter: Box<Letter>) -> Option<Key> {
+        letter.kind = self.kinds.intern(letter.kind.clone());
+        if let Some(record) = letter.record_digest.filter(|_| !letter.history.is_empty()) {
+            self.by_record.entry(record).and_modify(|last| *last = key.max(*last)).or_insert(key);
+        }
+        let first_in_order = self.order.update(key, &letter);
+        let backlog = self.kinds.add(&letter);
+        let mut unlisted = None;
+        match letter.state {
+            State::Waiting(_) | State::Running(_) => {
+                self.schedule.insert(backlog, key, &letter, first_in_order != Some(key));
+            }
+            State::Parked(..) => {}
+            State::Settled(at, _) => {
+                unlisted = self.settled.insert(at, key);
+                if let Some(next) = first_in_order.filter(|first| *first != key) {
+                    self.unblock(next);
+                }
+            }
+        }
+        self.letters.insert(key, letter);
+        unlisted
+    }
+
+    /// Lets a letter come due, because the letter before it with the same order key is settled.
+    fn unblock(&mut self, key: Key) {
+        if let Some(letter) = self.letters.get(&key)
+            && let State::Waiting(due) = letter.state
+            && let Some(backlog) = self.kinds.backlog(&letter.kind)
+        {
+            self.schedule.unblock(backlog, key, due);
+        }
+    }
+
+    /// Drops the kinds and backlogs that have no letter left.
+    pub fn drop_empty_groups(&mut self) {
+        self.kinds.drop_empty();
+        self.schedule.drop_empty();
+    }
+
+    /// Stores the letters that have changed since the last call, and reports them as changed.
+    pub fn flush(&mut self, effects: &mut Vec<Effect>) {
+        if self.changed.is_empty() && self.unlisted.is_empty() {
+            return;
+        }
+        let keys = std::mem::take(&mut self.changed);
+        effects
+            .extend(keys.iter().map(|key| Effect::store(StateKey::Letter(*key), self.get(*key))));
+        effects.push(Effect::LettersChanged { keys, unlisted: std::mem::take(&mut self.unlisted) });
+    }
+
+    /// Rebuilds the indexes under new settings, because policies decide the backlog of a letter.
+    pub fn configure(&mut self, settings: Arc<LetterSettings>) {
+        let limiters = self.schedule.clear();
+        self.kinds = Kinds::new(settings);
+        (self.order, self.settled, self.interner) = Default::default();
+        for (key, letter) in std::mem::take(&mut self.letters) {
+            self.add_to_indexes(key, letter);
+        }
+        for key in self.settled.unlisted().filter(|key| !self.changed.contains(key)) {
+            self.letters.entry(key).and_modify(|letter| letter.drop_details());
+        }
+        for (id, limiter) in limiters {
+            if let Some(backlog) = self.schedule.backlog_mut(&id) {
+                backlog.limiter = limiter;
+            }
+        }
+    }
+
+    /// Takes back a stored letter, or its tombstone. The store is not usable until
+    /// [`finish_restore`](Self::finish_restore).
+    pub fn restore(&mut self, key: Key, letter: Option<Box<Letter>>) {
+        let Some(mut letter) = letter else {
+            self.letters.remove(&key);
+            return;
+        };
+        if letter.failure.is_none() {
+            // Format 1 has the real text of an error only in the attempt that met it.
+            let mut results =
+                letter.history.iter().rev().filter_map(|attempt| attempt.result.clone());
+            letter.failure = results.find(|result| letter.kind.describes(result.error.as_deref()));
+        }
+        letter.kind = self.kinds.intern(letter.kind.clone());
+        let results = letter.history.iter_mut().filter_map(|attempt| attempt.result.as_mut());
+        for result in results.chain(&mut letter.failure) {
+            *result = self.interner.result(result);
+        }
+        letter.discarded = letter.discarded.take().map(|discard| self.interner.discard(discard));
+        self.letters.insert(key, letter);
+    }
+
+    pub fn restore_revision(&mut self, revision: u64) {
+        self.revision = revision;
+    }
+
+    /// Builds the indexes over the restored letters.
+    pub fn finish_restore(&mut self) {
+        for (key, letter) in &self.letters {
+            self.by_id.insert(id_digest(&letter.kind.service, &letter.id), *key);
+        }
+        self.configure(self.settings().clone());
+    }
+}

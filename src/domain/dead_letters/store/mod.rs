@@ -1,0 +1,11 @@
+//! The letters of one shard, and the indexes over them.
+
+mod interner;
+mod kinds;
+mod letters;
+mod ordering;
+mod schedule;
+mod settled;
+
+pub use letters::LetterStore;
+pub use schedule::BacklogId;

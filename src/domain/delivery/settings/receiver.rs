@@ -1,0 +1,80 @@
+//! The settings of one receiver of alarms.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use serde::{Deserialize, Serialize};
+
+use super::secret::Secret;
+use super::validation::check_header_names;
+use crate::domain::probe::http_url;
+use crate::events::{Invalid, ReceiverName, Span, check_topic};
+
+/// `[[alarms.receiver]]`: a webhook or a Kafka topic that takes alarms.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Receiver {
+    /// The name by which groups and rules refer to it.
+    pub name: ReceiverName,
+    /// The URL to which Weir posts alarms.
+    pub url: Option<Secret>,
+    /// The topic to which Weir writes alarms.
+    pub topic: Option<String>,
+    /// The key that signs deliveries: `whsec_` followed by base64. Without it, deliveries are
+    /// unsigned.
+    pub secret: Option<Secret>,
+    /// Further headers for each delivery.
+    #[serde(default)]
+    pub headers: BTreeMap<String, Secret>,
+    /// The limit for one attempt, from 10ms to 5m.
+    #[serde(default = "Receiver::default_timeout")]
+    pub timeout: Span,
+    /// Deliveries in progress at once, over all nodes. Urgent and normal alarms each get this many.
+    #[serde(default = "Receiver::default_concurrency")]
+    pub concurrency: NonZeroU32,
+}
+
+impl Receiver {
+    fn default_timeout() -> Span {
+        Span::from_secs(5)
+    }
+
+    fn default_concurrency() -> NonZeroU32 {
+        const { NonZeroU32::new(512).unwrap() }
+    }
+
+    /// Returns the key that signs the receiver's webhook calls.
+    pub fn key(&self) -> Result<Option<Vec<u8>>, Invalid> {
+        let decode = |secret: &Secret| {
+            let text = secret.text().trim().trim_start_matches("whsec_").trim_end_matches('=');
+            let key = BASE64_STANDARD_NO_PAD.decode(text).ok().filter(|key| !key.is_empty());
+            key.ok_or_else(|| Invalid::new("secret is whsec_ and base64; make one with: echo whsec_$(openssl rand -base64 32)"))
+        };
+        self.secret.as_ref().map(decode).transpose()
+    }
+
+    /// Returns the form that may be journaled.
+    pub(super) fn without_secrets(&self) -> Self {
+        Self {
+            url: self.url.as_ref().map(Secret::digest),
+            secret: self.secret.as_ref().map(|_| Secret::default()),
+            headers: self.headers.keys().map(|name| (name.clone(), Secret::default())).collect(),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        check_header_names(self.headers.keys())?;
+        self.key()?;
+        if !(10..=300_000).contains(&self.timeout.millis()) {
+            return Err(Invalid::new("timeout is from 10ms to 5m"));
+        }
+        match (&self.url, &self.topic) {
+            (None, Some(topic)) => check_topic(topic),
+            (Some(url), None) => http_url(url.text()).map(drop).map_err(|error| error.at("url")),
+            _ => Err(Invalid::new("a receiver has either a url or a topic")),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs the alarm machine in a shard, and turns its effects into batches and views.
+
+use std::sync::Arc;
+
+use crate::api::alarms::{AlarmShardView, alarm_row, row_name, rows_from};
+use crate::api::row::Row;
+use crate::api::view::{Table, View, ViewChange};
+use crate::domain::alarms::{Alarms, Effect};
+use crate::domain::delivery::{AlarmSettings, Work};
+use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::machine::{self, Machine, Unreadable};
+use crate::events::Millis;
+use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+
+pub struct AlarmDriver {
+    shard: i32,
+    alarms: Alarms,
+    /// This is empty between calls, and is kept for its allocation.
+    effects: Vec<Effect>,
+}
+
+impl AlarmDriver {
+    pub fn new(shard: i32, shards: i32, settings: &AlarmSettings) -> Self {
+        Self { shard, alarms: Alarms::new(shard, shards, settings), effects: Vec::new() }
+    }
+
+    #[cfg(test)]
+    pub fn machine(&self) -> &Alarms {
+        &self.alarms
+    }
+
+    fn translate(&mut self, now: Millis, batch: &mut Batch) {
+        let store = self.alarms.store();
+        for effect in self.effects.drain(..) {
+            match effect {
+                Effect::PublishOutcome(outcome) => batch.outputs.push(Output::Outcome(outcome)),
+                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::WriteHash(hash) => batch.work.push(Work::Alarm(hash)),
+                Effect::AlarmsChanged { keys } => batch
+                    .rows
+                    .extend(keys.into_iter().filter_map(|key| store.get(key)).map(alarm_row)),
+                Effect::AlarmEvicted { alarm_id } => {
+                    batch.rows.push(Row::removed(row_name(&alarm_id)))
+                }
+                Effect::SendFigures(figures) => {
+                    let view = AlarmShardView::new(self.shard, store, (*figures).clone(), now);
+                    batch.views.push(ViewChange {
+                        table: Table::AlarmShard,
+                        name: AlarmShardView::NAME.into(),
+                        view: Some(View::AlarmShard(Arc::new(view))),
+                    });
+                    let reading = Event::AlarmReading(self.shard, figures);
+                    batch.told.push((FLEET, Entry::observed(now, reading)));
+                }
+            }
+        }
+    }
+}
+
+impl ShardLogic for AlarmDriver {
+    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+        self.alarms.restore(key, Some(value))
+    }
+
+    fn start(&mut self, now: Millis) {
+        self.alarms.start(now);
+    }
+
+    fn apply(&mut self, Entry { at, from, event }: Entry, now: Millis, batch: &mut Batch) {
+        if let Ok(event) = event.try_into() {
+            self.alarms.apply(machine::Entry { at, from, event }, now, &mut self.effects);
+            self.translate(now, batch);
+        }
+    }
+
+    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+        self.alarms.tick(now, &mut self.effects);
+        self.translate(now, batch);
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        self.alarms.next_timer()
+    }
+}
+
+impl Deliveries for AlarmDriver {
+    fn forget(&mut self, key: &str) -> Result<(), Unreadable> {
+        self.alarms.restore(key, None)
+    }
+
+    fn follow_queue(&mut self, is_up: bool, now: Millis) {
+        self.alarms.set_work_queue_up(is_up, now);
+    }
+
+    fn rows(&self, from: i64, count: usize) -> (Vec<Row>, Option<i64>) {
+        rows_from(self.alarms.store(), from, count)
+    }
+}

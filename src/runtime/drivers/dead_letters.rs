@@ -1,0 +1,118 @@
+//! Runs the dead-letter machine in a shard, and turns its effects into batches and views.
+
+use std::sync::Arc;
+
+use crate::api::letters::{LetterShardView, changed_rows, rows_from};
+use crate::api::row::Row;
+use crate::api::view::{Table, View, ViewChange};
+use crate::domain::dead_letters::{Arrival, Effect, Key, Letters};
+use crate::domain::delivery::{LetterReading, LetterSettings, Work};
+use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::machine::{self, Machine, Unreadable};
+use crate::events::Millis;
+use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+
+pub struct LetterDriver {
+    letters: Letters,
+    /// This is empty between calls, and is kept for its allocation.
+    effects: Vec<Effect>,
+}
+
+impl LetterDriver {
+    pub fn new(shard: i32, shards: i32, settings: &LetterSettings) -> Self {
+        Self { letters: Letters::new(shard, shards, settings), effects: Vec::new() }
+    }
+
+    pub fn machine(&self) -> &Letters {
+        &self.letters
+    }
+
+    pub fn machine_mut(&mut self) -> &mut Letters {
+        &mut self.letters
+    }
+
+    /// Takes the record at the offset `key` of the shard's partition of the payloads topic.
+    pub fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, batch: &mut Batch) {
+        self.letters.arrive(key, arrival, now, &mut self.effects);
+        self.translate(now, batch);
+    }
+
+    fn translate(&mut self, now: Millis, batch: &mut Batch) {
+        let letters = &self.letters;
+        for effect in self.effects.drain(..) {
+            match effect {
+                Effect::PublishCommand(retry) => batch.outputs.push(Output::Retry(retry)),
+                Effect::DeleteCommand { service, key } => {
+                    batch.outputs.push(Output::RetryDone(service, key))
+                }
+                Effect::DeletePayload { key } => {
+                    batch.outputs.push(Output::PayloadDone(letters.shard(), key))
+                }
+                Effect::PublishOutcome(outcome) => batch.outputs.push(Output::Outcome(outcome)),
+                Effect::PublishDecision(decision) => {
+                    batch.outputs.push(Output::Decision(*decision))
+                }
+                Effect::Reject { from, at, error, value } => {
+                    batch.outputs.push(Output::Rejected { from, at, error, value })
+                }
+                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::Dispatch(job) => batch.work.push(Work::Letter(job)),
+                Effect::LettersChanged { keys, unlisted } => {
+                    batch.rows.extend(unlisted.into_iter().map(Row::removed));
+                    batch.rows.extend(changed_rows(letters.store(), &keys));
+                }
+                Effect::SendReading(reading) => send_reading(letters, reading, now, batch),
+            }
+        }
+    }
+}
+
+fn send_reading(letters: &Letters, reading: Box<LetterReading>, now: Millis, batch: &mut Batch) {
+    let view = LetterShardView::new(letters, reading.services.clone(), now);
+    batch.views.push(ViewChange {
+        table: Table::LetterShard,
+        name: LetterShardView::NAME.into(),
+        view: Some(View::LetterShard(Arc::new(view))),
+    });
+    batch.told.push((FLEET, Entry::observed(now, Event::LetterReading(reading))));
+}
+
+impl ShardLogic for LetterDriver {
+    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+        self.letters.restore(key, Some(value))
+    }
+
+    fn start(&mut self, now: Millis) {
+        self.letters.start(now);
+    }
+
+    fn apply(&mut self, Entry { at, from, event }: Entry, now: Millis, batch: &mut Batch) {
+        if let Ok(event) = event.try_into() {
+            self.letters.apply(machine::Entry { at, from, event }, now, &mut self.effects);
+            self.translate(now, batch);
+        }
+    }
+
+    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+        self.letters.tick(now, &mut self.effects);
+        self.translate(now, batch);
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        self.letters.next_timer()
+    }
+}
+
+impl Deliveries for LetterDriver {
+    fn forget(&mut self, key: &str) -> Result<(), Unreadable> {
+        self.letters.restore(key, None)
+    }
+
+    fn follow_queue(&mut self, is_up: bool, now: Millis) {
+        self.letters.set_work_queue_up(is_up, now);
+    }
+
+    fn rows(&self, from: i64, count: usize) -> (Vec<Row>, Option<i64>) {
+        rows_from(self.letters.store(), from, count)
+    }
+}
