@@ -1,10 +1,12 @@
-//! What a device reports, and what a receiving centre gets.
+//! The alarm that a device reports, and the notice that an alarm receiving centre gets.
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    DestinationName, Input, Invalid, MessageId, Millis, SenderId, SignalCode, lenient, limits,
-};
+use super::invalid::Invalid;
+use super::json::Input;
+use super::names::{DestinationName, MessageId, SenderId, SignalCode};
+use super::time::Millis;
+use super::{lenient, limits};
 
 /// One report of a fire, a break-in or the like.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,13 +14,13 @@ use super::{
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Alarm {
-    /// The sender's id for it. The same id with the same content is a resend.
+    /// The sender's id for the alarm. An alarm with a known id and the same content is a duplicate.
     #[serde(alias = "message_id")]
     pub message_id: MessageId,
-    /// What happened, such as `FA`.
+    /// The code for what happened, such as `FA` for a fire alarm.
     #[serde(alias = "signal_code")]
     pub signal_code: SignalCode,
-    /// The device.
+    /// The device that sent the alarm.
     #[serde(alias = "sender_id")]
     pub sender_id: SenderId,
     /// Which of the device's criteria was met.
@@ -29,7 +31,7 @@ pub struct Alarm {
         skip_serializing_if = "Option::is_none"
     )]
     pub criteria_index: Option<u32>,
-    /// Where it is to go, in place of what the routes say.
+    /// The destination group to deliver to, in place of the one that the routes select.
     #[serde(
         default,
         alias = "destination_group",
@@ -37,7 +39,7 @@ pub struct Alarm {
         skip_serializing_if = "Option::is_none"
     )]
     pub destination_group: Option<DestinationName>,
-    /// How long it may take to be dispatched, from the time that the broker took it.
+    /// The time allowed for dispatch, counted from when the broker appended the alarm.
     #[serde(
         default,
         alias = "ttl_ms",
@@ -45,13 +47,13 @@ pub struct Alarm {
         skip_serializing_if = "Option::is_none"
     )]
     pub ttl_ms: Option<u64>,
-    /// Words for a person.
+    /// Free text for the operator at the receiving centre.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
 }
 
 impl Alarm {
-    /// An alarm with only what is required.
+    /// Creates an alarm with only the required fields.
     pub fn new(message_id: MessageId, signal_code: SignalCode, sender_id: SenderId) -> Self {
         Self {
             message_id,
@@ -78,44 +80,44 @@ impl Input for Alarm {
 }
 
 words! {
-    /// Which alarms go first.
+    /// The priority with which an alarm is dispatched.
     #[derive(Default)]
     pub enum Priority as "priority" {
-        /// It passes any backlog of the others.
+        /// The alarm overtakes all waiting alarms of normal priority.
         Urgent = "urgent" | "high",
-        /// In the order of arrival.
+        /// The alarm is dispatched in the order of arrival.
         #[default]
         Normal = "normal",
     }
 }
 
-/// The body that a receiver gets.
+/// The body of the webhook that a receiver gets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Notice {
-    /// The same in every delivery of one alarm, and also its `webhook-id`.
+    /// The id that is the same in every delivery of one alarm. It is also the `webhook-id` header.
     pub alarm_id: String,
-    /// The sender's id for it.
+    /// The sender's id for the alarm.
     pub message_id: MessageId,
-    /// What happened.
+    /// The code for what happened.
     pub signal_code: SignalCode,
-    /// The device.
+    /// The device that sent the alarm.
     pub sender_id: SenderId,
     /// Which of the device's criteria was met.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub criteria_index: Option<u32>,
-    /// The group that it was routed to.
+    /// The destination group that the alarm was routed to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination_group: Option<DestinationName>,
-    /// Words for a person.
+    /// Free text for the operator at the receiving centre.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
-    /// Its route's priority.
+    /// The priority of the alarm's route.
     pub priority: Priority,
-    /// Whether it has missed its deadline, or has no route.
+    /// Whether the alarm has missed its deadline, or has no route.
     pub escalated: bool,
-    /// When the broker took it.
+    /// When the broker appended the alarm.
     pub received_at: Millis,
 }

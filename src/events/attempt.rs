@@ -1,23 +1,28 @@
-//! One attempt at a letter: the command to make it, and how it went.
+//! The command to retry a dead letter, and the result of that attempt.
 
 use serde::{Deserialize, Serialize};
 
-use super::{DeadLetter, Input, InstanceId, Invalid, LetterId, Millis, ServiceName, lenient};
+use super::invalid::Invalid;
+use super::json::Input;
+use super::lenient;
+use super::letter::DeadLetter;
+use super::names::{InstanceId, LetterId, ServiceName};
+use super::time::Millis;
 
-/// Tells one instance to run its retry handler.
+/// A command that tells one instance to run its retry handler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Retry {
-    /// `retry`. A client ignores a record with any other command.
+    /// Always `retry`. A client ignores a record with any other command.
     pub command: String,
-    /// The service.
+    /// The service that the letter belongs to.
     pub service: ServiceName,
-    /// The one instance that is to run it.
+    /// The only instance that is to make the attempt.
     pub instance: InstanceId,
     /// The letter's id.
     pub id: LetterId,
-    /// Counts from 1, and never restarts.
+    /// The number of the attempt. It counts from 1 and never restarts, even after a replay.
     pub attempt: u32,
     /// After this time the attempt counts as failed, and must not be started.
     pub deadline: Millis,
@@ -28,17 +33,17 @@ pub struct Retry {
 impl Retry {
     /// The partition of the shared control topic where earlier versions wrote these records. Each
     /// service has its own topic for them, which [`Topic::service_control`](super::Topic::service_control) names.
-    pub const PARTITION: i32 = 1;
+    pub(crate) const PARTITION: i32 = 1;
     /// The value of [`command`](Self::command).
-    pub const COMMAND: &str = "retry";
+    pub(crate) const COMMAND: &str = "retry";
 
-    /// The key of the commands for one letter.
-    pub fn key(service: &str, id: &str) -> String {
+    /// Returns the record key of the retry commands for one letter.
+    pub(crate) fn key(service: &str, id: &str) -> String {
         format!("{service}/retry/{id}")
     }
 }
 
-/// How an attempt went.
+/// The result of one attempt to retry a dead letter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
@@ -46,15 +51,15 @@ impl Retry {
 pub struct AttemptResult {
     /// The letter's id.
     pub id: LetterId,
-    /// The service.
+    /// The service that the letter belongs to.
     pub service: ServiceName,
-    /// The attempt, as the command gave it.
+    /// The number of the attempt, copied from the retry command.
     #[serde(deserialize_with = "lenient::required_count")]
     pub attempt: u32,
-    /// Whether it succeeded.
+    /// Whether the attempt succeeded.
     #[serde(deserialize_with = "lenient::required_flag")]
     pub ok: bool,
-    /// The HTTP status of the answer, or none if there was no answer.
+    /// The HTTP status of the response. It is absent if there was no response.
     #[serde(
         default,
         deserialize_with = "lenient::status",
@@ -64,13 +69,13 @@ pub struct AttemptResult {
     /// `false` if the call is known not to have reached the target.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub sent: Option<bool>,
-    /// What went wrong.
+    /// The error message.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The class of the exception.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub exception: Option<String>,
-    /// The least time until the next attempt.
+    /// The minimum delay before the next attempt.
     #[serde(
         default,
         alias = "retry_after_ms",
@@ -81,7 +86,7 @@ pub struct AttemptResult {
 }
 
 impl AttemptResult {
-    /// The answer to a command, with no details.
+    /// Creates the result for a retry command, without details.
     pub fn new(retry: &Retry, ok: bool) -> Self {
         let (id, service, attempt) = (retry.id.clone(), retry.service.clone(), retry.attempt);
         Self {

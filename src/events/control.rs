@@ -1,10 +1,13 @@
-//! What a service is to do.
+//! The control record, which tells a service's instances what to pause and how to scale.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DecisionKind, DecisionSource, InstanceId, Millis, QueueName, ServiceName, lenient};
+use super::decision::{DecisionKind, DecisionSource};
+use super::lenient;
+use super::names::{InstanceId, QueueName, ServiceName};
+use super::time::Millis;
 
 /// A service's whole desired state. The last record with the service's name as its key wins.
 ///
@@ -13,16 +16,18 @@ use super::{DecisionKind, DecisionSource, InstanceId, Millis, QueueName, Service
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Control {
-    /// What last changed: `pause`, `resume` or `scale`. It informs; the state below binds.
+    /// The last change: `pause`, `resume` or `scale`. It is only informative; clients obey the
+    /// other fields.
     pub command: DecisionKind,
-    /// The service.
+    /// The service that the record is for.
     pub service: ServiceName,
-    /// Counts the service's control records. Instances report the last that they applied.
+    /// The sequence number of the service's control records. Instances report the last one that
+    /// they applied.
     pub generation: u64,
-    /// When it was decided.
+    /// When Weir decided on this state.
     #[serde(default)]
     pub issued_at: Millis,
-    /// Whether every queue stops, listed or not.
+    /// Whether the whole service is paused, including queues that `queues` does not list.
     pub paused: bool,
     /// Who paused the whole service.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -33,7 +38,8 @@ pub struct Control {
     /// When the pause of the whole service ends by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
-    /// The state of each queue. One that is not listed runs as its instances see fit.
+    /// The desired state of each queue. A queue that is not listed runs as its instances configured
+    /// it.
     #[serde(default, deserialize_with = "lenient::map")]
     pub queues: BTreeMap<QueueName, QueueControl>,
 }
@@ -56,24 +62,25 @@ pub struct QueueControl {
     pub unlisted: Option<u32>,
     /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
     pub source: DecisionSource,
-    /// Why.
+    /// The reason for the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// When the override behind it ends by itself.
+    /// When the override that caused this state expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
 }
 
 impl Control {
     /// The partition of the control topic that holds these records.
-    pub const PARTITION: i32 = 0;
+    pub(crate) const PARTITION: i32 = 0;
 
-    /// Whether `queue` must stop, by its own pause or the service's.
+    /// Returns whether `queue` is paused, by its own pause or by that of the service.
     pub fn pauses(&self, queue: &str) -> bool {
         self.paused || self.queues.get(queue).is_some_and(|queue| queue.paused)
     }
 
-    /// How many consumers `instance` must run for `queue`, or `None` for its own count.
+    /// Returns how many consumers `instance` must run for `queue`. `None` means that the instance
+    /// keeps its configured count.
     pub fn share(&self, queue: &str, instance: &str) -> Option<u32> {
         let queue = self.queues.get(queue)?;
         // A total of 0 stops every instance, also in a record that has no `unlisted`.

@@ -1,11 +1,13 @@
-//! What Weir decided, and why.
+//! The records of the decision log: what Weir decided, and why.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Command, InstanceId, Millis, QueueName, RuleName, ServiceName};
+use super::names::{InstanceId, QueueName, RuleName, ServiceName};
+use super::overrides::Command;
+use super::time::Millis;
 
 /// What a [`Decision`] did or reports. It is written as one word, such as `pause` or `overdue`.
 #[derive(
@@ -75,12 +77,12 @@ impl DecisionKind {
     }
 
     /// Returns the override command of the same name, if there is one.
-    pub fn as_command(&self) -> Option<Command> {
+    pub(crate) fn as_command(&self) -> Option<Command> {
         self.as_str().parse().ok()
     }
 
     /// Returns whether this kind reports what became of an earlier decision.
-    pub fn is_follow_up(&self) -> bool {
+    pub(crate) fn is_follow_up(&self) -> bool {
         matches!(self, Self::Applied | Self::Overdue | Self::Superseded)
     }
 }
@@ -145,7 +147,8 @@ impl fmt::Display for DecisionSource {
     }
 }
 
-/// One line of the decision log: an answer to an override, a rule's act, or a confirmation.
+/// One entry of the decision log, such as the answer to an override, the action of a rule, or the
+/// confirmation that a command is in effect.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase", default)]
@@ -160,17 +163,18 @@ pub struct Decision {
     /// The rule that an override switched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleName>,
-    /// An override's command, or `alert`, `resolve`, `try`, `hold`, `applied`, `overdue` or `configure`.
+    /// What was decided: an override's command, or `alert`, `resolve`, `try`, `hold`, `applied`,
+    /// `overdue`, `superseded` or `configure`.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub command: DecisionKind,
     /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub source: DecisionSource,
-    /// Why, followed by anything that the reader should know, such as that it had no effect.
+    /// The reason for the decision, followed by any caveats, such as that it had no effect.
     pub reason: String,
-    /// Whether it changed what the service, or the automation, does.
+    /// Whether the decision changed what the service or the automation does.
     pub changed: bool,
-    /// Whether it only says what a rule or the autoscaler would have done.
+    /// Whether the decision only reports what a rule or the autoscaler would have done.
     #[serde(
         deserialize_with = "super::lenient::or_default",
         skip_serializing_if = "std::ops::Not::not"
@@ -188,21 +192,21 @@ pub struct Decision {
     /// the total of each of its queues, if they all have the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
-    /// The total before, when the decision changed it.
+    /// The previous total of consumers, if the decision changed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_consumers: Option<u32>,
-    /// The instances that an `overdue` decision is about; the first hundred.
+    /// The first hundred instances that an `overdue` decision is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub instances: Vec<InstanceId>,
-    /// The `id` of the override behind it.
+    /// The `id` of the override that caused the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub override_id: Option<String>,
-    /// The `by` of the override behind it.
+    /// The `by` of the override that caused the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
-    /// When the override ends by itself.
+    /// When the override expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
-    /// When it was decided.
+    /// When the decision was made.
     pub at: Millis,
 }

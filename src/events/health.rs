@@ -1,13 +1,13 @@
-//! Transitions, and how a service did over the last minutes.
+//! The records of the health topic: status changes, and periodic availability figures.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    DependencyName, DependencyStatus, GroupStatus, InstanceId, InstanceStatus, Millis, QueueName,
-    ServiceName,
-};
+use super::heartbeat::{DependencyStatus, InstanceStatus};
+use super::lag::GroupStatus;
+use super::names::{DependencyName, InstanceId, QueueName, ServiceName};
+use super::time::Millis;
 
 words! {
     /// What a [`Health`] record is about.
@@ -26,17 +26,17 @@ words! {
 }
 
 words! {
-    /// How a service is doing, from its instances.
+    /// The status of a service, derived from those of its instances.
     #[derive(Default)]
     pub enum ServiceStatus as "service status" {
         /// No instance has been seen.
         #[default]
         Unknown = "unknown",
-        /// Its live instances are all starting.
+        /// All live instances are starting.
         Starting = "starting",
         /// No instance is down, and those that are up are ready.
         Up = "up",
-        /// It has live instances, and also some that are down or not ready.
+        /// Some instances are live, and some are down or not ready.
         Degraded = "degraded",
         /// No instance is live, and at least one failed.
         Down = "down",
@@ -114,37 +114,37 @@ health_status_from!(InstanceStatus, ServiceStatus, GroupStatus, DependencyStatus
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Health {
-    /// What it is about.
+    /// What the record is about.
     pub kind: HealthKind,
-    /// The service, unless it is about a dependency that Weir probes.
+    /// The service. It is absent for a dependency that Weir probes itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceName>,
-    /// The instance.
+    /// The instance, in an `instance` record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<InstanceId>,
-    /// The queue.
+    /// The queue, in a `queue` record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueueName>,
-    /// The dependency.
+    /// The dependency, in a `dependency` record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dependency: Option<DependencyName>,
-    /// The status now. An instance ends as `left` or `expired`.
+    /// The new status. The last status of an instance is `left` or `expired`.
     pub status: HealthStatus,
-    /// The status before.
+    /// The status before the change.
     pub previous: HealthStatus,
-    /// Whether the instance takes work.
+    /// Whether the instance is ready for work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<bool>,
-    /// Why.
+    /// The reason for the change.
     pub reason: String,
     /// The figures of a `window` record, under `1m`, `5m` and `15m`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub windows: BTreeMap<String, HealthWindow>,
-    /// When it happened.
+    /// When the change happened.
     pub at: Millis,
 }
 
-/// How a service did over some minutes.
+/// The availability of a service over the last minutes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
@@ -152,10 +152,10 @@ pub struct Health {
 pub struct HealthWindow {
     /// The share of the observed time with a ready instance, from 0 to 1.
     pub availability: Option<f64>,
-    /// Beats that did not come; at most three for each silence.
+    /// The number of missed heartbeats. One period of silence counts for at most three.
     pub missed_beats: u32,
     /// How often an instance went down or stopped being ready.
     pub flaps: u32,
-    /// How much of the window Weir could see, with the service meant to be running.
+    /// The part of the window in which Weir observed the service and expected it to run.
     pub observed_ms: u32,
 }

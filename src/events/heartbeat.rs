@@ -1,46 +1,47 @@
-//! What an instance says about itself every few seconds.
+//! The heartbeat, in which an instance reports its state every few seconds.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    DependencyName, GaugeName, Input, InstanceId, Invalid, QueueName, ServiceName, lenient, limits,
-};
+use super::invalid::Invalid;
+use super::json::Input;
+use super::names::{DependencyName, GaugeName, InstanceId, QueueName, ServiceName};
+use super::{lenient, limits};
 
 words! {
-    /// Where an instance is in its life.
+    /// The lifecycle state of an instance.
     #[derive(Default)]
     pub enum InstanceStatus as "status" {
-        /// Alive, and not at work yet.
+        /// The instance is alive, but does not work yet.
         Starting = "starting",
-        /// At work.
+        /// The instance is running.
         #[default]
         Up = "up",
-        /// Failed: it says so, or it missed three beats.
+        /// The instance has reported a failure, or has missed three heartbeats.
         Down = "down" | "out-of-service",
-        /// Leaving on purpose.
+        /// The instance is shutting down on purpose.
         Stopping = "stopping",
     }
 }
 
 words! {
-    /// How a dependency is doing, from least to most alarming.
+    /// The status of a dependency. The variants are ordered from least to most severe.
     #[derive(Default)]
     pub enum DependencyStatus as "dependency status" {
-        /// Nobody can say.
+        /// There is no recent report or probe.
         #[default]
         Unknown = "unknown",
-        /// It answers.
+        /// The dependency responds.
         Up = "up",
-        /// It answers, slowly.
+        /// The dependency responds slowly.
         Overloaded = "overloaded" | "slow",
-        /// It does not answer, or answers with a failure.
+        /// The dependency does not respond, or responds with a failure.
         Down = "down" | "out-of-service",
     }
 }
 
-/// A sign of life. One from an unknown instance registers it.
+/// The periodic report of one instance. A heartbeat from an unknown instance registers it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
@@ -48,18 +49,18 @@ words! {
 pub struct Heartbeat {
     /// The service that the instance belongs to.
     pub service: ServiceName,
-    /// The instance.
+    /// The id of the instance.
     pub instance: InstanceId,
-    /// Where it is in its life.
+    /// The lifecycle state of the instance.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub status: InstanceStatus,
-    /// Whether it takes work; unless given, whether it is `up`.
+    /// Whether the instance is ready for work. By default it is ready while its status is `up`.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub ready: Option<bool>,
-    /// The last control record that it applied.
+    /// The generation of the last control record that the instance has applied.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub generation: Option<u64>,
-    /// How often it beats, for an instance that sends no registration.
+    /// The time between heartbeats, for an instance that sends no registration.
     #[serde(
         default,
         alias = "heartbeat_interval_ms",
@@ -67,28 +68,28 @@ pub struct Heartbeat {
         skip_serializing_if = "Option::is_none"
     )]
     pub heartbeat_interval_ms: Option<u32>,
-    /// The state of its queues.
+    /// The state of the instance's queues.
     #[serde(
         default,
         deserialize_with = "lenient::or_default",
         skip_serializing_if = "Vec::is_empty"
     )]
     pub queues: Vec<QueueReport>,
-    /// Its own view of what it depends on.
+    /// The status of each dependency, as this instance sees it.
     #[serde(
         default,
         deserialize_with = "lenient::map",
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub dependencies: BTreeMap<DependencyName, DependencyStatus>,
-    /// Any numbers that rules should see.
+    /// Any numbers that rules should be able to read.
     #[serde(
         default,
         deserialize_with = "lenient::numbers",
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub gauges: BTreeMap<GaugeName, f64>,
-    /// Why the instance holds its consumers back or is not ready.
+    /// Why the instance does not start its consumers or is not ready.
     #[serde(
         default,
         deserialize_with = "lenient::masked_text",
@@ -109,34 +110,34 @@ pub struct Heartbeat {
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct UncontrolledConsumer {
-    /// Its name in the application, such as that of a binding.
+    /// The consumer's name in the application, such as the name of a binding.
     pub name: QueueName,
-    /// What runs it, such as `kafka-streams` or `spring-cloud-stream`.
+    /// The framework that runs the consumer, such as `kafka-streams` or `spring-cloud-stream`.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
-    /// Its consumer group.
+    /// The consumer group.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
 }
 
-/// One queue on one instance.
+/// The state of one queue on one instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct QueueReport {
-    /// The queue.
+    /// The name of the queue.
     pub name: QueueName,
-    /// True once it is paused and no handler is running.
+    /// Whether the queue is paused and none of its handlers is still running.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
-    /// This instance's own count of consumers.
+    /// The number of consumers that this instance runs.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
-    /// Records that wait for this instance.
+    /// The number of unprocessed records on this instance's partitions.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub backlog: Option<u64>,
-    /// Records processed since the instance started.
+    /// The number of records processed since the instance started.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub processed: Option<u64>,
     /// Time spent in handlers since the instance started, summed over its consumers.
@@ -150,7 +151,7 @@ pub struct QueueReport {
 }
 
 impl Heartbeat {
-    /// A beat that says `up` and nothing else.
+    /// Creates a heartbeat with the status `up` and no other details.
     pub fn new(service: ServiceName, instance: InstanceId) -> Self {
         Self {
             service,
@@ -169,7 +170,7 @@ impl Heartbeat {
 }
 
 impl QueueReport {
-    /// A report with only a name.
+    /// Creates a report with only the queue's name.
     pub fn new(name: QueueName) -> Self {
         Self { name, paused: None, consumers: None, backlog: None, processed: None, busy_ms: None }
     }

@@ -1,41 +1,22 @@
-//! From the bytes of a JSON record to valid events, or to the cause in words.
+//! Parses and validates the JSON of an input record, with errors that name the faulty field.
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::invalid::Invalid;
 use super::limits::{EVENT_BYTES, EVENTS_PER_RECORD, RECORD_BYTES, at_most};
-
-/// Why an input cannot be taken.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(String);
-
-impl Invalid {
-    pub(crate) fn new(cause: impl Into<String>) -> Self {
-        // A cause may quote its input, which may be a megabyte.
-        Self(super::limits::ellipsize(cause.into(), super::limits::TEXT_BYTES))
-    }
-
-    pub(crate) fn unknown(what: &str, word: &str, expected: &[&str]) -> Self {
-        Self::new(format!("unknown {what} {word:?}: expected {}", expected.join(", ")))
-    }
-
-    pub(crate) fn at(self, field: &str) -> Self {
-        Self::new(format!("{field}: {self}"))
-    }
-}
 
 /// An event on one of the input topics.
 pub trait Input: DeserializeOwned {
-    /// The most bytes that its JSON may have.
+    /// The maximum size of one event's JSON, in bytes.
     const BYTES: usize = EVENT_BYTES;
 
     /// Checks what the field types cannot: limits, and fields that depend on each other.
     fn validate(&self) -> Result<(), Invalid>;
 }
 
-/// The JSON text of each event in a record: the record itself, or the elements of its array.
-pub fn split_record(record: &[u8]) -> Result<Vec<&str>, Invalid> {
+/// Returns the JSON text of each event in a record, which holds one event or an array of them.
+pub(crate) fn split_record(record: &[u8]) -> Result<Vec<&str>, Invalid> {
     split_text(record_text_within(record, RECORD_BYTES)?)
 }
 
@@ -87,7 +68,7 @@ fn parse_within<'a, T: serde::Deserialize<'a>>(text: &'a str, limit: usize) -> R
     Err(explain::<T>(text))
 }
 
-/// Reads a bad event again, slowly, to name the field at fault.
+/// Parses an invalid event a second time, with path tracking, to name the faulty field.
 #[cold]
 fn explain<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Invalid {
     if let Err(error) = serde_json::from_str::<&RawValue>(text) {
@@ -104,17 +85,18 @@ fn explain<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Invalid {
                 path => Invalid::new(cause).at(path),
             }
         }
-        _ => Invalid::new(format!("an event is a JSON object, in braces; {ONE_LINE}")),
+        _ => Invalid::new(format!("an event is a JSON object, in braces; {ONE_LINE_HINT}")),
     }
 }
 
-const ONE_LINE: &str = "kcat sends each line as a record, so send the JSON as one line (jq -c .)";
+const ONE_LINE_HINT: &str =
+    "kcat sends each line as a record, so send the JSON as one line (jq -c .)";
 
 fn not_json(text: &str, error: &serde_json::Error) -> Invalid {
-    let is_piece = !text.contains('\n')
+    let is_fragment = !text.contains('\n')
         && (error.is_eof() || text.starts_with(['"', '}', ']']) || text.ends_with(','));
-    if is_piece {
-        return Invalid::new(format!("not a whole JSON document ({error}); {ONE_LINE}"));
+    if is_fragment {
+        return Invalid::new(format!("not a whole JSON document ({error}); {ONE_LINE_HINT}"));
     }
     Invalid::new(format!("not JSON: {error}"))
 }

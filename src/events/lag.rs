@@ -1,30 +1,32 @@
-//! How far a consumer group is behind. A figure that is not known is null, never zero.
+//! The lag of a consumer group. A figure that is not known is null, never zero.
 
 use serde::{Deserialize, Serialize};
 
-use super::{GroupName, Millis};
+use super::names::GroupName;
+use super::time::Millis;
 
 words! {
     /// The verdict on a group, or on one of its partitions.
     pub enum GroupStatus as "group status" {
-        /// Caught up, or getting through its work.
+        /// The group has caught up, or is working off its lag.
         Ok = "ok",
-        /// It commits, and falls further behind.
+        /// The group commits, but falls further behind.
         Growing = "growing",
-        /// Work has waited a whole window with no commit, or a pause is about to lose records.
+        /// Records have waited a whole window without a commit, or retention is about to delete
+        /// records of a paused group.
         Stalled = "stalled",
-        /// Work waits, and no consumer is there for it.
+        /// Records wait, and no consumer is assigned to them.
         Stopped = "stopped",
         /// A commit moved backwards within the window.
         Rewound = "rewound",
-        /// Weir wants it paused, and its consumers have stopped.
+        /// Weir has paused the group's queue, and its consumers have stopped.
         Paused = "paused",
         /// There is too little data to say.
         Unknown = "unknown",
     }
 }
 
-/// One group's lag: the value on the lag topic and of the group route.
+/// The lag of one group, as published on the lag topic and returned by the API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
@@ -32,44 +34,46 @@ words! {
 pub struct GroupLag {
     /// The consumer group.
     pub group: GroupName,
-    /// The gravest verdict among its partitions.
+    /// The most severe status among the group's partitions.
     pub status: GroupStatus,
-    /// Why, in words.
+    /// The reason for the status.
     pub reason: String,
-    /// Records that wait.
+    /// The number of unconsumed records.
     pub lag: Option<u64>,
     /// Whether fewer records than `lag` may wait: a topic is compacted, or a partition has no commit.
     #[serde(default)]
     pub upper_bound: bool,
-    /// How long the oldest of them has waited.
+    /// The age of the oldest unconsumed record.
     pub age_ms: Option<u64>,
-    /// How long until none waits, at the present rates. Null while the backlog is not shrinking.
+    /// The time until the lag is zero at the current rates. It is null while the lag is not
+    /// shrinking.
     pub drain_ms: Option<u64>,
     /// When the broker was last read.
     pub at: Millis,
     /// Whether some partitions could not be read, so that the figures cover only the others.
     pub partial: bool,
-    /// Consumers in the group.
+    /// The number of consumers in the group.
     pub members: Option<u32>,
     /// Records written per second.
     pub produce_rate: Option<f64>,
     /// Records committed per second.
     pub consume_rate: Option<f64>,
-    /// The largest lag of a partition over the mean: 1 is even. Null without lag.
+    /// The largest partition lag divided by the mean, so 1 means an even spread. It is null when
+    /// there is no lag.
     pub skew: Option<f64>,
-    /// How long until retention may delete a record that waits.
+    /// The time until retention may delete an unconsumed record.
     pub retention_ms: Option<u64>,
-    /// Records past the commit that were deleted unread.
+    /// The number of records that were deleted before the group consumed them.
     pub lost: Option<u64>,
-    /// The part of `lag` that an open transaction keeps from readers.
+    /// The part of `lag` that an open transaction hides from consumers.
     pub held: Option<u64>,
     /// Why Weir cannot keep the offsets of a stopped queue from expiring, if it cannot.
     pub offsets_at_risk: Option<String>,
-    /// Each partition, by topic and number.
+    /// The lag of each partition, ordered by topic and partition number.
     pub partitions: Vec<PartitionLag>,
 }
 
-/// One partition's part in a [`GroupLag`].
+/// The lag of one partition within a [`GroupLag`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
@@ -83,16 +87,16 @@ pub struct PartitionLag {
     pub committed: Option<i64>,
     /// The offset after the last record.
     pub end: Option<i64>,
-    /// Records that wait.
+    /// The number of unconsumed records.
     pub lag: Option<u64>,
     /// Whether fewer records than `lag` may wait.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub upper_bound: bool,
-    /// How long the oldest of them has waited.
+    /// The age of the oldest unconsumed record.
     pub age_ms: Option<u64>,
-    /// The verdict.
+    /// The status of the partition.
     pub status: GroupStatus,
-    /// The first offset that is kept, if it was read.
+    /// The log start offset, if it was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<i64>,
     /// Records written per second.
@@ -101,16 +105,16 @@ pub struct PartitionLag {
     /// Records committed per second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consume_rate: Option<f64>,
-    /// How long until none waits, at the present rates.
+    /// The time until the lag is zero at the current rates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_ms: Option<u64>,
-    /// How long until retention may delete a record that waits.
+    /// The time until retention may delete an unconsumed record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention_ms: Option<u64>,
-    /// Records past the commit that were deleted unread, if there are any.
+    /// The number of records that were deleted before the group consumed them, if any were.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<u64>,
-    /// Records that an open transaction keeps from readers, if there are any.
+    /// The number of records that an open transaction hides from consumers, if there are any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<u64>,
 }

@@ -1,4 +1,5 @@
-//! Serde helpers for values as people type them: numbers in quotes, ids without, `null` for none.
+//! Deserializers that accept values as people type them: numbers in quotes, ids without quotes, and
+//! `null` for an absent value.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -6,9 +7,21 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
+use super::invalid::Invalid;
+
 /// Text, or a whole number taken as its digits.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Text<'a>(pub Cow<'a, str>);
+
+impl<'a> Text<'a> {
+    /// Returns the text without surrounding space. Borrowed text stays borrowed.
+    pub fn trimmed(self) -> Cow<'a, str> {
+        match self.0 {
+            Cow::Borrowed(text) => Cow::Borrowed(text.trim()),
+            Cow::Owned(text) => Cow::Owned(text.trim().to_owned()),
+        }
+    }
+}
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
@@ -76,7 +89,7 @@ impl<'de> Deserialize<'de> for Number {
     }
 }
 
-/// An optional count: `8`, `"8"` or `8.0`.
+/// Reads an optional count: `8`, `"8"` or `8.0`.
 pub fn count<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<Option<T>, D::Error> {
     let Some(Number(number)) = Option::deserialize(from)? else { return Ok(None) };
     if number < 0.0 || number.fract() != 0.0 {
@@ -86,12 +99,12 @@ pub fn count<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<Opti
     count.map(Some).ok_or_else(|| D::Error::custom(format!("{number:e} is too large")))
 }
 
-/// A count that must be there.
+/// Reads a count that may not be null.
 pub fn required_count<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     count(from)?.ok_or_else(|| D::Error::custom("null is no number"))
 }
 
-/// An optional HTTP status. Clients give 0 where there was no answer.
+/// Reads an optional HTTP status. Some clients send 0 when there was no response.
 pub fn status<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u16>, D::Error> {
     match count::<_, u16>(from)? {
         None | Some(0) => Ok(None),
@@ -100,14 +113,14 @@ pub fn status<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u16>, D::Erro
     }
 }
 
-/// An optional name. Blank text is none.
-pub fn name<'de, D: Deserializer<'de>, T: std::str::FromStr<Err = super::Invalid>>(
+/// Reads an optional name. Blank text counts as absent.
+pub fn name<'de, D: Deserializer<'de>, T: std::str::FromStr<Err = Invalid>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     text(from)?.map(|text| text.parse()).transpose().map_err(D::Error::custom)
 }
 
-/// An optional amount that may have a fraction, such as a time in milliseconds.
+/// Reads an optional amount that may have a fraction, such as a time in milliseconds.
 pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
     match Option::deserialize(from)? {
         Some(Number(number)) if number < 0.0 => {
@@ -117,18 +130,18 @@ pub fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Erro
     }
 }
 
-/// Optional text. Blank text is none.
+/// Reads optional text. Blank text counts as absent.
 pub fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     let text = Option::<Text>::deserialize(from)?;
     Ok(text.map(|text| text.0.trim().to_owned()).filter(|text| !text.is_empty()))
 }
 
-/// Optional text that is shown to people, with its credentials masked.
+/// Reads optional text that is shown to people, and masks the credentials in it.
 pub fn masked_text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     Ok(text(from)?.as_deref().map(super::mask::text))
 }
 
-/// An optional `true` or `false`, in quotes or not.
+/// Reads an optional `true` or `false`, in quotes or not.
 pub fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
     use serde_json::Value;
     match Value::deserialize(from)? {
@@ -140,13 +153,12 @@ pub fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error
     }
 }
 
-/// A flag that must be there.
+/// Reads a flag that may not be null.
 pub fn required_flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
     flag(from)?.ok_or_else(|| D::Error::custom("null is neither true nor false"))
 }
 
-/// One text or number, or a list of them.
-#[cfg(feature = "server")]
+/// Reads one text or number, or a list of them.
 pub fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
     #[derive(serde::Deserialize)]
     #[serde(untagged, expecting = "expected text or a number, or a list of them")]
@@ -161,14 +173,14 @@ pub fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, 
     Ok(all.map(|all| all.iter().map(|Text(text)| text.trim().to_owned()).collect()))
 }
 
-/// The default in place of `null`.
+/// Reads a value, and takes the default in place of `null`.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
-/// A map without its `null` values.
+/// Reads a map, and drops its `null` values.
 pub fn map<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord, V: Deserialize<'de>>(
     from: D,
 ) -> Result<BTreeMap<K, V>, D::Error> {
@@ -176,7 +188,8 @@ pub fn map<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord, V: Deserialize<
     Ok(map.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
-/// A map of numbers. One that is not finite is no data: a ratio of 0/0 must not cost a heartbeat.
+/// Reads a map of numbers, and drops those that are not finite. A gauge that computes 0/0 must not
+/// get the whole heartbeat rejected.
 pub fn numbers<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord>(
     from: D,
 ) -> Result<BTreeMap<K, f64>, D::Error> {
@@ -184,7 +197,8 @@ pub fn numbers<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord>(
     Ok(numbers.filter(|(_, number)| number.is_finite()).collect())
 }
 
-/// A field that says what a command acts on. It may be absent, but not `null`.
+/// Reads a field that selects what a command acts on. It may be absent, but not `null`: an unset
+/// variable in a script must not widen the command to everything.
 pub fn selector<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {

@@ -1,4 +1,4 @@
-//! A failed call or record that a service hands over.
+//! The dead letter: a failed call, record or payload that a service hands over to Weir.
 
 use std::collections::BTreeMap;
 
@@ -7,30 +7,32 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::verdict::may_have_taken_effect;
-use super::{
-    Auth, DependencyName, Input, Invalid, KafkaRecord, LetterId, Origin, QueueName, ServiceName,
-    Verdict, classify, lenient, limits, mask, names,
-};
+use super::invalid::Invalid;
+use super::json::Input;
+use super::names::{self, DependencyName, LetterId, QueueName, ServiceName};
+use super::record::KafkaRecord;
+use super::verdict::{Auth, Origin, Verdict, classify, may_have_taken_effect};
+use super::{lenient, limits, mask};
 
-/// Something that failed, with all that it takes to try it again. It holds exactly one of
+/// Failed work, with everything that is needed to retry it. A letter holds exactly one of
 /// `request`, `record` and `payload`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DeadLetter {
-    /// Unique within the service. The same id with the same content is the same letter.
+    /// The id, which is unique within the service. A letter with a known id and the same content is
+    /// a duplicate.
     pub id: LetterId,
-    /// Whose call or record it is.
+    /// The service whose work failed.
     pub service: ServiceName,
-    /// What was called. While a dependency of this name is down, the letter waits.
+    /// The dependency that was called. While it is down, the letter is not retried.
     #[serde(default, deserialize_with = "lenient::name", skip_serializing_if = "Option::is_none")]
     pub target: Option<DependencyName>,
-    /// The queue that it came from. While that is paused, the letter waits.
+    /// The queue that the work came from. While it is paused, the letter is not retried.
     #[serde(default, deserialize_with = "lenient::name", skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueueName>,
-    /// The HTTP status of the answer, or none if there was no answer.
+    /// The HTTP status of the response. It is absent if there was no response.
     #[serde(
         default,
         deserialize_with = "lenient::status",
@@ -40,13 +42,13 @@ pub struct DeadLetter {
     /// `false` if the call is known not to have reached the target, as with a refused connection.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub sent: Option<bool>,
-    /// Whether the target is one's own or somebody else's.
+    /// Whether the target is internal or belongs to a third party.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub origin: Origin,
     /// Whose credentials the call carried.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub auth: Auth,
-    /// The key by which the target tells a repeat of the call. It goes with every attempt.
+    /// The key by which the target recognises a repeated call. Every attempt sends it.
     #[serde(
         default,
         alias = "idempotency_key",
@@ -54,13 +56,13 @@ pub struct DeadLetter {
         skip_serializing_if = "Option::is_none"
     )]
     pub idempotency_key: Option<String>,
-    /// What went wrong.
+    /// The error message.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The class of the exception.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub exception: Option<String>,
-    /// The least time until the first attempt.
+    /// The minimum delay before the first attempt.
     #[serde(
         default,
         alias = "retry_after_ms",
@@ -68,7 +70,7 @@ pub struct DeadLetter {
         skip_serializing_if = "Option::is_none"
     )]
     pub retry_after_ms: Option<u64>,
-    /// Comes back in the outcome.
+    /// An id of the service's choice, which the outcome repeats.
     #[serde(
         default,
         alias = "correlation_id",
@@ -76,8 +78,8 @@ pub struct DeadLetter {
         skip_serializing_if = "Option::is_none"
     )]
     pub correlation_id: Option<String>,
-    /// Where a policy keeps order, letters with one key are retried one after another. Unless
-    /// given, it is the key of the `record`.
+    /// Under a policy that keeps order, letters with the same key are retried one after another.
+    /// The default is the key of the `record`.
     #[serde(
         default,
         alias = "order_key",
@@ -85,10 +87,10 @@ pub struct DeadLetter {
         skip_serializing_if = "Option::is_none"
     )]
     pub order_key: Option<String>,
-    /// A policy to apply, beside those that match.
+    /// The name of a policy to apply in addition to those that match.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
-    /// `true` if the service has told its user of the failure. No policy retries it then.
+    /// Whether the service has told its user of the failure. If so, no policy retries the letter.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub returned: Option<bool>,
     /// The HTTP call.
@@ -110,12 +112,12 @@ pub struct DeadLetter {
 pub struct Payload(Box<RawValue>);
 
 impl Payload {
-    /// The JSON of `value`.
+    /// Serializes `value` as a payload.
     pub fn new(value: &impl Serialize) -> serde_json::Result<Self> {
         serde_json::value::to_raw_value(value).map(Self)
     }
 
-    /// The JSON text.
+    /// Returns the JSON text.
     pub fn json(&self) -> &str {
         self.0.get()
     }
@@ -133,15 +135,15 @@ impl PartialEq for Payload {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Request {
-    /// In upper case.
+    /// The HTTP method, in upper case.
     #[serde(deserialize_with = "method")]
     pub method: String,
-    /// The whole URL, or what follows the URL of the target.
+    /// The whole URL, or a path relative to the URL of the target.
     pub url: String,
-    /// The values of a repeated header are joined by commas.
+    /// The request headers. The values of a repeated header are joined by commas.
     #[serde(default, deserialize_with = "headers")]
     pub headers: BTreeMap<String, String>,
-    /// The body, if it is text. JSON that is not a string stands for its own text.
+    /// The body, if it is text. A JSON object or array is taken as its JSON text.
     #[serde(default, deserialize_with = "body", skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     /// The body, if it is not text. On the wire this is base64.
@@ -188,19 +190,19 @@ fn body<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> 
 }
 
 impl Request {
-    /// A call with no header and no body.
+    /// Creates a request without headers or a body.
     pub fn new(method: &str, url: impl Into<String>) -> Self {
         let (method, url) = (method.to_ascii_uppercase(), url.into());
         Self { method, url, headers: BTreeMap::new(), body: None, body_base64: None }
     }
 
-    /// The values of its headers and query parameters that look like credentials.
+    /// Returns the values of the headers and query parameters that look like credentials.
     pub(crate) fn credentials(&self) -> impl Iterator<Item = &str> {
         let headers = self.headers.iter().filter(|(name, _)| mask::is_credential_name(name));
         headers.map(|(_, value)| value.as_str()).chain(mask::credentials_in(&self.url))
     }
 
-    /// The value of a header, whatever the case of its name.
+    /// Returns the value of a header, ignoring the case of its name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers
             .iter()
@@ -213,10 +215,10 @@ impl DeadLetter {
     /// The header that carries [`idempotency_key`](Self::idempotency_key).
     pub const IDEMPOTENCY_HEADER: &str = "Idempotency-Key";
     /// Headers that Weir never stores with a request, or shows.
-    pub const CREDENTIAL_HEADERS: [&str; 4] =
+    pub(crate) const CREDENTIAL_HEADERS: [&str; 4] =
         ["authorization", "proxy-authorization", "cookie", "set-cookie"];
 
-    /// A letter that has yet to be given its `request`, `record` or `payload`.
+    /// Creates an empty letter. Set its `request`, `record` or `payload` before sending it.
     pub fn new(service: ServiceName, id: LetterId) -> Self {
         Self {
             id,
@@ -241,8 +243,9 @@ impl DeadLetter {
         }
     }
 
-    /// Whether making the call twice could have its effect twice: a POST or PATCH with no key.
-    pub fn is_unrepeatable(&self) -> bool {
+    /// Returns whether repeating the call could repeat its effect, which is so for a POST or PATCH
+    /// without an idempotency key.
+    pub(crate) fn is_unrepeatable(&self) -> bool {
         self.request.as_ref().is_some_and(|request| {
             ["POST", "PATCH"].contains(&&*request.method)
                 && self.idempotency_key.is_none()
@@ -250,27 +253,27 @@ impl DeadLetter {
         })
     }
 
-    /// What Weir does with it, unless a policy says otherwise.
+    /// Returns what Weir does with the letter, unless a policy says otherwise.
     ///
     /// A call that must not be made twice is parked if it may have taken effect. A Kafka record has
     /// no caller, so it is parked where a call would be returned.
     pub fn verdict(&self) -> Verdict {
-        let is_in_doubt = self.sent != Some(false) && may_have_taken_effect(self.status);
+        let may_have_succeeded = self.sent != Some(false) && may_have_taken_effect(self.status);
         let verdict = match self.returned {
             Some(true) => Verdict::Return,
-            _ if is_in_doubt && self.is_unrepeatable() => Verdict::Park,
+            _ if may_have_succeeded && self.is_unrepeatable() => Verdict::Park,
             _ => classify(self.status, self.origin, self.auth),
         };
         if verdict == Verdict::Return && self.record.is_some() { Verdict::Park } else { verdict }
     }
 
-    /// Removes the request's credential headers, any that are named in `also`, and a user and
-    /// password in its URL. No retry needs the credentials that its error quotes, so those are masked.
-    pub fn strip_credentials(&mut self, also: &[String]) {
+    /// Removes the request's credential headers, the `extra_headers`, and the user and password in
+    /// its URL. It also masks the credentials in the error message, which no retry needs.
+    pub(crate) fn strip_credentials(&mut self, extra_headers: &[String]) {
         let quoted = self.request.iter().flat_map(Request::credentials);
         self.error = self.error.as_deref().map(|error| mask::known(&mask::text(error), quoted));
         let Some(request) = &mut self.request else { return };
-        request.headers.retain(|name, _| !is_credential(name, also));
+        request.headers.retain(|name, _| !is_credential(name, extra_headers));
         if let Some((scheme, rest)) =
             request.url.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))
             && let Some(at) = rest.split(['/', '?', '#']).next().and_then(|host| host.rfind('@'))
@@ -280,9 +283,9 @@ impl DeadLetter {
     }
 }
 
-pub(crate) fn is_credential(header: &str, also: &[String]) -> bool {
+pub(crate) fn is_credential(header: &str, extra_headers: &[String]) -> bool {
     let mut names =
-        DeadLetter::CREDENTIAL_HEADERS.into_iter().chain(also.iter().map(String::as_str));
+        DeadLetter::CREDENTIAL_HEADERS.into_iter().chain(extra_headers.iter().map(String::as_str));
     names.any(|name| name.eq_ignore_ascii_case(header.trim()))
 }
 
@@ -290,8 +293,8 @@ impl Input for DeadLetter {
     const BYTES: usize = limits::LETTER_BYTES;
 
     fn validate(&self) -> Result<(), Invalid> {
-        let held = [self.request.is_some(), self.record.is_some(), self.payload.is_some()];
-        if held.into_iter().filter(|is_held| *is_held).count() != 1 {
+        let contents = [self.request.is_some(), self.record.is_some(), self.payload.is_some()];
+        if contents.into_iter().filter(|is_present| *is_present).count() != 1 {
             return Err(Invalid::new("a letter holds exactly one of request, record and payload"));
         }
         if self

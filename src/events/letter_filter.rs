@@ -1,65 +1,66 @@
-//! Choosing letters by what they have in common.
+//! The filter that selects dead letters for a replay, a discard or a listing.
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::lenient::{self, Text};
-use super::time::{check_millis, parse_instant};
-use super::{DependencyName, Millis, StatusFilter};
+use super::names::DependencyName;
+use super::status_filter::StatusFilter;
+use super::time::{Millis, check_millis, parse_instant};
 
 words! {
-    /// Where a letter stands.
+    /// The state of a dead letter.
     pub enum LetterState as "letter state" {
-        /// It waits for an operator.
+        /// The letter waits for an operator to replay or discard it.
         Parked = "parked",
-        /// It waits for its next attempt, or for that attempt's result.
+        /// The letter waits for its next attempt, or for that attempt's result.
         Waiting = "waiting",
-        /// It has its final outcome.
+        /// The letter has its final outcome.
         Settled = "settled",
     }
 }
 
-/// Letters of which all that is given holds. No field may be null or empty.
+/// A filter that selects the letters that match every given field. No field may be null or empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LetterFilter {
-    /// Their state.
+    /// The state of the letter.
     #[serde(
         default,
         deserialize_with = "lenient::selector",
         skip_serializing_if = "Option::is_none"
     )]
     pub state: Option<LetterState>,
-    /// Their target.
+    /// The target of the letter.
     #[serde(
         default,
         deserialize_with = "lenient::selector",
         skip_serializing_if = "Option::is_none"
     )]
     pub target: Option<DependencyName>,
-    /// The status of their last failure.
+    /// The HTTP status of the letter's last failure.
     #[serde(
         default,
         deserialize_with = "lenient::selector",
         skip_serializing_if = "Option::is_none"
     )]
     pub status: Option<StatusFilter>,
-    /// Their id, or their correlation id.
+    /// The id or the correlation id of the letter.
     #[serde(default, deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// The `row` of one of the groups by error, which selects that group's letters and no others.
+    /// The `row` of one error group in the summary. It selects exactly the letters of that group.
     #[serde(default, deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub row: Option<String>,
-    /// A part of the exception or the error of their last failure, in any case. Numbers match
-    /// whole: `order 47` does not select `order 4711`.
+    /// A part of the last failure's exception or error, ignoring case. Numbers must match whole:
+    /// `order 47` does not select `order 4711`.
     #[serde(default, deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// They came at this time or later.
+    /// Selects letters that arrived at this time or later.
     #[serde(default, deserialize_with = "instant", skip_serializing_if = "Option::is_none")]
     pub since: Option<Millis>,
-    /// They came before this time.
+    /// Selects letters that arrived before this time.
     #[serde(default, deserialize_with = "instant", skip_serializing_if = "Option::is_none")]
     pub until: Option<Millis>,
 }

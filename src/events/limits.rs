@@ -1,6 +1,7 @@
-//! The bounds on what one event may hold. Past one, the event is rejected with the limit's name.
+//! The maximum sizes and counts in an event. Weir rejects an event that exceeds one, and names the
+//! limit.
 
-use super::Invalid;
+use super::invalid::Invalid;
 
 /// Bytes in one record on an input topic, or in one request body.
 pub const RECORD_BYTES: usize = 1024 * 1024;
@@ -9,10 +10,10 @@ pub const EVENT_BYTES: usize = 128 * 1024;
 /// Bytes in the JSON of one dead letter. A client refuses to hand over a larger one.
 pub const LETTER_BYTES: usize = 4 * 1024 * 1024;
 /// Bytes in one record on the dead-letters topic, which may hold several letters.
-pub const LETTER_RECORD_BYTES: usize = 16 * 1024 * 1024;
+pub(crate) const LETTER_RECORD_BYTES: usize = 16 * 1024 * 1024;
 /// The longest TTL of an alarm, in milliseconds: a day.
 pub const ALARM_TTL_MS: u64 = 86_400_000;
-/// Letters that one override names.
+/// Letters that one override may list.
 pub const LETTERS_PER_OVERRIDE: usize = 1_000;
 /// Events in one record that holds a JSON array.
 pub const EVENTS_PER_RECORD: usize = 10_000;
@@ -38,20 +39,12 @@ pub const CONSUMERS: u32 = 1_000;
 pub const STEPS: usize = 50;
 /// Milliseconds in the duration of a business metric or of a step: about three years.
 pub const DURATION_MS: f64 = 1e11;
-/// How far a business metric's timestamp may lie after the time that the broker took it.
+/// How far a business metric's timestamp may lie after the broker's append time.
 pub const FUTURE_MS: i64 = 60_000;
 /// The shortest and the longest heartbeat interval, in milliseconds.
 pub const HEARTBEAT_INTERVAL_MS: std::ops::RangeInclusive<u32> = 100..=3_600_000;
 /// Bytes of a bad record that are repeated on the rejected topic.
-pub const REJECTED_VALUE_BYTES: usize = 4_096;
-
-/// Cuts a text to at most `bytes`. A text that was cut ends with `…`.
-pub(crate) fn ellipsize(mut text: String, bytes: usize) -> String {
-    if text.len() > bytes {
-        text.replace_range(text.floor_char_boundary(bytes.saturating_sub("…".len())).., "…");
-    }
-    text
-}
+pub(crate) const REJECTED_VALUE_BYTES: usize = 4_096;
 
 pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {
     if count > limit {
@@ -79,8 +72,8 @@ pub(super) fn heartbeat_interval(ms: Option<u32>) -> Result<(), Invalid> {
     }
 }
 
-pub(super) fn queues<'a>(
-    names: impl ExactSizeIterator<Item = &'a super::QueueName>,
+pub(super) fn queues<'a, Name: Ord + std::fmt::Debug + 'a>(
+    names: impl ExactSizeIterator<Item = &'a Name>,
 ) -> Result<(), Invalid> {
     at_most("queues", names.len(), QUEUES)?;
     let mut seen = std::collections::BTreeSet::new();

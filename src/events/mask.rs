@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-/// What stands in place of a credential.
+/// The text that replaces a credential.
 pub const MASK: &str = "***";
 
 /// A name with a word that ends in one of these holds a credential, as `accesstoken` does.
@@ -29,17 +29,18 @@ const TOKEN_PREFIXES: [&str; 9] =
 /// What may stand between a name and its value. A URL within a URL or within JSON has `=` escaped.
 const SEPARATORS: [&str; 7] = [",\"value\":", "=>", "=", ":", "%3D", "%3d", "\\u003d"];
 
-/// Whether a header or a query parameter of this name holds a credential.
+/// Returns whether a header or a query parameter of this name holds a credential.
 pub fn is_credential_name(name: &str) -> bool {
     is_secret(&words(name), true)
 }
 
-/// The value of a header as it may be shown.
+/// Returns the value of a header with any credential masked.
 pub fn header(name: &str, value: &str) -> String {
     if is_credential_name(name) { MASK.to_owned() } else { text(value) }
 }
 
-/// The text with [`MASK`] for each credential, and without the user and password of any URL.
+/// Returns the text with [`MASK`] for each credential, and without the user and password of any
+/// URL.
 pub fn text(text: &str) -> String {
     let text = without_logins(text);
     let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
@@ -50,7 +51,8 @@ pub fn text(text: &str) -> String {
     masked + &text[copied..]
 }
 
-/// The credentials in a text, so that [`known`] can hide them where they are quoted with no name.
+/// Returns the credentials in a text. [`known`] can then mask them where another text quotes them
+/// without a name.
 pub fn credentials_in(text: &str) -> impl Iterator<Item = &str> {
     secrets(text).into_iter().map(|secret| &text[secret])
 }
@@ -79,7 +81,7 @@ pub(crate) fn without_logins(text: &str) -> String {
     })
 }
 
-/// Where the credentials of a text are, in their order.
+/// Returns the positions of the credentials in a text, in order.
 fn secrets(text: &str) -> Vec<Range<usize>> {
     let (mut found, mut from) = (Vec::new(), 0);
     while let Some(start) = text[from..].find(is_name_char).map(|offset| from + offset) {
@@ -91,7 +93,7 @@ fn secrets(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// The value that follows a name, if the name is that of a credential.
+/// Returns the position of the value after a name, if the name is that of a credential.
 fn named_value(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
     let after_name = text[name.end..].trim_start_matches("%5D");
     let closed = after_name.trim_start_matches(['"', '\'', ']']).trim_start_matches("\\\"");
@@ -136,7 +138,7 @@ fn named_value(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
         },
     };
     let value = &text[start..end];
-    // In `invalid token: expired`, what follows the colon is the news.
+    // In `invalid token: expired`, the word after the colon is the cause and not a token.
     let is_prose = separator == ":"
         && !is_quoted
         && matches!(&words[..], [word] if word == "token" || word == "signature")
@@ -145,7 +147,8 @@ fn named_value(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
     (!is_prose && !is_empty).then_some(start..end)
 }
 
-/// A credential that is known by its own form, or by the scheme before it.
+/// Returns the position of a credential that is recognised by its own form, as a JWT is, or by a
+/// scheme such as `Bearer` before it.
 fn bare_token(text: &str, word: &Range<usize>) -> Option<Range<usize>> {
     let own = &text[word.clone()];
     if own.len() >= 20 && TOKEN_PREFIXES.iter().any(|prefix| own.starts_with(prefix)) {
@@ -158,7 +161,7 @@ fn bare_token(text: &str, word: &Range<usize>) -> Option<Range<usize>> {
     looks_random(&text[token.clone()]).then_some(token)
 }
 
-/// Where a quoted value ends. All the values of a list, as in `["a","b"]`, count as one.
+/// Finds the end of a quoted value. All the values of a list, as in `["a","b"]`, count as one.
 fn closing_quote(text: &str, start: usize, quote: &str, is_list: bool) -> usize {
     let mut at = start;
     while let Some(next) = text[at..].chars().next() {
@@ -177,7 +180,8 @@ fn closing_quote(text: &str, start: usize, quote: &str, is_list: bool) -> usize 
     at
 }
 
-/// Where a value without quotes ends. An escaped `/` or `=` belongs to it, as both occur in base64.
+/// Finds the end of an unquoted value. An escaped `/` or `=` belongs to the value, as both occur in
+/// base64.
 fn token_end(text: &str, start: usize) -> usize {
     let mut rest = text[start..].char_indices().map(|(offset, c)| (start + offset, c));
     let end = rest.find(|(at, c)| match c {
@@ -199,7 +203,7 @@ fn is_scheme(word: &str) -> bool {
     SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(word))
 }
 
-/// Whether a word is unlike one of a sentence: it has a digit, or a capital after a small letter.
+/// Returns whether a word looks generated: it has a digit, or a capital after a small letter.
 fn looks_random(word: &str) -> bool {
     let has_inner_capital =
         |pair: &[u8]| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase();
@@ -208,7 +212,7 @@ fn looks_random(word: &str) -> bool {
             || word.as_bytes().windows(2).any(has_inner_capital))
 }
 
-/// The words of a name in lower case: `X-Api-Key` and `xApiKey2` both give `x`, `api` and `key`.
+/// Splits a name into lower-case words: `X-Api-Key` and `xApiKey2` both give `x`, `api` and `key`.
 fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut previous) = (String::new(), ' ');
     for c in name.chars() {
@@ -221,7 +225,8 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
-/// `is_field` says that the name is that of a header or of a query parameter.
+/// Returns whether a name of these words is that of a credential. `is_field` is true for the name
+/// of a header or of a query parameter.
 fn is_secret(words: &[String], is_field: bool) -> bool {
     let has = |list: &str, word: &str| list.split(' ').any(|known| known == word);
     let is_secret_word = |word: &String| {

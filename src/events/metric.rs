@@ -1,13 +1,16 @@
-//! How long one business step took. This is the high-volume event, so it borrows from its record.
+//! The business metric, which reports how long a business event took. Its volume is high, so it
+//! borrows its strings from the record.
 
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Error, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::lenient::{self, Number, Text};
-use super::{Invalid, Millis, json, limits, names};
+use super::invalid::Invalid;
+use super::lenient::{self, Text};
+use super::time::Millis;
+use super::{json, limits, names};
 
 /// One business event, such as `Order.Ackn`, with its duration and the steps within it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,21 +18,22 @@ use super::{Invalid, Millis, json, limits, names};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Metric<'a> {
-    /// Names the event among the slowest, and in a trace. A repeated one counts again.
+    /// An id that identifies the event in the list of the slowest and in a trace. Weir does not
+    /// deduplicate by it.
     #[serde(
         default,
         borrow,
-        deserialize_with = "borrowed",
+        deserialize_with = "optional_text",
         skip_serializing_if = "Option::is_none"
     )]
     pub id: Option<Cow<'a, str>>,
-    /// What happened.
-    #[serde(borrow, alias = "event_type", deserialize_with = "required")]
+    /// The kind of event, such as `Order.Ackn`.
+    #[serde(borrow, alias = "event_type", deserialize_with = "required_text")]
     pub event_type: Cow<'a, str>,
-    /// When; unless given, when the broker took the record.
+    /// When the event happened. The default is the broker's append time.
     #[serde(default, deserialize_with = "instant", skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<Millis>,
-    /// How long it took, in milliseconds.
+    /// How long the event took, in milliseconds.
     #[serde(
         default,
         deserialize_with = "lenient::amount",
@@ -46,46 +50,46 @@ pub struct Metric<'a> {
     )]
     #[cfg_attr(feature = "server", schema(value_type = std::collections::BTreeMap<String, f64>))]
     pub steps: Vec<(Cow<'a, str>, f64)>,
-    /// The thing that it happened to.
+    /// The id of the entity that the event happened to.
     #[serde(
         default,
         borrow,
         alias = "owner_id",
-        deserialize_with = "borrowed",
+        deserialize_with = "optional_text",
         skip_serializing_if = "Option::is_none"
     )]
     pub owner_id: Option<Cow<'a, str>>,
-    /// The kind of that thing.
+    /// The type of that entity, such as `Order`.
     #[serde(
         default,
         borrow,
         alias = "owner_type",
-        deserialize_with = "borrowed",
+        deserialize_with = "optional_text",
         skip_serializing_if = "Option::is_none"
     )]
     pub owner_type: Option<Cow<'a, str>>,
-    /// Ties together the events of one request.
+    /// An id that all events of one request share.
     #[serde(
         default,
         borrow,
         alias = "correlation_id",
-        deserialize_with = "borrowed",
+        deserialize_with = "optional_text",
         skip_serializing_if = "Option::is_none"
     )]
     pub correlation_id: Option<Cow<'a, str>>,
-    /// For whom.
+    /// The user on whose behalf the event happened.
     #[serde(
         default,
         borrow,
         alias = "user_id",
-        deserialize_with = "borrowed",
+        deserialize_with = "optional_text",
         skip_serializing_if = "Option::is_none"
     )]
     pub user_id: Option<Cow<'a, str>>,
 }
 
 impl<'a> Metric<'a> {
-    /// An event with only its type.
+    /// Creates an event with only its type.
     pub fn new(event_type: impl Into<Cow<'a, str>>) -> Self {
         Self { event_type: event_type.into(), ..Self::default() }
     }
@@ -111,10 +115,10 @@ impl<'a> Metric<'a> {
             let bytes = text.as_ref().map_or(0, |text| text.len());
             limits::at_most("bytes", bytes, limits::NAME_BYTES).map_err(|error| error.at(field))?;
         }
-        self.duration.map_or(Ok(()), duration).map_err(|error| error.at("duration"))?;
+        self.duration.map_or(Ok(()), check_duration).map_err(|error| error.at("duration"))?;
         for (index, (name, took)) in self.steps.iter().enumerate() {
             names::checked(name)
-                .and(duration(*took))
+                .and(check_duration(*took))
                 .map_err(|error| error.at(&format!("metrics.{name}")))?;
             if self.steps[..index].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Invalid::new(format!("metrics: the step {name:?} is given twice")));
@@ -127,8 +131,9 @@ impl<'a> Metric<'a> {
             .map_err(|error| error.at("timestamp"))
     }
 
-    /// When it happened, given when the broker took it. Fails if that is over a minute later.
-    pub fn time(&self, appended: Millis) -> Result<Millis, Invalid> {
+    /// Returns the event's timestamp, or else the broker's append time. It fails if the timestamp
+    /// is more than a minute after the append time.
+    pub(crate) fn time(&self, appended: Millis) -> Result<Millis, Invalid> {
         match self.timestamp {
             Some(at) if at / 100 > appended => Err(Invalid::new(format!(
                 "timestamp: {at} is far in the future; it looks like micro- or nanoseconds, and milliseconds are expected"
@@ -142,29 +147,22 @@ impl<'a> Metric<'a> {
     }
 }
 
-fn duration(ms: f64) -> Result<(), Invalid> {
+fn check_duration(ms: f64) -> Result<(), Invalid> {
     if (0.0..=limits::DURATION_MS).contains(&ms) {
         return Ok(());
     }
     Err(Invalid::new(format!("{ms} is not between 0 and {:e} milliseconds", limits::DURATION_MS)))
 }
 
-fn trimmed(Text(text): Text<'_>) -> Cow<'_, str> {
-    match text {
-        Cow::Borrowed(text) => Cow::Borrowed(text.trim()),
-        Cow::Owned(text) => Cow::Owned(text.trim().to_owned()),
-    }
+fn required_text<'de, D: Deserializer<'de>>(from: D) -> Result<Cow<'de, str>, D::Error> {
+    Text::deserialize(from).map(Text::trimmed)
 }
 
-fn required<'de, D: Deserializer<'de>>(from: D) -> Result<Cow<'de, str>, D::Error> {
-    Text::deserialize(from).map(trimmed)
+fn optional_text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Cow<'de, str>>, D::Error> {
+    Ok(Option::deserialize(from)?.map(Text::trimmed).filter(|text| !text.is_empty()))
 }
 
-fn borrowed<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Cow<'de, str>>, D::Error> {
-    Ok(Option::deserialize(from)?.map(trimmed).filter(|text| !text.is_empty()))
-}
-
-/// Epoch milliseconds, in quotes or not, or an RFC 3339 time.
+/// Reads epoch milliseconds, in quotes or not, or an RFC 3339 time.
 fn instant<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {
     struct AsInstant;
     impl Visitor<'_> for AsInstant {
@@ -194,9 +192,15 @@ fn instant<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Erro
     from.deserialize_any(AsInstant)
 }
 
-/// A list in memory, which is cheaper to build than a map, and an object on the wire.
+/// Steps are an object on the wire and a list in memory, which is cheaper to build than a map.
 mod steps {
-    use super::*;
+    use std::borrow::Cow;
+    use std::fmt;
+
+    use serde::de::{MapAccess, Visitor};
+    use serde::{Deserializer, Serializer};
+
+    use crate::events::lenient::{Number, Text};
 
     type Steps<'a> = Vec<(Cow<'a, str>, f64)>;
 
@@ -217,7 +221,7 @@ mod steps {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut steps = Vec::new();
                 while let Some((name, took)) = map.next_entry::<Text, Option<Number>>()? {
-                    steps.extend(took.map(|Number(took)| (trimmed(name), took)));
+                    steps.extend(took.map(|Number(took)| (name.trimmed(), took)));
                 }
                 Ok(steps)
             }

@@ -1,10 +1,11 @@
-//! The business events of one type over one stretch of time.
+//! The aggregate of the business events of one type over one time window.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventType, Millis};
+use super::names::EventType;
+use super::time::Millis;
 
 /// A window on the metric-windows topic, or several merged by the API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,47 +13,49 @@ use super::{EventType, Millis};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MetricWindow {
-    /// The type of its events.
+    /// The type of the events.
     pub event_type: EventType,
-    /// Their owner type, where windows are grouped by it.
+    /// The owner type of the events, if windows are grouped by it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_type: Option<String>,
-    /// Its first millisecond.
+    /// The start of the window, inclusive.
     pub start: Millis,
-    /// The first millisecond after it.
+    /// The end of the window, exclusive.
     pub end: Millis,
-    /// 0 for the events that came in time. Late parts have higher numbers, none of them twice.
+    /// The part number. Part 0 holds the events that arrived in time, and each late part has a
+    /// higher number of its own.
     pub part: u32,
-    /// Whether it holds only events that came after the window had closed.
+    /// Whether this part holds only events that arrived after the window had closed.
     pub late: bool,
-    /// How many events, with a duration or without.
+    /// The number of events, with or without a duration.
     pub count: u64,
-    /// Over the events that have a duration.
+    /// The distribution of the durations, over the events that have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration: Option<Distribution>,
-    /// For each step, over the events that have it.
+    /// The distribution of each step's duration, over the events that have that step.
     #[serde(default)]
     pub steps: BTreeMap<String, Distribution>,
     /// The events that took longest, slowest first.
     #[serde(default)]
     pub slowest: Vec<SlowEvent>,
-    /// How it did against the event type's objective, if there is one.
+    /// How the events did against their type's objective, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objective: Option<Attainment>,
 }
 
-/// Times in milliseconds. Percentiles are by nearest rank and within 1%; the rest is exact.
+/// A distribution of times in milliseconds. Percentiles are by nearest rank and accurate to 1%; the
+/// other figures are exact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Distribution {
-    /// How many values.
+    /// The number of values.
     pub count: u64,
-    /// Their total.
+    /// The sum of the values.
     pub sum: f64,
-    /// The lowest.
+    /// The lowest value.
     pub min: f64,
-    /// The highest.
+    /// The highest value.
     pub max: f64,
     /// The mean.
     pub mean: f64,
@@ -75,20 +78,20 @@ pub struct Distribution {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SlowEvent {
-    /// Its `id`.
+    /// The event's `id`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// How long it took, in milliseconds.
+    /// How long the event took, in milliseconds.
     pub duration: f64,
-    /// When it happened.
+    /// When the event happened.
     pub timestamp: Millis,
-    /// Its `ownerId`.
+    /// The event's `ownerId`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_id: Option<String>,
-    /// Its `correlationId`.
+    /// The event's `correlationId`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub correlation_id: Option<String>,
-    /// Its `userId`.
+    /// The event's `userId`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_id: Option<String>,
 }
@@ -103,12 +106,13 @@ pub struct Attainment {
     pub threshold_ms: f64,
     /// The share of events that should be good.
     pub target: f64,
-    /// Events that were good.
+    /// The number of events within the threshold.
     pub good: u64,
-    /// Events that were judged: those with a duration.
+    /// The number of events that have a duration.
     pub total: u64,
-    /// `good` over `total`.
+    /// `good` divided by `total`.
     pub ratio: f64,
-    /// The share of bad events over the share allowed: above 1, the objective is being missed.
+    /// The share of slow events divided by the share allowed. Above 1, the objective is being
+    /// missed.
     pub burn_rate: f64,
 }

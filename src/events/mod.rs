@@ -1,10 +1,13 @@
 //! The records on Weir's public topics, and their validation.
 //!
-//! Reading is forgiving where the meaning is plain (`"UP"`, `"8"`, `health_url`) and strict where
-//! it is not. Writing always gives the canonical form.
+//! Parsing accepts other spellings where the meaning is clear (`"UP"`, `"8"`, `health_url`) and
+//! rejects the rest. Serializing always produces the canonical form.
+
+// Without the server, the crate-private helpers that only the server calls are unused.
+#![cfg_attr(not(feature = "server"), allow(dead_code))]
 
 #[macro_use]
-mod words;
+pub(crate) mod words;
 
 mod alarm;
 mod attempt;
@@ -12,20 +15,19 @@ mod control;
 mod decision;
 mod health;
 mod heartbeat;
+pub(crate) mod invalid;
 mod json;
 mod lag;
 pub(crate) mod lenient;
 mod letter;
 mod letter_filter;
 pub mod limits;
-pub mod mask;
+pub(crate) mod mask;
 mod metric;
 mod metric_window;
 mod names;
 mod outcome;
 mod overrides;
-#[cfg(feature = "server")]
-mod range;
 mod record;
 mod registration;
 mod rejected;
@@ -34,7 +36,9 @@ pub(crate) mod schema;
 mod status_filter;
 #[cfg(test)]
 mod tests;
+mod text;
 mod time;
+mod time_range;
 mod topic;
 mod verdict;
 
@@ -46,7 +50,8 @@ pub use health::{Health, HealthKind, HealthStatus, HealthWindow, ServiceStatus};
 pub use heartbeat::{
     DependencyStatus, Heartbeat, InstanceStatus, QueueReport, UncontrolledConsumer,
 };
-pub use json::{Input, Invalid, parse_event, split_record};
+pub use invalid::Invalid;
+pub use json::{Input, parse_event};
 pub use lag::{GroupLag, GroupStatus, PartitionLag};
 pub use letter::{DeadLetter, Payload, Request};
 pub use letter_filter::{LetterFilter, LetterState};
@@ -58,22 +63,20 @@ pub use names::{
 };
 pub use outcome::{Ending, Outcome, OutcomeKind};
 pub use overrides::{Command, Override};
-#[cfg(feature = "client")]
-pub(crate) use record::check_topic;
 pub use record::{Header, KafkaRecord};
 pub use registration::{QueueSpec, Registration};
 pub use rejected::{OffsetRange, Rejected};
 pub use status_filter::StatusFilter;
 pub use time::{Millis, Span};
 pub use topic::Topic;
-#[cfg(feature = "client")]
-pub(crate) use topic::fnv1a;
-pub use verdict::{Auth, Origin, Verdict, classify};
-pub(crate) use words::parse_word;
-#[cfg(feature = "server")]
+pub use verdict::{Auth, Origin, Verdict};
+#[cfg_attr(not(feature = "server"), allow(unused_imports))]
 pub(crate) use {
-    json::{parse_event_within, record_text_within, split_text},
+    json::{parse_event_within, record_text_within, split_record, split_text},
     letter::is_credential,
-    range::TimeRange,
-    verdict::may_have_taken_effect,
+    record::check_topic,
+    text::ellipsize,
+    time_range::TimeRange,
+    topic::fnv1a,
+    verdict::{classify, may_have_taken_effect},
 };

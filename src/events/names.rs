@@ -1,7 +1,7 @@
-//! The names in an operator's world, each a type of its own.
+//! A validated type for each kind of name, so that a queue's name cannot be passed as a service's.
 //!
-//! A name is any text up to [`NAME_BYTES`] without control characters. Space around it is dropped.
-//! A group's id is Kafka's, and so is taken exactly as it is.
+//! A name is any text of up to [`NAME_BYTES`] without control characters. Surrounding space is
+//! dropped, except from a consumer group's id, which must match Kafka's exactly.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Invalid;
+use super::invalid::Invalid;
 use super::lenient::Text;
 use super::limits::{GROUP_BYTES, NAME_BYTES, at_most};
 
@@ -21,7 +21,8 @@ pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     if name.is_empty() {
         return Err(Invalid::new("the name is empty"));
     }
-    // Business metrics check several names an event, and nearly all are printable ASCII.
+    // Each business metric has several names, and nearly all are printable ASCII. The first test is
+    // a fast path for those.
     if !name.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
         && name.contains(char::is_control)
     {
@@ -47,7 +48,7 @@ macro_rules! names {
         pub struct $name(Arc<str>);
 
         impl $name {
-            /// The name as text.
+            /// Returns the name as text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }

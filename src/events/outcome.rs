@@ -1,8 +1,9 @@
-//! How a letter or an alarm ended.
+//! The outcome record, which says how a dead letter or an alarm ended.
 
 use serde::{Deserialize, Serialize};
 
-use super::{DependencyName, DestinationName, Millis, ReceiverName, SenderId, ServiceName};
+use super::names::{DependencyName, DestinationName, ReceiverName, SenderId, ServiceName};
+use super::time::Millis;
 
 words! {
     /// What an outcome is about.
@@ -15,19 +16,19 @@ words! {
 }
 
 words! {
-    /// An ending.
+    /// How a dead letter or an alarm ended.
     pub enum Ending as "outcome" {
         /// An attempt succeeded.
         Succeeded = "succeeded",
-        /// The failure is the caller's to see.
+        /// Weir does not retry the failure; the service reports it to its caller.
         Returned = "returned",
-        /// The record is on its topic again.
+        /// The record was written back to its topic.
         Republished = "republished",
-        /// It is kept until somebody replays or discards it.
+        /// The letter is kept until an operator replays or discards it.
         Parked = "parked",
-        /// An operator gave it up.
+        /// An operator discarded the letter.
         Discarded = "discarded",
-        /// The alarm's receivers have it.
+        /// The alarm's receivers have accepted it.
         Dispatched = "dispatched",
         /// The alarm missed its deadline or has no route. Its delivery goes on.
         Escalated = "escalated",
@@ -37,18 +38,18 @@ words! {
 }
 
 impl Ending {
-    /// Whether nothing follows it.
+    /// Returns whether no further outcome can follow this one.
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Parked | Self::Escalated)
     }
 }
 
-/// One ending. A letter or an alarm has exactly one that is final.
+/// A record on the outcomes topic. Each letter and each alarm gets exactly one final outcome.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Outcome {
-    /// What ended.
+    /// Whether the outcome is about a letter or an alarm.
     pub kind: OutcomeKind,
     /// The letter's id, or the alarm's message id.
     pub id: String,
@@ -61,9 +62,9 @@ pub struct Outcome {
     /// The alarm's `webhook-id`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alarm_id: Option<String>,
-    /// How.
+    /// How the letter or the alarm ended.
     pub outcome: Ending,
-    /// Whether nothing follows it.
+    /// Whether no further outcome follows this one.
     #[serde(rename = "final")]
     pub is_final: bool,
     /// The number of the last attempt.
@@ -77,31 +78,30 @@ pub struct Outcome {
     /// The group that the alarm was routed to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination_group: Option<DestinationName>,
-    /// The last receiver that took the alarm.
+    /// The last receiver that accepted the alarm.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub receiver: Option<ReceiverName>,
-    /// The HTTP status of the last answer.
+    /// The HTTP status of the last response.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     /// The last error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// Why it ended so.
+    /// The reason for the outcome.
     #[serde(default)]
     pub reason: String,
-    /// When the broker took it in.
+    /// When the broker appended the letter or the alarm.
     #[serde(default)]
     pub received_at: Millis,
     /// When the alarm's first attempt started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub processing_at: Option<Millis>,
-    /// When it ended.
+    /// When the outcome was reached.
     #[serde(default)]
     pub at: Millis,
 }
 
 impl Outcome {
-    #[cfg(feature = "server")]
     pub(crate) fn new(
         kind: OutcomeKind,
         id: &str,

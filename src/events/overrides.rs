@@ -1,18 +1,20 @@
-//! What an operator orders.
+//! The override: a command from an operator.
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Input, Invalid, LetterFilter, LetterId, LetterState, QueueName, RuleName, ServiceName, Span,
-    lenient, limits, names,
-};
+use super::invalid::Invalid;
+use super::json::Input;
+use super::letter_filter::{LetterFilter, LetterState};
+use super::names::{self, LetterId, QueueName, RuleName, ServiceName};
+use super::time::Span;
+use super::{lenient, limits};
 
 words! {
     /// What an override does.
     pub enum Command as "command" {
         /// Stops consuming, until the `ttl` ends or it is undone.
         Pause = "pause",
-        /// Ends manual pauses; with `force`, also beats pausing rules.
+        /// Ends manual pauses. With `force`, it also suspends the pauses of rules.
         Resume = "resume",
         /// Sets the total of consumers, until the `ttl` ends or it is cleared.
         Scale = "scale",
@@ -24,24 +26,24 @@ words! {
         DisableRule = "disable-rule",
         /// Switches one rule on again.
         EnableRule = "enable-rule",
-        /// Holds all automation where it stands.
+        /// Stops rules and the autoscaler from changing anything.
         Freeze = "freeze",
         /// Lets automation act again.
         Unfreeze = "unfreeze",
         /// Gives letters a new round of attempts, starting now.
         Replay = "replay",
-        /// Gives letters up.
+        /// Drops letters without retrying them.
         Discard = "discard",
     }
 }
 
 impl Command {
-    /// Whether it is about dead letters.
-    pub fn is_for_letters(self) -> bool {
+    /// Returns whether the command acts on dead letters.
+    pub(crate) fn is_for_letters(self) -> bool {
         matches!(self, Self::Replay | Self::Discard)
     }
 
-    /// The fields that the command needs, and those that it may have.
+    /// Returns the fields that the command requires, and those that it may have.
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::Pause => (&["service"], &["queue", "ttl"]),
@@ -60,7 +62,8 @@ impl Command {
     }
 }
 
-/// An operator's order. Unknown fields are refused: ignoring `"qeue"` would pause a whole service.
+/// A command from an operator. Unknown fields are rejected, because ignoring a misspelt `"qeue"`
+/// would pause a whole service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -68,21 +71,21 @@ impl Command {
 pub struct Override {
     /// What to do.
     pub command: Command,
-    /// To which service.
+    /// The service to act on.
     #[serde(
         default,
         deserialize_with = "lenient::selector",
         skip_serializing_if = "Option::is_none"
     )]
     pub service: Option<ServiceName>,
-    /// To which of its queues; without it, the whole service.
+    /// The queue to act on. Without it, the command applies to the whole service.
     #[serde(
         default,
         deserialize_with = "lenient::selector",
         skip_serializing_if = "Option::is_none"
     )]
     pub queue: Option<QueueName>,
-    /// To which rule.
+    /// The rule to switch off or on.
     #[serde(
         default,
         deserialize_with = "lenient::selector",
@@ -93,7 +96,7 @@ pub struct Override {
     #[serde(
         default,
         alias = "pause_id",
-        deserialize_with = "pause_id",
+        deserialize_with = "override_id",
         skip_serializing_if = "Option::is_none"
     )]
     pub pause_id: Option<String>,
@@ -101,14 +104,14 @@ pub struct Override {
     #[serde(
         default,
         alias = "override_id",
-        deserialize_with = "pause_id",
+        deserialize_with = "override_id",
         skip_serializing_if = "Option::is_none"
     )]
     pub override_id: Option<String>,
     /// The total of consumers over all instances.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
-    /// Whether a resume beats pausing rules.
+    /// Whether a resume also suspends the pauses of rules.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub force: Option<bool>,
     /// The letters to replay or discard, by id.
@@ -118,20 +121,20 @@ pub struct Override {
         skip_serializing_if = "Option::is_none"
     )]
     pub letters: Option<Vec<LetterId>>,
-    /// Or by what they have in common.
+    /// A filter that selects the letters to replay or discard.
     #[serde(
         default,
         deserialize_with = "lenient::selector",
         skip_serializing_if = "Option::is_none"
     )]
     pub filter: Option<LetterFilter>,
-    /// Or all of the service's.
+    /// Whether to replay or discard all of the service's letters.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub all: Option<bool>,
-    /// At most so many letters a second.
+    /// The maximum number of letters per second.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub rate: Option<u32>,
-    /// Whether only to say which letters it would take.
+    /// Whether only to count the selected letters, without changing them.
     #[serde(
         default,
         alias = "dry_run",
@@ -139,42 +142,43 @@ pub struct Override {
         skip_serializing_if = "Option::is_none"
     )]
     pub dry_run: Option<bool>,
-    /// The token from the answer to a dry run of this order. The order then takes only the letters
-    /// that the dry run counted, less any that have changed since.
+    /// The token from the answer to a dry run of this override. The override then takes only the
+    /// letters that the dry run counted, less any that have changed since.
     #[serde(default, deserialize_with = "selection", skip_serializing_if = "Option::is_none")]
     pub selection: Option<String>,
-    /// How long it stands, from the time that the broker took it.
+    /// How long the override lasts, counted from when the broker appended it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
-    /// Why. Credentials in it are masked, since it is shown in many places.
+    /// The reason for the override. Credentials in it are masked, since it is shown in many places.
     #[serde(
         default,
         deserialize_with = "lenient::masked_text",
         skip_serializing_if = "Option::is_none"
     )]
     pub reason: Option<String>,
-    /// Who.
+    /// Who issued the override.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
-    /// Comes back as `overrideId` in the answer.
+    /// An id of the sender's choice, which the decisions repeat as `overrideId`.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
 }
 
-fn pause_id<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+fn override_id<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     let id: Option<lenient::Text> = lenient::selector(from)?;
     let id = id.map(|id| names::checked(&id.0).map(str::to_owned));
     id.transpose().map_err(serde::de::Error::custom)
 }
 
-/// An unset variable in a script must not turn a confirmed order into one for all that matches.
+/// Reads a selection token, which may not be empty. An unset variable in a script must not turn a
+/// confirmed override into one for every matching letter.
 fn selection<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     let cause = "it is empty: give the token from the answer to a dry run";
     lenient::text(from)?.map(Some).ok_or_else(|| serde::de::Error::custom(cause))
 }
 
 impl Override {
-    /// An override with only its command.
+    /// Creates an override with only its command.
     pub fn new(command: Command) -> Self {
         Self {
             command,
@@ -198,8 +202,8 @@ impl Override {
         }
     }
 
-    /// Whether `force` is set and true.
-    pub fn is_forced(&self) -> bool {
+    /// Returns whether `force` is set and true.
+    pub(crate) fn is_forced(&self) -> bool {
         self.force == Some(true)
     }
 

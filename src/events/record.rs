@@ -1,35 +1,36 @@
-//! A Kafka record within a letter.
+//! The Kafka record that a dead letter may hold.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, lenient, limits};
+use super::invalid::Invalid;
+use super::{lenient, limits};
 
 /// A record, byte for byte. On the wire its key, value and header values are base64.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct KafkaRecord {
-    /// The topic that it was read from.
+    /// The topic that the record was read from.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
-    /// Its partition there.
+    /// The partition that the record was read from.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub partition: Option<i32>,
-    /// Its offset there.
+    /// The offset of the record.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
-    /// The consumer group that failed on it.
+    /// The consumer group that failed to process the record.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// Its key. Null is not empty.
+    /// The key. A null key differs from an empty one.
     #[serde(default, with = "bytes")]
     #[cfg_attr(feature = "server", schema(value_type = Option<String>, content_encoding = "base64"))]
     pub key: Option<Vec<u8>>,
-    /// Its value, which is null in a tombstone.
+    /// The value, which is null in a tombstone.
     #[serde(default, with = "bytes")]
     #[cfg_attr(feature = "server", schema(value_type = Option<String>, content_encoding = "base64"))]
     pub value: Option<Vec<u8>>,
-    /// Its headers, in their order. A name may repeat.
+    /// The headers, in their order. A name may repeat.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub headers: Vec<Header>,
 }
@@ -38,22 +39,22 @@ pub struct KafkaRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub struct Header {
-    /// Its name.
+    /// The name of the header.
     #[serde(alias = "name")]
     pub key: String,
-    /// Its value.
+    /// The value of the header.
     #[serde(default, with = "bytes")]
     #[cfg_attr(feature = "server", schema(value_type = Option<String>, content_encoding = "base64"))]
     pub value: Option<Vec<u8>>,
 }
 
 impl KafkaRecord {
-    /// On a republished record: the number of the attempt, as decimal text.
+    /// The header of a republished record that holds the attempt's number, as decimal text.
     pub const ATTEMPT_HEADER: &str = "weir-attempt";
-    /// On a republished record: the id of its letter.
+    /// The header of a republished record that holds the id of its letter.
     pub const LETTER_HEADER: &str = "weir-letter";
 
-    /// The last value of a header, if that is text.
+    /// Returns the last value of a header, if that value is text.
     pub fn header(&self, name: &str) -> Option<&str> {
         let last = self.headers.iter().rfind(|header| header.key == name)?;
         str::from_utf8(last.value.as_deref()?).ok()
@@ -75,7 +76,7 @@ pub(crate) fn check_topic(name: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Bytes as base64, with or without padding.
+/// Serializes bytes as base64, and reads them with or without padding.
 pub(crate) mod bytes {
     use base64::Engine;
     use base64::engine::{DecodePaddingMode, GeneralPurpose, general_purpose};

@@ -1,12 +1,13 @@
-//! What an instance says about itself once.
+//! The registration, in which an instance describes itself.
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, ServiceName, lenient, limits,
-};
+use super::invalid::Invalid;
+use super::json::Input;
+use super::names::{DependencyName, GroupName, InstanceId, QueueName, ServiceName};
+use super::{lenient, limits};
 
-/// An instance announces itself. A later one replaces the earlier.
+/// The description of one instance. A later registration replaces an earlier one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
@@ -14,7 +15,7 @@ use super::{
 pub struct Registration {
     /// The service that the instance belongs to.
     pub service: ServiceName,
-    /// The instance.
+    /// The id of the instance.
     pub instance: InstanceId,
     /// What the service does.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
@@ -22,13 +23,14 @@ pub struct Registration {
     /// The version that the instance runs.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Where the instance answers HTTP.
+    /// The base URL of the instance's HTTP server.
     #[serde(default, deserialize_with = "lenient::text", skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// The port of `url`, for an instance that leaves the host to the REST route.
+    /// The HTTP port, for an instance that registers through the REST API and lets Weir take the
+    /// host from its connection.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
-    /// Its health endpoint: a URL, or a path under `url`.
+    /// The health endpoint: a URL, or a path under `url`.
     #[serde(
         default,
         alias = "health_url",
@@ -36,7 +38,7 @@ pub struct Registration {
         skip_serializing_if = "Option::is_none"
     )]
     pub health_url: Option<String>,
-    /// Its Prometheus endpoint: a URL, or a path under `url`.
+    /// The Prometheus endpoint: a URL, or a path under `url`.
     #[serde(
         default,
         alias = "metrics_url",
@@ -44,7 +46,7 @@ pub struct Registration {
         skip_serializing_if = "Option::is_none"
     )]
     pub metrics_url: Option<String>,
-    /// How often it beats; 5000 unless given.
+    /// The time between heartbeats. The default is 5000.
     #[serde(
         default,
         alias = "heartbeat_interval_ms",
@@ -52,7 +54,7 @@ pub struct Registration {
         skip_serializing_if = "Option::is_none"
     )]
     pub heartbeat_interval_ms: Option<u32>,
-    /// What the service needs in order to work.
+    /// The dependencies that the service needs in order to work.
     #[serde(
         default,
         deserialize_with = "lenient::or_default",
@@ -75,35 +77,36 @@ pub struct Registration {
     pub capabilities: Vec<String>,
 }
 
-/// A pool of consumers: what is paused and scaled.
+/// A queue: a pool of consumers that Weir pauses and scales together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct QueueSpec {
-    /// Its name within the service.
+    /// The name of the queue, which is unique within the service.
     pub name: QueueName,
     /// The consumer group whose lag is the queue's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<GroupName>,
-    /// The topics that it reads; without any, all that the group has commits for.
+    /// The topics that the queue reads. The default is every topic for which the group has
+    /// committed offsets.
     #[serde(
         default,
         deserialize_with = "lenient::or_default",
         skip_serializing_if = "Vec::is_empty"
     )]
     pub topics: Vec<String>,
-    /// How many consumers this instance runs unless told otherwise.
+    /// How many consumers this instance runs while Weir does not scale the queue.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
 }
 
 impl Registration {
     /// The capability of a client that reads retry commands from its service's own control topic.
-    pub const RETRY_TOPIC: &str = "retry-topic";
+    pub(crate) const RETRY_TOPIC: &str = "retry-topic";
     /// The capability of a client that obeys a queue's `unlisted` share.
-    pub const UNLISTED_SHARE: &str = "unlisted-share";
+    pub(crate) const UNLISTED_SHARE: &str = "unlisted-share";
 
-    /// A registration with only the required fields.
+    /// Creates a registration with only the required fields.
     pub fn new(service: ServiceName, instance: InstanceId) -> Self {
         Self {
             service,
@@ -121,15 +124,16 @@ impl Registration {
         }
     }
 
-    /// Whether the registration lists `capability`, in any case and with `_` for `-`.
-    pub fn can(&self, capability: &str) -> bool {
-        let is_it = |word: &String| word.trim().replace('_', "-").eq_ignore_ascii_case(capability);
-        self.capabilities.iter().any(is_it)
+    /// Returns whether the registration lists `capability`, ignoring case and reading `_` as `-`.
+    pub(crate) fn can(&self, capability: &str) -> bool {
+        let matches =
+            |word: &String| word.trim().replace('_', "-").eq_ignore_ascii_case(capability);
+        self.capabilities.iter().any(matches)
     }
 }
 
 impl QueueSpec {
-    /// A queue with only a name.
+    /// Creates a queue with only a name.
     pub fn new(name: QueueName) -> Self {
         Self { name, group: None, topics: Vec::new(), consumers: None }
     }

@@ -1,9 +1,9 @@
-//! The OpenAPI schemas of the types that travel as text.
+//! The OpenAPI schemas of the types that are written as strings.
 
 use utoipa::openapi::{self, ObjectBuilder, RefOr, Type};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::Span;
+use super::time::Span;
 
 pub type Schema = RefOr<openapi::Schema>;
 

@@ -1,4 +1,4 @@
-//! Choosing failures by their HTTP status.
+//! The filter that selects failures by their HTTP status.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,23 +6,23 @@ use std::str::FromStr;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Invalid;
+use super::invalid::Invalid;
 
 /// One HTTP status, a class of them, or the lack of one. It is written `503`, `"5xx"` or `"none"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StatusFilter {
-    /// Only this status.
+    /// Selects exactly this status.
     Exact(u16),
-    /// Every status that starts with this digit.
+    /// Selects every status that starts with this digit.
     Class(u8),
-    /// The call got no answer.
+    /// Selects calls that got no response.
     NoAnswer,
 }
 
 impl StatusFilter {
-    /// Whether a failure with this status is selected.
-    pub fn matches(self, status: Option<u16>) -> bool {
+    /// Returns whether a failure with this status is selected.
+    pub(crate) fn matches(self, status: Option<u16>) -> bool {
         match self {
             Self::Exact(wanted) => status == Some(wanted),
             Self::Class(digit) => status.is_some_and(|status| status / 100 == u16::from(digit)),

@@ -3,22 +3,22 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// Each event of the record, as Weir would write it.
+/// Parses a record, and returns each of its events as Weir would write it.
 fn read<T: Input + Serialize>(record: &str) -> Result<Vec<Value>, Invalid> {
     let events = split_record(record.as_bytes())?.into_iter();
     events.map(|text| parse_event::<T>(text).map(|event| json!(event))).collect()
 }
 
-fn order(fields: &str) -> Result<Value, Invalid> {
+fn read_override(fields: &str) -> Result<Value, Invalid> {
     Ok(read::<Override>(&format!(r#"{{"service":"s",{fields}}}"#))?.remove(0))
 }
 
-fn beat(fields: &str) -> Result<Value, Invalid> {
+fn read_heartbeat(fields: &str) -> Result<Value, Invalid> {
     Ok(read::<Heartbeat>(&format!(r#"{{"service":"s","instance":"i",{fields}}}"#))?.remove(0))
 }
 
 #[track_caller]
-fn refused<T: std::fmt::Debug>(result: Result<T, Invalid>, cause: &str) {
+fn assert_rejected<T: std::fmt::Debug>(result: Result<T, Invalid>, cause: &str) {
     let error = result.unwrap_err().to_string();
     assert!(error.contains(cause), "no {cause:?} in: {error}");
 }
@@ -78,12 +78,12 @@ fn an_override_is_read_as_people_type_it() {
         (r#""command":"resume","force":"TRUE","ttl":"1m""#, "force", json!(true)),
         (r#""command":"pause","queue":"Zásoby v.2""#, "queue", json!("Zásoby v.2")),
     ] {
-        assert_eq!(order(fields).unwrap()[key], expected, "{fields}");
+        assert_eq!(read_override(fields).unwrap()[key], expected, "{fields}");
     }
 }
 
 #[test]
-fn an_override_that_could_mean_something_else_is_refused() {
+fn an_override_that_could_mean_something_else_is_rejected() {
     for (fields, cause) in [
         (r#""command":"puase""#, "unknown command \"puase\": expected pause, resume"),
         (r#""command":"pause","qeue":"a""#, "unknown field `qeue`"),
@@ -106,9 +106,12 @@ fn an_override_that_could_mean_something_else_is_refused() {
         (r#""command":"resume","force":true"#, "and a ttl together"),
         (r#""command":"resume","ttl":"1m""#, "and a ttl together"),
     ] {
-        refused(order(fields), cause);
+        assert_rejected(read_override(fields), cause);
     }
-    refused(read::<Override>(r#"{"command":"freeze","service":null}"#), "null selects nothing");
+    assert_rejected(
+        read::<Override>(r#"{"command":"freeze","service":null}"#),
+        "null selects nothing",
+    );
 }
 
 #[test]
@@ -125,24 +128,36 @@ fn a_heartbeat_is_read_as_people_type_it() {
             json!([{"name":"7","busyMs":250.5}]),
         ),
     ] {
-        assert_eq!(beat(fields).unwrap()[key], expected, "{fields}");
+        assert_eq!(read_heartbeat(fields).unwrap()[key], expected, "{fields}");
     }
 }
 
 #[test]
-fn a_fault_names_its_field_or_its_limit() {
-    refused(read::<Heartbeat>(r#"{"service":"s"}"#), "missing field `instance`");
-    refused(beat(r#""queues":[{"name":"a","backlog":"many"}]"#), "queues[0].backlog: \"many\"");
-    refused(beat(r#""queues":[{"name":"a"},{"name":"a"}]"#), "listed twice");
-    refused(beat(r#""queues":[{"name":"a\u0000"}]"#), "control character");
-    refused(beat(r#""heartbeatIntervalMs":5"#), "100..=3600000");
-    refused(beat(&format!(r#""queues":[{{"name":"{}"}}]"#, "é".repeat(128))), "the limit is 255");
-    refused(beat(&format!(r#""extra":"{}""#, "x".repeat(200_000))), "bytes in one event");
-    refused(split_record(format!("[{}1]", "1,".repeat(10_000)).as_bytes()), "events in one record");
-    refused(split_record(b"\xff"), "not UTF-8");
-    refused(split_record(b" \r\n"), "empty");
-    refused(split_record(b"[]"), "holds no event");
-    refused(read::<Heartbeat>(r#"[["s","i"]]"#), "a JSON object");
+fn an_error_names_its_field_or_its_limit() {
+    assert_rejected(read::<Heartbeat>(r#"{"service":"s"}"#), "missing field `instance`");
+    assert_rejected(
+        read_heartbeat(r#""queues":[{"name":"a","backlog":"many"}]"#),
+        "queues[0].backlog: \"many\"",
+    );
+    assert_rejected(read_heartbeat(r#""queues":[{"name":"a"},{"name":"a"}]"#), "listed twice");
+    assert_rejected(read_heartbeat(r#""queues":[{"name":"a\u0000"}]"#), "control character");
+    assert_rejected(read_heartbeat(r#""heartbeatIntervalMs":5"#), "100..=3600000");
+    assert_rejected(
+        read_heartbeat(&format!(r#""queues":[{{"name":"{}"}}]"#, "é".repeat(128))),
+        "the limit is 255",
+    );
+    assert_rejected(
+        read_heartbeat(&format!(r#""extra":"{}""#, "x".repeat(200_000))),
+        "bytes in one event",
+    );
+    assert_rejected(
+        split_record(format!("[{}1]", "1,".repeat(10_000)).as_bytes()),
+        "events in one record",
+    );
+    assert_rejected(split_record(b"\xff"), "not UTF-8");
+    assert_rejected(split_record(b" \r\n"), "empty");
+    assert_rejected(split_record(b"[]"), "holds no event");
+    assert_rejected(read::<Heartbeat>(r#"[["s","i"]]"#), "a JSON object");
 }
 
 #[test]
@@ -153,11 +168,11 @@ fn space_and_a_byte_order_mark_around_a_record_are_dropped() {
 }
 
 #[test]
-fn each_line_of_a_pretty_printed_event_is_refused_with_the_cure() {
+fn each_line_of_a_pretty_printed_event_is_rejected_with_a_hint() {
     let event =
         json!({"service": "s", "instance": "i", "queues": [{"name": "a", "topics": ["t"]}]});
     let text = format!("{event:#}");
-    text.lines().for_each(|line| refused(read::<Registration>(line), "as one line"));
+    text.lines().for_each(|line| assert_rejected(read::<Registration>(line), "as one line"));
     assert_eq!(read::<Registration>(&text).unwrap(), [event]);
 }
 
@@ -165,11 +180,11 @@ fn each_line_of_a_pretty_printed_event_is_refused_with_the_cure() {
 fn no_nesting_overflows_an_ordinary_stack() {
     let work = || {
         let deep = "[".repeat(60_000) + &"]".repeat(60_000);
-        refused(read::<Override>(&deep), "a JSON object");
-        refused(read::<Override>(&"[".repeat(1_000_000)), "not a whole JSON document");
-        refused(beat(&format!(r#""ready":{deep}"#)), "ready");
-        refused(beat(&format!(r#""queues":{deep}"#)), "queues");
-        assert!(beat(&format!(r#""extra":{deep}"#)).is_ok());
+        assert_rejected(read::<Override>(&deep), "a JSON object");
+        assert_rejected(read::<Override>(&"[".repeat(1_000_000)), "not a whole JSON document");
+        assert_rejected(read_heartbeat(&format!(r#""ready":{deep}"#)), "ready");
+        assert_rejected(read_heartbeat(&format!(r#""queues":{deep}"#)), "queues");
+        assert!(read_heartbeat(&format!(r#""extra":{deep}"#)).is_ok());
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
 }

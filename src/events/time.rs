@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Invalid;
+use super::invalid::Invalid;
 
-/// Milliseconds: since the epoch for an instant, or between two instants.
+/// A number of milliseconds: since the epoch for an instant, or between two instants.
 pub type Millis = i64;
 
 /// Reads epoch milliseconds, or an RFC 3339 time, which must have its offset.
@@ -20,7 +20,8 @@ pub(crate) fn parse_instant(text: &str) -> Result<Millis, Invalid> {
     })
 }
 
-/// Refuses an instant that as milliseconds would lie before 1973, and as seconds before the year 5138.
+/// Rejects a timestamp that is probably in seconds: one that would lie before 1973 as milliseconds,
+/// and before the year 5138 as seconds.
 pub(crate) fn check_millis(at: Millis) -> Result<Millis, Invalid> {
     if at < 100_000_000_000 {
         return Err(Invalid::new(format!(
@@ -30,29 +31,29 @@ pub(crate) fn check_millis(at: Millis) -> Result<Millis, Invalid> {
     Ok(at)
 }
 
-/// A duration that is written with its unit, such as `"90s"` or `"1h 30m"`. Up to ten years.
+/// A duration of up to ten years that is written with its unit, such as `"90s"` or `"1h 30m"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(Millis);
 
 impl Span {
-    const LONGEST: Millis = 3_653 * 24 * 3_600_000;
+    const MAX_MILLIS: Millis = 3_653 * 24 * 3_600_000;
 
-    /// So many milliseconds, or none if `ms` is negative.
+    /// Creates a span of `ms` milliseconds. A negative number gives zero.
     pub const fn from_millis(ms: Millis) -> Self {
         Self(if ms < 0 { 0 } else { ms })
     }
 
-    /// So many seconds.
+    /// Creates a span of `secs` seconds.
     pub const fn from_secs(secs: u32) -> Self {
         Self(secs as Millis * 1_000)
     }
 
-    /// The length in milliseconds.
+    /// Returns the length in milliseconds.
     pub const fn millis(self) -> Millis {
         self.0
     }
 
-    /// The length as the standard type.
+    /// Returns the length as a [`Duration`].
     pub const fn duration(self) -> Duration {
         Duration::from_millis(self.0 as u64)
     }
@@ -71,7 +72,7 @@ impl FromStr for Span {
         }
         let duration = humantime::parse_duration(&text.trim().to_lowercase());
         let ms = duration.map_err(|error| invalid(&error.to_string()))?.as_millis();
-        let ms = Millis::try_from(ms).ok().filter(|ms| *ms <= Self::LONGEST);
+        let ms = Millis::try_from(ms).ok().filter(|ms| *ms <= Self::MAX_MILLIS);
         ms.map(Self).ok_or_else(|| invalid("the limit is ten years"))
     }
 }

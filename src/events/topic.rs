@@ -3,60 +3,61 @@
 words! {
     /// One of Weir's topics. `topics/` in the repository defines each.
     pub enum Topic as "topic" {
-        /// In: [`Registration`](super::Registration).
+        /// The input topic for each [`Registration`](super::Registration).
         Registrations = "registrations",
-        /// In: [`Heartbeat`](super::Heartbeat).
+        /// The input topic for each [`Heartbeat`](super::Heartbeat).
         Heartbeats = "heartbeats",
-        /// In: [`Override`](super::Override).
+        /// The input topic for each [`Override`](super::Override).
         Overrides = "overrides",
-        /// In: [`Metric`](super::Metric).
+        /// The input topic for each [`Metric`](super::Metric).
         Metrics = "metrics",
-        /// In: [`DeadLetter`](super::DeadLetter).
+        /// The input topic for each [`DeadLetter`](super::DeadLetter).
         DeadLetters = "dead-letters",
-        /// In: [`AttemptResult`](super::AttemptResult).
+        /// The input topic for each [`AttemptResult`](super::AttemptResult).
         Results = "results",
-        /// In: [`Alarm`](super::Alarm).
+        /// The input topic for each [`Alarm`](super::Alarm).
         Alarms = "alarms",
-        /// Out: [`Control`](super::Control), on partition 0, and [`Retry`](super::Retry) on 1.
+        /// The output topic with [`Control`](super::Control) on partition 0, and with
+        /// [`Retry`](super::Retry) for older clients on partition 1.
         Control = "control",
-        /// Out: transitions and health windows.
+        /// The output topic for status changes and health windows.
         Health = "health",
-        /// Out: the lag of each watched group.
+        /// The output topic for the lag of each watched group.
         Lag = "lag",
-        /// Out: what Weir decided, and why.
+        /// The output topic for each [`Decision`](super::Decision).
         Decisions = "decisions",
-        /// Out: [`MetricWindow`](super::MetricWindow).
+        /// The output topic for each [`MetricWindow`](super::MetricWindow).
         MetricWindows = "metric-windows",
-        /// Out: [`Outcome`](super::Outcome).
+        /// The output topic for each [`Outcome`](super::Outcome).
         Outcomes = "outcomes",
-        /// Out: inputs that could not be applied.
+        /// The output topic for rejected inputs.
         Rejected = "rejected",
-        /// Internal: the configuration that decides anything.
+        /// The internal topic for the settings that decisions depend on.
         Config = "config",
-        /// Internal: every fact, routed to its shard.
+        /// The internal topic for every input and observation, partitioned by shard.
         Journal = "journal",
-        /// Internal: what the shards restore from.
+        /// The internal topic that the shards restore their state from.
         State = "state",
-        /// Internal: the journal of the shards that deliver.
+        /// The internal journal of the shards that deliver letters and alarms.
         DeliveryJournal = "delivery-journal",
-        /// Internal: what those shards restore from.
+        /// The internal topic that the delivery shards restore their state from.
         DeliveryState = "delivery-state",
-        /// Internal: the letters that are not settled, whole.
+        /// The internal topic for the full content of unsettled letters.
         Payloads = "payloads",
-        /// Internal: a copy of the offsets of Weir's own groups.
+        /// The internal topic for checkpoints: a copy of the offsets of Weir's own groups.
         Bookmarks = "bookmarks",
-        /// Internal: records whose append time is the broker's clock.
+        /// The internal topic whose append times let Weir read the broker's clock.
         Ticks = "ticks",
     }
 }
 
 impl Topic {
-    /// The topic's full name, such as `weir.overrides`.
+    /// Returns the topic's full name, such as `weir.overrides`.
     pub fn name(self, prefix: &str) -> String {
         format!("{prefix}.{self}")
     }
 
-    /// The topic that carries one service's retry commands, such as `weir.control.orders`.
+    /// Returns the topic that carries one service's retry commands, such as `weir.control.orders`.
     ///
     /// A service's name may be too long for a topic, or hold characters that Kafka forbids. The
     /// topic then has the start of the name, with `-` for each forbidden byte, and a digest.
@@ -74,15 +75,15 @@ impl Topic {
         format!("{shared}.{start}-{:08x}", fnv1a(service.as_bytes()))
     }
 
-    /// Whether a full name is that of one of Weir's topics, or of a service's control topic.
-    #[cfg(feature = "server")]
+    /// Returns whether a full name is that of one of Weir's topics, or of a service's control
+    /// topic.
     pub(crate) fn is_own(name: &str, prefix: &str) -> bool {
         let rest = name.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.'));
         rest.is_some_and(|word| Self::WORDS.contains(&word) || word.starts_with("control."))
     }
 }
 
-/// The 32-bit FNV-1a hash, which every client can compute without a library.
+/// Computes the 32-bit FNV-1a hash, which every client can implement without a library.
 pub(crate) fn fnv1a<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> u32 {
     let step = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
     bytes.into_iter().fold(0x811c_9dc5, step)

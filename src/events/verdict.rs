@@ -1,13 +1,14 @@
-//! Whether a failed call is Weir's to retry, or the caller's to see.
+//! Decides whether Weir retries a failed call, or the service reports the failure to its caller.
 
 words! {
-    /// Whose the target of a call is.
+    /// Who runs the target of a call.
     #[derive(Default)]
     pub enum Origin as "origin" {
-        /// One's own. Its 400 or 404 is a fault that a deploy will mend.
+        /// The target is your own service. Its 400 or 404 is a bug that a deploy will fix, so the
+        /// call is retried.
         #[default]
         Internal = "internal",
-        /// Somebody else's. Its refusal stands.
+        /// The target belongs to a third party. Its 400 or 404 is final.
         External = "external",
     }
 }
@@ -16,10 +17,10 @@ words! {
     /// Whose credentials a call carried.
     #[derive(Default)]
     pub enum Auth as "auth" {
-        /// The service's own, which an operator can mend.
+        /// The call carried the service's credentials, which an operator can fix.
         #[default]
         Service = "service",
-        /// A user's, which only that user can.
+        /// The call carried a user's credentials, which only that user can fix.
         User = "user",
     }
 }
@@ -27,17 +28,17 @@ words! {
 words! {
     /// What becomes of a failure.
     pub enum Verdict as "verdict" {
-        /// Weir takes it over, and the user need not be told.
+        /// Weir retries the work, and the user need not be told of the failure.
         Retry = "retry",
-        /// It is the caller's to see.
+        /// Weir does not retry the work, and the service reports the failure to its caller.
         Return = "return",
-        /// Weir keeps it for an operator, and makes no attempt.
+        /// Weir keeps the letter for an operator, and makes no attempt.
         Park = "park",
     }
 }
 
-/// The default verdict on a call that ended with `status`, or with no answer.
-pub fn classify(status: Option<u16>, origin: Origin, auth: Auth) -> Verdict {
+/// Returns the default verdict on a call that failed with `status`, or without a response.
+pub(crate) fn classify(status: Option<u16>, origin: Origin, auth: Auth) -> Verdict {
     let is_retried = match status {
         None | Some(407..=409 | 429 | 500 | 506..) => true,
         Some(402) => false,
@@ -47,7 +48,8 @@ pub fn classify(status: Option<u16>, origin: Origin, auth: Auth) -> Verdict {
     if is_retried { Verdict::Retry } else { Verdict::Return }
 }
 
-/// Whether the target may have carried out a call that failed with `status`, or with no answer.
+/// Returns whether the target may have carried out a call that failed with `status`, or without a
+/// response.
 ///
 /// A 500 can follow the work, and a gateway's 502 or 504 says nothing of the server behind it. Of
 /// the server errors, only 501, 503 and 505 say that the work was not started.

@@ -2,7 +2,7 @@
 
 use strum::{EnumMessage, VariantArray, VariantNames};
 
-use super::json::Invalid;
+use super::invalid::Invalid;
 
 /// Finds the variant that `text` names, ignoring case and surrounding space. An underscore or a
 /// space counts as a hyphen, so `DISABLE_RULE` reads as `disable-rule`.
@@ -48,10 +48,10 @@ macro_rules! words {
         }
 
         impl std::str::FromStr for $name {
-            type Err = $crate::events::Invalid;
+            type Err = $crate::events::invalid::Invalid;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                $crate::events::parse_word($what, text)
+                $crate::events::words::parse_word($what, text)
             }
         }
 

@@ -58,7 +58,7 @@ impl ProbeOutcome {
 
     pub fn into_result(self, subject: ProbeSubject, at: Millis) -> ProbeResult {
         let short = |text: String| {
-            crate::events::limits::ellipsize(text, MAX_DETAIL_BYTES).replace(char::is_control, " ")
+            crate::events::ellipsize(text, MAX_DETAIL_BYTES).replace(char::is_control, " ")
         };
         ProbeResult {
             subject,

@@ -1,9 +1,9 @@
-//! A stretch of time, as it is asked for in a query or on the command line.
+//! A time range, as a query or the command line gives it.
 
-use super::time::{check_millis, parse_instant};
-use super::{Invalid, Millis, Span};
+use super::invalid::Invalid;
+use super::time::{Millis, Span, check_millis, parse_instant};
 
-/// From `from` up to, and not including, `to`.
+/// The time from `from`, inclusive, to `to`, exclusive.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TimeRange {
     pub from: Millis,
@@ -11,7 +11,8 @@ pub struct TimeRange {
 }
 
 impl TimeRange {
-    /// `since` counts back from `to`, which is now unless given.
+    /// Builds a range from its optional ends. `since` counts back from `to`, which defaults to
+    /// `now`.
     pub fn resolve(
         since: Option<Span>,
         from: Option<&str>,
@@ -31,14 +32,15 @@ impl TimeRange {
         Ok(Self { from, to })
     }
 
-    /// The ends of a filter's range. Each is an instant, a duration back from `now`, or open.
+    /// Parses the two ends of a filter's range. Each is an instant, a duration back from `now`, or
+    /// open.
     pub fn bounds(
         since: Option<&str>,
         until: Option<&str>,
         now: Millis,
     ) -> Result<[Option<Millis>; 2], Invalid> {
         let read = |field: &str, text: &str| {
-            // Only a duration ends in a unit, and Z is none.
+            // Only a duration ends in a letter, apart from the `Z` of a UTC time.
             if text.trim().ends_with(|c: char| c.is_alphabetic() && !"Zz".contains(c)) {
                 let span = text.parse::<Span>().map_err(|error| error.at(field))?;
                 return Ok(now - span.millis());
