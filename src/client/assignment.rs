@@ -1,8 +1,9 @@
-//! The partitions of one consumer: which are paused, and how far each may be committed.
+//! Tracks the partitions of one consumer: which are paused, and how far each may be committed.
 //!
-//! A record that was polled is processed or dead-lettered before the next poll, or held here.
-//! So a partition is done up to its held record if it has one, and otherwise up to librdkafka's
-//! position, which costs nothing per record and also passes transaction markers.
+//! Before the next poll, each polled record is processed, dead-lettered, or kept here as a pending
+//! record. A partition may therefore be committed up to its pending record if it has one, and
+//! otherwise up to librdkafka's position. Using the position costs nothing per record, and also
+//! moves the commit past transaction markers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -14,20 +15,22 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Reb
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::held::Held;
-use super::lock;
-use super::seat::Seat;
+use super::consumer_handle::ConsumerHandle;
+use super::lock::lock;
+use super::partitions::{Partition, offsets, partition_list, partition_set};
+use super::pending_record::PendingRecord;
 use crate::kafka::Logged;
 
-/// librdkafka does not tell us when a commit that nobody waits for fails, so each is repeated.
-const REPEAT_COMMIT: Duration = Duration::from_secs(5);
+/// librdkafka does not report the failure of an asynchronous commit, so each commit is repeated
+/// after this time.
+const RECOMMIT_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(super) type Partition = (String, i32);
-pub(super) type Kafka = BaseConsumer<Assignment>;
+pub(super) type KafkaConsumer = BaseConsumer<Assignment>;
 
-/// Only the consumer's thread uses it; librdkafka's callbacks run within that thread's polls.
+/// The librdkafka context of one consumer. Only the consumer's thread uses it, because librdkafka
+/// runs its callbacks within that thread's polls.
 pub(super) struct Assignment {
-    seat: Arc<Seat>,
+    handle: Arc<ConsumerHandle>,
     thread: Thread,
     state: Mutex<State>,
 }
@@ -35,67 +38,72 @@ pub(super) struct Assignment {
 #[derive(Default)]
 struct State {
     partitions: BTreeSet<Partition>,
-    held: Vec<Held>,
+    pending: Vec<PendingRecord>,
     paused: bool,
     last_commit: Option<(Instant, BTreeMap<Partition, i64>)>,
-    /// Closing polls and discards, so that positions no longer say what is processed.
+    /// Whether the consumer is closing. Closing polls records and discards them, so the positions
+    /// no longer say what has been processed.
     closing: bool,
 }
 
 impl Assignment {
-    pub fn new(seat: Arc<Seat>) -> Self {
-        Self { seat, thread: thread::current(), state: Mutex::default() }
+    pub fn new(handle: Arc<ConsumerHandle>) -> Self {
+        Self { handle, thread: thread::current(), state: Mutex::default() }
     }
 
-    pub fn set_paused(&self, kafka: &Kafka, paused: bool) {
+    pub fn set_paused(&self, consumer: &KafkaConsumer, paused: bool) {
         let mut state = lock(&self.state);
         state.paused = paused;
-        // Whatever made a record fail has probably been mended during the pause.
-        state.held.iter_mut().for_each(|held| held.due = Instant::now());
-        state.enforce(kafka, &state.partitions);
+        // The cause of a failure has probably been fixed during the pause, so the backoff ends.
+        state.pending.iter_mut().for_each(|pending| pending.due = Instant::now());
+        state.apply_pauses(consumer, &state.partitions);
     }
 
-    pub fn hold(&self, kafka: &Kafka, held: Held) {
+    /// Keeps a record for later, and pauses its partition until then.
+    pub fn defer(&self, consumer: &KafkaConsumer, pending: PendingRecord) {
         let mut state = lock(&self.state);
-        let partition = held.partition();
-        state.held.push(held);
-        state.enforce(kafka, [&partition]);
+        let partition = pending.partition();
+        state.pending.push(pending);
+        state.apply_pauses(consumer, [&partition]);
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        lock(&self.state).held.iter().map(|held| held.due).min()
+        lock(&self.state).pending.iter().map(|pending| pending.due).min()
     }
 
-    /// The caller holds it again or is done with it, before it polls or commits.
-    pub fn take_due(&self) -> Option<Held> {
+    /// Removes a pending record whose time has come. The caller must finish it or defer it again
+    /// before the next poll or commit.
+    pub fn take_due(&self) -> Option<PendingRecord> {
         let (mut state, now) = (lock(&self.state), Instant::now());
-        let index = state.held.iter().position(|held| held.due <= now)?;
-        Some(state.held.remove(index))
+        let index = state.pending.iter().position(|pending| pending.due <= now)?;
+        Some(state.pending.remove(index))
     }
 
-    /// Lets the partition go on, unless its record is held again.
-    pub fn release(&self, kafka: &Kafka, partition: &Partition) {
-        lock(&self.state).enforce(kafka, [partition]);
+    /// Resumes the partition, unless the queue is paused or the record was deferred again.
+    pub fn release(&self, consumer: &KafkaConsumer, partition: &Partition) {
+        lock(&self.state).apply_pauses(consumer, [partition]);
     }
 
-    /// Commits what is processed. Without waiting, it skips a commit that it has just made.
-    pub fn commit(&self, kafka: &Kafka, mode: CommitMode) -> KafkaResult<()> {
+    /// Commits the processed offsets. An asynchronous commit is skipped if the same offsets were
+    /// committed recently.
+    pub fn commit(&self, consumer: &KafkaConsumer, mode: CommitMode) -> KafkaResult<()> {
         let mut state = lock(&self.state);
-        let mut offsets = offsets(&kafka.position()?);
-        for held in &state.held {
-            let offset = held.record().offset();
-            offsets.entry(held.partition()).and_modify(|next| *next = offset.min(*next));
+        let mut offsets = offsets(&consumer.position()?);
+        for pending in &state.pending {
+            let offset = pending.record().offset();
+            offsets.entry(pending.partition()).and_modify(|next| *next = offset.min(*next));
         }
         let last = state.last_commit.as_ref().filter(|_| matches!(mode, CommitMode::Async));
-        let known = last.is_some_and(|(at, last)| *last == offsets && at.elapsed() < REPEAT_COMMIT);
-        if known || offsets.is_empty() || state.closing || thread::panicking() {
+        let is_repeat =
+            last.is_some_and(|(at, last)| *last == offsets && at.elapsed() < RECOMMIT_INTERVAL);
+        if is_repeat || offsets.is_empty() || state.closing || thread::panicking() {
             return Ok(());
         }
         let mut list = TopicPartitionList::new();
         for ((topic, partition), offset) in &offsets {
             list.add_partition_offset(topic, *partition, Offset::Offset(*offset))?;
         }
-        kafka.commit(&list, mode)?;
+        consumer.commit(&list, mode)?;
         state.last_commit = Some((Instant::now(), offsets));
         Ok(())
     }
@@ -104,8 +112,8 @@ impl Assignment {
         lock(&self.state).closing = true;
     }
 
-    /// A poll that served a callback returns nothing even if more is queued, and librdkafka
-    /// signals only when its queue stops being empty.
+    /// Wakes the consumer's thread for another poll. A poll that served a callback returns nothing
+    /// even if more is queued, and librdkafka signals only when its queue stops being empty.
     fn poll_again(&self) {
         self.thread.unpark();
     }
@@ -113,35 +121,22 @@ impl Assignment {
 
 impl State {
     /// Tells librdkafka whether each of `partitions` is paused.
-    fn enforce<'a>(&self, kafka: &Kafka, partitions: impl IntoIterator<Item = &'a Partition>) {
-        let (stop, go): (Vec<_>, Vec<_>) = partitions.into_iter().partition(|partition| {
-            self.paused || self.held.iter().any(|held| held.partition() == **partition)
-        });
-        if let Err(error) = kafka.pause(&list(stop)).and_then(|()| kafka.resume(&list(go))) {
+    fn apply_pauses<'a>(
+        &self,
+        consumer: &KafkaConsumer,
+        partitions: impl IntoIterator<Item = &'a Partition>,
+    ) {
+        let (to_pause, to_resume): (Vec<_>, Vec<_>) =
+            partitions.into_iter().partition(|partition| {
+                self.paused || self.pending.iter().any(|pending| pending.partition() == **partition)
+            });
+        if let Err(error) = consumer
+            .pause(&partition_list(to_pause))
+            .and_then(|()| consumer.resume(&partition_list(to_resume)))
+        {
             tracing::warn!("cannot pause or resume partitions: {error}");
         }
     }
-}
-
-pub(super) fn list<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    for (topic, partition) in partitions {
-        list.add_partition(topic, *partition);
-    }
-    list
-}
-
-/// The partitions in `list` that have a definite offset.
-pub(super) fn offsets(list: &TopicPartitionList) -> BTreeMap<Partition, i64> {
-    let definite = list.elements().into_iter().filter_map(|entry| match entry.offset() {
-        Offset::Offset(offset) => Some(((entry.topic().to_owned(), entry.partition()), offset)),
-        _ => None,
-    });
-    definite.collect()
-}
-
-fn partitions(list: &TopicPartitionList) -> BTreeSet<Partition> {
-    list.elements().iter().map(|entry| (entry.topic().to_owned(), entry.partition())).collect()
 }
 
 impl ClientContext for Assignment {
@@ -160,32 +155,32 @@ impl ClientContext for Assignment {
 }
 
 impl ConsumerContext for Assignment {
-    fn pre_rebalance(&self, kafka: &Kafka, rebalance: &Rebalance<'_>) {
+    fn pre_rebalance(&self, consumer: &KafkaConsumer, rebalance: &Rebalance<'_>) {
         if matches!(rebalance, Rebalance::Revoke(_))
-            && !kafka.assignment_lost()
-            && let Err(error) = self.commit(kafka, CommitMode::Sync)
+            && !consumer.assignment_lost()
+            && let Err(error) = self.commit(consumer, CommitMode::Sync)
         {
             tracing::warn!("cannot commit before a rebalance, so records may repeat: {error}");
         }
     }
 
-    fn post_rebalance(&self, kafka: &Kafka, rebalance: &Rebalance<'_>) {
+    fn post_rebalance(&self, consumer: &KafkaConsumer, rebalance: &Rebalance<'_>) {
         let mut state = lock(&self.state);
         match rebalance {
             Rebalance::Assign(list) => {
-                let added = partitions(list);
+                let added = partition_set(list);
                 // librdkafka remembers a pause from an earlier assignment, so resume as well.
-                state.enforce(kafka, &added);
+                state.apply_pauses(consumer, &added);
                 state.partitions.extend(added);
             }
             Rebalance::Revoke(list) => {
-                let gone = partitions(list);
+                let gone = partition_set(list);
                 state.partitions.retain(|partition| !gone.contains(partition));
-                state.held.retain(|held| !gone.contains(&held.partition()));
+                state.pending.retain(|pending| !gone.contains(&pending.partition()));
             }
             Rebalance::Error(error) => tracing::warn!("a rebalance failed: {error}"),
         }
-        self.seat.set_partitions(state.partitions.iter().cloned().collect());
+        self.handle.set_partitions(state.partitions.iter().cloned().collect());
         self.poll_again();
     }
 

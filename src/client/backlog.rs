@@ -1,7 +1,7 @@
-//! Measures what waits on the partitions that this instance holds for one queue.
+//! Measures the unprocessed records on the partitions that this instance has for one queue.
 //!
-//! It asks the broker through a client of its own: a paused consumer fetches nothing and so hears
-//! of no new record, and a running one must not stop to ask.
+//! The meter has a Kafka client of its own. A paused consumer fetches nothing and so learns of no
+//! new records, and a running one must not block on a request.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -11,40 +11,42 @@ use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
 
-use super::Error;
-use super::assignment::{Partition, list, offsets};
-use super::board::Board;
+use super::error::Error;
+use super::partitions::{Partition, offsets, partition_list};
+use super::reconciler::Reconciler;
 use crate::kafka::Logged;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
-/// Commits are no fresher than this.
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+/// Consumers commit once a second, so measuring more often would show nothing new.
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct Meter {
-    board: Arc<Board>,
+pub(super) struct BacklogMeter {
+    reconciler: Arc<Reconciler>,
     queue: usize,
-    /// Has the queue's group id to read its commits, and never joins.
+    /// A client with the queue's group id. It reads the group's commits and never joins the group.
     client: BaseConsumer<Logged>,
 }
 
-impl Meter {
-    /// Its client has the consumers' settings, so that a bad one fails here, at the start.
-    pub fn new(board: &Arc<Board>, queue: usize) -> Result<Self, Error> {
-        let plan = &board.plans[queue];
-        let client = plan.config(&board.instance, "backlog").create_with_context(Logged);
-        let client = client.map_err(|e| Error::kafka(format!("queue {:?}", plan.name), e))?;
-        Ok(Self { board: board.clone(), queue, client })
+impl BacklogMeter {
+    /// Creates the meter with the consumers' settings, so that a bad setting fails at the start.
+    pub fn new(reconciler: &Arc<Reconciler>, queue: usize) -> Result<Self, Error> {
+        let queue_config = &reconciler.queue_configs[queue];
+        let client =
+            queue_config.client_config(&reconciler.instance, "backlog").create_with_context(Logged);
+        let client =
+            client.map_err(|e| Error::kafka(format!("queue {:?}", queue_config.name), e))?;
+        Ok(Self { reconciler: reconciler.clone(), queue, client })
     }
 
     /// Measures until the sender of `alive` is dropped.
     pub fn run(self, interval: Duration, alive: &Receiver<()>) {
-        let interval = interval.max(SHORTEST_INTERVAL);
+        let interval = interval.max(MIN_INTERVAL);
         while alive.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
             // Errors queue up in a client that is never polled.
             while self.client.poll(Duration::from_millis(1)).is_some() {}
-            let partitions = self.board.with_pool(self.queue, |pool| pool.partitions());
+            let partitions = self.reconciler.with_pool(self.queue, |pool| pool.partitions());
             let backlog = self.measure(&partitions).ok().flatten();
-            self.board.with_pool(self.queue, |pool| pool.backlog = backlog);
+            self.reconciler.with_pool(self.queue, |pool| pool.backlog = backlog);
         }
     }
 
@@ -52,13 +54,14 @@ impl Meter {
         if partitions.is_empty() {
             return Ok(Some(0));
         }
-        let edge = |edge| {
-            let mut list = list(partitions);
-            list.set_all_offsets(edge)?;
+        let offsets_at = |position| {
+            let mut list = partition_list(partitions);
+            list.set_all_offsets(position)?;
             self.client.offsets_for_times(list, REQUEST_TIMEOUT).map(|list| offsets(&list))
         };
-        let commits = offsets(&self.client.committed_offsets(list(partitions), REQUEST_TIMEOUT)?);
-        let (starts, ends) = (edge(Offset::Beginning)?, edge(Offset::End)?);
+        let commits =
+            offsets(&self.client.committed_offsets(partition_list(partitions), REQUEST_TIMEOUT)?);
+        let (starts, ends) = (offsets_at(Offset::Beginning)?, offsets_at(Offset::End)?);
         let waiting = partitions.iter().map(|partition| {
             let next = starts.get(partition).max(commits.get(partition))?;
             Some((ends.get(partition)? - next).max(0) as u64)

@@ -1,38 +1,27 @@
-//! The settings of a client, and their checks.
+//! The builder for a client, and the validation of its settings.
 
 use std::env;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use super::board::Board;
-use super::courier::Courier;
-use super::handle::Launch;
-use super::outcomes::Subscription;
-use super::retries::RetryHandler;
-use super::{Client, Error, HandlerError, Queue};
+use super::consumer::spawn_consumer;
+use super::error::Error;
+use super::failure::HandlerError;
+use super::handle::Client;
+use super::letter_producer::LetterProducer;
+use super::obey::Obey;
+use super::outcomes::OutcomeSubscription;
+use super::queue::Queue;
+use super::reconciler::Reconciler;
+use super::retrier::RetryHandler;
+use super::supervisor::Settings;
 use crate::events::{
     Input, Invalid, Outcome, Registration, Retry, UncontrolledConsumer, check_topic, limits,
 };
 use crate::kafka::Cluster;
 
-/// Whether a client obeys Weir, and what it does where Weir is not installed.
-///
-/// A client that obeys consumes nothing while the control topic exists and it cannot read it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Obey {
-    /// If a broker says that the control topic does not exist, it consumes, and obeys once it does.
-    #[default]
-    OrRun,
-    /// It consumes nothing until it has read the control state, even if Weir is not installed.
-    OrHold,
-    /// It registers and beats, and reads no control state. It reads retry commands only if it has
-    /// a retry handler, a control topic of its own, or a queue that dead-letters.
-    Never,
-}
-
-/// Describes a service; made by [`Client::builder`]. Everything is checked by
-/// [`start`](Self::start).
+/// The settings of a client, created by [`Client::builder`]. [`start`](Self::start) validates them
+/// all.
 #[derive(Debug)]
 #[must_use]
 pub struct Builder {
@@ -52,22 +41,29 @@ pub struct Builder {
     control_timeout: Duration,
     shutdown_timeout: Duration,
     queues: Vec<Queue>,
-    /// The name and the group of each consumer that the service runs by itself.
+    /// The name and the group of each consumer that the service runs without this client.
     uncontrolled: Vec<(String, String)>,
     retry_handler: Option<RetryHandler>,
     retry_concurrency: u32,
     control_topic: Option<String>,
     secret_headers: Vec<String>,
-    outcomes: Option<Subscription>,
+    outcomes: Option<OutcomeSubscription>,
 }
 
-fn variable(name: &str) -> Option<String> {
+fn env_var(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+impl Client {
+    /// Creates the builder for an instance of `service`.
+    pub fn builder(service: impl Into<String>) -> Builder {
+        Builder::new(service.into())
+    }
+}
+
 impl Builder {
-    pub(super) fn new(service: String) -> Self {
-        let brokers = variable("WEIR_BROKERS").unwrap_or_else(|| "127.0.0.1:9092".into());
+    fn new(service: String) -> Self {
+        let brokers = env_var("WEIR_BROKERS").unwrap_or_else(|| "127.0.0.1:9092".into());
         Self {
             service,
             instance: format!("{}-{}", gethostname::gethostname().display(), std::process::id()),
@@ -80,7 +76,7 @@ impl Builder {
             heartbeat_interval: Duration::from_secs(5),
             dependencies: Vec::new(),
             cluster: Cluster { brokers, ..Cluster::default() },
-            prefix: variable("WEIR_PREFIX").unwrap_or_else(|| "weir".into()),
+            prefix: env_var("WEIR_PREFIX").unwrap_or_else(|| "weir".into()),
             obey: Obey::default(),
             control_timeout: Duration::from_secs(15),
             shutdown_timeout: Duration::from_secs(25),
@@ -94,92 +90,93 @@ impl Builder {
         }
     }
 
-    /// The id of this process within the service; host name and process id unless given.
+    /// Sets the id of this process within the service. The default is the host name and process id.
     pub fn instance(mut self, id: impl Into<String>) -> Self {
         self.instance = id.into();
         self
     }
 
-    /// What the service does.
+    /// Sets the description of the service.
     pub fn description(mut self, text: impl Into<String>) -> Self {
         self.description = Some(text.into());
         self
     }
 
-    /// The version that this instance runs.
+    /// Sets the version that this instance runs.
     pub fn version(mut self, version: impl Into<String>) -> Self {
         self.version = Some(version.into());
         self
     }
 
-    /// Where this instance answers HTTP. It beats [`port`](Self::port).
+    /// Sets the base URL of this instance's HTTP server. It takes precedence over
+    /// [`port`](Self::port).
     pub fn url(mut self, url: impl Into<String>) -> Self {
         self.url = Some(url.into());
         self
     }
 
-    /// The HTTP port of an instance whose address is in the variable `POD_IP`.
+    /// Sets the HTTP port. The URL is then built from it and the environment variable `POD_IP`.
     pub fn port(mut self, port: u16) -> Self {
         self.port = Some(port);
         self
     }
 
-    /// The health endpoint that Weir probes: a path under the URL, or a whole URL.
+    /// Sets the health endpoint that Weir probes: a path under the URL, or a whole URL.
     pub fn health_path(mut self, path: impl Into<String>) -> Self {
         self.health_path = Some(path.into());
         self
     }
 
-    /// The Prometheus endpoint: a path under the URL, or a whole URL.
+    /// Sets the Prometheus endpoint: a path under the URL, or a whole URL.
     pub fn metrics_path(mut self, path: impl Into<String>) -> Self {
         self.metrics_path = Some(path.into());
         self
     }
 
-    /// How often it beats, from 100 ms to an hour; 5 s unless given.
+    /// Sets the time between heartbeats, from 100 ms to an hour. The default is 5 s.
     pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
         self.heartbeat_interval = interval;
         self
     }
 
-    /// Adds something that the service needs in order to work.
+    /// Adds a dependency that the service needs in order to work.
     pub fn dependency(mut self, name: impl Into<String>) -> Self {
         self.dependencies.push(name.into());
         self
     }
 
-    /// The bootstrap servers; `WEIR_BROKERS`, or else `127.0.0.1:9092`, unless given.
+    /// Sets the bootstrap servers. The default is `WEIR_BROKERS`, or else `127.0.0.1:9092`.
     pub fn brokers(mut self, brokers: impl Into<String>) -> Self {
         self.cluster.brokers = brokers.into();
         self
     }
 
-    /// What Weir's topic names start with; `WEIR_PREFIX`, or else `weir`, unless given.
+    /// Sets the prefix of Weir's topic names. The default is `WEIR_PREFIX`, or else `weir`.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefix = prefix.into();
         self
     }
 
-    /// A librdkafka property for every producer and consumer of this client.
+    /// Sets a librdkafka property for every producer and consumer of this client.
     pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.cluster.properties.insert(key.into(), value.into());
         self
     }
 
-    /// Whether it obeys; [`Obey::OrRun`] unless given.
+    /// Sets whether the client obeys Weir. The default is [`Obey::OrRun`].
     pub fn obey(mut self, obey: Obey) -> Self {
         self.obey = obey;
         self
     }
 
-    /// How long reading the control state may take before the client reports that as a problem;
-    /// 15 s unless given. The consumers wait for the state however long it takes.
+    /// Sets how long reading the control state may take before the client reports a problem. The
+    /// default is 15 s. The consumers wait for the state however long it takes.
     pub fn control_timeout(mut self, timeout: Duration) -> Self {
         self.control_timeout = timeout;
         self
     }
 
-    /// How long a shutdown waits for handlers and last commits; 25 s unless given.
+    /// Sets how long a shutdown waits for handlers and final commits. The default is 25 s.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.shutdown_timeout = timeout;
         self
@@ -191,17 +188,18 @@ impl Builder {
         self
     }
 
-    /// Declares a consumer that the service runs by itself, in `group`. The client cannot pause or
-    /// scale it, so Weir says that it runs on when the service is paused.
+    /// Declares a consumer in `group` that the service runs without this client. The client cannot
+    /// pause or scale it, so Weir reports that it keeps running when the service is paused.
     pub fn uncontrolled(mut self, name: impl Into<String>, group: impl Into<String>) -> Self {
         self.uncontrolled.push((name.into(), group.into()));
         self
     }
 
-    /// Makes the attempts that Weir asks of this instance, except on the records of its queues,
-    /// which go to their own handlers. To give a status, fail with a [`Failure`](super::Failure).
+    /// Sets the handler for the retries that Weir asks of this instance. Records of the client's
+    /// own queues go to their queue's handler instead. To report an HTTP status, fail with a
+    /// [`Failure`](super::Failure).
     ///
-    /// Each runs on a thread of its own that has the context of the tokio runtime. Its future is
+    /// Each attempt runs on a thread of its own, in the context of the tokio runtime. Its future is
     /// dropped at the attempt's deadline.
     pub fn on_retry(
         mut self,
@@ -211,7 +209,7 @@ impl Builder {
         self
     }
 
-    /// How many attempts this instance makes at once, from 1 to 1,000; 16 unless given.
+    /// Sets how many retries this instance runs at once, from 1 to 1,000. The default is 16.
     pub fn retry_concurrency(mut self, attempts: u32) -> Self {
         self.retry_concurrency = attempts;
         self
@@ -224,24 +222,25 @@ impl Builder {
         self
     }
 
-    /// Adds a header to strip from failed calls, beside those for authorization and cookies.
+    /// Adds a header to strip from failed calls, in addition to those for authorization and
+    /// cookies.
     pub fn strip_header(mut self, name: impl AsRef<str>) -> Self {
         self.secret_headers.push(name.as_ref().trim().into());
         self
     }
 
-    /// Adds the queue `outcomes`, which gives each ending of the service's letters to `handler`,
-    /// at least once and on one of its instances.
+    /// Adds the queue `outcomes`, which passes each outcome of the service's letters to `handler`,
+    /// at least once and on one of the service's instances.
     pub fn on_outcome(
         mut self,
         handler: impl AsyncFn(&Outcome) -> Result<(), HandlerError> + Send + Sync + 'static,
     ) -> Self {
-        self.outcomes = Some(Subscription::new(&self.service, handler));
+        self.outcomes = Some(OutcomeSubscription::new(&self.service, handler));
         self
     }
 
-    /// Starts the client on the current tokio runtime, which needs its timer. It waits neither
-    /// for Kafka nor for Weir.
+    /// Starts the client on the current tokio runtime, which must have its timer enabled. It waits
+    /// neither for Kafka nor for Weir.
     pub async fn start(self) -> Result<Client, Error> {
         let mut registration = self.registration()?;
         self.check_retries()?;
@@ -250,13 +249,20 @@ impl Builder {
         let (cluster, prefix) = (&self.cluster, &self.prefix);
         let outcomes = self.outcomes.map(|outcomes| outcomes.queue(service, prefix));
         let queues = self.queues.into_iter().chain(outcomes);
-        let plans = queues.map(|queue| queue.plan(service, cluster));
-        let plans = plans.collect::<Result<Vec<_>, _>>()?;
-        let courier = Courier::new(service.clone(), instance, cluster, prefix, self.secret_headers);
-        registration.queues = plans.iter().map(|plan| plan.spec()).collect();
+        let queue_configs = queues.map(|queue| queue.resolve(service, cluster));
+        let queue_configs = queue_configs.collect::<Result<Vec<_>, _>>()?;
+        let letter_producer =
+            LetterProducer::new(service.clone(), instance, cluster, prefix, self.secret_headers);
+        registration.queues =
+            queue_configs.iter().map(|queue_config| queue_config.spec()).collect();
         registration.validate()?;
-        let launch = Launch {
-            board: Board::new(registration.instance.clone(), plans, courier),
+        let settings = Settings {
+            reconciler: Reconciler::new(
+                registration.instance.clone(),
+                queue_configs,
+                letter_producer,
+                spawn_consumer,
+            ),
             registration,
             uncontrolled,
             heartbeat_interval: self.heartbeat_interval,
@@ -270,7 +276,7 @@ impl Builder {
             control_topic: self.control_topic,
         };
         // Creating a librdkafka client waits for its threads, and may read certificates.
-        let started = tokio::task::spawn_blocking(|| launch.start()).await;
+        let started = tokio::task::spawn_blocking(|| settings.start()).await;
         started.map_err(std::io::Error::other)?
     }
 
@@ -302,7 +308,7 @@ impl Builder {
         let dependencies = self.dependencies.iter().map(|name| name.parse());
         let interval = u32::try_from(self.heartbeat_interval.as_millis()).unwrap_or(u32::MAX);
         let url = self.own_url()?;
-        // Weir could not call a path that is under no URL.
+        // Weir cannot call a bare path unless the instance has a URL.
         let endpoint =
             |path: &Option<String>| path.clone().filter(|p| url.is_some() || p.contains("://"));
         let (health_url, metrics_url) = (endpoint(&self.health_path), endpoint(&self.metrics_path));
@@ -326,7 +332,7 @@ impl Builder {
     }
 
     fn own_url(&self) -> Result<Option<String>, Invalid> {
-        let (None, Some(port), Some(ip)) = (&self.url, self.port, variable("POD_IP")) else {
+        let (None, Some(port), Some(ip)) = (&self.url, self.port, env_var("POD_IP")) else {
             return Ok(self.url.clone());
         };
         let ip: IpAddr = ip.trim().parse().map_err(|_| {

@@ -1,229 +1,274 @@
-//! The loop of one consumer, on a thread of its own: poll, run the handler, obey.
+//! The poll loop of one consumer, which runs on a thread of its own.
 //!
-//! It sleeps only in `thread::park`, from which librdkafka, the board and the handler's waker all
-//! wake it at once.
+//! The loop sleeps only in `thread::park`. librdkafka, the reconciler and the handler's waker can
+//! all wake it from there at once.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 
-use super::assignment::{Assignment, Kafka};
-use super::courier::Delivery;
-use super::held::Held;
-use super::record::Source;
-use super::seat::{Order, Seat};
-use super::waiter::Waiter;
-use super::{Failure, Record, Trouble};
+use super::assignment::{Assignment, KafkaConsumer};
+use super::consumer_handle::{ConsumerHandle, Instruction};
+use super::executor::Executor;
+use super::failure::Failure;
+use super::letter_producer::Delivery;
+use super::member::{Member, Signals};
+use super::pending_record::PendingRecord;
+use super::problem_log::ProblemLog;
+use super::reconciler::Reconciler;
+use super::record::{Record, RecordData};
 
 /// The longest time between two polls of an idle or paused consumer.
-const LONGEST_NAP: Duration = Duration::from_millis(500);
-/// How long a leaving consumer repeats its last commit, which a rebalance can refuse.
-const LAST_COMMIT: Duration = Duration::from_secs(5);
-/// How long a consumer waits for Kafka to confirm a dead letter, and then how often it looks.
-/// Holding the record at once would cost its partition all that has been fetched.
-const LETTER_WAIT: Duration = Duration::from_millis(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a leaving consumer retries its final commit, which fails during a rebalance.
+const FINAL_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a consumer waits for Kafka to confirm a dead letter, and how often it checks after
+/// that. Deferring the record at once would pause its partition, which discards all that has been
+/// prefetched.
+const LETTER_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
-/// Consumes until the seat is told to leave.
-pub(super) fn run(seat: &Arc<Seat>) {
-    let _runtime = seat.board.runtime.enter();
-    let _span = tracing::warn_span!("consumer", queue = %seat.plan().name, seat.number).entered();
-    let mut trouble = Trouble::default();
-    while seat.check_in(false) != Order::Leave {
-        if let Err(error) = subscribe(seat).and_then(|kafka| Session::new(seat, &kafka).run()) {
-            trouble.report("run a consumer", error);
-            seat.set_subscribed(false);
+/// Starts a consumer thread. The caller holds the reconciler's lock until the returned member is in
+/// its pool.
+pub(super) fn spawn_consumer(
+    reconciler: &Arc<Reconciler>,
+    queue: usize,
+    number: u32,
+) -> io::Result<Member> {
+    let signals = Arc::new(Signals::default());
+    let (reconciler, thread_signals) = (reconciler.clone(), signals.clone());
+    // Dropping a handle takes the reconciler's lock. The handle is therefore created on the new
+    // thread, so that a failed spawn does not drop one while the caller holds that lock.
+    let thread = thread::Builder::new().name("weir-consumer".into()).spawn(move || {
+        run(&Arc::new(ConsumerHandle::new(reconciler, queue, number, thread_signals)));
+    })?;
+    Ok(Member::new(thread.thread().clone(), signals))
+}
+
+/// Consumes until the consumer is told to leave, and recreates it after a fatal error.
+fn run(handle: &Arc<ConsumerHandle>) {
+    let _runtime = handle.reconciler.runtime.enter();
+    let _span = tracing::warn_span!("consumer", queue = %handle.queue_config().name, handle.number)
+        .entered();
+    let mut problems = ProblemLog::default();
+    while handle.sync_with_pool(false) != Instruction::Leave {
+        if let Err(error) =
+            subscribe(handle).and_then(|consumer| PollLoop::new(handle, &consumer).run())
+        {
+            problems.failed("run a consumer", error);
+            handle.set_subscribed(false);
             thread::sleep(RESTART_DELAY);
         }
     }
 }
 
-fn subscribe(seat: &Arc<Seat>) -> KafkaResult<Kafka> {
-    let config = seat.plan().config(&seat.board.instance, &seat.number.to_string());
-    let mut kafka: Kafka = config.create_with_context(Assignment::new(seat.clone()))?;
+fn subscribe(handle: &Arc<ConsumerHandle>) -> KafkaResult<KafkaConsumer> {
+    let config = handle
+        .queue_config()
+        .client_config(&handle.reconciler.instance, &handle.number.to_string());
+    let mut consumer: KafkaConsumer =
+        config.create_with_context(Assignment::new(handle.clone()))?;
     let thread = thread::current();
-    kafka.set_nonempty_callback(move || thread.unpark());
-    kafka.subscribe(&seat.plan().topics.iter().map(String::as_str).collect::<Vec<_>>())?;
-    seat.set_subscribed(true);
-    Ok(kafka)
+    consumer.set_nonempty_callback(move || thread.unpark());
+    consumer
+        .subscribe(&handle.queue_config().topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+    handle.set_subscribed(true);
+    Ok(consumer)
 }
 
-/// The life of one librdkafka consumer.
-struct Session<'a> {
-    seat: &'a Seat,
-    kafka: &'a Kafka,
+/// The state of the poll loop for one librdkafka consumer.
+struct PollLoop<'a> {
+    handle: &'a ConsumerHandle,
+    consumer: &'a KafkaConsumer,
     assignment: &'a Assignment,
-    waiter: Waiter,
-    /// Whether the board knows that a handler may be running.
-    in_burst: bool,
+    executor: Executor,
+    /// Whether the reconciler has been told that a handler may be running.
+    is_busy: bool,
     /// Whether the partitions are paused.
     paused: bool,
-    /// When a held record is to be tried; a copy, so that no lock is taken for each record.
+    /// When the next pending record is due. This is a copy, so that no lock is taken for each
+    /// record.
     next_due: Option<Instant>,
-    trouble: Trouble,
+    problems: ProblemLog,
 }
 
-impl<'a> Session<'a> {
-    fn new(seat: &'a Seat, kafka: &'a Kafka) -> Self {
+impl<'a> PollLoop<'a> {
+    fn new(handle: &'a ConsumerHandle, consumer: &'a KafkaConsumer) -> Self {
         Self {
-            seat,
-            kafka,
-            assignment: kafka.context(),
-            waiter: Waiter::until(None),
-            in_burst: false,
+            handle,
+            consumer,
+            assignment: consumer.context(),
+            executor: Executor::with_deadline(None),
+            is_busy: false,
             paused: false,
             next_due: None,
-            trouble: Trouble::default(),
+            problems: ProblemLog::default(),
         }
     }
 
-    /// Ends when told to leave, or with an error after which librdkafka cannot go on.
+    /// Polls until the consumer is told to leave, or librdkafka reports a fatal error.
     fn run(mut self) -> KafkaResult<()> {
         loop {
-            if (self.paused || self.seat.must_halt()) && self.obey() == Order::Leave {
-                self.commit_for_good();
+            if (self.paused || self.handle.must_halt()) && self.obey() == Instruction::Leave {
+                self.commit_before_leaving();
                 return Ok(());
             }
-            if self.seat.take_commit_request() {
+            if self.handle.take_commit_request() {
                 self.commit();
             }
             if !self.paused && self.next_due.is_some_and(|due| due <= Instant::now()) {
                 self.retry();
             }
-            match self.kafka.poll(Duration::ZERO) {
-                Some(Ok(record)) => self.process(&Record(Source::Fetched(&record))),
+            match self.consumer.poll(Duration::ZERO) {
+                Some(Ok(record)) => self.process(&Record(RecordData::Fetched(&record))),
                 Some(Err(KafkaError::PartitionEOF(_))) => {}
                 Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal),
-                Some(Err(error)) => self.trouble.report("consume", error),
-                None => self.nap(),
+                Some(Err(error)) => self.problems.failed("consume", error),
+                None => self.sleep_until_woken(),
             }
         }
     }
 
-    fn obey(&mut self) -> Order {
-        self.in_burst = false;
-        let order = self.seat.check_in(false);
-        if self.paused != (order != Order::Run) {
+    fn obey(&mut self) -> Instruction {
+        self.is_busy = false;
+        let instruction = self.handle.sync_with_pool(false);
+        if self.paused != (instruction != Instruction::Run) {
             self.paused = !self.paused;
-            self.assignment.set_paused(self.kafka, self.paused);
+            self.assignment.set_paused(self.consumer, self.paused);
             self.next_due = self.assignment.next_due();
             self.commit();
         }
-        order
+        instruction
     }
 
     fn may_start(&mut self) -> bool {
-        if !self.in_burst || self.seat.must_halt() {
-            self.in_burst = self.seat.check_in(true) == Order::Run;
-            self.trouble.over("consume");
+        if !self.is_busy || self.handle.must_halt() {
+            self.is_busy = self.handle.sync_with_pool(true) == Instruction::Run;
+            self.problems.recovered("consume");
         }
-        self.in_burst
+        self.is_busy
     }
 
     fn process(&mut self, record: &Record<'_>) {
         if !self.may_start() {
-            self.hold(Held::new(record), Duration::ZERO);
-        } else if let Err(failure) = self.handle(record) {
-            self.failed(Held::new(record), failure);
+            self.defer(PendingRecord::new(record), Duration::ZERO);
+        } else if let Err(failure) = self.run_handler(record) {
+            self.failed(PendingRecord::new(record), failure);
         }
     }
 
     fn retry(&mut self) {
         if self.may_start()
-            && let Some(mut held) = self.assignment.take_due()
+            && let Some(mut pending) = self.assignment.take_due()
         {
-            let partition = held.partition();
-            if let Some(letter) = held.letter.take() {
-                self.await_letter(held, letter, Duration::ZERO);
-            } else if let Err(failure) = self.handle(&held.record()) {
-                self.failed(held, failure);
+            let partition = pending.partition();
+            if let Some(letter) = pending.letter.take() {
+                self.await_letter(pending, letter, Duration::ZERO);
+            } else if let Err(failure) = self.run_handler(&pending.record()) {
+                self.failed(pending, failure);
             }
-            self.assignment.release(self.kafka, &partition);
+            self.assignment.release(self.consumer, &partition);
         }
         self.next_due = self.assignment.next_due();
     }
 
-    fn handle(&self, record: &Record<'_>) -> Result<(), Failure> {
-        self.seat.plan().handle(record, &self.waiter)?;
-        self.seat.count_processed();
+    fn run_handler(&self, record: &Record<'_>) -> Result<(), Failure> {
+        self.handle.queue_config().handle(record, &self.executor)?;
+        self.handle.count_processed();
         Ok(())
     }
 
     #[cold]
-    fn failed(&mut self, mut held: Held, failure: Failure) {
-        held.failures = held.failures.saturating_add(1);
-        let (plan, failures, record) = (self.seat.plan(), held.failures, held.record());
-        if plan.tries.is_some_and(|tries| failures >= tries) {
+    fn failed(&mut self, mut pending: PendingRecord, failure: Failure) {
+        pending.failures = pending.failures.saturating_add(1);
+        let (queue_config, failures, record) =
+            (self.handle.queue_config(), pending.failures, pending.record());
+        if queue_config.tries.is_some_and(|tries| failures >= tries) {
             tracing::warn!(?record, failures, "the handler failed; Weir is to retry: {failure}");
-            let letter = held.hand_over(plan, &self.seat.board.courier, failure);
-            self.await_letter(held, letter, LETTER_WAIT);
+            let letter = pending.send_dead_letter(
+                queue_config,
+                &self.handle.reconciler.letter_producer,
+                failure,
+            );
+            self.await_letter(pending, letter, LETTER_POLL_INTERVAL);
         } else {
-            let wait = plan.backoff(failures);
+            let wait = queue_config.backoff(failures);
             tracing::warn!(?record, failures, "the handler failed; again in {wait:?}: {failure}");
-            self.hold(held, wait);
+            self.defer(pending, wait);
         }
     }
 
-    /// Lets the record go only if Kafka has its letter. After a refusal it is the handler's again.
-    fn await_letter(&mut self, mut held: Held, mut letter: Delivery, patience: Duration) {
-        match Waiter::until(Some(Instant::now() + patience)).wait(&mut letter) {
+    /// Waits for Kafka to confirm a record's dead letter. If Kafka refuses the letter, the record
+    /// goes back to the handler after a backoff.
+    fn await_letter(
+        &mut self,
+        mut pending: PendingRecord,
+        mut letter: Delivery,
+        timeout: Duration,
+    ) {
+        match Executor::with_deadline(Some(Instant::now() + timeout)).block_on(&mut letter) {
             Some(Ok(())) => {}
             Some(Err(error)) => {
-                tracing::warn!(record = ?held.record(), "cannot hand it over, so it stays: {error}");
-                let wait = self.seat.plan().backoff(held.failures);
-                self.hold(held, wait);
+                tracing::warn!(record = ?pending.record(), "cannot hand it over, so it stays: {error}");
+                let wait = self.handle.queue_config().backoff(pending.failures);
+                self.defer(pending, wait);
             }
             None => {
-                held.letter = Some(letter);
-                self.hold(held, LETTER_WAIT);
+                pending.letter = Some(letter);
+                self.defer(pending, LETTER_POLL_INTERVAL);
             }
         }
     }
 
-    fn hold(&mut self, mut held: Held, wait: Duration) {
-        held.due = Instant::now() + wait;
-        self.assignment.hold(self.kafka, held);
+    fn defer(&mut self, mut pending: PendingRecord, wait: Duration) {
+        pending.due = Instant::now() + wait;
+        self.assignment.defer(self.consumer, pending);
         self.next_due = self.assignment.next_due();
     }
 
-    fn nap(&mut self) {
-        if std::mem::take(&mut self.in_burst) {
-            self.seat.check_in(false);
+    fn sleep_until_woken(&mut self) {
+        if std::mem::take(&mut self.is_busy) {
+            self.handle.sync_with_pool(false);
         }
-        // A handler that waited may have used up the wake-up that came with an order.
-        if self.paused == self.seat.must_halt() {
+        // A handler that parked this thread may have consumed the wake-up for a pause or a resume.
+        // The loop sleeps only if it has already obeyed the flag.
+        if self.paused == self.handle.must_halt() {
             let due = self.next_due.filter(|_| !self.paused);
-            let wait = due.map_or(LONGEST_NAP, |due| due.saturating_duration_since(Instant::now()));
-            thread::park_timeout(wait.min(LONGEST_NAP));
+            let wait =
+                due.map_or(MAX_POLL_INTERVAL, |due| due.saturating_duration_since(Instant::now()));
+            thread::park_timeout(wait.min(MAX_POLL_INTERVAL));
         }
     }
 
     fn commit(&mut self) {
-        if let Err(error) = self.assignment.commit(self.kafka, CommitMode::Async) {
-            self.trouble.report("commit", error);
+        if let Err(error) = self.assignment.commit(self.consumer, CommitMode::Async) {
+            self.problems.failed("commit", error);
         }
     }
 
-    fn commit_for_good(&mut self) {
-        let deadline = Instant::now() + LAST_COMMIT;
-        while let Err(error) = self.assignment.commit(self.kafka, CommitMode::Sync) {
+    fn commit_before_leaving(&mut self) {
+        let deadline = Instant::now() + FINAL_COMMIT_TIMEOUT;
+        while let Err(error) = self.assignment.commit(self.consumer, CommitMode::Sync) {
             if Instant::now() > deadline {
                 tracing::warn!("cannot commit before leaving, so records may repeat: {error}");
                 return;
             }
-            if let Some(Ok(record)) = self.kafka.poll(Duration::from_millis(100)) {
-                self.hold(Held::new(&Record(Source::Fetched(&record))), Duration::ZERO);
+            if let Some(Ok(record)) = self.consumer.poll(Duration::from_millis(100)) {
+                self.defer(
+                    PendingRecord::new(&Record(RecordData::Fetched(&record))),
+                    Duration::ZERO,
+                );
             }
         }
     }
 }
 
-impl Drop for Session<'_> {
+impl Drop for PollLoop<'_> {
     fn drop(&mut self) {
         self.assignment.begin_closing();
-        self.seat.check_in(false);
+        self.handle.sync_with_pool(false);
     }
 }

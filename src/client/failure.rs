@@ -1,11 +1,13 @@
-//! How a call or a handler failed, in the terms that Weir's verdicts and policies go by.
+//! Describes a failure with the details that Weir's verdicts and policies use.
 
 use std::any::Any;
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::HandlerError;
 use crate::events::{limits, mask};
+
+/// The error of a handler. `?` converts any error into one, and `.into()` converts any text.
+pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The cause of a dead letter. A handler that returns one as its error passes its details on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,17 +21,17 @@ pub struct Failure {
 }
 
 /// Shortens a text to the length that Weir accepts.
-pub(super) fn cut(text: impl Display) -> String {
+pub(super) fn truncate(text: impl Display) -> String {
     let mut text = text.to_string();
     text.truncate(text.floor_char_boundary(limits::TEXT_BYTES));
     text
 }
 
 impl Failure {
-    /// A failure with no HTTP answer. A call may have had its effect all the same.
+    /// Creates a failure without an HTTP response. A call may still have taken effect.
     pub fn new(error: impl Display) -> Self {
         Self {
-            error: cut(mask::text(&error.to_string())),
+            error: truncate(mask::text(&error.to_string())),
             status: None,
             sent: None,
             exception: None,
@@ -37,12 +39,14 @@ impl Failure {
         }
     }
 
-    /// A call that was answered with `status`. One outside 100 to 599 counts as no answer.
+    /// Creates the failure of a call that got the response `status`. A status outside 100 to 599
+    /// counts as no response.
     pub fn status(status: u16, error: impl Display) -> Self {
         Self { status: Some(status).filter(|code| (100..600).contains(code)), ..Self::new(error) }
     }
 
-    /// A call that is known not to have reached its target, as with a refused connection.
+    /// Creates the failure of a call that is known not to have reached its target, as with a
+    /// refused connection.
     pub fn unsent(error: impl Display) -> Self {
         Self { sent: Some(false), ..Self::new(error) }
     }
@@ -50,17 +54,17 @@ impl Failure {
     /// Names the kind of error, which a policy's `exception` can match.
     #[must_use]
     pub fn exception(self, class: impl Display) -> Self {
-        Self { exception: Some(cut(class)), ..self }
+        Self { exception: Some(truncate(class)), ..self }
     }
 
-    /// The least time until the next attempt, as the target's `Retry-After` gave it.
+    /// Sets the minimum delay before the next attempt, such as the target's `Retry-After`.
     #[must_use]
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after_ms: Some(wait.as_millis().min(u32::MAX.into()) as u64), ..self }
     }
 
-    pub(super) fn of_error(error: HandlerError) -> Self {
-        // An error may be its own source.
+    pub(super) fn from_error(error: HandlerError) -> Self {
+        // The chain is cut off, because an error may be its own source.
         let chain = std::iter::successors(Some(&*error as &dyn std::error::Error), |e| e.source());
         let chain = chain.take(16);
         chain.clone().find_map(|error| error.downcast_ref::<Self>().cloned()).unwrap_or_else(|| {
@@ -68,7 +72,7 @@ impl Failure {
         })
     }
 
-    pub(super) fn of_panic(panic: Box<dyn Any + Send>) -> Self {
+    pub(super) fn from_panic(panic: Box<dyn Any + Send>) -> Self {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Self::new(format_args!("the handler panicked: {text}")).exception("Panic")

@@ -1,15 +1,14 @@
-//! Handing a failed call, record or payload over to Weir.
+//! Builds a dead letter from a failed call, record or payload.
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::courier::Courier;
-use super::{Client, Failure, SendError};
-use crate::events::{
-    Auth, DeadLetter, Invalid, KafkaRecord, LetterId, Origin, Payload, Request, Verdict,
-};
+use super::failure::Failure;
+use super::handle::Client;
+use super::letter_producer::{LetterProducer, SendError};
+use crate::events::{Auth, DeadLetter, Invalid, KafkaRecord, Origin, Payload, Request, Verdict};
 
 /// A dead letter that has yet to be [sent](Self::send).
 ///
@@ -28,99 +27,91 @@ use crate::events::{
 /// ```
 #[must_use = "Weir hears of a letter only once it is sent"]
 pub struct Letter {
-    courier: Arc<Courier>,
-    /// The first fault is kept for `send`.
+    letter_producer: Arc<LetterProducer>,
+    /// The letter, or the first validation error, which `send` then returns.
     draft: Result<DeadLetter, Invalid>,
 }
 
 impl Client {
-    /// A letter for an HTTP call. `id` is unique within the service: the same call under the same
-    /// id is one letter.
+    /// Creates a letter for an HTTP call. `id` must be unique within the service: the same call
+    /// under the same id is one letter.
     pub fn failed_call(&self, id: &str, call: Request, failure: Failure) -> Letter {
         self.draft(id, failure).set(|letter| letter.request = Some(call))
     }
 
-    /// A letter for a record that the service read with a consumer of its own.
+    /// Creates a letter for a record that the service read with a consumer of its own.
     pub fn failed_record(&self, id: &str, record: KafkaRecord, failure: Failure) -> Letter {
         self.draft(id, failure).set(|letter| letter.record = Some(record))
     }
 
-    /// A letter for any work that the service's retry handler can do again from its JSON.
+    /// Creates a letter for any work that the service's retry handler can repeat from its JSON.
     pub fn failed_payload(&self, id: &str, payload: &impl Serialize, failure: Failure) -> Letter {
         let payload = Payload::new(payload).map_err(|error| Invalid::new(error.to_string()));
         self.draft(id, failure).try_set("payload", payload, |letter| &mut letter.payload)
     }
 
-    /// A letter that is filled in already.
+    /// Wraps a [`DeadLetter`] that is already filled in, so that it can be sent.
     pub fn letter(&self, letter: DeadLetter) -> Letter {
-        Letter { courier: self.courier().clone(), draft: Ok(letter) }
+        Letter { letter_producer: self.letter_producer().clone(), draft: Ok(letter) }
     }
 
     fn draft(&self, id: &str, failure: Failure) -> Letter {
-        let courier = self.courier().clone();
+        let letter_producer = self.letter_producer().clone();
         let id = id.parse().map_err(|invalid: Invalid| invalid.at("id"));
-        Letter { draft: id.map(|id| courier.draft(id, failure)), courier }
-    }
-}
-
-impl Courier {
-    /// A letter that has yet to be given its content.
-    pub(super) fn draft(&self, id: LetterId, failure: Failure) -> DeadLetter {
-        let Failure { error, status, sent, exception, retry_after_ms } = failure;
-        let blank = DeadLetter::new(self.service.clone(), id);
-        DeadLetter { error: Some(error), status, sent, exception, retry_after_ms, ..blank }
+        Letter { draft: id.map(|id| letter_producer.draft(id, failure)), letter_producer }
     }
 }
 
 impl Letter {
-    /// What was called. While Weir sees a dependency of this name down, the letter waits.
+    /// Names the dependency that was called. While Weir sees it down, the letter is not retried.
     pub fn target(self, name: &str) -> Self {
         self.try_set("target", name.parse(), |letter| &mut letter.target)
     }
 
-    /// Says that the target is somebody else's, whose refusal stands.
+    /// Marks the target as a third party's, so that a response such as 400 or 404 is final.
     pub fn external(self) -> Self {
         self.set(|letter| letter.origin = Origin::External)
     }
 
-    /// Says that the call carried a user's credentials, and not the service's.
+    /// Marks the call as made with a user's credentials, and not the service's.
     pub fn user_credentials(self) -> Self {
         self.set(|letter| letter.auth = Auth::User)
     }
 
-    /// The key that the call carried, if not as its header `Idempotency-Key`.
+    /// Sets the idempotency key of a call that did not carry it in the header `Idempotency-Key`.
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
         let key = Some(key.into()).filter(|key| !key.trim().is_empty());
         self.set(|letter| letter.idempotency_key = key)
     }
 
-    /// What comes back in the outcome.
+    /// Sets an id that the letter's outcome repeats.
     pub fn correlation_id(self, id: impl Into<String>) -> Self {
         self.set(|letter| letter.correlation_id = Some(id.into()))
     }
 
-    /// Where a policy keeps order, letters with one key are retried one after another.
+    /// Sets the order key. Under a policy that keeps order, letters with the same key are retried
+    /// one after another.
     pub fn order_key(self, key: impl Into<String>) -> Self {
         self.set(|letter| letter.order_key = Some(key.into()))
     }
 
-    /// A policy of Weir's to apply, beside those that match.
+    /// Names one of Weir's policies to apply in addition to those that match.
     pub fn policy(self, name: impl Into<String>) -> Self {
         self.set(|letter| letter.policy = Some(name.into()))
     }
 
-    /// What [`send`](Self::send) will answer, without sending.
+    /// Returns the verdict that [`send`](Self::send) would return, without sending.
     pub fn verdict(&self) -> Verdict {
         self.draft.as_ref().map_or(Verdict::Return, DeadLetter::verdict)
     }
 
-    /// Strips the call's credentials, and waits until Kafka has the letter, or for 10 s.
+    /// Strips the call's credentials, sends the letter, and waits up to 10 s until Kafka has it.
     ///
-    /// [`Verdict::Return`] means that the failure is the caller's to see, and then no policy
-    /// retries the letter. After [`SendError::Unconfirmed`] Weir may have it and retry it: send it
-    /// again under the same id, or tell the caller that it is pending, and never that it failed.
+    /// After [`Verdict::Return`], report the failure to your caller; no policy retries the letter.
+    /// After [`SendError::Unconfirmed`], Weir may have the letter and retry it. Send it again under
+    /// the same id or tell your caller that the work is pending, but never that it failed.
     pub async fn send(self) -> Result<Verdict, SendError> {
-        let (verdict, delivery) = self.courier.send_letter(&self.draft?)?;
+        let (verdict, delivery) = self.letter_producer.send_letter(&self.draft?)?;
         delivery.await?;
         Ok(verdict)
     }
@@ -146,7 +137,7 @@ impl Letter {
 }
 
 impl fmt::Debug for Letter {
-    /// The call still has its credentials.
+    /// Shows only the id, because the call still has its credentials.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Letter({:?})", self.draft.as_ref().map(|letter| &letter.id))
     }

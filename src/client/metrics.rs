@@ -1,4 +1,4 @@
-//! Sending business metrics, without ever holding up the service.
+//! Sends business metrics without ever blocking the service.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,22 +13,22 @@ use rdkafka::{ClientConfig, ClientContext};
 use crate::events::{Metric, Topic};
 use crate::kafka::{Cluster, Logged};
 
-const LAST_FLUSH: Duration = Duration::from_secs(5);
+const FINAL_FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct MetricSender {
     topic: String,
     config: ClientConfig,
-    /// Made for the first metric. It is not the heartbeats' producer, so that a full buffer or a
-    /// large batch cannot delay a beat.
-    producer: OnceLock<KafkaResult<ThreadedProducer<Drops>>>,
-    drops: Drops,
+    /// The producer is created for the first metric. Heartbeats use another producer, so that a
+    /// full buffer or a large batch cannot delay them.
+    producer: OnceLock<KafkaResult<ThreadedProducer<DropCounter>>>,
+    drops: DropCounter,
 }
 
 #[derive(Clone, Default)]
-struct Drops(Arc<AtomicU64>);
+struct DropCounter(Arc<AtomicU64>);
 
-impl Drops {
-    /// Logs the 1st, 2nd, 4th, 8th and so on.
+impl DropCounter {
+    /// Counts dropped metrics, and logs the 1st, 2nd, 4th, 8th and so on.
     fn add(&self, count: u64, cause: impl Display) {
         let before = self.0.fetch_add(count, Ordering::Relaxed);
         if (before + count).checked_ilog2() != before.checked_ilog2() {
@@ -40,7 +40,7 @@ impl Drops {
     }
 }
 
-impl ClientContext for Drops {
+impl ClientContext for DropCounter {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         Logged.log(level, facility, message);
     }
@@ -50,7 +50,7 @@ impl ClientContext for Drops {
     }
 }
 
-impl ProducerContext for Drops {
+impl ProducerContext for DropCounter {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult, (): ()) {
@@ -73,7 +73,7 @@ impl MetricSender {
             topic: Topic::Metrics.name(prefix),
             config: cluster.producer(client_id, &defaults),
             producer: OnceLock::new(),
-            drops: Drops::default(),
+            drops: DropCounter::default(),
         }
     }
 
@@ -100,10 +100,10 @@ impl MetricSender {
     /// Blocks until what is buffered has been delivered, or counted as dropped.
     pub fn flush(&self) {
         if let Some(Ok(producer)) = self.producer.get()
-            && producer.flush(LAST_FLUSH).is_err()
+            && producer.flush(FINAL_FLUSH_TIMEOUT).is_err()
         {
             producer.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
-            producer.flush(LAST_FLUSH).ok();
+            producer.flush(FINAL_FLUSH_TIMEOUT).ok();
         }
     }
 }

@@ -1,5 +1,5 @@
-//! With this a service registers with Weir, beats, runs consumers that obey it, and hands over
-//! what has failed.
+//! The Rust client. It registers a service with Weir, sends heartbeats, runs consumers that Weir
+//! can pause and scale, and hands failed work over as dead letters.
 //!
 //! ```no_run
 //! use weir::client::{Client, Queue};
@@ -19,97 +19,43 @@
 mod applied;
 mod assignment;
 mod backlog;
-mod board;
 mod builder;
-mod commands;
+mod clock;
+mod command_reader;
 mod consumer;
-mod control;
-mod courier;
+mod consumer_handle;
+mod control_follower;
+mod error;
+mod executor;
 mod failure;
 mod handle;
-mod held;
 mod letter;
+mod letter_producer;
+mod lock;
+mod member;
 mod metrics;
+mod obey;
 mod outcomes;
+mod partitions;
+mod pending_record;
+mod problem_log;
 mod queue;
 mod reader;
+mod reconciler;
 mod record;
-mod report;
-mod retries;
-mod seat;
+mod reporter;
+mod retrier;
+mod supervisor;
 mod timer;
-mod waiter;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::UNIX_EPOCH;
 
 pub use applied::{Applied, QueueState};
-pub use builder::{Builder, Obey};
-pub use courier::SendError;
-pub use failure::Failure;
+pub use builder::Builder;
+pub use error::Error;
+pub use failure::{Failure, HandlerError};
 pub use handle::Client;
 pub use letter::Letter;
-pub use queue::{HandlerError, Queue};
+pub use letter_producer::SendError;
+pub use obey::Obey;
+pub use queue::Queue;
 pub use record::Record;
 pub use timer::Timer;
-
-/// Why a client cannot start. That Kafka or Weir is away is no such reason.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A name, a URL or a count that Weir would reject.
-    #[error(transparent)]
-    Invalid(#[from] crate::events::Invalid),
-    /// librdkafka refuses a property.
-    #[error("cannot create the Kafka client for {client}: {cause}")]
-    #[non_exhaustive]
-    Kafka {
-        /// What the client was for.
-        client: String,
-        /// What librdkafka said.
-        cause: String,
-    },
-    /// The system has no thread to spare.
-    #[error("cannot start a thread: {0}")]
-    Thread(#[from] std::io::Error),
-}
-
-impl Error {
-    fn kafka(client: impl Into<String>, error: rdkafka::error::KafkaError) -> Self {
-        let cause = match error {
-            // The full text repeats the value, which may be a password.
-            rdkafka::error::KafkaError::ClientConfig(_, cause, ..) => cause,
-            other => other.to_string(),
-        };
-        Self::Kafka { client: client.into(), cause }
-    }
-}
-
-/// No user code runs under our locks, and one thread's panic must not spread to the host.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn now() -> crate::events::Millis {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as _
-}
-
-/// Warns when a trouble begins or changes, and not each time that it is met again.
-#[derive(Default)]
-struct Trouble(Option<String>);
-
-impl Trouble {
-    fn report(&mut self, what: &str, cause: impl ToString) {
-        let cause = cause.to_string();
-        if self.0.as_ref() != Some(&cause) {
-            tracing::warn!("cannot {what}, and will keep trying: {cause}");
-            self.0 = Some(cause);
-        }
-    }
-
-    fn over(&mut self, what: &str) {
-        if self.0.take().is_some() {
-            tracing::info!("can {what} now");
-        }
-    }
-}

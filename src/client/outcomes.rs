@@ -1,13 +1,15 @@
-//! How the service's letters ended, read by a queue like any other.
+//! Consumes the outcomes of the service's dead letters through an ordinary queue.
 
-use super::{HandlerError, Queue};
+use super::failure::HandlerError;
+use super::queue::Queue;
 use crate::events::{Outcome, OutcomeKind, Topic};
 
-/// Gives the queue once the prefix is known.
+/// The `outcomes` queue before its topic and group are set. Those depend on the prefix, which the
+/// builder may get later.
 #[derive(Debug)]
-pub(super) struct Subscription(Queue);
+pub(super) struct OutcomeSubscription(Queue);
 
-impl Subscription {
+impl OutcomeSubscription {
     pub fn new(
         service: &str,
         handler: impl AsyncFn(&Outcome) -> Result<(), HandlerError> + Send + Sync + 'static,
@@ -30,6 +32,6 @@ impl Subscription {
 
     pub fn queue(self, service: &str, prefix: &str) -> Queue {
         let topic = Topic::Outcomes.name(prefix);
-        self.0.group(format!("{topic}.{service}")).reading(topic)
+        self.0.group(format!("{topic}.{service}")).with_topic(topic)
     }
 }

@@ -1,4 +1,4 @@
-//! A queue as a service declares it, and the checked plan from which its consumers are made.
+//! A queue as the service declares it, and the validated configuration of its consumers.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,19 +6,17 @@ use std::time::Duration;
 
 use rdkafka::ClientConfig;
 
-use super::waiter::Waiter;
-use super::{Failure, Record};
+use super::executor::Executor;
+use super::failure::{Failure, HandlerError};
+use super::record::Record;
 use crate::events::{
     DeadLetter, DependencyName, GroupName, Invalid, QueueName, QueueSpec, ServiceName,
 };
 use crate::kafka::Cluster;
 
-/// Why a handler failed. `?` turns any error, and `.into()` any text, into one.
-pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
+type Handler = Box<dyn Fn(&Record<'_>, &Executor) -> Result<(), Failure> + Send + Sync>;
 
-type Handler = Box<dyn Fn(&Record<'_>, &Waiter) -> Result<(), Failure> + Send + Sync>;
-
-/// A pool of consumers with one handler: what Weir pauses and scales.
+/// A pool of consumers with one handler. Weir pauses and scales a queue as a whole.
 #[must_use]
 pub struct Queue {
     name: String,
@@ -34,9 +32,9 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// A queue that gives each record of `topics` to `handler`, at least once and in the order of
-    /// its partition. A record whose handler fails or panics is tried again until it succeeds,
-    /// unless [`dead_letter_after`](Self::dead_letter_after) says otherwise.
+    /// Creates a queue that passes each record of `topics` to `handler`, at least once and in the
+    /// order of its partition. A record whose handler fails or panics is tried again until it
+    /// succeeds, unless [`dead_letter_after`](Self::dead_letter_after) is set.
     ///
     /// Each consumer runs one handler at a time, on a thread of its own that has the context of
     /// the tokio runtime.
@@ -45,7 +43,8 @@ impl Queue {
         topics: impl IntoIterator<Item = impl Into<String>>,
         handler: impl AsyncFn(&Record<'_>) -> Result<(), HandlerError> + Send + Sync + 'static,
     ) -> Self {
-        let handler: Handler = Box::new(move |record, waiter| waiter.handle(&handler, record));
+        let handler: Handler =
+            Box::new(move |record, executor| executor.run_handler(&handler, record));
         Self {
             name: name.into(),
             group: None,
@@ -60,57 +59,63 @@ impl Queue {
         }
     }
 
-    /// The consumer group; `SERVICE.QUEUE` unless given.
+    /// Sets the consumer group. The default is `SERVICE.QUEUE`.
     pub fn group(mut self, group: impl Into<String>) -> Self {
         self.group = Some(group.into());
         self
     }
 
-    /// How many consumers this instance runs while Weir does not scale it; 1 unless given.
+    /// Sets how many consumers this instance runs while Weir does not scale the queue. The default
+    /// is 1.
     pub fn consumers(mut self, count: u32) -> Self {
         self.consumers = count;
         self
     }
 
-    /// The wait before a failed record is tried again, which doubles from `first` up to
-    /// `longest`; 100 ms and 10 s unless given, and at most an hour.
+    /// Sets the wait before a failed record is tried again, which doubles from `first` up to
+    /// `longest`. The defaults are 100 ms and 10 s, and the maximum is an hour.
     pub fn retry_backoff(mut self, first: Duration, longest: Duration) -> Self {
         self.backoff = (first, longest);
         self
     }
 
-    /// Hands a record to Weir as a dead letter once its handler has failed so many times. Its
-    /// partition goes on as soon as Kafka has the letter, so later records overtake it.
+    /// Hands a record to Weir as a dead letter once its handler has failed `tries` times. The
+    /// partition continues as soon as Kafka has the letter, so later records overtake it.
     pub fn dead_letter_after(mut self, tries: u32) -> Self {
         self.tries = Some(tries);
         self
     }
 
-    /// What the handler calls. While Weir sees a dependency of this name down, the queue's dead
-    /// letters wait.
+    /// Names the dependency that the handler calls. While Weir sees it down, the queue's dead
+    /// letters are not retried.
     pub fn target(mut self, name: impl Into<String>) -> Self {
         self.target = Some(name.into());
         self
     }
 
-    /// Has Weir's retries of this queue's records go to the handler of
-    /// [`Builder::on_retry`](super::Builder::on_retry), and not to the queue's own.
+    /// Sends Weir's retries of this queue's records to the handler of
+    /// [`Builder::on_retry`](super::Builder::on_retry), in place of the queue's own.
     pub fn use_retry_handler(mut self) -> Self {
         self.runs_retries = false;
         self
     }
 
-    /// A librdkafka property for this queue's consumers. It beats the client's.
+    /// Sets a librdkafka property for this queue's consumers. It takes precedence over the
+    /// client's.
     pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.properties.insert(key.into(), value.into());
         self
     }
 
-    pub(super) fn reading(self, topic: String) -> Self {
+    pub(super) fn with_topic(self, topic: String) -> Self {
         Self { topics: vec![topic], ..self }
     }
 
-    pub(super) fn plan(self, service: &ServiceName, cluster: &Cluster) -> Result<Plan, Invalid> {
+    pub(super) fn resolve(
+        self,
+        service: &ServiceName,
+        cluster: &Cluster,
+    ) -> Result<QueueConfig, Invalid> {
         let at = |invalid: Invalid| invalid.at(&format!("queue {:?}", self.name));
         if self.topics.is_empty() {
             return Err(at(Invalid::new("it has no topic; name at least one")));
@@ -128,7 +133,7 @@ impl Queue {
         let group = self.group.unwrap_or_else(|| format!("{service}.{name}"));
         let mut cluster = cluster.clone();
         cluster.properties.extend(self.properties);
-        Ok(Plan {
+        Ok(QueueConfig {
             group: group.parse().map_err(|invalid: Invalid| at(invalid.at("group")))?,
             name,
             topics: self.topics,
@@ -149,12 +154,12 @@ impl fmt::Debug for Queue {
     }
 }
 
-pub(super) struct Plan {
+pub(super) struct QueueConfig {
     pub name: QueueName,
     pub group: GroupName,
     pub topics: Vec<String>,
     pub consumers: u32,
-    /// After so many failures a record is dead-lettered.
+    /// The number of failures after which a record is dead-lettered.
     pub tries: Option<u32>,
     pub target: Option<DependencyName>,
     runs_retries: bool,
@@ -163,7 +168,7 @@ pub(super) struct Plan {
     handler: Handler,
 }
 
-impl Plan {
+impl QueueConfig {
     pub fn spec(&self) -> QueueSpec {
         QueueSpec {
             name: self.name.clone(),
@@ -173,8 +178,9 @@ impl Plan {
         }
     }
 
-    /// Settings for the consumer that `seat` tells from the others of this queue and instance.
-    pub fn config(&self, instance: &str, seat: &str) -> ClientConfig {
+    /// Returns the settings for one Kafka client of this queue. `suffix` tells it apart from the
+    /// queue's other clients on this instance.
+    pub fn client_config(&self, instance: &str, suffix: &str) -> ClientConfig {
         let property = |key: &str| self.cluster.properties.get(key);
         // librdkafka would take five minutes to notice a new topic or partition.
         let mut defaults = vec![("topic.metadata.refresh.interval.ms", "10000")];
@@ -186,21 +192,22 @@ impl Plan {
                 ("heartbeat.interval.ms", "1000"),
             ]);
         }
-        let client_id = format!("{instance}-{}-{seat}", self.name);
+        let client_id = format!("{instance}-{}-{suffix}", self.name);
         let mut config = self.cluster.consumer(&client_id, &defaults);
         config.set("group.id", self.group.as_str());
         // Consumers that shared a static id would fence each other.
         if let Some(id) = property("group.instance.id") {
-            config.set("group.instance.id", format!("{id}-{seat}"));
+            config.set("group.instance.id", format!("{id}-{suffix}"));
         }
         config
     }
 
-    pub fn handle(&self, record: &Record<'_>, waiter: &Waiter) -> Result<(), Failure> {
-        (self.handler)(record, waiter)
+    pub fn handle(&self, record: &Record<'_>, executor: &Executor) -> Result<(), Failure> {
+        (self.handler)(record, executor)
     }
 
-    /// Whether the letter names this queue, or names none and holds a record that it reads.
+    /// Returns whether the letter names this queue, or names no queue and holds a record that this
+    /// queue reads.
     pub fn owns(&self, letter: &DeadLetter) -> bool {
         match (&letter.queue, &letter.record) {
             (Some(queue), _) => *queue == self.name,
@@ -212,12 +219,12 @@ impl Plan {
         }
     }
 
-    /// Whether the letter holds one of this queue's records, and is its handler's to retry.
-    pub fn retries(&self, letter: &DeadLetter) -> bool {
+    /// Returns whether this queue's handler is the one to retry the letter.
+    pub fn handles_retry_of(&self, letter: &DeadLetter) -> bool {
         self.runs_retries && letter.record.is_some() && self.owns(letter)
     }
 
-    /// How long a record waits after it has failed so many times.
+    /// Returns how long a record waits after the given number of failures.
     pub fn backoff(&self, failures: u32) -> Duration {
         let (first, longest) = self.backoff;
         first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(longest)

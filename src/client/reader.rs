@@ -1,5 +1,5 @@
-//! What the readers of the control state and of retry commands share. Both are assigned their
-//! partitions, and join no group.
+//! Helpers for the two readers of control state and retry commands. Both assign their own
+//! partitions and join no group.
 
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use crate::kafka::{Cluster, Logged};
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) const RETRY_DELAY: Duration = Duration::from_millis(500);
-/// A record ends the wait at once; this only bounds how late a shutdown is noticed.
-pub(super) const IDLE_POLL: Duration = Duration::from_millis(250);
+/// A record ends a poll at once, so this timeout only bounds how late a shutdown is noticed.
+pub(super) const IDLE_POLL_TIMEOUT: Duration = Duration::from_millis(250);
 /// How often a reader asks for a topic that does not exist.
 pub(super) const MISSING_TOPIC_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) type Reader = BaseConsumer<Logged>;
 
-/// Settings for a reader that is assigned its partitions.
+/// Returns the settings for a reader that assigns its own partitions.
 pub(super) fn reader_config(client_id: &str, cluster: &Cluster, prefix: &str) -> ClientConfig {
     let mut config = cluster.consumer(client_id, &[]);
     config
@@ -34,13 +34,13 @@ pub(super) fn reader_config(client_id: &str, cluster: &Cluster, prefix: &str) ->
     config
 }
 
-/// librdkafka reconnects by itself. Any other error, such as a topic that was deleted or an offset
-/// that is gone, needs a new reader.
-pub(super) fn survive(error: KafkaError) -> KafkaResult<()> {
+/// Ignores the connection errors from which librdkafka recovers by itself. Any other error, such as
+/// a deleted topic or an offset out of range, needs a new reader.
+pub(super) fn ignore_transient(error: KafkaError) -> KafkaResult<()> {
     use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, Resolve};
     match error.rdkafka_error_code() {
         Some(AllBrokersDown | BrokerTransportFailure | Resolve) => Ok(()),
-        // librdkafka looks for the group's coordinator, of which reading needs nothing.
+        // librdkafka looks up the group's coordinator, but reading does not need it.
         Some(RDKafkaErrorCode::GroupAuthorizationFailed) => Ok(()),
         _ => Err(error),
     }
@@ -50,7 +50,7 @@ pub(super) fn is_forbidden(error: &KafkaError) -> bool {
     error.rdkafka_error_code() == Some(RDKafkaErrorCode::TopicAuthorizationFailed)
 }
 
-/// Gives the topic's partitions, or `None` if a broker says that the topic does not exist.
+/// Returns the topic's partitions, or `None` if a broker says that the topic does not exist.
 ///
 /// After an error, the reader has lost what it had fetched and must not be used again.
 pub(super) fn partitions(reader: &Reader, topic: &str) -> KafkaResult<Option<Vec<i32>>> {
@@ -71,8 +71,8 @@ pub(super) fn partitions(reader: &Reader, topic: &str) -> KafkaResult<Option<Vec
     }
 }
 
-/// A request reports a refused login or certificate only as a lost connection. The real cause
-/// waits among the reader's events.
+/// Finds a refused login or certificate among the reader's events. The failed request itself
+/// reports only a lost connection.
 fn login_failure(reader: &Reader) -> Option<KafkaError> {
     use RDKafkaErrorCode::{Authentication, SSL};
     // A poll that serves a log line gives nothing, so an empty poll is not the end of the events.

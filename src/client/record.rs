@@ -9,71 +9,71 @@ use crate::events::{Header, KafkaRecord, Millis};
 use crate::kafka::raw_header;
 
 /// One Kafka record, borrowed from the fetch or the dead letter that brought it.
-pub struct Record<'a>(pub(super) Source<'a>);
+pub struct Record<'a>(pub(super) RecordData<'a>);
 
 #[derive(Clone, Copy)]
-pub(super) enum Source<'a> {
+pub(super) enum RecordData<'a> {
     Fetched(&'a BorrowedMessage<'a>),
-    /// With its timestamp, which a letter does not keep.
+    /// A copied record and its timestamp. A record from a dead letter has no timestamp.
     Copied(&'a KafkaRecord, Option<Millis>),
 }
 
 impl Record<'_> {
-    /// The topic.
+    /// Returns the topic.
     pub fn topic(&self) -> &str {
         match self.0 {
-            Source::Fetched(message) => message.topic(),
-            Source::Copied(copy, _) => copy.topic.as_deref().unwrap_or_default(),
+            RecordData::Fetched(message) => message.topic(),
+            RecordData::Copied(copy, _) => copy.topic.as_deref().unwrap_or_default(),
         }
     }
 
-    /// The partition; -1 in a letter that does not say.
+    /// Returns the partition, or -1 for a dead letter that names none.
     pub fn partition(&self) -> i32 {
         match self.0 {
-            Source::Fetched(message) => message.partition(),
-            Source::Copied(copy, _) => copy.partition.unwrap_or(-1),
+            RecordData::Fetched(message) => message.partition(),
+            RecordData::Copied(copy, _) => copy.partition.unwrap_or(-1),
         }
     }
 
-    /// The offset; -1 in a letter that does not say.
+    /// Returns the offset, or -1 for a dead letter that names none.
     pub fn offset(&self) -> i64 {
         match self.0 {
-            Source::Fetched(message) => message.offset(),
-            Source::Copied(copy, _) => copy.offset.unwrap_or(-1),
+            RecordData::Fetched(message) => message.offset(),
+            RecordData::Copied(copy, _) => copy.offset.unwrap_or(-1),
         }
     }
 
-    /// The key, if it has one.
+    /// Returns the key, if the record has one.
     pub fn key(&self) -> Option<&[u8]> {
         match self.0 {
-            Source::Fetched(message) => message.key(),
-            Source::Copied(copy, _) => copy.key.as_deref(),
+            RecordData::Fetched(message) => message.key(),
+            RecordData::Copied(copy, _) => copy.key.as_deref(),
         }
     }
 
-    /// The value; a tombstone has none.
+    /// Returns the value. A tombstone has none.
     pub fn value(&self) -> Option<&[u8]> {
         match self.0 {
-            Source::Fetched(message) => message.payload(),
-            Source::Copied(copy, _) => copy.value.as_deref(),
+            RecordData::Fetched(message) => message.payload(),
+            RecordData::Copied(copy, _) => copy.value.as_deref(),
         }
     }
 
-    /// When it was created or appended, in epoch milliseconds. A dead letter has none.
+    /// Returns the record's timestamp in epoch milliseconds. A dead letter has none.
     pub fn timestamp(&self) -> Option<Millis> {
         match self.0 {
-            Source::Fetched(message) => message.timestamp().to_millis(),
-            Source::Copied(_, timestamp) => timestamp,
+            RecordData::Fetched(message) => message.timestamp().to_millis(),
+            RecordData::Copied(_, timestamp) => timestamp,
         }
     }
 
-    /// The headers in their order. A name may repeat, and a value may be null. A name that is not
-    /// UTF-8 is given as U+FFFD.
+    /// Returns the headers in their order. A name may repeat, and a value may be null. A name that
+    /// is not UTF-8 is replaced by U+FFFD.
     pub fn headers(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
         (0..).map_while(move |index| match self.0 {
-            Source::Fetched(message) => raw_header(message, index)
+            RecordData::Fetched(message) => raw_header(message, index)
                 .map(|(name, value)| (str::from_utf8(name).unwrap_or("\u{fffd}"), value)),
-            Source::Copied(copy, _) => {
+            RecordData::Copied(copy, _) => {
                 copy.headers.get(index).map(|header| (&*header.key, header.value.as_deref()))
             }
         })

@@ -1,9 +1,9 @@
-//! Timing a business event and its steps.
+//! Times a business event and its steps.
 
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use super::Client;
+use super::handle::Client;
 use crate::events::Metric;
 
 /// Times one business event, from [`Client::timer`] to [`finish`](Self::finish).
@@ -31,32 +31,39 @@ fn millis(time: Duration) -> f64 {
     time.as_micros() as f64 / 1_000.0
 }
 
+impl Client {
+    /// Starts timing a business event.
+    pub fn timer(&self, event_type: impl Into<Cow<'static, str>>) -> Timer {
+        Timer::start(self.clone(), event_type.into())
+    }
+}
+
 impl Timer {
-    pub(super) fn start(client: Client, event_type: Cow<'static, str>) -> Self {
+    fn start(client: Client, event_type: Cow<'static, str>) -> Self {
         let started = Instant::now();
         Self { client, metric: Metric::new(event_type), started, last_step: started }
     }
 
-    /// Names the event.
+    /// Sets the id of the event.
     pub fn id(mut self, id: impl ToString) -> Self {
         self.metric.id = Some(id.to_string().into());
         self
     }
 
-    /// Says what the event happened to: its kind, such as `Order`, and its id.
+    /// Sets the entity that the event happened to: its type, such as `Order`, and its id.
     pub fn owner(mut self, owner_type: impl Into<Cow<'static, str>>, id: impl ToString) -> Self {
         (self.metric.owner_type, self.metric.owner_id) =
             (Some(owner_type.into()), Some(id.to_string().into()));
         self
     }
 
-    /// Ties the event to the others of its request.
+    /// Sets the id that all events of one request share.
     pub fn correlation_id(mut self, id: impl ToString) -> Self {
         self.metric.correlation_id = Some(id.to_string().into());
         self
     }
 
-    /// Says for whom it happened.
+    /// Sets the user on whose behalf the event happened.
     pub fn user_id(mut self, id: impl ToString) -> Self {
         self.metric.user_id = Some(id.to_string().into());
         self

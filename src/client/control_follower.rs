@@ -10,23 +10,26 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use super::assignment::offsets;
-use super::board::Board;
+use super::obey::Obey;
+use super::partitions::offsets;
+use super::problem_log::ProblemLog;
 use super::reader::{
-    IDLE_POLL, MISSING_TOPIC_INTERVAL, REQUEST_TIMEOUT, RETRY_DELAY, Reader, is_forbidden,
-    partitions, reader_config, survive,
+    IDLE_POLL_TIMEOUT, MISSING_TOPIC_INTERVAL, REQUEST_TIMEOUT, RETRY_DELAY, Reader,
+    ignore_transient, is_forbidden, partitions, reader_config,
 };
-use super::{Obey, Trouble};
+use super::reconciler::Reconciler;
 use crate::events::{Control, ServiceName, Topic};
 use crate::kafka::{Cluster, Logged};
 
-/// A transaction marker moves the position without ending the wait.
-const CATCH_UP_POLL: Duration = Duration::from_millis(10);
-/// A blocked reader asks for the end again after this time, because the log may have been cut.
-const END_LIFETIME: Duration = Duration::from_secs(10);
+/// The poll timeout while catching up. It is short because a transaction marker advances the
+/// position without ending the poll.
+const CATCH_UP_POLL_TIMEOUT: Duration = Duration::from_millis(10);
+/// A reader that an open transaction blocks reads the end offset again after this time, because the
+/// log may have been truncated.
+const END_OFFSET_REFRESH_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(super) struct Follower {
-    board: Arc<Board>,
+pub(super) struct ControlFollower {
+    reconciler: Arc<Reconciler>,
     service: ServiceName,
     topic: String,
     config: ClientConfig,
@@ -34,38 +37,39 @@ pub(super) struct Follower {
     runs_without_weir: bool,
     /// How long reading the topic may take before that is reported as a problem.
     timeout: Duration,
-    /// Since when brokers have answered for the topic with anything but "it does not exist".
+    /// When a broker first gave an answer other than "the topic does not exist".
     found_at: Option<Instant>,
-    /// The last state that was read. It outlives a lost topic.
+    /// The last control record that was read. It is kept if the topic is deleted.
     latest: Option<Arc<Control>>,
-    trouble: Trouble,
+    problems: ProblemLog,
 }
 
-impl Follower {
+impl ControlFollower {
     pub fn new(
-        board: Arc<Board>,
+        reconciler: Arc<Reconciler>,
         cluster: &Cluster,
         prefix: &str,
         obey: Obey,
         timeout: Duration,
     ) -> Self {
-        let mut config = reader_config(&format!("{}-control", board.instance), cluster, prefix);
+        let mut config =
+            reader_config(&format!("{}-control", reconciler.instance), cluster, prefix);
         config.set("auto.offset.reset", "error");
         Self {
-            service: board.courier.service.clone(),
-            board,
+            service: reconciler.letter_producer.service.clone(),
+            reconciler,
             topic: Topic::Control.name(prefix),
             config,
             runs_without_weir: obey == Obey::OrRun,
             timeout,
             found_at: None,
             latest: None,
-            trouble: Trouble::default(),
+            problems: ProblemLog::default(),
         }
     }
 
     pub fn run(mut self) {
-        while !self.board.is_stopping() {
+        while !self.reconciler.is_stopping() {
             if let Err(error) = self.read_topic() {
                 if is_forbidden(&error) {
                     self.found_at.get_or_insert_with(Instant::now);
@@ -77,25 +81,25 @@ impl Follower {
     }
 
     fn read_topic(&mut self) -> KafkaResult<()> {
-        let Some(end) = self.end()? else { return Ok(()) };
-        self.catch_up(end)?.map_or(Ok(()), |reader| self.follow(&reader))
+        let Some(end_offset) = self.end_offset()? else { return Ok(()) };
+        self.catch_up(end_offset)?.map_or(Ok(()), |reader| self.follow(&reader))
     }
 
     /// Logs the cause and puts it into the heartbeats.
     fn cannot_read(&mut self, cause: impl Display) {
-        self.trouble.report(&format!("read {}", self.topic), &cause);
-        self.board.set_control_problem(format!("cannot read {}: {cause}", self.topic));
+        self.problems.failed(&format!("read {}", self.topic), &cause);
+        self.reconciler.set_control_problem(format!("cannot read {}: {cause}", self.topic));
         // Weir may have been installed after the consumers started, and may have paused them.
         if self.found_at.is_some_and(|found_at| found_at.elapsed() >= self.timeout) {
-            self.board.wait_again();
+            self.reconciler.end_standalone();
         }
     }
 
-    /// Waits for the topic to exist, and gives the true end of its log, or `None` at shutdown.
+    /// Waits for the topic to exist, and returns its high watermark, or `None` at shutdown.
     ///
-    /// A reader of committed records is told only where the first open transaction begins, and
-    /// committed records may lie beyond that.
-    fn end(&mut self) -> KafkaResult<Option<i64>> {
+    /// This needs a `read_uncommitted` client. A `read_committed` one is told only where the first
+    /// open transaction begins, and committed records may lie beyond that.
+    fn end_offset(&mut self) -> KafkaResult<Option<i64>> {
         let mut config = self.config.clone();
         config.remove("group.id").set("isolation.level", "read_uncommitted");
         let client: Reader = config.create_with_context(Logged)?;
@@ -103,11 +107,11 @@ impl Follower {
             self.topic_is_missing();
             let asked_at = Instant::now();
             while asked_at.elapsed() < MISSING_TOPIC_INTERVAL {
-                if self.board.is_stopping() {
+                if self.reconciler.is_stopping() {
                     return Ok(None);
                 }
                 // Polling keeps librdkafka's events from piling up.
-                client.poll(IDLE_POLL);
+                client.poll(IDLE_POLL_TIMEOUT);
             }
         }
         self.found_at.get_or_insert_with(Instant::now);
@@ -118,17 +122,18 @@ impl Follower {
         self.found_at = None;
         if self.runs_without_weir {
             let cause = "it does not exist, so Weir is not installed and the consumers run";
-            self.trouble.report(&format!("read {}", self.topic), cause);
-            self.board.stop_waiting();
+            self.problems.failed(&format!("read {}", self.topic), cause);
+            self.reconciler.run_standalone();
         } else {
             self.cannot_read("the topic does not exist; Weir creates it when it runs");
         }
     }
 
-    /// Reads the log up to `end`, and only then tells the board. Gives `None` to start again.
-    fn catch_up(&mut self, end: i64) -> KafkaResult<Option<Reader>> {
+    /// Reads the log up to `end_offset`, and only then applies the latest record. It returns `None`
+    /// if the caller must start again.
+    fn catch_up(&mut self, end_offset: i64) -> KafkaResult<Option<Reader>> {
         let reader: Reader = self.config.create_with_context(Logged)?;
-        let (start, stable) =
+        let (start, last_stable_offset) =
             reader.fetch_watermarks(&self.topic, Control::PARTITION, REQUEST_TIMEOUT)?;
         let mut partition = TopicPartitionList::new();
         partition.add_partition_offset(&self.topic, Control::PARTITION, Offset::Offset(start))?;
@@ -136,52 +141,53 @@ impl Follower {
         let (began, mut position) = (Instant::now(), start);
         let (mut is_reported, mut is_blocked) = (false, false);
         // An empty log needs a fetch too: a client that may not read it would miss the first pause.
-        while (position < end || position == start) && !self.board.is_stopping() {
-            match reader.poll(CATCH_UP_POLL) {
+        while (position < end_offset || position == start) && !self.reconciler.is_stopping() {
+            match reader.poll(CATCH_UP_POLL_TIMEOUT) {
                 Some(Ok(record)) => {
                     self.read(&record);
                     position = record.offset() + 1;
                 }
                 // Compaction can remove the last offsets, and then no position reaches the end.
-                Some(Err(KafkaError::PartitionEOF(_))) if stable >= end => break,
+                Some(Err(KafkaError::PartitionEOF(_))) if last_stable_offset >= end_offset => break,
                 Some(Err(KafkaError::PartitionEOF(_))) => is_blocked = true,
-                Some(Err(error)) => survive(error)?,
+                Some(Err(error)) => ignore_transient(error)?,
                 None => position = offsets(&reader.position()?).into_values().fold(start, i64::max),
             }
             if !is_reported && began.elapsed() >= self.timeout {
                 is_reported = true;
-                self.cannot_read(if stable < end {
+                self.cannot_read(if last_stable_offset < end_offset {
                     "an open transaction hides its last records"
                 } else {
                     "the broker is slow to deliver its records"
                 });
             }
-            if is_reported && is_blocked && began.elapsed() >= END_LIFETIME {
+            if is_reported && is_blocked && began.elapsed() >= END_OFFSET_REFRESH_INTERVAL {
                 return Ok(None);
             }
         }
         self.runs_without_weir = false;
-        self.trouble.over(&format!("read {}", self.topic));
-        self.board.obey(self.latest.clone());
+        self.problems.recovered(&format!("read {}", self.topic));
+        self.reconciler.obey(self.latest.clone());
         Ok(Some(reader))
     }
 
     fn follow(&mut self, reader: &Reader) -> KafkaResult<()> {
         let mut changed = false;
-        while !self.board.is_stopping() {
-            // Of the records that come together, as after an outage, only the last is obeyed.
-            match reader.poll(if changed { Duration::ZERO } else { IDLE_POLL }) {
+        while !self.reconciler.is_stopping() {
+            // When several records arrive together, as after an outage, only the last is applied.
+            match reader.poll(if changed { Duration::ZERO } else { IDLE_POLL_TIMEOUT }) {
                 Some(Ok(record)) => changed |= self.read(&record),
                 Some(Err(KafkaError::PartitionEOF(_))) => {}
-                Some(Err(error)) => survive(error)?,
-                None if std::mem::take(&mut changed) => self.board.obey(self.latest.clone()),
+                Some(Err(error)) => ignore_transient(error)?,
+                None if std::mem::take(&mut changed) => self.reconciler.obey(self.latest.clone()),
                 None => {}
             }
         }
         Ok(())
     }
 
-    /// Whether the record gave this service a state.
+    /// Keeps the record if it is this service's control record or tombstone, and returns whether it
+    /// was.
     fn read(&mut self, record: &BorrowedMessage<'_>) -> bool {
         if record.key() != Some(self.service.as_bytes()) {
             return false;

@@ -1,5 +1,5 @@
-//! Makes the attempts that Weir asks of this instance, each on a thread of its own, and reports
-//! how they went.
+//! Runs the retries that Weir asks of this instance, each on a thread of its own, and reports their
+//! results.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,30 +13,32 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::board::Board;
-use super::commands::Commands;
-use super::record::Source;
-use super::waiter::Waiter;
-use super::{Failure, HandlerError, Record, Trouble, now};
+use super::clock::now;
+use super::command_reader::CommandReader;
+use super::executor::Executor;
+use super::failure::{Failure, HandlerError};
+use super::problem_log::ProblemLog;
+use super::reconciler::Reconciler;
+use super::record::{Record, RecordData};
 use crate::events::{
     AttemptResult, InstanceId, InstanceStatus, LetterId, Millis, Retry, ServiceName, Topic,
 };
 
-/// How many attempts are known, so that a command that comes twice is run once.
-const REMEMBERED: usize = 10_000;
+/// How many attempts are remembered, so that a duplicate command runs only once.
+const MAX_SEEN_ATTEMPTS: usize = 10_000;
 /// How long an attempt waits for a starting client to learn whether it is paused.
 const START_TIMEOUT: Duration = Duration::from_secs(3);
-const REPORT_DELAY: Duration = Duration::from_secs(1);
+const RESEND_DELAY: Duration = Duration::from_secs(1);
 
-type Run = dyn Fn(&Retry, &Waiter) -> Result<(), Failure> + Send + Sync;
+type Handler = dyn Fn(&Retry, &Executor) -> Result<(), Failure> + Send + Sync;
 
-pub(super) struct RetryHandler(Box<Run>);
+pub(super) struct RetryHandler(Box<Handler>);
 
 impl RetryHandler {
     pub fn new(
         handler: impl AsyncFn(&Retry) -> Result<(), HandlerError> + Send + Sync + 'static,
     ) -> Self {
-        Self(Box::new(move |retry, waiter| waiter.handle(&handler, retry)))
+        Self(Box::new(move |retry, executor| executor.run_handler(&handler, retry)))
     }
 }
 
@@ -46,9 +48,9 @@ impl fmt::Debug for RetryHandler {
     }
 }
 
-/// A [`Retry`] whose letter is not read yet, so that one that cannot be read is still answered.
+/// A [`Retry`] whose letter is not parsed yet, so that an unreadable letter still gets a result.
 #[derive(Deserialize)]
-struct Command {
+struct RawRetry {
     command: String,
     service: ServiceName,
     instance: InstanceId,
@@ -59,36 +61,36 @@ struct Command {
 }
 
 pub(super) struct Retrier {
-    board: Arc<Board>,
+    reconciler: Arc<Reconciler>,
     handler: Option<RetryHandler>,
     concurrency: u32,
-    /// Attempts that have yet to end or to be reported.
+    /// The number of attempts that are running or whose result is not yet sent.
     running: watch::Sender<u32>,
-    /// Cancelled once the instance has taken its leave.
+    /// This token is cancelled after the instance has sent its final heartbeat.
     pub done: CancellationToken,
 }
 
-/// The place of one attempt among those that may run at once.
-struct Slot(Arc<Retrier>);
+/// Counts one attempt against the concurrency limit until it is dropped.
+struct Permit(Arc<Retrier>);
 
-impl Drop for Slot {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.0.running.send_modify(|count| *count -= 1);
     }
 }
 
-/// Each attempt with the time until which it is known.
+/// The attempts that were started, each with the time until which a repeat counts as a duplicate.
 #[derive(Default)]
-struct Seen(BTreeMap<(LetterId, u32), Millis>);
+struct SeenAttempts(BTreeMap<(LetterId, u32), Millis>);
 
-impl Seen {
-    /// After this time past its deadline, the same id and number are another letter's.
+impl SeenAttempts {
+    /// This long after its deadline, the same id and attempt number are taken as a new letter's.
     const LINGER: Millis = 60_000;
 
-    fn is_new(&mut self, command: &Command, now: Millis) -> bool {
-        if self.0.len() >= REMEMBERED {
+    fn is_new(&mut self, command: &RawRetry, now: Millis) -> bool {
+        if self.0.len() >= MAX_SEEN_ATTEMPTS {
             let mut times: Vec<_> = self.0.values().copied().collect();
-            let median = *times.select_nth_unstable(REMEMBERED / 2).1;
+            let median = *times.select_nth_unstable(MAX_SEEN_ATTEMPTS / 2).1;
             self.0.retain(|_, until| *until > median);
         }
         let until = command.deadline.max(now).saturating_add(Self::LINGER);
@@ -97,49 +99,56 @@ impl Seen {
 }
 
 impl Retrier {
-    pub fn new(board: Arc<Board>, handler: Option<RetryHandler>, concurrency: u32) -> Arc<Self> {
+    pub fn new(
+        reconciler: Arc<Reconciler>,
+        handler: Option<RetryHandler>,
+        concurrency: u32,
+    ) -> Arc<Self> {
         let (running, done) = (watch::Sender::new(0), CancellationToken::new());
-        Arc::new(Self { board, handler, concurrency, running, done })
+        Arc::new(Self { reconciler, handler, concurrency, running, done })
     }
 
-    /// Reads commands until it is [`done`](Self::done). It waits while every slot is taken.
-    pub fn run(self: &Arc<Self>, commands: Commands) {
-        let (mut seen, waiter) = (Seen::default(), Waiter::until(None));
-        let key_start = Retry::key(&self.board.courier.service, "");
+    /// Reads commands until [`done`](Self::done) is cancelled. It stops reading while the maximum
+    /// number of attempts is running.
+    pub fn run(self: &Arc<Self>, commands: CommandReader) {
+        let (mut seen, executor) = (SeenAttempts::default(), Executor::with_deadline(None));
+        let key_start = Retry::key(&self.reconciler.letter_producer.service, "");
         commands.run(&self.done, |record| {
             if record.key().is_none_or(|key| key.starts_with(key_start.as_bytes()))
                 && let Some(command) = self.read(record)
                 && seen.is_new(&command, now())
             {
-                waiter.wait(self.done.run_until_cancelled(self.fewer_than(self.concurrency)));
+                executor.block_on(
+                    self.done.run_until_cancelled(self.wait_for_fewer_than(self.concurrency)),
+                );
                 self.spawn(command);
             }
         });
     }
 
     /// Waits until fewer than `count` attempts are under way.
-    pub async fn fewer_than(&self, count: u32) {
+    pub async fn wait_for_fewer_than(&self, count: u32) {
         let _ = self.running.subscribe().wait_for(|running| *running < count).await;
     }
 
-    fn read(&self, record: &BorrowedMessage<'_>) -> Option<Command> {
-        let command: Command = serde_json::from_slice(record.payload()?)
+    fn read(&self, record: &BorrowedMessage<'_>) -> Option<RawRetry> {
+        let command: RawRetry = serde_json::from_slice(record.payload()?)
             .inspect_err(|error| {
                 let (topic, offset) = (record.topic(), record.offset());
                 tracing::warn!(topic, offset, "skipped a record that is no retry command: {error}");
             })
             .ok()?;
-        let is_ours = command.service == self.board.courier.service
-            && command.instance == self.board.instance;
+        let is_ours = command.service == self.reconciler.letter_producer.service
+            && command.instance == self.reconciler.instance;
         (is_ours && command.command == Retry::COMMAND).then_some(command)
     }
 
-    fn spawn(self: &Arc<Self>, command: Command) {
+    fn spawn(self: &Arc<Self>, command: RawRetry) {
         self.running.send_modify(|count| *count += 1);
-        let slot = Slot(self.clone());
+        let permit = Permit(self.clone());
         let spawned = thread::Builder::new().name("weir-retry".into()).spawn(move || {
-            let retrier = &slot.0;
-            let _runtime = retrier.board.runtime.enter();
+            let retrier = &permit.0;
+            let _runtime = retrier.reconciler.runtime.enter();
             let (id, attempt) = (command.id.clone(), command.attempt);
             let _span = tracing::warn_span!("retry", %id, attempt).entered();
             retrier.report(id, attempt, retrier.attempt(command).err());
@@ -149,10 +158,10 @@ impl Retrier {
         }
     }
 
-    fn attempt(&self, command: Command) -> Result<(), Failure> {
-        let Command { command, service, instance, id, attempt, deadline, letter } = command;
+    fn attempt(&self, command: RawRetry) -> Result<(), Failure> {
+        let RawRetry { command, service, instance, id, attempt, deadline, letter } = command;
         let refusal = |class: &str, why: &str| {
-            Failure::unsent(format_args!("{} {why}", self.board.instance)).exception(class)
+            Failure::unsent(format_args!("{} {why}", self.reconciler.instance)).exception(class)
         };
         let letter = serde_json::from_str(letter.get()).map_err(|error| {
             refusal("UnreadableLetter", &format!("cannot read the letter: {error}"))
@@ -165,18 +174,23 @@ impl Retrier {
                 "came to it after its deadline: it is busy, or its clock is ahead",
             )
         })?;
-        let waiter = Waiter::until(Instant::now().checked_add(Duration::from_millis(left)));
-        let queue = self.board.plans.iter().position(|plan| plan.retries(&retry.letter));
-        let owner = queue.or_else(|| self.board.plans.iter().position(|it| it.owns(&retry.letter)));
-        let _admission = self
-            .board
-            .admit(owner, retry.letter.queue.as_deref())
+        let executor =
+            Executor::with_deadline(Instant::now().checked_add(Duration::from_millis(left)));
+        let queue = self
+            .reconciler
+            .queue_configs
+            .iter()
+            .position(|queue_config| queue_config.handles_retry_of(&retry.letter));
+        let owner = queue
+            .or_else(|| self.reconciler.queue_configs.iter().position(|it| it.owns(&retry.letter)));
+        let _guard = self
+            .reconciler
+            .begin_retry(owner, retry.letter.queue.as_deref())
             .map_err(|why| refusal("NotStarted", why))?;
         match (queue.zip(retry.letter.record.as_ref()), &self.handler) {
-            (Some((queue, record)), _) => {
-                self.board.plans[queue].handle(&Record(Source::Copied(record, None)), &waiter)
-            }
-            (None, Some(handler)) => (handler.0)(&retry, &waiter),
+            (Some((queue, record)), _) => self.reconciler.queue_configs[queue]
+                .handle(&Record(RecordData::Copied(record, None)), &executor),
+            (None, Some(handler)) => (handler.0)(&retry, &executor),
             (None, None) => Err(refusal(
                 "NoRetryHandler",
                 "has no handler for this letter: give its client one with on_retry",
@@ -184,24 +198,24 @@ impl Retrier {
         }
     }
 
-    /// Weir may send a retry as soon as it hears of the instance, a moment before that has read
-    /// its control state.
+    /// Waits briefly for the control state. Weir may send a retry as soon as it hears of the
+    /// instance, which can be just before the instance has read that state.
     fn wait_for_start(&self) {
-        let mut applied = self.board.applied.subscribe();
+        let mut applied = self.reconciler.applied.subscribe();
         let started = applied.wait_for(|applied| applied.status != InstanceStatus::Starting);
-        Waiter::until(Some(Instant::now() + START_TIMEOUT)).wait(started);
+        Executor::with_deadline(Some(Instant::now() + START_TIMEOUT)).block_on(started);
     }
 
-    /// Sends the result until Kafka has it, because a lost success has the work done twice. The
-    /// attempt keeps its slot meanwhile, which bounds the results that wait.
+    /// Sends the result until Kafka has it, because a lost success would make Weir repeat the work.
+    /// The attempt keeps its permit meanwhile, which limits the number of unsent results.
     fn report(&self, id: LetterId, attempt: u32, failure: Option<Failure>) {
         if let Some(failure) = &failure {
             tracing::warn!("the attempt failed: {failure}");
         }
-        let (courier, failure) = (&self.board.courier, failure.as_ref());
+        let (letter_producer, failure) = (&self.reconciler.letter_producer, failure.as_ref());
         let result = AttemptResult {
             id,
-            service: courier.service.clone(),
+            service: letter_producer.service.clone(),
             attempt,
             ok: failure.is_none(),
             status: failure.and_then(|failure| failure.status),
@@ -210,14 +224,15 @@ impl Retrier {
             exception: failure.and_then(|failure| failure.exception.clone()),
             retry_after_ms: failure.and_then(|failure| failure.retry_after_ms),
         };
-        let (waiter, mut trouble) = (Waiter::until(None), Trouble::default());
-        while let Some(Err(error)) = waiter.wait(courier.send(Topic::Results, &result.id, &result))
+        let (executor, mut problems) = (Executor::with_deadline(None), ProblemLog::default());
+        while let Some(Err(error)) =
+            executor.block_on(letter_producer.send(Topic::Results, &result.id, &result))
         {
             if self.done.is_cancelled() {
                 return tracing::warn!("cannot report, so Weir will count it as failed: {error}");
             }
-            trouble.report("report the attempt", error);
-            thread::sleep(REPORT_DELAY);
+            problems.failed("report the attempt", error);
+            thread::sleep(RESEND_DELAY);
         }
     }
 }

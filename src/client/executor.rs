@@ -7,10 +7,10 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
-use super::{Failure, HandlerError};
+use super::failure::{Failure, HandlerError};
 
-/// Only the thread that made it may use it.
-pub(super) struct Waiter {
+/// Blocks the current thread on futures. Only the thread that created it may use it.
+pub(super) struct Executor {
     waker: Waker,
     deadline: Option<Instant>,
 }
@@ -23,13 +23,13 @@ impl Wake for Unpark {
     }
 }
 
-impl Waiter {
-    pub fn until(deadline: Option<Instant>) -> Self {
+impl Executor {
+    pub fn with_deadline(deadline: Option<Instant>) -> Self {
         Self { waker: Arc::new(Unpark(thread::current())).into(), deadline }
     }
 
-    /// Polls at least once, and gives `None` at the deadline.
-    pub fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    /// Polls `work` at least once, and returns its output, or `None` at the deadline.
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
         loop {
             match (work.as_mut().poll(&mut Context::from_waker(&self.waker)), self.deadline) {
@@ -42,17 +42,17 @@ impl Waiter {
         }
     }
 
-    /// Runs the service's code, whose panic or lateness is a failure like any other.
-    pub fn handle<T: ?Sized>(
+    /// Runs one of the service's handlers. A panic or a missed deadline becomes a [`Failure`].
+    pub fn run_handler<T: ?Sized>(
         &self,
         handler: &impl AsyncFn(&T) -> Result<(), HandlerError>,
         input: &T,
     ) -> Result<(), Failure> {
-        let run = || match self.wait(handler(input)) {
-            Some(result) => result.map_err(Failure::of_error),
+        let run = || match self.block_on(handler(input)) {
+            Some(result) => result.map_err(Failure::from_error),
             None => Err(Failure::new("the handler did not end by the attempt's deadline")
                 .exception("Timeout")),
         };
-        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(Failure::of_panic(panic)))
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(Failure::from_panic(panic)))
     }
 }

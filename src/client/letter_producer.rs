@@ -1,53 +1,50 @@
-//! Takes dead letters and the results of attempts to Kafka, and says when it has them.
-
-use std::sync::Mutex;
+//! Produces dead letters and the results of retries, and reports when Kafka has them.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::FutureRecord;
 use serde::Serialize;
 
-use super::lock;
+use super::failure::Failure;
 use crate::events::{
     DeadLetter, Invalid, LetterId, ServiceName, Topic, Verdict, limits, parse_event,
 };
-use crate::kafka::{Cluster, Logged};
+use crate::kafka::{Cluster, RecreatingProducer};
 
-/// Why a letter is still the service's own to deal with.
+/// The reason why a letter was not handed over. The failed work is still the service's
+/// responsibility.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
-    /// Weir would reject it, as it would a letter past [`limits::LETTER_BYTES`]. Nothing was sent.
+    /// Weir would reject the letter, for example because it exceeds [`limits::LETTER_BYTES`].
+    /// Nothing was sent.
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    /// Kafka has not confirmed it. It may have arrived, and to send it again is safe.
+    /// Kafka has not confirmed the letter. It may have arrived, and sending it again is safe.
     #[error("Kafka has not confirmed the record for {topic}: {cause}")]
     #[non_exhaustive]
     Unconfirmed {
-        /// Where it was to go.
+        /// The topic that the letter was sent to.
         topic: String,
-        /// What librdkafka said.
+        /// The error message of librdkafka.
         cause: String,
     },
 }
 
-/// A record on its way. It needs no polling to get there.
+/// The delivery report of a queued record. The record is sent even if this future is not polled.
 pub(super) type Delivery = BoxFuture<'static, Result<(), SendError>>;
 
-pub(super) struct Courier {
+pub(super) struct LetterProducer {
     pub service: ServiceName,
-    /// Headers of a call that hold credentials, beside the usual ones.
+    /// The request headers to strip, in addition to the standard credential headers.
     secret_headers: Vec<String>,
     prefix: String,
-    config: ClientConfig,
-    /// Made when first needed, and again if it has failed for good. It is not the heartbeats'
-    /// producer, so that a large letter cannot delay a beat.
-    producer: Mutex<Option<FutureProducer<Logged>>>,
+    /// Heartbeats use another producer, so that a large letter cannot delay them.
+    producer: RecreatingProducer,
 }
 
-impl Courier {
+impl LetterProducer {
     pub fn new(
         service: ServiceName,
         client_id: &str,
@@ -55,22 +52,34 @@ impl Courier {
         prefix: &str,
         secret_headers: Vec<String>,
     ) -> Self {
-        let largest = (limits::LETTER_BYTES + 4_096).to_string();
+        let max_bytes = (limits::LETTER_BYTES + 4_096).to_string();
         let defaults = [
             ("message.timeout.ms", "10000"),
             ("queue.buffering.max.kbytes", "32768"),
-            ("message.max.bytes", &*largest),
-            // It wins back most of what base64 adds.
+            ("message.max.bytes", &*max_bytes),
+            // Compression saves most of the bytes that base64 adds.
             ("compression.type", "zstd"),
         ];
         let mut config = cluster.producer(client_id, &defaults);
         // A consumer commits past a record only on the report that Kafka has its letter.
         config.set("delivery.report.only.error", "false");
-        Self { service, secret_headers, prefix: prefix.into(), config, producer: Mutex::default() }
+        Self {
+            service,
+            secret_headers,
+            prefix: prefix.into(),
+            producer: RecreatingProducer::new(config),
+        }
     }
 
-    /// Checks a letter as Weir will, so that what Kafka confirms is not rejected afterwards. Then
-    /// it strips the credentials and sends the letter.
+    /// Creates a letter for a failure, without its request, record or payload.
+    pub fn draft(&self, id: LetterId, failure: Failure) -> DeadLetter {
+        let Failure { error, status, sent, exception, retry_after_ms } = failure;
+        let blank = DeadLetter::new(self.service.clone(), id);
+        DeadLetter { error: Some(error), status, sent, exception, retry_after_ms, ..blank }
+    }
+
+    /// Validates a letter, strips its credentials and sends it. The validation is the server's, so
+    /// that Weir does not reject a letter that Kafka has confirmed.
     pub fn send_letter(&self, draft: &DeadLetter) -> Result<(Verdict, Delivery), Invalid> {
         let json = |letter: &DeadLetter| serde_json::to_string(letter).expect("keys are text");
         let mut letter: DeadLetter = parse_event(&json(draft))?;
@@ -94,7 +103,7 @@ impl Courier {
         };
         let topic = topic.name(&self.prefix);
         let value = serde_json::to_vec(event).expect("events have only text keys");
-        let queued = self.enqueue(FutureRecord::to(&topic).key(&key).payload(&value));
+        let queued = self.producer.enqueue(FutureRecord::to(&topic).key(&key).payload(&value));
         let delivered = async {
             let report = queued?.await.map_err(|_| KafkaError::Canceled)?;
             report.map(drop).map_err(|(error, _)| error)
@@ -102,15 +111,5 @@ impl Courier {
         let explain =
             |error: KafkaError| SendError::Unconfirmed { topic, cause: error.to_string() };
         delivered.map(|result: KafkaResult<()>| result.map_err(explain)).boxed()
-    }
-
-    fn enqueue(&self, record: FutureRecord<'_, String, Vec<u8>>) -> KafkaResult<DeliveryFuture> {
-        let mut kept = lock(&self.producer);
-        kept.take_if(|producer| producer.client().fatal_error().is_some());
-        let producer = match &*kept {
-            Some(producer) => producer,
-            None => kept.insert(self.config.create_with_context(Logged)?),
-        };
-        producer.send_result(record).map_err(|(error, _)| error)
     }
 }

@@ -1,4 +1,4 @@
-//! What the instance tells Weir: its registration and its heartbeats.
+//! Sends the instance's registrations and heartbeats.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -9,56 +9,60 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
-use super::board::Board;
+use super::error::Error;
+use super::lock::lock;
 use super::metrics::MetricSender;
-use super::{Error, Trouble, lock};
+use super::problem_log::ProblemLog;
+use super::reconciler::Reconciler;
 use crate::events::{
     DependencyName, DependencyStatus, GaugeName, Heartbeat, InstanceStatus, Registration, Topic,
     UncontrolledConsumer,
 };
 use crate::kafka::{Cluster, Logged};
 
-const REGISTER_EVERY: Duration = Duration::from_secs(60);
+const REGISTRATION_INTERVAL: Duration = Duration::from_secs(60);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// What the service says about itself through its handle.
-pub(super) struct Facts {
+/// The values that the service sets through its `Client`.
+pub(super) struct ReportedState {
     pub ready: bool,
     pub gauges: BTreeMap<GaugeName, f64>,
     pub dependencies: BTreeMap<DependencyName, DependencyStatus>,
 }
 
 pub(super) struct Reporter {
-    pub board: Arc<Board>,
-    pub facts: Mutex<Facts>,
+    pub reconciler: Arc<Reconciler>,
+    pub reported: Mutex<ReportedState>,
     pub registration: Registration,
     uncontrolled: Vec<UncontrolledConsumer>,
     pub interval: Duration,
     pub metrics: MetricSender,
     prefix: String,
-    /// Gone after the shutdown.
+    /// The producer, which is `None` after the shutdown.
     producer: Mutex<Option<FutureProducer<Logged>>>,
 }
 
 impl Reporter {
     pub fn new(
-        board: Arc<Board>,
+        reconciler: Arc<Reconciler>,
         registration: Registration,
         uncontrolled: Vec<UncontrolledConsumer>,
         interval: Duration,
         cluster: &Cluster,
         prefix: String,
     ) -> Result<Self, Error> {
-        // The timeout bounds how stale the one beat in flight can be when Kafka returns.
-        let config = cluster.producer(&board.instance, &[("message.timeout.ms", "3000")]);
+        // The timeout limits how old the heartbeat in flight can be when Kafka returns from an
+        // outage.
+        let config = cluster.producer(&reconciler.instance, &[("message.timeout.ms", "3000")]);
         let producer = config.create_with_context(Logged);
         let producer = Mutex::new(Some(producer.map_err(|e| Error::kafka("heartbeats", e))?));
-        let facts = Facts { ready: true, gauges: BTreeMap::new(), dependencies: BTreeMap::new() };
-        let metrics = MetricSender::new(cluster, &board.instance, &prefix);
+        let reported =
+            ReportedState { ready: true, gauges: BTreeMap::new(), dependencies: BTreeMap::new() };
+        let metrics = MetricSender::new(cluster, &reconciler.instance, &prefix);
         Ok(Self {
-            board,
+            reconciler,
             metrics,
-            facts: Mutex::new(facts),
+            reported: Mutex::new(reported),
             registration,
             uncontrolled,
             interval,
@@ -67,12 +71,12 @@ impl Reporter {
         })
     }
 
-    /// Repeats the registration for as long as it is polled, so that a Weir that lost it or
-    /// expired the instance learns of the queues again.
-    pub async fn keep_registering(&self) {
+    /// Repeats the registration until the future is dropped. A Weir that has lost the registration
+    /// or expired the instance thus learns of the queues again.
+    pub async fn send_registrations(&self) {
         let what = format!("register on {}", Topic::Registrations.name(&self.prefix));
-        let mut trouble = Trouble::default();
-        let mut retries_forbidden = self.board.retries_forbidden.subscribe();
+        let mut problems = ProblemLog::default();
+        let mut retries_forbidden = self.reconciler.retries_forbidden.subscribe();
         loop {
             let mut registration = self.registration.clone();
             // Without this capability, Weir keeps the letters and uses none of their attempts.
@@ -81,40 +85,44 @@ impl Reporter {
             }
             match self.send(Topic::Registrations, &registration).await {
                 Ok(()) => {
-                    trouble.over(&what);
-                    let _ = timeout(REGISTER_EVERY, retries_forbidden.changed()).await;
+                    problems.recovered(&what);
+                    let _ = timeout(REGISTRATION_INTERVAL, retries_forbidden.changed()).await;
                 }
                 Err(error) => {
-                    trouble.report(&what, error);
+                    problems.failed(&what, error);
                     sleep(RETRY_DELAY).await;
                 }
             }
         }
     }
 
-    /// Beats for as long as it is polled. A beat is made only once the last one is delivered or
-    /// given up, so that none pile up.
-    pub async fn keep_beating(&self) {
+    /// Sends heartbeats until the future is dropped. The next one is built only after the last was
+    /// delivered or has timed out, so that none pile up.
+    pub async fn send_heartbeats(&self) {
         let what = format!("beat on {}", Topic::Heartbeats.name(&self.prefix));
-        let mut trouble = Trouble::default();
+        let mut problems = ProblemLog::default();
         loop {
             let began = tokio::time::Instant::now();
             let wait = match self.send(Topic::Heartbeats, &self.heartbeat()).await {
                 Ok(()) => {
-                    trouble.over(&what);
+                    problems.recovered(&what);
                     self.interval
                 }
                 Err(error) => {
-                    trouble.report(&what, error);
+                    problems.failed(&what, error);
                     self.interval.min(RETRY_DELAY)
                 }
             };
-            let _ = timeout(wait.saturating_sub(began.elapsed()), self.board.news.notified()).await;
+            let _ = timeout(
+                wait.saturating_sub(began.elapsed()),
+                self.reconciler.heartbeat_due.notified(),
+            )
+            .await;
         }
     }
 
-    /// Sends the last beat and closes the producer.
-    pub async fn take_leave(&self) {
+    /// Sends a heartbeat with the status `stopping`, and closes the producer.
+    pub async fn send_final_heartbeat(&self) {
         let beat = Heartbeat { status: InstanceStatus::Stopping, ..self.heartbeat() };
         if let Err(error) = self.send(Topic::Heartbeats, &beat).await {
             tracing::warn!(
@@ -126,19 +134,19 @@ impl Reporter {
     }
 
     fn heartbeat(&self) -> Heartbeat {
-        let (applied, queues) = self.board.report();
-        let at_work = applied.status == InstanceStatus::Up && !self.board.is_stopping();
-        let facts = lock(&self.facts);
+        let (applied, queues) = self.reconciler.report();
+        let is_running = applied.status == InstanceStatus::Up && !self.reconciler.is_stopping();
+        let reported = lock(&self.reported);
         Heartbeat {
             service: self.registration.service.clone(),
             instance: self.registration.instance.clone(),
             status: applied.status,
-            ready: Some(at_work && facts.ready),
+            ready: Some(is_running && reported.ready),
             generation: applied.generation(),
             heartbeat_interval_ms: self.registration.heartbeat_interval_ms,
             queues,
-            dependencies: facts.dependencies.clone(),
-            gauges: facts.gauges.clone(),
+            dependencies: reported.dependencies.clone(),
+            gauges: reported.gauges.clone(),
             problem: applied.problem,
             uncontrolled: self.uncontrolled.clone(),
         }

@@ -1,5 +1,7 @@
-//! Where what Weir wants meets what the consumers do. Every change goes through one function,
-//! which starts and dismisses consumers and publishes what has taken effect.
+//! Brings the consumers in line with the control record.
+//!
+//! Every change goes through `reconcile`, which starts, pauses and stops consumers, and then
+//! publishes what has taken effect.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Mutex};
@@ -7,24 +9,30 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use super::assignment::Partition;
-use super::courier::Courier;
-use super::failure::cut;
-use super::queue::Plan;
-use super::seat::{Member, Seat};
-use super::{Applied, QueueState, lock};
+use super::applied::{Applied, QueueState};
+use super::failure::truncate;
+use super::letter_producer::LetterProducer;
+use super::lock::lock;
+use super::member::Member;
+use super::partitions::Partition;
+use super::queue::QueueConfig;
 use crate::events::{Control, InstanceId, InstanceStatus, QueueReport, limits};
 
-pub(super) struct Board {
+/// Starts the consumer with the given number for the queue with the given index.
+type SpawnConsumer = fn(&Arc<Reconciler>, usize, u32) -> std::io::Result<Member>;
+
+/// The state that all of the client's threads share.
+pub(super) struct Reconciler {
     pub instance: InstanceId,
-    pub plans: Vec<Plan>,
-    pub courier: Arc<Courier>,
+    pub queue_configs: Vec<QueueConfig>,
+    pub letter_producer: Arc<LetterProducer>,
     pub runtime: tokio::runtime::Handle,
     pub applied: watch::Sender<Applied>,
-    /// Asks for a heartbeat now.
-    pub news: Notify,
+    /// Wakes the reporter, so that it sends a heartbeat at once.
+    pub heartbeat_due: Notify,
     /// Whether the broker refuses to let this instance read its retry commands.
     pub retries_forbidden: watch::Sender<bool>,
+    spawn_consumer: SpawnConsumer,
     state: Mutex<State>,
 }
 
@@ -32,8 +40,9 @@ pub(super) struct Board {
 enum Phase {
     /// The control state is not known, and nothing consumes.
     Waiting,
-    /// It consumes with no control state, because Weir is not installed or is not to be obeyed.
-    Guessing,
+    /// The instance consumes without a control state, because Weir is not installed or the setting
+    /// is `Obey::Never`.
+    Standalone,
     Obeying,
     Stopping,
 }
@@ -42,7 +51,7 @@ struct State {
     phase: Phase,
     control: Option<Arc<Control>>,
     /// Whether `control` has taken full effect.
-    settled: bool,
+    is_applied: bool,
     /// Why the control state cannot be read.
     control_problem: Option<String>,
     /// Why retry commands cannot be read.
@@ -55,25 +64,26 @@ struct State {
 pub(super) struct Pool {
     pub paused: bool,
     pub members: BTreeMap<u32, Member>,
-    /// By consumers that have left.
+    /// The number of records processed by consumers that have since left.
     pub processed: u64,
-    /// In bursts that have ended.
+    /// The total length of the busy periods that have ended.
     pub busy: Duration,
     pub backlog: Option<u64>,
-    /// The retries of this queue's letters that are running now.
+    /// The number of retries of this queue's letters that are running.
     retries: u32,
 }
 
-/// Lasts while a retry runs. The queue of its letter does not count as paused until then.
-pub(super) struct Admission<'a> {
-    board: &'a Arc<Board>,
+/// Marks a retry as running. The letter's queue does not count as paused until the guard is
+/// dropped.
+pub(super) struct RetryGuard<'a> {
+    reconciler: &'a Arc<Reconciler>,
     queue: Option<usize>,
 }
 
-impl Drop for Admission<'_> {
+impl Drop for RetryGuard<'_> {
     fn drop(&mut self) {
         if let Some(queue) = self.queue {
-            self.board.with_pool(queue, |pool| pool.retries -= 1);
+            self.reconciler.with_pool(queue, |pool| pool.retries -= 1);
         }
     }
 }
@@ -92,24 +102,33 @@ impl Pool {
     }
 }
 
-impl Board {
-    pub fn new(instance: InstanceId, plans: Vec<Plan>, courier: Courier) -> Arc<Self> {
-        let queues = plans.iter().map(|plan| (plan.name.clone(), QueueState::default())).collect();
-        let pools = plans.iter().map(|_| Pool::default()).collect();
+impl Reconciler {
+    pub fn new(
+        instance: InstanceId,
+        queue_configs: Vec<QueueConfig>,
+        letter_producer: LetterProducer,
+        spawn_consumer: SpawnConsumer,
+    ) -> Arc<Self> {
+        let queues = queue_configs
+            .iter()
+            .map(|queue_config| (queue_config.name.clone(), QueueState::default()))
+            .collect();
+        let pools = queue_configs.iter().map(|_| Pool::default()).collect();
         let applied =
             Applied { status: InstanceStatus::Starting, control: None, queues, problem: None };
         Arc::new(Self {
             instance,
-            plans,
-            courier: Arc::new(courier),
+            queue_configs,
+            letter_producer: Arc::new(letter_producer),
             runtime: tokio::runtime::Handle::current(),
             applied: watch::Sender::new(applied),
-            news: Notify::new(),
+            heartbeat_due: Notify::new(),
             retries_forbidden: watch::Sender::new(false),
+            spawn_consumer,
             state: Mutex::new(State {
                 phase: Phase::Waiting,
                 control: None,
-                settled: false,
+                is_applied: false,
                 control_problem: None,
                 retry_problem: None,
                 pools,
@@ -117,7 +136,7 @@ impl Board {
         })
     }
 
-    /// Takes the service's current state.
+    /// Applies the service's latest control record. `None` means that the service has none.
     pub fn obey(self: &Arc<Self>, control: Option<Arc<Control>>) {
         self.change(|state| {
             (state.phase, state.control, state.control_problem) = (Phase::Obeying, control, None);
@@ -125,19 +144,20 @@ impl Board {
     }
 
     /// Lets the consumers start without the control state.
-    pub fn stop_waiting(self: &Arc<Self>) {
+    pub fn run_standalone(self: &Arc<Self>) {
         self.change(|state| {
             if state.phase == Phase::Waiting {
-                state.phase = Phase::Guessing;
+                state.phase = Phase::Standalone;
             }
             state.control_problem = None;
         });
     }
 
-    /// Stops consumers that were started without a control state. Others keep the last state.
-    pub fn wait_again(self: &Arc<Self>) {
+    /// Stops the consumers if they were started without a control state. An instance that has read
+    /// a control state keeps it.
+    pub fn end_standalone(self: &Arc<Self>) {
         self.change(|state| {
-            if state.phase == Phase::Guessing {
+            if state.phase == Phase::Standalone {
                 state.phase = Phase::Waiting;
             }
         });
@@ -159,15 +179,18 @@ impl Board {
         lock(&self.state).phase == Phase::Stopping
     }
 
-    /// Lets a retry start, as work of `queue` if its letter has one, or says what this instance is
-    /// instead. Weir sends none during a pause, but one may have been on its way.
-    pub fn admit<'a>(
+    /// Lets a retry start, and counts it as work of `queue`. If the retry may not start, the error
+    /// says why, as in "is paused".
+    ///
+    /// Weir sends no retry during a pause, but one may already have been on its way. `named` is the
+    /// queue that the letter names, which this instance may not have.
+    pub fn begin_retry<'a>(
         self: &'a Arc<Self>,
         queue: Option<usize>,
         named: Option<&str>,
-    ) -> Result<Admission<'a>, &'static str> {
+    ) -> Result<RetryGuard<'a>, &'static str> {
         let mut state = lock(&self.state);
-        let name = queue.map(|queue| self.plans[queue].name.as_str()).or(named);
+        let name = queue.map(|queue| self.queue_configs[queue].name.as_str()).or(named);
         let pauses = |control: &Control| name.map_or(control.paused, |name| control.pauses(name));
         if state.phase == Phase::Stopping {
             return Err("is stopping");
@@ -178,43 +201,44 @@ impl Board {
         } else if let Some(queue) = queue {
             state.pools[queue].retries += 1;
         }
-        Ok(Admission { board: self, queue })
+        Ok(RetryGuard { reconciler: self, queue })
     }
 
-    /// Has each consumer commit, which spares it a look at the clock for every record, and
-    /// replaces any that could not be started.
+    /// Asks each consumer to commit, and replaces any that could not be started. A request from
+    /// here saves the consumers from reading the clock for every record.
     pub fn tick(self: &Arc<Self>) {
         let mut state = lock(&self.state);
         self.reconcile(&mut state);
-        state.pools.iter().flat_map(|pool| pool.members.values()).for_each(Member::ask_to_commit);
+        state.pools.iter().flat_map(|pool| pool.members.values()).for_each(Member::request_commit);
     }
 
-    /// Reads or changes one pool, and publishes the effect on a command that is under way.
+    /// Reads or changes one pool. While a control record is not fully applied, it also publishes
+    /// the progress.
     pub fn with_pool<T>(self: &Arc<Self>, queue: usize, act: impl FnOnce(&mut Pool) -> T) -> T {
         let mut state = lock(&self.state);
         let result = act(&mut state.pools[queue]);
-        if !state.settled {
+        if !state.is_applied {
             self.publish(&mut state);
         }
         result
     }
 
-    /// Like [`with_pool`](Self::with_pool), for a change in who is in the pool.
+    /// Changes the members of one pool, and always publishes the result.
     pub fn with_members(self: &Arc<Self>, queue: usize, act: impl FnOnce(&mut Pool)) {
         let mut state = lock(&self.state);
         act(&mut state.pools[queue]);
         self.publish(&mut state);
     }
 
-    /// What is applied and the figures of each queue, as of one instant.
+    /// Returns the applied state and the figures of each queue, taken under one lock.
     pub fn report(&self) -> (Applied, Vec<QueueReport>) {
         let state = lock(&self.state);
-        let reports = self.plans.iter().zip(&state.pools).map(|(plan, pool)| {
+        let reports = self.queue_configs.iter().zip(&state.pools).map(|(queue_config, pool)| {
             let members = || pool.members.values();
             let running: Duration = members().filter_map(|m| Some(m.busy_since?.elapsed())).sum();
             let QueueState { paused, consumers } = pool.state();
             QueueReport {
-                name: plan.name.clone(),
+                name: queue_config.name.clone(),
                 paused: Some(paused),
                 consumers: Some(consumers),
                 backlog: pool.backlog,
@@ -233,33 +257,34 @@ impl Board {
         }
     }
 
-    /// Whether a queue is to be paused, and how many consumers it is to have.
-    fn wanted(&self, state: &State, plan: &Plan) -> (bool, u32) {
+    /// Returns whether a queue should be paused, and how many consumers it should have.
+    fn wanted(&self, state: &State, queue_config: &QueueConfig) -> (bool, u32) {
         let control = state.control.as_deref();
-        let paused = control.is_some_and(|control| control.pauses(&plan.name));
-        let share = control.and_then(|control| control.share(&plan.name, &self.instance));
+        let paused = control.is_some_and(|control| control.pauses(&queue_config.name));
+        let share = control.and_then(|control| control.share(&queue_config.name, &self.instance));
         match state.phase {
             Phase::Waiting => (false, 0),
             Phase::Stopping => (paused, 0),
-            _ => (paused, share.unwrap_or(plan.consumers).min(limits::CONSUMERS)),
+            _ => (paused, share.unwrap_or(queue_config.consumers).min(limits::CONSUMERS)),
         }
     }
 
     fn reconcile(self: &Arc<Self>, state: &mut State) {
-        for (queue, plan) in self.plans.iter().enumerate() {
-            let (paused, count) = self.wanted(state, plan);
+        for (queue, queue_config) in self.queue_configs.iter().enumerate() {
+            let (paused, count) = self.wanted(state, queue_config);
             let pool = &mut state.pools[queue];
             pool.paused = paused;
             for (number, member) in &mut pool.members {
-                member.direct(paused, *number >= count);
+                member.instruct(paused, *number >= count);
             }
-            // A seat whose consumer is still leaving is filled by the first tick after it has left.
+            // If a leaving consumer still has a number, the first tick after it has left starts its
+            // replacement.
             for number in 0..count {
-                if let Entry::Vacant(seat) = pool.members.entry(number) {
-                    match Seat::fill(self, queue, number) {
-                        Ok(member) => seat.insert(member),
+                if let Entry::Vacant(entry) = pool.members.entry(number) {
+                    match (self.spawn_consumer)(self, queue, number) {
+                        Ok(member) => entry.insert(member),
                         Err(error) => {
-                            tracing::warn!(queue = %plan.name, "cannot start a consumer: {error}");
+                            tracing::warn!(queue = %queue_config.name, "cannot start a consumer: {error}");
                             break;
                         }
                     };
@@ -270,40 +295,43 @@ impl Board {
     }
 
     fn publish(&self, state: &mut State) {
-        let pools = || self.plans.iter().zip(&state.pools);
-        let settled = pools().all(|(plan, pool)| {
-            let (paused, consumers) = self.wanted(state, plan);
+        let pools = || self.queue_configs.iter().zip(&state.pools);
+        let is_applied = pools().all(|(queue_config, pool)| {
+            let (paused, consumers) = self.wanted(state, queue_config);
             pool.state() == QueueState { paused, consumers }
                 && pool.members.values().all(|member| !member.leaving)
         });
         self.applied.send_if_modified(|old| {
-            let queues = pools().map(|(plan, pool)| (plan.name.clone(), pool.state())).collect();
-            let problem = state.control_problem.as_ref().or(state.retry_problem.as_ref()).map(cut);
+            let queues = pools()
+                .map(|(queue_config, pool)| (queue_config.name.clone(), pool.state()))
+                .collect();
+            let problem =
+                state.control_problem.as_ref().or(state.retry_problem.as_ref()).map(truncate);
             let mut new = Applied { queues, problem, ..old.clone() };
             match state.phase {
-                Phase::Guessing | Phase::Obeying => {
+                Phase::Standalone | Phase::Obeying => {
                     new.status = InstanceStatus::Up;
-                    if settled {
+                    if is_applied {
                         new.control.clone_from(&state.control);
                     }
                     let flipped =
                         new.queues.keys().any(|name| new.paused(name) != old.paused(name));
-                    if flipped || (settled && new != *old) {
-                        self.news.notify_one();
+                    if flipped || (is_applied && new != *old) {
+                        self.heartbeat_due.notify_one();
                     }
                 }
-                Phase::Stopping if settled => new.status = InstanceStatus::Stopping,
+                Phase::Stopping if is_applied => new.status = InstanceStatus::Stopping,
                 Phase::Stopping => {}
                 Phase::Waiting => new.status = InstanceStatus::Starting,
             }
-            let is_news = new.status != old.status || new.problem != old.problem;
-            if is_news && state.phase != Phase::Stopping {
-                self.news.notify_one();
+            let is_notable = new.status != old.status || new.problem != old.problem;
+            if is_notable && state.phase != Phase::Stopping {
+                self.heartbeat_due.notify_one();
             }
             let changed = new != *old;
             *old = new;
             changed
         });
-        state.settled = settled;
+        state.is_applied = is_applied;
     }
 }

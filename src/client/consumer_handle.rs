@@ -1,0 +1,98 @@
+//! A consumer thread's handle on its pool. The reconciler's side of it is the [`Member`].
+//!
+//! A consumer takes the reconciler's lock only to begin and to end a busy period, which is a run of
+//! records without an idle poll. In between it reads two atomic flags. A queue counts as paused
+//! once the busy periods of all its consumers have ended.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Instant;
+
+use super::member::{Member, Signals};
+use super::partitions::Partition;
+use super::queue::QueueConfig;
+use super::reconciler::Reconciler;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Instruction {
+    Run,
+    Pause,
+    Leave,
+}
+
+pub(super) struct ConsumerHandle {
+    pub reconciler: Arc<Reconciler>,
+    pub number: u32,
+    queue: usize,
+    signals: Arc<Signals>,
+}
+
+impl ConsumerHandle {
+    pub fn new(
+        reconciler: Arc<Reconciler>,
+        queue: usize,
+        number: u32,
+        signals: Arc<Signals>,
+    ) -> Self {
+        Self { reconciler, number, queue, signals }
+    }
+
+    pub fn queue_config(&self) -> &QueueConfig {
+        &self.reconciler.queue_configs[self.queue]
+    }
+
+    /// Ends the current busy period, and returns what the consumer should do. If the consumer has a
+    /// record and may run, a new busy period begins.
+    pub fn sync_with_pool(&self, has_record: bool) -> Instruction {
+        self.reconciler.with_pool(self.queue, |pool| {
+            let Some(member) = pool.members.get_mut(&self.number) else {
+                return Instruction::Leave;
+            };
+            let instruction = match (member.leaving, pool.paused) {
+                (true, _) => Instruction::Leave,
+                (_, true) => Instruction::Pause,
+                _ => Instruction::Run,
+            };
+            let now = Instant::now();
+            pool.busy += member.busy_since.map(|since| now - since).unwrap_or_default();
+            member.busy_since = (has_record && instruction == Instruction::Run).then_some(now);
+            self.signals.halt.store(instruction != Instruction::Run, Release);
+            instruction
+        })
+    }
+
+    pub fn must_halt(&self) -> bool {
+        self.signals.halt.load(Acquire)
+    }
+
+    pub fn take_commit_request(&self) -> bool {
+        self.signals.commit.load(Relaxed) && self.signals.commit.swap(false, Relaxed)
+    }
+
+    pub fn count_processed(&self) {
+        // There is one writer, and a plain store is cheaper than an atomic addition.
+        self.signals.processed.store(self.signals.processed.load(Relaxed) + 1, Relaxed);
+    }
+
+    pub fn set_subscribed(&self, subscribed: bool) {
+        self.update(|member| member.subscribed = subscribed);
+    }
+
+    pub fn set_partitions(&self, partitions: Vec<Partition>) {
+        self.update(|member| member.partitions = partitions);
+    }
+
+    fn update(&self, act: impl FnOnce(&mut Member)) {
+        self.reconciler.with_members(self.queue, |pool| {
+            pool.members.get_mut(&self.number).map(act);
+        });
+    }
+}
+
+impl Drop for ConsumerHandle {
+    fn drop(&mut self) {
+        self.reconciler.with_members(self.queue, |pool| {
+            pool.processed += pool.members.remove(&self.number).map_or(0, |m| m.processed());
+        });
+    }
+}

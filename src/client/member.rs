@@ -1,0 +1,62 @@
+//! The reconciler's side of one consumer thread. The thread's side is the `ConsumerHandle`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread::Thread;
+use std::time::Instant;
+
+use super::partitions::Partition;
+
+/// The flags and the counter that a consumer shares with the reconciler without a lock. They have a
+/// cache line to themselves, because the consumer writes the counter for every record.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Signals {
+    /// Whether the consumer must start no more handlers.
+    pub halt: AtomicBool,
+    /// Whether the consumer is asked to commit.
+    pub commit: AtomicBool,
+    pub processed: AtomicU64,
+}
+
+pub(super) struct Member {
+    thread: Thread,
+    signals: Arc<Signals>,
+    pub subscribed: bool,
+    pub leaving: bool,
+    pub busy_since: Option<Instant>,
+    pub partitions: Vec<Partition>,
+}
+
+impl Member {
+    pub fn new(thread: Thread, signals: Arc<Signals>) -> Self {
+        Self {
+            thread,
+            signals,
+            subscribed: false,
+            leaving: false,
+            busy_since: None,
+            partitions: Vec::new(),
+        }
+    }
+
+    /// Tells the consumer to run, pause or leave. An instruction to leave cannot be taken back.
+    pub fn instruct(&mut self, paused: bool, leave: bool) {
+        let newly_leaving = leave && !self.leaving;
+        self.leaving |= leave;
+        let halt = paused || self.leaving;
+        if self.signals.halt.swap(halt, Release) != halt || newly_leaving {
+            self.thread.unpark();
+        }
+    }
+
+    pub fn request_commit(&self) {
+        self.signals.commit.store(true, Relaxed);
+        self.thread.unpark();
+    }
+
+    pub fn processed(&self) -> u64 {
+        self.signals.processed.load(Relaxed)
+    }
+}

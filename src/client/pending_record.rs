@@ -1,0 +1,77 @@
+//! A polled record that is not finished yet, and the dead letter that it may become.
+
+use std::time::Instant;
+
+use super::failure::Failure;
+use super::letter_producer::{Delivery, LetterProducer};
+use super::partitions::Partition;
+use super::queue::QueueConfig;
+use super::record::{Record, RecordData};
+use crate::events::{DeadLetter, KafkaRecord, LetterId, Millis};
+
+/// A letter id holds at most this much of the topic's name, which leaves room for the other parts.
+const MAX_TOPIC_BYTES_IN_ID: usize = 180;
+
+/// A record that failed, or that was polled just as a pause began. Its partition stays paused until
+/// the record succeeds or is dead-lettered.
+pub(super) struct PendingRecord {
+    copy: KafkaRecord,
+    timestamp: Option<Millis>,
+    pub failures: u32,
+    pub due: Instant,
+    /// The record's dead letter, while Kafka has neither confirmed nor refused it.
+    pub letter: Option<Delivery>,
+}
+
+impl PendingRecord {
+    pub fn new(record: &Record<'_>) -> Self {
+        let (copy, timestamp) = (record.copy(), record.timestamp());
+        Self { copy, timestamp, failures: 0, due: Instant::now(), letter: None }
+    }
+
+    pub fn record(&self) -> Record<'_> {
+        Record(RecordData::Copied(&self.copy, self.timestamp))
+    }
+
+    pub fn partition(&self) -> Partition {
+        let record = self.record();
+        (record.topic().to_owned(), record.partition())
+    }
+
+    /// Sends the record as a dead letter. The delivery fails at once if Weir would reject the
+    /// letter, for example for its size.
+    pub fn send_dead_letter(
+        &self,
+        queue_config: &QueueConfig,
+        letter_producer: &LetterProducer,
+        failure: Failure,
+    ) -> Delivery {
+        let letter = DeadLetter {
+            queue: Some(queue_config.name.clone()),
+            target: queue_config.target.clone(),
+            record: Some(KafkaRecord {
+                group: Some(queue_config.group.to_string()),
+                ..self.copy.clone()
+            }),
+            ..letter_producer.draft(self.id(&queue_config.group), failure)
+        };
+        match letter_producer.send_letter(&letter) {
+            Ok((_, delivery)) => delivery,
+            Err(invalid) => Box::pin(std::future::ready(Err(invalid.into()))),
+        }
+    }
+
+    /// Returns the letter's id, which is the same on every instance and in every version. The
+    /// digest tells apart two groups on one topic, and two records at the same offset of a topic
+    /// that was recreated.
+    fn id(&self, group: &str) -> LetterId {
+        let (record, timestamp) = (self.record(), self.timestamp.unwrap_or(-1).to_be_bytes());
+        let topic = record.topic();
+        let (key, value) = (record.key().unwrap_or_default(), record.value().unwrap_or_default());
+        let parts = [group.as_bytes(), topic.as_bytes(), &timestamp, key, value];
+        let digest = crate::events::fnv1a(parts.into_iter().flatten());
+        let topic = &topic[..topic.floor_char_boundary(MAX_TOPIC_BYTES_IN_ID)];
+        let id = format!("{topic}-{}-{}-{digest:08x}", record.partition(), record.offset());
+        id.parse().expect("the name of a Kafka topic has no control character")
+    }
+}
