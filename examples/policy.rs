@@ -1,7 +1,7 @@
 //! Weir with one policy of your own: `cargo run --example policy -- run`.
 //!
-//! A rule names one service. This holds for the whole fleet: a service that reports the gauge
-//! `diskUsed`, from 0 to 1, is paused before any of its instances fills its disk.
+//! A rule names one service, but a policy applies to all. This one pauses any service that reports
+//! the gauge `diskUsed`, from 0 to 1, before one of its instances fills its disk.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ impl Policy for DiskFull {
                 Advice::Want(vec![Wish::pause(), Wish::alert()], "a disk is 90% full".into())
             }
             Some(used) if used < 0.8 => Advice::Release,
-            // Between the two marks nothing flaps, and no reading is not an empty disk.
+            // The gap between the thresholds prevents flapping. A missing gauge changes nothing.
             _ => Advice::Keep,
         }
     }

@@ -9,9 +9,9 @@ use axum::routing::post;
 use axum::{Json, Router};
 use weir::events::Notice;
 
-use crate::say;
+use crate::narrate;
 
-/// The names of those that are down.
+/// The fake centres. The set holds the names of those that are down.
 #[derive(Clone, Default)]
 pub struct Centres(Arc<Mutex<BTreeSet<String>>>);
 
@@ -33,6 +33,6 @@ async fn receive(
     if centres.0.lock().unwrap().contains(&name) {
         return StatusCode::SERVICE_UNAVAILABLE;
     }
-    say(format!("    {name}: takes {} from {}", alarm.signal_code, alarm.sender_id));
+    narrate(format!("    {name}: takes {} from {}", alarm.signal_code, alarm.sender_id));
     StatusCode::NO_CONTENT
 }

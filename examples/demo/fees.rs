@@ -1,4 +1,5 @@
-//! The route of accounts at which people pay their fees, and what it does when the gateway fails.
+//! The route of the accounts service at which people pay their fees. It shows how to hand a failed
+//! call to Weir.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use weir::events::{DeadLetter, Request, Retry, Verdict};
 
 use crate::shop::Shop;
 
-/// `POST /fees/{id}`, with the card as its body.
+/// Handles `POST /fees/{id}`, whose body is the card.
 pub async fn pay(
     State((shop, client)): State<(Arc<Shop>, Client)>,
     Path(id): Path<String>,
@@ -26,12 +27,12 @@ pub async fn pay(
     match letter.correlation_id(format!("invoice-{id}")).send().await {
         Ok(Verdict::Return) => (StatusCode::PAYMENT_REQUIRED, refusal),
         Ok(_) => (StatusCode::ACCEPTED, "Thank you. Your receipt will follow.".into()),
-        // Weir may have the letter. Under the same id, nobody pays twice.
+        // Weir may have the letter. Repeating the payment under the same id cannot charge twice.
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, format!("Please send fee {id} again.")),
     }
 }
 
-/// The retry handler of accounts.
+/// Repeats the call in a dead letter. This is the retry handler of the accounts service.
 pub async fn retry(shop: &Shop, retry: &Retry) -> Result<(), HandlerError> {
     Ok(call(shop, retry.letter.request.as_ref().ok_or("the letter holds no call")?).await?)
 }
@@ -40,10 +41,11 @@ async fn call(shop: &Shop, request: &Request) -> Result<(), Failure> {
     let post = shop.http.post(format!("{}{}", shop.gateway.url, request.url));
     let post = request.headers.iter().fold(post, |post, (name, value)| post.header(name, value));
     match post.body(request.body.clone().unwrap_or_default()).send().await {
-        Ok(answer) if answer.status().is_success() => Ok(()),
-        Ok(answer) => {
-            Err(Failure::status(answer.status().as_u16(), answer.text().await.unwrap_or_default()))
-        }
+        Ok(response) if response.status().is_success() => Ok(()),
+        Ok(response) => Err(Failure::status(
+            response.status().as_u16(),
+            response.text().await.unwrap_or_default(),
+        )),
         Err(error) if error.is_connect() => Err(Failure::unsent(error)),
         Err(error) => Err(Failure::new(error)),
     }

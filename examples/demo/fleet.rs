@@ -17,20 +17,20 @@ use weir::client::{Builder, Client, Queue};
 use weir::events::{InstanceStatus, Topic};
 
 use crate::centres::Centres;
-use crate::endings::Endings;
 use crate::gateway::{Gateway, actuator};
-use crate::ledger::{Ledger, PLACED};
+use crate::order_log::{OrderLog, PLACED};
+use crate::outcome_log::OutcomeLog;
 use crate::shop::{SERVICES, Shop, TOPICS};
 use crate::{Settings, fees};
 
 pub const ORDERS_PER_SECOND: u32 = 20;
-/// As many as `config/demo.toml` scales to.
+/// Each topic has one partition for every consumer that `config/demo.toml` may scale to.
 const PARTITIONS: i32 = 8;
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Fleet {
     pub shop: Arc<Shop>,
-    /// Where one instance of accounts answers.
+    /// The URL of one instance of the accounts service.
     pub accounts_url: String,
     clients: Vec<Client>,
     traffic: watch::Sender<bool>,
@@ -48,8 +48,8 @@ impl Fleet {
             http: reqwest::Client::builder().no_proxy().timeout(TIMEOUT).build()?,
             gateway: Gateway::start(settings.listen, centres.routes()).await?,
             centres,
-            ledger: Ledger::new(),
-            endings: Endings::default(),
+            order_log: OrderLog::new(),
+            outcomes: OutcomeLog::default(),
             run: SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs(),
             reporter: Default::default(),
         });
@@ -62,7 +62,7 @@ impl Fleet {
                 .dependency("payment-gateway")
                 .on_retry(async move |retry| fees::retry(&payer, retry).await)
                 .on_outcome(async move |outcome| {
-                    listener.endings.note(outcome.clone());
+                    listener.outcomes.record(outcome.clone());
                     Ok(())
                 })
         };
@@ -118,12 +118,13 @@ async fn create_topics(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// A pause that somebody typed during the last demo would still stand.
+/// Clears the services' overrides. A pause from an earlier run of the demo would otherwise still
+/// apply.
 async fn clear_overrides(shop: &Shop) -> Result<()> {
     let topic = Topic::Overrides.name(&shop.settings.prefix);
     for service in SERVICES {
         let known = format!("{}/api/v1/services/{service}", shop.settings.url);
-        if shop.http.get(known).send().await.is_ok_and(|answer| answer.status().is_success()) {
+        if shop.http.get(known).send().await.is_ok_and(|response| response.status().is_success()) {
             let clear = json!({"command": "clear", "service": service, "by": "demo"}).to_string();
             let record = FutureRecord::to(&topic).key(service).payload(&clear);
             shop.producer.send(record, TIMEOUT).await.map_err(|(error, _)| error)?;
@@ -152,7 +153,7 @@ async fn place_orders(shop: Arc<Shop>, mut traffic: watch::Receiver<bool>) {
             return;
         }
         let id = format!("order-{}-{number}", shop.run);
-        shop.ledger.note(PLACED, &id);
+        shop.order_log.record(PLACED, &id);
         if let Err(error) = shop.send("orders", &id).await {
             tracing::warn!("cannot place {id}: {error}");
         }

@@ -14,15 +14,16 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-/// Slow enough that two consumers keep up with the orders, and need help with a backlog.
-const TIME_TO_PAY: Duration = Duration::from_millis(60);
+/// A payment is slow enough that two consumers keep up with the orders, but need help with a
+/// backlog.
+const PAYMENT_DURATION: Duration = Duration::from_millis(60);
 
-/// It is charged, but the first two answers say 503.
+/// This card is charged, but the first two responses are 503.
 pub const UNLUCKY_CARD: &str = "unlucky";
 pub const EMPTY_CARD: &str = "empty";
 pub const NEW_CARD: &str = "new";
 
-/// What is known under one idempotency key.
+/// The calls that were made with one idempotency key.
 #[derive(Default)]
 struct Fee {
     calls: u32,
@@ -37,7 +38,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// `others` share its port.
+    /// Starts the gateway. The routes in `others` are served on the same port.
     pub async fn start(listen: SocketAddr, others: Router) -> Result<Self> {
         let listener = TcpListener::bind(listen).await.with_context(|| {
             format!("cannot listen on {listen}; change it in DEMO_LISTEN and in Weir's config")
@@ -66,7 +67,7 @@ impl Gateway {
     }
 }
 
-/// An answer in the manner of Spring's actuator.
+/// Returns a health response in the format of Spring Boot's actuator.
 pub fn actuator(up: bool) -> (StatusCode, Json<Value>) {
     match up {
         true => (StatusCode::OK, Json(json!({"status": "UP"}))),
@@ -79,7 +80,7 @@ async fn health(State(gateway): State<Gateway>) -> (StatusCode, Json<Value>) {
 }
 
 async fn pay(State(gateway): State<Gateway>, _order: String) -> StatusCode {
-    tokio::time::sleep(TIME_TO_PAY).await;
+    tokio::time::sleep(PAYMENT_DURATION).await;
     actuator(gateway.up.load(Ordering::Relaxed)).0
 }
 

@@ -4,14 +4,14 @@
 //! With `--once` it ends after the stories, and fails if a step timed out or a message was lost.
 
 mod centres;
-mod endings;
 mod fees;
 mod fleet;
 mod gateway;
-mod ledger;
+mod observer;
+mod order_log;
+mod outcome_log;
 mod shop;
 mod stories;
-mod watch;
 
 use std::net::SocketAddr;
 use std::sync::LazyLock;
@@ -25,7 +25,7 @@ use tracing_subscriber::EnvFilter;
 use weir::events::Topic;
 
 use crate::fleet::Fleet;
-use crate::watch::Watch;
+use crate::observer::Observer;
 
 /// Runs a few services under Weir and shows what it does for them.
 #[derive(Clone, Parser)]
@@ -60,8 +60,8 @@ impl Settings {
     }
 }
 
-/// Prints a line with the time since the first.
-fn say(line: impl AsRef<str>) {
+/// Prints a line of the story, with the seconds since the first line.
+fn narrate(line: impl AsRef<str>) {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     println!("{:>4}s  {}", START.elapsed().as_secs(), line.as_ref());
 }
@@ -70,27 +70,27 @@ fn say(line: impl AsRef<str>) {
 async fn main() -> Result<()> {
     let settings = Settings::parse();
     // Handlers fail on purpose here, and their warnings would bury the story.
-    let quiet = |_| EnvFilter::new("warn,weir::client::consumer=error,weir::client::retries=error");
+    let quiet = |_| EnvFilter::new("warn,weir::client::consumer=error,weir::client::retrier=error");
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(quiet);
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
 
-    let watch = Watch::start(&settings).await?;
+    let observer = Observer::start(&settings).await?;
     let fleet = Fleet::start(&settings).await?;
     let outcome = tokio::select! {
-        outcome = perform(&settings, &fleet, &watch) => outcome,
+        outcome = run_stories(&settings, &fleet, &observer) => outcome,
         _ = interrupt.recv() => interrupted(&settings),
         _ = terminate.recv() => interrupted(&settings),
     };
-    say("Stopping the services.");
+    narrate("Stopping the services.");
     fleet.stop().await;
     outcome
 }
 
-async fn perform(settings: &Settings, fleet: &Fleet, watch: &Watch) -> Result<()> {
-    stories::tell(fleet, watch).await?;
-    invite(settings);
+async fn run_stories(settings: &Settings, fleet: &Fleet, observer: &Observer) -> Result<()> {
+    stories::run(fleet, observer).await?;
+    print_suggestions(settings);
     if !settings.once {
         fleet.set_traffic(true);
         println!("Orders keep coming, and Weir's decisions appear here. Ctrl-C ends the demo.\n");
@@ -104,7 +104,7 @@ fn interrupted(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-fn invite(settings: &Settings) {
+fn print_suggestions(settings: &Settings) {
     let (brokers, topic) = (&settings.brokers, Topic::Overrides.name(&settings.prefix));
     println!("\nPause a service yourself, and resume it:\n");
     for command in ["pause", "resume"] {

@@ -12,9 +12,9 @@ use weir::client::{Client, HandlerError, Queue, Record};
 
 use crate::Settings;
 use crate::centres::Centres;
-use crate::endings::Endings;
 use crate::gateway::Gateway;
-use crate::ledger::Ledger;
+use crate::order_log::OrderLog;
+use crate::outcome_log::OutcomeLog;
 
 pub const TOPICS: [&str; 3] = ["orders", "payments", "receipts"];
 pub const SERVICES: [&str; 3] = ["orders", "accounts", "notifications"];
@@ -25,12 +25,14 @@ pub struct Shop {
     pub http: reqwest::Client,
     pub gateway: Gateway,
     pub centres: Centres,
-    pub ledger: Ledger,
-    /// What accounts has heard of its letters.
-    pub endings: Endings,
-    /// Goes into every id, because the topics may hold those of an earlier demo.
+    pub order_log: OrderLog,
+    /// The outcomes that the accounts service has received for its letters.
+    pub outcomes: OutcomeLog,
+    /// The start time of this run. It is part of every id, because the topics may hold ids of an
+    /// earlier run.
     pub run: u64,
-    /// Reports the business metrics of all, once an instance has started.
+    /// The client that reports the business metrics of all services. It is set when the first
+    /// instance starts.
     pub reporter: OnceLock<Client>,
 }
 
@@ -76,7 +78,7 @@ impl Shop {
         let handler = async move |record: &Record<'_>| {
             let id = String::from_utf8_lossy(record.value().unwrap_or_default());
             work(&shop, &id).await?;
-            shop.ledger.note(service, &id);
+            shop.order_log.record(service, &id);
             Ok(())
         };
         Queue::new(name, [self.settings.name(topic)], handler).group(self.settings.name(service))

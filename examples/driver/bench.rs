@@ -1,4 +1,4 @@
-//! The same work with the client and without it.
+//! Measures the client's overhead by consuming the same records with it and without it.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 use weir::client::{Client, Queue};
 
-use crate::{Commands, Fallible, say, setting};
+use crate::{Commands, DriverResult, emit, setting};
 
 #[derive(Deserialize)]
 struct Round {
@@ -26,9 +26,9 @@ struct Order {
     amount: u64,
 }
 
-/// One consumer writes it, so loads and stores will do.
+/// The progress of one round. Only one consumer writes it, so plain loads and stores are enough.
 #[derive(Default)]
-struct Tally {
+struct Totals {
     wanted: u64,
     count: AtomicU64,
     sum: AtomicU64,
@@ -36,14 +36,15 @@ struct Tally {
     result: SetOnce<Value>,
 }
 
-/// Of all threads. `utime` and `stime` count hundredths, and follow the name by 11 fields.
+/// Returns the CPU time of the whole process. In `/proc/self/stat`, `utime` and `stime` are the
+/// 12th and 13th fields after the name, in hundredths of a second.
 fn cpu_seconds() -> f64 {
     let stat = std::fs::read_to_string("/proc/self/stat").expect("the benchmark needs Linux");
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
     fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("a number") / 100.0).sum()
 }
 
-impl Tally {
+impl Totals {
     fn add(&self, value: Option<&[u8]>) -> serde_json::Result<()> {
         let (first, cpu) = self.first.get_or_init(|| (Instant::now(), cpu_seconds()));
         let order: Order = serde_json::from_slice(value.unwrap_or_default())?;
@@ -59,33 +60,33 @@ impl Tally {
     }
 }
 
-pub async fn run(mut commands: Commands) -> Fallible {
-    say(json!({"event": "started"}));
+pub async fn run(mut commands: Commands) -> DriverResult {
+    emit(json!({"event": "started"}));
     while let Some(round) = commands.next::<Round>().await? {
-        let tally = Arc::new(Tally { wanted: round.records, ..Tally::default() });
+        let totals = Arc::new(Totals { wanted: round.records, ..Totals::default() });
         if round.client {
-            with_client(&round.service, &tally).await?;
+            with_client(&round.service, &totals).await?;
         } else {
-            without_client(&round.service, &tally)?;
+            without_client(&round.service, &totals)?;
         }
-        say(tally.result.wait().await.clone());
+        emit(totals.result.wait().await.clone());
     }
     Ok(())
 }
 
-async fn with_client(service: &str, tally: &Arc<Tally>) -> Fallible {
-    let own = tally.clone();
+async fn with_client(service: &str, totals: &Arc<Totals>) -> DriverResult {
+    let own = totals.clone();
     let queue = Queue::new("work", [setting("DRIVER_TOPIC")], async move |record| {
         Ok(own.add(record.value())?)
     });
     let builder = Client::builder(service).heartbeat_interval(Duration::from_secs(1));
     let client = builder.queue(queue).start().await?;
-    tally.result.wait().await;
+    totals.result.wait().await;
     client.shutdown().await;
     Ok(())
 }
 
-fn without_client(service: &str, tally: &Tally) -> Fallible {
+fn without_client(service: &str, totals: &Totals) -> DriverResult {
     let consumer: BaseConsumer = ClientConfig::new()
         .set("bootstrap.servers", setting("WEIR_BROKERS"))
         .set("group.id", format!("{service}.work"))
@@ -97,13 +98,13 @@ fn without_client(service: &str, tally: &Tally) -> Fallible {
         .create()?;
     consumer.subscribe(&[&setting("DRIVER_TOPIC")])?;
     let mut committed = Instant::now();
-    while !tally.result.initialized() {
+    while !totals.result.initialized() {
         let polled = consumer.poll(Duration::ZERO);
         let Some(record) = polled.or_else(|| consumer.poll(Duration::from_millis(100))) else {
             continue;
         };
-        tally.add(record?.payload())?;
-        if tally.count.load(Relaxed).is_multiple_of(1_024) && committed.elapsed().as_secs() >= 1 {
+        totals.add(record?.payload())?;
+        if totals.count.load(Relaxed).is_multiple_of(1_024) && committed.elapsed().as_secs() >= 1 {
             consumer.commit(&consumer.position()?, CommitMode::Async)?;
             committed = Instant::now();
         }

@@ -10,17 +10,17 @@ use serde_json::Value;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
-type Fallible = Result<(), Box<dyn std::error::Error>>;
+type DriverResult = Result<(), Box<dyn std::error::Error>>;
 
 fn setting(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set"))
 }
 
-fn say(event: Value) {
+fn emit(event: Value) {
     println!("{event}");
 }
 
-/// The lines of stdin, until its end or SIGTERM.
+/// The commands on stdin, one JSON object a line. They end with stdin, or at SIGTERM.
 struct Commands {
     lines: mpsc::Receiver<String>,
     terminate: Signal,
@@ -44,7 +44,7 @@ impl Commands {
 }
 
 #[tokio::main]
-async fn main() -> Fallible {
+async fn main() -> DriverResult {
     tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).init();
     let commands = Commands::new()?;
     match setting("DRIVER_MODE").as_str() {

@@ -1,4 +1,4 @@
-//! A service that says what its client has it do.
+//! A service that prints an event for everything that the client makes it do.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use weir::client::{Client, Failure, Letter, Queue};
 use weir::events::{Auth, DependencyStatus, Header, KafkaRecord, Origin, Request};
 
-use crate::{Commands, Fallible, say, setting};
+use crate::{Commands, DriverResult, emit, setting};
 
-/// Whether the queue's handler can handle poison.
-static MENDED: AtomicBool = AtomicBool::new(false);
+/// Whether the queue's handler succeeds on a poison record.
+static HANDLES_POISON: AtomicBool = AtomicBool::new(false);
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -51,16 +51,16 @@ struct Work {
     sleep_ms: u64,
 }
 
-pub async fn run(mut commands: Commands) -> Fallible {
+pub async fn run(mut commands: Commands) -> DriverResult {
     let queue = Queue::new("work", [setting("DRIVER_TOPIC")], async |record| {
         let value = record.value().unwrap_or_default();
         if value.starts_with(&[0xff]) {
             return Ok(handle_poison(value)?);
         }
         let work: Work = serde_json::from_slice(value)?;
-        say(json!({"event": "begin", "id": work.id}));
+        emit(json!({"event": "begin", "id": work.id}));
         tokio::time::sleep(Duration::from_millis(work.sleep_ms)).await;
-        say(json!({"event": "end", "id": work.id}));
+        emit(json!({"event": "end", "id": work.id}));
         Ok(())
     })
     .dead_letter_after(1)
@@ -77,7 +77,7 @@ pub async fn run(mut commands: Commands) -> Fallible {
         .on_retry(async |retry| {
             let value = retry.letter.record.as_ref().and_then(|record| record.value.as_ref());
             let value = value.map(|value| BASE64_STANDARD.encode(value));
-            say(
+            emit(
                 json!({"event": "retry", "id": retry.id, "attempt": retry.attempt, "value": value}),
             );
             if retry.id.starts_with("flaky") && retry.attempt == 1 {
@@ -85,36 +85,36 @@ pub async fn run(mut commands: Commands) -> Fallible {
             }
             Ok(())
         })
-        .on_outcome(async |ended| {
-            say(json!({
+        .on_outcome(async |outcome| {
+            emit(json!({
                 "event": "outcome",
-                "id": ended.id,
-                "outcome": ended.outcome,
-                "correlationId": ended.correlation_id,
+                "id": outcome.id,
+                "outcome": outcome.outcome,
+                "correlationId": outcome.correlation_id,
             }));
             Ok(())
         })
         .start()
         .await?;
     client.set_dependency("db", DependencyStatus::Up);
-    say(json!({"event": "started"}));
+    emit(json!({"event": "started"}));
     while let Some(command) = commands.next().await? {
-        say(obey(&client, command).await);
+        emit(execute(&client, command).await);
     }
     client.shutdown().await;
     Ok(())
 }
 
 fn handle_poison(value: &[u8]) -> Result<(), Failure> {
-    if !MENDED.load(Ordering::SeqCst) {
-        say(json!({"event": "poison"}));
+    if !HANDLES_POISON.load(Ordering::SeqCst) {
+        emit(json!({"event": "poison"}));
         return Err(Failure::status(402, "it is poison"));
     }
-    say(json!({"event": "cured", "value": BASE64_STANDARD.encode(value)}));
+    emit(json!({"event": "cured", "value": BASE64_STANDARD.encode(value)}));
     Ok(())
 }
 
-async fn obey(client: &Client, command: Command) -> Value {
+async fn execute(client: &Client, command: Command) -> Value {
     match command {
         Command::Call { id, method, status, sent, origin, auth, idempotency_key } => {
             let mut call = Request::new(method.as_deref().unwrap_or("POST"), "/pay");
@@ -147,7 +147,7 @@ async fn obey(client: &Client, command: Command) -> Value {
             hand_over(&id, client.failed_record(&id, record, failure)).await
         }
         Command::Mend { mended } => {
-            MENDED.store(mended, Ordering::SeqCst);
+            HANDLES_POISON.store(mended, Ordering::SeqCst);
             json!({"event": "mend"})
         }
         Command::Metrics { event_type, count } => {

@@ -5,40 +5,40 @@ use rdkafka::producer::FutureRecord;
 use serde_json::json;
 use weir::events::{Ending, Topic};
 
-use crate::say;
+use crate::narrate;
+use crate::observer::{Observer, STEP_TIMEOUT};
 use crate::shop::Shop;
-use crate::watch::{PATIENCE, Watch};
 
-pub async fn tell(shop: &Shop, watch: &Watch) -> Result<()> {
-    say("The shop's panel reports a fire. Its first receiving centre, arc-north, is down.");
+pub async fn run(shop: &Shop, observer: &Observer) -> Result<()> {
+    narrate("The shop's panel reports a fire. Its first receiving centre, arc-north, is down.");
     shop.centres.set_down(&["arc-north"]);
     let fire = report(shop, "FA").await?;
-    dispatched(watch, &fire, "arc-south").await?;
+    dispatched(observer, &fire, "arc-south").await?;
 
-    say("It reports a break-in, and now arc-south is down as well.");
+    narrate("It reports a break-in, and now arc-south is down as well.");
     shop.centres.set_down(&["arc-north", "arc-south"]);
     let break_in = report(shop, "BA").await?;
-    let outcome = watch.alarms.expect(&break_in, Ending::Escalated).await?;
-    say(format!("Weir escalates: {}.", outcome.reason));
-    dispatched(watch, &break_in, "duty-officer").await?;
+    let outcome = observer.alarms.wait_for(&break_in, Ending::Escalated).await?;
+    narrate(format!("Weir escalates: {}.", outcome.reason));
+    dispatched(observer, &break_in, "duty-officer").await?;
     shop.centres.set_down(&[]);
     Ok(())
 }
 
-/// Gives the message id.
+/// Sends an alarm, and returns its message id.
 async fn report(shop: &Shop, signal_code: &str) -> Result<String> {
     let id = format!("{}-{signal_code}", shop.run);
     let alarm = json!({"messageId": id, "signalCode": signal_code, "senderId": "panel-7"});
     let (topic, alarm) = (Topic::Alarms.name(&shop.settings.prefix), alarm.to_string());
     let record = FutureRecord::to(&topic).key(&id).payload(&alarm);
-    shop.producer.send(record, PATIENCE).await.map_err(|(error, _)| error)?;
+    shop.producer.send(record, STEP_TIMEOUT).await.map_err(|(error, _)| error)?;
     Ok(id)
 }
 
-async fn dispatched(watch: &Watch, id: &str, receiver: &str) -> Result<()> {
-    let outcome = watch.alarms.expect(id, Ending::Dispatched).await?;
+async fn dispatched(observer: &Observer, id: &str, receiver: &str) -> Result<()> {
+    let outcome = observer.alarms.wait_for(id, Ending::Dispatched).await?;
     ensure!(outcome.receiver.as_deref() == Some(receiver), "not with {receiver}: {outcome:?}");
-    say(format!(
+    narrate(format!(
         "Dispatched to {receiver}, {} ms after it came.",
         outcome.at - outcome.received_at
     ));

@@ -4,28 +4,30 @@ use anyhow::{Result, ensure};
 use tokio::time::{Instant, sleep};
 
 use crate::fleet::Fleet;
-use crate::ledger::Tally;
-use crate::say;
+use crate::narrate;
+use crate::observer::{POLL_INTERVAL, STEP_TIMEOUT};
+use crate::order_log::StageCounts;
 use crate::shop::SERVICES;
-use crate::watch::{GLANCE, PATIENCE};
 
-pub async fn tell(fleet: &Fleet) -> Result<()> {
-    say("Orders stop for a moment, to be counted by id.");
+pub async fn run(fleet: &Fleet) -> Result<()> {
+    narrate("Orders stop for a moment, to be counted by id.");
     fleet.set_traffic(false);
-    let complete = |tally: &Tally| tally.processed == tally.placed;
-    let deadline = Instant::now() + PATIENCE;
-    let tallies = loop {
-        sleep(GLANCE).await;
-        let tallies = SERVICES.map(|service| fleet.shop.ledger.tally(service));
-        if tallies.iter().all(complete) || Instant::now() > deadline {
-            break tallies;
+    let complete = |counts: &StageCounts| counts.processed == counts.placed;
+    let deadline = Instant::now() + STEP_TIMEOUT;
+    let all_counts = loop {
+        sleep(POLL_INTERVAL).await;
+        let all_counts = SERVICES.map(|service| fleet.shop.order_log.counts(service));
+        if all_counts.iter().all(complete) || Instant::now() > deadline {
+            break all_counts;
         }
     };
-    fleet.shop.ledger.close();
-    for (service, Tally { placed, processed, repeated }) in SERVICES.iter().zip(&tallies) {
-        say(format!("{service:>13} processed {processed} of {placed}; {repeated} more than once."));
+    fleet.shop.order_log.close();
+    for (service, StageCounts { placed, processed, repeated }) in SERVICES.iter().zip(&all_counts) {
+        narrate(format!(
+            "{service:>13} processed {processed} of {placed}; {repeated} more than once."
+        ));
     }
-    ensure!(tallies.iter().all(complete), "messages were lost");
-    say("No message was lost.");
+    ensure!(all_counts.iter().all(complete), "messages were lost");
+    narrate("No message was lost.");
     Ok(())
 }

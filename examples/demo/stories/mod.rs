@@ -10,12 +10,12 @@ mod outage;
 use anyhow::Result;
 
 use crate::fleet::Fleet;
-use crate::watch::Watch;
+use crate::observer::Observer;
 
-pub async fn tell(fleet: &Fleet, watch: &Watch) -> Result<()> {
-    opening::tell(fleet, watch).await?;
-    outage::tell(fleet, watch).await?;
-    fees::tell(fleet).await?;
-    alarms::tell(&fleet.shop, watch).await?;
-    audit::tell(fleet).await
+pub async fn run(fleet: &Fleet, observer: &Observer) -> Result<()> {
+    opening::run(fleet, observer).await?;
+    outage::run(fleet, observer).await?;
+    fees::run(fleet).await?;
+    alarms::run(&fleet.shop, observer).await?;
+    audit::run(fleet).await
 }

@@ -7,27 +7,28 @@ use tokio::sync::watch::Sender;
 use tokio::time::timeout;
 use weir::events::{Ending, Outcome};
 
-use crate::watch::PATIENCE;
+use crate::observer::STEP_TIMEOUT;
 
-const KEPT: usize = 100;
+const MAX_OUTCOMES: usize = 100;
 
 #[derive(Clone, Default)]
-pub struct Endings(Sender<VecDeque<Outcome>>);
+pub struct OutcomeLog(Sender<VecDeque<Outcome>>);
 
-impl Endings {
-    pub fn note(&self, outcome: Outcome) {
+impl OutcomeLog {
+    pub fn record(&self, outcome: Outcome) {
         self.0.send_modify(|all| {
             all.push_front(outcome);
-            all.truncate(KEPT);
+            all.truncate(MAX_OUTCOMES);
         });
     }
 
-    pub async fn expect(&self, id: &str, ending: Ending) -> Result<Outcome> {
+    pub async fn wait_for(&self, id: &str, ending: Ending) -> Result<Outcome> {
         let find = |all: &VecDeque<Outcome>| {
             all.iter().find(|one| one.id == id && one.outcome == ending).cloned()
         };
-        let _ = timeout(PATIENCE, self.0.subscribe().wait_for(|all| find(all).is_some())).await;
+        let _ = timeout(STEP_TIMEOUT, self.0.subscribe().wait_for(|all| find(all).is_some())).await;
         let all = self.0.borrow();
-        find(&all).with_context(|| format!("waited {PATIENCE:?} for {id} to be {ending}: {all:?}"))
+        find(&all)
+            .with_context(|| format!("waited {STEP_TIMEOUT:?} for {id} to be {ending}: {all:?}"))
     }
 }

@@ -1,4 +1,4 @@
-//! Sees Weir as any operator can: through its HTTP API, its decisions and its outcomes.
+//! Observes Weir as any operator can: through its HTTP API, its decisions and its outcomes.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use weir::events::{Outcome, OutcomeKind, Topic};
 
-use crate::endings::Endings;
-use crate::{Settings, say};
+use crate::outcome_log::OutcomeLog;
+use crate::{Settings, narrate};
 
 /// How long one step of a story may take.
-pub const PATIENCE: Duration = Duration::from_secs(60);
-pub const GLANCE: Duration = Duration::from_millis(200);
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(60);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Deserialize)]
@@ -34,22 +34,22 @@ pub struct QueueView {
     pub lag: Option<f64>,
 }
 
-pub struct Watch {
-    pub alarms: Endings,
+pub struct Observer {
+    pub alarms: OutcomeLog,
     http: reqwest::Client,
     url: String,
 }
 
-impl Watch {
-    /// From now on each decision is printed.
+impl Observer {
+    /// Starts to print Weir's decisions, and to record the outcomes of alarms.
     pub async fn start(settings: &Settings) -> Result<Self> {
         let follow = async |topic| {
             let own = settings.clone();
-            tokio::task::spawn_blocking(move || new_records(&own, topic)).await?
+            tokio::task::spawn_blocking(move || consumer_at_end(&own, topic)).await?
         };
-        let alarms = Endings::default();
+        let alarms = OutcomeLog::default();
         tokio::spawn(print_decisions(follow(Topic::Decisions).await?));
-        tokio::spawn(note_alarms(follow(Topic::Outcomes).await?, alarms.clone()));
+        tokio::spawn(record_alarm_outcomes(follow(Topic::Outcomes).await?, alarms.clone()));
         let http = reqwest::Client::builder().no_proxy().timeout(REQUEST_TIMEOUT).build()?;
         Ok(Self { alarms, http, url: settings.url.trim_end_matches('/').to_owned() })
     }
@@ -61,20 +61,22 @@ impl Watch {
         what: &str,
         check: impl Fn(&Service) -> Option<T>,
     ) -> Result<T> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + STEP_TIMEOUT;
         loop {
-            let answer = self.get(service).await;
-            if let Some(found) = answer.as_ref().ok().and_then(&check) {
+            let response = self.get(service).await;
+            if let Some(found) = response.as_ref().ok().and_then(&check) {
                 return Ok(found);
             }
             if Instant::now() > deadline {
-                bail!("waited {PATIENCE:?} for {service} {what}; Weir's last answer: {answer:?}");
+                bail!(
+                    "waited {STEP_TIMEOUT:?} for {service} {what}; Weir's last answer: {response:?}"
+                );
             }
-            sleep(GLANCE).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// The same for one of its queues.
+    /// Waits until `check` finds something in what Weir says of one queue.
     pub async fn queue<T>(
         &self,
         (service, queue): (&str, &str),
@@ -91,7 +93,7 @@ impl Watch {
     }
 }
 
-fn new_records(settings: &Settings, topic: Topic) -> Result<StreamConsumer> {
+fn consumer_at_end(settings: &Settings, topic: Topic) -> Result<StreamConsumer> {
     let topic = topic.name(&settings.prefix);
     let mut config = settings.kafka();
     config.set("group.id", settings.name("watch")).set("enable.auto.commit", "false");
@@ -107,11 +109,11 @@ fn new_records(settings: &Settings, topic: Topic) -> Result<StreamConsumer> {
     Ok(consumer)
 }
 
-async fn note_alarms(outcomes: StreamConsumer, alarms: Endings) {
+async fn record_alarm_outcomes(outcomes: StreamConsumer, alarms: OutcomeLog) {
     loop {
         let Ok(record) = outcomes.recv().await else { continue };
         match serde_json::from_slice::<Outcome>(record.payload().unwrap_or_default()) {
-            Ok(outcome) if outcome.kind == OutcomeKind::Alarm => alarms.note(outcome),
+            Ok(outcome) if outcome.kind == OutcomeKind::Alarm => alarms.record(outcome),
             _ => {}
         }
     }
@@ -126,7 +128,7 @@ async fn print_decisions(decisions: StreamConsumer) {
         let target: Vec<_> = ["service", "queue"].into_iter().filter_map(field).collect();
         let cause: Vec<_> = ["source", "reason"].into_iter().filter_map(field).collect();
         if let Some(command) = field("command") {
-            say(format!("    weir: {command} {} ({})", target.join("/"), cause.join(": ")));
+            narrate(format!("    weir: {command} {} ({})", target.join("/"), cause.join(": ")));
         }
     }
 }
