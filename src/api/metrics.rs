@@ -65,8 +65,8 @@ pub struct MetricRange {
     pub grouped: BTreeSet<EventType>,
 }
 
-/// Merges `windows`, which must be sorted oldest first, into one that spans them all. Returns `None`
-/// if there are none.
+/// Merges `windows`, which must be sorted oldest first, into one that spans them all. Returns
+/// `None` if there are none.
 pub fn merge_windows(
     series: &Series,
     windows: &[(WindowId, ClosedWindow)],

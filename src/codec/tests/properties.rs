@@ -55,7 +55,7 @@ fn odd_value() -> impl Strategy<Value = Value> {
 /// Returns a JSON pointer to each value within `value`.
 fn places(value: &Value) -> Vec<String> {
     let children: Vec<_> = match value {
-        Value::Object(fields) => fields.iter().map(|(key, it)| (key.clone(), it)).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), field)).collect(),
         Value::Array(items) => (0..).map(|index: u32| index.to_string()).zip(items).collect(),
         _ => Vec::new(),
     };
@@ -136,7 +136,7 @@ proptest! {
 
 fn avro_inputs() -> Vec<(&'static str, String, Vec<u8>)> {
     let encode = |(name, mut event): (_, Value)| {
-        if let Some(payload) = event.get_mut("payload").filter(|it| !it.is_null()) {
+        if let Some(payload) = event.get_mut("payload").filter(|payload| !payload.is_null()) {
             *payload = payload.to_string().into();
         }
         let schema = avro::schema(name);

@@ -1,8 +1,8 @@
 //! Turns the lag poller's samples into measurements and verdicts.
 //!
-//! A *finding* is what the rules conclude about one partition. The *verdict* on a group is the status
-//! of its worst finding, with a reason. Only findings of trouble and the state of pauses are stored.
-//! A restored shard has those at once, and has measurements again after one sample.
+//! A *finding* is what the rules conclude about one partition. The *verdict* on a group is the
+//! status of its worst finding, with a reason. Only findings of trouble and the state of pauses are
+//! stored. A restored shard has those at once, and has measurements again after one sample.
 
 mod arrivals;
 mod commits;

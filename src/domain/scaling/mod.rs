@@ -1,9 +1,9 @@
 //! The autoscaler. It computes how many consumers a queue needs, and when more would not help.
 //!
-//! A `Meter` turns offsets and heartbeats into rates, from which follow the `Capacity` of one consumer
-//! and the `Need` of the queue. The [`Scaler`] meets the need through `ScaleUp`, which checks what each
-//! step has gained, or through `ScaleDown`, which waits first. The *total* is the number of consumers
-//! of a queue over all instances of its service.
+//! A `Meter` turns offsets and heartbeats into rates, from which follow the `Capacity` of one
+//! consumer and the `Need` of the queue. The [`Scaler`] meets the need through `ScaleUp`, which
+//! checks what each step has gained, or through `ScaleDown`, which waits first. The *total* is the
+//! number of consumers of a queue over all instances of its service.
 
 mod capacity;
 mod decision;

@@ -15,8 +15,8 @@ const MAX_STEPS: usize = 100;
 
 /// The count, duration sketches and slowest events of a set of events.
 ///
-/// `S` is the form of the sketches. They are packed by default, and [`Aggregate::unpack`] returns an
-/// aggregate that can be merged and queried.
+/// `S` is the form of the sketches. They are packed by default, and [`Aggregate::unpack`] returns
+/// an aggregate that can be merged and queried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate<S = PackedSketch> {
     pub count: u64,
@@ -206,8 +206,9 @@ impl UnpackedAggregate {
         all
     }
 
-    /// Merges a newer aggregate into this one. Steps beyond the limit are dropped. If the objective's
-    /// threshold has changed, only the newer counts are kept, since the two are not comparable.
+    /// Merges a newer aggregate into this one. Steps beyond the limit are dropped. If the
+    /// objective's threshold has changed, only the newer counts are kept, since the two are not
+    /// comparable.
     pub fn merge(&mut self, newer: &Self, max_slowest: usize) {
         self.count += newer.count;
         if let Some(duration) = &newer.duration {

@@ -2,9 +2,9 @@
 //!
 //! A producer that sends an id as the event type creates a new series with every event. Such series
 //! never recur, so a series is *provisional* until its tenth event and *admitted* from then on.
-//! Provisional series may fill only half of the limit. Rejected events count towards admission, so a
-//! real event type can get in during a flood of ids. That count is approximate, so the event types
-//! that the configuration names have a reserved quota as well.
+//! Provisional series may fill only half of the limit. Rejected events count towards admission, so
+//! a real event type can get in during a flood of ids. That count is approximate, so the event
+//! types that the configuration names have a reserved quota as well.
 
 use std::collections::{BTreeMap, BTreeSet};
 

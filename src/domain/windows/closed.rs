@@ -1,7 +1,7 @@
 //! Retains the windows that have been published, to serve queries and to number their late parts.
 //!
-//! Part 0 of a window has the events that arrived in time. Each batch of late events is published as
-//! a further part, and no window may use a part number twice.
+//! Part 0 of a window has the events that arrived in time. Each batch of late events is published
+//! as a further part, and no window may use a part number twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,8 +1,9 @@
 //! Aggregates business metrics into tumbling windows of event time.
 //!
-//! The metrics ingest uses a [`Fold`] to reduce the events of one transaction to one [`Partial`] for
-//! each series and window, and journals only those. The shard that owns the event type merges them
-//! in [`Windows`]. It publishes a window once the watermark has passed the window's end plus grace.
+//! The metrics ingest uses a [`Fold`] to reduce the events of one transaction to one [`Partial`]
+//! for each series and window, and journals only those. The shard that owns the event type merges
+//! them in [`Windows`]. It publishes a window once the watermark has passed the window's end plus
+//! grace.
 
 mod aggregate;
 mod cardinality;

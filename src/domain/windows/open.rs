@@ -10,8 +10,8 @@ use crate::events::Millis;
 
 /// The memory limit for the open windows of one shard, however few they are.
 pub const MAX_BYTES: usize = if cfg!(test) { 1 << 20 } else { 256 << 20 };
-/// No new window opens above this size. The rest of [`MAX_BYTES`] is reserved for the lagging ingest
-/// task that keeps the windows open, because its events still have to be merged into them.
+/// No new window opens above this size. The rest of [`MAX_BYTES`] is reserved for the lagging
+/// ingest task that keeps the windows open, because its events still have to be merged into them.
 const MAX_BYTES_TO_OPEN: usize = MAX_BYTES / 4 * 3;
 
 /// Identifies an open window. The late events of a window are aggregated apart from the others.

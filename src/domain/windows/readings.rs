@@ -39,7 +39,7 @@ impl Readings {
         is_due
     }
 
-    /// Returns the readings to send: those that had to be computed anew, or all if a resend is due.
+    /// Returns the readings to send: those that had to be recomputed, or all if a resend is due.
     /// `compute` gives the rolling windows of an event type that end at `end`.
     pub fn refresh(
         &mut self,

@@ -1,9 +1,9 @@
 //! Builds a serialized sketch from single values, which it buffers at two bytes each.
 //!
 //! The bins of a thousand live sketches take megabytes, so incrementing a bin would nearly always
-//! miss the CPU cache. The builder appends the bin index of each value to a list instead, and counts
-//! the bins at the end. The library cannot build a sketch from bins with an exact sum and range, so
-//! this module writes the serialized form itself.
+//! miss the CPU cache. The builder appends the bin index of each value to a list instead, and
+//! counts the bins at the end. The library cannot build a sketch from bins with an exact sum and
+//! range, so this module writes the serialized form itself.
 
 use super::sketch::{PackedSketch, SKETCH_CONFIG};
 

@@ -119,7 +119,7 @@ impl WatchedGroups {
                     && !entry.commits.as_ref().is_ok_and(Commits::is_empty)
             })
             .map(|(name, entry)| {
-                (name.clone(), entry.membership.as_ref().is_none_or(|it| it.members > 0))
+                (name.clone(), entry.membership.as_ref().is_none_or(|group| group.members > 0))
             })
             .collect();
         let inherited = std::mem::take(&mut self.inherited).into_iter();
@@ -197,7 +197,8 @@ impl WatchedGroups {
                 *names = listed;
             }
         }
-        for (name, entry) in self.groups.iter_mut().filter(|(_, it)| it.membership.is_some()) {
+        for (name, entry) in self.groups.iter_mut().filter(|(_, entry)| entry.membership.is_some())
+        {
             entry.is_checked |= is_due && entry.is_absent();
             entry.unsupported = entry.is_absent() && names.contains(name.as_str());
         }

@@ -20,7 +20,10 @@ pub struct IdleGroups {
 
 fn is_caught_up(topic: &TopicSample) -> bool {
     topic.error.is_none()
-        && topic.partitions.iter().all(|it| it.backlog().is_some_and(|backlog| backlog.lag() == 0))
+        && topic
+            .partitions
+            .iter()
+            .all(|partition| partition.backlog().is_some_and(|backlog| backlog.lag() == 0))
 }
 
 impl IdleGroups {
@@ -29,7 +32,9 @@ impl IdleGroups {
         let whole = groups.iter().filter(|group| !group.truncated && !group.topics.is_empty());
         for group in whole.filter(|group| group.topics.iter().all(is_caught_up)) {
             for topic in &group.topics {
-                let ends = || topic.partitions.iter().map(|it| (it.partition, it.end)).collect();
+                let ends = || {
+                    topic.partitions.iter().map(|sample| (sample.partition, sample.end)).collect()
+                };
                 idle.ends.entry(topic.topic.clone()).or_insert_with(ends);
             }
             let topics = group.topics.iter().map(|topic| topic.topic.clone());
@@ -50,7 +55,8 @@ impl IdleGroups {
             .collect();
         for (name, entry) in &mut watched.groups {
             let topics = self.groups.get(name);
-            entry.idle = topics.is_some_and(|it| it.iter().all(|topic| !moved.contains(&**topic)));
+            entry.idle =
+                topics.is_some_and(|topics| topics.iter().all(|topic| !moved.contains(&**topic)));
         }
     }
 }

@@ -62,7 +62,7 @@ impl KeepAlive {
     pub fn update(&mut self, admin: &Admin, targets: &LagTargets, watched: &WatchedGroups) {
         let mut before = std::mem::take(&mut self.groups);
         for (name, stopped) in &targets.stopped {
-            let Some(entry) = watched.groups.get(name).filter(|it| !it.unsupported) else {
+            let Some(entry) = watched.groups.get(name).filter(|entry| !entry.unsupported) else {
                 continue;
             };
             let Some(commits) = unread_commits(entry, stopped) else {
@@ -86,7 +86,9 @@ impl KeepAlive {
                     RenewalState { commits, due: now + delay, running: None, problem }
                 }
             };
-            if let Some(result) = state.running.as_ref().and_then(|(_, it)| it.try_recv().ok()) {
+            if let Some(result) =
+                state.running.as_ref().and_then(|(_, result)| result.try_recv().ok())
+            {
                 state.due = now + if result.is_ok() { retention / 4 } else { delay };
                 match &result {
                     Ok(()) => info!(group = %name, "renewed the offsets of a stopped queue"),
@@ -157,7 +159,8 @@ fn topics_to_join(
 ) -> Vec<String> {
     let is_alone = entry.membership.as_ref().is_some_and(|group| group.members == 0);
     let all = entry.commits.as_ref().ok().filter(|_| is_alone).unwrap_or(unread);
-    let is_watched =
-        |topic: &&String| registered.is_none_or(|it| it.is_empty() || it.contains(*topic));
+    let is_watched = |topic: &&String| {
+        registered.is_none_or(|topics| topics.is_empty() || topics.contains(*topic))
+    };
     all.keys().filter(is_watched).cloned().collect()
 }

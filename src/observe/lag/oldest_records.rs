@@ -199,10 +199,13 @@ impl<'a> OldestRecords<'a> {
         let mut outcome = Ok(());
         while !requests.is_empty() && Instant::now() < deadline && !(self.cancelled)() {
             let mut taken = BTreeSet::new();
-            let round: Vec<_> =
-                requests.extract_if(.., |it| taken.insert((it.topic, it.partition))).collect();
-            let partition_ids: Vec<_> =
-                round.iter().map(|it| (it.topic, it.partition, it.offset)).collect();
+            let round: Vec<_> = requests
+                .extract_if(.., |request| taken.insert((request.topic, request.partition)))
+                .collect();
+            let partition_ids: Vec<_> = round
+                .iter()
+                .map(|request| (request.topic, request.partition, request.offset))
+                .collect();
             for (request, answer) in
                 round.iter().zip(reader.first_records(&partition_ids, deadline, self.cancelled))
             {

@@ -11,7 +11,7 @@ use crate::domain::lag::{LagSample, LagTargets};
 use crate::events::Millis;
 use crate::kafka::Cluster;
 
-/// The shortest pause between sweeps, for when they overrun the interval or the targets keep changing.
+/// The shortest pause between sweeps, in case they overrun or the targets keep changing.
 const MIN_PAUSE: Duration = Duration::from_millis(25);
 
 /// Sweeps until the sender of `targets` is dropped. The call blocks, so it needs its own thread.

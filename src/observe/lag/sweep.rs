@@ -134,8 +134,9 @@ impl Session<'_> {
             .iter()
             .map(|(name, entry)| {
                 let commits = &entry.commits;
-                let topics =
-                    commits.as_ref().map(|it| topics_of(targets.queues.get(name), entry, it));
+                let topics = commits
+                    .as_ref()
+                    .map(|commits| topics_of(targets.queues.get(name), entry, commits));
                 (name, entry, commits, topics.unwrap_or_default())
             })
             // A group without topics has been deleted, or has no lag to report.
@@ -160,9 +161,9 @@ impl Session<'_> {
             let names_topics = targets.queues.get(name).is_some_and(|topics| !topics.is_empty());
             let mut group = GroupSample {
                 error: commits.as_ref().err().cloned(),
-                members: membership.map(|it| it.members),
-                rebalancing: membership.is_some_and(|it| it.rebalancing),
-                standalone: membership.is_some_and(|it| it.standalone),
+                members: membership.map(|group| group.members),
+                rebalancing: membership.is_some_and(|group| group.rebalancing),
+                standalone: membership.is_some_and(|group| group.standalone),
                 truncated: topics.len() > MAX_GROUP_TOPICS,
                 dropped: dropped
                     .filter(|_| !names_topics)
@@ -172,7 +173,8 @@ impl Session<'_> {
                 offsets_at_risk: self.keep_alive.problem(name).cloned(),
                 ..GroupSample::new(name.clone())
             };
-            let stable_membership = membership.filter(|it| it.members > 0 && !it.rebalancing);
+            let stable_membership =
+                membership.filter(|group| group.members > 0 && !group.rebalancing);
             let mut room = MAX_GROUP_PARTITIONS.min(sweep_room);
             for name in topics.into_iter().take(MAX_GROUP_TOPICS) {
                 let mut topic = TopicSample { topic: name.to_owned(), ..TopicSample::default() };
@@ -182,13 +184,19 @@ impl Session<'_> {
                     }
                     Ok(known) => {
                         let commits = commits.as_ref().ok().and_then(|commits| commits.get(name));
-                        let assigned = stable_membership.map(|it| it.assigned.get(name));
+                        let assigned = stable_membership.map(|group| group.assigned.get(name));
+                        let is_unassigned = |partition| match assigned {
+                            Some(Some(partitions)) => !partitions.contains(&partition),
+                            Some(None) => true,
+                            None => false,
+                        };
                         let partitions =
                             (0..known.layout.partitions).map(|partition| PartitionSample {
                                 partition,
-                                committed: commits.and_then(|it| it.get(&partition)).copied(),
-                                unassigned: assigned
-                                    .is_some_and(|it| it.is_none_or(|it| !it.contains(&partition))),
+                                committed: commits
+                                    .and_then(|offsets| offsets.get(&partition))
+                                    .copied(),
+                                unassigned: is_unassigned(partition),
                                 ..PartitionSample::default()
                             });
                         group.truncated |= partitions.len() > room;

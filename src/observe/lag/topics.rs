@@ -44,7 +44,9 @@ impl TopicCache {
     pub fn refresh(&mut self, admin: &Admin, wanted: &BTreeSet<&str>, sweep: u64) {
         self.topics.retain(|name, _| wanted.contains(name.as_str()));
         let due: Vec<_> = (wanted.iter().copied())
-            .filter(|name| is_legal(name) && !self.get(name).is_ok_and(|it| sweep < it.layout_due))
+            .filter(|name| {
+                is_legal(name) && !self.get(name).is_ok_and(|topic| sweep < topic.layout_due)
+            })
             .collect();
         for (name, layout) in due.iter().zip(admin.topic_layouts(&due)) {
             let old = self.topics.remove(*name).and_then(Result::ok);
@@ -57,7 +59,8 @@ impl TopicCache {
             self.topics.insert((*name).to_owned(), topic);
         }
 
-        let known = self.topics.iter_mut().filter_map(|(name, it)| Some((name, it.as_mut().ok()?)));
+        let known =
+            self.topics.iter_mut().filter_map(|(name, topic)| Some((name, topic.as_mut().ok()?)));
         let (names, due): (Vec<_>, Vec<_>) = known
             .filter(|(_, topic)| sweep >= topic.retention_due)
             .map(|(name, topic)| (name.as_str(), topic))

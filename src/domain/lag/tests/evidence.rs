@@ -24,7 +24,14 @@ const TROUBLES: [(GroupStatus, fn(&mut Fixture), i64, i64); 6] = [
     (Stopped, |fixture| (fixture.group.members, fixture.group.standalone) = (Some(0), true), 1, 0),
     (Stopped, |fixture| fixture.a().unassigned = true, 1, 0),
     (Growing, |_| {}, 100, 50),
-    (Stalled, |it| (it.paused, it.group.topics[0].retention_ms) = (vec!["a"], Some(80_000)), 1, 0),
+    (
+        Stalled,
+        |fixture| {
+            (fixture.paused, fixture.group.topics[0].retention_ms) = (vec!["a"], Some(80_000))
+        },
+        1,
+        0,
+    ),
 ];
 
 #[test]

@@ -66,7 +66,8 @@ impl Fixture {
         };
         let changes = self.lag.apply(&self.settings, sample, &request, self.now);
         for name in &changes.stored {
-            let json = self.lag.stored_status(name).map(|it| serde_json::to_string(it).unwrap());
+            let json =
+                self.lag.stored_status(name).map(|status| serde_json::to_string(status).unwrap());
             self.stored.remove(name);
             self.stored.extend(json.map(|json| (name.clone(), json)));
         }

@@ -30,11 +30,11 @@ proptest! {
         let whole = fold(&batches.concat());
         let mut parts: Vec<_> = batches.iter().map(|batch| fold(batch).aggregate).collect();
         for pair in choices.chunks(2).take(parts.len() - 1) {
-            let [one, other] = [pair[0], pair[1]].map(|it| parts.remove(it.index(parts.len())));
+            let [one, other] = [pair[0], pair[1]].map(|choice| parts.remove(choice.index(parts.len())));
             parts.push(one.merged(&other, MetricSettings::default().slowest));
         }
         let [merged, folded] =
-            [&parts[0], &whole.aggregate].map(|it| it.unpack().to_window(&whole.window, 0, true));
+            [&parts[0], &whole.aggregate].map(|aggregate| aggregate.unpack().to_window(&whole.window, 0, true));
         prop_assert_eq!(merged, folded);
     }
 }

@@ -75,14 +75,14 @@ impl RunningPoller {
     /// Returns the next complete measurements that pass `check`.
     #[track_caller]
     pub fn until(&mut self, group: &str, check: impl Fn(&GroupLag) -> bool) -> Arc<GroupLag> {
-        self.until_any(group, |it| is_complete(it) && check(it))
+        self.until_any(group, |measured| is_complete(measured) && check(measured))
     }
 
     /// Returns the first complete measurements that are taken after this call.
     #[track_caller]
     pub fn fresh(&mut self, group: &str) -> Arc<GroupLag> {
         let since = now_ms();
-        self.until(group, |it| it.at > since)
+        self.until(group, |measured| measured.at > since)
     }
 
     /// Waits like [`until`](Self::until), but accepts incomplete measurements too.
@@ -92,7 +92,7 @@ impl RunningPoller {
         loop {
             self.step();
             let measured = self.lag.group(group);
-            if let Some(measured) = measured.filter(|it| check(it)) {
+            if let Some(measured) = measured.filter(|measured| check(measured)) {
                 return measured.clone();
             }
             assert!(Instant::now() < deadline, "timed out at {measured:#?}");

@@ -38,12 +38,14 @@ fn no_sample_reaches_500_kb_and_a_group_that_was_cut_says_so() {
     let gone = (0..3_000).map(|index| format!("{}{index}", "\"".repeat(250)).parse().unwrap());
     let groups = vec![largest("a", 0), small.clone(), largest("b", 0)];
     let samples = RefCell::new(Vec::new());
-    split(LagSample { at: 1, groups, gone: gone.collect() }, &|it| samples.borrow_mut().push(it));
+    split(LagSample { at: 1, groups, gone: gone.collect() }, &|sample| {
+        samples.borrow_mut().push(sample)
+    });
 
     let samples = samples.into_inner();
-    assert!(samples.iter().all(|it| serde_json::to_vec(it).unwrap().len() < 500_000));
-    assert_eq!(samples.iter().map(|it| it.gone.len()).sum::<usize>(), 3_000);
-    let groups: Vec<_> = samples.iter().flat_map(|it| &it.groups).collect();
+    assert!(samples.iter().all(|sample| serde_json::to_vec(sample).unwrap().len() < 500_000));
+    assert_eq!(samples.iter().map(|sample| sample.gone.len()).sum::<usize>(), 3_000);
+    let groups: Vec<_> = samples.iter().flat_map(|sample| &sample.groups).collect();
     assert!(groups[0].truncated && *groups[1] == small && groups[2].truncated);
 }
 
@@ -54,7 +56,7 @@ fn the_largest_group_stays_under_3_mb() {
         let sample = LagSample { at, groups: vec![largest("a", step)], gone: Vec::new() };
         lag.apply(&LagSettings::default(), sample, &|_, _| Default::default(), at);
     }
-    let figures = lag.group("a").unwrap();
-    assert!(figures.partitions[0].consume_rate.is_some() && figures.partitions[0].lost.is_some());
-    assert!(serde_json::to_vec(figures).unwrap().len() < 3_000_000);
+    let measured = lag.group("a").unwrap();
+    assert!(measured.partitions[0].consume_rate.is_some() && measured.partitions[0].lost.is_some());
+    assert!(serde_json::to_vec(measured).unwrap().len() < 3_000_000);
 }

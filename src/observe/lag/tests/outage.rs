@@ -20,7 +20,7 @@ impl Stack {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/dev/stack"));
         command.env("WEIR_STACK_DIR", self.0.path()).args(arguments);
         command.envs(
-            ["WEIR_KAFKA_PORT", "WEIR_CONTROLLER_PORT", "WEIR_REDIS_PORT"].map(|it| (it, "0")),
+            ["WEIR_KAFKA_PORT", "WEIR_CONTROLLER_PORT", "WEIR_REDIS_PORT"].map(|name| (name, "0")),
         );
         command
     }
@@ -60,17 +60,17 @@ fn figures_are_unknown_through_an_outage_and_return_after_it() {
     produce();
     commit(1);
     let mut watch = RunningPoller::on(brokers.to_owned(), "weir", by_pattern("ord*".to_owned()));
-    watch.until("orders", |it| it.lag == Some(0));
+    watch.until("orders", |group| group.lag == Some(0));
 
     stack.run(&["stop", "kafka"]);
     let stopped = now_ms();
-    watch.until_any("orders", |it| it.at >= stopped);
+    watch.until_any("orders", |group| group.at >= stopped);
     // By the second sweep, every kind of request has been given up on.
-    let figures = watch.until_any("orders", |_| true);
-    assert_eq!((figures.status, figures.lag, figures.age_ms), (Unknown, None, None));
+    let measured = watch.until_any("orders", |_| true);
+    assert_eq!((measured.status, measured.lag, measured.age_ms), (Unknown, None, None));
 
     stack.run(&["start", "kafka"]);
     produce();
-    watch.until("orders", |it| it.lag == Some(1) && it.members == Some(0));
+    watch.until("orders", |group| group.lag == Some(1) && group.members == Some(0));
     watch.stop();
 }

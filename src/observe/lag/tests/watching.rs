@@ -20,11 +20,16 @@ fn lag_equals_that_of_kafkas_own_tool() {
     }
     let member = queue.member();
     queue.commit(&member, &[10, 17, 0, 32]);
-    let figures = RunningPoller::new(by_pattern(queue.group.to_string()))
-        .until(&queue.group, |it| !it.partial);
-    let ours = figures.partitions.iter().map(|it| {
-        let [committed, end] = [it.committed, it.end].map(Option::unwrap);
-        format!("{} {} {committed} {end} {}", it.topic, it.partition, it.lag.unwrap())
+    let measured = RunningPoller::new(by_pattern(queue.group.to_string()))
+        .until(&queue.group, |group| !group.partial);
+    let ours = measured.partitions.iter().map(|partition| {
+        let [committed, end] = [partition.committed, partition.end].map(Option::unwrap);
+        format!(
+            "{} {} {committed} {end} {}",
+            partition.topic,
+            partition.partition,
+            partition.lag.unwrap()
+        )
     });
 
     let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/dev/stack"))
@@ -37,7 +42,7 @@ fn lag_equals_that_of_kafkas_own_tool() {
     let rows = table.lines().filter(|line| line.starts_with(queue.group.as_str()));
     let theirs = rows.map(|row| row.split_whitespace().collect::<Vec<_>>()[1..6].join(" "));
     assert_eq!(ours.collect::<BTreeSet<_>>(), theirs.collect(), "{table}");
-    assert_eq!(figures.lag, Some(234));
+    assert_eq!(measured.lag, Some(234));
 }
 
 #[test]
@@ -53,7 +58,7 @@ fn throwaway_groups_stay_within_the_limit_and_registered_ones_go_first() {
     targets.settings.groups = vec![format!("{family}-*"), live.group.to_string()];
     targets.settings.max_groups = 20;
     let mut watch = RunningPoller::new(targets);
-    watch.until(&live.group, |it| it.lag.is_some());
+    watch.until(&live.group, |group| group.lag.is_some());
     for _ in 0..12 {
         let sample = watch.step();
         assert_eq!((sample.groups.len(), sample.gone.len()), (20, 0));
@@ -73,9 +78,9 @@ fn a_missing_topic_makes_the_figures_partial_and_is_not_created() {
     let mut targets = queue.targets();
     targets.queues.get_mut(&queue.group).unwrap().extend([missing.clone(), "no topic\0".into()]);
     let mut watch = RunningPoller::new(targets);
-    let figures = watch.until_any(&queue.group, |it| it.lag.is_some());
-    assert_eq!((figures.status, figures.partial, figures.lag), (Unknown, true, Some(0)));
-    assert!(figures.reason.contains(&format!("{missing} could not be read")), "{figures:?}");
+    let measured = watch.until_any(&queue.group, |group| group.lag.is_some());
+    assert_eq!((measured.status, measured.partial, measured.lag), (Unknown, true, Some(0)));
+    assert!(measured.reason.contains(&format!("{missing} could not be read")), "{measured:?}");
 
     let whole = watch.lag.queue(&queue.group, std::slice::from_ref(&queue.topic)).unwrap();
     assert_eq!((whole.partial, whole.reason.as_str()), (false, "caught up"));
@@ -87,9 +92,10 @@ fn a_missing_topic_makes_the_figures_partial_and_is_not_created() {
 fn watching_a_group_does_not_create_it() {
     let queue = Queue::new(1);
     queue.produce(0, 3);
-    let figures =
-        queue.watch().until(&queue.group, |it| it.age_ms.is_some() && it.members.is_some());
-    assert_eq!((figures.lag, figures.members), (Some(3), Some(0)));
+    let measured = queue
+        .watch()
+        .until(&queue.group, |group| group.age_ms.is_some() && group.members.is_some());
+    assert_eq!((measured.lag, measured.members), (Some(3), Some(0)));
     let cluster = Cluster { brokers: brokers(), ..Cluster::default() };
     let admin = Admin::for_groups(&cluster, "test", &|| false);
     let listing = wait_for("the groups", || admin.list_groups().ok());
@@ -115,7 +121,7 @@ fn weirs_own_groups_match_only_a_pattern_that_asks_for_them() {
         commit(&standalone_consumer(group), &queue.topic, &[0]);
     }
     let mut watch = RunningPoller::on(brokers(), &prefix, by_pattern(format!("*{prefix}*")));
-    watch.until(&other, |it| it.lag.is_some());
+    watch.until(&other, |group| group.lag.is_some());
     assert!(watch.lag.group(&own).is_none());
 
     watch.targets.send_replace(by_pattern(format!("{prefix}.*")));
@@ -143,8 +149,8 @@ fn a_broker_that_does_not_answer_gives_unknown_figures() {
     let mut targets = by_pattern("*".to_owned());
     targets.queues.insert("orders".parse().unwrap(), ["orders.new".to_owned()].into());
     let mut watch = RunningPoller::on(silent.local_addr().unwrap().to_string(), "weir", targets);
-    let figures = watch.until_any("orders", |_| true);
-    assert_eq!((figures.status, figures.lag, figures.members), (Unknown, None, None));
-    assert!(figures.reason.contains("could not be read"), "{figures:?}");
+    let measured = watch.until_any("orders", |_| true);
+    assert_eq!((measured.status, measured.lag, measured.members), (Unknown, None, None));
+    assert!(measured.reason.contains("could not be read"), "{measured:?}");
     watch.stop();
 }

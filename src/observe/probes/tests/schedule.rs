@@ -56,7 +56,7 @@ fn every_probe_stops_with_the_sender_or_with_the_future() {
         } else {
             prober.task.abort();
         }
-        // Each probe holds the `report` closure, and that holds the results.
+        // Each probe owns the `report` closure, which keeps the results alive.
         wait_until("the end", || {
             prober.task.is_finished() && Arc::strong_count(&prober.results) == 1
         });
