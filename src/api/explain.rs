@@ -37,7 +37,7 @@ impl<'a> Explainer<'a> {
     pub fn overrides(self) -> impl Iterator<Item = &'a OverrideView> {
         let is_own = move |one: &&OverrideView| {
             let own = |name: &RuleName| self.service.rules.iter().any(|rule| rule.name == *name);
-            one.order.rule.as_ref().is_none_or(own)
+            one.request.rule.as_ref().is_none_or(own)
         };
         self.service.overrides.iter().chain(self.fleet.overrides.iter().filter(is_own))
     }
@@ -49,7 +49,7 @@ impl<'a> Explainer<'a> {
     }
 
     fn is_frozen(self) -> bool {
-        self.overrides().any(|one| one.order.command == Command::Freeze)
+        self.overrides().any(|one| one.request.command == Command::Freeze)
     }
 
     fn since(self, at: Millis) -> String {
@@ -57,12 +57,12 @@ impl<'a> Explainer<'a> {
     }
 
     /// Says who sent an override, when, until when and why.
-    fn origin(self, OverrideView { order, at, expires_at, .. }: &OverrideView) -> String {
-        let by = order.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+    fn origin(self, OverrideView { request, at, expires_at, .. }: &OverrideView) -> String {
+        let by = request.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
         let end = expires_at.map_or("with no planned end".into(), |end| {
             format!("until {} ({} from now)", timestamp(end), rounded(end - self.fleet.at))
         });
-        let reason = order.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        let reason = request.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
         format!(
             "sent{by} at {} ({} ago), {end}{reason}",
             timestamp(*at),
@@ -107,7 +107,7 @@ impl<'a> Explainer<'a> {
             lines.push("It is paused as a whole, so any new queue stops too.".into());
         }
         for one in self.overrides() {
-            match (one.order.command, &one.order.service) {
+            match (one.request.command, &one.request.service) {
                 (Command::Freeze, scope) => lines.push(format!(
                     "{} is frozen, so rules and autoscalers stay as they are. That was {}.",
                     if scope.is_some() { "It" } else { "The whole fleet" },
@@ -116,7 +116,7 @@ impl<'a> Explainer<'a> {
                 (_, Some(_)) if service.queues.is_empty() => {
                     lines.push(format!(
                         "A {} was {}.",
-                        override_label(&one.order),
+                        override_label(&one.request),
                         self.origin(one)
                     ));
                 }
@@ -180,17 +180,17 @@ impl<'a> Explainer<'a> {
             ));
         }
         let covers = |one: &&OverrideView| {
-            one.order.command != Command::Freeze
-                && one.order.queue.as_ref().is_none_or(|own| own == name)
+            one.request.command != Command::Freeze
+                && one.request.queue.as_ref().is_none_or(|own| own == name)
         };
         for one in self.service.overrides.iter().filter(covers) {
-            let scope = if one.order.queue.is_some() { "" } else { " of the whole service" };
+            let scope = if one.request.queue.is_some() { "" } else { " of the whole service" };
             lines.push(format!(
                 "A {}{scope} was {}.",
-                override_label(&one.order),
+                override_label(&one.request),
                 self.origin(one)
             ));
-            lines.push(precedence(one.order.command).into());
+            lines.push(precedence(one.request.command).into());
         }
         if let Some(total) = queue.wanted_consumers.filter(|_| queue.paused) {
             lines.push(format!(
@@ -225,7 +225,7 @@ impl<'a> Explainer<'a> {
         let kind = if rule.when.is_some() { "Rule" } else { "Policy" };
         let mut lines =
             vec![format!("{kind} {}{} {state}.", rule.name, dry_run_suffix(rule.dry_run))];
-        let disables = |one: &&OverrideView| one.order.rule.as_ref() == Some(&rule.name);
+        let disables = |one: &&OverrideView| one.request.rule.as_ref() == Some(&rule.name);
         lines.extend(
             self.overrides().filter(disables).map(|one| format!("That was {}.", self.origin(one))),
         );

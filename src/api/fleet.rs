@@ -13,37 +13,42 @@ use crate::events::{
     ServiceName, ServiceStatus, UncontrolledConsumer,
 };
 
-/// What is true of no one service.
+/// The state of the fleet as a whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetView {
-    /// When this was written. It is rewritten every second or so, which dates all the other views.
+    /// When this view was written. That happens about once a second, so it dates the other views
+    /// too.
     pub at: Millis,
-    /// The time up to which heartbeats and overrides are applied.
+    /// The watermark: the time up to which every heartbeat and override has been applied.
     pub progress: Option<Millis>,
-    /// Whether that is recent enough for rules to act and for silence to count.
+    /// Whether the watermark is recent enough for rules to act and for instances to time out.
     pub current: bool,
-    /// The fleet-wide overrides that stand.
+    /// The overrides in force for the whole fleet.
     pub overrides: Vec<OverrideView>,
+    /// The dependencies that Weir probes.
     pub dependencies: BTreeMap<DependencyName, DependencyView>,
-    /// Rules whose service has never been seen, which may be a typing error.
+    /// The rules whose service has never been seen, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
-    /// The watched groups in trouble that belong to no service: the worst hundred, and their count.
+    /// The worst 100 consumer groups that are in trouble and belong to no service.
     #[serde(default)]
     pub groups: Vec<GroupConcern>,
+    /// How many such groups there are in all.
     #[serde(default)]
     pub groups_total: usize,
 }
 
 impl FleetView {
-    /// Views older than this are not being written by anybody.
+    /// An older view means that no node is writing the views.
     pub const MAX_AGE: Millis = 15_000;
-    /// What it means that it is not `current`.
+    /// The sentence to show while the view is not `current`.
     pub const BEHIND: &str =
         "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.";
+    /// The field of the fleet's table that holds this view.
     pub const NAME: &str = "status";
 }
 
+/// The state of one probe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DependencyView {
@@ -52,13 +57,16 @@ pub struct DependencyView {
     pub detail: Option<String>,
 }
 
+/// One service, with its instances, queues, overrides and rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceView {
     pub name: ServiceName,
     pub description: Option<String>,
     pub status: ServiceStatus,
+    /// Whether any instance is starting or up.
     pub alive: bool,
+    /// Whether any instance is ready.
     pub ready: bool,
     /// Whether the service as a whole is paused.
     pub paused: bool,
@@ -66,29 +74,36 @@ pub struct ServiceView {
     /// Whether fewer records than `lag` may wait, as on a compacted topic.
     #[serde(default)]
     pub upper_bound: bool,
+    /// The number of the last control record, or 0 if there has been none.
     pub generation: u64,
+    /// Whether the instances follow the last control record.
     pub control: Option<ControlState>,
     pub instances: Vec<InstanceView>,
     pub queues: Vec<QueueView>,
     pub dependencies: BTreeMap<DependencyName, DependencyStatus>,
     pub overrides: Vec<OverrideView>,
     pub rules: Vec<RuleView>,
+    /// The service's health over the last `1m`, `5m` and `15m`.
     pub windows: BTreeMap<String, HealthWindow>,
 }
 
+/// One process of a service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InstanceView {
     pub instance: InstanceId,
-    /// An instance status, or `unknown` for one from the config file that has not been probed.
+    /// The status, which is `unknown` for an instance from the config file that has not been
+    /// probed.
     #[schema(value_type = String)]
     pub status: HealthStatus,
     pub alive: bool,
     pub ready: bool,
-    /// Whether it is live and speaks to Weir, so that it can be told anything.
+    /// Whether the instance is live and has a client, so that it can follow control records.
     #[serde(default)]
     pub listens: bool,
+    /// Why the status or the readiness last changed.
     pub reason: String,
+    /// When the status last changed.
     pub since: Millis,
     pub last_seen: Option<Millis>,
     pub version: Option<String>,
@@ -96,22 +111,25 @@ pub struct InstanceView {
     pub health_url: Option<String>,
     pub metrics_url: Option<String>,
     pub probe: Option<DependencyView>,
+    /// The number of the last control record that the instance reports as applied.
     pub generation: Option<u64>,
     pub control: Option<ControlState>,
-    /// What speaks against its having applied the last command, as a clause after its name.
+    /// Why the instance does not count as having applied the last command. It reads as a clause
+    /// after the instance's id.
     pub unapplied: Option<String>,
-    /// Why it holds its consumers back or is not ready, in its own words.
+    /// The instance's own account of why it has not started its consumers or is not ready.
     pub problem: Option<String>,
-    /// The consumers that run in it, and that its client cannot pause or scale.
+    /// The consumers in this instance that its client cannot pause or scale.
     #[serde(default)]
     pub uncontrolled: Vec<UncontrolledConsumer>,
-    /// What its client can do, as far as Weir knows the words.
+    /// The capabilities of its client, leaving out those that Weir does not know.
     #[serde(default)]
     pub capabilities: Vec<String>,
     pub queues: Vec<QueueReport>,
     pub gauges: BTreeMap<GaugeName, f64>,
 }
 
+/// One queue of a service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct QueueView {
@@ -119,14 +137,16 @@ pub struct QueueView {
     pub group: Option<GroupName>,
     pub topics: Vec<String>,
     pub status: GroupStatus,
-    /// Whether it is to stop, by its own pause or the service's.
+    /// Whether the queue is told to pause, by its own pause or the service's.
     pub paused: bool,
-    /// How many consumers its live instances report.
+    /// How many consumers the live instances report.
     pub consumers: Option<u32>,
-    /// How many it is to have, while it is scaled.
+    /// How many consumers the queue should have, while it is scaled.
     pub wanted_consumers: Option<u32>,
-    /// Why a command is not in effect on it, whatever each instance says.
+    /// Why a command is not in effect on the queue, whatever each instance reports.
     pub unapplied: Option<String>,
+    /// What has paused or scaled the queue: `override`, `rule:NAME` or `autoscale`. Otherwise it is
+    /// `default`.
     #[schema(value_type = String)]
     pub source: DecisionSource,
     pub reason: Option<String>,
@@ -137,12 +157,16 @@ pub struct QueueView {
     pub upper_bound: bool,
     /// Why Weir cannot keep the offsets of this stopped queue from expiring, if it cannot.
     pub offsets_at_risk: Option<String>,
+    /// How long the oldest waiting record has waited.
     pub age_ms: Option<u64>,
+    /// How long the lag will take to clear at the present rates.
     pub drain_ms: Option<u64>,
+    /// How many waiting records the live instances report.
     pub backlog: Option<u64>,
     pub autoscale: Option<AutoscaleView>,
 }
 
+/// The settings and the latest decision of a queue's autoscaler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AutoscaleView {
@@ -150,88 +174,93 @@ pub struct AutoscaleView {
     pub max: u32,
     pub target_age_ms: Millis,
     pub dry_run: bool,
-    /// The total that stands, or that a dry run would set.
+    /// The total of consumers in force, or the one that a dry run would set.
     pub wanted: Option<u32>,
-    /// The instances that it takes to run them.
+    /// The instances that it takes to run those consumers.
     pub replicas: Option<u32>,
     pub hold: Option<ScalingHold>,
     pub reason: String,
     pub figures: ScalingStats,
 }
 
+/// An override that is in force.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OverrideView {
-    /// Names just this override in `overrideId` or `pauseId`. It is the `id` that was sent, unless
-    /// there was none or another standing override has the same.
+    /// The id that selects this override alone in `overrideId` or `pauseId`. It is the `id` that
+    /// was sent, unless there was none or another override in force has the same.
     #[serde(default)]
     pub id: String,
     #[serde(rename = "override")]
-    pub order: Override,
+    pub request: Override,
+    /// When the broker appended the override.
     pub at: Millis,
     pub expires_at: Option<Millis>,
 }
 
 words! {
     pub enum RuleState as "rule state" {
+        /// The condition is false.
         Quiet = "quiet",
-        /// Its condition is true, and not yet for long enough.
+        /// The condition is true, but has not been for long enough.
         Pending = "pending",
         Firing = "firing",
-        /// It pauses, but lets one consumer run for now.
+        /// The rule pauses a queue, but lets one consumer run for a while.
         Trying = "trying",
         Disabled = "disabled",
-        /// It does not fire, and a freeze keeps it from firing.
+        /// The rule does not fire, and a freeze keeps it from firing.
         Frozen = "frozen",
-        /// It does not fire, and its condition is neither true nor false.
+        /// The rule does not fire, and its condition cannot be evaluated.
         NoData = "no-data",
     }
 }
 
+/// One rule or policy, as it applies to one service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuleView {
     pub name: RuleName,
     pub state: RuleState,
-    /// Since when it fires.
+    /// When the rule began to fire.
     pub since: Option<Millis>,
-    /// The `disable-rule` or the `freeze` that holds it.
+    /// The `disable-rule` or `freeze` override that keeps the rule from acting.
     pub held_by: Option<OverrideView>,
-    /// Its condition; a policy has none.
+    /// The rule's condition. A policy has none.
     pub when: Option<String>,
     pub dry_run: bool,
-    /// What its condition comes to now, or `None` for want of data.
+    /// Whether the condition is true now. It is null if a signal has no data.
     pub holds: Option<bool>,
+    /// The values that the condition has read, by the signal's path.
     pub signals: BTreeMap<String, serde_json::Value>,
 }
 
 impl QueueView {
-    /// Whether it is to consume nothing: it is paused, or its total is 0.
+    /// Returns whether the queue is told to consume nothing, by a pause or by a total of 0.
     pub fn is_stopped(&self) -> bool {
         self.paused || self.wanted_consumers == Some(0)
     }
 }
 
 impl RuleView {
-    /// Whether it fires, and not as a dry run.
+    /// Returns whether the rule fires, and not as a dry run.
     pub fn acts(&self) -> bool {
         matches!(self.state, RuleState::Firing | RuleState::Trying) && !self.dry_run
     }
 }
 
 words! {
-    /// From the worst to the best.
+    /// How urgently something needs attention, from the worst to the best.
     pub enum Severity as "severity" {
-        /// Work is not being done, and nobody meant that.
+        /// Work is not being done, and nobody intended that.
         Critical = "critical",
         Warning = "warning",
-        /// Out of the ordinary, but meant or passing.
+        /// Something is out of the ordinary, but it is intended or will pass.
         Notice = "notice",
         Ok = "ok",
     }
 }
 
-/// A watched consumer group that is in trouble, and that no service answers for.
+/// A watched consumer group that is in trouble, and that belongs to no service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupConcern {
@@ -247,8 +276,8 @@ pub struct GroupConcern {
 }
 
 impl GroupConcern {
-    /// Gives `None` for a group that is not in trouble.
-    pub fn of(group: &GroupLag) -> Option<Self> {
+    /// Returns `None` for a group that is not in trouble.
+    pub fn new(group: &GroupLag) -> Option<Self> {
         let severity = match group.status {
             GroupStatus::Stalled => Severity::Critical,
             // A group without members may belong to a batch job, or to an application that is gone.

@@ -44,7 +44,7 @@ pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<V
             signals: fleet.signals(service, now),
         };
         let view = projection.service_view(rules.get(service.name()).map_or(&[], Vec::as_slice));
-        let summary = ServiceSummary::of(&view, service_pause(service), |queue| {
+        let summary = ServiceSummary::new(&view, service_pause(service), |queue| {
             let lag = fleet.lag().queue(queue.group.as_ref()?, &queue.topics)?;
             Some((lag.status, lag.reason))
         });
@@ -94,7 +94,7 @@ fn group_concerns(fleet: &Fleet) -> Vec<GroupConcern> {
     let queues = fleet.services().iter().flat_map(|service| service.metadata().queues().values());
     let owned: BTreeSet<_> = queues.filter_map(|queue| queue.group.as_ref()).collect();
     let others = fleet.lag().groups().filter(|lag| !owned.contains(&lag.group));
-    let mut concerns: Vec<_> = others.filter_map(|lag| GroupConcern::of(lag)).collect();
+    let mut concerns: Vec<_> = others.filter_map(|lag| GroupConcern::new(lag)).collect();
     concerns.sort_by_key(|concern| (concern.severity, Reverse(concern.lag)));
     concerns
 }
@@ -321,7 +321,7 @@ fn find_override(
 fn override_view(overrides: &Overrides, active: &ActiveOverride) -> OverrideView {
     OverrideView {
         id: overrides.unique_id(active),
-        order: active.request.clone(),
+        request: active.request.clone(),
         at: active.at,
         expires_at: active.expires_at(),
     }

@@ -1,7 +1,8 @@
-//! The last hour of a queue or a group, for charts.
+//! The last hour of a queue's or a group's lag, for charts.
 //!
-//! It is kept in chunks of five minutes, so that a sample rewrites little. A chunk is text with
-//! `LAG,AGE,CONSUMERS;` for each step, where what is not known is empty.
+//! The history is kept in chunks of five minutes, so that a new sample rewrites little. A chunk is
+//! text with `LAG,AGE,CONSUMERS;` for each step of 5 s. An unknown value is left empty, so
+//! `12,,3;;9,,3;` has two samples without an age, and a missed step between them.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -10,39 +11,40 @@ use super::view::View;
 use crate::events::Millis;
 
 pub const STEP: Millis = 5_000;
-const KEEP: Millis = 3_600_000;
+const RETENTION: Millis = 3_600_000;
 const CHUNK: Millis = 60 * STEP;
-/// Past so many, groups and then queues have no history.
-const MOST_SERIES: usize = 10_000;
+/// At most this many queues and groups have a history. Queues get theirs first.
+const MAX_SERIES: usize = 10_000;
 
+/// The lag, the age of the oldest waiting record, and the number of consumers.
 type Sample = [Option<u64>; 3];
 
-/// Whose history it is.
+/// What a history is about. A queue is given by its service and its name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject<'a> {
     Queue(&'a str, &'a str),
     Group(&'a str),
 }
 
-/// Arrays of one length, the oldest first.
+/// Samples over a range of time. The arrays have the same length, and begin with the oldest step.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
     pub from: Millis,
     pub to: Millis,
-    /// False if `since` lies further back than the hour that is kept.
+    /// Whether the range lies within the hour that is kept.
     pub complete: bool,
     pub step_ms: Millis,
     /// When each step begins.
     pub at: Vec<Millis>,
     pub lag: Vec<Option<u64>>,
     pub age_ms: Vec<Option<u64>>,
-    /// For a group, its members.
+    /// The consumers of a queue, or the members of a group.
     pub consumers: Vec<Option<u64>>,
 }
 
 impl Subject<'_> {
-    /// The name of the chunk that holds a time.
+    /// Returns the name of the chunk that holds a time.
     pub fn chunk(self, at: Millis) -> String {
         match self {
             Self::Queue(service, queue) => format!("{}\t{service}\t{queue}", at / CHUNK),
@@ -51,7 +53,7 @@ impl Subject<'_> {
     }
 }
 
-/// The present figures of each queue and group that has any.
+/// Returns the present sample of each queue and group for which anything is known.
 pub fn samples(views: &[View]) -> Vec<(Subject<'_>, Sample)> {
     let mut all = Vec::new();
     for view in views {
@@ -69,37 +71,39 @@ pub fn samples(views: &[View]) -> Vec<(Subject<'_>, Sample)> {
     }
     all.retain(|(_, sample)| *sample != [None; 3]);
     all.sort_unstable();
-    all.truncate(MOST_SERIES);
+    all.truncate(MAX_SERIES);
     all
 }
 
-/// The chunk with one more sample, unless it has that step already.
+/// Returns the chunk with one more sample, or `None` if it already has that step.
 pub fn extended(chunk: &str, at: Millis, sample: Sample) -> Option<String> {
     let missed = ((at % CHUNK / STEP) as usize).checked_sub(chunk.matches(';').count())?;
     let figures = sample.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default());
     Some(format!("{chunk}{}{};", ";".repeat(missed), figures.join(",")))
 }
 
+/// Returns whether any part of a chunk lies within the last hour.
 pub fn is_kept(chunk_name: &str, now: Millis) -> bool {
     let number = chunk_name.split('\t').next().and_then(|number| number.parse::<Millis>().ok());
-    number.is_some_and(|number| number >= (now - KEEP) / CHUNK)
+    number.is_some_and(|number| number >= (now - RETENTION) / CHUNK)
 }
 
 impl History {
-    /// The steps of a range, as far as they are kept, with no figures yet.
+    /// Returns a history with the steps of a range that are still kept, and no values yet.
     pub fn over([since, until]: [Option<Millis>; 2], now: Millis) -> Self {
-        let within = |at: Millis| at.clamp(now - KEEP, now);
+        let within = |at: Millis| at.clamp(now - RETENTION, now);
         let (from, to) = (within(since.unwrap_or(0)), within(until.unwrap_or(now)));
         let at = (from - from % STEP..to).step_by(STEP as usize).filter(|_| from < to).collect();
-        let complete = since.or(until).is_none_or(|start| start >= now - KEEP);
+        let complete = since.or(until).is_none_or(|start| start >= now - RETENTION);
         Self { from, to, complete, step_ms: STEP, at, ..Self::default() }
     }
 
+    /// Returns the names of the chunks that hold this history's steps.
     pub fn chunks(&self, subject: Subject) -> Vec<String> {
         by_chunk(&self.at).map(|steps| subject.chunk(steps[0])).collect()
     }
 
-    /// Takes the text of each of its [`chunks`](Self::chunks).
+    /// Fills in the values from the text of each of the [`chunks`](Self::chunks).
     pub fn fill(&mut self, chunks: &[String]) {
         for (steps, chunk) in by_chunk(&self.at).zip(chunks) {
             let mut samples = chunk.split(';').skip((steps[0] % CHUNK / STEP) as usize);
@@ -114,7 +118,7 @@ impl History {
 }
 
 fn by_chunk(steps: &[Millis]) -> impl Iterator<Item = &[Millis]> {
-    steps.chunk_by(|one, next| one / CHUNK == next / CHUNK)
+    steps.chunk_by(|step, next| step / CHUNK == next / CHUNK)
 }
 
 #[cfg(test)]
@@ -129,7 +133,7 @@ mod tests {
     fn an_hour_of_samples_comes_back_at_its_steps_with_its_gaps_and_older_ones_go() {
         let (start, mut kept) = (1_766_620_800_000 + 7 * STEP, BTreeMap::<String, String>::new());
         let lag = |at: Millis| Some((at / STEP) as u64).filter(|step| step % 7 != 0);
-        let now = start + 3 * KEEP;
+        let now = start + 3 * RETENTION;
         for at in (start + 2_500..now).step_by(STEP as usize).filter(|at| lag(*at).is_some()) {
             let chunk = kept.entry(GROUP.chunk(at)).or_default();
             *chunk = extended(chunk, at, [lag(at), None, Some(0)]).unwrap();
@@ -139,7 +143,7 @@ mod tests {
         assert_eq!(kept.len(), 13);
         let mut history = History::over([None; 2], now);
         history.fill(&Vec::from_iter(history.chunks(GROUP).iter().map(|name| kept[name].clone())));
-        assert_eq!((history.at.len(), history.at[0]), (720, now - KEEP));
+        assert_eq!((history.at.len(), history.at[0]), (720, now - RETENTION));
         assert_eq!(history.lag, Vec::from_iter(history.at.iter().map(|at| lag(*at))));
         assert_eq!(history.age_ms, [None; 720]);
         assert_eq!(history.consumers, Vec::from_iter(history.lag.iter().map(|at| at.and(Some(0)))));
@@ -149,14 +153,14 @@ mod tests {
     fn a_range_is_complete_only_within_the_hour() {
         let now = 1_766_620_800_001;
         let is_complete = |since| History::over([since, None], now).complete;
-        let starts = [None, Some(now - KEEP), Some(now - KEEP - 1)];
+        let starts = [None, Some(now - RETENTION), Some(now - RETENTION - 1)];
         assert_eq!(starts.map(is_complete), [true, true, false]);
     }
 
     #[test]
     fn a_range_that_is_not_kept_has_no_steps() {
         let now = 1_766_620_800_001;
-        for range in [[Some(0), Some(now - 2 * KEEP)], [Some(Millis::MAX), None]] {
+        for range in [[Some(0), Some(now - 2 * RETENTION)], [Some(Millis::MAX), None]] {
             assert!(History::over(range, now).at.is_empty());
         }
     }

@@ -1,4 +1,4 @@
-//! The first thing that an operator sees: what is wrong, the worst first, and what stands.
+//! The overview: what is wrong with the fleet, the worst first, and which overrides are in force.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,9 +14,11 @@ use crate::events::{
     ServiceStatus, Span,
 };
 
-/// Of each list beside the services.
-const LISTED: usize = 100;
+/// Each list other than the services has at most this many entries.
+const MAX_LISTED: usize = 100;
 
+/// The state of the whole fleet at a glance. A field that ends in `Total` gives the full length of
+/// a list that is cut at 100 entries.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
@@ -24,15 +26,16 @@ pub struct Overview {
     pub now: Millis,
     /// When the views were written.
     pub at: Millis,
+    /// Whether the figures are old, or Weir is behind its inputs.
     pub stale: bool,
     pub stale_reason: Option<String>,
-    /// Of the whole fleet, whatever the filters.
+    /// The counts for the whole fleet, whatever the filters are.
     pub counts: Counts,
-    /// The services that pass the filters.
+    /// How many services pass the filters.
     pub total: usize,
-    /// A page of them, the worst first.
+    /// One page of those services, the worst first.
     pub services: Vec<ServiceRow>,
-    /// The worst first.
+    /// The dependencies, the worst first.
     pub dependencies: Vec<DependencyRow>,
     pub dependencies_total: usize,
     /// The watched groups in trouble that belong to no service, the worst first.
@@ -41,15 +44,16 @@ pub struct Overview {
     /// The pauses, and the queues that are scaled to 0.
     pub pauses: Vec<Pause>,
     pub pauses_total: usize,
-    /// Those that stand, the newest first.
+    /// The overrides in force, the newest first.
     pub overrides: Vec<OverrideView>,
     pub overrides_total: usize,
     /// Whether the whole fleet is frozen.
     pub frozen: bool,
     pub idle_rules: Vec<RuleName>,
     pub idle_rules_total: usize,
-    /// Null while a shard has written nothing.
+    /// The totals of dead letters, or null while a letter shard has not reported.
     pub letters: Option<LetterTotals>,
+    /// The totals of alarms, or null while an alarm shard has not reported.
     pub alarms: Option<AlarmTotals>,
 }
 
@@ -61,7 +65,7 @@ pub struct Counts {
     pub warning: usize,
     pub notice: usize,
     pub ok: usize,
-    /// Services with a pause, of the whole or of a queue, or with a queue that is scaled to 0.
+    /// How many services are paused, or have a queue that is paused or scaled to 0.
     pub paused: usize,
     pub instances: usize,
     pub live_instances: usize,
@@ -75,23 +79,23 @@ pub struct Counts {
 #[serde(rename_all = "camelCase")]
 pub struct DependencyRow {
     pub name: DependencyName,
-    /// As probed, or the worst that any service sees.
+    /// The status that Weir's probe finds, or without a probe the worst that any service sees.
     pub status: DependencyStatus,
     pub latency_ms: Option<f64>,
     pub detail: Option<String>,
     pub probed: bool,
-    /// How many use it.
+    /// How many services use the dependency.
     pub services: usize,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct LetterTotals {
     pub at: Millis,
-    /// Whether new letters wait in Kafka for room.
+    /// Whether Weir holds as many letters as it may, so that new ones wait in Kafka.
     pub full: bool,
     pub waiting: u64,
     pub parked: u64,
-    /// How many have any.
+    /// How many services have waiting or parked letters.
     pub services: usize,
 }
 
@@ -113,23 +117,23 @@ pub struct LetterShardSummary {
     services: BTreeMap<ServiceName, LetterFigures>,
 }
 
-/// The fleet's table, as it was at one moment.
+/// The contents of the fleet's table at one moment.
 pub struct FleetSummary {
     pub fleet: FleetView,
-    /// By name.
+    /// The summary of each service, sorted by name.
     pub services: Vec<ServiceSummary>,
 }
 
 impl FleetSummary {
-    /// Of the fleet and of its services, the newest first.
+    /// Returns the overrides of the fleet and of its services, the newest first.
     pub fn overrides(&self) -> Vec<&OverrideView> {
         let of_services = self.services.iter().flat_map(|service| &service.overrides);
         let mut all: Vec<_> = self.fleet.overrides.iter().chain(of_services).collect();
-        all.sort_by_key(|standing| Reverse(standing.at));
+        all.sort_by_key(|active| Reverse(active.at));
         all
     }
 
-    /// With every service that `is_wanted`.
+    /// Builds the overview, which lists the services for which `is_wanted` is true.
     pub fn overview(
         mut self,
         letters: Option<Vec<LetterShardSummary>>,
@@ -145,7 +149,7 @@ impl FleetSummary {
         }
         let overrides = self.overrides();
         let overrides_total = overrides.len();
-        let overrides = overrides.into_iter().take(LISTED).cloned().collect();
+        let overrides = overrides.into_iter().take(MAX_LISTED).cloned().collect();
         self.services.sort_by_key(|ServiceSummary { row, .. }| {
             // The age of a healthy backlog flickers, and would shuffle the list every second.
             (row.severity, Reverse(row.age_ms.filter(|_| row.severity != Severity::Ok)))
@@ -154,17 +158,18 @@ impl FleetSummary {
         let Self { fleet, services } = self;
         let pauses = services.iter().flat_map(|service| &service.pauses);
         let (pauses_total, pauses) =
-            (pauses.clone().count(), pauses.take(LISTED).cloned().collect());
-        let services: Vec<_> = services.into_iter().filter(is_wanted).map(|one| one.row).collect();
+            (pauses.clone().count(), pauses.take(MAX_LISTED).cloned().collect());
+        let services: Vec<_> =
+            services.into_iter().filter(is_wanted).map(|summary| summary.row).collect();
         let (letters, alarms) = (letters.as_deref().map(letter_totals), alarms.map(alarm_totals));
         let parts = [
             ("dead letters", letters.as_ref().map(|all| all.at)),
             ("alarms", alarms.as_ref().map(|all| all.at)),
         ];
-        let abandoned =
+        let outdated =
             parts.into_iter().find(|(_, at)| at.is_some_and(|at| now - at > FleetView::MAX_AGE));
-        let stale_reason = staleness(&fleet, now).or(abandoned.map(|(part, _)| {
-            format!("The figures of {part} are old: no copy of Weir is writing them.")
+        let stale_reason = staleness(&fleet, now).or(outdated.map(|(part, _)| {
+            format!("The figures of {part} are old: no Weir node is writing them.")
         }));
         Overview {
             now,
@@ -175,16 +180,16 @@ impl FleetSummary {
             total: services.len(),
             services,
             dependencies_total: dependencies.len(),
-            dependencies: dependencies.into_iter().take(LISTED).collect(),
+            dependencies: dependencies.into_iter().take(MAX_LISTED).collect(),
             groups: fleet.groups,
             groups_total: fleet.groups_total,
             pauses,
             pauses_total,
             overrides,
             overrides_total,
-            frozen: fleet.overrides.iter().any(|one| one.order.command == Command::Freeze),
+            frozen: fleet.overrides.iter().any(|active| active.request.command == Command::Freeze),
             idle_rules_total: fleet.idle_rules.len(),
-            idle_rules: fleet.idle_rules.into_iter().take(LISTED).collect(),
+            idle_rules: fleet.idle_rules.into_iter().take(MAX_LISTED).collect(),
             letters,
             alarms,
         }
@@ -234,10 +239,11 @@ impl FleetSummary {
     }
 }
 
+/// Returns why the fleet's views should not be trusted, if there is a reason.
 fn staleness(fleet: &FleetView, now: Millis) -> Option<String> {
     if now - fleet.at > FleetView::MAX_AGE {
         let age = Span::from_millis((now - fleet.at) / 1_000 * 1_000);
-        return Some(format!("These figures are {age} old: no copy of Weir is writing them."));
+        return Some(format!("These figures are {age} old: no Weir node is writing them."));
     }
     (!fleet.current).then(|| FleetView::BEHIND.into())
 }
@@ -247,15 +253,16 @@ fn letter_totals(shards: &[LetterShardSummary]) -> LetterTotals {
     LetterTotals {
         at: shards.iter().map(|shard| shard.at).min().unwrap_or_default(),
         full: shards.iter().any(|shard| shard.full),
-        waiting: services.clone().map(|one| one.waiting).sum(),
-        parked: services.clone().map(|one| one.parked).sum(),
-        services: services.filter(|one| one.waiting + one.parked > 0).count(),
+        waiting: services.clone().map(|figures| figures.waiting).sum(),
+        parked: services.clone().map(|figures| figures.parked).sum(),
+        services: services.filter(|figures| figures.waiting + figures.parked > 0).count(),
     }
 }
 
 fn alarm_totals((at, figures): (Millis, AlarmFigures)) -> AlarmTotals {
     let AlarmFigures { waiting, escalated, oldest_age_ms, receivers, .. } = figures;
-    let failing = receivers.into_iter().filter(|(_, one)| one.status > ReceiverStatus::Up);
+    let failing =
+        receivers.into_iter().filter(|(_, receiver)| receiver.status > ReceiverStatus::Up);
     let failing_receivers = failing.map(|(name, _)| name).collect();
     AlarmTotals { at, waiting, escalated, oldest_age_ms, failing_receivers }
 }

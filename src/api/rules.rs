@@ -49,10 +49,10 @@ pub fn rule_rows(FleetSummary { fleet, services }: FleetSummary, rules: &[Rule])
             rows.push(row(&summary.row.name, view, rule));
         }
     }
-    let freeze = fleet.overrides.iter().find(|one| one.order.command == Command::Freeze);
+    let freeze = fleet.overrides.iter().find(|one| one.request.command == Command::Freeze);
     rows.extend(unseen.into_values().map(|rule| {
         let mut active = fleet.overrides.iter();
-        let disabling = active.find(|one| one.order.rule.as_ref() == Some(&rule.name));
+        let disabling = active.find(|one| one.request.rule.as_ref() == Some(&rule.name));
         let view = RuleView {
             name: rule.name.clone(),
             state: match (disabling, freeze) {

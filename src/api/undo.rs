@@ -9,15 +9,16 @@ use crate::events::{Command, DecisionSource, Override, Span, limits};
 /// A suggested override of automation expires, so that nobody can forget it.
 const TTL: Span = Span::from_secs(1_800);
 
-fn opposite(OverrideView { id, order, .. }: &OverrideView) -> (String, Override) {
-    let scope = match (&order.queue, &order.service) {
+fn opposite(OverrideView { id, request, .. }: &OverrideView) -> (String, Override) {
+    let scope = match (&request.queue, &request.service) {
         (Some(queue), _) => format!("queue {queue}"),
         (None, Some(_)) => "the service".into(),
         (None, None) => "the whole fleet".into(),
     };
-    let (service, queue, rule) = (order.service.clone(), order.queue.clone(), order.rule.clone());
+    let (service, queue, rule) =
+        (request.service.clone(), request.queue.clone(), request.rule.clone());
     let undo = |command| Override { service, queue, rule, ..Override::new(command) };
-    match (order.command, &order.rule) {
+    match (request.command, &request.rule) {
         (_, Some(rule)) => (format!("enable rule {rule} again"), undo(Command::EnableRule)),
         (Command::Freeze, ..) => (format!("unfreeze {scope}"), undo(Command::Unfreeze)),
         (Command::Pause, _) => (
@@ -25,7 +26,7 @@ fn opposite(OverrideView { id, order, .. }: &OverrideView) -> (String, Override)
             Override { pause_id: Some(id.clone()), ..undo(Command::Resume) },
         ),
         _ => (
-            format!("drop the {} of {scope}", override_label(order)),
+            format!("drop the {} of {scope}", override_label(request)),
             Override { override_id: Some(id.clone()), ..undo(Command::Clear) },
         ),
     }

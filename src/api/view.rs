@@ -1,4 +1,4 @@
-//! What readers see: the values in Redis, the bodies of the API, and the source of the exporter.
+//! The tables of views that shards write to Redis, and that the API and the exporter read.
 
 use std::sync::Arc;
 
@@ -13,27 +13,27 @@ use crate::domain::windows::ClosedWindow;
 use crate::events::GroupLag;
 
 words! {
-    /// A set of views, each under its name.
+    /// A set of views, each under its name. Each table is one hash in Redis.
     pub enum Table as "table" {
         Services = "services",
         Groups = "groups",
-        /// The fleet's status, and a digest of each service.
+        /// The fleet's own view, and the summary of each service.
         Fleet = "fleet",
         /// The last hour of each queue and group.
         History = "history",
-        /// For each series of business metrics, which of its windows are kept.
+        /// The windows that are kept for each series of business metrics.
         Series = "series",
         Windows = "windows",
-        /// How a window shard is doing.
+        /// The status of a window shard.
         Shard = "shard",
         LetterShard = "letter-shard",
         AlarmShard = "alarm-shard",
-        /// For the exporter alone, so it is not written to Redis.
+        /// The values for the exporter. This table is not written to Redis.
         Figures = "figures",
     }
 }
 
-/// A table of one shard.
+/// A table, and the number of the shard that writes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ShardTable(pub Table, pub i32);
 
@@ -43,6 +43,7 @@ impl From<Table> for ShardTable {
     }
 }
 
+/// One read model. It is serialized as the model alone, without a tag.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum View {
@@ -60,10 +61,11 @@ pub enum View {
     Figures(Arc<SeriesStats>),
 }
 
+/// A write to one field of a table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ViewChange {
     pub table: Table,
     pub name: String,
-    /// `None` when the thing is gone.
+    /// The new view, or `None` to delete the field.
     pub view: Option<View>,
 }

@@ -233,21 +233,21 @@ fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String
 }
 
 fn overrides(active: &[OverrideView], now: Millis) -> Option<String> {
-    let rows = active.iter().map(|OverrideView { id, order, expires_at, .. }| {
-        let target = order
+    let rows = active.iter().map(|OverrideView { id, request, expires_at, .. }| {
+        let target = request
             .queue
             .as_deref()
-            .or(order.rule.as_deref())
-            .or(order.service.as_deref())
+            .or(request.rule.as_deref())
+            .or(request.service.as_deref())
             .unwrap_or("the fleet");
         let ends = expires_at.map_or("never".into(), |end| format!("in {}", rounded(end - now)));
         [
-            override_label(order),
+            override_label(request),
             target.into(),
             ends,
             id.clone(),
-            or_dash(order.by.as_ref()),
-            or_dash(order.reason.as_ref()),
+            or_dash(request.by.as_ref()),
+            or_dash(request.reason.as_ref()),
         ]
     });
     table(["OVERRIDE", "OF", "ENDS", "ID", "BY", "REASON"], rows)

@@ -124,9 +124,9 @@ pub async fn overrides(
     let summary = fleet_summary(&app).await?;
     let (mut all, service_part) = (summary.overrides(), WordSearch::new(&query.service_contains));
     all.retain(|one| {
-        passes_optional(&query.service, &one.order.service)
-            && service_part.matches(&[one.order.service.as_deref().unwrap_or_default()])
-            && passes(&query.command, &one.order.command)
+        passes_optional(&query.service, &one.request.service)
+            && service_part.matches(&[one.request.service.as_deref().unwrap_or_default()])
+            && passes(&query.command, &one.request.command)
     });
     let total = all.len();
     Ok(Json(OverridePage {

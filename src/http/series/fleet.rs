@@ -37,8 +37,10 @@ fn fleet(all: &Labels, view: &FleetView) {
     all.flag(&FLEET_CURRENT, view.current);
     let behind = view.progress.map(|through| (view.at - through).max(0) as u64);
     all.set(&FLEET_DELAY_SECONDS, seconds(behind));
-    let is_frozen =
-        view.overrides.iter().any(|active| active.order.command == crate::events::Command::Freeze);
+    let is_frozen = view
+        .overrides
+        .iter()
+        .any(|active| active.request.command == crate::events::Command::Freeze);
     all.flag(&FLEET_FROZEN, is_frozen);
     for (name, dependency) in &view.dependencies {
         let labels = all.and("dependency", name);

@@ -59,7 +59,7 @@ impl Past {
         let mut past = Self { fleet: restore(&stored, &[], start)?, stored, ..Self::default() };
         let standing = orders.into_iter().filter(|order| order.at < start);
         let standing =
-            standing.map(|one| Entry::observed(one.at, Event::Override(Box::new(one.order))));
+            standing.map(|one| Entry::observed(one.at, Event::Override(Box::new(one.request))));
         past.follow([configure(settings, start)].into_iter().chain(standing), start);
         Ok(past)
     }
