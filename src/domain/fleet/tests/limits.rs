@@ -1,6 +1,6 @@
-//! Past a limit an input is rejected with its cause, and the next is taken.
+//! An input that would break a limit is rejected with its cause, and later inputs still apply.
 
-use super::rig::*;
+use super::harness::*;
 use crate::domain::fleet::services::{MAX_INSTANCES_PER_SERVICE, MAX_SERVICES};
 use crate::domain::journal::Event;
 use crate::events::Heartbeat;
@@ -11,62 +11,65 @@ fn services_and_instances_are_bounded() {
         let (service, instance) = (service.to_string(), instance.to_string());
         Event::Heartbeat(Heartbeat::new(service.parse().unwrap(), instance.parse().unwrap()))
     };
-    let mut rig = Rig::new("");
-    rig.apply(START, (0..=MAX_INSTANCES_PER_SERVICE).map(|instance| beat(0, instance)));
-    rig.apply(START, (1..=MAX_SERVICES).map(|service| beat(service, 0)));
-    rig.order(json!({"command": "pause"}));
+    let mut fleet = TestFleet::new("");
+    fleet.apply(START, (0..=MAX_INSTANCES_PER_SERVICE).map(|instance| beat(0, instance)));
+    fleet.apply(START, (1..=MAX_SERVICES).map(|service| beat(service, 0)));
+    fleet.send_override(json!({"command": "pause"}));
     let services = "10001 services: the limit is 10000";
     assert_eq!(
-        rig.rejected,
+        fleet.rejected,
         ["10001 instances of one service: the limit is 10000", services, services]
     );
-    has(&rig.order(json!({"command": "pause", "service": "7"})), json!({"changed": true}));
+    assert_has(
+        &fleet.send_override(json!({"command": "pause", "service": "7"})),
+        json!({"changed": true}),
+    );
 }
 
 #[test]
 fn the_queues_of_a_service_are_bounded() {
-    let mut rig = Rig::orders("");
+    let mut fleet = TestFleet::orders("");
     let queues: Vec<_> = (0..99).map(|name| json!({"name": name})).collect();
-    rig.register(json!({"instance": "three", "queues": queues}));
-    assert!(rig.rejected[0].starts_with("101 queues of one service"), "{:?}", rig.rejected);
-    assert_eq!(rig.fleet.fleet().services().instance_count(), 2);
+    fleet.register(json!({"instance": "three", "queues": queues}));
+    assert!(fleet.rejected[0].starts_with("101 queues of one service"), "{:?}", fleet.rejected);
+    assert_eq!(fleet.driver.fleet().services().instance_count(), 2);
 }
 
 #[test]
-fn standing_overrides_are_bounded_and_can_still_be_ended() {
-    let mut rig = Rig::orders("");
+fn active_overrides_are_bounded_and_can_still_be_ended() {
+    let mut fleet = TestFleet::orders("");
     for id in 0..=200 {
-        rig.order(json!({"command": "pause", "id": id}));
+        fleet.send_override(json!({"command": "pause", "id": id}));
     }
-    assert_eq!(rig.rejected, ["201 standing overrides (resume or clear some): the limit is 200"]);
-    rig.order(json!({"command": "resume", "force": true, "ttl": "1m"}));
-    assert_eq!(rig.stopped(), "");
+    assert_eq!(fleet.rejected, ["201 standing overrides (resume or clear some): the limit is 200"]);
+    fleet.send_override(json!({"command": "resume", "force": true, "ttl": "1m"}));
+    assert_eq!(fleet.paused_queues(), "");
 }
 
 #[test]
 fn names_that_are_no_longer_used_leave_nothing_behind() {
-    let mut rig = Rig::orders("");
+    let mut fleet = TestFleet::orders("");
     for round in 0..250 {
         let name = format!("name-{round}");
-        rig.order(json!({"command": "pause", "queue": name, "ttl": "500ms"}));
-        rig.set("one", "dependencies", json!({name: "up"}));
-        rig.run(500);
+        fleet.send_override(json!({"command": "pause", "queue": name, "ttl": "500ms"}));
+        fleet.set_field("one", "dependencies", json!({name: "up"}));
+        fleet.run(500);
     }
-    let service = rig.service();
+    let service = fleet.service();
     assert_eq!((service.queue_names().len(), service.dependencies().names().count()), (2, 1));
     assert_eq!(service.confirmations().pending().len(), 200);
 }
 
 #[test]
 fn a_repeated_registration_is_neither_stored_nor_shown_again() {
-    let mut rig = Rig::orders("");
+    let mut fleet = TestFleet::orders("");
     let registration = json!({"instance": "one", "url": "http://127.0.0.1:1"});
-    rig.register(registration.clone());
-    let stored = rig.stored.clone();
-    rig.run(60_000);
-    rig.views.clear();
-    rig.register(registration);
-    assert_eq!((rig.stored == stored, rig.views.len()), (true, 0));
+    fleet.register(registration.clone());
+    let stored = fleet.stored.clone();
+    fleet.run(60_000);
+    fleet.views.clear();
+    fleet.register(registration);
+    assert_eq!((fleet.stored == stored, fleet.views.len()), (true, 0));
 }
 
 #[test]
@@ -75,17 +78,17 @@ fn the_views_of_a_large_fleet_are_rebuilt_in_turns_and_all_at_once_after_a_resto
         let (service, instance) = (format!("s{:03}", number / 200), number.to_string());
         Event::Heartbeat(Heartbeat::new(service.parse().unwrap(), instance.parse().unwrap()))
     };
-    let shown = |rig: &mut Rig| {
-        let names = std::mem::take(&mut rig.views).into_keys();
+    let shown = |fleet: &mut TestFleet| {
+        let names = std::mem::take(&mut fleet.views).into_keys();
         Vec::from_iter(names.filter_map(|name| name.strip_prefix('s')?.parse::<u32>().ok()))
     };
-    let mut rig = Rig::new("");
-    rig.apply(START, (0..20_400).map(beat));
-    assert_eq!(shown(&mut rig), Vec::from_iter(0..100), "changes have a budget too");
+    let mut fleet = TestFleet::new("");
+    fleet.apply(START, (0..20_400).map(beat));
+    assert_eq!(shown(&mut fleet), Vec::from_iter(0..100), "changes have a budget too");
     for turn in [0..100, 100..102, 0..100] {
-        rig.cut_off(1_000);
-        assert_eq!(shown(&mut rig), Vec::from_iter(turn));
+        fleet.cut_off(1_000);
+        assert_eq!(shown(&mut fleet), Vec::from_iter(turn));
     }
-    rig.crash(0);
-    assert_eq!(shown(&mut rig).len(), 102);
+    fleet.take_over(0);
+    assert_eq!(shown(&mut fleet).len(), 102);
 }

@@ -1,14 +1,14 @@
-//! The fleet, driven as a shard drives it.
+//! Tests of the fleet, which run it through its driver as a shard does.
 
 mod alerts;
 mod commands;
 mod evidence;
-mod following;
+mod harness;
 mod health;
 mod limits;
+mod override_ids;
+mod override_status;
 mod overrides;
 mod random;
 mod restore;
-mod rig;
 mod rules;
-mod undoing;

@@ -1,9 +1,9 @@
-//! Whatever happens, all that matters is stored and every override is answered.
+//! After any inputs, a restore loses nothing that matters, and every override has an answer.
 
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::rig::*;
+use super::harness::*;
 use crate::domain::fleet::Fleet;
 use crate::domain::fleet::service::{Instance, InstanceRecord};
 use crate::domain::tests::fixed;
@@ -17,17 +17,17 @@ instances = [{ name = "one", health_url = "http://127.0.0.1:81" }]
 
 #[derive(Clone, Debug)]
 enum Step {
-    Beat(i64, Value),
+    Heartbeat(i64, Value),
     Register(i64, Value),
-    Order(i64, Value),
+    Override(i64, Value),
     Probe(&'static str),
     Configure(String),
     Run(i64),
     CutOff(i64),
-    Crash(i64),
+    TakeOver(i64),
 }
 
-fn member() -> impl Strategy<Value = Value> {
+fn instance_message() -> impl Strategy<Value = Value> {
     let names =
         (select(&["orders", "orders", "billing"][..]), select(&["one", "two", "three"][..]));
     let status = select(&["up", "up", "up", "starting", "down", "stopping"][..]);
@@ -40,7 +40,7 @@ fn member() -> impl Strategy<Value = Value> {
     )
 }
 
-fn order() -> impl Strategy<Value = Value> {
+fn request() -> impl Strategy<Value = Value> {
     let commands = vec![
         json!({"command": "pause"}),
         json!({"command": "pause", "id": "p", "ttl": "3s"}),
@@ -54,12 +54,12 @@ fn order() -> impl Strategy<Value = Value> {
         json!({"command": "forget"}),
     ];
     let targets = (select(&["orders", "orders", "billing"][..]), select(&["", "", "a", "c"][..]));
-    let targeted = (select(commands), targets).prop_map(|(mut order, (service, queue))| {
-        order["service"] = json!(service);
+    let targeted = (select(commands), targets).prop_map(|(mut request, (service, queue))| {
+        request["service"] = json!(service);
         if !queue.is_empty() {
-            order["queue"] = json!(queue);
+            request["queue"] = json!(queue);
         }
-        order
+        request
     });
     let switches = select(vec![
         json!({"command": "freeze", "ttl": "3s"}),
@@ -83,18 +83,18 @@ fn configs() -> Vec<String> {
 fn step() -> impl Strategy<Value = Step> {
     let (delay, pause) = (|| select(&[0, 0, 0, 5_000][..]), || select(&[500, 3_000, 17_000][..]));
     prop_oneof![
-        6 => (delay(), member()).prop_map(|(delay, beat)| Step::Beat(delay, beat)),
-        2 => (delay(), member()).prop_map(|(delay, new)| Step::Register(delay, new)),
-        6 => (delay(), order()).prop_map(|(delay, order)| Step::Order(delay, order)),
+        6 => (delay(), instance_message()).prop_map(|(delay, beat)| Step::Heartbeat(delay, beat)),
+        2 => (delay(), instance_message()).prop_map(|(delay, new)| Step::Register(delay, new)),
+        6 => (delay(), request()).prop_map(|(delay, request)| Step::Override(delay, request)),
         1 => select(&["up", "down", "unknown"][..]).prop_map(Step::Probe),
         1 => select(configs()).prop_map(Step::Configure),
         5 => pause().prop_map(Step::Run),
         1 => pause().prop_map(Step::CutOff),
-        1 => pause().prop_map(Step::Crash),
+        1 => pause().prop_map(Step::TakeOver),
     ]
 }
 
-fn durable(fleet: &Fleet) -> impl PartialEq + std::fmt::Debug + '_ {
+fn stored_state(fleet: &Fleet) -> impl PartialEq + std::fmt::Debug + '_ {
     // The time of a registration that changes nothing is not stored.
     let record =
         |instance: &Instance| InstanceRecord { registered_at: 0, ..instance.record.clone() };
@@ -112,24 +112,31 @@ fn durable(fleet: &Fleet) -> impl PartialEq + std::fmt::Debug + '_ {
     )
 }
 
-fn take(rig: &mut Rig, step: Step) {
+fn apply_step(fleet: &mut TestFleet, step: Step) {
     match step {
-        Step::Beat(delay, beat) => rig.beat_at(rig.now - delay, beat),
-        Step::Register(delay, new) => rig.register_at(rig.now - delay, new),
-        Step::Order(delay, order) => {
-            let answer = rig.send_at(rig.now - delay, &order.to_string());
-            // The answer to a copy of the order before is that order's answer.
-            let is_copy =
-                answer.is_null() && rig.decisions.iter().any(|it| it["overrideId"] == "p");
-            assert!(answer["source"] == "override" || (is_copy && order["id"] == "p"), "{answer}");
+        Step::Heartbeat(delay, beat) => fleet.heartbeat_at(fleet.now - delay, beat),
+        Step::Register(delay, new) => fleet.register_at(fleet.now - delay, new),
+        Step::Override(delay, request) => {
+            let answer = fleet.send_raw_at(fleet.now - delay, &request.to_string());
+            // A duplicate of the previous override gets no answer of its own.
+            let is_duplicate = answer.is_null()
+                && fleet.decisions.iter().any(|decision| decision["overrideId"] == "p");
+            assert!(
+                answer["source"] == "override" || (is_duplicate && request["id"] == "p"),
+                "{answer}"
+            );
         }
         Step::Probe(status) => {
-            rig.probes(&json!({"health": {"service": "orders", "instance": "one"}}), status, 3);
+            fleet.probe_repeatedly(
+                &json!({"health": {"service": "orders", "instance": "one"}}),
+                status,
+                3,
+            );
         }
-        Step::Configure(config) => rig.configure(&config),
-        Step::Run(ms) => rig.run(ms),
-        Step::CutOff(ms) => rig.cut_off(ms),
-        Step::Crash(ms) => rig.crash(ms),
+        Step::Configure(config) => fleet.configure(&config),
+        Step::Run(ms) => fleet.run(ms),
+        Step::CutOff(ms) => fleet.cut_off(ms),
+        Step::TakeOver(ms) => fleet.take_over(ms),
     }
 }
 
@@ -141,17 +148,17 @@ proptest! {
         config in select(configs()),
         steps in prop::collection::vec(step(), 1..40),
     ) {
-        let mut rig = Rig::new(&config);
+        let mut fleet = TestFleet::new(&config);
         for step in steps {
-            take(&mut rig, step);
-            let restored = rig.restored();
-            prop_assert_eq!(durable(restored.fleet()), durable(rig.fleet.fleet()));
+            apply_step(&mut fleet, step);
+            let restored = fleet.restored();
+            prop_assert_eq!(stored_state(restored.fleet()), stored_state(fleet.driver.fleet()));
             for service in restored.fleet().services().iter() {
                 let name = service.name().as_str();
                 let Some(control) = service.desired().control() else { continue };
-                let published = rig.controls.iter().rfind(|control| control["service"] == name);
+                let published = fleet.controls.iter().rfind(|control| control["service"] == name);
                 prop_assert_eq!(Some(&json!(control)), published);
-                let desired = service.next_change(rig.now).after;
+                let desired = service.next_change(fleet.now).after;
                 for (queue, wanted) in &desired.queues {
                     let total = control.queues.get(queue).and_then(|queue| queue.consumers);
                     prop_assert_eq!(total, wanted.consumers);

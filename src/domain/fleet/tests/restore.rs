@@ -1,9 +1,11 @@
-//! Weir's own trouble is not the fleet's.
+//! An outage of Weir itself is not mistaken for trouble in the services.
 
-use super::rig::*;
+use super::harness::*;
+use crate::domain::fleet::Fleet;
+use crate::domain::machine::Machine;
 
-/// The two ways of being away: a new owner restores, or the same one is cut off.
-const ABSENCES: [fn(&mut Rig, i64); 2] = [Rig::crash, Rig::cut_off];
+/// Weir can be absent in two ways: a new owner restores the fleet, or the same one is cut off.
+const ABSENCES: [fn(&mut TestFleet, i64); 2] = [TestFleet::take_over, TestFleet::cut_off];
 
 fn pausing(when: &str) -> String {
     ERRORS.replace("\"gauges.errors.sum > 5\"", &format!("'{when}'"))
@@ -12,99 +14,100 @@ fn pausing(when: &str) -> String {
 #[test]
 fn a_long_absence_gives_no_command_and_marks_nothing_down() {
     for be_away in ABSENCES {
-        let mut rig = Rig::orders(ERRORS);
-        rig.errors(9);
-        rig.order(json!({"command": "scale", "queue": "b", "consumers": 5}));
-        rig.run(6_000);
-        let seen =
-            |rig: &Rig| (rig.controls.len(), rig.decisions.len(), rig.statuses("instance").len());
-        let before = seen(&rig);
-        be_away(&mut rig, 900_000);
-        let beats = std::mem::take(&mut rig.beats);
-        rig.run(20_000);
-        rig.beats = beats;
-        rig.run(15_000);
-        assert_eq!(seen(&rig), before);
-        has(rig.view(), json!({"status": "up", "windows": {"1m": {"flaps": 0}}}));
+        let mut fleet = TestFleet::orders(ERRORS);
+        fleet.set_errors(9);
+        fleet.send_override(json!({"command": "scale", "queue": "b", "consumers": 5}));
+        fleet.run(6_000);
+        let seen = |fleet: &TestFleet| {
+            (fleet.controls.len(), fleet.decisions.len(), fleet.statuses("instance").len())
+        };
+        let before = seen(&fleet);
+        be_away(&mut fleet, 900_000);
+        let beats = std::mem::take(&mut fleet.heartbeats);
+        fleet.run(20_000);
+        fleet.heartbeats = beats;
+        fleet.run(15_000);
+        assert_eq!(seen(&fleet), before);
+        assert_has(fleet.view(), json!({"status": "up", "windows": {"1m": {"flaps": 0}}}));
     }
 }
 
 #[test]
 fn an_instance_that_died_meanwhile_is_down_after_the_grace() {
     for be_away in ABSENCES {
-        let mut rig = Rig::orders("");
-        rig.beats.remove("two");
-        be_away(&mut rig, 60_000);
-        rig.run(26_000);
-        assert_eq!(rig.statuses("instance"), ["up", "up"]);
-        rig.run(500);
-        assert_eq!(rig.statuses("instance"), ["up", "up", "down"]);
+        let mut fleet = TestFleet::orders("");
+        fleet.heartbeats.remove("two");
+        be_away(&mut fleet, 60_000);
+        fleet.run(26_000);
+        assert_eq!(fleet.statuses("instance"), ["up", "up"]);
+        fleet.run(500);
+        assert_eq!(fleet.statuses("instance"), ["up", "up", "down"]);
     }
 }
 
 #[test]
 fn a_registration_that_was_overtaken_changes_nothing_after_a_restore() {
-    let mut rig = Rig::orders("");
-    rig.run(2_000);
-    rig.register(json!({"instance": "one", "version": "2"}));
-    let sent = rig.now;
-    rig.crash(0);
-    rig.register_at(sent - 1, json!({"instance": "one", "version": "1"}));
-    let details = &rig.service().membership().instances()["one"].record.details;
+    let mut fleet = TestFleet::orders("");
+    fleet.run(2_000);
+    fleet.register(json!({"instance": "one", "version": "2"}));
+    let sent = fleet.now;
+    fleet.take_over(0);
+    fleet.register_at(sent - 1, json!({"instance": "one", "version": "1"}));
+    let details = &fleet.service().membership().instances()["one"].record.details;
     assert_eq!(details.version.as_deref(), Some("2"));
 }
 
 #[test]
-fn old_progress_judges_nobody_and_overrides_still_act() {
-    let mut rig = Rig::orders(ERRORS);
-    rig.errors(9);
-    rig.now += 60_000;
+fn an_old_watermark_times_out_no_instance_and_overrides_still_act() {
+    let mut fleet = TestFleet::orders(ERRORS);
+    fleet.set_errors(9);
+    fleet.now += 60_000;
     for step in 1..100 {
-        rig.now += 10;
-        rig.apply(START + step * TICK, [crate::domain::journal::Event::Watermark]);
+        fleet.now += 10;
+        fleet.apply(START + step * TICK, [crate::domain::journal::Event::Watermark]);
     }
-    rig.order(json!({"command": "pause", "queue": "b"}));
-    assert_eq!((rig.stopped().as_str(), rig.statuses("service")), ("b", vec!["up"]));
+    fleet.send_override(json!({"command": "pause", "queue": "b"}));
+    assert_eq!((fleet.paused_queues().as_str(), fleet.statuses("service")), ("b", vec!["up"]));
 }
 
 #[test]
 fn an_absence_does_not_count_towards_a_hold_or_a_try() {
     for be_away in ABSENCES {
-        let mut rig = Rig::orders(&format!("{ERRORS}try_after = '30s'"));
-        rig.errors(9);
-        rig.run(3_000);
-        rig.errors(0);
-        rig.run(3_000);
-        be_away(&mut rig, 60_000);
-        rig.run(3_000);
-        rig.errors(9);
-        rig.run(20_000);
-        assert_eq!(rig.controls.len(), 1);
+        let mut fleet = TestFleet::orders(&format!("{ERRORS}try_after = '30s'"));
+        fleet.set_errors(9);
+        fleet.run(3_000);
+        fleet.set_errors(0);
+        fleet.run(3_000);
+        be_away(&mut fleet, 60_000);
+        fleet.run(3_000);
+        fleet.set_errors(9);
+        fleet.run(20_000);
+        assert_eq!(fleet.controls.len(), 1);
     }
 }
 
 #[test]
 fn a_sum_over_the_instances_heard_so_far_releases_nothing() {
-    let mut rig = Rig::orders(ERRORS);
-    rig.errors(9);
-    rig.set("two", "gauges", json!({"errors": 0}));
-    rig.run(3_000);
-    rig.crash(0);
-    rig.beats.remove("one");
-    rig.run(20_000);
-    assert_eq!(rig.stopped(), "a");
+    let mut fleet = TestFleet::orders(ERRORS);
+    fleet.set_errors(9);
+    fleet.set_field("two", "gauges", json!({"errors": 0}));
+    fleet.run(3_000);
+    fleet.take_over(0);
+    fleet.heartbeats.remove("one");
+    fleet.run(20_000);
+    assert_eq!(fleet.paused_queues(), "a");
 }
 
 #[test]
 fn windows_that_a_restore_emptied_release_nothing() {
-    let mut rig = Rig::orders(&pausing(r#"windows["1m"].flaps > 0"#));
-    rig.set("two", "status", json!("down"));
-    rig.run(3_000);
-    rig.crash(0);
-    rig.run(60_000);
-    assert_eq!(rig.stopped(), "a");
-    rig.run(4_000);
-    assert_eq!(rig.stopped(), "");
+    let mut fleet = TestFleet::orders(&pausing(r#"windows["1m"].flaps > 0"#));
+    fleet.set_field("two", "status", json!("down"));
+    fleet.run(3_000);
+    fleet.take_over(0);
+    fleet.run(60_000);
+    assert_eq!(fleet.paused_queues(), "a");
+    fleet.run(4_000);
+    assert_eq!(fleet.paused_queues(), "");
 }
 
 #[test]
@@ -113,48 +116,77 @@ fn a_dependency_is_not_up_until_both_its_probe_and_its_reporters_have_answered()
     let config = format!("[[dependency]]\nname = 'db'\ntcp = '127.0.0.1:81'\n{rule}");
     let db = json!({"dependency": "db"});
     for (reported, probed) in [("up", "down"), ("down", "up")] {
-        let mut rig = Rig::orders(&config);
-        ["one", "two"].iter().for_each(|id| rig.set(id, "dependencies", json!({"db": reported})));
-        rig.probes(&db, probed, 10);
-        rig.crash(0);
+        let mut fleet = TestFleet::orders(&config);
+        ["one", "two"]
+            .iter()
+            .for_each(|id| fleet.set_field(id, "dependencies", json!({"db": reported})));
+        fleet.probe_repeatedly(&db, probed, 10);
+        fleet.take_over(0);
         if probed == "up" {
-            rig.beats.clear();
-            rig.probes(&db, probed, 20);
+            fleet.heartbeats.clear();
+            fleet.probe_repeatedly(&db, probed, 20);
         } else {
-            rig.run(10_000);
+            fleet.run(10_000);
         }
-        assert_eq!(rig.stopped(), "a");
+        assert_eq!(fleet.paused_queues(), "a");
     }
 }
 
 #[test]
 fn a_pause_that_was_extended_during_an_absence_never_lapses() {
-    let mut rig = Rig::orders("");
-    rig.order(json!({"command": "pause", "id": "p", "ttl": "1m"}));
-    rig.crash(120_000);
-    rig.send_at(START + 30_000, r#"{"command":"pause","service":"orders","id":"p","ttl":"1h"}"#);
-    rig.run(10_000);
-    assert!(rig.controls.iter().all(|control| control["paused"] == true));
+    let mut fleet = TestFleet::orders("");
+    fleet.send_override(json!({"command": "pause", "id": "p", "ttl": "1m"}));
+    fleet.take_over(120_000);
+    fleet.send_raw_at(
+        START + 30_000,
+        r#"{"command":"pause","service":"orders","id":"p","ttl":"1h"}"#,
+    );
+    fleet.run(10_000);
+    assert!(fleet.controls.iter().all(|control| control["paused"] == true));
 }
 
 #[test]
 fn a_pause_that_ran_out_during_an_absence_ends_on_return() {
-    let mut rig = Rig::orders("");
-    rig.order(json!({"command": "pause", "queue": "a", "ttl": "1m"}));
+    let mut fleet = TestFleet::orders("");
+    fleet.send_override(json!({"command": "pause", "queue": "a", "ttl": "1m"}));
     let stopped = json!([{"name": "a", "paused": true}]);
-    ["one", "two"].iter().for_each(|id| rig.set(id, "queues", stopped.clone()));
-    rig.run(500);
-    rig.crash(120_000);
-    rig.run(500);
-    has(rig.control(), json!({"command": "resume", "generation": 2}));
-    assert_eq!(rig.statuses("queue"), ["paused", "unknown"]);
+    ["one", "two"].iter().for_each(|id| fleet.set_field(id, "queues", stopped.clone()));
+    fleet.run(500);
+    fleet.take_over(120_000);
+    fleet.run(500);
+    assert_has(fleet.control(), json!({"command": "resume", "generation": 2}));
+    assert_eq!(fleet.statuses("queue"), ["paused", "unknown"]);
 }
 
 #[test]
 fn a_confirmation_outlives_a_restore() {
-    let mut rig = Rig::orders("");
-    rig.order(json!({"command": "pause", "id": "p"}));
-    rig.crash(1_000);
-    ["one", "two"].iter().for_each(|id| rig.set(id, "generation", json!(1)));
-    has(rig.decision(), json!({"command": "applied", "overrideId": "p"}));
+    let mut fleet = TestFleet::orders("");
+    fleet.send_override(json!({"command": "pause", "id": "p"}));
+    fleet.take_over(1_000);
+    ["one", "two"].iter().for_each(|id| fleet.set_field(id, "generation", json!(1)));
+    assert_has(fleet.decision(), json!({"command": "applied", "overrideId": "p"}));
+}
+
+#[test]
+fn a_restore_takes_the_last_value_of_each_key_and_tombstones_in_any_order() {
+    let mut fleet = TestFleet::orders("");
+    let before_pause = fleet.stored.clone();
+    fleet.send_override(json!({"command": "pause"}));
+    let restore = |tombstones: &[&str]| {
+        let mut restored = Fleet::default();
+        for (key, value) in before_pause.iter().chain(&fleet.stored) {
+            restored.restore(key, Some(value)).unwrap();
+        }
+        tombstones.iter().for_each(|key| restored.restore(key, None).unwrap());
+        restored.start(fleet.now);
+        let services = restored.services();
+        let is_paused = services.get("orders").map(|service| service.desired().pauses_service());
+        (is_paused, services.instance_count())
+    };
+    let service = r#"{"service":"orders"}"#;
+    let [one, two] = [r#"{"instance":["orders","one"]}"#, r#"{"instance":["orders","two"]}"#];
+    assert_eq!(restore(&[]), (Some(true), 2));
+    assert_eq!(restore(&[one]), (Some(true), 1));
+    assert_eq!(restore(&[one, two, service]), (None, 0));
+    assert_eq!(restore(&[service, one, two]), (None, 0));
 }

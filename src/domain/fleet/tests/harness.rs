@@ -1,4 +1,4 @@
-//! A fleet with a clock that jumps, instances that beat, and a state topic to restore from.
+//! A fleet with a manual clock, instances that send heartbeats, and a state topic to restore from.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use crate::runtime::batch::{Batch, Output, ShardLogic};
 use crate::runtime::drivers::fleet::FleetDriver;
 
 pub const START: Millis = 1_766_620_800_000;
-/// The time between two reports of progress.
+/// The time between two watermarks.
 pub const TICK: Millis = 500;
 
-/// Pauses queue `a` of `orders` while its gauge `errors` is high.
+/// A rule that pauses queue `a` of `orders` while its gauge `errors` is high.
 pub const ERRORS: &str = r#"
 [[rule]]
 name = "errors"
@@ -32,8 +32,8 @@ action = "pause"
 "#;
 
 #[derive(Default)]
-pub struct Rig {
-    pub fleet: FleetDriver,
+pub struct TestFleet {
+    pub driver: FleetDriver,
     policies: Vec<Arc<dyn Policy>>,
     pub now: Millis,
     pub stored: BTreeMap<String, Vec<u8>>,
@@ -43,24 +43,24 @@ pub struct Rig {
     pub health: Vec<Value>,
     pub rejected: Vec<String>,
     pub views: BTreeMap<String, Value>,
-    pub probed: Vec<ProbeTarget>,
-    /// What each running instance sends with each tick.
-    pub beats: BTreeMap<String, Value>,
+    pub probe_targets: Vec<ProbeTarget>,
+    /// The heartbeat that each running instance sends at each tick, by the instance's id.
+    pub heartbeats: BTreeMap<String, Value>,
 }
 
-fn value(of: &impl Serialize) -> Value {
+fn to_value(of: &impl Serialize) -> Value {
     serde_json::to_value(of).unwrap()
 }
 
-/// `fields` are about `orders`, unless they name a service.
+/// Returns the fields as JSON text, with the service `orders` unless they name another.
 fn about_orders(mut fields: Value) -> String {
     fields.as_object_mut().unwrap().entry("service").or_insert(json!("orders"));
     fields.to_string()
 }
 
-/// Asserts that `actual` has all that `expected` has; `null` stands for an absent field.
+/// Asserts that `actual` has every field of `expected`. A `null` also matches an absent field.
 #[track_caller]
-pub fn has(actual: &Value, expected: Value) {
+pub fn assert_has(actual: &Value, expected: Value) {
     fn covers(actual: &Value, expected: &Value) -> bool {
         match expected {
             Value::Object(fields) => fields.iter().all(|(key, field)| covers(&actual[key], field)),
@@ -70,45 +70,47 @@ pub fn has(actual: &Value, expected: Value) {
     assert!(covers(actual, &expected), "expected {expected}\n  within {actual}");
 }
 
+/// Asserts that a record's `reason` contains these words.
 #[track_caller]
-pub fn says(record: &Value, words: &str) {
+pub fn assert_reason(record: &Value, words: &str) {
     assert!(record["reason"].as_str().unwrap().contains(words), "no {words:?} in {record}");
 }
 
-impl Rig {
+impl TestFleet {
     pub fn new(config: &str) -> Self {
         Self::with_policies(config, Vec::new())
     }
 
-    /// Past the grace that follows a start.
+    /// Returns a fleet that has run for longer than the grace period after a start.
     pub fn with_policies(config: &str, policies: Vec<Arc<dyn Policy>>) -> Self {
-        let mut rig = Self {
-            fleet: FleetDriver::new(policies.clone()),
+        let mut fleet = Self {
+            driver: FleetDriver::new(policies.clone()),
             policies,
             now: START - 20_000,
             ..Self::default()
         };
-        rig.fleet.start(rig.now);
-        rig.run(20_000);
-        rig.configure(config);
-        rig
+        fleet.driver.start(fleet.now);
+        fleet.run(20_000);
+        fleet.configure(config);
+        fleet
     }
 
-    /// With the instances `one` and `two` of `orders`, which run the queues `a` and `b`.
+    /// Returns a fleet with the service `orders`, whose instances `one` and `two` run the queues
+    /// `a` and `b`.
     pub fn orders(config: &str) -> Self {
-        let mut rig = Self::new(config);
-        rig.launch("one");
-        rig.launch("two");
-        rig
+        let mut fleet = Self::new(config);
+        fleet.start_instance("one");
+        fleet.start_instance("two");
+        fleet
     }
 
-    fn absorb(&mut self, mut effects: Batch) {
-        self.fleet.settle(self.now, &mut effects);
+    fn commit(&mut self, mut effects: Batch) {
+        self.driver.settle(self.now, &mut effects);
         for output in effects.outputs {
             match output {
-                Output::Control(_, control) => self.controls.push(value(&control)),
-                Output::Decision(decision) => self.decisions.push(value(&decision)),
-                Output::Health(health) => self.health.push(value(&health)),
+                Output::Control(_, control) => self.controls.push(to_value(&control)),
+                Output::Decision(decision) => self.decisions.push(to_value(&decision)),
+                Output::Health(health) => self.health.push(to_value(&health)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
                 Output::Lag(_) | Output::Alarm(_) => {}
                 other => panic!("the fleet gave {other:?}"),
@@ -120,24 +122,25 @@ impl Rig {
                 None => self.stored.remove(&key),
             };
         }
-        self.views.extend(effects.views.into_iter().map(|one| (one.name, value(&one.view))));
+        self.views
+            .extend(effects.views.into_iter().map(|change| (change.name, to_value(&change.view))));
         if let Some((_, probes)) = effects.watch {
-            self.probed = probes.targets;
+            self.probe_targets = probes.targets;
         }
     }
 
-    /// One transaction, by way of the journal's format.
+    /// Applies events in one transaction, after a round trip through the journal's format.
     pub fn apply(&mut self, at: Millis, events: impl IntoIterator<Item = Event>) {
         let from = Some(Position(Topic::Overrides, 0, 0));
         let mut effects = Batch::default();
         for event in events {
-            self.fleet.apply(
+            self.driver.apply(
                 decode(&encode(&Entry { at, from, event })).unwrap(),
                 self.now,
                 &mut effects,
             );
         }
-        self.absorb(effects);
+        self.commit(effects);
     }
 
     pub fn configure(&mut self, config: &str) {
@@ -156,48 +159,49 @@ impl Rig {
         self.register_at(self.now, fields);
     }
 
-    pub fn beat_at(&mut self, at: Millis, fields: Value) {
+    pub fn heartbeat_at(&mut self, at: Millis, fields: Value) {
         self.apply(at, [Event::Heartbeat(parse_event(&about_orders(fields)).unwrap())]);
     }
 
-    pub fn beat(&mut self, fields: Value) {
-        self.beat_at(self.now, fields);
+    pub fn heartbeat(&mut self, fields: Value) {
+        self.heartbeat_at(self.now, fields);
     }
 
-    /// Gives its answer, or `Null`.
-    pub fn send_at(&mut self, at: Millis, order: &str) -> Value {
+    /// Sends an override as it is. Returns the decision that answers it, or `Null`.
+    pub fn send_raw_at(&mut self, at: Millis, request: &str) -> Value {
         let seen = self.decisions.len();
-        self.apply(at, [Event::Override(Box::new(parse_event(order).unwrap()))]);
+        self.apply(at, [Event::Override(Box::new(parse_event(request).unwrap()))]);
         self.decisions[seen..]
             .iter()
-            .find(|one| one["command"] != "superseded")
+            .find(|decision| decision["command"] != "superseded")
             .cloned()
             .unwrap_or_default()
     }
 
-    pub fn send(&mut self, order: Value) -> Value {
-        self.send_at(self.now, &order.to_string())
+    pub fn send_raw(&mut self, request: Value) -> Value {
+        self.send_raw_at(self.now, &request.to_string())
     }
 
-    pub fn order(&mut self, fields: Value) -> Value {
-        self.send_at(self.now, &about_orders(fields))
+    /// Sends an override, which is for `orders` unless it names another service.
+    pub fn send_override(&mut self, fields: Value) -> Value {
+        self.send_raw_at(self.now, &about_orders(fields))
     }
 
-    /// Starts an instance that keeps beating.
-    pub fn launch(&mut self, id: &str) {
+    /// Starts an instance that keeps sending heartbeats.
+    pub fn start_instance(&mut self, id: &str) {
         let beat = json!({"instance": id, "queues": [{"name": "a"}, {"name": "b"}]});
-        self.beats.insert(id.into(), beat.clone());
-        self.beat(beat);
+        self.heartbeats.insert(id.into(), beat.clone());
+        self.heartbeat(beat);
     }
 
-    /// Changes a field in the beats of one instance from now on.
-    pub fn set(&mut self, id: &str, field: &str, to: Value) {
-        self.beats.get_mut(id).unwrap()[field] = to;
-        self.beat(self.beats[id].clone());
+    /// Changes a field in one instance's heartbeats, and sends the first of them.
+    pub fn set_field(&mut self, id: &str, field: &str, to: Value) {
+        self.heartbeats.get_mut(id).unwrap()[field] = to;
+        self.heartbeat(self.heartbeats[id].clone());
     }
 
-    pub fn errors(&mut self, count: impl Serialize) {
-        self.set("one", "gauges", json!({"errors": count}));
+    pub fn set_errors(&mut self, count: impl Serialize) {
+        self.set_field("one", "gauges", json!({"errors": count}));
     }
 
     pub fn probe(&mut self, subject: Value, status: &str) {
@@ -205,17 +209,17 @@ impl Rig {
         self.apply(self.now, [Event::Probe(serde_json::from_value(result).unwrap())]);
     }
 
-    /// Probes once a tick.
-    pub fn probes(&mut self, subject: &Value, status: &str, times: usize) {
+    /// Reports the same probe result once in each tick.
+    pub fn probe_repeatedly(&mut self, subject: &Value, status: &str, times: usize) {
         for _ in 0..times {
             self.run(TICK);
             self.probe(subject.clone(), status);
         }
     }
 
-    /// Time passes, and each second the poller finds `group` at the offset that `committed` gives
-    /// for the time, with records waiting.
-    pub fn poll(&mut self, group: &str, seconds: usize, committed: impl Fn(Millis) -> i64) {
+    /// Lets time pass with one lag sample a second. The group has a backlog, and `committed` gives
+    /// its offset for the time since `START`.
+    pub fn poll_lag(&mut self, group: &str, seconds: usize, committed: impl Fn(Millis) -> i64) {
         for _ in 0..seconds {
             self.run(1_000);
             let partitions =
@@ -226,34 +230,34 @@ impl Rig {
         }
     }
 
-    /// Time passes, with beats and progress.
+    /// Lets time pass, with heartbeats and watermarks.
     pub fn run(&mut self, ms: Millis) {
         for _ in 0..ms / TICK {
             self.now += TICK;
             let beat = |beat: &Value| parse_event(&about_orders(beat.clone())).unwrap();
-            let beats: Vec<_> = self.beats.values().map(beat).map(Event::Heartbeat).collect();
+            let beats: Vec<_> = self.heartbeats.values().map(beat).map(Event::Heartbeat).collect();
             self.apply(self.now, beats.into_iter().chain([Event::Watermark]));
         }
     }
 
-    /// Time passes, and nothing reaches the shard.
+    /// Lets time pass while nothing reaches the shard.
     pub fn cut_off(&mut self, ms: Millis) {
         self.now += ms;
-        self.absorb(Batch::default());
+        self.commit(Batch::default());
     }
 
     pub fn restored(&self) -> FleetDriver {
-        let mut fleet = FleetDriver::new(self.policies.clone());
-        self.stored.iter().for_each(|(key, record)| fleet.restore(key, record).unwrap());
-        fleet.start(self.now);
-        fleet
+        let mut driver = FleetDriver::new(self.policies.clone());
+        self.stored.iter().for_each(|(key, record)| driver.restore(key, record).unwrap());
+        driver.start(self.now);
+        driver
     }
 
-    /// Another owner takes over after `ms`.
-    pub fn crash(&mut self, ms: Millis) {
+    /// Lets a new owner restore the fleet after `ms`.
+    pub fn take_over(&mut self, ms: Millis) {
         self.now += ms;
-        self.fleet = self.restored();
-        self.absorb(Batch::default());
+        self.driver = self.restored();
+        self.commit(Batch::default());
     }
 
     pub fn control(&self) -> &Value {
@@ -264,19 +268,19 @@ impl Rig {
         self.decisions.last().unwrap()
     }
 
-    pub fn decided(&self, command: &str) -> Vec<&Value> {
+    pub fn decisions_of(&self, command: &str) -> Vec<&Value> {
         self.decisions.iter().filter(|decision| decision["command"] == command).collect()
     }
 
-    /// Which of `a` and `b` are to stop.
-    pub fn stopped(&self) -> String {
+    /// Returns which of the queues `a` and `b` are paused, as in `"ab"`.
+    pub fn paused_queues(&self) -> String {
         let control = self.control();
         let stops =
             |queue: &&str| control["paused"] == true || control["queues"][queue]["paused"] == true;
         ["a", "b"].into_iter().filter(stops).collect()
     }
 
-    /// The statuses published for one kind of thing.
+    /// Returns the statuses that were published in health events of one kind.
     pub fn statuses(&self, kind: &str) -> Vec<&str> {
         let of_kind = self.health.iter().filter(|health| health["kind"] == kind);
         of_kind.map(|health| health["status"].as_str().unwrap()).collect()
@@ -284,7 +288,7 @@ impl Rig {
 
     /// Returns the state of the service `orders`.
     pub fn service(&self) -> &Service {
-        self.fleet.fleet().services().get("orders").unwrap()
+        self.driver.fleet().services().get("orders").unwrap()
     }
 
     pub fn view(&self) -> &Value {
