@@ -1,10 +1,12 @@
-//! Masks a letter's payload for display. The stored payload keeps the credentials that a retry needs.
+//! Masks a letter's payload for display. The stored payload keeps the credentials that a retry
+//! needs.
 
 use crate::domain::dead_letters::without_credentials;
 use crate::domain::delivery::LetterSettings;
 use crate::events::{DeadLetter, Payload, mask};
 
-/// Returns the letter with a mask for each credential in its URL, its headers, its content and its error.
+/// Returns the letter with a mask for each credential in its URL, its headers, its content and its
+/// error.
 pub fn masked(letter: DeadLetter, settings: &LetterSettings) -> DeadLetter {
     let mut letter = without_credentials(letter, settings);
     letter.exception = letter.exception.as_deref().map(mask::text);

@@ -4,8 +4,9 @@ use crate::domain::delivery::digest;
 use crate::domain::machine::to_json;
 use crate::events::Alarm;
 
-/// Returns the message id, made safe for a header and a URL, followed by a digest of the fields that
-/// identify the alarm, as in `a-1-9c54da1a3194`. Receivers store the id, so it must never change.
+/// Returns the message id, made safe for a header and a URL, followed by a digest of the fields
+/// that identify the alarm, as in `a-1-9c54da1a3194`. Receivers store the id, so it must never
+/// change.
 pub fn alarm_id(alarm: &Alarm) -> String {
     let Alarm {
         message_id, signal_code, sender_id, criteria_index, destination_group, text, ..

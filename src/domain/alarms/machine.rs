@@ -1,4 +1,4 @@
-//! The state machine of one alarm shard. It gives each input and timer to the part that handles it.
+//! The state machine of one alarm shard. It routes inputs and timers to its parts.
 
 use super::effect::{Effect, StateKey};
 use super::figures::Reporter;

@@ -89,7 +89,8 @@ impl Scheduler<'_> {
         }
         let (store, timeout) = (&*self.store, self.timeout(name));
         let due = store.schedule().backlogs()[backlog].range(..=(self.now, Key::MAX));
-        // The alarm with the fewest failures is chosen, since the others may be at fault themselves.
+        // The alarm with the fewest failures is chosen, since the others may be at fault
+        // themselves.
         let key = (due.take(MAX_BATCH).map(|(_, key)| *key))
             .filter(|key| !store[*key].has_open_call(name))
             .min_by_key(|key| (store[*key].failures_at(name), *key))?;

@@ -181,8 +181,8 @@ impl Arrival {
 /// Removes Weir's headers from a republished record that has failed again, and returns the attempts
 /// that it has had.
 ///
-/// The record's earlier letter is settled as republished. If the service uses the same id again, the
-/// new letter is therefore named `ID@ATTEMPTS`.
+/// The record's earlier letter is settled as republished. If the service uses the same id again,
+/// the new letter is therefore named `ID@ATTEMPTS`.
 fn take_attempt_count(letter: &mut DeadLetter) -> u32 {
     let Some(record) = &mut letter.record else { return 0 };
     let attempts =

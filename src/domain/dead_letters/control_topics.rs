@@ -1,9 +1,9 @@
 //! The services' own control topics, which carry retry commands.
 //!
 //! Commands and their tombstones are written in the shard's transaction, and a record that the
-//! broker refuses would fail that transaction for every service. So the shard writes to a topic only
-//! after the runtime has created and checked it. Until then letters are held, and tombstones wait in
-//! the stored state.
+//! broker refuses would fail that transaction for every service. So the shard writes to a topic
+//! only after the runtime has created and checked it. Until then letters are held, and tombstones
+//! wait in the stored state.
 
 use std::collections::{BTreeMap, BTreeSet};
 

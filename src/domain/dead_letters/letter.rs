@@ -82,6 +82,7 @@ pub struct Kind {
     pub queue: Option<QueueName>,
     pub origin: Origin,
     pub auth: Auth,
+    /// The retry policy that the letter asks for by name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
     /// The topic from which the failed record was read.
@@ -139,9 +140,11 @@ words! {
     }
 }
 
+/// One retry of a letter. It has no result while it is under way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
+    /// The number of the attempt, counted from 1.
     pub attempt: u32,
     pub started_at: Millis,
     /// The instance that was told to make the attempt, unless a dispatcher makes it.
@@ -289,8 +292,8 @@ impl Kind {
     }
 }
 
-/// Returns the first line of an error, with `#` for each word that has a digit. `order 17 not found`
-/// and `order 42 not found` both give `order # not found`.
+/// Returns the first line of an error, with `#` for each word that has a digit. `order 17 not
+/// found` and `order 42 not found` both give `order # not found`.
 pub fn signature(error: &str) -> String {
     let line = cut(error.trim().lines().next().unwrap_or_default(), 400);
     let is_gap = |c: char| !c.is_alphanumeric() && !"-_".contains(c);

@@ -1,4 +1,4 @@
-//! The state machine of one letter shard. It gives each input and timer to the part that handles it.
+//! The state machine of one letter shard. It routes inputs and timers to its parts.
 
 use std::sync::Arc;
 
@@ -278,7 +278,8 @@ impl Letters {
         self.payloads.insert(key, payload);
     }
 
-    /// Returns the offsets of the next payloads to give to [`backfill_error`](Self::backfill_error).
+    /// Returns the offsets of the next payloads to give to
+    /// [`backfill_error`](Self::backfill_error).
     pub fn letters_to_backfill(&mut self) -> Vec<Key> {
         self.backfill.next_batch(&self.store)
     }

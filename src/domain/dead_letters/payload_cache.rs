@@ -121,7 +121,8 @@ impl PayloadCache {
         wanted
     }
 
-    /// Keeps the wanted payloads. While there is room, it also keeps those of other waiting letters.
+    /// Keeps the wanted payloads. While there is room, it also keeps those of other waiting
+    /// letters.
     fn evict(&mut self, wanted: &BTreeMap<Key, u32>, store: &LetterStore) {
         let has_room = self.size_kib < CAPACITY_KIB * 3 / 4;
         let is_waiting =

@@ -44,7 +44,8 @@ impl Readiness {
         })
     }
 
-    /// Returns why a backlog's letters must wait. If several holds apply, the first in the list wins.
+    /// Returns why a backlog's letters must wait. If several holds apply, the first in the list
+    /// wins.
     pub fn hold(
         &self,
         backlog: &BacklogId,

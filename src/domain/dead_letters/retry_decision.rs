@@ -5,6 +5,7 @@ use super::policy::EffectivePolicy;
 use crate::domain::delivery::{CallResult, RetryMode};
 use crate::events::{Auth, DeadLetter, Verdict, classify, may_have_taken_effect};
 
+/// A [`Verdict`], with the cause if the letter is parked.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RetryDecision {
     Retry,
@@ -24,7 +25,8 @@ pub enum FailurePhase {
 impl FailurePhase {
     /// Returns whether a call that failed with this status may have been carried out.
     fn is_in_doubt(self, status: Option<u16>) -> bool {
-        // A server that has done the work often answers with a redirect, which Weir does not follow.
+        // A server that has done the work often answers with a redirect, which Weir does not
+        // follow.
         may_have_taken_effect(status) || (self == Self::Retry && matches!(status, Some(..=303)))
     }
 }
@@ -37,7 +39,8 @@ impl RetryDecision {
         phase: FailurePhase,
     ) -> Self {
         let is_in_doubt = kind.unrepeatable && !result.unsent && phase.is_in_doubt(result.status);
-        // A client does not tell its user of a call that is in doubt, so that user has stopped waiting too.
+        // A client does not return a failure that is in doubt to its user, so Weir owns that call
+        // too.
         let is_taken_over = phase == FailurePhase::Retry || is_in_doubt;
         // In mode http the credentials that a target refuses are Weir's own, and not the user's.
         let is_own_call = phase == FailurePhase::Retry && policy.mode == RetryMode::Http;

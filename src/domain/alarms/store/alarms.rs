@@ -119,7 +119,8 @@ impl AlarmStore {
         Some(self.last_key)
     }
 
-    /// An earlier alarm with the id has ended. It is dropped, and the new one gets its row and hash.
+    /// An earlier alarm with the id has ended. It is dropped, and the new one gets its row and
+    /// hash.
     fn assign_id(&mut self, alarm_id: &str, key: Key) {
         if let Some(earlier) = self.ids.assign(alarm_id, key) {
             self.take(earlier);
@@ -192,9 +193,11 @@ impl AlarmStore {
         std::mem::take(&mut self.changed)
     }
 
-    /// Drops the expired alarms from memory, and deletes the records of those whose ids are forgotten.
+    /// Drops the expired alarms from memory, and deletes the records of those whose ids are
+    /// forgotten.
     ///
-    /// Ids age by the watermark and not by the clock, because a duplicate may wait in the input topic.
+    /// Ids age by the watermark and not by the clock, because a duplicate may wait in the input
+    /// topic.
     pub fn evict(&mut self, watermark: Millis, effects: &mut Vec<Effect>) {
         let mut evicted = std::mem::take(&mut self.expired);
         let max_ids = self.settings.max_alarms.get() as usize;

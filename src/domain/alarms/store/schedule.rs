@@ -11,7 +11,8 @@ pub type ByTime = BTreeSet<(Millis, Key)>;
 
 #[derive(Default)]
 pub struct Schedule {
-    /// The alarms that need an attempt at a failover list, by their due time. Urgent ones sort first.
+    /// The alarms that need an attempt at a failover list, by their due time. Urgent ones sort
+    /// first.
     backlogs: BTreeMap<(Priority, FailoverList), ByTime>,
     /// The alarms with a call under way, by the start of the call.
     open: BTreeMap<(ReceiverName, Priority), ByTime>,

@@ -21,7 +21,8 @@ impl Rig {
         assert!(holds(&self.recent()[0], &pattern), "{:#}", self.recent()[0]);
     }
 
-    /// Ends an alarm at its escalation receiver `c` while the call to `a` is open. Returns that call.
+    /// Ends an alarm at its escalation receiver `c` while the call to `a` is open. Returns that
+    /// call.
     fn ending_with_an_open_call() -> (Self, Job) {
         let mut rig = Self::new(&format!(
             "receivers = ['a']\nescalate_to = ['c']{ROUTE}\n[alarms]\nremember = '1s'"

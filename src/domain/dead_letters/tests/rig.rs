@@ -48,7 +48,8 @@ pub struct Rig {
     pub view: Option<std::sync::Arc<LetterShardView>>,
 }
 
-/// Returns the letter for a call of `s` to `t` that got a 503. The fields of `more` replace its own.
+/// Returns the letter for a call of `s` to `t` that got a 503. The fields of `more` replace its
+/// own.
 pub fn call(id: impl ToString, more: Value) -> Value {
     let id = id.to_string();
     let mut letter = json!({"id": id, "service": "s", "target": "t", "status": 503, "idempotencyKey": id,

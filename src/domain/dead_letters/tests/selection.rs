@@ -1,4 +1,5 @@
-//! Which letters a replay or a discard takes: by the token of a dry run, by text, and by a row of errors.
+//! Which letters a replay or a discard takes: by the token of a dry run, by text, and by a row of
+//! errors.
 
 use serde_json::{Value, json};
 
