@@ -33,7 +33,7 @@ impl WorkQueue {
     pub fn open(context: &Arc<Context>, shard: i32, epoch: i64) -> Self {
         let ((work, taken), (told, state)) = (mpsc::unbounded_channel(), watch::channel(None));
         // Its own connection, so that no refill of a view delays a job.
-        let (link, keys) = (context.store.link(), Keys::new(context));
+        let (link, keys) = (context.store.new_connection(), Keys::new(context));
         let mut tasks = JoinSet::new();
         tasks.spawn_on(
             Writer { context: context.clone(), link, keys, shard, epoch }.run(taken, told),
@@ -86,7 +86,7 @@ impl Writer {
             }
             // The ledger's writer says when Redis is away. This connection may learn it only afterwards.
             if let Some(error) = outcome.err().filter(|error| !error.is_io_error()) {
-                self.context.store.redis.failed(error);
+                self.context.store.status().failed(error);
             }
             // After a flush there is no cause to wait.
             if !state.send_if_modified(|state| state.take().is_some()) {
@@ -126,7 +126,7 @@ impl Writer {
             write
         };
         let hashes = hashes.into_iter().map(write).collect();
-        self.link.each::<()>(hashes).await?;
+        self.link.run_all::<()>(hashes).await?;
         call.invoke_async(&mut self.link).await
     }
 }

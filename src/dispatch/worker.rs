@@ -56,9 +56,9 @@ pub async fn run(context: Arc<Context>, caller: Arc<Caller>, queue: WorkStream, 
         std::process::id(),
         context.started_at
     );
-    let stream = Stream { link: context.store.link(), key: keys.stream(queue), consumer };
+    let stream = Stream { link: context.store.new_connection(), key: keys.stream(queue), consumer };
     let (held, (done, ended)) = (Held::default(), mpsc::unbounded_channel());
-    let apart = Stream { link: context.store.link(), ..stream.clone() };
+    let apart = Stream { link: context.store.new_connection(), ..stream.clone() };
     let reporter = tokio::spawn(report(context.clone(), apart, held.clone(), ended));
     let mut worker =
         Worker { context: context.clone(), caller, queue, shards, keys, stream, held, done };
@@ -115,7 +115,7 @@ impl Worker {
         } else {
             self.stream
                 .link
-                .each(
+                .run_all(
                     entries
                         .iter()
                         .map(|entry| redis::Cmd::hget(&entry.value, &entry.field))

@@ -1,42 +1,45 @@
-//! Sampling the fleet's views into the history table. The owner's memory outlasts a flush of Redis,
-//! and Redis outlasts a change of owner.
+//! Samples the fleet's views into the history table.
+//!
+//! History is not stored in Kafka. The owner's memory outlasts a flush of Redis, and Redis outlasts
+//! a change of owner.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::board::Snapshot;
-use super::writer::Writer;
-use super::{Store, Unavailable};
+use super::server::Server;
+use super::table_writer::{Snapshot, TableWriter};
 use crate::api::fleet::FleetView;
-use crate::api::history::{self, History, STEP, Subject};
+use crate::api::history::{self, STEP};
 use crate::api::view::{Table, View};
 use crate::events::Millis;
 
-type Tables = BTreeMap<Table, Arc<Snapshot>>;
+type Snapshots = BTreeMap<Table, Arc<Snapshot>>;
 
-pub async fn record(views: Arc<Store>, tables: Tables, epoch: i64) {
+/// Samples the tables of the fleet's shard once in each step, until the future is dropped.
+pub async fn record(server: Arc<Server>, tables: Snapshots, epoch: i64) {
     let chunks = Arc::<Snapshot>::default();
-    let mut writer = Writer::new(views.clone(), Table::History.into(), chunks.clone(), epoch);
-    let mut has_inherited = false;
+    let mut writer = TableWriter::new(server.clone(), Table::History.into(), chunks.clone(), epoch);
+    let mut is_loaded = false;
     loop {
-        has_inherited = has_inherited || inherit(&views, &chunks).await.is_ok();
+        is_loaded = is_loaded || load(&server, &chunks).await.is_ok();
         let sampled_at = sample(&tables, &chunks);
-        // Any sooner, the writer would delete what the last owner left.
-        if has_inherited {
-            writer.catch_up().await;
+        // A write before the load would delete the chunks that the previous owner left.
+        if is_loaded {
+            writer.flush().await;
         }
-        // Until the middle of the next step, so that no jitter skips one.
+        // The next sample is taken in the middle of the next step, so that jitter cannot skip one.
         let wait = sampled_at.map_or(STEP / 5, |at| STEP - at % STEP + STEP / 2);
         tokio::time::sleep(Duration::from_millis(wait as u64)).await;
     }
 }
 
-async fn inherit(views: &Store, chunks: &Snapshot) -> redis::RedisResult<()> {
-    let held: Vec<(String, String)> =
-        views.query(redis::cmd("HGETALL").arg(views.key(Table::History))).await?;
-    for (name, json) in held {
-        // The marker is no JSON.
+/// Adds the chunks that the previous owner left in Redis to `chunks`.
+async fn load(server: &Server, chunks: &Snapshot) -> redis::RedisResult<()> {
+    let stored: Vec<(String, String)> =
+        server.read(redis::cmd("HGETALL").arg(server.table_key(Table::History))).await?;
+    for (name, json) in stored {
+        // This skips the table's marker, which is not JSON.
         if let Ok(chunk) = serde_json::from_str(&json) {
             chunks.views.entry(name).or_insert(View::History(chunk));
         }
@@ -44,15 +47,16 @@ async fn inherit(views: &Store, chunks: &Snapshot) -> redis::RedisResult<()> {
     Ok(())
 }
 
-/// Gives the time of the views, unless they are not current.
-fn sample(tables: &Tables, chunks: &Snapshot) -> Option<Millis> {
+/// Adds one sample of each queue and group, drops expired chunks, and returns the samples' time.
+/// It returns `None` and samples nothing while the fleet is behind its inputs.
+fn sample(tables: &Snapshots, chunks: &Snapshot) -> Option<Millis> {
     let at = match tables[&Table::Fleet].views.get(FleetView::NAME)?.value() {
         View::Fleet(fleet) if fleet.current => fleet.at,
         _ => return None,
     };
-    let present = [Table::Services, Table::Groups].map(|table| tables[&table].views()).concat();
-    let mut changed = chunks.unwritten();
-    for (subject, sample) in history::samples(&present) {
+    let views = [Table::Services, Table::Groups].map(|table| tables[&table].views()).concat();
+    let mut dirty = chunks.dirty();
+    for (subject, sample) in history::samples(&views) {
         let name = subject.chunk(at);
         let chunk = match chunks.views.get(&name).as_deref() {
             Some(View::History(chunk)) => history::extended(chunk, at, sample),
@@ -60,27 +64,13 @@ fn sample(tables: &Tables, chunks: &Snapshot) -> Option<Millis> {
         };
         if let Some(chunk) = chunk {
             chunks.views.insert(name.clone(), View::History(chunk.into()));
-            changed.insert(name);
+            dirty.insert(name);
         }
     }
     chunks.views.retain(|name, _| {
         let is_kept = history::is_kept(name, at);
-        changed.extend((!is_kept).then(|| name.clone()));
+        dirty.extend((!is_kept).then(|| name.clone()));
         is_kept
     });
     Some(at)
-}
-
-impl Store {
-    /// Gives `history` its figures.
-    pub async fn read_history(
-        &self,
-        history: &mut History,
-        subject: Subject<'_>,
-    ) -> Result<(), Unavailable> {
-        let chunks = self.many(Table::History, history.chunks(subject)).await?;
-        let text = |json: &Option<String>| serde_json::from_str(json.as_deref().unwrap_or("\"\""));
-        history.fill(&chunks.iter().map(text).collect::<Result<Vec<_>, _>>()?);
-        Ok(())
-    }
 }

@@ -17,7 +17,7 @@ pub async fn check(url: &str, prefix: &str) -> Vec<Finding> {
             return vec![Finding::problem(true, error.to_string(), "correct --redis-url")];
         }
     };
-    let (address, key) = (connection.place(), format!("{prefix}:doctor"));
+    let (address, key) = (connection.host(), format!("{prefix}:doctor"));
     // A script goes to the node that has its key, so a cluster answers as one server does.
     let script = |text: &str| redis::cmd("EVAL").arg(text).arg(1).arg(&key).clone();
     if let Err(error) = script(NO_OP_WRITES).exec_async(&mut connection).await {

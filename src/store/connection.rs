@@ -1,0 +1,116 @@
+//! A Redis connection that opens on first use, and again after a fault.
+//!
+//! redis-rs has a `ConnectionManager` for this, but it always returns to the same address, and it
+//! keeps a connection that has timed out or that leads to a replica. A failover causes all three.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use redis::aio::ConnectionLike;
+use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisFuture, RedisResult, Value};
+use tokio::sync::Mutex;
+
+use super::address::{Address, OpenConnection};
+
+/// Its clones share one connection. It never repeats a command, which is left to the caller.
+#[derive(Clone)]
+pub struct RedisConnection {
+    address: Arc<Address>,
+    open: Arc<Mutex<Option<OpenConnection>>>,
+}
+
+impl RedisConnection {
+    pub fn new(url: &str) -> Result<Self> {
+        let address = Address::parse(url)
+            .context("the Redis URL is not valid; it looks like redis://127.0.0.1:6379")?;
+        Ok(Self { address: Arc::new(address), open: Arc::default() })
+    }
+
+    /// Returns the first host and port of the URL, which are safe to log.
+    pub fn host(&self) -> String {
+        self.address.first_host()
+    }
+
+    /// Returns a connection to the same address that shares no socket with this one.
+    pub(super) fn separate(&self) -> Self {
+        Self { address: self.address.clone(), open: Arc::default() }
+    }
+
+    /// Runs commands whose keys may be in different hash slots, and returns their results in the
+    /// same order. In a cluster they may run in any order.
+    pub async fn run_all<T: FromRedisValue>(&mut self, commands: Vec<Cmd>) -> RedisResult<Vec<T>> {
+        if commands.is_empty() {
+            return Ok(Vec::new());
+        }
+        if let OpenConnection::Cluster(cluster) = self.get_or_connect().await? {
+            let run = |command: Cmd| {
+                let mut cluster = cluster.clone();
+                async move { command.query_async(&mut cluster).await }
+            };
+            let results = futures_util::future::try_join_all(commands.into_iter().map(run)).await;
+            return self.close_if_broken(results).await;
+        }
+        let mut pipeline = Pipeline::with_capacity(commands.len());
+        for command in commands {
+            pipeline.add_command(command);
+        }
+        pipeline.query_async(self).await
+    }
+
+    async fn get_or_connect(&self) -> RedisResult<OpenConnection> {
+        if let Some(open) = &*self.open.lock().await {
+            return Ok(open.clone());
+        }
+        // The lock is not held meanwhile, or each caller would also wait for the others' timeouts.
+        let new = self.address.connect().await?;
+        Ok(self.open.lock().await.get_or_insert(new).clone())
+    }
+
+    async fn close_if_broken<T>(&self, outcome: RedisResult<T>) -> RedisResult<T> {
+        if outcome.as_ref().is_err_and(needs_new_connection) {
+            *self.open.lock().await = None;
+        }
+        outcome
+    }
+}
+
+fn needs_new_connection(error: &RedisError) -> bool {
+    // After a failover the old master comes back as a replica, which answers writes with READONLY.
+    // Redis 6 wraps that code in the text of a script's error.
+    let is_replica = error.code() == Some("READONLY")
+        || error.detail().is_some_and(|text| text.contains("-READONLY "));
+    error.is_io_error() || error.is_unrecoverable_error() || is_replica
+}
+
+impl ConnectionLike for RedisConnection {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        Box::pin(async move {
+            let reply = match self.get_or_connect().await? {
+                OpenConnection::Single(mut open) => open.req_packed_command(command).await,
+                OpenConnection::Cluster(mut open) => open.req_packed_command(command).await,
+            };
+            self.close_if_broken(reply.and_then(Value::extract_error)).await
+        })
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        all: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        Box::pin(async move {
+            let replies = match self.get_or_connect().await? {
+                OpenConnection::Single(mut it) => it.req_packed_commands(all, offset, count).await,
+                OpenConnection::Cluster(mut it) => it.req_packed_commands(all, offset, count).await,
+            };
+            let replies =
+                replies.and_then(|all| all.into_iter().map(Value::extract_error).collect());
+            self.close_if_broken(replies).await
+        })
+    }
+
+    fn get_db(&self) -> i64 {
+        0
+    }
+}

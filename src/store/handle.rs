@@ -1,0 +1,219 @@
+//! The store as the rest of Weir uses it: any node reads tables, and a shard's owner opens them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::{Cmd, FromRedisValue, RedisResult};
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+
+use super::connection::RedisConnection;
+use super::fenced_table::{MARKER_FIELD, is_complete};
+use super::server::Server;
+use super::shard_tables::{OwnedTables, ShardTables};
+use super::sorted_table::{self, SortedTable, StoredRow};
+use crate::api::history::{History, Subject};
+use crate::api::view::{ShardTable, Table, View, ViewChange};
+use crate::connection_status::ConnectionStatus;
+
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A node's access to the tables in Redis.
+pub struct Store {
+    server: Arc<Server>,
+    owned: Arc<OwnedTables>,
+}
+
+/// Why a table cannot be read at the moment. None of these means that it is empty.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("Redis cannot be read: {0}")]
+    Redis(#[from] redis::RedisError),
+    #[error("the views in Redis are being filled; try again in a moment")]
+    Filling,
+    #[error("a view in Redis cannot be read: {0}")]
+    Garbled(#[from] serde_json::Error),
+}
+
+impl Store {
+    /// Checks the URL. The connection is made when it is first used.
+    pub fn new(url: &str, prefix: &str) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self { server: Arc::new(Server::new(url, prefix)?), owned: Arc::default() }))
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.server.prefix
+    }
+
+    pub fn status(&self) -> &ConnectionStatus {
+        &self.server.status
+    }
+
+    /// Returns a separate connection to the same Redis, for commands that block or must not wait.
+    pub fn new_connection(&self) -> RedisConnection {
+        self.server.connection.separate()
+    }
+
+    /// Takes over a shard's tables. Redis is made to match `initial`, and loses any other rows.
+    pub fn open_tables(
+        &self,
+        shard: i32,
+        tables: &[Table],
+        initial: Vec<ViewChange>,
+        epoch: i64,
+        tokio: &Handle,
+    ) -> ShardTables {
+        let mut tables = ShardTables::new(shard, tables, initial, self.owned.clone());
+        tables.start_writers(&self.server, epoch, tokio);
+        tables
+    }
+
+    /// Takes over the sorted table of a letter or alarm shard, and begins to refill it.
+    pub fn open_sorted_table(&self, shard: i32, epoch: i64, tokio: &Handle) -> SortedTable {
+        SortedTable::open(self.server.clone(), shard, epoch, tokio)
+    }
+
+    /// Returns the views that the exporter shows for this node's shards. It does not use Redis.
+    pub fn owned_views(&self) -> Vec<View> {
+        self.owned
+            .iter()
+            .filter(|table| !matches!(table.key().0, Table::Series | Table::Windows))
+            .flat_map(|table| table.views())
+            .collect()
+    }
+
+    /// Returns whether Redis answers within a second.
+    pub async fn ping(&self) -> bool {
+        let ping = redis::cmd("PING");
+        matches!(tokio::time::timeout(PING_TIMEOUT, self.query::<String>(&ping)).await, Ok(Ok(_)))
+    }
+
+    /// Returns the JSON of one view.
+    pub async fn get(
+        &self,
+        table: impl Into<ShardTable>,
+        name: &str,
+    ) -> Result<Option<String>, Unavailable> {
+        let json = self.many(table, vec![name.to_owned()]).await?.pop().flatten();
+        Ok(json.filter(|_| name != MARKER_FIELD))
+    }
+
+    /// Returns one view, parsed.
+    pub async fn read<T: DeserializeOwned>(
+        &self,
+        table: impl Into<ShardTable>,
+        name: &str,
+    ) -> Result<Option<T>, Unavailable> {
+        Ok(self.get(table, name).await?.map(|json| serde_json::from_str(&json)).transpose()?)
+    }
+
+    /// Returns the JSON of each named view, in the order of `names`.
+    pub async fn many(
+        &self,
+        table: impl Into<ShardTable>,
+        names: Vec<String>,
+    ) -> Result<Vec<Option<String>>, Unavailable> {
+        self.fields(self.server.table_key(table), names).await
+    }
+
+    /// Returns the JSON of every view of a table, in the order of their names.
+    pub async fn all(&self, table: impl Into<ShardTable>) -> Result<Vec<String>, Unavailable> {
+        Ok(self.named(table).await?.into_values().collect())
+    }
+
+    /// Returns the JSON of every view of a table, by its name.
+    pub async fn named(
+        &self,
+        table: impl Into<ShardTable>,
+    ) -> Result<BTreeMap<String, String>, Unavailable> {
+        let mut all: BTreeMap<String, String> =
+            self.query(redis::cmd("HGETALL").arg(self.server.table_key(table))).await?;
+        is_complete(all.remove(MARKER_FIELD).as_deref()).then_some(all).ok_or(Unavailable::Filling)
+    }
+
+    /// Fills `history` with the samples of one queue or group.
+    pub async fn read_history(
+        &self,
+        history: &mut History,
+        subject: Subject<'_>,
+    ) -> Result<(), Unavailable> {
+        let chunks = self.many(Table::History, history.chunks(subject)).await?;
+        let text = |json: &Option<String>| serde_json::from_str(json.as_deref().unwrap_or("\"\""));
+        history.fill(&chunks.iter().map(text).collect::<Result<Vec<_>, _>>()?);
+        Ok(())
+    }
+
+    /// Returns the JSON of one row of a shard's sorted table.
+    pub async fn row(
+        &self,
+        shard: i32,
+        group: &str,
+        id: &str,
+    ) -> Result<Option<String>, Unavailable> {
+        let mut rows = self.rows(shard, vec![sorted_table::row_name(group, id)]).await?;
+        Ok(rows.pop().map(|(_, json)| json))
+    }
+
+    /// Returns up to `count` rows of a shard's sorted table whose sort keys begin with `prefix` and
+    /// follow the sort key `after`.
+    ///
+    /// A row whose sort key changes during the call is left out, so a short page may not be the
+    /// last. The second value is the `after` of the next page, or `None` at the end.
+    pub async fn page(
+        &self,
+        shard: i32,
+        prefix: &str,
+        after: Option<&str>,
+        is_reversed: bool,
+        count: usize,
+    ) -> Result<(Vec<StoredRow>, Option<String>), Unavailable> {
+        // Redis marks an inclusive bound with `[` and an exclusive one with `(`. The byte 0xff
+        // sorts after all UTF-8.
+        let after = after.filter(|key| key.starts_with(prefix)).map(|key| format!("({key}").into());
+        let (low, high) =
+            (format!("[{prefix}").into_bytes(), [b"(", prefix.as_bytes(), &[0xff]].concat());
+        let (command, from, to) =
+            if is_reversed { ("ZREVRANGEBYLEX", high, low) } else { ("ZRANGEBYLEX", low, high) };
+        let [_, index] = self.server.sorted_table_keys(shard);
+        let mut range = redis::cmd(command);
+        range.arg(index).arg(after.unwrap_or(from)).arg(to).arg("LIMIT").arg(0).arg(count);
+        let sort_keys: Vec<String> = self.query(&range).await?;
+
+        let names = sort_keys.iter().filter_map(|key| sorted_table::row_name_of(key)).collect();
+        let mut rows = self.rows(shard, names).await?;
+        let listed: BTreeSet<_> = sort_keys.iter().collect();
+        rows.retain(|(sort_key, _)| listed.contains(sort_key));
+        Ok((rows, sort_keys.last().filter(|_| sort_keys.len() == count).cloned()))
+    }
+
+    async fn rows(&self, shard: i32, names: Vec<String>) -> Result<Vec<StoredRow>, Unavailable> {
+        let [hash, _] = self.server.sorted_table_keys(shard);
+        let values = self.fields(hash, names).await?.into_iter().flatten();
+        Ok(values.filter_map(|value| sorted_table::parse_row(&value)).collect())
+    }
+
+    /// Reads some fields of a table together with its marker.
+    async fn fields(
+        &self,
+        key: String,
+        names: Vec<String>,
+    ) -> Result<Vec<Option<String>>, Unavailable> {
+        let mut values: Vec<Option<String>> =
+            self.query(redis::cmd("HMGET").arg(key).arg(names).arg(MARKER_FIELD)).await?;
+        is_complete(values.pop().flatten().as_deref()).then_some(values).ok_or(Unavailable::Filling)
+    }
+
+    async fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        let outcome = self.server.read(command).await;
+        // While this node writes tables, only its writes set the status. A Redis that is full, or
+        // is a replica, still answers reads.
+        if self.owned.is_empty() {
+            match &outcome {
+                Ok(_) => self.status().worked(),
+                Err(error) => self.status().failed(error),
+            }
+        }
+        outcome
+    }
+}

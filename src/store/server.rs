@@ -1,0 +1,48 @@
+//! The Redis server as the readers and writers of one node share it.
+
+use anyhow::Result;
+use redis::{Cmd, FromRedisValue, RedisResult};
+
+use super::connection::RedisConnection;
+use crate::api::view::ShardTable;
+use crate::connection_status::ConnectionStatus;
+use crate::domain::journal::FLEET;
+
+pub struct Server {
+    pub connection: RedisConnection,
+    pub status: ConnectionStatus,
+    /// Begins each of Weir's keys.
+    pub prefix: String,
+}
+
+impl Server {
+    pub fn new(url: &str, prefix: &str) -> Result<Self> {
+        let connection = RedisConnection::new(url)?;
+        let status = ConnectionStatus::new(format!("Redis at {}", connection.host()));
+        Ok(Self { connection, status, prefix: prefix.to_owned() })
+    }
+
+    /// Returns the key of a table's hash. The keys of shard 0 carry no number.
+    pub fn table_key(&self, table: impl Into<ShardTable>) -> String {
+        match table.into() {
+            ShardTable(table, FLEET) => format!("{}:{table}", self.prefix),
+            ShardTable(table, shard) => format!("{}:{table}:{shard}", self.prefix),
+        }
+    }
+
+    /// Returns the keys of a sorted table's hash and index. The braces put both into one hash slot.
+    pub fn sorted_table_keys(&self, shard: i32) -> [String; 2] {
+        ["rows", "order"].map(|part| format!("{}:ledger:{{{shard}}}:{part}", self.prefix))
+    }
+
+    /// Runs a command that only reads. It tries twice if the connection was closed, because the
+    /// first command after a restart of Redis finds out nothing more than that.
+    pub async fn read<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        match command.query_async(&mut self.connection.clone()).await {
+            Err(error) if error.is_io_error() && !error.is_timeout() => {
+                command.query_async(&mut self.connection.clone()).await
+            }
+            outcome => outcome,
+        }
+    }
+}

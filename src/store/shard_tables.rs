@@ -1,0 +1,85 @@
+//! The tables of one shard, as its owner updates them.
+//!
+//! The shard never waits for Redis. It changes a snapshot in memory, and a writer for each table
+//! copies the latest view of each changed name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+
+use super::history;
+use super::server::Server;
+use super::table_writer::{Snapshot, TableWriter};
+use crate::api::view::{ShardTable, Table, ViewChange};
+
+/// The snapshots of all tables whose shards this node owns.
+pub type OwnedTables = DashMap<ShardTable, Arc<Snapshot>>;
+
+/// One shard's tables. Dropping this stops their writers and removes them from the exporter.
+pub struct ShardTables {
+    shard: i32,
+    snapshots: BTreeMap<Table, Arc<Snapshot>>,
+    owned: Arc<OwnedTables>,
+    writers: JoinSet<()>,
+}
+
+impl ShardTables {
+    /// Makes the tables with the views `initial`, and lists them in `owned`.
+    pub(super) fn new(
+        shard: i32,
+        tables: &[Table],
+        initial: Vec<ViewChange>,
+        owned: Arc<OwnedTables>,
+    ) -> Self {
+        let snapshots = tables.iter().map(|table| (*table, Arc::default())).collect();
+        let tables = Self { shard, snapshots, owned, writers: JoinSet::new() };
+        tables.update(initial);
+        for (table, snapshot) in &tables.snapshots {
+            tables.owned.insert(ShardTable(*table, shard), snapshot.clone());
+        }
+        tables
+    }
+
+    /// Starts to copy the tables to Redis. The fleet's shard also starts to record its history.
+    pub(super) fn start_writers(&mut self, server: &Arc<Server>, epoch: i64, tokio: &Handle) {
+        for (table, snapshot) in self.snapshots.iter().filter(|(table, _)| is_in_redis(**table)) {
+            let id = ShardTable(*table, self.shard);
+            let writer = TableWriter::new(server.clone(), id, snapshot.clone(), epoch);
+            self.writers.spawn_on(writer.run(), tokio);
+        }
+        if self.snapshots.contains_key(&Table::Fleet) {
+            let recorder = history::record(server.clone(), self.snapshots.clone(), epoch);
+            self.writers.spawn_on(recorder, tokio);
+        }
+    }
+
+    pub fn update(&self, changes: Vec<ViewChange>) {
+        for ViewChange { table, name, view } in changes {
+            let snapshot = &self.snapshots[&table];
+            let before = match view.clone() {
+                Some(view) => snapshot.views.insert(name.clone(), view),
+                None => snapshot.views.remove(&name).map(|(_, view)| view),
+            };
+            if before != view && is_in_redis(table) {
+                snapshot.dirty().insert(name);
+                snapshot.changed.notify_one();
+            }
+        }
+    }
+}
+
+/// Returns false for the table that only this node's exporter reads.
+fn is_in_redis(table: Table) -> bool {
+    table != Table::Figures
+}
+
+impl Drop for ShardTables {
+    fn drop(&mut self) {
+        for table in self.snapshots.keys() {
+            self.owned.remove(&ShardTable(*table, self.shard));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Keeps one Redis hash equal to a snapshot in memory, through flushes, restarts and failovers.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use redis::RedisResult;
+use tokio::sync::Notify;
+
+use super::fenced_table::{FencedTable, MARKER_FIELD, WriteOutcome};
+use super::server::Server;
+use crate::api::view::{ShardTable, Table, View};
+use crate::domain::machine::to_json;
+
+/// How often the marker is checked while nothing changes.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+/// A script blocks all of Redis, so one write ends once it has this many bytes.
+const MAX_WRITE_BYTES: usize = 512 * 1024;
+/// Shards delete each window and sample when its time is up. If Weir is gone, Redis drops those
+/// tables after this many seconds.
+const EXPIRY_SECONDS: u32 = 3_600;
+
+/// The current views of one table.
+#[derive(Default)]
+pub struct Snapshot {
+    pub views: DashMap<String, View>,
+    dirty: Mutex<BTreeSet<String>>,
+    /// Wakes the table's writer.
+    pub changed: Notify,
+}
+
+impl Snapshot {
+    /// Returns the names whose views have changed or gone since they were last written.
+    pub fn dirty(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.dirty.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn views(&self) -> Vec<View> {
+        self.views.iter().map(|view| view.value().clone()).collect()
+    }
+}
+
+pub struct TableWriter {
+    server: Arc<Server>,
+    table: FencedTable,
+    snapshot: Arc<Snapshot>,
+    has_logged_fencing: bool,
+}
+
+impl TableWriter {
+    pub fn new(server: Arc<Server>, id: ShardTable, snapshot: Arc<Snapshot>, epoch: i64) -> Self {
+        let expires =
+            matches!(id.0, Table::Series | Table::Windows | Table::Shard | Table::History);
+        let expiry = if expires { EXPIRY_SECONDS } else { 0 };
+        let table =
+            FencedTable::new(server.connection.clone(), server.table_key(id), epoch, expiry);
+        Self { server, table, snapshot, has_logged_fencing: false }
+    }
+
+    /// Writes each change as it comes, until the future is dropped.
+    pub async fn run(mut self) {
+        loop {
+            if self.flush().await {
+                tokio::time::timeout(CHECK_INTERVAL, self.snapshot.changed.notified()).await.ok();
+            } else {
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+        }
+    }
+
+    /// Writes all that Redis lacks, and returns whether that worked.
+    pub async fn flush(&mut self) -> bool {
+        let mut outcome = self.write_dirty().await;
+        while matches!(outcome, Ok(WriteOutcome::Lost)) {
+            self.server.status.worked();
+            outcome = self.write_dirty().await;
+        }
+        match outcome {
+            Ok(WriteOutcome::Applied) => {
+                self.server.status.worked();
+                return true;
+            }
+            Ok(_) if std::mem::replace(&mut self.has_logged_fencing, true) => {}
+            Ok(_) => tracing::warn!(
+                "a later owner has written {} in Redis, so this node leaves it alone",
+                self.table.key()
+            ),
+            Err(error) => self.server.status.failed(error),
+        }
+        // The refill will write every name, so none has to be remembered until then.
+        self.table.restart();
+        self.snapshot.dirty().clear();
+        false
+    }
+
+    async fn write_dirty(&mut self) -> RedisResult<WriteOutcome> {
+        let mut names = std::mem::take(&mut *self.snapshot.dirty());
+        if self.table.needs_refill() {
+            // The marker is written first, so that a flush during the refill is noticed.
+            let outcome = self.table.write(Vec::new(), false).await?;
+            if outcome != WriteOutcome::Applied {
+                return Ok(outcome);
+            }
+            // A name that Redis has and the snapshot lacks is deleted.
+            let stored: Vec<String> =
+                self.server.read(redis::cmd("HKEYS").arg(self.table.key())).await?;
+            names.extend(stored.into_iter().filter(|name| name != MARKER_FIELD));
+            names.extend(self.snapshot.views.iter().map(|view| view.key().clone()));
+            metrics::counter!("weir_view_refills_total").increment(1);
+        }
+        loop {
+            let rows = self.take_rows(&mut names);
+            let outcome = self.table.write(rows, names.is_empty()).await?;
+            if names.is_empty() || outcome != WriteOutcome::Applied {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Removes as many of `names` as fit into one write, and returns each with its JSON.
+    fn take_rows(&self, names: &mut BTreeSet<String>) -> Vec<(String, Vec<u8>)> {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while bytes < MAX_WRITE_BYTES
+            && let Some(name) = names.pop_first()
+        {
+            // The view is cloned so that the map is not locked while it is serialized.
+            let view = self.snapshot.views.get(&name).map(|view| view.clone());
+            let json = view.as_ref().map(to_json).unwrap_or_default();
+            bytes += name.len() + json.len();
+            rows.push((name, json));
+        }
+        rows
+    }
+}
