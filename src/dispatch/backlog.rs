@@ -1,52 +1,54 @@
-//! Work that is yet to be written to Redis, in the order in which it matters.
+//! The work that a shard has handed over and that has not been written to Redis yet.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::domain::delivery::{AlarmHash, Work, WorkStream};
 
-/// It holds one message for each alarm, so it is no larger than its shard.
+/// Keeps only the latest hash of each alarm, so it cannot outgrow its shard.
 #[derive(Default)]
 pub struct Backlog {
     letters: VecDeque<Work>,
-    messages: BTreeMap<String, Box<AlarmHash>>,
-    /// The alarms of each [`rank`]. One that has moved up or gone is still listed.
-    ranks: [VecDeque<String>; 3],
+    alarms: BTreeMap<String, Box<AlarmHash>>,
+    /// The ids of the alarms at each [`priority`]. An id stays listed after its alarm has moved to
+    /// a higher priority or has been taken, and is then skipped.
+    by_priority: [VecDeque<String>; 3],
 }
 
-/// Urgent jobs, other jobs, and hashes that are only to be read.
-fn rank(message: &AlarmHash) -> usize {
-    if message.queued.is_empty() { 2 } else { usize::from(message.queue != WorkStream::Urgent) }
+/// Returns 0 for an alarm with an urgent job, 1 for one with another job, and 2 for one that only
+/// needs its hash updated.
+fn priority(hash: &AlarmHash) -> usize {
+    if hash.queued.is_empty() { 2 } else { usize::from(hash.queue != WorkStream::Urgent) }
 }
 
 impl Backlog {
     pub fn is_empty(&self) -> bool {
-        self.letters.is_empty() && self.messages.is_empty()
+        self.letters.is_empty() && self.alarms.is_empty()
     }
 
+    /// Adds work. A later hash of an alarm replaces the earlier one, and inherits the jobs that were
+    /// still to be queued and are still open.
     pub fn add(&mut self, work: Work) {
-        let Work::Alarm(mut message) = work else { return self.letters.push_back(work) };
-        let earlier = self.messages.remove(&message.id);
+        let Work::Alarm(mut hash) = work else { return self.letters.push_back(work) };
+        let earlier = self.alarms.remove(&hash.id);
         for attempt in earlier.iter().flat_map(|earlier| &earlier.queued) {
-            let is_open =
-                message.fields.iter().any(|(name, _)| *name == AlarmHash::field(*attempt));
-            if is_open && !message.queued.contains(attempt) {
-                message.queued.push(*attempt);
+            let is_open = hash.fields.iter().any(|(name, _)| *name == AlarmHash::field(*attempt));
+            if is_open && !hash.queued.contains(attempt) {
+                hash.queued.push(*attempt);
             }
         }
-        if earlier.is_none_or(|earlier| rank(&message) < rank(&earlier)) {
-            self.ranks[rank(&message)].push_back(message.id.clone());
+        if earlier.is_none_or(|earlier| priority(&hash) < priority(&earlier)) {
+            self.by_priority[priority(&hash)].push_back(hash.id.clone());
         }
-        self.messages.insert(message.id.clone(), message);
+        self.alarms.insert(hash.id.clone(), hash);
     }
 
-    /// Up to `count` of each rank, so that none waits for ever.
+    /// Removes up to `count` letters, and up to `count` alarms of each priority so that none
+    /// starves.
     pub fn take(&mut self, count: usize) -> Vec<Work> {
         let mut work: Vec<_> = self.letters.drain(..count.min(self.letters.len())).collect();
-        for ids in &mut self.ranks {
+        for ids in &mut self.by_priority {
             let ids = std::iter::from_fn(|| ids.pop_front());
-            work.extend(
-                ids.filter_map(|id| self.messages.remove(&id)).take(count).map(Work::Alarm),
-            );
+            work.extend(ids.filter_map(|id| self.alarms.remove(&id)).take(count).map(Work::Alarm));
         }
         work
     }
@@ -56,7 +58,7 @@ impl Backlog {
 mod tests {
     use super::*;
 
-    fn message(id: &str, queue: WorkStream, open: &[u32], queued: &[u32]) -> Work {
+    fn hash(id: &str, queue: WorkStream, open: &[u32], queued: &[u32]) -> Work {
         let fields = open.iter().map(|attempt| (AlarmHash::field(*attempt), Vec::new())).collect();
         let queued = queued.to_vec();
         Work::Alarm(Box::new(AlarmHash { id: id.into(), fields, expires_at: 0, queue, queued }))
@@ -65,16 +67,16 @@ mod tests {
     #[test]
     fn an_urgent_job_passes_and_a_later_hash_keeps_the_jobs_that_are_still_open() {
         let mut backlog = Backlog::default();
-        backlog.add(message("a", WorkStream::Alarms, &[1, 2], &[1, 2]));
-        backlog.add(message("b", WorkStream::Alarms, &[1], &[1]));
-        backlog.add(message("a", WorkStream::Alarms, &[2], &[]));
-        backlog.add(message("fire", WorkStream::Urgent, &[1], &[1]));
+        backlog.add(hash("a", WorkStream::Alarms, &[1, 2], &[1, 2]));
+        backlog.add(hash("b", WorkStream::Alarms, &[1], &[1]));
+        backlog.add(hash("a", WorkStream::Alarms, &[2], &[]));
+        backlog.add(hash("fire", WorkStream::Urgent, &[1], &[1]));
         let first = [
-            message("fire", WorkStream::Urgent, &[1], &[1]),
-            message("a", WorkStream::Alarms, &[2], &[2]),
+            hash("fire", WorkStream::Urgent, &[1], &[1]),
+            hash("a", WorkStream::Alarms, &[2], &[2]),
         ];
         assert_eq!(backlog.take(1), first);
-        assert_eq!(backlog.take(1), [message("b", WorkStream::Alarms, &[1], &[1])]);
+        assert_eq!(backlog.take(1), [hash("b", WorkStream::Alarms, &[1], &[1])]);
         assert!(backlog.is_empty());
     }
 }

@@ -1,4 +1,4 @@
-//! Outbound HTTP, and what its answer means.
+//! Outbound HTTP requests, and what their responses mean for an attempt.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +8,7 @@ use reqwest::{Client, RequestBuilder, Response, redirect};
 use crate::domain::delivery::{CallResult, Secret, Target};
 use crate::events::Request;
 
-/// Headers that describe the original's connection, not the call.
+/// Headers that describe the original request's connection, and are not repeated in a retry.
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "content-length",
@@ -20,37 +20,37 @@ const HOP_BY_HOP: [&str; 9] = [
     "transfer-encoding",
     "upgrade",
 ];
-/// How much of an answer's body is read. A short one is read whole, which keeps the connection.
-const BODY_BYTES: usize = 16 * 1024;
+/// How much of a response's body is read. Reading a short body whole lets the connection be reused.
+const MAX_BODY_BYTES: usize = 16 * 1024;
 
 pub fn client() -> reqwest::Result<Client> {
     Client::builder()
         .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .no_proxy()
-        // Under the 5 s after which common servers close one.
+        // Common servers close an idle connection after 5 s, so Weir drops it before that.
         .pool_idle_timeout(Duration::from_secs(4))
         .build()
 }
 
-/// A letter's call, with the target's credentials.
-pub fn letter(
+/// Builds the request that retries a letter, and adds the target's credentials.
+pub fn letter_request(
     client: &Client,
     target: &Target,
     request: Request,
 ) -> Result<RequestBuilder, CallResult> {
     let url = target.resolve(&request.url).map_err(CallResult::refusal)?;
-    let own = request.headers.iter().map(|(name, value)| (name, value.as_str()));
+    let letter_headers = request.headers.iter().map(|(name, value)| (name, value.as_str()));
     let mut headers = HeaderMap::new();
     for (name, value) in
-        own.chain(target.headers.iter().map(|(name, secret)| (name, secret.text())))
+        letter_headers.chain(target.headers.iter().map(|(name, secret)| (name, secret.text())))
     {
-        let unfit = || CallResult::refusal(format!("the header {name:?} cannot be sent"));
-        let name = HeaderName::try_from(name.trim()).map_err(|_| unfit())?;
+        let invalid = || CallResult::refusal(format!("the header {name:?} cannot be sent"));
+        let name = HeaderName::try_from(name.trim()).map_err(|_| invalid())?;
         if !HOP_BY_HOP.contains(&name.as_str()) {
             headers
-                .try_insert(name, HeaderValue::try_from(value).map_err(|_| unfit())?)
-                .map_err(|_| unfit())?;
+                .try_insert(name, HeaderValue::try_from(value).map_err(|_| invalid())?)
+                .map_err(|_| invalid())?;
         }
     }
     let call =
@@ -61,10 +61,10 @@ pub fn letter(
     })
 }
 
-/// Makes the call. `secrets` are masked where the answer's body repeats them.
+/// Sends the request. If the response's body repeats any of `secrets`, they are masked.
 pub async fn send(request: RequestBuilder, timeout: Duration, secrets: &[&Secret]) -> CallResult {
     match request.timeout(timeout).send().await {
-        Ok(response) => answer(response, secrets).await,
+        Ok(response) => read_response(response, secrets).await,
         Err(error) if error.is_timeout() => {
             CallResult::failure(format!("no answer in {}", humantime::format_duration(timeout)))
         }
@@ -76,28 +76,28 @@ pub async fn send(request: RequestBuilder, timeout: Duration, secrets: &[&Secret
     }
 }
 
-async fn answer(mut response: Response, secrets: &[&Secret]) -> CallResult {
+async fn read_response(mut response: Response, secrets: &[&Secret]) -> CallResult {
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let retry_after_ms = retry_after.and_then(|text| retry_after_ms(text, SystemTime::now()));
     let mut body = Vec::new();
-    while body.len() < BODY_BYTES
+    while body.len() < MAX_BODY_BYTES
         && let Ok(Some(chunk)) = response.chunk().await
     {
         body.extend_from_slice(&chunk);
     }
-    let answer = match String::from_utf8_lossy(&body).trim() {
+    let result = match String::from_utf8_lossy(&body).trim() {
         _ if status.is_success() => CallResult::success(),
         _ if status.is_redirection() => CallResult::failure("redirects are not followed"),
         "" => CallResult::failure(status.canonical_reason().unwrap_or("no body")),
-        text => CallResult::failure(without_echoes(text, secrets)),
+        text => CallResult::failure(mask_secrets(text, secrets)),
     };
-    CallResult { status: Some(status.as_u16()), retry_after_ms, ..answer }
+    CallResult { status: Some(status.as_u16()), retry_after_ms, ..result }
 }
 
 /// Error pages often quote the request, as in `Cannot POST /hooks/TOKEN`. Each part of a secret that
 /// is long enough to be a token is masked, so that words such as `api` and `Bearer` stay readable.
-fn without_echoes(text: &str, secrets: &[&Secret]) -> String {
+fn mask_secrets(text: &str, secrets: &[&Secret]) -> String {
     const MIN_TOKEN_BYTES: usize = 12;
     let parts =
         secrets.iter().flat_map(|one| one.text().split(['/', '?', '&', '=', ':', '@', ' ']));
@@ -105,7 +105,7 @@ fn without_echoes(text: &str, secrets: &[&Secret]) -> String {
     tokens.fold(text.to_owned(), |text, token| text.replace(token, "***"))
 }
 
-/// Seconds, or a date.
+/// Parses a `Retry-After` header, which holds either seconds or a date.
 fn retry_after_ms(text: &str, now: SystemTime) -> Option<u64> {
     match text.trim().parse::<f64>() {
         Ok(seconds) => Some((seconds * 1_000.0) as u64),

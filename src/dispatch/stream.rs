@@ -1,4 +1,4 @@
-//! A dispatcher's end of one stream: taking entries, keeping them, and giving them up.
+//! A dispatcher's end of one Redis stream, which it reads as a member of a consumer group.
 
 use std::time::Duration;
 
@@ -11,103 +11,99 @@ use redis::{AsyncCommands, RedisResult};
 use crate::store::RedisConnection;
 
 const GROUP: &str = "dispatchers";
-/// How often a dispatcher shows that it still works on its entries, and looks for orphans.
-pub const BEAT: Duration = Duration::from_secs(1);
-/// An entry that has had no beat for so long is taken from its dispatcher.
-const ORPHANED_MS: u64 = 4_000;
-/// A consumer that has been idle for so long, and has no entry, is removed from the group.
-const GONE_MS: usize = 60_000;
+/// How often a dispatcher renews its claim on its entries, and looks for abandoned ones.
+pub const RENEW_INTERVAL: Duration = Duration::from_secs(1);
+/// An entry that has not been renewed for this long is taken from its dispatcher.
+const ABANDONED_AFTER_MS: u64 = 4_000;
+/// A consumer that has no entry and has been idle for this long is removed from the group.
+const CONSUMER_IDLE_MS: usize = 60_000;
 
 #[derive(Clone)]
 pub struct Stream {
-    pub link: RedisConnection,
+    pub connection: RedisConnection,
     pub key: String,
+    /// This dispatcher's name in the consumer group.
     pub consumer: String,
 }
 
-/// An entry has one field.
-pub struct Taken {
+/// An entry of the stream. Each has exactly one field.
+pub struct StreamEntry {
     pub id: String,
+    /// Names the attempt, such as `job:2`.
     pub field: String,
+    /// A letter's job as JSON, or the key of the hash that holds an alarm's job.
     pub value: String,
-    /// Whether another dispatcher may have begun it.
+    /// Whether it was taken from another dispatcher, which may have begun the call.
     pub is_reclaimed: bool,
 }
 
-fn taken(entries: Vec<StreamId>, is_reclaimed: bool) -> Vec<Taken> {
-    let one = |StreamId { id, map, .. }| {
+impl StreamEntry {
+    fn new(StreamId { id, map, .. }: StreamId, is_reclaimed: bool) -> Self {
         let (field, value) = map
             .into_iter()
             .next()
             .map(|(field, value)| (field, redis::from_redis_value(value).unwrap_or_default()))
             .unwrap_or_default();
-        Taken { id, field, value, is_reclaimed }
-    };
-    entries.into_iter().map(one).collect()
+        Self { id, field, value, is_reclaimed }
+    }
 }
 
 impl Stream {
-    pub async fn join(&mut self) -> RedisResult<()> {
-        match self.link.xgroup_create_mkstream(&self.key, GROUP, 0).await {
+    /// Creates the stream and its consumer group, unless they exist.
+    pub async fn create_group(&mut self) -> RedisResult<()> {
+        match self.connection.xgroup_create_mkstream(&self.key, GROUP, 0).await {
             Err(error) if error.code() == Some("BUSYGROUP") => Ok(()),
             outcome => outcome,
         }
     }
 
-    /// Waits up to a beat for new entries.
-    pub async fn read(&mut self, count: usize) -> RedisResult<Vec<Taken>> {
+    /// Returns up to `count` new entries. It waits for one for at most [`RENEW_INTERVAL`].
+    pub async fn read(&mut self, count: usize) -> RedisResult<Vec<StreamEntry>> {
         let options = StreamReadOptions::default()
             .group(GROUP, &self.consumer)
             .count(count)
-            .block(BEAT.as_millis() as usize);
+            .block(RENEW_INTERVAL.as_millis() as usize);
         let reply: Option<StreamReadReply> =
-            self.link.xread_options(&[&self.key], &[">"], &options).await?;
-        Ok(taken(
-            reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids).collect(),
-            false,
-        ))
+            self.connection.xread_options(&[&self.key], &[">"], &options).await?;
+        let entries = reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids);
+        Ok(entries.map(|entry| StreamEntry::new(entry, false)).collect())
     }
 
-    /// Renews its hold on `held`, and takes over up to `count` entries of dead dispatchers.
-    pub async fn beat(&mut self, held: Vec<String>, count: usize) -> RedisResult<Vec<Taken>> {
-        if !held.is_empty() {
-            let mut claim = redis::cmd("XCLAIM");
-            claim
-                .arg(&self.key)
-                .arg(GROUP)
-                .arg(&self.consumer)
-                .arg(0)
-                .arg(held)
-                .arg("JUSTID")
-                .exec_async(&mut self.link)
-                .await?;
+    /// Resets the idle time of these entries, so that no other dispatcher reclaims them.
+    pub async fn renew(&mut self, ids: Vec<String>) -> RedisResult<()> {
+        if ids.is_empty() {
+            return Ok(());
         }
+        let mut claim = redis::cmd("XCLAIM");
+        claim.arg(&self.key).arg(GROUP).arg(&self.consumer).arg(0).arg(ids).arg("JUSTID");
+        claim.exec_async(&mut self.connection).await
+    }
+
+    /// Takes over up to `count` entries that their dispatchers have stopped renewing.
+    pub async fn reclaim(&mut self, count: usize) -> RedisResult<Vec<StreamEntry>> {
         let options = StreamAutoClaimOptions::default().count(count.max(1));
         let reply: StreamAutoClaimReply = self
-            .link
-            .xautoclaim_options(&self.key, GROUP, &self.consumer, ORPHANED_MS, 0, options)
+            .connection
+            .xautoclaim_options(&self.key, GROUP, &self.consumer, ABANDONED_AFTER_MS, 0, options)
             .await?;
-        Ok(taken(reply.claimed, true))
+        Ok(reply.claimed.into_iter().map(|entry| StreamEntry::new(entry, true)).collect())
     }
 
     /// Acknowledges entries and deletes them, so that the stream holds only open work.
-    pub async fn finish(&mut self, ids: &[String]) -> RedisResult<()> {
-        redis::pipe()
-            .atomic()
-            .xack(&self.key, GROUP, ids)
-            .xdel(&self.key, ids)
-            .exec_async(&mut self.link)
-            .await
+    pub async fn acknowledge(&mut self, ids: &[String]) -> RedisResult<()> {
+        let mut both = redis::pipe();
+        both.atomic().xack(&self.key, GROUP, ids).xdel(&self.key, ids);
+        both.exec_async(&mut self.connection).await
     }
 
-    pub async fn remove_the_gone(&mut self) -> RedisResult<()> {
-        let all: StreamInfoConsumersReply = self.link.xinfo_consumers(&self.key, GROUP).await?;
-        for gone in all
-            .consumers
-            .iter()
-            .filter(|one| one.pending == 0 && one.idle > GONE_MS && one.name != self.consumer)
-        {
-            self.link.xgroup_delconsumer::<_, _, _, ()>(&self.key, GROUP, &gone.name).await?;
+    /// Removes the consumers of nodes that have stopped, which Redis would keep for ever.
+    pub async fn remove_idle_consumers(&mut self) -> RedisResult<()> {
+        let all: StreamInfoConsumersReply =
+            self.connection.xinfo_consumers(&self.key, GROUP).await?;
+        for other in all.consumers.iter().filter(|it| it.name != self.consumer) {
+            if other.pending == 0 && other.idle > CONSUMER_IDLE_MS {
+                let () = self.connection.xgroup_delconsumer(&self.key, GROUP, &other.name).await?;
+            }
         }
         Ok(())
     }

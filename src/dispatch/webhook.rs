@@ -1,4 +1,4 @@
-//! The headers of Standard Webhooks.
+//! Signs an alarm as the Standard Webhooks specification says.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -8,7 +8,8 @@ use sha2::Sha256;
 use crate::domain::delivery::Receiver;
 use crate::events::Millis;
 
-/// With the receiver's own headers. Without a secret there is no signature.
+/// Returns the receiver's configured headers and the standard ones. The signature is left out if
+/// the receiver has no secret.
 pub fn headers(receiver: &Receiver, id: &str, now: Millis, body: &[u8]) -> Vec<(String, String)> {
     let timestamp = (now / 1_000).to_string();
     let signature = receiver.key().ok().flatten().map(|key| {

@@ -1,4 +1,5 @@
-//! One stream's dispatcher: from entries to calls, and from their answers to the journal.
+//! The dispatchers. Each takes the entries of one stream, makes their calls, and journals a report
+//! of each call for the shard that asked for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,208 +8,217 @@ use std::time::{Duration, Instant};
 use redis::{AsyncCommands, RedisResult};
 use tokio::sync::mpsc;
 
-use super::Keys;
 use super::caller::Caller;
-use super::stream::{BEAT, Stream, Taken};
+use super::handles::Handles;
+use super::keys::Keys;
+use super::stream::{RENEW_INTERVAL, Stream, StreamEntry};
 use crate::domain::delivery::{
     AlarmHash, CallResult, Job, Report, Subject, WorkStream, alarm_shard,
 };
 use crate::domain::journal::{Entry, Event};
-use crate::runtime::Context;
+use crate::events::Topic;
 
-/// Calls that one copy has under way for one stream, beside those that each receiver may have.
-const AT_ONCE: usize = 4_096;
-/// Entries in one read, and reports in one journal record.
-const BATCH: usize = 256;
-/// How long calls under way may take to end when the copy stops.
-const DRAIN: Duration = Duration::from_secs(5);
-const TIDY_EVERY: Duration = Duration::from_secs(60);
-const RETRY: Duration = Duration::from_millis(250);
+/// The calls that a node may have under way for one stream, besides each receiver's own limit.
+const MAX_CALLS: usize = 4_096;
+/// The most entries in one read, and the most reports in one journal record.
+const MAX_BATCH: usize = 256;
+/// How long a stopping node waits for the calls that are under way.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often idle consumers are removed from a stream's group.
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(60);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// How often a dispatcher at its limit of calls checks whether one has ended.
+const FULL_POLL: Duration = Duration::from_millis(25);
 
-/// An entry that is done, and what its shard is to hear.
-type Done = (String, Option<(i32, Report)>);
+/// An entry that needs no more work.
+struct Finished {
+    entry_id: String,
+    /// The shard and what it is told. It is `None` if this dispatcher has nothing to report.
+    report: Option<(i32, Report)>,
+}
 
+/// The ids of the entries that a dispatcher has taken and not acknowledged yet.
 #[derive(Clone, Default)]
-struct Held(Arc<Mutex<BTreeSet<String>>>);
+struct InFlight(Arc<Mutex<BTreeSet<String>>>);
 
-impl Held {
+impl InFlight {
     fn ids(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-struct Worker {
-    context: Arc<Context>,
-    caller: Arc<Caller>,
-    queue: WorkStream,
-    shards: i32,
-    keys: Keys,
-    stream: Stream,
-    held: Held,
-    done: mpsc::UnboundedSender<Done>,
+/// Runs a dispatcher for each stream until the node stops. It then waits up to five seconds for the
+/// calls that are under way.
+pub async fn run(handles: Handles) -> anyhow::Result<()> {
+    let handles = Arc::new(handles);
+    let caller = Arc::new(Caller::new(handles.clone())?);
+    let start = |kind| tokio::spawn(dispatch(handles.clone(), caller.clone(), kind));
+    for dispatcher in WorkStream::ALL.map(start) {
+        dispatcher.await?;
+    }
+    Ok(())
 }
 
-pub async fn run(context: Arc<Context>, caller: Arc<Caller>, queue: WorkStream, shards: i32) {
-    let keys = Keys::new(&context);
-    let consumer = format!(
-        "{}-{}-{}",
-        gethostname::gethostname().to_string_lossy(),
-        std::process::id(),
-        context.started_at
-    );
-    let stream = Stream { link: context.store.new_connection(), key: keys.stream(queue), consumer };
-    let (held, (done, ended)) = (Held::default(), mpsc::unbounded_channel());
-    let apart = Stream { link: context.store.new_connection(), ..stream.clone() };
-    let reporter = tokio::spawn(report(context.clone(), apart, held.clone(), ended));
-    let mut worker =
-        Worker { context: context.clone(), caller, queue, shards, keys, stream, held, done };
-    while let Some(Err(error)) = context.stop.run_until_cancelled(worker.work()).await {
-        // A flush takes the group with it. The shards' writers say when Redis is away.
-        tracing::debug!(%error, "the dispatcher of {queue} starts again");
+async fn dispatch(handles: Arc<Handles>, caller: Arc<Caller>, kind: WorkStream) {
+    let (store, host) = (&handles.store, gethostname::gethostname());
+    let keys = Keys::new(store.prefix());
+    let consumer =
+        format!("{}-{}-{}", host.to_string_lossy(), std::process::id(), handles.clock.now());
+    let stream = Stream { connection: store.new_connection(), key: keys.stream(kind), consumer };
+    // The dispatcher's reads block their connection, so the reporter needs another.
+    let reporter_stream = Stream { connection: store.new_connection(), ..stream.clone() };
+    let (in_flight, (finished, to_report)) = (InFlight::default(), mpsc::unbounded_channel());
+    let reporter =
+        tokio::spawn(report(handles.clone(), reporter_stream, in_flight.clone(), to_report));
+    let mut dispatcher =
+        Dispatcher { handles: handles.clone(), caller, kind, keys, stream, in_flight, finished };
+    while let Some(Err(error)) = handles.stop.run_until_cancelled(dispatcher.run()).await {
+        // The shards' writers log an outage of Redis.
+        tracing::debug!(%error, "the dispatcher of the stream {kind} starts again");
+        // These two codes mean that a flush has deleted the group, which can be recreated at once.
         if !matches!(error.code(), Some("NOGROUP" | "UNBLOCKED")) {
-            tokio::time::sleep(RETRY).await;
+            tokio::time::sleep(RETRY_DELAY).await;
         }
     }
-    drop(worker);
-    tokio::time::timeout(DRAIN, reporter).await.ok();
+    drop(dispatcher);
+    tokio::time::timeout(DRAIN_TIMEOUT, reporter).await.ok();
 }
 
-impl Worker {
-    /// Returns only with an error.
-    async fn work(&mut self) -> RedisResult<()> {
-        while self.context.settings().is_none() {
-            tokio::time::sleep(RETRY).await;
+struct Dispatcher {
+    handles: Arc<Handles>,
+    caller: Arc<Caller>,
+    kind: WorkStream,
+    keys: Keys,
+    stream: Stream,
+    in_flight: InFlight,
+    finished: mpsc::UnboundedSender<Finished>,
+}
+
+impl Dispatcher {
+    /// Takes entries and starts their calls until Redis fails.
+    async fn run(&mut self) -> RedisResult<()> {
+        while self.handles.settings().is_none() {
+            tokio::time::sleep(RETRY_DELAY).await;
         }
-        self.stream.join().await?;
-        let (mut beaten_at, mut tidied_at) = (Instant::now() - BEAT, Instant::now());
+        self.stream.create_group().await?;
+        let (mut renewed_at, mut cleaned_at) = (Instant::now() - RENEW_INTERVAL, Instant::now());
         loop {
-            let room = self.limit().saturating_sub(self.held.ids().len());
-            let entries = if beaten_at.elapsed() >= BEAT {
-                beaten_at = Instant::now();
-                let held = self.held.ids().iter().cloned().collect();
-                self.stream.beat(held, room.min(AT_ONCE)).await?
+            let room = self.max_calls().saturating_sub(self.in_flight.ids().len());
+            let entries = if renewed_at.elapsed() >= RENEW_INTERVAL {
+                renewed_at = Instant::now();
+                let ids = self.in_flight.ids().iter().cloned().collect();
+                self.stream.renew(ids).await?;
+                self.stream.reclaim(room.min(MAX_CALLS)).await?
             } else if room == 0 {
-                tokio::time::sleep(RETRY / 10).await;
+                tokio::time::sleep(FULL_POLL).await;
                 continue;
             } else {
-                self.stream.read(room.min(BATCH)).await?
+                self.stream.read(room.min(MAX_BATCH)).await?
             };
-            self.start(entries).await?;
-            if tidied_at.elapsed() >= TIDY_EVERY {
-                tidied_at = Instant::now();
-                self.stream.remove_the_gone().await?;
+            self.start_all(entries).await?;
+            if cleaned_at.elapsed() >= CLEANUP_INTERVAL {
+                cleaned_at = Instant::now();
+                self.stream.remove_idle_consumers().await?;
             }
         }
     }
 
-    /// However many receivers hang, they leave room for the others.
-    fn limit(&self) -> usize {
-        let settings = self.context.settings().filter(|_| self.queue != WorkStream::Letters);
+    /// Returns the limit of calls under way. It includes the concurrency of every receiver, so that
+    /// receivers that hang always leave room for the others.
+    fn max_calls(&self) -> usize {
+        let settings = self.handles.settings().filter(|_| self.kind != WorkStream::Letters);
         let receivers = settings.iter().flat_map(|settings| &settings.alarms.receiver);
-        AT_ONCE + receivers.map(|receiver| receiver.concurrency.get() as usize).sum::<usize>()
+        MAX_CALLS + receivers.map(|receiver| receiver.concurrency.get() as usize).sum::<usize>()
     }
 
-    async fn start(&mut self, mut entries: Vec<Taken>) -> RedisResult<()> {
-        entries.retain(|entry| !self.held.ids().contains(&entry.id));
-        let jobs: Vec<Option<String>> = if self.queue == WorkStream::Letters {
+    async fn start_all(&mut self, mut entries: Vec<StreamEntry>) -> RedisResult<()> {
+        entries.retain(|entry| !self.in_flight.ids().contains(&entry.id));
+        let jobs: Vec<Option<String>> = if self.kind == WorkStream::Letters {
             entries.iter_mut().map(|entry| Some(std::mem::take(&mut entry.value))).collect()
         } else {
-            self.stream
-                .link
-                .run_all(
-                    entries
-                        .iter()
-                        .map(|entry| redis::Cmd::hget(&entry.value, &entry.field))
-                        .collect(),
-                )
-                .await?
+            let reads = entries.iter().map(|entry| redis::Cmd::hget(&entry.value, &entry.field));
+            let reads = reads.collect();
+            self.stream.connection.run_all(reads).await?
         };
         for (entry, job) in entries.into_iter().zip(jobs) {
-            let lost = match job.and_then(|job| serde_json::from_str::<Job>(&job).ok()) {
-                // Its shard learns from the silence that nobody knows how it went.
+            let report = match job.and_then(|job| serde_json::from_str::<Job>(&job).ok()) {
+                // The call may have been made. Without a report, its shard treats it as unknown.
                 Some(job) if entry.is_reclaimed && job.is_unrepeatable => None,
-                Some(job) if self.context.clock.now() + job.timeout > job.deadline => {
-                    self.stream.link.del::<_, ()>(self.keys.queued(&job)).await?;
-                    Some((
-                        job.shard,
-                        Report {
-                            subject: job.subject,
-                            attempt: job.attempt,
-                            answer: CallResult::lost(),
-                        },
-                    ))
+                // The call could still be running when the shard starts the next attempt.
+                Some(job) if self.handles.clock.now() + job.timeout > job.deadline => {
+                    self.stream.connection.del::<_, ()>(self.keys.guard(&job)).await?;
+                    Some((job.shard, lost(job.subject, job.attempt)))
                 }
                 Some(job) => {
-                    self.call(entry.id, job);
+                    self.start_call(entry.id, job);
                     continue;
                 }
-                None => self.lost_alarm(&entry),
+                None => self.report_missing_job(&entry),
             };
-            self.held.ids().insert(entry.id.clone());
-            self.done.send((entry.id, lost)).ok();
+            self.in_flight.ids().insert(entry.id.clone());
+            self.finished.send(Finished { entry_id: entry.id, report }).ok();
         }
         Ok(())
     }
 
-    fn call(&self, id: String, job: Job) {
-        self.held.ids().insert(id.clone());
-        let (caller, done) = (self.caller.clone(), self.done.clone());
+    fn start_call(&self, entry_id: String, job: Job) {
+        self.in_flight.ids().insert(entry_id.clone());
+        let (caller, finished) = (self.caller.clone(), self.finished.clone());
         tokio::spawn(async move {
             let Job { shard, subject, attempt, timeout, call, .. } = job;
-            let answer = caller.call(call, timeout).await;
-            done.send((id, answer.map(|answer| (shard, Report { subject, attempt, answer })))).ok();
+            let result = caller.call(call, timeout).await;
+            let report = result.map(|answer| (shard, Report { subject, attempt, answer }));
+            finished.send(Finished { entry_id, report }).ok();
         });
     }
 
-    /// For an entry whose hash, or whose job in it, is gone.
-    fn lost_alarm(&self, entry: &Taken) -> Option<(i32, Report)> {
-        let (id, attempt) =
-            (entry.value.strip_prefix(&self.keys.message(""))?, AlarmHash::attempt(&entry.field)?);
-        Some((
-            alarm_shard(id, self.shards),
-            Report { subject: Subject::Alarm(id.into()), attempt, answer: CallResult::lost() },
-        ))
+    /// Returns the shard and the report for an alarm's entry whose job is no longer in its hash.
+    fn report_missing_job(&self, entry: &StreamEntry) -> Option<(i32, Report)> {
+        let id = entry.value.strip_prefix(&self.keys.alarm_hash(""))?;
+        let attempt = AlarmHash::attempt(&entry.field)?;
+        Some((alarm_shard(id, self.handles.shards), lost(Subject::Alarm(id.into()), attempt)))
     }
 }
 
-/// Journals reports, and then acknowledges their entries.
+/// Returns the report for an attempt whose call was not made.
+fn lost(subject: Subject, attempt: u32) -> Report {
+    Report { subject, attempt, answer: CallResult::lost() }
+}
+
+/// Journals the reports of finished entries, and then acknowledges those entries.
 async fn report(
-    context: Arc<Context>,
+    handles: Arc<Handles>,
     stream: Stream,
-    held: Held,
-    mut ended: mpsc::UnboundedReceiver<Done>,
+    in_flight: InFlight,
+    mut finished: mpsc::UnboundedReceiver<Finished>,
 ) {
     let mut batch = Vec::new();
-    while ended.recv_many(&mut batch, BATCH).await > 0 {
-        let (ids, reports): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-        let mut by_shard: BTreeMap<i32, Vec<Entry>> = BTreeMap::new();
-        for (shard, report) in reports.into_iter().flatten() {
-            by_shard
-                .entry(shard)
-                .or_default()
-                .push(Entry::observed(context.clock.now(), Event::Report(report)));
+    while finished.recv_many(&mut batch, MAX_BATCH).await > 0 {
+        let (mut ids, mut by_shard) = (Vec::new(), BTreeMap::<i32, Vec<Entry>>::new());
+        for Finished { entry_id, report } in batch.drain(..) {
+            ids.push(entry_id);
+            if let Some((shard, report)) = report {
+                let entry = Entry::observed(handles.clock.now(), Event::Report(report));
+                by_shard.entry(shard).or_default().push(entry);
+            }
         }
         for (shard, entries) in by_shard {
-            while context
-                .kafka
-                .journal(crate::events::Topic::DeliveryJournal, shard, &entries)
-                .await
-                .is_err()
-            {
-                tokio::time::sleep(RETRY).await;
+            while handles.kafka.journal(Topic::DeliveryJournal, shard, &entries).await.is_err() {
+                tokio::time::sleep(RETRY_DELAY).await;
             }
         }
-        // Reports must not wait for a Redis that hangs. Should this fail, the entries are reclaimed.
-        let (mut stream, held) = (stream.clone(), held.clone());
-        let finish = tokio::spawn(async move {
-            stream.finish(&ids).await.ok();
-            let mut held = held.ids();
+        // The next reports must not wait for a Redis that hangs, so this runs beside them. If it
+        // fails, the entries are reclaimed later.
+        let (mut stream, in_flight) = (stream.clone(), in_flight.clone());
+        let acknowledged = tokio::spawn(async move {
+            stream.acknowledge(&ids).await.ok();
+            let mut in_flight = in_flight.ids();
             for id in &ids {
-                held.remove(id);
+                in_flight.remove(id);
             }
         });
-        if context.stop.is_cancelled() {
-            finish.await.ok();
+        if handles.stop.is_cancelled() {
+            acknowledged.await.ok();
         }
     }
 }

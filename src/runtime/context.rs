@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::codec::{Registry, RegistryOptions};
 use crate::config::Config;
-use crate::dispatch::WorkQueue;
+use crate::dispatch::{self, Credentials, WorkQueue};
+use crate::domain::delivery::{Receiver, Target};
 use crate::domain::fleet::policy::Policy;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
@@ -62,7 +63,7 @@ pub struct Context {
     pub(super) has_config_in_force: AtomicBool,
     /// The ticker's latest look at the input topics, from which ingest computes its watermark.
     pub(super) input_offsets: watch::Sender<Option<Arc<InputOffsets>>>,
-    pub tokio: tokio::runtime::Handle,
+    pub(super) tokio: tokio::runtime::Handle,
     /// The first error that made the node stop.
     fatal_error: Mutex<Option<anyhow::Error>>,
 }
@@ -103,7 +104,7 @@ impl Context {
     }
 
     /// Returns the settings in force, or `None` if they have not been read yet.
-    pub fn settings(&self) -> Option<Arc<Settings>> {
+    pub(super) fn settings(&self) -> Option<Arc<Settings>> {
         self.settings_in_force.borrow().clone()
     }
 
@@ -113,8 +114,21 @@ impl Context {
     }
 
     /// Opens the work queue for the owner of a delivery shard.
-    pub(super) fn open_work_queue(self: &Arc<Self>, shard: i32, epoch: i64) -> WorkQueue {
-        WorkQueue::open(self, shard, epoch)
+    pub(super) fn open_work_queue(&self, shard: i32, epoch: i64) -> WorkQueue {
+        WorkQueue::open(self.store.clone(), self.clock.clone(), shard, epoch, &self.tokio)
+    }
+
+    /// Returns the handles for the dispatchers. `shards` is the count of delivery shards.
+    pub(super) fn dispatch_handles(&self, shards: i32) -> dispatch::Handles {
+        dispatch::Handles {
+            kafka: self.kafka.clone(),
+            store: self.store.clone(),
+            clock: self.clock.clone(),
+            settings_in_force: self.settings_in_force.subscribe(),
+            credentials: Box::new(self.file.subscribe()),
+            stop: self.stop.clone(),
+            shards,
+        }
     }
 
     /// Stops the node because of an error that no retry can fix.
@@ -144,5 +158,15 @@ impl Context {
                 context.fail(error);
             }
         })?)
+    }
+}
+
+impl Credentials for watch::Receiver<Option<Config>> {
+    fn target(&self, name: &str) -> Option<Target> {
+        self.borrow().as_ref()?.letters.target.get(name).cloned()
+    }
+
+    fn receiver(&self, name: &str) -> Option<Receiver> {
+        self.borrow().as_ref()?.alarms.receiver(name).cloned()
     }
 }

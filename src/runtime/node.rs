@@ -41,7 +41,7 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
             deliveries::run(task, delivery)
         })?,
     ];
-    if let Err(error) = dispatch::run(context.clone(), delivery).await {
+    if let Err(error) = dispatch::run(context.dispatch_handles(delivery)).await {
         context.fail(error);
     }
     tokio::task::spawn_blocking(|| threads.map(|thread| thread.join().is_ok())).await?;

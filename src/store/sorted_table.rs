@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use super::fenced_table::{FencedTable, WriteOutcome};
 use super::server::Server;
-use crate::domain::delivery::Row;
+use crate::api::row::Row;
 
 /// How often the marker is checked while nothing changes.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);

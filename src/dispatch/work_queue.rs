@@ -1,0 +1,152 @@
+//! A shard's end of the work queue.
+//!
+//! The shard never waits for Redis. Work that cannot be written is dropped, and when Redis is back
+//! the shard is told to queue all of its open attempts again.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use redis::{RedisResult, Script};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use super::backlog::Backlog;
+use super::keys::Keys;
+use crate::domain::delivery::{AlarmHash, Work, WorkStream};
+use crate::domain::machine::to_json;
+use crate::kafka::Clock;
+use crate::store::{RedisConnection, Store};
+
+static ENQUEUE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("enqueue.lua")));
+
+/// How often the marker is checked while there is no work, and Redis is tried while it is down.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// A script blocks all of Redis, so one write has at most this many jobs of each kind.
+const MAX_WRITE_JOBS: usize = 250;
+
+/// Dropping this stops the writer.
+pub struct WorkQueue {
+    work: mpsc::UnboundedSender<Work>,
+    is_up: watch::Receiver<bool>,
+    _writer: JoinSet<()>,
+}
+
+impl WorkQueue {
+    pub fn open(
+        store: Arc<Store>,
+        clock: Arc<Clock>,
+        shard: i32,
+        epoch: i64,
+        tokio: &Handle,
+    ) -> Self {
+        let (work, incoming) = mpsc::unbounded_channel();
+        let (availability, is_up) = watch::channel(false);
+        // The writer has a connection of its own, so that the refill of a table delays no job.
+        let (connection, keys) = (store.new_connection(), Keys::new(store.prefix()));
+        let writer = Writer { store, clock, connection, keys, shard, epoch };
+        let mut tasks = JoinSet::new();
+        tasks.spawn_on(writer.run(incoming, availability), tokio);
+        Self { work, is_up, _writer: tasks }
+    }
+
+    pub fn add(&self, work: Vec<Work>) {
+        work.into_iter().try_for_each(|work| self.work.send(work)).ok();
+    }
+
+    /// Returns whether the queue is up, if it has gone down or come up since the last call. Each
+    /// time it comes up, the shard must queue all of its open attempts again.
+    pub fn availability_change(&mut self) -> Option<bool> {
+        let has_changed = self.is_up.has_changed().unwrap_or(false);
+        has_changed.then(|| *self.is_up.borrow_and_update())
+    }
+}
+
+struct Writer {
+    store: Arc<Store>,
+    clock: Arc<Clock>,
+    connection: RedisConnection,
+    keys: Keys,
+    shard: i32,
+    epoch: i64,
+}
+
+impl Writer {
+    async fn run(
+        mut self,
+        mut incoming: mpsc::UnboundedReceiver<Work>,
+        is_up: watch::Sender<bool>,
+    ) {
+        loop {
+            // The shard will queue this work again once the queue is up.
+            while incoming.try_recv().is_ok() {}
+            let outcome = self.write_until_lost(&mut incoming, &is_up).await;
+            // The tables' writers report a lost connection. This one may notice it only after Redis
+            // is back, and would then report a second outage.
+            if let Some(error) = outcome.err().filter(|error| !error.is_io_error()) {
+                self.store.status().failed(error);
+            }
+            // The first attempt to come back is made at once, since Redis may only have been flushed.
+            let was_up = is_up.send_if_modified(std::mem::take);
+            if !was_up {
+                tokio::time::sleep(CHECK_INTERVAL).await;
+            }
+        }
+    }
+
+    /// Sets the shard's marker, and writes work for as long as Redis still has that marker.
+    async fn write_until_lost(
+        &mut self,
+        incoming: &mut mpsc::UnboundedReceiver<Work>,
+        is_up: &watch::Sender<bool>,
+    ) -> RedisResult<()> {
+        if !self.write(Vec::new(), true).await? {
+            return Ok(());
+        }
+        is_up.send_replace(true);
+        let mut backlog = Backlog::default();
+        loop {
+            if backlog.is_empty()
+                && let Ok(Some(work)) = tokio::time::timeout(CHECK_INTERVAL, incoming.recv()).await
+            {
+                backlog.add(work);
+            }
+            std::iter::from_fn(|| incoming.try_recv().ok()).for_each(|work| backlog.add(work));
+            if !self.write(backlog.take(MAX_WRITE_JOBS), false).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Writes the alarms' hashes and then the streams' entries. Returns false if the marker is gone
+    /// or belongs to a later owner.
+    async fn write(&mut self, work: Vec<Work>, sets_marker: bool) -> RedisResult<bool> {
+        let (now, marker) = (self.clock.now(), self.keys.marker(self.shard));
+        let mut enqueue = ENQUEUE.key(&marker);
+        enqueue.arg(self.epoch).arg(u8::from(sets_marker));
+        let mut hash_writes = Vec::new();
+        for work in work {
+            match work {
+                Work::Letter(job) => {
+                    let guard_ms = (job.deadline - now).max(1);
+                    enqueue.key(self.keys.stream(WorkStream::Letters)).key(self.keys.guard(&job));
+                    enqueue.arg(AlarmHash::field(job.attempt)).arg(to_json(&job)).arg(guard_ms);
+                }
+                Work::Alarm(hash) => {
+                    let key = self.keys.alarm_hash(&hash.id);
+                    for attempt in &hash.queued {
+                        // An alarm's job has no guard, so the marker only fills that key's place.
+                        enqueue.key(self.keys.stream(hash.queue)).key(&marker);
+                        enqueue.arg(AlarmHash::field(*attempt)).arg(&key).arg(0);
+                    }
+                    let mut write = redis::cmd("EVAL");
+                    write.arg(include_str!("alarm_hash.lua")).arg(1).arg(key);
+                    write.arg(hash.expires_at - now).arg("epoch").arg(self.epoch).arg(hash.fields);
+                    hash_writes.push(write);
+                }
+            }
+        }
+        self.connection.run_all::<()>(hash_writes).await?;
+        enqueue.invoke_async(&mut self.connection).await
+    }
+}
