@@ -6,20 +6,20 @@ use openssl::memcmp;
 use openssl::sha::sha256;
 use serde::Deserialize;
 
-use super::deliveries::read_secret;
-use super::tls::{Certified, Files};
+use super::secrets::read_secret;
+use super::tls::{ServerCertificate, TlsFiles};
 use crate::domain::delivery::{InvalidSetting, Secret};
 use crate::events::{Invalid, ServiceName, limits};
 
-/// Nothing slows a guesser down, so a token has to be too long to guess.
+/// Weir does not limit the rate of failed attempts, so a token has to be too long to guess.
 const TOKEN_CHARS: std::ops::RangeInclusive<usize> = 16..=1_024;
-/// Each request is compared with all of them.
-const TOKENS: usize = 10_000;
+/// The token of each request is compared with every configured one, so their count is limited.
+const MAX_TOKENS: usize = 10_000;
 
 words! {
     /// What a token may do.
     pub enum Role as "role" {
-        /// Reads all but payloads.
+        /// Reads everything except the payloads of letters.
         Viewer = "viewer",
         /// Does everything.
         Operator = "operator",
@@ -28,19 +28,19 @@ words! {
     }
 }
 
-/// The section as it is written.
+/// `[access]` as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Section {
+pub struct AccessSection {
     allow_unauthenticated: bool,
     allow_hosts: Vec<String>,
-    token: Vec<Entry>,
-    tls: Option<Files>,
+    token: Vec<TokenEntry>,
+    tls: Option<TlsFiles>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct TokenEntry {
     name: ServiceName,
     role: Role,
     secret: Secret,
@@ -53,32 +53,34 @@ struct Entry {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
     pub allow_unauthenticated: bool,
-    /// Patterns of the names under which a Weir without tokens answers, beside localhost.
+    /// Patterns of the host names, besides localhost, under which a node without tokens answers.
     pub allow_hosts: Vec<String>,
     pub tokens: Vec<Token>,
-    pub tls: Option<Certified>,
+    pub tls: Option<ServerCertificate>,
 }
 
-/// The secret itself is not kept.
+/// A configured token. Only the SHA-256 digest of its secret is kept.
 #[derive(Clone, PartialEq)]
 pub struct Token {
     digest: [u8; 32],
     pub caller: Caller,
 }
 
-/// Whom a token stands for.
+/// The person or service that a token identifies.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Caller {
-    /// For the role `service`, the service. Only a Weir without tokens has callers with no name.
+    /// The token's name, which for the role `service` is the name of the service. It is `None` only
+    /// if no tokens are configured.
     pub name: Option<String>,
     pub role: Role,
-    /// Patterns for the events that name no service: business metrics, and alarms.
+    /// Patterns of the business metrics that a service may publish.
     pub event_types: Vec<String>,
+    /// Patterns of the sender ids under which a service may raise alarms.
     pub senders: Vec<String>,
 }
 
 impl Caller {
-    /// Anybody who reaches a Weir without tokens.
+    /// The caller of every request if no tokens are configured.
     pub const ANYBODY: Self =
         Self { name: None, role: Role::Operator, event_types: Vec::new(), senders: Vec::new() };
 }
@@ -90,7 +92,8 @@ impl fmt::Debug for Token {
 }
 
 impl Access {
-    /// The time that this takes says nothing of how near `secret` is to any token.
+    /// Returns the caller whose token is `secret`. It runs in constant time, so its duration does
+    /// not reveal how close a guess is.
     pub fn identify(&self, secret: &[u8]) -> Option<&Caller> {
         let digest = sha256(secret);
         self.tokens.iter().fold(None, |found, token| {
@@ -99,14 +102,15 @@ impl Access {
     }
 }
 
-impl Section {
+impl AccessSection {
     pub(super) fn read(self) -> Result<Access, InvalidSetting> {
         let Self { allow_unauthenticated, allow_hosts, token, tls } = self;
-        limits::at_most("tokens", token.len(), TOKENS).map_err(InvalidSetting::at(&[&"token"]))?;
+        limits::at_most("tokens", token.len(), MAX_TOKENS)
+            .map_err(InvalidSetting::at(&[&"token"]))?;
         let allow_hosts = allow_hosts.iter().map(|host| check_host_pattern(host));
         let allow_hosts =
             allow_hosts.collect::<Result<_, _>>().map_err(InvalidSetting::at(&[&"allow_hosts"]))?;
-        let tls = tls.map(Files::read).transpose();
+        let tls = tls.map(TlsFiles::read).transpose();
         let tls = tls
             .map_err(|error| Invalid::new(format!("{error:#}")))
             .map_err(InvalidSetting::at(&[&"tls"]))?;
@@ -119,8 +123,9 @@ impl Section {
     }
 }
 
-impl Entry {
-    /// Names may repeat, so that an old and a new secret can overlap.
+impl TokenEntry {
+    /// Reads the secret, which must differ from those of the `earlier` tokens. Names may repeat, so
+    /// that an old and a new secret can overlap.
     fn read(self, earlier: &[Token]) -> Result<Token, Invalid> {
         let Self { name, role, secret, event_types, senders } = self;
         if role != Role::Service && !(event_types.is_empty() && senders.is_empty()) {
@@ -128,15 +133,15 @@ impl Entry {
         }
         let secret = read_token(&secret)?;
         if !TOKEN_CHARS.contains(&secret.len()) {
-            let (least, most) = TOKEN_CHARS.into_inner();
+            let (min, max) = TOKEN_CHARS.into_inner();
             return Err(Invalid::new(format!(
-                "a token has {least} to {most} characters; make one with openssl rand -hex 32"
+                "a token has {min} to {max} characters; make one with openssl rand -hex 32"
             )));
         }
         let digest = sha256(secret.as_bytes());
-        if let Some(twin) = earlier.iter().find(|token| token.digest == digest) {
-            let twin = twin.caller.name.as_deref().unwrap_or_default();
-            return Err(Invalid::new(format!("{name:?} has the same secret as {twin:?}")));
+        if let Some(other) = earlier.iter().find(|token| token.digest == digest) {
+            let other = other.caller.name.as_deref().unwrap_or_default();
+            return Err(Invalid::new(format!("{name:?} has the same secret as {other:?}")));
         }
         let trimmed = |all: Vec<String>| all.iter().map(|one| one.trim().to_owned()).collect();
         let (event_types, senders) = (trimmed(event_types), trimmed(senders));
@@ -145,7 +150,7 @@ impl Entry {
     }
 }
 
-/// A secret that fits into an `Authorization` header. No error quotes it.
+/// Reads a secret and checks that it fits into an `Authorization` header. No error quotes it.
 pub fn read_token(secret: &Secret) -> Result<String, Invalid> {
     let token = read_secret(secret)?;
     if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -154,7 +159,7 @@ pub fn read_token(secret: &Secret) -> Result<String, Invalid> {
     Ok(token)
 }
 
-/// The pattern as it is compared: in lower case, and without a final dot.
+/// Checks a pattern of host names, and returns it in lower case and without a final dot.
 pub fn check_host_pattern(text: &str) -> Result<String, Invalid> {
     let pattern = text.trim().trim_end_matches('.').to_ascii_lowercase();
     let is_legal = |c: char| c.is_ascii_alphanumeric() || "-_.*".contains(c);

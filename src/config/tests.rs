@@ -1,5 +1,5 @@
 use super::Config;
-use crate::domain::journal::{decode, encode};
+use crate::domain::machine::{decode, encode};
 use crate::domain::settings::Settings;
 
 const DEMO: &str = include_str!("../../config/demo.toml");
@@ -13,7 +13,7 @@ fn parse(text: &str) -> Config {
     Config::parse(text, &[]).unwrap()
 }
 
-fn fault(text: &str) -> String {
+fn error_of(text: &str) -> String {
     format!("{:#}", Config::parse(text, &["mine".parse().unwrap()]).unwrap_err())
 }
 
@@ -43,7 +43,7 @@ fn a_file_from_windows_means_the_same() {
 }
 
 #[test]
-fn each_fault_names_its_line() {
+fn each_error_names_its_line() {
     let when = |source: &str| format!("{RULE}when = '{source}'\n");
     let rule = when("ready");
     for (text, line, cause) in [
@@ -100,9 +100,9 @@ fn each_fault_names_its_line() {
         (format!("{SERVICE}instances = [{{ name = 'i', health_url = '/h' }}]"), 1, "needs the"),
         (format!("{SERVICE}queues = [{{ name = 'q', topics = ['a*'] }}]"), 1, "no Kafka topic"),
     ] {
-        for fault in [fault(&text), fault(&as_windows_saves_it(&text))] {
-            let is_right = fault.starts_with(&format!("line {line}: ")) && fault.contains(cause);
-            assert!(is_right, "{text}\ngave: {fault}");
+        for error in [error_of(&text), error_of(&as_windows_saves_it(&text))] {
+            let is_right = error.starts_with(&format!("line {line}: ")) && error.contains(cause);
+            assert!(is_right, "{text}\ngave: {error}");
         }
     }
 }
@@ -125,7 +125,7 @@ fn no_password_is_journaled() {
 }
 
 #[test]
-fn no_fault_repeats_a_password() {
+fn no_error_repeats_a_password() {
     for text in [
         "redis_url = 'redis://:hunter2@r",
         "redis_uri = 'redis://:hunter2@r'",
@@ -135,7 +135,7 @@ fn no_fault_repeats_a_password() {
         "[kafka]\nsasl.pasword = 'hunter2'",
         "[[dependency]]\nname = 'a'\nredis = 'http://u:hunter2@db'",
     ] {
-        assert!(!fault(text).contains("hunter2"), "{}", fault(text));
+        assert!(!error_of(text).contains("hunter2"), "{}", error_of(text));
     }
 }
 
@@ -148,14 +148,14 @@ fn a_listed_instance_may_have_no_secret_in_its_urls() {
         "health_url = 'https://u:hunter2@h/health'",
         "url = 'http://h'\nmetrics_url = '/metrics?token=hunter2'",
     ] {
-        let fault = fault(&listing(urls));
-        assert!(fault.contains("as a [[dependency]]") && !fault.contains("hunter2"), "{fault}");
+        let error = error_of(&listing(urls));
+        assert!(error.contains("as a [[dependency]]") && !error.contains("hunter2"), "{error}");
     }
     assert_eq!(parse(&listing("health_url = 'http://h?full=1'")).settings.services.len(), 1);
 }
 
 #[test]
-fn a_file_that_cannot_be_taken_is_named() {
+fn a_file_that_cannot_be_read_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("weir.toml");
     let load = || format!("{:#}", Config::load(&path, &[]).unwrap_err());

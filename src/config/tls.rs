@@ -9,25 +9,25 @@ use openssl::ssl::{SslAcceptor, SslMethod};
 use openssl::x509::X509;
 use serde::Deserialize;
 
-use super::read_text;
+use super::secrets::read_text;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Files {
-    /// PEM: Weir's own certificate, then those that vouch for it.
+pub(super) struct TlsFiles {
+    /// A PEM file with Weir's own certificate, followed by those of its issuers.
     certificate: PathBuf,
     key: PathBuf,
 }
 
-/// A certificate that is known to go with its key.
+/// A certificate whose private key has been checked, and the TLS acceptor that serves it.
 #[derive(Clone)]
-pub struct Certified {
+pub struct ServerCertificate {
     pub certificate: X509,
     pub acceptor: SslAcceptor,
 }
 
-impl Files {
-    pub(super) fn read(self) -> Result<Certified> {
+impl TlsFiles {
+    pub(super) fn read(self) -> Result<ServerCertificate> {
         let (chain, key) = (read_text(&self.certificate)?, read_text(&self.key)?);
         let (chain_file, key_file) = (self.certificate.display(), self.key.display());
         let mut chain = X509::stack_from_pem(chain.as_bytes()).unwrap_or_default().into_iter();
@@ -46,17 +46,17 @@ impl Files {
         acceptor.set_certificate(&certificate)?;
         acceptor.set_private_key(&key)?;
         chain.try_for_each(|issuer| acceptor.add_extra_chain_cert(issuer))?;
-        Ok(Certified { certificate, acceptor: acceptor.build() })
+        Ok(ServerCertificate { certificate, acceptor: acceptor.build() })
     }
 }
 
-impl PartialEq for Certified {
+impl PartialEq for ServerCertificate {
     fn eq(&self, other: &Self) -> bool {
         self.certificate == other.certificate
     }
 }
 
-impl fmt::Debug for Certified {
+impl fmt::Debug for ServerCertificate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.certificate.subject_name().fmt(f)
     }

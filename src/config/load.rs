@@ -1,0 +1,111 @@
+//! Turns the text of a config file into a checked [`Config`].
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+
+use super::access::Access;
+use super::file::File;
+use super::kafka_properties;
+use super::lines::Lines;
+use super::rule_checks::{check_alarm_names, check_dependency_names, check_objectives};
+use super::secrets::{read_secrets, read_text};
+use crate::codec::RegistryOptions;
+use crate::domain::delivery::{AlarmSettings, LetterSettings};
+use crate::domain::lag::LagSettings;
+use crate::domain::metrics::MetricSettings;
+use crate::domain::probe::{Dependency, ProbeSettings};
+use crate::domain::scaling::Autoscale;
+use crate::domain::settings::{FleetSettings, KnownService, Settings};
+use crate::events::RuleName;
+use crate::kafka::topics::TopicOptions;
+
+/// A config file that has passed every check. Only `settings` ever leaves this node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    pub process: Process,
+    /// What this node proposes for the config topic. It holds no secrets.
+    pub settings: Settings,
+    /// The dependencies with their passwords.
+    pub dependencies: Vec<Dependency>,
+    /// `[dead_letters]` with its secrets.
+    pub letters: LetterSettings,
+    /// `[alarms]` with its secrets.
+    pub alarms: AlarmSettings,
+    pub access: Access,
+}
+
+/// The keys that apply to this node alone, and change only with a restart.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    pub brokers: Option<String>,
+    pub redis_url: Option<String>,
+    pub listen: Option<SocketAddr>,
+    pub prefix: Option<String>,
+    /// The properties for librdkafka.
+    pub kafka: BTreeMap<String, String>,
+    pub topics: TopicOptions,
+    pub registry: RegistryOptions,
+}
+
+impl Config {
+    /// Reads and checks a file. No rule may have the name of one of the compiled-in `policies`.
+    pub fn load(path: &Path, policies: &[RuleName]) -> Result<Self> {
+        let text = read_text(path)?;
+        Self::parse(&text, policies).map_err(|error| anyhow!("{}, {error}", path.display()))
+    }
+
+    /// Checks the text of a file and reads its secrets. Each error names its line.
+    pub fn parse(text: &str, policies: &[RuleName]) -> Result<Self> {
+        let lines = Lines(text);
+        let file: File = toml::from_str(text).map_err(|error| lines.parse_error(&error))?;
+
+        lines.check_unique("dependency", &file.dependency, |it| it.name.clone(), &[])?;
+        lines.check_unique("service", &file.service, |it| it.name.clone(), &[])?;
+        lines.check_unique("rule", &file.rule, |it| it.name.clone(), policies)?;
+        let queue_name = |it: &Autoscale| format!("{}/{}", it.service, it.queue);
+        lines.check_unique("autoscaled queue", &file.autoscale, queue_name, &[])?;
+
+        let dependencies = lines.check_each(file.dependency, Dependency::validate)?;
+        let services = lines.check_each(file.service, KnownService::validate)?;
+        let metrics = lines.check_section(file.metrics, MetricSettings::validate)?;
+        let (mut letters, mut alarms) = (file.dead_letters, file.alarms);
+        let checked = read_secrets(letters.secrets()).and_then(|()| letters.validate());
+        checked.map_err(|invalid| lines.error_in("dead_letters", invalid))?;
+        let checked = read_secrets(alarms.secrets()).and_then(|()| alarms.validate());
+        checked.map_err(|invalid| lines.error_in("alarms", invalid))?;
+        let rules = lines.check_each(file.rule, |rule| {
+            rule.validate()?;
+            check_objectives(rule, &metrics)?;
+            check_alarm_names(rule, &alarms)?;
+            check_dependency_names(rule, &dependencies, &services)
+        })?;
+
+        let settings = Settings {
+            fleet: lines.check_section(file.fleet, FleetSettings::validate)?,
+            lag: lines.check_section(file.lag, LagSettings::validate)?,
+            metrics,
+            probes: lines.check_section(file.probes, ProbeSettings::validate)?,
+            dependencies: dependencies.iter().map(Dependency::without_secrets).collect(),
+            services,
+            rules,
+            autoscalers: lines.check_each(file.autoscale, Autoscale::validate)?,
+            letters: letters.without_secrets(),
+            alarms: alarms.without_secrets(),
+            unknown_keys: Default::default(),
+        };
+        let process = Process {
+            brokers: file.brokers,
+            redis_url: file.redis_url,
+            listen: file.listen,
+            prefix: file.prefix,
+            kafka: kafka_properties::read(&file.kafka, lines)?,
+            topics: lines.check_section(file.topics, TopicOptions::validate)?,
+            registry: lines.check_section(file.schema_registry, RegistryOptions::validate)?,
+        };
+        let access = file.access.read().map_err(|invalid| lines.error_in("access", invalid))?;
+        Ok(Self { process, settings, dependencies, letters, alarms, access })
+    }
+}
