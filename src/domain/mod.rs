@@ -1,6 +1,7 @@
 //! The decisions: `(state, event, now) -> effects`, with no I/O, clock, thread or randomness.
 
 pub mod alarms;
+pub mod config_log;
 pub mod dead_letters;
 pub mod delivery;
 pub mod fleet;
@@ -14,7 +15,6 @@ pub mod rules;
 pub mod scaling;
 pub mod settings;
 pub mod spelling;
-pub mod superseded;
 #[cfg(test)]
 pub mod tests;
 pub mod watermark;

@@ -1,6 +1,6 @@
-//! The known name that somebody probably meant.
+//! Finds the known name that a misspelt one probably stands for.
 
-/// The name nearest to `typed`, and how many edits away it is.
+/// Returns the name nearest to `typed`, ignoring case, and how many edits away it is.
 pub fn nearest<'a>(
     typed: &str,
     known: impl IntoIterator<Item = &'a str>,

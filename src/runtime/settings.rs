@@ -1,27 +1,32 @@
-//! Keeping nodes in agreement on the configuration.
+//! Keeps the nodes in agreement on the configuration.
 //!
 //! The last record of the config topic is in force. A node writes one when it starts or reloads with
 //! a file that differs from it. A node that starts with a superseded file waits with that until no
 //! running node has the configuration in force.
+//!
+//! A node that cannot read the configuration in force, and may not replace it, stops. Running with
+//! the defaults or with an earlier configuration could lift a pause or expose a credential.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use rdkafka::Message;
 
 use super::context::Context;
 use crate::config::Config;
+use crate::domain::config_log::{ConfigLog, RollbackTimer};
 use crate::domain::settings::Settings;
-use crate::domain::superseded::{ConfigLog, RollbackTimer};
 use crate::events::Topic;
 use crate::kafka::Reader;
 
+/// The key of every record on the config topic, so that compaction keeps only the last.
 const KEY: &str = "settings";
 
-/// Reads the file again. One that is wrong changes nothing.
+/// Reads the config file again. A file with an error changes nothing.
 pub fn reload(context: &Context, path: &Path) {
     let policies: Vec<_> = context.policies.iter().map(|policy| policy.name()).collect();
     match Config::load(path, &policies) {
@@ -46,84 +51,140 @@ pub fn reload(context: &Context, path: &Path) {
 pub fn follow(context: &Arc<Context>) -> Result<()> {
     let topic = context.topic(Topic::Config);
     let reader = Reader::new(&context.kafka.cluster, &topic, &[])?;
-    let mut log = ConfigLog::default();
-    let Some(extent) = retry(context, || context.kafka.admin.offset_range(&topic, 0)) else {
-        return Ok(());
-    };
-    let is_running = || !context.stop.is_cancelled();
-    match reader.read_range(&topic, 0, extent, is_running, |_, value| read(&mut log, value)) {
-        Err(_) if !is_running() => return Ok(()),
-        result => result?,
-    }
+    let Some(log) = read_history(context, &reader, &topic)? else { return Ok(()) };
 
     let mut file = context.file.subscribe();
-    let mut own = file.borrow_and_update().as_ref().map(|file| file.settings.clone());
-    let mut rollback = match &own {
-        Some(own) if log.is_superseded(own) => PendingRollback::start(context)?,
-        _ => None,
+    let own = file.borrow_and_update().as_ref().map(|file| file.settings.clone());
+    let intent = match &own {
+        Some(own) if log.is_superseded(own) => match PendingRollback::start(context)? {
+            Some(rollback) => Intent::RollBack(rollback),
+            None => return Ok(()),
+        },
+        _ => Intent::Write,
     };
-    let mut must_write = rollback.is_none();
-    let mut differed = false;
-    while is_running() {
+    let mut follower = Follower { context, log, own, intent, differs: false };
+    while !context.stop.is_cancelled() {
         if file.has_changed()? {
-            own = file.borrow_and_update().as_ref().map(|file| file.settings.clone());
-            (must_write, rollback) = (true, None);
+            follower.own = file.borrow_and_update().as_ref().map(|file| file.settings.clone());
+            follower.intent = Intent::Write;
         }
-        if let Some(pending) = &mut rollback
-            && pending.is_due()?
-        {
-            tracing::warn!(
-                "no running node has the configuration in force, so this node's earlier one returns"
-            );
-            (must_write, rollback) = (true, None);
-        }
-        match own.as_ref().filter(|own| **own != *log.in_force) {
-            Some(own) if must_write => {
-                let record = log.record_for(own);
-                let written = context.kafka.produce(Topic::Config, Some(KEY), &record);
-                if context.tokio.block_on(written).is_ok() {
-                    read(&mut log, Some(&record))?;
-                    must_write = false;
-                }
-            }
-            Some(_) => {}
-            None => (must_write, rollback) = (false, None),
-        }
-
-        let is_in_force = *own.as_ref().unwrap_or(&Settings::default()) == *log.in_force;
-        context.has_config_in_force.store(is_in_force && own.is_some(), Ordering::Relaxed);
-        let differs = !is_in_force && !must_write;
-        if differs && !differed {
-            tracing::warn!(
-                "this copy's configuration differs from the journaled one, which stays in force; \
-                 to replace it, send SIGHUP to a copy with the file that should count"
-            );
-        }
-        differed = differs;
-        metrics::gauge!("weir_config_differs").set(u8::from(differs));
-        // While this node's file is still to be journaled, what was there before must not be used.
-        if !must_write {
-            context.settings_in_force.send_replace(Some(log.in_force.clone()));
-        }
+        follower.write_if_due()?;
+        follower.publish()?;
         if let Some(record) = reader.poll(Duration::from_millis(250))? {
-            read(&mut log, record.payload())?;
+            read(&mut follower.log, record.payload())?;
         }
     }
     Ok(())
+}
+
+/// Reads all that the config topic holds. Returns `None` if the node stops first.
+fn read_history(context: &Context, reader: &Reader, topic: &str) -> Result<Option<ConfigLog>> {
+    let Some(range) = wait_for_offsets(context, topic) else { return Ok(None) };
+    let (mut log, mut missing) = (ConfigLog::default(), range.end);
+    let is_running = || !context.stop.is_cancelled();
+    let outcome = reader.read_range(topic, 0, range, is_running, |_, value| {
+        missing -= 1;
+        read(&mut log, value)
+    });
+    if !is_running() {
+        return Ok(None);
+    }
+    outcome?;
+    if missing > 0 {
+        log.note_deleted_records();
+    }
+    Ok(Some(log))
 }
 
 fn read(log: &mut ConfigLog, record: Option<&[u8]>) -> Result<()> {
     log.read(record.unwrap_or_default()).context("cannot read the journaled configuration")
 }
 
-/// Repeats a call to Kafka until it works. Gives `None` if the node stops first.
-fn retry<T>(context: &Context, call: impl Fn() -> Result<T>) -> Option<T> {
+/// Asks for the offsets of a topic's only partition until Kafka answers or the node stops.
+fn wait_for_offsets(context: &Context, topic: &str) -> Option<Range<i64>> {
     loop {
-        match call() {
-            Ok(answer) => return Some(answer),
+        match context.kafka.admin.offset_range(topic, 0) {
+            Ok(range) => return Some(range),
             Err(_) if context.sleep_unless_stopped(Duration::from_millis(200)) => {}
             Err(_) => return None,
         }
+    }
+}
+
+/// What a node does about a difference between its file and the configuration in force.
+enum Intent {
+    /// It puts its file in force, because it has just started or reloaded.
+    Write,
+    /// It does so once no running node has the configuration in force.
+    RollBack(PendingRollback),
+    /// It leaves the configuration in force alone.
+    Follow,
+}
+
+struct Follower<'a> {
+    context: &'a Context,
+    log: ConfigLog,
+    /// The settings in this node's file, if it has one.
+    own: Option<Settings>,
+    intent: Intent,
+    /// Whether this node follows settings other than its own. The change to true is logged.
+    differs: bool,
+}
+
+impl Follower<'_> {
+    fn write_if_due(&mut self) -> Result<()> {
+        if let Intent::RollBack(rollback) = &mut self.intent
+            && rollback.poll()?
+        {
+            tracing::warn!(
+                "no running node has the configuration in force, so this node's earlier one returns"
+            );
+            self.intent = Intent::Write;
+        }
+        let Some(own) = self.own.as_ref().filter(|own| !self.log.is_in_force(own)) else {
+            self.intent = Intent::Follow;
+            return Ok(());
+        };
+        if matches!(self.intent, Intent::Write) {
+            let record = self.log.record_for(own);
+            let written = self.context.kafka.produce(Topic::Config, Some(KEY), &record);
+            if self.context.tokio.block_on(written).is_ok() {
+                read(&mut self.log, Some(&record))?;
+                self.intent = Intent::Follow;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands the settings in force to the rest of the node, or fails if they cannot be known.
+    fn publish(&mut self) -> Result<()> {
+        let context = self.context;
+        let is_in_force = self.log.is_in_force(self.own.as_ref().unwrap_or(&Settings::default()));
+        context.has_config_in_force.store(is_in_force && self.own.is_some(), Ordering::Relaxed);
+        let settings = match (self.log.in_force(), &self.intent) {
+            // What is about to be replaced by this node's file must not be used meanwhile.
+            (_, Intent::Write) => None,
+            (Ok(settings), _) => Some(settings),
+            (Err(_), Intent::RollBack(rollback)) if !rollback.timer.has_seen_holder() => None,
+            (Err(cause), _) => bail!(
+                "cannot read the configuration in force on {}: {cause}; run the version of Weir \
+                 that wrote it, or replace it by starting a node with a config file",
+                context.topic(Topic::Config)
+            ),
+        };
+        let differs = !is_in_force && settings.is_some();
+        if differs && !self.differs {
+            tracing::warn!(
+                "this node's configuration differs from the journaled one, which stays in force; \
+                 to replace it, send SIGHUP to a node with the file that should count"
+            );
+        }
+        self.differs = differs;
+        metrics::gauge!("weir_config_differs").set(u8::from(differs));
+        if let Some(settings) = settings {
+            context.settings_in_force.send_replace(Some(settings.clone()));
+        }
+        Ok(())
     }
 }
 
@@ -134,21 +195,21 @@ struct PendingRollback {
 }
 
 impl PendingRollback {
+    /// Returns `None` if the node stops first.
     fn start(context: &Context) -> Result<Option<Self>> {
         tracing::warn!(
             "this node's config file holds a superseded configuration, which does not return while \
              a running node has the one in force"
         );
         let topic = context.topic(Topic::Ticks);
-        let Some(extent) = retry(context, || context.kafka.admin.offset_range(&topic, 0)) else {
-            return Ok(None);
-        };
+        let Some(range) = wait_for_offsets(context, &topic) else { return Ok(None) };
         let ticks = Reader::new(&context.kafka.cluster, &topic, &[])?;
-        ticks.add(&topic, 0, extent.end)?;
+        ticks.add(&topic, 0, range.end)?;
         Ok(Some(Self { ticks, timer: RollbackTimer::default() }))
     }
 
-    fn is_due(&mut self) -> Result<bool> {
+    /// Reads the ticks that have come, and returns whether the rollback is due.
+    fn poll(&mut self) -> Result<bool> {
         while let Some(tick) = self.ticks.poll(Duration::ZERO)? {
             let at = tick.timestamp().to_millis().unwrap_or_default();
             self.timer.tick(at, tick.payload().unwrap_or_default());

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use super::context::{Context, InputOffsets};
 use super::ingest::{ControlIngest, Ingest, LetterIngest, MetricsIngest};
-use crate::domain::superseded::IN_FORCE;
+use crate::domain::config_log::IN_FORCE;
 use crate::events::Topic;
 
 const EVERY: Duration = Duration::from_millis(500);

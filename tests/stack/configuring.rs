@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use rdkafka::producer::FutureRecord;
 use serde_json::json;
 
-use weir_testkit::weir::Setup;
+use weir_testkit::weir::{Setup, Weir};
 
 /// A rule that pauses `orders` as long as it is up.
 fn rule(name: &str) -> String {
@@ -85,4 +86,54 @@ fn a_node_that_restarts_with_an_older_file_brings_it_back_only_on_sighup_or_when
     current.restart();
     current.expect_service("orders", json!({"rules": [{"name": "new"}]}));
     assert_eq!(decisions.count(json!({"command": "configure"})), 4);
+}
+
+/// Writes a configuration with one rule, as a later version of Weir might.
+fn put_rule_in_force(setup: &Setup, rule: serde_json::Value) {
+    let record = json!({"v": 2, "data": {"rules": [rule]}}).to_string();
+    let topic = setup.topic("config");
+    let record = FutureRecord::to(&topic).key(&b"settings"[..]).payload(record.as_bytes());
+    setup.sender().send_all([record]);
+}
+
+#[test]
+fn a_key_from_a_later_version_is_ignored_and_stays_in_the_stored_settings() {
+    let setup = Setup::new();
+    let mut weir = setup.start();
+    register(&setup);
+    let later = json!({"name": "later", "service": "orders", "when": "alive", "action": "pause",
+                       "from_later": 7});
+    put_rule_in_force(&setup, later);
+    let in_force = json!({"paused": true, "rules": [{"name": "later", "state": "firing"}]});
+    weir.expect_service("orders", in_force);
+    setup.tail("state").expect(json!({"data": {"rules": [{"from_later": 7}]}}));
+
+    assert!(weir.terminate().success());
+    weir.restart();
+    weir.expect_service("orders", json!({"paused": true, "rules": [{"name": "later"}]}));
+    assert_eq!(setup.tail("rejected").count(json!({})), 0);
+}
+
+#[test]
+fn a_node_that_cannot_read_the_configuration_in_force_stops_and_never_uses_the_defaults() {
+    let setup = Setup::new();
+    let mut running = setup.clone().config(&rule("first")).start();
+    register(&setup);
+    running.expect_service("orders", json!({"paused": true}));
+
+    let later = json!({"name": "later", "service": "orders", "when": "alive", "action": "hover"});
+    put_rule_in_force(&setup, later);
+    let expect_refusal = |weir: &mut Weir| {
+        assert_eq!(weir.exit().code(), Some(1));
+        weir.expect_log("cannot read the configuration in force");
+        weir.expect_log("hover");
+    };
+    expect_refusal(&mut running);
+    expect_refusal(&mut setup.spawn());
+    assert_eq!(setup.tail("decisions").count(json!({"command": "resume"})), 0);
+    // The record still waits for a node that can read it.
+    assert_eq!(setup.tail("rejected").count(json!({})), 0);
+
+    let replacing = setup.clone().config(&rule("second")).start();
+    replacing.expect_service("orders", json!({"paused": true, "rules": [{"name": "second"}]}));
 }

@@ -1,10 +1,4 @@
-//! Telling a stale config file from a deliberate rollback.
-//!
-//! Each record of the config topic lists the digests of the configurations before it. A node that
-//! starts with one of those is stale as long as another running node has the one in force.
-
-#[cfg(test)]
-mod tests;
+//! Reads and writes the records of the config topic.
 
 use std::sync::Arc;
 
@@ -14,53 +8,93 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::journal::{Unreadable, decode, encode, to_json};
-use super::settings::Settings;
-use crate::events::Millis;
-
-/// The value of a tick from a node whose file holds the configuration in force.
-pub const IN_FORCE: &[u8] = b"config-in-force";
+use crate::domain::machine::{Unreadable, decode, encode, to_json};
+use crate::domain::settings::Settings;
 
 /// How many earlier configurations are remembered.
 const MAX_DIGESTS: usize = 1_000;
 
-/// What the records of the config topic say.
-#[derive(Default)]
+/// A record of the config topic that some version of Weir wrote.
+pub struct ConfigRecord {
+    /// The error says why this version cannot use them, as with a rule that has an unknown action.
+    pub settings: Result<Settings, serde_json::Error>,
+    /// The digests of the configurations before it, oldest first.
+    superseded: Vec<String>,
+}
+
+impl ConfigRecord {
+    /// Returns `None` for bytes that Weir did not write, and fails on a newer stored format.
+    pub fn parse(record: &[u8]) -> Result<Option<Self>, Unreadable> {
+        #[derive(Deserialize)]
+        struct Header {
+            #[serde(default)]
+            superseded: Vec<String>,
+        }
+        let Header { superseded } = match decode(record) {
+            Err(Unreadable::Garbled(_)) => return Ok(None),
+            decoded => decoded?,
+        };
+        let settings = match decode(record) {
+            Err(Unreadable::Garbled(cause)) => Err(cause),
+            decoded => Ok(decoded?),
+        };
+        Ok(Some(Self { settings, superseded }))
+    }
+}
+
+/// What the records of the config topic add up to.
 pub struct ConfigLog {
-    pub in_force: Arc<Settings>,
+    /// The settings in force, or why this node cannot know them.
+    in_force: Result<Arc<Settings>, String>,
     /// The digests of all configurations so far, oldest first.
     digests: Vec<String>,
 }
 
-/// The field that a config record has beside the settings.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct History {
-    superseded: Vec<String>,
+impl Default for ConfigLog {
+    /// The defaults are in force only as long as no configuration has ever been written.
+    fn default() -> Self {
+        Self { in_force: Ok(Arc::default()), digests: Vec::new() }
+    }
 }
 
 impl ConfigLog {
-    /// Takes in the next record. A garbled one changes nothing here, and ingest rejects it.
+    /// Returns the settings in force, or why this node cannot know them.
+    pub fn in_force(&self) -> Result<&Arc<Settings>, &str> {
+        self.in_force.as_ref().map_err(String::as_str)
+    }
+
+    pub fn is_in_force(&self, settings: &Settings) -> bool {
+        self.in_force().is_ok_and(|in_force| **in_force == *settings)
+    }
+
+    /// Returns whether these settings were in force once and have been replaced.
+    pub fn is_superseded(&self, settings: &Settings) -> bool {
+        !self.is_in_force(settings) && self.digests.contains(&digest(settings))
+    }
+
+    /// Takes in the next record. One that Weir did not write changes nothing, and ingest rejects it.
     pub fn read(&mut self, record: &[u8]) -> Result<(), Unreadable> {
-        let settings: Settings = match decode(record) {
-            Err(Unreadable::Garbled(_)) => return Ok(()),
-            opened => opened?,
+        let Some(ConfigRecord { settings, superseded }) = ConfigRecord::parse(record)? else {
+            return Ok(());
         };
-        let History { superseded } = decode(record).unwrap_or_default();
         // Two nodes may write at once, so a record can lack a digest that an earlier one had.
-        let listed = Vec::from_iter(superseded.into_iter().chain([digest(&settings)]));
+        let listed = Vec::from_iter(superseded.into_iter().chain(settings.iter().map(digest)));
         self.digests.retain(|known| !listed.contains(known));
         self.digests.extend(listed);
         self.digests.drain(..self.digests.len().saturating_sub(MAX_DIGESTS));
-        self.in_force = Arc::new(settings);
+        self.in_force = settings.map(Arc::new).map_err(|cause| cause.to_string());
         Ok(())
     }
 
-    pub fn is_superseded(&self, settings: &Settings) -> bool {
-        *settings != *self.in_force && self.digests.contains(&digest(settings))
+    /// Notes that the topic no longer has all the records that were written to it. If none of those
+    /// that are left is a configuration, the one in force was among the deleted.
+    pub fn note_deleted_records(&mut self) {
+        if self.digests.is_empty() && self.in_force.is_ok() {
+            self.in_force = Err("its record has been deleted or overwritten".into());
+        }
     }
 
-    /// The record that puts `settings` in force.
+    /// Returns the record that puts `settings` in force.
     pub fn record_for(&self, settings: &Settings) -> Vec<u8> {
         #[derive(Serialize)]
         struct Record<'a> {
@@ -77,7 +111,8 @@ impl ConfigLog {
     }
 }
 
-/// Leaves out nulls and defaults, so that a later version with more keys finds the same digest.
+/// Hashes the settings without nulls and defaults, so that a later version with more keys computes
+/// the same digest.
 fn digest(settings: &Settings) -> String {
     fn strip(value: &mut Value, default: &Value) {
         match value {
@@ -92,35 +127,4 @@ fn digest(settings: &Settings) -> String {
     let mut value = json!(settings);
     strip(&mut value, &json!(Settings::default()));
     BASE64_STANDARD_NO_PAD.encode(&Sha256::digest(to_json(&value))[..12])
-}
-
-/// Measures how long no node has ticked with the configuration in force.
-#[derive(Default)]
-pub struct RollbackTimer {
-    last_tick: Option<Millis>,
-    absent: Millis,
-    has_seen_holder: bool,
-}
-
-impl RollbackTimer {
-    /// The wait of a node that has found no such node since it started.
-    const AT_START: Millis = 5_000;
-    /// The wait after such a node has gone, which leaves it the time to restart.
-    const AFTER_HOLDER: Millis = 20_000;
-    /// A longer gap between ticks is an outage, in which the other node could not tick either.
-    const MAX_GAP: Millis = 1_000;
-
-    /// Takes in the tick of any node, with its append time.
-    pub fn tick(&mut self, at: Millis, value: &[u8]) {
-        let gap = self.last_tick.replace(at).map_or(0, |last| at - last);
-        if value == IN_FORCE {
-            (self.absent, self.has_seen_holder) = (0, true);
-        } else {
-            self.absent += gap.clamp(0, Self::MAX_GAP);
-        }
-    }
-
-    pub fn is_due(&self) -> bool {
-        self.absent >= if self.has_seen_holder { Self::AFTER_HOLDER } else { Self::AT_START }
-    }
 }

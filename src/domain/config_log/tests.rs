@@ -1,5 +1,8 @@
 use super::*;
 use crate::config::Config;
+use crate::domain::machine::Unreadable;
+use crate::domain::settings::Settings;
+use crate::events::Millis;
 
 fn settings(grace: u32) -> Settings {
     Config::parse(&format!("[fleet]\ngrace = '{grace}s'"), &[]).unwrap().settings
@@ -39,7 +42,35 @@ fn a_garbled_record_changes_nothing_and_a_newer_format_is_an_error() {
     put_in_force(&mut log, 1);
     log.read(b"not JSON").unwrap();
     assert!(matches!(log.read(br#"{"v":99,"data":{}}"#), Err(Unreadable::Newer(99))));
-    assert_eq!(*log.in_force, settings(1));
+    assert!(log.is_in_force(&settings(1)));
+}
+
+#[test]
+fn settings_that_cannot_be_read_leave_nothing_in_force_until_they_are_replaced() {
+    let mut log = ConfigLog::default();
+    put_in_force(&mut log, 1);
+    let record = String::from_utf8(log.record_for(&settings(2))).unwrap();
+    let mut restarted = ConfigLog::default();
+    for log in [&mut log, &mut restarted] {
+        log.read(record.replace(r#""grace":"2s""#, r#""grace":"auto""#).as_bytes()).unwrap();
+        assert!(log.in_force().is_err());
+        assert_eq!([1, 3].map(|grace| log.is_superseded(&settings(grace))), [true, false]);
+        put_in_force(log, 3);
+        assert!(log.is_in_force(&settings(3)));
+    }
+}
+
+#[test]
+fn the_defaults_do_not_stand_in_for_a_configuration_that_compaction_has_deleted() {
+    let mut log = ConfigLog::default();
+    log.read(b"not JSON").unwrap();
+    assert!(log.is_in_force(&Settings::default()));
+    log.note_deleted_records();
+    assert!(log.in_force().is_err());
+
+    put_in_force(&mut log, 1);
+    log.note_deleted_records();
+    assert!(log.is_in_force(&settings(1)));
 }
 
 /// The time at which the timer is due, if this node ticks twice a second from `from` on.

@@ -1,42 +1,20 @@
-//! The part of the configuration that decides anything. It is journaled, so that all copies agree.
+//! The sections `[fleet]` and `[[service]]`. The other sections are with the code that uses them.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::delivery::{AlarmSettings, LetterSettings};
-use super::lag::LagSettings;
-use super::metrics::MetricSettings;
-use super::probe::{Dependency, ProbeSettings, endpoint, http_url, without_secrets};
-use super::rules::Rule;
-use super::scaling::Autoscale;
+use crate::domain::probe::{endpoint, http_url, without_secrets};
 use crate::events::{
     DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, QueueSpec, Registration,
     ServiceName, Span,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    pub fleet: FleetSettings,
-    pub lag: LagSettings,
-    pub metrics: MetricSettings,
-    pub probes: ProbeSettings,
-    /// Without their passwords.
-    pub dependencies: Vec<Dependency>,
-    pub services: Vec<KnownService>,
-    pub rules: Vec<Rule>,
-    pub autoscalers: Vec<Autoscale>,
-    /// These two are without their secrets.
-    pub letters: LetterSettings,
-    pub alarms: AlarmSettings,
-}
-
-/// `[fleet]`
+/// `[fleet]`: the deadlines by which Weir judges instances and commands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FleetSettings {
-    /// Time to spare for every heartbeat deadline after Weir was away, behind or cut off.
+    /// Extra time for every heartbeat deadline after Weir was down, behind or cut off from Kafka.
     pub grace: Span,
     /// How long a dead instance stays listed.
     pub expire_after: Span,
@@ -75,8 +53,8 @@ impl FleetSettings {
             ("long_pause", self.long_pause, second..=month, "1s to 30d"),
             ("windows_every", self.windows_every, second..=day, "1s to 24h"),
         ];
-        let fault = ranges.into_iter().find(|(_, span, range, _)| !range.contains(span));
-        fault.map_or(Ok(()), |(key, .., range)| {
+        let out_of_range = ranges.into_iter().find(|(_, span, range, _)| !range.contains(span));
+        out_of_range.map_or(Ok(()), |(key, .., range)| {
             Err(Invalid::new(format!("fleet.{key}: choose from {range}")))
         })
     }
@@ -125,8 +103,8 @@ impl KnownService {
         self.queues.iter().map(spec).collect()
     }
 
-    /// What an instance would have sent of the service.
-    fn announce(&self, instance: InstanceId) -> Registration {
+    /// Returns the registration that an instance of this service would send.
+    fn registration(&self, instance: InstanceId) -> Registration {
         Registration {
             description: self.description.clone(),
             dependencies: self.dependencies.clone(),
@@ -140,7 +118,7 @@ impl KnownService {
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        self.announce(self.name.parse()?).validate()?;
+        self.registration(self.name.parse()?).validate()?;
         let mut seen = BTreeSet::new();
         for instance in &self.instances {
             let checked = if seen.insert(&instance.name) {

@@ -1,0 +1,42 @@
+//! Decides when a node that started with a superseded file may put it in force again.
+
+use crate::events::Millis;
+
+/// The value of a tick from a holder: a node whose file has the configuration in force.
+pub const IN_FORCE: &[u8] = b"config-in-force";
+
+/// How long a node waits if it has seen no holder since it started.
+const WAIT_AT_START: Millis = 5_000;
+/// How long it waits after a holder's last tick. That leaves the holder time to restart.
+const WAIT_AFTER_HOLDER: Millis = 20_000;
+/// A longer gap between ticks is an outage, in which a holder could not have ticked either.
+const MAX_TICK_GAP: Millis = 1_000;
+
+/// Measures how long no holder has ticked.
+#[derive(Default)]
+pub struct RollbackTimer {
+    last_tick: Option<Millis>,
+    time_without_holder: Millis,
+    has_seen_holder: bool,
+}
+
+impl RollbackTimer {
+    /// Takes in a tick of any node, this one included, with its append time.
+    pub fn tick(&mut self, at: Millis, value: &[u8]) {
+        let gap = self.last_tick.replace(at).map_or(0, |last| at - last);
+        if value == IN_FORCE {
+            (self.time_without_holder, self.has_seen_holder) = (0, true);
+        } else {
+            self.time_without_holder += gap.clamp(0, MAX_TICK_GAP);
+        }
+    }
+
+    pub fn has_seen_holder(&self) -> bool {
+        self.has_seen_holder
+    }
+
+    pub fn is_due(&self) -> bool {
+        let wait = if self.has_seen_holder { WAIT_AFTER_HOLDER } else { WAIT_AT_START };
+        self.time_without_holder >= wait
+    }
+}

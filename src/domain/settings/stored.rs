@@ -1,0 +1,58 @@
+//! The settings as the config topic, the journal and the state topic hold them.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+use super::sections::{FleetSettings, KnownService};
+use super::unknown_keys::UnknownKeys;
+use crate::domain::delivery::{AlarmSettings, LetterSettings};
+use crate::domain::lag::LagSettings;
+use crate::domain::metrics::MetricSettings;
+use crate::domain::probe::{Dependency, ProbeSettings};
+use crate::domain::rules::Rule;
+use crate::domain::scaling::Autoscale;
+
+/// The settings that all nodes follow. They hold no password or other secret.
+///
+/// `remote = "Self"` turns the derived code into inherent functions, which the trait
+/// implementations below wrap.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub struct Settings {
+    pub fleet: FleetSettings,
+    pub lag: LagSettings,
+    pub metrics: MetricSettings,
+    pub probes: ProbeSettings,
+    pub dependencies: Vec<Dependency>,
+    pub services: Vec<KnownService>,
+    pub rules: Vec<Rule>,
+    pub autoscalers: Vec<Autoscale>,
+    pub letters: LetterSettings,
+    pub alarms: AlarmSettings,
+    /// What a later version stored and this one does not understand. It is written back, because an
+    /// older node may be the one that copies the settings into the journal for a newer one.
+    #[serde(skip)]
+    pub unknown_keys: UnknownKeys,
+}
+
+impl<'de> Deserialize<'de> for Settings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut fields = Map::<String, Value>::deserialize(deserializer)?;
+        // A record of the config topic has this field beside the settings.
+        fields.remove("superseded");
+        let read = UnknownKeys::collect(fields.into(), |tolerant| Settings::deserialize(tolerant));
+        let (settings, unknown_keys) = read.map_err(D::Error::custom)?;
+        Ok(Self { unknown_keys, ..settings })
+    }
+}
+
+impl Serialize for Settings {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.unknown_keys.is_empty() {
+            return Settings::serialize(self, serializer);
+        }
+        let known = Settings::serialize(self, serde_json::value::Serializer);
+        self.unknown_keys.add_to(known.map_err(serde::ser::Error::custom)?).serialize(serializer)
+    }
+}
