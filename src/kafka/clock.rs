@@ -4,8 +4,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use crate::events::Millis;
 
+/// The clock that every decision of a node goes by.
 #[derive(Default)]
 pub struct Clock {
+    /// The milliseconds by which the broker's clock is ahead of this machine's.
     correction: AtomicI64,
     latest_append: AtomicI64,
 }
@@ -20,16 +22,19 @@ impl Clock {
         self.latest_append.fetch_max(appended.unwrap_or(0), Ordering::Relaxed);
     }
 
-    /// A time that no consumed record is newer than. This clock follows one broker, and another's
-    /// may be ahead of it.
+    /// Returns a time after which no consumed record was appended. That may be later than `now`,
+    /// because this clock follows one broker and another broker's clock may be ahead.
     pub fn after_all_consumed(&self) -> Millis {
         self.now().max(self.latest_append.load(Ordering::Relaxed))
     }
 
-    /// The broker stamped `stamp` at some moment between `before` and now, as this clock told it.
-    /// If that cannot be, this clock moves by the least that makes it so.
-    pub fn compare(&self, before: Millis, stamp: Millis) {
-        let error = stamp - stamp.min(self.now()).max(before);
+    /// Corrects this clock by a record that was sent at `sent_at`, by this clock, and that the
+    /// broker appended at `appended_at`, by its own.
+    ///
+    /// The append happened between the send and now. If `appended_at` lies outside that span, this
+    /// clock moves just far enough to include it.
+    pub fn correct(&self, sent_at: Millis, appended_at: Millis) {
+        let error = appended_at - appended_at.min(self.now()).max(sent_at);
         self.correction.fetch_add(error, Ordering::Relaxed);
     }
 }
@@ -42,14 +47,14 @@ mod tests {
     fn it_follows_a_broker_that_is_an_hour_off_either_way() {
         for skew in [3_600_000, -3_600_000] {
             let (clock, local) = (Clock::default(), Clock::default());
-            let before = clock.now();
-            clock.compare(before, before + skew);
+            let sent_at = clock.now();
+            clock.correct(sent_at, sent_at + skew);
             assert_eq!((clock.now() - local.now() + skew / 2) / skew, 1);
         }
     }
 
     #[test]
-    fn a_record_from_a_broker_that_is_ahead_moves_the_bookmarks_time_and_not_the_clock() {
+    fn a_record_from_a_broker_that_is_ahead_moves_the_checkpoints_time_and_not_the_clock() {
         let clock = Clock::default();
         let (now, ahead) = (clock.now(), clock.now() + 3_600_000);
         clock.note_append_time(Some(now - 3_600_000));
@@ -64,8 +69,8 @@ mod tests {
     #[test]
     fn a_slow_answer_is_no_skew() {
         let clock = Clock::default();
-        let before = clock.now() - 5_000;
-        clock.compare(before, before + 10);
+        let sent_at = clock.now() - 5_000;
+        clock.correct(sent_at, sent_at + 10);
         assert_eq!(clock.correction.load(Ordering::Relaxed), 0);
     }
 }

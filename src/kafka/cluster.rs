@@ -1,4 +1,4 @@
-//! How to reach a cluster, and the settings that every client of ours starts from.
+//! How to reach a cluster, and the settings that each of Weir's Kafka clients starts from.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +8,7 @@ use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::KafkaError;
 
-/// Brokers, and the user's librdkafka properties, which beat our defaults.
+/// The bootstrap brokers and the user's librdkafka properties, which override Weir's defaults.
 #[derive(Clone, Default)]
 pub struct Cluster {
     pub brokers: String,
@@ -16,8 +16,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Settings for any client. `defaults` yield to the user's properties; what a caller sets on
-    /// the result does not, so that is the place for settings on which correctness rests.
+    /// Returns the settings for any client. The user's properties override `defaults`. A setting on
+    /// which correctness depends must therefore be set on the result.
     pub fn config(&self, client_id: &str, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config
@@ -38,7 +38,8 @@ impl Cluster {
         config
     }
 
-    /// Settings for a producer that keeps order and hashes keys as the Java client does.
+    /// Returns the settings for a producer that keeps order and hashes keys as the Java client
+    /// does.
     pub fn producer(&self, client_id: &str, defaults: &[(&str, &str)]) -> ClientConfig {
         let ours =
             [("partitioner", "murmur2_random"), ("linger.ms", "0"), ("retry.backoff.ms", "10")];
@@ -47,7 +48,8 @@ impl Cluster {
         config
     }
 
-    /// Settings for a consumer that reads committed records and stores no offset by itself.
+    /// Returns the settings for a consumer that reads committed records and stores no offset
+    /// itself.
     pub fn consumer(&self, client_id: &str, defaults: &[(&str, &str)]) -> ClientConfig {
         // The default backoff of a second leaves a fast reader idle most of the time.
         let ours = [("fetch.queue.backoff.ms", "10"), ("auto.offset.reset", "earliest")];
@@ -61,14 +63,16 @@ impl Cluster {
 }
 
 impl fmt::Debug for Cluster {
-    /// Property values may be passwords.
+    /// Leaves out the values of the properties, which may be passwords.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Cluster({}, {:?})", self.brokers, self.properties.keys())
     }
 }
 
-/// Sends librdkafka's chatter to the debug log. In an outage each client would repeat itself every
-/// second; the code that sees its call fail says so, once.
+/// A client context that sends librdkafka's messages to the debug log.
+///
+/// In an outage each client would repeat its error every second. The code whose call fails logs the
+/// outage once instead.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Logged;
 

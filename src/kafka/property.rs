@@ -1,14 +1,14 @@
-//! Checking a librdkafka property that the user passes through.
+//! Checks a librdkafka property that the user passes through.
 
 use anyhow::{Result, bail};
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
-/// Each of Weir's clients needs its own value of these.
-const OURS: [&str; 3] = ["group.id", "group.instance.id", "transactional.id"];
+/// The user cannot set these, because each of Weir's clients needs a value of its own.
+const RESERVED: [&str; 3] = ["group.id", "group.instance.id", "transactional.id"];
 
 pub fn check_property(key: &str, value: &str) -> Result<()> {
-    if OURS.contains(&key) {
+    if RESERVED.contains(&key) {
         bail!("Weir sets {key} itself, from its prefix");
     }
     match ClientConfig::new().set(key, value).create_native_config() {

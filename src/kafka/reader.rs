@@ -1,4 +1,4 @@
-//! Reading chosen partitions, outside any group's assignment.
+//! A consumer that reads the partitions it is told to, without joining a group.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,12 +17,12 @@ use crate::events::Millis;
 pub struct Reader(BaseConsumer<Logged>);
 
 impl Reader {
-    /// For a reader that a pause passes through. The broker now and then fails to wake a waiting
-    /// fetch when a transaction commits, and this bounds what that costs.
+    /// The properties for a reader on the path of a pause. The broker sometimes fails to wake a
+    /// waiting fetch when a transaction commits, and a short wait limits that delay.
     pub const LOW_LATENCY: &[(&str, &str)] = &[("fetch.wait.max.ms", "100")];
 
-    /// For a reader of much data: enough that it never waits for a fetch, and little enough to stay
-    /// in the CPU's cache. A larger record still comes whole.
+    /// The properties for a reader of much data. It prefetches enough never to wait for a fetch,
+    /// and little enough to stay in the CPU's cache. A larger record still arrives whole.
     pub const HIGH_THROUGHPUT: &[(&str, &str)] = &[
         ("queued.min.messages", "3000"),
         ("queued.max.messages.kbytes", "1024"),
@@ -32,7 +32,8 @@ impl Reader {
         ("message.max.bytes", "131072"),
     ];
 
-    /// For single records: it fetches little ahead, and no seek waits long for an idle fetch.
+    /// The properties for reading single records. It prefetches little, and a seek never waits long
+    /// for an idle fetch to end.
     pub const RANDOM_ACCESS: &[(&str, &str)] = &[
         ("queued.min.messages", "1"),
         ("fetch.queue.backoff.ms", "1"),
@@ -40,7 +41,7 @@ impl Reader {
         ("max.partition.fetch.bytes", "16384"),
     ];
 
-    /// It never joins `group` and commits nothing; it only reads the group's offsets.
+    /// Makes a reader that can look up the offsets of `group`. It never joins the group or commits.
     pub fn new(cluster: &Cluster, group: &str, defaults: &[(&str, &str)]) -> Result<Self> {
         let ours = [
             ("queued.max.messages.kbytes", "4096"),
@@ -55,29 +56,33 @@ impl Reader {
         Ok(Self(config.create_with_context(Logged)?))
     }
 
-    /// Waits for the group's open transactions to end.
+    /// Returns the group's committed offset, after any open transaction of the group has ended.
     pub fn committed(&self, topic: &str, partition: i32) -> Result<Option<i64>> {
-        let list = self
-            .0
-            .committed_offsets(one(topic, partition, Offset::Invalid)?, Duration::from_secs(15))?;
+        let list = self.0.committed_offsets(
+            partition_list(topic, partition, Offset::Invalid)?,
+            Duration::from_secs(15),
+        )?;
         let found = &list.elements()[0];
         found.error()?;
         Ok(found.offset().to_raw().filter(|offset| *offset >= 0))
     }
 
+    /// Starts to read a partition at `offset`.
     pub fn add(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
-        Ok(self.0.incremental_assign(&one(topic, partition, Offset::Offset(offset))?)?)
+        Ok(self.0.incremental_assign(&partition_list(topic, partition, Offset::Offset(offset))?)?)
     }
 
+    /// Stops reading a partition. Records that were already fetched may still be returned.
     pub fn remove(&self, topic: &str, partition: i32) -> Result<()> {
-        Ok(self.0.incremental_unassign(&one(topic, partition, Offset::Invalid)?)?)
+        Ok(self.0.incremental_unassign(&partition_list(topic, partition, Offset::Invalid)?)?)
     }
 
     pub fn seek(&self, topic: &str, partition: i32, offset: i64) -> Result<()> {
         Ok(self.0.seek(topic, partition, Offset::Offset(offset), Duration::from_secs(5))?)
     }
 
-    /// The next record. librdkafka mends passing faults by itself, so only lasting ones are errors.
+    /// Returns the next record, if one comes within `wait`. librdkafka recovers from passing faults
+    /// by itself, so only lasting ones are errors.
     pub fn poll(&self, wait: Duration) -> Result<Option<BorrowedMessage<'_>>> {
         match self.0.poll(wait) {
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
@@ -88,7 +93,8 @@ impl Reader {
         }
     }
 
-    /// The next offset of each partition that has moved, counting transaction markers.
+    /// Returns the next offset of each partition that has been read from. Unlike the offset of the
+    /// last record, it counts the transaction markers that follow that record.
     pub fn positions(&self) -> Result<BTreeMap<(String, i32), i64>> {
         let all = self.0.position()?.to_topic_map().into_iter();
         Ok(all
@@ -96,7 +102,7 @@ impl Reader {
             .collect())
     }
 
-    /// The last value of each key in a compacted partition. The partition stays assigned.
+    /// Returns the last value of each key in a compacted partition. The partition stays assigned.
     pub fn table(
         &self,
         topic: &str,
@@ -115,14 +121,15 @@ impl Reader {
         Ok(table)
     }
 
-    /// Gives the key and value of every record to `take`. The partition stays assigned.
+    /// Calls `on_record` with the key and value of every record in `range`. It fails as soon as
+    /// `is_wanted` returns false. The partition stays assigned, and must be the reader's only one.
     pub fn read_range(
         &self,
         topic: &str,
         partition: i32,
         range: Range<i64>,
         is_wanted: impl Fn() -> bool,
-        mut take: impl FnMut(&str, Option<&[u8]>) -> Result<()>,
+        mut on_record: impl FnMut(&str, Option<&[u8]>) -> Result<()>,
     ) -> Result<()> {
         self.add(topic, partition, range.start)?;
         let mut next = range.start;
@@ -135,13 +142,16 @@ impl Reader {
                 continue;
             };
             next = record.offset() + 1;
-            take(&String::from_utf8_lossy(record.key().unwrap_or_default()), record.payload())?;
+            on_record(
+                &String::from_utf8_lossy(record.key().unwrap_or_default()),
+                record.payload(),
+            )?;
         }
         Ok(())
     }
 }
 
-/// When the broker took the record, if its topic is set to say.
+/// Returns the time at which the broker appended the record, if its topic has `LogAppendTime`.
 pub fn append_time(record: &BorrowedMessage) -> Option<Millis> {
     match record.timestamp() {
         Timestamp::LogAppendTime(at) => Some(at),
@@ -149,7 +159,7 @@ pub fn append_time(record: &BorrowedMessage) -> Option<Millis> {
     }
 }
 
-fn one(topic: &str, partition: i32, offset: Offset) -> Result<TopicPartitionList> {
+fn partition_list(topic: &str, partition: i32, offset: Offset) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     list.add_partition_offset(topic, partition, offset)?;
     Ok(list)

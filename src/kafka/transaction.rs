@@ -1,4 +1,4 @@
-//! Writing records and offsets as one.
+//! Writes records and commits consumer offsets in one Kafka transaction.
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -11,16 +11,17 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use super::cluster::{Cluster, Logged};
 use crate::events::{ServiceName, Topic};
 
-/// The most that Weir writes in one record. Its topics take a little more.
+/// The largest value that Weir writes. Its topics accept a little more, for the key and headers.
 pub const RECORD_BYTES: usize = 8_000_000;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const UNANSWERED: KafkaError = KafkaError::ConsumerCommit(RDKafkaErrorCode::OperationTimedOut);
 
+/// A record for one of Weir's own topics.
 #[derive(Debug)]
 pub struct Record {
     pub topic: Topic,
-    /// With a service, the record goes to that service's own control topic in place of `topic`.
+    /// If set, the record goes to this service's own control topic and not to `topic`.
     pub service: Option<ServiceName>,
     pub partition: Option<i32>,
     pub key: Option<String>,
@@ -44,15 +45,17 @@ impl ProducerContext for Logged {
 }
 
 impl TransactionalProducer {
-    /// Fences whoever had `id` before, and ends the transaction that they left open.
+    /// Takes the transactional id `id`. That fences its previous owner, and aborts any transaction
+    /// that the owner left open.
     pub fn claim(cluster: &Cluster, prefix: &str, id: &str) -> KafkaResult<Self> {
         let defaults = [
             ("transaction.timeout.ms", "10000"),
             ("compression.type", "lz4"),
             ("linger.ms", "5"),
-            // With the default, sending offsets can hang for ever once all brokers have been away.
+            // With librdkafka's default, sending offsets can hang for ever after all brokers were
+            // down.
             ("metadata.recovery.strategy", "none"),
-            // A letter is read back alone, and that costs its whole batch.
+            // Reading one letter back fetches its whole batch, so batches are kept small.
             ("batch.size", "131072"),
         ];
         let producer: BaseProducer<Logged> = cluster
@@ -61,37 +64,39 @@ impl TransactionalProducer {
             .set("message.max.bytes", "8388608")
             .set("delivery.report.only.error", "true")
             .create_with_context(Logged)?;
-        producer.init_transactions(PATIENCE)?;
+        producer.init_transactions(TIMEOUT)?;
         Ok(Self { producer: Arc::new(producer), prefix: prefix.to_owned() })
     }
 
-    /// Commits all or nothing. After an error the outcome may be unknown: drop this producer and
-    /// the state that led to the records.
+    /// Commits all of the records and offsets, or none. After an error the outcome may be unknown,
+    /// so the caller must drop this producer and the state that led to the records.
     ///
-    /// `member` gives the group's metadata for as long as the partitions are still ours.
+    /// `group_metadata` must return `None` once the caller's task has been revoked.
     pub fn commit(
         &self,
         records: &[Record],
         offsets: &TopicPartitionList,
-        member: impl Fn() -> Option<ConsumerGroupMetadata>,
+        group_metadata: impl Fn() -> Option<ConsumerGroupMetadata>,
     ) -> KafkaResult<()> {
         let started = Instant::now();
         loop {
-            let member = member().ok_or(KafkaError::Canceled)?;
+            let group_metadata = group_metadata().ok_or(KafkaError::Canceled)?;
             self.producer.begin_transaction()?;
-            let Err(error) = self.write(records, offsets, member) else { return self.finish() };
+            let Err(error) = self.write(records, offsets, group_metadata) else {
+                return self.commit_with_retry();
+            };
             if error == UNANSWERED {
                 return Err(error);
             }
-            // A rebalance that moved nothing of ours still outdates the metadata. If the abort
-            // succeeds then nobody has fenced us, and the same records are still right.
+            // Any rebalance outdates the group's metadata, even one that moves none of this node's
+            // tasks. If the abort succeeds, this producer is not fenced and may repeat the records.
             self.flush()?;
-            self.producer.abort_transaction(PATIENCE)?;
+            self.producer.abort_transaction(TIMEOUT)?;
             let is_rebalance = matches!(
                 error.rdkafka_error_code(),
                 Some(RDKafkaErrorCode::IllegalGeneration | RDKafkaErrorCode::RebalanceInProgress)
             );
-            if !is_rebalance || started.elapsed() > PATIENCE {
+            if !is_rebalance || started.elapsed() > TIMEOUT {
                 return Err(error);
             }
             std::thread::sleep(Duration::from_millis(20));
@@ -102,7 +107,7 @@ impl TransactionalProducer {
         &self,
         records: &[Record],
         offsets: &TopicPartitionList,
-        member: ConsumerGroupMetadata,
+        group_metadata: ConsumerGroupMetadata,
     ) -> KafkaResult<()> {
         for Record { topic, service, partition, key, value } in records {
             let topic = match service {
@@ -126,24 +131,27 @@ impl TransactionalProducer {
         // librdkafka does not apply the timeout to its search for the group's coordinator, which
         // can go on for ever after a broker's death. A producer left waiting commits nothing.
         let (producer, offsets) = (Arc::clone(&self.producer), offsets.clone());
-        within(PATIENCE + Duration::from_secs(1), move || {
-            producer.send_offsets_to_transaction(&offsets, &member, PATIENCE)
+        call_with_timeout(TIMEOUT + Duration::from_secs(1), move || {
+            producer.send_offsets_to_transaction(&offsets, &group_metadata, TIMEOUT)
         })?;
         self.flush()
     }
 
-    /// A commit that timed out may have happened, so it is repeated and never aborted.
-    fn finish(&self) -> KafkaResult<()> {
-        match self.producer.commit_transaction(PATIENCE) {
+    /// Commits the open transaction. A commit that timed out may have succeeded, so it is repeated
+    /// and never aborted.
+    fn commit_with_retry(&self) -> KafkaResult<()> {
+        match self.producer.commit_transaction(TIMEOUT) {
             Err(KafkaError::Transaction(error)) if error.is_retriable() => {
-                self.producer.commit_transaction(PATIENCE)
+                self.producer.commit_transaction(TIMEOUT)
             }
             outcome => outcome,
         }
     }
 
-    /// rdkafka's own flush polls in steps of 100 ms. librdkafka's wakes when the last record is
-    /// acknowledged, given that only failures are reported.
+    /// Waits until every record is acknowledged.
+    ///
+    /// rdkafka's own `flush` polls in steps of 100 ms. librdkafka's returns at once after the last
+    /// acknowledgement, provided that only failed deliveries are reported.
     #[allow(unsafe_code)]
     fn flush(&self) -> KafkaResult<()> {
         let started = Instant::now();
@@ -153,31 +161,31 @@ impl TransactionalProducer {
                 rdkafka::bindings::rd_kafka_flush(self.producer.client().native_ptr(), 100)
             };
             // Failure reports, errors and logs wait in a queue until they are polled.
-            while self.producer.in_flight_count() > 0 && self.drain() {}
+            while self.producer.in_flight_count() > 0 && self.serve_event() {}
             match RDKafkaErrorCode::from(outcome) {
                 RDKafkaErrorCode::NoError => return Ok(()),
-                cause if started.elapsed() > PATIENCE => return Err(KafkaError::Flush(cause)),
+                cause if started.elapsed() > TIMEOUT => return Err(KafkaError::Flush(cause)),
                 _ => {}
             }
         }
     }
 
-    /// Serves one queued event, and says whether there was one.
-    fn drain(&self) -> bool {
+    /// Serves one queued event, and returns whether there was one.
+    fn serve_event(&self) -> bool {
         let before = self.producer.in_flight_count();
         self.producer.poll(Duration::ZERO);
         self.producer.in_flight_count() < before
     }
 }
 
-/// Waits no longer than `limit` for `call`, which then goes on alone.
-fn within(
+/// Runs `call` on another thread, and abandons it there if it takes longer than `limit`.
+fn call_with_timeout(
     limit: Duration,
     call: impl FnOnce() -> KafkaResult<()> + Send + 'static,
 ) -> KafkaResult<()> {
-    let (answer, answered) = mpsc::channel();
-    std::thread::spawn(move || answer.send(call()));
-    answered.recv_timeout(limit).unwrap_or(Err(UNANSWERED))
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || sender.send(call()));
+    receiver.recv_timeout(limit).unwrap_or(Err(UNANSWERED))
 }
 
 #[cfg(test)]
@@ -188,13 +196,16 @@ mod tests {
     fn a_call_that_never_returns_is_given_up() {
         let (_held, never) = mpsc::channel::<()>();
         let hanging = move || never.recv().map_err(|_| KafkaError::Canceled);
-        assert_eq!(within(Duration::from_millis(10), hanging), Err(UNANSWERED));
+        assert_eq!(call_with_timeout(Duration::from_millis(10), hanging), Err(UNANSWERED));
     }
 
     #[test]
     fn a_call_that_returns_keeps_its_outcome() {
         let long = Duration::from_secs(600);
-        assert_eq!(within(long, || Ok(())), Ok(()));
-        assert_eq!(within(long, || Err(KafkaError::Canceled)), Err(KafkaError::Canceled));
+        assert_eq!(call_with_timeout(long, || Ok(())), Ok(()));
+        assert_eq!(
+            call_with_timeout(long, || Err(KafkaError::Canceled)),
+            Err(KafkaError::Canceled)
+        );
     }
 }

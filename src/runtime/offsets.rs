@@ -72,7 +72,7 @@ pub fn resume_offset(
     let first_newer = task.context.kafka.admin.offsets_at(&partitions, Some(at + 1))?.remove(0);
     if first_newer < next {
         tracing::warn!(
-            "{name} partition {partition} was made anew or cut short, so Weir reads it from offset {first_newer} and not {next}; what it had not read of the old one is lost"
+            "{name} partition {partition} was recreated or truncated, so Weir reads it from offset {first_newer} and not {next}; what it had not read of the old one is lost"
         );
     }
     Ok(first_newer.min(next))

@@ -7,6 +7,7 @@
 //! A node that cannot read the configuration in force, and may not replace it, stops. Running with
 //! the defaults or with an earlier configuration could lift a pause or expose a credential.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -96,6 +97,14 @@ fn read_history(context: &Context, reader: &Reader, topic: &str) -> Result<Optio
     Ok(Some(log))
 }
 
+/// Returns the error with which a node stops if it cannot read the configuration in force.
+pub fn unreadable_config(topic: &str, cause: impl Display) -> String {
+    format!(
+        "cannot read the configuration in force on {topic}: {cause}; run the version of Weir that \
+         wrote it, or replace it by starting a node with a config file"
+    )
+}
+
 fn read(log: &mut ConfigLog, record: Option<&[u8]>) -> Result<()> {
     log.read(record.unwrap_or_default()).context("cannot read the journaled configuration")
 }
@@ -166,11 +175,7 @@ impl Follower<'_> {
             (_, Intent::Write) => None,
             (Ok(settings), _) => Some(settings),
             (Err(_), Intent::RollBack(rollback)) if !rollback.timer.has_seen_holder() => None,
-            (Err(cause), _) => bail!(
-                "cannot read the configuration in force on {}: {cause}; run the version of Weir \
-                 that wrote it, or replace it by starting a node with a config file",
-                context.topic(Topic::Config)
-            ),
+            (Err(cause), _) => bail!(unreadable_config(&context.topic(Topic::Config), cause)),
         };
         let differs = !is_in_force && settings.is_some();
         if differs && !self.differs {

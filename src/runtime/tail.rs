@@ -1,7 +1,7 @@
-//! The end of an output topic, in memory for as long as somebody asks about it.
+//! Keeps the end of an output topic in memory for as long as the API is asked about it.
 //!
-//! The first question starts a thread, which reads the tail and then follows it. A while after the
-//! last question the thread ends and the memory is freed, so an idle copy pays nothing.
+//! The first request starts a thread, which reads the tail of the topic and then follows it. A
+//! minute after the last request the thread ends and the memory is freed.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,44 +19,48 @@ use crate::codec::{Decoder, Frame, Registry};
 use crate::events::Topic;
 use crate::kafka::{KafkaHandle, Reader};
 
-const LINGER: Duration = Duration::from_secs(60);
-/// Longer than a dead copy's open transaction can hold up the reader.
-const PATIENCE: Duration = Duration::from_secs(15);
-/// How often it looks for new partitions.
-const SURVEY: Duration = Duration::from_secs(30);
+/// How long the tail is kept after the last request.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a request waits for the tail. An open transaction of a dead node can block the reader
+/// for 10 s.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(15);
+/// How often the reader looks for new partitions.
+const RECOUNT_INTERVAL: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
-const BYTES: usize = 16 << 20;
-/// Records that a listener may fall behind by.
-const NEWS: usize = 1_024;
+const MAX_BYTES: usize = 16 << 20;
+/// How many records a subscriber may fall behind before it misses some.
+const MAX_SUBSCRIBER_LAG: usize = 1_024;
 
-/// `None` while it is being read.
-type Loaded = Option<Result<(), String>>;
+/// `None` while the tail is still being read.
+type LoadOutcome = Option<Result<(), String>>;
 
+/// The latest events of one topic.
 pub struct Tail<T> {
     kafka: Arc<KafkaHandle>,
     registry: Arc<Registry>,
     stop: CancellationToken,
     topic: String,
-    /// How many offsets it reaches back.
+    /// How many offsets the tail reaches back, over all partitions.
     depth: i64,
-    /// The reading under way, and when it was last asked for.
+    /// The reading that is under way, and the time of the last request for it.
     current: Mutex<Option<(Arc<Reading<T>>, Instant)>>,
-    news: broadcast::Sender<Arc<TailEntry<T>>>,
+    new_records: broadcast::Sender<Arc<TailEntry<T>>>,
 }
 
+/// The records that one thread has read.
 pub struct Reading<T> {
-    book: Mutex<TopicTail<T>>,
-    loaded: watch::Sender<Loaded>,
+    records: Mutex<TopicTail<T>>,
+    loaded: watch::Sender<LoadOutcome>,
 }
 
 impl<T> Reading<T> {
-    /// Resolves once all that the topic had is read, or that has failed.
+    /// Resolves once the tail has been read, or reading it has failed.
     pub async fn loading(&self) {
         self.loaded.subscribe().wait_for(Option::is_some).await.ok();
     }
 
-    pub fn book(&self) -> MutexGuard<'_, TopicTail<T>> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn records(&self) -> MutexGuard<'_, TopicTail<T>> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -68,18 +72,26 @@ impl<T: Timestamped + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> 
         topic: Topic,
         depth: i64,
     ) -> Arc<Self> {
-        let (topic, news) = (kafka.topic(topic), broadcast::Sender::new(NEWS));
-        Arc::new(Self { kafka, registry, stop, topic, depth, current: Mutex::new(None), news })
+        let (topic, new_records) = (kafka.topic(topic), broadcast::Sender::new(MAX_SUBSCRIBER_LAG));
+        Arc::new(Self {
+            kafka,
+            registry,
+            stop,
+            topic,
+            depth,
+            current: Mutex::new(None),
+            new_records,
+        })
     }
 
-    /// The records that come while it is followed.
+    /// Returns a stream of the records that arrive while the topic is followed.
     pub fn subscribe(&self) -> broadcast::Receiver<Arc<TailEntry<T>>> {
-        self.news.subscribe()
+        self.new_records.subscribe()
     }
 
-    /// Has the topic followed for a while from now, if it has subscribers and can be.
+    /// Keeps the topic followed for another minute, if it has subscribers and Kafka is up.
     pub fn follow_for_subscribers(self: &Arc<Self>) -> Option<Arc<Reading<T>>> {
-        (self.news.receiver_count() > 0).then(|| self.follow().ok())?
+        (self.new_records.receiver_count() > 0).then(|| self.follow().ok())?
     }
 
     fn follow(self: &Arc<Self>) -> Result<Arc<Reading<T>>, String> {
@@ -87,22 +99,22 @@ impl<T: Timestamped + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> 
         let mut current = self.current();
         let reading = match current.take() {
             Some((reading, _)) => reading,
-            None => self.start().map_err(|error| self.fault(error))?,
+            None => self.start().map_err(|error| self.error_text(error))?,
         };
         *current = Some((reading.clone(), Instant::now()));
         Ok(reading)
     }
 
-    /// Resolves once all that the topic had is read.
+    /// Returns the reading once it has the whole tail. The error is a sentence for the caller.
     pub async fn read(self: &Arc<Self>) -> Result<Arc<Reading<T>>, String> {
         let reading = self.follow()?;
-        tokio::time::timeout(PATIENCE, reading.loading()).await.ok();
-        let slow = || Err(self.fault("the broker or the schema registry is slow to answer"));
+        tokio::time::timeout(LOAD_TIMEOUT, reading.loading()).await.ok();
+        let slow = || Err(self.error_text("the broker or the schema registry is slow to answer"));
         let outcome = reading.loaded.borrow().clone();
         outcome.unwrap_or_else(slow).map(|()| reading)
     }
 
-    fn fault(&self, cause: impl std::fmt::Display) -> String {
+    fn error_text(&self, cause: impl std::fmt::Display) -> String {
         format!("{} cannot be read: {cause:#}", self.topic)
     }
 
@@ -111,21 +123,23 @@ impl<T: Timestamped + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> 
     }
 
     fn start(self: &Arc<Self>) -> std::io::Result<Arc<Reading<T>>> {
-        let book = Mutex::new(TopicTail::new(BYTES));
-        let reading = Arc::new(Reading { book, loaded: watch::Sender::new(None) });
-        let (tail, its) = (self.clone(), reading.clone());
+        let records = Mutex::new(TopicTail::new(MAX_BYTES));
+        let reading = Arc::new(Reading { records, loaded: watch::Sender::new(None) });
+        let (tail, started) = (self.clone(), reading.clone());
         std::thread::Builder::new().name("tail".into()).spawn(move || {
-            let cause = tail.run(&its).err().map_or("Weir is stopping".into(), |e| tail.fault(e));
-            tail.current().take_if(|(current, _)| Arc::ptr_eq(current, &its));
-            its.loaded.send_replace(Some(Err(cause)));
+            let cause =
+                tail.run(&started).err().map_or("Weir is stopping".into(), |e| tail.error_text(e));
+            tail.current().take_if(|(current, _)| Arc::ptr_eq(current, &started));
+            started.loaded.send_replace(Some(Err(cause)));
         })?;
         Ok(reading)
     }
 
-    /// Once this has said no, the next question starts another reading.
+    /// Returns whether the thread should continue. After a false, the next request starts a new
+    /// one.
     fn is_wanted(&self, reading: &Arc<Reading<T>>) -> bool {
         let mut current = self.current();
-        current.take_if(|(_, asked_at)| asked_at.elapsed() > LINGER);
+        current.take_if(|(_, requested_at)| requested_at.elapsed() > IDLE_TIMEOUT);
         let is_current = current.as_ref().is_some_and(|(one, _)| Arc::ptr_eq(one, reading));
         is_current && !self.stop.is_cancelled()
     }
@@ -134,17 +148,17 @@ impl<T: Timestamped + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> 
         let (kafka, topic) = (&self.kafka, &self.topic);
         let mut count = kafka.admin.partitions(topic)?;
         let partitions: Vec<_> = (0..count).map(|number| (topic.clone(), number)).collect();
-        let extents = kafka.admin.offset_ranges(&partitions)?;
+        let ranges = kafka.admin.offset_ranges(&partitions)?;
         let reader = Reader::new(&kafka.cluster, topic, Reader::LOW_LATENCY)?;
-        // The end of each partition that has not been read up to it.
+        // The end offset of each partition that has not been read that far yet.
         let mut unread = BTreeMap::new();
-        for (partition, extent) in (0..).zip(&extents) {
-            let start = extent.start.max(extent.end - self.depth / i64::from(count));
-            reading.book().is_truncated |= start > extent.start;
+        for (partition, range) in (0..).zip(&ranges) {
+            let start = range.start.max(range.end - self.depth / i64::from(count));
+            reading.records().is_truncated |= start > range.start;
             reader.add(topic, partition, start)?;
-            unread.extend((start < extent.end).then_some((partition, extent.end)));
+            unread.extend((start < range.end).then_some((partition, range.end)));
         }
-        let (mut decoder, mut surveyed_at) = (self.registry.decoder(), Instant::now());
+        let (mut decoder, mut recounted_at) = (self.registry.decoder(), Instant::now());
         while self.is_wanted(reading) {
             if unread.is_empty() && reading.loaded.borrow().is_none() {
                 reading.loaded.send_replace(Some(Ok(())));
@@ -152,29 +166,29 @@ impl<T: Timestamped + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> 
             if let Some(record) = reader.poll(if unread.is_empty() { 10 * POLL } else { POLL })? {
                 let (partition, offset) = (record.partition(), record.offset());
                 let Some((event, bytes)) = self.decode(&mut decoder, &record, reading) else {
-                    reading.book().is_truncated = true;
+                    reading.records().is_truncated = true;
                     continue;
                 };
-                let line = reading.book().add(partition, offset, event, bytes);
-                if extents.get(partition as usize).is_none_or(|extent| offset >= extent.end) {
+                let entry = reading.records().add(partition, offset, event, bytes);
+                if ranges.get(partition as usize).is_none_or(|range| offset >= range.end) {
                     unread.remove(&partition);
-                    self.news.send(line).ok();
+                    self.new_records.send(entry).ok();
                 }
             } else if !unread.is_empty() {
-                // Only the reader knows of the transaction markers that it has passed.
+                // The reader's position also counts the transaction markers after the last record.
                 let next = reader.positions()?;
                 unread.retain(|partition, end| next.get(&(topic.clone(), *partition)) < Some(end));
             }
-            if surveyed_at.elapsed() > SURVEY {
+            if recounted_at.elapsed() > RECOUNT_INTERVAL {
                 let now = kafka.admin.partitions(topic).unwrap_or(count).max(count);
                 (count..now).try_for_each(|partition| reader.add(topic, partition, 0))?;
-                (count, surveyed_at) = (now, Instant::now());
+                (count, recounted_at) = (now, Instant::now());
             }
         }
         Ok(())
     }
 
-    /// With the size of its JSON. `None` for a record that is not Weir's.
+    /// Returns the event and the size of its JSON, or `None` for a record that Weir did not write.
     fn decode(
         &self,
         decoder: &mut Decoder,

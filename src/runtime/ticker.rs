@@ -1,7 +1,9 @@
-//! The proof behind progress.
+//! Lists the inputs' end offsets twice a second, from which ingest computes its watermark.
 //!
-//! An empty poll looks like a lost broker. So each copy produces a tick, takes its append time, and
-//! then lists the inputs' end offsets: whoever has read up to those has read all that came before.
+//! To a consumer, a quiet topic looks the same as a lost broker. So each node writes a tick, notes
+//! its append time, and then lists the end offsets of the inputs. A task that has read up to those
+//! offsets has read everything from before the tick. Ticks also keep the node's clock in step with
+//! the broker's, and tell whether Kafka is up.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,79 +15,87 @@ use anyhow::Result;
 use super::context::{Context, InputOffsets};
 use super::ingest::{ControlIngest, Ingest, LetterIngest, MetricsIngest};
 use crate::domain::config_log::IN_FORCE;
-use crate::events::Topic;
+use crate::events::{Millis, Topic};
 
-const EVERY: Duration = Duration::from_millis(500);
-/// How many ticks pass between looks for partitions that were added to an input.
-const RECOUNT: u32 = 20;
-/// Topics that were just created take a moment to be known, and one slow answer is no outage.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TICK_INTERVAL: Duration = Duration::from_millis(500);
+/// The inputs' partitions are counted again once in this many ticks, in case some were added.
+const RECOUNT_TICKS: u32 = 20;
+/// How long ticks may fail, or a new node may miss a topic, before that is logged. One slow answer
+/// is no outage, and a topic that was just created takes a moment to be known.
+const GRACE: Duration = Duration::from_secs(5);
 
 pub fn run(context: &Arc<Context>) -> Result<()> {
-    let (mut counts, mut named) = (BTreeMap::new(), Vec::new());
+    let kafka = &context.kafka;
+    let (mut partition_counts, mut logged_missing) = (BTreeMap::new(), Vec::new());
     let (started, mut worked_at) = (Instant::now(), Instant::now());
-    for count in (0..RECOUNT).cycle() {
-        // Beats on a partition that nobody has noticed would pass for silence.
-        counts.retain(|topic, _| count != 0 && *topic != Topic::Heartbeats);
-        let outcome = tick(context, &mut counts);
-        let producer_error = context.kafka.take_producer_error();
-        match outcome {
-            Ok(mark) => {
-                if started.elapsed() > PATIENCE {
-                    name_missing(context, &mark.missing, &mut named);
+    for tick in (0..RECOUNT_TICKS).cycle() {
+        // Heartbeats are recounted each time, since those on an unnoticed partition look like silence.
+        partition_counts.retain(|topic, _| tick != 0 && *topic != Topic::Heartbeats);
+        let listed =
+            write_tick(context).and_then(|at| list_inputs(context, at, &mut partition_counts));
+        let producer_error = kafka.take_producer_error();
+        match listed {
+            Ok(listed) => {
+                if started.elapsed() > GRACE {
+                    log_missing(context, &listed.missing, &mut logged_missing);
                 }
-                context.input_offsets.send_replace(Some(Arc::new(mark)));
-                context.kafka.status.worked();
+                context.input_offsets.send_replace(Some(Arc::new(listed)));
+                kafka.status.worked();
                 worked_at = Instant::now();
             }
             Err(error) => {
+                partition_counts.clear();
                 if let Some(cause) = producer_error {
-                    context.kafka.status.failed(format_args!("cannot write: {cause}"));
-                }
-                counts.clear();
-                if worked_at.elapsed() > PATIENCE {
-                    context.kafka.status.failed(format_args!("{error:#}"));
+                    kafka.status.failed(format_args!("cannot write: {cause}"));
+                } else if worked_at.elapsed() > GRACE {
+                    kafka.status.failed(format_args!("{error:#}"));
                 }
             }
         }
-        if !context.sleep_unless_stopped(EVERY) {
+        if !context.sleep_unless_stopped(TICK_INTERVAL) {
             break;
         }
     }
     Ok(())
 }
 
-fn name_missing(context: &Context, missing: &[Topic], named: &mut Vec<Topic>) {
-    for topic in missing.iter().filter(|topic| !named.contains(topic)) {
+/// Logs each input topic once when it goes missing.
+fn log_missing(context: &Context, missing: &[Topic], logged: &mut Vec<Topic>) {
+    for topic in missing.iter().filter(|topic| !logged.contains(topic)) {
         tracing::error!(
-            "topic {} does not exist, so rules and windows that depend on it hold; to mend it: create it, or restart a copy of Weir, which does",
+            "topic {} does not exist, so the rules and windows that depend on it wait; to fix it: create the topic, or restart a node, which creates it",
             context.topic(*topic)
         );
     }
-    *named = missing.to_vec();
+    *logged = missing.to_vec();
 }
 
-fn tick(context: &Context, counts: &mut BTreeMap<Topic, i32>) -> Result<InputOffsets> {
-    let before = context.clock.now();
+/// Writes a tick, corrects the clock by it, and returns its append time.
+fn write_tick(context: &Context) -> Result<Millis> {
+    let sent_at = context.clock.now();
     let value = if context.has_config_in_force.load(Ordering::Relaxed) { IN_FORCE } else { b"" };
-    let tick = context.tokio.block_on(context.kafka.produce(Topic::Ticks, None, value));
-    let at = tick
-        .map_err(|error| context.kafka.admin.explain(error))?
-        .timestamp
-        .to_millis()
-        .unwrap_or(before);
-    context.clock.compare(before, at);
+    let delivery = context.tokio.block_on(context.kafka.produce(Topic::Ticks, None, value));
+    let delivery = delivery.map_err(|error| context.kafka.admin.explain(error))?;
+    let appended_at = delivery.timestamp.to_millis().unwrap_or(sent_at);
+    context.clock.correct(sent_at, appended_at);
+    Ok(appended_at)
+}
+
+fn list_inputs(
+    context: &Context,
+    tick_at: Millis,
+    partition_counts: &mut BTreeMap<Topic, i32>,
+) -> Result<InputOffsets> {
+    let admin = &context.kafka.admin;
     let (mut partitions, mut missing) = (Vec::new(), Vec::new());
-    for &topic in
-        ControlIngest::INPUTS.iter().chain(MetricsIngest::INPUTS).chain(LetterIngest::INPUTS)
-    {
-        let count = match counts.get(&topic) {
+    for topic in [ControlIngest::INPUTS, MetricsIngest::INPUTS, LetterIngest::INPUTS].concat() {
+        let count = match partition_counts.get(&topic) {
             Some(count) => Some(*count),
-            None => context.kafka.admin.partitions_if_any(&context.topic(topic))?,
+            None => admin.partitions_if_any(&context.topic(topic))?,
         };
         match count {
             Some(count) => {
-                counts.insert(topic, count);
+                partition_counts.insert(topic, count);
                 partitions.extend((0..count).map(|partition| (topic, partition)));
             }
             None => missing.push(topic),
@@ -93,11 +103,8 @@ fn tick(context: &Context, counts: &mut BTreeMap<Topic, i32>) -> Result<InputOff
     }
     let named: Vec<_> =
         partitions.iter().map(|(topic, partition)| (context.topic(*topic), *partition)).collect();
-    let extents = partitions.iter().zip(context.kafka.admin.offset_ranges(&named)?);
-    // Records of the tick's own millisecond may still come.
-    Ok(InputOffsets {
-        at: at - 1,
-        ranges: extents.map(|((topic, partition), extent)| (*topic, *partition, extent)).collect(),
-        missing,
-    })
+    let ranges = partitions.into_iter().zip(admin.offset_ranges(&named)?);
+    let ranges = ranges.map(|((topic, partition), range)| (topic, partition, range)).collect();
+    // Records with the same millisecond as the tick may still be appended.
+    Ok(InputOffsets { at: tick_at - 1, ranges, missing })
 }

@@ -94,11 +94,13 @@ async fn existing(
     admin: &Admin<'_>,
     layout: &ClusterMetadata,
 ) -> Result<Vec<Finding>> {
-    let (_, harms) =
+    let (_, problems) =
         topics::ensure(admin, &resolved.prefix, &resolved.process.topics, true).await?;
-    if !harms.is_empty() {
-        let finding = |harm: topics::Harm| Finding::problem(harm.is_fatal, harm.text, harm.cure);
-        return Ok(harms.into_iter().map(finding).collect());
+    if !problems.is_empty() {
+        let finding = |problem: topics::TopicProblem| {
+            Finding::problem(problem.is_fatal, problem.text, problem.fix)
+        };
+        return Ok(problems.into_iter().map(finding).collect());
     }
     let all = Topic::WORDS.len();
     let exists =

@@ -59,7 +59,7 @@ impl PageBounds {
         is_wanted: impl Fn(&T) -> bool + Send + 'static,
     ) -> Result<Page<T>, Problem> {
         let reading = tail.read().await.map_err(Problem::unavailable)?;
-        let search = move || reading.book().page(self.range, self.before, self.limit, is_wanted);
+        let search = move || reading.records().page(self.range, self.before, self.limit, is_wanted);
         Ok(tokio::task::spawn_blocking(search).await?)
     }
 }

@@ -107,9 +107,11 @@ impl<'a> Admin<'a> {
         call(&*self.client()?, self.timeout)
     }
 
-    /// Sends a request for each item, and gives the answers in their order. `send` makes one call
-    /// of the kind `operation`. `read` gets its result event, which holds no error and is live
-    /// until `read` returns. Requests to a group's coordinator must use `per_group` instead.
+    /// Sends one request for each item, and returns the results in the items' order.
+    ///
+    /// `send` must make one call of the kind `operation`. `read` gets that call's result event,
+    /// which holds no error and is live until `read` returns. Requests to a group's coordinator
+    /// must use `per_group` instead.
     pub(super) fn pipeline<I, T>(
         &self,
         operation: rd_kafka_admin_op_t,
@@ -117,7 +119,7 @@ impl<'a> Admin<'a> {
         send: impl Fn(&I, Call) -> AdminResult<()>,
         read: impl Fn(*mut rd_kafka_event_t) -> AdminResult<T>,
     ) -> Vec<AdminResult<T>> {
-        self.exchange(operation, items, None, send, read)
+        self.send_and_wait(operation, items, None, send, read)
     }
 
     /// Like `pipeline`, with each request sent to its group's coordinator.
@@ -133,32 +135,34 @@ impl<'a> Admin<'a> {
     ) -> Vec<AdminResult<T>> {
         let known: Vec<_> = groups.iter().filter_map(|(name, at)| Some((*name, (*at)?))).collect();
         let unknown: Vec<_> = groups.iter().filter(|it| it.1.is_none()).map(|it| it.0).collect();
-        let direct = |&(group, broker): &(&str, i32), call: Call| {
+        let send_direct = |&(group, broker): &(&str, i32), call: Call| {
             // SAFETY: the options are live, and an empty error buffer is not written to.
             let set = unsafe {
                 rd_kafka_AdminOptions_set_broker(call.options, broker, ptr::null_mut(), 0)
             };
             check_code(set).and_then(|()| send(group, call))
         };
-        // Those that may keep us waiting go first, so that the other answers are fresh.
+        // Groups whose coordinator is unknown may take long. They go first, so that the other
+        // results are still fresh at the end.
         let mut found = self.find_coordinators(operation, &unknown, &send, &read).into_iter();
-        let answers = self.pipeline(operation, &known, direct, &read);
+        let answers = self.pipeline(operation, &known, send_direct, &read);
         let failed = known.iter().zip(&answers).filter(|(_, answer)| answer.is_err());
-        let moved: Vec<_> = failed.map(|((group, _), _)| *group).collect();
-        let mut again = self.find_coordinators(operation, &moved, &send, &read).into_iter();
+        let stale: Vec<_> = failed.map(|((group, _), _)| *group).collect();
+        let mut retried = self.find_coordinators(operation, &stale, &send, &read).into_iter();
         let mut answers =
-            answers.into_iter().flat_map(|it| it.ok().map(Ok).or_else(|| again.next()));
+            answers.into_iter().flat_map(|it| it.ok().map(Ok).or_else(|| retried.next()));
         groups
             .iter()
             .flat_map(|(_, at)| if at.is_some() { answers.next() } else { found.next() })
             .collect()
     }
 
-    /// Has librdkafka find each coordinator, and steers around two of its faults (as of 2.16).
+    /// Sends requests for which librdkafka must find each coordinator, and avoids two of its bugs
+    /// (as of 2.16).
     ///
     /// A request that times out while its coordinator is sought is freed twice when that is found,
-    /// which aborts the process. And a coordinator that has moved stays in the cache for as long as
-    /// it is asked for. So these requests never time out, and in both cases the client is replaced.
+    /// which aborts the process. A coordinator that has moved stays in the cache for as long as it
+    /// is asked for. So these requests never time out, and in both cases the client is replaced.
     fn find_coordinators<T>(
         &self,
         operation: rd_kafka_admin_op_t,
@@ -166,17 +170,22 @@ impl<'a> Admin<'a> {
         send: impl Fn(&str, Call) -> AdminResult<()>,
         read: impl Fn(*mut rd_kafka_event_t) -> AdminResult<T>,
     ) -> Vec<AdminResult<T>> {
-        let answers =
-            self.exchange(operation, groups, Some(MAX_TIMEOUT), |it, call| send(it, call), read);
-        let moved = check_code(rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NOT_COORDINATOR).unwrap_err();
+        let answers = self.send_and_wait(
+            operation,
+            groups,
+            Some(MAX_TIMEOUT),
+            |it, call| send(it, call),
+            read,
+        );
+        let stale = check_code(rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NOT_COORDINATOR).unwrap_err();
         let mut causes = answers.iter().filter_map(|answer| answer.as_ref().err());
-        if causes.any(|cause| cause == UNANSWERED || *cause == moved) {
+        if causes.any(|cause| cause == UNANSWERED || *cause == stale) {
             self.lock_client().take();
         }
         answers
     }
 
-    fn exchange<I, T>(
+    fn send_and_wait<I, T>(
         &self,
         operation: rd_kafka_admin_op_t,
         items: &[I],
@@ -193,7 +202,8 @@ impl<'a> Admin<'a> {
             Err(cause) => return fail(&cause),
         };
         client.serve();
-        // A queue of its own, so that an answer that comes too late is never taken for another's.
+        // Each batch has a queue of its own, so that a late response is never taken for another
+        // batch's.
         let queue = client.queue();
         let timeout = self.timeout + self.timeout / 2_000 * items.len() as u32;
         let deadline = Instant::now() + timeout;
@@ -228,7 +238,7 @@ impl<'a> Admin<'a> {
     }
 }
 
-/// Options whose result carries `index`.
+/// Returns the options for one request. Its result event carries `index`.
 fn options(
     client: &Client,
     operation: rd_kafka_admin_op_t,
@@ -248,7 +258,7 @@ fn options(
     }
 }
 
-/// Spreads the answers for batches over their items.
+/// Turns the results of batched requests into one result for each item.
 pub(super) fn unbatch<I, T>(
     batches: &[&[I]],
     answers: Vec<AdminResult<Vec<AdminResult<T>>>>,

@@ -13,7 +13,7 @@ use super::native::AdminResult;
 use super::native::{Client, Owned, c_name, check_code, text};
 use crate::kafka::cluster::Cluster;
 
-/// The first committed record, or the place where the committed records end.
+/// The first committed record from an offset on, or else the offset at which committed records end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FirstRecord {
     Record { offset: i64, timestamp: Option<i64> },
@@ -22,7 +22,7 @@ pub enum FirstRecord {
 
 pub struct FirstRecordReader(Client);
 
-/// A partition that is fetched until this is dropped.
+/// A partition that librdkafka fetches until this is dropped.
 struct Fetch {
     topic: Owned<rd_kafka_topic_t>,
     partition: i32,
@@ -51,26 +51,28 @@ impl FirstRecordReader {
         Client::new(config).map(Self)
     }
 
-    /// Reads from each topic, partition and offset; no partition may come twice. `None` stands for
-    /// those that gave no answer before `deadline`, or before `cancelled` said so.
+    /// Reads the first record from each topic, partition and offset. No partition may be listed
+    /// twice.
+    ///
+    /// A result is `None` if it had not come by `deadline`, or when `cancelled` returned true.
     pub fn first_records(
         &self,
-        places: &[(&str, i32, i64)],
+        positions: &[(&str, i32, i64)],
         deadline: Instant,
         cancelled: &dyn Fn() -> bool,
     ) -> Vec<Option<AdminResult<FirstRecord>>> {
         let queue = self.0.queue();
-        let mut answers = vec![None; places.len()];
+        let mut answers = vec![None; positions.len()];
         let mut fetches = BTreeMap::new();
-        for (index, &(topic, partition, offset)) in places.iter().enumerate() {
+        for (index, &(topic, partition, offset)) in positions.iter().enumerate() {
             match self.start(topic, partition, offset, &queue) {
                 Ok(fetch) => drop(fetches.insert((topic.to_owned(), partition), (index, fetch))),
                 Err(cause) => answers[index] = Some(Err(cause)),
             }
         }
         while !fetches.is_empty() && Instant::now() < deadline && !cancelled() {
-            if let Some((place, answer)) = next(&queue)
-                && let Some((index, _stopped)) = fetches.remove(&place)
+            if let Some((partition_key, answer)) = next(&queue)
+                && let Some((index, _stopped)) = fetches.remove(&partition_key)
             {
                 answers[index] = Some(answer);
             }
@@ -78,7 +80,7 @@ impl FirstRecordReader {
         answers
     }
 
-    /// Serves the client between reads.
+    /// Serves the client's log lines and errors. The owner calls it between reads.
     pub fn idle(&self) {
         self.0.serve();
     }

@@ -1,4 +1,4 @@
-//! Which groups there are, who is in them, and what they have committed.
+//! Requests that list consumer groups, their members and their committed offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
@@ -18,9 +18,9 @@ pub type Commits = BTreeMap<String, BTreeMap<i32, i64>>;
 /// How a group's members share its partitions.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Protocol {
-    /// The assignor is empty while the group is.
+    /// The classic protocol. `assignor` is empty while the group has no members.
     Classic { assignor: String },
-    /// KIP-848.
+    /// The consumer protocol of KIP-848.
     Consumer,
 }
 
@@ -30,7 +30,7 @@ impl Default for Protocol {
     }
 }
 
-/// A group that does not exist has no members.
+/// A group's members and their partitions. The default describes a group that does not exist.
 #[derive(Debug, Default)]
 pub struct Membership {
     /// Whether there is a classic or KIP-848 group of this id. One of another type may exist.
@@ -38,14 +38,14 @@ pub struct Membership {
     pub protocol: Protocol,
     pub members: u32,
     pub rebalancing: bool,
-    /// The group exists, and no consumer has ever joined it.
+    /// Whether the group exists only through commits, and no consumer has ever joined it.
     pub standalone: bool,
     pub assigned: BTreeMap<String, BTreeSet<i32>>,
-    /// The broker that keeps the group.
+    /// The id of the broker that coordinates the group.
     pub coordinator: Option<i32>,
 }
 
-fn is_vacant(state: rd_kafka_consumer_group_state_t) -> bool {
+fn has_no_members(state: rd_kafka_consumer_group_state_t) -> bool {
     matches!(state, RD_KAFKA_CONSUMER_GROUP_STATE_EMPTY | RD_KAFKA_CONSUMER_GROUP_STATE_DEAD)
 }
 
@@ -60,7 +60,8 @@ impl Call {
 }
 
 impl Admin<'_> {
-    /// Each group, and whether it has members. The groups of a broker that is down are missing.
+    /// Returns each group, and whether it has members. The groups of a broker that is down are
+    /// missing.
     pub fn list_groups(&self) -> AdminResult<Vec<(String, bool)>> {
         let mut answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS,
@@ -81,7 +82,7 @@ impl Admin<'_> {
                 }
                 let groups = valid.iter().map(|group| {
                     let name = text(rd_kafka_ConsumerGroupListing_group_id(*group));
-                    (name.into(), !is_vacant(rd_kafka_ConsumerGroupListing_state(*group)))
+                    (name.into(), !has_no_members(rd_kafka_ConsumerGroupListing_state(*group)))
                 });
                 Ok(groups.collect())
             },
@@ -89,7 +90,7 @@ impl Admin<'_> {
         answers.remove(0)
     }
 
-    /// The share groups and the Streams groups, which librdkafka leaves out of its list.
+    /// Returns the share groups and the Streams groups, which librdkafka leaves out of its list.
     ///
     /// The old form of the request lists every group, and calls each that is not classic `Dead`.
     /// Those that the list of consumer groups lacks as well are of another type.
@@ -103,7 +104,8 @@ impl Admin<'_> {
         Ok(others)
     }
 
-    /// Describes classic and KIP-848 groups alike, less the members with the client id `ignored`.
+    /// Describes classic and KIP-848 groups alike. Members with the client id `ignored` are left
+    /// out.
     pub fn memberships(
         &self,
         groups: &[GroupAddress],
@@ -123,6 +125,7 @@ impl Admin<'_> {
         )
     }
 
+    /// Returns each group's committed offsets. It needs a client from [`Admin::for_groups`].
     pub fn commits(&self, groups: &[GroupAddress]) -> Vec<AdminResult<Commits>> {
         self.per_group(
             RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS,
@@ -190,8 +193,11 @@ unsafe fn membership(
             }
             members += 1;
             let assignment = rd_kafka_MemberDescription_assignment(member);
-            for held in elements(rd_kafka_MemberAssignment_partitions(assignment)) {
-                assigned.entry(text(held.topic).into()).or_default().insert(held.partition);
+            for partition in elements(rd_kafka_MemberAssignment_partitions(assignment)) {
+                assigned
+                    .entry(text(partition.topic).into())
+                    .or_default()
+                    .insert(partition.partition);
             }
         }
         let coordinator = rd_kafka_ConsumerGroupDescription_coordinator(group);
@@ -205,7 +211,8 @@ unsafe fn membership(
                 .then(|| rd_kafka_Node_id(coordinator))
                 .filter(|id| *id >= 0),
             members,
-            // librdkafka has no words for the passing states of KIP-848, and calls them unknown.
+            // librdkafka reports the transitional states of KIP-848 as unknown, so any state but
+            // stable counts.
             rebalancing: members > 0 && state != RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
             standalone: state == RD_KAFKA_CONSUMER_GROUP_STATE_EMPTY
                 && rd_kafka_ConsumerGroupDescription_is_simple_consumer_group(group) != 0,

@@ -1,4 +1,4 @@
-//! Ownership of librdkafka's objects, and the reading of its strings and arrays.
+//! Safe handles for librdkafka's objects, and helpers that read its strings and arrays.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
@@ -60,7 +60,7 @@ impl Client {
         self.0.client().native_ptr()
     }
 
-    /// Each group of any type with its state, by the oldest form of the request.
+    /// Returns every group of any type with its state, by the oldest form of the request.
     pub fn group_states(&self, timeout: Duration) -> AdminResult<Vec<(String, String)>> {
         let mut list = std::ptr::null();
         // SAFETY: the client is live. A list, which a partial answer has too, is ours to destroy,
@@ -76,7 +76,7 @@ impl Client {
         }
     }
 
-    /// A queue for answers, which must be dropped before the client.
+    /// Makes a queue for responses. It must be dropped before the client.
     pub fn queue(&self) -> Owned<rd_kafka_queue_t> {
         // SAFETY: the client is live, and a new queue is the caller's to destroy.
         unsafe { Owned::new(rd_kafka_queue_new(self.ptr()), rd_kafka_queue_destroy) }
@@ -89,7 +89,7 @@ impl Client {
     }
 }
 
-/// An object that is destroyed when this is dropped.
+/// A librdkafka object that is destroyed when this is dropped.
 pub struct Owned<T> {
     ptr: NonNull<T>,
     destroy: unsafe extern "C" fn(*mut T),
@@ -125,7 +125,7 @@ pub unsafe fn text<'a>(text: *const c_char) -> Cow<'a, str> {
     if text.is_null() { "".into() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy() }
 }
 
-/// The array of a getter that returns its length through a pointer.
+/// Returns the array of a C getter that returns its length through a pointer.
 ///
 /// # Safety
 /// `get` returns null, or an array of that length that lives for `'a`.

@@ -52,17 +52,18 @@ impl ConsumerContext for Assigned {
     }
 }
 
-/// What to renew.
+/// A group whose committed offsets are to be renewed.
 #[derive(Clone, Debug)]
 pub struct OffsetRenewal {
     pub group: String,
     pub topics: Vec<String>,
-    /// What the group's members speak, or spoke when it last had some.
+    /// The protocol that the group's members use, or used when it last had any.
     pub protocol: Protocol,
 }
 
 impl OffsetRenewal {
-    /// Blocks until it has left the group again. It gives up as soon as `is_wanted` says no.
+    /// Joins the group, commits its offsets again, and leaves. It gives up as soon as `is_wanted`
+    /// returns false.
     pub fn run(
         &self,
         cluster: &Cluster,
@@ -115,8 +116,10 @@ impl OffsetRenewal {
     }
 }
 
-/// The commits are read after the partitions were assigned, and no poll comes between the read and
-/// the write. Each keeps its metadata and its leader epoch.
+/// Commits the group's own offsets again, each with its metadata and leader epoch.
+///
+/// They are read after the partitions were assigned, and no poll comes between the read and the
+/// write, so no other member can have committed in between.
 fn recommit(
     consumer: &BaseConsumer<Assigned>,
     assigned: TopicPartitionList,
@@ -130,7 +133,7 @@ fn recommit(
     Ok(())
 }
 
-/// Whether waiting longer cannot help. librdkafka recovers from other errors by itself.
+/// Returns whether waiting longer cannot help. librdkafka recovers from other errors by itself.
 fn is_final(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::*;
     matches!(error, KafkaError::MessageConsumptionFatal(_))

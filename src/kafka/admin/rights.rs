@@ -1,4 +1,4 @@
-//! What the broker's ACLs let this client do, asked without doing any of it.
+//! Requests that ask what the broker's ACLs allow this client, without trying any of it.
 
 use rdkafka::bindings::rd_kafka_AclOperation_t::*;
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
@@ -10,7 +10,7 @@ use super::client::Call;
 use super::native::AdminResult;
 use super::native::{Owned, array, check, check_code};
 
-/// Named as in Kafka's tools.
+/// An ACL operation, named as in Kafka's tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Operation {
     Read,
@@ -19,7 +19,8 @@ pub enum Operation {
     DescribeConfigs,
 }
 
-/// `None` where the broker does not say, as of a topic that does not exist.
+/// The allowed operations. It is `None` if the broker does not say, as for a topic that does not
+/// exist.
 pub type Rights = Option<Vec<Operation>>;
 
 fn ask_for_rights(call: Call) -> AdminResult<()> {
@@ -30,7 +31,8 @@ fn ask_for_rights(call: Call) -> AdminResult<()> {
     }
 }
 
-/// Whoever gets a description may describe, so an empty list means that the broker gave none.
+/// A client that gets a description is allowed at least `Describe`, so an empty list means that the
+/// broker did not report the operations.
 fn rights(granted: &[rd_kafka_AclOperation_t]) -> Rights {
     let known = granted.iter().filter_map(|operation| match operation {
         RD_KAFKA_ACL_OPERATION_READ => Some(Operation::Read),
@@ -42,8 +44,8 @@ fn rights(granted: &[rd_kafka_AclOperation_t]) -> Rights {
     (!granted.is_empty()).then(|| known.collect())
 }
 
-/// A refusal and an absence are answers too.
-fn settled(answer: AdminResult<Rights>) -> AdminResult<Rights> {
+/// Turns a refusal into an empty list of rights, and a missing topic or group into `None`.
+fn interpret_errors(answer: AdminResult<Rights>) -> AdminResult<Rights> {
     let is =
         |codes: [_; 2]| codes.iter().any(|code| check_code(*code).err() == answer.clone().err());
     if is([
@@ -75,7 +77,7 @@ impl Admin<'_> {
                 })))
             },
         );
-        answers.into_iter().map(settled).collect()
+        answers.into_iter().map(interpret_errors).collect()
     }
 
     pub fn group_rights(&self, groups: &[&str]) -> Vec<AdminResult<Rights>> {
@@ -95,6 +97,6 @@ impl Admin<'_> {
                 })))
             },
         );
-        answers.into_iter().map(settled).collect()
+        answers.into_iter().map(interpret_errors).collect()
     }
 }

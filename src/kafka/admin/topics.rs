@@ -1,4 +1,4 @@
-//! A topic's partitions, their offsets, and how long it keeps records.
+//! Requests for the partitions, offsets and settings of many topics, with a result for each.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -14,9 +14,10 @@ use super::client::{Call, unbatch};
 use super::native::AdminResult;
 use super::native::{Owned, array, c_name, check, check_code, text};
 
-/// Topics or partitions in one request. librdkafka's work on a request grows with its square.
-const BATCH: usize = 100;
+/// The most topics or partitions in one request. librdkafka's work grows with the square of this.
+const MAX_BATCH: usize = 100;
 
+/// A topic's identity and size.
 #[derive(Clone, Copy, Debug)]
 pub struct TopicLayout {
     /// Part of the topic's id. Brokers before 2.8 have none.
@@ -24,6 +25,7 @@ pub struct TopicLayout {
     pub partitions: i32,
 }
 
+/// The settings that say which records a topic accepts and keeps.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Retention {
     /// The age at which records may be deleted.
@@ -36,12 +38,13 @@ pub struct Retention {
     pub compacted: bool,
 }
 
-/// Whether this cause of a failure says that the topic does not exist.
+/// Returns whether the error of an [`AdminResult`] says that the topic does not exist.
 pub fn is_missing(cause: &str) -> bool {
     check_code(rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
         .is_err_and(|it| it == cause)
 }
 
+/// One of the offsets that bound a partition.
 #[derive(Clone, Copy, Debug)]
 pub enum Edge {
     /// The first offset that is kept.
@@ -67,9 +70,10 @@ impl Call {
 }
 
 impl Admin<'_> {
-    /// The names must be legal and distinct, since one bad name fails its whole batch.
+    /// Describes each topic. The names must be legal and distinct, since one bad name fails its
+    /// batch.
     pub fn topic_layouts(&self, topics: &[&str]) -> Vec<AdminResult<TopicLayout>> {
-        let batches: Vec<_> = topics.chunks(BATCH).collect();
+        let batches: Vec<_> = topics.chunks(MAX_BATCH).collect();
         let answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
             &batches,
@@ -110,7 +114,7 @@ impl Admin<'_> {
         })
     }
 
-    /// How long the broker keeps the offsets that no member uses.
+    /// Returns how long the broker keeps the offsets of a group that has no members.
     pub fn offsets_retention(&self, broker: i32) -> AdminResult<Duration> {
         let kind = rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_BROKER;
         let mut answers = self.settings(kind, &[&broker.to_string()], |settings| {
@@ -121,7 +125,7 @@ impl Admin<'_> {
         answers.remove(0)
     }
 
-    /// Gives the settings of each topic or broker to `read`.
+    /// Calls `read` with the settings of each named topic or broker.
     fn settings<T>(
         &self,
         kind: rd_kafka_ResourceType_t,
@@ -169,14 +173,14 @@ impl Admin<'_> {
         )
     }
 
-    /// The partitions must be distinct, and of topics with legal names.
+    /// Returns one edge of each partition. They must be distinct, and their topics' names legal.
     pub fn offsets(&self, edge: Edge, partitions: &[(&str, i32)]) -> Vec<AdminResult<i64>> {
         let (offset, isolation) = match edge {
             Edge::Start => (Offset::Beginning, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
             Edge::Stable => (Offset::End, RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED),
             Edge::End => (Offset::End, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
         };
-        let batches: Vec<_> = partitions.chunks(BATCH).collect();
+        let batches: Vec<_> = partitions.chunks(MAX_BATCH).collect();
         let answers = self.pipeline(
             RD_KAFKA_ADMIN_OP_LISTOFFSETS,
             &batches,

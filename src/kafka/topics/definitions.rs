@@ -21,7 +21,7 @@ pub(super) static DEFINITIONS: LazyLock<BTreeMap<Topic, Definition>> = LazyLock:
 #[serde(deny_unknown_fields)]
 pub(super) struct Definition {
     pub partitions: i32,
-    /// Whether the count of partitions carries meaning.
+    /// Whether Weir depends on exactly this count of partitions, so that it cannot be configured.
     #[serde(default)]
     pub fixed: bool,
     pub config: BTreeMap<String, String>,
@@ -41,13 +41,18 @@ impl TopicOptions {
         for (topic, count) in &self.partitions {
             match topic {
                 _ if DEFINITIONS[topic].fixed => bail!("the partitions of {topic} are fixed"),
-                _ if like(*topic) != *topic => {
-                    bail!("{topic} has as many partitions as {}: set those", like(*topic))
+                _ if partitioned_like(*topic) != *topic => {
+                    bail!(
+                        "{topic} has as many partitions as {}: set those",
+                        partitioned_like(*topic)
+                    )
                 }
                 Topic::DeliveryJournal if count.get() % 2 == 1 => {
                     bail!("{topic} needs an even count of partitions")
                 }
-                Topic::Journal if count.get() < 2 => bail!("journal needs at least 2 partitions"),
+                Topic::Journal if count.get() < 2 => {
+                    bail!("journal needs at min_replicas 2 partitions")
+                }
                 _ => {}
             }
         }
@@ -55,10 +60,10 @@ impl TopicOptions {
     }
 }
 
-pub(super) const STATES: [Topic; 3] = [Topic::State, Topic::DeliveryState, Topic::Payloads];
+pub(super) const STATE_TOPICS: [Topic; 3] = [Topic::State, Topic::DeliveryState, Topic::Payloads];
 
-/// The journal whose count of partitions a topic must have, or else the topic itself.
-pub(super) fn like(topic: Topic) -> Topic {
+/// Returns the journal whose count of partitions this topic must have, or else the topic itself.
+pub(super) fn partitioned_like(topic: Topic) -> Topic {
     match topic {
         Topic::State => Topic::Journal,
         Topic::DeliveryState | Topic::Payloads => Topic::DeliveryJournal,

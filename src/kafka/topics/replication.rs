@@ -1,4 +1,4 @@
-//! Choosing how many replicas a new topic gets.
+//! Chooses how many replicas a new topic gets.
 //!
 //! Metadata lists only the brokers that are up, so their count during a roll or an outage says too
 //! little. A topic keeps its replication for good, so Weir looks for evidence of the other brokers.
@@ -14,37 +14,37 @@ use rdkafka::error::RDKafkaErrorCode::{
 use super::definitions::TopicOptions;
 use crate::kafka::admin::{Admin, ClusterMetadata};
 
-/// What a topic gets on a cluster with at least this many brokers.
+/// The replication factor on a cluster that has at least this many brokers.
 const USUAL_REPLICAS: usize = 3;
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const CONFIG_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The replicas that Weir's topics should have, as far as the metadata shows.
-pub fn expected(layout: &ClusterMetadata, options: &TopicOptions) -> usize {
-    let by_brokers = layout.broker_ids.len().clamp(1, USUAL_REPLICAS);
+/// Returns the replication factor that Weir's topics should have, as far as the metadata shows.
+pub fn expected(metadata: &ClusterMetadata, options: &TopicOptions) -> usize {
+    let by_brokers = metadata.broker_ids.len().clamp(1, USUAL_REPLICAS);
     options.replication.map_or(by_brokers, |count| count.get().into())
 }
 
-/// The replicas for new topics. `missing` names a topic that does not exist, for a trial request.
+/// Returns the replication factor for new topics. `missing` names one of them, for dry runs.
 pub async fn choose(
     admin: &Admin<'_>,
-    layout: &ClusterMetadata,
+    metadata: &ClusterMetadata,
     options: &TopicOptions,
     missing: &str,
 ) -> Result<usize> {
-    let mut least = expected(layout, options);
-    if options.replication.is_some() || least == USUAL_REPLICAS {
-        return Ok(least);
+    let mut min_replicas = expected(metadata, options);
+    if options.replication.is_some() || min_replicas == USUAL_REPLICAS {
+        return Ok(min_replicas);
     }
     // Weir cannot run before the offsets topic exists, and that waits for this many brokers.
-    if !layout.partitions.contains_key(OFFSETS_TOPIC) {
-        let needed = offsets_replication(admin, layout).await.unwrap_or(least);
-        least = needed.clamp(least, USUAL_REPLICAS);
+    if !metadata.partitions.contains_key(OFFSETS_TOPIC) {
+        let needed = offsets_replication(admin, metadata).await.unwrap_or(min_replicas);
+        min_replicas = needed.clamp(min_replicas, USUAL_REPLICAS);
     }
     // A KRaft controller also counts the brokers that have registered and are away.
-    for replicas in (least + 1..=USUAL_REPLICAS).rev() {
-        let trial = NewTopic::new(missing, 1, TopicReplication::Fixed(replicas as i32));
-        let answers = admin.create_topics(&[trial], true).await?;
+    for replicas in (min_replicas + 1..=USUAL_REPLICAS).rev() {
+        let dry_run = NewTopic::new(missing, 1, TopicReplication::Fixed(replicas as i32));
+        let answers = admin.create_topics(&[dry_run], true).await?;
         match answers.first() {
             Some(Ok(_)) => return Ok(replicas),
             None | Some(Err((_, InvalidReplicationFactor | PolicyViolation))) => {}
@@ -53,12 +53,12 @@ pub async fn choose(
             Some(Err((name, cause))) => bail!("cannot create topic {name}: {cause}"),
         }
     }
-    Ok(least)
+    Ok(min_replicas)
 }
 
-/// `None` if Weir may not read the broker's settings.
-async fn offsets_replication(admin: &Admin<'_>, layout: &ClusterMetadata) -> Option<usize> {
-    let broker = [ResourceSpecifier::Broker(layout.answering_broker?)];
+/// Returns the replication factor of `__consumer_offsets`, or `None` if Weir may not read it.
+async fn offsets_replication(admin: &Admin<'_>, metadata: &ClusterMetadata) -> Option<usize> {
+    let broker = [ResourceSpecifier::Broker(metadata.answering_broker?)];
     let settings = admin.describe_configs(&broker, CONFIG_TIMEOUT).await.ok()?.pop()?.ok()?;
     settings.get("offsets.topic.replication.factor")?.value.as_ref()?.parse().ok()
 }

@@ -1,7 +1,7 @@
-//! Taking in the records of dead-letter topics that others write.
+//! Reads the dead-letter topics that other frameworks write, and takes their records in as letters.
 //!
-//! Such a topic may be missing, forbidden, or deleted at any time. So each has a reader of its own,
-//! and joins a transaction only when it has just given a record.
+//! Such a topic may be missing, forbidden or deleted at any time. So each has a reader of its own,
+//! and its offsets are part of a transaction only if it has just given a record.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::connection_status::ConnectionStatus;
 use crate::domain::dead_letters::{SourceRecord, adopt};
 use crate::domain::delivery::Source;
 use crate::events::Topic;
-use crate::kafka::admin::{self, AdminResult, TopicLayout};
+use crate::kafka::admin::{Admin, AdminResult, TopicLayout, is_missing};
 use crate::kafka::{Reader, headers};
 use crate::runtime::checkpoint::AdoptedOffsets;
 use crate::runtime::context::Context;
@@ -26,17 +26,17 @@ use crate::runtime::offsets;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::{Role, Task};
 
-const IDLE: Duration = Duration::from_millis(100);
-/// How often the configuration and the topics are looked at.
-const SURVEY_EVERY: Duration = Duration::from_secs(1);
-/// The most that one source adds to a transaction.
-const RUN: u64 = 2_000;
-const RUN_BYTES: usize = 4 << 20;
+const IDLE_POLL: Duration = Duration::from_millis(100);
+/// How often the configured topics are compared with those in the cluster.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
+/// The most that one topic adds to a transaction, so that a large one cannot starve the others.
+const MAX_RECORDS_PER_TOPIC: u64 = 2_000;
+const MAX_BYTES_PER_TOPIC: usize = 4 << 20;
 
-/// Joins no group, and makes no client, until there is a source.
+/// Runs until the node stops. It joins no group and makes no client until a topic is configured.
 pub fn adopt_topics(context: &Arc<Context>, shards: i32) -> Result<()> {
     while context.settings().is_none_or(|settings| settings.letters.source.is_empty()) {
-        if !context.sleep_unless_stopped(SURVEY_EVERY / 2) {
+        if !context.sleep_unless_stopped(REFRESH_INTERVAL / 2) {
             return Ok(());
         }
     }
@@ -46,94 +46,102 @@ pub fn adopt_topics(context: &Arc<Context>, shards: i32) -> Result<()> {
 
 struct Adoption<'a> {
     task: &'a Task,
-    intake: LetterIngest<'a>,
+    letters: LetterIngest<'a>,
     outbox: Outbox<'a>,
-    /// As committed. One that is no longer a source stays, in case it becomes one again.
-    places: BTreeMap<String, AdoptedOffsets>,
-    feeds: Vec<Feed>,
+    /// The committed offsets by topic. A topic that is no longer configured stays, in case it
+    /// returns.
+    checkpoint: BTreeMap<String, AdoptedOffsets>,
+    topics: Vec<AdoptedTopic>,
 }
 
-struct Feed {
+struct AdoptedTopic {
     source: Source,
-    trouble: ConnectionStatus,
+    status: ConnectionStatus,
+    /// The reader and its next offsets. It is `None` while the topic cannot be read.
     reading: Option<(Reader, AdoptedOffsets)>,
 }
 
 impl<'a> Adoption<'a> {
     fn new(task: &'a Task, shards: i32) -> Result<Self> {
-        let (intake, outbox) = (LetterIngest::new(task, shards)?, Outbox::new(&task.context));
+        let (letters, outbox) = (LetterIngest::new(task, shards)?, Outbox::new(&task.context));
         Ok(Self {
             task,
-            intake,
+            letters,
             outbox,
-            places: task.previous_checkpoint()?.map(|it| it.adopted.clone()).unwrap_or_default(),
-            feeds: Vec::new(),
+            checkpoint: task
+                .previous_checkpoint()?
+                .map(|it| it.adopted.clone())
+                .unwrap_or_default(),
+            topics: Vec::new(),
         })
     }
 
     fn run(mut self) -> Result<()> {
         let task = self.task;
         let is_cancelled = || !task.is_assigned();
-        let admin =
-            admin::Admin::for_groups(&task.context.kafka.cluster, "weir-sources", &is_cancelled)
-                .with_long_timeout();
-        let mut next_survey = Instant::now();
+        let admin = Admin::for_groups(&task.context.kafka.cluster, "weir-sources", &is_cancelled)
+            .with_long_timeout();
+        let mut next_refresh = Instant::now();
         while task.is_assigned() {
-            if Instant::now() >= next_survey {
-                self.survey(&admin)?;
-                next_survey = Instant::now() + SURVEY_EVERY;
+            if Instant::now() >= next_refresh {
+                self.refresh_readers(&admin)?;
+                next_refresh = Instant::now() + REFRESH_INTERVAL;
             }
-            if !self.take_batch()? {
-                std::thread::sleep(IDLE);
+            if !self.commit_batch()? {
+                std::thread::sleep(IDLE_POLL);
             }
         }
         Ok(())
     }
 
-    /// Brings the readers in line with the configuration and with the cluster.
-    fn survey(&mut self, admin: &admin::Admin) -> Result<()> {
+    /// Starts and stops readers to match the configuration and the cluster.
+    fn refresh_readers(&mut self, admin: &Admin) -> Result<()> {
         let (task, settings) = (self.task, self.task.settings()?);
         let sources = &settings.letters.source;
-        self.feeds.retain(|feed| sources.contains(&feed.source));
+        self.topics.retain(|adopted| sources.contains(&adopted.source));
         for source in sources {
-            if self.feeds.iter().all(|feed| feed.source != *source) {
-                let trouble =
+            if self.topics.iter().all(|adopted| adopted.source != *source) {
+                let status =
                     ConnectionStatus::new(format!("the dead-letter topic {}", source.topic));
-                self.feeds.push(Feed { source: source.clone(), trouble, reading: None });
+                self.topics.push(AdoptedTopic { source: source.clone(), status, reading: None });
             }
         }
-        let names: Vec<_> = self.feeds.iter().map(|feed| &*feed.source.topic).collect();
+        let names: Vec<_> = self.topics.iter().map(|adopted| &*adopted.source.topic).collect();
         let layouts = admin.topic_layouts(&names);
-        // An outage of all Kafka has its own line in the log.
-        let is_able = || task.is_assigned() && task.context.kafka.status.check().is_ok();
-        for (feed, layout) in self.feeds.iter_mut().zip(layouts).take_while(|_| is_able()) {
-            if let Err(cause) = feed.follow(task, layout, self.places.get(&feed.source.topic)) {
-                feed.reading = None;
-                feed.trouble.failed(format_args!("{cause:#}"));
+        // An outage of the whole cluster is logged once elsewhere, and not again for each topic.
+        let can_connect = || task.is_assigned() && task.context.kafka.status.check().is_ok();
+        for (adopted, layout) in self.topics.iter_mut().zip(layouts).take_while(|_| can_connect()) {
+            if let Err(cause) =
+                adopted.ensure_reader(task, layout, self.checkpoint.get(&adopted.source.topic))
+            {
+                adopted.reading = None;
+                adopted.status.failed(format_args!("{cause:#}"));
             }
         }
         Ok(())
     }
 
-    /// Commits what the readers have at hand, and says whether there was any.
-    fn take_batch(&mut self) -> Result<bool> {
+    /// Commits the records that the readers have at hand, and returns whether there were any.
+    fn commit_batch(&mut self) -> Result<bool> {
         let context = &self.task.context;
         let (mut offsets, mut counts) = (TopicPartitionList::new(), Vec::new());
-        for feed in &mut self.feeds {
-            let count = feed.take_run(context, &mut self.intake, &mut self.outbox)?;
-            let Some((_, place)) = feed.reading.as_ref().filter(|_| count > 0) else { continue };
-            let topic = &feed.source.topic;
-            for (partition, next) in (0..).zip(&place.next) {
+        for adopted in &mut self.topics {
+            let count = adopted.read_available(context, &mut self.letters, &mut self.outbox)?;
+            let Some((_, position)) = adopted.reading.as_ref().filter(|_| count > 0) else {
+                continue;
+            };
+            let topic = &adopted.source.topic;
+            for (partition, next) in (0..).zip(&position.next) {
                 offsets.add_partition_offset(topic, partition, Offset::Offset(*next))?;
             }
-            self.places.insert(topic.clone(), place.clone());
+            self.checkpoint.insert(topic.clone(), position.clone());
             counts.push((topic.clone(), count));
         }
         if counts.is_empty() {
             return Ok(false);
         }
-        self.intake.close(&mut self.outbox)?;
-        self.task.commit_adopted(self.outbox.drain(), &offsets, self.places.clone())?;
+        self.letters.end_batch(&mut self.outbox)?;
+        self.task.commit_adopted(self.outbox.drain(), &offsets, self.checkpoint.clone())?;
         self.outbox.committed();
         for (topic, count) in counts {
             metrics::counter!("weir_adopted_total", "topic" => topic).increment(count);
@@ -142,9 +150,9 @@ impl<'a> Adoption<'a> {
     }
 }
 
-impl Feed {
-    /// Starts a new reader unless the topic is still the one that is being read.
-    fn follow(
+impl AdoptedTopic {
+    /// Starts a reader, unless one is running and the topic has neither grown nor been recreated.
+    fn ensure_reader(
         &mut self,
         task: &Task,
         layout: AdminResult<TopicLayout>,
@@ -154,50 +162,50 @@ impl Feed {
         if Topic::is_own(topic, &task.context.kafka.prefix) {
             bail!("it is one of Weir's own topics; take it out of [[dead_letters.source]]");
         }
-        let layout = layout.map_err(|cause| match cause.contains("Unknown topic") {
+        let layout = layout.map_err(|cause| match is_missing(&cause) {
             true => anyhow!("it does not exist, and Weir does not create it"),
             false => anyhow!(cause),
         })?;
-        if self.reading.as_ref().is_some_and(|(_, place)| place.covers(layout)) {
+        if self.reading.as_ref().is_some_and(|(_, position)| position.covers(layout)) {
             return Ok(());
         }
         let reader = task.reader(&[])?;
-        let place = offsets::adopted_start_offsets(task, &reader, topic, layout, saved)?;
-        for (partition, next) in (0..).zip(&place.next) {
+        let position = offsets::adopted_start_offsets(task, &reader, topic, layout, saved)?;
+        for (partition, next) in (0..).zip(&position.next) {
             reader.add(topic, partition, *next)?;
         }
-        self.reading = Some((reader, place));
-        self.trouble.worked();
+        self.reading = Some((reader, position));
+        self.status.worked();
         Ok(())
     }
 
-    /// Gives the number of letters.
-    fn take_run(
+    /// Adds the records that have been fetched to the transaction, and returns their count.
+    fn read_available(
         &mut self,
         context: &Context,
-        intake: &mut LetterIngest,
+        letters: &mut LetterIngest,
         outbox: &mut Outbox,
     ) -> Result<u64> {
-        let Some((reader, place)) = &mut self.reading else { return Ok(0) };
-        let (mut count, most_bytes) = (0, outbox.bytes() + RUN_BYTES);
-        while count < RUN && outbox.bytes() < most_bytes {
+        let Some((reader, position)) = &mut self.reading else { return Ok(0) };
+        let (mut count, max_bytes) = (0, outbox.bytes() + MAX_BYTES_PER_TOPIC);
+        while count < MAX_RECORDS_PER_TOPIC && outbox.bytes() < max_bytes {
             let record = match reader.poll(Duration::ZERO) {
                 Ok(Some(record)) => record,
                 Ok(None) => break,
-                // Weir may see the topic but not read it. librdkafka keeps asking.
+                // The ACLs let Weir describe the topic but not read it. librdkafka keeps trying.
                 Err(error)
                     if matches!(error.downcast_ref(), Some(KafkaError::MessageConsumption(_))) =>
                 {
-                    self.trouble.failed("Weir has no permission to read it");
+                    self.status.failed("Weir has no permission to read it");
                     break;
                 }
                 Err(error) => return Err(error),
             };
-            self.trouble.worked();
+            self.status.worked();
             let (partition, offset) = (record.partition(), record.offset());
             let timestamp = record.timestamp().to_millis();
             let [key, value] = [record.key(), record.payload()].map(|bytes| bytes.map(Vec::from));
-            let foreign = SourceRecord {
+            let record = SourceRecord {
                 partition,
                 offset,
                 timestamp,
@@ -205,11 +213,12 @@ impl Feed {
                 value,
                 headers: headers(&record),
             };
-            // Frameworks copy the failed record's timestamp, which may be past any deadline.
+            // A letter's deadlines count from now. Frameworks copy the failed record's timestamp,
+            // which may already be past them.
             let now = context.clock.now();
             let source = (&*self.source.topic, partition, offset, timestamp.unwrap_or(now));
-            intake.admit(adopt(&self.source, foreign), None, source, now, outbox);
-            place.next[partition as usize] = offset + 1;
+            letters.admit(adopt(&self.source, record), None, source, now, outbox);
+            position.next[partition as usize] = offset + 1;
             count += 1;
         }
         Ok(count)

@@ -1,11 +1,13 @@
-//! The prompt lane: the inputs that must not wait. Each event becomes one journal entry.
+//! Control ingest reads the inputs that must not wait, such as overrides and heartbeats. Each event
+//! becomes one journal entry.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::run::{Ingest, Payload, Supply};
-use crate::domain::journal::{Entry, Event, Position};
+use super::run::{Ingest, OpenBatch, Payload};
+use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::Position;
 use crate::domain::routing::{awaiting_progress, route};
 use crate::events::{Invalid, Millis, Topic};
 use crate::kafka::Reader;
@@ -13,20 +15,24 @@ use crate::kafka::topics::Shards;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::Task;
 
-/// The least time from one batch to the next if that has only beats and registrations. A large fleet
-/// would otherwise keep a transaction open at all times, and each override would wait for one.
-const ROUTINE_GAP: Duration = Duration::from_millis(100);
+/// The least time between two batches if the second has only heartbeats and registrations. A large
+/// fleet would otherwise keep a transaction open at all times, and each override would wait for it.
+const MIN_ROUTINE_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The longest that a batch is filled while records keep coming.
+const MAX_BATCH_TIME: Duration = Duration::from_millis(20);
 
 pub struct ControlIngest<'a> {
     task: &'a Task,
     shards: Shards,
+    /// Whether the open batch has anything but heartbeats and registrations.
     is_urgent: bool,
-    closed_at: Instant,
+    last_batch_at: Instant,
 }
 
 impl<'a> ControlIngest<'a> {
     pub fn new(task: &'a Task, shards: Shards) -> Self {
-        Self { task, shards, is_urgent: false, closed_at: Instant::now() }
+        Self { task, shards, is_urgent: false, last_batch_at: Instant::now() }
     }
 }
 
@@ -39,10 +45,9 @@ impl Ingest for ControlIngest<'_> {
         Topic::Alarms,
         Topic::Config,
     ];
-    const READER: &'static [(&'static str, &'static str)] = Reader::LOW_LATENCY;
-    const BATCH: Duration = Duration::from_millis(20);
+    const READER_PROPERTIES: &'static [(&'static str, &'static str)] = Reader::LOW_LATENCY;
 
-    fn take(
+    fn accept(
         &mut self,
         from: Position,
         at: Millis,
@@ -57,22 +62,22 @@ impl Ingest for ControlIngest<'_> {
         route(from.0, text, (control, delivery), send)
     }
 
-    fn time_left(&self, age: Duration, supply: Supply) -> Duration {
-        let gap = if self.is_urgent { Duration::ZERO } else { ROUTINE_GAP };
-        supply.eagerly(Self::BATCH, age).max(gap.saturating_sub(self.closed_at.elapsed()))
+    fn time_left(&self, batch: OpenBatch) -> Duration {
+        let gap = if self.is_urgent { Duration::ZERO } else { MIN_ROUTINE_INTERVAL };
+        batch.until_idle(MAX_BATCH_TIME).max(gap.saturating_sub(self.last_batch_at.elapsed()))
     }
 
-    fn close(&mut self, _: &mut Outbox) -> Result<()> {
-        (self.is_urgent, self.closed_at) = (false, Instant::now());
+    fn end_batch(&mut self, _: &mut Outbox) -> Result<()> {
+        (self.is_urgent, self.last_batch_at) = (false, Instant::now());
         Ok(())
     }
 
-    fn report(&mut self, through: Millis) -> Result<()> {
+    fn send_watermark(&mut self, watermark: Millis) -> Result<()> {
         for (journal, shard) in awaiting_progress(self.shards.delivery) {
             self.task.context.kafka.send_to_shard(
                 journal,
                 shard,
-                Entry::observed(through, Event::Watermark),
+                Entry::observed(watermark, Event::Watermark),
             );
         }
         Ok(())

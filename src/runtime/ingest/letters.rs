@@ -1,46 +1,61 @@
-//! The lane of the dead letters. Each is written once, whole, to its shard's payloads.
+//! Letter ingest reads the dead letters, and writes each once to its shard's partition of the
+//! payloads topic.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::run::{Ingest, Payload};
+use super::run::{Ingest, OpenBatch, Payload};
 use crate::domain::dead_letters::{Arrival, Pointer};
 use crate::domain::delivery::{letter_shard, letter_shards};
-use crate::domain::journal::{Entry, Event, Position, encode};
+use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::{Position, encode};
+use crate::domain::settings::Settings;
 use crate::events::{DeadLetter, Invalid, Millis, Topic, limits, parse_event_within};
-use crate::kafka::{Record, admin};
+use crate::kafka::{Admin, Record};
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::Task;
 
-/// How often the shards are told how far the input is read. Only forgetting ids waits for that.
-const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// How often the letter shards get a watermark. They need it only to forget the ids of old letters.
+const WATERMARK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The longest that a batch is filled while records keep coming.
+const MAX_BATCH_TIME: Duration = Duration::from_millis(50);
 
 pub struct LetterIngest<'a> {
     task: &'a Task,
     shards: i32,
-    taken: u32,
-    reported_at: Instant,
-    /// Of each topic that a pointer has led to.
-    retentions: std::collections::BTreeMap<String, Option<Millis>>,
+    /// The settings that were in force when the task started.
+    settings: Arc<Settings>,
+    /// Counts the letters. It is part of each payload's key, and so keeps the keys unique.
+    sequence: u32,
+    watermark_sent_at: Instant,
+    /// The retention of each topic that has been looked up during this batch.
+    retentions: BTreeMap<String, Option<Millis>>,
 }
 
 impl<'a> LetterIngest<'a> {
     pub fn new(task: &'a Task, shards: i32) -> Result<Self> {
-        task.settings()?;
-        // A new owner must not repeat the numbers of the last.
-        let taken = (task.context.clock.now() as u32).wrapping_mul(4_099);
+        let settings = task.settings()?;
+        // The clock seeds the count, so that a new owner does not repeat the previous owner's
+        // numbers.
+        let sequence = (task.context.clock.now() as u32).wrapping_mul(4_099);
         Ok(Self {
             task,
             shards,
-            taken,
-            reported_at: Instant::now(),
-            retentions: Default::default(),
+            settings,
+            sequence,
+            watermark_sent_at: Instant::now(),
+            retentions: BTreeMap::new(),
         })
     }
 
-    /// `from` is `None` for an adopted letter. `source` is the topic, partition, offset and
-    /// timestamp of its record.
+    /// Adds a letter to the transaction. `from` is `None` for an adopted letter.
+    ///
+    /// `source` is the topic, partition, offset and timestamp of the letter's record. A letter that
+    /// is too large to store keeps only a pointer to that record.
     pub fn admit(
         &mut self,
         letter: DeadLetter,
@@ -49,9 +64,9 @@ impl<'a> LetterIngest<'a> {
         at: Millis,
         outbox: &mut Outbox,
     ) {
-        let settings = self.task.context.settings().unwrap_or_default();
-        self.taken = self.taken.wrapping_add(1);
-        let (shard, stamp) = (letter_shard(&letter.service, self.shards), (at, self.taken));
+        let settings = self.task.context.settings().unwrap_or_else(|| self.settings.clone());
+        self.sequence = self.sequence.wrapping_add(1);
+        let (shard, stamp) = (letter_shard(&letter.service, self.shards), (at, self.sequence));
         let arrival = Arrival::new(letter, from, stamp, &settings.letters, || {
             let (topic, partition, offset, written) = source;
             Pointer {
@@ -71,15 +86,13 @@ impl<'a> LetterIngest<'a> {
         });
     }
 
+    /// Returns a topic's `retention.ms`, or `None` if it has no limit or the broker does not say.
     fn retention(&mut self, topic: &str) -> Option<Millis> {
         let task = self.task;
         *self.retentions.entry(topic.to_owned()).or_insert_with(|| {
             let is_cancelled = || !task.is_assigned();
-            let admin = admin::Admin::for_groups(
-                &task.context.kafka.cluster,
-                "weir-retention",
-                &is_cancelled,
-            );
+            let admin =
+                Admin::for_groups(&task.context.kafka.cluster, "weir-retention", &is_cancelled);
             admin.with_long_timeout().retentions(&[topic]).pop()?.ok()?.ms
         })
     }
@@ -87,21 +100,21 @@ impl<'a> LetterIngest<'a> {
 
 impl Ingest for LetterIngest<'_> {
     const INPUTS: &'static [Topic] = &[Topic::DeadLetters];
-    const READER: &'static [(&'static str, &'static str)] = &[];
-    const RECORD_BYTES: usize = limits::LETTER_RECORD_BYTES;
-    const BATCH: Duration = Duration::from_millis(50);
+    const READER_PROPERTIES: &'static [(&'static str, &'static str)] = &[];
+    const MAX_RECORD_BYTES: usize = limits::LETTER_RECORD_BYTES;
 
-    fn take(
+    fn accept(
         &mut self,
         from: Position,
         at: Millis,
         payload: Payload,
         outbox: &mut Outbox,
     ) -> Result<(), Invalid> {
-        // The sender has committed past it, so a letter over the clients' limit is taken too.
+        // The sender has already committed past the failed record, so even a letter that is over
+        // the clients' size limit is accepted.
         let letter = match payload {
-            Payload::Json(text) => parse_event_within(text, Self::RECORD_BYTES)?,
-            Payload::Avro(datum) => parse_event_within(&datum.letter()?, Self::RECORD_BYTES)?,
+            Payload::Json(text) => parse_event_within(text, Self::MAX_RECORD_BYTES)?,
+            Payload::Avro(datum) => parse_event_within(&datum.letter()?, Self::MAX_RECORD_BYTES)?,
         };
         self.admit(
             letter,
@@ -113,29 +126,34 @@ impl Ingest for LetterIngest<'_> {
         Ok(())
     }
 
-    fn close(&mut self, _: &mut Outbox) -> Result<()> {
-        // It may be changed, and is seldom needed.
+    fn time_left(&self, batch: OpenBatch) -> Duration {
+        batch.until_idle(MAX_BATCH_TIME)
+    }
+
+    fn end_batch(&mut self, _: &mut Outbox) -> Result<()> {
+        // An operator may change a topic's retention at any time.
         self.retentions.clear();
         Ok(())
     }
 
-    fn report(&mut self, through: Millis) -> Result<()> {
-        if self.reported_at.elapsed() < REPORT_INTERVAL {
+    fn send_watermark(&mut self, watermark: Millis) -> Result<()> {
+        if self.watermark_sent_at.elapsed() < WATERMARK_INTERVAL {
             return Ok(());
         }
         let context = &self.task.context;
         let partitions: Vec<_> = letter_shards(self.shards)
             .map(|shard| (context.topic(Topic::Payloads), shard))
             .collect();
-        // The next report makes up for one that fails. The client must first learn any new leader.
+        // If this fails, the next watermark makes up for it. A refresh of the metadata lets the
+        // client find a new leader by then.
         let ends = context.kafka.admin.offsets_at(&partitions, None).inspect_err(|_| {
             context.kafka.admin.partitions(&context.topic(Topic::Payloads)).ok();
         });
         for ((_, shard), payloads_end) in partitions.iter().zip(ends.unwrap_or_default()) {
-            let entry = Entry::observed(through, Event::LetterWatermark { payloads_end });
+            let entry = Entry::observed(watermark, Event::LetterWatermark { payloads_end });
             context.kafka.send_to_shard(Topic::DeliveryJournal, *shard, entry);
         }
-        self.reported_at = Instant::now();
+        self.watermark_sent_at = Instant::now();
         Ok(())
     }
 }

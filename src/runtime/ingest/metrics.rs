@@ -1,12 +1,14 @@
-//! The bulk lane: business metrics. Its transaction opens only to write the partials of a batch.
+//! Metrics ingest reads the business metrics. It journals no event as such: it folds each batch
+//! into one partial aggregate for each series and window.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::run::{Ingest, Payload, Supply};
-use crate::domain::journal::{Entry, Event, FLEET, Position};
+use super::run::{Ingest, OpenBatch, Payload};
+use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::machine::Position;
 use crate::domain::settings::Settings;
 use crate::domain::windows::{Fold, shard_of};
 use crate::events::{Invalid, Metric, Millis, Topic};
@@ -14,7 +16,10 @@ use crate::kafka::Reader;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::{Role, Task};
 
-const BACKLOG_BATCH: Duration = Duration::from_secs(4);
+/// Each batch costs one partial aggregate for every window that it touches, so longer batches are
+/// cheaper. They are longer still while there is a backlog.
+const BATCH_TIME: Duration = Duration::from_secs(1);
+const BACKLOG_BATCH_TIME: Duration = Duration::from_secs(4);
 
 pub struct MetricsIngest<'a> {
     task: &'a Task,
@@ -24,7 +29,7 @@ pub struct MetricsIngest<'a> {
 }
 
 impl<'a> MetricsIngest<'a> {
-    /// Waits for the journaled settings: windows must have one size in every copy.
+    /// Waits for the settings in force, because every node must use the same size of window.
     pub fn new(task: &'a Task, shards: i32) -> Result<Self> {
         crate::runtime::priority::lower_thread_priority();
         let settings = task.settings()?;
@@ -32,9 +37,11 @@ impl<'a> MetricsIngest<'a> {
         Ok(Self { task, shards, fold: Fold::new(settings.clone()), settings })
     }
 
-    /// Starts a fold with the latest settings, and gives the old one. The shards get those settings
-    /// from the prompt lane, and must have them before any partial that was made with them.
-    fn renew(&mut self) -> Result<Fold> {
+    /// Starts an empty fold with the latest settings, and returns the old one.
+    ///
+    /// The window shards get their settings from control ingest. They must have them before any
+    /// partial aggregate that was made with them, so this waits if the settings have changed.
+    fn replace_fold(&mut self) -> Result<Fold> {
         let latest = self.task.settings()?;
         if latest.metrics != self.settings.metrics {
             await_configuration(self.task)?;
@@ -46,15 +53,13 @@ impl<'a> MetricsIngest<'a> {
 
 impl Ingest for MetricsIngest<'_> {
     const INPUTS: &'static [Topic] = &[Topic::Metrics];
-    const READER: &'static [(&'static str, &'static str)] = Reader::HIGH_THROUGHPUT;
-    /// Each batch costs a partial for every window that it touches, so longer ones are cheaper.
-    const BATCH: Duration = Duration::from_secs(1);
+    const READER_PROPERTIES: &'static [(&'static str, &'static str)] = Reader::HIGH_THROUGHPUT;
 
-    fn reads(&self, partition: i32) -> bool {
+    fn owns_partition(&self, partition: i32) -> bool {
         partition % self.shards == self.task.number
     }
 
-    fn take(
+    fn accept(
         &mut self,
         Position(_, partition, offset): Position,
         at: Millis,
@@ -72,13 +77,14 @@ impl Ingest for MetricsIngest<'_> {
         self.fold.is_full()
     }
 
-    fn time_left(&self, age: Duration, supply: Supply) -> Duration {
-        if supply.has_backlog { BACKLOG_BATCH } else { Self::BATCH }.saturating_sub(age)
+    fn time_left(&self, batch: OpenBatch) -> Duration {
+        let max_age = if batch.has_backlog { BACKLOG_BATCH_TIME } else { BATCH_TIME };
+        max_age.saturating_sub(batch.age)
     }
 
-    fn close(&mut self, outbox: &mut Outbox) -> Result<()> {
+    fn end_batch(&mut self, outbox: &mut Outbox) -> Result<()> {
         let now = self.task.context.clock.now();
-        for partial in self.renew()?.into_partials() {
+        for partial in self.replace_fold()?.into_partials() {
             let shard = shard_of(&partial.window.series.event_type, self.shards);
             outbox.journal(
                 Topic::Journal,
@@ -89,14 +95,15 @@ impl Ingest for MetricsIngest<'_> {
         Ok(())
     }
 
-    fn report(&mut self, through: Millis) -> Result<()> {
-        // The fold is empty now. After a quiet time it would hold settings from before a reload.
-        self.renew()?;
+    fn send_watermark(&mut self, watermark: Millis) -> Result<()> {
+        // The fold is empty between batches. It is replaced all the same, or after a quiet time it
+        // would still have the settings from before a reload.
+        self.replace_fold()?;
         for shard in (0..self.shards).filter(|shard| *shard != FLEET) {
             self.task.context.kafka.send_to_shard(
                 Topic::Journal,
                 shard,
-                Entry::observed(through, Event::MetricsWatermark(self.task.number)),
+                Entry::observed(watermark, Event::MetricsWatermark(self.task.number)),
             );
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! The input partitions of one slot: where each stands, and how far in time all are read.
+//! Tracks the input partitions of one ingest task, and computes its watermark: the broker time up
+//! to which all of them have been read.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,153 +11,182 @@ use rdkafka::message::BorrowedMessage;
 use crate::codec::SchemaKey;
 use crate::events::{Millis, Topic};
 use crate::kafka::Reader;
-use crate::runtime::context::Context;
-use crate::runtime::context::InputOffsets;
-use crate::runtime::offsets;
+use crate::runtime::context::{Context, InputOffsets};
+use crate::runtime::offsets::{report_loss, resume_offset, start_offset};
 use crate::runtime::task::Task;
 
-pub struct Source {
+/// One partition of an input topic.
+pub struct InputPartition {
     pub topic: Topic,
-    name: String,
     pub partition: i32,
+    /// The events that were accepted since the last commit.
+    pub accepted: u64,
+    topic_name: String,
+    /// The next offset to read.
     next: i64,
-    /// What it held at the last mark.
-    extent: Range<i64>,
-    /// The longest run of offsets that the reader has passed over, and when that was noticed. They
-    /// were aborted records and markers, unless a later mark shows that retention took them.
-    skipped: Option<(Range<i64>, Option<Millis>)>,
-    /// Every record that the broker took up to this time has been read.
-    through: Option<Millis>,
-    /// The schema that the record at `next` waits for.
-    awaits: Option<SchemaKey>,
-    /// Whether the reader has gone past `next`, so that its position must not be committed.
+    /// The offsets that the partition held at the last tick.
+    range: Range<i64>,
+    /// The largest gap in the offsets that were read, until it has been explained.
+    gap: Option<Gap>,
+    /// Every record that the broker appended up to this time has been read.
+    watermark: Option<Millis>,
+    /// The schema that the record at `next` needs. The partition is not read until that is known.
+    awaited_schema: Option<SchemaKey>,
+    /// Whether the reader's position is beyond `next`, and so must not be committed.
     is_rewound: bool,
-    /// Valid events since the last commit.
-    pub events: u64,
+}
+
+/// Offsets for which the reader returned no record. They were aborted records or transaction
+/// markers, unless a later tick shows that retention has deleted them.
+struct Gap {
+    offsets: Range<i64>,
+    /// When the gap was first compared with a tick. Only a tick after that can explain it.
+    noticed_at: Option<Millis>,
+}
+
+impl InputPartition {
+    /// Notes that the record at `offset` has been handled.
+    pub fn advance(&mut self, offset: i64, appended: Option<Millis>) {
+        let largest_gap = self.gap.as_ref().map_or(0, |gap| gap.offsets.end - gap.offsets.start);
+        if offset - self.next > largest_gap {
+            self.gap = Some(Gap { offsets: self.next..offset, noticed_at: None });
+        }
+        (self.next, self.is_rewound) = (offset + 1, false);
+        // More records may follow with the same append time.
+        self.watermark = self.watermark.max(appended.map(|at| at - 1));
+    }
+
+    /// Stops reading, to start again at `offset` once the registry has answered for `schema`.
+    pub fn wait_for_schema(
+        &mut self,
+        offset: i64,
+        schema: SchemaKey,
+        reader: &Reader,
+    ) -> Result<()> {
+        (self.next, self.awaited_schema, self.is_rewound) = (offset, Some(schema), true);
+        reader.remove(&self.topic_name, self.partition)
+    }
+
+    /// Takes in the offsets that the partition held at the tick `at`.
+    fn update(&mut self, range: &Range<i64>, at: Millis, now: Millis) {
+        let (name, partition) = (&self.topic_name, self.partition);
+        if let Some(gap) = self.gap.take_if(|gap| at > *gap.noticed_at.get_or_insert(now)) {
+            report_loss(name, partition, gap.offsets.start..gap.offsets.end.min(range.start));
+        }
+        if self.is_rewound {
+            report_loss(name, partition, self.next..range.start);
+            self.next = self.next.max(range.start);
+        }
+        self.range = range.clone();
+        if self.is_caught_up() {
+            self.watermark = self.watermark.max(Some(at));
+        }
+    }
+
+    fn is_caught_up(&self) -> bool {
+        self.next.max(self.range.start) >= self.range.end
+    }
 }
 
 #[derive(Default)]
-pub struct Sources {
-    pub open: Vec<Source>,
-    /// Those whose topic was deleted or cut short, with the time of the mark that showed it.
-    lost: BTreeMap<(Topic, i32), (Source, Millis)>,
+pub struct InputPartitions {
+    active: Vec<InputPartition>,
+    /// The partitions that were deleted or truncated, each with the time of the tick that showed it.
+    lost: BTreeMap<(Topic, i32), (InputPartition, Millis)>,
 }
 
-impl Source {
-    pub fn pass(&mut self, offset: i64, appended: Option<Millis>) {
-        if offset - self.next > self.skipped.as_ref().map_or(0, |(run, _)| run.end - run.start) {
-            self.skipped = Some((self.next..offset, None));
-        }
-        (self.next, self.is_rewound) = (offset + 1, false);
-        self.through = self.through.max(appended.map(|at| at - 1));
+impl InputPartitions {
+    pub fn is_empty(&self) -> bool {
+        self.active.is_empty()
     }
 
-    /// Stops reading, to start again at `offset` once the registry has answered.
-    pub fn hold(&mut self, offset: i64, schema: SchemaKey, reader: &Reader) -> Result<()> {
-        (self.next, self.awaits, self.is_rewound) = (offset, Some(schema), true);
-        reader.remove(&self.name, self.partition)
-    }
-
-    /// Takes in what its partition held at the time `at`.
-    fn compare(&mut self, extent: &Range<i64>, at: Millis, now: Millis) {
-        if let Some((run, _)) = self.skipped.take_if(|(_, since)| at > *since.get_or_insert(now)) {
-            offsets::report_loss(&self.name, self.partition, run.start..run.end.min(extent.start));
-        }
-        if self.is_rewound {
-            offsets::report_loss(&self.name, self.partition, self.next..extent.start);
-            self.next = self.next.max(extent.start);
-        }
-        self.extent = extent.clone();
-        if self.is_read() {
-            self.through = self.through.max(Some(at));
-        }
-    }
-
-    fn is_read(&self) -> bool {
-        self.next.max(self.extent.start) >= self.extent.end
-    }
-}
-
-impl Sources {
-    /// `None` for a record that was fetched before its partition was held.
-    pub fn of(&mut self, record: &BorrowedMessage) -> Option<&mut Source> {
+    /// Returns a record's partition. It returns `None` if the record must be ignored, because it was
+    /// fetched before its partition was lost or began to wait for a schema.
+    pub fn of(&mut self, record: &BorrowedMessage) -> Option<&mut InputPartition> {
         let partition = record.partition();
-        let source = self
-            .open
-            .iter_mut()
-            .find(|source| source.partition == partition && source.name == record.topic());
-        source.filter(|source| source.awaits.is_none())
+        let mut all = self.active.iter_mut();
+        let found = all.find(|it| it.partition == partition && it.topic_name == record.topic());
+        found.filter(|input| input.awaited_schema.is_none())
     }
 
+    /// Returns the offsets to commit.
     pub fn offsets(&self) -> Vec<(Topic, i32, i64)> {
-        self.open.iter().map(|source| (source.topic, source.partition, source.next)).collect()
+        self.active.iter().map(|input| (input.topic, input.partition, input.next)).collect()
     }
 
-    /// No record that was read is newer.
-    pub fn latest(&self) -> Option<Millis> {
-        self.open.iter().filter_map(|source| source.through).max().map(|through| through + 1)
+    /// Returns a time after which no record that has been read was appended.
+    pub fn latest_append_time(&self) -> Option<Millis> {
+        self.active.iter().filter_map(|input| input.watermark).max().map(|latest| latest + 1)
     }
 
-    /// Whether records that were there at the last mark are still to be read.
+    /// Returns whether records that were there at the last tick can be read and have not been.
     pub fn have_backlog(&self) -> bool {
-        self.open.iter().any(|source| !source.is_read() && source.awaits.is_none())
+        self.active.iter().any(|input| !input.is_caught_up() && input.awaited_schema.is_none())
     }
 
-    pub fn release(&mut self, context: &Context, reader: &Reader) -> Result<()> {
-        for source in &mut self.open {
-            if source.awaits.take_if(|schema| context.registry.has_answer(schema)).is_some() {
-                reader.add(&source.name, source.partition, source.next)?;
+    /// Adds the accepted events to their counter. It is called once they are committed.
+    pub fn count_accepted(&mut self) {
+        for input in self.active.iter_mut().filter(|input| input.accepted > 0) {
+            metrics::counter!("weir_events_total", "topic" => input.topic.as_str())
+                .increment(std::mem::take(&mut input.accepted));
+        }
+    }
+
+    /// Resumes the partitions for whose schema the registry has answered.
+    pub fn resume_waiting(&mut self, context: &Context, reader: &Reader) -> Result<()> {
+        for input in &mut self.active {
+            if input.awaited_schema.take_if(|key| context.registry.has_answer(key)).is_some() {
+                reader.add(&input.topic_name, input.partition, input.next)?;
             }
         }
         Ok(())
     }
 
-    /// Follows the partitions that come and go, and gives the time up to which all have been read.
-    pub fn compare(
+    /// Starts and stops reading the partitions that have come and gone, and returns the watermark.
+    /// There is none while an input topic is missing, or while nothing is known of a partition.
+    pub fn update(
         &mut self,
         task: &Task,
         reader: &Reader,
-        mark: &InputOffsets,
-        is_ours: impl Fn(Topic, i32) -> bool,
+        listed: &InputOffsets,
+        is_owned: impl Fn(Topic, i32) -> bool,
     ) -> Result<Option<Millis>> {
-        let ours = mark.ranges.iter().filter(|(topic, partition, _)| is_ours(*topic, *partition));
-        let ours: BTreeMap<_, _> =
-            ours.map(|(topic, partition, extent)| ((*topic, *partition), extent)).collect();
-        let is_lost = |source: &mut Source| {
-            ours.get(&(source.topic, source.partition))
-                .is_none_or(|now| now.end < source.extent.end)
+        let owned = listed.ranges.iter().filter(|(topic, number, _)| is_owned(*topic, *number));
+        let owned: BTreeMap<_, _> =
+            owned.map(|(topic, number, range)| ((*topic, *number), range)).collect();
+        let is_lost = |input: &mut InputPartition| {
+            let range = owned.get(&(input.topic, input.partition));
+            range.is_none_or(|range| range.end < input.range.end)
         };
-        for source in self.open.extract_if(.., is_lost) {
-            if source.awaits.is_none() {
-                reader.remove(&source.name, source.partition)?;
+        for input in self.active.extract_if(.., is_lost) {
+            if input.awaited_schema.is_none() {
+                reader.remove(&input.topic_name, input.partition)?;
             }
-            self.lost.insert((source.topic, source.partition), (source, mark.at));
+            self.lost.insert((input.topic, input.partition), (input, listed.at));
         }
 
         let (positions, now) = (reader.positions()?, task.context.clock.now());
-        let mut is_whole = !mark.missing.iter().any(|topic| is_ours(*topic, task.number));
-        for (place, extent) in ours {
-            let known = self.open.iter().position(|it| (it.topic, it.partition) == place);
-            let source = match known {
-                Some(index) => &mut self.open[index],
-                // The reader takes a moment to forget its position.
-                None if self.lost.get(&place).is_some_and(|(_, at)| *at == mark.at) => {
-                    is_whole = false;
+        let mut has_all_inputs = !listed.missing.iter().any(|topic| is_owned(*topic, task.number));
+        for (key, range) in owned {
+            let input = match self.active.iter().position(|it| (it.topic, it.partition) == key) {
+                Some(index) => &mut self.active[index],
+                // The reader takes a moment to forget its position, so this waits for the next tick.
+                None if self.lost.get(&key).is_some_and(|(_, at)| *at == listed.at) => {
+                    has_all_inputs = false;
                     continue;
                 }
-                None => self.start(task, reader, place, extent)?,
+                None => self.start(task, reader, key, range)?,
             };
-            // Only the reader knows of the transaction markers that it has passed.
-            if let Some(position) =
-                positions.get(&(source.name.clone(), place.1)).filter(|_| !source.is_rewound)
-            {
-                source.next = *position;
+            // The reader's position also counts the transaction markers after the last record.
+            let position = positions.get(&(input.topic_name.clone(), input.partition));
+            if let Some(position) = position.filter(|_| !input.is_rewound) {
+                input.next = *position;
             }
-            source.compare(extent, mark.at, now);
+            input.update(range, listed.at, now);
         }
-        // A slot may have no partition, if the input has fewer than there are slots.
-        let through = self.open.iter().map(|source| source.through).min().unwrap_or(Some(mark.at));
-        Ok(through.filter(|_| is_whole))
+        // A task has no partition if its input has fewer partitions than there are tasks.
+        let slowest = self.active.iter().map(|input| input.watermark).min();
+        Ok(slowest.unwrap_or(Some(listed.at)).filter(|_| has_all_inputs))
     }
 
     fn start(
@@ -164,26 +194,26 @@ impl Sources {
         task: &Task,
         reader: &Reader,
         (topic, partition): (Topic, i32),
-        extent: &Range<i64>,
-    ) -> Result<&mut Source> {
-        let name = task.context.topic(topic);
+        range: &Range<i64>,
+    ) -> Result<&mut InputPartition> {
+        let topic_name = task.context.topic(topic);
         let before = self.lost.remove(&(topic, partition));
-        let next = match before.and_then(|(source, _)| Some((source.next, source.through? + 1))) {
-            Some((next, at)) => offsets::resume_offset(task, &name, partition, next, at)?,
-            None => offsets::start_offset(task, reader, topic, partition, extent)?,
+        let next = match before.and_then(|(input, _)| Some((input.next, input.watermark? + 1))) {
+            Some((next, at)) => resume_offset(task, &topic_name, partition, next, at)?,
+            None => start_offset(task, reader, topic, partition, range)?,
         };
-        reader.add(&name, partition, next)?;
-        Ok(self.open.push_mut(Source {
+        reader.add(&topic_name, partition, next)?;
+        Ok(self.active.push_mut(InputPartition {
             topic,
-            name,
             partition,
+            accepted: 0,
+            topic_name,
             next,
-            extent: extent.clone(),
-            skipped: None,
-            through: None,
-            awaits: None,
+            range: range.clone(),
+            gap: None,
+            watermark: None,
+            awaited_schema: None,
             is_rewound: false,
-            events: 0,
         }))
     }
 }

@@ -1,36 +1,41 @@
-//! Reading a slot's input partitions into the journal, and reporting how far they are read.
+//! The loop that every kind of ingest runs: read a batch of records, commit what came of them in
+//! one transaction, and tell the shards the new watermark.
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 
-use super::partitions::Sources;
+use super::partitions::InputPartitions;
 use crate::codec::{Datum, Decoder, Frame};
-use crate::domain::journal::{self, Position, Unreadable};
+use crate::domain::config_log::ConfigRecord;
+use crate::domain::machine::Position;
 use crate::events::{Invalid, Millis, Topic, limits, record_text_within, split_text};
 use crate::kafka::{Reader, append_time};
 use crate::runtime::outbox::Outbox;
+use crate::runtime::settings::unreadable_config;
 use crate::runtime::task::{Fatal, Task};
 
 const IDLE_POLL: Duration = Duration::from_millis(250);
-/// Kafka expires the offsets of topics that a group does not subscribe to, unless they are renewed.
-const RENEW_OFFSETS: Duration = Duration::from_secs(600);
-const REPORT_EVERY: Duration = Duration::from_millis(300);
-/// The clock is read once in so many records.
-const RUN: usize = 64;
-/// A batch ends early once it has this much to write, which a flood of rejections could bring.
-const BATCH_BYTES: usize = 8 << 20;
+/// Kafka expires a group's offsets of topics that it does not subscribe to, unless they are renewed.
+const OFFSET_RENEWAL_INTERVAL: Duration = Duration::from_secs(600);
+/// The least time between two watermarks.
+const WATERMARK_INTERVAL: Duration = Duration::from_millis(300);
+/// The age of a batch is checked only once in this many records, to save reads of the clock.
+const RECORDS_PER_CHECK: usize = 64;
+/// A batch ends early once it has this much to write, as it may in a flood of rejections.
+const MAX_BATCH_BYTES: usize = 8 << 20;
 
-/// One event, not decoded yet.
+/// One event that has not been parsed yet.
 pub enum Payload<'a> {
     Json(&'a str),
     Avro(&'a Datum<'a>),
 }
 
 impl<'a> Payload<'a> {
-    pub fn json(self) -> Result<std::borrow::Cow<'a, str>, Invalid> {
+    pub fn json(self) -> Result<Cow<'a, str>, Invalid> {
         match self {
             Self::Json(text) => Ok(text.into()),
             Self::Avro(datum) => datum.json().map(Into::into),
@@ -38,39 +43,40 @@ impl<'a> Payload<'a> {
     }
 }
 
-/// What the inputs have for a batch.
+/// The state of the batch that is being filled.
 #[derive(Clone, Copy)]
-pub struct Supply {
-    is_dry: bool,
-    /// Whether records that were there before it began are still unread.
+pub struct OpenBatch {
+    /// The time since its first record was read.
+    pub age: Duration,
+    /// Whether records that the inputs held at the last tick are still unread.
     pub has_backlog: bool,
+    /// Whether the reader has no further record at hand.
+    is_idle: bool,
 }
 
-impl Supply {
-    /// The time left for a batch that ends as soon as the inputs run dry.
-    pub fn eagerly(self, longest: Duration, age: Duration) -> Duration {
-        if self.is_dry { Duration::ZERO } else { longest.saturating_sub(age) }
+impl OpenBatch {
+    /// Returns the time left for a batch that ends when the reader is idle, or else at `max_age`.
+    pub fn until_idle(self, max_age: Duration) -> Duration {
+        if self.is_idle { Duration::ZERO } else { max_age.saturating_sub(self.age) }
     }
 }
 
-/// What becomes of the events of some inputs.
+/// One kind of ingest: which topics it reads, and what it makes of their events.
 pub trait Ingest {
     const INPUTS: &'static [Topic];
-    /// librdkafka properties for its reader.
-    const READER: &'static [(&'static str, &'static str)];
+    /// The librdkafka properties of its reader.
+    const READER_PROPERTIES: &'static [(&'static str, &'static str)];
+    /// A larger record is rejected.
+    const MAX_RECORD_BYTES: usize = limits::RECORD_BYTES;
 
-    /// The most that one record may have.
-    const RECORD_BYTES: usize = limits::RECORD_BYTES;
-
-    /// The longest that a batch is filled while records keep coming.
-    const BATCH: Duration;
-
-    /// Whether this partition of the inputs belongs to this slot.
-    fn reads(&self, _partition: i32) -> bool {
+    /// Returns whether this task reads the partitions of its inputs that have this number.
+    fn owns_partition(&self, _partition: i32) -> bool {
         true
     }
 
-    fn take(
+    /// Handles one event that was appended at the time `at`. An error sends the event to the
+    /// rejected topic.
+    fn accept(
         &mut self,
         from: Position,
         at: Millis,
@@ -78,164 +84,185 @@ pub trait Ingest {
         outbox: &mut Outbox,
     ) -> Result<(), Invalid>;
 
-    /// Whether the batch must be committed before another record is taken.
+    /// Returns whether the batch must be committed before another record is read.
     fn is_full(&self) -> bool {
         false
     }
 
-    /// How much longer to fill a batch of this age.
-    fn time_left(&self, age: Duration, supply: Supply) -> Duration {
-        supply.eagerly(Self::BATCH, age)
-    }
+    /// Returns how much longer the batch may be filled. Zero commits it.
+    fn time_left(&self, batch: OpenBatch) -> Duration;
 
-    /// Hands over all that it still holds of the batch.
-    fn close(&mut self, _outbox: &mut Outbox) -> Result<()> {
-        Ok(())
-    }
+    /// Adds to `outbox` all that it still holds of the batch. It is called before each commit.
+    fn end_batch(&mut self, outbox: &mut Outbox) -> Result<()>;
 
-    /// Tells the shards that everything up to this time is in the journal.
-    fn report(&mut self, _through: Millis) -> Result<()> {
-        Ok(())
-    }
+    /// Tells the shards that every event up to `watermark` is committed. It is called only between
+    /// batches, and the watermark never goes back.
+    fn send_watermark(&mut self, watermark: Millis) -> Result<()>;
 }
 
-struct IngestLoop<'a, L> {
+struct IngestLoop<'a, I> {
     task: &'a Task,
-    lane: L,
+    ingest: I,
     reader: &'a Reader,
     decoder: Decoder,
-    sources: Sources,
+    partitions: InputPartitions,
     outbox: Outbox<'a>,
-    /// When the first record of the batch was read.
-    batch: Option<Instant>,
+    /// When the first record of the open batch was read, if there is one.
+    batch_started: Option<Instant>,
+    committed_at: Instant,
+    /// The last watermark that was sent, and when.
+    watermark: Option<Millis>,
+    watermark_sent_at: Instant,
 }
 
-pub fn run<L: Ingest>(task: &Task, lane: L) -> Result<()> {
-    let context = &task.context;
-    let reader = &task.reader(L::READER)?;
-    let (decoder, outbox) = (context.registry.decoder(), Outbox::new(context));
-    let mut ingest = IngestLoop {
+/// Runs `ingest` until the task is revoked or fails.
+pub fn run<I: Ingest>(task: &Task, ingest: I) -> Result<()> {
+    let (context, reader) = (&task.context, &task.reader(I::READER_PROPERTIES)?);
+    let mut state = IngestLoop {
         task,
-        lane,
+        ingest,
         reader,
-        decoder,
-        sources: Sources::default(),
-        outbox,
-        batch: None,
+        decoder: context.registry.decoder(),
+        partitions: InputPartitions::default(),
+        outbox: Outbox::new(context),
+        batch_started: None,
+        committed_at: Instant::now(),
+        watermark: None,
+        watermark_sent_at: Instant::now(),
     };
-    let (mut committed_at, mut reported_at) = (Instant::now(), Instant::now());
-    let mut reported = None;
-    // The first mark names the partitions, so until then there is nothing to read.
+    // The ticker lists the partitions, so there is nothing to read before its first tick.
     task.wait_until(|| context.input_offsets.borrow().is_some());
-    let mut is_first = true;
+    let mut is_between_batches = true;
     while task.is_assigned() {
-        if !std::mem::take(&mut is_first) && !ingest.fill()? {
-            continue;
+        if is_between_batches {
+            state.commit_if_due()?;
+            state.partitions.resume_waiting(context, reader)?;
+            state.advance_watermark()?;
         }
-        if ingest.batch.is_some()
-            || (committed_at.elapsed() >= RENEW_OFFSETS && !ingest.sources.open.is_empty())
-        {
-            ingest.commit()?;
-            committed_at = Instant::now();
-        }
-        ingest.sources.release(context, reader)?;
-        let mark = context.input_offsets.borrow().clone();
-        if let Some(mark) = mark.filter(|mark| Some(mark.at) > reported) {
-            let is_ours =
-                |topic, partition| L::INPUTS.contains(&topic) && ingest.lane.reads(partition);
-            let through = ingest.sources.compare(task, reader, &mark, is_ours)?;
-            if let Some(at) =
-                through.filter(|_| through > reported && reported_at.elapsed() >= REPORT_EVERY)
-            {
-                ingest.lane.report(at)?;
-                (reported, reported_at) = (through, Instant::now());
-            }
-        }
+        is_between_batches = state.fill_batch()?;
     }
     Ok(())
 }
 
-impl<L: Ingest> IngestLoop<'_, L> {
-    /// Reads a run of records. Says whether the batch is due, or there is none.
-    fn fill(&mut self) -> Result<bool> {
-        let time_left = |this: &Self, is_dry| {
-            let supply = Supply { is_dry, has_backlog: this.sources.have_backlog() };
-            this.batch.map(|since| this.lane.time_left(since.elapsed(), supply))
-        };
-        let is_due = |this: &Self, is_dry| time_left(this, is_dry) == Some(Duration::ZERO);
-        let mut wait = time_left(self, true).unwrap_or(IDLE_POLL).min(IDLE_POLL);
-        for _ in 0..RUN {
+impl<I: Ingest> IngestLoop<'_, I> {
+    /// Reads some records. Returns false if there is an open batch that should be filled further.
+    fn fill_batch(&mut self) -> Result<bool> {
+        let mut wait = self.time_left(true).unwrap_or(IDLE_POLL).min(IDLE_POLL);
+        for _ in 0..RECORDS_PER_CHECK {
             let Some(record) = self.reader.poll(wait)? else {
-                return Ok(self.batch.is_none() || is_due(self, true));
+                return Ok(self.time_left(true).is_none_or(|left| left.is_zero()));
             };
-            self.batch.get_or_insert_with(Instant::now);
-            self.take(&record)?;
-            if self.lane.is_full() || self.outbox.bytes() >= BATCH_BYTES {
+            self.batch_started.get_or_insert_with(Instant::now);
+            self.handle_record(&record)?;
+            if self.ingest.is_full() || self.outbox.bytes() >= MAX_BATCH_BYTES {
                 return Ok(true);
             }
             wait = Duration::ZERO;
         }
-        Ok(is_due(self, false))
+        Ok(self.time_left(false) == Some(Duration::ZERO))
     }
 
-    fn take(&mut self, record: &BorrowedMessage) -> Result<()> {
-        let Some(source) = self.sources.of(record) else { return Ok(()) };
+    /// Returns `None` if no batch is open.
+    fn time_left(&self, is_idle: bool) -> Option<Duration> {
+        let (age, has_backlog) = (self.batch_started?.elapsed(), self.partitions.have_backlog());
+        Some(self.ingest.time_left(OpenBatch { age, has_backlog, is_idle }))
+    }
+
+    /// Decodes a record, and accepts or rejects each event in it.
+    fn handle_record(&mut self, record: &BorrowedMessage) -> Result<()> {
+        let Some(input) = self.partitions.of(record) else { return Ok(()) };
         let (bytes, appended) = (record.payload().unwrap_or_default(), append_time(record));
-        let from = Position(source.topic, source.partition, record.offset());
+        let from = Position(input.topic, input.partition, record.offset());
         let at = appended.unwrap_or_else(|| self.task.context.clock.now());
-        let frame = match source.topic {
-            Topic::Config
-                if let Err(error @ Unreadable::Newer(_)) =
-                    journal::decode::<serde::de::IgnoredAny>(bytes) =>
-            {
-                return Err(
-                    Fatal(format!("cannot read the journaled configuration: {error}")).into()
-                );
+        let frame = match input.topic {
+            Topic::Config => {
+                check_config_record(self.task, record)?;
+                Frame::Json(bytes)
             }
+            // A zero byte begins the schema registry's framing.
             Topic::Overrides if bytes.first() == Some(&0) => Frame::Invalid(Invalid::new(
                 "overrides are always JSON, so that no pause can wait for a schema registry",
             )),
-            Topic::Overrides | Topic::Config => Frame::Json(bytes),
+            Topic::Overrides => Frame::Json(bytes),
             _ => self.decoder.frame(record),
         };
-        let mut take = |payload: Result<Payload, Invalid>, value: &[u8]| match payload
-            .and_then(|payload| self.lane.take(from, at, payload, &mut self.outbox))
+        let mut handle = |payload: Result<Payload, Invalid>, value: &[u8]| match payload
+            .and_then(|payload| self.ingest.accept(from, at, payload, &mut self.outbox))
         {
-            Ok(()) => source.events += 1,
+            Ok(()) => input.accepted += 1,
             Err(error) => self.outbox.reject(from, at, &error, value),
         };
         match frame {
-            Frame::Pending(schema) => return source.hold(record.offset(), schema, self.reader),
-            Frame::Invalid(error) => take(Err(error), bytes),
-            Frame::Avro(datum) => take(Ok(Payload::Avro(&datum)), bytes),
-            // The configuration may be larger than a record from outside.
-            Frame::Json(_) if from.0 == Topic::Config => {
-                take(Ok(Payload::Json(&String::from_utf8_lossy(bytes))), bytes)
+            Frame::Pending(schema) => {
+                return input.wait_for_schema(record.offset(), schema, self.reader);
             }
-            Frame::Json(_) => match record_text_within(bytes, L::RECORD_BYTES) {
+            Frame::Invalid(error) => handle(Err(error), bytes),
+            Frame::Avro(datum) => handle(Ok(Payload::Avro(&datum)), bytes),
+            // The configuration may be larger than the limit for a record from outside.
+            Frame::Json(_) if from.0 == Topic::Config => {
+                handle(Ok(Payload::Json(&String::from_utf8_lossy(bytes))), bytes)
+            }
+            Frame::Json(_) => match record_text_within(bytes, I::MAX_RECORD_BYTES) {
                 Ok(text) if text.starts_with('[') => match split_text(text) {
                     Ok(events) => events
                         .into_iter()
-                        .for_each(|event| take(Ok(Payload::Json(event)), event.as_bytes())),
-                    Err(error) => take(Err(error), bytes),
+                        .for_each(|event| handle(Ok(Payload::Json(event)), event.as_bytes())),
+                    Err(error) => handle(Err(error), bytes),
                 },
-                text => take(text.map(Payload::Json), bytes),
+                text => handle(text.map(Payload::Json), bytes),
             },
         }
-        source.pass(record.offset(), appended);
+        input.advance(record.offset(), appended);
         Ok(())
     }
 
-    fn commit(&mut self) -> Result<()> {
-        self.lane.close(&mut self.outbox)?;
-        self.task.context.clock.note_append_time(self.sources.latest());
-        self.task.commit(self.outbox.drain(), self.sources.offsets())?;
-        self.batch = None;
+    /// Commits the open batch, or only the offsets if they have to be renewed.
+    fn commit_if_due(&mut self) -> Result<()> {
+        let must_renew = || {
+            self.committed_at.elapsed() >= OFFSET_RENEWAL_INTERVAL && !self.partitions.is_empty()
+        };
+        if self.batch_started.is_none() && !must_renew() {
+            return Ok(());
+        }
+        self.ingest.end_batch(&mut self.outbox)?;
+        self.task.context.clock.note_append_time(self.partitions.latest_append_time());
+        self.task.commit(self.outbox.drain(), self.partitions.offsets())?;
+        (self.batch_started, self.committed_at) = (None, Instant::now());
         self.outbox.committed();
-        for source in self.sources.open.iter_mut().filter(|source| source.events > 0) {
-            metrics::counter!("weir_events_total", "topic" => source.topic.as_str())
-                .increment(std::mem::take(&mut source.events));
+        self.partitions.count_accepted();
+        Ok(())
+    }
+
+    /// Compares the committed offsets with the ticker's latest, and sends the watermark if it rose.
+    fn advance_watermark(&mut self) -> Result<()> {
+        let listed = self.task.context.input_offsets.borrow().clone();
+        let Some(listed) = listed.filter(|listed| Some(listed.at) > self.watermark) else {
+            return Ok(());
+        };
+        let is_owned =
+            |topic, partition| I::INPUTS.contains(&topic) && self.ingest.owns_partition(partition);
+        let watermark = self.partitions.update(self.task, self.reader, &listed, is_owned)?;
+        if let Some(at) = watermark
+            && watermark > self.watermark
+            && self.watermark_sent_at.elapsed() >= WATERMARK_INTERVAL
+        {
+            self.ingest.send_watermark(at)?;
+            (self.watermark, self.watermark_sent_at) = (watermark, Instant::now());
         }
         Ok(())
     }
+}
+
+/// Stops the node if this record has the configuration in force and this version cannot read it.
+/// Rejecting the record would keep it from the shards for good, even after an upgrade.
+fn check_config_record(task: &Task, record: &BorrowedMessage) -> Result<()> {
+    let parsed = ConfigRecord::parse(record.payload().unwrap_or_default())
+        .map_err(|error| Fatal(format!("cannot read the journaled configuration: {error}")))?;
+    let Some(Err(cause)) = parsed.map(|parsed| parsed.settings) else { return Ok(()) };
+    // A node that has just started may be about to replace the record with its own file.
+    task.settings()?;
+    if record.offset() + 1 < task.context.kafka.admin.offset_range(record.topic(), 0)?.end {
+        return Ok(());
+    }
+    Err(Fatal(unreadable_config(record.topic(), cause)).into())
 }

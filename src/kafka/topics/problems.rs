@@ -1,80 +1,82 @@
-//! What is wrong with topics that existed before Weir started, and the command that fixes it.
+//! Finds what is wrong with topics that existed before Weir started, and says how to fix it.
 
 use std::collections::BTreeMap;
 
-use super::definitions::{Definition, like};
+use super::definitions::{Definition, partitioned_like};
 use crate::events::Topic;
 
 /// An existing topic that differs from its definition in a way that matters.
 #[derive(Debug, PartialEq)]
-pub struct Harm {
+pub struct TopicProblem {
     pub text: String,
-    pub cure: String,
-    /// Whether running on would lose state.
+    pub fix: String,
+    /// Whether Weir would lose state if it ran all the same.
     pub is_fatal: bool,
 }
 
-/// What is wrong with the counts of partitions that make the shards.
-pub(super) fn shard_harms(
+/// Checks that each journal and its state topics have counts of partitions that fit together.
+pub(super) fn shard_problems(
     names: &BTreeMap<Topic, String>,
     count: impl Fn(Topic) -> i32,
-) -> Vec<Harm> {
-    let anew = || "start anew under another --prefix".to_owned();
-    let mut harms = Vec::new();
-    for (state, needed, is_fit) in [
-        (Topic::State, "at least 2", count(Topic::State) >= 2),
+) -> Vec<TopicProblem> {
+    let start_over = || "start again under another --prefix".to_owned();
+    let mut problems = Vec::new();
+    for (state, needed, is_valid) in [
+        (Topic::State, "at min_replicas 2", count(Topic::State) >= 2),
         (Topic::DeliveryState, "an even count", count(Topic::DeliveryState) % 2 == 0),
     ] {
         let (shards, name) = (count(state), &names[&state]);
-        if !is_fit {
+        if !is_valid {
             let text = format!("topic {name} has {shards} partitions and needs {needed}");
-            harms.push(Harm { text, cure: anew(), is_fatal: true });
+            problems.push(TopicProblem { text, fix: start_over(), is_fatal: true });
         }
-        let kin = names.iter().filter(|(topic, _)| like(**topic) == like(state));
-        for (other, own) in kin.map(|(topic, name)| (name, count(*topic))) {
+        let related =
+            names.iter().filter(|(topic, _)| partitioned_like(**topic) == partitioned_like(state));
+        for (other, own) in related.map(|(topic, name)| (name, count(*topic))) {
             let text = format!("topic {other} has {own} partitions and {name} has {shards}");
             if own > shards {
                 let text = format!("{text}, so only {shards} are used");
-                let cure = format!("nothing is needed; for more shards, {}", anew());
-                harms.push(Harm { text, cure, is_fatal: false });
+                let fix = format!("nothing is needed; for more shards, {}", start_over());
+                problems.push(TopicProblem { text, fix, is_fatal: false });
             } else if own < shards {
-                let cure = format!(
-                    "if it was made anew, kafka-topics.sh --alter --topic {other} --partitions {shards}; if {name} has grown, {}",
-                    anew()
+                let fix = format!(
+                    "if it was recreated, kafka-topics.sh --alter --topic {other} --partitions {shards}; if {name} has grown, {}",
+                    start_over()
                 );
-                harms.push(Harm { text, cure, is_fatal: true });
+                problems.push(TopicProblem { text, fix, is_fatal: true });
             }
         }
     }
-    harms
+    problems
 }
 
-impl std::fmt::Display for Harm {
+impl std::fmt::Display for TopicProblem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}; to mend it: {}", self.text, self.cure)
+        write!(f, "{}; to fix it: {}", self.text, self.fix)
     }
 }
 
 impl Definition {
-    pub fn harms(
+    /// Compares an existing topic with this definition. `actual` looks up one of its settings.
+    pub fn problems(
         &self,
         name: &str,
         partitions: i32,
         actual: impl Fn(&str) -> Option<String>,
-    ) -> Vec<Harm> {
-        let mut harms = Vec::new();
+    ) -> Vec<TopicProblem> {
+        let mut problems = Vec::new();
         if self.fixed && partitions != self.partitions {
             let text = format!(
                 "topic {name} has {partitions} partitions and should have {}, or the order of its records is not kept",
                 self.partitions
             );
-            let cure =
-                format!("stop Weir and delete {name}, with its records; Weir creates it anew");
-            harms.push(Harm { text, cure, is_fatal: false });
+            let fix =
+                format!("stop Weir and delete {name}, with its records; Weir creates it again");
+            problems.push(TopicProblem { text, fix, is_fatal: false });
         }
         for (key, wanted) in &self.config {
             let Some(actual) = actual(key).filter(|actual| actual != wanted) else { continue };
-            let (harm, is_fatal) = match (key.as_str(), wanted.as_str()) {
+            let (effect, is_fatal) = match (key.as_str(), wanted.as_str()) {
                 ("cleanup.policy", "compact") => {
                     ("retention would delete state that still counts", true)
                 }
@@ -94,34 +96,35 @@ impl Definition {
                 }
                 _ => continue,
             };
-            let cure =
+            let fix =
                 format!("kafka-configs.sh --alter --topic {name} --add-config {key}={wanted}");
-            harms.push(Harm {
-                text: format!("topic {name} has {key}={actual}, so {harm}"),
-                cure,
+            problems.push(TopicProblem {
+                text: format!("topic {name} has {key}={actual}, so {effect}"),
+                fix,
                 is_fatal,
             });
         }
-        harms
+        problems
     }
 }
 
-/// Names the topics that have fewer than `wanted` replicas. Each comes with its own count.
-pub(super) fn replication_harm<'a>(
+/// Returns one problem for all topics that have fewer than `wanted` replicas. Each of `topics`
+/// comes with its count of replicas.
+pub(super) fn replication_problem<'a>(
     topics: impl Iterator<Item = (&'a String, usize)>,
     wanted: usize,
-) -> Option<Harm> {
+) -> Option<TopicProblem> {
     let short: Vec<_> = topics.filter(|(_, replicas)| *replicas < wanted).collect();
     let fewest = short.iter().map(|(_, replicas)| replicas).min()?;
     let names: Vec<_> = short.iter().map(|(name, _)| name.as_str()).collect();
-    Some(Harm {
+    Some(TopicProblem {
         text: format!(
             "{} of Weir's topics have as few as {fewest} of {wanted} replicas, so losing a broker \
              can lose their records: {}",
             names.len(),
             names.join(", ")
         ),
-        cure: format!(
+        fix: format!(
             "add replicas with kafka-reassign-partitions.sh, or set topics.replication = {fewest} \
              if that is intended"
         ),
