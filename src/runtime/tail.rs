@@ -135,8 +135,8 @@ impl<T: Timestamped + Clone + DeserializeOwned + Send + Sync + 'static> Tail<T> 
         Ok(reading)
     }
 
-    /// Returns whether the thread should continue. After a false, the next request starts a new
-    /// one.
+    /// Returns whether the thread should continue. Once it should not, the next request starts
+    /// another.
     fn is_wanted(&self, reading: &Arc<Reading<T>>) -> bool {
         let mut current = self.current();
         current.take_if(|(_, requested_at)| requested_at.elapsed() > IDLE_TIMEOUT);

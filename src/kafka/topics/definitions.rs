@@ -51,7 +51,7 @@ impl TopicOptions {
                     bail!("{topic} needs an even count of partitions")
                 }
                 Topic::Journal if count.get() < 2 => {
-                    bail!("journal needs at min_replicas 2 partitions")
+                    bail!("journal needs at least 2 partitions")
                 }
                 _ => {}
             }

@@ -22,7 +22,7 @@ pub(super) fn shard_problems(
     let start_over = || "start again under another --prefix".to_owned();
     let mut problems = Vec::new();
     for (state, needed, is_valid) in [
-        (Topic::State, "at min_replicas 2", count(Topic::State) >= 2),
+        (Topic::State, "at least 2", count(Topic::State) >= 2),
         (Topic::DeliveryState, "an even count", count(Topic::DeliveryState) % 2 == 0),
     ] {
         let (shards, name) = (count(state), &names[&state]);

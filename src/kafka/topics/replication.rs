@@ -41,11 +41,11 @@ pub async fn choose(
         let needed = offsets_replication(admin, metadata).await.unwrap_or(min_replicas);
         min_replicas = needed.clamp(min_replicas, USUAL_REPLICAS);
     }
-    // A KRaft controller also counts the brokers that have registered and are away.
+    // A KRaft controller also counts the brokers that have registered and are down.
     for replicas in (min_replicas + 1..=USUAL_REPLICAS).rev() {
         let dry_run = NewTopic::new(missing, 1, TopicReplication::Fixed(replicas as i32));
-        let answers = admin.create_topics(&[dry_run], true).await?;
-        match answers.first() {
+        let results = admin.create_topics(&[dry_run], true).await?;
+        match results.first() {
             Some(Ok(_)) => return Ok(replicas),
             None | Some(Err((_, InvalidReplicationFactor | PolicyViolation))) => {}
             // The caller tries again, and then finds the topics that the other node has made.
