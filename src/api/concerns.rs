@@ -183,3 +183,49 @@ fn groups(overview: &Overview, severity: Severity) -> Vec<Concern> {
     }
     all
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::overview::Counts;
+
+    /// Returns the concerns of a healthy fleet's overview in which `changes` replace some fields.
+    fn concerns(changes: Value) -> Vec<String> {
+        let mut overview = json!({
+            "now": 0, "at": 0, "stale": false, "counts": Counts::default(), "total": 0,
+            "services": [], "dependencies": [], "dependenciesTotal": 0, "groups": [],
+            "groupsTotal": 0, "pauses": [], "pausesTotal": 0, "overrides": [], "overridesTotal": 0,
+            "frozen": false, "idleRules": [], "idleRulesTotal": 0,
+            "letters": {"at": 0, "full": false, "waiting": 3, "parked": 0, "services": 1},
+            "alarms": {"at": 0, "waiting": 1, "escalated": 0, "oldestAgeMs": 0, "failingReceivers": []},
+        });
+        overview.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let overview: Overview = serde_json::from_value(overview).unwrap();
+        DescribedOverview::from(overview).concerns.into_iter().map(|one| one.text).collect()
+    }
+
+    #[test]
+    fn work_in_progress_is_no_concern_but_missing_figures_are() {
+        assert_eq!(concerns(json!({})), [""; 0]);
+        assert_eq!(concerns(json!({"alarms": null})), ["The state of the alarms is unknown"]);
+    }
+
+    #[test]
+    fn the_worst_groups_are_named_before_any_warning_and_the_others_are_counted() {
+        let group = |name, status, severity| json!({"group": name, "status": status, "severity": severity, "why": "no commit"});
+        let mut groups = ["a", "b", "c", "d"].map(|name| group(name, "stopped", "warning"));
+        groups[0] = group("a", "stalled", "critical");
+        assert_eq!(
+            concerns(json!({"groups": groups, "groupsTotal": 9, "frozen": true})),
+            [
+                "Group a is stalled: no commit",
+                "Group b is stopped: no commit",
+                "Group c is stopped: no commit",
+                "6 more groups are in trouble",
+                "Automation is frozen for the whole fleet",
+            ]
+        );
+    }
+}

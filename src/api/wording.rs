@@ -13,9 +13,8 @@ use crate::events::{DecisionSource, Millis, Override};
 
 /// Returns a warning if the view that was written at `at` is no longer being updated.
 pub fn staleness(at: Millis, now: Millis) -> Option<String> {
-    (now - at > FleetView::MAX_AGE).then(|| {
-        format!("These figures are {} old: no node of Weir is writing them.", rounded(now - at))
-    })
+    (now - at > FleetView::MAX_AGE)
+        .then(|| format!("These figures are {} old: no node is writing them.", rounded(now - at)))
 }
 
 /// Returns a warning if the fleet's views are stale or behind their inputs.

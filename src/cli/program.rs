@@ -80,7 +80,7 @@ enum Command {
     #[command(after_help = "Examples:
   weir backtest --config new.toml --since 6h --service orders")]
     Backtest(backtest::Args),
-    /// Publish the Avro schemas of the public events.
+    /// Register the Avro schemas of the public events.
     #[command(
         subcommand,
         after_help = "Examples:

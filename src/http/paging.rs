@@ -76,7 +76,7 @@ pub fn bad_cursor() -> Invalid {
 
 /// Scans the rows whose keys have one prefix, merging the sorted tables of several shards.
 pub struct RowScan<'a> {
-    pub views: &'a Store,
+    pub store: &'a Store,
     pub shards: &'a [i32],
     pub prefix: &'a str,
     pub is_reversed: bool,
@@ -129,7 +129,7 @@ impl RowScan<'_> {
     ) -> Result<(Vec<(String, String)>, Option<String>), Unavailable> {
         let mut reads = Vec::new();
         for shard in self.shards {
-            reads.push(self.views.page(*shard, self.prefix, Some(after), self.is_reversed, count));
+            reads.push(self.store.page(*shard, self.prefix, Some(after), self.is_reversed, count));
         }
         let (mut rows, mut end) = (self.extra.clone(), None::<String>);
         for (entries, last) in try_join_all(reads).await? {

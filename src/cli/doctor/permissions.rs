@@ -73,8 +73,8 @@ fn requirements(
 pub async fn check(resolved: &Resolved, redis_url: &str) -> (Vec<Finding>, bool) {
     // Redis has registered services only if Weir has run before.
     let mut registered = Vec::new();
-    if let Ok(views) = Store::new(redis_url, &resolved.prefix) {
-        let all = views.all(Table::Services).await.unwrap_or_default();
+    if let Ok(store) = Store::new(redis_url, &resolved.prefix) {
+        let all = store.all(Table::Services).await.unwrap_or_default();
         registered.extend(all.iter().filter_map(|json| serde_json::from_str(json).ok()));
     }
     let settings = resolved.file.as_ref().map(|file| file.settings.clone()).unwrap_or_default();

@@ -18,7 +18,7 @@ pub async fn check(url: &str, prefix: &str) -> Vec<Finding> {
         }
     };
     let (address, key) = (connection.host(), format!("{prefix}:doctor"));
-    // A script goes to the node that has its key, so a cluster answers as one server does.
+    // A script is routed to the Redis server that has its key, so this also works with a cluster.
     let script = |text: &str| redis::cmd("EVAL").arg(text).arg(1).arg(&key).clone();
     if let Err(error) = script(NO_OP_WRITES).exec_async(&mut connection).await {
         let found = format!("cannot use Redis at {address}: {error}");

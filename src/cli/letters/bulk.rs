@@ -124,10 +124,11 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
         selected if selected < named => {
             Err(Exit(Exit::INCOMPLETE, format!("only {selected} of {named} were selected")).into())
         }
-        _ if !args.dry_run && ended.done < confirmed => {
-            Err(Exit(Exit::INCOMPLETE, format!("only {} of {confirmed} were taken", ended.done))
-                .into())
-        }
+        _ if !args.dry_run && ended.done < confirmed => Err(Exit(
+            Exit::INCOMPLETE,
+            format!("only {} of {confirmed} were processed", ended.done),
+        )
+        .into()),
         _ => Ok(()),
     }
 }
@@ -170,7 +171,7 @@ fn how_to_confirm(ended: &BulkView) -> Option<String> {
         times.filter_map(|(flag, at)| Some(format!(" --{flag} {}", timestamp(at?)))),
     );
     Some(format!(
-        "To take just these letters, repeat it without --dry-run and with --selection {token}{times}"
+        "To select just these letters, repeat it without --dry-run and with --selection {token}{times}"
     ))
 }
 
@@ -189,7 +190,7 @@ async fn wait_for_end(
             let stale = staleness(all.at, jiff::Timestamp::now().as_millisecond());
             match all.orders.into_iter().find(|one| one.order.id == request.id) {
                 Some(view) if view.over || stale.is_none() => Ok(view),
-                _ if stale.is_some() => Err("no node of Weir is working on letters".into()),
+                _ if stale.is_some() => Err("no node is working on letters".into()),
                 _ => Err("Weir does not show it".into()),
             }
         });

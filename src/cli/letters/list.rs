@@ -41,7 +41,7 @@ pub async fn run(Args { service, filters, group, paging, json, api }: Args) -> R
         return Err(Exit::usage("only parked and waiting letters are grouped"));
     }
     let all = summary(&api, None).await?;
-    let is_selected = |name: &ServiceName| service.as_ref().is_none_or(|asked| asked == name);
+    let is_selected = |name: &ServiceName| service.as_ref().is_none_or(|wanted| wanted == name);
     let (rows, rest) = if group {
         let own = all.groups.iter().filter(|group| is_selected(&group.service));
         let mut groups = match filter.error {

@@ -42,18 +42,18 @@ pub async fn list(
         query.cursor.as_ref().map(|at| paging::decode_cursor(at, &[open, ended])).transpose()?;
     let wants_ended = query.state.map(AlarmState::has_ended);
     let shards: Vec<_> = alarm_shards(app.delivery_shards()?).collect();
-    let (views, shards) = (&*app.store, &shards[..]);
+    let (store, shards) = (&*app.store, &shards[..]);
     let (mut alarms, mut next) = (Vec::<AlarmView>::new(), None);
 
     let open_cursor = after.take_if(|key| key.starts_with(open));
     if after.is_none() && wants_ended != Some(true) {
-        let scan = RowScan { views, shards, prefix: open, is_reversed: false, extra: [].into() };
+        let scan = RowScan { store, shards, prefix: open, is_reversed: false, extra: [].into() };
         let after = open_cursor.unwrap_or_else(|| open.to_owned());
         (alarms, next) = scan.read(after, limit, &is_wanted, identity).await?;
     }
     if next.is_none() && wants_ended != Some(false) {
         let mut scan =
-            RowScan { views, shards, prefix: ended, is_reversed: true, extra: [].into() };
+            RowScan { store, shards, prefix: ended, is_reversed: true, extra: [].into() };
         for alarm in shard_views(&app, shards).await?.iter().flat_map(|view| &view.recent) {
             let json = serde_json::to_string(alarm).map_err(Unavailable::from)?;
             scan.extra.insert(alarm.sort_key(), json);

@@ -212,15 +212,15 @@ async fn evaluate(
     let listed = partitions.iter().filter(|one| all || burrow_status(one.status) != "OK");
     let worst = partitions.iter().min_by_key(|one| Reverse(one.lag));
     let known = partitions.iter().filter(|one| is_complete(one)).count();
-    let (verdict, complete) = group.as_ref().map_or(("NOTFOUND", 1.0), |group| {
-        let verdict =
+    let (overall, complete) = group.as_ref().map_or(("NOTFOUND", 1.0), |group| {
+        let overall =
             Some(burrow_status(group.status)).filter(|status| ["OK", "WARN"].contains(status));
-        (verdict.unwrap_or("ERR"), known as f64 / partitions.len().max(1) as f64)
+        (overall.unwrap_or("ERR"), known as f64 / partitions.len().max(1) as f64)
     });
     let status = json!({
         "cluster": cluster,
         "group": name,
-        "status": verdict,
+        "status": overall,
         "complete": go_float(complete),
         "partitions": listed.map(|one| partition(one, at)).collect::<Vec<_>>(),
         "partition_count": partitions.len(),
@@ -237,7 +237,8 @@ fn is_complete(one: &PartitionLag) -> bool {
     one.status != GroupStatus::Unknown && one.lag.is_some()
 }
 
-/// Go writes a whole float without a point, and some clients read it as an integer.
+/// Formats a share as Go does, with no point in a whole number. Some clients parse it as an
+/// integer.
 fn go_float(share: f64) -> Value {
     if share.fract() == 0.0 { json!(share as u8) } else { json!(share) }
 }

@@ -74,17 +74,17 @@ pub async fn services(
     State(app): AppState,
     Params(query): Params<ServiceQuery>,
 ) -> Result<Response, Problem> {
-    let (offset_page, views) =
+    let (offset_page, store) =
         (OffsetPage::new(query.offset, query.limit, OffsetPage::ALL)?, &app.store);
     if let ServiceQuery { q: None, status: None, offset: None, limit: None } = query {
-        let all = views.all(Table::Services).await?;
+        let all = store.all(Table::Services).await?;
         return Ok(array(all.len(), &all));
     }
     let (search, mut found) = (WordSearch::new(&query.q), fleet_summary(&app).await?.services);
     found.retain(|one| passes(&query.status, &one.row.status) && matches_search(one, &search));
     let total = found.len();
     let names = offset_page.select(found).iter().map(|one| one.row.name.to_string()).collect();
-    let page = views.many(Table::Services, names).await?;
+    let page = store.many(Table::Services, names).await?;
     Ok(array(total, &Vec::from_iter(page.into_iter().flatten())))
 }
 

@@ -54,8 +54,8 @@ pub async fn list(
         None => prefix.clone(),
     };
     let shards = shards_of(&app, query.service.as_ref())?;
-    let (views, extra) = (&*app.store, Default::default());
-    let scan = RowScan { views, shards: &shards, prefix: &prefix, is_reversed: false, extra };
+    let (store, extra) = (&*app.store, Default::default());
+    let scan = RowScan { store, shards: &shards, prefix: &prefix, is_reversed: false, extra };
     let matcher = Matcher::new(&filter);
     let is_wanted =
         |letter: &LetterView| (first..=last).contains(&letter.state) && letter.matches(&matcher);

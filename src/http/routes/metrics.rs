@@ -151,7 +151,7 @@ async fn find(
     if query.no_owner_type && query.owner_type.is_some() {
         return Err(Invalid::new("give ownerType or noOwnerType, not both").into());
     }
-    let (views, now) = (&app.store, app.clock.now());
+    let (store, now) = (&app.store, app.clock.now());
     let range = TimeRange::resolve(
         query.since,
         query.from.as_deref(),
@@ -164,12 +164,12 @@ async fn find(
     for shard in
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))
     {
-        let status: WindowShardView = views
+        let status: WindowShardView = store
             .read(ShardTable(Table::Shard, shard), WindowShardView::NAME)
             .await?
             .ok_or(Unavailable::Filling)?;
         kept_after = kept_after.max(status.kept_after);
-        for listed in views.all(ShardTable(Table::Series, shard)).await? {
+        for listed in store.all(ShardTable(Table::Series, shard)).await? {
             let SeriesView { series, mut windows } = parse(&listed)?;
             grouped.extend(series.owner_type.as_ref().map(|_| series.event_type.clone()));
             windows.retain(|(start, end)| *start < range.to && *end > range.from);

@@ -24,13 +24,13 @@ pub async fn wanted(
     State(app): AppState,
     Path(name): Path<String>,
 ) -> Result<Json<Replicas>, Problem> {
-    let (views, unknown) = (&app.store, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
+    let (store, unknown) = (&app.store, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
     let fleet: FleetView =
-        views.read(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?;
+        store.read(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?;
     if !fleet.current || app.clock.now() - fleet.at > FleetView::MAX_AGE {
         return Err(unknown("Weir is behind the fleet's inputs".into()));
     }
-    let service: Option<ServiceView> = views.read(Table::Services, &name).await?;
+    let service: Option<ServiceView> = store.read(Table::Services, &name).await?;
     let queues = service.iter().flat_map(|service| &service.queues);
     let scaled = queues.filter_map(|queue| {
         Some((&queue.name, queue.autoscale.as_ref().filter(|scaler| !scaler.dry_run)?))

@@ -37,9 +37,9 @@ pub async fn find(
     State(app): AppState,
     Params(SearchQuery { q: NonBlank(text), limit }): Params<SearchQuery>,
 ) -> Result<Json<SearchResults>, Problem> {
-    let (limit, views) = (paging::limit(limit)?, &app.store);
+    let (limit, store) = (paging::limit(limit)?, &app.store);
     let (services, groups) =
-        tokio::try_join!(views.all(Table::Services), views.all(Table::Groups))?;
+        tokio::try_join!(store.all(Table::Services), store.all(Table::Groups))?;
     let scan = move || scan(&services, &groups, &text, limit).map_err(Unavailable::from);
     Ok(Json(tokio::task::spawn_blocking(scan).await??))
 }

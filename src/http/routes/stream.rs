@@ -127,7 +127,7 @@ pub async fn listen(
         let _held_until_disconnect = &permit;
         Ok::<_, Infallible>(event)
     });
-    // Without the header, nginx holds events back until its buffer is full.
+    // Without this header, nginx holds events back until its buffer is full.
     Ok((
         [("x-accel-buffering", "no")],
         Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)),
