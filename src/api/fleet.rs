@@ -149,6 +149,9 @@ pub struct QueueView {
     /// `default`.
     #[schema(value_type = String)]
     pub source: DecisionSource,
+    /// The source in words, such as `rule db-down`.
+    #[serde(default)]
+    pub actor: String,
     pub reason: Option<String>,
     pub expires_at: Option<Millis>,
     pub lag: Option<u64>,
@@ -193,6 +196,12 @@ pub struct OverrideView {
     pub id: String,
     #[serde(rename = "override")]
     pub request: Override,
+    /// The state that it puts its target in, in words, such as `scaled to 4 consumers`.
+    #[serde(default)]
+    pub effect: String,
+    /// Who sent it, in words: its `by`, or else `an override`.
+    #[serde(default)]
+    pub actor: String,
     /// When the broker appended the override.
     pub at: Millis,
     pub expires_at: Option<Millis>,

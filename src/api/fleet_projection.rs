@@ -11,6 +11,7 @@ use super::fleet::{
 use super::fleet_schedule::Refresh;
 use super::summary::{Pause, ServiceSummary};
 use super::view::{Table, View, ViewChange};
+use super::wording::{actor, override_effect};
 use crate::domain::fleet::{
     ActiveOverride, Evidence, Fleet, Instance, Overrides, Service, Signals,
 };
@@ -206,6 +207,7 @@ impl ServiceProjection<'_> {
         let group = queue.group.as_ref().and_then(|group| self.fleet.lag().group(group));
         let offsets_at_risk =
             group.filter(|_| desired.stops(name)).and_then(|lag| lag.offsets_at_risk.clone());
+        let source = source.cloned().unwrap_or(DecisionSource::Default);
         QueueView {
             name: name.clone(),
             group: queue.group,
@@ -217,7 +219,8 @@ impl ServiceProjection<'_> {
             unapplied: self
                 .evidence
                 .and_then(|evidence| service.confirmations().queue_mismatch(evidence, name)),
-            source: source.cloned().unwrap_or(DecisionSource::Default),
+            actor: actor(&source, None),
+            source,
             reason: reason.clone(),
             expires_at,
             lag: signals.lag(),
@@ -285,11 +288,13 @@ impl ServiceProjection<'_> {
 /// Returns the pause of the whole service, if it has one.
 fn service_pause(service: &Service) -> Option<Pause> {
     let control = service.desired().control().filter(|control| control.paused)?;
+    let source = control.source.clone()?;
     Some(Pause {
         service: service.name().clone(),
         queue: None,
         scaled_to_zero: false,
-        source: control.source.clone()?,
+        actor: actor(&source, None),
+        source,
         reason: control.reason.clone(),
         expires_at: control.expires_at,
     })
@@ -322,6 +327,8 @@ fn override_view(overrides: &Overrides, active: &ActiveOverride) -> OverrideView
     OverrideView {
         id: overrides.unique_id(active),
         request: active.request.clone(),
+        effect: override_effect(&active.request),
+        actor: actor(&DecisionSource::Override, active.request.by.as_deref()),
         at: active.at,
         expires_at: active.expires_at(),
     }

@@ -8,10 +8,11 @@ use utoipa::ToSchema;
 
 use super::fleet::{FleetView, GroupConcern, OverrideView, Severity};
 use super::summary::{Pause, ServiceRow, ServiceSummary};
+use super::wording::fleet_warning;
 use crate::domain::delivery::{AlarmFigures, LetterFigures, ReceiverStatus};
 use crate::events::{
     Command, DependencyName, DependencyStatus, Millis, ReceiverName, RuleName, ServiceName,
-    ServiceStatus, Span,
+    ServiceStatus,
 };
 
 /// Each list other than the services has at most this many entries.
@@ -168,9 +169,8 @@ impl FleetSummary {
         ];
         let outdated =
             parts.into_iter().find(|(_, at)| at.is_some_and(|at| now - at > FleetView::MAX_AGE));
-        let stale_reason = staleness(&fleet, now).or(outdated.map(|(part, _)| {
-            format!("The figures of {part} are old: no Weir node is writing them.")
-        }));
+        let stale_reason = fleet_warning(&fleet, now).or(outdated
+            .map(|(part, _)| format!("The figures of {part} are old: no node is writing them.")));
         Overview {
             now,
             at: fleet.at,
@@ -237,15 +237,6 @@ impl FleetSummary {
         rows.sort_by_key(|row| (row.status == DependencyStatus::Up, Reverse(row.status)));
         rows
     }
-}
-
-/// Returns why the fleet's views should not be trusted, if there is a reason.
-fn staleness(fleet: &FleetView, now: Millis) -> Option<String> {
-    if now - fleet.at > FleetView::MAX_AGE {
-        let age = Span::from_millis((now - fleet.at) / 1_000 * 1_000);
-        return Some(format!("These figures are {age} old: no Weir node is writing them."));
-    }
-    (!fleet.current).then(|| FleetView::BEHIND.into())
 }
 
 fn letter_totals(shards: &[LetterShardSummary]) -> LetterTotals {

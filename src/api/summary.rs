@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::fleet::{ControlState, OverrideView, QueueView, RuleView, ServiceView, Severity};
 use crate::domain::delivery::LetterFigures;
-use crate::domain::fleet::{counted, who};
+use crate::domain::fleet::counted;
 use crate::events::{
     Command, DecisionSource, DependencyName, DependencyStatus, GroupStatus, Millis, QueueName,
     ServiceName, ServiceStatus,
@@ -64,6 +64,9 @@ pub struct Pause {
     /// The cause: `override` or `rule:NAME`, and for a total of 0 also `autoscale`.
     #[schema(value_type = String)]
     pub source: DecisionSource,
+    /// The source in words, such as `rule db-down`.
+    #[serde(default)]
+    pub actor: String,
     pub reason: Option<String>,
     pub expires_at: Option<Millis>,
 }
@@ -255,14 +258,14 @@ impl ServiceSummary {
     }
 
     fn check_pauses(&mut self) {
-        for Pause { queue, scaled_to_zero, source, reason, .. } in self.pauses.clone() {
+        for Pause { queue, scaled_to_zero, source, actor, reason, .. } in self.pauses.clone() {
             let what = queue.map(|name| format!("queue {name} is ")).unwrap_or_default();
             let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
             let is_intended =
                 matches!(source, DecisionSource::Override | DecisionSource::Autoscale);
             let severity = if is_intended { Severity::Notice } else { Severity::Warning };
             let state = if scaled_to_zero { "scaled to 0" } else { "paused" };
-            self.add_concern(severity, format!("{what}{state} by {}{why}", who(&source)));
+            self.add_concern(severity, format!("{what}{state} by {actor}{why}"));
         }
     }
 
@@ -312,6 +315,7 @@ fn queue_pauses(view: &ServiceView) -> Vec<Pause> {
         queue: Some(queue.name.clone()),
         scaled_to_zero: !queue.paused,
         source: queue.source.clone(),
+        actor: queue.actor.clone(),
         reason: queue.reason.clone(),
         expires_at: queue.expires_at,
     };
