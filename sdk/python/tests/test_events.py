@@ -13,7 +13,7 @@ from weir._consumer import _handle
 from weir._control import read_control
 from weir._failure import failure_of, write_failure
 from weir._metrics import write_metric
-from weir._retry import Command, Seen
+from weir._retry import RawRetry, SeenAttempts
 from weir._topics import service_control_topic
 from weir._wire import read_letter, record_id, write_letter
 
@@ -149,9 +149,9 @@ def test_the_id_of_a_record_is_the_example_of_the_protocol():
 
 
 def test_attempts_are_remembered_for_a_time_and_up_to_a_number():
-    seen, command = Seen(), Command("l", 1, deadline=130, letter=None)
+    seen, command = SeenAttempts(), RawRetry("l", 1, deadline=130, letter=None)
     assert [seen.is_new(command, now) for now in (100, 150, 300)] == [True, False, True]
-    assert all(seen.is_new(Command("l", n, 330, None), 300) for n in range(2, 10_002))
+    assert all(seen.is_new(RawRetry("l", n, 330, None), 300) for n in range(2, 10_002))
     assert seen.is_new(command, 300)
 
 

@@ -1,4 +1,4 @@
-"""What is particular to this client, against Kafka. The tests stand in for Weir."""
+"""Tests the behaviour that is particular to this client against Kafka. They play Weir's part."""
 
 import base64
 import os
@@ -53,7 +53,7 @@ class World:
     def committed(self, offsets):
         eventually(f"the commits {offsets}", lambda: self.kafka.commits(self.group) == offsets)
 
-    def let_beat(self, times):
+    def wait_for_heartbeats(self, times):
         now = now_ms()
         eventually("heartbeats", lambda: sum(b["_at"] > now for b in self.beats.all()) >= times)
 
@@ -208,7 +208,7 @@ def test_retries_on_its_own_topic_run_no_more_than_so_many_at_once(world):
     for number in range(5):
         world.retry(f"l-{number}", {"payload": number})
     eventually("two attempts", lambda: len(running) >= 2)
-    world.let_beat(3)
+    world.wait_for_heartbeats(3)
     assert sorted(running) == [0, 1]
     release.set()
     eventually("five results", lambda: len(results.all(ok=True)) == 5)
@@ -221,7 +221,7 @@ def test_an_open_transaction_cannot_hide_a_pause_however_long_it_lasts(world):
         world.pause(True, 1)
         client = world.client(seen.append, control_timeout=0.1)
         client.wait_until(lambda now: "an open transaction" in (now.problem or ""), PATIENCE)
-        world.let_beat(6)
+        world.wait_for_heartbeats(6)
         assert client.applied.status == "starting"
     assert client.wait_until(lambda now: now.generation, PATIENCE).queues["work"].paused
     assert not seen
@@ -234,7 +234,7 @@ def test_told_to_hold_it_waits_for_weir_to_be_installed(world):
     eventually("the topic to go", lambda: not world.kafka.exists(world.control))
     client = world.client(seen.append, obey="or-hold")
     client.wait_until(lambda now: "does not exist" in (now.problem or ""), PATIENCE)
-    world.let_beat(3)
+    world.wait_for_heartbeats(3)
     assert (client.applied.status, seen) == ("starting", [])
     world.kafka.create(world.control)
     world.committed({0: 1})
@@ -271,7 +271,7 @@ def test_a_client_that_never_obeys_works_through_a_pause_and_reports_its_backlog
     eventually("the backlog", lambda: world.beats.all()[-1]["queues"][0].get("backlog") == 3)
 
 
-def test_bad_facts_and_metrics_are_left_out_and_never_raise(world, caplog):
+def test_bad_gauges_dependencies_and_metrics_are_left_out_and_never_raise(world, caplog):
     client = world.client()
     for number in range(101):
         client.set_gauge(f"g{number}", number)

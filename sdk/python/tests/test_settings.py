@@ -5,7 +5,7 @@ import pytest
 
 from weir import Client, Invalid, Queue, Service
 from weir._kafka import producer_config, queue_config
-from weir._plan import backoff, capabilities, checked, registration
+from weir._validation import backoff, capabilities, registration, validated
 
 
 def ignore(_):
@@ -73,7 +73,7 @@ def test_a_property_that_librdkafka_refuses_fails_the_start():
 
 def test_space_around_names_and_variables_is_dropped(monkeypatch):
     monkeypatch.setenv("WEIR_PREFIX", " staging\r\n")
-    service = checked(Service(" orders ", queues=[queue(name="work ", topics=[" orders.new"])]))
+    service = validated(Service(" orders ", queues=[queue(name="work ", topics=[" orders.new"])]))
     assert service.prefix == "staging"
     assert registration(service)["queues"] == [
         {"name": "work", "group": "orders.work", "topics": ["orders.new"], "consumers": 1}
@@ -82,7 +82,7 @@ def test_space_around_names_and_variables_is_dropped(monkeypatch):
 
 @pytest.mark.parametrize("group", ["orders ", "g" * 300])
 def test_a_group_id_is_taken_as_it_is(group):
-    service = checked(Service("orders", queues=[queue(group=group)]))
+    service = validated(Service("orders", queues=[queue(group=group)]))
     assert registration(service)["queues"][0]["group"] == group
 
 
@@ -96,14 +96,14 @@ def test_a_group_id_is_taken_as_it_is(group):
 )
 def test_the_url_comes_from_the_pod(monkeypatch, pod_ip, url, health):
     monkeypatch.setenv("POD_IP", pod_ip)
-    event = registration(checked(Service("orders", port=80, health_path="/up")))
+    event = registration(validated(Service("orders", port=80, health_path="/up")))
     assert (event["url"], event["healthUrl"]) == (url, health)
 
 
 def test_properties_reach_every_client_but_undo_no_guarantee_and_are_not_shown():
     given = {"sasl.password": "hush", "enable.auto.commit": True, "group.instance.id": "pod"}
     own = {"isolation.level": "read_uncommitted", "session.timeout.ms": 30_000}
-    service = checked(Service("orders", kafka=given, queues=[queue(kafka=own)]))
+    service = validated(Service("orders", kafka=given, queues=[queue(kafka=own)]))
     config = queue_config(service, service.queues[0], 2)
     assert config["sasl.password"] == producer_config(service, {})["sasl.password"] == "hush"
     assert (config["enable.auto.commit"], config["isolation.level"]) == (False, "read_committed")

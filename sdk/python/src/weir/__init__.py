@@ -1,7 +1,7 @@
-"""With this a service registers with Weir, beats, runs consumers that obey it, and hands over
-what has failed."""
+"""Weir's Python client. It registers a service, sends heartbeats, runs consumers that Weir can
+pause and scale, and hands failed work over as dead letters.
+"""
 
-from ._board import Applied, QueueState
 from ._checks import Invalid
 from ._client import Client
 from ._control import Control, QueueControl
@@ -9,7 +9,8 @@ from ._failure import Failure
 from ._letters import Letter, Record, Request, Verdict
 from ._metrics import Metric, Timer
 from ._outcomes import Outcome
-from ._outlet import Unconfirmed
+from ._producer import Unconfirmed
+from ._reconciler import Applied, QueueState
 from ._retry import Retry
 from ._settings import Queue, Service
 

@@ -1,8 +1,9 @@
-"""The partitions of one consumer: which are paused, and how far each may be committed.
+"""Tracks the partitions of one consumer: which are paused, and how far each may be committed.
 
-A record that was polled is processed or dead-lettered before the next poll, or held here. So a
-partition is done up to its first held record if it has one, and otherwise up to librdkafka's
-position, which costs nothing per record and also passes transaction markers.
+Before the next poll, each polled record is processed, dead-lettered, or kept here as a pending
+record. A partition may therefore be committed up to its first pending record if it has one, and
+otherwise up to librdkafka's position. Using the position costs nothing per record, and also moves
+the commit past transaction markers.
 """
 
 import time
@@ -11,92 +12,117 @@ from dataclasses import dataclass, field
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from ._board import Seat
-from ._faults import log
-from ._kafka import Partition, listed, offsets, partition_of
-from ._outlet import Delivery
+from ._kafka import Partition, offsets, partition_list, partition_of
+from ._problems import log
+from ._producer import Delivery
+from ._reconciler import ConsumerHandle
 
-# Nobody hears when a commit that is not waited for fails, so each is repeated.
-_REPEAT_COMMIT = 5.0
+# The failure of an asynchronous commit is not reported, so each commit is repeated after this time.
+_RECOMMIT_INTERVAL = 5.0
 
 
 @dataclass
-class Held:
-    """Records of one partition, which waits for them. The other fields are about the first."""
+class PendingRecords:
+    """Polled records of one partition that are not finished. The partition stays paused until they
+    are. The other fields describe the first record.
+    """
 
     records: list[Message] = field(default_factory=list)
     failures: int = 0
     due: float = 0.0
-    # Its letter, while Kafka has neither confirmed nor refused that.
+    # The record's dead letter, while Kafka has neither confirmed nor refused it.
     letter: Delivery | None = None
 
 
 class Assignment:
-    """Only the consumer's thread uses it; librdkafka's callbacks run within that thread's polls."""
+    """The partitions of one consumer. Only the consumer's thread uses this, because librdkafka runs
+    its callbacks within that thread's polls.
+    """
 
-    def __init__(self, kafka: Consumer, seat: Seat) -> None:
+    def __init__(self, kafka: Consumer, member: ConsumerHandle) -> None:
         self._kafka = kafka
-        self._seat = seat
-        # What librdkafka was last told. It remembers a pause from an earlier assignment, so a
-        # partition that is missing here is told either way.
-        self._told: dict[Partition, bool] = {}
+        self._member = member
+        # Whether librdkafka was last told to pause each partition. It remembers a pause from an
+        # earlier assignment, so a partition that is missing here is paused or resumed explicitly.
+        self._applied_pauses: dict[Partition, bool] = {}
         self._last_commit: tuple[float, dict[Partition, int]] = (0.0, {})
-        self.held: dict[Partition, Held] = {}
+        self.pending: dict[Partition, PendingRecords] = {}
         self.paused = False
-        # Whether librdkafka may have to be told something.
+        # Whether some partition may have to be paused or resumed.
         self.changed = False
-        # Closing polls and discards, so that positions no longer say what is processed.
+        # Closing polls records and discards them, so the positions no longer say what is processed.
         self.closing = False
 
     def subscribe(self) -> None:
-        topics = list(self._seat.pool.queue.topics)
+        topics = list(self._member.pool.queue.topics)
         self._kafka.subscribe(topics, self._assigned, self._revoked, self._lost)
 
     def set_paused(self, paused: bool) -> None:
         self.paused, self.changed = paused, True
-        # Whatever made a record fail has probably been mended during the pause.
-        for held in self.held.values():
-            held.due = 0.0
+        # The cause of a failure has probably been fixed during the pause, so the backoff ends.
+        for pending in self.pending.values():
+            pending.due = 0.0
 
-    def enforce(self) -> None:
-        wanted = {one: self.paused or one in self.held for one in self._seat.partitions}
-        news = [one for one in wanted if self._told.get(one) != wanted[one]]
-        if stop := listed(one for one in news if wanted[one]):
-            self._kafka.pause(stop)
-        if go := listed(one for one in news if not wanted[one]):
-            self._kafka.resume(go)
-        self._told, self.changed = wanted, False
+    def apply_pauses(self) -> None:
+        wanted = {
+            partition: self.paused or partition in self.pending
+            for partition in self._member.partitions
+        }
+        changed = [
+            partition
+            for partition in wanted
+            if self._applied_pauses.get(partition) != wanted[partition]
+        ]
+        if to_pause := partition_list(partition for partition in changed if wanted[partition]):
+            self._kafka.pause(to_pause)
+        if to_resume := partition_list(partition for partition in changed if not wanted[partition]):
+            self._kafka.resume(to_resume)
+        self._applied_pauses, self.changed = wanted, False
 
-    def hold(self, records: Iterable[Message]) -> None:
+    def defer(self, records: Iterable[Message]) -> None:
         for record in records:
-            self.held.setdefault(partition_of(record), Held()).records.append(record)
+            self.pending.setdefault(partition_of(record), PendingRecords()).records.append(record)
             self.changed = True
 
-    def put_back(self, held: Held) -> None:
-        self.held[partition_of(held.records[0])] = held
+    def put_back(self, pending: PendingRecords) -> None:
+        self.pending[partition_of(pending.records[0])] = pending
         self.changed = True
 
-    def take_due(self, now: float) -> Held | None:
-        """The caller holds its records again or is done with them, before it polls or commits."""
-        for partition, held in self.held.items():
-            if held.due <= now:
+    def take_due(self, now: float) -> PendingRecords | None:
+        """Removes pending records whose time has come. The caller must finish them or defer them
+        again before the next poll or commit.
+        """
+        for partition, pending in self.pending.items():
+            if pending.due <= now:
                 self.changed = True
-                return self.held.pop(partition)
+                return self.pending.pop(partition)
         return None
 
-    def free(self, records: list[Message]) -> list[Message]:
-        """Those that may be handled now. The others queue up behind their held partitions, or are
-        left to the consumer that has their partition now."""
-        mine = [record for record in records if partition_of(record) in self._seat.partitions]
-        self.hold(record for record in mine if partition_of(record) in self.held)
-        return [record for record in mine if partition_of(record) not in self.held]
+    def take_runnable(self, records: list[Message]) -> list[Message]:
+        """Returns the records that may be handled now. It defers those of a partition with pending
+        records, and drops those of a partition that was revoked.
+        """
+        assigned = [record for record in records if partition_of(record) in self._member.partitions]
+        self.defer(record for record in assigned if partition_of(record) in self.pending)
+        return [record for record in assigned if partition_of(record) not in self.pending]
 
     def commit(self, *, wait: bool) -> None:
-        """Commits what is processed. Without waiting, it skips a commit that it has just made."""
-        done = offsets(self._kafka.position(listed(self._seat.partitions)))
-        done.update({one: held.records[0].offset() or 0 for one, held in self.held.items()})
+        """Commits the processed offsets. An asynchronous commit is skipped if the same offsets were
+        committed recently.
+        """
+        done = offsets(self._kafka.position(partition_list(self._member.partitions)))
+        done.update(
+            {
+                partition: pending.records[0].offset() or 0
+                for partition, pending in self.pending.items()
+            }
+        )
         now, (then, last) = time.monotonic(), self._last_commit
-        if not done or self.closing or (not wait and done == last and now < then + _REPEAT_COMMIT):
+        if (
+            not done
+            or self.closing
+            or (not wait and done == last and now < then + _RECOMMIT_INTERVAL)
+        ):
             return
         entries = [TopicPartition(*partition, offset) for partition, offset in done.items()]
         if wait:
@@ -108,7 +134,7 @@ class Assignment:
         self._last_commit = (now, done)
 
     def _assigned(self, _: Consumer, entries: list[TopicPartition]) -> None:
-        self._seat.partitions |= {(entry.topic, entry.partition) for entry in entries}
+        self._member.partitions |= {(entry.topic, entry.partition) for entry in entries}
         self.changed = True
 
     def _revoked(self, kafka: Consumer, entries: list[TopicPartition]) -> None:
@@ -121,8 +147,8 @@ class Assignment:
 
     def _lost(self, _: Consumer, entries: list[TopicPartition]) -> None:
         gone = {(entry.topic, entry.partition) for entry in entries}
-        self._seat.partitions -= gone
+        self._member.partitions -= gone
         for partition in gone:
-            self.held.pop(partition, None)
-            self._told.pop(partition, None)
+            self.pending.pop(partition, None)
+            self._applied_pauses.pop(partition, None)
         self.changed = True

@@ -1,35 +1,36 @@
-"""Measures what waits on the partitions that this instance holds for one queue.
+"""Measures the unprocessed records on the partitions that this instance has for one queue.
 
-It asks the broker through a client of its own: a paused consumer fetches nothing and so hears of no
-new record, and a running one must not stop to ask.
+The meter has a Kafka client of its own. A paused consumer fetches nothing and so learns of no new
+records, and a running one must not block on a request.
 """
 
 import threading
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException
 
-from ._board import Board, Pool
-from ._faults import Trouble, persist
-from ._kafka import REQUEST_TIMEOUT, Partition, listed, offsets, queue_config
+from ._kafka import REQUEST_TIMEOUT, Partition, offsets, partition_list, queue_config
+from ._problems import ProblemLog
+from ._reconciler import Pool, Reconciler
 from ._settings import Service
+from ._threads import run_until_done
 
-# Commits are no fresher than this.
-_SHORTEST_INTERVAL = 1.0
+# Consumers commit once a second, so measuring more often would show nothing new.
+_MIN_INTERVAL = 1.0
 
 
-class Meter:
-    def __init__(self, service: Service, board: Board, pool: Pool) -> None:
-        self._board = board
+class BacklogMeter:
+    def __init__(self, service: Service, reconciler: Reconciler, pool: Pool) -> None:
+        self._reconciler = reconciler
         self._pool = pool
-        self._interval = max(service.heartbeat_interval, _SHORTEST_INTERVAL)
-        # It has the consumers' settings, so that a bad one fails here, at the start. It reads the
-        # group's commits, and never joins.
+        self._interval = max(service.heartbeat_interval, _MIN_INTERVAL)
+        # This client has the consumers' settings, so that a bad setting fails at the start. It
+        # reads the group's commits and never joins the group.
         self._kafka = Consumer(queue_config(service, pool.queue, "backlog"))
 
     def run(self, done: threading.Event) -> None:
         with self._kafka:
-            trouble = Trouble(f"measure the backlog of {self._pool.queue.name}")
-            persist(lambda: self._update(done), trouble, done)
+            problems = ProblemLog(f"measure the backlog of {self._pool.queue.name}")
+            run_until_done(lambda: self._update(done), problems, done)
 
     def _update(self, done: threading.Event) -> None:
         if done.wait(self._interval):
@@ -38,16 +39,18 @@ class Meter:
         while self._kafka.consume(100, 0):
             pass
         try:
-            self._pool.backlog = self._measure(self._board.partitions(self._pool))
+            self._pool.backlog = self._measure(self._reconciler.partitions(self._pool))
         except KafkaException:
             self._pool.backlog = None
 
     def _measure(self, partitions: set[Partition]) -> int | None:
         if not partitions:
             return 0
-        commits = offsets(self._kafka.committed(listed(partitions), REQUEST_TIMEOUT))
+        commits = offsets(self._kafka.committed(partition_list(partitions), REQUEST_TIMEOUT))
         starts, ends = (
-            offsets(self._kafka.offsets_for_times(listed(partitions, edge), REQUEST_TIMEOUT))
+            offsets(
+                self._kafka.offsets_for_times(partition_list(partitions, edge), REQUEST_TIMEOUT)
+            )
             for edge in (OFFSET_BEGINNING, OFFSET_END)
         )
         if not partitions <= starts.keys() & ends.keys():

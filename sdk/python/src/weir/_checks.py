@@ -1,4 +1,4 @@
-"""Weir's limits, checked here so that what Kafka confirms is not rejected afterwards."""
+"""Checks values against Weir's limits, so that Weir does not reject what Kafka has confirmed."""
 
 import json
 import re
@@ -10,7 +10,7 @@ GROUP_BYTES = 32_767
 TEXT_BYTES = 2_000
 LETTER_BYTES = 4 * 1024 * 1024
 CONSUMERS = 1_000
-# Queues of a service, topics of a queue, and dependencies or gauges of an instance.
+# The most queues of a service, topics of a queue, and dependencies or gauges of an instance.
 NAMES = 100
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -38,7 +38,7 @@ def text(field: str, value: object, limit: int = TEXT_BYTES) -> str:
 
 
 def name(field: str, value: object) -> str:
-    """Gives the name without the space around it, as Weir will know it."""
+    """Returns the name without surrounding space, as Weir will know it."""
     bare = text(field, value.strip() if isinstance(value, str) else value, NAME_BYTES)
     if not bare:
         raise Invalid(f"{field}: the name is empty")
@@ -48,7 +48,7 @@ def name(field: str, value: object) -> str:
 
 
 def group(field: str, value: object) -> str:
-    """Gives the id as it is: to Kafka, `orders` and `orders ` are two groups."""
+    """Returns the group id untrimmed: to Kafka, `orders` and `orders ` are two groups."""
     id = text(field, value, GROUP_BYTES)
     if not id or "\0" in id:
         raise Invalid(f"{field}: {id!r} is no group id; it is empty or holds a NUL")
@@ -76,7 +76,7 @@ def count(field: str, value: object, least: int, most: int) -> None:
         raise Invalid(f"{field}: {value!r} is not a whole number from {least} to {most}")
 
 
-def several(field: str, values: Sized, most: int = NAMES) -> None:
+def collection(field: str, values: Sized, most: int = NAMES) -> None:
     if isinstance(values, str):
         raise Invalid(f"{field}: expected a list; write [{values!r}]")
     if len(values) > most:
@@ -88,17 +88,17 @@ def one_of(field: str, value: object, *words: str) -> None:
         raise Invalid(f"{field}: {value!r} is none of {', '.join(words)}")
 
 
-def cut(value: str) -> str:
+def truncate(value: str) -> str:
     return value[:TEXT_BYTES].encode(errors="replace")[:TEXT_BYTES].decode(errors="ignore")
 
 
-def present(fields: Mapping[str, object]) -> Json:
+def without_none(fields: Mapping[str, object]) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
 def encode(event: Json) -> bytes:
     try:
-        return _ENCODER.encode(present(event)).encode()
+        return _ENCODER.encode(without_none(event)).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise Invalid(f"cannot be written as JSON: {error}") from None
 
@@ -125,8 +125,10 @@ def optional(event: Json, field: str, kind: type[T]) -> T | None:
     return None if event.get(field) is None else required(event, field, kind)
 
 
-def check_done(result: object) -> None:
-    """A plain function may wrap an async one, and return the work that it has not done."""
+def reject_unawaited(result: object) -> None:
+    """Raises if a handler returned a coroutine or a generator. A plain function that wraps an async
+    one would otherwise count as a success without having done its work.
+    """
     if isinstance(result, (Coroutine, Generator)):
         result.close()
         raise TypeError("the handler returned a coroutine or a generator, and did none of its work")

@@ -9,38 +9,39 @@ from collections.abc import Callable
 from typing import Literal
 
 from . import _checks as checks
-from ._board import Applied
-from ._courier import PATIENCE
-from ._faults import Drops, Worker
+from ._event_producer import DELIVERY_TIMEOUT
 from ._letters import Letter, Verdict
-from ._life import Life
 from ._metrics import Metric, Timer
-from ._outlet import Unconfirmed, confirm
-from ._plan import checked
+from ._problems import DropCounter
+from ._producer import Unconfirmed, await_delivery
+from ._reconciler import Applied
 from ._settings import Service
+from ._supervisor import Supervisor
+from ._threads import Worker
+from ._validation import validated
 
 _FORKED = "the client was made before a fork; make one in each process"
 
 
 class Client:
-    """One instance of a service. Any thread may use it.
+    """The client of one instance of a service. Any thread may use it.
 
-    It raises `Invalid` for a bad setting, and never because Kafka or Weir is away.
+    It raises `Invalid` for a bad setting, and never because Kafka or Weir is unreachable.
     """
 
     def __init__(self, service: Service) -> None:
-        self._life = Life(checked(service))
+        self._supervisor = Supervisor(validated(service))
         self._thread: threading.Thread | None = None
         self._process = os.getpid()
-        self._left_out = Drops("gauges and dependencies")
+        self._dropped_values = DropCounter("gauges and dependencies")
 
     def start(self) -> "Client":
-        """Begins to register, beat and consume, and waits for none of it."""
+        """Starts to register, send heartbeats and consume, all in the background."""
         if os.getpid() != self._process:
             raise RuntimeError(_FORKED)
-        if self._thread is not None or self._life.stopping.is_set():
+        if self._thread is not None or self._supervisor.stopping.is_set():
             raise RuntimeError("a client starts only once")
-        self._thread = self._life.start()
+        self._thread = self._supervisor.start()
         atexit.register(self.shutdown)
         return self
 
@@ -51,19 +52,19 @@ class Client:
         """
         if os.getpid() != self._process:
             return
-        self._life.stopping.set()
+        self._supervisor.stopping.set()
         if self._thread is None:
-            self._life.courier.close()
+            self._supervisor.events.close()
         elif not isinstance(threading.current_thread(), Worker):
             self._thread.join()
             atexit.unregister(self.shutdown)
 
     def run(self) -> None:
-        """Starts, and shuts down on SIGTERM, SIGINT or `shutdown`. It needs the main thread."""
+        """Runs the client until SIGTERM, SIGINT or `shutdown`. Call it on the main thread."""
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             self.start()
-            self._life.stopping.wait()
+            self._supervisor.stopping.wait()
         except KeyboardInterrupt:
             pass
         finally:
@@ -77,54 +78,56 @@ class Client:
         self.shutdown()
 
     def set_ready(self, ready: bool) -> None:
-        """Says whether this instance takes work; true unless set. Consumers go on either way."""
-        if self._life.reporter.ready != bool(ready):
-            self._life.reporter.ready = bool(ready)
-            self._life.board.news.set()
+        """Sets whether this instance is ready for work. It does not stop the consumers."""
+        if self._supervisor.reporter.ready != bool(ready):
+            self._supervisor.reporter.ready = bool(ready)
+            self._supervisor.reconciler.heartbeat_due.set()
 
     def set_gauge(self, name: str, value: float) -> None:
-        """Sets a number that rules can see. NaN or infinity removes it."""
-        reporter = self._life.reporter
+        """Sets a gauge that rules can read. NaN or infinity removes it."""
+        reporter = self._supervisor.reporter
         try:
-            reporter.put(reporter.gauges, name, float(value) if math.isfinite(value) else None)
+            reporter.set_value(
+                reporter.gauges, name, float(value) if math.isfinite(value) else None
+            )
         except (ValueError, TypeError, OverflowError) as error:
-            self._left_out.add(f"the gauge {name!r}: {error}")
+            self._dropped_values.add(f"the gauge {name!r}: {error}")
 
     def set_dependency(
         self, name: str, status: Literal["up", "overloaded", "down", "unknown"]
     ) -> None:
-        """Says how a dependency looks from this instance."""
+        """Sets the status of a dependency as this instance sees it."""
         try:
             word = str(status).strip().lower()
             checks.one_of("its status", word, "up", "overloaded", "down", "unknown")
-            self._life.reporter.put(self._life.reporter.dependencies, name, word)
+            self._supervisor.reporter.set_value(self._supervisor.reporter.dependencies, name, word)
         except checks.Invalid as error:
-            self._left_out.add(f"the dependency {name!r}: {error}")
+            self._dropped_values.add(f"the dependency {name!r}: {error}")
 
     @property
     def applied(self) -> Applied:
-        """What this instance is doing now."""
-        return self._life.board.applied
+        """The state that this instance has currently reached."""
+        return self._supervisor.reconciler.applied
 
     def wait_until(
         self, condition: Callable[[Applied], object], timeout: float | None = None
     ) -> Applied:
-        """Gives the first state seen of which `condition` holds, or raises `TimeoutError`."""
-        applied = self._life.board.wait_until(condition, timeout)
+        """Waits until `condition` holds and returns that state, or raises `TimeoutError`."""
+        applied = self._supervisor.reconciler.wait_until(condition, timeout)
         if applied is None:
             raise TimeoutError(f"after {timeout} s the state is {self.applied}")
         return applied
 
     def send(self, letter: Letter) -> Verdict:
-        """Strips the call's credentials, and waits until Kafka has the letter, or for about 10 s.
+        """Strips the call's credentials, and waits about 10 s at most until Kafka has the letter.
 
-        `"return"` means that the failure is the caller's to see, and so does `Invalid`. After
-        `Unconfirmed` Weir may have the letter and retry it: send it again under the same id, or
-        tell the caller that it is pending, and never that it failed.
+        After `"return"` or `Invalid`, report the failure to your caller. After `Unconfirmed`, Weir
+        may have the letter and retry it. Send it again under the same id or tell your caller that
+        the work is pending, but never that it failed.
         """
         if os.getpid() != self._process:
             raise Unconfirmed(_FORKED)
-        confirm(self._life.courier.letter(letter), PATIENCE)
+        await_delivery(self._supervisor.events.send_letter(letter), DELIVERY_TIMEOUT)
         return letter.verdict()
 
     def timer(
@@ -146,10 +149,10 @@ class Client:
         """Sends a business metric. It never waits or raises: one that is not valid, finds the
         buffer full or cannot be delivered in two minutes is dropped, counted and logged."""
         if os.getpid() == self._process:
-            self._life.courier.metric(metric)
+            self._supervisor.events.send_metric(metric)
         else:
-            self._life.courier.drops.add(_FORKED)
+            self._supervisor.events.drops.add(_FORKED)
 
     @property
     def dropped_metrics(self) -> int:
-        return self._life.courier.drops.count
+        return self._supervisor.events.drops.count

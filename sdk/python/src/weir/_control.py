@@ -1,4 +1,4 @@
-"""A service's desired state, as partition 0 of the control topic gives it."""
+"""Parses the control record, which holds a service's desired state."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,18 +30,18 @@ class Control:
     reason: str | None
 
     def pauses(self, queue: str | None) -> bool:
-        """Whether `queue` must stop, by its own pause or the service's."""
+        """Returns whether `queue` is paused, by its own pause or by that of the service."""
         own = self.queues.get(queue or "")
         return self.paused or (own is not None and own.paused)
 
     def share(self, queue: str, instance: str) -> int | None:
-        """How many consumers `instance` must run, or `None` for its own count."""
+        """Returns how many consumers `instance` must run, or `None` for its configured count."""
         own = self.queues.get(queue)
         return None if own is None else own.instances.get(instance, own.unlisted)
 
 
 def read_control(value: bytes) -> Control:
-    """Raises `Invalid` for a garbled record. The command is not read: the state binds."""
+    """Parses a control record, or raises `Invalid`. Its `command` is only informative."""
     event = checks.decode(value)
     checks.count("generation", event.get("generation"), 0, 2**64 - 1)
     queues = optional(event, "queues", dict) or {}

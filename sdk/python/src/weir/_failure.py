@@ -1,23 +1,24 @@
-"""How a call or a handler failed, in the terms that Weir's verdicts and policies go by."""
+"""Describes a failure with the details that Weir's verdicts and policies use."""
 
 import re
 
 from . import _checks as checks
 from ._checks import Json
 
-_LONGEST_WAIT_MS = 2**32 - 1
-# An exception may be its own cause.
-_CAUSES = 16
-# The errors of HTTP libraries quote the URL.
+_MAX_RETRY_AFTER_MS = 2**32 - 1
+# The chain of causes is cut off, because an exception may be its own cause.
+_MAX_CAUSES = 16
+# This matches the user and password of a URL, which the errors of HTTP libraries quote.
 _LOGIN = re.compile(r"://[^/?#\s]*@")
 
 
 class Failure(Exception):
     """The cause of a dead letter. A handler that raises one passes its details on.
 
-    `status` is that of the HTTP answer; one outside 100 to 599 counts as no answer. `sent=False`
-    says that the call is known not to have reached its target. `exception` is a class for policies
-    to match, and `retry_after` the least time until the next attempt, in seconds.
+    `status` is that of the HTTP response; one outside 100 to 599 counts as no response.
+    `sent=False` says that the call is known not to have reached its target. `exception` is a class
+    for policies to match, and `retry_after` is the minimum delay before the next attempt, in
+    seconds.
     """
 
     def __init__(
@@ -32,10 +33,10 @@ class Failure(Exception):
         if isinstance(error, BaseException):
             kind = type(error)
             exception = exception or f"{kind.__module__}.{kind.__qualname__}"
-        self.error = checks.cut(_LOGIN.sub("://", _describe(error)))
+        self.error = checks.truncate(_LOGIN.sub("://", _describe(error)))
         self.status = int(status) if status is not None and 100 <= int(status) < 600 else None
         self.sent = None if sent is None else bool(sent)
-        self.exception = exception and checks.cut(exception)
+        self.exception = exception and checks.truncate(exception)
         self.retry_after = None if retry_after is None else float(retry_after)
         super().__init__(self.error)
 
@@ -48,9 +49,9 @@ def _describe(error: object) -> str:
 
 
 def failure_of(error: BaseException) -> Failure:
-    """The `Failure` that `error` is or was raised from, or else one that describes it."""
+    """Returns the `Failure` that `error` is or was raised from, or else one that describes it."""
     cause: BaseException | None = error
-    for _ in range(_CAUSES):
+    for _ in range(_MAX_CAUSES):
         if isinstance(cause, Failure):
             return cause
         cause = None if cause is None else cause.__cause__
@@ -64,7 +65,9 @@ def write_failure(failure: Failure) -> Json:
         "status": failure.status,
         "sent": failure.sent,
         "exception": failure.exception,
-        "retryAfterMs": round(min(wait * 1_000, _LONGEST_WAIT_MS)) if wait and wait > 0 else None,
+        "retryAfterMs": round(min(wait * 1_000, _MAX_RETRY_AFTER_MS))
+        if wait and wait > 0
+        else None,
     }
 
 

@@ -1,5 +1,7 @@
-"""The settings of each Kafka client. The application's beat our defaults, but not those on which
-correctness rests."""
+"""Builds the settings of each Kafka client, and wraps librdkafka's calls.
+
+The application's properties replace the defaults, except those that correctness depends on.
+"""
 
 import logging
 from collections.abc import Iterable
@@ -7,21 +9,21 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from ._faults import Trouble
+from ._problems import ProblemLog
 from ._settings import Queue, Service
 
 REQUEST_TIMEOUT = 3.0
-# A record ends the wait at once; this only bounds how late a shutdown is noticed.
-IDLE_POLL = 0.25
+# A record ends a poll at once, so this timeout only bounds how late a shutdown is noticed.
+IDLE_POLL_TIMEOUT = 0.25
 # How often a reader asks for a topic that does not exist.
 MISSING_TOPIC_INTERVAL = 1.0
 
 Config = dict[str, Any]
 Partition = tuple[str, int]
 
-_chatter = logging.getLogger("weir.kafka")
+_kafka_log = logging.getLogger("weir.kafka")
 # librdkafka reconnects by itself, and a reader needs nothing of its group's coordinator.
-_PASSING = (
+_TRANSIENT_ERRORS = (
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._TRANSPORT,
     KafkaError._RESOLVE,
@@ -29,12 +31,13 @@ _PASSING = (
 )
 
 
-class _Quiet:
-    """Sends librdkafka's log to the debug level: in an outage each client repeats itself every
-    second. The code that sees its call fail says so, once."""
+class _DebugLogger:
+    """Sends librdkafka's log to the debug level, because during an outage each client repeats its
+    errors every second. The code whose call fails logs a warning once.
+    """
 
     def log(self, _level: int, message: str, *arguments: object) -> None:
-        _chatter.debug(message, *arguments)
+        _kafka_log.debug(message, *arguments)
 
 
 def _config(service: Service, client_id: str, defaults: Config) -> Config:
@@ -46,7 +49,7 @@ def _config(service: Service, client_id: str, defaults: Config) -> Config:
         "reconnect.backoff.max.ms": 1_000,
         "enable.metrics.push": False,
         "allow.auto.create.topics": False,
-        "logger": _Quiet(),
+        "logger": _DebugLogger(),
         **defaults,
         **service.kafka,
     }
@@ -72,8 +75,8 @@ def _consumer_config(service: Service, client_id: str, defaults: Config, own: Co
     }
 
 
-def queue_config(service: Service, queue: Queue, seat: object) -> Config:
-    """For the consumer that `seat` tells from the others of its queue and instance."""
+def queue_config(service: Service, queue: Queue, suffix: object) -> Config:
+    """Returns the settings for one Kafka client of a queue. `suffix` tells it from the others."""
     given = {**service.kafka, **queue.kafka}
     # librdkafka would take five minutes to notice a new topic or partition.
     defaults: Config = {"topic.metadata.refresh.interval.ms": 10_000}
@@ -85,14 +88,14 @@ def queue_config(service: Service, queue: Queue, seat: object) -> Config:
     own = {**queue.kafka, "group.id": queue.group}
     # Consumers that shared a static id would fence each other.
     if given.get("group.instance.id"):
-        own["group.instance.id"] = f"{given['group.instance.id']}-{seat}"
-    return _consumer_config(service, f"{queue.name}-{seat}", defaults, own)
+        own["group.instance.id"] = f"{given['group.instance.id']}-{suffix}"
+    return _consumer_config(service, f"{queue.name}-{suffix}", defaults, own)
 
 
 def reader_config(service: Service, client_id: str, own: Config) -> Config:
-    """For a reader that is assigned its partitions, and never joins its group."""
+    """Returns the settings for a reader that assigns its own partitions and joins no group."""
     # Tuning meant for the service's own records must not delay a command.
-    prompt = {
+    low_latency = {
         "group.id": f"{service.prefix}.client",
         "fetch.min.bytes": 1,
         "fetch.wait.max.ms": 500,
@@ -101,22 +104,22 @@ def reader_config(service: Service, client_id: str, own: Config) -> Config:
         # The end of a partition proves that a fetch is allowed, even if the topic is empty.
         "enable.partition.eof": True,
     }
-    return _consumer_config(service, client_id, {}, prompt | own)
+    return _consumer_config(service, client_id, {}, low_latency | own)
 
 
 def next_record(reader: Consumer, timeout: float) -> Message | None:
-    """Raises on an error that needs a new reader, such as a topic that was deleted."""
+    """Polls once. It raises on an error that needs a new reader, such as a deleted topic."""
     message = reader.poll(timeout)
     error = None if message is None else message.error()
     if error is None or error.code() == KafkaError._PARTITION_EOF:
         return message
-    if error.code() in _PASSING:
+    if error.code() in _TRANSIENT_ERRORS:
         return None
     raise KafkaException(error)
 
 
 def topic_partitions(reader: Consumer, topic: str) -> set[int] | None:
-    """Gives the topic's partitions, or `None` if a broker says that the topic does not exist."""
+    """Returns the topic's partitions, or `None` if a broker says that the topic does not exist."""
     metadata = reader.list_topics(topic, REQUEST_TIMEOUT)
     found = metadata.topics[topic]
     if found.partitions:
@@ -134,7 +137,7 @@ def is_forbidden(error: Exception) -> bool:
 
 
 def describe(error: Exception) -> str:
-    """Gives the words of a Kafka error without its codes."""
+    """Returns the message of a Kafka error without its codes."""
     cause = error.args[0] if isinstance(error, KafkaException) else None
     return cause.str() if isinstance(cause, KafkaError) else str(error)
 
@@ -143,17 +146,17 @@ def partition_of(message: Message) -> Partition:
     return message.topic() or "", message.partition() or 0
 
 
-def listed(partitions: Iterable[Partition], offset: int = -1001) -> list[TopicPartition]:
+def partition_list(partitions: Iterable[Partition], offset: int = -1001) -> list[TopicPartition]:
     return [TopicPartition(topic, number, offset) for topic, number in partitions]
 
 
 def offsets(entries: Iterable[TopicPartition]) -> dict[Partition, int]:
-    """The partitions that have a definite offset."""
+    """Returns the offsets of `entries`, without logical ones such as `OFFSET_INVALID`."""
     return {(one.topic, one.partition): one.offset for one in entries if one.offset >= 0}
 
 
-def refusals(trouble: Trouble, error: KafkaError) -> None:
-    """A refused login would otherwise show only as a timeout."""
+def log_login_failure(problems: ProblemLog, error: KafkaError) -> None:
+    """Logs a refused login or certificate, which would otherwise show only as a timeout."""
     if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
-        trouble.report(error.name())
-    _chatter.debug("%s", error)
+        problems.failed(error.name())
+    _kafka_log.debug("%s", error)

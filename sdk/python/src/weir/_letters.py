@@ -16,7 +16,7 @@ Header = tuple[str, bytes | None]
 
 @dataclass(frozen=True)
 class Request:
-    """An HTTP call. `url` is whole, or follows that of the target."""
+    """An HTTP call. `url` is a whole URL, or a path relative to the URL of the target."""
 
     method: str
     url: str = field(repr=False)
@@ -24,7 +24,7 @@ class Request:
     body: str | bytes | None = field(default=None, repr=False)
 
     def header(self, name: str) -> str | None:
-        """The value of a header, whatever the case of its name."""
+        """Returns the value of a header, ignoring the case of its name."""
         return next((v for k, v in self.headers.items() if k.lower() == name.lower()), None)
 
 
@@ -42,7 +42,7 @@ class Record:
 
     @classmethod
     def of(cls, message: Message, group: str | None = None) -> "Record":
-        """A copy of what a consumer in `group` has read."""
+        """Copies a message that a consumer in `group` has read."""
         return cls(
             topic=message.topic(),
             partition=message.partition(),
@@ -54,7 +54,7 @@ class Record:
         )
 
     def message(self) -> Message:
-        """The record as a queue's handler takes it. It has no timestamp."""
+        """Returns the record as a queue's handler takes it. It has no timestamp."""
         return Message(
             topic=self.topic,
             partition=self.partition,
@@ -66,10 +66,10 @@ class Record:
 
 
 def safe_headers(message: Message) -> list[Header]:
-    """The headers, with U+FFFD for a name that is not UTF-8.
+    """Returns the headers, with U+FFFD for a name that is not UTF-8.
 
-    For such a name confluent-kafka raises once, and from then on gives a tuple with a null pointer,
-    which ends the process when it is read. The garbage collector's view passes over that.
+    For such a name confluent-kafka raises once. From then on it returns a tuple with a null
+    pointer, which crashes the process when it is read. `gc.get_referents` skips null pointers.
     """
     with suppress(SystemError):
         message.headers()
@@ -85,7 +85,7 @@ def safe_headers(message: Message) -> list[Header]:
 
 @dataclass(frozen=True)
 class Letter:
-    """Something that failed, with exactly one of `request`, `record` and `payload`.
+    """Failed work, with exactly one of `request`, `record` and `payload`.
 
     `id` is unique within the service: the same content under the same id is one letter.
     """
@@ -106,7 +106,7 @@ class Letter:
     policy: str | None = None
 
     def verdict(self) -> Verdict:
-        """What Weir does with it, unless a policy says otherwise."""
+        """Returns what Weir does with the letter, unless a policy says otherwise."""
         status = self.failure.status
         # After 501, 503 and 505 the target is known to have done nothing.
         in_doubt = status is None or (status >= 500 and status not in (501, 503, 505))

@@ -1,4 +1,4 @@
-"""Business metrics, and timing one with its steps."""
+"""Business metrics, and the timer that measures one with its steps."""
 
 import math
 import time
@@ -8,10 +8,10 @@ from types import TracebackType
 
 from . import _checks as checks
 
-_STEPS = 50
-_LONGEST = 1e8
-# From 1973 to 5138: a time in milliseconds is refused, and not taken for seconds.
-_TIMES = (1e8, 1e11)
+_MAX_STEPS = 50
+_MAX_SECONDS = 1e8
+# Epoch seconds from 1973 to 5138. A timestamp in milliseconds is outside, and so is rejected.
+_TIMESTAMP_RANGE = (1e8, 1e11)
 
 
 @dataclass
@@ -31,13 +31,13 @@ class Metric:
 
 
 def write_metric(metric: Metric) -> bytes:
-    checks.several("steps", metric.steps, _STEPS)
+    checks.collection("steps", metric.steps, _MAX_STEPS)
     steps: dict[str, float] = {}
     for step, took in metric.steps.items():
         name = checks.name("a step", step)
         steps[name] = steps.get(name, 0) + _millis(name, took)
     if metric.timestamp is not None:
-        checks.number("timestamp", metric.timestamp, *_TIMES)
+        checks.number("timestamp", metric.timestamp, *_TIMESTAMP_RANGE)
     return checks.encode(
         {
             "eventType": checks.name("event_type", metric.event_type),
@@ -54,7 +54,7 @@ def write_metric(metric: Metric) -> bytes:
 
 
 def _millis(field: str, seconds: float) -> float:
-    checks.number(field, seconds, 0, _LONGEST)
+    checks.number(field, seconds, 0, _MAX_SECONDS)
     return round(seconds * 1_000, 3)
 
 
@@ -81,7 +81,7 @@ class Timer:
         try:
             self.metric.steps[name] = self.metric.steps.get(name, 0) + seconds
         except (TypeError, ArithmeticError):
-            # So the event is dropped and counted when it is reported, like any that is not valid.
+            # NaN makes the event invalid, so it is dropped and counted when it is reported.
             self.metric.steps[str(name)] = math.nan
 
     def finish(self) -> None:

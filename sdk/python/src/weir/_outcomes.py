@@ -1,17 +1,21 @@
-"""How the service's letters ended."""
+"""Reads the outcomes of the service's dead letters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from confluent_kafka import Message
 
-from ._checks import Invalid, check_done, decode, optional, required
-from ._faults import log
+from ._checks import Invalid, decode, optional, reject_unawaited, required
+from ._problems import log
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`succeeded`, `returned`, `republished` or `discarded`, which are final, or `parked`."""
+    """How a dead letter ended.
+
+    `outcome` is `succeeded`, `returned`, `republished` or `discarded`, which are final, or
+    `parked`.
+    """
 
     id: str
     outcome: str
@@ -25,7 +29,7 @@ class Outcome:
 
 
 def read_outcome(value: bytes, service: str) -> Outcome | None:
-    """The outcome, if it is that of a letter of `service`."""
+    """Parses an outcome, and returns it if it is about a letter of `service`."""
     event = decode(value)
     if (event.get("kind"), event.get("service")) != ("letter", service):
         return None
@@ -51,6 +55,6 @@ def outcome_reader(service: str, handler: Callable[[Outcome], object]) -> Callab
             log.warning("skipped a garbled outcome at offset %s: %s", message.offset(), invalid)
             return
         if outcome is not None:
-            check_done(handler(outcome))
+            reject_unawaited(handler(outcome))
 
     return handle

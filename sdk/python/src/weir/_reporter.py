@@ -1,80 +1,85 @@
-"""What the instance tells Weir: its registration and its heartbeats."""
+"""Sends the instance's registrations and heartbeats."""
 
 import threading
 import time
 from typing import TypeVar
 
 from . import _checks as checks
-from ._board import Board
 from ._checks import Json
-from ._faults import Trouble, log, persist
 from ._kafka import producer_config
-from ._outlet import Delivery, Outlet, Unconfirmed, confirm
-from ._plan import capabilities, registration
+from ._problems import ProblemLog, log
+from ._producer import Delivery, RecreatingProducer, Unconfirmed, await_delivery
+from ._reconciler import Reconciler
 from ._settings import Service
+from ._threads import run_until_done
+from ._validation import capabilities, registration
 
-_REGISTER_EVERY = 60.0
+_REGISTRATION_INTERVAL = 60.0
 _RETRY_DELAY = 1.0
-# This bounds how stale the one beat in flight can be when Kafka returns.
+# This timeout limits how old the heartbeat in flight can be when Kafka returns from an outage.
 _TIMEOUT_MS = 3_000
-_PATIENCE = 5.0
+_DELIVERY_TIMEOUT = 5.0
 
 T = TypeVar("T")
 
 
 class Reporter:
-    def __init__(self, service: Service, board: Board) -> None:
+    def __init__(self, service: Service, reconciler: Reconciler) -> None:
         self._service = service
-        self._board = board
+        self._reconciler = reconciler
         self._registration = registration(service)
         config = producer_config(service, {})
         own = {"message.timeout.ms": _TIMEOUT_MS, "delivery.report.only.error": False}
-        self.outlet = Outlet("heartbeats", config | own | {"linger.ms": 0})
+        self.producer = RecreatingProducer("heartbeats", config | own | {"linger.ms": 0})
         self._registering: Delivery | None = None
         self._next_registration = 0.0
-        self._announced: list[str] = []
-        self._cannot_register = Trouble(f"register on {service.prefix}.registrations")
-        self._cannot_beat = Trouble(f"beat on {service.prefix}.heartbeats")
+        self._registered_capabilities: list[str] = []
+        self._registration_problems = ProblemLog(f"register on {service.prefix}.registrations")
+        self._heartbeat_problems = ProblemLog(f"beat on {service.prefix}.heartbeats")
         self._lock = threading.RLock()
         self.ready = True
         self.gauges: dict[str, float] = {}
         self.dependencies: dict[str, str] = {}
 
-    def put(self, facts: dict[str, T], name: str, value: T | None) -> None:
+    def set_value(self, values: dict[str, T], name: str, value: T | None) -> None:
         """Sets or removes a gauge or a dependency."""
         name = checks.name("its name", name)
         with self._lock:
             if value is None:
-                facts.pop(name, None)
-            elif name in facts or len(facts) < checks.NAMES:
-                facts[name] = value
+                values.pop(name, None)
+            elif name in values or len(values) < checks.NAMES:
+                values[name] = value
             else:
                 raise checks.Invalid(f"the limit is {checks.NAMES} names")
 
-    def run(self, announce: threading.Event, done: threading.Event) -> None:
-        """Beats from `announce` until `done`, and then takes its leave."""
-        announce.wait()
-        persist(lambda: self._beat(done), self._cannot_beat, done)
+    def run(self, may_register: threading.Event, done: threading.Event) -> None:
+        """Sends heartbeats from `may_register` until `done`, and then a final one."""
+        may_register.wait()
+        run_until_done(lambda: self._send_heartbeat(done), self._heartbeat_problems, done)
         try:
             last = self._heartbeat() | {"status": "stopping", "ready": False}
-            confirm(self._send("heartbeats", last), _PATIENCE)
+            await_delivery(self._send("heartbeats", last), _DELIVERY_TIMEOUT)
         except Unconfirmed as error:
             log.warning("cannot say that this instance stops, so it will count as down: %s", error)
-        self.outlet.close(0)
+        self.producer.close(0)
 
-    def _beat(self, done: threading.Event) -> None:
-        """A beat is made only once the last one is delivered or given up, so that none pile up."""
-        began, wait, news = time.monotonic(), self._service.heartbeat_interval, self._board.news
-        news.clear()
+    def _send_heartbeat(self, done: threading.Event) -> None:
+        """Sends one heartbeat and waits until the next is due. Only one is ever in flight."""
+        began, wait, heartbeat_due = (
+            time.monotonic(),
+            self._service.heartbeat_interval,
+            self._reconciler.heartbeat_due,
+        )
+        heartbeat_due.clear()
         self._register(began)
         try:
-            confirm(self._send("heartbeats", self._heartbeat()), _PATIENCE)
-            self._cannot_beat.over()
+            await_delivery(self._send("heartbeats", self._heartbeat()), _DELIVERY_TIMEOUT)
+            self._heartbeat_problems.recovered()
         except Unconfirmed as error:
-            self._cannot_beat.report(error)
+            self._heartbeat_problems.failed(error)
             wait = min(wait, _RETRY_DELAY)
         while not done.is_set() and (left := began + wait - time.monotonic()) > 0:
-            if news.wait(min(left, _RETRY_DELAY)):
+            if heartbeat_due.wait(min(left, _RETRY_DELAY)):
                 return
             self._register(time.monotonic())
 
@@ -83,20 +88,23 @@ class Reporter:
         if self._registering is not None and self._registering.done():
             error, self._registering = self._registering.exception(), None
             if error is None:
-                self._cannot_register.over()
-                self._next_registration = now + _REGISTER_EVERY
+                self._registration_problems.recovered()
+                self._next_registration = now + _REGISTRATION_INTERVAL
             else:
-                self._cannot_register.report(error)
-        offered = capabilities(self._service, self._board.retries_forbidden)
-        if offered != self._announced:
+                self._registration_problems.failed(error)
+        offered = capabilities(self._service, self._reconciler.retries_forbidden)
+        if offered != self._registered_capabilities:
             self._next_registration = now
         if self._registering is None and now >= self._next_registration:
-            self._announced, event = offered, self._registration | {"capabilities": offered}
+            self._registered_capabilities, event = (
+                offered,
+                self._registration | {"capabilities": offered},
+            )
             self._registering = self._send("registrations", event)
 
     def _heartbeat(self) -> Json:
-        applied, queues = self._board.report()
-        at_work = applied.status == "up" and self._board.phase != "stopping"
+        applied, queues = self._reconciler.report()
+        is_running = applied.status == "up" and self._reconciler.phase != "stopping"
         uncontrolled = [
             {"name": name, "kind": "consumer", "group": group}
             for name, group in self._service.uncontrolled.items()
@@ -106,7 +114,7 @@ class Reporter:
                 "service": self._service.name,
                 "instance": self._service.instance,
                 "status": applied.status,
-                "ready": at_work and self.ready,
+                "ready": is_running and self.ready,
                 "generation": applied.generation,
                 "heartbeatIntervalMs": self._registration["heartbeatIntervalMs"],
                 "queues": queues,
@@ -119,4 +127,4 @@ class Reporter:
     def _send(self, topic: str, event: Json) -> Delivery:
         service = self._service
         key = f"{service.name}/{service.instance}"
-        return self.outlet.send(f"{service.prefix}.{topic}", key, checks.encode(event))
+        return self.producer.send(f"{service.prefix}.{topic}", key, checks.encode(event))

@@ -1,44 +1,46 @@
-"""Makes the attempts that Weir asks of this instance, each on a thread of its own, and reports how
-they went."""
+"""Runs the retries that Weir asks of this instance, each on a thread of its own, and reports their
+results.
+"""
 
 import threading
 import time
 
 from confluent_kafka import Message
 
-from ._board import Board
-from ._checks import Invalid, check_done, typed
-from ._courier import PATIENCE, Courier
+from ._checks import Invalid, reject_unawaited, typed
+from ._event_producer import DELIVERY_TIMEOUT, EventProducer
 from ._failure import Failure, failure_of
-from ._faults import Trouble, log, spawn
-from ._kafka import IDLE_POLL
-from ._outlet import Unconfirmed, confirm
-from ._plan import owns, retries
-from ._retry import Command, Retry, Seen, read_command
+from ._kafka import IDLE_POLL_TIMEOUT
+from ._problems import ProblemLog, log
+from ._producer import Unconfirmed, await_delivery
+from ._reconciler import Reconciler
+from ._retry import RawRetry, Retry, SeenAttempts, read_command
 from ._settings import Service
+from ._threads import spawn
+from ._validation import handles_retry_of, owns
 from ._wire import read_letter
 
 # How long an attempt waits for a starting client to learn whether it is paused.
 _START_TIMEOUT = 3.0
-_REPORT_DELAY = 1.0
+_RESEND_DELAY = 1.0
 
 
 class Retrier:
     def __init__(
-        self, service: Service, board: Board, courier: Courier, done: threading.Event
+        self, service: Service, reconciler: Reconciler, events: EventProducer, done: threading.Event
     ) -> None:
         self._service = service
-        self._board = board
-        self._courier = courier
+        self._reconciler = reconciler
+        self._events = events
         self._done = done
         self._key_start = f"{service.name}/retry/".encode()
-        self._seen = Seen()
-        # Attempts that have yet to end or to be reported.
+        self._seen = SeenAttempts()
+        # The number of attempts that are running or whose result is not yet sent.
         self._running = 0
         self._ended = threading.Condition()
 
-    def take(self, message: Message) -> None:
-        """Starts the attempt that the record asks for. It waits while every slot is taken."""
+    def on_command(self, message: Message) -> None:
+        """Starts the attempt that a record asks for. It blocks at the concurrency limit."""
         service, key, value = self._service, message.key(), message.value()
         if value is None or not (key is None or key.startswith(self._key_start)):
             return
@@ -49,7 +51,7 @@ class Retrier:
             return
         if command is None or not self._seen.is_new(command, time.time()):
             return
-        while not self.fewer_than(service.retry_concurrency, IDLE_POLL):
+        while not self.wait_for_fewer_than(service.retry_concurrency, IDLE_POLL_TIMEOUT):
             if self._done.is_set():
                 return
         self._count(1)
@@ -59,7 +61,7 @@ class Retrier:
             self._count(-1)
             log.warning("cannot start a retry, so Weir will count it as failed: %s", error)
 
-    def fewer_than(self, count: int, timeout: float) -> bool:
+    def wait_for_fewer_than(self, count: int, timeout: float) -> bool:
         """Waits until fewer than `count` attempts are under way."""
         with self._ended:
             return self._ended.wait_for(lambda: self._running < count, timeout)
@@ -69,13 +71,13 @@ class Retrier:
             self._running += change
             self._ended.notify_all()
 
-    def _run(self, command: Command) -> None:
+    def _run(self, command: RawRetry) -> None:
         try:
             self._report(command, self._outcome(command))
         finally:
             self._count(-1)
 
-    def _outcome(self, command: Command) -> Failure | None:
+    def _outcome(self, command: RawRetry) -> Failure | None:
         try:
             self._attempt(command)
         except BaseException as error:
@@ -87,25 +89,29 @@ class Retrier:
             return failure
         return None
 
-    def _attempt(self, command: Command) -> None:
+    def _attempt(self, command: RawRetry) -> None:
         try:
             letter = read_letter(typed("letter", command.letter, dict))
         except Invalid as invalid:
             raise self._refusal("UnreadableLetter", f"cannot read the letter: {invalid}") from None
-        # Weir may send a retry as soon as it hears of the instance, a moment before that has read
-        # its control state.
-        self._board.wait_until(lambda applied: applied.status != "starting", _START_TIMEOUT)
+        # Weir may send a retry as soon as it hears of the instance, which can be just before the
+        # instance has read its control state.
+        self._reconciler.wait_until(lambda applied: applied.status != "starting", _START_TIMEOUT)
         if command.deadline < time.time():
             why = "came to it after its deadline: it is busy, or its clock is ahead"
             raise self._refusal("NotStarted", why)
-        pool = next((pool for pool in self._board.pools if retries(pool.queue, letter)), None)
-        owner = pool or next((one for one in self._board.pools if owns(one.queue, letter)), None)
-        with self._board.admit(owner, letter.queue):
+        pool = next(
+            (pool for pool in self._reconciler.pools if handles_retry_of(pool.queue, letter)), None
+        )
+        owner = pool or next(
+            (one for one in self._reconciler.pools if owns(one.queue, letter)), None
+        )
+        with self._reconciler.running_retry(owner, letter.queue):
             if pool is not None and letter.record is not None:
-                check_done(pool.queue.handler(letter.record.message()))
+                reject_unawaited(pool.queue.handler(letter.record.message()))
             elif self._service.on_retry is not None:
                 retry = Retry(command.id, command.attempt, command.deadline, letter)
-                check_done(self._service.on_retry(retry))
+                reject_unawaited(self._service.on_retry(retry))
             else:
                 why = "has no handler for this letter: give its Service one as on_retry"
                 raise self._refusal("NoRetryHandler", why)
@@ -113,17 +119,18 @@ class Retrier:
     def _refusal(self, kind: str, why: str) -> Failure:
         return Failure(f"{self._service.instance} {why}", sent=False, exception=kind)
 
-    def _report(self, command: Command, failure: Failure | None) -> None:
-        """Sends the result until Kafka has it, because a lost success has the work done twice.
-        The attempt keeps its slot meanwhile, which bounds the results that wait."""
-        trouble = Trouble(f"report on {command.id}")
+    def _report(self, command: RawRetry, failure: Failure | None) -> None:
+        """Sends the result until Kafka has it, because a lost success would make Weir repeat the
+        work. The attempt counts as running meanwhile, which limits the number of unsent results.
+        """
+        problems = ProblemLog(f"report on {command.id}")
         while True:
             try:
-                confirm(self._courier.result(command, failure), PATIENCE)
+                await_delivery(self._events.send_result(command, failure), DELIVERY_TIMEOUT)
                 return
             except Unconfirmed as error:
-                trouble.report(error)
-                if self._done.wait(_REPORT_DELAY):
+                problems.failed(error)
+                if self._done.wait(_RESEND_DELAY):
                     log.warning(
                         "cannot report on %s, so it counts as failed: %s", command.id, error
                     )

@@ -7,8 +7,8 @@ from . import _checks as checks
 from ._checks import Json, required
 from ._letters import Letter
 
-_REMEMBERED = 10_000
-# After this time past its deadline, the same id and number are another letter's.
+_MAX_SEEN_ATTEMPTS = 10_000
+# This long after its deadline, the same id and attempt number are taken as a new letter's.
 _LINGER = 60.0
 
 
@@ -22,13 +22,13 @@ class Retry:
     letter: Letter
 
     def seconds_left(self) -> float:
-        """The timeout for the call that the handler makes."""
+        """Returns the time until the deadline, for use as the timeout of the handler's call."""
         return max(0.0, self.deadline - time.time())
 
 
 @dataclass(frozen=True)
-class Command:
-    """A retry whose letter is not read yet, so that one that cannot be read is still answered."""
+class RawRetry:
+    """A retry whose letter is not parsed yet, so that an unreadable letter still gets a result."""
 
     id: str
     attempt: int
@@ -36,27 +36,27 @@ class Command:
     letter: object
 
 
-def read_command(value: bytes, service: str, instance: str) -> Command | None:
-    """The command, if it is a retry for this instance."""
+def read_command(value: bytes, service: str, instance: str) -> RawRetry | None:
+    """Parses a command, and returns it if it is a retry for this instance."""
     event: Json = checks.decode(value)
     address = (event.get("command"), event.get("service"), event.get("instance"))
     if address != ("retry", service, instance):
         return None
     checks.count("deadline", event.get("deadline"), 0, 2**63 - 1)
     id, attempt = checks.name("id", event.get("id")), required(event, "attempt", int)
-    return Command(id, attempt, event["deadline"] / 1_000, event.get("letter"))
+    return RawRetry(id, attempt, event["deadline"] / 1_000, event.get("letter"))
 
 
-class Seen:
-    """The latest attempts, so that a command that comes twice is run once."""
+class SeenAttempts:
+    """Remembers recent attempts, so that a duplicate command runs only once."""
 
     def __init__(self) -> None:
         self._until: dict[tuple[str, int], float] = {}
 
-    def is_new(self, command: Command, now: float) -> bool:
+    def is_new(self, command: RawRetry, now: float) -> bool:
         key = (command.id, command.attempt)
         known_until = self._until.pop(key, 0.0)
-        if len(self._until) >= _REMEMBERED:
+        if len(self._until) >= _MAX_SEEN_ATTEMPTS:
             del self._until[next(iter(self._until))]
         self._until[key] = max(command.deadline, now) + _LINGER
         return known_until < now

@@ -12,13 +12,13 @@ from ._outcomes import Outcome
 from ._retry import Retry
 
 
-def variable(name: str, default: str = "") -> str:
+def env_var(name: str, default: str = "") -> str:
     return os.environ.get(name, "").strip() or default
 
 
 @dataclass(frozen=True)
 class Queue:
-    """A pool of consumers with one handler: what Weir pauses and scales. Times are seconds.
+    """A pool of consumers with one handler, which Weir pauses and scales. Times are in seconds.
 
     Each record goes to `handler` at least once, in the order of its partition. One whose handler
     raises is tried again until it succeeds, or until it has failed `dead_letter_after` times.
@@ -44,7 +44,7 @@ class Service:
     name: str
     _: KW_ONLY
     queues: Sequence[Queue] = ()
-    # The group of each consumer that the service runs by itself, by the consumer's name.
+    # This maps the name of each consumer that the service runs without this client to its group.
     uncontrolled: dict[str, str] = field(default_factory=dict)
     instance: str = field(default_factory=lambda: f"{socket.gethostname()}-{os.getpid()}")
     description: str | None = None
@@ -55,8 +55,8 @@ class Service:
     health_path: str | None = None
     metrics_path: str | None = None
     heartbeat_interval: float = 5.0
-    brokers: str = field(default_factory=lambda: variable("WEIR_BROKERS", "127.0.0.1:9092"))
-    prefix: str = field(default_factory=lambda: variable("WEIR_PREFIX", "weir"))
+    brokers: str = field(default_factory=lambda: env_var("WEIR_BROKERS", "127.0.0.1:9092"))
+    prefix: str = field(default_factory=lambda: env_var("WEIR_PREFIX", "weir"))
     kafka: Mapping[str, Any] = field(default_factory=dict, repr=False)
     obey: Literal["or-run", "or-hold", "never"] = "or-run"
     control_timeout: float = 15.0

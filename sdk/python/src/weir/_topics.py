@@ -9,7 +9,7 @@ _ILLEGAL_BYTE = re.compile(rb"[^A-Za-z0-9._-]")
 
 
 def service_control_topic(prefix: str, service: str) -> str:
-    """Gives `PREFIX.control.SERVICE`.
+    """Returns `PREFIX.control.SERVICE`.
 
     A service's name may be too long for a topic, or hold characters that Kafka forbids. The topic
     then has the start of the name, with `-` for each forbidden byte, and a digest.
@@ -22,7 +22,7 @@ def service_control_topic(prefix: str, service: str) -> str:
 
 
 def fnv1a(data: Iterable[int]) -> int:
-    """The 32-bit FNV-1a hash, which every client can compute without a library."""
+    """Computes the 32-bit FNV-1a hash, which every client can implement without a library."""
     digest = 0x811C9DC5
     for byte in data:
         digest = (digest ^ byte) * 0x01000193 & 0xFFFFFFFF

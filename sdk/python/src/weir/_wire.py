@@ -1,4 +1,4 @@
-"""Letters as JSON."""
+"""Converts dead letters to and from JSON."""
 
 import base64
 import re
@@ -17,21 +17,24 @@ from ._topics import fnv1a
 _CREDENTIALS = ("authorization", "proxy-authorization", "cookie", "set-cookie")
 _USER_IN_URL = re.compile(r"^([^/]*://)[^/?#]*@")
 _METHOD = re.compile(r"[A-Z-]{1,32}")
-# Leaves room for the rest of an id.
-_TOPIC_BYTES = 180
+# A letter id holds at most this much of the topic's name, which leaves room for the other parts.
+_MAX_TOPIC_BYTES_IN_ID = 180
 
 
 def record_id(message: Message, group: str) -> str:
-    """The same on every instance and in every client. The digest, FNV-1a, tells apart two groups on
-    one topic, and the records at one offset of a topic that was made anew."""
+    """Returns the id of a record's letter, which is the same on every instance and in every client.
+
+    The digest tells apart two groups on one topic, and two records at the same offset of a topic
+    that was recreated.
+    """
     topic, stamp = message.topic() or "", message.timestamp()[1].to_bytes(8, "big", signed=True)
     parts = (group.encode(), topic.encode(), stamp, message.key() or b"", message.value() or b"")
     digest = fnv1a(chain(*parts))
-    return f"{topic[:_TOPIC_BYTES]}-{message.partition()}-{message.offset()}-{digest:08x}"
+    return f"{topic[:_MAX_TOPIC_BYTES_IN_ID]}-{message.partition()}-{message.offset()}-{digest:08x}"
 
 
 def write_letter(letter: Letter, service: str, secret_headers: Collection[str]) -> bytes:
-    """Checks the letter, and leaves out its credentials."""
+    """Validates the letter, and returns its JSON without credentials."""
     call, record, order_key = letter.request, letter.record, letter.order_key
     if sum(content is not None for content in (call, record, letter.payload)) != 1:
         raise Invalid("a letter holds exactly one of request, record and payload")
@@ -73,8 +76,8 @@ def _write_request(call: Request, secret_headers: Collection[str]) -> Json:
     }
     url = _USER_IN_URL.sub(r"\1", checks.text("request.url", call.url, checks.LETTER_BYTES))
     body = call.body
-    content = {"body": body} if isinstance(body, str) else {"bodyBase64": _pack("body", body)}
-    return checks.present({"method": method, "url": url, "headers": headers, **content})
+    content = {"body": body} if isinstance(body, str) else {"bodyBase64": _to_base64("body", body)}
+    return checks.without_none({"method": method, "url": url, "headers": headers, **content})
 
 
 def _write_record(record: Record) -> Json:
@@ -86,16 +89,16 @@ def _write_record(record: Record) -> Json:
         "partition": record.partition,
         "offset": record.offset,
         "group": None if record.group is None else checks.text("record.group", record.group),
-        "key": _pack("record.key", record.key),
-        "value": _pack("record.value", record.value),
+        "key": _to_base64("record.key", record.key),
+        "value": _to_base64("record.value", record.value),
         "headers": [
-            {"key": checks.typed("a header's name", key, str), "value": _pack(key, value)}
+            {"key": checks.typed("a header's name", key, str), "value": _to_base64(key, value)}
             for key, value in record.headers
         ],
     }
 
 
-def _pack(field: str, data: bytes | None) -> str | None:
+def _to_base64(field: str, data: bytes | None) -> str | None:
     try:
         return None if data is None else base64.b64encode(data).decode()
     except TypeError:
@@ -127,25 +130,27 @@ def _read_request(call: Json) -> Request:
         required(call, "method", str),
         required(call, "url", str),
         optional(call, "headers", dict) or {},
-        _unpack(call, "bodyBase64") if body is None else body,
+        _from_base64(call, "bodyBase64") if body is None else body,
     )
 
 
 def _read_record(record: Json) -> Record:
-    listed: list[Any] = optional(record, "headers", list) or []
-    headers = [checks.typed("a header", header, dict) for header in listed]
+    entries: list[Any] = optional(record, "headers", list) or []
+    headers = [checks.typed("a header", header, dict) for header in entries]
     return Record(
         topic=optional(record, "topic", str),
         partition=optional(record, "partition", int),
         offset=optional(record, "offset", int),
         group=optional(record, "group", str),
-        key=_unpack(record, "key"),
-        value=_unpack(record, "value"),
-        headers=[(required(header, "key", str), _unpack(header, "value")) for header in headers],
+        key=_from_base64(record, "key"),
+        value=_from_base64(record, "value"),
+        headers=[
+            (required(header, "key", str), _from_base64(header, "value")) for header in headers
+        ],
     )
 
 
-def _unpack(event: Json, field: str) -> bytes | None:
+def _from_base64(event: Json, field: str) -> bytes | None:
     packed = optional(event, field, str)
     try:
         return None if packed is None else base64.b64decode(packed, validate=True)

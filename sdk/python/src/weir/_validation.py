@@ -6,25 +6,25 @@ from dataclasses import replace
 
 from . import _checks as checks
 from ._checks import Invalid, Json
-from ._faults import log
 from ._letters import Letter
 from ._outcomes import outcome_reader
-from ._settings import Queue, Service, variable
+from ._problems import log
+from ._settings import Queue, Service, env_var
 
 _HOUR = 3_600
 _DAY = 86_400
 
 
-def checked(service: Service) -> Service:
-    """The service with its names trimmed, its defaults filled in and its queue of outcomes."""
+def validated(service: Service) -> Service:
+    """Returns the service with trimmed names, its defaults filled in and its queue of outcomes."""
     name, prefix = checks.name("service", service.name), checks.topic("prefix", service.prefix)
     checks.number("heartbeat_interval", service.heartbeat_interval, 0.1, _HOUR)
     checks.number("control_timeout", service.control_timeout, 0, _DAY)
     checks.number("shutdown_timeout", service.shutdown_timeout, 0, _DAY)
     checks.count("retry_concurrency", service.retry_concurrency, 1, 1_000)
     checks.one_of("obey", service.obey, "or-run", "or-hold", "never")
-    checks.several("dependencies", service.dependencies)
-    checks.several("strip_headers", service.strip_headers)
+    checks.collection("dependencies", service.dependencies)
+    checks.collection("strip_headers", service.strip_headers)
     for field in ("description", "version", "url", "health_path", "metrics_path"):
         checks.text(field, getattr(service, field) or "")
     if service.on_retry is not None:
@@ -34,12 +34,12 @@ def checked(service: Service) -> Service:
         _check_handler("on_outcome", service.on_outcome)
         topic, handler = f"{prefix}.outcomes", outcome_reader(name, service.on_outcome)
         queues.append(Queue("outcomes", [topic], handler, group=f"{topic}.{name}"))
-    checks.several("queues", queues)
-    queues = [_checked_queue(queue, name) for queue in queues]
+    checks.collection("queues", queues)
+    queues = [_validated_queue(queue, name) for queue in queues]
     names = [queue.name for queue in queues]
     if twice := [one for one in names if names.count(one) > 1]:
         raise Invalid(f"queues: {twice[0]!r} is listed twice")
-    checks.several("uncontrolled", checks.typed("uncontrolled", service.uncontrolled, dict))
+    checks.collection("uncontrolled", checks.typed("uncontrolled", service.uncontrolled, dict))
     own_topic = service.control_topic
     return replace(
         service,
@@ -57,10 +57,10 @@ def checked(service: Service) -> Service:
     )
 
 
-def _checked_queue(queue: Queue, service: str) -> Queue:
+def _validated_queue(queue: Queue, service: str) -> Queue:
     try:
         name = checks.name("name", queue.name)
-        checks.several("topics", queue.topics)
+        checks.collection("topics", queue.topics)
         if not queue.topics:
             raise Invalid("it has no topic; name at least one")
         _check_handler("handler", queue.handler)
@@ -86,7 +86,7 @@ def _checked_queue(queue: Queue, service: str) -> Queue:
 def _check_handler(field: str, handler: object) -> None:
     if not callable(handler):
         raise Invalid(f"{field}: expected a function, not {type(handler).__name__}")
-    # A call of one of these does none of its work, and would count as a success.
+    # Calling such a function does none of its work, but would count as a success.
     lazy = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
     if any(is_lazy(handler) or is_lazy(type(handler).__call__) for is_lazy in lazy):
         raise Invalid(
@@ -99,7 +99,7 @@ def _pod_url(port: int | None) -> str | None:
     if port is None:
         return None
     checks.count("port", port, 1, 65_535)
-    if not (text := variable("POD_IP")):
+    if not (text := env_var("POD_IP")):
         return None
     try:
         address = ipaddress.ip_address(text)
@@ -133,7 +133,9 @@ def registration(service: Service) -> Json:
 
 
 def capabilities(service: Service, retries_forbidden: bool) -> list[str]:
-    """Without `retry-topic`, Weir keeps the service's letters and uses none of their attempts."""
+    """Returns the capabilities to register. Without `retry-topic`, Weir keeps the service's letters
+    and uses none of their attempts.
+    """
     reads_own_topic = reads_retries(service) and service.control_topic is None
     offered = {
         "retry-topic": reads_own_topic and not retries_forbidden,
@@ -152,7 +154,7 @@ def reads_retries(service: Service) -> bool:
 
 
 def owns(queue: Queue, letter: Letter) -> bool:
-    """Whether the letter names the queue, or names none and holds a record that it reads."""
+    """Returns whether the letter names the queue, or names none and holds one of its records."""
     if letter.queue is not None:
         return letter.queue == queue.name
     record = letter.record
@@ -161,8 +163,8 @@ def owns(queue: Queue, letter: Letter) -> bool:
     )
 
 
-def retries(queue: Queue, letter: Letter) -> bool:
-    """Whether the letter holds one of the queue's records, and is its handler's to retry."""
+def handles_retry_of(queue: Queue, letter: Letter) -> bool:
+    """Returns whether the queue's handler is the one to retry the letter."""
     return letter.record is not None and not queue.use_retry_handler and owns(queue, letter)
 
 

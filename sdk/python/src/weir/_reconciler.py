@@ -1,8 +1,8 @@
-"""Where what Weir wants meets what the consumers do. Every change goes through one function, which
-starts and dismisses consumers and publishes what has taken effect.
+"""Brings the consumers in line with the control record.
 
-A consumer takes the board's lock to begin and to end a batch. Within a batch it reads one flag, and
-a queue counts as paused once all of its batches have ended.
+Every change goes through `_change`, which starts, pauses and stops consumers, and then publishes
+what has taken effect. A consumer takes the lock only to begin and to end a batch. In between it
+reads one flag. A queue counts as paused once the batches of all its consumers have ended.
 """
 
 import threading
@@ -12,24 +12,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ._checks import Json, cut, present
+from ._checks import Json, truncate, without_none
 from ._control import Control
 from ._failure import Failure
-from ._faults import log
 from ._kafka import Partition
+from ._problems import log
 from ._settings import Queue, Service
 
 # A batch that runs longer is cut short, so that its consumer polls and commits.
-_LONGEST_BATCH = 1.0
+_MAX_BATCH_TIME = 1.0
 
 Status = Literal["starting", "up", "stopping"]
-# While guessing it consumes with no control state: Weir is not installed, or not to be obeyed.
-Phase = Literal["waiting", "guessing", "obeying", "stopping"]
+# A standalone instance consumes without a control state, because Weir is not installed or the
+# setting is `obey="never"`.
+Phase = Literal["waiting", "standalone", "obeying", "stopping"]
 
 
 @dataclass(frozen=True)
 class QueueState:
-    """`paused` is true once no handler runs. `consumers` have subscribed and not yet left."""
+    """The state of one queue on this instance.
+
+    `paused` is true once the queue is paused and no handler is running. `consumers` counts those
+    that have subscribed and not yet left the group.
+    """
 
     paused: bool = False
     consumers: int = 0
@@ -37,9 +42,10 @@ class QueueState:
 
 @dataclass(frozen=True)
 class Applied:
-    """What an instance is really doing. `control` is the last record that took full effect.
+    """The state that an instance has reached.
 
-    `problem` says why it cannot read its control state or its retry commands, while that is so.
+    `control` is the last control record that has taken full effect. `problem` says why the instance
+    cannot read its control state or its retry commands, if it cannot.
     """
 
     status: Status
@@ -58,26 +64,26 @@ class Pool:
 
     queue: Queue
     paused: bool = False
-    seats: "dict[int, Seat]" = field(default_factory=dict)
+    members: "dict[int, ConsumerHandle]" = field(default_factory=dict)
     processed: int = 0
     busy: float = 0.0
     backlog: int | None = None
-    # The retries of this queue's letters that are running now.
+    # The number of retries of this queue's letters that are running.
     retries: int = 0
 
     def state(self) -> QueueState:
-        seats = self.seats.values()
-        idle = not self.retries and all(seat.busy_since is None for seat in seats)
-        return QueueState(self.paused and idle, sum(seat.subscribed for seat in seats))
+        members = self.members.values()
+        idle = not self.retries and all(member.busy_since is None for member in members)
+        return QueueState(self.paused and idle, sum(member.subscribed for member in members))
 
 
 @dataclass(eq=False, slots=True)
-class Seat:
-    """One consumer's place in its pool."""
+class ConsumerHandle:
+    """The state that one consumer thread shares with the reconciler."""
 
     pool: Pool
     number: int
-    # Read before each record: no further handler of this batch may start.
+    # The consumer reads this flag before each record, and ends its batch if it is set.
     halt: bool = False
     leaving: bool = False
     subscribed: bool = False
@@ -85,14 +91,16 @@ class Seat:
     partitions: frozenset[Partition] = frozenset()
 
 
-class Board:
-    def __init__(self, service: Service, fill: Callable[[Seat], object]) -> None:
+class Reconciler:
+    def __init__(
+        self, service: Service, spawn_consumer: Callable[[ConsumerHandle], object]
+    ) -> None:
         self._instance = service.instance
-        self._fill = fill
+        self._spawn_consumer = spawn_consumer
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
         self._control: Control | None = None
-        self._settled = False
+        self._is_applied = False
         self._control_problem: str | None = None
         self._retry_problem: str | None = None
         # Whether the broker refuses to let this instance read its retry commands.
@@ -100,33 +108,33 @@ class Board:
         self.phase: Phase = "waiting"
         self.pools = [Pool(queue) for queue in service.queues]
         self.applied = Applied("starting", None, {q.name: QueueState() for q in service.queues})
-        # Asks for a heartbeat now.
-        self.news = threading.Event()
+        # Setting this event makes the reporter send a heartbeat at once.
+        self.heartbeat_due = threading.Event()
 
     def obey(self, control: Control | None) -> None:
         with self._change():
             if self.phase != "stopping":
                 self.phase, self._control, self._control_problem = "obeying", control, None
 
-    def stop_waiting(self) -> None:
+    def run_standalone(self) -> None:
         with self._change():
             if self.phase == "waiting":
-                self.phase = "guessing"
+                self.phase = "standalone"
             self._control_problem = None
 
-    def wait_again(self) -> None:
-        """Stops consumers that were started without a control state. Others keep the last state."""
+    def end_standalone(self) -> None:
+        """Stops the consumers if they were started without a control state."""
         with self._change():
-            if self.phase == "guessing":
+            if self.phase == "standalone":
                 self.phase = "waiting"
 
     def set_control_problem(self, problem: str) -> None:
         with self._change():
-            self._control_problem = cut(problem)
+            self._control_problem = truncate(problem)
 
     def set_retry_problem(self, problem: str | None) -> None:
         with self._change():
-            self._retry_problem = problem and cut(problem)
+            self._retry_problem = problem and truncate(problem)
 
     def stop(self) -> None:
         with self._change():
@@ -135,46 +143,49 @@ class Board:
     def tick(self) -> None:
         """Cuts long batches short, and replaces any consumer that could not be started."""
         with self._change():
-            overdue = time.monotonic() - _LONGEST_BATCH
+            overdue = time.monotonic() - _MAX_BATCH_TIME
             for pool in self.pools:
-                for seat in pool.seats.values():
-                    seat.halt |= seat.busy_since is not None and seat.busy_since < overdue
+                for member in pool.members.values():
+                    member.halt |= member.busy_since is not None and member.busy_since < overdue
 
-    def begin(self, seat: Seat) -> bool:
+    def begin_batch(self, member: ConsumerHandle) -> bool:
         """Begins a batch, if handlers may run."""
         with self._lock:
-            seat.halt = seat.leaving or seat.pool.paused
-            if not seat.halt:
-                seat.busy_since = time.monotonic()
-            return not seat.halt
+            member.halt = member.leaving or member.pool.paused
+            if not member.halt:
+                member.busy_since = time.monotonic()
+            return not member.halt
 
-    def end(self, seat: Seat, processed: int) -> float:
-        """Ends the batch, and gives the time that it took."""
+    def end_batch(self, member: ConsumerHandle, processed: int) -> float:
+        """Ends the batch, and returns the time that it took."""
         with self._lock:
             now = time.monotonic()
-            took, seat.busy_since = now - (seat.busy_since or now), None
-            seat.pool.busy += took
-            seat.pool.processed += processed
-            if not self._settled:
+            took, member.busy_since = now - (member.busy_since or now), None
+            member.pool.busy += took
+            member.pool.processed += processed
+            if not self._is_applied:
                 self._publish()
             return took
 
-    def set_subscribed(self, seat: Seat, subscribed: bool) -> None:
+    def set_subscribed(self, member: ConsumerHandle, subscribed: bool) -> None:
         with self._change():
-            seat.subscribed = subscribed
+            member.subscribed = subscribed
 
-    def vacate(self, seat: Seat) -> None:
+    def remove_member(self, member: ConsumerHandle) -> None:
         with self._change():
-            del seat.pool.seats[seat.number]
+            del member.pool.members[member.number]
 
     def partitions(self, pool: Pool) -> set[Partition]:
         with self._lock:
-            return {partition for seat in pool.seats.values() for partition in seat.partitions}
+            return {
+                partition for member in pool.members.values() for partition in member.partitions
+            }
 
     @contextmanager
-    def admit(self, pool: Pool | None, queue: str | None) -> Iterator[None]:
-        """Lets a retry run, as work of `pool` if its letter has one. Weir sends none during a
-        pause, but one may have been on its way."""
+    def running_retry(self, pool: Pool | None, queue: str | None) -> Iterator[None]:
+        """Counts a retry as work of `pool` while it runs, or raises `Failure` if it may not start.
+        Weir sends no retry during a pause, but one may already have been on its way.
+        """
         with self._lock:
             name = queue if pool is None else pool.queue.name
             paused = self._control is not None and self._control.pauses(name)
@@ -206,14 +217,14 @@ class Board:
         return applied
 
     def report(self) -> tuple[Applied, list[Json]]:
-        """What is applied and the figures of each queue, as of one instant."""
+        """Returns the applied state and the figures of each queue, taken under one lock."""
         with self._lock:
             return self.applied, [self._report(pool, time.monotonic()) for pool in self.pools]
 
     def _report(self, pool: Pool, now: float) -> Json:
         state = pool.state()
-        running = sum(now - (seat.busy_since or now) for seat in pool.seats.values())
-        return present(
+        running = sum(now - (member.busy_since or now) for member in pool.members.values())
+        return without_none(
             {
                 "name": pool.queue.name,
                 "paused": state.paused,
@@ -245,37 +256,37 @@ class Board:
     def _reconcile(self, pool: Pool) -> None:
         wanted = self._wanted(pool.queue)
         pool.paused = wanted.paused
-        for seat in pool.seats.values():
-            seat.leaving |= seat.number >= wanted.consumers
-            seat.halt |= seat.leaving or pool.paused
+        for member in pool.members.values():
+            member.leaving |= member.number >= wanted.consumers
+            member.halt |= member.leaving or pool.paused
         for number in range(wanted.consumers):
-            if number not in pool.seats:
-                seat = Seat(pool, number)
+            if number not in pool.members:
+                member = ConsumerHandle(pool, number)
                 try:
-                    self._fill(seat)
+                    self._spawn_consumer(member)
                 except RuntimeError as error:
                     log.warning("cannot start a consumer of %s: %s", pool.queue.name, error)
                     return
-                pool.seats[number] = seat
+                pool.members[number] = member
 
     def _publish(self) -> None:
         old, queues = self.applied, {pool.queue.name: pool.state() for pool in self.pools}
-        self._settled = settled = all(
+        self._is_applied = is_applied = all(
             queues[pool.queue.name] == self._wanted(pool.queue)
-            and not any(seat.leaving for seat in pool.seats.values())
+            and not any(member.leaving for member in pool.members.values())
             for pool in self.pools
         )
         problem = self._control_problem or self._retry_problem
         if self.phase == "stopping":
-            new = Applied("stopping" if settled else old.status, old.control, queues, problem)
+            new = Applied("stopping" if is_applied else old.status, old.control, queues, problem)
         elif self.phase == "waiting":
             new = Applied("starting", old.control, queues, problem)
         else:
-            new = Applied("up", self._control if settled else old.control, queues, problem)
+            new = Applied("up", self._control if is_applied else old.control, queues, problem)
         if new != old:
             self.applied = new
             self._changed.notify_all()
             flipped = any(state.paused != old.queues[name].paused for name, state in queues.items())
-            is_news = settled or flipped or (new.status, problem) != (old.status, old.problem)
-            if is_news and self.phase != "stopping":
-                self.news.set()
+            is_notable = is_applied or flipped or (new.status, problem) != (old.status, old.problem)
+            if is_notable and self.phase != "stopping":
+                self.heartbeat_due.set()

@@ -6,8 +6,9 @@ from concurrent import futures
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from ._faults import Trouble, persist, spawn
-from ._kafka import IDLE_POLL, Config, refusals
+from ._kafka import IDLE_POLL_TIMEOUT, Config, log_login_failure
+from ._problems import ProblemLog
+from ._threads import run_until_done, spawn
 
 Delivery = futures.Future[None]
 Report = Callable[[KafkaError | None, Message], None]
@@ -17,17 +18,17 @@ class Unconfirmed(Exception):
     """Kafka has not confirmed the record. It may have arrived, and to send it again is safe."""
 
 
-class Outlet:
-    """The producer is made when it is first needed, and again if it has failed for good."""
+class RecreatingProducer:
+    """A producer that is created on first use, and again after a fatal error."""
 
     def __init__(self, name: str, config: Config) -> None:
         self._name = name
         self._config = config | {"error_cb": self._on_error}
-        self._their_error_cb = config.get("error_cb")
-        self._login = Trouble(f"connect to Kafka for {name}")
+        self._user_error_cb = config.get("error_cb")
+        self._login_problems = ProblemLog(f"connect to Kafka for {name}")
         self._lock = threading.Lock()
         self._producer: Producer | None = None
-        self._pump: threading.Thread | None = None
+        self._poll_thread: threading.Thread | None = None
         self._broken = False
         self._closed = threading.Event()
 
@@ -37,17 +38,19 @@ class Outlet:
                 raise RuntimeError("the client has shut down")
             if self._producer is None:
                 self._producer = Producer(self._config)
-            if self._pump is None:
-                trouble = Trouble(f"serve the producer of {self._name}")
-                self._pump = spawn(self._name, lambda: persist(self._serve, trouble, self._closed))
+            if self._poll_thread is None:
+                problems = ProblemLog(f"serve the producer of {self._name}")
+                self._poll_thread = spawn(
+                    self._name, lambda: run_until_done(self._serve, problems, self._closed)
+                )
             return self._producer
 
     def produce(self, topic: str, key: str | None, value: bytes, report: Report) -> None:
-        """Never waits. Raises if the buffer is full."""
+        """Queues a record without waiting. It raises if the buffer is full."""
         self.open().produce(topic, value, key, on_delivery=report)
 
     def send(self, topic: str, key: str, value: bytes) -> Delivery:
-        """Never waits or raises. The delivery fails only with `Unconfirmed`."""
+        """Queues a record without waiting or raising. The delivery may fail with `Unconfirmed`."""
         delivery = Delivery()
 
         def report(error: object, _: object = None) -> None:
@@ -63,39 +66,39 @@ class Outlet:
             report(error)
         return delivery
 
-    def close(self, patience: float) -> None:
-        """Every record is delivered or reported as failed by the time that this returns."""
+    def close(self, timeout: float) -> None:
+        """Closes the producer. Afterwards every record is delivered or reported as failed."""
         with self._lock:
             self._closed.set()
             producer, self._producer = self._producer, None
-        if producer is not None and producer.flush(patience):
-            _give_up(producer)
+        if producer is not None and producer.flush(timeout):
+            _purge(producer)
 
     def _serve(self) -> None:
         producer = self._producer
         if producer is None:
-            self._closed.wait(IDLE_POLL)
+            self._closed.wait(IDLE_POLL_TIMEOUT)
             return
-        producer.poll(IDLE_POLL)
+        producer.poll(IDLE_POLL_TIMEOUT)
         if self._broken:
             with self._lock:
                 self._broken, self._producer = False, None
-            _give_up(producer)
+            _purge(producer)
 
     def _on_error(self, error: KafkaError) -> None:
         self._broken |= error.fatal()
-        refusals(self._login, error)
-        if self._their_error_cb is not None:
-            self._their_error_cb(error)
+        log_login_failure(self._login_problems, error)
+        if self._user_error_cb is not None:
+            self._user_error_cb(error)
 
 
-def _give_up(producer: Producer) -> None:
+def _purge(producer: Producer) -> None:
     producer.purge()
     producer.flush(1)
 
 
-def confirm(delivery: Delivery, patience: float) -> None:
+def await_delivery(delivery: Delivery, timeout: float) -> None:
     try:
-        delivery.result(patience)
+        delivery.result(timeout)
     except futures.TimeoutError:
-        raise Unconfirmed(f"Kafka has not answered in {patience:g} s") from None
+        raise Unconfirmed(f"Kafka has not answered in {timeout:g} s") from None

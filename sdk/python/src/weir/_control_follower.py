@@ -5,12 +5,10 @@ import time
 
 from confluent_kafka import Consumer, Message, TopicPartition
 
-from ._board import Board
 from ._checks import Invalid
 from ._control import Control, read_control
-from ._faults import RETRY_DELAY, Trouble, log
 from ._kafka import (
-    IDLE_POLL,
+    IDLE_POLL_TIMEOUT,
     MISSING_TOPIC_INTERVAL,
     REQUEST_TIMEOUT,
     describe,
@@ -19,29 +17,33 @@ from ._kafka import (
     reader_config,
     topic_partitions,
 )
+from ._problems import ProblemLog, log
+from ._reconciler import Reconciler
 from ._settings import Service
+from ._threads import RETRY_DELAY
 
-# A transaction marker moves the position without ending the wait.
-_CATCH_UP_POLL = 0.01
-# A blocked reader asks for the end again after this time, because the log may have been cut.
-_END_LIFETIME = 10.0
+# This timeout is short because a transaction marker advances the position without ending the poll.
+_CATCH_UP_POLL_TIMEOUT = 0.01
+# A reader that an open transaction blocks reads the end offset again after this time, because the
+# log may have been truncated.
+_END_OFFSET_REFRESH_INTERVAL = 10.0
 
 
-class Follower:
-    def __init__(self, service: Service, board: Board, done: threading.Event) -> None:
+class ControlFollower:
+    def __init__(self, service: Service, reconciler: Reconciler, done: threading.Event) -> None:
         self._key = service.name.encode()
-        self._board = board
+        self._reconciler = reconciler
         self._done = done
         self._partition = TopicPartition(f"{service.prefix}.control", 0)
         self._config = reader_config(service, "control", {"auto.offset.reset": "error"})
         # Whether the consumers may start if the topic does not exist. The first read ends that.
         self._runs_without_weir = service.obey == "or-run"
         self._timeout = service.control_timeout
-        # Since when brokers have answered for the topic with anything but "it does not exist".
+        # When a broker first gave an answer other than "the topic does not exist".
         self._found_at: float | None = None
-        # The last state that was read. It outlives a lost topic.
+        # The last control record that was read. It is kept if the topic is deleted.
         self._latest: Control | None = None
-        self._trouble = Trouble(f"read {self._partition.topic}")
+        self._problems = ProblemLog(f"read {self._partition.topic}")
 
     def run(self) -> None:
         while not self._done.is_set():
@@ -56,33 +58,33 @@ class Follower:
     def _read(self) -> None:
         # A reader of committed records is told only where the first open transaction begins, and
         # committed records may lie beyond that.
-        with Consumer(self._config | {"isolation.level": "read_uncommitted"}) as scout:
-            while topic_partitions(scout, self._partition.topic) is None:
+        with Consumer(self._config | {"isolation.level": "read_uncommitted"}) as uncommitted_reader:
+            while topic_partitions(uncommitted_reader, self._partition.topic) is None:
                 self._topic_is_missing()
                 if self._done.wait(MISSING_TOPIC_INTERVAL):
                     return
                 # Polling keeps librdkafka's events from piling up.
-                scout.consume(100, 0)
+                uncommitted_reader.consume(100, 0)
             self._found_at = self._found_at or time.monotonic()
-            _, end = self._watermarks(scout)
+            _, end = self._watermarks(uncommitted_reader)
         with Consumer(self._config) as reader:
             if self._catch_up(reader, end):
                 self._follow(reader)
 
     def _cannot_read(self, cause: str) -> None:
         """Logs the cause and puts it into the heartbeats."""
-        self._trouble.report(cause)
-        self._board.set_control_problem(f"cannot read {self._partition.topic}: {cause}")
+        self._problems.failed(cause)
+        self._reconciler.set_control_problem(f"cannot read {self._partition.topic}: {cause}")
         # Weir may have been installed after the consumers started, and may have paused them.
         if self._found_at is not None and time.monotonic() - self._found_at >= self._timeout:
-            self._board.wait_again()
+            self._reconciler.end_standalone()
 
     def _topic_is_missing(self) -> None:
         self._found_at = None
         if self._runs_without_weir:
             cause = "it does not exist, so Weir is not installed and the consumers run"
-            self._trouble.report(cause)
-            self._board.stop_waiting()
+            self._problems.failed(cause)
+            self._reconciler.run_standalone()
         else:
             self._cannot_read("the topic does not exist; Weir creates it when it runs")
 
@@ -95,18 +97,18 @@ class Follower:
         return edges
 
     def _catch_up(self, reader: Consumer, end: int) -> bool:
-        """Reads the log up to `end`, and only then tells the board. Says whether it got there."""
+        """Reads the log up to `end` and applies the latest record. Returns whether it got there."""
         start, stable = self._watermarks(reader)
         reader.assign([TopicPartition(self._partition.topic, 0, start)])
         began, position = time.monotonic(), start
         is_reported = is_blocked = False
         # An empty log needs a fetch too: a client that may not read it would miss the first pause.
         while position < end or position == start:
-            message = next_record(reader, _CATCH_UP_POLL)
+            message = next_record(reader, _CATCH_UP_POLL_TIMEOUT)
             if message is None:
                 position = max(position, reader.position([self._partition])[0].offset)
             elif message.error() is None:
-                self._take(message)
+                self._keep_if_ours(message)
                 position = (message.offset() or 0) + 1
             elif stable >= end:
                 # Compaction can remove the last offsets, and then no position reaches the end.
@@ -121,26 +123,28 @@ class Follower:
                     if stable < end
                     else "the broker is slow to deliver its records"
                 )
-            if self._done.is_set() or (is_reported and is_blocked and waited >= _END_LIFETIME):
+            if self._done.is_set() or (
+                is_reported and is_blocked and waited >= _END_OFFSET_REFRESH_INTERVAL
+            ):
                 return False
         self._runs_without_weir = False
-        self._trouble.over()
-        self._board.obey(self._latest)
+        self._problems.recovered()
+        self._reconciler.obey(self._latest)
         return True
 
     def _follow(self, reader: Consumer) -> None:
         changed = False
         while not self._done.is_set():
-            # Of the records that come together, as after an outage, only the last is obeyed.
-            message = next_record(reader, 0 if changed else IDLE_POLL)
+            # When several records arrive together, as after an outage, only the last is applied.
+            message = next_record(reader, 0 if changed else IDLE_POLL_TIMEOUT)
             if message is not None and message.error() is None:
-                changed |= self._take(message)
+                changed |= self._keep_if_ours(message)
             elif changed:
                 changed = False
-                self._board.obey(self._latest)
+                self._reconciler.obey(self._latest)
 
-    def _take(self, message: Message) -> bool:
-        """Whether the record gave this service a state."""
+    def _keep_if_ours(self, message: Message) -> bool:
+        """Keeps this service's control record or tombstone, and returns whether it was one."""
         if message.key() != self._key:
             return False
         value = message.value()
