@@ -5,32 +5,32 @@ import java.time.Instant;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
-import weir.spring.listeners.Board;
-import weir.spring.listeners.Listener;
+import weir.spring.listeners.ManagedListener;
+import weir.spring.listeners.Reconciler;
 import weir.spring.listeners.Redelivery;
 import weir.spring.wire.Json;
 
-/** Makes one attempt on the calling thread, or finds why it cannot be made. */
+/** Runs one retry attempt on the calling thread, unless this instance must refuse it. */
 final class Attempt {
   private final String instance;
-  private final Board board;
+  private final Reconciler reconciler;
   private final RetryHandler handler;
   private final Thread thread = Thread.currentThread();
   private boolean ended;
   private boolean overdue;
 
   /** The handler may be null. */
-  Attempt(String instance, Board board, RetryHandler handler) {
+  Attempt(String instance, Reconciler reconciler, RetryHandler handler) {
     this.instance = instance;
-    this.board = board;
+    this.reconciler = reconciler;
     this.handler = handler;
   }
 
-  /** Empty if it succeeded. */
+  /** Runs the attempt, and returns its failure, or nothing if it succeeded. */
   Optional<Failure> run(Json command) {
     Retry retry;
     String named;
-    Optional<Listener> listener = Optional.empty();
+    Optional<ManagedListener> listener = Optional.empty();
     try {
       retry = Retry.fromJson(command);
       Json letter = command.object("letter");
@@ -38,7 +38,7 @@ final class Attempt {
       if (retry.record() != null) {
         Json record = letter.object("record");
         listener =
-            board
+            reconciler
                 .find(named, record.text("topic"), record.text("group"))
                 .filter(Redelivery::isPossible);
       }
@@ -49,33 +49,36 @@ final class Attempt {
       return refusal(
           "NotStarted", "came to it after its deadline: it is busy, or its clock is ahead");
     }
-    if (listener.filter(Listener::isHeldByApplication).isPresent()) {
+    if (listener.filter(ManagedListener::isStoppedByApplication).isPresent()) {
       return refusal("NotStarted", "has stopped or paused that listener");
     }
     String queue = listener.map(found -> found.spec().name()).orElse(named);
-    Optional<String> state = board.admit(queue, listener.isPresent());
+    Optional<String> state = reconciler.beginRetry(queue, listener.isPresent());
     if (state.isPresent()) {
       return refusal("NotStarted", state.get());
     }
     if (listener.isPresent()) {
-      Listener found = listener.get();
+      ManagedListener found = listener.get();
       try {
-        return inTime(again -> Redelivery.run(found, again.record()), retry);
+        return runWithDeadline(again -> Redelivery.run(found, again.record()), retry);
       } finally {
-        board.dismiss(queue);
+        reconciler.endRetry(queue);
       }
     }
     return handler == null
         ? refusal("NoRetryHandler", "has no handler for this letter: give it a RetryHandler bean")
-        : inTime(handler, retry);
+        : runWithDeadline(handler, retry);
   }
 
-  /** Code that ignores the interrupt runs on, and its success still ends the letter. */
-  private Optional<Failure> inTime(RetryHandler code, Retry retry) {
+  /**
+   * Runs the handler, and interrupts it at the deadline. A handler that ignores the interrupt runs
+   * on, and its success still settles the letter.
+   */
+  private Optional<Failure> runWithDeadline(RetryHandler code, Retry retry) {
     long left = Duration.between(Instant.now(), retry.deadline()).toMillis();
-    CompletableFuture<Void> alarm =
+    CompletableFuture<Void> timer =
         new CompletableFuture<Void>().completeOnTimeout(null, left, TimeUnit.MILLISECONDS);
-    alarm.thenRun(this::interrupt);
+    timer.thenRun(this::interrupt);
     try {
       code.retry(retry);
       return Optional.empty();
@@ -87,7 +90,7 @@ final class Attempt {
               : Failure.of(thrown));
     } finally {
       end();
-      alarm.cancel(false);
+      timer.cancel(false);
     }
   }
 
@@ -98,7 +101,10 @@ final class Attempt {
     }
   }
 
-  /** Says whether it was interrupted, and keeps that from reaching the report. */
+  /**
+   * Ends the attempt, and returns whether it was interrupted. The interrupt flag is cleared, so
+   * that it cannot abort the sending of the result.
+   */
   private synchronized boolean end() {
     ended = true;
     Thread.interrupted();

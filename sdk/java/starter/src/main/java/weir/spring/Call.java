@@ -16,15 +16,15 @@ import weir.spring.wire.Json;
 /**
  * An HTTP request.
  *
- * @param url whole, or a path that follows the target's URL
- * @param headers looked up in any case
- * @param body null if it has none
+ * @param url a whole URL, or a path relative to the URL of the target
+ * @param headers the headers, whose names are compared without case
+ * @param body the body, or null if there is none
  */
 public record Call(String method, String url, Map<String, String> headers, byte[] body) {
   private static final List<String> CREDENTIALS =
       List.of("authorization", "proxy-authorization", "cookie", "set-cookie");
 
-  /** Throws {@link IllegalArgumentException} if the method is none. */
+  /** Throws {@link IllegalArgumentException} if the method is not a valid HTTP method. */
   public Call {
     Objects.requireNonNull(url, "url");
     method = method.strip().toUpperCase(Locale.ROOT);
@@ -36,12 +36,12 @@ public record Call(String method, String url, Map<String, String> headers, byte[
     headers = Collections.unmodifiableMap(copy);
   }
 
-  /** A request with no headers and no body. */
+  /** Creates a request with no headers and no body. */
   public static Call of(String method, String url) {
     return new Call(method, url, Map.of(), null);
   }
 
-  /** A copy with this header. A second value of one name joins the first. */
+  /** Returns a copy with this header. A second value for one name is joined to the first. */
   public Call withHeader(String name, String value) {
     Map<String, String> more = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
     more.putAll(headers);
@@ -49,7 +49,7 @@ public record Call(String method, String url, Map<String, String> headers, byte[
     return new Call(method, url, more, body);
   }
 
-  /** A copy with this text as its body, in UTF-8. */
+  /** Returns a copy with this text as its body, in UTF-8. */
   public Call withBody(String text) {
     return new Call(method, url, headers, text.getBytes(UTF_8));
   }
@@ -60,13 +60,13 @@ public record Call(String method, String url, Map<String, String> headers, byte[
     return method + " " + urlWithoutUser();
   }
 
-  /** Whether it may take effect twice if it is made twice. */
+  /** Returns whether repeating the call could repeat its effect. */
   boolean isUnrepeatable() {
     return List.of("POST", "PATCH").contains(method)
         && headers.getOrDefault("Idempotency-Key", "").isBlank();
   }
 
-  /** As it leaves the process: without its credentials. */
+  /** Returns the request as a letter holds it, without its credentials. */
   Json toJson(List<String> secretHeaders) {
     Map<String, String> kept = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
     kept.putAll(headers);

@@ -9,23 +9,25 @@ import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.core.ResolvableType;
 import org.springframework.kafka.core.ConsumerFactory;
 import org.springframework.kafka.core.ProducerFactory;
-import weir.spring.listeners.Board;
-import weir.spring.listeners.Listener;
+import weir.spring.listeners.ManagedListener;
+import weir.spring.listeners.Reconciler;
 import weir.spring.wire.Connection;
 
 /**
- * Chooses among the application's Kafka settings. Boot makes a consumer and a producer factory
- * whether or not they are used, so one of them may point nowhere. What is surely in use leads: a
- * listener, or else the producer. The other counts only if it reaches the same brokers.
+ * Chooses which of the application's Kafka settings the starter's own clients use.
+ *
+ * <p>Boot creates a consumer and a producer factory whether or not they are used, so one of them
+ * may point nowhere. The primary connection is one that is certainly in use: a listener's, or else
+ * the producer's. Another connection is used only if it reaches the same brokers.
  */
 final class Connections {
   private final BeanFactory beans;
-  private final Board board;
+  private final Reconciler reconciler;
   private final Map<String, String> overrides = new HashMap<>();
 
-  Connections(BeanFactory beans, Board board, WeirProperties settings) {
+  Connections(BeanFactory beans, Reconciler reconciler, WeirProperties settings) {
     this.beans = beans;
-    this.board = board;
+    this.reconciler = reconciler;
     overrides.putAll(settings.kafka());
     if (settings.brokers() != null) {
       overrides.put("bootstrap.servers", settings.brokers());
@@ -33,42 +35,42 @@ final class Connections {
   }
 
   Connection reading() {
-    return ofListener().orElseGet(() -> agreeing(ofConsumerFactory())).with(overrides);
+    return ofListener().orElseGet(() -> ifSameBrokers(ofConsumerFactory())).with(overrides);
   }
 
   Connection writing() {
-    return agreeing(ofProducerFactory()).with(overrides);
+    return ifSameBrokers(ofProducerFactory()).with(overrides);
   }
 
-  /** Whether the control topic is on the same brokers as the topics of every listener. */
+  /** Returns whether the control topic is on the same brokers as every listener's topics. */
   boolean listenersShareBrokersWithWeir() {
     Connection weir = reading();
-    return board.all().stream().map(Listener::connection).allMatch(weir::reachesSameAs);
+    return reconciler.all().stream().map(ManagedListener::connection).allMatch(weir::reachesSameAs);
   }
 
-  /** For the records of a consumer that is no queue. */
+  /** Returns the connection for refetching records of a consumer that is not a queue. */
   Connection ofOtherConsumers() {
-    return ofConsumerFactory().orElseGet(this::leading);
+    return ofConsumerFactory().orElseGet(this::primary);
   }
 
-  private Connection agreeing(Optional<Connection> preferred) {
-    Connection leading = leading();
-    return preferred.filter(leading::reachesSameAs).orElse(leading);
+  private Connection ifSameBrokers(Optional<Connection> preferred) {
+    Connection primary = primary();
+    return preferred.filter(primary::reachesSameAs).orElse(primary);
   }
 
-  private Connection leading() {
+  private Connection primary() {
     return ofListener()
         .or(this::ofProducerFactory)
         .or(this::ofConsumerFactory)
         .orElseGet(() -> new Connection(Map.of("bootstrap.servers", "127.0.0.1:9092")));
   }
 
-  /** The first by name, since the registry has no order. */
+  /** Returns the connection of the first listener by name, since the registry has no order. */
   private Optional<Connection> ofListener() {
-    return board.all().stream()
-        .filter(listener -> !board.isUnowned(listener))
+    return reconciler.all().stream()
+        .filter(listener -> !reconciler.isStartersOwn(listener))
         .min(Comparator.comparing(listener -> listener.spec().name()))
-        .map(Listener::connection);
+        .map(ManagedListener::connection);
   }
 
   private Optional<Connection> ofConsumerFactory() {
@@ -81,7 +83,7 @@ final class Connections {
     return factory.map(found -> new Connection(found.getConfigurationProperties()));
   }
 
-  /** The primary one, or else the first. */
+  /** Returns the primary bean of a type, or else the first. */
   private <T> Optional<T> bean(Class<?> type) {
     ObjectProvider<T> provider = beans.getBeanProvider(ResolvableType.forClass(type));
     return Optional.ofNullable(provider.getIfUnique())

@@ -12,15 +12,15 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * How a call or a handler failed, in the terms that Weir's verdicts and policies go by. A listener
- * or a {@link RetryHandler} that throws one passes its details on.
+ * Describes a failure with the details that Weir's verdicts and policies use. A listener or a
+ * {@link RetryHandler} that throws one passes those details on.
  */
 public final class Failure extends RuntimeException {
   private static final long serialVersionUID = 1L;
-  private static final int DEEPEST_CAUSE = 16;
-  private static final Duration LONGEST_WAIT = Duration.ofMillis(0xFFFF_FFFFL);
+  private static final int MAX_CAUSES = 16;
+  private static final Duration MAX_RETRY_AFTER = Duration.ofMillis(0xFFFF_FFFFL);
 
-  /** The errors of HTTP libraries quote the URL. */
+  /** Matches the user and password of a URL, which the errors of HTTP libraries quote. */
   private static final String LOGIN = "://[^/?#\\s]*@";
 
   private final Integer status;
@@ -30,45 +30,49 @@ public final class Failure extends RuntimeException {
 
   private Failure(
       String error, Integer status, boolean unsent, String exception, Long retryAfterMs) {
-    super(Limits.cut(error == null ? null : error.replaceAll(LOGIN, "://"), Limits.TEXT_BYTES));
+    super(
+        Limits.truncate(error == null ? null : error.replaceAll(LOGIN, "://"), Limits.TEXT_BYTES));
     this.status = status;
     this.unsent = unsent;
-    this.exception = Limits.cut(exception, Limits.TEXT_BYTES);
+    this.exception = Limits.truncate(exception, Limits.TEXT_BYTES);
     this.retryAfterMs = retryAfterMs;
   }
 
-  /** A call that was answered with this status. One outside 100 to 599 counts as no answer. */
+  /** Creates the failure of a call with this status. One outside 100 to 599 counts as none. */
   public static Failure status(int status, String error) {
     return new Failure(error, status >= 100 && status < 600 ? status : null, false, null, null);
   }
 
-  /** A failure with no HTTP answer. A call may have had its effect all the same. */
+  /** Creates a failure without an HTTP response. A call may still have taken effect. */
   public static Failure noAnswer(String error) {
     return new Failure(error, null, false, null, null);
   }
 
-  /** A call that is known not to have reached its target, as with a refused connection. */
+  /** Creates the failure of a call that never reached its target, as with a refused connection. */
   public static Failure unsent(String error) {
     return new Failure(error, null, true, null, null);
   }
 
-  /** The {@code Failure} among its causes, or else one with no answer and the exception's class. */
+  /**
+   * Returns the {@code Failure} among the exception's causes, or else a new one with the
+   * exception's class and no HTTP status.
+   */
   public static Failure of(Throwable thrown) {
     List<Throwable> chain =
-        Stream.iterate(thrown, Objects::nonNull, Throwable::getCause).limit(DEEPEST_CAUSE).toList();
+        Stream.iterate(thrown, Objects::nonNull, Throwable::getCause).limit(MAX_CAUSES).toList();
     for (Throwable cause : chain) {
       if (cause instanceof Failure failure) {
         return failure;
       }
     }
     List<Throwable> own = chain.stream().dropWhile(Failure::onlyWraps).toList();
-    List<Throwable> told = own.isEmpty() ? chain : own;
+    List<Throwable> described = own.isEmpty() ? chain : own;
     String error =
-        told.stream()
+        described.stream()
             .map(
                 cause -> Objects.requireNonNullElse(cause.getMessage(), cause.getClass().getName()))
             .collect(Collectors.joining(": "));
-    return noAnswer(error).exception(told.get(0).getClass().getName());
+    return noAnswer(error).exception(described.get(0).getClass().getName());
   }
 
   private static boolean onlyWraps(Throwable thrown) {
@@ -76,15 +80,17 @@ public final class Failure extends RuntimeException {
         && (thrown instanceof KafkaException || thrown instanceof ExecutionException);
   }
 
-  /** A copy that names the kind of error, which a policy's {@code exception} can match. */
+  /** Returns a copy that names the kind of error, which a policy's {@code exception} can match. */
   public Failure exception(String className) {
     return new Failure(getMessage(), status, unsent, className, retryAfterMs);
   }
 
-  /** A copy with the least time until the next attempt, as the target's Retry-After gave it. */
+  /** Returns a copy with a minimum delay before the next attempt, such as a Retry-After. */
   public Failure retryAfter(Duration wait) {
     long millis =
-        wait.isNegative() ? 0 : (wait.compareTo(LONGEST_WAIT) < 0 ? wait : LONGEST_WAIT).toMillis();
+        wait.isNegative()
+            ? 0
+            : (wait.compareTo(MAX_RETRY_AFTER) < 0 ? wait : MAX_RETRY_AFTER).toMillis();
     return new Failure(getMessage(), status, unsent, exception, millis);
   }
 
@@ -92,13 +98,13 @@ public final class Failure extends RuntimeException {
     return status;
   }
 
-  /** Whether the target may have done the work. 501, 503 and 505 say that it has not begun. */
+  /** Returns whether the target may have done the work. After 501, 503 or 505 it has not. */
   boolean mayHaveTakenEffect() {
     return !unsent
         && (status == null || (status >= 500 && !Set.of(501, 503, 505).contains(status)));
   }
 
-  /** Letters and results have the same fields for it. */
+  /** Adds the failure's fields to a letter or a result, which have the same ones. */
   Json addTo(Json event) {
     return event
         .put("status", status)

@@ -5,68 +5,69 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * A failure that has yet to be {@linkplain #send sent} to Weir. Each method throws {@link
- * IllegalArgumentException} for what Weir would reject, and takes null or blank text as none.
+ * A failure that has yet to be {@linkplain #send sent} to Weir. Each method throws
+ * {@instanceContext IllegalArgumentException} for what Weir would reject, and takes null or blank
+ * text as none.
  */
 public final class Letter {
   private final Json json;
   private final Failure failure;
   private final boolean unrepeatable;
-  private final BiConsumer<String, byte[]> post;
+  private final BiConsumer<String, byte[]> produce;
   private boolean external;
   private boolean userCredentials;
 
-  Letter(Json content, Failure failure, boolean unrepeatable, BiConsumer<String, byte[]> post) {
+  Letter(Json content, Failure failure, boolean unrepeatable, BiConsumer<String, byte[]> produce) {
     this.json = failure.addTo(content);
     this.failure = failure;
     this.unrepeatable = unrepeatable;
-    this.post = post;
+    this.produce = produce;
   }
 
-  /** What was called. While Weir sees a dependency of this name down, the letter waits. */
+  /** Names the dependency that was called. While it is down, the letter is not retried. */
   public Letter target(String name) {
     return named("target", name);
   }
 
-  /** The queue that it came from. While that is paused, the letter waits. */
+  /** Names the queue that the work came from. While it is paused, the letter is not retried. */
   public Letter queue(String name) {
     return named("queue", name);
   }
 
-  /** The key that the call carried, if not as its header {@code Idempotency-Key}. */
+  /** Sets the idempotency key of a call that has no {@code Idempotency-Key} header. */
   public Letter idempotencyKey(String key) {
     return named("idempotencyKey", key);
   }
 
-  /** What comes back in the outcome. */
+  /** Sets an id that the letter's outcome repeats. */
   public Letter correlationId(String id) {
     return named("correlationId", id);
   }
 
-  /** A policy of Weir's to apply, beside those that match. */
+  /** Names one of Weir's policies to apply in addition to those that match. */
   public Letter policy(String name) {
     return named("policy", name);
   }
 
-  /** Where a policy keeps order, letters with one key are retried one after another. */
+  /** Sets the key whose letters are retried one after another, if their policy keeps order. */
   public Letter orderKey(String key) {
     json.put("orderKey", Limits.atMost("orderKey", key, Limits.TEXT_BYTES));
     return this;
   }
 
-  /** Says that the target is somebody else's, whose refusal stands. */
+  /** Marks the target as a third party's, so that a response such as 400 or 404 is final. */
   public Letter external() {
     external = true;
     return this;
   }
 
-  /** Says that the call carried a user's credentials, and not the service's. */
+  /** Marks the call as made with a user's credentials, and not the service's. */
   public Letter userCredentials() {
     userCredentials = true;
     return this;
   }
 
-  /** What {@link #send} will answer, without sending. */
+  /** Returns the verdict that {@link #send} would return, without sending. */
   public Verdict verdict() {
     if (unrepeatable && !json.has("idempotencyKey") && failure.mayHaveTakenEffect()) {
       return Verdict.PARK;
@@ -93,7 +94,7 @@ public final class Letter {
       throw new IllegalArgumentException(
           "the letter has " + bytes.length + " bytes: the limit is " + Limits.LETTER_BYTES);
     }
-    post.accept(json.text("id"), bytes);
+    produce.accept(json.text("id"), bytes);
     return verdict;
   }
 

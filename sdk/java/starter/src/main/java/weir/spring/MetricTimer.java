@@ -13,8 +13,8 @@ import weir.spring.wire.MetricSender;
  * event that Weir would reject is counted as dropped. One that is never finished reports nothing.
  */
 public final class MetricTimer {
-  private static final int STEPS = 50;
-  private static final Duration LONGEST = Duration.ofMillis(100_000_000_000L);
+  private static final int MAX_STEPS = 50;
+  private static final Duration MAX_DURATION = Duration.ofMillis(100_000_000_000L);
 
   private final MetricSender sender;
   private final Json event = new Json();
@@ -24,28 +24,28 @@ public final class MetricTimer {
   private String fault;
   private boolean finished;
 
-  /** With no sender it reports nothing. */
+  /** Starts the timer. With a null sender it reports nothing. */
   MetricTimer(MetricSender sender, String eventType) {
     this.sender = sender;
     check(() -> event.put("eventType", Limits.name("eventType", eventType)));
   }
 
-  /** Names the event. */
+  /** Sets the id of the event. */
   public MetricTimer id(Object id) {
     return text("id", id);
   }
 
-  /** Says what the event happened to: its kind, such as {@code Order}, and its id. */
+  /** Sets the entity that the event happened to: its type, such as {@code Order}, and its id. */
   public MetricTimer owner(String type, Object id) {
     return text("ownerType", type).text("ownerId", id);
   }
 
-  /** Ties the event to the others of its request. */
+  /** Sets the id that all events of one request share. */
   public MetricTimer correlationId(Object id) {
     return text("correlationId", id);
   }
 
-  /** Says for whom it happened. */
+  /** Sets the user on whose behalf the event happened. */
   public MetricTimer userId(Object id) {
     return text("userId", id);
   }
@@ -62,9 +62,9 @@ public final class MetricTimer {
     return check(
         () -> {
           Duration total = steps.merge(Limits.name("a step", name), took, Duration::plus);
-          if (took.isNegative() || total.compareTo(LONGEST) > 0 || steps.size() > STEPS) {
+          if (took.isNegative() || total.compareTo(MAX_DURATION) > 0 || steps.size() > MAX_STEPS) {
             throw new IllegalArgumentException(
-                "an event has up to " + STEPS + " steps, of 0 to 10^11 ms each");
+                "an event has up to " + MAX_STEPS + " steps, of 0 to 10^11 ms each");
           }
         });
   }
@@ -95,7 +95,7 @@ public final class MetricTimer {
                 field, Limits.atMost(field, Objects.toString(value, null), Limits.NAME_BYTES)));
   }
 
-  /** Keeps the first fault for {@link #finish}, and after that nothing more. */
+  /** Applies a change unless an earlier one failed. {@link #finish} reports the first error. */
   private MetricTimer check(Runnable change) {
     if (fault == null) {
       try {

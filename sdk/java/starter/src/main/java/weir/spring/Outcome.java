@@ -3,7 +3,7 @@ package weir.spring;
 import weir.spring.wire.Json;
 
 /**
- * How a letter ended. What Weir does not say is null.
+ * How a dead letter ended. A field that Weir left out is null.
  *
  * @param outcome {@code succeeded}, {@code returned}, {@code republished}, {@code discarded} or
  *     {@code parked}

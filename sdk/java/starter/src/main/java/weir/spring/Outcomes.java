@@ -13,10 +13,10 @@ import org.springframework.kafka.listener.DefaultErrorHandler;
 import org.springframework.kafka.listener.MessageListener;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.util.backoff.ExponentialBackOff;
+import weir.spring.wire.InstanceContext;
 import weir.spring.wire.Json;
-import weir.spring.wire.Link;
 
-/** The queue that reads how the service's letters ended. */
+/** The queue that consumes the outcomes of the service's dead letters. */
 final class Outcomes implements MessageListener<byte[], byte[]> {
   static final String QUEUE = "outcomes";
 
@@ -30,22 +30,23 @@ final class Outcomes implements MessageListener<byte[], byte[]> {
     this.handler = handler;
   }
 
-  static MessageListenerContainer container(Link link, OutcomeHandler handler) {
-    String topic = link.topic("outcomes");
+  static MessageListenerContainer container(
+      InstanceContext instanceContext, OutcomeHandler handler) {
+    String topic = instanceContext.topic("outcomes");
     ContainerProperties properties = new ContainerProperties(topic);
-    properties.setGroupId(topic + "." + link.service());
-    properties.setMessageListener(new Outcomes(link.service(), handler));
+    properties.setGroupId(topic + "." + instanceContext.service());
+    properties.setMessageListener(new Outcomes(instanceContext.service(), handler));
     properties.setAuthExceptionRetryInterval(Duration.ofSeconds(10));
     Map<String, ?> own =
         Map.ofEntries(
             Map.entry("auto.offset.reset", "earliest"),
             Map.entry("session.timeout.ms", 10_000),
             Map.entry("heartbeat.interval.ms", 1_000),
-            // That of Weir's other clients, which may share the group during a migration.
+            // Weir's other clients use this assignor, and may share the group in a migration.
             Map.entry("partition.assignment.strategy", CooperativeStickyAssignor.class.getName()));
     var factory =
         new DefaultKafkaConsumerFactory<byte[], byte[]>(
-            link.reading().get().readerProperties(link.clientId(QUEUE), own));
+            instanceContext.reading().get().readerProperties(instanceContext.clientId(QUEUE), own));
     var container = new ConcurrentMessageListenerContainer<>(factory, properties);
     container.setBeanName(QUEUE);
     container.setCommonErrorHandler(neverGivingUp());

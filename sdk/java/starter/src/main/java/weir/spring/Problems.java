@@ -5,7 +5,7 @@ import java.util.Map;
 import java.util.Objects;
 import weir.spring.wire.Limits;
 
-/** What keeps this instance from its work, for the heartbeat's {@code problem}. */
+/** The errors that keep this instance from working, for the heartbeat's {@code problem}. */
 final class Problems {
   enum Source {
     /** The topic with the service's desired state cannot be read. */
@@ -21,7 +21,7 @@ final class Problems {
     this.onChange = onChange;
   }
 
-  /** A null text says that the problem is over. */
+  /** Sets the problem of one source, or clears it if the text is null. */
   synchronized void set(Source source, String text) {
     String before = text == null ? current.remove(source) : current.put(source, text);
     if (!Objects.equals(before, text)) {
@@ -33,10 +33,10 @@ final class Problems {
     return current.containsKey(source);
   }
 
-  /** All problems in one text, or null if there is none. */
+  /** Returns all problems in one text, or null if there is none. */
   synchronized String text() {
     return current.isEmpty()
         ? null
-        : Limits.cut(String.join("; ", current.values()), Limits.TEXT_BYTES);
+        : Limits.truncate(String.join("; ", current.values()), Limits.TEXT_BYTES);
   }
 }

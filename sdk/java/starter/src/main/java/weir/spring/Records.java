@@ -12,10 +12,10 @@ import weir.spring.wire.Digest;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
-/** Kafka records as letters hold them. */
+/** Converts Kafka records to and from the JSON that a dead letter holds. */
 final class Records {
-  /** Leaves room for the rest of an id. */
-  private static final int TOPIC_BYTES = 180;
+  /** A letter id holds at most this much of the topic's name, to leave room for the rest. */
+  private static final int MAX_TOPIC_BYTES_IN_ID = 180;
 
   private Records() {}
 
@@ -34,7 +34,7 @@ final class Records {
         .putAll("headers", headers);
   }
 
-  /** It has no timestamp, and -1 for a partition or an offset that the letter does not give. */
+  /** Reads a letter's record. It has no timestamp, and -1 for a missing partition or offset. */
   static ConsumerRecord<byte[], byte[]> fromJson(Json json) {
     ConsumerRecord<byte[], byte[]> record =
         new ConsumerRecord<>(
@@ -50,8 +50,9 @@ final class Records {
   }
 
   /**
-   * The same on every instance, so that a record that is read again is one letter. The digest tells
-   * apart two groups on one topic, and the records at one offset of a topic that was made anew.
+   * Returns the id of a record's letter. It is the same on every instance, so a record that is read
+   * again is still one letter. The digest tells apart two groups on one topic, and two records at
+   * the same offset of a topic that was recreated.
    */
   static String letterId(ConsumerRecord<byte[], byte[]> record, String group) {
     String digest =
@@ -61,7 +62,7 @@ final class Records {
             ByteBuffer.allocate(Long.BYTES).putLong(record.timestamp()).array(),
             record.key(),
             record.value());
-    return Limits.cut(record.topic(), TOPIC_BYTES)
+    return Limits.truncate(record.topic(), MAX_TOPIC_BYTES_IN_ID)
         + "-"
         + record.partition()
         + "-"

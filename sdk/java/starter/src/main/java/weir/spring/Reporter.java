@@ -15,46 +15,46 @@ import org.springframework.boot.availability.ReadinessState;
 import org.springframework.boot.info.BuildProperties;
 import org.springframework.context.ApplicationContext;
 import weir.spring.actuator.Addresses;
-import weir.spring.listeners.Board;
+import weir.spring.listeners.Reconciler;
+import weir.spring.wire.BlockingProducer;
 import weir.spring.wire.Deadline;
+import weir.spring.wire.InstanceContext;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
-import weir.spring.wire.Link;
 import weir.spring.wire.Loop;
-import weir.spring.wire.Sender;
 
-/** What the instance tells Weir: its registration and its heartbeats. */
+/** Sends the instance's registrations and heartbeats. */
 final class Reporter {
   private static final Logger log = LoggerFactory.getLogger(Reporter.class);
 
-  /** So that a Weir that lost or expired the instance learns of its queues again. */
-  private static final Duration REGISTER_EVERY = Duration.ofMinutes(1);
+  /** The registration is repeated, so that a Weir that has lost it learns of the queues again. */
+  private static final Duration REGISTRATION_INTERVAL = Duration.ofMinutes(1);
 
   private static final Duration RETRY_DELAY = Duration.ofMillis(500);
 
-  /** It bounds how stale the one beat in flight can be when Kafka returns. */
+  /** This limits how old the heartbeat in flight can be when Kafka returns from an outage. */
   private static final Duration SEND_TIMEOUT = Duration.ofSeconds(3);
 
-  private final Parts parts;
-  private final Link link;
+  private final Components components;
+  private final InstanceContext instanceContext;
   private final ApplicationContext context;
   private final ApplicationAvailability availability;
   private final String version;
-  private final CountDownLatch announce;
-  private final Sender sender;
+  private final CountDownLatch mayRegister;
+  private final BlockingProducer sender;
   private List<Loop> loops = List.of();
   private String registered;
   private Deadline registerAgain;
 
-  /** It says nothing until {@code announce} is open. */
-  Reporter(Parts parts, ApplicationContext context, CountDownLatch announce) {
-    this.parts = parts;
+  /** Creates a reporter that sends nothing until {@code mayRegister} is open. */
+  Reporter(Components components, ApplicationContext context, CountDownLatch mayRegister) {
+    this.components = components;
     this.context = context;
-    this.announce = announce;
-    link = parts.link;
+    this.mayRegister = mayRegister;
+    instanceContext = components.instanceContext;
     availability = context.getBeanProvider(ApplicationAvailability.class).getIfUnique();
-    version = Limits.cut(version(), Limits.TEXT_BYTES);
-    sender = new Sender(link, "heartbeats", SEND_TIMEOUT);
+    version = Limits.truncate(version(), Limits.TEXT_BYTES);
+    sender = new BlockingProducer(instanceContext, "heartbeats", SEND_TIMEOUT);
   }
 
   void start() {
@@ -62,106 +62,113 @@ final class Reporter {
         List.of(
             Loop.start(
                 "registration",
-                "register on " + link.topic("registrations"),
+                "register on " + instanceContext.topic("registrations"),
                 RETRY_DELAY,
                 this::register),
             Loop.start(
-                "heartbeats", "beat on " + link.topic("heartbeats"), RETRY_DELAY, this::beat));
+                "heartbeats",
+                "beat on " + instanceContext.topic("heartbeats"),
+                RETRY_DELAY,
+                this::sendHeartbeat));
   }
 
-  /** Sends the last beat. */
-  void takeLeave() throws InterruptedException {
+  /** Sends a heartbeat with the status {@code stopping}, and closes the producer. */
+  void sendFinalHeartbeat() throws InterruptedException {
     try (sender) {
       loops.forEach(Loop::stop);
       Deadline deadline = Deadline.in(SEND_TIMEOUT);
       for (Loop loop : loops) {
         loop.join(deadline);
       }
-      sender.send("heartbeats", link.instance(), heartbeat().put("status", "stopping").bytes());
+      sender.send(
+          "heartbeats", instanceContext.instance(), heartbeat().put("status", "stopping").bytes());
     } catch (ExecutionException | TimeoutException | RuntimeException e) {
       log.warn("Cannot say that this instance stops, so it will count as down: {}", e.toString());
     }
   }
 
   private void register(Loop loop) throws Exception {
-    announce.await();
+    mayRegister.await();
     Json registration = registration();
     if (!registration.toString().equals(registered) || registerAgain.hasPassed()) {
-      sender.send("registrations", link.instance(), registration.bytes());
+      sender.send("registrations", instanceContext.instance(), registration.bytes());
       registered = registration.toString();
-      registerAgain = Deadline.in(REGISTER_EVERY);
+      registerAgain = Deadline.in(REGISTRATION_INTERVAL);
     }
     loop.succeeded();
-    parts.registerNow.await(registerAgain.left());
+    components.registrationDue.await(registerAgain.left());
   }
 
-  /** A beat is made only once the last one is delivered or given up, so that none pile up. */
-  private void beat(Loop loop) throws Exception {
-    announce.await();
-    Deadline next = Deadline.in(parts.settings.heartbeatInterval());
-    sender.send("heartbeats", link.instance(), heartbeat().bytes());
+  /** Sends one heartbeat and waits until the next is due. Only one is ever in flight. */
+  private void sendHeartbeat(Loop loop) throws Exception {
+    mayRegister.await();
+    Deadline next = Deadline.in(components.settings.heartbeatInterval());
+    sender.send("heartbeats", instanceContext.instance(), heartbeat().bytes());
     loop.succeeded();
-    parts.beatNow.await(next.left());
+    components.heartbeatDue.await(next.left());
   }
 
   private Json registration() {
-    Addresses addresses = Addresses.of(context, parts.settings.instanceUrl());
+    Addresses addresses = Addresses.of(context, components.settings.instanceUrl());
     Stream<String> needed =
         Stream.concat(
-            parts.settings.dependencies().stream(), parts.health.statuses().keySet().stream());
+            components.settings.dependencies().stream(),
+            components.health.statuses().keySet().stream());
     return identity()
         .put("capabilities", capabilities())
-        .put("description", parts.settings.description())
+        .put("description", components.settings.description())
         .put("version", version)
         .put("url", addresses.url())
         .put("healthUrl", addresses.healthUrl())
         .put("metricsUrl", addresses.metricsUrl())
         .put("dependencies", needed.distinct().limit(Limits.ITEMS).toList())
-        .putAll("queues", parts.board.registrations());
+        .putAll("queues", components.reconciler.registrations());
   }
 
-  /** Weir relies on these, so each is left out while it is not true. */
+  /** Returns the capabilities that currently hold. Weir relies on each one that is listed. */
   private List<String> capabilities() {
     List<String> words = new ArrayList<>();
-    if (parts.settings.controlTopic() == null && !parts.problems.has(Problems.Source.RETRIES)) {
+    if (components.settings.controlTopic() == null
+        && !components.problems.has(Problems.Source.RETRIES)) {
       words.add("retry-topic");
     }
-    if (parts.settings.obey() != WeirProperties.Obey.NEVER) {
+    if (components.settings.obey() != WeirProperties.Obey.NEVER) {
       words.add("unlisted-share");
     }
     return words;
   }
 
   private Json heartbeat() {
-    Board.Report report = parts.board.report();
-    List<Json> uncontrolled = parts.uncontrolled.report();
+    Reconciler.Report report = components.reconciler.report();
+    List<Json> uncontrolled = components.uncontrolled.report();
     boolean broken =
         availability != null && availability.getState(LivenessState.class) == LivenessState.BROKEN;
     boolean accepting =
         availability == null
             || availability.getReadinessState() == ReadinessState.ACCEPTING_TRAFFIC;
     String status = broken ? "down" : report.waiting() ? "starting" : "up";
-    Json beat =
+    Json event =
         uncontrolled.isEmpty() ? identity() : identity().putAll("uncontrolled", uncontrolled);
-    return beat.put("status", status)
-        .put("problem", parts.problems.text())
+    return event
+        .put("status", status)
+        .put("problem", components.problems.text())
         .put("ready", status.equals("up") && accepting && !report.stopping())
         .put("generation", report.generation())
         .putAll("queues", report.queues())
-        .put("dependencies", parts.health.statuses())
-        .put("gauges", parts.gauges.all());
+        .put("dependencies", components.health.statuses())
+        .put("gauges", components.gauges.all());
   }
 
   private Json identity() {
     return new Json()
-        .put("service", link.service())
-        .put("instance", link.instance())
-        .put("heartbeatIntervalMs", parts.settings.heartbeatInterval().toMillis());
+        .put("service", instanceContext.service())
+        .put("instance", instanceContext.instance())
+        .put("heartbeatIntervalMs", components.settings.heartbeatInterval().toMillis());
   }
 
   private String version() {
-    if (parts.settings.version() != null) {
-      return parts.settings.version();
+    if (components.settings.version() != null) {
+      return components.settings.version();
     }
     BuildProperties build = context.getBeanProvider(BuildProperties.class).getIfUnique();
     String own = context.getEnvironment().getProperty("spring.application.version");

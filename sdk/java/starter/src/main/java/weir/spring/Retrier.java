@@ -14,47 +14,52 @@ import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.common.KafkaException;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import weir.spring.listeners.Board;
+import weir.spring.listeners.Reconciler;
+import weir.spring.wire.BlockingProducer;
 import weir.spring.wire.Deadline;
+import weir.spring.wire.InstanceContext;
 import weir.spring.wire.Json;
-import weir.spring.wire.Link;
-import weir.spring.wire.Sender;
 
-/** Gives each of Weir's retry commands for this instance a thread, and reports how it went. */
+/** Runs each of Weir's retry commands on a thread of its own, and reports the result. */
 final class Retrier {
   private static final Logger log = LoggerFactory.getLogger(Retrier.class);
 
-  /** How many attempts are known, so that a command that comes twice is run once. */
-  private static final int REMEMBERED = 10_000;
+  /** How many attempts are remembered, so that a duplicate command runs only once. */
+  private static final int MAX_SEEN_ATTEMPTS = 10_000;
 
-  /** After this time past its deadline, the same id and number are another letter's. */
+  /** This long after its deadline, the same id and attempt number count as a new letter's. */
   private static final long LINGER_MS = 60_000;
 
-  /** A command can overtake the control state while the instance starts. */
-  private static final Duration STATE_WAIT = Duration.ofSeconds(3);
+  /** How long an attempt waits for the control state, which a command can overtake at startup. */
+  private static final Duration CONTROL_STATE_TIMEOUT = Duration.ofSeconds(3);
 
-  private final Link link;
-  private final Board board;
+  private final InstanceContext instanceContext;
+  private final Reconciler reconciler;
   private final RetryHandler handler;
-  private final Sender sender;
+  private final BlockingProducer sender;
   private final int concurrency;
-  private final Semaphore slots;
+  private final Semaphore permits;
 
-  /** Each attempt with the time from which it lingers, oldest first. */
+  /** The recent attempts, oldest first, each with the time from which {@code LINGER_MS} counts. */
   private final Map<String, Long> seen = new LinkedHashMap<>();
 
-  Retrier(Link link, Board board, RetryHandler handler, Sender sender, int concurrency) {
-    this.link = link;
-    this.board = board;
+  Retrier(
+      InstanceContext instanceContext,
+      Reconciler reconciler,
+      RetryHandler handler,
+      BlockingProducer sender,
+      int concurrency) {
+    this.instanceContext = instanceContext;
+    this.reconciler = reconciler;
     this.handler = handler;
     this.sender = sender;
     this.concurrency = concurrency;
-    slots = new Semaphore(concurrency);
+    permits = new Semaphore(concurrency);
   }
 
-  /** Waits while every slot is taken. */
-  void take(ConsumerRecord<byte[], byte[]> record) throws InterruptedException {
-    String ourKeys = link.service() + "/retry/";
+  /** Starts the attempt that a record asks for. It blocks at the concurrency limit. */
+  void onCommand(ConsumerRecord<byte[], byte[]> record) throws InterruptedException {
+    String ourKeys = instanceContext.service() + "/retry/";
     if (record.value() == null
         || (record.key() != null && !new String(record.key(), UTF_8).startsWith(ourKeys))) {
       return;
@@ -75,22 +80,22 @@ final class Retrier {
 
   /** Waits until no attempt is under way. */
   void drain(Deadline deadline) throws InterruptedException {
-    if (slots.tryAcquire(concurrency, deadline.left().toNanos(), TimeUnit.NANOSECONDS)) {
-      slots.release(concurrency);
+    if (permits.tryAcquire(concurrency, deadline.left().toNanos(), TimeUnit.NANOSECONDS)) {
+      permits.release(concurrency);
     }
   }
 
   private boolean isOurs(Json command) {
     return "retry".equals(command.text("command"))
-        && link.service().equals(command.text("service"))
-        && link.instance().equals(command.text("instance"));
+        && instanceContext.service().equals(command.text("service"))
+        && instanceContext.instance().equals(command.text("instance"));
   }
 
   private boolean isNew(Json command) {
     long now = System.currentTimeMillis();
     String attempt = command.count("attempt") + "/" + command.text("id");
     Long known = seen.put(attempt, Math.max(command.count("deadline"), now));
-    if (seen.size() > REMEMBERED) {
+    if (seen.size() > MAX_SEEN_ATTEMPTS) {
       seen.remove(seen.keySet().iterator().next());
     }
     return known == null || known < now - LINGER_MS;
@@ -99,11 +104,11 @@ final class Retrier {
   private void start(Json command) throws InterruptedException {
     Thread thread = new Thread(() -> run(command), "weir-retry");
     thread.setDaemon(true);
-    slots.acquire();
+    permits.acquire();
     try {
       thread.start();
     } catch (OutOfMemoryError e) {
-      slots.release();
+      permits.release();
       log.warn("Cannot start a retry, so Weir will count it as failed: {}", e.toString());
     }
   }
@@ -112,12 +117,13 @@ final class Retrier {
     String id = command.text("id");
     Long attempt = command.count("attempt");
     try {
-      board.awaitState(STATE_WAIT);
-      Optional<Failure> failure = new Attempt(link.instance(), board, handler).run(command);
+      reconciler.awaitState(CONTROL_STATE_TIMEOUT);
+      Optional<Failure> failure =
+          new Attempt(instanceContext.instance(), reconciler, handler).run(command);
       Json result =
           new Json()
               .put("id", id)
-              .put("service", link.service())
+              .put("service", instanceContext.service())
               .put("attempt", attempt)
               .put("ok", failure.isEmpty());
       if (failure.isPresent()) {
@@ -132,11 +138,11 @@ final class Retrier {
           id,
           e.toString());
     } finally {
-      slots.release();
+      permits.release();
     }
   }
 
-  /** Sends until Kafka has it or the application shuts down: a lost success is done twice. */
+  /** Sends a result until Kafka has it, because a lost success makes Weir repeat the work. */
   private void report(String id, byte[] result) throws InterruptedException {
     for (boolean first = true; ; first = false) {
       try {

@@ -1,11 +1,11 @@
 package weir.spring;
 
 /**
- * A bean of this type makes the attempts that Weir asks of this instance, except on the records of
- * its listeners, which go to those. Each attempt has a thread of its own.
+ * A bean of this type runs the retries that Weir asks of this instance. Records of the
+ * application's listeners go to those listeners instead. Each attempt has a thread of its own.
  */
 @FunctionalInterface
 public interface RetryHandler {
-  /** Returns if the attempt succeeded. To give a status, throw a {@link Failure}. */
+  /** Makes one attempt, and throws if it fails. A {@link Failure} can carry an HTTP status. */
   void retry(Retry retry) throws Exception;
 }

@@ -1,19 +1,20 @@
 package weir.spring;
 
-/** Whose a failure is. Weir's policies can still change a {@link #RETRY} or a {@link #PARK}. */
+/** What becomes of a failure. A policy can still change a {@link #RETRY} or a {@link #PARK}. */
 public enum Verdict {
-  /** Weir takes it over. */
+  /** Weir retries the work. */
   RETRY,
-  /** It is the caller's to see, and no policy retries it. */
+  /** The service reports the failure to its caller, and no policy retries it. */
   RETURN,
   /**
-   * Weir keeps it for an operator. Either a POST or PATCH with no idempotency key may have taken
-   * effect, or a Kafka record has a failure that only a caller could act on.
+   * Weir keeps the letter for an operator. Either a POST or PATCH without an idempotency key may
+   * have taken effect, or a Kafka record has a failure that only a caller could act on.
    */
   PARK;
 
   /**
-   * Judges a failure by its HTTP status alone. {@link Letter#verdict} also looks at what failed.
+   * Judges a failure by its HTTP status alone. {@instanceContext Letter#verdict} also looks at what
+   * failed.
    *
    * @param status null if no answer came
    * @param external whether the target is somebody else's, whose refusal stands

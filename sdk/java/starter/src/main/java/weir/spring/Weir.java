@@ -9,13 +9,13 @@ import org.slf4j.LoggerFactory;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.kafka.listener.ConsumerRecordRecoverer;
 import org.springframework.kafka.support.KafkaUtils;
-import weir.spring.listeners.Listener;
+import weir.spring.listeners.ManagedListener;
 import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * The bean through which an application reports business metrics and hands over what has failed. To
- * register, beat and obey it needs none of this. Any thread may use it.
+ * The bean through which an application reports business metrics and hands over failed work.
+ * Registration, heartbeats, pausing and scaling work without it. Any thread may use it.
  *
  * <p>The id of a letter is unique within the service: the same content under the same id is one
  * letter.
@@ -24,55 +24,55 @@ public final class Weir {
   private static final Logger log = LoggerFactory.getLogger(Weir.class);
   private static final long REFUSAL_BACKOFF_MS = 1_000;
 
-  private final Parts parts;
+  private final Components components;
 
-  Weir(Parts parts) {
-    this.parts = parts;
+  Weir(Components components) {
+    this.components = components;
   }
 
   /** Starts to time a business event. The type is a kind of event, and never an id. */
   public MetricTimer timer(String eventType) {
-    return new MetricTimer(parts.settings.enabled() ? parts.metrics : null, eventType);
+    return new MetricTimer(components.settings.enabled() ? components.metrics : null, eventType);
   }
 
-  /** How many business metrics were invalid, found the buffer full, or never reached Kafka. */
+  /** Returns how many business metrics were invalid, found the buffer full, or were not sent. */
   public long droppedMetrics() {
-    return parts.metrics.dropped();
+    return components.metrics.dropped();
   }
 
-  /** Sets a number for Weir's rules, of which it takes 100. NaN or infinity removes it. */
+  /** Sets one of up to 100 gauges for Weir's rules. NaN or infinity removes the gauge. */
   public void gauge(String name, double value) {
-    parts.gauges.set(name, value);
+    components.gauges.set(name, value);
   }
 
-  /** A letter for an HTTP call. It loses its credentials before it leaves the process. */
+  /** Creates a letter for an HTTP call. Its credentials are removed before it is sent. */
   public Letter failedCall(String id, Call call, Failure failure) {
-    Json request = call.toJson(parts.settings.stripHeaders());
+    Json request = call.toJson(components.settings.stripHeaders());
     return new Letter(
-        draft(id).put("request", request), failure, call.isUnrepeatable(), this::post);
+        draft(id).put("request", request), failure, call.isUnrepeatable(), this::produce);
   }
 
-  /** A letter for a record that the application has as bytes. Listeners use {@link #recoverer}. */
+  /** Creates a letter for a record that is at hand as bytes. Listeners use {@link #recoverer}. */
   public Letter failedRecord(String id, ConsumerRecord<byte[], byte[]> record, Failure failure) {
     return recordLetter(id, record, null, failure);
   }
 
-  /** A letter for any work that the {@link RetryHandler} can do again from this JSON text. */
+  /** Creates a letter for any work that the {@link RetryHandler} can repeat from this JSON. */
   public Letter failedPayload(String id, String json, Failure failure) {
     Json content = draft(id).put("payload", Json.parseValue(json)).require("payload");
-    return new Letter(content, failure, false, this::post);
+    return new Letter(content, failure, false, this::produce);
   }
 
   /**
-   * For Spring's {@code DefaultErrorHandler}: hands a record on which it gives up to Weir, byte for
-   * byte. If the letter is too large or Kafka does not take it, it logs why and throws. Spring then
-   * commits nothing, and delivers the record again.
+   * Returns a recoverer for Spring's {@code DefaultErrorHandler}, which hands a failed record to
+   * Weir byte for byte. If the letter is too large or Kafka does not take it, the recoverer logs
+   * why and throws. Spring then commits nothing, and delivers the record again.
    */
   public ConsumerRecordRecoverer recoverer() {
     return recoverer(null);
   }
 
-  /** The same, for letters that wait while the dependency of this name is down. */
+  /** Returns a recoverer whose letters are not retried while the named dependency is down. */
   public ConsumerRecordRecoverer recoverer(String target) {
     String checked = target == null ? null : Limits.name("target", target);
     return (record, fault) -> {
@@ -91,7 +91,7 @@ public final class Weir {
     };
   }
 
-  /** Spring delivers the record again at once, and a refusal that lasts would keep a core busy. */
+  /** Waits, because Spring redelivers at once and a lasting refusal would keep a core busy. */
   private static void backOff() {
     try {
       Thread.sleep(REFUSAL_BACKOFF_MS);
@@ -102,10 +102,12 @@ public final class Weir {
 
   private void recover(ConsumerRecord<?, ?> seen, Exception fault, String target) {
     requireEnabled();
-    Optional<Listener> listener = parts.board.current();
+    Optional<ManagedListener> listener = components.reconciler.current();
     var connection =
-        listener.map(Listener::connection).orElseGet(parts.connections::ofOtherConsumers);
-    ConsumerRecord<byte[], byte[]> record = parts.fetcher.fetch(connection, seen);
+        listener
+            .map(ManagedListener::connection)
+            .orElseGet(components.connections::ofOtherConsumers);
+    ConsumerRecord<byte[], byte[]> record = components.fetcher.fetch(connection, seen);
     String group = KafkaUtils.getConsumerGroupId();
     recordLetter(Records.letterId(record, group), record, group, Failure.of(fault))
         .queue(listener.map(found -> found.spec().name()).orElse(null))
@@ -116,31 +118,33 @@ public final class Weir {
   private Letter recordLetter(
       String id, ConsumerRecord<byte[], byte[]> record, String group, Failure failure) {
     return new Letter(
-        draft(id).put("record", Records.toJson(record, group)), failure, false, this::post);
+        draft(id).put("record", Records.toJson(record, group)), failure, false, this::produce);
   }
 
   private Json draft(String id) {
-    return new Json().put("id", Limits.name("id", id)).put("service", parts.link.service());
+    return new Json()
+        .put("id", Limits.name("id", id))
+        .put("service", components.instanceContext.service());
   }
 
-  private void post(String id, byte[] letter) {
+  private void produce(String id, byte[] letter) {
     requireEnabled();
     try {
       // One key keeps a service's letters in their order.
-      parts.letters.send("dead-letters", null, letter);
+      components.letters.send("dead-letters", null, letter);
     } catch (InterruptedException | ExecutionException | TimeoutException | RuntimeException e) {
       if (e instanceof InterruptedException) {
         Thread.currentThread().interrupt();
       }
       Throwable cause = NestedExceptionUtils.getMostSpecificCause(e);
-      String topic = parts.link.topic("dead-letters");
+      String topic = components.instanceContext.topic("dead-letters");
       throw new UnconfirmedException(
           "Kafka has not confirmed the letter " + id + " for " + topic + ": " + cause, e);
     }
   }
 
   private void requireEnabled() {
-    if (!parts.settings.enabled()) {
+    if (!components.settings.enabled()) {
       throw new UnconfirmedException("No letter is sent while weir.enabled is false", null);
     }
   }

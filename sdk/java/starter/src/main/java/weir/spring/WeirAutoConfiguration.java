@@ -11,7 +11,7 @@ import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
 import weir.spring.listeners.WatchedRegistry;
 
-/** The starter's beans. It comes before Boot's record of availability, whose place it takes. */
+/** The starter's beans. They come before Boot's availability bean, which one of them replaces. */
 @AutoConfiguration(before = ApplicationAvailabilityAutoConfiguration.class)
 @EnableConfigurationProperties(WeirProperties.class)
 public final class WeirAutoConfiguration {
@@ -22,28 +22,29 @@ public final class WeirAutoConfiguration {
   }
 
   @Bean
-  Parts weirParts(WeirProperties settings, ApplicationContext context) {
-    return new Parts(settings, context);
+  Components weirParts(WeirProperties settings, ApplicationContext context) {
+    return new Components(settings, context);
   }
 
   /**
-   * It is declared before the lifecycle, so that it hears of a change before the heartbeat asks.
+   * This bean is declared before the lifecycle, so that it learns of a change in availability
+   * before the lifecycle triggers a heartbeat.
    */
   @Bean
   @ConditionalOnBooleanProperty(name = "weir.enabled", matchIfMissing = true)
   @ConditionalOnMissingBean(ApplicationAvailability.class)
-  WeirAvailability applicationAvailability(Parts parts) {
-    return new WeirAvailability(parts);
+  WeirAvailability applicationAvailability(Components components) {
+    return new WeirAvailability(components);
   }
 
   @Bean
-  Weir weir(Parts parts) {
-    return new Weir(parts);
+  Weir weir(Components components) {
+    return new Weir(components);
   }
 
   @Bean
   @ConditionalOnBooleanProperty(name = "weir.enabled", matchIfMissing = true)
-  WeirLifecycle weirLifecycle(Parts parts, ApplicationContext context) {
-    return new WeirLifecycle(parts, context);
+  WeirLifecycle weirLifecycle(Components components, ApplicationContext context) {
+    return new WeirLifecycle(components, context);
   }
 }

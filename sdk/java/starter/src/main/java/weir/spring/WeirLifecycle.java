@@ -17,13 +17,13 @@ import weir.spring.listeners.WatchedRegistry;
  * Joins Weir just before Spring starts the listeners, and leaves just after it has stopped them.
  */
 final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
-  private final Parts parts;
+  private final Components components;
   private final ApplicationContext context;
-  private volatile Session session;
+  private volatile Supervisor supervisor;
   private boolean hasOutcomes;
 
-  WeirLifecycle(Parts parts, ApplicationContext context) {
-    this.parts = parts;
+  WeirLifecycle(Components components, ApplicationContext context) {
+    this.components = components;
     this.context = context;
   }
 
@@ -41,37 +41,37 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
   public void start() {
     for (KafkaListenerEndpointRegistry registry : registries()) {
       if (registry instanceof WatchedRegistry watched) {
-        watched.reportTo(parts.board);
+        watched.reportTo(components.reconciler);
       }
       registry
           .getListenerContainers()
-          .forEach(container -> parts.board.adopt(container, registry::isRunning));
+          .forEach(container -> components.reconciler.adopt(container, registry::isRunning));
     }
     OutcomeHandler handler = context.getBeanProvider(OutcomeHandler.class).getIfAvailable();
     if (handler != null && !hasOutcomes) {
-      if (parts.board.find(Outcomes.QUEUE, null, null).isPresent()) {
+      if (components.reconciler.find(Outcomes.QUEUE, null, null).isPresent()) {
         throw new IllegalStateException(
             "An OutcomeHandler adds the queue \"outcomes\": give the listener of that id another");
       }
-      parts.board.adopt(Outcomes.container(parts.link, handler), null);
+      components.reconciler.adopt(Outcomes.container(components.instanceContext, handler), null);
       hasOutcomes = true;
     }
-    session = new Session(parts, context);
-    session.start();
+    supervisor = new Supervisor(components, context);
+    supervisor.start();
   }
 
   @Override
   public void stop() {
-    Session ending = session;
-    session = null;
-    if (ending != null) {
-      ending.stop();
+    Supervisor running = supervisor;
+    supervisor = null;
+    if (running != null) {
+      running.stop();
     }
   }
 
   @Override
   public boolean isRunning() {
-    return session != null;
+    return supervisor != null;
   }
 
   @Override
@@ -85,14 +85,14 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
   @Override
   public void onApplicationEvent(ApplicationEvent event) {
     if (event instanceof AvailabilityChangeEvent<?>) {
-      parts.beatNow.raise();
-      parts.registerNow.raise();
+      components.heartbeatDue.raise();
+      components.registrationDue.raise();
     } else if (event instanceof ConsumerStartingEvent starting) {
-      parts.uncontrolled.onStarting(starting);
+      components.uncontrolled.onStarting(starting);
     } else if (event instanceof ConsumerStoppedEvent) {
-      parts.uncontrolled.onStopped(event.getSource());
+      components.uncontrolled.onStopped(event.getSource());
     } else if (event.getSource() == context) {
-      parts.board.beginStop();
+      components.reconciler.beginStop();
     }
   }
 

@@ -57,25 +57,25 @@ public record WeirProperties(
 
   /** Whether a service obeys Weir, and what it does while the control topic does not exist. */
   public enum Obey {
-    /** It runs while a broker says that Weir is not installed, and obeys once Weir is. */
+    /** The service runs while Weir is not installed, and obeys once it is. */
     OR_RUN,
-    /** It consumes nothing until it has read the control state, also if Weir is not installed. */
+    /** The service consumes nothing until it has read the control state, even without Weir. */
     OR_HOLD,
-    /** It registers, beats and makes retries, and ignores the control state. */
+    /** The service registers, sends heartbeats and runs retries, but ignores the control state. */
     NEVER
   }
 
   /** Blank text, as from an empty variable, counts as not set. */
   public WeirProperties {
-    service = given(service);
-    instance = given(instance);
-    brokers = given(brokers);
-    description = Limits.atMost("weir.description", given(description), Limits.TEXT_BYTES);
-    version = Limits.atMost("weir.version", given(version), Limits.TEXT_BYTES);
-    instanceUrl = url(given(instanceUrl));
-    prefix = given(prefix) == null ? "weir" : Limits.topic("weir.prefix", prefix);
+    service = blankToNull(service);
+    instance = blankToNull(instance);
+    brokers = blankToNull(brokers);
+    description = Limits.atMost("weir.description", blankToNull(description), Limits.TEXT_BYTES);
+    version = Limits.atMost("weir.version", blankToNull(version), Limits.TEXT_BYTES);
+    instanceUrl = url(blankToNull(instanceUrl));
+    prefix = blankToNull(prefix) == null ? "weir" : Limits.topic("weir.prefix", prefix);
     controlTopic =
-        given(controlTopic) == null ? null : Limits.topic("weir.control-topic", controlTopic);
+        blankToNull(controlTopic) == null ? null : Limits.topic("weir.control-topic", controlTopic);
     dependencies =
         dependencies.stream().map(name -> Limits.name("weir.dependencies", name)).toList();
     require(dependencies.size() <= Limits.ITEMS, "weir.dependencies: the limit is " + Limits.ITEMS);
@@ -87,7 +87,7 @@ public record WeirProperties(
     require(isWithin(shutdownTimeout, 0), "weir.shutdown-timeout is from 0s to 1h");
   }
 
-  private static String given(String text) {
+  private static String blankToNull(String text) {
     return text == null || text.isBlank() ? null : text.strip();
   }
 

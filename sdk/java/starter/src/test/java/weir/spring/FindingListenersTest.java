@@ -1,8 +1,8 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
-import static weir.spring.Rig.queue;
+import static weir.spring.TestApplication.eventually;
+import static weir.spring.TestApplication.queue;
 
 import java.util.List;
 import java.util.Queue;
@@ -19,7 +19,7 @@ import org.springframework.kafka.listener.RecordInterceptor;
 import weir.spring.wire.Json;
 
 class FindingListenersTest {
-  @RegisterExtension final Rig rig = new Rig();
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   static class Many {
     final Queue<String> taken = new ConcurrentLinkedQueue<>();
@@ -64,35 +64,35 @@ class FindingListenersTest {
 
   @Test
   void findsPausesScalesAndCountsEveryKindOfListener() throws Exception {
-    rig.topics("control", "one").write(true, "");
-    rig.feed("one", 10);
-    final Many app = rig.start(Many.class, "weir.exclude=cache-*").getBean(Many.class);
+    testApp.topics("control", "one").writeControl(true, "");
+    testApp.feed("one", 10);
+    final Many app = testApp.start(Many.class, "weir.exclude=cache-*").getBean(Many.class);
 
-    String unnamed = rig.name + ":" + rig.name + ".one";
-    Json registration = rig.first("registrations", any -> true);
+    String unnamed = testApp.name + ":" + testApp.name + ".one";
+    Json registration = testApp.first("registrations", any -> true);
     assertThat(registration.objects("queues"))
         .extracting(queue -> queue.text("name"))
         .containsExactlyInAnyOrder(unnamed, "batches", "by-hand");
     assertThat(queue(registration, unnamed).fields())
-        .containsEntry("group", rig.name)
-        .containsEntry("topics", List.of(rig.name + ".one"))
+        .containsEntry("group", testApp.name)
+        .containsEntry("topics", List.of(testApp.name + ".one"))
         .containsEntry("consumers", 2);
 
     // Of three consumers on two partitions, one has nothing to pause.
     Json beat =
-        rig.order(
+        testApp.applyControl(
             true, "'%s':{'instances':{'a':3}},'by-hand':{'instances':{'a':2}}".formatted(unnamed));
     assertThat(beat.objects("queues")).allMatch(queue -> queue.flag("paused"));
     assertThat(queue(beat, unnamed).count("consumers")).isEqualTo(3);
     assertThat(queue(beat, "by-hand").count("consumers")).isEqualTo(1);
     eventually(() -> app.taken.size() >= 10);
-    rig.letBeat(3);
+    testApp.awaitHeartbeats(3);
     assertThat(app.taken).containsOnly("excluded");
 
-    rig.order(false, "'%s':{'instances':{'a':3}}".formatted(unnamed));
-    rig.beat(
+    testApp.applyControl(false, "'%s':{'instances':{'a':3}}".formatted(unnamed));
+    testApp.heartbeat(
         now -> now.objects("queues").stream().allMatch(queue -> queue.count("processed") >= 10));
-    assertThat(queue(rig.letBeat(2), "batches").count("processed")).isEqualTo(10);
+    assertThat(queue(testApp.awaitHeartbeats(2), "batches").count("processed")).isEqualTo(10);
     eventually(() -> app.intercepted.get() == app.taken.size() - 10);
   }
 
@@ -115,19 +115,19 @@ class FindingListenersTest {
 
   @Test
   void pausesListenersThatComeLaterBeforeTheyConsume() throws Exception {
-    rig.topics("control", "one").feed("one", 10);
-    var context = rig.start(Later.class);
-    assertThat(rig.order(true, "").objects("queues")).isEmpty();
+    testApp.topics("control", "one").feed("one", 10);
+    var context = testApp.start(Later.class);
+    assertThat(testApp.applyControl(true, "").objects("queues")).isEmpty();
 
     final Late late = context.getBean(Late.class);
-    rig.assigned("late");
-    rig.first("registrations", registration -> registration.objects("queues").size() == 1);
-    assertThat(queue(rig.letBeat(3), "late").flag("paused")).isTrue();
+    testApp.assigned("late");
+    testApp.first("registrations", registration -> registration.objects("queues").size() == 1);
+    assertThat(queue(testApp.awaitHeartbeats(3), "late").flag("paused")).isTrue();
     assertThat(late.taken).hasValue(0);
 
-    rig.order(false, "");
+    testApp.applyControl(false, "");
     eventually(() -> late.taken.get() == 10);
     context.getBean(KafkaListenerEndpointRegistry.class).unregisterListenerContainer("late").stop();
-    rig.beat(beat -> beat.objects("queues").isEmpty());
+    testApp.heartbeat(beat -> beat.objects("queues").isEmpty());
   }
 }

@@ -2,8 +2,8 @@ package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static weir.spring.Rig.eventually;
-import static weir.spring.Rig.queue;
+import static weir.spring.TestApplication.eventually;
+import static weir.spring.TestApplication.queue;
 
 import java.nio.file.Path;
 import java.util.List;
@@ -28,13 +28,13 @@ import weir.spring.wire.Json;
  * The starter on a broker that creates topics by itself, as Kafka does by default, and has ACLs.
  */
 class InstallingTest {
-  private static OwnBroker broker;
+  private static PrivateBroker broker;
 
-  @RegisterExtension final Rig rig = new Rig(broker.address);
+  @RegisterExtension final TestApplication testApp = new TestApplication(broker.address);
 
   @BeforeAll
   static void startBroker(@TempDir Path home) throws Exception {
-    broker = new OwnBroker(home);
+    broker = new PrivateBroker(home);
   }
 
   @AfterAll
@@ -44,76 +44,76 @@ class InstallingTest {
 
   @Test
   void runsWhereWeirIsNotInstalledAndCreatesNoneOfItsTopics() throws Exception {
-    rig.topics("work").feed("work", 10);
-    String prefix = rig.name + ".";
-    try (Admin admin = rig.admin()) {
+    testApp.topics("work").feed("work", 10);
+    String prefix = testApp.name + ".";
+    try (Admin admin = testApp.admin()) {
       admin.deleteTopics(List.of(prefix + "heartbeats", prefix + "registrations")).all().get();
       eventually(() -> !admin.listTopics().names().get().contains(prefix + "heartbeats"));
-      var context = rig.start(App.class);
+      var context = testApp.start(App.class);
       Weir weir = context.getBean(Weir.class);
       weir.timer("Order").finish();
       assertThatThrownBy(() -> weir.failedPayload("p", "1", Failure.noAnswer("later")).send())
           .isInstanceOf(UnconfirmedException.class)
           .hasMessageContaining("does not exist");
       eventually(() -> context.getBean(App.class).taken.size() == 10);
-      assertThat(rig.acceptsTraffic()).isTrue();
+      assertThat(testApp.acceptsTraffic()).isTrue();
       assertThat(admin.listTopics().names().get())
           .filteredOn(topic -> topic.startsWith(prefix))
           .containsExactly(prefix + "work");
     }
 
     // The metric has waited for its topic.
-    rig.topics("metrics").first("metrics", any -> true);
+    testApp.topics("metrics").first("metrics", any -> true);
   }
 
   @Test
   void holdsOnceTheControlTopicExistsAndMayNotBeRead() throws Exception {
-    rig.topics("work").feed("work", 10);
+    testApp.topics("work").feed("work", 10);
     denyReading("control");
-    App app = rig.start(App.class, "weir.control-timeout=100ms").getBean(App.class);
+    App app = testApp.start(App.class, "weir.control-timeout=100ms").getBean(App.class);
     eventually(() -> app.taken.size() == 10);
 
     // The topic is empty and its end can be asked for, so only a fetch shows that it is forbidden.
-    rig.topics("control");
+    testApp.topics("control");
     Json beat =
-        rig.beat(
+        testApp.heartbeat(
             now ->
                 now.text("status").equals("starting")
                     && queue(now, "work").count("consumers") == 0);
-    assertThat(beat.text("problem")).contains(rig.name + ".control", "Not authorized");
-    assertThat(rig.acceptsTraffic()).isFalse();
-    rig.feed("work", 10);
-    rig.letBeat(3);
+    assertThat(beat.text("problem")).contains(testApp.name + ".control", "Not authorized");
+    assertThat(testApp.acceptsTraffic()).isFalse();
+    testApp.feed("work", 10);
+    testApp.awaitHeartbeats(3);
     assertThat(app.taken).hasSize(10);
 
     allowEverything();
     eventually(() -> app.taken.size() == 20);
-    rig.beat(now -> now.flag("ready") && !now.has("problem"));
+    testApp.heartbeat(now -> now.flag("ready") && !now.has("problem"));
   }
 
   @Test
   void claimsNoRetriesWhileTheirTopicIsForbidden() throws Exception {
-    rig.topics("control", "control.shop", "work");
+    testApp.topics("control", "control.shop", "work");
     denyReading("control.shop");
-    rig.start(App.class);
-    assertThat(rig.first("registrations", any -> true).fields().get("capabilities"))
+    testApp.start(App.class);
+    assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
         .hasToString("[unlisted-share]");
-    assertThat(rig.beat(now -> now.flag("ready")).text("problem"))
-        .contains(rig.name + ".control.shop");
+    assertThat(testApp.heartbeat(now -> now.flag("ready")).text("problem"))
+        .contains(testApp.name + ".control.shop");
 
     allowEverything();
-    rig.first("registrations", next -> next.toString().contains("retry-topic"));
-    rig.beat(now -> !now.has("problem"));
+    testApp.first("registrations", next -> next.toString().contains("retry-topic"));
+    testApp.heartbeat(now -> !now.has("problem"));
   }
 
   private void denyReading(String topic) throws Exception {
     var pattern =
-        new ResourcePattern(ResourceType.TOPIC, rig.name + "." + topic, PatternType.LITERAL);
+        new ResourcePattern(ResourceType.TOPIC, testApp.name + "." + topic, PatternType.LITERAL);
     var all =
         new AccessControlEntry("User:ANONYMOUS", "*", AclOperation.ALL, AclPermissionType.ALLOW);
     var read =
         new AccessControlEntry("User:ANONYMOUS", "*", AclOperation.READ, AclPermissionType.DENY);
-    try (Admin admin = rig.admin()) {
+    try (Admin admin = testApp.admin()) {
       admin
           .createAcls(List.of(new AclBinding(pattern, all), new AclBinding(pattern, read)))
           .all()
@@ -129,7 +129,7 @@ class InstallingTest {
   }
 
   private void allowEverything() throws Exception {
-    try (Admin admin = rig.admin()) {
+    try (Admin admin = testApp.admin()) {
       admin.deleteAcls(List.of(AclBindingFilter.ANY)).all().get();
     }
   }

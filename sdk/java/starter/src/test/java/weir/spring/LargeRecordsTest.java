@@ -1,7 +1,7 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
+import static weir.spring.TestApplication.eventually;
 
 import java.util.Base64;
 import java.util.Queue;
@@ -22,7 +22,7 @@ import weir.spring.wire.Json;
 class LargeRecordsTest {
   private static final int WEIRS_TOPIC_LIMIT = 8 << 20;
 
-  @RegisterExtension final Rig rig = new Rig();
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   static class App implements RetryListener {
     final Queue<byte[]> taken = new ConcurrentLinkedQueue<>();
@@ -55,14 +55,14 @@ class LargeRecordsTest {
 
   /** Starts the application on this record, which a small one follows in the same partition. */
   private App start(byte[] value, int deadLetterLimit) throws Exception {
-    rig.topics("control", "control.shop", "work", "dead-letters", "results");
-    rig.limit("control.shop", WEIRS_TOPIC_LIMIT);
-    rig.limit("dead-letters", deadLetterLimit);
-    rig.send(new ProducerRecord<>(rig.name + ".work", 0, null, value));
-    rig.send(new ProducerRecord<>(rig.name + ".work", 0, null, new byte[] {1}));
+    testApp.topics("control", "control.shop", "work", "dead-letters", "results");
+    testApp.limit("control.shop", WEIRS_TOPIC_LIMIT);
+    testApp.limit("dead-letters", deadLetterLimit);
+    testApp.send(new ProducerRecord<>(testApp.name + ".work", 0, null, value));
+    testApp.send(new ProducerRecord<>(testApp.name + ".work", 0, null, new byte[] {1}));
     String bytes =
         "spring.kafka.consumer.value-deserializer=" + ByteArrayDeserializer.class.getName();
-    return rig.start(App.class, bytes).getBean(App.class);
+    return testApp.start(App.class, bytes).getBean(App.class);
   }
 
   @Test
@@ -71,18 +71,18 @@ class LargeRecordsTest {
     new Random(1).nextBytes(value);
     App app = start(value, 500_000);
     eventually(() -> app.refusals.size() >= 2);
-    assertThat(app.refusals.peek()).contains(rig.name + ".dead-letters", "RecordTooLarge");
-    assertThat(rig.committed()).isZero();
+    assertThat(app.refusals.peek()).contains(testApp.name + ".dead-letters", "RecordTooLarge");
+    assertThat(testApp.committed()).isZero();
     assertThat(app.taken).isEmpty();
 
-    rig.limit("dead-letters", WEIRS_TOPIC_LIMIT);
-    Json letter = rig.first("dead-letters", any -> true);
+    testApp.limit("dead-letters", WEIRS_TOPIC_LIMIT);
+    Json letter = testApp.first("dead-letters", any -> true);
     assertThat(Base64.getDecoder().decode(letter.object("record").text("value"))).isEqualTo(value);
     assertThat(letter.has("returned")).as("a record has no caller to return to").isFalse();
-    eventually(() -> rig.committed() == 2);
+    eventually(() -> testApp.committed() == 2);
 
     app.mended = true;
-    assertThat(rig.retry("control.shop", letter, 60_000).flag("ok")).isTrue();
+    assertThat(testApp.retry("control.shop", letter, 60_000).flag("ok")).isTrue();
     assertThat(app.taken).last().isEqualTo(value);
   }
 
@@ -93,8 +93,8 @@ class LargeRecordsTest {
     eventually(() -> app.refusals.size() >= 2 || !app.taken.isEmpty());
     assertThat(app.taken).isEmpty();
     assertThat(app.refusals.peek()).contains("the limit is 4194304");
-    rig.container("work").stop();
-    assertThat(rig.committed()).isZero();
-    assertThat(rig.all("dead-letters")).isEmpty();
+    testApp.container("work").stop();
+    assertThat(testApp.committed()).isZero();
+    assertThat(testApp.all("dead-letters")).isEmpty();
   }
 }

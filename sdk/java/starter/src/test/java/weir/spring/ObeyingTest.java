@@ -1,8 +1,8 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
-import static weir.spring.Rig.queue;
+import static weir.spring.TestApplication.eventually;
+import static weir.spring.TestApplication.queue;
 
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
@@ -12,7 +12,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.springframework.kafka.annotation.KafkaListener;
 
 class ObeyingTest {
-  @RegisterExtension final Rig rig = new Rig();
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   static class App {
     final Queue<String> taken = new ConcurrentLinkedQueue<>();
@@ -30,8 +30,8 @@ class ObeyingTest {
   }
 
   private App start(String... properties) throws Exception {
-    rig.topics("control", "work");
-    return rig.start(App.class, properties).getBean(App.class);
+    testApp.topics("control", "work");
+    return testApp.start(App.class, properties).getBean(App.class);
   }
 
   private static boolean keepsTheJvmAlive() {
@@ -43,25 +43,25 @@ class ObeyingTest {
   void pausesAfterTheRecordInHandAndSurvivesAnEarlyResume() throws Exception {
     App app = start("spring.kafka.consumer.max-poll-records=20");
     app.mayEnd.drainPermits();
-    rig.feed("work", 100);
+    testApp.feed("work", 100);
     eventually(() -> app.taken.size() == 1);
-    rig.write(true, "");
-    eventually(() -> rig.isPausing("work"));
-    assertThat(queue(rig.letBeat(2), "work").flag("paused")).isFalse();
+    testApp.writeControl(true, "");
+    eventually(() -> testApp.isPausing("work"));
+    assertThat(queue(testApp.awaitHeartbeats(2), "work").flag("paused")).isFalse();
     app.mayEnd.release();
-    assertThat(queue(rig.obeyed(), "work").flag("paused")).isTrue();
+    assertThat(queue(testApp.obeyed(), "work").flag("paused")).isTrue();
     assertThat(app.taken).hasSize(1);
 
-    // Lifted while the handler runs, the pause stays on the container until its consumer rests.
-    rig.order(false, "");
+    // A pause that is lifted during a handler stays on the container until its consumer pauses.
+    testApp.applyControl(false, "");
     eventually(() -> app.taken.size() == 2);
-    rig.write(true, "");
-    eventually(() -> rig.isPausing("work"));
-    rig.write(false, "");
-    rig.letBeat(3);
-    assertThat(rig.container("work").isPauseRequested()).isTrue();
+    testApp.writeControl(true, "");
+    eventually(() -> testApp.isPausing("work"));
+    testApp.writeControl(false, "");
+    testApp.awaitHeartbeats(3);
+    assertThat(testApp.container("work").isPauseRequested()).isTrue();
     app.mayEnd.release(1_000);
-    rig.obeyed();
+    testApp.obeyed();
     eventually(() -> app.taken.size() >= 100);
     assertThat(app.taken).hasSize(100).doesNotHaveDuplicates();
   }
@@ -70,10 +70,10 @@ class ObeyingTest {
   void losesNoRecordThatKafkaCommitsByItself() throws Exception {
     App app = start("spring.kafka.consumer.enable-auto-commit=true");
     app.mayEnd.drainPermits();
-    rig.feed("work", 100);
+    testApp.feed("work", 100);
     eventually(() -> app.taken.size() == 1);
-    rig.write(false, "'work':{'instances':{'a':2}}");
-    eventually(() -> !rig.container("work").isRunning());
+    testApp.writeControl(false, "'work':{'instances':{'a':2}}");
+    eventually(() -> !testApp.container("work").isRunning());
     app.mayEnd.release(1_000);
     eventually(() -> app.taken.stream().distinct().count() == 100);
   }
@@ -82,48 +82,50 @@ class ObeyingTest {
   void neitherLiftsTheApplicationsPauseNorLetsItLiftWeirs() throws Exception {
     final App app = start();
     // One that is resumed as it joins may handle a record before it is paused again.
-    rig.assigned("work");
-    rig.order(false, "");
-    rig.container("work").pause();
-    rig.order(true, "");
-    rig.order(false, "");
-    assertThat(rig.container("work").isPauseRequested()).isTrue();
+    testApp.assigned("work");
+    testApp.applyControl(false, "");
+    testApp.container("work").pause();
+    testApp.applyControl(true, "");
+    testApp.applyControl(false, "");
+    assertThat(testApp.container("work").isPauseRequested()).isTrue();
 
-    rig.order(true, "");
-    rig.feed("work", 10);
-    rig.container("work").resume();
-    rig.letBeat(5);
+    testApp.applyControl(true, "");
+    testApp.feed("work", 10);
+    testApp.container("work").resume();
+    testApp.awaitHeartbeats(5);
     assertThat(app.taken).isEmpty();
-    rig.order(false, "");
+    testApp.applyControl(false, "");
     eventually(() -> app.taken.size() == 10);
   }
 
   @Test
   void startsNoListenerThatTheApplicationHasNot() throws Exception {
     final App app = start("auto=false");
-    rig.feed("work", 10);
-    assertThat(queue(rig.order(true, "'work':{'instances':{'a':2}}"), "work").count("consumers"))
+    testApp.feed("work", 10);
+    assertThat(
+            queue(testApp.applyControl(true, "'work':{'instances':{'a':2}}"), "work")
+                .count("consumers"))
         .isZero();
 
-    rig.container("work").start();
-    rig.beat(
+    testApp.container("work").start();
+    testApp.heartbeat(
         beat -> queue(beat, "work").count("consumers") == 2 && queue(beat, "work").flag("paused"));
-    rig.container("work").stop();
-    rig.order(false, "'work':{'instances':{'a':1}}");
-    assertThat(queue(rig.letBeat(4), "work").count("consumers")).isZero();
+    testApp.container("work").stop();
+    testApp.applyControl(false, "'work':{'instances':{'a':1}}");
+    assertThat(queue(testApp.awaitHeartbeats(4), "work").count("consumers")).isZero();
     assertThat(app.taken).isEmpty();
   }
 
   @Test
   void keepsTheJvmAliveOnlyWhileWeirWantsNoConsumers() throws Exception {
-    rig.topics("control", "work").write(false, "'work':{'instances':{'a':0}}");
-    final var context = rig.start(App.class);
-    assertThat(queue(rig.obeyed(), "work").count("consumers")).isZero();
+    testApp.topics("control", "work").writeControl(false, "'work':{'instances':{'a':0}}");
+    final var context = testApp.start(App.class);
+    assertThat(queue(testApp.obeyed(), "work").count("consumers")).isZero();
     assertThat(keepsTheJvmAlive()).isTrue();
-    rig.order(false, "");
+    testApp.applyControl(false, "");
     eventually(() -> !keepsTheJvmAlive());
 
-    rig.order(false, "'work':{'instances':{'a':0}}");
+    testApp.applyControl(false, "'work':{'instances':{'a':0}}");
     context.close();
     eventually(
         () ->
@@ -133,41 +135,41 @@ class ObeyingTest {
 
   @Test
   void holdsUntilTheControlTopicExistsIfToldTo() throws Exception {
-    rig.topics("work").feed("work", 10);
+    testApp.topics("work").feed("work", 10);
     App app =
-        rig.start(App.class, "weir.obey=or-hold", "weir.control-timeout=0s").getBean(App.class);
-    assertThat(rig.letBeat(5).text("status")).isEqualTo("starting");
+        testApp.start(App.class, "weir.obey=or-hold", "weir.control-timeout=0s").getBean(App.class);
+    assertThat(testApp.awaitHeartbeats(5).text("status")).isEqualTo("starting");
     assertThat(app.taken).isEmpty();
-    rig.topics("control");
+    testApp.topics("control");
     eventually(() -> app.taken.size() == 10);
   }
 
   @Test
   void ignoresTheControlStateIfToldTo() throws Exception {
-    rig.topics("control", "work").write(true, "");
-    rig.feed("work", 10);
-    App app = rig.start(App.class, "weir.obey=never").getBean(App.class);
+    testApp.topics("control", "work").writeControl(true, "");
+    testApp.feed("work", 10);
+    App app = testApp.start(App.class, "weir.obey=never").getBean(App.class);
     eventually(() -> app.taken.size() == 10);
-    assertThat(rig.letBeat(2).has("generation")).isFalse();
+    assertThat(testApp.awaitHeartbeats(2).has("generation")).isFalse();
   }
 
   @Test
-  void readsItsOrdersAnewWhenTheContextIsRestarted() throws Exception {
-    rig.topics("control", "work");
-    var context = rig.start(App.class);
-    rig.order(false, "'work':{'instances':{'a':0}}");
+  void rereadsTheControlStateWhenTheContextIsRestarted() throws Exception {
+    testApp.topics("control", "work");
+    var context = testApp.start(App.class);
+    testApp.applyControl(false, "'work':{'instances':{'a':0}}");
     context.stop();
-    rig.beat(beat -> beat.text("status").equals("stopping"));
+    testApp.heartbeat(beat -> beat.text("status").equals("stopping"));
 
-    rig.feed("work", 10);
-    rig.write(true, "");
+    testApp.feed("work", 10);
+    testApp.writeControl(true, "");
     context.start();
-    assertThat(queue(rig.obeyed(), "work").fields())
+    assertThat(queue(testApp.obeyed(), "work").fields())
         .containsEntry("consumers", 1)
         .containsEntry("paused", true);
     App app = context.getBean(App.class);
     assertThat(app.taken).isEmpty();
-    rig.order(false, "");
+    testApp.applyControl(false, "");
     eventually(() -> app.taken.size() == 10);
   }
 }

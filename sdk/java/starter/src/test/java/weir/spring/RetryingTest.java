@@ -1,7 +1,7 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
+import static weir.spring.TestApplication.eventually;
 
 import java.util.List;
 import java.util.Map;
@@ -20,10 +20,10 @@ import org.springframework.util.backoff.FixedBackOff;
 import weir.spring.wire.Json;
 
 class RetryingTest {
-  @RegisterExtension final Rig rig = new Rig();
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   private Json retry(Json letter, long timeMs) throws Exception {
-    return rig.retry("control.shop", letter, timeMs);
+    return testApp.retry("control.shop", letter, timeMs);
   }
 
   static class Numbers {
@@ -46,17 +46,18 @@ class RetryingTest {
 
   @Test
   void handsRecordsOverAsKafkaHasThemAndGivesThemBackToTheirListener() throws Exception {
-    rig.topics("control", "control.shop", "work", "dead-letters", "results");
+    testApp.topics("control", "control.shop", "work", "dead-letters", "results");
     for (byte[] value :
         List.of(new byte[] {-1, -1, -1, -2}, new byte[] {-1}, new byte[] {0, 0, 0, 5})) {
       var record =
-          new ProducerRecord<byte[], byte[]>(rig.name + ".work", 1, new byte[] {-1}, value);
+          new ProducerRecord<byte[], byte[]>(testApp.name + ".work", 1, new byte[] {-1}, value);
       record.headers().add("h", null);
-      rig.send(record);
+      testApp.send(record);
     }
     String setting = "spring.kafka.consumer.";
     Numbers app =
-        rig.start(
+        testApp
+            .start(
                 Numbers.class,
                 setting + "value-deserializer=" + ErrorHandlingDeserializer.class.getName(),
                 setting
@@ -65,18 +66,19 @@ class RetryingTest {
             .getBean(Numbers.class);
     eventually(() -> app.taken.contains(5));
 
-    Json failed = rig.first("dead-letters", letter -> letter.object("record").count("offset") == 0);
-    assertThat(failed.text("id")).startsWith(rig.name + ".work-1-0-");
+    Json failed =
+        testApp.first("dead-letters", letter -> letter.object("record").count("offset") == 0);
+    assertThat(failed.text("id")).startsWith(testApp.name + ".work-1-0-");
     assertThat(failed.fields())
         .containsEntry("queue", "numbers")
         .containsEntry("target", "gateway")
         .containsEntry("status", 503);
     assertThat(failed.object("record").fields())
-        .containsEntry("group", rig.name)
+        .containsEntry("group", testApp.name)
         .containsEntry("key", "/w==")
         .containsEntry("value", "/////g==");
     Json garbled =
-        rig.first("dead-letters", letter -> letter.object("record").count("offset") == 1);
+        testApp.first("dead-letters", letter -> letter.object("record").count("offset") == 1);
     assertThat(garbled.object("record").fields())
         .containsEntry("value", "/w==")
         .containsEntry("headers", List.of(Map.of("key", "h")));
@@ -86,11 +88,11 @@ class RetryingTest {
         .containsEntry("status", 503);
     app.mended = true;
     assertThat(retry(garbled, 60_000).text("error")).contains("cannot be deserialized");
-    rig.order(false, "'numbers':{'paused':true}");
+    testApp.applyControl(false, "'numbers':{'paused':true}");
     assertThat(retry(failed, 60_000).fields())
         .containsEntry("exception", "NotStarted")
         .containsEntry("sent", false);
-    rig.order(false, "");
+    testApp.applyControl(false, "");
     assertThat(retry(failed.put("queue", null), 60_000).flag("ok")).isTrue();
     assertThat(app.taken).containsExactly(5, -2);
     assertThat(retry(new Json().put("payload", 1), 60_000).text("exception"))
@@ -120,9 +122,9 @@ class RetryingTest {
 
   @Test
   void succeedsOnlyIfTheHandlerEndsWellAndInTime() throws Exception {
-    rig.topics("control", "control.shop", "work", "dead-letters", "results");
-    final var context = rig.start(ByHand.class, "spring.kafka.listener.ack-mode=manual");
-    rig.order(false, "");
+    testApp.topics("control", "control.shop", "work", "dead-letters", "results");
+    final var context = testApp.start(ByHand.class, "spring.kafka.listener.ack-mode=manual");
+    testApp.applyControl(false, "");
     Json letter = new Json().put("queue", "batches");
     assertThat(retry(letter.put("record", Map.of("value", "eWVz")), 60_000).flag("ok")).isTrue();
     // The deadline has to be near, and yet not pass while the command is on its way.
@@ -139,7 +141,7 @@ class RetryingTest {
     String payload =
         "{\"amount\":0.10000000000000000000001,\"note\":null,\"n\":[12345678901234567890123]}";
     context.getBean(Weir.class).failedPayload("p", payload, Failure.noAnswer("later")).send();
-    assertThat(retry(rig.first("dead-letters", any -> true), 60_000).flag("ok")).isTrue();
+    assertThat(retry(testApp.first("dead-letters", any -> true), 60_000).flag("ok")).isTrue();
     assertThat(context.getBean(ByHand.class).payloads).containsExactly("0", payload);
   }
 }

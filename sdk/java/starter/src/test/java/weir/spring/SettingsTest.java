@@ -13,7 +13,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import weir.spring.wire.Json;
 
 class SettingsTest {
-  @RegisterExtension final Rig rig = new Rig();
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   static class Empty {}
 
@@ -24,18 +24,18 @@ class SettingsTest {
     "weir.instance-url=orders:8080, weir.instance-url is a whole URL"
   })
   void failsTheStartAndNamesTheProperty(String property, String message) {
-    assertThatThrownBy(() -> rig.start(Empty.class, property))
+    assertThatThrownBy(() -> testApp.start(Empty.class, property))
         .rootCause()
         .hasMessageContaining(message);
   }
 
   @Test
   void reportsWhatItIsGivenAndDropsWhatWeirWouldReject() throws Exception {
-    rig.topics("control", "metrics");
+    testApp.topics("control", "metrics");
     var context =
-        rig.start(
+        testApp.start(
             Empty.class, "weir.service=till ", "weir.dependencies=db, mail", "weir.version=7");
-    assertThat(rig.first("registrations", any -> true).fields())
+    assertThat(testApp.first("registrations", any -> true).fields())
         .containsEntry("service", "till")
         .containsEntry("version", "7")
         .hasEntrySatisfying(
@@ -46,11 +46,11 @@ class SettingsTest {
     weir.gauge("gone", 1);
     weir.gauge("gone", Double.NaN);
     weir.gauge("", 1);
-    rig.beat(beat -> beat.object("gauges").toString().equals("{\"carts\":14.0}"));
+    testApp.heartbeat(beat -> beat.object("gauges").toString().equals("{\"carts\":14.0}"));
 
     // A shutdown gives metrics 5 s, in which a loaded machine may not set up a producer.
     weir.timer("First").finish();
-    rig.first("metrics", any -> true);
+    testApp.first("metrics", any -> true);
     weir.timer(null).finish();
     weir.timer("Order").id("x".repeat(256)).finish();
     weir.timer("Order").addStep("back", Duration.ofMillis(-1)).finish();
@@ -61,14 +61,14 @@ class SettingsTest {
         .finish();
     context.close();
     assertThat(weir.droppedMetrics()).isEqualTo(3);
-    Json metric = rig.first("metrics", one -> !one.text("eventType").equals("First"));
+    Json metric = testApp.first("metrics", one -> !one.text("eventType").equals("First"));
     assertThat(metric.fields()).containsAllEntriesOf(Map.of("eventType", "Order", "ownerId", "7"));
     assertThat(metric.object("metrics")).hasToString("{\"db\":2.5}");
   }
 
   @Test
   void leavesTheBeanAndNothingElseWhenDisabled() {
-    var context = rig.start(Empty.class, "weir.enabled=false", "spring.application.name=");
+    var context = testApp.start(Empty.class, "weir.enabled=false", "spring.application.name=");
     Weir weir = context.getBean(Weir.class);
     weir.timer("Order").finish();
     assertThatThrownBy(() -> weir.failedPayload("p", "1", Failure.noAnswer("later")).send())

@@ -1,8 +1,8 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
-import static weir.spring.Rig.queue;
+import static weir.spring.TestApplication.eventually;
+import static weir.spring.TestApplication.queue;
 
 import java.net.InetAddress;
 import java.net.ServerSocket;
@@ -18,7 +18,7 @@ import org.springframework.kafka.annotation.KafkaListener;
 import weir.spring.wire.Json;
 
 class StartingTest {
-  @RegisterExtension final Rig rig = new Rig();
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   static class App {
     final Queue<String> taken = new ConcurrentLinkedQueue<>();
@@ -36,95 +36,98 @@ class StartingTest {
 
   @Test
   void consumesNothingAsNewcomerToQueueThatIsScaledToZero() throws Exception {
-    rig.topics("control", "work").feed("work", 10);
-    rig.write(false, "'work':{'consumers':0,'unlisted':0,'instances':{'b':0}}");
-    App app = rig.start(App.class).getBean(App.class);
-    assertThat(queue(rig.obeyed(), "work").count("consumers")).isZero();
-    Json withoutUnlisted = rig.order(false, "'work':{'consumers':0,'instances':{'b':0}}");
+    testApp.topics("control", "work").feed("work", 10);
+    testApp.writeControl(false, "'work':{'consumers':0,'unlisted':0,'instances':{'b':0}}");
+    App app = testApp.start(App.class).getBean(App.class);
+    assertThat(queue(testApp.obeyed(), "work").count("consumers")).isZero();
+    Json withoutUnlisted =
+        testApp.applyControl(false, "'work':{'consumers':0,'instances':{'b':0}}");
     assertThat(queue(withoutUnlisted, "work").count("consumers")).isZero();
     assertThat(app.taken).isEmpty();
 
-    Json beat = rig.order(false, "'work':{'consumers':2,'unlisted':2,'instances':{'b':2}}");
+    Json beat =
+        testApp.applyControl(false, "'work':{'consumers':2,'unlisted':2,'instances':{'b':2}}");
     assertThat(queue(beat, "work").count("consumers")).isEqualTo(2);
     eventually(() -> app.taken.size() >= 10);
   }
 
   @Test
   void holdsPastTheTimeoutWhileTheEndOfTheControlTopicIsHidden() throws Exception {
-    rig.topics("control", "control.shop", "work", "results").feed("work", 10);
+    testApp.topics("control", "control.shop", "work", "results").feed("work", 10);
     try (var weir = openTransaction()) {
-      rig.write(true, "");
-      final App app = rig.start(App.class, "weir.control-timeout=100ms").getBean(App.class);
-      Json beat = rig.beat(now -> now.has("problem") || now.text("status").equals("up"));
+      testApp.writeControl(true, "");
+      final App app = testApp.start(App.class, "weir.control-timeout=100ms").getBean(App.class);
+      Json beat = testApp.heartbeat(now -> now.has("problem") || now.text("status").equals("up"));
       assertThat(beat.fields())
           .containsEntry("status", "starting")
           .containsEntry("ready", false)
           .doesNotContainKey("generation");
-      assertThat(beat.text("problem")).contains(rig.name + ".control", "no listener consumes");
-      assertThat(rig.acceptsTraffic()).isFalse();
-      Json result = rig.retry("control.shop", new Json().put("payload", 1), 60_000);
+      assertThat(beat.text("problem")).contains(testApp.name + ".control", "no listener consumes");
+      assertThat(testApp.acceptsTraffic()).isFalse();
+      Json result = testApp.retry("control.shop", new Json().put("payload", 1), 60_000);
       assertThat(result.text("exception")).isEqualTo("NotStarted");
 
       weir.abortTransaction();
-      assertThat(queue(rig.obeyed(), "work").flag("paused")).isTrue();
-      rig.beat(now -> now.flag("ready") && !now.has("problem"));
-      assertThat(rig.acceptsTraffic()).isTrue();
+      assertThat(queue(testApp.obeyed(), "work").flag("paused")).isTrue();
+      testApp.heartbeat(now -> now.flag("ready") && !now.has("problem"));
+      assertThat(testApp.acceptsTraffic()).isTrue();
       assertThat(app.taken).isEmpty();
     }
   }
 
   @Test
   void staysReadyForHttpOnlyIfTheSilentBrokersAreTheListenersOwn() throws Exception {
-    rig.topics("control", "work").feed("work", 10);
+    testApp.topics("control", "work").feed("work", 10);
     try (var silent = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"))) {
       String address = "127.0.0.1:" + silent.getLocalPort();
       String weirAway = "test-weir-brokers=" + address;
-      var context = rig.start(App.class, weirAway, "weir.control-timeout=0s");
-      assertThat(rig.acceptsTraffic()).isFalse();
-      Problems problems = context.getBean(Parts.class).problems;
+      var context = testApp.start(App.class, weirAway, "weir.control-timeout=0s");
+      assertThat(testApp.acceptsTraffic()).isFalse();
+      Problems problems = context.getBean(Components.class).problems;
       eventually(() -> problems.text() != null);
       assertThat(problems.text()).contains("no listener consumes", "no broker answers");
-      assertThat(rig.acceptsTraffic()).isFalse();
-      assertThat(rig.container("work").isRunning()).isFalse();
+      assertThat(testApp.acceptsTraffic()).isFalse();
+      assertThat(testApp.container("work").isRunning()).isFalse();
       context.close();
 
-      rig.start(App.class, weirAway, "spring.kafka.bootstrap-servers=" + address);
-      eventually(rig::acceptsTraffic);
-      assertThat(rig.container("work").isRunning()).isFalse();
+      testApp.start(App.class, weirAway, "spring.kafka.bootstrap-servers=" + address);
+      eventually(testApp::acceptsTraffic);
+      assertThat(testApp.container("work").isRunning()).isFalse();
     }
   }
 
   @Test
   void takesRetriesFromTheServicesTopicAlsoIfThatAppearsLater() throws Exception {
-    rig.topics("control", "work", "results");
-    final App app = rig.start(App.class).getBean(App.class);
-    assertThat(rig.first("registrations", any -> true).fields().get("capabilities"))
+    testApp.topics("control", "work", "results");
+    final App app = testApp.start(App.class).getBean(App.class);
+    assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
         .hasToString("[retry-topic, unlisted-share]");
-    assertThat(rig.letBeat(2).has("problem")).isFalse();
+    assertThat(testApp.awaitHeartbeats(2).has("problem")).isFalse();
 
     // Weir creates the topic and writes the first command before any instance has seen the topic.
-    rig.topics("control.shop");
-    assertThat(rig.retry("control.shop", new Json().put("payload", 1), 60_000).flag("ok")).isTrue();
+    testApp.topics("control.shop");
+    assertThat(testApp.retry("control.shop", new Json().put("payload", 1), 60_000).flag("ok"))
+        .isTrue();
     assertThat(app.taken).containsExactly("retry 1");
   }
 
   @Test
   void takesRetriesFromTheTopicThatItIsGivenAndClaimsNoOther() throws Exception {
-    rig.topics("control", "work", "results", "custom");
-    rig.start(App.class, "weir.control-topic=" + rig.name + ".custom", "weir.obey=never");
-    assertThat(rig.retry("custom", new Json().put("payload", 1), 60_000).flag("ok")).isTrue();
-    assertThat(rig.first("registrations", any -> true).fields().get("capabilities"))
+    testApp.topics("control", "work", "results", "custom");
+    testApp.start(App.class, "weir.control-topic=" + testApp.name + ".custom", "weir.obey=never");
+    assertThat(testApp.retry("custom", new Json().put("payload", 1), 60_000).flag("ok")).isTrue();
+    assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
         .hasToString("[]");
   }
 
   /** A reader of committed records sees nothing that is written after this until it ends. */
   private Producer<byte[], byte[]> openTransaction() throws Exception {
     var producer =
-        rig.kafka.writer(
-            "weir", Map.of("transactional.id", rig.name, "transaction.timeout.ms", 600_000));
+        testApp.kafka.writer(
+            "weir", Map.of("transactional.id", testApp.name, "transaction.timeout.ms", 600_000));
     producer.initTransactions();
     producer.beginTransaction();
-    producer.send(new ProducerRecord<>(rig.name + ".control", 0, new byte[] {'x'}, null)).get();
+    producer.send(new ProducerRecord<>(testApp.name + ".control", 0, new byte[] {'x'}, null)).get();
     return producer;
   }
 }

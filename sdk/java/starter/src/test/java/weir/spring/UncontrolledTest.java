@@ -1,7 +1,7 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
+import static weir.spring.TestApplication.eventually;
 
 import java.nio.file.Path;
 import java.time.Duration;
@@ -28,7 +28,7 @@ import org.springframework.kafka.listener.MessageListenerContainer;
 import weir.spring.wire.Json;
 
 class UncontrolledTest {
-  @RegisterExtension final Rig rig = new Rig();
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   static class App {
     final Set<String> consuming = ConcurrentHashMap.newKeySet();
@@ -71,11 +71,11 @@ class UncontrolledTest {
 
   @Test
   void reportsEachConsumerThatRunsOnInPauseForAsLongAsItRuns(@TempDir Path state) throws Exception {
-    rig.topics("control", "work", "outcomes").write(true, "");
-    rig.feed("work", 2);
-    String name = rig.name;
+    testApp.topics("control", "work", "outcomes").writeControl(true, "");
+    testApp.feed("work", 2);
+    String name = testApp.name;
     var context =
-        rig.start(
+        testApp.start(
             App.class,
             "spring.autoconfigure.exclude=",
             "weir.exclude=cache-*",
@@ -89,18 +89,18 @@ class UncontrolledTest {
         .foreach((key, value) -> app.consuming.add("streams"));
     Properties settings = new Properties();
     settings.put("application.id", name + ".streams");
-    settings.put("bootstrap.servers", rig.brokers);
+    settings.put("bootstrap.servers", testApp.brokers);
     settings.put("state.dir", state.toString());
     Map<String, ?> own = Map.of("group.id", name + ".plain", "auto.offset.reset", "earliest");
     try (var streams = new KafkaStreams(topology.build(), settings);
-        var plain = rig.kafka.reader("poll loop", own)) {
+        var plain = testApp.kafka.reader("poll loop", own)) {
       streams.start();
       plain.subscribe(List.of(name + ".work"));
       eventually(() -> !plain.poll(Duration.ofMillis(50)).isEmpty());
       eventually(() -> app.consuming.size() >= 4);
-      rig.assigned("work");
-      rig.obeyed();
-      assertThat(uncontrolled(rig.letBeat(2)))
+      testApp.assigned("work");
+      testApp.obeyed();
+      assertThat(uncontrolled(testApp.awaitHeartbeats(2)))
           .containsExactlyInAnyOrder(
               "kafka-streams %s.streams %<s.streams".formatted(name),
               "spring-cloud-stream %s.work %<s.binding".formatted(name),
@@ -111,6 +111,6 @@ class UncontrolledTest {
 
     context.getBean(InputBindingLifecycle.class).stop();
     context.getBean("audit", MessageListenerContainer.class).stop();
-    rig.beat(beat -> !beat.has("uncontrolled"));
+    testApp.heartbeat(beat -> !beat.has("uncontrolled"));
   }
 }

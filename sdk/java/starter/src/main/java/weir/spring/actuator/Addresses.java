@@ -16,12 +16,12 @@ import org.springframework.core.env.Environment;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.StringUtils;
 
-/** Where Weir can probe this instance. Each is null if there is no such place. */
+/** The URLs at which Weir can probe this instance. Each is null if there is none. */
 public record Addresses(String url, String healthUrl, String metricsUrl) {
   private static final Set<String> EVERY_ADDRESS = Set.of("0.0.0.0", "::", "[::]");
 
   /**
-   * Reads them off the running web servers.
+   * Derives the URLs from the running web servers.
    *
    * @param given the URL under which others reach the application, or null
    */
@@ -99,7 +99,7 @@ public record Addresses(String url, String healthUrl, String metricsUrl) {
     return Optional.of(binder.bind(prefix + ".enabled", Boolean.class).orElse(true));
   }
 
-  /** A class of its own, which is loaded only if the actuator is there. */
+  /** This is a separate class, so that it is loaded only if the actuator is present. */
   private static final class Exposed {
     static String path(ApplicationContext context, String id) {
       PathMappedEndpoints paths = context.getBeanProvider(PathMappedEndpoints.class).getIfUnique();

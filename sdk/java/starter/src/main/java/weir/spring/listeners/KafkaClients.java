@@ -21,7 +21,7 @@ final class KafkaClients {
 
   private KafkaClients() {}
 
-  /** The application id of each Kafka Streams instance that runs, by its client id. */
+  /** Returns the application id of each running Kafka Streams instance, by its client id. */
   static Map<String, String> runningStreams() {
     Map<String, String> found = new HashMap<>();
     for (ObjectName bean : query("kafka.streams:type=stream-metrics,client-id=*")) {
@@ -33,7 +33,7 @@ final class KafkaClients {
     return found;
   }
 
-  /** The MBean of each open consumer or share consumer that has a group, by its client id. */
+  /** Returns the MBean of each open consumer or share consumer with a group, by its client id. */
   static Map<String, ObjectName> groupConsumers() {
     Map<String, ObjectName> found = new HashMap<>();
     query("kafka.consumer*:type=consumer-*coordinator-metrics,client-id=*")
@@ -41,7 +41,7 @@ final class KafkaClients {
     return found;
   }
 
-  /** Whether it has partitions or is a member of its group. One that only looks up lag has not. */
+  /** Returns whether a consumer has partitions or is in its group, unlike one that reads lag. */
   static boolean isConsuming(ObjectName consumer) {
     if (attribute(consumer, "assigned-partitions") instanceof Number count
         && count.intValue() > 0) {
@@ -60,7 +60,7 @@ final class KafkaClients {
     }
   }
 
-  /** Null if the client has closed meanwhile, or has no such metric. */
+  /** Returns a metric, or null if the client has closed meanwhile or has no such metric. */
   private static Object attribute(ObjectName bean, String name) {
     try {
       return ManagementFactory.getPlatformMBeanServer().getAttribute(bean, name);

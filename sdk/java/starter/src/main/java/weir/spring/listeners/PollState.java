@@ -24,21 +24,23 @@ final class PollState {
     loop = ReflectionUtils.getField(LOOP, child);
   }
 
-  /** Loads this class, which throws a {@link LinkageError} if Spring Kafka lacks a field. */
+  /**
+   * Loads this class, which throws a {@instanceContext LinkageError} if Spring Kafka lacks a field.
+   */
   static void requireReadable() {
     Objects.requireNonNull(LOOP);
   }
 
-  /** Whether a future of the listener is not complete, or an asynchronous acknowledgment is due. */
+  /** Returns whether a listener's future or an asynchronous acknowledgment is outstanding. */
   boolean hasUnacknowledgedRecords() {
     return ReflectionUtils.getField(UNACKNOWLEDGED, loop) instanceof Map<?, ?> offsets
         && !offsets.isEmpty();
   }
 
   /**
-   * Has Spring pause the consumer for as long as an immediate pause has set records aside, as it
-   * does by itself after an error. Without this, a {@code resume()} that comes before the next poll
-   * lets the consumer fetch more, at which Spring stops the container for good.
+   * Makes Spring pause the consumer while an immediate pause has set records aside, as Spring does
+   * by itself after an error. Otherwise a {@code resume()} before the next poll lets the consumer
+   * fetch more, at which Spring stops the container permanently.
    */
   void pauseWhileRecordsAreSetAside() {
     if (ReflectionUtils.getField(SET_ASIDE, loop) != null

@@ -14,7 +14,7 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * What Weir knows a listener as.
+ * The queue that a listener is registered as.
  *
  * @param group null if it has none
  * @param topics empty if it has a pattern
@@ -24,7 +24,7 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
   private static final String GENERATED =
       "org.springframework.kafka.KafkaListenerEndpointContainer#";
 
-  /** Names it by its id if the application gave it one, and otherwise GROUP:TOPIC,TOPIC. */
+  /** Describes a container. Its name is the id that the application gave, or GROUP:TOPIC,TOPIC. */
   public static QueueSpec of(MessageListenerContainer container) {
     ContainerProperties properties = container.getContainerProperties();
     Stream<String> named = Stream.empty();
@@ -44,7 +44,7 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
     return new QueueSpec(legal(name), group, topics, pattern);
   }
 
-  /** Its topics with commas between, or its pattern. */
+  /** Returns the topics joined by commas, or the pattern. */
   String subscription() {
     return subscription(topics, pattern);
   }
@@ -53,24 +53,24 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
     return pattern == null ? String.join(",", topics) : pattern.pattern();
   }
 
-  /** The name itself if Weir takes it, and otherwise a printable start of it with a digest. */
+  /** Returns the name if it is valid, and otherwise its printable start with a digest. */
   static String legal(String name) {
     if (Limits.isName(name)) {
       return name.strip();
     }
     String digest = "~" + Digest.of(name.getBytes(UTF_8));
     String printable = name.replaceAll("\\p{Cc}", "_").strip();
-    return Limits.cut(printable, Limits.NAME_BYTES - digest.length()) + digest;
+    return Limits.truncate(printable, Limits.NAME_BYTES - digest.length()) + digest;
   }
 
-  /** Whether a record of that topic and group is this queue's. Either may be unknown. */
+  /** Returns whether this queue reads that topic as that group. Either may be null. */
   boolean reads(String topic, String ofGroup) {
     return topic != null
         && (pattern == null ? topics.contains(topic) : pattern.matcher(topic).matches())
         && (ofGroup == null || ofGroup.equals(group));
   }
 
-  /** Without topics, Weir takes all those of the group. */
+  /** Returns the queue's entry in a registration. Without topics, Weir uses the group's. */
   Json registration(int consumers) {
     boolean listable = topics.size() <= Limits.ITEMS && topics.stream().allMatch(Limits::isTopic);
     return new Json()

@@ -26,14 +26,15 @@ import org.springframework.kafka.support.Acknowledgment;
 import org.springframework.kafka.support.KafkaUtils;
 import org.springframework.kafka.support.serializer.SerializationUtils;
 
-/** Gives the record of a letter to its listener again, beside the container's consumers. */
+/** Passes a dead letter's record to its listener again, outside the container's consumers. */
 public final class Redelivery {
   private Redelivery() {}
 
   /**
-   * False if the listener needs its container: for a transaction, a whole poll or a late result.
+   * Returns false if the listener needs its container: for a transaction, for the result of a whole
+   * poll, or to complete a future.
    */
-  public static boolean isPossible(Listener listener) {
+  public static boolean isPossible(ManagedListener listener) {
     ContainerProperties properties = listener.container.getContainerProperties();
     Object target = innermost(properties.getMessageListener());
     return properties.getKafkaAwareTransactionManager() == null
@@ -41,9 +42,9 @@ public final class Redelivery {
         && !(target instanceof BatchMessageListener<?, ?> batch && batch.wantsPollResult());
   }
 
-  /** Returns once the listener has, and has acknowledged the record if it does that by hand. */
+  /** Calls the listener, and waits for its acknowledgment if it acknowledges manually. */
   @SuppressWarnings("unchecked")
-  public static void run(Listener listener, ConsumerRecord<byte[], byte[]> raw)
+  public static void run(ManagedListener listener, ConsumerRecord<byte[], byte[]> raw)
       throws InterruptedException, ExecutionException {
     ContainerProperties properties = listener.container.getContainerProperties();
     var target = (GenericMessageListener<Object>) properties.getMessageListener();
@@ -54,20 +55,20 @@ public final class Redelivery {
             : record;
     boolean manual =
         List.of(AckMode.MANUAL, AckMode.MANUAL_IMMEDIATE).contains(properties.getAckMode());
-    Answer answer = manual ? new Answer() : null;
+    AwaitedAcknowledgment acknowledgment = manual ? new AwaitedAcknowledgment() : null;
     KafkaUtils.setConsumerGroupId(listener.spec.group());
     try {
       switch (ListenerUtils.determineListenerType(innermost(target))) {
-        case ACKNOWLEDGING_CONSUMER_AWARE -> target.onMessage(data, answer, null);
-        case ACKNOWLEDGING -> target.onMessage(data, answer);
+        case ACKNOWLEDGING_CONSUMER_AWARE -> target.onMessage(data, acknowledgment, null);
+        case ACKNOWLEDGING -> target.onMessage(data, acknowledgment);
         case CONSUMER_AWARE -> target.onMessage(data, (Consumer<?, ?>) null);
         default -> target.onMessage(data);
       }
     } finally {
       KafkaUtils.clearConsumerGroupId();
     }
-    if (answer != null) {
-      answer.given.get();
+    if (acknowledgment != null) {
+      acknowledgment.given.get();
     }
   }
 
@@ -78,7 +79,7 @@ public final class Redelivery {
   }
 
   private static ConsumerRecord<Object, Object> deserialize(
-      Listener listener, ConsumerRecord<byte[], byte[]> raw) {
+      ManagedListener listener, ConsumerRecord<byte[], byte[]> raw) {
     Headers headers = new RecordHeaders(raw.headers().toArray());
     Object key = deserialize(listener, true, raw.topic(), headers, raw.key());
     Object value = deserialize(listener, false, raw.topic(), headers, raw.value());
@@ -97,9 +98,9 @@ public final class Redelivery {
   }
 
   private static Object deserialize(
-      Listener listener, boolean isKey, String topic, Headers headers, byte[] bytes) {
+      ManagedListener listener, boolean isKey, String topic, Headers headers, byte[] bytes) {
     String part = isKey ? "key" : "value";
-    // ErrorHandlingDeserializer tells of a failure in this header, and gives null.
+    // ErrorHandlingDeserializer reports a failure in this header, and returns null.
     String failed =
         isKey
             ? SerializationUtils.KEY_DESERIALIZER_EXCEPTION_HEADER
@@ -108,8 +109,8 @@ public final class Redelivery {
     if (bytes == null) {
       return null;
     }
-    ConsumerFactory<?, ?> factory = Internals.consumerFactory(listener.container);
-    Map<String, Object> properties = Internals.consumerProperties(listener.container);
+    ConsumerFactory<?, ?> factory = ContainerInternals.consumerFactory(listener.container);
+    Map<String, Object> properties = ContainerInternals.consumerProperties(listener.container);
     Deserializer<?> given = isKey ? factory.getKeyDeserializer() : factory.getValueDeserializer();
     Object result;
     if (given == null) {
@@ -121,7 +122,7 @@ public final class Redelivery {
         result = made.deserialize(topic, headers, bytes);
       }
     } else {
-      if (Internals.configuresDeserializers(factory)) {
+      if (ContainerInternals.configuresDeserializers(factory)) {
         given.configure(properties, isKey);
       }
       result = given.deserialize(topic, headers, bytes);
@@ -132,7 +133,7 @@ public final class Redelivery {
     return result;
   }
 
-  private static final class Answer implements Acknowledgment {
+  private static final class AwaitedAcknowledgment implements Acknowledgment {
     final CompletableFuture<Void> given = new CompletableFuture<>();
 
     @Override

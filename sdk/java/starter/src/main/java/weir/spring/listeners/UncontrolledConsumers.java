@@ -17,8 +17,8 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * The consumers that run in this process and that the starter can neither pause nor scale. Weir
- * needs them so as not to call a pause applied while they consume.
+ * Finds the consumers in this process that the starter can neither pause nor scale. Weir must know
+ * of them, or it would report a pause as applied while they consume.
  *
  * <p>A listener container is known from its events, which give its name and group. Kafka Streams
  * and all other consumers are known from their {@linkplain KafkaClients metrics}.
@@ -27,9 +27,9 @@ public final class UncontrolledConsumers {
   private static final Logger log = LoggerFactory.getLogger(UncontrolledConsumers.class);
   private static final String BINDER_PACKAGE = "org.springframework.cloud.stream.";
 
-  private final Board board;
+  private final Reconciler reconciler;
 
-  /** By the container of a single consumer, which is the child of a concurrent container. */
+  /** The key is the container of a single consumer, which is a concurrent container's child. */
   private final Map<MessageListenerContainer, Entry> containers = new ConcurrentHashMap<>();
 
   private record Entry(String name, String kind, String group) {
@@ -37,19 +37,19 @@ public final class UncontrolledConsumers {
       return new Json()
           .put("name", name)
           .put("kind", kind)
-          .put("group", Limits.cut(group, Limits.TEXT_BYTES));
+          .put("group", Limits.truncate(group, Limits.TEXT_BYTES));
     }
   }
 
-  public UncontrolledConsumers(Board board) {
-    this.board = board;
+  public UncontrolledConsumers(Reconciler reconciler) {
+    this.reconciler = reconciler;
   }
 
   /** Notes a consumer of any container in the application context or in one of its children. */
   public void onStarting(ConsumerStartingEvent event) {
     if (event.getSource() instanceof MessageListenerContainer child
         && event.getContainer(Object.class) instanceof MessageListenerContainer parent
-        && !board.controls(parent)) {
+        && !reconciler.controls(parent)) {
       try {
         containers.put(child, describe(parent));
       } catch (RuntimeException e) {
@@ -66,10 +66,10 @@ public final class UncontrolledConsumers {
     }
   }
 
-  /** The heartbeat's list, without the names in {@code weir.exclude}. */
+  /** Returns the list for a heartbeat, without the names in {@code weir.exclude}. */
   public List<Json> report() {
     Map<String, ObjectName> consumers = KafkaClients.groupConsumers();
-    Set<String> explained = new HashSet<>(board.clientIds());
+    Set<String> explained = new HashSet<>(reconciler.clientIds());
     List<Entry> found = new ArrayList<>();
     containers.forEach(
         (child, entry) -> {
@@ -96,7 +96,7 @@ public final class UncontrolledConsumers {
           }
         });
     return found.stream()
-        .filter(entry -> !board.excludes(entry.name()))
+        .filter(entry -> !reconciler.excludes(entry.name()))
         .distinct()
         .sorted(Comparator.comparing(Entry::name).thenComparing(Entry::kind))
         .limit(Limits.ITEMS)
@@ -104,7 +104,7 @@ public final class UncontrolledConsumers {
         .toList();
   }
 
-  /** A binding goes by its topics, since its container's id is a dump of the binder's settings. */
+  /** Describes a container. A binding is named by its topics, since its id is a settings dump. */
   private static Entry describe(MessageListenerContainer container) {
     QueueSpec spec = QueueSpec.of(container);
     return container.getClass().getName().startsWith(BINDER_PACKAGE)

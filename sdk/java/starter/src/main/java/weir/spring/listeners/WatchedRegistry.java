@@ -9,11 +9,11 @@ import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
 import org.springframework.kafka.listener.MessageListenerContainer;
 
 /**
- * Spring's registry, which also tells of listeners that come and go while the application runs.
- * Spring starts such a one as it registers it, and publishes no event before it consumes.
+ * Spring's listener registry, extended to report listeners that are registered or unregistered at
+ * runtime. Spring starts such a listener as it registers it, and publishes no event beforehand.
  */
 public class WatchedRegistry extends KafkaListenerEndpointRegistry {
-  private volatile Board board;
+  private volatile Reconciler reconciler;
 
   /**
    * Takes the place of the registry of {@code @EnableKafka}, unless the application has its own.
@@ -28,16 +28,16 @@ public class WatchedRegistry extends KafkaListenerEndpointRegistry {
     }
   }
 
-  public void reportTo(Board board) {
-    this.board = board;
+  public void reportTo(Reconciler reconciler) {
+    this.reconciler = reconciler;
   }
 
   @Override
   protected MessageListenerContainer createListenerContainer(
       KafkaListenerEndpoint endpoint, KafkaListenerContainerFactory<?> factory) {
     MessageListenerContainer container = super.createListenerContainer(endpoint, factory);
-    if (board != null) {
-      board.adopt(container, this::isRunning);
+    if (reconciler != null) {
+      reconciler.adopt(container, this::isRunning);
     }
     return container;
   }
@@ -45,8 +45,8 @@ public class WatchedRegistry extends KafkaListenerEndpointRegistry {
   @Override
   public MessageListenerContainer unregisterListenerContainer(String id) {
     MessageListenerContainer container = super.unregisterListenerContainer(id);
-    if (board != null && container != null) {
-      board.forget(container);
+    if (reconciler != null && container != null) {
+      reconciler.forget(container);
     }
     return container;
   }

@@ -1,2 +1,2 @@
-/** Makes Spring Kafka's listener containers obey. Nothing here is meant for applications. */
+/** Pauses and scales Spring Kafka's listener containers. Nothing here is meant for applications. */
 package weir.spring.listeners;

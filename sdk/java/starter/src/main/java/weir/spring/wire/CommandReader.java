@@ -11,46 +11,47 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.AuthorizationException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
-/** Reads the topic on which Weir asks for retries, from where it ended when this client started. */
+/** Reads the service's retry commands, starting where their topic ended at startup. */
 public final class CommandReader {
   private static final long MISSING_TOPIC_RETRY_MS = 1_000;
 
   private final String topic;
   private final boolean createdByWeir;
   private final Consumer<String> onForbidden;
-  private final CountDownLatch announce;
-  private final Taker taker;
+  private final CountDownLatch mayRegister;
+  private final CommandHandler handler;
   private final Reader reader;
   private final long started = System.currentTimeMillis();
-  private final Map<TopicPartition, Long> next = new HashMap<>();
+  private final Map<TopicPartition, Long> nextOffsets = new HashMap<>();
 
-  /** Whether the ends were found in time. If not, a record's time must tell whether it is new. */
-  private boolean hasEnds;
+  /** Whether the end offsets were read in time. If not, timestamps decide which records are new. */
+  private boolean knowsEndOffsets;
 
-  /** It may wait, and then further commands wait in Kafka. */
+  /** Handles one command. It may block, and further commands then wait in Kafka. */
   @FunctionalInterface
-  public interface Taker {
-    void take(ConsumerRecord<byte[], byte[]> record) throws InterruptedException;
+  public interface CommandHandler {
+    void onCommand(ConsumerRecord<byte[], byte[]> record) throws InterruptedException;
   }
 
   /**
-   * Opens {@code announce} once the instance may make itself known without missing a command.
+   * Creates a reader that opens {@code mayRegister} once the instance can register without missing
+   * a command.
    *
    * @param customTopic the topic that the service's policy names, or null for the one of Weir's
    * @param onForbidden gets the cause while the broker forbids the topic, and null while it does
    *     not
    */
   public CommandReader(
-      Link link,
+      InstanceContext instanceContext,
       String customTopic,
-      CountDownLatch announce,
-      Taker taker,
+      CountDownLatch mayRegister,
+      CommandHandler handler,
       Consumer<String> onForbidden) {
     this.onForbidden = onForbidden;
-    this.announce = announce;
-    this.taker = taker;
+    this.mayRegister = mayRegister;
+    this.handler = handler;
     createdByWeir = customTopic == null;
-    topic = createdByWeir ? link.retryTopic() : customTopic;
+    topic = createdByWeir ? instanceContext.retryTopic() : customTopic;
     Map<String, ?> properties =
         Map.of(
             "auto.offset.reset",
@@ -59,7 +60,7 @@ public final class CommandReader {
             16 << 20,
             "metadata.max.age.ms",
             10_000);
-    reader = new Reader(link, "retries", properties);
+    reader = new Reader(instanceContext, "retries", properties);
   }
 
   public Loop start() {
@@ -71,18 +72,18 @@ public final class CommandReader {
       read();
     } catch (AuthorizationException e) {
       onForbidden.accept("cannot read " + topic + ", so this instance takes no retries: " + e);
-      announce.countDown();
+      mayRegister.countDown();
       throw e;
     } catch (UnknownTopicOrPartitionException e) {
       // Whatever the topic holds when it appears is new.
-      next.clear();
-      hasEnds = true;
+      nextOffsets.clear();
+      knowsEndOffsets = true;
       onForbidden.accept(null);
-      announce.countDown();
+      mayRegister.countDown();
       if (!createdByWeir) {
         throw e;
       }
-      // Weir creates the topic for the service's first retry, so this is no fault.
+      // Weir creates the topic for the service's first retry, so this is not an error.
       Thread.sleep(MISSING_TOPIC_RETRY_MS);
     }
     loop.succeeded();
@@ -90,34 +91,34 @@ public final class CommandReader {
 
   private void read() throws InterruptedException {
     assign(reader.partitions(topic));
-    var records = reader.consumer().poll(Reader.IDLE_POLL);
+    var records = reader.consumer().poll(Reader.IDLE_POLL_TIMEOUT);
     onForbidden.accept(null);
     for (ConsumerRecord<byte[], byte[]> record : records) {
-      next.put(new TopicPartition(topic, record.partition()), record.offset() + 1);
-      if (hasEnds || record.timestamp() >= started) {
-        taker.take(record);
+      nextOffsets.put(new TopicPartition(topic, record.partition()), record.offset() + 1);
+      if (knowsEndOffsets || record.timestamp() >= started) {
+        handler.onCommand(record);
       }
     }
   }
 
   private void assign(List<TopicPartition> partitions) {
     var consumer = reader.consumer();
-    if (announce.getCount() > 0) {
+    if (mayRegister.getCount() > 0) {
       // The instance must not say that it takes retries if it may not fetch them.
       reader.readableEnd(partitions.get(0));
       Map<TopicPartition, Long> ends = consumer.endOffsets(partitions, Reader.REQUEST_TIMEOUT);
-      // Asking took time, in which the client may have lost patience.
-      if (announce.getCount() > 0) {
-        next.putAll(ends);
-        hasEnds = true;
-        announce.countDown();
+      // The control timeout may have let the instance register during the requests.
+      if (mayRegister.getCount() > 0) {
+        nextOffsets.putAll(ends);
+        knowsEndOffsets = true;
+        mayRegister.countDown();
       }
     }
     if (!consumer.assignment().equals(new HashSet<>(partitions))) {
       consumer.assign(partitions);
       partitions.stream()
-          .filter(next::containsKey)
-          .forEach(one -> consumer.seek(one, next.get(one)));
+          .filter(nextOffsets::containsKey)
+          .forEach(one -> consumer.seek(one, nextOffsets.get(one)));
     }
   }
 }

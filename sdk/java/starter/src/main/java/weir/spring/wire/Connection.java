@@ -42,19 +42,19 @@ public final class Connection {
     return keys;
   }
 
-  /** The same, with these properties on top. */
+  /** Returns a copy with these properties on top. */
   public Connection with(Map<String, ?> overrides) {
     Connection changed = new Connection(settings);
     changed.settings.putAll(overrides);
     return changed;
   }
 
-  /** Whether both name the same brokers, and speak to them in the same way. */
+  /** Returns whether both connections have the same brokers and security protocol. */
   public boolean reachesSameAs(Connection other) {
     return brokers().equals(other.brokers()) && protocol().equals(other.protocol());
   }
 
-  /** Properties for a consumer of Weir's topics, which reads committed records. */
+  /** Returns the properties for a consumer of Weir's topics, which reads committed records. */
   public Map<String, Object> readerProperties(String clientId, Map<String, ?> own) {
     Map<String, Object> all = new HashMap<>(settings);
     all.put("client.id", clientId);
@@ -62,7 +62,7 @@ public final class Connection {
     all.put("value.deserializer", ByteArrayDeserializer.class);
     all.put("isolation.level", "read_committed");
     all.put("enable.auto.commit", false);
-    // A topic that the broker made up would have neither Weir's partitions nor its compaction.
+    // An auto-created topic would have neither Weir's partitions nor its compaction.
     all.put("allow.auto.create.topics", false);
     all.putAll(own);
     return all;
@@ -72,7 +72,7 @@ public final class Connection {
     return new KafkaConsumer<>(readerProperties(clientId, own));
   }
 
-  /** A new producer. */
+  /** Creates a producer. */
   public Producer<byte[], byte[]> writer(String clientId, Map<String, ?> own) {
     Map<String, Object> all = new HashMap<>(settings);
     all.put("client.id", clientId);

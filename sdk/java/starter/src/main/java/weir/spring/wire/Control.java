@@ -3,20 +3,20 @@ package weir.spring.wire;
 import java.util.HashMap;
 import java.util.Map;
 
-/** What a service is to do, as far as it concerns one instance. */
+/** The part of a service's control record that concerns one instance. */
 public record Control(Long generation, boolean paused, Map<String, Queue> queues) {
-  /** With no record, or after a tombstone: run as if alone. */
+  /** The state without a record, or after a tombstone: every queue runs as it is configured. */
   public static final Control NONE = new Control(null, false, Map.of());
 
   /**
-   * What one queue is to do.
+   * The desired state of one queue.
    *
    * @param share this instance's consumers, or null for its own count
    * @param scaledToZero whether no instance of the service is to run a consumer
    */
   public record Queue(boolean paused, Integer share, boolean scaledToZero) {}
 
-  /** Reads a control record's value, or throws {@link IllegalArgumentException}. */
+  /** Reads a control record's value, or throws {@instanceContext IllegalArgumentException}. */
   public static Control parse(byte[] value, String instance) {
     if (value == null) {
       return NONE;
@@ -39,7 +39,7 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
     return new Control(state.count("generation"), state.flag("paused"), queues);
   }
 
-  /** Whether this queue is to stop. A null queue stands for work that belongs to none. */
+  /** Returns whether a queue is paused. A null queue stands for work that belongs to none. */
   public boolean pauses(String queue) {
     return paused || (queue != null && queues.containsKey(queue) && queues.get(queue).paused());
   }

@@ -19,39 +19,39 @@ import org.slf4j.LoggerFactory;
 public final class ControlFollower {
   private static final Logger log = LoggerFactory.getLogger(ControlFollower.class);
 
-  /** A transaction marker moves the position without ending the wait. */
-  private static final Duration CATCH_UP_POLL = Duration.ofMillis(20);
+  /** This is short because a transaction marker advances the position without ending the poll. */
+  private static final Duration CATCH_UP_POLL_TIMEOUT = Duration.ofMillis(20);
 
-  private final Link link;
+  private final InstanceContext instanceContext;
   private final TopicPartition partition;
   private final byte[] key;
   private final Reader reader;
   private final Observer observer;
 
-  /** It outlives a lost topic. */
+  /** The last control record that was read. It is kept if the topic is deleted. */
   private Control latest = Control.NONE;
 
-  /** Hears how the reading goes. All calls come from the follower's one thread. */
+  /** Receives the follower's progress. All calls come from the follower's thread. */
   public interface Observer {
-    /** Gives a state that no record in the log has overtaken. */
+    /** Receives the latest control state, once no later record is left to read. */
     void onState(Control control);
 
-    /** Says that a broker has answered that the topic does not exist. */
+    /** Is called when a broker answers that the topic does not exist. */
     void onMissing();
 
-    /** Says, again and again, that the topic exists and its end has not been reached. */
+    /** Is called repeatedly while the topic exists and its end has not been reached. */
     void onReading();
 
-    /** Says that an attempt has failed for any other cause. Another attempt follows. */
+    /** Is called when a read fails for any other cause. Another attempt follows. */
     void onFailure(RuntimeException fault, boolean brokerAnswered);
   }
 
-  public ControlFollower(Link link, Observer observer) {
-    this.link = link;
+  public ControlFollower(InstanceContext instanceContext, Observer observer) {
+    this.instanceContext = instanceContext;
     this.observer = observer;
-    partition = new TopicPartition(link.topic("control"), 0);
-    key = link.service().getBytes(UTF_8);
-    reader = new Reader(link, "control", Map.of("auto.offset.reset", "none"));
+    partition = new TopicPartition(instanceContext.topic("control"), 0);
+    key = instanceContext.service().getBytes(UTF_8);
+    reader = new Reader(instanceContext, "control", Map.of("auto.offset.reset", "none"));
   }
 
   public Loop start() {
@@ -86,7 +86,7 @@ public final class ControlFollower {
     reader.consumer().seekToBeginning(List.of(partition));
     while (reader.consumer().position(partition, Reader.REQUEST_TIMEOUT) < end) {
       observer.onReading();
-      read(reader.consumer().poll(CATCH_UP_POLL));
+      read(reader.consumer().poll(CATCH_UP_POLL_TIMEOUT));
       reader.partitions(partition.topic());
     }
     observer.onState(latest);
@@ -95,8 +95,8 @@ public final class ControlFollower {
   private void follow(Loop loop) {
     boolean changed = false;
     while (loop.isRunning()) {
-      // Of the records that come together, as after an outage, only the last is obeyed.
-      var records = reader.consumer().poll(changed ? Duration.ZERO : Reader.IDLE_POLL);
+      // When several records arrive together, as after an outage, only the last is applied.
+      var records = reader.consumer().poll(changed ? Duration.ZERO : Reader.IDLE_POLL_TIMEOUT);
       changed |= read(records);
       if (records.isEmpty() && changed) {
         changed = false;
@@ -107,13 +107,13 @@ public final class ControlFollower {
     }
   }
 
-  /** Whether a record gave this service a state. */
+  /** Keeps this service's last control record, and returns whether there was one. */
   private boolean read(ConsumerRecords<byte[], byte[]> records) {
     boolean found = false;
     for (ConsumerRecord<byte[], byte[]> record : records) {
       if (Arrays.equals(record.key(), key)) {
         try {
-          latest = Control.parse(record.value(), link.instance());
+          latest = Control.parse(record.value(), instanceContext.instance());
           found = true;
         } catch (IllegalArgumentException e) {
           log.warn(

@@ -6,7 +6,7 @@ import java.util.HexFormat;
 public final class Digest {
   private Digest() {}
 
-  /** Eight hex digits for the parts in a row. A null part is empty. */
+  /** Returns the hash of the concatenated parts as eight hex digits. A null part is empty. */
   public static String of(byte[]... parts) {
     int digest = 0x811c9dc5;
     for (byte[] part : parts) {

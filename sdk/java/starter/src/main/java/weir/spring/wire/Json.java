@@ -12,10 +12,10 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * A JSON object. It rests on Jackson jr, since Boot 3 and 4 have different Jacksons, and to bring
- * one along would change how Spring Kafka maps the application's headers.
+ * A JSON object, built on Jackson jr. Boot 3 and 4 have different versions of Jackson, and adding
+ * either would change how Spring Kafka maps the application's headers.
  *
- * <p>A field of the wrong type, or a required one that is missing, throws {@link
+ * <p>A field of the wrong type, or a required one that is missing, throws {@instanceContext
  * IllegalArgumentException}.
  */
 public final class Json {
@@ -24,7 +24,7 @@ public final class Json {
 
   private final Map<String, Object> fields;
 
-  /** An object with no fields. */
+  /** Creates an object with no fields. */
   public Json() {
     this(new LinkedHashMap<>());
   }
@@ -52,7 +52,7 @@ public final class Json {
     }
   }
 
-  /** Writes what {@link #parseValue} reads. */
+  /** Writes what {@instanceContext #parseValue} reads. */
   public static String write(Object value) {
     try {
       return CODEC.asString(value);
@@ -103,17 +103,17 @@ public final class Json {
     return this;
   }
 
-  /** Null if absent. */
+  /** Returns a text field, or null if it is absent. */
   public String text(String name) {
     return typed(name, String.class, "text");
   }
 
-  /** False if absent. */
+  /** Returns a boolean field, or false if it is absent. */
   public boolean flag(String name) {
     return Boolean.TRUE.equals(typed(name, Boolean.class, "true or false"));
   }
 
-  /** A whole number that is not negative; null if absent. */
+  /** Returns a whole number that is not negative, or null if the field is absent. */
   public Long count(String name) {
     Number number = typed(name, Number.class, "a number");
     try {
@@ -127,18 +127,18 @@ public final class Json {
     }
   }
 
-  /** Empty if absent. */
+  /** Returns the field's content, which is empty if the field is absent. */
   public Json object(String name) {
     return has(name) ? of(typed(name, Map.class, "an object")) : new Json();
   }
 
-  /** Empty if absent. */
+  /** Returns the field's content, which is empty if the field is absent. */
   public List<Json> objects(String name) {
     List<?> items = has(name) ? typed(name, List.class, "an array") : List.of();
     return items.stream().map(Json::of).toList();
   }
 
-  /** Going through a string turns half a surrogate pair, which Weir rejects, into a "?". */
+  /** Returns UTF-8. Half a surrogate pair, which Weir would reject, becomes a "?". */
   public byte[] bytes() {
     return toString().getBytes(UTF_8);
   }

@@ -4,21 +4,21 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.util.regex.Pattern;
 
-/** The bounds past which Weir rejects an event, so that none such is sent. */
+/** Weir's limits on an event, which are checked here so that nothing invalid is sent. */
 public final class Limits {
   public static final int NAME_BYTES = 255;
   public static final int TEXT_BYTES = 2_000;
   public static final int LETTER_BYTES = 4 << 20;
   public static final int CONSUMERS = 1_000;
 
-  /** Of queues, of a queue's topics, of dependencies and of gauges. */
+  /** The maximum number of queues, of a queue's topics, of dependencies and of gauges. */
   public static final int ITEMS = 100;
 
   private static final Pattern TOPIC = Pattern.compile("[a-zA-Z0-9._-]{1,249}");
 
   private Limits() {}
 
-  /** Whether Weir takes this as a name. */
+  /** Returns whether Weir accepts this as a name. */
   public static boolean isName(String text) {
     String name = text == null ? "" : text.strip();
     return !name.isEmpty()
@@ -26,7 +26,7 @@ public final class Limits {
         && name.chars().noneMatch(Character::isISOControl);
   }
 
-  /** The name without the space around it, or an exception that names the field. */
+  /** Returns the trimmed name, or throws an exception that names the field. */
   public static String name(String field, String text) {
     if (!isName(text)) {
       throw new IllegalArgumentException(
@@ -35,7 +35,7 @@ public final class Limits {
     return text.strip();
   }
 
-  /** Whether Weir takes this as a group id, which it neither trims nor holds to a name's length. */
+  /** Returns whether Weir accepts this as a group id, which may be longer than a name. */
   public static boolean isGroup(String id) {
     return id != null && !id.isEmpty() && fits(id, Short.MAX_VALUE);
   }
@@ -44,7 +44,7 @@ public final class Limits {
     return name != null && TOPIC.matcher(name).matches();
   }
 
-  /** The topic's name without the space around it, or an exception that names the field. */
+  /** Returns the trimmed topic name, or throws an exception that names the field. */
   public static String topic(String field, String name) {
     if (name == null || !isTopic(name.strip())) {
       throw new IllegalArgumentException(
@@ -53,7 +53,7 @@ public final class Limits {
     return name.strip();
   }
 
-  /** The text, which may be null, or an exception that names the field. */
+  /** Returns the text, which may be null, or throws an exception that names the field. */
   public static String atMost(String field, String text, int bytes) {
     if (text != null && !fits(text, bytes)) {
       throw new IllegalArgumentException(field + ": the limit is " + bytes + " bytes");
@@ -61,8 +61,8 @@ public final class Limits {
     return text;
   }
 
-  /** As many whole characters as fit into so many bytes of UTF-8. */
-  public static String cut(String text, int bytes) {
+  /** Returns as many whole characters as fit into this many bytes of UTF-8. */
+  public static String truncate(String text, int bytes) {
     if (text == null || fits(text, bytes)) {
       return text;
     }

@@ -6,8 +6,8 @@ import org.slf4j.LoggerFactory;
 import org.springframework.core.NestedExceptionUtils;
 
 /**
- * Repeats a step on a daemon thread until it is stopped. No fault of the step reaches the
- * application: it is logged when it begins or changes, and the step runs again.
+ * Repeats a step on a daemon thread until it is stopped. An exception never reaches the
+ * application: it is logged when it first occurs or changes, and the step runs again.
  */
 public final class Loop {
   private static final Logger log = LoggerFactory.getLogger(Loop.class);
@@ -15,29 +15,29 @@ public final class Loop {
   private final String task;
   private final Thread thread;
   private volatile boolean running = true;
-  private String trouble;
+  private String lastError;
 
-  /** One turn of a loop, which does its own waiting. */
+  /** One iteration of a loop. The step does its own waiting. */
   @FunctionalInterface
   public interface Step {
     void run(Loop loop) throws Exception;
   }
 
-  private Loop(String name, String task, Duration afterFault, Step step, Runnable last) {
+  private Loop(String name, String task, Duration retryDelay, Step step, Runnable onExit) {
     this.task = task;
-    thread = new Thread(() -> repeat(step, afterFault, last), "weir-" + name);
+    thread = new Thread(() -> repeat(step, retryDelay, onExit), "weir-" + name);
     thread.setDaemon(true);
   }
 
-  /** The task completes the sentence "Cannot ...". */
-  public static Loop start(String name, String task, Duration afterFault, Step step) {
-    return start(name, task, afterFault, step, () -> {});
+  /** Starts a loop. The task completes the log message "Cannot ...". */
+  public static Loop start(String name, String task, Duration retryDelay, Step step) {
+    return start(name, task, retryDelay, step, () -> {});
   }
 
-  /** The same, with something to run on the loop's thread when it ends. */
+  /** Starts a loop that runs {@code onExit} on its own thread when it ends. */
   public static Loop start(
-      String name, String task, Duration afterFault, Step step, Runnable last) {
-    Loop loop = new Loop(name, task, afterFault, step, last);
+      String name, String task, Duration retryDelay, Step step, Runnable onExit) {
+    Loop loop = new Loop(name, task, retryDelay, step, onExit);
     loop.thread.start();
     return loop;
   }
@@ -46,10 +46,10 @@ public final class Loop {
     return running;
   }
 
-  /** For the step to say that it works, before it waits. */
+  /** Logs the recovery from an earlier error. A step calls this before it waits. */
   public void succeeded() {
-    if (trouble != null) {
-      trouble = null;
+    if (lastError != null) {
+      lastError = null;
       log.info("Can {} now", task);
     }
   }
@@ -65,7 +65,7 @@ public final class Loop {
     thread.join(Math.max(1, deadline.left().toMillis()));
   }
 
-  private void repeat(Step step, Duration afterFault, Runnable last) {
+  private void repeat(Step step, Duration retryDelay, Runnable onExit) {
     Signal never = new Signal();
     Duration wait = Duration.ZERO;
     while (running) {
@@ -77,17 +77,17 @@ public final class Loop {
         String cause = NestedExceptionUtils.getMostSpecificCause(fault).toString();
         // Kafka's timeouts give the milliseconds, which differ each time.
         String kind = cause.replaceAll("\\d+", "");
-        if (running && !kind.equals(trouble)) {
+        if (running && !kind.equals(lastError)) {
           log.warn("Cannot {}, and will keep trying: {}", task, cause);
           log.debug("The fault in full", fault);
         }
-        trouble = kind;
-        wait = afterFault;
+        lastError = kind;
+        wait = retryDelay;
       }
     }
     Thread.interrupted();
     try {
-      last.run();
+      onExit.run();
     } catch (RuntimeException fault) {
       log.debug("Could not tidy up", fault);
     }

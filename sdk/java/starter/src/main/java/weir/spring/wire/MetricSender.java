@@ -17,10 +17,10 @@ public final class MetricSender {
   private static final Logger log = LoggerFactory.getLogger(MetricSender.class);
   private static final int BUFFER_BYTES = 16_000_000;
 
-  /** What a metric costs at the least, so that the buffer holds at most 100,000. */
-  private static final int SMALLEST = 160;
+  /** Each metric counts as at least this size, so that the buffer holds at most 100,000. */
+  private static final int MIN_METRIC_BYTES = 160;
 
-  private static final Duration LAST_FLUSH = Duration.ofSeconds(5);
+  private static final Duration FINAL_FLUSH_TIMEOUT = Duration.ofSeconds(5);
   private static final Map<String, ?> PROPERTIES =
       Map.ofEntries(
           Map.entry("linger.ms", 50),
@@ -30,12 +30,12 @@ public final class MetricSender {
           // On a new topic, a second batch could overtake a first that was refused, and stall it.
           Map.entry("max.in.flight.requests.per.connection", 1));
 
-  private final Link link;
+  private final InstanceContext instanceContext;
   private final TopicGuard guard;
   private final BlockingQueue<byte[]> waiting = new LinkedBlockingQueue<>();
 
-  /** Taken until Kafka has answered. */
-  private final Semaphore room = new Semaphore(BUFFER_BYTES);
+  /** A metric keeps its bytes of the buffer until Kafka has answered. */
+  private final Semaphore freeBytes = new Semaphore(BUFFER_BYTES);
 
   private final AtomicLong dropped = new AtomicLong();
   private volatile boolean closed;
@@ -45,24 +45,24 @@ public final class MetricSender {
   /** The metric that has left the queue, and waits for the topic to exist. */
   private byte[] next;
 
-  public MetricSender(Link link) {
-    this.link = link;
-    guard = new TopicGuard(link, "metrics");
+  public MetricSender(InstanceContext instanceContext) {
+    this.instanceContext = instanceContext;
+    guard = new TopicGuard(instanceContext, "metrics");
   }
 
   /** Begins to send. Metrics that came earlier have been buffered. */
   public synchronized void start() {
     if (loop == null) {
-      String task = "write to " + link.topic("metrics");
-      loop = Loop.start("metrics", task, Duration.ofSeconds(1), this::step, this::abandon);
+      String task = "write to " + instanceContext.topic("metrics");
+      loop = Loop.start("metrics", task, Duration.ofSeconds(1), this::step, this::dropUnsent);
     }
   }
 
-  /** Never waits. */
+  /** Buffers a metric, or drops it if the buffer is full. It never waits. */
   public void offer(byte[] metric) {
     if (closed) {
       drop(1, "the application has shut down");
-    } else if (room.tryAcquire(cost(metric))) {
+    } else if (freeBytes.tryAcquire(cost(metric))) {
       waiting.add(metric);
     } else {
       drop(1, "the buffer is full");
@@ -86,7 +86,7 @@ public final class MetricSender {
     closed = true;
     if (loop != null) {
       try {
-        room.tryAcquire(BUFFER_BYTES, LAST_FLUSH.toMillis(), TimeUnit.MILLISECONDS);
+        freeBytes.tryAcquire(BUFFER_BYTES, FINAL_FLUSH_TIMEOUT.toMillis(), TimeUnit.MILLISECONDS);
       } finally {
         loop.stop();
       }
@@ -99,34 +99,35 @@ public final class MetricSender {
       next = waiting.take();
     }
     if (producer == null) {
-      guard.requireExists(link.topic("metrics"), Deadline.in(Reader.REQUEST_TIMEOUT));
+      guard.requireExists(instanceContext.topic("metrics"), Deadline.in(Reader.REQUEST_TIMEOUT));
     }
     byte[] metric = next;
     next = null;
     int cost = cost(metric);
     try {
       if (producer == null) {
-        producer = link.writing().get().writer(link.clientId("metrics"), PROPERTIES);
+        producer =
+            instanceContext.writing().get().writer(instanceContext.clientId("metrics"), PROPERTIES);
       }
-      var record = new ProducerRecord<byte[], byte[]>(link.topic("metrics"), metric);
-      producer.send(record, (written, fault) -> settle(cost, fault));
+      var record = new ProducerRecord<byte[], byte[]>(instanceContext.topic("metrics"), metric);
+      producer.send(record, (written, fault) -> onCompletion(cost, fault));
       current.succeeded();
     } catch (RuntimeException fault) {
-      // What send throws, as opposed to what it calls back with, is the end of a producer.
-      settle(cost, fault);
+      // An exception from send, unlike one passed to the callback, means that the producer is dead.
+      onCompletion(cost, fault);
       closeProducer();
       throw fault;
     }
   }
 
-  private void settle(int cost, Exception fault) {
+  private void onCompletion(int cost, Exception fault) {
     if (fault != null) {
       drop(1, fault.toString());
     }
-    room.release(cost);
+    freeBytes.release(cost);
   }
 
-  private void abandon() {
+  private void dropUnsent() {
     drop(waiting.size() + (next == null ? 0 : 1), "Kafka had not taken them at shutdown");
     waiting.clear();
     closeProducer();
@@ -142,6 +143,6 @@ public final class MetricSender {
   }
 
   private static int cost(byte[] metric) {
-    return Math.max(SMALLEST, metric.length);
+    return Math.max(MIN_METRIC_BYTES, metric.length);
   }
 }

@@ -8,24 +8,24 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.TimeoutException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
-/** A consumer with no group, which lasts through the faults of the loop that uses it. */
+/** A consumer without a group, which is kept across the errors of the loop that uses it. */
 final class Reader {
   static final Duration REQUEST_TIMEOUT = Duration.ofSeconds(3);
   static final Duration RETRY_DELAY = Duration.ofMillis(500);
 
-  /** A record ends the wait at once. */
-  static final Duration IDLE_POLL = Duration.ofSeconds(1);
+  /** A record ends a poll at once, so this timeout adds no latency. */
+  static final Duration IDLE_POLL_TIMEOUT = Duration.ofSeconds(1);
 
-  private final Link link;
+  private final InstanceContext instanceContext;
   private final String role;
   private final Map<String, ?> properties;
   private Consumer<byte[], byte[]> consumer;
 
-  /** It outlasts a failed look at the end, since each new consumer logs all of its settings. */
+  /** This consumer is kept after a failed request, since each new one logs all of its settings. */
   private Consumer<byte[], byte[]> probe;
 
-  Reader(Link link, String role, Map<String, ?> properties) {
-    this.link = link;
+  Reader(InstanceContext instanceContext, String role, Map<String, ?> properties) {
+    this.instanceContext = instanceContext;
     this.role = role;
     this.properties = properties;
   }
@@ -37,12 +37,12 @@ final class Reader {
 
   Consumer<byte[], byte[]> consumer() {
     if (consumer == null) {
-      consumer = link.reading().get().reader(link.clientId(role), properties);
+      consumer = instanceContext.reading().get().reader(instanceContext.clientId(role), properties);
     }
     return consumer;
   }
 
-  /** Asks the broker only if the consumer does not know the topic, as after it was deleted. */
+  /** Returns a topic's partitions. It asks the broker only if the topic is not in the cache. */
   List<TopicPartition> partitions(String topic) {
     List<TopicPartition> found =
         consumer().partitionsFor(topic, REQUEST_TIMEOUT).stream()
@@ -61,15 +61,15 @@ final class Reader {
   }
 
   /**
-   * The true end of a partition. A reader of committed records is told only where the first open
-   * transaction begins, and committed records may lie beyond that.
+   * Returns the high watermark of a partition. A {@code read_committed} consumer is told only where
+   * the first open transaction begins, and committed records may lie beyond that.
    *
    * <p>It also fetches once, and so throws if this client may describe the topic but not read it.
    */
   long readableEnd(TopicPartition partition) {
     if (probe == null) {
       Map<String, ?> own = Map.of("isolation.level", "read_uncommitted", "fetch.max.wait.ms", 0);
-      probe = link.reading().get().reader(link.clientId(role + "-end"), own);
+      probe = instanceContext.reading().get().reader(instanceContext.clientId(role + "-end"), own);
     }
     long end = probe.endOffsets(List.of(partition), REQUEST_TIMEOUT).get(partition);
     probe.assign(List.of(partition));
@@ -85,7 +85,7 @@ final class Reader {
     return end;
   }
 
-  /** An empty poll does not tell an empty answer from none, but this metric does. */
+  /** Counts the fetch responses. An empty poll cannot tell an empty response from none. */
   private double answeredFetches() {
     return probe.metrics().values().stream()
         .filter(metric -> metric.metricName().name().equals("fetch-total"))

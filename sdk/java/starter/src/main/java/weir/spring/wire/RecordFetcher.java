@@ -23,19 +23,19 @@ public final class RecordFetcher implements AutoCloseable {
           Map.entry("max.partition.fetch.bytes", 1),
           Map.entry("fetch.max.wait.ms", 10));
 
-  private final Link link;
+  private final InstanceContext instanceContext;
 
-  /** By connection, which listeners share, so that those that come and go leave none behind. */
+  /** There is one reader for each connection, so that short-lived listeners leave none behind. */
   private final Map<Connection, Consumer<byte[], byte[]>> readers = new HashMap<>();
 
-  public RecordFetcher(Link link) {
-    this.link = link;
+  public RecordFetcher(InstanceContext instanceContext) {
+    this.instanceContext = instanceContext;
   }
 
-  /** The record as Kafka has it, or an exception. */
+  /** Returns the record as Kafka has it, or throws. */
   public synchronized ConsumerRecord<byte[], byte[]> fetch(
       Connection from, ConsumerRecord<?, ?> seen) {
-    String clientId = link.clientId("fetch-" + readers.size());
+    String clientId = instanceContext.clientId("fetch-" + readers.size());
     var reader = readers.computeIfAbsent(from, absent -> from.reader(clientId, ONE_RECORD));
     TopicPartition partition = new TopicPartition(seen.topic(), seen.partition());
     reader.assign(List.of(partition));

@@ -14,16 +14,16 @@ import org.apache.kafka.common.errors.TimeoutException;
  * has no setting against that. A consumer has one, so a consumer asks first.
  */
 final class TopicGuard {
-  private final Link link;
+  private final InstanceContext instanceContext;
   private final String role;
   private final Set<String> existing = ConcurrentHashMap.newKeySet();
   private final ReentrantLock lock = new ReentrantLock();
 
-  /** It is open only until the topic in question has been found. */
+  /** This consumer is open only until the topic has been found. */
   private volatile Consumer<byte[], byte[]> consumer;
 
-  TopicGuard(Link link, String role) {
-    this.link = link;
+  TopicGuard(InstanceContext instanceContext, String role) {
+    this.instanceContext = instanceContext;
     this.role = role;
   }
 
@@ -60,7 +60,11 @@ final class TopicGuard {
 
   private void lookUp(String topic, Deadline deadline) {
     if (consumer == null) {
-      consumer = link.writing().get().reader(link.clientId(role + "-topics"), Map.of());
+      consumer =
+          instanceContext
+              .writing()
+              .get()
+              .reader(instanceContext.clientId(role + "-topics"), Map.of());
     }
     if (consumer.partitionsFor(topic, deadline.left()).isEmpty()) {
       throw Reader.missingTopic();

@@ -9,8 +9,8 @@ class LimitsTest {
   void countsBytesAndCutsBetweenCharacters() {
     assertThat(Limits.isName("€".repeat(85))).isTrue();
     assertThat(Limits.isName("€".repeat(85) + "a")).isFalse();
-    assertThat(Limits.cut("abcdef", 5)).isEqualTo("abcde");
-    assertThat(Limits.cut("abcd😀", 5)).isEqualTo("abcd");
-    assertThat(Limits.cut("a😀😀", 5)).isEqualTo("a😀");
+    assertThat(Limits.truncate("abcdef", 5)).isEqualTo("abcde");
+    assertThat(Limits.truncate("abcd😀", 5)).isEqualTo("abcd");
+    assertThat(Limits.truncate("a😀😀", 5)).isEqualTo("a😀");
   }
 }

@@ -43,13 +43,13 @@ import weir.spring.wire.Connection;
 import weir.spring.wire.Json;
 
 /**
- * An application on real Kafka, with the test in Weir's place. The conformance suite has the real
- * Weir; these tests are for what is particular to Spring.
+ * Runs an application on real Kafka, with the test playing Weir's part. The conformance suite uses
+ * the real Weir; these tests cover what is particular to Spring.
  */
-final class Rig implements AfterEachCallback {
-  private static final Duration PATIENCE = Duration.ofMinutes(3);
+final class TestApplication implements AfterEachCallback {
+  private static final Duration TIMEOUT = Duration.ofMinutes(3);
 
-  /** Starts the name of every topic and group, and is the property {@code test}. */
+  /** The prefix of every topic and group, which is also the property {@code test}. */
   final String name = "java-" + UUID.randomUUID();
 
   final String brokers;
@@ -64,14 +64,14 @@ final class Rig implements AfterEachCallback {
   @EnableAutoConfiguration
   static class Boot {}
 
-  Rig() {
+  TestApplication() {
     this(
         Objects.requireNonNull(
             System.getenv("WEIR_BROKERS"),
             "WEIR_BROKERS is not set: dev/stack up && eval \"$(dev/stack env)\""));
   }
 
-  Rig(String brokers) {
+  TestApplication(String brokers) {
     this.brokers = brokers;
     kafka = new Connection(Map.of("bootstrap.servers", brokers));
     producer =
@@ -89,7 +89,7 @@ final class Rig implements AfterEachCallback {
 
   static void eventually(Callable<Boolean> condition) {
     Awaitility.await()
-        .atMost(PATIENCE)
+        .atMost(TIMEOUT)
         .pollInterval(Duration.ofMillis(10))
         .pollInSameThread()
         // Spring copies a consumer's partitions while the consumer changes them.
@@ -98,7 +98,7 @@ final class Rig implements AfterEachCallback {
   }
 
   /** Creates these topics and those of the heartbeats, each with two partitions. */
-  Rig topics(String... topics) throws Exception {
+  TestApplication topics(String... topics) throws Exception {
     List<String> all = new ArrayList<>(Arrays.asList(topics));
     if (read.putIfAbsent("heartbeats", new ArrayList<>()) == null) {
       all.addAll(List.of("heartbeats", "registrations"));
@@ -109,11 +109,11 @@ final class Rig implements AfterEachCallback {
               all.stream().map(topic -> new NewTopic(name + "." + topic, 2, (short) 1)).toList())
           .all()
           .get();
-      // This answers once each has a leader. A write before that can stall an idempotent producer.
+      // This returns once each has a leader. An earlier write can stall an idempotent producer.
       Map<TopicPartition, OffsetSpec> ends = new HashMap<>();
       all.forEach(topic -> partitions(topic).forEach(one -> ends.put(one, OffsetSpec.latest())));
       Awaitility.await()
-          .atMost(PATIENCE)
+          .atMost(TIMEOUT)
           .pollDelay(Duration.ZERO)
           .ignoreExceptions()
           .until(() -> !admin.listOffsets(ends).all().get().isEmpty());
@@ -137,11 +137,11 @@ final class Rig implements AfterEachCallback {
                 "spring.kafka.consumer.fetch-max-wait=100ms",
                 // A group waits this long for a consumer that was closed as it joined.
                 "spring.kafka.consumer.properties.session.timeout.ms=15000",
-                "weir.control-timeout=" + PATIENCE,
+                "weir.control-timeout=" + TIMEOUT,
                 "weir.instance=a",
                 "weir.heartbeat-interval=100ms")
             .properties(properties)
-            // These must beat the variables WEIR_PREFIX and WEIR_BROKERS.
+            // These must take precedence over the variables WEIR_PREFIX and WEIR_BROKERS.
             .run("--weir.prefix=" + name, "--weir.brokers=${test-weir-brokers:" + brokers + "}");
     return context;
   }
@@ -155,7 +155,7 @@ final class Rig implements AfterEachCallback {
     eventually(() -> container(id).getAssignedPartitions().size() == 2);
   }
 
-  /** Whether each of the listener's consumers has been asked to pause. */
+  /** Returns whether each of the listener's consumers has been asked to pause. */
   boolean isPausing(String id) {
     var consumers = ((ConcurrentMessageListenerContainer<?, ?>) container(id)).getContainers();
     return !consumers.isEmpty()
@@ -176,16 +176,16 @@ final class Rig implements AfterEachCallback {
   }
 
   /** Writes a control record. Single quotes stand for double ones. */
-  void write(boolean paused, String queues) throws Exception {
+  void writeControl(boolean paused, String queues) throws Exception {
     String state =
         "{'generation':%d,'paused':%b,'queues':{%s}}".formatted(++generation, paused, queues);
     byte[] value = state.replace('\'', '"').getBytes(UTF_8);
     send(new ProducerRecord<>(name + ".control", 0, "shop".getBytes(UTF_8), value));
   }
 
-  /** Asks for an attempt as Weir does, on this one of its topics, and gives the result. */
+  /** Sends a retry command to this topic as Weir does, and returns the result. */
   Json retry(String topic, Json letter, long timeMs) throws Exception {
-    beat(any -> true);
+    heartbeat(any -> true);
     long attempt = ++attempts;
     Json command =
         new Json()
@@ -224,7 +224,7 @@ final class Rig implements AfterEachCallback {
     }
   }
 
-  /** The sum of the offsets that the application's default group has committed. */
+  /** Returns the sum of the offsets that the application's default group has committed. */
   long committed() throws Exception {
     try (Admin admin = admin()) {
       var offsets = admin.listConsumerGroupOffsets(name).partitionsToOffsetAndMetadata().get();
@@ -236,35 +236,35 @@ final class Rig implements AfterEachCallback {
     return Admin.create(Map.of("bootstrap.servers", brokers));
   }
 
-  /** What the application's readiness probe answers by. */
+  /** Returns whether the application's readiness probe would succeed. */
   boolean acceptsTraffic() {
     return context.getBean(ApplicationAvailability.class).getReadinessState()
         == ReadinessState.ACCEPTING_TRAFFIC;
   }
 
-  /** Gives the heartbeat that says that the last control record is in effect. */
+  /** Waits for the heartbeat that reports the last control record as applied. */
   Json obeyed() {
-    return beat(beat -> Long.valueOf(generation).equals(beat.count("generation")));
+    return heartbeat(beat -> Long.valueOf(generation).equals(beat.count("generation")));
   }
 
-  Json order(boolean paused, String queues) throws Exception {
-    write(paused, queues);
+  Json applyControl(boolean paused, String queues) throws Exception {
+    writeControl(paused, queues);
     return obeyed();
   }
 
-  /** The latest heartbeat, once the condition holds of that. */
-  Json beat(Predicate<Json> condition) {
+  /** Waits until the latest heartbeat meets the condition, and returns it. */
+  Json heartbeat(Predicate<Json> condition) {
     List<Json> beats = read.get("heartbeats");
     eventually(() -> !all("heartbeats").isEmpty() && condition.test(beats.get(beats.size() - 1)));
     return beats.get(beats.size() - 1);
   }
 
-  /** Lets time pass, as the application counts it. The first beat may have been on its way. */
-  Json letBeat(int times) {
+  /** Waits for this many more heartbeats. The first may already have been on its way. */
+  Json awaitHeartbeats(int times) {
     var reader = readers.computeIfAbsent("heartbeats", this::reader);
     long before =
         reader.endOffsets(partitions("heartbeats")).values().stream().reduce(0L, Long::sum);
-    return beat(beat -> read.get("heartbeats").size() >= before + times);
+    return heartbeat(beat -> read.get("heartbeats").size() >= before + times);
   }
 
   Json first(String topic, Predicate<Json> condition) {

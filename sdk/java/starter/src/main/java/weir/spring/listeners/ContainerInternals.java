@@ -10,9 +10,9 @@ import org.springframework.kafka.listener.BatchInterceptor;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.RecordInterceptor;
 
-/** All that is read from Spring Kafka's fields, for want of a public getter in 3.3. */
-final class Internals {
-  private Internals() {}
+/** Reads the container fields for which Spring Kafka 3.3 has no public getter. */
+final class ContainerInternals {
+  private ContainerInternals() {}
 
   static ConsumerFactory<?, ?> consumerFactory(MessageListenerContainer container) {
     return field(container, "consumerFactory");
@@ -28,10 +28,10 @@ final class Internals {
 
   static boolean configuresDeserializers(ConsumerFactory<?, ?> factory) {
     return factory instanceof DefaultKafkaConsumerFactory<?, ?>
-        && Internals.<Boolean>field(factory, "configureDeserializers");
+        && ContainerInternals.<Boolean>field(factory, "configureDeserializers");
   }
 
-  /** The factory's Kafka properties, with those of the listener on top. */
+  /** Returns the factory's Kafka properties, with those of the listener on top. */
   static Map<String, Object> consumerProperties(MessageListenerContainer container) {
     Map<String, Object> all =
         new HashMap<>(consumerFactory(container).getConfigurationProperties());

@@ -13,26 +13,27 @@ import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.listener.RecordInterceptor;
 
-/** What runs on the consumers' threads: around each poll, and around each record or batch. */
-final class Hooks implements RecordInterceptor<Object, Object>, BatchInterceptor<Object, Object> {
-  private final Seats seats;
-  private final Gate gate;
+/** The interceptors that run on the consumers' threads around each poll, record and batch. */
+final class ConsumerHooks
+    implements RecordInterceptor<Object, Object>, BatchInterceptor<Object, Object> {
+  private final ConsumerHandles handles;
+  private final PauseController pauses;
 
-  private Hooks(Seats seats, Gate gate) {
-    this.seats = seats;
-    this.gate = gate;
+  private ConsumerHooks(ConsumerHandles handles, PauseController pauses) {
+    this.handles = handles;
+    this.pauses = pauses;
   }
 
-  /** Keeps the application's interceptors and events. It acts from the container's next start. */
+  /** Installs the hooks beside the application's own. They act from the container's next start. */
   static void install(
       ConcurrentMessageListenerContainer<Object, Object> container,
-      Seats seats,
-      Gate gate,
+      ConsumerHandles handles,
+      PauseController pauses,
       Runnable onChange) {
     PollState.requireReadable();
-    Hooks hooks = new Hooks(seats, gate);
-    RecordInterceptor<Object, Object> forRecords = Internals.recordInterceptor(container);
-    BatchInterceptor<Object, Object> forBatches = Internals.batchInterceptor(container);
+    ConsumerHooks hooks = new ConsumerHooks(handles, pauses);
+    RecordInterceptor<Object, Object> forRecords = ContainerInternals.recordInterceptor(container);
+    BatchInterceptor<Object, Object> forBatches = ContainerInternals.batchInterceptor(container);
     container.setRecordInterceptor(
         forRecords == null ? hooks : new CompositeRecordInterceptor<>(hooks, forRecords));
     container.setBatchInterceptor(
@@ -43,10 +44,10 @@ final class Hooks implements RecordInterceptor<Object, Object>, BatchInterceptor
     container.setApplicationEventPublisher(
         event -> {
           if (event instanceof ConsumerStartingEvent starting) {
-            gate.seat((MessageListenerContainer) starting.getSource());
+            pauses.addConsumer((MessageListenerContainer) starting.getSource());
             onChange.run();
           } else if (event instanceof ConsumerStoppedEvent) {
-            seats.leave();
+            handles.removeCurrent();
             onChange.run();
           }
           if (publisher != null) {
@@ -57,19 +58,19 @@ final class Hooks implements RecordInterceptor<Object, Object>, BatchInterceptor
 
   @Override
   public void setupThreadState(Consumer<?, ?> consumer) {
-    Seat seat = seats.current();
-    if (seat != null) {
-      gate.beforePoll(seat, consumer);
+    ConsumerHandle handle = handles.current();
+    if (handle != null) {
+      pauses.beforePoll(handle, consumer);
     }
   }
 
   @Override
   public void clearThreadState(Consumer<?, ?> consumer) {
-    Seat seat = seats.current();
-    if (seat != null) {
-      seat.endBurst();
-      seat.pollState.pauseWhileRecordsAreSetAside();
-      gate.enforce();
+    ConsumerHandle handle = handles.current();
+    if (handle != null) {
+      handle.endBusyPeriod();
+      handle.pollState.pauseWhileRecordsAreSetAside();
+      pauses.enforce();
     }
   }
 
@@ -98,17 +99,17 @@ final class Hooks implements RecordInterceptor<Object, Object>, BatchInterceptor
   }
 
   private void begin() {
-    Seat seat = seats.current();
-    if (seat != null && !seat.isBusy()) {
-      seat.beginBurst();
-      gate.enforce();
+    ConsumerHandle handle = handles.current();
+    if (handle != null && !handle.isBusy()) {
+      handle.beginBusyPeriod();
+      pauses.enforce();
     }
   }
 
   private void count(int records) {
-    Seat seat = seats.current();
-    if (seat != null) {
-      seat.count(records);
+    ConsumerHandle handle = handles.current();
+    if (handle != null) {
+      handle.count(records);
     }
   }
 }

@@ -1,7 +1,7 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
+import static weir.spring.TestApplication.eventually;
 
 import java.time.Duration;
 import java.util.List;
@@ -13,13 +13,13 @@ import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.KafkaMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListener;
-import weir.spring.listeners.Board;
+import weir.spring.listeners.Reconciler;
 import weir.spring.wire.Control;
 import weir.spring.wire.Deadline;
 
-/** Containers that do at a chosen moment what real ones do rarely. */
-class FaultsTest {
-  private final Board board = new Board(true, List.of(), () -> {}, () -> {});
+/** Uses fake containers to force situations that real ones get into only rarely. */
+class ContainerFaultsTest {
+  private final Reconciler reconciler = new Reconciler(true, List.of(), () -> {}, () -> {});
 
   private static ContainerProperties properties() {
     ContainerProperties properties = new ContainerProperties("work");
@@ -38,9 +38,9 @@ class FaultsTest {
           }
         };
     var container = new ConcurrentMessageListenerContainer<>(secretive, properties());
-    board.adopt(container, () -> true);
-    board.open();
-    assertThat(board.registrations()).isEmpty();
+    reconciler.adopt(container, () -> true);
+    reconciler.open();
+    assertThat(reconciler.registrations()).isEmpty();
     assertThat(container.isAutoStartup()).isTrue();
     assertThat(container.isPauseRequested()).isFalse();
   }
@@ -63,13 +63,13 @@ class FaultsTest {
             return List.of();
           }
         };
-    board.adopt(container, () -> true);
-    board.obey(new Control(1L, false, Map.of()));
+    reconciler.adopt(container, () -> true);
+    reconciler.obey(new Control(1L, false, Map.of()));
     container.start();
-    board.open();
-    eventually(() -> board.report().generation() != null);
-    board.close(Deadline.in(Duration.ofMinutes(1)));
-    assertThat(board.all()).hasSize(1);
+    reconciler.open();
+    eventually(() -> reconciler.report().generation() != null);
+    reconciler.close(Deadline.in(Duration.ofMinutes(1)));
+    assertThat(reconciler.all()).hasSize(1);
     assertThat(starts).hasValue(1);
   }
 }

@@ -10,31 +10,33 @@ import java.util.concurrent.TimeoutException;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 
-/** Writes one record at a time for each caller, and says when Kafka has it. */
-public final class Sender implements AutoCloseable {
-  private final Link link;
+/** Produces one record for each caller, and blocks until Kafka has it. */
+public final class BlockingProducer implements AutoCloseable {
+  private final InstanceContext instanceContext;
   private final String role;
   private final Duration timeout;
   private final TopicGuard guard;
   private Producer<byte[], byte[]> producer;
   private boolean closed;
 
-  /** Its producer is made for the first record. */
-  public Sender(Link link, String role, Duration timeout) {
-    this.link = link;
+  /** The Kafka producer is created for the first record. */
+  public BlockingProducer(InstanceContext instanceContext, String role, Duration timeout) {
+    this.instanceContext = instanceContext;
     this.role = role;
     this.timeout = timeout;
-    guard = new TopicGuard(link, role);
+    guard = new TopicGuard(instanceContext, role);
   }
 
   /** Writes to one of Weir's topics within the timeout, under the key SERVICE/ID or SERVICE. */
   public void send(String topic, String id, byte[] value)
       throws InterruptedException, ExecutionException, TimeoutException {
     Deadline deadline = Deadline.in(timeout);
-    byte[] key = (id == null ? link.service() : link.service() + "/" + id).getBytes(UTF_8);
+    byte[] key =
+        (id == null ? instanceContext.service() : instanceContext.service() + "/" + id)
+            .getBytes(UTF_8);
     Producer<byte[], byte[]> open = producer();
-    guard.requireExists(link.topic(topic), deadline);
-    open.send(new ProducerRecord<>(link.topic(topic), key, value))
+    guard.requireExists(instanceContext.topic(topic), deadline);
+    open.send(new ProducerRecord<>(instanceContext.topic(topic), key, value))
         .get(deadline.left().toNanos(), TimeUnit.NANOSECONDS);
   }
 
@@ -55,7 +57,7 @@ public final class Sender implements AutoCloseable {
       int millis = (int) timeout.toMillis();
       Map<String, ?> own =
           Map.ofEntries(
-              // Weir knows a repeat by its id, and only an idempotent producer can fail for good.
+              // Weir deduplicates by id, and only an idempotent producer can fail fatally.
               Map.entry("enable.idempotence", false),
               Map.entry("acks", "all"),
               Map.entry("max.in.flight.requests.per.connection", 1),
@@ -64,9 +66,9 @@ public final class Sender implements AutoCloseable {
               Map.entry("request.timeout.ms", millis),
               Map.entry("delivery.timeout.ms", millis),
               Map.entry("max.request.size", Limits.LETTER_BYTES + 4_096),
-              // It wins back what base64 adds, and the topic's limit is on the compressed size.
+              // Compression saves what base64 adds, and the topic's limit applies after it.
               Map.entry("compression.type", "gzip"));
-      producer = link.writing().get().writer(link.clientId(role), own);
+      producer = instanceContext.writing().get().writer(instanceContext.clientId(role), own);
     }
     return producer;
   }

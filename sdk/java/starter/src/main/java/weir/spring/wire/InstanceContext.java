@@ -5,24 +5,24 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.util.function.Supplier;
 
 /**
- * Who this instance is, and how it reaches Weir's topics. The connections are looked up when a
- * client is made, since the application's factories may not exist before.
+ * The identity of this instance, and its connections to Weir's topics. The connections are looked
+ * up when a client is created, since the application's factories may not exist before.
  */
-public record Link(
+public record InstanceContext(
     String service,
     String instance,
     String prefix,
     Supplier<Connection> reading,
     Supplier<Connection> writing) {
 
-  /** The whole name of one of Weir's topics. */
+  /** Returns the full name of one of Weir's topics. */
   public String topic(String name) {
     return prefix + "." + name;
   }
 
   /**
-   * The topic on which Weir asks this service for retries. A service's name that is illegal or too
-   * long in a topic's name gives way to its first 30 bytes and a digest.
+   * Returns the topic of this service's retry commands. A service name that is illegal or too long
+   * for a topic is replaced by its first 30 bytes and a digest.
    */
   public String retryTopic() {
     String plain = topic("control." + service);
@@ -38,7 +38,7 @@ public record Link(
     return topic("control." + start + "-" + Digest.of(name));
   }
 
-  /** The id of one of this instance's Kafka clients. */
+  /** Returns the id for one of this instance's Kafka clients. */
   public String clientId(String role) {
     return "weir-" + role + "-" + instance.replaceAll("[^a-zA-Z0-9._-]", "_");
   }

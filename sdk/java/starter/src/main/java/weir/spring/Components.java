@@ -4,62 +4,64 @@ import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import org.springframework.beans.factory.DisposableBean;
 import org.springframework.context.ApplicationContext;
-import weir.spring.actuator.HealthWatch;
-import weir.spring.listeners.Board;
+import weir.spring.actuator.HealthPoller;
+import weir.spring.listeners.Reconciler;
 import weir.spring.listeners.UncontrolledConsumers;
+import weir.spring.wire.BlockingProducer;
+import weir.spring.wire.InstanceContext;
 import weir.spring.wire.Limits;
-import weir.spring.wire.Link;
 import weir.spring.wire.MetricSender;
 import weir.spring.wire.RecordFetcher;
-import weir.spring.wire.Sender;
 import weir.spring.wire.Signal;
 
 /**
- * What lasts as long as the application context. Spring stops the listeners before the web server
- * has drained, and those last requests may still send metrics and letters.
+ * The starter's components that last as long as the application context. Spring stops the listeners
+ * before the web server has drained, and those last requests may still send metrics and letters.
  */
-final class Parts implements DisposableBean {
+final class Components implements DisposableBean {
   final WeirProperties settings;
-  final Signal beatNow = new Signal();
-  final Signal registerNow = new Signal();
+  final Signal heartbeatDue = new Signal();
+  final Signal registrationDue = new Signal();
   final Gauges gauges = new Gauges();
   final Problems problems =
       new Problems(
           () -> {
-            beatNow.raise();
-            registerNow.raise();
+            heartbeatDue.raise();
+            registrationDue.raise();
           });
-  final Board board;
+  final Reconciler reconciler;
   final UncontrolledConsumers uncontrolled;
-  final HealthWatch health;
+  final HealthPoller health;
   final Connections connections;
-  final Link link;
+  final InstanceContext instanceContext;
   final MetricSender metrics;
   final RecordFetcher fetcher;
 
-  /** Also for results. Heartbeats have their own producer, so that no letter delays one. */
-  final Sender letters;
+  /** Sends letters and results. Heartbeats use another producer, so that no letter delays one. */
+  final BlockingProducer letters;
 
   /** Whether the control topic is on the listeners' own brokers, and none of those answers. */
   volatile boolean kafkaIsDown;
 
-  Parts(WeirProperties settings, ApplicationContext context) {
+  Components(WeirProperties settings, ApplicationContext context) {
     this.settings = settings;
     boolean obeys = settings.obey() != WeirProperties.Obey.NEVER;
-    board = new Board(obeys, settings.exclude(), beatNow::raise, registerNow::raise);
-    uncontrolled = new UncontrolledConsumers(board);
-    health = new HealthWatch(settings.heartbeatInterval(), beatNow::raise, registerNow::raise);
-    connections = new Connections(context, board, settings);
-    link =
-        new Link(
+    reconciler =
+        new Reconciler(obeys, settings.exclude(), heartbeatDue::raise, registrationDue::raise);
+    uncontrolled = new UncontrolledConsumers(reconciler);
+    health =
+        new HealthPoller(settings.heartbeatInterval(), heartbeatDue::raise, registrationDue::raise);
+    connections = new Connections(context, reconciler, settings);
+    instanceContext =
+        new InstanceContext(
             service(settings, context),
             instance(settings),
             settings.prefix(),
             connections::reading,
             connections::writing);
-    metrics = new MetricSender(link);
-    fetcher = new RecordFetcher(link);
-    letters = new Sender(link, "letters", Duration.ofSeconds(10));
+    metrics = new MetricSender(instanceContext);
+    fetcher = new RecordFetcher(instanceContext);
+    letters = new BlockingProducer(instanceContext, "letters", Duration.ofSeconds(10));
   }
 
   @Override
@@ -88,6 +90,6 @@ final class Parts implements DisposableBean {
     }
     // The JVM's name is PID@HOST.
     String host = ManagementFactory.getRuntimeMXBean().getName().replaceFirst("^\\d+@", "");
-    return Limits.cut(host, 200) + "-" + ProcessHandle.current().pid();
+    return Limits.truncate(host, 200) + "-" + ProcessHandle.current().pid();
   }
 }

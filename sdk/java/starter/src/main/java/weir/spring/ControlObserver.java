@@ -15,10 +15,10 @@ import weir.spring.wire.Signal;
  * end, or while a broker says that it does not exist. No timeout lets them start, since the unread
  * part of the topic may hold a pause.
  */
-final class ControlWatch implements ControlFollower.Observer {
-  private static final Logger log = LoggerFactory.getLogger(ControlWatch.class);
+final class ControlObserver implements ControlFollower.Observer {
+  private static final Logger log = LoggerFactory.getLogger(ControlObserver.class);
 
-  private final Parts parts;
+  private final Components components;
   private final String topic;
   private final Signal firstAnswer = new Signal();
   private boolean hasState;
@@ -27,11 +27,11 @@ final class ControlWatch implements ControlFollower.Observer {
   private Deadline readBy;
 
   /** The last warning, without the numbers that differ from one attempt to the next. */
-  private String warned;
+  private String lastWarning;
 
-  ControlWatch(Parts parts) {
-    this.parts = parts;
-    topic = parts.link.topic("control");
+  ControlObserver(Components components) {
+    this.components = components;
+    topic = components.instanceContext.topic("control");
   }
 
   /** Waits until the first attempt to read the topic has succeeded or failed. */
@@ -43,7 +43,7 @@ final class ControlWatch implements ControlFollower.Observer {
   public void onState(Control control) {
     hasState = true;
     readBy = null;
-    parts.board.obey(control);
+    components.reconciler.obey(control);
     clearProblem();
     firstAnswer.raise();
   }
@@ -51,13 +51,13 @@ final class ControlWatch implements ControlFollower.Observer {
   @Override
   public void onMissing() {
     readBy = null;
-    parts.kafkaIsDown = false;
-    if (hasState || parts.settings.obey() == Obey.OR_HOLD) {
+    components.kafkaIsDown = false;
+    if (hasState || components.settings.obey() == Obey.OR_HOLD) {
       reportProblem("the topic does not exist");
     } else {
-      if (parts.board.isWaiting()) {
+      if (components.reconciler.isWaiting()) {
         log.warn("{} does not exist, so Weir is not installed: running without it", topic);
-        parts.board.obey(Control.NONE);
+        components.reconciler.obey(Control.NONE);
       }
       clearProblem();
     }
@@ -78,7 +78,7 @@ final class ControlWatch implements ControlFollower.Observer {
     if (brokerAnswered) {
       checkTimeout();
     } else {
-      parts.kafkaIsDown = parts.connections.listenersShareBrokersWithWeir();
+      components.kafkaIsDown = components.connections.listenersShareBrokersWithWeir();
     }
     String cause = NestedExceptionUtils.getMostSpecificCause(fault).toString();
     reportProblem(brokerAnswered ? cause : "no broker answers: " + cause);
@@ -86,37 +86,37 @@ final class ControlWatch implements ControlFollower.Observer {
   }
 
   /**
-   * Says whether the read is overdue. An instance that started before Weir was installed goes on
+   * Returns whether the read is overdue. An instance that started before Weir was installed keeps
    * consuming until then, so that installing Weir restarts no consumer.
    */
   private boolean checkTimeout() {
-    parts.kafkaIsDown = false;
+    components.kafkaIsDown = false;
     if (readBy == null) {
-      readBy = Deadline.in(parts.settings.controlTimeout());
+      readBy = Deadline.in(components.settings.controlTimeout());
     }
     boolean overdue = readBy.hasPassed();
-    if (overdue && !hasState && !parts.board.isWaiting()) {
-      parts.board.hold();
+    if (overdue && !hasState && !components.reconciler.isWaiting()) {
+      components.reconciler.stopUntilStateIsKnown();
     }
     return overdue;
   }
 
   private void reportProblem(String cause) {
     String effect =
-        parts.board.isWaiting()
+        components.reconciler.isWaiting()
             ? "no listener consumes"
             : "this instance goes by its last state and sees no new command";
     String problem = "cannot read %s, so %s: %s".formatted(topic, effect, cause);
     String kind = problem.replaceAll("\\d+", "");
-    if (!kind.equals(warned)) {
-      warned = kind;
+    if (!kind.equals(lastWarning)) {
+      lastWarning = kind;
       log.warn("The starter {}", problem);
-      parts.problems.set(Problems.Source.CONTROL, problem);
+      components.problems.set(Problems.Source.CONTROL, problem);
     }
   }
 
   private void clearProblem() {
-    warned = null;
-    parts.problems.set(Problems.Source.CONTROL, null);
+    lastWarning = null;
+    components.problems.set(Problems.Source.CONTROL, null);
   }
 }

@@ -18,33 +18,33 @@ import weir.spring.wire.Limits;
 import weir.spring.wire.Loop;
 
 /**
- * Reads the components of the health endpoint, on a thread of its own, since an indicator may hang.
- * It goes by reflection: Boot 4 moved and renamed the classes, and kept their properties.
+ * Polls the components of the health endpoint, on a thread of its own, since an indicator may hang.
+ * It uses reflection, because Boot 4 moved and renamed the classes but kept their properties.
  */
-public final class HealthWatch {
-  private static final Set<String> NO_DEPENDENCIES =
+public final class HealthPoller {
+  private static final Set<String> NOT_DEPENDENCIES =
       Set.of("ping", "livenessState", "readinessState", "refreshScope");
 
-  /** A pool waits 30 s for a database that is down, and its answer must outlast the next wait. */
-  private static final Duration PATIENCE = Duration.ofMinutes(2);
+  /** A reading must outlast the next one, which takes 30 s if a pool waits for its database. */
+  private static final Duration STALE_AFTER = Duration.ofMinutes(2);
 
   private final Duration interval;
-  private final Runnable news;
-  private final Runnable namesChanged;
-  private volatile Reading last = new Reading(Map.of(), Deadline.in(PATIENCE));
+  private final Runnable onHeartbeatDue;
+  private final Runnable onNamesChanged;
+  private volatile Reading last = new Reading(Map.of(), Deadline.in(STALE_AFTER));
 
   private record Reading(Map<String, String> statuses, Deadline stale) {}
 
   private record Component(String prefix, Object health) {}
 
-  /** It calls {@code news} when a status changes. */
-  public HealthWatch(Duration interval, Runnable news, Runnable namesChanged) {
+  /** Creates a poller, whose callbacks report a changed status and a changed set of names. */
+  public HealthPoller(Duration interval, Runnable onHeartbeatDue, Runnable onNamesChanged) {
     this.interval = interval;
-    this.news = news;
-    this.namesChanged = namesChanged;
+    this.onHeartbeatDue = onHeartbeatDue;
+    this.onNamesChanged = onNamesChanged;
   }
 
-  /** Empty if the application has no health endpoint. */
+  /** Starts to poll, and returns the loop, or nothing if the application has no health endpoint. */
   public Optional<Loop> start(ApplicationContext context) {
     ClassLoader loader = context.getClassLoader();
     return Stream.of(
@@ -60,7 +60,7 @@ public final class HealthWatch {
                     "health", "read the health endpoint", interval, loop -> step(loop, endpoint)));
   }
 
-  /** By the paths that Weir's own probe gives them, such as {@code db/replica}. */
+  /** Returns each component's status under its path, such as {@code db/replica}. */
   public Map<String, String> statuses() {
     Reading reading = last;
     Map<String, String> statuses = new TreeMap<>(reading.statuses());
@@ -74,18 +74,18 @@ public final class HealthWatch {
       throws ReflectiveOperationException, InterruptedException {
     Map<String, String> before = statuses();
     Map<String, String> now = components(endpoint.getClass().getMethod("health").invoke(endpoint));
-    last = new Reading(now, Deadline.in(interval.plus(PATIENCE)));
+    last = new Reading(now, Deadline.in(interval.plus(STALE_AFTER)));
     if (!now.keySet().equals(before.keySet())) {
-      namesChanged.run();
+      onNamesChanged.run();
     }
     if (!now.equals(before)) {
-      news.run();
+      onHeartbeatDue.run();
     }
     loop.succeeded();
     Thread.sleep(interval.toMillis());
   }
 
-  /** Breadth first, so that the limit cuts the deepest ones. */
+  /** Collects the components breadth first, so that the limit drops the deepest ones. */
   private static Map<String, String> components(Object health) {
     Map<String, String> found = new TreeMap<>();
     Queue<Component> parents = new ArrayDeque<>(Set.of(new Component("", health)));
@@ -94,9 +94,9 @@ public final class HealthWatch {
         for (Map.Entry<?, ?> child : children.entrySet()) {
           String name = parent.prefix() + child.getKey();
           if (found.size() < Limits.ITEMS
-              && !NO_DEPENDENCIES.contains(child.getKey())
+              && !NOT_DEPENDENCIES.contains(child.getKey())
               && Limits.isName(name)) {
-            found.put(name, word(property(child.getValue(), "status")));
+            found.put(name, dependencyStatus(property(child.getValue(), "status")));
             parents.add(new Component(name + "/", child.getValue()));
           }
         }
@@ -110,8 +110,8 @@ public final class HealthWatch {
     return bean.isReadableProperty(name) ? bean.getPropertyValue(name) : null;
   }
 
-  /** Weir would reject the whole heartbeat for a status of the application's own. */
-  private static String word(Object status) {
+  /** Maps a status to one of Weir's. A custom one would get the whole heartbeat rejected. */
+  private static String dependencyStatus(Object status) {
     return switch (String.valueOf(status).toLowerCase(Locale.ROOT).replace('_', '-')) {
       case "up" -> "up";
       case "down", "out-of-service" -> "down";

@@ -15,59 +15,59 @@ import weir.spring.wire.Loop;
 import weir.spring.wire.Signal;
 
 /**
- * Brings one container to what it is ordered to do, on a thread of its own, so that a slow one
- * holds up no other. It starts only a container that it has itself stopped or kept from starting.
+ * Brings one container to its desired state. Each has a thread of its own, so that a slow container
+ * delays no other. It starts a container only if Weir stopped it or kept it from starting.
  */
-public final class Listener {
-  private static final Logger log = LoggerFactory.getLogger(Listener.class);
+public final class ManagedListener {
+  private static final Logger log = LoggerFactory.getLogger(ManagedListener.class);
 
-  /** How soon it notices what the application does to the container. */
-  private static final Duration TICK = Duration.ofMillis(250);
+  /** How often the loop checks for changes that the application made to the container. */
+  private static final Duration TICK_INTERVAL = Duration.ofMillis(250);
 
   final QueueSpec spec;
   final ConcurrentMessageListenerContainer<Object, Object> container;
-  final Seats seats = new Seats();
+  final ConsumerHandles handles = new ConsumerHandles();
 
   private final Connection connection;
   private final BooleanSupplier ownerRuns;
-  private final Runnable news;
+  private final Runnable onHeartbeatDue;
   private final Signal wake = new Signal();
-  private final Gate gate;
+  private final PauseController pauses;
 
-  /** Partitions that are assigned by hand would be read from their initial offsets again. */
+  /** False if partitions are assigned manually: a restart would reread their initial offsets. */
   final boolean scalable;
 
-  /** Whether its records can still be at work on other threads after its method has returned. */
+  /** Whether records can still be in progress on other threads after the listener has returned. */
   private final boolean asynchronous;
 
-  private volatile Order order = Order.WAIT;
+  private volatile DesiredState desired = DesiredState.WAIT;
   private volatile Progress progress = new Progress(null, false);
   private volatile int ownCount;
   private int countAsLastSeen;
 
-  /** Not null while the container would run but for Weir. */
-  private volatile KeepAlive withheld;
+  /** This is non-null exactly while Weir keeps the container from running. */
+  private volatile KeepAlive keepAlive;
 
   private boolean restoreAutoStartup;
 
-  /** Until then, a container that is not running may be about to. */
+  /** Whether the registry has started. Before that, a stopped container may be about to start. */
   private boolean ownerHasStarted;
 
   private Loop loop;
 
-  /** The order that is in full effect, if any, and whether the consumers rest in a pause. */
-  private record Progress(Order fulfilled, boolean atRest) {}
+  /** The desired state that is in full effect, if any, and whether all consumers have paused. */
+  private record Progress(DesiredState applied, boolean fullyPaused) {}
 
-  Listener(
+  ManagedListener(
       QueueSpec spec,
       ConcurrentMessageListenerContainer<Object, Object> container,
       BooleanSupplier ownerRuns,
-      Runnable news) {
+      Runnable onHeartbeatDue) {
     this.spec = spec;
     this.container = container;
     this.ownerRuns = ownerRuns;
-    this.news = news;
-    connection = new Connection(Internals.consumerProperties(container));
+    this.onHeartbeatDue = onHeartbeatDue;
+    connection = new Connection(ContainerInternals.consumerProperties(container));
     ContainerProperties own = container.getContainerProperties();
     scalable = own.getTopicPartitions() == null;
     asynchronous =
@@ -75,8 +75,8 @@ public final class Listener {
             || (own.getMessageListener() instanceof AsyncRepliesAware a && a.isAsyncReplies());
     ownCount = container.getConcurrency();
     countAsLastSeen = ownCount;
-    gate = new Gate(container, seats, wake::raise);
-    Hooks.install(container, seats, gate, wake::raise);
+    pauses = new PauseController(container, handles, wake::raise);
+    ConsumerHooks.install(container, handles, pauses, wake::raise);
   }
 
   public QueueSpec spec() {
@@ -88,12 +88,13 @@ public final class Listener {
   }
 
   /**
-   * Has a pause or a stop take hold after the record in hand, and not after all those of its poll.
-   * Auto-commit and fixTxOffsets would commit the ones that were left, and with asynchronous
-   * acknowledgments Spring would forget the ones under way.
+   * Makes a pause or a stop take effect after the current record, and not after the whole poll.
+   *
+   * <p>That is unsafe in three cases. Auto-commit and fixTxOffsets would commit the skipped
+   * records, and with asynchronous acknowledgments Spring would forget those in progress.
    */
-  void makePrompt() {
-    Map<String, Object> properties = Internals.consumerProperties(container);
+  void enableImmediatePause() {
+    Map<String, Object> properties = ContainerInternals.consumerProperties(container);
     ContainerProperties own = container.getContainerProperties();
     if (!Boolean.parseBoolean(String.valueOf(properties.get("enable.auto.commit")).strip())
         && !own.isFixTxOffsets()
@@ -103,39 +104,39 @@ public final class Listener {
     }
   }
 
-  /** Whether the application itself has stopped or paused it, or never started it. */
-  public boolean isHeldByApplication() {
-    return container.isRunning() ? gate.isPausedByOthers() : withheld == null;
+  /** Returns whether the application has stopped or paused the container, or never started it. */
+  public boolean isStoppedByApplication() {
+    return container.isRunning() ? pauses.isPausedByOthers() : keepAlive == null;
   }
 
-  void direct(Order next) {
-    if (!scalable && next.share() != null && !next.share().equals(order.share())) {
+  void setDesiredState(DesiredState next) {
+    if (!scalable && next.share() != null && !next.share().equals(desired.share())) {
       log.warn("Cannot scale the queue {}: its partitions are assigned by hand", spec.name());
     }
-    order = next;
+    desired = next;
     wake.raise();
   }
 
-  /** Has it started by Weir alone, for a container that is in no registry. */
-  void claimStart() {
-    withhold();
+  /** Makes the starter responsible for starting a container that is in no registry. */
+  void startWithoutRegistry() {
+    markStoppedByWeir();
   }
 
   /** Keeps Spring from starting a container that is to have no consumers yet. */
   void deferStart() {
-    if (count(order) == 0 && container.isAutoStartup()) {
+    if (count(desired) == 0 && container.isAutoStartup()) {
       container.setAutoStartup(false);
       restoreAutoStartup = true;
-      withhold();
+      markStoppedByWeir();
     }
   }
 
-  /** Gives the container its pause and its count before anybody starts it, and begins to steer. */
+  /** Sets the container's pause and concurrency before it starts, and starts the control loop. */
   void open() {
     ownerHasStarted = false;
     progress = new Progress(null, false);
-    Order first = order;
-    steerPause(first, false);
+    DesiredState first = desired;
+    applyPause(first, false);
     setCount(count(first));
     loop =
         Loop.start(
@@ -143,10 +144,10 @@ public final class Listener {
             "run the queue " + spec.name(),
             Duration.ofSeconds(2),
             this::step,
-            this::letGo);
+            this::clearStoppedByWeir);
   }
 
-  /** Ends its thread, and begins to stop the container unless Spring has. */
+  /** Ends the control loop, and begins to stop the container unless Spring already has. */
   void close(Deadline deadline) throws InterruptedException {
     if (loop != null) {
       loop.stop();
@@ -157,28 +158,28 @@ public final class Listener {
 
   /** Waits until the consumers have committed and left. */
   void awaitEmpty(Deadline deadline) throws InterruptedException {
-    while (seats.count() > 0 && !deadline.hasPassed()) {
+    while (handles.count() > 0 && !deadline.hasPassed()) {
       wake.await(deadline.left());
     }
   }
 
-  /** Ends its thread, and leaves the container to the application. */
+  /** Ends the control loop, and leaves the container to the application. */
   void abandon() {
     if (loop != null) {
       loop.stop();
     }
   }
 
-  boolean isFulfilled() {
-    return order.equals(progress.fulfilled());
+  boolean isApplied() {
+    return desired.equals(progress.applied());
   }
 
   boolean isPaused() {
-    return order.paused() && gate.isAtRest();
+    return desired.paused() && pauses.isFullyPaused();
   }
 
-  /** Whether this container consumes a retry topic or the DLT of that {@code @RetryableTopic}. */
-  boolean retriesFor(Listener main) {
+  /** Returns whether this consumes a retry topic or the DLT of {@code main}'s retryable topic. */
+  boolean retriesFor(ManagedListener main) {
     return this != main && main.container.getListenerId().equals(container.getMainListenerId());
   }
 
@@ -187,47 +188,49 @@ public final class Listener {
   }
 
   private void step(Loop current) throws InterruptedException {
-    Order wanted = order;
+    DesiredState wanted = desired;
     if (container.getConcurrency() != countAsLastSeen) {
       ownCount = container.getConcurrency();
       countAsLastSeen = ownCount;
     }
     ownerHasStarted |= ownerRuns.getAsBoolean();
-    // A consumer that closes before its futures are complete leaves their records to be done twice.
+    // A consumer that closes before its futures complete has their records processed twice.
     boolean draining =
         asynchronous && container.isRunning() && container.getContainers().size() != count(wanted);
-    boolean pauseIsRight = steerPause(wanted, draining);
+    boolean pauseIsRight = applyPause(wanted, draining);
     boolean countIsRight =
-        (!draining || pauseIsRight) && steerCount(count(wanted)) && ownerHasStarted && !draining;
+        (!draining || pauseIsRight) && applyCount(count(wanted)) && ownerHasStarted && !draining;
     Progress now = new Progress(pauseIsRight && countIsRight ? wanted : null, isPaused());
     if (!now.equals(progress)) {
       progress = now;
-      news.run();
+      onHeartbeatDue.run();
     }
     if (countIsRight) {
       current.succeeded();
     }
-    wake.await(TICK);
+    wake.await(TICK_INTERVAL);
   }
 
-  private int count(Order wanted) {
+  private int count(DesiredState wanted) {
     if (wanted.waiting()) {
       return 0;
     }
     return scalable && wanted.share() != null ? wanted.share() : ownCount;
   }
 
-  /** A container that is to have no consumers is paused too, in case the application starts it. */
-  private boolean steerPause(Order wanted, boolean draining) {
+  /**
+   * Pauses or resumes. A container scaled to 0 is paused too, in case the application starts it.
+   */
+  private boolean applyPause(DesiredState wanted, boolean draining) {
     if (wanted.paused() || draining || count(wanted) == 0) {
-      gate.hold();
-      return gate.isAtRest();
+      pauses.pause();
+      return pauses.isFullyPaused();
     }
-    return gate.release();
+    return pauses.resume();
   }
 
-  /** Spring reads the concurrency only at a start, so any change restarts all the consumers. */
-  private boolean steerCount(int count) {
+  /** Applies a count. Spring reads the concurrency only at a start, so all consumers restart. */
+  private boolean applyCount(int count) {
     // The application may stop it while its consumers are counted, and then it must stay stopped.
     if (container.isRunning()
         && container.getContainers().size() != count
@@ -236,23 +239,23 @@ public final class Listener {
         return false;
       }
       log.info("The queue {} goes to {} consumers", spec.name(), count);
-      withhold();
+      markStoppedByWeir();
       container.stop(wake::raise);
     }
     if (!container.isRunning()) {
       setCount(count);
-      if (seats.count() > 0 || withheld == null || count == 0) {
-        return seats.count() == 0;
+      if (handles.count() > 0 || keepAlive == null || count == 0) {
+        return handles.count() == 0;
       }
       if (!ownerRuns.getAsBoolean()) {
         return false;
       }
       container.start();
     }
-    letGo();
+    clearStoppedByWeir();
     long running =
         container.getContainers().stream().filter(MessageListenerContainer::isRunning).count();
-    return seats.count() == running;
+    return handles.count() == running;
   }
 
   private void setCount(int count) {
@@ -262,16 +265,16 @@ public final class Listener {
     }
   }
 
-  private void withhold() {
-    if (withheld == null) {
-      withheld = new KeepAlive();
+  private void markStoppedByWeir() {
+    if (keepAlive == null) {
+      keepAlive = new KeepAlive();
     }
   }
 
-  private void letGo() {
-    if (withheld != null) {
-      withheld.release();
-      withheld = null;
+  private void clearStoppedByWeir() {
+    if (keepAlive != null) {
+      keepAlive.release();
+      keepAlive = null;
     }
     if (restoreAutoStartup) {
       container.setAutoStartup(true);

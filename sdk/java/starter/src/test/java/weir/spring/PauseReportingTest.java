@@ -1,8 +1,8 @@
 package weir.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static weir.spring.Rig.eventually;
-import static weir.spring.Rig.queue;
+import static weir.spring.TestApplication.eventually;
+import static weir.spring.TestApplication.queue;
 
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
@@ -23,8 +23,8 @@ import org.springframework.scheduling.annotation.EnableScheduling;
 import weir.spring.wire.Json;
 
 /** A heartbeat says that a queue has stopped only once none of the listener's work goes on. */
-class TrueClaimsTest {
-  @RegisterExtension final Rig rig = new Rig();
+class PauseReportingTest {
+  @RegisterExtension final TestApplication testApp = new TestApplication();
 
   @EnableScheduling
   static class Retryable {
@@ -44,25 +44,26 @@ class TrueClaimsTest {
 
   @Test
   void stopsTheRetryTopicsOfListenerWithIt() throws Exception {
-    rig.topics("control", "work", "work-retry", "work-dlt").feed("work", 1);
-    Retryable app = rig.start(Retryable.class).getBean(Retryable.class);
-    String main = rig.name + ":" + rig.name + ".work";
+    testApp.topics("control", "work", "work-retry", "work-dlt").feed("work", 1);
+    Retryable app = testApp.start(Retryable.class).getBean(Retryable.class);
+    String main = testApp.name + ":" + testApp.name + ".work";
     eventually(() -> app.calls.get() == 2);
 
     // The main container is idle, and the retry container is in the method.
-    rig.write(false, "'%s':{'paused':true}".formatted(main));
+    testApp.writeControl(false, "'%s':{'paused':true}".formatted(main));
     Json busy =
-        rig.beat(beat -> beat.objects("queues").stream().anyMatch(one -> one.flag("paused")));
+        testApp.heartbeat(
+            beat -> beat.objects("queues").stream().anyMatch(one -> one.flag("paused")));
     assertThat(queue(busy, main).flag("paused")).isFalse();
-    assertThat(rig.letBeat(3).has("generation")).isFalse();
+    assertThat(testApp.awaitHeartbeats(3).has("generation")).isFalse();
     app.mayEnd.release(1_000);
-    assertThat(rig.obeyed().objects("queues")).hasSize(3).allMatch(one -> one.flag("paused"));
+    assertThat(testApp.obeyed().objects("queues")).hasSize(3).allMatch(one -> one.flag("paused"));
 
-    rig.feed("work-retry", 1);
-    rig.order(false, "'%s':{'consumers':0,'unlisted':0}".formatted(main));
-    rig.letBeat(5);
+    testApp.feed("work-retry", 1);
+    testApp.applyControl(false, "'%s':{'consumers':0,'unlisted':0}".formatted(main));
+    testApp.awaitHeartbeats(5);
     assertThat(app.calls).hasValue(2);
-    rig.order(false, "");
+    testApp.applyControl(false, "");
     eventually(() -> app.calls.get() == 3);
   }
 
@@ -79,26 +80,26 @@ class TrueClaimsTest {
 
   @Test
   void waitsForTheFuturesOfListenerBeforeItCountsAsPausedOrScaled() throws Exception {
-    rig.topics("control", "work").feed("work", 1);
-    Futures app = rig.start(Futures.class).getBean(Futures.class);
+    testApp.topics("control", "work").feed("work", 1);
+    Futures app = testApp.start(Futures.class).getBean(Futures.class);
     eventually(() -> app.running.size() == 1);
-    rig.write(true, "");
-    eventually(() -> rig.isPausing("work"));
-    Json beat = rig.letBeat(10);
+    testApp.writeControl(true, "");
+    eventually(() -> testApp.isPausing("work"));
+    Json beat = testApp.awaitHeartbeats(10);
     assertThat(queue(beat, "work").flag("paused")).isFalse();
     assertThat(beat.has("generation")).isFalse();
     app.running.remove().complete(null);
-    assertThat(queue(rig.obeyed(), "work").flag("paused")).isTrue();
+    assertThat(queue(testApp.obeyed(), "work").flag("paused")).isTrue();
 
-    rig.order(false, "");
-    rig.feed("work", 1);
+    testApp.applyControl(false, "");
+    testApp.feed("work", 1);
     eventually(() -> app.running.size() == 1);
-    rig.write(false, "'work':{'consumers':0,'unlisted':0}");
-    eventually(() -> rig.isPausing("work"));
-    assertThat(queue(rig.letBeat(5), "work").count("consumers")).isEqualTo(1);
+    testApp.writeControl(false, "'work':{'consumers':0,'unlisted':0}");
+    eventually(() -> testApp.isPausing("work"));
+    assertThat(queue(testApp.awaitHeartbeats(5), "work").count("consumers")).isEqualTo(1);
     app.running.remove().complete(null);
-    assertThat(queue(rig.obeyed(), "work").count("consumers")).isZero();
-    assertThat(rig.committed()).isEqualTo(2);
+    assertThat(queue(testApp.obeyed(), "work").count("consumers")).isZero();
+    assertThat(testApp.committed()).isEqualTo(2);
   }
 
   static class ByHand {
@@ -115,17 +116,17 @@ class TrueClaimsTest {
 
   @Test
   void pausesListenerThatItCannotScaleWhenItsQueueGoesToZero() throws Exception {
-    rig.topics("control", "work").feed("work", 10);
-    rig.write(false, "'work':{'consumers':0,'unlisted':0,'instances':{'a':0}}");
-    ByHand app = rig.start(ByHand.class).getBean(ByHand.class);
-    assertThat(queue(rig.obeyed(), "work").fields())
+    testApp.topics("control", "work").feed("work", 10);
+    testApp.writeControl(false, "'work':{'consumers':0,'unlisted':0,'instances':{'a':0}}");
+    ByHand app = testApp.start(ByHand.class).getBean(ByHand.class);
+    assertThat(queue(testApp.obeyed(), "work").fields())
         .containsEntry("paused", true)
         .containsEntry("consumers", 1);
     assertThat(app.taken).hasValue(0);
 
     // No other instance can take over its partitions, so a share of 0 in a larger total stops
     // nothing.
-    rig.order(false, "'work':{'consumers':1,'unlisted':1,'instances':{'a':0,'b':1}}");
+    testApp.applyControl(false, "'work':{'consumers':1,'unlisted':1,'instances':{'a':0,'b':1}}");
     eventually(() -> app.taken.get() == 10);
   }
 
@@ -158,12 +159,13 @@ class TrueClaimsTest {
 
   @Test
   void keepsContainerRunningThatTheApplicationPausesAndResumesAtOnce() throws Exception {
-    rig.topics("control", "work").feed("work", 100);
+    testApp.topics("control", "work").feed("work", 100);
     BriefPause app =
-        rig.start(BriefPause.class, "spring.kafka.consumer.max-poll-records=20")
+        testApp
+            .start(BriefPause.class, "spring.kafka.consumer.max-poll-records=20")
             .getBean(BriefPause.class);
     eventually(() -> !app.taken.isEmpty());
-    eventually(() -> app.taken.size() >= 100 || !rig.container("work").isRunning());
+    eventually(() -> app.taken.size() >= 100 || !testApp.container("work").isRunning());
     assertThat(app.taken).hasSize(100).doesNotHaveDuplicates();
   }
 }

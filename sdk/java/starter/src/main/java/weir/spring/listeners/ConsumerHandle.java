@@ -3,18 +3,18 @@ package weir.spring.listeners;
 import java.util.concurrent.atomic.AtomicLong;
 import org.springframework.kafka.listener.MessageListenerContainer;
 
-/** One consumer of a container. Only its own thread writes here. */
-final class Seat {
+/** The state of one consumer of a container. Only the consumer's own thread writes it. */
+final class ConsumerHandle {
   final MessageListenerContainer child;
   final PollState pollState;
 
   /** Whether work that the listener has handed to other threads was unfinished at the last poll. */
   volatile boolean hasAsyncWork;
 
-  /** The pause, by its number, in which it was last seen to poll with nothing to fetch. */
-  volatile long restingIn = -1;
+  /** The number of the pause in which the consumer was last seen with all partitions paused. */
+  volatile long pausedIn = -1;
 
-  /** The pause for which its poll was last cut short. */
+  /** The number of the pause for which the consumer's poll was last woken. */
   long wokenIn = -1;
 
   private final AtomicLong processed = new AtomicLong();
@@ -22,24 +22,24 @@ final class Seat {
   private long busySince;
   private long busyNanos;
 
-  Seat(MessageListenerContainer child) {
+  ConsumerHandle(MessageListenerContainer child) {
     this.child = child;
     pollState = new PollState(child);
   }
 
-  /** For its own thread, which needs no lock to read what it wrote. */
+  /** Only the consumer's thread may call this, since it reads without the lock. */
   boolean isBusy() {
     return busy;
   }
 
-  /** Time is taken once for the records of a poll, and not for each. */
-  synchronized void beginBurst() {
+  /** Begins to time the records of one poll, which is cheaper than timing each record. */
+  synchronized void beginBusyPeriod() {
     busy = true;
     busySince = System.nanoTime();
-    restingIn = -1;
+    pausedIn = -1;
   }
 
-  synchronized void endBurst() {
+  synchronized void endBusyPeriod() {
     busyNanos = busyNanos();
     busy = false;
   }

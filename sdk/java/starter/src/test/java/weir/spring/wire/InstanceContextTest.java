@@ -5,10 +5,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvFileSource;
 
-class LinkTest {
+class InstanceContextTest {
   @ParameterizedTest
   @CsvFileSource(files = "../../../tests/cases/control-topics.csv", numLinesToSkip = 1)
   void namesTheRetryTopicAsWeirDoes(String prefix, String service, String topic) {
-    assertThat(new Link(service, "a", prefix, null, null).retryTopic()).isEqualTo(topic);
+    assertThat(new InstanceContext(service, "a", prefix, null, null).retryTopic()).isEqualTo(topic);
   }
 }

@@ -20,24 +20,24 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * Where what Weir wants meets what the listeners do. Listeners of one name, which have the same
- * group and topics, are one queue.
+ * Brings the listener containers in line with the control record. Listeners of one name have the
+ * same group and topics, and form one queue.
  */
-public final class Board {
-  private static final Logger log = LoggerFactory.getLogger(Board.class);
+public final class Reconciler {
+  private static final Logger log = LoggerFactory.getLogger(Reconciler.class);
 
-  private final Map<String, List<Listener>> queues = new LinkedHashMap<>();
-  private final List<Listener> unowned = new ArrayList<>();
+  private final Map<String, List<ManagedListener>> queues = new LinkedHashMap<>();
+  private final List<ManagedListener> ownListeners = new ArrayList<>();
 
-  /** By queue: Weir's retries that are in its listener now. */
+  /** The number of Weir's retries that are running in each queue's listener. */
   private final Map<String, Integer> retries = new HashMap<>();
 
   private final boolean obeys;
   private final String[] excluded;
-  private final Runnable news;
-  private final Runnable rosterChanged;
+  private final Runnable onHeartbeatDue;
+  private final Runnable onQueuesChanged;
 
-  /** Null while the listeners are held back for want of the control state. */
+  /** The control state, or null while it is unknown and the listeners must not consume. */
   private Control control;
 
   private Long generation;
@@ -47,24 +47,23 @@ public final class Board {
   /** The state of the queues as of one instant, with the last generation in full effect. */
   public record Report(boolean waiting, boolean stopping, Long generation, List<Json> queues) {}
 
-  /**
-   * It calls {@code news} when a heartbeat is due, and {@code rosterChanged} for a registration.
-   */
-  public Board(boolean obeys, List<String> excluded, Runnable news, Runnable rosterChanged) {
+  /** Creates a reconciler, whose callbacks ask for a heartbeat and for a new registration. */
+  public Reconciler(
+      boolean obeys, List<String> excluded, Runnable onHeartbeatDue, Runnable onQueuesChanged) {
     this.obeys = obeys;
     this.excluded = excluded.stream().map(String::strip).toArray(String[]::new);
-    this.news = news;
-    this.rosterChanged = rosterChanged;
+    this.onHeartbeatDue = onHeartbeatDue;
+    this.onQueuesChanged = onQueuesChanged;
   }
 
   /**
-   * Makes a container that has not started a queue, or leaves it alone with a warning.
+   * Takes control of a container that has not started. If it cannot, it logs a warning.
    *
    * @param ownerRuns whether its registry has started and not stopped; null if it has none
    */
   public synchronized void adopt(MessageListenerContainer container, BooleanSupplier ownerRuns) {
     try {
-      enrol(container, ownerRuns);
+      register(container, ownerRuns);
     } catch (RuntimeException | LinkageError fault) {
       // A later Spring Kafka may have renamed what the starter reads.
       log.warn("Weir cannot steer the listener {}", container.getListenerId(), fault);
@@ -72,7 +71,7 @@ public final class Board {
   }
 
   @SuppressWarnings("unchecked")
-  private void enrol(MessageListenerContainer container, BooleanSupplier ownerRuns) {
+  private void register(MessageListenerContainer container, BooleanSupplier ownerRuns) {
     if (!(container instanceof ConcurrentMessageListenerContainer<?, ?> concurrent)) {
       log.warn(
           "Weir cannot steer the listener {}, which is a {}",
@@ -85,33 +84,36 @@ public final class Board {
       return;
     }
     BooleanSupplier mayStart = () -> !stopping && (ownerRuns == null || ownerRuns.getAsBoolean());
-    Listener listener =
-        new Listener(
-            spec, (ConcurrentMessageListenerContainer<Object, Object>) concurrent, mayStart, news);
+    ManagedListener listener =
+        new ManagedListener(
+            spec,
+            (ConcurrentMessageListenerContainer<Object, Object>) concurrent,
+            mayStart,
+            onHeartbeatDue);
     if (obeys) {
-      listener.makePrompt();
+      listener.enableImmediatePause();
     }
     if (ownerRuns == null) {
-      unowned.add(listener);
+      ownListeners.add(listener);
     }
     queues.computeIfAbsent(spec.name(), name -> new ArrayList<>()).add(listener);
     if (queues.size() > Limits.ITEMS) {
       log.warn("Weir takes {} queues, so {} is not reported to it", Limits.ITEMS, spec.name());
     }
-    direct();
+    reconcile();
     if (open) {
       listener.open();
     }
-    rosterChanged.run();
+    onQueuesChanged.run();
   }
 
-  /** Lets go of a container that the application has unregistered. */
+  /** Releases a container that the application has unregistered. */
   public synchronized void forget(MessageListenerContainer container) {
-    all().stream().filter(known -> known.container == container).forEach(Listener::abandon);
+    all().stream().filter(known -> known.container == container).forEach(ManagedListener::abandon);
     queues.values().forEach(queue -> queue.removeIf(known -> known.container == container));
     queues.values().removeIf(List::isEmpty);
-    direct();
-    rosterChanged.run();
+    reconcile();
+    onQueuesChanged.run();
   }
 
   /** Forgets the control state, at a start of the application context. */
@@ -119,42 +121,42 @@ public final class Board {
     stopping = false;
     generation = null;
     control = obeys ? null : Control.NONE;
-    direct();
+    reconcile();
   }
 
-  /** Begins to steer, just before Spring starts the containers. */
+  /** Starts to control the containers. It is called just before Spring starts them. */
   public synchronized void open() {
     open = true;
-    unowned.forEach(Listener::claimStart);
-    all().forEach(Listener::deferStart);
-    all().forEach(Listener::open);
+    ownListeners.forEach(ManagedListener::startWithoutRegistry);
+    all().forEach(ManagedListener::deferStart);
+    all().forEach(ManagedListener::open);
   }
 
-  /** Takes the service's current state. */
+  /** Applies the service's latest control record. */
   public synchronized void obey(Control next) {
     if (control == null || !control.equals(next)) {
       log.info("Obeying {}", next);
     }
     control = next;
-    direct();
+    reconcile();
     notifyAll();
-    news.run();
+    onHeartbeatDue.run();
   }
 
-  /** Stops all consumers until {@link #obey} gives a state. */
-  public synchronized void hold() {
+  /** Stops all consumers until {@instanceContext #obey} gives a state. */
+  public synchronized void stopUntilStateIsKnown() {
     control = null;
-    direct();
-    news.run();
+    reconcile();
+    onHeartbeatDue.run();
   }
 
   public synchronized boolean isWaiting() {
     return control == null;
   }
 
-  /** Whether a listener of the application's own waits for the control state. */
-  public synchronized boolean holdsListeners() {
-    return isWaiting() && all().size() > unowned.size();
+  /** Returns whether one of the application's listeners waits for the control state. */
+  public synchronized boolean hasWaitingListeners() {
+    return isWaiting() && all().size() > ownListeners.size();
   }
 
   /** Waits until there is a control state, or this time has passed. */
@@ -165,30 +167,30 @@ public final class Board {
     }
   }
 
-  /** From now on it starts no consumer and admits no retry. */
+  /** Begins the shutdown, after which no consumer and no retry starts. */
   public void beginStop() {
     stopping = true;
-    news.run();
+    onHeartbeatDue.run();
   }
 
   /** Waits until every consumer has committed and left. */
   public void close(Deadline deadline) throws InterruptedException {
-    List<Listener> listeners;
+    List<ManagedListener> listeners;
     synchronized (this) {
       open = false;
       listeners = all();
     }
-    listeners.forEach(Listener::abandon);
-    for (Listener listener : listeners) {
+    listeners.forEach(ManagedListener::abandon);
+    for (ManagedListener listener : listeners) {
       listener.close(deadline);
     }
-    for (Listener listener : listeners) {
+    for (ManagedListener listener : listeners) {
       listener.awaitEmpty(deadline);
     }
   }
 
-  /** In the order in which they were adopted. */
-  public synchronized List<Listener> all() {
+  /** Returns all listeners in the order in which they were adopted. */
+  public synchronized List<ManagedListener> all() {
     return queues.values().stream().flatMap(List::stream).toList();
   }
 
@@ -196,45 +198,44 @@ public final class Board {
     return all().stream().anyMatch(known -> known.container == container);
   }
 
-  /** Whether {@code weir.exclude} has this name. */
+  /** Returns whether {@code weir.exclude} matches this name. */
   boolean excludes(String name) {
     return PatternMatchUtils.simpleMatch(excluded, name);
   }
 
-  /** The Kafka client ids of the consumers that the queues run now. */
+  /** Returns the Kafka client ids of the queues' running consumers. */
   List<String> clientIds() {
     return all().stream()
-        .flatMap(listener -> listener.seats.all().stream())
-        .flatMap(seat -> seat.child.metrics().keySet().stream())
+        .flatMap(listener -> listener.handles.all().stream())
+        .flatMap(handle -> handle.child.metrics().keySet().stream())
         .toList();
   }
 
-  /** Whether it is the starter's own, and not the application's. */
-  public synchronized boolean isUnowned(Listener listener) {
-    return unowned.contains(listener);
+  /** Returns whether the starter created the listener, and not the application. */
+  public synchronized boolean isStartersOwn(ManagedListener listener) {
+    return ownListeners.contains(listener);
   }
 
-  /** The listener whose consumer runs on the calling thread. */
-  public Optional<Listener> current() {
-    return all().stream().filter(listener -> listener.seats.current() != null).findFirst();
+  /** Returns the listener whose consumer runs on the calling thread. */
+  public Optional<ManagedListener> current() {
+    return all().stream().filter(listener -> listener.handles.current() != null).findFirst();
   }
 
-  /**
-   * The listener of a letter's record: by the queue if it names one, or else by topic and group.
-   */
-  public Optional<Listener> find(String queue, String topic, String group) {
+  /** Finds the listener of a letter's record: by queue if it names one, else by topic and group. */
+  public Optional<ManagedListener> find(String queue, String topic, String group) {
     return all().stream()
         .filter(one -> queue == null ? one.spec.reads(topic, group) : one.spec.name().equals(queue))
         .findFirst();
   }
 
   /**
-   * Lets a retry start, or says what this instance is instead. Weir sends none during a pause, but
-   * one may have been on its way.
+   * Lets a retry start, or returns why it may not, as in "is paused". Weir sends no retry during a
+   * pause, but one may already have been on its way.
    *
-   * @param inListener true if it will run the queue's listener; then {@link #dismiss} must follow
+   * @param inListener true if it will run the queue's listener; then {@instanceContext #endRetry}
+   *     must follow
    */
-  public synchronized Optional<String> admit(String queue, boolean inListener) {
+  public synchronized Optional<String> beginRetry(String queue, boolean inListener) {
     if (stopping) {
       return Optional.of("is stopping");
     }
@@ -251,27 +252,30 @@ public final class Board {
   }
 
   /** Ends a retry in a queue's listener. */
-  public synchronized void dismiss(String queue) {
+  public synchronized void endRetry(String queue) {
     retries.computeIfPresent(queue, (name, count) -> count == 1 ? null : count - 1);
     if (control != null && control.pauses(queue)) {
-      news.run();
+      onHeartbeatDue.run();
     }
   }
 
-  /** The queues as a registration lists them. */
+  /** Returns the queues as a registration lists them. */
   public synchronized List<Json> registrations() {
     return queues.values().stream()
         .limit(Limits.ITEMS)
         .map(
             queue ->
-                queue.get(0).spec.registration(queue.stream().mapToInt(Listener::ownCount).sum()))
+                queue
+                    .get(0)
+                    .spec
+                    .registration(queue.stream().mapToInt(ManagedListener::ownCount).sum()))
         .toList();
   }
 
-  /** For a heartbeat. */
+  /** Returns the state of the queues for a heartbeat. */
   public synchronized Report report() {
     if (control != null
-        && all().stream().allMatch(Listener::isFulfilled)
+        && all().stream().allMatch(ManagedListener::isApplied)
         && retries.keySet().stream().noneMatch(control::pauses)) {
       generation = control.generation();
     }
@@ -279,36 +283,38 @@ public final class Board {
     return new Report(control == null, stopping, generation, reports);
   }
 
-  private Json reportOf(List<Listener> queue) {
+  private Json reportOf(List<ManagedListener> queue) {
     String name = queue.get(0).spec.name();
-    List<Seats> seats = queue.stream().map(listener -> listener.seats).toList();
+    List<ConsumerHandles> handles = queue.stream().map(listener -> listener.handles).toList();
     boolean paused =
         !retries.containsKey(name)
-            && queue.stream().allMatch(Listener::isPaused)
+            && queue.stream().allMatch(ManagedListener::isPaused)
             && all().stream()
                 .filter(other -> queue.stream().anyMatch(other::retriesFor))
-                .allMatch(Listener::isPaused);
+                .allMatch(ManagedListener::isPaused);
     return new Json()
         .put("name", name)
         .put("paused", paused)
-        .put("consumers", Math.min(Limits.CONSUMERS, seats.stream().mapToInt(Seats::count).sum()))
-        .put("processed", seats.stream().mapToLong(Seats::processed).sum())
-        .put("busyMs", seats.stream().mapToLong(Seats::busyNanos).sum() / 1_000 / 1e3);
+        .put(
+            "consumers",
+            Math.min(Limits.CONSUMERS, handles.stream().mapToInt(ConsumerHandles::count).sum()))
+        .put("processed", handles.stream().mapToLong(ConsumerHandles::processed).sum())
+        .put("busyMs", handles.stream().mapToLong(ConsumerHandles::busyNanos).sum() / 1_000 / 1e3);
   }
 
-  private void direct() {
+  private void reconcile() {
     queues.forEach(
         (name, queue) -> {
           for (int i = 0; i < queue.size(); i++) {
-            queue.get(i).direct(order(queue.get(i), i, queue.size()));
+            queue.get(i).setDesiredState(desiredState(queue.get(i), i, queue.size()));
           }
         });
   }
 
-  /** The listeners of one queue split its share evenly. */
-  private Order order(Listener listener, int index, int listeners) {
+  /** Returns what one listener should do. The listeners of a queue split its share evenly. */
+  private DesiredState desiredState(ManagedListener listener, int index, int listeners) {
     if (control == null) {
-      return Order.WAIT;
+      return DesiredState.WAIT;
     }
     String queue = listener.spec.name();
     Integer share = control.share(queue);
@@ -317,11 +323,11 @@ public final class Board {
         control.pauses(queue)
             || (!listener.scalable && control.scalesToZero(queue))
             || hasStoppedMainListener(listener);
-    return new Order(false, paused, part);
+    return new DesiredState(false, paused, part);
   }
 
   /** The containers of a {@code @RetryableTopic} call the same method, so they stop with it. */
-  private boolean hasStoppedMainListener(Listener listener) {
+  private boolean hasStoppedMainListener(ManagedListener listener) {
     return all().stream()
         .filter(listener::retriesFor)
         .map(main -> main.spec.name())

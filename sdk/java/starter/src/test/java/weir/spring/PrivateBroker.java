@@ -13,7 +13,7 @@ import java.util.List;
 import org.apache.kafka.common.Uuid;
 
 /** A broker of one test's own. It creates any topic that a client names, and enforces ACLs. */
-final class OwnBroker implements AutoCloseable {
+final class PrivateBroker implements AutoCloseable {
   private static final Path DEV = Path.of("../../../dev").toAbsolutePath();
 
   final String address = "127.0.0.1:" + freePort();
@@ -21,7 +21,7 @@ final class OwnBroker implements AutoCloseable {
   private final Path log;
   private final Process process;
 
-  OwnBroker(Path home) throws Exception {
+  PrivateBroker(Path home) throws Exception {
     Process stack = new ProcessBuilder(DEV + "/stack", "classpath").start();
     classPath = new String(stack.getInputStream().readAllBytes(), UTF_8).strip();
     log = home.resolve("log");
@@ -48,7 +48,7 @@ final class OwnBroker implements AutoCloseable {
     assertThat(format.waitFor()).as(() -> "the exit code of the format; see " + log).isZero();
     process = java("kafka.Kafka", file);
     Runtime.getRuntime().addShutdownHook(new Thread(process::destroyForcibly));
-    Rig.eventually(
+    TestApplication.eventually(
         () -> !process.isAlive() || Files.readString(log).contains("Kafka Server started"));
     assertThat(process.isAlive()).as(Files.readString(log)).isTrue();
   }

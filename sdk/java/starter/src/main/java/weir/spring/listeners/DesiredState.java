@@ -1,11 +1,11 @@
 package weir.spring.listeners;
 
 /**
- * What one container is to do.
+ * The state that one container should be in.
  *
  * @param waiting true while the control state is not known, and nothing may consume
  * @param share its number of consumers, or null for its own
  */
-record Order(boolean waiting, boolean paused, Integer share) {
-  static final Order WAIT = new Order(true, false, null);
+record DesiredState(boolean waiting, boolean paused, Integer share) {
+  static final DesiredState WAIT = new DesiredState(true, false, null);
 }

@@ -1,0 +1,106 @@
+package weir.spring;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import org.springframework.context.ApplicationContext;
+import weir.spring.WeirProperties.Obey;
+import weir.spring.wire.CommandReader;
+import weir.spring.wire.ControlFollower;
+import weir.spring.wire.Deadline;
+import weir.spring.wire.Loop;
+
+/** Starts and stops the threads that talk to Weir, for one run of the application context. */
+final class Supervisor {
+  private static final Logger log = LoggerFactory.getLogger(Supervisor.class);
+
+  /**
+   * How long startup waits for the control state. If the state arrives in time, Spring starts the
+   * containers itself, and a misconfigured one fails the startup as it would without Weir.
+   */
+  private static final Duration STARTUP_TIMEOUT = Duration.ofSeconds(3);
+
+  private final Components components;
+  private final ApplicationContext context;
+  private final CountDownLatch mayRegister = new CountDownLatch(1);
+  private final CompletableFuture<Void> registerTimeout = new CompletableFuture<>();
+  private final List<Loop> loops = new ArrayList<>();
+  private final ControlObserver controlObserver;
+  private final Retrier retrier;
+  private final Reporter reporter;
+
+  Supervisor(Components components, ApplicationContext context) {
+    this.components = components;
+    this.context = context;
+    RetryHandler handler = context.getBeanProvider(RetryHandler.class).getIfAvailable();
+    retrier =
+        new Retrier(
+            components.instanceContext,
+            components.reconciler,
+            handler,
+            components.letters,
+            components.settings.retryConcurrency());
+    reporter = new Reporter(components, context, mayRegister);
+    controlObserver = new ControlObserver(components);
+  }
+
+  void start() {
+    WeirProperties settings = components.settings;
+    components.reconciler.reset();
+    components.metrics.start();
+    if (settings.obey() != Obey.NEVER) {
+      loops.add(new ControlFollower(components.instanceContext, controlObserver).start());
+    }
+    loops.add(
+        new CommandReader(
+                components.instanceContext,
+                settings.controlTopic(),
+                mayRegister,
+                retrier::onCommand,
+                cause -> components.problems.set(Problems.Source.RETRIES, cause))
+            .start());
+    if (settings.reportHealth()) {
+      components.health.start(context).ifPresent(loops::add);
+    }
+    // An unreadable retry topic must not keep the instance from sending heartbeats.
+    registerTimeout.thenRun(mayRegister::countDown);
+    registerTimeout.completeOnTimeout(
+        null, settings.controlTimeout().toMillis(), TimeUnit.MILLISECONDS);
+    try {
+      if (components.reconciler.isWaiting() && !components.reconciler.all().isEmpty()) {
+        controlObserver.awaitFirstAnswer(STARTUP_TIMEOUT);
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+    components.reconciler.open();
+    reporter.start();
+  }
+
+  /** Shuts down. Heartbeats continue until the consumers have committed and left. */
+  void stop() {
+    Deadline deadline = Deadline.in(components.settings.shutdownTimeout());
+    registerTimeout.cancel(false);
+    components.reconciler.beginStop();
+    try {
+      try {
+        components.reconciler.close(deadline);
+        retrier.drain(deadline);
+      } finally {
+        loops.forEach(Loop::stop);
+        reporter.sendFinalHeartbeat();
+      }
+      Deadline joinDeadline = Deadline.in(Duration.ofSeconds(1));
+      for (Loop loop : loops) {
+        loop.join(joinDeadline);
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+  }
+}

@@ -1,0 +1,115 @@
+package weir.spring.listeners;
+
+import org.apache.kafka.clients.consumer.Consumer;
+import org.springframework.kafka.listener.MessageListenerContainer;
+
+/**
+ * Applies Weir's pause to one container. The container has a single pause flag, which the
+ * application may use too, so this class remembers who set it.
+ *
+ * <p>Spring pauses new consumers and new partitions by that flag, which carries a pause through a
+ * rebalance and a restart. Its pause of single partitions is lost when they move.
+ */
+final class PauseController {
+  private final MessageListenerContainer container;
+  private final ConsumerHandles handles;
+  private final Runnable onPaused;
+  private volatile boolean pausedByWeir;
+
+  /** Numbers the pauses, so that a consumer that stopped for an earlier one does not count. */
+  private volatile long pauseNumber;
+
+  private boolean flagIsOurs;
+
+  PauseController(MessageListenerContainer container, ConsumerHandles handles, Runnable onPaused) {
+    this.container = container;
+    this.handles = handles;
+    this.onPaused = onPaused;
+  }
+
+  synchronized void pause() {
+    if (!pausedByWeir || !container.isPauseRequested()) {
+      flagIsOurs |= !container.isPauseRequested();
+      pauseNumber++;
+      pausedByWeir = true;
+      container.pause();
+    }
+  }
+
+  /**
+   * Resumes each consumer that has paused its partitions, and returns whether all have resumed.
+   *
+   * <p>The others must wait. A consumer that has set records aside and is resumed before it has
+   * paused its partitions fetches more, at which Spring stops the container permanently.
+   */
+  synchronized boolean resume() {
+    pausedByWeir = false;
+    if (!flagIsOurs) {
+      return true;
+    }
+    boolean all = true;
+    for (ConsumerHandle handle : handles.all()) {
+      if (handle.child.isPauseRequested() && handle.pausedIn == pauseNumber) {
+        handle.child.resume();
+      }
+      all &= !handle.child.isPauseRequested();
+    }
+    if (all) {
+      container.resume();
+      flagIsOurs = false;
+    }
+    return all;
+  }
+
+  synchronized boolean isPausedByOthers() {
+    return container.isPauseRequested() && !flagIsOurs;
+  }
+
+  /** Returns whether Weir's pause is in force, and no handler runs or can start. */
+  boolean isFullyPaused() {
+    return pausedByWeir
+        && handles.all().stream()
+            .allMatch(handle -> handle.pausedIn == pauseNumber && !handle.hasAsyncWork);
+  }
+
+  /** Adds a consumer, on its own thread. One that starts paused counts as paused at once. */
+  void addConsumer(MessageListenerContainer child) {
+    ConsumerHandle handle = new ConsumerHandle(child);
+    long current = pauseNumber;
+    if (child.isPauseRequested()) {
+      handle.pausedIn = current;
+    }
+    handles.add(handle);
+  }
+
+  /** Undoes a resume by the application. It runs on a consumer's thread before the next poll. */
+  void enforce() {
+    if (pausedByWeir && !container.isPauseRequested()) {
+      synchronized (this) {
+        if (pausedByWeir) {
+          pause();
+        }
+      }
+    }
+  }
+
+  /**
+   * Notes, on a consumer's thread, whether the consumer has paused all its partitions. Spring's
+   * {@code isContainerPaused} is no substitute: it stays false for a consumer without partitions.
+   */
+  void beforePoll(ConsumerHandle handle, Consumer<?, ?> consumer) {
+    handle.hasAsyncWork = handle.pollState.hasUnacknowledgedRecords();
+    long current = pauseNumber;
+    if (handle.pausedIn == current || !handle.child.isPauseRequested()) {
+      return;
+    }
+    if (consumer.paused().containsAll(consumer.assignment())) {
+      handle.pausedIn = current;
+      onPaused.run();
+    } else if (handle.wokenIn != current) {
+      // The pause came just after Spring looked for one, and just before it would wake the poll.
+      handle.wokenIn = current;
+      consumer.wakeup();
+    }
+  }
+}
