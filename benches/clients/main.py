@@ -14,9 +14,9 @@ from confluent_kafka import Producer
 from cores import apart
 from ratio import Ratio
 
-from rig import PATIENCE, eventually, now_ms, unique
+from rig import TIMEOUT, eventually, now_ms, unique
 from rig.processes import clients
-from rig.site import Site, queue
+from rig.testbed import Testbed, queue
 
 AMOUNT = 3
 PARTITIONS = 4
@@ -39,23 +39,25 @@ def fill(kafka, topic, records):
         for partition in range(PARTITIONS):
             for order in orders:
                 producer.produce(topic, order, partition=partition)
-        assert producer.flush(PATIENCE) == 0
+        assert producer.flush(TIMEOUT) == 0
     return count
 
 
-def throughput(site, options):
+def throughput(testbed, options):
     """Gives the records of a round, and for each pair its rounds with the client and without."""
-    topic = site.kafka.create(unique("orders"), PARTITIONS)
-    driver = site.spawn("bench", DRIVER_MODE="bench", DRIVER_TOPIC=topic)
+    topic = testbed.kafka.create(unique("orders"), PARTITIONS)
+    driver = testbed.spawn("bench", DRIVER_MODE="bench", DRIVER_TOPIC=topic)
 
     def run(client, records):
         service = unique("bench")
         command = {"do": "run", "client": client, "service": service, "records": records}
         ran = driver.ask("ran", command)[0]
         assert ran["sum"] == records * AMOUNT, ran
-        assert sum(site.kafka.commits(f"{service}.work").values()) == records, "it did not commit"
+        assert sum(testbed.kafka.commits(f"{service}.work").values()) == records, (
+            "it did not commit"
+        )
         if options.verbose:
-            print(site.client, time.strftime("%X"), command, ran, file=sys.stderr)
+            print(testbed.client, time.strftime("%X"), command, ran, file=sys.stderr)
         return {unit: records / ran[unit] for unit in ("seconds", "cpuSeconds")}
 
     def pair(number, records):
@@ -63,31 +65,31 @@ def throughput(site, options):
         return rounds[True], rounds[False]
 
     # A round reads the whole topic, so that none is charged for what it has fetched ahead.
-    records = fill(site.kafka, topic, FIRST_RECORDS)
+    records = fill(testbed.kafka, topic, FIRST_RECORDS)
     warm_up = [pair(number, records) for number in range(options.warm_up)]
-    records = fill(site.kafka, topic, warm_up[-1][1]["cpuSeconds"] * options.round)
-    with apart(driver.pid, site.weir.pid):
+    records = fill(testbed.kafka, topic, warm_up[-1][1]["cpuSeconds"] * options.round)
+    with apart(driver.pid, testbed.weir.pid):
         pairs = [pair(number, records) for number in range(options.pairs)]
     driver.stop()
-    site.kafka.delete(topic)
+    testbed.kafka.delete(topic)
     return records, pairs
 
 
-def pauses(site, samples):
+def pauses(testbed, samples):
     """Gives the milliseconds from an override to the heartbeat that says that no handler runs."""
-    site.run("a")
+    testbed.run("a")
     times = []
-    with site.load(sleep_ms=2):
+    with testbed.load(sleep_ms=2):
         for _ in range(samples):
-            handled = len(site.events("end"))
-            eventually("work", lambda handled=handled: len(site.events("end")) > handled)
+            handled = len(testbed.events("end"))
+            eventually("work", lambda handled=handled: len(testbed.events("end")) > handled)
             time.sleep(random.uniform(0.02, 0.07))
             asked_at = now_ms()
-            site.order("pause")
-            beats = [beat for beat in site.beats("a") if beat["_at"] >= asked_at]
+            testbed.apply("pause")
+            beats = [beat for beat in testbed.beats("a") if beat["_at"] >= asked_at]
             times.append(next(beat["_at"] for beat in beats if queue(beat)["paused"]) - asked_at)
-            site.order("resume")
-    site.stop("a")
+            testbed.apply("resume")
+    testbed.stop("a")
     return times
 
 
@@ -121,10 +123,10 @@ def main():
     for client in clients():
         with (
             tempfile.TemporaryDirectory() as folder,
-            closing(Site(client, Path(folder), options.profile)) as site,
+            closing(Testbed(client, Path(folder), options.profile)) as testbed,
         ):
-            site.start_weir()
-            report(client, *throughput(site, options), pauses(site, options.pauses))
+            testbed.start_weir()
+            report(client, *throughput(testbed, options), pauses(testbed, options.pauses))
 
 
 if __name__ == "__main__":

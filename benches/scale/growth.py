@@ -13,7 +13,7 @@ import table
 from beater import BEAT_SECONDS, service
 from installation import Copy, Installation, Measured, installation
 
-from rig import PATIENCE
+from rig import TIMEOUT
 
 FACTOR = 10
 MOST_CORES = 1
@@ -73,7 +73,7 @@ def time_overrides(site: Installation, seconds: int) -> list[float]:
         time.sleep(random.uniform(0.02, 0.07))
         started = time.perf_counter()
         site.send("overrides", {"command": command, "service": service(0), "id": str(generation)})
-        message = control.poll(PATIENCE)
+        message = control.poll(TIMEOUT)
         latencies.append((time.perf_counter() - started) * 1_000)
         assert message is not None, f"no control record for override {generation}"
         record = json.loads(message.value())

@@ -12,7 +12,7 @@ from beater import service
 from installation import Copy, Installation, installation
 from stock import CONFIG, Stock
 
-from rig import PATIENCE, eventually, unique
+from rig import TIMEOUT, eventually, unique
 from rig.kafka import Tail
 
 TARGET_SECONDS = {SIGTERM: 3, SIGKILL: 15}
@@ -46,9 +46,7 @@ def holdings(copy: Copy) -> str:
 def seconds_until(started: float, heir: Copy, *conditions: Callable[[], object]) -> list[float]:
     met: dict[int, float] = {}
     while len(met) < len(conditions):
-        assert time.monotonic() - started < PATIENCE, (
-            f"only {met}:\n{heir.log.read_text()[-4_000:]}"
-        )
+        assert time.monotonic() - started < TIMEOUT, f"only {met}:\n{heir.log.read_text()[-4_000:]}"
         for index, holds in enumerate(conditions):
             if index not in met and holds():
                 met[index] = time.monotonic() - started

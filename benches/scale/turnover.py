@@ -9,7 +9,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AdminClient
 from installation import Installation
 
-from rig import PATIENCE
+from rig import TIMEOUT
 
 STEP_SECONDS = 2
 # Ages of a service, in steps. It is forgotten twice: a Weir that was behind may have refused.
@@ -102,12 +102,12 @@ class Turnover:
         elif age == 1:
             for group in groups:
                 commit = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0, 1)])
-                self._admin.alter_consumer_group_offsets([commit])[group].result(PATIENCE)
+                self._admin.alter_consumer_group_offsets([commit])[group].result(TIMEOUT)
         elif age == PAUSED:
             site.send("overrides", {"command": "pause", "service": service, "ttl": "10s"})
         elif age in (FORGOTTEN, FORGOTTEN_AGAIN):
             site.send("overrides", {"command": "forget", "service": service})
         if age == FORGOTTEN:
             for deleted in self._admin.delete_consumer_groups(groups).values():
-                deleted.result(PATIENCE)
+                deleted.result(TIMEOUT)
             site.kafka.delete(topic)

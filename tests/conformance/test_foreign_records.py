@@ -1,11 +1,11 @@
-"""What a later Weir, another service or a slip with kcat may put on the control topic."""
+"""Tests records that a later Weir, another service or a typo may put on the control topic."""
 
 import json
 
 import pytest
 
 from rig import eventually, now_ms
-from rig.site import queue
+from rig.testbed import queue
 
 GARBLED = [
     b"resume",
@@ -19,80 +19,80 @@ GARBLED = [
 ]
 
 
-class Forger:
+class ControlWriter:
     """Writes control records beside Weir, with generations that Weir has not reached."""
 
-    def __init__(self, site):
-        self.site = site
-        self.topic = f"{site.prefix}.control"
-        self.where = {"key": site.service, "partition": 0}
-        self.generation = site.command("pause")["generation"] + 1_000
-        site.order("resume")
+    def __init__(self, testbed):
+        self.testbed = testbed
+        self.topic = f"{testbed.prefix}.control"
+        self.where = {"key": testbed.service, "partition": 0}
+        self.generation = testbed.command("pause")["generation"] + 1_000
+        testbed.apply("resume")
 
     def state(self, **fields):
         self.generation += 1
-        own = {"service": self.site.service, "generation": self.generation, "issuedAt": now_ms()}
+        own = {"service": self.testbed.service, "generation": self.generation, "issuedAt": now_ms()}
         return {"command": "resume", "paused": False, "queues": {}, **own, **fields}
 
     def write(self, *values, **where):
-        self.site.kafka.send(self.topic, *values, **self.where | where)
+        self.testbed.kafka.send(self.topic, *values, **self.where | where)
 
-    def order(self, **fields):
+    def apply(self, **fields):
         self.write(self.state(**fields))
-        return list(self.site.obeyed(self.generation).values())
+        return list(self.testbed.obeyed(self.generation).values())
 
 
 @pytest.fixture
-def forger(pair):
-    forger = Forger(pair)
-    yield forger
-    forger.write(None)
+def writer(pair):
+    writer = ControlWriter(pair)
+    yield writer
+    writer.write(None)
     for name in pair.instances:
         pair.beat(name, lambda beat: not beat.get("generation"))
-    pair.order("pause")
+    pair.apply("pause")
 
 
-def test_the_state_binds_whatever_the_command_and_the_other_fields(pair, forger):
+def test_the_state_binds_whatever_the_command_and_the_other_fields(pair, writer):
     later = {"paused": True, "source": "oracle", "throttle": {"rate": 5}}
     queues = {"work": later, "unheard-of": {"paused": False, "instances": {"a": 3}}}
-    reports = forger.order(command="hibernate", colour=["teal"], queues=queues)
+    reports = writer.apply(command="hibernate", colour=["teal"], queues=queues)
     assert [(report["paused"], report["consumers"]) for report in reports] == [(True, 1)] * 2
 
-    reports = forger.order(command="pause", queues={"other": {"paused": True}})
+    reports = writer.apply(command="pause", queues={"other": {"paused": True}})
     assert not any(report["paused"] for report in reports)
     pair.handled(pair.feed())
 
 
-def test_garbled_aborted_and_foreign_records_lift_no_pause(pair, forger):
-    forger.order(paused=True)
-    paused_at, waiting = forger.generation, pair.feed()
+def test_garbled_aborted_and_foreign_records_lift_no_pause(pair, writer):
+    writer.apply(paused=True)
+    paused_at, waiting = writer.generation, pair.feed()
 
-    forger.write(*GARBLED, forger.state(paused="perhaps"), forger.state(queues={"work": 7}))
+    writer.write(*GARBLED, writer.state(paused="perhaps"), writer.state(queues={"work": 7}))
     other = f"{pair.service}2"
-    forger.write(forger.state(service=other), None, key=other)
-    with pair.kafka.aborted(forger.topic, forger.state(), **forger.where):
-        pair.let_beat(1)
-    pair.let_beat(2)
+    writer.write(writer.state(service=other), None, key=other)
+    with pair.kafka.aborted(writer.topic, writer.state(), **writer.where):
+        pair.wait_for_heartbeats(1)
+    pair.wait_for_heartbeats(2)
     assert not pair.times("begin", waiting)
     assert [pair.beats(name)[-1]["generation"] for name in "ab"] == [paused_at] * 2
 
-    forger.order()
+    writer.apply()
     pair.handled(waiting)
 
 
-def test_a_tombstone_ends_a_pause_and_a_share(pair, forger):
+def test_a_tombstone_ends_a_pause_and_a_share(pair, writer):
     scaled = {"work": {"paused": False, "consumers": 2, "instances": {"a": 2}}}
-    forger.order(paused=True, queues=scaled)
+    writer.apply(paused=True, queues=scaled)
     assert [queue(pair.beats(name)[-1])["consumers"] for name in "ab"] == [2, 1]
 
-    forger.write(None)
+    writer.write(None)
     pair.beat("a", lambda beat: (queue(beat)["paused"], queue(beat)["consumers"]) == (False, 1))
     pair.handled(pair.feed())
 
 
-def test_an_instance_that_is_not_listed_runs_the_share_of_such_instances(pair, forger):
+def test_an_instance_that_is_not_listed_runs_the_share_of_such_instances(pair, writer):
     def counts(**work):
-        forger.order(queues={"work": {"paused": False, **work}})
+        writer.apply(queues={"work": {"paused": False, **work}})
         return [queue(pair.beats(name)[-1])["consumers"] for name in "ab"]
 
     assert counts(consumers=3, instances={"a": 1, "gone": 2}, unlisted=2) == [1, 2]
@@ -124,6 +124,6 @@ def test_only_a_new_and_timely_retry_command_for_this_instance_is_run(pair):
 
     eventually("the last", lambda: pair.events("retry", id="odd-last"))
     assert pair.tail("results").first(id="odd-twice")["ok"]
-    pair.let_beat(1)
+    pair.wait_for_heartbeats(1)
     run = [one["id"] for one in pair.events("retry") if one["id"].startswith("odd")]
     assert sorted(run) == ["odd-last", "odd-twice"]

@@ -1,7 +1,7 @@
-"""Dead letters, from the verdict to the outcome."""
+"""Tests dead letters, from the verdict to the outcome."""
 
 from rig import cases, eventually
-from rig.site import call
+from rig.testbed import call
 
 
 def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):
@@ -14,7 +14,7 @@ def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):
 
     eventually("every command", lambda: all(commands.all(id=id) for id in ids))
     eventually("the second ones", lambda: len(commands.all(attempt=2)) >= 4)
-    pair.let_beat(1)
+    pair.wait_for_heartbeats(1)
     run = [
         (retry["id"], retry["attempt"], name)
         for name, instance in pair.instances.items()

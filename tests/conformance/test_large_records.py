@@ -1,13 +1,13 @@
-"""Any record that a default broker takes survives, and a larger one is not committed."""
+"""Tests that any record that a default broker takes survives, and a larger one is not committed."""
 
 import os
 
 from rig import eventually
-from rig.site import packed
+from rig.testbed import to_base64
 
 # With the batch's own fields, this is just under a default broker's `message.max.bytes`.
 LARGEST = b"\xff" + os.urandom(1_048_000)
-# Its base64 is past the limit of a letter. The broker takes it because it compresses well.
+# In base64 this exceeds the limit of a letter. The broker takes it because it compresses well.
 OVERSIZED = b"\xff" * 3_200_000
 LIMIT = "4194304"
 
@@ -15,13 +15,13 @@ LIMIT = "4194304"
 def test_a_megabyte_that_the_service_hands_over_comes_back_in_a_retry(pair):
     fits, too_large = pair.instances["a"].ask(
         "handed",
-        {"do": "record", "id": "large", "value": packed(LARGEST)},
-        {"do": "record", "id": "oversized", "value": packed(OVERSIZED)},
+        {"do": "record", "id": "large", "value": to_base64(LARGEST)},
+        {"do": "record", "id": "oversized", "value": to_base64(OVERSIZED)},
     )
     assert (fits["verdict"], too_large["verdict"]) == ("retry", "error")
     assert LIMIT in too_large["error"]
     retries = eventually("the retry", lambda: pair.events("retry", id="large"))
-    is_whole = retries[0]["value"] == packed(LARGEST)
+    is_whole = retries[0]["value"] == to_base64(LARGEST)
     assert is_whole
     # The letters of a service keep their order, so the refused one would be ahead of this one.
     pair.instances["a"].ask("handed", {"do": "record", "id": "after-oversized"})
@@ -30,7 +30,7 @@ def test_a_megabyte_that_the_service_hands_over_comes_back_in_a_retry(pair):
 
 
 def test_a_megabyte_that_fails_in_the_queue_is_parked_and_replayed(pair):
-    pair.mend(False)
+    pair.set_handles_poison(False)
     offset = pair.poison(LARGEST)
     pair.committed()
     letter = pair.tail("dead-letters").first(queue="work", status=402)
@@ -38,11 +38,11 @@ def test_a_megabyte_that_fails_in_the_queue_is_parked_and_replayed(pair):
     outcomes = eventually("its outcome", lambda: pair.events("outcome", id=letter["id"]))
     assert outcomes[0]["outcome"] == "parked"
 
-    pair.mend(True)
+    pair.set_handles_poison(True)
     replay = {"command": "replay", "service": pair.service, "letters": [letter["id"]]}
     pair.kafka.send(f"{pair.prefix}.overrides", replay)
     eventually("its success", lambda: pair.events("outcome", id=letter["id"], outcome="succeeded"))
-    eventually("the same bytes", lambda: pair.events("cured", value=packed(LARGEST)))
+    eventually("the same bytes", lambda: pair.events("cured", value=to_base64(LARGEST)))
 
 
 def test_a_record_past_the_limit_stays_uncommitted_and_the_log_says_why(pair):
@@ -53,13 +53,13 @@ def test_a_record_past_the_limit_stays_uncommitted_and_the_log_says_why(pair):
         return pair.kafka.commits(pair.group).get(0, 0) > offset
 
     logged = {one: len(one.log.read_text()) for one in pair.instances.values()}
-    pair.mend(False)
+    pair.set_handles_poison(False)
     offset = pair.poison(OVERSIZED)
     try:
         eventually("the refusal", lambda: is_explained() or is_passed())
-        pair.let_beat(3)
+        pair.wait_for_heartbeats(3)
         assert not is_passed()
     finally:
-        pair.mend(True)
-    eventually("the same bytes", lambda: pair.events("cured", value=packed(OVERSIZED)))
+        pair.set_handles_poison(True)
+    eventually("the same bytes", lambda: pair.events("cured", value=to_base64(OVERSIZED)))
     pair.committed()

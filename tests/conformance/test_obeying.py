@@ -1,7 +1,7 @@
-"""Pausing, scaling and leaving."""
+"""Tests pausing, scaling and graceful shutdown."""
 
 from rig import eventually, now_ms
-from rig.site import call, queue
+from rig.testbed import call, queue
 
 MAX_POLL_INTERVAL_MS = 6_000
 
@@ -22,65 +22,65 @@ def test_a_pause_is_reported_only_once_the_running_handler_has_ended(pair):
 def test_a_pause_under_load_stops_every_handler_and_loses_nothing(pair):
     with pair.load() as ids:
         eventually("work", lambda: len(pair.times("end", ids)) > 50)
-        assert all(report["paused"] for report in pair.order("pause").values())
-        pair.let_beat(0)
+        assert all(report["paused"] for report in pair.apply("pause").values())
+        pair.wait_for_heartbeats(0)
         begun = pair.times("begin", ids)
-        pair.let_beat(2)
+        pair.wait_for_heartbeats(2)
         assert pair.times("begin", ids) == pair.times("end", ids) == begun
-        assert not any(report["paused"] for report in pair.order("resume").values())
+        assert not any(report["paused"] for report in pair.apply("resume").values())
     assert set(pair.handled(ids).values()) == {1}
 
 
 def test_a_pause_holds_through_rebalances_and_changes_of_concurrency(pair):
-    pair.order("pause", queue="work")
+    pair.apply("pause", queue="work")
     waiting = pair.feed(60)
     for consumers in (5, 1, 3):
-        reports = pair.order("scale", queue="work", consumers=consumers)
-        pair.settled(consumers)
-        pair.let_beat(1)
+        reports = pair.apply("scale", queue="work", consumers=consumers)
+        pair.stable_members(consumers)
+        pair.wait_for_heartbeats(1)
         assert all(report["paused"] for report in reports.values())
         assert not pair.times("begin", waiting)
 
-    pair.order("resume", queue="work")
+    pair.apply("resume", queue="work")
     assert set(pair.handled(waiting).values()) == {1}
 
 
 def test_a_pause_outlasts_the_poll_interval_with_the_same_members(pair):
-    members = pair.settled(2)
-    pair.order("pause")
+    members = pair.stable_members(2)
+    pair.apply("pause")
     waiting, until = pair.feed(), now_ms() + MAX_POLL_INTERVAL_MS + 2_000
     pair.beat("a", lambda beat: beat["_at"] > until)
     assert not pair.times("begin", waiting)
     assert pair.kafka.members(pair.group) == members
 
-    pair.order("resume")
+    pair.apply("resume")
     assert set(pair.handled(waiting).values()) == {1}
 
 
 def test_scaling_up_and_down_under_load_loses_no_record(pair):
     with pair.load() as ids:
         for consumers in (6, 1, 4, 0, 3):
-            reports = pair.order("scale", queue="work", consumers=consumers)
+            reports = pair.apply("scale", queue="work", consumers=consumers)
             shares = sorted(report["consumers"] for report in reports.values())
             assert shares == [consumers // 2, consumers - consumers // 2]
-            pair.settled(consumers)
+            pair.stable_members(consumers)
             if consumers:
                 pair.handled(pair.feed())
-        assert [report["consumers"] for report in pair.order("clear").values()] == [1, 1]
+        assert [report["consumers"] for report in pair.apply("clear").values()] == [1, 1]
     pair.handled(ids)
     pair.committed()
 
 
-def test_it_keeps_its_orders_and_hands_over_while_weir_is_away(pair):
-    pair.order("pause", queue="work")
+def test_it_keeps_its_state_and_hands_over_while_weir_is_away(pair):
+    pair.apply("pause", queue="work")
     pair.weir.stop()
     waiting = pair.feed()
     assert pair.instances["a"].ask("handed", call("while-away"))[0]["verdict"] == "retry"
-    pair.let_beat(2)
+    pair.wait_for_heartbeats(2)
     assert not pair.times("begin", waiting)
 
     pair.start_weir()
-    pair.order("resume", queue="work")
+    pair.apply("resume", queue="work")
     pair.handled(waiting)
     assert eventually("its outcome", lambda: pair.events("outcome", id="while-away"))
 
@@ -93,7 +93,7 @@ def test_a_graceful_leave_finishes_commits_and_is_no_failure(pair):
         asked_at = now_ms()
         assert pair.stop("b") in (0, 143)
         assert len(b.events("begin")) == len(b.events("end"))
-        pair.settled(1)
+        pair.stable_members(1)
     assert set(pair.handled(ids | slow).values()) == {1}
 
     def ends():

@@ -1,7 +1,7 @@
-"""What Weir hears of a service."""
+"""Tests what a client reports to Weir."""
 
 from rig import eventually
-from rig.site import queue
+from rig.testbed import queue
 
 
 def test_heartbeats_count_the_records_and_the_time_in_handlers(pair):
@@ -9,16 +9,16 @@ def test_heartbeats_count_the_records_and_the_time_in_handlers(pair):
         return sum(queue(pair.beats(name)[-1])[field] for name in pair.instances)
 
     pair.committed()
-    pair.let_beat(2)
+    pair.wait_for_heartbeats(2)
     processed, busy = total("processed"), total("busyMs")
     pair.handled(pair.feed(12, sleep_ms=50))
     pair.committed()
-    pair.let_beat(2)
+    pair.wait_for_heartbeats(2)
     assert total("processed") == processed + 12
     assert total("busyMs") >= busy + 12 * 50
 
     at_rest = total("busyMs")
-    pair.let_beat(1)
+    pair.wait_for_heartbeats(1)
     assert total("busyMs") == at_rest
 
 

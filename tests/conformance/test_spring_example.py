@@ -76,14 +76,14 @@ def shop(project):
 
 
 def view(shop, condition):
-    def look():
+    def check():
         body = shop.weir.get(f"/api/v1/services/{shop.service}")
         return body and condition(now := json.loads(body)) and now
 
-    return shop.app.expect("the view of the service", look)
+    return shop.app.expect("the view of the service", check)
 
 
-def order(shop, mark, numbers):
+def place_orders(shop, mark, numbers):
     """Places these orders, over all partitions."""
     orders = ((f"{mark}-{n}".encode(), {"partition": n % 6}) for n in numbers)
     shop.kafka.send_each(shop.topic, orders)
@@ -120,7 +120,7 @@ def test_kcat_pauses_and_resumes_it(shop, project):
         line = line.replace('"orders"', f'"{shop.service}"').replace("weir.", f"{shop.prefix}.")
         shell(line.replace("127.0.0.1:9092", shop.kafka.brokers), project)
 
-    order(shop, "before", range(6))
+    place_orders(shop, "before", range(6))
     eventually("the first orders", lambda: taken(shop, "before") == 6)
     kcat("pause")
     # The autoscaler may have given commands of its own.
@@ -130,7 +130,7 @@ def test_kcat_pauses_and_resumes_it(shop, project):
         "the pause to be applied",
         lambda: any(one["generation"] >= paused_at for one in decisions.all(command="applied")),
     )
-    order(shop, "waiting", range(6))
+    place_orders(shop, "waiting", range(6))
     beats = shop.kafka.tail(f"{shop.prefix}.heartbeats", from_now=True)
     eventually("three heartbeats", lambda: len(beats.all()) >= 3)
     assert taken(shop, "waiting") == 0
@@ -147,7 +147,7 @@ def test_the_autoscaler_gives_it_more_consumers(shop):
         # One consumer needs 15 s for this backlog, which lasts however slow Weir is.
         nonlocal placed
         more = range(placed, taken(shop, "rush") + 300)
-        order(shop, "rush", more)
+        place_orders(shop, "rush", more)
         placed += len(more)
         return [d for d in decisions.all(command="scale", source="autoscale") if d["consumers"] > 1]
 

@@ -186,6 +186,6 @@ def test_a_handler_that_only_wraps_an_async_one_has_not_handled_its_record():
     async def handle(message):
         pass
 
-    batch, seat = [Message(value=b"x")], SimpleNamespace(halt=False)
-    done, failure = _handle(batch, lambda message: handle(message), seat)
+    batch, member = [Message(value=b"x")], SimpleNamespace(halt=False)
+    done, failure = _handle(batch, lambda message: handle(message), member)
     assert (done, type(failure)) == (0, TypeError)

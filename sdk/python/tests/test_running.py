@@ -10,7 +10,7 @@ from datetime import timedelta
 
 import pytest
 
-from rig import PATIENCE, eventually, now_ms, unique
+from rig import TIMEOUT, eventually, now_ms, unique
 from rig.kafka import Kafka
 from rig.processes import Relay
 from weir import Client, Failure, Letter, Metric, Queue, Service, Unconfirmed
@@ -31,7 +31,7 @@ class World:
     def client(self, handler=None, queue=(), **settings):
         queues = [Queue("work", [self.topic], handler, **dict(queue))] if handler else []
         own = {"instance": "a", "prefix": self.name, "brokers": self.kafka.brokers}
-        own |= {"control_timeout": PATIENCE, "shutdown_timeout": PATIENCE}
+        own |= {"control_timeout": TIMEOUT, "shutdown_timeout": TIMEOUT}
         service = Service(self.name, queues=queues, heartbeat_interval=0.2, **own | settings)
         return self._cleanup.enter_context(Client(service))
 
@@ -95,10 +95,10 @@ def test_a_pause_or_a_shutdown_within_a_batch_commits_only_what_was_handled(worl
 
     client = world.client(handle)
     world.feed(range(2_000))
-    assert client.wait_until(lambda now: now.queues["work"].paused, PATIENCE).generation == 1
+    assert client.wait_until(lambda now: now.queues["work"].paused, TIMEOUT).generation == 1
     world.committed({0: 701})
     world.pause(False, 2)
-    client.wait_until(lambda now: now.status == "stopping", PATIENCE)
+    client.wait_until(lambda now: now.status == "stopping", TIMEOUT)
     assert (world.kafka.commits(world.group), seen) == ({0: 1_501}, list(range(1_501)))
 
 
@@ -136,7 +136,7 @@ def test_rebalances_amid_full_batches_lose_no_record(world, protocol):
         queues = {"work": {"instances": {"a": consumers}}}
         state = {"generation": generation, "paused": False, "queues": queues}
         world.kafka.send(world.control, state, key=world.name, partition=0)
-        client.wait_until(lambda now, wanted=generation: now.generation == wanted, PATIENCE)
+        client.wait_until(lambda now, wanted=generation: now.generation == wanted, TIMEOUT)
     world.committed({0: total // 2, 1: total // 2})
     assert seen == set(range(total))
 
@@ -189,7 +189,7 @@ def test_an_attempt_that_cannot_be_made_is_answered(world):
     assert results.first(id="unwanted", sent=False)["exception"] == "NoRetryHandler"
 
     world.pause(True, 1)
-    client.wait_until(lambda now: now.generation == 1, PATIENCE)
+    client.wait_until(lambda now: now.generation == 1, TIMEOUT)
     world.retry("paused", {"payload": 1})
     assert results.first(id="paused", sent=False)["exception"] == "NotStarted"
 
@@ -199,7 +199,7 @@ def test_retries_on_its_own_topic_run_no_more_than_so_many_at_once(world):
 
     def on_retry(retry):
         running.append(retry.letter.payload)
-        release.wait(PATIENCE)
+        release.wait(TIMEOUT)
 
     world.commands = world.kafka.create(f"{world.name}.own", 3)
     world.retry("earlier", {"payload": -1})
@@ -220,10 +220,10 @@ def test_an_open_transaction_cannot_hide_a_pause_however_long_it_lasts(world):
     with world.kafka.aborted(world.control, {}, key="another", partition=0):
         world.pause(True, 1)
         client = world.client(seen.append, control_timeout=0.1)
-        client.wait_until(lambda now: "an open transaction" in (now.problem or ""), PATIENCE)
+        client.wait_until(lambda now: "an open transaction" in (now.problem or ""), TIMEOUT)
         world.wait_for_heartbeats(6)
         assert client.applied.status == "starting"
-    assert client.wait_until(lambda now: now.generation, PATIENCE).queues["work"].paused
+    assert client.wait_until(lambda now: now.generation, TIMEOUT).queues["work"].paused
     assert not seen
 
 
@@ -233,7 +233,7 @@ def test_told_to_hold_it_waits_for_weir_to_be_installed(world):
     world.kafka.delete(world.control)
     eventually("the topic to go", lambda: not world.kafka.exists(world.control))
     client = world.client(seen.append, obey="or-hold")
-    client.wait_until(lambda now: "does not exist" in (now.problem or ""), PATIENCE)
+    client.wait_until(lambda now: "does not exist" in (now.problem or ""), TIMEOUT)
     world.wait_for_heartbeats(3)
     assert (client.applied.status, seen) == ("starting", [])
     world.kafka.create(world.control)
@@ -246,19 +246,19 @@ def test_it_claims_no_pause_of_work_that_goes_on(world):
 
     def on_retry(_):
         running.set()
-        release.wait(PATIENCE)
+        release.wait(TIMEOUT)
 
     own = {"on_retry": on_retry, "uncontrolled": {"audit": "audit-group"}}
     client = world.client(print, {"use_retry_handler": True}, **own)
     audit = {"name": "audit", "kind": "consumer", "group": "audit-group"}
     assert world.beats.first(status="up")["uncontrolled"] == [audit]
     world.retry("running", {"queue": "work", "record": {}})
-    assert running.wait(PATIENCE)
+    assert running.wait(TIMEOUT)
     world.pause(True, 1)
     eventually("the order", lambda: client._life.board.pools[0].paused)
     assert (client.applied.queues["work"].paused, client.applied.generation) == (False, None)
     release.set()
-    assert client.wait_until(lambda now: now.generation, PATIENCE).queues["work"].paused
+    assert client.wait_until(lambda now: now.generation, TIMEOUT).queues["work"].paused
     assert results.first(id="running")["ok"]
 
 
@@ -295,7 +295,7 @@ def test_bad_gauges_dependencies_and_metrics_are_left_out_and_never_raise(world,
 def test_without_kafka_it_shuts_down_and_counts_what_it_had_buffered(world):
     with closing(Relay(world.kafka.brokers)) as closed:
         client = world.client(print, brokers=closed.address, obey="never")
-        client.wait_until(lambda now: now.queues["work"].consumers, PATIENCE)
+        client.wait_until(lambda now: now.queues["work"].consumers, TIMEOUT)
         client.timer("Order.Ackn").finish()
         client.shutdown()
     assert (client.applied.status, client.dropped_metrics) == ("stopping", 1)

@@ -17,25 +17,25 @@ import weir
 
 TOPIC = os.environ["DRIVER_TOPIC"]
 printing = threading.Lock()
-# It is set while the queue's handler can handle poison.
-mended = threading.Event()
+# This event is set while the queue's handler succeeds on a poison record.
+handles_poison = threading.Event()
 
 
-def say(event, **fields):
+def emit(event, **fields):
     with printing:
         print(json.dumps({"event": event, **fields}), flush=True)
 
 
 def commands():
-    say("started")
+    emit("started")
     return map(json.loads, sys.stdin)
 
 
 def handle_poison(value):
-    if not mended.is_set():
-        say("poison")
+    if not handles_poison.is_set():
+        emit("poison")
         raise weir.Failure("it is poison", status=402)
-    say("cured", value=base64.b64encode(value).decode())
+    emit("cured", value=base64.b64encode(value).decode())
 
 
 def work(message):
@@ -43,21 +43,21 @@ def work(message):
         handle_poison(message.value())
         return
     job = json.loads(message.value())
-    say("begin", id=job["id"])
+    emit("begin", id=job["id"])
     time.sleep(job["sleepMs"] / 1_000)
-    say("end", id=job["id"])
+    emit("end", id=job["id"])
 
 
 def on_retry(retry):
     record = retry.letter.record
     value = base64.b64encode(record.value).decode() if record and record.value else None
-    say("retry", id=retry.id, attempt=retry.attempt, value=value)
+    emit("retry", id=retry.id, attempt=retry.attempt, value=value)
     if retry.id.startswith("flaky") and retry.attempt == 1:
         raise weir.Failure("it failed again", status=503)
 
 
-def on_outcome(ended):
-    say("outcome", id=ended.id, outcome=ended.outcome, correlationId=ended.correlation_id)
+def on_outcome(outcome):
+    emit("outcome", id=outcome.id, outcome=outcome.outcome, correlationId=outcome.correlation_id)
 
 
 def hand_over(client, command):
@@ -81,9 +81,9 @@ def hand_over(client, command):
         record = weir.Record(topic="elsewhere", partition=2, offset=7, **content)
         letter = replace(letter, record=record)
     try:
-        say("handed", id=id, verdict=client.send(letter))
+        emit("handed", id=id, verdict=client.send(letter))
     except (weir.Unconfirmed, weir.Invalid) as error:
-        say("handed", id=id, verdict="error", error=str(error))
+        emit("handed", id=id, verdict="error", error=str(error))
 
 
 def serve():
@@ -111,19 +111,19 @@ def serve():
                     with client.timer(command["eventType"], correlation_id="c-9") as timer:
                         timer.step("first")
                         timer.step("second")
-                say("reported", dropped=client.dropped_metrics)
+                emit("reported", dropped=client.dropped_metrics)
             elif command["do"] == "health":
                 client.set_dependency("db", command["db"])
                 client.set_ready(command["ready"])
-                say("health")
+                emit("health")
             elif command["do"] == "mend":
-                mended.set() if command["mended"] else mended.clear()
-                say("mend")
+                handles_poison.set() if command["mended"] else handles_poison.clear()
+                emit("mend")
             else:
                 hand_over(client, command)
 
 
-class Tally:
+class Totals:
     def __init__(self, wanted):
         self.wanted = wanted
         self.count = self.sum = 0
@@ -140,13 +140,13 @@ class Tally:
             self.done.set()
 
 
-def with_client(service, tally):
-    queue = weir.Queue("work", [TOPIC], tally.add)
+def with_client(service, totals):
+    queue = weir.Queue("work", [TOPIC], totals.add)
     with weir.Client(weir.Service(service, queues=[queue], heartbeat_interval=1)):
-        tally.done.wait()
+        totals.done.wait()
 
 
-def without_client(service, tally):
+def without_client(service, totals):
     settings = {
         "bootstrap.servers": os.environ["WEIR_BROKERS"],
         "group.id": f"{service}.work",
@@ -157,8 +157,8 @@ def without_client(service, tally):
     }
     with Consumer(settings) as consumer:
         consumer.subscribe([TOPIC])
-        handle, committed = tally.add, time.monotonic()
-        while not tally.done.is_set():
+        handle, committed = totals.add, time.monotonic()
+        while not totals.done.is_set():
             for message in consumer.consume(500, 0.01):
                 if message.error() is not None:
                     raise RuntimeError(message.error())
@@ -171,9 +171,9 @@ def without_client(service, tally):
 
 def bench():
     for command in commands():
-        tally = Tally(command["records"])
-        (with_client if command["client"] else without_client)(command["service"], tally)
-        say("ran", **tally.result)
+        totals = Totals(command["records"])
+        (with_client if command["client"] else without_client)(command["service"], totals)
+        emit("ran", **totals.result)
 
 
 if __name__ == "__main__":

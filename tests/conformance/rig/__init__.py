@@ -1,4 +1,4 @@
-"""What the conformance suite, the Python client's tests and the clients' benchmark share."""
+"""Helpers that the conformance suite, the Python client's tests and the benchmarks share."""
 
 import csv
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 # A Spring application can take a minute to start while the other tests share two cores.
-PATIENCE = 180
+TIMEOUT = 180
 
 
 def stack_variable(name):
@@ -18,7 +18,7 @@ def stack_variable(name):
 
 
 def cases(name):
-    """The rows of a table in tests/cases, which Weir and every client must agree with."""
+    """Returns the rows of a table in tests/cases, which Weir and every client must agree with."""
     with (ROOT / f"tests/cases/{name}.csv").open(encoding="utf-8") as table:
         rows = list(csv.DictReader(table))
     assert rows
@@ -29,11 +29,11 @@ def unique(stem):
     return f"{stem}-{uuid.uuid4().hex[:10]}"
 
 
-def eventually(what, look):
-    """Gives the first result of `look` that is true."""
-    deadline = time.monotonic() + PATIENCE
-    while not (found := look()):
-        assert time.monotonic() < deadline, f"waited {PATIENCE} s for {what}"
+def eventually(what, check):
+    """Calls `check` until its result is true, and returns that result."""
+    deadline = time.monotonic() + TIMEOUT
+    while not (found := check()):
+        assert time.monotonic() < deadline, f"waited {TIMEOUT} s for {what}"
         time.sleep(0.05)
     return found
 

@@ -1,4 +1,4 @@
-"""Kafka as an operator sees it."""
+"""Creates, writes and reads Kafka topics for a test."""
 
 import json
 import time
@@ -16,15 +16,15 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AclBinding, AclBindingFilter, AdminClient, NewTopic, OffsetSpec
 
-from . import PATIENCE, eventually, stack_variable, unique
+from . import TIMEOUT, eventually, stack_variable, unique
 
 
-def _patient(ask):
-    """Asks again after an error: a new topic has no leader yet, and a new broker no coordinator."""
+def _with_retries(ask):
+    """Retries after an error: a new topic has no leader yet, and a new broker no coordinator."""
 
     @wraps(ask)
     def ask_again(*arguments):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while True:
             try:
                 return ask(*arguments)
@@ -53,14 +53,14 @@ class Kafka:
 
     def create(self, topic, partitions=1, config=None):
         new = NewTopic(topic, partitions, config=config or {})
-        self._admin.create_topics([new])[topic].result(PATIENCE)
+        self._admin.create_topics([new])[topic].result(TIMEOUT)
         eventually(topic, lambda: self._partitions(topic))
         # This waits for the leaders. Before that, a second batch could overtake a refused first.
         self.ends(topic)
         return topic
 
     def delete(self, topic):
-        self._admin.delete_topics([topic])[topic].result(PATIENCE)
+        self._admin.delete_topics([topic])[topic].result(TIMEOUT)
 
     def exists(self, topic):
         return bool(self._partitions(topic))
@@ -73,20 +73,20 @@ class Kafka:
             return kind("TOPIC", topic, "LITERAL", "User:ANONYMOUS", "*", operation, permission)
 
         def is_listed():
-            return bool(self._admin.describe_acls(denial).result(PATIENCE))
+            return bool(self._admin.describe_acls(denial).result(TIMEOUT))
 
         # A topic that has any ACL is closed to every operation that none allows.
         acls = [acl(AclBinding, "ALL", "ALLOW"), acl(AclBinding, operation, "DENY")]
         denial = acl(AclBindingFilter, operation, "DENY")
         for created in self._admin.create_acls(acls).values():
-            created.result(PATIENCE)
+            created.result(TIMEOUT)
         eventually("the ACL", is_listed)
         yield
-        self._admin.delete_acls([denial])[denial].result(PATIENCE)
+        self._admin.delete_acls([denial])[denial].result(TIMEOUT)
         eventually("the ACL to go", lambda: not is_listed())
 
     def send(self, topic, *values, **where):
-        """A value that is neither bytes nor `None` goes as JSON."""
+        """Produces the values. One that is neither bytes nor `None` is sent as JSON."""
         self.send_each(topic, ((value, where) for value in values))
 
     def send_each(self, topic, records):
@@ -95,22 +95,22 @@ class Kafka:
             self._producer.produce(
                 topic, _bytes(value), on_delivery=lambda error, _: errors.append(error), **where
             )
-        assert self._producer.flush(PATIENCE) == 0
+        assert self._producer.flush(TIMEOUT) == 0
         assert not any(errors), errors
 
     @contextmanager
     def aborted(self, topic, value, **where):
         """Keeps a transaction with this record open, and then aborts it."""
-        own = {"transactional.id": unique("aborted"), "transaction.timeout.ms": 3_000 * PATIENCE}
+        own = {"transactional.id": unique("aborted"), "transaction.timeout.ms": 3_000 * TIMEOUT}
         producer = Producer(self._settings | own)
-        producer.init_transactions(PATIENCE)
+        producer.init_transactions(TIMEOUT)
         producer.begin_transaction()
         producer.produce(topic, _bytes(value), **where)
-        assert producer.flush(PATIENCE) == 0
+        assert producer.flush(TIMEOUT) == 0
         try:
             yield
         finally:
-            producer.abort_transaction(PATIENCE)
+            producer.abort_transaction(TIMEOUT)
 
     def tail(self, topic, partition=None, from_now=False):
         numbers = self._partitions(topic) if partition is None else [partition]
@@ -120,22 +120,22 @@ class Kafka:
         reader.assign([TopicPartition(topic, number, starts[number]) for number in numbers])
         return Tail(reader)
 
-    @_patient
+    @_with_retries
     def ends(self, topic):
         asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in self._partitions(topic)}
         answers = self._admin.list_offsets(asked).items()
-        return {one.partition: answer.result(PATIENCE).offset for one, answer in answers}
+        return {one.partition: answer.result(TIMEOUT).offset for one, answer in answers}
 
-    @_patient
+    @_with_retries
     def commits(self, group):
         asked = [ConsumerGroupTopicPartitions(group)]
-        answer = self._admin.list_consumer_group_offsets(asked)[group].result(PATIENCE)
+        answer = self._admin.list_consumer_group_offsets(asked)[group].result(TIMEOUT)
         return {one.partition: one.offset for one in answer.topic_partitions}
 
-    @_patient
+    @_with_retries
     def members(self, group):
-        """Each member's partitions, or `None` while the group rebalances."""
-        found = self._admin.describe_consumer_groups([group])[group].result(PATIENCE)
+        """Returns each member's partitions, or `None` while the group rebalances."""
+        found = self._admin.describe_consumer_groups([group])[group].result(TIMEOUT)
         if found.members and found.state != ConsumerGroupState.STABLE:
             return None
         return {
@@ -144,7 +144,7 @@ class Kafka:
         }
 
     def _partitions(self, topic):
-        return list(self._admin.list_topics(topic, PATIENCE).topics[topic].partitions)
+        return list(self._admin.list_topics(topic, TIMEOUT).topics[topic].partitions)
 
 
 def _bytes(value):
@@ -152,7 +152,7 @@ def _bytes(value):
 
 
 class Tail:
-    """The committed JSON objects of a topic, each with its record's `_key` and `_at`."""
+    """Collects a topic's committed JSON objects, adding each record's `_key` and time `_at`."""
 
     def __init__(self, reader):
         self._reader = reader

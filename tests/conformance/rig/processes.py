@@ -1,4 +1,4 @@
-"""Weir, the drivers, and the way from a driver to Kafka."""
+"""Runs the processes of a test: Weir, the drivers, a broker, and a relay to the broker."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import tomllib
 
-from . import PATIENCE, ROOT, TARGET, eventually, stack_variable
+from . import ROOT, TARGET, TIMEOUT, eventually, stack_variable
 from .kafka import matching
 
 DRIVERS = ROOT / "tests/conformance/drivers"
@@ -37,7 +37,7 @@ def _background(work, *arguments):
 
 
 def shell(script, folder):
-    """Runs a page's commands. They build, which must not starve the services of other tests."""
+    """Runs commands from the docs at low priority, so that a build starves no other test."""
     quick = f"-XX:+UseSerialGC -XX:TieredStopAtLevel=1 {os.environ.get('MAVEN_OPTS', '')}"
     command, variables = ["nice", "-n5", "bash", "-ec", script], os.environ | {"MAVEN_OPTS": quick}
     ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
@@ -45,7 +45,7 @@ def shell(script, folder):
 
 
 class Process:
-    """Its stderr goes to the file `log`, and the JSON lines of its stdout are its events."""
+    """A child process. Its stderr goes to `log`, and the JSON lines of its stdout are events."""
 
     def __init__(self, command, variables, log):
         self.log = log
@@ -68,15 +68,15 @@ class Process:
     def events(self, event, **fields):
         return matching(self._events, {"event": event, **fields})
 
-    def expect(self, what, look):
+    def expect(self, what, check):
         def while_running():
             assert self.running(), f"it ended:\n{self.log.read_text()[-4_000:]}"
-            return look()
+            return check()
 
         return eventually(what, while_running)
 
     def ask(self, answer, *commands):
-        """Gives the answer to each command."""
+        """Sends the commands, and returns the event named `answer` that each one causes."""
         before = len(self.events(answer))
         self._child.stdin.writelines(json.dumps(command) + "\n" for command in commands)
         self._child.stdin.flush()
@@ -84,9 +84,9 @@ class Process:
         return self.events(answer)[before:]
 
     def stop(self):
-        """Sends SIGTERM, and gives the exit code."""
+        """Sends SIGTERM, and returns the exit code."""
         self._child.terminate()
-        code = self._child.wait(PATIENCE)
+        code = self._child.wait(TIMEOUT)
         self._listener.join()
         return code
 
@@ -110,7 +110,7 @@ class Weir(Process):
         super().__init__([program, "run", *arguments], variables, log)
 
     def get(self, path):
-        """The body, or `None` unless the answer is a success."""
+        """Returns the body of a successful response, or else `None`."""
         with (
             suppress(OSError),
             _NO_PROXY.open(f"http://{self._address}{path}", timeout=5) as answer,
@@ -119,8 +119,8 @@ class Weir(Process):
         return None
 
 
-class GuardedBroker(Process):
-    """A broker of a test's own that enforces ACLs. It allows all on a resource that has none."""
+class BrokerWithAcls(Process):
+    """A private broker that enforces ACLs. It allows everything on a resource that has none."""
 
     def __init__(self, folder):
         self.address, controller = (f"127.0.0.1:{_free_port()}" for _ in range(2))
@@ -155,7 +155,7 @@ class GuardedBroker(Process):
 
 
 def _free_port():
-    """One below the ephemeral range, where no outgoing connection can take it meanwhile."""
+    """Returns a free port below the ephemeral range, where no outgoing connection can take it."""
     while True:
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", random.randrange(20_000, 32_000)))

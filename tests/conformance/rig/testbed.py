@@ -1,4 +1,4 @@
-"""One client's Weir, its service with the instances `a` and `b`, and their work."""
+"""The testbed of one client: a Weir, a service with the instances `a` and `b`, and its topic."""
 
 import base64
 import json
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import count, islice
 
-from . import PATIENCE, eventually, now_ms, unique
+from . import TIMEOUT, eventually, now_ms, unique
 from .kafka import Kafka
 from .processes import Relay, Weir, driver
 
@@ -26,7 +26,7 @@ backoff = "100ms"
 """
 
 
-class Site:
+class Testbed:
     def __init__(self, client, folder, profile="debug", brokers=None):
         self.client, self.folder, self.profile = client, folder, profile
         self.prefix = unique("conformance")
@@ -65,7 +65,7 @@ class Site:
             "DRIVER_SERVICE": self.service,
             "DRIVER_INSTANCE": name,
             "DRIVER_TOPIC": self.topic,
-            "DRIVER_CONTROL_TIMEOUT_MS": str(PATIENCE * 1_000),
+            "DRIVER_CONTROL_TIMEOUT_MS": str(TIMEOUT * 1_000),
         }
         process = driver(
             self.client, self.profile, variables | changes, self.folder / f"{name}.log"
@@ -82,7 +82,7 @@ class Site:
         return self.instances.pop(name).stop()
 
     def run(self, *names):
-        """Brings Weir and these instances to where each runs its one consumer."""
+        """Starts Weir and exactly these instances, and waits until each runs one consumer."""
         self.relay.open()
         self.start_weir()
         for name in self.instances.keys() - set(names):
@@ -91,28 +91,28 @@ class Site:
             if name not in self.instances or not self.instances[name].running():
                 self.start(name)
         self.view(lambda view: {i["instance"] for i in view["instances"] if i["ready"]} == {*names})
-        self.order("clear")
-        self.settled(len(names))
+        self.apply("clear")
+        self.stable_members(len(names))
         return self
 
     def view(self, condition):
-        """The service as Weir's API shows it, once `condition` holds of that."""
+        """Waits until the service in Weir's API meets `condition`, and returns it."""
 
-        def look():
+        def check():
             body = self.weir.get(f"/api/v1/services/{self.service}")
             return body and condition(view := json.loads(body)) and view
 
-        return self.weir.expect("the view of the service", look)
+        return self.weir.expect("the view of the service", check)
 
     def command(self, command, **fields):
-        """Gives Weir's answer to an override."""
-        id = unique("order")
+        """Sends an override, and returns Weir's decision on it."""
+        id = unique("override")
         override = {"command": command, "service": self.service, "id": id, **fields}
         self.kafka.send(f"{self.prefix}.overrides", override)
         return self.tail("decisions").first(overrideId=id)
 
-    def order(self, command, **fields):
-        """Gives each instance's report on its queue once it has obeyed an override."""
+    def apply(self, command, **fields):
+        """Sends an override, and returns each instance's queue report once it has obeyed."""
         return self.obeyed(self.command(command, **fields).get("generation") or 0)
 
     def obeyed(self, generation):
@@ -125,47 +125,47 @@ class Site:
         return [{"status": "up"} | beat for beat in self.tail("heartbeats").all(instance=name)]
 
     def beat(self, name, condition):
-        """The latest heartbeat of an instance, once `condition` holds of that."""
+        """Waits until an instance's latest heartbeat meets `condition`, and returns it."""
 
-        def look():
+        def check():
             return [beat for beat in self.beats(name)[-1:] if condition(beat)]
 
-        return self.instances[name].expect(f"a heartbeat of {name}", look)[0]
+        return self.instances[name].expect(f"a heartbeat of {name}", check)[0]
 
     def expect_hold(self, name):
-        """Checks that an instance which cannot read the control topic holds, and says why."""
+        """Checks that an instance that cannot read the control topic stays idle and says why."""
         self.beat(name, lambda beat: beat.get("problem") or beat["status"] == "up")
-        self.let_beat(3)
+        self.wait_for_heartbeats(3)
         beat = self.beats(name)[-1]
         assert (beat["status"], beat["ready"], beat.get("generation")) == ("starting", False, None)
         assert not queue(beat).get("consumers")
         assert self.control_topic in beat["problem"]
         assert self.control_topic in self.instances[name].log.read_text()
 
-    def let_beat(self, times):
-        """Lets time pass, as the instances count it, and hears all that they have printed.
+    def wait_for_heartbeats(self, times):
+        """Waits for `times` more heartbeats of each instance, and for all that it has printed.
 
-        The first beat may have been on its way, so only the second is sure to be made after now.
+        The first heartbeat may have been on its way, so only the second is sure to be new.
         """
         now = now_ms()
         for name, instance in self.instances.items():
             self.beat(name, lambda _, a=name: sum(b["_at"] > now for b in self.beats(a)) >= times)
             instance.ask("reported", {"do": "metrics", "eventType": "None", "count": 0})
 
-    def settled(self, consumers):
-        """The members of the group, once there are so many and they have all partitions."""
+    def stable_members(self, consumers):
+        """Waits until this many members share all partitions, and returns them."""
 
-        def look():
+        def check():
             members = self.kafka.members(self.group)
             if members is None or len(members) != consumers:
                 return None
             shares = [len(partitions) for partitions in members.values()]
             return (not consumers or (all(shares) and sum(shares) == PARTITIONS)) and [members]
 
-        return eventually(f"a group of {consumers}", look)[0]
+        return eventually(f"a group of {consumers}", check)[0]
 
     def feed(self, records=PARTITIONS, sleep_ms=0):
-        """Gives the ids of new records, which go to each partition in turn."""
+        """Writes new records to each partition in turn, and returns their ids."""
         with self._feeding:
             work = [
                 ({"id": f"r-{n}", "sleepMs": sleep_ms}, {"partition": n % PARTITIONS})
@@ -176,7 +176,7 @@ class Site:
 
     @contextmanager
     def load(self, sleep_ms=4):
-        """Feeds up to 240 records a second, and fills the set that it gives with their ids."""
+        """Feeds up to 240 records a second, and adds their ids to the set that it yields."""
         ids, enough = set(), threading.Event()
 
         def keep_feeding():
@@ -191,33 +191,33 @@ class Site:
                 enough.set()
             feeder.result()
 
-    def mend(self, mended):
+    def set_handles_poison(self, succeeds):
         """Sets whether the queue's handler succeeds on poison."""
         for instance in self.instances.values():
-            instance.ask("mend", {"do": "mend", "mended": mended})
+            instance.ask("mend", {"do": "mend", "mended": succeeds})
 
     def poison(self, value):
-        """Writes a record that fails until the instances are mended, and gives its offset."""
+        """Writes a record that fails until `set_handles_poison(True)`, and returns its offset."""
         assert value.startswith(b"\xff")
         offset = self.kafka.ends(self.topic)[0]
         self.kafka.send(self.topic, value, partition=0)
         return offset
 
     def open_retry_topic(self):
-        """Has Weir create the service's control topic, as it does for the first retry."""
+        """Makes Weir create the service's control topic, as it does for the first retry."""
         id = unique("first")
         next(iter(self.instances.values())).ask("handed", call(id))
         eventually("its outcome", lambda: self.events("outcome", id=id))
 
     def events(self, event, **fields):
-        """Of all instances, also those that have ended."""
+        """Returns the matching events of all instances, including those that have ended."""
         return [found for process in self.processes for found in process.events(event, **fields)]
 
     def times(self, event, ids):
         return Counter(found["id"] for found in self.events(event) if found["id"] in ids)
 
     def handled(self, ids):
-        """How often each record was handled, once all have been."""
+        """Waits until all these records are handled, and returns how often each one was."""
         eventually(f"{len(ids)} records", lambda: self.times("end", ids).keys() == ids)
         return self.times("end", ids)
 
@@ -227,15 +227,15 @@ class Site:
 
 
 def queue(event):
-    """The entry for the queue `work` in a heartbeat, a registration or a view."""
+    """Returns the entry for the queue `work` in a heartbeat, a registration or a view."""
     return next((one for one in event.get("queues", []) if one["name"] == "work"), {})
 
 
-def packed(value):
+def to_base64(value):
     return base64.b64encode(value).decode()
 
 
 def call(id, status=503, origin="internal", auth="service", key="k-1", **more):
-    """The command to hand over a failed call."""
+    """Returns the driver command that hands over a failed call."""
     details = {"status": status, "origin": origin, "auth": auth, "idempotencyKey": key}
     return {"do": "call", "id": id, **details, **more}
