@@ -88,10 +88,10 @@ def test_a_pause_or_a_shutdown_within_a_batch_commits_only_what_was_handled(worl
         seen.append(int(message.value()))
         if seen[-1] == 700:
             world.pause(True, 1)
-            eventually("the order", lambda: client._life.board.pools[0].paused)
+            eventually("the pause", lambda: client._supervisor.reconciler.pools[0].paused)
         elif seen[-1] == 1_500:
             client.shutdown()
-            eventually("the order", lambda: client._life.board.phase == "stopping")
+            eventually("the shutdown", lambda: client._supervisor.reconciler.phase == "stopping")
 
     client = world.client(handle)
     world.feed(range(2_000))
@@ -255,7 +255,7 @@ def test_it_claims_no_pause_of_work_that_goes_on(world):
     world.retry("running", {"queue": "work", "record": {}})
     assert running.wait(TIMEOUT)
     world.pause(True, 1)
-    eventually("the order", lambda: client._life.board.pools[0].paused)
+    eventually("the pause", lambda: client._supervisor.reconciler.pools[0].paused)
     assert (client.applied.queues["work"].paused, client.applied.generation) == (False, None)
     release.set()
     assert client.wait_until(lambda now: now.generation, TIMEOUT).queues["work"].paused
