@@ -6,7 +6,7 @@ from rig.site import call
 
 def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):
     pair.open_retry_topic()
-    shared_end = pair.kafka.ends(pair.control_topic)[1]
+    shared = pair.kafka.tail(pair.control_topic, from_now=True)
     commands = pair.kafka.tail(pair.retry_topic, from_now=True)
     ids = {f"{kind}-{number}" for kind in ("flaky", "steady") for number in range(4)}
     pair.instances["a"].ask("handed", *map(call, sorted(ids)))
@@ -30,7 +30,7 @@ def test_each_attempt_is_run_by_the_one_instance_that_weir_names(pair):
         assert (outcome["outcome"], outcome["correlationId"]) == ("succeeded", f"c-{id}")
     failed = pair.tail("results").first(id="flaky-0", attempt=1)
     assert (failed["ok"], failed["status"]) == (False, 503)
-    assert pair.kafka.ends(pair.control_topic)[1] == shared_end
+    assert not shared.all(command="retry")
 
 
 def test_the_verdict_is_that_of_the_table_and_of_weir(pair):

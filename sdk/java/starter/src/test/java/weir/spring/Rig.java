@@ -141,6 +141,14 @@ final class Rig implements AfterEachCallback {
                 "weir.instance=a",
                 "weir.heartbeat-interval=100ms")
             .properties(properties)
+            // Spring Cloud Stream is on every test's class path, and would replace Boot's default
+            // deserializers even in the applications that do not use it.
+            .initializers(
+                started ->
+                    started
+                        .getEnvironment()
+                        .getPropertySources()
+                        .remove("kafkaBinderDefaultProperties"))
             // These must beat the variables WEIR_PREFIX and WEIR_BROKERS.
             .run("--weir.prefix=" + name, "--weir.brokers=${test-weir-brokers:" + brokers + "}");
     return context;
