@@ -41,4 +41,6 @@ mod store;
 pub use {cli::main_with, domain::fleet::policy};
 
 #[cfg(all(test, feature = "server"))]
+mod layers;
+#[cfg(all(test, feature = "server"))]
 mod simulation;

@@ -20,7 +20,7 @@ use crate::domain::journal::{FLEET, decode};
 use crate::domain::settings::Settings;
 use crate::events::{Decision, DecisionKind, Millis, ServiceName, Span, TimeRange, Topic};
 use crate::kafka::{Admin, append_time};
-use crate::runtime::backtest::{Backtest, Difference, Past, Plan, Report};
+use crate::runtime::backtest::{Backtest, DecisionDifference, Prehistory, BacktestOptions, BacktestReport};
 
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
 /// A longer gap in the journal is reported. A running Weir writes to it twice a second.
@@ -67,7 +67,7 @@ struct Output {
     from: Millis,
     to: Millis,
     #[serde(flatten)]
-    report: Report,
+    report: BacktestReport,
     notes: Vec<String>,
 }
 
@@ -77,7 +77,7 @@ pub fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     let range = args.range.resolve(DEFAULT_SINCE)?;
     let Args { warm_up, limit, .. } = args;
     let new = resolved.file.take().unwrap_or_default().settings;
-    let plan = Plan { new, policies, range, warm_up, service: args.service.clone(), limit };
+    let plan = BacktestOptions { new, policies, range, warm_up, service: args.service.clone(), limit };
     let journal = Topic::Journal.name(&resolved.prefix);
     let (report, start_state) = replay(&resolved, plan, args.history)
         .with_context(|| format!("cannot replay {journal} at {}", resolved.cluster.brokers))?;
@@ -101,7 +101,7 @@ fn appended(record: &BorrowedMessage) -> Result<Millis> {
         .with_context(|| format!("{} needs message.timestamp.type=LogAppendTime", record.topic()))
 }
 
-fn replay(resolved: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Report, StartState)> {
+fn replay(resolved: &Resolved, plan: BacktestOptions, history: Option<Span>) -> Result<(BacktestReport, StartState)> {
     let (admin, journal) = (Admin::new(&resolved.cluster)?, Topic::Journal.name(&resolved.prefix));
     let offset_at =
         |time| anyhow::Ok(admin.offsets_at(&[(journal.clone(), FLEET)], Some(time))?[0]);
@@ -114,11 +114,11 @@ fn replay(resolved: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Rep
     scan(resolved, &journal, [(FLEET, offsets)], |record| {
         let at = appended(record)?;
         if let Some(plan) = plan.take() {
-            let mut past = Past::default();
+            let mut prehistory = Prehistory::empty()?;
             if start > 0 {
-                (past, start_state) = before(resolved, &admin, at)?;
+                (prehistory, start_state) = before(resolved, &admin, at)?;
             }
-            backtest = Some(Backtest::new(plan, past));
+            backtest = Some(Backtest::new(plan, prehistory));
         }
         let value = record.payload().unwrap_or_default();
         (backtest.iter_mut().try_for_each(|backtest| backtest.read(at, value)))
@@ -128,7 +128,7 @@ fn replay(resolved: &Resolved, plan: Plan, history: Option<Span>) -> Result<(Rep
 }
 
 /// Rebuilds the fleet's state at `start`, as far as the compacted topics allow.
-fn before(resolved: &Resolved, admin: &Admin, start: Millis) -> Result<(Past, StartState)> {
+fn before(resolved: &Resolved, admin: &Admin, start: Millis) -> Result<(Prehistory, StartState)> {
     let whole = |topic: Topic, read: &mut dyn FnMut(&BorrowedMessage) -> Result<()>| {
         let name = topic.name(&resolved.prefix);
         scan(resolved, &name, [(0, admin.offset_range(&name, 0)?)], read).context(name)
@@ -155,13 +155,13 @@ fn before(resolved: &Resolved, admin: &Admin, start: Millis) -> Result<(Past, St
         Ok(())
     })?;
     Ok((
-        Past::before(start, settings, state).context("cannot read the fleet's state")?,
+        Prehistory::from_state(start, settings, state).context("cannot read the fleet's state")?,
         start_state,
     ))
 }
 
 /// Lists the backtest's assumptions and limits.
-fn notes(report: &Report, range: TimeRange, start_state: StartState) -> Vec<String> {
+fn notes(report: &BacktestReport, range: TimeRange, start_state: StartState) -> Vec<String> {
     let mut notes = vec![
         "Recorded lag does not react to the new decisions, nor does any other input: after a \
          service's first difference, the later ones are only a guide."
@@ -252,7 +252,7 @@ fn describe(decision: &Decision) -> String {
     format!("{} by {}{note}", decision_label(decision), actor(&decision.source, None))
 }
 
-fn row(Difference { at, service, queue, was, would_be }: &Difference) -> [String; 6] {
+fn row(DecisionDifference { at, service, queue, was, would_be }: &DecisionDifference) -> [String; 6] {
     let reason = would_be.as_ref().or(was.as_ref()).map(|decision| {
         match signal_values(&decision.signals).join(", ") {
             signals if signals.is_empty() => decision.reason.clone(),

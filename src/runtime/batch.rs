@@ -33,19 +33,6 @@ pub trait ShardLogic {
     fn next_timer(&self) -> Option<Millis>;
 }
 
-/// A shard of the delivery journal. It lists its letters or alarms in a sorted table, and its
-/// attempts go through the work queue.
-pub trait Deliveries: ShardLogic {
-    /// Like `restore`, for a tombstone. Here a key may be restored more than once.
-    fn forget(&mut self, key: &str) -> Result<(), Unreadable>;
-
-    /// Records whether the work queue takes jobs. Each time that it comes up, it may have lost any.
-    fn follow_queue(&mut self, is_up: bool, now: Millis);
-
-    /// Returns up to `count` rows from a cursor that starts at zero, and the next cursor.
-    fn rows(&self, from: i64, count: usize) -> (Vec<Row>, Option<i64>);
-}
-
 #[derive(Debug, Default)]
 pub struct Batch {
     /// Published in the transaction.
@@ -107,5 +94,27 @@ impl Batch {
 
     pub fn health(&mut self, health: Health) {
         self.outputs.push(Output::Health(health));
+    }
+}
+
+impl<D: crate::runtime::shard::ShardDriver> ShardLogic for D {
+    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
+        D::restore(self, key, Some(value))
+    }
+
+    fn start(&mut self, now: Millis) {
+        D::start(self, now);
+    }
+
+    fn apply(&mut self, entry: Entry, now: Millis, effects: &mut Batch) {
+        D::apply(self, entry, now, effects);
+    }
+
+    fn settle(&mut self, now: Millis, effects: &mut Batch) {
+        D::tick(self, now, effects);
+    }
+
+    fn next_timer(&self) -> Option<Millis> {
+        D::next_timer(self)
     }
 }

@@ -9,8 +9,9 @@ use anyhow::{Result, bail};
 use super::context::Context;
 use super::ingest::{self, ControlIngest, LetterIngest, MetricsIngest};
 use super::membership::{self, TaskGroup};
+use super::shard_tasks::{run_control_shard, run_delivery_shard};
 use super::task::{Role, Task};
-use super::{control, deliveries, settings, ticker};
+use super::{settings, ticker};
 use crate::dispatch;
 use crate::domain::probe::is_loopback;
 use crate::kafka::topics::{self, Shards};
@@ -36,9 +37,9 @@ pub async fn run(context: Arc<Context>) -> Result<()> {
             ingest::run(task, LetterIngest::new(task, delivery)?)
         })?,
         context.spawn("adoption-group", move |context| ingest::adopt_topics(context, delivery))?,
-        join(&context, Role::Shards, control, move |task| control::run(task, control))?,
+        join(&context, Role::Shards, control, move |task| run_control_shard(task, control))?,
         join(&context, Role::DeliveryShards, delivery, move |task| {
-            deliveries::run(task, delivery)
+            run_delivery_shard(task, delivery)
         })?,
     ];
     if let Err(error) = dispatch::run(context.dispatch_handles(delivery)).await {

@@ -1,4 +1,4 @@
-//! The records of one transaction, from the entries and outputs that go into it.
+//! Turns journal entries and outputs into the Kafka records of one transaction.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::runtime::batch::Output;
 /// A journal record is closed once its entries pass this size.
 const JOURNAL_RECORD_BYTES: usize = 256 * 1024;
 
-/// So much of a rejected record is masked, and its excerpt is taken from that.
+/// This many bytes at the start of a rejected record are masked. Its excerpt is taken from those.
 const MASKED_BYTES: usize = 4 * crate::events::limits::REJECTED_VALUE_BYTES;
 
 type Entries = Vec<Box<serde_json::value::RawValue>>;
@@ -26,7 +26,7 @@ pub struct Outbox<'a> {
     bytes: usize,
     /// For each shard, the entries of its open journal record and their size.
     entries: BTreeMap<(Topic, i32), (Entries, usize)>,
-    /// Counters and their one label, to count once the transaction is through.
+    /// The increments that wait for the commit, by counter, label name and label value.
     counts: BTreeMap<(&'static str, &'static str, String), u64>,
 }
 
@@ -45,13 +45,13 @@ impl<'a> Outbox<'a> {
         self.records.is_empty() && self.entries.is_empty()
     }
 
-    /// Of the records so far.
+    /// Returns the size of the values that have been added.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// The limits on events keep every record under the size that the broker takes. Should one get
-    /// past them, it must not fail each transaction from then on.
+    /// Adds a record. One that is too large for the broker is logged and left out, because it would fail
+    /// every transaction from then on. The limits on events should prevent that.
     pub fn push(&mut self, record: Record) {
         match record.value.as_ref().map_or(0, Vec::len) {
             bytes @ ..=RECORD_BYTES => {
@@ -69,6 +69,7 @@ impl<'a> Outbox<'a> {
         *self.counts.entry((counter, label, value.to_owned())).or_default() += 1;
     }
 
+    /// Adds an entry to the shard's open journal record.
     pub fn journal(&mut self, journal: Topic, shard: i32, entry: &Entry) {
         let entry = serde_json::value::to_raw_value(entry)
             .expect("an entry has text keys and cannot fail to serialize");
@@ -76,11 +77,11 @@ impl<'a> Outbox<'a> {
         *bytes += entry.get().len();
         entries.push(entry);
         if *bytes > JOURNAL_RECORD_BYTES {
-            self.close((journal, shard));
+            self.close_journal_record((journal, shard));
         }
     }
 
-    fn close(&mut self, (topic, shard): (Topic, i32)) {
+    fn close_journal_record(&mut self, (topic, shard): (Topic, i32)) {
         if let Some((entries, _)) = self.entries.remove(&(topic, shard)) {
             self.push(Record {
                 topic,
@@ -112,6 +113,7 @@ impl<'a> Outbox<'a> {
         Rejected { topic, partition, offset, count: None, offsets: Vec::new(), error, value, at }
     }
 
+    /// Adds a record for the `rejected` topic, with a masked excerpt of the input `value`.
     pub fn reject(&mut self, from: Position, at: Millis, error: &Invalid, value: &[u8]) {
         // A letter may also have been sent to the wrong topic.
         let has_headers = value.windows(9).take(MASKED_BYTES).any(|part| part == b"\"headers\"");
@@ -120,12 +122,14 @@ impl<'a> Outbox<'a> {
         let mark = if shown.len() < value.len() { "…" } else { "" };
         let shown = [&shown[..shown.len().min(MASKED_BYTES)], mark.as_bytes()].concat();
         let rejected = self.rejection(from, at, error, &shown, 1);
-        self.send(Topic::Rejected, None, Some(to_json(&rejected)));
+        self.publish_event(Topic::Rejected, None, Some(to_json(&rejected)));
     }
 
-    /// A letter that cannot be parsed cannot be stripped, so it is cut where a credential may follow.
+    /// Returns the start of a letter, up to the first place where a credential may follow. Credentials
+    /// cannot be stripped from a letter that does not parse.
     fn before_credentials<'v>(&self, value: &'v [u8]) -> &'v [u8] {
-        let settings = self.context.settings().unwrap_or_default();
+        // Only the configuration says which further headers are secret.
+        let Some(settings) = self.context.settings() else { return &[] };
         let start = value[..value.len().min(crate::events::limits::REJECTED_VALUE_BYTES)]
             .to_ascii_lowercase();
         let names = DeadLetter::CREDENTIAL_HEADERS
@@ -142,7 +146,7 @@ impl<'a> Outbox<'a> {
         &value[..names.filter_map(find).min().unwrap_or(value.len())]
     }
 
-    fn outcome(&mut self, outcome: &Outcome) {
+    fn publish_outcome(&mut self, outcome: &Outcome) {
         self.count("weir_outcomes_total", "outcome", outcome.outcome.as_str());
         if let Some(started) =
             outcome.processing_at.filter(|_| outcome.outcome == Ending::Dispatched)
@@ -160,10 +164,10 @@ impl<'a> Outbox<'a> {
             .alarm_id
             .clone()
             .or(outcome.service.as_ref().map(|service| format!("{service}/{}", outcome.id)));
-        self.send(Topic::Outcomes, key, Some(to_json(outcome)));
+        self.publish_event(Topic::Outcomes, key, Some(to_json(outcome)));
     }
 
-    fn retry(&mut self, service: ServiceName, key: String, value: Option<Vec<u8>>) {
+    fn publish_retry(&mut self, service: ServiceName, key: String, value: Option<Vec<u8>>) {
         self.push(Record {
             topic: Topic::Control,
             service: Some(service),
@@ -188,7 +192,7 @@ impl<'a> Outbox<'a> {
             &to_json(&window),
             aggregate.count,
         );
-        self.send(
+        self.publish_event(
             Topic::Rejected,
             None,
             Some(to_json(&Rejected { count: Some(aggregate.count), offsets, ..rejected })),
@@ -196,7 +200,7 @@ impl<'a> Outbox<'a> {
     }
 
     /// Writes a public event, in its topic's format.
-    fn send(&mut self, topic: Topic, key: Option<String>, json: Option<Vec<u8>>) {
+    fn publish_event(&mut self, topic: Topic, key: Option<String>, json: Option<Vec<u8>>) {
         let value = json.map(|json| self.context.registry.encode(topic, json));
         self.push(Record {
             topic,
@@ -207,6 +211,7 @@ impl<'a> Outbox<'a> {
         });
     }
 
+    /// Adds the record that publishes `output`.
     pub fn publish(&mut self, output: Output) {
         let (topic, key, value) = match output {
             Output::Rejected { from, at, error, value } => {
@@ -220,9 +225,9 @@ impl<'a> Outbox<'a> {
             }
             Output::Retry(retry) => {
                 let key = Retry::key(&retry.service, &retry.id);
-                return self.retry(retry.service.clone(), key, Some(to_json(&retry)));
+                return self.publish_retry(retry.service.clone(), key, Some(to_json(&retry)));
             }
-            Output::RetryDone(service, key) => return self.retry(service, key, None),
+            Output::RetryDone(service, key) => return self.publish_retry(service, key, None),
             Output::PayloadDone(shard, key) => {
                 return self.push(Record {
                     topic: Topic::Payloads,
@@ -232,7 +237,7 @@ impl<'a> Outbox<'a> {
                     value: None,
                 });
             }
-            Output::Outcome(outcome) => return self.outcome(&outcome),
+            Output::Outcome(outcome) => return self.publish_outcome(&outcome),
             Output::Alarm(alarm) => (Topic::Alarms, None, Some(to_json(&alarm))),
             Output::Window(window) => {
                 (Topic::MetricWindows, Some(window.event_type.to_string()), Some(to_json(&window)))
@@ -253,17 +258,19 @@ impl<'a> Outbox<'a> {
                 )
             }
         };
-        self.send(topic, key, value);
+        self.publish_event(topic, key, value);
     }
 
+    /// Takes all the transaction's records.
     pub fn drain(&mut self) -> Vec<Record> {
         while let Some(&shard) = self.entries.keys().next() {
-            self.close(shard);
+            self.close_journal_record(shard);
         }
         self.bytes = 0;
         std::mem::take(&mut self.records)
     }
 
+    /// Updates the counters. Call it once the drained records are committed.
     pub fn committed(&mut self) {
         for ((counter, label, value), count) in std::mem::take(&mut self.counts) {
             metrics::counter!(counter, label => value).increment(count);

@@ -1,4 +1,4 @@
-//! Reading letters from the payloads topic, by offset.
+//! Reads single letters from the payloads topic, by their offsets.
 
 use std::time::{Duration, Instant};
 
@@ -10,11 +10,12 @@ use crate::domain::journal::decode;
 use crate::events::Topic;
 use crate::kafka::{KafkaHandle, Reader};
 
-/// Reading on past so many records costs less than a seek.
-const GAP: i64 = 200;
-/// A seek also costs less than reading on past this many bytes that nobody wants.
-const GAP_BYTES: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Skipping up to this many records costs less than a seek.
+const MAX_SKIPPED_RECORDS: i64 = 200;
+/// Once this many bytes have been skipped, a seek costs less than reading on.
+const MAX_SKIPPED_BYTES: usize = 1 << 20;
+/// A fetch fails when no record has come for this long.
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Fetcher<'a> {
     kafka: &'a KafkaHandle,
@@ -28,7 +29,7 @@ impl<'a> Fetcher<'a> {
         Self { kafka, topic: kafka.topic(Topic::Payloads), shard, reader: None }
     }
 
-    /// Gives each of the ascending `keys` to `found`, for as long as that wants more. A letter is
+    /// Gives the letter at each of the ascending `keys` to `found`, until that returns false. A letter is
     /// `None` if compaction has removed it.
     pub fn fetch(
         &mut self,
@@ -53,15 +54,15 @@ impl<'a> Fetcher<'a> {
         mut keys: &[Key],
         mut found: impl FnMut(Key, Option<Arrival>) -> bool,
     ) -> Result<()> {
-        let (mut heard_at, mut skipped_bytes) = (Instant::now(), 0);
+        let (mut last_record_at, mut skipped_bytes) = (Instant::now(), 0);
         while !keys.is_empty() {
             let Some(record) = reader.poll(Duration::from_millis(100))? else {
-                if heard_at.elapsed() > PATIENCE {
+                if last_record_at.elapsed() > TIMEOUT {
                     bail!("offset {} of {} cannot be read", keys[0], self.topic);
                 }
                 continue;
             };
-            heard_at = Instant::now();
+            last_record_at = Instant::now();
             let (passed, rest) = keys.split_at(keys.partition_point(|key| *key <= record.offset()));
             for key in passed {
                 let value = record.payload().filter(|_| *key == record.offset());
@@ -73,7 +74,8 @@ impl<'a> Fetcher<'a> {
             skipped_bytes =
                 if passed.is_empty() { skipped_bytes + record.payload_len() } else { 0 };
             let is_far = |key: &&Key| {
-                skipped_bytes > GAP_BYTES || (!passed.is_empty() && **key - record.offset() > GAP)
+                skipped_bytes > MAX_SKIPPED_BYTES
+                    || (!passed.is_empty() && **key - record.offset() > MAX_SKIPPED_RECORDS)
             };
             if let Some(far) = keys.first().filter(is_far) {
                 skipped_bytes = 0;

@@ -1,13 +1,13 @@
 //! Who takes part in a run. Shards that never talk to each other run apart, which keeps a seed cheap
 //! and its trace short.
 
-use super::Plot;
 use super::kafka::Kafka;
-use super::owner::Role;
 use super::parties::{
     Callers, Claimant, Load, Noise, Operator, Pager, Panels, Party, Selector, Services, Shop,
 };
+use super::{Plot, SHARDS};
 use crate::events::Topic;
+use crate::runtime::shard::ShardId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cast {
@@ -26,13 +26,16 @@ impl Cast {
     pub const ALL: [Self; 6] =
         [Self::Control, Self::Scaling, Self::Letters, Self::Alarms, Self::Metrics, Self::Claims];
 
-    pub fn roles(self) -> &'static [Role] {
-        match self {
-            Self::Control | Self::Scaling | Self::Claims => &[Role::Fleet],
-            Self::Letters | Self::Selections => &[Role::Fleet, Role::Letters],
-            Self::Alarms => &[Role::Alarms],
-            Self::Metrics => &[Role::Windows],
-        }
+    pub fn shards(self) -> impl Iterator<Item = ShardId> {
+        let [fleet, windows] = [0, 1].map(|partition| ShardId::control(partition, SHARDS));
+        let [letters, alarms] = [0, 1].map(|partition| ShardId::delivery(partition, SHARDS));
+        let shards = match self {
+            Self::Control | Self::Scaling | Self::Claims => vec![fleet],
+            Self::Letters | Self::Selections => vec![fleet, letters],
+            Self::Alarms => vec![alarms],
+            Self::Metrics => vec![windows],
+        };
+        shards.into_iter()
     }
 
     pub fn inputs(self) -> &'static [Topic] {
@@ -75,6 +78,6 @@ impl Cast {
     }
 
     pub fn kafka(self) -> Kafka {
-        Kafka::with(self.inputs(), self.roles().iter().map(|role| role.address()))
+        Kafka::with(self.inputs(), self.shards().map(|id| (id.journal(), id.partition)))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::SHARDS;
 use super::cast::Cast;
-use super::kafka::{Address, Record};
+use super::kafka::{Address, KeyedRecord};
 use super::scene::Scene;
 use super::trouble::{Flaw, Trouble};
 use crate::domain::dead_letters::Arrival;
@@ -44,7 +44,7 @@ struct Source {
 /// One transaction.
 struct Batch {
     entries: BTreeMap<Address, Vec<Entry>>,
-    payloads: Vec<Record>,
+    payloads: Vec<KeyedRecord>,
     fold: Fold,
     rejected: Vec<Output>,
 }

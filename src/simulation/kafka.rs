@@ -9,7 +9,7 @@ use crate::events::{Millis, Topic};
 pub type Address = (Topic, i32);
 
 /// A key, and a value or a tombstone.
-pub type Record = (String, Option<Vec<u8>>);
+pub type KeyedRecord = (String, Option<Vec<u8>>);
 
 #[derive(Default)]
 pub struct Kafka {
@@ -17,7 +17,7 @@ pub struct Kafka {
     pub inputs: BTreeMap<Address, Vec<(Millis, String)>>,
     pub journals: BTreeMap<Address, Vec<Vec<u8>>>,
     /// Compacted at once: a tombstone takes the value away, and leaves the offset.
-    pub payloads: Vec<Record>,
+    pub payloads: Vec<KeyedRecord>,
 }
 
 impl Kafka {
@@ -73,13 +73,13 @@ impl Kafka {
 pub struct StateLog {
     compacted: BTreeMap<String, Vec<u8>>,
     /// The records that the cleaner has not reached.
-    head: Vec<Record>,
+    head: Vec<KeyedRecord>,
 }
 
 impl StateLog {
     const HEAD: usize = 8;
 
-    pub fn append(&mut self, records: impl IntoIterator<Item = Record>) {
+    pub fn append(&mut self, records: impl IntoIterator<Item = KeyedRecord>) {
         self.head.extend(records);
         for (key, value) in self.head.drain(..self.head.len().saturating_sub(Self::HEAD)) {
             match value {

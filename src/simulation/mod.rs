@@ -8,6 +8,7 @@ mod cast;
 mod dice;
 mod ingest;
 mod kafka;
+mod log;
 mod owner;
 mod parties;
 mod redis;
@@ -24,7 +25,7 @@ use self::ingest::Lane;
 use self::parties::Party;
 use self::redis::Redis;
 use self::scene::{Phase, Scene};
-use self::shard::Shard;
+use self::shard::SimulatedShard;
 use crate::domain::journal::encode;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
@@ -51,7 +52,7 @@ struct World<'a> {
     scene: &'a mut Scene,
     parties: Vec<Box<dyn Party>>,
     lanes: Vec<Lane>,
-    shards: Vec<Shard>,
+    shards: Vec<SimulatedShard>,
     redis: Redis,
 }
 
@@ -62,7 +63,7 @@ fn play(plot: Plot, cast: Cast, settings: &Arc<Settings>, scene: &mut Scene) {
         scene,
         parties: cast.parties(),
         lanes: Lane::all(cast, settings),
-        shards: cast.roles().iter().map(|role| Shard::new(*role, settings)).collect(),
+        shards: cast.shards().map(|id| SimulatedShard::new(id, settings)).collect(),
         redis: Redis::default(),
     };
     world.pass(Phase::Start, 1_500);
@@ -120,7 +121,7 @@ impl World<'_> {
     }
 
     fn check_that_nothing_is_left(&self) {
-        for key in self.shards.iter().flat_map(Shard::keys) {
+        for key in self.shards.iter().flat_map(SimulatedShard::stored_keys) {
             let is_needed = key == "\"settings\"" || self.parties.iter().any(|it| it.needs(key));
             assert!(is_needed, "{key} is still stored");
         }

@@ -1,174 +1,174 @@
-//! One machine in the memory of one copy, driven as `runtime::control` and `runtime::deliveries` do.
+//! A shard in the memory of one node: the real shard loop, with a model of its sidecar.
 
-use super::SHARDS;
-use super::kafka::{Address, Kafka, StateLog};
+use std::cell::RefCell;
+
+use anyhow::Result;
+
+use super::kafka::Kafka;
+use super::log::{Action, Committed, Consumer, Offsets, SimulatedLog};
 use super::scene::Scene;
 use super::trouble::Flaw;
 use crate::domain::dead_letters::{Arrival, TopicAccess};
-use crate::domain::journal::{Entry, Event, FLEET, decode};
+use crate::domain::machine::decode;
 use crate::domain::settings::Settings;
-use crate::events::{Millis, Topic};
-use crate::runtime::batch::{Batch, Deliveries, ShardLogic};
+use crate::events::Millis;
+use crate::runtime::batch::Batch;
 use crate::runtime::drivers::alarms::AlarmDriver;
 use crate::runtime::drivers::dead_letters::LetterDriver;
 use crate::runtime::drivers::fleet::FleetDriver;
 use crate::runtime::drivers::windows::WindowsDriver;
+use crate::runtime::shard::{
+    DeliveryDriver, NextStep, Shard, ShardDriver, ShardId, ShardKind, Sidecar,
+};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Fleet,
-    Windows,
-    Letters,
-    Alarms,
-}
+/// The most steps that the loop takes in one turn. A real letter shard comes back within milliseconds
+/// of a topic's check, and again once its payloads have been fetched.
+const MAX_STEPS: usize = 3;
 
-impl Role {
-    pub fn address(self) -> Address {
-        match self {
-            Self::Fleet => (Topic::Journal, FLEET),
-            Self::Windows => (Topic::Journal, 1),
-            Self::Letters => (Topic::DeliveryJournal, 0),
-            Self::Alarms => (Topic::DeliveryJournal, 1),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Offsets {
-    pub journal: usize,
-    pub payloads: usize,
-}
-
-/// All that Kafka has of a shard.
-pub struct Stored {
-    pub role: Role,
-    pub state: StateLog,
-    pub offsets: Offsets,
-}
-
-/// What an owner meets in one pass of its loop.
+/// What the world looks like to an owner during one step of the simulation.
 pub struct Turn {
-    /// By its own clock.
+    /// The time by the owner's clock.
     pub now: Millis,
-    /// How far it gets to read.
+    /// How far the owner gets to read.
     pub end: Offsets,
-    /// While the work queue is up, how often it has come up.
-    pub queue: Option<u64>,
-    pub can_fetch: bool,
+    /// `None` while the work queue is down. The number changes whenever it may have lost jobs.
+    pub queue_generation: Option<u64>,
+    pub can_fetch_payloads: bool,
     /// What a check of a service's control topic finds.
     pub topic_access: TopicAccess,
 }
 
-enum Logic {
-    Control(Box<dyn ShardLogic>),
-    Letters(Box<LetterDriver>),
-    Alarms(Box<AlarmDriver>),
-}
-
-impl Logic {
-    fn machine(&mut self) -> &mut dyn ShardLogic {
-        match self {
-            Self::Control(machine) => &mut **machine,
-            Self::Letters(letters) => &mut **letters,
-            Self::Alarms(alarms) => &mut **alarms,
-        }
-    }
-
-    fn deliveries(&mut self) -> Option<&mut dyn Deliveries> {
-        match self {
-            Self::Control(_) => None,
-            Self::Letters(letters) => Some(&mut **letters),
-            Self::Alarms(alarms) => Some(&mut **alarms),
-        }
-    }
-}
-
 pub struct Owner {
-    journal: Address,
-    logic: Logic,
-    pub next: Offsets,
-    queue: Option<u64>,
+    shard: Shard<dyn SimulatedDriver>,
+    consumer: Consumer,
+    /// The generation of the work queue that the driver was last told of.
+    queue_generation: Option<u64>,
 }
 
 impl Owner {
-    pub fn restore(stored: &Stored, settings: &Settings, skew: Millis, scene: &Scene) -> Self {
-        let journal @ (_, shard) = stored.role.address();
-        let mut logic = match stored.role {
-            Role::Fleet => Logic::Control(Box::new(FleetDriver::new(Vec::new()))),
-            Role::Windows => Logic::Control(Box::new(WindowsDriver::new(shard, SHARDS))),
-            Role::Letters => {
-                Logic::Letters(LetterDriver::new(shard, SHARDS, &settings.letters).into())
+    /// Restores a shard on a node whose clock is off by `skew`. Also returns the takeover's commit.
+    pub fn take_over(
+        committed: &Committed,
+        settings: &Settings,
+        skew: Millis,
+        scene: &Scene,
+    ) -> (Self, Vec<Action>) {
+        let id @ ShardId { partition, partition_count, .. } = committed.id;
+        let driver: Box<dyn SimulatedDriver> = match id.kind {
+            ShardKind::Fleet => Box::new(FleetDriver::new(Vec::new())),
+            ShardKind::Windows => Box::new(WindowsDriver::new(partition, partition_count)),
+            ShardKind::Letters => {
+                Box::new(LetterDriver::new(partition, partition_count, &settings.letters))
             }
-            Role::Alarms => Logic::Alarms(AlarmDriver::new(shard, SHARDS, &settings.alarms).into()),
+            ShardKind::Alarms => {
+                Box::new(AlarmDriver::new(partition, partition_count, &settings.alarms))
+            }
         };
-        let missed = stored.state.latest().last().map(|(key, _)| key);
-        let missed = missed.filter(|_| scene.flaw == Some(Flaw::ShortRestore));
-        let loaded = match logic.deliveries() {
-            Some(machine) => stored.state.records().try_for_each(|(key, value)| match value {
-                Some(value) if missed != Some(key) => machine.restore(key, value),
-                _ => machine.forget(key),
-            }),
-            None => (stored.state.latest().filter(|(key, _)| missed != Some(key)))
-                .try_for_each(|(key, value)| logic.machine().restore(key, value)),
+        let last_key = committed.state.latest().last().map(|(key, _)| key);
+        let (mut consumer, actions) = (Consumer::default(), RefCell::default());
+        let mut log = SimulatedLog {
+            kafka: &scene.kafka,
+            committed,
+            consumer: &mut consumer,
+            now: scene.now + skew,
+            end: Offsets::default(),
+            missed_key: last_key.filter(|_| scene.flaw == Some(Flaw::ShortRestore)),
+            actions: &actions,
         };
-        loaded.expect("a shard reads what it has stored");
-        logic.machine().start(scene.now + skew);
-        Self { journal, logic, next: stored.offsets, queue: None }
+        let shard =
+            Shard::take_over(id, driver, &mut log).expect("a shard reads what it has stored");
+        (Self { shard, consumer, queue_generation: None }, actions.take())
     }
 
-    pub fn take(&mut self, turn: &Turn, kafka: &Kafka) -> Batch {
-        let (mut effects, now) = (Batch::default(), turn.now);
-        for record in &kafka.journals[&self.journal][self.next.journal..turn.end.journal] {
-            for entry in decode::<Vec<Entry>>(record).expect("a shard reads its journal") {
-                self.logic.machine().apply(entry, now, &mut effects);
+    pub fn position(&self) -> Offsets {
+        self.consumer.position
+    }
+
+    /// Runs the loop for one turn, and returns what it asked Kafka and Redis to do.
+    pub fn run(&mut self, turn: &Turn, committed: &Committed, kafka: &Kafka) -> Vec<Action> {
+        let actions = &RefCell::default();
+        let Self { shard, consumer, queue_generation } = self;
+        let (now, end) = (turn.now, turn.end);
+        let mut log =
+            SimulatedLog { kafka, committed, consumer, now, end, missed_key: None, actions };
+        let mut sidecar = SimulatedSidecar { turn, kafka, queue_generation, actions };
+        let mut step = || shard.step(&mut log, &mut sidecar).expect("a shard reads its journal");
+        for _ in 0..MAX_STEPS {
+            if step() == NextStep::WhenDue {
+                break;
             }
         }
-        if let Logic::Letters(letters) = &mut self.logic {
-            for offset in self.next.payloads..turn.end.payloads {
-                let arrival =
-                    arrival(kafka, offset).expect("a payload is deleted before it is read");
-                letters.arrive(offset as i64, arrival, now, &mut effects);
-            }
-            letters.machine_mut().advance_watermark(turn.end.payloads as i64);
-            if letters.machine().wants_readers() {
-                let readers = Event::TopicReaders(Box::default());
-                letters.apply(Entry::observed(now, readers), now, &mut effects);
-            }
-        }
-        self.next = turn.end;
-        self.fetch(turn, kafka);
-        if std::mem::replace(&mut self.queue, turn.queue) != turn.queue
-            && let Some(machine) = self.logic.deliveries()
+        actions.take()
+    }
+}
+
+struct SimulatedSidecar<'a> {
+    turn: &'a Turn,
+    kafka: &'a Kafka,
+    queue_generation: &'a mut Option<u64>,
+    actions: &'a RefCell<Vec<Action>>,
+}
+
+impl<D: SimulatedDriver + ?Sized> Sidecar<D> for SimulatedSidecar<'_> {
+    fn before_tick(&mut self, driver: &mut D, now: Millis) -> Result<NextStep> {
+        driver.answer_lookups(self.turn, self.kafka);
+        let generation = self.turn.queue_generation;
+        if std::mem::replace(self.queue_generation, generation) != generation
+            && let Some(driver) = driver.as_delivery_driver()
         {
-            machine.follow_queue(turn.queue.is_some(), now);
+            driver.set_work_queue_up(generation.is_some(), now);
         }
-        self.logic.machine().settle(now, &mut effects);
-        // The real loop is back within milliseconds of a topic's check, and again of the payloads.
-        for _ in 0..2 {
-            if self.fetch(turn, kafka) {
-                self.logic.machine().settle(now, &mut effects);
-            }
-        }
-        effects
+        Ok(NextStep::WhenDue)
     }
 
-    /// Checks control topics and fetches payloads. Says whether there was any such work.
-    fn fetch(&mut self, turn: &Turn, kafka: &Kafka) -> bool {
-        let Logic::Letters(driver) = &mut self.logic else { return false };
-        let letters = driver.machine_mut();
+    fn after_commit(&mut self, driver: &mut D, batch: Batch, _: Millis) -> Result<NextStep> {
+        self.actions.borrow_mut().push(Action::Enqueue(batch.work));
+        Ok(driver.answer_lookups(self.turn, self.kafka))
+    }
+}
+
+/// What the sidecar does differently for each kind of driver.
+trait SimulatedDriver: ShardDriver {
+    fn as_delivery_driver(&mut self) -> Option<&mut dyn DeliveryDriver> {
+        None
+    }
+
+    /// Answers at once what the helper threads of a real node would look up.
+    fn answer_lookups(&mut self, _: &Turn, _: &Kafka) -> NextStep {
+        NextStep::WhenDue
+    }
+}
+
+impl SimulatedDriver for FleetDriver {}
+
+impl SimulatedDriver for WindowsDriver {}
+
+impl SimulatedDriver for AlarmDriver {
+    fn as_delivery_driver(&mut self) -> Option<&mut dyn DeliveryDriver> {
+        Some(self)
+    }
+}
+
+impl SimulatedDriver for LetterDriver {
+    fn as_delivery_driver(&mut self) -> Option<&mut dyn DeliveryDriver> {
+        Some(self)
+    }
+
+    fn answer_lookups(&mut self, turn: &Turn, kafka: &Kafka) -> NextStep {
+        let letters = self.machine_mut();
         let unchecked = letters.control_topics_to_check(turn.now);
         let has_checked = !unchecked.is_empty();
         for service in unchecked {
             letters.set_topic_access(service, turn.topic_access.clone(), turn.now);
         }
-        let wanted = if turn.can_fetch { letters.wanted_payloads(turn.now) } else { Vec::new() };
-        for key in &wanted {
-            letters.cache_payload(*key, arrival(kafka, *key as usize).and_then(|it| it.letter));
+        let wanted =
+            if turn.can_fetch_payloads { letters.wanted_payloads(turn.now) } else { Vec::new() };
+        for offset in &wanted {
+            let value = kafka.payloads[*offset as usize].1.as_deref();
+            let arrival =
+                value.map(|value| decode::<Arrival>(value).expect("a payload can be read"));
+            letters.cache_payload(*offset, arrival.and_then(|arrival| arrival.letter));
         }
-        has_checked || !wanted.is_empty()
+        NextStep::soon_if(has_checked || !wanted.is_empty())
     }
-}
-
-fn arrival(kafka: &Kafka, offset: usize) -> Option<Arrival> {
-    kafka.payloads[offset].1.as_ref().map(|value| decode(value).expect("a payload can be read"))
 }

@@ -44,7 +44,8 @@ enum Item {
 }
 
 impl Redis {
-    pub fn state(&self) -> Option<u64> {
+    /// Returns `None` while Redis is down. The number changes whenever it may have lost jobs.
+    pub fn generation(&self) -> Option<u64> {
         (!self.is_away).then_some(self.life)
     }
 

@@ -1,153 +1,188 @@
-//! One shard through its owners, after `runtime::shard`: takeovers, transactions, and what follows.
+//! One shard through all its owners: takeovers, and the faults that come between its actions.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::SKEW;
-use super::kafka::StateLog;
-use super::owner::{Offsets, Owner, Role, Stored, Turn};
+use super::kafka::{Address, StateLog};
+use super::log::{Action, Committed, Offsets, Transaction};
+use super::owner::{Owner, Turn};
 use super::redis::Redis;
 use super::scene::{Phase, Scene};
 use super::trouble::{Flaw, Trouble};
 use super::twin::Twin;
 use crate::domain::dead_letters::TopicAccess;
-use crate::domain::journal::Event;
+use crate::domain::journal::{Entry, Event};
 use crate::domain::settings::Settings;
-use crate::events::{Ending, Millis, Topic};
-use crate::runtime::batch::{Batch, Output};
+use crate::events::{Ending, Millis};
+use crate::runtime::batch::Output;
+use crate::runtime::shard::{NextOffsets, OWNERSHIP_KEY, ShardId, ShardKind};
 
-/// Entries that changed only soft state need no transaction, so a new owner reads them again.
-const LAZY_COMMIT: Millis = 5_000;
-
-pub struct Shard {
+pub struct SimulatedShard {
     settings: Arc<Settings>,
-    stored: Stored,
-    committed_at: Millis,
+    committed: Committed,
     owner: Option<Owner>,
+    /// How far the owner's clock is off.
     skew: Millis,
-    /// Until then it has no owner, or a frozen one.
-    away_until: Millis,
-    /// Until then the broker refuses records for the services' control topics.
+    /// Until this time the shard has no owner, or a frozen one.
+    down_until: Millis,
+    /// Until this time the broker refuses records for the services' control topics.
     denied_until: Millis,
     twin: Option<Twin>,
+    /// The outputs that have been committed in this step.
+    published: Vec<Output>,
 }
 
-impl Shard {
-    pub fn new(role: Role, settings: &Arc<Settings>) -> Self {
+impl SimulatedShard {
+    pub fn new(id: ShardId, settings: &Arc<Settings>) -> Self {
         Self {
             settings: settings.clone(),
-            stored: Stored { role, state: StateLog::default(), offsets: Offsets::default() },
-            committed_at: 0,
+            committed: Committed {
+                id,
+                state: StateLog::default(),
+                offsets: NextOffsets::default(),
+            },
             owner: None,
             skew: 0,
-            away_until: 0,
+            down_until: 0,
             denied_until: 0,
             twin: None,
+            published: Vec::new(),
         }
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.stored.state.latest().map(|(key, _)| key)
+    /// Returns the keys that the machine has on the state topic.
+    pub fn stored_keys(&self) -> impl Iterator<Item = &str> {
+        self.committed.state.latest().map(|(key, _)| key).filter(|key| *key != OWNERSHIP_KEY)
     }
 
-    /// Gives the outputs that it has committed.
+    /// Gives the shard one turn, and returns the outputs that it has committed.
     pub fn step(&mut self, redis: &mut Redis, scene: &mut Scene) -> Vec<Output> {
         // In an outage an owner lasts until a commit fails or its session ends.
         if !scene.is_weir_up() || (!scene.is_kafka_up() && scene.dice.chance(0.1)) {
             self.owner = None;
         }
-        self.away_until = scene.spell(Trouble::Freeze, self.away_until);
-        if !scene.is_weir_up() || !scene.is_kafka_up() || scene.lasts(self.away_until) {
+        self.down_until = scene.spell(Trouble::Freeze, self.down_until);
+        if !scene.is_weir_up() || !scene.is_kafka_up() || scene.lasts(self.down_until) {
             return Vec::new();
         }
         scene.now += scene.dice.within(0..=5);
-        if self.stored.role == Role::Letters {
+        if self.holds_letters() {
             self.denied_until = scene.spell(Trouble::ControlTopicDenied, self.denied_until);
         }
         let mut owner = self.owner.take().unwrap_or_else(|| self.take_over(scene));
         let turn = self.turn(&owner, redis, scene);
-        let mut effects = owner.take(&turn, &scene.kafka);
-        self.twin.take_if(|twin| !twin.follows(&turn, &effects, scene));
+        let actions = owner.run(&turn, &self.committed, &scene.kafka);
+        self.twin.take_if(|twin| twin.compare(&turn, &actions, &self.committed, scene).is_break());
 
-        if scene.flaw == Some(Flaw::WorkBeforeCommit) {
-            redis.add(std::mem::take(&mut effects.work), self.skew, scene);
-        }
-        if scene.flaw == Some(Flaw::CapabilityAssumed) {
-            for (_, entry) in &mut effects.briefed {
-                if let Event::Conditions(conditions) = &mut entry.event {
-                    let services = conditions.services.values_mut();
-                    services.for_each(|it| it.retry_readers.clone_from(&it.instances));
-                }
+        if self.carry_out(actions, redis, scene).is_break() {
+            self.down_until = scene.later();
+            scene.note(format_args!("{:?} has crashed", self.committed.id.kind));
+        } else {
+            self.owner = Some(owner);
+            if scene.phase == Phase::Lull && self.twin.is_none() {
+                self.twin = Some(Twin::restore(&self.committed, &self.settings, scene));
             }
         }
-        let is_command = |it: &Output| matches!(it, Output::Retry(_) | Output::RetryDone(..));
-        if scene.lasts(self.denied_until) && effects.outputs.iter().any(is_command) {
-            self.crash(scene);
-            return Vec::new();
-        }
-        let is_due =
-            owner.next != self.stored.offsets && scene.now - self.committed_at >= LAZY_COMMIT;
-        if is_due || !effects.outputs.is_empty() || !effects.stored.is_empty() {
-            if scene.strikes(Trouble::CrashBeforeCommit) {
-                self.crash(scene);
-                if scene.flaw != Some(Flaw::OutputsWithoutState) {
-                    return Vec::new();
-                }
-                self.stored.offsets = owner.next;
-                return effects.outputs;
-            }
-            self.commit(owner.next, &mut effects, scene);
-        }
-        if scene.strikes(Trouble::CrashAfterCommit) {
-            self.crash(scene);
-            return effects.outputs;
-        }
-        for (journal, entries) in
-            [(Topic::Journal, effects.told), (Topic::DeliveryJournal, effects.briefed)]
-        {
-            entries.into_iter().for_each(|(shard, entry)| scene.tell((journal, shard), entry));
-        }
-        redis.add(effects.work, self.skew, scene);
-        self.owner = Some(owner);
-        if scene.phase == Phase::Lull && self.twin.is_none() {
-            self.twin = Some(Twin::restore(&self.stored, &self.settings, scene));
-        }
-        effects.outputs
+        std::mem::take(&mut self.published)
+    }
+
+    fn holds_letters(&self) -> bool {
+        self.committed.id.kind == ShardKind::Letters
     }
 
     fn take_over(&mut self, scene: &mut Scene) -> Owner {
         self.skew = if scene.strikes(Trouble::Skew) { scene.dice.within(-SKEW..=SKEW) } else { 0 };
-        scene.note(format_args!("{:?} is restored, {} ms off", self.stored.role, self.skew));
-        Owner::restore(&self.stored, &self.settings, self.skew, scene)
+        scene.note(format_args!("{:?} is restored, {} ms off", self.committed.id.kind, self.skew));
+        let (owner, actions) = Owner::take_over(&self.committed, &self.settings, self.skew, scene);
+        for action in actions {
+            let Action::Commit(transaction) = action else { panic!("a takeover only commits") };
+            self.commit(transaction, scene);
+        }
+        owner
     }
 
     fn turn(&self, owner: &Owner, redis: &Redis, scene: &mut Scene) -> Turn {
+        let (id, position) = (self.committed.id, owner.position());
         let mut end = Offsets {
-            journal: scene.kafka.journals[&self.stored.role.address()].len(),
-            payloads: if self.stored.role == Role::Letters {
-                scene.kafka.payloads.len()
-            } else {
-                0
-            },
+            journal: scene.kafka.journals[&(id.journal(), id.partition)].len(),
+            payloads: if self.holds_letters() { scene.kafka.payloads.len() } else { 0 },
         };
         if scene.strikes(Trouble::Backlog) {
-            end.journal -= scene.dice.below(end.journal - owner.next.journal + 1);
-            end.payloads -= scene.dice.below(end.payloads - owner.next.payloads + 1);
+            end.journal -= scene.dice.below(end.journal - position.journal + 1);
+            end.payloads -= scene.dice.below(end.payloads - position.payloads + 1);
         }
-        let can_fetch = self.stored.role == Role::Letters && !scene.strikes(Trouble::SlowPayloads);
+        let can_fetch_payloads = self.holds_letters() && !scene.strikes(Trouble::SlowPayloads);
         let topic_access = if scene.lasts(self.denied_until) {
             TopicAccess::Unwritable(Default::default())
         } else {
             TopicAccess::Writable { max_bytes: usize::MAX }
         };
-        Turn { now: scene.now + self.skew, end, queue: redis.state(), can_fetch, topic_access }
+        let (now, queue_generation) = (scene.now + self.skew, redis.generation());
+        Turn { now, end, queue_generation, can_fetch_payloads, topic_access }
     }
 
-    fn commit(&mut self, next: Offsets, effects: &mut Batch, scene: &mut Scene) {
-        let keeps_all = scene.flaw == Some(Flaw::NoTombstones);
-        let records = effects.stored.drain(..).filter(|(_, value)| value.is_some() || !keeps_all);
-        self.stored.state.append(records);
-        (self.stored.offsets, self.committed_at) = (next, scene.now);
-        for output in &effects.outputs {
+    /// Carries out the owner's actions in their order. Breaks if the owner crashes on the way.
+    fn carry_out(
+        &mut self,
+        mut actions: Vec<Action>,
+        redis: &mut Redis,
+        scene: &mut Scene,
+    ) -> ControlFlow<()> {
+        if scene.flaw == Some(Flaw::WorkBeforeCommit) {
+            for action in &mut actions {
+                if let Action::Enqueue(work) = action {
+                    redis.add(std::mem::take(work), self.skew, scene);
+                }
+            }
+        }
+        let mut may_crash = true;
+        for action in actions {
+            let is_commit = matches!(action, Action::Commit(_));
+            if std::mem::replace(&mut may_crash, is_commit)
+                && !is_commit
+                && scene.strikes(Trouble::CrashAfterCommit)
+            {
+                return ControlFlow::Break(());
+            }
+            match action {
+                Action::Commit(transaction) => self.try_commit(transaction, scene)?,
+                Action::Send(to, entry) => send(to, entry, scene),
+                Action::Enqueue(work) => redis.add(work, self.skew, scene),
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Breaks if the broker refuses the transaction, or the owner crashes before it is committed.
+    fn try_commit(&mut self, mut transaction: Transaction, scene: &mut Scene) -> ControlFlow<()> {
+        let is_command =
+            |output: &Output| matches!(output, Output::Retry(_) | Output::RetryDone(..));
+        if scene.lasts(self.denied_until) && transaction.outputs.iter().any(is_command) {
+            return ControlFlow::Break(());
+        }
+        if scene.strikes(Trouble::CrashBeforeCommit) {
+            if scene.flaw == Some(Flaw::OutputsWithoutState) {
+                self.committed.offsets = transaction.offsets;
+                self.published.append(&mut transaction.outputs);
+            }
+            return ControlFlow::Break(());
+        }
+        self.commit(transaction, scene);
+        ControlFlow::Continue(())
+    }
+
+    fn commit(
+        &mut self,
+        Transaction { outputs, mut state, offsets }: Transaction,
+        scene: &mut Scene,
+    ) {
+        if scene.flaw == Some(Flaw::NoTombstones) {
+            state.retain(|(_, value)| value.is_some());
+        }
+        self.committed.state.append(state);
+        self.committed.offsets = offsets;
+        for output in &outputs {
             if let Output::PayloadDone(_, key) = output {
                 scene.kafka.delete_payload(key);
             }
@@ -159,10 +194,17 @@ impl Shard {
                 keys.iter().for_each(|key| scene.kafka.delete_payload(key));
             }
         }
+        self.published.extend(outputs);
     }
+}
 
-    fn crash(&mut self, scene: &mut Scene) {
-        self.away_until = scene.later();
-        scene.note(format_args!("{:?} is gone", self.stored.role));
+fn send(to: Address, mut entry: Entry, scene: &mut Scene) {
+    if scene.flaw == Some(Flaw::CapabilityAssumed)
+        && let Event::Conditions(conditions) = &mut entry.event
+    {
+        for service in conditions.services.values_mut() {
+            service.retry_readers.clone_from(&service.instances);
+        }
     }
+    scene.tell(to, entry);
 }

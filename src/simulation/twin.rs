@@ -1,72 +1,102 @@
-//! A second machine, restored beside an owner that never stopped and given the same turns.
+//! A twin is a second owner of a shard. It is restored beside an owner that never stopped and gets
+//! the same turns. Once it has warmed up, it must decide as that owner does.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
-use super::owner::{Owner, Role, Stored, Turn};
+use super::log::{Action, Committed, Transaction};
+use super::owner::{Owner, Turn};
 use super::scene::Scene;
 use crate::domain::delivery::Work;
 use crate::domain::settings::Settings;
 use crate::events::{HealthKind, Millis};
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::Output;
+use crate::runtime::shard::ShardKind;
 
 pub struct Twin {
-    role: Role,
-    machine: Owner,
+    owner: Owner,
+    /// The time by which the twin has seen again all that is not stored.
     warm_at: Millis,
 }
 
 impl Twin {
-    pub fn restore(stored: &Stored, settings: &Settings, scene: &Scene) -> Self {
-        let warming = match stored.role {
-            // Three missed beats, which is also longer than a beat and the `hold` of the rule.
-            Role::Fleet => 7_000,
-            // An answer from the fleet, and the ramp after it.
-            Role::Letters => 4_000,
-            // The reports of the attempts that are open.
-            Role::Alarms => 1_200,
-            Role::Windows => 0,
+    pub fn restore(committed: &Committed, settings: &Settings, scene: &Scene) -> Self {
+        let warm_up = match committed.id.kind {
+            // The fleet waits for three missed heartbeats, which also outlasts the rule's `hold`.
+            ShardKind::Fleet => 7_000,
+            // A letter shard waits for a message from the fleet, and for the ramp after it.
+            ShardKind::Letters => 4_000,
+            // An alarm shard waits for the reports of its open attempts.
+            ShardKind::Alarms => 1_200,
+            ShardKind::Windows => 0,
         };
-        let machine = Owner::restore(stored, settings, 0, scene);
-        Self { role: stored.role, machine, warm_at: scene.now + warming }
+        let (owner, _) = Owner::take_over(committed, settings, 0, scene);
+        Self { owner, warm_at: scene.now + warm_up }
     }
 
-    /// False if the owner has acted on soft state that the twin could not have yet. It must then be
-    /// restored anew.
-    pub fn follows(&mut self, turn: &Turn, unbroken: &Batch, scene: &mut Scene) -> bool {
-        let own = self.machine.take(turn, &scene.kafka);
+    /// Runs the turn in which the original owner took the actions `expected`, and panics if the twin
+    /// decides otherwise. Breaks if the original has changed the stored state during the warm-up,
+    /// because the twin must then be restored again.
+    pub fn compare(
+        &mut self,
+        turn: &Turn,
+        expected: &[Action],
+        committed: &Committed,
+        scene: &mut Scene,
+    ) -> ControlFlow<()> {
+        let actions = self.owner.run(turn, committed, &scene.kafka);
         if scene.now < self.warm_at {
-            return unbroken.stored.is_empty();
+            let has_stored = transactions(expected).any(|it| !it.state.is_empty());
+            return if has_stored { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
         }
-        let decided = decisions(unbroken);
-        assert_eq!(decisions(&own), decided, "the restored {:?} decides otherwise", self.role);
-        if !unbroken.outputs.is_empty() {
-            scene.count(format_args!("twin of {:?}", self.role));
+        let kind = committed.id.kind;
+        assert_eq!(
+            decisions(&actions),
+            decisions(expected),
+            "the restored {kind:?} decides otherwise"
+        );
+        if transactions(expected).any(|it| !it.outputs.is_empty()) {
+            scene.count(format_args!("twin of {kind:?}"));
         }
-        true
+        ControlFlow::Continue(())
     }
 }
 
-/// All that is published, stored or called. Health windows are soft state for up to 15 minutes.
-fn decisions(effects: &Batch) -> Vec<String> {
-    let is_soft =
+fn transactions(actions: &[Action]) -> impl Iterator<Item = &Transaction> {
+    actions.iter().filter_map(|action| match action {
+        Action::Commit(transaction) => Some(transaction),
+        _ => None,
+    })
+}
+
+/// Returns all that the actions publish, store or call, as sorted lines. Health windows are left
+/// out, because they take up to 15 minutes to warm up.
+fn decisions(actions: &[Action]) -> Vec<String> {
+    let is_health_window =
         |output: &Output| matches!(output, Output::Health(it) if it.kind == HealthKind::Window);
-    let outputs = effects.outputs.iter().filter(|it| !is_soft(it)).map(|it| format!("{it:?}"));
-    let stored: BTreeMap<_, _> = effects.stored.iter().map(|(key, value)| (key, value)).collect();
-    let stored = stored
-        .into_iter()
-        .map(|(key, value)| format!("{key}: {:?}", value.as_deref().map(durable)));
-    let calls = effects.work.iter().flat_map(|work| match work {
+    let outputs = transactions(actions).flat_map(|it| &it.outputs);
+    let outputs = outputs.filter(|it| !is_health_window(it)).map(|it| format!("{it:?}"));
+
+    let state = transactions(actions).flat_map(|it| &it.state);
+    let state: BTreeMap<_, _> = state.map(|(key, value)| (key, value.as_deref())).collect();
+    let state = (state.into_iter())
+        .map(|(key, value)| format!("{key}: {:?}", value.map(without_registration_time)));
+
+    let work = actions.iter().flat_map(|action| match action {
+        Action::Enqueue(work) => work.as_slice(),
+        _ => &[],
+    });
+    let calls = work.flat_map(|work| match work {
         Work::Letter(job) => vec![format!("{job:?}")],
         Work::Alarm(it) => it.queued.iter().map(|attempt| format!("{} {attempt}", it.id)).collect(),
     });
-    let mut all: Vec<_> = outputs.chain(stored).chain(calls).collect();
-    all.sort();
-    all
+    let mut lines: Vec<_> = outputs.chain(state).chain(calls).collect();
+    lines.sort();
+    lines
 }
 
-/// A stored value without the time of a registration: one that changes nothing is not stored, so
-/// only the unbroken owner knows of it.
-fn durable(value: &[u8]) -> String {
+/// A registration that changes nothing is not stored, so only the original owner knows its time.
+fn without_registration_time(value: &[u8]) -> String {
     let text = String::from_utf8_lossy(value);
     let (before, after) = text.split_once(r#""registeredAt":"#).unwrap_or((&text, ""));
     [before, after.trim_start_matches(|c: char| c.is_ascii_digit())].concat()

@@ -1,17 +1,18 @@
-//! What counts as a difference. Wording, signals and generation numbers do not.
+//! Finds the differences between two fleets. The wording of a decision, its signals and its generation
+//! do not count.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::replay::Views;
+use super::replay::ServiceViews;
 use crate::api::fleet::{RuleState, ServiceView};
 use crate::events::{Decision, DecisionKind, Millis, QueueName, ServiceName};
 
-/// A decision that only one side made, or that the two made differently.
+/// A decision that only one fleet made, or that the two made differently.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Difference {
+pub struct DecisionDifference {
     pub at: Millis,
     pub service: Option<ServiceName>,
     pub queue: Option<QueueName>,
@@ -19,43 +20,56 @@ pub struct Difference {
     pub would_be: Option<Decision>,
 }
 
-/// A state that only one side is in, or that the two are in differently.
+/// A state that only one fleet is in, or that the two are in differently.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct StateDifference {
     pub service: ServiceName,
     pub queue: Option<QueueName>,
     pub was: Option<String>,
     pub would_be: Option<String>,
 }
 
-fn target(of: &Decision) -> impl PartialEq + '_ {
-    (&of.service, &of.queue)
+fn target(decision: &Decision) -> impl PartialEq + '_ {
+    (&decision.service, &decision.queue)
 }
 
-fn substance(of: &Decision) -> impl PartialEq + '_ {
-    let total = of.consumers.filter(|_| of.command == DecisionKind::Scale);
-    (target(of), &of.source, &of.override_id, &of.command, total, of.changed, of.dry_run)
+/// Returns the fields in which two decisions must agree to count as the same.
+fn compared_fields(decision: &Decision) -> impl PartialEq + '_ {
+    let total = decision.consumers.filter(|_| decision.command == DecisionKind::Scale);
+    (
+        target(decision),
+        &decision.source,
+        &decision.override_id,
+        &decision.command,
+        total,
+        decision.changed,
+        decision.dry_run,
+    )
 }
 
-/// Between the decisions that one record led to.
-pub fn differences(mut was: Vec<Decision>, mut would_be: Vec<Decision>) -> Vec<Difference> {
+/// Compares the decisions that one record led to in each fleet. Two that differ are paired if they
+/// are about the same service and queue.
+pub fn decision_differences(
+    mut was: Vec<Decision>,
+    mut would_be: Vec<Decision>,
+) -> Vec<DecisionDifference> {
     let mut take = |wanted: &dyn Fn(&Decision) -> bool| {
         would_be.iter().position(wanted).map(|index| would_be.remove(index))
     };
-    was.retain(|old| take(&|new| substance(new) == substance(old)).is_none());
+    was.retain(|old| take(&|new| compared_fields(new) == compared_fields(old)).is_none());
     let mut pairs: Vec<_> = (was.into_iter())
         .map(|old| (take(&|new| target(new) == target(&old)), Some(old)))
         .collect();
     pairs.extend(would_be.into_iter().map(|new| (Some(new), None)));
     let difference = |(would_be, was): (Option<Decision>, Option<Decision>)| {
         let Decision { at, service, queue, .. } = would_be.as_ref().or(was.as_ref())?.clone();
-        Some(Difference { at, service, queue, was, would_be })
+        Some(DecisionDifference { at, service, queue, was, would_be })
     };
     pairs.into_iter().filter_map(difference).collect()
 }
 
-/// Each queue that is not left to itself, and under `None` the rules that fire.
+/// Describes each queue that is paused or scaled. The key `None` lists the rules that fire.
 fn states(service: &ServiceView) -> BTreeMap<Option<&QueueName>, String> {
     let dry = |is_dry: bool| if is_dry { " (dry run)" } else { "" };
     let queues = service.queues.iter().filter_map(|queue| {
@@ -76,14 +90,15 @@ fn states(service: &ServiceView) -> BTreeMap<Option<&QueueName>, String> {
     queues.chain((!firing.is_empty()).then_some((None, firing))).collect()
 }
 
-pub fn standing(was: &Views, would_be: &Views) -> Vec<Standing> {
+/// Compares the state of every service that either fleet knows.
+pub fn state_differences(was: &ServiceViews, would_be: &ServiceViews) -> Vec<StateDifference> {
     let mut all = Vec::new();
     for service in was.keys().chain(would_be.keys()).collect::<BTreeSet<_>>() {
         let [old, new] = [was, would_be]
             .map(|views| views.get(service).map(|view| states(view)).unwrap_or_default());
         let queues: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         let differing = queues.into_iter().filter(|queue| old.get(queue) != new.get(queue));
-        all.extend(differing.map(|queue| Standing {
+        all.extend(differing.map(|queue| StateDifference {
             service: service.clone(),
             queue: queue.cloned(),
             was: old.get(queue).cloned(),

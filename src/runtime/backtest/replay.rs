@@ -1,91 +1,201 @@
-//! One fleet, driven as its shard would drive it. Of its effects, only decisions and views are kept.
+//! Runs one fleet through the shard loop, over recorded entries and in their recorded time.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
 
 use crate::api::fleet::ServiceView;
 use crate::api::view::{Table, View};
+use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::fleet::policy::Policy;
-use crate::domain::journal::{Entry, Event, Unreadable};
 use crate::domain::settings::Settings;
-use crate::events::{Decision, DecisionKind, Millis, ServiceName};
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::events::{Decision, DecisionKind, Millis, ServiceName, Topic};
+use crate::runtime::batch::{Batch, Output};
 use crate::runtime::drivers::fleet::FleetDriver;
+use crate::runtime::shard::{
+    Content, NextOffsets, NextStep, OWNERSHIP_KEY, Record, Shard, ShardId, ShardLog, Sidecar,
+};
 
-/// Decisions that only tell of another one, or of the file itself.
-const ECHOES: [DecisionKind; 4] = [
+/// These decisions only follow up another one, or report a reload, so they are not compared.
+const FOLLOW_UPS: [DecisionKind; 4] = [
     DecisionKind::Applied,
     DecisionKind::Overdue,
     DecisionKind::Superseded,
     DecisionKind::Configure,
 ];
 
-/// The records of the state topic, by their key.
-pub type Stored = BTreeMap<String, Vec<u8>>;
-pub type Views = BTreeMap<ServiceName, Arc<ServiceView>>;
+/// The last value of each key of the fleet's state topic.
+pub type StateRecords = BTreeMap<String, Vec<u8>>;
+pub type ServiceViews = BTreeMap<ServiceName, Arc<ServiceView>>;
 
-pub struct Replay {
-    fleet: FleetDriver,
-    pub views: Views,
-    /// The services whose view has been renewed since this was last emptied.
-    pub shown: BTreeSet<ServiceName>,
-    now: Millis,
-}
-
-pub fn restore(
-    stored: &Stored,
-    policies: &[Arc<dyn Policy>],
-    now: Millis,
-) -> Result<FleetDriver, Unreadable> {
-    let mut fleet = FleetDriver::new(policies.to_vec());
-    stored.iter().try_for_each(|(key, value)| fleet.restore(key, value))?;
-    fleet.start(now);
-    Ok(fleet)
-}
-
-pub fn configure(settings: Settings, at: Millis) -> Entry {
+pub fn configure_entry(settings: Settings, at: Millis) -> Entry {
     Entry::observed(at, Event::Configure(Box::new(settings)))
 }
 
+/// A fleet shard whose transactions go to memory.
+pub struct Replay {
+    shard: Shard<FleetDriver>,
+    log: MemoryLog,
+    views: ViewRecorder,
+}
+
 impl Replay {
-    pub fn new(
-        stored: &Stored,
-        settings: &Settings,
-        policies: &[Arc<dyn Policy>],
-        now: Millis,
-    ) -> Result<Self, Unreadable> {
-        let fleet = restore(stored, policies, now)?;
-        let mut replay = Self { fleet, views: Views::new(), shown: BTreeSet::new(), now };
-        replay.step([configure(settings.clone(), now)], now);
-        Ok(replay)
+    pub fn restore(state: StateRecords, policies: &[Arc<dyn Policy>], now: Millis) -> Result<Self> {
+        let mut log = MemoryLog { now, state, ..MemoryLog::default() };
+        // A replay has no other shards, and need not agree with the recorded count of them.
+        log.state.remove(OWNERSHIP_KEY);
+        let driver = Box::new(FleetDriver::new(policies.to_vec()));
+        let shard = Shard::take_over(ShardId::control(FLEET, 1), driver, &mut log)?;
+        Ok(Self { shard, log, views: ViewRecorder::default() })
     }
 
-    /// Runs the timers that fall due before a record, and then the record.
-    pub fn step(&mut self, entries: impl IntoIterator<Item = Entry>, now: Millis) -> Vec<Decision> {
-        let mut effects = Batch::default();
-        while let Some(due) =
-            self.fleet.next_timer().filter(|due| (self.now + 1..now).contains(due))
-        {
-            self.now = due;
-            self.fleet.settle(due, &mut effects);
+    /// Runs the timers that fall due before `at`, and then a record with these entries. Returns the
+    /// decisions that came of both.
+    pub fn step(&mut self, entries: Vec<Entry>, at: Millis) -> Result<Vec<Decision>> {
+        self.log.unread = Some((entries, at));
+        while self.log.unread.is_some() {
+            self.shard.step(&mut self.log, &mut self.views)?;
         }
-        self.now = now;
-        entries.into_iter().for_each(|entry| self.fleet.apply(entry, now, &mut effects));
-        self.fleet.settle(now, &mut effects);
+        Ok(std::mem::take(&mut self.log.decisions))
+    }
 
-        for change in effects.views.into_iter().filter(|change| change.table == Table::Services) {
-            if let Some(View::Service(view)) = change.view {
-                self.shown.insert(view.name.clone());
-                self.views.insert(view.name.clone(), view);
-            } else {
-                self.shown.remove(change.name.as_str());
-                self.views.remove(change.name.as_str());
+    /// Applies a record and runs no timer, which saves building the views.
+    pub fn apply(&mut self, entries: Vec<Entry>, at: Millis) -> Result<()> {
+        (self.log.now, self.log.unread) = (at, Some((entries, at)));
+        self.shard.read(&mut self.log, &mut self.views)
+    }
+
+    /// Runs the timers and commits what [`apply`](Self::apply) has changed. The decisions are dropped.
+    pub fn commit(&mut self, now: Millis) -> Result<()> {
+        self.log.now = now;
+        self.shard.tick_and_commit(&mut self.log, &mut self.views)?;
+        self.log.decisions.clear();
+        Ok(())
+    }
+
+    pub fn next_timer(&self) -> Option<Millis> {
+        self.shard.next_timer()
+    }
+
+    pub fn state(&self) -> &StateRecords {
+        &self.log.state
+    }
+
+    pub fn views(&self) -> &ServiceViews {
+        &self.views.latest
+    }
+
+    /// Returns the services whose view has been rebuilt since the last call.
+    pub fn take_changed_services(&mut self) -> BTreeSet<ServiceName> {
+        std::mem::take(&mut self.views.changed)
+    }
+}
+
+/// A journal with at most one unread record. Waiting for that record moves the clock.
+#[derive(Default)]
+struct MemoryLog {
+    now: Millis,
+    /// The entries of the next record, and its append time.
+    unread: Option<(Vec<Entry>, Millis)>,
+    next_offset: i64,
+    state: StateRecords,
+    decisions: Vec<Decision>,
+}
+
+impl ShardLog for MemoryLog {
+    fn now(&self) -> Millis {
+        self.now
+    }
+
+    fn uptime(&self) -> Duration {
+        Duration::from_millis(self.now.unsigned_abs())
+    }
+
+    fn topic_name(&self, topic: Topic) -> String {
+        topic.to_string()
+    }
+
+    fn read_state(
+        &mut self,
+        mut visit: impl FnMut(&str, Option<&[u8]>) -> Result<()>,
+    ) -> Result<()> {
+        self.state.iter().try_for_each(|(key, value)| visit(key, Some(value)))
+    }
+
+    fn unread_offsets(&mut self, _: Topic) -> Result<Range<i64>> {
+        Ok(self.next_offset..self.next_offset)
+    }
+
+    fn assign(&mut self, _: Topic, offset: i64) -> Result<()> {
+        self.next_offset = offset;
+        Ok(())
+    }
+
+    fn unassign(&mut self, topic: Topic) -> Result<()> {
+        unreachable!("the fleet never stops reading {topic}")
+    }
+
+    fn position(&self, _: Topic) -> Result<Option<i64>> {
+        Ok(Some(self.next_offset))
+    }
+
+    fn read(
+        &mut self,
+        deadline: Option<Millis>,
+        mut visit: impl FnMut(Record, Millis) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let timer = deadline.filter(|due| *due > self.now);
+        match self.unread.take_if(|(_, at)| timer.is_none_or(|due| *at <= due)) {
+            Some((entries, at)) => {
+                let (offset, content) = (self.next_offset, Content::Decoded(entries));
+                (self.now, self.next_offset) = (at, offset + 1);
+                visit(Record { topic: Topic::Journal, offset, content }, at).map(drop)
+            }
+            None => {
+                self.now = timer.unwrap_or(self.now);
+                Ok(())
             }
         }
-        let decision = |output| match output {
-            Output::Decision(decision) if !ECHOES.contains(&decision.command) => Some(decision),
+    }
+
+    fn commit(&mut self, batch: &mut Batch, _: NextOffsets) -> Result<()> {
+        for (key, value) in batch.stored.drain(..) {
+            match value {
+                Some(value) => self.state.insert(key, value),
+                None => self.state.remove(&key),
+            };
+        }
+        self.decisions.extend(batch.outputs.drain(..).filter_map(|output| match output {
+            Output::Decision(decision) if !FOLLOW_UPS.contains(&decision.command) => Some(decision),
             _ => None,
-        };
-        effects.outputs.into_iter().filter_map(decision).collect()
+        }));
+        Ok(())
+    }
+
+    /// Drops the entry, because only the fleet is replayed.
+    fn send(&mut self, _: Topic, _: i32, _: Entry) {}
+}
+
+#[derive(Default)]
+struct ViewRecorder {
+    latest: ServiceViews,
+    changed: BTreeSet<ServiceName>,
+}
+
+impl Sidecar<FleetDriver> for ViewRecorder {
+    fn after_commit(&mut self, _: &mut FleetDriver, batch: Batch, _: Millis) -> Result<NextStep> {
+        for change in batch.views.into_iter().filter(|change| change.table == Table::Services) {
+            if let Some(View::Service(view)) = change.view {
+                self.changed.insert(view.name.clone());
+                self.latest.insert(view.name.clone(), view);
+            } else {
+                self.changed.remove(change.name.as_str());
+                self.latest.remove(change.name.as_str());
+            }
+        }
+        Ok(NextStep::WhenDue)
     }
 }

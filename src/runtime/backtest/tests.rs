@@ -1,16 +1,15 @@
-//! Backtests over journals that are written by hand.
+//! Runs backtests over small made-up journals.
 
 use serde_json::{Value, json};
 
-use super::replay::{Stored, configure};
-use super::{Backtest, Past, Plan, Report};
+use super::replay::{Replay, configure_entry};
+use super::{Backtest, BacktestOptions, BacktestReport, Prehistory};
 use crate::config::Config;
-use crate::domain::journal::{Entry, Event, encode};
+use crate::domain::journal::{Entry, Event};
 use crate::domain::lag::LagSample;
+use crate::domain::machine::encode;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, TimeRange, parse_event};
-use crate::runtime::batch::{Batch, ShardLogic};
-use crate::runtime::drivers::fleet::FleetDriver;
 
 const START: Millis = 1_766_620_800_000;
 const MINUTE: Millis = 60_000;
@@ -27,16 +26,16 @@ fn above(limit: u32) -> String {
     rule(&format!("gauges.errors.sum > {limit}"))
 }
 
-fn order(minute: Millis, fields: Value) -> Entry {
-    let order = parse_event(&fields.to_string()).unwrap();
-    Entry::observed(START + minute * MINUTE, Event::Override(Box::new(order)))
+fn operator_override(minute: Millis, fields: Value) -> Entry {
+    let operator_override = parse_event(&fields.to_string()).unwrap();
+    Entry::observed(START + minute * MINUTE, Event::Override(Box::new(operator_override)))
 }
 
 fn reload(minute: Millis, toml: &str) -> Entry {
-    configure(settings(toml), START + minute * MINUTE)
+    configure_entry(settings(toml), START + minute * MINUTE)
 }
 
-/// Forty minutes of an instance whose gauge is `errors(minute)`, with `others` in their places.
+/// Returns forty minutes of an instance whose gauge is `errors(minute)`, with `others` in their places.
 fn journal(errors: impl Fn(Millis) -> u32, others: Vec<Entry>) -> Vec<Entry> {
     let registration = json!({"service": "orders", "instance": "a", "queues": [{"name": "q"}]});
     let registration = Box::new(parse_event(&registration.to_string()).unwrap());
@@ -52,18 +51,18 @@ fn journal(errors: impl Fn(Millis) -> u32, others: Vec<Entry>) -> Vec<Entry> {
     all
 }
 
-/// Over the last ten minutes.
-fn run(new: &str, past: Past, journal: &[Entry]) -> Report {
+/// Compares the last ten minutes of the journal.
+fn run(new: &str, prehistory: Prehistory, journal: &[Entry]) -> BacktestReport {
     let range = TimeRange { from: START + 30 * MINUTE, to: START + 40 * MINUTE };
     let (new, policies) = (settings(new), Vec::new());
-    let plan = Plan { new, policies, range, warm_up: None, service: None, limit: 3 };
-    let mut backtest = Backtest::new(plan, past);
+    let options = BacktestOptions { new, policies, range, warm_up: None, service: None, limit: 3 };
+    let mut backtest = Backtest::new(options, prehistory);
     journal.iter().for_each(|entry| backtest.read(entry.at, &encode(&[entry])).unwrap());
     backtest.finish()
 }
 
-/// Each difference as its minute, what was and what would be.
-fn listed(report: &Report) -> Vec<(Millis, &str, &str)> {
+/// Returns each difference as its minute, what was and what would be.
+fn listed(report: &BacktestReport) -> Vec<(Millis, &str, &str)> {
     let all = report.differences.iter().map(|one| {
         let [was, would_be] = [&one.was, &one.would_be]
             .map(|side| side.as_ref().map_or("", |it| it.command.as_str()));
@@ -78,30 +77,35 @@ fn spike(minute: Millis) -> u32 {
 
 #[test]
 fn a_threshold_that_changes_no_outcome_is_no_difference() {
-    let report = run(&above(6), Past::default(), &journal(spike, vec![reload(0, &above(5))]));
+    let report =
+        run(&above(6), Prehistory::empty().unwrap(), &journal(spike, vec![reload(0, &above(5))]));
     assert_eq!((report.decisions_were, report.difference_count), (2, 0));
 }
 
 #[test]
 fn the_recorded_side_follows_its_reloads_and_the_new_one_does_not() {
     let reloads = vec![reload(0, &above(5)), reload(32, &above(9))];
-    let report = run(&above(5), Past::default(), &journal(spike, reloads));
+    let report = run(&above(5), Prehistory::empty().unwrap(), &journal(spike, reloads));
     assert_eq!(listed(&report), [(33, "", "pause"), (34, "", "resume")]);
     assert_eq!(report.reconfigured_at, Some(START + 32 * MINUTE));
 }
 
 #[test]
 fn an_override_from_before_the_warm_up_counts_until_its_time_is_up() {
-    let freeze = |ttl| vec![order(1, json!({"command": "freeze", "ttl": ttl}))];
-    let report = run(&above(5), Past::default(), &journal(spike, freeze("35m")));
+    let freeze = |ttl| vec![operator_override(1, json!({"command": "freeze", "ttl": ttl}))];
+    let report = run(&above(5), Prehistory::empty().unwrap(), &journal(spike, freeze("35m")));
     assert!(report.warmed_from > Some(START + 10 * MINUTE));
     assert_eq!((report.decisions_were, report.difference_count), (1, 0));
-    assert_eq!(run(&above(5), Past::default(), &journal(spike, freeze("5m"))).difference_count, 2);
+    assert_eq!(
+        run(&above(5), Prehistory::empty().unwrap(), &journal(spike, freeze("5m")))
+            .difference_count,
+        2
+    );
 }
 
 #[test]
 fn what_the_warm_up_decided_differently_is_listed_at_the_start() {
-    let report = run(&above(5), Past::default(), &journal(|_| 7, Vec::new()));
+    let report = run(&above(5), Prehistory::empty().unwrap(), &journal(|_| 7, Vec::new()));
     let states: Vec<_> = report.at_start.iter().map(|one| one.would_be.as_deref()).collect();
     assert_eq!((states, report.difference_count), (vec![Some("rule r fires"), Some("paused")], 0));
 }
@@ -109,7 +113,7 @@ fn what_the_warm_up_decided_differently_is_listed_at_the_start() {
 #[test]
 fn differences_past_the_limit_are_only_counted() {
     let flapping = journal(|minute| minute as u32 % 2 * 7, Vec::new());
-    let report = run(&above(5), Past::default(), &flapping);
+    let report = run(&above(5), Prehistory::empty().unwrap(), &flapping);
     assert_eq!((report.differences.len(), report.difference_count), (3, 10));
 }
 
@@ -118,7 +122,7 @@ fn signals_and_services_that_were_never_recorded_are_named() {
     let new = rule(r#"gauges.errors.sum > 5 && metrics["Sale"].count > 1"#)
         + &above(1).replace("'r'", "'other'").replace("orders", "absent")
         + "[[dependency]]\nname = 'db'\ntcp = '127.0.0.1:1'";
-    let report = json!(run(&new, Past::default(), &journal(spike, Vec::new())));
+    let report = json!(run(&new, Prehistory::empty().unwrap(), &journal(spike, Vec::new())));
     assert_eq!(report["unrecordedSignals"], json!({"r": ["metrics.Sale.count"]}));
     assert_eq!(report["unprobedDependencies"], json!(["db"]));
     assert_eq!(report["unseenServices"], json!(["absent"]));
@@ -127,20 +131,18 @@ fn signals_and_services_that_were_never_recorded_are_named() {
 #[test]
 fn the_state_stands_in_for_what_is_older_than_the_journal_and_for_nothing_newer() {
     let pause = json!({"command": "pause", "service": "orders", "queue": "q"});
-    let others = vec![order(1, pause), order(38, json!({"command": "freeze"}))];
+    let others =
+        vec![operator_override(1, pause), operator_override(38, json!({"command": "freeze"}))];
     let whole = journal(spike, others);
-    let (mut fleet, mut effects) = (FleetDriver::default(), Batch::default());
-    for entry in &whole {
-        fleet.apply(entry.clone(), entry.at, &mut effects);
-    }
-    fleet.settle(START + 40 * MINUTE, &mut effects);
-    let state: Stored =
-        effects.stored.into_iter().map(|(key, value)| (key, value.unwrap())).collect();
+    let mut fleet = Replay::restore(Default::default(), &[], 0).unwrap();
+    whole.iter().for_each(|entry| fleet.apply(vec![entry.clone()], entry.at).unwrap());
+    fleet.commit(START + 40 * MINUTE).unwrap();
+    let state = fleet.state().clone();
 
     let start = START + 5 * MINUTE;
-    let past = Past::before(start, Settings::default(), state).unwrap();
+    let prehistory = Prehistory::from_state(start, Settings::default(), state).unwrap();
     let kept = &whole[whole.partition_point(|entry| entry.at < start)..];
-    let report = run(&above(5), past, kept);
+    let report = run(&above(5), prehistory, kept);
     let resume = report.differences[1].would_be.as_ref().unwrap();
     assert!(resume.reason.contains("still paused by an override on queue q"), "{resume:?}");
 }
@@ -148,17 +150,18 @@ fn the_state_stands_in_for_what_is_older_than_the_journal_and_for_nothing_newer(
 #[test]
 fn only_observations_are_skipped_unread() {
     let lag = Entry::observed(START, Event::Lag(LagSample::default()));
-    assert!(Past::ignores(&encode(&[lag])));
+    assert!(Prehistory::ignores(&encode(&[lag])));
     let alarms = Entry::observed(START, Event::AlarmReading(1, Box::default()));
-    assert!(Past::ignores(&encode(&[alarms])));
-    let freeze = order(0, json!({"command": "freeze", "reason": r#""event":{"lag""#}));
-    assert!(!Past::ignores(&encode(&[freeze])));
+    assert!(Prehistory::ignores(&encode(&[alarms])));
+    let freeze = operator_override(0, json!({"command": "freeze", "reason": r#""event":{"lag""#}));
+    assert!(!Prehistory::ignores(&encode(&[freeze])));
 }
 
 #[test]
 fn a_dry_run_differs_from_no_rule_and_from_a_real_one_but_not_from_itself() {
     let dry = above(5) + "dry_run = true";
-    let against = |old: &str| run(&dry, Past::default(), &journal(spike, vec![reload(0, old)]));
+    let against =
+        |old: &str| run(&dry, Prehistory::empty().unwrap(), &journal(spike, vec![reload(0, old)]));
     assert_eq!(listed(&against("")), [(33, "", "pause"), (34, "", "resume")]);
     assert_eq!(listed(&against(&above(5))), [(33, "pause", "pause"), (34, "resume", "resume")]);
     assert_eq!(listed(&against(&dry)), []);

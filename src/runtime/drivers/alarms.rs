@@ -10,7 +10,8 @@ use crate::domain::delivery::{AlarmSettings, Work};
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::machine::{self, Machine, Unreadable};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output};
+use crate::runtime::shard::{DeliveryDriver, ShardDriver};
 
 pub struct AlarmDriver {
     shard: i32,
@@ -57,9 +58,9 @@ impl AlarmDriver {
     }
 }
 
-impl ShardLogic for AlarmDriver {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        self.alarms.restore(key, Some(value))
+impl ShardDriver for AlarmDriver {
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.alarms.restore(key, value)
     }
 
     fn start(&mut self, now: Millis) {
@@ -73,7 +74,7 @@ impl ShardLogic for AlarmDriver {
         }
     }
 
-    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+    fn tick(&mut self, now: Millis, batch: &mut Batch) {
         self.alarms.tick(now, &mut self.effects);
         self.translate(now, batch);
     }
@@ -83,12 +84,8 @@ impl ShardLogic for AlarmDriver {
     }
 }
 
-impl Deliveries for AlarmDriver {
-    fn forget(&mut self, key: &str) -> Result<(), Unreadable> {
-        self.alarms.restore(key, None)
-    }
-
-    fn follow_queue(&mut self, is_up: bool, now: Millis) {
+impl DeliveryDriver for AlarmDriver {
+    fn set_work_queue_up(&mut self, is_up: bool, now: Millis) {
         self.alarms.set_work_queue_up(is_up, now);
     }
 

@@ -10,7 +10,8 @@ use crate::domain::delivery::{LetterReading, LetterSettings, Work};
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::machine::{self, Machine, Unreadable};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output};
+use crate::runtime::shard::{DeliveryDriver, PayloadConsumer, ShardDriver};
 
 pub struct LetterDriver {
     letters: Letters,
@@ -29,12 +30,6 @@ impl LetterDriver {
 
     pub fn machine_mut(&mut self) -> &mut Letters {
         &mut self.letters
-    }
-
-    /// Takes the record at the offset `key` of the shard's partition of the payloads topic.
-    pub fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, batch: &mut Batch) {
-        self.letters.arrive(key, arrival, now, &mut self.effects);
-        self.translate(now, batch);
     }
 
     fn translate(&mut self, now: Millis, batch: &mut Batch) {
@@ -77,9 +72,9 @@ fn send_reading(letters: &Letters, reading: Box<LetterReading>, now: Millis, bat
     batch.told.push((FLEET, Entry::observed(now, Event::LetterReading(reading))));
 }
 
-impl ShardLogic for LetterDriver {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        self.letters.restore(key, Some(value))
+impl ShardDriver for LetterDriver {
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.letters.restore(key, value)
     }
 
     fn start(&mut self, now: Millis) {
@@ -93,7 +88,7 @@ impl ShardLogic for LetterDriver {
         }
     }
 
-    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+    fn tick(&mut self, now: Millis, batch: &mut Batch) {
         self.letters.tick(now, &mut self.effects);
         self.translate(now, batch);
     }
@@ -101,14 +96,33 @@ impl ShardLogic for LetterDriver {
     fn next_timer(&self) -> Option<Millis> {
         self.letters.next_timer()
     }
+
+    fn payload_consumer(&mut self) -> Option<&mut dyn PayloadConsumer> {
+        Some(self)
+    }
 }
 
-impl Deliveries for LetterDriver {
-    fn forget(&mut self, key: &str) -> Result<(), Unreadable> {
-        self.letters.restore(key, None)
+impl PayloadConsumer for LetterDriver {
+    fn has_room(&self) -> bool {
+        self.letters.has_room()
     }
 
-    fn follow_queue(&mut self, is_up: bool, now: Millis) {
+    fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, batch: &mut Batch) {
+        self.letters.arrive(key, arrival, now, &mut self.effects);
+        self.translate(now, batch);
+    }
+
+    fn needs_position(&self) -> bool {
+        self.letters.awaits_payloads()
+    }
+
+    fn advance_to(&mut self, next: Key) {
+        self.letters.advance_watermark(next);
+    }
+}
+
+impl DeliveryDriver for LetterDriver {
+    fn set_work_queue_up(&mut self, is_up: bool, now: Millis) {
         self.letters.set_work_queue_up(is_up, now);
     }
 

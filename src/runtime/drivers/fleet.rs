@@ -10,7 +10,8 @@ use crate::domain::fleet::{Effect, Fleet};
 use crate::domain::journal::Event;
 use crate::domain::machine::{Entry, Machine, Unreadable};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output};
+use crate::runtime::shard::ShardDriver;
 
 #[derive(Default)]
 pub struct FleetDriver {
@@ -66,9 +67,9 @@ impl FleetDriver {
     }
 }
 
-impl ShardLogic for FleetDriver {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        self.fleet.restore(key, Some(value))
+impl ShardDriver for FleetDriver {
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.fleet.restore(key, value)
     }
 
     fn start(&mut self, now: Millis) {
@@ -81,7 +82,7 @@ impl ShardLogic for FleetDriver {
         self.flush(now, batch);
     }
 
-    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+    fn tick(&mut self, now: Millis, batch: &mut Batch) {
         self.fleet.tick(now, &mut self.effects);
         self.flush(now, batch);
         let due = self.schedule.take_due(self.fleet.services(), now);

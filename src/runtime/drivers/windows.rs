@@ -5,7 +5,8 @@ use crate::domain::journal::{Event, FLEET};
 use crate::domain::machine::{Entry, Machine, Unreadable};
 use crate::domain::windows::{Effect, Windows};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output};
+use crate::runtime::shard::ShardDriver;
 
 pub struct WindowsDriver {
     windows: Windows,
@@ -41,9 +42,9 @@ impl WindowsDriver {
     }
 }
 
-impl ShardLogic for WindowsDriver {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        self.windows.restore(key, Some(value))
+impl ShardDriver for WindowsDriver {
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.windows.restore(key, value)
     }
 
     fn start(&mut self, now: Millis) {
@@ -57,7 +58,7 @@ impl ShardLogic for WindowsDriver {
         self.flush(batch);
     }
 
-    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+    fn tick(&mut self, now: Millis, batch: &mut Batch) {
         self.windows.tick(now, &mut self.effects);
         self.flush(batch);
         self.projection.update(&self.windows, now, &mut batch.views);

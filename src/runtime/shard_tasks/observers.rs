@@ -1,17 +1,18 @@
-//! Running the lag poller and the probes for the fleet's owner, and journaling what they see.
+//! Runs the lag poller and the probes for the fleet's owner, and journals their results.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::watch;
 
-use super::context::Context;
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::{LagSample, LagTargets};
 use crate::domain::probe::{ProbeResult, ProbeTarget, ProbeTargets};
+use crate::events::Topic;
 use crate::observe::{lag, probes};
+use crate::runtime::context::Context;
 
-/// They stop when this is dropped.
+/// The lag poller and the probes stop when this is dropped.
 pub struct Observers {
     lag: watch::Sender<LagTargets>,
     probes: watch::Sender<ProbeTargets>,
@@ -23,7 +24,7 @@ impl Observers {
         context.spawn("lag", |context| {
             let report = |sample: LagSample| {
                 context.kafka.send_to_shard(
-                    crate::events::Topic::Journal,
+                    Topic::Journal,
                     FLEET,
                     Entry::observed(sample.at, Event::Lag(sample)),
                 )
@@ -40,11 +41,11 @@ impl Observers {
 
         let (probes, journaled) = watch::channel(ProbeTargets::default());
         let (with_passwords, targets) = watch::channel(ProbeTargets::default());
-        context.tokio.spawn(add_local_facts(context.clone(), journaled, with_passwords));
+        context.tokio.spawn(add_local_settings(context.clone(), journaled, with_passwords));
         let (for_clock, for_report) = (context.clone(), context.clone());
         let report = move |result: ProbeResult| {
             for_report.kafka.send_to_shard(
-                crate::events::Topic::Journal,
+                Topic::Journal,
                 FLEET,
                 Entry::observed(result.at, Event::Probe(result.into())),
             )
@@ -58,6 +59,7 @@ impl Observers {
         Ok(Self { lag, probes })
     }
 
+    /// Replaces the groups and the dependencies that are observed.
     pub fn watch(&self, (lag, probes): (LagTargets, ProbeTargets)) {
         if *self.lag.borrow() != lag {
             self.lag.send_replace(lag);
@@ -68,7 +70,7 @@ impl Observers {
 
 /// Adds what only this node knows: the default of `probes.allow`, and the passwords. Those are never
 /// journaled, and come from this node's file where it lists the same target.
-async fn add_local_facts(
+async fn add_local_settings(
     context: Arc<Context>,
     mut journaled: watch::Receiver<ProbeTargets>,
     to: watch::Sender<ProbeTargets>,
@@ -78,17 +80,18 @@ async fn add_local_facts(
         let mut all = journaled.borrow_and_update().clone();
         all.settings =
             all.settings.with_default_allow(context.is_kafka_on_loopback.get() == Some(&true));
-        let written = file
+        let in_file = file
             .borrow_and_update()
             .as_ref()
             .map(|file| file.dependencies.clone())
             .unwrap_or_default();
         for target in &mut all.targets {
             if let ProbeTarget::Dependency(dependency) = target
-                && let Some(whole) =
-                    written.iter().find(|whole| whole.without_secrets() == *dependency)
+                && let Some(with_secrets) = in_file
+                    .iter()
+                    .find(|with_secrets| with_secrets.without_secrets() == *dependency)
             {
-                *dependency = whole.clone();
+                *dependency = with_secrets.clone();
             }
         }
         to.send_replace(all);

@@ -1,4 +1,4 @@
-//! What the new configuration needs, and the journal never had within the range.
+//! Finds the data that the new configuration needs and that the journal never had within the range.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,22 +9,22 @@ use crate::domain::scaling::ScalingHold;
 use crate::events::{QueueName, RuleName, ServiceName};
 
 #[derive(Debug, Serialize)]
-pub struct Unmeasured {
+pub struct UnmeasuredAutoscaler {
     pub service: ServiceName,
     pub queue: QueueName,
     pub reason: String,
 }
 
 #[derive(Default)]
-pub struct Gaps {
+pub struct MissingData {
     /// Whether each signal of each rule has had data.
     signals: BTreeMap<RuleName, BTreeMap<String, bool>>,
     /// What each autoscaler lacks, or `None` once it has had all it needs.
     autoscalers: BTreeMap<(ServiceName, QueueName), Option<String>>,
 }
 
-impl Gaps {
-    pub fn see(&mut self, service: &ServiceView) {
+impl MissingData {
+    pub fn observe(&mut self, service: &ServiceView) {
         for rule in &service.rules {
             let signals = self.signals.entry(rule.name.clone()).or_default();
             for (path, value) in &rule.signals {
@@ -35,12 +35,13 @@ impl Gaps {
             let Some(autoscale) = &queue.autoscale else { continue };
             let key = (service.name.clone(), queue.name.clone());
             if self.autoscalers.get(&key) != Some(&None) {
-                let is_blind = autoscale.hold == Some(ScalingHold::Unknown);
-                self.autoscalers.insert(key, is_blind.then(|| autoscale.reason.clone()));
+                let lacks_data = autoscale.hold == Some(ScalingHold::Unknown);
+                self.autoscalers.insert(key, lacks_data.then(|| autoscale.reason.clone()));
             }
         }
     }
 
+    /// Returns for each rule the signals that never had data.
     pub fn signals(&self) -> BTreeMap<RuleName, BTreeSet<String>> {
         let missing = self.signals.iter().filter_map(|(rule, signals)| {
             let paths = signals.iter().filter(|(_, had_data)| !**had_data);
@@ -50,10 +51,11 @@ impl Gaps {
         missing.collect()
     }
 
-    pub fn autoscalers(self) -> Vec<Unmeasured> {
-        let blind = self.autoscalers.into_iter().filter_map(|((service, queue), reason)| {
-            Some(Unmeasured { service, queue, reason: reason? })
+    /// Returns the autoscalers that never had all the data that they need.
+    pub fn autoscalers(self) -> Vec<UnmeasuredAutoscaler> {
+        let unmeasured = self.autoscalers.into_iter().filter_map(|((service, queue), reason)| {
+            Some(UnmeasuredAutoscaler { service, queue, reason: reason? })
         });
-        blind.collect()
+        unmeasured.collect()
     }
 }

@@ -1,0 +1,30 @@
+//! Decisions and read models are pure, so the same code can run in production, in a backtest and in
+//! the simulation. The layer order keeps them from Weir's own I/O. This keeps them from that of others.
+
+use std::collections::BTreeSet;
+
+use super::imports::Crate;
+
+/// These crates reach I/O, clocks, threads, logging or randomness.
+const CRATES: &str = "axum dashmap jiff log metrics rand rdkafka redis reqwest tokio tracing";
+/// These names do so under any path. A hash map is among them because it iterates in a random order.
+const NAMES: &str = "fs io env process thread Instant SystemTime TcpStream TcpListener UdpSocket \
+                     ToSocketAddrs Mutex RwLock mpsc HashMap HashSet RandomState println eprintln \
+                     print eprint dbg unsafe";
+
+pub fn must_be_pure(module: &[String]) -> bool {
+    module.first().is_some_and(|layer| layer == "domain" || layer == "api")
+}
+
+pub fn impurities(source: &Crate) -> Vec<String> {
+    let is_in = |list: &str, word: &String| list.split(' ').any(|listed| listed == word);
+    let is_impure = |path: &&Vec<String>| {
+        (path.len() > 1 && is_in(CRATES, &path[0])) || path.iter().any(|name| is_in(NAMES, name))
+    };
+    let modules = source.modules.iter().filter(|(path, _)| must_be_pure(path));
+    let found = modules.flat_map(|(_, module)| {
+        let paths = module.paths.iter().filter(is_impure);
+        paths.map(|path| format!("src/{} uses {}", module.file, path.join("::")))
+    });
+    BTreeSet::from_iter(found).into_iter().collect()
+}

@@ -1,0 +1,198 @@
+//! Feeds each journal record to the prehistory or to both fleets, and fills in the report.
+
+use anyhow::Result;
+
+use super::compare::{decision_differences, state_differences};
+use super::missing_data::MissingData;
+use super::prehistory::Prehistory;
+use super::replay::{Replay, configure_entry};
+use super::report::{BacktestOptions, BacktestReport};
+use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::{Unreadable, decode};
+use crate::domain::metrics::ROLLING_WINDOWS;
+use crate::domain::probe::ProbeSubject;
+use crate::domain::settings::Settings;
+use crate::events::{Decision, Millis, ServiceName, Span};
+
+pub struct Backtest {
+    options: BacktestOptions,
+    prehistory: Prehistory,
+    /// `None` until the warm-up begins.
+    fleets: Option<Fleets>,
+    missing_data: MissingData,
+    report: BacktestReport,
+    now: Millis,
+}
+
+struct Fleets {
+    /// Follows the recorded configuration through its reloads.
+    recorded: Replay,
+    /// Keeps the new configuration throughout.
+    new: Replay,
+}
+
+impl Backtest {
+    pub fn new(options: BacktestOptions, prehistory: Prehistory) -> Self {
+        let new = &options.new;
+        let acted_on = new.rules.iter().map(|rule| &rule.service);
+        let acted_on = acted_on.chain(new.autoscalers.iter().map(|one| &one.service));
+        let is_listed =
+            |name: &&ServiceName| options.service.as_ref().is_none_or(|only| only == *name);
+        let report = BacktestReport {
+            unseen_services: acted_on.filter(is_listed).cloned().collect(),
+            unprobed_dependencies: new.dependencies.iter().map(|one| one.name.clone()).collect(),
+            ..BacktestReport::default()
+        };
+        let missing_data = MissingData::default();
+        let mut backtest = Self { options, prehistory, fleets: None, missing_data, report, now: 0 };
+        backtest.update_warm_up();
+        backtest
+    }
+
+    /// Takes the next record of the fleet's journal, which the broker appended at `at`.
+    pub fn read(&mut self, at: Millis, record: &[u8]) -> Result<()> {
+        self.now = self.now.max(at);
+        let (now, range) = (self.now, self.options.range);
+        self.report.read_from.get_or_insert(now);
+        let is_prehistory = self.fleets.is_none() && now < range.from - self.report.warm_up_ms;
+        if now >= range.to || (is_prehistory && Prehistory::ignores(record)) {
+            return Ok(());
+        }
+        let entries: Vec<Entry> = match decode(record) {
+            Err(Unreadable::Garbled(_)) => {
+                self.report.garbled_records += 1;
+                return Ok(());
+            }
+            entries => entries?,
+        };
+        if is_prehistory {
+            let is_reload = entries.iter().any(is_configure);
+            self.prehistory.apply(entries, now)?;
+            if is_reload {
+                self.update_warm_up();
+            }
+            return Ok(());
+        }
+
+        let mut fleets = match self.fleets.take() {
+            Some(fleets) => fleets,
+            None => self.begin_warm_up()?,
+        };
+        if now >= range.from {
+            self.note_record(&entries, &fleets);
+        }
+        for entry in &entries {
+            if let Event::Configure(recorded) = &entry.event {
+                self.report.untried_sections = untried_sections(recorded, &self.options.new);
+            }
+        }
+        let without_reloads = entries.iter().filter(|entry| !is_configure(entry)).cloned();
+        let would_be = fleets.new.step(without_reloads.collect(), now)?;
+        let was = fleets.recorded.step(entries, now)?;
+        if now >= range.from {
+            self.compare(was, would_be);
+            self.note_missing_data(&mut fleets.new);
+        }
+        self.fleets = Some(fleets);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> BacktestReport {
+        let fleets = self.fleets.iter().flat_map(|fleets| [&fleets.recorded, &fleets.new]);
+        self.report.services.extend(fleets.flat_map(|fleet| fleet.views().keys()).cloned());
+        BacktestReport {
+            unrecorded_signals: self.missing_data.signals(),
+            unmeasured_autoscalers: self.missing_data.autoscalers(),
+            ..self.report
+        }
+    }
+
+    fn update_warm_up(&mut self) {
+        let needed =
+            || needed_warm_up(&self.options.new).max(needed_warm_up(self.prehistory.settings()));
+        self.report.warm_up_ms = self.options.warm_up.map_or_else(needed, Span::millis);
+    }
+
+    fn begin_warm_up(&mut self) -> Result<Fleets> {
+        let state = self.prehistory.committed_state(self.now)?;
+        let (now, recorded, new) = (self.now, self.prehistory.settings(), &self.options.new);
+        self.report.warmed_from = Some(now);
+        self.report.untried_sections = untried_sections(recorded, new);
+        let start = |settings: &Settings| -> Result<Replay> {
+            let mut fleet = Replay::restore(state.clone(), &self.options.policies, now)?;
+            fleet.step(vec![configure_entry(settings.clone(), now)], now)?;
+            Ok(fleet)
+        };
+        Ok(Fleets { recorded: start(recorded)?, new: start(new)? })
+    }
+
+    fn is_listed(&self, service: Option<&ServiceName>) -> bool {
+        self.options.service.is_none() || self.options.service.as_ref() == service
+    }
+
+    /// Notes what a record within the range says about the recording itself.
+    fn note_record(&mut self, entries: &[Entry], fleets: &Fleets) {
+        if self.report.compared.is_none() {
+            let mut differences = state_differences(fleets.recorded.views(), fleets.new.views());
+            differences.retain(|one| self.is_listed(Some(&one.service)));
+            self.report.at_start = differences;
+        }
+        self.report.compared.get_or_insert((self.now, self.now)).1 = self.now;
+        for entry in entries {
+            match &entry.event {
+                Event::Configure(_) => self.report.reconfigured_at = Some(self.now),
+                Event::Probe(result) => {
+                    if let ProbeSubject::Dependency(name) = &result.subject {
+                        self.report.unprobed_dependencies.remove(name);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn compare(&mut self, mut was: Vec<Decision>, mut would_be: Vec<Decision>) {
+        for decisions in [&mut was, &mut would_be] {
+            decisions.retain(|decision| self.is_listed(decision.service.as_ref()));
+        }
+        let report = &mut self.report;
+        report.decisions_were += was.len();
+        report.decisions_would_be += would_be.len();
+        let differences = decision_differences(was, would_be);
+        report.difference_count += differences.len();
+        let room = self.options.limit - report.differences.len();
+        report.differences.extend(differences.into_iter().take(room));
+    }
+
+    fn note_missing_data(&mut self, fleet: &mut Replay) {
+        for name in fleet.take_changed_services() {
+            if self.is_listed(Some(&name)) {
+                self.missing_data.observe(&fleet.views()[&name]);
+                self.report.unseen_services.remove(&name);
+                self.report.services.extend(self.options.service.clone());
+            }
+        }
+    }
+}
+
+fn is_configure(entry: &Entry) -> bool {
+    matches!(entry.event, Event::Configure(_))
+}
+
+/// Returns the time that every window needs to fill, plus the time that the slowest rule or
+/// autoscaler needs to act and to undo that.
+fn needed_warm_up(settings: &Settings) -> Millis {
+    let health =
+        ROLLING_WINDOWS.iter().map(|(_, minutes)| Millis::from(minutes + 1) * 60_000).max();
+    let rules =
+        settings.rules.iter().map(|rule| rule.fire_after.millis() + rule.release_after.millis());
+    let autoscalers =
+        settings.autoscalers.iter().map(|one| one.settle.millis() + one.down_after.millis());
+    health.unwrap_or(0).max(settings.lag.window_ms()) + rules.chain(autoscalers).max().unwrap_or(0)
+}
+
+/// Returns the changed sections of the config file that a backtest does not replay.
+fn untried_sections(recorded: &Settings, new: &Settings) -> Vec<&'static str> {
+    let letters = (recorded.letters != new.letters).then_some("dead_letters");
+    letters.into_iter().chain((recorded.alarms != new.alarms).then_some("alarms")).collect()
+}

@@ -1,0 +1,27 @@
+//! The shard loop: one restore protocol and one read-tick-commit step for every kind of shard.
+//!
+//! A shard is one partition of a journal, with its state in memory. The loop does no I/O itself:
+//!
+//! | Trait | Gives the loop | Implemented by |
+//! |---|---|---|
+//! | [`ShardDriver`] | the state machine | `drivers` |
+//! | [`ShardLog`] | records, transactions and the time | `shard_tasks`, `backtest` and the simulation |
+//! | [`Sidecar`] | the work that happens outside transactions | the same three |
+
+mod config_relay;
+mod driver;
+mod event_loop;
+mod id;
+mod log;
+mod restore;
+mod sidecar;
+#[cfg(test)]
+mod tests;
+
+pub use config_relay::ConfigRelay;
+pub use driver::{DeliveryDriver, PayloadConsumer, ShardDriver};
+pub use event_loop::Shard;
+pub use id::{ShardId, ShardKind};
+pub use log::{Content, NextOffsets, Record, ShardLog};
+pub use restore::OWNERSHIP_KEY;
+pub use sidecar::{NextStep, Sidecar};

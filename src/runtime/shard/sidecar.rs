@@ -1,0 +1,39 @@
+//! The work that surrounds a shard's transactions: views, queued jobs and look-ups.
+
+use anyhow::Result;
+
+use crate::domain::journal::Entry;
+use crate::events::Millis;
+use crate::runtime::batch::Batch;
+
+/// When the loop should take its next step. Of two answers, the greater one counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NextStep {
+    /// When a record comes or a timer is due.
+    WhenDue,
+    /// Within milliseconds, for work that no record announces, such as an answer from another thread.
+    Soon,
+}
+
+impl NextStep {
+    pub fn soon_if(is_busy: bool) -> Self {
+        if is_busy { Self::Soon } else { Self::WhenDue }
+    }
+}
+
+/// Does what a shard with the driver `D` needs outside its transactions. No method may wait for
+/// Kafka or Redis.
+pub trait Sidecar<D: ?Sized> {
+    /// Sees each journal entry before the driver does, and returns whether the driver should get it.
+    fn admits(&mut self, _entry: &Entry) -> bool {
+        true
+    }
+
+    /// Gives the driver the answers that have come from outside, just before its timers run.
+    fn before_tick(&mut self, _driver: &mut D, _now: Millis) -> Result<NextStep> {
+        Ok(NextStep::WhenDue)
+    }
+
+    /// Acts on the part of `batch` that is not written to Kafka. The rest has been committed.
+    fn after_commit(&mut self, driver: &mut D, batch: Batch, now: Millis) -> Result<NextStep>;
+}

@@ -1,0 +1,41 @@
+//! The sidecar of the fleet and of the window shards. It publishes their views, and runs the lag
+//! poller and the probes that the fleet asks for.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::observers::Observers;
+use super::views::ViewPublisher;
+use crate::events::Millis;
+use crate::runtime::batch::Batch;
+use crate::runtime::context::Context;
+use crate::runtime::shard::{NextStep, ShardId, Sidecar};
+
+pub struct ControlSidecar {
+    context: Arc<Context>,
+    views: ViewPublisher,
+    /// They start when a batch first names their targets, which only the fleet's does.
+    observers: Option<Observers>,
+}
+
+impl ControlSidecar {
+    pub fn new(context: &Arc<Context>, id: ShardId, epoch: i64) -> Self {
+        let views = ViewPublisher::new(context, id, epoch);
+        Self { context: context.clone(), views, observers: None }
+    }
+}
+
+impl<D> Sidecar<D> for ControlSidecar {
+    fn after_commit(&mut self, _: &mut D, batch: Batch, _: Millis) -> Result<NextStep> {
+        self.views.publish(batch.views);
+        if let Some(targets) = batch.watch {
+            let observers = match &self.observers {
+                Some(observers) => observers,
+                None => self.observers.insert(Observers::start(&self.context)?),
+            };
+            observers.watch(targets);
+        }
+        Ok(NextStep::WhenDue)
+    }
+}

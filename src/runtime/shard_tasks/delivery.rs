@@ -1,0 +1,69 @@
+//! The sidecar that letter and alarm shards share. It queues their jobs, publishes their rows and
+//! views, and journals changes of the configuration.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+
+use super::views::ViewPublisher;
+use crate::dispatch::WorkQueue;
+use crate::domain::journal::Entry;
+use crate::domain::settings::Settings;
+use crate::events::{Millis, Topic};
+use crate::runtime::batch::Batch;
+use crate::runtime::context::Context;
+use crate::runtime::shard::{ConfigRelay, DeliveryDriver, NextStep, ShardId, Sidecar};
+use crate::store::SortedTable;
+
+pub struct DeliverySidecar {
+    context: Arc<Context>,
+    partition: i32,
+    config: ConfigRelay,
+    queue: WorkQueue,
+    rows: SortedTable,
+    views: ViewPublisher,
+}
+
+impl DeliverySidecar {
+    /// `settings` are those that the driver was started with, at `now`.
+    pub fn new(
+        context: &Arc<Context>,
+        id: ShardId,
+        epoch: i64,
+        settings: Arc<Settings>,
+        now: Millis,
+    ) -> Self {
+        Self {
+            context: context.clone(),
+            partition: id.partition,
+            config: ConfigRelay::new(settings, now),
+            rows: context.store.open_sorted_table(id.partition, epoch, &context.tokio),
+            queue: context.open_work_queue(id.partition, epoch),
+            views: ViewPublisher::new(context, id, epoch),
+        }
+    }
+}
+
+impl<D: DeliveryDriver> Sidecar<D> for DeliverySidecar {
+    fn admits(&mut self, entry: &Entry) -> bool {
+        self.config.admits(entry)
+    }
+
+    fn before_tick(&mut self, driver: &mut D, now: Millis) -> Result<NextStep> {
+        let in_force = self.context.settings().context("the configuration is gone")?;
+        if let Some(entry) = self.config.poll(in_force, now) {
+            self.context.kafka.send_to_shard(Topic::DeliveryJournal, self.partition, entry);
+        }
+        if let Some(is_up) = self.queue.availability_change() {
+            driver.set_work_queue_up(is_up, now);
+        }
+        Ok(NextStep::WhenDue)
+    }
+
+    fn after_commit(&mut self, driver: &mut D, batch: Batch, _: Millis) -> Result<NextStep> {
+        self.queue.add(batch.work);
+        let is_refilling = self.rows.update(batch.rows, |cursor, count| driver.rows(cursor, count));
+        self.views.publish(batch.views);
+        Ok(NextStep::soon_if(is_refilling))
+    }
+}

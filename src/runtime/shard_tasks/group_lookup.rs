@@ -1,0 +1,75 @@
+//! Looks up which consumer groups read each topic, and journals the answer for a letter shard.
+//!
+//! A dry run of a replay needs it, to say who else would see the republished records. The dry run
+//! waits in the shard until the answer comes through the journal.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::worker::{Worker, WorkerStatus};
+use crate::domain::dead_letters::TopicReaders;
+use crate::domain::journal::{Entry, Event};
+use crate::events::Topic;
+use crate::kafka::admin::Admin;
+use crate::runtime::context::Context;
+
+/// An answer is journaled outside a transaction and may be lost. If a dry run still waits this long
+/// after a look-up, the look-up is repeated.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct GroupLookup {
+    worker: Worker<(), ()>,
+    /// When the last look-up ended, for as long as a dry run still waits.
+    finished_at: Option<Instant>,
+}
+
+impl GroupLookup {
+    pub fn spawn(context: Arc<Context>, shard: i32) -> Result<Self> {
+        let worker = Worker::spawn(format!("groups-{shard}"), move |inbox| {
+            inbox.serve(|(), _| {
+                let event = Event::TopicReaders(Box::new(look_up(&context)));
+                let entry = Entry::observed(context.clock.now(), event);
+                context.kafka.send_to_shard(Topic::DeliveryJournal, shard, entry);
+            });
+        })?;
+        Ok(Self { worker, finished_at: None })
+    }
+
+    /// Starts a look-up if one `is_wanted` and no answer is on its way.
+    pub fn poll(&mut self, is_wanted: bool) -> Result<()> {
+        let is_due = self.finished_at.is_none_or(|at| at.elapsed() >= RETRY_INTERVAL);
+        match self.worker.poll(drop)? {
+            _ if !is_wanted => self.finished_at = None,
+            WorkerStatus::Finished => self.finished_at = Some(Instant::now()),
+            WorkerStatus::Idle if is_due => self.worker.request(()),
+            WorkerStatus::Idle | WorkerStatus::Busy(_) => {}
+        }
+        Ok(())
+    }
+}
+
+/// A group counts as a reader of every topic for which it has committed an offset.
+fn look_up(context: &Context) -> TopicReaders {
+    let is_cancelled = || context.stop.is_cancelled();
+    let admin = Admin::for_groups(&context.kafka.cluster, "weir-readers", &is_cancelled)
+        .with_long_timeout();
+    let groups = match admin.list_groups() {
+        Ok(groups) => groups,
+        Err(fault) => return TopicReaders { fault: Some(fault), ..TopicReaders::default() },
+    };
+    let groups: Vec<_> = groups.iter().map(|(name, _)| (name.as_str(), None)).collect();
+    let mut readers = TopicReaders::default();
+    for ((group, _), commits) in groups.iter().zip(admin.commits(&groups)) {
+        match commits {
+            Ok(commits) => {
+                for topic in commits.into_keys() {
+                    readers.groups.entry(topic).or_default().insert((*group).to_owned());
+                }
+            }
+            Err(fault) => readers.fault = Some(fault),
+        }
+    }
+    readers
+}

@@ -1,0 +1,151 @@
+//! A shard's partitions and transactions on the real Kafka.
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rdkafka::Message;
+
+use crate::domain::journal::Entry;
+use crate::events::{Millis, Topic};
+use crate::kafka::{self, Reader};
+use crate::runtime::batch::{Batch, Output};
+use crate::runtime::offsets::start_offset;
+use crate::runtime::outbox::Outbox;
+use crate::runtime::shard::{Content, NextOffsets, Record, ShardId, ShardLog};
+use crate::runtime::task::Task;
+
+/// The longest wait for a record. It bounds how late the loop notices that its task is revoked.
+const MAX_WAIT: Millis = 250;
+/// The longest that records are applied before their effects are committed.
+const MAX_BATCH_DURATION: Duration = Duration::from_millis(20);
+
+pub struct KafkaLog<'a> {
+    task: &'a Task,
+    id: ShardId,
+    journal_name: String,
+    reader: &'a Reader,
+    outbox: Outbox<'a>,
+    created_at: Instant,
+}
+
+impl<'a> KafkaLog<'a> {
+    pub fn new(task: &'a Task, id: ShardId, reader: &'a Reader) -> Self {
+        let (journal_name, outbox) = (task.context.topic(id.journal()), Outbox::new(&task.context));
+        Self { task, id, journal_name, reader, outbox, created_at: Instant::now() }
+    }
+
+    fn offset_range(&self, topic: Topic) -> Result<Range<i64>> {
+        self.task.context.kafka.admin.offset_range(&self.topic_name(topic), self.id.partition)
+    }
+}
+
+impl ShardLog for KafkaLog<'_> {
+    fn now(&self) -> Millis {
+        self.task.context.clock.now()
+    }
+
+    fn uptime(&self) -> Duration {
+        self.created_at.elapsed()
+    }
+
+    fn topic_name(&self, topic: Topic) -> String {
+        self.task.context.topic(topic)
+    }
+
+    fn read_state(&mut self, visit: impl FnMut(&str, Option<&[u8]>) -> Result<()>) -> Result<()> {
+        let topic = self.id.state_topic();
+        let (name, range) = (self.topic_name(topic), self.offset_range(topic)?);
+        self.reader.read_range(
+            &name,
+            self.id.partition,
+            range,
+            || self.task.is_assigned(),
+            visit,
+        )?;
+        self.unassign(topic)
+    }
+
+    fn unread_offsets(&mut self, topic: Topic) -> Result<Range<i64>> {
+        let range = self.offset_range(topic)?;
+        Ok(start_offset(self.task, self.reader, topic, self.id.partition, &range)?..range.end)
+    }
+
+    fn assign(&mut self, topic: Topic, offset: i64) -> Result<()> {
+        self.reader.add(&self.topic_name(topic), self.id.partition, offset)
+    }
+
+    fn unassign(&mut self, topic: Topic) -> Result<()> {
+        self.reader.remove(&self.topic_name(topic), self.id.partition)
+    }
+
+    fn position(&self, topic: Topic) -> Result<Option<i64>> {
+        Ok(self.reader.positions()?.remove(&(self.topic_name(topic), self.id.partition)))
+    }
+
+    fn read(
+        &mut self,
+        deadline: Option<Millis>,
+        mut visit: impl FnMut(Record, Millis) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let clock = &self.task.context.clock;
+        let wait = deadline.map_or(MAX_WAIT, |due| (due - clock.now()).clamp(0, MAX_WAIT));
+        let (mut wait, mut first_read_at) = (Duration::from_millis(wait as u64), None);
+        // Only the first record is waited for. The batch ends when the consumer has no more.
+        while let Some(message) = self.reader.poll(std::mem::take(&mut wait))? {
+            let topic = if message.topic() == self.journal_name {
+                clock.note_append_time(kafka::append_time(&message));
+                self.id.journal()
+            } else {
+                Topic::Payloads
+            };
+            let (offset, content) = (message.offset(), Content::Encoded(message.payload()));
+            if visit(Record { topic, offset, content }, clock.now())?.is_break()
+                || first_read_at.get_or_insert_with(Instant::now).elapsed() >= MAX_BATCH_DURATION
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, batch: &mut Batch, offsets: NextOffsets) -> Result<()> {
+        let partition = self.id.partition;
+        for output in batch.outputs.drain(..) {
+            log_decision(&output);
+            self.outbox.publish(output);
+        }
+        for (key, value) in batch.stored.drain(..) {
+            self.outbox.push(kafka::Record {
+                topic: self.id.state_topic(),
+                service: None,
+                partition: Some(partition),
+                key: Some(key),
+                value,
+            });
+        }
+        let mut next = vec![(self.id.journal(), partition, offsets.journal)];
+        next.extend(offsets.payloads.map(|offset| (Topic::Payloads, partition, offset)));
+        self.task.commit(self.outbox.drain(), next)?;
+        self.outbox.committed();
+        Ok(())
+    }
+
+    fn send(&mut self, journal: Topic, shard: i32, entry: Entry) {
+        self.task.context.kafka.send_to_shard(journal, shard, entry);
+    }
+}
+
+fn log_decision(output: &Output) {
+    if let Output::Decision(decision) = output {
+        let (service, queue) = (decision.service.as_deref(), decision.queue.as_deref());
+        tracing::info!(
+            service,
+            queue,
+            source = decision.source.to_string(),
+            reason = decision.reason,
+            "{}",
+            decision.command
+        );
+    }
+}

@@ -1,0 +1,129 @@
+//! A letter shard's sidecar. Beside what all delivery shards need, it fetches payloads, checks the
+//! services' control topics and looks up consumer groups. Each of those has a thread of its own, so
+//! the shard never waits for the broker.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::control_topics::{self, TopicChecker};
+use super::delivery::DeliverySidecar;
+use super::group_lookup::GroupLookup;
+use super::shared_retries::SweeperHandle;
+use super::worker::{Worker, WorkerStatus};
+use crate::domain::dead_letters::{Arrival, Key, Letters};
+use crate::domain::journal::Entry;
+use crate::events::{Millis, Payload};
+use crate::runtime::batch::Batch;
+use crate::runtime::context::Context;
+use crate::runtime::drivers::dead_letters::LetterDriver;
+use crate::runtime::payloads::Fetcher;
+use crate::runtime::shard::{NextStep, Sidecar};
+
+/// The shard looks for the result of a topic check in short steps for this long, and then at its
+/// idle pace.
+const EAGER_WAIT: Duration = Duration::from_millis(500);
+
+/// Takes the offsets of payloads. A payload is `None` if compaction has removed it.
+type PayloadFetcher = Worker<Vec<Key>, (Key, Option<Payload>)>;
+
+pub struct LetterSidecar {
+    delivery: DeliverySidecar,
+    fetcher: PayloadFetcher,
+    /// Whether the current fetch is for the letters' errors, and not for attempts.
+    is_backfill: bool,
+    topic_checker: TopicChecker,
+    group_lookup: GroupLookup,
+    /// Only the first letter shard sweeps the shared control topic.
+    _sweeper: Option<SweeperHandle>,
+}
+
+impl LetterSidecar {
+    pub fn start(context: &Arc<Context>, shard: i32, delivery: DeliverySidecar) -> Result<Self> {
+        Ok(Self {
+            delivery,
+            fetcher: spawn_fetcher(context.clone(), shard)?,
+            is_backfill: false,
+            topic_checker: control_topics::spawn_checker(context.clone(), shard)?,
+            group_lookup: GroupLookup::spawn(context.clone(), shard)?,
+            _sweeper: (shard == 0).then(|| SweeperHandle::spawn(context.clone())).transpose()?,
+        })
+    }
+
+    /// Gives `letters` the answers that have come, and starts the next requests.
+    fn poll(&mut self, letters: &mut Letters, now: Millis) -> Result<NextStep> {
+        self.group_lookup.poll(letters.wants_readers())?;
+        Ok(self.check_topics(letters, now)?.max(self.fetch_payloads(letters, now)?))
+    }
+
+    fn check_topics(&mut self, letters: &mut Letters, now: Millis) -> Result<NextStep> {
+        let take = |(service, access)| letters.set_topic_access(service, access, now);
+        match self.topic_checker.poll(take)? {
+            WorkerStatus::Finished => return Ok(NextStep::Soon),
+            WorkerStatus::Busy(time) => return Ok(NextStep::soon_if(time < EAGER_WAIT)),
+            WorkerStatus::Idle => {}
+        }
+        let services = letters.control_topics_to_check(now);
+        if services.is_empty() {
+            return Ok(NextStep::WhenDue);
+        }
+        self.topic_checker.request(services);
+        Ok(NextStep::Soon)
+    }
+
+    fn fetch_payloads(&mut self, letters: &mut Letters, now: Millis) -> Result<NextStep> {
+        let status = self.fetcher.poll(|(key, payload)| match self.is_backfill {
+            true => letters.backfill_error(key, payload),
+            false => letters.cache_payload(key, payload),
+        })?;
+        if !matches!(status, WorkerStatus::Idle) {
+            return Ok(NextStep::Soon);
+        }
+        let mut wanted = letters.wanted_payloads(now);
+        self.is_backfill = wanted.is_empty();
+        if self.is_backfill {
+            wanted = letters.letters_to_backfill();
+        }
+        if wanted.is_empty() {
+            return Ok(NextStep::WhenDue);
+        }
+        self.fetcher.request(wanted);
+        Ok(NextStep::Soon)
+    }
+}
+
+impl Sidecar<LetterDriver> for LetterSidecar {
+    fn admits(&mut self, entry: &Entry) -> bool {
+        Sidecar::<LetterDriver>::admits(&mut self.delivery, entry)
+    }
+
+    fn before_tick(&mut self, driver: &mut LetterDriver, now: Millis) -> Result<NextStep> {
+        Ok(self.poll(driver.machine_mut(), now)?.max(self.delivery.before_tick(driver, now)?))
+    }
+
+    fn after_commit(
+        &mut self,
+        driver: &mut LetterDriver,
+        batch: Batch,
+        now: Millis,
+    ) -> Result<NextStep> {
+        Ok(self
+            .delivery
+            .after_commit(driver, batch, now)?
+            .max(self.poll(driver.machine_mut(), now)?))
+    }
+}
+
+fn spawn_fetcher(context: Arc<Context>, shard: i32) -> Result<PayloadFetcher> {
+    PayloadFetcher::spawn(format!("payloads-{shard}"), move |inbox| {
+        let mut fetcher = Fetcher::new(&context.kafka, shard);
+        inbox.serve(|keys, answer| {
+            let found =
+                |key, arrival: Option<Arrival>| answer((key, arrival.and_then(|it| it.letter)));
+            if let Err(error) = fetcher.fetch(&keys, found) {
+                tracing::debug!("payloads are asked for again: {error:#}");
+            }
+        });
+    })
+}

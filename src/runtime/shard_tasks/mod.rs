@@ -1,0 +1,15 @@
+//! Runs the shard loop in production: against Kafka, and with a sidecar for each kind of shard.
+
+mod control;
+mod control_topics;
+mod delivery;
+mod group_lookup;
+mod kafka_log;
+mod letters;
+mod observers;
+mod run;
+mod shared_retries;
+mod views;
+mod worker;
+
+pub use run::{run_control_shard, run_delivery_shard};

@@ -1,0 +1,74 @@
+//! Builds the driver and the sidecar of a task's shard, and runs the loop until the task is revoked.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::control::ControlSidecar;
+use super::delivery::DeliverySidecar;
+use super::kafka_log::KafkaLog;
+use super::letters::LetterSidecar;
+use crate::events::Topic;
+use crate::kafka::Reader;
+use crate::runtime::drivers::alarms::AlarmDriver;
+use crate::runtime::drivers::dead_letters::LetterDriver;
+use crate::runtime::drivers::fleet::FleetDriver;
+use crate::runtime::drivers::windows::WindowsDriver;
+use crate::runtime::priority::lower_thread_priority;
+use crate::runtime::shard::{Shard, ShardDriver, ShardId, ShardKind, Sidecar};
+use crate::runtime::task::Task;
+
+/// Runs the fleet or a window shard, whichever the task's partition of the journal holds.
+pub fn run_control_shard(task: &Task, partition_count: i32) -> Result<()> {
+    let (context, id) = (&task.context, ShardId::control(task.number, partition_count));
+    if id.kind == ShardKind::Fleet {
+        let driver = FleetDriver::new(context.policies.clone());
+        return run(task, id, driver, |shard| Ok(ControlSidecar::new(context, id, shard.epoch())));
+    }
+    lower_thread_priority();
+    // The readers of the windows topic expect one format, so windows wait for the schema registry.
+    task.wait_until(|| context.registry.can_encode(Topic::MetricWindows));
+    let driver = WindowsDriver::new(id.partition, partition_count);
+    run(task, id, driver, |shard| Ok(ControlSidecar::new(context, id, shard.epoch())))
+}
+
+/// Runs a letter shard or an alarm shard. It first waits until the configuration in force is known.
+pub fn run_delivery_shard(task: &Task, partition_count: i32) -> Result<()> {
+    let (context, id) = (&task.context, ShardId::delivery(task.number, partition_count));
+    let settings = task.settings()?;
+    let sidecar = |epoch, now| DeliverySidecar::new(context, id, epoch, settings.clone(), now);
+    if id.kind == ShardKind::Letters {
+        let driver = LetterDriver::new(id.partition, partition_count, &settings.letters);
+        run(task, id, driver, |shard| {
+            LetterSidecar::start(context, id.partition, sidecar(shard.epoch(), shard.now()))
+        })
+    } else {
+        let driver = AlarmDriver::new(id.partition, partition_count, &settings.alarms);
+        run(task, id, driver, |shard| Ok(sidecar(shard.epoch(), shard.now())))
+    }
+}
+
+/// `start_sidecar` is called once this node is known to own the shard.
+fn run<D: ShardDriver, S: Sidecar<D>>(
+    task: &Task,
+    id: ShardId,
+    driver: D,
+    start_sidecar: impl FnOnce(&Shard<D>) -> Result<S>,
+) -> Result<()> {
+    let started = Instant::now();
+    let is_bulk = id.kind == ShardKind::Windows;
+    let reader =
+        task.reader(if is_bulk { Reader::HIGH_THROUGHPUT } else { Reader::LOW_LATENCY })?;
+    let mut log = KafkaLog::new(task, id, &reader);
+    let mut shard = Shard::take_over(id, Box::new(driver), &mut log)?;
+    let mut sidecar = start_sidecar(&shard)?;
+
+    let took = started.elapsed();
+    tracing::info!("took over shard {id} in {} ms", took.as_millis());
+    metrics::gauge!("weir_restore_duration_seconds", "shard" => id.to_string()).set(took);
+    while task.is_assigned() {
+        shard.step(&mut log, &mut sidecar)?;
+    }
+    tracing::info!("handed back shard {id}");
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! Passes a shard's changed views to its tables in Redis.
+
+use std::sync::Arc;
+
+use crate::api::view::{Table, ViewChange};
+use crate::runtime::context::Context;
+use crate::runtime::shard::{ShardId, ShardKind};
+use crate::store::ShardTables;
+
+pub struct ViewPublisher {
+    context: Arc<Context>,
+    id: ShardId,
+    epoch: i64,
+    /// Opening the tables replaces all that Redis holds, so it waits for the first tick's views.
+    tables: Option<ShardTables>,
+}
+
+impl ViewPublisher {
+    pub fn new(context: &Arc<Context>, id: ShardId, epoch: i64) -> Self {
+        Self { context: context.clone(), id, epoch, tables: None }
+    }
+
+    pub fn publish(&mut self, changes: Vec<ViewChange>) {
+        if let Some(tables) = &self.tables {
+            return tables.update(changes);
+        }
+        let tables: &[Table] = match self.id.kind {
+            ShardKind::Fleet => &[Table::Services, Table::Groups, Table::Fleet],
+            ShardKind::Windows => &[Table::Series, Table::Windows, Table::Shard, Table::Figures],
+            ShardKind::Letters => &[Table::LetterShard],
+            ShardKind::Alarms => &[Table::AlarmShard],
+        };
+        let Self { context, id, epoch, .. } = self;
+        self.tables =
+            Some(context.store.open_tables(id.partition, tables, changes, *epoch, &context.tokio));
+    }
+}

@@ -1,0 +1,165 @@
+//! The model of Kafka that the real shard loop runs against.
+//!
+//! The log only records what the loop writes. [`super::shard`] then carries out those actions in
+//! their order, and may crash the owner between any two.
+
+use std::cell::RefCell;
+use std::ops::{ControlFlow, Range};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::kafka::{Address, Kafka, KeyedRecord, StateLog};
+use crate::domain::delivery::Work;
+use crate::domain::journal::Entry;
+use crate::events::{Millis, Topic};
+use crate::runtime::batch::{Batch, Output};
+use crate::runtime::shard::{Content, NextOffsets, Record, ShardId, ShardLog};
+
+/// All that Kafka keeps of a shard from one owner to the next.
+pub struct Committed {
+    pub id: ShardId,
+    pub state: StateLog,
+    pub offsets: NextOffsets,
+}
+
+/// A place in the shard's journal and in the payloads topic.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Offsets {
+    pub journal: usize,
+    pub payloads: usize,
+}
+
+/// An owner's Kafka consumer.
+#[derive(Default)]
+pub struct Consumer {
+    pub position: Offsets,
+    reads_payloads: bool,
+}
+
+/// Something that the loop has asked Kafka or Redis to do.
+pub enum Action {
+    Commit(Transaction),
+    Send(Address, Entry),
+    Enqueue(Vec<Work>),
+}
+
+pub struct Transaction {
+    pub outputs: Vec<Output>,
+    pub state: Vec<KeyedRecord>,
+    pub offsets: NextOffsets,
+}
+
+/// Kafka as one owner sees it at one instant.
+pub struct SimulatedLog<'a> {
+    pub kafka: &'a Kafka,
+    pub committed: &'a Committed,
+    pub consumer: &'a mut Consumer,
+    /// The time by the owner's clock.
+    pub now: Millis,
+    /// How far the owner gets to read.
+    pub end: Offsets,
+    /// A key whose records a restore does not get.
+    pub missed_key: Option<&'a str>,
+    pub actions: &'a RefCell<Vec<Action>>,
+}
+
+impl SimulatedLog<'_> {
+    fn journal(&self) -> Address {
+        (self.committed.id.journal(), self.committed.id.partition)
+    }
+}
+
+impl ShardLog for SimulatedLog<'_> {
+    /// The buffer holds only a few records, so that drivers also get keys more than once.
+    const RESTORE_BUFFER_BYTES: usize = 512;
+
+    fn now(&self) -> Millis {
+        self.now
+    }
+
+    fn uptime(&self) -> Duration {
+        Duration::from_millis(self.now as u64)
+    }
+
+    fn topic_name(&self, topic: Topic) -> String {
+        topic.to_string()
+    }
+
+    fn read_state(
+        &mut self,
+        mut visit: impl FnMut(&str, Option<&[u8]>) -> Result<()>,
+    ) -> Result<()> {
+        let records = self.committed.state.records();
+        records
+            .filter(|(key, _)| Some(*key) != self.missed_key)
+            .try_for_each(|(key, value)| visit(key, value))
+    }
+
+    fn unread_offsets(&mut self, topic: Topic) -> Result<Range<i64>> {
+        let next = self.committed.offsets;
+        Ok(match topic {
+            Topic::Payloads => next.payloads.unwrap_or(0)..self.kafka.payloads.len() as i64,
+            _ => next.journal..self.kafka.journals[&self.journal()].len() as i64,
+        })
+    }
+
+    fn assign(&mut self, topic: Topic, offset: i64) -> Result<()> {
+        if topic == Topic::Payloads {
+            self.consumer.position.payloads = offset as usize;
+            self.consumer.reads_payloads = true;
+        } else {
+            self.consumer.position.journal = offset as usize;
+        }
+        Ok(())
+    }
+
+    fn unassign(&mut self, topic: Topic) -> Result<()> {
+        assert_eq!(topic, Topic::Payloads, "a shard must never stop reading its journal");
+        self.consumer.reads_payloads = false;
+        Ok(())
+    }
+
+    fn position(&self, topic: Topic) -> Result<Option<i64>> {
+        let Offsets { journal, payloads } = self.consumer.position;
+        Ok(Some(if topic == Topic::Payloads { payloads } else { journal } as i64))
+    }
+
+    fn read(
+        &mut self,
+        _: Option<Millis>,
+        mut visit: impl FnMut(Record, Millis) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let (journal, consumer) = (self.journal(), &mut *self.consumer);
+        loop {
+            let position = &mut consumer.position;
+            let (topic, next, value) = if position.journal < self.end.journal {
+                let value = &self.kafka.journals[&journal][position.journal];
+                (journal.0, &mut position.journal, value)
+            } else if consumer.reads_payloads && position.payloads < self.end.payloads {
+                let value = self.kafka.payloads[position.payloads].1.as_ref();
+                let value = value.expect("a payload is deleted before it is read");
+                (Topic::Payloads, &mut position.payloads, value)
+            } else {
+                return Ok(());
+            };
+            let record =
+                Record { topic, offset: *next as i64, content: Content::Encoded(Some(value)) };
+            *next += 1;
+            if visit(record, self.now)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn commit(&mut self, batch: &mut Batch, offsets: NextOffsets) -> Result<()> {
+        let (outputs, state) =
+            (std::mem::take(&mut batch.outputs), std::mem::take(&mut batch.stored));
+        self.actions.borrow_mut().push(Action::Commit(Transaction { outputs, state, offsets }));
+        Ok(())
+    }
+
+    fn send(&mut self, journal: Topic, shard: i32, entry: Entry) {
+        self.actions.borrow_mut().push(Action::Send((journal, shard), entry));
+    }
+}
