@@ -16,11 +16,14 @@ use crate::api::wording::{
     actor, decision_label, dry_run_suffix, pluralize, rounded, signal_values, suggestion, timestamp,
 };
 use crate::domain::fleet::policy::Policy;
-use crate::domain::journal::{FLEET, decode};
+use crate::domain::journal::FLEET;
+use crate::domain::machine::decode;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, DecisionKind, Millis, ServiceName, Span, TimeRange, Topic};
 use crate::kafka::{Admin, append_time};
-use crate::runtime::backtest::{Backtest, DecisionDifference, Prehistory, BacktestOptions, BacktestReport};
+use crate::runtime::backtest::{
+    Backtest, BacktestOptions, BacktestReport, DecisionDifference, Prehistory,
+};
 
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
 /// A longer gap in the journal is reported. A running Weir writes to it twice a second.
@@ -77,7 +80,8 @@ pub fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     let range = args.range.resolve(DEFAULT_SINCE)?;
     let Args { warm_up, limit, .. } = args;
     let new = resolved.file.take().unwrap_or_default().settings;
-    let plan = BacktestOptions { new, policies, range, warm_up, service: args.service.clone(), limit };
+    let plan =
+        BacktestOptions { new, policies, range, warm_up, service: args.service.clone(), limit };
     let journal = Topic::Journal.name(&resolved.prefix);
     let (report, start_state) = replay(&resolved, plan, args.history)
         .with_context(|| format!("cannot replay {journal} at {}", resolved.cluster.brokers))?;
@@ -101,7 +105,11 @@ fn appended(record: &BorrowedMessage) -> Result<Millis> {
         .with_context(|| format!("{} needs message.timestamp.type=LogAppendTime", record.topic()))
 }
 
-fn replay(resolved: &Resolved, plan: BacktestOptions, history: Option<Span>) -> Result<(BacktestReport, StartState)> {
+fn replay(
+    resolved: &Resolved,
+    plan: BacktestOptions,
+    history: Option<Span>,
+) -> Result<(BacktestReport, StartState)> {
     let (admin, journal) = (Admin::new(&resolved.cluster)?, Topic::Journal.name(&resolved.prefix));
     let offset_at =
         |time| anyhow::Ok(admin.offsets_at(&[(journal.clone(), FLEET)], Some(time))?[0]);
@@ -252,7 +260,9 @@ fn describe(decision: &Decision) -> String {
     format!("{} by {}{note}", decision_label(decision), actor(&decision.source, None))
 }
 
-fn row(DecisionDifference { at, service, queue, was, would_be }: &DecisionDifference) -> [String; 6] {
+fn row(
+    DecisionDifference { at, service, queue, was, would_be }: &DecisionDifference,
+) -> [String; 6] {
     let reason = would_be.as_ref().or(was.as_ref()).map(|decision| {
         match signal_values(&decision.signals).join(", ") {
             signals if signals.is_empty() => decision.reason.clone(),

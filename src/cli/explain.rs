@@ -9,7 +9,7 @@ use crate::api::explain::Explainer;
 use crate::api::fleet::{FleetView, QueueView, RuleView, ServiceView};
 use crate::api::undo::suggestions;
 use crate::api::wording::fleet_warning;
-use crate::domain::journal::to_json;
+use crate::domain::machine::to_json;
 use crate::events::{Millis, ServiceName};
 use crate::events::{Override, Topic};
 

@@ -1,4 +1,6 @@
-//! The facts that shards apply, and the versioned envelope in which Weir stores anything.
+//! The entries of both journals: the union of the machines' inputs, as Kafka stores them.
+//!
+//! No machine imports this module. Each takes its own `Input`, to which only its own events convert.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,41 +14,48 @@ use super::windows::{self, Partial};
 use super::{alarms, dead_letters, fleet};
 use crate::events::{Alarm, Heartbeat, Override, Registration};
 
-pub use super::machine::{Position, Unreadable, decode, encode, to_json};
-
 /// The journal partition that holds the fleet.
 pub const FLEET: i32 = 0;
 
 /// An entry as a journal topic holds it.
 pub type Entry = super::machine::Entry<Event>;
 
+/// A fact that a shard applies. The names of the variants on the wire are a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Event {
     Registration(Box<Registration>),
     Heartbeat(Heartbeat),
     Override(Box<Override>),
+    /// A new configuration. Ingest sends it to the fleet and the window shards. The owner of a letter
+    /// or alarm shard appends it to that journal itself.
     Configure(Box<Settings>),
     /// The control ingest has journaled every input that the broker took up to the entry's time.
     #[serde(rename = "progress")]
     Watermark,
     Probe(Box<ProbeResult>),
     Lag(LagSample),
+    /// Metric events of one series and window, folded together by the metrics ingest.
     Partial(Box<Partial>),
     /// This task of the metrics ingest has journaled all of its inputs up to the entry's time.
     #[serde(rename = "slotProgress")]
     MetricsWatermark(i32),
+    /// A window shard's latest figures, for the fleet's rules.
     MetricReading(Box<MetricReading>),
     Alarm(Box<Alarm>),
+    /// The result of one attempt to deliver a letter or an alarm.
     Report(Report),
+    /// What the fleet knows of the services and targets whose letters a shard holds.
     Conditions(Box<Conditions>),
+    /// A letter shard's latest figures, for the fleet.
     LetterReading(Box<LetterReading>),
-    /// Every letter that the input took up to the entry's time lies before this offset of the
+    /// Every letter that the broker took up to the entry's time lies before this offset of the
     /// shard's partition of the payloads topic.
     #[serde(rename = "letterProgress", rename_all = "camelCase")]
     LetterWatermark {
         payloads_end: i64,
     },
+    /// An alarm shard's number and its latest figures, for the fleet.
     AlarmReading(i32, Box<AlarmFigures>),
     /// The consumer groups of each topic, which a letter shard has looked up for a dry run.
     TopicReaders(Box<TopicReaders>),

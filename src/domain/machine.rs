@@ -13,12 +13,13 @@ pub const FORMAT: u32 = 2;
 /// The shard loop restores a machine, and then repeats three steps: it applies some entries, calls
 /// [`tick`](Self::tick), and commits the effects in one Kafka transaction.
 pub trait Machine {
-    /// What the machine can be told. An entry for another machine does not convert to this type.
+    /// The events that the machine takes. An entry for another machine does not convert to this type.
     type Input;
     /// What the machine asks the shard loop to do.
     type Effect;
 
-    /// Takes back one record of the state topic, in the order of the log. `None` is a tombstone.
+    /// Takes back one record of the state topic. `None` is a tombstone. Keys come in any order, a key
+    /// may come more than once, and its last value counts.
     fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable>;
 
     /// Prepares the restored state for use. It is called once, after the last `restore`.
@@ -49,7 +50,7 @@ impl StateChange {
     }
 }
 
-/// One fact. A journal record holds a list of them.
+/// One event with its time and its origin. A journal record holds a list of entries.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry<E> {
     /// When the broker took the input, or when Weir observed the fact.
@@ -70,6 +71,7 @@ impl<E> Entry<E> {
     }
 }
 
+/// Why a stored record cannot be decoded.
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
     #[error(
@@ -86,10 +88,12 @@ struct Envelope<T> {
     data: T,
 }
 
+/// Wraps `data` in the envelope, as in `{"v":2,"data":…}`.
 pub fn encode<T: Serialize>(data: &T) -> Vec<u8> {
     to_json(&Envelope { v: FORMAT, data })
 }
 
+/// Unwraps an envelope. A record of a newer format is refused even if its data would parse.
 pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T, Unreadable> {
     match serde_json::from_slice::<Envelope<T>>(record) {
         Ok(envelope) if envelope.v <= FORMAT => Ok(envelope.data),

@@ -1,4 +1,5 @@
-//! The decisions: `(state, event, now) -> effects`, with no I/O, clock, thread or randomness.
+//! Weir's decisions, as pure functions from a state, an input and the time to effects. Nothing here
+//! does I/O, reads a clock, starts a thread or uses randomness.
 
 pub mod alarms;
 pub mod config_log;

@@ -1,12 +1,13 @@
-//! Which shard gets what the prompt lane reads.
+//! Decides which shards get each input of the control ingest.
 
 use super::alarms::alarm_id;
 use super::delivery::{alarm_shard, letter_shard};
-use super::journal::{self, Event, FLEET};
+use super::journal::{Event, FLEET};
+use super::machine;
 use crate::events::{Alarm, AttemptResult, Invalid, Override, Topic, parse_event};
 
-/// Reads one event of `input`, and gives it to `send` with its journal and its shard. `control` and
-/// `delivery` are how many shards the two journals have.
+/// Parses one event of the topic `input`, and calls `send` with the journal and the partition of each
+/// shard that must get it. `control` and `delivery` are the partition counts of the two journals.
 pub fn route(
     input: Topic,
     text: &str,
@@ -19,14 +20,14 @@ pub fn route(
         }
         Topic::Heartbeats => send(Topic::Journal, FLEET, Event::Heartbeat(parse_event(text)?)),
         Topic::Overrides => {
-            let order: Override = parse_event(text)?;
-            let (journal, shard) = match &order.service {
-                Some(service) if order.command.is_for_letters() => {
+            let request: Override = parse_event(text)?;
+            let (journal, shard) = match &request.service {
+                Some(service) if request.command.is_for_letters() => {
                     (Topic::DeliveryJournal, letter_shard(service, delivery))
                 }
                 _ => (Topic::Journal, FLEET),
             };
-            send(journal, shard, Event::Override(Box::new(order)));
+            send(journal, shard, Event::Override(Box::new(request)));
         }
         Topic::Results => {
             let result: AttemptResult = parse_event(text)?;
@@ -38,8 +39,9 @@ pub fn route(
             let shard = alarm_shard(&alarm_id(&alarm), delivery);
             send(Topic::DeliveryJournal, shard, Event::Alarm(Box::new(alarm)));
         }
+        // The only other input is the config topic.
         _ => {
-            let settings = journal::decode(text.as_bytes())
+            let settings = machine::decode(text.as_bytes())
                 .map_err(|error| Invalid::new(error.to_string()))?;
             let event = Event::Configure(settings);
             (0..control).for_each(|shard| send(Topic::Journal, shard, event.clone()));
@@ -48,8 +50,8 @@ pub fn route(
     Ok(())
 }
 
-/// The shards that are told how far the prompt lane has read, each with its journal.
-pub fn awaiting_progress(delivery: i32) -> impl Iterator<Item = (Topic, i32)> {
+/// Returns the journal and the partition of each shard that gets the control ingest's watermark.
+pub fn watermark_recipients(delivery: i32) -> impl Iterator<Item = (Topic, i32)> {
     let deliveries = (0..delivery).map(|shard| (Topic::DeliveryJournal, shard));
     [(Topic::Journal, FLEET)].into_iter().chain(deliveries)
 }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::domain::journal::to_json;
+use crate::domain::machine::to_json;
 use crate::events::Invalid;
 use crate::events::limits::TEXT_BYTES;
 use crate::store::Unavailable;

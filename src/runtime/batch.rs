@@ -1,120 +1,102 @@
-//! What a shard runs, and the effects that it asks for.
+//! The effects of one step of a shard: what its transaction commits, and what follows the commit.
 
 use std::sync::Arc;
 
 use crate::api::row::Row;
 use crate::api::view::ViewChange;
 use crate::domain::delivery::Work;
-use crate::domain::journal::{Entry, Position, Unreadable, encode};
+use crate::domain::journal::{Entry, FLEET};
 use crate::domain::lag::LagTargets;
+use crate::domain::machine::{Position, StateChange};
 use crate::domain::probe::ProbeTargets;
 use crate::domain::windows::Partial;
 use crate::events::{
     Alarm, Control, Decision, GroupLag, Health, Invalid, MetricWindow, Millis, Outcome, Retry,
-    ServiceName,
+    ServiceName, Topic,
 };
-
-/// The state of one journal partition.
-///
-/// The runtime restores it, then repeats: apply some entries, settle, commit the effects.
-pub trait ShardLogic {
-    /// Takes back the last value of one key of [`Batch::stored`], in any order.
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable>;
-
-    /// Called once, after the last `restore`.
-    fn start(&mut self, now: Millis);
-
-    fn apply(&mut self, entry: Entry, now: Millis, effects: &mut Batch);
-
-    /// Runs the timers that are due, and gives up what has changed since the last call.
-    fn settle(&mut self, now: Millis, effects: &mut Batch);
-
-    /// When `settle` has work to do, even if no entry comes.
-    fn next_timer(&self) -> Option<Millis>;
-}
 
 #[derive(Debug, Default)]
 pub struct Batch {
-    /// Published in the transaction.
+    /// Records for other topics. They are part of the transaction.
     pub outputs: Vec<Output>,
-    /// Written to the state topic in the transaction; `None` deletes.
-    pub stored: Vec<(String, Option<Vec<u8>>)>,
-    /// Shown after the commit.
+    /// Records for the shard's state topic. They are part of the transaction too.
+    pub state_changes: Vec<StateChange>,
+
+    /// Entries for other shards. These and all the fields below take effect after the commit.
+    pub messages: Vec<ShardMessage>,
+    /// Changed views for Redis.
     pub views: Vec<ViewChange>,
-    /// Latest values for other shards, journaled after the commit.
-    pub told: Vec<(i32, Entry)>,
-    /// The same, for the shards of the delivery journal.
-    pub briefed: Vec<(i32, Entry)>,
-    /// For the ledger and the work queue, after the commit.
+    /// Changed rows of the shard's table of letters or alarms.
     pub rows: Vec<Row>,
+    /// Jobs for the work queue.
     pub work: Vec<Work>,
-    /// What the observers are to watch after the commit.
-    pub watch: Option<(LagTargets, ProbeTargets)>,
+    /// What the lag poller and the probes should observe, if that has changed.
+    pub targets: Option<ObserverTargets>,
 }
 
+/// An entry for a shard's journal. It is written outside any transaction and may be lost, so it must
+/// hold a latest value that is sent again.
+#[derive(Debug)]
+pub struct ShardMessage {
+    pub journal: Topic,
+    pub shard: i32,
+    pub entry: Entry,
+}
+
+impl ShardMessage {
+    pub fn to_fleet(entry: Entry) -> Self {
+        Self { journal: Topic::Journal, shard: FLEET, entry }
+    }
+
+    pub fn to_delivery_shard(shard: i32, entry: Entry) -> Self {
+        Self { journal: Topic::DeliveryJournal, shard, entry }
+    }
+}
+
+#[derive(Debug)]
+pub struct ObserverTargets {
+    pub lag: LagTargets,
+    pub probes: ProbeTargets,
+}
+
+/// A record that a transaction publishes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Output {
-    /// `None` once the service is forgotten.
-    Control(ServiceName, Option<Control>),
+    /// A service's desired state, or `None` once the service is forgotten.
+    Control {
+        service: ServiceName,
+        control: Option<Control>,
+    },
     Health(Health),
     Lag(Arc<GroupLag>),
     Decision(Decision),
     Window(Box<MetricWindow>),
-    /// A command for its service's own control topic.
+    /// A retry command for its service's own control topic.
     Retry(Box<Retry>),
-    /// The service and the key of retry commands that no longer count.
-    RetryDone(ServiceName, String),
-    /// The shard and key of a payload that is no longer needed.
-    PayloadDone(i32, String),
+    /// Deletes the retry commands with this key from the service's control topic.
+    RetryTombstone {
+        service: ServiceName,
+        key: String,
+    },
+    /// Deletes a letter from the shard's partition of the payloads topic.
+    PayloadTombstone {
+        shard: i32,
+        key: String,
+    },
     Outcome(Box<Outcome>),
-    /// One of Weir's own.
+    /// An alarm that Weir raises itself.
     Alarm(Box<Alarm>),
+    /// Metric events that a window shard cannot take.
     RejectedPartial {
         partial: Box<Partial>,
         at: Millis,
         error: Invalid,
     },
+    /// An input that was not applied, with an excerpt of its `value`.
     Rejected {
         from: Position,
         at: Millis,
         error: Invalid,
         value: String,
     },
-}
-
-impl Batch {
-    /// Keys are written as JSON, so that no name in one can be mistaken for a separator.
-    pub fn store<T: serde::Serialize>(&mut self, key: &impl serde::Serialize, value: Option<&T>) {
-        self.stored.push((serde_json::json!(key).to_string(), value.map(encode)));
-    }
-
-    pub fn decide(&mut self, decision: Decision) {
-        self.outputs.push(Output::Decision(decision));
-    }
-
-    pub fn health(&mut self, health: Health) {
-        self.outputs.push(Output::Health(health));
-    }
-}
-
-impl<D: crate::runtime::shard::ShardDriver> ShardLogic for D {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        D::restore(self, key, Some(value))
-    }
-
-    fn start(&mut self, now: Millis) {
-        D::start(self, now);
-    }
-
-    fn apply(&mut self, entry: Entry, now: Millis, effects: &mut Batch) {
-        D::apply(self, entry, now, effects);
-    }
-
-    fn settle(&mut self, now: Millis, effects: &mut Batch) {
-        D::tick(self, now, effects);
-    }
-
-    fn next_timer(&self) -> Option<Millis> {
-        D::next_timer(self)
-    }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::context::Context;
-use crate::domain::journal::{Entry, Position, encode, to_json};
+use crate::domain::journal::Entry;
+use crate::domain::machine::{Position, encode, to_json};
 use crate::domain::windows::Partial;
 use crate::events::{
     Control, DeadLetter, Ending, Invalid, Millis, Outcome, Rejected, Retry, ServiceName, Topic,
@@ -217,7 +218,7 @@ impl<'a> Outbox<'a> {
             Output::Rejected { from, at, error, value } => {
                 return self.reject(from, at, &error, value.as_bytes());
             }
-            Output::Control(service, control) => {
+            Output::Control { service, control } => {
                 (Topic::Control, Some(service.to_string()), control.as_ref().map(to_json))
             }
             Output::RejectedPartial { partial, at, error } => {
@@ -227,8 +228,10 @@ impl<'a> Outbox<'a> {
                 let key = Retry::key(&retry.service, &retry.id);
                 return self.publish_retry(retry.service.clone(), key, Some(to_json(&retry)));
             }
-            Output::RetryDone(service, key) => return self.publish_retry(service, key, None),
-            Output::PayloadDone(shard, key) => {
+            Output::RetryTombstone { service, key } => {
+                return self.publish_retry(service, key, None);
+            }
+            Output::PayloadTombstone { shard, key } => {
                 return self.push(Record {
                     topic: Topic::Payloads,
                     service: None,

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use rdkafka::Message;
 
 use crate::domain::dead_letters::{Arrival, Key};
-use crate::domain::journal::decode;
+use crate::domain::machine::decode;
 use crate::events::Topic;
 use crate::kafka::{KafkaHandle, Reader};
 

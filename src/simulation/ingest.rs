@@ -9,8 +9,9 @@ use super::kafka::{Address, KeyedRecord};
 use super::scene::Scene;
 use super::trouble::{Flaw, Trouble};
 use crate::domain::dead_letters::Arrival;
-use crate::domain::journal::{Entry, Event, Position, encode};
-use crate::domain::routing::{awaiting_progress, route};
+use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::{Position, encode};
+use crate::domain::routing::{route, watermark_recipients};
 use crate::domain::settings::Settings;
 use crate::domain::windows::{Fold, shard_of};
 use crate::events::{Invalid, Metric, Millis, Topic, parse_event};
@@ -145,7 +146,7 @@ impl Lane {
         let Some(at) = through.filter(|_| through > self.reported) else { return };
         self.reported = through;
         match self.slot {
-            Slot::Prompt => awaiting_progress(SHARDS)
+            Slot::Prompt => watermark_recipients(SHARDS)
                 .for_each(|to| scene.tell(to, Entry::observed(at, Event::Watermark))),
             Slot::Bulk(slot) => (1..SHARDS).for_each(|shard| {
                 scene.tell(

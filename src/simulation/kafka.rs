@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::domain::journal::{Entry, Position, encode};
+use crate::domain::journal::Entry;
+use crate::domain::machine::StateChange;
+use crate::domain::machine::{Position, encode};
 use crate::events::{Millis, Topic};
 
 /// A topic and a partition.
@@ -73,15 +75,17 @@ impl Kafka {
 pub struct StateLog {
     compacted: BTreeMap<String, Vec<u8>>,
     /// The records that the cleaner has not reached.
-    head: Vec<KeyedRecord>,
+    head: Vec<StateChange>,
 }
 
 impl StateLog {
     const HEAD: usize = 8;
 
-    pub fn append(&mut self, records: impl IntoIterator<Item = KeyedRecord>) {
+    pub fn append(&mut self, records: impl IntoIterator<Item = StateChange>) {
         self.head.extend(records);
-        for (key, value) in self.head.drain(..self.head.len().saturating_sub(Self::HEAD)) {
+        for StateChange { key, value } in
+            self.head.drain(..self.head.len().saturating_sub(Self::HEAD))
+        {
             match value {
                 Some(value) => self.compacted.insert(key, value),
                 None => self.compacted.remove(&key),
@@ -92,7 +96,7 @@ impl StateLog {
     /// As a reader gets them: some keys more than once, and some tombstones.
     pub fn records(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
         let compacted = self.compacted.iter().map(|(key, value)| (&**key, Some(&**value)));
-        compacted.chain(self.head.iter().map(|(key, value)| (&**key, value.as_deref())))
+        compacted.chain(self.head.iter().map(|change| (&*change.key, change.value.as_deref())))
     }
 
     pub fn latest(&self) -> impl Iterator<Item = (&str, &[u8])> {

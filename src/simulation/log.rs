@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::kafka::{Address, Kafka, KeyedRecord, StateLog};
+use super::kafka::{Address, Kafka, StateLog};
 use crate::domain::delivery::Work;
-use crate::domain::journal::Entry;
+use crate::domain::machine::StateChange;
 use crate::events::{Millis, Topic};
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::shard::{Content, NextOffsets, Record, ShardId, ShardLog};
 
 /// All that Kafka keeps of a shard from one owner to the next.
@@ -40,13 +40,13 @@ pub struct Consumer {
 /// Something that the loop has asked Kafka or Redis to do.
 pub enum Action {
     Commit(Transaction),
-    Send(Address, Entry),
+    Send(ShardMessage),
     Enqueue(Vec<Work>),
 }
 
 pub struct Transaction {
     pub outputs: Vec<Output>,
-    pub state: Vec<KeyedRecord>,
+    pub state: Vec<StateChange>,
     pub offsets: NextOffsets,
 }
 
@@ -154,12 +154,12 @@ impl ShardLog for SimulatedLog<'_> {
 
     fn commit(&mut self, batch: &mut Batch, offsets: NextOffsets) -> Result<()> {
         let (outputs, state) =
-            (std::mem::take(&mut batch.outputs), std::mem::take(&mut batch.stored));
+            (std::mem::take(&mut batch.outputs), std::mem::take(&mut batch.state_changes));
         self.actions.borrow_mut().push(Action::Commit(Transaction { outputs, state, offsets }));
         Ok(())
     }
 
-    fn send(&mut self, journal: Topic, shard: i32, entry: Entry) {
-        self.actions.borrow_mut().push(Action::Send((journal, shard), entry));
+    fn send(&mut self, message: ShardMessage) {
+        self.actions.borrow_mut().push(Action::Send(message));
     }
 }

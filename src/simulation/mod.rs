@@ -26,7 +26,7 @@ use self::parties::Party;
 use self::redis::Redis;
 use self::scene::{Phase, Scene};
 use self::shard::SimulatedShard;
-use crate::domain::journal::encode;
+use crate::domain::machine::encode;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
 use crate::runtime::batch::Output;

@@ -7,7 +7,8 @@ use super::STEP;
 use super::dice::Dice;
 use super::kafka::{Address, Kafka};
 use super::trouble::{Flaw, Trouble};
-use crate::domain::journal::{Entry, Position};
+use crate::domain::journal::Entry;
+use crate::domain::machine::Position;
 use crate::events::{Millis, Topic};
 
 const START: Millis = 1_766_620_800_000;

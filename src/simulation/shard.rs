@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::SKEW;
-use super::kafka::{Address, StateLog};
+use super::kafka::StateLog;
 use super::log::{Action, Committed, Offsets, Transaction};
 use super::owner::{Owner, Turn};
 use super::redis::Redis;
@@ -12,10 +12,10 @@ use super::scene::{Phase, Scene};
 use super::trouble::{Flaw, Trouble};
 use super::twin::Twin;
 use crate::domain::dead_letters::TopicAccess;
-use crate::domain::journal::{Entry, Event};
+use crate::domain::journal::Event;
 use crate::domain::settings::Settings;
 use crate::events::{Ending, Millis};
-use crate::runtime::batch::Output;
+use crate::runtime::batch::{Output, ShardMessage};
 use crate::runtime::shard::{NextOffsets, OWNERSHIP_KEY, ShardId, ShardKind};
 
 pub struct SimulatedShard {
@@ -147,7 +147,7 @@ impl SimulatedShard {
             }
             match action {
                 Action::Commit(transaction) => self.try_commit(transaction, scene)?,
-                Action::Send(to, entry) => send(to, entry, scene),
+                Action::Send(message) => send(message, scene),
                 Action::Enqueue(work) => redis.add(work, self.skew, scene),
             }
         }
@@ -157,7 +157,7 @@ impl SimulatedShard {
     /// Breaks if the broker refuses the transaction, or the owner crashes before it is committed.
     fn try_commit(&mut self, mut transaction: Transaction, scene: &mut Scene) -> ControlFlow<()> {
         let is_command =
-            |output: &Output| matches!(output, Output::Retry(_) | Output::RetryDone(..));
+            |output: &Output| matches!(output, Output::Retry(_) | Output::RetryTombstone { .. });
         if scene.lasts(self.denied_until) && transaction.outputs.iter().any(is_command) {
             return ControlFlow::Break(());
         }
@@ -178,12 +178,12 @@ impl SimulatedShard {
         scene: &mut Scene,
     ) {
         if scene.flaw == Some(Flaw::NoTombstones) {
-            state.retain(|(_, value)| value.is_some());
+            state.retain(|change| change.value.is_some());
         }
         self.committed.state.append(state);
         self.committed.offsets = offsets;
         for output in &outputs {
-            if let Output::PayloadDone(_, key) = output {
+            if let Output::PayloadTombstone { key, .. } = output {
                 scene.kafka.delete_payload(key);
             }
             if let Output::Outcome(outcome) = output
@@ -198,7 +198,7 @@ impl SimulatedShard {
     }
 }
 
-fn send(to: Address, mut entry: Entry, scene: &mut Scene) {
+fn send(ShardMessage { journal, shard, mut entry }: ShardMessage, scene: &mut Scene) {
     if scene.flaw == Some(Flaw::CapabilityAssumed)
         && let Event::Conditions(conditions) = &mut entry.event
     {
@@ -206,5 +206,5 @@ fn send(to: Address, mut entry: Entry, scene: &mut Scene) {
             service.retry_readers.clone_from(&service.instances);
         }
     }
-    scene.tell(to, entry);
+    scene.tell((journal, shard), entry);
 }

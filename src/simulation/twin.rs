@@ -78,7 +78,8 @@ fn decisions(actions: &[Action]) -> Vec<String> {
     let outputs = outputs.filter(|it| !is_health_window(it)).map(|it| format!("{it:?}"));
 
     let state = transactions(actions).flat_map(|it| &it.state);
-    let state: BTreeMap<_, _> = state.map(|(key, value)| (key, value.as_deref())).collect();
+    let state: BTreeMap<_, _> =
+        state.map(|change| (&change.key, change.value.as_deref())).collect();
     let state = (state.into_iter())
         .map(|(key, value)| format!("{key}: {:?}", value.map(without_registration_time)));
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::fixture::datum;
 use super::samples;
 use crate::codec::encoder::Encoder;
-use crate::domain::journal::{decode, encode};
+use crate::domain::machine::{decode, encode};
 use crate::domain::tests::fixed;
 use crate::events::*;
 use weir_testkit::avro;

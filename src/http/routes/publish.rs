@@ -16,7 +16,7 @@ use crate::config::Caller;
 use crate::domain::alarms::alarm_id;
 use crate::domain::dead_letters::{Arrival, EffectivePolicy, Pointer};
 use crate::domain::delivery::LetterSettings;
-use crate::domain::journal::{Position, to_json};
+use crate::domain::machine::{Position, to_json};
 use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
 use crate::events::{
     Alarm, AttemptResult, DeadLetter, Heartbeat, Invalid, Metric, Override, Registration, Topic,

@@ -20,7 +20,7 @@ use utoipa::IntoParams;
 use super::overview::{self, OverviewQuery};
 use crate::api::described::DescribedDecision;
 use crate::api::topic_tail::TailEntry;
-use crate::domain::journal::to_json;
+use crate::domain::machine::to_json;
 use crate::events::{Invalid, Rejected};
 use crate::http::app::{App, AppState};
 use crate::http::params::Params;

@@ -9,11 +9,12 @@ use anyhow::Result;
 
 use crate::api::fleet::ServiceView;
 use crate::api::view::{Table, View};
-use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::fleet::policy::Policy;
+use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::machine::StateChange;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, DecisionKind, Millis, ServiceName, Topic};
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::drivers::fleet::FleetDriver;
 use crate::runtime::shard::{
     Content, NextOffsets, NextStep, OWNERSHIP_KEY, Record, Shard, ShardId, ShardLog, Sidecar,
@@ -162,7 +163,7 @@ impl ShardLog for MemoryLog {
     }
 
     fn commit(&mut self, batch: &mut Batch, _: NextOffsets) -> Result<()> {
-        for (key, value) in batch.stored.drain(..) {
+        for StateChange { key, value } in batch.state_changes.drain(..) {
             match value {
                 Some(value) => self.state.insert(key, value),
                 None => self.state.remove(&key),
@@ -175,8 +176,8 @@ impl ShardLog for MemoryLog {
         Ok(())
     }
 
-    /// Drops the entry, because only the fleet is replayed.
-    fn send(&mut self, _: Topic, _: i32, _: Entry) {}
+    /// Drops the message, because only the fleet is replayed.
+    fn send(&mut self, _: ShardMessage) {}
 }
 
 #[derive(Default)]

@@ -7,10 +7,10 @@ use crate::api::row::Row;
 use crate::api::view::{Table, View, ViewChange};
 use crate::domain::alarms::{Alarms, Effect};
 use crate::domain::delivery::{AlarmSettings, Work};
-use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::{self, Machine, Unreadable};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::shard::{DeliveryDriver, ShardDriver};
 
 pub struct AlarmDriver {
@@ -35,7 +35,7 @@ impl AlarmDriver {
         for effect in self.effects.drain(..) {
             match effect {
                 Effect::PublishOutcome(outcome) => batch.outputs.push(Output::Outcome(outcome)),
-                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::Store(change) => batch.state_changes.push(change),
                 Effect::WriteHash(hash) => batch.work.push(Work::Alarm(hash)),
                 Effect::AlarmsChanged { keys } => batch
                     .rows
@@ -51,7 +51,7 @@ impl AlarmDriver {
                         view: Some(View::AlarmShard(Arc::new(view))),
                     });
                     let reading = Event::AlarmReading(self.shard, figures);
-                    batch.told.push((FLEET, Entry::observed(now, reading)));
+                    batch.messages.push(ShardMessage::to_fleet(Entry::observed(now, reading)));
                 }
             }
         }

@@ -7,10 +7,10 @@ use crate::api::row::Row;
 use crate::api::view::{Table, View, ViewChange};
 use crate::domain::dead_letters::{Arrival, Effect, Key, Letters};
 use crate::domain::delivery::{LetterReading, LetterSettings, Work};
-use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::{self, Machine, Unreadable};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::shard::{DeliveryDriver, PayloadConsumer, ShardDriver};
 
 pub struct LetterDriver {
@@ -38,10 +38,10 @@ impl LetterDriver {
             match effect {
                 Effect::PublishCommand(retry) => batch.outputs.push(Output::Retry(retry)),
                 Effect::DeleteCommand { service, key } => {
-                    batch.outputs.push(Output::RetryDone(service, key))
+                    batch.outputs.push(Output::RetryTombstone { service, key })
                 }
                 Effect::DeletePayload { key } => {
-                    batch.outputs.push(Output::PayloadDone(letters.shard(), key))
+                    batch.outputs.push(Output::PayloadTombstone { shard: letters.shard(), key })
                 }
                 Effect::PublishOutcome(outcome) => batch.outputs.push(Output::Outcome(outcome)),
                 Effect::PublishDecision(decision) => {
@@ -50,7 +50,7 @@ impl LetterDriver {
                 Effect::Reject { from, at, error, value } => {
                     batch.outputs.push(Output::Rejected { from, at, error, value })
                 }
-                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::Store(change) => batch.state_changes.push(change),
                 Effect::Dispatch(job) => batch.work.push(Work::Letter(job)),
                 Effect::LettersChanged { keys, unlisted } => {
                     batch.rows.extend(unlisted.into_iter().map(Row::removed));
@@ -69,7 +69,9 @@ fn send_reading(letters: &Letters, reading: Box<LetterReading>, now: Millis, bat
         name: LetterShardView::NAME.into(),
         view: Some(View::LetterShard(Arc::new(view))),
     });
-    batch.told.push((FLEET, Entry::observed(now, Event::LetterReading(reading))));
+    batch
+        .messages
+        .push(ShardMessage::to_fleet(Entry::observed(now, Event::LetterReading(reading))));
 }
 
 impl ShardDriver for LetterDriver {

@@ -10,7 +10,7 @@ use crate::domain::fleet::{Effect, Fleet};
 use crate::domain::journal::Event;
 use crate::domain::machine::{Entry, Machine, Unreadable};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::{Batch, ObserverTargets, Output, ShardMessage};
 use crate::runtime::shard::ShardDriver;
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl FleetDriver {
         for effect in self.effects.drain(..) {
             match effect {
                 Effect::PublishControl { service, control } => {
-                    batch.outputs.push(Output::Control(service, control));
+                    batch.outputs.push(Output::Control { service, control });
                 }
                 Effect::PublishDecision(decision) => batch.outputs.push(Output::Decision(decision)),
                 Effect::PublishHealth(health) => batch.outputs.push(Output::Health(health)),
@@ -45,12 +45,13 @@ impl FleetDriver {
                 Effect::Reject { from, at, error, value } => {
                     batch.outputs.push(Output::Rejected { from, at, error, value });
                 }
-                Effect::Store(change) => batch.stored.push((change.key, change.value)),
-                Effect::SetTargets { lag, probes } => batch.watch = Some((*lag, *probes)),
+                Effect::Store(change) => batch.state_changes.push(change),
+                Effect::SetTargets { lag, probes } => {
+                    batch.targets = Some(ObserverTargets { lag: *lag, probes: *probes })
+                }
                 Effect::SendConditions { shard, conditions } => {
-                    batch
-                        .briefed
-                        .push((shard, Entry::observed(now, Event::Conditions(conditions))));
+                    let entry = Entry::observed(now, Event::Conditions(conditions));
+                    batch.messages.push(ShardMessage::to_delivery_shard(shard, entry));
                 }
                 Effect::GroupChanged { group, lag } => batch.views.push(ViewChange {
                     table: Table::Groups,

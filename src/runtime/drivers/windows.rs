@@ -1,11 +1,11 @@
 //! Runs a window shard: turns the machine's effects into a batch, and keeps its views fresh.
 
 use crate::api::metrics_projection::MetricsProjection;
-use crate::domain::journal::{Event, FLEET};
+use crate::domain::journal::Event;
 use crate::domain::machine::{Entry, Machine, Unreadable};
 use crate::domain::windows::{Effect, Windows};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::shard::ShardDriver;
 
 pub struct WindowsDriver {
@@ -31,9 +31,9 @@ impl WindowsDriver {
                 }
                 Effect::SendReading { reading, watermark } => {
                     let entry = Entry::observed(watermark, Event::MetricReading(reading));
-                    batch.told.push((FLEET, entry));
+                    batch.messages.push(ShardMessage::to_fleet(entry));
                 }
-                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::Store(change) => batch.state_changes.push(change),
                 Effect::ClosedWindowChanged { id } => self.projection.closed_window_changed(id),
                 Effect::EventsAdded { series } => self.projection.events_added(series),
                 Effect::SeriesEvicted { series } => self.projection.series_evicted(series),

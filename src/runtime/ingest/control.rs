@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::run::{Ingest, OpenBatch, Payload};
 use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::Position;
-use crate::domain::routing::{awaiting_progress, route};
+use crate::domain::routing::{watermark_recipients, route};
 use crate::events::{Invalid, Millis, Topic};
 use crate::kafka::Reader;
 use crate::kafka::topics::Shards;
@@ -73,7 +73,7 @@ impl Ingest for ControlIngest<'_> {
     }
 
     fn send_watermark(&mut self, watermark: Millis) -> Result<()> {
-        for (journal, shard) in awaiting_progress(self.shards.delivery) {
+        for (journal, shard) in watermark_recipients(self.shards.delivery) {
             self.task.context.kafka.send_to_shard(
                 journal,
                 shard,

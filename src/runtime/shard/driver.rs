@@ -1,7 +1,7 @@
 //! What the shard loop needs of a state machine.
 
-use crate::domain::dead_letters::Arrival;
 use crate::api::row::Row;
+use crate::domain::dead_letters::Arrival;
 use crate::domain::journal::Entry;
 use crate::domain::machine::Unreadable;
 use crate::events::Millis;

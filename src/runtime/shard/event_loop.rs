@@ -11,7 +11,7 @@ use super::id::ShardId;
 use super::log::{Content, NextOffsets, Record, ShardLog};
 use super::restore::{OWNERSHIP_KEY, restore};
 use super::sidecar::{NextStep, Sidecar};
-use crate::domain::machine::{self, Position, Unreadable};
+use crate::domain::machine::{self, Position, StateChange, Unreadable};
 use crate::events::{Invalid, Millis, Rejected, Topic};
 use crate::runtime::batch::{Batch, Output};
 use crate::runtime::task::Fatal;
@@ -65,7 +65,8 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
         log.assign(id.journal(), next.journal)?;
 
         let mut batch = Batch::default();
-        batch.stored.push((OWNERSHIP_KEY.into(), Some(machine::encode(&ownership))));
+        let value = Some(machine::encode(&ownership));
+        batch.state_changes.push(StateChange { key: OWNERSHIP_KEY.into(), value });
         log.commit(&mut batch, next)?;
 
         let now = log.now();
@@ -148,16 +149,12 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
 
         let are_offsets_due = self.next != self.committed
             && log.uptime() >= self.committed_at + OFFSET_COMMIT_INTERVAL;
-        if are_offsets_due || !batch.outputs.is_empty() || !batch.stored.is_empty() {
+        if are_offsets_due || !batch.outputs.is_empty() || !batch.state_changes.is_empty() {
             log.commit(&mut batch, self.next)?;
             (self.committed, self.committed_at) = (self.next, log.uptime());
         }
 
-        batch.told.drain(..).for_each(|(shard, entry)| log.send(Topic::Journal, shard, entry));
-        batch
-            .briefed
-            .drain(..)
-            .for_each(|(shard, entry)| log.send(Topic::DeliveryJournal, shard, entry));
+        batch.messages.drain(..).for_each(|message| log.send(message));
         let after = sidecar.after_commit(&mut *self.driver, batch, self.now)?;
         self.regulate_payloads(log)?;
         Ok(before.max(after))

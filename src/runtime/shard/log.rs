@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::domain::journal::Entry;
 use crate::events::{Millis, Topic};
-use crate::runtime::batch::Batch;
+use crate::runtime::batch::{Batch, ShardMessage};
 
 /// One record of the shard's partition of its journal or of the payloads topic.
 pub struct Record<'a> {
@@ -76,7 +76,6 @@ pub trait ShardLog {
     /// transaction. It fails if the shard has a newer owner.
     fn commit(&mut self, batch: &mut Batch, offsets: NextOffsets) -> Result<()>;
 
-    /// Appends an entry to a shard's journal, outside any transaction and without waiting. The entry
-    /// may be lost, so it must be a latest value that is sent again.
-    fn send(&mut self, journal: Topic, shard: i32, entry: Entry);
+    /// Appends a message to another shard's journal, outside any transaction and without waiting.
+    fn send(&mut self, message: ShardMessage);
 }

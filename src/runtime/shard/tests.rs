@@ -13,10 +13,10 @@ use serde_json::json;
 use super::*;
 use crate::config::Config;
 use crate::domain::journal::{Entry, Event};
-use crate::domain::machine::{Unreadable, encode};
+use crate::domain::machine::{StateChange, Unreadable, encode};
 use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
-use crate::runtime::batch::Batch;
+use crate::runtime::batch::{Batch, ShardMessage};
 use crate::runtime::task::Fatal;
 
 /// Every call that the loop has made, in order.
@@ -48,8 +48,8 @@ impl ShardDriver for Driver {
 
     fn apply(&mut self, entry: Entry, _: Millis, batch: &mut Batch) {
         if entry.event == Event::Watermark {
-            batch.store(&"watermark", Some(&entry.at));
-            batch.told.push((0, entry));
+            batch.state_changes.push(StateChange::new(&"watermark", Some(&entry.at)));
+            batch.messages.push(ShardMessage::to_fleet(entry));
         }
     }
 
@@ -132,13 +132,14 @@ impl ShardLog for Log {
 
     fn commit(&mut self, batch: &mut Batch, offsets: NextOffsets) -> Result<()> {
         ensure!(!self.is_fenced, "fenced");
-        let (outputs, changes) = (batch.outputs.drain(..).count(), batch.stored.drain(..).count());
+        let (outputs, changes) =
+            (batch.outputs.drain(..).count(), batch.state_changes.drain(..).count());
         self.calls
             .push(format!("commit {outputs} outputs, {changes} changes at {}", offsets.journal));
         Ok(())
     }
 
-    fn send(&mut self, _: Topic, _: i32, _: Entry) {
+    fn send(&mut self, _: ShardMessage) {
         self.calls.push("send");
     }
 }

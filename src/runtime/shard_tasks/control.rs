@@ -29,12 +29,12 @@ impl ControlSidecar {
 impl<D> Sidecar<D> for ControlSidecar {
     fn after_commit(&mut self, _: &mut D, batch: Batch, _: Millis) -> Result<NextStep> {
         self.views.publish(batch.views);
-        if let Some(targets) = batch.watch {
+        if let Some(targets) = batch.targets {
             let observers = match &self.observers {
                 Some(observers) => observers,
                 None => self.observers.insert(Observers::start(&self.context)?),
             };
-            observers.watch(targets);
+            observers.set_targets(targets);
         }
         Ok(NextStep::WhenDue)
     }

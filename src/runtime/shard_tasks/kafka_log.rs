@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rdkafka::Message;
 
-use crate::domain::journal::Entry;
+use crate::domain::machine::StateChange;
 use crate::events::{Millis, Topic};
 use crate::kafka::{self, Reader};
-use crate::runtime::batch::{Batch, Output};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::offsets::start_offset;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::shard::{Content, NextOffsets, Record, ShardId, ShardLog};
@@ -115,7 +115,7 @@ impl ShardLog for KafkaLog<'_> {
             log_decision(&output);
             self.outbox.publish(output);
         }
-        for (key, value) in batch.stored.drain(..) {
+        for StateChange { key, value } in batch.state_changes.drain(..) {
             self.outbox.push(kafka::Record {
                 topic: self.id.state_topic(),
                 service: None,
@@ -131,7 +131,7 @@ impl ShardLog for KafkaLog<'_> {
         Ok(())
     }
 
-    fn send(&mut self, journal: Topic, shard: i32, entry: Entry) {
+    fn send(&mut self, ShardMessage { journal, shard, entry }: ShardMessage) {
         self.task.context.kafka.send_to_shard(journal, shard, entry);
     }
 }

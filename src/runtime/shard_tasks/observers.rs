@@ -10,6 +10,7 @@ use crate::domain::lag::{LagSample, LagTargets};
 use crate::domain::probe::{ProbeResult, ProbeTarget, ProbeTargets};
 use crate::events::Topic;
 use crate::observe::{lag, probes};
+use crate::runtime::batch::ObserverTargets;
 use crate::runtime::context::Context;
 
 /// The lag poller and the probes stop when this is dropped.
@@ -60,7 +61,7 @@ impl Observers {
     }
 
     /// Replaces the groups and the dependencies that are observed.
-    pub fn watch(&self, (lag, probes): (LagTargets, ProbeTargets)) {
+    pub fn set_targets(&self, ObserverTargets { lag, probes }: ObserverTargets) {
         if *self.lag.borrow() != lag {
             self.lag.send_replace(lag);
         }

@@ -219,14 +219,14 @@ impl Party for Callers {
         for output in outputs {
             match output {
                 Output::Retry(retry) => self.obey(retry, scene),
-                Output::RetryDone(_, key) => drop(self.commands.remove(key)),
+                Output::RetryTombstone { key, .. } => drop(self.commands.remove(key)),
                 Output::Outcome(outcome) => self.end(outcome, scene),
                 _ => {}
             }
         }
         // A letter that is over has had its outcome checked, and every other must still be whole.
         let touched = outputs.iter().filter_map(|output| match output {
-            Output::PayloadDone(_, key) => key.split('\t').nth(1),
+            Output::PayloadTombstone { key, .. } => key.split('\t').nth(1),
             Output::Outcome(outcome) => Some(outcome.id.as_str()),
             _ => None,
         });

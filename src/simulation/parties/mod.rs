@@ -71,8 +71,10 @@ fn refusal(status: u16) -> CallResult {
 
 fn controls(outputs: &[Output]) -> impl Iterator<Item = &Control> {
     outputs.iter().filter_map(|output| match output {
-        Output::Control(service, None) => panic!("{service} is forgotten, which nobody ordered"),
-        Output::Control(_, control) => control.as_ref(),
+        Output::Control { service, control: None } => {
+            panic!("{service} is forgotten, which nobody ordered")
+        }
+        Output::Control { control, .. } => control.as_ref(),
         _ => None,
     })
 }

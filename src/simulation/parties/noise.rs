@@ -1,7 +1,7 @@
 //! Somebody who sends broken records. Each is rejected once, and nothing else is.
 
 use super::{Party, Scene};
-use crate::domain::journal::Position;
+use crate::domain::machine::Position;
 use crate::events::Topic;
 use crate::runtime::batch::Output;
 

@@ -8,7 +8,8 @@ use crate::domain::alarms::{MAX_RECENT, alarm_id};
 use crate::domain::delivery::{CallResult, Job, Report, Subject};
 use crate::domain::journal::{Entry, Event};
 use crate::events::parse_event;
-use crate::runtime::batch::{Batch, Deliveries, ShardLogic};
+use crate::runtime::batch::Batch;
+use crate::runtime::shard::{DeliveryDriver, ShardDriver};
 
 #[test]
 fn an_alarm_fails_over_in_order_and_leaves_nothing_behind() {
@@ -144,11 +145,11 @@ fn after_its_rounds_an_alarm_escalates_on_time_even_without_redis_and_is_still_d
     rig.send([alarm(1)]);
     assert!(!rig.serve(15_000, receivers("c", "")).contains('c'));
     assert_eq!(rig.hashes.values().next().unwrap()["phase"], "retry");
-    rig.driver.follow_queue(false, rig.now);
+    rig.driver.set_work_queue_up(false, rig.now);
     rig.jobs.clear();
     assert_eq!(rig.serve(10_000, receivers("c", "")), "");
     rig.expect_outcomes(json!([{"outcome": "escalated", "at": T + 20_000, "status": 503}]));
-    rig.driver.follow_queue(true, rig.now);
+    rig.driver.set_work_queue_up(true, rig.now);
     rig.serve(200, receivers("c", ""));
     rig.expect_outcomes(json!([{"outcome": "dispatched", "receiver": "c"}]));
 }

@@ -9,7 +9,8 @@ use crate::domain::alarms::MAX_RECENT;
 use crate::domain::delivery::{CallResult, Job, Report};
 use crate::domain::journal::{Entry, Event};
 use crate::events::parse_event;
-use crate::runtime::batch::{Batch, ShardLogic};
+use crate::runtime::batch::Batch;
+use crate::runtime::shard::ShardDriver;
 
 impl Rig {
     fn recent(&self) -> Value {
@@ -140,7 +141,7 @@ fn an_id_is_kept_for_as_long_as_a_backlog_may_hold_its_resend() {
         [(T + 590_000, Event::Watermark), (T + 595_000, Event::Alarm(Box::new(resend)))]
     {
         rig.driver.apply(Entry::observed(at, event), rig.now, &mut effects);
-        rig.driver.settle(rig.now, &mut effects);
+        rig.driver.tick(rig.now, &mut effects);
     }
     assert_eq!((effects.outputs.len(), rig.driver.machine().figures(rig.now).resends), (0, 1));
 }

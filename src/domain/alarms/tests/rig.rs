@@ -9,10 +9,12 @@ use crate::api::row::Row;
 use crate::config::Config;
 use crate::domain::delivery::{AlarmHash, Call, CallResult, Job, MAX_QUEUE_WAIT, Report, Work};
 use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::StateChange;
 use crate::domain::settings::Settings;
 use crate::events::{Millis, parse_event};
-use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output};
 use crate::runtime::drivers::alarms::AlarmDriver;
+use crate::runtime::shard::{DeliveryDriver, ShardDriver};
 
 /// The time at which every test starts.
 pub const T: Millis = 1_766_620_800_000;
@@ -72,9 +74,9 @@ impl Rig {
 
     pub fn crash(&mut self) {
         self.driver = AlarmDriver::new(1, 2, self.driver.machine().store().settings());
-        self.state.iter().for_each(|(key, value)| self.driver.restore(key, value).unwrap());
+        self.state.iter().for_each(|(key, value)| self.driver.restore(key, Some(value)).unwrap());
         self.driver.start(self.now);
-        self.driver.follow_queue(true, self.now);
+        self.driver.set_work_queue_up(true, self.now);
     }
 
     pub fn send(&mut self, alarms: impl IntoIterator<Item = Value>) {
@@ -91,11 +93,11 @@ impl Rig {
         events.into_iter().for_each(|event| {
             self.driver.apply(Entry::observed(self.now, event), self.now, &mut effects)
         });
-        self.driver.settle(self.now, &mut effects);
+        self.driver.tick(self.now, &mut effects);
         self.outcomes.extend(effects.outputs.iter().filter_map(|output| {
             if let Output::Outcome(one) = output { Some(json!(one)) } else { None }
         }));
-        for (key, value) in effects.stored {
+        for StateChange { key, value } in effects.state_changes {
             self.state.remove(&key);
             self.state.extend(value.map(|value| (key, value)));
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::rig::{Rig, T, call, failure};
 use crate::domain::delivery::{Call, CallResult};
 use crate::events::{DependencyStatus, KafkaRecord};
-use crate::runtime::batch::Deliveries;
+use crate::runtime::shard::DeliveryDriver;
 
 const HTTP: &str = "mode = 'http'\n[dead_letters.target.t]\nurl = 'http://127.0.0.1:9'";
 
@@ -141,10 +141,10 @@ fn with_order_a_letter_waits_for_the_earlier_of_its_key_and_for_no_other() {
 fn a_lost_job_is_queued_again_under_its_number_unless_it_may_have_paid() {
     let mut rig = Rig::new(HTTP);
     rig.send([call("keyed", json!({})), call("bare", json!({"idempotencyKey": null}))]);
-    rig.driver.follow_queue(false, rig.now);
+    rig.driver.set_work_queue_up(false, rig.now);
     rig.advance(1_500);
     assert_eq!(rig.jobs.len(), 0);
-    rig.driver.follow_queue(true, rig.now);
+    rig.driver.set_work_queue_up(true, rig.now);
     rig.advance(2_000);
     rig.report("bare", 1, CallResult::lost());
     rig.advance(2_000);

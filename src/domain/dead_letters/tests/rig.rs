@@ -11,10 +11,13 @@ use crate::domain::dead_letters::{Arrival, Pointer, TopicAccess};
 use crate::domain::delivery::{
     CallResult, Conditions, Job, LetterSettings, Report, ServiceConditions, Subject, Work,
 };
-use crate::domain::journal::{Entry, Event, Position};
+use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::Position;
+use crate::domain::machine::StateChange;
 use crate::events::{DependencyStatus, Millis, Retry, Topic, parse_event};
-use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output};
 use crate::runtime::drivers::dead_letters::LetterDriver;
+use crate::runtime::shard::{DeliveryDriver, PayloadConsumer, ShardDriver};
 use weir_testkit::kafka::holds;
 
 /// The time at which every test starts.
@@ -117,9 +120,9 @@ impl Rig {
 
     pub fn crash(&mut self) {
         self.driver = LetterDriver::new(0, 2, &self.settings);
-        self.state.iter().for_each(|(key, value)| self.driver.restore(key, value).unwrap());
+        self.state.iter().for_each(|(key, value)| self.driver.restore(key, Some(value)).unwrap());
         self.driver.start(self.now);
-        self.driver.follow_queue(true, self.now);
+        self.driver.set_work_queue_up(true, self.now);
     }
 
     pub fn send(&mut self, letters: impl IntoIterator<Item = Value>) {
@@ -214,18 +217,18 @@ impl Rig {
                 self.now,
             );
         }
-        self.driver.settle(self.now, &mut effects);
+        self.driver.tick(self.now, &mut effects);
         for key in self.driver.machine_mut().wanted_payloads(self.now) {
             self.driver.machine_mut().cache_payload(key, self.topic[key as usize].letter.clone());
         }
         for output in effects.outputs {
             match output {
                 Output::Retry(retry) => self.commands.push((self.now, *retry)),
-                Output::RetryDone(_, key) => self.tombstones.push(key),
+                Output::RetryTombstone { key, .. } => self.tombstones.push(key),
                 Output::Outcome(outcome) => self.outcomes.push(json!(outcome)),
                 Output::Decision(decision) => self.decisions.push(json!(decision)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
-                Output::PayloadDone(_, key) => self
+                Output::PayloadTombstone { key, .. } => self
                     .topic
                     .iter_mut()
                     .filter(|one| one.head.payload_key() == key)
@@ -233,7 +236,7 @@ impl Rig {
                 _ => {}
             }
         }
-        for (key, value) in effects.stored {
+        for StateChange { key, value } in effects.state_changes {
             match value {
                 Some(value) => self.state.insert(key, value),
                 None => self.state.remove(&key),

@@ -9,11 +9,13 @@ pub use serde_json::{Value, json};
 use crate::config::Config;
 use crate::domain::fleet::Service;
 use crate::domain::fleet::policy::Policy;
-use crate::domain::journal::{Entry, Event, Position, decode, encode};
+use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::{Position, StateChange, decode, encode};
 use crate::domain::probe::ProbeTarget;
 use crate::events::{Millis, Topic, parse_event};
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::batch::{Batch, ObserverTargets, Output};
 use crate::runtime::drivers::fleet::FleetDriver;
+use crate::runtime::shard::ShardDriver;
 
 pub const START: Millis = 1_766_620_800_000;
 /// The time between two watermarks.
@@ -105,10 +107,10 @@ impl TestFleet {
     }
 
     fn commit(&mut self, mut effects: Batch) {
-        self.driver.settle(self.now, &mut effects);
+        self.driver.tick(self.now, &mut effects);
         for output in effects.outputs {
             match output {
-                Output::Control(_, control) => self.controls.push(to_value(&control)),
+                Output::Control { control, .. } => self.controls.push(to_value(&control)),
                 Output::Decision(decision) => self.decisions.push(to_value(&decision)),
                 Output::Health(health) => self.health.push(to_value(&health)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
@@ -116,7 +118,7 @@ impl TestFleet {
                 other => panic!("the fleet gave {other:?}"),
             }
         }
-        for (key, record) in effects.stored {
+        for StateChange { key, value: record } in effects.state_changes {
             match record {
                 Some(record) => self.stored.insert(key, record),
                 None => self.stored.remove(&key),
@@ -124,7 +126,7 @@ impl TestFleet {
         }
         self.views
             .extend(effects.views.into_iter().map(|change| (change.name, to_value(&change.view))));
-        if let Some((_, probes)) = effects.watch {
+        if let Some(ObserverTargets { probes, .. }) = effects.targets {
             self.probe_targets = probes.targets;
         }
     }
@@ -248,7 +250,7 @@ impl TestFleet {
 
     pub fn restored(&self) -> FleetDriver {
         let mut driver = FleetDriver::new(self.policies.clone());
-        self.stored.iter().for_each(|(key, record)| driver.restore(key, record).unwrap());
+        self.stored.iter().for_each(|(key, record)| driver.restore(key, Some(record)).unwrap());
         driver.start(self.now);
         driver
     }

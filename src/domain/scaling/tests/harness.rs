@@ -11,9 +11,11 @@ use crate::api::fleet::{AutoscaleView, ServiceView};
 use crate::api::view::View;
 use crate::config::Config;
 use crate::domain::journal::{Entry, Event};
+use crate::domain::machine::StateChange;
 use crate::events::{Control, Decision, Millis, parse_event};
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output};
 use crate::runtime::drivers::fleet::FleetDriver;
+use crate::runtime::shard::ShardDriver;
 
 pub const DB_RULE: &str = "\n[[rule]]\nname = 'db'\nservice = 's'\nwhen = 'dependencies.db.status == \"down\"'\naction = 'pause'\n";
 
@@ -90,7 +92,7 @@ impl Harness {
 
     pub fn crash(&mut self) {
         self.fleet = FleetDriver::default();
-        self.stored.iter().for_each(|(key, value)| self.fleet.restore(key, value).unwrap());
+        self.stored.iter().for_each(|(key, value)| self.fleet.restore(key, Some(value)).unwrap());
         self.fleet.start(self.model.now);
     }
 
@@ -103,9 +105,13 @@ impl Harness {
         events
             .into_iter()
             .for_each(|event| self.fleet.apply(Entry::observed(now, event), now, &mut effects));
-        self.fleet.settle(now, &mut effects);
-        self.stored
-            .extend(effects.stored.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        self.fleet.tick(now, &mut effects);
+        self.stored.extend(
+            effects
+                .state_changes
+                .into_iter()
+                .filter_map(|StateChange { key, value }| Some((key, value?))),
+        );
         for change in effects.views {
             if let Some(View::Service(view)) = change.view {
                 self.view = Some(view);
@@ -114,7 +120,7 @@ impl Harness {
         for output in effects.outputs {
             match output {
                 Output::Decision(decision) => self.decisions.push(decision),
-                Output::Control(_, Some(control)) => self.controls.push(control),
+                Output::Control { control: Some(control), .. } => self.controls.push(control),
                 _ => {}
             }
         }

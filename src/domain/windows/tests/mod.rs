@@ -15,13 +15,14 @@ use super::series::fnv1a;
 use super::*;
 use crate::config::Config;
 use crate::domain::journal::Event;
-use crate::domain::machine::{Entry, decode, encode};
+use crate::domain::machine::{Entry, StateChange, decode, encode};
 use crate::domain::metrics::{MetricReading, MetricSettings};
 use crate::domain::settings::Settings;
 use crate::domain::tests::fixed;
 use crate::events::{Metric, MetricWindow, Millis};
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::drivers::windows::WindowsDriver;
+use crate::runtime::shard::ShardDriver;
 use weir_testkit::kafka::holds;
 
 /// The start of each test, which is on a whole hour.
@@ -77,8 +78,8 @@ impl Fixture {
                 &mut effects,
             );
         }
-        self.shard.settle(self.now, &mut effects);
-        for (key, value) in effects.stored {
+        self.shard.tick(self.now, &mut effects);
+        for StateChange { key, value } in effects.state_changes {
             self.log.push((key.clone(), value.clone()));
             match value {
                 Some(value) => self.state.insert(key, value),
@@ -94,7 +95,7 @@ impl Fixture {
                 other => panic!("{other:?}"),
             }
         }
-        for (_, entry) in effects.told {
+        for ShardMessage { entry, .. } in effects.messages {
             let Event::MetricReading(reading) = entry.event else { panic!("{entry:?}") };
             self.readings.push(*reading);
         }
@@ -126,7 +127,7 @@ impl Fixture {
 
     fn crash(&mut self) {
         self.shard = WindowsDriver::new(1, 2);
-        self.state.iter().for_each(|(key, value)| self.shard.restore(key, value).unwrap());
+        self.state.iter().for_each(|(key, value)| self.shard.restore(key, Some(value)).unwrap());
         self.shard.start(self.now);
     }
 
