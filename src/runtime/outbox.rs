@@ -42,10 +42,6 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.entries.is_empty()
-    }
-
     /// Returns the size of the values that have been added.
     pub fn bytes(&self) -> usize {
         self.bytes

@@ -1,13 +1,13 @@
-//! The lanes, after `runtime::ingest`: from the inputs to the journals, and reports of progress.
+//! A model of the ingest tasks. They move inputs into the journals, and report watermarks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::SHARDS;
-use super::cast::Cast;
+use super::env::Env;
+use super::faults::{Fault, Flaw};
 use super::kafka::{Address, KeyedRecord};
-use super::scene::Scene;
-use super::trouble::{Flaw, Trouble};
+use super::scenario::Scenario;
 use crate::domain::dead_letters::Arrival;
 use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::{Position, encode};
@@ -18,110 +18,113 @@ use crate::events::{Invalid, Metric, Millis, Topic, parse_event};
 use crate::runtime::batch::Output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Slot {
-    Prompt,
+enum TaskId {
+    Control,
     Letters,
-    Bulk(i32),
+    Metrics(i32),
 }
 
-pub struct Lane {
-    slot: Slot,
+pub struct IngestTask {
+    id: TaskId,
     settings: Arc<Settings>,
-    sources: Vec<Source>,
-    away_until: Millis,
+    partitions: Vec<InputPartition>,
+    down_until: Millis,
     reported: Option<Millis>,
-    /// Numbers the letters.
-    taken: u32,
+    /// Counts the records that were read, which gives each letter its number.
+    records_read: u32,
 }
 
 #[derive(Clone, Copy)]
-struct Source {
+struct InputPartition {
     address: Address,
     next: usize,
-    through: Option<Millis>,
+    watermark: Option<Millis>,
     stalled_until: Millis,
 }
 
-/// One transaction.
-struct Batch {
+/// What one transaction writes.
+struct IngestBatch {
     entries: BTreeMap<Address, Vec<Entry>>,
     payloads: Vec<KeyedRecord>,
     fold: Fold,
     rejected: Vec<Output>,
 }
 
-impl Lane {
-    /// The prompt lane is first, so that the shards have their settings before any partial.
-    pub fn all(cast: Cast, settings: &Arc<Settings>) -> Vec<Self> {
-        let mut slots: BTreeMap<Slot, Vec<Source>> = BTreeMap::new();
-        for address in cast.kafka().inputs.into_keys() {
-            let slot = match address {
-                (Topic::Metrics, partition) => Slot::Bulk(partition % SHARDS),
-                (Topic::DeadLetters, _) => Slot::Letters,
-                _ => Slot::Prompt,
+impl IngestTask {
+    /// Returns the tasks with the control ingest first, so that the window shards have their settings
+    /// before any partial.
+    pub fn all(scenario: Scenario, settings: &Arc<Settings>) -> Vec<Self> {
+        let mut tasks: BTreeMap<TaskId, Vec<InputPartition>> = BTreeMap::new();
+        for address in scenario.kafka().inputs.into_keys() {
+            let id = match address {
+                (Topic::Metrics, partition) => TaskId::Metrics(partition % SHARDS),
+                (Topic::DeadLetters, _) => TaskId::Letters,
+                _ => TaskId::Control,
             };
-            let source = Source { address, next: 0, through: None, stalled_until: 0 };
-            slots.entry(slot).or_default().push(source);
+            let input = InputPartition { address, next: 0, watermark: None, stalled_until: 0 };
+            tasks.entry(id).or_default().push(input);
         }
-        let lane = |(slot, sources)| Self {
-            slot,
+        let task = |(id, partitions)| Self {
+            id,
             settings: settings.clone(),
-            sources,
-            away_until: 0,
+            partitions,
+            down_until: 0,
             reported: None,
-            taken: 0,
+            records_read: 0,
         };
-        slots.into_iter().map(lane).collect()
+        tasks.into_iter().map(task).collect()
     }
 
-    /// Gives the rejections that it has committed.
-    pub fn step(&mut self, scene: &mut Scene) -> Vec<Output> {
-        if !scene.is_kafka_up() || !scene.is_weir_up() || scene.lasts(self.away_until) {
+    /// Reads and commits one batch, and returns the rejections in it.
+    pub fn step(&mut self, env: &mut Env) -> Vec<Output> {
+        if !env.is_kafka_up() || !env.is_weir_up() || env.is_ongoing(self.down_until) {
             return Vec::new();
         }
-        scene.now += scene.dice.within(0..=5);
-        let first = scene.dice.below(self.sources.len());
-        self.sources.rotate_left(first);
-        let (tick, committed) = (scene.now - 1, self.sources.clone());
-        let batch = self.read(tick, scene);
-        let has_read = self.sources.iter().zip(&committed).any(|(new, old)| new.next != old.next);
-        if has_read && scene.strikes(Trouble::CrashBeforeCommit) {
-            self.sources = committed;
-            self.crash(scene);
-            let is_flawed = scene.flaw == Some(Flaw::EntriesWithoutOffsets);
-            return if is_flawed { batch.commit(scene) } else { Vec::new() };
+        env.now += env.rng.within(0..=5);
+        let first = env.rng.below(self.partitions.len());
+        self.partitions.rotate_left(first);
+        let (tick, committed) = (env.now - 1, self.partitions.clone());
+        let batch = self.read(tick, env);
+        let has_read =
+            self.partitions.iter().zip(&committed).any(|(new, old)| new.next != old.next);
+        if has_read && env.injects(Fault::CrashBeforeCommit) {
+            self.partitions = committed;
+            self.crash(env);
+            let is_flawed = env.flaw == Some(Flaw::EntriesWithoutOffsets);
+            return if is_flawed { batch.commit(env) } else { Vec::new() };
         }
-        let rejected = batch.commit(scene);
-        if scene.strikes(Trouble::CrashAfterCommit) {
-            self.crash(scene);
+        let rejected = batch.commit(env);
+        if env.injects(Fault::CrashAfterCommit) {
+            self.crash(env);
         } else {
-            self.report(tick, scene);
+            self.report_watermark(tick, env);
         }
         rejected
     }
 
-    fn crash(&mut self, scene: &mut Scene) {
-        (self.away_until, self.reported) = (scene.later(), None);
-        self.sources.iter_mut().for_each(|source| source.through = None);
-        scene.note(format_args!("the lane {:?} is gone", self.slot));
+    fn crash(&mut self, env: &mut Env) {
+        (self.down_until, self.reported) = (env.random_later_time(), None);
+        self.partitions.iter_mut().for_each(|input| input.watermark = None);
+        env.log(format_args!("the ingest task {:?} has crashed", self.id));
     }
 
-    fn read(&mut self, tick: Millis, scene: &mut Scene) -> Batch {
-        let mut batch = Batch {
+    fn read(&mut self, tick: Millis, env: &mut Env) -> IngestBatch {
+        let mut batch = IngestBatch {
             entries: BTreeMap::new(),
             payloads: Vec::new(),
             fold: Fold::new(self.settings.clone()),
             rejected: Vec::new(),
         };
-        let most = if scene.strikes(Trouble::Backlog) { 1 } else { usize::MAX };
-        for source in &mut self.sources {
-            source.stalled_until = scene.spell(Trouble::Stall, source.stalled_until);
-            let most = if scene.lasts(source.stalled_until) { 0 } else { most };
-            let log = &scene.kafka.inputs[&source.address];
-            for (at, text) in log[source.next..].iter().take(most) {
-                let from = Position(source.address.0, source.address.1, source.next as i64);
-                self.taken += 1;
-                if let Err(error) = batch.take(from, (*at, self.taken), text, &self.settings) {
+        let max_records = if env.injects(Fault::Backlog) { 1 } else { usize::MAX };
+        for input in &mut self.partitions {
+            input.stalled_until = env.fault_end(Fault::PartitionStalls, input.stalled_until);
+            let max_records = if env.is_ongoing(input.stalled_until) { 0 } else { max_records };
+            let log = &env.kafka.inputs[&input.address];
+            for (at, text) in log[input.next..].iter().take(max_records) {
+                let from = Position(input.address.0, input.address.1, input.next as i64);
+                self.records_read += 1;
+                if let Err(error) = batch.take(from, (*at, self.records_read), text, &self.settings)
+                {
                     batch.rejected.push(Output::Rejected {
                         from,
                         at: *at,
@@ -129,41 +132,41 @@ impl Lane {
                         value: text.clone(),
                     });
                 }
-                (source.next, source.through) = (source.next + 1, source.through.max(Some(at - 1)));
+                (input.next, input.watermark) = (input.next + 1, input.watermark.max(Some(at - 1)));
             }
-            if source.next == log.len() {
-                source.through = Some(tick);
+            if input.next == log.len() {
+                input.watermark = Some(tick);
             }
         }
         batch
     }
 
-    fn report(&mut self, tick: Millis, scene: &mut Scene) {
-        let through = match scene.flaw {
-            Some(Flaw::ProgressWithoutProof) => Some(tick),
-            _ => self.sources.iter().map(|source| source.through).min().flatten(),
+    fn report_watermark(&mut self, tick: Millis, env: &mut Env) {
+        let watermark = match env.flaw {
+            Some(Flaw::WatermarkWithoutProof) => Some(tick),
+            _ => self.partitions.iter().map(|input| input.watermark).min().flatten(),
         };
-        let Some(at) = through.filter(|_| through > self.reported) else { return };
-        self.reported = through;
-        match self.slot {
-            Slot::Prompt => watermark_recipients(SHARDS)
-                .for_each(|to| scene.tell(to, Entry::observed(at, Event::Watermark))),
-            Slot::Bulk(slot) => (1..SHARDS).for_each(|shard| {
-                scene.tell(
+        let Some(at) = watermark.filter(|_| watermark > self.reported) else { return };
+        self.reported = watermark;
+        match self.id {
+            TaskId::Control => watermark_recipients(SHARDS)
+                .for_each(|to| env.send_to_shard(to, Entry::observed(at, Event::Watermark))),
+            TaskId::Metrics(id) => (1..SHARDS).for_each(|shard| {
+                env.send_to_shard(
                     (Topic::Journal, shard),
-                    Entry::observed(at, Event::MetricsWatermark(slot)),
+                    Entry::observed(at, Event::MetricsWatermark(id)),
                 )
             }),
-            Slot::Letters => {
+            TaskId::Letters => {
                 let event =
-                    Event::LetterWatermark { payloads_end: scene.kafka.payloads.len() as i64 };
-                scene.tell((Topic::DeliveryJournal, 0), Entry::observed(at, event));
+                    Event::LetterWatermark { payloads_end: env.kafka.payloads.len() as i64 };
+                env.send_to_shard((Topic::DeliveryJournal, 0), Entry::observed(at, event));
             }
         }
     }
 }
 
-impl Batch {
+impl IngestBatch {
     fn take(
         &mut self,
         from: Position,
@@ -189,14 +192,14 @@ impl Batch {
         }
     }
 
-    fn commit(mut self, scene: &mut Scene) -> Vec<Output> {
+    fn commit(mut self, env: &mut Env) -> Vec<Output> {
         for partial in self.fold.into_partials() {
             let shard = shard_of(&partial.window.series.event_type, SHARDS);
-            let entry = Entry::observed(scene.now, Event::Partial(Box::new(partial)));
+            let entry = Entry::observed(env.now, Event::Partial(Box::new(partial)));
             self.entries.entry((Topic::Journal, shard)).or_default().push(entry);
         }
-        self.entries.iter().for_each(|(to, entries)| scene.kafka.journal(*to, entries));
-        scene.kafka.payloads.extend(self.payloads);
+        self.entries.iter().for_each(|(to, entries)| env.kafka.journal(*to, entries));
+        env.kafka.payloads.extend(self.payloads);
         self.rejected
     }
 }

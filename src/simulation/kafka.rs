@@ -1,4 +1,4 @@
-//! Kafka's logs. A transaction is a run of calls that no fault comes between.
+//! A model of Kafka's logs. A transaction is a run of calls with no fault between them.
 
 use std::collections::BTreeMap;
 
@@ -15,10 +15,10 @@ pub type KeyedRecord = (String, Option<Vec<u8>>);
 
 #[derive(Default)]
 pub struct Kafka {
-    /// Each record with its append time.
+    /// The records of each input partition, with their append times.
     pub inputs: BTreeMap<Address, Vec<(Millis, String)>>,
     pub journals: BTreeMap<Address, Vec<Vec<u8>>>,
-    /// Compacted at once: a tombstone takes the value away, and leaves the offset.
+    /// The payloads topic is compacted at once: a tombstone removes the value and leaves the offset.
     pub payloads: Vec<KeyedRecord>,
 }
 
@@ -42,7 +42,7 @@ impl Kafka {
     }
 
     pub fn append(&mut self, to: Address, at: Millis, text: String) -> Position {
-        let log = self.inputs.get_mut(&to).expect("the cast lists its inputs");
+        let log = self.inputs.get_mut(&to).expect("the scenario lists its inputs");
         log.push((at, text));
         Position(to.0, to.1, log.len() as i64 - 1)
     }
@@ -51,14 +51,14 @@ impl Kafka {
         self.journals.contains_key(&address)
     }
 
-    /// What is for a shard outside the cast is dropped.
+    /// Appends one record. It is dropped if the scenario does not have that shard.
     pub fn journal(&mut self, to: Address, entries: &[Entry]) {
         if let Some(log) = self.journals.get_mut(&to) {
             log.push(encode(&entries));
         }
     }
 
-    /// The keys of the payloads that are still stored for the letters with this id.
+    /// Returns the keys of the payloads that are still stored for the letters with this id.
     pub fn payload_keys(&self, id: &str) -> Vec<String> {
         let stored = self.payloads.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key);
         stored.filter(|key| key.split('\t').nth(1) == Some(id)).cloned().collect()
@@ -74,7 +74,7 @@ impl Kafka {
 #[derive(Default)]
 pub struct StateLog {
     compacted: BTreeMap<String, Vec<u8>>,
-    /// The records that the cleaner has not reached.
+    /// The newest records, which the log cleaner has not compacted yet.
     head: Vec<StateChange>,
 }
 
@@ -93,7 +93,7 @@ impl StateLog {
         }
     }
 
-    /// As a reader gets them: some keys more than once, and some tombstones.
+    /// Returns the records as a consumer gets them, with repeated keys and tombstones.
     pub fn records(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
         let compacted = self.compacted.iter().map(|(key, value)| (&**key, Some(&**value)));
         compacted.chain(self.head.iter().map(|change| (&*change.key, change.value.as_deref())))

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 
+use super::env::Env;
+use super::faults::Flaw;
 use super::kafka::Kafka;
 use super::log::{Action, Committed, Consumer, Offsets, SimulatedLog};
-use super::scene::Scene;
-use super::trouble::Flaw;
 use crate::domain::dead_letters::{Arrival, TopicAccess};
 use crate::domain::machine::decode;
 use crate::domain::settings::Settings;
@@ -51,7 +51,7 @@ impl Owner {
         committed: &Committed,
         settings: &Settings,
         skew: Millis,
-        scene: &Scene,
+        env: &Env,
     ) -> (Self, Vec<Action>) {
         let id @ ShardId { partition, partition_count, .. } = committed.id;
         let driver: Box<dyn SimulatedDriver> = match id.kind {
@@ -67,12 +67,12 @@ impl Owner {
         let last_key = committed.state.latest().last().map(|(key, _)| key);
         let (mut consumer, actions) = (Consumer::default(), RefCell::default());
         let mut log = SimulatedLog {
-            kafka: &scene.kafka,
+            kafka: &env.kafka,
             committed,
             consumer: &mut consumer,
-            now: scene.now + skew,
+            now: env.now + skew,
             end: Offsets::default(),
-            missed_key: last_key.filter(|_| scene.flaw == Some(Flaw::ShortRestore)),
+            missed_key: last_key.filter(|_| env.flaw == Some(Flaw::ShortRestore)),
             actions: &actions,
         };
         let shard =

@@ -1,40 +1,40 @@
-//! The work queue and its dispatchers, after `dispatch`.
+//! A model of the work queue in Redis, and of the dispatchers that take jobs from it.
 
 use std::collections::BTreeMap;
 
 use super::SHARDS;
-use super::scene::Scene;
-use super::trouble::Trouble;
+use super::env::Env;
+use super::faults::Fault;
 use crate::domain::delivery::{AlarmHash, CallResult, Job, Report, Subject, Work, alarm_shard};
 use crate::domain::journal::{Entry, Event};
 use crate::events::{Millis, Topic};
 
 /// An entry whose dispatcher has died is taken over after this long.
-const ORPHANED: Millis = 4_000;
+const RECLAIM_AFTER: Millis = 4_000;
 
 #[derive(Default)]
 pub struct Redis {
-    away_until: Millis,
-    is_away: bool,
-    /// How often it has come back, or has been flushed.
-    life: u64,
+    down_until: Millis,
+    is_down: bool,
+    /// Changes whenever Redis has been down or flushed.
+    generation: u64,
     data: Data,
-    /// Of the calls that have been made, each with when it ends and its shard.
+    /// The reports of calls that have been made, each with the time at which the call ends and its shard.
     reports: Vec<(Millis, i32, Report)>,
 }
 
-/// What a flush takes.
+/// All that a flush deletes.
 #[derive(Default)]
 struct Data {
     stream: Vec<Queued>,
-    /// By letter and attempt, until when that job is not queued again.
-    guards: BTreeMap<String, Millis>,
+    /// For each attempt of a letter, the time until which its job is not queued a second time.
+    dedup_keys: BTreeMap<String, Millis>,
     hashes: BTreeMap<String, AlarmHash>,
 }
 
 struct Queued {
     item: Item,
-    /// When another dispatcher takes it, if one had it before.
+    /// If the entry's dispatcher has died, the time at which another reclaims it.
     reclaimed_at: Option<Millis>,
 }
 
@@ -46,19 +46,19 @@ enum Item {
 impl Redis {
     /// Returns `None` while Redis is down. The number changes whenever it may have lost jobs.
     pub fn generation(&self) -> Option<u64> {
-        (!self.is_away).then_some(self.life)
+        (!self.is_down).then_some(self.generation)
     }
 
-    /// Expiries are sent as durations, so they lose the `skew` of their owner.
-    pub fn add(&mut self, work: Vec<Work>, skew: Millis, scene: &Scene) {
-        let Data { stream, guards, hashes } = &mut self.data;
+    /// Queues jobs. Expiry times travel as durations, so the `skew` of the owner's clock cancels out.
+    pub fn add(&mut self, work: Vec<Work>, skew: Millis, env: &Env) {
+        let Data { stream, dedup_keys, hashes } = &mut self.data;
         let mut queue = |item| stream.push(Queued { item, reclaimed_at: None });
-        for work in work.into_iter().filter(|_| !self.is_away) {
+        for work in work.into_iter().filter(|_| !self.is_down) {
             match work {
                 Work::Letter(job) => {
-                    let guard = guards.entry(guard(&job)).or_default();
-                    if *guard <= scene.now {
-                        *guard = job.deadline - skew;
+                    let expires_at = dedup_keys.entry(dedup_key(&job)).or_default();
+                    if *expires_at <= env.now {
+                        *expires_at = job.deadline - skew;
                         queue(Item::Letter(job));
                     }
                 }
@@ -74,30 +74,26 @@ impl Redis {
         }
     }
 
-    pub fn step(
-        &mut self,
-        scene: &mut Scene,
-        mut call: impl FnMut(&Job, &mut Scene) -> CallResult,
-    ) {
-        self.away_until = scene.spell(Trouble::RedisAway, self.away_until);
-        self.is_away = scene.lasts(self.away_until);
-        self.life += u64::from(self.is_away);
-        if scene.strikes(Trouble::RedisFlushed) {
-            (self.data, self.life) = (Data::default(), self.life + 1);
+    pub fn step(&mut self, env: &mut Env, mut call: impl FnMut(&Job, &mut Env) -> CallResult) {
+        self.down_until = env.fault_end(Fault::RedisDown, self.down_until);
+        self.is_down = env.is_ongoing(self.down_until);
+        self.generation += u64::from(self.is_down);
+        if env.injects(Fault::RedisFlushed) {
+            (self.data, self.generation) = (Data::default(), self.generation + 1);
         }
-        if !scene.is_weir_up() {
+        if !env.is_weir_up() {
             return;
         }
-        let now = scene.now;
-        let is_due = |it: &mut Queued| !self.is_away && it.reclaimed_at.is_none_or(|at| at <= now);
+        let now = env.now;
+        let is_due = |it: &mut Queued| !self.is_down && it.reclaimed_at.is_none_or(|at| at <= now);
         for queued in Vec::from_iter(self.data.stream.extract_if(.., is_due)) {
-            self.dispatch(queued, scene, &mut call);
+            self.dispatch(queued, env, &mut call);
         }
-        if scene.is_kafka_up() {
+        if env.is_kafka_up() {
             for (_, shard, report) in self.reports.extract_if(.., |(due, ..)| *due <= now) {
-                scene.note(format_args!("{report:?}"));
+                env.log(format_args!("{report:?}"));
                 let entry = Entry::observed(now, Event::Report(report));
-                scene.kafka.journal((Topic::DeliveryJournal, shard), &[entry]);
+                env.kafka.journal((Topic::DeliveryJournal, shard), &[entry]);
             }
         }
     }
@@ -105,17 +101,17 @@ impl Redis {
     fn dispatch(
         &mut self,
         Queued { item, reclaimed_at }: Queued,
-        scene: &mut Scene,
-        call: impl FnOnce(&Job, &mut Scene) -> CallResult,
+        env: &mut Env,
+        call: impl FnOnce(&Job, &mut Env) -> CallResult,
     ) {
         let job = match &item {
             Item::Letter(job) => Job::clone(job),
-            Item::Alarm(id, attempt) => match self.data.alarm_job(id, *attempt, scene.now) {
+            Item::Alarm(id, attempt) => match self.data.alarm_job(id, *attempt, env.now) {
                 Some(job) => job,
                 None => {
                     let subject = Subject::Alarm(id.as_str().into());
                     let report = Report { subject, attempt: *attempt, answer: CallResult::lost() };
-                    return self.reports.push((scene.now, alarm_shard(id, SHARDS), report));
+                    return self.reports.push((env.now, alarm_shard(id, SHARDS), report));
                 }
             },
         };
@@ -123,18 +119,20 @@ impl Redis {
             return;
         }
         let report = |answer| Report { subject: job.subject.clone(), attempt: job.attempt, answer };
-        if scene.now + job.timeout > job.deadline {
-            self.data.guards.remove(&guard(&job));
-            return self.reports.push((scene.now, job.shard, report(CallResult::lost())));
+        if env.now + job.timeout > job.deadline {
+            self.data.dedup_keys.remove(&dedup_key(&job));
+            return self.reports.push((env.now, job.shard, report(CallResult::lost())));
         }
-        let answer = call(&job, scene);
-        let took = if scene.strikes(Trouble::SlowCall) { job.timeout } else { 0 };
-        let has_died = scene.strikes(Trouble::DispatcherDies);
+        let answer = call(&job, env);
+        let took = if env.injects(Fault::SlowCall) { job.timeout } else { 0 };
+        let has_died = env.injects(Fault::DispatcherDiesBeforeReport);
         if !has_died {
-            self.reports.push((scene.now + took, job.shard, report(answer)));
+            self.reports.push((env.now + took, job.shard, report(answer)));
         }
-        if has_died || scene.strikes(Trouble::DispatcherDiesLater) {
-            self.data.stream.push(Queued { item, reclaimed_at: Some(scene.now + took + ORPHANED) });
+        if has_died || env.injects(Fault::DispatcherDiesAfterReport) {
+            self.data
+                .stream
+                .push(Queued { item, reclaimed_at: Some(env.now + took + RECLAIM_AFTER) });
         }
     }
 }
@@ -147,6 +145,6 @@ impl Data {
     }
 }
 
-fn guard(job: &Job) -> String {
+fn dedup_key(job: &Job) -> String {
     format!("{:?} {}", job.subject, job.attempt)
 }

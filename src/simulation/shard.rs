@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::SKEW;
+use super::MAX_SKEW;
+use super::env::{Env, Phase};
+use super::faults::{Fault, Flaw};
 use super::kafka::StateLog;
 use super::log::{Action, Committed, Offsets, Transaction};
 use super::owner::{Owner, Turn};
 use super::redis::Redis;
-use super::scene::{Phase, Scene};
-use super::trouble::{Flaw, Trouble};
 use super::twin::Twin;
 use crate::domain::dead_letters::TopicAccess;
 use crate::domain::journal::Event;
@@ -57,31 +57,31 @@ impl SimulatedShard {
     }
 
     /// Gives the shard one turn, and returns the outputs that it has committed.
-    pub fn step(&mut self, redis: &mut Redis, scene: &mut Scene) -> Vec<Output> {
+    pub fn step(&mut self, redis: &mut Redis, env: &mut Env) -> Vec<Output> {
         // In an outage an owner lasts until a commit fails or its session ends.
-        if !scene.is_weir_up() || (!scene.is_kafka_up() && scene.dice.chance(0.1)) {
+        if !env.is_weir_up() || (!env.is_kafka_up() && env.rng.chance(0.1)) {
             self.owner = None;
         }
-        self.down_until = scene.spell(Trouble::Freeze, self.down_until);
-        if !scene.is_weir_up() || !scene.is_kafka_up() || scene.lasts(self.down_until) {
+        self.down_until = env.fault_end(Fault::Freeze, self.down_until);
+        if !env.is_weir_up() || !env.is_kafka_up() || env.is_ongoing(self.down_until) {
             return Vec::new();
         }
-        scene.now += scene.dice.within(0..=5);
+        env.now += env.rng.within(0..=5);
         if self.holds_letters() {
-            self.denied_until = scene.spell(Trouble::ControlTopicDenied, self.denied_until);
+            self.denied_until = env.fault_end(Fault::ControlTopicDenied, self.denied_until);
         }
-        let mut owner = self.owner.take().unwrap_or_else(|| self.take_over(scene));
-        let turn = self.turn(&owner, redis, scene);
-        let actions = owner.run(&turn, &self.committed, &scene.kafka);
-        self.twin.take_if(|twin| twin.compare(&turn, &actions, &self.committed, scene).is_break());
+        let mut owner = self.owner.take().unwrap_or_else(|| self.take_over(env));
+        let turn = self.turn(&owner, redis, env);
+        let actions = owner.run(&turn, &self.committed, &env.kafka);
+        self.twin.take_if(|twin| twin.compare(&turn, &actions, &self.committed, env).is_break());
 
-        if self.carry_out(actions, redis, scene).is_break() {
-            self.down_until = scene.later();
-            scene.note(format_args!("{:?} has crashed", self.committed.id.kind));
+        if self.carry_out(actions, redis, env).is_break() {
+            self.down_until = env.random_later_time();
+            env.log(format_args!("{:?} has crashed", self.committed.id.kind));
         } else {
             self.owner = Some(owner);
-            if scene.phase == Phase::Lull && self.twin.is_none() {
-                self.twin = Some(Twin::restore(&self.committed, &self.settings, scene));
+            if env.phase == Phase::Idle && self.twin.is_none() {
+                self.twin = Some(Twin::restore(&self.committed, &self.settings, env));
             }
         }
         std::mem::take(&mut self.published)
@@ -91,34 +91,35 @@ impl SimulatedShard {
         self.committed.id.kind == ShardKind::Letters
     }
 
-    fn take_over(&mut self, scene: &mut Scene) -> Owner {
-        self.skew = if scene.strikes(Trouble::Skew) { scene.dice.within(-SKEW..=SKEW) } else { 0 };
-        scene.note(format_args!("{:?} is restored, {} ms off", self.committed.id.kind, self.skew));
-        let (owner, actions) = Owner::take_over(&self.committed, &self.settings, self.skew, scene);
+    fn take_over(&mut self, env: &mut Env) -> Owner {
+        self.skew =
+            if env.injects(Fault::ClockSkew) { env.rng.within(-MAX_SKEW..=MAX_SKEW) } else { 0 };
+        env.log(format_args!("{:?} is restored, {} ms off", self.committed.id.kind, self.skew));
+        let (owner, actions) = Owner::take_over(&self.committed, &self.settings, self.skew, env);
         for action in actions {
             let Action::Commit(transaction) = action else { panic!("a takeover only commits") };
-            self.commit(transaction, scene);
+            self.commit(transaction, env);
         }
         owner
     }
 
-    fn turn(&self, owner: &Owner, redis: &Redis, scene: &mut Scene) -> Turn {
+    fn turn(&self, owner: &Owner, redis: &Redis, env: &mut Env) -> Turn {
         let (id, position) = (self.committed.id, owner.position());
         let mut end = Offsets {
-            journal: scene.kafka.journals[&(id.journal(), id.partition)].len(),
-            payloads: if self.holds_letters() { scene.kafka.payloads.len() } else { 0 },
+            journal: env.kafka.journals[&(id.journal(), id.partition)].len(),
+            payloads: if self.holds_letters() { env.kafka.payloads.len() } else { 0 },
         };
-        if scene.strikes(Trouble::Backlog) {
-            end.journal -= scene.dice.below(end.journal - position.journal + 1);
-            end.payloads -= scene.dice.below(end.payloads - position.payloads + 1);
+        if env.injects(Fault::Backlog) {
+            end.journal -= env.rng.below(end.journal - position.journal + 1);
+            end.payloads -= env.rng.below(end.payloads - position.payloads + 1);
         }
-        let can_fetch_payloads = self.holds_letters() && !scene.strikes(Trouble::SlowPayloads);
-        let topic_access = if scene.lasts(self.denied_until) {
+        let can_fetch_payloads = self.holds_letters() && !env.injects(Fault::SlowPayloads);
+        let topic_access = if env.is_ongoing(self.denied_until) {
             TopicAccess::Unwritable(Default::default())
         } else {
             TopicAccess::Writable { max_bytes: usize::MAX }
         };
-        let (now, queue_generation) = (scene.now + self.skew, redis.generation());
+        let (now, queue_generation) = (env.now + self.skew, redis.generation());
         Turn { now, end, queue_generation, can_fetch_payloads, topic_access }
     }
 
@@ -127,12 +128,12 @@ impl SimulatedShard {
         &mut self,
         mut actions: Vec<Action>,
         redis: &mut Redis,
-        scene: &mut Scene,
+        env: &mut Env,
     ) -> ControlFlow<()> {
-        if scene.flaw == Some(Flaw::WorkBeforeCommit) {
+        if env.flaw == Some(Flaw::WorkBeforeCommit) {
             for action in &mut actions {
                 if let Action::Enqueue(work) = action {
-                    redis.add(std::mem::take(work), self.skew, scene);
+                    redis.add(std::mem::take(work), self.skew, env);
                 }
             }
         }
@@ -141,70 +142,66 @@ impl SimulatedShard {
             let is_commit = matches!(action, Action::Commit(_));
             if std::mem::replace(&mut may_crash, is_commit)
                 && !is_commit
-                && scene.strikes(Trouble::CrashAfterCommit)
+                && env.injects(Fault::CrashAfterCommit)
             {
                 return ControlFlow::Break(());
             }
             match action {
-                Action::Commit(transaction) => self.try_commit(transaction, scene)?,
-                Action::Send(message) => send(message, scene),
-                Action::Enqueue(work) => redis.add(work, self.skew, scene),
+                Action::Commit(transaction) => self.try_commit(transaction, env)?,
+                Action::Send(message) => send(message, env),
+                Action::Enqueue(work) => redis.add(work, self.skew, env),
             }
         }
         ControlFlow::Continue(())
     }
 
     /// Breaks if the broker refuses the transaction, or the owner crashes before it is committed.
-    fn try_commit(&mut self, mut transaction: Transaction, scene: &mut Scene) -> ControlFlow<()> {
+    fn try_commit(&mut self, mut transaction: Transaction, env: &mut Env) -> ControlFlow<()> {
         let is_command =
             |output: &Output| matches!(output, Output::Retry(_) | Output::RetryTombstone { .. });
-        if scene.lasts(self.denied_until) && transaction.outputs.iter().any(is_command) {
+        if env.is_ongoing(self.denied_until) && transaction.outputs.iter().any(is_command) {
             return ControlFlow::Break(());
         }
-        if scene.strikes(Trouble::CrashBeforeCommit) {
-            if scene.flaw == Some(Flaw::OutputsWithoutState) {
+        if env.injects(Fault::CrashBeforeCommit) {
+            if env.flaw == Some(Flaw::OutputsWithoutState) {
                 self.committed.offsets = transaction.offsets;
                 self.published.append(&mut transaction.outputs);
             }
             return ControlFlow::Break(());
         }
-        self.commit(transaction, scene);
+        self.commit(transaction, env);
         ControlFlow::Continue(())
     }
 
-    fn commit(
-        &mut self,
-        Transaction { outputs, mut state, offsets }: Transaction,
-        scene: &mut Scene,
-    ) {
-        if scene.flaw == Some(Flaw::NoTombstones) {
+    fn commit(&mut self, Transaction { outputs, mut state, offsets }: Transaction, env: &mut Env) {
+        if env.flaw == Some(Flaw::NoTombstones) {
             state.retain(|change| change.value.is_some());
         }
         self.committed.state.append(state);
         self.committed.offsets = offsets;
         for output in &outputs {
             if let Output::PayloadTombstone { key, .. } = output {
-                scene.kafka.delete_payload(key);
+                env.kafka.delete_payload(key);
             }
             if let Output::Outcome(outcome) = output
                 && outcome.outcome == Ending::Parked
-                && scene.flaw == Some(Flaw::PayloadDeletedOnParking)
+                && env.flaw == Some(Flaw::PayloadDeletedOnParking)
             {
-                let keys = scene.kafka.payload_keys(&outcome.id);
-                keys.iter().for_each(|key| scene.kafka.delete_payload(key));
+                let keys = env.kafka.payload_keys(&outcome.id);
+                keys.iter().for_each(|key| env.kafka.delete_payload(key));
             }
         }
         self.published.extend(outputs);
     }
 }
 
-fn send(ShardMessage { journal, shard, mut entry }: ShardMessage, scene: &mut Scene) {
-    if scene.flaw == Some(Flaw::CapabilityAssumed)
+fn send(ShardMessage { journal, shard, mut entry }: ShardMessage, env: &mut Env) {
+    if env.flaw == Some(Flaw::CapabilityAssumed)
         && let Event::Conditions(conditions) = &mut entry.event
     {
         for service in conditions.services.values_mut() {
             service.retry_readers.clone_from(&service.instances);
         }
     }
-    scene.tell((journal, shard), entry);
+    env.send_to_shard((journal, shard), entry);
 }

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use super::env::Env;
 use super::log::{Action, Committed, Transaction};
 use super::owner::{Owner, Turn};
-use super::scene::Scene;
 use crate::domain::delivery::Work;
 use crate::domain::settings::Settings;
 use crate::events::{HealthKind, Millis};
@@ -20,7 +20,7 @@ pub struct Twin {
 }
 
 impl Twin {
-    pub fn restore(committed: &Committed, settings: &Settings, scene: &Scene) -> Self {
+    pub fn restore(committed: &Committed, settings: &Settings, env: &Env) -> Self {
         let warm_up = match committed.id.kind {
             // The fleet waits for three missed heartbeats, which also outlasts the rule's `hold`.
             ShardKind::Fleet => 7_000,
@@ -30,8 +30,8 @@ impl Twin {
             ShardKind::Alarms => 1_200,
             ShardKind::Windows => 0,
         };
-        let (owner, _) = Owner::take_over(committed, settings, 0, scene);
-        Self { owner, warm_at: scene.now + warm_up }
+        let (owner, _) = Owner::take_over(committed, settings, 0, env);
+        Self { owner, warm_at: env.now + warm_up }
     }
 
     /// Runs the turn in which the original owner took the actions `expected`, and panics if the twin
@@ -42,10 +42,10 @@ impl Twin {
         turn: &Turn,
         expected: &[Action],
         committed: &Committed,
-        scene: &mut Scene,
+        env: &mut Env,
     ) -> ControlFlow<()> {
-        let actions = self.owner.run(turn, committed, &scene.kafka);
-        if scene.now < self.warm_at {
+        let actions = self.owner.run(turn, committed, &env.kafka);
+        if env.now < self.warm_at {
             let has_stored = transactions(expected).any(|it| !it.state.is_empty());
             return if has_stored { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
         }
@@ -56,7 +56,7 @@ impl Twin {
             "the restored {kind:?} decides otherwise"
         );
         if transactions(expected).any(|it| !it.outputs.is_empty()) {
-            scene.count(format_args!("twin of {kind:?}"));
+            env.count(format_args!("twin of {kind:?}"));
         }
         ControlFlow::Continue(())
     }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::run::{Ingest, OpenBatch, Payload};
 use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::Position;
-use crate::domain::routing::{watermark_recipients, route};
+use crate::domain::routing::{route, watermark_recipients};
 use crate::events::{Invalid, Millis, Topic};
 use crate::kafka::Reader;
 use crate::kafka::topics::Shards;

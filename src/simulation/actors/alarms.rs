@@ -1,24 +1,24 @@
-//! Panels that raise alarms and resend them, and the receivers.
+//! Plays the panels that raise and resend alarms, and the receivers.
 //!
-//! Each alarm is dispatched once, and only when its receivers have it, always under one id. It is
-//! escalated at most once, and not before its time.
+//! It checks that each alarm is dispatched once, only when its receivers have it, and always under one
+//! id. An alarm may be escalated at most once, and not before its deadline.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Party, Plot, Scene, memory, refusal};
+use super::{Actor, Env, Mode, refusal, retention};
 use crate::domain::delivery::{Call, CallResult, Job};
 use crate::events::{Ending, Millis, Outcome, Topic};
 use crate::runtime::batch::Output;
-use crate::simulation::SKEW;
-use crate::simulation::trouble::Trouble;
+use crate::simulation::MAX_SKEW;
+use crate::simulation::faults::Fault;
 
 const TTL: Millis = 4_000;
 /// A panel resends for this long, which is within what Weir remembers.
-const RESENDING: Millis = 6_000;
+const RESEND_PERIOD: Millis = 6_000;
 const RECEIVERS: [&str; 3] = ["a", "b", "guard"];
 
 #[derive(Default)]
-pub struct Panels {
+pub struct AlarmPanels {
     alarms: BTreeMap<String, Alarm>,
     down_until: [Millis; 3],
 }
@@ -28,27 +28,27 @@ struct Alarm {
     /// `fire` fails over from a to b, `flood` goes to both, and `other` has no route.
     group: &'static str,
     sent_at: Millis,
-    /// As the receivers get it.
+    /// The id under which the receivers get the alarm.
     alarm_id: Option<String>,
     taken_by: BTreeSet<String>,
     is_escalated: bool,
-    is_over: bool,
+    has_ended: bool,
 }
 
-fn send(id: &str, group: &str, scene: &mut Scene) {
+fn send(id: &str, group: &str, env: &mut Env) {
     let alarm = format!(
         r#"{{"messageId":"{id}","signalCode":"FA","senderId":"p","destinationGroup":"{group}"}}"#
     );
-    scene.send(Topic::Alarms, alarm);
+    env.send(Topic::Alarms, alarm);
 }
 
 impl Alarm {
-    fn end(&mut self, outcome: &Outcome, now: Millis) {
-        assert!(!self.is_over, "a second outcome: {outcome:?}");
+    fn check_outcome(&mut self, outcome: &Outcome, now: Millis) {
+        assert!(!self.has_ended, "a second outcome: {outcome:?}");
         let has = |receiver| self.taken_by.contains(receiver);
         let has_cause = match (outcome.outcome, self.group) {
             (Ending::Escalated, group) => {
-                !self.is_escalated && (group == "other" || self.sent_at + TTL <= now + SKEW)
+                !self.is_escalated && (group == "other" || self.sent_at + TTL <= now + MAX_SKEW)
             }
             (Ending::Dispatched, _) if self.is_escalated && has("guard") => true,
             (Ending::Dispatched, "fire") => has("a") || has("b"),
@@ -57,12 +57,12 @@ impl Alarm {
         };
         assert!(has_cause, "{self:?} gives no cause for {outcome:?}");
         self.is_escalated |= outcome.outcome == Ending::Escalated;
-        self.is_over = outcome.is_final;
+        self.has_ended = outcome.is_final;
     }
 }
 
-impl Party for Panels {
-    fn config(&self, plot: Plot) -> String {
+impl Actor for AlarmPanels {
+    fn config(&self, mode: Mode) -> String {
         let receivers = RECEIVERS.map(|name| {
             format!("[[alarms.receiver]]\nname = '{name}'\ntopic = '{name}'\ntimeout = '2s'\n")
         });
@@ -70,44 +70,44 @@ impl Party for Panels {
             "[alarms]\nttl = '{TTL}ms'\nremember = '{}'\nescalate_to = ['guard']\n{}\
              [[alarms.group]]\nname = 'fire'\nreceivers = ['a', 'b']\n\
              [[alarms.group]]\nname = 'flood'\nreceivers = ['a', 'b']\nmode = 'all'\n",
-            memory(plot),
+            retention(mode),
             receivers.concat()
         )
     }
 
-    fn act(&mut self, scene: &mut Scene) {
-        self.down_until = self.down_until.map(|until| scene.spell(Trouble::TargetDown, until));
+    fn act(&mut self, env: &mut Env) {
+        self.down_until = self.down_until.map(|until| env.fault_end(Fault::TargetDown, until));
         for (id, alarm) in &self.alarms {
-            if scene.now - alarm.sent_at < RESENDING && scene.happens(0.08) {
-                send(id, alarm.group, scene);
+            if env.now - alarm.sent_at < RESEND_PERIOD && env.sometimes(0.08) {
+                send(id, alarm.group, env);
             }
         }
-        if scene.happens(0.2) {
+        if env.sometimes(0.2) {
             let id = format!("m{}", self.alarms.len());
-            let group = scene.dice.pick(&["fire", "fire", "flood", "flood", "other"]);
-            send(&id, group, scene);
-            self.alarms.insert(id, Alarm { group, sent_at: scene.now, ..Alarm::default() });
+            let group = env.rng.pick(&["fire", "fire", "flood", "flood", "other"]);
+            send(&id, group, env);
+            self.alarms.insert(id, Alarm { group, sent_at: env.now, ..Alarm::default() });
         }
     }
 
-    fn read(&mut self, outputs: &[Output], scene: &mut Scene) {
+    fn check(&mut self, outputs: &[Output], env: &mut Env) {
         for output in outputs {
             if let Output::Outcome(outcome) = output {
                 let alarm = self.alarms.get_mut(&outcome.id).expect("only what was sent ends");
-                alarm.end(outcome, scene.now);
-                scene.count(format_args!("alarm {}", outcome.outcome));
+                alarm.check_outcome(outcome, env.now);
+                env.count(format_args!("alarm {}", outcome.outcome));
             }
         }
     }
 
-    fn answer(&mut self, job: &Job, scene: &mut Scene) -> Option<CallResult> {
+    fn answer(&mut self, job: &Job, env: &mut Env) -> Option<CallResult> {
         let Call::Alarm { receiver, notice } = &job.call else { return None };
         let alarm = self.alarms.get_mut(notice.message_id.as_str())?;
         assert_eq!(*alarm.alarm_id.get_or_insert_with(|| notice.alarm_id.clone()), notice.alarm_id);
         let index = RECEIVERS.iter().position(|name| *name == receiver.as_str())?;
-        Some(if scene.lasts(self.down_until[index]) {
+        Some(if env.is_ongoing(self.down_until[index]) {
             refusal(503)
-        } else if scene.happens(0.2) {
+        } else if env.sometimes(0.2) {
             refusal(400)
         } else {
             alarm.taken_by.insert(receiver.to_string());
@@ -115,13 +115,13 @@ impl Party for Panels {
         })
     }
 
-    fn outstanding(&self, _: &Scene) -> Option<String> {
-        let (id, alarm) = self.alarms.iter().find(|(_, alarm)| !alarm.is_over)?;
+    fn outstanding(&self, _: &Env) -> Option<String> {
+        let (id, alarm) = self.alarms.iter().find(|(_, alarm)| !alarm.has_ended)?;
         Some(format!("{id} has no final outcome: {alarm:?}"))
     }
 
     /// The list of recent alarms is stored, and a run sends too few to push one out of it.
-    fn needs(&self, key: &str) -> bool {
+    fn may_keep(&self, key: &str) -> bool {
         key.starts_with(r#"{"alarm":"#)
     }
 }

@@ -1,36 +1,39 @@
-//! What can go wrong.
+//! The faults that Weir must survive, and the flaws that the checks must notice.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Trouble {
+pub enum Fault {
     /// Nobody can reach Kafka. Services take a while to come back afterwards.
-    Outage,
-    /// No copy of Weir runs, and the inputs fill.
-    Blackout,
+    KafkaDown,
+    /// No node of Weir runs, and the inputs fill up.
+    WeirDown,
     /// One input partition is not read, so the others overtake it.
-    Stall,
-    /// A lane or a shard reads only part of what waits.
+    PartitionStalls,
+    /// An ingest task or a shard reads only part of what waits.
     Backlog,
     CrashBeforeCommit,
-    /// Nothing of what follows a commit happens: no progress, no briefing, no job.
+    /// The owner dies before it has sent the watermarks, shard messages and jobs that follow a commit.
     CrashAfterCommit,
     /// An owner stands still, and goes on with the state that it had.
     Freeze,
-    Skew,
-    /// These two are for what is journaled outside a transaction.
+    /// A new owner's clock is off.
+    ClockSkew,
+    /// An entry that is journaled outside a transaction is lost.
     LostObservation,
+    /// Such an entry is journaled a second time, later.
     LateDuplicate,
-    RedisAway,
+    RedisDown,
     RedisFlushed,
-    /// It has made its call, and journals no report.
-    DispatcherDies,
-    /// It has journaled its report, and does not acknowledge the entry.
-    DispatcherDiesLater,
+    /// A dispatcher makes its call, and dies before it journals the report.
+    DispatcherDiesBeforeReport,
+    /// A dispatcher journals its report, and dies before it acknowledges the entry.
+    DispatcherDiesAfterReport,
     SlowCall,
     SlowPayloads,
     /// A target or a receiver answers 503.
     TargetDown,
-    /// These two are for the result of a retry command.
+    /// The result of a retry command is lost.
     LostResult,
+    /// The result of a retry command is sent twice.
     RepeatedResult,
     /// The broker refuses records for the service's control topic, and so their transaction.
     ControlTopicDenied,
@@ -39,23 +42,23 @@ pub enum Trouble {
     LagUnreadable,
 }
 
-impl Trouble {
-    /// Each with its chance wherever it could strike.
-    pub const ODDS: [(Self, f64); 22] = [
-        (Self::Outage, 0.015),
-        (Self::Blackout, 0.015),
-        (Self::Stall, 0.008),
+impl Fault {
+    /// Every fault, with its probability at each point where it could occur.
+    pub const ALL: [(Self, f64); 22] = [
+        (Self::KafkaDown, 0.015),
+        (Self::WeirDown, 0.015),
+        (Self::PartitionStalls, 0.008),
         (Self::Backlog, 0.2),
         (Self::CrashBeforeCommit, 0.05),
         (Self::CrashAfterCommit, 0.02),
         (Self::Freeze, 0.015),
-        (Self::Skew, 0.8),
+        (Self::ClockSkew, 0.8),
         (Self::LostObservation, 0.15),
         (Self::LateDuplicate, 0.05),
-        (Self::RedisAway, 0.02),
+        (Self::RedisDown, 0.02),
         (Self::RedisFlushed, 0.05),
-        (Self::DispatcherDies, 0.2),
-        (Self::DispatcherDiesLater, 0.2),
+        (Self::DispatcherDiesBeforeReport, 0.2),
+        (Self::DispatcherDiesAfterReport, 0.2),
         (Self::SlowCall, 0.3),
         (Self::SlowPayloads, 0.5),
         (Self::TargetDown, 0.03),
@@ -72,10 +75,10 @@ impl Trouble {
 pub enum Flaw {
     /// A shard that crashes has committed its outputs and offsets, but not its state.
     OutputsWithoutState,
-    /// A lane that crashes has committed its entries, but not its offsets.
+    /// An ingest task that crashes has committed its entries, but not its offsets.
     EntriesWithoutOffsets,
-    /// A lane reports each tick, however far it has read.
-    ProgressWithoutProof,
+    /// An ingest task reports each tick as its watermark, however far it has read.
+    WatermarkWithoutProof,
     /// A shard queues its jobs before it commits.
     WorkBeforeCommit,
     /// A failed call is reported as one that never reached its target.

@@ -1,23 +1,24 @@
-//! The instances of `orders`. The first never fails; the others die, stop and start again.
+//! Plays the instances of `orders`. The first never fails; the others die, stop and start again.
 //!
-//! None is declared down unless it had died. The first may report a gauge, on which a rule acts only
-//! as that gauge gives it cause: the others report zero, so a sum without it would let go.
-//! An instance that the control record does not list runs nothing under a total of 0.
+//! It checks that no instance is declared down unless it had died. The first may report a gauge, and a
+//! rule must act only when that gauge gives it cause. The others report zero, so a sum that missed the
+//! first would release the rule. An instance that the control record does not list must run nothing
+//! under a total of 0.
 
-use super::{Party, Plot, Scene, check_verdicts, controls, decisions, memory};
+use super::{Actor, Env, Mode, check_down_events, controls, decisions, retention};
 use crate::events::{Control, Health, HealthKind, Millis, Topic};
 use crate::runtime::batch::Output;
-use crate::simulation::trouble::Flaw;
-use crate::simulation::{SKEW, STEP};
+use crate::simulation::faults::Flaw;
+use crate::simulation::{MAX_SKEW, STEP};
 
-const INTERVAL: Millis = 2_000;
+const HEARTBEAT_INTERVAL: Millis = 2_000;
 /// The consumers that an instance runs when the control record gives it no share.
-const OWN_COUNT: u32 = 2;
-/// A rule may act on a beat that was the latest this long ago: progress is current for 3 s.
-const CURRENT: Millis = 3_000 + SKEW;
-/// The longest that a client takes to come back after a long outage. It is within the grace and
-/// three beats, and beyond three beats since the last one.
-const RECONNECT: Millis = 5_000;
+const DEFAULT_CONSUMERS: u32 = 2;
+/// A rule may act on a heartbeat that was the latest this long ago, since a watermark is current for 3 s.
+const MAX_SIGNAL_AGE: Millis = 3_000 + MAX_SKEW;
+/// The longest that a client takes to come back after a long outage. Without the
+/// grace period, it would by then have missed three heartbeats.
+const MAX_RECONNECT_TIME: Millis = 5_000;
 
 const RULE: &str = "[[rule]]
 name = 'errors'
@@ -29,15 +30,15 @@ hold = '2s'
 action = 'pause'
 ";
 
-pub struct Services {
+pub struct Instances {
     instances: Vec<Instance>,
     has_rule: bool,
     has_errors: bool,
-    /// The first instance's beats, with whether they told of errors.
+    /// The times of the first instance's heartbeats, and whether each reported errors.
     gauge: Vec<(Millis, bool)>,
     is_firing: bool,
     control: Option<Control>,
-    /// How long Kafka has been away.
+    /// How long Kafka has been down.
     outage: Millis,
 }
 
@@ -45,15 +46,15 @@ pub struct Services {
 struct Instance {
     name: String,
     is_running: bool,
-    beat_at: Millis,
-    beat_due: Millis,
-    /// For each death, the last beat before it and the first after it.
+    last_heartbeat_at: Millis,
+    next_heartbeat_at: Millis,
+    /// For each death, the last heartbeat before it and the first after it.
     deaths: Vec<(Millis, Option<Millis>)>,
-    /// What Weir last said of it.
+    /// The status that Weir last published for the instance.
     status: String,
 }
 
-impl Services {
+impl Instances {
     pub fn new(count: usize, has_rule: bool) -> Self {
         let instance = |index| Instance { name: format!("i{index}"), ..Instance::default() };
         Self {
@@ -75,29 +76,30 @@ impl Services {
         let instance =
             self.instances.iter().find(|it| health.instance.as_deref() == Some(&it.name));
         instance.into_iter().flat_map(|it| &it.deaths).any(|(last, next)| {
-            last + 3 * INTERVAL < health.at && next.is_none_or(|next| next > health.at)
+            last + 3 * HEARTBEAT_INTERVAL < health.at && next.is_none_or(|next| next > health.at)
         })
     }
 
-    fn follow_rule(&mut self, fires: bool, scene: &mut Scene) {
+    fn check_rule(&mut self, fires: bool, env: &mut Env) {
         assert_ne!(self.is_firing, fires, "the rule has done the same thing twice");
-        let newer = self.gauge.iter().rev().take_while(|(at, _)| *at > scene.now - CURRENT).count();
+        let newer =
+            self.gauge.iter().rev().take_while(|(at, _)| *at > env.now - MAX_SIGNAL_AGE).count();
         let has_cause = self.gauge.iter().rev().take(newer + 1).any(|(_, high)| *high == fires);
         assert!(has_cause, "the rule has acted without a cause");
         self.is_firing = fires;
-        scene.count(if fires { "rule fired" } else { "rule let go" });
+        env.count(if fires { "rule fired" } else { "rule released" });
     }
 
     /// Checks what each running instance makes of a total that does not list it.
-    fn check_unlisted(&self, scene: &mut Scene) {
+    fn check_unlisted(&self, env: &mut Env) {
         for queue in self.control.iter().flat_map(|control| control.queues.values()) {
             let Some(total) = queue.consumers else { continue };
-            let unlisted = queue.unlisted.filter(|_| scene.flaw != Some(Flaw::NoUnlistedShare));
-            let runs = unlisted.unwrap_or(OWN_COUNT);
+            let unlisted = queue.unlisted.filter(|_| env.flaw != Some(Flaw::NoUnlistedShare));
+            let runs = unlisted.unwrap_or(DEFAULT_CONSUMERS);
             for name in self.running().filter(|name| !queue.instances.contains_key(*name)) {
                 if total == 0 {
                     assert_eq!(runs, 0, "{name} consumes under a total of 0: {queue:?}");
-                    scene.count("unlisted under a total of 0");
+                    env.count("unlisted under a total of 0");
                 } else {
                     assert!(runs > 0, "{name} runs nothing under {queue:?}");
                 }
@@ -117,69 +119,73 @@ impl Services {
 }
 
 impl Instance {
-    fn start(&mut self, scene: &mut Scene) {
-        (self.is_running, self.beat_due) = (true, 0);
+    fn start(&mut self, env: &mut Env) {
+        (self.is_running, self.next_heartbeat_at) = (true, 0);
         let registration = format!(
-            r#"{{"service":"orders","instance":"{}","heartbeatIntervalMs":{INTERVAL},
+            r#"{{"service":"orders","instance":"{}","heartbeatIntervalMs":{HEARTBEAT_INTERVAL},
                 "queues":[{{"name":"a"}},{{"name":"b"}}]}}"#,
             self.name
         );
-        scene.send(Topic::Registrations, registration);
+        env.send(Topic::Registrations, registration);
     }
 
-    fn beat(&mut self, status: &str, generation: u64, errors: u32, scene: &mut Scene) {
-        let beat = format!(
+    fn send_heartbeat(&mut self, status: &str, generation: u64, errors: u32, env: &mut Env) {
+        let heartbeat = format!(
             r#"{{"service":"orders","instance":"{}","status":"{status}","generation":{generation},
                 "dependencies":{{"gateway":"up"}},"gauges":{{"errors":{errors}}}}}"#,
             self.name
         );
-        scene.send(Topic::Heartbeats, beat);
-        (self.beat_at, self.beat_due) = (scene.now, scene.now + INTERVAL - STEP / 2);
+        env.send(Topic::Heartbeats, heartbeat);
+        (self.last_heartbeat_at, self.next_heartbeat_at) =
+            (env.now, env.now + HEARTBEAT_INTERVAL - STEP / 2);
         if let Some((_, next @ None)) = self.deaths.last_mut() {
-            *next = Some(scene.now);
+            *next = Some(env.now);
         }
     }
 }
 
-impl Party for Services {
-    fn config(&self, plot: Plot) -> String {
+impl Actor for Instances {
+    fn config(&self, mode: Mode) -> String {
         let rule = if self.has_rule { RULE } else { "" };
-        format!("[fleet]\ngrace = '3s'\nsettle = '2s'\nexpire_after = '{}'\n{rule}", memory(plot))
+        format!(
+            "[fleet]\ngrace = '3s'\nsettle = '2s'\nexpire_after = '{}'\n{rule}",
+            retention(mode)
+        )
     }
 
-    fn act(&mut self, scene: &mut Scene) {
-        if !scene.is_kafka_up() {
+    fn act(&mut self, env: &mut Env) {
+        if !env.is_kafka_up() {
             self.outage += STEP;
             return;
         }
-        let was_long = std::mem::take(&mut self.outage) > CURRENT;
+        let was_long = std::mem::take(&mut self.outage) > MAX_SIGNAL_AGE;
         let generation = self.control.as_ref().map_or(0, |control| control.generation);
-        self.has_errors ^= self.has_rule && scene.happens(0.06);
+        self.has_errors ^= self.has_rule && env.sometimes(0.06);
         for (index, instance) in self.instances.iter_mut().enumerate() {
             if was_long {
-                instance.beat_due = scene.now + scene.dice.within(0..=RECONNECT);
+                instance.next_heartbeat_at = env.now + env.rng.within(0..=MAX_RECONNECT_TIME);
             }
-            if !instance.is_running && (instance.beat_at == 0 || scene.happens(0.05)) {
-                instance.start(scene);
-            } else if instance.is_running && index > 0 && scene.happens(0.03) {
+            if !instance.is_running && (instance.last_heartbeat_at == 0 || env.sometimes(0.05)) {
+                instance.start(env);
+            } else if instance.is_running && index > 0 && env.sometimes(0.03) {
                 instance.is_running = false;
-                if scene.dice.chance(0.3) {
-                    instance.beat("stopping", generation, 0, scene);
+                if env.rng.chance(0.3) {
+                    instance.send_heartbeat("stopping", generation, 0, env);
                 } else {
-                    instance.deaths.push((instance.beat_at, None));
+                    instance.deaths.push((instance.last_heartbeat_at, None));
                 }
             }
-            if instance.is_running && instance.beat_due <= scene.now {
+            if instance.is_running && instance.next_heartbeat_at <= env.now {
                 let is_high = index == 0 && self.has_errors;
-                instance.beat("up", generation, if is_high { 9 } else { 0 }, scene);
-                self.gauge.extend((index == 0).then_some((scene.now, is_high)));
+                instance.send_heartbeat("up", generation, if is_high { 9 } else { 0 }, env);
+                self.gauge.extend((index == 0).then_some((env.now, is_high)));
             }
         }
-        self.check_unlisted(scene);
+        self.check_unlisted(env);
     }
 
-    fn read(&mut self, outputs: &[Output], scene: &mut Scene) {
-        check_verdicts(outputs, |health| self.had_died(health));
+    fn check(&mut self, outputs: &[Output], env: &mut Env) {
+        check_down_events(outputs, |health| self.had_died(health));
         for output in outputs {
             let Output::Health(health @ Health { kind: HealthKind::Instance, .. }) = output else {
                 continue;
@@ -192,11 +198,11 @@ impl Party for Services {
             };
             assert_eq!(health.previous, previous, "a transition is lost or repeated: {health:?}");
             instance.status = health.status.to_string();
-            scene.count(format_args!("instance {}", health.status));
+            env.count(format_args!("instance {}", health.status));
         }
         // When the shares of a paused queue move, that decision has the source of the pause.
         for decision in decisions(outputs, "rule:errors").filter(|it| it.command != "scale") {
-            self.follow_rule(decision.command == "pause", scene);
+            self.check_rule(decision.command == "pause", env);
         }
         self.control = controls(outputs).last().cloned().or(self.control.take());
         let queue = self.control.as_ref().and_then(|control| control.queues.get("a"));
@@ -205,22 +211,22 @@ impl Party for Services {
         assert!(if self.is_firing { is_paused } else { !is_by_rule }, "the rule and {queue:?}");
     }
 
-    fn outstanding(&self, _: &Scene) -> Option<String> {
+    fn outstanding(&self, _: &Env) -> Option<String> {
         let is_wrong = |it: &&Instance| match it.status.as_str() {
             "up" => !it.is_running,
             "left" | "expired" => it.is_running,
             _ => true,
         };
         let wrong = self.instances.iter().find(is_wrong);
-        let is_told = self.gauge.last().is_some_and(|(_, high)| *high == self.has_errors);
-        let is_late = !is_told || self.is_firing != self.has_errors;
+        let is_reported = self.gauge.last().is_some_and(|(_, high)| *high == self.has_errors);
+        let is_late = !is_reported || self.is_firing != self.has_errors;
         wrong
             .map(|it| format!("{} is said to be {}", it.name, it.status))
             .or(is_late.then(|| "the rule does not follow its gauge".into()))
             .or(self.misplaced_shares())
     }
 
-    fn needs(&self, key: &str) -> bool {
+    fn may_keep(&self, key: &str) -> bool {
         key == r#"{"service":"orders"}"#
             || self.running().any(|name| key == format!(r#"{{"instance":["orders","{name}"]}}"#))
     }

@@ -1,11 +1,12 @@
 //! A service that sends business metrics, some of them late, and adds them up itself.
 //!
-//! Part 0 of a window has just the events that came in time, and its late parts have the others.
+//! It checks that part 0 of a window has exactly the events that came in time, and that the late parts
+//! have the others.
 //! Durations are whole numbers, so sums are exact in any order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Party, Plot, Scene};
+use super::{Actor, Env, Mode};
 use crate::events::{MetricWindow, Millis, Topic};
 use crate::runtime::batch::Output;
 
@@ -13,24 +14,25 @@ const WINDOW: Millis = 5_000;
 const GRACE: Millis = 1_000;
 
 #[derive(Default)]
-pub struct Shop {
-    /// By event type and start.
+pub struct MetricSender {
+    /// The windows by their event type and their start.
     windows: BTreeMap<(String, Millis), Window>,
 }
 
 #[derive(Debug, Default)]
 struct Window {
-    /// The count and the sum of what is sent and not published: in time, and late.
-    owed: [(i64, i64); 2],
+    /// The count and the sum of the events that are not published yet: first those that came in time,
+    /// and then the late ones.
+    unpublished: [(i64, i64); 2],
     parts: BTreeSet<u32>,
 }
 
-impl Shop {
-    fn take(&mut self, part: &MetricWindow) {
+impl MetricSender {
+    fn check_part(&mut self, part: &MetricWindow) {
         let window = self.windows.entry((part.event_type.to_string(), part.start)).or_default();
         let name = format!("part {} of {} at {}", part.part, part.event_type, part.start);
         assert!(window.parts.insert(part.part), "{name} is published twice");
-        let (count, sum) = &mut window.owed[usize::from(part.late)];
+        let (count, sum) = &mut window.unpublished[usize::from(part.late)];
         *count -= part.count as i64;
         *sum -= part.duration.as_ref().map_or(0.0, |duration| duration.sum) as i64;
         assert!(*count >= 0 && *sum >= 0, "{name} counts events twice");
@@ -38,43 +40,45 @@ impl Shop {
     }
 }
 
-impl Party for Shop {
-    fn config(&self, _: Plot) -> String {
+impl Actor for MetricSender {
+    fn config(&self, _: Mode) -> String {
         format!(
             "[metrics]\nwindow = '{WINDOW}ms'\ngrace = '{GRACE}ms'\nkeep = '20s'\nslowest = 1\n"
         )
     }
 
-    fn act(&mut self, scene: &mut Scene) {
-        while scene.happens(0.3) {
-            let (name, duration) = (scene.dice.pick(&["A", "B"]), scene.dice.within(90..=130));
-            let oldest = scene.dice.pick(&[0, 0, 0, 2_000, 2_000, 30_000]);
-            let at = scene.now - scene.dice.within(-200..=oldest);
+    fn act(&mut self, env: &mut Env) {
+        while env.sometimes(0.3) {
+            let (name, duration) = (env.rng.pick(&["A", "B"]), env.rng.within(90..=130));
+            let oldest = env.rng.pick(&[0, 0, 0, 2_000, 2_000, 30_000]);
+            let at = env.now - env.rng.within(-200..=oldest);
             let event =
                 format!(r#"{{"eventType":"{name}","timestamp":{at},"duration":{duration}}}"#);
-            scene.send(Topic::Metrics, event);
+            env.send(Topic::Metrics, event);
             let start = at - at % WINDOW;
             let window = self.windows.entry((name.into(), start)).or_default();
-            let (count, sum) = &mut window.owed[usize::from(scene.now >= start + WINDOW + GRACE)];
+            let (count, sum) =
+                &mut window.unpublished[usize::from(env.now >= start + WINDOW + GRACE)];
             (*count, *sum) = (*count + 1, *sum + duration);
         }
     }
 
-    fn read(&mut self, outputs: &[Output], scene: &mut Scene) {
+    fn check(&mut self, outputs: &[Output], env: &mut Env) {
         for output in outputs {
             if let Output::Window(part) = output {
-                self.take(part);
-                scene.count(if part.late { "late part" } else { "window" });
+                self.check_part(part);
+                env.count(if part.late { "late part" } else { "window" });
             }
         }
     }
 
-    fn outstanding(&self, _: &Scene) -> Option<String> {
-        let (name, window) = self.windows.iter().find(|(_, window)| window.owed != [(0, 0); 2])?;
+    fn outstanding(&self, _: &Env) -> Option<String> {
+        let (name, window) =
+            self.windows.iter().find(|(_, window)| window.unpublished != [(0, 0); 2])?;
         Some(format!("{name:?} lacks events: {window:?}"))
     }
 
-    fn needs(&self, key: &str) -> bool {
+    fn may_keep(&self, key: &str) -> bool {
         key == "\"forgotten\""
     }
 }

@@ -5,23 +5,23 @@
 
 use serde_json::json;
 
-use super::{Party, Plot, Scene, controls};
+use super::{Actor, Env, Mode, controls};
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::events::{Control, Millis, Topic};
 use crate::runtime::batch::Output;
 use crate::simulation::STEP;
-use crate::simulation::trouble::{Flaw, Trouble};
+use crate::simulation::faults::{Fault, Flaw};
 
 const CONFIG: &str = "[[service]]
 name = 'audit'
 queues = [{ name = 'trail', group = 'audit', topics = ['trail'] }]
 ";
-const OWN_COUNT: u32 = 1;
+const DEFAULT_CONSUMERS: u32 = 1;
 
 /// What the instance does while it claims to obey.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Lie {
-    /// It reports that it is at rest, and goes on committing.
+    /// It reports that it has paused, and goes on committing.
     KeepsCommitting,
     /// It runs its own count, and reports that.
     KeepsItsCount,
@@ -30,22 +30,22 @@ enum Lie {
 }
 
 #[derive(Default)]
-pub struct Claimant {
+pub struct LyingInstance {
     sent: u32,
-    /// The id of the order that Weir has yet to confirm.
-    awaited: Option<String>,
-    /// The lie about that order, and when the instance gives it up.
+    /// The id of the override that Weir has yet to confirm.
+    unconfirmed: Option<String>,
+    /// The lie about that override, and when the instance gives it up.
     lie: Option<(Lie, Millis)>,
     control: Option<Control>,
     committed: i64,
     /// The offset that the poller last read.
     polled: i64,
     stalled_until: Millis,
-    beat_due: Millis,
-    sample_due: Millis,
+    next_heartbeat_at: Millis,
+    next_sample_at: Millis,
 }
 
-impl Claimant {
+impl LyingInstance {
     fn is_paused(&self) -> bool {
         self.control.as_ref().is_some_and(|control| control.paused)
     }
@@ -58,41 +58,41 @@ impl Claimant {
         self.lie.is_some_and(|(lie, _)| lie == how)
     }
 
-    /// Orders a pause or a scale, or undoes the one that stands.
-    fn order(&mut self, scene: &mut Scene) {
+    /// Sends a pause or a scale, or clears the override that is in force.
+    fn send_override(&mut self, env: &mut Env) {
         self.sent += 1;
         let id = format!("c{}", self.sent);
-        let (mut order, lies): (_, &[Lie]) = if self.is_paused() || self.share().is_some() {
+        let (mut request, lies): (_, &[Lie]) = if self.is_paused() || self.share().is_some() {
             (json!({"command": "clear"}), &[])
-        } else if scene.dice.chance(0.6) {
+        } else if env.rng.chance(0.6) {
             (json!({"command": "pause"}), &[Lie::KeepsCommitting, Lie::RunsAnotherConsumer])
         } else {
             (json!({"command": "scale", "consumers": 4}), &[Lie::KeepsItsCount])
         };
-        (order["service"], order["id"]) = ("audit".into(), id.as_str().into());
-        scene.send(Topic::Overrides, order.to_string());
-        if !lies.is_empty() && scene.dice.chance(0.7) {
-            self.lie = Some((scene.dice.pick(lies), scene.now + scene.dice.within(2_000..=20_000)));
+        (request["service"], request["id"]) = ("audit".into(), id.as_str().into());
+        env.send(Topic::Overrides, request.to_string());
+        if !lies.is_empty() && env.rng.chance(0.7) {
+            self.lie = Some((env.rng.pick(lies), env.now + env.rng.within(2_000..=20_000)));
         }
-        self.awaited = Some(id);
+        self.unconfirmed = Some(id);
     }
 
-    fn beat(&self, scene: &mut Scene) {
+    fn send_heartbeat(&self, env: &mut Env) {
         let share = self.share().filter(|_| !self.lies(Lie::KeepsItsCount));
         let other = self.lies(Lie::RunsAnotherConsumer).then(|| json!({"name": "streams"}));
-        let beat = json!({
+        let heartbeat = json!({
             "service": "audit", "instance": "a", "heartbeatIntervalMs": 2_000,
             "generation": self.control.as_ref().map(|control| control.generation),
-            "queues": [{"name": "trail", "paused": self.is_paused(), "consumers": share.unwrap_or(OWN_COUNT)}],
+            "queues": [{"name": "trail", "paused": self.is_paused(), "consumers": share.unwrap_or(DEFAULT_CONSUMERS)}],
             "uncontrolled": Vec::from_iter(other),
         });
-        scene.send(Topic::Heartbeats, beat.to_string());
+        env.send(Topic::Heartbeats, heartbeat.to_string());
     }
 
-    fn sample(&mut self, scene: &mut Scene) {
-        self.stalled_until = scene.spell(Trouble::PollerStalls, self.stalled_until);
-        let is_stalled = scene.lasts(self.stalled_until);
-        if !scene.is_weir_up() || (is_stalled && scene.flaw != Some(Flaw::StaleSamples)) {
+    fn send_lag_sample(&mut self, env: &mut Env) {
+        self.stalled_until = env.fault_end(Fault::PollerStalls, self.stalled_until);
+        let is_stalled = env.is_ongoing(self.stalled_until);
+        if !env.is_weir_up() || (is_stalled && env.flaw != Some(Flaw::StaleSamples)) {
             return;
         }
         if !is_stalled {
@@ -100,44 +100,44 @@ impl Claimant {
         }
         let partitions = json!([{"p": 0, "s": 0, "c": self.polled, "e": 1_000_000}]);
         let group = json!({"group": "audit", "members": 1, "topics": [{"topic": "trail", "partitions": partitions}]});
-        let sample = serde_json::from_value(json!({"at": scene.now, "groups": [group]}));
+        let sample = serde_json::from_value(json!({"at": env.now, "groups": [group]}));
         let event = Event::Lag(sample.expect("it is a sample"));
-        scene.tell((Topic::Journal, FLEET), Entry::observed(scene.now, event));
+        env.send_to_shard((Topic::Journal, FLEET), Entry::observed(env.now, event));
     }
 }
 
-impl Party for Claimant {
-    fn config(&self, _: Plot) -> String {
+impl Actor for LyingInstance {
+    fn config(&self, _: Mode) -> String {
         CONFIG.into()
     }
 
-    fn act(&mut self, scene: &mut Scene) {
-        if !scene.is_kafka_up() {
+    fn act(&mut self, env: &mut Env) {
+        if !env.is_kafka_up() {
             return;
         }
-        self.lie.take_if(|(_, until)| !scene.lasts(*until));
-        if self.awaited.is_none() && scene.happens(0.3) {
-            self.order(scene);
+        self.lie.take_if(|(_, until)| !env.is_ongoing(*until));
+        if self.unconfirmed.is_none() && env.sometimes(0.3) {
+            self.send_override(env);
         }
         self.committed += i64::from(!self.is_paused() || self.lies(Lie::KeepsCommitting));
-        if self.beat_due <= scene.now {
-            self.beat_due = scene.now + 2_000 - STEP / 2;
-            self.beat(scene);
+        if self.next_heartbeat_at <= env.now {
+            self.next_heartbeat_at = env.now + 2_000 - STEP / 2;
+            self.send_heartbeat(env);
         }
-        if self.sample_due <= scene.now {
-            self.sample_due = scene.now + 1_000 - STEP / 2;
-            self.sample(scene);
+        if self.next_sample_at <= env.now {
+            self.next_sample_at = env.now + 1_000 - STEP / 2;
+            self.send_lag_sample(env);
         }
     }
 
-    fn read(&mut self, outputs: &[Output], scene: &mut Scene) {
+    fn check(&mut self, outputs: &[Output], env: &mut Env) {
         for output in outputs {
             let Output::Decision(decision) = output else { continue };
-            if decision.override_id.is_none() || decision.override_id != self.awaited {
+            if decision.override_id.is_none() || decision.override_id != self.unconfirmed {
                 continue;
             }
             if let (Some((lie, _)), "overdue") = (self.lie, decision.command.as_str()) {
-                scene.count(format_args!("overdue for {lie:?}"));
+                env.count(format_args!("overdue for {lie:?}"));
             }
             if decision.command == "applied" {
                 let is_excused = self.lies(Lie::KeepsCommitting)
@@ -147,19 +147,19 @@ impl Party for Claimant {
                     "a false applied, with {:?}: {decision:?}",
                     self.lie
                 );
-                (self.awaited, self.lie) = (None, None);
-                scene.count("applied");
+                (self.unconfirmed, self.lie) = (None, None);
+                env.count("applied");
             }
         }
         let own = controls(outputs).filter(|control| control.service.as_str() == "audit");
         self.control = own.last().cloned().or(self.control.take());
     }
 
-    fn outstanding(&self, _: &Scene) -> Option<String> {
-        self.awaited.as_ref().map(|id| format!("{id} is obeyed, and not confirmed"))
+    fn outstanding(&self, _: &Env) -> Option<String> {
+        self.unconfirmed.as_ref().map(|id| format!("{id} is obeyed, and not confirmed"))
     }
 
-    fn needs(&self, key: &str) -> bool {
+    fn may_keep(&self, key: &str) -> bool {
         key.contains(r#""audit""#)
     }
 }

@@ -1,31 +1,31 @@
-//! Somebody who sends broken records. Each is rejected once, and nothing else is.
+//! Sends broken records. It checks that each is rejected once, and that nothing else is rejected.
 
-use super::{Party, Scene};
+use super::{Actor, Env};
 use crate::domain::machine::Position;
 use crate::events::Topic;
 use crate::runtime::batch::Output;
 
-pub struct Noise {
+pub struct BadRecordSender {
     inputs: &'static [Topic],
     unrejected: Vec<Position>,
 }
 
-impl Noise {
-    pub fn on(inputs: &'static [Topic]) -> Self {
+impl BadRecordSender {
+    pub fn new(inputs: &'static [Topic]) -> Self {
         Self { inputs, unrejected: Vec::new() }
     }
 }
 
-impl Party for Noise {
-    fn act(&mut self, scene: &mut Scene) {
-        if scene.happens(0.03) {
-            let topic = scene.dice.pick(self.inputs);
-            let text = scene.dice.pick(&["{\"service\":", "{}", "pause"]);
-            self.unrejected.push(scene.send(topic, text.into()));
+impl Actor for BadRecordSender {
+    fn act(&mut self, env: &mut Env) {
+        if env.sometimes(0.03) {
+            let topic = env.rng.pick(self.inputs);
+            let text = env.rng.pick(&["{\"service\":", "{}", "pause"]);
+            self.unrejected.push(env.send(topic, text.into()));
         }
     }
 
-    fn read(&mut self, outputs: &[Output], scene: &mut Scene) {
+    fn check(&mut self, outputs: &[Output], env: &mut Env) {
         for output in outputs {
             let from = match output {
                 Output::Rejected { from, .. } => Some(from),
@@ -35,11 +35,11 @@ impl Party for Noise {
             let index = self.unrejected.iter().position(|sent| Some(sent) == from);
             let index = index.unwrap_or_else(|| panic!("rejected wrongly, or twice: {output:?}"));
             self.unrejected.remove(index);
-            scene.count("rejected");
+            env.count("rejected");
         }
     }
 
-    fn outstanding(&self, _: &Scene) -> Option<String> {
+    fn outstanding(&self, _: &Env) -> Option<String> {
         self.unrejected.first().map(|from| format!("{from:?} is not rejected"))
     }
 }

@@ -1,28 +1,30 @@
-//! Who takes part in a run. Shards that never talk to each other run apart, which keeps a seed cheap
-//! and its trace short.
+//! Chooses the shards and the actors of a run. Shards that never talk to each other run in separate
+//! scenarios, which keeps a seed cheap and its trace short.
 
-use super::kafka::Kafka;
-use super::parties::{
-    Callers, Claimant, Load, Noise, Operator, Pager, Panels, Party, Selector, Services, Shop,
+use super::actors::{
+    Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator, Instances,
+    LetterSender, LyingInstance, MetricSender, Operator,
 };
-use super::{Plot, SHARDS};
+use super::kafka::Kafka;
+use super::{Mode, SHARDS};
 use crate::events::Topic;
 use crate::runtime::shard::ShardId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cast {
+pub enum Scenario {
     Control,
     Scaling,
     Letters,
     Alarms,
     Metrics,
-    /// What Weir claims: confirmations and alerts.
+    /// Checks what Weir claims to be true, in its confirmations and its alerts.
     Claims,
-    /// Replays and discards by token. It has a test of its own, so it is not in `ALL`.
+    /// Checks replays and discards that carry the token of a dry run. It has a test of its own, so it
+    /// is not in `ALL`.
     Selections,
 }
 
-impl Cast {
+impl Scenario {
     pub const ALL: [Self; 6] =
         [Self::Control, Self::Scaling, Self::Letters, Self::Alarms, Self::Metrics, Self::Claims];
 
@@ -52,29 +54,31 @@ impl Cast {
         }
     }
 
-    pub fn parties(self) -> Vec<Box<dyn Party>> {
-        let mut parties: Vec<Box<dyn Party>> = match self {
+    pub fn actors(self) -> Vec<Box<dyn Actor>> {
+        let mut actors: Vec<Box<dyn Actor>> = match self {
             Self::Control => {
-                vec![Box::new(Services::new(3, true)), Box::new(Operator::acting(0.2))]
+                vec![Box::new(Instances::new(3, true)), Box::new(Operator::new(0.2))]
             }
-            Self::Scaling => vec![Box::<Load>::default()],
+            Self::Scaling => vec![Box::<AutoscaledQueue>::default()],
             Self::Letters => vec![
-                Box::new(Services::new(1, false)),
-                Box::new(Operator::acting(0.05)),
-                Box::<Callers>::default(),
+                Box::new(Instances::new(1, false)),
+                Box::new(Operator::new(0.05)),
+                Box::<LetterSender>::default(),
             ],
-            Self::Selections => vec![Box::new(Services::new(1, false)), Box::<Selector>::default()],
-            Self::Alarms => vec![Box::<Panels>::default()],
-            Self::Metrics => vec![Box::<Shop>::default()],
-            Self::Claims => vec![Box::<Pager>::default(), Box::<Claimant>::default()],
+            Self::Selections => {
+                vec![Box::new(Instances::new(1, false)), Box::<BulkOperator>::default()]
+            }
+            Self::Alarms => vec![Box::<AlarmPanels>::default()],
+            Self::Metrics => vec![Box::<MetricSender>::default()],
+            Self::Claims => vec![Box::<AlertChecker>::default(), Box::<LyingInstance>::default()],
         };
-        parties.push(Box::new(Noise::on(self.inputs())));
-        parties
+        actors.push(Box::new(BadRecordSender::new(self.inputs())));
+        actors
     }
 
-    /// The text of a config file.
-    pub fn config(self, plot: Plot) -> String {
-        self.parties().iter().map(|party| party.config(plot)).collect()
+    /// Returns the text of the run's config file.
+    pub fn config(self, mode: Mode) -> String {
+        self.actors().iter().map(|actor| actor.config(mode)).collect()
     }
 
     pub fn kafka(self) -> Kafka {

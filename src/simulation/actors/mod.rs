@@ -1,0 +1,100 @@
+//! The world around Weir. Each actor knows what it has sent, and so what Weir must do in return.
+
+mod alarms;
+mod alerts;
+mod autoscaled_queue;
+mod bad_records;
+mod bulk_operator;
+mod dead_letters;
+mod instances;
+mod lying_instance;
+mod metrics;
+mod operator;
+
+pub use alarms::AlarmPanels;
+pub use alerts::AlertChecker;
+pub use autoscaled_queue::AutoscaledQueue;
+pub use bad_records::BadRecordSender;
+pub use bulk_operator::BulkOperator;
+pub use dead_letters::LetterSender;
+pub use instances::Instances;
+pub use lying_instance::LyingInstance;
+pub use metrics::MetricSender;
+pub use operator::Operator;
+
+use super::Mode;
+use super::env::Env;
+use crate::domain::delivery::{CallResult, Job};
+use crate::events::{Control, Decision, Health};
+use crate::runtime::batch::Output;
+
+const FOLLOW_UPS: [&str; 4] = ["applied", "superseded", "overdue", "alert"];
+
+pub trait Actor {
+    /// Returns the actor's part of the config file.
+    fn config(&self, _: Mode) -> String {
+        String::new()
+    }
+
+    /// Sends the actor's inputs for one step.
+    fn act(&mut self, env: &mut Env);
+
+    /// Checks outputs that have just been committed, and panics at a wrong one.
+    fn check(&mut self, outputs: &[Output], env: &mut Env);
+
+    /// Answers a dispatcher's call. Returns `None` if the call is about another actor's letter or alarm.
+    fn answer(&mut self, _: &Job, _: &mut Env) -> Option<CallResult> {
+        None
+    }
+
+    /// Describes one thing that Weir has yet to do for this actor, if there is any.
+    fn outstanding(&self, env: &Env) -> Option<String>;
+
+    /// Returns whether this key may stay on a state topic after all work has ended.
+    fn may_keep(&self, _key: &str) -> bool {
+        false
+    }
+}
+
+/// Returns how long Weir remembers what has ended. Under faults that is shorter than some faults last.
+/// For twins it outlasts the run, because the moment of forgetting depends on state that is not stored,
+/// such as the last heartbeat.
+fn retention(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Faults => "8s",
+        Mode::Twins => "10m",
+    }
+}
+
+fn refusal(status: u16) -> CallResult {
+    CallResult { status: Some(status), ..CallResult::failure("refused") }
+}
+
+fn controls(outputs: &[Output]) -> impl Iterator<Item = &Control> {
+    outputs.iter().filter_map(|output| match output {
+        Output::Control { service, control: None } => {
+            panic!("{service} is forgotten, which nobody ordered")
+        }
+        Output::Control { control, .. } => control.as_ref(),
+        _ => None,
+    })
+}
+
+/// Returns the decisions of one source, without follow-ups such as `applied`.
+fn decisions<'a>(outputs: &'a [Output], source: &'a str) -> impl Iterator<Item = &'a Decision> {
+    outputs.iter().filter_map(move |output| match output {
+        Output::Decision(decision) if decision.source == source => {
+            Some(decision).filter(|it| !FOLLOW_UPS.contains(&it.command.as_str()))
+        }
+        _ => None,
+    })
+}
+
+/// Panics if an instance or a service is declared down although `is_true` does not hold for it.
+fn check_down_events(outputs: &[Output], is_true: impl Fn(&Health) -> bool) {
+    for output in outputs {
+        if let Output::Health(health) = output {
+            assert!(health.status != "down" || is_true(health), "a false down: {health:?}");
+        }
+    }
+}
