@@ -1,23 +1,25 @@
-//! Kafka's logs. A transaction is a run of calls that no fault comes between.
+//! A model of Kafka's logs. A transaction is a run of calls with no fault between them.
 
 use std::collections::BTreeMap;
 
-use crate::domain::journal::{Entry, Position, encode};
+use crate::domain::journal::Entry;
+use crate::domain::machine::StateChange;
+use crate::domain::machine::{Position, encode};
 use crate::events::{Millis, Topic};
 
 /// A topic and a partition.
 pub type Address = (Topic, i32);
 
 /// A key, and a value or a tombstone.
-pub type Record = (String, Option<Vec<u8>>);
+pub type KeyedRecord = (String, Option<Vec<u8>>);
 
 #[derive(Default)]
 pub struct Kafka {
-    /// Each record with its append time.
+    /// The records of each input partition, with their append times.
     pub inputs: BTreeMap<Address, Vec<(Millis, String)>>,
     pub journals: BTreeMap<Address, Vec<Vec<u8>>>,
-    /// Compacted at once: a tombstone takes the value away, and leaves the offset.
-    pub payloads: Vec<Record>,
+    /// The payloads topic is compacted at once: a tombstone removes the value and leaves the offset.
+    pub payloads: Vec<KeyedRecord>,
 }
 
 impl Kafka {
@@ -40,7 +42,7 @@ impl Kafka {
     }
 
     pub fn append(&mut self, to: Address, at: Millis, text: String) -> Position {
-        let log = self.inputs.get_mut(&to).expect("the cast lists its inputs");
+        let log = self.inputs.get_mut(&to).expect("the scenario lists its inputs");
         log.push((at, text));
         Position(to.0, to.1, log.len() as i64 - 1)
     }
@@ -49,14 +51,14 @@ impl Kafka {
         self.journals.contains_key(&address)
     }
 
-    /// What is for a shard outside the cast is dropped.
+    /// Appends one record. It is dropped if the scenario does not have that shard.
     pub fn journal(&mut self, to: Address, entries: &[Entry]) {
         if let Some(log) = self.journals.get_mut(&to) {
             log.push(encode(&entries));
         }
     }
 
-    /// The keys of the payloads that are still stored for the letters with this id.
+    /// Returns the keys of the payloads that are still stored for the letters with this id.
     pub fn payload_keys(&self, id: &str) -> Vec<String> {
         let stored = self.payloads.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key);
         stored.filter(|key| key.split('\t').nth(1) == Some(id)).cloned().collect()
@@ -72,16 +74,18 @@ impl Kafka {
 #[derive(Default)]
 pub struct StateLog {
     compacted: BTreeMap<String, Vec<u8>>,
-    /// The records that the cleaner has not reached.
-    head: Vec<Record>,
+    /// The newest records, which the log cleaner has not compacted yet.
+    head: Vec<StateChange>,
 }
 
 impl StateLog {
     const HEAD: usize = 8;
 
-    pub fn append(&mut self, records: impl IntoIterator<Item = Record>) {
+    pub fn append(&mut self, records: impl IntoIterator<Item = StateChange>) {
         self.head.extend(records);
-        for (key, value) in self.head.drain(..self.head.len().saturating_sub(Self::HEAD)) {
+        for StateChange { key, value } in
+            self.head.drain(..self.head.len().saturating_sub(Self::HEAD))
+        {
             match value {
                 Some(value) => self.compacted.insert(key, value),
                 None => self.compacted.remove(&key),
@@ -89,10 +93,10 @@ impl StateLog {
         }
     }
 
-    /// As a reader gets them: some keys more than once, and some tombstones.
+    /// Returns the records as a consumer gets them, with repeated keys and tombstones.
     pub fn records(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
         let compacted = self.compacted.iter().map(|(key, value)| (&**key, Some(&**value)));
-        compacted.chain(self.head.iter().map(|(key, value)| (&**key, value.as_deref())))
+        compacted.chain(self.head.iter().map(|change| (&*change.key, change.value.as_deref())))
     }
 
     pub fn latest(&self) -> impl Iterator<Item = (&str, &[u8])> {

@@ -7,10 +7,11 @@ use crate::api::row::Row;
 use crate::api::view::{Table, View, ViewChange};
 use crate::domain::dead_letters::{Arrival, Effect, Key, Letters};
 use crate::domain::delivery::{LetterReading, LetterSettings, Work};
-use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::{self, Machine, Unreadable};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Deliveries, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
+use crate::runtime::shard::{DeliveryDriver, PayloadConsumer, ShardDriver};
 
 pub struct LetterDriver {
     letters: Letters,
@@ -31,22 +32,16 @@ impl LetterDriver {
         &mut self.letters
     }
 
-    /// Takes the record at the offset `key` of the shard's partition of the payloads topic.
-    pub fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, batch: &mut Batch) {
-        self.letters.arrive(key, arrival, now, &mut self.effects);
-        self.translate(now, batch);
-    }
-
     fn translate(&mut self, now: Millis, batch: &mut Batch) {
         let letters = &self.letters;
         for effect in self.effects.drain(..) {
             match effect {
                 Effect::PublishCommand(retry) => batch.outputs.push(Output::Retry(retry)),
                 Effect::DeleteCommand { service, key } => {
-                    batch.outputs.push(Output::RetryDone(service, key))
+                    batch.outputs.push(Output::RetryTombstone { service, key })
                 }
                 Effect::DeletePayload { key } => {
-                    batch.outputs.push(Output::PayloadDone(letters.shard(), key))
+                    batch.outputs.push(Output::PayloadTombstone { shard: letters.shard(), key })
                 }
                 Effect::PublishOutcome(outcome) => batch.outputs.push(Output::Outcome(outcome)),
                 Effect::PublishDecision(decision) => {
@@ -55,7 +50,7 @@ impl LetterDriver {
                 Effect::Reject { from, at, error, value } => {
                     batch.outputs.push(Output::Rejected { from, at, error, value })
                 }
-                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::Store(change) => batch.state_changes.push(change),
                 Effect::Dispatch(job) => batch.work.push(Work::Letter(job)),
                 Effect::LettersChanged { keys, unlisted } => {
                     batch.rows.extend(unlisted.into_iter().map(Row::removed));
@@ -74,12 +69,14 @@ fn send_reading(letters: &Letters, reading: Box<LetterReading>, now: Millis, bat
         name: LetterShardView::NAME.into(),
         view: Some(View::LetterShard(Arc::new(view))),
     });
-    batch.told.push((FLEET, Entry::observed(now, Event::LetterReading(reading))));
+    batch
+        .messages
+        .push(ShardMessage::to_fleet(Entry::observed(now, Event::LetterReading(reading))));
 }
 
-impl ShardLogic for LetterDriver {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        self.letters.restore(key, Some(value))
+impl ShardDriver for LetterDriver {
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.letters.restore(key, value)
     }
 
     fn start(&mut self, now: Millis) {
@@ -93,7 +90,7 @@ impl ShardLogic for LetterDriver {
         }
     }
 
-    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+    fn tick(&mut self, now: Millis, batch: &mut Batch) {
         self.letters.tick(now, &mut self.effects);
         self.translate(now, batch);
     }
@@ -101,14 +98,33 @@ impl ShardLogic for LetterDriver {
     fn next_timer(&self) -> Option<Millis> {
         self.letters.next_timer()
     }
+
+    fn payload_consumer(&mut self) -> Option<&mut dyn PayloadConsumer> {
+        Some(self)
+    }
 }
 
-impl Deliveries for LetterDriver {
-    fn forget(&mut self, key: &str) -> Result<(), Unreadable> {
-        self.letters.restore(key, None)
+impl PayloadConsumer for LetterDriver {
+    fn has_room(&self) -> bool {
+        self.letters.has_room()
     }
 
-    fn follow_queue(&mut self, is_up: bool, now: Millis) {
+    fn arrive(&mut self, key: Key, arrival: Arrival, now: Millis, batch: &mut Batch) {
+        self.letters.arrive(key, arrival, now, &mut self.effects);
+        self.translate(now, batch);
+    }
+
+    fn needs_position(&self) -> bool {
+        self.letters.awaits_payloads()
+    }
+
+    fn advance_to(&mut self, next: Key) {
+        self.letters.advance_watermark(next);
+    }
+}
+
+impl DeliveryDriver for LetterDriver {
+    fn set_work_queue_up(&mut self, is_up: bool, now: Millis) {
         self.letters.set_work_queue_up(is_up, now);
     }
 

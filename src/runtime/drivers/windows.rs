@@ -1,11 +1,12 @@
 //! Runs a window shard: turns the machine's effects into a batch, and keeps its views fresh.
 
 use crate::api::metrics_projection::MetricsProjection;
-use crate::domain::journal::{Event, FLEET};
+use crate::domain::journal::Event;
 use crate::domain::machine::{Entry, Machine, Unreadable};
 use crate::domain::windows::{Effect, Windows};
 use crate::events::Millis;
-use crate::runtime::batch::{Batch, Output, ShardLogic};
+use crate::runtime::batch::{Batch, Output, ShardMessage};
+use crate::runtime::shard::ShardDriver;
 
 pub struct WindowsDriver {
     windows: Windows,
@@ -30,9 +31,9 @@ impl WindowsDriver {
                 }
                 Effect::SendReading { reading, watermark } => {
                     let entry = Entry::observed(watermark, Event::MetricReading(reading));
-                    batch.told.push((FLEET, entry));
+                    batch.messages.push(ShardMessage::to_fleet(entry));
                 }
-                Effect::Store(change) => batch.stored.push((change.key, change.value)),
+                Effect::Store(change) => batch.state_changes.push(change),
                 Effect::ClosedWindowChanged { id } => self.projection.closed_window_changed(id),
                 Effect::EventsAdded { series } => self.projection.events_added(series),
                 Effect::SeriesEvicted { series } => self.projection.series_evicted(series),
@@ -41,9 +42,9 @@ impl WindowsDriver {
     }
 }
 
-impl ShardLogic for WindowsDriver {
-    fn restore(&mut self, key: &str, value: &[u8]) -> Result<(), Unreadable> {
-        self.windows.restore(key, Some(value))
+impl ShardDriver for WindowsDriver {
+    fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
+        self.windows.restore(key, value)
     }
 
     fn start(&mut self, now: Millis) {
@@ -57,7 +58,7 @@ impl ShardLogic for WindowsDriver {
         self.flush(batch);
     }
 
-    fn settle(&mut self, now: Millis, batch: &mut Batch) {
+    fn tick(&mut self, now: Millis, batch: &mut Batch) {
         self.windows.tick(now, &mut self.effects);
         self.flush(batch);
         self.projection.update(&self.windows, now, &mut batch.views);

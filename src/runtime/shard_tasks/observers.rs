@@ -1,0 +1,104 @@
+//! Runs the lag poller and the probes for the fleet's owner, and journals their results.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+use crate::domain::journal::{Entry, Event, FLEET};
+use crate::domain::lag::{LagSample, LagTargets};
+use crate::domain::probe::{ProbeResult, ProbeTarget, ProbeTargets};
+use crate::events::Topic;
+use crate::observe::{lag, probes};
+use crate::runtime::batch::ObserverTargets;
+use crate::runtime::context::Context;
+
+/// The lag poller and the probes stop when this is dropped.
+pub struct Observers {
+    lag: watch::Sender<LagTargets>,
+    probes: watch::Sender<ProbeTargets>,
+}
+
+impl Observers {
+    pub fn start(context: &Arc<Context>) -> Result<Self> {
+        let (lag, groups) = watch::channel(LagTargets::default());
+        context.spawn("lag", |context| {
+            let report = |sample: LagSample| {
+                context.kafka.send_to_shard(
+                    Topic::Journal,
+                    FLEET,
+                    Entry::observed(sample.at, Event::Lag(sample)),
+                )
+            };
+            lag::run(
+                &context.kafka.cluster,
+                &context.kafka.prefix,
+                groups,
+                || context.clock.now(),
+                report,
+            );
+            Ok(())
+        })?;
+
+        let (probes, journaled) = watch::channel(ProbeTargets::default());
+        let (with_passwords, targets) = watch::channel(ProbeTargets::default());
+        context.tokio.spawn(add_local_settings(context.clone(), journaled, with_passwords));
+        let (for_clock, for_report) = (context.clone(), context.clone());
+        let report = move |result: ProbeResult| {
+            for_report.kafka.send_to_shard(
+                Topic::Journal,
+                FLEET,
+                Entry::observed(result.at, Event::Probe(result.into())),
+            )
+        };
+        context.tokio.spawn(probes::run(
+            targets,
+            context.kafka.cluster.clone(),
+            move || for_clock.clock.now(),
+            report,
+        ));
+        Ok(Self { lag, probes })
+    }
+
+    /// Replaces the groups and the dependencies that are observed.
+    pub fn set_targets(&self, ObserverTargets { lag, probes }: ObserverTargets) {
+        if *self.lag.borrow() != lag {
+            self.lag.send_replace(lag);
+        }
+        self.probes.send_replace(probes);
+    }
+}
+
+/// Adds what only this node knows: the default of `probes.allow`, and the passwords. Those are never
+/// journaled, and come from this node's file where it lists the same target.
+async fn add_local_settings(
+    context: Arc<Context>,
+    mut journaled: watch::Receiver<ProbeTargets>,
+    to: watch::Sender<ProbeTargets>,
+) {
+    let mut file = context.file.subscribe();
+    loop {
+        let mut all = journaled.borrow_and_update().clone();
+        all.settings =
+            all.settings.with_default_allow(context.is_kafka_on_loopback.get() == Some(&true));
+        let in_file = file
+            .borrow_and_update()
+            .as_ref()
+            .map(|file| file.dependencies.clone())
+            .unwrap_or_default();
+        for target in &mut all.targets {
+            if let ProbeTarget::Dependency(dependency) = target
+                && let Some(with_secrets) = in_file
+                    .iter()
+                    .find(|with_secrets| with_secrets.without_secrets() == *dependency)
+            {
+                *dependency = with_secrets.clone();
+            }
+        }
+        to.send_replace(all);
+        tokio::select! {
+            changed = journaled.changed() => if changed.is_err() { return },
+            _ = file.changed() => {}
+        }
+    }
+}

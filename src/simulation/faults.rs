@@ -1,0 +1,102 @@
+//! The faults that Weir must survive, and the flaws that the checks must notice.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// Nobody can reach Kafka. Services take a while to come back afterwards.
+    KafkaDown,
+    /// No node of Weir runs, and the inputs fill up.
+    WeirDown,
+    /// One input partition is not read, so the others overtake it.
+    PartitionStalls,
+    /// An ingest task or a shard reads only part of what waits.
+    Backlog,
+    CrashBeforeCommit,
+    /// The owner dies before it has sent the watermarks, shard messages and jobs that follow a commit.
+    CrashAfterCommit,
+    /// An owner stands still, and goes on with the state that it had.
+    Freeze,
+    /// A new owner's clock is off.
+    ClockSkew,
+    /// An entry that is journaled outside a transaction is lost.
+    LostObservation,
+    /// Such an entry is journaled a second time, later.
+    LateDuplicate,
+    RedisDown,
+    RedisFlushed,
+    /// A dispatcher makes its call, and dies before it journals the report.
+    DispatcherDiesBeforeReport,
+    /// A dispatcher journals its report, and dies before it acknowledges the entry.
+    DispatcherDiesAfterReport,
+    SlowCall,
+    SlowPayloads,
+    /// A target or a receiver answers 503.
+    TargetDown,
+    /// The result of a retry command is lost.
+    LostResult,
+    /// The result of a retry command is sent twice.
+    RepeatedResult,
+    /// The broker refuses records for the service's control topic, and so their transaction.
+    ControlTopicDenied,
+    PollerStalls,
+    /// The poller gets no end offset.
+    LagUnreadable,
+}
+
+impl Fault {
+    /// Every fault, with its probability at each point where it could occur.
+    pub const ALL: [(Self, f64); 22] = [
+        (Self::KafkaDown, 0.015),
+        (Self::WeirDown, 0.015),
+        (Self::PartitionStalls, 0.008),
+        (Self::Backlog, 0.2),
+        (Self::CrashBeforeCommit, 0.05),
+        (Self::CrashAfterCommit, 0.02),
+        (Self::Freeze, 0.015),
+        (Self::ClockSkew, 0.8),
+        (Self::LostObservation, 0.15),
+        (Self::LateDuplicate, 0.05),
+        (Self::RedisDown, 0.02),
+        (Self::RedisFlushed, 0.05),
+        (Self::DispatcherDiesBeforeReport, 0.2),
+        (Self::DispatcherDiesAfterReport, 0.2),
+        (Self::SlowCall, 0.3),
+        (Self::SlowPayloads, 0.5),
+        (Self::TargetDown, 0.03),
+        (Self::LostResult, 0.2),
+        (Self::RepeatedResult, 0.3),
+        (Self::ControlTopicDenied, 0.03),
+        (Self::PollerStalls, 0.04),
+        (Self::LagUnreadable, 0.04),
+    ];
+}
+
+/// A guarantee of the runtime that the model breaks on purpose, to show that the checks notice.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    /// A shard that crashes has committed its outputs and offsets, but not its state.
+    OutputsWithoutState,
+    /// An ingest task that crashes has committed its entries, but not its offsets.
+    EntriesWithoutOffsets,
+    /// An ingest task reports each tick as its watermark, however far it has read.
+    WatermarkWithoutProof,
+    /// A shard queues its jobs before it commits.
+    WorkBeforeCommit,
+    /// A failed call is reported as one that never reached its target.
+    FailureAsUnsent,
+    /// A letter's payload is deleted when the letter is parked.
+    PayloadDeletedOnParking,
+    /// The fleet passes off every instance as one that reads its service's control topic.
+    CapabilityAssumed,
+    /// The state topic drops tombstones, and keeps what they were to delete.
+    NoTombstones,
+    /// A poller that has stalled passes off the offsets that it last read as new.
+    StaleSamples,
+    /// Control records lose their `unlisted` share on the way to the instances.
+    NoUnlistedShare,
+    /// A `clear` loses its `overrideId` on the way to the fleet.
+    NoOverrideId,
+    /// An order is sent without the token of its dry run.
+    OrderWithoutToken,
+    /// A restore misses one record.
+    ShortRestore,
+}

@@ -1,0 +1,87 @@
+//! Chooses the shards and the actors of a run. Shards that never talk to each other run in separate
+//! scenarios, which keeps a seed cheap and its trace short.
+
+use super::actors::{
+    Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator, Instances,
+    LetterSender, LyingInstance, MetricSender, Operator,
+};
+use super::kafka::Kafka;
+use super::{Mode, SHARDS};
+use crate::events::Topic;
+use crate::runtime::shard::ShardId;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scenario {
+    Control,
+    Scaling,
+    Letters,
+    Alarms,
+    Metrics,
+    /// Checks what Weir claims to be true, in its confirmations and its alerts.
+    Claims,
+    /// Checks replays and discards that carry the token of a dry run. It has a test of its own, so it
+    /// is not in `ALL`.
+    Selections,
+}
+
+impl Scenario {
+    pub const ALL: [Self; 6] =
+        [Self::Control, Self::Scaling, Self::Letters, Self::Alarms, Self::Metrics, Self::Claims];
+
+    pub fn shards(self) -> impl Iterator<Item = ShardId> {
+        let [fleet, windows] = [0, 1].map(|partition| ShardId::control(partition, SHARDS));
+        let [letters, alarms] = [0, 1].map(|partition| ShardId::delivery(partition, SHARDS));
+        let shards = match self {
+            Self::Control | Self::Scaling | Self::Claims => vec![fleet],
+            Self::Letters | Self::Selections => vec![fleet, letters],
+            Self::Alarms => vec![alarms],
+            Self::Metrics => vec![windows],
+        };
+        shards.into_iter()
+    }
+
+    pub fn inputs(self) -> &'static [Topic] {
+        use Topic::{Alarms, DeadLetters, Heartbeats, Metrics, Overrides, Registrations, Results};
+        match self {
+            Self::Control => &[Overrides, Registrations, Heartbeats],
+            Self::Scaling => &[Registrations, Heartbeats],
+            Self::Letters | Self::Selections => {
+                &[Overrides, Registrations, Heartbeats, Results, DeadLetters]
+            }
+            Self::Alarms => &[Alarms],
+            Self::Metrics => &[Metrics],
+            Self::Claims => &[Overrides, Heartbeats],
+        }
+    }
+
+    pub fn actors(self) -> Vec<Box<dyn Actor>> {
+        let mut actors: Vec<Box<dyn Actor>> = match self {
+            Self::Control => {
+                vec![Box::new(Instances::new(3, true)), Box::new(Operator::new(0.2))]
+            }
+            Self::Scaling => vec![Box::<AutoscaledQueue>::default()],
+            Self::Letters => vec![
+                Box::new(Instances::new(1, false)),
+                Box::new(Operator::new(0.05)),
+                Box::<LetterSender>::default(),
+            ],
+            Self::Selections => {
+                vec![Box::new(Instances::new(1, false)), Box::<BulkOperator>::default()]
+            }
+            Self::Alarms => vec![Box::<AlarmPanels>::default()],
+            Self::Metrics => vec![Box::<MetricSender>::default()],
+            Self::Claims => vec![Box::<AlertChecker>::default(), Box::<LyingInstance>::default()],
+        };
+        actors.push(Box::new(BadRecordSender::new(self.inputs())));
+        actors
+    }
+
+    /// Returns the text of the run's config file.
+    pub fn config(self, mode: Mode) -> String {
+        self.actors().iter().map(|actor| actor.config(mode)).collect()
+    }
+
+    pub fn kafka(self) -> Kafka {
+        Kafka::with(self.inputs(), self.shards().map(|id| (id.journal(), id.partition)))
+    }
+}
