@@ -21,6 +21,7 @@ pub enum Effect {
     PublishDecision(Decision),
     PublishHealth(Health),
     PublishLag(Arc<GroupLag>),
+    /// Raises the alarm of an alert rule that names a `destination_group`.
     PublishAlarm(Box<Alarm>),
     /// Reports an input that was refused. `value` is an excerpt of it.
     Reject {

@@ -280,7 +280,7 @@ impl<'a> Signals<'a> {
             {
                 return None;
             }
-            // With no attempts the rate is 0, so that a rule that has paused the service releases it.
+            // With no attempts the rate is 0, so a rule that has paused the service releases it.
             Field::LettersFailureRate => letters()?.failure_rate.unwrap_or(0.0),
             Field::AlarmsWaiting => alarms()?.waiting as f64,
             Field::AlarmsEscalated => alarms()?.escalated as f64,
@@ -290,7 +290,7 @@ impl<'a> Signals<'a> {
             Field::ReceiverLatencyMs(name) => alarms()?.receivers.get(name)?.latency_ms?,
             Field::ReceiverStatus(name) => {
                 let receiver = alarms()?.receivers.remove(name)?;
-                // After a restore, a receiver that is down shows a milder status until its breaker opens.
+                // After a restore, a receiver that is down looks milder until its breaker opens.
                 let is_unproven =
                     receiver.succeeded == 0 && receiver.status != ReceiverStatus::Down;
                 let is_known =

@@ -49,7 +49,7 @@ pub struct PendingCommand {
     /// Whether the command pauses something. Clearing a forced resume can do that too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pauses: bool,
-    /// The instances named by the service's last `overdue` decision, if that was about this command.
+    /// The instances in the service's last `overdue` decision, if that was about this command.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     late: Vec<InstanceId>,
 }

@@ -55,6 +55,20 @@ impl ControlChange {
         }
     }
 
+    /// Returns a decision for each queue whose instances must do something differently.
+    pub fn decisions_by_queue(&self, reason: &str) -> Vec<Decision> {
+        let decisions = self.after.queues.iter().filter_map(|(name, queue)| {
+            Some(Decision {
+                queue: Some(name.clone()),
+                command: self.command(Some(name))?,
+                source: queue.source.clone(),
+                reason: reason.into(),
+                ..Decision::default()
+            })
+        });
+        decisions.collect()
+    }
+
     /// Returns whether the change pauses something that was running.
     pub fn pauses(&self, queue: Option<&QueueName>) -> bool {
         adds_pause(&self.before, &self.after, queue)

@@ -15,6 +15,7 @@ use super::dependencies::ReportedDependencies;
 use super::desired::{DesiredState, source_for};
 use super::evidence::Evidence;
 use super::instance::InstanceRecord;
+use super::long_stops;
 use super::membership::Membership;
 use super::metadata::Metadata;
 use super::precedence::Precedence;
@@ -25,17 +26,17 @@ use super::rule_states::{RuleStates, SignalValues};
 use super::scaling_inputs::ScalingInputs;
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::override_decisions::{apply_to_service, expiry_by_weir};
-use crate::domain::fleet::overrides::{ActiveOverride, Overrides};
+use crate::domain::fleet::overrides::Overrides;
 use crate::domain::fleet::reasons::{DRY_RUN, with_note};
 use crate::domain::fleet::state_key::StateKey;
 use crate::domain::lag::{Lag, LagSettings, PauseRequest};
-use crate::domain::rules::{Action, Evaluation, Rule, Wish};
+use crate::domain::rules::{Evaluation, Rule, Wish};
 use crate::domain::scaling::{Autoscale, ScalingHold};
 use crate::domain::settings::{KnownService, Settings};
 use crate::domain::watermark::Watermark;
 use crate::events::{
-    Command, Decision, DecisionKind, DecisionSource, DependencyName, Health, Heartbeat, InstanceId,
-    Invalid, Millis, Override, QueueName, Registration, RuleName, ServiceName, ServiceStatus, Span,
+    Decision, DecisionKind, DecisionSource, DependencyName, Health, Heartbeat, InstanceId, Invalid,
+    Millis, Override, QueueName, Registration, RuleName, ServiceName, ServiceStatus,
 };
 
 #[derive(Debug)]
@@ -438,7 +439,12 @@ impl Service {
             let live = self.membership.counts().live;
             self.reapply(&format!("the service's instances changed: {live} live"), now, effects);
         }
-        self.alert_long_stops(fleet.long_pause, now, effects);
+        for alert in
+            long_stops::take_alerts(&mut self.overrides, &mut self.rules, fleet.long_pause, now)
+        {
+            self.record_changed = true;
+            effects.push(Effect::PublishDecision(self.stamp(alert, now)));
+        }
         self.commits.update(&self.metadata, &self.desired, lag, settings, now);
         self.update_confirmations(|confirmations, evidence| {
             let confirmed = confirmations.confirm(evidence, now, effects);
@@ -572,17 +578,7 @@ impl Service {
 
     /// Applies the pauses and totals in force to queues and instances that have come or gone.
     fn reapply(&mut self, reason: &str, now: Millis, effects: &mut Vec<Effect>) {
-        let change = self.next_change(now);
-        let decisions = change.after.queues.iter().filter_map(|(name, queue)| {
-            Some(Decision {
-                queue: Some(name.clone()),
-                command: change.command(Some(name))?,
-                source: queue.source.clone(),
-                reason: reason.into(),
-                ..Decision::default()
-            })
-        });
-        let decisions: Vec<_> = decisions.collect();
+        let decisions = self.next_change(now).decisions_by_queue(reason);
         if !decisions.is_empty() || self.desired.lacks_unlisted_share() {
             self.reconcile(decisions, now, effects);
         }
@@ -604,34 +600,5 @@ impl Service {
         let Some(control) = desired.control() else { return };
         let evidence = Evidence::new(control, membership, metadata, commits, overrides, rules);
         self.record_changed |= update(&mut self.confirmations, evidence);
-    }
-
-    /// Raises one alert for each pause, or total of 0, that has lasted for `limit` and has no end.
-    fn alert_long_stops(&mut self, limit: Span, now: Millis, effects: &mut Vec<Effect>) {
-        let alert = |is_pause: bool, source, queue: &Option<QueueName>| {
-            let state = if is_pause { "paused" } else { "scaled to 0" };
-            Decision {
-                queue: queue.clone(),
-                command: DecisionKind::Alert,
-                source,
-                reason: format!("{state} for more than {limit}"),
-                changed: true,
-                ..Decision::default()
-            }
-        };
-        let cutoff = now - limit.millis();
-        let by_overrides =
-            self.overrides.take_long_stops(cutoff).map(|ActiveOverride { request, .. }| Decision {
-                override_id: request.id.clone(),
-                by: request.by.clone(),
-                ..alert(request.command == Command::Pause, DecisionSource::Override, &request.queue)
-            });
-        let by_rules = self.rules.take_long_stops(cutoff).map(|(name, wish)| {
-            alert(wish.action == Action::Pause, DecisionSource::Rule(name.clone()), &wish.queue)
-        });
-        for decision in Vec::from_iter(by_overrides.chain(by_rules)) {
-            self.record_changed = true;
-            effects.push(Effect::PublishDecision(self.stamp(decision, now)));
-        }
     }
 }

@@ -1,4 +1,6 @@
-//! A service's availability, missed heartbeats and flaps over the last 15 minutes. It is not stored.
+//! A service's availability, missed heartbeats and flaps over the last 15 minutes.
+//!
+//! Nothing here is stored.
 
 use std::collections::{BTreeMap, VecDeque};
 

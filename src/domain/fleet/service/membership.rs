@@ -238,7 +238,7 @@ impl Membership {
             if !instance.times_out_after(silence) {
                 continue;
             }
-            // An instance from the config file stays, and its health probe decides its status again.
+            // A listed instance stays, and its health probe decides its status again.
             let gone = instance.record.listed.then(InstanceState::default);
             let down =
                 InstanceState { status: Some(InstanceStatus::Down), timed_out: true, ..state };

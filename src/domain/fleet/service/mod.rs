@@ -5,7 +5,7 @@
 //! | `metadata` | the description, queues and dependencies |
 //! | `membership` | the instances, and the status that follows from them |
 //! | `rule_states`, `autoscalers` | what automation wants |
-//! | `desired` | the control record in force, which `precedence` derives from overrides and automation |
+//! | `desired` | the control record in force; `precedence` derives the next one |
 //! | `confirmations` | the commands that are not known to be in effect, which `evidence` checks |
 //! | `commits`, `queue_statuses` | what the consumer groups show |
 //! | `dependencies` | the statuses that the instances report for their dependencies |
@@ -23,6 +23,7 @@ mod desired;
 mod evidence;
 mod health_history;
 mod instance;
+mod long_stops;
 mod membership;
 mod metadata;
 mod mismatch;
