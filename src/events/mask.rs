@@ -1,7 +1,7 @@
-//! Hides credentials in text that people see: errors, URLs, headers and rejected records.
+//! Masks credentials in text that people see: errors, URLs, headers and rejected records.
 //!
-//! A credential is recognised by the name that it stands under, as in `?token=…` or `X-Api-Key: …`,
-//! or by its own form, as a JWT is. Masking a masked text changes nothing.
+//! A credential is recognised by the name before it, as in `?token=…` or `X-Api-Key: …`, or by its
+//! own form, as a JWT is. Masking a masked text changes nothing.
 
 use std::ops::Range;
 

@@ -95,7 +95,8 @@ macro_rules! open_enum_text {
 
         impl PartialEq<&str> for $name {
             fn eq(&self, text: &&str) -> bool {
-                *self == Self::from(*text)
+                let parsed = Self::from(*text);
+                *self == parsed
             }
         }
 

@@ -11,6 +11,7 @@ def test_it_starts_before_kafka_and_before_weir(testbed):
     a = testbed.start("a", WEIR_BROKERS=testbed.relay.address, DRIVER_CONTROL_TIMEOUT_MS="2000")
 
     # Without Kafka, the application keeps running, and is told what could not be sent.
+    # Large metrics fill the buffer sooner, and leave Weir fewer to read.
     flood = {"do": "metrics", "eventType": "Flood" * 50, "count": 5_000}
     assert any(a.ask("reported", flood)[0]["dropped"] for _ in range(80))
     assert a.ask("handed", call("too-early"))[0]["verdict"] == "error"

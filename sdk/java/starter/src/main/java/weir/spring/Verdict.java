@@ -16,8 +16,8 @@ public enum Verdict {
    * Judges a failure by its HTTP status alone. {@instanceContext Letter#verdict} also looks at what
    * failed.
    *
-   * @param status null if no answer came
-   * @param external whether the target is somebody else's, whose refusal stands
+   * @param status the HTTP status, or null if there was no response
+   * @param external whether the target belongs to a third party, whose 400 or 404 is final
    * @param userCredentials whether the call carried a user's credentials, and not the service's
    */
   public static Verdict of(Integer status, boolean external, boolean userCredentials) {
