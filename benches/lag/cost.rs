@@ -11,9 +11,9 @@ use super::commits::Committer;
 use super::stage::{EverySecond, pass};
 use super::tools::{Kind, Sweeps, Tool};
 use crate::harness::usage::Usage;
-use crate::harness::verdict;
+use crate::harness::{setting, verdict};
 use weir_testkit::kafka::{Sender, admin, block_on, config, create_topic};
-use weir_testkit::{TIMEOUT, setting, unique};
+use weir_testkit::{TIMEOUT, unique};
 
 const PARTITIONS: i32 = 10;
 const GROUPS_PER_TOPIC: usize = 10;
@@ -128,8 +128,8 @@ pub fn compare(peers: &[Kind]) {
     println!("every sweep of 1,000 groups within 1 s: {}", verdict(is_quick));
     let against = |name: &str, figure: fn(&Cost) -> f64| {
         let best = peers.iter().map(figure).reduce(f64::min);
-        let verdict = best.map_or("no peer ran", |best| verdict(figure(weir) <= best));
-        println!("no more {name} than the better peer: {verdict}");
+        let result = best.map_or("no peer ran", |best| verdict(figure(weir) <= best));
+        println!("no more {name} than the better peer: {result}");
         let growth = figure(weir) / figure(tenth);
         println!(
             "{name} at most tenfold from 100 groups, {growth:.1}: {}",
