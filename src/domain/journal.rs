@@ -1,6 +1,7 @@
 //! The entries of both journals: the union of the machines' inputs, as Kafka stores them.
 //!
-//! No machine imports this module. Each takes its own `Input`, to which only its own events convert.
+//! No machine imports this module. Each takes its own `Input`, to which only its own events
+//! convert.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +28,8 @@ pub enum Event {
     Registration(Box<Registration>),
     Heartbeat(Heartbeat),
     Override(Box<Override>),
-    /// A new configuration. Ingest sends it to the fleet and the window shards. The owner of a letter
-    /// or alarm shard appends it to that journal itself.
+    /// A new configuration. Ingest sends it to the fleet and the window shards. The owner of a
+    /// letter or alarm shard appends it to that journal itself.
     Configure(Box<Settings>),
     /// The control ingest has journaled every input that the broker took up to the entry's time.
     #[serde(rename = "progress")]

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::{Millis, Topic};
 
-/// The version of journal, state and config records that this build writes, and the newest it reads.
+/// The version of journal, state and config records that this build writes, and the newest it
+/// reads.
 pub const FORMAT: u32 = 2;
 
 /// The state of one journal partition, and the decisions that follow from it.
@@ -13,13 +14,14 @@ pub const FORMAT: u32 = 2;
 /// The shard loop restores a machine, and then repeats three steps: it applies some entries, calls
 /// [`tick`](Self::tick), and commits the effects in one Kafka transaction.
 pub trait Machine {
-    /// The events that the machine takes. An entry for another machine does not convert to this type.
+    /// The events that the machine takes. An entry for another machine does not convert to this
+    /// type.
     type Input;
     /// What the machine asks the shard loop to do.
     type Effect;
 
-    /// Takes back one record of the state topic. `None` is a tombstone. Keys come in any order, a key
-    /// may come more than once, and its last value counts.
+    /// Takes back one record of the state topic. `None` is a tombstone. Keys come in any order, a
+    /// key may come more than once, and its last value counts.
     fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable>;
 
     /// Prepares the restored state for use. It is called once, after the last `restore`.

@@ -6,8 +6,9 @@ use super::journal::{Event, FLEET};
 use super::machine;
 use crate::events::{Alarm, AttemptResult, Invalid, Override, Topic, parse_event};
 
-/// Parses one event of the topic `input`, and calls `send` with the journal and the partition of each
-/// shard that must get it. `control` and `delivery` are the partition counts of the two journals.
+/// Parses one event of the topic `input`, and calls `send` with the journal and the partition of
+/// each shard that must get it. `control` and `delivery` are the partition counts of the two
+/// journals.
 pub fn route(
     input: Topic,
     text: &str,

@@ -5,7 +5,8 @@
 
 use crate::events::{Millis, Span};
 
-/// A watermark that is older than this, or that jumps by more, shows that Weir was behind or cut off.
+/// A watermark that is older than this, or that jumps by more, shows that Weir was behind or cut
+/// off.
 const MAX_AGE: Millis = 3_000;
 /// How long a new owner waits for unread overrides before it ends one whose time has passed.
 const CATCH_UP: Millis = 5_000;

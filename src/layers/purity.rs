@@ -1,5 +1,6 @@
 //! Decisions and read models are pure, so the same code can run in production, in a backtest and in
-//! the simulation. The layer order keeps them from Weir's own I/O. This keeps them from that of others.
+//! the simulation. The layer order keeps them from Weir's own I/O. This keeps them from that of
+//! others.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +8,8 @@ use super::imports::Crate;
 
 /// These crates reach I/O, clocks, threads, logging or randomness.
 const CRATES: &str = "axum dashmap jiff log metrics rand rdkafka redis reqwest tokio tracing";
-/// These names do so under any path. A hash map is among them because it iterates in a random order.
+/// These names do so under any path. A hash map is among them because it iterates in a random
+/// order.
 const NAMES: &str = "fs io env process thread Instant SystemTime TcpStream TcpListener UdpSocket \
                      ToSocketAddrs Mutex RwLock mpsc HashMap HashSet RandomState println eprintln \
                      print eprint dbg unsafe";

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::imports::{Crate, Import};
 
-/// The top-level modules, lowest first. Those in one row may import each other, but not in a circle.
+/// The top-level modules, lowest first. Those in one row may import each other, but not in a
+/// circle.
 const LAYERS: &[&[&str]] = &[
     &["events"],
     &["domain"],
@@ -76,8 +77,8 @@ pub fn layer_violations(source: &Crate) -> Vec<String> {
 /// Returns each import that is part of a circle.
 ///
 /// An import from `a::x::p` to `a::y::q` makes `a::x` depend on its sibling `a::y`, so two folders
-/// can form a circle although no files do. A module depends on its children, so a child that imports
-/// from an ancestor always closes a circle.
+/// can form a circle although no files do. A module depends on its children, so a child that
+/// imports from an ancestor always closes a circle.
 pub fn circles(source: &Crate) -> Vec<String> {
     let mut found = BTreeSet::new();
     let mut between_siblings = Vec::new();

@@ -47,8 +47,8 @@ impl<'a> Outbox<'a> {
         self.bytes
     }
 
-    /// Adds a record. One that is too large for the broker is logged and left out, because it would fail
-    /// every transaction from then on. The limits on events should prevent that.
+    /// Adds a record. One that is too large for the broker is logged and left out, because it would
+    /// fail every transaction from then on. The limits on events should prevent that.
     pub fn push(&mut self, record: Record) {
         match record.value.as_ref().map_or(0, Vec::len) {
             bytes @ ..=RECORD_BYTES => {
@@ -100,7 +100,8 @@ impl<'a> Outbox<'a> {
     ) -> Rejected {
         *self.counts.entry(("weir_rejected_total", "topic", topic.to_string())).or_default() +=
             events;
-        // Masking comes before the cut, which could part a password from the `@` that gives it away.
+        // Masking comes before the cut, which could part a password from the `@` that gives it
+        // away.
         let value = mask::text(&String::from_utf8_lossy(&value[..value.len().min(MASKED_BYTES)]));
         let (topic, error, value) = (
             self.context.topic(topic),
@@ -122,8 +123,8 @@ impl<'a> Outbox<'a> {
         self.publish_event(Topic::Rejected, None, Some(to_json(&rejected)));
     }
 
-    /// Returns the start of a letter, up to the first place where a credential may follow. Credentials
-    /// cannot be stripped from a letter that does not parse.
+    /// Returns the start of a letter, up to the first place where a credential may follow.
+    /// Credentials cannot be stripped from a letter that does not parse.
     fn before_credentials<'v>(&self, value: &'v [u8]) -> &'v [u8] {
         // Only the configuration says which further headers are secret.
         let Some(settings) = self.context.settings() else { return &[] };

@@ -29,8 +29,8 @@ impl<'a> Fetcher<'a> {
         Self { kafka, topic: kafka.topic(Topic::Payloads), shard, reader: None }
     }
 
-    /// Gives the letter at each of the ascending `keys` to `found`, until that returns false. A letter is
-    /// `None` if compaction has removed it.
+    /// Gives the letter at each of the ascending `keys` to `found`, until that returns false. A
+    /// letter is `None` if compaction has removed it.
     pub fn fetch(
         &mut self,
         keys: &[Key],

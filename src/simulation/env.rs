@@ -40,8 +40,8 @@ pub struct Env {
     pub counts: Counts,
     /// The lines of the trace. None are kept unless this is `Some`.
     pub trace: Option<Vec<String>>,
-    /// The faults of this run, with their probabilities. It has a random half of all faults, so that
-    /// the frequent ones do not hide the others in every run.
+    /// The faults of this run, with their probabilities. It has a random half of all faults, so
+    /// that the frequent ones do not hide the others in every run.
     faults: Vec<(Fault, f64)>,
     step_at: Millis,
     kafka_down_until: Millis,
@@ -110,8 +110,8 @@ impl Env {
         occurs
     }
 
-    /// Returns when a lasting fault ends. That is `until`, unless that time has passed and the fault
-    /// occurs again.
+    /// Returns when a lasting fault ends. That is `until`, unless that time has passed and the
+    /// fault occurs again.
     pub fn fault_end(&mut self, fault: Fault, until: Millis) -> Millis {
         if !self.is_ongoing(until) && self.injects(fault) {
             self.random_later_time()
@@ -120,8 +120,8 @@ impl Env {
         }
     }
 
-    /// Returns a random later time. It is mostly near the 3 s after which a watermark is out of date,
-    /// and sometimes beyond every other timer.
+    /// Returns a random later time. It is mostly near the 3 s after which a watermark is out of
+    /// date, and sometimes beyond every other timer.
     pub fn random_later_time(&mut self) -> Millis {
         let longest = self.rng.pick(&[1_000, 4_000, 4_000, 8_000, 20_000]);
         self.now + self.rng.within(1..=longest)

@@ -11,7 +11,8 @@ pub enum Fault {
     /// An ingest task or a shard reads only part of what waits.
     Backlog,
     CrashBeforeCommit,
-    /// The owner dies before it has sent the watermarks, shard messages and jobs that follow a commit.
+    /// The owner dies before it has sent the watermarks, shard messages and jobs that follow a
+    /// commit.
     CrashAfterCommit,
     /// An owner stands still, and goes on with the state that it had.
     Freeze,

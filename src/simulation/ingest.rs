@@ -51,8 +51,8 @@ struct IngestBatch {
 }
 
 impl IngestTask {
-    /// Returns the tasks with the control ingest first, so that the window shards have their settings
-    /// before any partial.
+    /// Returns the tasks with the control ingest first, so that the window shards have their
+    /// settings before any partial.
     pub fn all(scenario: Scenario, settings: &Arc<Settings>) -> Vec<Self> {
         let mut tasks: BTreeMap<TaskId, Vec<InputPartition>> = BTreeMap::new();
         for address in scenario.kafka().inputs.into_keys() {

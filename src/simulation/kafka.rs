@@ -18,7 +18,8 @@ pub struct Kafka {
     /// The records of each input partition, with their append times.
     pub inputs: BTreeMap<Address, Vec<(Millis, String)>>,
     pub journals: BTreeMap<Address, Vec<Vec<u8>>>,
-    /// The payloads topic is compacted at once: a tombstone removes the value and leaves the offset.
+    /// The payloads topic is compacted at once: a tombstone removes the value and leaves the
+    /// offset.
     pub payloads: Vec<KeyedRecord>,
 }
 

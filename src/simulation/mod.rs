@@ -1,8 +1,9 @@
-//! Runs Weir under faults, in virtual time. A seed decides all that happens, so it repeats a failure.
+//! Runs Weir under faults, in virtual time. A seed decides all that happens, so it repeats a
+//! failure.
 //!
 //! The shard loop, the state machines, the routing, the folding of metrics and the stored bytes are
-//! the real ones. Kafka, Redis, ingest and the dispatchers are models. The [`actors`] send the inputs,
-//! and judge Weir only by what it publishes and whom it calls. A check that fails panics.
+//! the real ones. Kafka, Redis, ingest and the dispatchers are models. The [`actors`] send the
+//! inputs, and judge Weir only by what it publishes and whom it calls. A check that fails panics.
 
 mod actors;
 mod env;

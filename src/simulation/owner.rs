@@ -21,8 +21,8 @@ use crate::runtime::shard::{
     DeliveryDriver, NextStep, Shard, ShardDriver, ShardId, ShardKind, Sidecar,
 };
 
-/// The most steps that the loop takes in one turn. A real letter shard comes back within milliseconds
-/// of a topic's check, and again once its payloads have been fetched.
+/// The most steps that the loop takes in one turn. A real letter shard comes back within
+/// milliseconds of a topic's check, and again once its payloads have been fetched.
 const MAX_STEPS: usize = 3;
 
 /// What the world looks like to an owner during one step of the simulation.

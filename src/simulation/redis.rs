@@ -19,7 +19,8 @@ pub struct Redis {
     /// Changes whenever Redis has been down or flushed.
     generation: u64,
     data: Data,
-    /// The reports of calls that have been made, each with the time at which the call ends and its shard.
+    /// The reports of calls that have been made, each with the time at which the call ends and its
+    /// shard.
     reports: Vec<(Millis, i32, Report)>,
 }
 
@@ -49,7 +50,8 @@ impl Redis {
         (!self.is_down).then_some(self.generation)
     }
 
-    /// Queues jobs. Expiry times travel as durations, so the `skew` of the owner's clock cancels out.
+    /// Queues jobs. Expiry times travel as durations, so the `skew` of the owner's clock cancels
+    /// out.
     pub fn add(&mut self, work: Vec<Work>, skew: Millis, env: &Env) {
         let Data { stream, dedup_keys, hashes } = &mut self.data;
         let mut queue = |item| stream.push(Queued { item, reclaimed_at: None });

@@ -19,8 +19,8 @@ pub enum Scenario {
     Metrics,
     /// Checks what Weir claims to be true, in its confirmations and its alerts.
     Claims,
-    /// Checks replays and discards that carry the token of a dry run. It has a test of its own, so it
-    /// is not in `ALL`.
+    /// Checks replays and discards that carry the token of a dry run. It has a test of its own, so
+    /// it is not in `ALL`.
     Selections,
 }
 

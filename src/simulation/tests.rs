@@ -42,8 +42,8 @@ impl Suite {
         ))
     }
 
-    /// Runs the seeds that the environment asks for, or else the first `default_count`. Together those
-    /// must meet everything in `expected`, or a check may have had nothing to look at.
+    /// Runs the seeds that the environment asks for, or else the first `default_count`. Together
+    /// those must meet everything in `expected`, or a check may have had nothing to look at.
     fn run_all(&self, default_count: u64, test: &str, expected: impl IntoIterator<Item = String>) {
         let (seeds, mut counts, mut failures) = (seeds(default_count), Counts::new(), Vec::new());
         for seed in seeds.clone() {
@@ -100,7 +100,8 @@ fn an_order_with_a_token_takes_only_what_its_dry_run_counted() {
     suite.run_all(SELECTION_SEEDS, "an_order_with_a_token", expected.map(String::from));
 }
 
-/// An autoscaler is left out: what it has learned of a consumer's capacity is an average over its life.
+/// An autoscaler is left out: what it has learned of a consumer's capacity is an average over its
+/// life.
 #[test]
 fn a_restored_shard_once_warm_decides_as_an_unbroken_one() {
     let scenarios = [Scenario::Control, Scenario::Letters, Scenario::Alarms, Scenario::Metrics];

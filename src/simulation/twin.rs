@@ -34,9 +34,9 @@ impl Twin {
         Self { owner, warm_at: env.now + warm_up }
     }
 
-    /// Runs the turn in which the original owner took the actions `expected`, and panics if the twin
-    /// decides otherwise. Breaks if the original has changed the stored state during the warm-up,
-    /// because the twin must then be restored again.
+    /// Runs the turn in which the original owner took the actions `expected`, and panics if the
+    /// twin decides otherwise. Breaks if the original has changed the stored state during the
+    /// warm-up, because the twin must then be restored again.
     pub fn compare(
         &mut self,
         turn: &Turn,

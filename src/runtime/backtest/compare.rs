@@ -1,5 +1,5 @@
-//! Finds the differences between two fleets. The wording of a decision, its signals and its generation
-//! do not count.
+//! Finds the differences between two fleets. The wording of a decision, its signals and its
+//! generation do not count.
 
 use std::collections::{BTreeMap, BTreeSet};
 

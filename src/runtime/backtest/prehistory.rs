@@ -35,9 +35,9 @@ impl Prehistory {
         Self::restore(StateRecords::new(), 0)
     }
 
-    /// Starts at the time `start`, for a journal whose earlier records are gone or are not read. The
-    /// instances and overrides in today's `state` that are older than `start` stand in for those
-    /// records. `settings` is the configuration that was in force then.
+    /// Starts at the time `start`, for a journal whose earlier records are gone or are not read.
+    /// The instances and overrides in today's `state` that are older than `start` stand in for
+    /// those records. `settings` is the configuration that was in force then.
     pub fn from_state(start: Millis, settings: Settings, state: StateRecords) -> Result<Self> {
         let (mut kept, mut overrides) = (StateRecords::new(), Vec::new());
         let mut running = BTreeSet::new();

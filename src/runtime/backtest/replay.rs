@@ -69,7 +69,8 @@ impl Replay {
         self.shard.read(&mut self.log, &mut self.views)
     }
 
-    /// Runs the timers and commits what [`apply`](Self::apply) has changed. The decisions are dropped.
+    /// Runs the timers and commits what [`apply`](Self::apply) has changed. The decisions are
+    /// dropped.
     pub fn commit(&mut self, now: Millis) -> Result<()> {
         self.log.now = now;
         self.shard.tick_and_commit(&mut self.log, &mut self.views)?;

@@ -35,7 +35,8 @@ fn reload(minute: Millis, toml: &str) -> Entry {
     configure_entry(settings(toml), START + minute * MINUTE)
 }
 
-/// Returns forty minutes of an instance whose gauge is `errors(minute)`, with `others` in their places.
+/// Returns forty minutes of an instance whose gauge is `errors(minute)`, with `others` in their
+/// places.
 fn journal(errors: impl Fn(Millis) -> u32, others: Vec<Entry>) -> Vec<Entry> {
     let registration = json!({"service": "orders", "instance": "a", "queues": [{"name": "q"}]});
     let registration = Box::new(parse_event(&registration.to_string()).unwrap());

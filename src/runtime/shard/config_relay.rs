@@ -1,8 +1,8 @@
 //! Brings each change of the configuration into the journal of a letter or alarm shard.
 //!
 //! These shards do not store their settings. A new owner starts from the configuration in force, so
-//! it never runs on defaults, whatever its journal holds. When that configuration changes, the owner
-//! appends it to the shard's journal, and the machine changes over when it reads that entry.
+//! it never runs on defaults, whatever its journal holds. When that configuration changes, the
+//! owner appends it to the shard's journal, and the machine changes over when it reads that entry.
 
 use std::sync::Arc;
 

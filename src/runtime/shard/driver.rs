@@ -33,14 +33,15 @@ pub trait ShardDriver {
     }
 }
 
-/// The driver of a letter or alarm shard. Its attempts go through the work queue, and it has a table
-/// in Redis with one row for each letter or alarm.
+/// The driver of a letter or alarm shard. Its attempts go through the work queue, and it has a
+/// table in Redis with one row for each letter or alarm.
 pub trait DeliveryDriver: ShardDriver {
     /// Notes whether the work queue takes jobs. Whenever the queue has come up it may have lost any
     /// job, so the driver then queues its open attempts again.
     fn set_work_queue_up(&mut self, is_up: bool, now: Millis);
 
-    /// Returns up to `count` rows from `cursor`, which starts at 0, and the next cursor if more follow.
+    /// Returns up to `count` rows from `cursor`, which starts at 0, and the next cursor if more
+    /// follow.
     fn rows(&self, cursor: i64, count: usize) -> (Vec<Row>, Option<i64>);
 }
 

@@ -19,8 +19,8 @@ use crate::runtime::task::Fatal;
 /// Entries that cause no output and no state change, such as most heartbeats, need no transaction.
 /// Their offset is committed this much later.
 const OFFSET_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
-/// After a takeover, a delivery shard reads its backlog for up to this long before it runs any timer.
-/// An attempt would otherwise time out although its report is in the journal.
+/// After a takeover, a delivery shard reads its backlog for up to this long before it runs any
+/// timer. An attempt would otherwise time out although its report is in the journal.
 const MAX_CATCH_UP: Duration = Duration::from_secs(1);
 /// The wait that [`NextStep::Soon`] asks for.
 const SHORT_WAIT: Millis = 2;
@@ -135,8 +135,8 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
         self.regulate_payloads(log)
     }
 
-    /// The second half of a step: runs the timers and commits the batch. Nothing in the batch reaches
-    /// another shard, a dispatcher or a reader of views before that commit.
+    /// The second half of a step: runs the timers and commits the batch. Nothing in the batch
+    /// reaches another shard, a dispatcher or a reader of views before that commit.
     pub fn tick_and_commit(
         &mut self,
         log: &mut impl ShardLog,
@@ -224,7 +224,8 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
         Ok(())
     }
 
-    /// Returns `None` for a garbled record, which is rejected. A record of a newer format is [`Fatal`].
+    /// Returns `None` for a garbled record, which is rejected. A record of a newer format is
+    /// [`Fatal`].
     fn decode<T: DeserializeOwned>(
         &mut self,
         topic: Topic,

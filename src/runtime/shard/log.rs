@@ -48,7 +48,8 @@ pub trait ShardLog {
     /// Returns the topic's full name, for an error message.
     fn topic_name(&self, topic: Topic) -> String;
 
-    /// Gives `visit` the key and value of every committed record of the shard's state, in log order.
+    /// Gives `visit` the key and value of every committed record of the shard's state, in log
+    /// order.
     fn read_state(&mut self, visit: impl FnMut(&str, Option<&[u8]>) -> Result<()>) -> Result<()>;
 
     /// Returns the range from the last owner's committed offset to the end of the partition.
@@ -60,20 +61,20 @@ pub trait ShardLog {
     /// Stops reading `topic`. Records that were fetched already may still come.
     fn unassign(&mut self, topic: Topic) -> Result<()>;
 
-    /// Returns the next offset to be read, or `None` if reading has not moved yet. Unlike the offsets
-    /// of records, it also passes transaction markers.
+    /// Returns the next offset to be read, or `None` if reading has not moved yet. Unlike the
+    /// offsets of records, it also passes transaction markers.
     fn position(&self, topic: Topic) -> Result<Option<i64>>;
 
-    /// Waits for a record until `deadline` at the latest. It then gives `visit` one batch of records,
-    /// each with the time at which it was read, and stops early if `visit` says so.
+    /// Waits for a record until `deadline` at the latest. It then gives `visit` one batch of
+    /// records, each with the time at which it was read, and stops early if `visit` says so.
     fn read(
         &mut self,
         deadline: Option<Millis>,
         visit: impl FnMut(Record, Millis) -> Result<ControlFlow<()>>,
     ) -> Result<()>;
 
-    /// Takes the outputs and the state changes out of `batch`, and commits them with `offsets` in one
-    /// transaction. It fails if the shard has a newer owner.
+    /// Takes the outputs and the state changes out of `batch`, and commits them with `offsets` in
+    /// one transaction. It fails if the shard has a newer owner.
     fn commit(&mut self, batch: &mut Batch, offsets: NextOffsets) -> Result<()>;
 
     /// Appends a message to another shard's journal, outside any transaction and without waiting.

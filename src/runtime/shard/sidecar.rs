@@ -11,7 +11,8 @@ use crate::runtime::batch::Batch;
 pub enum NextStep {
     /// When a record comes or a timer is due.
     WhenDue,
-    /// Within milliseconds, for work that no record announces, such as an answer from another thread.
+    /// Within milliseconds, for work that no record announces, such as an answer from another
+    /// thread.
     Soon,
 }
 
@@ -24,7 +25,8 @@ impl NextStep {
 /// Does what a shard with the driver `D` needs outside its transactions. No method may wait for
 /// Kafka or Redis.
 pub trait Sidecar<D: ?Sized> {
-    /// Sees each journal entry before the driver does, and returns whether the driver should get it.
+    /// Sees each journal entry before the driver does, and returns whether the driver should get
+    /// it.
     fn admits(&mut self, _entry: &Entry) -> bool {
         true
     }

@@ -40,7 +40,8 @@ pub fn spawn_checker(context: Arc<Context>, shard: i32) -> Result<TopicChecker> 
     })
 }
 
-/// Yields the size of record that each service's topic takes, and creates a missing topic on the way.
+/// Yields the size of record that each service's topic takes, and creates a missing topic on the
+/// way.
 fn check(
     context: &Context,
     admin: &Admin,
@@ -96,8 +97,8 @@ fn create(context: &Context, admin: &Admin, topic: &str) -> Result<usize, TopicF
     }
 }
 
-/// Returns for each topic the size of record that it takes, `None` if it does not exist, or why Weir cannot
-/// write it. Nothing is written to find that out.
+/// Returns for each topic the size of record that it takes, `None` if it does not exist, or why
+/// Weir cannot write it. Nothing is written to find that out.
 fn inspect(admin: &Admin, topics: &[String]) -> Vec<Result<Option<usize>, TopicFault>> {
     let names: Vec<_> = topics.iter().map(String::as_str).collect();
     let (rights, settings) = (admin.topic_rights(&names), admin.retentions(&names));

@@ -69,8 +69,8 @@ impl Observers {
     }
 }
 
-/// Adds what only this node knows: the default of `probes.allow`, and the passwords. Those are never
-/// journaled, and come from this node's file where it lists the same target.
+/// Adds what only this node knows: the default of `probes.allow`, and the passwords. Those are
+/// never journaled, and come from this node's file where it lists the same target.
 async fn add_local_settings(
     context: Arc<Context>,
     mut journaled: watch::Receiver<ProbeTargets>,
@@ -88,9 +88,8 @@ async fn add_local_settings(
             .unwrap_or_default();
         for target in &mut all.targets {
             if let ProbeTarget::Dependency(dependency) = target
-                && let Some(with_secrets) = in_file
-                    .iter()
-                    .find(|with_secrets| with_secrets.without_secrets() == *dependency)
+                && let Some(with_secrets) =
+                    in_file.iter().find(|own| own.without_secrets() == *dependency)
             {
                 *dependency = with_secrets.clone();
             }

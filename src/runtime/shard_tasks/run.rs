@@ -1,4 +1,5 @@
-//! Builds the driver and the sidecar of a task's shard, and runs the loop until the task is revoked.
+//! Builds the driver and the sidecar of a task's shard, and runs the loop until the task is
+//! revoked.
 
 use std::time::Instant;
 

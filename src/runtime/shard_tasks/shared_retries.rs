@@ -16,7 +16,8 @@ use crate::runtime::context::Context;
 /// The sweep is repeated, because an older node may still write commands during a rolling upgrade.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// Kafka never compacts a partition's open segment, and closes that only when a record comes after
-/// `segment.ms`, which is an hour. So one more tombstone is written each hour while payloads remain.
+/// `segment.ms`, which is an hour. So one more tombstone is written each hour while payloads
+/// remain.
 const ROLL_INTERVAL: Duration = Duration::from_secs(3_660);
 /// The most tombstones that are in flight at one time.
 const MAX_BATCH: usize = 1_000;

@@ -25,7 +25,8 @@ pub enum WorkerStatus {
     Idle,
     /// The worker has been on its request for this long.
     Busy(Duration),
-    /// The last answer has just been handed over. The shard should use the answers before it asks again.
+    /// The last answer has just been handed over. The shard should use the answers before it asks
+    /// again.
     Finished,
 }
 

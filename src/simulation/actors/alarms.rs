@@ -1,7 +1,7 @@
 //! Plays the panels that raise and resend alarms, and the receivers.
 //!
-//! It checks that each alarm is dispatched once, only when its receivers have it, and always under one
-//! id. An alarm may be escalated at most once, and not before its deadline.
+//! It checks that each alarm is dispatched once, only when its receivers have it, and always under
+//! one id. An alarm may be escalated at most once, and not before its deadline.
 
 use std::collections::{BTreeMap, BTreeSet};
 

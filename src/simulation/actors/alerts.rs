@@ -2,7 +2,8 @@
 //!
 //! A rule's alerts and resolutions must alternate, and each must have a cause in what the first
 //! instance has reported. The second reports zero, so a sum that missed the first would resolve the
-//! alert. A long pause must alert once. Each transition of a dependency must start where the last ended.
+//! alert. A long pause must alert once. Each transition of a dependency must start where the last
+//! ended.
 
 use serde_json::json;
 
@@ -11,7 +12,8 @@ use crate::events::{Decision, Health, HealthKind, Millis, Topic};
 use crate::runtime::batch::Output;
 use crate::simulation::{MAX_SKEW, STEP};
 
-/// A rule may act on a heartbeat that was the latest this long ago, since a watermark is current for 3 s.
+/// A rule may act on a heartbeat that was the latest this long ago, since a watermark is current
+/// for 3 s.
 const MAX_SIGNAL_AGE: Millis = 3_000 + MAX_SKEW;
 
 const CONFIG: &str = "[fleet]

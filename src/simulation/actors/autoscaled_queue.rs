@@ -1,7 +1,7 @@
 //! An autoscaled queue under a steady load, with its one instance and the lag poller.
 //!
-//! The queue starts with twice the consumers that it needs. Weir must scale it down, and never below
-//! that need, whatever measurements it misses.
+//! The queue starts with twice the consumers that it needs. Weir must scale it down, and never
+//! below that need, whatever measurements it misses.
 
 use super::{Actor, Env, Mode, check_down_events, controls};
 use crate::domain::journal::{Entry, Event, FLEET};

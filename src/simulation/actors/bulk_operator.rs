@@ -1,7 +1,8 @@
 //! An operator who has letters counted in a dry run, and confirms the order some seconds later.
 //!
 //! Meanwhile other letters come, and some are replayed and park again. An order with a token takes
-//! only letters that its dry run counted and that have not changed, and a discard takes all of those.
+//! only letters that its dry run counted and that have not changed, and a discard takes all of
+//! those.
 
 use std::collections::{BTreeMap, BTreeSet};
 

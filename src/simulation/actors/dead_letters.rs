@@ -5,7 +5,8 @@
 //! - no letter succeeds unless its target has taken the call;
 //! - a call without an idempotency key is taken at most once;
 //! - a fault of Weir's own never parks a letter that Weir calls itself and may safely call again;
-//! - a payload is deleted only once it is delivered, returned to a caller, or discarded by an operator;
+//! - a payload is deleted only once it is delivered, returned to a caller, or discarded by an
+//!   operator;
 //! - a retry command goes only to a client that reads the service's own control topic.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,8 +24,9 @@ use crate::simulation::{MAX_SKEW, STEP};
 const RETRIES: u32 = 3;
 /// A letter shard trusts the fleet's last message about a service for 5 s. Both clocks may be off.
 const MAX_CONDITIONS_AGE: Millis = 5_000 + 2 * MAX_SKEW + STEP;
-/// A duplicate is sent at most this long after its letter has ended. That is within the 8 s for which
-/// Weir remembers an id under faults, by any owner's clock. The duplicate may be read much later.
+/// A duplicate is sent at most this long after its letter has ended. That is within the 8 s for
+/// which Weir remembers an id under faults, by any owner's clock. The duplicate may be read much
+/// later.
 const LATEST_DUPLICATE: Millis = 8_000 - MAX_SKEW - STEP;
 
 #[derive(Default)]
@@ -226,7 +228,8 @@ impl Actor for LetterSender {
                 _ => {}
             }
         }
-        // The outcome of a letter that has ended was checked above. Every other must still have its payload.
+        // The outcome of a letter that has ended was checked above. Every other must still have its
+        // payload.
         let touched = outputs.iter().filter_map(|output| match output {
             Output::PayloadTombstone { key, .. } => key.split('\t').nth(1),
             Output::Outcome(outcome) => Some(outcome.id.as_str()),

@@ -1,8 +1,7 @@
 //! A service that sends business metrics, some of them late, and adds them up itself.
 //!
-//! It checks that part 0 of a window has exactly the events that came in time, and that the late parts
-//! have the others.
-//! Durations are whole numbers, so sums are exact in any order.
+//! It checks that part 0 of a window has exactly the events that came in time, and that the late
+//! parts have the others. Durations are whole numbers, so sums are exact in any order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,8 +20,8 @@ pub struct MetricSender {
 
 #[derive(Debug, Default)]
 struct Window {
-    /// The count and the sum of the events that are not published yet: first those that came in time,
-    /// and then the late ones.
+    /// The count and the sum of the events that are not published yet: first those that came in
+    /// time, and then the late ones.
     unpublished: [(i64, i64); 2],
     parts: BTreeSet<u32>,
 }

@@ -42,7 +42,8 @@ pub trait Actor {
     /// Checks outputs that have just been committed, and panics at a wrong one.
     fn check(&mut self, outputs: &[Output], env: &mut Env);
 
-    /// Answers a dispatcher's call. Returns `None` if the call is about another actor's letter or alarm.
+    /// Answers a dispatcher's call. Returns `None` if the call is about another actor's letter or
+    /// alarm.
     fn answer(&mut self, _: &Job, _: &mut Env) -> Option<CallResult> {
         None
     }
@@ -56,9 +57,9 @@ pub trait Actor {
     }
 }
 
-/// Returns how long Weir remembers what has ended. Under faults that is shorter than some faults last.
-/// For twins it outlasts the run, because the moment of forgetting depends on state that is not stored,
-/// such as the last heartbeat.
+/// Returns how long Weir remembers what has ended. Under faults that is shorter than some faults
+/// last. For twins it outlasts the run, because the moment of forgetting depends on state that is
+/// not stored, such as the last heartbeat.
 fn retention(mode: Mode) -> &'static str {
     match mode {
         Mode::Faults => "8s",

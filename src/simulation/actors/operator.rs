@@ -1,7 +1,9 @@
-//! An operator who pauses and scales `orders`, and keeps a list of the overrides that should be in force.
+//! An operator who pauses and scales `orders`, and keeps a list of the overrides that should be in
+//! force.
 //!
-//! It checks that each override is answered once and in order. After every transaction the last control
-//! record must match the list, which also shows that a `clear` by id has ended no other override.
+//! It checks that each override is answered once and in order. After every transaction the last
+//! control record must match the list, which also shows that a `clear` by id has ended no other
+//! override.
 
 use std::collections::VecDeque;
 
