@@ -70,6 +70,7 @@ fn a_step_from_63_consumers_to_64_stays_while_15_000_records_wait() {
     weir.setup.sender().send_all((0..16_000).map(record));
     let (group, started) = (outsider(&config(), &topic), Instant::now());
     let (mut consumers, mut busy_ms, mut last) = (63, 0.0, 0.0);
+    let mut reached_limit_at = None;
     // They are always busy, and process 128 records a second however many they are.
     wait_until("the step up to be judged", || {
         std::thread::sleep(Duration::from_millis(200));
@@ -83,6 +84,8 @@ fn a_step_from_63_consumers_to_64_stays_while_15_000_records_wait() {
         let wanted = queue["wantedConsumers"].as_u64().unwrap_or(63);
         assert!(wanted >= consumers, "it stepped back: {queue}");
         consumers = wanted;
-        consumers == 64 && queue["autoscale"]["hold"] == "limit"
+        // Weir judges a step only after it has measured the new count for a few `settle` times.
+        let is_at_limit = consumers == 64 && queue["autoscale"]["hold"] == "limit";
+        is_at_limit && seconds - *reached_limit_at.get_or_insert(seconds) > 8.0
     });
 }

@@ -131,7 +131,9 @@ impl LetterSender {
             self.results.push((env.now, result.to_string()));
         }
         if env.injects(Fault::RepeatedResult) {
-            self.results.push((env.random_later_time(), result.to_string()));
+            // A result that is sent after Weir has forgotten its letter is rightly rejected.
+            let due = env.random_later_time().min(env.now + LATEST_DUPLICATE);
+            self.results.push((due, result.to_string()));
         }
     }
 
