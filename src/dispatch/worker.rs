@@ -167,7 +167,7 @@ impl Dispatcher {
         tokio::spawn(async move {
             let Job { shard, subject, attempt, timeout, call, .. } = job;
             let result = caller.call(call, timeout).await;
-            let report = result.map(|answer| (shard, Report { subject, attempt, answer }));
+            let report = result.map(|result| (shard, Report { subject, attempt, result }));
             finished.send(Finished { entry_id, report }).ok();
         });
     }
@@ -182,7 +182,7 @@ impl Dispatcher {
 
 /// Returns the report for an attempt whose call was not made.
 fn lost(subject: Subject, attempt: u32) -> Report {
-    Report { subject, attempt, answer: CallResult::lost() }
+    Report { subject, attempt, result: CallResult::lost() }
 }
 
 /// Journals the reports of finished entries, and then acknowledges those entries.

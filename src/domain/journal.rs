@@ -68,8 +68,8 @@ impl TryFrom<Event> for dead_letters::Input {
 
     fn try_from(event: Event) -> Result<Self, Event> {
         Ok(match event {
-            Event::Report(Report { subject: Subject::Letter(service, id), attempt, answer }) => {
-                Self::Report { service, id, attempt, result: answer }
+            Event::Report(Report { subject: Subject::Letter(service, id), attempt, result }) => {
+                Self::Report { service, id, attempt, result }
             }
             Event::Override(request) => Self::Override(request),
             Event::Conditions(conditions) => Self::Conditions(conditions),
@@ -89,8 +89,8 @@ impl TryFrom<Event> for alarms::Input {
     fn try_from(event: Event) -> Result<Self, Event> {
         Ok(match event {
             Event::Alarm(alarm) => Self::Alarm(alarm),
-            Event::Report(Report { subject: Subject::Alarm(alarm_id), attempt, answer }) => {
-                Self::Report { alarm_id, attempt, result: answer }
+            Event::Report(Report { subject: Subject::Alarm(alarm_id), attempt, result }) => {
+                Self::Report { alarm_id, attempt, result }
             }
             Event::Watermark => Self::Watermark,
             Event::Configure(settings) => Self::Configure(Box::new(settings.alarms)),

@@ -112,7 +112,7 @@ impl Redis {
                 Some(job) => job,
                 None => {
                     let subject = Subject::Alarm(id.as_str().into());
-                    let report = Report { subject, attempt: *attempt, answer: CallResult::lost() };
+                    let report = Report { subject, attempt: *attempt, result: CallResult::lost() };
                     return self.reports.push((env.now, alarm_shard(id, SHARDS), report));
                 }
             },
@@ -120,7 +120,7 @@ impl Redis {
         if reclaimed_at.is_some() && job.is_unrepeatable {
             return;
         }
-        let report = |answer| Report { subject: job.subject.clone(), attempt: job.attempt, answer };
+        let report = |result| Report { subject: job.subject.clone(), attempt: job.attempt, result };
         if env.now + job.timeout > job.deadline {
             self.data.dedup_keys.remove(&dedup_key(&job));
             return self.reports.push((env.now, job.shard, report(CallResult::lost())));

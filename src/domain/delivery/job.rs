@@ -109,11 +109,12 @@ pub enum Call {
 pub struct Report {
     pub subject: Subject,
     pub attempt: u32,
-    pub answer: CallResult,
+    #[serde(rename = "answer")]
+    pub result: CallResult,
 }
 
 impl From<AttemptResult> for Report {
-    fn from(result: AttemptResult) -> Self {
+    fn from(event: AttemptResult) -> Self {
         let AttemptResult {
             id,
             service,
@@ -124,8 +125,8 @@ impl From<AttemptResult> for Report {
             error,
             exception,
             retry_after_ms,
-        } = result;
-        let answer = CallResult {
+        } = event;
+        let result = CallResult {
             ok,
             status,
             exception,
@@ -134,6 +135,6 @@ impl From<AttemptResult> for Report {
             unsent: sent == Some(false),
             ..CallResult::default()
         };
-        Self { subject: Subject::Letter(service, id), attempt, answer: answer.trimmed() }
+        Self { subject: Subject::Letter(service, id), attempt, result: result.trimmed() }
     }
 }

@@ -272,7 +272,7 @@ fn alarms_that_a_receiver_always_refuses_hold_up_no_others() {
             let report = |job: Job| Report {
                 subject: job.subject,
                 attempt: job.attempt,
-                answer: CallResult::success(),
+                result: CallResult::success(),
             };
             rig.apply(good.into_iter().map(report).map(Event::Report).collect());
             assert!(step * 50 < max_wait || rig.outcomes.len() == 1, "{id} waits");
@@ -318,7 +318,7 @@ fn a_report_that_waited_in_the_journal_counts_from_when_it_was_made() {
     let mut rig = Rig::new(&format!("receivers = ['a']{ROUTE}"));
     rig.send([alarm(1)]);
     let Job { subject, attempt, .. } = rig.jobs.remove(0);
-    let report = Event::Report(Report { subject, attempt, answer: CallResult::success() });
+    let report = Event::Report(Report { subject, attempt, result: CallResult::success() });
     rig.driver.apply(Entry::observed(T + 30, report), T + 3_600_000, &mut Batch::default());
     assert_eq!(rig.driver.machine().figures(rig.now).receivers["a"].latency_ms, Some(30.0));
 }

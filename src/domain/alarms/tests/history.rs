@@ -35,8 +35,8 @@ impl Rig {
         (rig, job)
     }
 
-    fn report(&mut self, Job { subject, attempt, .. }: Job, answer: CallResult) {
-        self.apply(vec![Event::Report(Report { subject, attempt, answer })]);
+    fn report(&mut self, Job { subject, attempt, .. }: Job, result: CallResult) {
+        self.apply(vec![Event::Report(Report { subject, attempt, result })]);
     }
 }
 
@@ -46,18 +46,18 @@ fn a_call_that_outlasts_its_alarm_shows_its_result_whenever_that_is_read() {
         (CallResult::success(), json!({"open": null, "unreported": null, "failures": 0})),
         (CallResult::failure("no"), json!({"open": null, "unreported": null, "failures": 1})),
     ];
-    for (answer, result) in results {
+    for (result, shown) in results {
         for outage in [None, Some(0), Some(3_600_000)] {
             let (mut rig, job) = Rig::ending_with_an_open_call();
             if let Some(outage) = outage {
                 rig.now += outage;
                 rig.crash();
             }
-            rig.report(job, answer.clone());
+            rig.report(job, result.clone());
             rig.serve(20_000, receivers("", ""));
             rig.crash();
-            rig.expect_newest(json!({"receivers": [result, {}]}));
-            assert_eq!(rig.recent()[0]["receivers"][0]["deliveredAt"].is_i64(), answer.ok);
+            rig.expect_newest(json!({"receivers": [shown, {}]}));
+            assert_eq!(rig.recent()[0]["receivers"][0]["deliveredAt"].is_i64(), result.ok);
             rig.expect_outcomes(json!([{"outcome": "escalated"}, {"outcome": "dispatched"}]));
             assert_eq!(rig.rows.len(), 0);
         }

@@ -128,7 +128,7 @@ impl Rig {
             let mut reports = Vec::new();
             self.jobs.retain(|job| {
                 let Call::Alarm { receiver, .. } = &job.call else { panic!() };
-                let answer = match takes(receiver) {
+                let result = match takes(receiver) {
                     Some(true) => CallResult::success(),
                     Some(false) => CallResult { status: Some(503), ..CallResult::failure("busy") },
                     None if self.now >= job.deadline - MAX_QUEUE_WAIT => {
@@ -140,7 +140,7 @@ impl Rig {
                 reports.push(Event::Report(Report {
                     subject: job.subject.clone(),
                     attempt: job.attempt,
-                    answer,
+                    result,
                 }));
                 false
             });

@@ -165,9 +165,9 @@ impl Rig {
         self.apply(Event::Override(Box::new(parse_event(&request.to_string()).unwrap())));
     }
 
-    pub fn report(&mut self, id: &str, attempt: u32, answer: CallResult) {
+    pub fn report(&mut self, id: &str, attempt: u32, result: CallResult) {
         let subject = Subject::Letter("s".parse().unwrap(), id.parse().unwrap());
-        self.apply(Event::Report(Report { subject, attempt, answer }));
+        self.apply(Event::Report(Report { subject, attempt, result }));
     }
 
     /// Lets time pass in steps of 100 ms, each with new watermarks and conditions.
