@@ -43,4 +43,6 @@ pub use {cli::main_with, domain::fleet::policy};
 #[cfg(all(test, feature = "server"))]
 mod layers;
 #[cfg(all(test, feature = "server"))]
+mod reference;
+#[cfg(all(test, feature = "server"))]
 mod simulation;

@@ -14,6 +14,7 @@ pub(super) const SET_THE_URL: &str =
     "set schema_registry.url, --registry-url or WEIR_SCHEMA_REGISTRY_URL";
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize, utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct RegistryOptions {
     /// The URL of a registry with Confluent's API. It may have a path, and a percent-encoded
@@ -26,6 +27,7 @@ pub struct RegistryOptions {
     pub password: Option<String>,
     /// The output topics to write as Avro. Only `health`, `lag`, `decisions`, `metric-windows`,
     /// `outcomes` and `rejected` are allowed. The Rust client reads outcomes only as JSON.
+    #[cfg_attr(test, schema(value_type = Vec<String>))]
     pub outputs: Vec<Topic>,
 }
 

@@ -30,22 +30,37 @@ words! {
 
 /// `[access]` as it is written.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize, utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct AccessSection {
+    /// Lets Weir listen beyond loopback without tokens. Anyone who reaches the port is then an
+    /// operator.
     allow_unauthenticated: bool,
+    /// Patterns of the host names under which a Weir without tokens answers, such as `weir` or
+    /// `*.svc`. IP addresses and localhost are always allowed.
     allow_hosts: Vec<String>,
+    /// A bearer token. Once there is one, every request needs a token, except for the health checks
+    /// and the console's files.
     token: Vec<TokenEntry>,
+    /// Makes the port speak only HTTPS.
     tls: Option<TlsFiles>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize, utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 struct TokenEntry {
+    /// Who the caller is. For the role `service`, this is the service's name. Several tokens may
+    /// have the same name.
     name: ServiceName,
+    /// What the token may do.
     role: Role,
+    /// The token itself: 16 to 1,024 printable ASCII characters. No two tokens may have the same.
     secret: Secret,
+    /// For the role `service`: patterns of the business event types that it may send.
     #[serde(default)]
     event_types: Vec<String>,
+    /// For the role `service`: patterns of the `senderId`s in whose name it may send alarms.
     #[serde(default)]
     senders: Vec<String>,
 }

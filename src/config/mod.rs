@@ -15,5 +15,7 @@ mod tests;
 mod tls;
 
 pub use access::{Access, Caller, Role, check_host_pattern, read_token};
+#[cfg(test)]
+pub use file::File;
 pub use load::{Config, Process};
 pub use secrets::read_text;

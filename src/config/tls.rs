@@ -12,10 +12,14 @@ use serde::Deserialize;
 use super::secrets::read_text;
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize, utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct TlsFiles {
-    /// A PEM file with Weir's own certificate, followed by those of its issuers.
+    /// A PEM file with Weir's certificate, followed by its intermediates.
+    #[cfg_attr(test, schema(value_type = String))]
     certificate: PathBuf,
+    /// A PEM file with the certificate's private key, without a passphrase.
+    #[cfg_attr(test, schema(value_type = String))]
     key: PathBuf,
 }
 

@@ -9,6 +9,7 @@ use crate::events::{GroupName, Invalid, Millis, Span};
 
 /// How lag is measured and judged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct LagSettings {
     /// The time between two sweeps, each of which reads the offsets of all watched groups. From

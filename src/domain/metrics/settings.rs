@@ -7,6 +7,7 @@ use crate::events::{EventType, Invalid, Span, limits};
 
 /// How business metrics are aggregated into windows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct MetricSettings {
     /// The length of a window, from 100ms to 24h. Windows are aligned to the epoch. After a change,
@@ -31,6 +32,7 @@ pub struct MetricSettings {
 
 /// A latency objective, written as `[[metrics.objective]]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Objective {
     /// The event type. Each may have one objective.

@@ -16,11 +16,13 @@ const MAX_STREAK: u32 = 1_000;
 
 /// How the URLs of instances are probed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ProbeSettings {
     /// Up to 1,000 networks or IP addresses that a URL from a registration may reach, such as
     /// `10.0.0.0/8`. The default is none, or `127.0.0.0/8` if Kafka is on loopback.
     #[serde(deserialize_with = "networks", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schema(value_type = Option<Vec<String>>))]
     pub allow: Option<Vec<IpNet>>,
     /// The time between two probes, from 100ms to 1h.
     pub interval: Span,
@@ -85,6 +87,7 @@ impl ProbeSettings {
 
 /// An external system that Weir probes. It has exactly one address.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Dependency {
     /// The name by which rules and dead letters refer to it.

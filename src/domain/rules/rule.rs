@@ -18,6 +18,7 @@ words! {
 
 /// A rule, written as `[[rule]]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     /// The name of the rule, unique among rules and policies.

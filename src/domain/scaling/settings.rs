@@ -8,6 +8,7 @@ use crate::events::{DependencyName, Invalid, Millis, QueueName, ServiceName, Spa
 
 /// The autoscaler of one queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Autoscale {
     /// The name of the service.
@@ -34,6 +35,7 @@ pub struct Autoscale {
     pub dependencies: Option<Vec<DependencyName>>,
     /// The consumers that one instance should run, from which `/api/v1/replicas` computes the
     /// number of instances. The default is what the instances run by their own count.
+    #[cfg_attr(test, schema(value_type = Option<u32>))]
     pub consumers_per_instance: Option<NonZeroU32>,
     /// Publishes the autoscaler's decisions, and commands nothing.
     #[serde(default)]

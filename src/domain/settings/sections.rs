@@ -12,19 +12,23 @@ use crate::events::{
 
 /// `[fleet]`: the deadlines by which Weir judges instances and commands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct FleetSettings {
-    /// Extra time for every heartbeat deadline after Weir was down, behind or cut off from Kafka.
+    /// The time that is added to every heartbeat deadline after Weir was down or behind. From 0s to
+    /// 1h.
     pub grace: Span,
-    /// How long a dead instance stays listed.
+    /// How long after its last heartbeat a dead instance is removed. A service that only an
+    /// override named is removed this long after that override ends. From 1s to 30d.
     pub expire_after: Span,
-    /// How long an instance may take to apply a command before it is shown as overdue.
+    /// How long an instance may take to apply a command before it is `overdue`. From 1s to 24h.
     pub apply_within: Span,
-    /// How long a service's instances must stay the same before shares of consumers move.
+    /// How long a service's live instances must stay the same before Weir redistributes consumers
+    /// among them. From 0s to 1h.
     pub settle: Span,
-    /// The age at which a pause with no planned end raises an alert.
+    /// The age at which a pause with no planned end raises an alert. From 1s to 30d.
     pub long_pause: Span,
-    /// How often health windows are published.
+    /// How often health windows are published. From 1s to 24h.
     pub windows_every: Span,
 }
 
@@ -62,34 +66,52 @@ impl FleetSettings {
 
 /// `[[service]]`: a service that is known without a registration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct KnownService {
+    /// The name of the service.
     pub name: ServiceName,
+    /// What the service does.
     pub description: Option<String>,
+    /// The names of the systems that the service needs.
     #[serde(default)]
     pub dependencies: Vec<DependencyName>,
+    /// A queue of the service. It may also be written `[[service.queue]]`.
     #[serde(default, alias = "queue")]
     pub queues: Vec<KnownQueue>,
+    /// An instance of the service. It may also be written `[[service.instance]]`. It never expires.
+    /// While it sends no heartbeats, its health probe makes it `up` or `down`, and it is not
+    /// expected to obey. A registration cannot replace its URLs. They are written to Kafka, so one
+    /// with a password or a token is an error.
     #[serde(default, alias = "instance")]
     pub instances: Vec<KnownInstance>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct KnownQueue {
+    /// The name of the queue.
     pub name: QueueName,
+    /// The queue's consumer group. Without one, the queue has no lag.
     pub group: Option<GroupName>,
+    /// The queue's topics, by exact name. The default is all topics of the group.
     #[serde(default)]
     pub topics: Vec<String>,
 }
 
 /// An instance whose health probe stands in for its heartbeats, unless it sends some.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct KnownInstance {
+    /// The name of the instance, unique within its service.
     pub name: InstanceId,
+    /// The base URL of the instance.
     pub url: Option<String>,
+    /// The URL that Weir probes for health, or a path under `url`.
     pub health_url: Option<String>,
+    /// The URL from which Weir reads the series in `probes.gauges`, or a path under `url`.
     pub metrics_url: Option<String>,
 }
 

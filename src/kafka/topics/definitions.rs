@@ -29,10 +29,17 @@ pub(super) struct Definition {
 
 /// `[topics]`: how to create the topics that are missing.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(serde::Serialize, utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct TopicOptions {
-    /// Three, or as many brokers as the cluster has, unless given.
+    /// The replication factor. The default is the number of brokers, up to 3. From 3 up,
+    /// `min.insync.replicas` is 2, and otherwise 1.
+    #[cfg_attr(test, schema(value_type = Option<u8>))]
     pub replication: Option<std::num::NonZeroU8>,
+    /// The number of partitions by topic name without the prefix, such as `{ heartbeats = 12 }`.
+    /// `journal` needs at least 2, and `delivery-journal` an even number. It cannot be set for a
+    /// topic with a fixed count, or for one that follows a journal.
+    #[cfg_attr(test, schema(value_type = BTreeMap<String, u16>))]
     pub partitions: BTreeMap<Topic, std::num::NonZeroU16>,
 }
 

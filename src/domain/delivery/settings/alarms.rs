@@ -13,6 +13,7 @@ use crate::events::{Alarm, DestinationName, Invalid, Priority, ReceiverName, Spa
 
 /// `[alarms]`: who gets which alarms, and how long Weir tries to deliver them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct AlarmSettings {
     /// The deadline of an alarm, unless the alarm, its route or its group sets one. From 1ms to
@@ -27,6 +28,7 @@ pub struct AlarmSettings {
     /// How long after its escalation an alarm is abandoned.
     pub give_up_after: Span,
     /// The most undelivered alarms in one shard, and also the most ended ones that it remembers.
+    #[cfg_attr(test, schema(value_type = u32))]
     pub max_alarms: NonZeroU32,
     /// A webhook or a topic that accepts alarms. Give either `url` or `topic`.
     pub receiver: Vec<Receiver>,
@@ -67,6 +69,7 @@ words! {
 
 /// `[[alarms.group]]`: the receivers that get an alarm together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Group {
     /// The name by which routes, rules and alarms refer to it.
@@ -77,6 +80,7 @@ pub struct Group {
     #[serde(default)]
     pub mode: GroupMode,
     /// How many times its TTL an alarm gets before it is escalated. The default is 1.
+    #[cfg_attr(test, schema(value_type = Option<u32>))]
     pub rounds: Option<NonZeroU32>,
     /// Further receivers for an escalated alarm, used in the same mode. The default is
     /// `alarms.escalate_to`.

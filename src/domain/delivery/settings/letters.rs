@@ -13,19 +13,24 @@ use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic, lim
 
 /// `[dead_letters]`: how failed calls and records are kept and retried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct LetterSettings {
     /// The most waiting and parked letters in one shard, and also the most settled ids that it
     /// remembers. At the limit, new letters wait in Kafka.
+    #[cfg_attr(test, schema(value_type = u32))]
     pub max_letters: NonZeroU32,
     /// The largest letter as Weir stores it, up to 6 MiB. A larger one is parked as a pointer to
     /// its record.
+    #[cfg_attr(test, schema(value_type = u32))]
     pub max_bytes: NonZeroU32,
     /// How long after its final outcome a letter's id is still recognised as a duplicate.
     pub remember: Span,
     /// Attempts a second for each target, over all nodes. Letters with no target count by service.
+    #[cfg_attr(test, schema(value_type = u32))]
     pub rate: NonZeroU32,
     /// Attempts in progress at once for each target, over all nodes.
+    #[cfg_attr(test, schema(value_type = u32))]
     pub concurrency: NonZeroU32,
     /// How long the rate takes to rise from 1% to all of `rate` after a target's outage or any
     /// other hold.
@@ -61,6 +66,7 @@ impl Default for LetterSettings {
 
 /// `[[dead_letters.source]]`: a dead-letter topic that somebody else writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Source {
     /// The dead-letter topic. Weir reads it from its start, and never creates, writes or trims it.

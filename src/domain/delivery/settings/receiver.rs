@@ -14,6 +14,7 @@ use crate::events::{Invalid, ReceiverName, Span, check_topic};
 
 /// `[[alarms.receiver]]`: a webhook or a Kafka topic that takes alarms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Receiver {
     /// The name by which groups and rules refer to it.
@@ -33,6 +34,7 @@ pub struct Receiver {
     pub timeout: Span,
     /// Deliveries in progress at once, over all nodes. Urgent and normal alarms each get this many.
     #[serde(default = "Receiver::default_concurrency")]
+    #[cfg_attr(test, schema(value_type = u32))]
     pub concurrency: NonZeroU32,
 }
 

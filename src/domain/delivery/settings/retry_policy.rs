@@ -25,6 +25,7 @@ words! {
 /// `[dead_letters.policy.NAME]`: how some letters are retried. For each key, a letter gets the
 /// value of the most specific matching policy that sets the key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct RetryPolicy {
     /// Selects the letters of this service.

@@ -8,6 +8,7 @@ use crate::events::{Alarm, DestinationName, Invalid, Priority, Span, lenient};
 /// `[[alarms.route]]`: sends the alarms that match all of its lists to a group. The first matching
 /// route wins. Patterns ignore case, and may use `*` and `?`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Route {
     /// Patterns for the alarm's `signalCode`.

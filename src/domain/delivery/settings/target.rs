@@ -13,6 +13,7 @@ use crate::events::Invalid;
 
 /// `[dead_letters.target.NAME]`: a dependency whose failed calls are retried.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
     /// For mode `http`: the base URL, with no user, password or query. Weir calls nothing outside
@@ -23,8 +24,10 @@ pub struct Target {
     /// Another name for the header `Idempotency-Key`.
     pub idempotency_header: Option<String>,
     /// Replaces `dead_letters.rate` for this target, in any mode.
+    #[cfg_attr(test, schema(value_type = Option<u32>))]
     pub rate: Option<NonZeroU32>,
     /// Replaces `dead_letters.concurrency` for this target, in any mode.
+    #[cfg_attr(test, schema(value_type = Option<u32>))]
     pub concurrency: Option<NonZeroU32>,
 }
 
