@@ -138,6 +138,7 @@ fn each_kind_of_impurity_is_found() {
     for source in [
         "use std::{fmt, fs};",
         "fn f() { let now = std::time::Instant::now(); }",
+        "fn f() { let now = jiff::Timestamp::now(); }",
         "fn f() { std::thread::sleep(pause); }",
         "fn f() { tracing::info!(\"paused\"); }",
         "use tokio::{select};",

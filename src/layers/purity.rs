@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use super::imports::Crate;
 
 /// These crates reach I/O, clocks, threads, logging or randomness.
-const CRATES: &str = "axum dashmap jiff log metrics rand rdkafka redis reqwest tokio tracing";
+const CRATES: &str = "axum dashmap log metrics rand rdkafka redis reqwest tokio tracing";
 /// These names do so under any path. A hash map is among them because it iterates in a random
 /// order.
 const NAMES: &str = "fs io env process thread Instant SystemTime TcpStream TcpListener UdpSocket \
                      ToSocketAddrs Mutex RwLock mpsc HashMap HashSet RandomState println eprintln \
-                     print eprint dbg unsafe";
+                     print eprint dbg unsafe Zoned TimeZone";
 
 pub fn must_be_pure(module: &[String]) -> bool {
     module.first().is_some_and(|layer| layer == "domain" || layer == "api")
@@ -21,7 +21,9 @@ pub fn must_be_pure(module: &[String]) -> bool {
 pub fn impurities(source: &Crate) -> Vec<String> {
     let is_in = |list: &str, word: &String| list.split(' ').any(|listed| listed == word);
     let is_impure = |path: &&Vec<String>| {
-        (path.len() > 1 && is_in(CRATES, &path[0])) || path.iter().any(|name| is_in(NAMES, name))
+        // Formatting a `Timestamp` is pure, and `Timestamp::now` is not.
+        matches!(&path[..], [first, .., last] if is_in(CRATES, first) || last == "now")
+            || path.iter().any(|name| is_in(NAMES, name))
     };
     let modules = source.modules.iter().filter(|(path, _)| must_be_pure(path));
     let found = modules.flat_map(|(_, module)| {
