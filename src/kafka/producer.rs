@@ -23,6 +23,7 @@ pub struct RecreatingProducer {
 struct State {
     producer: Option<FutureProducer<Logged>>,
     /// Why the previous producer was discarded.
+    #[cfg_attr(not(feature = "server"), allow(dead_code))]
     fatal_error: Option<String>,
 }
 

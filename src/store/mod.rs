@@ -13,6 +13,8 @@ mod server;
 mod shard_tables;
 mod sorted_table;
 mod table_writer;
+#[cfg(test)]
+mod tests;
 
 pub use connection::RedisConnection;
 pub use handle::{Store, Unavailable};
