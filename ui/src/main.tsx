@@ -1,13 +1,13 @@
 import "./styles/libraries.css";
 import "./styles/layout.css";
-import "./styles/parts.css";
+import "./styles/components.css";
 
 import { Button, createTheme, MantineProvider, Modal } from "@mantine/core";
 import { QueryClientProvider } from "@tanstack/react-query";
 import { createRoot } from "react-dom/client";
 import { LiveProvider } from "./api/live";
 import { queries } from "./api/queries";
-import { Orders } from "./orders/Orders";
+import { OverrideProvider } from "./overrides/OverrideProvider";
 import { Session } from "./shell/Session";
 import { Shell } from "./shell/Shell";
 
@@ -32,9 +32,9 @@ createRoot(document.getElementById("console") as HTMLElement).render(
     <QueryClientProvider client={queries}>
       <Session>
         <LiveProvider>
-          <Orders>
+          <OverrideProvider>
             <Shell />
-          </Orders>
+          </OverrideProvider>
         </LiveProvider>
       </Session>
     </QueryClientProvider>

@@ -1,4 +1,4 @@
-// The address is `#/PAGE/NAME?FILTERS`. It holds all that a link to the same view needs.
+// Routing by the URL's hash, `#/PAGE/NAME?FILTERS`. The hash holds everything that a view needs.
 
 import { useSyncExternalStore } from "react";
 import { type Params, queryString } from "./api/client";
@@ -16,7 +16,7 @@ export function href(page: string, name?: string, params: Params = {}): string {
 
 export function parse(hash: string): Route {
   const [, page = "", name, query] = /^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/s.exec(hash) ?? [];
-  // Unlike decodeURIComponent, this takes a `%` that somebody typed for itself.
+  // Unlike decodeURIComponent, this accepts a typed `%` that starts no escape.
   const decoded = new URLSearchParams(`name=${name?.replace(/[+&]/g, encodeURIComponent)}`);
   return {
     page,
@@ -38,14 +38,14 @@ export function useRoute(): Route {
   return parse(useHash());
 }
 
-/** This page with other filters. It starts from the first row, unless `changes` say where. */
-export function refined(changes: Params): string {
+/** Returns a link to this page with other filters. Paging restarts unless `changes` set it. */
+export function hrefWithFilters(changes: Params): string {
   const { page, name, params } = parse(location.hash);
   const start = { page: undefined, cursor: undefined, earlier: undefined };
   return href(page, name, { ...params, ...start, ...changes });
 }
 
-/** Changes filters without a step in the browser's history. */
-export function refine(changes: Params): void {
-  location.replace(refined(changes));
+/** Changes filters without adding to the browser's history. */
+export function setFilters(changes: Params): void {
+  location.replace(hrefWithFilters(changes));
 }

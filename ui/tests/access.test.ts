@@ -1,4 +1,4 @@
-// The console of a Weir that has tokens.
+// Tests the console of a Weir that requires tokens.
 
 import { randomBytes } from "node:crypto";
 import type { Page } from "playwright-core";
@@ -37,13 +37,13 @@ test("an operator signs in, lands on the link, and is named in what follows", as
   const page = await open("#/letters/pay-17?service=orders", { hasFailures: true });
   const urls: string[] = [];
   page.on("request", (request) => urls.push(request.url()));
-  for (const [token, refusal] of [
+  for (const [token, denial] of [
     [secret(), "Weir does not accept that token"],
     ["tökén “pasted”", "only ASCII"],
     [SECRETS.service, "That token is a service's"],
   ]) {
     await signIn(page, token);
-    await shows(page.locator("main"), refusal);
+    await shows(page.locator("main"), denial);
   }
   await signIn(page, ` Bearer ${SECRETS.operator} `);
   await shows(panel(page, "Payload"), "4111");
@@ -61,7 +61,7 @@ test("an operator signs in, lands on the link, and is named in what follows", as
   expect(await page.evaluate(() => sessionStorage.length)).toBe(0);
 });
 
-test("a viewer sees the fleet, is told why not more, and is out once the token is revoked", async () => {
+test("a viewer sees the fleet, is told what needs an operator, and is signed out once the token is revoked", async () => {
   const page = await open("#/services/orders", { hasFailures: true });
   await page.getByLabel("Stay signed in").check();
   await signIn(page, SECRETS.viewer);
@@ -71,16 +71,16 @@ test("a viewer sees the fleet, is told why not more, and is out once the token i
   expect(await pause.isDisabled()).toBe(true);
   await pause.press("Tab");
   await page.keyboard.press("Shift+Tab");
-  await shows(page.getByRole("tooltip"), "takes an operator's token");
+  await shows(page.getByRole("tooltip"), "needs an operator's token");
   await page.keyboard.press("Enter");
   expect(await page.getByRole("dialog").count()).toBe(0);
 
-  // As in a new tab.
+  // A new tab starts with empty session storage.
   await page.evaluate(() => sessionStorage.clear());
   await page.goto(`${weir.url}/?#/letters/pay-17?service=orders`);
-  await shows(panel(page, "Payload"), "takes an operator's token");
+  await shows(panel(page, "Payload"), "needs an operator's token");
   await page.getByRole("link", { name: "Rejected" }).click();
-  await shows(page.locator("main"), "seeing them takes an operator's token");
+  await shows(page.locator("main"), "seeing them needs an operator's token");
 
   weir.reload(config("operator"));
   await shows(page.locator("main"), "Weir does not accept that token");

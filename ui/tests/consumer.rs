@@ -1,6 +1,6 @@
-//! The service that the console's tests give orders to: `console-consumer SERVICE TOPIC`.
+//! The service that the console's tests send overrides to: `console-consumer SERVICE TOPIC`.
 //!
-//! It prints each record that it takes, and each letter that it retries.
+//! It prints each record that it consumes, and each letter that it retries.
 
 use std::time::Duration;
 

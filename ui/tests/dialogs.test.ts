@@ -1,9 +1,9 @@
-// Giving an order on a slow link and on a small screen, and the notices that follow.
+// Tests the override dialog on a slow link and on a small screen, and the notices that follow it.
 
 import type { Locator, Page } from "playwright-core";
 import { beforeAll, expect, test } from "vitest";
-import { browse, button, confirm, orders, panel, shows } from "./support/browser";
-import { deafBeat, until, Weir } from "./support/stack";
+import { browse, button, confirm, notices, panel, shows } from "./support/browser";
+import { oneOffHeartbeat, until, Weir } from "./support/stack";
 
 const LAPTOP = { viewport: { width: 1180, height: 720 } };
 const QUEUE = "payments-settlement-confirmation-requests";
@@ -26,15 +26,17 @@ beforeAll(async () => {
   await weir.start(CONFIG);
   const queues = [QUEUE, "b", "c", "d"].map((name) => ({ name, consumers: 12, backlog: 1e9 }));
   await weir.post("heartbeats", [
-    ...["slow", "twice", "back"].map((name) => deafBeat(name)),
-    deafBeat("ruled", { dependencies: { db: "down" } }),
-    deafBeat("wide", { queues }),
-    deafBeat("many", { queues: Array.from("abcdefghijkl", (name) => ({ name, consumers: 1 })) }),
+    ...["slow", "twice", "back"].map((name) => oneOffHeartbeat(name)),
+    oneOffHeartbeat("ruled", { dependencies: { db: "down" } }),
+    oneOffHeartbeat("wide", { queues }),
+    oneOffHeartbeat("many", {
+      queues: Array.from("abcdefghijkl", (name) => ({ name, consumers: 1 })),
+    }),
   ]);
   await until("all are known", async () => (await weir.get("overview")).total === 6);
 });
 
-const standing = async (service: string): Promise<number> =>
+const activeOverrides = async (service: string): Promise<number> =>
   (await weir.get(`overrides?service=${service}`)).total;
 
 async function beginPause(page: Page): Promise<Locator> {
@@ -44,7 +46,7 @@ async function beginPause(page: Page): Promise<Locator> {
   return dialog;
 }
 
-/** The buttons in the page's tables that are off the screen, or lie under something else. */
+/** Returns the buttons in the page's tables that are off the screen or covered by something. */
 const hiddenButtons = (page: Page): Promise<(string | null)[]> =>
   page.locator("main td button").evaluateAll((all) => {
     const isHidden = (one: Element) => {
@@ -56,16 +58,16 @@ const hiddenButtons = (page: Page): Promise<(string | null)[]> =>
     return all.filter(isHidden).map((one) => one.textContent);
   });
 
-test("Cancel on a slow link warns, and offers to undo an order that did arrive", async () => {
+test("Cancel on a slow link warns, and offers to undo an override that did arrive", async () => {
   const page = await open("#/services/slow", { hasFailures: true });
-  // The link holds the first request before Weir has it, and the answer to the second.
+  // The first request never reaches Weir. The second does, but its response never returns.
   let posts = 0;
   await page.route("**/api/v1/overrides", async (route) => {
     posts += 1;
     if (posts === 2) await route.fetch();
     if (posts > 2) await route.continue();
   });
-  for (const [count, news] of [
+  for (const [count, notice] of [
     [1, /May have been sent: Pause slow.*may still arrive/s],
     [2, "Cancelled too late: Pause slow"],
   ] as const) {
@@ -73,15 +75,15 @@ test("Cancel on a slow link warns, and offers to undo an order that did arrive",
     await button(dialog, "Pause").click();
     await expect.poll(() => posts).toBe(count);
     await button(dialog, "Cancel").click();
-    await shows(orders(page), news);
-    await expect.poll(() => standing("slow")).toBe(count - 1);
+    await shows(notices(page), notice);
+    await expect.poll(() => activeOverrides("slow")).toBe(count - 1);
   }
-  await button(orders(page), "Resume").click();
+  await button(notices(page), "Resume").click();
   await confirm(page, "Resume");
-  await expect.poll(() => standing("slow")).toBe(0);
+  await expect.poll(() => activeOverrides("slow")).toBe(0);
 });
 
-test("a double click sends one order", async () => {
+test("a double click sends one override", async () => {
   const page = await open("#/services/twice");
   const posts: string[] = [];
   page.on("request", (request) => request.method() === "POST" && posts.push(request.url()));
@@ -108,7 +110,7 @@ test("Back closes a dialog and the search, and Forward opens neither", async () 
   await dialog.waitFor();
   await page.goBack();
   await expect.poll(() => dialog.count()).toBe(0);
-  expect(await standing("back")).toBe(0);
+  expect(await activeOverrides("back")).toBe(0);
 });
 
 test("a queue that a rule or an operator has paused can be paused again", async () => {
@@ -122,13 +124,13 @@ test("a queue that a rule or an operator has paused can be paused again", async 
     await expect.poll(() => button(queues, "Pause").count()).toBe(1);
     await shows(await beginPause(page), "It is paused already");
     await confirm(page, "Pause");
-    await expect.poll(() => standing("ruled")).toBe(count);
+    await expect.poll(() => activeOverrides("ruled")).toBe(count);
   }
 });
 
 test("a queue's buttons are in reach at 1,180 px, with a long name and a URL as the reason", async () => {
-  const order = { service: "wide", queue: QUEUE, reason: LINK, ttl: "1h" };
-  await weir.post("overrides", { command: "pause", ...order });
+  const override = { service: "wide", queue: QUEUE, reason: LINK, ttl: "1h" };
+  await weir.post("overrides", { command: "pause", ...override });
   const page = await open("#/services/wide", LAPTOP);
   await shows(panel(page, "Queues"), LINK);
   await panel(page, "Queues").scrollIntoViewIfNeeded();
@@ -143,13 +145,13 @@ test("notices cover no row, and leave by themselves", async () => {
   await confirm(page, "Pause");
   await button(page, "Freeze").click();
   await confirm(page, "Freeze");
-  await shows(orders(page), "Done: Freeze many");
+  await shows(notices(page), "Done: Freeze many");
   expect(await hiddenButtons(page)).toEqual([]);
 
   await page.mouse.move(600, 10);
   const afterAMinute = async () => {
     await page.clock.fastForward(61_000);
-    return orders(page).innerText();
+    return notices(page).innerText();
   };
   await expect.poll(afterAMinute, { interval: 1_000 }).toBe("");
 });

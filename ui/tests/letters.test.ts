@@ -1,4 +1,4 @@
-// Finding letters in the console, and orders that take only the letters that were confirmed.
+// Tests finding letters, and that a discard affects only the letters that its dialog counted.
 
 import { beforeAll, expect, test } from "vitest";
 import { browse, button, confirm, panel, shows } from "./support/browser";
@@ -38,7 +38,7 @@ async function send(service: string, letters: Record<string, object>): Promise<v
 test("a row's discard leaves the letters that park while the dialog is open", async () => {
   await weir.post("overrides", { command: "pause", service: "late", id: "hold" });
   await expect.poll(async () => (await weir.get("override?id=hold")).answer).toBeTruthy();
-  // They have no topic to go back to, so their first attempt parks them with the error they have.
+  // These letters have no topic to return to, so the first attempt parks them with the same error.
   const waits = { error: "busy", policy: "once" };
   const parked = { error: "busy" };
   await send("late", { a: parked, b: parked, c: waits, d: waits, e: waits, f: waits });
@@ -77,7 +77,7 @@ test("a text selects only the errors that have it, and a row only its own letter
   await expect.poll(() => ids("rows", "parked")).toEqual(["b", "d"]);
 });
 
-test("letters are found, ticked and discarded, and say what became of them", async () => {
+test("letters are found, selected and discarded, and say what became of them", async () => {
   const request = { method: "GET", url: "/pay?token=sesame", headers: { "X-Api-Key": "sesame" } };
   await send("payments", {
     "pay-1": { correlationId: "trace-1" },
@@ -107,7 +107,7 @@ test("letters are found, ticked and discarded, and say what became of them", asy
   await shows(panel(page, "Letter"), /Discarded by\s+ana.*Reason\s+test data/s);
 
   await page.goto(`${weir.url}/#/letters/pay-4?service=payments`);
-  await shows(page.locator("main"), /Held because .* no live instance. Cure: Start an instance/);
+  await shows(page.locator("main"), /Held because .* no live instance. Fix: Start an instance/);
   await shows(panel(page, "Payload"), /token=\*\*\*.*X-Api-Key: \*\*\*/s);
   expect(await page.content()).not.toContain("sesame");
 });

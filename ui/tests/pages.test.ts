@@ -1,4 +1,4 @@
-// Every page: empty, and then with names that are markup, long, and awkward in an address.
+// Tests every page when it is empty, and with names that are long, hold markup and need escaping.
 
 import { execSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
@@ -29,7 +29,7 @@ const weir = new Weir();
 const open = browse(weir);
 beforeAll(() => weir.start(CONFIG));
 
-test("the binary serves each built file, under a strict policy and with a tag to renew it by", async () => {
+test("the binary serves each built file, under a strict policy and with an ETag", async () => {
   const paths = ["", ...readdirSync("dist/assets").map((name) => `assets/${name}`)];
   for (const path of paths) {
     const response = await fetch(`${weir.url}/${path}`);
@@ -75,7 +75,7 @@ test("empty pages say how to begin, and their commands work", async () => {
 });
 
 describe("with markup for a name", () => {
-  /** Each page, and the panel of it in which the name must show. */
+  /** The pages to visit, each with the panel in which the name must appear. */
   const pages: [hash: string, panel: string, text?: string][] = [];
 
   beforeAll(async () => {
@@ -115,22 +115,22 @@ describe("with markup for a name", () => {
       ["#/alarms", "Alarms, undelivered first"],
       [href("alarms", alarmId), "Alarm"],
       ["#/rules", "Rules, firing first"],
-      ["#/overrides", "Standing, newest first"],
+      ["#/overrides", "Active, newest first"],
       ["#/decisions", "Newest first"],
       ["#/rejected", "Newest first"],
     );
   });
 
-  /** What is wider than its place, so that it would scroll sideways. */
+  /** Returns the elements that are wider than their container, and so would scroll sideways. */
   const overflowing = (page: Page, width: number) =>
     page.evaluate((width) => {
-      const places = [...document.querySelectorAll("html, .listing, pre, [role=dialog]")];
+      const places = [...document.querySelectorAll("html, .data-table, pre, [role=dialog]")];
       const wide = places.filter((one) => one.scrollWidth > Math.min(one.clientWidth, width) + 1);
       return wide.map((one) => `${one.tagName} ${one.className}`);
     }, width);
 
   test.for([
-    ["a desk", { viewport: { width: 1400, height: 900 } }],
+    ["a desktop", { viewport: { width: 1400, height: 900 } }],
     ["a phone, in the dark", { ...PHONE, colorScheme: "dark" }],
   ] as const)("every page shows it as text, and fits %s", async ([, device]) => {
     const page = await open("#/", device);
@@ -138,12 +138,12 @@ describe("with markup for a name", () => {
       await page.goto(`${weir.url}/${hash}`);
       await shows(panel(page, title), text);
       await expect.poll(() => page.getByLabel("Loading").count()).toBe(0);
-      expect(await page.locator("main img, main .trouble").count(), hash).toBe(0);
+      expect(await page.locator("main img, main .error").count(), hash).toBe(0);
       expect(await overflowing(page, device.viewport.width), hash).toEqual([]);
     }
   });
 
-  test("on a phone, the menu leads to it and an order reaches it", async () => {
+  test("on a phone, the menu leads to it and an override reaches it", async () => {
     const page = await open("#/alarms", PHONE);
     await button(page, "Menu").click();
     await page.getByRole("link", { name: "Overview" }).click();
@@ -152,11 +152,11 @@ describe("with markup for a name", () => {
     await page.getByLabel("Consumers", { exact: true }).fill("2");
     expect(await overflowing(page, PHONE.viewport.width)).toEqual([]);
     await confirm(page, "Scale");
-    await shows(page.getByLabel("Your orders"), `Confirmed: Scale ${MARKUP} / work`);
+    await shows(page.getByLabel("Your overrides"), `Confirmed: Scale ${MARKUP} / work`);
     expect(await page.title()).toBe(`${MARKUP} · Weir`);
   });
 
-  test("the keyboard finds a service and changes pages, and an address brings its filters", async () => {
+  test("the keyboard finds a service and changes pages, and a URL brings its filters", async () => {
     const page = await open("#/");
     await shows(page.locator("main"), "other");
     await page.keyboard.press("/");

@@ -1,12 +1,12 @@
-// Every request goes through here, to carry the token and to turn a refusal into its cause.
+// Sends every request to the API. It adds the token, and turns an error response into a `Problem`.
 
 export type Params = Record<string, string | number | boolean | null | undefined>;
 
-const TOKEN = "weir-token";
-const PATIENCE_MS = 10_000;
+const TOKEN_KEY = "weir-token";
+const TIMEOUT_MS = 10_000;
 
 export class Problem extends Error {
-  /** `status` is 0 when no answer came. */
+  /** `status` is 0 if there was no response. */
   constructor(
     readonly status: number,
     detail: string,
@@ -16,18 +16,18 @@ export class Problem extends Error {
 }
 
 export const token = {
-  read: (): string | null => sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN),
-  keep(value: string, beyondTab: boolean): void {
-    token.drop();
-    (beyondTab ? localStorage : sessionStorage).setItem(TOKEN, value);
+  read: (): string | null => sessionStorage.getItem(TOKEN_KEY) ?? localStorage.getItem(TOKEN_KEY),
+  save(value: string, remember: boolean): void {
+    token.clear();
+    (remember ? localStorage : sessionStorage).setItem(TOKEN_KEY, value);
   },
-  drop(): void {
-    sessionStorage.removeItem(TOKEN);
-    localStorage.removeItem(TOKEN);
+  clear(): void {
+    sessionStorage.removeItem(TOKEN_KEY);
+    localStorage.removeItem(TOKEN_KEY);
   },
 };
 
-/** Leaves out what is empty, which the API refuses. */
+/** Builds a query string without the empty parameters, which the API rejects. */
 export function queryString(params: Params): string {
   const given = Object.entries(params)
     .map(([key, value]) => [key, String(value ?? "")])
@@ -42,7 +42,7 @@ export async function request(
 ): Promise<Response> {
   const bearer = token.read();
   const response = await fetch(`api/v1/${path}${queryString(params)}`, {
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
     // Chromium otherwise queues a request behind an unfinished one for the same URL.
     cache: "no-store",
     ...init,
@@ -52,16 +52,16 @@ export async function request(
   });
   if (response.ok) return response;
   const body: { detail?: string } = await response.json().catch(() => ({}));
-  throw new Problem(response.status, body.detail ?? `the answer was HTTP ${response.status}`);
+  throw new Problem(response.status, body.detail ?? `Weir answered with HTTP ${response.status}`);
 }
 
 export async function read<T>(path: string, params?: Params): Promise<T> {
   return (await request(path, params)).json();
 }
 
-/** `cancel` gives up on the request. Weir may have received it all the same. */
+/** Posts an event. `cancel` aborts the request, but Weir may already have received it. */
 export async function post(path: string, event: object, cancel?: AbortSignal): Promise<void> {
   const headers = { "Content-Type": "application/json" };
-  const signal = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), ...(cancel ? [cancel] : [])]);
+  const signal = AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(cancel ? [cancel] : [])]);
   await request(path, {}, { method: "POST", headers, body: JSON.stringify(event), signal });
 }

@@ -1,68 +1,71 @@
-// The stream of server-sent events, and how far what is on the screen can be trusted.
+// Reads the stream of server-sent events, and tells components whether their data is stale.
 
 import { useDocumentVisibility } from "@mantine/hooks";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { createContext, type ReactNode, use, useEffect, useState } from "react";
-import { type Heard, staleness } from "../words/staleness";
+import { type StreamState, staleness } from "../format/staleness";
 import { request } from "./client";
-import { noteRefusal, queries } from "./queries";
+import { handleUnauthorized, queries } from "./queries";
 import type { Millis, Overview } from "./types";
 
 /** Weir sends something every second. A connection that is silent for this long is dead. */
-const DEAD_MS = 8_000;
+const SILENCE_TIMEOUT_MS = 8_000;
 
 export interface Live {
   overview?: Overview;
-  /** By Weir's clock, since the browser's may be wrong. */
+  /** The time by Weir's clock, since the browser's clock may be wrong. */
   now: Millis;
-  /** Why what is shown may be out of date. */
+  /** The reason why the data may be out of date, if it may. */
   stale?: string;
 }
 
 const LiveContext = createContext<Live>({ now: Date.now() });
 export const useLive = (): Live => use(LiveContext);
 
-async function listen(stop: AbortSignal, hear: (news: Partial<Heard>) => void): Promise<void> {
+async function listen(
+  stop: AbortSignal,
+  update: (change: Partial<StreamState>) => void,
+): Promise<void> {
   const connection = new AbortController();
-  const hangUp = () => connection.abort();
-  let watchdog = setTimeout(hangUp, DEAD_MS);
+  const disconnect = () => connection.abort();
+  let watchdog = setTimeout(disconnect, SILENCE_TIMEOUT_MS);
   let hasDecisions = true;
-  stop.addEventListener("abort", hangUp);
+  stop.addEventListener("abort", disconnect);
   try {
     const response = await request("stream", {}, { signal: connection.signal });
     const text = response.body?.pipeThrough(new TextDecoderStream());
     const events = text?.pipeThrough(new EventSourceParserStream()).getReader();
     for (let next = await events?.read(); next?.value; next = await events?.read()) {
       clearTimeout(watchdog);
-      watchdog = setTimeout(hangUp, DEAD_MS);
+      watchdog = setTimeout(disconnect, SILENCE_TIMEOUT_MS);
       const { event, data } = next.value;
       if (event === "decision" || event === "missed") hasDecisions = true;
-      if (event === "problem") hear({ problem: JSON.parse(data).detail });
+      if (event === "problem") update({ problem: JSON.parse(data).detail });
       if (event === "overview") {
-        hear({ overview: JSON.parse(data), at: Date.now(), problem: undefined });
+        update({ overview: JSON.parse(data), at: Date.now(), problem: undefined });
       }
-      // On these cues only, so that a burst of decisions costs one request a second.
+      // These two events come once a second, so a burst of decisions causes one request a second.
       if (hasDecisions && (event === "overview" || event === "problem")) {
         hasDecisions = false;
         void queries.invalidateQueries({ queryKey: ["decisions"] }, { cancelRefetch: false });
       }
     }
-    hear({ problem: "Weir ended the connection" });
+    update({ problem: "Weir ended the connection" });
   } catch (error) {
-    noteRefusal(error);
-    const isRefusal = error instanceof Error && "status" in error;
-    if (!stop.aborted) hear({ problem: isRefusal ? error.message : "Weir does not answer" });
+    handleUnauthorized(error);
+    const isHttpError = error instanceof Error && "status" in error;
+    if (!stop.aborted) update({ problem: isHttpError ? error.message : "Weir does not answer" });
   } finally {
     clearTimeout(watchdog);
-    stop.removeEventListener("abort", hangUp);
-    hangUp();
+    stop.removeEventListener("abort", disconnect);
+    disconnect();
   }
 }
 
 export function LiveProvider({ children }: { children: ReactNode }) {
-  const [heard, setHeard] = useState<Heard>({ at: Date.now() });
+  const [stream, setStream] = useState<StreamState>({ at: Date.now() });
   const [, setTick] = useState(0);
-  // A browser allows six connections to a host, so hidden tabs give theirs up.
+  // A browser allows six connections to a host, so a hidden tab closes its stream.
   const isVisible = useDocumentVisibility() === "visible";
 
   useEffect(() => {
@@ -71,7 +74,7 @@ export function LiveProvider({ children }: { children: ReactNode }) {
     const clock = setInterval(() => setTick((tick) => tick + 1), 1_000);
     void (async () => {
       while (!stop.signal.aborted) {
-        await listen(stop.signal, (news) => setHeard((before) => ({ ...before, ...news })));
+        await listen(stop.signal, (change) => setStream((before) => ({ ...before, ...change })));
         await new Promise((resolve) => setTimeout(resolve, 1_000));
       }
     })();
@@ -81,8 +84,12 @@ export function LiveProvider({ children }: { children: ReactNode }) {
     };
   }, [isVisible]);
 
-  const { overview, at } = heard;
-  const silence = Date.now() - at;
-  const live = { overview, now: (overview?.now ?? at) + silence, stale: staleness(heard, silence) };
+  const { overview, at } = stream;
+  const silenceMs = Date.now() - at;
+  const live = {
+    overview,
+    now: (overview?.now ?? at) + silenceMs,
+    stale: staleness(stream, silenceMs),
+  };
   return <LiveContext value={live}>{children}</LiveContext>;
 }

@@ -1,4 +1,4 @@
-// Reading the API from components. What is on the screen is read again every few seconds.
+// Hooks that read the API and poll it while their component is on the screen.
 
 import {
   keepPreviousData,
@@ -11,25 +11,25 @@ import { useState } from "react";
 import { type Params, Problem, read, request } from "./client";
 import type { Decision, Paged, Service } from "./types";
 
-export const CALLER = ["whoami"];
-const OFTEN_MS = 2_000;
-export const SELDOM_MS = 5_000;
+export const CALLER_KEY = ["whoami"];
+const POLL_MS = 2_000;
+export const SLOW_POLL_MS = 5_000;
 
-/** A token that has stopped working leads back to signing in. */
-export function noteRefusal(error: unknown): void {
+/** Checks the token again after a 401, which shows the sign-in form if it was revoked. */
+export function handleUnauthorized(error: unknown): void {
   if (error instanceof Problem && error.status === 401) {
-    void queries.invalidateQueries({ queryKey: CALLER }, { cancelRefetch: false });
+    void queries.invalidateQueries({ queryKey: CALLER_KEY }, { cancelRefetch: false });
   }
 }
 
 export const queries = new QueryClient({
   queryCache: new QueryCache({
     onError(error, query) {
-      if (query.queryKey[0] !== CALLER[0]) noteRefusal(error);
+      if (query.queryKey[0] !== CALLER_KEY[0]) handleUnauthorized(error);
     },
   }),
   defaultOptions: {
-    // Weir may be on this machine, and within reach of a browser that takes itself for offline.
+    // A browser that believes it is offline can still reach a Weir on the same machine.
     queries: { retry: false, networkMode: "always", gcTime: 10_000 },
     mutations: { networkMode: "always" },
   },
@@ -40,7 +40,7 @@ interface Options {
   enabled?: boolean;
 }
 
-function polled(path: string, params: Params, { everyMs = OFTEN_MS, enabled }: Options) {
+function polled(path: string, params: Params, { everyMs = POLL_MS, enabled }: Options) {
   return {
     queryKey: [path, params],
     refetchInterval: everyMs,
@@ -57,8 +57,8 @@ export function useApi<T>(
   return useQuery({ ...polled(path, params, options), queryFn: () => read<T>(path, params) });
 }
 
-/** For a route that gives its total in a header. */
-export function useCounted<T>(
+/** Polls a route that returns the length of the whole list in `X-Total-Count`. */
+export function useApiWithTotal<T>(
   path: string,
   params: Params,
   options: Options = {},
@@ -78,12 +78,12 @@ export function useService(name: string | undefined): UseQueryResult<Service> {
   return useApi(`services/${encodeURIComponent(name ?? "")}`, {}, options);
 }
 
-/** The stream says when there is a new one, so this seldom needs to ask. */
+/** Polls the decision log. It does so slowly, since the stream announces each new decision. */
 export function useDecisions(params: Params): UseQueryResult<Paged & { decisions: Decision[] }> {
   return useApi("decisions", params, { everyMs: 15_000 });
 }
 
-/** A query without data forgets its error while it asks again, which would make that flicker. */
+/** Keeps a query's error while it refetches. React Query clears it, which would cause flicker. */
 export function useLastError(query: UseQueryResult<unknown>): Error | null {
   const [last, setLast] = useState(query.error);
   const error = query.error ?? (query.isPending || query.isPlaceholderData ? last : null);

@@ -1,12 +1,11 @@
 import { useApi } from "../api/queries";
 import type { Alarm, Millis } from "../api/types";
-import { Listing } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Facts, Page, Panel } from "../parts/Page";
-import { Status } from "../parts/Status";
-import { Moment, Name } from "../parts/Text";
-import { result, SKIP_CAUSES } from "../words/alarms";
-import { count, failure, sentence, span } from "../words/figures";
+import { DataTable } from "../components/DataTable";
+import { Loaded } from "../components/Loaded";
+import { Fields, Page, Panel } from "../components/Page";
+import { Status } from "../components/Status";
+import { Name, Timestamp } from "../components/Text";
+import { count, failure, formatDuration, sentence } from "../format/values";
 
 export function AlarmPage({ name }: { name: string }) {
   const query = useApi<Alarm>(`alarms/${encodeURIComponent(name)}`);
@@ -23,10 +22,11 @@ export function AlarmPage({ name }: { name: string }) {
 }
 
 function Details({ alarm }: { alarm: Alarm }) {
-  const step = (at?: Millis, reason?: string) =>
+  const step = (at?: Millis | null, reason?: string | null) =>
     at && (
       <>
-        <Moment at={at} /> <span className="dim">after {span(at - alarm.receivedAt)}</span>
+        <Timestamp at={at} />{" "}
+        <span className="dim">after {formatDuration(at - alarm.receivedAt)}</span>
         {reason && <div className="remark">{sentence(reason)}</div>}
       </>
     );
@@ -34,7 +34,7 @@ function Details({ alarm }: { alarm: Alarm }) {
     <>
       <div className="halves">
         <Panel title="Alarm">
-          <Facts
+          <Fields
             of={{
               Signal: alarm.signalCode,
               Sender: alarm.senderId,
@@ -46,9 +46,9 @@ function Details({ alarm }: { alarm: Alarm }) {
           />
         </Panel>
         <Panel title="Steps">
-          <Facts
+          <Fields
             of={{
-              Received: <Moment at={alarm.receivedAt} />,
+              Received: <Timestamp at={alarm.receivedAt} />,
               "First attempt": step(alarm.processingAt),
               Escalated: step(alarm.escalatedAt, alarm.escalationReason),
               Dispatched: step(alarm.dispatchedAt),
@@ -59,13 +59,13 @@ function Details({ alarm }: { alarm: Alarm }) {
         </Panel>
       </div>
       <Panel title="Receivers">
-        <Listing
+        <DataTable
           rows={alarm.receivers}
           rowKey={({ receiver }) => receiver}
           empty="No receiver has been tried."
           columns={[
             ["Receiver", (row) => <Name of={row.receiver} />, "lead"],
-            ["Result", (row) => <Status of={result(row)} />],
+            ["Result", (row) => <Status of={alarm.results[row.receiver] ?? "unknown"} />],
             ["Last failure", (row) => row.failure && failure(row.failure), "prose"],
             ["Failures", (row) => count(row.failures), "figure"],
             ["Delivered", (row) => step(row.deliveredAt), "figure"],
@@ -74,12 +74,12 @@ function Details({ alarm }: { alarm: Alarm }) {
       </Panel>
       {alarm.skipped.length > 0 && (
         <Panel title="Skipped receivers">
-          <Listing
+          <DataTable
             rows={alarm.skipped}
             rowKey={({ receiver }) => receiver}
             columns={[
               ["Receiver", (row) => <Name of={row.receiver} />, "lead"],
-              ["Why", ({ cause }) => sentence(SKIP_CAUSES[cause] ?? cause), "prose"],
+              ["Why", (row) => sentence(alarm.skipReasons[row.receiver] ?? row.cause), "prose"],
               ["Skipped", (row) => step(row.at), "figure"],
             ]}
           />

@@ -1,25 +1,24 @@
 import type { Params } from "../api/client";
 import { useApi } from "../api/queries";
 import type { Alarm, AlarmSummary, Paged } from "../api/types";
-import { Nothing, StartByPost } from "../parts/Empty";
-import { anyOf, ChoiceFilter, SinceFilter, TextFilter } from "../parts/Filters";
-import { CursorPager, Listing, LongListing, noMatch, PAGE_ROWS } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Figures, Page, Panel } from "../parts/Page";
-import { Status } from "../parts/Status";
-import { Ago, Name } from "../parts/Text";
+import { CursorPager, DataTable, noMatch, PAGE_ROWS, PagedTable } from "../components/DataTable";
+import { EmptyText, GettingStartedWithCurl } from "../components/Empty";
+import { ChoiceFilter, choicesOf, SinceFilter, TextFilter } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel, Stats } from "../components/Page";
+import { Status } from "../components/Status";
+import { Name, RelativeTime } from "../components/Text";
+import { count, formatDuration } from "../format/values";
 import { href, useRoute } from "../route";
-import { delivery } from "../words/alarms";
-import { count, span } from "../words/figures";
 
 const STATES = {
-  ...anyOf("Any state", "escalated"),
+  ...choicesOf("Any state", "escalated"),
   "escalated-undelivered": "escalated and undelivered",
-  ...anyOf("Any state", "processing received dispatched abandoned"),
+  ...choicesOf("Any state", "processing received dispatched abandoned"),
 };
 const EXAMPLE = { messageId: "1041", signalCode: "TEST", senderId: "panel-7" };
 
-/** An alarm stays "escalated" to an operator after its delivery, which changes its state. */
+/** To an operator, "escalated" includes delivered alarms, whose state is `dispatched`. */
 function stateFilter(state?: string): Params {
   if (state === "escalated") return { escalated: true };
   return { state: state === "escalated-undelivered" ? "escalated" : state };
@@ -40,9 +39,9 @@ export function AlarmsPage() {
     </>
   );
   const start = (
-    <StartByPost route="alarms" event={EXAMPLE}>
+    <GettingStartedWithCurl route="alarms" event={EXAMPLE}>
       No alarm has come lately. This sends a real one, to the receivers that its route names:
-    </StartByPost>
+    </GettingStartedWithCurl>
   );
   return (
     <Page title="Alarms">
@@ -51,7 +50,7 @@ export function AlarmsPage() {
         <Loaded query={list}>
           {(page) => (
             <>
-              <Listing
+              <DataTable
                 rows={page.alarms}
                 rowKey={({ alarmId, receivedAt }) => `${alarmId} ${receivedAt}`}
                 empty={Object.values(filter).some(Boolean) ? noMatch(page) : start}
@@ -68,16 +67,16 @@ export function AlarmsPage() {
                     "Priority",
                     ({ priority }) => (priority === "urgent" ? <b>urgent</b> : priority),
                   ],
-                  ["Delivery", delivery, "prose"],
-                  ["Came", (row) => <Ago at={row.receivedAt} />, "figure"],
+                  ["Delivery", (row) => row.summary, "prose"],
+                  ["Received", (row) => <RelativeTime at={row.receivedAt} />, "figure"],
                 ]}
               />
               <CursorPager of={page} />
               {!page.next && (
-                <Nothing>
+                <EmptyText>
                   Past their TTL, Weir lists the last 50 alarms and the last 50 escalated ones. The
                   outcomes topic has all.
-                </Nothing>
+                </EmptyText>
               )}
             </>
           )}
@@ -91,16 +90,16 @@ function Summary({ of: summary }: { of: AlarmSummary }) {
   const receivers = Object.entries(summary.receivers).map(([name, rest]) => ({ name, ...rest }));
   return (
     <>
-      <Figures
+      <Stats
         of={{
           Undelivered: count(summary.waiting),
           Escalated: count(summary.escalated),
-          "Oldest undelivered": span(summary.waiting > 0 ? summary.oldestAgeMs : null),
-          "Mean delivery, 1 min": span(summary.deliveryMs),
+          "Oldest undelivered": formatDuration(summary.waiting > 0 ? summary.oldestAgeMs : null),
+          "Mean delivery, 1 min": formatDuration(summary.deliveryMs),
         }}
       />
       <Panel title="Receivers">
-        <LongListing
+        <PagedTable
           rows={receivers}
           size={8}
           rowKey={({ name }) => name}
@@ -112,7 +111,7 @@ function Summary({ of: summary }: { of: AlarmSummary }) {
             ["Under way", (row) => count(row.open), "figure"],
             ["Delivered", (row) => count(row.succeeded), "figure"],
             ["Failed", (row) => count(row.failed), "figure"],
-            ["Latency", (row) => span(row.latencyMs), "figure"],
+            ["Latency", (row) => formatDuration(row.latencyMs), "figure"],
           ]}
         />
       </Panel>

@@ -1,19 +1,18 @@
 import { useDecisions } from "../api/queries";
-import { Why } from "../parts/Decisions";
+import { CursorPager, DataTable, noMatch, PAGE_ROWS } from "../components/DataTable";
+import { DecisionReason } from "../components/Decisions";
 import {
   ChoiceFilter,
   ServiceFilter,
   SinceFilter,
   TextFilter,
   useServiceFilter,
-} from "../parts/Filters";
-import { CursorPager, Listing, noMatch, PAGE_ROWS } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Page, Panel } from "../parts/Page";
-import { Status } from "../parts/Status";
-import { Moment, Name, Target } from "../parts/Text";
+} from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel } from "../components/Page";
+import { Status } from "../components/Status";
+import { Name, Target, Timestamp } from "../components/Text";
 import { useRoute } from "../route";
-import { decider } from "../words/orders";
 
 const SOURCES = {
   "": "By anyone",
@@ -43,18 +42,18 @@ export function DecisionsPage() {
         <Loaded query={query}>
           {(page) => (
             <>
-              <Listing
+              <DataTable
                 rows={page.decisions}
                 rowKey={({ position }) => position}
                 empty={
                   isFiltered ? noMatch(page) : "No rule, autoscaler or operator has acted yet."
                 }
                 columns={[
-                  ["At", (row) => <Moment at={row.at} />],
+                  ["At", (row) => <Timestamp at={row.at} />],
                   ["What", (row) => <Status of={row.command} />],
                   ["To", (row) => <Target of={row} />],
-                  ["By", (row) => <Name of={decider(row)} />],
-                  ["Why", (row) => <Why of={row} />, "prose"],
+                  ["By", (row) => <Name of={row.actor} />],
+                  ["Why", (row) => <DecisionReason of={row} />, "prose"],
                 ]}
               />
               <CursorPager of={page} />

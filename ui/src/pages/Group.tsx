@@ -1,12 +1,12 @@
 import { useApi } from "../api/queries";
 import type { ConsumerGroup } from "../api/types";
-import { RangeFilter } from "../parts/Filters";
-import { LagCharts, Partitions } from "../parts/Lag";
-import { Loaded } from "../parts/Loaded";
-import { Figures, Page, Panel } from "../parts/Page";
-import { Status } from "../parts/Status";
-import { count, rate, sentence, span } from "../words/figures";
-import { groupId, lagOf } from "../words/groups";
+import { RangeFilter } from "../components/Filters";
+import { LagCharts, Partitions } from "../components/Lag";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel, Stats } from "../components/Page";
+import { Status } from "../components/Status";
+import { formatLag, groupId } from "../format/groups";
+import { count, formatDuration, rate, sentence } from "../format/values";
 
 export function GroupPage({ name }: { name: string }) {
   const query = useApi<ConsumerGroup>(`groups/${encodeURIComponent(name)}`);
@@ -20,15 +20,15 @@ export function GroupPage({ name }: { name: string }) {
       <Loaded query={query}>
         {(group) => (
           <>
-            <Figures
+            <Stats
               of={{
-                Lag: lagOf(group),
-                Age: span(group.ageMs),
-                "Drains in": span(group.drainMs),
+                Lag: formatLag(group),
+                Age: formatDuration(group.ageMs),
+                "Drains in": formatDuration(group.drainMs),
                 In: rate(group.produceRate),
                 Out: rate(group.consumeRate),
                 Members: count(group.members),
-                "Retention in": group.retentionMs !== null && span(group.retentionMs),
+                "Retention in": group.retentionMs != null && formatDuration(group.retentionMs),
                 "Deleted unread": Boolean(group.lost) && count(group.lost),
               }}
             />

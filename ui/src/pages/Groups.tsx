@@ -1,21 +1,26 @@
-import { useCounted } from "../api/queries";
+import { useApiWithTotal } from "../api/queries";
 import type { ConsumerGroup } from "../api/types";
-import { Start } from "../parts/Empty";
-import { anyOf, ChoiceFilter, TextFilter } from "../parts/Filters";
-import { Listing, SlicePager, useSlice } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Page, Panel } from "../parts/Page";
-import { Status } from "../parts/Status";
-import { Name } from "../parts/Text";
+import { DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";
+import { GettingStarted } from "../components/Empty";
+import { ChoiceFilter, choicesOf, TextFilter } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel } from "../components/Page";
+import { Status } from "../components/Status";
+import { Name } from "../components/Text";
+import { formatLag, groupId } from "../format/groups";
+import { count, formatDuration, rate } from "../format/values";
 import { href, useRoute } from "../route";
-import { count, rate, span } from "../words/figures";
-import { groupId, lagOf } from "../words/groups";
 
-const STATUSES = anyOf("Any status", "stalled stopped growing rewound paused unknown ok");
+const STATUSES = choicesOf("Any status", "stalled stopped growing rewound paused unknown ok");
 
 export function GroupsPage() {
   const { q, status, page } = useRoute().params;
-  const query = useCounted<ConsumerGroup[]>("groups", { q, status, sort: "worst", ...useSlice() });
+  const query = useApiWithTotal<ConsumerGroup[]>("groups", {
+    q,
+    status,
+    sort: "worst",
+    ...useOffsetPage(),
+  });
   const tools = (
     <>
       <TextFilter param="q" label="Filter groups" />
@@ -23,10 +28,10 @@ export function GroupsPage() {
     </>
   );
   const start = (
-    <Start code={'[lag]\ngroups = ["*"]'}>
+    <GettingStarted code={'[lag]\ngroups = ["*"]'}>
       No group is watched. Weir watches those of registered queues, and any that its config file
       names:
-    </Start>
+    </GettingStarted>
   );
   return (
     <Page title="Consumer groups">
@@ -34,7 +39,7 @@ export function GroupsPage() {
         <Loaded query={query}>
           {({ body, total }) => (
             <>
-              <Listing
+              <DataTable
                 rows={body}
                 rowKey={({ group }) => group}
                 empty={q || status || page ? "No group matches." : start}
@@ -49,11 +54,11 @@ export function GroupsPage() {
                   ["Members", (row) => count(row.members), "figure"],
                   ["In", (row) => rate(row.produceRate), "figure"],
                   ["Out", (row) => rate(row.consumeRate), "figure"],
-                  ["Lag", lagOf, "figure"],
-                  ["Age", (row) => span(row.ageMs), "figure"],
+                  ["Lag", formatLag, "figure"],
+                  ["Age", (row) => formatDuration(row.ageMs), "figure"],
                 ]}
               />
-              <SlicePager total={total} />
+              <OffsetPager total={total} />
             </>
           )}
         </Loaded>

@@ -1,16 +1,16 @@
-// Dead letters, by error and one by one.
+// The page of dead letters, grouped by error and listed one by one.
 
 import { Button } from "@mantine/core";
 import { useApi } from "../api/queries";
 import type { LetterSummary } from "../api/types";
-import { OrderButton } from "../orders/OrderButton";
-import { StartByPost } from "../parts/Empty";
-import { ChoiceFilter, TextFilter } from "../parts/Filters";
-import { CursorPager, noMatch } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Page, Panel } from "../parts/Page";
-import { refined, useRoute } from "../route";
-import { servicesMatching } from "../words/letters";
+import { CursorPager, noMatch } from "../components/DataTable";
+import { GettingStartedWithCurl } from "../components/Empty";
+import { ChoiceFilter, TextFilter } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel } from "../components/Page";
+import { servicesMatching } from "../format/letters";
+import { OverrideButton } from "../overrides/OverrideButton";
+import { hrefWithFilters, useRoute } from "../route";
 import { LetterList } from "./letter/List";
 import { Summary } from "./letter/Summary";
 import { useLetters } from "./letter/useLetters";
@@ -30,11 +30,11 @@ export function LettersPage() {
   const isFiltered = [typed, cursor, ...Object.values(filter)].some(Boolean);
   const summary = useApi<LetterSummary>("letters/summary");
   const matches = typed && servicesMatching(typed, Object.keys(summary.data?.services ?? {}));
-  // A name that the summary lacks is asked for as it is typed.
+  // If no service in the summary matches, the typed name is used as it is.
   const services = typed ? (matches && matches.length > 0 ? matches : [typed]) : undefined;
-  // An order is about one service, and the dialog gives its whole name.
+  // An override applies to one service, so the buttons need exactly one match.
   const service = services?.length === 1 ? services[0] : undefined;
-  // A summary of all services may be cut short, and that of one has all its rows.
+  // The summary of all services may be truncated, while that of one service is complete.
   const own = useApi<LetterSummary>("letters/summary", { service }, { enabled: !!service });
   const list = useLetters(services, filter, cursor, !typed || !summary.isLoading);
   const tools = (
@@ -46,7 +46,7 @@ export function LettersPage() {
       <TextFilter param="error" label="Error" />
       <ChoiceFilter param="state" label="State" choices={STATES} />
       {row && (
-        <Button variant="light" component="a" href={refined({ row: undefined })}>
+        <Button variant="light" component="a" href={hrefWithFilters({ row: undefined })}>
           Only one row of errors ×
         </Button>
       )}
@@ -57,8 +57,8 @@ export function LettersPage() {
     <>
       {service && state !== "settled" && (
         <>
-          <OrderButton order={{ command: "replay", ...which }}>Replay these</OrderButton>
-          <OrderButton order={{ command: "discard", ...which }}>Discard these</OrderButton>
+          <OverrideButton override={{ command: "replay", ...which }}>Replay these</OverrideButton>
+          <OverrideButton override={{ command: "discard", ...which }}>Discard these</OverrideButton>
         </>
       )}
       {isFiltered && (
@@ -69,9 +69,9 @@ export function LettersPage() {
     </>
   );
   const start = (
-    <StartByPost route="dead-letters" event={EXAMPLE}>
+    <GettingStartedWithCurl route="dead-letters" event={EXAMPLE}>
       No letter is parked or waiting. A service hands over what has failed like this:
-    </StartByPost>
+    </GettingStartedWithCurl>
   );
   return (
     <Page title="Dead letters" actions={actions}>

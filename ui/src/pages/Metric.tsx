@@ -1,18 +1,18 @@
-// One event type: its percentiles over time, where the time goes, and its slowest events.
+// The page of one event type: its percentiles over time, its steps, and its slowest events.
 
-import { SELDOM_MS, useApi } from "../api/queries";
+import { SLOW_POLL_MS, useApi } from "../api/queries";
 import type { Distribution, MetricRange, MetricWindow } from "../api/types";
-import { Chart } from "../parts/Chart";
-import { Nothing } from "../parts/Empty";
-import { RangeFilter, useSince } from "../parts/Filters";
-import { type Column, Listing, LongListing } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Figures, Page, Panel } from "../parts/Page";
-import { Share } from "../parts/Share";
-import { Moment, Name } from "../parts/Text";
+import { Chart } from "../components/Chart";
+import { type Column, DataTable, PagedTable } from "../components/DataTable";
+import { EmptyText } from "../components/Empty";
+import { RangeFilter, useSince } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel, Stats } from "../components/Page";
+import { ShareBar } from "../components/ShareBar";
+import { Name, Timestamp } from "../components/Text";
+import { compact, count, formatDuration, percent } from "../format/values";
+import { timeline } from "../format/windows";
 import { useRoute } from "../route";
-import { compact, count, percent, span } from "../words/figures";
-import { timeline } from "../words/windows";
 import { Incomplete, Objective } from "./Metrics";
 
 /** The API merges at most this many different steps. */
@@ -29,24 +29,24 @@ export function MetricPage({ name }: { name: string }) {
   // Windows may be as short as 100 ms, and a chart has room for a few hundred.
   const params = { since, ownerType, noOwnerType, step: since.endsWith("m") ? "5s" : "20s" };
   const path = `metrics/${encodeURIComponent(name)}`;
-  const query = useApi<MetricRange>(path, params, { everyMs: SELDOM_MS });
-  const whole = query.data?.metrics[0];
-  const merged = query.data?.grouped.includes(name) && "all owner types";
+  const query = useApi<MetricRange>(path, params, { everyMs: SLOW_POLL_MS });
+  const total = query.data?.metrics[0];
+  const merged = query.data?.grouped?.includes(name) && "all owner types";
   const owner = noOwnerType === "true" ? "no owner type" : ownerType || merged;
   return (
     <Page
       title={owner ? `${name} (${owner})` : name}
-      about={whole && <Objective of={whole} />}
+      about={total && <Objective of={total} />}
       actions={<RangeFilter />}
     >
       <Loaded query={query}>
         {(range) => (
           <>
             <Incomplete of={range} />
-            {whole ? (
-              <Details {...{ range, whole }} />
+            {total ? (
+              <Details {...{ range, total }} />
             ) : (
-              <Nothing>No events in this range.</Nothing>
+              <EmptyText>No events in this range.</EmptyText>
             )}
           </>
         )}
@@ -55,22 +55,22 @@ export function MetricPage({ name }: { name: string }) {
   );
 }
 
-function Details({ range, whole }: { range: MetricRange; whole: MetricWindow }) {
-  const { duration, objective } = whole;
-  const points = timeline(range.windows, range);
+function Details({ range, total }: { range: MetricRange; total: MetricWindow }) {
+  const { duration, objective } = total;
+  const points = timeline(range.windows ?? [], range);
   const common = { range, at: points.map(({ at }) => at) };
   const events = points.map(({ window }) =>
     window ? (1_000 * window.count) / (window.end - window.start) : 0,
   );
   return (
     <>
-      <Figures
+      <Stats
         of={{
-          Events: count(whole.count),
-          p50: span(duration?.p50),
-          p95: span(duration?.p95),
-          p99: span(duration?.p99),
-          Slowest: span(duration?.max),
+          Events: count(total.count),
+          p50: formatDuration(duration?.p50),
+          p95: formatDuration(duration?.p95),
+          p99: formatDuration(duration?.p99),
+          Slowest: formatDuration(duration?.max),
           "Burn rate": objective && compact(objective.burnRate),
         }}
       />
@@ -80,7 +80,7 @@ function Details({ range, whole }: { range: MetricRange; whole: MetricWindow }) 
             {...common}
             title="Duration"
             unit="ms"
-            format={span}
+            format={formatDuration}
             lines={PERCENTILES.map(([label, color]) => ({
               label,
               color,
@@ -96,19 +96,19 @@ function Details({ range, whole }: { range: MetricRange; whole: MetricWindow }) 
           />
         </div>
       </Panel>
-      <Steps of={whole} />
+      <Steps of={total} />
       <Panel title="Slowest events">
-        <Listing
-          rows={whole.slowest.map((event, rank) => ({ ...event, rank }))}
+        <DataTable
+          rows={(total.slowest ?? []).map((event, rank) => ({ ...event, rank }))}
           rowKey={({ rank }) => rank}
           empty="No event had a duration."
           columns={[
             ["Event", ({ id }) => <Name of={id ?? "–"} />, "lead"],
-            ["At", ({ timestamp }) => <Moment at={timestamp} />],
+            ["At", ({ timestamp }) => <Timestamp at={timestamp} />],
             ["Correlation", ({ correlationId }) => correlationId && <Name of={correlationId} />],
             ["Owner", ({ ownerId }) => ownerId && <Name of={ownerId} />],
             ["User", ({ userId }) => userId && <Name of={userId} />],
-            ["Took", (event) => span(event.duration), "figure"],
+            ["Took", (event) => formatDuration(event.duration), "figure"],
           ]}
         />
       </Panel>
@@ -118,11 +118,11 @@ function Details({ range, whole }: { range: MetricRange; whole: MetricWindow }) 
 
 type Step = [name: string, times: Distribution];
 
-function Steps({ of: { steps, duration } }: { of: MetricWindow }) {
+function Steps({ of: { steps = {}, duration } }: { of: MetricWindow }) {
   const share = ([, { sum }]: Step) =>
     duration?.sum ? (
       <>
-        {percent(Math.round((100 * sum) / duration.sum) / 100)} <Share of={sum / duration.sum} />
+        {percent(Math.round((100 * sum) / duration.sum) / 100)} <ShareBar of={sum / duration.sum} />
       </>
     ) : null;
   return (
@@ -134,7 +134,7 @@ function Steps({ of: { steps, duration } }: { of: MetricWindow }) {
         )
       }
     >
-      <LongListing
+      <PagedTable
         rows={Object.entries(steps).sort(([, one], [, other]) => other.max - one.max)}
         rowKey={([name]) => name}
         empty="These events name no steps in their metrics field."
@@ -142,7 +142,7 @@ function Steps({ of: { steps, duration } }: { of: MetricWindow }) {
           ["Step", ([name]) => <Name of={name} />, "lead"],
           ["Events", ([, times]) => count(times.count), "figure"],
           ...(["mean", "p50", "p95", "p99", "max"] as const).map(
-            (key): Column<Step> => [key, ([, times]) => span(times[key]), "figure"],
+            (key): Column<Step> => [key, ([, times]) => formatDuration(times[key]), "figure"],
           ),
           ["Of all time", share, "figure"],
         ]}

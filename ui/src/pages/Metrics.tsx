@@ -1,30 +1,30 @@
-import { SELDOM_MS, useCounted } from "../api/queries";
+import { SLOW_POLL_MS, useApiWithTotal } from "../api/queries";
 import type { MetricRange, MetricWindow } from "../api/types";
-import { StartByPost } from "../parts/Empty";
-import { RangeFilter, TextFilter, useSince } from "../parts/Filters";
-import { type Column, Listing, SlicePager, useSlice } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Page, Panel } from "../parts/Page";
-import { Name } from "../parts/Text";
+import { type Column, DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";
+import { GettingStartedWithCurl } from "../components/Empty";
+import { RangeFilter, TextFilter, useSince } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel } from "../components/Page";
+import { Name } from "../components/Text";
+import { count, formatDuration, percent } from "../format/values";
 import { href, useRoute } from "../route";
-import { count, percent, span } from "../words/figures";
 
 export function Objective({ of: { objective } }: { of: MetricWindow }) {
   if (!objective) return null;
   const { ratio, target, thresholdMs } = objective;
   return (
     <span className={ratio < target ? "remark" : undefined}>
-      {ratio < target ? "Missed" : "Met"}: {percent(ratio)} within {span(thresholdMs)}, against a
-      target of {percent(target)}
+      {ratio < target ? "Missed" : "Met"}: {percent(ratio)} within {formatDuration(thresholdMs)},
+      against a target of {percent(target)}
     </span>
   );
 }
 
-/** Says so if a range reaches back past the windows that Weir keeps. */
+/** Warns if a range starts before the oldest window that Weir keeps. */
 export function Incomplete({ of: range }: { of: MetricRange }) {
   if (range.complete) return null;
   return (
-    <p className="trouble">
+    <p className="error">
       The start of this range is no longer kept, so these figures cover less than was asked for.
     </p>
   );
@@ -32,8 +32,8 @@ export function Incomplete({ of: range }: { of: MetricRange }) {
 
 export function MetricsPage() {
   const { q, since, page } = useRoute().params;
-  const params = { q, since: useSince(), ...useSlice() };
-  const query = useCounted<MetricRange>("metrics", params, { everyMs: SELDOM_MS });
+  const params = { q, since: useSince(), ...useOffsetPage() };
+  const query = useApiWithTotal<MetricRange>("metrics", params, { everyMs: SLOW_POLL_MS });
   const tools = (
     <>
       <TextFilter param="q" label="Filter event types" />
@@ -42,13 +42,13 @@ export function MetricsPage() {
   );
   const event = { eventType: "Order.Ackn", duration: 250, metrics: { validation: 46 } };
   const start = (
-    <StartByPost route="metrics" event={event}>
+    <GettingStartedWithCurl route="metrics" event={event}>
       No events in this range. One appears here once its window has closed, by default within about
       a minute:
-    </StartByPost>
+    </GettingStartedWithCurl>
   );
   const link = ({ eventType, ownerType }: MetricWindow) => {
-    const noOwnerType = (!ownerType && query.data?.body.grouped.includes(eventType)) || undefined;
+    const noOwnerType = (!ownerType && query.data?.body.grouped?.includes(eventType)) || undefined;
     const owner = noOwnerType ? "no owner type" : ownerType;
     return (
       <Name
@@ -64,7 +64,7 @@ export function MetricsPage() {
           {({ body, total }) => (
             <>
               <Incomplete of={body} />
-              <Listing
+              <DataTable
                 rows={body.metrics}
                 rowKey={({ eventType, ownerType }) => JSON.stringify([eventType, ownerType])}
                 empty={q || page ? "No event type matches." : start}
@@ -75,13 +75,13 @@ export function MetricsPage() {
                   ...(["p50", "p95", "p99", "max"] as const).map(
                     (key): Column<MetricWindow> => [
                       key,
-                      (row) => span(row.duration?.[key]),
+                      (row) => formatDuration(row.duration?.[key]),
                       "figure",
                     ],
                   ),
                 ]}
               />
-              <SlicePager total={total} />
+              <OffsetPager total={total} />
             </>
           )}
         </Loaded>

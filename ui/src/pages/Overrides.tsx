@@ -1,19 +1,19 @@
 import { useApi } from "../api/queries";
-import type { Standing } from "../api/types";
-import { Nothing, StartByPost } from "../parts/Empty";
-import { anyOf, ChoiceFilter, ServiceFilter, useServiceFilter } from "../parts/Filters";
-import { StandingOverride, standingKey } from "../parts/Holds";
-import { SlicePager, useSlice } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Page, Panel } from "../parts/Page";
+import type { ActiveOverride } from "../api/types";
+import { OffsetPager, useOffsetPage } from "../components/DataTable";
+import { EmptyText, GettingStartedWithCurl } from "../components/Empty";
+import { ChoiceFilter, choicesOf, ServiceFilter, useServiceFilter } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel } from "../components/Page";
+import { OverrideItem, overrideKey } from "../components/Pauses";
 import { useRoute } from "../route";
 
-const COMMANDS = anyOf("Any command", "pause resume scale freeze disable-rule");
+const COMMANDS = choicesOf("Any command", "pause resume scale freeze disable-rule");
 
 export function OverridesPage() {
   const { service, command, page } = useRoute().params;
-  const params = { ...useServiceFilter(), command, ...useSlice() };
-  const query = useApi<{ total: number; overrides: Standing[] }>("overrides", params);
+  const params = { ...useServiceFilter(), command, ...useOffsetPage() };
+  const query = useApi<{ total: number; overrides: ActiveOverride[] }>("overrides", params);
   const tools = (
     <>
       <ServiceFilter />
@@ -22,25 +22,28 @@ export function OverridesPage() {
   );
   const empty =
     service || command || page ? (
-      <Nothing>No override matches.</Nothing>
+      <EmptyText>No override matches.</EmptyText>
     ) : (
-      <StartByPost route="overrides" event={{ command: "pause", service: "orders", ttl: "30m" }}>
-        No override stands. Give one on a service's page, or like this:
-      </StartByPost>
+      <GettingStartedWithCurl
+        route="overrides"
+        event={{ command: "pause", service: "orders", ttl: "30m" }}
+      >
+        No override is active. Send one from a service's page, or like this:
+      </GettingStartedWithCurl>
     );
   return (
     <Page title="Overrides">
-      <Panel title="Standing, newest first" tools={tools}>
+      <Panel title="Active, newest first" tools={tools}>
         <Loaded query={query}>
           {({ overrides, total }) => (
             <>
               {overrides.length === 0 && empty}
               <ul className="items">
                 {overrides.map((one) => (
-                  <StandingOverride key={standingKey(one)} of={one} />
+                  <OverrideItem key={overrideKey(one)} of={one} />
                 ))}
               </ul>
-              <SlicePager total={total} />
+              <OffsetPager total={total} />
             </>
           )}
         </Loaded>

@@ -1,41 +1,41 @@
-// What is wrong, what Weir did about it, and how to overrule that.
+// The first page. It shows what is wrong, what Weir did about it, and how to override that.
 
 import { Loader, Paper } from "@mantine/core";
 import { useLive } from "../api/live";
 import { useApi } from "../api/queries";
 import type { Overview } from "../api/types";
-import { OrderButton } from "../orders/OrderButton";
-import { LatestDecisions } from "../parts/Decisions";
-import { Nothing, StartByPost } from "../parts/Empty";
-import { ChoiceFilter, TextFilter } from "../parts/Filters";
-import { RulePause, StandingOverride, standingKey } from "../parts/Holds";
-import { Listing, LongListing, SlicePager, useSlice } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Figures, Page, Panel } from "../parts/Page";
-import { Status } from "../parts/Status";
-import { Name } from "../parts/Text";
+import { DataTable, OffsetPager, PagedTable, useOffsetPage } from "../components/DataTable";
+import { LatestDecisions } from "../components/Decisions";
+import { EmptyText, GettingStartedWithCurl } from "../components/Empty";
+import { ChoiceFilter, TextFilter } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel, Stats } from "../components/Page";
+import { AutomaticPause, OverrideItem, overrideKey } from "../components/Pauses";
+import { Status } from "../components/Status";
+import { Name } from "../components/Text";
+import { concernHref, phrases } from "../format/concerns";
+import { count, counted, formatDuration } from "../format/values";
+import { OverrideButton } from "../overrides/OverrideButton";
 import { href, useRoute } from "../route";
-import { concerns, phrases } from "../words/concerns";
-import { count, counted, span } from "../words/figures";
 
-const SHOWN_HOLDS = 4;
-const SHOWN_DEPENDENCIES = 6;
+const MAX_PAUSES = 4;
+const MAX_DEPENDENCIES = 6;
 
 export function OverviewPage() {
   const { overview, stale } = useLive();
   const freeze = (
-    <OrderButton order={{ command: overview?.frozen ? "unfreeze" : "freeze" }}>
+    <OverrideButton override={{ command: overview?.frozen ? "unfreeze" : "freeze" }}>
       {overview?.frozen ? "Unfreeze automation" : "Freeze automation"}
-    </OrderButton>
+    </OverrideButton>
   );
   if (!overview) {
     return (
       <Page title="Overview" actions={freeze}>
         {stale ? (
-          <Nothing>
-            The fleet cannot be read. Orders need only Kafka: search for a service by its whole name
-            to give one.
-          </Nothing>
+          <EmptyText>
+            The fleet cannot be read. Overrides need only Kafka: to send one, search for a service
+            by its full name.
+          </EmptyText>
         ) : (
           <Loader aria-label="Loading" size="sm" />
         )}
@@ -48,10 +48,10 @@ export function OverviewPage() {
       <Concerns overview={overview} isStale={stale !== undefined} />
       <div className="overview">
         <div className="stack first">
-          <Holds overview={overview} />
+          <PausesAndOverrides overview={overview} />
         </div>
         <div className="stack wide">
-          <Figures
+          <Stats
             of={{
               Services: count(counts.services),
               "Live instances": `${count(counts.liveInstances)} of ${count(counts.instances)}`,
@@ -72,9 +72,11 @@ export function OverviewPage() {
 }
 
 function Concerns({ overview, isStale }: { overview: Overview; isStale: boolean }) {
-  const all = concerns(overview);
+  const all = overview.concerns;
   if (all.length === 0 && overview.counts.services === 0) return null;
-  const calm = isStale ? "Nothing was wrong when this was last known" : "Nothing needs attention";
+  const allClear = isStale
+    ? "Nothing was wrong when this was last known"
+    : "Nothing needs attention";
   return (
     <Paper
       component="section"
@@ -82,37 +84,39 @@ function Concerns({ overview, isStale }: { overview: Overview; isStale: boolean 
       aria-label="What needs attention"
       data-severity={all[0]?.severity ?? (isStale ? "unknown" : "ok")}
     >
-      {all.length === 0 && <div data-severity="ok">{calm}</div>}
-      {all.map(({ severity, text, to }) => (
+      {all.length === 0 && <div data-severity="ok">{allClear}</div>}
+      {all.map(({ severity, text, subject, name }) => (
         <div key={text} data-severity={severity}>
           <Status of={severity} />
-          <a href={to}>{text}</a>
+          <a href={concernHref(subject, name)}>{text}</a>
         </div>
       ))}
     </Paper>
   );
 }
 
-function Holds({ overview }: { overview: Overview }) {
+function PausesAndOverrides({ overview }: { overview: Overview }) {
   const byRules = overview.pauses.filter(({ source }) => source !== "override");
   const { overrides, overridesTotal, pausesTotal } = overview;
-  const hasMorePauses = byRules.length > SHOWN_HOLDS || pausesTotal > overview.pauses.length;
+  const hasMorePauses = byRules.length > MAX_PAUSES || pausesTotal > overview.pauses.length;
   return (
     <Panel title="Pauses and overrides">
-      {pausesTotal + overridesTotal === 0 && <Nothing>Nothing is paused or overridden.</Nothing>}
+      {pausesTotal + overridesTotal === 0 && (
+        <EmptyText>Nothing is paused or overridden.</EmptyText>
+      )}
       <ul className="items">
-        {byRules.slice(0, SHOWN_HOLDS).map((pause) => (
-          <RulePause key={JSON.stringify([pause.service, pause.queue])} of={pause} />
+        {byRules.slice(0, MAX_PAUSES).map((pause) => (
+          <AutomaticPause key={JSON.stringify([pause.service, pause.queue])} of={pause} />
         ))}
         {hasMorePauses && (
           <li>
             <a href="#/?show=paused">All {counted(overview.counts.paused, "paused service")}</a>
           </li>
         )}
-        {overrides.slice(0, SHOWN_HOLDS).map((one) => (
-          <StandingOverride key={standingKey(one)} of={one} />
+        {overrides.slice(0, MAX_PAUSES).map((one) => (
+          <OverrideItem key={overrideKey(one)} of={one} />
         ))}
-        {overridesTotal > SHOWN_HOLDS && (
+        {overridesTotal > MAX_PAUSES && (
           <li>
             <a href="#/overrides">All {counted(overridesTotal, "override")}</a>
           </li>
@@ -124,7 +128,7 @@ function Holds({ overview }: { overview: Overview }) {
 
 function Services({ live }: { live: Overview }) {
   const { q, show } = useRoute().params;
-  const slice = useSlice();
+  const slice = useOffsetPage();
   const filter = { q, attention: show === "attention" || null, paused: show === "paused" || null };
   // The stream has the first page of all services.
   const isNarrowed = Boolean(q || show || slice.offset);
@@ -149,13 +153,13 @@ function Services({ live }: { live: Overview }) {
 
 function ServiceTable({ of: { services, total, counts } }: { of: Overview }) {
   const start = (
-    <StartByPost route="heartbeats" event={{ service: "orders", instance: "orders-1" }}>
+    <GettingStartedWithCurl route="heartbeats" event={{ service: "orders", instance: "orders-1" }}>
       No service has reported yet. One heartbeat makes a service known:
-    </StartByPost>
+    </GettingStartedWithCurl>
   );
   return (
     <>
-      <Listing
+      <DataTable
         rows={services}
         rowKey={({ name }) => name}
         empty={counts.services === 0 ? start : "No service matches."}
@@ -186,16 +190,16 @@ function ServiceTable({ of: { services, total, counts } }: { of: Overview }) {
           ],
           ["Live", (row) => `${count(row.liveInstances)}/${count(row.instances)}`, "figure"],
           ["Lag", (row) => count(row.lag), "figure"],
-          ["Age", (row) => span(row.ageMs), "figure"],
+          ["Age", (row) => formatDuration(row.ageMs), "figure"],
         ]}
       />
-      <SlicePager total={total} />
+      <OffsetPager total={total} />
     </>
   );
 }
 
 function Dependencies({ overview }: { overview: Overview }) {
-  const [listed, total] = [overview.dependencies.length, overview.dependenciesTotal ?? 0];
+  const [listed, total] = [overview.dependencies.length, overview.dependenciesTotal];
   return (
     <Panel
       title="Dependencies"
@@ -207,16 +211,16 @@ function Dependencies({ overview }: { overview: Overview }) {
         )
       }
     >
-      <LongListing
+      <PagedTable
         rows={overview.dependencies}
-        size={SHOWN_DEPENDENCIES}
+        size={MAX_DEPENDENCIES}
         rowKey={({ name }) => name}
         columns={[
           ["Dependency", (row) => <Name of={row.name} />, "lead"],
           ["Status", (row) => <Status of={row.status} />],
           ["Detail", (row) => row.detail, "prose"],
           ["Services", (row) => count(row.services), "figure"],
-          ["Latency", (row) => span(row.latencyMs), "figure"],
+          ["Latency", (row) => formatDuration(row.latencyMs), "figure"],
         ]}
       />
     </Panel>

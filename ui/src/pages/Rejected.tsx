@@ -1,16 +1,16 @@
-import { SELDOM_MS, useApi } from "../api/queries";
+import { SLOW_POLL_MS, useApi } from "../api/queries";
 import type { Paged, Rejected } from "../api/types";
-import { Nothing } from "../parts/Empty";
-import { anyOf, ChoiceFilter, SinceFilter, TextFilter } from "../parts/Filters";
-import { CursorPager, Listing, noMatch, PAGE_ROWS } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Page, Panel } from "../parts/Page";
-import { Moment, Name } from "../parts/Text";
+import { CursorPager, DataTable, noMatch, PAGE_ROWS } from "../components/DataTable";
+import { EmptyText } from "../components/Empty";
+import { ChoiceFilter, choicesOf, SinceFilter, TextFilter } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel } from "../components/Page";
+import { Name, Timestamp } from "../components/Text";
+import { counted } from "../format/values";
 import { useRoute } from "../route";
 import { useCaller } from "../shell/Session";
-import { counted } from "../words/figures";
 
-const TOPICS = anyOf(
+const TOPICS = choicesOf(
   "Any topic",
   "overrides registrations heartbeats metrics dead-letters results alarms",
 );
@@ -18,11 +18,11 @@ const TOPICS = anyOf(
 export function RejectedPage() {
   const isOperator = useCaller().role === "operator";
   return (
-    <Page title="Rejected records" about="Inputs on Weir's topics that it could not take.">
+    <Page title="Rejected records" about="Inputs on Weir's topics that were not valid.">
       {isOperator ? (
         <Records />
       ) : (
-        <Nothing>These may hold payloads, so seeing them takes an operator's token.</Nothing>
+        <EmptyText>These may hold payloads, so seeing them needs an operator's token.</EmptyText>
       )}
     </Page>
   );
@@ -33,7 +33,7 @@ function Records() {
   const filter = { q, topic, since, cursor };
   const params = { ...filter, limit: PAGE_ROWS };
   const query = useApi<Paged & { rejected: Rejected[] }>("rejected", params, {
-    everyMs: SELDOM_MS,
+    everyMs: SLOW_POLL_MS,
   });
   const tools = (
     <>
@@ -47,12 +47,12 @@ function Records() {
       <Loaded query={query}>
         {(page) => (
           <>
-            <Listing
+            <DataTable
               rows={page.rejected}
               rowKey={({ position }) => position}
               empty={Object.values(filter).some(Boolean) ? noMatch(page) : "Nothing was rejected."}
               columns={[
-                ["At", (row) => <Moment at={row.at} />],
+                ["At", (row) => <Timestamp at={row.at} />],
                 [
                   "From",
                   ({ topic, partition, offset, count }) => (

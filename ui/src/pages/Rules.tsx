@@ -1,15 +1,15 @@
 import { useApi } from "../api/queries";
 import type { FleetRule } from "../api/types";
-import { Start } from "../parts/Empty";
-import { anyOf, ChoiceFilter, TextFilter } from "../parts/Filters";
-import { Listing, SlicePager, useSlice } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Page, Panel } from "../parts/Page";
-import { ruleColumns } from "../parts/Rules";
-import { Target } from "../parts/Text";
+import { DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";
+import { GettingStarted } from "../components/Empty";
+import { ChoiceFilter, choicesOf, TextFilter } from "../components/Filters";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel } from "../components/Page";
+import { ruleColumns } from "../components/Rules";
+import { Target } from "../components/Text";
 import { useRoute } from "../route";
 
-const STATES = anyOf("Any state", "firing trying pending disabled frozen no-data quiet");
+const STATES = choicesOf("Any state", "firing trying pending disabled frozen no-data quiet");
 const EXAMPLE = `[[rule]]
 name = "db-down"
 service = "orders"
@@ -32,27 +32,35 @@ const COLUMNS = ruleColumns<FleetRule>(
 
 export function RulesPage() {
   const { q, state, page } = useRoute().params;
-  const query = useApi<{ total: number; rules: FleetRule[] }>("rules", { q, state, ...useSlice() });
+  const query = useApi<{ total: number; rules: FleetRule[] }>("rules", {
+    q,
+    state,
+    ...useOffsetPage(),
+  });
   const tools = (
     <>
       <TextFilter param="q" label="Filter rules" />
       <ChoiceFilter param="state" label="State" choices={STATES} />
     </>
   );
-  const start = <Start code={EXAMPLE}>There are no rules. They go in Weir's config file:</Start>;
+  const start = (
+    <GettingStarted code={EXAMPLE}>
+      There are no rules. They go in Weir's config file:
+    </GettingStarted>
+  );
   return (
     <Page title="Rules">
       <Panel title="Rules, firing first" tools={tools}>
         <Loaded query={query}>
           {({ rules, total }) => (
             <>
-              <Listing
+              <DataTable
                 rows={rules}
                 rowKey={({ service, name }) => JSON.stringify([service, name])}
                 empty={q || state || page ? "No rule matches." : start}
                 columns={COLUMNS}
               />
-              <SlicePager total={total} />
+              <OffsetPager total={total} />
             </>
           )}
         </Loaded>

@@ -1,21 +1,21 @@
-// One service: what it is to do and why, what it does, and its backlog over time.
+// The page of one service: what Weir wants of it and why, what it does, and its lag over time.
 
 import { useState } from "react";
 import { useLive } from "../api/live";
 import { useApi, useLastError, useService } from "../api/queries";
 import type { LetterSummary, Overview, Service } from "../api/types";
-import { OrderButton } from "../orders/OrderButton";
-import { LatestDecisions } from "../parts/Decisions";
-import { StandingOverride, standingKey } from "../parts/Holds";
-import { LongListing } from "../parts/Listing";
-import { Loaded } from "../parts/Loaded";
-import { Figures, Page, Panel } from "../parts/Page";
-import { ruleColumns } from "../parts/Rules";
-import { Status } from "../parts/Status";
-import { Name } from "../parts/Text";
+import { PagedTable } from "../components/DataTable";
+import { LatestDecisions } from "../components/Decisions";
+import { Loaded } from "../components/Loaded";
+import { Page, Panel, Stats } from "../components/Page";
+import { OverrideItem, overrideKey } from "../components/Pauses";
+import { ruleColumns } from "../components/Rules";
+import { Status } from "../components/Status";
+import { Name } from "../components/Text";
+import { phrases } from "../format/concerns";
+import { count, percent, sentence } from "../format/values";
+import { OverrideButton } from "../overrides/OverrideButton";
 import { href, useRoute } from "../route";
-import { phrases } from "../words/concerns";
-import { count, percent, sentence } from "../words/figures";
 import { Instances } from "./service/Instances";
 import { QueueHistory, QueuePartitions, Queues } from "./service/Queues";
 
@@ -23,28 +23,35 @@ export function ServicePage({ name }: { name: string }) {
   const query = useService(name);
   const error = useLastError(query);
   const service = error ? undefined : query.data;
-  const stands = (command: string) =>
+  const hasOverride = (command: string) =>
     service?.overrides.some(({ override }) => override.command === command);
-  // While the service cannot be read, any order may be the right one.
+  // If the service cannot be read, its state is unknown, so every command is offered.
   const actions = (service || error) && (
     <>
-      {(!service || stands("pause")) && (
-        <OrderButton isMain={Boolean(service)} order={{ command: "resume", service: name }} />
+      {(!service || hasOverride("pause")) && (
+        <OverrideButton
+          isPrimary={Boolean(service)}
+          override={{ command: "resume", service: name }}
+        />
       )}
-      <OrderButton order={{ command: "pause", service: name }} />
-      {!service && <OrderButton order={{ command: "scale", service: name }} />}
-      <OrderButton order={{ command: stands("freeze") ? "unfreeze" : "freeze", service: name }} />
+      <OverrideButton override={{ command: "pause", service: name }} />
+      {!service && <OverrideButton override={{ command: "scale", service: name }} />}
+      <OverrideButton
+        override={{ command: hasOverride("freeze") ? "unfreeze" : "freeze", service: name }}
+      />
       {service?.overrides.length !== 0 && (
-        <OrderButton order={{ command: "clear", service: name }} />
+        <OverrideButton override={{ command: "clear", service: name }} />
       )}
-      {service && !service.alive && <OrderButton order={{ command: "forget", service: name }} />}
+      {service && !service.alive && (
+        <OverrideButton override={{ command: "forget", service: name }} />
+      )}
     </>
   );
   const badges = service && (
     <>
       <Status of={service.status} />
       {service.paused && <Status of="paused" />}
-      {stands("freeze") && <Status of="frozen" />}
+      {hasOverride("freeze") && <Status of="frozen" />}
     </>
   );
   return (
@@ -69,7 +76,7 @@ function Details({ service }: { service: Service }) {
   return (
     <>
       <Reasons name={name} />
-      <Figures
+      <Stats
         of={{
           "Live instances": `${count(instances.filter(({ alive }) => alive).length)} of ${count(instances.length)}`,
           Lag: count(service.lag),
@@ -83,7 +90,7 @@ function Details({ service }: { service: Service }) {
         <Panel title="Overrides">
           <ul className="items">
             {overrides.map((one) => (
-              <StandingOverride key={standingKey(one)} of={one} />
+              <OverrideItem key={overrideKey(one)} of={one} />
             ))}
           </ul>
         </Panel>
@@ -95,7 +102,7 @@ function Details({ service }: { service: Service }) {
           <Instances service={service} />
           {rules.length > 0 && (
             <Panel title="Rules">
-              <LongListing rows={rules} rowKey={(rule) => rule.name} columns={ruleColumns()} />
+              <PagedTable rows={rules} rowKey={(rule) => rule.name} columns={ruleColumns()} />
             </Panel>
           )}
           {queue?.group && <QueuePartitions key={queue.group} group={queue.group} />}
@@ -120,12 +127,12 @@ function Details({ service }: { service: Service }) {
   );
 }
 
-/** What the overview says of this service. */
+/** Shows what the overview reports as wrong with this service. */
 function Reasons({ name }: { name: string }) {
-  const isIt = (row: { name: string }) => row.name === name;
-  const streamed = useLive().overview?.services.find(isIt);
-  const asked = useApi<Overview>("overview", { q: name }, { enabled: !streamed });
-  const row = streamed ?? asked.data?.services.find(isIt);
+  const isThisService = (row: { name: string }) => row.name === name;
+  const streamed = useLive().overview?.services.find(isThisService);
+  const fetched = useApi<Overview>("overview", { q: name }, { enabled: !streamed });
+  const row = streamed ?? fetched.data?.services.find(isThisService);
   if (!row?.why.length) return null;
   return (
     <section className="concerns" aria-label="What is wrong" data-severity={row.severity}>

@@ -16,7 +16,7 @@ export function Search() {
   const groups = useApi<ConsumerGroup[]>("groups", params, options);
   const metrics = useApi<MetricRange>("metrics", params, options);
   const rules = useApi<{ rules: FleetRule[] }>("rules", params, options);
-  // This one reads every instance, so it is not repeated while the search stays open.
+  // This route reads every instance, so it is not repeated while the search stays open.
   const names = useApi<SearchResults>("search", params, { ...options, everyMs: 600_000 });
   const { instances = [], topics = [] } =
     (q === text && !names.isPlaceholderData && names.data) || {};
@@ -28,7 +28,7 @@ export function Search() {
 
   const found = (kind: string, names: string[] = [], to: (name: string) => string) =>
     [...new Set(names)]
-      // What was found for earlier text must not be the first choice.
+      // Results for earlier text are hidden, so that Enter cannot choose one of them.
       .filter(() => q === text && !fleet.isPlaceholderData)
       .sort((one, other) => Number(other === text) - Number(one === text))
       .map((label) => ({ label, description: kind, to: to(label) }));
@@ -63,7 +63,7 @@ export function Search() {
       description: `Topic read by ${service ? `${service} / ${queue}` : `group ${group}`}`,
       to: service ? href("services", service, { queue }) : href("groups", group ?? undefined),
     })),
-    // Orders need no Redis, so a service must be within reach when nothing can be listed.
+    // Overrides work without Redis, so a service's page must be reachable when lists fail.
     ...(fleet.isError
       ? [{ label: text, description: "Service of this name", to: href("services", text) }]
       : []),
@@ -93,7 +93,7 @@ export function Search() {
         <Spotlight.ActionsList>
           {choices.map(({ to, ...words }, place) => (
             <Spotlight.Action
-              // biome-ignore lint/suspicious/noArrayIndexKey: the selection is to stay in its place as results come
+              // biome-ignore lint/suspicious/noArrayIndexKey: the selection keeps its position as results arrive
               key={place}
               {...words}
               onClick={() => location.assign(to)}

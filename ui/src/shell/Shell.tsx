@@ -1,4 +1,4 @@
-// What is around every page: navigation, search, and the word on whether the data is live.
+// The frame around every page: navigation, search, and whether the data is live.
 
 import {
   Alert,
@@ -13,11 +13,11 @@ import { type HotkeyItem, useHotkeys } from "@mantine/hooks";
 import { spotlight } from "@mantine/spotlight";
 import { Component, type ReactNode, useEffect, useRef, useState } from "react";
 import { useLive } from "../api/live";
-import { Notices } from "../orders/Orders";
-import { Page } from "../parts/Page";
-import { Status } from "../parts/Status";
+import { Page } from "../components/Page";
+import { Status } from "../components/Status";
+import { compact } from "../format/values";
+import { Notices } from "../overrides/OverrideProvider";
 import { href, useRoute } from "../route";
-import { compact } from "../words/figures";
 import { PAGES, type PageEntry } from "./pages";
 import { Search } from "./Search";
 import { signOut, useCaller } from "./Session";
@@ -30,7 +30,7 @@ export function Shell() {
   // A letter's id is unique only within its service.
   const view = JSON.stringify([page, name, name && params.service]);
 
-  // biome-ignore lint/correctness/useExhaustiveDependencies: it is to run for each new view
+  // biome-ignore lint/correctness/useExhaustiveDependencies: the effect must run for each new view
   useEffect(() => {
     setMenuOpen(false);
     scrollTo(0, 0);
@@ -76,7 +76,7 @@ export function Shell() {
         <Notices />
       </div>
       <main ref={main} tabIndex={-1}>
-        <Guard key={view}>
+        <ErrorBoundary key={view}>
           {!entry ? (
             <Page title="No such page">
               <a href="#/">Go to the overview</a>
@@ -86,7 +86,7 @@ export function Shell() {
           ) : (
             <entry.List />
           )}
-        </Guard>
+        </ErrorBoundary>
       </main>
       <Search />
     </div>
@@ -128,7 +128,7 @@ function Navigation(props: { current?: PageEntry; isOpen: boolean; close: () => 
           <>
             <span>
               Signed in as <bdi>{name}</bdi> ({role}).
-              {role !== "operator" && " Giving orders takes an operator's token."}
+              {role !== "operator" && " Sending overrides needs an operator's token."}
             </span>
             <Button variant="default" onClick={signOut}>
               Sign out
@@ -158,7 +158,7 @@ function StaleBanner() {
 }
 
 function SchemeSwitch() {
-  // Holding transitions back would take a <style> element.
+  // Mantine suppresses transitions with a <style> element, which the security policy forbids.
   const { toggleColorScheme } = useMantineColorScheme({ keepTransitions: true });
   const isDark = useComputedColorScheme() === "dark";
   return (
@@ -168,8 +168,8 @@ function SchemeSwitch() {
   );
 }
 
-/** A page that fails leaves the navigation, and the orders that are being followed. */
-class Guard extends Component<{ children: ReactNode }, { error?: Error }> {
+/** Contains a page's crash, so that the navigation and the notices keep working. */
+class ErrorBoundary extends Component<{ children: ReactNode }, { error?: Error }> {
   state: { error?: Error } = {};
 
   static getDerivedStateFromError(error: Error) {

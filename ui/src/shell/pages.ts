@@ -1,4 +1,4 @@
-// The pages, in the order of the navigation and of their keys.
+// Lists the pages in the order of the navigation, which also gives each its number key.
 
 import type { ComponentType } from "react";
 import type { Overview } from "../api/types";
@@ -22,7 +22,7 @@ export interface PageEntry {
   label: string;
   List: ComponentType;
   One?: ComponentType<{ name: string }>;
-  /** How many things there call for a look, and in which colour. */
+  /** Returns the count and the colour of the badge beside the page's link. */
   badge?: (overview: Overview) => [number, string];
 }
 

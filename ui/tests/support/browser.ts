@@ -1,4 +1,4 @@
-// Headless Chromium. Every test fails on an error in the console, and on a request to elsewhere.
+// Drives headless Chromium. A test fails on a browser error, or on a request to another origin.
 
 import { execFileSync } from "node:child_process";
 import {
@@ -25,7 +25,7 @@ export function launch(): Promise<Browser> {
   return chromium.launch({ executablePath: path.trim(), args });
 }
 
-/** Starts a browser for the file's tests, and gives the function that opens a page in it. */
+/** Starts a browser for the file's tests, and returns the function that opens a page in it. */
 export function browse(weir: Weir): (hash: string, options?: Options) => Promise<Page> {
   let browser: Browser;
   beforeAll(async () => {
@@ -38,30 +38,30 @@ export function browse(weir: Weir): (hash: string, options?: Options) => Promise
 
   return async (hash, { hasFailures, ...options } = {}) => {
     const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, ...options });
-    const faults: string[] = [];
+    const errors: string[] = [];
     page.setDefaultTimeout(60_000);
-    page.on("pageerror", (error) => faults.push(String(error)));
-    page.on("dialog", (dialog) => faults.push(`a script opened "${dialog.message()}"`));
+    page.on("pageerror", (error) => errors.push(String(error)));
+    page.on("dialog", (dialog) => errors.push(`a script opened "${dialog.message()}"`));
     page.on("console", (message) => {
       const isExpected = hasFailures && message.text().startsWith("Failed to load resource");
-      if (message.type() === "error" && !isExpected) faults.push(message.text());
+      if (message.type() === "error" && !isExpected) errors.push(message.text());
     });
     page.on("request", (request) => {
-      if (new URL(request.url()).origin !== weir.url) faults.push(`it asked ${request.url()}`);
+      if (new URL(request.url()).origin !== weir.url) errors.push(`it asked ${request.url()}`);
     });
     let lastSeen = "";
     onTestFailed(() => console.error(`${weir.logs()}\nThe page said:\n${lastSeen}`));
     onTestFinished(async () => {
       lastSeen = await page.locator("body").innerText();
       await page.close();
-      expect(faults).toEqual([]);
+      expect(errors).toEqual([]);
     });
     await page.goto(`${weir.url}/${hash}`);
     return page;
   };
 }
 
-/** Waits until the text is there. */
+/** Waits until an element contains the text. */
 export async function shows(place: Locator, text: string | RegExp): Promise<void> {
   await expect.poll(async () => (await place.allInnerTexts()).join("\n")).toMatch(text);
 }
@@ -70,9 +70,9 @@ export const panel = (page: Page, name: string): Locator =>
   page.getByRole("region", { name, exact: true });
 export const button = (place: Page | Locator, name: string): Locator =>
   place.getByRole("button", { name, exact: true });
-export const orders = (page: Page): Locator => page.getByLabel("Your orders");
+export const notices = (page: Page): Locator => page.getByLabel("Your overrides");
 
-/** Gives the reason in the open dialog, and sends the order with that button. */
+/** Enters the reason in the open dialog, and submits it with the named button. */
 export async function confirm(page: Page, name: string, reason = "a test"): Promise<void> {
   const dialog = page.getByRole("dialog");
   await dialog.getByLabel("Reason").fill(reason);
@@ -80,8 +80,8 @@ export async function confirm(page: Page, name: string, reason = "a test"): Prom
   await dialog.waitFor({ state: "detached" });
 }
 
-/** Waits for that news of an order, and dismisses it. */
-export async function followed(page: Page, text: string | RegExp): Promise<void> {
-  await shows(orders(page), text);
-  await button(orders(page), "Dismiss").click();
+/** Waits for a notice with the text, and dismisses it. */
+export async function dismissNotice(page: Page, text: string | RegExp): Promise<void> {
+  await shows(notices(page), text);
+  await button(notices(page), "Dismiss").click();
 }

@@ -1,4 +1,4 @@
-// The real weir and a real service, on the stack that `dev/stack env` names.
+// Runs the real `weir` and a real service, on the stack that `dev/stack env` names.
 
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
@@ -17,11 +17,11 @@ export function stackVariable(name: string): string {
   return value;
 }
 
-/** Unlike `expect.poll`, this works in hooks too. */
-export async function until(what: string, holds: () => unknown): Promise<void> {
+/** Waits for a condition. Unlike `expect.poll`, it works in hooks too. */
+export async function until(what: string, isTrue: () => unknown): Promise<void> {
   const deadline = Date.now() + 60_000;
-  while (!(await holds())) {
-    if (Date.now() > deadline) throw new Error(`waited in vain until ${what}`);
+  while (!(await isTrue())) {
+    if (Date.now() > deadline) throw new Error(`timed out waiting until ${what}`);
     await sleep(100);
   }
 }
@@ -53,8 +53,8 @@ export class Program {
   }
 }
 
-/** Stands between Weir and Redis, so that a test can take Redis away. */
-export class Relay {
+/** Forwards connections to Redis, so that a test can cut them. */
+export class RedisProxy {
   private isCut = false;
   private readonly sockets = new Set<Socket>();
   private readonly server = createServer((client) => {
@@ -81,7 +81,7 @@ export class Relay {
 export class Weir {
   readonly prefix = `console-${randomBytes(4).toString("hex")}`;
   url = "";
-  /** For the test's own requests. */
+  /** The token for the test's own requests. */
   token?: string;
   program!: Program;
   private readonly services: Program[] = [];
@@ -139,8 +139,8 @@ export class Weir {
   }
 }
 
-/** A heartbeat of an instance that stays alive with no further one, and so confirms nothing. */
-export const deafBeat = (service: string, more: object = {}): object => ({
+/** Builds a heartbeat that keeps its instance alive for a whole test. It confirms no command. */
+export const oneOffHeartbeat = (service: string, more: object = {}): object => ({
   service,
   instance: `${service}-1`,
   heartbeatIntervalMs: 600_000,

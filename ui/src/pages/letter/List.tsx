@@ -1,27 +1,27 @@
-// The letters of one page, with check boxes to replay or discard several at once.
+// Lists one page of letters, with check boxes to replay or discard several at once.
 
 import { Checkbox } from "@mantine/core";
 import { type ReactNode, useState } from "react";
 import type { Letter } from "../../api/types";
-import { OrderButton } from "../../orders/OrderButton";
-import { Listing } from "../../parts/Listing";
-import { Status } from "../../parts/Status";
-import { Ago, Name, Target } from "../../parts/Text";
+import { DataTable } from "../../components/DataTable";
+import { Status } from "../../components/Status";
+import { Name, RelativeTime, Target } from "../../components/Text";
+import { failureLine } from "../../format/letters";
+import { count } from "../../format/values";
+import { OverrideButton } from "../../overrides/OverrideButton";
 import { href } from "../../route";
-import { count } from "../../words/figures";
-import { failureLine } from "../../words/letters";
 import { LetterActions } from "../Letter";
 
 const keyOf = ({ service, id }: Letter): string => JSON.stringify([service, id]);
 
 export function LetterList({ letters, empty }: { letters: Letter[]; empty: ReactNode }) {
-  const [ticked, setTicked] = useState<string[]>([]);
+  const [checked, setChecked] = useState<string[]>([]);
   const open = letters.filter(({ state }) => state !== "settled");
-  // A letter that has left the page is not ordered, as nobody can see that it is ticked.
-  const chosen = open.filter((letter) => ticked.includes(keyOf(letter)));
+  // A checked letter that has left the page is not selected, since nobody can see its check box.
+  const selected = open.filter((letter) => checked.includes(keyOf(letter)));
   const toggle = (letter: Letter) =>
-    setTicked(
-      open.filter((one) => chosen.includes(one) !== (one === letter)).map((one) => keyOf(one)),
+    setChecked(
+      open.filter((one) => selected.includes(one) !== (one === letter)).map((one) => keyOf(one)),
     );
   const lead = (letter: Letter) => (
     <div className="letter-choice">
@@ -29,7 +29,7 @@ export function LetterList({ letters, empty }: { letters: Letter[]; empty: React
         <Checkbox
           size="xs"
           aria-label={`Select ${letter.id}`}
-          checked={chosen.includes(letter)}
+          checked={selected.includes(letter)}
           onChange={() => toggle(letter)}
         />
       )}
@@ -43,14 +43,14 @@ export function LetterList({ letters, empty }: { letters: Letter[]; empty: React
           <Checkbox
             size="xs"
             label="Select all on this page"
-            checked={chosen.length === open.length}
-            indeterminate={chosen.length > 0 && chosen.length < open.length}
-            onChange={() => setTicked(chosen.length === open.length ? [] : open.map(keyOf))}
+            checked={selected.length === open.length}
+            indeterminate={selected.length > 0 && selected.length < open.length}
+            onChange={() => setChecked(selected.length === open.length ? [] : open.map(keyOf))}
           />
-          <ChosenActions chosen={chosen} />
+          <SelectionActions selected={selected} />
         </div>
       )}
-      <Listing
+      <DataTable
         rows={letters}
         rowKey={keyOf}
         empty={empty}
@@ -60,7 +60,7 @@ export function LetterList({ letters, empty }: { letters: Letter[]; empty: React
           ["Service", ({ service }) => <Target of={{ service }} />],
           ["Last failure", (row) => <LastFailure of={row} />, "prose"],
           ["Attempts", (row) => count(row.attempts), "figure"],
-          ["Came", (row) => <Ago at={row.receivedAt} />, "figure"],
+          ["Received", (row) => <RelativeTime at={row.receivedAt} />, "figure"],
           ["Actions", (row) => <LetterActions of={row} />, "actions"],
         ]}
       />
@@ -68,16 +68,20 @@ export function LetterList({ letters, empty }: { letters: Letter[]; empty: React
   );
 }
 
-/** An order is about one service, so each service of the chosen letters has its own buttons. */
-function ChosenActions({ chosen }: { chosen: Letter[] }) {
-  const services = [...new Set(chosen.map(({ service }) => service))];
+/** An override applies to one service, so each service in the selection gets its own buttons. */
+function SelectionActions({ selected }: { selected: Letter[] }) {
+  const services = [...new Set(selected.map(({ service }) => service))];
   return services.map((service) => {
-    const letters = chosen.filter((one) => one.service === service).map(({ id }) => id);
+    const letters = selected.filter((one) => one.service === service).map(({ id }) => id);
     const which = `${count(letters.length)} selected${services.length > 1 ? ` of ${service}` : ""}`;
     return (
       <div className="row" key={service}>
-        <OrderButton order={{ command: "replay", service, letters }}>Replay {which}</OrderButton>
-        <OrderButton order={{ command: "discard", service, letters }}>Discard {which}</OrderButton>
+        <OverrideButton override={{ command: "replay", service, letters }}>
+          Replay {which}
+        </OverrideButton>
+        <OverrideButton override={{ command: "discard", service, letters }}>
+          Discard {which}
+        </OverrideButton>
       </div>
     );
   });
@@ -87,7 +91,7 @@ function LastFailure({ of: letter }: { of: Letter }) {
   const { held, behind, discarded } = letter;
   const note = [
     held && `Held because ${held.reason}.`,
-    behind && `Keeps its order behind ${behind}.`,
+    behind && `Waits for ${behind}, to stay in order.`,
     discarded &&
       `Discarded by ${discarded.by ?? "an operator"}: ${discarded.reason ?? "no reason"}`,
   ].find(Boolean);

@@ -1,29 +1,29 @@
 import { useQuery } from "@tanstack/react-query";
 import { request } from "../../api/client";
 import type { Letter } from "../../api/types";
-import { Nothing } from "../../parts/Empty";
-import { Loaded } from "../../parts/Loaded";
-import { Facts, Panel } from "../../parts/Page";
+import { EmptyText } from "../../components/Empty";
+import { Loaded } from "../../components/Loaded";
+import { Fields, Panel } from "../../components/Page";
+import { payloadParts } from "../../format/payload";
 import { useCaller } from "../../shell/Session";
-import { payloadParts } from "../../words/payload";
 
 export function Payload({ of: letter }: { of: Letter }) {
   const isOperator = useCaller().role === "operator";
   return (
     <Panel title="Payload">
       {letter.state === "settled" ? (
-        <Nothing>The payload of a settled letter is not kept.</Nothing>
+        <EmptyText>The payload of a settled letter is not kept.</EmptyText>
       ) : isOperator ? (
         <Content service={letter.service} id={letter.id} />
       ) : (
-        <Nothing>Seeing a payload takes an operator's token.</Nothing>
+        <EmptyText>Seeing a payload needs an operator's token.</EmptyText>
       )}
     </Panel>
   );
 }
 
 function Content(params: { service: string; id: string }) {
-  // It is read from Kafka and never changes, so once is enough.
+  // A payload never changes and is costly to read from Kafka, so it is fetched once.
   const query = useQuery({
     queryKey: ["letter/payload", params],
     queryFn: async () => payloadParts(await (await request("letter/payload", params)).text()),
@@ -33,7 +33,7 @@ function Content(params: { service: string; id: string }) {
   return (
     <Loaded query={query}>
       {(parts) => (
-        <Facts
+        <Fields
           of={Object.fromEntries(parts.map(([name, text]) => [name, <pre key={name}>{text}</pre>]))}
         />
       )}

@@ -1,22 +1,22 @@
-// What holds letters, the orders under way, and the letters counted by error.
+// Shows why letters are held, the running replays and discards, and the letters counted by error.
 
 import { Alert } from "@mantine/core";
 import type { LetterGroup, LetterSummary } from "../../api/types";
-import { OrderButton } from "../../orders/OrderButton";
-import { LongListing } from "../../parts/Listing";
-import { Panel } from "../../parts/Page";
-import { Name, Target } from "../../parts/Text";
+import { PagedTable } from "../../components/DataTable";
+import { Panel } from "../../components/Page";
+import { Name, Target } from "../../components/Text";
+import { failureLine } from "../../format/letters";
+import { title } from "../../format/overrides";
+import { count, counted, failure, sentence } from "../../format/values";
+import { OverrideButton } from "../../overrides/OverrideButton";
 import { href } from "../../route";
-import { count, counted, failure, sentence } from "../../words/figures";
-import { failureLine } from "../../words/letters";
-import { title } from "../../words/orders";
 
-/** With `services`, it shows only what is theirs. */
+/** Shows the summary, narrowed to `services` if they are given. */
 export function Summary({ of, services }: { of: LetterSummary; services?: string[] }) {
-  const isAsked = ({ service }: { service?: string }) =>
+  const isSelected = ({ service }: { service?: string | null }) =>
     !services || services.some((name) => name === service);
-  const running = of.orders.filter(({ over, override }) => !over && isAsked(override));
-  const [holds, groups] = [of.holds.filter(isAsked), of.groups.filter(isAsked)];
+  const running = of.orders.filter(({ over, override }) => !over && isSelected(override));
+  const [holds, groups] = [of.holds.filter(isSelected), of.groups.filter(isSelected)];
   return (
     <>
       {of.full && <Alert color="red">The store is full. New letters wait in Kafka for room.</Alert>}
@@ -31,7 +31,7 @@ export function Summary({ of, services }: { of: LetterSummary; services?: string
             <div key={lane}>
               Weir holds {counted(letters, "letter")} of{" "}
               <bdi>{queue ? `${service} / ${queue}` : service}</bdi>
-              {target && <bdi> to {target}</bdi>}: {reason}. Cure: {sentence(cure)}
+              {target && <bdi> to {target}</bdi>}: {reason}. Fix: {sentence(cure ?? "")}
             </div>
           ))}
           {holds.length > 10 && <div>And {count(holds.length - 10)} more.</div>}
@@ -39,7 +39,7 @@ export function Summary({ of, services }: { of: LetterSummary; services?: string
       )}
       {groups.length > 0 && (
         <Panel title="By error">
-          <LongListing
+          <PagedTable
             rows={groups}
             size={8}
             rowKey={({ service, row }) => JSON.stringify([service, row])}
@@ -58,7 +58,7 @@ export function Summary({ of, services }: { of: LetterSummary; services?: string
   );
 }
 
-/** Errors that differ only in their numbers share a row, so it also shows one as it really is. */
+/** Errors are grouped with their numbers masked, so a row also shows one unmasked example. */
 function GroupError({ of: group }: { of: LetterGroup }) {
   const { service, row, error, example } = group;
   return (
@@ -71,11 +71,11 @@ function GroupError({ of: group }: { of: LetterGroup }) {
   );
 }
 
-/** For its parked letters; or, if it has none, for those that wait. */
+/** The buttons act on the row's parked letters, or on its waiting ones if none is parked. */
 function GroupActions({ of: group }: { of: LetterGroup }) {
   const state = group.parked > 0 ? "parked" : "waiting";
-  const which = { service: group.service, filter: { state, row: group.row } };
+  const which = { service: group.service, filter: { state, row: group.row } } as const;
   return (["replay", "discard"] as const).map((command) => (
-    <OrderButton key={command} order={{ command, ...which }} expected={group[state]} />
+    <OverrideButton key={command} override={{ command, ...which }} expected={group[state]} />
   ));
 }

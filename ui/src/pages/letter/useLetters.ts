@@ -1,9 +1,9 @@
-// Reads one page of letters. A request looks through a bounded number, so a search takes several.
+// Reads one page of letters. Each request scans a limited number, so a search may need several.
 
 import { keepPreviousData, type UseQueryResult, useQuery } from "@tanstack/react-query";
 import { read } from "../../api/client";
 import type { Letter, LetterFilter, Paged } from "../../api/types";
-import { PAGE_ROWS } from "../../parts/Listing";
+import { PAGE_ROWS } from "../../components/DataTable";
 
 type LetterPage = Paged & { letters: Letter[] };
 
@@ -12,8 +12,8 @@ const REFRESH_MS = 2_000;
 const REFRESH_PER_REQUEST_MS = 1_000;
 
 /**
- * Goes on until it has found a letter. With several `services`, it reads the list of all and keeps
- * theirs, so that one cursor serves for them.
+ * Requests pages until one has a matching letter. With several `services`, it reads the letters of
+ * all services and filters them here, so that a single cursor is enough.
  */
 export function useLetters(
   services: string[] | undefined,
@@ -30,7 +30,7 @@ export function useLetters(
       const letters: Letter[] = [];
       for (let cursor = first, requests = 1; ; requests++) {
         signal.throwIfAborted();
-        // Pages that may hold only the letters of other services are passed in long steps.
+        // Large pages get past the letters of other services in fewer requests.
         const limit = services && !service ? 1_000 : PAGE_ROWS;
         const page = await read<LetterPage>("letters", { ...filter, service, cursor, limit });
         letters.push(...page.letters.filter((one) => !services || services.includes(one.service)));

@@ -1,13 +1,13 @@
 import type { Instance, Service } from "../../api/types";
-import { TextFilter } from "../../parts/Filters";
-import { LongListing } from "../../parts/Listing";
-import { Panel } from "../../parts/Page";
-import { Status } from "../../parts/Status";
-import { Ago, Name, SignalValues } from "../../parts/Text";
+import { PagedTable } from "../../components/DataTable";
+import { TextFilter } from "../../components/Filters";
+import { Panel } from "../../components/Page";
+import { Status } from "../../components/Status";
+import { Name, RelativeTime, SignalValues } from "../../components/Text";
+import { counted, sentence } from "../../format/values";
 import { useRoute } from "../../route";
-import { counted, sentence } from "../../words/figures";
 
-const trouble = ({ ready, control, problem }: Instance): number =>
+const problemCount = ({ ready, control, problem }: Instance): number =>
   Number(!ready) + Number(control === "overdue") + Number(Boolean(problem));
 
 export function Instances({ service }: { service: Service }) {
@@ -15,8 +15,8 @@ export function Instances({ service }: { service: Service }) {
   const rows = service.instances.filter(({ instance }) => instance.toLowerCase().includes(part));
   return (
     <Panel title="Instances" tools={<TextFilter param="instance" label="Filter instances" />}>
-      <LongListing
-        rows={rows.sort((one, other) => trouble(other) - trouble(one))}
+      <PagedTable
+        rows={rows.sort((one, other) => problemCount(other) - problemCount(one))}
         rowKey={({ instance }) => instance}
         empty={part ? "No instance matches." : "It has no instance."}
         columns={[
@@ -34,9 +34,9 @@ export function Instances({ service }: { service: Service }) {
             "Status",
             ({ status, ready }) => <Status of={status === "up" && !ready ? "unready" : status} />,
           ],
-          ["Orders", ({ control }) => control && <Status of={control} />],
+          ["Last command", ({ control }) => control && <Status of={control} />],
           ["Reports", (instance) => <Reports of={instance} />, "prose"],
-          ["Last seen", ({ lastSeen }) => <Ago at={lastSeen} />, "figure"],
+          ["Last seen", ({ lastSeen }) => <RelativeTime at={lastSeen} />, "figure"],
         ]}
       />
     </Panel>
@@ -44,7 +44,7 @@ export function Instances({ service }: { service: Service }) {
 }
 
 function Reports({ of }: { of: Instance }) {
-  const { ready, reason, problem, unapplied, uncontrolled, probe, queues, gauges } = of;
+  const { ready, reason, problem, unapplied, uncontrolled = [], probe, queues, gauges } = of;
   return (
     <>
       {!ready && <div className="remark">{reason}</div>}

@@ -1,25 +1,25 @@
-// A service's queues: what Weir wants of each, against what the instances report.
+// Shows a service's queues, comparing what Weir wants of each with what the instances report.
 
 import { useApi, useDecisions } from "../../api/queries";
 import type { ConsumerGroup, Queue, Service } from "../../api/types";
-import { OrderButton } from "../../orders/OrderButton";
-import { RangeFilter, useSince } from "../../parts/Filters";
-import { Until } from "../../parts/Holds";
-import { LagCharts, Partitions } from "../../parts/Lag";
-import { LongListing } from "../../parts/Listing";
-import { Loaded } from "../../parts/Loaded";
-import { Panel } from "../../parts/Page";
-import { colorOf, Status } from "../../parts/Status";
-import { Name } from "../../parts/Text";
-import { href, refined } from "../../route";
-import { count, span } from "../../words/figures";
-import { markOf, ruleOf, who } from "../../words/orders";
-import { applied, wanted } from "../../words/queues";
+import { PagedTable } from "../../components/DataTable";
+import { RangeFilter, useSince } from "../../components/Filters";
+import { LagCharts, Partitions } from "../../components/Lag";
+import { Loaded } from "../../components/Loaded";
+import { Panel } from "../../components/Page";
+import { Expiry } from "../../components/Pauses";
+import { colorOf, Status } from "../../components/Status";
+import { Name } from "../../components/Text";
+import { ruleOf } from "../../format/overrides";
+import { applied, wanted } from "../../format/queues";
+import { count, formatDuration } from "../../format/values";
+import { OverrideButton } from "../../overrides/OverrideButton";
+import { href, hrefWithFilters } from "../../route";
 
 export function Queues({ service }: { service: Service }) {
   return (
     <Panel title="Queues">
-      <LongListing
+      <PagedTable
         rows={service.queues}
         rowKey={({ name }) => name}
         empty="Its registrations and heartbeats name no queue, so it has no lag to measure."
@@ -29,7 +29,7 @@ export function Queues({ service }: { service: Service }) {
             ({ name }) => (
               <Name
                 of={name}
-                to={service.queues.length > 1 ? refined({ queue: name }) : undefined}
+                to={service.queues.length > 1 ? hrefWithFilters({ queue: name }) : undefined}
               />
             ),
             "lead",
@@ -45,8 +45,8 @@ export function Queues({ service }: { service: Service }) {
           ],
           ["Why", (queue) => <Reason of={queue} />, "prose"],
           ["Lag", (queue) => count(queue.lag ?? queue.backlog), "figure"],
-          ["Age", (queue) => span(queue.ageMs), "figure"],
-          ["Drains in", (queue) => span(queue.drainMs), "figure"],
+          ["Age", (queue) => formatDuration(queue.ageMs), "figure"],
+          ["Drains in", (queue) => formatDuration(queue.drainMs), "figure"],
           ["Actions", (queue) => <Actions service={service} queue={queue} />, "actions"],
         ]}
       />
@@ -54,20 +54,20 @@ export function Queues({ service }: { service: Service }) {
   );
 }
 
-function Reason({ of: { source, reason, expiresAt, autoscale, unapplied } }: { of: Queue }) {
+function Reason({ of: { source, actor, reason, expiresAt, autoscale, unapplied } }: { of: Queue }) {
   return (
     <>
       {unapplied && <div className="remark">Not applied: {unapplied}.</div>}
       {source === "default" ? (
-        !autoscale && <span className="dim">Nothing holds or scales it</span>
+        !autoscale && <span className="dim">Nothing pauses or scales it</span>
       ) : (
         <div>
-          By <bdi>{who(source)}</bdi>
+          By <bdi>{actor}</bdi>
           {reason && <bdi>: {reason}</bdi>}
           {source === "override" && (
             <span className="dim">
               {" "}
-              (<Until at={expiresAt} />)
+              (<Expiry at={expiresAt} />)
             </span>
           )}
         </div>
@@ -92,15 +92,15 @@ function Actions({ service, queue }: { service: Service; queue: Queue }) {
   return (
     <>
       {hasOwnPause ? (
-        <OrderButton order={{ command: "resume", ...target }} />
+        <OverrideButton override={{ command: "resume", ...target }} />
       ) : (
         queue.paused &&
         ruleOf(queue.source) && (
-          <OrderButton order={{ command: "resume", force: true, ...target }} />
+          <OverrideButton override={{ command: "resume", force: true, ...target }} />
         )
       )}
-      <OrderButton order={{ command: "pause", ...target }} />
-      <OrderButton order={{ command: "scale", consumers, ...target }} />
+      <OverrideButton override={{ command: "pause", ...target }} />
+      <OverrideButton override={{ command: "scale", consumers, ...target }} />
     </>
   );
 }
@@ -109,7 +109,7 @@ export function QueueHistory({ service, queue }: { service: Service; queue: Queu
   const filter = { service: service.name, since: useSince(), changed: true, limit: 200 };
   const marks = (useDecisions(filter).data?.decisions ?? [])
     .filter((one) => (one.queue ?? queue.name) === queue.name)
-    .map((one) => ({ at: one.at, label: markOf(one), color: colorOf(one.command) }));
+    .map((one) => ({ at: one.at, label: one.label, color: colorOf(one.command) }));
   return (
     <Panel title={`Queue ${queue.name} over time`} tools={<RangeFilter />}>
       <LagCharts of={{ service: service.name, queue: queue.name }} marks={marks} />

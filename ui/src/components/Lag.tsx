@@ -1,0 +1,84 @@
+// Shows a consumer group's lag, over time and by partition.
+
+import type { Params } from "../api/client";
+import { SLOW_POLL_MS, useApi } from "../api/queries";
+import type { History, Partition } from "../api/types";
+import { formatLag } from "../format/groups";
+import { compact, count, formatDuration } from "../format/values";
+import { Chart, type Mark } from "./Chart";
+import { PagedTable } from "./DataTable";
+import { useSince } from "./Filters";
+import { Loaded } from "./Loaded";
+import { ShareBar } from "./ShareBar";
+import { Status } from "./Status";
+import { Name } from "./Text";
+
+export function LagCharts({ of, marks }: { of: Params; marks?: Mark[] }) {
+  const query = useApi<History>("history", { ...of, since: useSince() }, { everyMs: SLOW_POLL_MS });
+  return (
+    <Loaded query={query}>
+      {(history) => {
+        const common = { range: history, at: history.at, marks };
+        return (
+          <div className="charts">
+            {!history.complete && (
+              <p className="remark">
+                Weir keeps one hour of history, so this shows less than was asked for.
+              </p>
+            )}
+            <Chart
+              {...common}
+              title="Lag"
+              unit="count"
+              format={compact}
+              lines={[{ label: "Records", color: "blue", values: history.lag }]}
+            />
+            <Chart
+              {...common}
+              title="Age of the oldest record"
+              unit="ms"
+              format={formatDuration}
+              lines={[{ label: "Age", color: "orange", values: history.ageMs }]}
+            />
+            <Chart
+              {...common}
+              title="Consumers"
+              unit="count"
+              format={compact}
+              lines={[{ label: "Consumers", color: "teal", values: history.consumers }]}
+            />
+          </div>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+const isUnhealthy = ({ status }: Partition): number => Number(!["ok", "paused"].includes(status));
+
+export function Partitions({ of }: { of: Partition[] }) {
+  const most = of.reduce((most, { lag }) => Math.max(most, lag ?? 0), 1);
+  return (
+    <PagedTable
+      rows={[...of].sort((one, other) => isUnhealthy(other) - isUnhealthy(one))}
+      rowKey={({ topic, partition }) => `${topic} ${partition}`}
+      empty="The group has no partitions yet."
+      columns={[
+        ["Partition", (row) => <Name of={`${row.topic} / ${row.partition}`} />, "lead"],
+        ["Status", (row) => <Status of={row.status} />],
+        ["Committed", (row) => count(row.committed), "figure"],
+        ["End", (row) => count(row.end), "figure"],
+        ["Age", (row) => formatDuration(row.ageMs), "figure"],
+        [
+          "Lag",
+          (row) => (
+            <>
+              {formatLag(row)} <ShareBar of={(row.lag ?? 0) / most} />
+            </>
+          ),
+          "figure",
+        ],
+      ]}
+    />
+  );
+}

@@ -1,0 +1,45 @@
+// Inline components for names, times and signal values.
+
+import { useLive } from "../api/live";
+import type { Millis, Signals } from "../api/types";
+import { dateTime, relative } from "../format/values";
+import { href } from "../route";
+
+/** Shows a user-supplied name. It wraps, and cannot change the direction of the text around it. */
+export function Name({ of, to }: { of: string; to?: string }) {
+  return <bdi className="name">{to ? <a href={to}>{of}</a> : of}</bdi>;
+}
+
+interface Targeted {
+  service?: string | null;
+  queue?: string | null;
+  rule?: string | null;
+}
+
+export function Target({ of: { service, queue, rule } }: { of: Targeted }) {
+  if (rule && !service) {
+    return <Name of={`rule ${rule}`} to={href("rules", undefined, { q: rule })} />;
+  }
+  if (!service) return <Name of="the whole fleet" />;
+  const name = queue ? `${service} / ${queue}` : service;
+  return <Name of={name} to={href("services", service, { queue })} />;
+}
+
+export function RelativeTime({ at }: { at?: Millis | null }) {
+  const { now } = useLive();
+  if (at == null) return "–";
+  return <time title={dateTime(at)}>{relative(at, now)}</time>;
+}
+
+export function Timestamp({ at }: { at: Millis }) {
+  return <time title={new Date(at).toISOString()}>{dateTime(at)}</time>;
+}
+
+/** Shows the value of each signal that a rule read. */
+export function SignalValues({ of }: { of: Signals }) {
+  return Object.entries(of).map(([path, value]) => (
+    <code className="signal" key={path}>
+      {path}: {value === null ? "no data" : JSON.stringify(value)}
+    </code>
+  ));
+}

@@ -1,0 +1,31 @@
+// Formats a letter's failure, and describes the letters that a filter selects.
+
+import type { Failure, LetterFilter } from "../api/types";
+import { failure } from "./values";
+
+/** Formats a failure as one line. An error with more lines ends in an ellipsis. */
+export function failureLine(of: Failure): string {
+  return failure({ ...of, error: of.error?.trim().replace(/\s*\n.*$/s, " …") });
+}
+
+function answered(status: number | string): string {
+  return String(status).toLowerCase() === "none" ? "got no answer" : `got HTTP ${status}`;
+}
+
+export function selection({ state, target, status, id, row, error }: LetterFilter): string {
+  const parts = [
+    state && `are ${state}`,
+    row && "belong to the chosen row of errors",
+    id && `have the id or correlation id “${id}”`,
+    target && `went to ${target}`,
+    status && answered(status),
+    error && `have “${error}” in their error`,
+  ].filter(Boolean);
+  return parts.length > 0 ? `Those that ${parts.join(" and ")}.` : "All, whatever their error.";
+}
+
+/** Returns the service with exactly the typed name, or else all whose names contain it. */
+export function servicesMatching(typed: string, known: string[]): string[] {
+  if (known.includes(typed)) return [typed];
+  return known.filter((name) => name.toLowerCase().includes(typed.toLowerCase())).sort();
+}

@@ -1,0 +1,98 @@
+// Labels and explanations for overrides that are yet to be sent, and the rules for undoing them.
+
+import type { ActiveOverride, Command, Override, Service } from "../api/types";
+
+export const VERBS: Record<Command, string> = {
+  pause: "Pause",
+  resume: "Resume",
+  scale: "Scale",
+  clear: "Clear",
+  forget: "Forget",
+  "disable-rule": "Switch off",
+  "enable-rule": "Switch on",
+  freeze: "Freeze",
+  unfreeze: "Unfreeze",
+  replay: "Replay",
+  discard: "Discard",
+};
+
+export const verb = (override: Override): string =>
+  override.force ? "Force resume" : override.overrideId ? "Undo" : VERBS[override.command];
+
+export const isForLetters = ({ command }: Override): boolean =>
+  command === "replay" || command === "discard";
+
+function target(override: Override): string {
+  const { service, queue, rule, letters } = override;
+  if (rule) return `rule ${rule}`;
+  if (letters?.length === 1) return `letter ${letters[0]} of ${service}`;
+  if (isForLetters(override)) return `letters of ${service}`;
+  const place = queue ? `${service} / ${queue}` : (service ?? "the whole fleet");
+  if (override.overrideId) return `one override of ${place}`;
+  return override.command === "clear" ? `the overrides of ${place}` : place;
+}
+
+export const title = (override: Override): string => `${verb(override)} ${target(override)}`;
+
+/** Explains what an override will do, for the operator who is about to send it. */
+export function explanation(override: Override): string {
+  const { command, queue, consumers } = override;
+  const it = queue ? "this queue" : "every queue of the service";
+  switch (command) {
+    case "pause":
+      return `Stops ${it} once its handlers finish. Records wait in Kafka.`;
+    case "resume":
+      if (override.force) return `Runs ${it}, even while a rule wants it paused.`;
+      return override.pauseId
+        ? "Ends this one pause. Any other stays active."
+        : `Ends the manual pauses of ${it}. A rule that pauses it still does.`;
+    case "scale":
+      return consumers === 0
+        ? `Leaves ${it} without any consumer, so nothing is processed.`
+        : `Sets the total of consumers for ${it}, over rules and the autoscaler. It lifts no pause.`;
+    case "clear":
+      if (override.overrideId) return "Ends this one override. Any other stays active.";
+      return `Drops every override of ${queue ? it : "the service"}. Rules and the autoscaler decide again.`;
+    case "forget":
+      return "Removes the service from Weir, with its overrides. It is back with its next heartbeat.";
+    case "disable-rule":
+      return "The rule stops acting, and what it has paused or scaled is released.";
+    case "enable-rule":
+      return "The rule acts again, as soon as its condition calls for it.";
+    case "freeze":
+      return "Rules and autoscalers keep their current state: what they paused stays paused. Overrides still act.";
+    case "unfreeze":
+      return "Rules and autoscalers act again.";
+    case "replay":
+      return "Gives the letters a new round of attempts, starting now.";
+    case "discard":
+      return "Gives the letters up and deletes their payloads. This cannot be undone.";
+  }
+}
+
+export const acceptsTtl = ({ command, force }: Override): boolean =>
+  force === true || ["pause", "scale", "disable-rule", "freeze"].includes(command);
+
+/** Returns the command that ends this override and no other. */
+export function undo({ id, override }: Pick<ActiveOverride, "id" | "override">): Override {
+  const { command, service, queue, rule } = override;
+  if (command === "disable-rule") return { command: "enable-rule", rule };
+  if (command === "freeze") return { command: "unfreeze", service };
+  if (command === "pause") return { command: "resume", service, queue, pauseId: id };
+  return { command: "clear", service, queue, overrideId: id };
+}
+
+/** Returns the active overrides that a new one would end, which may be a colleague's. */
+export function endedBy(override: Override, service: Pick<Service, "overrides">): ActiveOverride[] {
+  return service.overrides.filter(({ id, override: other }) => {
+    if (override.overrideId) return id === override.overrideId;
+    if (override.queue != null && other.queue !== override.queue) return false;
+    if (override.command === "resume") {
+      return other.command === "pause" && (!override.pauseId || id === override.pauseId);
+    }
+    if (override.command === "scale") return other.command === "scale";
+    return override.command === "clear" || override.command === "forget";
+  });
+}
+
+export const ruleOf = (source: string): string | undefined => /^rule:(.*)$/s.exec(source)?.[1];

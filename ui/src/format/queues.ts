@@ -1,0 +1,34 @@
+// Fills the "Wanted" and "Applied" columns of a service's queues.
+
+import type { Queue, Service } from "../api/types";
+import { counted } from "./values";
+
+export function wanted({ paused, wantedConsumers }: Queue): string {
+  if (paused) return "paused";
+  return wantedConsumers == null ? "running" : counted(wantedConsumers, "consumer");
+}
+
+export function applied(
+  { instances }: Pick<Service, "instances">,
+  queue: Queue,
+): { text: string; differs: boolean } {
+  const live = instances.filter(({ alive }) => alive);
+  const reports = live.flatMap(({ queues }) => queues.filter(({ name }) => name === queue.name));
+  if (live.length === 0) return { text: "no live instance", differs: true };
+  if (reports.length === 0) return { text: "not reported", differs: queue.paused };
+  const paused = reports.filter((report) => report.paused).length;
+  const unconfirmed = live.filter(({ control }) => control != null && control !== "applied").length;
+  if (paused === reports.length && unconfirmed > 0)
+    return { text: `${counted(unconfirmed, "instance")} yet to confirm`, differs: true };
+  if (paused === reports.length && queue.unapplied) return { text: "not in effect", differs: true };
+  if (paused === reports.length) return { text: "paused", differs: !queue.paused };
+  if (paused > 0) return { text: `paused on ${paused} of ${reports.length}`, differs: true };
+  const { consumers, wantedConsumers } = queue;
+  return {
+    text: consumers == null ? "running" : `${counted(consumers, "consumer")} running`,
+    differs:
+      queue.paused ||
+      Boolean(queue.unapplied) ||
+      (wantedConsumers != null && wantedConsumers !== consumers),
+  };
+}

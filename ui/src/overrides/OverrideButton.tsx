@@ -1,0 +1,34 @@
+import { Button, Tooltip } from "@mantine/core";
+import { type ReactNode, use } from "react";
+import { verb } from "../format/overrides";
+import { useCaller } from "../shell/Session";
+import { type Draft, OpenDialog } from "./context";
+
+interface Props extends Draft {
+  isPrimary?: boolean;
+  children?: ReactNode;
+}
+
+/** Opens the dialog for an override, so that a single click never sends one. */
+export function OverrideButton({ isPrimary, children, ...draft }: Props) {
+  const openDialog = use(OpenDialog);
+  const label = children ?? verb(draft.override);
+  if (useCaller().role === "operator") {
+    return (
+      <Button variant={isPrimary ? "filled" : "default"} onClick={() => openDialog(draft)}>
+        {label}
+      </Button>
+    );
+  }
+  // The button only looks disabled, so that focus and hover can still show the tooltip.
+  return (
+    <Tooltip
+      label="This needs an operator's token. Yours is a viewer's."
+      events={{ hover: true, focus: true, touch: true }}
+    >
+      <Button variant="default" data-disabled aria-disabled>
+        {label}
+      </Button>
+    </Tooltip>
+  );
+}
