@@ -11,6 +11,7 @@ use crate::harness::setting;
 use crate::harness::usage::Usage;
 use fleet::{Fleet, INSTANCES_EACH, service};
 use serde_json::json;
+use weir_testkit::json::includes;
 use weir_testkit::stack_variable;
 use weir_testkit::weir::Setup;
 
@@ -96,7 +97,7 @@ pub fn run() {
     println!("{services} services, {instances} instances, {rounds} rounds; times in ms");
     report(&rows);
     println!("Weir: {:.0} MB at its peak, {:.0}% of a core", usage.peak_mb(), usage.cpu_percent());
-    let is_whole = weir_testkit::kafka::holds(&weir.get("/api/v1/overview").json(), &whole);
+    let is_whole = includes(&weir.get("/api/v1/overview").json(), &whole);
     println!(
         "every service still ok, and the views current: {}",
         crate::harness::verdict(is_whole)

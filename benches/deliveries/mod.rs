@@ -7,7 +7,7 @@ mod letters;
 
 use clap::ValueEnum;
 
-use weir_testkit::floods;
+use weir_testkit::fault_runs;
 use weir_testkit::redis::Redis;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -51,8 +51,8 @@ pub fn run(args: &Args) {
         alarms::throughput(count(100_000));
     }
     if wants(Part::Faults) {
-        println!("{}", floods::letters(count(100_000), 5));
-        println!("One Redis: {}", floods::alarms(count(50_000), &Redis::single()));
-        println!("Redis Cluster: {}", floods::alarms(count(50_000), &Redis::cluster()));
+        println!("{}", fault_runs::letters(count(100_000), 5));
+        println!("One Redis: {}", fault_runs::alarms(count(50_000), &Redis::single()));
+        println!("Redis Cluster: {}", fault_runs::alarms(count(50_000), &Redis::cluster()));
     }
 }

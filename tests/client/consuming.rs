@@ -10,15 +10,15 @@ use rdkafka::producer::FutureRecord;
 use serde_json::json;
 use weir::client::Queue;
 
-use crate::world::{PARTITIONS, World, number, paused, running};
+use crate::fixture::{Fixture, PARTITIONS, number, paused, running};
 use weir_testkit::kafka::Sender;
 use weir_testkit::wait_until;
 
 /// A queue in which record 8, the third of partition 0, fails or panics until it is mended.
-fn poisoned(world: &World) -> (Queue, Arc<AtomicU32>, Arc<AtomicBool>) {
+fn poisoned(fixture: &Fixture) -> (Queue, Arc<AtomicU32>, Arc<AtomicBool>) {
     let (attempts, mended) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicBool::new(false)));
-    let (seen, count, works) = (world.seen.clone(), attempts.clone(), mended.clone());
-    let queue = world.queue_with(async move |record| {
+    let (seen, count, works) = (fixture.seen.clone(), attempts.clone(), mended.clone());
+    let queue = fixture.queue_with(async move |record| {
         if number(record) == 8 && !works.load(SeqCst) {
             assert!(count.fetch_add(1, SeqCst) % 2 == 0, "every other attempt panics");
             return Err("the gateway is down".into());
@@ -31,52 +31,52 @@ fn poisoned(world: &World) -> (Queue, Arc<AtomicU32>, Arc<AtomicBool>) {
 
 #[test]
 fn a_failing_record_holds_back_only_its_partition_can_be_paused_and_keeps_its_place() {
-    let world = World::new();
-    let (queue, attempts, mended) = poisoned(&world);
-    world.produce(40);
-    let client = world.run("a", queue);
+    let fixture = Fixture::new();
+    let (queue, attempts, mended) = poisoned(&fixture);
+    fixture.produce(40);
+    let client = fixture.run("a", queue);
     wait_until("retries", || attempts.load(SeqCst) > 20);
-    wait_until("the other partitions", || world.commits() == [2, 10, 10, 10]);
+    wait_until("the other partitions", || fixture.commits() == [2, 10, 10, 10]);
 
-    world.command(paused(1));
-    world.applied(&client, 1);
+    fixture.command(paused(1));
+    fixture.applied(&client, 1);
     let at_pause = attempts.load(SeqCst);
-    world.pass_beats(3);
+    fixture.wait_heartbeats(3);
     assert_eq!(attempts.load(SeqCst), at_pause);
 
     mended.store(true, SeqCst);
-    world.command(running(2));
-    world.expect_all();
-    let first: Vec<_> = world.seen.all().into_iter().filter(|n| n % PARTITIONS == 0).collect();
+    fixture.command(running(2));
+    fixture.expect_all();
+    let first: Vec<_> = fixture.seen.all().into_iter().filter(|n| n % PARTITIONS == 0).collect();
     assert_eq!(first, (0..40).step_by(4).collect::<Vec<_>>());
 }
 
 #[test]
 fn a_failing_record_is_not_committed_and_goes_to_the_next_owner() {
-    let world = World::new();
-    let (queue, attempts, _) = poisoned(&world);
-    world.produce(40);
-    let client = world.run("a", queue);
-    wait_until("retries", || attempts.load(SeqCst) > 2 && world.seen.count() == 32);
-    world.stop(&client);
-    assert_eq!(world.commits(), [2, 10, 10, 10]);
+    let fixture = Fixture::new();
+    let (queue, attempts, _) = poisoned(&fixture);
+    fixture.produce(40);
+    let client = fixture.run("a", queue);
+    wait_until("retries", || attempts.load(SeqCst) > 2 && fixture.seen.count() == 32);
+    fixture.stop(&client);
+    assert_eq!(fixture.commits(), [2, 10, 10, 10]);
 
-    let _next = world.run("b", world.queue());
-    world.expect_all();
-    assert_eq!(world.seen.count(), 40);
+    let _next = fixture.run("b", fixture.queue());
+    fixture.expect_all();
+    assert_eq!(fixture.seen.count(), 40);
 }
 
 #[test]
 fn a_handler_sees_the_whole_record_also_when_it_is_retried() {
-    let world = World::new();
-    let topic = world.topic("work");
+    let fixture = Fixture::new();
+    let topic = fixture.topic("work");
     let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some("t-1") });
     let record = FutureRecord::to(&topic).partition(2).key(&b"k"[..]);
     Sender::new().send_all([record.headers(headers)]);
     let (sender, views) = std::sync::mpsc::channel();
-    let _client = world.run(
+    let _client = fixture.run(
         "a",
-        world.queue_with(async move |record| {
+        fixture.queue_with(async move |record| {
             let headers: Vec<_> = record.headers().collect();
             let view = (record.key(), record.value(), record.timestamp().is_some(), headers);
             sender.send(format!("{record:?} {view:?}"))?;
@@ -92,50 +92,50 @@ fn a_handler_sees_the_whole_record_also_when_it_is_retried() {
 
 #[test]
 fn shutdown_finishes_the_running_handler_commits_leaves_and_says_so() {
-    let world = World::new();
+    let fixture = Fixture::new();
     let started = Arc::new(AtomicU32::new(0));
-    let (seen, starts) = (world.seen.clone(), started.clone());
-    let queue = world.queue_with(async move |record| {
+    let (seen, starts) = (fixture.seen.clone(), started.clone());
+    let queue = fixture.queue_with(async move |record| {
         starts.fetch_add(1, SeqCst);
         tokio::time::sleep(Duration::from_millis(300)).await;
         seen.add(record);
         Ok(())
     });
-    world.produce(400);
-    let client = world.run("a", queue.property("session.timeout.ms", "120000"));
+    fixture.produce(400);
+    let client = fixture.run("a", queue.property("session.timeout.ms", "120000"));
     wait_until("a handler", || started.load(SeqCst) > 0);
-    world.stop(&client);
+    fixture.stop(&client);
 
-    let done = world.seen.count();
-    assert_eq!((started.load(SeqCst) as usize, world.committed()), (done, done));
-    world.expect_members(0);
-    let mut beats = world.tail("heartbeats");
+    let done = fixture.seen.count();
+    assert_eq!((started.load(SeqCst) as usize, fixture.committed()), (done, done));
+    fixture.expect_members(0);
+    let mut beats = fixture.tail("heartbeats");
     let last = beats.expect(json!({"status": "stopping", "queues": [{"processed": done}]}));
     assert_eq!(beats.seen().last(), Some(&last));
 }
 
 #[test]
 fn shutdown_gives_up_on_a_stuck_handler_and_does_not_commit_its_record() {
-    let world = World::new();
-    let seen = world.seen.clone();
-    let stuck = world.queue_with(async move |record| {
+    let fixture = Fixture::new();
+    let seen = fixture.seen.clone();
+    let stuck = fixture.queue_with(async move |record| {
         seen.add(record);
         std::future::pending().await
     });
-    world.produce(4);
+    fixture.produce(4);
     let client =
-        world.start(world.builder("a").shutdown_timeout(Duration::from_secs(1)).queue(stuck));
-    wait_until("a handler", || world.seen.count() == 1);
-    world.stop(&client);
-    world.tail("heartbeats").expect(json!({"status": "stopping"}));
-    assert_eq!(world.committed(), 0);
+        fixture.start(fixture.builder("a").shutdown_timeout(Duration::from_secs(1)).queue(stuck));
+    wait_until("a handler", || fixture.seen.count() == 1);
+    fixture.stop(&client);
+    fixture.tail("heartbeats").expect(json!({"status": "stopping"}));
+    assert_eq!(fixture.committed(), 0);
 }
 
 #[test]
 fn dropping_the_last_handle_leaves_gracefully() {
-    let world = World::new();
-    let client = world.run("a", world.queue());
-    world.expect_members(1);
+    let fixture = Fixture::new();
+    let client = fixture.run("a", fixture.queue());
+    fixture.expect_members(1);
     drop(client);
-    world.tail("heartbeats").expect(json!({"status": "stopping", "queues": [{"consumers": 0}]}));
+    fixture.tail("heartbeats").expect(json!({"status": "stopping", "queues": [{"consumers": 0}]}));
 }

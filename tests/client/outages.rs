@@ -5,31 +5,33 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::world::{World, paused, running};
+use crate::fixture::{Fixture, paused, running};
 use weir_testkit::kafka;
 use weir_testkit::relay::Relay;
 
 #[test]
 fn started_before_kafka_it_registers_and_consumes_when_kafka_comes() {
-    let (world, relay) = (World::new(), Relay::new());
-    world.produce(8);
-    let _client = world.start(world.builder("a").brokers(relay.brokers()).queue(world.queue()));
+    let (fixture, relay) = (Fixture::new(), Relay::new());
+    fixture.produce(8);
+    let _client =
+        fixture.start(fixture.builder("a").brokers(relay.brokers()).queue(fixture.queue()));
     // Long enough for the first registration to be given up.
     sleep(Duration::from_secs(5));
     relay.open();
-    world.tail("registrations").expect(json!({"instance": "a"}));
-    world.expect_all();
+    fixture.tail("registrations").expect(json!({"instance": "a"}));
+    fixture.expect_all();
 }
 
 #[test]
 fn through_an_outage_the_pause_stands_and_no_beats_pile_up() {
-    let (world, relay) = (World::new(), Relay::new());
+    let (fixture, relay) = (Fixture::new(), Relay::new());
     relay.open();
-    world.command(paused(1));
-    world.produce(8);
-    let client = world.start(world.builder("a").brokers(relay.brokers()).queue(world.queue()));
-    world.applied(&client, 1);
-    world.expect_members(1);
+    fixture.command(paused(1));
+    fixture.produce(8);
+    let client =
+        fixture.start(fixture.builder("a").brokers(relay.brokers()).queue(fixture.queue()));
+    fixture.applied(&client, 1);
+    fixture.expect_members(1);
 
     relay.cut();
     client.set_gauge("outage", 1.0);
@@ -38,42 +40,43 @@ fn through_an_outage_the_pause_stands_and_no_beats_pile_up() {
     client.set_gauge("outage", 0.0);
     relay.open();
 
-    let mut beats = world.tail("heartbeats");
+    let mut beats = fixture.tail("heartbeats");
     beats.expect(json!({"gauges": {"outage": 0}, "generation": 1}));
     assert!(beats.matching(&json!({"gauges": {"outage": 1}})).len() <= 1);
-    assert_eq!(world.seen.count(), 0);
-    world.command(running(2));
-    world.expect_all();
+    assert_eq!(fixture.seen.count(), 0);
+    fixture.command(running(2));
+    fixture.expect_all();
 }
 
 #[test]
 fn shutdown_ends_while_kafka_is_away() {
-    let (world, relay) = (World::new(), Relay::new());
+    let (fixture, relay) = (Fixture::new(), Relay::new());
     relay.open();
-    world.produce(8);
-    let builder = world.builder("a").brokers(relay.brokers());
-    let client = world.start(builder.shutdown_timeout(Duration::from_secs(1)).queue(world.queue()));
-    world.expect_all();
+    fixture.produce(8);
+    let builder = fixture.builder("a").brokers(relay.brokers());
+    let client =
+        fixture.start(builder.shutdown_timeout(Duration::from_secs(1)).queue(fixture.queue()));
+    fixture.expect_all();
     relay.cut();
     let shutdown = async { tokio::time::timeout(weir_testkit::TIMEOUT, client.shutdown()).await };
-    assert!(world.runtime.block_on(shutdown).is_ok());
+    assert!(fixture.runtime.block_on(shutdown).is_ok());
 }
 
 #[test]
 fn a_lost_control_topic_keeps_the_pause_and_its_successor_is_obeyed() {
-    let world = World::new();
-    (1..=5).for_each(|generation| world.command(paused(generation)));
-    let client = world.run("a", world.queue());
-    world.applied(&client, 5);
+    let fixture = Fixture::new();
+    (1..=5).for_each(|generation| fixture.command(paused(generation)));
+    let client = fixture.run("a", fixture.queue());
+    fixture.applied(&client, 5);
 
-    let topic = world.topic("control");
+    let topic = fixture.topic("control");
     kafka::delete_topic(&topic);
-    world.pass_beats(10);
+    fixture.wait_heartbeats(10);
     assert!(client.applied().paused("work"));
 
-    world.create_control();
+    fixture.create_control();
     let value = running(1).to_string();
     let record = rdkafka::producer::FutureRecord::to(&topic).partition(0).key(&b"orders"[..]);
     kafka::Sender::new().send_all([record.payload(value.as_bytes())]);
-    assert!(!world.applied(&client, 1).paused("work"));
+    assert!(!fixture.applied(&client, 1).paused("work"));
 }

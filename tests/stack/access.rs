@@ -6,37 +6,23 @@ use std::net::TcpStream;
 
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 
-use crate::trying::says;
+use weir_testkit::access::{OPERATOR, token_section};
+use weir_testkit::command::assert_output;
+use weir_testkit::files::{path_of, temp_file};
 use weir_testkit::kafka::block_on;
 use weir_testkit::process::{Process, free_port};
 use weir_testkit::weir::{HTTP, Setup, Weir, program};
 use weir_testkit::{unique, wait_until};
 
-pub const OPERATOR: &str = "operator-0123456789abcdef";
 const VIEWER: &str = "viewer-0123456789abcdef";
 const SERVICE: &str = "service-0123456789abcdef";
 
-pub fn token(name: &str, role: &str, secret: &str) -> String {
-    format!("[[access.token]]\nname = '{name}'\nrole = '{role}'\nsecret = '{secret}'\n")
-}
-
 fn three_roles() -> String {
-    token("oncall", "operator", OPERATOR)
-        + &token("wall", "viewer", VIEWER)
-        + &token("orders", "service", SERVICE)
+    token_section("oncall", "operator", OPERATOR)
+        + &token_section("wall", "viewer", VIEWER)
+        + &token_section("orders", "service", SERVICE)
         + "event_types = ['Order.*']\nsenders = ['panel-*']\n"
-}
-
-pub fn saved(text: impl AsRef<[u8]>) -> NamedTempFile {
-    let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
-    file
-}
-
-pub fn path(file: &NamedTempFile) -> &str {
-    file.path().to_str().unwrap()
 }
 
 #[derive(Debug)]
@@ -190,10 +176,10 @@ fn a_service_publishes_only_its_own_events_and_an_order_bears_its_tokens_name() 
 
 #[test]
 fn sighup_replaces_tokens_ends_their_streams_and_never_opens_weir_to_all() {
-    let file = saved(format!("\u{feff}{OPERATOR}\r\n"));
+    let file = temp_file(format!("\u{feff}{OPERATOR}\r\n"));
     let config = format!(
         "[[access.token]]\nname = 'oncall'\nrole = ' Operator'\nsecret = {{ file = '{}' }}\n",
-        path(&file)
+        path_of(&file)
     );
     let weir = Setup::new().config("").start();
     assert_eq!(whoami("any", &weir), json!({"name": null, "role": "operator", "tokens": false}));
@@ -287,19 +273,24 @@ fn every_command_that_calls_the_api_takes_a_token_from_a_variable_or_a_file() {
         let mut command = program(&Vec::from_iter(line.split(' ')));
         command.env("WEIR_URL", weir.url()).env(variable, value).output().unwrap()
     };
-    let file = saved(format!("\u{feff}{OPERATOR}\r\n"));
-    says(&run("pause orders --by other", "WEIR_TOKEN_FILE", path(&file)), 3, &["is unknown"]);
-    says(&run("decisions orders", "WEIR_TOKEN", VIEWER), 0, &["oncall"]);
+    let file = temp_file(format!("\u{feff}{OPERATOR}\r\n"));
+    assert_output(
+        &run("pause orders --by other", "WEIR_TOKEN_FILE", path_of(&file)),
+        3,
+        &["is unknown"],
+    );
+    assert_output(&run("decisions orders", "WEIR_TOKEN", VIEWER), 0, &["oncall"]);
     for line in
         ["status", "explain orders", "groups", "metrics", "alarms", "letters list", "rejected"]
     {
-        says(&run(line, "WEIR_TOKEN", ""), 1, &["needs a token: set WEIR_TOKEN"]);
+        assert_output(&run(line, "WEIR_TOKEN", ""), 1, &["needs a token: set WEIR_TOKEN"]);
         wait_until(line, || run(line, "WEIR_TOKEN", &format!("{OPERATOR}\n")).status.success());
-        let by_file = run(&format!("{line} --token-file {}", path(&file)), "WEIR_TOKEN", "stale");
-        says(&by_file, 0, &[]);
+        let by_file =
+            run(&format!("{line} --token-file {}", path_of(&file)), "WEIR_TOKEN", "stale");
+        assert_output(&by_file, 0, &[]);
     }
     let refused = "this needs the role operator, and the token \"wall\" has the role viewer";
-    says(&run("resume orders", "WEIR_TOKEN", VIEWER), 1, &[refused]);
+    assert_output(&run("resume orders", "WEIR_TOKEN", VIEWER), 1, &[refused]);
     let in_url = format!("status --url {}", weir.url().replace("//", "//a:hunter2@"));
     for (line, token, code, cause) in [
         ("status", "hunter2", 1, "does not know the token"),
@@ -307,6 +298,8 @@ fn every_command_that_calls_the_api_takes_a_token_from_a_variable_or_a_file() {
         ("status --help", "hunter2", 0, "--token-file"),
         (&in_url, "", 1, "takes no user or password"),
     ] {
-        assert!(!says(&run(line, "WEIR_TOKEN", token), code, &[cause]).contains("hunter2"));
+        assert!(
+            !assert_output(&run(line, "WEIR_TOKEN", token), code, &[cause]).contains("hunter2")
+        );
     }
 }

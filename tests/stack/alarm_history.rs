@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::trying::says;
+use weir_testkit::command::assert_output;
 use weir_testkit::kafka::create_topic;
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::weir::{Setup, Weir};
@@ -40,7 +40,7 @@ fn an_escalated_alarm_says_why_and_whom_it_skipped_and_how_its_open_call_ended()
     let id = weir.post("alarms", alarm("late", "FA")).json()["alarmId"].take();
     let path = format!("/api/v1/alarms/{}", id.as_str().unwrap());
     weir.expect("/api/v1/alarms/summary", json!({"receivers": {"north": {"failed": 1}}}));
-    weir.pass(std::time::Duration::from_secs(2));
+    weir.wait_for_watermark(std::time::Duration::from_secs(2));
 
     let north = json!({"receiver": "north", "open": null, "failures": 1});
     weir.expect(&path, json!({"state": "dispatched", "receivers": [north, {"receiver": "desk"}]}));
@@ -50,8 +50,8 @@ fn an_escalated_alarm_says_why_and_whom_it_skipped_and_how_its_open_call_ended()
                "skipped": [{"receiver": "south", "cause": "not-reached"}]}),
     );
     let told = ["not dispatched within 3s", "north     failed", "passed before its turn"];
-    says(&weir.cli(&["alarms", "show", "late"]), 0, &told);
-    says(&weir.cli(&["alarms", "--state", "escalated"]), 0, &["--escalated also lists"]);
+    assert_output(&weir.cli(&["alarms", "show", "late"]), 0, &told);
+    assert_output(&weir.cli(&["alarms", "--state", "escalated"]), 0, &["--escalated also lists"]);
 }
 
 #[test]
@@ -64,14 +64,18 @@ fn recent_alarms_outlast_a_restart_and_an_escalated_one_outlasts_a_flood() {
     weir.setup.send_all("alarms", (0..200).map(|id| alarm(id, "OK")));
     outcomes.expect_many(201, json!({"final": true}));
     // This outlasts their TTL and `remember`, so only the list of recent alarms still needs them.
-    weir.pass(std::time::Duration::from_secs(4));
+    weir.wait_for_watermark(std::time::Duration::from_secs(4));
 
     weir.terminate();
     weir.restart();
-    weir.pass(std::time::Duration::from_secs(1));
+    weir.wait_for_watermark(std::time::Duration::from_secs(1));
     let listed = weir.expect("/api/v1/alarms?signalCode=OK", json!({}));
     assert!(listed["alarms"].as_array().unwrap().len() >= 49, "{listed}");
     let late = json!({"messageId": "late", "state": "dispatched"});
     weir.expect("/api/v1/alarms?escalated=true&signalCode=FA", json!({"alarms": [late]}));
-    says(&weir.cli(&["alarms", "--escalated"]), 0, &["late-", "the outcomes topic has all"]);
+    assert_output(
+        &weir.cli(&["alarms", "--escalated"]),
+        0,
+        &["late-", "the outcomes topic has all"],
+    );
 }

@@ -6,10 +6,11 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use weir_testkit::kafka::{Tail, create_topic};
+use weir_testkit::python::run_script;
 use weir_testkit::redis::Redis;
 use weir_testkit::target::{Call, Reply, Target};
+use weir_testkit::wait_for;
 use weir_testkit::weir::Setup;
-use weir_testkit::{avro, wait_for};
 
 const SECRET: &str = "whsec_d2VpciB0ZXN0cyBzaWduIHdpdGggdGhpcyBrZXk=";
 
@@ -27,7 +28,7 @@ fn verify(call: &Call) -> String {
     let body = str::from_utf8(&call.body).unwrap();
     let lines = [body, &body.replace("FA", "BA")]
         .map(|body| json!({"headers": headers, "body": body}).to_string());
-    avro::python("webhooks.py", &[SECRET], lines.into_iter())
+    run_script("webhooks.py", &[SECRET], lines.into_iter())
 }
 
 fn delivers_and_escalates(redis: Redis) {
@@ -124,7 +125,7 @@ fn the_job_of_a_dead_copy_is_reclaimed_by_another() {
     let weir = setup.start();
     setup.send("alarms", alarm("1", "FA"));
     north.expect(1, |_| true);
-    weir.pass(Duration::from_secs(5));
+    weir.wait_for_watermark(Duration::from_secs(5));
     assert_eq!(north.calls().len(), 1, "a live dispatcher keeps its entry");
 
     // A second entry for the job, in the hands of a dispatcher that never comes back.
@@ -142,10 +143,10 @@ fn the_job_of_a_dead_copy_is_reclaimed_by_another() {
 
 #[test]
 fn through_failing_receivers_kills_and_flushes_every_alarm_arrives() {
-    weir_testkit::floods::alarms(2_000, &Redis::single());
+    weir_testkit::fault_runs::alarms(2_000, &Redis::single());
 }
 
 #[test]
 fn through_failing_receivers_kills_and_flushes_every_alarm_arrives_on_a_cluster() {
-    weir_testkit::floods::alarms(500, &Redis::cluster());
+    weir_testkit::fault_runs::alarms(500, &Redis::cluster());
 }

@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use weir::client::{Client, Queue};
 
 use weir_testkit::kafka::{self, Sender, Tail};
+use weir_testkit::prometheus::assert_promtool_accepts;
 use weir_testkit::wait_for;
 use weir_testkit::weir::{Setup, Weir};
 
@@ -85,7 +86,7 @@ fn a_step_in_the_input_brings_consumers_and_replicas_up_and_its_end_brings_them_
         rate.store(6, Relaxed);
         decisions.expect(json!({"source": "autoscale", "command": "scale", "consumers": 1}));
         weir.expect_service("orders", json!({"queues": [{"consumers": 1, "source": "autoscale"}]}));
-        crate::reading::assert_promtool_accepts(&weir.get("/metrics").text);
+        assert_promtool_accepts(&weir.get("/metrics").text);
     });
 }
 

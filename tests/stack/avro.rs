@@ -2,50 +2,23 @@
 
 use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
-use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::adopting::{Raw, records};
-use crate::metrics::{QUICK, counted};
-use weir_testkit::avro::{deserialize, registry_url, schema, serialize};
-use weir_testkit::kafka::{self, Sender, holds};
+use weir_testkit::avro::{deserialize, first_in_avro, registry_url, schema, serialize};
+use weir_testkit::instances::register_retrier;
+use weir_testkit::json::includes;
+use weir_testkit::kafka::{self, Sender};
+use weir_testkit::metrics::{SHORT_WINDOWS, event_count};
+use weir_testkit::records::{RawRecord, first_values, read_partition};
 use weir_testkit::relay::Relay;
 use weir_testkit::weir::Setup;
-use weir_testkit::{TIMEOUT, unique, wait_for, wait_until};
-
-fn first_records(topic: &str, count: usize) -> Vec<Vec<u8>> {
-    let consumer: BaseConsumer = kafka::config()
-        .set("group.id", unique("raw"))
-        .set("enable.auto.commit", "false")
-        .create()
-        .unwrap();
-    let mut all = TopicPartitionList::new();
-    let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap();
-    (0..metadata.topics()[0].partitions().len() as i32).for_each(|partition| {
-        all.add_partition_offset(topic, partition, Offset::Beginning).unwrap()
-    });
-    consumer.assign(&all).unwrap();
-    let next = || Some(consumer.poll(Duration::from_millis(100))?.ok()?.payload()?.to_vec());
-    (0..count).map(|_| wait_for(topic, next)).collect()
-}
-
-/// An output is JSON until the registry has its schema. So this sends `order`, which must add to
-/// that output, until a record is Avro, and gives the first that is.
-pub fn first_in_avro(setup: &Setup, output: &str, order: Value) -> Vec<u8> {
-    let mut count = 0;
-    wait_for("a record in Avro", || {
-        setup.send("overrides", order.clone());
-        count += 1;
-        first_records(&setup.topic(output), count).pop().filter(|record| record[0] == 0)
-    })
-}
+use weir_testkit::{unique, wait_until};
 
 #[test]
 fn inputs_take_avro_beside_json_and_outputs_are_written_as_avro() {
     let config = format!(
-        "{QUICK}[schema_registry]\nurl = '{}'\noutputs = ['metric-windows', 'decisions']",
+        "{SHORT_WINDOWS}[schema_registry]\nurl = '{}'\noutputs = ['metric-windows', 'decisions']",
         registry_url()
     );
     let setup = Setup::new().config(&config);
@@ -101,10 +74,10 @@ fn inputs_take_avro_beside_json_and_outputs_are_written_as_avro() {
     // The events are late, so a wait for one of their schemas can put them into several parts.
     let mut parts: Vec<Value> = Vec::new();
     while total(&parts, "/count") < 3.0 {
-        parts = deserialize(&windows, &first_records(&windows, parts.len() + 1));
+        parts = deserialize(&windows, &first_values(&windows, parts.len() + 1));
     }
     let window = json!({"eventType": "A", "start": 1766620800000_i64});
-    assert!(parts.iter().all(|part| holds(part, &window)), "{parts:?}");
+    assert!(parts.iter().all(|part| includes(part, &window)), "{parts:?}");
     assert_eq!((total(&parts, "/count"), total(&parts, "/duration/sum")), (3.0, 321.0));
     let decision = first_in_avro(&setup, "decisions", json!({"command": "unfreeze"}));
     let decision = deserialize(&setup.topic("decisions"), &[decision]).remove(0);
@@ -139,7 +112,8 @@ fn a_registry_outage_holds_records_and_their_windows_back_and_rejects_none() {
     let mut url: url::Url = registry_url().parse().unwrap();
     let relay = Relay::to(format!("127.0.0.1:{}", url.port().unwrap()));
     url.set_port(Some(relay.port)).unwrap();
-    let setup = Setup::new().config(QUICK).args(&["--registry-url", url.as_str()]).short_sessions();
+    let setup =
+        Setup::new().config(SHORT_WINDOWS).args(&["--registry-url", url.as_str()]).short_sessions();
     let mut weir = setup.start();
     let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
     let avro = serialize(&topic, &schema("metric"), &[json!({"eventType": "A", "duration": 1.0})])
@@ -163,14 +137,14 @@ fn a_registry_outage_holds_records_and_their_windows_back_and_rejects_none() {
     setup.send("overrides", json!({"command": "pause", "service": "orders"}));
     setup.tail("control").expect(json!({"service": "orders", "paused": true}));
     weir.restart();
-    weir.pass(Duration::from_secs(4));
-    assert_eq!(counted(&mut windows, json!({})), 0);
+    weir.wait_for_watermark(Duration::from_secs(4));
+    assert_eq!(event_count(&mut windows, json!({})), 0);
 
     relay.open();
-    wait_until("all five events", || counted(&mut windows, json!({})) >= 5);
-    weir.pass(Duration::from_secs(2));
+    wait_until("all five events", || event_count(&mut windows, json!({})) >= 5);
+    weir.wait_for_watermark(Duration::from_secs(2));
     assert_eq!(
-        (counted(&mut windows, json!({})), counted(&mut windows, json!({"late": false}))),
+        (event_count(&mut windows, json!({})), event_count(&mut windows, json!({"late": false}))),
         (5, 5)
     );
     assert!(setup.tail("rejected").all().is_empty());
@@ -190,7 +164,7 @@ fn letters_results_and_alarms_come_as_avro_and_their_outcomes_leave_as_avro() {
         let (topic, sender) = (setup.topic(topic), Sender::new());
         serialize(&topic, &schema(name), events).iter().for_each(|one| sender.send(&topic, one));
     };
-    crate::service_topics::join(&setup, "shop", "a");
+    register_retrier(&setup, "shop", "a");
     let headers = json!([{"key": "a", "value": {"$hex": "80"}}, {"key": "a"}]);
     let record = json!({"topic": origin, "value": {"$hex": "00ff"}, "headers": headers});
     let letters = [
@@ -209,13 +183,13 @@ fn letters_results_and_alarms_come_as_avro_and_their_outcomes_leave_as_avro() {
     );
 
     let headers = vec![("a".into(), Some(vec![0x80])), ("a".into(), None)];
-    let sent = Raw { key: None, value: Some(vec![0, 0xff]), headers };
-    assert_eq!(records(&origin, 0, 1).remove(0).replayed(), (sent, 1));
+    let sent = RawRecord { key: None, value: Some(vec![0, 0xff]), headers };
+    assert_eq!(read_partition(&origin, 0, 1).remove(0).replayed(), (sent, 1));
     let topic = setup.topic("outcomes");
-    let outcomes = deserialize(&topic, &first_records(&topic, 3));
+    let outcomes = deserialize(&topic, &first_values(&topic, 3));
     for (id, ending) in [("record", "republished"), ("payload", "succeeded"), ("fire", "escalated")]
     {
         let pattern = json!({"id": id, "outcome": ending});
-        assert!(outcomes.iter().any(|outcome| holds(outcome, &pattern)), "{outcomes:?}");
+        assert!(outcomes.iter().any(|outcome| includes(outcome, &pattern)), "{outcomes:?}");
     }
 }

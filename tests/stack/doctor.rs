@@ -4,12 +4,12 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-use crate::access::{path, saved};
-use crate::trying::says;
 use weir_testkit::avro::registry_url;
+use weir_testkit::command::assert_output;
+use weir_testkit::files::{path_of, temp_file};
 use weir_testkit::kafka::{admin, create_topic};
-use weir_testkit::process::{free_port, redis_server};
-use weir_testkit::redis::Redis;
+use weir_testkit::process::free_port;
+use weir_testkit::redis::{Redis, redis_server};
 use weir_testkit::weir::{Setup, program};
 use weir_testkit::{TIMEOUT, unique};
 
@@ -35,12 +35,14 @@ fn assert_finds(check: &str, args: &[&str], status: &str, phrase: &str) {
 fn on_a_sound_stack_it_finds_nothing_and_changes_nothing() {
     let redis = Redis::single();
     let (setup, url) = (Setup::new(), format!("redis://127.0.0.1:{}", redis.ports[0]));
-    let config =
-        saved(format!("[schema_registry]\nurl = '{}'\noutputs = ['decisions']", registry_url()));
-    let args = ["--redis-url", &url, "--config", path(&config)];
+    let config = temp_file(format!(
+        "[schema_registry]\nurl = '{}'\noutputs = ['decisions']",
+        registry_url()
+    ));
+    let args = ["--redis-url", &url, "--config", path_of(&config)];
     let lines =
         ["ok       broker", "are missing; weir run may", "ok       redis", "ok       registry"];
-    says(&doctor(&setup.prefix, &args), 0, &lines);
+    assert_output(&doctor(&setup.prefix, &args), 0, &lines);
 
     let admin = admin();
     let topics = admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
@@ -50,10 +52,10 @@ fn on_a_sound_stack_it_finds_nothing_and_changes_nothing() {
     assert_eq!(redis.run(&["DBSIZE"]), "0");
     let subjects =
         Command::new("curl").args(["-fsS", &format!("{}/subjects", registry_url())]).output();
-    assert!(!says(&subjects.unwrap(), 0, &["["]).contains(&setup.prefix));
+    assert!(!assert_output(&subjects.unwrap(), 0, &["["]).contains(&setup.prefix));
 
     let _weir = setup.start();
-    says(
+    assert_output(
         &doctor(&setup.prefix, &args),
         0,
         &["exist, with suitable settings", "ok       permissions"],
@@ -67,14 +69,14 @@ fn it_names_each_fault_of_kafka_the_registry_and_the_config_with_its_cure() {
     let cure = format!(
         "fix: kafka-configs.sh --alter --topic {prefix}.state --add-config cleanup.policy=compact"
     );
-    says(&doctor(&prefix, &[]), 1, &["failed   topics", &cure]);
+    assert_output(&doctor(&prefix, &[]), 1, &["failed   topics", &cure]);
     let nowhere = format!("127.0.0.1:{}", free_port());
     let (registry, redis) =
         (format!("http://u:hunter2@{nowhere}"), format!("redis://:hunter2@{nowhere}"));
     let away = ["--brokers", &nowhere, "--registry-url", &registry, "--redis-url", &redis];
     let cures =
         ["start Kafka", "skipped  topics", "start Redis", "correct --registry-url", "3 problems"];
-    assert!(!says(&doctor(&prefix, &away), 1, &cures).contains("hunter2"));
+    assert!(!assert_output(&doctor(&prefix, &away), 1, &cures).contains("hunter2"));
 
     let astray = format!("{}/wrong", registry_url());
     assert_finds("registry", &["--registry-url", &astray], "failed", "check the path");
@@ -89,7 +91,7 @@ fn it_names_each_fault_of_kafka_the_registry_and_the_config_with_its_cure() {
         ),
         ("listen = '0.0.0.0:1'", "access", "failed", "beyond loopback"),
     ] {
-        assert_finds(check, &["--config", path(&saved(toml))], status, phrase);
+        assert_finds(check, &["--config", path_of(&temp_file(toml))], status, phrase);
     }
     let open = ["--listen", "0.0.0.0:1", "--allow-unauthenticated"];
     assert_finds("access", &open, "warning", "is an operator");

@@ -4,32 +4,18 @@ use std::process::Command;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rdkafka::admin::AdminOptions;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::FutureRecord;
-use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::fleet::{Worker, create_work, produce};
-use crate::reading::assert_promtool_accepts;
-use weir_testkit::kafka::{Sender, admin, block_on, brokers, config, create_topic};
+use crate::worker::{Worker, create_work, produce};
+use weir_testkit::groups::{commit_for_group, offset_list};
+use weir_testkit::kafka::{Sender, admin, block_on, brokers, create_topic};
+use weir_testkit::prometheus::assert_promtool_accepts;
+use weir_testkit::unique;
 use weir_testkit::weir::{Setup, Weir};
-use weir_testkit::{unique, wait_until};
 
 const QUICK: &str = "[lag]\ninterval = '100ms'\nwindow = '1s'\n";
 const MIGRATING: &str = "kafka_exporter = true\nburrow_cluster = 'main'\n";
-
-fn offsets(topic: &str, offsets: &[i64]) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    for (partition, offset) in (0..).zip(offsets) {
-        list.add_partition_offset(topic, partition, Offset::Offset(*offset)).unwrap();
-    }
-    list
-}
-
-pub fn commit(group: &str, topic: &str, commits: &[i64]) {
-    let consumer: BaseConsumer = config().set("group.id", group).create().unwrap();
-    wait_until("a commit", || consumer.commit(&offsets(topic, commits), CommitMode::Sync).is_ok());
-}
 
 /// A topic, and a group that only a pattern names. Each of three partitions has offsets 4 to 9.
 /// The group is at the end of the first, has lost 3 records of the second, and has no commit on
@@ -40,8 +26,8 @@ fn unregistered(options: &str, suffix: &str) -> (Weir, String, String) {
     create_topic(&topic, 3, &[]);
     let record = |index| FutureRecord::to(&topic).partition(index % 3).payload(&b"work"[..]);
     Sender::new().send_all((0..30).map(record));
-    block_on(admin().delete_records(&offsets(&topic, &[4; 3]), &AdminOptions::new())).unwrap();
-    commit(&group, &topic, &[10, 1]);
+    block_on(admin().delete_records(&offset_list(&topic, &[4; 3]), &AdminOptions::new())).unwrap();
+    commit_for_group(&group, &topic, &[10, 1]);
     let weir = Setup::new().config(&format!("{QUICK}groups = ['{topic}*']\n{options}")).start();
     (weir, group, topic)
 }
@@ -90,7 +76,7 @@ fn the_series_and_routes_of_other_monitors_are_off_until_a_reload_asks_for_them(
 fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
     let (weir, group, topic) = unregistered(MIGRATING, r#" "a\b""#);
     let other = format!("{topic}-other");
-    commit(&other, &topic, &[10, 10, 10]);
+    commit_for_group(&other, &topic, &[10, 10, 10]);
     let label = format!(r#"consumergroup="{topic} \"a\\b\"""#);
     let lag = format!("kafka_consumergroup_lag_sum{{{label},topic=\"{topic}\"}} 12");
     let mut expected = vec![

@@ -8,9 +8,10 @@ use rdkafka::admin::AdminOptions;
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use weir_testkit::groups::{Member, commit, outsider};
+use weir_testkit::groups::{Member, commit, non_member};
 use weir_testkit::kafka::{admin, block_on, brokers, config, create_topic};
 use weir_testkit::process::Process;
+use weir_testkit::prometheus::assert_promtool_accepts;
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, wait_until};
 
@@ -75,7 +76,7 @@ fn a_stall_stands_through_a_restart_and_a_group_not_seen_to_commit_is_not_ok() {
     let [stuck, unseen, deleted] = ["stuck", "unseen", "deleted"].map(|name| group(&setup, name));
     let member = Member::join(&config(), &stuck, &[&topic]);
     member.commit(&topic, &[1]);
-    commit(&outsider(&config(), &deleted), &topic, &[1]);
+    commit(&non_member(&config(), &deleted), &topic, &[1]);
     let mut weir = setup.start();
     register(&setup, "orders", &stuck, &topic);
     weir.expect_service("orders", json!({"queues": [{"status": "stalled"}]}));
@@ -157,7 +158,7 @@ fn a_share_group_says_that_it_is_not_measured_and_raises_no_alarm() {
     let weir = setup.start();
     register(&setup, "orders", &group, &topic);
     weir.expect_service("orders", json!({"queues": [{"name": "work"}]}));
-    weir.pass(WINDOW);
+    weir.wait_for_watermark(WINDOW);
     let figures = weir.expect_code(&path(&group), 200).json();
     assert!(figures["reason"].as_str().unwrap().contains("does not measure"), "{figures}");
     assert_eq!(
@@ -178,7 +179,7 @@ fn a_topic_that_a_live_group_has_dropped_is_left_out() {
     let setup = watching();
     let [old, new] = ["old", "new"].map(|name| topic(&setup, name, &[]));
     let group = group(&setup, "moved");
-    commit(&outsider(&config(), &group), &old, &[5]);
+    commit(&non_member(&config(), &group), &old, &[5]);
     let member = Member::join(&config(), &group, &[&new]);
     member.commit(&new, &[1_000]);
     let weir = setup.start();
@@ -195,7 +196,7 @@ fn a_consumer_that_starts_at_the_end_of_a_quiet_topic_stalls_only_on_new_records
     let _member = Member::join(&config(), &group, &[&topic]);
     let weir = setup.start();
     measured(&weir, &group, 0);
-    weir.pass(WINDOW * 3 / 2);
+    weir.wait_for_watermark(WINDOW * 3 / 2);
     assert_eq!(statuses(&setup, &group, 0), ["unknown"]);
     weir.expect(&path(&group), json!({"lag": 1_000, "upperBound": true, "ageMs": null}));
     produce(&setup, &topic, 1);
@@ -207,7 +208,7 @@ fn lag_on_a_compacted_topic_is_called_an_upper_bound() {
     let setup = watching();
     let topic = topic(&setup, "work", &[("cleanup.policy", "compact")]);
     let group = group(&setup, "compacted");
-    commit(&outsider(&config(), &group), &topic, &[1]);
+    commit(&non_member(&config(), &group), &topic, &[1]);
     let weir = setup.start();
     register(&setup, "orders", &group, &topic);
     let reason = measured(&weir, &group, 0)["reason"].to_string();
@@ -229,7 +230,7 @@ fn each_group_id_that_kafka_takes_is_a_group_of_its_own() {
     let (topic, plain) = (topic(&setup, "work", &[]), group(&setup, "id"));
     let ids = ["", " ", "\t", &"x".repeat(300)].map(|suffix| format!("{plain}{suffix}"));
     for (id, lag) in ids.iter().zip(1..) {
-        commit(&outsider(&config(), id), &topic, &[1_000 - lag]);
+        commit(&non_member(&config(), id), &topic, &[1_000 - lag]);
     }
     let weir = setup.start();
     register(&setup, "spaced", &ids[1], &topic);
@@ -245,5 +246,5 @@ fn each_group_id_that_kafka_takes_is_a_group_of_its_own() {
     weir.expect_service("long", json!({"lag": 4}));
     let table = String::from_utf8(weir.cli(&["groups"]).stdout).unwrap();
     assert!(table.contains(&format!("\"{plain} \"")), "{table}");
-    crate::reading::assert_promtool_accepts(&weir.get("/metrics").text);
+    assert_promtool_accepts(&weir.get("/metrics").text);
 }

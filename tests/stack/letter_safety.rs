@@ -5,9 +5,10 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use crate::adopting::{Raw, records};
-use crate::service_topics::join;
-use weir_testkit::kafka::{self, Sender, create_topic, holds};
+use weir_testkit::instances::register_retrier;
+use weir_testkit::json::{includes, with_fields};
+use weir_testkit::kafka::{self, Sender, create_topic};
+use weir_testkit::records::{RawRecord, read_partition};
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, wait_until};
@@ -16,10 +17,9 @@ use weir_testkit::{now_ms, wait_until};
 const BROKER_BYTES: usize = 1_048_588;
 
 fn call(id: &str, url: &str, more: Value) -> Value {
-    let mut letter = json!({"id": id, "service": "accounts", "target": "gateway", "origin": "external",
+    let letter = json!({"id": id, "service": "accounts", "target": "gateway", "origin": "external",
         "status": 429, "idempotencyKey": id, "request": {"method": "POST", "url": url, "body": "{}"}});
-    more.as_object().unwrap().iter().for_each(|(key, value)| letter[key] = value.clone());
-    letter
+    with_fields(letter, more)
 }
 
 /// Weir calls `gateway` itself. `more` is the text of `[dead_letters]`.
@@ -70,7 +70,9 @@ fn a_record_has_no_caller_so_it_is_parked_and_can_be_replayed() {
     }
     setup.send("overrides", json!({"command": "replay", "service": "orders", "all": true}));
     outcomes.expect_many(3, json!({"outcome": "republished"}));
-    assert!(records(&origin, 0, 3).iter().all(|record| record.value.as_deref() == Some(b"{}")));
+    assert!(
+        read_partition(&origin, 0, 3).iter().all(|record| record.value.as_deref() == Some(b"{}"))
+    );
 }
 
 #[test]
@@ -85,7 +87,10 @@ fn once_weir_has_taken_an_external_call_over_only_the_customers_error_is_returne
             let id = format!("got-{status}");
             setup.send("dead-letters", call(&id, &format!("/{status}"), json!({})));
             let ended = outcomes.expect(json!({"id": id}));
-            assert!(holds(&ended, &json!({"outcome": outcome, "attempts": attempts})), "{ended}");
+            assert!(
+                includes(&ended, &json!({"outcome": outcome, "attempts": attempts})),
+                "{ended}"
+            );
         }
     }
 }
@@ -104,7 +109,10 @@ fn a_post_without_a_key_is_parked_after_an_answer_that_may_have_taken_effect() {
         setup.send("dead-letters", call(&format!("later-{status}"), &format!("/{status}"), later));
         for (id, attempts) in [(format!("first-{status}"), 0), (format!("later-{status}"), 1)] {
             let ended = outcomes.expect(json!({"id": id}));
-            assert!(holds(&ended, &json!({"outcome": "parked", "attempts": attempts})), "{ended}");
+            assert!(
+                includes(&ended, &json!({"outcome": "parked", "attempts": attempts})),
+                "{ended}"
+            );
         }
     }
     let paths: Vec<_> = gateway.calls().iter().map(|call| call.uri.to_string()).collect();
@@ -135,7 +143,7 @@ fn a_duplicate_that_waits_out_an_outage_is_not_run_and_its_id_is_forgotten_after
     assert_eq!(outcomes.count(json!({"id": "paid"})), 1);
 }
 
-fn produce(sender: &Sender, topic: &str, record: &Raw) {
+fn produce(sender: &Sender, topic: &str, record: &RawRecord) {
     let headers = record.headers.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
         all.insert(Header { key, value: value.as_ref() })
     });
@@ -176,18 +184,19 @@ fn the_largest_records_of_a_default_broker_are_adopted_and_replayed_to_a_default
     ));
     let weir = setup.start();
     let headers = vec![("trace".to_owned(), Some(noise(600_000)))];
-    let with_headers = Raw { key: Some(b"k".into()), value: Some(noise(400_000)), headers };
+    let with_headers = RawRecord { key: Some(b"k".into()), value: Some(noise(400_000)), headers };
     // A batch and its one record add 72 bytes, which leaves no room for a header.
-    let full = Raw { key: None, value: Some(noise(BROKER_BYTES - 72)), headers: Vec::new() };
-    let compressed = Raw { key: None, value: Some(vec![b'x'; 2_000_000]), headers: Vec::new() };
+    let full = RawRecord { key: None, value: Some(noise(BROKER_BYTES - 72)), headers: Vec::new() };
+    let compressed =
+        RawRecord { key: None, value: Some(vec![b'x'; 2_000_000]), headers: Vec::new() };
     produce(&large_sender("none"), &source, &with_headers);
     produce(&large_sender("none"), &source, &full);
     produce(&large_sender("lz4"), &source, &compressed);
 
     replay(&weir, "orders", 3);
-    let mut again = records(&origin, 0, 3);
+    let mut again = read_partition(&origin, 0, 3);
     again.sort_by_key(|record| record.value.as_ref().map(Vec::len));
-    let [first, second, third]: [Raw; 3] = again.try_into().ok().unwrap();
+    let [first, second, third]: [RawRecord; 3] = again.try_into().ok().unwrap();
     assert!(first.replayed() == (with_headers, 1), "the record with large headers differs");
     assert!(second == full, "the record that fills its topic's limit differs");
     assert!(third.replayed() == (compressed, 1), "the compressed record differs");
@@ -200,7 +209,7 @@ fn a_letter_of_a_megabyte_is_retried_in_every_mode_and_one_past_the_limit_is_ref
     let origin = setup.topic("orders");
     create_topic(&origin, 1, &[]);
     let weir = setup.start();
-    join(&setup, "accounts", "a");
+    register_retrier(&setup, "accounts", "a");
     let bytes = noise(1_000_000);
     let record = json!({"topic": origin, "value": BASE64_STANDARD.encode(&bytes)});
     let request = json!({"method": "PUT", "url": "/200", "bodyBase64": record["value"]});
@@ -220,7 +229,7 @@ fn a_letter_of_a_megabyte_is_retried_in_every_mode_and_one_past_the_limit_is_ref
         command["letter"]["record"]["value"] == record["value"],
         "the command's record differs"
     );
-    assert!(records(&origin, 0, 1)[0].value.as_ref() == Some(&bytes), "the record differs");
+    assert!(read_partition(&origin, 0, 1)[0].value.as_ref() == Some(&bytes), "the record differs");
     assert_eq!(gateway.expect(16, |call| call.body == bytes).len(), 16);
     setup.tail("outcomes").expect_many(16, json!({"outcome": "succeeded", "attempts": 1}));
 

@@ -9,6 +9,7 @@ use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
+use weir_testkit::instances::register_retrier;
 use weir_testkit::kafka::{self, create_topic};
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::wait_for;
@@ -167,10 +168,10 @@ fn letters_wait_for_their_target_for_an_instance_and_for_room_and_a_rule_can_rea
     weir.restart();
     weir.expect_metric(r#"weir_letters_full{shard="0"} 1"#);
 
-    crate::service_topics::join(&setup, "accounts", "a");
+    register_retrier(&setup, "accounts", "a");
     let mut control = setup.tail("control.accounts");
     let mut expect_none = || {
-        weir.pass(Duration::from_secs(2));
+        weir.wait_for_watermark(Duration::from_secs(2));
         assert_eq!(control.count(json!({"command": "retry"})), 0);
     };
     expect_none();
@@ -200,5 +201,5 @@ fn letters_wait_for_their_target_for_an_instance_and_for_room_and_a_rule_can_rea
 
 #[test]
 fn with_a_flaky_target_and_kills_each_letter_ends_once_and_no_attempt_is_early() {
-    weir_testkit::floods::letters(1_500, 2);
+    weir_testkit::fault_runs::letters(1_500, 2);
 }

@@ -7,20 +7,17 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use weir_testkit::kafka::{Sender, Tail, holds};
-use weir_testkit::process::{free_port, redis_server};
+use weir_testkit::json::includes;
+use weir_testkit::kafka::{Sender, Tail};
+use weir_testkit::metrics::{SHORT_WINDOWS, event_count};
+use weir_testkit::process::free_port;
+use weir_testkit::prometheus::assert_promtool_accepts;
+use weir_testkit::redis::redis_server;
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, wait_for, wait_until};
 
-pub const QUICK: &str = "[metrics]\nwindow = '1s'\ngrace = '1s'\n";
-
-/// Events in all parts of all windows so far that hold the pattern.
-pub fn counted(windows: &mut Tail, pattern: Value) -> u64 {
-    windows.matching(&pattern).iter().map(|window| window["count"].as_u64().unwrap()).sum()
-}
-
 /// The start of a window that is still open for a good while, however slow the machine is.
-pub fn soon() -> i64 {
+fn soon() -> i64 {
     (now_ms() / 1_000 + 5) * 1_000
 }
 
@@ -70,7 +67,7 @@ impl Exact {
             let found = windows.matching(&json!({"eventType": event_type, "start": start}));
             let [window] = &found[..] else { panic!("{event_type} at {start} is in {found:?}") };
             assert!(
-                holds(
+                includes(
                     window,
                     &json!({"end": start + 1_000, "part": 0, "late": false, "count": values.len()})
                 ),
@@ -79,7 +76,7 @@ impl Exact {
             values.sort_by(f64::total_cmp);
             let times = if step.is_empty() { &window["duration"] } else { &window["steps"][*step] };
             let exact = json!({"count": values.len(), "sum": values.iter().sum::<f64>(), "min": values[0], "max": values.last()});
-            assert!(holds(times, &exact), "{times} is not {exact}");
+            assert!(includes(times, &exact), "{times} is not {exact}");
             for percent in [50, 90, 95, 99] {
                 let exact = values[(values.len() * percent).div_ceil(100) - 1];
                 let given = times[format!("p{percent}")].as_f64().unwrap();
@@ -91,7 +88,7 @@ impl Exact {
             if step.is_empty() {
                 let slowest: Vec<_> =
                     values.iter().rev().take(5).map(|ms| json!({"duration": ms})).collect();
-                assert!(holds(&window["slowest"], &json!(slowest)), "{window}");
+                assert!(includes(&window["slowest"], &json!(slowest)), "{window}");
             }
         }
     }
@@ -99,7 +96,7 @@ impl Exact {
 
 #[test]
 fn windows_equal_an_exact_computation_through_kill_9_and_a_second_copy() {
-    let setup = Setup::new().config(QUICK).short_sessions();
+    let setup = Setup::new().config(SHORT_WINDOWS).short_sessions();
     let mut first = setup.start();
     let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
     let stop = std::sync::atomic::AtomicBool::new(false);
@@ -129,14 +126,14 @@ fn windows_equal_an_exact_computation_through_kill_9_and_a_second_copy() {
         stop.store(true, std::sync::atomic::Ordering::Relaxed);
         (traffic.join().unwrap(), second)
     });
-    wait_until("every event in a window", || counted(&mut windows, json!({})) >= exact.events);
-    assert_eq!(counted(&mut windows, json!({})), exact.events);
+    wait_until("every event in a window", || event_count(&mut windows, json!({})) >= exact.events);
+    assert_eq!(event_count(&mut windows, json!({})), exact.events);
     exact.check(&mut windows);
 }
 
 #[test]
 fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
-    let setup = Setup::new().config(QUICK);
+    let setup = Setup::new().config(SHORT_WINDOWS);
     setup.start().terminate();
     let (mut windows, start) = (setup.tail("metric-windows"), soon());
     let mut exact = Exact::default();
@@ -150,14 +147,14 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
     let weir = setup.start();
     let late = windows.expect(json!({"late": true}));
     assert!(
-        holds(
+        includes(
             &late,
             &json!({"eventType": "Type.1", "start": start, "part": 1, "count": 1, "slowest": [{"id": "tardy"}]})
         ),
         "{late}"
     );
     wait_until("the windows in time", || {
-        counted(&mut windows, json!({"late": false, "part": 0})) == 3_000
+        event_count(&mut windows, json!({"late": false, "part": 0})) == 3_000
     });
 
     // A backfill, a clock that runs ahead, and a sender with no clock, side by side.
@@ -183,7 +180,7 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
 
 #[test]
 fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
-    let setup = Setup::new().config(QUICK);
+    let setup = Setup::new().config(SHORT_WINDOWS);
     let mut first = setup.start();
     setup.tail("decisions").expect(json!({"command": "configure"}));
     first.terminate();
@@ -201,7 +198,7 @@ fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
     };
     wait_until("the slot", has_slot);
 
-    let setup = setup.config(&format!("{QUICK}slowest = 8"));
+    let setup = setup.config(&format!("{SHORT_WINDOWS}slowest = 8"));
     let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
     let event = json!({"eventType": "A", "timestamp": soon(), "duration": 1}).to_string();
     let to = |partition| FutureRecord::to(&topic).partition(partition).payload(event.as_bytes());
@@ -220,7 +217,7 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
     let port = free_port();
     let _redis = redis_server(port, &[]);
     let config = format!(
-        "{QUICK}by_owner_type = ['Order.*']\n[[metrics.objective]]\nevent_type = 'Order.Ackn'\nthreshold = '90ms'\ntarget = 0.95"
+        "{SHORT_WINDOWS}by_owner_type = ['Order.*']\n[[metrics.objective]]\nevent_type = 'Order.Ackn'\nthreshold = '90ms'\ntarget = 0.95"
     );
     let setup = Setup::new().config(&config).redis_port(port).short_sessions();
     let mut weir = setup.start();
@@ -271,7 +268,7 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
         r#"weir_business_burn_rate{event_type="Order.Ackn",owner_type="Cart",window="5m"} 5"#,
     );
     assert!(page.contains(r#"weir_business_duration_seconds{event_type="Order.Ackn",owner_type="Cart",percentile="100"} 0.1"#), "{page}");
-    crate::reading::assert_promtool_accepts(&page);
+    assert_promtool_accepts(&page);
 
     let words = |text: String| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let table = words(stdout(&weir, &["metrics"]));
@@ -331,7 +328,7 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
 fn a_rule_acts_on_what_the_clients_timer_reports() {
     let rule = "[[rule]]\nname = 'slow'\nservice = 'orders'\naction = 'pause'\n\
                 when = 'metrics[\"Order.Ackn\"].p99 > 20 && metrics[\"Order.Ackn\"][\"1m\"].steps.store.max == 5000'";
-    let setup = Setup::new().config(&format!("{QUICK}{rule}"));
+    let setup = Setup::new().config(&format!("{SHORT_WINDOWS}{rule}"));
     let _weir = setup.start();
     let tokio = tokio::runtime::Runtime::new().unwrap();
     let builder = weir::client::Client::builder("orders")
@@ -372,7 +369,7 @@ fn a_rule_acts_on_what_the_clients_timer_reports() {
 
 #[test]
 fn ids_sent_as_event_types_are_rejected_with_their_offsets_and_lock_nobody_out() {
-    let setup = Setup::new().config(&format!("{QUICK}max_event_types = 300"));
+    let setup = Setup::new().config(&format!("{SHORT_WINDOWS}max_event_types = 300"));
     let weir = setup.start();
     let (mut windows, mut rejected, at) =
         (setup.tail("metric-windows"), setup.tail("rejected"), soon());
@@ -387,7 +384,7 @@ fn ids_sent_as_event_types_are_rejected_with_their_offsets_and_lock_nobody_out()
     setup.send("metrics", Value::from(vec![json!({"eventType": "Real", "duration": 5}); 10]));
     windows.expect(json!({"eventType": "Real", "count": 10}));
     wait_until("each event in a window or rejected", || {
-        counted(&mut windows, json!({})) + counted(&mut rejected, json!({})) == 3_010
+        event_count(&mut windows, json!({})) + event_count(&mut rejected, json!({})) == 3_010
     });
     let page = wait_for("only the real type to be exported", || {
         Some(weir.get("/metrics").text)

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::reading::assert_promtool_accepts;
 use weir_testkit::kafka::{block_on, brokers};
 use weir_testkit::process::{Process, free_port};
+use weir_testkit::prometheus::assert_promtool_accepts;
 use weir_testkit::weir::{Setup, example};
 use weir_testkit::{TIMEOUT, now_ms, wait_until};
 

@@ -5,8 +5,10 @@ use std::thread::sleep;
 
 use serde_json::json;
 
-use crate::fleet::{FLEET, PAST_THE_DEADLINE, Worker, create_work};
-use weir_testkit::process::{free_port, redis_server};
+use crate::worker::{PAST_THE_DEADLINE, SHORT_GRACE, Worker, create_work};
+use weir_testkit::metrics::SHORT_WINDOWS;
+use weir_testkit::process::free_port;
+use weir_testkit::redis::redis_server;
 use weir_testkit::relay::Relay;
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir};
@@ -23,7 +25,7 @@ fn only_the_dead_are_marked_down(
         service = "orders"
         when = "instances.live < 1"
         action = "pause""#;
-    let setup = setup.short_sessions().config(&format!("{FLEET}{rule}"));
+    let setup = setup.short_sessions().config(&format!("{SHORT_GRACE}{rule}"));
     create_work(&setup);
     let mut weir = setup.start();
     let [_live, mut dead] = ["live", "dead"].map(|name| Worker::start(&setup, name, None));
@@ -107,7 +109,7 @@ fn views_heal_after_flushall_and_overrides_work_while_redis_is_down() {
 
 #[test]
 fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
-    let setup = Setup::new().config(crate::metrics::QUICK);
+    let setup = Setup::new().config(SHORT_WINDOWS);
     let mut weir = setup.start();
     let (mut decisions, mut windows) = (setup.tail("decisions"), setup.tail("metric-windows"));
     setup.send("overrides", json!({"command": "pause", "service": "orders", "id": "old"}));
@@ -125,7 +127,7 @@ fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
     weir.restart();
     decisions.expect(json!({"overrideId": "new"}));
     windows.expect(json!({"eventType": "New"}));
-    weir.pass(std::time::Duration::from_secs(3));
+    weir.wait_for_watermark(std::time::Duration::from_secs(3));
     assert_eq!(decisions.matching(&json!({"overrideId": "old", "command": "pause"})).len(), 1);
     assert_eq!(windows.all().len(), 2);
 }

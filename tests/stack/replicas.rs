@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
-use weir_testkit::groups::{commit, outsider};
+use weir_testkit::groups::{commit, non_member};
 use weir_testkit::kafka::{config, create_topic};
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir};
@@ -20,7 +20,7 @@ fn start(partitions: i32) -> (Weir, String) {
     let setup = Setup::new().config(CONFIG);
     let (weir, topic) = (setup.start(), setup.topic("work"));
     create_topic(&topic, partitions, &[]);
-    commit(&outsider(&config(), &topic), &topic, &vec![0; partitions as usize]);
+    commit(&non_member(&config(), &topic), &topic, &vec![0; partitions as usize]);
     let queues = json!([{"name": "work", "group": topic, "topics": [topic]}]);
     setup.send("registrations", json!({"service": "orders", "instance": "0", "queues": queues}));
     (weir, topic)
@@ -68,7 +68,7 @@ fn a_step_from_63_consumers_to_64_stays_while_15_000_records_wait() {
     let (weir, topic) = start(64);
     let record = |n| FutureRecord::to(&topic).partition(n % 64).payload(&b"x"[..]);
     weir.setup.sender().send_all((0..16_000).map(record));
-    let (group, started) = (outsider(&config(), &topic), Instant::now());
+    let (group, started) = (non_member(&config(), &topic), Instant::now());
     let (mut consumers, mut busy_ms, mut last) = (63, 0.0, 0.0);
     let mut reached_limit_at = None;
     // They are always busy, and process 128 records a second however many they are.

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use weir_testkit::command::assert_output;
 use weir_testkit::kafka::{self, Sender, create_topic};
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::weir::Setup;
@@ -37,7 +38,7 @@ fn the_urls_of_receivers_and_targets_are_called_and_never_stored_or_shown() {
     for topic in ["config", "journal", "state", "delivery-journal", "delivery-state", "outcomes"] {
         assert!(!json!(setup.tail(topic).all()).to_string().contains(TOKEN), "{topic}");
     }
-    let shows_error = |answer: &weir_testkit::weir::Answer| answer.text.contains("Cannot POST");
+    let shows_error = |answer: &weir_testkit::weir::Response| answer.text.contains("Cannot POST");
     let letter = weir.until("/api/v1/letter?service=shop&id=echoed", "its error", shows_error);
     assert!(letter.text.contains("/hooks/***/pay"), "{letter:?}");
     assert!(!weir.log().contains(TOKEN));
@@ -82,14 +83,14 @@ fn a_registration_reaches_weirs_own_host_only_if_the_brokers_are_on_loopback_or_
     let registration = json!({"service": "shop", "instance": "a", "heartbeatIntervalMs": 600_000,
                               "healthUrl": format!("{}/admin/reset", admin_page.url)});
     setup.send("registrations", registration);
-    let probed = |answer: &weir_testkit::weir::Answer| {
+    let probed = |answer: &weir_testkit::weir::Response| {
         answer.text.contains("probes.allow") || !admin_page.calls().is_empty()
     };
     let service = weir.until("/api/v1/services/shop", "a probe's result", probed).json();
     assert_eq!(admin_page.calls().len(), 0);
     let cause = service["instances"][0]["probe"]["detail"].as_str().unwrap();
     assert!(cause.contains("127.0.0.1 is outside probes.allow"), "{cause}");
-    crate::trying::says(&weir.cli(&["status", "shop"]), 0, &["NOT PROBED", cause]);
+    assert_output(&weir.cli(&["status", "shop"]), 0, &["NOT PROBED", cause]);
 
     weir.reload("probes = { interval = '100ms', allow = ['127.0.0.1'] }");
     weir.expect_service("shop", json!({"instances": [{"probe": {"status": "up"}}]}));

@@ -9,12 +9,13 @@ use rdkafka::client::DefaultClientContext;
 use serde_json::json;
 use weir::client::{Client, Failure, Queue};
 
-use crate::access::{path, saved};
-use crate::trying::says;
-use weir_testkit::kafka::{block_on, holds};
+use weir_testkit::command::assert_output;
+use weir_testkit::files::{path_of, temp_file};
+use weir_testkit::json::includes;
+use weir_testkit::kafka::block_on;
 use weir_testkit::secured::Secured;
 use weir_testkit::wait_until;
-use weir_testkit::weir::{Setup, Weir, program};
+use weir_testkit::weir::{Setup, Weir, backtest, program};
 
 /// The table in the manual, as a user, a kind of resource, its name and one operation.
 fn documented_acls() -> Vec<[String; 4]> {
@@ -106,17 +107,21 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
         doctor.args(["--redis-url", &kafka.redis_url("weir-pw")]).args(more);
         doctor.env("SSL_CERT_FILE", &kafka.authority).output().unwrap()
     };
-    says(&examine(&[]), 1, &["security.protocol"]);
+    assert_output(&examine(&[]), 1, &["security.protocol"]);
     let wrong = examine(&[&login[..], &["-Xsasl.password=hunter2"]].concat());
-    assert!(!says(&wrong, 1, &["correct sasl.mechanism"]).contains("hunter2"));
+    assert!(!assert_output(&wrong, 1, &["correct sasl.mechanism"]).contains("hunter2"));
     let topics = "User:weir --operation Read --operation Write --operation DescribeConfigs --topic weir. --resource-pattern-type prefixed";
-    says(&examine(&login), 1, &[topics, "--operation Read --group weir. ", "skipped  topics"]);
+    assert_output(
+        &examine(&login),
+        1,
+        &[topics, "--operation Read --group weir. ", "skipped  topics"],
+    );
     let is_later =
         |acl: &&[String; 4]| acl[3] == "CREATE" || acl[0] == "weir" && acl[2] == "orders";
     kafka.allow(acls.iter().filter(|acl| !is_later(acl)));
-    says(&examine(&login), 1, &["--operation Create --topic weir. "]);
+    assert_output(&examine(&login), 1, &["--operation Create --topic weir. "]);
     kafka.allow(acls.iter().filter(|acl| acl[3] == "CREATE"));
-    says(&examine(&login), 0, &["weir run may create them"]);
+    assert_output(&examine(&login), 0, &["weir run may create them"]);
 
     let admin: AdminClient<DefaultClientContext> =
         ClientConfig::new().set("bootstrap.servers", &kafka.admin).create().unwrap();
@@ -143,9 +148,13 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
         });
     let service = tokio.block_on(service.start()).unwrap();
     weir.expect_service("orders", json!({"status": "up"}));
-    says(&examine(&login), 0, &["warning  permissions  Weir lacks Describe on the group orders"]);
+    assert_output(
+        &examine(&login),
+        0,
+        &["warning  permissions  Weir lacks Describe on the group orders"],
+    );
     kafka.allow(acls.iter().filter(is_later));
-    assert!(!says(&examine(&login), 0, &["all that Weir needs"]).contains("fix:"));
+    assert!(!assert_output(&examine(&login), 0, &["all that Weir needs"]).contains("fix:"));
 
     let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
     // Debian 12's kcat is too old for SCRAM, as docs/reference/access.md says.
@@ -153,28 +162,29 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
         let args = [flags(user), words("-Xsasl.mechanism=PLAIN"), words(line)].concat();
         kcat(&kafka.brokers, &args, input)
     };
-    says(&kcat(&kafka.admin, &words("-P -t orders.new-dlt"), "adopted\n"), 0, &[]);
+    assert_output(&kcat(&kafka.admin, &words("-P -t orders.new-dlt"), "adopted\n"), 0, &[]);
     weir.expect("/api/v1/letters", json!({"letters": [{"state": "parked"}]}));
-    says(&weir.cli(&["letters", "replay", "orders", "--all"]), 0, &[]);
+    assert_output(&weir.cli(&["letters", "replay", "orders", "--all"]), 0, &[]);
     weir.expect("/api/v1/groups/orders", json!({"partitions": [{"committed": 1, "lag": 0}]}));
     tokio.block_on(service.failed_payload("p", &1, Failure::status(503, "busy")).send()).unwrap();
     let succeeded = json!({"id": "p", "outcome": "succeeded"});
-    wait_until("the outcome", || outcomes.try_recv().is_ok_and(|one| holds(&one, &succeeded)));
+    wait_until("the outcome", || outcomes.try_recv().is_ok_and(|one| includes(&one, &succeeded)));
     service.timer("Order.Ackn").finish();
     weir.expect("/api/v1/metrics", json!({"metrics": [{"count": 1}]}));
 
     let pause = r#"{"command":"pause","service":"orders","id":"by-kcat"}"#;
-    says(&as_user("service", "-P -t weir.overrides", pause), 1, &["authorization failed"]);
-    says(&as_user("operator", "-P -t weir.overrides", pause), 0, &[]);
+    assert_output(&as_user("service", "-P -t weir.overrides", pause), 1, &["authorization failed"]);
+    assert_output(&as_user("operator", "-P -t weir.overrides", pause), 0, &[]);
     weir.expect("/api/v1/override?id=by-kcat", json!({"state": "applied"}));
-    says(&as_user("operator", "-C -e -t weir.decisions", ""), 0, &["by-kcat"]);
-    says(&as_user("operator", "-C -e -t weir.rejected", ""), 0, &[]);
-    let file = saved(config);
-    for line in [vec!["metrics", "trace", "--user", "u"], vec!["backtest", "--config", path(&file)]]
+    assert_output(&as_user("operator", "-C -e -t weir.decisions", ""), 0, &["by-kcat"]);
+    assert_output(&as_user("operator", "-C -e -t weir.rejected", ""), 0, &[]);
+    let file = temp_file(config);
+    for line in
+        [vec!["metrics", "trace", "--user", "u"], vec!["backtest", "--config", path_of(&file)]]
     {
         let mut command = program(&line);
         command.args(["--brokers", &kafka.brokers, "--prefix", "weir"]).args(flags("operator"));
-        says(&command.output().unwrap(), 0, &[]);
+        assert_output(&command.output().unwrap(), 0, &[]);
     }
     assert!(!weir.log().to_lowercase().contains("authorization"), "{}", weir.log());
     tokio.block_on(service.shutdown());

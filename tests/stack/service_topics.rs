@@ -3,26 +3,13 @@
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
 
+use weir_testkit::instances::{register_retrier, register_with};
 use weir_testkit::kafka::{create_topic, delete_topic};
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{snapshot, wait_until};
 
 const QUICK: &str =
     "[dead_letters]\nramp = '0s'\n[dead_letters.policy.default]\nbackoff = '10ms'\n";
-
-/// Makes an instance live for ten minutes, with these capabilities.
-fn join_with(setup: &Setup, service: &str, instance: &str, capabilities: &[&str]) {
-    let beat = json!({"service": service, "instance": instance, "heartbeatIntervalMs": 600_000});
-    let mut registration = beat.clone();
-    registration["capabilities"] = json!(capabilities);
-    setup.send("registrations", registration);
-    setup.send("heartbeats", beat);
-}
-
-/// Makes an instance live that reads its service's control topic.
-pub fn join(setup: &Setup, service: &str, instance: &str) {
-    join_with(setup, service, instance, &["retry-topic"]);
-}
 
 fn letter(service: &str, id: &str) -> Value {
     json!({"id": id, "service": service, "status": 503, "payload": format!("secret of {service}")})
@@ -43,15 +30,15 @@ fn expect_hold(weir: &Weir, service: &str, hold: &str) -> String {
 fn a_payload_reaches_only_its_own_service_and_waits_for_a_client_that_reads_that_topic() {
     let setup = Setup::new().short_sessions().config(QUICK);
     let mut weir = setup.start();
-    join_with(&setup, "orders", "old", &[]);
-    join(&setup, "order service", "a");
+    register_with(&setup, "orders", "old", &[]);
+    register_retrier(&setup, "order service", "a");
     setup.send_all("dead-letters", [letter("orders", "held"), letter("order service", "odd")]);
     let hold = expect_hold(&weir, "orders", "old-client");
     assert!(hold.to_lowercase().contains("upgrade") && hold.contains("retry-topic"), "{hold}");
     let mut odd = setup.tail("control.order-service-8940d7f4");
     odd.expect(json!({"command": "retry", "id": "odd", "instance": "a"}));
 
-    join(&setup, "orders", "new");
+    register_retrier(&setup, "orders", "new");
     let mut own = setup.tail("control.orders");
     let command = own.expect(json!({"id": "held", "instance": "new", "attempt": 1}));
     assert_eq!(command["letter"]["payload"], "secret of orders");
@@ -76,7 +63,7 @@ fn a_topic_that_cannot_be_created_or_written_holds_only_its_own_letters_and_name
     create_topic(&tiny, 1, &[("max.message.bytes", "100")]);
     let weir = setup.start();
     for service in ["a_b", "tiny", "fine"] {
-        join(&setup, service, "a");
+        register_retrier(&setup, service, "a");
         setup.send("dead-letters", letter(service, service));
     }
     for (service, cure) in [("a_b", "create the topic"), ("tiny", "max.message.bytes")] {
@@ -121,7 +108,7 @@ fn no_letter_is_published_into_a_control_topic_and_no_source_reads_one() {
     weir.expect_log("take it out of [[dead_letters.source]]");
     assert_eq!((setup.tail("control.victim").all().len(), outcomes.all().len()), (1, 1));
 
-    join_with(&setup, "vault", "old", &[]);
+    register_with(&setup, "vault", "old", &[]);
     setup.send("dead-letters", letter("vault", "kept"));
     setup.tail("control.private").expect(json!({"id": "kept", "instance": "old"}));
 }

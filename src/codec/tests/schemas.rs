@@ -9,7 +9,7 @@ use super::samples;
 use crate::codec::encoder::Encoder;
 use crate::codec::schemas::OUTPUTS;
 use crate::events::{Decision, Topic};
-use weir_testkit::kafka::holds;
+use weir_testkit::json::includes;
 use weir_testkit::{avro, wait_until};
 
 /// Returns the fields of each record that `schema` defines.
@@ -58,7 +58,10 @@ fn each_event_has_exactly_the_fields_of_its_schema_and_survives_avro() {
         let back = datum(&schema, &record[5..]);
         let back = if name == "dead-letter" { back.letter() } else { back.json() }.unwrap();
         let back = serde_json::from_str(&back).unwrap();
-        assert!(holds(&back, &event) && holds(&event, &back), "{name}: {back} is not {event}");
+        assert!(
+            includes(&back, &event) && includes(&event, &back),
+            "{name}: {back} is not {event}"
+        );
     }
 }
 
@@ -94,7 +97,7 @@ fn confluents_deserializer_reads_every_output() {
     let read = avro::deserialize("any", &events.iter().map(encode).collect::<Vec<_>>());
     assert_eq!(read.len(), events.len());
     for (read, (event, _)) in read.iter().zip(&events) {
-        assert!(holds(read, event) && holds(event, read), "{read} is not {event}");
+        assert!(includes(read, event) && includes(event, read), "{read} is not {event}");
     }
 }
 

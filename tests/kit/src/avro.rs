@@ -1,19 +1,11 @@
 //! Avro as Confluent's Python client writes and reads it, against the stack's registry.
 
-use std::io::{Seek, Write};
-use std::process::Command;
-use std::sync::LazyLock;
-
 use serde_json::Value;
 
-use crate::ROOT;
-
-/// A program of the virtual environment that `dev/setup` makes.
-pub fn python_program(name: &str) -> String {
-    static VENV: LazyLock<String> =
-        LazyLock::new(|| run(Command::new(format!("{ROOT}/dev/setup")).arg("python")));
-    format!("{}/bin/{name}", VENV.trim())
-}
+use crate::python::run_script;
+use crate::records::first_values;
+use crate::weir::Setup;
+use crate::{ROOT, wait_for};
 
 pub fn registry_url() -> String {
     let url = std::env::var("WEIR_SCHEMA_REGISTRY_URL");
@@ -28,7 +20,7 @@ pub fn schema(name: &str) -> String {
 /// Registers `schema` as `TOPIC-value` and gives a framed record for each event.
 pub fn serialize(topic: &str, schema: &str, events: &[Value]) -> Vec<Vec<u8>> {
     let lines = events.iter().map(Value::to_string);
-    let records = script(&["write", &registry_url(), topic, schema], lines);
+    let records = run_script("avro.py", &["write", &registry_url(), topic, schema], lines);
     let byte = |hex: &[u8]| u8::from_str_radix(str::from_utf8(hex).unwrap(), 16).unwrap();
     records.lines().map(|line| line.as_bytes().chunks(2).map(byte).collect()).collect()
 }
@@ -36,31 +28,17 @@ pub fn serialize(topic: &str, schema: &str, events: &[Value]) -> Vec<Vec<u8>> {
 /// The event in each framed record, with times as epoch milliseconds and absent fields as `null`.
 pub fn deserialize(topic: &str, records: &[Vec<u8>]) -> Vec<Value> {
     let lines = records.iter().map(|record| record.iter().map(|b| format!("{b:02x}")).collect());
-    let events = script(&["read", &registry_url(), topic], lines);
+    let events = run_script("avro.py", &["read", &registry_url(), topic], lines);
     events.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn script(arguments: &[&str], lines: impl Iterator<Item = String>) -> String {
-    python("avro.py", arguments, lines)
-}
-
-/// Runs a script of this folder on some lines.
-pub fn python(script: &str, arguments: &[&str], lines: impl Iterator<Item = String>) -> String {
-    let mut input = tempfile::tempfile().unwrap();
-    for line in lines {
-        writeln!(input, "{line}").unwrap();
-    }
-    input.rewind().unwrap();
-    let script = format!("{ROOT}/tests/kit/scripts/{script}");
-    // Isolated, or an `import avro` in a library would find the script itself.
-    run(Command::new(python_program("python"))
-        .args(["-I", "-X", "utf8", &script])
-        .args(arguments)
-        .stdin(input))
-}
-
-pub fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+/// An output is JSON until the registry has its schema. So this sends `order`, which must add to
+/// that output, until a record is Avro, and gives the first that is.
+pub fn first_in_avro(setup: &Setup, output: &str, order: Value) -> Vec<u8> {
+    let mut count = 0;
+    wait_for("a record in Avro", || {
+        setup.send("overrides", order.clone());
+        count += 1;
+        first_values(&setup.topic(output), count).pop().filter(|record| record[0] == 0)
+    })
 }

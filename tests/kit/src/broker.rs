@@ -4,10 +4,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::avro::run;
-use crate::process::{Process, free_port};
-
 use crate::ROOT;
+use crate::command::stdout_of;
+use crate::process::{Process, free_port};
 
 pub struct Broker {
     /// Its plaintext listener.
@@ -49,7 +48,7 @@ impl Broker {
             data.display()
         );
         std::fs::write(&file, [&common, &own, properties].join("\n")).unwrap();
-        let classpath = run(Command::new(format!("{ROOT}/dev/stack")).arg("classpath"));
+        let classpath = stdout_of(Command::new(format!("{ROOT}/dev/stack")).arg("classpath"));
         let java = |class: &str| {
             let mut java = Command::new("java");
             java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx512m"])
@@ -58,7 +57,7 @@ impl Broker {
             java
         };
         let command = ["format", "--cluster-id", "d2Vpci1zZWN1cmVkLTAwMQ", "--config"];
-        run(java("kafka.tools.StorageTool").args(command).arg(&file).args(format));
+        stdout_of(java("kafka.tools.StorageTool").args(command).arg(&file).args(format));
         let process = Process::spawn(java("kafka.Kafka").arg(&file));
         process.expect_log("Kafka Server started");
         Self { address, process, controller, _home: home }

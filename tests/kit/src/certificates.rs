@@ -8,10 +8,10 @@ use openssl::pkey::{PKey, Private};
 use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
 use openssl::x509::{X509, X509Name};
 
-pub struct Issued(X509, pub PKey<Private>);
+pub struct Certificate(X509, pub PKey<Private>);
 
 /// For 127.0.0.1, and for a day. Without an issuer it signs itself.
-pub fn issue(name: &str, issuer: Option<&Issued>) -> Issued {
+pub fn issue(name: &str, issuer: Option<&Certificate>) -> Certificate {
     let issued = || {
         let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
         let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
@@ -29,12 +29,12 @@ pub fn issue(name: &str, issuer: Option<&Issued>) -> Issued {
         let address = SubjectAlternativeName::new().ip("127.0.0.1").build(&context)?;
         new.append_extension(address)?;
         new.sign(issuer.map_or(&key, |issuer| &issuer.1), MessageDigest::sha256())?;
-        Ok::<_, openssl::error::ErrorStack>(Issued(new.build(), key))
+        Ok::<_, openssl::error::ErrorStack>(Certificate(new.build(), key))
     };
     issued().unwrap()
 }
 
-impl Issued {
+impl Certificate {
     pub fn pem(&self) -> String {
         String::from_utf8(self.0.to_pem().unwrap()).unwrap()
     }

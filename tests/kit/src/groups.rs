@@ -8,10 +8,11 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use crate::kafka::config;
 use crate::{TIMEOUT, wait_for, wait_until};
 
 /// A client of the group that has not joined it.
-pub fn outsider(config: &ClientConfig, group: &str) -> BaseConsumer {
+pub fn non_member(config: &ClientConfig, group: &str) -> BaseConsumer {
     config.clone().set("group.id", group).set("enable.auto.commit", "false").create().unwrap()
 }
 
@@ -46,7 +47,8 @@ pub struct Member {
 impl Member {
     /// Returns once it holds partitions. Where the group has no commit, it starts at the end.
     pub fn join(config: &ClientConfig, group: &str, topics: &[&str]) -> Self {
-        let (consumer, stop) = (Arc::new(outsider(config, group)), Arc::new(AtomicBool::default()));
+        let (consumer, stop) =
+            (Arc::new(non_member(config, group)), Arc::new(AtomicBool::default()));
         consumer.subscribe(topics).unwrap();
         let (polled, stopped) = (consumer.clone(), stop.clone());
         let thread = std::thread::spawn(move || {
@@ -68,4 +70,21 @@ impl Drop for Member {
         self.stop.store(true, Ordering::Relaxed);
         self.thread.take().map(JoinHandle::join);
     }
+}
+
+/// Builds a list with one offset for each partition, from partition 0 on.
+pub fn offset_list(topic: &str, offsets: &[i64]) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in (0..).zip(offsets) {
+        list.add_partition_offset(topic, partition, Offset::Offset(*offset)).unwrap();
+    }
+    list
+}
+
+/// Commits one offset for each partition on the shared broker, without joining the group.
+pub fn commit_for_group(group: &str, topic: &str, commits: &[i64]) {
+    let consumer: BaseConsumer = config().set("group.id", group).create().unwrap();
+    wait_until("a commit", || {
+        consumer.commit(&offset_list(topic, commits), CommitMode::Sync).is_ok()
+    });
 }

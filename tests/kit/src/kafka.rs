@@ -9,6 +9,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
+use crate::json::includes;
 use crate::{TIMEOUT, stack_variable, unique, wait_for, wait_until};
 
 pub fn brokers() -> String {
@@ -114,7 +115,7 @@ impl Tail {
 
     /// The records so far that hold `pattern`.
     pub fn matching(&mut self, pattern: &Value) -> Vec<Value> {
-        self.seen().iter().filter(|record| holds(record, pattern)).cloned().collect()
+        self.seen().iter().filter(|record| includes(record, pattern)).cloned().collect()
     }
 
     /// Every committed record up to the topic's present end, for showing that one is absent.
@@ -139,7 +140,7 @@ impl Tail {
     /// How many of [`all`](Self::all) hold `pattern`.
     #[track_caller]
     pub fn count(&mut self, pattern: Value) -> usize {
-        self.all().iter().filter(|record| holds(record, &pattern)).count()
+        self.all().iter().filter(|record| includes(record, &pattern)).count()
     }
 
     /// Waits for the first record that holds `pattern`.
@@ -162,20 +163,5 @@ impl Tail {
         let last: Vec<_> = self.seen.iter().rev().take(20).rev().map(Value::to_string).collect();
         let (topic, last) = (&self.topic, last.join("\n"));
         panic!("not {count} of {pattern} on {topic}; its last records:\n{last}");
-    }
-}
-
-/// Whether `value` has all that `pattern` has. Objects may have more; `null` matches absence.
-pub fn holds(value: &Value, pattern: &Value) -> bool {
-    match (value, pattern) {
-        (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().all(|(key, part)| holds(&value[key], part))
-        }
-        (Value::Array(values), Value::Array(parts)) => {
-            values.len() == parts.len()
-                && values.iter().zip(parts).all(|(value, part)| holds(value, part))
-        }
-        (Value::Number(value), Value::Number(part)) => value.as_f64() == part.as_f64(),
-        _ => value == pattern,
     }
 }

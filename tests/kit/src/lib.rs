@@ -3,15 +3,26 @@
 
 #![allow(clippy::new_without_default, reason = "these constructors connect to servers")]
 
+pub mod access;
 pub mod avro;
 pub mod broker;
 pub mod certificates;
-pub mod floods;
+pub mod command;
+pub mod downstream;
+pub mod fault_runs;
+pub mod files;
 pub mod groups;
+pub mod instances;
+pub mod json;
 pub mod kafka;
+pub mod metrics;
 pub mod process;
+pub mod prometheus;
+pub mod python;
+pub mod records;
 pub mod redis;
 pub mod relay;
+pub mod sample_fleet;
 pub mod secured;
 pub mod snapshot;
 pub mod target;

@@ -1,6 +1,6 @@
 //! Child processes that end with their test.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -83,13 +83,4 @@ impl Drop for Process {
             eprintln!("--- output of process {} ---\n{}", self.id(), self.log());
         }
     }
-}
-
-/// A Redis of the test's own, for tests that stop or flush it.
-pub fn redis_server(port: u16, options: &[&str]) -> Process {
-    let mut command = Command::new("redis-server");
-    command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]).args(options);
-    let server = Process::spawn(&mut command);
-    wait_until("Redis to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-    server
 }

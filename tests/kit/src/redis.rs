@@ -1,10 +1,11 @@
 //! A Redis of a test's own, alone or as a cluster of three masters.
 
+use std::net::TcpStream;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::process::{Process, free_port, redis_server};
+use crate::process::{Process, free_port};
 use crate::wait_until;
 
 pub struct Redis {
@@ -88,4 +89,13 @@ impl Redis {
         // A flood that is still there need not be measured.
         keys.into_iter().take(50).map(|key| (key.clone(), size(&key))).collect()
     }
+}
+
+/// A Redis of the test's own, for tests that stop or flush it.
+pub fn redis_server(port: u16, options: &[&str]) -> Process {
+    let mut command = Command::new("redis-server");
+    command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]).args(options);
+    let server = Process::spawn(&mut command);
+    wait_until("Redis to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    server
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::avro::python;
 use crate::broker::Broker;
 use crate::certificates::issue;
-use crate::process::{Process, free_port, redis_server};
+use crate::process::{Process, free_port};
+use crate::python::run_script;
+use crate::redis::redis_server;
 
 const USERS: [&str; 4] = ["weir", "service", "operator", "novice"];
 
@@ -74,6 +75,6 @@ listener.name.users.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.secur
 
     /// Each is a user, a kind of resource, its name, and an operation.
     pub fn allow<'a>(&self, acls: impl IntoIterator<Item = &'a [String; 4]>) {
-        python("acls.py", &[&self.admin], acls.into_iter().map(|acl| json!(acl).to_string()));
+        run_script("acls.py", &[&self.admin], acls.into_iter().map(|acl| json!(acl).to_string()));
     }
 }

@@ -110,7 +110,7 @@ pub fn keys(redis: &mut Connection) -> Vec<Line> {
 
 /// The topics must exist and be empty. Records keep their offsets, but for those of the state, to
 /// which nothing points. `filler` gives the value for the offsets that markers had.
-pub fn put_back(lines: &[Line], redis: &mut Connection, filler: fn(&str) -> Option<&[u8]>) {
+pub fn restore(lines: &[Line], redis: &mut Connection, filler: fn(&str) -> Option<&[u8]>) {
     let (mut ends, mut records) = (BTreeMap::new(), Vec::new());
     for line in lines {
         let (Line::Record(topic, partition, offset, ..)

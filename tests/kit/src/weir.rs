@@ -11,7 +11,10 @@ use reqwest::Method;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::kafka::{self, Sender, Tail, holds};
+use crate::command::assert_output;
+use crate::files::temp_file;
+use crate::json::includes;
+use crate::kafka::{self, Sender, Tail};
 use crate::process::{Process, free_port};
 use crate::{TIMEOUT, now_ms, stack_variable, unique};
 
@@ -159,13 +162,13 @@ pub struct Weir {
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct Response {
     /// 0 if nobody answered.
     pub code: u16,
     pub text: String,
 }
 
-impl Answer {
+impl Response {
     /// `null` if the body is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_default()
@@ -196,47 +199,60 @@ impl Weir {
         program(args).env("WEIR_URL", self.url()).output().unwrap()
     }
 
-    pub fn get(&self, path: &str) -> Answer {
+    /// Runs a command line whose arguments contain no spaces.
+    pub fn cli_line(&self, line: &str) -> Output {
+        self.cli(&Vec::from_iter(line.split(' ')))
+    }
+
+    /// Runs a command line with `--json`, asserts that it succeeds, and parses its output.
+    #[track_caller]
+    pub fn cli_json(&self, line: &str) -> Value {
+        let output = self.cli_line(&format!("{line} --json"));
+        serde_json::from_str(&assert_output(&output, 0, &[])).unwrap()
+    }
+
+    pub fn get(&self, path: &str) -> Response {
         self.call(Method::GET, path, String::new())
     }
 
     /// Posts to `/api/v1/{topic}`.
-    pub fn post(&self, topic: &str, body: impl ToString) -> Answer {
+    pub fn post(&self, topic: &str, body: impl ToString) -> Response {
         self.call(Method::POST, &format!("/api/v1/{topic}"), body.to_string())
     }
 
-    fn call(&self, method: Method, path: &str, body: String) -> Answer {
-        let answer: reqwest::Result<_> = kafka::block_on(async {
+    fn call(&self, method: Method, path: &str, body: String) -> Response {
+        let response: reqwest::Result<_> = kafka::block_on(async {
             let response = HTTP.request(method, self.url() + path).body(body).send().await?;
-            Ok(Answer { code: response.status().as_u16(), text: response.text().await? })
+            Ok(Response { code: response.status().as_u16(), text: response.text().await? })
         });
-        answer.unwrap_or_else(|error| Answer { code: 0, text: format!("{error:?}") })
+        response.unwrap_or_else(|error| Response { code: 0, text: format!("{error:?}") })
     }
 
-    /// Asks until the answer passes `check`, and shows the last one if none does.
+    /// Asks until the response passes `check`, and shows the last one if none does.
     #[track_caller]
-    pub fn until(&self, path: &str, what: &str, check: impl Fn(&Answer) -> bool) -> Answer {
+    pub fn until(&self, path: &str, what: &str, check: impl Fn(&Response) -> bool) -> Response {
         let deadline = Instant::now() + TIMEOUT;
         loop {
-            let answer = self.get(path);
-            if check(&answer) {
-                return answer;
+            let response = self.get(path);
+            if check(&response) {
+                return response;
             }
-            let Answer { code, text } = answer;
+            let Response { code, text } = response;
             assert!(Instant::now() < deadline, "{path} never gave {what}, but {code}: {text}");
             std::thread::sleep(Duration::from_millis(50));
         }
     }
 
     #[track_caller]
-    pub fn expect_code(&self, path: &str, code: u16) -> Answer {
-        self.until(path, &code.to_string(), |answer| answer.code == code)
+    pub fn expect_code(&self, path: &str, code: u16) -> Response {
+        self.until(path, &code.to_string(), |response| response.code == code)
     }
 
     /// Waits for a body that [`holds`] the pattern.
     #[track_caller]
     pub fn expect(&self, path: &str, pattern: Value) -> Value {
-        let check = |answer: &Answer| answer.code == 200 && holds(&answer.json(), &pattern);
+        let check =
+            |response: &Response| response.code == 200 && includes(&response.json(), &pattern);
         self.until(path, &pattern.to_string(), check).json()
     }
 
@@ -255,7 +271,7 @@ impl Weir {
     /// Waits until the fleet has applied its inputs up to `time` from now: the way to let pass the
     /// time in which something wrong would have happened.
     #[track_caller]
-    pub fn pass(&self, time: Duration) {
+    pub fn wait_for_watermark(&self, time: Duration) {
         let end = now_ms() + time.as_millis() as i64;
         self.until("/api/v1/status", "progress", |status| {
             status.json()["progress"].as_i64() >= Some(end)
@@ -289,4 +305,16 @@ pub fn example(name: &str) -> PathBuf {
     let path = build_folder().join("examples").join(name);
     assert!(path.exists(), "{} is not built: run `cargo test` without --test", path.display());
     path
+}
+
+/// Runs `weir ARGS FILE`, where the file has the text `toml`.
+pub fn run_with_file(args: &[&str], toml: &str) -> Output {
+    let file = temp_file(toml);
+    program(args).arg(file.path()).output().unwrap()
+}
+
+/// Runs `weir backtest` on the setup's journal, with `toml` as the new config file.
+pub fn backtest(setup: &Setup, args: &[&str], toml: &str) -> Output {
+    let connection = ["--brokers", &kafka::brokers(), "--prefix", &setup.prefix, "--config"];
+    run_with_file(&[&["backtest"], args, &connection].concat(), toml)
 }

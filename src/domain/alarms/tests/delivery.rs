@@ -1,7 +1,7 @@
 //! Routing, failover, escalation and deduplication.
 
 use serde_json::{Value, json};
-use weir_testkit::kafka::holds;
+use weir_testkit::json::includes;
 
 use super::rig::{ROUTE, Rig, T, alarm, receivers, settings, with};
 use crate::domain::alarms::{MAX_RECENT, alarm_id};
@@ -18,12 +18,12 @@ fn an_alarm_fails_over_in_order_and_leaves_nothing_behind() {
     let hash = json!(rig.hashes.values().next());
     let wanted = json!({"id": "1", "signalCode": "FA", "criteriaIndex": "3", "senderId": "panel-7", "destinationGroup": "fire",
         "state": "processing", "phase": "first", "destination": "a", "currentQueue": "alarms", "ttlMs": "10000"});
-    assert!(holds(&hash, &wanted), "{hash:#}");
+    assert!(includes(&hash, &wanted), "{hash:#}");
     assert_eq!(rig.serve(1_000, receivers("bc", "")), "ab");
     rig.expect_outcomes(json!([{"kind": "alarm", "id": "1", "outcome": "dispatched", "final": true, "receiver": "b", "attempts": 2}]));
     let row = rig.rows.values().next().unwrap();
     assert!(
-        holds(
+        includes(
             row,
             &json!({"state": "dispatched", "receivedAt": T, "processingAt": T, "dispatchedAt": T + 100})
         ),

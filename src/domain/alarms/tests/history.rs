@@ -1,7 +1,7 @@
 //! What readers see of an alarm once it has ended.
 
 use serde_json::{Value, json};
-use weir_testkit::kafka::holds;
+use weir_testkit::json::includes;
 
 use super::rig::{ROUTE, Rig, T, alarm, receivers, with};
 use crate::api::alarms::recent_views;
@@ -19,7 +19,7 @@ impl Rig {
 
     #[track_caller]
     fn expect_newest(&self, pattern: Value) {
-        assert!(holds(&self.recent()[0], &pattern), "{:#}", self.recent()[0]);
+        assert!(includes(&self.recent()[0], &pattern), "{:#}", self.recent()[0]);
     }
 
     /// Ends an alarm at its escalation receiver `c` while the call to `a` is open. Returns that
@@ -94,7 +94,7 @@ fn a_new_owner_lists_the_same_alarms_and_a_flood_pushes_out_no_escalated_one() {
     assert_eq!((rig.recent(), rig.state.len()), (before.clone(), MAX_RECENT + 1));
     assert_eq!(before[0]["messageId"], "199");
     let stray = json!({"messageId": "stray", "escalationReason": "no route matches it"});
-    assert!(holds(&before[MAX_RECENT], &stray), "{:#}", before[MAX_RECENT]);
+    assert!(includes(&before[MAX_RECENT], &stray), "{:#}", before[MAX_RECENT]);
 
     // The list keeps an alarm's record, and that must not keep its id taken.
     rig.send([alarm(199)]);

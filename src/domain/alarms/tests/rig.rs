@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use weir_testkit::kafka::holds;
+use weir_testkit::json::includes;
 
 use crate::api::row::Row;
 use crate::config::Config;
@@ -152,6 +152,6 @@ impl Rig {
     #[track_caller]
     pub fn expect_outcomes(&mut self, pattern: Value) {
         let outcomes = Value::Array(std::mem::take(&mut self.outcomes));
-        assert!(holds(&outcomes, &pattern), "{outcomes:#}");
+        assert!(includes(&outcomes, &pattern), "{outcomes:#}");
     }
 }

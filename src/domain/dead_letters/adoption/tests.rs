@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::domain::tests::fixed;
 use crate::events::Input;
-use weir_testkit::kafka::holds;
+use weir_testkit::json::includes;
 
 fn source(more: &str) -> Source {
     toml::from_str(&format!("topic = 'orders-dlt'\nservice = 'orders'\n{more}")).unwrap()
@@ -19,7 +19,7 @@ fn record_with(headers: &[(&str, &[u8])]) -> SourceRecord {
 #[track_caller]
 fn assert_adopted(settings: &str, headers: &[(&str, &[u8])], pattern: Value) {
     let letter = serde_json::to_value(adopt(&source(settings), record_with(headers))).unwrap();
-    assert!(holds(&letter, &pattern), "{letter}");
+    assert!(includes(&letter, &pattern), "{letter}");
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::events::{DependencyStatus, Millis, Retry, Topic, parse_event};
 use crate::runtime::batch::{Batch, Output};
 use crate::runtime::drivers::dead_letters::LetterDriver;
 use crate::runtime::shard::{DeliveryDriver, PayloadConsumer, ShardDriver};
-use weir_testkit::kafka::holds;
+use weir_testkit::json::includes;
 
 /// The time at which every test starts.
 pub const T: Millis = 1_766_620_800_000;
@@ -264,6 +264,6 @@ impl Rig {
     #[track_caller]
     pub fn expect_outcomes(&mut self, pattern: Value) {
         let outcomes = Value::Array(std::mem::take(&mut self.outcomes));
-        assert!(holds(&outcomes, &pattern), "{outcomes:#}");
+        assert!(includes(&outcomes, &pattern), "{outcomes:#}");
     }
 }

@@ -144,7 +144,7 @@ fn a_backfill_evicts_no_retained_window() {
     assert_eq!(fixture.windows.len() as i64, 1 + backfilled);
     assert!((fixture.state.len() as i64) < backfilled, "nothing was evicted");
     let reading = json!(fixture.readings.pop());
-    assert!(holds(&reading, &json!({"recent": {"15m": {"count": 1}}})), "{reading:#}");
+    assert!(includes(&reading, &json!({"recent": {"15m": {"count": 1}}})), "{reading:#}");
 }
 
 #[test]

@@ -23,7 +23,7 @@ use crate::events::{Metric, MetricWindow, Millis};
 use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::drivers::windows::WindowsDriver;
 use crate::runtime::shard::ShardDriver;
-use weir_testkit::kafka::holds;
+use weir_testkit::json::includes;
 
 /// The start of each test, which is on a whole hour.
 const T: Millis = 1_766_620_800_000;
@@ -134,7 +134,7 @@ impl Fixture {
     #[track_caller]
     fn expect(&mut self, pattern: Value) {
         let published = json!(std::mem::take(&mut self.windows));
-        assert!(holds(&published, &pattern), "{published:#}");
+        assert!(includes(&published, &pattern), "{published:#}");
     }
 }
 
@@ -261,14 +261,14 @@ fn an_objective_is_counted_exactly_and_the_fleet_gets_each_rolling_window() {
         "5m": {"count": 15, "objective": {"good": 9, "total": 10, "burnRate": 1}},
         "15m": {"count": 45, "duration": {"count": 30}},
     }});
-    assert!(holds(&reading, &expected), "{reading:#}");
+    assert!(includes(&reading, &expected), "{reading:#}");
     assert!(fixture.readings.iter().all(|reading| reading.event_type.as_str() == "A"));
 
     fixture.crash();
     fixture.pass(1_000);
     assert_eq!(json!(fixture.readings.pop()), reading);
     fixture.pass(2 * MINUTE);
-    assert!(holds(
+    assert!(includes(
         &json!(fixture.readings.pop()),
         &json!({"recent": {"1m": {"count": 0, "duration": null}, "5m": {"count": 9}}})
     ));

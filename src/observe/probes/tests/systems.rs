@@ -13,7 +13,8 @@ use tempfile::TempDir;
 use super::*;
 use crate::events::DependencyStatus::{Down, Unknown, Up};
 use weir_testkit::kafka::brokers;
-use weir_testkit::process::{Process, free_port, redis_server};
+use weir_testkit::process::{Process, free_port};
+use weir_testkit::redis::redis_server;
 
 fn probe(key: &str, address: &str) -> ProbeResult {
     probe_once("", dependency("it", &format!("{key} = '{address}'")))

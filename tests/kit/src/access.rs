@@ -1,0 +1,8 @@
+//! Access tokens for config files.
+
+pub const OPERATOR: &str = "operator-0123456789abcdef";
+
+/// Returns an `[[access.token]]` section.
+pub fn token_section(name: &str, role: &str, secret: &str) -> String {
+    format!("[[access.token]]\nname = '{name}'\nrole = '{role}'\nsecret = '{secret}'\n")
+}

@@ -1,0 +1,53 @@
+//! A small fleet with a service of each severity, for tests of the read routes.
+
+use serde_json::json;
+
+use crate::instances::send_heartbeat;
+use crate::weir::Weir;
+
+/// The first pauses `mailer` at once, the second never fires, and the third has no service.
+pub const RULES: &str = r#"
+    [[rule]]
+    name = "smtp-errors"
+    service = "mailer"
+    when = "gauges.errors.sum > 5"
+    action = "pause"
+    [[rule]]
+    name = "crowded"
+    service = "billing"
+    queue = "main"
+    when = "instances.live > 9"
+    action = "scale"
+    consumers = 4
+    [[rule]]
+    name = "typo"
+    service = "biling"
+    when = "instances.live < 1"
+    action = "alert"
+"#;
+
+/// One service for each way of being out of the ordinary, and two that are fine.
+pub fn populate(weir: &Weir) {
+    let setup = &weir.setup;
+    let registration = json!({"service": "billing", "instance": "a", "description": "Sends Invoices",
+        "heartbeatIntervalMs": 600_000, "queues": [{"name": "main"}]});
+    setup.send("registrations", registration);
+    send_heartbeat(setup, "billing", "a", json!({"queues": [{"name": "main", "consumers": 2}]}));
+    send_heartbeat(setup, "<b>Zásoby/x", "a", json!({}));
+    send_heartbeat(setup, "audit", "a", json!({"queues": [{"name": "trail"}]}));
+    send_heartbeat(
+        setup,
+        "mailer",
+        "a",
+        json!({"gauges": {"errors": 9}, "dependencies": {"smtp": "down"}}),
+    );
+    send_heartbeat(setup, "payments", "a", json!({}));
+    send_heartbeat(setup, "shipping", "a", json!({"status": "down"}));
+    let pause =
+        json!({"command": "pause", "service": "audit", "queue": "trail", "reason": "migration"});
+    setup.send("overrides", pause);
+    let letter = json!({"id": "l-1", "service": "payments", "policy": "unheard-of", "payload": 1});
+    setup.send("dead-letters", letter);
+    let counts = json!({"critical": 1, "warning": 2, "notice": 1, "ok": 2, "firingRules": 1});
+    weir.expect("/api/v1/overview", json!({"counts": counts, "alarms": {"waiting": 0}}));
+}

@@ -1,0 +1,187 @@
+//! Dead-letter topics that others write: real Spring Kafka and Kafka Streams, and topics that come,
+//! grow and go.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+use std::time::Duration;
+
+use rdkafka::admin::{AdminOptions, NewPartitions};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use weir_testkit::json::includes;
+use weir_testkit::kafka::{self, admin, block_on, create_topic, delete_topic};
+use weir_testkit::process::Process;
+use weir_testkit::records::{RawRecord, read_partition};
+use weir_testkit::weir::Setup;
+use weir_testkit::{unique, wait_for};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn source(topic: &str, service: &str, more: &str) -> String {
+    format!("[[dead_letters.source]]\ntopic = '{topic}'\nservice = '{service}'\n{more}\n")
+}
+
+/// Runs tests/frameworks/Services.java.
+fn frameworks(prefix: &str, scratch: &TempDir) -> Process {
+    let fetched = Command::new(format!("{ROOT}/dev/stack")).arg("frameworks").output().unwrap();
+    assert!(fetched.status.success(), "{}", String::from_utf8_lossy(&fetched.stderr));
+    let mut java = Command::new("java");
+    java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xmx256m"])
+        .args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp"])
+        .arg(str::from_utf8(&fetched.stdout).unwrap().trim())
+        .arg(format!("-Djava.io.tmpdir={}", scratch.path().display()))
+        .args([format!("-Dbrokers={}", kafka::brokers()), format!("-Dprefix={prefix}")])
+        .arg(format!("{ROOT}/tests/frameworks/Services.java"));
+    Process::spawn(&mut java)
+}
+
+#[test]
+fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_count() {
+    let (prefix, scratch) = (unique("shop"), TempDir::new().unwrap());
+    let services = ["recoverer", "retryable", "streams"];
+    let topic = |name: &str| format!("{prefix}-{name}");
+    // Spring makes the topics of @RetryableTopic by itself.
+    for name in services.into_iter().chain(["recoverer-dlt", "streams-dlt"]) {
+        create_topic(&topic(name), 2, &[]);
+    }
+    let _services = frameworks(&prefix, &scratch);
+    let headers =
+        [("trace", Some(vec![0xff, 0])), ("none", None), ("trace", Some(Vec::new()))].into_iter();
+    let sent = [
+        RawRecord { key: Some(Vec::new()), value: None, headers: Vec::new() },
+        RawRecord {
+            key: Some(vec![0xfe, 0]),
+            value: Some((0..=255).collect()),
+            headers: headers.map(|(key, value)| (key.to_owned(), value)).collect(),
+        },
+    ];
+    for service in services {
+        sent.iter().for_each(|record| record.send(&topic(service), 1));
+    }
+    let sources = services.map(|name| source(&format!("{}-dlt", topic(name)), name, "")).concat();
+    let setup = Setup::new().config(&sources);
+    let weir = setup.start();
+    let mut outcomes = setup.tail("outcomes");
+    let mut parked = |service, attempts: u32| {
+        let pattern = json!({"service": service, "outcome": "parked", "attempts": attempts, "error": "out of stock"});
+        outcomes.expect_many(sent.len(), pattern);
+    };
+    let replay = |service| {
+        let filter = json!({"state": "parked", "error": "IllegalStateException"});
+        setup.send("overrides", json!({"command": "replay", "service": service, "filter": filter}));
+    };
+    for service in services {
+        parked(service, 0);
+        replay(service);
+    }
+    services.into_iter().for_each(|service| parked(service, 1));
+
+    // With a policy that retries, a record goes round by itself, but only until its count is used up.
+    weir.reload(&format!(
+        "{sources}[dead_letters.policy.default]\nverdict = 'retry'\nretries = 3\nbackoff = '10ms'"
+    ));
+    setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
+    weir.wait_for_watermark(Duration::from_secs(1));
+    services.into_iter().for_each(replay);
+    for service in services {
+        parked(service, 3);
+        let all = read_partition(&topic(service), 1, 8).split_off(sent.len());
+        let mut replayed: Vec<_> = all.into_iter().map(RawRecord::replayed).collect();
+        replayed.sort();
+        let expected = sent.iter().flat_map(|record| [1, 2, 3].map(|n| (record.clone(), n)));
+        assert_eq!(replayed, expected.collect::<Vec<_>>(), "{service}");
+    }
+    outcomes.expect_many(18, json!({"outcome": "republished"}));
+    assert_eq!(outcomes.count(json!({"outcome": "republished"})), 18);
+    assert_eq!(outcomes.count(json!({"outcome": "parked"})), 18);
+}
+
+#[test]
+fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
+    let [bare, late, origin] = ["bare", "late", "origin"].map(unique);
+    create_topic(&bare, 1, &[]);
+    create_topic(&origin, 1, &[]);
+    let setup = Setup::new().config("").short_sessions();
+    let mut weir = setup.start();
+    let mut outcomes = setup.tail("outcomes");
+    assert!(!weir.get("/metrics").text.contains("role=\"adoption\""));
+
+    // No client library here writes a header's name that is not UTF-8.
+    let mut kcat = Command::new("sh");
+    kcat.args(["-c", "echo first | kcat -P -b \"$0\" -t \"$1\" -H \"$2\""]);
+    kcat.args([&kafka::brokers(), &bare]).arg(OsStr::from_bytes(b"n\xe4me=1"));
+    assert!(kcat.status().unwrap().success());
+    let retrying = format!("origin_topic = '{origin}'\npolicy = 'again'");
+    weir.reload(
+        &[
+            source(&late, "late", ""),
+            source(&setup.topic("payloads"), "loop", ""),
+            source(&bare, "bare", &retrying),
+            "[dead_letters.policy.again]\nverdict = 'retry'\nbackoff = '10ms'".into(),
+            "\n[dead_letters]\nmax_bytes = 500000".into(),
+        ]
+        .concat(),
+    );
+    let republished = json!({"service": "bare", "outcome": "republished"});
+    outcomes.expect_many(1, republished.clone());
+    weir.expect_log("one of Weir's own topics");
+
+    let more = NewPartitions::new(&bare, 2);
+    block_on(admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    wait_for("the partition", || {
+        admin().inner().fetch_watermarks(&bare, 1, Duration::from_secs(1)).ok()
+    });
+    RawRecord::text("old").send(&bare, 1);
+    outcomes.expect_many(2, republished.clone());
+    assert_eq!(weir.log().matches(&format!("{late}: it does not exist")).count(), 1);
+
+    // With no origin it is kept. One that is too large is kept as a pointer.
+    let parked = json!({"service": "late", "outcome": "parked"});
+    create_topic(&late, 1, &[]);
+    RawRecord::text("lost").send(&late, 0);
+    RawRecord::text(&"x".repeat(600_000)).send(&late, 0);
+    let pointer = format!("offset 1 of {late}");
+    let is_pointer = |one: &Value| one["reason"].as_str().unwrap().contains(&pointer);
+    let mut both = outcomes.expect_many(2, parked.clone());
+    both.sort_by_key(is_pointer);
+    assert!(!is_pointer(&both[0]) && is_pointer(&both[1]), "{both:?}");
+    setup.send(
+        "overrides",
+        json!({"command": "replay", "service": "late", "letters": [both[0]["id"]]}),
+    );
+    let again = outcomes.expect_many(2, json!({"id": both[0]["id"]})).remove(1);
+    assert!(again.to_string().contains("no origin topic"), "{again}");
+
+    // Its group is gone, and one topic is a new one that has passed the old one's offsets.
+    assert!(weir.terminate().success());
+    let (group, options) = (setup.topic("adoption"), AdminOptions::new());
+    block_on(admin().delete_groups(&[&group], &options)).unwrap().remove(0).unwrap();
+    let make_anew = |values: &[&str]| {
+        delete_topic(&late);
+        create_topic(&late, 1, &[]);
+        values.iter().for_each(|value| RawRecord::text(value).send(&late, 0));
+    };
+    make_anew(&["a", "b", "c"]);
+    RawRecord::text("last").send(&bare, 0);
+    weir.restart();
+    outcomes.expect_many(6, parked.clone());
+    outcomes.expect_many(3, republished.clone());
+    weir.expect_metric(&format!("weir_adopted_total{{topic=\"{bare}\"}} 1"));
+    make_anew(&["d", "e", "f", "g"]);
+    outcomes.expect_many(10, parked.clone());
+
+    weir.wait_for_watermark(Duration::from_secs(2));
+    let is_expected = |one: &Value| includes(one, &parked) || includes(one, &republished);
+    assert!(outcomes.all().iter().all(is_expected) && outcomes.seen().len() == 13);
+    assert!(setup.tail("rejected").all().is_empty());
+    let first = RawRecord {
+        headers: vec![("n\u{fffd}me".into(), Some(b"1".into()))],
+        ..RawRecord::text("first")
+    };
+    assert_eq!(
+        read_partition(&origin, 0, 3).into_iter().map(RawRecord::replayed).collect::<Vec<_>>(),
+        [first, RawRecord::text("old"), RawRecord::text("last")].map(|record| (record, 1))
+    );
+}

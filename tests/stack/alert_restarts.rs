@@ -1,0 +1,75 @@
+//! No alert resolves, or fires twice, because Weir restarted.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use weir_testkit::instances::send_heartbeat;
+use weir_testkit::process::free_port;
+use weir_testkit::target::{Reply, Target};
+use weir_testkit::weir::{Setup, Weir};
+
+fn config(gateway: &Target) -> String {
+    let rule = |(name, when)| {
+        format!(
+            "[[rule]]\nname = '{name}'\nservice = 'orders'\nwhen = '{when}'\nhold = '0s'\naction = 'alert'\n"
+        )
+    };
+    let rules = [
+        ("probed", r#"dependencies.db.status == "down""#),
+        ("reported", r#"dependencies.cache.status == "overloaded""#),
+        ("failing", "letters.failureRate > 0.5"),
+    ];
+    format!(
+        "[fleet]\nlong_pause = '1s'\n\
+         [dead_letters]\nmax_letters = 1\nramp = '1s'\n\
+         [dead_letters.policy.default]\nmode = 'http'\nretries = 1\nbackoff = '10ms'\n\
+         [dead_letters.target.gateway]\nurl = '{}'\n\
+         [[dependency]]\nname = 'db'\ntcp = '127.0.0.1:{}'\ninterval = '200ms'\n{}",
+        gateway.url,
+        free_port(),
+        rules.map(rule).concat()
+    )
+}
+
+/// Waits until each shard has told the fleet its figures, and the rules have had time to act.
+fn await_every_signal(weir: &Weir) {
+    send_heartbeat(&weir.setup, "orders", "a", json!({"dependencies": {"cache": "overloaded"}}));
+    weir.expect_service("orders", json!({"dependencies": {"cache": "overloaded"}}));
+    weir.expect("/api/v1/status", json!({"dependencies": {"db": {"status": "down"}}}));
+    weir.wait_for_watermark(Duration::from_secs(3));
+}
+
+#[test]
+fn a_restart_neither_repeats_nor_resolves_an_alert_or_a_transition() {
+    let gateway = Target::recording(|_| Reply::Status(503));
+    let setup = Setup::new().config(&config(&gateway));
+    let (mut weir, mut decisions) = (setup.start(), setup.tail("decisions"));
+    let letter = json!({"id": "l", "service": "orders", "target": "gateway", "status": 503,
+                        "request": {"method": "GET", "url": "/pay"}});
+    setup.send("dead-letters", letter);
+    setup.send("overrides", json!({"command": "pause", "service": "billing"}));
+    await_every_signal(&weir);
+    let sources = ["rule:probed", "rule:reported", "rule:failing", "override", "default"];
+    for source in sources {
+        decisions.expect(json!({"command": "alert", "source": source}));
+    }
+    let mut health = setup.tail("health");
+    let mut news = || {
+        let is_alert = |it: &&Value| it["command"] == "alert" || it["command"] == "resolve";
+        let alerts = decisions.all().iter().filter(is_alert);
+        let transitions = health.all().iter().filter(|it| it["kind"] != "window");
+        Vec::from_iter(alerts.chain(transitions).map(Value::to_string))
+    };
+    let before = news();
+
+    assert!(weir.terminate().success());
+    let stopped_at = weir_testkit::now_ms();
+    weir.restart();
+    weir.until("/api/v1/status", "new views", |it| {
+        it.json()["progress"].as_i64() > Some(stopped_at)
+    });
+    await_every_signal(&weir);
+    let added = Vec::from_iter(news().into_iter().filter(|record| !before.contains(record)));
+    assert!(added.is_empty(), "the restart has published:\n{}", added.join("\n"));
+}

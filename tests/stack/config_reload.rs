@@ -1,0 +1,139 @@
+//! Changing the rules of a running Weir.
+
+use std::time::Duration;
+
+use rdkafka::producer::FutureRecord;
+use serde_json::json;
+
+use weir_testkit::weir::{Setup, Weir};
+
+/// A rule that pauses `orders` as long as it is up.
+fn rule(name: &str) -> String {
+    format!("[[rule]]\nname = '{name}'\nservice = 'orders'\nwhen = 'alive'\naction = 'pause'\n")
+}
+
+fn register(setup: &Setup) {
+    let registration =
+        json!({"service": "orders", "instance": "a", "heartbeatIntervalMs": 600_000});
+    setup.send("registrations", registration);
+    setup.send("heartbeats", json!({"service": "orders", "instance": "a"}));
+}
+
+#[test]
+fn sighup_loads_new_rules_and_a_bad_file_keeps_the_old_ones() {
+    let setup = Setup::new().config("");
+    let weir = setup.start();
+    register(&setup);
+    weir.reload(&rule("first"));
+    let in_force = json!({"paused": true, "rules": [{"name": "first", "state": "firing"}]});
+    weir.expect_service("orders", in_force.clone());
+
+    weir.reload(&rule("second").replace("alive", "alvie"));
+    weir.expect_log("the old configuration stays in force");
+    assert!(weir.log().contains("line 4"));
+    weir.expect_metric("weir_config_reload_failed 1");
+    weir.wait_for_watermark(Duration::from_millis(500));
+    weir.expect_service("orders", in_force);
+
+    weir.reload("");
+    weir.expect_service("orders", json!({"paused": false, "rules": []}));
+    weir.expect_metric("weir_config_reload_failed 0");
+}
+
+#[test]
+fn a_takeover_by_a_copy_with_another_file_changes_nothing_and_it_says_so() {
+    let setup = Setup::new();
+    let old = setup.clone().config(&rule("old")).start();
+    let mut new = setup.clone().config(&rule("new")).start();
+    register(&setup);
+    let in_force = json!({"paused": true, "rules": [{"name": "new", "state": "firing"}]});
+    old.expect_service("orders", in_force.clone());
+    old.expect_log("configuration differs from the journaled one");
+
+    assert!(new.terminate().success());
+    old.expect_metric("weir_fleet_current 1");
+    old.wait_for_watermark(Duration::from_secs(1));
+    old.expect_service("orders", in_force);
+    old.expect_metric("weir_config_differs 1");
+    assert_eq!(setup.tail("decisions").count(json!({"command": "configure"})), 2);
+}
+
+#[test]
+fn a_node_that_restarts_with_an_older_file_brings_it_back_only_on_sighup_or_when_it_is_alone() {
+    let setup = Setup::new();
+    let mut stale = setup.clone().config("fleet.grace = '9s'").start();
+    let mut current = setup.clone().config(&rule("new")).start();
+    register(&setup);
+    let paused = json!({"paused": true, "rules": [{"name": "new", "state": "firing"}]});
+    current.expect_service("orders", paused.clone());
+    let mut decisions = setup.tail("decisions");
+
+    assert!(stale.terminate().success());
+    stale.restart();
+    // A node that finds no other one with the configuration in force waits 5 s.
+    current.wait_for_watermark(Duration::from_secs(7));
+    assert_eq!(decisions.count(json!({"command": "configure"})), 2);
+    assert_eq!(decisions.count(json!({"command": "resume"})), 0);
+    stale.expect_log("superseded configuration");
+    stale.expect_metric("weir_config_differs 1");
+
+    stale.reload("fleet.grace = '9s'");
+    stale.expect_service("orders", json!({"paused": false, "rules": []}));
+    stale.expect_metric("weir_config_differs 0");
+
+    // A deliberate rollback: the only node is stopped, and one starts with the earlier file.
+    assert!(current.terminate().success() && stale.terminate().success());
+    current.restart();
+    current.expect_service("orders", json!({"rules": [{"name": "new"}]}));
+    assert_eq!(decisions.count(json!({"command": "configure"})), 4);
+}
+
+/// Writes a configuration with one rule, as a later version of Weir might.
+fn put_rule_in_force(setup: &Setup, rule: serde_json::Value) {
+    let record = json!({"v": 2, "data": {"rules": [rule]}}).to_string();
+    let topic = setup.topic("config");
+    let record = FutureRecord::to(&topic).key(&b"settings"[..]).payload(record.as_bytes());
+    setup.sender().send_all([record]);
+}
+
+#[test]
+fn a_key_from_a_later_version_is_ignored_and_stays_in_the_stored_settings() {
+    let setup = Setup::new();
+    let mut weir = setup.start();
+    register(&setup);
+    let later = json!({"name": "later", "service": "orders", "when": "alive", "action": "pause",
+                       "from_later": 7});
+    put_rule_in_force(&setup, later);
+    let in_force = json!({"paused": true, "rules": [{"name": "later", "state": "firing"}]});
+    weir.expect_service("orders", in_force);
+    setup.tail("state").expect(json!({"data": {"rules": [{"from_later": 7}]}}));
+
+    assert!(weir.terminate().success());
+    weir.restart();
+    weir.expect_service("orders", json!({"paused": true, "rules": [{"name": "later"}]}));
+    assert_eq!(setup.tail("rejected").count(json!({})), 0);
+}
+
+#[test]
+fn a_node_that_cannot_read_the_configuration_in_force_stops_and_never_uses_the_defaults() {
+    let setup = Setup::new();
+    let mut running = setup.clone().config(&rule("first")).start();
+    register(&setup);
+    running.expect_service("orders", json!({"paused": true}));
+
+    let later = json!({"name": "later", "service": "orders", "when": "alive", "action": "hover"});
+    put_rule_in_force(&setup, later);
+    let expect_refusal = |weir: &mut Weir| {
+        assert_eq!(weir.exit().code(), Some(1));
+        weir.expect_log("cannot read the configuration in force");
+        weir.expect_log("hover");
+    };
+    expect_refusal(&mut running);
+    expect_refusal(&mut setup.spawn());
+    assert_eq!(setup.tail("decisions").count(json!({"command": "resume"})), 0);
+    // The record still waits for a node that can read it.
+    assert_eq!(setup.tail("rejected").count(json!({})), 0);
+
+    let replacing = setup.clone().config(&rule("second")).start();
+    replacing.expect_service("orders", json!({"paused": true, "rules": [{"name": "second"}]}));
+}
