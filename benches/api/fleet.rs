@@ -10,10 +10,10 @@ use weir_testkit::weir::{Setup, Weir};
 
 pub const INSTANCES_EACH: usize = 10;
 const BEAT: Duration = Duration::from_secs(5);
-/// Beats are spread over so many moments of their interval.
+/// The heartbeats of one interval are sent in this many slices.
 const SLICES: u32 = 100;
 
-/// The instances beat until this is dropped.
+/// A fake fleet, whose instances send heartbeats until it is dropped.
 pub struct Fleet {
     _running: mpsc::Sender<()>,
 }
@@ -22,7 +22,7 @@ pub fn service(number: usize) -> String {
     format!("service-{number:04}")
 }
 
-/// A rule for every tenth service, which never fires.
+/// Returns a config with a rule for every tenth service. No rule ever fires.
 pub fn config(services: usize) -> String {
     let rule = |name: String| {
         format!(
@@ -51,7 +51,7 @@ impl Fleet {
             json!({"counts": {"statuses": {"up": services}, "liveInstances": instances}}),
         );
         weir.expect(&format!("/api/v1/groups?offset={}", services - 1), json!([{}]));
-        // Something for the decision log.
+        // These pauses fill the decision log.
         let pause = |name| json!({"command": "pause", "service": name, "id": name, "ttl": "1s"});
         weir.setup.send_all("overrides", (0..services).map(service).map(pause));
         let last = format!("/api/v1/decisions?service={}&command=resume", service(services - 1));

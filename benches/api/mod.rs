@@ -17,7 +17,7 @@ use weir_testkit::weir::Setup;
 
 const ROUTE_MS: f64 = 50.0;
 const SCRAPE_MS: f64 = 500.0;
-/// There is a scrape in every so many rounds.
+/// One round in this many includes a scrape.
 const SCRAPE_EVERY: usize = 5;
 const WARM_UP: usize = 5;
 
@@ -50,8 +50,8 @@ pub fn run() {
     let seconds = setting("WEIR_BENCH_SECONDS", 50);
     let weir = Setup::new().config(&fleet::config(services)).start();
     let _fleet = Fleet::start(&weir, services);
-    let whole = json!({"stale": false, "counts": {"ok": services}});
-    weir.expect("/api/v1/overview", whole.clone());
+    let all_ok = json!({"stale": false, "counts": {"ok": services}});
+    weir.expect("/api/v1/overview", all_ok.clone());
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
@@ -97,10 +97,10 @@ pub fn run() {
     println!("{services} services, {instances} instances, {rounds} rounds; times in ms");
     report(&rows);
     println!("Weir: {:.0} MB at its peak, {:.0}% of a core", usage.peak_mb(), usage.cpu_percent());
-    let is_whole = includes(&weir.get("/api/v1/overview").json(), &whole);
+    let is_all_ok = includes(&weir.get("/api/v1/overview").json(), &all_ok);
     println!(
         "every service still ok, and the views current: {}",
-        crate::harness::verdict(is_whole)
+        crate::harness::yes_or_no(is_all_ok)
     );
 }
 
@@ -127,7 +127,7 @@ fn report(rows: &[Row]) {
         let [a, b, c, d, e, f] =
             figures.map(|one| one.map_or("-".into(), |one| format!("{one:.1}")));
         let target = if *path == "/metrics" { SCRAPE_MS } else { ROUTE_MS };
-        line(path, [a, b, c, d, e, f, crate::harness::verdict(p99 < target).into()]);
+        line(path, [a, b, c, d, e, f, crate::harness::yes_or_no(p99 < target).into()]);
     }
     println!("The targets for p99: {ROUTE_MS} ms, and {SCRAPE_MS} ms for a scrape.");
 }

@@ -35,9 +35,9 @@ impl Floor {
         Self { sender: Sender::new(), first, reader: consumer(&last), stop, hops }
     }
 
-    /// The time from the call that produces a record until it is read at the far end.
-    pub fn cross(&self) -> Duration {
-        let value = like_an_override();
+    /// Returns the time from producing a record until it is read after both hops.
+    pub fn round_trip(&self) -> Duration {
+        let value = sample_override();
         let started = send(&self.sender, &self.first, &value);
         // A poll also returns for a rebalance, with no record.
         let record = loop {
@@ -55,12 +55,12 @@ impl Floor {
 impl Drop for Floor {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Relaxed);
-        // A hop that panicked has said why, and has failed `cross`.
+        // A hop that panicked has printed its message, and `round_trip` has failed already.
         self.hops.drain(..).for_each(|hop| drop(hop.join()));
     }
 }
 
-fn like_an_override() -> String {
+fn sample_override() -> String {
     format!(r#"{{"command":"pause","service":"orders","queue":"work","id":"{}"}}"#, unique("pause"))
 }
 

@@ -11,11 +11,11 @@ use crate::harness::latency::{Latencies, random_gap};
 use crate::harness::overrides::Operator;
 use crate::harness::service::Service;
 use crate::harness::usage::Usage;
-use crate::harness::{setting, verdict};
+use crate::harness::{setting, yes_or_no};
 use floor::Floor;
 use weir_testkit::weir::Setup;
 
-/// What a pause may take beyond twice the floor.
+/// The time that a pause may take beyond twice the floor.
 const POLL_MS: f64 = 100.0;
 const IDLE_MB: f64 = 80.0;
 const IDLE_CPU_PERCENT: f64 = 3.0;
@@ -29,7 +29,7 @@ pub fn run() {
 
 fn pauses(samples: u32) {
     let weir = Setup::new().start();
-    // They take turns, because librdkafka may take a second to fetch again after a resume.
+    // The services take turns, because librdkafka may take a second to fetch again after a resume.
     let services = Service::start_all(&weir, 6);
     let _traffic: Vec<_> = services.iter().map(|one| one.feed(Duration::from_millis(40))).collect();
     let mut operator = Operator::new(&weir);
@@ -38,7 +38,7 @@ fn pauses(samples: u32) {
     // The broker is a JVM, and slow on any path until it has compiled it.
     let warm_up = samples.div_ceil(10);
     for _ in 0..warm_up * 20 {
-        floor.cross();
+        floor.round_trip();
     }
     println!("Override produced to consumer paused, {samples} samples");
     let (mut paused, mut bare) = (Latencies::default(), Latencies::default());
@@ -48,10 +48,10 @@ fn pauses(samples: u32) {
         let pause = operator.pause(service);
         operator.resume(service);
         random_gap();
-        let crossing = floor.cross();
+        let round_trip = floor.round_trip();
         if round >= warm_up {
             paused.add(pause);
-            bare.add(crossing);
+            bare.add(round_trip);
         }
     }
 
@@ -66,11 +66,11 @@ fn pauses(samples: u32) {
     let limit = 2.0 * bare[1] + POLL_MS;
     println!(
         "p99 within twice the floor's plus {POLL_MS} ms, {limit:.1} ms: {}\n",
-        verdict(paused[1] <= limit)
+        yes_or_no(paused[1] <= limit)
     );
 }
 
-/// Two processes side by side, so that both cases take one wait.
+/// Measures two idle nodes at the same time, so that both cases share one wait.
 fn idle(seconds: u32) {
     let (empty, small) = (Setup::new().start(), Setup::new().start());
     let _fleet = Service::start_all(&small, 3);
@@ -89,6 +89,6 @@ fn idle(seconds: u32) {
         is_small &= resident < IDLE_MB;
         is_quiet &= cpu < IDLE_CPU_PERCENT;
     }
-    println!("under {IDLE_MB} MB resident: {}", verdict(is_small));
-    println!("under {IDLE_CPU_PERCENT}% of a core: {}", verdict(is_quiet));
+    println!("under {IDLE_MB} MB resident: {}", yes_or_no(is_small));
+    println!("under {IDLE_CPU_PERCENT}% of a core: {}", yes_or_no(is_quiet));
 }

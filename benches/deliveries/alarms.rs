@@ -7,32 +7,32 @@ use serde_json::json;
 
 use crate::harness::latency::{Latencies, paced};
 use crate::harness::usage::Usage;
-use crate::harness::verdict;
+use crate::harness::yes_or_no;
 use weir_testkit::redis::Redis;
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir};
 
-/// Weir with two receivers that check no signature. The second never hangs.
-struct Centre {
+/// A node with two receivers that check no signature. The second never hangs.
+struct Fixture {
     weir: Weir,
-    /// When each alarm was first taken.
-    taken: Arc<Mutex<Vec<Option<Instant>>>>,
+    /// The time at which each alarm was first delivered.
+    delivered: Arc<Mutex<Vec<Option<Instant>>>>,
     servers: ([Target; 2], Redis),
 }
 
-impl Centre {
+impl Fixture {
     fn new(count: usize, concurrency: u32, first_hangs: bool) -> Self {
-        let (taken, redis) = (Arc::new(Mutex::new(vec![None; count])), Redis::single());
+        let (delivered, redis) = (Arc::new(Mutex::new(vec![None; count])), Redis::single());
         let targets = [first_hangs, false].map(|hangs| {
-            let taken = taken.clone();
+            let delivered = delivered.clone();
             Target::new(move |call| {
                 if hangs {
                     return Reply::Hang;
                 }
                 let id: usize =
                     call.header("webhook-id").split('-').next().unwrap().parse().unwrap();
-                taken.lock().unwrap()[id].get_or_insert_with(Instant::now);
+                delivered.lock().unwrap()[id].get_or_insert_with(Instant::now);
                 Reply::Status(204)
             })
         });
@@ -48,24 +48,24 @@ impl Centre {
             .config(&(receiver(0) + &receiver(1) + group))
             .start();
         weir.expect_log("took over shard delivery-1");
-        Self { weir, taken, servers: (targets, redis) }
+        Self { weir, delivered, servers: (targets, redis) }
     }
 
-    /// Gives the latency of each alarm.
+    /// Sends the alarms at `rate` a second, and returns the latency of each.
     fn feed(&self, rate: usize) -> Vec<Duration> {
-        let (count, mut sent) = (self.taken.lock().unwrap().len(), Vec::new());
+        let (count, mut sent) = (self.delivered.lock().unwrap().len(), Vec::new());
         paced(count, rate, |ids| {
             sent.extend(ids.clone().map(|_| Instant::now()));
             let alarm = |id: usize| json!({"messageId": id, "signalCode": "FA", "senderId": format!("panel-{}", id % 1_000), "criteriaIndex": 3});
             self.weir.setup.send_all("alarms", ids.map(alarm));
         });
-        wait_until("every alarm", || !self.taken.lock().unwrap().contains(&None));
-        self.taken
+        wait_until("every alarm", || !self.delivered.lock().unwrap().contains(&None));
+        self.delivered
             .lock()
             .unwrap()
             .iter()
             .zip(sent)
-            .map(|(taken, sent)| taken.unwrap() - sent)
+            .map(|(delivered, sent)| delivered.unwrap() - sent)
             .collect()
     }
 }
@@ -77,13 +77,13 @@ fn percentiles(samples: &[Duration]) -> [f64; 3] {
     [50, 99, 100].map(|percent| all.percentile_ms(percent))
 }
 
-/// It is sustained if no backlog has built up by the end.
+/// Measures throughput. The rate counts as sustained if no backlog has built up by the end.
 pub fn throughput(count: usize) {
-    let centre = Centre::new(count, 2_048, false);
-    let redis = Usage::start(centre.servers.1.servers[0].id());
-    let (usage, started) = (Usage::start(centre.weir.id()), Instant::now());
+    let fixture = Fixture::new(count, 2_048, false);
+    let redis = Usage::start(fixture.servers.1.servers[0].id());
+    let (usage, started) = (Usage::start(fixture.weir.id()), Instant::now());
     let own = Usage::start(std::process::id());
-    let samples = centre.feed(5_000);
+    let samples = fixture.feed(5_000);
     let rate = count as f64 / started.elapsed().as_secs_f64();
     let [p50, p99, _] = percentiles(&samples[count * 9 / 10..]);
     println!(
@@ -98,25 +98,26 @@ pub fn throughput(count: usize) {
     );
     println!(
         "  the last tenth: p50 {p50:.0} ms, p99 {p99:.0} ms: {}",
-        verdict(p99 < 1_000.0 && rate > 4_800.0)
+        yes_or_no(p99 < 1_000.0 && rate > 4_800.0)
     );
 }
 
 pub fn latency(count: usize) {
-    // Five seconds in which the broker warms up, or Weir finds that the receiver hangs.
-    const FIRST: usize = 2_500;
+    // These alarms take five seconds, in which the broker warms up or Weir finds that the receiver
+    // hangs.
+    const WARM_UP: usize = 2_500;
     let mut limit = 150.0;
     for (what, first_hangs) in [("both receivers up", false), ("the first hanging", true)] {
-        let samples = Centre::new(FIRST + count, 512, first_hangs).feed(500);
-        let [p50, p99, max] = percentiles(&samples[FIRST..]);
+        let samples = Fixture::new(WARM_UP + count, 512, first_hangs).feed(500);
+        let [p50, p99, max] = percentiles(&samples[WARM_UP..]);
         println!(
             "{count} alarms at 500 a second, {what}: p50 {p50:.0} ms, p99 {p99:.0} ms, max {max:.0} ms: {}",
-            verdict(p99 < limit)
+            yes_or_no(p99 < limit)
         );
-        let slow = samples[..FIRST].iter().filter(|sample| sample.as_secs() >= 1).count();
+        let slow = samples[..WARM_UP].iter().filter(|sample| sample.as_secs() >= 1).count();
         println!(
-            "  of the {FIRST} before them, {slow} took over a second, and the slowest {:.0} ms",
-            percentiles(&samples[..FIRST])[2]
+            "  of the {WARM_UP} before them, {slow} took over a second, and the slowest {:.0} ms",
+            percentiles(&samples[..WARM_UP])[2]
         );
         limit = 2.0 * p99;
     }

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use crate::harness::latency::{Latencies, paced};
 use crate::harness::usage::Usage;
-use crate::harness::verdict;
+use crate::harness::yes_or_no;
 use weir_testkit::redis::Redis;
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir};
 
-/// About 1 KB, of which the body does not compress.
+/// Returns a letter of about 1 KB, whose body does not compress.
 fn letter(id: usize) -> Value {
     let mix = |part: usize| {
         format!(
@@ -46,7 +46,7 @@ fn await_stored(weir: &Weir, count: usize) {
     }
 }
 
-pub fn stock(count: usize) {
+pub fn capacity(count: usize) {
     let redis = Redis::single();
     let setup = Setup::new()
         .redis_port(redis.ports[0])
@@ -61,13 +61,13 @@ pub fn stock(count: usize) {
     println!(
         "{count} letters of {bytes} bytes taken in at {rate:.0} a second, with {:.0}% of a core: {}",
         usage.cpu_percent(),
-        verdict(rate >= 10_000.0)
+        yes_or_no(rate >= 10_000.0)
     );
     println!(
         "  resident {:.0} MB, peak {:.0} MB: {}",
         usage.resident_mb(),
         usage.peak_mb(),
-        verdict(usage.peak_mb() < 500.0)
+        yes_or_no(usage.peak_mb() < 500.0)
     );
 
     weir.terminate();
@@ -77,7 +77,7 @@ pub fn stock(count: usize) {
     let restored = started.elapsed();
     let rows = format!("{}:ledger:{{0}}:rows", setup.prefix);
     std::thread::sleep(Duration::from_secs(1));
-    wait_until("the ledger", || redis.run(&["HGET", &rows, ""]).ends_with(" 1"));
+    wait_until("the table in Redis", || redis.run(&["HGET", &rows, ""]).ends_with(" 1"));
     println!(
         "  restored {restored:.1?} after the start, and in Redis after {:.1?}",
         started.elapsed()
@@ -86,13 +86,13 @@ pub fn stock(count: usize) {
         "  resident {:.0} MB, peak {:.0} MB: {}",
         usage.resident_mb(),
         usage.peak_mb(),
-        verdict(usage.peak_mb() < 500.0)
+        yes_or_no(usage.peak_mb() < 500.0)
     );
     println!("  Redis holds {:.0} MB", Usage::start(redis.servers[0].id()).resident_mb());
 }
 
-/// 200 letters a second. Half are due after 2 s, and half after 12 s, when their payloads must be
-/// read back from Kafka.
+/// Measures how late retries are at 200 letters a second. Half are due after 2 s. The others are
+/// due after 12 s, when their payloads must be read back from Kafka.
 pub fn punctuality(count: usize) {
     let called = Arc::new(Mutex::new(vec![0; count]));
     let times = called.clone();
@@ -129,6 +129,6 @@ pub fn punctuality(count: usize) {
     let [p50, p99, max] = [50, 99, 100].map(|percent| late.percentile_ms(percent));
     println!(
         "{count} retries at 200 a second, from due to the target: p50 {p50} ms, p99 {p99} ms, max {max} ms: {}",
-        verdict(p99 <= 100.0)
+        yes_or_no(p99 <= 100.0)
     );
 }

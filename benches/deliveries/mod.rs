@@ -13,7 +13,7 @@ use weir_testkit::redis::Redis;
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// Taking in a million letters, holding them, and restoring them
-    Stock,
+    Capacity,
     /// How late retries are
     Punctuality,
     /// Alarms a second
@@ -43,10 +43,10 @@ pub fn run(args: &Args) {
     if wants(Part::Punctuality) {
         letters::punctuality(count(4_000));
     }
-    if wants(Part::Stock) {
-        letters::stock(count(1_000_000));
+    if wants(Part::Capacity) {
+        letters::capacity(count(1_000_000));
     }
-    // After the others, so that the broker's compiler has done its work.
+    // Throughput runs late, so that the broker's JIT compiler has warmed up.
     if wants(Part::Throughput) {
         alarms::throughput(count(100_000));
     }

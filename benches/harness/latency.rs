@@ -11,7 +11,8 @@ impl Latencies {
         self.0.insert(self.0.partition_point(|other| *other < sample), sample);
     }
 
-    /// By nearest rank, so that the figure is one that was measured. `percent` is from 1 to 100.
+    /// Returns a percentile by nearest rank, so it is a measured sample. `percent` is from 1 to
+    /// 100.
     pub fn percentile_ms(&self, percent: usize) -> f64 {
         self.0[(self.0.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3
     }
@@ -22,7 +23,7 @@ pub fn random_gap() {
     std::thread::sleep(Duration::from_micros(20_000 + RandomState::new().hash_one(()) % 50_000));
 }
 
-/// Gives `0..count` to `send`, in ranges, at `rate` a second.
+/// Calls `send` with consecutive ranges of `0..count`, at `rate` numbers a second.
 pub fn paced(count: usize, rate: usize, mut send: impl FnMut(std::ops::Range<usize>)) {
     let (started, mut sent) = (std::time::Instant::now(), 0);
     while sent < count {

@@ -5,14 +5,14 @@ pub mod overrides;
 pub mod service;
 pub mod usage;
 
-/// A count from the environment, for a shorter or a longer run.
+/// Reads a count from the environment, for a shorter or a longer run.
 pub fn setting(variable: &str, default: u32) -> u32 {
     let Ok(text) = std::env::var(variable) else { return default };
     let count = text.parse().ok().filter(|count| *count > 0);
     count.unwrap_or_else(|| panic!("{variable} is {text:?}: give a whole number above zero"))
 }
 
-/// Whether a target is met, as it is printed.
-pub fn verdict(is_met: bool) -> &'static str {
+/// Formats whether a target is met.
+pub fn yes_or_no(is_met: bool) -> &'static str {
     if is_met { "yes" } else { "NO" }
 }

@@ -22,21 +22,21 @@ impl Operator {
         Self { overrides, sender: Sender::new(), decisions }
     }
 
-    /// The time until the queue is paused and no handler runs.
+    /// Returns the time until the queue is paused and no handler runs.
     pub fn pause(&mut self, service: &Service) -> Duration {
-        self.order(service, "pause", true)
+        self.apply(service, "pause", true)
     }
 
     pub fn resume(&mut self, service: &Service) {
-        self.order(service, "resume", false);
+        self.apply(service, "resume", false);
     }
 
-    /// After the clock has stopped, waits for Weir's answer. A resume also waits for its
-    /// confirmation; that of a pause takes seconds, since Weir watches the commits stand still.
-    fn order(&mut self, service: &Service, command: &str, paused: bool) -> Duration {
+    /// Times an override, and then waits for Weir's answer. A resume also waits for `applied`. A
+    /// pause does not, because Weir takes seconds to confirm that commits have stopped.
+    fn apply(&mut self, service: &Service, command: &str, paused: bool) -> Duration {
         let id = unique(command);
-        let order = json!({"command": command, "service": service.name, "queue": QUEUE, "id": id});
-        let started = send(&self.sender, &self.overrides, &order.to_string());
+        let body = json!({"command": command, "service": service.name, "queue": QUEUE, "id": id});
+        let started = send(&self.sender, &self.overrides, &body.to_string());
         service.wait_until(|now| now.paused(QUEUE) == paused);
         let took = started.elapsed();
         let awaited = if paused { command } else { "applied" };

@@ -23,13 +23,13 @@ pub struct Service {
     runtime: Runtime,
 }
 
-/// Records keep coming until this is dropped.
+/// A producer thread that runs until this value is dropped.
 pub struct Traffic {
     _running: mpsc::Sender<()>,
 }
 
 impl Service {
-    /// Returns once Weir shows each as up and has measured its lag.
+    /// Starts `count` services, and waits until Weir shows each as up and has measured its lag.
     pub fn start_all(weir: &Weir, count: usize) -> Vec<Self> {
         let all: Vec<_> = (0..count).map(|n| Self::start(weir, &format!("service-{n}"))).collect();
         for service in &all {

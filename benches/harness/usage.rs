@@ -17,17 +17,17 @@ impl Usage {
         Self { process, started: Instant::now(), cpu_before: cpu_time(process) }
     }
 
-    /// User and system time since the start, in percent of one core.
+    /// Returns the user and system time since the start, in percent of one core.
     pub fn cpu_percent(&self) -> f64 {
         100.0 * (cpu_time(self.process) - self.cpu_before).div_duration_f64(self.started.elapsed())
     }
 
-    /// Resident memory now, in millions of bytes.
+    /// Returns the resident memory, in millions of bytes.
     pub fn resident_mb(&self) -> f64 {
         self.megabytes("VmRSS:")
     }
 
-    /// The most that was resident since the process began.
+    /// Returns the peak resident memory since the process began.
     pub fn peak_mb(&self) -> f64 {
         self.megabytes("VmHWM:")
     }

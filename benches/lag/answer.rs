@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-/// `None` is what the tool does not say. The default is a group that it does not know.
+/// A tool's figures for one group. A figure that the tool lacks is `None`, and the default stands
+/// for an unknown group.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Answer {
     pub lag: Option<i64>,
@@ -30,7 +31,7 @@ impl Answer {
         }
     }
 
-    /// Burrow calls a group `ERR`, and has the cause on its partitions.
+    /// Parses Burrow's reply. Burrow calls the group `ERR`, so the status comes from a partition.
     pub fn of_burrow(reply: &Value) -> Self {
         let group = &reply["status"];
         let Some(overall) = group["status"].as_str().filter(|word| *word != "NOTFOUND") else {
@@ -54,11 +55,11 @@ impl Answer {
         self.status.as_deref().map(|status| words.contains(&status))
     }
 
-    pub fn is_calm(&self) -> Option<bool> {
+    pub fn is_ok(&self) -> Option<bool> {
         self.is(&["ok", "OK"])
     }
 
-    pub fn stands_still(&self) -> Option<bool> {
+    pub fn is_stalled(&self) -> Option<bool> {
         self.is(&["stalled", "stopped", "STALL", "STOP"])
     }
 
@@ -67,7 +68,7 @@ impl Answer {
     }
 }
 
-/// The values of the series on a Prometheus page whose lines begin with `start`.
+/// Returns the values of the series on a Prometheus page whose lines begin with `start`.
 pub fn values(page: &str, start: &str) -> impl Iterator<Item = f64> {
     let lines = page.lines().filter(move |line| line.starts_with(start));
     lines.filter_map(|line| line.rsplit_once(' ')?.1.parse().ok())

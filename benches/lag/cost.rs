@@ -8,16 +8,16 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 
 use super::commits::Committer;
-use super::stage::{EverySecond, pass};
+use super::test_group::{EverySecond, sleep_seconds};
 use super::tools::{Kind, Sweeps, Tool};
 use crate::harness::usage::Usage;
-use crate::harness::{setting, verdict};
+use crate::harness::{setting, yes_or_no};
 use weir_testkit::kafka::{Sender, admin, block_on, config, create_topic};
 use weir_testkit::{TIMEOUT, unique};
 
 const PARTITIONS: i32 = 10;
 const GROUPS_PER_TOPIC: usize = 10;
-/// For each partition.
+/// The input rate of each partition.
 const RECORDS_PER_SECOND: i32 = 5;
 /// Seconds between a group's commits, as by Kafka's default.
 const COMMIT_EVERY: usize = 5;
@@ -25,9 +25,9 @@ const CONNECTIONS: usize = 4;
 /// Seconds in which every group commits, and every tool finds it.
 const WARM_UP: u64 = 7;
 
-/// Groups at work. They are removed when this is dropped.
+/// Consumer groups that commit, and their topics. Both are deleted when this is dropped.
 struct Load {
-    family: String,
+    prefix: String,
     topics: Vec<String>,
     groups: Vec<String>,
     traffic: Vec<EverySecond>,
@@ -35,12 +35,12 @@ struct Load {
 
 impl Load {
     fn start(count: usize) -> Self {
-        let family = unique("cost");
-        let names = |count| (0..count).map(|index| format!("{family}-{index}")).collect::<Vec<_>>();
+        let prefix = unique("cost");
+        let names = |count| (0..count).map(|index| format!("{prefix}-{index}")).collect::<Vec<_>>();
         let (topics, groups) = (names(count / GROUPS_PER_TOPIC), names(count));
         topics.iter().for_each(|topic| create_topic(topic, PARTITIONS, &[]));
         // A new broker makes its topic for commits when a client first looks for a coordinator.
-        let client: BaseConsumer = config().set("group.id", &family).create().unwrap();
+        let client: BaseConsumer = config().set("group.id", &prefix).create().unwrap();
         client.committed(TIMEOUT).ok();
 
         let end = Arc::new(AtomicI64::new(0));
@@ -66,8 +66,8 @@ impl Load {
                 turn = (turn + 1) % COMMIT_EVERY;
             }));
         }
-        pass(WARM_UP);
-        Self { family, topics, groups, traffic }
+        sleep_seconds(WARM_UP);
+        Self { prefix, topics, groups, traffic }
     }
 }
 
@@ -95,15 +95,15 @@ struct Cost {
 }
 
 fn measure(kind: Kind, load: &Load, seconds: u32) -> Cost {
-    let tool = Tool::start(kind, &load.family);
-    pass(WARM_UP);
+    let tool = Tool::start(kind, &load.prefix);
+    sleep_seconds(WARM_UP);
     let usage = Usage::start(tool.process());
-    pass(seconds.into());
-    // Before any question, which would cost something too.
+    sleep_seconds(seconds.into());
+    // The figures are read before any query, which would add to the cost.
     let cost = Cost { cpu: usage.cpu_percent(), peak: usage.peak_mb(), sweeps: tool.sweeps() };
     let sweeps = cost.sweeps.as_ref().map_or_else(String::new, |it| {
         let mean = 1_000.0 * it.seconds / it.count;
-        format!("{mean:.0} ms, {} of {} within 1 s", it.quick, it.count)
+        format!("{mean:.0} ms, {} of {} within 1 s", it.within_a_second, it.count)
     });
     let (name, count, seen) = (kind.name(), load.groups.len(), tool.groups());
     println!("{name:<18}{count:>7}{seen:>7}{:>11.1}{:>9.1}  {sweeps}", cost.cpu, cost.peak);
@@ -124,16 +124,17 @@ pub fn compare(peers: &[Kind]) {
     });
 
     let (weir, tenth, peers) = (&large[0], &small[0], &large[2..]);
-    let is_quick = weir.sweeps.as_ref().is_some_and(|it| it.count > 0.0 && it.quick == it.count);
-    println!("every sweep of 1,000 groups within 1 s: {}", verdict(is_quick));
+    let is_fast =
+        weir.sweeps.as_ref().is_some_and(|it| it.count > 0.0 && it.within_a_second == it.count);
+    println!("every sweep of 1,000 groups within 1 s: {}", yes_or_no(is_fast));
     let against = |name: &str, figure: fn(&Cost) -> f64| {
         let best = peers.iter().map(figure).reduce(f64::min);
-        let result = best.map_or("no peer ran", |best| verdict(figure(weir) <= best));
+        let result = best.map_or("no peer ran", |best| yes_or_no(figure(weir) <= best));
         println!("no more {name} than the better peer: {result}");
         let growth = figure(weir) / figure(tenth);
         println!(
             "{name} at most tenfold from 100 groups, {growth:.1}: {}",
-            verdict(growth <= 10.0)
+            yes_or_no(growth <= 10.0)
         );
     };
     against("CPU", |cost| cost.cpu);

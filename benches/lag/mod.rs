@@ -6,8 +6,8 @@ mod answer;
 mod commits;
 mod cost;
 mod scenarios;
-mod stage;
 mod stall;
+mod test_group;
 mod tools;
 
 use std::thread::scope;
@@ -41,17 +41,17 @@ pub fn run(args: &Args) {
     }
 
     if answers || stall {
-        let family = unique("field");
+        let prefix = unique("field");
         let kinds = [Kind::Weir].into_iter().chain(peers.iter().copied());
-        let tools: Vec<_> = kinds.map(|kind| Tool::start(kind, &family)).collect();
-        // Both wait out Weir's default window, so they share the wait.
+        let tools: Vec<_> = kinds.map(|kind| Tool::start(kind, &prefix)).collect();
+        // Both parts wait out Weir's default window, so they run at the same time.
         let (stalls, rows) = scope(|scope| {
-            let stalls = stall.then(|| scope.spawn(|| stall::measure(&family, &tools)));
-            let rows = answers.then(|| scenarios::side_by_side(&family, &tools));
+            let stalls = stall.then(|| scope.spawn(|| stall::measure(&prefix, &tools)));
+            let rows = answers.then(|| scenarios::side_by_side(&prefix, &tools));
             (stalls.map(|it| it.join().unwrap()), rows)
         });
         if let Some(mut rows) = rows {
-            rows.push(scenarios::throwaway_groups(&family, &tools));
+            rows.push(scenarios::throwaway_groups(&prefix, &tools));
             scenarios::print(&rows, &tools);
         }
         if let Some(times) = stalls {

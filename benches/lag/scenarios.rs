@@ -10,7 +10,7 @@ use rdkafka::producer::Producer;
 
 use super::answer::Answer;
 use super::commits::Committer;
-use super::stage::{Stage, pass};
+use super::test_group::{TestGroup, sleep_seconds};
 use super::tools::Tool;
 use weir_testkit::kafka::{admin, block_on, brokers};
 use weir_testkit::{TIMEOUT, wait_until};
@@ -20,14 +20,14 @@ const SETTLE: u64 = 12;
 /// Seconds beyond Weir's default window, so that its verdict is final.
 const WINDOW: u64 = 55;
 
-/// For each tool, whether it is right if it says, and what it said.
-type Marks = Vec<(Option<bool>, String)>;
-type Scenario = fn(&str, &[Tool]) -> Marks;
+/// For each tool, whether its answer is right (`None` if it offers none), and the answer as text.
+type Grades = Vec<(Option<bool>, String)>;
+type Scenario = fn(&str, &[Tool]) -> Grades;
 
 pub struct Row {
     situation: &'static str,
     criterion: &'static str,
-    marks: Marks,
+    grades: Grades,
 }
 
 const SCENARIOS: [(&str, &str, Scenario); 14] = [
@@ -47,12 +47,12 @@ const SCENARIOS: [(&str, &str, Scenario); 14] = [
     ("A KIP-848 group", "lag 2, and 2 members if it counts those", kip_848),
 ];
 
-pub fn side_by_side(family: &str, tools: &[Tool]) -> Vec<Row> {
+pub fn side_by_side(prefix: &str, tools: &[Tool]) -> Vec<Row> {
     scope(|scope| {
         let running: Vec<_> = (SCENARIOS.into_iter().enumerate())
-            .map(|(index, (situation, criterion, stage))| {
-                let marks = move || stage(&format!("{family}-{index}"), tools);
-                scope.spawn(move || Row { situation, criterion, marks: marks() })
+            .map(|(index, (situation, criterion, scenario))| {
+                let grades = move || scenario(&format!("{prefix}-{index}"), tools);
+                scope.spawn(move || Row { situation, criterion, grades: grades() })
             })
             .collect();
         running.into_iter().map(|row| row.join().unwrap()).collect()
@@ -61,36 +61,36 @@ pub fn side_by_side(family: &str, tools: &[Tool]) -> Vec<Row> {
 
 pub fn print(rows: &[Row], tools: &[Tool]) {
     let words = [(Some(true), "right"), (Some(false), "WRONG"), (None, "not offered")];
-    for Row { situation, criterion, marks } in rows {
+    for Row { situation, criterion, grades } in rows {
         println!("\n{situation}: {criterion}");
-        for (tool, (mark, said)) in tools.iter().zip(marks) {
-            let (_, word) = words.iter().find(|(of, _)| of == mark).unwrap();
-            println!("  {:<16}{word:<14}{said}", tool.kind.name());
+        for (tool, (grade, answer_text)) in tools.iter().zip(grades) {
+            let (_, word) = words.iter().find(|(of, _)| of == grade).unwrap();
+            println!("  {:<16}{word:<14}{answer_text}", tool.kind.name());
         }
     }
     println!();
     for (index, tool) in tools.iter().enumerate() {
-        let counts = words.map(|(mark, word)| {
-            let count = rows.iter().filter(|row| row.marks[index].0 == mark).count();
+        let counts = words.map(|(grade, word)| {
+            let count = rows.iter().filter(|row| row.grades[index].0 == grade).count();
             format!("{} {count}", word.to_lowercase())
         });
         println!("{:<18}{}", tool.kind.name(), counts.join(", "));
     }
     // Only these situations compare the tools on equal terms.
-    let shared = || rows.iter().filter(|row| row.marks.iter().all(|(mark, _)| mark.is_some()));
+    let shared = || rows.iter().filter(|row| row.grades.iter().all(|(grade, _)| grade.is_some()));
     println!("\nOf the {} situations in which every tool offers an answer:", shared().count());
     for (index, tool) in tools.iter().enumerate() {
-        let right = shared().filter(|row| row.marks[index].0 == Some(true)).count();
+        let right = shared().filter(|row| row.grades[index].0 == Some(true)).count();
         println!("{:<18}right {right}, wrong {}", tool.kind.name(), shared().count() - right);
     }
 }
 
-fn judge(group: &str, tools: &[Tool], criterion: impl Fn(&Answer) -> Option<bool>) -> Marks {
+fn grade_tools(group: &str, tools: &[Tool], criterion: impl Fn(&Answer) -> Option<bool>) -> Grades {
     let answers = tools.iter().map(|tool| tool.ask(group));
     answers.map(|answer| (criterion(&answer), answer.to_string())).collect()
 }
 
-/// The sum of the LAG column of `kafka-consumer-groups --describe`.
+/// Returns the sum of the LAG column of `kafka-consumer-groups --describe`.
 fn lag_by_kafka(group: &str) -> i64 {
     let mut tool = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/dev/stack"));
     tool.args(["tool", "ConsumerGroupCommand", "--bootstrap-server", &brokers()]);
@@ -102,209 +102,218 @@ fn lag_by_kafka(group: &str) -> i64 {
     rows.filter_map(|row| row.get(column)?.parse::<i64>().ok()).sum()
 }
 
-/// Burrow drops a commit on a topic that it has not listed yet.
-fn listed(name: &str, partitions: i32) -> Stage {
-    let stage = Stage::new(name, partitions);
-    pass(7);
-    stage
+/// Creates a topic and waits until Burrow has listed it. Burrow drops any earlier commit.
+fn listed(name: &str, partitions: i32) -> TestGroup {
+    let group = TestGroup::new(name, partitions);
+    sleep_seconds(7);
+    group
 }
 
-fn ordinary(name: &str, tools: &[Tool]) -> Marks {
-    let stage = listed(name, 3);
-    (0..3).for_each(|partition| stage.produce(partition, 100));
-    let [member] = stage.join("classic");
-    stage.commit(&member, &[100, 63, 9]);
-    pass(SETTLE);
+fn ordinary(name: &str, tools: &[Tool]) -> Grades {
+    let group = listed(name, 3);
+    (0..3).for_each(|partition| group.produce(partition, 100));
+    let [member] = group.join("classic");
+    group.commit(&member, &[100, 63, 9]);
+    sleep_seconds(SETTLE);
     let lag = lag_by_kafka(name);
-    let marks = judge(name, tools, |it| Some(it.lag == Some(lag)));
-    marks.into_iter().map(|(mark, said)| (mark, format!("{said} (Kafka: {lag})"))).collect()
+    let grades = grade_tools(name, tools, |it| Some(it.lag == Some(lag)));
+    grades
+        .into_iter()
+        .map(|(grade, answer_text)| (grade, format!("{answer_text} (Kafka: {lag})")))
+        .collect()
 }
 
-fn marker(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.transaction(3).commit_transaction(TIMEOUT).unwrap();
-    let _worker = stage.worker(3, 0);
-    pass(SETTLE);
-    judge(name, tools, |it| Some(it.lag == Some(0)))
+fn marker(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.transaction(3).commit_transaction(TIMEOUT).unwrap();
+    let _worker = group.worker(3, 0);
+    sleep_seconds(SETTLE);
+    grade_tools(name, tools, |it| Some(it.lag == Some(0)))
 }
 
-fn open_transaction(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.produce(0, 2);
-    let (_worker, open) = (stage.worker(2, 0), stage.transaction(7));
-    pass(WINDOW);
-    let marks = judge(name, tools, |it| match it.is_calm() {
+fn open_transaction(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.produce(0, 2);
+    let (_worker, open) = (group.worker(2, 0), group.transaction(7));
+    sleep_seconds(WINDOW);
+    let grades = grade_tools(name, tools, |it| match it.is_ok() {
         Some(false) => Some(false),
         _ => it.held.map(|held| held == 7),
     });
     open.abort_transaction(TIMEOUT).unwrap();
-    marks
+    grades
 }
 
-fn no_commit(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 2);
-    stage.produce(0, 5);
-    stage.produce(1, 10);
-    block_on(admin().delete_records(&stage.offsets(&[0, 6]), &AdminOptions::new())).unwrap();
-    let _worker = stage.worker(5, 0);
-    pass(SETTLE);
-    judge(name, tools, |it| (it.lag != Some(0)).then_some(it.lag == Some(4)))
+fn no_commit(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 2);
+    group.produce(0, 5);
+    group.produce(1, 10);
+    block_on(admin().delete_records(&group.offsets(&[0, 6]), &AdminOptions::new())).unwrap();
+    let _worker = group.worker(5, 0);
+    sleep_seconds(SETTLE);
+    grade_tools(name, tools, |it| (it.lag != Some(0)).then_some(it.lag == Some(4)))
 }
 
-fn retention(name: &str, tools: &[Tool]) -> Marks {
-    let (stage, admin) = (Stage::new(name, 1), admin());
-    let _worker = stage.worker(2, 0);
-    stage.produce_aged(0, 10, 3);
+fn retention(name: &str, tools: &[Tool]) -> Grades {
+    let (group, admin) = (TestGroup::new(name, 1), admin());
+    let _worker = group.worker(2, 0);
+    group.produce_aged(0, 10, 3);
     wait_until("retention", || admin.inner().fetch_watermarks(name, 0, TIMEOUT) == Ok((10, 10)));
-    stage.produce(0, 3);
-    pass(SETTLE);
-    judge(name, tools, |it| Some(it.lag == Some(3) && it.lost.is_none_or(|lost| lost == 8)))
+    group.produce(0, 3);
+    sleep_seconds(SETTLE);
+    grade_tools(name, tools, |it| Some(it.lag == Some(3) && it.lost.is_none_or(|lost| lost == 8)))
 }
 
-fn race(name: &str, tools: &[Tool]) -> Marks {
-    let stage = listed(name, 1);
-    let [member] = stage.join("classic");
+fn race(name: &str, tools: &[Tool]) -> Grades {
+    let group = listed(name, 1);
+    let [member] = group.join("classic");
     scope(|scope| {
         let least = scope.spawn(|| {
-            pass(SETTLE);
+            sleep_seconds(SETTLE);
             let rounds = (0..30).map(|_| {
-                pass(1);
+                sleep_seconds(1);
                 tools.iter().map(|tool| tool.ask(name).lag).collect::<Vec<_>>()
             });
             rounds.reduce(|least, next| least.iter().zip(next).map(|(a, b)| b.min(*a)).collect())
         });
         for end in (1..).take_while(|_| !least.is_finished()) {
-            stage.produce(0, 1);
-            stage.commit(&member, &[end]);
+            group.produce(0, 1);
+            group.commit(&member, &[end]);
         }
-        let mark = |lag| (Some(lag >= Some(0)), Answer { lag, ..Answer::default() }.to_string());
-        least.join().unwrap().unwrap().into_iter().map(mark).collect()
+        let grade = |lag| (Some(lag >= Some(0)), Answer { lag, ..Answer::default() }.to_string());
+        least.join().unwrap().unwrap().into_iter().map(grade).collect()
     })
 }
 
-fn idle(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.produce_aged(0, 5, 1);
-    let _worker = stage.worker(5, 0);
-    pass(WINDOW);
-    judge(name, tools, |it| {
-        Some(it.lag == Some(0) && it.age_ms <= Some(0) && it.is_calm() != Some(false))
+fn idle(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.produce_aged(0, 5, 1);
+    let _worker = group.worker(5, 0);
+    sleep_seconds(WINDOW);
+    grade_tools(name, tools, |it| {
+        Some(it.lag == Some(0) && it.age_ms <= Some(0) && it.is_ok() != Some(false))
     })
 }
 
-fn quiet(name: &str, tools: &[Tool]) -> Marks {
-    let stage = listed(name, 1);
-    let [member] = stage.join("classic");
-    stage.produce(0, 1);
-    stage.commit(&member, &[1]);
-    pass(WINDOW - 7);
-    stage.produce(0, 1);
-    pass(4);
-    judge(name, tools, |it| it.is_calm().map(|is_calm| is_calm && it.lag == Some(1)))
+fn quiet(name: &str, tools: &[Tool]) -> Grades {
+    let group = listed(name, 1);
+    let [member] = group.join("classic");
+    group.produce(0, 1);
+    group.commit(&member, &[1]);
+    sleep_seconds(WINDOW - 7);
+    group.produce(0, 1);
+    sleep_seconds(4);
+    grade_tools(name, tools, |it| it.is_ok().map(|is_ok| is_ok && it.lag == Some(1)))
 }
 
-fn burst(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.produce_aged(0, 1, 1);
-    let resting = stage.worker(1, 0);
-    pass(7);
+fn burst(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.produce_aged(0, 1, 1);
+    let resting = group.worker(1, 0);
+    sleep_seconds(7);
     drop(resting);
-    stage.produce(0, 5_000);
+    group.produce(0, 5_000);
     let arrived = Instant::now();
-    let _worker = stage.worker(1, 5);
-    pass(WINDOW - 5);
-    judge(name, tools, |it| {
+    let _worker = group.worker(1, 5);
+    sleep_seconds(WINDOW - 5);
+    grade_tools(name, tools, |it| {
         let error = Duration::from_millis(it.age_ms? as u64).abs_diff(arrived.elapsed());
         Some(error.as_secs() < 3 && it.drain_ms.is_none_or(|drain| Some(drain) > it.age_ms))
     })
 }
 
-fn reset(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.produce(0, 1_000);
-    let worker = stage.worker(900, 1);
-    pass(SETTLE + 8);
+fn reset(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.produce(0, 1_000);
+    let worker = group.worker(900, 1);
+    sleep_seconds(SETTLE + 8);
     worker.seek(20);
-    pass(4);
-    judge(name, tools, Answer::is_rewound)
+    sleep_seconds(4);
+    grade_tools(name, tools, Answer::is_rewound)
 }
 
-fn recreated(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.produce(0, 50);
-    let worker = stage.worker(40, 0);
-    pass(SETTLE);
+fn recreated(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.produce(0, 50);
+    let worker = group.worker(40, 0);
+    sleep_seconds(SETTLE);
     drop(worker);
     block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap();
-    pass(1);
-    let stage = Stage::new(name, 1);
-    stage.produce(0, 60);
-    let _worker = stage.worker(5, 0);
-    pass(SETTLE);
-    judge(name, tools, |it| Some(it.lag == Some(55) && it.is_rewound() != Some(true)))
+    sleep_seconds(1);
+    let group = TestGroup::new(name, 1);
+    group.produce(0, 60);
+    let _worker = group.worker(5, 0);
+    sleep_seconds(SETTLE);
+    grade_tools(name, tools, |it| Some(it.lag == Some(55) && it.is_rewound() != Some(true)))
 }
 
-fn deleted(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.produce(0, 5);
-    let worker = stage.worker(1, 0);
-    pass(SETTLE);
+fn deleted(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.produce(0, 5);
+    let worker = group.worker(1, 0);
+    sleep_seconds(SETTLE);
     drop(worker);
-    let before = judge(name, tools, |it| Some(it.lag.is_some()));
+    let before = grade_tools(name, tools, |it| Some(it.lag.is_some()));
     let outcome = block_on(admin().delete_groups(&[name], &AdminOptions::new()));
     outcome.unwrap().remove(0).unwrap();
-    pass(SETTLE);
-    let after = judge(name, tools, |it| Some(*it == Answer::default()));
+    sleep_seconds(SETTLE);
+    let after = grade_tools(name, tools, |it| Some(*it == Answer::default()));
     // A tool that never knew the group has not shown that it forgets.
-    let marks = before.into_iter().zip(after);
-    marks.map(|((knew, _), (mark, said))| (mark.filter(|_| knew == Some(true)), said)).collect()
+    let grades = before.into_iter().zip(after);
+    grades
+        .map(|((knew, _), (grade, answer_text))| {
+            (grade.filter(|_| knew == Some(true)), answer_text)
+        })
+        .collect()
 }
 
-fn died(name: &str, tools: &[Tool]) -> Marks {
-    let stage = Stage::new(name, 1);
-    stage.produce(0, 5);
-    let worker = stage.worker(5, 0);
-    pass(SETTLE);
+fn died(name: &str, tools: &[Tool]) -> Grades {
+    let group = TestGroup::new(name, 1);
+    group.produce(0, 5);
+    let worker = group.worker(5, 0);
+    sleep_seconds(SETTLE);
     drop(worker);
-    stage.produce(0, 7);
-    pass(WINDOW - SETTLE);
-    judge(name, tools, |it| Some(it.lag == Some(7) && it.stands_still() != Some(false)))
+    group.produce(0, 7);
+    sleep_seconds(WINDOW - SETTLE);
+    grade_tools(name, tools, |it| Some(it.lag == Some(7) && it.is_stalled() != Some(false)))
 }
 
-fn kip_848(name: &str, tools: &[Tool]) -> Marks {
-    let stage = listed(name, 2);
-    stage.produce(0, 5);
-    let [member, _other] = stage.join("consumer");
-    stage.commit(&member, &[3, 0]);
-    pass(SETTLE);
-    judge(name, tools, |it| Some(it.lag == Some(2) && it.members.is_none_or(|count| count == 2)))
+fn kip_848(name: &str, tools: &[Tool]) -> Grades {
+    let group = listed(name, 2);
+    group.produce(0, 5);
+    let [member, _other] = group.join("consumer");
+    group.commit(&member, &[3, 0]);
+    sleep_seconds(SETTLE);
+    grade_tools(name, tools, |it| {
+        Some(it.lag == Some(2) && it.members.is_none_or(|count| count == 2))
+    })
 }
 
-/// It loads the tools, so it runs after the others.
-pub fn throwaway_groups(family: &str, tools: &[Tool]) -> Row {
+/// Commits for thousands of groups. This loads the tools, so it runs after the other scenarios.
+pub fn throwaway_groups(prefix: &str, tools: &[Tool]) -> Row {
     const GROUPS: usize = 3_000;
-    let stage = Stage::new(&format!("{family}-survivor"), 1);
-    stage.produce(0, 5);
-    let _worker = stage.worker(2, 0);
-    let groups: Vec<_> = (0..GROUPS).map(|index| format!("{family}-once-{index}")).collect();
-    pass(6);
+    let group = TestGroup::new(&format!("{prefix}-survivor"), 1);
+    group.produce(0, 5);
+    let _worker = group.worker(2, 0);
+    let groups: Vec<_> = (0..GROUPS).map(|index| format!("{prefix}-once-{index}")).collect();
+    sleep_seconds(6);
     scope(|scope| {
         for some in groups.chunks(GROUPS / 10) {
-            let (mut committer, topic) = (Committer::connect(), &stage.name);
+            let (mut committer, topic) = (Committer::connect(), &group.name);
             scope.spawn(move || some.iter().for_each(|group| committer.commit(group, topic, 1, 5)));
         }
     });
-    pass(SETTLE);
-    let marks = tools.iter().map(|tool| {
-        let (held, live) = (tool.groups(), tool.ask(&stage.name));
-        let mark = if live.lag == Some(3) { (held < GROUPS).then_some(true) } else { Some(false) };
-        (mark, format!("holds {held} groups; the live one: {live}"))
+    sleep_seconds(SETTLE);
+    let grades = tools.iter().map(|tool| {
+        let (held, live) = (tool.groups(), tool.ask(&group.name));
+        let grade = if live.lag == Some(3) { (held < GROUPS).then_some(true) } else { Some(false) };
+        (grade, format!("holds {held} groups; the live one: {live}"))
     });
-    let marks = marks.collect();
+    let grades = grades.collect();
     super::cost::remove(&[], &groups);
     Row {
         situation: "3,000 throwaway groups",
         criterion: "holds fewer, and still has a live group's lag 3; no limit is not offered",
-        marks,
+        grades,
     }
 }

@@ -3,34 +3,34 @@
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
-use super::stage::{Stage, pass};
+use super::test_group::{TestGroup, sleep_seconds};
 use super::tools::Tool;
 
 /// Seconds of healthy work first, which fill Burrow's window of ten commits.
 const HEALTHY: i64 = 18;
 const GIVE_UP: Duration = Duration::from_secs(60);
 
-/// For each tool: when it flagged a consumer that repeats its commit, and one that falls silent.
-pub fn measure(family: &str, tools: &[Tool]) -> [Vec<String>; 2] {
+/// Returns how soon each tool flags a consumer that repeats its commit, and one that falls silent.
+pub fn measure(prefix: &str, tools: &[Tool]) -> [Vec<String>; 2] {
     scope(|scope| {
         let runs = [true, false].map(|repeats| {
-            scope.spawn(move || stall(&format!("{family}-stall-{repeats}"), repeats, tools))
+            scope.spawn(move || stall(&format!("{prefix}-stall-{repeats}"), repeats, tools))
         });
         runs.map(|run| run.join().unwrap())
     })
 }
 
 fn stall(name: &str, repeats: bool, tools: &[Tool]) -> Vec<String> {
-    let stage = Stage::new(name, 1);
-    let [member] = stage.join("classic");
+    let group = TestGroup::new(name, 1);
+    let [member] = group.join("classic");
     for second in 1..=HEALTHY {
-        pass(1);
-        stage.produce(0, 10);
-        stage.commit(&member, &[second * 10]);
+        sleep_seconds(1);
+        group.produce(0, 10);
+        group.commit(&member, &[second * 10]);
     }
     let since = Instant::now();
     let mut outcomes: Vec<_> = (tools.iter())
-        .map(|tool| match tool.ask(name).stands_still() {
+        .map(|tool| match tool.ask(name).is_stalled() {
             None => Some("does not say".to_owned()),
             Some(true) => Some("a false alarm before".to_owned()),
             Some(false) => None,
@@ -38,13 +38,13 @@ fn stall(name: &str, repeats: bool, tools: &[Tool]) -> Vec<String> {
         .collect();
     for tick in (0..).take_while(|_| since.elapsed() < GIVE_UP) {
         if tick % 5 == 0 {
-            stage.produce(0, 10);
+            group.produce(0, 10);
             if repeats {
-                stage.commit(&member, &[HEALTHY * 10]);
+                group.commit(&member, &[HEALTHY * 10]);
             }
         }
         for (tool, outcome) in tools.iter().zip(&mut outcomes).filter(|(_, it)| it.is_none()) {
-            let flagged = tool.ask(name).stands_still() == Some(true);
+            let flagged = tool.ask(name).is_stalled() == Some(true);
             *outcome = flagged.then(|| format!("{:.1?}", since.elapsed()));
         }
         if outcomes.iter().all(Option::is_some) {

@@ -1,4 +1,4 @@
-//! The monitors, each started on loopback and set to look at one family of groups every second.
+//! The lag monitors. Each runs on loopback, and reads the groups with one prefix every second.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::answer::{Answer, values};
-use super::stage::EverySecond;
+use super::test_group::EverySecond;
 use weir_testkit::kafka::{block_on, brokers};
 use weir_testkit::process::{Process, free_port};
 use weir_testkit::weir::{Setup, Weir};
@@ -37,7 +37,7 @@ impl Kind {
         }
     }
 
-    /// A peer's program, if `dev/peers` could install it.
+    /// Returns a peer's program, if `dev/peers` could install it.
     pub fn program(self) -> Option<PathBuf> {
         let directory = std::env::var_os("WEIR_PEERS_DIR")?;
         Some(Path::new(&directory).join(self.name())).filter(|path| path.exists())
@@ -63,7 +63,7 @@ pub struct Tool {
     running: Running,
 }
 
-/// The body, whatever the code. Empty if nobody answered.
+/// Returns the body whatever the status, or an empty string if the request failed.
 fn get(url: &str) -> String {
     static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
         let builder = reqwest::Client::builder().pool_max_idle_per_host(0).timeout(TIMEOUT);
@@ -72,33 +72,33 @@ fn get(url: &str) -> String {
     block_on(async { HTTP.get(url).send().await?.text().await }).unwrap_or_default()
 }
 
-/// Burrow needs ZooKeeper only for notifiers, and has none here. It lists topics and drops
-/// deleted groups every 5 s, as Weir does.
-fn burrow_config(address: &str, family: &str) -> String {
+/// Returns Burrow's config. It has no ZooKeeper, which only notifiers need. Burrow lists topics and
+/// drops deleted groups every 5 s, as Weir does.
+fn burrow_config(address: &str, prefix: &str) -> String {
     let source =
         format!("class-name = 'kafka'\nservers = ['{}']\nclient-profile = 'bench'", brokers());
     format!(
         "[logging]\nlevel = 'warn'
 [client-profile.bench]\nkafka-version = '{KAFKA_VERSION}'
 [cluster.bench]\n{source}\noffset-refresh = 1\ntopic-refresh = 5\ngroups-reaper-refresh = 5
-[consumer.bench]\n{source}\ncluster = 'bench'\ngroup-allowlist = '^{family}'\nstart-latest = true
+[consumer.bench]\n{source}\ncluster = 'bench'\ngroup-allowlist = '^{prefix}'\nstart-latest = true
 [evaluator.bench]\nclass-name = 'caching'\nexpire-cache = 1
 [httpserver.bench]\naddress = '{address}'\n"
     )
 }
 
-fn start_peer(kind: Kind, family: &str) -> (Running, String) {
+fn start_peer(kind: Kind, prefix: &str) -> (Running, String) {
     let (address, home) = (format!("127.0.0.1:{}", free_port()), TempDir::new().unwrap());
     let mut command = Command::new(kind.program().unwrap());
     if kind == Kind::Burrow {
-        std::fs::write(home.path().join("burrow.toml"), burrow_config(&address, family)).unwrap();
+        std::fs::write(home.path().join("burrow.toml"), burrow_config(&address, prefix)).unwrap();
     } else {
         command.args([
             format!("--web.listen-address={address}"),
             format!("--kafka.server={}", brokers()),
             format!("--kafka.version={KAFKA_VERSION}"),
-            format!("--group.filter=^{family}"),
-            format!("--topic.filter=^{family}"),
+            format!("--group.filter=^{prefix}"),
+            format!("--topic.filter=^{prefix}"),
             "--refresh.metadata=5s".to_owned(),
         ]);
     }
@@ -108,15 +108,15 @@ fn start_peer(kind: Kind, family: &str) -> (Running, String) {
 }
 
 impl Tool {
-    pub fn start(kind: Kind, family: &str) -> Self {
+    pub fn start(kind: Kind, prefix: &str) -> Self {
         let (running, url) = if matches!(kind, Kind::Weir | Kind::WeirScraped) {
             let scraped = kind == Kind::WeirScraped;
-            let config = format!("[lag]\ngroups = ['{family}*']\nkafka_exporter = {scraped}");
+            let config = format!("[lag]\ngroups = ['{prefix}*']\nkafka_exporter = {scraped}");
             let weir = Setup::new().config(&config).start();
             let url = weir.url();
             (Running::Weir(Box::new(weir)), url)
         } else {
-            start_peer(kind, family)
+            start_peer(kind, prefix)
         };
         let scrapes = Arc::<Mutex<Scrapes>>::default();
         let scraper = matches!(kind, Kind::Exporter | Kind::WeirScraped).then(|| {
@@ -155,7 +155,7 @@ impl Tool {
         }
     }
 
-    /// How many groups it holds.
+    /// Returns the number of groups that the tool tracks.
     pub fn groups(&self) -> usize {
         let count = |list: &Value| list.as_array().map_or(0, Vec::len);
         match self.kind {
@@ -167,7 +167,8 @@ impl Tool {
         }
     }
 
-    /// Its sweeps since it started. Burrow follows a stream of commits, and has none.
+    /// Returns the tool's sweeps since it started. Burrow follows a stream of commits, and has
+    /// none.
     pub fn sweeps(&self) -> Option<Sweeps> {
         match self.kind {
             Kind::Burrow => None,
@@ -175,16 +176,17 @@ impl Tool {
                 let times = &self.scrapes.lock().unwrap().times;
                 Some(Sweeps {
                     count: times.len() as f64,
-                    quick: times.iter().filter(|time| time.as_secs() == 0).count() as f64,
+                    within_a_second: times.iter().filter(|time| time.as_secs() == 0).count() as f64,
                     seconds: times.iter().sum::<Duration>().as_secs_f64(),
                 })
             }
             Kind::Weir | Kind::WeirScraped => {
                 let page = get(&format!("{}/metrics", self.url));
-                let [count, quick, seconds] = ["count", "bucket{le=\"1\"}", "sum"].map(|part| {
-                    values(&page, &format!("weir_lag_sweep_duration_seconds_{part}")).sum()
-                });
-                Some(Sweeps { count, quick, seconds })
+                let [count, within_a_second, seconds] =
+                    ["count", "bucket{le=\"1\"}", "sum"].map(|part| {
+                        values(&page, &format!("weir_lag_sweep_duration_seconds_{part}")).sum()
+                    });
+                Some(Sweeps { count, within_a_second, seconds })
             }
         }
     }
@@ -192,7 +194,6 @@ impl Tool {
 
 pub struct Sweeps {
     pub count: f64,
-    /// Those within a second.
-    pub quick: f64,
+    pub within_a_second: f64,
     pub seconds: f64,
 }

@@ -1,4 +1,4 @@
-//! Whether orders still get through while a large backlog of metrics drains.
+//! The latency of overrides while a large backlog of metrics drains.
 
 use std::time::Duration;
 
@@ -17,10 +17,10 @@ use weir_testkit::TIMEOUT;
 use weir_testkit::kafka::Sender;
 use weir_testkit::weir::Setup;
 
-/// The fewest of which the 99th percentile is judged.
+/// The fewest samples from which the 99th percentile is compared with its target.
 pub const SAMPLES: usize = 200;
-/// The first orders wait for Weir to start and for connections to open.
-const UNCOUNTED: usize = 4;
+/// The first overrides are not counted, because they wait for Weir to start and connect.
+const WARM_UP: usize = 4;
 
 pub struct Backlog {
     pub figures: Figures,
@@ -43,7 +43,7 @@ pub fn beside_backlog(bench: &Bench, subject: &Subject, input: &Input) -> Backlo
         (drain.join().unwrap(), probe)
     });
     (0..samples.clamp(SAMPLES, 2 * SAMPLES)).for_each(|_| idle.add(probe.sample()));
-    subject.forget(weir);
+    subject.stop_and_clean(weir);
     Backlog { figures, draining, samples, idle }
 }
 
@@ -59,21 +59,21 @@ impl Probe {
     fn new(setup: &Setup) -> Self {
         let (control, overrides) = (follow(&setup.topic("control")), setup.topic("overrides"));
         let mut probe = Self { overrides, sender: Sender::new(), control, paused: false };
-        for _ in 0..UNCOUNTED {
+        for _ in 0..WARM_UP {
             probe.sample();
         }
         probe
     }
 
-    /// From producing an override until its control record is read, committed.
+    /// Returns the time from producing an override until its committed control record is read.
     fn sample(&mut self) -> Duration {
         random_gap();
         self.paused = !self.paused;
         let command = if self.paused { "pause" } else { "resume" };
-        let order = json!({"command": command, "service": "orders"}).to_string();
-        let started = send(&self.sender, &self.overrides, &order);
+        let body = json!({"command": command, "service": "orders"}).to_string();
+        let started = send(&self.sender, &self.overrides, &body);
         loop {
-            assert!(started.elapsed() < TIMEOUT, "no control record followed {order}");
+            assert!(started.elapsed() < TIMEOUT, "no control record followed {body}");
             let Some(Ok(record)) = self.control.poll(TIMEOUT) else { continue };
             let control: Control = serde_json::from_slice(record.payload().unwrap()).unwrap();
             if control.paused == self.paused {

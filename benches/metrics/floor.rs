@@ -15,25 +15,25 @@ use weir_testkit::process::Process;
 use weir_testkit::{TIMEOUT, unique};
 
 pub fn measure(bench: &Bench, input: &Input) -> Figures {
-    let order = serde_json::to_string(&(&input.topic, input.format, input.events)).unwrap();
+    let job = serde_json::to_string(&(&input.topic, input.format, input.events)).unwrap();
     let sum: f64 = input.totals.values().map(|total| total.duration).sum();
     bench.repeat(|| {
         let floor = Process::spawn(
-            Command::new(std::env::current_exe().unwrap()).args(["metrics-floor", &order]),
+            Command::new(std::env::current_exe().unwrap()).args(["metrics-floor", &job]),
         );
         let name = format!("floor, {}", input.format.name());
         bench.time(&name, floor.id(), input.events, || floor.expect_log(&done(sum)))
     })
 }
 
-pub fn serve(order: &str) {
-    let (topic, format, mut left): (String, Format, u64) = serde_json::from_str(order).unwrap();
+pub fn serve(job: &str) {
+    let (topic, format, mut left): (String, Format, u64) = serde_json::from_str(job).unwrap();
     let schema = matches!(format, Format::Avro { .. }).then(schema);
     let consumer: BaseConsumer = config()
         .set("group.id", unique("floor"))
         .set("enable.auto.commit", "false")
         .set("enable.auto.offset.store", "false")
-        // It fetches as Weir does, so that the difference is the work on each event.
+        // The loop fetches as Weir does, so that only the work on each event differs.
         .set("fetch.queue.backoff.ms", "2")
         .set("queued.min.messages", "3000")
         .set("queued.max.messages.kbytes", "1024")
@@ -62,7 +62,7 @@ pub fn serve(order: &str) {
         }
     }
     println!("{}", done(sum));
-    // Its memory can be read only while it lives.
+    // The parent can read this process's memory only while it lives.
     std::thread::sleep(TIMEOUT);
 }
 

@@ -59,7 +59,7 @@ pub fn schema() -> Schema {
     std::fs::read_to_string(path).expect(path).parse().unwrap()
 }
 
-/// Deletes its topic when dropped, since the broker's disk may be memory.
+/// A loaded topic. It is deleted on drop, because the broker's disk may be in memory.
 pub struct Input {
     pub topic: String,
     pub format: Format,
@@ -69,7 +69,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// Fills a topic that exists. Every load has the same events, but for their timestamps.
+    /// Fills an existing topic. Every load has the same events, except for their timestamps.
     pub fn load(topic: String, format: Format, events: u64) -> Self {
         println!("Loading {events} events in {}", format.name());
         let types: Vec<_> = (0..TYPES).map(|kind| format!("Order.Step{kind:03}")).collect();
@@ -104,7 +104,8 @@ impl Input {
         self
     }
 
-    /// Also ends each partition with a marker: Kafka Streams' time moves only with its input.
+    /// Waits like `due`, and then ends each partition with a marker, because Kafka Streams advances
+    /// its time only with its input.
     pub fn closed(self) -> Self {
         let (input, producer) = (self.due(), producer());
         let marker = json!({"eventType": MARKER, "timestamp": now_ms()}).to_string();
@@ -139,7 +140,7 @@ fn send(producer: &ThreadedProducer<DefaultProducerContext>, topic: &str, at: i3
     }
 }
 
-/// Times are whole milliseconds, so that sums are exact in any order.
+/// A generated event. Times are whole milliseconds, so that sums are exact in any order.
 struct Event<'a> {
     number: u64,
     kind: &'a str,
@@ -196,7 +197,7 @@ impl Random {
         self.0 >> 32
     }
 
-    /// Two independent standard normal values, by Box and Muller.
+    /// Returns two independent standard normal values, by the Box-Muller transform.
     fn normals(&mut self) -> [f64; 2] {
         let [radius, angle] = [self.next(), self.next()].map(|n| (n + 1) as f64 / 2f64.powi(32));
         let (sin, cos) = (TAU * angle).sin_cos();

@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use crate::harness::usage::Usage;
 
 /// A run that takes longer than this is steady enough not to be repeated.
-const SHORT: Duration = Duration::from_secs(20);
+const MAX_REPEATED_RUN: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Figures {
@@ -36,11 +36,11 @@ impl Bench {
         Figures { name: name.to_owned(), per_second, per_cpu_second: per_second / cores, peak_mb }
     }
 
-    /// The median of each figure.
+    /// Repeats a short run, and returns the median of each figure.
     pub fn repeat(&self, mut run: impl FnMut() -> Figures) -> Figures {
         let started = Instant::now();
         let mut all = vec![run()];
-        if started.elapsed() < SHORT {
+        if started.elapsed() < MAX_REPEATED_RUN {
             all.extend((1..self.runs).map(|_| run()));
         }
         let median = |figure: fn(&Figures) -> f64| {
@@ -57,7 +57,7 @@ impl Bench {
     }
 }
 
-/// Interrupted when dropped, which has `perf` write what it has.
+/// A profiler that gets SIGINT on drop, which makes `perf` write its data.
 struct Profiler(Child);
 
 impl Profiler {

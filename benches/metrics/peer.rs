@@ -14,7 +14,7 @@ use weir_testkit::unique;
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/streams");
 const WARM_UP_EVENTS: u64 = 1_000_000;
-/// The compiler is still busy during a JVM's second job.
+/// The JIT compiler is still busy during a JVM's second job, so there are three warm-up runs.
 const WARM_UP_RUNS: u32 = 3;
 
 pub struct Variant {
@@ -39,7 +39,7 @@ pub fn prepare(events: u64) -> Input {
 }
 
 impl Variant {
-    /// Of two equal options for the JVM the later counts, so `java` overrides the variant's own.
+    /// Measures the job. The options in `java` come last, so they override the variant's own.
     pub fn measure(&self, bench: &Bench, java: &str, warm_up: &Input, input: &Input) -> Figures {
         let state = TempDir::new().unwrap();
         let mut command = Command::new("java");
@@ -71,20 +71,21 @@ impl Jvm {
         let application = unique("peer");
         let output = format!("{application}-out");
         create_topic(&output, 3, &[]);
-        // Resets the peak to what is resident now, which forgets the compiler's bursts.
+        // This resets the peak to the current resident memory, which leaves out the JIT compiler's
+        // bursts.
         std::fs::write(format!("/proc/{}/clear_refs", self.0.id()), "5").unwrap();
         let figures = bench.time(name, self.0.id(), input.events, || {
-            self.order(&format!("{application} {} {output}", input.topic));
+            self.write_line(&format!("{application} {} {output}", input.topic));
             await_windows(&output, input);
         });
-        self.order("stop");
+        self.write_line("stop");
         let lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
         assert!(lines.map_while(Result::ok).any(|line| line == "stopped"), "the peer has ended");
         remove_topics(|topic| topic.starts_with(&format!("{application}-")));
         figures
     }
 
-    fn order(&mut self, line: &str) {
+    fn write_line(&mut self, line: &str) {
         writeln!(self.0.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 }

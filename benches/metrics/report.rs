@@ -1,12 +1,12 @@
-//! The figures, and each target that the parts which ran can judge.
+//! Prints the figures, and compares them with the targets of the parts that ran.
 
 use std::ops::RangeInclusive;
 
 use super::control::{Backlog, SAMPLES};
 use super::measure::Figures;
 
-/// What "flat" allows for ten times the events.
-const FLAT: f64 = 1.25;
+/// The factor by which memory may grow for ten times the events.
+const MAX_MEMORY_GROWTH: f64 = 1.25;
 
 #[derive(Default)]
 pub struct Report {
@@ -37,22 +37,22 @@ impl Report {
     }
 
     fn compare(&self, weir: &Figures) {
-        let speed = |ours: &Figures, other: &Figures, least: f64| {
+        let speed = |ours: &Figures, other: &Figures, min: f64| {
             let what = format!("per CPU-second, {} over {}", ours.name, other.name);
-            judge(&what, ours.per_cpu_second / other.per_cpu_second, least..=f64::INFINITY);
+            print_target(&what, ours.per_cpu_second / other.per_cpu_second, min..=f64::INFINITY);
         };
-        let memory = |ours: &Figures, other: &Figures, most: f64| {
+        let memory = |ours: &Figures, other: &Figures, max: f64| {
             let what = format!("peak memory, {} over {}", ours.name, other.name);
-            judge(&what, ours.peak_mb / other.peak_mb, 0.0..=most);
+            print_target(&what, ours.peak_mb / other.peak_mb, 0.0..=max);
         };
         for peer in &self.peers {
             speed(weir, peer, 5.0);
             memory(weir, peer, 0.2);
         }
         self.floor.iter().for_each(|floor| speed(weir, floor, 0.6));
-        // A third more time for each event.
+        // Avro may take a third more time for each event.
         self.avro.iter().for_each(|avro| speed(avro, weir, 0.75));
-        self.backlog.iter().for_each(|backlog| memory(&backlog.figures, weir, FLAT));
+        self.backlog.iter().for_each(|backlog| memory(&backlog.figures, weir, MAX_MEMORY_GROWTH));
     }
 }
 
@@ -67,16 +67,16 @@ fn latency(Backlog { draining, samples, idle, .. }: &Backlog) {
         if *samples < SAMPLES {
             println!("{what}");
         } else {
-            judge(&what, draining / idle, 0.0..=2.0);
+            print_target(&what, draining / idle, 0.0..=2.0);
         }
     }
 }
 
-fn judge(what: &str, ratio: f64, target: RangeInclusive<f64>) {
-    let verdict = if target.contains(&ratio) { "met" } else { "MISSED" };
+fn print_target(what: &str, ratio: f64, target: RangeInclusive<f64>) {
+    let result = if target.contains(&ratio) { "met" } else { "MISSED" };
     let bound = match target.into_inner() {
-        (0.0, most) => format!("at most {most}"),
-        (least, _) => format!("at least {least}"),
+        (0.0, max) => format!("at most {max}"),
+        (min, _) => format!("at least {min}"),
     };
-    println!("{verdict:<8}{ratio:>6.2}  {bound:<15}{what}");
+    println!("{result:<8}{ratio:>6.2}  {bound:<15}{what}");
 }

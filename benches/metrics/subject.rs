@@ -13,11 +13,11 @@ use weir_testkit::{TIMEOUT, stack_variable, wait_until};
 pub struct Subject(pub Setup);
 
 impl Subject {
-    /// Has a first start of Weir create the input topic.
+    /// Starts Weir once, so that it creates the input topic.
     pub fn new() -> Self {
         let config = format!("[metrics]\nwindow = \"{WINDOW_MS}ms\"\ngrace = \"{WINDOW_MS}ms\"");
         let subject = Self(Setup::new().config(&config));
-        subject.forget(subject.0.start());
+        subject.stop_and_clean(subject.0.start());
         subject
     }
 
@@ -30,7 +30,7 @@ impl Subject {
             let weir = self.0.spawn();
             let name = format!("Weir, {}", input.format.name());
             let figures = bench.time(&name, weir.id(), input.events, || self.await_windows(input));
-            self.forget(weir);
+            self.stop_and_clean(weir);
             figures
         })
     }
@@ -39,8 +39,9 @@ impl Subject {
         await_windows(&self.0.topic("metric-windows"), input);
     }
 
-    /// Stops it and removes all that it wrote, so that the next one starts from the beginning.
-    pub fn forget(&self, mut weir: Weir) {
+    /// Stops the node and deletes all that it wrote, so that the next one starts from the
+    /// beginning.
+    pub fn stop_and_clean(&self, mut weir: Weir) {
         assert!(weir.terminate().success());
         let (own, admin) = (self.0.topic(""), admin());
         let groups = admin.inner().fetch_group_list(None, TIMEOUT).unwrap();
@@ -59,7 +60,7 @@ impl Subject {
     }
 }
 
-/// Returns once the broker no longer lists them.
+/// Deletes the chosen topics, and waits until the broker no longer lists them.
 pub fn remove_topics(chosen: impl Fn(&str) -> bool) {
     let admin = admin();
     wait_until("topics to be deleted", || {

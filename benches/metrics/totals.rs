@@ -12,9 +12,9 @@ use weir_testkit::kafka::config;
 use weir_testkit::{TIMEOUT, unique, wait_for};
 
 /// A job that is slower than this, in events per second, is taken to have lost some.
-const SLOWEST: u64 = 20_000;
+const MIN_EVENTS_PER_SECOND: u64 = 20_000;
 
-/// By event type.
+/// The totals of each event type.
 pub type Totals = BTreeMap<String, Total>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,7 +50,8 @@ pub fn follow(topic: &str) -> BaseConsumer {
 
 /// Returns as soon as `output` holds every event, and fails unless counts and sums are exact.
 pub fn await_windows(output: &str, input: &Input) {
-    let deadline = Instant::now() + TIMEOUT + Duration::from_secs(input.events / SLOWEST);
+    let deadline =
+        Instant::now() + TIMEOUT + Duration::from_secs(input.events / MIN_EVENTS_PER_SECOND);
     let (consumer, mut totals, mut seen) = (follow(output), Totals::new(), 0);
     while seen < input.events {
         assert!(Instant::now() < deadline, "{output} has only {seen} of {} events", input.events);

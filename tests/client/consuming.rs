@@ -14,25 +14,26 @@ use crate::fixture::{Fixture, PARTITIONS, number, paused, running};
 use weir_testkit::kafka::Sender;
 use weir_testkit::wait_until;
 
-/// A queue in which record 8, the third of partition 0, fails or panics until it is mended.
+/// Returns a queue in which record 8, the third of partition 0, fails or panics until the flag is
+/// set.
 fn poisoned(fixture: &Fixture) -> (Queue, Arc<AtomicU32>, Arc<AtomicBool>) {
-    let (attempts, mended) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicBool::new(false)));
-    let (seen, count, works) = (fixture.seen.clone(), attempts.clone(), mended.clone());
+    let (attempts, fixed) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicBool::new(false)));
+    let (seen, count, is_fixed) = (fixture.seen.clone(), attempts.clone(), fixed.clone());
     let queue = fixture.queue_with(async move |record| {
-        if number(record) == 8 && !works.load(SeqCst) {
+        if number(record) == 8 && !is_fixed.load(SeqCst) {
             assert!(count.fetch_add(1, SeqCst) % 2 == 0, "every other attempt panics");
             return Err("the gateway is down".into());
         }
         seen.add(record);
         Ok(())
     });
-    (queue.retry_backoff(Duration::from_millis(5), Duration::from_millis(50)), attempts, mended)
+    (queue.retry_backoff(Duration::from_millis(5), Duration::from_millis(50)), attempts, fixed)
 }
 
 #[test]
 fn a_failing_record_holds_back_only_its_partition_can_be_paused_and_keeps_its_place() {
     let fixture = Fixture::new();
-    let (queue, attempts, mended) = poisoned(&fixture);
+    let (queue, attempts, fixed) = poisoned(&fixture);
     fixture.produce(40);
     let client = fixture.run("a", queue);
     wait_until("retries", || attempts.load(SeqCst) > 20);
@@ -44,7 +45,7 @@ fn a_failing_record_holds_back_only_its_partition_can_be_paused_and_keeps_its_pl
     fixture.wait_heartbeats(3);
     assert_eq!(attempts.load(SeqCst), at_pause);
 
-    mended.store(true, SeqCst);
+    fixed.store(true, SeqCst);
     fixture.command(running(2));
     fixture.expect_all();
     let first: Vec<_> = fixture.seen.all().into_iter().filter(|n| n % PARTITIONS == 0).collect();

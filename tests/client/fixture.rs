@@ -25,7 +25,7 @@ pub struct Fixture {
     produced: AtomicI32,
 }
 
-/// The numbers in the records that were processed, in that order.
+/// The numbers in the processed records, in the order of processing.
 #[derive(Clone, Default)]
 pub struct Seen(Arc<Mutex<Vec<i32>>>);
 
@@ -47,7 +47,7 @@ pub fn number(record: &Record<'_>) -> i32 {
     str::from_utf8(record.value().unwrap()).unwrap().parse().unwrap()
 }
 
-/// A control record for `orders`, with `work` as the state of its queue.
+/// Returns a control record for `orders`, with `work` as the state of its queue.
 pub fn control(generation: u64, work: Value) -> Value {
     json!({"command": "pause", "service": "orders", "generation": generation, "paused": false,
            "queues": {"work": work}})
@@ -120,7 +120,7 @@ impl Fixture {
             .property("heartbeat.interval.ms", "200")
     }
 
-    /// A queue that takes `each` for a record, and notes it in `seen`.
+    /// Returns a queue whose handler sleeps for `each`, and then adds the record to `seen`.
     pub fn slow_queue(&self, each: Duration) -> Queue {
         let seen = self.seen.clone();
         self.queue_with(async move |record| {
@@ -192,7 +192,7 @@ impl Fixture {
         producer
     }
 
-    /// Produces the next `count` numbers, round the partitions.
+    /// Produces the next `count` numbers, round-robin over the partitions.
     pub fn produce(&self, count: i32) {
         let first = self.produced.fetch_add(count, Ordering::Relaxed);
         let topic = self.topic("work");
@@ -209,7 +209,7 @@ impl Fixture {
         wait_until("every record", || BTreeSet::from_iter(self.seen.all()) == all);
     }
 
-    /// A client of the group that is no member, and the partitions of `work`.
+    /// Returns a consumer that has not joined the group, and the partitions of `work`.
     fn group(&self) -> (BaseConsumer, TopicPartitionList) {
         let mut config = kafka::config();
         config.set("group.id", &self.prefix).set("enable.auto.commit", "false");
@@ -226,7 +226,7 @@ impl Fixture {
         consumer.commit(&list, CommitMode::Sync).unwrap();
     }
 
-    /// The group's commit on each partition, or 0.
+    /// Returns the group's committed offset on each partition, or 0.
     pub fn commits(&self) -> Vec<i64> {
         let (consumer, list) = self.group();
         let list = consumer.committed_offsets(list, TIMEOUT).unwrap();
@@ -238,7 +238,7 @@ impl Fixture {
         self.commits().iter().sum::<i64>() as usize
     }
 
-    /// The ids of the group's members, once it has `count` and is done rebalancing.
+    /// Waits until the group is stable with `count` members, and returns their ids.
     #[track_caller]
     pub fn expect_members(&self, count: usize) -> BTreeSet<String> {
         let admin = kafka::admin();
@@ -255,7 +255,8 @@ impl Fixture {
         })
     }
 
-    /// Lets `count` more heartbeats go by: time in which something wrong would have happened.
+    /// Waits for `count` more heartbeats. Use it in place of a sleep to show that something does
+    /// not happen.
     pub fn wait_heartbeats(&self, count: usize) {
         let mut beats = self.tail("heartbeats");
         let admin = kafka::admin();

@@ -19,7 +19,7 @@ use crate::fixture::{Fixture, number, paused, running};
 use weir_testkit::kafka::{self, Sender};
 use weir_testkit::{TIMEOUT, wait_until};
 
-const SOON: Duration = Duration::from_millis(5);
+const BACKOFF: Duration = Duration::from_millis(5);
 
 fn payment() -> Request {
     let mut call = Request::new("post", "http://ada:secret@127.0.0.1:9000/pay");
@@ -36,9 +36,9 @@ fn a_letter_is_in_kafka_without_credentials_when_its_verdict_comes() {
     fixture.create("dead-letters");
     let client = fixture.start(fixture.builder("a").strip_header("x-api-key"));
     let send = |letter: Letter| {
-        let foreseen = letter.verdict();
-        assert_eq!(fixture.runtime.block_on(letter.send()).unwrap(), foreseen);
-        foreseen
+        let predicted = letter.verdict();
+        assert_eq!(fixture.runtime.block_on(letter.send()).unwrap(), predicted);
+        predicted
     };
     let call = |id, failure| client.failed_call(id, payment(), failure);
     let busy = Failure::status(503, "busy").retry_after(Duration::from_secs(2));
@@ -107,21 +107,21 @@ fn a_failing_record_becomes_a_letter_byte_for_byte_and_the_same_one_when_it_is_r
     kcat.stdin.take().unwrap().write_all(b"odd\n").unwrap();
     assert!(kcat.wait().unwrap().success());
 
-    let tries = Arc::new(AtomicU32::new(0));
+    let attempts = Arc::new(AtomicU32::new(0));
     let run = || {
-        let tries = tries.clone();
+        let attempts = attempts.clone();
         let queue = fixture.queue_with(async move |record| {
-            tries.fetch_add(1, SeqCst);
+            attempts.fetch_add(1, SeqCst);
             assert!(record.headers().count() == 3, "it has one header");
             Err(Failure::status(503, "busy").into())
         });
-        let queue = queue.dead_letter_after(3).target("gateway").retry_backoff(SOON, SOON);
+        let queue = queue.dead_letter_after(3).target("gateway").retry_backoff(BACKOFF, BACKOFF);
         let client = fixture.run("a", queue);
         wait_until("the commit", || fixture.commits() == [0, 0, 2, 0]);
         fixture.stop(&client);
     };
     run();
-    assert_eq!(tries.load(SeqCst), 6);
+    assert_eq!(attempts.load(SeqCst), 6);
     fixture.rewind();
     run();
 
@@ -142,27 +142,27 @@ fn a_failing_record_becomes_a_letter_byte_for_byte_and_the_same_one_when_it_is_r
     assert_ne!(ids[0], ids[1]);
 }
 
-/// Record 8, the third of partition 0, always fails.
-fn poisoned(fixture: &Fixture, tries: &Arc<AtomicU32>) -> Queue {
-    let (seen, tries) = (fixture.seen.clone(), tries.clone());
+/// Returns a queue in which record 8, the third of partition 0, always fails.
+fn poisoned(fixture: &Fixture, attempts: &Arc<AtomicU32>) -> Queue {
+    let (seen, attempts) = (fixture.seen.clone(), attempts.clone());
     let queue = fixture.queue_with(async move |record| {
         if number(record) == 8 {
-            tries.fetch_add(1, SeqCst);
+            attempts.fetch_add(1, SeqCst);
             return Err("no such customer".into());
         }
         seen.add(record);
         Ok(())
     });
-    queue.dead_letter_after(1).retry_backoff(SOON, SOON)
+    queue.dead_letter_after(1).retry_backoff(BACKOFF, BACKOFF)
 }
 
 #[test]
 fn a_record_is_not_committed_until_kafka_has_its_letter_and_a_pause_does_not_wait_for_that() {
-    let (fixture, tries) = (Fixture::new(), Arc::default());
+    let (fixture, attempts) = (Fixture::new(), Arc::default());
     fixture.produce(40);
     let builder = fixture.builder("a").property("message.timeout.ms", "1000");
-    let client = fixture.start(builder.queue(poisoned(&fixture, &tries)));
-    wait_until("a letter that Kafka refused", || tries.load(SeqCst) > 1);
+    let client = fixture.start(builder.queue(poisoned(&fixture, &attempts)));
+    wait_until("a letter that Kafka refused", || attempts.load(SeqCst) > 1);
     wait_until("the other partitions", || fixture.commits() == [2, 10, 10, 10]);
     fixture.command(paused(1));
     fixture.applied(&client, 1);
@@ -187,11 +187,11 @@ fn a_subscriber_gets_the_committed_outcomes_of_its_own_letters_also_from_while_i
         json!({"kind": kind, "id": id, "service": service, "outcome": "succeeded", "final": true,
                "attempts": 1, "correlationId": format!("c-{id}")})
     };
-    let (heard, outcomes) = mpsc::channel();
+    let (outcome_sender, outcomes) = mpsc::channel();
     let subscribe = || {
-        let heard = heard.clone();
+        let outcome_sender = outcome_sender.clone();
         fixture.start(fixture.builder("a").on_outcome(async move |outcome| {
-            Ok(heard.send(outcome.correlation_id.clone().unwrap())?)
+            Ok(outcome_sender.send(outcome.correlation_id.clone().unwrap())?)
         }))
     };
     let aborted = fixture.begin("outcomes", 0, "orders", outcome("letter", "orders", "aborted"));

@@ -1,4 +1,4 @@
-//! Kafka, or Weir's topics, go away.
+//! Outages of Kafka, and the loss of Weir's topics.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -15,7 +15,7 @@ fn started_before_kafka_it_registers_and_consumes_when_kafka_comes() {
     fixture.produce(8);
     let _client =
         fixture.start(fixture.builder("a").brokers(relay.brokers()).queue(fixture.queue()));
-    // Long enough for the first registration to be given up.
+    // The first registration times out during this sleep.
     sleep(Duration::from_secs(5));
     relay.open();
     fixture.tail("registrations").expect(json!({"instance": "a"}));

@@ -26,7 +26,7 @@ fn fixture() -> Fixture {
     fixture
 }
 
-/// The first attempt at a payload, for instance `a`, with `changes` made to it.
+/// Returns the command for the first attempt at a payload on instance `a`, with `changes` applied.
 fn command(id: &str, changes: Value) -> Value {
     let command = json!({"command": "retry", "service": "orders", "instance": "a", "id": id,
         "attempt": 1, "deadline": now_ms() + 300_000,
@@ -34,7 +34,7 @@ fn command(id: &str, changes: Value) -> Value {
     with_fields(command, changes)
 }
 
-/// An attempt at the number 7 on `topic`.
+/// Returns the command for an attempt at a record of `topic` whose value is 7.
 fn record_command(id: &str, queue: Option<&str>, topic: &str) -> Value {
     let record = json!({"topic": topic, "partition": 3, "offset": 1, "value": "Nw=="});
     command(
@@ -43,12 +43,12 @@ fn record_command(id: &str, queue: Option<&str>, topic: &str) -> Value {
     )
 }
 
-fn ask(fixture: &Fixture, command: Value) {
+fn send_command(fixture: &Fixture, command: Value) {
     let key = format!("orders/retry/{}", command["id"].as_str().unwrap());
     fixture.write(COMMANDS, 0, &key, Some(&command.to_string()));
 }
 
-/// Returns when Weir could first know of the instance.
+/// Starts a client and waits for its first heartbeat, before which Weir would send it no command.
 fn start(fixture: &Fixture, builder: Builder) -> Client {
     let client = fixture.start(builder);
     fixture.tail("heartbeats").expect(json!({}));
@@ -64,13 +64,13 @@ impl Gate {
         Self(Arc::new((AtomicU32::new(0), Semaphore::new(0))))
     }
 
-    async fn pass(&self) -> Result<(), weir::client::HandlerError> {
+    async fn enter(&self) -> Result<(), weir::client::HandlerError> {
         self.0.0.fetch_add(1, SeqCst);
         self.0.1.acquire().await?.forget();
         Ok(())
     }
 
-    fn begun(&self) -> u32 {
+    fn started(&self) -> u32 {
         self.0.0.load(SeqCst)
     }
 
@@ -92,27 +92,27 @@ fn only_its_own_new_and_timely_commands_are_run_each_once_and_every_end_is_repor
             _ => Ok(()),
         }
     });
-    ask(&fixture, command("before-the-start", json!({})));
+    send_command(&fixture, command("before-the-start", json!({})));
     let _client = start(&fixture, builder);
 
-    ask(&fixture, command("fine", json!({})));
-    ask(&fixture, command("fine", json!({})));
-    ask(&fixture, command("fine", json!({"attempt": 2})));
-    ask(&fixture, command("instance", json!({"instance": "b"})));
-    ask(&fixture, command("service", json!({"service": "billing"})));
-    ask(&fixture, command("unknown", json!({"command": "dance"})));
+    send_command(&fixture, command("fine", json!({})));
+    send_command(&fixture, command("fine", json!({})));
+    send_command(&fixture, command("fine", json!({"attempt": 2})));
+    send_command(&fixture, command("instance", json!({"instance": "b"})));
+    send_command(&fixture, command("service", json!({"service": "billing"})));
+    send_command(&fixture, command("unknown", json!({"command": "dance"})));
     fixture.write(COMMANDS, 0, "orders/retry/fine", None);
     fixture.write(COMMANDS, 0, "orders/retry/garbled", Some("{\"command\":"));
     let aborted = fixture.begin(COMMANDS, 0, "orders/retry/aborted", command("aborted", json!({})));
     aborted.abort_transaction(TIMEOUT).unwrap();
-    ask(&fixture, command("late", json!({"deadline": now_ms() - 1})));
-    ask(&fixture, command("unreadable", json!({"letter": {}})));
-    ask(&fixture, command("busy", json!({"deadline": i64::MAX})));
-    ask(&fixture, command("bug", json!({})));
+    send_command(&fixture, command("late", json!({"deadline": now_ms() - 1})));
+    send_command(&fixture, command("unreadable", json!({"letter": {}})));
+    send_command(&fixture, command("busy", json!({"deadline": i64::MAX})));
+    send_command(&fixture, command("bug", json!({})));
     let mut results = fixture.tail("results");
     results.expect(json!({"id": "bug", "ok": false, "error": "the handler panicked: a bug"}));
-    ask(&fixture, command("hangs", json!({"deadline": now_ms() + 6_000})));
-    ask(&fixture, command("last", json!({})));
+    send_command(&fixture, command("hangs", json!({"deadline": now_ms() + 6_000})));
+    send_command(&fixture, command("last", json!({})));
 
     let done = json!({"id": "last", "service": "orders", "attempt": 1, "ok": true});
     assert_eq!(results.expect(json!({"id": "last"})), done);
@@ -133,9 +133,9 @@ fn attempts_are_bounded_delay_no_pause_and_do_not_start_during_one() {
     let (fixture, gate) = (fixture(), Gate::new());
     let own = gate.clone();
     let builder = fixture.builder("a").retry_concurrency(3).queue(fixture.queue());
-    let client = start(&fixture, builder.on_retry(async move |_| own.pass().await));
-    (0..10).for_each(|id| ask(&fixture, command(&id.to_string(), json!({}))));
-    wait_until("three attempts", || gate.begun() == 3);
+    let client = start(&fixture, builder.on_retry(async move |_| own.enter().await));
+    (0..10).for_each(|id| send_command(&fixture, command(&id.to_string(), json!({}))));
+    wait_until("three attempts", || gate.started() == 3);
     fixture.wait_heartbeats(3);
 
     fixture
@@ -144,7 +144,7 @@ fn attempts_are_bounded_delay_no_pause_and_do_not_start_during_one() {
     gate.open();
     let mut results = fixture.tail("results");
     wait_until("every result", || results.seen().len() == 10);
-    assert_eq!((gate.begun(), results.count(json!({"ok": true}))), (3, 3));
+    assert_eq!((gate.started(), results.count(json!({"ok": true}))), (3, 3));
     assert_eq!(results.count(json!({"error": "a is paused", "sent": false})), 7);
 }
 
@@ -155,24 +155,24 @@ fn a_record_goes_to_its_queues_handler_and_a_letter_with_no_handler_is_answered(
     let work = fixture.queue_with(async move |record| {
         assert_eq!((record.partition(), record.offset()), (3, 1));
         seen.add(record);
-        own.pass().await
+        own.enter().await
     });
     let other = Queue::new("other", [fixture.topic("other")], async |_| Ok(())).consumers(0);
     let client = start(&fixture, fixture.builder("a").queue(work).queue(other.use_retry_handler()));
-    ask(&fixture, record_command("by-queue", Some("work"), &topic));
-    ask(&fixture, record_command("by-topic", None, &topic));
-    ask(&fixture, record_command("opted-out", Some("other"), &topic));
-    ask(&fixture, record_command("foreign", None, "elsewhere"));
-    ask(&fixture, command("payload", json!({})));
+    send_command(&fixture, record_command("by-queue", Some("work"), &topic));
+    send_command(&fixture, record_command("by-topic", None, &topic));
+    send_command(&fixture, record_command("opted-out", Some("other"), &topic));
+    send_command(&fixture, record_command("foreign", None, "elsewhere"));
+    send_command(&fixture, command("payload", json!({})));
     let mut results = fixture.tail("results");
     for id in ["opted-out", "foreign", "payload"] {
         results
             .expect(json!({"id": id, "ok": false, "sent": false, "exception": "NoRetryHandler"}));
     }
-    wait_until("both records", || gate.begun() == 2);
+    wait_until("both records", || gate.started() == 2);
     assert_eq!(fixture.seen.all(), [7, 7]);
 
-    // The pause acts at once, and is confirmed when the queue's handler is at rest.
+    // The pause acts at once, and is confirmed when the queue's handler has returned.
     fixture.command(paused(1));
     fixture.wait_heartbeats(8);
     assert!(!client.applied().paused("work"));
@@ -187,9 +187,9 @@ fn a_queue_is_not_reported_as_paused_while_the_retry_handler_has_one_of_its_reco
     let (fixture, gate) = (fixture(), Gate::new());
     let (own, topic) = (gate.clone(), fixture.topic("work"));
     let builder = fixture.builder("a").queue(fixture.queue().use_retry_handler());
-    let client = start(&fixture, builder.on_retry(async move |_| own.pass().await));
-    ask(&fixture, record_command("running", Some("work"), &topic));
-    wait_until("the attempt", || gate.begun() == 1);
+    let client = start(&fixture, builder.on_retry(async move |_| own.enter().await));
+    send_command(&fixture, record_command("running", Some("work"), &topic));
+    wait_until("the attempt", || gate.started() == 1);
 
     fixture.command(paused(1));
     fixture.wait_heartbeats(8);
@@ -197,7 +197,7 @@ fn a_queue_is_not_reported_as_paused_while_the_retry_handler_has_one_of_its_reco
     gate.open();
     assert!(fixture.applied(&client, 1).paused("work"));
 
-    ask(&fixture, record_command("by-topic", None, &topic));
+    send_command(&fixture, record_command("by-topic", None, &topic));
     fixture.tail("results").expect(json!({"id": "by-topic", "error": "a is paused"}));
 }
 
@@ -224,14 +224,14 @@ fn its_topic_is_read_from_the_beginning_when_it_appears_whatever_the_clocks_say(
 fn shutdown_reports_the_running_attempt_and_refuses_new_ones() {
     let (fixture, gate) = (fixture(), Gate::new());
     let own = gate.clone();
-    let client = start(&fixture, fixture.builder("a").on_retry(async move |_| own.pass().await));
-    ask(&fixture, command("running", json!({})));
-    wait_until("the attempt", || gate.begun() == 1);
+    let client = start(&fixture, fixture.builder("a").on_retry(async move |_| own.enter().await));
+    send_command(&fixture, command("running", json!({})));
+    wait_until("the attempt", || gate.started() == 1);
     let leaving = client.clone();
     let shutdown = fixture.runtime.spawn(async move { leaving.shutdown().await });
     fixture.until(&client, |applied| applied.status.as_str() == "stopping");
 
-    ask(&fixture, command("new", json!({})));
+    send_command(&fixture, command("new", json!({})));
     let mut results = fixture.tail("results");
     results.expect(json!({"id": "new", "ok": false, "sent": false, "error": "a is stopping"}));
     assert!(!shutdown.is_finished());
@@ -248,14 +248,14 @@ fn a_topic_of_its_own_is_read_in_every_partition_though_it_is_made_or_grows_late
     let _client = start(&fixture, builder.on_retry(async |_| Ok(())));
     fixture.tail("registrations").expect(json!({"instance": "a", "capabilities": null}));
     let mut results = fixture.tail("results");
-    let mut ask_on = |partition: i32| {
+    let mut send_on = |partition: i32| {
         let value = command(&partition.to_string(), json!({})).to_string();
         sender.send_all([FutureRecord::to(&topic).partition(partition).payload(value.as_bytes())]);
         results.expect(json!({"id": partition.to_string(), "ok": true}));
     };
     kafka::create_topic(&topic, 2, &[]);
-    ask_on(0);
-    ask_on(1);
+    send_on(0);
+    send_on(1);
 
     let (admin, more) = (kafka::admin(), NewPartitions::new(&topic, 3));
     kafka::block_on(admin.create_partitions([&more], &AdminOptions::new())).unwrap();
@@ -263,5 +263,5 @@ fn a_topic_of_its_own_is_read_in_every_partition_though_it_is_made_or_grows_late
         sender.0.client().fetch_metadata(Some(&topic), TIMEOUT).is_ok()
             && sender.0.client().fetch_watermarks(&topic, 2, Duration::from_secs(1)).is_ok()
     });
-    ask_on(2);
+    send_on(2);
 }

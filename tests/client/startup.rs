@@ -90,7 +90,7 @@ fn without_weir_it_runs_and_registers_and_obeys_once_it_can() {
 }
 
 #[test]
-fn told_to_hold_it_consumes_only_once_the_control_topic_is_read() {
+fn with_or_hold_it_consumes_only_once_the_control_topic_is_read() {
     let fixture = Fixture::without_weir();
     fixture.create_inputs();
     fixture.produce(8);

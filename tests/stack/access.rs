@@ -29,12 +29,12 @@ fn three_roles() -> String {
 struct Reply {
     code: u16,
     headers: HeaderMap,
-    /// Empty for a stream.
+    /// The body, which is left empty for an event stream.
     text: String,
 }
 
-/// `line` is a method and a path.
-fn ask(weir: &Weir, line: &str, headers: &[(&str, &str)], body: &Value) -> Reply {
+/// Sends a request. `line` is a method and a path, such as `GET /metrics`.
+fn request(weir: &Weir, line: &str, headers: &[(&str, &str)], body: &Value) -> Reply {
     let (method, path) = line.split_once(' ').unwrap();
     block_on(async {
         let request = HTTP.request(method.parse().unwrap(), weir.url() + path);
@@ -48,15 +48,15 @@ fn ask(weir: &Weir, line: &str, headers: &[(&str, &str)], body: &Value) -> Reply
     })
 }
 
-fn with(token: &str, weir: &Weir, line: &str, body: Value) -> Reply {
-    ask(weir, line, &[("authorization", &format!("Bearer {token}"))], &body)
+fn request_as(token: &str, weir: &Weir, line: &str, body: Value) -> Reply {
+    request(weir, line, &[("authorization", &format!("Bearer {token}"))], &body)
 }
 
 fn whoami(token: &str, weir: &Weir) -> Value {
-    serde_json::from_str(&with(token, weir, "GET /api/v1/whoami", Value::Null).text).unwrap()
+    serde_json::from_str(&request_as(token, weir, "GET /api/v1/whoami", Value::Null).text).unwrap()
 }
 
-/// A valid event for a route, which belongs to the token `orders` if `is_own`.
+/// Returns a valid event for a route. If `is_own`, the token `orders` may publish it.
 fn event(route: &str, is_own: bool) -> Value {
     let (service, kind, sender) =
         if is_own { ("orders", "Order.Ackn", "panel-7") } else { ("Orders", "Pay.Done", "door-1") };
@@ -71,9 +71,9 @@ fn event(route: &str, is_own: bool) -> Value {
     }
 }
 
-/// Those of the spec and the others, each as a method and a path.
+/// Returns the routes of the OpenAPI spec and the console, each as a method and a path.
 fn routes(weir: &Weir) -> BTreeSet<String> {
-    let spec = with(VIEWER, weir, "GET /api/v1/openapi.json", Value::Null).text;
+    let spec = request_as(VIEWER, weir, "GET /api/v1/openapi.json", Value::Null).text;
     let spec: Value = serde_json::from_str(&spec).unwrap();
     let specified = spec["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         let filled = path.split('/').map(|part| if part.starts_with('{') { "x" } else { part });
@@ -106,8 +106,8 @@ fn every_route_answers_each_role_and_no_token_as_documented() {
         for line in head.iter().chain([&line]) {
             for token in ["", "wrong", VIEWER, SERVICE, OPERATOR] {
                 let reply = match token {
-                    "" => ask(&weir, line, &[], &body),
-                    token => with(token, &weir, line, body.clone()),
+                    "" => request(&weir, line, &[], &body),
+                    token => request_as(token, &weir, line, body.clone()),
                 };
                 let expected: &[u16] = match token {
                     _ if admitted.contains(&token) && body.is_null() => &[200, 400, 404, 503],
@@ -120,9 +120,9 @@ fn every_route_answers_each_role_and_no_token_as_documented() {
             }
         }
     }
-    assert_eq!(ask(&weir, "GET /nothing", &[], &Value::Null).code, 401);
-    assert_eq!(with(VIEWER, &weir, "GET /nothing", Value::Null).code, 404);
-    let other = with(OPERATOR, &weir, "DELETE /api/v1/alarms", Value::Null);
+    assert_eq!(request(&weir, "GET /nothing", &[], &Value::Null).code, 401);
+    assert_eq!(request_as(VIEWER, &weir, "GET /nothing", Value::Null).code, 404);
+    let other = request_as(OPERATOR, &weir, "DELETE /api/v1/alarms", Value::Null);
     assert_eq!((other.code, other.headers["allow"].to_str().unwrap()), (405, "GET, HEAD, POST"));
     assert_eq!(
         whoami(SERVICE, &weir),
@@ -134,30 +134,30 @@ fn every_route_answers_each_role_and_no_token_as_documented() {
 }
 
 #[test]
-fn a_service_publishes_only_its_own_events_and_an_order_bears_its_tokens_name() {
+fn a_service_publishes_only_its_own_events_and_an_override_names_its_token() {
     let setup = Setup::new().config(&three_roles()).args(&["--log", "debug"]);
     let weir = setup.start();
     for route in ["registrations", "heartbeats", "metrics", "dead-letters", "results", "alarms"] {
         let (line, own, foreign) =
             (format!("POST /api/v1/{route}"), event(route, true), event(route, false));
-        assert_eq!(with(SERVICE, &weir, &line, foreign.clone()).code, 403, "{route}");
-        let mixed = with(SERVICE, &weir, &line, json!([own, own, foreign]));
+        assert_eq!(request_as(SERVICE, &weir, &line, foreign.clone()).code, 403, "{route}");
+        let mixed = request_as(SERVICE, &weir, &line, json!([own, own, foreign]));
         assert!(mixed.code == 403 && mixed.text.contains("event 3"), "{mixed:?}");
         assert_eq!(setup.tail(route).all(), [] as [Value; 0]);
-        assert_eq!(with(SERVICE, &weir, &line, json!([own, own])).code, 202, "{route}");
-        assert_eq!(with(OPERATOR, &weir, &line, foreign).code, 202, "{route}");
+        assert_eq!(request_as(SERVICE, &weir, &line, json!([own, own])).code, 202, "{route}");
+        assert_eq!(request_as(OPERATOR, &weir, &line, foreign).code, 202, "{route}");
     }
 
-    let orders = json!([event("overrides", true), {"command": "freeze"}]);
-    assert_eq!(with(OPERATOR, &weir, "POST /api/v1/overrides", orders).code, 202);
+    let overrides = json!([event("overrides", true), {"command": "freeze"}]);
+    assert_eq!(request_as(OPERATOR, &weir, "POST /api/v1/overrides", overrides).code, 202);
     let mut decisions = setup.tail("decisions");
     assert_eq!(decisions.expect(json!({"command": "pause"}))["by"], "oncall");
     assert_eq!(decisions.expect(json!({"command": "freeze"}))["by"], "oncall");
 
-    // What a viewer can read holds nothing of a payload, even that of a rejected letter.
+    // A viewer sees no part of a payload, not even that of a rejected letter.
     setup.send("dead-letters", json!({"service": "orders", "id": "r", "request": "card 4111 x"}));
     let shows = |token, path: &str, text: &str| {
-        with(token, &weir, &format!("GET /api/v1/{path}"), Value::Null).text.contains(text)
+        request_as(token, &weir, &format!("GET /api/v1/{path}"), Value::Null).text.contains(text)
     };
     wait_until("the rejection", || shows(OPERATOR, "rejected", "card 4111 x"));
     wait_until("the letter", || shows(OPERATOR, "letter/payload?service=orders&id=l", "\"4111\""));
@@ -166,7 +166,7 @@ fn a_service_publishes_only_its_own_events_and_an_order_bears_its_tokens_name() 
         assert!(!shows(VIEWER, path, "\"4111\"") && !shows(VIEWER, path, "card"), "{path}");
     }
 
-    let scraped = with(VIEWER, &weir, "GET /metrics", Value::Null).text;
+    let scraped = request_as(VIEWER, &weir, "GET /metrics", Value::Null).text;
     assert!(scraped.contains("weir_requests_denied_total{code=\"403\"}"), "{scraped}");
     let mut written = vec![weir.log(), scraped];
     written
@@ -240,21 +240,21 @@ fn a_page_of_another_site_neither_drives_nor_reads_it_and_its_own_page_does() {
         (false, named("127.0.0.1.other.example")),
         (false, named("localhost.other.example")),
     ];
-    let order = event("overrides", true);
+    let pause = event("overrides", true);
     for (is_admitted, headers) in &cases {
-        let read = ask(&weir, "GET /api/v1/status", headers, &Value::Null);
-        let written = ask(&weir, "POST /api/v1/overrides", headers, &order);
+        let read = request(&weir, "GET /api/v1/status", headers, &Value::Null);
+        let written = request(&weir, "POST /api/v1/overrides", headers, &pause);
         let expected = if *is_admitted { (200, 202) } else { (403, 403) };
         assert_eq!((read.code, written.code), expected, "{headers:?}");
         assert!(!read.headers.contains_key("access-control-allow-origin"));
     }
     let link = [(site, "cross-site"), ("sec-fetch-dest", "document")];
-    let page = ask(&weir, "GET /", &link, &Value::Null);
+    let page = request(&weir, "GET /", &link, &Value::Null);
     assert_eq!((page.code, page.headers["x-frame-options"].to_str().unwrap()), (200, "DENY"));
-    assert_eq!(ask(&weir, "GET /api/v1/status", &link, &Value::Null).code, 200);
-    assert_eq!(ask(&weir, "POST /api/v1/overrides", &link, &order).code, 403);
-    let taken = setup.tail("overrides").count(json!({"by": "somebody else"}));
-    assert_eq!(taken, cases.iter().filter(|(is_admitted, _)| *is_admitted).count());
+    assert_eq!(request(&weir, "GET /api/v1/status", &link, &Value::Null).code, 200);
+    assert_eq!(request(&weir, "POST /api/v1/overrides", &link, &pause).code, 403);
+    let accepted = setup.tail("overrides").count(json!({"by": "somebody else"}));
+    assert_eq!(accepted, cases.iter().filter(|(is_admitted, _)| *is_admitted).count());
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
     }
     services.into_iter().for_each(|service| parked(service, 1));
 
-    // With a policy that retries, a record goes round by itself, but only until its count is used up.
+    // With a policy that retries, Weir republishes a record until its attempts are used up.
     weir.reload(&format!(
         "{sources}[dead_letters.policy.default]\nverdict = 'retry'\nretries = 3\nbackoff = '10ms'"
     ));
@@ -99,7 +99,7 @@ fn what_spring_and_streams_dead_letter_is_replayed_byte_for_byte_and_keeps_its_c
 }
 
 #[test]
-fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
+fn each_record_is_adopted_once_while_sources_appear_grow_and_are_recreated() {
     let [bare, late, origin] = ["bare", "late", "origin"].map(unique);
     create_topic(&bare, 1, &[]);
     create_topic(&origin, 1, &[]);
@@ -137,7 +137,7 @@ fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
     outcomes.expect_many(2, republished.clone());
     assert_eq!(weir.log().matches(&format!("{late}: it does not exist")).count(), 1);
 
-    // With no origin it is kept. One that is too large is kept as a pointer.
+    // A record with no origin topic is parked. One that is too large is stored as a pointer.
     let parked = json!({"service": "late", "outcome": "parked"});
     create_topic(&late, 1, &[]);
     RawRecord::text("lost").send(&late, 0);
@@ -154,22 +154,23 @@ fn each_record_is_taken_once_while_sources_appear_grow_and_are_made_anew() {
     let again = outcomes.expect_many(2, json!({"id": both[0]["id"]})).remove(1);
     assert!(again.to_string().contains("no origin topic"), "{again}");
 
-    // Its group is gone, and one topic is a new one that has passed the old one's offsets.
+    // Weir's consumer group is deleted, and one topic is recreated with more records than the old
+    // one had.
     assert!(weir.terminate().success());
     let (group, options) = (setup.topic("adoption"), AdminOptions::new());
     block_on(admin().delete_groups(&[&group], &options)).unwrap().remove(0).unwrap();
-    let make_anew = |values: &[&str]| {
+    let recreate = |values: &[&str]| {
         delete_topic(&late);
         create_topic(&late, 1, &[]);
         values.iter().for_each(|value| RawRecord::text(value).send(&late, 0));
     };
-    make_anew(&["a", "b", "c"]);
+    recreate(&["a", "b", "c"]);
     RawRecord::text("last").send(&bare, 0);
     weir.restart();
     outcomes.expect_many(6, parked.clone());
     outcomes.expect_many(3, republished.clone());
     weir.expect_metric(&format!("weir_adopted_total{{topic=\"{bare}\"}} 1"));
-    make_anew(&["d", "e", "f", "g"]);
+    recreate(&["d", "e", "f", "g"]);
     outcomes.expect_many(10, parked.clone());
 
     weir.wait_for_watermark(Duration::from_secs(2));

@@ -7,8 +7,8 @@ use weir_testkit::kafka::create_topic;
 use weir_testkit::target::{Reply, Target};
 use weir_testkit::weir::{Setup, Weir};
 
-/// Signal `FA` goes to `north` and then `south`, which both hang. Signal `OK` goes straight to
-/// `desk`, which also takes escalations. Ids are forgotten soon.
+/// Starts a node that forgets alarm ids quickly. Signal `FA` goes to `north` and then `south`,
+/// which both hang. Signal `OK` goes straight to `desk`, which also takes escalations.
 fn start(hanging: &Target) -> Weir {
     let setup = Setup::new().short_sessions();
     create_topic(&setup.topic("desk"), 1, &[]);
@@ -49,8 +49,8 @@ fn an_escalated_alarm_says_why_and_whom_it_skipped_and_how_its_open_call_ended()
         json!({"escalationReason": "it was not dispatched within 3s",
                "skipped": [{"receiver": "south", "cause": "not-reached"}]}),
     );
-    let told = ["not dispatched within 3s", "north     failed", "passed before its turn"];
-    assert_output(&weir.cli(&["alarms", "show", "late"]), 0, &told);
+    let phrases = ["not dispatched within 3s", "north     failed", "passed before its turn"];
+    assert_output(&weir.cli(&["alarms", "show", "late"]), 0, &phrases);
     assert_output(&weir.cli(&["alarms", "--state", "escalated"]), 0, &["--escalated also lists"]);
 }
 

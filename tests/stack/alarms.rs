@@ -18,7 +18,7 @@ fn alarm(id: &str, signal: &str) -> Value {
     json!({"messageId": id, "signalCode": signal, "senderId": "Pánel 7", "criteriaIndex": 3})
 }
 
-/// What the reference library says of a delivery, and of the same with another body.
+/// Returns the reference library's verdicts on a delivery, and on the same with a changed body.
 fn verify(call: &Call) -> String {
     let headers: serde_json::Map<_, _> = call
         .headers
@@ -93,9 +93,9 @@ fn delivers_and_escalates(redis: Redis) {
     });
 
     redis.servers.iter().for_each(|server| server.signal(Signal::SIGSTOP));
-    let mut hurried = alarm("hurried", "FA");
-    hurried["ttlMs"] = 500.into();
-    setup.send("alarms", hurried);
+    let mut short_lived = alarm("hurried", "FA");
+    short_lived["ttlMs"] = 500.into();
+    setup.send("alarms", short_lived);
     outcomes.expect(json!({"id": "hurried", "outcome": "escalated", "final": false}));
     weir.expect_log("cannot use Redis");
     assert_eq!(outcomes.count(json!({"id": "hurried", "final": true})), 0);
@@ -115,7 +115,7 @@ fn it_signs_routes_and_escalates_on_a_cluster() {
 }
 
 #[test]
-fn the_job_of_a_dead_copy_is_reclaimed_by_another() {
+fn the_job_of_a_dead_node_is_reclaimed_by_another() {
     let north = Target::recording(|_| Reply::Hang);
     let redis = Redis::single();
     let setup = Setup::new().redis_port(redis.ports[0]).config(&format!(
@@ -128,7 +128,7 @@ fn the_job_of_a_dead_copy_is_reclaimed_by_another() {
     weir.wait_for_watermark(Duration::from_secs(5));
     assert_eq!(north.calls().len(), 1, "a live dispatcher keeps its entry");
 
-    // A second entry for the job, in the hands of a dispatcher that never comes back.
+    // The script adds a second entry for the job, claimed by a dispatcher that never returns.
     let (key, queue) = (
         format!("{}:message:{}", setup.prefix, north.calls()[0].header("webhook-id")),
         format!("{}:queue:{{work}}:alarms", setup.prefix),

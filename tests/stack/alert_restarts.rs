@@ -32,7 +32,7 @@ fn config(gateway: &Target) -> String {
     )
 }
 
-/// Waits until each shard has told the fleet its figures, and the rules have had time to act.
+/// Waits until each shard has sent its figures to the fleet, and the rules have had time to act.
 fn await_every_signal(weir: &Weir) {
     send_heartbeat(&weir.setup, "orders", "a", json!({"dependencies": {"cache": "overloaded"}}));
     weir.expect_service("orders", json!({"dependencies": {"cache": "overloaded"}}));
@@ -55,13 +55,13 @@ fn a_restart_neither_repeats_nor_resolves_an_alert_or_a_transition() {
         decisions.expect(json!({"command": "alert", "source": source}));
     }
     let mut health = setup.tail("health");
-    let mut news = || {
+    let mut published = || {
         let is_alert = |it: &&Value| it["command"] == "alert" || it["command"] == "resolve";
         let alerts = decisions.all().iter().filter(is_alert);
         let transitions = health.all().iter().filter(|it| it["kind"] != "window");
         Vec::from_iter(alerts.chain(transitions).map(Value::to_string))
     };
-    let before = news();
+    let before = published();
 
     assert!(weir.terminate().success());
     let stopped_at = weir_testkit::now_ms();
@@ -70,6 +70,6 @@ fn a_restart_neither_repeats_nor_resolves_an_alert_or_a_transition() {
         it.json()["progress"].as_i64() > Some(stopped_at)
     });
     await_every_signal(&weir);
-    let added = Vec::from_iter(news().into_iter().filter(|record| !before.contains(record)));
+    let added = Vec::from_iter(published().into_iter().filter(|record| !before.contains(record)));
     assert!(added.is_empty(), "the restart has published:\n{}", added.join("\n"));
 }

@@ -18,9 +18,9 @@ const PARTITIONS: u64 = 6;
 const CONFIG: &str = "[lag]\ninterval = '250ms'\n[fleet]\nsettle = '1s'\n[[autoscale]]\nservice = 'orders'\nqueue = 'work'\n\
                       target_age = '12s'\nsettle = '3s'\ndown_after = '5s'\nconsumers_per_instance = 2";
 
-/// Runs one consumer that can do 20 records a second, on a downstream that takes `calls` at once.
-/// `story` sets the records a second that come in.
-fn with_service(calls: usize, story: impl FnOnce(&Weir, &mut Tail, &AtomicU64)) {
+/// Runs one consumer that can process 20 records a second, on a downstream that takes `calls` at
+/// once. `scenario` sets the input rate, in records a second.
+fn with_service(calls: usize, scenario: impl FnOnce(&Weir, &mut Tail, &AtomicU64)) {
     let setup = Setup::new().config(CONFIG);
     let weir = setup.start();
     let topic = setup.topic("work");
@@ -57,7 +57,7 @@ fn with_service(calls: usize, story: impl FnOnce(&Weir, &mut Tail, &AtomicU64)) 
         }
     });
     weir.expect_service("orders", json!({"queues": [{"autoscale": {"wanted": 1, "hold": null}}]}));
-    story(&weir, &mut setup.tail("decisions"), &rate);
+    scenario(&weir, &mut setup.tail("decisions"), &rate);
     stop.store(true, Relaxed);
     traffic.join().unwrap();
     tokio.block_on(client.shutdown());
@@ -72,7 +72,8 @@ fn a_step_in_the_input_brings_consumers_and_replicas_up_and_its_end_brings_them_
         let up = decisions
             .expect(json!({"source": "autoscale", "command": "scale", "previousConsumers": 1}));
         let capacity = up["signals"]["capacity"].as_f64().unwrap();
-        // A beat that the broker takes late makes the time after it look shorter than it was.
+        // A heartbeat that the broker appends late shortens the next interval, which inflates the
+        // capacity.
         assert!(up["consumers"].as_u64() > Some(1) && capacity <= 30.0, "{up}");
         weir.until("/api/v1/services/orders", "enough consumers, caught up", |service| {
             let queue = &service.json()["queues"][0];
@@ -94,7 +95,8 @@ fn a_step_in_the_input_brings_consumers_and_replicas_up_and_its_end_brings_them_
 fn consumers_that_a_saturated_downstream_cannot_serve_are_taken_back() {
     with_service(1, |weir, decisions, rate| {
         rate.store(48, Relaxed);
-        // Back to one, or to two if the machine was busier while that one was measured.
+        // The autoscaler steps back to one consumer, or to two if the machine was busy while it
+        // measured one.
         let is_back = |one: &Value| one["consumers"].as_u64() < one["previousConsumers"].as_u64();
         let steps = json!({"source": "autoscale", "command": "scale"});
         let back = wait_for("a step back", || decisions.matching(&steps).into_iter().find(is_back));

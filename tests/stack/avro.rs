@@ -83,7 +83,7 @@ fn inputs_take_avro_beside_json_and_outputs_are_written_as_avro() {
     let decision = deserialize(&setup.topic("decisions"), &[decision]).remove(0);
     assert!(matches!(decision["command"].as_str(), Some("configure" | "unfreeze")), "{decision}");
 
-    let reach = [
+    let connection = [
         "--prefix",
         &setup.prefix,
         "--brokers",
@@ -94,7 +94,7 @@ fn inputs_take_avro_beside_json_and_outputs_are_written_as_avro() {
     .map(String::from);
     let run = |command: &[&str]| {
         String::from_utf8(
-            weir.cli(&[command, &reach.each_ref().map(String::as_str)].concat()).stdout,
+            weir.cli(&[command, &connection.each_ref().map(String::as_str)].concat()).stdout,
         )
         .unwrap()
     };
@@ -187,9 +187,9 @@ fn letters_results_and_alarms_come_as_avro_and_their_outcomes_leave_as_avro() {
     assert_eq!(read_partition(&origin, 0, 1).remove(0).replayed(), (sent, 1));
     let topic = setup.topic("outcomes");
     let outcomes = deserialize(&topic, &first_values(&topic, 3));
-    for (id, ending) in [("record", "republished"), ("payload", "succeeded"), ("fire", "escalated")]
+    for (id, result) in [("record", "republished"), ("payload", "succeeded"), ("fire", "escalated")]
     {
-        let pattern = json!({"id": id, "outcome": ending});
+        let pattern = json!({"id": id, "outcome": result});
         assert!(outcomes.iter().any(|outcome| includes(outcome, &pattern)), "{outcomes:?}");
     }
 }

@@ -18,7 +18,7 @@ fn errors_above(limit: u32) -> String {
     )
 }
 
-/// Has `orders` report so many errors, and waits until rules have seen that.
+/// Reports `errors` for `orders`, and waits until the rules have seen it.
 fn report(weir: &Weir, errors: u32) {
     let beat = json!({"service": "orders", "instance": "a", "heartbeatIntervalMs": 600_000,
                       "queues": [{"name": "q", "consumers": 2}], "gauges": {"errors": errors}});
@@ -101,7 +101,7 @@ fn check_warns_of_what_is_legal_and_probably_wrong() {
 }
 
 #[test]
-fn check_counts_and_doubts_what_concerns_letters_and_alarms() {
+fn check_counts_and_lints_the_sections_on_letters_and_alarms() {
     let toml = r#"
         service = [{ name = "orders" }]
         rule = [{ name = "a", service = "orders", when = "letters.waiting > 9", action = "pause" }]
@@ -114,14 +114,14 @@ fn check_counts_and_doubts_what_concerns_letters_and_alarms() {
           { name = "desk", url = "http://127.0.0.1:1/", secret = "whsec_c2VjcmV0" },
           { name = "spare", topic = "t" },
         ]"#;
-    let said = [
+    let phrases = [
         r#""a" pauses on its own letters"#,
         r#"the source "dlt" names the service "ordres""#,
         r#""north" has a url and no secret"#,
         r#""spare" is in no group"#,
         "1 adopted topic, 3 receivers, 1 destination group; 4 warnings",
     ];
-    assert_output(&run_with_file(&["check"], toml), 0, &said);
+    assert_output(&run_with_file(&["check"], toml), 0, &phrases);
 }
 
 #[test]

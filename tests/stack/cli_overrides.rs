@@ -15,8 +15,8 @@ use weir_testkit::weir::{Setup, Weir, program};
 const ALWAYS: &str =
     "[[rule]]\nname = 'always'\nservice = 'orders'\nwhen = 'alive'\naction = 'pause'\n";
 
-/// One that stays alive, and never obeys.
-fn deaf_instance(weir: &Weir, service: &str) {
+/// Adds an instance that stays live, and never applies a control record.
+fn start_disobedient_instance(weir: &Weir, service: &str) {
     let beat = json!({"service": service, "instance": "deaf", "heartbeatIntervalMs": 600_000,
                       "generation": 0, "queues": [{"name": "q", "consumers": 1, "paused": false}]});
     weir.setup.send("heartbeats", beat);
@@ -95,10 +95,10 @@ fn wait_returns_once_a_real_service_has_stopped_scaled_and_gone_on() {
 }
 
 #[test]
-fn each_verb_says_by_its_exit_code_whether_things_are_as_ordered() {
+fn the_exit_code_of_each_verb_says_whether_the_override_had_its_effect() {
     let setup = Setup::new().config(ALWAYS);
     let weir = setup.start();
-    deaf_instance(&weir, "orders");
+    start_disobedient_instance(&weir, "orders");
     weir.expect_service("orders", json!({"paused": true}));
     let bare = json!({"service": "bare", "instance": "a", "status": "stopping"});
     let registration = json!({"service": "bare", "instance": "a", "heartbeatIntervalMs": 600_000});
@@ -117,7 +117,7 @@ fn each_verb_says_by_its_exit_code_whether_things_are_as_ordered() {
     ] {
         assert_output(&weir.cli_line(line), code, &[phrase]);
     }
-    // Its time may be up before it has heard Weir's answer.
+    // The command may time out before Weir has answered it.
     wait_until("the deaf instance to be named", || {
         assert_output(&weir.cli_line("pause orders --wait --timeout 1s"), 4, &[])
             .contains("Waiting for  deaf")
@@ -139,11 +139,11 @@ fn each_verb_says_by_its_exit_code_whether_things_are_as_ordered() {
         assert_output(&weir.cli_line(line), code, &[phrase]);
     }
     weir.expect_code("/api/v1/services/bare", 404);
-    // A reason of one's own is not taken for one of Weir's notes.
+    // The CLI must not mistake the operator's reason for one of Weir's notes.
     assert_output(&weir.cli(&["pause", "orders", "--reason", "\"x\" is unknown"]), 0, &[]);
 
-    let mut orders = setup.tail("overrides");
-    let taken = orders.all().len();
+    let mut overrides = setup.tail("overrides");
+    let taken = overrides.all().len();
     for line in [
         "pause orders --for 30",
         "pause orders --for 0s",
@@ -155,7 +155,7 @@ fn each_verb_says_by_its_exit_code_whether_things_are_as_ordered() {
     ] {
         assert_output(&weir.cli_line(line), 2, &[]);
     }
-    assert_eq!(orders.all().len(), taken);
+    assert_eq!(overrides.all().len(), taken);
 
     let full = (0..200).map(|n| json!({"command": "pause", "service": "full", "id": n}));
     assert_eq!(weir.post("overrides", Value::from_iter(full)).code, 202);
@@ -177,7 +177,7 @@ fn a_pause_is_confirmed_while_redis_is_away() {
 fn no_name_reason_or_rejected_value_steers_the_terminal() {
     let (name, text) = ("a\u{202e}b", "x\u{1b}[2J\u{9b}31m\u{7}\r\nweir: forged\u{2066}");
     let weir = Setup::new().start();
-    deaf_instance(&weir, name);
+    start_disobedient_instance(&weir, name);
     weir.setup.send("heartbeats", json!({"service": text, "instance": "\u{9b}"}));
     wait_until("the rejection", || weir.cli_json("rejected")["rejected"][0].is_object());
     assert_output(&weir.cli_line("rejected --topic metrics"), 0, &["Nothing matches."]);
@@ -191,8 +191,12 @@ fn no_name_reason_or_rejected_value_steers_the_terminal() {
     ] {
         for form in [&[][..], &["--json"]] {
             let shown = assert_output(&weir.cli(&[args, form].concat()), 0, &["forged"]);
-            let steers = |c: char| c != '\n' && (c.is_control() || "\u{202e}\u{2066}".contains(c));
-            assert!(!shown.contains(steers) && !shown.contains("\nweir:"), "{args:?}: {shown:?}");
+            let is_control_character =
+                |c: char| c != '\n' && (c.is_control() || "\u{202e}\u{2066}".contains(c));
+            assert!(
+                !shown.contains(is_control_character) && !shown.contains("\nweir:"),
+                "{args:?}: {shown:?}"
+            );
         }
         weir.expect_service(name, json!({"paused": true}));
     }

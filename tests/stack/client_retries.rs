@@ -12,7 +12,7 @@ use crate::worker::{create_work, produce};
 use weir_testkit::weir::Setup;
 use weir_testkit::{TIMEOUT, kafka, wait_for};
 
-/// What the instances were asked to do, and what they heard of it.
+/// The retries, records and outcomes that the instances received.
 #[derive(Default)]
 struct Log {
     attempts: Vec<(&'static str, Retry)>,
@@ -39,7 +39,7 @@ impl Shared {
     }
 
     fn instance(&self, setup: &Setup, service: &str, name: &'static str) -> Builder {
-        let (asked, told) = (self.clone(), self.clone());
+        let (retries, outcome_log) = (self.clone(), self.clone());
         Client::builder(service)
             .instance(name)
             .brokers(kafka::brokers())
@@ -47,7 +47,7 @@ impl Shared {
             .heartbeat_interval(Duration::from_secs(3))
             .shutdown_timeout(Duration::from_secs(1))
             .on_retry(async move |retry| {
-                asked.with(|log| log.attempts.push((name, retry.clone())));
+                retries.with(|log| log.attempts.push((name, retry.clone())));
                 if (&*retry.id, retry.attempt) == ("silent", 1) {
                     // The client cannot end a handler that blocks, so Weir hears nothing.
                     std::thread::sleep(TIMEOUT * 2);
@@ -55,12 +55,13 @@ impl Shared {
                 Ok(())
             })
             .on_outcome(async move |outcome| {
-                told.with(|log| log.outcomes.push(outcome.clone()));
+                outcome_log.with(|log| log.outcomes.push(outcome.clone()));
                 Ok(())
             })
     }
 
-    /// Record 2 fails twice for its consumer and once more for Weir.
+    /// Returns a queue in which record 2 fails twice in the consumer, and once more in Weir's
+    /// retry.
     fn queue(&self, setup: &Setup) -> Queue {
         let log = self.clone();
         let queue = Queue::new("work", [setup.topic("work")], async move |record| {

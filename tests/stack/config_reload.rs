@@ -7,7 +7,7 @@ use serde_json::json;
 
 use weir_testkit::weir::{Setup, Weir};
 
-/// A rule that pauses `orders` as long as it is up.
+/// Returns a rule that pauses `orders` as long as it is up.
 fn rule(name: &str) -> String {
     format!("[[rule]]\nname = '{name}'\nservice = 'orders'\nwhen = 'alive'\naction = 'pause'\n")
 }
@@ -41,7 +41,7 @@ fn sighup_loads_new_rules_and_a_bad_file_keeps_the_old_ones() {
 }
 
 #[test]
-fn a_takeover_by_a_copy_with_another_file_changes_nothing_and_it_says_so() {
+fn a_takeover_by_a_node_with_another_file_changes_nothing_and_is_logged() {
     let setup = Setup::new();
     let old = setup.clone().config(&rule("old")).start();
     let mut new = setup.clone().config(&rule("new")).start();
@@ -81,7 +81,7 @@ fn a_node_that_restarts_with_an_older_file_brings_it_back_only_on_sighup_or_when
     stale.expect_service("orders", json!({"paused": false, "rules": []}));
     stale.expect_metric("weir_config_differs 0");
 
-    // A deliberate rollback: the only node is stopped, and one starts with the earlier file.
+    // This is a deliberate rollback: every node stops, and one starts with the earlier file.
     assert!(current.terminate().success() && stale.terminate().success());
     current.restart();
     current.expect_service("orders", json!({"rules": [{"name": "new"}]}));

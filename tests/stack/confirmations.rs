@@ -69,19 +69,19 @@ fn a_command_is_applied_only_when_counts_consumers_and_commits_agree() {
     ];
     for (service, _) in cases {
         weir.expect_service(service, json!({"status": "up"}));
-        let mut order = json!({"command": "pause", "service": service, "id": service});
+        let mut command = json!({"command": "pause", "service": service, "id": service});
         if service == "short" {
-            (order["command"], order["consumers"]) = ("scale".into(), 4.into());
+            (command["command"], command["consumers"]) = ("scale".into(), 4.into());
         }
-        setup.send("overrides", order);
+        setup.send("overrides", command);
     }
     for (service, cause) in cases {
         let path = format!("/api/v1/override?id={service}");
-        let is_judged = |state: &Value| state == "overdue" || state == "applied";
-        let followed = weir.until(&path, "a verdict", |it| is_judged(&it.json()["state"])).json();
+        let is_decided = |state: &Value| state == "overdue" || state == "applied";
+        let status = weir.until(&path, "a verdict", |it| is_decided(&it.json()["state"])).json();
         assert!(
-            followed["state"] == "overdue" && followed["detail"].as_str().unwrap().contains(cause),
-            "{followed}"
+            status["state"] == "overdue" && status["detail"].as_str().unwrap().contains(cause),
+            "{status}"
         );
         weir.expect_service(service, json!({"control": "overdue"}));
     }

@@ -27,9 +27,9 @@ fn column(rows: &Value, field: &str) -> Vec<String> {
     rows.as_array().unwrap_or_else(|| panic!("{rows}")).iter().map(text).collect()
 }
 
-/// One field of each row of a sliced list, and how long the whole list is.
+/// Returns one field of each row of a page, and the length of the whole list.
 #[track_caller]
-fn sliced(weir: &Weir, path: &str, rows: &str, field: &str) -> (String, usize) {
+fn page_and_total(weir: &Weir, path: &str, rows: &str, field: &str) -> (String, usize) {
     block_on(async {
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
         let answer = http.get(format!("{}/api/v1/{path}", weir.url())).send().await.unwrap();
@@ -83,7 +83,7 @@ fn the_overview_has_the_worst_first_and_says_why() {
         assert_eq!(column(&page["services"], "name").join(" "), names, "{query}");
         assert!(includes(&page, &json!({"total": total, "counts": {"services": 6}})), "{page}");
     }
-    let services = |query| sliced(&weir, &format!("services?{query}"), "", "name");
+    let services = |query| page_and_total(&weir, &format!("services?{query}"), "", "name");
     assert_eq!(services("status=up&offset=1&limit=2"), ("audit billing".into(), 5));
     assert_eq!(services("q=nothing"), (String::new(), 0));
     assert_eq!(services("").1, 6);
@@ -126,7 +126,7 @@ fn cut_off_from_kafka_the_overview_says_that_it_is_stale_and_the_logs_do_not_pas
 }
 
 #[test]
-fn the_logs_come_from_kafka_so_any_copy_has_them_after_a_restart_and_without_redis() {
+fn the_logs_come_from_kafka_so_any_node_has_them_after_a_restart_and_without_redis() {
     let mut redis = Redis::single();
     let setup = Setup::new().short_sessions().redis_port(redis.ports[0]).config(RULES);
     let mut weir = setup.start();
@@ -229,9 +229,9 @@ fn an_override_is_followed_to_its_answer_its_rejection_or_its_confirmation() {
     let weir = setup.start();
     let _worker = Worker::start(&setup, "real", None);
     weir.expect_service("orders", json!({"status": "up"}));
-    let outcome = |id: &str, mut order: Value| {
-        order["id"] = id.into();
-        setup.send("overrides", order);
+    let outcome = |id: &str, mut command: Value| {
+        command["id"] = id.into();
+        setup.send("overrides", command);
         get(&weir, &format!("override?id={id}&wait=25s"))
     };
     let check =
@@ -293,7 +293,7 @@ fn history_outlasts_a_flush_and_a_restart() {
     weir.expect(&format!("/api/v1/groups/{group}"), json!({"lag": 0}));
     produce(&setup, 0..8);
 
-    // The first step with that lag.
+    // `step` returns the first step of the history that has this lag.
     let step = |weir: &Weir, subject: &str, lag: u64| {
         let index = |history: &Value| history["lag"].as_array()?.iter().position(|one| *one == lag);
         let path = format!("/api/v1/history?{subject}");
@@ -328,7 +328,7 @@ fn history_outlasts_a_flush_and_a_restart() {
     );
     commit_for_group(&setup.topic("idle"), &topics[0], &[4; 4]);
     weir.expect("/api/v1/groups", json!([{"lag": 0}, {"status": "stopped"}]));
-    let groups = |query: &str| sliced(&weir, &format!("groups?{query}"), "", "group");
+    let groups = |query: &str| page_and_total(&weir, &format!("groups?{query}"), "", "group");
     for (query, total) in
         [("sort=worst&limit=1", 2), ("offset=1", 2), ("status=stopped", 1), ("q=ORDERS", 1)]
     {
@@ -344,7 +344,8 @@ fn event_types_are_searched_and_paged_and_their_windows_merge_into_steps() {
     let others = ["Order.Paid", "Refund"].map(|name| event(name, 0));
     weir.setup.send_all("metrics", (0..20).map(|second| event("Order.Ackn", second)).chain(others));
     weir.expect("/api/v1/metrics", json!({"metrics": [{"count": 20}, {}, {}]}));
-    let types = |query: &str| sliced(&weir, &format!("metrics?{query}"), "/metrics", "eventType");
+    let types =
+        |query: &str| page_and_total(&weir, &format!("metrics?{query}"), "/metrics", "eventType");
     assert_eq!(types("q=order&offset=1"), ("Order.Paid".into(), 2));
     assert_eq!(types("limit=1"), ("Order.Ackn".into(), 3));
     assert_eq!(types(&format!("from={}", start + 5_000)), ("Order.Ackn".into(), 1));

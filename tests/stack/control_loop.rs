@@ -8,7 +8,7 @@ use crate::worker::{SHORT_GRACE, Worker, create_work, produce};
 use weir_testkit::downstream::Downstream;
 use weir_testkit::weir::{Setup, example};
 
-/// The dependency `gateway`, and the rule `gateway-down` that pauses `work` for it.
+/// Returns a config with the dependency `gateway`, and a rule that pauses `work` while it is down.
 fn gateway_config(gateway: &Downstream) -> String {
     format!(
         r#"{SHORT_GRACE}
@@ -52,7 +52,7 @@ fn a_consumer_pauses_for_its_downstream_then_resumes_scales_up_and_drains() {
     worker.expect_processed(0..20);
     weir.expect_service("orders", json!({"status": "up", "alive": true, "ready": true, "lag": 0}));
 
-    gateway.answer(503, "");
+    gateway.respond_with(503, "");
     produce(&setup, 20..40);
     let pause = decisions.expect(json!({"command": "pause", "source": "rule:gateway-down"}));
     assert!(pause["signals"].as_object().unwrap().values().any(|signal| signal == "down"));
@@ -66,7 +66,7 @@ fn a_consumer_pauses_for_its_downstream_then_resumes_scales_up_and_drains() {
     weir.expect(&format!("/api/v1/groups/{group}"), lag.clone());
     setup.tail("lag").expect(lag);
 
-    gateway.answer(200, "");
+    gateway.respond_with(200, "");
     decisions.expect(json!({"command": "resume", "queue": "work"}));
     decisions.expect(json!({"command": "scale", "source": "rule:behind", "consumers": 4}));
     setup.tail("heartbeats").expect(json!({"queues": [{"paused": false, "consumers": 4}]}));
@@ -82,7 +82,7 @@ fn pauses_by_hand_and_by_rule_survive_kill_9_of_weir_and_of_the_service() {
     create_work(&setup);
     let (mut weir, mut worker) = (setup.start(), Worker::start(&setup, "a", None));
     weir.expect_service("orders", json!({"status": "up"}));
-    gateway.answer(503, "");
+    gateway.respond_with(503, "");
     setup.send("overrides", json!({"command": "pause", "service": "orders"}));
     let paused = json!({"paused": true, "control": "applied",
                         "queues": [{"paused": true, "source": "rule:gateway-down"}]});
@@ -104,7 +104,7 @@ fn pauses_by_hand_and_by_rule_survive_kill_9_of_weir_and_of_the_service() {
     let by_rule = json!({"paused": false, "control": "applied", "queues": [{"paused": true}]});
     weir.expect_service("orders", by_rule);
     assert_eq!(worker.processed().len(), 0);
-    gateway.answer(200, "");
+    gateway.respond_with(200, "");
     worker.expect_processed(0..40);
 }
 

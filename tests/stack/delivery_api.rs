@@ -15,7 +15,8 @@ use weir_testkit::weir::{Response, Setup, Weir, backtest};
 /// Two shards of each kind, so that lists have to be merged.
 const SHARDS: &str = "[topics]\npartitions = { delivery-journal = 4 }\n";
 
-/// A letter of `accounts` that waits, since that has no instance, unless `fields` say otherwise.
+/// Returns a letter of `accounts`, with `fields` replaced. It waits, because that service has no
+/// instance.
 fn letter(id: &str, fields: Value) -> Value {
     let letter = json!({"id": id, "service": "accounts", "status": 503, "payload": 1});
     with_fields(letter, fields)
@@ -33,9 +34,9 @@ fn refused(answer: Response, code: u16, cause: &str) {
     assert!(answer.code == code && detail.contains(cause), "not {code}, {cause:?}: {answer:?}");
 }
 
-/// One field of each row of a list, over all its pages.
+/// Returns one field of each row of a list, over all its pages.
 #[track_caller]
-fn walk(weir: &Weir, list: &str, query: &str, field: &str) -> Vec<String> {
+fn column_of_all_pages(weir: &Weir, list: &str, query: &str, field: &str) -> Vec<String> {
     let (mut all, mut cursor) = (Vec::new(), String::new());
     loop {
         let page = weir.expect_code(&format!("/api/v1/{list}?{query}{cursor}"), 200).json();
@@ -168,7 +169,7 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
     let figures = services.map(|name| (name, json!({"waiting": 7, "parked": 7})));
     weir.expect("/api/v1/letters/summary", json!({"services": Value::from_iter(figures)}));
     weir.until("/api/v1/letters", "all", |page| page.json()["letters"][83].is_object());
-    let ids = |query: &str| walk(&weir, "letters", query, "id");
+    let ids = |query: &str| column_of_all_pages(&weir, "letters", query, "id");
     for limit in [1, 5, 84, 1_000] {
         assert_eq!(ids(&format!("limit={limit}")), all);
     }
@@ -225,8 +226,8 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
         }
     }
 
-    // One request reads about 5,000 rows of each of two shards. So it stops short of the match, and
-    // the command goes on to it.
+    // One request reads about 5,000 rows of each of two shards, so it stops before the match. The
+    // CLI follows the cursor until it finds the match.
     for count in [2_000_u64, 4_000, 6_000] {
         let many =
             (count - 2_000..count).map(|n| letter(&n.to_string(), json!({"policy": "park"})));
@@ -242,8 +243,8 @@ fn letters_are_found_by_filters_and_pages_and_their_text_stays_text() {
     let short = weir.get("/api/v1/letters?status=500").json();
     assert!(short["letters"] == json!([]) && short["next"].is_string(), "{short}");
     assert_output(&weir.cli_line("letters list --status 500"), 0, &["needle"]);
-    let leapt = json!({"letters": [{"id": "needle"}], "next": null});
-    weir.expect("/api/v1/letters?status=500&state=waiting", leapt);
+    let found = json!({"letters": [{"id": "needle"}], "next": null});
+    weir.expect("/api/v1/letters?status=500&state=waiting", found);
 }
 
 #[test]
@@ -276,8 +277,8 @@ fn the_command_line_replays_and_discards_and_says_what_it_left_out() {
     assert_output(&weir.cli_line("letters replay acounts --all"), 3, &["no letter is selected"]);
     let ended =
         weir.cli_json("letters replay accounts --status 503 --rate 10 --by ana --reason mended");
-    let order = json!({"rate": 10, "filter": {"status": 503}});
-    assert!(includes(&ended, &json!({"override": order, "done": 12, "over": true})), "{ended}");
+    let replay = json!({"rate": 10, "filter": {"status": 503}});
+    assert!(includes(&ended, &json!({"override": replay, "done": 12, "over": true})), "{ended}");
     let answer = json!({"command": "replay", "by": "ana", "overrideId": ended["override"]["id"]});
     setup.tail("decisions").expect(answer);
     left(8);
@@ -304,7 +305,7 @@ fn the_command_line_replays_and_discards_and_says_what_it_left_out() {
 #[test]
 fn alarms_are_taken_whole_and_shown_with_their_steps_and_receivers() {
     let (setup, broken) = (Setup::new(), Downstream::start());
-    broken.answer(503, "");
+    broken.respond_with(503, "");
     create_topic(&setup.topic("centre"), 1, &[]);
     let config = format!(
         r#"{SHARDS}
@@ -350,7 +351,7 @@ fn alarms_are_taken_whole_and_shown_with_their_steps_and_receivers() {
     let figures = json!({"waiting": 5, "escalated": 5, "resends": 1, "receivers": receivers});
     weir.expect("/api/v1/alarms/summary", figures);
 
-    let ids = |query: &str| walk(&weir, "alarms", query, "alarmId");
+    let ids = |query: &str| column_of_all_pages(&weir, "alarms", query, "alarmId");
     for limit in [1, 2, 5, 100] {
         assert_eq!(ids(&format!("limit={limit}")), [&open[..], &ended].concat(), "{limit}");
     }
@@ -391,6 +392,6 @@ fn alarms_are_taken_whole_and_shown_with_their_steps_and_receivers() {
     weir.wait_for_watermark(std::time::Duration::from_secs(1));
     assert_output(&backtest(&setup, &[], &config), 0, &["No difference", "was 1 decision"]);
     let other = config.replace("escalated > 0", "escalated > 5").replace("10m", "5m");
-    let told = ["1 difference", "alert by rule late", "The change to [alarms] was not tried"];
-    assert_output(&backtest(&setup, &[], &other), 0, &told);
+    let phrases = ["1 difference", "alert by rule late", "The change to [alarms] was not tried"];
+    assert_output(&backtest(&setup, &[], &other), 0, &phrases);
 }

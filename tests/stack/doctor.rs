@@ -17,7 +17,7 @@ fn doctor(prefix: &str, args: &[&str]) -> Output {
     program(&["doctor", "--prefix", prefix]).args(args).output().unwrap()
 }
 
-/// The first line of one check.
+/// Returns the first finding of one check.
 fn finding(check: &str, args: &[&str]) -> Value {
     let output = doctor(&unique("doctor"), &[args, &["--json"]].concat());
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -63,23 +63,23 @@ fn on_a_sound_stack_it_finds_nothing_and_changes_nothing() {
 }
 
 #[test]
-fn it_names_each_fault_of_kafka_the_registry_and_the_config_with_its_cure() {
+fn it_names_each_fault_of_kafka_the_registry_and_the_config_with_its_fix() {
     let prefix = unique("doctor");
     create_topic(&format!("{prefix}.state"), 3, &[("cleanup.policy", "delete")]);
-    let cure = format!(
+    let fix = format!(
         "fix: kafka-configs.sh --alter --topic {prefix}.state --add-config cleanup.policy=compact"
     );
-    assert_output(&doctor(&prefix, &[]), 1, &["failed   topics", &cure]);
+    assert_output(&doctor(&prefix, &[]), 1, &["failed   topics", &fix]);
     let nowhere = format!("127.0.0.1:{}", free_port());
     let (registry, redis) =
         (format!("http://u:hunter2@{nowhere}"), format!("redis://:hunter2@{nowhere}"));
-    let away = ["--brokers", &nowhere, "--registry-url", &registry, "--redis-url", &redis];
-    let cures =
+    let unreachable = ["--brokers", &nowhere, "--registry-url", &registry, "--redis-url", &redis];
+    let fixes =
         ["start Kafka", "skipped  topics", "start Redis", "correct --registry-url", "3 problems"];
-    assert!(!assert_output(&doctor(&prefix, &away), 1, &cures).contains("hunter2"));
+    assert!(!assert_output(&doctor(&prefix, &unreachable), 1, &fixes).contains("hunter2"));
 
-    let astray = format!("{}/wrong", registry_url());
-    assert_finds("registry", &["--registry-url", &astray], "failed", "check the path");
+    let wrong_path = format!("{}/wrong", registry_url());
+    assert_finds("registry", &["--registry-url", &wrong_path], "failed", "check the path");
     for (toml, check, status, phrase) in [
         ("topics.replication = 3", "topics", "failed", "set topics.replication to 1 at most"),
         ("\nborkers = 1", "config", "failed", "line 2"),
@@ -98,7 +98,7 @@ fn it_names_each_fault_of_kafka_the_registry_and_the_config_with_its_cure() {
 }
 
 #[test]
-fn it_names_each_fault_of_redis_with_its_cure() {
+fn it_names_each_fault_of_redis_with_its_fix() {
     let master = free_port().to_string();
     let cases: [(&[&str], _, _); 5] = [
         (&["--requirepass", "x"], "failed", "the right user and password"),

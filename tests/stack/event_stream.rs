@@ -14,7 +14,7 @@ use weir_testkit::{TIMEOUT, wait_for, wait_until};
 struct Listener(Lines<BufReader<TcpStream>>);
 
 impl Listener {
-    /// Gives the head of any answer but a stream.
+    /// Opens a stream. If the response is not a stream, the error is its status line and headers.
     fn open(weir: &Weir, query: &str) -> Result<Self, String> {
         let mut socket = TcpStream::connect(weir.url().trim_start_matches("http://")).unwrap();
         socket.set_read_timeout(Some(TIMEOUT)).unwrap();
@@ -25,12 +25,12 @@ impl Listener {
         if head.contains("text/event-stream") { Ok(listener) } else { Err(head) }
     }
 
-    /// The lines up to an empty one; none at the end of the stream.
+    /// Reads the lines up to an empty one. The result is empty at the end of the stream.
     fn block(&mut self) -> Vec<String> {
         self.0.by_ref().map(Result::unwrap).take_while(|line| !line.is_empty()).collect()
     }
 
-    /// Reads on until such an event, and gives its data.
+    /// Reads until an event with this name includes `pattern`, and returns its data.
     #[track_caller]
     fn expect(&mut self, name: &str, pattern: Value) -> Value {
         wait_for(&format!("{name} {pattern}"), || {
@@ -43,7 +43,7 @@ impl Listener {
 }
 
 #[test]
-fn listeners_get_news_of_any_copy_and_hear_when_redis_is_away() {
+fn listeners_get_the_events_of_any_node_and_a_problem_when_redis_is_down() {
     let mut redis = Redis::single();
     let setup = Setup::new().redis_port(redis.ports[0]);
     let _other = setup.start();
@@ -52,7 +52,7 @@ fn listeners_get_news_of_any_copy_and_hear_when_redis_is_away() {
     let weir = setup.start();
     let mut all = Listener::open(&weir, "").unwrap();
     let mut decisions = Listener::open(&weir, "?events=Decision").unwrap();
-    // A stream waits only so long for the logs to be followed, and this route waits until they are.
+    // A stream waits only briefly for the topic tails to start. This route waits until they have.
     weir.expect_code("/api/v1/override?id=old", 200);
     all.expect("overview", json!({"frozen": true, "total": 0}));
 
@@ -63,8 +63,8 @@ fn listeners_get_news_of_any_copy_and_hear_when_redis_is_away() {
     all.expect("decision", pause);
     all.expect("overview", json!({"pauses": [{"service": "orders"}]}));
     setup.send("dead-letters", json!({"payload": "private"}));
-    let cue = all.expect("rejected", json!({"topic": setup.topic("dead-letters")}));
-    assert!(!cue.to_string().contains("private"));
+    let notice = all.expect("rejected", json!({"topic": setup.topic("dead-letters")}));
+    assert!(!notice.to_string().contains("private"));
 
     redis.servers[0].kill();
     all.expect("problem", json!({"status": 503}));

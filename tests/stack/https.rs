@@ -20,7 +20,8 @@ fn it_serves_its_chain_past_stalled_handshakes_and_a_new_one_after_sighup() {
     let root = issue("root", None);
     let middle = issue("middle", Some(&root));
     let leaf = issue("weir", Some(&middle));
-    // As Windows saves it, and with the key in the older form that OpenSSL's ecparam writes.
+    // The chain has a BOM and CRLF, as Windows saves it. The key is in the older form that
+    // OpenSSL's ecparam writes.
     let chain = temp_file(format!("\u{feff}{}{}", leaf.pem(), middle.pem()).replace('\n', "\r\n"));
     let key = temp_file(leaf.1.ec_key().unwrap().private_key_to_pem().unwrap());
     let config =
@@ -56,7 +57,7 @@ fn it_serves_its_chain_past_stalled_handshakes_and_a_new_one_after_sighup() {
 }
 
 #[test]
-fn unfit_files_are_named_and_a_certificate_near_its_end_is_too() {
+fn invalid_files_and_a_certificate_that_expires_soon_are_reported() {
     let issued = issue("weir", None);
     let locked = issued.1.private_key_to_pem_pkcs8_passphrase(Cipher::aes_128_cbc(), b"secret");
     let (certificate, key, locked) =

@@ -14,12 +14,12 @@ use weir_testkit::prometheus::assert_promtool_accepts;
 use weir_testkit::unique;
 use weir_testkit::weir::{Setup, Weir};
 
-const QUICK: &str = "[lag]\ninterval = '100ms'\nwindow = '1s'\n";
-const MIGRATING: &str = "kafka_exporter = true\nburrow_cluster = 'main'\n";
+const FAST_SWEEPS: &str = "[lag]\ninterval = '100ms'\nwindow = '1s'\n";
+const COMPATIBILITY: &str = "kafka_exporter = true\nburrow_cluster = 'main'\n";
 
-/// A topic, and a group that only a pattern names. Each of three partitions has offsets 4 to 9.
-/// The group is at the end of the first, has lost 3 records of the second, and has no commit on
-/// the third.
+/// Starts a node that watches a group by pattern, and returns the node, the group and its topic.
+/// Each of three partitions has offsets 4 to 9. The group is at the end of the first, has lost 3
+/// records of the second, and has no commit on the third.
 fn unregistered(options: &str, suffix: &str) -> (Weir, String, String) {
     let topic = unique("legacy");
     let group = format!("{topic}{suffix}");
@@ -28,7 +28,8 @@ fn unregistered(options: &str, suffix: &str) -> (Weir, String, String) {
     Sender::new().send_all((0..30).map(record));
     block_on(admin().delete_records(&offset_list(&topic, &[4; 3]), &AdminOptions::new())).unwrap();
     commit_for_group(&group, &topic, &[10, 1]);
-    let weir = Setup::new().config(&format!("{QUICK}groups = ['{topic}*']\n{options}")).start();
+    let weir =
+        Setup::new().config(&format!("{FAST_SWEEPS}groups = ['{topic}*']\n{options}")).start();
     (weir, group, topic)
 }
 
@@ -65,16 +66,16 @@ fn the_series_and_routes_of_other_monitors_are_off_until_a_reload_asks_for_them(
     assert!(!page.lines().any(|line| line.starts_with("kafka_")), "{page}");
     assert!(weir.expect_code("/v3/kafka", 404).text.contains("set lag.burrow_cluster"));
 
-    weir.reload(&format!("{QUICK}burrow_cluster = 'a/b'"));
+    weir.reload(&format!("{FAST_SWEEPS}burrow_cluster = 'a/b'"));
     weir.expect_log("lag.burrow_cluster: give a name");
-    weir.reload(&format!("{QUICK}groups = ['{group}']\n{MIGRATING}"));
+    weir.reload(&format!("{FAST_SWEEPS}groups = ['{group}']\n{COMPATIBILITY}"));
     weir.expect("/v3/kafka", json!({"clusters": ["main"]}));
     weir.expect_metric(&format!("kafka_topic_partitions{{topic=\"{topic}\"}} 3"));
 }
 
 #[test]
 fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
-    let (weir, group, topic) = unregistered(MIGRATING, r#" "a\b""#);
+    let (weir, group, topic) = unregistered(COMPATIBILITY, r#" "a\b""#);
     let other = format!("{topic}-other");
     commit_for_group(&other, &topic, &[10, 10, 10]);
     let label = format!(r#"consumergroup="{topic} \"a\\b\"""#);
@@ -86,12 +87,12 @@ fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
         format!("kafka_topic_partitions{{topic=\"{topic}\"}} 3"),
     ];
     for (partition, commit, lag) in [(0, 10, 0), (1, 1, 6), (2, -1, 6)] {
-        let place = format!("partition=\"{partition}\",topic=\"{topic}\"");
+        let partition_labels = format!("partition=\"{partition}\",topic=\"{topic}\"");
         expected.extend([
-            format!("kafka_consumergroup_current_offset{{{label},{place}}} {commit}"),
-            format!("kafka_consumergroup_lag{{{label},{place}}} {lag}"),
-            format!("kafka_topic_partition_current_offset{{{place}}} 10"),
-            format!("kafka_topic_partition_oldest_offset{{{place}}} 4"),
+            format!("kafka_consumergroup_current_offset{{{label},{partition_labels}}} {commit}"),
+            format!("kafka_consumergroup_lag{{{label},{partition_labels}}} {lag}"),
+            format!("kafka_topic_partition_current_offset{{{partition_labels}}} 10"),
+            format!("kafka_topic_partition_oldest_offset{{{partition_labels}}} 4"),
         ]);
     }
     expected.sort_unstable();
@@ -103,13 +104,15 @@ fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
         page.text.contains(&members) && found == expected
     });
 
-    // promtool's advice on style is against kafka_exporter's own names that end in `_sum`.
+    // promtool objects to kafka_exporter's own names that end in `_sum`, and must object to nothing
+    // else.
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, &page.text).unwrap();
     let mut promtool = Command::new("promtool");
-    let said = promtool.args(["check", "metrics"]).stdin(file.reopen().unwrap()).output().unwrap();
-    let said = String::from_utf8(said.stderr).unwrap();
-    assert!(said.lines().all(|line| line.contains("\"_sum\" suffix")), "{said}");
+    let report =
+        promtool.args(["check", "metrics"]).stdin(file.reopen().unwrap()).output().unwrap();
+    let report = String::from_utf8(report.stderr).unwrap();
+    assert!(report.lines().all(|line| line.contains("\"_sum\" suffix")), "{report}");
 
     block_on(admin().delete_groups(&[&group, &other], &AdminOptions::new())).unwrap();
     weir.until("/metrics", "no series of the topic", |page| {
@@ -119,7 +122,7 @@ fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
 
 #[test]
 fn burrows_routes_give_its_shapes_and_words() {
-    let (weir, group, topic) = unregistered(MIGRATING, " a/b");
+    let (weir, group, topic) = unregistered(COMPATIBILITY, " a/b");
     let path = format!("/v3/kafka/main/consumer/{}", utf8_percent_encode(&group, NON_ALPHANUMERIC));
     let last = json!({"offset": 1, "lag": 6});
     let behind = json!({"topic": topic, "partition": 1, "status": "STOP", "current_lag": 6,
@@ -157,7 +160,7 @@ fn burrows_routes_give_its_shapes_and_words() {
 
 #[test]
 fn burrows_routes_answer_for_what_is_missing_as_burrow_does() {
-    let (weir, group, _) = unregistered(MIGRATING, "");
+    let (weir, group, _) = unregistered(COMPATIBILITY, "");
     weir.expect_code(&format!("/v3/kafka/main/consumer/{group}"), 200);
     let missing = |path: &str| weir.expect_code(&format!("/v3/kafka/{path}"), 404).json();
     for (path, message) in [
@@ -179,7 +182,7 @@ fn burrows_routes_answer_for_what_is_missing_as_burrow_does() {
 
 #[test]
 fn a_queue_that_weir_pauses_is_paused_and_no_alarm_in_burrows_words() {
-    let setup = Setup::new().config(&format!("{QUICK}{MIGRATING}"));
+    let setup = Setup::new().config(&format!("{FAST_SWEEPS}{COMPATIBILITY}"));
     create_work(&setup);
     let (weir, worker) = (setup.start(), Worker::start(&setup, "a", None));
     produce(&setup, 0..20);
@@ -203,6 +206,6 @@ fn a_queue_that_weir_pauses_is_paused_and_no_alarm_in_burrows_words() {
     setup.send("overrides", json!({"command": "resume", "service": "orders"}));
     weir.expect(&path, json!({"status": "ok", "lag": 0}));
     // Nothing waits now, and the log start is still exported.
-    let place = format!("partition=\"0\",topic=\"{}\"", setup.topic("work"));
-    weir.expect_metric(&format!("kafka_topic_partition_oldest_offset{{{place}}} 0"));
+    let partition_labels = format!("partition=\"0\",topic=\"{}\"", setup.topic("work"));
+    weir.expect_metric(&format!("kafka_topic_partition_oldest_offset{{{partition_labels}}} 0"));
 }

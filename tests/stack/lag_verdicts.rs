@@ -17,7 +17,7 @@ use weir_testkit::{now_ms, wait_until};
 
 const WINDOW: Duration = Duration::from_secs(2);
 
-/// It watches every group whose id starts with `watched-` and its prefix.
+/// Returns a setup that watches every group whose id starts with `watched-` and the prefix.
 fn watching() -> Setup {
     let setup = Setup::new().short_sessions();
     let lag = "[lag]\ninterval = '100ms'\nwindow = '2s'\nburrow_cluster = 'main'";
@@ -38,7 +38,7 @@ fn produce(setup: &Setup, topic: &str, count: usize) {
     setup.sender().send_all((0..count).map(record));
 }
 
-/// A topic of one partition with 1,000 records.
+/// Creates a topic of one partition with 1,000 records.
 fn topic(setup: &Setup, name: &str, settings: &[(&str, &str)]) -> String {
     let topic = setup.topic(name);
     create_topic(&topic, 1, settings);
@@ -53,7 +53,7 @@ fn register(setup: &Setup, service: &str, group: &str, topic: &str) {
     setup.send("registrations", registration);
 }
 
-/// The statuses that were published for the group from `since` on, without repeats.
+/// Returns the statuses that were published for the group from `since` on, without repeats.
 fn statuses(setup: &Setup, group: &str, since: i64) -> Vec<String> {
     let all = setup.tail("lag").all().to_vec();
     let own = all.iter().filter(|one| one["group"] == group && one["at"].as_i64() >= Some(since));
@@ -90,7 +90,7 @@ fn a_stall_stands_through_a_restart_and_a_group_not_seen_to_commit_is_not_ok() {
     newcomer.commit(&topic, &[1]);
     let restarted_at = now_ms();
     weir.restart();
-    // Every answer on the way to new figures is one that keeps an alert firing.
+    // Until there are new figures, every response must keep an alert firing.
     wait_until("new figures", || {
         let burrow = weir.get(&format!("/v3/kafka/main/consumer/{stuck}/status"));
         assert!(burrow.code == 503 || burrow.json()["status"]["status"] == "ERR", "{burrow:?}");
@@ -114,7 +114,7 @@ fn a_group_that_consumes_under_a_pause_is_not_paused_and_its_stall_shows() {
     let setup = watching();
     let (topic, weir) = (topic(&setup, "work", &[]), setup.start());
     // One service has no client, and the other's instance says that it has stopped.
-    for (service, says_so) in [("deaf", false), ("boastful", true)] {
+    for (service, reports_paused) in [("deaf", false), ("boastful", true)] {
         let group = group(&setup, service);
         let member = Member::join(&config(), &group, &[&topic]);
         member.commit(&topic, &[1]);
@@ -122,7 +122,7 @@ fn a_group_that_consumes_under_a_pause_is_not_paused_and_its_stall_shows() {
         weir.expect_service(service, json!({"queues": [{"name": "work"}]}));
         setup.send("overrides", json!({"command": "pause", "service": service}));
         let generation = &weir.expect_service(service, json!({"paused": true}))["generation"];
-        if says_so {
+        if reports_paused {
             let beat = json!({"service": service, "instance": "a", "generation": generation,
                               "queues": [{"name": "work", "paused": true}]});
             setup.send("heartbeats", beat);

@@ -13,7 +13,7 @@ use weir_testkit::target::{Reply, Target};
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, wait_until};
 
-/// The most that a default broker takes in one batch.
+/// The largest batch that a default broker accepts.
 const BROKER_BYTES: usize = 1_048_588;
 
 fn call(id: &str, url: &str, more: Value) -> Value {
@@ -22,7 +22,7 @@ fn call(id: &str, url: &str, more: Value) -> Value {
     with_fields(letter, more)
 }
 
-/// Weir calls `gateway` itself. `more` is the text of `[dead_letters]`.
+/// Returns a setup in which Weir calls `gateway` itself. `more` is the text of `[dead_letters]`.
 fn calling(gateway: &Target, more: &str) -> Setup {
     Setup::new().short_sessions().config(&format!(
         "[dead_letters]\n{more}\n[dead_letters.policy.default]\nbackoff = '20ms'\nretries = 2\n\
@@ -33,12 +33,12 @@ fn calling(gateway: &Target, more: &str) -> Setup {
     ))
 }
 
-/// Answers `/STATUS` with that status.
+/// Starts a server that answers `/STATUS` with that status.
 fn gateway() -> Target {
     Target::recording(|call| Reply::Status(call.uri.path()[1..].parse().unwrap()))
 }
 
-/// Bytes that no codec can compress.
+/// Returns bytes that no codec can compress.
 fn noise(count: usize) -> Vec<u8> {
     let mut state = 0x9e37_79b9_7f4a_7c15_u64 ^ count as u64;
     let next = |_| {
@@ -213,7 +213,7 @@ fn a_letter_of_a_megabyte_is_retried_in_every_mode_and_one_past_the_limit_is_ref
     let bytes = noise(1_000_000);
     let record = json!({"topic": origin, "value": BASE64_STANDARD.encode(&bytes)});
     let request = json!({"method": "PUT", "url": "/200", "bodyBase64": record["value"]});
-    // Together these are more than may be under way at one time.
+    // Together these calls exceed the bytes that may be in flight at once.
     let calls =
         (0..16).map(|number| call(&format!("http-{number}"), "", json!({"request": request})));
     let records_of = [("control", None), ("topic", Some("back"))].map(

@@ -1,4 +1,4 @@
-//! Orders that take only the letters that were confirmed, and views that show no credential.
+//! Replays and discards that take only the confirmed letters, and views that show no credential.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use weir_testkit::weir::{Setup, Weir};
 
 const PARK: &str = "[dead_letters.policy.park]\nverdict = 'park'\n";
 
-/// A parked letter of `shop`, unless `fields` say otherwise.
+/// Returns a parked letter of `shop`, with `fields` replaced.
 fn letter(id: &str, fields: Value) -> Value {
     let letter =
         json!({"id": id, "service": "shop", "status": 503, "policy": "park", "payload": 1});
@@ -30,15 +30,15 @@ fn expect_listed(weir: &Weir, query: &str, ids: &[&str]) {
 }
 
 #[test]
-fn an_order_with_a_token_takes_only_what_its_dry_run_counted_also_after_a_restart() {
+fn a_discard_with_a_token_takes_only_what_its_dry_run_counted_also_after_a_restart() {
     let setup = Setup::new().config(PARK);
     let mut weir = setup.start();
     setup.send_all("dead-letters", ["a", "b", "changed"].map(|id| letter(id, json!({}))));
     expect_listed(&weir, "state=parked", &["a", "b", "changed"]);
     let mut decisions = setup.tail("decisions");
-    let mut order =
+    let mut command =
         json!({"command": "discard", "service": "shop", "all": true, "dryRun": true, "id": "dry"});
-    setup.send("overrides", order.clone());
+    setup.send("overrides", command.clone());
     let answer = decisions.expect(json!({"overrideId": "dry", "signals": {"selected": 3}}));
     let token = answer["selection"].as_str().expect("a dry run gives a token");
 
@@ -49,10 +49,11 @@ fn an_order_with_a_token_takes_only_what_its_dry_run_counted_also_after_a_restar
     expect_listed(&weir, "state=parked", &["a", "b", "late"]);
     let other = weir.cli(&["letters", "replay", "shop", "--all", "--selection", token]);
     assert_output(&other, 1, &["another command", "no letter is touched"]);
-    (order["selection"], order["dryRun"], order["id"]) = (json!(" "), json!(false), json!("real"));
-    assert!(weir.post("overrides", &order).text.contains("selection: it is empty"));
-    order["selection"] = token.into();
-    setup.send("overrides", order);
+    (command["selection"], command["dryRun"], command["id"]) =
+        (json!(" "), json!(false), json!("real"));
+    assert!(weir.post("overrides", &command).text.contains("selection: it is empty"));
+    command["selection"] = token.into();
+    setup.send("overrides", command);
     decisions.expect(json!({"overrideId": "real", "reason": "discarded 2 of 2 selected"}));
     expect_listed(&weir, "service=shop", &["late", "changed"]);
 

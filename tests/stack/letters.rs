@@ -23,13 +23,13 @@ fn call(id: &str, url: &str) -> Value {
 #[test]
 fn in_mode_http_it_calls_only_its_target_with_its_own_credentials() {
     let (elsewhere, is_first) = (Target::recording(|_| Reply::Status(200)), AtomicBool::new(true));
-    let away = elsewhere.url.clone();
+    let elsewhere_url = elsewhere.url.clone();
     let gateway = Target::recording(move |call| match call.uri.path() {
         "/api/pay" if is_first.swap(false, Ordering::Relaxed) => {
             Reply::With(503, "retry-after", "1".into())
         }
         "/api/pay" => Reply::Status(201),
-        "/api/moved" => Reply::With(307, "location", away.clone()),
+        "/api/moved" => Reply::With(307, "location", elsewhere_url.clone()),
         "/api/slow" => Reply::Hang,
         _ => Reply::Status(402),
     });
@@ -49,7 +49,7 @@ fn in_mode_http_it_calls_only_its_target_with_its_own_credentials() {
     let mut broken = call("broken", "/pay");
     broken["status"] = "busy".into();
     let letters = [
-        // In one record, since the first with an id is the one that counts.
+        // These share a record to fix their order, because the first letter with an id counts.
         json!([call("paid", "/pay"), call("paid", "/pay"), call("paid", "/other")]),
         call("refused", "/refuse"),
         call("moved", "/moved"),
@@ -98,10 +98,10 @@ fn in_mode_topic_it_republishes_byte_for_byte_and_a_dry_run_names_the_other_read
     let (origin, audit) = (setup.topic("orders"), setup.topic("audit"));
     create_topic(&origin, 3, &[]);
     let reader: BaseConsumer = kafka::config().set("group.id", &audit).create().unwrap();
-    let mut place = TopicPartitionList::new();
-    place.add_partition_offset(&origin, 2, Offset::Offset(0)).unwrap();
-    wait_for("a commit", || reader.commit(&place, rdkafka::consumer::CommitMode::Sync).ok());
-    reader.assign(&place).unwrap();
+    let mut offsets = TopicPartitionList::new();
+    offsets.add_partition_offset(&origin, 2, Offset::Offset(0)).unwrap();
+    wait_for("a commit", || reader.commit(&offsets, rdkafka::consumer::CommitMode::Sync).ok());
+    reader.assign(&offsets).unwrap();
     let _weir = setup.start();
     let record = json!({"topic": origin, "partition": 2, "offset": 7, "key": "/wA=", "value": null, "headers": [{"key": "h", "value": null}, {"key": "h", "value": ""}]});
     setup.send(

@@ -16,8 +16,8 @@ use weir_testkit::redis::redis_server;
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, wait_for, wait_until};
 
-/// The start of a window that is still open for a good while, however slow the machine is.
-fn soon() -> i64 {
+/// Returns the start of a window that stays open for several seconds, even on a slow machine.
+fn open_window_start() -> i64 {
     (now_ms() / 1_000 + 5) * 1_000
 }
 
@@ -27,16 +27,16 @@ fn stdout(weir: &Weir, args: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// What was sent, for each event type, window start and step; the duration is the step "".
+/// The values that were sent, by event type, window start and step. The duration is the step "".
 #[derive(Default)]
-struct Exact {
+struct ExactWindows {
     values: BTreeMap<(String, i64, &'static str), Vec<f64>>,
     seed: u64,
     events: u64,
 }
 
-impl Exact {
-    /// Whole milliseconds over five orders of magnitude, so that sums are exact in any order.
+impl ExactWindows {
+    /// Draws whole milliseconds over five orders of magnitude, so that sums are exact in any order.
     fn draw(&mut self) -> f64 {
         self.seed = self.seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         10_f64.powf((self.seed >> 40) as f64 / (1 << 24) as f64 * 5.0).round()
@@ -95,16 +95,16 @@ impl Exact {
 }
 
 #[test]
-fn windows_equal_an_exact_computation_through_kill_9_and_a_second_copy() {
+fn windows_equal_an_exact_computation_through_kill_9_and_a_second_node() {
     let setup = Setup::new().config(SHORT_WINDOWS).short_sessions();
     let mut first = setup.start();
     let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
     let stop = std::sync::atomic::AtomicBool::new(false);
     let (mut exact, _second) = std::thread::scope(|scope| {
         let traffic = scope.spawn(|| {
-            let (mut exact, sender) = (Exact::default(), Sender::new());
+            let (mut exact, sender) = (ExactWindows::default(), Sender::new());
             for _ in (0..3_000).take_while(|_| !stop.load(std::sync::atomic::Ordering::Relaxed)) {
-                exact.send(&sender, &topic, 35, soon());
+                exact.send(&sender, &topic, 35, open_window_start());
                 std::thread::sleep(Duration::from_millis(40));
             }
             exact
@@ -135,8 +135,8 @@ fn windows_equal_an_exact_computation_through_kill_9_and_a_second_copy() {
 fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
     let setup = Setup::new().config(SHORT_WINDOWS);
     setup.start().terminate();
-    let (mut windows, start) = (setup.tail("metric-windows"), soon());
-    let mut exact = Exact::default();
+    let (mut windows, start) = (setup.tail("metric-windows"), open_window_start());
+    let mut exact = ExactWindows::default();
     exact.send(setup.sender(), &setup.topic("metrics"), 3_000, start);
     wait_until("the grace to be over", || now_ms() > start + 2_500);
     setup.send(
@@ -157,7 +157,7 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
         event_count(&mut windows, json!({"late": false, "part": 0})) == 3_000
     });
 
-    // A backfill, a clock that runs ahead, and a sender with no clock, side by side.
+    // These events come from a backfill, a clock that runs ahead, and a sender with no clock.
     let last_year = start - 365 * 86_400_000;
     setup.send("metrics", json!({"eventType": "Type.1", "timestamp": start, "duration": 9}));
     setup.send("metrics", json!([{"eventType": "Old", "timestamp": last_year}, {"eventType": "Old", "timestamp": now_ms() + 3_600_000}]));
@@ -184,7 +184,7 @@ fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
     let mut first = setup.start();
     setup.tail("decisions").expect(json!({"command": "configure"}));
     first.terminate();
-    // A copy that has the prompt lane's slot and is stuck.
+    // This consumer plays a node that has the control ingest task and is stuck.
     let stuck: BaseConsumer = weir_testkit::kafka::config()
         .set("group.id", setup.topic("prompt"))
         .set("partition.assignment.strategy", "cooperative-sticky")
@@ -192,21 +192,22 @@ fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
         .create()
         .unwrap();
     stuck.subscribe(&[&setup.topic("overrides")]).unwrap();
-    let has_slot = || {
+    let has_task = || {
         stuck.poll(Duration::from_millis(100));
         stuck.assignment().unwrap().count() == 1
     };
-    wait_until("the slot", has_slot);
+    wait_until("the task", has_task);
 
     let setup = setup.config(&format!("{SHORT_WINDOWS}slowest = 8"));
     let (mut windows, topic) = (setup.tail("metric-windows"), setup.topic("metrics"));
-    let event = json!({"eventType": "A", "timestamp": soon(), "duration": 1}).to_string();
+    let event =
+        json!({"eventType": "A", "timestamp": open_window_start(), "duration": 1}).to_string();
     let to = |partition| FutureRecord::to(&topic).partition(partition).payload(event.as_bytes());
     setup.sender().send_all((0..8).map(to));
     let weir = setup.spawn();
     weir.expect_log("took over shard 1");
     let until = now_ms() + 4_000;
-    wait_until("time for the bulk lane to run ahead", || has_slot() && now_ms() > until);
+    wait_until("time for metrics ingest to run ahead", || has_task() && now_ms() > until);
     drop(stuck);
     let window = windows.expect(json!({"eventType": "A", "count": 8}));
     assert_eq!(window["slowest"].as_array().unwrap().len(), 8);
@@ -221,7 +222,7 @@ fn recent_windows_are_merged_exported_and_shown_and_outlive_a_flush_and_a_restar
     );
     let setup = Setup::new().config(&config).redis_port(port).short_sessions();
     let mut weir = setup.start();
-    let start = soon();
+    let start = open_window_start();
     let events = (1..=100).map(|ms| {
         json!({"id": format!("m-{ms}"), "event_type": "Order.Ackn", "timestamp": start + ms % 2 * 1_000, "duration": ms.to_string(),
                "metrics": {"validation": 4}, "ownerType": if ms <= 60 { "Order" } else { "Cart" }, "correlation_id": ms % 10, "userId": 17})
@@ -372,7 +373,7 @@ fn ids_sent_as_event_types_are_rejected_with_their_offsets_and_lock_nobody_out()
     let setup = Setup::new().config(&format!("{SHORT_WINDOWS}max_event_types = 300"));
     let weir = setup.start();
     let (mut windows, mut rejected, at) =
-        (setup.tail("metric-windows"), setup.tail("rejected"), soon());
+        (setup.tail("metric-windows"), setup.tail("rejected"), open_window_start());
     let ids: Vec<_> = (0..3_000)
         .map(|id| json!({"eventType": format!("order-{id}"), "timestamp": at, "duration": 5}))
         .collect();

@@ -40,7 +40,7 @@ impl Prometheus {
         Self { _process: Process::spawn(&mut command), _folder: folder, port }
     }
 
-    /// Whether it had a number for this at any time in the last five minutes.
+    /// Returns whether the query had a value at any time in the last five minutes.
     fn has_data(&self, query: &str) -> bool {
         let end = now_ms() / 1_000;
         let request = reqwest::Client::builder().no_proxy().build().unwrap();
@@ -54,7 +54,7 @@ impl Prometheus {
     }
 }
 
-/// The queries of the panels and of the variables, with every variable at "All".
+/// Returns the queries of the panels and of the variables, with every variable at "All".
 fn dashboard_queries() -> Vec<String> {
     let mut queries = Vec::new();
     for file in std::fs::read_dir(shipped("config/grafana/dashboards")).unwrap() {
@@ -78,7 +78,7 @@ fn dashboard_queries() -> Vec<String> {
 }
 
 #[test]
-fn the_demo_tells_its_stories_and_fills_every_dashboard() {
+fn the_demo_runs_its_scenarios_and_fills_every_dashboard() {
     let listen = format!("127.0.0.1:{}", free_port());
     let config = read(shipped("config/demo.toml")).replace("127.0.0.1:9000", &listen);
     let weir = Setup::new().config(&config).start();
@@ -86,14 +86,14 @@ fn the_demo_tells_its_stories_and_fills_every_dashboard() {
     let mut command = Command::new(example("demo"));
     command.args(["--brokers", &brokers(), "--prefix", &weir.setup.prefix]);
     let demo = Process::spawn(command.args(["--url", &weir.url(), "--listen", &listen]));
-    while let told = demo.log()
-        && !told.contains("Ctrl-C")
+    while let log = demo.log()
+        && !log.contains("Ctrl-C")
     {
-        wait_until("the demo to go on", || demo.log().len() > told.len());
+        wait_until("the demo to go on", || demo.log().len() > log.len());
     }
 
-    let told = demo.log();
-    let line = told.lines().find(|line| line.contains("kcat -P") && line.contains("pause"));
+    let log = demo.log();
+    let line = log.lines().find(|line| line.contains("kcat -P") && line.contains("pause"));
     assert!(Command::new("sh").args(["-c", line.unwrap()]).status().unwrap().success());
     weir.expect_service("orders", json!({"instances": [{"queues": [{"paused": true}]}]}));
 
@@ -119,7 +119,7 @@ fn the_demo_tells_its_stories_and_fills_every_dashboard() {
 }
 
 #[test]
-fn the_alert_rules_fire_on_trouble_and_not_on_a_pause() {
+fn the_alert_rules_fire_on_faults_and_not_on_a_pause() {
     for (command, file) in [
         (["check", "rules"], "config/prometheus/alerts.yml"),
         (["test", "rules"], "tests/cases/alerts.yml"),

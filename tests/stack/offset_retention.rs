@@ -1,4 +1,4 @@
-//! Queues at 0 consumers, on a broker that keeps unused offsets for one minute, its least.
+//! Queues at 0 consumers, on a broker that keeps unused offsets for its minimum of one minute.
 
 use std::time::Duration;
 
@@ -29,7 +29,8 @@ fn the_offsets_of_a_queue_at_zero_outlive_the_brokers_retention_or_weir_says_why
     let setup = Setup::new().brokers(broker.address.clone()).config("[lag]\ninterval = '250ms'");
     let weir = setup.start();
 
-    // Weir may only describe `forbidden`, which is the last to be left, and so the last to expire.
+    // Weir may only describe the group `forbidden`. Its member leaves last, so its offsets expire
+    // last.
     let groups = ["classic", "kip-848", "shared", "reset", "forbidden"];
     for group in groups {
         let protocol = if group == "kip-848" { "consumer" } else { "classic" };
@@ -45,11 +46,11 @@ fn the_offsets_of_a_queue_at_zero_outlive_the_brokers_retention_or_weir_says_why
         let queues = json!([{"name": "work", "group": group, "topics": ["work"]}]);
         weir.post("registrations", json!({"service": group, "instance": "a", "queues": queues}));
         weir.expect_service(group, json!({"queues": [{"name": "work"}]}));
-        let order = json!({"command": "scale", "service": group, "queue": "work", "consumers": 0});
-        weir.post("overrides", order);
+        let scale = json!({"command": "scale", "service": group, "queue": "work", "consumers": 0});
+        weir.post("overrides", scale);
     }
 
-    // An operator's resets stand, whenever they come.
+    // Weir must never overwrite an operator's reset, whenever it comes.
     let operator = non_member(&config, "reset");
     for offset in [5, 3, 1] {
         weir.wait_for_watermark(Duration::from_secs(11));

@@ -97,7 +97,8 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_spec() {
         weir.expect_code(&format!("/api/v1/{path}"), 200);
     }
 
-    // Names that exist, or the routes for one thing would only ever answer 404.
+    // The parameters name things that exist. Otherwise the routes for one item would only answer
+    // 404.
     let home = tempfile::tempdir().unwrap();
     let config = format!(
         r#"
@@ -121,7 +122,7 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_spec() {
         .args(["run", &format!("{}/api/v1/openapi.json", weir.url()), "--checks", checks])
         .args(["--phases", "fuzzing", "--max-examples", "10", "--generation-deterministic"])
         .args(["--suppress-health-check", "all", "--no-shrink", "--max-redirects", "0"])
-        // It never ends.
+        // The event stream never ends.
         .args(["--exclude-path", "/api/v1/stream"])
         .env("no_proxy", "*")
         .current_dir(&home)

@@ -1,4 +1,4 @@
-//! Weir's own trouble, which must not become the fleet's.
+//! Outages of Weir, Kafka and Redis, which must not look like outages of the fleet.
 
 use std::cell::Cell;
 use std::thread::sleep;
@@ -13,7 +13,7 @@ use weir_testkit::relay::Relay;
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir};
 
-/// Two instances run, and `dead` is killed while Weir is away. Only that may be news to it.
+/// Runs two instances, and kills `dead` while Weir is away. Weir must mark only that one down.
 fn only_the_dead_are_marked_down(
     setup: Setup,
     leave: impl FnOnce(&mut Weir),
@@ -68,16 +68,16 @@ fn after_being_cut_off_from_kafka_it_marks_no_live_instance_down_and_issues_no_c
         let refused = weir.post("overrides", json!({"command": "pause", "service": "orders"}));
         assert_eq!(refused.code, 503, "{refused:?}");
         relay.open();
-        let news = || weir.log().split_off(logged.get());
+        let new_log_lines = || weir.log().split_off(logged.get());
         let back = format!("Kafka at {} is back", relay.brokers());
-        wait_until("Kafka to be back", || news().contains(&back));
-        assert_eq!(news().matches("cannot use Kafka").count(), 1);
+        wait_until("Kafka to be back", || new_log_lines().contains(&back));
+        assert_eq!(new_log_lines().matches("cannot use Kafka").count(), 1);
     };
     only_the_dead_are_marked_down(Setup::new().brokers(relay.brokers()), leave, come_back);
 }
 
 #[test]
-fn views_heal_after_flushall_and_overrides_work_while_redis_is_down() {
+fn views_are_refilled_after_flushall_and_overrides_work_while_redis_is_down() {
     let port = free_port();
     let mut redis = redis_server(port, &[]);
     let setup = Setup::new().redis_port(port);
@@ -89,8 +89,8 @@ fn views_heal_after_flushall_and_overrides_work_while_redis_is_down() {
 
     let mut own = redis::Client::open(("127.0.0.1", port)).unwrap().get_connection().unwrap();
     redis::cmd("FLUSHALL").exec(&mut own).unwrap();
-    let healed = weir.expect_code("/api/v1/services", 200).json();
-    assert_eq!(healed.as_array().unwrap().len(), 2, "a partial table was served: {healed}");
+    let refilled = weir.expect_code("/api/v1/services", 200).json();
+    assert_eq!(refilled.as_array().unwrap().len(), 2, "a partial table was served: {refilled}");
 
     redis.kill();
     weir.expect_log(&format!("cannot use Redis at 127.0.0.1:{port}"));

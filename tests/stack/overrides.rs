@@ -1,4 +1,4 @@
-//! An order does what was confirmed, and the overview says what is so.
+//! Undoing, repeating and extending overrides, and how rules and the overview report them.
 
 use serde_json::{Value, json};
 
@@ -22,17 +22,17 @@ const RULES: &str = r#"
     action = "pause"
 "#;
 
-/// Sends an order for `orders`, and gives Weir's answer.
+/// Sends an override for `orders`, and returns Weir's answer.
 #[track_caller]
-fn order(weir: &Weir, id: &str, mut order: Value) -> Value {
-    (order["id"], order["service"]) = (id.into(), "orders".into());
-    weir.setup.send("overrides", order);
+fn send_override(weir: &Weir, id: &str, mut command: Value) -> Value {
+    (command["id"], command["service"]) = (id.into(), "orders".into());
+    weir.setup.send("overrides", command);
     let path = format!("/api/v1/override?id={id}");
-    let followed = weir
+    let status = weir
         .until(&path, "an answer", |it| it.code == 200 && it.json()["state"] != "unanswered")
         .json();
-    assert!(followed["answer"].is_object(), "{followed}");
-    followed["answer"].clone()
+    assert!(status["answer"].is_object(), "{status}");
+    status["answer"].clone()
 }
 
 fn report(setup: &Setup, errors: u32) {
@@ -46,12 +46,16 @@ fn one_override_is_undone_alone_also_if_it_was_sent_with_no_id() {
     let weir = setup.start();
     report(&setup, 0);
     weir.expect_service("orders", json!({"status": "up"}));
-    order(&weir, "pause", json!({"command": "pause", "queue": "a", "by": "ana"}));
-    order(&weir, "scale", json!({"command": "scale", "queue": "a", "consumers": 3, "by": "ben"}));
+    send_override(&weir, "pause", json!({"command": "pause", "queue": "a", "by": "ana"}));
+    send_override(
+        &weir,
+        "scale",
+        json!({"command": "scale", "queue": "a", "consumers": 3, "by": "ben"}),
+    );
     setup.send("overrides", json!({"command": "pause", "service": "orders"}));
     weir.expect_service("orders", json!({"overrides": [{}, {}, {}]}));
 
-    order(&weir, "undo", json!({"command": "clear", "overrideId": "scale"}));
+    send_override(&weir, "undo", json!({"command": "clear", "overrideId": "scale"}));
     let left = json!({"overrides": [{"id": "pause"}, {"override": {"id": null}}], "paused": true});
     let view = weir.expect_service("orders", left);
     let id = view["overrides"][1]["id"].as_str().unwrap();
@@ -61,13 +65,13 @@ fn one_override_is_undone_alone_also_if_it_was_sent_with_no_id() {
         3,
         &["no override there has"],
     );
-    order(&weir, "resume", json!({"command": "resume", "pauseId": id}));
+    send_override(&weir, "resume", json!({"command": "resume", "pauseId": id}));
     let queues = json!([{"paused": true, "wantedConsumers": null}, {"paused": false}]);
     weir.expect_service("orders", json!({"overrides": [{"id": "pause"}], "queues": queues}));
 }
 
 #[test]
-fn a_double_click_is_one_order_an_extension_is_a_change_and_an_expiry_is_weirs() {
+fn a_double_click_is_one_override_an_extension_is_a_change_and_an_expiry_is_by_weir() {
     let setup = Setup::new();
     let (weir, mut decisions) = (setup.start(), setup.tail("decisions"));
     report(&setup, 0);
@@ -75,7 +79,8 @@ fn a_double_click_is_one_order_an_extension_is_a_change_and_an_expiry_is_weirs()
     let click = json!({"command": "pause", "service": "orders", "queue": "b", "id": "click"});
     setup.send_all("overrides", [click.clone(), click]);
     let scale = |ttl| json!({"command": "scale", "queue": "a", "consumers": 4, "ttl": ttl});
-    let (short, long) = (order(&weir, "short", scale("5m")), order(&weir, "long", scale("4h")));
+    let (short, long) =
+        (send_override(&weir, "short", scale("5m")), send_override(&weir, "long", scale("4h")));
     setup.send("overrides", json!({"command": "freeze", "by": "ana", "ttl": "2s"}));
     let expiry = decisions.expect(json!({"command": "unfreeze"}));
 
@@ -132,7 +137,7 @@ fn a_stuck_group_with_no_service_and_a_total_of_zero_are_on_the_overview() {
     create_topic(&topic, 1, &[]);
     (0..3).for_each(|_| setup.sender().send(&topic, "work"));
     commit_for_group(&group, &topic, &[1]);
-    // A member that holds the partition, and never commits.
+    // This member has the partition, and never commits.
     let mut member = weir_testkit::kafka::config();
     member.set("group.id", &group).set("enable.auto.commit", "false");
     let member: rdkafka::consumer::BaseConsumer = member.create().unwrap();
@@ -144,7 +149,7 @@ fn a_stuck_group_with_no_service_and_a_total_of_zero_are_on_the_overview() {
     let weir = setup.config(&lag).start();
     report(&weir.setup, 0);
     weir.expect_service("orders", json!({"status": "up"}));
-    order(
+    send_override(
         &weir,
         "zero",
         json!({"command": "scale", "queue": "a", "consumers": 0, "reason": "stop"}),

@@ -71,7 +71,7 @@ fn a_step_from_63_consumers_to_64_stays_while_15_000_records_wait() {
     let (group, started) = (non_member(&config(), &topic), Instant::now());
     let (mut consumers, mut busy_ms, mut last) = (63, 0.0, 0.0);
     let mut reached_limit_at = None;
-    // They are always busy, and process 128 records a second however many they are.
+    // The consumers are always busy, and process 128 records a second whatever their number.
     wait_until("the step up to be judged", || {
         std::thread::sleep(Duration::from_millis(200));
         let seconds = started.elapsed().as_secs_f64();

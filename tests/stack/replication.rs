@@ -8,7 +8,8 @@ use weir_testkit::kafka::{self, block_on, create_topic};
 use weir_testkit::weir::Setup;
 use weir_testkit::{TIMEOUT, wait_for, wait_until};
 
-/// The replicas of every partition under the setup's prefix, once its 22 topics are there.
+/// Waits for all of Weir's topics, and returns the replica counts of their partitions, without
+/// repeats.
 fn replicas(admin: &AdminClient<DefaultClientContext>, setup: &Setup) -> Vec<usize> {
     wait_for("Weir's topics", || {
         let metadata = admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
@@ -27,13 +28,13 @@ fn brokers_that_are_away_count_for_replication_and_a_topic_with_too_few_replicas
         kafka::config().set("bootstrap.servers", &first.address).create().unwrap();
     let setup = || Setup::new().brokers(first.address.clone());
 
-    // The second broker has never run, so only the first one's settings tell of it.
+    // The second broker has never run, so only the first one's settings imply that it exists.
     let early = setup();
     let weir = early.spawn();
     weir.expect_log("with a replication factor of 2 while 1 of the brokers can be reached");
     drop(weir);
 
-    // It has registered and left, and holds no replica.
+    // The second broker registers and leaves, so it has no replica.
     first.add(2).process.terminate();
     wait_until("the second broker to be fenced", || {
         admin.inner().fetch_metadata(None, TIMEOUT).unwrap().brokers().len() == 1

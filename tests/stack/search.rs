@@ -1,4 +1,4 @@
-//! Finding things through the API and the CLI, and being told when an answer is not whole.
+//! Searching through the API and the CLI, and responses that say when they are incomplete.
 
 use serde_json::json;
 

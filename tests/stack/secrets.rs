@@ -1,4 +1,4 @@
-//! What Weir must keep to itself: the URLs that it calls, and its own host.
+//! Weir never reveals the URLs that it calls, and never lets a registration probe its own host.
 
 use serde_json::json;
 

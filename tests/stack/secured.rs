@@ -17,7 +17,7 @@ use weir_testkit::secured::Secured;
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir, backtest, program};
 
-/// The table in the manual, as a user, a kind of resource, its name and one operation.
+/// Parses the manual's table of ACLs into users, resource types, resource names and operations.
 fn documented_acls() -> Vec<[String; 4]> {
     let (_, section) =
         include_str!("../../docs/reference/access.md").split_once("## Kafka ACLs").unwrap();
@@ -51,11 +51,11 @@ fn kcat(brokers: &str, args: &[String], input: &str) -> Output {
 fn setup(kafka: &Secured, user: &str, prefix: &str, redis_password: &str) -> Setup {
     let mut setup = Setup::new().brokers(kafka.brokers.clone());
     setup.prefix = prefix.into();
-    let setup = setup.secured_redis(kafka.redis_url(redis_password), &kafka.authority);
+    let setup = setup.secured_redis(kafka.redis_url(redis_password), &kafka.ca_file);
     setup.args(&Vec::from_iter(flags(kafka, user).iter().map(String::as_str)))
 }
 
-/// Waits for one line that has all of these.
+/// Waits for a log line that contains all of `parts`.
 #[track_caller]
 fn expect_line(weir: &Weir, parts: &[&str]) {
     wait_until(&format!("a line with {parts:?}"), || {
@@ -64,7 +64,7 @@ fn expect_line(weir: &Weir, parts: &[&str]) {
     assert!(!weir.log().contains("hunter2"));
 }
 
-/// They share a broker, which is slow to start.
+/// Both halves are one test because they share a broker, which is slow to start.
 #[test]
 fn the_documented_rights_suffice_and_a_wrong_credential_or_a_missing_right_is_named() {
     let (kafka, acls) = (Secured::start(), documented_acls());
@@ -102,26 +102,26 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
     let flags = |user| flags(kafka, user);
     let login = flags("weir");
     let login = Vec::from_iter(login.iter().map(String::as_str));
-    let examine = |more: &[&str]| {
+    let run_doctor = |more: &[&str]| {
         let mut doctor = program(&["doctor", "--prefix", "weir", "--brokers", &kafka.brokers]);
         doctor.args(["--redis-url", &kafka.redis_url("weir-pw")]).args(more);
-        doctor.env("SSL_CERT_FILE", &kafka.authority).output().unwrap()
+        doctor.env("SSL_CERT_FILE", &kafka.ca_file).output().unwrap()
     };
-    assert_output(&examine(&[]), 1, &["security.protocol"]);
-    let wrong = examine(&[&login[..], &["-Xsasl.password=hunter2"]].concat());
+    assert_output(&run_doctor(&[]), 1, &["security.protocol"]);
+    let wrong = run_doctor(&[&login[..], &["-Xsasl.password=hunter2"]].concat());
     assert!(!assert_output(&wrong, 1, &["correct sasl.mechanism"]).contains("hunter2"));
     let topics = "User:weir --operation Read --operation Write --operation DescribeConfigs --topic weir. --resource-pattern-type prefixed";
     assert_output(
-        &examine(&login),
+        &run_doctor(&login),
         1,
         &[topics, "--operation Read --group weir. ", "skipped  topics"],
     );
     let is_later =
         |acl: &&[String; 4]| acl[3] == "CREATE" || acl[0] == "weir" && acl[2] == "orders";
     kafka.allow(acls.iter().filter(|acl| !is_later(acl)));
-    assert_output(&examine(&login), 1, &["--operation Create --topic weir. "]);
+    assert_output(&run_doctor(&login), 1, &["--operation Create --topic weir. "]);
     kafka.allow(acls.iter().filter(|acl| acl[3] == "CREATE"));
-    assert_output(&examine(&login), 0, &["weir run may create them"]);
+    assert_output(&run_doctor(&login), 0, &["weir run may create them"]);
 
     let admin: AdminClient<DefaultClientContext> =
         ClientConfig::new().set("bootstrap.servers", &kafka.admin).create().unwrap();
@@ -138,23 +138,23 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
         .login("service")
         .into_iter()
         .fold(service, |all, (key, value)| all.property(key, value));
-    let (told, outcomes) = std::sync::mpsc::channel();
+    let (outcome_sender, outcomes) = std::sync::mpsc::channel();
     let service = service
         .queue(Queue::new("new", ["orders.new"], async |_| Ok(())).group("orders"))
         .on_retry(async |_| Ok(()))
         .on_outcome(async move |outcome| {
-            told.send(json!(outcome)).ok();
+            outcome_sender.send(json!(outcome)).ok();
             Ok(())
         });
     let service = tokio.block_on(service.start()).unwrap();
     weir.expect_service("orders", json!({"status": "up"}));
     assert_output(
-        &examine(&login),
+        &run_doctor(&login),
         0,
         &["warning  permissions  Weir lacks Describe on the group orders"],
     );
     kafka.allow(acls.iter().filter(is_later));
-    assert!(!assert_output(&examine(&login), 0, &["all that Weir needs"]).contains("fix:"));
+    assert!(!assert_output(&run_doctor(&login), 0, &["all that Weir needs"]).contains("fix:"));
 
     let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
     // Debian 12's kcat is too old for SCRAM, as docs/reference/access.md says.

@@ -8,7 +8,7 @@ use weir_testkit::kafka::{create_topic, delete_topic};
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{snapshot, wait_until};
 
-const QUICK: &str =
+const FAST_RETRIES: &str =
     "[dead_letters]\nramp = '0s'\n[dead_letters.policy.default]\nbackoff = '10ms'\n";
 
 fn letter(service: &str, id: &str) -> Value {
@@ -20,7 +20,7 @@ fn succeed(setup: &Setup, service: &str, id: &str) {
     setup.tail("outcomes").expect(json!({"id": id, "outcome": "succeeded", "attempts": 1}));
 }
 
-/// Waits until the service's letters are under this hold, and gives the hold's text.
+/// Waits until the service's letters have this hold, and returns the hold's text.
 fn expect_hold(weir: &Weir, service: &str, hold: &str) -> String {
     let path = format!("/api/v1/letters/summary?service={service}");
     weir.expect(&path, json!({"holds": [{"hold": hold}]}))["holds"][0].to_string()
@@ -28,7 +28,7 @@ fn expect_hold(weir: &Weir, service: &str, hold: &str) -> String {
 
 #[test]
 fn a_payload_reaches_only_its_own_service_and_waits_for_a_client_that_reads_that_topic() {
-    let setup = Setup::new().short_sessions().config(QUICK);
+    let setup = Setup::new().short_sessions().config(FAST_RETRIES);
     let mut weir = setup.start();
     register_with(&setup, "orders", "old", &[]);
     register_retrier(&setup, "order service", "a");
@@ -55,8 +55,8 @@ fn a_payload_reaches_only_its_own_service_and_waits_for_a_client_that_reads_that
 }
 
 #[test]
-fn a_topic_that_cannot_be_created_or_written_holds_only_its_own_letters_and_names_the_cure() {
-    let setup = Setup::new().config(QUICK);
+fn a_topic_that_cannot_be_created_or_written_holds_only_its_own_letters_and_names_the_fix() {
+    let setup = Setup::new().config(FAST_RETRIES);
     // Kafka takes `a.b` and `a_b` for the same name, so it refuses the second of them.
     let (taken, tiny) = (setup.topic("control.a.b"), setup.topic("control.tiny"));
     create_topic(&taken, 1, &[]);
@@ -66,10 +66,10 @@ fn a_topic_that_cannot_be_created_or_written_holds_only_its_own_letters_and_name
         register_retrier(&setup, service, "a");
         setup.send("dead-letters", letter(service, service));
     }
-    for (service, cure) in [("a_b", "create the topic"), ("tiny", "max.message.bytes")] {
+    for (service, fix) in [("a_b", "create the topic"), ("tiny", "max.message.bytes")] {
         let hold = expect_hold(&weir, service, "no-control-topic");
         assert!(
-            hold.contains(&setup.topic(&format!("control.{service}"))) && hold.contains(cure),
+            hold.contains(&setup.topic(&format!("control.{service}"))) && hold.contains(fix),
             "{hold}"
         );
     }
@@ -87,12 +87,12 @@ fn a_topic_that_cannot_be_created_or_written_holds_only_its_own_letters_and_name
 #[test]
 fn no_letter_is_published_into_a_control_topic_and_no_source_reads_one() {
     let setup = Setup::new();
-    // A policy's own topic may have had such a name since before the services had theirs.
+    // A policy's `control_topic` may have a name of the same form as a service's control topic.
     let (victim, private) = (setup.topic("control.victim"), setup.topic("control.private"));
     [&victim, &private].into_iter().for_each(|topic| create_topic(topic, 1, &[]));
     setup.send("control.victim", json!({"command": "retry", "letter": "secret"}));
     let setup = setup.config(&format!(
-        "{QUICK}[dead_letters.policy.back]\nmode = 'topic'\n\
+        "{FAST_RETRIES}[dead_letters.policy.back]\nmode = 'topic'\n\
          [dead_letters.policy.vault]\nservice = 'vault'\ncontrol_topic = '{private}'\n\
          [[dead_letters.source]]\ntopic = '{victim}'\nservice = 'other'"
     ));

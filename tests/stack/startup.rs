@@ -1,4 +1,4 @@
-//! The first moments: topics, settings, and servers that are not there yet.
+//! Starting a node: topics, settings, and servers that are not up yet.
 
 use rdkafka::admin::{AdminOptions, ResourceSpecifier};
 use serde_json::{Value, json};
@@ -62,8 +62,8 @@ fn started_before_kafka_and_redis_it_says_so_once_in_json_and_runs_when_they_com
     weir.expect("/api/v1/status", json!({"current": true}));
     let lines: Vec<Value> =
         weir.log().lines().map(|line| serde_json::from_str(line).expect(line)).collect();
-    let is_complaint = |line: &&Value| line["message"].as_str().unwrap().starts_with("cannot use");
-    assert_eq!(lines.iter().filter(is_complaint).count(), 2);
+    let is_outage = |line: &&Value| line["message"].as_str().unwrap().starts_with("cannot use");
+    assert_eq!(lines.iter().filter(is_outage).count(), 2);
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! What each released format stored must open whole. Never change a file in `tests/stored`.
+//! Weir must restore everything that each released format stored. Never change a file in
+//! `tests/stored`.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use weir_testkit::redis::Redis;
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, snapshot};
 
-/// Stands for the prefix in the files.
+/// The placeholder for the prefix in the files.
 const PREFIX: &str = "PREFIX";
 
 const CONFIG: &str = r#"
@@ -66,7 +67,7 @@ fn expect_views(weir: &Weir) {
 }
 
 #[test]
-fn every_stored_format_opens_whole() {
+fn every_stored_format_is_restored_completely() {
     let files = Vec::from_iter(std::fs::read_dir(folder()).unwrap());
     assert!(!files.is_empty());
     for file in files {
@@ -90,7 +91,8 @@ fn every_stored_format_opens_whole() {
             topic.ends_with("journal").then_some(br#"{"v":1,"data":[]}"#)
         });
 
-        // A copy without Kafka has only the old views, and does not know how many ledgers there are.
+        // A node without Kafka has only the old views, and does not know the number of delivery
+        // shards.
         expect_fleet(&setup.clone().brokers(format!("127.0.0.1:{}", free_port())).spawn());
 
         let weir = setup.start();
@@ -118,7 +120,7 @@ fn every_stored_format_opens_whole() {
     }
 }
 
-/// It writes the file as a crash would leave things: the journals go on past the state.
+/// Records a sample as a crash would leave it, with journals that continue past the stored state.
 #[test]
 #[ignore = "writes tests/stored/new.jsonl, for when the format has changed"]
 fn record_the_present_format() {

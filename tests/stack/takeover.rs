@@ -1,4 +1,4 @@
-//! Several copies on one prefix.
+//! Takeovers between the nodes of one installation.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use serde_json::json;
 
 use weir_testkit::weir::{Setup, Weir};
 
-fn order(setup: &Setup, id: u32) {
+fn send_scale(setup: &Setup, id: u32) {
     let scale = json!({"command": "scale", "service": "orders", "queue": "work",
                        "consumers": id, "id": id.to_string()});
     setup.send("overrides", scale);
 }
 
 #[track_caller]
-fn expect_order(weir: &Weir, id: u32) {
+fn expect_scale(weir: &Weir, id: u32) {
     weir.expect_service("orders", json!({"queues": [{"wantedConsumers": id}]}));
 }
 
@@ -25,21 +25,21 @@ fn register(weir: &Weir) {
     weir.expect_service("orders", json!({"queues": [{"name": "work"}]}));
 }
 
-/// The copy that runs the fleet, and the other.
-fn owner_first(copies: [Weir; 2]) -> [Weir; 2] {
+/// Returns the fleet owner, and then the other node.
+fn owner_first(nodes: [Weir; 2]) -> [Weir; 2] {
     let owns = |weir: &Weir| weir.get("/metrics").text.contains("\nweir_fleet_current 1");
-    let index = weir_testkit::wait_for("an owner", || copies.iter().position(owns));
-    let [first, second] = copies;
+    let index = weir_testkit::wait_for("an owner", || nodes.iter().position(owns));
+    let [first, second] = nodes;
     if index == 0 { [first, second] } else { [second, first] }
 }
 
-/// Each override was answered once, and no generation was issued twice.
+/// Asserts that each override was answered once, and that no generation was issued twice.
 #[track_caller]
-fn assert_exactly_once(setup: &Setup, orders: u32) {
+fn assert_exactly_once(setup: &Setup, overrides: u32) {
     let mut decisions = setup.tail("decisions");
     let answers = decisions.all().iter().filter(|decision| decision["command"] == "scale");
     let answered: Vec<_> = answers.filter_map(|answer| answer["overrideId"].as_str()).collect();
-    assert_eq!(answered, (1..=orders).map(|id| id.to_string()).collect::<Vec<_>>());
+    assert_eq!(answered, (1..=overrides).map(|id| id.to_string()).collect::<Vec<_>>());
     let mut control = setup.tail("control");
     let generations: Vec<_> =
         control.all().iter().map(|record| record["generation"].as_u64().unwrap()).collect();
@@ -51,49 +51,49 @@ fn the_survivor_takes_over_after_kill_9_and_after_sigterm() {
     let setup = Setup::new().short_sessions();
     let [mut owner, survivor] = owner_first([setup.start(), setup.start()]);
     register(&survivor);
-    order(&setup, 1);
-    expect_order(&survivor, 1);
+    send_scale(&setup, 1);
+    expect_scale(&survivor, 1);
 
-    order(&setup, 2);
+    send_scale(&setup, 2);
     owner.kill();
-    order(&setup, 3);
-    expect_order(&survivor, 3);
+    send_scale(&setup, 3);
+    expect_scale(&survivor, 3);
 
     let [mut owner, survivor] = owner_first([survivor, setup.start()]);
-    order(&setup, 4);
+    send_scale(&setup, 4);
     assert_eq!(owner.terminate().code(), Some(0));
     assert!(!owner.log().contains("not all work was handed back"));
-    order(&setup, 5);
-    expect_order(&survivor, 5);
+    send_scale(&setup, 5);
+    expect_scale(&survivor, 5);
     assert_exactly_once(&setup, 5);
 }
 
 #[test]
-fn a_copy_that_thaws_after_a_takeover_writes_nothing_twice_and_nothing_old() {
+fn a_frozen_node_that_resumes_after_a_takeover_writes_nothing_twice_and_nothing_old() {
     let setup = Setup::new().short_sessions();
     let [frozen, mut other] = owner_first([setup.start(), setup.start()]);
     register(&other);
-    order(&setup, 1);
-    expect_order(&other, 1);
+    send_scale(&setup, 1);
+    expect_scale(&other, 1);
 
-    order(&setup, 2);
+    send_scale(&setup, 2);
     frozen.signal(Signal::SIGSTOP);
-    order(&setup, 3);
-    expect_order(&other, 3);
+    send_scale(&setup, 3);
+    expect_scale(&other, 3);
     frozen.signal(Signal::SIGCONT);
     let end = weir_testkit::now_ms() + 3_000;
-    weir_testkit::wait_until("progress after the thaw", || {
+    weir_testkit::wait_until("the watermark to advance", || {
         let service = other.expect_code("/api/v1/services/orders", 200).json();
         assert_eq!(service["queues"][0]["wantedConsumers"], 3, "Redis went back");
         other.get("/api/v1/status").json()["progress"].as_i64() >= Some(end)
     });
-    // A call that was under way when it froze may well have timed out.
+    // A Redis call that was in progress during the freeze may have timed out, which is allowed.
     let blames = |line: &str| line.contains("cannot use Redis") && line.contains("a later owner");
     assert!(!frozen.log().lines().any(blames), "Redis is not at fault");
 
     assert_eq!(other.terminate().code(), Some(0));
-    order(&setup, 4);
-    expect_order(&frozen, 4);
+    send_scale(&setup, 4);
+    expect_scale(&frozen, 4);
     frozen.wait_for_watermark(Duration::ZERO);
     assert_exactly_once(&setup, 4);
 }

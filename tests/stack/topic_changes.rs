@@ -1,4 +1,4 @@
-//! What an operator can do to Weir's topics by mistake.
+//! Changes that an operator can make to Weir's topics by mistake.
 
 use rdkafka::admin::{AdminOptions, NewPartitions};
 use rdkafka::producer::FutureRecord;
@@ -10,16 +10,16 @@ use weir_testkit::metrics::{SHORT_WINDOWS, event_count};
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{TIMEOUT, wait_for, wait_until};
 
-fn count(topic: &str) -> usize {
+fn partition_count(topic: &str) -> usize {
     admin().inner().fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions().len()
 }
 
-/// Gives the number of the new partition.
-fn grow(topic: &str) -> i32 {
-    let before = count(topic);
+/// Adds a partition, and returns its number.
+fn add_partition(topic: &str) -> i32 {
+    let before = partition_count(topic);
     let more = NewPartitions::new(topic, before + 1);
     block_on(admin().create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
-    wait_until("the new partition", || count(topic) > before);
+    wait_until("the new partition", || partition_count(topic) > before);
     before as i32
 }
 
@@ -27,7 +27,7 @@ fn create_input(topic: &str) {
     create_topic(topic, 1, &[("message.timestamp.type", "LogAppendTime")]);
 }
 
-/// With a new producer, which knows the topic as it is now.
+/// Sends events with a new producer, whose metadata is current.
 fn send(topic: &str, partition: i32, events: impl IntoIterator<Item = Value>) {
     let values: Vec<_> = events.into_iter().map(|event| event.to_string()).collect();
     let record = |value| FutureRecord::to(topic).partition(partition).payload(value);
@@ -53,10 +53,10 @@ fn expect_obeyed(weir: &Weir, id: &str) {
 }
 
 #[track_caller]
-fn expect_refusal(setup: &Setup, words: &str) {
+fn expect_refusal(setup: &Setup, message: &str) {
     let mut weir = setup.spawn();
     assert_eq!(weir.exit().code(), Some(1));
-    assert!(weir.log().contains(words), "no {words:?}");
+    assert!(weir.log().contains(message), "no {message:?}");
 }
 
 #[test]
@@ -64,10 +64,10 @@ fn partitions_added_to_inputs_are_read_and_those_added_to_a_journal_are_left_unu
     let setup = Setup::new().config(SHORT_WINDOWS);
     let mut weir = setup.start();
     let [beats, events, journal] = ["heartbeats", "metrics", "journal"].map(|it| setup.topic(it));
-    grow(&journal);
-    grow(&setup.topic("delivery-journal"));
-    send(&beats, grow(&beats), [json!({"service": "orders", "instance": "a"})]);
-    send(&events, grow(&events), metrics("Added", 5));
+    add_partition(&journal);
+    add_partition(&setup.topic("delivery-journal"));
+    send(&beats, add_partition(&beats), [json!({"service": "orders", "instance": "a"})]);
+    send(&events, add_partition(&events), metrics("Added", 5));
     weir.expect_service("orders", json!({"instances": [{"instance": "a"}]}));
     expect_counted(&setup, "Added", 5);
 
@@ -79,16 +79,17 @@ fn partitions_added_to_inputs_are_read_and_those_added_to_a_journal_are_left_unu
     expect_obeyed(&weir, "orders");
 
     assert!(weir.terminate().success());
-    grow(&setup.topic("state"));
+    add_partition(&setup.topic("state"));
     expect_refusal(&setup, "has 4 partitions and was written for 3: the count cannot change");
-    grow(&setup.topic("state"));
+    add_partition(&setup.topic("state"));
     expect_refusal(&setup, "has grown, start anew under another --prefix");
 }
 
 #[test]
-fn an_input_that_is_made_anew_is_read_from_its_start_and_overrides_act_meanwhile() {
+fn an_input_that_is_recreated_is_read_from_its_start_and_overrides_act_meanwhile() {
     let setup = Setup::new().config(SHORT_WINDOWS);
-    let [events, beats, orders] = ["metrics", "heartbeats", "overrides"].map(|it| setup.topic(it));
+    let [events, beats, overrides] =
+        ["metrics", "heartbeats", "overrides"].map(|it| setup.topic(it));
     let mut weir = setup.start();
     send(&events, 0, metrics("Old", 3));
     expect_counted(&setup, "Old", 3);
@@ -100,16 +101,16 @@ fn an_input_that_is_made_anew_is_read_from_its_start_and_overrides_act_meanwhile
     }
     weir.expect("/api/v1/status", json!({"current": false}));
     expect_obeyed(&weir, "meanwhile");
-    // Fewer partitions than before, and more records than the old offset.
+    // The new topic has fewer partitions, and more records than the old committed offset.
     create_input(&events);
     send(&events, 0, metrics("New", 7));
     create_input(&beats);
     expect_counted(&setup, "New", 7);
     weir.expect("/api/v1/status", json!({"current": true}));
 
-    delete_topic(&orders);
-    weir.expect_log(&format!("topic {orders} does not exist, so"));
-    create_input(&orders);
+    delete_topic(&overrides);
+    weir.expect_log(&format!("topic {overrides} does not exist, so"));
+    create_input(&overrides);
     expect_obeyed(&weir, "after");
 
     assert!(weir.terminate().success());
@@ -145,7 +146,7 @@ fn records_that_retention_took_are_counted_and_state_of_a_newer_format_is_refuse
     expect_counted(&setup, "Kept", 1);
     assert!(weir.terminate().success());
 
-    // An outage so long that the partition is empty and Kafka has dropped the group.
+    // This imitates an outage so long that the partition is empty and Kafka has dropped the group.
     send(&events, 0, metrics("Lost", 3));
     delete_before(11);
     let group = setup.topic("bulk");

@@ -87,7 +87,7 @@ fn registered_and_static_health_urls_are_probed() {
         );
     }
 
-    server.answer(200, r#"{"status":"OUT_OF_SERVICE"}"#);
+    server.respond_with(200, r#"{"status":"OUT_OF_SERVICE"}"#);
     weir.expect_service("orders", json!({"alive": true, "ready": false}));
     weir.expect_service("legacy", json!({"status": "down"}));
     assert_promtool_accepts(&weir.get("/metrics").text);

@@ -1,4 +1,4 @@
-//! The services that tests put under Weir, and the systems that those depend on.
+//! A real service for Weir to control: `orders`, which runs the Rust client in a child process.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,10 +13,11 @@ use weir_testkit::process::Process;
 use weir_testkit::weir::Setup;
 use weir_testkit::{TIMEOUT, kafka, wait_until};
 
-/// Three missed beats take 6 s. A stall of the broker that long is a break to Weir too, and excused.
-const BEAT: Duration = Duration::from_secs(2);
+/// Three missed heartbeats take 6 s. If the broker stalls for that long, Weir is behind too, and
+/// marks nothing down.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Longer than the heartbeat deadline, and than [`SHORT_GRACE`]'s grace on top of it.
+/// A time longer than the heartbeat deadline plus the grace of [`SHORT_GRACE`].
 pub const PAST_THE_DEADLINE: Duration = Duration::from_secs(8);
 
 pub const SHORT_GRACE: &str = "[fleet]\ngrace = '1s'\nsettle = '500ms'\n";
@@ -40,7 +41,8 @@ pub fn produce(setup: &Setup, ids: Range<i32>) {
 pub struct Worker(pub Process);
 
 impl Worker {
-    /// Its handler calls `downstream`, if there is one, and fails when that does.
+    /// Starts an instance whose handler calls `downstream`, if there is one, and fails when that
+    /// call fails.
     pub fn start(setup: &Setup, instance: &str, downstream: Option<&Downstream>) -> Self {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["worker::worker_process", "--exact", "--ignored", "--nocapture"]);
@@ -85,9 +87,9 @@ async fn worker_process() {
         .instance(variable("WORKER_INSTANCE").unwrap())
         .brokers(kafka::brokers())
         .prefix(&prefix)
-        .heartbeat_interval(BEAT)
+        .heartbeat_interval(HEARTBEAT_INTERVAL)
         .obey(Obey::OrHold);
     let _client = builder.queue(queue).start().await.unwrap();
-    // It ends by itself should its test be killed.
+    // The process ends by itself in case its test is killed.
     tokio::time::sleep(TIMEOUT * 5).await;
 }

@@ -12,12 +12,12 @@ pub fn registry_url() -> String {
     url.expect("no registry: run `dev/stack up --registry && eval \"$(dev/stack env)\"`")
 }
 
-/// The text of `schemas/NAME.avsc`.
+/// Returns the text of `schemas/NAME.avsc`.
 pub fn schema(name: &str) -> String {
     std::fs::read_to_string(format!("{ROOT}/schemas/{name}.avsc")).unwrap()
 }
 
-/// Registers `schema` as `TOPIC-value` and gives a framed record for each event.
+/// Registers `schema` as `TOPIC-value`, and returns a framed record for each event.
 pub fn serialize(topic: &str, schema: &str, events: &[Value]) -> Vec<Vec<u8>> {
     let lines = events.iter().map(Value::to_string);
     let records = run_script("avro.py", &["write", &registry_url(), topic, schema], lines);
@@ -25,19 +25,19 @@ pub fn serialize(topic: &str, schema: &str, events: &[Value]) -> Vec<Vec<u8>> {
     records.lines().map(|line| line.as_bytes().chunks(2).map(byte).collect()).collect()
 }
 
-/// The event in each framed record, with times as epoch milliseconds and absent fields as `null`.
+/// Decodes each framed record. Times become epoch milliseconds, and absent fields become `null`.
 pub fn deserialize(topic: &str, records: &[Vec<u8>]) -> Vec<Value> {
     let lines = records.iter().map(|record| record.iter().map(|b| format!("{b:02x}")).collect());
     let events = run_script("avro.py", &["read", &registry_url(), topic], lines);
     events.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// An output is JSON until the registry has its schema. So this sends `order`, which must add to
-/// that output, until a record is Avro, and gives the first that is.
-pub fn first_in_avro(setup: &Setup, output: &str, order: Value) -> Vec<u8> {
+/// Returns the first Avro record of an output topic. Weir writes JSON until the registry has the
+/// schema, so this keeps sending the override `command`, which must add a record to that topic.
+pub fn first_in_avro(setup: &Setup, output: &str, command: Value) -> Vec<u8> {
     let mut count = 0;
     wait_for("a record in Avro", || {
-        setup.send("overrides", order.clone());
+        setup.send("overrides", command.clone());
         count += 1;
         first_values(&setup.topic(output), count).pop().filter(|record| record[0] == 0)
     })

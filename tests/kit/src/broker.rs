@@ -9,7 +9,7 @@ use crate::command::stdout_of;
 use crate::process::{Process, free_port};
 
 pub struct Broker {
-    /// Its plaintext listener.
+    /// The address of the plaintext listener.
     pub address: String,
     pub process: Process,
     controller: String,
@@ -17,12 +17,14 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Starts the first node of a new cluster. `properties` beat those of the development stack.
+    /// Starts the first node of a new cluster. `properties` override those of the development
+    /// stack.
     pub fn start(properties: &str) -> Self {
         Self::start_with(properties, "", &[])
     }
 
-    /// The same, with `listeners` beside the plaintext one, and further arguments for formatting.
+    /// Starts the first node with extra `listeners`, and extra arguments for formatting its
+    /// storage.
     pub fn start_with(properties: &str, listeners: &str, format: &[String]) -> Self {
         let controller = format!("127.0.0.1:{}", free_port());
         let listeners = format!("CONTROLLER://{controller},{listeners}");

@@ -10,9 +10,10 @@ use openssl::x509::{X509, X509Name};
 
 pub struct Certificate(X509, pub PKey<Private>);
 
-/// For 127.0.0.1, and for a day. Without an issuer it signs itself.
+/// Issues a certificate for 127.0.0.1 that is valid for a day. Without an issuer, it is
+/// self-signed.
 pub fn issue(name: &str, issuer: Option<&Certificate>) -> Certificate {
-    let issued = || {
+    let build = || {
         let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
         let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
         let mut subject = X509Name::builder()?;
@@ -31,7 +32,7 @@ pub fn issue(name: &str, issuer: Option<&Certificate>) -> Certificate {
         new.sign(issuer.map_or(&key, |issuer| &issuer.1), MessageDigest::sha256())?;
         Ok::<_, openssl::error::ErrorStack>(Certificate(new.build(), key))
     };
-    issued().unwrap()
+    build().unwrap()
 }
 
 impl Certificate {

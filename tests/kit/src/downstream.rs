@@ -4,18 +4,18 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-/// An HTTP server that gives one answer to every request.
+/// An HTTP server that sends the same response to every request.
 pub struct Downstream {
     pub url: String,
-    answer: Arc<Mutex<(u16, &'static str)>>,
+    response: Arc<Mutex<(u16, &'static str)>>,
 }
 
 impl Downstream {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let answer = Arc::new(Mutex::new((200, "")));
-        let shared = answer.clone();
+        let response = Arc::new(Mutex::new((200, "")));
+        let shared = response.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
@@ -25,10 +25,10 @@ impl Downstream {
                     .write_all(format!("HTTP/1.1 {code} -\r\n{head}\r\n\r\n{body}").as_bytes());
             }
         });
-        Self { url, answer }
+        Self { url, response }
     }
 
-    pub fn answer(&self, code: u16, body: &'static str) {
-        *self.answer.lock().unwrap() = (code, body);
+    pub fn respond_with(&self, code: u16, body: &'static str) {
+        *self.response.lock().unwrap() = (code, body);
     }
 }

@@ -1,5 +1,5 @@
-//! Many letters or alarms under repeated faults, and the check that each ended as it must. The tests
-//! run them small, and `make bench-deliveries` at full size.
+//! Runs that send many letters or alarms under repeated faults, and check the outcome of each. The
+//! tests use small counts, and `make bench-deliveries` uses the full size.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
@@ -14,9 +14,9 @@ use crate::target::{Reply, Target};
 use crate::weir::{Setup, Weir};
 use crate::{now_ms, wait_for, wait_until};
 
-/// Waits for as long as `count` keeps growing.
+/// Waits until `count` reaches `goal`. The timeout starts again whenever the count grows.
 #[track_caller]
-fn reach(goal: usize, what: &str, mut count: impl FnMut() -> usize) {
+fn wait_for_count(goal: usize, what: &str, mut count: impl FnMut() -> usize) {
     let mut reached = count();
     while reached < goal {
         let before = reached;
@@ -27,8 +27,8 @@ fn reach(goal: usize, what: &str, mut count: impl FnMut() -> usize) {
     }
 }
 
-/// The outcomes of each id, in their order.
-fn by_id(outcomes: &mut Tail) -> BTreeMap<String, Vec<Value>> {
+/// Groups the outcomes by id, in the order in which they were published.
+fn outcomes_by_id(outcomes: &mut Tail) -> BTreeMap<String, Vec<Value>> {
     let mut all: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for outcome in outcomes.all() {
         all.entry(outcome["id"].as_str().unwrap().to_owned()).or_default().push(outcome.clone());
@@ -39,7 +39,8 @@ fn by_id(outcomes: &mut Tail) -> BTreeMap<String, Vec<Value>> {
 const BACKOFF_MS: i64 = 300;
 const RETRY_AFTER_MS: i64 = 1_000;
 
-/// One letter in a hundred never succeeds. The others fail up to twice, some with a Retry-After.
+/// Sends `count` letters, kills Weir `kills` times, and returns a summary. One letter in a hundred
+/// never succeeds. The others fail up to twice, some with a Retry-After.
 pub fn letters(count: usize, kills: usize) -> String {
     let calls = Arc::new(Mutex::new(vec![Vec::new(); count]));
     let seen = calls.clone();
@@ -72,14 +73,14 @@ pub fn letters(count: usize, kills: usize) -> String {
         let ids = count * part / (kills + 1)..count * (part + 1) / (kills + 1);
         setup.send_all("dead-letters", ids.clone().chain(ids.clone().step_by(50)).map(letter));
         if part < kills {
-            reach(ids.start + ids.len() / 3, "outcomes", || outcomes.seen().len());
+            wait_for_count(ids.start + ids.len() / 3, "outcomes", || outcomes.seen().len());
             weir.restart();
         }
     }
-    reach(count, "outcomes", || outcomes.seen().len());
+    wait_for_count(count, "outcomes", || outcomes.seen().len());
     weir.wait_for_watermark(Duration::from_secs(2));
 
-    let (ended, calls) = (by_id(&mut outcomes), calls.lock().unwrap());
+    let (ended, calls) = (outcomes_by_id(&mut outcomes), calls.lock().unwrap());
     let (mut parked, mut repeats) = (0, 0);
     for (id, times) in calls.iter().enumerate() {
         let [outcome] = &ended[&id.to_string()][..] else { panic!("{:?}", ended[&id.to_string()]) };
@@ -98,10 +99,13 @@ pub fn letters(count: usize, kills: usize) -> String {
         let attempts = outcome["attempts"].as_u64().unwrap() as usize;
         repeats += times.len().checked_sub(attempts).unwrap();
         for (failures, pair) in (1..).zip(times.windows(2)) {
-            let asked = if id % 10 == 0 && failures == 1 { RETRY_AFTER_MS } else { 0 };
+            let retry_after = if id % 10 == 0 && failures == 1 { RETRY_AFTER_MS } else { 0 };
             let backoff =
                 BACKOFF_MS << if times.len() == attempts && id % 10 != 0 { failures } else { 0 };
-            assert!(pair[1] - pair[0] >= backoff.max(asked), "{outcome} was tried at {times:?}");
+            assert!(
+                pair[1] - pair[0] >= backoff.max(retry_after),
+                "{outcome} was tried at {times:?}"
+            );
         }
     }
     assert_eq!(setup.tail("rejected").all(), [Value::Null; 0]);
@@ -118,25 +122,29 @@ const UP: u8 = 0;
 const FAILING: u8 = 1;
 const HANGING: u8 = 2;
 
-/// Two receivers fail, hang and return, while Weir is killed and Redis is flushed.
+/// Sends `count` alarms and returns a summary. Two receivers fail, hang and recover, while Weir is
+/// killed and Redis is flushed.
 pub fn alarms(count: usize, redis: &Redis) -> String {
-    let (taken, repeats) = (Arc::new(Mutex::new(BTreeMap::new())), Arc::new(AtomicUsize::new(0)));
-    let [(north, north_is), (south, south_is)] = [(); 2].map(|()| {
-        let (taken, repeats, mood) = (taken.clone(), repeats.clone(), Arc::new(AtomicU8::new(UP)));
-        let now = mood.clone();
-        let target = Target::new(move |call| match now.load(Ordering::Relaxed) {
+    let (delivered, repeats) =
+        (Arc::new(Mutex::new(BTreeMap::new())), Arc::new(AtomicUsize::new(0)));
+    let [(north, north_mode), (south, south_mode)] = [(); 2].map(|()| {
+        let (delivered, repeats, mode) =
+            (delivered.clone(), repeats.clone(), Arc::new(AtomicU8::new(UP)));
+        let shared = mode.clone();
+        let target = Target::new(move |call| match shared.load(Ordering::Relaxed) {
             FAILING => Reply::Status(500),
             HANGING => Reply::Hang,
             _ => {
-                let mut taken = taken.lock().unwrap();
-                let ids: &mut Vec<String> =
-                    taken.entry(call.json()["messageId"].as_str().unwrap().to_owned()).or_default();
+                let mut delivered = delivered.lock().unwrap();
+                let ids: &mut Vec<String> = delivered
+                    .entry(call.json()["messageId"].as_str().unwrap().to_owned())
+                    .or_default();
                 repeats.fetch_add(ids.len().min(1), Ordering::Relaxed);
                 ids.push(call.header("webhook-id").to_owned());
                 Reply::Status(204)
             }
         });
-        (target, mood)
+        (target, mode)
     });
     let receiver = |name: &str, url: &str| {
         format!("[[alarms.receiver]]\nname = '{name}'\nurl = '{url}'\ntimeout = '2s'\n")
@@ -145,7 +153,7 @@ pub fn alarms(count: usize, redis: &Redis) -> String {
     let config = receiver("north", &north.url) + &receiver("south", &south.url) + group;
     let setup = Setup::new().short_sessions().redis_port(redis.ports[0]).config(&config);
     let (mut weir, started) = (setup.start(), Instant::now());
-    // Each answers once its shards have written their keys.
+    // Each route answers once its shards have written their Redis keys.
     for route in ["metrics", "overview", "letters", "alarms", "history?group=any"] {
         weir.expect_code(&format!("/api/v1/{route}"), 200);
     }
@@ -156,55 +164,61 @@ pub fn alarms(count: usize, redis: &Redis) -> String {
     });
     let mut outcomes = setup.tail("outcomes");
 
-    let moods = |moods: [u8; 2]| {
-        [&north_is, &south_is]
+    let set_modes = |modes: [u8; 2]| {
+        [&north_mode, &south_mode]
             .into_iter()
-            .zip(moods)
-            .for_each(|(is, mood)| is.store(mood, Ordering::Relaxed))
+            .zip(modes)
+            .for_each(|(current, mode)| current.store(mode, Ordering::Relaxed))
     };
     let flush = |_: &mut Weir| assert!(redis.everywhere(&["FLUSHALL"]).starts_with("OK"));
     let wait = |weir: &mut Weir| weir.wait_for_watermark(Duration::from_secs(5));
-    let acts: [([u8; 2], Fault); 5] = [
+    let phases: [([u8; 2], Fault); 5] = [
         ([FAILING, UP], &|weir| weir.restart()),
         ([HANGING, UP], &flush),
         ([HANGING, FAILING], &wait),
         ([UP, HANGING], &|weir| weir.restart()),
         ([UP, UP], &flush),
     ];
-    let share = count / acts.len();
-    for (part, (mood, fault)) in acts.into_iter().enumerate() {
-        moods(mood);
+    let share = count / phases.len();
+    for (part, (mode, fault)) in phases.into_iter().enumerate() {
+        set_modes(mode);
         let ids = part * share..(part + 1) * share;
         let alarm = |id: usize| json!({"messageId": id, "signalCode": "FA", "senderId": format!("panel-{}", id % 7), "criteriaIndex": 1});
         setup.send_all("alarms", ids.clone().chain(ids.clone().step_by(50)).map(alarm));
-        if mood.contains(&UP) {
-            reach(ids.start + share / 10, "deliveries", || taken.lock().unwrap().len());
+        if mode.contains(&UP) {
+            wait_for_count(ids.start + share / 10, "deliveries", || {
+                delivered.lock().unwrap().len()
+            });
         }
         fault(&mut weir);
     }
-    reach(count, "final outcomes", || {
+    wait_for_count(count, "final outcomes", || {
         outcomes.seen().iter().filter(|outcome| outcome["final"] == true).count()
     });
     let (took, ended_at) = (started.elapsed(), now_ms());
     wait_until("Redis to be back at its base size", || {
-        // Measuring takes two processes for each key.
+        // `sizes` starts two processes for each key, so the cheap key count is compared first.
         let counts = redis.everywhere(&["DBSIZE"]);
         let keys: usize = counts.lines().map(|count| count.parse::<usize>().unwrap()).sum();
         keys == base.len() && redis.sizes() == base
     });
 
-    let (ended, taken, mut escalated) = (by_id(&mut outcomes), taken.lock().unwrap(), 0);
+    let (ended, delivered, mut escalated) =
+        (outcomes_by_id(&mut outcomes), delivered.lock().unwrap(), 0);
     assert_eq!(ended.len(), count);
     for (id, outcomes) in &ended {
-        let words: Vec<_> =
+        let results: Vec<_> =
             outcomes.iter().map(|outcome| outcome["outcome"].as_str().unwrap()).collect();
-        assert!(matches!(words[..], ["dispatched"] | ["escalated", "dispatched"]), "{outcomes:?}");
         assert!(
-            taken[id].iter().all(|webhook_id| outcomes[0]["alarmId"] == **webhook_id),
-            "{:?}",
-            taken[id]
+            matches!(results[..], ["dispatched"] | ["escalated", "dispatched"]),
+            "{outcomes:?}"
         );
-        escalated += words.len() - 1;
+        assert!(
+            delivered[id].iter().all(|webhook_id| outcomes[0]["alarmId"] == **webhook_id),
+            "{:?}",
+            delivered[id]
+        );
+        escalated += results.len() - 1;
     }
     assert!(escalated >= share, "both receivers were away for longer than the TTL");
     format!(

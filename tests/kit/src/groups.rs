@@ -11,7 +11,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use crate::kafka::config;
 use crate::{TIMEOUT, wait_for, wait_until};
 
-/// A client of the group that has not joined it.
+/// Creates a consumer that can read and commit the group's offsets without joining it.
 pub fn non_member(config: &ClientConfig, group: &str) -> BaseConsumer {
     config.clone().set("group.id", group).set("enable.auto.commit", "false").create().unwrap()
 }
@@ -27,7 +27,7 @@ pub fn commit(consumer: &BaseConsumer, topic: &str, offsets: &[i64]) {
     wait_until("a commit", || consumer.commit(&list, CommitMode::Sync).is_ok());
 }
 
-/// The commit on partition 0, with its metadata.
+/// Returns the committed offset of partition 0, with its metadata.
 pub fn committed(consumer: &BaseConsumer, topic: &str) -> Option<(i64, String)> {
     let mut list = TopicPartitionList::new();
     list.add_partition(topic, 0);
@@ -45,7 +45,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// Returns once it holds partitions. Where the group has no commit, it starts at the end.
+    /// Joins the group and waits for an assignment. Without a commit, the member starts at the end.
     pub fn join(config: &ClientConfig, group: &str, topics: &[&str]) -> Self {
         let (consumer, stop) =
             (Arc::new(non_member(config, group)), Arc::new(AtomicBool::default()));

@@ -11,7 +11,7 @@ pub fn send_heartbeat(setup: &Setup, service: &str, instance: &str, fields: Valu
     setup.send("heartbeats", with_fields(fields, own));
 }
 
-/// Makes an instance live for ten minutes, with these capabilities.
+/// Registers an instance with these capabilities, and keeps it live for the whole test.
 pub fn register_with(setup: &Setup, service: &str, instance: &str, capabilities: &[&str]) {
     let beat = json!({"service": service, "instance": instance, "heartbeatIntervalMs": 600_000});
     let mut registration = beat.clone();
@@ -20,7 +20,7 @@ pub fn register_with(setup: &Setup, service: &str, instance: &str, capabilities:
     setup.send("heartbeats", beat);
 }
 
-/// Makes an instance live that reads its service's control topic.
+/// Registers a live instance that claims to read retry commands from its service's control topic.
 pub fn register_retrier(setup: &Setup, service: &str, instance: &str) {
     register_with(setup, service, instance, &["retry-topic"]);
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-/// Whether `value` has all that `pattern` has. Objects may have more; `null` matches absence.
+/// Returns whether `value` has everything that `pattern` has. An object may have more fields, an
+/// array must have the same length, and `null` matches an absent field.
 pub fn includes(value: &Value, pattern: &Value) -> bool {
     match (value, pattern) {
         (Value::Object(_), Value::Object(fields)) => {

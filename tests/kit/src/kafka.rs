@@ -1,4 +1,4 @@
-//! Plain Kafka clients, as any outsider would use them.
+//! Plain Kafka clients for the shared broker.
 
 use std::time::Duration;
 
@@ -102,7 +102,7 @@ impl Tail {
         Self { topic: topic.to_owned(), consumer, seen: Vec::new() }
     }
 
-    /// All that has arrived so far. A tombstone is `null`.
+    /// Returns the records that have arrived so far. A tombstone is `null`.
     pub fn seen(&mut self) -> &[Value] {
         while let Some(record) = self.consumer.poll(Duration::from_millis(5)) {
             if let Ok(record) = record {
@@ -113,20 +113,21 @@ impl Tail {
         &self.seen
     }
 
-    /// The records so far that hold `pattern`.
+    /// Returns the records so far that include `pattern`.
     pub fn matching(&mut self, pattern: &Value) -> Vec<Value> {
         self.seen().iter().filter(|record| includes(record, pattern)).cloned().collect()
     }
 
-    /// Every committed record up to the topic's present end, for showing that one is absent.
+    /// Returns every committed record up to the topic's current end. Use it to show that a record
+    /// is absent.
     #[track_caller]
     pub fn all(&mut self) -> &[Value] {
         // A transaction that another topic shows as committed may still be open on this one.
-        let asker: BaseConsumer =
+        let uncommitted: BaseConsumer =
             config().set("isolation.level", "read_uncommitted").create().unwrap();
         for one in self.consumer.assignment().unwrap().elements() {
             let partition = one.partition();
-            let (_, end) = asker.fetch_watermarks(&self.topic, partition, TIMEOUT).unwrap();
+            let (_, end) = uncommitted.fetch_watermarks(&self.topic, partition, TIMEOUT).unwrap();
             wait_until("the end of the topic", || {
                 self.seen();
                 let positions = self.consumer.position().unwrap();
@@ -137,20 +138,20 @@ impl Tail {
         &self.seen
     }
 
-    /// How many of [`all`](Self::all) hold `pattern`.
+    /// Counts the records of [`all`](Self::all) that include `pattern`.
     #[track_caller]
     pub fn count(&mut self, pattern: Value) -> usize {
         self.all().iter().filter(|record| includes(record, &pattern)).count()
     }
 
-    /// Waits for the first record that holds `pattern`.
+    /// Waits for the first record that includes `pattern`.
     #[track_caller]
     pub fn expect(&mut self, pattern: Value) -> Value {
         self.expect_many(1, pattern).remove(0)
     }
 
-    /// Waits for `count` records that hold `pattern`, and gives all that do. Those of different
-    /// partitions come in any order.
+    /// Waits for `count` records that include `pattern`, and returns all that do. Records of
+    /// different partitions come in any order.
     #[track_caller]
     pub fn expect_many(&mut self, count: usize, pattern: Value) -> Vec<Value> {
         let deadline = std::time::Instant::now() + TIMEOUT;

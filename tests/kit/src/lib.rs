@@ -34,10 +34,11 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 /// The root of the checkout.
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-/// Long enough for a loaded two-core machine. A passing test never waits this long.
+/// The limit of every wait. It is long enough for a loaded two-core machine.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A variable that `dev/stack env` exports. Without the stack a test fails; it never skips.
+/// Returns a variable that `dev/stack env` exports. Without the stack, a test fails and never
+/// skips.
 pub fn stack_variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| {
         panic!("{name} is not set: run `make test`, or `dev/stack up && eval \"$(dev/stack env)\"`")
@@ -48,14 +49,14 @@ pub fn now_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
 }
 
-/// A name that no other test, in this run or another, has.
+/// Returns a name that is unique across tests and runs.
 pub fn unique(label: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let count = NEXT.fetch_add(1, Ordering::Relaxed);
     format!("{label}-{:x}-{:x}-{count}", now_ms() & 0xfff_ffff, std::process::id())
 }
 
-/// Polls until `check` gives a value, and fails the test with `what` when patience runs out.
+/// Polls until `check` returns a value. After [`TIMEOUT`], it panics with `what`.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + TIMEOUT;

@@ -11,20 +11,21 @@ use tokio::net::TcpSocket;
 
 use crate::{wait_for, wait_until};
 
-/// A free loopback port below the ephemeral range, where no outgoing connection can take it.
+/// Returns a free loopback port below the ephemeral range, so no outgoing connection takes it.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     wait_for("a free port", || {
         let step = std::process::id().wrapping_mul(211) + NEXT.fetch_add(1, Ordering::Relaxed);
         let port = 20_000 + (step % 12_000) as u16;
-        // It does not listen: a child that another test is just starting would hold the port.
+        // The socket does not listen, because a child that another test is starting would inherit
+        // it and keep the port.
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_reuseaddr(true).unwrap();
         socket.bind(SocketAddr::from(([127, 0, 0, 1], port))).ok().map(|()| port)
     })
 }
 
-/// Killed when dropped. Its output is shown if the test failed.
+/// A child process that is killed when dropped. Its output is printed if the test failed.
 pub struct Process {
     child: Child,
     log: NamedTempFile,

@@ -7,14 +7,14 @@ use std::sync::LazyLock;
 use crate::ROOT;
 use crate::command::stdout_of;
 
-/// A program of the virtual environment that `dev/setup` makes.
+/// Returns the path of a program in the virtual environment.
 pub fn venv_program(name: &str) -> String {
     static VENV: LazyLock<String> =
         LazyLock::new(|| stdout_of(Command::new(format!("{ROOT}/dev/setup")).arg("python")));
     format!("{}/bin/{name}", VENV.trim())
 }
 
-/// Runs a script of this folder on some lines.
+/// Runs a script from `tests/kit/scripts` with `lines` as its input, and returns its output.
 pub fn run_script(script: &str, arguments: &[&str], lines: impl Iterator<Item = String>) -> String {
     let mut input = tempfile::tempfile().unwrap();
     for line in lines {
@@ -22,7 +22,7 @@ pub fn run_script(script: &str, arguments: &[&str], lines: impl Iterator<Item = 
     }
     input.rewind().unwrap();
     let script = format!("{ROOT}/tests/kit/scripts/{script}");
-    // Isolated, or an `import avro` in a library would find the script itself.
+    // Without `-I`, an `import avro` in a library would find the script `avro.py`.
     stdout_of(
         Command::new(venv_program("python"))
             .args(["-I", "-X", "utf8", &script])

@@ -24,7 +24,7 @@ impl RawRecord {
         Self { value: Some(value.into()), ..Self::default() }
     }
 
-    /// Its timestamp is older than the default deadline.
+    /// Produces the record with a timestamp that is older than a letter's default deadline.
     pub fn send(&self, topic: &str, partition: i32) {
         let headers = self.headers.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
             all.insert(Header { key, value: value.as_ref() })
@@ -35,7 +35,8 @@ impl RawRecord {
         Sender::new().send_all([FutureRecord { key, payload, ..record }]);
     }
 
-    /// Without the two headers that end a replayed record, and the attempt that they give.
+    /// Removes the two headers that a replay appends. Returns the original record and the attempt
+    /// number.
     #[track_caller]
     pub fn replayed(mut self) -> (Self, u32) {
         let added = self.headers.split_off(self.headers.len() - 2);

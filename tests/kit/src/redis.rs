@@ -61,17 +61,17 @@ impl Redis {
         String::from_utf8(output.unwrap().stdout).unwrap()
     }
 
-    /// Runs a command where its key is.
+    /// Runs a command on the server that has its key.
     pub fn run(&self, command: &[&str]) -> String {
         Self::cli(self.ports[0], command).trim_end().to_owned()
     }
 
-    /// The answers of all servers, joined.
+    /// Runs a command on every server, and concatenates the replies.
     pub fn everywhere(&self, command: &[&str]) -> String {
         self.ports.iter().map(|port| Self::cli(*port, command)).collect()
     }
 
-    /// Each key, with its count of fields, members or entries.
+    /// Returns the first 50 keys, each with its number of fields, members or entries.
     pub fn sizes(&self) -> Vec<(String, String)> {
         let mut keys: Vec<_> = self
             .everywhere(&["KEYS", "*"])
@@ -86,12 +86,12 @@ impl Redis {
             "stream" => self.run(&["XLEN", key]),
             other => other.to_owned(),
         };
-        // A flood that is still there need not be measured.
+        // Measuring is slow, and more keys than this already show that Redis has not drained.
         keys.into_iter().take(50).map(|key| (key.clone(), size(&key))).collect()
     }
 }
 
-/// A Redis of the test's own, for tests that stop or flush it.
+/// Starts a Redis server, for tests that stop or flush it.
 pub fn redis_server(port: u16, options: &[&str]) -> Process {
     let mut command = Command::new("redis-server");
     command.args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]).args(options);

@@ -1,7 +1,7 @@
-//! A way to the shared broker, or to another server of the stack, that one test can cut.
+//! A TCP proxy to the shared broker, or to another server, that a test can cut.
 //!
-//! A client goes wherever the broker's metadata says, so the relay puts its own port in place of
-//! the broker's in each answer.
+//! A Kafka client connects to the address in the broker's metadata, so the relay replaces the
+//! broker's port with its own in each response.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -12,24 +12,25 @@ use crate::kafka;
 
 pub struct Relay {
     pub port: u16,
-    /// The open connections, or `None` while it is cut.
-    links: Arc<Mutex<Option<Vec<TcpStream>>>>,
+    /// The open connections, or `None` while the relay is cut.
+    connections: Arc<Mutex<Option<Vec<TcpStream>>>>,
 }
 
 impl Relay {
-    /// Starts cut.
+    /// Creates a relay to the shared broker. It refuses connections until `open` is called.
     pub fn new() -> Self {
         Self::to(kafka::brokers())
     }
 
     pub fn to(server: String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay = Self { port: listener.local_addr().unwrap().port(), links: Arc::default() };
-        let (port, links) = (relay.port, relay.links.clone());
+        let relay =
+            Self { port: listener.local_addr().unwrap().port(), connections: Arc::default() };
+        let (port, connections) = (relay.port, relay.connections.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                if let Some(links) = links.lock().unwrap().as_mut() {
-                    links.extend(link(client, &server, port));
+                if let Some(connections) = connections.lock().unwrap().as_mut() {
+                    connections.extend(connect(client, &server, port));
                 }
             }
         });
@@ -41,17 +42,17 @@ impl Relay {
     }
 
     pub fn open(&self) {
-        self.links.lock().unwrap().get_or_insert_default();
+        self.connections.lock().unwrap().get_or_insert_default();
     }
 
     pub fn cut(&self) {
-        for stream in self.links.lock().unwrap().take().into_iter().flatten() {
+        for stream in self.connections.lock().unwrap().take().into_iter().flatten() {
             let _ = stream.shutdown(Shutdown::Both);
         }
     }
 }
 
-fn link(client: TcpStream, server: &str, port: u16) -> [TcpStream; 2] {
+fn connect(client: TcpStream, server: &str, port: u16) -> [TcpStream; 2] {
     let broker = TcpStream::connect(server).unwrap();
     let _ = (client.set_nodelay(true), broker.set_nodelay(true));
     let is_kafka = server == kafka::brokers();
@@ -63,12 +64,16 @@ fn link(client: TcpStream, server: &str, port: u16) -> [TcpStream; 2] {
     });
     let [mut to, mut from] = ends();
     thread::spawn(move || {
-        if is_kafka { answer(from, to, port) } else { io::copy(&mut from, &mut to).map(drop) }
+        if is_kafka {
+            rewrite_responses(from, to, port)
+        } else {
+            io::copy(&mut from, &mut to).map(drop)
+        }
     });
     [client, broker]
 }
 
-fn answer(mut broker: TcpStream, mut client: TcpStream, port: u16) -> io::Result<()> {
+fn rewrite_responses(mut broker: TcpStream, mut client: TcpStream, port: u16) -> io::Result<()> {
     let address = |port: u16| [b"127.0.0.1\0\0".as_slice(), &port.to_be_bytes()].concat();
     let (real, ours) = (address(broker.peer_addr()?.port()), address(port));
     loop {

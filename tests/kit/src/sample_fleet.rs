@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::instances::send_heartbeat;
 use crate::weir::Weir;
 
-/// The first pauses `mailer` at once, the second never fires, and the third has no service.
+/// Three rules. The first pauses `mailer` at once, the second never fires, and the third names no
+/// known service.
 pub const RULES: &str = r#"
     [[rule]]
     name = "smtp-errors"
@@ -26,7 +27,7 @@ pub const RULES: &str = r#"
     action = "alert"
 "#;
 
-/// One service for each way of being out of the ordinary, and two that are fine.
+/// Adds four services that each need attention for a different reason, and two healthy ones.
 pub fn populate(weir: &Weir) {
     let setup = &weir.setup;
     let registration = json!({"service": "billing", "instance": "a", "description": "Sends Invoices",

@@ -14,12 +14,12 @@ use crate::redis::redis_server;
 const USERS: [&str; 4] = ["weir", "service", "operator", "novice"];
 
 pub struct Secured {
-    /// For the [`USERS`].
+    /// The SASL listener, where the `USERS` log in.
     pub brokers: String,
-    /// Without a password, and with every right.
+    /// The plaintext listener, which needs no password and grants every right.
     pub admin: String,
-    /// The file with the certificate that signed both servers'.
-    pub authority: PathBuf,
+    /// The CA certificate that signed the certificate of both servers.
+    pub ca_file: PathBuf,
     redis_port: u16,
     _broker: Broker,
     _redis: Process,
@@ -31,8 +31,8 @@ impl Secured {
         let (brokers, home) = (format!("127.0.0.1:{}", free_port()), TempDir::new().unwrap());
         let (root, redis_port) = (issue("root", None), free_port());
         let (own, pem) = (issue("servers", Some(&root)), home.path().join("servers.pem"));
-        let authority = home.path().join("root.pem");
-        std::fs::write(&authority, root.pem()).unwrap();
+        let ca_file = home.path().join("root.pem");
+        std::fs::write(&ca_file, root.pem()).unwrap();
         std::fs::write(&pem, [own.key(), own.pem().into()].concat()).unwrap();
         let pem = pem.to_str().unwrap();
         let properties = format!(
@@ -48,32 +48,32 @@ listener.name.users.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.secur
         let users =
             USERS.map(|it| format!("--add-scram=SCRAM-SHA-512=[name={it},password={it}-pw]"));
         let broker = Broker::start_with(&properties, &format!("USERS://{brokers}"), &users);
-        // The user is as docs/reference/access.md has it.
+        // This is the Redis user that docs/reference/access.md recommends.
         let options = format!(
             "--tls-port {redis_port} --tls-auth-clients no --requirepass unused \
              --user weir on >weir-pw ~weir:* +@all -@dangerous +info --tls-cert-file"
         );
         let options = Vec::from_iter(options.split(' ').chain([pem, "--tls-key-file", pem]));
         let (admin, _redis) = (broker.address.clone(), redis_server(free_port(), &options));
-        Self { brokers, admin, authority, redis_port, _broker: broker, _redis, _home: home }
+        Self { brokers, admin, ca_file, redis_port, _broker: broker, _redis, _home: home }
     }
 
     pub fn redis_url(&self, password: &str) -> String {
         format!("rediss://weir:{password}@127.0.0.1:{}", self.redis_port)
     }
 
-    /// librdkafka's properties for one of the users.
+    /// Returns the librdkafka properties that log in as `user`.
     pub fn login(&self, user: &str) -> [(&'static str, String); 5] {
         [
             ("security.protocol", "SASL_SSL".into()),
-            ("ssl.ca.location", self.authority.display().to_string()),
+            ("ssl.ca.location", self.ca_file.display().to_string()),
             ("sasl.mechanism", "SCRAM-SHA-512".into()),
             ("sasl.username", user.into()),
             ("sasl.password", format!("{user}-pw")),
         ]
     }
 
-    /// Each is a user, a kind of resource, its name, and an operation.
+    /// Creates ACLs. Each is a user, a resource type, a resource name and an operation.
     pub fn allow<'a>(&self, acls: impl IntoIterator<Item = &'a [String; 4]>) {
         run_script("acls.py", &[&self.admin], acls.into_iter().map(|acl| json!(acl).to_string()));
     }

@@ -1,4 +1,4 @@
-//! What a Weir has stored in Kafka and Redis, as lines of JSON, and putting that back.
+//! Dumps what Weir has stored in Kafka and Redis as lines of JSON, and restores such a dump.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -38,7 +38,7 @@ fn partitions(consumer: &BaseConsumer, topic: &str) -> TopicPartitionList {
     all
 }
 
-/// The committed ones.
+/// Dumps the committed records of a topic.
 pub fn records(topic: &str) -> Vec<Line> {
     let consumer = consumer(&unique("snapshot"));
     let all = partitions(&consumer, topic);
@@ -68,7 +68,7 @@ pub fn commits(group: &str, topic: &str) -> Vec<Line> {
     all.to_topic_map().into_iter().filter_map(line).collect()
 }
 
-/// Without their expiry.
+/// Dumps every Redis key, without its expiry.
 pub fn keys(redis: &mut Connection) -> Vec<Line> {
     let mut lines = Vec::new();
     for key in redis.keys::<_, Vec<String>>("*").unwrap() {
@@ -108,8 +108,9 @@ pub fn keys(redis: &mut Connection) -> Vec<Line> {
     lines
 }
 
-/// The topics must exist and be empty. Records keep their offsets, but for those of the state, to
-/// which nothing points. `filler` gives the value for the offsets that markers had.
+/// Restores a dump into topics that exist and are empty. Records keep their offsets, except on
+/// state topics, whose offsets nothing refers to. `filler` returns the value to write at the
+/// offsets that transaction markers had.
 pub fn restore(lines: &[Line], redis: &mut Connection, filler: fn(&str) -> Option<&[u8]>) {
     let (mut ends, mut records) = (BTreeMap::new(), Vec::new());
     for line in lines {
@@ -135,10 +136,10 @@ pub fn restore(lines: &[Line], redis: &mut Connection, filler: fn(&str) -> Optio
         match line {
             Line::Record(..) => {}
             Line::Commit(group, topic, partition, offset) => {
-                let mut place = TopicPartitionList::new();
-                place.add_partition_offset(topic, *partition, Offset::Offset(*offset)).unwrap();
+                let mut offsets = TopicPartitionList::new();
+                offsets.add_partition_offset(topic, *partition, Offset::Offset(*offset)).unwrap();
                 let consumer = consumer(group);
-                wait_for("a commit", || consumer.commit(&place, CommitMode::Sync).ok());
+                wait_for("a commit", || consumer.commit(&offsets, CommitMode::Sync).ok());
             }
             Line::Redis(command) => redis::cmd(&command[0]).arg(&command[1..]).exec(redis).unwrap(),
         }

@@ -19,7 +19,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// Empty if it is absent.
+    /// Returns a header's value, or an empty string if it is absent.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
@@ -43,7 +43,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Keeps every call.
+    /// Starts a server that records every call.
     pub fn recording(reply: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
         let calls = Arc::<Mutex<Vec<Call>>>::default();
         let kept = calls.clone();
@@ -61,7 +61,7 @@ impl Target {
             .build()
             .unwrap();
         let reply = Arc::new(reply);
-        let answer = async move |method, uri, headers, body| {
+        let handler = async move |method, uri, headers, body| {
             let code = |status| StatusCode::from_u16(status).unwrap();
             match reply(&Call { at: now_ms(), method, uri, headers, body }) {
                 Reply::Status(status) => code(status).into_response(),
@@ -76,7 +76,7 @@ impl Target {
             socket.listen(4_096).unwrap()
         });
         let address = listener.local_addr().unwrap();
-        runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+        runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(handler)).await });
         Self { url: format!("http://{address}"), calls: Arc::default(), _runtime: runtime }
     }
 
@@ -84,7 +84,7 @@ impl Target {
         self.calls.lock().unwrap()
     }
 
-    /// Waits for `count` calls that pass `test`, and gives all that do.
+    /// Waits for `count` calls that satisfy `test`, and returns all that do.
     #[track_caller]
     pub fn expect(&self, count: usize, test: impl Fn(&Call) -> bool) -> Vec<Call> {
         wait_for("calls at the target", || {

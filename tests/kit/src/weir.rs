@@ -28,34 +28,36 @@ fn program_under_test() -> PathBuf {
     std::env::var_os("WEIR_TEST_PROGRAM").map_or_else(|| build_folder().join("weir"), PathBuf::from)
 }
 
-/// Each call has its own runtime, which a kept connection would outlive.
+/// An HTTP client without a connection pool. Each call has its own runtime, which a pooled
+/// connection would outlive.
 pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
     let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
     builder.timeout(TIMEOUT).build().unwrap()
 });
 
-/// How to start a copy. Copies from clones of one setup share its prefix, and so its work.
+/// The settings for starting a node. Nodes from clones of one setup share a prefix, so they form
+/// one installation.
 #[derive(Clone)]
 pub struct Setup {
     pub prefix: String,
     program: PathBuf,
     brokers: String,
     redis_url: String,
-    authority: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
     config: Option<String>,
     args: Vec<String>,
     sender: Arc<Sender>,
 }
 
 impl Setup {
-    /// A prefix of its own on the shared stack, and no config file.
+    /// Creates a setup with a unique prefix on the shared stack, and no config file.
     pub fn new() -> Self {
         Self {
             prefix: unique("stack"),
             program: program_under_test(),
             brokers: kafka::brokers(),
             redis_url: stack_variable("WEIR_REDIS_URL"),
-            authority: None,
+            ca_file: None,
             config: None,
             args: Vec::new(),
             sender: Arc::new(Sender::new()),
@@ -74,28 +76,28 @@ impl Setup {
         Self { redis_url: format!("redis://127.0.0.1:{port}"), ..self }
     }
 
-    /// A Redis under TLS, and the file with its authority.
-    pub fn secured_redis(self, redis_url: String, authority: &Path) -> Self {
-        Self { redis_url, authority: Some(authority.into()), ..self }
+    /// Uses a Redis under TLS, whose certificate is signed by the CA in `ca_file`.
+    pub fn secured_redis(self, redis_url: String, ca_file: &Path) -> Self {
+        Self { redis_url, ca_file: Some(ca_file.into()), ..self }
     }
 
-    /// Another program that calls `weir::main_with`.
+    /// Runs another program that calls `weir::main_with`.
     pub fn program(self, program: PathBuf) -> Self {
         Self { program, ..self }
     }
 
-    /// Further arguments of `weir run`.
+    /// Adds arguments to `weir run`.
     pub fn args(mut self, args: &[&str]) -> Self {
         self.args.extend(args.iter().map(ToString::to_string));
         self
     }
 
-    /// Has Kafka give up on a dead copy after 3 s, for tests that wait for that.
+    /// Makes Kafka evict a dead node after 3 s, for tests that wait for a takeover.
     pub fn short_sessions(self) -> Self {
         self.args(&["-X", "session.timeout.ms=3000", "-X", "heartbeat.interval.ms=300"])
     }
 
-    /// Starts a copy and waits until it is ready.
+    /// Starts a node and waits until it is ready.
     #[track_caller]
     pub fn start(&self) -> Weir {
         let weir = self.spawn();
@@ -103,7 +105,7 @@ impl Setup {
         weir
     }
 
-    /// Starts a copy on a port of its own, with its own config file.
+    /// Starts a node with its own port and config file, and does not wait for it.
     pub fn spawn(&self) -> Weir {
         let (port, file) = (free_port(), NamedTempFile::new().unwrap());
         std::fs::write(&file, self.config.as_deref().unwrap_or_default()).unwrap();
@@ -114,14 +116,14 @@ impl Setup {
         let mut command = Command::new(&self.program);
         command.args(["run", "--prefix", &self.prefix, "--brokers", &self.brokers]);
         command.args(["--redis-url", &self.redis_url, "--listen", &format!("127.0.0.1:{port}")]);
-        command.envs(self.authority.iter().map(|file| ("SSL_CERT_FILE", file)));
+        command.envs(self.ca_file.iter().map(|file| ("SSL_CERT_FILE", file)));
         if self.config.is_some() {
             command.arg("--config").arg(file);
         }
         Process::spawn(command.args(&self.args))
     }
 
-    /// The full name of `control`, `overrides` and so on.
+    /// Returns the prefixed name of a topic such as `control`.
     pub fn topic(&self, name: &str) -> String {
         format!("{}.{name}", self.prefix)
     }
@@ -130,7 +132,7 @@ impl Setup {
         Tail::new(&self.topic(name))
     }
 
-    /// A producer that is connected already.
+    /// Returns a producer that is already connected.
     pub fn sender(&self) -> &Sender {
         &self.sender
     }
@@ -140,7 +142,7 @@ impl Setup {
         self.sender.send(&self.topic(topic), event.to_string());
     }
 
-    /// The same for many, a record each.
+    /// Produces each event as a record of its own.
     pub fn send_all(&self, topic: &str, events: impl IntoIterator<Item = Value>) {
         let (topic, mut events) = (self.topic(topic), events.into_iter().peekable());
         while events.peek().is_some() {
@@ -153,7 +155,7 @@ impl Setup {
     }
 }
 
-/// One copy. It is a [`Process`] too: signal it, kill it, read its log.
+/// A running node. It dereferences to its [`Process`], for signals and the log.
 pub struct Weir {
     process: Process,
     pub setup: Setup,
@@ -163,20 +165,20 @@ pub struct Weir {
 
 #[derive(Debug)]
 pub struct Response {
-    /// 0 if nobody answered.
+    /// The HTTP status, or 0 if the request failed.
     pub code: u16,
     pub text: String,
 }
 
 impl Response {
-    /// `null` if the body is not JSON.
+    /// Parses the body, or returns `null` if it is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_default()
     }
 }
 
 impl Weir {
-    /// Starts it again on the same port and file, after kill -9 if it still runs.
+    /// Restarts the node with the same port and file. A node that still runs is killed first.
     #[track_caller]
     pub fn restart(&mut self) {
         self.process.kill();
@@ -184,7 +186,7 @@ impl Weir {
         self.expect_code("/readyz", 200);
     }
 
-    /// Replaces its config file, and sends SIGHUP.
+    /// Replaces the node's config file, and sends SIGHUP.
     pub fn reload(&self, toml: &str) {
         std::fs::write(&self.file, toml).unwrap();
         self.signal(nix::sys::signal::Signal::SIGHUP);
@@ -194,7 +196,7 @@ impl Weir {
         format!("http://127.0.0.1:{}", self.port)
     }
 
-    /// Runs a command such as `weir status` against this copy.
+    /// Runs a command such as `weir status` against this node.
     pub fn cli(&self, args: &[&str]) -> Output {
         program(args).env("WEIR_URL", self.url()).output().unwrap()
     }
@@ -228,7 +230,7 @@ impl Weir {
         response.unwrap_or_else(|error| Response { code: 0, text: format!("{error:?}") })
     }
 
-    /// Asks until the response passes `check`, and shows the last one if none does.
+    /// Polls `path` until the response satisfies `check`. On timeout, it panics with the last one.
     #[track_caller]
     pub fn until(&self, path: &str, what: &str, check: impl Fn(&Response) -> bool) -> Response {
         let deadline = Instant::now() + TIMEOUT;
@@ -238,7 +240,7 @@ impl Weir {
                 return response;
             }
             let Response { code, text } = response;
-            assert!(Instant::now() < deadline, "{path} never gave {what}, but {code}: {text}");
+            assert!(Instant::now() < deadline, "{path} never returned {what}, but {code}: {text}");
             std::thread::sleep(Duration::from_millis(50));
         }
     }
@@ -248,7 +250,7 @@ impl Weir {
         self.until(path, &code.to_string(), |response| response.code == code)
     }
 
-    /// Waits for a body that [`holds`] the pattern.
+    /// Waits for a JSON body that [`includes`] the pattern.
     #[track_caller]
     pub fn expect(&self, path: &str, pattern: Value) -> Value {
         let check =
@@ -262,18 +264,18 @@ impl Weir {
         self.expect(&format!("/api/v1/services/{name}"), pattern)
     }
 
-    /// Waits for a line of `/metrics`, and gives the whole page.
+    /// Waits for a line of `/metrics`, and returns the whole page.
     #[track_caller]
     pub fn expect_metric(&self, line: &str) -> String {
         self.until("/metrics", line, |page| page.text.lines().any(|one| one == line)).text
     }
 
-    /// Waits until the fleet has applied its inputs up to `time` from now: the way to let pass the
-    /// time in which something wrong would have happened.
+    /// Waits until the watermark is `time` past the present. Use it in place of a sleep to show
+    /// that something does not happen: Weir has then applied every input up to that time.
     #[track_caller]
     pub fn wait_for_watermark(&self, time: Duration) {
         let end = now_ms() + time.as_millis() as i64;
-        self.until("/api/v1/status", "progress", |status| {
+        self.until("/api/v1/status", "a later watermark", |status| {
             status.json()["progress"].as_i64() >= Some(end)
         });
     }
@@ -293,14 +295,14 @@ impl DerefMut for Weir {
     }
 }
 
-/// `weir ARGS`, yet to be run.
+/// Builds the command `weir ARGS`.
 pub fn program(args: &[&str]) -> Command {
     let mut command = Command::new(program_under_test());
     command.args(args);
     command
 }
 
-/// An example's program. `cargo test` builds them all, unless it is given a target.
+/// Returns the path of an example. `cargo test` builds them all, unless it is given a target.
 pub fn example(name: &str) -> PathBuf {
     let path = build_folder().join("examples").join(name);
     assert!(path.exists(), "{} is not built: run `cargo test` without --test", path.display());

@@ -27,7 +27,7 @@ final class BeforeCommit implements StateStore, CachedStateStore<Void, Void> {
     this.name = name;
   }
 
-  /** To be called from {@code init}. The action may forward records and write to stores. */
+  /** Call this from {@code init}. The action may forward records and write to stores. */
   static void run(ProcessorContext<?, ?> context, String name, Runnable action) {
     var task = (InternalProcessorContext<?, ?>) context;
     var node = task.currentNode();
@@ -89,7 +89,7 @@ final class BeforeCommit implements StateStore, CachedStateStore<Void, Void> {
     return open;
   }
 
-  /** It holds nothing, so there is nothing to cache or log. */
+  /** The store is empty, so there is nothing to cache or log. */
   record Builder(String name) implements StoreBuilder<BeforeCommit> {
     @Override
     public BeforeCommit build() {

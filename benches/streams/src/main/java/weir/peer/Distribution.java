@@ -75,7 +75,7 @@ final class Distribution {
     }
   }
 
-  /** Null if there were no values. */
+  /** Returns null if there were no values. */
   Published publish() {
     if (isEmpty()) {
       return null;

@@ -26,7 +26,7 @@ public final class Event {
 
   public record Step(String name, double took) {}
 
-  /** Cheaper than a map of boxed numbers. */
+  /** Stores steps without boxing, which is cheaper than a map. */
   public static final class StepReader extends JsonDeserializer<List<Step>> {
     @Override
     public List<Step> deserialize(JsonParser json, DeserializationContext context)

@@ -11,7 +11,7 @@ import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.kstream.Consumed;
 
-/** Events in and windows out, through one mapper. */
+/** Reads events and writes windows with one shared mapper. */
 final class Json {
   private static final JsonMapper MAPPER =
       JsonMapper.builder()

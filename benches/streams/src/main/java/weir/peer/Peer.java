@@ -20,9 +20,9 @@ public final class Peer {
   static final long GRACE_MS = 5_000;
 
   public static void main(String[] args) throws IOException {
-    var orders = new BufferedReader(new InputStreamReader(System.in));
-    for (String order; (order = orders.readLine()) != null; ) {
-      String[] names = order.split(" ");
+    var input = new BufferedReader(new InputStreamReader(System.in));
+    for (String line; (line = input.readLine()) != null; ) {
+      String[] names = line.split(" ");
       Topology topology =
           switch (args[0]) {
             case "dsl" -> DslJob.topology(names[1], names[2]);
@@ -31,7 +31,7 @@ public final class Peer {
           };
       try (var streams = new KafkaStreams(topology, settings(names[0], args[1], args[2]))) {
         streams.start();
-        orders.readLine();
+        input.readLine();
       }
       System.out.println("stopped");
     }

@@ -7,7 +7,7 @@ import java.util.stream.IntStream;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.kstream.Repartitioned;
 
-/** Sends an event type to its partition, and a marker of progress to all of them. */
+/** Sends an event type to its partition, and a watermark marker to all partitions. */
 final class Routing {
   /** The marker's key, and the type of the last event in each partition of the benchmark. */
   static final String MARKER = "Bench.End";

@@ -46,7 +46,7 @@ final class Summary {
     }
   }
 
-  /** Keeps the sketches' arrays, which would otherwise keep the collector busy. */
+  /** Empties the summary, but reuses the sketches' arrays to spare the garbage collector. */
   void clear() {
     count = 0;
     duration.clear();
@@ -84,7 +84,7 @@ final class Summary {
     return this;
   }
 
-  /** The record that Weir would publish. */
+  /** Returns the record that Weir would publish. */
   byte[] publish(String type, long start) {
     var byStep = new TreeMap<String, Distribution.Published>();
     steps.forEach((name, step) -> byStep.put(name, step.publish()));

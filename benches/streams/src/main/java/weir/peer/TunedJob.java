@@ -50,7 +50,7 @@ final class TunedJob {
     return builder.build();
   }
 
-  /** Forwards its partials before each commit, and after them how far its event time has come. */
+  /** Forwards its partials before each commit, followed by its event-time watermark. */
   private static final class Fold extends ContextualProcessor<byte[], Event, String, byte[]> {
     private final Map<Window, Summary> partials = new HashMap<>();
     private long time;

@@ -9,10 +9,11 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, FutureRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 
+use weir_testkit::groups::offset_list;
 use weir_testkit::kafka::{Sender, config, create_topic};
 use weir_testkit::{TIMEOUT, now_ms, wait_until};
 
-pub fn pass(seconds: u64) {
+pub fn sleep_seconds(seconds: u64) {
     std::thread::sleep(Duration::from_secs(seconds));
 }
 
@@ -43,12 +44,12 @@ impl Drop for EverySecond {
 }
 
 /// A topic and a group of the same name.
-pub struct Stage {
+pub struct TestGroup {
     pub name: String,
     sender: Sender,
 }
 
-impl Stage {
+impl TestGroup {
     pub fn new(name: &str, partitions: i32) -> Self {
         create_topic(name, partitions, &[("retention.ms", "7200000")]);
         Self { name: name.to_owned(), sender: Sender::new() }
@@ -76,16 +77,12 @@ impl Stage {
         producer
     }
 
-    /// One offset for each partition from 0 on.
+    /// Builds a list with one offset for each partition, from partition 0 on.
     pub fn offsets(&self, offsets: &[i64]) -> TopicPartitionList {
-        let mut list = TopicPartitionList::new();
-        for (partition, offset) in (0..).zip(offsets) {
-            list.add_partition_offset(&self.name, partition, Offset::Offset(*offset)).unwrap();
-        }
-        list
+        offset_list(&self.name, offsets)
     }
 
-    /// Members of the group, each with a partition. They commit only when told to.
+    /// Adds `N` members, and waits until each has a partition. They never commit by themselves.
     pub fn join<const N: usize>(&self, protocol: &str) -> [BaseConsumer; N] {
         let mut config = config();
         config.set("group.id", &self.name).set("group.protocol", protocol);
@@ -106,17 +103,17 @@ impl Stage {
         commit(member, &self.offsets(offsets));
     }
 
-    /// A member that commits its place on partition 0 each second, moved or not, as Java's does
-    /// on its timer. It gets through `pace` records a second.
+    /// Starts a member that advances by `pace` records a second on partition 0. Like the Java
+    /// consumer, it commits on a timer even if its offset has not moved.
     pub fn worker(&self, from: i64, pace: i64) -> Worker {
         let ([member], mut list) = (self.join("classic"), self.offsets(&[from]));
-        let place = Arc::new(AtomicI64::new(from));
-        let shared = place.clone();
+        let offset = Arc::new(AtomicI64::new(from));
+        let shared = offset.clone();
         let commits = EverySecond::start(move || {
             list.set_all_offsets(Offset::Offset(shared.fetch_add(pace, Ordering::SeqCst))).unwrap();
             commit(&member, &list);
         });
-        Worker { place, _commits: commits }
+        Worker { offset, _commits: commits }
     }
 }
 
@@ -125,12 +122,12 @@ fn commit(member: &BaseConsumer, list: &TopicPartitionList) {
 }
 
 pub struct Worker {
-    place: Arc<AtomicI64>,
+    offset: Arc<AtomicI64>,
     _commits: EverySecond,
 }
 
 impl Worker {
     pub fn seek(&self, offset: i64) {
-        self.place.store(offset, Ordering::SeqCst);
+        self.offset.store(offset, Ordering::SeqCst);
     }
 }
