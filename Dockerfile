@@ -23,11 +23,11 @@ FROM runtime AS demo
 COPY --from=build-demo /usr/local/bin/weir-demo /usr/local/bin/
 ENTRYPOINT ["weir-demo"]
 
-# Last, so that it is the default target.
+# This stage is last, so that it is the default target.
 FROM runtime AS weir
 COPY --from=build /usr/local/bin/weir /usr/local/bin/
-# On this address it starts only with tokens, or with WEIR_ALLOW_UNAUTHENTICATED.
-# See docs/how-to/secure.md.
+# On this address, Weir starts only with tokens or with WEIR_ALLOW_UNAUTHENTICATED. See
+# docs/how-to/secure.md.
 ENV WEIR_LISTEN=0.0.0.0:8470
 EXPOSE 8470
 HEALTHCHECK --interval=10s --timeout=3s --start-period=30s \

@@ -1,7 +1,7 @@
 .PHONY: demo console reference test test-install lint lint-others lint-rust drivers other-drivers release simulate chaos soak
 .PHONY: bench-api bench-clients bench-control bench-deliveries bench-lag bench-metrics bench-scale
 
-PYTHON = PYTHONPATH=tests/conformance "$$(dev/setup python)/bin/python"
+PYTHON = PYTHONPATH=tests/conformance:benches "$$(dev/setup python)/bin/python"
 
 demo:
 	@dev/demo

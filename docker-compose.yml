@@ -74,7 +74,8 @@ services:
       WEIR_BROKERS: kafka:19092
       WEIR_REDIS_URL: redis://redis:6379
       WEIR_SCHEMA_REGISTRY_URL: http://schema-registry:8085
-      # Its port is published on loopback only. Prometheus calls it by name.
+      # No token is needed, because the port is published on loopback only. Prometheus calls the
+      # host `weir`.
       WEIR_ALLOW_UNAUTHENTICATED: "true"
       WEIR_ALLOW_HOSTS: weir
       WEIR_CONFIG: /etc/weir/${WEIR_COMPOSE_CONFIG:-demo.toml}

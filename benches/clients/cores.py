@@ -1,21 +1,22 @@
-"""Gives the consumer a core to itself."""
+"""Pins the consumer to a core of its own."""
 
 import os
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rig import stack_variable
 
 
-def _pin(pid, cores):
-    """A thread that starts later takes after the one that starts it."""
+def _pin(pid: int, cores: set[int]) -> None:
+    """Pins every thread of a process. Threads that start later inherit the affinity."""
     for thread in Path(f"/proc/{pid}/task").iterdir():
         with suppress(ProcessLookupError):
             os.sched_setaffinity(int(thread.name), cores)
 
 
 @contextmanager
-def apart(consumer, weir):
+def dedicated_core(consumer: int, weir: int) -> Iterator[None]:
     """Runs `consumer` on the last core, and Weir, the stack and this process on the others."""
     cores = os.sched_getaffinity(0)
     assert len(cores) > 1, "the benchmark needs two cores"

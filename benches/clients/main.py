@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 import statistics
 import sys
 import tempfile
@@ -11,22 +10,30 @@ from contextlib import closing
 from pathlib import Path
 
 from confluent_kafka import Producer
-from cores import apart
+from cores import dedicated_core
 from ratio import Ratio
 
+from common import table
+from common.timing import random_gap
 from rig import TIMEOUT, eventually, now_ms, unique
+from rig.kafka import Kafka
 from rig.processes import clients
 from rig.testbed import Testbed, queue
 
 AMOUNT = 3
 PARTITIONS = 4
 FIRST_RECORDS = 200_000
-LEAST_RATIO = 0.95
-LONGEST_PAUSE_MS = 1_000
+MIN_RATIO = 0.95
+MAX_PAUSE_MS = 1_000
+
+# Records a second and records a CPU-second, under the keys "seconds" and "cpuSeconds".
+Rates = dict[str, float]
+# A round with the client, and one without it.
+Pair = tuple[Rates, Rates]
 
 
-def fill(kafka, topic, records):
-    """Adds orders to the topic until it has at least that many, and says how many it has."""
+def fill(kafka: Kafka, topic: str, records: float) -> int:
+    """Adds orders to the topic until it has at least `records`, and returns its size."""
     settings = {"bootstrap.servers": kafka.brokers, "linger.ms": 50, "compression.type": "lz4"}
     producer = Producer(settings)
     orders = [
@@ -43,12 +50,12 @@ def fill(kafka, topic, records):
     return count
 
 
-def throughput(testbed, options):
-    """Gives the records of a round, and for each pair its rounds with the client and without."""
+def throughput(testbed: Testbed, options: argparse.Namespace) -> tuple[int, list[Pair]]:
+    """Returns the records in a round, and pairs of rounds with and without the client."""
     topic = testbed.kafka.create(unique("orders"), PARTITIONS)
     driver = testbed.spawn("bench", DRIVER_MODE="bench", DRIVER_TOPIC=topic)
 
-    def run(client, records):
+    def run(client: bool, records: int) -> Rates:
         service = unique("bench")
         command = {"do": "run", "client": client, "service": service, "records": records}
         ran = driver.ask("ran", command)[0]
@@ -60,7 +67,7 @@ def throughput(testbed, options):
             print(testbed.client, time.strftime("%X"), command, ran, file=sys.stderr)
         return {unit: records / ran[unit] for unit in ("seconds", "cpuSeconds")}
 
-    def pair(number, records):
+    def pair(number: int, records: int) -> Pair:
         rounds = {client: run(client, records) for client in (number % 2 == 0, number % 2 == 1)}
         return rounds[True], rounds[False]
 
@@ -68,22 +75,22 @@ def throughput(testbed, options):
     records = fill(testbed.kafka, topic, FIRST_RECORDS)
     warm_up = [pair(number, records) for number in range(options.warm_up)]
     records = fill(testbed.kafka, topic, warm_up[-1][1]["cpuSeconds"] * options.round)
-    with apart(driver.pid, testbed.weir.pid):
+    with dedicated_core(driver.pid, testbed.weir.pid):
         pairs = [pair(number, records) for number in range(options.pairs)]
     driver.stop()
     testbed.kafka.delete(topic)
     return records, pairs
 
 
-def pauses(testbed, samples):
-    """Gives the milliseconds from an override to the heartbeat that says that no handler runs."""
+def pauses(testbed: Testbed, samples: int) -> list[int]:
+    """Returns the milliseconds from each pause to the heartbeat that confirms it."""
     testbed.run("a")
     times = []
     with testbed.load(sleep_ms=2):
         for _ in range(samples):
             handled = len(testbed.events("end"))
             eventually("work", lambda handled=handled: len(testbed.events("end")) > handled)
-            time.sleep(random.uniform(0.02, 0.07))
+            random_gap()
             asked_at = now_ms()
             testbed.apply("pause")
             beats = [beat for beat in testbed.beats("a") if beat["_at"] >= asked_at]
@@ -93,18 +100,18 @@ def pauses(testbed, samples):
     return times
 
 
-def report(client, records, pairs, times):
+def report(client: str, records: int, pairs: list[Pair], times: list[int]) -> None:
     cells = [client, f"{len(pairs)} of {records:,}"]
     for unit in ("seconds", "cpuSeconds"):
         rates = [(ours[unit], theirs[unit]) for ours, theirs in pairs]
         cells += [f"{statistics.geometric_mean(side):,.0f}" for side in zip(*rates, strict=True)]
-        cells += [Ratio.of(rates), Ratio.of(rates).reaches(LEAST_RATIO)]
-    in_time = "yes" if max(times) <= LONGEST_PAUSE_MS else "NO"
+        cells += [Ratio.of(rates), Ratio.of(rates).reaches(MIN_RATIO)]
+    in_time = "yes" if max(times) <= MAX_PAUSE_MS else "NO"
     cells += [round(statistics.median(times)), max(times), in_time]
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    table.row(*map(str, cells))
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", choices=["release", "debug"], default="release")
     parser.add_argument("--round", type=float, default=1, help="seconds to aim for in a round")
@@ -115,10 +122,10 @@ def main():
     options = parser.parse_args()
     if options.pairs < 6 or options.pairs % 2 or min(options.warm_up, options.pauses) < 1:
         parser.error("it takes an even number of pairs from 6, and at least one warm-up and pause")
-    sides = "Without | Ratio | At least 95%"
-    print(
-        f"| Client | Pairs | With, records/s | {sides} | With, records/CPU-s | {sides} "
-        f"| Pause p50, ms | Max | Within 1 s |\n{'|---' * 13}|"
+    sides = ("Without", "Ratio", "At least 95%")
+    table.head(
+        *("Client", "Pairs", "With, records/s", *sides, "With, records/CPU-s", *sides),
+        *("Pause p50, ms", "Max", "Within 1 s"),
     )
     for client in clients():
         with (

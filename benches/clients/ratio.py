@@ -14,7 +14,7 @@ class Ratio:
     high: float
 
     @classmethod
-    def of(cls, pairs):
+    def of(cls, pairs: list[tuple[float, float]]) -> "Ratio":
         logs = [math.log(ours / theirs) for ours, theirs in pairs]
         mean, freedom = statistics.fmean(logs), len(logs) - 1
         # Student's t at 97.5%, to within 0.5% from five degrees of freedom.
@@ -22,8 +22,8 @@ class Ratio:
         margin = t * statistics.stdev(logs) / math.sqrt(len(logs))
         return cls(*map(math.exp, (mean, mean - margin, mean + margin)))
 
-    def reaches(self, least):
-        return "yes" if self.low >= least else "NO" if self.high < least else "UNDECIDED"
+    def reaches(self, minimum: float) -> str:
+        return "yes" if self.low >= minimum else "NO" if self.high < minimum else "UNDECIDED"
 
-    def __str__(self):
+    def __str__(self) -> str:
         return f"{self.mean:.1%} ({self.low:.1%} to {self.high:.1%})"

@@ -1,65 +1,78 @@
-"""A beating fleet, and the proof that Weir took none of it for dead."""
+"""A fleet that sends heartbeats, and the check that Weir marked none of it down."""
 
 import subprocess
 import sys
 import time
 from itertools import pairwise
 
-import beater
-from installation import Copy, Installation, Measured
+import heartbeats
+from installation import Installation, MeasuredProcess, Node
 
 from rig import now_ms
 
 CANARY = "canary"
 
 
-def start(site: Installation, copy: Copy, instances: int) -> Measured:
-    """Gives the sender, once Weir has every instance as up and has caught up."""
-    command = [sys.executable, beater.__file__, site.kafka.brokers, site.prefix, str(instances)]
-    sender = Measured(command, {}, site.folder / "fleet.log")
-    site.cleanup.callback(sender.kill)
+def start(installation: Installation, node: Node, instances: int) -> MeasuredProcess:
+    """Starts the sender, and returns it once Weir is current and shows every instance as up."""
+    command = [
+        sys.executable,
+        heartbeats.__file__,
+        installation.kafka.brokers,
+        installation.prefix,
+        str(instances),
+    ]
+    sender = MeasuredProcess(command, {}, installation.folder / "fleet.log")
+    installation.cleanup.callback(sender.kill)
     sender.expect(
-        f"{instances} instances to be up", lambda: time.sleep(1) or is_up(copy, instances)
+        f"{instances} instances to be up", lambda: time.sleep(1) or is_up(node, instances)
     )
     return sender
 
 
-def is_up(copy: Copy, instances: int) -> bool:
-    overview = copy.read("overview?limit=1")
+def is_up(node: Node, instances: int) -> bool:
+    overview = node.read("overview?limit=1")
     live, statuses = overview["counts"]["liveInstances"], overview["counts"]["statuses"]
-    services = instances // beater.PER_SERVICE
+    services = instances // heartbeats.PER_SERVICE
     return (live, statuses.get("up"), overview["stale"]) == (instances, services, False)
 
 
-def release_canary(site: Installation, copy: Copy) -> None:
-    """It beats once. After the next restore, no instance has a later deadline than it."""
-    site.send("heartbeats", {"service": CANARY, "instance": CANARY})
-    copy.read(f"services/{CANARY}")
+def send_canary_heartbeat(installation: Installation, node: Node) -> None:
+    """Sends the canary's only heartbeat. After a restore, no instance has a later deadline."""
+    installation.send("heartbeats", {"service": CANARY, "instance": CANARY})
+    node.read(f"services/{CANARY}")
 
 
-def check_only_the_canary_died(site: Installation, copy: Copy, instances: int) -> None:
-    """A Weir that is behind marks nothing down, so it must first show that it would."""
+def check_only_the_canary_died(installation: Installation, node: Node, instances: int) -> None:
+    """Checks that only the canary is down. Its death proves that Weir is not merely behind."""
 
     def is_dead() -> bool:
         time.sleep(1)
-        return copy.read(f"services/{CANARY}")["status"] == "down"
+        return node.read(f"services/{CANARY}")["status"] == "down"
 
-    copy.expect("the canary to be down", is_dead)
-    health = site.tail("health")
+    node.expect("the canary to be down", is_dead)
+    health = installation.tail("health")
     health.first(kind="instance", status="down", instance=CANARY)
     down = [one for one in health.all(kind="instance", status="down") if one["service"] != CANARY]
     assert not down, (
         f"{len(down)} instances went down, first {down[0]}; "
-        f"its beats were up to {longest_gap_ms(site, down[0])} ms apart"
+        f"its beats were up to {longest_gap_ms(installation, down[0])} ms apart"
     )
-    assert is_up(copy, instances), copy.read("overview?limit=1")["counts"]
-    rejected = site.count("rejected") and site.tail("rejected").first()
+    assert is_up(node, instances), node.read("overview?limit=1")["counts"]
+    rejected = installation.count("rejected") and installation.tail("rejected").first()
     assert not rejected, rejected
 
 
-def longest_gap_ms(site: Installation, health: dict[str, str]) -> int:
-    """By the broker's times, which tell a starved sender from a wrong verdict."""
-    command = ["kcat", "-Ceq", "-b", site.kafka.brokers, "-t", site.topic("heartbeats")]
+def longest_gap_ms(installation: Installation, health: dict[str, str]) -> int:
+    """Returns an instance's longest heartbeat gap in broker time, which reveals a slow sender."""
+    command = [
+        "kcat",
+        "-Ceq",
+        "-b",
+        installation.kafka.brokers,
+        "-t",
+        installation.topic("heartbeats"),
+    ]
     lines = subprocess.check_output([*command, "-f", "%k %T\n"], text=True).splitlines()
     key = f"{health['service']}/{health['instance']} "
     times = [int(line.removeprefix(key)) for line in lines if line.startswith(key)]

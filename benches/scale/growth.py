@@ -1,30 +1,29 @@
 """What a large fleet costs, beside one of a tenth of its size."""
 
 import json
-import math
-import random
 import time
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import fleet
-import table
-from beater import BEAT_SECONDS, service
-from installation import Copy, Installation, Measured, installation
+from heartbeats import BEAT_SECONDS, service
+from installation import Installation, MeasuredProcess, Node, new_installation
 
+from common import table
+from common.timing import percentile, random_gap
 from rig import TIMEOUT
 
 FACTOR = 10
-MOST_CORES = 1
-MOST_MB = 500
-# Past this, Weir does not count its progress as current.
-MOST_BEHIND_MS = 3_000
+MAX_CORES = 1
+MAX_MB = 500
+# With an older watermark, Weir counts as behind.
+MAX_BEHIND_MS = 3_000
 
 
 @dataclass
 class Steady:
-    """With beats and registrations, and no other work."""
+    """The cost of heartbeats and registrations, with no other work."""
 
     beats_a_second: float
     cores: float
@@ -46,33 +45,44 @@ class Cost:
     restart_seconds: float
 
     def latency(self, share: float) -> float:
-        return sorted(self.latencies_ms)[math.ceil(share * len(self.latencies_ms)) - 1]
+        return percentile(self.latencies_ms, share)
 
 
-def watch(site: Installation, copy: Copy, sender: Measured, seconds: int) -> Steady:
+def watch(installation: Installation, node: Node, sender: MeasuredProcess, seconds: int) -> Steady:
     def totals() -> list[float]:
-        written_mb = (site.bytes_of(topic) / 1e6 for topic in ("heartbeats", "journal"))
-        return [site.count("heartbeats"), copy.cpu_seconds(), sender.cpu_seconds(), *written_mb]
+        written_mb = (installation.bytes_of(topic) / 1e6 for topic in ("heartbeats", "journal"))
+        return [
+            installation.count("heartbeats"),
+            node.cpu_seconds(),
+            sender.cpu_seconds(),
+            *written_mb,
+        ]
 
     before, started, behind = totals(), time.monotonic(), 0
     for _ in range(seconds):
         time.sleep(1)
-        status = copy.read("status")
+        status = node.read("status")
         behind = max(behind, status["at"] - status["progress"])
     after, took = totals(), time.monotonic() - started
     rates = ((end - start) / took for start, end in zip(before, after, strict=True))
-    return Steady(*rates, copy.resident_mb(), behind)
+    return Steady(*rates, node.resident_mb(), behind)
 
 
-def time_overrides(site: Installation, seconds: int) -> list[float]:
-    """Pauses and resumes a service, and gives the milliseconds until each control record."""
-    control, latencies, end = site.stopwatch("control", 0), [], time.monotonic() + seconds
+def time_overrides(installation: Installation, seconds: int) -> list[float]:
+    """Pauses and resumes a service, and returns the milliseconds until each control record."""
+    control, latencies, end = (
+        installation.low_latency_reader("control", 0),
+        [],
+        time.monotonic() + seconds,
+    )
     while time.monotonic() < end:
         generation = len(latencies) + 1
         command = "pause" if generation % 2 else "resume"
-        time.sleep(random.uniform(0.02, 0.07))
+        random_gap()
         started = time.perf_counter()
-        site.send("overrides", {"command": command, "service": service(0), "id": str(generation)})
+        installation.send(
+            "overrides", {"command": command, "service": service(0), "id": str(generation)}
+        )
         message = control.poll(TIMEOUT)
         latencies.append((time.perf_counter() - started) * 1_000)
         assert message is not None, f"no control record for override {generation}"
@@ -82,40 +92,42 @@ def time_overrides(site: Installation, seconds: int) -> list[float]:
 
 
 def measure(instances: int, seconds: int) -> Cost:
-    with installation() as site:
-        copy = site.start()
-        sender = fleet.start(site, copy, instances)
+    with new_installation() as installation:
+        node = installation.start()
+        sender = fleet.start(installation, node, instances)
         time.sleep(BEAT_SECONDS)
-        steady, due = watch(site, copy, sender, seconds), instances / BEAT_SECONDS
+        steady, due = watch(installation, node, sender, seconds), instances / BEAT_SECONDS
         assert steady.beats_a_second > 0.95 * due, f"the sender fell behind: {steady}"
-        sent = site.count("heartbeats")
-        latencies = time_overrides(site, seconds)
-        series = copy.series()
+        sent = installation.count("heartbeats")
+        latencies = time_overrides(installation, seconds)
+        series = node.series()
         taken = series['weir_events_total{topic="heartbeats"}']
         assert taken >= sent, f"Weir has read {taken:.0f} of {sent} beats"
-        [views] = site.redis("MEMORY", "USAGE", f"{site.prefix}:services", "SAMPLES", "0")
+        [views] = installation.redis(
+            "MEMORY", "USAGE", f"{installation.prefix}:services", "SAMPLES", "0"
+        )
 
-        fleet.release_canary(site, copy)
-        peak = copy.peak_mb()
-        assert copy.stop() == 0
+        fleet.send_canary_heartbeat(installation, node)
+        peak = node.peak_mb()
+        assert node.stop() == 0
         started = time.monotonic()
-        copy = site.start()
+        node = installation.start()
         restart = time.monotonic() - started
-        fleet.check_only_the_canary_died(site, copy, instances)
+        fleet.check_only_the_canary_died(installation, node, instances)
         return Cost(
             steady=steady,
             latencies_ms=latencies,
             series=len(series),
             redis_mb=int(views) / 1e6,
-            peak_mb=max(peak, copy.peak_mb()),
-            restore_ms=copy.shards()["0"],
+            peak_mb=max(peak, node.peak_mb()),
+            restore_ms=node.shards()["0"],
             restart_seconds=restart,
         )
 
 
 def run(options: Namespace) -> None:
     sizes = options.instances // FACTOR, options.instances
-    # The large one meets the cold broker, so that warming up cannot flatter a ratio.
+    # The large fleet runs first, on the cold broker, so that warming up cannot flatter a ratio.
     large, small = (measure(size, options.seconds) for size in reversed(sizes))
 
     def row(title: str, form: str, of: Callable[[Cost], float], *targets: str) -> None:
@@ -125,10 +137,10 @@ def run(options: Namespace) -> None:
     def linear(title: str, form: str, of: Callable[[Cost], float], *targets: str) -> None:
         row(title, form, of, table.target("linear", of(large) <= FACTOR * of(small)), *targets)
 
-    one_core = table.target("one core", large.steady.cores <= MOST_CORES)
-    memory = table.target(f"{MOST_MB} MB", large.peak_mb <= MOST_MB)
+    one_core = table.target("one core", large.steady.cores <= MAX_CORES)
+    memory = table.target(f"{MAX_MB} MB", large.peak_mb <= MAX_MB)
     behind = max(cost.steady.behind_ms for cost in (small, large))
-    current = table.target(f"{MOST_BEHIND_MS:,} ms", behind <= MOST_BEHIND_MS)
+    current = table.target(f"{MAX_BEHIND_MS:,} ms", behind <= MAX_BEHIND_MS)
     table.head("Instances", *(f"{size:,}" for size in sizes), "Ratio", "Target")
     row("Beats a second", "{:,.0f}", lambda cost: cost.steady.beats_a_second)
     linear("Share of a core", "{:.0%}", lambda cost: cost.steady.cores, one_core)
@@ -139,7 +151,7 @@ def run(options: Namespace) -> None:
     linear("Override to control record, p50", "{:.0f} ms", lambda cost: cost.latency(0.5))
     linear("The same, p99", "{:.0f} ms", lambda cost: cost.latency(0.99))
     row("Overrides timed", "{}", lambda cost: len(cost.latencies_ms))
-    row("Oldest progress seen", "{:,} ms", lambda cost: cost.steady.behind_ms, current)
+    row("Oldest watermark seen", "{:,} ms", lambda cost: cost.steady.behind_ms, current)
     row("Series in `/metrics`", "{:,}", lambda cost: cost.series)
     row("Services in Redis", "{:.1f} MB", lambda cost: cost.redis_mb)
     row("Heartbeats, a second", "{:.2f} MB", lambda cost: cost.steady.heartbeats_mb_a_second)

@@ -1,4 +1,4 @@
-"""Copies of Weir under one prefix, and what can be seen of them from outside."""
+"""Nodes of Weir under one prefix, and what can be seen of them from outside."""
 
 import json
 import os
@@ -18,8 +18,8 @@ from rig.kafka import Kafka, Tail
 from rig.processes import Process, Weir
 
 
-class Measured(Process):
-    """A process as Linux accounts for it."""
+class MeasuredProcess(Process):
+    """A process whose CPU time, memory, threads and files are read from `/proc`."""
 
     def cpu_seconds(self) -> float:
         fields = self._proc("stat").read_text().rsplit(")", 1)[1].split()
@@ -44,7 +44,7 @@ class Measured(Process):
         return Path(f"/proc/{self.pid}/{name}")
 
 
-class Copy(Weir, Measured):
+class Node(Weir, MeasuredProcess):
     def read(self, path: str) -> Any:
         return json.loads(self.expect(path, lambda: self.get(f"/api/v1/{path}")))
 
@@ -54,7 +54,7 @@ class Copy(Weir, Measured):
         return {name: float(value) for name, value in lines}
 
     def shards(self) -> dict[str, int]:
-        """Those that it owns by its log, each with the milliseconds that its restore took."""
+        """Returns the shards that its log says it owns, each with its restore time in ms."""
         move = r"(?:took over|handed back) shard ([\w-]+)(?: in (\d+) ms)?"
         last = dict(re.findall(move, self.log.read_text()))
         return {shard: int(took) for shard, took in last.items() if took}
@@ -69,12 +69,12 @@ class Installation:
         self.prefix = unique("scale")
         self.kafka = cleanup.enter_context(closing(Kafka()))
 
-    def start(self) -> Copy:
+    def start(self) -> Node:
         config, log = self.folder / "weir.toml", self.folder / f"{unique('weir')}.log"
-        copy = Copy("release", self.prefix, config, log)
-        self.cleanup.callback(copy.kill)
-        copy.expect("Weir to be ready", lambda: copy.get("/readyz"))
-        return copy
+        node = Node("release", self.prefix, config, log)
+        self.cleanup.callback(node.kill)
+        node.expect("Weir to be ready", lambda: node.get("/readyz"))
+        return node
 
     def topic(self, name: str) -> str:
         return f"{self.prefix}.{name}"
@@ -83,24 +83,24 @@ class Installation:
         self.kafka.send(self.topic(topic), *values)
 
     def count(self, topic: str) -> int:
-        """The records of a topic that is written without transactions."""
+        """Counts the records of a topic that is written without transactions."""
         return sum(self.kafka.ends(self.topic(topic)).values())
 
     def bytes_of(self, topic: str) -> int:
-        """On the disk of the stack's broker."""
+        """Returns the topic's size on the disk of the stack's broker."""
         data = Path(stack_variable("WEIR_STACK_DIR")) / "kafka/data"
         return sum(file.stat().st_size for file in data.glob(f"{self.topic(topic)}-[0-9]*/*.log"))
 
     def redis(self, *command: str) -> list[str]:
-        """The lines of the answer."""
+        """Runs a Redis command, and returns the lines of the reply."""
         words = ["redis-cli", "-e", "-u", stack_variable("WEIR_REDIS_URL"), *command]
         return subprocess.check_output(words, text=True).splitlines()
 
     def tail(self, topic: str) -> Tail:
         return self.kafka.tail(self.topic(topic))
 
-    def stopwatch(self, topic: str, partition: int) -> Consumer:
-        """A reader from now on, whose fetches wait so little that it can stop a clock."""
+    def low_latency_reader(self, topic: str, partition: int) -> Consumer:
+        """Returns a consumer at the partition's end, whose short fetches suit timing."""
         settings = {
             "bootstrap.servers": self.kafka.brokers,
             "group.id": "never-joined",
@@ -116,7 +116,7 @@ class Installation:
 
 
 @contextmanager
-def installation(config: str = "") -> Iterator[Installation]:
+def new_installation(config: str = "") -> Iterator[Installation]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
         (Path(folder) / "weir.toml").write_text(config)
         try:

@@ -1,4 +1,4 @@
-"""What a large fleet costs, and how soon a copy takes over; see docs/performance.md."""
+"""What a large fleet costs, and how soon a node takes over; see docs/performance.md."""
 
 import argparse
 

@@ -6,12 +6,13 @@ import sys
 import time
 from statistics import median
 
-import table
-from installation import Copy, Installation, installation
+from installation import Installation, Node, new_installation
 from turnover import CONFIG, FORGOTTEN_AGAIN, MARK, STEP_SECONDS, Turnover
 
+from common import table
+
 SAMPLE_STEPS = 5
-MOST_GROWTH = 0.05
+MAX_GROWTH = 0.05
 DRAIN_SECONDS = 60
 LABELS = {
     "service_instance": "instances",
@@ -33,53 +34,55 @@ return all
 Sample = dict[str, float]
 
 
-def in_redis(site: Installation) -> tuple[list[str], list[str]]:
-    """Its keys, and the fields of its hashes."""
-    return site.redis("KEYS", f"{site.prefix}:*"), site.redis("EVAL", FIELDS, "0", site.prefix)
+def in_redis(installation: Installation) -> tuple[list[str], list[str]]:
+    """Returns Weir's Redis keys, and the fields of its hashes."""
+    return installation.redis("KEYS", f"{installation.prefix}:*"), installation.redis(
+        "EVAL", FIELDS, "0", installation.prefix
+    )
 
 
-def sample(site: Installation, copy: Copy, seen: dict[str, set[str]]) -> Sample:
-    series, (keys, fields) = copy.series(), in_redis(site)
+def sample(installation: Installation, node: Node, seen: dict[str, set[str]]) -> Sample:
+    series, (keys, fields) = node.series(), in_redis(installation)
     for label, names in seen.items():
         names.update(re.findall(rf'[{{,]{label}="([^"]*)"', "\n".join(series)))
     return {
-        "Resident, MB": copy.resident_mb(),
+        "Resident, MB": node.resident_mb(),
         "Series": len(series),
         "Redis keys": len(keys),
         "Fields in them": len(fields),
-        "Threads": copy.threads(),
-        "Open files": copy.open_files(),
+        "Threads": node.threads(),
+        "Open files": node.open_files(),
     }
 
 
-def judge(samples: list[Sample]) -> list[str]:
-    """Gives what grew from the second quarter to the last. The first is the warm-up."""
+def report_growth(samples: list[Sample]) -> list[str]:
+    """Prints medians, and returns the figures that grew from the second quarter to the last."""
     size, grown = len(samples) // 4, []
     quarters = [samples[size : 2 * size], samples[2 * size : -size], samples[-size:]]
     table.head("Median", "Second quarter", "Third", "Last", "Growth", "Target")
     for name in samples[0]:
         medians = [median(one[name] for one in quarter) for quarter in quarters]
         growth = medians[-1] / medians[0] - 1
-        grown += [name] * (growth > MOST_GROWTH)
-        target = table.target(f"{MOST_GROWTH:.0%}", name not in grown)
+        grown += [name] * (growth > MAX_GROWTH)
+        target = table.target(f"{MAX_GROWTH:.0%}", name not in grown)
         table.row(name, *(f"{figure:,.1f}" for figure in medians), f"{growth:+.1%}", target)
     return grown
 
 
-def remains(site: Installation, copy: Copy) -> list[str]:
-    """The series, keys and fields that still name something that has gone, if waiting ends none."""
+def leftovers(installation: Installation, node: Node) -> list[str]:
+    """Returns the series, keys and fields of removed things that outlast the drain time."""
     deadline = time.monotonic() + DRAIN_SECONDS
     while True:
-        keys, fields = in_redis(site)
-        left = [name for name in [*copy.series(), *keys, *fields] if MARK in name]
+        keys, fields = in_redis(installation)
+        left = [name for name in [*node.series(), *keys, *fields] if MARK in name]
         if not left or time.monotonic() > deadline:
             return left
         time.sleep(STEP_SECONDS)
 
 
-def soak(site: Installation, births: int) -> list[str]:
-    """Gives the faults."""
-    copy, turnover = site.start(), Turnover(site, births)
+def soak(installation: Installation, births: int) -> list[str]:
+    """Runs the soak test, and returns the faults that it found."""
+    node, turnover = installation.start(), Turnover(installation, births)
     samples: list[Sample] = []
     seen: dict[str, set[str]] = {label: set() for label in LABELS}
     started = time.monotonic()
@@ -87,21 +90,21 @@ def soak(site: Installation, births: int) -> list[str]:
         turnover.step(step)
         time.sleep(max(0, started + (step + 1) * STEP_SECONDS - time.monotonic()))
         if step < births and step % SAMPLE_STEPS == SAMPLE_STEPS - 1:
-            samples.append(latest := sample(site, copy, seen))
+            samples.append(latest := sample(installation, node, seen))
             figures = "; ".join(f"{name} {figure:,.0f}" for name, figure in latest.items())
             print(f"{time.monotonic() - started:5.0f} s: {figures}", file=sys.stderr)
-    cores = copy.cpu_seconds() / (time.monotonic() - started)
+    cores = node.cpu_seconds() / (time.monotonic() - started)
 
-    faults = [f"{name}: not flat" for name in judge(samples)]
+    faults = [f"{name}: not flat" for name in report_growth(samples)]
     counts = ", ".join(f"{len(seen[label]):,} {things}" for label, things in LABELS.items())
     print(f"\nThe samples had {counts}. Weir took {cores:.0%} of a core.")
     # Each service brings at least one of each kind, but the last are born after the last sample.
     unseen = [things for label, things in LABELS.items() if len(seen[label]) < 0.8 * births]
     faults += [f"too few {things} came and went to tell" for things in unseen]
-    if left := remains(site, copy):
+    if left := leftovers(installation, node):
         faults.append(f"{len(left)} series, keys or fields outlast their subjects: {left[:5]}")
-    if site.count("rejected"):
-        faults.append(f"an input was rejected: {site.tail('rejected').first()}")
+    if installation.count("rejected"):
+        faults.append(f"an input was rejected: {installation.tail('rejected').first()}")
     return faults
 
 
@@ -112,8 +115,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.minutes < 1:
         parser.error("--minutes is at least 1")
-    with installation(CONFIG) as site:
-        faults = soak(site, options.minutes * 60 // STEP_SECONDS)
+    with new_installation(CONFIG) as installation:
+        faults = soak(installation, options.minutes * 60 // STEP_SECONDS)
     if faults:
         sys.exit("\n".join(faults))
     print("All stayed flat, and nothing is left of what has gone.")

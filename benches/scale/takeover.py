@@ -1,4 +1,4 @@
-"""How soon a second copy does the work of one that is killed, or told to stop."""
+"""How soon a second node does the work of one that is killed, or told to stop."""
 
 import time
 from argparse import Namespace
@@ -7,98 +7,113 @@ from itertools import product
 from signal import SIGKILL, SIGTERM, Signals
 
 import fleet
-import table
-from beater import service
-from installation import Copy, Installation, installation
-from stock import CONFIG, Stock
+from heartbeats import service
+from installation import Installation, Node, new_installation
+from letters import CONFIG, WaitingLetters
 
+from common import table
 from rig import TIMEOUT, eventually, unique
 from rig.kafka import Tail
 
 TARGET_SECONDS = {SIGTERM: 3, SIGKILL: 15}
 FLEET, LETTERS = "0", "delivery-0"
 SHARDS = {FLEET, "1", "2", LETTERS, "delivery-1"}
-# A copy that has just restored is still writing its views.
+# A node that has just restored is still writing its views.
 REST_SECONDS = 4
 
 
-def pair_up(site: Installation, first: Copy) -> list[Copy]:
-    """Starts a second copy. Gives both once they share the shards, the fleet's owner first."""
-    pair = [first, site.start()]
+def start_second_node(installation: Installation, first: Node) -> list[Node]:
+    """Starts a second node. Returns both once they share the shards, the fleet owner first."""
+    pair = [first, installation.start()]
 
     def is_shared() -> bool:
-        old, new = (copy.shards().keys() for copy in pair)
+        old, new = (node.shards().keys() for node in pair)
         return old ^ new == SHARDS and {"delivery" in name for name in new} == {True, False}
 
-    eventually("the copies to share the shards", is_shared)
-    return sorted(pair, key=lambda copy: FLEET not in copy.shards())
+    eventually("the nodes to share the shards", is_shared)
+    return sorted(pair, key=lambda node: FLEET not in node.shards())
 
 
-def holdings(copy: Copy) -> str:
-    held = {
-        "fleet": FLEET in copy.shards(),
-        "letters": LETTERS in copy.shards(),
-        "prompt lane": copy.series().get('weir_slots{role="prompt"}') == 1,
+def describe_tasks(node: Node) -> str:
+    tasks = {
+        "fleet": FLEET in node.shards(),
+        "letters": LETTERS in node.shards(),
+        "control ingest": node.series().get('weir_slots{role="prompt"}') == 1,
     }
-    return ", ".join(name for name, is_held in held.items() if is_held) or "the rest"
+    return ", ".join(name for name, is_owned in tasks.items() if is_owned) or "the rest"
 
 
-def seconds_until(started: float, heir: Copy, *conditions: Callable[[], object]) -> list[float]:
+def seconds_until(started: float, survivor: Node, *conditions: Callable[[], object]) -> list[float]:
     met: dict[int, float] = {}
     while len(met) < len(conditions):
-        assert time.monotonic() - started < TIMEOUT, f"only {met}:\n{heir.log.read_text()[-4_000:]}"
-        for index, holds in enumerate(conditions):
-            if index not in met and holds():
+        assert time.monotonic() - started < TIMEOUT, (
+            f"only {met}:\n{survivor.log.read_text()[-4_000:]}"
+        )
+        for index, condition in enumerate(conditions):
+            if index not in met and condition():
                 met[index] = time.monotonic() - started
         time.sleep(0.01)
     return [seconds for _, seconds in sorted(met.items())]
 
 
 def take_over(
-    site: Installation, stock: Stock, decisions: Tail, leaver: Copy, heir: Copy, signal: Signals
+    installation: Installation,
+    letters: WaitingLetters,
+    decisions: Tail,
+    leaving: Node,
+    survivor: Node,
+    signal: Signals,
 ) -> None:
-    held, order = holdings(leaver), unique("order")
+    tasks, override_id = describe_tasks(leaving), unique("override")
     time.sleep(REST_SECONDS)
     started = time.monotonic()
-    leaver.signal(signal)
-    # The orders go out only now, so that no part of an answer can be the leaver's work.
-    [gone] = seconds_until(started, heir, lambda: not leaver.running())
-    site.send("overrides", {"command": "pause", "service": service(0), "id": order, "ttl": "1m"})
-    letter = stock.replay()
+    leaving.signal(signal)
+    # The overrides are sent only after the exit, so that the survivor does all the work.
+    [gone] = seconds_until(started, survivor, lambda: not leaving.running())
+    installation.send(
+        "overrides", {"command": "pause", "service": service(0), "id": override_id, "ttl": "1m"}
+    )
+    letter = letters.replay()
     owned, answered, retried = seconds_until(
         started,
-        heir,
-        lambda: heir.shards().keys() == SHARDS,
-        lambda: decisions.all(overrideId=order),
-        lambda: stock.is_retried(letter),
+        survivor,
+        lambda: survivor.shards().keys() == SHARDS,
+        lambda: decisions.all(overrideId=override_id),
+        lambda: letters.is_retried(letter),
     )
-    assert signal == SIGKILL or leaver.stop() == 0, leaver.log.read_text()[-4_000:]
-    stock.settle(letter)
-    most = TARGET_SECONDS[signal]
+    assert signal == SIGKILL or leaving.stop() == 0, leaving.log.read_text()[-4_000:]
+    letters.settle(letter)
+    limit = TARGET_SECONDS[signal]
     table.row(
         signal.name,
-        held,
+        tasks,
         *(f"{seconds:.1f} s" for seconds in (gone, owned, answered, retried)),
-        table.target(f"{most} s", max(owned, answered) <= most),
+        table.target(f"{limit} s", max(owned, answered) <= limit),
     )
 
 
 def run(options: Namespace) -> None:
     instances = options.instances // 10
-    # Kafka decides which copy gets what, so each of the two leaves in turn.
+    # Kafka decides which node gets what, so each of the two leaves in turn.
     turns = list(product(TARGET_SECONDS, range(options.rounds), (1, 0)))
     table.head(
-        "Signal", "It held", "Exited", "All shards", "Override answered", "Letter retried", "Target"
+        "Signal",
+        "It owned",
+        "Exited",
+        "All shards",
+        "Override answered",
+        "Letter retried",
+        "Target",
     )
-    with installation(CONFIG) as site:
-        heir = site.start()
-        fleet.start(site, heir, instances)
-        stock = Stock(site, options.letters + len(turns))
-        decisions = Tail(site.stopwatch("decisions", 0))
+    with new_installation(CONFIG) as installation:
+        survivor = installation.start()
+        fleet.start(installation, survivor, instances)
+        letters = WaitingLetters(installation, options.letters + len(turns))
+        decisions = Tail(installation.low_latency_reader("decisions", 0))
         for number, (signal, _, place) in enumerate(turns, 1):
-            pair = pair_up(site, heir)
-            leaver, heir = pair[place], pair[1 - place]
+            pair = start_second_node(installation, survivor)
+            leaving, survivor = pair[place], pair[1 - place]
             if number == len(turns):
-                fleet.release_canary(site, heir)
-            take_over(site, stock, decisions, leaver, heir, signal)
-        fleet.check_only_the_canary_died(site, heir, instances)
+                fleet.send_canary_heartbeat(installation, survivor)
+            take_over(installation, letters, decisions, leaving, survivor, signal)
+        fleet.check_only_the_canary_died(installation, survivor, instances)

@@ -12,10 +12,10 @@ from installation import Installation
 from rig import TIMEOUT
 
 STEP_SECONDS = 2
-# Ages of a service, in steps. It is forgotten twice: a Weir that was behind may have refused.
+# The ages of a service, in steps. It is forgotten twice, because Weir refuses while it is behind.
 PAUSED, RETIRED, FORGOTTEN, FORGOTTEN_AGAIN = 5, 15, 22, 37
 INSTANCES, INSTANCE_STEPS, EVENT_TYPES = 40, 7, 10
-# Every name holds this, so that what is left of one can be found.
+# Every name contains this word, so that leftovers can be found.
 MARK = "passing"
 CONFIG = f"""
 [fleet]
@@ -37,10 +37,10 @@ Record = dict[str, object]
 
 
 def instances(service: str, age: int) -> Iterator[tuple[str, int, bool]]:
-    """Those of that step, each with its own age and whether it says goodbye when it goes."""
-    for seat in range(INSTANCES):
-        turn, own_age = divmod(age + seat, INSTANCE_STEPS)
-        yield f"{service}-{seat}-{turn}", own_age, seat % 2 == 0
+    """Yields the instances at that age, each with its own age and whether it stops cleanly."""
+    for position in range(INSTANCES):
+        turn, own_age = divmod(age + position, INSTANCE_STEPS)
+        yield f"{service}-{position}-{turn}", own_age, position % 2 == 0
 
 
 def registrations(service: str, age: int, topic: str) -> Iterator[Record]:
@@ -51,12 +51,12 @@ def registrations(service: str, age: int, topic: str) -> Iterator[Record]:
 
 
 def beats(service: str, age: int) -> Iterator[Record]:
-    for instance, own_age, is_polite in instances(service, age):
+    for instance, own_age, stops_cleanly in instances(service, age):
         is_last = own_age == INSTANCE_STEPS - 1 or age == RETIRED - 1
         yield {
             "service": service,
             "instance": instance,
-            "status": "stopping" if is_last and is_polite else "up",
+            "status": "stopping" if is_last and stops_cleanly else "up",
             "heartbeatIntervalMs": STEP_SECONDS * 1_000,
             "queues": [{"name": "work", "consumers": 1, "backlog": age, "processed": own_age}],
             "dependencies": {f"{service}-db": "up"},
@@ -71,43 +71,43 @@ def events(service: str, age: int) -> Iterator[Record]:
 
 
 class Turnover:
-    """It takes `births + FORGOTTEN_AGAIN` steps until the last service has gone."""
+    """Drives the services. The last one is gone after `births + FORGOTTEN_AGAIN` steps."""
 
-    def __init__(self, site: Installation, births: int) -> None:
-        self._site, self._births = site, births
-        self._admin = AdminClient({"bootstrap.servers": site.kafka.brokers})
+    def __init__(self, installation: Installation, births: int) -> None:
+        self._installation, self._births = installation, births
+        self._admin = AdminClient({"bootstrap.servers": installation.kafka.brokers})
 
     def step(self, number: int) -> None:
-        site = self._site
+        installation = self._installation
         born = range(max(0, number - FORGOTTEN_AGAIN), min(number + 1, self._births))
         ages = {f"{MARK}-{birth}": number - birth for birth in born}
         for service, age in ages.items():
             self._reach(service, age)
         live = [(service, age) for service, age in ages.items() if age < RETIRED]
         news = (registrations(service, age, self._topic(service)) for service, age in live)
-        site.send("registrations", *(record for each in news for record in each))
-        site.send("heartbeats", *(record for one in live for record in beats(*one)))
-        site.send("metrics", *(record for one in live for record in events(*one)))
+        installation.send("registrations", *(record for each in news for record in each))
+        installation.send("heartbeats", *(record for one in live for record in beats(*one)))
+        installation.send("metrics", *(record for one in live for record in events(*one)))
 
     def _topic(self, service: str) -> str:
-        """Outside Weir's prefix, under which no pattern finds a group."""
-        return f"of-{self._site.prefix}.{service}"
+        """Returns a name outside Weir's prefix, because patterns ignore groups under the prefix."""
+        return f"of-{self._installation.prefix}.{service}"
 
     def _reach(self, service: str, age: int) -> None:
-        """Does what happens once, at that age."""
-        site, topic = self._site, self._topic(service)
+        """Performs the one-off actions that are due at that age."""
+        installation, topic = self._installation, self._topic(service)
         groups = [f"{topic}.registered", f"{topic}.matched"]
         if age == 0:
-            site.kafka.send(site.kafka.create(topic), b"read", b"waiting")
+            installation.kafka.send(installation.kafka.create(topic), b"read", b"waiting")
         elif age == 1:
             for group in groups:
                 commit = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0, 1)])
                 self._admin.alter_consumer_group_offsets([commit])[group].result(TIMEOUT)
         elif age == PAUSED:
-            site.send("overrides", {"command": "pause", "service": service, "ttl": "10s"})
+            installation.send("overrides", {"command": "pause", "service": service, "ttl": "10s"})
         elif age in (FORGOTTEN, FORGOTTEN_AGAIN):
-            site.send("overrides", {"command": "forget", "service": service})
+            installation.send("overrides", {"command": "forget", "service": service})
         if age == FORGOTTEN:
             for deleted in self._admin.delete_consumer_groups(groups).values():
                 deleted.result(TIMEOUT)
-            site.kafka.delete(topic)
+            installation.kafka.delete(topic)

@@ -1,4 +1,4 @@
-# Two copies of Weir, beside a Kafka and a Redis that are already there. See docs/how-to/deploy.md.
+# Two Weir nodes, beside an existing Kafka and Redis. See docs/how-to/deploy.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -54,7 +54,7 @@ spec:
                 secretKeyRef: {name: weir, key: redis-url}
           ports:
             - {name: http, containerPort: 8470}
-          # A restart mends no outage of Kafka or Redis, so liveness asks about neither.
+          # A restart fixes no outage of Kafka or Redis, so the liveness probe checks neither.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

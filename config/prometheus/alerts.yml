@@ -11,7 +11,7 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: No copy of Weir is current, so rules and autoscalers hold.
+          summary: No Weir node is current, so rules and autoscalers hold.
           description: "See: weir doctor"
       - alert: WeirRedisAway
         expr: weir_redis_up == 0
@@ -35,7 +35,7 @@ groups:
           summary: Records on {{ $labels.topic }} keep being rejected.
           description: Their causes are on the rejected topic.
       - alert: WeirLostRecords
-        # The second line is for what a copy counts before its first scrape.
+        # The second line is for what a node counts before its first scrape.
         expr: |
           increase(weir_lost_records_total[15m]) > 0
           or (weir_lost_records_total > 0 unless weir_lost_records_total offset 15m)
@@ -116,7 +116,7 @@ groups:
   - name: weir-alarms
     rules:
       - alert: WeirAlarmRejected
-        # The second line is for what a copy counts before its first scrape.
+        # The second line is for what a node counts before its first scrape.
         expr: |
           increase(weir_rejected_total{topic="alarms"}[5m]) > 0
           or (weir_rejected_total{topic="alarms"} > 0 unless weir_rejected_total offset 5m)

@@ -1,4 +1,4 @@
-# For docker-compose.yml.
+# The Prometheus configuration that docker-compose.yml uses.
 global:
   scrape_interval: 5s
   evaluation_interval: 5s

@@ -25,7 +25,7 @@ tests:
           - {labels: '{alertname="WeirAlarmRejected"}', value: 1}
           - {labels: '{alertname="WeirNotDeciding"}', value: 1}
           - {labels: '{alertname="WeirRecordsAboutToBeLost"}', value: 1}
-  - name: so does what a copy counted before its first scrape
+  - name: so does what a node counted before its first scrape
     interval: 1m
     input_series:
       - {series: weir_fleet_current, values: 1+0x20}

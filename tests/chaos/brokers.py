@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
-from supervisor import PATIENCE, Failure
+from supervisor import TIMEOUT, Failure
 
 from rig import ROOT
 
-NODES = (1, 2, 3)
-# These follow dev/kafka/server.properties, and so beat it.
+BROKER_IDS = (1, 2, 3)
+# These properties come after dev/kafka/server.properties, so they override it.
 PROPERTIES = """
 node.id={node}
 listeners={listeners}
@@ -28,9 +28,9 @@ transaction.state.log.min.isr=2
 class Brokers:
     def __init__(self, supervisor):
         self._supervisor = supervisor
-        self._ports = {node: (supervisor.port(), supervisor.port()) for node in NODES}
+        self._ports = {node: (supervisor.port(), supervisor.port()) for node in BROKER_IDS}
         self.address = ",".join(f"127.0.0.1:{port}" for port, _ in self._ports.values())
-        # For the run's own clients, which must be back as soon as Weir's are.
+        # These settings make the run's own clients reconnect as quickly as Weir's do.
         self.settings = {
             "bootstrap.servers": self.address,
             "reconnect.backoff.max.ms": 500,
@@ -62,13 +62,13 @@ class Brokers:
         self._file(node).write_text((ROOT / "dev/kafka/server.properties").read_text() + own)
         tool = ["kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1jaGFvcy1rYWZrYQ"]
         command = [*self._java, *tool, "--config", self._file(node)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=TIMEOUT)
 
     def create(self):
         with ThreadPoolExecutor() as pool:
-            list(pool.map(self._format, NODES))
-        self.start(*NODES)
-        self.await_whole()
+            list(pool.map(self._format, BROKER_IDS))
+        self.start(*BROKER_IDS)
+        self.await_in_sync()
 
     def start(self, *nodes):
         for node in nodes:
@@ -78,7 +78,7 @@ class Brokers:
         for node in nodes:
             self._supervisor.kill(f"broker-{node}")
 
-    def await_whole(self):
+    def await_in_sync(self):
         self._supervisor.wait("three brokers in sync", self._gaps)
 
     def _gaps(self):
@@ -86,28 +86,28 @@ class Brokers:
             cluster = self._admin.list_topics(timeout=2)
         except KafkaException as error:
             return error
-        return set(NODES) - cluster.brokers.keys() or [
+        return set(BROKER_IDS) - cluster.brokers.keys() or [
             f"{name} {number}"
             for name, topic in cluster.topics.items()
             for number, partition in topic.partitions.items()
-            if len(partition.isrs) < len(NODES)
+            if len(partition.isrs) < len(BROKER_IDS)
         ]
 
     def create_topic(self, name, partitions):
-        self._admin.create_topics([NewTopic(name, partitions)])[name].result(PATIENCE)
+        self._admin.create_topics([NewTopic(name, partitions)])[name].result(TIMEOUT)
 
     def partitions(self, topic):
         known = {}
 
-        def obstacle():
+        def pending():
             known.update(self._topics())
             return topic not in known
 
-        self._supervisor.wait(f"the topic {topic}", obstacle)
+        self._supervisor.wait(f"the topic {topic}", pending)
         return known[topic].partitions
 
     def _topics(self):
-        return self._admin.list_topics(timeout=PATIENCE).topics
+        return self._admin.list_topics(timeout=TIMEOUT).topics
 
     def leader(self, topic, partition):
         return self.partitions(topic)[partition].leader
@@ -123,19 +123,19 @@ class Brokers:
     def _offsets(self, topic, spec):
         asked = {TopicPartition(topic, number): spec for number in self.partitions(topic)}
         return [
-            TopicPartition(topic, one.partition, answer.result(PATIENCE).offset)
+            TopicPartition(topic, one.partition, answer.result(TIMEOUT).offset)
             for one, answer in self._admin.list_offsets(asked).items()
         ]
 
     def move_group(self, group, topic, to_end):
         offsets = self._offsets(topic, OffsetSpec.latest() if to_end else OffsetSpec.earliest())
         asked = [ConsumerGroupTopicPartitions(group, offsets)]
-        answer = self._admin.alter_consumer_group_offsets(asked)[group].result(PATIENCE)
+        answer = self._admin.alter_consumer_group_offsets(asked)[group].result(TIMEOUT)
         if errors := [one.error for one in answer.topic_partitions if one.error]:
             raise Failure(f"cannot move the group {group}: {errors}")
 
     def recreate_topic(self, name):
         partitions = len(self.partitions(name))
-        self._admin.delete_topics([name])[name].result(PATIENCE)
+        self._admin.delete_topics([name])[name].result(TIMEOUT)
         self._supervisor.wait(f"{name} to go", lambda: name in self._topics())
         self.create_topic(name, partitions)

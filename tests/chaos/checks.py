@@ -1,16 +1,17 @@
-"""The checker. It does no I/O: each check takes the evidence, and gives its complaints."""
+"""The checks. They do no I/O: each takes the evidence, and returns the violations that it finds."""
 
-from judgements import FALSE, MISSED, ORDERED
-from tallies import LOST, TWICE
-from views import EQUAL
+from count_checks import LOST, SURPLUS
+from fleet_checks import FALSE, MISSED, ORDERED
+from view_checks import EQUAL
 
-ALL = LOST | TWICE | FALSE | ORDERED | MISSED | EQUAL
-# Their complaints may pass as Weir catches up.
+ALL = LOST | SURPLUS | FALSE | ORDERED | MISSED | EQUAL
+# The violations of these checks can disappear as Weir catches up.
 PENDING = LOST | MISSED | EQUAL
-# What these find stays. Under load a call comes before its outcome, and so looks like a surplus.
-LASTING = {name: check for name, check in (TWICE | FALSE).items() if name != "surplus calls"}
+# The violations of these checks are permanent. "surplus calls" is left out, because under load a
+# call comes before its outcome.
+LASTING = {name: check for name, check in (SURPLUS | FALSE).items() if name != "surplus calls"}
 
 
-def verdict(seen, checks=ALL):
-    """The complaints of each check that has any."""
-    return {name: found for name, check in checks.items() if (found := list(check(seen)))}
+def violations(evidence, checks=ALL):
+    """Returns the violations of each check that has any."""
+    return {name: found for name, check in checks.items() if (found := list(check(evidence)))}

@@ -1,4 +1,4 @@
-"""All that the checks go by."""
+"""The evidence that the checks read: inputs, outputs, stored state and Redis."""
 
 import json
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ INSTANCES = {"steady": 6, "held": 2, "mortal": 2, "ordered": 2, "scaled": 2}
 # The control topic of the one service that hands over letters.
 RETRIES = "control.steady"
 MORTAL = "mortal-0"
-# An instance is down after 3.1 of these, which is less than any takeover after a crash takes.
+# An instance is down after 3.1 intervals, which is shorter than any takeover after a crash.
 INTERVAL_MS = 1_500
 WINDOW_MS = 1_000
 
@@ -51,7 +51,7 @@ class Evidence:
         return [(t, n, json.loads(key), v["data"]) for (t, n, key), v in last.items() if v]
 
     def stored(self, kind):
-        """The shard, the name and the data of each entity of that kind in the state."""
+        """Returns the shard, the name and the data of each stored entity of that kind."""
         return [
             (shard, key[kind], data)
             for _, shard, key, data in self._state

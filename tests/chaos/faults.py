@@ -1,117 +1,117 @@
-"""The faults. Each strikes a world that works, and returns once it works again."""
+"""The faults. Each starts on a healthy cluster, and returns once the cluster has recovered."""
 
 import signal
 import time
 
-from brokers import NODES
-from copies import NAMES
+from brokers import BROKER_IDS
+from nodes import NAMES
 from supervisor import Failure
 
-# Longer than a copy's session of 6 s, and than its transactions' timeout of 10 s.
-FROZEN = 13
-KAFKA_AWAY = 60
-REDIS_AWAY = 4
+# A freeze outlasts a node's session of 6 s, and its transaction timeout of 10 s.
+FREEZE_SECONDS = 13
+KAFKA_OUTAGE_SECONDS = 60
+REDIS_OUTAGE_SECONDS = 4
 
 
-def kill_owner(world):
-    owner = world.copies.owner()
-    world.supervisor.say(f"  kill -9 {owner}")
-    world.copies.kill(owner)
-    world.await_recovery()
-    world.copies.start(owner)
+def kill_owner(cluster):
+    owner = cluster.nodes.owner()
+    cluster.supervisor.report(f"  kill -9 {owner}")
+    cluster.nodes.kill(owner)
+    cluster.await_recovery()
+    cluster.nodes.start(owner)
 
 
-def freeze_owner(world):
-    owner, thaw_at = world.copies.owner(), time.monotonic() + FROZEN
-    world.supervisor.say(f"  SIGSTOP {owner}")
-    world.supervisor.signal(owner, signal.SIGSTOP)
-    world.await_recovery()
-    time.sleep(max(0, thaw_at - time.monotonic()))
-    world.supervisor.say(f"  SIGCONT {owner}")
-    world.supervisor.signal(owner, signal.SIGCONT)
-    world.await_recovery()
+def freeze_owner(cluster):
+    owner, resume_at = cluster.nodes.owner(), time.monotonic() + FREEZE_SECONDS
+    cluster.supervisor.report(f"  SIGSTOP {owner}")
+    cluster.supervisor.signal(owner, signal.SIGSTOP)
+    cluster.await_recovery()
+    time.sleep(max(0, resume_at - time.monotonic()))
+    cluster.supervisor.report(f"  SIGCONT {owner}")
+    cluster.supervisor.signal(owner, signal.SIGCONT)
+    cluster.await_recovery()
 
 
-def rolling_restart(world):
-    for name in world.random.sample(NAMES, len(NAMES)):
-        world.copies.await_ready()
-        world.copies.stop(name)
-        world.copies.start(name)
-    world.copies.await_ready()
-    world.await_recovery()
+def rolling_restart(cluster):
+    for name in cluster.random.sample(NAMES, len(NAMES)):
+        cluster.nodes.await_ready()
+        cluster.nodes.stop(name)
+        cluster.nodes.start(name)
+    cluster.nodes.await_ready()
+    cluster.await_recovery()
 
 
-def _kill_broker(world, role, find):
-    world.brokers.await_whole()
+def _kill_broker(cluster, role, find):
+    cluster.brokers.await_in_sync()
     node = find()
-    world.supervisor.say(f"  kill -9 broker {node}, {role}")
-    world.brokers.kill(node)
-    world.await_recovery()
-    world.brokers.start(node)
+    cluster.supervisor.report(f"  kill -9 broker {node}, {role}")
+    cluster.brokers.kill(node)
+    cluster.await_recovery()
+    cluster.brokers.start(node)
 
 
-def kill_leader(world):
-    topic = world.random.choice(["weir.journal", "weir.state", "weir.heartbeats"])
-    _kill_broker(world, f"the leader of {topic} 0", lambda: world.brokers.leader(topic, 0))
+def kill_leader(cluster):
+    topic = cluster.random.choice(["weir.journal", "weir.state", "weir.heartbeats"])
+    _kill_broker(cluster, f"the leader of {topic} 0", lambda: cluster.brokers.leader(topic, 0))
 
 
-def kill_coordinator(world):
-    id = world.random.choice(["weir.shards.0", "weir.prompt.0", "weir.deliveries.0"])
-    _kill_broker(world, f"the coordinator of {id}", lambda: world.brokers.coordinator(id))
+def kill_coordinator(cluster):
+    id = cluster.random.choice(["weir.shards.0", "weir.prompt.0", "weir.deliveries.0"])
+    _kill_broker(cluster, f"the coordinator of {id}", lambda: cluster.brokers.coordinator(id))
 
 
-def kafka_outage(world):
-    world.brokers.await_whole()
-    world.supervisor.say("  kill -9 all brokers")
-    world.brokers.kill(*NODES)
-    time.sleep(KAFKA_AWAY)
-    world.brokers.start(*NODES)
-    world.await_recovery()
+def kafka_outage(cluster):
+    cluster.brokers.await_in_sync()
+    cluster.supervisor.report("  kill -9 all brokers")
+    cluster.brokers.kill(*BROKER_IDS)
+    time.sleep(KAFKA_OUTAGE_SECONDS)
+    cluster.brokers.start(*BROKER_IDS)
+    cluster.await_recovery()
 
 
-def redis_restart(world):
-    """It comes back with an old snapshot, which is worse than with none."""
-    world.redis.ask("SAVE")
-    world.await_recovery("the snapshot is out of date")
-    world.supervisor.kill(world.redis.master)
-    time.sleep(REDIS_AWAY)
-    world.redis.start(world.redis.master)
-    world.await_recovery()
+def redis_restart(cluster):
+    """Restarts Redis from an old snapshot, which is harder on Weir than an empty Redis."""
+    cluster.redis.command("SAVE")
+    cluster.await_recovery("the snapshot is out of date")
+    cluster.supervisor.kill(cluster.redis.master)
+    time.sleep(REDIS_OUTAGE_SECONDS)
+    cluster.redis.start(cluster.redis.master)
+    cluster.await_recovery()
 
 
-def redis_flush(world):
-    world.redis.ask("FLUSHALL")
-    world.await_recovery()
+def redis_flush(cluster):
+    cluster.redis.command("FLUSHALL")
+    cluster.await_recovery()
 
 
-def redis_full(world):
-    ask, limit = world.redis.ask, 32 << 20
-    ask("CONFIG", "RESETSTAT")
-    ask("CONFIG", "SET", "maxmemory", limit)
-    ask("SETRANGE", "ballast", limit, "x")
-    time.sleep(REDIS_AWAY)
-    if "errorstat_OOM" not in ask("INFO", "errorstats"):
+def redis_full(cluster):
+    command, limit = cluster.redis.command, 32 << 20
+    command("CONFIG", "RESETSTAT")
+    command("CONFIG", "SET", "maxmemory", limit)
+    command("SETRANGE", "ballast", limit, "x")
+    time.sleep(REDIS_OUTAGE_SECONDS)
+    if "errorstat_OOM" not in command("INFO", "errorstats"):
         raise Failure("the full Redis refused none of Weir's writes")
-    ask("DEL", "ballast")
-    ask("CONFIG", "SET", "maxmemory", 0)
-    world.await_recovery()
+    command("DEL", "ballast")
+    command("CONFIG", "SET", "maxmemory", 0)
+    cluster.await_recovery()
 
 
-def sentinel_kill(world):
-    world.redis.await_whole()
-    world.supervisor.kill(world.redis.master)
-    world.redis.await_promotion()
-    world.await_recovery()
-    world.redis.start(world.redis.replica)
+def sentinel_kill(cluster):
+    cluster.redis.await_in_sync()
+    cluster.supervisor.kill(cluster.redis.master)
+    cluster.redis.await_promotion()
+    cluster.await_recovery()
+    cluster.redis.start(cluster.redis.replica)
 
 
-def sentinel_freeze(world):
+def sentinel_freeze(cluster):
     """The old master wakes with Weir's connections open, and takes writes until it is demoted."""
-    world.redis.await_whole()
-    world.supervisor.signal(world.redis.master, signal.SIGSTOP)
-    world.redis.await_promotion()
-    world.supervisor.signal(world.redis.replica, signal.SIGCONT)
-    world.await_recovery()
+    cluster.redis.await_in_sync()
+    cluster.supervisor.signal(cluster.redis.master, signal.SIGSTOP)
+    cluster.redis.await_promotion()
+    cluster.supervisor.signal(cluster.redis.replica, signal.SIGCONT)
+    cluster.await_recovery()
 
 
 _ALL = (
@@ -121,11 +121,11 @@ _ALL = (
 FAULTS = {fault.__name__.replace("_", "-"): fault for fault in _ALL}
 
 
-def inflict(world, names):
-    for name in world.random.sample(names, len(names)):
-        world.copies.await_ready()
-        # So that it strikes anywhere in the load's second.
-        time.sleep(world.random.random())
-        world.supervisor.say(name)
-        FAULTS[name](world)
-        world.copies.await_slots()
+def inject(cluster, names):
+    for name in cluster.random.sample(names, len(names)):
+        cluster.nodes.await_ready()
+        # The fault starts at a random point of the load's one-second cycle.
+        time.sleep(cluster.random.random())
+        cluster.supervisor.report(name)
+        FAULTS[name](cluster)
+        cluster.nodes.await_tasks()

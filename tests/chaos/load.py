@@ -7,13 +7,13 @@ from itertools import count
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from evidence import INSTANCES, INTERVAL_MS, MORTAL, RETRIES
-from supervisor import PATIENCE, Failure
+from supervisor import TIMEOUT, Failure
 from topics import Topics
 
 from rig import now_ms
 
 PARTITIONS = 4
-# These keep four consumers busy for 80% of their time.
+# This rate keeps four consumers busy for 80% of their time.
 RECORDS_A_SECOND = 16
 BUSY_MS = 200
 
@@ -24,14 +24,14 @@ class Load:
         self.sent = []
         self.died_at = self.idle_at = None
         # The instances whose beats are not sent.
-        self.unheard = set()
+        self.silenced = set()
         self.has_traffic = self.is_dying = self.is_ending = False
         self._numbers = count()
         self._processed = 0
         self._desired = {}
         self._errors = []
         self._control = Topics(brokers, ["control", RETRIES])
-        # It waits out any outage, and writes each record once.
+        # The producer waits out any outage, and writes each record once.
         exact = {"enable.idempotence": True, "message.timeout.ms": 0}
         self._producer = Producer(brokers.settings | exact)
         own = {"group.id": "work", "auto.commit.interval.ms": 500, "auto.offset.reset": "earliest"}
@@ -39,11 +39,11 @@ class Load:
         self._worker.assign(
             [TopicPartition("work", n, OFFSET_BEGINNING) for n in range(PARTITIONS)]
         )
-        self._enough = threading.Event()
+        self._stopping = threading.Event()
         self._thread = ThreadPoolExecutor().submit(self._run)
 
     def close(self):
-        self._enough.set()
+        self._stopping.set()
         self._thread.exception()
 
     def check(self):
@@ -60,7 +60,7 @@ class Load:
         self._producer.produce(topic, json.dumps(event), on_delivery=note, **where)
 
     def flush(self):
-        if self._producer.flush(PATIENCE):
+        if self._producer.flush(TIMEOUT):
             raise Failure("Kafka does not take the load")
 
     def _send(self, topic, event):
@@ -82,11 +82,11 @@ class Load:
             if self.has_traffic:
                 self.send_one_of_each()
             self._producer.poll(0)
-            if self._enough.wait(1):
+            if self._stopping.wait(1):
                 return
 
     def _obey(self):
-        for _, (_, _, command) in self._control.news():
+        for _, (_, _, command) in self._control.poll():
             if command and command["command"] == "retry":
                 self._calls.append((command["id"], command["letter"]["idempotencyKey"]))
                 result = {name: command[name] for name in ("id", "service", "attempt")}
@@ -98,11 +98,11 @@ class Load:
         began = now_ms()
         for service, size in INSTANCES.items():
             for name in (f"{service}-{n}" for n in range(size)):
-                if name not in self.unheard:
+                if name not in self.silenced:
                     self.produce("weir.heartbeats", self._heartbeat(service, name), key=name)
         if self.is_dying and not self.died_at:
             self.died_at = began
-            self.unheard.add(MORTAL)
+            self.silenced.add(MORTAL)
 
     def _heartbeat(self, service, instance):
         desired = self._desired.get(service, {})
@@ -134,11 +134,11 @@ class Load:
 
     def send_one_of_each(self):
         n, random = next(self._numbers), self._random
-        # In this order, each changes what the service is to do.
-        order = {"command": ("pause", "scale", "resume", "clear")[n % 4], "service": "ordered"}
-        if order["command"] == "scale":
-            order["consumers"] = random.randint(1, 9)
-        self._send("overrides", order | {"id": f"order-{n}"})
+        # In this sequence, each override changes the service's desired state.
+        override = {"command": ("pause", "scale", "resume", "clear")[n % 4], "service": "ordered"}
+        if override["command"] == "scale":
+            override["consumers"] = random.randint(1, 9)
+        self._send("overrides", override | {"id": f"order-{n}"})
         for _ in range(20):
             age = random.randrange(30_000) if random.random() < 0.1 else 0
             event = {"eventType": f"Type{random.randrange(4)}", "timestamp": now_ms() - age}
@@ -166,6 +166,6 @@ def _letter(id, random):
 
 def _alarm(id, random):
     alarm = {"messageId": id, "senderId": "panel", "text": _text(random)}
-    # The brief ones are escalated in an outage.
+    # An outage escalates the alarms that have a short TTL.
     kinds = [{"signalCode": "FIRE"}, {"signalCode": "DOOR"}, {"signalCode": "DOOR", "ttlMs": 2_000}]
     return alarm | random.choice(kinds)

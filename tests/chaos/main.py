@@ -1,4 +1,4 @@
-"""Runs three copies of Weir on three brokers through faults, and checks what they published."""
+"""Runs three nodes of Weir on three brokers through faults, and checks what they published."""
 
 import argparse
 import json
@@ -15,10 +15,10 @@ from pathlib import Path
 import checks
 import faults
 import sabotage
+from cluster import Cluster
 from supervisor import Failure, Supervisor
-from world import World
 
-LONGEST_RUN = 600
+MAX_RUN_SECONDS = 600
 
 
 def arguments():
@@ -45,45 +45,47 @@ def arguments():
     return parser.parse_args()
 
 
-def report(supervisor, seen, among):
-    """Says whether there is any complaint."""
-    (supervisor.logs / "evidence.json").write_text(json.dumps(asdict(seen)))
-    verdict = checks.verdict(seen, among)
-    for name, complaints in verdict.items():
-        supervisor.say(f"{name}: {len(complaints)}")
-        for complaint in complaints[:5]:
-            supervisor.say(f"  {complaint[:300]}")
-    return bool(verdict)
+def report(supervisor, evidence, among):
+    """Saves the evidence, prints the violations, and returns whether there are any."""
+    (supervisor.logs / "evidence.json").write_text(json.dumps(asdict(evidence)))
+    found = checks.violations(evidence, among)
+    for name, violations in found.items():
+        supervisor.report(f"{name}: {len(violations)}")
+        for violation in violations[:5]:
+            supervisor.report(f"  {violation[:300]}")
+    return bool(found)
 
 
-def run(world, options):
-    supervisor = world.supervisor
+def run(cluster, options):
+    supervisor = cluster.supervisor
     try:
-        world.start()
-        faults.inflict(world, options.only or ([] if options.sabotage else list(faults.FAULTS)))
-        world.come_to_rest()
+        cluster.start()
+        faults.inject(cluster, options.only or ([] if options.sabotage else list(faults.FAULTS)))
+        cluster.drain()
     except Failure:
         # The load or Redis may not be there to give evidence.
         with suppress(AttributeError, ValueError):
-            report(supervisor, world.evidence(), checks.LASTING)
+            report(supervisor, cluster.evidence(), checks.LASTING)
         raise
-    seen = world.evidence_read_anew()
-    if report(supervisor, seen, checks.ALL):
+    evidence = cluster.reread_evidence()
+    if report(supervisor, evidence, checks.ALL):
         raise Failure("a guarantee is broken")
     topics = ("overrides", "metrics", "dead-letters", "alarms")
-    totals = ", ".join(f"{len(seen.inputs(topic))} {topic}" for topic in topics)
-    repeats = len(seen.calls) - len(set(seen.calls))
-    supervisor.say(f"{len(checks.ALL)} checks hold: {totals}; {repeats} calls were repeated")
+    totals = ", ".join(f"{len(evidence.inputs(topic))} {topic}" for topic in topics)
+    repeats = len(evidence.calls) - len(set(evidence.calls))
+    supervisor.report(f"{len(checks.ALL)} checks hold: {totals}; {repeats} calls were repeated")
     if options.sabotage:
-        sabotage.commit_all(world)
+        sabotage.run_all(cluster)
 
 
 def interrupt(number, _):
-    raise Failure(f"it took {LONGEST_RUN} s" if number == signal.SIGALRM else "it was interrupted")
+    raise Failure(
+        f"it took {MAX_RUN_SECONDS} s" if number == signal.SIGALRM else "it was interrupted"
+    )
 
 
 def data_folder():
-    """In memory if there is room, since three brokers on one disk would wait for each other."""
+    """Creates the data folder, in memory if it fits: one disk is too slow for three brokers."""
     has_room = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2 << 30
     return tempfile.TemporaryDirectory(prefix="weir-chaos.", dir="/dev/shm" if has_room else None)
 
@@ -92,17 +94,17 @@ def main():
     options = arguments()
     for number in (signal.SIGALRM, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, interrupt)
-    signal.alarm(LONGEST_RUN)
+    signal.alarm(MAX_RUN_SECONDS)
     logs = Path(tempfile.mkdtemp(prefix="weir-chaos-logs."))
     with data_folder() as data, closing(Supervisor(logs, Path(data))) as supervisor:
-        supervisor.say(f"seed {options.seed}, logs in {logs}")
+        supervisor.report(f"seed {options.seed}, logs in {logs}")
         try:
-            with closing(World(supervisor, options.seed)) as world:
-                run(world, options)
+            with closing(Cluster(supervisor, options.seed)) as cluster:
+                run(cluster, options)
         except Failure as failure:
-            supervisor.say(f"FAILED with seed {options.seed}: {failure}\nThe logs are in {logs}")
+            supervisor.report(f"FAILED with seed {options.seed}: {failure}\nThe logs are in {logs}")
             return 1
-        supervisor.say("passed")
+        supervisor.report("passed")
     if not options.keep:
         shutil.rmtree(logs)
     return 0

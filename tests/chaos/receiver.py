@@ -18,7 +18,7 @@ class Receiver(ThreadingHTTPServer):
 
 class _Call(BaseHTTPRequestHandler):
     def handle(self):
-        # A copy may be killed in the middle of a call.
+        # A node may be killed in the middle of a call.
         with suppress(OSError, ValueError):
             super().handle()
 
@@ -27,7 +27,7 @@ class _Call(BaseHTTPRequestHandler):
         id = body["messageId"]
         if body.get("text") == "refuse once" and id not in self.server.refused:
             self.server.refused.add(id)
-            # It is retried, and opens no breaker.
+            # Weir retries a 409, and does not open the target's breaker for it.
             self.send_response(409)
         else:
             key = self.headers["idempotency-key"] or self.headers["webhook-id"]

@@ -3,10 +3,10 @@
 import json
 import subprocess
 
-from supervisor import PATIENCE
+from supervisor import TIMEOUT
 
 NAME = "main"
-# One script, so that all keys are of one moment. A stream is given by its length.
+# One script reads all keys atomically. For a stream, it returns only the length.
 DUMP = """
 local all = {}
 for _, key in ipairs(redis.call('KEYS', 'weir:*')) do
@@ -23,10 +23,10 @@ return cjson.encode(all)
 """
 
 
-def _ask(port, *words):
-    """The answer as text, which is empty if the server cannot be reached."""
+def _redis_cli(port, *words):
+    """Returns the reply as text, which is empty if the server cannot be reached."""
     command = ["redis-cli", "-h", "127.0.0.1", "-p", str(port), "--raw", *map(str, words)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     return done.stdout.strip()
 
 
@@ -44,13 +44,13 @@ class Sentinel:
         file = self._supervisor.data / "sentinel.conf"
         file.write_text(f"sentinel monitor {NAME} 127.0.0.1 {self._ports[self.master]} 1\n")
         self._launch("sentinel", file, "--sentinel")
-        self._give_up_after(600_000)
+        self._set_down_after(600_000)
 
     def _launch(self, name, *options):
         port, supervisor = self._ports[name], self._supervisor
         where = ["--bind", "127.0.0.1", "--port", port, "--dir", supervisor.data]
         supervisor.start(name, "redis-server", *options, *where, "--logfile", supervisor.log(name))
-        supervisor.wait(name, lambda: _ask(port, "PING") != "PONG")
+        supervisor.wait(name, lambda: _redis_cli(port, "PING") != "PONG")
 
     def start(self, name):
         options = ["--dbfilename", f"{name}.rdb", "--save", "", "--repl-diskless-sync-delay", 0]
@@ -58,34 +58,34 @@ class Sentinel:
             options += ["--replicaof", "127.0.0.1", self._ports[self.master]]
         self._launch(name, *options)
 
-    def ask(self, *words):
-        return _ask(self._ports[self.master], *words)
+    def command(self, *words):
+        return _redis_cli(self._ports[self.master], *words)
 
     def dump(self):
-        return json.loads(self.ask("EVAL", DUMP, 0))
+        return json.loads(self.command("EVAL", DUMP, 0))
 
     def _sentinel(self, command, *words):
-        return _ask(self._ports["sentinel"], "SENTINEL", command, NAME, *words).split("\n")
+        return _redis_cli(self._ports["sentinel"], "SENTINEL", command, NAME, *words).split("\n")
 
-    def _give_up_after(self, milliseconds):
+    def _set_down_after(self, milliseconds):
         assert self._sentinel("SET", "down-after-milliseconds", milliseconds) == ["OK"]
 
     def _await_replica(self):
         port, linked = self._ports[self.replica], "master_link_status:up"
-        self._supervisor.wait("the replica", lambda: linked not in _ask(port, "INFO"))
+        self._supervisor.wait("the replica", lambda: linked not in _redis_cli(port, "INFO"))
 
-    def await_whole(self):
-        def obstacle():
+    def await_in_sync(self):
+        def pending():
             words = self._sentinel("REPLICAS")
             return dict(zip(words[::2], words[1::2], strict=False)).get("flags") != "slave"
 
         self._await_replica()
-        self._supervisor.wait("the Sentinel to know the replica", obstacle)
+        self._supervisor.wait("the Sentinel to know the replica", pending)
 
     def await_promotion(self):
-        """The Sentinel is impatient only meanwhile, so that a busy machine causes no fail-over."""
-        self._give_up_after(1_500)
+        """Waits for a failover. The timeout is short only now, so a busy machine causes none."""
+        self._set_down_after(1_500)
         port = str(self._ports[self.replica])
         self._supervisor.wait("a new master", lambda: port not in self._sentinel("MASTER")[:6])
-        self._give_up_after(600_000)
+        self._set_down_after(600_000)
         self.master, self.replica = self.replica, self.master

@@ -4,7 +4,7 @@ import time
 
 from rig.processes import Process, _free_port
 
-PATIENCE = 90
+TIMEOUT = 90
 
 
 class Failure(Exception):
@@ -18,7 +18,7 @@ class Supervisor:
         self._ports = set()
         self._began = time.monotonic()
 
-    def say(self, text):
+    def report(self, text):
         line = f"{time.monotonic() - self._began:4.0f} s  {text}"
         print(line, flush=True)
         with (self.logs / "run.log").open("a") as log:
@@ -58,13 +58,13 @@ class Supervisor:
         for name in list(self._running):
             self.kill(name)
 
-    def wait(self, what, obstacle):
-        """Waits until `obstacle` gives something false. Anything else says what is still amiss."""
-        deadline = time.monotonic() + PATIENCE
-        while amiss := obstacle():
+    def wait(self, what, pending):
+        """Waits until `pending` returns a false value. Any other value says what is missing."""
+        deadline = time.monotonic() + TIMEOUT
+        while missing := pending():
             for name, process in self._running.items():
                 if not process.running():
                     raise Failure(f"{name} ended by itself: {process.log.read_text()[-600:]}")
             if time.monotonic() > deadline:
-                raise Failure(f"waited {PATIENCE} s for {what}: {str(amiss)[:600]}")
+                raise Failure(f"waited {TIMEOUT} s for {what}: {str(missing)[:600]}")
             time.sleep(0.4)

@@ -16,7 +16,7 @@ class Topics:
         own["topic.metadata.refresh.interval.ms"] = 1_000
         self._consumer = Consumer(brokers.settings | own | {"group.id": "never-joined"})
         self._records = {name: [] for name in names}
-        # The partitions whose end it has never reached.
+        # The partitions that have not been read to their end yet.
         self.unread = {
             (topic, number)
             for topic in (f"weir.{name}" for name in names)
@@ -24,8 +24,8 @@ class Topics:
         }
         self._consumer.assign([TopicPartition(*one, OFFSET_BEGINNING) for one in self.unread])
 
-    def news(self):
-        """Each record since the last call, with the name of its topic."""
+    def poll(self):
+        """Returns each record since the last call, with the name of its topic."""
         found = []
         while batch := self._consumer.consume(1_000, 0):
             for message in batch:
@@ -38,7 +38,7 @@ class Topics:
         return found
 
     def all(self):
-        for name, record in self.news():
+        for name, record in self.poll():
             self._records[name].append(record)
         return {name: records[:] for name, records in self._records.items()}
 

@@ -1,4 +1,4 @@
-"""What Weir said of the fleet and told it: nothing false, and all that was true."""
+"""Checks that Weir's health events and control records are all true, and that none is missing."""
 
 from itertools import zip_longest
 
@@ -9,50 +9,50 @@ def _is_after(moment, at):
     return moment is not None and at >= moment
 
 
-def false_down(seen):
-    silent_at = seen.died_at and seen.died_at + 3 * INTERVAL_MS
+def false_down(evidence):
+    silent_at = evidence.died_at and evidence.died_at + 3 * INTERVAL_MS
     for kind, mortal in (("instance", (MORTAL, "down")), ("service", ("mortal", "degraded"))):
-        for one in seen.outputs("health", kind=kind):
+        for one in evidence.outputs("health", kind=kind):
             is_true = (one[kind], one["status"]) == mortal and _is_after(silent_at, one["at"])
             if one["status"] not in ("starting", "up") and not is_true:
                 yield f"{one[kind]} was {one['status']} at {one['at']}: {one['reason']}"
-    for one in seen.outputs("decisions", command="overdue"):
+    for one in evidence.outputs("decisions", command="overdue"):
         yield f"{one['instances']} were overdue at {one['at']}"
 
 
-def missed_down(seen):
-    if (times := len(seen.outputs("health", instance=MORTAL, status="down"))) != 1:
+def missed_down(evidence):
+    if (times := len(evidence.outputs("health", instance=MORTAL, status="down"))) != 1:
         yield f"{MORTAL} died once, and was marked down {times} times"
 
 
-def false_rule_command(seen):
+def false_rule_command(evidence):
     pauses = {"steady": 0, "held": 1, "mortal": 1}
     for service, allowed in pauses.items():
-        for number, one in enumerate(seen.commands(service)):
-            is_early = service == "mortal" and not _is_after(seen.died_at, one["issuedAt"])
+        for number, one in enumerate(evidence.commands(service)):
+            is_early = service == "mortal" and not _is_after(evidence.died_at, one["issuedAt"])
             if number >= allowed or not one["paused"] or is_early:
                 yield str(one)
 
 
-def _totals(seen):
-    return [(one["issuedAt"], _desired(one)) for one in seen.commands("scaled")]
+def _totals(evidence):
+    return [(one["issuedAt"], _desired(one)) for one in evidence.commands("scaled")]
 
 
-def false_scale_command(seen):
+def false_scale_command(evidence):
     """Once its input has ended, the queue may only shrink."""
     before = 4
-    for at, (paused, total) in _totals(seen):
-        if paused or not _is_after(seen.idle_at, at) or not 0 < (total or 0) < before:
+    for at, (paused, total) in _totals(evidence):
+        if paused or not _is_after(evidence.idle_at, at) or not 0 < (total or 0) < before:
             yield f"from {before} to {total} consumers at {at}"
         before = total or before
 
 
-def missed_command(seen):
-    """These show that the rules and the autoscaler were armed."""
+def missed_command(evidence):
+    """Checks that the rules and the autoscaler did act when they should."""
     for service in ("held", "mortal"):
-        if not seen.commands(service):
+        if not evidence.commands(service):
             yield f"no rule paused {service}"
-    if [desired for _, desired in _totals(seen)][-1:] != [(False, 1)]:
+    if [desired for _, desired in _totals(evidence)][-1:] != [(False, 1)]:
         yield "the idle queue was not scaled to one consumer"
 
 
@@ -60,21 +60,21 @@ def _desired(command):
     return command["paused"], command["queues"].get("work", {}).get("consumers")
 
 
-def wrong_override_command(seen):
-    """The control records are what the overrides ask for, one for each and in their order."""
+def wrong_override_command(evidence):
+    """Checks that each override has one matching control record, in the same order."""
     wanted, paused, total = [], False, None
-    for order in seen.inputs("overrides"):
+    for override in evidence.inputs("overrides"):
         paused, total = {
             "pause": (True, total),
             "resume": (False, total),
-            "scale": (paused, order.get("consumers")),
+            "scale": (paused, override.get("consumers")),
             "clear": (False, None),
-        }[order["command"]]
+        }[override["command"]]
         wanted.append((paused, total))
-    found = map(_desired, seen.commands("ordered"))
-    for number, (asked, told) in enumerate(zip_longest(wanted, found), 1):
-        if asked != told:
-            yield f"record {number} has (paused, consumers) {told}, and not {asked}"
+    found = map(_desired, evidence.commands("ordered"))
+    for number, (asked, published) in enumerate(zip_longest(wanted, found), 1):
+        if asked != published:
+            yield f"record {number} has (paused, consumers) {published}, and not {asked}"
 
 
 FALSE = {

@@ -1,4 +1,4 @@
-"""Redis equal to the state. Each comparison gives what should be there and what is, by name."""
+"""Checks that Redis matches the state. Each comparison returns the expected and actual values."""
 
 import json
 from collections import Counter
@@ -16,107 +16,116 @@ def _sharded(redis, name):
     return {(shard, name): view for shard in tables for name, view in tables[shard].items()}
 
 
-def _ledger(redis, key):
-    """The place and the view of each row."""
+def _sorted_table(redis, key):
+    """Returns the sort position and the view of each row."""
     rows = [row.split("\n", 1) for name, row in redis.get(f"{key}:rows", {}).items() if name]
-    return [(place, json.loads(view)) for place, view in rows]
+    return [(position, json.loads(view)) for position, view in rows]
 
 
-def services(seen):
+def services(evidence):
     wanted, found = {}, {}
-    for _, name, service in seen.stored("service"):
+    for _, name, service in evidence.stored("service"):
         control = service["control"] or {"generation": 0, "paused": False, "queues": {}}
         total = control["queues"].get("work", {}).get("consumers")
-        orders = [order["override"] for order in service["orders"]]
-        wanted[name] = (service["status"], control["generation"], control["paused"], total, orders)
-    for _, (_, name), instance in seen.stored("instance"):
+        overrides = [override["override"] for override in service["orders"]]
+        wanted[name] = (
+            service["status"],
+            control["generation"],
+            control["paused"],
+            total,
+            overrides,
+        )
+    for _, (_, name), instance in evidence.stored("instance"):
         wanted[name] = (instance["condition"]["status"], instance["since"])
-    for name, view in table(seen.redis, "weir:services").items():
+    for name, view in table(evidence.redis, "weir:services").items():
         total = view["queues"][0]["wantedConsumers"]
-        orders = [order["override"] for order in view["overrides"]]
-        found[name] = (view["status"], view["generation"], view["paused"], total, orders)
+        overrides = [override["override"] for override in view["overrides"]]
+        found[name] = (view["status"], view["generation"], view["paused"], total, overrides)
         found |= {one["instance"]: (one["status"], one["since"]) for one in view["instances"]}
     return wanted, found
 
 
-def windows(seen):
+def windows(evidence):
     wanted = {}
-    for shard, id, window in sorted(seen.stored("keptWindow"), key=lambda one: one[1]["start"]):
+    for shard, id, window in sorted(evidence.stored("keptWindow"), key=lambda one: one[1]["start"]):
         series = id["series"]["eventType"]
         wanted[shard, f"{id['start']}-{id['end']}\t{series}"] = window
         wanted.setdefault((shard, series), []).append([id["start"], id["end"]])
-    lists = {name: view["windows"] for name, view in _sharded(seen.redis, "series").items()}
-    return wanted, _sharded(seen.redis, "windows") | lists
+    lists = {name: view["windows"] for name, view in _sharded(evidence.redis, "series").items()}
+    return wanted, _sharded(evidence.redis, "windows") | lists
 
 
-def letters(seen):
+def letters(evidence):
     wanted, found = {}, {}
-    for _, offset, one in seen.stored("letter"):
+    for _, offset, one in evidence.stored("letter"):
         (state,) = one["state"]
         wanted[one["id"]] = (offset, state, one["attempts"], one.get("history", []))
-    for _, one in _ledger(seen.redis, LETTERS):
+    for _, one in _sorted_table(evidence.redis, LETTERS):
         found[one["id"]] = (one["offset"], one["state"], one["attempts"], one["history"])
     return wanted, found
 
 
-def alarms(seen):
+def alarms(evidence):
     """An alarm is shown for its time to live, so the brief ones must be gone."""
     wanted, found = {}, {}
-    for _, _, one in seen.stored("alarm"):
+    for _, _, one in evidence.stored("alarm"):
         if not one["alarm"].get("ttlMs"):
             id, state = one["alarmId"], one.get("ended", [None, "open"])[1]
             wanted[id] = (state, one["attempts"], one["deliveries"])
             wanted[f"weir:message:{id}"] = state
-    for _, one in _ledger(seen.redis, ALARMS):
+    for _, one in _sorted_table(evidence.redis, ALARMS):
         found[one["alarmId"]] = (one["state"], one["attempts"], one["receivers"])
-    found |= {key: one["state"] for key, one in seen.redis.items() if ":message:" in key}
+    found |= {key: one["state"] for key, one in evidence.redis.items() if ":message:" in key}
     return wanted, found
 
 
-def pages(seen):
-    """A ledger's sorted set has the place of each row."""
-    ledgers = (LETTERS, ALARMS)
-    wanted = {place: key for key in ledgers for place, _ in _ledger(seen.redis, key)}
-    return wanted, {place: key for key in ledgers for place in seen.redis.get(f"{key}:order", [])}
+def pages(evidence):
+    """A table's sorted set has the position of each row."""
+    tables = (LETTERS, ALARMS)
+    wanted = {position: key for key in tables for position, _ in _sorted_table(evidence.redis, key)}
+    return wanted, {
+        position: key for key in tables for position in evidence.redis.get(f"{key}:order", [])
+    }
 
 
-def markers(seen):
+def markers(evidence):
     """Each hash is complete, and was written by the present owner of its shard."""
-    control, delivery = seen.epochs("state"), seen.epochs("delivery-state")
+    control, delivery = evidence.epochs("state"), evidence.epochs("delivery-state")
     owners = {f"weir:{name}": control.get(0) for name in ("services", "groups", "fleet")}
     for name in ("series", "windows", "shard"):
         owners |= {f"weir:{name}:{shard}": control.get(shard) for shard in WINDOW_SHARDS}
     owners |= dict.fromkeys((f"{LETTERS}:rows", "weir:letter-shard"), delivery.get(0))
     owners |= dict.fromkeys((f"{ALARMS}:rows", "weir:alarm-shard:1"), delivery.get(1))
     wanted = {key: [str(epoch), "1"] for key, epoch in owners.items()}
-    return wanted, {key: seen.redis.get(key, {}).get("", "").split()[::2] for key in owners}
+    return wanted, {key: evidence.redis.get(key, {}).get("", "").split()[::2] for key in owners}
 
 
-def queues(seen):
+def queues(evidence):
     """At rest, the work queue is empty."""
     keys = [f"weir:queue:{{work}}:{name}" for name in ("letters", "alarms", "urgent")]
-    return dict.fromkeys(keys, 0), {key: seen.redis.get(key) for key in keys}
+    return dict.fromkeys(keys, 0), {key: evidence.redis.get(key) for key in keys}
 
 
-def outputs(seen):
+def outputs(evidence):
     """What Redis shows is also what was published."""
     wanted, found = Counter(), {}
-    for part in seen.outputs("metric-windows"):
+    for part in evidence.outputs("metric-windows"):
         wanted[f"{part['start']}-{part['end']}\t{part['eventType']}"] += part["count"]
-    for (_, name), view in _sharded(seen.redis, "windows").items():
+    for (_, name), view in _sharded(evidence.redis, "windows").items():
         found[name] = view["aggregate"]["count"]
-    for one in seen.outputs("outcomes", kind="letter"):
+    for one in evidence.outputs("outcomes", kind="letter"):
         wanted[one["id"]] = one["outcome"]
     found |= {
-        one["id"]: one.get("outcome", one["state"]) for _, one in _ledger(seen.redis, LETTERS)
+        one["id"]: one.get("outcome", one["state"])
+        for _, one in _sorted_table(evidence.redis, LETTERS)
     }
-    for name, view in table(seen.redis, "weir:services").items():
-        wanted[name] = max((one["generation"] for one in seen.commands(name)), default=0)
+    for name, view in table(evidence.redis, "weir:services").items():
+        wanted[name] = max((one["generation"] for one in evidence.commands(name)), default=0)
         found[name] = view["generation"]
     return dict(wanted), found
 
 
-def refill(seen):
+def refill(evidence):
     """Rows that hold no soft state are the same to the byte when a new owner writes them."""
 
     def rows(redis):
@@ -129,12 +138,12 @@ def refill(seen):
             if name not in ("", "epoch")
         }
 
-    return rows(seen.redis), rows(seen.redis_before)
+    return rows(evidence.redis), rows(evidence.redis_before)
 
 
 def _differences(comparison):
-    def check(seen):
-        wanted, found = comparison(seen)
+    def check(evidence):
+        wanted, found = comparison(evidence)
         names = [name for name in wanted | found if wanted.get(name) != found.get(name)]
         return [f"{name!r} is {found.get(name)}, and not {wanted.get(name)}" for name in names]
 
@@ -145,7 +154,7 @@ _ALL = (services, windows, letters, alarms, pages, markers, queues, outputs, ref
 EQUAL = {f"Redis {comparison.__name__}": _differences(comparison) for comparison in _ALL}
 
 
-def absent(seen):
-    """The stored things that Redis lacks. Unlike equality, this can be judged under load."""
-    pairs = [comparison(seen) for comparison in (services, windows, letters, alarms)]
+def absent(evidence):
+    """Returns the stored entities that Redis lacks. Unlike equality, this also holds under load."""
+    pairs = [comparison(evidence) for comparison in (services, windows, letters, alarms)]
     return [name for wanted, found in pairs for name in wanted.keys() - found.keys()]

@@ -1,4 +1,4 @@
-"""The three copies of Weir."""
+"""The three Weir nodes."""
 
 import re
 from collections import Counter
@@ -7,10 +7,10 @@ from pathlib import Path
 from rig.processes import Weir
 
 NAMES = ("weir-1", "weir-2", "weir-3")
-SLOTS = {"prompt": 1, "letters": 1, "bulk": 3, "shards": 3, "deliveries": 2}
+TASKS = {"prompt": 1, "letters": 1, "bulk": 3, "shards": 3, "deliveries": 2}
 
 
-class Copies:
+class Nodes:
     def __init__(self, supervisor, receiver):
         self._supervisor = supervisor
         self._config = supervisor.data / "weir.toml"
@@ -20,46 +20,46 @@ class Copies:
 
     def start(self, *names):
         for name in names:
-            copy = Weir("release", "weir", self._config, self._supervisor.log(name))
-            self._running[name] = self._supervisor.adopt(name, copy)
+            node = Weir("release", "weir", self._config, self._supervisor.log(name))
+            self._running[name] = self._supervisor.adopt(name, node)
 
     def kill(self, name):
         del self._running[name]
         self._supervisor.kill(name)
 
     def stop(self, *names):
-        """Without names, all that run."""
+        """Stops the named nodes with SIGTERM, or all of them if none is named."""
         for name in names or list(self._running):
             del self._running[name]
             self._supervisor.stop(name)
 
     def await_ready(self):
         def unready():
-            return [name for name, copy in self._running.items() if not copy.get("/readyz")]
+            return [name for name, node in self._running.items() if not node.get("/readyz")]
 
-        self._supervisor.wait("the copies to be ready", unready)
+        self._supervisor.wait("the nodes to be ready", unready)
 
-    def await_slots(self):
-        """A task that hangs counts its slot still, beside the copy that took it over."""
+    def await_tasks(self):
+        """Waits until each task runs once. A hung task still counts beside its successor."""
 
-        def obstacle():
+        def pending():
             held = Counter()
-            for copy in self._running.values():
-                page = (copy.get("/metrics") or b"").decode()
+            for node in self._running.values():
+                page = (node.get("/metrics") or b"").decode()
                 for role, count in re.findall(r'\nweir_slots{.*role="(\w+)".*} (\d+)', page):
                     held[role] += int(count)
-            return held != Counter(SLOTS) and f"the copies hold {dict(held)}, and not {SLOTS}"
+            return held != Counter(TASKS) and f"the nodes run {dict(held)}, and not {TASKS}"
 
-        self._supervisor.wait("one task for each slot", obstacle)
+        self._supervisor.wait("one node for each task", pending)
 
     def owner(self):
-        """The copy that owns the fleet: it alone exports the fleet's series."""
+        """Returns the fleet owner, which is the only node that exports the fleet's series."""
         owners = []
 
-        def obstacle():
-            pages = {name: copy.get("/metrics") or b"" for name, copy in self._running.items()}
+        def pending():
+            pages = {name: node.get("/metrics") or b"" for name, node in self._running.items()}
             owners[:] = [name for name, page in pages.items() if b"\nweir_fleet_current" in page]
             return len(owners) != 1 and f"the owners are {owners}"
 
-        self._supervisor.wait("one owner of the fleet", obstacle)
+        self._supervisor.wait("one owner of the fleet", pending)
         return owners[0]

@@ -1,4 +1,4 @@
-"""Registers and beats for a whole fleet, as its clients would: beater.py BROKERS PREFIX INSTANCES.
+"""Sends the registrations and heartbeats of a fleet: heartbeats.py BROKERS PREFIX INSTANCES.
 
 Each record is encoded once, so that the sender leaves the machine to Weir and the broker.
 """
@@ -21,7 +21,7 @@ def service(number: int) -> str:
 
 
 def records(number: int, services: int) -> tuple[bytes, bytes, bytes]:
-    """An instance's key, registration and heartbeat."""
+    """Returns an instance's key, registration and heartbeat."""
     name = service(number % services)
     instance = f"{name}-7d9f8c6b5-{number:06}"
     who = {"service": name, "instance": instance, "heartbeatIntervalMs": BEAT_SECONDS * 1_000}
@@ -35,7 +35,7 @@ def records(number: int, services: int) -> tuple[bytes, bytes, bytes]:
 
 
 def beat(brokers: str, prefix: str, instances: int) -> None:
-    """All register with their first beat, and from then on evenly."""
+    """Sends heartbeats forever. Instances register at once, and then again evenly over time."""
     fleet = [records(number, instances // PER_SERVICE) for number in range(instances)]
     producer = Producer(
         {

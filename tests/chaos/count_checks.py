@@ -1,4 +1,4 @@
-"""Nothing lost and nothing twice: for each kind of thing, what should be there and what is."""
+"""Checks for lost and duplicated records. Each tally returns the expected and actual counts."""
 
 import json
 from collections import Counter
@@ -6,43 +6,43 @@ from collections import Counter
 from evidence import INSTANCES, RETRIES, WINDOW_MS
 
 
-def overrides(seen):
-    sent = seen.inputs("overrides")
+def overrides(evidence):
+    sent = evidence.inputs("overrides")
     answers = [
         decision["overrideId"]
-        for decision in seen.outputs("decisions")
+        for decision in evidence.outputs("decisions")
         if "overrideId" in decision
         and decision["command"] not in ("applied", "overdue", "superseded")
     ]
-    return Counter(order["id"] for order in sent), Counter(answers)
+    return Counter(override["id"] for override in sent), Counter(answers)
 
 
-def control(seen):
+def control(evidence):
     """Each generation that a decision names has one record, and each attempt one command."""
     wanted = {
         (decision["service"], decision["generation"])
-        for decision in seen.outputs("decisions")
+        for decision in evidence.outputs("decisions")
         if decision.get("generation")
     }
-    found = [(name, one["generation"]) for name in INSTANCES for one in seen.commands(name)]
-    found += [(one["id"], one["attempt"]) for one in seen.outputs(RETRIES, command="retry")]
+    found = [(name, one["generation"]) for name in INSTANCES for one in evidence.commands(name)]
+    found += [(one["id"], one["attempt"]) for one in evidence.outputs(RETRIES, command="retry")]
     # Every service reads the shared topic, so each payload there is a surplus.
-    leaked = [("shared", one["id"]) for one in seen.outputs("control", command="retry")]
+    leaked = [("shared", one["id"]) for one in evidence.outputs("control", command="retry")]
     return Counter(wanted | set(found)), Counter(found + leaked)
 
 
-def health(seen):
+def health(evidence):
     names = [f"{service}-{n}" for service, size in INSTANCES.items() for n in range(size)]
-    ups = seen.outputs("health", kind="instance", status="up")
+    ups = evidence.outputs("health", kind="instance", status="up")
     return Counter(names), Counter(one["instance"] for one in ups)
 
 
-def metrics(seen):
+def metrics(evidence):
     wanted, found = Counter(), Counter()
-    for event in seen.inputs("metrics"):
+    for event in evidence.inputs("metrics"):
         window = (event["eventType"], event["timestamp"] // WINDOW_MS * WINDOW_MS)
         wanted.update({(*window, "events"): 1, (*window, "ms"): event["duration"]})
-    for part in seen.outputs("metric-windows"):
+    for part in evidence.outputs("metric-windows"):
         window = (part["eventType"], part["start"])
         found.update({(*window, "events"): part["count"], (*window, "ms"): part["duration"]["sum"]})
         number = (*window, f"part {part['part']}")
@@ -51,45 +51,49 @@ def metrics(seen):
     return wanted, found
 
 
-def letters(seen):
-    wanted = [(one["id"], one.get("policy", "succeeded")) for one in seen.inputs("dead-letters")]
-    found = [(one["id"], one["outcome"]) for one in seen.outputs("outcomes", kind="letter")]
+def letters(evidence):
+    wanted = [
+        (one["id"], one.get("policy", "succeeded")) for one in evidence.inputs("dead-letters")
+    ]
+    found = [(one["id"], one["outcome"]) for one in evidence.outputs("outcomes", kind="letter")]
     return Counter(wanted), Counter(found)
 
 
-def alarms(seen):
+def alarms(evidence):
     """An alarm with a brief time to live may be escalated first, once."""
-    sent = [one for one in seen.inputs("alarms") if "messageId" in one]
-    found = Counter((one["id"], one["outcome"]) for one in seen.outputs("outcomes", kind="alarm"))
+    sent = [one for one in evidence.inputs("alarms") if "messageId" in one]
+    found = Counter(
+        (one["id"], one["outcome"]) for one in evidence.outputs("outcomes", kind="alarm")
+    )
     allowed = {(one["messageId"], "escalated") for one in sent if "ttlMs" in one} & found.keys()
     return Counter({(one["messageId"], "dispatched") for one in sent} | allowed), found
 
 
-def rejections(seen):
-    wanted = [json.dumps(one) for one in seen.inputs("alarms") if "malformed" in one]
-    return Counter(wanted), Counter(one["value"] for one in seen.outputs("rejected"))
+def rejections(evidence):
+    wanted = [json.dumps(one) for one in evidence.inputs("alarms") if "malformed" in one]
+    return Counter(wanted), Counter(one["value"] for one in evidence.outputs("rejected"))
 
 
-def calls(seen):
+def calls(evidence):
     """A call may be repeated, but under another key its target would act twice."""
-    retried = [one for one in seen.inputs("dead-letters") if "policy" not in one]
+    retried = [one for one in evidence.inputs("dead-letters") if "policy" not in one]
     wanted = {(one["id"], one["idempotencyKey"]) for one in retried}
-    for one in seen.outputs("outcomes", kind="alarm", outcome="dispatched"):
+    for one in evidence.outputs("outcomes", kind="alarm", outcome="dispatched"):
         wanted.add((one["id"], one["alarmId"]))
-    return Counter(wanted), Counter(set(seen.calls))
+    return Counter(wanted), Counter(set(evidence.calls))
 
 
 def _lost(tally):
-    def check(seen):
-        wanted, found = tally(seen)
+    def check(evidence):
+        wanted, found = tally(evidence)
         return [f"{key}: {found[key]} of {wanted[key]}" for key in wanted - found]
 
     return check
 
 
-def _twice(tally):
-    def check(seen):
-        wanted, found = tally(seen)
+def _surplus(tally):
+    def check(evidence):
+        wanted, found = tally(evidence)
         return [f"{key}: {found[key]} for {wanted[key]}" for key in found - wanted]
 
     return check
@@ -97,4 +101,4 @@ def _twice(tally):
 
 _ALL = (overrides, control, health, metrics, letters, alarms, rejections, calls)
 LOST = {f"lost {tally.__name__}": _lost(tally) for tally in _ALL}
-TWICE = {f"surplus {tally.__name__}": _twice(tally) for tally in _ALL}
+SURPLUS = {f"surplus {tally.__name__}": _surplus(tally) for tally in _ALL}
