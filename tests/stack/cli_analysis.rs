@@ -1,6 +1,6 @@
 //! `weir check`, `weir explain` and `weir backtest`.
 
-use std::process::{Command, Output};
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};

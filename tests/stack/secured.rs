@@ -15,7 +15,7 @@ use weir_testkit::json::includes;
 use weir_testkit::kafka::block_on;
 use weir_testkit::secured::Secured;
 use weir_testkit::wait_until;
-use weir_testkit::weir::{Setup, Weir, backtest, program};
+use weir_testkit::weir::{Setup, Weir, program};
 
 /// Parses the manual's table of ACLs into users, resource types, resource names and operations.
 fn documented_acls() -> Vec<[String; 4]> {
