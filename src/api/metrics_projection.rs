@@ -114,9 +114,9 @@ impl MetricsProjection {
             let name = series.name();
             let recent = self.rollups.get(&series).cloned().unwrap_or_default();
             let view = exported.map(|usage| {
-                View::Figures(Arc::new(SeriesStats { series, events: usage.events, recent }))
+                View::SeriesStats(Arc::new(SeriesStats { series, events: usage.events, recent }))
             });
-            changes.push(ViewChange { table: Table::Figures, name, view });
+            changes.push(ViewChange { table: Table::SeriesStats, name, view });
         }
     }
 }

@@ -29,7 +29,7 @@ words! {
         LetterShard = "letter-shard",
         AlarmShard = "alarm-shard",
         /// The values for the exporter. This table is not written to Redis.
-        Figures = "figures",
+        SeriesStats = "figures",
     }
 }
 
@@ -58,7 +58,7 @@ pub enum View {
     LetterShard(Arc<LetterShardView>),
     AlarmShard(Arc<AlarmShardView>),
     #[serde(skip)]
-    Figures(Arc<SeriesStats>),
+    SeriesStats(Arc<SeriesStats>),
 }
 
 /// A write to one field of a table.

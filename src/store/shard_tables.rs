@@ -73,7 +73,7 @@ impl ShardTables {
 
 /// Returns false for the table that only this node's exporter reads.
 fn is_in_redis(table: Table) -> bool {
-    table != Table::Figures
+    table != Table::SeriesStats
 }
 
 impl Drop for ShardTables {

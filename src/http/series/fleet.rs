@@ -24,7 +24,7 @@ pub fn add(all: &Labels, views: &[View]) {
             View::Fleet(view) => fleet(all, view),
             View::Service(view) => service(all, view, with_instances),
             View::Group(view) => group(all, view),
-            View::Figures(view) => business(all, view),
+            View::SeriesStats(view) => business(all, view),
             View::WindowShard(view) => window_shard(all, view),
             View::LetterShard(view) => super::deliveries::letters(all, view),
             View::AlarmShard(view) => super::deliveries::alarms(all, view),

@@ -26,7 +26,9 @@ impl ViewPublisher {
         }
         let tables: &[Table] = match self.id.kind {
             ShardKind::Fleet => &[Table::Services, Table::Groups, Table::Fleet],
-            ShardKind::Windows => &[Table::Series, Table::Windows, Table::Shard, Table::Figures],
+            ShardKind::Windows => {
+                &[Table::Series, Table::Windows, Table::Shard, Table::SeriesStats]
+            }
             ShardKind::Letters => &[Table::LetterShard],
             ShardKind::Alarms => &[Table::AlarmShard],
         };
