@@ -4,8 +4,8 @@ use std::process::Command;
 
 use redis::AsyncCommands;
 use tempfile::TempDir;
-use weir_testkit::process::{Process, free_port, redis_server};
-use weir_testkit::redis::Redis;
+use weir_testkit::process::{Process, free_port};
+use weir_testkit::redis::{Redis, redis_server};
 
 use super::RedisConnection;
 use super::fenced_table::{FencedTable, WriteOutcome};
