@@ -29,7 +29,7 @@ pub struct Concern {
     name: Option<String>,
 }
 
-words! {
+string_enum! {
     /// What a concern is about, so that a client can link to the details.
     pub enum ConcernSubject as "subject" {
         Services = "services",

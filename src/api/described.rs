@@ -46,7 +46,7 @@ impl From<LetterView> for DescribedLetter {
     }
 }
 
-words! {
+string_enum! {
     /// How far an alarm has got with one receiver.
     pub enum DeliveryResult as "delivery result" {
         Delivered = "delivered",

@@ -207,7 +207,7 @@ pub struct OverrideView {
     pub expires_at: Option<Millis>,
 }
 
-words! {
+string_enum! {
     pub enum RuleState as "rule state" {
         /// The condition is false.
         Quiet = "quiet",
@@ -257,7 +257,7 @@ impl RuleView {
     }
 }
 
-words! {
+string_enum! {
     /// How urgently something needs attention, from the worst to the best.
     pub enum Severity as "severity" {
         /// Work is not being done, and nobody intended that.

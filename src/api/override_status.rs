@@ -11,7 +11,7 @@ use crate::events::{Command, Decision, DecisionKind, InstanceId, Rejected};
 const MAX_NAMED: usize = 100;
 const MAX_CAUSES: usize = 10;
 
-words! {
+string_enum! {
     pub enum OverrideState as "state" {
         /// Weir has not read the override yet.
         Unanswered = "unanswered",

@@ -12,7 +12,7 @@ use crate::api::letters::LetterShardView;
 use crate::domain::windows::ClosedWindow;
 use crate::events::GroupLag;
 
-words! {
+string_enum! {
     /// A set of views, each under its name. Each table is one hash in Redis.
     pub enum Table as "table" {
         Services = "services",

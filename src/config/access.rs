@@ -16,7 +16,7 @@ const TOKEN_CHARS: std::ops::RangeInclusive<usize> = 16..=1_024;
 /// The token of each request is compared with every configured one, so their count is limited.
 const MAX_TOKENS: usize = 10_000;
 
-words! {
+string_enum! {
     /// What a token may do.
     pub enum Role as "role" {
         /// Reads everything except the payloads of letters.

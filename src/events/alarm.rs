@@ -79,7 +79,7 @@ impl Input for Alarm {
     }
 }
 
-words! {
+string_enum! {
     /// The priority with which an alarm is dispatched.
     #[derive(Default)]
     pub enum Priority as "priority" {

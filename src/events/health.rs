@@ -9,7 +9,7 @@ use super::lag::GroupStatus;
 use super::names::{DependencyName, InstanceId, QueueName, ServiceName};
 use super::time::Millis;
 
-words! {
+string_enum! {
     /// What a [`Health`] record is about.
     pub enum HealthKind as "kind" {
         /// An instance changed its status or readiness.
@@ -25,7 +25,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The status of a service, derived from those of its instances.
     #[derive(Default)]
     pub enum ServiceStatus as "service status" {

@@ -9,7 +9,7 @@ use super::json::Input;
 use super::names::{DependencyName, GaugeName, InstanceId, QueueName, ServiceName};
 use super::{lenient, limits};
 
-words! {
+string_enum! {
     /// The lifecycle state of an instance.
     #[derive(Default)]
     pub enum InstanceStatus as "status" {
@@ -25,7 +25,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The status of a dependency. The variants are ordered from least to most severe.
     #[derive(Default)]
     pub enum DependencyStatus as "dependency status" {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::names::GroupName;
 use super::time::Millis;
 
-words! {
+string_enum! {
     /// The verdict on a group, or on one of its partitions.
     pub enum GroupStatus as "group status" {
         /// The group has caught up, or is working off its lag.

@@ -8,7 +8,7 @@ use super::names::DependencyName;
 use super::status_filter::StatusFilter;
 use super::time::{Millis, check_millis, parse_instant};
 
-words! {
+string_enum! {
     /// The state of a dead letter.
     pub enum LetterState as "letter state" {
         /// The letter waits for an operator to replay or discard it.

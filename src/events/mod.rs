@@ -7,7 +7,7 @@
 #![cfg_attr(not(feature = "server"), allow(dead_code))]
 
 #[macro_use]
-pub(crate) mod words;
+pub(crate) mod string_enum;
 
 mod alarm;
 mod attempt;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::names::{DependencyName, DestinationName, ReceiverName, SenderId, ServiceName};
 use super::time::Millis;
 
-words! {
+string_enum! {
     /// What an outcome is about.
     pub enum OutcomeKind as "kind" {
         /// A dead letter.
@@ -15,7 +15,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// How a dead letter or an alarm ended.
     pub enum Ending as "outcome" {
         /// An attempt succeeded.

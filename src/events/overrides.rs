@@ -9,7 +9,7 @@ use super::names::{self, LetterId, QueueName, RuleName, ServiceName};
 use super::time::Span;
 use super::{lenient, limits};
 
-words! {
+string_enum! {
     /// What an override does.
     pub enum Command as "command" {
         /// Stops consuming, until the `ttl` ends or it is undone.

@@ -1,6 +1,6 @@
 //! The names of Weir's topics.
 
-words! {
+string_enum! {
     /// One of Weir's topics. `topics/` in the repository defines each.
     pub enum Topic as "topic" {
         /// The input topic for each [`Registration`](super::Registration).

@@ -1,6 +1,6 @@
 //! Decides whether Weir retries a failed call, or the service reports the failure to its caller.
 
-words! {
+string_enum! {
     /// Who runs the target of a call.
     #[derive(Default)]
     pub enum Origin as "origin" {
@@ -13,7 +13,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// Whose credentials a call carried.
     #[derive(Default)]
     pub enum Auth as "auth" {
@@ -25,7 +25,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What becomes of a failure.
     pub enum Verdict as "verdict" {
         /// Weir retries the work, and the user need not be told of the failure.

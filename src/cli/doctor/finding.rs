@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-words! {
+string_enum! {
     pub enum Status as "status" {
         Ok = "ok",
         Skipped = "skipped",

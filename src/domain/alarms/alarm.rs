@@ -13,7 +13,7 @@ use crate::events::{
 /// An alarm's number in its shard, which follows the order of arrival.
 pub type Key = i64;
 
-words! {
+string_enum! {
     /// How far the delivery of an alarm has come.
     pub enum AlarmState as "alarm state" {
         /// No attempt has started.
@@ -108,7 +108,7 @@ pub struct OpenAttempt {
     pub is_probe: bool,
 }
 
-words! {
+string_enum! {
     /// Why a receiver was not called.
     pub enum SkipCause as "cause" {
         /// The receiver's circuit breaker was open.

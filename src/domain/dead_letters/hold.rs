@@ -1,6 +1,6 @@
 //! The reasons for which letters that are due make no attempt.
 
-words! {
+string_enum! {
     /// Why letters that are due make no attempt.
     pub enum Hold as "hold" {
         /// The fleet has not said how the service and the target are.

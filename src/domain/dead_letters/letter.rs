@@ -124,7 +124,7 @@ pub enum State {
     Settled(Millis, Ending),
 }
 
-words! {
+string_enum! {
     /// Why a letter is parked.
     pub enum ParkCause as "cause" {
         Exhausted = "exhausted",

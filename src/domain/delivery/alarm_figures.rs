@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::events::ReceiverName;
 
-words! {
+string_enum! {
     /// The health of a receiver. The variants are ordered from the best to the worst.
     pub enum ReceiverStatus as "receiver status" {
         /// The receiver has had no alarm since the shard last changed its owner.

@@ -21,7 +21,7 @@ pub enum Work {
     Alarm(Box<AlarmHash>),
 }
 
-words! {
+string_enum! {
     /// The streams of the work queue. Each has dispatchers of its own.
     pub enum WorkStream as "queue" {
         Letters = "letters",

@@ -10,7 +10,9 @@ mod signal;
 mod tests;
 mod wish;
 
-pub use condition::{Condition, Evaluation};
+#[cfg(test)]
+pub use condition::Condition;
+pub use condition::Evaluation;
 pub use rule::{Claim, Rule, RuleAction, Streak, Transition};
 pub use signal::{Field, Signal, Value};
 pub(crate) use wish::Action;

@@ -8,7 +8,7 @@ use crate::events::{
     Alarm, DestinationName, Invalid, Millis, QueueName, RuleName, ServiceName, Span, limits,
 };
 
-words! {
+string_enum! {
     pub enum RuleAction as "action" {
         Pause = "pause",
         Scale = "scale",

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-words! {
+string_enum! {
     /// Why the autoscaler leaves the total unchanged, although it may not be enough.
     pub enum ScalingHold as "hold" {
         /// A measurement that the decision needs is missing.

@@ -98,7 +98,7 @@ pub async fn service(State(app): AppState, Path(name): Path<String>) -> Result<R
     one(&app, Table::Services, &name, || format!("no service is named {name:?}")).await
 }
 
-words! {
+string_enum! {
     pub enum GroupSort as "order" {
         Name = "name",
         Worst = "worst",

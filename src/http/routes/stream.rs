@@ -58,7 +58,7 @@ fn event(name: &str, data: &impl Serialize) -> Event {
     Event::default().event(name).data(String::from_utf8_lossy(&to_json(data)))
 }
 
-words! {
+string_enum! {
     enum EventKind as "event" {
         Overview = "overview",
         Decision = "decision",

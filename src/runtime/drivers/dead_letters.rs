@@ -24,6 +24,7 @@ impl LetterDriver {
         Self { letters: Letters::new(shard, shards, settings), effects: Vec::new() }
     }
 
+    #[cfg(test)]
     pub fn machine(&self) -> &Letters {
         &self.letters
     }

@@ -55,7 +55,7 @@ impl Default for AlarmSettings {
     }
 }
 
-words! {
+string_enum! {
     /// Which of a group's receivers must take an alarm.
     #[derive(Default)]
     pub enum GroupMode as "mode" {

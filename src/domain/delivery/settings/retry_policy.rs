@@ -10,7 +10,7 @@ use crate::events::{DependencyName, Invalid, ServiceName, Span, Verdict, check_t
 
 const MAX_RETRIES: u32 = 100;
 
-words! {
+string_enum! {
     /// Who makes an attempt.
     pub enum RetryMode as "mode" {
         /// One instance of the service runs its retry handler.

@@ -26,7 +26,7 @@ const MAX_LATE_INSTANCES: usize = 100;
 /// An `overdue` decision gives the causes of at most this many instances, and as many queues.
 const MAX_CAUSES: usize = 3;
 
-words! {
+string_enum! {
     /// Whether instances run as the last control record says.
     pub enum ControlState as "control state" {
         Applied = "applied",

@@ -25,7 +25,7 @@ where
 /// Declares an enum that is read with [`parse_word`] and rejects unknown words.
 ///
 /// `$what` names the enum in error messages. Words after `|` are aliases, which are never written.
-macro_rules! words {
+macro_rules! string_enum {
     ($(#[$meta:meta])* $vis:vis enum $name:ident as $what:literal {
         $($(#[$doc:meta])* $variant:ident = $word:literal $(| $alias:literal)*,)+
     }) => {
@@ -51,7 +51,7 @@ macro_rules! words {
             type Err = $crate::events::invalid::Invalid;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                $crate::events::words::parse_word($what, text)
+                $crate::events::string_enum::parse_word($what, text)
             }
         }
 
