@@ -1,4 +1,7 @@
-//! How long a pause takes beside Kafka's own floor, and what Weir costs while nothing happens.
+//! Measures how long a pause takes, and how much memory and CPU an idle node uses.
+//!
+//! A pause is compared with a baseline, the *floor*: the time that a record takes through two
+//! Kafka transactions that only copy it. A pause passes through two transactions too.
 //!
 //! `make bench-control` runs it, and docs/performance.md gives the method.
 
@@ -15,10 +18,11 @@ use crate::harness::{setting, yes_or_no};
 use floor::Floor;
 use weir_testkit::weir::Setup;
 
-/// The time that a pause may take beyond twice the floor.
-const POLL_MS: f64 = 100.0;
-const IDLE_MB: f64 = 80.0;
-const IDLE_CPU_PERCENT: f64 = 3.0;
+/// The allowance for one consumer poll. The target for a pause's p99 is twice the floor's p99 plus
+/// this.
+const POLL_ALLOWANCE_MS: f64 = 100.0;
+const MAX_IDLE_MB: f64 = 80.0;
+const MAX_IDLE_CPU_PERCENT: f64 = 3.0;
 
 pub fn run() {
     let samples = setting("WEIR_BENCH_SAMPLES", 300);
@@ -63,9 +67,9 @@ fn pauses(samples: u32) {
     {
         println!("{name:<22}{p50:>10.1}{p99:>10.1}{max:>10.1}");
     }
-    let limit = 2.0 * bare[1] + POLL_MS;
+    let limit = 2.0 * bare[1] + POLL_ALLOWANCE_MS;
     println!(
-        "p99 within twice the floor's plus {POLL_MS} ms, {limit:.1} ms: {}\n",
+        "p99 within twice the floor's plus {POLL_ALLOWANCE_MS} ms, {limit:.1} ms: {}\n",
         yes_or_no(paused[1] <= limit)
     );
 }
@@ -86,9 +90,9 @@ fn idle(seconds: u32) {
     for (name, usage) in watched {
         let (resident, cpu) = (usage.resident_mb(), usage.cpu_percent());
         println!("{name:<22}{resident:>10.1}{:>10.1}{cpu:>10.2}", usage.peak_mb());
-        is_small &= resident < IDLE_MB;
-        is_quiet &= cpu < IDLE_CPU_PERCENT;
+        is_small &= resident < MAX_IDLE_MB;
+        is_quiet &= cpu < MAX_IDLE_CPU_PERCENT;
     }
-    println!("under {IDLE_MB} MB resident: {}", yes_or_no(is_small));
-    println!("under {IDLE_CPU_PERCENT}% of a core: {}", yes_or_no(is_quiet));
+    println!("under {MAX_IDLE_MB} MB resident: {}", yes_or_no(is_small));
+    println!("under {MAX_IDLE_CPU_PERCENT}% of a core: {}", yes_or_no(is_quiet));
 }

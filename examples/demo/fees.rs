@@ -25,7 +25,9 @@ pub async fn pay(
     let refusal = format!("Your fee was not paid: {failure}.");
     let letter = client.failed_call(&id, request, failure).target("payment-gateway");
     match letter.correlation_id(format!("invoice-{id}")).send().await {
+        // Weir will not retry this failure, so the payer has to be told of it.
         Ok(Verdict::Return) => (StatusCode::PAYMENT_REQUIRED, refusal),
+        // Weir retries the call, or keeps it for an operator.
         Ok(_) => (StatusCode::ACCEPTED, "Thank you. Your receipt will follow.".into()),
         // Weir may have the letter. Repeating the payment under the same id cannot charge twice.
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, format!("Please send fee {id} again.")),

@@ -12,7 +12,7 @@ use schema_registry_converter::schema_registry_common::{
 };
 
 use super::options::Endpoint;
-use super::schema_key::{SchemaKey, dashed};
+use super::schema_key::{SchemaKey, format_guid};
 use super::writer_schema::WriterSchema;
 use crate::events::{Invalid, limits};
 
@@ -101,7 +101,9 @@ impl Client {
     async fn schema(&self, key: SchemaKey) -> Result<RegisteredSchema, Failure> {
         let found = match key {
             SchemaKey::Id(id) => api::get_schema_by_id(id, &self.settings).await,
-            SchemaKey::Guid(guid) => api::get_schema_by_guid(&dashed(guid), &self.settings).await,
+            SchemaKey::Guid(guid) => {
+                api::get_schema_by_guid(&format_guid(guid), &self.settings).await
+            }
         };
         let error = match found {
             Ok(schema) => return Ok(schema),
@@ -127,8 +129,9 @@ impl Client {
     }
 }
 
-/// Returns the `error_code` of a 404. The converter gives the status only as text, and its
-/// `retriable` is false for 401, 429, 500 and 504 too.
+/// Returns the `error_code` of a 404. The crate `schema_registry_converter` gives the HTTP status
+/// only as text. Its `retriable` flag cannot identify a 404, since it is also false for 401, 429,
+/// 500 and 504.
 fn not_found(error: &SRCError) -> Option<u32> {
     let body = error.source()?.downcast_ref::<RawError>()?;
     error.error.contains("status 404").then_some(body.error_code)

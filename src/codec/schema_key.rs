@@ -13,13 +13,13 @@ impl fmt::Display for SchemaKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Id(id) => write!(f, "schema id {id}"),
-            Self::Guid(guid) => write!(f, "schema GUID {}", dashed(*guid)),
+            Self::Guid(guid) => write!(f, "schema GUID {}", format_guid(*guid)),
         }
     }
 }
 
 /// Formats a GUID in the usual groups of 8, 4, 4, 4 and 12 digits.
-pub fn dashed(guid: [u8; 16]) -> String {
+pub fn format_guid(guid: [u8; 16]) -> String {
     let hex = format!("{:032x}", u128::from_be_bytes(guid));
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

@@ -119,7 +119,7 @@ fn is_same_url(local: &Option<Secret>, in_force: &Option<Secret>) -> bool {
     local.as_ref().map(Secret::digest) == in_force.as_ref().map(Secret::digest)
 }
 
-/// Returns false if only a digest of the URL was journaled. Stored format 1 has the URL itself.
+/// Returns false if only a digest of the URL was journaled. Storage format 1 has the URL itself.
 fn is_usable(url: &Option<Secret>) -> bool {
     url.as_ref().is_none_or(|url| !url.text().is_empty())
 }

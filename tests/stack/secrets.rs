@@ -44,8 +44,10 @@ fn the_urls_of_receivers_and_targets_are_called_and_never_stored_or_shown() {
     assert!(!weir.log().contains(TOKEN));
 }
 
+/// Version 1 of the storage format wrote a receiver's URL to the config topic in plain text. The
+/// current version writes only its digest.
 #[test]
-fn a_url_that_format_1_stored_still_works_and_is_replaced_once_a_file_has_it() {
+fn a_plain_url_in_the_config_topic_still_works_and_is_replaced_once_the_config_file_has_it() {
     let (hook, setup) = (Target::recording(|_| Reply::Status(200)), Setup::new());
     let url = format!("{}/hooks/{TOKEN}?sig=1", hook.url);
     create_topic(&setup.topic("config"), 1, &[("cleanup.policy", "compact")]);
@@ -76,7 +78,7 @@ fn a_url_that_format_1_stored_still_works_and_is_replaced_once_a_file_has_it() {
 #[test]
 fn a_registration_reaches_weirs_own_host_only_if_the_brokers_are_on_loopback_or_allow_says_so() {
     let admin_page = Target::recording(|_| Reply::Status(200));
-    // This address leads to the same broker, but its name does not say that it is local.
+    // 0.0.0.0 reaches the same broker, but Weir does not count it as a loopback address.
     let brokers = kafka::brokers().replace("127.0.0.1", "0.0.0.0");
     let setup = Setup::new().brokers(brokers).config("probes.interval = '100ms'");
     let weir = setup.start();

@@ -23,7 +23,7 @@ pub enum Effect {
     AlarmEvicted {
         alarm_id: String,
     },
-    /// Send the shard's figures to the fleet, and refresh the shard's view.
+    /// Send the shard's figures to the fleet shard, and refresh the shard's view.
     SendFigures(Box<AlarmFigures>),
 }
 

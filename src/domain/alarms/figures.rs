@@ -1,4 +1,4 @@
-//! Measures alarm delivery, and decides when to send the figures to the fleet.
+//! Measures alarm delivery, and decides when to send the figures to the fleet shard.
 
 use super::receivers::Receivers;
 use super::store::AlarmStore;

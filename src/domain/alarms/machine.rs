@@ -32,7 +32,7 @@ struct Timers {
     deadline: Option<Millis>,
     /// The next hashes are written again, after Redis was away.
     rewrite: Option<Millis>,
-    /// The fleet gets the next figures.
+    /// The fleet shard gets the next figures.
     figures: Option<Millis>,
 }
 

@@ -1,4 +1,5 @@
-//! Recovers the real error of letters that were stored with only its signature, as in format 1.
+//! Recovers the real error of letters that were stored with only its signature, as in storage
+//! format 1.
 //!
 //! The payload has that text. Until it is read, a filter for `order 4711` misses the letter.
 

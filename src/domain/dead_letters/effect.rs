@@ -39,7 +39,7 @@ pub enum Effect {
         keys: BTreeSet<Key>,
         unlisted: Vec<String>,
     },
-    /// Send the shard's figures to the fleet, and refresh the shard's view.
+    /// Send the shard's figures to the fleet shard, and refresh the shard's view.
     SendReading(Box<LetterReading>),
 }
 

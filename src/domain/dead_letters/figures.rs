@@ -1,4 +1,4 @@
-//! Counts letters and attempts, and decides when to send the counts to the fleet.
+//! Counts letters and attempts, and decides when to send the counts to the fleet shard.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -116,7 +116,7 @@ impl Reporter {
 }
 
 /// Returns the services and targets of the waiting letters, and some of those of the other letters.
-/// The others are included so that their next letter need not wait for the fleet's answer.
+/// The others are included so that their next letter need not wait for the fleet shard's answer.
 fn interests(store: &LetterStore) -> Interests {
     let waiting = store.schedule().backlogs().keys().map(|id| (&id.service, &id.target));
     let others: BTreeSet<_> =

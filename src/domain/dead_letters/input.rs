@@ -16,7 +16,7 @@ pub enum Input {
     },
     /// An operator replays or discards letters.
     Override(Box<Override>),
-    /// The fleet says how the services and their targets are.
+    /// The fleet shard says how the services and their targets are.
     Conditions(Box<Conditions>),
     /// The runtime has looked up the consumer groups that a dry run waits for.
     TopicReaders(Box<TopicReaders>),

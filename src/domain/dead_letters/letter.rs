@@ -257,7 +257,8 @@ impl Letter {
 impl Kind {
     /// Returns whether a failure can be returned to somebody. A Kafka record has no caller.
     pub fn has_caller(&self) -> bool {
-        // Format 1 did not store `has_record`, but only a record has the other three fields.
+        // Storage format 1 did not store `has_record`, but only a record has the other three
+        // fields.
         !(self.has_record || self.adopted || self.topic.is_some() || self.group.is_some())
     }
 
@@ -268,7 +269,7 @@ impl Kind {
     }
 
     /// Returns whether an error has this kind's signature. Only the start is compared, because
-    /// format 1 cut a long signature without a mark.
+    /// storage format 1 cut a long signature without a mark.
     pub fn describes(&self, error: Option<&str>) -> bool {
         let start = |signature: &str| cut(&mask::text(signature), 100).to_owned();
         error.map(|error| start(&signature(error))) == self.error.as_deref().map(start)

@@ -63,7 +63,7 @@ struct Timers {
     cleanup: Option<Millis>,
     /// A letter may start an attempt.
     attempt: Option<Millis>,
-    /// The fleet gets the next reading.
+    /// The fleet shard gets the next reading.
     reading: Option<Millis>,
 }
 

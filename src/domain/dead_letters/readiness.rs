@@ -1,4 +1,5 @@
-//! Decides from the fleet's conditions and the state of the work queue whether a backlog is held.
+//! Decides from the fleet shard's conditions and the state of the work queue whether a backlog is
+//! held.
 
 use super::control_topics::ControlTopics;
 use super::hold::Hold;
@@ -7,7 +8,7 @@ use super::targets::Targets;
 use crate::domain::delivery::{Conditions, ServiceConditions};
 use crate::events::{DependencyStatus, Millis};
 
-/// The fleet sends conditions every second, so older ones mean that the fleet is away.
+/// The fleet shard sends conditions every second, so older ones mean that the fleet shard is away.
 const MAX_CONDITIONS_AGE: Millis = 5_000;
 
 /// What the shard has last heard from outside. None of it is stored.

@@ -129,7 +129,7 @@ impl Scheduler<'_, '_> {
             return self.letters.park(key, ParkCause::Unrepeatable);
         }
         let Some(mut letter) = self.letters.store.take(key) else { return };
-        // In format 1, only the payload tells that a record without a topic is a record.
+        // In storage format 1, only the payload tells that a record without a topic is a record.
         if payload.as_ref().is_ok_and(|it| it.record.is_some()) && letter.kind.has_caller() {
             letter.kind = Arc::new(Kind { has_record: true, ..Kind::clone(&letter.kind) });
         }

@@ -1,4 +1,4 @@
-//! The figures that each alarm shard sends to the fleet and shows in its view.
+//! The figures that each alarm shard sends to the fleet shard and shows in its view.
 
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
-//! The messages between the fleet and the letter shards.
+//! The messages between the fleet shard and the letter shards.
 //!
-//! A letter shard sends a [`LetterReading`] about once a second, and the fleet answers with the
-//! [`Conditions`] of the services that the reading names. Neither side stores these messages.
+//! A letter shard sends a [`LetterReading`] about once a second, and the fleet shard answers with
+//! the [`Conditions`] of the services that the reading names. Neither side stores these messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use crate::events::{DependencyName, DependencyStatus, InstanceId, Millis, QueueN
 /// The services whose conditions a letter shard needs, each with the targets of its letters.
 pub type Interests = BTreeMap<ServiceName, BTreeSet<DependencyName>>;
 
-/// What a letter shard tells the fleet.
+/// What a letter shard tells the fleet shard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LetterReading {
     pub shard: i32,
@@ -43,7 +43,7 @@ pub struct LetterFigures {
     pub failed: u64,
 }
 
-/// What the fleet tells a letter shard, which decides from it whether letters may be retried.
+/// What the fleet shard tells a letter shard, which decides from it whether letters may be retried.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conditions {
@@ -62,6 +62,6 @@ pub struct ServiceConditions {
     /// Like `instances`, but only instances that read the service's own control topic.
     pub retry_readers: Vec<InstanceId>,
     /// The status is `None` if nothing probes the target or reports on it. A target is missing
-    /// while the fleet still waits for its first status.
+    /// while the fleet shard still waits for its first status.
     pub targets: BTreeMap<DependencyName, Option<DependencyStatus>>,
 }

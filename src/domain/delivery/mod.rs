@@ -1,5 +1,6 @@
-//! What dead letters and alarms share with each other, with the fleet and with the dispatchers:
-//! settings, backoff, circuit breakers, rate limits, jobs and the messages between shards.
+//! What dead letters and alarms share with each other, with the fleet shard and with the
+//! dispatchers: settings, backoff, circuit breakers, rate limits, jobs and the messages between
+//! shards.
 
 mod alarm_figures;
 mod backoff;

@@ -267,7 +267,7 @@ impl LetterStore {
             return;
         };
         if letter.failure.is_none() {
-            // Format 1 has the real text of an error only in the attempt that met it.
+            // Storage format 1 has the real text of an error only in the attempt that met it.
             let mut results =
                 letter.history.iter().rev().filter_map(|attempt| attempt.result.clone());
             letter.failure = results.find(|result| letter.kind.describes(result.error.as_deref()));

@@ -1,4 +1,11 @@
-//! One letter shard in virtual time, with a fleet that answers it and a payloads topic.
+//! Runs one letter shard, the state machine that schedules retries of dead letters, in virtual
+//! time.
+//!
+//! The rig stands in for the stages around the shard:
+//!
+//! - the letter ingest, which copies each dead letter to the topic `weir.payloads`;
+//! - the control ingest, which passes on the results of attempts, and replays and discards;
+//! - the fleet shard, which reports paused services, live instances and the status of targets.
 
 use std::collections::BTreeMap;
 
@@ -22,17 +29,22 @@ use weir_testkit::json::includes;
 
 /// The time at which every test starts.
 pub const T: Millis = 1_766_620_800_000;
+/// The shard's partition of `weir.delivery-journal`. Even partitions hold letters.
+const SHARD: i32 = 0;
+const SHARDS: i32 = 2;
 
 pub struct Rig {
     pub now: Millis,
     pub driver: LetterDriver,
     settings: LetterSettings,
     pub state: BTreeMap<String, Vec<u8>>,
-    /// The payloads topic.
+    /// The records of `weir.payloads`, indexed by offset.
     topic: Vec<Arrival>,
-    /// What the fleet says of the service `s` and of the target `t`.
+    /// What the fleet shard reports about `s`, the service that sends the tests' letters.
     pub service: ServiceConditions,
+    /// The status of `t`, the dependency that the failed calls went to.
     pub target: Option<DependencyStatus>,
+    /// The version of `t` that is deployed.
     pub version: &'static str,
     /// Whether the control ingest reports that it has read its inputs.
     pub has_watermark: bool,
@@ -47,6 +59,7 @@ pub struct Rig {
     pub outcomes: Vec<Value>,
     pub decisions: Vec<Value>,
     pub rejected: Vec<String>,
+    /// The rows that the shard would write to Redis, by the last part of their names.
     pub rows: BTreeMap<String, Value>,
     pub view: Option<std::sync::Arc<LetterShardView>>,
 }
@@ -81,7 +94,7 @@ impl Rig {
         };
         let (state, topic, commands, jobs, outcomes, decisions, rejected, rows) =
             Default::default();
-        let driver = LetterDriver::new(0, 2, &settings);
+        let driver = LetterDriver::new(SHARD, SHARDS, &settings);
         let mut rig = Self {
             now: T,
             driver,
@@ -119,7 +132,7 @@ impl Rig {
     }
 
     pub fn crash(&mut self) {
-        self.driver = LetterDriver::new(0, 2, &self.settings);
+        self.driver = LetterDriver::new(SHARD, SHARDS, &self.settings);
         self.state.iter().for_each(|(key, value)| self.driver.restore(key, Some(value)).unwrap());
         self.driver.start(self.now);
         self.driver.set_work_queue_up(true, self.now);

@@ -57,7 +57,8 @@ impl Receiver {
         self.secret.as_ref().map(decode).transpose()
     }
 
-    /// Returns the form that may be journaled.
+    /// Returns a copy that is safe to store in Kafka: the URL is replaced by its digest, and the
+    /// signing key and header values are blank.
     pub(super) fn without_secrets(&self) -> Self {
         Self {
             url: self.url.as_ref().map(Secret::digest),

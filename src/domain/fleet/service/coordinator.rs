@@ -101,7 +101,7 @@ impl Service {
             queue_statuses: QueueStatuses::restore(record.queue_statuses.into_owned(), now),
             dependencies: ReportedDependencies::restore(record.dependency_statuses.into_owned()),
             record_changed: false,
-            // A record in stored format 1 is upgraded by the same check.
+            // A record in storage format 1 is upgraded by the same check.
             has_new_queue: desired.lacks_unlisted_share(),
             desired,
         }

@@ -29,13 +29,13 @@ fn it_goes_up_before_the_target_is_missed_and_down_only_after_a_while() {
     let step = harness.decisions.iter().find(|decision| decision.command == "scale").unwrap();
     assert_eq!((step.previous_consumers, step.signals["partitions"].as_u64()), (Some(6), Some(24)));
     harness.run(300, steady(500.0));
-    assert_eq!((harness.model.consumers, harness.model.seconds_over), (12, 0.0));
+    assert_eq!((harness.model.consumers, harness.model.seconds_over_target), (12, 0.0));
 
     harness.take_decisions();
     harness.run(55, steady(80.0));
     assert_eq!(harness.take_decisions().0, [0; 0]);
     harness.run(120, steady(80.0));
-    assert_eq!((harness.model.consumers, harness.model.seconds_over), (2, 0.0));
+    assert_eq!((harness.model.consumers, harness.model.seconds_over_target), (2, 0.0));
 }
 
 #[test]

@@ -41,7 +41,7 @@ const SCENARIOS: [(&str, Scenario); 6] = [
 type Score = [f64; 3];
 
 fn score(model: &QueueModel) -> Score {
-    [model.seconds_over, model.consumer_seconds, model.rebalances.into()]
+    [model.seconds_over_target, model.consumer_seconds, model.rebalances.into()]
 }
 
 fn weir(scenario: Scenario, seed: u64, omitted_fields: &'static [&'static str]) -> Score {

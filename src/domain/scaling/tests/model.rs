@@ -11,7 +11,7 @@ pub const PARTITIONS: usize = 24;
 /// The records per second that one consumer can process.
 pub const CAPACITY: f64 = 50.0;
 pub const TARGET_AGE: Millis = 30_000;
-/// Every change of the count stops all consumers for this long.
+/// Every change in the number of consumers stops all consumers for this long.
 const REBALANCE: Millis = 5_000;
 /// The commit interval, which is Kafka's default.
 const COMMIT_EVERY: Millis = 5_000;
@@ -39,6 +39,7 @@ pub struct Log {
     /// The arrival time and the remaining size of each batch of unprocessed records.
     waiting: VecDeque<(Millis, u64)>,
     pub end: u64,
+    /// The offset of the next record to process.
     next: u64,
     pub committed: u64,
 }
@@ -48,13 +49,14 @@ pub struct QueueModel {
     pub logs: Vec<Log>,
     pub consumers: u32,
     pub is_paused: bool,
-    rebalanced_at: Millis,
+    rebalance_ends_at: Millis,
     pub processed: u64,
     pub busy_ms: f64,
-    /// Each consumer's fraction of a record.
+    /// The capacity, less than one record, that each consumer carries over to the next tick.
     credit: Vec<f64>,
     seed: u64,
-    pub seconds_over: f64,
+    /// How long the oldest unprocessed record has been older than `TARGET_AGE`, in total.
+    pub seconds_over_target: f64,
     pub consumer_seconds: f64,
     pub rebalances: u32,
 }
@@ -66,12 +68,12 @@ impl QueueModel {
             logs: vec![Log::default(); PARTITIONS],
             consumers,
             is_paused: false,
-            rebalanced_at: START,
+            rebalance_ends_at: START,
             processed: 0,
             busy_ms: 0.0,
             credit: vec![0.0; PARTITIONS],
             seed,
-            seconds_over: 0.0,
+            seconds_over_target: 0.0,
             consumer_seconds: 0.0,
             rebalances: 0,
         }
@@ -82,7 +84,7 @@ impl QueueModel {
     }
 
     pub fn is_rebalancing(&self) -> bool {
-        self.now < self.rebalanced_at
+        self.now < self.rebalance_ends_at
     }
 
     /// Returns the lag as a monitor computes it, from the commits.
@@ -102,7 +104,7 @@ impl QueueModel {
 
     pub fn scale(&mut self, consumers: u32) {
         if consumers != self.consumers {
-            (self.consumers, self.rebalanced_at, self.rebalances) =
+            (self.consumers, self.rebalance_ends_at, self.rebalances) =
                 (consumers, self.now + REBALANCE, self.rebalances + 1);
             self.logs.iter_mut().for_each(|log| log.committed = log.next);
         }
@@ -137,7 +139,7 @@ impl QueueModel {
         if !self.is_rebalancing() && !self.is_paused {
             self.consume(load, seconds);
         }
-        self.seconds_over += if self.age() > TARGET_AGE { seconds } else { 0.0 };
+        self.seconds_over_target += if self.age() > TARGET_AGE { seconds } else { 0.0 };
         self.consumer_seconds += f64::from(self.consumers) * seconds;
     }
 

@@ -31,7 +31,7 @@ fn an_address_outside_allow_sees_no_connection_however_it_is_spelled() {
     let refused = [&spellings_of(&outside)[..], &[metrics(&outside.url())]].concat();
     let allowed = health("inside", &inside.url());
     let prober = Prober::start(
-        table("allow = ['127.0.0.2']\ngauges = ['threads']"),
+        defaults_with("allow = ['127.0.0.2']\ngauges = ['threads']"),
         &[&refused, std::slice::from_ref(&allowed)].concat(),
     );
     for target in &refused {
@@ -45,7 +45,7 @@ fn the_default_allows_loopback_by_name_and_by_number() {
     let server = Server::answering(200, "");
     // The last one needs IPv6, which a machine may lack.
     let targets = &spellings_of(&server)[..10];
-    let prober = Prober::start(table(""), targets);
+    let prober = Prober::start(defaults_with(""), targets);
     for target in targets {
         assert_is(&prober.first(target), Up, "");
     }
@@ -83,7 +83,7 @@ fn urls_from_the_config_file_are_not_subject_to_allow() {
 fn a_narrower_allow_applies_to_running_probes() {
     let server = Server::answering(200, "");
     let targets = [health("a", &format!("localhost:{}", server.address.port()))];
-    let prober = Prober::start(table(""), &targets);
+    let prober = Prober::start(defaults_with(""), &targets);
     prober.reaches(&targets[0], Up);
     prober.targets.send_modify(|list| list.settings.allow = Some(Vec::new()));
     assert_is(&prober.reaches(&targets[0], Unknown), Unknown, "outside probes.allow");

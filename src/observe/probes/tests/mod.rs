@@ -67,14 +67,14 @@ impl Prober {
 }
 
 /// Parses `keys` over defaults for frequent probes that do not time out on a loaded machine.
-fn table<T: serde::de::DeserializeOwned>(keys: &str) -> T {
+fn defaults_with<T: serde::de::DeserializeOwned>(keys: &str) -> T {
     let mut table: toml::Table = "interval = '100ms'\ntimeout = '30s'".parse().unwrap();
     table.extend(keys.parse::<toml::Table>().unwrap());
     table.try_into().unwrap()
 }
 
 fn dependency(name: &str, keys: &str) -> ProbeTarget {
-    ProbeTarget::Dependency(table(&format!("name = '{name}'\n{keys}")))
+    ProbeTarget::Dependency(defaults_with(&format!("name = '{name}'\n{keys}")))
 }
 
 fn health(instance: &str, url: &str) -> ProbeTarget {
@@ -88,7 +88,7 @@ fn metrics(url: &str) -> ProbeTarget {
 }
 
 fn probe_once(settings: &str, target: ProbeTarget) -> ProbeResult {
-    Prober::start(table(settings), std::slice::from_ref(&target)).first(&target)
+    Prober::start(defaults_with(settings), std::slice::from_ref(&target)).first(&target)
 }
 
 /// Checks the status and a part of the detail, which must never contain the tests' password.

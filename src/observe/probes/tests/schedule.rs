@@ -30,7 +30,8 @@ fn a_change_of_the_list_touches_only_what_changed() {
     let hanging = Server::hanging();
     let waiting = dependency("waiting", &format!("http = '{}'\ntimeout = '1m'", hanging.url()));
     let (moved, removed) = (health("moved", &good.url()), health("removed", &good.url()));
-    let prober = Prober::start(table(""), &[waiting.clone(), moved.clone(), removed.clone()]);
+    let prober =
+        Prober::start(defaults_with(""), &[waiting.clone(), moved.clone(), removed.clone()]);
     prober.reaches(&moved, Up);
     prober.reaches(&removed, Up);
     wait_until("the call that hangs", || hanging.connections() == 1);
@@ -49,7 +50,7 @@ fn every_probe_stops_with_the_sender_or_with_the_future() {
     let server = Server::answering(200, "");
     let targets = instances(3, server.address);
     for drops_sender in [true, false] {
-        let mut prober = Prober::start(table(""), &targets);
+        let mut prober = Prober::start(defaults_with(""), &targets);
         prober.first(&targets[0]);
         if drops_sender {
             prober.targets = watch::Sender::default();
@@ -72,7 +73,7 @@ fn more_hanging_instances_than_permits_delay_no_other_target() {
     let mut targets =
         instances(2 * (FAST_PERMITS + HANGING_PERMITS), hanging.local_addr().unwrap());
     targets.push(db.clone());
-    let prober = Prober::start(table("timeout = '1m'"), &targets);
+    let prober = Prober::start(defaults_with("timeout = '1m'"), &targets);
     prober.await_rounds(&db, 5);
 
     // Each try adds an instance, because on a loaded machine even a good one can miss the fast
@@ -97,7 +98,7 @@ fn the_wait_for_a_permit_is_neither_latency_nor_failure() {
         limiter: ConcurrencyLimiter::new(),
         report,
     };
-    let settings = InstanceContext::new(table("timeout = '2s'\nallow = ['127.0.0.0/8']"));
+    let settings = InstanceContext::new(defaults_with("timeout = '2s'\nallow = ['127.0.0.0/8']"));
     let check = Check::new(&health("a", &server.url()), &context, &settings);
     let longer_than_the_timeout = || {
         Box::pin(async {
@@ -121,7 +122,7 @@ fn the_wait_for_a_permit_is_neither_latency_nor_failure() {
 fn a_large_fleet_is_probed_in_full_and_not_all_at_once() {
     let wait = || tokio::time::sleep(Duration::from_millis(5));
     let server = Server::with(Router::new().fallback(wait));
-    let prober = Prober::start(table("interval = '4s'"), &instances(2_000, server.address));
+    let prober = Prober::start(defaults_with("interval = '4s'"), &instances(2_000, server.address));
     let mut firsts = BTreeMap::new();
     wait_until("a result for each instance", || {
         for result in prober.results.lock().unwrap().drain(..) {

@@ -28,7 +28,7 @@ fn tcp_is_up_while_something_listens() {
     drop(listener);
     // A child that another test is just starting holds the socket for a moment longer.
     let targets = [dependency("it", &format!("tcp = '{address}'"))];
-    let result = Prober::start(table(""), &targets).reaches(&targets[0], Down);
+    let result = Prober::start(defaults_with(""), &targets).reaches(&targets[0], Down);
     assert_is(&result, Down, "Connection refused");
 }
 
@@ -37,7 +37,7 @@ fn redis_is_followed_through_a_freeze_and_a_restart() {
     let port = free_port();
     let mut server = redis_server(port, &[]);
     let targets = [dependency("cache", &format!("redis = '127.0.0.1:{port}'\ntimeout = '1500ms'"))];
-    let prober = Prober::start(table(""), &targets);
+    let prober = Prober::start(defaults_with(""), &targets);
     prober.reaches(&targets[0], Up);
     server.signal(Signal::SIGSTOP);
     assert_is(&prober.reaches(&targets[0], Down), Down, "no answer within 1s 500ms");
@@ -63,7 +63,7 @@ fn redis_that_refuses_the_password_is_unknown() {
 #[test]
 fn kafka_is_up_when_it_gives_metadata() {
     let targets = [dependency("bus", &format!("kafka = '{}'", brokers()))];
-    let prober = Prober::start(table(""), &targets);
+    let prober = Prober::start(defaults_with(""), &targets);
     prober.await_rounds(&targets[0], 3);
     for result in prober.results_of(&targets[0]) {
         assert!(result.status == Up && result.latency_ms.is_some(), "{result:?}");
@@ -80,7 +80,7 @@ fn our_kafka_properties_go_only_to_our_own_brokers() {
     let cluster = Cluster { brokers: format!("{ours},{spare}"), properties };
     let same = dependency("same", &format!("kafka = '{spare}, {ours}'\ntimeout = '2s'"));
     let other = dependency("other", &format!("kafka = '{ours}'"));
-    let prober = Prober::within(cluster, table(""), &[same.clone(), other.clone()]);
+    let prober = Prober::within(cluster, defaults_with(""), &[same.clone(), other.clone()]);
     assert_is(&prober.first(&same), Down, "ssl://");
     assert_is(&prober.first(&other), Up, "");
 }

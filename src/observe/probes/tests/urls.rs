@@ -67,6 +67,7 @@ fn components_and_details_are_bounded() {
         (0..500).map(|n| (format!("část-{n}"), json!({"status": "DOWN"}))).collect();
     let result = health_of(503, &json!({"status": "DOWN", "components": many}).to_string());
     assert_eq!(result.components.len(), limits::DEPENDENCIES);
+    // A probe's detail is cut at `outcome::MAX_DETAIL_BYTES`.
     assert!(result.detail.unwrap().len() <= 300);
 }
 
@@ -143,7 +144,7 @@ fn a_line_may_span_chunks() {
 fn a_metrics_url_is_called_only_once_gauges_are_chosen() {
     let (page, other) = (Server::answering(200, "threads 4\n"), Server::answering(200, ""));
     let targets = [metrics(&page.url()), health("a", &other.url())];
-    let prober = Prober::start(table(""), &targets);
+    let prober = Prober::start(defaults_with(""), &targets);
     prober.await_rounds(&targets[1], 3);
     assert_eq!(page.connections(), 0);
     prober.targets.send_modify(|list| list.settings.gauges.push("threads".parse().unwrap()));

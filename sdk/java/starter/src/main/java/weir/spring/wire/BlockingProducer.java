@@ -19,7 +19,11 @@ public final class BlockingProducer implements AutoCloseable {
   private Producer<byte[], byte[]> producer;
   private boolean closed;
 
-  /** The Kafka producer is created for the first record. */
+  /**
+   * The Kafka producer is created for the first record.
+   *
+   * @param role what is sent, such as "heartbeats"; it becomes part of the Kafka client id
+   */
   public BlockingProducer(InstanceContext instanceContext, String role, Duration timeout) {
     this.instanceContext = instanceContext;
     this.role = role;
@@ -65,8 +69,10 @@ public final class BlockingProducer implements AutoCloseable {
               Map.entry("max.block.ms", millis),
               Map.entry("request.timeout.ms", millis),
               Map.entry("delivery.timeout.ms", millis),
+              // The largest dead letter, plus room for its key and Kafka's framing.
               Map.entry("max.request.size", Limits.LETTER_BYTES + 4_096),
-              // Compression saves what base64 adds, and the topic's limit applies after it.
+              // A dead letter holds binary data as base64, which is a third larger. Gzip wins that
+              // back, and the topic's max.message.bytes applies to the compressed size.
               Map.entry("compression.type", "gzip"));
       producer = instanceContext.writing().get().writer(instanceContext.clientId(role), own);
     }
