@@ -65,7 +65,14 @@ test("a watched group with no service that stalls is a concern that links to it"
   produce(topic, "first");
   const member = ["-b", stackVariable("WEIR_BROKERS"), "-X", "auto.offset.reset=earliest"];
   execFileSync("kcat", [...member, "-c", "1", "-G", GROUP, topic], { stdio: "ignore" });
-  const stuck = spawn("kcat", [...member, "-X", "enable.auto.commit=false", "-G", GROUP, topic]);
+  const stuck = spawn("kcat", [
+    ...member,
+    "-X",
+    "enable.auto.offset.store=false",
+    "-G",
+    GROUP,
+    topic,
+  ]);
   onTestFinished(() => void stuck.kill());
   produce(topic, "second", "third");
 
@@ -82,7 +89,7 @@ test("a scale that only moves the end is confirmed with the new end", async () =
     await confirm(page, "Scale");
     await dismissNotice(
       page,
-      duration === "5m" ? "Confirmed: Scale" : /Confirmed: Scale.*ends at/s,
+      duration === "5m" ? "Confirmed: Scale" : /Confirmed: Scale.*ends in 4h, instead of/s,
     );
   }
   await shows(panel(page, "Queues"), "ends in 3 h 59 min");

@@ -172,7 +172,7 @@ test("discarding a group takes the letters that were counted, and no others", as
   await weir.post("dead-letters", `[${all}]`);
   const page = await open("#/letters");
   const group = panel(page, "By error").getByRole("row", { name: "no card #" });
-  await shows(group, /no card #\s+2/);
+  await shows(group, /no card #\s+Such as: no card \d\s+2/);
   await button(group, "Discard").click();
   await shows(page.getByRole("dialog"), /cannot be undone.*would discard 2/s);
 
