@@ -63,7 +63,7 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
 fn log_missing(context: &Context, missing: &[Topic], logged: &mut Vec<Topic>) {
     for topic in missing.iter().filter(|topic| !logged.contains(topic)) {
         tracing::error!(
-            "topic {} does not exist, so the rules and windows that depend on it wait; to fix it: create the topic, or restart a node, which creates it",
+            "topic {} does not exist, so rules and windows that depend on it wait; to fix it: create the topic, or restart a node, which creates it",
             context.topic(*topic)
         );
     }

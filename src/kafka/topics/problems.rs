@@ -19,7 +19,7 @@ pub(super) fn shard_problems(
     names: &BTreeMap<Topic, String>,
     count: impl Fn(Topic) -> i32,
 ) -> Vec<TopicProblem> {
-    let start_over = || "start again under another --prefix".to_owned();
+    let start_over = || "start anew under another --prefix".to_owned();
     let mut problems = Vec::new();
     for (state, needed, is_valid) in [
         (Topic::State, "at least 2", count(Topic::State) >= 2),

@@ -70,7 +70,7 @@ impl FaultLog {
             // An outage of all Kafka has its own line in the log.
             Some(_) if context.stop.is_cancelled() || context.kafka.status.check().is_err() => {}
             Some(fault @ TopicFault { reason, cure }) => {
-                tracing::warn!("the letters of {service} wait: {reason}; to mend it: {cure}");
+                tracing::warn!("the letters of {service} wait: {reason}; to fix it: {cure}");
                 self.0.insert(service.clone(), fault.clone());
             }
         }
