@@ -27,7 +27,9 @@ pub struct Scrape(RefCell<Families>);
 
 /// Samples grouped by their metric's name, as the text format requires.
 #[derive(Debug, Default)]
-struct Families(BTreeMap<&'static str, (&'static Metric, Vec<(LabelList, f64)>)>);
+struct Families(BTreeMap<&'static str, (&'static Metric, Vec<Sample>)>);
+
+type Sample = (LabelList, f64);
 
 /// A linked list, so that all series of a service share one copy of its labels.
 #[derive(Clone, Debug, Default)]
