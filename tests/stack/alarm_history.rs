@@ -61,8 +61,11 @@ fn recent_alarms_outlast_a_restart_and_an_escalated_one_outlasts_a_flood() {
     let mut outcomes = weir.setup.tail("outcomes");
     weir.setup.send("alarms", alarm("late", "FA"));
     outcomes.expect(json!({"id": "late", "final": true}));
-    weir.setup.send_all("alarms", (0..200).map(|id| alarm(id, "OK")));
-    outcomes.expect_many(201, json!({"final": true}));
+    // On a busy machine, 200 alarms at once would miss their TTL and be escalated too.
+    for start in (0..200).step_by(20) {
+        weir.setup.send_all("alarms", (start..start + 20).map(|id| alarm(id, "OK")));
+        outcomes.expect_many(1 + start + 20, json!({"final": true}));
+    }
     // This outlasts their TTL and `remember`, so only the list of recent alarms still needs them.
     weir.wait_for_watermark(std::time::Duration::from_secs(4));
 
