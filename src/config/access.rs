@@ -1,4 +1,4 @@
-//! `[access]`: who may use the HTTP API, and how it is reached. None of it is journaled.
+//! `[access]`: who may use the HTTP API, and how it is reached. None of it is written to Kafka.
 
 use std::fmt;
 
@@ -65,6 +65,7 @@ struct TokenEntry {
     senders: Vec<String>,
 }
 
+/// `[access]` once it has been checked, and its secrets and certificate have been read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
     pub allow_unauthenticated: bool,

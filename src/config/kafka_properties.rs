@@ -21,7 +21,8 @@ pub fn read(
     Ok(properties)
 }
 
-/// TOML reads `sasl.username = "x"` as a table within a table, so this joins the keys again.
+/// Checks and adds one property. TOML reads `sasl.username = "x"` as a table within a table, so
+/// this joins the keys again.
 fn add(key: &str, value: &Value, properties: &mut BTreeMap<String, String>) -> Result<()> {
     let value = match value {
         Value::Table(table) => {

@@ -20,7 +20,8 @@ impl Lines<'_> {
         anyhow!("line {line}: {cause}")
     }
 
-    /// Rewords an error of the parser. Its own form quotes the text, which may hold a password.
+    /// Rewords an error of the TOML parser, whose own message quotes the file's text. That text may
+    /// hold a password.
     pub fn parse_error(self, error: &toml::de::Error) -> Error {
         let misplaced = error.message().strip_prefix("invalid type: string ");
         let cause = match misplaced.and_then(|rest| rest.rsplit_once(", expected ")) {

@@ -9,8 +9,9 @@ use crate::domain::rules::{Field, Rule};
 use crate::domain::settings::KnownService;
 use crate::domain::spelling::nearest;
 
-/// Instances may report a dependency of any name, so an unlisted name is an error only if it looks
-/// like a misspelling of a listed one. A latency always needs a probe.
+/// Checks the dependencies that a rule reads. Instances may report a dependency of any name, so an
+/// unlisted name is an error only if it looks like a misspelling of a listed one. A latency always
+/// needs a probe.
 pub fn check_dependency_names(
     rule: &Rule,
     probed: &[Dependency],
@@ -27,6 +28,7 @@ pub fn check_dependency_names(
         else {
             continue;
         };
+        // A misspelling is at most one edit for every five characters, and two edits in all.
         let tolerance = (name.len() / 5).min(2);
         let near = nearest(name, known().map(|name| name.as_str()))
             .filter(|(_, edits)| *edits <= tolerance);

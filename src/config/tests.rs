@@ -1,10 +1,13 @@
+//! Tests the parsing of config files: their defaults, the line that each error names, and that no
+//! secret leaks.
+
 use super::Config;
 use crate::domain::machine::{decode, encode};
 use crate::domain::settings::Settings;
 
 const DEMO: &str = include_str!("../../config/demo.toml");
 const RULE: &str = "[[rule]]\nname = 'r'\nservice = 's'\naction = 'pause'\n";
-const DB: &str = "[[dependency]]\nname = 'orders-db'\ntcp = 'db:1'\n";
+const DEPENDENCY: &str = "[[dependency]]\nname = 'orders-db'\ntcp = 'db:1'\n";
 const TOKEN: &str = "[[access.token]]\nname = 'a'\nrole = 'viewer'\n";
 const SECRET: &str = "secret = '0123456789abcdef'\n";
 const SERVICE: &str = "[[service]]\nname = 's'\n";
@@ -13,6 +16,7 @@ fn parse(text: &str) -> Config {
     Config::parse(text, &[]).unwrap()
 }
 
+/// Returns the error for a config file, in a build that has a compiled-in policy named `mine`.
 fn error_of(text: &str) -> String {
     format!("{:#}", Config::parse(text, &["mine".parse().unwrap()]).unwrap_err())
 }
@@ -91,10 +95,10 @@ fn each_error_names_its_line() {
         (rule.replace("pause", "scale"), 1, "needs consumers"),
         (format!("{rule}consumers = 2"), 1, "consumers goes with"),
         (format!("{rule}try_for = '1s'"), 1, "try_for needs try_after"),
-        (DB.to_owned() + &when("dependencies[\"ordres-db\"].status == \"up\""), 4, "orders-db"),
+        (DEPENDENCY.to_owned() + &when("dependencies[\"ordres-db\"].status == \"up\""), 4, "orders-db"),
         (when("dependencies.db.latencyMs > 1"), 1, "only a probe measures"),
-        (format!("{DB}{DB}"), 4, "is taken"),
-        (format!("{DB}http = 'http://db'"), 1, "exactly one"),
+        (format!("{DEPENDENCY}{DEPENDENCY}"), 4, "is taken"),
+        (format!("{DEPENDENCY}http = 'http://db'"), 1, "exactly one"),
         (format!("{SERVICE}{SERVICE}"), 3, "is taken"),
         (format!("{SERVICE}instances = [{{ name = 'i' }}, {{ name = 'i' }}]"), 1, "listed twice"),
         (format!("{SERVICE}instances = [{{ name = 'i', health_url = '/h' }}]"), 1, "needs the"),

@@ -1,4 +1,5 @@
--- Replaces an alarm's hash, unless a later owner of its shard has written it.
+-- Replaces the hash that holds an alarm's jobs, unless a later owner of its shard has written it.
+-- A later owner has a higher epoch.
 --
 -- KEYS[1]: the hash.
 -- ARGV[1]: the milliseconds until it expires.

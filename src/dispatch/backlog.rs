@@ -1,10 +1,14 @@
 //! The work that a shard has handed over and that has not been written to Redis yet.
+//!
+//! An alarm's work is its hash: the Redis hash with one job for each open attempt. Its `queued`
+//! lists the attempts that still need an entry in a stream.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::domain::delivery::{AlarmHash, Work, WorkStream};
 
-/// Keeps only the latest hash of each alarm, so it cannot outgrow its shard.
+/// The unwritten work. Only the latest hash of each alarm is kept, so the backlog cannot hold more
+/// alarms than its shard.
 #[derive(Default)]
 pub struct Backlog {
     letters: VecDeque<Work>,

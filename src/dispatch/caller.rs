@@ -1,4 +1,5 @@
-//! Makes the call of one job: an HTTP request, or a record on somebody else's topic.
+//! Makes a dispatcher's call for one job: an HTTP request, or a record on a topic that is not
+//! Weir's own.
 //!
 //! The settings in force name each target and receiver, but hold only digests of its URL and none
 //! of its secrets. Those come from this node's file, if that describes the same destination.
@@ -14,7 +15,7 @@ use crate::domain::machine::to_json;
 use crate::domain::probe::http_url;
 use crate::events::{Header, KafkaRecord, Millis, Notice, Request, mask};
 
-/// The result of a call that was made, or as the error, the result of one that could not be.
+/// `Ok` holds the result of a call that was made, and `Err` that of a call that could not be made.
 type Attempted = Result<CallResult, CallResult>;
 
 pub struct Caller {

@@ -1,4 +1,5 @@
-//! Outbound HTTP requests, and what their responses mean for an attempt.
+//! The dispatchers' HTTP requests to targets and receivers, and what a response means for the
+//! attempt to deliver a letter or an alarm.
 
 use std::time::{Duration, SystemTime};
 
@@ -95,8 +96,8 @@ async fn read_response(mut response: Response, secrets: &[&Secret]) -> CallResul
     CallResult { status: Some(status.as_u16()), retry_after_ms, ..result }
 }
 
-/// Error pages often quote the request, as in `Cannot POST /hooks/TOKEN`. Each part of a secret that
-/// is long enough to be a token is masked, so that words such as `api` and `Bearer` stay readable.
+/// Masks each part of a secret that is long enough to be a token, so that words such as `api` and
+/// `Bearer` stay readable. Error pages often quote the request, as in `Cannot POST /hooks/TOKEN`.
 fn mask_secrets(text: &str, secrets: &[&Secret]) -> String {
     const MIN_TOKEN_BYTES: usize = 12;
     let parts =

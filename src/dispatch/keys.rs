@@ -3,7 +3,8 @@
 use crate::domain::delivery::{Job, WorkStream, digest};
 use crate::domain::machine::to_json;
 
-/// All keys but those of alarms carry the hash tag `{work}`, so one script can use them together.
+/// Builds the keys. All but those of the alarms' hashes carry the hash tag `{work}`, so that one
+/// script can use them together in a Redis Cluster.
 pub struct Keys {
     prefix: String,
 }

@@ -1,6 +1,6 @@
 //! Writes letters, alarms and retry commands to topics that are not Weir's own.
 //!
-//! It has producers of its own, so that a full or missing topic cannot hold up Weir's records.
+//! These writes have their own producers, so a full or missing topic cannot hold up Weir's records.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(6);
 
 pub struct Publisher {
     prefix: String,
-    usual: RecreatingProducer,
+    standard: RecreatingProducer,
     /// These two compress a record that is too large for its topic. They connect only if used.
     gzip: RecreatingProducer,
     zstd: RecreatingProducer,
@@ -31,15 +31,15 @@ impl Publisher {
             ("allow.auto.create.topics", "false"),
             ("topic.metadata.propagation.max.ms", "1000"),
         ];
-        let usual = cluster.producer("weir-dispatcher", &defaults);
+        let standard = cluster.producer("weir-dispatcher", &defaults);
         let [gzip, zstd] = ["gzip", "zstd"].map(|codec| {
-            let mut config = usual.clone();
+            let mut config = standard.clone();
             config.remove("compression.codec").set("compression.type", codec);
             // The broker's size limit applies to a batch, so each record gets a batch of its own.
             config.set("batch.num.messages", "1");
             RecreatingProducer::new(config)
         });
-        Self { prefix: prefix.to_owned(), usual: RecreatingProducer::new(usual), gzip, zstd }
+        Self { prefix: prefix.to_owned(), standard: RecreatingProducer::new(standard), gzip, zstd }
     }
 
     /// Writes a record with all its headers.
@@ -48,7 +48,8 @@ impl Publisher {
         self.send_large(record, headers, timeout).await
     }
 
-    /// Writes a record. If it fits its topic no other way, it keeps only its first `own_headers`.
+    /// Writes a record. If it fits its topic no other way, it keeps only its first `own_headers`
+    /// headers, which are those that it had before Weir added any.
     pub async fn send_large(
         &self,
         record: KafkaRecord,
@@ -61,8 +62,8 @@ impl Publisher {
         }
     }
 
-    /// Writes a retry command to a policy's `control_topic`. An operator has chosen that name, and
-    /// no letter can, so it may also be named like a service's control topic.
+    /// Writes a retry command to a retry policy's `control_topic`. An operator has chosen that
+    /// name, and no letter can, so it may also be named like a service's control topic.
     pub async fn send_command(&self, record: KafkaRecord) -> CallResult {
         let (topic, prefix) = (record.topic.as_deref().unwrap_or_default(), &self.prefix);
         if Topic::is_own(topic, prefix) && !topic.starts_with(&Topic::service_control(prefix, "")) {
@@ -101,7 +102,7 @@ impl Publisher {
     /// spare for Weir's headers. Every client reads gzip, so zstd is the last resort.
     async fn shrink_to_fit(&self, record: &KafkaRecord, own_headers: usize) -> KafkaResult<()> {
         let all_headers = record.headers.len();
-        let mut forms = vec![(&self.usual, all_headers), (&self.gzip, all_headers)];
+        let mut forms = vec![(&self.standard, all_headers), (&self.gzip, all_headers)];
         forms.extend((own_headers != all_headers).then_some((&self.gzip, own_headers)));
         forms.push((&self.zstd, own_headers));
         let (mut form, mut partition) = (0, record.partition);

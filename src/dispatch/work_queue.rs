@@ -1,7 +1,10 @@
-//! A shard's end of the work queue.
+//! A shard's end of the work queue: the Redis streams from which dispatchers take their jobs.
 //!
 //! The shard never waits for Redis. Work that cannot be written is dropped, and when Redis is back
 //! the shard is told to queue all of its open attempts again.
+//!
+//! The shard's marker is a Redis key that holds its owner's epoch, a number that grows with each
+//! owner. If the marker is gone, Redis may have lost jobs too.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -25,7 +28,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// A script blocks all of Redis, so one write has at most this many jobs of each kind.
 const MAX_WRITE_JOBS: usize = 250;
 
-/// Dropping this stops the writer.
+/// The handle through which a shard queues work. Dropping it stops the task that writes to Redis.
 pub struct WorkQueue {
     work: mpsc::UnboundedSender<Work>,
     is_up: watch::Receiver<bool>,
@@ -81,8 +84,8 @@ impl Writer {
             // The shard will queue this work again once the queue is up.
             while incoming.try_recv().is_ok() {}
             let outcome = self.write_until_lost(&mut incoming, &is_up).await;
-            // The tables' writers report a lost connection. This one may notice it only after Redis
-            // is back, and would then report a second outage.
+            // The writers of the views' tables report a lost connection. This writer may notice it
+            // only after Redis is back, and would then report a second outage.
             if let Some(error) = outcome.err().filter(|error| !error.is_io_error()) {
                 self.store.status().failed(error);
             }
@@ -129,6 +132,8 @@ impl Writer {
             match work {
                 Work::Letter(job) => {
                     let guard_ms = (job.deadline - now).max(1);
+                    // The guard is a key that keeps the job from being queued twice before its
+                    // deadline.
                     enqueue.key(self.keys.stream(WorkStream::Letters)).key(self.keys.guard(&job));
                     enqueue.arg(AlarmHash::field(job.attempt)).arg(to_json(&job)).arg(guard_ms);
                 }

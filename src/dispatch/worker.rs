@@ -1,5 +1,6 @@
-//! The dispatchers. Each takes the entries of one stream, makes their calls, and journals a report
-//! of each call for the shard that asked for it.
+//! The dispatchers. Each takes the entries of one Redis stream of the work queue, makes the calls
+//! that deliver their letters or alarms, and journals a report of each call for the shard that
+//! asked for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,7 +19,8 @@ use crate::domain::delivery::{
 use crate::domain::journal::{Entry, Event};
 use crate::events::Topic;
 
-/// The calls that a node may have under way for one stream, besides each receiver's own limit.
+/// The calls that a node may have under way for one stream. For alarms, each receiver's
+/// `concurrency` is added to this.
 const MAX_CALLS: usize = 4_096;
 /// The most entries in one read, and the most reports in one journal record.
 const MAX_BATCH: usize = 256;
@@ -33,7 +35,8 @@ const FULL_POLL: Duration = Duration::from_millis(25);
 /// An entry that needs no more work.
 struct Finished {
     entry_id: String,
-    /// The shard and what it is told. It is `None` if this dispatcher has nothing to report.
+    /// The shard to report to, and the report. It is `None` if this dispatcher has nothing to
+    /// report.
     report: Option<(i32, Report)>,
 }
 
@@ -142,9 +145,11 @@ impl Dispatcher {
         };
         for (entry, job) in entries.into_iter().zip(jobs) {
             let report = match job.and_then(|job| serde_json::from_str::<Job>(&job).ok()) {
-                // The call may have been made. Without a report, its shard treats it as unknown.
+                // The previous dispatcher may have made the call. Without a report, the shard
+                // treats the attempt's result as unknown.
                 Some(job) if entry.is_reclaimed && job.is_unrepeatable => None,
-                // The call could still be running when the shard starts the next attempt.
+                // The job is too late: its call could still be running when the shard starts the
+                // next attempt.
                 Some(job) if self.handles.clock.now() + job.timeout > job.deadline => {
                     self.stream.connection.del::<_, ()>(self.keys.guard(&job)).await?;
                     Some((job.shard, lost(job.subject, job.attempt)))

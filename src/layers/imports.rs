@@ -110,6 +110,8 @@ impl Crate {
         self.modules.entry(module.to_vec()).or_default().paths.extend(paths);
     }
 
+    /// Returns the innermost module that `path` names when it is written in the module `from`. It
+    /// returns `None` unless the path starts with `crate` or `super`.
     fn resolve(&self, from: &[String], path: &[String]) -> Option<ModulePath> {
         let supers = path.iter().take_while(|segment| *segment == "super").count();
         let mut absolute = match path[0].as_str() {
@@ -124,6 +126,7 @@ impl Crate {
     }
 }
 
+/// Returns whether the token is the identifier or the punctuation mark `text`.
 fn is(token: &TokenTree, text: &str) -> bool {
     match token {
         TokenTree::Ident(ident) => ident == text,

@@ -1,5 +1,5 @@
-//! Holds the source to its layers: each imports only those below it, and no modules import each
-//! other in a circle, at any depth. Code that is compiled only for tests is exempt.
+//! Tests that Weir's source keeps to its layers: each imports only those below it, and no modules
+//! import each other in a circle, at any depth. Code that is compiled only for tests is exempt.
 
 mod imports;
 mod purity;
@@ -10,8 +10,8 @@ use std::path::Path;
 
 use self::imports::Crate;
 
-/// Cargo runs tests in the package's root.
-fn weir() -> Crate {
+/// Parses Weir's own source. The path is relative, because Cargo runs tests in the package's root.
+fn parse_weir() -> Crate {
     Crate::parse(&|file| std::fs::read_to_string(Path::new("src").join(file)).ok())
 }
 
@@ -40,19 +40,19 @@ fn assert_none(findings: Vec<String>) {
 
 #[test]
 fn each_layer_imports_only_those_below_it() {
-    let weir = weir();
+    let weir = parse_weir();
     assert!(weir.imports.len() > 500, "only {} imports were found", weir.imports.len());
     assert_none(rules::layer_violations(&weir));
 }
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    assert_none(rules::circles(&weir()));
+    assert_none(rules::circles(&parse_weir()));
 }
 
 #[test]
 fn the_domain_and_the_api_reach_no_io_clock_thread_or_log() {
-    let weir = weir();
+    let weir = parse_weir();
     assert!(weir.modules.keys().filter(|module| purity::must_be_pure(module)).count() > 30);
     assert_none(purity::impurities(&weir));
 }

@@ -1,18 +1,18 @@
-//! Decisions and read models are pure, so the same code can run in production, in a backtest and in
-//! the simulation. The layer order keeps them from Weir's own I/O. This keeps them from that of
-//! others.
+//! Checks that `domain` and `api` are pure, so that the same code can run in production, in a
+//! backtest and in the simulation. The order of the layers keeps them from Weir's own I/O. This
+//! check keeps them from the I/O of other crates and of the standard library.
 
 use std::collections::BTreeSet;
 
 use super::imports::Crate;
 
 /// These crates reach I/O, clocks, threads, logging or randomness.
-const CRATES: &str = "axum dashmap log metrics rand rdkafka redis reqwest tokio tracing";
-/// These names do so under any path. A hash map is among them because it iterates in a random
+const IMPURE_CRATES: &str = "axum dashmap log metrics rand rdkafka redis reqwest tokio tracing";
+/// These names are impure under any path. A hash map is among them because it iterates in a random
 /// order.
-const NAMES: &str = "fs io env process thread Instant SystemTime TcpStream TcpListener UdpSocket \
-                     ToSocketAddrs Mutex RwLock mpsc HashMap HashSet RandomState println eprintln \
-                     print eprint dbg unsafe Zoned TimeZone";
+const IMPURE_NAMES: &str = "fs io env process thread Instant SystemTime TcpStream TcpListener \
+                            UdpSocket ToSocketAddrs Mutex RwLock mpsc HashMap HashSet RandomState \
+                            println eprintln print eprint dbg unsafe Zoned TimeZone";
 
 pub fn must_be_pure(module: &[String]) -> bool {
     module.first().is_some_and(|layer| layer == "domain" || layer == "api")
@@ -22,8 +22,8 @@ pub fn impurities(source: &Crate) -> Vec<String> {
     let is_in = |list: &str, word: &String| list.split(' ').any(|listed| listed == word);
     let is_impure = |path: &&Vec<String>| {
         // Formatting a `Timestamp` is pure, and `Timestamp::now` is not.
-        matches!(&path[..], [first, .., last] if is_in(CRATES, first) || last == "now")
-            || path.iter().any(|name| is_in(NAMES, name))
+        matches!(&path[..], [first, .., last] if is_in(IMPURE_CRATES, first) || last == "now")
+            || path.iter().any(|name| is_in(IMPURE_NAMES, name))
     };
     let modules = source.modules.iter().filter(|(path, _)| must_be_pure(path));
     let found = modules.flat_map(|(_, module)| {

@@ -1,4 +1,4 @@
-//! The order of the layers, and the search for import circles.
+//! The order of the layers of Weir's source, and the search for import circles.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,6 +21,7 @@ const LAYERS: &[&[&str]] = &[
 /// The client stands beside the layers. It builds without the server, so it imports only these.
 const CLIENT_IMPORTS: &[&str] = &["events", "kafka"];
 
+/// The modules of `domain` that each hold the state machine of one kind of shard.
 const MACHINES: &[&str] = &["fleet", "windows", "dead_letters", "alarms"];
 /// The modules of `domain` that may import the machines.
 const ABOVE_MACHINES: &[&str] = &["journal", "routing"];

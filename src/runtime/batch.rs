@@ -34,8 +34,8 @@ pub struct Batch {
     pub targets: Option<ObserverTargets>,
 }
 
-/// An entry for a shard's journal. It is written outside any transaction and may be lost, so it
-/// must hold a latest value that is sent again.
+/// An entry for a shard's journal. It is written outside any transaction and may be lost, so it may
+/// carry only a current value that the sender will send again.
 #[derive(Debug)]
 pub struct ShardMessage {
     pub journal: Topic,

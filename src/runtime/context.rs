@@ -59,7 +59,8 @@ pub struct Context {
     pub(super) topic_options: TopicOptions,
     /// Whether every bootstrap and advertised address is on loopback. It is set before `shards`.
     pub(super) is_kafka_on_loopback: OnceLock<bool>,
-    /// Whether this node's file holds the configuration in force. Its ticks tell the other nodes.
+    /// Whether this node's file holds the configuration in force. The node tells the others so in
+    /// its records on the `ticks` topic.
     pub(super) has_config_in_force: AtomicBool,
     /// The ticker's latest look at the input topics, from which ingest computes its watermark.
     pub(super) input_offsets: watch::Sender<Option<Arc<InputOffsets>>>,

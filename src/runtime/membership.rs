@@ -1,4 +1,5 @@
-//! Shares one role's tasks among the nodes, through nothing but a consumer group.
+//! Shares one role's tasks among the nodes, through nothing but a consumer group. A role is a kind
+//! of task, such as running a shard.
 //!
 //! The group subscribes to a topic only to be assigned its partitions, and the node that is given
 //! partition N runs task N. The member reads no records, so a task that takes long to restore
@@ -23,7 +24,8 @@ use crate::kafka::Logged;
 /// The tasks of one role.
 pub struct TaskGroup {
     pub role: Role,
-    /// How many tasks there are. Any further partition of the group's topic stands for none.
+    /// How many tasks there are. A partition of the group's topic with this number or a higher one
+    /// has no task.
     pub tasks: i32,
     pub work: Arc<Work>,
 }

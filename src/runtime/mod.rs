@@ -1,5 +1,5 @@
 //! A running node: its threads, ingest, the shard loop and their transactions. All I/O of the
-//! control loop is here, around the pure machines of `domain`. `node.rs` starts everything.
+//! control loop is here, around the pure state machines of `domain`. `node.rs` starts everything.
 
 pub mod backtest;
 pub mod batch;

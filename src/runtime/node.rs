@@ -61,7 +61,8 @@ fn join(
     })
 }
 
-/// Creates the topics that are missing and checks the others. It waits for Kafka without a limit.
+/// Creates the topics that are missing, checks the others, and returns the counts of shards. It
+/// waits for Kafka without a time limit.
 async fn prepare_topics(context: &Context) -> Result<Shards> {
     let kafka = &context.kafka;
     loop {

@@ -1,4 +1,7 @@
 //! Turns journal entries and outputs into the Kafka records of one transaction.
+//!
+//! A journal record holds a list of entries for one shard. It is open while entries are still being
+//! added to it.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +19,8 @@ use crate::runtime::batch::Output;
 /// A journal record is closed once its entries pass this size.
 const JOURNAL_RECORD_BYTES: usize = 256 * 1024;
 
-/// This many bytes at the start of a rejected record are masked. Its excerpt is taken from those.
+/// Secrets are masked in this many bytes at the start of a rejected record. The excerpt that is
+/// published is taken from those bytes.
 const MASKED_BYTES: usize = 4 * crate::events::limits::REJECTED_VALUE_BYTES;
 
 type Entries = Vec<Box<serde_json::value::RawValue>>;
@@ -90,6 +94,7 @@ impl<'a> Outbox<'a> {
         }
     }
 
+    /// Builds the record for the `rejected` topic, and counts `events` events as rejected.
     fn rejection(
         &mut self,
         Position(topic, partition, offset): Position,
@@ -100,8 +105,8 @@ impl<'a> Outbox<'a> {
     ) -> Rejected {
         *self.counts.entry(("weir_rejected_total", "topic", topic.to_string())).or_default() +=
             events;
-        // Masking comes before the cut, which could part a password from the `@` that gives it
-        // away.
+        // Secrets are masked before the excerpt is cut. The cut could otherwise separate the
+        // password in a URL from the `@` by which it is recognized.
         let value = mask::text(&String::from_utf8_lossy(&value[..value.len().min(MASKED_BYTES)]));
         let (topic, error, value) = (
             self.context.topic(topic),
@@ -113,7 +118,7 @@ impl<'a> Outbox<'a> {
 
     /// Adds a record for the `rejected` topic, with a masked excerpt of the input `value`.
     pub fn reject(&mut self, from: Position, at: Millis, error: &Invalid, value: &[u8]) {
-        // A letter may also have been sent to the wrong topic.
+        // A letter may also have been sent to the wrong topic. Its `headers` key gives it away.
         let has_headers = value.windows(9).take(MASKED_BYTES).any(|part| part == b"\"headers\"");
         let is_letter = from.0 == Topic::DeadLetters || has_headers;
         let shown = if is_letter { self.before_credentials(value) } else { value };
@@ -134,6 +139,7 @@ impl<'a> Outbox<'a> {
             .into_iter()
             .chain(settings.letters.strip_headers.iter().map(String::as_str))
             .chain(["\"headers\""])
+            // A URL may hold a password if an `@` follows. JSON may escape the URL's slashes.
             .chain(["://", ":\\/"].into_iter().filter(|_| value.contains(&b'@')));
         let find = |name: &str| {
             start

@@ -1,4 +1,5 @@
-//! Reads single letters from the payloads topic, by their offsets.
+//! Reads single letters from a shard's partition of the payloads topic. A letter's `Key` is its
+//! offset there.
 
 use std::time::{Duration, Instant};
 

@@ -1,8 +1,9 @@
 //! Keeps the nodes in agreement on the configuration.
 //!
-//! The last record of the config topic is in force. A node writes one when it starts or reloads with
-//! a file that differs from it. A node that starts with a superseded file waits with that until no
-//! running node has the configuration in force.
+//! The last record of the config topic is in force. A node writes one when it starts or reloads
+//! with a file that differs from it. A file is superseded if it was in force once and has been
+//! replaced. A node that starts with such a file writes it, as a rollback, only once no running
+//! node has the configuration in force in its own file.
 //!
 //! A node that cannot read the configuration in force, and may not replace it, stops. Running with
 //! the defaults or with an earlier configuration could lift a pause or expose a credential.
@@ -122,11 +123,11 @@ fn wait_for_offsets(context: &Context, topic: &str) -> Option<Range<i64>> {
 
 /// What a node does about a difference between its file and the configuration in force.
 enum Intent {
-    /// It puts its file in force, because it has just started or reloaded.
+    /// The node puts its file in force, because it has just started or reloaded.
     Write,
-    /// It does so once no running node has the configuration in force.
+    /// The node puts its file in force once no running node's file has the configuration in force.
     RollBack(PendingRollback),
-    /// It leaves the configuration in force alone.
+    /// The node leaves the configuration in force alone.
     Follow,
 }
 
@@ -174,6 +175,8 @@ impl Follower<'_> {
             // What is about to be replaced by this node's file must not be used meanwhile.
             (_, Intent::Write) => None,
             (Ok(settings), _) => Some(settings),
+            // No other node has shown that its file is in force, so the rollback may yet replace
+            // the unreadable record.
             (Err(_), Intent::RollBack(rollback)) if !rollback.timer.has_seen_holder() => None,
             (Err(cause), _) => bail!(unreadable_config(&context.topic(Topic::Config), cause)),
         };
@@ -193,7 +196,8 @@ impl Follower<'_> {
     }
 }
 
-/// Watches the other nodes' ticks for a node that has started with a superseded file.
+/// The wait of a node that has started with a superseded file. It watches the `ticks` topic, on
+/// which each node says whether its own file has the configuration in force.
 struct PendingRollback {
     ticks: Reader,
     timer: RollbackTimer,

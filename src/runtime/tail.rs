@@ -27,11 +27,12 @@ const LOAD_TIMEOUT: Duration = Duration::from_secs(15);
 /// How often the reader looks for new partitions.
 const RECOUNT_INTERVAL: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
+/// The most JSON that the tail of one topic keeps.
 const MAX_BYTES: usize = 16 << 20;
 /// How many records a subscriber may fall behind before it misses some.
 const MAX_SUBSCRIBER_LAG: usize = 1_024;
 
-/// `None` while the tail is still being read.
+/// Whether the tail could be read, or why not. It is `None` while the tail is still being read.
 type LoadOutcome = Option<Result<(), String>>;
 
 /// The latest events of one topic.

@@ -36,7 +36,8 @@ pub enum Role {
 }
 
 impl Role {
-    /// Returns the word for this role in group ids, transactional ids, checkpoints and series.
+    /// Returns the word for this role in group ids, transactional ids, checkpoints and metric
+    /// labels. The words are stored in Kafka, so they cannot follow the variants' names.
     pub fn name(self) -> &'static str {
         match self {
             Self::ControlIngest => "prompt",

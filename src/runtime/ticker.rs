@@ -1,9 +1,9 @@
 //! Lists the inputs' end offsets twice a second, from which ingest computes its watermark.
 //!
-//! To a consumer, a quiet topic looks the same as a lost broker. So each node writes a tick, notes
-//! its append time, and then lists the end offsets of the inputs. A task that has read up to those
-//! offsets has read everything from before the tick. Ticks also keep the node's clock in step with
-//! the broker's, and tell whether Kafka is up.
+//! To a consumer, a quiet topic looks the same as a lost broker. So each node writes a tick, which
+//! is a small record on the `ticks` topic, notes its append time, and then lists the end offsets of
+//! the inputs. A task that has read up to those offsets has read everything from before the tick.
+//! Ticks also keep the node's clock in step with the broker's, and tell whether Kafka is up.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,7 +29,8 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
     let (mut partition_counts, mut logged_missing) = (BTreeMap::new(), Vec::new());
     let (started, mut worked_at) = (Instant::now(), Instant::now());
     for tick in (0..RECOUNT_TICKS).cycle() {
-        // Heartbeats are recounted each time, since those on an unnoticed partition look like silence.
+        // The partitions of the heartbeats topic are counted at every tick, because an instance
+        // that writes to an unnoticed one would look silent.
         partition_counts.retain(|topic, _| tick != 0 && *topic != Topic::Heartbeats);
         let listed =
             write_tick(context).and_then(|at| list_inputs(context, at, &mut partition_counts));
@@ -73,6 +74,7 @@ fn log_missing(context: &Context, missing: &[Topic], logged: &mut Vec<Topic>) {
 /// Writes a tick, corrects the clock by it, and returns its append time.
 fn write_tick(context: &Context) -> Result<Millis> {
     let sent_at = context.clock.now();
+    // A node with a superseded config file reads this value to learn whether it may roll back.
     let value = if context.has_config_in_force.load(Ordering::Relaxed) { IN_FORCE } else { b"" };
     let delivery = context.tokio.block_on(context.kafka.produce(Topic::Ticks, None, value));
     let delivery = delivery.map_err(|error| context.kafka.admin.explain(error))?;

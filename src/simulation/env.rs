@@ -1,5 +1,5 @@
-//! The environment that all parts of a run share: the broker's clock, Kafka, the random numbers and
-//! the injection of faults.
+//! The environment that all parts of a simulated run share: the broker's clock, Kafka, the random
+//! numbers and the injection of faults.
 
 use std::collections::BTreeMap;
 use std::fmt::{Arguments, Debug};
@@ -36,6 +36,7 @@ pub struct Env {
     pub phase: Phase,
     pub rng: Rng,
     pub kafka: Kafka,
+    /// The guarantee that this run breaks on purpose, to show that a check notices.
     pub flaw: Option<Flaw>,
     pub counts: Counts,
     /// The lines of the trace. None are kept unless this is `Some`.
@@ -46,6 +47,7 @@ pub struct Env {
     step_at: Millis,
     kafka_down_until: Millis,
     weir_down_until: Millis,
+    /// The entries that are to be journaled a second time, each with when and where.
     duplicates: Vec<(Millis, Address, Entry)>,
 }
 
@@ -155,6 +157,7 @@ impl Env {
         }
     }
 
+    /// Counts an event by its name, so that a test can require that some seed has met it.
     pub fn count(&mut self, what: impl Debug) {
         self.log(format_args!("{what:?}"));
         *self.counts.entry(format!("{what:?}").replace('"', "")).or_default() += 1;

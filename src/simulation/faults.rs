@@ -1,4 +1,5 @@
-//! The faults that Weir must survive, and the flaws that the checks must notice.
+//! The faults that Weir must survive in the simulation, and the flaws that the simulation's checks
+//! must notice.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -20,7 +21,7 @@ pub enum Fault {
     ClockSkew,
     /// An entry that is journaled outside a transaction is lost.
     LostObservation,
-    /// Such an entry is journaled a second time, later.
+    /// An entry that is journaled outside a transaction is journaled a second time, later.
     LateDuplicate,
     RedisDown,
     RedisFlushed,
@@ -28,7 +29,9 @@ pub enum Fault {
     DispatcherDiesBeforeReport,
     /// A dispatcher journals its report, and dies before it acknowledges the entry.
     DispatcherDiesAfterReport,
+    /// A dispatcher's call takes its whole timeout.
     SlowCall,
+    /// A letter shard gets none of the payloads that it wants in this turn.
     SlowPayloads,
     /// A target or a receiver answers 503.
     TargetDown,
@@ -38,8 +41,9 @@ pub enum Fault {
     RepeatedResult,
     /// The broker refuses records for the service's control topic, and so their transaction.
     ControlTopicDenied,
+    /// The lag poller reads no offsets for a while.
     PollerStalls,
-    /// The poller gets no end offset.
+    /// The lag poller gets no end offset for some partitions.
     LagUnreadable,
 }
 
@@ -96,7 +100,7 @@ pub enum Flaw {
     NoUnlistedShare,
     /// A `clear` loses its `overrideId` on the way to the fleet.
     NoOverrideId,
-    /// An order is sent without the token of its dry run.
+    /// A replay or a discard is sent without the token of its dry run.
     OrderWithoutToken,
     /// A restore misses one record.
     ShortRestore,

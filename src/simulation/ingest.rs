@@ -1,4 +1,5 @@
-//! A model of the ingest tasks. They move inputs into the journals, and report watermarks.
+//! The simulation's model of the ingest tasks. They move inputs into the journals, and report
+//! watermarks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub struct IngestTask {
     settings: Arc<Settings>,
     partitions: Vec<InputPartition>,
     down_until: Millis,
+    /// The last watermark that was sent to the shards.
     reported: Option<Millis>,
     /// Counts the records that were read, which gives each letter its number.
     records_read: u32,
@@ -52,7 +54,7 @@ struct IngestBatch {
 
 impl IngestTask {
     /// Returns the tasks with the control ingest first, so that the window shards have their
-    /// settings before any partial.
+    /// settings before any partial aggregate.
     pub fn all(scenario: Scenario, settings: &Arc<Settings>) -> Vec<Self> {
         let mut tasks: BTreeMap<TaskId, Vec<InputPartition>> = BTreeMap::new();
         for address in scenario.kafka().inputs.into_keys() {
@@ -108,6 +110,7 @@ impl IngestTask {
         env.log(format_args!("the ingest task {:?} has crashed", self.id));
     }
 
+    /// Reads one batch. A partition that is read to its end gets the time `tick` as its watermark.
     fn read(&mut self, tick: Millis, env: &mut Env) -> IngestBatch {
         let mut batch = IngestBatch {
             entries: BTreeMap::new(),

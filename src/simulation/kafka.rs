@@ -1,4 +1,5 @@
-//! A model of Kafka's logs. A transaction is a run of calls with no fault between them.
+//! The simulation's model of Kafka's logs. A transaction is a run of calls with no fault between
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -80,12 +81,12 @@ pub struct StateLog {
 }
 
 impl StateLog {
-    const HEAD: usize = 8;
+    const UNCOMPACTED_RECORDS: usize = 8;
 
     pub fn append(&mut self, records: impl IntoIterator<Item = StateChange>) {
         self.head.extend(records);
         for StateChange { key, value } in
-            self.head.drain(..self.head.len().saturating_sub(Self::HEAD))
+            self.head.drain(..self.head.len().saturating_sub(Self::UNCOMPACTED_RECORDS))
         {
             match value {
                 Some(value) => self.compacted.insert(key, value),

@@ -1,4 +1,4 @@
-//! The model of Kafka that the real shard loop runs against.
+//! The simulation's model of Kafka, which the real shard loop runs against.
 //!
 //! The log only records what the loop writes. [`super::shard`] then carries out those actions in
 //! their order, and may crash the owner between any two.
@@ -59,7 +59,7 @@ pub struct SimulatedLog<'a> {
     pub now: Millis,
     /// How far the owner gets to read.
     pub end: Offsets,
-    /// A key whose records a restore does not get.
+    /// A key whose records a restore does not get. Only the flaw `ShortRestore` sets it.
     pub missed_key: Option<&'a str>,
     pub actions: &'a RefCell<Vec<Action>>,
 }

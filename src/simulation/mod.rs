@@ -32,9 +32,11 @@ use crate::domain::settings::Settings;
 use crate::events::{Millis, Topic};
 use crate::runtime::batch::Output;
 
-/// Every part gets one turn in this time. A real node writes its ticks at the same interval.
+/// Every actor, ingest task and shard gets one turn in this time. A real node lists its inputs'
+/// offsets at the same interval.
 const STEP: Millis = 500;
-/// The most that an owner's clock can be off once the ticks have corrected it.
+/// The most that the clock of a shard's owner can differ from the broker's, once the node has
+/// corrected it.
 const MAX_SKEW: Millis = 1_000;
 /// The number of partitions of each journal, which gives one shard of each kind.
 const SHARDS: i32 = 2;

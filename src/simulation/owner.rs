@@ -1,4 +1,5 @@
-//! A shard in the memory of one node: the real shard loop, with a model of its sidecar.
+//! A simulated shard in the memory of one node: the real shard loop, with a model of its sidecar,
+//! which does the work outside transactions.
 
 use std::cell::RefCell;
 

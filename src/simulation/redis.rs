@@ -1,4 +1,5 @@
-//! A model of the work queue in Redis, and of the dispatchers that take jobs from it.
+//! The simulation's model of the work queue in Redis, and of the dispatchers that take jobs from
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -41,6 +42,7 @@ struct Queued {
 
 enum Item {
     Letter(Box<Job>),
+    /// An alarm's id and the number of an attempt. The job itself is in the alarm's hash.
     Alarm(String, u32),
 }
 
@@ -64,13 +66,10 @@ impl Redis {
                         queue(Item::Letter(job));
                     }
                 }
-                Work::Alarm(mut message) => {
-                    message
-                        .queued
-                        .iter()
-                        .for_each(|it| queue(Item::Alarm(message.id.clone(), *it)));
-                    message.expires_at -= skew;
-                    hashes.insert(message.id.clone(), *message);
+                Work::Alarm(mut hash) => {
+                    hash.queued.iter().for_each(|it| queue(Item::Alarm(hash.id.clone(), *it)));
+                    hash.expires_at -= skew;
+                    hashes.insert(hash.id.clone(), *hash);
                 }
             }
         }

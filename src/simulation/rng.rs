@@ -1,4 +1,4 @@
-//! The only source of randomness in a run.
+//! The only source of randomness in a run of the simulation, so that a seed repeats the run.
 
 use std::ops::RangeInclusive;
 

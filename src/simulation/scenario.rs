@@ -1,5 +1,5 @@
-//! Chooses the shards and the actors of a run. Shards that never talk to each other run in separate
-//! scenarios, which keeps a seed cheap and its trace short.
+//! Chooses the shards and the actors of a run of the simulation. Shards that never talk to each
+//! other run in separate scenarios, which keeps a seed cheap and its trace short.
 
 use super::actors::{
     Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator, Instances,
@@ -12,6 +12,7 @@ use crate::runtime::shard::ShardId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scenario {
+    /// Checks overrides, a rule and the status of instances.
     Control,
     Scaling,
     Letters,

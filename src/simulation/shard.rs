@@ -1,4 +1,5 @@
-//! One shard through all its owners: takeovers, and the faults that come between its actions.
+//! One shard of the simulation through all its owners: takeovers, and the faults that come between
+//! its actions.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub struct SimulatedShard {
     down_until: Millis,
     /// Until this time the broker refuses records for the services' control topics.
     denied_until: Millis,
+    /// A second, restored owner whose decisions are compared with those of `owner`.
     twin: Option<Twin>,
     /// The outputs that have been committed in this step.
     published: Vec<Output>,
@@ -137,6 +139,8 @@ impl SimulatedShard {
                 }
             }
         }
+        // A crash after a commit is tried only at an action that is not a commit, and that comes
+        // first or directly follows one.
         let mut may_crash = true;
         for action in actions {
             let is_commit = matches!(action, Action::Commit(_));

@@ -1,4 +1,8 @@
-//! Runs each scenario over many seeds, and says how to repeat one that fails.
+//! Runs each scenario of the simulation over many seeds, and says how to repeat a seed that fails.
+//!
+//! `WEIR_SEEDS` sets the count of seeds, and `WEIR_SEED` runs a single seed with a trace. A twin is
+//! a second owner of a shard, restored beside the first. A flaw is a guarantee that the simulation
+//! breaks on purpose.
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -42,8 +46,9 @@ impl Suite {
         ))
     }
 
-    /// Runs the seeds that the environment asks for, or else the first `default_count`. Together
-    /// those must meet everything in `expected`, or a check may have had nothing to look at.
+    /// Runs the seeds that the environment asks for, or else the first `default_count`. Each event
+    /// in `expected` must occur in at least one of them, or a check may have had nothing to look
+    /// at. `test` is the test's name for the command that repeats a failure.
     fn run_all(&self, default_count: u64, test: &str, expected: impl IntoIterator<Item = String>) {
         let (seeds, mut counts, mut failures) = (seeds(default_count), Counts::new(), Vec::new());
         for seed in seeds.clone() {
@@ -92,6 +97,8 @@ fn the_guarantees_hold_through_faults() {
     Suite::new(Mode::Faults, &Scenario::ALL).run_all(FAULT_SEEDS, "the_guarantees", expected);
 }
 
+/// An order is a replay or a discard of letters. Its dry run returns a token that stands for the
+/// letters that it counted.
 #[test]
 fn an_order_with_a_token_takes_only_what_its_dry_run_counted() {
     let expected =
@@ -100,8 +107,8 @@ fn an_order_with_a_token_takes_only_what_its_dry_run_counted() {
     suite.run_all(SELECTION_SEEDS, "an_order_with_a_token", expected.map(String::from));
 }
 
-/// An autoscaler is left out: what it has learned of a consumer's capacity is an average over its
-/// life.
+/// The scenario with an autoscaler is left out, because what an autoscaler has learned of a
+/// consumer's capacity is an average over its whole life.
 #[test]
 fn a_restored_shard_once_warm_decides_as_an_unbroken_one() {
     let scenarios = [Scenario::Control, Scenario::Letters, Scenario::Alarms, Scenario::Metrics];

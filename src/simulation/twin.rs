@@ -1,5 +1,6 @@
-//! A twin is a second owner of a shard. It is restored beside an owner that never stopped and gets
-//! the same turns. Once it has warmed up, it must decide as that owner does.
+//! In the simulation, a twin is a second owner of a shard. It is restored beside an owner that
+//! never stopped, and gets the same inputs at the same times. Once it has warmed up, it must decide
+//! as that owner does.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -24,7 +25,8 @@ impl Twin {
         let warm_up = match committed.id.kind {
             // The fleet waits for three missed heartbeats, which also outlasts the rule's `hold`.
             ShardKind::Fleet => 7_000,
-            // A letter shard waits for a message from the fleet, and for the ramp after it.
+            // A letter shard waits for a message from the fleet, and then for its rate of retries
+            // to ramp up.
             ShardKind::Letters => 4_000,
             // An alarm shard waits for the reports of its open attempts.
             ShardKind::Alarms => 1_200,
@@ -96,7 +98,8 @@ fn decisions(actions: &[Action]) -> Vec<String> {
     lines
 }
 
-/// A registration that changes nothing is not stored, so only the original owner knows its time.
+/// Removes the time of an instance's registration from a state record. A registration that changes
+/// nothing is not stored, so only the original owner knows its time.
 fn without_registration_time(value: &[u8]) -> String {
     let text = String::from_utf8_lossy(value);
     let (before, after) = text.split_once(r#""registeredAt":"#).unwrap_or((&text, ""));

@@ -12,7 +12,8 @@ use tokio::sync::Mutex;
 
 use super::address::{Address, OpenConnection};
 
-/// Its clones share one connection. It never repeats a command, which is left to the caller.
+/// A handle whose clones share one connection. It never repeats a command; that is left to the
+/// caller.
 #[derive(Clone)]
 pub struct RedisConnection {
     address: Arc<Address>,

@@ -1,12 +1,14 @@
 -- Applies changes to one table, if the writer is its newest owner and Redis has all its earlier writes.
 --
 -- KEYS[1]: the hash. KEYS[2], for a sorted table only: the sorted set of its rows' sort keys.
--- ARGV[1]: the writer's epoch.
--- ARGV[2]: how many writes it has made. 0 starts a refill.
+-- ARGV[1]: the writer's epoch, a number that grows with each owner.
+-- ARGV[2]: how many writes this writer has made. 0 starts a refill.
 -- ARGV[3]: 1 if the table is complete after this write.
 -- ARGV[4]: the seconds until the table expires, or 0 for never.
 -- Pairs of name and value follow, where an empty value deletes. In a sorted table, the first line of
 -- a value is its sort key.
+--
+-- The hash's field '' is the marker. It holds the last writer's epoch, count of writes and ARGV[3].
 local hash, index = KEYS[1], KEYS[2]
 local epoch, writes, complete = string.match(redis.call('HGET', hash, '') or '', '^(%d+) (%d+) (%d)$')
 
@@ -26,7 +28,8 @@ if epoch and tonumber(epoch) > tonumber(ARGV[1]) then
 elseif ARGV[2] == '0' then
   -- A sorted table is refilled from empty. Any other stays readable while it is overwritten.
   if index then
-    -- A full Redis refuses only a script's first write, and never UNLINK. This makes it refuse.
+    -- A full Redis refuses only a script's first write, and never UNLINK. This HSET lets it
+    -- refuse before the table is deleted.
     redis.call('HSET', hash, '', '')
     redis.call('UNLINK', hash, index)
     complete = '0'

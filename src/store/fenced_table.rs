@@ -4,6 +4,8 @@
 //! last writer, the count of that writer's writes, and 1 once the table has been filled. A script
 //! checks the marker with each write. An earlier epoch is refused. A count that differs from the
 //! writer's own shows that Redis was flushed or has failed over, and the writer refills the table.
+//!
+//! An epoch is a number that grows with each owner of the table's shard.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,7 @@
 //! The store as the rest of Weir uses it: any node reads tables, and a shard's owner opens them.
+//!
+//! A table is a Redis hash of views. Its marker is the field that says whether the table has been
+//! filled. An epoch is a number that grows with each owner of a shard, and fences the former ones.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -74,7 +77,7 @@ impl Store {
         SortedTable::open(self.server.clone(), shard, epoch, tokio)
     }
 
-    /// Returns the views that the exporter shows for this node's shards. It does not use Redis.
+    /// Returns the views of this node's shards, for its Prometheus metrics. It does not use Redis.
     pub fn owned_views(&self) -> Vec<View> {
         self.owned
             .iter()
@@ -144,7 +147,8 @@ impl Store {
         Ok(())
     }
 
-    /// Returns the JSON of one row of a shard's sorted table.
+    /// Returns the JSON of one row of a shard's sorted table. `group` is a letter's service, and is
+    /// empty for an alarm.
     pub async fn row(
         &self,
         shard: i32,

@@ -1,4 +1,5 @@
-//! Samples the fleet's views into the history table.
+//! Samples the fleet's views into the history table, from which the last hour of lag is charted. A
+//! chunk is one row of that table, with five minutes of samples of one queue or group.
 //!
 //! History is not stored in Kafka. The owner's memory outlasts a flush of Redis, and Redis outlasts
 //! a change of owner.
@@ -16,7 +17,7 @@ use crate::events::Millis;
 
 type Snapshots = BTreeMap<Table, Arc<Snapshot>>;
 
-/// Samples the tables of the fleet's shard once in each step, until the future is dropped.
+/// Samples the tables of the fleet's shard once in each `STEP`, until the future is dropped.
 pub async fn record(server: Arc<Server>, tables: Snapshots, epoch: i64) {
     let chunks = Arc::<Snapshot>::default();
     let mut writer = TableWriter::new(server.clone(), Table::History.into(), chunks.clone(), epoch);

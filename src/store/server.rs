@@ -11,7 +11,7 @@ use crate::domain::journal::FLEET;
 pub struct Server {
     pub connection: RedisConnection,
     pub status: ConnectionStatus,
-    /// Begins each of Weir's keys.
+    /// The start of each of Weir's keys.
     pub prefix: String,
 }
 
@@ -35,8 +35,8 @@ impl Server {
         ["rows", "order"].map(|part| format!("{}:ledger:{{{shard}}}:{part}", self.prefix))
     }
 
-    /// Runs a command that only reads. It tries twice if the connection was closed, because the
-    /// first command after a restart of Redis finds out nothing more than that.
+    /// Runs a command that only reads. It tries twice if the connection was closed, because after a
+    /// restart of Redis the first command always fails on the old connection.
     pub async fn read<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
         match command.query_async(&mut self.connection.clone()).await {
             Err(error) if error.is_io_error() && !error.is_timeout() => {

@@ -18,7 +18,8 @@ use crate::api::view::{ShardTable, Table, ViewChange};
 /// The snapshots of all tables whose shards this node owns.
 pub type OwnedTables = DashMap<ShardTable, Arc<Snapshot>>;
 
-/// One shard's tables. Dropping this stops their writers and removes them from the exporter.
+/// One shard's tables. Dropping this stops their writers, and removes their views from the node's
+/// Prometheus metrics.
 pub struct ShardTables {
     shard: i32,
     snapshots: BTreeMap<Table, Arc<Snapshot>>,
@@ -71,7 +72,7 @@ impl ShardTables {
     }
 }
 
-/// Returns false for the table that only this node's exporter reads.
+/// Returns false for the table that is read only for this node's Prometheus metrics.
 fn is_in_redis(table: Table) -> bool {
     table != Table::SeriesStats
 }

@@ -20,7 +20,7 @@ use super::fenced_table::{FencedTable, WriteOutcome};
 use super::server::Server;
 use crate::api::row::Row;
 
-/// How often the marker is checked while nothing changes.
+/// While nothing changes, the writer checks this often that Redis has not lost the table.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// How long changes collect before a write, so that a row that changes twice is often written once.
@@ -52,7 +52,7 @@ pub fn parse_row(value: &str) -> Option<StoredRow> {
 struct Pending {
     /// The sort key and JSON of each changed row, by name. `None` deletes the row.
     rows: BTreeMap<String, Option<(String, Vec<u8>)>>,
-    /// During a refill, where the shard continues to list its rows.
+    /// During a refill, the cursor from which the shard lists its next rows.
     refill_cursor: Option<i64>,
     /// False from the moment a change is lost until the writer begins a refill.
     is_in_sync: bool,

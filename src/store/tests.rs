@@ -1,4 +1,4 @@
-//! Tests against Redis servers of their own.
+//! Tests the store's tables and connections. Each test starts Redis servers of its own.
 
 use std::process::Command;
 

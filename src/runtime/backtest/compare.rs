@@ -1,4 +1,5 @@
-//! Finds the differences between two fleets. The wording of a decision, its signals and its
+//! Finds the differences between the two fleets of a backtest: `was` has the recorded
+//! configuration, and `would_be` the new one. The wording of a decision, its signals and its
 //! generation do not count.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,7 +31,7 @@ pub struct StateDifference {
     pub would_be: Option<String>,
 }
 
-fn target(decision: &Decision) -> impl PartialEq + '_ {
+fn service_and_queue(decision: &Decision) -> impl PartialEq + '_ {
     (&decision.service, &decision.queue)
 }
 
@@ -38,7 +39,7 @@ fn target(decision: &Decision) -> impl PartialEq + '_ {
 fn compared_fields(decision: &Decision) -> impl PartialEq + '_ {
     let total = decision.consumers.filter(|_| decision.command == DecisionKind::Scale);
     (
-        target(decision),
+        service_and_queue(decision),
         &decision.source,
         &decision.override_id,
         &decision.command,
@@ -59,7 +60,7 @@ pub fn decision_differences(
     };
     was.retain(|old| take(&|new| compared_fields(new) == compared_fields(old)).is_none());
     let mut pairs: Vec<_> = (was.into_iter())
-        .map(|old| (take(&|new| target(new) == target(&old)), Some(old)))
+        .map(|old| (take(&|new| service_and_queue(new) == service_and_queue(&old)), Some(old)))
         .collect();
     pairs.extend(would_be.into_iter().map(|new| (Some(new), None)));
     let difference = |(would_be, was): (Option<Decision>, Option<Decision>)| {

@@ -1,4 +1,5 @@
-//! Finds the data that the new configuration needs and that the journal never had within the range.
+//! Finds the data that a backtest's new configuration needs, and that the journal never had within
+//! the compared time range.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -6,6 +6,10 @@
 //! | before the warm-up | all but lag, probes and readings | one fleet without rules, to learn the instances and overrides |
 //! | the warm-up | everything | both fleets, which are restored from that one's state |
 //! | the range | everything | both fleets, and their decisions are compared |
+//!
+//! The range is the span of time that the user has asked about. The warm-up precedes it, so that
+//! the rules' windows and timers are filled when it begins. A reading is a summary that another
+//! shard sends to the fleet.
 
 mod compare;
 mod missing_data;

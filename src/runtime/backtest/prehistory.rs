@@ -1,4 +1,5 @@
-//! The fleet before the warm-up: its instances, its overrides and the configuration in force.
+//! The prehistory of a backtest: the fleet's instances, overrides and configuration in force before
+//! the warm-up, which is when rules begin to run.
 //!
 //! None of those depends on lag, probes or rules, which are most of the journal and most of the
 //! work. This part of the journal is therefore replayed without them.
@@ -16,8 +17,8 @@ use crate::domain::machine::{decode, encode};
 use crate::domain::settings::Settings;
 use crate::events::Millis;
 
-/// Watermarks that are closer together are skipped. The steps that remain are too short to count
-/// as a gap.
+/// A watermark that follows the previous one by less than this is skipped. The steps that remain
+/// are too short for the fleet to count them as a gap in the watermark.
 const WATERMARK_INTERVAL: Millis = 2_000;
 /// Each commit builds every view, which nobody reads here, so commits are rare.
 const COMMIT_INTERVAL: Millis = 60_000;
@@ -44,6 +45,7 @@ impl Prehistory {
         // The keys of instances sort before those of services.
         for (key, record) in state {
             let (name, data): (Value, Value) = (serde_json::from_str(&key)?, decode(&record)?);
+            // On the state topic, overrides are stored under the name `orders`.
             if name == "orders" {
                 overrides.extend(Vec::<OverrideView>::deserialize(&data)?);
             } else if let Some(service) = name["instance"][0].as_str() {

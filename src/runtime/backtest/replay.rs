@@ -1,4 +1,5 @@
-//! Runs one fleet through the shard loop, over recorded entries and in their recorded time.
+//! Runs one fleet of a backtest through the shard loop, over recorded entries and in their recorded
+//! time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
@@ -181,6 +182,7 @@ impl ShardLog for MemoryLog {
     fn send(&mut self, _: ShardMessage) {}
 }
 
+/// A sidecar that keeps the latest view of each service in memory, in place of Redis.
 #[derive(Default)]
 struct ViewRecorder {
     latest: ServiceViews,

@@ -15,8 +15,9 @@ pub struct BacktestOptions {
     /// The configuration to try.
     pub new: Settings,
     pub policies: Vec<Arc<dyn Policy>>,
+    /// The span of time in which decisions are compared.
     pub range: TimeRange,
-    /// `None` takes as long as either configuration needs.
+    /// How long rules run before `range`. `None` takes as long as either configuration needs.
     pub warm_up: Option<Span>,
     /// If set, only this service's differences are listed.
     pub service: Option<ServiceName>,
@@ -54,10 +55,13 @@ pub struct BacktestReport {
     pub unprobed_dependencies: BTreeSet<DependencyName>,
     /// The services that the new configuration acts on, and that never appeared.
     pub unseen_services: BTreeSet<ServiceName>,
-    /// The sections on deliveries that differ from the recorded ones. Only the fleet is replayed.
+    /// The config sections on letters and alarms that differ from the recorded ones. Their effect
+    /// is not tried, because only the fleet is replayed.
     pub untried_sections: Vec<&'static str>,
+    /// How many journal records could not be decoded, and were skipped.
     pub garbled_records: usize,
-    /// The services that are known at the end, and the listed one if it appeared within the range.
+    /// The services that are known at the end, and `BacktestOptions::service` if it appeared within
+    /// the range.
     #[serde(skip)]
     pub services: BTreeSet<ServiceName>,
 }

@@ -1,4 +1,8 @@
-//! Feeds each journal record to the prehistory or to both fleets, and fills in the report.
+//! Runs a backtest: feeds each journal record to the prehistory or to both fleets, and fills in the
+//! report.
+//!
+//! The range is the span of time in which decisions are compared. Rules already run during the
+//! warm-up before it, and all that is earlier still is the prehistory.
 
 use anyhow::Result;
 
@@ -126,6 +130,7 @@ impl Backtest {
         Ok(Fleets { recorded: start(recorded)?, new: start(new)? })
     }
 
+    /// Returns whether the report covers this service. It covers all unless the options name one.
     fn is_listed(&self, service: Option<&ServiceName>) -> bool {
         self.options.service.is_none() || self.options.service.as_ref() == service
     }
@@ -182,13 +187,14 @@ fn is_configure(entry: &Entry) -> bool {
 /// Returns the time that every window needs to fill, plus the time that the slowest rule or
 /// autoscaler needs to act and to undo that.
 fn needed_warm_up(settings: &Settings) -> Millis {
-    let health =
+    let longest_window =
         ROLLING_WINDOWS.iter().map(|(_, minutes)| Millis::from(minutes + 1) * 60_000).max();
     let rules =
         settings.rules.iter().map(|rule| rule.fire_after.millis() + rule.release_after.millis());
     let autoscalers =
         settings.autoscalers.iter().map(|one| one.settle.millis() + one.down_after.millis());
-    health.unwrap_or(0).max(settings.lag.window_ms()) + rules.chain(autoscalers).max().unwrap_or(0)
+    longest_window.unwrap_or(0).max(settings.lag.window_ms())
+        + rules.chain(autoscalers).max().unwrap_or(0)
 }
 
 /// Returns the changed sections of the config file that a backtest does not replay.

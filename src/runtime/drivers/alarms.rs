@@ -16,7 +16,7 @@ use crate::runtime::shard::{DeliveryDriver, ShardDriver};
 pub struct AlarmDriver {
     shard: i32,
     alarms: Alarms,
-    /// This is empty between calls, and is kept for its allocation.
+    /// A buffer that is empty between calls. Reusing it saves an allocation for each entry.
     effects: Vec<Effect>,
 }
 
@@ -30,6 +30,7 @@ impl AlarmDriver {
         &self.alarms
     }
 
+    /// Moves the buffered effects into the batch.
     fn translate(&mut self, now: Millis, batch: &mut Batch) {
         let store = self.alarms.store();
         for effect in self.effects.drain(..) {

@@ -15,7 +15,7 @@ use crate::runtime::shard::{DeliveryDriver, PayloadConsumer, ShardDriver};
 
 pub struct LetterDriver {
     letters: Letters,
-    /// This is empty between calls, and is kept for its allocation.
+    /// A buffer that is empty between calls. Reusing it saves an allocation for each entry.
     effects: Vec<Effect>,
 }
 
@@ -33,6 +33,7 @@ impl LetterDriver {
         &mut self.letters
     }
 
+    /// Moves the buffered effects into the batch.
     fn translate(&mut self, now: Millis, batch: &mut Batch) {
         let letters = &self.letters;
         for effect in self.effects.drain(..) {
@@ -63,6 +64,7 @@ impl LetterDriver {
     }
 }
 
+/// Publishes the shard's summary view, and sends its summary, the `reading`, to the fleet shard.
 fn send_reading(letters: &Letters, reading: Box<LetterReading>, now: Millis, batch: &mut Batch) {
     let view = LetterShardView::new(letters, reading.services.clone(), now);
     batch.views.push(ViewChange {

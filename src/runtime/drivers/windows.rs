@@ -1,4 +1,5 @@
-//! Runs a window shard: turns the machine's effects into a batch, and keeps its views fresh.
+//! Runs a window shard, which aggregates business metrics. It turns the state machine's effects
+//! into a batch, and keeps its views fresh.
 
 use crate::api::metrics_projection::MetricsProjection;
 use crate::domain::journal::Event;
@@ -10,6 +11,7 @@ use crate::runtime::shard::ShardDriver;
 
 pub struct WindowsDriver {
     windows: Windows,
+    /// Tracks which views are out of date, and rebuilds them.
     projection: MetricsProjection,
     /// A buffer that is empty between calls. Reusing it saves an allocation for each entry.
     effects: Vec<Effect>,

@@ -34,6 +34,7 @@ const MAX_RECORDS_PER_TOPIC: u64 = 2_000;
 const MAX_BYTES_PER_TOPIC: usize = 4 << 20;
 
 /// Runs until the node stops. It joins no group and makes no client until a topic is configured.
+/// `shards` is the count of delivery shards.
 pub fn adopt_topics(context: &Arc<Context>, shards: i32) -> Result<()> {
     while context.settings().is_none_or(|settings| settings.letters.source.is_empty()) {
         if !context.sleep_unless_stopped(REFRESH_INTERVAL / 2) {

@@ -26,6 +26,7 @@ const MAX_BATCH_TIME: Duration = Duration::from_millis(50);
 
 pub struct LetterIngest<'a> {
     task: &'a Task,
+    /// The count of delivery shards.
     shards: i32,
     /// The settings that were in force when the task started.
     settings: Arc<Settings>,
@@ -40,7 +41,7 @@ impl<'a> LetterIngest<'a> {
     pub fn new(task: &'a Task, shards: i32) -> Result<Self> {
         let settings = task.settings()?;
         // The clock seeds the count, so that a new owner does not repeat the previous owner's
-        // numbers.
+        // numbers. The factor puts the seeds of successive milliseconds far apart.
         let sequence = (task.context.clock.now() as u32).wrapping_mul(4_099);
         Ok(Self {
             task,

@@ -1,5 +1,5 @@
-//! Metrics ingest reads the business metrics. It journals no event as such: it folds each batch
-//! into one partial aggregate for each series and window.
+//! Metrics ingest reads the business metrics. It journals no single event. Instead, a `Fold` adds
+//! up each batch into one partial aggregate for each series and window.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +23,7 @@ const BACKLOG_BATCH_TIME: Duration = Duration::from_secs(4);
 
 pub struct MetricsIngest<'a> {
     task: &'a Task,
+    /// The count of the journal's partitions, which is also the count of metrics ingest tasks.
     shards: i32,
     settings: Arc<Settings>,
     fold: Fold,

@@ -1,7 +1,7 @@
 //! Ingest: the tasks that read the input topics, validate each event, and journal or reject it.
 //!
 //! There are three kinds, so that a backlog of metrics or of dead letters never delays a pause.
-//! `run.rs` has the loop that they share. `adoption.rs` reads the dead-letter topics of others.
+//! `run.rs` has the loop that they share. `adoption.rs` reads other frameworks' dead letters.
 
 mod adoption;
 mod control;

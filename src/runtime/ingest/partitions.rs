@@ -1,5 +1,7 @@
 //! Tracks the input partitions of one ingest task, and computes its watermark: the broker time up
 //! to which all of them have been read.
+//!
+//! A tick is the ticker's listing of the offsets that each input partition holds, twice a second.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -45,7 +47,7 @@ struct Gap {
 }
 
 impl InputPartition {
-    /// Notes that the record at `offset` has been handled.
+    /// Notes that the record at `offset`, with the append time `appended`, has been handled.
     pub fn advance(&mut self, offset: i64, appended: Option<Millis>) {
         let largest_gap = self.gap.as_ref().map_or(0, |gap| gap.offsets.end - gap.offsets.start);
         if offset - self.next > largest_gap {
@@ -189,6 +191,8 @@ impl InputPartitions {
         Ok(slowest.unwrap_or(Some(listed.at)).filter(|_| has_all_inputs))
     }
 
+    /// Starts to read a partition. One that was lost continues from what had been read of it, and
+    /// any other from the task's committed offset.
     fn start(
         &mut self,
         task: &Task,

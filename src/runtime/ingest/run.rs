@@ -48,7 +48,8 @@ impl<'a> Payload<'a> {
 pub struct OpenBatch {
     /// The time since its first record was read.
     pub age: Duration,
-    /// Whether records that the inputs held at the last tick are still unread.
+    /// Whether records are still unread that the inputs held when the ticker last listed their
+    /// offsets.
     pub has_backlog: bool,
     /// Whether the reader has no further record at hand.
     is_idle: bool,
@@ -92,7 +93,8 @@ pub trait Ingest {
     /// Returns how much longer the batch may be filled. Zero commits it.
     fn time_left(&self, batch: OpenBatch) -> Duration;
 
-    /// Adds to `outbox` all that it still holds of the batch. It is called before each commit.
+    /// Adds to `outbox` all of the batch that this ingest still holds in memory. It is called
+    /// before each commit.
     fn end_batch(&mut self, outbox: &mut Outbox) -> Result<()>;
 
     /// Tells the shards that every event up to `watermark` is committed. It is called only between
@@ -261,6 +263,7 @@ fn check_config_record(task: &Task, record: &BorrowedMessage) -> Result<()> {
     let Some(Err(cause)) = parsed.map(|parsed| parsed.settings) else { return Ok(()) };
     // A node that has just started may be about to replace the record with its own file.
     task.settings()?;
+    // A later record has replaced this one, so this one is not in force.
     if record.offset() + 1 < task.context.kafka.admin.offset_range(record.topic(), 0)?.end {
         return Ok(());
     }

@@ -27,8 +27,8 @@ impl ConfigRelay {
         Self { applied: settings, taken_over_at: now, sent: None }
     }
 
-    /// Returns false for a configuration that a former owner wrote. The one that this owner started
-    /// with is at least as new.
+    /// Returns whether the machine should get `entry`. It should not get a configuration that a
+    /// former owner wrote, because the one that this owner started with is at least as new.
     pub fn admits(&mut self, entry: &Entry) -> bool {
         match &entry.event {
             Event::Configure(_) if entry.at < self.taken_over_at => return false,

@@ -45,7 +45,8 @@ pub trait DeliveryDriver: ShardDriver {
     fn rows(&self, cursor: i64, count: usize) -> (Vec<Row>, Option<i64>);
 }
 
-/// A letter shard's second input: the new letters on its partition of the payloads topic.
+/// A letter shard's second input, beside its journal: the new letters on its partition of the
+/// payloads topic.
 pub trait PayloadConsumer {
     /// Returns whether the shard can hold another letter. While it cannot, the loop stops reading
     /// the payloads topic and the letters wait there. The journal is always read.

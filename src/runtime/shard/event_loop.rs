@@ -1,4 +1,7 @@
 //! Takes over a shard, and then repeats one step: read a batch, run the timers, commit.
+//!
+//! The driver is the state machine, the log is Kafka with the clock, and the sidecar does the work
+//! outside transactions.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -46,6 +49,7 @@ pub struct Shard<D: ?Sized> {
     payloads_name: String,
 }
 
+/// The time after a takeover in which a delivery shard reads its backlog and runs no timers.
 struct CatchUp {
     /// Where the journal ended at the takeover.
     end_offset: i64,
@@ -185,7 +189,8 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
         Ok(())
     }
 
-    /// Ends the batch once the shard has no room for another letter.
+    /// Gives the driver a letter from the payloads topic. It ends the batch once the shard has no
+    /// room for another.
     fn apply_payload(&mut self, record: Record) -> Result<ControlFlow<()>> {
         let Record { topic, offset, content } = record;
         // The consumer may still hand over records that it fetched before it was unassigned.
@@ -206,7 +211,8 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
         Ok(if consumer.has_room() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     }
 
-    /// Reads the payloads topic only while the shard has room, and tells it how far that has got.
+    /// Reads the payloads topic only while the shard has room, and tells the driver the offset up
+    /// to which that topic has been read.
     fn regulate_payloads(&mut self, log: &mut impl ShardLog) -> Result<()> {
         let (Some(consumer), Some(next)) = (self.driver.payload_consumer(), self.next.payloads)
         else {
@@ -224,8 +230,8 @@ impl<D: ShardDriver + ?Sized> Shard<D> {
         Ok(())
     }
 
-    /// Returns `None` for a garbled record, which is rejected. A record of a newer format is
-    /// [`Fatal`].
+    /// Returns `None` for a garbled record, which is rejected. A record of a newer storage format
+    /// is [`Fatal`].
     fn decode<T: DeserializeOwned>(
         &mut self,
         topic: Topic,

@@ -1,4 +1,7 @@
 //! The four kinds of shard, and where each keeps its journal and its state.
+//!
+//! The fleet and the window shards, which aggregate business metrics, are the control shards. The
+//! letter and alarm shards are the delivery shards.
 
 use std::fmt;
 

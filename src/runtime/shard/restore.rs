@@ -11,13 +11,15 @@ use super::log::ShardLog;
 use crate::domain::machine::{Unreadable, decode};
 use crate::runtime::task::Fatal;
 
-/// The key of the one state record that belongs to the loop and not to the machine.
+/// The key of the one state record that belongs to the shard loop and not to the state machine.
 pub const OWNERSHIP_KEY: &str = "\"ownership\"";
 
 #[derive(Serialize, Deserialize)]
 pub struct Ownership {
-    /// Grows with each owner. Redis refuses writes from an earlier epoch.
+    /// A number that grows with each owner of the shard. Redis refuses writes from an earlier
+    /// epoch.
     pub epoch: i64,
+    /// How many partitions the journal had when the state was written.
     #[serde(rename = "shards")]
     partition_count: i32,
 }
@@ -67,9 +69,9 @@ pub fn restore<L: ShardLog>(
 
 /// The last value of each key among the records read so far.
 ///
-/// A window is stored again every second, so most records that Kafka has not yet compacted are
-/// outdated and not worth decoding. A million letters must not be held twice, so the buffer is
-/// drained whenever it is full.
+/// An open window of business metrics is stored again every second, so most records that Kafka has
+/// not yet compacted are outdated and not worth decoding. A shard may have a million letters, which
+/// must not be in memory twice, so the buffer is drained whenever it is full.
 #[derive(Default)]
 struct LatestValues {
     values: BTreeMap<String, Option<Vec<u8>>>,

@@ -1,4 +1,5 @@
-//! The work that surrounds a shard's transactions: views, queued jobs and look-ups.
+//! A shard's sidecar does the work around the shard's transactions: it publishes views, queues jobs
+//! and makes look-ups.
 
 use anyhow::Result;
 
@@ -6,7 +7,8 @@ use crate::domain::journal::Entry;
 use crate::events::Millis;
 use crate::runtime::batch::Batch;
 
-/// When the loop should take its next step. Of two answers, the greater one counts.
+/// When the shard loop should take its next step. The variants are ordered by urgency, so `max`
+/// combines two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NextStep {
     /// When a record comes or a timer is due.

@@ -1,4 +1,5 @@
-//! The loop's own rules, with a driver and a log that only record what they are asked to do.
+//! Tests the shard loop's own rules, with a driver and a log that only record what they are asked
+//! to do.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -69,7 +70,7 @@ impl Sidecar<Driver> for Calls {
     }
 }
 
-/// Hands over one journal record in each read.
+/// A shard's log in memory, which hands over one journal record in each read.
 #[derive(Default)]
 struct Log {
     calls: Calls,
@@ -163,15 +164,15 @@ impl Log {
     }
 }
 
-fn fleet() -> ShardId {
+fn fleet_shard() -> ShardId {
     ShardId::control(0, 2)
 }
 
-fn ownership(epoch: i64, shards: i32) -> (&'static str, Option<Vec<u8>>) {
+fn ownership_record(epoch: i64, shards: i32) -> (&'static str, Option<Vec<u8>>) {
     (OWNERSHIP_KEY, Some(encode(&json!({"epoch": epoch, "shards": shards}))))
 }
 
-fn fatal<T>(result: Result<T>) -> String {
+fn fatal_message<T>(result: Result<T>) -> String {
     result.err().expect("it must fail").downcast::<Fatal>().unwrap().to_string()
 }
 
@@ -180,7 +181,7 @@ fn a_restore_skips_outdated_values_and_hands_over_a_full_buffer() {
     let sizes = [("a", Some(60)), ("a", Some(61)), ("b", Some(62)), ("a", None)];
     let state = sizes.map(|(key, size)| (key, size.map(|size| vec![0; size]))).into();
     let mut log = Log { state, ..Log::default() };
-    log.take_over(fleet()).unwrap();
+    log.take_over(fleet_shard()).unwrap();
     let restored = ["restore a Some(61)", "restore b Some(62)", "restore a None"];
     let started = ["commit 0 outputs, 1 changes at 0", "start"];
     assert_eq!(log.calls.take(), [&restored[..], &started].concat());
@@ -189,23 +190,23 @@ fn a_restore_skips_outdated_values_and_hands_over_a_full_buffer() {
 #[test]
 fn the_epoch_rises_past_both_the_last_owner_and_the_clock() {
     let epochs = BTreeMap::from([100, 900].map(|now| {
-        let mut log = Log { now, state: vec![ownership(500, 2)], ..Log::default() };
-        (now, log.take_over(fleet()).unwrap().epoch())
+        let mut log = Log { now, state: vec![ownership_record(500, 2)], ..Log::default() };
+        (now, log.take_over(fleet_shard()).unwrap().epoch())
     }));
     assert_eq!(epochs, BTreeMap::from([(100, 501), (900, 900)]));
 }
 
 #[test]
 fn state_that_was_written_for_another_partition_count_is_fatal() {
-    let mut log = Log { state: vec![ownership(1, 4)], ..Log::default() };
-    let error = fatal(log.take_over(fleet()));
+    let mut log = Log { state: vec![ownership_record(1, 4)], ..Log::default() };
+    let error = fatal_message(log.take_over(fleet_shard()));
     assert!(error.starts_with("weir.state has 2 partitions and was written for 4"), "{error}");
 }
 
 #[test]
 fn nothing_leaves_the_shard_before_its_commit_or_after_a_failed_one() {
     let mut log = Log::with(&[Event::Watermark, Event::Watermark]);
-    let mut shard = log.take_over(fleet()).unwrap();
+    let mut shard = log.take_over(fleet_shard()).unwrap();
     let calls = log.step(&mut shard).unwrap();
     assert_eq!(calls, ["tick", "commit 0 outputs, 1 changes at 1", "send", "sidecar"]);
     log.is_fenced = true;
@@ -216,7 +217,7 @@ fn nothing_leaves_the_shard_before_its_commit_or_after_a_failed_one() {
 #[test]
 fn the_offset_of_an_entry_without_effects_is_committed_once_and_five_seconds_later() {
     let mut log = Log::with(&[Event::MetricsWatermark(0)]);
-    let mut shard = log.take_over(fleet()).unwrap();
+    let mut shard = log.take_over(fleet_shard()).unwrap();
     let has_committed = [4_999, 5_000, 20_000].map(|now| {
         log.now = now;
         log.step(&mut shard).unwrap().contains(&"commit 0 outputs, 0 changes at 1".into())
@@ -228,9 +229,9 @@ fn the_offset_of_an_entry_without_effects_is_committed_once_and_five_seconds_lat
 fn a_garbled_record_is_rejected_and_one_of_a_newer_format_is_fatal() {
     let journal = vec![b"garbled".into(), br#"{"v":99,"data":[]}"#.into()];
     let mut log = Log { journal, ..Log::default() };
-    let mut shard = log.take_over(fleet()).unwrap();
+    let mut shard = log.take_over(fleet_shard()).unwrap();
     assert_eq!(log.step(&mut shard).unwrap()[1], "commit 1 outputs, 0 changes at 1");
-    let error = fatal(log.step(&mut shard));
+    let error = fatal_message(log.step(&mut shard));
     assert!(error.starts_with("cannot read offset 1 of weir.journal: it has format 99"), "{error}");
 }
 
@@ -249,14 +250,15 @@ fn a_delivery_shard_runs_no_timer_until_its_backlog_is_read_or_a_second_has_pass
     }
 }
 
-fn settings(ttl: &str) -> Arc<Settings> {
+fn alarm_ttl_settings(ttl: &str) -> Arc<Settings> {
     Arc::new(Config::parse(&format!("[alarms]\nttl = '{ttl}'"), &[]).unwrap().settings)
 }
 
 #[test]
 fn a_changed_configuration_is_journaled_until_the_shard_has_read_it() {
-    let (mut relay, new) = (ConfigRelay::new(settings("10s"), 0), settings("20s"));
-    assert_eq!(relay.poll(settings("10s"), 0), None);
+    let (mut relay, new) =
+        (ConfigRelay::new(alarm_ttl_settings("10s"), 0), alarm_ttl_settings("20s"));
+    assert_eq!(relay.poll(alarm_ttl_settings("10s"), 0), None);
     let entry = relay.poll(new.clone(), 100).unwrap();
     assert_eq!(entry.event, Event::Configure(Box::new(Settings::clone(&new))));
     assert_eq!([1_099, 1_100].map(|now| relay.poll(new.clone(), now).is_some()), [false, true]);
@@ -266,7 +268,7 @@ fn a_changed_configuration_is_journaled_until_the_shard_has_read_it() {
 
 #[test]
 fn a_former_owners_configuration_is_skipped_or_else_replaced() {
-    let (old, in_force) = (settings("10s"), settings("20s"));
+    let (old, in_force) = (alarm_ttl_settings("10s"), alarm_ttl_settings("20s"));
     let written_at = |at| Entry::observed(at, Event::Configure(Box::new(Settings::clone(&old))));
     let mut relay = ConfigRelay::new(in_force.clone(), 500);
     assert!(!relay.admits(&written_at(499)));

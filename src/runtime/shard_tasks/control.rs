@@ -15,7 +15,8 @@ use crate::runtime::shard::{NextStep, ShardId, Sidecar};
 pub struct ControlSidecar {
     context: Arc<Context>,
     views: ViewPublisher,
-    /// They start when a batch first names their targets, which only the fleet's does.
+    /// The lag poller and the probes. They start when a batch first names their targets, which only
+    /// a batch of the fleet shard does.
     observers: Option<Observers>,
 }
 

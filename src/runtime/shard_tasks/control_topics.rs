@@ -1,5 +1,7 @@
 //! Creates and checks the services' control topics on a thread of its own, so that a slow or
 //! refusing broker does not hold up the letter shard.
+//!
+//! A service's control topic is the one on which Weir sends it retry commands.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +19,8 @@ use crate::runtime::context::Context;
 /// How long the brokers may take to know a new topic and its leader.
 const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(10);
 const PROPAGATION_POLL: Duration = Duration::from_millis(50);
-/// A topic must take a whole batch of small commands, which has up to 128 KiB.
+/// The least `max.message.bytes` that a control topic may have. The topic must take a whole
+/// producer batch of small commands, which has up to 128 KiB.
 const MIN_RECORD_BYTES: usize = 256 * 1024;
 
 /// Takes a list of services, and answers for each whether Weir can write its control topic.
@@ -40,8 +43,8 @@ pub fn spawn_checker(context: Arc<Context>, shard: i32) -> Result<TopicChecker> 
     })
 }
 
-/// Yields the size of record that each service's topic takes, and creates a missing topic on the
-/// way.
+/// Yields the size of the largest record that each service's topic takes, and creates a missing
+/// topic on the way.
 fn check(
     context: &Context,
     admin: &Admin,
@@ -123,7 +126,8 @@ fn inspect(admin: &Admin, topics: &[String]) -> Vec<Result<Option<usize>, TopicF
             }
         })
         .collect();
-    // Only a partition's leader answers a request for its end. Two services can share one name.
+    // Asking for a topic's end offset shows that it has a leader, since only the leader answers.
+    // Two services can have the same topic name, so duplicates are removed.
     let mut present: Vec<_> = (names.iter().zip(&found))
         .filter(|(_, found)| matches!(found, Ok(Some(_))))
         .map(|(topic, _)| (*topic, 0))

@@ -1,5 +1,5 @@
-//! The sidecar that letter and alarm shards share. It queues their jobs, publishes their rows and
-//! views, and journals changes of the configuration.
+//! The sidecar that letter and alarm shards share, for the work outside their transactions. It
+//! queues their jobs, publishes their rows and views, and journals changes of the configuration.
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
-//! A letter shard's sidecar. Beside what all delivery shards need, it fetches payloads, checks the
-//! services' control topics and looks up consumer groups. Each of those has a thread of its own, so
-//! the shard never waits for the broker.
+//! A letter shard's sidecar, which does the work outside its transactions. Beside what alarm shards
+//! need too, it fetches payloads, checks the services' control topics and looks up consumer groups.
+//! Each of those has a thread of its own, so the shard never waits for the broker.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,17 +25,20 @@ use crate::runtime::shard::{NextStep, Sidecar};
 /// idle pace.
 const EAGER_WAIT: Duration = Duration::from_millis(500);
 
-/// Takes the offsets of payloads. A payload is `None` if compaction has removed it.
+/// A worker that takes offsets on the payloads topic, and answers with their payloads. A payload is
+/// `None` if compaction has removed it.
 type PayloadFetcher = Worker<Vec<Key>, (Key, Option<Payload>)>;
 
 pub struct LetterSidecar {
     delivery: DeliverySidecar,
     fetcher: PayloadFetcher,
-    /// Whether the current fetch is for the letters' errors, and not for attempts.
+    /// Whether the current fetch is not for attempts, but recovers the error texts that storage
+    /// format 1 left out of the state.
     is_backfill: bool,
     topic_checker: TopicChecker,
     group_lookup: GroupLookup,
-    /// Only the first letter shard sweeps the shared control topic.
+    /// Removes old retry commands from the shared control topic. Only the first letter shard has
+    /// it.
     _sweeper: Option<SweeperHandle>,
 }
 

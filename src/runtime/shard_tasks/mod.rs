@@ -1,4 +1,7 @@
 //! Runs the shard loop in production: against Kafka, and with a sidecar for each kind of shard.
+//!
+//! A sidecar does the work outside a shard's transactions, such as publishing views and queueing
+//! jobs.
 
 mod control;
 mod control_topics;

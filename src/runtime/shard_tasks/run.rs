@@ -1,5 +1,5 @@
-//! Builds the driver and the sidecar of a task's shard, and runs the loop until the task is
-//! revoked.
+//! Runs a task's shard until the task is revoked. It builds the shard's driver, which is its state
+//! machine, and its sidecar, which does the work outside transactions.
 
 use std::time::Instant;
 
@@ -49,7 +49,8 @@ pub fn run_delivery_shard(task: &Task, partition_count: i32) -> Result<()> {
     }
 }
 
-/// `start_sidecar` is called once this node is known to own the shard.
+/// Takes over the shard and runs its loop. `start_sidecar` is called once this node is known to own
+/// the shard.
 fn run<D: ShardDriver, S: Sidecar<D>>(
     task: &Task,
     id: ShardId,
@@ -57,9 +58,9 @@ fn run<D: ShardDriver, S: Sidecar<D>>(
     start_sidecar: impl FnOnce(&Shard<D>) -> Result<S>,
 ) -> Result<()> {
     let started = Instant::now();
-    let is_bulk = id.kind == ShardKind::Windows;
+    let is_window_shard = id.kind == ShardKind::Windows;
     let reader =
-        task.reader(if is_bulk { Reader::HIGH_THROUGHPUT } else { Reader::LOW_LATENCY })?;
+        task.reader(if is_window_shard { Reader::HIGH_THROUGHPUT } else { Reader::LOW_LATENCY })?;
     let mut log = KafkaLog::new(task, id, &reader);
     let mut shard = Shard::take_over(id, Box::new(driver), &mut log)?;
     let mut sidecar = start_sidecar(&shard)?;

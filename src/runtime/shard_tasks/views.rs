@@ -11,7 +11,8 @@ pub struct ViewPublisher {
     context: Arc<Context>,
     id: ShardId,
     epoch: i64,
-    /// Opening the tables replaces all that Redis holds, so it waits for the first tick's views.
+    /// `None` until the first views come. Opening the tables replaces all that Redis holds, so it
+    /// must not happen without them.
     tables: Option<ShardTables>,
 }
 

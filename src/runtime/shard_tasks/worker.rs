@@ -14,7 +14,7 @@ pub struct Worker<Request, Answer> {
     busy_since: Option<Instant>,
 }
 
-/// The thread's end.
+/// The thread's end of a [`Worker`], which receives requests and sends answers.
 pub struct Inbox<Request, Answer> {
     requests: Receiver<Request>,
     answers: Sender<Option<Answer>>,

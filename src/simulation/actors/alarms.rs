@@ -1,4 +1,5 @@
-//! Plays the panels that raise and resend alarms, and the receivers.
+//! An actor of the simulation that plays the fire panels, which raise and resend alarms, and the
+//! receivers.
 //!
 //! It checks that each alarm is dispatched once, only when its receivers have it, and always under
 //! one id. An alarm may be escalated at most once, and not before its deadline.
@@ -12,14 +13,18 @@ use crate::runtime::batch::Output;
 use crate::simulation::MAX_SKEW;
 use crate::simulation::faults::Fault;
 
+/// The time from an alarm's arrival to its deadline.
 const TTL: Millis = 4_000;
-/// A panel resends for this long, which is within what Weir remembers.
+/// A panel resends an alarm for this long, which is within the time for which Weir remembers its
+/// id.
 const RESEND_PERIOD: Millis = 6_000;
+/// Alarms are escalated to `guard`.
 const RECEIVERS: [&str; 3] = ["a", "b", "guard"];
 
 #[derive(Default)]
 pub struct AlarmPanels {
     alarms: BTreeMap<String, Alarm>,
+    /// For each of `RECEIVERS`, the time until which it answers 503.
     down_until: [Millis; 3],
 }
 

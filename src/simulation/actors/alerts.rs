@@ -1,4 +1,5 @@
-//! Plays the service `mail`, whose two instances never fail, and checks the alerts about it.
+//! An actor of the simulation that plays the service `mail`, whose two instances never fail, and
+//! checks the alerts about it.
 //!
 //! A rule's alerts and resolutions must alternate, and each must have a cause in what the first
 //! instance has reported. The second reports zero, so a sum that missed the first would resolve the
@@ -29,6 +30,7 @@ action = 'alert'
 
 #[derive(Default)]
 pub struct AlertChecker {
+    /// Whether the first instance's `bounces` gauge is above the rule's threshold.
     is_bouncing: bool,
     /// The times of the first instance's heartbeats, and whether each reported bounces.
     reports: Vec<(Millis, bool)>,

@@ -1,4 +1,5 @@
-//! An autoscaled queue under a steady load, with its one instance and the lag poller.
+//! An actor of the simulation that plays an autoscaled queue under a steady load, with its one
+//! instance and the lag poller.
 //!
 //! The queue starts with twice the consumers that it needs. Weir must scale it down, and never
 //! below that need, whatever measurements it misses.
@@ -32,14 +33,17 @@ const REGISTRATION: &str = r#"{"service":"billing","instance":"b","heartbeatInte
 #[derive(Default)]
 pub struct AutoscaledQueue {
     started_at: Option<Millis>,
-    /// The total in the last control record, whose generation follows.
+    /// The queue's total of consumers in the last control record.
     total: Option<u32>,
+    /// The generation of the last control record.
     generation: u64,
     next_heartbeat_at: Millis,
     next_sample_at: Millis,
     /// The offset that the poller last read.
     polled: i64,
+    /// Until this time the lag poller reads no offsets.
     stalled_until: Millis,
+    /// Until this time the lag poller gets the end offset of partition 0 only.
     unreadable_until: Millis,
 }
 

@@ -1,4 +1,5 @@
-//! Sends broken records. It checks that each is rejected once, and that nothing else is rejected.
+//! An actor of the simulation that sends broken records. It checks that each is rejected once, and
+//! that nothing else is rejected.
 
 use super::{Actor, Env};
 use crate::domain::machine::Position;

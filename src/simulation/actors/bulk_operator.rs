@@ -1,4 +1,6 @@
-//! An operator who has letters counted in a dry run, and confirms the order some seconds later.
+//! An actor of the simulation that plays an operator who replays and discards letters in bulk. Each
+//! such order is first sent as a dry run, which counts the letters and returns a token for them.
+//! The operator confirms the order with that token some seconds later.
 //!
 //! Meanwhile other letters come, and some are replayed and park again. An order with a token takes
 //! only letters that its dry run counted and that have not changed, and a discard takes all of
@@ -25,6 +27,7 @@ type Version = (String, u32);
 pub struct BulkOperator {
     /// The error of each letter that is not discarded, and how often it has been parked.
     letters: BTreeMap<String, (&'static str, u32)>,
+    /// How many letters have been sent.
     sent: u32,
     /// The orders by their `by` field, which comes back in decisions and outcomes.
     orders: BTreeMap<String, BulkOrder>,
@@ -176,7 +179,8 @@ impl Actor for BulkOperator {
         self.letters.keys().next().map(|id| format!("{id} is not discarded"))
     }
 
-    /// The revision must never start again, or an old token would take new letters.
+    /// The letter shard's revision counter must never start again, or an old token would take new
+    /// letters.
     fn may_keep(&self, key: &str) -> bool {
         key == "\"revision\""
     }

@@ -1,4 +1,5 @@
-//! Sends the dead letters of `orders`, and plays their targets and their retry handler.
+//! An actor of the simulation that sends the dead letters of the service `orders`, and plays their
+//! targets and their retry handler.
 //!
 //! It checks that:
 //! - each letter has one final outcome, however often it is sent;
@@ -25,8 +26,8 @@ const RETRIES: u32 = 3;
 /// A letter shard trusts the fleet's last message about a service for 5 s. Both clocks may be off.
 const MAX_CONDITIONS_AGE: Millis = 5_000 + 2 * MAX_SKEW + STEP;
 /// A duplicate is sent at most this long after its letter has ended. That is within the 8 s for
-/// which Weir remembers an id under faults, by any owner's clock. The duplicate may be read much
-/// later.
+/// which the simulation's config has Weir remember an id, by any owner's clock. The duplicate may
+/// be read much later.
 const LATEST_DUPLICATE: Millis = 8_000 - MAX_SKEW - STEP;
 
 #[derive(Default)]
@@ -37,6 +38,7 @@ pub struct LetterSender {
     /// The keys of the retry commands that have no tombstone.
     commands: BTreeSet<String>,
     paused_since: Option<Millis>,
+    /// Until this time the targets answer 503.
     down_until: Millis,
     next_cleanup_at: Millis,
     /// Whether the instance has announced that it reads the service's control topic.
@@ -50,12 +52,14 @@ struct Letter {
     is_http: bool,
     /// Whether the letter holds a Kafka record, which has no caller, in place of a call.
     is_record: bool,
+    /// Whether the letter has an idempotency key.
     has_key: bool,
     /// The status with which its target refuses it. With 500, 502 or 504 the work is done anyway.
     status: u16,
     /// Its target refuses so many calls before it takes one.
     refusals: u32,
     refused: u32,
+    /// How often its target has done the work, whatever it answered.
     taken: u32,
     /// Whether its target has answered that it took the call.
     is_delivered: bool,
@@ -70,7 +74,8 @@ impl LetterSender {
         let is_http = rng.chance(0.6);
         let is_record = !is_http && rng.chance(0.4);
         let has_key = is_record || rng.chance(0.6);
-        // Nobody reports on the mailer, so it has a breaker. A twin could never learn its state.
+        // No instance reports the status of `mailer`, so Weir guards it with a circuit breaker. A
+        // restored twin could never learn the breaker's state, so only runs with faults use it.
         let target = if has_faults && rng.chance(0.5) { "mailer" } else { "gateway" };
         // Weir retries a 429 at either origin.
         let mut text = json!({"id": id, "service": "orders", "target": target, "status": 429,

@@ -1,4 +1,5 @@
-//! Plays the instances of `orders`. The first never fails; the others die, stop and start again.
+//! An actor of the simulation that plays the instances of the service `orders`. The first never
+//! fails; the others die, stop and start again.
 //!
 //! It checks that no instance is declared down unless it had died. The first may report a gauge,
 //! and a rule must act only when that gauge gives it cause. The others report zero, so a sum that
@@ -108,6 +109,8 @@ impl Instances {
         }
     }
 
+    /// Describes a queue whose shares do not add up to its total, or are not those of the running
+    /// instances.
     fn misplaced_shares(&self) -> Option<String> {
         let (name, queue) = self.control.as_ref()?.queues.iter().find(|(_, queue)| {
             queue.consumers.is_some_and(|total| {
@@ -191,8 +194,9 @@ impl Actor for Instances {
             let Output::Health(health @ Health { kind: HealthKind::Instance, .. }) = output else {
                 continue;
             };
-            let is_it = |it: &&mut Instance| health.instance.as_deref() == Some(&it.name);
-            let instance = self.instances.iter_mut().find(is_it).expect("it has sent something");
+            let is_subject = |it: &&mut Instance| health.instance.as_deref() == Some(&it.name);
+            let instance =
+                self.instances.iter_mut().find(is_subject).expect("it has sent something");
             let previous = match instance.status.as_str() {
                 "" | "left" | "expired" => "unknown",
                 status => status,

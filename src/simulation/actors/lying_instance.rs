@@ -1,4 +1,5 @@
-//! The one instance of `audit`, which reports every command at once and often lies.
+//! An actor of the simulation that plays the one instance of the service `audit`. The instance
+//! reports at once that it obeys each command, and often lies.
 //!
 //! Weir may say `applied` only when the instance really obeys, and must say it in the end. The one
 //! exception is a confirmation that admits that the group's commits could not be checked.
@@ -23,7 +24,7 @@ const DEFAULT_CONSUMERS: u32 = 1;
 enum Lie {
     /// It reports that it has paused, and goes on committing.
     KeepsCommitting,
-    /// It runs its own count, and reports that.
+    /// It runs its default count of consumers in spite of a scale, and reports that count.
     KeepsItsCount,
     /// Another consumer runs in its process, and it reports that.
     RunsAnotherConsumer,
@@ -31,6 +32,7 @@ enum Lie {
 
 #[derive(Default)]
 pub struct LyingInstance {
+    /// How many overrides have been sent.
     sent: u32,
     /// The id of the override that Weir has yet to confirm.
     unconfirmed: Option<String>,
@@ -38,8 +40,9 @@ pub struct LyingInstance {
     lie: Option<(Lie, Millis)>,
     control: Option<Control>,
     committed: i64,
-    /// The offset that the poller last read.
+    /// The committed offset that the lag poller last read.
     polled: i64,
+    /// Until this time the lag poller reads no offsets.
     stalled_until: Millis,
     next_heartbeat_at: Millis,
     next_sample_at: Millis,
@@ -98,6 +101,7 @@ impl LyingInstance {
         if !is_stalled {
             self.polled = self.committed;
         }
+        // The keys are the partition and its start, committed and end offsets.
         let partitions = json!([{"p": 0, "s": 0, "c": self.polled, "e": 1_000_000}]);
         let group = json!({"group": "audit", "members": 1, "topics": [{"topic": "trail", "partitions": partitions}]});
         let sample = serde_json::from_value(json!({"at": env.now, "groups": [group]}));

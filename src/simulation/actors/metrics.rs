@@ -1,7 +1,9 @@
-//! A service that sends business metrics, some of them late, and adds them up itself.
+//! An actor of the simulation that sends business metrics, some of them late, and adds them up
+//! itself.
 //!
-//! It checks that part 0 of a window has exactly the events that came in time, and that the late
-//! parts have the others. Durations are whole numbers, so sums are exact in any order.
+//! Weir publishes a window in numbered parts. The actor checks that part 0 has exactly the events
+//! that came in time, and that the late parts have the others. Durations are whole numbers, so sums
+//! are exact in any order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -77,6 +79,7 @@ impl Actor for MetricSender {
         Some(format!("{name:?} lacks events: {window:?}"))
     }
 
+    /// A window shard keeps its record of what it has evicted under this key.
     fn may_keep(&self, key: &str) -> bool {
         key == "\"forgotten\""
     }

@@ -1,4 +1,5 @@
-//! The world around Weir. Each actor knows what it has sent, and so what Weir must do in return.
+//! The actors of the simulation, which play the world around Weir. Each knows what it has sent, and
+//! so what Weir must do in return.
 
 mod alarms;
 mod alerts;
@@ -57,8 +58,9 @@ pub trait Actor {
     }
 }
 
-/// Returns how long Weir remembers what has ended. Under faults that is shorter than some faults
-/// last. For twins it outlasts the run, because the moment of forgetting depends on state that is
+/// Returns how long Weir remembers what has ended, such as a settled letter or a dead instance.
+/// Under faults that is shorter than some faults last. Where a restored twin is compared with the
+/// original shard, it outlasts the run, because the moment of forgetting depends on state that is
 /// not stored, such as the last heartbeat.
 fn retention(mode: Mode) -> &'static str {
     match mode {
@@ -91,11 +93,11 @@ fn decisions<'a>(outputs: &'a [Output], source: &'a str) -> impl Iterator<Item =
     })
 }
 
-/// Panics if an instance or a service is declared down although `is_true` does not hold for it.
-fn check_down_events(outputs: &[Output], is_true: impl Fn(&Health) -> bool) {
+/// Panics if an instance or a service is declared down although it is not really down.
+fn check_down_events(outputs: &[Output], is_really_down: impl Fn(&Health) -> bool) {
     for output in outputs {
         if let Output::Health(health) = output {
-            assert!(health.status != "down" || is_true(health), "a false down: {health:?}");
+            assert!(health.status != "down" || is_really_down(health), "a false down: {health:?}");
         }
     }
 }

@@ -1,5 +1,5 @@
-//! An operator who pauses and scales `orders`, and keeps a list of the overrides that should be in
-//! force.
+//! An actor of the simulation that plays an operator who pauses and scales the service `orders`. It
+//! keeps a list of the overrides that should be in force.
 //!
 //! It checks that each override is answered once and in order. After every transaction the last
 //! control record must match the list, which also shows that a `clear` by id has ended no other
@@ -19,6 +19,7 @@ use crate::simulation::faults::Flaw;
 #[derive(Default)]
 pub struct Operator {
     chance: f64,
+    /// How many overrides have been sent.
     sent: u32,
     unanswered: VecDeque<SentOverride>,
     in_force: Vec<SentOverride>,
