@@ -1,4 +1,7 @@
-//! Runs the rules of the config file and the policies that are compiled in.
+//! Runs the rules of the config file, and the policies that are compiled in, for the fleet.
+//!
+//! A *wish* is one thing that a rule or a policy asks for: a pause, a scale or an alert. Its
+//! *claim* on a service is the stored set of the wishes that it has now.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -85,7 +88,7 @@ impl Automation {
     }
 }
 
-/// Starts the `for` and `hold` of each rule again that a new configuration changes or drops.
+/// Restarts the `for` and `hold` timers of each rule that a new configuration changes or drops.
 pub fn reset_changed_rules(old: &[Rule], new: &[Rule], services: &mut Services) {
     let new: BTreeMap<_, _> = new.iter().map(|rule| (&rule.name, rule)).collect();
     for rule in old.iter().filter(|rule| new.get(&rule.name) != Some(rule)) {
@@ -97,7 +100,8 @@ fn may_act(context: Context, name: &RuleName, service: &Service) -> bool {
     !context.is_frozen(service) && !context.overrides.disables(name)
 }
 
-/// Asks a policy about every service first, so that no answer depends on an earlier one.
+/// Runs a policy for every service. All its answers are collected before any is applied, so that no
+/// answer depends on an earlier one.
 fn run_policy(
     policy: &dyn Policy,
     context: Context,
@@ -111,7 +115,8 @@ fn run_policy(
         .filter_map(|service| {
             let signals = Signals::new(context, services, service);
             let advice = catch_unwind(AssertUnwindSafe(|| policy.decide(&signals))).ok()?;
-            (advice != Advice::Keep).then(|| (service.name().clone(), advice, main_values(signals)))
+            (advice != Advice::Keep)
+                .then(|| (service.name().clone(), advice, reported_signals(signals)))
         })
         .collect();
     for (service, advice, values) in answers {
@@ -127,8 +132,9 @@ fn run_policy(
     }
 }
 
-/// Returns the signals that go into a policy's decisions. Weir cannot tell which ones it has read.
-fn main_values(signals: Signals) -> SignalValues {
+/// Returns the signals that are published with a policy's decisions. They are a fixed set, because
+/// Weir cannot tell which signals the policy has read.
+fn reported_signals(signals: Signals) -> SignalValues {
     let live = signals.instances().map(|instances| instances.live.into());
     let values = [("lag", signals.lag()), ("ageMs", signals.age_ms()), ("instances.live", live)];
     values.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()

@@ -1,5 +1,8 @@
-//! Tells each letter shard what its retries depend on: which services are paused, which instances
-//! are live, and which targets are down. Nothing here is stored.
+//! The fleet's messages to the letter shards, which hold dead letters and retry them.
+//!
+//! Each shard sends the fleet a *reading*, which names the services that it needs to know about.
+//! The fleet answers with their *conditions*: which of them are paused, which instances are live,
+//! and which of the letters' targets are down. Nothing here is stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +17,7 @@ use crate::events::{DependencyStatus, InstanceStatus, Millis, Registration};
 const TARGET_STATUS_TIMEOUT: Millis = 15_000;
 /// Attempts are spread over at most this many instances of a service.
 const MAX_INSTANCES: usize = 50;
+/// A letter shard is told at most this many versions of a target that is itself a service.
 const MAX_VERSIONS: usize = 8;
 const MAX_VERSION_BYTES: usize = 100;
 
@@ -106,7 +110,8 @@ fn add_versions(service: &Service, versions: &mut BTreeSet<String>) {
 /// Returns a service's conditions, without the statuses of its targets.
 fn service_conditions(service: &Service) -> ServiceConditions {
     let (membership, desired) = (service.membership(), service.desired());
-    // An instance that starts with a problem runs no handler, so it would only waste attempts.
+    // An instance that is still starting and reports a problem runs no handler, so sending it
+    // retries would only waste attempts.
     let is_stuck = |instance: &Instance| {
         (instance.heartbeat()).is_some_and(|heartbeat| {
             heartbeat.status == InstanceStatus::Starting && heartbeat.problem.is_some()

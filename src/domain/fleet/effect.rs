@@ -1,4 +1,4 @@
-//! What the fleet asks its shard to do.
+//! The outputs of the fleet's state machine, which does no I/O itself. Its shard carries them out.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
 //! Routes each override to its service, and holds the overrides that are for the whole fleet.
+//!
+//! An override's *answer* is the decision that Weir publishes to say what the override has done.
 
 use std::collections::BTreeMap;
 
@@ -46,13 +48,13 @@ impl FleetOverrides {
             && last.is_some_and(|(last, last_at)| last == request && at - last_at <= window)
     }
 
-    /// Forgets the overrides of which no duplicate can come after this watermark.
+    /// Forgets the recent overrides that are too old for any later one to count as their duplicate.
     pub fn prune_recent(&mut self, watermark: Millis) {
         self.recent.retain(|_, (_, at)| watermark - *at <= DUPLICATE_WINDOW);
     }
 
-    /// Applies an override that the broker appended `at` that time, and publishes its `answer`
-    /// with what came of it.
+    /// Applies an override, and publishes its `answer` with the result added. `at` is the broker's
+    /// append time of the override.
     pub fn apply(
         &mut self,
         request: &Override,
@@ -191,7 +193,8 @@ fn unknown_name<'a>(
     format!("{kind} {name:?} is unknown{}{kept}", hint.unwrap_or_default())
 }
 
-/// Returns the service of the rule that an override names. The decision belongs in its log.
+/// Returns the service of the rule that an override names, so that the decision appears in that
+/// service's log.
 fn service_of_rule(request: &Override, settings: &Settings) -> Option<ServiceName> {
     let name = request.rule.as_ref()?;
     settings.rules.iter().find(|rule| rule.name == *name).map(|rule| rule.service.clone())

@@ -1,4 +1,5 @@
-//! The consumer groups: their lag, and the queues whose status follows from it.
+//! The consumer groups that the fleet watches: their lag, and the queue statuses that follow from
+//! it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +16,8 @@ pub struct Groups {
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
     /// The queues that were paused or scaled to 0 at the last watermark.
     stopped: Vec<(ServiceName, QueueName)>,
-    /// The groups for which a former owner stored a status. The first `refresh_targets` sets it.
+    /// The groups for which a former fleet owner stored a status. This is `None` until the first
+    /// `refresh_targets`.
     restored: Option<BTreeSet<GroupName>>,
 }
 

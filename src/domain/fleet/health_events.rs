@@ -29,8 +29,8 @@ pub fn status_change(
     }
 }
 
-/// The last published status of each dependency, leaving out `unknown`. It is stored, so that a
-/// new owner publishes only real changes.
+/// The last published status of each dependency, leaving out `unknown`. The statuses are stored, so
+/// that a node that takes over the fleet publishes only real changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PublishedStatuses(BTreeMap<DependencyName, DependencyStatus>);
 

@@ -1,4 +1,5 @@
-//! What the fleet can be told.
+//! The inputs of the fleet's state machine. A *reading* is a summary that another shard sends, so
+//! that rules can read that shard's figures as signals.
 
 use crate::domain::delivery::{AlarmFigures, LetterReading};
 use crate::domain::lag::LagSample;

@@ -1,4 +1,7 @@
-//! [`Fleet`], which passes each input to the part that it concerns.
+//! [`Fleet`], the state machine for all services. It passes each input to the part that handles it.
+//!
+//! The *targets* are what the fleet asks to have observed: consumer groups for the lag poller, and
+//! dependencies and instance URLs for the probes.
 
 use std::sync::Arc;
 
@@ -137,7 +140,8 @@ impl Fleet {
         self.overrides.apply(request, answer, at, &self.settings, &mut self.services, effects)
     }
 
-    /// Moves the watermark to `time`, and does all that depends on silence or on complete data.
+    /// Moves the watermark to `time`, and does the work that needs every input up to then:
+    /// heartbeat timeouts, overdue commands, rules and autoscalers.
     fn advance(&mut self, time: Millis, now: Millis, effects: &mut Vec<Effect>) {
         let Self { settings, services, overrides, observations, watermark, .. } = self;
         self.changed.watermark = true;

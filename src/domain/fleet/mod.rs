@@ -10,6 +10,11 @@
 //! | `observations` | holds what the lag poller, the probes and the other shards report |
 //! | `automation`, `autoscaling` | run rules, policies and autoscalers, which read `signals` |
 //! | `conditions` | tells the letter shards which services can take retries |
+//!
+//! These terms recur. The *owner* is the node that runs the fleet's shard, and a *restore* is how a
+//! new owner rebuilds the fleet from the state topic. A *total* is the number of a queue's
+//! consumers over all instances, and a *share* is one instance's part of it. A queue is *stopped*
+//! if it is paused or has a total of 0.
 
 mod automation;
 mod autoscaling;

@@ -1,4 +1,5 @@
-//! What Weir observes itself, as opposed to what services tell it.
+//! What the fleet learns from Weir's own lag poller, probes and other shards, as opposed to what
+//! services report.
 
 use super::effect::Effect;
 use super::groups::Groups;
@@ -9,7 +10,8 @@ use crate::domain::probe::{ProbeResult, ProbeSubject, ProbeTarget, ProbeTargets}
 use crate::domain::settings::Settings;
 use crate::events::Millis;
 
-/// A probe result that took longer to arrive is dropped, because Weir itself was in trouble.
+/// A probe result that takes longer than this to arrive is dropped, because the delay shows that
+/// Weir itself was in trouble.
 const MAX_PROBE_DELAY: Millis = 5_000;
 
 #[derive(Default)]
@@ -70,8 +72,9 @@ impl Observations {
         }
     }
 
-    /// Makes unknown whatever has stopped being reported, and updates the stopped queues.
-    /// Returns whether the targets have to be refreshed.
+    /// Expires the metric readings, lag and probe results that are no longer reported, and updates
+    /// the status of each queue that is paused or scaled to 0. Returns whether `refresh_targets`
+    /// has to run.
     pub fn advance(
         &mut self,
         services: &mut Services,

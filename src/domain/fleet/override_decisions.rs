@@ -1,11 +1,13 @@
-//! The decisions that answer an override, and that report its expiry.
+//! Builds the decisions that the fleet publishes about an override: its *answer*, which says what
+//! the override has done, and the one that reports its expiry.
 
 use super::overrides::{ActiveOverride, Overrides};
 use super::reasons::with_note;
 use crate::events::{Command, Decision, DecisionSource, Invalid, Millis, Override, Span};
 
-/// Returns the decision for an override that the broker appended `at` that time. Whoever applies
-/// the override adds what came of it. `unknown_target` is a note about a name that Weir lacks.
+/// Returns the answer to an override whose append time on the broker is `at`. The code that applies
+/// the override adds the result. `unknown_target` gives a note if the override names a rule, a
+/// service or a queue that Weir does not know.
 pub fn answer(
     request: &Override,
     unknown_target: impl FnOnce() -> Option<String>,
@@ -34,7 +36,7 @@ pub fn expiry_by_weir(
     request.by.iter().map(|by| format!("{by} had ordered it")).fold(decision, with_note)
 }
 
-/// Applies an override to those of one service, and adds to its answer what it did to them.
+/// Applies a new override to one service's `overrides`, and notes in the `answer` how they changed.
 pub fn apply_to_service(
     overrides: &mut Overrides,
     request: &Override,
@@ -84,6 +86,8 @@ fn plain_answer(request: &Override, at: Millis, now: Millis) -> Decision {
     }
 }
 
+/// Returns the decision for the end of an override. It carries the opposite command, such as
+/// `resume` for a pause.
 fn expiry(request: &Override, at: Millis, now: Millis) -> Decision {
     let opposite = match request.command {
         Command::Pause => Command::Resume,
@@ -105,6 +109,7 @@ fn expiry(request: &Override, at: Millis, now: Millis) -> Decision {
 /// Returns the note for an override that moves the end of a pause or a scale. An end of
 /// `Millis::MAX` means never.
 fn moved_end_note(before: Millis, after: Millis, at: Millis) -> String {
+    // The remaining time is rounded to the nearest second.
     let left = |end: Millis| Span::from_millis((end - at + 500) / 1_000 * 1_000);
     match (before, after) {
         (_, Millis::MAX) => format!("it has no end, instead of ending in {}", left(before)),

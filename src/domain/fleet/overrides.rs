@@ -1,4 +1,6 @@
 //! The overrides in force: pauses, scales, forced resumes, freezes and disabled rules.
+//!
+//! An override is an operator's manual command. A forced resume is one that outranks pausing rules.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,6 +8,7 @@ use crate::domain::delivery::digest;
 use crate::domain::watermark::Watermark;
 use crate::events::{Command, Invalid, Millis, Override, QueueName, RuleName, limits};
 
+/// Each service can have this many overrides in force, and so can the fleet as a whole.
 const MAX_OVERRIDES: usize = 200;
 
 /// Returns whether an override stays in force, as opposed to only ending others.
@@ -41,7 +44,8 @@ impl ActiveOverride {
         format!("weir-{:012x}", digest(&[&at, command, queue, rule, id, by, reason])[0] >> 16)
     }
 
-    /// Returns whether `id` is the one that was sent, or the one that Weir has generated.
+    /// Returns whether `id` is the id that the override's sender gave, or the one that Weir
+    /// generates.
     fn has_id(&self, id: &str) -> bool {
         self.request.id.as_deref() == Some(id) || self.generated_id() == id
     }
@@ -126,8 +130,8 @@ impl Overrides {
         self.iter().filter_map(ActiveOverride::expires_at).min()
     }
 
-    /// Returns when the overrides end that already do what `new` asks for. That is `None` if there
-    /// are none, and `Millis::MAX` if one has no end.
+    /// Returns the latest end of the overrides that already do what `new` asks for. That is `None`
+    /// if there are none, and `Millis::MAX` if one has no end.
     pub fn end_of_equivalents(&self, new: &Override) -> Option<Millis> {
         (self.matching(new.command, new.queue.as_ref()))
             .filter(|active| active.request.consumers == new.consumers)
@@ -156,7 +160,8 @@ impl Overrides {
         let ended = self
             .remove(|old| old.is_ended_by(request) || (has_expired && old.is_replaced_by(request)));
         if stays_in_force(request) && !has_expired {
-            // An override that has ended another has room, so a refusal has changed nothing.
+            // An override that has ended another has made room for itself. So if the limit refuses
+            // this one, nothing was removed above.
             let staying = self.iter().filter(|old| !old.is_replaced_by(request)).count();
             limits::at_most(
                 "standing overrides (resume or clear some)",

@@ -1,7 +1,7 @@
 //! The statuses of the dependencies that Weir probes itself.
 //!
-//! A new owner publishes nothing for a dependency until its probe has a status. After that it
-//! publishes only what differs from the stored status.
+//! A node that takes over the fleet publishes nothing for a dependency until its probe has a
+//! status. After that it publishes only what differs from the stored status.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ pub struct ProbedDependencies {
 #[derive(Default)]
 struct Probe {
     state: ProbeState,
-    /// Whether the status is unknown only because this owner has too few results so far.
+    /// Whether the status is unknown only because there are too few results since the takeover.
     is_warming_up: bool,
 }
 
@@ -64,9 +64,10 @@ impl ProbedDependencies {
         self.has_changed |= self.published.remove_if(|name| !self.probes.contains_key(name));
         for (name, probe) in &mut self.probes {
             let (status, latest) = (probe.state.status(now), probe.state.latest(now));
-            let is_refused =
+            // A result of `unknown`, as from a URL that Weir may not read, ends the warm-up too.
+            let is_inconclusive =
                 latest.is_some_and(|result| result.status == DependencyStatus::Unknown);
-            probe.is_warming_up &= status == DependencyStatus::Unknown && !is_refused;
+            probe.is_warming_up &= status == DependencyStatus::Unknown && !is_inconclusive;
             if probe.is_warming_up {
                 continue;
             }

@@ -1,4 +1,7 @@
-//! The latest readings of the window, letter and alarm shards. They are not stored.
+//! The latest reading of each window, letter and alarm shard.
+//!
+//! A reading is a summary that such a shard sends to the fleet, so that rules can read business
+//! metrics, dead letters and alarms as signals. Readings are not stored.
 
 use std::collections::BTreeMap;
 
@@ -55,6 +58,8 @@ impl Readings {
         self.letters.values().filter_map(move |reading| reading.if_fresh(now))
     }
 
+    /// Returns a service's dead-letter figures, or `None` if its letter shard has no recent
+    /// reading.
     pub fn letters(&self, service: &str, now: Millis) -> Option<LetterFigures> {
         let shards = self.letters.values().next()?.value.shards;
         let reading = self.letters.get(&letter_shard(service, shards))?.if_fresh(now)?;

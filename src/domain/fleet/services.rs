@@ -126,7 +126,8 @@ impl Services {
         service.delete(effects);
     }
 
-    /// Removes the services that only an override has named, once it has ended `after` ago.
+    /// Removes each service that only overrides have named, once none of them is left and its last
+    /// control record is older than `after`.
     pub fn remove_unknown(&mut self, after: Span, now: Millis, effects: &mut Vec<Effect>) {
         let is_unused = |service: &&Service| {
             !service.is_known()
@@ -142,7 +143,7 @@ impl Services {
         unused.iter().for_each(|name| self.remove(name, effects));
     }
 
-    /// Ends a batch of inputs for each service that it has touched.
+    /// Ends a batch of inputs by flushing each service that the batch has touched.
     pub fn flush(&mut self, now: Millis, effects: &mut Vec<Effect>) -> Flushed {
         let mut changed = std::mem::take(&mut self.touched);
         let mut targets_changed = std::mem::take(&mut self.has_removed);
@@ -156,6 +157,8 @@ impl Services {
     }
 }
 
+/// Runs `update` on a service, keeps `instance_count` right, and adds the service to `touched` if
+/// it has changes to store.
 fn track(
     service: &mut Service,
     update: impl FnOnce(&mut Service),

@@ -14,7 +14,8 @@ use crate::events::{
     ServiceStatus,
 };
 
-/// All that a decision can read apart from the services, which it may also change.
+/// The read-only inputs of rules, policies and autoscalers. The services are passed separately,
+/// because a decision also changes them.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub settings: &'a Settings,
@@ -235,8 +236,9 @@ impl<'a> Signals<'a> {
 
     /// Returns the value of a signal.
     ///
-    /// Some counts start from zero when their shard is restored. They may make a rule fire, but
-    /// they must not release one. For a rule that `is_firing` they are unknown until complete.
+    /// The failure rate of letters and the status of a receiver lose their history when their shard
+    /// is restored. Such a partial value may make a rule fire, but must not release one. So for a
+    /// rule that `is_firing`, the value is unknown until it is complete.
     fn read(&self, signal: &Signal, is_firing: bool) -> Option<Value> {
         let (readings, now) = (&self.context.observations.readings, self.now());
         let letters = || readings.letters(self.service(), now);
@@ -290,7 +292,8 @@ impl<'a> Signals<'a> {
             Field::ReceiverLatencyMs(name) => alarms()?.receivers.get(name)?.latency_ms?,
             Field::ReceiverStatus(name) => {
                 let receiver = alarms()?.receivers.remove(name)?;
-                // After a restore, a receiver that is down looks milder until its breaker opens.
+                // After a restore, a receiver that is down shows a better status until its circuit
+                // breaker opens.
                 let is_unproven =
                     receiver.succeeded == 0 && receiver.status != ReceiverStatus::Down;
                 let is_known =

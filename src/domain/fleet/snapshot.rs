@@ -1,4 +1,4 @@
-//! Collects the records of the state topic during a restore.
+//! Collects the fleet's records from the state topic, when a node takes over the fleet's shard.
 
 use std::collections::BTreeMap;
 

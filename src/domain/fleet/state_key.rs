@@ -17,7 +17,7 @@ pub enum StateKey {
     Dependencies,
     Service(ServiceName),
     Instance(ServiceName, InstanceId),
-    /// The lag problems of a consumer group, which a new owner must not forget.
+    /// The lag problems of a consumer group, which must survive a takeover by another node.
     Group(GroupName),
 }
 

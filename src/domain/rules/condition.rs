@@ -1,4 +1,5 @@
-//! A rule's `when` condition. CEL parses and evaluates it, and this module type-checks it at load.
+//! A rule's `when` condition, in the Common Expression Language (CEL). The `cel` crate parses and
+//! evaluates it, and this module type-checks it when the configuration is loaded.
 //!
 //! CEL finds a mistyped field or a wrong type only when it evaluates that branch, which may be
 //! during the outage that the rule was written for. Loading therefore walks the syntax tree, checks
@@ -17,8 +18,8 @@ use crate::events::{Invalid, limits};
 
 static ENV: LazyLock<std::sync::Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
 
-/// The nesting limit. CEL recurses for each bracket and for each link of a chain such as `a + b +
-/// c`, and a journaled condition is parsed on a thread with an ordinary stack.
+/// The nesting limit. CEL recurses for each bracket and for each link of a chain such as
+/// `a + b + c`, and a condition from the journal is parsed on a thread with an ordinary stack.
 const MAX_DEPTH: u16 = 10;
 
 /// A parsed and type-checked condition.
@@ -68,6 +69,8 @@ impl Condition {
         for (path, signal) in &self.signals {
             let json = value_of(signal).map(|value| {
                 let (bound, json): (cel::Value, serde_json::Value) = match value {
+                    // A whole number is published as an integer, so that a lag reads 70 and not
+                    // 70.0.
                     Value::Number(n) if n.fract() == 0.0 && n.abs() < 1e15 => {
                         (n.into(), (n as i64).into())
                     }
@@ -113,7 +116,8 @@ enum ExprType {
 const NUMBER: ExprType = ExprType::Of(Type::Number);
 const BOOL: ExprType = ExprType::Of(Type::Bool);
 
-/// Returns the type of `node`. It replaces each path with a variable, and adds it to `signals`.
+/// Returns the type of `node`. Each signal path in the node is replaced with a variable, and added
+/// to `signals`.
 fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<ExprType, Invalid> {
     if let Some(path) = path(node) {
         let name = format_path(&path);

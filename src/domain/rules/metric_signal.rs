@@ -1,9 +1,10 @@
-//! The signals under `metrics["EVENT TYPE"]`.
+//! The signals under `metrics["EVENT TYPE"]`, with which a rule's condition reads business metrics.
 
 use super::path::parse_leaf;
 use crate::domain::metrics::ROLLING_WINDOWS;
 use crate::events::{Distribution, EventType, Invalid, MetricWindow};
 
+/// The length of the rolling window for a path that names none.
 const DEFAULT_MINUTES: u32 = 5;
 
 /// A statistic of a business metric, such as
@@ -28,6 +29,7 @@ enum Statistic {
     P90,
     P95,
     P99,
+    /// The share of events that meet the objective's threshold.
     Ratio,
     BurnRate,
 }

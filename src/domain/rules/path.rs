@@ -1,4 +1,5 @@
-//! Looks up the last segment of a signal's path, and suggests a name for a typing error.
+//! Looks up the last segment of a signal's path in a rule's condition, such as `live` in
+//! `instances.live`, and suggests a name for a typing error.
 
 use crate::domain::spelling::nearest;
 use crate::events::Invalid;
@@ -23,6 +24,7 @@ pub fn parse_leaf<T>(
 /// Returns the error for an unknown signal, with a suggestion if a known name is close.
 pub fn unknown(name: &str, known: &[&str]) -> Invalid {
     match nearest(name, known.iter().copied()) {
+        // A known name is close if it is at most two edits away.
         Some((meant, ..=2)) => {
             Invalid::new(format!("unknown signal {name:?}: did you mean {meant:?}?"))
         }

@@ -1,4 +1,7 @@
 //! One rule, and its transitions between idle, firing and trying one consumer.
+//!
+//! A *try* interrupts a rule's pause and lets one consumer run, in case the pause has silenced the
+//! very signal that would release the rule.
 
 use serde::{Deserialize, Serialize};
 
@@ -54,8 +57,8 @@ pub struct Rule {
     pub dry_run: bool,
 }
 
-/// What a firing rule or a policy demands of one service. It is stored, so it survives a restart
-/// and a loss of data.
+/// What a firing rule or a policy demands of one service. A claim is stored, so it survives a
+/// restart, and it stays in force while the rule's signals have no data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
@@ -119,6 +122,8 @@ impl Rule {
         Some(Alarm {
             destination_group: Some(group),
             text: Some(crate::domain::delivery::cut(&text, limits::TEXT_BYTES).to_owned()),
+            // The message id is the time, the signal code is the rule's name, and Weir is the
+            // sender.
             ..Alarm::new(
                 now.to_string().parse().ok()?,
                 self.name.parse().ok()?,
@@ -139,14 +144,14 @@ impl Rule {
     /// Returns the transition that is due, given the current result of the condition. A result of
     /// `None` ends a streak in either direction.
     ///
-    /// Tries are timed from `resumed` at the earliest, because a try that Weir did not watch proves
-    /// nothing.
+    /// `continuous_since` is when the last gap in the watermark ended. Tries are timed from then at
+    /// the earliest, because a try that Weir did not watch proves nothing.
     pub fn next_transition(
         &self,
         claim: Option<&Claim>,
         streak: &mut Streak,
         is_true: Option<bool>,
-        resumed: Millis,
+        continuous_since: Millis,
         now: Millis,
     ) -> Option<Transition> {
         let (needed, change) = if claim.is_some() {
@@ -154,13 +159,14 @@ impl Rule {
         } else {
             (self.fire_after, Transition::Fire)
         };
+        // A streak runs while an idle rule's condition is true, or a firing rule's is false.
         if is_true == Some(claim.is_none()) {
             let has_lasted = now - *streak.0.get_or_insert(now) >= needed.millis();
             return streak.0.take_if(|_| has_lasted).map(|_| change);
         }
         streak.0 = None;
         let claim = claim?;
-        let lasted = |span: Span| now - claim.phase_since.max(resumed) >= span.millis();
+        let lasted = |span: Span| now - claim.phase_since.max(continuous_since) >= span.millis();
         if is_true == Some(true) && claim.wishes != [self.wish()] {
             Some(Transition::Fire)
         } else if claim.trying {

@@ -1,4 +1,4 @@
-//! Tests of how conditions are checked and evaluated.
+//! Tests of how the conditions of rules are checked and evaluated.
 
 use super::{Condition, Field, Value};
 
@@ -83,8 +83,8 @@ fn an_error_is_found_at_load_even_in_a_branch_that_would_not_run() {
     }
 }
 
-/// Returns every shape that makes a parser or an evaluator recurse, nested `n` deep.
-fn shapes(n: usize) -> [String; 11] {
+/// Returns a condition of each shape that makes a parser or an evaluator recurse, nested `n` deep.
+fn nested_conditions(n: usize) -> [String; 11] {
     let wrap = |open: &str, core: &str, close: &str| open.repeat(n) + core + &close.repeat(n);
     [
         wrap("(", "paused", ")"),
@@ -104,18 +104,20 @@ fn shapes(n: usize) -> [String; 11] {
 #[test]
 fn no_condition_overflows_an_ordinary_stack() {
     let work = || {
-        for source in [9, 10, 11, 95, 160, 490, 990, 1_990, 100_000].into_iter().flat_map(shapes) {
+        for source in
+            [9, 10, 11, 95, 160, 490, 990, 1_990, 100_000].into_iter().flat_map(nested_conditions)
+        {
             if let Ok(condition) = Condition::compile(&source) {
                 assert!(condition.evaluate(|_| None).is_true.is_none(), "{source}");
             }
         }
-        assert_eq!(is_true(&shapes(10)[0]), Some(false));
-        assert_eq!(is_true(&shapes(9)[10]), Some(true));
+        assert_eq!(is_true(&nested_conditions(10)[0]), Some(false));
+        assert_eq!(is_true(&nested_conditions(9)[10]), Some(true));
         let long =
             "!(ready && (services.a.queues.b.lag + lag) * 2 > 5 * (1 + consumers)) || lag > 0";
         assert_eq!(is_true(long), Some(true));
-        assert_eq!(is_true(&shapes(200)[9]), Some(false));
-        for source in [&shapes(11)[0], &shapes(990)[10]] {
+        assert_eq!(is_true(&nested_conditions(200)[9]), Some(false));
+        for source in [&nested_conditions(11)[0], &nested_conditions(990)[10]] {
             assert!(error_of(source).contains("more than 10 deep"), "{}", error_of(source));
         }
     };

@@ -1,4 +1,5 @@
-//! Estimates the rate that one consumer can process, and how reliable that estimate is.
+//! Estimates for the autoscaler the rate that one consumer can process, and how reliable that
+//! estimate is.
 
 use super::meter::Work;
 use super::situation::Situation;
@@ -17,7 +18,7 @@ pub struct Capacity {
 /// How the rate was measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Basis {
-    /// The instances report `busyMs`.
+    /// The instances report `busyMs`, the time that their consumers spend in handlers.
     Reported,
     /// The consumers were at their limit at this time.
     Saturated(Millis),
@@ -28,13 +29,14 @@ enum Basis {
 impl Capacity {
     /// Returns a new estimate, or `None` if `work` adds nothing to the `known` one.
     pub fn measure(known: Option<Self>, situation: &Situation, work: Work) -> Option<Self> {
-        // A stuck consumer is busy and processes nothing, which makes all look slower than they
-        // are. Such a low estimate is used only if there is no other.
+        // A stuck consumer is busy and processes nothing, which makes all consumers look slower
+        // than they are. Such a low estimate is used only if no capacity has been measured yet.
         let is_measured = known.is_some_and(|known| known.basis != Basis::KeptUp);
         if work.throughput == 0.0 || (is_measured && situation.stalled().next().is_some()) {
             return None;
         }
         let partitions = situation.partition_count();
+        // This is the throughput of the consumer with the most partitions, given an even load.
         let busiest = work.throughput * f64::from(partitions.div_ceil(situation.running))
             / f64::from(partitions);
         let (rate, basis) = match work.busy {

@@ -1,4 +1,6 @@
 //! What the autoscaler decides, and the measurements that it reports with a decision.
+//!
+//! The *total* is the number of a queue's consumers over all instances.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -1,4 +1,4 @@
-//! Computes the load on the busiest consumer of a queue.
+//! Computes for the autoscaler the load on the busiest consumer of a queue.
 //!
 //! Each partition has one consumer, so the busiest consumer matters and the mean does not. With 12
 //! partitions, 6 consumers have two each, and so does the busiest of 11.
@@ -10,8 +10,8 @@ pub struct Demand {
     largest: f64,
 }
 
-/// Returns the counts of consumers that give the busiest one fewer partitions than the count below.
-/// For 12 partitions they are 1, 2, 3, 4, 6 and 12.
+/// Returns the numbers of consumers at which the busiest one has fewer partitions than with one
+/// consumer less. For 12 partitions they are 1, 2, 3, 4, 6 and 12.
 pub fn useful_counts(partitions: u32) -> impl DoubleEndedIterator<Item = u32> {
     (1..=partitions).filter(move |count| {
         *count == 1 || partitions.div_ceil(*count) < partitions.div_ceil(count - 1)
@@ -41,7 +41,8 @@ impl Demand {
         self.largest + f64::from(own.saturating_sub(1)) * others
     }
 
-    /// Returns the amount on the other partitions of any one partition's consumer.
+    /// Returns the amount that the busiest consumer has besides one given partition, taking its
+    /// other partitions as average ones.
     pub fn neighbours(&self, consumers: u32) -> f64 {
         self.mean * f64::from(self.partitions.div_ceil(consumers) - 1)
     }

@@ -1,7 +1,10 @@
-//! Computes rates from a queue's offsets and its instances' counters.
+//! Computes the autoscaler's rates from a queue's offsets and its instances' counters.
 //!
 //! The `lag` module has rates too, but over a longer window. The autoscaler has to see a change in
 //! the input sooner, and needs the throughput since a given moment.
+//!
+//! `settle` and `target_age` are settings of the autoscaler. A partition is *behind* once its
+//! oldest record has waited for more than a quarter of `target_age`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -17,8 +20,8 @@ pub struct Partition {
     number: i32,
     end: i64,
     committed: Option<i64>,
-    /// The records produced to the partition, decayed over a few windows. Only the ratios between
-    /// partitions matter.
+    /// The records produced to the partition, decayed over three `settle` periods. Only the ratios
+    /// between partitions matter.
     pub weight: f64,
     /// The recent records per second. The value is noisy, but shows a hot partition within seconds.
     pub recent_rate: f64,
@@ -33,10 +36,11 @@ pub struct Partition {
 
 /// What one instance did between two heartbeats.
 #[derive(Clone, Copy, Debug)]
-struct BeatInterval {
+struct HeartbeatInterval {
     from: Millis,
     to: Millis,
     processed: f64,
+    /// The length of the interval times the instance's number of consumers.
     consumer_ms: f64,
     busy_ms: Option<f64>,
 }
@@ -63,14 +67,14 @@ pub struct Meter {
     pub partitions: Vec<Partition>,
     totals: VecDeque<Totals>,
     counters: BTreeMap<InstanceId, Counters>,
-    intervals: VecDeque<BeatInterval>,
+    intervals: VecDeque<HeartbeatInterval>,
 }
 
 /// How long reported work stays relevant, in multiples of `settle`.
 const RECENT_PERIODS: Millis = 3;
 
-/// Returns how far back commits count. They may be a quarter of the target age apart, whatever
-/// `settle` is.
+/// Returns how far back commits count. Two commits may be a quarter of the target age apart,
+/// whatever `settle` is, so the horizon also covers the target age, up to 10 minutes.
 fn commit_horizon(settings: &Autoscale) -> Millis {
     (RECENT_PERIODS * settings.settle.millis()).max(settings.target_age.millis().min(600_000))
 }
@@ -89,7 +93,7 @@ impl Meter {
             let old = before.get(*id).filter(|old| {
                 old.at < new.at && old.processed <= new.processed && old.consumers == new.consumers
             });
-            self.intervals.extend(old.map(|old| BeatInterval {
+            self.intervals.extend(old.map(|old| HeartbeatInterval {
                 from: old.at,
                 to: new.at,
                 processed: (new.processed - old.processed) as f64,
@@ -106,6 +110,7 @@ impl Meter {
     }
 
     fn record_offsets(&mut self, partitions: &[&PartitionLag], at: Millis, window: Millis) {
+        // The history starts again if the set of partitions has changed or an offset has gone back.
         let is_continued = |(old, new): (&Partition, &&PartitionLag)| {
             (old.number, &old.topic) == (new.partition, &new.topic)
                 && new.end >= Some(old.end)
@@ -233,6 +238,7 @@ impl Partition {
         self.age_ms > settings.tolerated_wait() as u64
     }
 
+    /// Returns a partition for tests, on which 250 records wait and the oldest is a minute old.
     #[cfg(test)]
     pub fn behind() -> Self {
         let lag = r#"{"topic":"t","partition":0,"lag":250,"ageMs":60000,"status":"ok"}"#;

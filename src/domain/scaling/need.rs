@@ -1,4 +1,8 @@
-//! Computes how many consumers the input and the backlog call for. Stalled partitions are left out.
+//! Computes for the autoscaler how many consumers a queue's input and backlog call for.
+//!
+//! A *hot* partition gets more records than one consumer can process, and its *neighbours* are the
+//! other partitions of its consumer. A *stalled* partition has waiting records and gets no commits.
+//! It is left out, because more consumers would not help it.
 
 use super::demand::{Demand, useful_counts};
 use super::meter::Partition;
@@ -8,8 +12,8 @@ use super::situation::Situation;
 const MAX_UTILISATION: f64 = 0.95;
 /// A backlog calls for more consumers if it takes more than this share of the target age to clear.
 const MAX_BACKLOG_SHARE: f64 = 0.4;
-/// The share of a hot partition's consumer that its other partitions may use. Below it, further
-/// consumers would be idle and hardly help the hot partition.
+/// The share of a consumer's capacity that the neighbours of a hot partition may use. Once they use
+/// less, further consumers would be mostly idle and hardly help the hot partition.
 const MAX_NEIGHBOUR_SHARE: f64 = 0.1;
 
 pub struct Need {
@@ -23,20 +27,22 @@ pub struct Need {
 }
 
 impl Need {
+    /// Computes the need. `capacity` is the records per second that one consumer can process.
     pub fn of(situation: &Situation, capacity: f64) -> Self {
         let count = situation.partition_count();
         let weight: f64 = situation.partitions.iter().map(|partition| partition.weight).sum();
         let rate = |partition: &Partition| {
             if weight > 0.0 { situation.input_rate * partition.weight / weight } else { 0.0 }
         };
-        // A hot partition must also stand out. If all partitions exceed a consumer's capacity, more
-        // consumers do help.
+        // A hot partition must also get more than twice the mean rate. If all partitions exceed a
+        // consumer's capacity, more consumers do help.
         let hot_rate = capacity.max(2.0 * situation.input_rate / f64::from(count));
         let (hot, mut others): (Vec<_>, Vec<_>) = (situation.partitions.iter())
             .filter(|partition| !partition.is_stalled)
             .partition(|partition| partition.recent_rate > hot_rate);
         let has_others = others.iter().any(|other| other.ready > 0 || other.recent_rate > 0.01);
-        // The partitions that share a consumer with a hot one fall behind with it.
+        // The neighbours of a hot partition fall behind with it. Their number is estimated here,
+        // and as many of the largest backlogs are left out below.
         let neighbours = hot.len() * (count.div_ceil(situation.total) as usize - 1);
         let input = Demand::new(others.iter().map(|other| rate(other)), count);
         others.sort_by_key(|other| other.ready);
@@ -58,6 +64,7 @@ impl Need {
         let has_large_backlog =
             demand(&backlog).busiest(situation.total) > capacity * target * MAX_BACKLOG_SHARE;
 
+        // Each hot partition needs a consumer, and the other active partitions need one together.
         let one_each = hot.len() as u32 + u32::from(has_others);
         let is_enough = |consumers: &u32| {
             *consumers >= one_each && input.neighbours(*consumers) <= capacity * MAX_NEIGHBOUR_SHARE

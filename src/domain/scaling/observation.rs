@@ -18,8 +18,11 @@ pub struct Observation<'a> {
 /// The counters that one instance last reported for the queue.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Counters {
+    /// The time of the heartbeat.
     pub at: Millis,
     pub consumers: u32,
+    /// The running count of records that the instance has processed.
     pub processed: u64,
+    /// The running sum of the time that its consumers have spent in handlers.
     pub busy_ms: Option<f64>,
 }

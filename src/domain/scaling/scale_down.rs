@@ -1,4 +1,5 @@
-//! Scales down, but only to a total that has been enough for all of `down_after`.
+//! Scales down. The autoscaler lowers a queue's total of consumers only to a number that has been
+//! enough for all of `down_after`. A *need* is the number that one measurement calls for.
 
 use std::collections::VecDeque;
 
@@ -15,8 +16,8 @@ pub struct ScaleDown {
 }
 
 impl ScaleDown {
-    /// Restarts the wait. It is called when no need was measured, since fewer consumers may not
-    /// have been enough then.
+    /// Restarts the wait of `down_after`. A round that measures no need calls this, since fewer
+    /// consumers may not have been enough then.
     pub fn interrupt(&mut self) {
         self.watched_since = None;
     }

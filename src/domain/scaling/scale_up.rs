@@ -1,4 +1,8 @@
-//! Scales up at once, and reverts a step that gains no throughput.
+//! Scales up. The autoscaler raises a queue's total of consumers at once, and reverts a step that
+//! gains too little throughput.
+//!
+//! Each step is a *trial* until its gain is measured. A failed trial sets a *ceiling*, which blocks
+//! further steps for a while.
 
 use super::decision::{ScalingDecision, ScalingHold};
 use super::demand::{round_down_to_useful, useful_counts};
@@ -63,7 +67,7 @@ impl ScaleUp {
 
     /// Ends the trial. Returns the decision that reverts the step if it has failed.
     pub fn evaluate_trial(&mut self, situation: &Situation, work: Work) -> Option<ScalingDecision> {
-        // Throughput well above the ceiling's means that the bottleneck has gone.
+        // Throughput that is 20% above the ceiling's means that the bottleneck has gone.
         self.ceiling
             .take_if(|ceiling| self.trial.is_none() && work.throughput > ceiling.throughput * 1.2);
         self.inconclusive.take_if(|_| !situation.is_saturated(work));
@@ -73,6 +77,7 @@ impl ScaleUp {
                 && situation.running > trial.from
                 && situation.stalled().next().is_none()
         })?;
+        // This is how many consumers, at their speed before the step, would give this throughput.
         let effective_consumers = work.throughput / trial.capacity;
         let wanted_gain = f64::from(situation.running - trial.from) * MIN_GAIN;
         // From 63 consumers to 64, no measurement can tell a success from a failure.
@@ -106,6 +111,8 @@ impl ScaleUp {
 
     /// Returns the step towards `needed` consumers, or the reason why there is none.
     pub fn decide(&self, situation: &Situation, needed: u32, why: String) -> ScalingDecision {
+        // A step waits for the last one to be measured, unless the input has since risen by a
+        // quarter. After an outage it always waits.
         if self.trial.is_some_and(|trial| {
             situation.is_ramping || situation.input_rate < trial.input_rate * 1.25
         }) {

@@ -1,4 +1,5 @@
-//! Decides the total of one queue.
+//! The autoscaler's decision for one queue: its *total*, the number of consumers over all
+//! instances.
 
 use super::capacity::Capacity;
 use super::decision::{ScalingDecision, ScalingHold, ScalingStats};
@@ -33,8 +34,8 @@ pub struct Scaler {
 /// What the measurements call for, before the delay for scaling down.
 enum Assessment {
     Decided(ScalingDecision),
-    /// This many consumers would be enough, for this reason. The hold is reported for as long as
-    /// the total stays.
+    /// This many consumers would be enough, for this reason. The third field is a stalled or hot
+    /// partition, which is reported as a hold for as long as the total stays.
     Enough(u32, String, Option<(ScalingHold, String)>),
 }
 
@@ -69,7 +70,8 @@ impl Scaler {
         };
     }
 
-    /// Updates the measurements and decides the total.
+    /// Updates the measurements and decides the total. `is_ramping` says whether the queue is still
+    /// ramping up after an outage.
     pub fn decide(
         &mut self,
         settings: &Autoscale,
@@ -234,6 +236,7 @@ fn assess_with_capacity(
             },
         );
     }
+    // If the capacity may be underestimated and nothing is behind, fewer consumers are tried.
     let needed = if capacity.is_guess(situation) && situation.count_behind() == 0 {
         need.consumers
             .min(round_down_to_useful(situation.total - 1, situation.partition_count()).max(1))
@@ -243,6 +246,7 @@ fn assess_with_capacity(
     Assessment::Enough(needed, why, stall.or(need.hot.map(|why| (ScalingHold::Hot, why))))
 }
 
+/// Rounds a rate to one decimal place, for publishing.
 fn rounded(rate: f64) -> f64 {
     (rate * 10.0).round() / 10.0
 }

@@ -1,4 +1,4 @@
-//! The facts on which one scaling decision is based.
+//! The facts on which the autoscaler bases one decision for a queue.
 
 use super::meter::{Partition, Work};
 use super::settings::Autoscale;
@@ -11,11 +11,14 @@ pub struct Situation<'a> {
     pub total: u32,
     /// Whether the autoscaler has set the total.
     pub is_commanded: bool,
+    /// The number of consumers that are running, which may differ from `total`.
     pub running: u32,
     pub partitions: &'a [Partition],
+    /// The records produced per second, over all partitions.
     pub input_rate: f64,
     /// The time since which the number of consumers has not changed.
     pub steady_since: Millis,
+    /// Whether the queue is still ramping up after an outage.
     pub is_ramping: bool,
 }
 
@@ -61,7 +64,9 @@ impl Situation<'_> {
         self.partitions.iter().filter(|partition| partition.is_stalled)
     }
 
-    /// Returns whether every consumer has been busy all the time.
+    /// Returns whether the consumers are at their limit: they are busy more than 90% of the time
+    /// while a partition is behind. If they do not report their busy time, every partition must be
+    /// behind.
     pub fn is_saturated(&self, work: Work) -> bool {
         let behind = self.count_behind();
         work.busy.map_or(behind == self.partition_count(), |busy| busy > 0.9 && behind > 0)

@@ -15,6 +15,7 @@ pub struct ScalingState {
     pub ramping: bool,
     /// How many consumers one instance runs by default, as last seen in heartbeats.
     pub per_instance: Option<u32>,
-    /// The number of instances needed before an outage. The slow start after it does not go lower.
+    /// The number of instances needed before an outage. Weir recommends no fewer while the queue
+    /// ramps up again.
     pub kept_replicas: Option<u32>,
 }

@@ -1,6 +1,7 @@
 //! The autoscaler of one queue: its latest decision, and which of its decisions get published.
 //!
-//! Nothing here is stored.
+//! A *hold* is a decision to leave the total of consumers unchanged, although it may not be enough.
+//! The *slow start* is the ramp-up from few consumers after an outage. Nothing here is stored.
 
 use super::scaling_inputs::ScalingInputs;
 use crate::domain::fleet::reasons::DRY_RUN;
@@ -22,7 +23,7 @@ pub struct Autoscaler {
     since: Millis,
     published: Option<Published>,
     needs_consumer: bool,
-    /// When this owner first saw the queue out of its slow start.
+    /// When this node first saw the queue out of its slow start.
     recovered_at: Option<Millis>,
 }
 
@@ -128,8 +129,8 @@ impl Autoscaler {
         }
     }
 
-    /// Returns the log entry for the latest decision, if it is worth one. `consumers` gives the
-    /// number that run, which a dry run reports.
+    /// Returns the entry for the decision log, if the latest decision is worth one. `consumers`
+    /// gives the number of running consumers, which a dry run reports.
     pub fn take_log_entry(
         &mut self,
         config: &Autoscale,

@@ -1,6 +1,8 @@
 //! The autoscalers of one service, and the state that is stored for each of their queues.
 //!
-//! One round of an autoscaler begins with `decide` and ends with `finish_round`.
+//! One round of an autoscaler begins with `decide` and ends with `finish_round`. The *slow start*
+//! is the ramp-up from few consumers after an outage. *Replicas* are the instances that Weir
+//! recommends to an external scaler such as KEDA.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +40,7 @@ impl Autoscalers {
         &self.states
     }
 
-    /// Returns what an autoscaler recommends, even if it has not run under this owner yet.
+    /// Returns what an autoscaler recommends, even if it has not run since the last takeover.
     pub fn recommend(
         &self,
         config: &Autoscale,
@@ -177,8 +179,8 @@ impl Autoscalers {
         }
     }
 
-    /// Drops the autoscalers that are no longer configured, and the state of those that only run
-    /// dry. Returns the decisions for that, or `None` if no stored state was dropped.
+    /// Drops the autoscalers that are no longer configured, and the stored state of those that are
+    /// now dry runs. Returns the decisions to publish, or `None` if no stored state was dropped.
     pub fn retain_configured<'a>(
         &mut self,
         config_of: impl Fn(&QueueName) -> Option<&'a Autoscale>,

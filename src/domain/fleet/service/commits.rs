@@ -15,7 +15,7 @@ use crate::events::{GroupLag, Millis, QueueName};
 const DEFAULT_QUIET_PERIOD: Millis = 6_000;
 /// How long Weir waits for a readable sample before it relies on the instances' reports alone.
 const SAMPLE_TIMEOUT: Millis = 5_000;
-/// A group's commit interval is the longest of this many recent gaps between commits.
+/// A group's commit interval is taken to be the longest of this many recent gaps between commits.
 const MAX_GAPS: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,6 +25,7 @@ pub enum CommitActivity {
     Undecided,
     /// The group has committed so recently that its next commit may still be due.
     Committing,
+    /// The group has not committed for long enough to count as stopped.
     Quiet,
     /// Weir cannot read the group's commits, or reads them too seldom to check a command.
     Unreadable,
@@ -93,7 +94,9 @@ struct CommitTracker {
     last: Option<Sample>,
     /// The time of the first sample that showed the present offsets.
     quiet_since: Millis,
+    /// Whether a commit has been seen since tracking began, or since the queue last resumed.
     has_committed: bool,
+    /// The recent times between two commits, the newest first.
     gaps: VecDeque<Millis>,
 }
 
@@ -132,6 +135,7 @@ impl CommitTracker {
         now: Millis,
     ) {
         let interval = settings.lag.interval.millis();
+        // Fewer than four samples within `apply_within` are too few to check a command.
         if interval * 4 > settings.fleet.apply_within.millis() {
             self.activity = CommitActivity::Unreadable;
             return;
@@ -166,11 +170,14 @@ impl CommitTracker {
             }
             Some(_) => {}
         }
+        // A group counts as quiet after one and a half commit intervals. A group with no backlog
+        // and no commit so far only has to show the same offsets in a second sample.
         let quiet_period = match self.gaps.iter().max() {
             Some(commit_interval) => commit_interval * 3 / 2,
             None if self.has_committed || sample.has_backlog => DEFAULT_QUIET_PERIOD,
             None => 0,
         };
+        // The wait is capped, so that a pause can be confirmed well before it is overdue.
         let longest = window.min(settings.fleet.apply_within.millis() / 3);
         // A group that has consumed through its pause has to be quiet for a whole lag window.
         let quiet_period =

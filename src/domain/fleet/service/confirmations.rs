@@ -1,4 +1,4 @@
-//! The commands that are not known to be in effect yet.
+//! The commands to one service, such as a pause or a scale, that are not known to be in effect yet.
 //!
 //! Each ends with a decision that says `applied` or `superseded`. One that takes longer than
 //! `fleet.apply_within` is reported as `overdue` first.
@@ -20,6 +20,7 @@ use crate::events::{
     Control, Decision, DecisionKind, DecisionSource, InstanceId, Millis, QueueName,
 };
 
+/// A service tracks at most this many commands. The oldest is dropped to make room for a new one.
 const MAX_PENDING: usize = 200;
 /// An `overdue` decision lists at most this many late instances.
 const MAX_LATE_INSTANCES: usize = 100;
@@ -153,7 +154,8 @@ impl Confirmations {
         &self.pending
     }
 
-    /// Starts to wait for a decision. `pauses` says whether it has paused anything.
+    /// Starts to wait for the instances to apply a decision. `pauses` says whether the decision has
+    /// paused anything.
     pub fn expect(&mut self, decision: &Decision, pauses: bool) {
         self.push(PendingCommand::new(decision, pauses));
     }
@@ -173,8 +175,8 @@ impl Confirmations {
         decision.override_id.clone_from(override_id);
     }
 
-    /// Publishes `superseded` for each command that a new record undoes. When instances apply the
-    /// new record, that does not show that the old command ever took effect.
+    /// Publishes `superseded` for each command that a new control record undoes. Instances that
+    /// apply the new record do not show that the old command ever took effect.
     pub fn supersede(&mut self, change: &ControlChange, now: Millis, effects: &mut Vec<Effect>) {
         let is_undone =
             |pending: &mut PendingCommand| change.undoes(&pending.command, pending.queue.as_ref());
@@ -267,7 +269,8 @@ impl Confirmations {
     }
 
     /// Returns whether an instance follows the last control record, and the cause if it does not.
-    /// Returns `None` if the instance cannot be controlled, or has not sent a heartbeat yet.
+    /// Returns `None` if the instance cannot be controlled, or if it has sent no heartbeat yet and
+    /// was not overdue before.
     pub fn instance_state(
         &self,
         evidence: Evidence,

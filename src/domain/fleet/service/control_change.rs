@@ -1,4 +1,4 @@
-//! Compares the control record in force with the next one.
+//! Compares a service's control record in force with the next one.
 //!
 //! Where a method takes an optional queue, `None` asks about the whole service.
 
@@ -41,7 +41,8 @@ impl ControlChange {
         restrictions(&self.before) != restrictions(&self.after)
     }
 
-    /// Returns what instances must do differently. A pause outranks a resume, and that a scale.
+    /// Returns what instances must do differently. If a change does several things, a pause is
+    /// reported before a resume, and a resume before a scale.
     pub fn command(&self, queue: Option<&QueueName>) -> Option<DecisionKind> {
         let has_new_shares =
             |name: &QueueName| shares(&self.before, name) != shares(&self.after, name);
@@ -104,7 +105,7 @@ impl ControlChange {
     pub fn note_for(&self, decision: &Decision) -> Option<String> {
         let Self { before, after } = self;
         let queue = decision.queue.as_ref();
-        // The flag says whether this pause was already in force.
+        // `pause` holds whether the remaining pause was already in force, and who has set it.
         let pause = match &after.source {
             Some(source) => Some((before.paused, format!("{} on the whole service", who(source)))),
             None => entries(after, queue).find(|(_, queue)| queue.paused).map(|(name, queue)| {
@@ -142,6 +143,8 @@ fn entries<'a>(
     control.queues.iter().filter(move |(name, _)| only.is_none_or(|only| only == *name))
 }
 
+/// Returns the parts of a record that decide whether it is published: the service's pause, and the
+/// queues that an override, a rule or an autoscaler has set.
 fn restrictions(control: &Control) -> impl PartialEq + '_ {
     let queues = control.queues.iter().filter(|(_, queue)| queue.source != DecisionSource::Default);
     (control.paused, &control.source, &control.reason, control.expires_at, Vec::from_iter(queues))

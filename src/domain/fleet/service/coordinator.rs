@@ -1,7 +1,8 @@
-//! [`Service`], which passes each input to the parts that it concerns.
+//! [`Service`], the state of one service of the fleet. It passes each input to the part that
+//! handles it.
 //!
-//! Whatever changes an override, a claim or an autoscaler's total ends in `reconcile`. That is the
-//! only place that publishes a control record.
+//! Whatever changes an override, a claim (what a firing rule wants) or an autoscaler's total ends
+//! in `reconcile`. That is the only place that publishes a control record.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,7 +53,7 @@ pub struct Service {
     commits: Commits,
     queue_statuses: QueueStatuses,
     dependencies: ReportedDependencies,
-    /// Whether the record has to be written for a part that does not track its own changes.
+    /// Whether the `ServiceRecord` has to be stored for a part that does not track its own changes.
     record_changed: bool,
     /// Whether the control record has yet to be checked against the service's queues.
     has_new_queue: bool,
@@ -101,7 +102,8 @@ impl Service {
             queue_statuses: QueueStatuses::restore(record.queue_statuses.into_owned(), now),
             dependencies: ReportedDependencies::restore(record.dependency_statuses.into_owned()),
             record_changed: false,
-            // A record in storage format 1 is upgraded by the same check.
+            // Storage format 1 had no share for instances that a control record does not list. The
+            // check for new queues publishes such a record again, with that share.
             has_new_queue: desired.lacks_unlisted_share(),
             desired,
         }
@@ -191,7 +193,7 @@ impl Service {
         pause_request(queue, &self.desired, &self.metadata, &self.membership)
     }
 
-    /// Returns `None` for a service that has no control record.
+    /// Returns what shows whether commands are in effect, or `None` if there is no control record.
     pub fn evidence(&self) -> Option<Evidence<'_>> {
         let Self { membership, metadata, commits, overrides, rules, .. } = self;
         Some(Evidence::new(
@@ -206,7 +208,8 @@ impl Service {
 
     /// Returns what one of the service's autoscalers recommends.
     pub fn recommendation(&self, config: &Autoscale, now: Millis) -> Recommendation {
-        // A try lets one consumer run. It belongs to the slow start, so it does not count as fixed.
+        // During a try, a pausing rule lets one consumer run. That belongs to the recovery from an
+        // outage, so it does not count as a fixed total.
         let is_try =
             |source: &DecisionSource| self.rules.claim_of(source).is_some_and(|claim| claim.trying);
         let has_fixed_total =
@@ -268,7 +271,7 @@ impl Service {
         self.metadata.remove_queue(queue)
     }
 
-    /// Applies an override that the broker took `at` that time, and publishes its decision.
+    /// Applies an override, and publishes its decision. `at` is the broker's append time.
     pub fn apply_override(
         &mut self,
         request: &Override,
@@ -296,7 +299,8 @@ impl Service {
         );
     }
 
-    /// Moves a rule on. `continuous_since` is when the last gap in the watermark ended.
+    /// Fires or releases a rule, or starts or ends its try, if that is due. `continuous_since` is
+    /// when the last gap in the watermark ended.
     pub fn advance_rule(
         &mut self,
         rule: &Rule,
@@ -343,7 +347,7 @@ impl Service {
         }
     }
 
-    /// Starts a rule's `for` or `hold` again.
+    /// Restarts the timer for a rule's `for` or `hold`.
     pub fn reset_streak(&mut self, name: &RuleName) {
         self.rules.reset_streak(name);
     }
@@ -387,7 +391,7 @@ impl Service {
         }
     }
 
-    /// Gives a queue back to its instances' own counts once its autoscaler is removed or runs dry.
+    /// Returns a queue to its instances' own counts once its autoscaler is removed or is a dry run.
     pub fn retain_autoscalers<'a>(
         &mut self,
         config_of: impl Fn(&ServiceName, &QueueName) -> Option<&'a Autoscale>,
@@ -434,7 +438,8 @@ impl Service {
         let windows = self.membership.record_availability(elapsed, fleet.windows_every, now);
         effects.extend(windows.filter(|_| self.is_known()).map(Effect::PublishHealth));
         self.record_changed |= self.dependencies.update(&self.name, &self.membership, now, effects);
-        // Waiting for the churn to end makes a rolling deploy move the shares only once.
+        // The shares are split again only once instances have stopped coming and going, so that a
+        // rolling deploy moves them once.
         if self.membership.end_churn(fleet.settle, now) {
             let live = self.membership.counts().live;
             self.reapply(&format!("the service's instances changed: {live} live"), now, effects);
@@ -459,7 +464,8 @@ impl Service {
         self.has_new_queue
     }
 
-    /// Ends a batch of inputs: covers new queues, confirms commands, and stores what has changed.
+    /// Ends a batch of inputs: extends the control record to new queues, confirms commands, and
+    /// stores what has changed.
     pub fn flush(&mut self, now: Millis, effects: &mut Vec<Effect>) -> Changes {
         if std::mem::take(&mut self.has_new_queue) {
             self.reapply("the queue has appeared", now, effects);

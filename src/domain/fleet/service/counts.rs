@@ -13,7 +13,7 @@ pub struct Instances {
     pub live: u32,
     /// The instances that are up, report that they are ready, and do not fail their health probe.
     pub ready: u32,
-    /// The instances that are alive, and do not work yet.
+    /// The instances that are alive, but do not take work yet.
     pub starting: u32,
     /// The instances that have failed, and have not expired yet.
     pub down: u32,

@@ -90,7 +90,7 @@ impl ReportedDependencies {
         let published = self.published.iter().map(|(name, _)| name);
         for name in self.names().chain(published).cloned().collect::<BTreeSet<_>>() {
             let status = self.status(&name).unwrap_or_default();
-            // A new owner does not publish `unknown` just because it has not heard everyone yet.
+            // After a takeover, `unknown` is not published while some instances have yet to report.
             if status == DependencyStatus::Unknown && !is_complete {
                 continue;
             }

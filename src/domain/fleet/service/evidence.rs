@@ -1,8 +1,8 @@
-//! Checks whether a command is really in effect.
+//! Checks whether a command to a service, such as a pause or a scale, is really in effect.
 //!
-//! An instance that reports a generation only claims to have applied it. Weir checks that claim
-//! against the instance's queue reports, against the consumers that its client does not control,
-//! and against the group's commits.
+//! An instance that reports a control record's generation only says that it has applied the record.
+//! Weir checks that against the instance's queue reports, against the consumers that its client
+//! does not control, and against the group's commits.
 
 use super::commits::{CommitActivity, Commits};
 use super::desired::source_for;
@@ -24,8 +24,11 @@ use crate::events::{
 pub struct Scope<'a> {
     /// The queue, or `None` for the whole service.
     pub queue: Option<&'a QueueName>,
+    /// Whether to check that paused queues have stopped.
     pub pauses: bool,
+    /// Whether to check that the queues that are not paused run.
     pub resumes: bool,
+    /// Whether to check the numbers of consumers.
     pub totals: bool,
 }
 
@@ -171,7 +174,8 @@ impl<'a> Evidence<'a> {
         self.commits.ignoring_pause().filter(move |queue| Scope::ALL.stops(self.control, queue))
     }
 
-    /// Rebuilds the decision that stopped a queue, with the news that it consumes again as reason.
+    /// Rebuilds the decision that stopped a queue, with a reason that says the queue consumes
+    /// again.
     pub fn broken_stop(self, queue: &QueueName, now: Millis) -> Option<Decision> {
         let command = if self.control.pauses(queue) { Command::Pause } else { Command::Scale };
         let active = self.overrides.covering(command, Some(queue));

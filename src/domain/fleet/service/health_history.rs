@@ -1,6 +1,7 @@
 //! A service's availability, missed heartbeats and flaps over the last 15 minutes.
 //!
-//! Nothing here is stored.
+//! Availability is the share of the observed time in which an instance was ready. A *flap* is an
+//! instance going down or ceasing to be ready. Nothing here is stored.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -21,6 +22,7 @@ pub struct HealthHistory {
 
 #[derive(Debug, Default)]
 struct Bucket {
+    /// The bucket's start time divided by `BUCKET_MS`.
     number: i64,
     observed_ms: u32,
     available_ms: u32,

@@ -1,4 +1,5 @@
-//! One process of a service.
+//! One instance, which is a running process of a service: its registration, its last heartbeat and
+//! its probe results.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use crate::events::{
     QueueName, QueueReport, Registration, UncontrolledConsumer,
 };
 
+/// The heartbeat interval of an instance that has not announced one.
 const DEFAULT_INTERVAL_MS: u32 = 5_000;
 /// An instance is down after this many missed heartbeats in a row.
 const MAX_MISSED_HEARTBEATS: Millis = 3;
@@ -142,7 +144,8 @@ impl Details {
 }
 
 impl Instance {
-    /// Rebuilds an instance. A health probe that was failing needs its usual successes to pass.
+    /// Rebuilds an instance from its stored record. A health probe that was failing keeps failing
+    /// until it has had the configured number of successes.
     pub fn restore(record: InstanceRecord) -> Self {
         let probes = record.state.probe_fails.then(|| {
             let health = ProbeState::resuming(DependencyStatus::Down);
@@ -202,7 +205,7 @@ impl Instance {
         self.probes.as_ref().map(|probes| &probes.health)
     }
 
-    /// Returns whether the instance is at work, but this owner has no heartbeat of it yet.
+    /// Returns whether the instance may be consuming, but this node has no heartbeat from it yet.
     pub fn awaits_heartbeat(&self) -> bool {
         let is_at_work = self.is_restored || self.record.state.status == Some(InstanceStatus::Up);
         self.is_controllable() && is_at_work && self.heartbeat.is_none()
@@ -289,11 +292,11 @@ impl Instance {
         thresholds: Thresholds,
         now: Millis,
     ) -> Option<InstanceState> {
-        let is_refused = result.status == DependencyStatus::Unknown;
+        let is_inconclusive = result.status == DependencyStatus::Unknown;
         let probe = &mut self.probes.get_or_insert_default().health;
         probe.record(result, thresholds);
         let probed = probe.status(now);
-        if probed == DependencyStatus::Unknown && !is_refused {
+        if probed == DependencyStatus::Unknown && !is_inconclusive {
             return None;
         }
         let probe_fails = probed == DependencyStatus::Down;

@@ -1,4 +1,5 @@
-//! The alert for a queue that has been stopped for a long time, and may have been forgotten.
+//! The alert for a queue that has been paused or scaled to 0 for a long time, and may have been
+//! forgotten.
 
 use super::rule_states::RuleStates;
 use crate::domain::fleet::overrides::{ActiveOverride, Overrides};

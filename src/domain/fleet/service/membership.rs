@@ -1,6 +1,9 @@
 //! The instances of one service: how they join, send heartbeats, time out and leave.
 //!
 //! Inputs may reach the journal out of order, so the broker's append time decides which is newer.
+//!
+//! An instance is *controllable* if it is live and has a Weir client. Each queue's total of
+//! consumers is split into *shares* among the controllable instances.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -94,7 +97,7 @@ impl Membership {
         self.instances.iter().filter(|(_, instance)| instance.is_controllable())
     }
 
-    /// Returns whether every running instance has sent this owner a heartbeat. Until then, a sum
+    /// Returns whether this node has a heartbeat from every running instance. Until it has, a sum
     /// over the instances would be too low.
     pub fn has_all_heartbeats(&self) -> bool {
         !self.instances.values().any(Instance::awaits_heartbeat)
@@ -358,7 +361,8 @@ impl Membership {
         self.churn.is_some()
     }
 
-    /// Ends the churn if the instances have stayed the same for `settle`. Returns whether it did.
+    /// Ends the churn once the instances have stayed the same for `settle`, or after
+    /// `MAX_SETTLE_PERIODS` of them in any case. Returns whether it has ended.
     pub fn end_churn(&mut self, settle: Span, now: Millis) -> bool {
         let settle = settle.millis();
         let is_over = |churn: &mut Churn| {

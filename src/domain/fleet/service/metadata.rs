@@ -1,4 +1,5 @@
-//! What registrations, heartbeats and the config file say a service is.
+//! A service's description, queues and dependencies, as registrations, heartbeats and the config
+//! file give them.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The ways in which what runs can differ from the control record.
+//! The ways in which a service's running consumers can differ from its control record.
 
 use std::fmt;
 
@@ -19,6 +19,8 @@ pub enum InstanceMismatch<'a> {
         queue: &'a QueueName,
         runs: u32,
         share: u32,
+        /// Whether the record does not list the instance, and its client is too old to follow the
+        /// share for unlisted instances.
         needs_upgrade: bool,
     },
     /// The instance runs `consumer`, and `others` more, outside its client's control.

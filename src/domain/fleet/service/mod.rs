@@ -1,4 +1,4 @@
-//! One service. [`Service`] coordinates the parts in the other files, which each own their state.
+//! One service of the fleet. [`Service`] coordinates these parts, which each own their state:
 //!
 //! | Part | Holds |
 //! |---|---|

@@ -9,7 +9,8 @@
 //! | a pausing rule | the autoscaler |
 //! | | each instance's own count |
 //!
-//! During a try, a pausing rule lets one consumer run, so it caps any total at 1.
+//! A rule with `try_after` interrupts its pause with a *try*, which lets one consumer run to see
+//! whether the cause is gone. During a try, the rule caps any total at 1.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,7 +26,8 @@ use crate::events::{
     RuleName, ServiceName,
 };
 
-/// The bytes of instance ids in one control record. Instances past it run the `unlisted` share.
+/// One control record holds at most this many bytes of instance ids. The instances that do not fit
+/// run the `unlisted` share.
 const MAX_INSTANCE_ID_BYTES: usize = 512 * 1024;
 
 /// The parts of a service that its next control record depends on.
@@ -115,6 +117,8 @@ impl<'a> Precedence<'a> {
             }
         };
         let largest = instances.values().copied().max().unwrap_or(0);
+        // An instance that the record does not list, such as a new one, runs the largest share.
+        // That is at least 1, unless the total is 0.
         let unlisted = consumers.map(|total| largest.max(1).min(total));
         instances.retain(|id, _| {
             *budget = budget.saturating_sub(id.len());

@@ -1,4 +1,5 @@
-//! The status of each queue: that of its lag, or `paused` where its instances confirm a stop.
+//! The status of each queue of a service. It is the status of the queue's lag, or `paused` once the
+//! instances confirm a pause or a total of 0.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +13,9 @@ use crate::events::{GroupStatus, Health, HealthKind, Millis, QueueName};
 
 #[derive(Debug, Default)]
 pub struct QueueStatuses {
-    /// The statuses that this owner knows.
+    /// The statuses that this node knows. They are not stored.
     current: BTreeMap<QueueName, GroupStatus>,
-    /// The statuses that were last published, by this owner or a former one. They are stored.
+    /// The statuses that were last published, by this node or before a takeover. They are stored.
     published: BTreeMap<QueueName, GroupStatus>,
     restored_at: Option<Millis>,
 }

@@ -1,4 +1,8 @@
 //! Works out how many instances an autoscaled queue needs, for an external scaler such as KEDA.
+//!
+//! *Replicas* are instances of the service, as in Kubernetes. The *total* is the number of the
+//! queue's consumers over all of them. The *slow start* is the ramp-up of the total after an
+//! outage.
 
 use super::autoscaler::Autoscaler;
 use super::desired::DesiredState;
@@ -42,7 +46,8 @@ impl Replicas<'_> {
             }
             _ => total.or_else(|| self.default_total()),
         };
-        // With no instance and no measurements, nothing would ever show that zero is wrong.
+        // Zero replicas are not recommended while measurements are missing. With no instance and no
+        // measurements, nothing would ever show that zero is wrong.
         let is_safe = |total: &u32| *total > 0 || !is_unknown;
         let kept = self.state.and_then(|state| state.kept_replicas).filter(|_| !has_fixed_total);
         let replicas = consumers

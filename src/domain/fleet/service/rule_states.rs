@@ -1,7 +1,8 @@
 //! The state of each rule and policy for one service.
 //!
-//! A claim is what a firing rule wants, and is stored. A streak times the rule's `for` or `hold`,
-//! and is not. A method that changes a claim returns the decisions to publish for that change.
+//! A *wish* is a pause, a scale or an alert that a rule asks for. A *claim* holds the wishes of a
+//! firing rule, and is stored. A *streak* times the rule's `for` or `hold`, and is not stored. A
+//! method that changes a claim returns the decisions to publish for that change.
 
 use std::collections::BTreeMap;
 
@@ -57,8 +58,8 @@ impl RuleStates {
         self.streaks.clear();
     }
 
-    /// Moves a rule on by the latest evaluation of its condition. `continuous_since` is when the
-    /// last gap in the watermark ended.
+    /// Makes the transition that is due for a rule, given the latest evaluation of its condition.
+    /// `continuous_since` is when the last gap in the watermark ended.
     pub fn advance(
         &mut self,
         rule: &Rule,

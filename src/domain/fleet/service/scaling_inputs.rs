@@ -1,4 +1,4 @@
-//! Collects what an autoscaler sees of its queue.
+//! Collects the measurements for a queue's autoscaler, from lag samples and heartbeats.
 
 use super::desired::DesiredState;
 use super::membership::Membership;

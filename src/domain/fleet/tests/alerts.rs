@@ -1,20 +1,21 @@
-//! A restart of Weir neither repeats an alert nor resolves one.
+//! Tests that a restart of Weir neither repeats one of the fleet's alerts nor resolves one.
 
 use super::harness::*;
 
-fn alerting(when: &str) -> String {
+fn alert_rule(when: &str) -> String {
     format!(
         "[[rule]]\nname = 'r'\nservice = 'orders'\nwhen = '{when}'\nhold = '0s'\naction = 'alert'\n"
     )
 }
 
+/// Returns how many alerts have been raised, and how many resolved.
 fn alerts(fleet: &TestFleet) -> (usize, usize) {
     (fleet.decisions_of("alert").len(), fleet.decisions_of("resolve").len())
 }
 
 #[test]
 fn a_probed_dependency_stays_down_through_a_restart_and_one_lucky_probe() {
-    let rule = alerting(r#"dependencies.db.status == "down""#);
+    let rule = alert_rule(r#"dependencies.db.status == "down""#);
     let mut fleet =
         TestFleet::orders(&format!("[[dependency]]\nname = 'db'\ntcp = '127.0.0.1:81'\n{rule}"));
     let db = json!({"dependency": "db"});
@@ -34,7 +35,7 @@ fn a_probed_dependency_stays_down_through_a_restart_and_one_lucky_probe() {
 
 #[test]
 fn a_reported_dependency_is_published_again_only_if_it_changed_meanwhile() {
-    let mut fleet = TestFleet::orders(&alerting(r#"dependencies.db.status == "overloaded""#));
+    let mut fleet = TestFleet::orders(&alert_rule(r#"dependencies.db.status == "overloaded""#));
     let report = |fleet: &mut TestFleet, status: &str| {
         let beats = fleet.heartbeats.values_mut();
         beats.for_each(|beat| beat["dependencies"] = json!({"db": status}));
@@ -55,7 +56,7 @@ fn a_reported_dependency_is_published_again_only_if_it_changed_meanwhile() {
 
 #[test]
 fn a_gauge_has_no_data_until_every_restored_instance_is_heard_and_scraped() {
-    let mut fleet = TestFleet::orders(&alerting("gauges.errors.sum > 5"));
+    let mut fleet = TestFleet::orders(&alert_rule("gauges.errors.sum > 5"));
     fleet.set_errors(0);
     fleet.register(json!({"instance": "two", "metricsUrl": "http://127.0.0.1:81/metrics"}));
     let scrape = |fleet: &mut TestFleet, errors: u32| {
@@ -76,7 +77,7 @@ fn a_gauge_has_no_data_until_every_restored_instance_is_heard_and_scraped() {
 
 #[test]
 fn an_instance_that_is_starting_counts_in_a_sum_after_a_restart() {
-    let mut fleet = TestFleet::orders(&alerting("gauges.errors.sum > 5"));
+    let mut fleet = TestFleet::orders(&alert_rule("gauges.errors.sum > 5"));
     fleet.set_field("two", "gauges", json!({"errors": 0}));
     fleet.set_field("one", "status", json!("starting"));
     fleet.set_errors(9);

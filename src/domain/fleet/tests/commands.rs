@@ -1,7 +1,11 @@
-//! Totals are split into shares, and commands are confirmed or reported as overdue.
+//! Tests that a queue's total of consumers is split into a share for each instance, and that
+//! commands are confirmed or reported as overdue.
+//!
+//! An *unlisted* instance is one that the control record does not name.
 
 use super::harness::*;
 
+/// Returns each instance's share of queue `a` in the last control record.
 fn shares(fleet: &TestFleet) -> &Value {
     &fleet.control()["queues"]["a"]["instances"]
 }

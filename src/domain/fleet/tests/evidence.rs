@@ -1,4 +1,5 @@
-//! A command counts as applied only when no evidence contradicts it.
+//! Tests that the fleet reports a command as applied only when neither the instances' heartbeats
+//! nor the group's commits contradict that.
 
 use super::harness::*;
 

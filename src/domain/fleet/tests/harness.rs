@@ -1,4 +1,5 @@
-//! A fleet with a manual clock, instances that send heartbeats, and a state topic to restore from.
+//! The harness of the fleet's tests: a fleet with a manual clock, instances that send heartbeats,
+//! and a state topic to restore from.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub const START: Millis = 1_766_620_800_000;
 /// The time between two watermarks.
 pub const TICK: Millis = 500;
 
-/// A rule that pauses queue `a` of `orders` while its gauge `errors` is high.
+/// A rule that pauses queue `a` of `orders` while the service's gauge `errors` is above 5.
 pub const ERRORS: &str = r#"
 [[rule]]
 name = "errors"
@@ -38,6 +39,7 @@ pub struct TestFleet {
     pub driver: FleetDriver,
     policies: Vec<Arc<dyn Policy>>,
     pub now: Millis,
+    /// The compacted state topic: the last value of each key.
     pub stored: BTreeMap<String, Vec<u8>>,
     /// Every control record, with `Null` for a tombstone.
     pub controls: Vec<Value>,
@@ -98,7 +100,7 @@ impl TestFleet {
     }
 
     /// Returns a fleet with the service `orders`, whose instances `one` and `two` run the queues
-    /// `a` and `b`.
+    /// `a` and `b`. `config` is the text of the config file, which may be empty.
     pub fn orders(config: &str) -> Self {
         let mut fleet = Self::new(config);
         fleet.start_instance("one");
@@ -106,6 +108,7 @@ impl TestFleet {
         fleet
     }
 
+    /// Ends a batch as the shard does, and records its outputs, state changes and views.
     fn commit(&mut self, mut effects: Batch) {
         self.driver.tick(self.now, &mut effects);
         for output in effects.outputs {
@@ -169,7 +172,8 @@ impl TestFleet {
         self.heartbeat_at(self.now, fields);
     }
 
-    /// Sends an override as it is. Returns the decision that answers it, or `Null`.
+    /// Sends an override without filling in a service. `at` is its append time on the broker.
+    /// Returns the decision that answers it, or `Null`.
     pub fn send_raw_at(&mut self, at: Millis, request: &str) -> Value {
         let seen = self.decisions.len();
         self.apply(at, [Event::Override(Box::new(parse_event(request).unwrap()))]);
@@ -202,6 +206,7 @@ impl TestFleet {
         self.heartbeat(self.heartbeats[id].clone());
     }
 
+    /// Sets the gauge `errors` of the instance `one`. `()` or `None` leaves the gauge without data.
     pub fn set_errors(&mut self, count: impl Serialize) {
         self.set_field("one", "gauges", json!({"errors": count}));
     }
@@ -255,17 +260,19 @@ impl TestFleet {
         driver
     }
 
-    /// Lets a new owner restore the fleet after `ms`.
+    /// Lets `ms` pass, and then restores the fleet from its stored state, as another node would.
     pub fn take_over(&mut self, ms: Millis) {
         self.now += ms;
         self.driver = self.restored();
         self.commit(Batch::default());
     }
 
+    /// Returns the last control record, or `Null` if there is none.
     pub fn control(&self) -> &Value {
         self.controls.last().unwrap_or(&Value::Null)
     }
 
+    /// Returns the last decision.
     pub fn decision(&self) -> &Value {
         self.decisions.last().unwrap()
     }
@@ -293,6 +300,7 @@ impl TestFleet {
         self.driver.fleet().services().get("orders").unwrap()
     }
 
+    /// Returns the API's view of the service `orders`.
     pub fn view(&self) -> &Value {
         &self.views["orders"]
     }

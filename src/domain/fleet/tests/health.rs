@@ -1,19 +1,21 @@
-//! Instances, services and dependencies get their statuses from heartbeats and probes.
+//! Tests that instances, services and dependencies get their statuses from heartbeats and probes.
 
 use super::harness::*;
 use crate::domain::probe::ProbeTarget;
 
+/// A config file that lists the instance `one` of `orders`, with a health URL to probe.
 const LISTED: &str = r#"
 [[service]]
 name = "orders"
 instances = [{ name = "one", url = "http://127.0.0.1:81", health_url = "/health" }]
 "#;
 
-fn health_url() -> Value {
+fn health_probe_subject() -> Value {
     json!({"health": {"service": "orders", "instance": "one"}})
 }
 
-fn target(fleet: &TestFleet) -> (&str, bool) {
+/// Returns the one URL that is probed, and whether it is trusted because the config file gives it.
+fn probe_target(fleet: &TestFleet) -> (&str, bool) {
     let [ProbeTarget::Health { url, trusted, .. }] = &fleet.probe_targets[..] else {
         panic!("{:?}", fleet.probe_targets)
     };
@@ -87,12 +89,12 @@ fn an_instance_that_beats_while_its_probe_fails_is_alive_and_not_ready() {
     let mut fleet = TestFleet::new("");
     fleet.register(json!({"instance": "one", "url": "http://127.0.0.1:81", "healthUrl": "/h"}));
     fleet.start_instance("one");
-    fleet.probe_repeatedly(&health_url(), "down", 2);
+    fleet.probe_repeatedly(&health_probe_subject(), "down", 2);
     assert_has(fleet.view(), json!({"ready": true}));
-    fleet.probe_repeatedly(&health_url(), "down", 1);
+    fleet.probe_repeatedly(&health_probe_subject(), "down", 1);
     assert_has(fleet.view(), json!({"alive": true, "ready": false, "status": "degraded"}));
-    assert_eq!(target(&fleet), ("http://127.0.0.1:81/h", false));
-    fleet.probe_repeatedly(&health_url(), "unknown", 3);
+    assert_eq!(probe_target(&fleet), ("http://127.0.0.1:81/h", false));
+    fleet.probe_repeatedly(&health_probe_subject(), "unknown", 3);
     assert_has(fleet.view(), json!({"ready": true}));
 }
 
@@ -101,8 +103,8 @@ fn a_listed_instance_follows_its_probe_and_is_removed_with_its_entry() {
     let mut fleet = TestFleet::new(LISTED);
     let listed = json!({"status": "unknown", "reason": "listed in the config file"});
     assert_has(&fleet.view()["instances"][0], listed);
-    fleet.probe_repeatedly(&health_url(), "up", 40);
-    fleet.probe_repeatedly(&health_url(), "down", 3);
+    fleet.probe_repeatedly(&health_probe_subject(), "up", 40);
+    fleet.probe_repeatedly(&health_probe_subject(), "down", 3);
     assert_eq!(fleet.statuses("service"), ["up", "down"]);
     fleet.configure("");
     assert_has(fleet.view(), json!({"instances": []}));
@@ -111,9 +113,9 @@ fn a_listed_instance_follows_its_probe_and_is_removed_with_its_entry() {
 #[test]
 fn a_listed_instance_is_unknown_again_once_nothing_probes_it() {
     let mut fleet = TestFleet::new(LISTED);
-    fleet.probe_repeatedly(&health_url(), "up", 1);
+    fleet.probe_repeatedly(&health_probe_subject(), "up", 1);
     fleet.configure(&LISTED.replace(", health_url = \"/health\"", ""));
-    fleet.probe_repeatedly(&health_url(), "up", 1);
+    fleet.probe_repeatedly(&health_probe_subject(), "up", 1);
     assert_eq!(fleet.statuses("instance"), ["up", "unknown"]);
 }
 
@@ -123,11 +125,11 @@ fn only_the_urls_of_the_config_file_are_trusted() {
     let registration = json!({"instance": "one", "healthUrl": "http://127.0.0.1:82/own"});
     fleet.register(registration.clone());
     fleet.run(500);
-    assert_eq!(target(&fleet), ("http://127.0.0.1:81/health", true));
+    assert_eq!(probe_target(&fleet), ("http://127.0.0.1:81/health", true));
     fleet.configure("[[service]]\nname = 'orders'\ninstances = [{ name = 'one' }]");
     fleet.register(registration);
     fleet.run(500);
-    assert_eq!(target(&fleet), ("http://127.0.0.1:82/own", false));
+    assert_eq!(probe_target(&fleet), ("http://127.0.0.1:82/own", false));
 }
 
 #[test]

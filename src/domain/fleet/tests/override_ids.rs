@@ -1,7 +1,8 @@
-//! An override ends, repeats or extends only what its sender meant.
+//! Tests that an override ends, repeats or extends only what its sender meant.
 
 use super::harness::*;
 
+/// Returns one field, given as a JSON pointer, of each override that is in force for `orders`.
 fn active_overrides(fleet: &TestFleet, field: &str) -> Vec<Value> {
     let all = fleet.view()["overrides"].as_array().unwrap().iter();
     all.map(|active| active.pointer(field).cloned().unwrap_or_default()).collect()

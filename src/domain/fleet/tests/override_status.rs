@@ -1,4 +1,4 @@
-//! The API derives an override's status from the decisions of a real fleet.
+//! Tests of the status that the API derives for an override, from the decisions of a real fleet.
 
 use super::harness::{TestFleet, Value, assert_has, json};
 use crate::api::override_status::OverrideStatus;
@@ -13,6 +13,7 @@ fn status_of(fleet: &TestFleet, id: &str) -> Value {
     json!(status)
 }
 
+/// Makes these instances report that they have applied the last control record.
 fn apply_control(fleet: &mut TestFleet, instances: &[&str]) {
     let generation = fleet.control()["generation"].clone();
     instances.iter().for_each(|id| fleet.set_field(id, "generation", generation.clone()));

@@ -1,7 +1,8 @@
-//! Each override command has its effect, and gets a decision as its answer.
+//! Tests that each override command has its effect, and gets a decision as its answer.
 
 use super::harness::*;
 
+/// Returns a fleet in which the gauge `errors` has been high for long enough to fire `ERRORS`.
 fn firing(config: &str) -> TestFleet {
     let mut fleet = TestFleet::orders(config);
     fleet.set_errors(9);

@@ -1,4 +1,5 @@
-//! After any inputs, a restore loses nothing that matters, and every override has an answer.
+//! A property test of the fleet: after any sequence of inputs, a restore rebuilds the same stored
+//! state, and every override has been answered with a decision.
 
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -8,6 +9,7 @@ use crate::domain::fleet::Fleet;
 use crate::domain::fleet::service::{Instance, InstanceRecord};
 use crate::domain::tests::fixed;
 
+/// A config file that lists the service `orders`, with a queue and a probed instance.
 const LISTED: &str = r#"
 [[service]]
 name = "orders"
@@ -15,6 +17,8 @@ queues = [{ name = "c" }]
 instances = [{ name = "one", health_url = "http://127.0.0.1:81" }]
 "#;
 
+/// One input to the fleet. A number is in milliseconds: how late a message arrives, or how much
+/// time passes.
 #[derive(Clone, Debug)]
 enum Step {
     Heartbeat(i64, Value),

@@ -1,13 +1,15 @@
-//! An outage of Weir itself is not mistaken for trouble in the services.
+//! Tests that the fleet does not mistake an outage of Weir itself for trouble in the services.
 
 use super::harness::*;
 use crate::domain::fleet::Fleet;
 use crate::domain::machine::Machine;
 
-/// Weir can be absent in two ways: a new owner restores the fleet, or the same one is cut off.
+/// Weir can be absent in two ways: another node restores the fleet, or the same node gets no input
+/// for a while.
 const ABSENCES: [fn(&mut TestFleet, i64); 2] = [TestFleet::take_over, TestFleet::cut_off];
 
-fn pausing(when: &str) -> String {
+/// Returns the rule `ERRORS` with another condition.
+fn pause_rule(when: &str) -> String {
     ERRORS.replace("\"gauges.errors.sum > 5\"", &format!("'{when}'"))
 }
 
@@ -100,7 +102,7 @@ fn a_sum_over_the_instances_heard_so_far_releases_nothing() {
 
 #[test]
 fn windows_that_a_restore_emptied_release_nothing() {
-    let mut fleet = TestFleet::orders(&pausing(r#"windows["1m"].flaps > 0"#));
+    let mut fleet = TestFleet::orders(&pause_rule(r#"windows["1m"].flaps > 0"#));
     fleet.set_field("two", "status", json!("down"));
     fleet.run(3_000);
     fleet.take_over(0);
@@ -112,7 +114,7 @@ fn windows_that_a_restore_emptied_release_nothing() {
 
 #[test]
 fn a_dependency_is_not_up_until_both_its_probe_and_its_reporters_have_answered() {
-    let rule = pausing(r#"dependencies.db.status == "down""#);
+    let rule = pause_rule(r#"dependencies.db.status == "down""#);
     let config = format!("[[dependency]]\nname = 'db'\ntcp = '127.0.0.1:81'\n{rule}");
     let db = json!({"dependency": "db"});
     for (reported, probed) in [("up", "down"), ("down", "up")] {

@@ -1,4 +1,6 @@
-//! Rules and policies fire and release over time.
+//! Tests of how rules and policies fire and release over time.
+//!
+//! A *try* interrupts a rule's pause and lets one consumer run. A *wish* is what a rule asks for.
 
 use std::sync::Arc;
 
@@ -7,6 +9,7 @@ use crate::domain::fleet::policy::{Advice, Policy, Signals, Wish};
 use crate::domain::journal::Event;
 use crate::events::RuleName;
 
+/// Returns a fleet in which the gauge `errors` has been high for long enough to fire `ERRORS`.
 fn firing(config: &str) -> TestFleet {
     let mut fleet = TestFleet::orders(config);
     fleet.set_errors(9);
@@ -14,7 +17,8 @@ fn firing(config: &str) -> TestFleet {
     fleet
 }
 
-fn scaling(name: &str, consumers: u32) -> String {
+/// Returns the rule `ERRORS` under another name, and with a scale in place of its pause.
+fn scale_rule(name: &str, consumers: u32) -> String {
     let action = format!("\"scale\"\nconsumers = {consumers}");
     ERRORS.replace("\"errors\"", &format!("{name:?}")).replace("\"pause\"", &action)
 }
@@ -110,7 +114,7 @@ fn an_alert_rule_commands_nothing() {
 
 #[test]
 fn the_lowest_wish_wins_and_a_manual_scale_beats_all() {
-    let mut fleet = firing(&(scaling("few", 2) + &scaling("many", 8)));
+    let mut fleet = firing(&(scale_rule("few", 2) + &scale_rule("many", 8)));
     assert_has(&fleet.control()["queues"]["a"], json!({"consumers": 2, "source": "rule:few"}));
     assert_reason(fleet.decision(), "no effect: scaled to 2 by rule few");
     fleet.send_override(json!({"command": "scale", "consumers": 5}));
@@ -149,7 +153,7 @@ fn a_disabled_rule_releases_at_once_and_fires_again_when_enabled() {
 
 #[test]
 fn a_removed_rule_releases_and_leaves_nothing_behind() {
-    let mut fleet = firing(&format!("{ERRORS}{}", scaling("idle", 2).replace("> 5", "> 50")));
+    let mut fleet = firing(&format!("{ERRORS}{}", scale_rule("idle", 2).replace("> 5", "> 50")));
     fleet.configure("");
     fleet.run(500);
     assert_eq!(fleet.paused_queues(), "");
@@ -161,7 +165,7 @@ fn a_removed_rule_releases_and_leaves_nothing_behind() {
 fn an_edited_action_takes_over_only_when_the_condition_is_known_to_be_true() {
     let mut fleet = firing(ERRORS);
     fleet.set_errors(());
-    fleet.configure(&scaling("errors", 3));
+    fleet.configure(&scale_rule("errors", 3));
     fleet.run(5_000);
     assert_eq!(fleet.controls.len(), 1);
     fleet.set_errors(9);
@@ -202,7 +206,7 @@ fn a_rule_reads_the_lag_of_another_service() {
     assert_has(fleet.decision(), json!({"signals": {"services.billing.queues.bills.lag": 70}}));
 }
 
-/// A policy that pauses `a`, and scales to the value of the gauge `errors`.
+/// A policy that pauses queue `a`, and scales to the value of the gauge `errors`. It panics at 13.
 struct Follow;
 
 impl Policy for Follow {

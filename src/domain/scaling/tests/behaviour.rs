@@ -1,5 +1,8 @@
 //! Tests of what the autoscaler does in each situation. There are 24 partitions, and one consumer
 //! processes 50 records a second.
+//!
+//! In test names, "it" is the autoscaler. The instances' *own count* is the number of consumers
+//! that they run while no total is set.
 
 use serde_json::json;
 
@@ -94,9 +97,9 @@ fn a_hold_starts_the_wait_to_go_down_again() {
 
 #[test]
 fn a_brief_change_in_the_instances_own_count_commands_nothing() {
-    for (config, passing) in [("", 0), ("min = 0", 0), ("min = 4", 3), ("max = 8", 12)] {
+    for (config, brief_count) in [("", 0), ("min = 0", 0), ("min = 4", 3), ("max = 8", 12)] {
         let mut harness = warmed_up(config);
-        harness.own_count = passing;
+        harness.own_count = brief_count;
         harness.run(8, steady(250.0));
         assert!(harness.view().wanted >= Some(6), "{config}: {:?}", harness.view());
         harness.own_count = 6;
@@ -225,21 +228,21 @@ fn a_dry_run_says_what_it_would_do_and_commands_nothing() {
     harness.run(10, steady(900.0));
     harness.db = "up";
     harness.run(20, steady(900.0));
-    let said: Vec<_> = harness
+    let published: Vec<_> = harness
         .decisions
         .iter()
         .filter(|one| one.command != "hold")
         .map(|one| (one.command.as_str(), one.dry_run, one.changed))
         .collect();
     assert!(
-        said.starts_with(&[("scale", true, false)])
-            && said.contains(&("pause", true, false))
-            && said.contains(&("resume", true, false)),
-        "{said:?}"
+        published.starts_with(&[("scale", true, false)])
+            && published.contains(&("pause", true, false))
+            && published.contains(&("resume", true, false)),
+        "{published:?}"
     );
     assert!(
-        said.len() < 8 && harness.controls.is_empty() && harness.view().replicas.is_none(),
-        "{said:?}"
+        published.len() < 8 && harness.controls.is_empty() && harness.view().replicas.is_none(),
+        "{published:?}"
     );
 }
 
@@ -275,7 +278,7 @@ fn a_wrong_entry_names_its_line() {
         ("settle = '2m'", "down_after at least settle"),
         (entry, "line 4: the autoscaled queue name \"s/q\" is taken"),
     ] {
-        let given = Config::parse(&format!("{entry}{rest}"), &[]).unwrap_err().to_string();
-        assert!(given.contains(error), "{given}");
+        let message = Config::parse(&format!("{entry}{rest}"), &[]).unwrap_err().to_string();
+        assert!(message.contains(error), "{message}");
     }
 }

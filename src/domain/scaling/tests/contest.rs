@@ -1,5 +1,9 @@
-//! Compares Weir at its defaults with a model of KEDA, which is its lag formula under the HPA's
-//! defaults. `make simulate ARGS=contest` prints the results.
+//! Compares Weir's autoscaler at its defaults with a model of KEDA: KEDA's lag formula under the
+//! defaults of the Kubernetes Horizontal Pod Autoscaler (HPA). `make simulate ARGS=contest` prints
+//! the results.
+//!
+//! The *floor* is the time over the target age that remains with one consumer for each partition,
+//! and that no autoscaler can avoid.
 
 use std::collections::VecDeque;
 use std::f64::consts::TAU;
@@ -8,9 +12,11 @@ use super::harness::Harness;
 use super::model::{Load, PARTITIONS, QueueModel, TICK, steady};
 use crate::events::Millis;
 
+/// The length of each scenario.
 const SECONDS: f64 = 3_600.0;
 /// The initial number of consumers, which is enough for the start of each scenario.
 const FIRST_COUNT: u32 = 6;
+/// The values of KEDA's `lagThreshold`, the lag for each consumer, that the model is run with.
 const THRESHOLDS: [u64; 12] = [10, 25, 50, 100, 150, 200, 300, 400, 500, 750, 1_000, 1_500];
 
 /// Gives the load at each second.
@@ -37,7 +43,7 @@ const SCENARIOS: [(&str, Scenario); 6] = [
     }),
 ];
 
-/// Seconds over the target age, consumer-seconds and rebalances.
+/// The result of one run: its seconds over the target age, consumer-seconds and rebalances.
 type Score = [f64; 3];
 
 fn score(model: &QueueModel) -> Score {
@@ -132,8 +138,10 @@ fn weir_is_as_timely_as_the_keda_model_at_its_best_for_less_and_no_fixed_count_i
     });
     let always =
         |name: &str, count| contest(name, seeds, |scenario, seed| fixed(scenario, seed, count));
-    let most @ [floor, ..] = always("The floor: always 24 consumers", PARTITIONS as u32);
-    let idle = [FIRST_COUNT, 12].map(|count| always(&format!("Always {count} consumers"), count));
+    let one_per_partition @ [floor, ..] =
+        always("The floor: always 24 consumers", PARTITIONS as u32);
+    let fixed_counts =
+        [FIRST_COUNT, 12].map(|count| always(&format!("Always {count} consumers"), count));
     let rivals = THRESHOLDS.map(|threshold| {
         let name = format!("KEDA model, threshold {threshold}");
         (threshold, contest(&name, seeds, |scenario, seed| keda(scenario, seed, threshold)))
@@ -147,19 +155,21 @@ fn weir_is_as_timely_as_the_keda_model_at_its_best_for_less_and_no_fixed_count_i
     compare("the model's cheapest threshold", ours, floor, best_by(1));
 
     let (_, [best_over, best_used, _]) = best_by(0);
+    // A score passes if it is within 5% of KEDA's best time over the target, with at most three
+    // quarters of the consumer-seconds that KEDA uses for that.
     let passes = |[over, used, _]: Score| over <= best_over * 1.05 && used <= best_used * 0.75;
     assert!(
         passes(ours),
         "Weir has {ours:?}, and the model at its best {best_over} and {best_used}"
     );
-    for score in idle.into_iter().chain([most]) {
+    for score in fixed_counts.into_iter().chain([one_per_partition]) {
         assert!(!passes(score), "the test would pass an autoscaler that does nothing: {score:?}");
     }
     let [over, used, _] = ours;
-    for (threshold, [its_over, its_used, _]) in rivals {
+    for (threshold, [keda_over, keda_used, _]) in rivals {
         assert!(
-            over < its_over || used < its_used,
-            "KEDA at {threshold} has {its_over} and {its_used}, and Weir {over} and {used}"
+            over < keda_over || used < keda_used,
+            "KEDA at {threshold} has {keda_over} and {keda_used}, and Weir {over} and {used}"
         );
     }
 }

@@ -1,5 +1,7 @@
-//! Runs the real fleet against a simulated queue, which it sees only through heartbeats and lag
-//! samples.
+//! The harness of the autoscaler's tests. It runs the real fleet against a simulated queue, which
+//! the fleet sees only through heartbeats and lag samples.
+//!
+//! The service is `s`, and its queue `q` consumes the topic `t` as the group `g`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,9 +19,11 @@ use crate::runtime::batch::{Batch, Output};
 use crate::runtime::drivers::fleet::FleetDriver;
 use crate::runtime::shard::ShardDriver;
 
+/// A rule that pauses the service while its dependency `db` is down.
 pub const DB_RULE: &str = "\n[[rule]]\nname = 'db'\nservice = 's'\nwhen = 'dependencies.db.status == \"down\"'\naction = 'pause'\n";
 
-/// Returns six consumers that have kept up with 250 records a second for three minutes.
+/// Returns a harness whose six consumers have kept up with 250 records a second for three minutes.
+/// `config` holds further lines for the `[[autoscale]]` entry.
 pub fn warmed_up(config: &str) -> Harness {
     let mut harness = Harness::new(config, QueueModel::new(6, 1));
     harness.run(180, steady(250.0));
@@ -27,6 +31,7 @@ pub fn warmed_up(config: &str) -> Harness {
     harness
 }
 
+/// Returns the instance ids `i`, `ii`, `iii` and so on.
 fn pod_name(pod: u32) -> String {
     "i".repeat(pod as usize + 1)
 }
@@ -38,11 +43,15 @@ pub struct Harness {
     /// How many instances run, each with `own_count` consumers unless it is given a share.
     pub pods: u32,
     pub own_count: u32,
+    /// The time between two heartbeats of an instance.
     pub beat_every: Millis,
     /// The fields of a queue's report that the instance leaves out.
     pub omitted_fields: &'static [&'static str],
+    /// The status that the instances report for their dependency `db`.
     pub db: &'static str,
+    /// Whether the instances run consumers and send heartbeats.
     pub is_alive: bool,
+    /// Whether the fleet gets lag samples.
     pub is_sampled: bool,
     /// Changes the group's sample before the fleet gets it.
     pub distort: fn(&mut Value),
@@ -90,6 +99,7 @@ impl Harness {
         self.apply(vec![Event::Override(Box::new(parse_event(&request.to_string()).unwrap()))]);
     }
 
+    /// Replaces the fleet with one that is restored from the stored state.
     pub fn crash(&mut self) {
         self.fleet = FleetDriver::default();
         self.stored.iter().for_each(|(key, value)| self.fleet.restore(key, Some(value)).unwrap());
@@ -135,6 +145,7 @@ impl Harness {
         share.unwrap_or(self.own_count)
     }
 
+    /// Sends a heartbeat with this status from each instance.
     pub fn beat(&mut self, status: &str) {
         (0..self.pods).for_each(|pod| self.beat_of(pod, status));
     }

@@ -1,5 +1,5 @@
-//! A queue in virtual time, with partitions, consumers, commits, rebalances and a downstream
-//! system.
+//! The simulated queue of the autoscaler's tests. It runs in virtual time, with partitions,
+//! consumers, commits, rebalances and a downstream system.
 
 use std::collections::VecDeque;
 
@@ -30,10 +30,12 @@ pub struct Load {
     pub downstream: f64,
 }
 
+/// Returns an even load of `rate` records a second, with no fault.
 pub fn steady(rate: f64) -> Load {
     Load { rate, hot: 0.0, hot_partitions: 1, poison: false, downstream: f64::INFINITY }
 }
 
+/// One partition.
 #[derive(Clone, Default)]
 pub struct Log {
     /// The arrival time and the remaining size of each batch of unprocessed records.
@@ -118,6 +120,7 @@ impl QueueModel {
         (((mixed ^ (mixed >> 31)) >> 11) + 1) as f64 / (1_u64 << 53) as f64
     }
 
+    /// Draws from a Poisson distribution, by Knuth's method.
     fn poisson(&mut self, mean: f64) -> u64 {
         let (mut count, mut product, floor) = (0, self.random(), (-mean).exp());
         while product > floor {
@@ -145,6 +148,7 @@ impl QueueModel {
 
     fn consume(&mut self, load: Load, seconds: f64) {
         let count = (self.consumers as usize).min(PARTITIONS);
+        // Partitions are assigned round-robin. Nothing is consumed from a poisoned partition 0.
         let own = |consumer: usize| {
             (consumer..PARTITIONS)
                 .step_by(count)

@@ -1,4 +1,5 @@
-//! Tests of stalled and hot partitions.
+//! Tests of the autoscaler with a stalled partition, which gets no commits, or a hot one, which
+//! gets more records than one consumer can process.
 
 use super::harness::{DB_RULE, Harness, warmed_up};
 use super::model::{Load, QueueModel, steady};

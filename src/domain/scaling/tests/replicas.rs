@@ -1,4 +1,5 @@
-//! Tests of the number of instances that Weir offers to a pod autoscaler.
+//! Tests of the number of instances, or replicas, that Weir recommends to a pod autoscaler such as
+//! KEDA. An instance's *own count* is the number of consumers that it runs while no total is set.
 
 use serde_json::{Value, json};
 
@@ -15,12 +16,13 @@ fn scaled_to_zero() -> Harness {
     harness
 }
 
-fn with_pods(config: &str, pods: u32, each: u32) -> Harness {
-    let mut harness = Harness::new(config, QueueModel::new(pods * each, 1));
-    (harness.pods, harness.own_count) = (pods, each);
+fn with_pods(config: &str, pods: u32, consumers_each: u32) -> Harness {
+    let mut harness = Harness::new(config, QueueModel::new(pods * consumers_each, 1));
+    (harness.pods, harness.own_count) = (pods, consumers_each);
     harness
 }
 
+/// Changes a lag sample so that the end offset of partition 0 is missing.
 fn unread_partition(group: &mut Value) {
     group["topics"][0]["partitions"][0]["e"] = Value::Null;
 }
