@@ -1,4 +1,5 @@
-//! Caches the registry's response for each schema, for all threads.
+//! Caches the schema registry's response for each schema, for all threads. A *rejection* is a
+//! response which shows that a schema is unusable, such as one for an unknown id.
 
 use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -12,6 +13,7 @@ use crate::events::Invalid;
 pub const MAX_SCHEMAS: usize = 1_000;
 /// The most schemas that are fetched at once.
 pub const MAX_FETCHES: usize = 64;
+/// How long the caller that starts a fetch waits for it, before its record is left pending.
 const FIRST_FETCH_WAIT: Duration = Duration::from_millis(100);
 /// How long a rejection is cached. It is short because an unknown id may be the next that the
 /// registry assigns.
@@ -36,7 +38,9 @@ struct State {
 
 struct Entry {
     result: SchemaResult,
+    /// When the result was cached.
     at: Instant,
+    /// Whether a caller has been given the result.
     is_read: bool,
 }
 

@@ -22,6 +22,7 @@ const MAX_REFERENCES: usize = 100;
 /// The most bytes in a schema together with its references.
 const MAX_SCHEMA_BYTES: usize = 256 * 1024;
 
+// These are the values of `error_code` in the body of a registry's 404 response.
 const SUBJECT_NOT_FOUND: u32 = 40401;
 const VERSION_NOT_FOUND: u32 = 40402;
 const SCHEMA_NOT_FOUND: u32 = 40403;
@@ -65,6 +66,7 @@ impl Client {
             .map_err(|error| format!("registering {subject}: {}", describe(&error)))
     }
 
+    /// Fetches and parses a schema, together with all the schemas that it refers to.
     pub async fn fetch(&self, key: SchemaKey) -> Result<WriterSchema, Failure> {
         let main = self.schema(key).await?;
         if main.schema_type != SchemaType::Avro {
@@ -121,7 +123,8 @@ impl Client {
     }
 
     /// Checks that the URL answers lookups by id. A registry without GUIDs answers a lookup by GUID
-    /// like a wrong path, which would otherwise block a partition for ever.
+    /// like a wrong path, which would otherwise block a partition for ever. The check asks for the
+    /// highest id, so "schema not found" counts as a good answer.
     pub async fn check_serves_ids(&self) -> Result<(), String> {
         let error = api::get_schema_by_id(i32::MAX as u32, &self.settings).await.err();
         let error = error.filter(|error| not_found(error) != Some(SCHEMA_NOT_FOUND));
@@ -137,6 +140,7 @@ fn not_found(error: &SRCError) -> Option<u32> {
     error.error.contains("status 404").then_some(body.error_code)
 }
 
+/// Returns the error as text, with its root cause or a hint at the setting to check.
 fn describe(error: &SRCError) -> String {
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
     let detail = match root {

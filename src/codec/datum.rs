@@ -25,6 +25,7 @@ const MAX_ITEMS: usize = 10_000;
 
 type State<'s, 'a> = DeserializerState<'s, SliceRead<'a>>;
 
+/// The Avro body of one Kafka record, not yet decoded, and the schema that it was written with.
 #[derive(Debug)]
 pub struct Datum<'a> {
     writer: Arc<WriterSchema>,
@@ -39,8 +40,8 @@ impl<'a> Datum<'a> {
     /// Reads and validates the value as a business metric.
     pub fn metric(&self) -> Result<Metric<'a>, Invalid> {
         if self.writer.has_zero_size_values {
-            // Skipping an unknown field is not budgeted, and with such a schema it can cost far
-            // more than its bytes. A budgeted read therefore comes first.
+            // Skipping an unknown field is not charged to a `Budget`, and with such a schema it can
+            // cost far more than its bytes. A read that is charged therefore comes first.
             self.value(Location::Plain, EVENT_BYTES)?;
         }
         let mut state = self.start(EVENT_BYTES)?;
@@ -82,10 +83,11 @@ impl<'a> Datum<'a> {
             .map_err(|error| Invalid::new(format!("payload: the text is not JSON: {error}")))
     }
 
-    fn value(&self, location: Location, bytes: usize) -> Result<Value, Invalid> {
-        let mut state = self.start(bytes)?;
+    /// Decodes the whole body as JSON. `max_bytes` limits both the body and the JSON.
+    fn value(&self, location: Location, max_bytes: usize) -> Result<Value, Invalid> {
+        let mut state = self.start(max_bytes)?;
         let value =
-            AsJson { budget: &Budget::new(bytes), location }.deserialize(state.deserializer());
+            AsJson { budget: &Budget::new(max_bytes), location }.deserialize(state.deserializer());
         let value = value.map_err(|error| self.malformed(error))?;
         self.finish(state)?;
         if value.is_null() {
@@ -94,13 +96,14 @@ impl<'a> Datum<'a> {
         Ok(value)
     }
 
-    fn start(&self, bytes: usize) -> Result<State<'_, 'a>, Invalid> {
-        at_most("bytes in one event", self.body.len(), bytes)?;
+    fn start(&self, max_bytes: usize) -> Result<State<'_, 'a>, Invalid> {
+        at_most("bytes in one event", self.body.len(), max_bytes)?;
         let mut config = DeserializerConfig::new(&self.writer.schema);
         (config.max_seq_size, config.allowed_depth) = (MAX_ITEMS, MAX_DEPTH);
         Ok(DeserializerState::with_config(SliceRead::new(self.body), config))
     }
 
+    /// Fails if any bytes follow the value that was read.
     fn finish(&self, state: State) -> Result<(), Invalid> {
         match state.into_reader().fill_buf().map_or(0, <[u8]>::len) {
             0 => Ok(()),
@@ -118,13 +121,13 @@ impl<'a> Datum<'a> {
 
     /// Reads a bad metric again, slowly, to distinguish a broken record from an invalid field.
     #[cold]
-    fn explain(&self, first: impl Display) -> Invalid {
+    fn explain(&self, first_error: impl Display) -> Invalid {
         let mut state =
             match self.value(Location::Plain, EVENT_BYTES).and_then(|_| self.start(EVENT_BYTES)) {
                 Ok(state) => state,
                 Err(cause) => return cause,
             };
-        let cause = Invalid::new(first.to_string());
+        let cause = Invalid::new(first_error.to_string());
         match serde_path_to_error::deserialize::<_, Metric>(state.deserializer()) {
             Err(error) if error.path().iter().len() > 0 => cause.at(&error.path().to_string()),
             _ => cause,

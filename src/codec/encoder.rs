@@ -1,4 +1,5 @@
-//! Encodes an event's canonical JSON as framed Avro, following one of Weir's own schemas.
+//! Encodes the JSON of an event as Avro in the Confluent framing, following one of Weir's own
+//! schemas.
 
 use std::collections::HashMap;
 
@@ -14,6 +15,7 @@ use serde_json::value::RawValue;
 
 pub struct Encoder {
     schema: Schema,
+    /// The types that the schema defines, by the full name with which it refers to them.
     named: HashMap<String, Schema>,
 }
 
@@ -28,6 +30,7 @@ impl Encoder {
         Ok(Self { schema, named })
     }
 
+    /// Returns a zero byte, the schema's registry `id`, and the Avro body.
     pub fn encode(&self, id: u32, json: &[u8]) -> Result<Vec<u8>> {
         let value = self.convert(&self.schema, str::from_utf8(json)?.trim())?;
         let body = GenericDatumWriter::builder(&self.schema).build()?.write_value_to_vec(value)?;

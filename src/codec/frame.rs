@@ -1,4 +1,7 @@
 //! Distinguishes JSON from Avro, and finds the schema that a record was written with.
+//!
+//! In the Confluent framing, an Avro value starts with a zero byte and a 4-byte schema id. A
+//! producer may instead name the schema in a record header.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -16,6 +19,7 @@ use crate::events::Invalid;
 
 const HEADER: &str = "__value_schema_id";
 
+/// What the framing of a Kafka record says about its value.
 #[derive(Debug)]
 pub enum Frame<'a> {
     /// The value is not Avro, so it goes to the JSON parser.
@@ -30,7 +34,7 @@ pub enum Frame<'a> {
 pub struct Decoder {
     resolver: Arc<Resolver>,
     /// The schemas seen so far. Each `Arc` is private to this decoder, so that threads do not
-    /// contend for its count.
+    /// contend for its reference count.
     known: FxHashMap<SchemaKey, Arc<WriterSchema>>,
 }
 
@@ -43,7 +47,8 @@ impl Decoder {
     pub fn frame<'a>(&mut self, record: &'a BorrowedMessage<'_>) -> Frame<'a> {
         let value = record.payload().unwrap_or_default();
         match value.trim_ascii_end() {
-            // librdkafka allocates to look for headers, even where there are none.
+            // A value that is plainly JSON skips the search for a header, because librdkafka
+            // allocates for that search even where there are no headers.
             [b'{', b'"', .., b'}'] | [b'[', b'{', b'"', .., b'}', b']'] => Frame::Json(value),
             _ => self.parse_frame(header(record), value),
         }
@@ -75,8 +80,8 @@ impl Decoder {
 
     #[cold]
     fn resolve_new_schema<'a>(&mut self, key: SchemaKey, body: &'a [u8]) -> Frame<'a> {
-        // Registries answer such an id like a wrong path, which would leave the record pending for
-        // ever.
+        // Registries answer an id above `i32::MAX` like a wrong path, which would leave the record
+        // pending for ever.
         if matches!(key, SchemaKey::Id(id) if i32::try_from(id).is_err()) {
             return invalid(format!("{key}: no registry gives out an id above {}", i32::MAX));
         }

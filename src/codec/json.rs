@@ -38,11 +38,15 @@ impl Budget {
 /// Where in an event a value is. That decides how its bytes and nulls are converted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Location {
-    /// Bytes are text, and a null field is left out.
+    /// Any place without a rule of its own. Bytes are text, and a null field is left out.
     Plain,
+    /// The top level of a dead letter.
     Letter,
+    /// A dead letter's failed HTTP request.
     Request,
+    /// A dead letter's failed Kafka record.
     Record,
+    /// The headers of that Kafka record.
     Headers,
     /// A body or a payload. Its bytes must be text, since none may be lost.
     Content,
@@ -51,6 +55,7 @@ pub enum Location {
 }
 
 impl Location {
+    /// Returns the location of this value's field `name`.
     fn field(self, name: &str) -> Self {
         match (self, name) {
             (Self::Letter, "request") => Self::Request,
@@ -65,6 +70,7 @@ impl Location {
         }
     }
 
+    /// Returns the location of this array's items.
     fn item(self) -> Self {
         if self == Self::Content { Self::Opaque } else { self }
     }

@@ -17,19 +17,20 @@ const MAX_RECORD_USES: usize = 10_000;
 /// For each record, the types that its fields name or define.
 type Graph = HashMap<String, Vec<String>>;
 
+/// Fails if the records in the schema `documents` are nested too deeply or used too often.
 pub fn check(documents: &[Value]) -> Result<(), Invalid> {
     let mut graph = Graph::new();
     for document in documents {
         collect(document, "", &mut graph);
     }
-    let mut open: Vec<_> = graph.keys().map(|name| (name, 1)).collect();
+    let mut to_visit: Vec<_> = graph.keys().map(|name| (name, 1)).collect();
     let mut count = 0;
-    while let Some((name, depth)) = open.pop() {
+    while let Some((name, depth)) = to_visit.pop() {
         let Some(inner) = graph.get(name) else { continue };
         count += 1;
         limits::at_most("levels of records in a schema", depth, MAX_DEPTH)?;
         limits::at_most("uses of records in a schema", count, MAX_RECORD_USES)?;
-        open.extend(inner.iter().map(|name| (name, depth + 1)));
+        to_visit.extend(inner.iter().map(|name| (name, depth + 1)));
     }
     Ok(())
 }

@@ -31,6 +31,7 @@ pub struct RegistryOptions {
     pub outputs: Vec<Topic>,
 }
 
+/// The registry's URL and the credentials for it.
 pub(super) struct Endpoint {
     /// The URL without credentials or a trailing slash. It is safe to log.
     pub url: String,
@@ -61,7 +62,8 @@ impl RegistryOptions {
             http[s]://[USER:PASSWORD@]HOST[:PORT][/PATH], with USER and PASSWORD percent-encoded";
         let Some(url) = &self.url else { return Ok(None) };
         let mut url = Url::parse(url).context(EXPECTED)?;
-        // An unescaped `/`, `?` or `#` in a password moves the rest of it into these parts.
+        // An unescaped `/`, `?` or `#` in a password moves the rest of the password into the URL's
+        // path, query or fragment.
         let is_plain = url.query().or(url.fragment()).is_none() && !url.path().contains('@');
         ensure!(is_plain && matches!(url.scheme(), "http" | "https"), EXPECTED);
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();

@@ -25,6 +25,7 @@ pub struct Registry {
 struct Output {
     topic: Topic,
     encoder: Encoder,
+    /// The schema's id, which is set once the registry has accepted the schema.
     id: Arc<OnceLock<u32>>,
 }
 
@@ -47,8 +48,8 @@ impl Registry {
         Decoder::new(self.resolver.clone())
     }
 
-    /// Returns whether to read a record again that was pending on `key`. It may turn out to be
-    /// pending again.
+    /// Returns whether a record that was pending on `key` should be read again. The record may turn
+    /// out to be still pending.
     pub fn has_answer(&self, key: &SchemaKey) -> bool {
         self.resolver.is_ready_for(key)
     }
@@ -58,7 +59,7 @@ impl Registry {
         self.output(topic).is_none_or(|output| output.id.get().is_some())
     }
 
-    /// Encodes an event's canonical JSON as framed Avro. The JSON is returned unchanged if `topic`
+    /// Encodes an event's JSON as Confluent-framed Avro. The JSON is returned unchanged if `topic`
     /// is JSON or its schema has no id yet.
     pub fn encode(&self, topic: Topic, json: Vec<u8>) -> Vec<u8> {
         let Some(output) = self.output(topic) else { return json };

@@ -89,6 +89,7 @@ impl Drop for Resolver {
 }
 
 impl Connection {
+    /// Caches the schema or its rejection. Only an outage of the registry is retried.
     async fn fetch_into_cache(self: Arc<Self>, key: SchemaKey) {
         let fetch = || async {
             match self.client.fetch(key).await {

@@ -1,5 +1,5 @@
-//! The schemas in `schemas/`, by the topic that may carry them. Overrides and control are always
-//! JSON.
+//! Weir's own Avro schemas from `schemas/`, by the topic that may carry them. The overrides and
+//! control topics are always JSON.
 
 use crate::events::Topic;
 
@@ -21,6 +21,7 @@ pub const OUTPUTS: [(Topic, &str); 6] = [
     (Topic::Rejected, include_str!("../../schemas/rejected.avsc")),
 ];
 
+/// Returns the registry subject for the values of `topic`, by Confluent's default naming.
 pub fn subject(topic: Topic, prefix: &str) -> String {
     format!("{}-value", topic.name(prefix))
 }

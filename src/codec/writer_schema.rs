@@ -1,4 +1,4 @@
-//! A producer's schema, prepared once for reading many records.
+//! A producer's Avro schema, prepared once for reading many records.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -14,10 +14,11 @@ use crate::events::Invalid;
 pub struct WriterSchema {
     pub key: SchemaKey,
     pub schema: Arc<Schema>,
-    /// The units of the field `timestamp` in one millisecond. Serde does not expose logical types.
+    /// How many units of the event's `timestamp` field make a millisecond, such as 1,000 for
+    /// `timestamp-micros`. It is noted here because Serde does not expose logical types.
     pub ticks_per_ms: i64,
-    /// Whether a field or an item can take zero bytes, so that a short record can contain very
-    /// many.
+    /// Whether a field or an array item can take zero bytes, so that a short record can contain
+    /// very many values.
     pub has_zero_size_values: bool,
 }
 

@@ -9,6 +9,7 @@ use crate::events::Millis;
 pub struct Clock {
     /// The milliseconds by which the broker's clock is ahead of this machine's.
     correction: AtomicI64,
+    /// The latest append time of any record that was consumed.
     latest_append: AtomicI64,
 }
 

@@ -51,7 +51,8 @@ impl Cluster {
     /// Returns the settings for a consumer that reads committed records and stores no offset
     /// itself.
     pub fn consumer(&self, client_id: &str, defaults: &[(&str, &str)]) -> ClientConfig {
-        // The default backoff of a second leaves a fast reader idle most of the time.
+        // librdkafka's default fetch backoff of a second leaves a fast reader idle most of the
+        // time.
         let ours = [("fetch.queue.backoff.ms", "10"), ("auto.offset.reset", "earliest")];
         let mut config = self.config(client_id, &[&ours, defaults].concat());
         config

@@ -34,6 +34,7 @@ impl KafkaHandle {
         let mut config = cluster.producer("weir", &defaults);
         config.set("message.max.bytes", "8388608");
         let producer = RecreatingProducer::new(config);
+        // The producer is created now, so that a bad property fails at startup.
         drop(producer.current()?);
         let status = ConnectionStatus::new(format!("Kafka at {}", cluster.brokers));
         Ok(Self { admin: Admin::new(&cluster)?, status, producer, cluster, prefix })
@@ -67,7 +68,8 @@ impl KafkaHandle {
         self.producer.send(record).await.map(drop)
     }
 
-    /// Appends entries to a shard's journal partition, and resolves once Kafka has them.
+    /// Appends entries to a shard's journal partition, and resolves once Kafka has them. A
+    /// *journal* is an internal topic of ordered inputs, and a *shard* is one of its partitions.
     pub async fn journal(&self, journal: Topic, shard: i32, entries: &[Entry]) -> KafkaResult<()> {
         let (topic, value) = (self.topic(journal), encode(&entries));
         let record = FutureRecord::<(), _>::to(&topic).partition(shard).payload(&value);

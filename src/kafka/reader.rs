@@ -17,8 +17,9 @@ use crate::events::Millis;
 pub struct Reader(BaseConsumer<Logged>);
 
 impl Reader {
-    /// The properties for a reader on the path of a pause. The broker sometimes fails to wake a
-    /// waiting fetch when a transaction commits, and a short wait limits that delay.
+    /// The properties for a reader whose delay adds to the time that a pause takes. The broker
+    /// sometimes fails to wake a waiting fetch when a transaction commits, and a short wait limits
+    /// that delay.
     pub const LOW_LATENCY: &[(&str, &str)] = &[("fetch.wait.max.ms", "100")];
 
     /// The properties for a reader of much data. It prefetches enough never to wait for a fetch,
@@ -81,8 +82,8 @@ impl Reader {
         Ok(self.0.seek(topic, partition, Offset::Offset(offset), Duration::from_secs(5))?)
     }
 
-    /// Returns the next record, if one comes within `wait`. librdkafka recovers from passing faults
-    /// by itself, so only lasting ones are errors.
+    /// Returns the next record, if one comes within `wait`. librdkafka recovers from transient
+    /// faults by itself, so only lasting ones are errors.
     pub fn poll(&self, wait: Duration) -> Result<Option<BorrowedMessage<'_>>> {
         match self.0.poll(wait) {
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
@@ -138,6 +139,7 @@ impl Reader {
                 bail!("stopped while reading {topic}");
             }
             let Some(record) = self.poll(Duration::from_millis(20))? else {
+                // The range may end in transaction markers, which only the position moves past.
                 next = self.positions()?.into_values().next().unwrap_or(next);
                 continue;
             };

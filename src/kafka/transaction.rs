@@ -15,6 +15,7 @@ use crate::events::{ServiceName, Topic};
 pub const RECORD_BYTES: usize = 8_000_000;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// The error for a call that `call_with_timeout` has abandoned.
 const UNANSWERED: KafkaError = KafkaError::ConsumerCommit(RDKafkaErrorCode::OperationTimedOut);
 
 /// A record for one of Weir's own topics.
@@ -28,6 +29,8 @@ pub struct Record {
     pub value: Option<Vec<u8>>,
 }
 
+/// The producer of one task, which is a unit of work, such as a shard, that one node runs at a
+/// time.
 pub struct TransactionalProducer {
     producer: Arc<BaseProducer<Logged>>,
     prefix: String,
@@ -55,7 +58,7 @@ impl TransactionalProducer {
             // With librdkafka's default, sending offsets can hang for ever after all brokers were
             // down.
             ("metadata.recovery.strategy", "none"),
-            // Reading one letter back fetches its whole batch, so batches are kept small.
+            // Reading one dead letter back fetches its whole batch, so batches are kept small.
             ("batch.size", "131072"),
         ];
         let producer: BaseProducer<Logged> = cluster
@@ -85,6 +88,7 @@ impl TransactionalProducer {
             let Err(error) = self.write(records, offsets, group_metadata) else {
                 return self.commit_with_retry();
             };
+            // The abandoned call may still be using the producer, so no abort is tried.
             if error == UNANSWERED {
                 return Err(error);
             }

@@ -1,5 +1,5 @@
-//! The observers that the fleet's owner runs. They only measure, and `domain` interprets the
-//! results.
+//! The lag poller and the prober, which run on the node that owns the fleet shard. They only
+//! measure, and `domain` interprets the results.
 
 pub mod lag;
 pub mod probes;

@@ -1,4 +1,5 @@
-//! A `Registry` with its runtime, and records as a consumer gets them from Kafka.
+//! Helpers for the codec's tests: a `Registry` with its runtime, small Avro schemas, and records as
+//! a consumer gets them from Kafka.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +27,7 @@ impl Fixture {
         Self::at(&avro::registry_url(), &[])
     }
 
+    /// Uses the registry at `url`, and writes the topics in `outputs` as Avro.
     pub fn at(url: &str, outputs: &[Topic]) -> Self {
         let (url, outputs) = (Some(url.to_owned()), outputs.to_vec());
         Self::with(&RegistryOptions { url, outputs, ..Default::default() })
@@ -68,17 +70,20 @@ impl Fixture {
     }
 }
 
+/// Returns the schema of an Avro record named `Event`, from the names and types of its fields.
 pub fn record(fields: &[(&str, Value)]) -> Value {
     let fields: Vec<_> =
         fields.iter().map(|(name, kind)| json!({"name": name, "type": kind})).collect();
     json!({"type": "record", "name": "Event", "fields": fields})
 }
 
-/// Returns a metric's schema whose only field is `eventType`.
+/// Returns a metric's schema whose only field is `eventType`. The body `b"\x02A"` sets that to "A",
+/// since Avro writes a length of 1 as 2.
 pub fn minimal_schema() -> String {
     record(&[("eventType", json!("string"))]).to_string()
 }
 
+/// Puts the five bytes of the Confluent framing before `body`: a zero and the schema id.
 pub fn framed(id: u32, body: &[u8]) -> Vec<u8> {
     [&[0][..], &id.to_be_bytes(), body].concat()
 }

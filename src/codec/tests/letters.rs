@@ -1,4 +1,4 @@
-//! Dead letters, whose bytes and payloads must come through untouched.
+//! Tests that the bytes and payloads of a dead letter come through Avro untouched.
 
 use serde_json::{Value, json};
 
@@ -7,14 +7,15 @@ use crate::codec::encoder::Encoder;
 use crate::events::{DeadLetter, Invalid, parse_event};
 
 /// Reads a letter with one more field, of this type and with this value. Bytes are given as base64.
-fn read(field: &str, kind: Value, value: Value) -> Result<DeadLetter, Invalid> {
+fn letter_with(field: &str, kind: Value, value: Value) -> Result<DeadLetter, Invalid> {
     let schema = record(&[("id", json!("string")), ("service", json!("string")), (field, kind)]);
     let (schema, event) = (schema.to_string(), json!({"id": "a", "service": "b", field: value}));
     let framed = Encoder::new(&schema).unwrap().encode(1, event.to_string().as_bytes()).unwrap();
     parse_event(&datum(&schema, &framed[5..]).letter()?)
 }
 
-fn inner(fields: &[(&str, Value)]) -> Value {
+/// Returns a record's schema under another name than `Event`, so that it can be nested in one.
+fn inner_record(fields: &[(&str, Value)]) -> Value {
     let mut schema = record(fields);
     schema["name"] = "Inner".into();
     schema
@@ -23,12 +24,12 @@ fn inner(fields: &[(&str, Value)]) -> Value {
 #[test]
 fn a_payload_is_json_text_to_the_last_digit_or_any_avro_value() {
     let payload = |kind, value| {
-        read("payload", kind, value).map(|letter| letter.payload.unwrap().json().to_owned())
+        letter_with("payload", kind, value).map(|letter| letter.payload.unwrap().json().to_owned())
     };
     let exact = r#"{"z": 12345678901234567890.10, "a":null}"#;
     assert_eq!(payload(json!("string"), json!(exact)).unwrap(), exact);
     assert_eq!(payload(json!("bytes"), json!("WzFd")).unwrap(), "[1]");
-    let own = inner(&[("blob", json!("bytes")), ("note", json!(["null", "string"]))]);
+    let own = inner_record(&[("blob", json!("bytes")), ("note", json!(["null", "string"]))]);
     assert_eq!(payload(own, json!({"blob": "/w=="})).unwrap(), r#"{"blob":"/w==","note":null}"#);
     for (kind, value, cause) in [
         ("string", "pay now", "payload: the text is not JSON"),
@@ -44,7 +45,7 @@ fn a_payload_is_json_text_to_the_last_digit_or_any_avro_value() {
 fn a_records_value_is_its_bytes_or_base64_and_may_be_larger_than_any_other_event() {
     for kind in ["bytes", "string"] {
         let value = json!({"value": "////".repeat(100_000)});
-        let letter = read("record", inner(&[("value", json!(kind))]), value).unwrap();
+        let letter = letter_with("record", inner_record(&[("value", json!(kind))]), value).unwrap();
         assert!(letter.record.unwrap().value == Some(vec![0xff; 300_000]), "{kind}");
     }
 }
@@ -52,6 +53,6 @@ fn a_records_value_is_its_bytes_or_base64_and_may_be_larger_than_any_other_event
 #[test]
 fn a_short_letter_cannot_unfold_into_millions_of_values() {
     let lists = json!({"type": "array", "items": {"type": "array", "items": "null"}});
-    let error = read("payload", lists, json!(vec![vec![(); 10_000]; 14])).unwrap_err();
+    let error = letter_with("payload", lists, json!(vec![vec![(); 10_000]; 14])).unwrap_err();
     assert!(error.to_string().contains("too many values"), "{error}");
 }

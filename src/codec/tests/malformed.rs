@@ -1,4 +1,4 @@
-//! Records and schemas that are broken or past a limit.
+//! Tests that Avro records and schemas are rejected if they are broken or past a limit.
 
 use proptest::prelude::*;
 use serde_json::json;
@@ -8,15 +8,15 @@ use super::samples::{self, value};
 use crate::domain::tests::fixed;
 use weir_testkit::{avro, unique};
 
-fn long(number: i64) -> Vec<u8> {
+fn avro_long(number: i64) -> Vec<u8> {
     let schema = "\"long\"".parse().unwrap();
     let config = &mut serde_avro_fast::ser::SerializerConfig::new(&schema);
     serde_avro_fast::to_datum_vec(&number, config).unwrap()
 }
 
-/// Checks that both ways of reading reject an event whose unknown field has this type and these
-/// bytes.
-fn refuses(kind: serde_json::Value, bytes: &[u8], cause: &str) {
+/// Checks that both `Datum::metric` and `Datum::json` reject an event whose unknown field has the
+/// type `kind` and these bytes.
+fn assert_rejected(kind: serde_json::Value, bytes: &[u8], cause: &str) {
     let schema = record(&[("eventType", json!("string")), ("extra", kind)]).to_string();
     let body = [b"\x02A", bytes].concat();
     let datum = datum(&schema, &body);
@@ -47,23 +47,35 @@ fn every_truncation_and_any_trailing_byte_is_rejected() {
 #[test]
 fn a_length_beyond_the_record_or_the_limits_is_rejected() {
     for length in [i64::MAX, i64::MIN, 1 << 40, -1] {
-        refuses(json!("string"), &long(length), "cut short");
-        refuses(json!({"type": "array", "items": "null"}), &long(length), "cut short");
-        refuses(json!({"type": "map", "values": "int"}), &long(length), "cut short");
+        assert_rejected(json!("string"), &avro_long(length), "cut short");
+        assert_rejected(json!({"type": "array", "items": "null"}), &avro_long(length), "cut short");
+        assert_rejected(json!({"type": "map", "values": "int"}), &avro_long(length), "cut short");
     }
-    refuses(json!("string"), &[long(200_000), vec![b'a'; 200_000]].concat(), "bytes in one event");
+    assert_rejected(
+        json!("string"),
+        &[avro_long(200_000), vec![b'a'; 200_000]].concat(),
+        "bytes in one event",
+    );
 }
 
 #[test]
 fn a_short_record_cannot_hold_endless_empty_values() {
     let lists = json!({"type": "array", "items": {"type": "array", "items": "null"}});
-    let inner = [long(10_000), long(0)].concat();
-    refuses(lists, &[long(10_000), inner.repeat(10_000), long(0)].concat(), "bytes in one event");
+    let inner = [avro_long(10_000), avro_long(0)].concat();
+    assert_rejected(
+        lists,
+        &[avro_long(10_000), inner.repeat(10_000), avro_long(0)].concat(),
+        "bytes in one event",
+    );
 }
 
 #[test]
 fn deep_nesting_is_rejected() {
-    refuses(json!(["null", "Event"]), &[b"\x02\x02A".repeat(30_000), vec![0]].concat(), "limit");
+    assert_rejected(
+        json!(["null", "Event"]),
+        &[b"\x02\x02A".repeat(30_000), vec![0]].concat(),
+        "limit",
+    );
 }
 
 #[test]
@@ -94,6 +106,7 @@ proptest! {
 
     #[test]
     fn a_damaged_metric_is_rejected_or_still_a_whole_record(at in 0..13usize, byte: u8) {
+        // This is a valid metric of 13 bytes, with the id "e" and the event type "A".
         let mut body = *b"\x02\x02e\x02A\0\0\x02\0\0\0\0\0";
         body[at] = byte;
         let datum = datum(&avro::schema("metric"), &body);

@@ -1,3 +1,5 @@
+//! Tests of the Avro codec. Many of them use a real schema registry and a real broker.
+
 mod fixture;
 mod letters;
 mod malformed;

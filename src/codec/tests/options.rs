@@ -1,4 +1,4 @@
-//! The `[schema_registry]` section.
+//! Tests of the `[schema_registry]` section of the configuration.
 
 use crate::codec::RegistryOptions;
 

@@ -26,18 +26,19 @@ fn inputs() -> Vec<(&'static str, Value)> {
         unwanted.into_iter().for_each(|field| letter[field] = Value::Null);
         ("dead-letter", letter)
     };
-    let order = json!({"command": "scale", "service": "orders", "queue": "new", "consumers": 2,
+    let scale = json!({"command": "scale", "service": "orders", "queue": "new", "consumers": 2,
         "ttl": "90s", "reason": "deploy", "by": "kim", "id": "o"});
     let others = [
         letter(["record", "payload"]),
         letter(["request", "payload"]),
         letter(["request", "record"]),
-        ("override", order),
+        ("override", scale),
     ];
     let whole = ["registration", "heartbeat", "metric", "result", "alarm"];
     whole.into_iter().map(|name| (name, all[name].clone())).chain(others).collect()
 }
 
+/// Generates JSON values that a field may not expect, most of them edge cases.
 fn odd_value() -> impl Strategy<Value = Value> {
     let known = json!([
         null, true, "TRUE", 0, -1, 0.5, 8.0, "8", 255, 65_536, 4_294_967_296_u64, i64::MIN, u64::MAX,
@@ -53,14 +54,17 @@ fn odd_value() -> impl Strategy<Value = Value> {
 }
 
 /// Returns a JSON pointer to each value within `value`.
-fn places(value: &Value) -> Vec<String> {
+fn json_pointers(value: &Value) -> Vec<String> {
     let children: Vec<_> = match value {
         Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), field)).collect(),
         Value::Array(items) => (0..).map(|index: u32| index.to_string()).zip(items).collect(),
         _ => Vec::new(),
     };
     let within = |(key, child): (String, &Value)| {
-        places(child).into_iter().chain([String::new()]).map(move |rest| format!("/{key}{rest}"))
+        json_pointers(child)
+            .into_iter()
+            .chain([String::new()])
+            .map(move |rest| format!("/{key}{rest}"))
     };
     children.into_iter().flat_map(within).collect()
 }
@@ -90,6 +94,8 @@ fn survives<T: Input + Serialize + PartialEq + Debug>(text: &str) -> bool {
     true
 }
 
+/// Parses `text` as the kind of event called `name`, and returns whether it was accepted. It panics
+/// if an accepted event changes when it is written and read again.
 fn read(name: &str, text: &str) -> bool {
     match name {
         "registration" => survives::<Registration>(text),
@@ -117,7 +123,7 @@ proptest! {
     fn an_event_with_an_odd_field_is_refused_or_survives_being_written_again(
         (name, mut event) in select(inputs()), place: Index, odd in odd_value(),
     ) {
-        let place = place.get(&places(&event)).clone();
+        let place = place.get(&json_pointers(&event)).clone();
         *event.pointer_mut(&place).unwrap() = odd;
         read(name, &event.to_string());
     }
@@ -134,6 +140,7 @@ proptest! {
     }
 }
 
+/// Returns the name, the schema and the Avro body, without its framing, of each of `inputs`.
 fn avro_inputs() -> Vec<(&'static str, String, Vec<u8>)> {
     let encode = |(name, mut event): (_, Value)| {
         if let Some(payload) = event.get_mut("payload").filter(|payload| !payload.is_null()) {

@@ -1,4 +1,5 @@
-//! A loopback proxy in front of the real registry. A test may answer in the registry's place.
+//! A loopback proxy in front of the real schema registry. A test may answer in the registry's
+//! place.
 
 use std::sync::{Arc, Mutex};
 
@@ -51,10 +52,12 @@ impl Proxy {
         Self { url, state, _runtime: runtime }
     }
 
+    /// Lets `rule` answer or forward each request from now on.
     pub fn stage(&self, rule: impl Fn(&str, &str) -> Option<(u16, String)> + Send + 'static) {
         self.state.lock().unwrap().rule = Some(Box::new(rule));
     }
 
+    /// Answers every request from now on with this status and body.
     pub fn answer(&self, status: u16, body: &'static str) {
         self.stage(move |_, _| Some((status, body.to_owned())));
     }

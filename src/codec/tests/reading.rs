@@ -1,4 +1,4 @@
-//! Records as producers write them.
+//! Tests of reading Avro records as real producers write them.
 
 use std::borrow::Cow;
 
@@ -11,6 +11,7 @@ use crate::codec::{Frame, RegistryOptions};
 use crate::events::{Heartbeat, Metric, Registration, parse_event};
 use weir_testkit::{avro, unique};
 
+/// Returns `event` as Confluent's serializer writes it with `schema`.
 fn written(schema: &str, event: serde_json::Value) -> Vec<u8> {
     avro::serialize(&unique("avro"), schema, &[event]).remove(0)
 }
@@ -19,9 +20,10 @@ fn written(schema: &str, event: serde_json::Value) -> Vec<u8> {
 fn confluents_records_and_json_are_read_from_one_topic() {
     let metric = written(&avro::schema("metric"), value(samples::metric()));
     let beat = written(&avro::schema("heartbeat"), value(samples::heartbeat()));
-    let hello = written(&avro::schema("registration"), value(samples::registration()));
+    let registration = written(&avro::schema("registration"), value(samples::registration()));
     let others: [&[u8]; 4] = [br#"{"eventType":"A"}"#, b" { }", b"nonsense", b""];
-    let sent = [&metric[..], &beat, &hello].into_iter().chain(others).map(|value| (None, value));
+    let sent =
+        [&metric[..], &beat, &registration].into_iter().chain(others).map(|value| (None, value));
     let fixture = Fixture::new();
     let mut decoder = fixture.registry.decoder();
     through_kafka(&sent.collect::<Vec<_>>(), |records| {
@@ -34,8 +36,8 @@ fn confluents_records_and_json_are_read_from_one_topic() {
             (Cow::Borrowed(_), Cow::Borrowed(_))
         ));
         assert_eq!(parse_event::<Heartbeat>(&read(1).json().unwrap()), Ok(samples::heartbeat()));
-        let hello = parse_event::<Registration>(&read(2).json().unwrap());
-        assert_eq!(hello, Ok(samples::registration()));
+        let registration = parse_event::<Registration>(&read(2).json().unwrap());
+        assert_eq!(registration, Ok(samples::registration()));
         for (record, sent) in records[3..].iter().zip(others) {
             assert!(matches!(decoder.frame(record), Frame::Json(value) if value == sent));
         }
@@ -110,12 +112,12 @@ fn references_to_other_schemas_resolve() {
 
 #[test]
 fn a_header_names_the_schema_even_if_the_value_looks_prefixed() {
-    let double = Proxy::new();
-    double.stage(|path, _| {
+    let proxy = Proxy::new();
+    proxy.stage(|path, _| {
         (path == "/schemas/guids/00010203-0405-0607-0809-0a0b0c0d0e0f")
             .then(|| (200, json!({"schema": avro::schema("metric")}).to_string()))
     });
-    let fixture = Fixture::at(&double.url, &[]);
+    let fixture = Fixture::at(&proxy.url, &[]);
     let id = framed(fixture.post(&unique("avro"), json!({"schema": avro::schema("metric")})), &[]);
     let guid: Vec<u8> = [1].into_iter().chain(0..16).collect();
     let value = b"\0\x02A\0\0\0\0\0\0\0";

@@ -1,12 +1,16 @@
-//! Every public event with every field set. A field that is added to a type must be added here.
+//! A sample of every public event with every field set, for the tests that compare Weir's types
+//! with their Avro schemas. A field that is added to a type must be added here.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::events::*;
 
+/// The time of the samples, which is in December 2026.
 pub const AT: Millis = 1_798_000_000_123;
 
+/// Parses `text` into the type of the field that it is assigned to. `some` does so for an optional
+/// field.
 fn text<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
     text.parse().unwrap()
 }
@@ -19,13 +23,13 @@ pub fn value(event: impl Serialize) -> Value {
     serde_json::to_value(event).unwrap()
 }
 
-/// Returns each sample under the name of its file in `schemas/`. The outputs come last, in their
-/// order.
+/// Returns each sample under the name of its file in `schemas/`. The outputs come last, in the
+/// order of `schemas::OUTPUTS`.
 pub fn all() -> [(&'static str, Value); 16] {
     [
         ("registration", value(registration())),
         ("heartbeat", value(heartbeat())),
-        ("override", value(order())),
+        ("override", value(override_event())),
         ("metric", value(metric())),
         ("dead-letter", value(letter())),
         ("result", value(result())),
@@ -87,7 +91,7 @@ pub fn heartbeat() -> Heartbeat {
     }
 }
 
-fn order() -> Override {
+fn override_event() -> Override {
     Override {
         command: Command::Pause,
         service: some("orders"),

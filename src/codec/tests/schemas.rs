@@ -13,23 +13,23 @@ use weir_testkit::json::includes;
 use weir_testkit::{avro, wait_until};
 
 /// Returns the fields of each record that `schema` defines.
-fn records(schema: &Value) -> Vec<&Vec<Value>> {
+fn record_fields(schema: &Value) -> Vec<&Vec<Value>> {
     let inner: Vec<_> = match schema {
         Value::Object(parts) => parts.values().collect(),
         Value::Array(parts) => parts.iter().collect(),
         _ => Vec::new(),
     };
-    inner.into_iter().flat_map(records).chain(schema["fields"].as_array()).collect()
+    inner.into_iter().flat_map(record_fields).chain(schema["fields"].as_array()).collect()
 }
 
 /// Returns the keys of each object in `event`.
-fn objects(event: &Value) -> Vec<BTreeSet<&str>> {
+fn object_keys(event: &Value) -> Vec<BTreeSet<&str>> {
     match event {
         Value::Object(parts) => {
             let keys = parts.keys().map(String::as_str).collect();
-            parts.values().flat_map(objects).chain([keys]).collect()
+            parts.values().flat_map(object_keys).chain([keys]).collect()
         }
-        Value::Array(parts) => parts.iter().flat_map(objects).collect(),
+        Value::Array(parts) => parts.iter().flat_map(object_keys).collect(),
         _ => Vec::new(),
     }
 }
@@ -40,9 +40,9 @@ fn each_event_has_exactly_the_fields_of_its_schema_and_survives_avro() {
     assert_eq!(files.count(), samples::all().len());
     for (name, event) in samples::all() {
         let schema = avro::schema(name);
-        for fields in records(&serde_json::from_str(&schema).unwrap()) {
+        for fields in record_fields(&serde_json::from_str(&schema).unwrap()) {
             let names = fields.iter().map(|field| field["name"].as_str().unwrap()).collect();
-            assert!(objects(&event).contains(&names), "{name}: no type has just {names:?}");
+            assert!(object_keys(&event).contains(&names), "{name}: no type has just {names:?}");
             for field in fields {
                 assert!(field["doc"].as_str().is_some_and(|doc| !doc.is_empty()), "{field}");
                 assert_eq!(field["type"][0] == "null", field.get("default") == Some(&Value::Null));

@@ -1,7 +1,7 @@
-//! Estimates when a partition's records arrived, by watching its end offset.
+//! Estimates when a partition's records arrived, from the end offsets in successive lag samples.
 //!
-//! Unlike record timestamps, this clock cannot be set wrong by a producer. All groups of a topic
-//! share it.
+//! Unlike record timestamps, these estimates do not depend on a producer's clock. All consumer
+//! groups of a topic share them.
 
 use crate::events::Millis;
 
@@ -20,6 +20,7 @@ struct Step {
 #[derive(Debug, Default)]
 pub struct Arrivals {
     steps: Vec<Step>,
+    /// The last log start offset that was seen.
     start: Option<i64>,
     /// Whether the log start has moved, which suggests that the log has reached its size limit.
     pub trimmed: bool,
@@ -41,6 +42,8 @@ pub fn interpolate(from: (i64, Millis), to: (i64, Millis), offset: i64) -> Milli
 }
 
 impl Arrivals {
+    /// Adds a sample of the log's start and end. The history begins anew if the end or the time has
+    /// moved backwards.
     pub fn observe(&mut self, at: Millis, start: Option<i64>, end: i64) {
         if self.steps.last().is_some_and(|step| end < step.end || at < step.last) {
             *self = Self::default();
@@ -66,6 +69,7 @@ impl Arrivals {
             let line = interpolate((before.end, before.last), (after.end, after.first), step.end);
             let error = (line - step.first).abs().max((line - step.last).abs());
             let width = after.first - before.last;
+            // The width adds a small cost, so that steps on a straight line are thinned evenly.
             (error as f64 + width as f64 / 8.0) / (now - after.first + 1) as f64
         };
         let losses = (1..self.steps.len() - 1).map(|index| (index, loss(index)));
@@ -95,6 +99,7 @@ impl Arrivals {
         let since = (newest.last - window).max(self.steps[0].first);
         let index = self.steps.partition_point(|step| step.last < since);
         let step = self.steps[index];
+        // If the window begins between two steps, it gets its share of the records between them.
         let unseen = self.steps[..index].last().filter(|_| since < step.first).map_or(0.0, |old| {
             (step.end - old.end) as f64 * (step.first - since) as f64
                 / (step.first - old.last) as f64

@@ -1,4 +1,5 @@
-//! Tracks one group's recent commits on one partition.
+//! Tracks one consumer group's recent commits on one partition. They give its rate, how long
+//! records have waited, and whether lag is growing over the *window*, which is `lag.window`.
 
 use std::collections::VecDeque;
 
@@ -8,12 +9,13 @@ use crate::events::Millis;
 
 /// The window is kept as this many slices, however many samples fall into it.
 const SLICES: Millis = 6;
-/// This is in September 2001. An earlier timestamp is in seconds, or from a clock that was never
-/// set.
+/// The earliest plausible record timestamp, which is in September 2001. An earlier one is in
+/// seconds, or from a clock that was never set.
 const EARLIEST_TIMESTAMP: Millis = 1_000_000_000_000;
 /// How far a producer's clock may be ahead of ours and still count as right.
 const MAX_CLOCK_SKEW: Millis = 2_000;
 
+/// One part of the window, from the time `at` until the next slice begins.
 #[derive(Clone, Copy, Debug)]
 struct Slice {
     at: Millis,
@@ -26,13 +28,16 @@ struct Slice {
 
 #[derive(Debug, Default)]
 pub struct CommitHistory {
+    /// The committed offset and the backlog in the last sample.
     last: Option<(Option<i64>, Backlog)>,
+    /// The running count of records that commits have passed.
     consumed: u64,
     slices: VecDeque<Slice>,
     /// The offset and time of the last record with a plausible timestamp.
     last_dated: Option<(i64, Millis)>,
     /// The time since which records have been ready with no commit.
     pub waiting_since: Option<Millis>,
+    /// When the committed offset last moved backwards.
     pub rewound_at: Option<Millis>,
     /// Whether the group has committed or been caught up since the last reset.
     pub has_kept_up: bool,
@@ -102,6 +107,7 @@ impl CommitHistory {
         self.waiting_since.map(|since| at - since)
     }
 
+    /// Returns whether the committed offset moved backwards within the last `window`.
     pub fn rewound(&self, at: Millis, window: Millis) -> bool {
         self.rewound_at.is_some_and(|then| at - then < window)
     }
@@ -123,8 +129,8 @@ impl CommitHistory {
         (early < middle && middle < late).then(|| late - early)
     }
 
-    /// Returns how long the oldest waiting record has waited. Its timestamp is used only if it
-    /// agrees with the observed arrival.
+    /// Returns how long the oldest waiting record, at the offset `oldest`, has waited. The record's
+    /// timestamp is used only if it agrees with the observed arrival.
     pub fn age(
         &mut self,
         at: Millis,

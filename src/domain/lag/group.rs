@@ -1,4 +1,4 @@
-//! Keeps one group's history, and updates it from each sample.
+//! Keeps one consumer group's lag history, and updates it from each sample of the group's offsets.
 
 use std::collections::BTreeMap;
 
@@ -17,12 +17,15 @@ const UNSUPPORTED: &str = "it is a share group or a Streams group, which Weir do
 /// A value for each partition of a topic. The values are dropped when the topic is recreated.
 #[derive(Debug, Default)]
 pub struct PerPartition<T> {
+    /// Part of the topic's id, which changes when the topic is recreated.
     id: Option<u32>,
     partitions: BTreeMap<i32, T>,
+    /// The time of the last sample that had the topic.
     pub seen_at: Millis,
 }
 
 impl<T: Default> PerPartition<T> {
+    /// Returns the entry for `topic`, emptied if the topic was deleted or recreated.
     fn of<'a>(
         all: &'a mut BTreeMap<String, Self>,
         topic: &TopicSample,
@@ -46,7 +49,9 @@ pub struct GroupHistory {
     topics: BTreeMap<String, PerPartition<PartitionHistory>>,
     /// The topics that Weir wants paused.
     pauses: BTreeMap<String, PauseTracker>,
+    /// Whether the group had no members in the last sample.
     was_empty: bool,
+    /// Whether the broker knows the group only through its commits, with no consumer ever joining.
     standalone: bool,
     /// Whether a commit moved while the group had no members.
     commits_without_members: bool,
@@ -57,10 +62,10 @@ impl GroupHistory {
         let mut history = Self::default();
         for (name, topic) in &stored.topics {
             let pause = PauseTracker::restored(topic.pause);
-            let track = |(partition, problem): (&i32, &Problem)| {
+            let restore = |(partition, problem): (&i32, &Problem)| {
                 (*partition, PartitionHistory::restored(*problem, pause.is_in_effect()))
             };
-            let partitions = topic.problems.iter().map(track).collect();
+            let partitions = topic.problems.iter().map(restore).collect();
             let histories = PerPartition { id: topic.id, partitions, seen_at: stored.at };
             history.topics.insert(name.clone(), histories);
             history.pauses.insert(name.clone(), pause);
@@ -75,7 +80,7 @@ impl GroupHistory {
         let topics = self.topics.iter().filter_map(|(name, histories)| {
             let pause = self.pauses.get(name).and_then(|pause| pause.state);
             let problems: BTreeMap<_, _> = (histories.partitions.iter())
-                .filter_map(|(partition, track)| Some((*partition, track.problem?)))
+                .filter_map(|(partition, history)| Some((*partition, history.problem?)))
                 .collect();
             (pause.is_some() || !problems.is_empty())
                 .then(|| (name.clone(), StoredTopicStatus { id: histories.id, pause, problems }))
@@ -123,13 +128,13 @@ impl GroupHistory {
         let mut partitions = Vec::with_capacity(count);
         let mut pauses = std::mem::take(&mut self.pauses);
         for topic in &sample.topics {
-            let log = PerPartition::of(arrivals, topic, at);
+            let topic_arrivals = PerPartition::of(arrivals, topic, at);
             let histories = PerPartition::of(&mut self.topics, topic, at);
             let (request, mut paused) = (request(&topic.topic), false);
             if request != PauseRequest::None {
                 let has_advanced = |partition: &&PartitionSample| {
-                    let track = histories.partitions.get(&partition.partition);
-                    track.is_some_and(|track| track.has_advanced(partition))
+                    let history = histories.partitions.get(&partition.partition);
+                    history.is_some_and(|history| history.has_advanced(partition))
                 };
                 let mut pause = pauses.remove(&topic.topic).unwrap_or_default();
                 pause.observe(&Evidence {
@@ -147,9 +152,9 @@ impl GroupHistory {
             }
             let context = TopicContext { settings, at, topic, paused, consumers, members_returned };
             for partition in &topic.partitions {
-                let track = histories.partitions.entry(partition.partition).or_default();
-                let arrivals = log.partitions.entry(partition.partition).or_default();
-                let (finding, measured) = context.measure(partition, track, arrivals);
+                let history = histories.partitions.entry(partition.partition).or_default();
+                let arrivals = topic_arrivals.partitions.entry(partition.partition).or_default();
+                let (finding, measured) = context.measure(partition, history, arrivals);
                 summary.findings.push(finding);
                 partitions.push(measured);
             }
@@ -162,8 +167,8 @@ impl GroupHistory {
         sample.topics.iter().any(|topic| {
             let Some(histories) = self.topics.get(&topic.topic) else { return false };
             topic.partitions.iter().any(|partition| {
-                let track = histories.partitions.get(&partition.partition);
-                track.is_some_and(|track| track.commits.is_passed_by(partition.committed))
+                let history = histories.partitions.get(&partition.partition);
+                history.is_some_and(|history| history.commits.is_passed_by(partition.committed))
             })
         })
     }

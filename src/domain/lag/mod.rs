@@ -1,8 +1,11 @@
-//! Turns the lag poller's samples into measurements and verdicts.
+//! Turns the lag poller's samples into measurements and verdicts. A *sample* holds the offsets of
+//! consumer groups at one time. Rates and trends are taken over the *window*, which is
+//! `lag.window`.
 //!
-//! A *finding* is what the rules conclude about one partition. The *verdict* on a group is the
-//! status of its worst finding, with a reason. Only findings of trouble and the state of pauses are
-//! stored. A restored shard has those at once, and has measurements again after one sample.
+//! A *finding* is what `verdict::judge` concludes about one partition. The *verdict* on a group is
+//! the status of its worst finding, with a reason. A *problem* is a finding of trouble, such as a
+//! stall. Only problems and the state of pauses are stored. A restored shard has those at once, and
+//! has measurements again after one sample.
 
 mod arrivals;
 mod commits;

@@ -1,4 +1,8 @@
-//! Measures and judges one partition, from a sample and the partition's history.
+//! Measures and judges a consumer group's lag on one partition, from a sample and the history.
+//!
+//! A *finding* is the conclusion about the partition, and a *problem* is a finding of trouble in
+//! the form that is stored. A *gap* is a time without samples that is long enough to make the
+//! measurements stale. The *window* is `lag.window`.
 
 use super::arrivals::Arrivals;
 use super::commits::CommitHistory;
@@ -19,7 +23,9 @@ pub struct PartitionHistory {
     before_gap: Option<(Problem, Millis)>,
     /// While there is no commit, the end offset when the group was first seen with members.
     end_at_join: Option<i64>,
+    /// Whether a pause was in effect in the last sample.
     paused: bool,
+    /// The time of the last sample in which the partition could be read.
     seen_at: Option<Millis>,
 }
 
@@ -37,12 +43,12 @@ pub struct TopicContext<'a> {
 
 impl PartitionHistory {
     pub fn restored(problem: Problem, paused: bool) -> Self {
-        let mut track = Self { problem: Some(problem), paused, ..Self::default() };
-        track.end_at_join = problem.wait().and_then(|wait| wait.end_at_join);
+        let mut history = Self { problem: Some(problem), paused, ..Self::default() };
+        history.end_at_join = problem.wait().and_then(|wait| wait.end_at_join);
         if let Problem::Rewound { at } = problem {
-            track.commits.rewound_at = Some(at);
+            history.commits.rewound_at = Some(at);
         }
-        track
+        history
     }
 
     /// Returns whether the commit has moved forward. A first commit does not count, because it may
@@ -71,11 +77,11 @@ impl TopicContext<'_> {
     pub fn measure(
         &self,
         sample: &PartitionSample,
-        track: &mut PartitionHistory,
+        history: &mut PartitionHistory,
         arrivals: &mut Arrivals,
     ) -> (Finding, PartitionLag) {
         let unread = if self.paused { Finding::Paused } else { Finding::Unread };
-        let status = track.problem.map_or(unread, Problem::finding).status();
+        let status = history.problem.map_or(unread, Problem::finding).status();
         let mut measured = unmeasured(&self.topic.topic, sample.partition, status);
         (measured.committed, measured.end) = (sample.committed, sample.end);
         measured.start = sample.start;
@@ -83,12 +89,12 @@ impl TopicContext<'_> {
         let (at, window) = (self.at, self.settings.window_ms());
         let interval = self.settings.interval.millis();
 
-        let certain_backlog = self.certain_backlog(sample, backlog, track);
+        let certain_backlog = self.certain_backlog(sample, backlog, history);
         let is_start_unknown = certain_backlog != backlog;
-        self.record(sample, certain_backlog, track);
+        self.record(sample, certain_backlog, history);
         arrivals.observe(at, sample.start, backlog.end);
 
-        let commits = &mut track.commits;
+        let commits = &mut history.commits;
         let produce_rate = arrivals.rate(window, interval / 2);
         measured.lag = Some(backlog.lag());
         measured.upper_bound =
@@ -103,23 +109,25 @@ impl TopicContext<'_> {
             None => (!is_start_unknown).then_some(0),
         };
 
-        let full = sample.start.filter(|_| self.topic.size_limited && arrivals.trimmed);
-        let retention = self.retention(certain_backlog, measured.age_ms, full.zip(produce_rate));
+        let start_if_full = sample.start.filter(|_| self.topic.size_limited && arrivals.trimmed);
+        let retention =
+            self.retention(certain_backlog, measured.age_ms, start_if_full.zip(produce_rate));
         measured.retention_ms = retention.map(|(left, _)| left as u64);
         let margin = self.settings.retention_margin.millis();
 
         // Growth and the risk from retention take a window to measure again after a gap. Until then
         // the earlier problem still counts.
-        let is_limited = self.topic.retention_ms.is_some() || self.topic.size_limited;
-        track.before_gap.take_if(|(problem, since)| match *problem {
+        let has_retention_limit = self.topic.retention_ms.is_some() || self.topic.size_limited;
+        history.before_gap.take_if(|(problem, since)| match *problem {
             _ if certain_backlog.ready == 0 => true,
             Problem::PauseAtRisk { committed } if committed != sample.committed => true,
-            Problem::PauseAtRisk { .. } if is_limited && retention.is_none() => false,
+            Problem::PauseAtRisk { .. } if has_retention_limit && retention.is_none() => false,
             _ => at - *since >= window,
         });
-        let before_gap = track.before_gap.map(|(problem, _)| problem.finding());
+        let before_gap = history.before_gap.map(|(problem, _)| problem.finding());
 
-        // Commits and sweeps drift against each other, which moves the troughs by a sweep's input.
+        // Commit times drift against sample times, so the lag seen after a commit varies by about
+        // one interval's input. A rise counts only above 1.5 times that, plus two records.
         let noise = 2.0 + produce_rate.unwrap_or(0.0) * 1.5 * interval as f64 / 1_000.0;
         let finding = judge(&Facts {
             window,
@@ -135,7 +143,7 @@ impl TopicContext<'_> {
             has_kept_up: commits.has_kept_up,
             is_start_unknown,
         });
-        track.problem = track.problem_of(finding, sample.committed);
+        history.problem = history.problem_of(finding, sample.committed);
         measured.status = finding.status();
         (finding, measured)
     }
@@ -146,11 +154,11 @@ impl TopicContext<'_> {
         &self,
         sample: &PartitionSample,
         backlog: Backlog,
-        track: &mut PartitionHistory,
+        history: &mut PartitionHistory,
     ) -> Backlog {
         let is_uncommitted = sample.committed.is_none() && self.consumers == Consumers::Members;
-        let end = track.end_at_join.map_or(backlog.end, |end| end.min(backlog.end));
-        track.end_at_join = is_uncommitted.then_some(end);
+        let end = history.end_at_join.map_or(backlog.end, |end| end.min(backlog.end));
+        history.end_at_join = is_uncommitted.then_some(end);
         if is_uncommitted && !sample.unassigned { backlog.starting_at(end) } else { backlog }
     }
 
@@ -160,24 +168,24 @@ impl TopicContext<'_> {
         &self,
         sample: &PartitionSample,
         certain_backlog: Backlog,
-        track: &mut PartitionHistory,
+        history: &mut PartitionHistory,
     ) {
         let fresh = 0..=self.settings.fresh_ms();
-        let is_after_gap = track.seen_at.is_none_or(|seen| !fresh.contains(&(self.at - seen)));
-        if self.members_returned || track.paused != self.paused {
-            track.commits.reset();
-            track.before_gap = None;
+        let is_after_gap = history.seen_at.is_none_or(|seen| !fresh.contains(&(self.at - seen)));
+        if self.members_returned || history.paused != self.paused {
+            history.commits.reset();
+            history.before_gap = None;
         } else if is_after_gap {
             // While Weir could not reach the broker, the consumer may not have reached it either. A
             // gap therefore never starts a problem, but a wait that already was one continues.
-            track.commits.reset();
-            track.before_gap = track.problem.map(|problem| (problem, self.at));
-            let wait = track.problem.and_then(Problem::wait);
+            history.commits.reset();
+            history.before_gap = history.problem.map(|problem| (problem, self.at));
+            let wait = history.problem.and_then(Problem::wait);
             let unchanged = wait.filter(|wait| wait.committed == sample.committed);
-            track.commits.waiting_since = unchanged.map(|wait| wait.since);
+            history.commits.waiting_since = unchanged.map(|wait| wait.since);
         }
-        (track.paused, track.seen_at) = (self.paused, Some(self.at));
-        track.commits.observe(
+        (history.paused, history.seen_at) = (self.paused, Some(self.at));
+        history.commits.observe(
             self.at,
             sample.committed,
             certain_backlog,
@@ -185,7 +193,7 @@ impl TopicContext<'_> {
         );
         if is_after_gap {
             // A commit from some time within the gap does not show that the consumer works now.
-            track.commits.has_kept_up = certain_backlog.ready == 0;
+            history.commits.has_kept_up = certain_backlog.ready == 0;
         }
     }
 

@@ -1,4 +1,4 @@
-//! Decides whether a pause is in effect on one topic of a group.
+//! Decides whether a pause that Weir has asked for is in effect on one topic of a consumer group.
 //!
 //! A command to stop is not evidence that anything has stopped. A topic counts as paused once the
 //! instances confirm it or the group is empty, and only for as long as its commits agree.
@@ -43,6 +43,7 @@ pub enum PauseState {
 /// What one sample says of the topic and its group.
 pub struct Evidence<'a> {
     pub at: Millis,
+    /// The effective `lag.window`.
     pub window: Millis,
     pub request: PauseRequest,
     pub consumers: Consumers,
@@ -54,6 +55,7 @@ pub struct Evidence<'a> {
     pub advanced: Vec<&'a PartitionSample>,
 }
 
+/// Follows one topic's pause from sample to sample, for as long as Weir wants the pause.
 #[derive(Debug, Default)]
 pub struct PauseTracker {
     pub state: Option<PauseState>,
@@ -67,6 +69,7 @@ pub struct PauseTracker {
 struct Baseline {
     /// The end offset after the consumers had stopped. No later record may be consumed.
     end: i64,
+    /// When the partition's commit last moved during the pause.
     advanced_at: Option<Millis>,
 }
 

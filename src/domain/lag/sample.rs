@@ -1,4 +1,5 @@
-//! The lag poller's samples, as they are stored in the journal.
+//! The lag poller's samples, as they are stored in the journal. A *sample* holds the offsets that
+//! were read in one *sweep*, which is one pass over all watched consumer groups.
 //!
 //! Each sample is self-contained. Readers ignore unknown fields and default absent ones, so the
 //! format can grow by optional fields.
@@ -19,6 +20,7 @@ pub struct LagSample {
     pub gone: Vec<GroupName>,
 }
 
+/// One consumer group's members and offsets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupSample {
@@ -26,6 +28,7 @@ pub struct GroupSample {
     /// Why the group's commits could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The number of members, absent if the group could not be described.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<u32>,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -33,7 +36,7 @@ pub struct GroupSample {
     /// Whether the commits come from consumers that assign their own partitions and never join.
     #[serde(default, skip_serializing_if = "is_false")]
     pub standalone: bool,
-    /// Whether a limit left partitions out.
+    /// Whether some of the group's partitions were left out, to stay within a size limit.
     #[serde(default, rename = "cut", skip_serializing_if = "is_false")]
     pub truncated: bool,
     /// Whether it is a share group or a Streams group, whose members and offsets cannot be read.
@@ -153,6 +156,7 @@ impl PartitionSample {
             from,
             oldest,
             end,
+            // Offsets without a record, such as transaction markers, are no lag by themselves.
             ready: if oldest == stable { 0 } else { stable.abs_diff(from) },
             held: end.abs_diff(stable),
             lost: self.committed.filter(|at| *at < from).map_or(0, |at| from.abs_diff(at)),
@@ -161,6 +165,7 @@ impl PartitionSample {
 }
 
 impl Backlog {
+    /// Returns the number of waiting records, whether or not they can be fetched yet.
     pub fn lag(&self) -> u64 {
         self.ready + self.held
     }

@@ -1,4 +1,4 @@
-//! The `[lag]` section of the configuration, and the groups that the poller watches.
+//! The `[lag]` section of the configuration, and the consumer groups that the lag poller watches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -81,13 +81,14 @@ impl LagSettings {
         self.window.millis().max(3 * self.interval.millis())
     }
 
-    /// Returns the longest time that a first verdict takes while the broker answers.
+    /// Returns the longest time until a group gets its first status, provided that the broker
+    /// answers.
     pub fn verdict_ms(&self) -> Millis {
         self.fresh_ms() + self.window_ms()
     }
 
-    /// Returns how long measurements stay valid without a new sample. It allows for a sweep that
-    /// has to wait for a broker that is down.
+    /// Returns how long measurements stay valid without a new sample. That is three intervals, plus
+    /// 12 s for a sweep that has to wait for a broker that is down.
     pub(super) fn fresh_ms(&self) -> Millis {
         3 * self.interval.millis() + 12_000
     }

@@ -1,7 +1,8 @@
-//! The part of a group's history that is stored. It stays valid while the group cannot be read.
+//! The part of a consumer group's lag history that survives a restart: its problems, such as a
+//! stalled partition, and its pauses. This part stays valid while the group cannot be read.
 //!
-//! It takes a whole window to detect trouble. If a restart or a gap in the samples dropped the
-//! finding, every alert on it would resolve, and fire again a window later.
+//! Detecting a problem takes a whole `lag.window`. If a restart or a gap in the samples dropped the
+//! problem, every alert on it would resolve, and fire again a window later.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use crate::events::Millis;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredStatus {
-    /// The time of the sample that last changed it.
+    /// The time of the sample from which this status was taken.
     pub(super) at: Millis,
     pub(super) topics: BTreeMap<String, StoredTopicStatus>,
 }
@@ -80,15 +81,16 @@ impl StoredStatus {
     }
 
     /// Returns the entries for `topics`, or all entries if `topics` is empty.
-    pub(super) fn over<'a>(
+    pub(super) fn for_topics<'a>(
         &'a self,
         topics: &'a [String],
     ) -> impl Iterator<Item = (&'a String, &'a StoredTopicStatus)> {
         self.topics.iter().filter(|(name, _)| topics.is_empty() || topics.contains(name))
     }
 
+    /// Returns the worst problem on `topics`, or on all topics if `topics` is empty.
     pub(super) fn worst(&self, topics: &[String]) -> Option<Finding> {
-        let problems = self.over(topics).flat_map(|(_, topic)| topic.problems.values());
+        let problems = self.for_topics(topics).flat_map(|(_, topic)| topic.problems.values());
         problems.map(|problem| problem.finding()).max()
     }
 }

@@ -1,4 +1,6 @@
-//! Sums up partitions into the lag and the verdict of a group, or of one queue within it.
+//! Sums up partitions into the lag and the verdict of a consumer group, or of one queue within it.
+//! A *finding* is the conclusion about one partition. The *verdict* is the status of the worst
+//! finding, with a reason in words.
 
 use super::pause::PauseState;
 use super::sample::GroupSample;
@@ -54,12 +56,16 @@ pub struct GroupSummary {
     errors: Vec<(String, String)>,
     members: Option<u32>,
     rebalancing: bool,
+    /// Whether some partitions were left out, to stay within a size limit.
     truncated: bool,
+    /// The topics that are compacted.
     compacted: Vec<String>,
+    /// Some of the topics that are left out because the members have stopped reading them.
     dropped: Vec<String>,
     offsets_at_risk: Option<String>,
 }
 
+/// Rounds to three decimal places.
 pub fn rounded(figure: f64) -> f64 {
     (figure * 1_000.0).round() / 1_000.0
 }
@@ -109,6 +115,7 @@ impl GroupSummary {
         self.unavailable.is_some()
     }
 
+    /// Sums up all partitions into the event that is published for the group.
     pub fn group(&self, group: GroupName, at: Millis, partitions: Vec<PartitionLag>) -> GroupLag {
         let all = self.queue(&partitions, &[]);
         GroupLag {
@@ -181,7 +188,7 @@ impl GroupSummary {
             growing_partitions: with(GroupStatus::Growing).count() as u32,
             max_partition_lag,
             max_partition_rate: read().filter_map(|part| part.produce_rate).reduce(f64::max),
-            ignores_pause: (self.stored.over(topics))
+            ignores_pause: (self.stored.for_topics(topics))
                 .any(|(_, topic)| matches!(topic.pause, Some(PauseState::Ignored { .. }))),
             offsets_at_risk: self.offsets_at_risk.clone(),
         };
@@ -193,6 +200,8 @@ impl GroupSummary {
             Some(reason) => (GroupStatus::Unknown, reason.clone()),
             None => verdict(&queue, &chosen, incompleteness),
         };
+        // A stored problem on a partition that cannot be read now still decides the status, if it
+        // is worse than every current finding.
         let earlier = self.stored.worst(topics);
         if let Some(earlier) =
             earlier.filter(|earlier| chosen.iter().all(|(found, _)| found < earlier))
@@ -209,7 +218,7 @@ impl GroupSummary {
     /// Returns the caveats that apply to `topics`, whatever the verdict is.
     fn remarks(&self, chosen: &[(Finding, &PartitionLag)], topics: &[String]) -> Vec<String> {
         let ineffective_pause =
-            self.stored.over(topics).find_map(|(name, topic)| match topic.pause? {
+            self.stored.for_topics(topics).find_map(|(name, topic)| match topic.pause? {
                 PauseState::InEffect => None,
                 PauseState::Requested => {
                     Some((name, "nothing shows that its consumers have stopped"))

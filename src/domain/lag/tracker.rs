@@ -1,4 +1,6 @@
-//! Keeps the lag of every watched group, and says which groups to publish and to store.
+//! Keeps the lag of every watched consumer group, and says which groups to publish and to store. A
+//! group is *stale* once its samples have stopped. It then keeps its problems and has no
+//! measurements.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -41,7 +43,7 @@ struct WatchedGroup {
 pub struct LagChanges {
     /// The groups to publish.
     pub changed: Vec<GroupName>,
-    /// The groups to withdraw.
+    /// The groups that are no longer watched, whose published lag has to be withdrawn.
     pub gone: Vec<GroupName>,
     /// The groups whose [`Lag::stored_status`] has to be written again or deleted.
     pub stored: Vec<GroupName>,
@@ -61,6 +63,7 @@ impl WatchedGroup {
     }
 }
 
+/// Returns each topic and partition in `ids` with the status of its stored problem, if it has one.
 fn unmeasured_partitions<'a>(
     ids: impl Iterator<Item = (&'a str, i32)>,
     stored: &StoredStatus,
@@ -146,6 +149,7 @@ impl Lag {
             }
             let mut measured = summary.group(name.clone(), at, partitions);
             let unchanged_since = before.and_then(|(old, published_at)| {
+                // The times are made equal for the comparison, so that only the figures count.
                 measured.at = old.at;
                 (measured == *old && now - published_at < REPUBLISH_INTERVAL)
                     .then_some(published_at)

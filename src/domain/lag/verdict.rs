@@ -1,4 +1,4 @@
-//! The rules that judge one partition, and the words for each finding.
+//! Judges a consumer group's lag on one partition, and puts each finding into words.
 
 use crate::events::{GroupStatus, Millis, Span};
 
@@ -20,16 +20,19 @@ pub enum Consumers {
     Standalone,
 }
 
-/// What the rules go by.
+/// What is known of one partition when it is judged.
 pub struct Facts {
+    /// The effective `lag.window`. Records that wait this long with no commit are overdue.
     pub window: Millis,
     pub paused: bool,
     /// Records were deleted unread, or soon will be.
     pub at_risk: bool,
+    /// The committed offset moved backwards within the window.
     pub rewound: bool,
     pub consumers: Consumers,
     /// How long records have been ready with no commit. `None` if none is ready.
     pub waited: Option<Millis>,
+    /// Lag has risen throughout the window.
     pub growing: bool,
     /// The group has committed or been caught up since Weir began to watch this wait.
     pub has_kept_up: bool,
@@ -38,7 +41,8 @@ pub struct Facts {
     pub is_start_unknown: bool,
 }
 
-/// Findings are ordered from the mildest to the worst. A group takes the worst of its partitions.
+/// The conclusion about one partition, which [`Finding::explain`] puts into words. Findings are
+/// ordered from the mildest to the worst. A group takes the worst of its partitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Finding {
     Fine,

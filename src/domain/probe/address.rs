@@ -1,5 +1,5 @@
-//! Parses addresses as people write them. An address may contain a password, so no error quotes
-//! one.
+//! Parses the addresses of probe targets as people write them. An address may contain a password,
+//! so no error quotes one.
 
 use std::net::IpAddr;
 
@@ -87,6 +87,7 @@ pub fn http_url(text: &str) -> Result<Url, Invalid> {
     url(text, &["http", "https"])
 }
 
+/// Parses a URL with a host and one of `schemes`. The first scheme is the default.
 fn url(text: &str, schemes: &[&str; 2]) -> Result<Url, Invalid> {
     limits::at_most("bytes", text.len(), limits::TEXT_BYTES)?;
     let [default_scheme, other] = schemes;
@@ -138,8 +139,8 @@ fn host_and_port(text: &str) -> Result<String, Invalid> {
     Ok(text.to_ascii_lowercase())
 }
 
-/// Returns `text` without its password and secret query parameters. If they cannot be told apart
-/// from the rest, the result is empty. Validation rejects such an address.
+/// Returns `text` without its password and secret query parameters. If the secrets cannot be told
+/// apart from the rest, the result is empty. Validation rejects such an address.
 pub fn without_secrets(text: &str) -> String {
     if !text.contains(['@', '=']) {
         return text.to_owned();

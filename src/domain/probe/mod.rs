@@ -1,4 +1,6 @@
-//! The targets of probes, their results, and the status that follows from consecutive results.
+//! The targets of probes, their results, and the status that follows from consecutive results. A
+//! *probe* is one call to a dependency, or to an instance's health or metrics URL. The calls
+//! themselves are made in `observe::probes`.
 
 mod address;
 mod result;

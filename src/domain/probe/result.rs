@@ -15,7 +15,7 @@ pub enum ProbeSubject {
     Metrics { service: ServiceName, instance: InstanceId },
 }
 
-/// One observation, before any threshold is applied.
+/// One observation. `ProbeState` debounces a series of these into a status.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProbeResult {

@@ -12,6 +12,7 @@ use crate::events::{DependencyName, GaugeName, Invalid, Span, limits};
 
 const LOOPBACK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8);
 const MAX_NETWORKS: usize = 1_000;
+/// The highest value of `failures` and of `successes`.
 const MAX_STREAK: u32 = 1_000;
 
 /// How the URLs of instances are probed.
@@ -227,6 +228,7 @@ fn check_range<T: Ord + fmt::Display>(key: &str, value: T, low: T, high: T) -> R
     Ok(())
 }
 
+/// Reads `probes.allow`. A bare IP address stands for a network of that one address.
 fn networks<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<IpNet>>, D::Error> {
     let network = |text: String| {
         let text = text.trim();

@@ -13,6 +13,8 @@ pub struct Thresholds {
 }
 
 impl Thresholds {
+    /// A result goes stale after this many rounds without a newer one. A round is the longer of the
+    /// interval and the timeout.
     const MISSED_ROUNDS: Millis = 3;
     /// The time allowed for a result to pass through the journal, whatever the interval is.
     const JOURNAL_DELAY: Millis = 2_000;
@@ -36,6 +38,7 @@ struct Streaks {
 }
 
 impl Streaks {
+    /// Returns the streaks after one more result. `Unknown` neither extends nor ends the others.
     fn after(self, seen: DependencyStatus) -> Self {
         let extend =
             |streak: u32, continues: bool| if continues { streak.saturating_add(1) } else { 0 };
@@ -52,13 +55,14 @@ impl Streaks {
     }
 }
 
-/// The recent results of one subject. They are not stored, so the status is unknown after a
-/// restore.
+/// The recent results of one dependency or URL. They are not stored, so the status is unknown after
+/// a restore.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProbeState {
     status: DependencyStatus,
     streaks: Streaks,
     latest: Option<ProbeResult>,
+    /// The time after which `latest` no longer counts.
     stale_after: Millis,
 }
 

@@ -1,4 +1,4 @@
-//! What the fleet asks the prober to probe.
+//! The dependencies and instance URLs that the fleet shard asks `observe::probes` to call.
 
 use super::result::ProbeSubject;
 use super::settings::{Dependency, ProbeSettings};

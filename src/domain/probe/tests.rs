@@ -1,4 +1,4 @@
-//! Tests of debouncing, settings and addresses.
+//! Tests of how probe results are debounced, and of the probes' settings and addresses.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,8 @@ use super::*;
 use crate::events::DependencyStatus::{Down, Overloaded, Unknown, Up};
 use crate::events::{DependencyStatus, Millis};
 
-const LETTERS: [(char, DependencyStatus); 4] =
+/// The character that stands for each status in `statuses_after`.
+const STATUS_CODES: [(char, DependencyStatus); 4] =
     [('u', Up), ('o', Overloaded), ('d', Down), ('?', Unknown)];
 
 fn result(at: Millis, status: DependencyStatus) -> ProbeResult {
@@ -24,18 +25,18 @@ fn result(at: Millis, status: DependencyStatus) -> ProbeResult {
     }
 }
 
-fn defaults() -> Thresholds {
+fn default_thresholds() -> Thresholds {
     ProbeSettings::default().thresholds()
 }
 
-/// Returns the status after each result, one letter each, with thresholds of 3 failures and 2
+/// Returns the status after each result, one character each, with thresholds of 3 failures and 2
 /// successes.
 fn statuses_after(results: &str) -> String {
     let mut state = ProbeState::default();
-    let step = |(letter, at): (char, Millis)| {
-        let seen = LETTERS.iter().find(|(known, _)| *known == letter).unwrap().1;
-        state.record(result(at, seen), defaults());
-        LETTERS.iter().find(|(_, status)| *status == state.status(at)).unwrap().0
+    let step = |(code, at): (char, Millis)| {
+        let seen = STATUS_CODES.iter().find(|(known, _)| *known == code).unwrap().1;
+        state.record(result(at, seen), default_thresholds());
+        STATUS_CODES.iter().find(|(_, status)| *status == state.status(at)).unwrap().0
     };
     results.chars().zip((1_000..).step_by(5_000)).map(step).collect()
 }
@@ -75,9 +76,9 @@ fn a_target_that_alternates_gets_the_status_that_its_results_share() {
 #[test]
 fn repeated_and_late_results_are_ignored() {
     let mut state = ProbeState::default();
-    state.record(result(100, Up), defaults());
+    state.record(result(100, Up), default_thresholds());
     for at in [100, 100, 100, 97, 98, 99] {
-        state.record(result(at, Down), defaults());
+        state.record(result(at, Down), default_thresholds());
     }
     assert_eq!((state.status(100), state.latest(100)), (Up, Some(&result(100, Up))));
 }
@@ -86,11 +87,11 @@ fn repeated_and_late_results_are_ignored() {
 fn silence_makes_the_status_unknown_and_ends_every_run() {
     let mut state = ProbeState::default();
     for at in [1, 2, 3] {
-        state.record(result(at, Down), defaults());
+        state.record(result(at, Down), default_thresholds());
     }
     assert_eq!(state.status(15_000), Down);
     assert_eq!((state.status(18_000), state.latest(18_000)), (Unknown, None));
-    state.record(result(18_000, Down), defaults());
+    state.record(result(18_000, Down), default_thresholds());
     assert_eq!(state.status(18_000), Unknown);
 }
 

@@ -1,4 +1,4 @@
-//! The admin client, and how it keeps many requests in flight at once.
+//! The Kafka admin client, and how it keeps many requests in flight at once.
 //!
 //! librdkafka asks about one group in each request, and waiting for each response in turn would
 //! cost one round trip for each group.
@@ -16,7 +16,7 @@ use crate::kafka::cluster::Cluster;
 /// A group's id, and the id of the broker that coordinates it if that is known.
 pub type GroupAddress<'a> = (&'a str, Option<i32>);
 
-/// The time allowed for a batch of requests. Each request adds a two-thousandth of it.
+/// The time allowed for a batch of requests. Each request in the batch adds 1/2,000 of this.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const LONG_TIMEOUT: Duration = Duration::from_secs(15);
 /// The longest timeout that librdkafka accepts.
@@ -146,6 +146,7 @@ impl<'a> Admin<'a> {
         // results are still fresh at the end.
         let mut found = self.find_coordinators(operation, &unknown, &send, &read).into_iter();
         let answers = self.pipeline(operation, &known, send_direct, &read);
+        // A known coordinator may have moved, so each failed request is repeated with a lookup.
         let failed = known.iter().zip(&answers).filter(|(_, answer)| answer.is_err());
         let stale: Vec<_> = failed.map(|((group, _), _)| *group).collect();
         let mut retried = self.find_coordinators(operation, &stale, &send, &read).into_iter();
@@ -185,6 +186,8 @@ impl<'a> Admin<'a> {
         answers
     }
 
+    /// Does the work of `pipeline`. `request_timeout` replaces the timeout that librdkafka is given
+    /// for each request, but not the time that this call waits.
     fn send_and_wait<I, T>(
         &self,
         operation: rd_kafka_admin_op_t,
@@ -215,8 +218,8 @@ impl<'a> Admin<'a> {
             answers.push(send(item, call).err().map(Err));
         }
 
-        let mut open = answers.iter().filter(|answer| answer.is_none()).count();
-        while open > 0 && Instant::now() < deadline && !(self.cancelled)() {
+        let mut unanswered = answers.iter().filter(|answer| answer.is_none()).count();
+        while unanswered > 0 && Instant::now() < deadline && !(self.cancelled)() {
             // SAFETY: the queue is live, and a polled event is ours to destroy.
             let event = unsafe {
                 Owned::new(
@@ -231,7 +234,7 @@ impl<'a> Admin<'a> {
             };
             if let Some(answer @ None) = answers.get_mut(index) {
                 *answer = Some(check_code(code).and_then(|()| read(event.ptr())));
-                open -= 1;
+                unanswered -= 1;
             }
         }
         answers.into_iter().map(|it| it.unwrap_or_else(|| Err(UNANSWERED.to_owned()))).collect()

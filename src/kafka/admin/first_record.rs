@@ -13,7 +13,8 @@ use super::native::AdminResult;
 use super::native::{Client, Owned, c_name, check_code, text};
 use crate::kafka::cluster::Cluster;
 
-/// The first committed record from an offset on, or else the offset at which committed records end.
+/// The first record that a `read_committed` consumer gets from an offset on, or else the offset at
+/// which such records end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FirstRecord {
     Record { offset: i64, timestamp: Option<i64> },
@@ -80,7 +81,8 @@ impl FirstRecordReader {
         answers
     }
 
-    /// Serves the client's log lines and errors. The owner calls it between reads.
+    /// Polls the client's log lines and errors, so that they do not pile up. The owner calls this
+    /// between reads.
     pub fn idle(&self) {
         self.0.serve();
     }
@@ -105,6 +107,8 @@ impl FirstRecordReader {
     }
 }
 
+/// Waits briefly for a record, a partition's end or an error, and returns it with its topic and
+/// partition.
 fn next(queue: &Owned<rd_kafka_queue_t>) -> Option<((String, i32), AdminResult<FirstRecord>)> {
     // SAFETY: the queue is live. A message is ours to destroy, and keeps its topic alive.
     unsafe {

@@ -92,8 +92,9 @@ impl Admin<'_> {
 
     /// Returns the share groups and the Streams groups, which librdkafka leaves out of its list.
     ///
-    /// The old form of the request lists every group, and calls each that is not classic `Dead`.
-    /// Those that the list of consumer groups lacks as well are of another type.
+    /// librdkafka's older call, `rd_kafka_list_groups`, lists every group, and gives the state
+    /// `Dead` to each that is not classic. KIP-848 groups are among those, so the groups that
+    /// `list_groups` returns are taken out.
     pub fn list_unsupported_groups(&self) -> AdminResult<BTreeSet<String>> {
         let all = self.blocking_call(|client, timeout| client.group_states(timeout))?;
         let mut others: BTreeSet<_> =

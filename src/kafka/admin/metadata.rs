@@ -110,8 +110,8 @@ impl Admin<'_> {
         client.consumer().fetch_metadata(topic, TIMEOUT).map_err(|error| self.explain(error))
     }
 
-    /// `wanted` is the start, the end or a timestamp. A timestamp past the last record gives
-    /// `i64::MAX`.
+    /// Returns each partition's offset for `wanted`, which is the start, the end or a timestamp. A
+    /// timestamp past the last record gives `i64::MAX`.
     fn list_offsets(&self, partitions: &[(String, i32)], wanted: Offset) -> Result<Vec<i64>> {
         let mut request = TopicPartitionList::new();
         for (topic, partition) in partitions {

@@ -1,4 +1,5 @@
-//! The admin client, and two helpers that look at other people's consumer groups.
+//! The admin client, and two helpers of the lag poller: `first_record.rs` reads a group's oldest
+//! waiting record, and `renewal.rs` keeps a group's offsets from expiring.
 //!
 //! `client.rs` defines [`Admin`] and how it sends requests. Each of `metadata.rs`, `groups.rs`,
 //! `topics.rs`, `topic_changes.rs` and `rights.rs` adds one family of requests. rdkafka has no safe

@@ -60,7 +60,8 @@ impl Client {
         self.0.client().native_ptr()
     }
 
-    /// Returns every group of any type with its state, by the oldest form of the request.
+    /// Returns every group of any type with its state, by librdkafka's older call for listing
+    /// groups.
     pub fn group_states(&self, timeout: Duration) -> AdminResult<Vec<(String, String)>> {
         let mut list = std::ptr::null();
         // SAFETY: the client is live. A list, which a partial answer has too, is ours to destroy,
@@ -118,6 +119,8 @@ pub fn c_name(name: &str) -> AdminResult<CString> {
     CString::new(name).map_err(|_| format!("the name {name:?} holds a NUL"))
 }
 
+/// Reads a C string. Null gives the empty string.
+///
 /// # Safety
 /// `text` is null, or a C string that lives for `'a`.
 pub unsafe fn text<'a>(text: *const c_char) -> Cow<'a, str> {
@@ -136,6 +139,8 @@ pub unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *mut T) -> &'a [T] {
     if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
 }
 
+/// Returns the entries of a topic-partition list.
+///
 /// # Safety
 /// `list` is null, or lives for `'a`.
 pub unsafe fn elements<'a>(
@@ -157,6 +162,7 @@ pub unsafe fn check(error: *const rd_kafka_error_t) -> AdminResult<()> {
     check_code(unsafe { rd_kafka_error_code(error) })
 }
 
+/// Turns an error code into librdkafka's text for it. Callers recognize an error by that text.
 pub fn check_code(code: rd_kafka_resp_err_t) -> AdminResult<()> {
     match code {
         rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),

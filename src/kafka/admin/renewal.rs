@@ -4,8 +4,8 @@
 //! its last member left, however recent they are. Such a commit could also overwrite one that was
 //! made a moment earlier. So Weir joins the group, commits what it finds there, and leaves.
 //!
-//! Membership is the lock. While Weir holds a partition, the broker refuses an operator's reset,
-//! and hands the partition to no other member without first fencing Weir's generation.
+//! Being a member acts as a lock. While Weir holds a partition, the broker refuses an operator's
+//! reset, and hands the partition to no other member without first fencing Weir's generation.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -62,8 +62,8 @@ pub struct OffsetRenewal {
 }
 
 impl OffsetRenewal {
-    /// Joins the group, commits its offsets again, and leaves. It gives up as soon as `is_wanted`
-    /// returns false.
+    /// Joins the group with the client id `id`, commits the group's offsets again, and leaves. It
+    /// gives up as soon as `is_wanted` returns false.
     pub fn run(
         &self,
         cluster: &Cluster,

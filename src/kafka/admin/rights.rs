@@ -1,4 +1,4 @@
-//! Requests that ask what the broker's ACLs allow this client, without trying any of it.
+//! Requests that ask which operations the broker's ACLs allow this client, without attempting them.
 
 use rdkafka::bindings::rd_kafka_AclOperation_t::*;
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
@@ -31,8 +31,8 @@ fn ask_for_rights(call: Call) -> AdminResult<()> {
     }
 }
 
-/// A client that gets a description is allowed at least `Describe`, so an empty list means that the
-/// broker did not report the operations.
+/// Converts the operations that the broker has reported. A client that gets a description is
+/// allowed at least `Describe`, so an empty list means that the broker did not report them.
 fn rights(granted: &[rd_kafka_AclOperation_t]) -> Rights {
     let known = granted.iter().filter_map(|operation| match operation {
         RD_KAFKA_ACL_OPERATION_READ => Some(Operation::Read),

@@ -20,7 +20,8 @@ const MAX_BATCH: usize = 100;
 /// A topic's identity and size.
 #[derive(Clone, Copy, Debug)]
 pub struct TopicLayout {
-    /// Part of the topic's id. Brokers before 2.8 have none.
+    /// The low 32 bits of the topic's id, which tell a recreated topic from the earlier one.
+    /// Brokers before 2.8 have no topic ids.
     pub id: Option<u32>,
     pub partitions: i32,
 }
@@ -30,11 +31,11 @@ pub struct TopicLayout {
 pub struct Retention {
     /// The age at which records may be deleted.
     pub ms: Option<i64>,
-    /// Whether records are also deleted to keep a size.
+    /// Whether records are also deleted to keep the log within `retention.bytes`.
     pub size_limited: bool,
     /// The size of the largest batch of records that the topic takes.
     pub max_message_bytes: Option<usize>,
-    /// Whether records that a later one with their key replaces are deleted.
+    /// Whether the topic's `cleanup.policy` includes `compact`.
     pub compacted: bool,
 }
 
@@ -173,7 +174,8 @@ impl Admin<'_> {
         )
     }
 
-    /// Returns one edge of each partition. They must be distinct, and their topics' names legal.
+    /// Returns the offset at `edge` for each partition. The partitions must be distinct, and their
+    /// topics' names legal.
     pub fn offsets(&self, edge: Edge, partitions: &[(&str, i32)]) -> Vec<AdminResult<i64>> {
         let (offset, isolation) = match edge {
             Edge::Start => (Offset::Beginning, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),

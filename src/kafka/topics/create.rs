@@ -1,4 +1,7 @@
-//! Creates the topics that are missing, and collects the problems of those that exist.
+//! Creates those of Weir's topics that are missing, and collects the problems of those that exist.
+//!
+//! A *journal* is an internal topic of ordered inputs. Each of its partitions is a *shard*, whose
+//! state is kept in the same partition of the journal's *state topics*.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -38,7 +41,7 @@ pub async fn ensure(
     let names: BTreeMap<Topic, String> =
         DEFINITIONS.keys().map(|topic| (*topic, topic.name(prefix))).collect();
     let metadata = tokio::task::block_in_place(|| admin.cluster_metadata())?;
-    let count = |topic: Topic| {
+    let partition_count = |topic: Topic| {
         let journal = partitioned_like(topic);
         // A topic that exists keeps its count. A missing one follows its state topic, which fixes
         // the count of shards, and only then its journal, which may have gained partitions.
@@ -54,11 +57,11 @@ pub async fn ensure(
 
     let missing: Vec<Missing> = missing
         .into_iter()
-        .map(|(topic, name)| (name.as_str(), count(*topic), &DEFINITIONS[topic]))
+        .map(|(topic, name)| (name.as_str(), partition_count(*topic), &DEFINITIONS[topic]))
         .collect();
     create(admin, &metadata, options, &missing, is_dry_run).await?;
 
-    let mut problems = problems::shard_problems(&names, count);
+    let mut problems = problems::shard_problems(&names, partition_count);
     let replicas = metadata.replicas.iter().filter(|(name, _)| Topic::is_own(name, prefix));
     problems.extend(problems::replication_problem(
         replicas.map(|(name, replicas)| (name, *replicas)),
@@ -70,17 +73,26 @@ pub async fn ensure(
     for resource in described {
         let resource = resource
             .map_err(|cause| anyhow!("cannot read the settings of Weir's topics: {cause}"))?;
-        let is_it = |name: &str| resource.specifier == OwnedResourceSpecifier::Topic(name.into());
-        let Some((topic, name)) = existing.iter().find(|(_, name)| is_it(name)) else { continue };
+        let is_described =
+            |name: &str| resource.specifier == OwnedResourceSpecifier::Topic(name.into());
+        let Some((topic, name)) = existing.iter().find(|(_, name)| is_described(name)) else {
+            continue;
+        };
         let definition = &DEFINITIONS[topic];
         let applied = apply_limits(admin, name, definition, &resource, is_dry_run).await;
         let actual = |key: &str| {
             let entry = resource.get(key).filter(|_| !applied.contains(&key));
             entry.and_then(|entry| entry.value.clone())
         };
-        problems.extend(definition.problems(name, count(**topic), actual));
+        problems.extend(definition.problems(name, partition_count(**topic), actual));
     }
-    Ok((Shards { control: count(Topic::State), delivery: count(Topic::DeliveryState) }, problems))
+    Ok((
+        Shards {
+            control: partition_count(Topic::State),
+            delivery: partition_count(Topic::DeliveryState),
+        },
+        problems,
+    ))
 }
 
 /// Creates one service's control topic, with one partition and the settings of the shared one.
@@ -134,8 +146,9 @@ async fn create(
     Ok(())
 }
 
-/// Applies the limits of a topic's definition where the topic only inherits a worse default from
-/// the broker. A value that an operator has set stays. Returns the keys that the broker changed.
+/// Sets `max.message.bytes` and `max.compaction.lag.ms` as the definition has them, where the topic
+/// only inherits a worse default from the broker. A value that an operator has set stays. Returns
+/// the keys that the broker changed.
 async fn apply_limits<'a>(
     admin: &Admin<'_>,
     name: &str,

@@ -1,4 +1,5 @@
-//! The definitions in `topics/`, and the `[topics]` options that adjust them.
+//! The definitions of Weir's topics from `topics/*.toml`, and the `[topics]` options that adjust
+//! them.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -54,6 +55,7 @@ impl TopicOptions {
                         partitioned_like(*topic)
                     )
                 }
+                // Its even partitions hold dead letters, and its odd ones alarms.
                 Topic::DeliveryJournal if count.get() % 2 == 1 => {
                     bail!("{topic} needs an even count of partitions")
                 }
@@ -67,6 +69,8 @@ impl TopicOptions {
     }
 }
 
+/// The topics that store the state built from a journal, with one partition for each of the
+/// journal's.
 pub(super) const STATE_TOPICS: [Topic; 3] = [Topic::State, Topic::DeliveryState, Topic::Payloads];
 
 /// Returns the journal whose count of partitions this topic must have, or else the topic itself.

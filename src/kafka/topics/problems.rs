@@ -14,7 +14,8 @@ pub struct TopicProblem {
     pub is_fatal: bool,
 }
 
-/// Checks that each journal and its state topics have counts of partitions that fit together.
+/// Checks that each journal and the topics that store its state have counts of partitions that fit
+/// together. The state topic's count is the number of shards. `count` returns a topic's count.
 pub(super) fn shard_problems(
     names: &BTreeMap<Topic, String>,
     count: impl Fn(Topic) -> i32,

@@ -1,7 +1,8 @@
 //! Chooses how many replicas a new topic gets.
 //!
-//! Metadata lists only the brokers that are up, so their count during a roll or an outage says too
-//! little. A topic keeps its replication for good, so Weir looks for evidence of the other brokers.
+//! Metadata lists only the brokers that are up, so their count is too low during a rolling restart
+//! or an outage. A topic keeps its replication for good, so Weir looks for evidence of the other
+//! brokers.
 
 use std::time::Duration;
 
@@ -36,12 +37,14 @@ pub async fn choose(
     if options.replication.is_some() || min_replicas == USUAL_REPLICAS {
         return Ok(min_replicas);
     }
-    // Weir cannot run before the offsets topic exists, and that waits for this many brokers.
+    // Weir cannot run before `__consumer_offsets` exists, and Kafka creates that topic only once
+    // `offsets.topic.replication.factor` brokers are up.
     if !metadata.partitions.contains_key(OFFSETS_TOPIC) {
         let needed = offsets_replication(admin, metadata).await.unwrap_or(min_replicas);
         min_replicas = needed.clamp(min_replicas, USUAL_REPLICAS);
     }
-    // A KRaft controller also counts the brokers that have registered and are down.
+    // A KRaft controller also counts the brokers that have registered and are down, so a dry run
+    // finds the highest replication factor that it accepts.
     for replicas in (min_replicas + 1..=USUAL_REPLICAS).rev() {
         let dry_run = NewTopic::new(missing, 1, TopicReplication::Fixed(replicas as i32));
         let results = admin.create_topics(&[dry_run], true).await?;

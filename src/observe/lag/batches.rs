@@ -1,11 +1,13 @@
-//! Splits a sweep into samples that each fit in one journal record.
+//! Splits a sweep, which is one reading of all watched consumer groups, into samples that each fit
+//! in one journal record.
 
 use crate::domain::lag::LagSample;
 
 /// The limit on the JSON of a sample's groups. With its envelope, a sample stays under 500 KB.
 const MAX_SAMPLE_BYTES: usize = 480_000;
 
-fn bytes(value: &impl serde::Serialize) -> usize {
+/// Returns the size of `value` as JSON, with the comma that follows it in a list.
+fn json_bytes(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len() + 1)
 }
 
@@ -15,7 +17,7 @@ pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
     let empty = || LagSample { at: sweep.at, ..LagSample::default() };
     let (mut sample, mut used) = (empty(), 0);
     for gone in sweep.gone {
-        let size = bytes(&gone);
+        let size = json_bytes(&gone);
         if used + size > MAX_SAMPLE_BYTES {
             report(std::mem::replace(&mut sample, empty()));
             used = 0;
@@ -24,14 +26,15 @@ pub fn split(sweep: LagSample, report: &dyn Fn(LagSample)) {
         sample.gone.push(gone);
     }
     for mut group in sweep.groups {
-        let mut size = bytes(&group);
+        let mut size = json_bytes(&group);
+        // A group is never split, so one that is too large loses its last partitions.
         while size > MAX_SAMPLE_BYTES
             && let Some(topic) = group.topics.last_mut()
         {
             group.truncated = true;
             size -= match topic.partitions.pop() {
-                Some(partition) => bytes(&partition),
-                None => bytes(&group.topics.pop()),
+                Some(partition) => json_bytes(&partition),
+                None => json_bytes(&group.topics.pop()),
             };
         }
         if used + size > MAX_SAMPLE_BYTES {

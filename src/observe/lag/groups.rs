@@ -1,4 +1,7 @@
-//! Chooses the groups to watch, and reads their members and commits.
+//! Chooses the consumer groups that the lag poller watches, and reads their members and commits.
+//!
+//! Time is counted in *sweeps*, each of which is one pass over the watched groups. A group is
+//! *registered* if a service has named it for one of its queues.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +21,7 @@ const MAX_DESCRIBED_PER_SWEEP: usize = 100;
 const UNSUPPORTED_REFRESH_SWEEPS: u64 = 60;
 
 pub struct WatchedGroup {
+    /// `None` until the group is described, and after a description has failed.
     pub membership: Option<Membership>,
     pub commits: AdminResult<Commits>,
     /// Whether the group was caught up and no record has arrived since. Only a reset can move its
@@ -53,12 +57,13 @@ impl WatchedGroup {
         self.membership.as_ref()?.coordinator
     }
 
+    /// Returns whether the broker says that there is no consumer group of this name.
     fn is_absent(&self) -> bool {
         self.membership.as_ref().is_some_and(|group| !group.exists)
     }
 
-    /// Records the topics that the members no longer read. Kafka keeps the commits on such a topic
-    /// for a week.
+    /// Records the topics that the members no longer read. By default, Kafka keeps the commits on
+    /// such a topic for a week.
     fn note_dropped_topics(&mut self) {
         let (Some(group), Ok(commits)) = (&self.membership, &self.commits) else { return };
         if !group.rebalancing && !group.assigned.is_empty() {
@@ -73,11 +78,12 @@ pub struct WatchedGroups {
     pub groups: BTreeMap<GroupName, WatchedGroup>,
     /// The sweep in which the groups are chosen again.
     pub due: u64,
-    /// The groups that the shard's earlier owner watched. They are looked up even if no listing has
-    /// them.
+    /// The groups that the poller watched on the node that ran it before. They are looked up even
+    /// if no listing has them.
     pub inherited: BTreeSet<GroupName>,
     /// The share groups and Streams groups, and the sweep in which they were listed.
     unsupported: (BTreeSet<String>, Option<u64>),
+    /// Whether the last choice exceeded `lag.max_groups`, so that the warning is not repeated.
     over_limit: bool,
 }
 
@@ -125,15 +131,17 @@ impl WatchedGroups {
         let inherited = std::mem::take(&mut self.inherited).into_iter();
         found.extend(inherited.filter(|name| matches(name)).map(|name| (name, true)));
         let unsupported = self.unsupported.0.iter().map(|name| (name, false));
-        let listed = listing.iter().flatten().map(|(name, live)| (name, *live));
-        for (name, live) in unsupported.chain(listed).filter(|(name, _)| matches(name)) {
+        let listed = listing.iter().flatten().map(|(name, has_members)| (name, *has_members));
+        for (name, has_members) in unsupported.chain(listed).filter(|(name, _)| matches(name)) {
             // Only the empty id fails to parse, and no consumer can join a group with that id.
-            found.extend(name.parse::<GroupName>().ok().map(|name| (name, live)));
+            found.extend(name.parse::<GroupName>().ok().map(|name| (name, has_members)));
         }
         let mut found: Vec<_> =
             found.into_iter().filter(|(name, _)| !queues.contains_key(name)).collect();
         // Groups with members have priority over abandoned ones, and watched groups over new ones.
-        found.sort_by_cached_key(|(name, live)| (!live, !self.groups.contains_key(name)));
+        found.sort_by_cached_key(|(name, has_members)| {
+            (!has_members, !self.groups.contains_key(name))
+        });
 
         let (wanted, limit) = (queues.len() + found.len(), settings.max_groups);
         if wanted > limit && !self.over_limit {
@@ -169,6 +177,7 @@ impl WatchedGroups {
             entry.described_in = answer.is_ok().then_some(sweep);
             entry.membership = answer.ok();
             if let Some(group) = &entry.membership {
+                // An empty classic group names no assignor, so the last known one is kept.
                 let is_known = !matches!(&group.protocol, Protocol::Classic { assignor } if assignor.is_empty());
                 if is_known || entry.protocol == Protocol::Consumer {
                     entry.protocol = group.protocol.clone();

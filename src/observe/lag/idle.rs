@@ -1,4 +1,5 @@
-//! Finds the groups that have had nothing to do since the last sweep.
+//! Finds the consumer groups that have had nothing to do since the lag poller's last sweep over
+//! them.
 //!
 //! Reading commits costs one request for each group, and reading end offsets one for a hundred
 //! partitions. The poller therefore checks the end offsets first, to see whether a group that was
@@ -14,7 +15,9 @@ use crate::kafka::admin::{Admin, Edge};
 /// The groups that were caught up in a sweep, and where their topics ended then.
 #[derive(Default)]
 pub struct IdleGroups {
+    /// The topics of each group.
     groups: BTreeMap<GroupName, Vec<String>>,
+    /// Each topic's partitions, with their end offsets.
     ends: BTreeMap<String, Vec<(i32, Option<i64>)>>,
 }
 

@@ -1,4 +1,5 @@
-//! Keeps the offsets of stopped queues from expiring.
+//! Keeps the committed offsets of stopped queues from expiring. A queue is *stopped* while Weir has
+//! it paused or at 0 consumers.
 //!
 //! Kafka deletes the offsets on a topic to which no member has subscribed for
 //! `offsets.retention.minutes`. A consumer that then starts at `latest` skips the whole backlog.
@@ -23,13 +24,14 @@ const ASSUMED_RETENTION: Duration = Duration::from_secs(4 * 3_600);
 /// offsets that were committed long ago expire at the broker's next check, within ten minutes.
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
-/// A renewal for the thread to run. Dropping its ticket cancels it.
+/// A renewal for the thread to run, its ticket, and the channel for its result. The ticket is an
+/// `Arc` that `RenewalState` holds, and dropping it cancels the renewal.
 type Job = (OffsetRenewal, Weak<()>, mpsc::Sender<AdminResult<()>>);
 
 pub struct KeepAlive {
     cluster: Cluster,
     client_id: String,
-    /// The thread ends when this is dropped.
+    /// The queue of the renewing thread. The thread ends when this is dropped.
     jobs: Option<mpsc::Sender<Job>>,
     /// The broker's `offsets.retention.minutes`, read when a first group needs it.
     retention: Option<Duration>,
@@ -42,6 +44,7 @@ struct RenewalState {
     due: Instant,
     /// The ticket of the running renewal, and the channel for its result.
     running: Option<(Arc<()>, mpsc::Receiver<AdminResult<()>>)>,
+    /// Why the last renewal failed, if it did.
     problem: Option<String>,
 }
 
@@ -89,6 +92,7 @@ impl KeepAlive {
             if let Some(result) =
                 state.running.as_ref().and_then(|(_, result)| result.try_recv().ok())
             {
+                // Renewing at a quarter of the retention leaves time to retry after a failure.
                 state.due = now + if result.is_ok() { retention / 4 } else { delay };
                 match &result {
                     Ok(()) => info!(group = %name, "renewed the offsets of a stopped queue"),

@@ -1,8 +1,9 @@
 //! Reads the oldest waiting record of some partitions. That gives its timestamp, and distinguishes
 //! records from transaction markers, which take up offsets too.
 //!
-//! A result stays valid while a group stays at its position, and is shared by all groups at that
-//! position. Reads are rationed, and skipped where the offsets alone are enough.
+//! A group's *position* is the offset at which it would resume. A result stays valid while a group
+//! stays at its position, and is shared by all groups at that position. Each *sweep*, or pass of
+//! the lag poller, makes at most `lag.max_reads` reads, and none where the offsets are enough.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ const MAX_READER_AGE: Duration = Duration::from_secs(300);
 /// A backlog up to this size may consist of transaction markers alone.
 const MAX_MARKER_BACKLOG: u64 = 2;
 
+/// What is known of one partition's log.
 struct Log {
     id: Option<u32>,
     /// Records before this offset arrived unobserved.
@@ -30,16 +32,21 @@ struct Log {
     end: i64,
     /// The sweep in which the end last moved.
     moved_in: u64,
-    /// The sweep in which it was last read.
-    read: u64,
+    /// The sweep in which a record of the partition was last read.
+    read_in: u64,
+    /// The last sweep that had the partition.
     seen_in: u64,
     /// The positions of the groups on this partition, keyed by offset.
     positions: BTreeMap<i64, Position>,
 }
 
+/// An offset at which at least one group would resume, and what a read from there has found.
 struct Position {
+    /// When a group was first seen here.
     since: Millis,
+    /// The last sweep in which a group was here.
     seen_in: u64,
+    /// The last sweep in which a read from here ran out of time.
     tried_in: u64,
     retry_at: Millis,
     first: Option<FirstRecord>,
@@ -52,10 +59,11 @@ struct ReadRequest<'a> {
     /// sweep.
     is_new_position: bool,
     tried_in: u64,
-    log_read: u64,
+    log_read_in: u64,
     topic: &'a str,
     partition: i32,
     position: i64,
+    /// Where to read. It is past `position` if an earlier read found no record before it.
     offset: i64,
 }
 
@@ -137,7 +145,7 @@ impl<'a> OldestRecords<'a> {
             first_end: end,
             end,
             moved_in: sweep,
-            read: 0,
+            read_in: 0,
             seen_in: sweep,
             positions: BTreeMap::new(),
         };
@@ -168,6 +176,8 @@ impl<'a> OldestRecords<'a> {
             Some(FirstRecord::NoneBefore(offset)) if offset < stable => offset,
             Some(_) => return None,
         };
+        // A read is worth its cost if the record's arrival was not seen, if the backlog may be only
+        // transaction markers, or if the group is halfway to counting as stalled.
         let unobserved = backlog.from < log.first_end;
         let maybe_markers =
             backlog.ready <= MAX_MARKER_BACKLOG || log.moved_in < sweep || position.first.is_some();
@@ -175,7 +185,7 @@ impl<'a> OldestRecords<'a> {
         let request = ReadRequest {
             is_new_position: position.since == at,
             tried_in: position.tried_in,
-            log_read: log.read,
+            log_read_in: log.read_in,
             topic,
             partition,
             position: backlog.from,
@@ -215,7 +225,7 @@ impl<'a> OldestRecords<'a> {
                     .and_then(|logs| logs.get_mut(&request.partition));
                 let Some(log) = log else { continue };
                 let Some(position) = log.positions.get_mut(&request.position) else { continue };
-                log.read = self.sweep;
+                log.read_in = self.sweep;
                 match answer {
                     Some(Ok(first)) => position.first = Some(first),
                     Some(Err(cause)) => {

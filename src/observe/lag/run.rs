@@ -1,4 +1,5 @@
-//! The poller's loop. It sweeps at the configured interval, and at once when its targets change.
+//! The lag poller's loop. It sweeps, or reads all watched groups, at the configured interval, and
+//! at once when its targets change.
 
 use std::time::{Duration, Instant};
 
@@ -24,8 +25,8 @@ pub fn run(
 ) {
     let timer = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let timer = timer.expect("a runtime without I/O has nothing to fail on");
-    let sender = targets.clone();
-    let cancelled = || sender.has_changed().is_err();
+    let receiver = targets.clone();
+    let cancelled = || receiver.has_changed().is_err();
     let mut poller = Poller::new(cluster, prefix, &cancelled);
     let mut current = LagTargets::default();
     let mut failing = false;

@@ -1,4 +1,5 @@
-//! How often the poller reads what seldom changes.
+//! How often the lag poller reads what seldom changes. A *sweep* is one pass over all watched
+//! groups.
 
 /// The number of sweeps after which the poller reads these again: the list of groups, the
 /// partitions of a topic, and the members and commits of an idle group.

@@ -1,4 +1,5 @@
-//! One sweep over the watched groups.
+//! One sweep of the lag poller: a reading of the members, commits and log offsets of all watched
+//! consumer groups.
 //!
 //! Commits are read before end offsets, so that no commit is ahead of its end. The end is read
 //! before the last stable offset, so that a record written between them is not taken for an open
@@ -20,7 +21,8 @@ use crate::kafka::admin::{Admin, Commits, Edge, is_missing};
 /// lag topic under 3 MB.
 pub const MAX_GROUP_PARTITIONS: usize = 4_000;
 const MAX_GROUP_TOPICS: usize = 1_000;
-/// The most dropped topics that a sample names.
+/// The most dropped topics that a sample names. A topic is *dropped* if the group has commits on it
+/// and its members no longer read it.
 const MAX_NAMED_DROPPED: usize = 3;
 /// The most partitions of all groups together.
 const MAX_SWEEP_PARTITIONS: usize = 200_000;
@@ -36,8 +38,9 @@ pub struct Poller<'a> {
     prefix: &'a str,
     cancelled: &'a (dyn Fn() -> bool + Sync),
     session: Option<Session<'a>>,
+    /// The groups in the last sweep. One that the next sweep lacks is reported as gone.
     reported: BTreeSet<GroupName>,
-    /// Whether `reported` includes the groups of the shard's earlier owner.
+    /// Whether `reported` has been given the groups of the node that ran the poller before.
     has_inherited: bool,
 }
 

@@ -1,4 +1,5 @@
-//! Caches the partitions, id and retention of each watched topic.
+//! Caches the partitions, id and retention of each topic that the lag poller watches. Entries age
+//! in *sweeps*, each of which is one pass over the watched groups.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,9 @@ const RETENTION_REFRESH_SWEEPS: u64 = 60;
 pub struct Topic {
     pub layout: TopicLayout,
     pub retention: Retention,
+    /// The sweep in which `layout` is read again.
     layout_due: u64,
+    /// The sweep in which `retention` is read again.
     retention_due: u64,
 }
 
@@ -20,6 +23,7 @@ pub struct TopicCache {
     topics: BTreeMap<String, AdminResult<Topic>>,
 }
 
+/// Returns whether `name` has the length and the characters that Kafka allows in a topic's name.
 fn is_legal(name: &str) -> bool {
     (1..=249).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))

@@ -1,4 +1,4 @@
-//! Prepares the call for one target, and runs it under its timeout.
+//! Prepares the call that probes one dependency or instance URL, and runs it under its timeout.
 
 use std::time::Duration;
 
@@ -14,10 +14,11 @@ use crate::domain::probe::{Address, Dependency, ProbeTarget, http_url};
 use crate::events::{DependencyStatus, GaugeName, Span};
 
 pub struct Check<'a> {
-    /// The call, or why there is none. The reason is reported in every round, so that it does not
-    /// go stale.
+    /// The call, or why there is none. The reason is reported at every interval, so that it does
+    /// not go stale.
     call: Result<Call<'a>, ProbeOutcome>,
     timeout: Span,
+    /// A good answer that takes longer than this counts as `Overloaded`.
     slow: Option<Span>,
 }
 

@@ -10,6 +10,7 @@ use crate::kafka::Cluster;
 
 /// The state that all probes share for as long as the prober runs.
 pub struct ProberContext {
+    /// Weir's own Kafka cluster, whose properties are reused by a probe of the same brokers.
     pub cluster: Cluster,
     /// The client for URLs from the config file, which may have any address.
     pub trusted: HttpClient,

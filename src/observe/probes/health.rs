@@ -32,7 +32,7 @@ pub async fn check(client: &HttpClient, url: &Url) -> Result<ProbeOutcome, Probe
 fn interpret(code: StatusCode, body: &Value) -> ProbeOutcome {
     let components = components(body);
     let outcome = match status_of(body) {
-        // The body can make a good code worse, but not a bad code better.
+        // The body can make a successful HTTP status worse, but not a failing one better.
         Some(status) if status == Down || (status != Up && code.is_success()) => {
             let down = components.iter().filter(|(_, status)| **status == Down);
             let down = down.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");

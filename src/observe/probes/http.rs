@@ -1,4 +1,5 @@
-//! Makes HTTP calls, and keeps the URL of a registration within `probes.allow`.
+//! Makes the probes' HTTP calls. A URL that an instance has registered may reach only the networks
+//! in `probes.allow`.
 //!
 //! A name is resolved once for each call, and only its allowed addresses reach the connector. An IP
 //! literal bypasses the resolver, so it is checked in the parsed URL that the client is given.
@@ -72,6 +73,7 @@ pub fn outcome_of_status(code: StatusCode) -> ProbeOutcome {
     ProbeOutcome::with_detail(status, format!("HTTP {}{hint}", code.as_u16()))
 }
 
+/// A DNS resolver that passes on only the addresses in `allow`, or all of them if that is `None`.
 #[derive(Clone)]
 struct Guard {
     allow: Option<Arc<[IpNet]>>,

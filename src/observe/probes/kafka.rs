@@ -46,7 +46,7 @@ impl Brokers {
 
     pub async fn metadata(&self) -> Result<ProbeOutcome, ProbeOutcome> {
         let (reply, answer) = oneshot::channel();
-        // If the thread is gone, so is `reply`, which the next line reports.
+        // If the thread has ended, the send drops `reply`, and the next line reports that.
         _ = self.0.send(reply).await;
         answer.await.map_err(|_| ProbeOutcome::unknown("the thread of this probe has ended"))?
     }
@@ -63,7 +63,8 @@ fn serve(cluster: &Cluster, timeout: Duration, mut requests: mpsc::Receiver<Repl
         let client =
             cached.take().map_or_else(|| config.create_with_context(ErrorRecorder::default()), Ok);
         let Ok(client) = client else {
-            // The error would quote the value of the property.
+            // librdkafka's own error would quote the value of the property, which may be a
+            // password.
             _ = reply.send(Err(ProbeOutcome::unknown("librdkafka rejects the Kafka properties")));
             continue;
         };

@@ -1,4 +1,4 @@
-//! Limits concurrent calls to instances, so that the instances that hang delay only each other.
+//! Limits concurrent probes of instances, so that the instances that hang delay only each other.
 
 use std::time::Duration;
 
@@ -17,8 +17,11 @@ const FAST_TIMEOUT: Duration = Duration::from_millis(250);
 /// The pool in which a target waits for a permit. Its last call decides which.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pool {
+    /// The target is new, or its last call ended within `FAST_TIMEOUT`.
     Fast,
+    /// The last call took longer, and got a response.
     Slow,
+    /// The last call took longer, and got no response.
     Hanging,
 }
 

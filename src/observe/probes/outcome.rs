@@ -1,4 +1,4 @@
-//! What one call found, and the wording of its failure.
+//! What one probe found, and the wording of its failure.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -12,6 +12,7 @@ const MAX_DETAIL_BYTES: usize = 300;
 /// The codes ENFILE and EMFILE, for which `io::ErrorKind` has no variant.
 const OUT_OF_FILES: [i32; 2] = [23, 24];
 
+/// A [`ProbeResult`] before it has a subject and a time.
 #[derive(Clone, Debug, Default)]
 pub struct ProbeOutcome {
     pub status: DependencyStatus,

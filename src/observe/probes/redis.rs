@@ -17,7 +17,8 @@ pub async fn ping(url: &Url) -> Result<ProbeOutcome, ProbeOutcome> {
         ));
     }
     let mut failure = ProbeOutcome::failed(&error);
-    // Redis repeats the arguments of a command that it does not know.
+    // Redis repeats the arguments of a command that it does not know, and those may include the
+    // password.
     if let (Some(detail), Some(password)) = (&mut failure.detail, url.password()) {
         *detail = detail.replace(&*percent_decode_str(password).decode_utf8_lossy(), "***");
     }

@@ -20,8 +20,9 @@ use crate::kafka::Cluster;
 /// The shortest time between two updates of the targets. An update compares the whole list, which
 /// changes whenever an instance starts.
 const UPDATE_INTERVAL: Duration = Duration::from_millis(100);
-/// The first probe of each target is delayed by a random time up to this or the next limit.
+/// The longest random delay before the first probe of an instance, which spreads out the load.
 const INSTANCE_SPREAD: Duration = Duration::from_secs(30);
+/// The longest random delay before the first probe of a dependency.
 const DEPENDENCY_SPREAD: Duration = Duration::from_millis(250);
 
 /// Probes each target at its interval, until the sender or this future is dropped.
@@ -107,8 +108,8 @@ async fn probe_repeatedly(
         ProbeTarget::Dependency(dependency) => (dependency.interval, DEPENDENCY_SPREAD, None),
         _ => (instances.settings.interval, INSTANCE_SPREAD, Some(Pool::Fast)),
     };
-    let share = std::hash::RandomState::new().hash_one(&subject) as f64 / u64::MAX as f64;
-    let start = Instant::now() + interval.duration().min(spread).mul_f64(share);
+    let random_fraction = std::hash::RandomState::new().hash_one(&subject) as f64 / u64::MAX as f64;
+    let start = Instant::now() + interval.duration().min(spread).mul_f64(random_fraction);
     let mut ticks = tokio::time::interval_at(start, interval.duration());
     // Skipping keeps the phase, so that the targets stay spread out after a stall.
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);

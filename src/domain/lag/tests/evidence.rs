@@ -1,8 +1,12 @@
-//! Tests of verdicts before there is evidence, and across a restart or a gap in the samples.
+//! Tests of lag verdicts before there is evidence, and across a restart or a gap in the samples.
+//!
+//! `fixture.run(seconds, input, output)` produces `input` and commits `output` records a second.
+//! The window is 45 s.
 
 use super::*;
 
-/// The ways in which Weir loses sight of a group for a while.
+/// The ways in which Weir loses sight of a group for a while: a restart, an hour without samples,
+/// and commits that cannot be read.
 const INTERRUPTIONS: [fn(&mut Fixture); 3] = [
     Fixture::restart,
     |fixture| {

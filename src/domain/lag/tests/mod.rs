@@ -1,4 +1,4 @@
-//! Tests of measurements and verdicts, on one simulated group.
+//! Tests of lag measurements and verdicts, on one simulated consumer group.
 
 mod evidence;
 mod pauses;
@@ -13,10 +13,12 @@ use crate::domain::tests::fixed;
 use crate::events::GroupStatus::{Growing, Ok, Paused, Rewound, Stalled, Stopped, Unknown};
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis};
 
+/// The time at which each test starts.
 const EPOCH: Millis = 1_800_000_000_000;
 const HOUR: Millis = 3_600_000;
 
-/// One group on the topics `a` and `b`, sampled once a second, at the default settings.
+/// The group `g` on the topics `a` and `b`, which have one partition each. It is sampled once a
+/// second at the default settings, so the window is 45 samples.
 struct Fixture {
     lag: Lag,
     settings: LagSettings,
@@ -25,6 +27,7 @@ struct Fixture {
     paused: Vec<&'static str>,
     /// What the instances say of the `paused` topics.
     request: PauseRequest,
+    /// Each group's stored status as JSON, which is all that survives `restart`.
     stored: BTreeMap<GroupName, String>,
 }
 
@@ -54,10 +57,12 @@ impl Fixture {
         }
     }
 
+    /// Returns the only partition of the topic `a`.
     fn a(&mut self) -> &mut PartitionSample {
         &mut self.group.topics[0].partitions[0]
     }
 
+    /// Advances the clock by a second, and applies the group's current offsets as a sample.
     fn sample(&mut self) -> LagChanges {
         self.now += 1_000;
         let sample = LagSample { at: self.now, groups: vec![self.group.clone()], gone: Vec::new() };

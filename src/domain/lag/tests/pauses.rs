@@ -1,4 +1,7 @@
 //! Tests of when a requested pause counts as being in effect.
+//!
+//! `fixture.run(seconds, input, output)` produces `input` and commits `output` records a second.
+//! The window is 45 s.
 
 use super::*;
 
@@ -40,6 +43,7 @@ fn commits_that_go_on_beat_a_confirmation_until_a_member_leaves() {
 
 #[test]
 fn one_late_commit_is_no_consumption_unless_it_passes_a_record_from_during_the_pause() {
+    // The backlog is 450 records when the pause begins, and 20 more arrive during the pause.
     for (output, status) in [(450, Paused), (470, Ok)] {
         let mut fixture = asked_to_pause(PauseRequest::Confirmed);
         fixture.run(2, 0, 1);

@@ -1,4 +1,4 @@
-//! A running poller, and a topic and group for it to watch.
+//! A running lag poller, and a topic and consumer group for it to watch.
 
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -15,16 +15,18 @@ use crate::kafka::Cluster;
 use weir_testkit::kafka::{Sender, brokers, config, create_topic};
 use weir_testkit::{TIMEOUT, now_ms, unique, wait_until};
 
+/// The `lag.window` of these tests, over which a group's status is judged.
 pub const WINDOW: Millis = 1_000;
 
-pub fn quick() -> LagSettings {
+pub fn quick_settings() -> LagSettings {
     let (interval, window) = (Span::from_millis(100), Span::from_millis(WINDOW));
     LagSettings { interval, window, ..LagSettings::default() }
 }
 
+/// Returns targets that watch the groups whose names match `pattern`.
 pub fn by_pattern(pattern: String) -> LagTargets {
     LagTargets {
-        settings: LagSettings { groups: vec![pattern], ..quick() },
+        settings: LagSettings { groups: vec![pattern], ..quick_settings() },
         ..LagTargets::default()
     }
 }
@@ -34,6 +36,7 @@ pub struct RunningPoller {
     pub samples: mpsc::Receiver<LagSample>,
     pub poller: JoinHandle<()>,
     pub lag: Lag,
+    /// Whether samples are applied as if the instances had confirmed a pause of every topic.
     pub paused: bool,
 }
 
@@ -63,6 +66,7 @@ impl RunningPoller {
         sample
     }
 
+    /// Applies samples until `check` passes on the lag of all groups.
     #[track_caller]
     pub fn until_all(&mut self, check: impl Fn(&Lag) -> bool) {
         let deadline = Instant::now() + TIMEOUT;
@@ -124,6 +128,7 @@ fn is_complete(measured: &GroupLag) -> bool {
     !measured.partial && measured.members.is_some()
 }
 
+/// A new topic, and the name of a consumer group for it.
 pub struct Queue {
     pub group: GroupName,
     pub topic: String,
@@ -148,7 +153,7 @@ impl Queue {
 
     pub fn targets(&self) -> LagTargets {
         let queues = [(self.group.clone(), [self.topic.clone()].into())].into();
-        LagTargets { settings: quick(), queues, ..LagTargets::default() }
+        LagTargets { settings: quick_settings(), queues, ..LagTargets::default() }
     }
 
     pub fn watch(&self) -> RunningPoller {
@@ -192,6 +197,8 @@ impl Queue {
         member
     }
 
+    /// Returns a consumer that has subscribed with the `group.protocol` given, and may not have
+    /// joined yet.
     pub fn subscriber(&self, protocol: &str) -> BaseConsumer {
         let mut config = config();
         config.set("group.id", self.group.as_str()).set("group.protocol", protocol);

@@ -1,4 +1,4 @@
-//! The sizes of samples and records at the limits.
+//! Tests that lag samples and published lag records stay within their sizes for the largest groups.
 
 use std::cell::RefCell;
 
@@ -6,7 +6,8 @@ use super::super::batches::split;
 use super::super::sweep::MAX_GROUP_PARTITIONS;
 use crate::domain::lag::{GroupSample, Lag, LagSample, LagSettings, PartitionSample, TopicSample};
 
-/// Returns a group at the limit, with the longest names and very large offsets.
+/// Returns a group with the most partitions, the longest topic name and very large offsets. A
+/// higher `step` moves its commits and end offsets forward.
 fn largest(name: &str, step: i64) -> GroupSample {
     let far = i64::MAX / 8;
     let partition = |partition| PartitionSample {

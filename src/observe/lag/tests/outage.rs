@@ -1,4 +1,4 @@
-//! A broker that goes away, on a stack of the test's own.
+//! Tests the lag poller while its broker is stopped and started again.
 
 use std::process::Command;
 
@@ -13,6 +13,7 @@ use crate::events::GroupStatus::Unknown;
 use weir_testkit::kafka::block_on;
 use weir_testkit::{TIMEOUT, now_ms};
 
+/// Servers that `dev/stack` runs for this test alone, so that stopping Kafka affects no other test.
 struct Stack(TempDir);
 
 impl Stack {

@@ -1,4 +1,5 @@
-//! Creates and removes thousands of groups, which would take too long with one client for each.
+//! Creates and removes many consumer groups for a test, which would take too long with one client
+//! for each.
 
 use rdkafka::admin::AdminOptions;
 

@@ -1,4 +1,4 @@
-//! The situations in which lag monitors are known to give wrong answers.
+//! Tests the lag poller in the situations in which lag monitors are known to give wrong answers.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

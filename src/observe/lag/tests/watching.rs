@@ -1,4 +1,5 @@
-//! What the poller watches, what it leaves alone, and how it compares with Kafka's own tool.
+//! Tests what the lag poller watches, what it leaves alone, and how it compares with Kafka's own
+//! tool.
 
 use std::collections::BTreeSet;
 use std::net::TcpListener;

@@ -1,4 +1,4 @@
-//! Tests of `probes.allow`.
+//! Tests of `probes.allow`, the networks that a URL from an instance's registration may reach.
 
 use axum::Router;
 use axum::response::Redirect;
@@ -7,6 +7,7 @@ use super::server::{Server, answer};
 use super::*;
 use crate::events::DependencyStatus::{Down, Unknown, Up};
 
+/// Ways to write the host 127.0.0.1 in a URL.
 const SPELLINGS: [&str; 11] = [
     "127.0.0.1",
     "localhost",
@@ -43,7 +44,7 @@ fn an_address_outside_allow_sees_no_connection_however_it_is_spelled() {
 #[test]
 fn the_default_allows_loopback_by_name_and_by_number() {
     let server = Server::answering(200, "");
-    // The last one needs IPv6, which a machine may lack.
+    // The last spelling needs IPv6, which a machine may lack.
     let targets = &spellings_of(&server)[..10];
     let prober = Prober::start(defaults_with(""), targets);
     for target in targets {

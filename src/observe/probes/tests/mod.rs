@@ -30,6 +30,7 @@ impl Prober {
         Self::within(Cluster::default(), settings, targets)
     }
 
+    /// Starts a prober for which `cluster` is Weir's own Kafka cluster.
     fn within(cluster: Cluster, settings: ProbeSettings, targets: &[ProbeTarget]) -> Self {
         let settings = settings.with_default_allow(true);
         let (targets, list) = watch::channel(ProbeTargets { settings, targets: targets.to_vec() });
@@ -59,6 +60,7 @@ impl Prober {
         })
     }
 
+    /// Waits for `rounds` more results of `target`.
     #[track_caller]
     fn await_rounds(&self, target: &ProbeTarget, rounds: usize) {
         let goal = self.results_of(target).len() + rounds;
@@ -87,6 +89,7 @@ fn metrics(url: &str) -> ProbeTarget {
     ProbeTarget::Metrics { service, instance, url: url.to_owned(), trusted: false }
 }
 
+/// Returns the first result of `target`. `settings` holds keys of `[probes]` as TOML.
 fn probe_once(settings: &str, target: ProbeTarget) -> ProbeResult {
     Prober::start(defaults_with(settings), std::slice::from_ref(&target)).first(&target)
 }

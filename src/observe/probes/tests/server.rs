@@ -1,4 +1,4 @@
-//! A small HTTP server that counts its connections.
+//! A small HTTP server for probes to call, which counts its connections.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

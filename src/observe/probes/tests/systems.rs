@@ -122,7 +122,7 @@ fn postgres_is_probed_with_its_password_and_sslmode() {
 struct Postgres {
     home: TempDir,
     programs: PathBuf,
-    /// PostgreSQL refuses to run as root.
+    /// The user to run as if the test runs as root, which PostgreSQL refuses.
     user: Option<u32>,
 }
 

@@ -1,4 +1,4 @@
-//! Tests of health URLs and metrics URLs.
+//! Tests of the probes of health URLs and metrics URLs.
 
 use std::time::Duration;
 
