@@ -1,7 +1,8 @@
-//! The entries of both journals: the union of the machines' inputs, as Kafka stores them.
+//! The entries of `weir.journal` and `weir.delivery-journal`, the topics that put all validated
+//! inputs into one order. Each partition is a *shard*, whose state machine applies its entries.
 //!
-//! No machine imports this module. Each takes its own `Input`, to which only its own events
-//! convert.
+//! [`Event`] is the union of the machines' inputs. No machine imports this module. Each takes its
+//! own `Input`, to which only its own events convert.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ use super::windows::{self, Partial};
 use super::{alarms, dead_letters, fleet};
 use crate::events::{Alarm, Heartbeat, Override, Registration};
 
-/// The journal partition that holds the fleet.
+/// The partition of `weir.journal` that holds the state of all services.
 pub const FLEET: i32 = 0;
 
 /// An entry as a journal topic holds it.
@@ -28,8 +29,8 @@ pub enum Event {
     Registration(Box<Registration>),
     Heartbeat(Heartbeat),
     Override(Box<Override>),
-    /// A new configuration. Ingest sends it to the fleet and the window shards. The owner of a
-    /// letter or alarm shard appends it to that journal itself.
+    /// A new configuration. The control ingest sends it to the fleet shard and the window shards.
+    /// The owner of a letter or alarm shard appends it to the delivery journal itself.
     Configure(Box<Settings>),
     /// The control ingest has journaled every input that the broker took up to the entry's time.
     #[serde(rename = "progress")]
@@ -38,7 +39,8 @@ pub enum Event {
     Lag(LagSample),
     /// Metric events of one series and window, folded together by the metrics ingest.
     Partial(Box<Partial>),
-    /// This task of the metrics ingest has journaled all of its inputs up to the entry's time.
+    /// The metrics ingest task with this number has journaled all of its inputs up to the entry's
+    /// time.
     #[serde(rename = "slotProgress")]
     MetricsWatermark(i32),
     /// A window shard's latest figures, for the fleet's rules.

@@ -1,12 +1,16 @@
-//! The contract of a state machine, and the versioned envelope in which Weir stores anything.
+//! The contract of a shard's state machine, and the versioned envelope in which Weir stores
+//! anything.
+//!
+//! A shard is one partition of a journal topic. Its machine applies the entries in order, and saves
+//! its state on a compacted *state topic*, from which the shard's next owner restores it.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::events::{Millis, Topic};
 
-/// The version of journal, state and config records that this build writes, and the newest it
-/// reads.
+/// The storage format: the version of journal, state and config records that this build writes, and
+/// the newest that it reads.
 pub const FORMAT: u32 = 2;
 
 /// The state of one journal partition, and the decisions that follow from it.
@@ -20,8 +24,8 @@ pub trait Machine {
     /// What the machine asks the shard loop to do.
     type Effect;
 
-    /// Takes back one record of the state topic. `None` is a tombstone. Keys come in any order, a
-    /// key may come more than once, and its last value counts.
+    /// Restores one record of the state topic. `None` is a tombstone. Keys come in any order, a key
+    /// may come more than once, and its last value counts.
     fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable>;
 
     /// Prepares the restored state for use. It is called once, after the last `restore`.
@@ -86,6 +90,7 @@ pub enum Unreadable {
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
+    /// The storage format, which was [`FORMAT`] in the build that wrote the record.
     v: u32,
     data: T,
 }
@@ -95,7 +100,7 @@ pub fn encode<T: Serialize>(data: &T) -> Vec<u8> {
     to_json(&Envelope { v: FORMAT, data })
 }
 
-/// Unwraps an envelope. A record of a newer format is refused even if its data would parse.
+/// Unwraps an envelope. A record of a newer storage format is refused even if its data would parse.
 pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T, Unreadable> {
     match serde_json::from_slice::<Envelope<T>>(record) {
         Ok(envelope) if envelope.v <= FORMAT => Ok(envelope.data),

@@ -1,4 +1,5 @@
-//! Decides which shards get each input of the control ingest.
+//! Decides which shards get each input of the control ingest. That is the task which validates all
+//! inputs except business metrics and dead letters, and appends them to the journals.
 
 use super::alarms::alarm_id;
 use super::delivery::{alarm_shard, letter_shard};
@@ -7,12 +8,12 @@ use super::machine;
 use crate::events::{Alarm, AttemptResult, Invalid, Override, Topic, parse_event};
 
 /// Parses one event of the topic `input`, and calls `send` with the journal and the partition of
-/// each shard that must get it. `control` and `delivery` are the partition counts of the two
-/// journals.
+/// each shard that must get it. `journal_shards` and `delivery_shards` are the partition counts of
+/// `weir.journal` and `weir.delivery-journal`.
 pub fn route(
     input: Topic,
     text: &str,
-    (control, delivery): (i32, i32),
+    (journal_shards, delivery_shards): (i32, i32),
     mut send: impl FnMut(Topic, i32, Event),
 ) -> Result<(), Invalid> {
     match input {
@@ -24,7 +25,7 @@ pub fn route(
             let request: Override = parse_event(text)?;
             let (journal, shard) = match &request.service {
                 Some(service) if request.command.is_for_letters() => {
-                    (Topic::DeliveryJournal, letter_shard(service, delivery))
+                    (Topic::DeliveryJournal, letter_shard(service, delivery_shards))
                 }
                 _ => (Topic::Journal, FLEET),
             };
@@ -32,12 +33,12 @@ pub fn route(
         }
         Topic::Results => {
             let result: AttemptResult = parse_event(text)?;
-            let shard = letter_shard(&result.service, delivery);
+            let shard = letter_shard(&result.service, delivery_shards);
             send(Topic::DeliveryJournal, shard, Event::Report(result.into()));
         }
         Topic::Alarms => {
             let alarm: Alarm = parse_event(text)?;
-            let shard = alarm_shard(&alarm_id(&alarm), delivery);
+            let shard = alarm_shard(&alarm_id(&alarm), delivery_shards);
             send(Topic::DeliveryJournal, shard, Event::Alarm(Box::new(alarm)));
         }
         // The only other input is the config topic.
@@ -45,14 +46,14 @@ pub fn route(
             let settings = machine::decode(text.as_bytes())
                 .map_err(|error| Invalid::new(error.to_string()))?;
             let event = Event::Configure(settings);
-            (0..control).for_each(|shard| send(Topic::Journal, shard, event.clone()));
+            (0..journal_shards).for_each(|shard| send(Topic::Journal, shard, event.clone()));
         }
     }
     Ok(())
 }
 
 /// Returns the journal and the partition of each shard that gets the control ingest's watermark.
-pub fn watermark_recipients(delivery: i32) -> impl Iterator<Item = (Topic, i32)> {
-    let deliveries = (0..delivery).map(|shard| (Topic::DeliveryJournal, shard));
+pub fn watermark_recipients(delivery_shards: i32) -> impl Iterator<Item = (Topic, i32)> {
+    let deliveries = (0..delivery_shards).map(|shard| (Topic::DeliveryJournal, shard));
     [(Topic::Journal, FLEET)].into_iter().chain(deliveries)
 }

@@ -1,4 +1,4 @@
-//! Finds the known name that a misspelt one probably stands for.
+//! Finds the known name that a misspelt one probably stands for, so that an error can suggest it.
 
 /// Returns the name nearest to `typed`, ignoring case, and how many edits away it is.
 pub fn nearest<'a>(

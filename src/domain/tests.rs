@@ -1,4 +1,4 @@
-//! What the property tests share.
+//! The proptest configuration that the domain's property tests share.
 
 use proptest::test_runner::{Config, RngSeed};
 

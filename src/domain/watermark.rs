@@ -8,11 +8,14 @@ use crate::events::{Millis, Span};
 /// A watermark that is older than this, or that jumps by more, shows that Weir was behind or cut
 /// off.
 const MAX_AGE: Millis = 3_000;
-/// How long a new owner waits for unread overrides before it ends one whose time has passed.
+/// How long a shard's new owner waits for unread overrides, before it ends an override whose time
+/// has passed.
 const CATCH_UP: Millis = 5_000;
 
+/// One shard's watermark. A *gap* is a time in which Weir was behind, cut off or not running.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Watermark {
+    /// When this node took the shard over.
     started_at: Millis,
     time: Option<Millis>,
     continuous_since: Millis,
@@ -66,8 +69,9 @@ impl Watermark {
         }
     }
 
-    /// Returns when to end an override that is due at `due`. One that fell due while Weir was away
-    /// may have been extended by a record that is still unread, so it ends up to 5 s later.
+    /// Returns when to end an override that is due at `due`. An override that fell due while Weir
+    /// was away may have been extended by a record that is still unread, so it ends up to 5 s
+    /// later.
     pub fn expiry_time(&self, due: Millis) -> Millis {
         let is_caught_up = self.time.is_some_and(|time| time >= self.started_at.min(due));
         if is_caught_up { due } else { due.max(self.started_at + CATCH_UP) }

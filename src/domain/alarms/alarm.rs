@@ -1,4 +1,7 @@
 //! What a shard keeps of one alarm, in memory and on the state topic.
+//!
+//! An alarm must reach one receiver of each of its *failover lists*. It gets one or more *rounds*
+//! of one TTL each. If it is still undelivered, it is *escalated*, which adds further lists.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -62,7 +65,7 @@ pub struct TrackedAlarm {
     pub abandon_reason: Option<String>,
     /// The number of the current round. Each round lasts one TTL, and the first is 1.
     pub round: u32,
-    /// When the current round ends, and the hash in Redis expires.
+    /// When the current round ends, and the alarm's hash in Redis expires.
     pub expires_at: Millis,
     /// The number of the last attempt.
     pub attempts: u32,
@@ -70,7 +73,7 @@ pub struct TrackedAlarm {
     /// The receivers that were passed over, and have not been called since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<SkippedReceiver>,
-    /// The backlogs in which the schedule has the alarm, each with its due time there.
+    /// The failover lists in whose backlogs the alarm waits, each with the time at which it is due.
     #[serde(skip)]
     pub scheduled: Vec<(FailoverList, Millis)>,
 }
@@ -224,7 +227,7 @@ impl TrackedAlarm {
         self.deliveries.iter().filter_map(|delivery| Some((&delivery.receiver, delivery.open?)))
     }
 
-    /// Opens the next attempt, at `receiver`.
+    /// Starts the next attempt, which calls `receiver`.
     pub fn begin_attempt(
         &mut self,
         receiver: &ReceiverName,
@@ -355,8 +358,9 @@ impl TrackedAlarm {
         }
     }
 
-    /// Builds the record for the outcomes topic. A dispatched alarm names the last receiver that
-    /// took it in place of `reason`, and any other quotes its last failure.
+    /// Builds the record for the outcomes topic. For a dispatched alarm, `reason` is replaced by a
+    /// sentence that names the last receiver that took it. Any other outcome quotes the alarm's
+    /// last failure.
     pub fn outcome(&self, ending: Ending, reason: String, now: Millis) -> Outcome {
         let receiver = (self.deliveries.iter())
             .filter(|delivery| delivery.delivered_at.is_some() && ending == Ending::Dispatched)

@@ -1,4 +1,5 @@
-//! What an alarm shard asks its driver to do, and the keys under which it stores its state.
+//! What the state machine of an alarm shard asks the runtime to do, and the keys under which it
+//! stores its state.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,8 @@ pub enum Effect {
     Store(StateChange),
     /// Write an alarm's hash to Redis after the commit, and queue its new jobs.
     WriteHash(Box<AlarmHash>),
-    /// Update the rows of these alarms. An alarm may have been evicted since it changed.
+    /// Update these alarms' rows in Redis, from which the API lists them. An alarm may have been
+    /// evicted since it changed.
     AlarmsChanged {
         keys: BTreeSet<Key>,
     },
@@ -23,7 +25,7 @@ pub enum Effect {
     AlarmEvicted {
         alarm_id: String,
     },
-    /// Send the shard's figures to the fleet shard, and refresh the shard's view.
+    /// Send the shard's figures to the fleet shard, and refresh the shard's summary for the API.
     SendFigures(Box<AlarmFigures>),
 }
 

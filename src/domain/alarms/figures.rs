@@ -1,4 +1,5 @@
-//! Measures alarm delivery, and decides when to send the figures to the fleet shard.
+//! Measures one shard's delivery of alarms, and decides when to send the figures to the fleet
+//! shard, where rules read them.
 
 use super::receivers::Receivers;
 use super::store::AlarmStore;
@@ -7,7 +8,7 @@ use crate::events::Millis;
 
 /// The time between two sets of figures.
 const INTERVAL: Millis = 1_000;
-/// The same, while no alarm waits or changes.
+/// The time between two sets of figures while no alarm waits or changes.
 const IDLE_INTERVAL: Millis = 5_000;
 
 #[derive(Default)]

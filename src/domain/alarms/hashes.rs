@@ -1,4 +1,7 @@
 //! Keeps each alarm's Redis hash up to date, and queues the jobs of its attempts.
+//!
+//! The hash holds the alarm's state, and a *job* for each open attempt. The *work queue* is a Redis
+//! stream that points the dispatchers, which call the receivers, to those jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -41,8 +44,8 @@ impl HashWriter {
         self.new_jobs.entry(key).or_default().push(attempt);
     }
 
-    /// Writes the hashes of the changed alarms, and the next batch of a rewrite. Returns when the
-    /// rewrite goes on.
+    /// Writes the hashes of the changed alarms, and the next batch of a rewrite. Returns the time
+    /// at which the rewrite continues, if one is under way.
     pub fn flush(
         &mut self,
         changed: &BTreeSet<Key>,

@@ -1,4 +1,4 @@
-//! Judges one receiver by the results of its calls.
+//! Judges the health of one receiver of alarms, a webhook or a topic, by the results of its calls.
 
 use super::alarm::Key;
 use crate::domain::delivery::{Breaker, CallResult, ReceiverStatus, ReceiverView};
@@ -9,7 +9,8 @@ pub const MAX_PROBE_WAIT: Millis = 2_000;
 /// The failures in a row that open a receiver's breaker.
 const BREAKER_THRESHOLD: u32 = 3;
 /// A receiver is silent when this many calls are open, and it has answered none for [`MIN_SILENCE`]
-/// or for four times its usual latency, whichever is longer. Timeouts would show that much later.
+/// or for four times its usual latency, whichever is longer. The calls' timeouts would reveal a
+/// hanging receiver much later.
 const MIN_SILENT_CALLS: usize = 3;
 const MIN_SILENCE: Millis = 1_000;
 
@@ -95,7 +96,8 @@ impl ReceiverHealth {
         let Some(oldest) = open.oldest_start else { return false };
         let timeout = MIN_SILENCE.max(self.latency_ms.unwrap_or(0.0) as Millis * 4);
         let silent_since = self.answered_at.unwrap_or(oldest).max(oldest);
-        // A receiver that answers some calls is silent too if the hanging ones use up its limit.
+        // A receiver that answers some calls is silent too if the hanging calls use up its
+        // `concurrency`.
         (open.is_at_limit && now - oldest > timeout)
             || (open.count >= MIN_SILENT_CALLS && now - silent_since > timeout)
     }

@@ -12,7 +12,10 @@ use crate::domain::delivery::{AlarmFigures, AlarmSettings};
 use crate::domain::machine::{Entry, Machine, Unreadable, decode};
 use crate::events::Millis;
 
-/// Only `store` keeps records on the state topic. The other parts start empty with each owner.
+/// The alarms of one partition of the delivery journal.
+///
+/// Only `store` keeps records on the state topic. The other parts start empty with each owner of
+/// the shard.
 pub struct Alarms {
     store: AlarmStore,
     receivers: Receivers,
@@ -28,9 +31,10 @@ pub struct Alarms {
 struct Timers {
     /// An alarm may start an attempt, or a receiver may be probed.
     attempt: Option<Millis>,
-    /// An alarm's round ends, or a call reaches its deadline without a report.
+    /// An alarm's round, which lasts one TTL, ends, or a call reaches its deadline without a
+    /// report.
     deadline: Option<Millis>,
-    /// The next hashes are written again, after Redis was away.
+    /// The next batch of alarms is written to Redis again, after Redis was unreachable.
     rewrite: Option<Millis>,
     /// The fleet shard gets the next figures.
     figures: Option<Millis>,
@@ -113,8 +117,8 @@ impl Alarms {
         self.reporter.figures(&self.store, &self.receivers, now)
     }
 
-    /// Records whether the work queue takes jobs. Each time that it comes up, it may have lost any
-    /// job or hash, so all of them are written again.
+    /// Records whether the work queue in Redis takes jobs. Each time that it comes up, it may have
+    /// lost any job or hash, so all of them are written again.
     pub fn set_work_queue_up(&mut self, is_up: bool, now: Millis) {
         self.hashes.set_work_queue_up(is_up);
         if is_up {

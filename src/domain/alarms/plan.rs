@@ -1,4 +1,4 @@
-//! Which receivers must take the alarms of each group.
+//! Works out from the settings which receivers must take the alarms of each group.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +9,8 @@ use crate::events::{DestinationName, ReceiverName};
 /// Receivers in the order of preference, of which one must take the alarm.
 pub type FailoverList = Arc<[ReceiverName]>;
 
+/// The failover lists of one group. An alarm is delivered once it has reached every list in
+/// `primary`, or, after its escalation, every list in `escalation`.
 #[derive(Debug, Default)]
 pub struct DeliveryPlan {
     /// The lists of the group's own receivers.
@@ -19,6 +21,8 @@ pub struct DeliveryPlan {
     pub rounds: u32,
 }
 
+/// Returns one list of all receivers for the mode `failover`, and a list for each for the mode
+/// `all`.
 fn lists(receivers: &[ReceiverName], mode: GroupMode) -> Vec<FailoverList> {
     let size = match mode {
         GroupMode::All => 1,

@@ -1,4 +1,4 @@
-//! The health and the free capacity of every receiver.
+//! The health and the free capacity of every receiver of alarms, as one shard sees them.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,8 @@ use crate::events::{Millis, Priority, ReceiverName};
 
 const PRIORITIES: [Priority; 2] = [Priority::Urgent, Priority::Normal];
 
-/// None of this is stored, so every receiver's status is unknown to a new owner of the shard.
+/// The health of the receivers is not stored, so every receiver's status is unknown to a new owner
+/// of the shard.
 pub struct Receivers {
     /// The number of alarm shards, which share each receiver's concurrency evenly.
     alarm_shards: u32,

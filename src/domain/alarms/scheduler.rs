@@ -1,4 +1,7 @@
 //! Chooses a receiver for each alarm that is due, and starts the attempt.
+//!
+//! A *backlog* is the alarms of one priority that wait for the same *failover list*: receivers in
+//! the order of preference, of which one must take the alarm.
 
 use super::alarm::{Key, SkipCause};
 use super::figures::Reporter;

@@ -1,4 +1,7 @@
 //! What an arrival, a report or a timer does to an alarm, with the outcomes that this publishes.
+//!
+//! An alarm gets one or more *rounds* of one TTL each. It is *dispatched* once its receivers have
+//! taken it, *escalated* to further receivers when the rounds are over, and at last *abandoned*.
 
 use super::alarm::{Key, LastFailure, OpenAttempt, SkipCause, TrackedAlarm};
 use super::effect::Effect;
@@ -13,8 +16,10 @@ use crate::events::{Alarm, Ending, Millis, Span};
 /// The wait between two attempts at one receiver. Another receiver is tried at once.
 const BACKOFF: Backoff =
     Backoff { first: Span::from_millis(250), cap: Span::from_secs(10), jitter: 0.5 };
+/// A receiver's Retry-After is capped at this.
 const MAX_RETRY_AFTER_MS: u64 = 60_000;
-/// Rounds after the escalation only renew the hash in Redis, so they last at least this long.
+/// Rounds after the escalation only renew the expiry of the alarm's hash in Redis, so they last at
+/// least this long.
 const MIN_ESCALATED_ROUND: Millis = 60_000;
 
 /// Borrows what a change of state touches, for one input or one tick.
@@ -28,7 +33,7 @@ pub struct Transitions<'a> {
 }
 
 impl Transitions<'_> {
-    /// Takes an alarm that the broker took at `at`, unless it is a duplicate.
+    /// Adds an alarm that the broker took at `at`, unless it is a duplicate.
     pub fn accept(&mut self, event: Alarm, at: Millis) {
         let alarm_id = alarm_id(&event);
         let Some(key) = self.store.admit(&alarm_id, at) else {
@@ -203,8 +208,8 @@ impl Transitions<'_> {
     }
 }
 
-/// Queues an alarm's lost jobs again under their numbers. If the alarm has ended, it only stops
-/// waiting for them.
+/// Queues an alarm's lost jobs again, under the same attempt numbers. An alarm that has ended only
+/// stops waiting for those jobs.
 pub fn requeue_jobs(
     store: &mut AlarmStore,
     hashes: &mut HashWriter,

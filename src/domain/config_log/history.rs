@@ -1,4 +1,5 @@
-//! Reads and writes the records of the config topic.
+//! Reads and writes the records of `weir.config`. The last record holds the settings that are *in
+//! force*, which all nodes follow, and lists the digests of those that it has *superseded*.
 
 use std::sync::Arc;
 
@@ -16,14 +17,15 @@ const MAX_DIGESTS: usize = 1_000;
 
 /// A record of the config topic that some version of Weir wrote.
 pub struct ConfigRecord {
-    /// The error says why this version cannot use them, as with a rule that has an unknown action.
+    /// The settings, or why this version cannot use them, as with a rule that has an unknown
+    /// action.
     pub settings: Result<Settings, serde_json::Error>,
     /// The digests of the configurations before it, oldest first.
     superseded: Vec<String>,
 }
 
 impl ConfigRecord {
-    /// Returns `None` for bytes that Weir did not write, and fails on a newer stored format.
+    /// Returns `None` for bytes that Weir did not write, and fails on a newer storage format.
     pub fn parse(record: &[u8]) -> Result<Option<Self>, Unreadable> {
         #[derive(Deserialize)]
         struct Header {
@@ -72,7 +74,8 @@ impl ConfigLog {
         !self.is_in_force(settings) && self.digests.contains(&digest(settings))
     }
 
-    /// Takes in the next record. One that Weir did not write changes nothing, and ingest rejects it.
+    /// Applies the next record. A record that Weir did not write changes nothing here, and the
+    /// control ingest rejects it.
     pub fn read(&mut self, record: &[u8]) -> Result<(), Unreadable> {
         let Some(ConfigRecord { settings, superseded }) = ConfigRecord::parse(record)? else {
             return Ok(());
@@ -87,7 +90,7 @@ impl ConfigLog {
     }
 
     /// Notes that the topic no longer has all the records that were written to it. If none of those
-    /// that are left is a configuration, the one in force was among the deleted.
+    /// that are left is a configuration, the configuration in force was among the deleted records.
     pub fn note_deleted_records(&mut self) {
         if self.digests.is_empty() && self.in_force.is_ok() {
             self.in_force = Err("its record has been deleted or overwritten".into());

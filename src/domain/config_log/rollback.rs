@@ -1,13 +1,17 @@
-//! Decides when a node that started with a superseded file may put it in force again.
+//! Decides when a node that started with a superseded config file may put it in force again.
+//!
+//! Every node writes a *tick* to `weir.ticks` twice a second. A *holder* is a node whose file has
+//! the configuration in force. Once no holder ticks, the older file counts as a deliberate
+//! rollback.
 
 use crate::events::Millis;
 
-/// The value of a tick from a holder: a node whose file has the configuration in force.
+/// The value of a holder's tick. The ticks of other nodes are empty.
 pub const IN_FORCE: &[u8] = b"config-in-force";
 
 /// How long a node waits if it has seen no holder since it started.
 const WAIT_AT_START: Millis = 5_000;
-/// How long it waits after a holder's last tick. That leaves the holder time to restart.
+/// How long a node waits after a holder's last tick. That leaves the holder time to restart.
 const WAIT_AFTER_HOLDER: Millis = 20_000;
 /// A longer gap between ticks is an outage, in which a holder could not have ticked either.
 const MAX_TICK_GAP: Millis = 1_000;
@@ -21,7 +25,7 @@ pub struct RollbackTimer {
 }
 
 impl RollbackTimer {
-    /// Takes in a tick of any node, this one included, with its append time.
+    /// Records a tick of any node, this one included, with its append time.
     pub fn tick(&mut self, at: Millis, value: &[u8]) {
         let gap = self.last_tick.replace(at).map_or(0, |last| at - last);
         if value == IN_FORCE {

@@ -1,9 +1,12 @@
+//! Tests of which configuration is in force, and of when a node may roll it back.
+
 use super::*;
 use crate::config::Config;
 use crate::domain::machine::Unreadable;
 use crate::domain::settings::Settings;
 use crate::events::Millis;
 
+/// Returns settings that differ only in `fleet.grace`, whose seconds tell them apart.
 fn settings(grace: u32) -> Settings {
     Config::parse(&format!("[fleet]\ngrace = '{grace}s'"), &[]).unwrap().settings
 }
@@ -73,7 +76,7 @@ fn the_defaults_do_not_stand_in_for_a_configuration_that_compaction_has_deleted(
     assert!(log.is_in_force(&settings(1)));
 }
 
-/// The time at which the timer is due, if this node ticks twice a second from `from` on.
+/// Returns the time at which the timer is due, if this node ticks twice a second from `from` on.
 fn due_at(mut timer: RollbackTimer, from: Millis) -> Millis {
     let mut times = (from..).step_by(500);
     let due = times.find(|at| {

@@ -1,5 +1,5 @@
-//! Adopts a record from the dead-letter topic of Spring Kafka, Kafka Connect or Kafka Streams. The
-//! letter holds the record as it was before it failed.
+//! Turns a record from the dead-letter topic of Spring Kafka, Kafka Connect or Kafka Streams into
+//! one of Weir's dead letters. The letter holds the record as it was before it failed.
 
 use crate::domain::delivery::{Source, cut, digest};
 use crate::events::{DeadLetter, Header, KafkaRecord, Millis, check_topic, limits};
@@ -23,7 +23,7 @@ struct Framework {
     group: Option<(&'static str, &'static str)>,
     /// The headers with the exception's class, with the most specific first.
     exception: &'static [&'static str],
-    /// The headers with the exception's message, in the same order.
+    /// The headers with the exception's message, with the most specific first.
     message: &'static [&'static str],
 }
 
@@ -91,9 +91,9 @@ pub fn adopt(source: &Source, source_record: SourceRecord) -> DeadLetter {
     let mut record = KafkaRecord { key, value, ..KafkaRecord::default() };
     if let Some(framework) = Framework::last_to_write(&headers) {
         framework.locate(&headers, source, &mut record);
-        letter.exception = first_text(&headers, framework.exception).map(bounded);
+        letter.exception = first_text(&headers, framework.exception).map(cut_to_limit);
         letter.error = first_text(&headers, framework.message)
-            .map(|text| bounded(without_spring_wrapper(&text)));
+            .map(|text| cut_to_limit(without_spring_wrapper(&text)));
     }
     record.topic = record.topic.or_else(|| source.origin_topic.clone());
     headers.retain(|header| !FRAMEWORK_HEADERS.iter().any(|start| header.key.starts_with(start)));
@@ -109,6 +109,7 @@ fn id(source: &Source, source_record: &SourceRecord) -> String {
     parts.extend(headers.iter().map(|header| header.key.as_bytes()));
     let values = [key, value].into_iter().chain(headers.iter().map(|header| &header.value));
     parts.extend(values.map(|bytes| bytes.as_deref().unwrap_or_default()));
+    // The topic is cut so that the id stays within the length limit of a name.
     format!("{}-{partition}-{offset}-{:08x}", cut(&source.topic, 200), digest(&parts)[0] >> 32)
 }
 
@@ -133,6 +134,7 @@ impl Framework {
     /// topic itself is skipped, because a replay would then only write to the source again.
     fn locate(&self, headers: &[Header], source: &Source, record: &mut KafkaRecord) {
         let origin = |part| latest_first(headers, format!("{}{part}", self.origin));
+        // `hop` counts back through the record's failures, of which 0 is the latest.
         let hop = origin("topic").take_while(|topic| *topic == source.topic.as_bytes()).count();
         record.topic = origin("topic").nth(hop).and_then(text).filter(|it| check_topic(it).is_ok());
         if record.topic.is_some() {
@@ -142,7 +144,7 @@ impl Framework {
         }
         record.group = self.group.and_then(|(header, start)| {
             let name = latest_first(headers, header).nth(hop).and_then(text)?;
-            Some(bounded(format!("{start}{name}")))
+            Some(cut_to_limit(format!("{start}{name}")))
         });
     }
 }
@@ -153,6 +155,7 @@ fn latest_first(headers: &[Header], name: impl AsRef<str>) -> impl Iterator<Item
     named.map(|header| header.value.as_deref().unwrap_or_default())
 }
 
+/// Returns the latest value of the first header in `names` whose latest value is not blank.
 fn first_text(headers: &[Header], names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| text(latest_first(headers, name).next()?))
 }
@@ -161,7 +164,7 @@ fn text(bytes: &[u8]) -> Option<String> {
     Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-fn bounded(text: impl AsRef<str>) -> String {
+fn cut_to_limit(text: impl AsRef<str>) -> String {
     cut(text.as_ref(), limits::TEXT_BYTES).to_owned()
 }
 

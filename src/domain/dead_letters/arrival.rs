@@ -1,4 +1,5 @@
-//! Turns a letter that a service has handed over into its record on the payloads topic.
+//! Turns a dead letter that a service has handed over into its record on `weir.payloads`. A letter
+//! shard reads that *payloads topic* to learn of new letters, and again before an attempt.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -181,13 +182,14 @@ impl Arrival {
 /// Removes Weir's headers from a republished record that has failed again, and returns the attempts
 /// that it has had.
 ///
-/// The record's earlier letter is settled as republished. If the service uses the same id again,
-/// the new letter is therefore named `ID@ATTEMPTS`.
+/// The record's earlier letter is settled as republished, so a new letter with the same id would be
+/// taken for its duplicate. Such a letter is therefore renamed `ID@ATTEMPTS`.
 fn take_attempt_count(letter: &mut DeadLetter) -> u32 {
     let Some(record) = &mut letter.record else { return 0 };
     let attempts =
         record.header(KafkaRecord::ATTEMPT_HEADER).and_then(|text| text.parse::<u32>().ok());
     let attempts = attempts.unwrap_or(0).min(u32::MAX / 2);
+    // The 11 bytes leave room for `@` and the ten digits of a `u32`.
     let base = cut(&letter.id, limits::NAME_BYTES - 11);
     let is_same = record.header(KafkaRecord::LETTER_HEADER).is_some_and(|earlier| {
         earlier == letter.id.as_str()
@@ -215,7 +217,8 @@ fn content_digest(letter: &DeadLetter) -> u64 {
         .record
         .as_ref()
         .map_or([None; 2], |record| [record.key.as_deref(), record.value.as_deref()]);
-    // Parsing removes differences in key order and spacing. JSON that is too deep stays text.
+    // Parsing removes differences in key order and spacing. JSON that is nested too deeply to parse
+    // is hashed as text.
     let payload = letter.payload.as_ref().map(|payload| {
         serde_json::from_str::<serde_json::Value>(payload.json())
             .unwrap_or_else(|_| payload.json().into())

@@ -1,7 +1,9 @@
-//! Recovers the real error of letters that were stored with only its signature, as in storage
-//! format 1.
+//! Recovers the real error text of dead letters that were stored in storage format 1. Of the error
+//! with which a letter arrived, that format kept only the *signature*, which has its numbers
+//! masked: `order # not found`.
 //!
-//! The payload has that text. Until it is read, a filter for `order 4711` misses the letter.
+//! The letter's record on `weir.payloads` has the real text. Until that record is read, a filter
+//! for `order 4711` misses the letter.
 
 use super::letter::{Key, Letter};
 use super::store::LetterStore;
@@ -10,10 +12,10 @@ use crate::events::{DeadLetter, Payload};
 
 /// The most payloads in one fetch. An attempt that comes due meanwhile waits for them all.
 const MAX_FETCH: usize = 128;
-/// The most letters that one call looks at.
+/// The most letters that one call of `next_batch` looks at.
 const MAX_SCAN: usize = 10_000;
 
-/// Each owner of the shard scans the letters once.
+/// A scan for letters that lack their real error. Each owner of the shard runs it once.
 #[derive(Default)]
 pub struct ErrorBackfill {
     cursor: Key,

@@ -1,4 +1,5 @@
-//! Builds what an attempt sends, for each retry mode.
+//! Builds what one retry of a dead letter sends: a command to an instance of the service (mode
+//! `control`), a record to republish (mode `topic`), or an HTTP request (mode `http`).
 
 use super::policy::EffectivePolicy;
 use crate::domain::delivery::{Call, LetterSettings, RetryMode};

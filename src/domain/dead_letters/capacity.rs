@@ -1,10 +1,10 @@
-//! The alert that a shard has reached `dead_letters.max_letters`.
+//! The alert that a shard holds `dead_letters.max_letters` letters, and so takes no new ones.
 
 use super::effect::{Effect, StateKey};
 use super::store::LetterStore;
 use crate::events::{Decision, DecisionKind, DecisionSource, Millis};
 
-/// The alert is stored, so that a restart does not raise it again.
+/// Whether the alert is raised. This is stored, so that a restart does not raise it again.
 #[derive(Default)]
 pub struct CapacityAlert {
     is_raised: bool,

@@ -1,4 +1,5 @@
-//! The services' own control topics, which carry retry commands.
+//! Tracks the services' own control topics. Each carries *retry commands*, which tell an instance
+//! to retry a dead letter. A tombstone deletes a letter's command once it is parked or settled.
 //!
 //! Commands and their tombstones are written in the shard's transaction, and a record that the
 //! broker refuses would fail that transaction for every service. So the shard writes to a topic
@@ -113,6 +114,7 @@ impl ControlTopics {
                 key: Retry::key(service, id),
             });
         }
+        // A tombstone is pending exactly while its topic is not writable.
         if self.is_pending(service, id) == is_writable {
             self.set_pending(service, id, !is_writable);
         }
@@ -127,7 +129,7 @@ impl ControlTopics {
         self.changed.insert((service.clone(), id.into()));
     }
 
-    /// Takes back a stored tombstone, or the record that removed it.
+    /// Restores from the state topic whether a letter's tombstone is still to be written.
     pub fn restore(&mut self, service: &ServiceName, id: &str, is_pending: bool) {
         let ids = self.pending.entry(service.clone()).or_default();
         if is_pending {

@@ -1,4 +1,5 @@
-//! What a letter with a known id means, and when the id of a settled letter is forgotten.
+//! Deduplicates dead letters: decides what a new letter with a known id means, and when the id of a
+//! settled letter, which has its final outcome, is forgotten.
 
 use super::arrival::Arrival;
 use super::letter::{Key, Letter, ParkCause, State};
@@ -10,10 +11,11 @@ use crate::events::{Ending, Millis};
 pub enum Duplicate {
     /// The arrival adds nothing, and is dropped.
     Same,
-    /// The stored letter was returned at once. Its caller has fixed the cause and tried again, so
-    /// the arrival replaces it.
+    /// The stored letter was returned to its caller without any attempt. Its caller has fixed the
+    /// cause and tried again, so the arrival replaces it.
     NewTry,
-    /// The stored letter is only a pointer. The arrival has the payload, and replaces it.
+    /// The stored letter was too large, so Weir kept only a pointer to its record. The arrival has
+    /// the payload, and replaces it.
     BringsPayload,
     /// The service has since given the failure to its caller, so Weir must stop retrying.
     Returned,
@@ -57,7 +59,8 @@ pub struct IdExpiry {
 }
 
 impl IdExpiry {
-    /// Records that the ingest has written all letters up to the time `at` before the offset `end`.
+    /// Records that the letter ingest has written all letters up to the time `at` before the offset
+    /// `end`.
     pub fn expect_payloads(&mut self, at: Millis, end: Key) {
         self.pending.get_or_insert((at, end));
     }
@@ -74,8 +77,8 @@ impl IdExpiry {
 
     /// Removes the settled letters that are too old or too many. Returns whether more may be due.
     ///
-    /// An id is also kept until the watermark of the reports has passed it, because a repeated
-    /// report would be rejected if its letter were unknown.
+    /// `report_watermark` is the time up to which the reports of attempts have been read. Ids age
+    /// by that too, because a repeated report would be rejected if its letter were unknown.
     pub fn evict(&self, store: &mut LetterStore, report_watermark: Option<Millis>) -> bool {
         let watermark = self.watermark.min(report_watermark);
         let remember = store.settings().remember.millis();

@@ -1,4 +1,5 @@
-//! What a letter shard asks its driver to do, and the keys under which it stores its state.
+//! What the state machine of a dead-letter shard asks the runtime to do, and the keys under which
+//! it stores its state.
 
 use std::collections::BTreeSet;
 
@@ -34,12 +35,13 @@ pub enum Effect {
     Store(StateChange),
     /// Give a job to the dispatchers after the commit.
     Dispatch(Box<Job>),
-    /// Update the rows that list letters. `unlisted` has the names of the rows to remove.
+    /// Update these letters' rows in Redis, from which the API lists them. `unlisted` has the names
+    /// of the rows to remove.
     LettersChanged {
         keys: BTreeSet<Key>,
         unlisted: Vec<String>,
     },
-    /// Send the shard's figures to the fleet shard, and refresh the shard's view.
+    /// Send the shard's figures to the fleet shard, and refresh the shard's summary for the API.
     SendReading(Box<LetterReading>),
 }
 

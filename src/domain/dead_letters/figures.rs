@@ -1,4 +1,7 @@
-//! Counts letters and attempts, and decides when to send the counts to the fleet shard.
+//! Counts a shard's dead letters and attempts, and decides when to send them to the fleet shard.
+//!
+//! Each such message is a *reading*. It also lists the shard's *interests*: the services and
+//! targets whose state the fleet shard is to send back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,9 +12,9 @@ use crate::events::{Millis, ServiceName};
 
 /// The time between two readings.
 const INTERVAL: Millis = 1_000;
-/// The same, for a shard without letters.
+/// The time between two readings of a shard without letters.
 const IDLE_INTERVAL: Millis = 5_000;
-/// The same, when an operator or a letter waits for the next reading.
+/// The time between two readings when an operator or a letter waits for the next one.
 const URGENT_INTERVAL: Millis = 50;
 /// The most services whose figures a reading has.
 const MAX_SERVICES: usize = 5_000;
@@ -70,7 +73,8 @@ impl Reporter {
         self.restored_at = store.range(..).next().map(|_| now);
     }
 
-    /// Brings the next reading forward, because the view that goes with it has news.
+    /// Brings the next reading forward, because the API's summary of the shard has changed, and is
+    /// refreshed only with a reading.
     pub fn expedite(&mut self) {
         self.is_urgent = true;
     }

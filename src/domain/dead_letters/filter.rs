@@ -1,4 +1,4 @@
-//! Matches letters against a filter. Lists, replays and discards all use it, so they agree.
+//! Matches dead letters against a filter. Lists, replays and discards all use it, so they agree.
 
 use super::letter::{Kind, Letter};
 use crate::events::{LetterFilter, LetterState, Millis};
@@ -10,7 +10,7 @@ pub struct Matcher<'a> {
     text: Option<String>,
 }
 
-/// What a filter reads of a stored letter or of its view.
+/// What a filter reads of a stored letter or of the API's copy of one.
 pub struct Candidate<'a> {
     pub id: &'a str,
     pub correlation_id: Option<&'a str>,
@@ -38,7 +38,8 @@ impl<'a> Matcher<'a> {
         self.matches(&candidate, |row| row == letter.kind.row())
     }
 
-    /// Tests a letter. `has_row` is called last and only for a filter by row, since it may hash.
+    /// Tests a letter. `has_row` tells whether the letter's [`Kind::row`] is the given one. It may
+    /// compute a hash, so it is called last, and only if the filter names a row.
     pub fn matches(&self, letter: &Candidate, has_row: impl FnOnce(&str) -> bool) -> bool {
         let (filter, kind) = (self.filter, letter.kind);
         let has_text = |part: &str| {

@@ -1,4 +1,4 @@
-//! The reasons for which letters that are due make no attempt.
+//! The reasons for which dead letters that are due are not retried yet.
 
 string_enum! {
     /// Why letters that are due make no attempt.

@@ -1,4 +1,5 @@
-//! The journal entries that a letter shard applies.
+//! The journal entries that a shard of dead letters applies. The letters themselves come from
+//! `weir.payloads`, the payloads topic, and not from the journal.
 
 use super::bulk::TopicReaders;
 use super::letter::Key;

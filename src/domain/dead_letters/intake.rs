@@ -1,4 +1,4 @@
-//! Takes a letter that has arrived on the payloads topic into the store.
+//! Adds a dead letter from `weir.payloads` to the shard's store, or handles it as a duplicate.
 
 use super::arrival::Arrival;
 use super::dedup::{Duplicate, classify_duplicate};
@@ -55,6 +55,8 @@ impl Intake<'_> {
         let head = &mut arrival.head;
         head.order_key.take_if(|_| !policy.ordered);
         head.record_digest.take_if(|_| policy.mode != RetryMode::Topic);
+        // A republished record that has failed again continues its earlier letter's count of
+        // attempts.
         if let Some(earlier) = head.record_digest.and_then(|record| store.find_by_record(record)) {
             head.attempts = head.attempts.max(earlier.attempts);
         }
@@ -71,7 +73,8 @@ impl Intake<'_> {
         self.letters.store.insert(key, letter);
     }
 
-    /// Removes a letter that was too large to carry. It gets no outcome, since another replaces it.
+    /// Removes a letter that was too large, and of which Weir kept only a pointer. It gets no
+    /// outcome, since a copy with the payload replaces it.
     fn remove_pointer(&mut self, key: Key) {
         let Some(mut letter) = self.letters.store.take(key) else { return };
         self.delete_payload(&letter);

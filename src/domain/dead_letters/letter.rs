@@ -1,4 +1,4 @@
-//! What a shard keeps of a letter in memory and on the state topic.
+//! What a shard keeps of a dead letter in memory and on the state topic.
 //!
 //! A shard may hold a million letters, so the payload stays in Kafka and equal parts are shared.
 
@@ -18,6 +18,7 @@ use crate::events::{
 /// A letter's offset on the payloads topic, which is also its place in the order of arrival.
 pub type Key = i64;
 
+/// A failed call or record without its payload, and the state of its retries.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Letter {
@@ -56,7 +57,8 @@ pub struct Letter {
     /// The failure that `kind` describes, with the real text of its error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Arc<CallResult>>,
-    /// The shard's revision when the letter last changed. The tokens of dry runs rely on it.
+    /// The shard's revision, a counter that each dry run raises, when the letter last changed. A
+    /// replay or a discard uses it to leave out letters that changed after its dry run.
     #[serde(default)]
     pub revision: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -196,7 +198,8 @@ impl State {
 }
 
 impl Letter {
-    /// A policy allows at most as many retries, so only replays and probes push an attempt out.
+    /// The most attempts in `history`. A policy allows no more retries than this, so the oldest are
+    /// dropped only after uncounted attempts, such as those before a replay.
     const MAX_HISTORY: usize = 100;
 
     /// Returns the service and the id with a tab between them, which is unique among letters.
@@ -209,7 +212,7 @@ impl Letter {
         self.failure.as_ref().map_or(&self.kind.error, |failure| &failure.error).as_deref()
     }
 
-    /// Frees what only a view needs, once the letter is settled and no longer listed.
+    /// Frees what only the API shows, once the letter is settled and no longer listed.
     pub fn drop_details(&mut self) {
         (self.history, self.failure, self.discarded) = Default::default();
     }
@@ -257,8 +260,8 @@ impl Letter {
 impl Kind {
     /// Returns whether a failure can be returned to somebody. A Kafka record has no caller.
     pub fn has_caller(&self) -> bool {
-        // Storage format 1 did not store `has_record`, but only a record has the other three
-        // fields.
+        // Storage format 1 did not store `has_record`, but only a letter that holds a record sets
+        // any of the other three fields.
         !(self.has_record || self.adopted || self.topic.is_some() || self.group.is_some())
     }
 
@@ -269,7 +272,7 @@ impl Kind {
     }
 
     /// Returns whether an error has this kind's signature. Only the start is compared, because
-    /// storage format 1 cut a long signature without a mark.
+    /// storage format 1 cut a long signature without the `…` that ends one now.
     pub fn describes(&self, error: Option<&str>) -> bool {
         let start = |signature: &str| cut(&mask::text(signature), 100).to_owned();
         error.map(|error| start(&signature(error))) == self.error.as_deref().map(start)
@@ -293,8 +296,8 @@ impl Kind {
     }
 }
 
-/// Returns the first line of an error, with `#` for each word that has a digit. `order 17 not
-/// found` and `order 42 not found` both give `order # not found`.
+/// Returns the signature by which errors are grouped: the first line, with `#` for each word that
+/// has a digit. `order 17 not found` and `order 42 not found` both give `order # not found`.
 pub fn signature(error: &str) -> String {
     let line = cut(error.trim().lines().next().unwrap_or_default(), 400);
     let is_gap = |c: char| !c.is_alphanumeric() && !"-_".contains(c);

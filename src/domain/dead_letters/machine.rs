@@ -1,4 +1,4 @@
-//! The state machine of one letter shard. It routes inputs and timers to its parts.
+//! The state machine of one shard of dead letters. It routes inputs and timers to its parts.
 
 use std::sync::Arc;
 
@@ -28,8 +28,11 @@ use crate::domain::machine::{Entry, Machine, Unreadable, decode, to_json};
 use crate::domain::watermark::Watermark;
 use crate::events::{Millis, Payload, Rejected, ServiceName};
 
-/// Beside its journal, a letter shard needs the payloads topic, the control topics and the work
-/// queue. The runtime serves those through the inherent methods.
+/// The dead letters of one partition of the delivery journal.
+///
+/// Beside that journal, the shard depends on `weir.payloads`, on the services' control topics, and
+/// on the work queue in Redis. The runtime does their I/O, and passes the results in through the
+/// methods outside the [`Machine`] trait.
 pub struct Letters {
     shard: i32,
     started_at: Millis,

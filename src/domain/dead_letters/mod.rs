@@ -1,8 +1,8 @@
 //! Dead letters: failed calls and records, each of which is retried until it has an outcome.
 //!
-//! The ingest writes a letter once, as an [`Arrival`] on the payloads topic. The shard of the
-//! letter's service reads that record, keeps only a small [`Letter`] in memory, and fetches the
-//! payload again shortly before each attempt.
+//! The letter ingest validates a letter and writes it once, as an [`Arrival`] on `weir.payloads`,
+//! the *payloads topic*. The shard of the letter's service reads that record, keeps only a small
+//! [`Letter`] in memory, and fetches the payload again shortly before each attempt.
 //!
 //! A letter is *waiting* for an attempt, *running* one, *parked* until an operator replays or
 //! discards it, or *settled* for good. [`Letters`] is the state machine, and the place to start

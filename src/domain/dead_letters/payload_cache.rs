@@ -1,4 +1,7 @@
-//! Caches the payloads of the letters that are due soon, within a budget of memory.
+//! Caches the payloads of the dead letters that are due soon, within a budget of memory.
+//!
+//! Payloads stay on `weir.payloads`, and the runtime fetches those that the cache asks for. A
+//! *backlog* is the waiting letters of one service, target and queue.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +16,10 @@ const PREFETCH_HORIZON: Millis = 10_000;
 const PREFETCH_INTERVAL: Millis = 500;
 /// The budget for prefetching, which the backlogs share evenly.
 const PREFETCH_KIB: usize = 16 * 1024;
-/// The share of a backlog that is held. It will start slowly, so a few payloads are enough.
+/// The budget of a backlog that is on hold. Its attempts will resume slowly, so a few payloads are
+/// enough.
 const HELD_BACKLOG_KIB: usize = 16;
+/// Above this size, the cache does not keep the payloads of newly arrived letters.
 const CAPACITY_KIB: usize = 2 * PREFETCH_KIB;
 /// The most payloads in one fetch. Scattered payloads take a seek each, and a letter that comes due
 /// meanwhile waits for them all.

@@ -1,4 +1,4 @@
-//! Merges the retry policies that match a letter into one.
+//! Merges the retry policies that match a dead letter into one, and fills in the defaults.
 
 use std::cmp::Reverse;
 

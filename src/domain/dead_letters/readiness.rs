@@ -1,5 +1,6 @@
-//! Decides from the fleet shard's conditions and the state of the work queue whether a backlog is
-//! held.
+//! Decides whether a *backlog*, the waiting dead letters of one service, target and queue, is on
+//! hold. That depends mostly on the *conditions* that the fleet shard sends: which services are
+//! paused, which instances are live and which targets are down.
 
 use super::control_topics::ControlTopics;
 use super::hold::Hold;
@@ -11,7 +12,8 @@ use crate::events::{DependencyStatus, Millis};
 /// The fleet shard sends conditions every second, so older ones mean that the fleet shard is away.
 const MAX_CONDITIONS_AGE: Millis = 5_000;
 
-/// What the shard has last heard from outside. None of it is stored.
+/// The last conditions from the fleet shard, and the state of the work queue in Redis. Neither is
+/// stored.
 #[derive(Default)]
 pub struct Readiness {
     conditions: Conditions,
@@ -45,8 +47,8 @@ impl Readiness {
         })
     }
 
-    /// Returns why a backlog's letters must wait. If several holds apply, the first in the list
-    /// wins.
+    /// Returns why a backlog's letters must wait. If several holds apply, the first in the array
+    /// below wins.
     pub fn hold(
         &self,
         backlog: &BacklogId,

@@ -1,4 +1,5 @@
-//! Ends running attempts: by a report, by a timeout, or because the work queue lost their jobs.
+//! Ends the running attempts of dead letters: by a report of the result, by a timeout, or because
+//! the work queue in Redis lost their jobs.
 
 use super::letter::{Key, State};
 use super::readiness::Readiness;
@@ -9,7 +10,8 @@ use crate::domain::delivery::CallResult;
 use crate::domain::watermark::Watermark;
 use crate::events::{Invalid, Millis};
 
-/// After a gap in the watermark, nobody may have been able to report. They get this long to do so.
+/// While Weir was behind or cut off, instances and dispatchers may have been unable to report too.
+/// No attempt times out until this long after such a gap in the watermark.
 const REPORT_GRACE: Millis = 5_000;
 
 pub struct ResultHandler<'a, 'b> {
@@ -85,8 +87,8 @@ impl ResultHandler<'_, '_> {
         }
     }
 
-    /// Repeats an attempt under its number if it is a dispatcher's and may be made twice. Returns
-    /// whether it did.
+    /// Repeats an attempt under its number if a dispatcher makes it, and not an instance, and if
+    /// its call may be made twice. Returns whether the attempt is repeated.
     fn requeue_if_safe(&mut self, key: Key) -> bool {
         let letter = &self.letters.store[key];
         let is_dispatched = letter.history.last().is_some_and(|last| last.instance.is_none());

@@ -1,4 +1,5 @@
-//! Decides what follows a failure: another attempt, a return to the caller, or parking.
+//! Decides what follows a dead letter's failure: another attempt, a return to the caller, or
+//! parking it for an operator. A call is *in doubt* if it failed but may have taken effect.
 
 use super::letter::{Kind, Letter, ParkCause, State};
 use super::policy::EffectivePolicy;

@@ -1,4 +1,7 @@
-//! Starts the attempts that are due, as fast as their targets may be called.
+//! Starts the retries of dead letters that are due, as fast as their targets may be called.
+//!
+//! A *backlog* is the waiting letters of one service, target and queue, and its *hold* is the
+//! reason why they must wait. A *probe* is one attempt that tests a target whose breaker is open.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -145,7 +148,8 @@ impl Scheduler<'_, '_> {
         }
     }
 
-    /// Spreads first attempts over the instances, and gives a retry to the instance after the last.
+    /// Spreads first attempts over the instances, and gives each further attempt to the instance
+    /// that follows `last` in the order of ids.
     fn choose_instance(
         &self,
         id: &BacklogId,

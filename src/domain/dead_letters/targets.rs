@@ -1,4 +1,5 @@
-//! The circuit breaker, the rate limit and the concurrency limit of each target.
+//! The circuit breaker, the rate limit and the concurrency limit of each *target*: a system that
+//! dead letters failed to reach, and that their retries call.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +24,8 @@ struct TargetState {
     running_kib: usize,
 }
 
-/// None of this is stored, so a new owner of the shard starts with closed breakers.
+/// The state of every target. It is not stored, so a new owner of the shard starts with closed
+/// breakers.
 pub struct Targets {
     /// The number of letter shards, which share each target's limits evenly.
     letter_shards: u32,

@@ -1,4 +1,5 @@
-//! The changes of a letter's state, each with the outcome and the tombstones that go with it.
+//! The changes of a dead letter's state. Parking or settling a letter also publishes an outcome on
+//! `weir.outcomes`, and writes tombstones for the records that the letter no longer needs.
 
 use std::sync::Arc;
 
@@ -93,12 +94,15 @@ impl Transitions<'_> {
         overdue.len() == MAX_BATCH
     }
 
-    /// Settles a letter because one of its attempts has succeeded, which need not be the last one.
+    /// Settles a letter because one of its attempts has succeeded, which need not be its latest
+    /// attempt.
     pub fn succeed(&mut self, key: Key, number: u32, result: &CallResult) {
         let Some(mut letter) = self.store.take(key) else { return };
         let mut ending = Ending::Succeeded;
         if let Some(attempt) = letter.history.iter_mut().find(|it| it.attempt == number) {
             attempt.end(self.store.intern(result), self.now);
+            // In mode `topic`, a success only means that a dispatcher wrote the record to its
+            // topic.
             if attempt.instance.is_none()
                 && result.status.is_none()
                 && self.store.policy(&letter.kind).mode == RetryMode::Topic

@@ -1,4 +1,5 @@
-//! Detects new versions of targets, for policies with `replay_on_new_version`.
+//! Detects that a new version of a target, the system that dead letters failed to reach, has been
+//! deployed. Policies with `replay_on_new_version` then replay the target's parked letters.
 
 use std::collections::{BTreeMap, BTreeSet};
 

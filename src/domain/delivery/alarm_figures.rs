@@ -1,4 +1,5 @@
-//! The figures that each alarm shard sends to the fleet shard and shows in its view.
+//! The counts, latencies and receiver health of one alarm shard. The shard sends them to the fleet
+//! shard, where rules read them, and publishes them for the API.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Exponential backoff with jitter.
+//! Exponential backoff with jitter, for retries of dead letters and alarms.
 
 use crate::events::{Millis, Span};
 
@@ -17,16 +17,18 @@ pub struct Backoff {
 
 impl Backoff {
     /// Returns the wait after `failures` earlier attempts. It doubles with each failure, and is at
-    /// least `retry_after_ms`.
+    /// least `retry_after_ms`. The jitter is derived from `seed`, so equal inputs give equal waits.
     ///
     /// Jitter only adds, so no wait is shorter than `first`. Waits at the cap and waits that follow
     /// a Retry-After have jitter too, because the retries would otherwise all start together.
     pub fn wait(self, failures: u32, retry_after_ms: Option<u64>, seed: u64) -> Millis {
         let (first, cap) = (self.first.millis() as f64, self.cap.max(self.first).millis() as f64);
         let extra = self.jitter * fraction(seed.wrapping_add(failures.into()));
+        // The base stays below the cap by enough to leave room for the jitter.
         let base = (first * 2_f64.powi(failures.min(60) as i32)).min(cap / (1.0 + self.jitter));
         let wait = (base.max(first) * (1.0 + extra)).min(cap);
         let retry_after = (retry_after_ms.unwrap_or(0) as f64).min(MAX_RETRY_AFTER_MS);
+        // A Retry-After gets a fifth of the usual jitter.
         wait.max(retry_after * (1.0 + extra / 5.0)).round() as Millis
     }
 }

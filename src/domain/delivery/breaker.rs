@@ -1,14 +1,15 @@
-//! A circuit breaker: it opens after a run of failures, and then lets single probes through.
+//! The circuit breaker for a target of dead letters or a receiver of alarms. It opens after a run
+//! of failures, and then lets single calls through as *probes*.
 
 use crate::events::Millis;
 
 /// The wait before the first probe. It doubles with each further probe.
 const FIRST_PROBE_WAIT: Millis = 1_000;
-/// This many different letters or alarms must fail, because one bad letter that fails again and
-/// again says nothing about its target.
+/// The breaker opens only once this many different letters or alarms have failed, because one bad
+/// letter that fails again and again says nothing about its target.
 const MIN_SUBJECTS: usize = 3;
-/// A run of failures must last this long, or reach [`LONG_RUN`] failures. A busy target that fails
-/// half of its calls has short runs all the time.
+/// The breaker opens only once a run of failures has lasted this long, or has reached [`LONG_RUN`]
+/// failures. A busy target that fails half of its calls has short runs all the time.
 const MIN_RUN_TIME: Millis = 1_000;
 const LONG_RUN: u32 = 30;
 
@@ -53,8 +54,8 @@ impl Breaker {
         *self = Self::default();
     }
 
-    /// Records a failed call that began at `started_at`. The breaker opens after at least
-    /// `min_failures` in a row.
+    /// Records a failed call that began at `started_at`, for the letter or alarm with the key
+    /// `subject`. The breaker opens after at least `min_failures` in a row.
     pub fn record_failure(
         &mut self,
         subject: i64,

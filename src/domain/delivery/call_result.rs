@@ -1,4 +1,4 @@
-//! How one call went.
+//! The result of one call for a dead letter or an alarm, as an instance or a dispatcher reports it.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -62,7 +62,8 @@ impl CallResult {
         Self { exception: self.exception.map(trim), error: self.error.map(trim), ..self }
     }
 
-    /// Returns whether the instance says that it did not run the attempt.
+    /// Returns whether the instance that got the retry command did not run the attempt. The client
+    /// libraries report that with these two exception names.
     pub fn is_declined(&self) -> bool {
         matches!(self.exception.as_deref(), Some("NotStarted" | "NoRetryHandler"))
     }

@@ -1,4 +1,7 @@
 //! The jobs that a shard gives to the dispatchers, and the reports that come back.
+//!
+//! A shard makes no calls itself. It puts jobs on the *work queue*, a set of Redis streams. A
+//! *dispatcher* on any node takes a job, makes its call, and journals the result.
 
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +44,8 @@ pub struct AlarmHash {
     pub fields: Vec<(String, Vec<u8>)>,
     pub expires_at: Millis,
     pub queue: WorkStream,
-    /// The attempts to add to the stream with this write. The other jobs are in it already.
+    /// The attempts to add to the stream with this write. The jobs of the other attempts are in the
+    /// stream already.
     pub queued: Vec<u32>,
 }
 
@@ -65,7 +69,8 @@ pub enum Subject {
     Alarm(Box<str>),
 }
 
-/// One attempt. A letter's job that is queued twice before its deadline runs once.
+/// One attempt to retry a letter or to deliver an alarm. A letter's job that is queued twice before
+/// its deadline runs once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Job {
@@ -81,6 +86,7 @@ pub struct Job {
     pub call: Call,
 }
 
+/// What a dispatcher does for a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Call {
@@ -88,9 +94,11 @@ pub enum Call {
         target: DependencyName,
         request: Request,
     },
+    /// A record to write to a topic, for the retry mode `topic`.
     Publish(KafkaRecord),
     /// A record that may be too large for its topic once Weir has added headers. If the broker
-    /// refuses it, it is sent with only its original headers, which are the first `own_headers`.
+    /// refuses it, the record is sent with only its original headers, which are the first
+    /// `own_headers`.
     PublishLarge {
         record: KafkaRecord,
         own_headers: usize,

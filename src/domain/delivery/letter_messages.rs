@@ -1,4 +1,5 @@
-//! The messages between the fleet shard and the letter shards.
+//! The messages between the fleet shard, which knows the state of all services, and the letter
+//! shards, which retry dead letters.
 //!
 //! A letter shard sends a [`LetterReading`] about once a second, and the fleet shard answers with
 //! the [`Conditions`] of the services that the reading names. Neither side stores these messages.
@@ -22,7 +23,8 @@ pub struct LetterReading {
     /// A service that belongs to this shard and is missing here has no letters.
     pub services: BTreeMap<ServiceName, LetterFigures>,
     pub interests: Interests,
-    /// When the shard was restored with letters. Its failure rates lack the attempts before that.
+    /// When the shard was restored with letters. The failure rates in `services` leave out the
+    /// attempts before that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored_at: Option<Millis>,
 }
@@ -52,6 +54,7 @@ pub struct Conditions {
     pub versions: BTreeMap<DependencyName, BTreeSet<String>>,
 }
 
+/// The state of one service, as far as it decides whether the service's letters may be retried.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ServiceConditions {
@@ -61,7 +64,8 @@ pub struct ServiceConditions {
     pub instances: Vec<InstanceId>,
     /// Like `instances`, but only instances that read the service's own control topic.
     pub retry_readers: Vec<InstanceId>,
-    /// The status is `None` if nothing probes the target or reports on it. A target is missing
-    /// while the fleet shard still waits for its first status.
+    /// The status of each target of the service's letters. It is `None` if nothing probes the
+    /// target or reports on it. A target is missing while the fleet shard still waits for its first
+    /// status.
     pub targets: BTreeMap<DependencyName, Option<DependencyStatus>>,
 }

@@ -1,4 +1,5 @@
-//! The mean of the values of the last minute.
+//! A moving mean over the last minute, for failure rates and latencies. It keeps a sum and a count
+//! for each 10 s, so that its size does not depend on the number of values.
 
 use std::collections::VecDeque;
 

@@ -1,6 +1,10 @@
 //! What dead letters and alarms share with each other, with the fleet shard and with the
 //! dispatchers: settings, backoff, circuit breakers, rate limits, jobs and the messages between
 //! shards.
+//!
+//! A shard decides when to retry a letter or to deliver an alarm, but makes no calls itself. It
+//! puts a [`Job`] on the *work queue* in Redis. A *dispatcher* on any node takes the job, makes the
+//! call, and journals a [`Report`].
 
 mod alarm_figures;
 mod backoff;

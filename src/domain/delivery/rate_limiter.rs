@@ -1,15 +1,17 @@
-//! Limits starts per second, and ramps up from nearly nothing after an outage.
+//! Limits how many retries of dead letters start per second. After an outage the rate *ramps* up
+//! from nearly nothing, so that a backlog does not overwhelm a target that has just recovered.
 
 use crate::events::{Millis, Span};
 
-/// The starts of this many milliseconds may come at once, since the caller does not ask every
-/// millisecond.
+/// The limiter saves up at most this many milliseconds' worth of starts, which may then come at
+/// once. The caller does not ask every millisecond, and would otherwise fall short of the rate.
 const BURST_MS: f64 = 100.0;
 /// The share of the full rate at which a ramp begins.
 const RAMP_START_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RateLimiter {
+    /// The time in milliseconds. It has a fraction, since a rate may exceed 1,000 a second.
     next_start: f64,
     ramp_since: Option<Millis>,
 }
@@ -30,8 +32,10 @@ impl RateLimiter {
     pub fn record_start(&mut self, per_second: f64, ramp: Span, now: Millis) {
         let ramp = ramp.millis();
         self.ramp_since.take_if(|since| now - *since >= ramp);
-        let left = self.ramp_since.map_or(0.0, |since| 1.0 - (now - since) as f64 / ramp as f64);
-        let rate = (per_second * RAMP_START_SHARE.powf(left)).max(per_second.min(1.0));
+        let ramp_share_left =
+            self.ramp_since.map_or(0.0, |since| 1.0 - (now - since) as f64 / ramp as f64);
+        // A ramp never takes the rate below one start a second.
+        let rate = (per_second * RAMP_START_SHARE.powf(ramp_share_left)).max(per_second.min(1.0));
         self.next_start = self.next_start.max(now as f64 - BURST_MS) + 1_000.0 / rate;
     }
 }

@@ -1,4 +1,4 @@
-//! Which partition of the delivery journal holds a letter or an alarm.
+//! Decides which *shard*, or partition of `weir.delivery-journal`, holds a dead letter or an alarm.
 //!
 //! Even partitions hold letters and odd ones hold alarms, so restoring a million letters delays no
 //! alarm. State is stored by partition, so these functions must never change. In each of them,

@@ -1,3 +1,5 @@
+//! Tests of the backoff, the circuit breaker, the rate limiter and the digest.
+
 use proptest::prelude::*;
 
 use super::*;

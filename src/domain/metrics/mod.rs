@@ -1,4 +1,5 @@
-//! What the windows machine, the fleet and rules share about business metrics.
+//! The settings and messages of business metrics. The shards that aggregate events into windows
+//! share them with the fleet shard and its rules.
 
 mod reading;
 mod settings;

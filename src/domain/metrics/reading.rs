@@ -1,4 +1,4 @@
-//! The last minutes of an event type, as rules read them.
+//! The last minutes of one type of business event, as rules read them.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! The sections `[fleet]` and `[[service]]`. The other sections are with the code that uses them.
+//! The sections `[fleet]` and `[[service]]` of the configuration. The other sections are with the
+//! code that uses them.
 
 use std::collections::BTreeSet;
 

@@ -39,7 +39,8 @@ pub struct Settings {
 impl<'de> Deserialize<'de> for Settings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut fields = Map::<String, Value>::deserialize(deserializer)?;
-        // A record of the config topic has this field beside the settings.
+        // A record of the config topic lists earlier configurations in this field, which is no
+        // setting.
         fields.remove("superseded");
         let read = UnknownKeys::collect(fields.into(), |tolerant| Settings::deserialize(tolerant));
         let (settings, unknown_keys) = read.map_err(D::Error::custom)?;

@@ -1,10 +1,12 @@
+//! Tests that stored settings can be read across versions of Weir.
+
 use serde_json::{Value, json};
 
 use super::Settings;
 use crate::config::Config;
 use crate::domain::machine::{decode, encode};
 
-/// Has at least one table of every kind that is stored.
+/// A configuration with at least one table of every kind that is stored.
 const EVERY_SECTION: &str = r#"
 dependency = [{ name = "db", tcp = "db:1" }]
 service = [{ name = "s", queue = [{ name = "q" }], instance = [{ name = "i" }] }]

@@ -53,6 +53,7 @@ impl<'de> Deserializer<'de> for Tolerant<'_> {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let Self { value, pointer, unknown } = self;
         let child = |step: &str, value| {
+            // A JSON pointer escapes these two characters.
             let step = step.replace('~', "~0").replace('/', "~1");
             Tolerant { value, pointer: format!("{pointer}/{step}"), unknown }
         };

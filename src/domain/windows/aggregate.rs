@@ -1,4 +1,8 @@
-//! The statistics of a set of events, in a form that merges without further loss of accuracy.
+//! The statistics of a set of business events, in a form that merges without further loss of
+//! accuracy.
+//!
+//! An event may have a duration, and named *steps* with durations of their own. Each of these is
+//! summarized in a *sketch*, from which percentiles are estimated.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -106,7 +110,8 @@ impl Aggregate {
         all.map(Sketch::pack)
     }
 
-    /// Estimates the memory that the aggregate uses.
+    /// Estimates the memory that the aggregate uses. The constants are rough overheads in bytes for
+    /// each text, for the aggregate itself, and for each step.
     pub fn bytes(&self) -> usize {
         let texts = |event: &SlowEvent| {
             [&event.id, &event.owner_id, &event.correlation_id, &event.user_id]
@@ -236,7 +241,8 @@ impl UnpackedAggregate {
         };
     }
 
-    /// Converts the aggregate to the record that is published and served.
+    /// Converts the aggregate to the record that is published and served. `part` is 0 for a
+    /// window's on-time events, and counts up for each batch of late ones.
     pub fn to_window(&self, id: &WindowId, part: u32, with_sketches: bool) -> MetricWindow {
         let attainment = |ObjectiveCounts { threshold_ms, target, good, total }| {
             let burn_rate = (total - good) as f64 / total as f64 / (1.0 - target);

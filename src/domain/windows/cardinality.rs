@@ -1,4 +1,5 @@
-//! Limits the number of series in one shard.
+//! Limits the number of series of business metrics in one shard. A series is the events of one
+//! event type, or of one owner type within it.
 //!
 //! A producer that sends an id as the event type creates a new series with every event. Such series
 //! never recur, so a series is *provisional* until its tenth event and *admitted* from then on.
@@ -14,8 +15,8 @@ use crate::events::{EventType, Invalid, Millis};
 const EVENTS_TO_ADMIT: u64 = 10;
 /// The size of the hash table that counts the events of rejected series.
 const BUCKETS: usize = 1 << 16;
-/// The number of series reserved for each configured event type. Its owner types may be ids too,
-/// so any further series count towards the limit.
+/// The number of series reserved for each configured event type. That type's owner types may be ids
+/// too, so any further series count towards the limit.
 const RESERVED_PER_TYPE: usize = 100;
 
 #[derive(Default)]

@@ -1,4 +1,5 @@
-//! Retains the windows that have been published, to serve queries and to number their late parts.
+//! Retains the windows of business metrics that have been published, to serve queries and to number
+//! their late parts.
 //!
 //! Part 0 of a window has the events that arrived in time. Each batch of late events is published
 //! as a further part, and no window may use a part number twice.
@@ -54,8 +55,8 @@ pub struct Evicted {
 pub struct ClosedWindows {
     windows: BTreeMap<WindowId, Arc<ClosedWindow>>,
     by_age: BTreeSet<(Millis, WindowId)>,
-    /// Stubs have their own queue. A backfill creates many, and in a shared queue they would look
-    /// newer than every real window and push those out.
+    /// Stubs have their own queue. A producer that sends old events creates many, and in a shared
+    /// queue they would look newer than every real window and push those out.
     stubs_by_age: BTreeSet<(Millis, WindowId)>,
     bytes: usize,
     evicted: Evicted,
@@ -123,6 +124,8 @@ impl ClosedWindows {
         let before = self.remove(id);
         let highest = match &before {
             Some(before) => before.last_part,
+            // The window may have been evicted with late parts, so its numbers start above all
+            // those.
             None if id.end <= self.evicted.late_until => self.evicted.last_part,
             None => 0,
         };

@@ -1,4 +1,5 @@
-//! Folds the events of one ingest transaction into partials.
+//! Folds the business events of one ingest transaction into *partials*: one aggregate for each
+//! series and window. Only the partials are journaled.
 //!
 //! Every business event passes through [`Fold::add`], which makes it the hottest path in Weir.
 
@@ -12,7 +13,8 @@ use super::series::{Series, WindowId};
 use crate::domain::settings::Settings;
 use crate::events::{EventType, Invalid, Metric, Millis, OffsetRange};
 
-// A fold is full at this many sketches or values, which bounds its memory.
+// A fold is full at this many sketches (one for each window and each of its steps) or buffered
+// durations, which bounds its memory.
 const MAX_SKETCHES: usize = 8_192;
 const MAX_VALUES: usize = 1_500_000;
 
@@ -26,6 +28,7 @@ pub struct Fold {
 
 /// The windows of one event type, sorted by start, lateness and owner type.
 struct TypeWindows {
+    /// Whether `metrics.by_owner_type` gives this event type a series for each owner type.
     by_owner: bool,
     windows: Vec<WindowBuilder>,
 }

@@ -1,4 +1,8 @@
-//! The state machine of a window shard. It merges partials and publishes windows as they close.
+//! The state machine of a shard of business metrics. It merges *partials*, which are the ingest's
+//! aggregates of some events, into open windows, and publishes each window as it closes.
+//!
+//! A window's on-time events are published as its *part 0*, and late events as further parts. A
+//! *reading* is the last 1, 5 and 15 minutes of an event type, which rules read in the fleet shard.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -245,7 +249,8 @@ impl Windows {
         // Brokers' clocks differ slightly, so on-time events can arrive after part 0 was published.
         let key = OpenKey { id: id.clone(), late: partial.late || self.closed.has_part_0(id) };
         let is_full = |this: &Self| !this.open.has_room_for(&key, settings.max_open_windows);
-        // Late windows linger only to reduce the number of parts, so they can be published early.
+        // Windows of late events stay open only to reduce the number of parts, so they can be
+        // published early.
         while is_full(self) && self.publish_next(Millis::MAX, now, effects) {}
         if is_full(self) && !key.late {
             let limit = settings.max_open_windows;

@@ -3,7 +3,7 @@
 //! The metrics ingest uses a [`Fold`] to reduce the events of one transaction to one [`Partial`]
 //! for each series and window, and journals only those. The shard that owns the event type merges
 //! them in [`Windows`]. It publishes a window once the watermark has passed the window's end plus
-//! grace.
+//! `metrics.grace`.
 
 mod aggregate;
 mod cardinality;

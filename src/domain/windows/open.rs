@@ -1,4 +1,5 @@
-//! Stores the windows that have not been published, and finds the next one to publish.
+//! Stores the windows of business metrics that are not yet published, and finds the next one to
+//! publish.
 
 use std::collections::{BTreeMap, BTreeSet};
 

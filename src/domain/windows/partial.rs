@@ -1,4 +1,5 @@
-//! The journal entry that carries metric events from the ingest to a window shard.
+//! The journal entry that carries business events from the metrics ingest to the shard that
+//! aggregates their windows.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ use crate::events::OffsetRange;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Partial {
     pub window: WindowId,
-    /// Whether the broker appended the events after the window's end plus grace.
+    /// Whether the broker appended the events after the window's end plus `metrics.grace`.
     pub late: bool,
     pub aggregate: Aggregate,
     /// The input offsets of the events. They are reported if the shard rejects the partial.

@@ -1,4 +1,5 @@
-//! Decides when a window shard sends the fleet a reading of an event type.
+//! Decides when a shard of business metrics sends a *reading* to the fleet shard, where rules use
+//! it. A reading is an event type's rolling windows of the last 1, 5 and 15 minutes.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! Merges closed windows into the rolling windows of the last 1, 5 and 15 minutes.
+//! Merges closed windows of business metrics into rolling windows of the last 1, 5 and 15 minutes.
 
 use super::aggregate::UnpackedAggregate;
 use super::closed::ClosedWindows;

@@ -1,4 +1,4 @@
-//! Identifies series and their windows, and assigns event types to shards.
+//! Identifies the series of business metrics and their windows, and assigns event types to shards.
 
 use std::ops::RangeInclusive;
 
@@ -40,13 +40,14 @@ impl Series {
 }
 
 impl WindowId {
-    /// Returns a unique name, under which the window's view is stored.
+    /// Returns a unique name, under which the window is stored in Redis for the API.
     pub fn name(&self) -> String {
         format!("{}-{}\t{}", self.start, self.end, self.series.name())
     }
 }
 
-/// Returns the shard that owns an event type. Shard 0 belongs to the fleet.
+/// Returns the shard that owns an event type. It is never partition 0 of the journal, which is the
+/// fleet shard.
 ///
 /// Stored state is partitioned by this function, so its results must never change.
 pub fn shard_of(event_type: &str, shards: i32) -> i32 {

@@ -1,4 +1,5 @@
-//! Mergeable distributions of durations: a DDSketch, and its serialized form.
+//! Mergeable distributions of the durations of business events: a DDSketch, which estimates
+//! percentiles within a relative error, and its serialized form.
 
 use std::sync::{Arc, LazyLock};
 
@@ -20,7 +21,8 @@ pub(super) static SKETCH_CONFIG: LazyLock<Config> =
 #[derive(Clone)]
 pub struct Sketch(DDSketch);
 
-/// A serialized sketch, as it is stored and published. It takes at most a fifth of the memory.
+/// A serialized sketch, as it is stored and published. It takes at most a fifth of the memory of a
+/// [`Sketch`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct PackedSketch(pub(super) Arc<[u8]>);
 
@@ -43,6 +45,7 @@ impl Sketch {
 
     fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
         let mut sketch = DDSketch::from_java_bytes(bytes).map_err(|error| error.to_string())?;
+        // Merging an empty sketch fails if the bytes have another configuration.
         sketch.merge(&Self::default().0).map_err(|error| error.to_string())?;
         Ok(Self(sketch))
     }

@@ -1,9 +1,10 @@
-//! Builds a serialized sketch from single values, which it buffers at two bytes each.
+//! Builds a serialized DDSketch from the durations of single business events, which it buffers at
+//! two bytes each. A DDSketch counts values in logarithmic *bins*, to estimate percentiles.
 //!
 //! The bins of a thousand live sketches take megabytes, so incrementing a bin would nearly always
 //! miss the CPU cache. The builder appends the bin index of each value to a list instead, and
-//! counts the bins at the end. The library cannot build a sketch from bins with an exact sum and
-//! range, so this module writes the serialized form itself.
+//! counts the bins at the end. The `sketches_ddsketch` library cannot build a sketch from bins with
+//! an exact sum and range, so this module writes the serialized form itself.
 
 use super::sketch::{PackedSketch, SKETCH_CONFIG};
 
@@ -70,6 +71,7 @@ impl SketchBuilder {
             let mut previous = 0;
             for (bin, count) in filled() {
                 let delta = bin - std::mem::replace(&mut previous, bin);
+                // The difference from the previous bin's index is written in zigzag encoding.
                 put_varint(&mut bytes, if delta < 0 { -2 * delta - 1 } else { 2 * delta } as u16);
                 put_count(&mut bytes, *count);
             }

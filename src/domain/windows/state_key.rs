@@ -1,4 +1,4 @@
-//! The keys of a window shard's records on the state topic.
+//! The keys under which a shard of business metrics stores its windows on the state topic.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use super::series::WindowId;
 #[serde(rename_all = "camelCase")]
 pub enum StateKey {
     Settings,
+    /// The bounds on the windows that were evicted, which keep part numbers from being used twice.
     #[serde(rename = "forgotten")]
     Evicted,
     /// The flag is true for the aggregate of the window's late events.

@@ -1,4 +1,5 @@
-//! Owns the alarms of a shard, and keeps their indexes and the record of changes up to date.
+//! Owns the alarms of a shard, keeps their indexes up to date, and tracks which alarms must be
+//! written to the state topic.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,8 +13,8 @@ use crate::domain::alarms::plan::{DeliveryPlan, FailoverList, Plans};
 use crate::domain::delivery::{AlarmSettings, MAX_BATCH};
 use crate::events::{Millis, Priority, ReceiverName};
 
-/// An alarm is changed by [taking](Self::take) it out and [putting](Self::put) it back, so no index
-/// can miss a change.
+/// All alarms of one shard. An alarm is changed by [taking](Self::take) it out and
+/// [putting](Self::put) it back, so no index can miss a change.
 #[derive(Default)]
 pub struct AlarmStore {
     settings: AlarmSettings,
@@ -119,8 +120,8 @@ impl AlarmStore {
         Some(self.last_key)
     }
 
-    /// An earlier alarm with the id has ended. It is dropped, and the new one gets its row and
-    /// hash.
+    /// Gives the id to the alarm `key`. An earlier alarm with that id has ended, and is dropped.
+    /// The new alarm overwrites its row and its hash in Redis.
     fn assign_id(&mut self, alarm_id: &str, key: Key) {
         if let Some(earlier) = self.ids.assign(alarm_id, key) {
             self.take(earlier);
@@ -168,7 +169,7 @@ impl AlarmStore {
     }
 
     /// Records that an alarm passes over a receiver that it has never called. No index depends on
-    /// this, and the attempt that follows stores the alarm.
+    /// the skipped receivers, and the attempt that follows stores the alarm.
     pub fn record_skip(
         &mut self,
         key: Key,
@@ -182,7 +183,7 @@ impl AlarmStore {
         }
     }
 
-    /// Has the next [`evict`](Self::evict) drop an alarm that has ended and is past its TTL.
+    /// Marks an alarm that has ended and is past its TTL, so that [`evict`](Self::evict) drops it.
     pub fn mark_expired(&mut self, key: Key) {
         self.expired.push(key);
     }
@@ -213,8 +214,8 @@ impl AlarmStore {
         effects.extend(alarms.map(|alarm| Effect::AlarmEvicted { alarm_id: alarm.alarm_id }));
     }
 
-    /// Takes back a stored alarm, or its tombstone. The store is not usable until
-    /// [`finish_restore`](Self::finish_restore).
+    /// Restores an alarm from the state topic, where `None` is a tombstone. The store is not usable
+    /// until [`finish_restore`](Self::finish_restore).
     pub fn restore(&mut self, key: Key, alarm: Option<Box<TrackedAlarm>>) {
         self.last_key = self.last_key.max(key);
         match alarm {

@@ -1,4 +1,5 @@
-//! The ids of alarms, which find an alarm for a report and recognize a duplicate.
+//! Indexes a shard's alarms by id, to find the alarm that a report is about and to recognize a
+//! duplicate. An id is remembered for some time after its alarm has ended.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,8 +62,8 @@ impl KnownIds {
         }
     }
 
-    /// Forgets the oldest id if the watermark has passed it, or if more than `limit` alarms have
-    /// ended. Returns its alarm.
+    /// Forgets the oldest id if the watermark has passed it, or if more than `limit` ended alarms
+    /// are remembered. Returns the key of the id's alarm.
     pub fn pop_expired(&mut self, watermark: Millis, limit: usize) -> Option<Key> {
         let &(expires_at, key, id) = self.expiries.first()?;
         if expires_at > watermark && self.expiries.len() <= limit {

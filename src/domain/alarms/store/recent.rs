@@ -1,4 +1,4 @@
-//! The last alarms that ended, which readers still see after their TTL.
+//! The last alarms that ended, which the API still lists after their TTL.
 //!
 //! Each one keeps its record on the state topic while it is in this list, so a new owner of the
 //! shard lists the same alarms.

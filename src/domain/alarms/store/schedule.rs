@@ -1,4 +1,5 @@
-//! What each alarm waits for: its turn at a receiver, the result of a call, or a timer.
+//! Indexes a shard's alarms by what each waits for: its turn at a receiver, the result of a call,
+//! or a timer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +7,7 @@ use crate::domain::alarms::alarm::{Key, TrackedAlarm};
 use crate::domain::alarms::plan::{DeliveryPlan, FailoverList};
 use crate::events::{Millis, Priority, ReceiverName};
 
-/// Alarms in the order of some time.
+/// The keys of alarms, sorted by a time. Each use of this type says which time.
 pub type ByTime = BTreeSet<(Millis, Key)>;
 
 #[derive(Default)]

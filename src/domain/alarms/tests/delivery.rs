@@ -1,9 +1,12 @@
-//! Routing, failover, escalation and deduplication.
+//! Tests of the routing, failover, escalation and deduplication of alarms.
+//!
+//! `Rig::serve` returns the receivers that were called, so `"ab"` means a call to `a` and then one
+//! to `b`. `receivers` takes the names of those that are up, and of those that hang.
 
 use serde_json::{Value, json};
 use weir_testkit::json::includes;
 
-use super::rig::{ROUTE, Rig, T, alarm, receivers, settings, with};
+use super::rig::{ROUTE, Rig, START, alarm, receivers, settings, with};
 use crate::domain::alarms::{MAX_RECENT, alarm_id};
 use crate::domain::delivery::{CallResult, Job, Report, Subject};
 use crate::domain::journal::{Entry, Event};
@@ -25,7 +28,7 @@ fn an_alarm_fails_over_in_order_and_leaves_nothing_behind() {
     assert!(
         includes(
             row,
-            &json!({"state": "dispatched", "receivedAt": T, "processingAt": T, "dispatchedAt": T + 100})
+            &json!({"state": "dispatched", "receivedAt": START, "processingAt": START, "dispatchedAt": START + 100})
         ),
         "{row:#}"
     );
@@ -33,7 +36,7 @@ fn an_alarm_fails_over_in_order_and_leaves_nothing_behind() {
     assert_eq!((rig.rows.len(), rig.state.len()), (0, 1));
     rig.now += 600_000;
     rig.serve(50, receivers("", ""));
-    // Its record stays for the list of recent alarms, until later ones take its place.
+    // The alarm's record stays for the list of recent alarms, until later ones take its place.
     let first = rig.state.keys().next().unwrap().clone();
     rig.send((2..2 + MAX_RECENT).map(alarm));
     rig.serve(1_000, receivers("a", ""));
@@ -81,7 +84,7 @@ fn a_resend_that_waited_while_weir_was_down_is_still_known_as_one() {
     rig.apply(Vec::new());
     let resend = Event::Alarm(Box::new(parse_event(&alarm(1).to_string()).unwrap()));
     let mut effects = Batch::default();
-    rig.driver.apply(Entry::observed(T + 5_000, resend), rig.now, &mut effects);
+    rig.driver.apply(Entry::observed(START + 5_000, resend), rig.now, &mut effects);
     assert_eq!(effects.outputs, []);
     assert_eq!(rig.serve(100, receivers("a", "")), "");
     assert_eq!(rig.driver.machine().store().find(rig.hashes.keys().next().unwrap()), None);
@@ -148,7 +151,7 @@ fn after_its_rounds_an_alarm_escalates_on_time_even_without_redis_and_is_still_d
     rig.driver.set_work_queue_up(false, rig.now);
     rig.jobs.clear();
     assert_eq!(rig.serve(10_000, receivers("c", "")), "");
-    rig.expect_outcomes(json!([{"outcome": "escalated", "at": T + 20_000, "status": 503}]));
+    rig.expect_outcomes(json!([{"outcome": "escalated", "at": START + 20_000, "status": 503}]));
     rig.driver.set_work_queue_up(true, rig.now);
     rig.serve(200, receivers("c", ""));
     rig.expect_outcomes(json!([{"outcome": "dispatched", "receiver": "c"}]));
@@ -207,7 +210,7 @@ fn what_nobody_takes_is_abandoned_in_the_end_or_to_make_room() {
     rig.send((1..=3).map(alarm));
     rig.expect_outcomes(json!([{"id": "1", "outcome": "escalated"}, {"id": "1", "outcome": "abandoned", "final": true}]));
     rig.serve(40_000, receivers("", ""));
-    rig.expect_outcomes(json!([{"outcome": "escalated"}, {"outcome": "escalated"}, {"outcome": "abandoned", "at": T + 40_000}, {"outcome": "abandoned"}]));
+    rig.expect_outcomes(json!([{"outcome": "escalated"}, {"outcome": "escalated"}, {"outcome": "abandoned", "at": START + 40_000}, {"outcome": "abandoned"}]));
 }
 
 #[test]
@@ -299,7 +302,7 @@ fn an_alarm_whose_group_is_removed_escalates_at_once() {
     let mut without = settings("receivers = ['a']");
     without.alarms.group.clear();
     rig.apply(vec![Event::Configure(Box::new(without))]);
-    rig.expect_outcomes(json!([{"outcome": "escalated", "at": T}]));
+    rig.expect_outcomes(json!([{"outcome": "escalated", "at": START}]));
 }
 
 #[test]
@@ -319,6 +322,6 @@ fn a_report_that_waited_in_the_journal_counts_from_when_it_was_made() {
     rig.send([alarm(1)]);
     let Job { subject, attempt, .. } = rig.jobs.remove(0);
     let report = Event::Report(Report { subject, attempt, result: CallResult::success() });
-    rig.driver.apply(Entry::observed(T + 30, report), T + 3_600_000, &mut Batch::default());
+    rig.driver.apply(Entry::observed(START + 30, report), START + 3_600_000, &mut Batch::default());
     assert_eq!(rig.driver.machine().figures(rig.now).receivers["a"].latency_ms, Some(30.0));
 }

@@ -1,9 +1,12 @@
-//! What readers see of an alarm once it has ended.
+//! Tests of what the API shows of an alarm once it has ended.
+//!
+//! `Rig::serve` returns the names of the receivers that were called. `receivers` takes the names of
+//! those that are up, and of those that hang. Each name is one letter.
 
 use serde_json::{Value, json};
 use weir_testkit::json::includes;
 
-use super::rig::{ROUTE, Rig, T, alarm, receivers, with};
+use super::rig::{ROUTE, Rig, START, alarm, receivers, with};
 use crate::api::alarms::recent_views;
 use crate::domain::alarms::MAX_RECENT;
 use crate::domain::delivery::{CallResult, Job, Report};
@@ -107,7 +110,7 @@ fn an_alarm_names_the_receivers_that_it_skipped_and_why() {
     rig.send([with(alarm("slow"), "ttlMs", 200)]);
     rig.serve(300, receivers("c", "a"));
     rig.expect_newest(json!({"escalationReason": "it was not dispatched within 200ms",
-        "skipped": [{"receiver": "b", "cause": "not-reached", "at": T + 200}]}));
+        "skipped": [{"receiver": "b", "cause": "not-reached", "at": START + 200}]}));
 
     // The breaker of `a` opens once it has failed for a second.
     for id in 0..3 {
@@ -138,7 +141,7 @@ fn an_id_is_kept_for_as_long_as_a_backlog_may_hold_its_resend() {
     rig.now += 86_400_000;
     let (mut effects, resend) = (Batch::default(), parse_event(&alarm(1).to_string()).unwrap());
     for (at, event) in
-        [(T + 590_000, Event::Watermark), (T + 595_000, Event::Alarm(Box::new(resend)))]
+        [(START + 590_000, Event::Watermark), (START + 595_000, Event::Alarm(Box::new(resend)))]
     {
         rig.driver.apply(Entry::observed(at, event), rig.now, &mut effects);
         rig.driver.tick(rig.now, &mut effects);

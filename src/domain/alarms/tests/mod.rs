@@ -1,3 +1,5 @@
+//! Tests of an alarm shard, which `rig` runs in virtual time.
+
 mod delivery;
 mod history;
 mod rig;

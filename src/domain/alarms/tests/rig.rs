@@ -17,26 +17,32 @@ use crate::runtime::drivers::alarms::AlarmDriver;
 use crate::runtime::shard::{DeliveryDriver, ShardDriver};
 
 /// The time at which every test starts.
-pub const T: Millis = 1_766_620_800_000;
+pub const START: Millis = 1_766_620_800_000;
 /// A route that sends every alarm to the group `fire`.
 pub const ROUTE: &str = "\n[[alarms.route]]\ngroup = 'fire'";
 
-/// One shard in virtual time, with the receivers a, b and c.
+/// One shard in virtual time, with the receivers `a`, `b` and `c`.
 pub struct Rig {
     pub now: Millis,
     pub driver: AlarmDriver,
+    /// The last value of each key on the state topic.
     pub state: BTreeMap<String, Vec<u8>>,
+    /// The rows that the shard would write to Redis for the API, by name.
     pub rows: BTreeMap<String, Value>,
+    /// The fields of each alarm's Redis hash, by the alarm's id.
     pub hashes: BTreeMap<String, BTreeMap<String, String>>,
+    /// The queued calls that `serve` has not answered yet.
     pub jobs: Vec<Job>,
     pub outcomes: Vec<Value>,
 }
 
-pub fn settings(group: &str) -> Settings {
+/// Returns settings with the receivers `a`, `b` and `c`, and the group `fire`. `config` is the TOML
+/// that follows that group's name.
+pub fn settings(config: &str) -> Settings {
     let receivers = ["a", "b", "c"].map(|name| {
         format!("[[alarms.receiver]]\nname = '{name}'\ntopic = '{name}'\nconcurrency = 20\n")
     });
-    Config::parse(&format!("{}[[alarms.group]]\nname = 'fire'\n{group}", receivers.concat()), &[])
+    Config::parse(&format!("{}[[alarms.group]]\nname = 'fire'\n{config}", receivers.concat()), &[])
         .unwrap()
         .settings
 }
@@ -50,18 +56,19 @@ pub fn with(mut alarm: Value, key: &str, value: impl Into<Value>) -> Value {
     alarm
 }
 
-/// The receivers in `up` take each alarm, those in `hanging` time out, and the others refuse.
+/// Returns the receivers' behaviour for `Rig::serve`. Those in `up` take each alarm, those in
+/// `hanging` time out, and the others answer 503. Each character is a name: `"ab"` is `a` and `b`.
 pub fn receivers(up: &'static str, hanging: &'static str) -> impl Fn(&str) -> Option<bool> {
     move |receiver| (!hanging.contains(receiver)).then(|| up.contains(receiver))
 }
 
 impl Rig {
-    /// Parses `group` as the rest of the configuration, after the name of the group `fire`.
-    pub fn new(group: &str) -> Self {
+    /// Starts a shard. `config` is the TOML that follows the name of the group `fire`.
+    pub fn new(config: &str) -> Self {
         let (state, rows, hashes, jobs, outcomes) = Default::default();
         let mut rig = Self {
-            now: T,
-            driver: AlarmDriver::new(1, 2, &settings(group).alarms),
+            now: START,
+            driver: AlarmDriver::new(1, 2, &settings(config).alarms),
             state,
             rows,
             hashes,
@@ -72,6 +79,7 @@ impl Rig {
         rig
     }
 
+    /// Replaces the shard with one that is restored from the state topic.
     pub fn crash(&mut self) {
         self.driver = AlarmDriver::new(1, 2, self.driver.machine().store().settings());
         self.state.iter().for_each(|(key, value)| self.driver.restore(key, Some(value)).unwrap());
@@ -120,7 +128,8 @@ impl Rig {
         }
     }
 
-    /// Lets time pass in steps of 50 ms. Returns the receiver of each call that has ended.
+    /// Lets time pass in steps of 50 ms. Returns the receivers of the calls that ended, in order,
+    /// as in `"aab"`. `takes` says whether a receiver accepts a call, or `None` if it hangs.
     pub fn serve(&mut self, time: Millis, takes: impl Fn(&str) -> Option<bool>) -> String {
         let mut called = String::new();
         for _ in 0..time / 50 {
@@ -149,6 +158,7 @@ impl Rig {
         called
     }
 
+    /// Checks the outcomes since the last call against a pattern.
     #[track_caller]
     pub fn expect_outcomes(&mut self, pattern: Value) {
         let outcomes = Value::Array(std::mem::take(&mut self.outcomes));

@@ -1,3 +1,5 @@
+//! Tests of turning records from other frameworks' dead-letter topics into letters.
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -6,6 +8,7 @@ use crate::domain::tests::fixed;
 use crate::events::Input;
 use weir_testkit::json::includes;
 
+/// Returns the source `orders-dlt`, with the further TOML keys in `more`.
 fn source(more: &str) -> Source {
     toml::from_str(&format!("topic = 'orders-dlt'\nservice = 'orders'\n{more}")).unwrap()
 }

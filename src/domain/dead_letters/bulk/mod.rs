@@ -1,4 +1,4 @@
-//! Replays and discards, which work through their letters a batch at a time.
+//! Bulk operations: replays and discards of dead letters, which run a batch at a time.
 
 mod operation;
 mod readers;

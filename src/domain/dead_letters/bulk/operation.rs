@@ -1,4 +1,7 @@
-//! One replay or discard, and how far it has come.
+//! One bulk operation, which is a replay or a discard of dead letters, and how far it has come.
+//!
+//! A dry run only counts the letters. It returns a *token*, with which the real request takes only
+//! those letters. [`Selection`] is that token, and its module explains *revisions*.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -41,7 +44,7 @@ pub struct BulkOperation {
     /// What the sender should know, such as which of the named letters are left out.
     #[serde(default)]
     notes: Vec<String>,
-    /// The topics whose readers a dry run waits for.
+    /// The topics whose consumer groups must be looked up before a dry run is answered.
     #[serde(default, skip_serializing_if = "ReplayTopics::is_empty")]
     awaited_topics: ReplayTopics,
     #[serde(skip)]
@@ -121,7 +124,8 @@ impl BulkOperation {
         self.notes.extend(readers.notes(std::mem::take(&mut self.awaited_topics)));
     }
 
-    /// Compares the count with that of the dry run whose token the request has.
+    /// Compares the number of selected letters with the count in the request's token. It fails if
+    /// there are more letters, and adds a note if there are fewer.
     pub(super) fn compare_with(&mut self, dry_run: Selection) -> Result<(), Invalid> {
         dry_run.check_count(self.selected)?;
         let counted = dry_run.count;

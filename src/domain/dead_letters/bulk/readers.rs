@@ -1,4 +1,5 @@
-//! Tells the sender of a dry run which other consumer groups would see republished records again.
+//! Tells the sender of a replay's dry run who else would be affected. A replay in mode `topic`
+//! writes dead letters back to a topic, where every consumer group, or *reader*, sees them again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;

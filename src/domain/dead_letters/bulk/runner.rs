@@ -1,4 +1,4 @@
-//! Starts, advances and stores the bulk operations of a shard.
+//! Starts, advances and stores a shard's bulk operations: its replays and discards of dead letters.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -13,18 +13,20 @@ use crate::domain::delivery::{MAX_BATCH, abbreviate};
 use crate::events::{Command, DependencyName, Invalid, LetterFilter, Millis, Override, limits};
 
 const MAX_OPERATIONS: usize = 100;
-/// The shard's view lists this many ended operations.
+/// The API lists this many ended operations.
 const MAX_ENDED: usize = 50;
-/// Each discarded letter is stored with this much of the reason. Its outcome has all of it.
+/// Each discarded letter is stored with this much of the reason. The letter's outcome has the whole
+/// reason.
 const MAX_STORED_REASON_BYTES: usize = 500;
 
 #[derive(Default)]
 pub struct BulkRunner {
-    /// The operations under way and the dry runs that wait for a look-up, by their number.
+    /// The operations under way and the dry runs that wait for a look-up of consumer groups, by
+    /// their number.
     operations: BTreeMap<u64, BulkOperation>,
-    /// The numbers that have changed since the last flush.
+    /// The numbers of the operations that have changed since the last flush.
     changed: BTreeSet<u64>,
-    /// The last operations that ended, each with a sentence on how it did. They are not stored.
+    /// The last operations that ended, each with a sentence on its result. They are not stored.
     ended: VecDeque<(BulkOperation, String)>,
     /// Whether an operation has started or ended since [`take_news`](Self::take_news).
     has_news: bool,

@@ -1,8 +1,9 @@
-//! The token by which a replay or a discard takes only the letters that its dry run counted.
+//! The token by which a replay or a discard takes only the dead letters that its dry run counted.
 //!
 //! A shard has a revision, which each dry run raises, and each letter carries the revision in which
 //! it last changed. The letters of a dry run are therefore those that match the request and have no
-//! later revision. Both numbers are stored, so a token outlasts a restart, and Weir keeps no list.
+//! later revision. The revisions of the shard and of its letters are stored, so a token outlasts a
+//! restart although Weir keeps no list of the counted letters.
 
 use std::fmt;
 
@@ -49,7 +50,8 @@ impl Selection {
         token.split('-').nth(1)?.parse().ok()
     }
 
-    /// Fails if more letters match than were counted, which shows a token from other state.
+    /// Fails if more letters match than were counted, which shows that the token is from another
+    /// installation.
     pub fn check_count(self, matching: u64) -> Result<(), Invalid> {
         if matching > self.count { Err(refusal(OTHER_INSTALLATION)) } else { Ok(()) }
     }

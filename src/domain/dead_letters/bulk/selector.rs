@@ -1,4 +1,4 @@
-//! Decides which letters a replay or a discard takes, and explains which it leaves out.
+//! Decides which dead letters a replay or a discard takes, and explains which it leaves out.
 //!
 //! An operation takes only letters that existed at its start and have not failed again since, so a
 //! replay never meets its own failures.
@@ -16,7 +16,8 @@ pub struct Selector<'a> {
     store: &'a LetterStore,
     request: &'a Override,
     filter: Option<Matcher<'a>>,
-    /// The last revision whose letters are taken, for a dry run and for a request with its token.
+    /// Letters with a later [`Letter::revision`] are left out. This is set for a dry run, and for a
+    /// request that confirms a dry run with its token.
     revision: Option<u64>,
     /// Letters that were attempted or parked after this time are left out.
     cutoff: Millis,
@@ -29,7 +30,7 @@ pub struct Preview {
     pub selected: u64,
     /// What the sender should know, such as which of the named letters are left out.
     pub notes: Vec<String>,
-    /// This is empty except for the dry run of a replay.
+    /// The topics to which records would be republished. Only the dry run of a replay lists any.
     pub replay_topics: ReplayTopics,
 }
 
@@ -64,6 +65,8 @@ impl<'a> Selector<'a> {
         match (request.command, letter.state) {
             // The call of a running letter may yet take effect.
             (_, State::Settled(..) | State::Running(_)) => false,
+            // A letter that was running at the cutoff is left out. A discard by filter also leaves
+            // out a letter that has changed since then.
             (Command::Discard, state) => {
                 let last = letter.history.last().filter(|last| last.ended_at > Some(cutoff));
                 let has_changed =
@@ -80,7 +83,8 @@ impl<'a> Selector<'a> {
                     && self.store.policy(&letter.kind).replay_on_new_version
             }
             (_, State::Parked(at, cause)) => at <= cutoff && cause != ParkCause::TooLarge,
-            // A replay takes a waiting letter only if it asks for it by id or by state.
+            // A replay takes a waiting letter only if the request names the letter's id, or filters
+            // for the state `waiting`.
             (_, State::Waiting(_)) => {
                 let state = request.filter.as_ref().and_then(|filter| filter.state);
                 (request.letters.is_some() || state == Some(LetterState::Waiting))

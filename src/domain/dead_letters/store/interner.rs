@@ -1,4 +1,5 @@
-//! Keeps one copy of equal values, because a million letters mostly fail in the same few ways.
+//! Keeps one copy of equal call results and discards, because a million dead letters mostly fail in
+//! the same few ways.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

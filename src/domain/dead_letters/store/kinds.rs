@@ -1,4 +1,5 @@
-//! The kinds of letters in a shard, each with its policy and its counts.
+//! The kinds of dead letters in a shard, each with its retry policy and its counts. Letters are of
+//! one [`Kind`] if they agree in service, target, last failure and a few more properties.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

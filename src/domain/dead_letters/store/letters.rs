@@ -1,4 +1,5 @@
-//! Owns the letters of a shard, and keeps their indexes and the record of changes up to date.
+//! Owns the dead letters of a shard, keeps their indexes up to date, and tracks which letters must
+//! be written to the state topic.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
@@ -16,8 +17,8 @@ use crate::domain::dead_letters::policy::EffectivePolicy;
 use crate::domain::delivery::{CallResult, LetterSettings, digest};
 use crate::events::Millis;
 
-/// A letter is changed by [taking](Self::take) it out and [putting](Self::put) it back, so no index
-/// can miss a change.
+/// All letters of one shard. A letter is changed by [taking](Self::take) it out and
+/// [putting](Self::put) it back, so no index can miss a change.
 #[derive(Default)]
 pub struct LetterStore {
     letters: BTreeMap<Key, Box<Letter>>,
@@ -189,7 +190,8 @@ impl LetterStore {
         }
     }
 
-    /// Returns the settled letter that leaves the API's list to make room for this one.
+    /// Stores and indexes a letter. Returns the settled letter that leaves the API's list to make
+    /// room for this one.
     fn add_to_indexes(&mut self, key: Key, mut letter: Box<Letter>) -> Option<Key> {
         letter.kind = self.kinds.intern(letter.kind.clone());
         if let Some(record) = letter.record_digest.filter(|_| !letter.history.is_empty()) {
@@ -259,8 +261,8 @@ impl LetterStore {
         }
     }
 
-    /// Takes back a stored letter, or its tombstone. The store is not usable until
-    /// [`finish_restore`](Self::finish_restore).
+    /// Restores a letter from the state topic, where `None` is a tombstone. The store is not usable
+    /// until [`finish_restore`](Self::finish_restore).
     pub fn restore(&mut self, key: Key, letter: Option<Box<Letter>>) {
         let Some(mut letter) = letter else {
             self.letters.remove(&key);

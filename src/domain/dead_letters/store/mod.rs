@@ -1,4 +1,4 @@
-//! The letters of one shard, and the indexes over them.
+//! The dead letters of one shard, and the indexes over them.
 
 mod interner;
 mod kinds;

@@ -1,4 +1,5 @@
-//! The order among unsettled letters that share an order key, for policies with `ordered = true`.
+//! The order among unsettled dead letters that share an `orderKey`. Under a policy with `ordered =
+//! true`, each of them waits until the earlier ones have their final outcome.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
@@ -11,8 +12,8 @@ pub struct OrderIndex(BTreeSet<(NonZeroU64, Key)>);
 
 impl OrderIndex {
     /// Adds a letter, or removes it if it is settled. Returns the first unsettled letter with the
-    /// same order key, which is the only one that may be attempted. A letter without an order key
-    /// is its own first.
+    /// same order key, which is the only one that may be attempted. For a letter without an order
+    /// key, it returns that letter.
     pub fn update(&mut self, key: Key, letter: &Letter) -> Option<Key> {
         let Some(order_key) = letter.order_key else { return Some(key) };
         if letter.state.is_settled() {

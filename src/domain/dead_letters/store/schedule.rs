@@ -1,4 +1,4 @@
-//! The letters that wait or run, indexed by time and grouped into backlogs.
+//! The dead letters that wait for an attempt or run one, indexed by time and grouped into backlogs.
 //!
 //! A backlog is the letters that depend on the same things: one service, target and queue, and one
 //! way to make an attempt. They are held and released together.
@@ -16,8 +16,8 @@ use crate::events::{DependencyName, Millis, QueueName, ServiceName, Span};
 /// Every tick visits every backlog, so their number is bounded.
 const MAX_BACKLOGS: usize = 5_000;
 
-/// What the letters of one backlog have in common. The API shows a digest of this as JSON, so the
-/// fields must keep their names and their order.
+/// What the letters of one backlog have in common. The API shows a digest of this struct's JSON, so
+/// the fields must keep their names and their order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct BacklogId {
     pub service: ServiceName,
@@ -27,6 +27,8 @@ pub struct BacklogId {
     pub needs_instance: bool,
     /// Whether the attempts go through the work queue.
     pub is_dispatched: bool,
+    /// How long after its arrival or replay a letter is parked. Because the backlog's letters share
+    /// this, its oldest letters are the first to be overdue.
     pub deadline: Span,
 }
 
@@ -61,7 +63,7 @@ pub struct Backlog {
     by_age: BTreeSet<(Millis, Key)>,
     running: u32,
     running_kib: usize,
-    /// The scheduler maintains this and `hold`.
+    /// The scheduler, and not the store, keeps `limiter` and `hold` up to date.
     pub limiter: RateLimiter,
     pub hold: Option<Hold>,
 }

@@ -1,4 +1,4 @@
-//! The settled letters, by the time at which they were settled.
+//! Indexes the settled dead letters, which have their final outcome, by the time of that outcome.
 
 use std::collections::BTreeSet;
 

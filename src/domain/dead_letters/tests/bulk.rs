@@ -1,4 +1,4 @@
-//! Replays, discards, and the shard's view.
+//! Tests of replays and discards of dead letters, and of the shard's summary for the API.
 
 use serde_json::json;
 
@@ -8,7 +8,7 @@ use crate::domain::delivery::CallResult;
 use crate::domain::journal::Event;
 
 /// Returns a shard with ten exhausted letters. The even ones got a 404, and the odd ones a 409.
-fn parked(config: &str) -> Rig {
+fn rig_with_parked_letters(config: &str) -> Rig {
     let mut rig = Rig::new(&format!("retries = 1\n{config}"));
     rig.send((0..10).map(|id| call(id, json!({}))));
     rig.serve(2_000, |retry| {
@@ -21,7 +21,7 @@ fn parked(config: &str) -> Rig {
 
 #[test]
 fn letters_are_grouped_by_their_error_without_its_ids() {
-    let mut rig = parked("");
+    let mut rig = rig_with_parked_letters("");
     rig.advance(1_000);
     let view = rig.view.unwrap();
     let groups: Vec<_> = view
@@ -35,7 +35,7 @@ fn letters_are_grouped_by_their_error_without_its_ids() {
 
 #[test]
 fn a_replay_keeps_its_rate_over_a_crash_and_never_meets_its_own_failures_or_later_letters() {
-    let mut rig = parked("");
+    let mut rig = rig_with_parked_letters("");
     rig.send_override(json!({"command": "replay", "all": true, "rate": 2, "id": "r"}));
     rig.send([call("later", json!({"policy": "unknown"}))]);
     let first = rig.serve(2_000, |_| failure(409)).len();
@@ -47,7 +47,7 @@ fn a_replay_keeps_its_rate_over_a_crash_and_never_meets_its_own_failures_or_late
 
 #[test]
 fn a_dry_run_changes_nothing_and_a_discard_is_final() {
-    let mut rig = parked("");
+    let mut rig = rig_with_parked_letters("");
     rig.send_override(json!({"command": "discard", "filter": {"status": 404}, "dryRun": true}));
     rig.expect_outcomes(json!([]));
     assert_eq!(rig.decisions[0]["signals"]["selected"], 5);
@@ -66,8 +66,9 @@ fn a_dry_run_changes_nothing_and_a_discard_is_final() {
 
 #[test]
 fn a_new_version_of_the_target_replays_once_and_a_rollback_does_not() {
-    let mut rig =
-        parked("[dead_letters.policy.deploy]\nstatus = 404\nreplay_on_new_version = true");
+    let mut rig = rig_with_parked_letters(
+        "[dead_letters.policy.deploy]\nstatus = 404\nreplay_on_new_version = true",
+    );
     for (version, replayed) in [("1", 0), ("2", 5), ("2", 0), ("1", 0)] {
         rig.advance(200);
         rig.crash();
@@ -89,7 +90,7 @@ fn no_new_version_replays_a_call_that_may_have_paid_and_an_operator_is_warned() 
 
 #[test]
 fn a_discard_leaves_a_letter_whose_call_is_under_way_and_one_that_parks_after_its_start() {
-    let mut rig = parked("");
+    let mut rig = rig_with_parked_letters("");
     rig.send([call("running", json!({}))]);
     rig.advance(1_100);
     rig.send_override(json!({"command": "discard", "letters": ["running"]}));

@@ -1,4 +1,5 @@
-//! Retry commands on the services' own control topics.
+//! Tests of retry commands, which tell an instance to retry a dead letter, on the services' own
+//! control topics.
 
 use serde_json::json;
 
@@ -9,7 +10,7 @@ use crate::domain::delivery::CallResult;
 
 const WRITABLE: TopicAccess = TopicAccess::Writable { max_bytes: 8 << 20 };
 
-fn hold(rig: &Rig) -> Hold {
+fn first_hold(rig: &Rig) -> Hold {
     rig.view.as_ref().unwrap().holds[0].hold
 }
 
@@ -19,7 +20,7 @@ fn letters_wait_for_an_instance_that_reads_the_topic_and_go_to_no_other() {
     rig.service.retry_readers.clear();
     rig.send((0..8).map(|id| call(id, json!({}))));
     assert_eq!(rig.serve(5_000, |_| CallResult::success()), [0; 0]);
-    assert_eq!((hold(&rig), rig.topic_checks), (Hold::OldClient, 0));
+    assert_eq!((first_hold(&rig), rig.topic_checks), (Hold::OldClient, 0));
     rig.service.retry_readers = vec!["b".parse().unwrap()];
     rig.serve(5_000, |retry| {
         assert_eq!(retry.instance.as_str(), "b");
@@ -50,7 +51,7 @@ fn nothing_is_written_to_an_unwritable_topic_and_a_tombstone_waits_through_a_cra
     rig.report("sent", 1, CallResult::success());
     rig.crash();
     assert_eq!(rig.serve(3_000, |_| CallResult::success()), [0; 0]);
-    assert_eq!((hold(&rig), rig.tombstones.len()), (Hold::NoControlTopic, 0));
+    assert_eq!((first_hold(&rig), rig.tombstones.len()), (Hold::NoControlTopic, 0));
 
     rig.topic_access = WRITABLE;
     rig.serve(6_000, |_| CallResult::success());

@@ -1,4 +1,4 @@
-//! Verdicts, duplicates and limits when a letter arrives.
+//! Tests of verdicts (retry, return or park), duplicates and limits when a dead letter arrives.
 
 use serde_json::{Value, json};
 
@@ -14,11 +14,15 @@ fn every_row_of_the_status_table_holds_in_the_shard_and_in_the_clients_function(
         .skip(1)
         .map(str::to_owned)
         .collect();
-    let like = |status: &'static str, other: &'static str| {
+    // Statuses that the table lacks must be treated like 400 or 500, so those rows are copied.
+    let copy_rows = |status: &'static str, other: &'static str| {
         rows.iter().filter_map(move |row| Some(format!("{other}{}", row.strip_prefix(status)?)))
     };
     rows.extend(
-        like("400", "418").chain(like("400", "499")).chain(like("500", "507")).collect::<Vec<_>>(),
+        copy_rows("400", "418")
+            .chain(copy_rows("400", "499"))
+            .chain(copy_rows("500", "507"))
+            .collect::<Vec<_>>(),
     );
     for row in &rows {
         let [status, origin, auth, verdict] = row.split(',').collect::<Vec<_>>()[..] else {
@@ -37,6 +41,7 @@ fn every_row_of_the_status_table_holds_in_the_shard_and_in_the_clients_function(
         let returned = json!([{"id": row, "outcome": "returned", "final": true, "attempts": 0}]);
         rig.expect_outcomes(if verdict == "return" { returned } else { json!([]) });
     }
+    // The table has 108 rows, and 12 were copied above.
     assert_eq!(rig.rows.len(), 108 + 12);
 }
 
@@ -103,7 +108,7 @@ fn a_post_with_no_answer_and_no_key_is_parked_unless_it_was_never_sent_or_a_poli
         unanswered("header", json!({"request": {"method": "PATCH", "url": "/", "headers": {"idempotency-key": "k"}}})),
     ]);
     rig.expect_outcomes(json!([{"id": "post", "outcome": "parked", "final": false}]));
-    // Its first attempt gets no answer either.
+    // The first retry of `unsent` gets no answer, so that call may now have taken effect too.
     rig.advance(40_000);
     rig.expect_outcomes(json!([{"id": "unsent", "outcome": "parked", "attempts": 1}]));
 }

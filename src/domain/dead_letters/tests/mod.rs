@@ -1,3 +1,5 @@
+//! Tests of a shard of dead letters, which `rig` runs in virtual time.
+
 mod bulk;
 mod commands;
 mod intake;

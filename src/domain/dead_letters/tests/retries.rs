@@ -1,15 +1,15 @@
-//! When attempts are made, and what follows from their results.
+//! Tests of when dead letters are retried, and of what follows from each result.
 
 use serde_json::json;
 
-use super::rig::{Rig, T, call, failure};
+use super::rig::{Rig, START, call, failure};
 use crate::domain::delivery::{Call, CallResult};
 use crate::events::{DependencyStatus, KafkaRecord};
 use crate::runtime::shard::DeliveryDriver;
 
 const HTTP: &str = "mode = 'http'\n[dead_letters.target.t]\nurl = 'http://127.0.0.1:9'";
 
-fn many(count: usize) -> impl Iterator<Item = serde_json::Value> {
+fn numbered_calls(count: usize) -> impl Iterator<Item = serde_json::Value> {
     (0..count).map(|id| call(id, json!({})))
 }
 
@@ -33,7 +33,7 @@ fn the_default_retries_span_hours() {
         rig.now = due;
         rig.serve(300, |_| failure(503));
     }
-    assert_eq!((rig.now - T) / 3_600_000, 9);
+    assert_eq!((rig.now - START) / 3_600_000, 9);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn while_held_letters_use_no_attempt_and_then_go_at_a_rising_limited_rate() {
         let mut rig = Rig::new("[dead_letters]\nrate = 50\nramp = '4s'");
         let fine = rig.service.clone();
         hold(&mut rig);
-        rig.send(many(300));
+        rig.send(numbered_calls(300));
         assert_eq!(rig.serve(10_000, |_| CallResult::success()), [0; 0]);
         assert_eq!(rig.view.as_ref().unwrap().holds[0].letters, 300);
         (rig.service, rig.target) = (fine, Some(DependencyStatus::Up));
@@ -109,7 +109,7 @@ fn while_held_letters_use_no_attempt_and_then_go_at_a_rising_limited_rate() {
 #[test]
 fn without_a_dependency_a_breaker_holds_letters_and_its_probes_cost_nothing() {
     let mut rig = Rig::new("retries = 2");
-    rig.send(many(200));
+    rig.send(numbered_calls(200));
     let made = rig.serve(120_000, |_| failure(503)).len();
     assert!((30..100).contains(&made), "{made}");
     rig.expect_outcomes(json!([]));
@@ -215,7 +215,7 @@ fn letters_that_always_fail_hold_up_a_new_one_for_one_probe() {
     let answer = |retry: &crate::events::Retry| {
         if retry.id.as_str() == "good" { CallResult::success() } else { failure(500) }
     };
-    rig.send(many(40));
+    rig.send(numbered_calls(40));
     rig.serve(240_000, answer);
     rig.send([call("good", json!({}))]);
     rig.serve(18_000, answer);

@@ -28,7 +28,7 @@ use crate::runtime::shard::{DeliveryDriver, PayloadConsumer, ShardDriver};
 use weir_testkit::json::includes;
 
 /// The time at which every test starts.
-pub const T: Millis = 1_766_620_800_000;
+pub const START: Millis = 1_766_620_800_000;
 /// The shard's partition of `weir.delivery-journal`. Even partitions hold letters.
 const SHARD: i32 = 0;
 const SHARDS: i32 = 2;
@@ -37,9 +37,10 @@ pub struct Rig {
     pub now: Millis,
     pub driver: LetterDriver,
     settings: LetterSettings,
+    /// The last value of each key on the state topic.
     pub state: BTreeMap<String, Vec<u8>>,
     /// The records of `weir.payloads`, indexed by offset.
-    topic: Vec<Arrival>,
+    payloads: Vec<Arrival>,
     /// What the fleet shard reports about `s`, the service that sends the tests' letters.
     pub service: ServiceConditions,
     /// The status of `t`, the dependency that the failed calls went to.
@@ -53,19 +54,21 @@ pub struct Rig {
     /// What a check of the service's control topic finds, and how many there have been.
     pub topic_access: TopicAccess,
     pub topic_checks: usize,
+    /// The keys of the retry commands that the shard has deleted.
     pub tombstones: Vec<String>,
+    /// The retry commands that `serve` has not answered, each with the time at which it was sent.
     pub commands: Vec<(Millis, Retry)>,
     pub jobs: Vec<Job>,
     pub outcomes: Vec<Value>,
     pub decisions: Vec<Value>,
     pub rejected: Vec<String>,
-    /// The rows that the shard would write to Redis, by the last part of their names.
+    /// The rows that the shard would write to Redis, by the id of their letter.
     pub rows: BTreeMap<String, Value>,
     pub view: Option<std::sync::Arc<LetterShardView>>,
 }
 
-/// Returns the letter for a call of `s` to `t` that got a 503. The fields of `more` replace its
-/// own.
+/// Returns the letter for a call of `s` to `t` that got a 503. The fields of `more` replace those
+/// of that letter.
 pub fn call(id: impl ToString, more: Value) -> Value {
     let id = id.to_string();
     let mut letter = json!({"id": id, "service": "s", "target": "t", "status": 503, "idempotencyKey": id,
@@ -85,6 +88,7 @@ fn settings(config: &str) -> LetterSettings {
 }
 
 impl Rig {
+    /// Starts a shard. `config` is the TOML that follows `[dead_letters.policy.default]`.
     pub fn new(config: &str) -> Self {
         let settings = settings(config);
         let service = ServiceConditions {
@@ -92,15 +96,15 @@ impl Rig {
             retry_readers: ["a", "b"].map(|id| id.parse().unwrap()).into(),
             ..Default::default()
         };
-        let (state, topic, commands, jobs, outcomes, decisions, rejected, rows) =
+        let (state, payloads, commands, jobs, outcomes, decisions, rejected, rows) =
             Default::default();
         let driver = LetterDriver::new(SHARD, SHARDS, &settings);
         let mut rig = Self {
-            now: T,
+            now: START,
             driver,
             settings,
             state,
-            topic,
+            payloads,
             service,
             target: None,
             version: "1",
@@ -128,9 +132,10 @@ impl Rig {
 
     /// Reports the letter ingest's input as read, with `unread` letters still ahead of the shard.
     pub fn send_letter_watermark(&mut self, unread: i64) {
-        self.apply(Event::LetterWatermark { payloads_end: self.topic.len() as i64 + unread });
+        self.apply(Event::LetterWatermark { payloads_end: self.payloads.len() as i64 + unread });
     }
 
+    /// Replaces the shard with one that is restored from the state topic.
     pub fn crash(&mut self) {
         self.driver = LetterDriver::new(SHARD, SHARDS, &self.settings);
         self.state.iter().for_each(|(key, value)| self.driver.restore(key, Some(value)).unwrap());
@@ -138,16 +143,17 @@ impl Rig {
         self.driver.set_work_queue_up(true, self.now);
     }
 
+    /// Appends letters to `weir.payloads`, and lets the shard read them.
     pub fn send(&mut self, letters: impl IntoIterator<Item = Value>) {
         let mut effects = Batch::default();
         for letter in letters {
-            let key = self.topic.len() as i64;
+            let key = self.payloads.len() as i64;
             let from = Some(Position(Topic::DeadLetters, 0, key));
             let pointer = || Pointer {
                 topic: "in".into(),
                 partition: 0,
                 offset: key,
-                removed_at: Some(T + 1),
+                removed_at: Some(START + 1),
             };
             let arrival = Arrival::new(
                 parse_event(&letter.to_string()).unwrap(),
@@ -156,7 +162,7 @@ impl Rig {
                 &self.settings,
                 pointer,
             );
-            self.topic.push(arrival.clone());
+            self.payloads.push(arrival.clone());
             self.driver.arrive(key, arrival, self.now, &mut effects);
         }
         self.commit(effects);
@@ -206,22 +212,24 @@ impl Rig {
         }
     }
 
-    /// Lets time pass, and answers each command at once. Returns their times since `T`.
+    /// Lets time pass, and answers each command at once. Returns when each command was sent, in
+    /// milliseconds since `START`.
     pub fn serve(&mut self, time: Millis, answer: impl Fn(&Retry) -> CallResult) -> Vec<Millis> {
         let mut times = Vec::new();
         for _ in 0..time / 100 {
             self.advance(100);
             while !self.commands.is_empty() {
                 let (at, retry) = self.commands.remove(0);
-                times.push(at - T);
+                times.push(at - START);
                 self.report(&retry.id, retry.attempt, answer(&retry));
             }
         }
         times
     }
 
+    /// Ticks the shard, does the runtime's I/O for it, and records the effects.
     fn commit(&mut self, mut effects: Batch) {
-        self.driver.machine_mut().advance_watermark(self.topic.len() as i64);
+        self.driver.machine_mut().advance_watermark(self.payloads.len() as i64);
         for service in self.driver.machine_mut().control_topics_to_check(self.now) {
             self.topic_checks += 1;
             self.driver.machine_mut().set_topic_access(
@@ -232,7 +240,9 @@ impl Rig {
         }
         self.driver.tick(self.now, &mut effects);
         for key in self.driver.machine_mut().wanted_payloads(self.now) {
-            self.driver.machine_mut().cache_payload(key, self.topic[key as usize].letter.clone());
+            self.driver
+                .machine_mut()
+                .cache_payload(key, self.payloads[key as usize].letter.clone());
         }
         for output in effects.outputs {
             match output {
@@ -242,7 +252,7 @@ impl Rig {
                 Output::Decision(decision) => self.decisions.push(json!(decision)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
                 Output::PayloadTombstone { key, .. } => self
-                    .topic
+                    .payloads
                     .iter_mut()
                     .filter(|one| one.head.payload_key() == key)
                     .for_each(|one| one.letter = None),

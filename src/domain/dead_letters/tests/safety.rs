@@ -1,4 +1,5 @@
-//! Nothing is lost, and nothing is done twice: verdicts, remembered ids and large letters.
+//! Tests that no dead letter is lost and no work is done twice. They cover verdicts, remembered ids
+//! and large letters.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -7,12 +8,14 @@ use super::rig::{Rig, call, failure};
 use crate::domain::delivery::{Call, CallResult};
 use crate::events::{DeadLetter, limits, parse_event};
 
+/// Like `call`, but the letter holds a Kafka record in place of an HTTP request.
 fn record(id: &str, more: Value) -> Value {
     let mut letter = call(id, more);
     (letter["request"], letter["record"]) = (Value::Null, json!({"value": "eA=="}));
     letter
 }
 
+/// Like `call`, but the POST has no idempotency key.
 fn keyless(id: &str, mut more: Value) -> Value {
     more["idempotencyKey"] = Value::Null;
     call(id, more)

@@ -1,5 +1,5 @@
-//! Which letters a replay or a discard takes: by the token of a dry run, by text, and by a row of
-//! errors.
+//! Tests of which dead letters a replay or a discard takes: those that a dry run counted and put in
+//! its token, those whose error has some text, or those in one row of the table of errors.
 
 use serde_json::{Value, json};
 
@@ -7,10 +7,11 @@ use super::rig::{Rig, call, failure};
 use crate::domain::delivery::CallResult;
 use crate::events::Payload;
 
+/// A policy under which every letter is parked on arrival.
 const PARK: &str = "verdict = 'park'";
 
-/// Makes a dry run, and returns the request that confirms it.
-fn confirmed(rig: &mut Rig, mut request: Value) -> Value {
+/// Makes a dry run, and returns the real request, with the dry run's token.
+fn dry_run_and_confirm(rig: &mut Rig, mut request: Value) -> Value {
     request["dryRun"] = true.into();
     rig.send_override(request.clone());
     request["dryRun"] = false.into();
@@ -18,13 +19,14 @@ fn confirmed(rig: &mut Rig, mut request: Value) -> Value {
     request
 }
 
-fn discarded(rig: &mut Rig) -> Vec<String> {
+fn take_discarded_ids(rig: &mut Rig) -> Vec<String> {
     let outcomes = std::mem::take(&mut rig.outcomes).into_iter();
     let discarded = outcomes.filter(|outcome| outcome["outcome"] == "discarded");
     discarded.map(|outcome| outcome["id"].as_str().unwrap().to_owned()).collect()
 }
 
-fn count(rig: &mut Rig, filter: Value) -> u64 {
+/// Returns how many letters a dry run selects with this filter.
+fn count_selected(rig: &mut Rig, filter: Value) -> u64 {
     rig.send_override(json!({"command": "discard", "filter": filter, "dryRun": true}));
     rig.decisions.last().unwrap()["signals"]["selected"].as_u64().unwrap()
 }
@@ -33,7 +35,7 @@ fn count(rig: &mut Rig, filter: Value) -> u64 {
 fn a_token_leaves_out_what_came_or_changed_even_in_the_same_millisecond_and_over_a_crash() {
     let mut rig = Rig::new(PARK);
     rig.send(["kept", "replayed"].map(|id| call(id, json!({}))));
-    let request = confirmed(&mut rig, json!({"command": "discard", "all": true}));
+    let request = dry_run_and_confirm(&mut rig, json!({"command": "discard", "all": true}));
     rig.send([call("late", json!({}))]);
     rig.crash();
     rig.send([call("after the crash", json!({}))]);
@@ -42,41 +44,44 @@ fn a_token_leaves_out_what_came_or_changed_even_in_the_same_millisecond_and_over
     assert_eq!(rig.rows["replayed"]["state"], "parked");
 
     rig.send_override(request.clone());
-    assert_eq!(discarded(&mut rig), ["kept"]);
+    assert_eq!(take_discarded_ids(&mut rig), ["kept"]);
     let answer = rig.decisions[rig.decisions.len() - 2]["reason"].as_str().unwrap();
     assert!(answer.ends_with("left out as changed since the dry run: 1 of 2"), "{answer}");
     rig.send_override(request);
-    assert_eq!(discarded(&mut rig), [""; 0]);
+    assert_eq!(take_discarded_ids(&mut rig), [""; 0]);
 }
 
 #[test]
 fn a_token_takes_all_that_it_counted_though_the_clock_of_the_new_owner_is_behind() {
     let mut rig = Rig::new(PARK);
     rig.send([call("a", json!({}))]);
-    let request = confirmed(&mut rig, json!({"command": "discard", "filter": {"state": "parked"}}));
+    let request =
+        dry_run_and_confirm(&mut rig, json!({"command": "discard", "filter": {"state": "parked"}}));
     rig.now -= 900;
     rig.crash();
     rig.send_override(request);
-    assert_eq!(discarded(&mut rig), ["a"]);
+    assert_eq!(take_discarded_ids(&mut rig), ["a"]);
 }
 
 #[test]
 fn a_slow_discard_leaves_a_counted_letter_that_changes_before_its_turn() {
     let mut rig = Rig::new(PARK);
     rig.send(["a", "b", "c"].map(|id| call(id, json!({}))));
-    let request = confirmed(&mut rig, json!({"command": "discard", "all": true, "rate": 1}));
+    let request =
+        dry_run_and_confirm(&mut rig, json!({"command": "discard", "all": true, "rate": 1}));
     rig.send_override(request);
     rig.crash();
     rig.send_override(json!({"command": "replay", "letters": ["c"]}));
     rig.serve(5_000, |_| failure(503));
-    assert_eq!(discarded(&mut rig), ["a", "b"]);
+    assert_eq!(take_discarded_ids(&mut rig), ["a", "b"]);
 }
 
 #[test]
 fn a_token_is_refused_with_any_other_request_and_on_another_installation() {
     let mut rig = Rig::new(PARK);
     rig.send([call("a", json!({}))]);
-    let request = confirmed(&mut rig, json!({"command": "replay", "filter": {"status": 503}}));
+    let request =
+        dry_run_and_confirm(&mut rig, json!({"command": "replay", "filter": {"status": 503}}));
     for (field, value, cause) in [
         ("command", json!("discard"), "another command"),
         ("filter", json!({"status": "5xx"}), "another command"),
@@ -92,7 +97,7 @@ fn a_token_is_refused_with_any_other_request_and_on_another_installation() {
     let mut other = Rig::new(PARK);
     other.send(["b", "c"].map(|id| call(id, json!({}))));
     other.send_override(request.clone());
-    confirmed(&mut other, json!({"command": "replay", "all": true}));
+    dry_run_and_confirm(&mut other, json!({"command": "replay", "all": true}));
     other.send_override(request);
     assert_eq!(other.rejected.iter().filter(|it| it.contains("this installation")).count(), 2);
 }
@@ -106,13 +111,13 @@ fn a_filter_reads_the_real_text_of_the_last_failure_and_takes_numbers_whole() {
     for (text, selected) in
         [("order 4711", 1), ("order 47", 0), ("711", 0), ("order #", 0), ("FOUND", 3), ("at 7", 3)]
     {
-        assert_eq!(count(&mut rig, json!({"error": text})), selected, "{text}");
+        assert_eq!(count_selected(&mut rig, json!({"error": text})), selected, "{text}");
     }
     rig.send_override(json!({"command": "replay", "letters": ["9999"]}));
     rig.serve(1_000, |_| CallResult { error: Some("order 4711 is locked".into()), ..failure(409) });
     assert_eq!(rig.rows["9999"]["error"], "order 4711 is locked");
-    assert_eq!(count(&mut rig, json!({"error": "order 4711"})), 2);
-    assert_eq!(count(&mut rig, json!({"error": "order 9999"})), 0);
+    assert_eq!(count_selected(&mut rig, json!({"error": "order 4711"})), 2);
+    assert_eq!(count_selected(&mut rig, json!({"error": "order 9999"})), 0);
 }
 
 #[test]
@@ -131,10 +136,14 @@ fn each_row_of_errors_selects_as_many_letters_as_it_shows() {
     }
     rig.advance(1_100);
     let groups = rig.view.clone().unwrap().groups.clone();
-    let counts =
-        groups.iter().map(|group| (group.parked, count(&mut rig, json!({"row": group.row}))));
+    let counts = groups
+        .iter()
+        .map(|group| (group.parked, count_selected(&mut rig, json!({"row": group.row}))));
     assert_eq!(Vec::from_iter(counts), [6, 5, 4, 3, 2, 1].map(|count| (count, count)));
-    assert_eq!(["none", "5xx", "4xx"].map(|it| count(&mut rig, json!({"status": it}))), [3, 18, 0]);
+    assert_eq!(
+        ["none", "5xx", "4xx"].map(|it| count_selected(&mut rig, json!({"status": it}))),
+        [3, 18, 0]
+    );
 }
 
 #[test]
@@ -172,20 +181,22 @@ fn a_letter_stored_with_only_a_signature_gets_its_real_error_back_and_masked() {
     rig.send(["untried", "tried"].map(|id| call(id, json!({"error": error}))));
     rig.send_override(json!({"command": "replay", "letters": ["tried"]}));
     rig.serve(1_000, |_| CallResult { error: Some("order 9999 is locked".into()), ..failure(409) });
+    // This imitates storage format 1, which had no `failure` field and masked no token.
     for (_, value) in rig.state.iter_mut().filter(|(key, _)| key.starts_with("{\"letter\"")) {
         let text = String::from_utf8_lossy(value).replace("***", "sesame");
         *value = text.replace("\"failure\":", "\"ignored\":").into_bytes();
     }
     rig.crash();
     assert_eq!(
-        ["order 9999", "order 4711", "sesame"].map(|it| count(&mut rig, json!({"error": it}))),
+        ["order 9999", "order 4711", "sesame"]
+            .map(|it| count_selected(&mut rig, json!({"error": it}))),
         [1, 0, 0]
     );
     assert_eq!(rig.driver.machine_mut().letters_to_backfill(), [0]);
     rig.driver
         .machine_mut()
         .backfill_error(0, Payload::new(&call("untried", json!({"error": error}))).ok());
-    assert_eq!(count(&mut rig, json!({"error": "order 4711"})), 1);
+    assert_eq!(count_selected(&mut rig, json!({"error": "order 4711"})), 1);
     assert_eq!(rig.rows["untried"]["error"], "order 4711 not found at /a?token=***");
     assert_eq!(rig.driver.machine_mut().letters_to_backfill(), [0; 0]);
 }

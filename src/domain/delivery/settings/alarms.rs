@@ -1,4 +1,5 @@
-//! The `[alarms]` section.
+//! The `[alarms]` section of the configuration, and the routing of an alarm to a group of
+//! receivers.
 
 use std::num::NonZeroU32;
 
@@ -93,7 +94,7 @@ pub struct Group {
     pub ttl: Option<Span>,
 }
 
-fn unknown<'a>(table: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Invalid {
+fn unknown_name<'a>(table: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Invalid {
     let hint = nearest(name, known)
         .map_or(String::new(), |(meant, _)| format!("; the nearest is {meant:?}"));
     Invalid::new(format!("no [[alarms.{table}]] is named {name:?}{hint}"))
@@ -108,7 +109,8 @@ impl AlarmSettings {
         self.group.iter().find(|group| group.name.as_str() == name)
     }
 
-    /// Returns an alarm's group, priority and TTL. A group that the alarm names beats its route's.
+    /// Returns an alarm's group, priority and TTL. If the alarm names a configured group, that
+    /// group is used in place of the route's group.
     pub fn route(&self, alarm: &Alarm) -> (Option<DestinationName>, Priority, Span) {
         let route = self.route.iter().find(|route| route.matches(alarm));
         let named = alarm.destination_group.as_ref().and_then(|name| self.group(name));
@@ -117,7 +119,8 @@ impl AlarmSettings {
             route.map_or((None, None), |route| (route.priority, route.ttl));
         let own_priority = group.and_then(|group| group.priority).unwrap_or_default();
         let own_ttl = group.and_then(|group| group.ttl).unwrap_or(self.ttl);
-        // A route to another group may raise the priority or shorten the TTL, but not the reverse.
+        // A route to another group may make the alarm more urgent or shorten its TTL, but not the
+        // reverse. `Priority` sorts the most urgent first.
         if route.zip(group).is_some_and(|(route, group)| route.group != group.name) {
             priority.take_if(|priority| *priority > own_priority);
             ttl.take_if(|ttl| *ttl > own_ttl);
@@ -128,7 +131,7 @@ impl AlarmSettings {
 
     pub fn check_group(&self, name: &str) -> Result<(), Invalid> {
         self.group(name).map(drop).ok_or_else(|| {
-            unknown("group", name, self.group.iter().map(|group| group.name.as_str()))
+            unknown_name("group", name, self.group.iter().map(|group| group.name.as_str()))
         })
     }
 
@@ -136,7 +139,7 @@ impl AlarmSettings {
         limits::at_most("receivers in one list", names.len(), 32)?;
         for (index, name) in names.iter().enumerate() {
             self.receiver(name).ok_or_else(|| {
-                unknown("receiver", name, self.receiver.iter().map(|one| one.name.as_str()))
+                unknown_name("receiver", name, self.receiver.iter().map(|one| one.name.as_str()))
             })?;
             if names[..index].contains(name) {
                 return Err(Invalid::new(format!("the receiver {name:?} is listed twice")));
@@ -177,7 +180,7 @@ impl AlarmSettings {
         })
     }
 
-    /// Returns the form that may be journaled.
+    /// Returns a copy without secrets, which is safe to store in Kafka.
     pub fn without_secrets(&self) -> Self {
         let receiver = self.receiver.iter().map(Receiver::without_secrets).collect();
         Self { receiver, ..self.clone() }

@@ -1,4 +1,4 @@
-//! The `[dead_letters]` section.
+//! The `[dead_letters]` section of the configuration.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -82,8 +82,8 @@ pub struct Source {
 }
 
 impl LetterSettings {
-    /// Weir's form of a letter can be longer than the 4 MiB that a client may send, and a retry
-    /// command must still fit its topic with room to spare.
+    /// The upper limit of `max_bytes`. Weir's form of a letter can be longer than the 4 MiB that a
+    /// client may send, and a retry command must still fit its topic with room to spare.
     const MAX_BYTES: usize = 6 << 20;
 
     pub fn validate(&self) -> Result<(), InvalidSetting> {
@@ -119,7 +119,7 @@ impl LetterSettings {
         }
     }
 
-    /// Returns the form that may be journaled.
+    /// Returns a copy without secrets, which is safe to store in Kafka.
     pub fn without_secrets(&self) -> Self {
         let targets = self.target.iter().map(|(name, one)| (name.clone(), one.without_secrets()));
         Self { target: targets.collect(), ..self.clone() }

@@ -1,4 +1,4 @@
-//! The settings of one retry policy.
+//! The settings of one retry policy, which selects dead letters and says how to retry them.
 
 use std::collections::BTreeMap;
 
@@ -140,6 +140,7 @@ impl RetryPolicy {
             !self.status.is_empty(),
             self.exception.is_some(),
         ];
+        // Each condition adds 16, which outweighs all four tie-breaking bits together.
         (0..).zip(given).filter(|(_, is_given)| *is_given).map(|(bit, _)| 16 + (1 << bit)).sum()
     }
 }

@@ -1,4 +1,4 @@
-//! A setting that must not be journaled or printed.
+//! A setting, such as a signing key or a URL, that must not be stored in Kafka or printed.
 
 use std::fmt;
 
@@ -40,7 +40,7 @@ impl Secret {
         }
     }
 
-    /// Returns the form in which a URL is journaled.
+    /// Returns the SHA-256 that stands in for a URL in the settings that Kafka stores.
     pub fn digest(&self) -> Self {
         match self {
             Self::Text(text) => {

@@ -1,4 +1,5 @@
-//! The settings of one target, and the rule for which of its URLs Weir may call.
+//! The settings of one target, which is a system that dead letters failed to reach, and the rule
+//! for which of its URLs Weir may call.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -32,6 +33,8 @@ pub struct Target {
 }
 
 impl Target {
+    /// Returns a copy that is safe to store in Kafka: the URL is replaced by its digest, and the
+    /// header values are blank.
     pub(super) fn without_secrets(&self) -> Self {
         Self {
             url: self.url.as_ref().map(Secret::digest),

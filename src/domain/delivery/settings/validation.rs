@@ -1,4 +1,5 @@
-//! The checks that several settings share, and the error that says where a setting is.
+//! The checks that the `[dead_letters]` and `[alarms]` sections share, and the error that says
+//! where an invalid setting is.
 
 use crate::events::{Invalid, Span, limits};
 

@@ -1,4 +1,5 @@
-//! Tests that sketches merge to the same statistics however the events were split.
+//! Tests that aggregates of business events merge to the same statistics however the events were
+//! split.
 
 use super::*;
 
@@ -14,7 +15,7 @@ fn fold(samples: &[Sample]) -> Partial {
     let mut fold = Fold::new(Arc::default());
     for (duration, step) in samples {
         let event = json!({"eventType": "A", "duration": duration, "metrics": {"x": step}});
-        fold.add(&Metric::parse(&event.to_string()).unwrap(), T, 0, 0).unwrap();
+        fold.add(&Metric::parse(&event.to_string()).unwrap(), START, 0, 0).unwrap();
     }
     decode(&encode(&fold.into_partials().next().unwrap())).unwrap()
 }

@@ -1,4 +1,7 @@
-//! Tests of a window shard, run through its driver.
+//! Tests of the shard that aggregates business metrics into windows, run through its driver.
+//!
+//! Unless a test configures otherwise, a window lasts a minute and `metrics.grace` is 5 s. Part 0
+//! of a window has its on-time events, and later parts have late ones.
 
 mod limits;
 mod merging;
@@ -26,7 +29,7 @@ use crate::runtime::shard::ShardDriver;
 use weir_testkit::json::includes;
 
 /// The start of each test, which is on a whole hour.
-const T: Millis = 1_766_620_800_000;
+const START: Millis = 1_766_620_800_000;
 const MINUTE: Millis = 60_000;
 
 /// One window shard that two ingest tasks feed. Every entry and state record is serialized.
@@ -53,7 +56,7 @@ impl Fixture {
             shard,
             state,
             log: Vec::new(),
-            now: T,
+            now: START,
             offset: 0,
             windows: Vec::new(),
             rejected: Vec::new(),
@@ -63,6 +66,7 @@ impl Fixture {
         fixture
     }
 
+    /// Puts new settings in force. `config` is the TOML that follows `[metrics]`.
     fn configure(&mut self, config: &str) {
         self.settings =
             Config::parse(&format!("[metrics]\n{config}"), &[]).unwrap().settings.into();
@@ -120,19 +124,21 @@ impl Fixture {
     }
 
     /// Advances the time, and the watermarks of both tasks with it.
-    fn pass(&mut self, ms: Millis) {
+    fn advance(&mut self, ms: Millis) {
         self.now += ms;
         self.apply([Event::MetricsWatermark(0), Event::MetricsWatermark(1)], self.now - 1);
     }
 
+    /// Replaces the shard with one that is restored from the state topic.
     fn crash(&mut self) {
         self.shard = WindowsDriver::new(1, 2);
         self.state.iter().for_each(|(key, value)| self.shard.restore(key, Some(value)).unwrap());
         self.shard.start(self.now);
     }
 
+    /// Checks the windows that were published since the last call against a pattern.
     #[track_caller]
-    fn expect(&mut self, pattern: Value) {
+    fn expect_windows(&mut self, pattern: Value) {
         let published = json!(std::mem::take(&mut self.windows));
         assert!(includes(&published, &pattern), "{published:#}");
     }
@@ -142,7 +148,7 @@ fn event(event_type: &str, duration: f64) -> Value {
     json!({"eventType": event_type, "duration": duration})
 }
 
-fn at(timestamp: Millis) -> Value {
+fn event_at(timestamp: Millis) -> Value {
     json!({"eventType": "A", "timestamp": timestamp})
 }
 
@@ -151,79 +157,81 @@ fn a_window_closes_when_the_watermark_of_every_task_passes_its_end_and_grace() {
     let mut fixture = Fixture::new("");
     fixture.send([event("A", 10.0), json!({"eventType": "A", "metrics": {"x": 0}})]);
     fixture.send_at(
-        T + MINUTE + 4_999,
-        [json!({"eventType": "A", "timestamp": T + MINUTE - 1, "duration": 5_000, "id": "slow"})],
+        START + MINUTE + 4_999,
+        [json!({"eventType": "A", "timestamp": START + MINUTE - 1, "duration": 5_000, "id": "slow"})],
     );
-    fixture.pass(MINUTE + 4_999);
+    fixture.advance(MINUTE + 4_999);
     fixture.now += 60 * MINUTE;
     fixture.apply([Event::MetricsWatermark(0)], fixture.now);
-    fixture.expect(json!([]));
+    fixture.expect_windows(json!([]));
 
-    fixture.apply([Event::MetricsWatermark(1)], T + MINUTE + 4_999);
-    fixture.expect(json!([{
-        "eventType": "A", "start": T, "end": T + MINUTE, "part": 0, "late": false, "count": 3,
+    fixture.apply([Event::MetricsWatermark(1)], START + MINUTE + 4_999);
+    fixture.expect_windows(json!([{
+        "eventType": "A", "start": START, "end": START + MINUTE, "part": 0, "late": false, "count": 3,
         "duration": {"count": 2, "sum": 5_010, "min": 10, "max": 5_000, "mean": 2_505, "p90": 5_000, "p99": 5_000},
         "steps": {"x": {"count": 1, "sum": 0, "p50": 0}},
-        "slowest": [{"id": "slow", "duration": 5_000, "timestamp": T + MINUTE - 1}, {"duration": 10}],
+        "slowest": [{"id": "slow", "duration": 5_000, "timestamp": START + MINUTE - 1}, {"duration": 10}],
     }]));
 }
 
 #[test]
 fn late_events_linger_for_one_grace_and_follow_the_first_part() {
     let mut fixture = Fixture::new("");
-    fixture.now = T + 10 * MINUTE;
-    fixture.send_at(T + MINUTE + 5_000, [at(T)]);
+    fixture.now = START + 10 * MINUTE;
+    fixture.send_at(START + MINUTE + 5_000, [event_at(START)]);
     fixture.now += MINUTE;
-    fixture.send_at(T, [at(T), at(T)]);
-    fixture.expect(json!([]));
-    fixture.pass(0);
-    fixture.expect(
+    fixture.send_at(START, [event_at(START), event_at(START)]);
+    fixture.expect_windows(json!([]));
+    fixture.advance(0);
+    fixture.expect_windows(
         json!([{"part": 0, "late": false, "count": 2}, {"part": 1, "late": true, "count": 1}]),
     );
 
-    fixture.send([at(T)]);
-    fixture.pass(4_999);
+    fixture.send([event_at(START)]);
+    fixture.advance(4_999);
     fixture.crash();
-    fixture.send([at(T + 1)]);
-    fixture.pass(0);
-    fixture.expect(json!([]));
+    fixture.send([event_at(START + 1)]);
+    fixture.advance(0);
+    fixture.expect_windows(json!([]));
     assert_eq!(fixture.shard.next_timer(), Some(fixture.now + 1));
-    fixture.pass(1);
-    fixture.expect(json!([{"start": T, "part": 2, "late": true, "count": 2}]));
+    fixture.advance(1);
+    fixture.expect_windows(json!([{"start": START, "part": 2, "late": true, "count": 2}]));
 }
 
 #[test]
 fn events_that_a_slow_broker_clock_calls_in_time_are_late_once_the_window_is_out() {
     let mut fixture = Fixture::new("");
-    fixture.send([at(T)]);
-    fixture.pass(2 * MINUTE);
-    fixture.send_at(T + MINUTE, [at(T)]);
-    fixture.pass(5_000);
-    fixture.expect(json!([{"part": 0, "late": false}, {"part": 1, "late": true}]));
+    fixture.send([event_at(START)]);
+    fixture.advance(2 * MINUTE);
+    fixture.send_at(START + MINUTE, [event_at(START)]);
+    fixture.advance(5_000);
+    fixture.expect_windows(json!([{"part": 0, "late": false}, {"part": 1, "late": true}]));
 }
 
 #[test]
 fn a_part_number_is_not_used_again_after_its_window_is_evicted() {
     let mut fixture = Fixture::new("keep = '10m'");
-    fixture.pass(2 * MINUTE);
+    fixture.advance(2 * MINUTE);
     for _ in 0..3 {
-        fixture.send([at(T)]);
-        fixture.pass(5_000);
-        fixture.pass(30 * MINUTE);
+        fixture.send([event_at(START)]);
+        fixture.advance(5_000);
+        fixture.advance(30 * MINUTE);
         assert_eq!(fixture.state.keys().collect::<Vec<_>>(), ["\"forgotten\"", "\"settings\""]);
         fixture.crash();
     }
-    fixture.expect(json!([{"part": 1}, {"part": 2}, {"part": 3}]));
+    fixture.expect_windows(json!([{"part": 1}, {"part": 2}, {"part": 3}]));
 }
 
 #[test]
 fn windows_from_before_and_after_a_change_of_size_stay_apart() {
     let mut fixture = Fixture::new("");
-    fixture.send([at(T)]);
+    fixture.send([event_at(START)]);
     fixture.configure("window = '10s'");
-    fixture.send([at(T), at(T)]);
-    fixture.pass(2 * MINUTE);
-    fixture.expect(json!([{"end": T + 10_000, "count": 2}, {"end": T + MINUTE, "count": 1}]));
+    fixture.send([event_at(START), event_at(START)]);
+    fixture.advance(2 * MINUTE);
+    fixture.expect_windows(
+        json!([{"end": START + 10_000, "count": 2}, {"end": START + MINUTE, "count": 1}]),
+    );
 }
 
 #[test]
@@ -237,8 +245,8 @@ fn only_chosen_event_types_are_grouped_by_owner_type() {
         of("Pay", Some("x")),
         of("Pay", Some("y")),
     ]);
-    fixture.pass(2 * MINUTE);
-    fixture.expect(json!([{"ownerType": null, "count": 1}, {"ownerType": "x"}, {"ownerType": "y"}, {"eventType": "Pay", "ownerType": null, "count": 2}]));
+    fixture.advance(2 * MINUTE);
+    fixture.expect_windows(json!([{"ownerType": null, "count": 1}, {"ownerType": "x"}, {"ownerType": "y"}, {"eventType": "Pay", "ownerType": null, "count": 2}]));
 }
 
 #[test]
@@ -250,14 +258,14 @@ fn an_objective_is_counted_exactly_and_the_fleet_gets_each_rolling_window() {
             event("A", 100.0),
             event("A", if minute == 19 { 100.001 } else { 1.0 }),
             event("B", 1.0),
-            at(fixture.now),
+            event_at(fixture.now),
         ]);
-        fixture.pass(MINUTE);
+        fixture.advance(MINUTE);
     }
-    fixture.pass(5_000);
+    fixture.advance(5_000);
     let reading = json!(fixture.readings.pop());
     let expected = json!({"eventType": "A", "recent": {
-        "1m": {"start": T + 19 * MINUTE, "end": T + 20 * MINUTE, "count": 3, "objective": {"good": 1, "total": 2, "ratio": 0.5, "burnRate": 5}},
+        "1m": {"start": START + 19 * MINUTE, "end": START + 20 * MINUTE, "count": 3, "objective": {"good": 1, "total": 2, "ratio": 0.5, "burnRate": 5}},
         "5m": {"count": 15, "objective": {"good": 9, "total": 10, "burnRate": 1}},
         "15m": {"count": 45, "duration": {"count": 30}},
     }});
@@ -265,9 +273,9 @@ fn an_objective_is_counted_exactly_and_the_fleet_gets_each_rolling_window() {
     assert!(fixture.readings.iter().all(|reading| reading.event_type.as_str() == "A"));
 
     fixture.crash();
-    fixture.pass(1_000);
+    fixture.advance(1_000);
     assert_eq!(json!(fixture.readings.pop()), reading);
-    fixture.pass(2 * MINUTE);
+    fixture.advance(2 * MINUTE);
     assert!(includes(
         &json!(fixture.readings.pop()),
         &json!({"recent": {"1m": {"count": 0, "duration": null}, "5m": {"count": 9}}})
@@ -281,7 +289,7 @@ fn a_rolling_window_that_is_longer_than_the_retention_is_omitted() {
     );
     for _ in 0..10 {
         fixture.send([event("A", 1.0)]);
-        fixture.pass(MINUTE);
+        fixture.advance(MINUTE);
     }
     assert_eq!(fixture.readings.pop().unwrap().recent.keys().collect::<Vec<_>>(), ["1m", "5m"]);
 }
@@ -316,7 +324,7 @@ fn events_are_read_as_people_type_them() {
         (&format!("\"userId\":\"{}\"", "u".repeat(256)), "userId: 256 bytes: the limit is 255"),
     ] {
         let error = Metric::parse(&format!("{{\"eventType\":\"A\",{fields}}}"))
-            .and_then(|event| event.time(T))
+            .and_then(|event| event.time(START))
             .unwrap_err();
         assert!(error.to_string().contains(cause), "{fields}: {error}");
     }
@@ -339,7 +347,7 @@ proptest! {
                 fixture.crash();
             }
         }
-        fixture.pass(2 * MINUTE);
+        fixture.advance(2 * MINUTE);
         values.sort_by(f64::total_cmp);
         let times = fixture.windows[0].duration.clone().unwrap();
         prop_assert_eq!((times.count as usize, times.sum, times.min, Some(&times.max)), (values.len(), values.iter().sum(), values[0], values.last()));

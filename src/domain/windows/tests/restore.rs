@@ -1,4 +1,4 @@
-//! Tests of restoring from a state topic that has not been compacted.
+//! Tests of restoring a shard of business metrics from a state topic that has not been compacted.
 
 use super::*;
 use crate::domain::machine::Machine;
@@ -10,10 +10,10 @@ fn the_whole_log_restores_the_same_state_as_its_last_values() {
         fixture.send([
             event("A", 1.0),
             event(&format!("Once{minute}"), 1.0),
-            at(fixture.now - MINUTE),
+            event_at(fixture.now - MINUTE),
         ]);
         fixture.send([event("A", 2.0)]);
-        fixture.pass(MINUTE);
+        fixture.advance(MINUTE);
     }
     assert!(fixture.log.iter().any(|(_, value)| value.is_none()));
 
