@@ -1,4 +1,7 @@
 //! Alarms as the API shows them.
+//!
+//! An alarm is a message that Weir must deliver to a receiver within its TTL. Each alarm is one row
+//! of a sorted table in Redis, and each alarm shard also writes one summary.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -40,7 +43,8 @@ pub struct AlarmView {
 }
 
 impl AlarmView {
-    /// The sort keys of undelivered alarms begin with this.
+    /// The sort keys of undelivered alarms begin with this. The first tab ends the row's group,
+    /// which is empty for an alarm.
     pub const OPEN: &str = "\t0\t";
     /// The sort keys of dispatched and abandoned alarms begin with this.
     pub const ENDED: &str = "\t1\t";
@@ -79,7 +83,8 @@ pub struct AlarmShardView {
     pub at: Millis,
     #[serde(flatten)]
     pub figures: AlarmFigures,
-    /// The last alarms that ended, newest first. The table of alarms has each only for its TTL.
+    /// The last alarms that ended, newest first. The table of alarms keeps an ended alarm only
+    /// until its TTL has passed, so this list shows it for longer.
     pub recent: Vec<AlarmView>,
 }
 
@@ -107,6 +112,7 @@ pub fn recent_views(store: &AlarmStore) -> Vec<AlarmView> {
     store.recent().newest_first().into_iter().map(view).collect()
 }
 
+/// Returns an alarm's [`Row::name`], whose group is empty.
 pub fn row_name(alarm_id: &str) -> String {
     format!("\t{alarm_id}")
 }

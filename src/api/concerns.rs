@@ -1,4 +1,5 @@
-//! Sums up the overview in a few lines, which an operator reads first.
+//! Sums up the overview in a few lines, which an operator reads first. Each line is a *concern*:
+//! one thing that needs attention, such as "db is down".
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -47,7 +48,7 @@ string_enum! {
 
 impl From<Overview> for DescribedOverview {
     fn from(overview: Overview) -> Self {
-        let mut concerns = critical(&overview);
+        let mut concerns = critical_concerns(&overview);
         concerns.extend(warnings(&overview));
         concerns.extend(notices(&overview));
         Self { overview, concerns }
@@ -60,7 +61,7 @@ impl Concern {
     }
 }
 
-fn critical(overview: &Overview) -> Vec<Concern> {
+fn critical_concerns(overview: &Overview) -> Vec<Concern> {
     let severity = Severity::Critical;
     let mut all = Vec::new();
     if let Some(alarms) = overview.alarms.as_ref().filter(|alarms| alarms.escalated > 0) {
@@ -68,7 +69,7 @@ fn critical(overview: &Overview) -> Vec<Concern> {
         let text = format!("{alarms} escalated and undelivered");
         all.push(Concern::new(severity, ConcernSubject::EscalatedAlarms, text));
     }
-    all.extend(dependencies(overview, severity, DependencyStatus::Down));
+    all.extend(dependency_concern(overview, severity, DependencyStatus::Down));
     let count = overview.counts.critical;
     all.extend(services(
         overview,
@@ -86,7 +87,8 @@ fn critical(overview: &Overview) -> Vec<Concern> {
 
 fn warnings(overview: &Overview) -> Vec<Concern> {
     let severity = Severity::Warning;
-    let mut all = Vec::from_iter(dependencies(overview, severity, DependencyStatus::Overloaded));
+    let mut all =
+        Vec::from_iter(dependency_concern(overview, severity, DependencyStatus::Overloaded));
     let count = overview.counts.warning;
     all.extend(services(
         overview,
@@ -137,7 +139,8 @@ fn notices(overview: &Overview) -> Vec<Concern> {
     all
 }
 
-/// Counts the services of one severity, and names the first of those on the overview's page.
+/// Counts the services of one severity, and names the first of those that the overview lists. `one`
+/// and `many` are the words that follow the count.
 fn services(
     overview: &Overview,
     severity: Severity,
@@ -154,7 +157,8 @@ fn services(
     (count > 0).then(|| Concern { name, ..Concern::new(severity, ConcernSubject::Services, text) })
 }
 
-fn dependencies(
+/// Names the dependencies that have `status` in one concern, if there are any.
+fn dependency_concern(
     overview: &Overview,
     severity: Severity,
     status: DependencyStatus,
@@ -166,7 +170,8 @@ fn dependencies(
     (!names.is_empty()).then(|| Concern::new(severity, ConcernSubject::Dependencies, text))
 }
 
-/// Gives each of the worst groups a line. The others are counted once, with the worst among them.
+/// Returns the concerns of one severity about consumer groups. Each of the worst [`MAX_NAMED`]
+/// groups gets its own. The rest share one, which has the severity of the worst among them.
 fn groups(overview: &Overview, severity: Severity) -> Vec<Concern> {
     let worst = overview.groups.iter().take(MAX_NAMED).filter(|one| one.severity == severity);
     let mut all = Vec::from_iter(worst.map(|one| {

@@ -1,6 +1,7 @@
 //! Adds wording to views at the time that they are read, for the CLI and the console to print.
 //!
-//! The wording is not stored, since Redis may hold a million letters and decisions come from Kafka.
+//! Each `Described…` type is a view plus that wording. The wording is not stored: Redis may hold a
+//! million letters, and decisions are read straight from Kafka.
 
 use std::collections::BTreeMap;
 
@@ -123,6 +124,7 @@ impl From<AlarmView> for DescribedAlarm {
     }
 }
 
+/// Describes an alarm's delivery in one line, such as `skipped north, delivered to south`.
 fn summary(alarm: &AlarmView) -> String {
     let skipped = alarm.skipped.iter().map(|one| format!("skipped {}", one.receiver));
     let tried = |one: &Delivery| format!("{} {}", DeliveryResult::of(one).phrase(), one.receiver);

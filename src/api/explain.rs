@@ -1,4 +1,4 @@
-//! Explains the state of a service, of each of its queues and of each rule, in sentences.
+//! Writes the sentences that `weir explain` prints about a service, its queues and its rules.
 
 use std::collections::BTreeSet;
 
@@ -18,12 +18,14 @@ use crate::events::{
 /// The most instances to name in one place.
 const MAX_NAMED: usize = 10;
 
+/// The views that an explanation is built from. Times are given relative to `fleet.at`.
 #[derive(Clone, Copy)]
 pub struct Explainer<'a> {
     pub service: &'a ServiceView,
     pub fleet: &'a FleetView,
 }
 
+/// Returns whether a rule fires, even as a dry run or while it lets one consumer try.
 pub fn is_firing(rule: &RuleView) -> bool {
     matches!(rule.state, RuleState::Firing | RuleState::Trying)
 }
@@ -33,7 +35,8 @@ fn names(all: &[&str]) -> String {
 }
 
 impl<'a> Explainer<'a> {
-    /// Returns the overrides that affect this service.
+    /// Returns the service's own overrides, and those of the fleet that affect it. An override of a
+    /// rule affects only that rule's service.
     pub fn overrides(self) -> impl Iterator<Item = &'a OverrideView> {
         let is_own = move |one: &&OverrideView| {
             let own = |name: &RuleName| self.service.rules.iter().any(|rule| rule.name == *name);
@@ -70,6 +73,7 @@ impl<'a> Explainer<'a> {
         )
     }
 
+    /// Explains the service as a whole. The first sentence is the headline.
     pub fn service(self) -> Vec<String> {
         let service = self.service;
         let count = |has: fn(&&InstanceView) -> bool| service.instances.iter().filter(has).count();
@@ -138,6 +142,7 @@ impl<'a> Explainer<'a> {
         lines
     }
 
+    /// Says which instances have applied the last control record, whose number is its generation.
     fn confirmations(self) -> Vec<String> {
         let generation = self.service.generation;
         let command = format!("the last command (generation {generation})");
@@ -161,6 +166,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
+    /// Explains what pauses or scales a queue, and how large its lag is.
     pub fn queue(self, queue: &QueueView) -> Vec<String> {
         let (name, by) = (&queue.name, actor(&queue.source, None));
         let mut lines = vec![match queue.wanted_consumers {
@@ -209,6 +215,7 @@ impl<'a> Explainer<'a> {
         lines
     }
 
+    /// Explains a rule's state, and the signals that its condition has read.
     pub fn rule(self, rule: &RuleView) -> Vec<String> {
         let since = rule.since.map(|at| format!(" {}", self.since(at))).unwrap_or_default();
         let state = match rule.state {
@@ -302,12 +309,12 @@ fn lag_summary(queue: &QueueView) -> String {
         (None, Some(_)) => "Its lag is unknown".into(),
         (None, None) => "It has no group, so its lag is not measured".into(),
     };
-    let is_judged = !matches!(queue.status, GroupStatus::Unknown | GroupStatus::Paused);
+    let has_lag_status = !matches!(queue.status, GroupStatus::Unknown | GroupStatus::Paused);
     let waiting = |ms: &u64| *ms > 0;
     let parts = [
         Some(lag),
         queue.age_ms.filter(waiting).map(|ms| format!("the oldest for {}", rounded(ms as Millis))),
-        is_judged.then(|| format!("the status is {}", queue.status)),
+        has_lag_status.then(|| format!("the status is {}", queue.status)),
         queue.drain_ms.filter(waiting).map(|ms| format!("it drains in {}", rounded(ms as Millis))),
         queue.consumers.map(|count| {
             format!("instances report {}", pluralize(count as usize, "consumer", "consumers"))

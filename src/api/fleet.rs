@@ -1,4 +1,7 @@
 //! The read models of the fleet: the JSON that Redis holds and the API returns.
+//!
+//! The fleet is all services that Weir knows. `fleet_projection` builds these views. The doc
+//! comments of their types and fields are published in the OpenAPI spec.
 
 use std::collections::BTreeMap;
 
@@ -39,12 +42,12 @@ pub struct FleetView {
 }
 
 impl FleetView {
-    /// An older view means that no node is writing the views.
+    /// A view that is older than this means that no node is writing the views.
     pub const MAX_AGE: Millis = 15_000;
     /// The sentence to show while the view is not `current`.
     pub const BEHIND: &str =
         "Weir is behind its inputs. Until it has caught up, rules hold and nothing is marked down.";
-    /// The field of the fleet's table that holds this view.
+    /// The name of this view in the fleet's table, which is a hash in Redis.
     pub const NAME: &str = "status";
 }
 

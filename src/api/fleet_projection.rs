@@ -1,4 +1,5 @@
-//! Builds the fleet's read models from a read-only borrow of the state machine.
+//! Builds the API's views of the fleet and of its services from the state of the fleet shard. It
+//! only reads that state, and `fleet_schedule` decides which views are due.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -104,7 +105,9 @@ fn group_concerns(fleet: &Fleet) -> Vec<GroupConcern> {
 struct ServiceProjection<'a> {
     fleet: &'a Fleet,
     service: &'a Service,
+    /// The control record in force and what the instances report, for comparing the two.
     evidence: Option<Evidence<'a>>,
+    /// The values that rules read. The view uses them too, so that it agrees with the rules.
     signals: Signals<'a>,
 }
 
@@ -124,7 +127,8 @@ impl ServiceProjection<'_> {
             instances.iter().filter_map(|instance| instance.control).max(),
             queues.iter().any(|queue| queue.unapplied.is_some()),
         );
-        // A claim with no rule in the config file is that of a policy, or of a removed rule.
+        // A claim is what a firing rule or a policy demands of the service. A claim with no rule in
+        // the config file is that of a policy, or of a removed rule.
         let policies = service
             .rules()
             .claims()
@@ -196,7 +200,8 @@ impl ServiceProjection<'_> {
             (self.service, self.service.desired(), self.signals.of_queue(name));
         let queue = service.metadata().queues().get(name).cloned().unwrap_or_default();
         let own = desired.control().and_then(|control| control.queues.get(name));
-        // The queue's own pause explains its state first, then the service's pause, then its total.
+        // The queue's own pause explains its state first, then the service's pause, and then the
+        // queue's total of consumers.
         let (source, reason, expires_at) =
             match (desired.control().filter(|control| control.paused), own) {
                 (_, Some(own)) if own.paused => (Some(&own.source), &own.reason, own.expires_at),
@@ -262,6 +267,8 @@ impl ServiceProjection<'_> {
         let held_by = find_override(fleet_overrides, |request| request.rule.as_ref() == Some(name))
             .or_else(|| find_override(service.overrides(), is_freeze))
             .or_else(|| find_override(fleet_overrides, is_freeze));
+        // A streak runs while the condition is true but has not yet been so for long enough to
+        // fire.
         let streak = service.rules().streaks().get(name);
         let state = match claim {
             _ if fleet_overrides.disables(name) => RuleState::Disabled,

@@ -9,11 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::domain::fleet::{Service, Services};
 use crate::events::{Millis, ServiceName};
 
-/// A pass covers this many instances. Changed services have a second budget of the same size.
+/// A pass stops after the service that brings it to this many instances. The services that change
+/// between two passes have a second budget of the same size.
 const INSTANCES_PER_PASS: usize = 20_000;
 /// A change to a service with more instances waits for that service's pass.
 const MAX_INSTANCES_FOR_IMMEDIATE_REFRESH: usize = 200;
-/// This is a little under a second, so that a pass falls on every second watermark.
+/// The shard ticks twice a second. This is a little under a second, so that a pass falls on every
+/// second tick.
 const PASS_INTERVAL: Millis = 900;
 
 #[derive(Default)]
@@ -30,6 +32,7 @@ pub struct RefreshSchedule {
 
 /// The views to rebuild now.
 pub struct Refresh<'a> {
+    /// Whether the view of the fleet as a whole is due, besides those of `services`.
     pub includes_fleet: bool,
     pub services: Vec<&'a Service>,
 }
@@ -44,6 +47,7 @@ impl RefreshSchedule {
         self.is_all_changed = true;
     }
 
+    /// Returns the views to rebuild now, and counts them as rebuilt.
     pub fn take_due<'a>(&mut self, services: &'a Services, now: Millis) -> Refresh<'a> {
         let size = |service: &Service| service.membership().instances().len();
         let covers_all = std::mem::take(&mut self.is_all_changed) || self.next_pass_at.is_none();

@@ -10,8 +10,10 @@ use utoipa::ToSchema;
 use super::view::View;
 use crate::events::Millis;
 
+/// The time between two samples.
 pub const STEP: Millis = 5_000;
 const RETENTION: Millis = 3_600_000;
+/// The span of time that one chunk covers.
 const CHUNK: Millis = 60 * STEP;
 /// At most this many queues and groups have a history. Queues get theirs first.
 const MAX_SERIES: usize = 10_000;
@@ -82,7 +84,8 @@ pub fn extended(chunk: &str, at: Millis, sample: Sample) -> Option<String> {
     Some(format!("{chunk}{}{};", ";".repeat(missed), figures.join(",")))
 }
 
-/// Returns whether any part of a chunk lies within the last hour.
+/// Returns whether any part of a chunk lies within the last hour. A chunk's name starts with its
+/// number, counted from the epoch.
 pub fn is_kept(chunk_name: &str, now: Millis) -> bool {
     let number = chunk_name.split('\t').next().and_then(|number| number.parse::<Millis>().ok());
     number.is_some_and(|number| number >= (now - RETENTION) / CHUNK)
@@ -117,6 +120,7 @@ impl History {
     }
 }
 
+/// Splits the times of steps into runs that each lie in one chunk.
 fn by_chunk(steps: &[Millis]) -> impl Iterator<Item = &[Millis]> {
     steps.chunk_by(|step, next| step / CHUNK == next / CHUNK)
 }
@@ -140,6 +144,7 @@ mod tests {
             assert_eq!(extended(chunk, at + 1, [Some(1); 3]), None);
             kept.retain(|name, _| is_kept(name, at));
         }
+        // An hour that starts within a chunk touches 13 of them.
         assert_eq!(kept.len(), 13);
         let mut history = History::over([None; 2], now);
         history.fill(&Vec::from_iter(history.chunks(GROUP).iter().map(|name| kept[name].clone())));

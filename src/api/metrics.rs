@@ -1,4 +1,8 @@
 //! The read models of business metrics, and the merging of windows for a query.
+//!
+//! A *series* is the events of one event type, or of one of its owner types if the event type is
+//! *grouped* by them. A *window* aggregates a series over a fixed span of time, and is closed once
+//! it has been published. A *window shard* keeps the windows of some of the event types.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

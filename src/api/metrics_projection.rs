@@ -1,4 +1,8 @@
 //! Keeps the read models of business metrics up to date with a window shard.
+//!
+//! A window shard aggregates business events into windows of time, for each series of events. A
+//! *rollup* merges a series' closed windows into the rolling windows that the exporter shows, such
+//! as the last minute. A series is *provisional* until it has had enough events to be *admitted*.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -12,8 +16,8 @@ use crate::events::Millis;
 
 /// The shortest time between two updates of the views of series and of the shard.
 const REFRESH_INTERVAL: Millis = 500;
-/// The rate limit for rollups. Merging one window takes about 30 µs, so they use a few percent of
-/// a core at most.
+/// Rollups merge about this many windows a second at most. Merging one takes about 30 µs, so that
+/// is a few percent of a core.
 const MERGES_PER_SECOND: usize = 1_000;
 /// More provisional series than this means that a producer sends ids as event types. Only admitted
 /// series are exported then.
@@ -38,7 +42,7 @@ pub struct MetricsProjection {
 }
 
 impl MetricsProjection {
-    /// Marks every view as stale, as is needed after a restore.
+    /// Marks every view as stale, which is needed after the shard has restored its state.
     pub fn invalidate_all(&mut self, windows: &Windows) {
         self.stale_indexes.extend(windows.limiter().series().cloned());
         self.stale_windows.extend(windows.closed().iter().map(|(id, _)| id.clone()));
@@ -61,6 +65,7 @@ impl MetricsProjection {
     /// most twice a second.
     pub fn update(&mut self, windows: &Windows, now: Millis, changes: &mut Vec<ViewChange>) {
         for id in take(&mut self.stale_windows) {
+            // A stub is a closed window without an aggregate, so it has nothing to show.
             let window = windows.closed().get(&id).filter(|window| !window.is_stub());
             let view = window.cloned().map(View::Window);
             changes.push(ViewChange { table: Table::Windows, name: id.name(), view });
@@ -76,6 +81,7 @@ impl MetricsProjection {
         changes.push(ViewChange { table: Table::Shard, name: WindowShardView::NAME.into(), view });
     }
 
+    /// Rebuilds the list of closed windows of each stale series, and forgets evicted series.
     fn update_indexes(&mut self, windows: &Windows, changes: &mut Vec<ViewChange>) {
         for series in take(&mut self.stale_indexes) {
             let view = series_view(windows, &series).map(|view| View::Series(Arc::new(view)));
@@ -103,6 +109,7 @@ impl MetricsProjection {
             self.stale_stats.insert(series.clone());
             self.rollups.insert(series, Arc::new(rollup.recent));
         }
+        // The more windows were merged, the longer the next rollup waits.
         self.next_rollup = now + (merged_windows * 1_000 / MERGES_PER_SECOND) as Millis;
     }
 

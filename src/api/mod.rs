@@ -1,4 +1,7 @@
 //! The read models, the queries over them, and the sentences that people read.
+//!
+//! A read model, or *view*, is a copy of a shard's state in the form that the API returns. Shards
+//! write their views to Redis, so that any node can answer a request. The routes are in `http`.
 
 pub mod alarms;
 pub mod concerns;

@@ -1,4 +1,9 @@
 //! Derives the status of one override from the decisions that carry its id.
+//!
+//! An override is a manual command. Weir's *answer* is the decision that it publishes on reading
+//! the override. *Follow-ups* are the later decisions `applied`, `overdue` and `superseded`. A
+//! *generation* is the number of a control record, which instances report once they have applied
+//! it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +13,9 @@ use super::fleet::{ControlState, InstanceView, ServiceView};
 use crate::domain::fleet::counted;
 use crate::events::{Command, Decision, DecisionKind, InstanceId, Rejected};
 
+/// The most instances to list in [`Confirmations::waiting`].
 const MAX_NAMED: usize = 100;
+/// The most reasons to list in [`Confirmations::unapplied`].
 const MAX_CAUSES: usize = 10;
 
 string_enum! {
@@ -97,6 +104,7 @@ fn is_release(decision: &Decision) -> bool {
         && decision.command != DecisionKind::Resolve
 }
 
+/// Returns whether a decision reports that the override's time has run out.
 fn is_expiry(decision: &Decision) -> bool {
     decision.expires_at.is_some_and(|end| end <= decision.at)
 }
@@ -117,6 +125,7 @@ impl OverrideStatus {
         let releases =
             Vec::from_iter(decisions.iter().filter(|one| is_release(one) && !one.dry_run));
         let awaited: Vec<_> = answer.iter().filter(|one| is_awaited(one)).chain(releases).collect();
+        // Returns the last follow-up of the decision `of`, if that follow-up is `command`.
         let latest = |command: &DecisionKind, of: &Decision| {
             let is_about =
                 |one: &&Decision| one.service == of.service && one.generation >= of.generation;
@@ -125,22 +134,26 @@ impl OverrideStatus {
             let last = decisions.iter().filter(is_about).rfind(is_follow_up);
             last.filter(|one| one.command == *command)
         };
-        let for_any = |command| awaited.iter().find_map(|of| latest(&command, of));
-        let for_all = awaited
+        let first_follow_up = |command| awaited.iter().find_map(|of| latest(&command, of));
+        let applied_by_all = awaited
             .iter()
             .try_fold(None, |_, of| latest(&DecisionKind::Applied, of).map(Some))
             .flatten();
-        let (state, detail) = match (&rejection, &answer, for_all, for_any(DecisionKind::Overdue)) {
-            (Some(rejection), ..) => (OverrideState::Rejected, &*rejection.error),
-            (_, None, ..) => (OverrideState::Unanswered, "Weir has not answered it"),
-            (_, Some(answer), ..) if awaited.is_empty() => (OverrideState::Done, &*answer.reason),
-            (_, _, Some(applied), _) => (OverrideState::Applied, &*applied.reason),
-            _ if let Some(undone) = for_any(DecisionKind::Superseded) => {
-                (OverrideState::Superseded, &*undone.reason)
-            }
-            (_, _, _, Some(overdue)) => (OverrideState::Overdue, &*overdue.reason),
-            (_, Some(answer), ..) => (OverrideState::Pending, &*answer.reason),
-        };
+        let (state, detail) =
+            match (&rejection, &answer, applied_by_all, first_follow_up(DecisionKind::Overdue)) {
+                (Some(rejection), ..) => (OverrideState::Rejected, &*rejection.error),
+                (_, None, ..) => (OverrideState::Unanswered, "Weir has not answered it"),
+                (_, Some(answer), ..) if awaited.is_empty() => {
+                    (OverrideState::Done, &*answer.reason)
+                }
+                (_, _, Some(applied), _) => (OverrideState::Applied, &*applied.reason),
+                _ if let Some(undone) = first_follow_up(DecisionKind::Superseded) => {
+                    (OverrideState::Superseded, &*undone.reason)
+                }
+                (_, _, _, Some(overdue)) => (OverrideState::Overdue, &*overdue.reason),
+                (_, Some(answer), ..) => (OverrideState::Pending, &*answer.reason),
+            };
+        // The states are declared in order, and those after `Overdue` are final.
         let (detail, is_final) = (detail.into(), state > OverrideState::Overdue);
         Self { id, state, is_final, detail, answer, rejection, decisions, instances: None }
     }
@@ -160,6 +173,8 @@ impl OverrideStatus {
             return;
         }
         let is_waiting = |one: &&InstanceView| {
+            // The instance has reported this override's generation or a later one, and only lags
+            // behind a newer command.
             let has_moved_on =
                 (Some(*generation)..Some(service.generation)).contains(&one.generation);
             self.state != OverrideState::Applied

@@ -118,7 +118,7 @@ pub struct LetterShardSummary {
     services: BTreeMap<ServiceName, LetterFigures>,
 }
 
-/// The contents of the fleet's table at one moment.
+/// The fleet's own view and the summaries of its services, as read together from Redis.
 pub struct FleetSummary {
     pub fleet: FleetView,
     /// The summary of each service, sorted by name.
@@ -134,7 +134,9 @@ impl FleetSummary {
         all
     }
 
-    /// Builds the overview, which lists the services for which `is_wanted` is true.
+    /// Builds the overview, which lists the services for which `is_wanted` is true. `alarms` has
+    /// the time at which its figures were written. It and `letters` are `None` if they could not be
+    /// read.
     pub fn overview(
         mut self,
         letters: Option<Vec<LetterShardSummary>>,
@@ -234,6 +236,7 @@ impl FleetSummary {
             }
         };
         let mut rows: Vec<_> = seen.into_iter().map(row).collect();
+        // The worst dependencies come first, and those that are up come last.
         rows.sort_by_key(|row| (row.status == DependencyStatus::Up, Reverse(row.status)));
         rows
     }

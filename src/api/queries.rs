@@ -52,6 +52,7 @@ impl WordSearch {
         Self(words.map(str::to_lowercase).collect())
     }
 
+    /// Returns whether each word occurs in at least one of `texts`. An empty search matches all.
     pub fn matches(&self, texts: &[&str]) -> bool {
         self.0.is_empty() || {
             let all = texts.join("\n").to_lowercase();
@@ -90,6 +91,7 @@ pub struct LetterQuery {
 }
 
 impl LetterQuery {
+    /// Validates the query, and resolves a relative time such as `2h` against `now`.
     pub fn filter(&self, now: Millis) -> Result<LetterFilter, Invalid> {
         let text = |field: &str, text: &Option<String>| match text.as_deref().map(str::trim) {
             Some("") => Err(Invalid::new("empty text would select everything").at(field)),

@@ -1,4 +1,4 @@
-//! Lists the rules of the whole fleet, including those whose service has not been seen.
+//! Builds the API's list of all rules, including *idle* ones, whose service Weir has never seen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,6 +49,7 @@ pub fn rule_rows(FleetSummary { fleet, services }: FleetSummary, rules: &[Rule])
             rows.push(row(&summary.row.name, view, rule));
         }
     }
+    // The rules that are left appear in no service's summary, so their views are built here.
     let freeze = fleet.overrides.iter().find(|one| one.request.command == Command::Freeze);
     rows.extend(unseen.into_values().map(|rule| {
         let mut active = fleet.overrides.iter();

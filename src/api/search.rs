@@ -1,4 +1,4 @@
-//! Finds instances and topics by a part of their name.
+//! Finds instances and topics by a part of their name, for `GET /api/v1/search`.
 
 use std::collections::BTreeSet;
 
@@ -103,6 +103,7 @@ pub fn scan(
             }
         }
     }
+    // `false` sorts first, so exact matches lead each list.
     instances.sort_by(|a, b| (a.instance != text, a).cmp(&(b.instance != text, b)));
     topics.sort_by(|a, b| (a.topic != text, a).cmp(&(b.topic != text, b)));
     let (instances_total, topics_total) = (instances.len(), topics.len());

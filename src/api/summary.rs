@@ -15,7 +15,9 @@ use crate::events::{
     ServiceName, ServiceStatus,
 };
 
+/// A concern is one phrase about what is wrong. A summary keeps only the worst few.
 const MAX_CONCERNS: usize = 5;
+/// A longer concern is cut, and ends in `…`.
 const MAX_CONCERN_BYTES: usize = 240;
 
 /// One service in the overview.
@@ -71,6 +73,7 @@ pub struct Pause {
     pub expires_at: Option<Millis>,
 }
 
+/// What the routes that cover the whole fleet read of a service, in place of its full view.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServiceSummary {
     pub row: ServiceRow,
@@ -85,8 +88,8 @@ pub struct ServiceSummary {
 }
 
 impl ServiceSummary {
-    /// Returns the summary's field in the fleet's table. The tab at its end keeps a service that is
-    /// called `status` apart from the fleet's own view.
+    /// Returns the summary's name in the fleet's table. That table also holds the fleet's own view,
+    /// named `status`, so a tab is appended in case a service has that name.
     pub fn field(service: &str) -> String {
         format!("{service}\t")
     }
@@ -292,6 +295,7 @@ impl ServiceSummary {
 
     fn check_overrides(&mut self, view: &ServiceView) {
         for OverrideView { request, .. } in &view.overrides {
+            // `check_pauses` has already named the pauses and the totals of 0.
             let why = match (request.command, request.consumers) {
                 (Command::Scale, Some(0))
                     if self.pauses.iter().any(|pause| pause.scaled_to_zero) =>

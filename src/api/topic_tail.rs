@@ -1,4 +1,6 @@
 //! Keeps the newest records of a topic in memory, ordered by time and within a budget of bytes.
+//!
+//! The API lists decisions and rejected records from such a *tail*, so it needs no Redis for them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use crate::events::{Decision, Millis, Rejected, mask};
 /// as a cursor.
 pub type EntryKey = (Millis, i32, i64);
 
+/// A record that a tail can hold.
 pub trait Timestamped {
     fn at(&self) -> Millis;
 
@@ -66,6 +69,7 @@ impl<T: Timestamped + Clone> TopicTail<T> {
         Self { entries: BTreeMap::new(), bytes: 0, max_bytes, is_truncated: false }
     }
 
+    /// Adds a record whose JSON has `bytes` bytes, and evicts the oldest ones while over budget.
     pub fn add(
         &mut self,
         partition: i32,
@@ -86,8 +90,8 @@ impl<T: Timestamped + Clone> TopicTail<T> {
         entry
     }
 
-    /// Returns the wanted entries, newest first, from `since` on and before both `until` and
-    /// `before`.
+    /// Returns up to `limit` wanted entries from `since` up to but not including `until`, newest
+    /// first. `before` is the `next` of the previous page.
     pub fn page(
         &self,
         [since, until]: [Option<Millis>; 2],

@@ -1,4 +1,5 @@
 //! Suggests the overrides that would undo whatever pauses, scales or freezes a service.
+//! `weir explain` prints them.
 
 use super::explain::{Explainer, is_firing};
 use super::fleet::{OverrideView, QueueView};
@@ -6,9 +7,10 @@ use super::wording::override_label;
 use crate::domain::scaling::ScalingHold;
 use crate::events::{Command, DecisionSource, Override, Span, limits};
 
-/// A suggested override of automation expires, so that nobody can forget it.
+/// A suggestion that overrules a rule or an autoscaler expires, so that nobody can forget it.
 const TTL: Span = Span::from_secs(1_800);
 
+/// Returns the override that ends an active one, with a phrase that says so.
 fn opposite(OverrideView { id, request, .. }: &OverrideView) -> (String, Override) {
     let scope = match (&request.queue, &request.service) {
         (Some(queue), _) => format!("queue {queue}"),
@@ -32,17 +34,18 @@ fn opposite(OverrideView { id, request, .. }: &OverrideView) -> (String, Overrid
     }
 }
 
-/// Returns a larger total to suggest, if only the autoscaler's own hold keeps a queue from growing.
+/// Returns a larger total of consumers to suggest for a queue whose autoscaler holds its total, as
+/// at its `max`. Nothing is suggested while the queue is paused, overridden or still settling.
 fn total_beyond_hold(queue: &QueueView) -> Option<u32> {
     let autoscale = queue.autoscale.as_ref().filter(|one| !one.dry_run)?;
     let is_own_hold = !matches!(
         autoscale.hold?,
         ScalingHold::Paused | ScalingHold::Overridden | ScalingHold::Settling
     );
-    let now = autoscale.wanted.or(queue.consumers)?;
+    let current = autoscale.wanted.or(queue.consumers)?;
     let max = autoscale.figures.partitions.unwrap_or(limits::CONSUMERS).min(limits::CONSUMERS);
-    let total = autoscale.figures.needed.unwrap_or(0).max(now + 1).min(max);
-    (is_own_hold && total > now).then_some(total)
+    let total = autoscale.figures.needed.unwrap_or(0).max(current + 1).min(max);
+    (is_own_hold && total > current).then_some(total)
 }
 
 /// Returns each override that would undo something, with a phrase that says what it does.

@@ -1,4 +1,6 @@
 //! The tables of views that shards write to Redis, and that the API and the exporter read.
+//!
+//! A *view* is a copy of a part of a shard's state, in the form that its readers need.
 
 use std::sync::Arc;
 
@@ -19,12 +21,13 @@ string_enum! {
         Groups = "groups",
         /// The fleet's own view, and the summary of each service.
         Fleet = "fleet",
-        /// The last hour of each queue and group.
+        /// The lag of each queue and group over the last hour.
         History = "history",
-        /// The windows that are kept for each series of business metrics.
+        /// For each series of business metrics, the list of the closed windows that are kept.
         Series = "series",
+        /// The closed windows themselves.
         Windows = "windows",
-        /// The status of a window shard.
+        /// The status of a shard that aggregates business metrics.
         Shard = "shard",
         LetterShard = "letter-shard",
         AlarmShard = "alarm-shard",
@@ -37,6 +40,7 @@ string_enum! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ShardTable(pub Table, pub i32);
 
+/// A table that is named without a shard is that of the fleet shard.
 impl From<Table> for ShardTable {
     fn from(table: Table) -> Self {
         Self(table, crate::domain::journal::FLEET)

@@ -49,8 +49,8 @@ pub fn target(service: Option<&str>, queue: Option<&str>, rule: Option<&str>) ->
     }
 }
 
-/// Names who is behind a decision or a queue's state, such as "rule db-down". For an override it
-/// is `by`, the name that the override gave, if there is one.
+/// Names who is behind a decision or a queue's state, such as "rule db-down". `by` is the name that
+/// the sender of an override gave, and is used only for an override.
 pub fn actor(source: &DecisionSource, by: Option<&str>) -> String {
     match (source, by) {
         (DecisionSource::Override, Some(name)) => name.into(),

@@ -126,6 +126,7 @@ pub async fn summary(api: &ApiClient) -> Result<AlarmSummary> {
     api.get(&["alarms", "summary"], &[]).await
 }
 
+/// Reads as many pages of the alarms that match `query` as `paging` asks for.
 async fn matching(api: &ApiClient, query: AlarmQuery, paging: Paging) -> Result<AlarmPage> {
     let page = async |limit, cursor| {
         let query = AlarmQuery { limit: Some(limit), cursor, ..query.clone() };
@@ -189,7 +190,9 @@ async fn list(args: List) -> Result<()> {
     print([staleness(all.at, now()), rows, rest, Some(backlog(&all.figures))])
 }
 
+/// Finds an alarm by its alarm id, or else by a message id that only one alarm has.
 async fn find(api: &ApiClient, id: MessageId) -> Result<DescribedAlarm> {
+    // An alarm id is a message id followed by 12 hex digits, as in `a-1-9c54da1a3194`.
     let is_digest = |tail: &str| tail.len() == 12 && tail.bytes().all(|c| c.is_ascii_hexdigit());
     if id.rsplit_once('-').is_some_and(|(_, tail)| is_digest(tail))
         && let Some(alarm) = api.find(&["alarms", &id]).await?
@@ -276,6 +279,7 @@ fn receivers(figures: &AlarmFigures) -> Option<String> {
     table(["RECEIVER", "STATUS", "UNDER WAY", "LATENCY", "SUCCEEDED", "FAILED", "ERROR"], rows)
 }
 
+/// Says in a sentence how many alarms are undelivered.
 pub fn backlog(figures: &AlarmFigures) -> String {
     if figures.waiting == 0 {
         return "No alarm is undelivered.".into();

@@ -19,12 +19,13 @@ use crate::api::wording::suggestion;
 use crate::config::{read_text, read_token};
 use crate::domain::delivery::Secret;
 
-/// Escapes every character that a URL does not leave unreserved.
+/// The characters to escape in a path segment: all but letters, digits, `-`, `.` and `_`.
 const UNRESERVED_ONLY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// The token has no flag, since every user of a machine can read a command line.
 const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
 
+/// The API answered 404.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct NotFound(String);
@@ -76,6 +77,7 @@ impl ApiClient {
         self.get_with(path, &query).await
     }
 
+    /// Like [`get`](Self::get), with the query parameters taken from any serializable value.
     pub async fn get_with<T: DeserializeOwned>(
         &self,
         path: &[&str],
@@ -184,6 +186,7 @@ impl ApiClient {
     }
 }
 
+/// Explains a request that got no response, and names the flag that may be wrong.
 fn request_error(base: &str, error: reqwest::Error) -> anyhow::Error {
     if error.is_timeout() && !error.is_connect() {
         return Unconfirmed(format!("Weir at {base} did not answer in time")).into();

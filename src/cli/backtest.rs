@@ -1,4 +1,8 @@
 //! `weir backtest` replays the journal under another config file, and prints the differences.
+//!
+//! The journal is the topic that holds all of Weir's inputs in one order. In the output, "was"
+//! stands for the decisions under the recorded configuration, and "would be" for those under the
+//! new file.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -105,6 +109,7 @@ fn appended(record: &BorrowedMessage) -> Result<Millis> {
         .with_context(|| format!("{} needs message.timestamp.type=LogAppendTime", record.topic()))
 }
 
+/// Runs the backtest over the journal. `history` limits how far before the range it starts to read.
 fn replay(
     resolved: &Resolved,
     plan: BacktestOptions,
@@ -124,7 +129,7 @@ fn replay(
         if let Some(plan) = plan.take() {
             let mut prehistory = Prehistory::empty()?;
             if start > 0 {
-                (prehistory, start_state) = before(resolved, &admin, at)?;
+                (prehistory, start_state) = state_before(resolved, &admin, at)?;
             }
             backtest = Some(Backtest::new(plan, prehistory));
         }
@@ -136,15 +141,19 @@ fn replay(
 }
 
 /// Rebuilds the fleet's state at `start`, as far as the compacted topics allow.
-fn before(resolved: &Resolved, admin: &Admin, start: Millis) -> Result<(Prehistory, StartState)> {
-    let whole = |topic: Topic, read: &mut dyn FnMut(&BorrowedMessage) -> Result<()>| {
+fn state_before(
+    resolved: &Resolved,
+    admin: &Admin,
+    start: Millis,
+) -> Result<(Prehistory, StartState)> {
+    let read_whole = |topic: Topic, read: &mut dyn FnMut(&BorrowedMessage) -> Result<()>| {
         let name = topic.name(&resolved.prefix);
         scan(resolved, &name, [(0, admin.offset_range(&name, 0)?)], read).context(name)
     };
     let (mut settings, mut start_state) = (Settings::default(), StartState::State);
     // Compaction leaves a gap in the offsets where it has dropped a configuration.
     let mut next = Some(0);
-    whole(Topic::Config, &mut |record| {
+    read_whole(Topic::Config, &mut |record| {
         if appended(record)? < start {
             settings = decode(record.payload().unwrap_or_default()).unwrap_or(settings.clone());
             next = Some(record.offset() + 1);
@@ -154,7 +163,7 @@ fn before(resolved: &Resolved, admin: &Admin, start: Millis) -> Result<(Prehisto
         Ok(())
     })?;
     let mut state = BTreeMap::new();
-    whole(Topic::State, &mut |record| {
+    read_whole(Topic::State, &mut |record| {
         let key = String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned();
         match record.payload() {
             Some(value) => state.insert(key, value.to_vec()),
@@ -247,12 +256,12 @@ fn notes(report: &BacktestReport, range: TimeRange, start_state: StartState) -> 
 }
 
 fn describe(decision: &Decision) -> String {
-    let is_idle = !decision.changed
+    let has_no_effect = !decision.changed
         && matches!(
             decision.command,
             DecisionKind::Pause | DecisionKind::Resume | DecisionKind::Scale
         );
-    let note = if is_idle && !decision.dry_run {
+    let note = if has_no_effect && !decision.dry_run {
         " (no effect)"
     } else {
         dry_run_suffix(decision.dry_run)

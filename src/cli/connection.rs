@@ -40,6 +40,7 @@ pub struct Resolved {
 }
 
 impl Connection {
+    /// Loads the config file and merges the settings. `policies` names the program's Rust policies.
     pub fn resolve(&self, policies: &[RuleName]) -> Result<Resolved> {
         let file = self.config.as_deref().map(|path| Config::load(path, policies)).transpose()?;
         let process = file.as_ref().map(|file| file.process.clone()).unwrap_or_default();
@@ -71,6 +72,8 @@ impl Connection {
         Ok(Resolved { file, process, cluster, prefix, registry })
     }
 
+    /// Adds librdkafka properties from variables and then from `-X`. For example,
+    /// `WEIR_KAFKA_SASL_PASSWORD` sets `sasl.password`.
     fn add_properties(&self, cluster: &mut Cluster) -> Result<()> {
         for (name, value) in std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -93,6 +96,6 @@ impl Connection {
     }
 }
 
-/// `WEIR_KAFKA_*` variables that are not librdkafka properties. The development stack sets some,
-/// and Kubernetes adds others for a service named weir-kafka.
+/// The starts of keys from `WEIR_KAFKA_*` variables that are not librdkafka properties. The
+/// development stack sets some, and Kubernetes adds others for a service named weir-kafka.
 const NOT_PROPERTIES: [&str; 4] = ["port", "heap", "log.level", "service."];

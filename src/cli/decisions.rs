@@ -1,4 +1,5 @@
-//! `weir decisions` and `weir rejected` print the ends of those two topics, newest first.
+//! `weir decisions` and `weir rejected` print Weir's latest decisions and the latest input records
+//! that it rejected, newest first.
 
 use std::cell::Cell;
 

@@ -37,6 +37,7 @@ struct Kcat {
     prefix: String,
 }
 
+/// An override that would undo something. `to` says what it does, and `kcat` sends it.
 #[derive(Serialize)]
 struct Undo {
     to: String,
@@ -46,6 +47,7 @@ struct Undo {
 }
 
 impl Kcat {
+    /// Returns the shell command that sends an override with kcat.
     fn line(&self, request: &Override) -> String {
         // A JSON escape preserves a character that a shell or a terminal would act on.
         let escape = |c: char| match c {

@@ -1,4 +1,4 @@
-//! Finds settings that are valid, but are probably mistakes.
+//! Finds settings that are valid, but are probably mistakes. `weir check` prints them as warnings.
 
 use std::collections::BTreeSet;
 
@@ -63,6 +63,7 @@ fn subject<'a>(rule: &'a Rule, signal: &'a Signal) -> (&'a ServiceName, Option<&
     }
 }
 
+/// Returns whether a signal is measured from the offsets of a queue's consumer group.
 fn needs_group(field: &Field) -> bool {
     use Field::*;
     matches!(field, Lag | AgeMs | DrainMs | LagStatus | Partitions)
@@ -78,6 +79,7 @@ fn check_target(
 ) -> Option<String> {
     let Some(listed) = settings.services.iter().find(|listed| listed.name == *service) else {
         let (meant, edits) = nearest(service, settings.services.iter().map(|one| &*one.name))?;
+        // A typo is at most one edit for every four bytes of the name, and two in all.
         return (edits <= (service.len() / 4).min(2))
             .then(|| format!("names the service {service:?}: did you mean {meant:?}?"));
     };
@@ -93,6 +95,7 @@ fn check_target(
     }
 }
 
+/// Finds a condition that never changes, or one that the rule's own pause would keep true.
 fn check_condition(rule: &Rule) -> Option<String> {
     if rule.when.signals().next().is_none() {
         return Some("reads no signal, so its condition never changes".into());
@@ -108,6 +111,7 @@ fn check_condition(rule: &Rule) -> Option<String> {
                 Some(paused) => is_lag(signal) && queue == Some(paused),
             }
     };
+    // A huge value for every signal stands for what a long pause leads to.
     let fires_when_high =
         || rule.when.evaluate(|_| Some(Value::Number(1e15))).is_true == Some(true);
     let is_stuck = rule.wish().action == Action::Pause

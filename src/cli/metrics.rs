@@ -71,13 +71,14 @@ pub async fn run(args: Args) -> Result<()> {
     print(parts)
 }
 
+/// Formats the mean, p50, p90, p95, p99 and maximum of a distribution.
 fn times(of: Option<&Distribution>) -> [String; 6] {
     let figures = of.map(|of| [of.mean, of.p50, of.p90, of.p95, of.p99, of.max]);
     std::array::from_fn(|index| or_dash(figures.map(|figures| millis(figures[index]))))
 }
 
-/// Formats the table of event types. `unnamed` labels a row without an owner type, of an event type
-/// that is grouped by owner type.
+/// Formats the table of event types. An event type that is grouped by owner type may have a row
+/// that names none, and `unnamed` is the label for that row.
 fn overview(range: &MetricRange, unnamed: &str) -> Option<String> {
     let rows = range.metrics.iter().map(|window| {
         let unnamed = range.grouped.contains(&window.event_type).then_some(unnamed);

@@ -1,4 +1,4 @@
-//! The command line.
+//! The `weir` command line. `program` lists the commands, and most other modules implement one.
 
 mod alarms;
 mod api_client;

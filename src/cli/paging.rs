@@ -35,6 +35,7 @@ impl Paging {
     }
 }
 
+/// Returns the sentence that tells the user how to get the next rows.
 pub fn more(cursor: String) -> String {
     format!("For more, raise --limit, or continue with --cursor {}", sanitize(&cursor))
 }

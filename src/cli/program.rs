@@ -143,6 +143,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
         tokio.shutdown_background();
         outcome
     });
+    // A closed pipe, as in `weir status | head`, is not a failure.
     match outcome {
         Err(error)
             if error
@@ -171,6 +172,7 @@ mod tests {
         let cli = Cli::command();
         cli.get_subcommands().for_each(|one| assert!(!examples(one).is_empty(), "{one}"));
         for line in examples(&cli) {
+            // This splits an example as a shell would: every second part lies within single quotes.
             let parts = line.split(['>', '|']).next().unwrap().split('\'').enumerate();
             let words = parts.flat_map(|(index, part)| match index % 2 {
                 0 => part.split_whitespace().collect(),

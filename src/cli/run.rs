@@ -15,7 +15,8 @@ use crate::domain::fleet::policy::Policy;
 use crate::http::{self, AccessControl, Exporter};
 use crate::runtime::{self, Context, Options};
 
-/// This is enough to finish a transaction and leave the groups. Kubernetes allows 30 s.
+/// How long a node may take to finish its transactions and leave its groups. By default, Kubernetes
+/// kills it after 30 s.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A flag takes precedence over its variable, and a variable over the config file.

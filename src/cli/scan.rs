@@ -1,4 +1,5 @@
-//! Reads ranges of a topic once, with a progress bar. It joins no group and commits nothing.
+//! Reads offset ranges of a topic once, with a progress bar, for `weir backtest` and
+//! `weir metrics trace`. It joins no group and commits nothing.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -46,6 +47,8 @@ pub fn scan(
                 }
                 vec![(record.partition(), record.offset() + 1)]
             }
+            // A range may end in offsets that hold no committed record, such as a transaction's
+            // marker, so the consumer's position counts too.
             None => reader
                 .positions()?
                 .into_iter()

@@ -74,6 +74,7 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
     });
     let rows = services.iter().flat_map(|service| {
         let queues = service.queues.iter().map(|queue| queue_cells(service, queue, fleet.at));
+        // A service without queues still gets one row, whose last cell says whether it is paused.
         let mut bare: [String; 6] = Default::default();
         bare[5] = if service.paused { "paused".into() } else { String::new() };
         queues.chain(service.queues.is_empty().then_some(bare)).map(
@@ -177,6 +178,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
         [name.clone(), availability, window.missed_beats.to_string(), window.flaps.to_string()]
     });
     let mut windows: Vec<_> = windows.collect();
+    // Sorting by length puts `1m` and `5m` before `15m`.
     windows.sort_by_key(|[name, ..]| name.len());
     vec![
         Some(sanitize(&format!("{}{description} is {}", service.name, service.status))),
@@ -202,6 +204,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
     ]
 }
 
+/// Returns the cells of the columns QUEUE, STATE, CONSUMERS, LAG, AGE and CONTROL.
 fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String; 6] {
     let mut consumers = or_dash(queue.consumers);
     if let Some(wanted) = queue.wanted_consumers.filter(|wanted| Some(*wanted) != queue.consumers) {

@@ -1,4 +1,5 @@
-//! `weir metrics trace` finds single business events. Only the input topic has them.
+//! `weir metrics trace` finds single business events. Weir keeps only aggregates of them, so this
+//! command reads the input topic itself.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -51,6 +52,7 @@ struct Search<'a> {
     decoder: Decoder,
     /// Each event's JSON, keyed by its time and then by the order in which it was found.
     found: BTreeMap<(Millis, usize), String>,
+    /// How many events have matched, including those beyond `--limit`.
     matches: usize,
     unreadable: usize,
 }
@@ -58,6 +60,7 @@ struct Search<'a> {
 pub async fn run(args: Args) -> Result<()> {
     let resolved = args.connection.resolve(&[])?;
     let mut range = args.range.resolve(DEFAULT_SINCE)?;
+    // An event's own timestamp may lie a little in the future, so an open range includes that.
     if args.range.to.is_none() {
         range.to += limits::FUTURE_MS;
     }
@@ -84,6 +87,7 @@ impl Search<'_> {
             (Topic::Metrics.name(&resolved.prefix), Admin::new(&resolved.cluster)?);
         let partitions: Vec<_> =
             (0..admin.partitions(&topic)?).map(|partition| (topic.clone(), partition)).collect();
+        // An event may have been appended up to `FUTURE_MS` before its own timestamp.
         let starts = admin.offsets_at(&partitions, Some(self.range.from - limits::FUTURE_MS))?;
         let ends = admin
             .offsets_at(&partitions, self.args.late.map(|late| self.range.to + late.millis()))?;
@@ -93,6 +97,7 @@ impl Search<'_> {
 
     fn read(&mut self, record: &BorrowedMessage) -> Result<()> {
         let appended = append_time(record).or(record.timestamp().to_millis()).unwrap_or(0);
+        // A frame is pending while its Avro schema is being fetched from the registry.
         let mut pending_since = None;
         let events = loop {
             match self.decoder.frame(record) {

@@ -1,4 +1,4 @@
-//! The state that all routes share.
+//! The state that all HTTP routes of one node share.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -18,7 +18,8 @@ use crate::kafka::{Clock, KafkaHandle};
 use crate::runtime::{Context, Tail};
 use crate::store::{Store, Unavailable};
 
-/// How many offsets of each topic are read back. A transaction's marker takes an offset too.
+/// How many offsets before its end the decisions topic is read from. `REJECTED_OFFSETS` is the same
+/// for the rejected topic. A transaction's marker takes an offset too.
 const DECISION_OFFSETS: i64 = 50_000;
 const REJECTED_OFFSETS: i64 = 10_000;
 /// How many payloads may be read at once. Each read needs a thread and a Kafka client.
@@ -75,8 +76,8 @@ impl App {
         })
     }
 
-    /// Returns the settings in force. Defaults must not replace them, since they say which headers
-    /// to mask and whether a letter is retried.
+    /// Returns the settings in force, or a 503 until they have been read. Defaults would not do,
+    /// since the settings say which headers to mask and whether a letter is retried.
     pub fn settings(&self) -> Result<Arc<Settings>, Problem> {
         self.settings_in_force.borrow().clone().ok_or_else(|| {
             let cause = self.kafka.status.check().err();
@@ -84,6 +85,7 @@ impl App {
         })
     }
 
+    /// Returns the number of shards that handle dead letters and alarms.
     pub fn delivery_shards(&self) -> Result<i32, Unavailable> {
         Ok(self.shards.get().ok_or(Unavailable::Filling)?.delivery)
     }

@@ -21,6 +21,7 @@ const CHUNK_ROWS: usize = 250;
 const MAX_SCAN_ROWS: usize = 10_000;
 const MAX_SCAN_BYTES: usize = 16 << 20;
 
+/// Validates a request's `limit` parameter, or returns the default.
 pub fn limit(query: Option<usize>) -> Result<usize, Invalid> {
     let limit =
         Some(query.unwrap_or(DEFAULT_PAGE_ROWS)).filter(|rows| (1..=MAX_PAGE_ROWS).contains(rows));
@@ -35,6 +36,7 @@ pub struct OffsetPage {
 }
 
 impl OffsetPage {
+    /// The default limit of a route that returns its whole list unless it is asked for less.
     pub const ALL: usize = usize::MAX;
 
     pub fn new(
@@ -80,7 +82,8 @@ pub struct RowScan<'a> {
     pub shards: &'a [i32],
     pub prefix: &'a str,
     pub is_reversed: bool,
-    /// Further rows as JSON, by key, which the tables may no longer have.
+    /// Rows to merge in besides those of the tables, as JSON by sort key. The recently ended alarms
+    /// are such rows, since the tables may have dropped them.
     pub extra: BTreeMap<String, String>,
 }
 
@@ -98,6 +101,7 @@ impl RowScan<'_> {
         is_wanted: impl Fn(&T) -> bool,
         skip_ahead: impl Fn(String) -> String,
     ) -> Result<(Vec<T>, Option<String>), Unavailable> {
+        // One row beyond the limit shows whether there is a next page.
         let (mut found, mut count) = (Vec::new(), CHUNK_ROWS.min(limit + 1));
         let (mut read_rows, mut read_bytes) = (0, 0);
         while read_rows < MAX_SCAN_ROWS && read_bytes < MAX_SCAN_BYTES {

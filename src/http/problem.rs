@@ -14,7 +14,8 @@ use crate::events::limits::TEXT_BYTES;
 use crate::store::Unavailable;
 
 pub const CONTENT_TYPE: &str = "application/problem+json";
-/// The time limit for a response's headers. The body of a stream may take longer.
+/// The time limit for a route to return its response's headers. The body of a stream may take
+/// longer.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An error response: its status, and what went wrong.

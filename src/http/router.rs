@@ -31,6 +31,7 @@ use crate::api::queries;
 )]
 struct Spec;
 
+/// Returns the routes that the spec describes, which are all but the console's files.
 fn documented() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::with_openapi(Spec::openapi())
         .routes(routes!(overview::show))

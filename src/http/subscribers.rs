@@ -1,4 +1,4 @@
-//! The state that the subscribers of the event stream share.
+//! The state that the subscribers of `GET /api/v1/stream` share on one node.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Lists the commands and their flags, from the clap definition that also prints `--help`.
+//! Generates the manual's list of commands and their flags, from the clap definition that also
+//! prints `--help`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Formats the pieces that all generated pages share.
+//! Formats the Markdown that all generated pages in `docs/reference` share.
 
 /// Returns a doc comment on one line, ending in a full stop. Empty text stays empty.
 pub fn sentences(text: &str) -> String {

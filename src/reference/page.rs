@@ -1,4 +1,5 @@
-//! The generated part of a page, which lies between two markers.
+//! Checks or rewrites the generated part of a page in `docs/reference`, which lies between two
+//! markers.
 
 use std::{env, fs};
 

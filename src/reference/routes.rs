@@ -1,4 +1,4 @@
-//! Lists the HTTP routes and their parameters, from the OpenAPI spec that the API serves.
+//! Generates the manual's list of HTTP routes, from the OpenAPI spec that the API serves.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! Lists the Prometheus series, from the catalog that also gives `/metrics` its HELP text.
+//! Generates the manual's list of Prometheus series, from the catalog that also gives `/metrics`
+//! its HELP text.
 
 use super::markdown::code_list;
 use crate::http::series::CATALOG;

@@ -1,3 +1,5 @@
+// The entry point of Weir's web console.
+
 import "./styles/libraries.css";
 import "./styles/layout.css";
 import "./styles/components.css";

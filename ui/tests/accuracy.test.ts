@@ -33,6 +33,7 @@ action = "pause"
 `;
 
 let topic: string;
+/** Reports the gauge that the rule `too-hot` reads. */
 const heat = (heat: number) =>
   weir.post("heartbeats", oneOffHeartbeat("boiler", { gauges: { heat } }));
 
@@ -43,12 +44,14 @@ beforeAll(async () => {
   await until("orders is up", async () => (await weir.get("services/orders")).status === "up");
 });
 
+/** Returns the reasons of a service's active overrides, sorted. */
 const activeOverrides = async (service: string): Promise<string[]> => {
   const { overrides } = await weir.get(`overrides?service=${service}`);
   return overrides.map(({ override }: ActiveOverride) => override.reason).sort();
 };
 
-const beside = (page: Page, reason: string) =>
+/** Returns the button that ends the active override with this reason. */
+const undoButton = (page: Page, reason: string) =>
   panel(page, "Overrides").getByRole("listitem").filter({ hasText: reason }).getByRole("button");
 
 async function submit(page: Page): Promise<void> {
@@ -62,6 +65,7 @@ test("a watched group with no service that stalls is a concern that links to it"
   const page = await open("#/");
   const concerns = panel(page, "What needs attention");
   await shows(concerns, "Nothing needs attention");
+  // One kcat commits an offset for the group. A second stays a member and never commits.
   produce(topic, "first");
   const member = ["-b", stackVariable("WEIR_BROKERS"), "-X", "auto.offset.reset=earliest"];
   execFileSync("kcat", [...member, "-c", "1", "-G", GROUP, topic], { stdio: "ignore" });
@@ -113,12 +117,12 @@ test("undoing one override leaves the others, also where it has no id", async ()
     { command: "pause", service, reason: "service pause", by: "cid" },
   ]);
   const page = await open(`#/services/${service}`);
-  await beside(page, "the scale").click();
+  await undoButton(page, "the scale").click();
   await shows(page.getByRole("dialog"), /This ends 1 override.*the scale/s);
   await submit(page);
   await expect.poll(() => activeOverrides(service)).toEqual(["queue pause", "service pause"]);
 
-  await beside(page, "service pause").click();
+  await undoButton(page, "service pause").click();
   await submit(page);
   await expect.poll(() => activeOverrides(service)).toEqual(["queue pause"]);
 });
@@ -132,7 +136,7 @@ test("resuming beside a service's pause with no id ends no queue's pause", async
     { command: "pause", service, reason: "service pause" },
   ]);
   const page = await open(`#/services/${service}`);
-  await beside(page, "service pause").click();
+  await undoButton(page, "service pause").click();
   await submit(page);
   await expect.poll(() => activeOverrides(service)).not.toContain("service pause");
   expect(await activeOverrides(service)).toEqual(["queue pause"]);

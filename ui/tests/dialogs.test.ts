@@ -36,7 +36,7 @@ beforeAll(async () => {
   await until("all are known", async () => (await weir.get("overview")).total === 6);
 });
 
-const activeOverrides = async (service: string): Promise<number> =>
+const activeOverrideCount = async (service: string): Promise<number> =>
   (await weir.get(`overrides?service=${service}`)).total;
 
 async function beginPause(page: Page): Promise<Locator> {
@@ -51,6 +51,7 @@ const hiddenButtons = (page: Page): Promise<(string | null)[]> =>
   page.locator("main td button").evaluateAll((all) => {
     const isHidden = (one: Element) => {
       const { left, right, top, bottom } = one.getBoundingClientRect();
+      // A button that is scrolled under the header or below the screen is checked only sideways.
       if (top < 60 || bottom > innerHeight) return right > innerWidth;
       const isOnTop = (x: number) => one.contains(document.elementFromPoint(x, (top + bottom) / 2));
       return !isOnTop(left + 2) || !isOnTop(right - 2);
@@ -76,11 +77,11 @@ test("Cancel on a slow link warns, and offers to undo an override that did arriv
     await expect.poll(() => posts).toBe(count);
     await button(dialog, "Cancel").click();
     await shows(notices(page), notice);
-    await expect.poll(() => activeOverrides("slow")).toBe(count - 1);
+    await expect.poll(() => activeOverrideCount("slow")).toBe(count - 1);
   }
   await button(notices(page), "Resume").click();
   await confirm(page, "Resume");
-  await expect.poll(() => activeOverrides("slow")).toBe(0);
+  await expect.poll(() => activeOverrideCount("slow")).toBe(0);
 });
 
 test("a double click sends one override", async () => {
@@ -110,7 +111,7 @@ test("Back closes a dialog and the search, and Forward opens neither", async () 
   await dialog.waitFor();
   await page.goBack();
   await expect.poll(() => dialog.count()).toBe(0);
-  expect(await activeOverrides("back")).toBe(0);
+  expect(await activeOverrideCount("back")).toBe(0);
 });
 
 test("a queue that a rule or an operator has paused can be paused again", async () => {
@@ -124,7 +125,7 @@ test("a queue that a rule or an operator has paused can be paused again", async 
     await expect.poll(() => button(queues, "Pause").count()).toBe(1);
     await shows(await beginPause(page), "It is paused already");
     await confirm(page, "Pause");
-    await expect.poll(() => activeOverrides("ruled")).toBe(count);
+    await expect.poll(() => activeOverrideCount("ruled")).toBe(count);
   }
 });
 

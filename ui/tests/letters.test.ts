@@ -27,6 +27,7 @@ async function ids(service: string, state: string): Promise<string[]> {
   return letters.map(({ id }: { id: string }) => id).sort();
 }
 
+/** Posts letters, given by id with their own fields, and waits until Weir has them all. */
 async function send(service: string, letters: Record<string, object>): Promise<void> {
   const all = Object.entries(letters);
   const events = all.map(([id, more]) => ({ id, service, status: 503, payload: 1, ...more }));

@@ -149,6 +149,9 @@ test("the fleet is frozen and unfrozen", async () => {
   await expect.poll(async () => (await weir.get("overview")).frozen).toBe(false);
 });
 
+/**
+ * Builds a letter as JSON text, so that a number in its payload can exceed a double's precision.
+ */
 const letter = (id: string, error: string, payload = "{}") =>
   `{"id":"${id}","service":"orders","status":503,"error":"${error}","payload":${payload}}`;
 

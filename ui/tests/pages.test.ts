@@ -180,6 +180,7 @@ describe("with markup for a name", () => {
 
 test("the colours follow the system until the other scheme is chosen", async () => {
   const page = await open("#/", { colorScheme: "dark" });
+  // The red channel of the background tells dark from light.
   const red = async () => {
     const color = await page.evaluate(() => getComputedStyle(document.body).backgroundColor);
     return Number(color.match(/\d+/)?.[0]);

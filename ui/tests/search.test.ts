@@ -166,6 +166,7 @@ test("a page starts at its first row, and Previous leads back", async () => {
   const goTo = async (name: string, from: string) => {
     await page.getByRole("link", { name, exact: true }).click();
     await expect.poll(() => first.innerText()).not.toBe(from);
+    // The first row must lie below the header, which is 48 px high.
     expect((await first.boundingBox())?.y).toBeGreaterThan(48);
     return first.innerText();
   };

@@ -1,4 +1,7 @@
-//! Why letters are held, in the words that the API, the CLI and the console show.
+//! Why dead letters are held, in the words that the API, the CLI and the console show.
+//!
+//! A *backlog* is the waiting letters that share a service, a target, a queue and a way of being
+//! retried. While a backlog is *held*, none of its letters makes an attempt.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -52,6 +55,7 @@ pub fn holds(letters: &Letters) -> impl Iterator<Item = HoldView> {
     })
 }
 
+/// Returns a short id for a backlog, by which a letter's view is matched with its [`HoldView`].
 pub fn backlog_digest(id: &BacklogId) -> String {
     format!("{:016x}", digest(&[&to_json(id)])[0])
 }

@@ -1,4 +1,5 @@
-//! Dead letters as the API shows them.
+//! Dead letters as the API shows them. A dead letter, or letter, is a failed call, record or
+//! payload that a service has handed over to Weir.
 
 mod holds;
 mod masking;

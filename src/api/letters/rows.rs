@@ -1,4 +1,7 @@
-//! The view of one letter, and its row in the table of letters.
+//! The API's view of one dead letter, and its row in the sorted table of letters in Redis.
+//!
+//! A letter's `Key` is its offset on the payloads topic, and so its place in the order of arrival.
+//! Its `Kind` holds the properties that many letters share, such as the service and the error.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -88,6 +91,7 @@ impl LetterView {
 
     /// Returns the one among `holds` that applies to this letter.
     pub fn find_hold(&self, holds: &[HoldView], settings: &LetterSettings) -> Option<HoldView> {
+        // Only a letter that waits for its next attempt can be held.
         self.due_at?;
         let policy = EffectivePolicy::new(&self.kind, settings);
         let backlog = backlog_digest(&BacklogId::new(&self.kind, &policy));

@@ -1,4 +1,5 @@
-//! The summary of one letter shard: counts, groups by error, holds, replays and discards.
+//! The summary that each shard of dead letters writes to Redis: counts, groups by error, the
+//! letters whose attempts are on hold, and bulk operations, which are replays and discards.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use crate::domain::dead_letters::{BulkOperation, LetterStore, Letters};
 use crate::domain::delivery::LetterFigures;
 use crate::events::{DependencyName, Millis, Override, ServiceName};
 
+/// The summary lists at most this many groups by error, and at most `MAX_HOLDS` holds.
 const MAX_GROUPS: usize = 1_000;
 const MAX_HOLDS: usize = 1_000;
 
@@ -95,7 +97,7 @@ impl LetterShardView {
     }
 }
 
-/// Only an operation that has ended has a `summary`.
+/// Builds the view of a replay or a discard. `summary` says how it ended, and is `None` until then.
 fn bulk_view(operation: &BulkOperation, summary: Option<&str>) -> BulkView {
     BulkView {
         order: operation.request().clone(),
@@ -109,7 +111,8 @@ fn bulk_view(operation: &BulkOperation, summary: Option<&str>) -> BulkView {
 }
 
 fn largest_groups(store: &LetterStore) -> Vec<LetterGroup> {
-    // Kinds that differ only in other fields, such as their queue or their policy, share a group.
+    // A kind is the properties that many letters share. Kinds that differ only outside the key
+    // below, such as in their queue or their policy, share a group.
     let mut groups = BTreeMap::new();
     for (kind, entry) in store.kinds().filter(|(_, entry)| entry.waiting + entry.parked > 0) {
         let (.., waiting, parked) = groups

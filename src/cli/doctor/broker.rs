@@ -1,4 +1,4 @@
-//! Checks that Kafka answers, and that Weir's topics exist or can be created.
+//! The checks of `weir doctor` that Kafka answers, and that Weir's topics exist or can be created.
 
 use std::time::Duration;
 
@@ -17,39 +17,40 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Returns the findings for the broker, for the topics and for the permissions.
 pub async fn check(resolved: &Resolved, redis_url: &str) -> [Vec<Finding>; 3] {
     let skipped = |why: &str| vec![Finding::skipped(why)];
-    let only = |broker| [broker, skipped("they need the broker"), skipped("they need the broker")];
+    let skip_the_rest =
+        |broker| [broker, skipped("they need the broker"), skipped("they need the broker")];
     let reached = tokio::task::block_in_place(|| {
         let admin = Admin::new(&resolved.cluster)?;
         anyhow::Ok((admin.cluster_metadata()?, admin))
     });
-    let (layout, admin) = match reached {
+    let (metadata, admin) = match reached {
         Ok(reached) => reached,
         Err(error) => {
-            return only(vec![connection_failure(
+            return skip_the_rest(vec![connection_failure(
                 &resolved.cluster.brokers,
                 &format!("{error:#}"),
             )]);
         }
     };
-    let unreachable = futures_util::future::join_all(layout.brokers.iter().map(advertised)).await;
+    let unreachable = futures_util::future::join_all(metadata.brokers.iter().map(advertised)).await;
     let unreachable = Vec::from_iter(unreachable.into_iter().flatten());
     if !unreachable.is_empty() {
-        return only(unreachable);
+        return skip_the_rest(unreachable);
     }
-    let brokers = pluralize(layout.brokers.len(), "broker", "brokers");
+    let brokers = pluralize(metadata.brokers.len(), "broker", "brokers");
     let broker = vec![Finding::ok(format!("{brokers} at {}", resolved.cluster.brokers))];
     let (permissions, sees_topics) = permissions::check(resolved, redis_url).await;
     if !sees_topics {
         return [broker, skipped("they cannot be examined without the permissions"), permissions];
     }
-    let topics = existing(resolved, &admin, &layout).await.unwrap_or_else(|error| {
+    let topics = check_topics(resolved, &admin, &metadata).await.unwrap_or_else(|error| {
         let cause = format!("{error:#}");
         let fix = match cause.to_lowercase() {
             text if text.contains("authoriz") => permissions::grant_creation(resolved),
             text if text.contains("replication") => {
                 format!(
                     "start all brokers, or set topics.replication to {} at most",
-                    layout.brokers.len()
+                    metadata.brokers.len()
                 )
             }
             _ => "have the topics created as the files in topics/ define them".into(),
@@ -89,10 +90,11 @@ async fn advertised((host, port): &(String, u16)) -> Option<Finding> {
     ))
 }
 
-async fn existing(
+/// Checks the settings of the topics that exist, and counts the missing ones. It creates none.
+async fn check_topics(
     resolved: &Resolved,
     admin: &Admin<'_>,
-    layout: &ClusterMetadata,
+    metadata: &ClusterMetadata,
 ) -> Result<Vec<Finding>> {
     let (_, problems) =
         topics::ensure(admin, &resolved.prefix, &resolved.process.topics, true).await?;
@@ -104,7 +106,7 @@ async fn existing(
     }
     let all = Topic::WORDS.len();
     let exists =
-        |word: &&&str| layout.partitions.contains_key(&format!("{}.{word}", resolved.prefix));
+        |word: &&&str| metadata.partitions.contains_key(&format!("{}.{word}", resolved.prefix));
     let present = Topic::WORDS.iter().filter(exists).count();
     Ok(vec![Finding::ok(match all - present {
         0 => format!("all {all} of {}.* exist, with suitable settings", resolved.prefix),

@@ -1,4 +1,4 @@
-//! Runs all checks, and prints their findings.
+//! Runs all checks of `weir doctor`, and prints their findings.
 
 use std::sync::Arc;
 
@@ -34,6 +34,7 @@ pub struct Args {
     json: bool,
 }
 
+/// One finding, with the name of the check that made it.
 #[derive(Serialize)]
 struct Line {
     check: &'static str,
@@ -72,6 +73,7 @@ pub async fn run(
 impl Line {
     fn text(&self) -> String {
         let Finding { status, found, fix } = &self.finding;
+        // The fix is indented past the two columns below, which are 9 and 13 characters wide.
         let fix = fix.as_ref().map(|fix| format!("\n{:22}fix: {}", "", sanitize(fix)));
         format!("{status:9}{:13}{}{}", self.check, sanitize(found), fix.unwrap_or_default())
     }
@@ -117,6 +119,7 @@ async fn registry(resolved: &Resolved) -> Finding {
     }
 }
 
+/// Checks who could reach the API, and when its TLS certificate expires.
 async fn access(resolved: &Resolved, server: &ServerFlags) -> Vec<Finding> {
     let (access, listen) =
         (server.access(resolved.file.as_ref()), server.listen(&resolved.process));

@@ -1,4 +1,4 @@
-//! The result of one check.
+//! The result of one check of `weir doctor`: what it found, and how to fix that.
 
 use serde::Serialize;
 

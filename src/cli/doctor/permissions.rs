@@ -1,4 +1,5 @@
-//! Checks that Kafka's ACLs let Weir use its own topics and groups, and the ones that it watches.
+//! The check of `weir doctor` that Kafka's ACLs let Weir use its own topics and groups, and the
+//! ones that it watches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,8 @@ use crate::kafka::admin::Operation::{self, Describe, DescribeConfigs, Read, Writ
 use crate::kafka::admin::{Admin, AdminResult, Rights};
 use crate::store::Store;
 
-/// The names of the groups that Weir joins, without the prefix.
+/// The names of the groups that Weir joins, without the prefix. `prompt` is the group that ingests
+/// control inputs, and `bulk` the one that ingests business metrics.
 const GROUP_SUFFIXES: [&str; 6] = ["prompt", "bulk", "shards", "letters", "deliveries", "adoption"];
 /// At most this many problems are shown.
 const MAX_FINDINGS: usize = 20;
@@ -24,15 +26,20 @@ enum Kind {
     Group,
 }
 
+/// Why Weir needs a permission. That decides how bad it is to lack it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Purpose {
+    /// The topic or group is one of Weir's own.
     Own,
+    /// The config file names the topic for dead letters or alarms.
     Delivery,
+    /// Weir measures the lag of the group, or on the topic.
     Lag,
     /// Weir joins the group of a stopped queue, to keep its offsets from expiring.
     Offsets,
 }
 
+/// The operations that Weir needs on the topic or group of one name.
 type Requirement = (Purpose, Kind, String, &'static [Operation]);
 
 fn requirements(
@@ -95,6 +102,7 @@ pub async fn check(resolved: &Resolved, redis_url: &str) -> (Vec<Finding>, bool)
     compare(resolved, &requirements, &granted)
 }
 
+/// Compares what Weir needs with what the broker grants, and returns what [`check`] does.
 fn compare(
     resolved: &Resolved,
     requirements: &BTreeSet<Requirement>,
@@ -162,10 +170,12 @@ fn missing_rights(
     Finding::problem(matches!(purpose, Purpose::Own | Purpose::Delivery), found, fix)
 }
 
+/// Returns the command that lets Weir create its own topics.
 pub fn grant_creation(resolved: &Resolved) -> String {
     grant(resolved, &["Create".into()], "topic", &format!("{}.", resolved.prefix), true)
 }
 
+/// Returns the `kafka-acls.sh` command that grants the operations to Weir's user.
 fn grant(
     resolved: &Resolved,
     operations: &[String],

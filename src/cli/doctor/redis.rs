@@ -1,4 +1,4 @@
-//! Checks that Redis answers, is new enough, and would not evict what Weir writes.
+//! The check of `weir doctor` that Redis answers, is new enough, and would not evict Weir's keys.
 
 use redis::{InfoDict, RedisError};
 
@@ -33,6 +33,7 @@ pub async fn check(url: &str, prefix: &str) -> Vec<Finding> {
     let bytes = |name| field(name).parse::<u64>().unwrap_or(0);
     let (version, policy) = (field("redis_version"), field("maxmemory_policy"));
     let numbers = Vec::from_iter(version.split('.').map(|part| part.parse().unwrap_or(0)));
+    // A `maxmemory` of 0 means that Redis has no limit.
     vec![if numbers[..] < MIN_VERSION[..] {
         Finding::problem(
             true,

@@ -1,4 +1,8 @@
-//! `weir letters replay` and `discard` send one override, and wait until it has finished.
+//! `weir letters replay` and `discard` send one override for dead letters, and wait until Weir has
+//! carried it out.
+//!
+//! The letters are first counted in a dry run. That gives a *selection token*, which limits the
+//! real override to the letters that were counted.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
@@ -18,7 +22,8 @@ use crate::domain::dead_letters::Selection;
 use crate::events::{Command, Input, LetterFilter, LetterId, Override, ServiceName};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// How long to wait without any sign of the override. Another node can take over within it.
+/// How long to wait without any sign of the override. That leaves time for another node to take
+/// over from one that has failed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -118,6 +123,7 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
     } else {
         print([Some(sanitize(&ended.reason)), how_to_confirm(&ended)])?;
     }
+    // The operator expects the letters that the given token counted, or else the named ones.
     let confirmed = args.selection.as_deref().and_then(Selection::count_in).unwrap_or(named);
     match ended.selected {
         0 => Err(Exit(Exit::INCOMPLETE, "no letter was selected".into()).into()),

@@ -1,4 +1,4 @@
-//! The filters and the formatting that the subcommands share.
+//! The filters and the formatting that the subcommands of `weir letters` share.
 
 use anyhow::Result;
 

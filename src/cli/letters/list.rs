@@ -1,4 +1,7 @@
-//! `weir letters list` prints letters, or counts them by error.
+//! `weir letters list` prints dead letters, or counts them by error.
+//!
+//! A *group* here is the letters of one service that failed in the same way. Its `row` is the id by
+//! which a filter selects it.
 
 use std::collections::BTreeMap;
 
@@ -163,6 +166,7 @@ fn row(letter: &LetterView, now: Millis) -> [String; 7] {
     ]
 }
 
+/// Formats a line for each set of letters whose attempts are on hold, with the cause and the fix.
 fn holds(all: &LetterSummary, is_selected: impl Fn(&ServiceName) -> bool) -> Option<String> {
     let lines = all.holds.iter().filter(|one| is_selected(&one.service)).map(|one| {
         let target = one.target.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();

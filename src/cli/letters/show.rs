@@ -109,6 +109,7 @@ fn block(title: &str, text: &str) -> String {
     text.lines().fold(format!("{title}:"), |all, line| all + "\n  " + &sanitize(line))
 }
 
+/// Returns bytes as text if they are printable UTF-8, and otherwise in base64.
 fn readable(bytes: Option<&[u8]>) -> String {
     let Some(bytes) = bytes else { return "(null)".into() };
     let is_text = |text: &&str| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
@@ -141,6 +142,7 @@ fn content(letter: &DeadLetter) -> Vec<Option<String>> {
     vec![fields(lines), body, letter.error.as_ref().map(|error| block("First error", error))]
 }
 
+/// Says where in Kafka a letter is that was too large to store.
 fn position(Pointer { topic, partition, offset, removed_at }: Pointer) -> String {
     let end = removed_at.map(|at| format!(" Retention may delete it at {}.", timestamp(at)));
     sanitize(&format!(

@@ -1,4 +1,5 @@
-//! The arguments of each command, and the override that it stands for.
+//! The arguments of `weir pause` and its sibling commands, and the override that each stands for.
+//! An override is a manual command, which takes precedence over rules and autoscalers.
 
 use anyhow::Result;
 

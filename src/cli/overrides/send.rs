@@ -1,4 +1,6 @@
 //! Sends an override, and waits for Weir's answer or for the instances to confirm it.
+//!
+//! The *answer* is the decision that Weir publishes on reading the override.
 
 use std::time::Duration;
 
@@ -148,8 +150,10 @@ impl SendOptions {
 /// Returns Weir's notes if they say that the override did not have its full effect. A note that
 /// nothing had to change is not an error.
 fn shortfall<'a>(request: &Override, answer: &'a Decision) -> Option<&'a str> {
+    // The answer's reason is the operator's reason, or a default one, followed by Weir's notes.
     let own = request.reason.clone().unwrap_or_else(|| format!("{} ordered", request.command));
     let notes = answer.reason.strip_prefix(&own).unwrap_or(&answer.reason).trim_start_matches("; ");
+    // These phrases must match the notes that the fleet shard writes.
     let markers: &[&str] = match request.command {
         Command::Pause => &["a forced resume stands"],
         Command::Resume => &["still paused by", "paused again by", "no pause there has the id"],

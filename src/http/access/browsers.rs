@@ -32,6 +32,7 @@ pub fn check_host(headers: &HeaderMap, allowed: &[String]) -> Result<(), String>
     ))
 }
 
+/// Guards against cross-site requests, by the `Sec-Fetch-Site` header or else by `Origin`.
 pub fn check_site(method: &Method, headers: &HeaderMap) -> Result<(), String> {
     let is_own = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
         (Some("same-origin" | "none"), _) | (None, None) => true,

@@ -37,6 +37,7 @@ impl AccessControl {
         Arc::new(Self { rules: watch::Sender::new(AccessRules { access, needs_token }), tls })
     }
 
+    /// Replaces the tokens and the certificate with those of a reloaded config file.
     pub fn reload(&self, access: Access) {
         match (&self.tls, &access.tls) {
             (Some(served), Some(new)) => served.reload_from_acceptor(new.acceptor.clone().into()),
@@ -137,6 +138,7 @@ fn deny(problem: Problem, route: Option<&str>) -> Response {
     (allowed, challenge, problem).into_response()
 }
 
+/// Runs the route with the caller attached to the request, and forbids caching the response.
 async fn run_as(
     caller: Caller,
     control: &AccessControl,

@@ -1,4 +1,5 @@
-//! Checks which events a service's token may publish.
+//! Checks which events a service's token may publish over HTTP: those of the service that it is
+//! named after, and the event types and alarm senders that its patterns match.
 
 use wildmatch::WildMatch;
 
@@ -11,6 +12,7 @@ pub enum Owner<'a> {
     Service(&'a str),
     EventType(&'a str),
     Sender(&'a str),
+    /// Only an operator may publish the event, whatever its fields are.
     Operators,
 }
 
@@ -18,6 +20,7 @@ pub trait Owned {
     fn owner(&self) -> Owner<'_>;
 }
 
+/// Implements [`Owned`] for each `Event => Variant(field)`.
 macro_rules! owned {
     ($($event:ty => $kind:ident($field:ident),)+) => {$(
         impl Owned for $event {

@@ -58,6 +58,7 @@ pub async fn list(
             let json = serde_json::to_string(alarm).map_err(Unavailable::from)?;
             scan.extra.insert(alarm.sort_key(), json);
         }
+        // This scan runs backwards, and `~` sorts after the hex time in every key.
         let after = after.unwrap_or_else(|| format!("{ended}~"));
         let (more, last) = scan.read(after, limit - alarms.len(), &is_wanted, identity).await?;
         alarms.extend(more);

@@ -1,4 +1,5 @@
-//! Serves Burrow's read-only consumer routes, with Weir's lag and statuses in Burrow's format.
+//! Serves the read-only consumer routes of Burrow, LinkedIn's lag monitor, with Weir's lag and
+//! statuses. Tools that were written for Burrow can then read Weir.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub struct BurrowRequest {
     app: Arc<App>,
     path: String,
     cluster: String,
+    /// How often Weir measures lag.
     interval: Millis,
 }
 
@@ -64,6 +66,7 @@ impl FromRequestParts<Arc<App>> for BurrowRequest {
 }
 
 impl BurrowRequest {
+    /// Builds a successful reply that has `value` under `key`.
     fn reply(&self, message: &str, key: &str, value: Value) -> Reply {
         let mut reply = Reply::new(StatusCode::OK, &self.path, message);
         reply.1[key] = value;
@@ -232,13 +235,14 @@ async fn evaluate(
     Ok(Reply(if group.is_some() { found } else { StatusCode::NOT_FOUND }, body))
 }
 
-/// Returns whether a partition was measured. An unreadable one keeps a bad status, but has no lag.
+/// Returns whether a partition was measured. One that cannot be read may still have its earlier bad
+/// status, so its lag is checked too.
 fn is_complete(one: &PartitionLag) -> bool {
     one.status != GroupStatus::Unknown && one.lag.is_some()
 }
 
-/// Formats a share as Go does, with no point in a whole number. Some clients parse it as an
-/// integer.
+/// Formats a share as Go does, with `1` in place of `1.0`, since some of Burrow's clients parse it
+/// as an integer.
 fn go_float(share: f64) -> Value {
     if share.fract() == 0.0 { json!(share as u8) } else { json!(share) }
 }
@@ -254,6 +258,8 @@ fn burrow_status(status: GroupStatus) -> &'static str {
     }
 }
 
+/// Formats a partition's committed offset. `at` is when it was measured, and stands in for the time
+/// of the commit.
 fn commit(one: &PartitionLag, at: Millis) -> Option<Value> {
     let offset = one.committed?;
     Some(json!({"offset": offset, "timestamp": at, "observedAt": at, "lag": one.lag}))

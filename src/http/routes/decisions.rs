@@ -1,4 +1,6 @@
-//! The routes that read the tails of the decisions and the rejected topics. They need no Redis.
+//! The routes that list decisions and rejected records, and give the status of an override. Each
+//! node keeps the *tail*, or newest records, of both topics in memory, so these routes work without
+//! Redis.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -42,6 +44,8 @@ impl PageBounds {
         [since, until, cursor]: [&Option<String>; 3],
         limit: Option<usize>,
     ) -> Result<Self, Invalid> {
+        // A cursor holds `log\t[TIME,PARTITION,OFFSET]`. The prefix tells it from those of other
+        // lists.
         let decode = |cursor: &str| {
             let key = paging::decode_cursor(cursor, &["log\t"])?;
             serde_json::from_str(&key["log\t".len()..]).map_err(|_| paging::bad_cursor())

@@ -23,10 +23,12 @@ fn json(body: String) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
+/// Joins JSON views into an array. `total` is the length of the list before paging.
 fn array(total: usize, views: &[String]) -> Response {
     (paging::total(total), json(["[", &views.join(","), "]"].concat())).into_response()
 }
 
+/// Returns the view of this name, or a 404 with the text of `missing`.
 async fn one(
     app: &App,
     table: Table,

@@ -25,6 +25,7 @@ use crate::store::Unavailable;
 /// How long a request waits for a permit to read a payload.
 const PERMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Returns the shard that has a service's letters, or all letter shards if no service is given.
 fn shards_of(app: &App, service: Option<&ServiceName>) -> Result<Vec<i32>, Unavailable> {
     let all = app.delivery_shards()?;
     Ok(service.map_or_else(|| letter_shards(all).collect(), |name| vec![letter_shard(name, all)]))
@@ -43,7 +44,8 @@ pub async fn list(
     Params(query): Params<LetterQuery>,
 ) -> Result<Json<LetterPage>, Problem> {
     let (filter, limit) = (query.filter(app.clock.now())?, paging::limit(query.limit)?);
-    // A search by id includes settled letters, since the caller wants to know what became of it.
+    // States are ordered parked, waiting, settled, and a query selects a range of them. A search by
+    // id includes settled letters, since the caller wants to know what became of the letter.
     let default_last =
         if filter.id.is_some() { LetterState::Settled } else { LetterState::Waiting };
     let (first, last) =
@@ -62,6 +64,7 @@ pub async fn list(
     let skip_ahead = |key| skip_ahead(key, first, last);
     let (mut letters, next) = scan.read(skip_ahead(after), limit, is_wanted, skip_ahead).await?;
     for letter in &mut letters {
+        // A list shows only the last attempt of each letter.
         letter.history.drain(..letter.history.len().saturating_sub(1));
     }
     add_holds(&app, &shards, &mut letters).await?;
@@ -86,6 +89,7 @@ async fn add_holds(app: &App, shards: &[i32], letters: &mut [LetterView]) -> Res
 fn skip_ahead(key: String, first: LetterState, last: LetterState) -> String {
     let Some((service, _)) = key.split_once('\t') else { return key };
     let [start, end] = [first as u8, last as u8 + 1].map(|state| format!("{service}\t{state}"));
+    // `~` sorts after every state's digit, so that key skips to the next service.
     if key >= end { format!("{service}\t~") } else { key.max(start) }
 }
 
@@ -180,6 +184,7 @@ pub async fn payload(
     Ok(Json(LetterPayload { letter, pointer }))
 }
 
+/// Reads the record at `offset` of the payloads topic, unless compaction has removed it.
 async fn fetch(app: &App, shard: i32, offset: i64) -> Result<Option<Arrival>, Problem> {
     app.kafka.status.check().map_err(Problem::unavailable)?;
     let permit =

@@ -1,4 +1,7 @@
 //! The routes that merge kept windows of business metrics over a range of time.
+//!
+//! A *series* is the events of one event type, or of one of its owner types. A *window* aggregates
+//! a series over a fixed span of time.
 
 use std::collections::BTreeSet;
 
@@ -53,12 +56,14 @@ type Windows = Vec<(WindowId, ClosedWindow)>;
 /// One page of the series that a query selects, with their stored windows.
 struct SelectedSeries {
     range: TimeRange,
+    /// Windows that end by this time may have been evicted.
     kept_after: Millis,
     /// The number of selected series on all pages.
     total: usize,
     /// Each series with its windows in the range. A query for one event type also gets the series
     /// that have none.
     series: Vec<(Series, Windows)>,
+    /// The event types on this page that have one series for each owner type.
     grouped: BTreeSet<EventType>,
 }
 
@@ -124,8 +129,11 @@ pub async fn one(
     .await
 }
 
+/// The `metrics` and the `windows` of a [`MetricRange`].
 type Merged = (Vec<crate::events::MetricWindow>, Vec<crate::events::MetricWindow>);
 
+/// Builds the response on a blocking thread. `merge` gets the selection, and how many of the
+/// slowest events to keep.
 async fn respond(
     selection: SelectedSeries,
     app: &App,
@@ -141,6 +149,7 @@ async fn respond(
     Ok(Json(merged.await?))
 }
 
+/// Selects the series for a query, and reads the windows of those on the requested page.
 async fn find(
     app: &App,
     query: &MetricQuery,
@@ -161,6 +170,7 @@ async fn find(
     )?;
     let shards = app.shards.get().ok_or(Unavailable::Filling)?.control;
     let (mut kept_after, mut selected, mut grouped) = (0, Vec::new(), BTreeSet::new());
+    // Shard 0 holds the fleet, so the shards of business metrics start at 1.
     for shard in
         (1..shards).filter(|shard| event_type.is_none_or(|name| shard_of(name, shards) == *shard))
     {

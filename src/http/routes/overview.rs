@@ -25,6 +25,7 @@ use crate::store::Unavailable;
 
 const DEFAULT_SERVICES: usize = 50;
 
+/// Reads the fleet's own view and the summary of every service from Redis.
 pub async fn fleet_summary(app: &App) -> Result<FleetSummary, Problem> {
     let mut all = app.store.named(Table::Fleet).await?;
     let fleet = all.remove(FleetView::NAME).ok_or(Unavailable::Filling)?;

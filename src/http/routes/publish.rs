@@ -69,6 +69,7 @@ impl<const BYTES: usize> Body<BYTES> {
         check_owner(&self.1, &events).map(|()| events)
     }
 
+    /// Returns the receipts in the shape of the request: one value for one event, or else an array.
     fn receipts<T>(&self, mut all: Vec<T>) -> Receipts<T> {
         let is_array = self.text().is_ok_and(|text| text.starts_with('['));
         all.pop_if(|_| !is_array).map_or(Receipts::Several(all), Receipts::One)
@@ -132,8 +133,8 @@ pub async fn dead_letters(
     Ok((produce(&app, Topic::DeadLetters, &letters).await?, Json(receipts)))
 }
 
-/// Predicts what the letter's shard will decide. That does not depend on its position or time in
-/// Kafka.
+/// Predicts the verdict that the letter's shard will give. The verdict does not depend on the
+/// letter's position or time in Kafka, so those are zeros here.
 fn receipt(letter: DeadLetter, settings: &LetterSettings) -> LetterReceipt {
     let source = || Pointer { topic: String::new(), partition: 0, offset: 0, removed_at: None };
     let from = Some(Position(Topic::DeadLetters, 0, 0));
@@ -189,6 +190,7 @@ pub async fn alarms(
 )]
 pub async fn overrides(State(app): AppState, body: Body) -> Result<StatusCode, Problem> {
     let mut overrides = body.events(parse_event::<Override>)?;
+    // The token's name replaces `by`, so that nobody can send an override in another's name.
     overrides.iter_mut().for_each(|one| one.by = body.1.name.clone().or(one.by.take()));
     produce(&app, Topic::Overrides, &overrides).await
 }

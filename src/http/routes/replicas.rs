@@ -1,4 +1,5 @@
-//! The route that KEDA's metrics-api scaler reads.
+//! The route that tells Kubernetes how many instances a service needs, through KEDA's metrics-api
+//! scaler.
 
 use axum::Json;
 use axum::extract::{Path, State};

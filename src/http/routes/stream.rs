@@ -41,6 +41,7 @@ pub async fn publish_overviews(app: Arc<App>) {
             app.decisions.follow_for_subscribers();
             app.rejected.follow_for_subscribers();
             let mut latest = None;
+            // The channel is closed while no subscriber has asked for overviews.
             if !overview.is_closed() {
                 latest = Some(match overview::read(&app, &OverviewQuery::default()).await {
                     Ok(overview) => event("overview", &overview),
@@ -113,8 +114,8 @@ pub async fn listen(
         ));
     }
     app.subscribers.connected.notify_one();
-    // Loading the tails first ensures that the stream reports whatever the client does after it
-    // gets the response's headers.
+    // A tail holds the newest records of a topic. Loading the tails first ensures that the stream
+    // reports whatever the client does after it gets the response's headers.
     let tails = (app.decisions.follow_for_subscribers(), app.rejected.follow_for_subscribers());
     let loading = join(
         OptionFuture::from(tails.0.as_deref().map(|tail| tail.loading())),
@@ -134,6 +135,7 @@ pub async fn listen(
     ))
 }
 
+/// Streams the current overview at once, if there is one, and then each new one.
 fn overviews(mut latest: watch::Receiver<Option<Event>>) -> BoxStream<'static, Event> {
     latest.mark_changed();
     let changes = unfold(latest, async |mut latest| {
@@ -144,6 +146,7 @@ fn overviews(mut latest: watch::Receiver<Option<Event>>) -> BoxStream<'static, E
     changes.filter_map(std::future::ready).boxed()
 }
 
+/// Streams the new records of a topic. A subscriber that falls behind gets a `missed` event.
 fn tail_events<T: Send + Sync + 'static>(
     entries: broadcast::Receiver<Arc<TailEntry<T>>>,
     to_event: fn(&TailEntry<T>) -> Event,

@@ -1,4 +1,4 @@
-//! Turns the views of the letter and alarm shards into samples.
+//! Turns the views of the shards that hold dead letters and alarms into Prometheus samples.
 
 use super::catalog::*;
 use super::exposition::{Labels, seconds};

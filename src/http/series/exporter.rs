@@ -12,6 +12,7 @@ use super::exposition::Scrape;
 use super::{fleet, kafka_exporter};
 use crate::api::view::View;
 
+/// The upper bounds of every histogram's buckets, in seconds.
 const HISTOGRAM_BUCKETS: [f64; 10] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 300.0];
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 

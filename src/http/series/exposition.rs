@@ -1,4 +1,4 @@
-//! Collects the samples of one scrape, and has `prometheus-client` encode them.
+//! Collects the samples of one Prometheus scrape, and has `prometheus-client` encode them.
 //!
 //! A large fleet has about 100,000 series. They bypass the process's recorder, which would hash and
 //! store each one, and would go on exporting those of a service that is gone.
@@ -17,6 +17,7 @@ use prometheus_client::registry::Registry;
 
 use super::catalog::Metric;
 
+/// Converts milliseconds to seconds, which is Prometheus's unit of time.
 pub fn seconds(ms: Option<u64>) -> Option<f64> {
     ms.map(|ms| ms as f64 / 1_000.0)
 }
@@ -90,6 +91,7 @@ impl Labels<'_> {
 }
 
 impl LabelList {
+    /// Returns whether every label's key is among `keys`.
     fn is_within(&self, keys: &[&str]) -> bool {
         self.0
             .as_deref()

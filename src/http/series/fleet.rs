@@ -1,4 +1,4 @@
-//! Turns the views of services, groups and business metrics into samples.
+//! Turns the views of services, groups and business metrics into Prometheus samples.
 
 use super::catalog::*;
 use super::exposition::{Labels, seconds};
@@ -16,6 +16,7 @@ fn count(value: Option<impl Into<u64>>) -> Option<f64> {
     value.map(|value| value.into() as f64)
 }
 
+/// Adds the samples of `views` to the scrape that `all` belongs to.
 pub fn add(all: &Labels, views: &[View]) {
     let size = |view: &View| if let View::Service(it) = view { it.instances.len() } else { 0 };
     let with_instances = views.iter().map(size).sum::<usize>() <= MAX_INSTANCES;
@@ -35,7 +36,7 @@ pub fn add(all: &Labels, views: &[View]) {
 
 fn fleet(all: &Labels, view: &FleetView) {
     all.flag(&FLEET_CURRENT, view.current);
-    let behind = view.progress.map(|through| (view.at - through).max(0) as u64);
+    let behind = view.progress.map(|watermark| (view.at - watermark).max(0) as u64);
     all.set(&FLEET_DELAY_SECONDS, seconds(behind));
     let is_frozen = view
         .overrides

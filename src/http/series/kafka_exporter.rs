@@ -1,4 +1,5 @@
-//! Exports Weir's lag figures under the names and labels that kafka_exporter uses.
+//! Exports Weir's lag figures under the names and labels of the Prometheus exporter
+//! `kafka_exporter`, so that its dashboards work with Weir.
 
 use std::collections::BTreeMap;
 
@@ -24,6 +25,7 @@ pub fn add(all: &Labels, views: &[View]) {
     topics(all, &groups);
 }
 
+/// Returns the committed offset, or `NO_COMMIT` if the partition was read and has none.
 fn committed(partition: &PartitionLag) -> Option<f64> {
     partition.committed.or(partition.end.and(Some(NO_COMMIT))).map(|offset| offset as f64)
 }
@@ -42,6 +44,7 @@ fn consumer_group(labels: &Labels, group: &GroupLag) {
             labels.set(&KAFKA_CONSUMERGROUP_CURRENT_OFFSET, committed(partition));
             labels.set(&KAFKA_CONSUMERGROUP_LAG, lag(partition));
         }
+        // `NO_COMMIT` is negative, and counts as 0 in a sum.
         let sum = |figure: fn(&PartitionLag) -> Option<f64>| {
             partitions.iter().filter_map(figure).map(|value| value.max(0.0)).reduce(|a, b| a + b)
         };

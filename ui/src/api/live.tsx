@@ -22,6 +22,7 @@ export interface Live {
 const LiveContext = createContext<Live>({ now: Date.now() });
 export const useLive = (): Live => use(LiveContext);
 
+/** Reads one connection until it fails, falls silent or is stopped. */
 async function listen(
   stop: AbortSignal,
   update: (change: Partial<StreamState>) => void,
@@ -29,6 +30,7 @@ async function listen(
   const connection = new AbortController();
   const disconnect = () => connection.abort();
   let watchdog = setTimeout(disconnect, SILENCE_TIMEOUT_MS);
+  // This is true while the lists of decisions need a refetch, as they do after a reconnect.
   let hasDecisions = true;
   stop.addEventListener("abort", disconnect);
   try {
@@ -64,6 +66,7 @@ async function listen(
 
 export function LiveProvider({ children }: { children: ReactNode }) {
   const [stream, setStream] = useState<StreamState>({ at: Date.now() });
+  // A tick each second renders again, so that `now` and `stale` advance while Weir is silent.
   const [, setTick] = useState(0);
   // A browser allows six connections to a host, so a hidden tab closes its stream.
   const isVisible = useDocumentVisibility() === "visible";

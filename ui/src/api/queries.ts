@@ -11,6 +11,7 @@ import { useState } from "react";
 import { type Params, Problem, read, request } from "./client";
 import type { Decision, Paged, Service } from "./types";
 
+/** The key of the query that asks Weir whose token the console has. */
 export const CALLER_KEY = ["whoami"];
 const POLL_MS = 2_000;
 export const SLOW_POLL_MS = 5_000;

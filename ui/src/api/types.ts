@@ -14,6 +14,9 @@ type Always<T, Keys extends keyof T> = T & Required<Pick<T, Keys>>;
 
 export type Millis = number;
 export type Caller = Body<"getIdentity">;
+/**
+ * `next` is the next page's cursor. `complete` is false if Kafka has older rows than Weir reads.
+ */
 export type Paged = { next?: string | null; complete?: boolean };
 
 export type Overview = Body<"getOverview">;

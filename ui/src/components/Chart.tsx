@@ -14,6 +14,7 @@ export interface Line {
   values: (number | null)[];
 }
 
+/** A labelled vertical line at the time of an event, such as a pause. */
 export interface Mark {
   at: Millis;
   label: string;
@@ -32,12 +33,15 @@ interface Props {
 }
 
 const HEIGHT = 200;
+/** The labels of marks are stacked in this many rows above the chart. */
 const MARK_ROWS = 3;
 const ROW_HEIGHT = 13;
 
+/** Repeats the steps over `length` powers of ten: `[1, 5]` and 2 give 1, 5, 10 and 50. */
 const decades = (steps: number[], length: number) =>
   Array.from({ length }, (_, power) => steps.map((step) => step * 10 ** power)).flat();
 const SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1_800, 3_600, 7_200, 21_600, 43_200];
+/** The distances that the y axis may have between two ticks, for each unit. */
 const TICKS = {
   count: decades([1, 2, 5], 16),
   rate: decades([0.001, 0.002, 0.005], 12),
@@ -54,7 +58,8 @@ const css = (name: string): string =>
 function drawMarks(plot: uPlot, marks: Mark[]): void {
   const { ctx, bbox } = plot;
   const scale = devicePixelRatio;
-  // Labels take the first row that has room. The newest is placed first.
+  // Each label takes the first row that has room, newest first. `free` holds the left edge of each
+  // row's last label.
   const free = Array<number>(MARK_ROWS).fill(Number.POSITIVE_INFINITY);
   ctx.save();
   ctx.font = `600 ${11 * scale}px ${font()}`;
@@ -85,6 +90,7 @@ export function Chart(props: Props) {
   const host = useRef<HTMLDivElement>(null);
   const scheme = useComputedColorScheme();
   const plot = useRef<uPlot>(null);
+  // The plot's callbacks outlive a render, so they read the props from here.
   const latest = useRef(props);
 
   const create = useEffectEvent(() => {

@@ -9,6 +9,7 @@ import { hrefWithFilters, setFilters, useRoute } from "../route";
 import { EmptyText } from "./Empty";
 
 export const PAGE_ROWS = 50;
+/** A table needs this many pixels for each column, or else its rows become cards. */
 const COLUMN_WIDTH = 98;
 const MIN_TABLE_WIDTH = 560;
 

@@ -70,12 +70,16 @@ export function ChoiceFilter(props: {
   );
 }
 
+/** Builds choices from space-separated words, after a default choice that is shown as `label`. */
 export function choicesOf(label: string, words: string): Record<string, string> {
   return { "": label, ...Object.fromEntries(words.split(" ").map((word) => [word, word])) };
 }
 
 export const useSince = (): string => useRoute().params.since || "15m";
 
+/**
+ * Chooses the range of a chart or of metrics. `SinceFilter` is for lists, and has no default limit.
+ */
 export function RangeFilter() {
   const choices = { "5m": "Last 5 minutes", "": "Last 15 minutes", "1h": "Last hour" };
   return <ChoiceFilter param="since" label="Range" choices={choices} />;

@@ -1,3 +1,5 @@
+// The columns that the page of all rules and a service's page share.
+
 import type { ActiveOverride, Rule } from "../api/types";
 import { sentence } from "../format/values";
 import { OverrideButton } from "../overrides/OverrideButton";

@@ -1,3 +1,5 @@
+// The badge for any status, state or command, and the colour that each such word has.
+
 import { Badge } from "@mantine/core";
 
 const STATUSES_BY_COLOR = {

@@ -16,6 +16,7 @@ interface Targeted {
   rule?: string | null;
 }
 
+/** Links to what an override or a decision applies to: a service, a queue or a rule. */
 export function Target({ of: { service, queue, rule } }: { of: Targeted }) {
   if (rule && !service) {
     return <Name of={`rule ${rule}`} to={href("rules", undefined, { q: rule })} />;

@@ -1,10 +1,12 @@
-// Formats the overview's concerns, and links each to the page that has the details.
+// Formats the overview's concerns, which are its lines about what needs attention, and links each
+// to the page that has the details.
 
 import type { Concern, ServiceRow } from "../api/types";
 import { href } from "../route";
 
 const MAX_NAMED = 3;
 
+/** Joins the first names and counts the rest, as in "a, b, c and 4 more". */
 export function firstFew(names: string[], total: number = names.length): string {
   const shown = names.slice(0, MAX_NAMED);
   return shown.join(", ") + (total > shown.length ? ` and ${total - shown.length} more` : "");

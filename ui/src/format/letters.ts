@@ -12,6 +12,7 @@ function answered(status: number | string): string {
   return String(status).toLowerCase() === "none" ? "got no answer" : `got HTTP ${status}`;
 }
 
+/** Describes the letters that a filter selects, as in "Those that are parked and got HTTP 503." */
 export function selection({ state, target, status, id, row, error }: LetterFilter): string {
   const parts = [
     state && `are ${state}`,

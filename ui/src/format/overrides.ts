@@ -95,4 +95,5 @@ export function endedBy(override: Override, service: Pick<Service, "overrides">)
   });
 }
 
+/** Returns the name in a decision's source `rule:NAME`, or undefined for any other source. */
 export const ruleOf = (source: string): string | undefined => /^rule:(.*)$/s.exec(source)?.[1];

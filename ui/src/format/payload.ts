@@ -8,6 +8,7 @@ const MAX_CHARACTERS = 50_000;
 /** The parser keeps every digit of a number, so an offset is an object that prints exactly. */
 type Position = { topic?: string | null; partition?: unknown; offset?: unknown };
 
+/** Returns base64 as text if it holds printable UTF-8, and otherwise as it is, with a label. */
 function decoded(base64?: string | null): string {
   if (base64 == null) return "(null)";
   try {

@@ -8,6 +8,9 @@ export function wanted({ paused, wantedConsumers }: Queue): string {
   return wantedConsumers == null ? "running" : counted(wantedConsumers, "consumer");
 }
 
+/**
+ * Says what the live instances report of a queue, and whether that differs from what Weir wants.
+ */
 export function applied(
   { instances }: Pick<Service, "instances">,
   queue: Queue,

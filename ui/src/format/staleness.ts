@@ -13,6 +13,7 @@ export interface StreamState {
   problem?: string;
 }
 
+/** Returns why the data is stale, if it is. `silenceMs` is the time since the last overview. */
 export function staleness(
   { overview, problem }: StreamState,
   silenceMs: Millis,

@@ -31,9 +31,11 @@ export function percent(share: Maybe): string {
   return share == null ? UNKNOWN : `${Math.floor(share * 10_000 + 1e-6) / 100}%`;
 }
 
+/** Gives three digits below a minute, and the two largest units from there on: "1 h 30 min". */
 export function formatDuration(ms: Maybe): string {
   if (ms == null) return UNKNOWN;
   if (ms === 0) return "0 s";
+  // From these limits on, rounding would give 1,000 ms or 60 s.
   if (ms < 999.5) return `${threeDigits.format(ms)} ms`;
   if (ms < 59_950) return `${threeDigits.format(ms / 1_000)} s`;
   const seconds = Math.round(ms / 1_000);
@@ -62,6 +64,7 @@ export function failure({ status, exception, error }: Failure): string {
   return parts.join(": ") || "no answer";
 }
 
+/** Capitalizes a phrase, and ends it with a full stop unless it has an ending. */
 export function sentence(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.!?…]$/.test(text) ? "" : ".");
 }

@@ -1,4 +1,5 @@
-// The dialog's form. It explains an override, asks for a reason and a duration, and sends it.
+// The form in the override dialog. It explains an override, which is a manual command such as a
+// pause, asks for a reason and a duration, and sends it.
 
 import { Alert, Button, NativeSelect, Stack, TextInput } from "@mantine/core";
 import { useLocalStorage } from "@mantine/hooks";

@@ -27,6 +27,7 @@ const STATES: Record<OverrideStatus["state"], [words: string, color: string]> = 
   rejected: ["Rejected", "red"],
 };
 
+/** Polls an override's status until it is final: quickly at first, and then every 2 s. */
 export function useOverrideStatus(id: string, enabled = true): UseQueryResult<OverrideStatus> {
   return useQuery({
     queryKey: ["override", id],

@@ -1,3 +1,6 @@
+// What the buttons that propose an override, or manual command, share with the dialog that sends
+// it.
+
 import { createContext } from "react";
 import type { Override } from "../api/types";
 

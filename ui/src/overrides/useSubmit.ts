@@ -9,6 +9,7 @@ import type { SentOverride } from "./context";
 /** Shows a notice. `isCancelled` means that the dialog was closed after the request had left. */
 export type Track = (override: SentOverride, isCancelled: boolean) => void;
 
+/** With no response or a server error, Kafka may have the override all the same. */
 export const mayHaveArrived = (error: Error): boolean =>
   error instanceof Problem && (error.status === 0 || error.status >= 500);
 

@@ -1,3 +1,5 @@
+// The page of one alarm: the time of each step, and the result at each receiver.
+
 import { useApi } from "../api/queries";
 import type { Alarm, Millis } from "../api/types";
 import { DataTable } from "../components/DataTable";

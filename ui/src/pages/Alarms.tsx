@@ -1,3 +1,5 @@
+// The page that lists alarms, and shows the health of their receivers.
+
 import type { Params } from "../api/client";
 import { useApi } from "../api/queries";
 import type { Alarm, AlarmSummary, Paged } from "../api/types";
@@ -18,7 +20,7 @@ const STATES = {
 };
 const EXAMPLE = { messageId: "1041", signalCode: "TEST", senderId: "panel-7" };
 
-/** To an operator, "escalated" includes delivered alarms, whose state is `dispatched`. */
+/** The choice "escalated" means ever escalated, so it includes alarms that were since delivered. */
 function stateFilter(state?: string): Params {
   if (state === "escalated") return { escalated: true };
   return { state: state === "escalated-undelivered" ? "escalated" : state };

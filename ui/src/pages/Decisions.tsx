@@ -1,3 +1,5 @@
+// The page that lists what rules, autoscalers and operators have decided, and why.
+
 import { useDecisions } from "../api/queries";
 import { CursorPager, DataTable, noMatch, PAGE_ROWS } from "../components/DataTable";
 import { DecisionReason } from "../components/Decisions";

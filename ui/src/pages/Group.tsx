@@ -1,3 +1,5 @@
+// The page of one consumer group: its lag now, over time and by partition.
+
 import { useApi } from "../api/queries";
 import type { ConsumerGroup } from "../api/types";
 import { RangeFilter } from "../components/Filters";

@@ -1,3 +1,5 @@
+// The page that lists the consumer groups that Weir watches, worst first.
+
 import { useApiWithTotal } from "../api/queries";
 import type { ConsumerGroup } from "../api/types";
 import { DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";

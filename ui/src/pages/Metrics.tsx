@@ -1,3 +1,5 @@
+// The page that lists the event types of business metrics, with their percentiles.
+
 import { SLOW_POLL_MS, useApiWithTotal } from "../api/queries";
 import type { MetricRange, MetricWindow } from "../api/types";
 import { type Column, DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";
@@ -9,6 +11,7 @@ import { Name } from "../components/Text";
 import { count, formatDuration, percent } from "../format/values";
 import { href, useRoute } from "../route";
 
+/** Says whether enough events were faster than the threshold of the event type's objective. */
 export function Objective({ of: { objective } }: { of: MetricWindow }) {
   if (!objective) return null;
   const { ratio, target, thresholdMs } = objective;

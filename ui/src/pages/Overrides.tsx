@@ -1,3 +1,5 @@
+// The page that lists the active overrides, which are manual commands such as a pause.
+
 import { useApi } from "../api/queries";
 import type { ActiveOverride } from "../api/types";
 import { OffsetPager, useOffsetPage } from "../components/DataTable";

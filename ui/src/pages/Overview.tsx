@@ -130,7 +130,8 @@ function Services({ live }: { live: Overview }) {
   const { q, show } = useRoute().params;
   const slice = useOffsetPage();
   const filter = { q, attention: show === "attention" || null, paused: show === "paused" || null };
-  // The stream has the first page of all services.
+  // The event stream already carries the first page of the unfiltered list, so only other pages are
+  // fetched.
   const isNarrowed = Boolean(q || show || slice.offset);
   const query = useApi<Overview>("overview", { ...filter, ...slice }, { enabled: isNarrowed });
   const choices = { "": "All", attention: "Needing attention", paused: "Paused" };

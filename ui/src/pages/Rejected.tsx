@@ -1,3 +1,5 @@
+// The page that lists the input records that Weir rejected as not valid.
+
 import { SLOW_POLL_MS, useApi } from "../api/queries";
 import type { Paged, Rejected } from "../api/types";
 import { CursorPager, DataTable, noMatch, PAGE_ROWS } from "../components/DataTable";

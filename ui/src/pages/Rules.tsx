@@ -1,3 +1,5 @@
+// The page that lists the rules of all services, with the firing ones first.
+
 import { useApi } from "../api/queries";
 import type { FleetRule } from "../api/types";
 import { DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";

@@ -65,6 +65,8 @@ function Details({ service }: { service: Service }) {
   const { name, instances, queues, overrides, rules, windows } = service;
   const chosen = useRoute().params.queue;
   const [oldest] = [...queues].sort((one, other) => (other.ageMs ?? 0) - (one.ageMs ?? 0));
+  // The queue with the oldest record is chosen once, so that the charts do not switch by
+  // themselves.
   const [first] = useState(oldest?.name);
   const queue = queues.find((one) => one.name === (chosen ?? first)) ?? queues[0];
   const summary = useApi<LetterSummary>("letters/summary", { service: name }).data;

@@ -36,6 +36,7 @@ export function Shell() {
     scrollTo(0, 0);
     main.current?.focus({ preventScroll: true });
   }, [view]);
+  // A number key opens its page, unless a dialog is open.
   useHotkeys(
     PAGES.map(
       ({ path }, index): HotkeyItem => [

@@ -20,7 +20,9 @@ import { ServicePage } from "../pages/Service";
 export interface PageEntry {
   path: string;
   label: string;
+  /** The page for `#/PATH`. */
   List: ComponentType;
+  /** The page for `#/PATH/NAME`. */
   One?: ComponentType<{ name: string }>;
   /** Returns the count and the colour of the badge beside the page's link. */
   badge?: (overview: Overview) => [number, string];

@@ -1,4 +1,5 @@
-// Runs the real `weir` and a real service, on the stack that `dev/stack env` names.
+// Runs the real `weir` and a real service for the console's tests, on the Kafka and the Redis that
+// `dev/stack env` names.
 
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
@@ -31,6 +32,7 @@ export function produce(topic: string, ...values: string[]): void {
   execFileSync("kcat", ["-P", "-b", stackVariable("WEIR_BROKERS"), "-t", topic], { input });
 }
 
+/** A running binary from Cargo's debug directory, with all that it has printed. */
 export class Program {
   output = "";
   private readonly child: ChildProcess;
@@ -78,6 +80,7 @@ export class RedisProxy {
   }
 }
 
+/** One `weir run` under a prefix of its own, and the services that a test has started for it. */
 export class Weir {
   readonly prefix = `console-${randomBytes(4).toString("hex")}`;
   url = "";

@@ -1,3 +1,5 @@
+// The panel with a dead letter's payload, which only an operator may see.
+
 import { useQuery } from "@tanstack/react-query";
 import { request } from "../../api/client";
 import type { Letter } from "../../api/types";

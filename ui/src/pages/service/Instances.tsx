@@ -1,3 +1,5 @@
+// The panel of a service's instances, with those that have problems first.
+
 import type { Instance, Service } from "../../api/types";
 import { PagedTable } from "../../components/DataTable";
 import { TextFilter } from "../../components/Filters";
