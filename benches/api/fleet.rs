@@ -1,4 +1,5 @@
-//! A large fleet, played by one thread: registrations, beats, and a consumer group for each service.
+//! The load of the API benchmark: a large fake fleet. One thread sends the heartbeats of all
+//! instances, and each service registers a consumer group of its own.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use weir_testkit::kafka::create_topic;
 use weir_testkit::weir::{Setup, Weir};
 
 pub const INSTANCES_EACH: usize = 10;
-const BEAT: Duration = Duration::from_secs(5);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 /// The heartbeats of one interval are sent in this many slices.
 const SLICES: u32 = 100;
 
@@ -18,6 +19,7 @@ pub struct Fleet {
     _running: mpsc::Sender<()>,
 }
 
+/// Returns the name of the service with this number.
 pub fn service(number: usize) -> String {
     format!("service-{number:04}")
 }
@@ -33,7 +35,8 @@ pub fn config(services: usize) -> String {
 }
 
 impl Fleet {
-    /// Returns once every instance is live, and every group is measured.
+    /// Registers the fleet and starts its heartbeats. Returns once every instance is live, and Weir
+    /// has measured the lag of every group.
     pub fn start(weir: &Weir, services: usize) -> Self {
         let (setup, instances) = (weir.setup.clone(), services * INSTANCES_EACH);
         create_topic(&setup.topic("work"), 3, &[]);
@@ -60,6 +63,7 @@ impl Fleet {
     }
 }
 
+/// Sends each instance's heartbeat once in every interval, until `stopped` is disconnected.
 fn beat(setup: &Setup, services: usize, stopped: &mpsc::Receiver<()>) {
     let started = Instant::now();
     for slice in 0.. {
@@ -70,7 +74,7 @@ fn beat(setup: &Setup, services: usize, stopped: &mpsc::Receiver<()>) {
         };
         let due = (0..services * INSTANCES_EACH).skip((slice % SLICES) as usize);
         setup.send_all("heartbeats", due.step_by(SLICES as usize).map(beat));
-        let wait = (BEAT * (slice + 1) / SLICES).saturating_sub(started.elapsed());
+        let wait = (HEARTBEAT_INTERVAL * (slice + 1) / SLICES).saturating_sub(started.elapsed());
         if stopped.recv_timeout(wait) != Err(RecvTimeoutError::Timeout) {
             return;
         }

@@ -1,6 +1,9 @@
-//! How long the API and a scrape take at 1,000 services and 10,000 instances, beside their floors.
+//! Measures how long the API and a Prometheus scrape take at 1,000 services and 10,000 instances.
 //!
-//! `make bench-api` runs it, and docs/performance.md gives the method.
+//! Each route is compared with a baseline, its *floor*: a request for `/healthz`, plus the largest
+//! Redis read that the route needs.
+//!
+//! `make bench-api` runs the benchmark, and docs/performance.md gives the method.
 
 mod fleet;
 
@@ -15,11 +18,11 @@ use weir_testkit::json::includes;
 use weir_testkit::stack_variable;
 use weir_testkit::weir::Setup;
 
-const ROUTE_MS: f64 = 50.0;
-const SCRAPE_MS: f64 = 500.0;
+const ROUTE_TARGET_MS: f64 = 50.0;
+const SCRAPE_TARGET_MS: f64 = 500.0;
 /// One round in this many includes a scrape.
 const SCRAPE_EVERY: usize = 5;
-const WARM_UP: usize = 5;
+const WARM_UP_ROUNDS: usize = 5;
 
 /// Each route, with the Redis read that it cannot do without. `{s}` is a service that changes from
 /// round to round, and `{p}` is Weir's prefix.
@@ -38,6 +41,7 @@ const ROUTES: [(&str, &str); 12] = [
     ("/metrics", ""),
 ];
 
+/// The samples of one route: its latencies, those of its Redis read, and the size of its response.
 #[derive(Default)]
 struct Row {
     weir: Latencies,
@@ -68,7 +72,7 @@ pub fn run() {
 
     let (usage, started) = (Usage::start(weir.id()), Instant::now());
     let (mut rows, mut rounds) = (ROUTES.map(|_| Row::default()), 0);
-    while rounds <= WARM_UP || started.elapsed() < Duration::from_secs(seconds.into()) {
+    while rounds <= WARM_UP_ROUNDS || started.elapsed() < Duration::from_secs(seconds.into()) {
         let name = service(rounds * 37 % services);
         let fill = |text: &str| text.replace("{p}", &weir.setup.prefix).replace("{s}", &name);
         random_gap();
@@ -84,7 +88,7 @@ pub fn run() {
                 assert!(!matches!(value.unwrap(), redis::Value::Nil), "{floor}");
                 took
             });
-            if rounds >= WARM_UP {
+            if rounds >= WARM_UP_ROUNDS {
                 row.bytes = bytes;
                 row.weir.add(took);
                 bare.into_iter().for_each(|took| row.redis.add(took));
@@ -93,7 +97,7 @@ pub fn run() {
         rounds += 1;
     }
 
-    let (instances, rounds) = (services * INSTANCES_EACH, rounds - WARM_UP);
+    let (instances, rounds) = (services * INSTANCES_EACH, rounds - WARM_UP_ROUNDS);
     println!("{services} services, {instances} instances, {rounds} rounds; times in ms");
     report(&rows);
     println!("Weir: {:.0} MB at its peak, {:.0}% of a core", usage.peak_mb(), usage.cpu_percent());
@@ -126,8 +130,8 @@ fn report(rows: &[Row]) {
             [Some(row.bytes as f64 / 1e3), Some(p50), Some(p99), bare[0], bare[1], Some(ratio)];
         let [a, b, c, d, e, f] =
             figures.map(|one| one.map_or("-".into(), |one| format!("{one:.1}")));
-        let target = if *path == "/metrics" { SCRAPE_MS } else { ROUTE_MS };
+        let target = if *path == "/metrics" { SCRAPE_TARGET_MS } else { ROUTE_TARGET_MS };
         line(path, [a, b, c, d, e, f, crate::harness::yes_or_no(p99 < target).into()]);
     }
-    println!("The targets for p99: {ROUTE_MS} ms, and {SCRAPE_MS} ms for a scrape.");
+    println!("The targets for p99: {ROUTE_TARGET_MS} ms, and {SCRAPE_TARGET_MS} ms for a scrape.");
 }

@@ -1,4 +1,4 @@
-"""Pins the consumer to a core of its own."""
+"""Pins the consumer that the client benchmark measures to a core of its own."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def _pin(pid: int, cores: set[int]) -> None:
 
 @contextmanager
 def dedicated_core(consumer: int, weir: int) -> Iterator[None]:
-    """Runs `consumer` on the last core, and Weir, the stack and this process on the others."""
+    """Runs `consumer` on the last core, and Weir, Kafka, Redis and this process on the others."""
     cores = os.sched_getaffinity(0)
     assert len(cores) > 1, "the benchmark needs two cores"
     stack = Path(stack_variable("WEIR_STACK_DIR"))

@@ -20,15 +20,18 @@ from rig.kafka import Kafka
 from rig.processes import clients
 from rig.testbed import Testbed, queue
 
+# Every order has this amount. The sum that a consumer reports shows that it parsed them all.
 AMOUNT = 3
 PARTITIONS = 4
+# The size of the topic during the warm-up, whose speed decides the size for the measured rounds.
 FIRST_RECORDS = 200_000
+# The target: with the client, a consumer keeps this share of its rate.
 MIN_RATIO = 0.95
 MAX_PAUSE_MS = 1_000
 
 # Records a second and records a CPU-second, under the keys "seconds" and "cpuSeconds".
 Rates = dict[str, float]
-# A round with the client, and one without it.
+# A round is one reading of the whole topic. A pair is a round with the client and one without it.
 Pair = tuple[Rates, Rates]
 
 

@@ -1,4 +1,7 @@
-"""What pairs of rounds say about the ratio of two rates."""
+"""Estimates the ratio of a consumer's rate with a Weir client to its rate without one.
+
+The client benchmark measures the two rates in pairs of rounds.
+"""
 
 import math
 import statistics
@@ -17,12 +20,13 @@ class Ratio:
     def of(cls, pairs: list[tuple[float, float]]) -> "Ratio":
         logs = [math.log(ours / theirs) for ours, theirs in pairs]
         mean, freedom = statistics.fmean(logs), len(logs) - 1
-        # Student's t at 97.5%, to within 0.5% from five degrees of freedom.
+        # This approximates Student's t at 97.5%, to within 0.5% from five degrees of freedom on.
         t = 1.96 + 2.4 / freedom + 3 / freedom**2
         margin = t * statistics.stdev(logs) / math.sqrt(len(logs))
         return cls(*map(math.exp, (mean, mean - margin, mean + margin)))
 
     def reaches(self, minimum: float) -> str:
+        """Says whether the whole interval is at or above `minimum`, below it, or neither."""
         return "yes" if self.low >= minimum else "NO" if self.high < minimum else "UNDECIDED"
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Results, as the Markdown tables of the docs."""
+"""Prints benchmark results as Markdown tables, in the form that the docs use."""
 
 
 def head(*titles: str) -> None:

@@ -1,4 +1,7 @@
-//! What Kafka itself takes: two transactional hops that do nothing but copy a record.
+//! The baseline, or *floor*, of the control benchmark: the latency that Kafka itself adds.
+//!
+//! A record passes through two *hops*. Each hop copies it to the next topic in a transaction, and
+//! does nothing else.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -60,10 +63,12 @@ impl Drop for Floor {
     }
 }
 
+/// Returns a record like those that the benchmark sends to Weir.
 fn sample_override() -> String {
     format!(r#"{{"command":"pause","service":"orders","queue":"work","id":"{}"}}"#, unique("pause"))
 }
 
+/// Returns client settings for low latency.
 fn tuned() -> ClientConfig {
     let mut config = config();
     config.set("socket.nagle.disable", "true").set("retry.backoff.ms", "1");
@@ -77,7 +82,8 @@ fn consumer(topic: &str) -> BaseConsumer {
         .set("enable.auto.commit", "false")
         .set("auto.offset.reset", "earliest")
         .set("fetch.queue.backoff.ms", "10")
-        // A fetch that waits out the default 500 ms would raise the floor, and the target with it.
+        // A fetch that waits out the default 500 ms would raise the floor, and so loosen Weir's
+        // latency target, which is derived from the floor.
         .set("fetch.wait.max.ms", "50")
         .create()
         .unwrap();

@@ -1,4 +1,5 @@
-//! Alarms a second, and the time from producing one to its receiver.
+//! The alarm part of the deliveries benchmark: how many alarms Weir delivers in a second, and how
+//! long one takes from its producer to its receiver.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -70,6 +71,7 @@ impl Fixture {
     }
 }
 
+/// Returns the p50, the p99 and the maximum, in milliseconds.
 fn percentiles(samples: &[Duration]) -> [f64; 3] {
     let (mut sorted, mut all) = (samples.to_vec(), Latencies::default());
     sorted.sort();
@@ -106,6 +108,8 @@ pub fn latency(count: usize) {
     // These alarms take five seconds, in which the broker warms up or Weir finds that the receiver
     // hangs.
     const WARM_UP: usize = 2_500;
+    // The target for p99 is 150 ms with both receivers up. With one hanging, it is twice the p99
+    // that the first case measured.
     let mut limit = 150.0;
     for (what, first_hangs) in [("both receivers up", false), ("the first hanging", true)] {
         let samples = Fixture::new(WARM_UP + count, 512, first_hangs).feed(500);

@@ -1,4 +1,5 @@
-//! A million letters, and the punctuality of retries.
+//! The dead-letter part of the deliveries benchmark: what a million waiting letters cost, and how
+//! late their retries are.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ fn letter(id: usize) -> Value {
         "error": "gateway busy", "request": {"method": "POST", "url": "/pay", "body": (0..49).map(mix).collect::<String>()}})
 }
 
+/// Returns how many letters delivery shard 0 holds, according to `/metrics`.
 fn stored(weir: &Weir) -> usize {
     let page = weir.get("/metrics").text;
     page.lines()
@@ -35,6 +37,7 @@ fn stored(weir: &Weir) -> usize {
         .unwrap_or(0)
 }
 
+/// Waits until `count` letters are stored. The timeout starts again whenever more are stored.
 fn await_stored(weir: &Weir, count: usize) {
     while let before = stored(weir)
         && before < count
@@ -46,6 +49,8 @@ fn await_stored(weir: &Weir, count: usize) {
     }
 }
 
+/// Measures how fast a node takes in a backlog of `count` letters, how much memory they need, and
+/// how long a restart takes to restore them.
 pub fn capacity(count: usize) {
     let redis = Redis::single();
     let setup = Setup::new()
@@ -77,6 +82,8 @@ pub fn capacity(count: usize) {
     let restored = started.elapsed();
     let rows = format!("{}:ledger:{{0}}:rows", setup.prefix);
     std::thread::sleep(Duration::from_secs(1));
+    // The field with the empty name is the hash's marker, which ends in 1 once the hash is
+    // complete.
     wait_until("the table in Redis", || redis.run(&["HGET", &rows, ""]).ends_with(" 1"));
     println!(
         "  restored {restored:.1?} after the start, and in Redis after {:.1?}",

@@ -1,4 +1,5 @@
-//! Timing an override, from the call that produces it until the service has obeyed.
+//! Times an override (a manual command such as a pause), from the call that produces it until the
+//! service has obeyed.
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use weir_testkit::kafka::{Sender, Tail};
 use weir_testkit::unique;
 use weir_testkit::weir::Weir;
 
+/// Sends overrides, and reads the decisions with which Weir answers them.
 pub struct Operator {
     overrides: String,
     sender: Sender,

@@ -1,4 +1,5 @@
-//! A service on the Rust client, with one queue on a topic of its own.
+//! A service for the benchmarks to control. It runs the Rust client in this process, and has one
+//! queue on a topic of its own.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -53,7 +54,7 @@ impl Service {
         Self { name: name.to_owned(), topic, handled, client, runtime }
     }
 
-    /// Produces a record of 100 bytes to its topic, and another after each `interval`.
+    /// Produces a record of 100 bytes to the service's topic after each `interval`.
     pub fn feed(&self, interval: Duration) -> Traffic {
         let (running, stopped) = mpsc::channel();
         let (sender, topic) = (Sender::new(), self.topic.clone());

@@ -1,4 +1,5 @@
-//! What a tool says about a group, read from each tool's own format.
+//! What a lag monitor (Weir, Burrow or `kafka_exporter`) says about a consumer group. The lag
+//! benchmark parses each tool's own format into one type, so that the tools can be compared.
 
 use std::fmt;
 
@@ -10,10 +11,14 @@ use serde_json::Value;
 pub struct Answer {
     pub lag: Option<i64>,
     pub status: Option<String>,
+    /// How long the oldest waiting record has waited.
     pub age_ms: Option<i64>,
+    /// The estimated time until the lag is cleared.
     pub drain_ms: Option<i64>,
     pub members: Option<i64>,
+    /// Records that were deleted before the group read them.
     pub lost: Option<i64>,
+    /// The part of the lag that is behind an open transaction.
     pub held: Option<i64>,
 }
 
@@ -51,6 +56,8 @@ impl Answer {
         Self { lag: sum("lag_sum"), members: sum("members"), ..Self::default() }
     }
 
+    /// Returns whether the status is one of `words`, or `None` if the tool gives no status. Weir's
+    /// statuses are in lower case, and Burrow's in upper case.
     pub fn is(&self, words: &[&str]) -> Option<bool> {
         self.status.as_deref().map(|status| words.contains(&status))
     }

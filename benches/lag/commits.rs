@@ -1,5 +1,7 @@
-//! Commits for groups by the thousand. A Kafka client serves one group, so this writes the
-//! OffsetCommit request (version 2) by itself. The one broker coordinates every group.
+//! Commits offsets for thousands of consumer groups, as load for the lag benchmark.
+//!
+//! A Kafka client serves only one group, so this module encodes the `OffsetCommit` request (version
+//! 2) by itself. It needs a cluster of one broker, which coordinates every group.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -12,7 +14,8 @@ const VERSION: i16 = 2;
 
 pub struct Committer(TcpStream);
 
-fn text(text: &str) -> Vec<u8> {
+/// Encodes a string as the Kafka protocol does: a 16-bit length, and then the bytes.
+fn kafka_string(text: &str) -> Vec<u8> {
     [&(text.len() as i16).to_be_bytes(), text.as_bytes()].concat()
 }
 
@@ -30,19 +33,20 @@ impl Committer {
             &OFFSET_COMMIT.to_be_bytes()[..],
             &VERSION.to_be_bytes(),
             &correlation.to_be_bytes(),
-            &text("bench"),
-            &text(group),
+            &kafka_string("bench"),
+            &kafka_string(group),
             &generation.to_be_bytes(),
-            &text(""),
+            &kafka_string(""),
             &retention.to_be_bytes(),
             &topics.to_be_bytes(),
-            &text(topic),
+            &kafka_string(topic),
             &partitions.to_be_bytes(),
         ]
         .concat();
         for partition in 0..partitions {
-            request
-                .extend([&partition.to_be_bytes()[..], &offset.to_be_bytes(), &text("")].concat());
+            request.extend(
+                [&partition.to_be_bytes()[..], &offset.to_be_bytes(), &kafka_string("")].concat(),
+            );
         }
         let framed = [&(request.len() as u32).to_be_bytes()[..], &request].concat();
         wait_until("a commit", || {

@@ -1,4 +1,7 @@
-//! What each tool costs, alone on the broker, while records and commits flow.
+//! The cost part of the lag benchmark: the CPU and memory that each lag monitor uses while records
+//! and commits flow. The monitors run one at a time.
+//!
+//! The *peers* are Burrow and `kafka_exporter`. A *sweep* is one reading of all groups' offsets.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -21,6 +24,7 @@ const GROUPS_PER_TOPIC: usize = 10;
 const RECORDS_PER_SECOND: i32 = 5;
 /// Seconds between a group's commits, as by Kafka's default.
 const COMMIT_EVERY: usize = 5;
+/// The number of broker connections over which the commits are spread.
 const CONNECTIONS: usize = 4;
 /// Seconds in which every group commits, and every tool finds it.
 const WARM_UP: u64 = 7;
@@ -78,6 +82,7 @@ impl Drop for Load {
     }
 }
 
+/// Deletes these topics and consumer groups.
 pub fn remove(topics: &[String], groups: &[String]) {
     let [topics, groups] =
         [topics, groups].map(|names| names.iter().map(String::as_str).collect::<Vec<_>>());

@@ -1,5 +1,7 @@
-//! The situations in which lag monitors go wrong. Each has one criterion, which is the same for
-//! every tool. Where a tool does not offer the figure in question, it is neither right nor wrong.
+//! The accuracy part of the lag benchmark: situations in which lag monitors go wrong.
+//!
+//! Each situation has one criterion, which is the same for every tool. Where a tool does not offer
+//! the figure in question, it is neither right nor wrong.
 
 use std::process::Command;
 use std::thread::scope;
@@ -15,13 +17,15 @@ use super::tools::Tool;
 use weir_testkit::kafka::{admin, block_on, brokers};
 use weir_testkit::{TIMEOUT, wait_until};
 
-/// Seconds in which every tool sees a change, with a list of topics and groups every 5 s.
-const SETTLE: u64 = 12;
-/// Seconds beyond Weir's default window, so that its verdict is final.
-const WINDOW: u64 = 55;
+/// The time in which every tool sees a change. Each lists topics and groups every 5 s.
+const SETTLE_SECONDS: u64 = 12;
+/// A time longer than the 45 s over which Weir judges a group by default, so that its status is
+/// final.
+const WINDOW_SECONDS: u64 = 55;
 
 /// For each tool, whether its answer is right (`None` if it offers none), and the answer as text.
 type Grades = Vec<(Option<bool>, String)>;
+/// Sets up a situation on a topic and a group of the given name, and grades the tools.
 type Scenario = fn(&str, &[Tool]) -> Grades;
 
 pub struct Row {
@@ -30,6 +34,7 @@ pub struct Row {
     grades: Grades,
 }
 
+/// Each situation's title, its criterion in words, and the function that runs it.
 const SCENARIOS: [(&str, &str, Scenario); 14] = [
     ("An ordinary group", "the lag that Kafka's own tool gives", ordinary),
     ("Only a transaction marker is left", "lag 0", marker),
@@ -114,7 +119,7 @@ fn ordinary(name: &str, tools: &[Tool]) -> Grades {
     (0..3).for_each(|partition| group.produce(partition, 100));
     let [member] = group.join("classic");
     group.commit(&member, &[100, 63, 9]);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     let lag = lag_by_kafka(name);
     let grades = grade_tools(name, tools, |it| Some(it.lag == Some(lag)));
     grades
@@ -127,7 +132,7 @@ fn marker(name: &str, tools: &[Tool]) -> Grades {
     let group = TestGroup::new(name, 1);
     group.transaction(3).commit_transaction(TIMEOUT).unwrap();
     let _worker = group.worker(3, 0);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     grade_tools(name, tools, |it| Some(it.lag == Some(0)))
 }
 
@@ -135,7 +140,7 @@ fn open_transaction(name: &str, tools: &[Tool]) -> Grades {
     let group = TestGroup::new(name, 1);
     group.produce(0, 2);
     let (_worker, open) = (group.worker(2, 0), group.transaction(7));
-    sleep_seconds(WINDOW);
+    sleep_seconds(WINDOW_SECONDS);
     let grades = grade_tools(name, tools, |it| match it.is_ok() {
         Some(false) => Some(false),
         _ => it.held.map(|held| held == 7),
@@ -150,7 +155,7 @@ fn no_commit(name: &str, tools: &[Tool]) -> Grades {
     group.produce(1, 10);
     block_on(admin().delete_records(&group.offsets(&[0, 6]), &AdminOptions::new())).unwrap();
     let _worker = group.worker(5, 0);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     grade_tools(name, tools, |it| (it.lag != Some(0)).then_some(it.lag == Some(4)))
 }
 
@@ -160,7 +165,7 @@ fn retention(name: &str, tools: &[Tool]) -> Grades {
     group.produce_aged(0, 10, 3);
     wait_until("retention", || admin.inner().fetch_watermarks(name, 0, TIMEOUT) == Ok((10, 10)));
     group.produce(0, 3);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     grade_tools(name, tools, |it| Some(it.lag == Some(3) && it.lost.is_none_or(|lost| lost == 8)))
 }
 
@@ -169,7 +174,7 @@ fn race(name: &str, tools: &[Tool]) -> Grades {
     let [member] = group.join("classic");
     scope(|scope| {
         let least = scope.spawn(|| {
-            sleep_seconds(SETTLE);
+            sleep_seconds(SETTLE_SECONDS);
             let rounds = (0..30).map(|_| {
                 sleep_seconds(1);
                 tools.iter().map(|tool| tool.ask(name).lag).collect::<Vec<_>>()
@@ -189,7 +194,7 @@ fn idle(name: &str, tools: &[Tool]) -> Grades {
     let group = TestGroup::new(name, 1);
     group.produce_aged(0, 5, 1);
     let _worker = group.worker(5, 0);
-    sleep_seconds(WINDOW);
+    sleep_seconds(WINDOW_SECONDS);
     grade_tools(name, tools, |it| {
         Some(it.lag == Some(0) && it.age_ms <= Some(0) && it.is_ok() != Some(false))
     })
@@ -200,7 +205,7 @@ fn quiet(name: &str, tools: &[Tool]) -> Grades {
     let [member] = group.join("classic");
     group.produce(0, 1);
     group.commit(&member, &[1]);
-    sleep_seconds(WINDOW - 7);
+    sleep_seconds(WINDOW_SECONDS - 7);
     group.produce(0, 1);
     sleep_seconds(4);
     grade_tools(name, tools, |it| it.is_ok().map(|is_ok| is_ok && it.lag == Some(1)))
@@ -215,7 +220,7 @@ fn burst(name: &str, tools: &[Tool]) -> Grades {
     group.produce(0, 5_000);
     let arrived = Instant::now();
     let _worker = group.worker(1, 5);
-    sleep_seconds(WINDOW - 5);
+    sleep_seconds(WINDOW_SECONDS - 5);
     grade_tools(name, tools, |it| {
         let error = Duration::from_millis(it.age_ms? as u64).abs_diff(arrived.elapsed());
         Some(error.as_secs() < 3 && it.drain_ms.is_none_or(|drain| Some(drain) > it.age_ms))
@@ -226,7 +231,7 @@ fn reset(name: &str, tools: &[Tool]) -> Grades {
     let group = TestGroup::new(name, 1);
     group.produce(0, 1_000);
     let worker = group.worker(900, 1);
-    sleep_seconds(SETTLE + 8);
+    sleep_seconds(SETTLE_SECONDS + 8);
     worker.seek(20);
     sleep_seconds(4);
     grade_tools(name, tools, Answer::is_rewound)
@@ -236,14 +241,14 @@ fn recreated(name: &str, tools: &[Tool]) -> Grades {
     let group = TestGroup::new(name, 1);
     group.produce(0, 50);
     let worker = group.worker(40, 0);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     drop(worker);
     block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap();
     sleep_seconds(1);
     let group = TestGroup::new(name, 1);
     group.produce(0, 60);
     let _worker = group.worker(5, 0);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     grade_tools(name, tools, |it| Some(it.lag == Some(55) && it.is_rewound() != Some(true)))
 }
 
@@ -251,12 +256,12 @@ fn deleted(name: &str, tools: &[Tool]) -> Grades {
     let group = TestGroup::new(name, 1);
     group.produce(0, 5);
     let worker = group.worker(1, 0);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     drop(worker);
     let before = grade_tools(name, tools, |it| Some(it.lag.is_some()));
     let outcome = block_on(admin().delete_groups(&[name], &AdminOptions::new()));
     outcome.unwrap().remove(0).unwrap();
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     let after = grade_tools(name, tools, |it| Some(*it == Answer::default()));
     // A tool that never knew the group has not shown that it forgets.
     let grades = before.into_iter().zip(after);
@@ -271,10 +276,10 @@ fn died(name: &str, tools: &[Tool]) -> Grades {
     let group = TestGroup::new(name, 1);
     group.produce(0, 5);
     let worker = group.worker(5, 0);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     drop(worker);
     group.produce(0, 7);
-    sleep_seconds(WINDOW - SETTLE);
+    sleep_seconds(WINDOW_SECONDS - SETTLE_SECONDS);
     grade_tools(name, tools, |it| Some(it.lag == Some(7) && it.is_stalled() != Some(false)))
 }
 
@@ -283,7 +288,7 @@ fn kip_848(name: &str, tools: &[Tool]) -> Grades {
     group.produce(0, 5);
     let [member, _other] = group.join("consumer");
     group.commit(&member, &[3, 0]);
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     grade_tools(name, tools, |it| {
         Some(it.lag == Some(2) && it.members.is_none_or(|count| count == 2))
     })
@@ -303,7 +308,7 @@ pub fn throwaway_groups(prefix: &str, tools: &[Tool]) -> Row {
             scope.spawn(move || some.iter().for_each(|group| committer.commit(group, topic, 1, 5)));
         }
     });
-    sleep_seconds(SETTLE);
+    sleep_seconds(SETTLE_SECONDS);
     let grades = tools.iter().map(|tool| {
         let (held, live) = (tool.groups(), tool.ask(&group.name));
         let grade = if live.lag == Some(3) { (held < GROUPS).then_some(true) } else { Some(false) };

@@ -1,4 +1,5 @@
-//! The time from a consumer's last progress until a tool calls it stalled or stopped.
+//! The stall part of the lag benchmark: the time from a consumer's last progress until each lag
+//! monitor calls its group stalled or stopped.
 
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
@@ -6,9 +7,9 @@ use std::time::{Duration, Instant};
 use super::test_group::{TestGroup, sleep_seconds};
 use super::tools::Tool;
 
-/// Seconds of healthy work first, which fill Burrow's window of ten commits.
-const HEALTHY: i64 = 18;
-const GIVE_UP: Duration = Duration::from_secs(60);
+/// How long the consumer works before it stalls. This fills Burrow's window of ten commits.
+const HEALTHY_SECONDS: i64 = 18;
+const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 
 /// Returns how soon each tool flags a consumer that repeats its commit, and one that falls silent.
 pub fn measure(prefix: &str, tools: &[Tool]) -> [Vec<String>; 2] {
@@ -23,7 +24,7 @@ pub fn measure(prefix: &str, tools: &[Tool]) -> [Vec<String>; 2] {
 fn stall(name: &str, repeats: bool, tools: &[Tool]) -> Vec<String> {
     let group = TestGroup::new(name, 1);
     let [member] = group.join("classic");
-    for second in 1..=HEALTHY {
+    for second in 1..=HEALTHY_SECONDS {
         sleep_seconds(1);
         group.produce(0, 10);
         group.commit(&member, &[second * 10]);
@@ -36,11 +37,11 @@ fn stall(name: &str, repeats: bool, tools: &[Tool]) -> Vec<String> {
             Some(false) => None,
         })
         .collect();
-    for tick in (0..).take_while(|_| since.elapsed() < GIVE_UP) {
+    for tick in (0..).take_while(|_| since.elapsed() < GIVE_UP_AFTER) {
         if tick % 5 == 0 {
             group.produce(0, 10);
             if repeats {
-                group.commit(&member, &[HEALTHY * 10]);
+                group.commit(&member, &[HEALTHY_SECONDS * 10]);
             }
         }
         for (tool, outcome) in tools.iter().zip(&mut outcomes).filter(|(_, it)| it.is_none()) {
@@ -52,7 +53,10 @@ fn stall(name: &str, repeats: bool, tools: &[Tool]) -> Vec<String> {
         }
         sleep(Duration::from_millis(200));
     }
-    outcomes.into_iter().map(|it| it.unwrap_or_else(|| format!("not in {GIVE_UP:?}"))).collect()
+    outcomes
+        .into_iter()
+        .map(|it| it.unwrap_or_else(|| format!("not in {GIVE_UP_AFTER:?}")))
+        .collect()
 }
 
 pub fn print([repeating, silent]: &[Vec<String>; 2], tools: &[Tool]) {

@@ -1,4 +1,5 @@
-//! A topic, a group, and consumers whose commits follow a script.
+//! A topic, a consumer group, and consumers that commit what a scenario of the lag benchmark tells
+//! them to.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, mpsc};
@@ -59,6 +60,8 @@ impl TestGroup {
         self.produce_aged(partition, count, 0);
     }
 
+    /// Produces records whose timestamps are `hours` in the past. The topic's retention is two
+    /// hours.
     pub fn produce_aged(&self, partition: i32, count: usize, hours: i64) {
         let record = || FutureRecord::to(&self.name).partition(partition).payload(&b"work"[..]);
         let timestamp = now_ms() - hours * 3_600_000;
@@ -121,6 +124,7 @@ fn commit(member: &BaseConsumer, list: &TopicPartitionList) {
     wait_until("a commit", || member.commit(list, CommitMode::Sync).is_ok());
 }
 
+/// A group member that commits every second, until it is dropped.
 pub struct Worker {
     offset: Arc<AtomicI64>,
     _commits: EverySecond,

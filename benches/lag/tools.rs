@@ -1,4 +1,5 @@
-//! The lag monitors. Each runs on loopback, and reads the groups with one prefix every second.
+//! Runs the monitors that the lag benchmark compares: Weir, and its *peers* Burrow and
+//! `kafka_exporter`. Each runs on loopback, and reads the groups with one prefix every second.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -49,6 +50,7 @@ enum Running {
     Peer { process: Process, _home: TempDir },
 }
 
+/// The latest `/metrics` page of a tool, and how long each scrape took.
 #[derive(Default)]
 struct Scrapes {
     page: String,
@@ -192,8 +194,11 @@ impl Tool {
     }
 }
 
+/// Statistics of a tool's sweeps. A sweep is one reading of the offsets of all groups.
 pub struct Sweeps {
     pub count: f64,
+    /// How many sweeps took no more than a second.
     pub within_a_second: f64,
+    /// The total time of all sweeps.
     pub seconds: f64,
 }

@@ -1,4 +1,5 @@
-//! The latency of overrides while a large backlog of metrics drains.
+//! A part of the business-metrics benchmark: the latency of overrides (pauses and resumes) while
+//! Weir works through a large backlog of events, compared with their latency afterwards.
 
 use std::time::Duration;
 
@@ -22,9 +23,11 @@ pub const SAMPLES: usize = 200;
 /// The first overrides are not counted, because they wait for Weir to start and connect.
 const WARM_UP: usize = 4;
 
+/// The cost of draining the backlog, and the latencies of overrides during and after that.
 pub struct Backlog {
     pub figures: Figures,
     pub draining: Latencies,
+    /// The number of samples in `draining`.
     pub samples: usize,
     pub idle: Latencies,
 }

@@ -1,4 +1,6 @@
-//! The least that any reader pays: fetch, parse, discard. It runs in a process of its own.
+//! The baseline, or *floor*, of the business-metrics benchmark: a loop that only fetches, parses
+//! and discards each event, which is the least that any reader must do. The loop runs in a process
+//! of its own, so that its CPU time and memory can be measured.
 
 use std::hint::black_box;
 use std::process::Command;
@@ -26,6 +28,7 @@ pub fn measure(bench: &Bench, input: &Input) -> Figures {
     })
 }
 
+/// Runs the loop in the child process. `job` is the topic, the format and the event count, as JSON.
 pub fn serve(job: &str) {
     let (topic, format, mut left): (String, Format, u64) = serde_json::from_str(job).unwrap();
     let schema = matches!(format, Format::Avro { .. }).then(schema);
@@ -53,6 +56,7 @@ pub fn serve(job: &str) {
         let record = record.unwrap();
         let value = record.payload().unwrap();
         let metric = black_box(match &schema {
+            // Confluent's framing puts a zero byte and a 4-byte schema id before the datum.
             Some(schema) => serde_avro_fast::from_datum_slice(&value[5..], schema).unwrap(),
             None => Metric::parse(str::from_utf8(value).unwrap()).unwrap(),
         });
@@ -66,6 +70,7 @@ pub fn serve(job: &str) {
     std::thread::sleep(TIMEOUT);
 }
 
+/// Returns the line that the child prints when it has read every event.
 fn done(sum: f64) -> String {
     format!("the durations add up to {sum} ms")
 }

@@ -1,4 +1,5 @@
-//! A topic preloaded with seeded events, and what their windows must add up to.
+//! The input of the business-metrics benchmark: a topic that is preloaded with pseudo-random
+//! events, and the totals that their windows must add up to.
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;
@@ -20,11 +21,13 @@ use weir_testkit::kafka::{block_on, config};
 use weir_testkit::{TIMEOUT, now_ms, stack_variable};
 
 pub const PARTITIONS: i32 = 12;
-/// The length of a window, and of its grace too.
+/// The length of a window, and of the grace period in which it still takes late events.
 pub const WINDOW_MS: i64 = 5_000;
-/// The type of the events that close the peer's windows. They count nowhere.
+/// The type of the events that close the windows of the Kafka Streams jobs. The totals omit them.
 pub const MARKER: &str = "Bench.End";
+/// The names of the timed steps that each event reports.
 pub const STEPS: [&str; 3] = ["orderCreation", "processStart", "validation"];
+/// The number of distinct event types.
 const TYPES: u64 = 200;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -65,6 +68,7 @@ pub struct Input {
     pub format: Format,
     pub events: u64,
     pub totals: Totals,
+    /// When the grace period of the last window ends, in epoch milliseconds.
     due_at: i64,
 }
 
@@ -152,6 +156,7 @@ struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
+    /// Draws an event whose times are log-normal, with medians in proportion to `median`.
     fn draw(number: u64, kind: &'a str, median: f64, random: &mut Random) -> Self {
         let ([whole, first], [second, third]) = (random.normals(), random.normals());
         let took = |share: f64, normal: f64| (share * median * (0.7 * normal).exp()).ceil() as u32;

@@ -1,4 +1,5 @@
-//! Timing one process through one run, and the median of several.
+//! Measures the speed, CPU time and memory of one process in the business-metrics benchmark, and
+//! takes the median of several runs.
 
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use crate::harness::usage::Usage;
 /// A run that takes longer than this is steady enough not to be repeated.
 const MAX_REPEATED_RUN: Duration = Duration::from_secs(20);
 
+/// The result of a run. Both rates count events.
 #[derive(Clone)]
 pub struct Figures {
     pub name: String,
@@ -21,6 +23,7 @@ pub struct Figures {
 
 pub struct Bench {
     pub runs: u32,
+    /// A profiler's command line, to which the id of the measured process is appended.
     pub attach: Option<String>,
 }
 

@@ -1,4 +1,5 @@
-//! Building, warming and running the Kafka Streams jobs of `benches/streams`.
+//! Builds, warms up and runs the Kafka Streams jobs of `benches/streams`. They are the *peer* with
+//! which the business-metrics benchmark compares Weir.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -17,6 +18,7 @@ const WARM_UP_EVENTS: u64 = 1_000_000;
 /// The JIT compiler is still busy during a JVM's second job, so there are three warm-up runs.
 const WARM_UP_RUNS: u32 = 3;
 
+/// One of the two jobs, with the JVM options that it runs under.
 pub struct Variant {
     name: &'static str,
     java: &'static str,

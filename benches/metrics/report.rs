@@ -1,4 +1,6 @@
-//! Prints the figures, and compares them with the targets of the parts that ran.
+//! Prints the figures of the business-metrics benchmark, and compares them with the targets of the
+//! parts that ran. The *floor* is a loop that only parses events, and the *peers* are the Kafka
+//! Streams jobs.
 
 use std::ops::RangeInclusive;
 

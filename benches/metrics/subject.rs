@@ -1,4 +1,5 @@
-//! The real `weir`, started afresh for each run on the same input topic.
+//! The subject of the business-metrics benchmark: the real `weir` program, started afresh for each
+//! run on the same input topic.
 
 use rdkafka::admin::AdminOptions;
 use redis::Commands;
@@ -21,6 +22,7 @@ impl Subject {
         subject
     }
 
+    /// Returns the name of the input topic.
     pub fn input(&self) -> String {
         self.0.topic("metrics")
     }

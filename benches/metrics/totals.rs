@@ -1,4 +1,5 @@
-//! Adding up the windows that a job publishes, until they equal what was produced.
+//! Checks the output of a run of the business-metrics benchmark. It adds up the windows that Weir
+//! or a Kafka Streams job publishes, until they equal the events that were produced.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ const MIN_EVENTS_PER_SECOND: u64 = 20_000;
 /// The totals of each event type.
 pub type Totals = BTreeMap<String, Total>;
 
+/// The number of events of one type, and the sums of their durations and of each step's times.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Total {
     pub count: u64,

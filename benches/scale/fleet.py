@@ -1,4 +1,8 @@
-"""A fleet that sends heartbeats, and the check that Weir marked none of it down."""
+"""The fake fleet of the scale benchmark, and the check that Weir marked none of it down.
+
+The canary is an extra instance that sends one heartbeat and falls silent. Once Weir marks the
+canary down, it has had the chance to do the same to every other instance.
+"""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""What a large fleet costs, beside one of a tenth of its size."""
+"""The growth part of the scale benchmark: a large fleet's cost, beside that of a tenth of it."""
 
 import json
 import time
@@ -14,10 +14,11 @@ from common import table
 from common.timing import percentile, random_gap
 from rig import TIMEOUT
 
+# The large fleet has this many times the instances of the small one.
 FACTOR = 10
 MAX_CORES = 1
 MAX_MB = 500
-# With an older watermark, Weir counts as behind.
+# Weir counts as behind once its watermark, the time up to which it has read all input, is this old.
 MAX_BEHIND_MS = 3_000
 
 
@@ -49,6 +50,8 @@ class Cost:
 
 
 def watch(installation: Installation, node: Node, sender: MeasuredProcess, seconds: int) -> Steady:
+    """Measures a node for `seconds` while it gets only heartbeats and registrations."""
+
     def totals() -> list[float]:
         written_mb = (installation.bytes_of(topic) / 1e6 for topic in ("heartbeats", "journal"))
         return [
@@ -135,6 +138,7 @@ def run(options: Namespace) -> None:
         table.row(title, *figures, f"{of(large) / of(small):.1f}", "; ".join(targets))
 
     def linear(title: str, form: str, of: Callable[[Cost], float], *targets: str) -> None:
+        """Prints a row whose target is to grow no faster than the fleet."""
         row(title, form, of, table.target("linear", of(large) <= FACTOR * of(small)), *targets)
 
     one_core = table.target("one core", large.steady.cores <= MAX_CORES)

@@ -1,4 +1,4 @@
-"""Nodes of Weir under one prefix, and what can be seen of them from outside."""
+"""Runs Weir nodes under one topic prefix for the scale benchmark, and observes them."""
 
 import json
 import os
@@ -49,12 +49,13 @@ class Node(Weir, MeasuredProcess):
         return json.loads(self.expect(path, lambda: self.get(f"/api/v1/{path}")))
 
     def series(self) -> dict[str, float]:
+        """Returns the value of each Prometheus series on `/metrics`."""
         page = self.expect("/metrics", lambda: self.get("/metrics")).decode()
         lines = (line.rsplit(" ", 1) for line in page.splitlines() if line and line[0] != "#")
         return {name: float(value) for name, value in lines}
 
     def shards(self) -> dict[str, int]:
-        """Returns the shards that its log says it owns, each with its restore time in ms."""
+        """Returns the shards that the node's log says it owns, each with its restore time in ms."""
         move = r"(?:took over|handed back) shard ([\w-]+)(?: in (\d+) ms)?"
         last = dict(re.findall(move, self.log.read_text()))
         return {shard: int(took) for shard, took in last.items() if took}

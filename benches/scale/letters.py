@@ -1,4 +1,7 @@
-"""Letters that wait for an hour, unless they are replayed."""
+"""The dead letters that a node holds during the takeover benchmark.
+
+Each letter waits an hour for its retry, unless the benchmark replays it.
+"""
 
 import time
 
@@ -28,7 +31,8 @@ class WaitingLetters:
                 "dead-letters", *map(_letter, range(start, min(size, start + MAX_BATCH)))
             )
         eventually(f"{size} letters", lambda: time.sleep(0.5) or self._stored() == size)
-        # Weir creates the service's control topic once letters wait for an instance that reads it.
+        # Weir creates the service's topic for retry commands once it has letters for an instance
+        # that reads that topic.
         topic = f"control.{SENDER}"
         eventually("the control topic", lambda: installation.kafka.ends(installation.topic(topic)))
         self._retries = Tail(installation.low_latency_reader(topic, 0))
@@ -46,7 +50,7 @@ class WaitingLetters:
         return bool(self._retries.all(id=id))
 
     def settle(self, id: str) -> None:
-        """Lets a letter succeed, and checks that only the replayed letters have ended or gone."""
+        """Lets a letter succeed, and checks that no letter but the replayed ones has ended."""
         attempt = self._retries.first(id=id)["attempt"]
         self._installation.send(
             "results", {"id": id, "service": SENDER, "attempt": attempt, "ok": True}
@@ -58,7 +62,7 @@ class WaitingLetters:
         assert stored == expected, f"the new owner has {stored} letters of {expected}"
 
     def _stored(self) -> int:
-        """Counts letters with a dry run, since a view could be the previous owner's."""
+        """Counts letters with a dry-run discard, since Redis could show the last owner's count."""
         id = unique("count")
         dry_run = {"command": "discard", "service": SENDER, "all": True, "dryRun": True, "id": id}
         self._installation.send("overrides", dry_run)

@@ -11,16 +11,21 @@ from turnover import CONFIG, FORGOTTEN_AGAIN, MARK, STEP_SECONDS, Turnover
 
 from common import table
 
+# Turnover means that services keep coming and going: turnover.py adds one, a *birth*, in each step.
+# The node's size is sampled once in this many steps.
 SAMPLE_STEPS = 5
 MAX_GROWTH = 0.05
+# How long Weir may take to drop the last traces of the services that have gone.
 DRAIN_SECONDS = 60
+# The Prometheus labels whose values come and go, each with its name in the report.
 LABELS = {
     "service_instance": "instances",
     "service": "services",
     "group": "groups",
     "event_type": "event types",
 }
-# The history of a queue or a group is kept for an hour whatever the settings.
+# This Lua script lists the fields of Weir's hashes. It skips the history of queues and groups,
+# which is kept for an hour whatever the settings.
 FIELDS = """
 local all = {}
 for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':*')) do

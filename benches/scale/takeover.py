@@ -1,4 +1,7 @@
-"""How soon a second node does the work of one that is killed, or told to stop."""
+"""The takeover part of the scale benchmark.
+
+It measures how soon a second node does the work of one that is killed, or told to stop.
+"""
 
 import time
 from argparse import Namespace
@@ -16,9 +19,11 @@ from rig import TIMEOUT, eventually, unique
 from rig.kafka import Tail
 
 TARGET_SECONDS = {SIGTERM: 3, SIGKILL: 15}
+# The names of shards in the log. Shard 0 holds the fleet, 1 and 2 hold windows of business metrics,
+# delivery-0 holds dead letters, and delivery-1 holds alarms.
 FLEET, LETTERS = "0", "delivery-0"
 SHARDS = {FLEET, "1", "2", LETTERS, "delivery-1"}
-# A node that has just restored is still writing its views.
+# The wait before each takeover, because a node that has just restored is still filling Redis.
 REST_SECONDS = 4
 
 
@@ -35,6 +40,7 @@ def start_second_node(installation: Installation, first: Node) -> list[Node]:
 
 
 def describe_tasks(node: Node) -> str:
+    # Control ingest is the task that reads overrides and heartbeats. Its role label is "prompt".
     tasks = {
         "fleet": FLEET in node.shards(),
         "letters": LETTERS in node.shards(),
@@ -44,6 +50,7 @@ def describe_tasks(node: Node) -> str:
 
 
 def seconds_until(started: float, survivor: Node, *conditions: Callable[[], object]) -> list[float]:
+    """Returns, for each condition, the seconds from `started` until it was first true."""
     met: dict[int, float] = {}
     while len(met) < len(conditions):
         assert time.monotonic() - started < TIMEOUT, (

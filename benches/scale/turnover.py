@@ -1,6 +1,7 @@
-"""Services that come and go, each with its instances, topic, consumer groups and event types.
+"""The load of the soak test: services that come and go.
 
-A service is born in each step, and no name is used twice.
+Each service has its own instances, topic, consumer groups and event types. A service is born in
+each step, and no name is used twice.
 """
 
 from collections.abc import Iterator
@@ -12,8 +13,10 @@ from installation import Installation
 from rig import TIMEOUT
 
 STEP_SECONDS = 2
-# The ages of a service, in steps. It is forgotten twice, because Weir refuses while it is behind.
+# The ages, in steps, at which a service is paused, stops reporting, and gets a `forget` override.
+# That override is sent twice, because Weir refuses it while it is behind on its inputs.
 PAUSED, RETIRED, FORGOTTEN, FORGOTTEN_AGAIN = 5, 15, 22, 37
+# A service has this many instances, which each live this many steps, and this many event types.
 INSTANCES, INSTANCE_STEPS, EVENT_TYPES = 40, 7, 10
 # Every name contains this word, so that leftovers can be found.
 MARK = "passing"

@@ -1,4 +1,5 @@
-//! Fake alarm receiving centres, each of which can be switched off.
+//! The demo's fake alarm receiving centres: the webhooks to which Weir delivers alarms. Each can be
+//! switched off.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

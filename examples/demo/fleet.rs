@@ -1,4 +1,4 @@
-//! Starts the shop: its topics, its instances and its customers.
+//! Starts the demo's shop: its topics, the instances of its services, and a steady flow of orders.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

@@ -1,4 +1,4 @@
-//! A fake payment gateway that can be switched off.
+//! The demo's fake payment gateway, which can be switched off.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -20,7 +20,9 @@ const PAYMENT_DURATION: Duration = Duration::from_millis(60);
 
 /// This card is charged, but the first two responses are 503.
 pub const UNLUCKY_CARD: &str = "unlucky";
+/// This card is declined with 402, which no retry can change.
 pub const EMPTY_CARD: &str = "empty";
+/// The gateway does not know this kind of card, and answers 400.
 pub const NEW_CARD: &str = "new";
 
 /// The calls that were made with one idempotency key.

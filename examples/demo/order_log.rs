@@ -1,4 +1,5 @@
-//! Records which orders each stage has seen, to show that none was lost.
+//! Records which orders each stage of the demo has seen, to show that none was lost. A stage is the
+//! placing of an order, or one of the services that it passes through.
 
 use std::collections::HashMap;
 use std::sync::Mutex;

@@ -1,4 +1,5 @@
-//! The latest outcomes of letters and alarms, for a story to wait on.
+//! Keeps the latest outcomes that Weir has published for dead letters and alarms, so that a story
+//! of the demo can wait for one.
 
 use std::collections::VecDeque;
 

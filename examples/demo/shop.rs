@@ -1,4 +1,5 @@
-//! The services' own work. An order is its id, and goes through three topics:
+//! The business logic of the demo's three services. An order is only an id, and goes through three
+//! topics:
 //!
 //! `orders` -> service orders -> `payments` -> service accounts -> `receipts` -> notifications
 

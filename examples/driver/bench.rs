@@ -1,4 +1,5 @@
-//! Measures the client's overhead by consuming the same records with it and without it.
+//! The driver's mode for `make bench-clients`. It measures the client's overhead by consuming the
+//! same records with the client and without it.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +15,7 @@ use weir::client::{Client, Queue};
 
 use crate::{Commands, DriverResult, emit, setting};
 
+/// The command to consume `records` records, with Weir's client or with a plain consumer.
 #[derive(Deserialize)]
 struct Round {
     client: bool,
@@ -32,6 +34,7 @@ struct Totals {
     wanted: u64,
     count: AtomicU64,
     sum: AtomicU64,
+    /// The time and the process's CPU seconds at the first record.
     first: OnceLock<(Instant, f64)>,
     result: SetOnce<Value>,
 }

@@ -1,4 +1,5 @@
-//! The Rust client's driver for the conformance suite; see docs/reference/conformance.md.
+//! The Rust client's driver for the conformance suite: a small service that reads commands on
+//! stdin, and prints what happens on stdout. docs/reference/conformance.md defines both.
 
 mod bench;
 mod service;

@@ -1,4 +1,5 @@
-//! A service that prints an event for everything that the client makes it do.
+//! The driver's mode for the conformance tests: a service that prints an event for everything that
+//! the client makes it do. docs/reference/conformance.md lists the commands and the events.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -11,7 +12,8 @@ use weir::events::{Auth, DependencyStatus, Header, KafkaRecord, Origin, Request}
 
 use crate::{Commands, DriverResult, emit, setting};
 
-/// Whether the queue's handler succeeds on a poison record.
+/// Whether the queue's handler succeeds on a poison record, which is one whose value starts with
+/// the byte `0xFF`. The command `mend` sets this flag.
 static HANDLES_POISON: AtomicBool = AtomicBool::new(false);
 
 #[derive(Deserialize)]
@@ -167,6 +169,7 @@ async fn execute(client: &Client, command: Command) -> Value {
     }
 }
 
+/// Sends a dead letter to Weir, and returns the event that reports its verdict.
 async fn hand_over(id: &str, letter: Letter) -> Value {
     match letter.correlation_id(format!("c-{id}")).send().await {
         Ok(verdict) => json!({"event": "handed", "id": id, "verdict": verdict}),

@@ -1,4 +1,7 @@
-"""Three KRaft nodes, each a broker and a controller, with three replicas of everything."""
+"""The Kafka cluster of the chaos test.
+
+It has three KRaft nodes, each a broker and a controller, with three replicas of every topic.
+"""
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -82,6 +85,7 @@ class Brokers:
         self._supervisor.wait("three brokers in sync", self._gaps)
 
     def _gaps(self):
+        """Returns what keeps the cluster from being in sync, or an empty list if nothing does."""
         try:
             cluster = self._admin.list_topics(timeout=2)
         except KafkaException as error:
@@ -113,7 +117,10 @@ class Brokers:
         return self.partitions(topic)[partition].leader
 
     def coordinator(self, transactional_id):
-        """Kafka picks a partition of its transaction log by Java's hash of the id."""
+        """Returns the broker that coordinates the transactions of this id.
+
+        Kafka picks a partition of its transaction log by Java's hash of the id.
+        """
         code = 0
         for character in transactional_id:
             code = (31 * code + ord(character)) % 2**32

@@ -1,9 +1,14 @@
-"""The checks. They do no I/O: each takes the evidence, and returns the violations that it finds."""
+"""Collects the checks of the chaos test.
+
+A check does no I/O. It takes the evidence of a run (see evidence.py), and returns the violations
+that it finds.
+"""
 
 from count_checks import LOST, SURPLUS
 from fleet_checks import FALSE, MISSED, ORDERED
 from view_checks import EQUAL
 
+# Each of these sets maps the names of checks to their functions.
 ALL = LOST | SURPLUS | FALSE | ORDERED | MISSED | EQUAL
 # The violations of these checks can disappear as Weir catches up.
 PENDING = LOST | MISSED | EQUAL

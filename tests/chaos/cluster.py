@@ -1,4 +1,4 @@
-"""The cluster under test: Kafka, Redis, the Weir nodes and their load."""
+"""The cluster of the chaos test: Kafka, Redis, the Weir nodes and their load."""
 
 import os
 import time
@@ -64,6 +64,7 @@ class Cluster:
         )
 
     def reread_evidence(self):
+        """Collects evidence with a new consumer, which reads each topic from start to end."""
         with closing(Topics(self.brokers)) as topics:
             self.supervisor.wait("the topics' ends", lambda: topics.all() and topics.unread)
             return self.evidence(topics.all())
@@ -75,7 +76,10 @@ class Cluster:
         self.supervisor.wait("the outputs of what was sent", pending)
 
     def await_recovery(self, message="all has caught up"):
-        """Waits until all inputs so far and a fresh one of each kind are out, and are in Redis."""
+        """Waits until Weir has caught up.
+
+        All inputs so far, and a fresh one of each kind, must have their outputs and show in Redis.
+        """
         began, wait, before = now_ms(), self.supervisor.wait, len(self.load.sent)
         wait("more load", lambda: self.load.check() or len(self.load.sent) == before)
         self.await_outputs(self.load.sent[:])

@@ -1,4 +1,8 @@
-"""Checks for lost and duplicated records. Each tally returns the expected and actual counts."""
+"""The chaos test's checks for lost and duplicated records.
+
+Each public function is a tally: it returns the expected and the actual counts of one kind of
+output. A tally gives two checks, one for lost records and one for surplus records.
+"""
 
 import json
 from collections import Counter
@@ -18,7 +22,7 @@ def overrides(evidence):
 
 
 def control(evidence):
-    """Each generation that a decision names has one record, and each attempt one command."""
+    """Expects one control record for each generation, and one retry command for each attempt."""
     wanted = {
         (decision["service"], decision["generation"])
         for decision in evidence.outputs("decisions")
@@ -26,7 +30,7 @@ def control(evidence):
     }
     found = [(name, one["generation"]) for name in INSTANCES for one in evidence.commands(name)]
     found += [(one["id"], one["attempt"]) for one in evidence.outputs(RETRIES, command="retry")]
-    # Every service reads the shared topic, so each payload there is a surplus.
+    # Every service reads weir.control, so a retry command there would leak its letter's payload.
     leaked = [("shared", one["id"]) for one in evidence.outputs("control", command="retry")]
     return Counter(wanted | set(found)), Counter(found + leaked)
 

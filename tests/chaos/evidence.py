@@ -1,16 +1,22 @@
-"""The evidence that the checks read: inputs, outputs, stored state and Redis."""
+"""The evidence that the chaos test's checks read: inputs, outputs, stored state and Redis."""
 
 import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+# The number of instances of each fake service. No rule may pause `steady`, and a rule must keep
+# `held` paused. One instance of `mortal` dies, `ordered` gets overrides, and `scaled` is
+# autoscaled.
 INSTANCES = {"steady": 6, "held": 2, "mortal": 2, "ordered": 2, "scaled": 2}
-# The control topic of the one service that hands over letters.
+# The topic of retry commands for `steady`, the one service that sends dead letters.
 RETRIES = "control.steady"
+# The one instance that stops sending heartbeats.
 MORTAL = "mortal-0"
-# An instance is down after 3.1 intervals, which is shorter than any takeover after a crash.
+# The heartbeat interval. An instance is down after 3.1 intervals, which is shorter than any
+# takeover after a crash.
 INTERVAL_MS = 1_500
+# The length of a window of business metrics, as in weir.toml.
 WINDOW_MS = 1_000
 
 
@@ -42,10 +48,12 @@ class Evidence:
         return [value for value in values if fields.items() <= value.items()]
 
     def commands(self, service):
+        """Returns the control records that Weir published for a service."""
         return [one for one in self.outputs("control", service=service) if "generation" in one]
 
     @cached_property
     def _state(self):
+        """Returns the topic, the shard, the key and the latest data of each stored entity."""
         topics = ("state", "delivery-state")
         last = {(t, r.partition, r.key): r.value for t in topics for r in self.records[t]}
         return [(t, n, json.loads(key), v["data"]) for (t, n, key), v in last.items() if v]
@@ -59,6 +67,7 @@ class Evidence:
         ]
 
     def epochs(self, topic):
+        """Returns the epoch of each shard's present owner, from a state topic."""
         return {
             shard: data["epoch"]
             for name, shard, key, data in self._state

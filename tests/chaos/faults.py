@@ -1,4 +1,8 @@
-"""The faults. Each starts on a healthy cluster, and returns once the cluster has recovered."""
+"""The faults that the chaos test injects.
+
+Each starts on a healthy cluster, and returns once the cluster has recovered. The *owner* is the
+Weir node that runs the fleet shard.
+"""
 
 import signal
 import time
@@ -56,6 +60,7 @@ def kill_leader(cluster):
 
 
 def kill_coordinator(cluster):
+    # These are the transactional ids of the fleet shard, control ingest and the letter shard.
     id = cluster.random.choice(["weir.shards.0", "weir.prompt.0", "weir.deliveries.0"])
     _kill_broker(cluster, f"the coordinator of {id}", lambda: cluster.brokers.coordinator(id))
 

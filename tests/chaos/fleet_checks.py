@@ -1,4 +1,7 @@
-"""Checks that Weir's health events and control records are all true, and that none is missing."""
+"""The chaos test's checks that health events and control records are true, and none is missing.
+
+evidence.py describes the fake services that these checks name.
+"""
 
 from itertools import zip_longest
 
@@ -26,6 +29,7 @@ def missed_down(evidence):
 
 
 def false_rule_command(evidence):
+    # The number of control records that each service may get. Every one must be a pause.
     pauses = {"steady": 0, "held": 1, "mortal": 1}
     for service, allowed in pauses.items():
         for number, one in enumerate(evidence.commands(service)):
@@ -35,11 +39,13 @@ def false_rule_command(evidence):
 
 
 def _totals(evidence):
+    """Returns the time and the desired state of each control record of the autoscaled service."""
     return [(one["issuedAt"], _desired(one)) for one in evidence.commands("scaled")]
 
 
 def false_scale_command(evidence):
-    """Once its input has ended, the queue may only shrink."""
+    """Checks that the autoscaler only shrinks the queue, and only after its input has ended."""
+    # The queue starts with two instances of two consumers each.
     before = 4
     for at, (paused, total) in _totals(evidence):
         if paused or not _is_after(evidence.idle_at, at) or not 0 < (total or 0) < before:
@@ -57,6 +63,7 @@ def missed_command(evidence):
 
 
 def _desired(command):
+    """Returns whether a control record pauses, and its total of consumers for the queue."""
     return command["paused"], command["queues"].get("work", {}).get("consumers")
 
 

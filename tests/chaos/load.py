@@ -1,4 +1,8 @@
-"""The fleet that Weir watches: instances that beat and obey, and a little of every other input."""
+"""The load of the chaos test.
+
+Fake instances send heartbeats and obey their control records. Each second, the load also sends a
+little of every other input.
+"""
 
 import json
 import threading
@@ -15,6 +19,7 @@ from rig import now_ms
 PARTITIONS = 4
 # This rate keeps four consumers busy for 80% of their time.
 RECORDS_A_SECOND = 16
+# The handler time that the instances report for each record.
 BUSY_MS = 200
 
 
@@ -25,6 +30,9 @@ class Load:
         self.died_at = self.idle_at = None
         # The instances whose beats are not sent.
         self.silenced = set()
+        # The cluster sets these flags. `has_traffic` sends one input of each kind every second,
+        # `is_dying` silences the mortal instance, and `is_ending` ends the autoscaled queue's
+        # input.
         self.has_traffic = self.is_dying = self.is_ending = False
         self._numbers = count()
         self._processed = 0
@@ -86,6 +94,7 @@ class Load:
                 return
 
     def _obey(self):
+        """Reports each retry command as successful, and keeps each service's desired state."""
         for _, (_, _, command) in self._control.poll():
             if command and command["command"] == "retry":
                 self._calls.append((command["id"], command["letter"]["idempotencyKey"]))
@@ -149,6 +158,7 @@ class Load:
 
 
 def _text(random):
+    """Returns the text that tells the receiver whether to refuse the first call."""
     return "refuse once" if random.random() < 0.2 else "take"
 
 

@@ -1,4 +1,4 @@
-"""The three Weir nodes."""
+"""The three Weir nodes of the chaos test."""
 
 import re
 from collections import Counter
@@ -7,6 +7,8 @@ from pathlib import Path
 from rig.processes import Weir
 
 NAMES = ("weir-1", "weir-2", "weir-3")
+# The number of tasks of each kind, by the label `role` of `weir_slots`. "prompt" is control ingest,
+# "bulk" is metrics ingest, and "letters" is letter ingest.
 TASKS = {"prompt": 1, "letters": 1, "bulk": 3, "shards": 3, "deliveries": 2}
 
 

@@ -1,4 +1,4 @@
-"""The web server that gets Weir's calls: retries of letters, and alarms."""
+"""The web server that gets Weir's calls in the chaos test: retries of letters, and alarms."""
 
 import json
 import threading
@@ -10,7 +10,7 @@ class Receiver(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Call)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        # The id and the idempotency key of each call that it took.
+        # The id and the idempotency key of each call that the server accepted.
         self.taken = []
         self.refused = set()
         threading.Thread(target=self.serve_forever, daemon=True).start()

@@ -1,6 +1,6 @@
-"""Breaking each guarantee in the cluster, to show that its check can fail.
+"""Breaks each guarantee that the chaos test checks, to show that its check can fail.
 
-Each act begins and ends with no node running, and names the checks that must notice it.
+Each act of sabotage begins and ends with no node running, and names the checks that must notice it.
 """
 
 import json
@@ -11,15 +11,18 @@ from nodes import NAMES
 from supervisor import Failure
 from view_checks import ALARMS, LETTERS
 
+# Each input topic, with the consumer group in which Weir commits its offsets.
 INPUTS = {"overrides": "prompt", "alarms": "prompt", "metrics": "bulk", "dead-letters": "letters"}
 ACTS = []
 
 
 def noticed_by(*names):
+    """Registers an act, with the names of the checks that must notice it."""
     return lambda act: ACTS.append((act, names))
 
 
 def _first(evidence, key):
+    """Returns the first field of a Redis hash, other than its marker, whose name is empty."""
     return min(name for name in evidence.redis[key] if name)
 
 
@@ -45,6 +48,8 @@ def delete_a_row_of_each_table(cluster, evidence):
 
 @noticed_by("Redis markers")
 def write_as_a_former_owner(cluster, _):
+    # The field with the empty name is the hash's marker: the owner's epoch, its count of writes,
+    # and 1 if the hash is complete.
     cluster.redis.command("HSET", "weir:groups", "", "1 1 1")
 
 

@@ -1,4 +1,4 @@
-"""A Redis master, its replica, and the Sentinel through which Weir finds the master."""
+"""The chaos test's Redis: a master, its replica, and the Sentinel that Weir asks for the master."""
 
 import json
 import subprocess

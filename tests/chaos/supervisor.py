@@ -1,4 +1,4 @@
-"""The processes of a run: none may end by itself, and none outlives the run."""
+"""Supervises the processes of a chaos run: none may end by itself, and none outlives the run."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Reading the committed records of Weir's topics."""
+"""Reads the committed records of Weir's topics, as evidence for the chaos test."""
 
 import json
 

@@ -1,17 +1,25 @@
-"""Checks that Redis matches the state. Each comparison returns the expected and actual values."""
+"""The chaos test's checks that the views in Redis match the state on Weir's state topics.
+
+Each comparison returns the expected and the actual values. In every Redis hash, the field with the
+empty name is the *marker*: the owner's epoch, its count of writes, and 1 if the hash is complete.
+"""
 
 import json
 from collections import Counter
 
+# The key prefixes of the tables of delivery shard 0, which holds letters, and 1, which holds
+# alarms.
 LETTERS, ALARMS = "weir:ledger:{0}", "weir:ledger:{1}"
 WINDOW_SHARDS = (1, 2)
 
 
 def table(redis, key):
+    """Returns the parsed fields of a Redis hash, without its marker."""
     return {name: json.loads(view) for name, view in redis.get(key, {}).items() if name}
 
 
 def _sharded(redis, name):
+    """Returns the fields of one hash of each window shard, keyed by shard and field."""
     tables = {shard: table(redis, f"weir:{name}:{shard}") for shard in WINDOW_SHARDS}
     return {(shard, name): view for shard in tables for name, view in tables[shard].items()}
 
@@ -126,7 +134,11 @@ def outputs(evidence):
 
 
 def refill(evidence):
-    """Rows that hold no soft state are the same to the byte when a new owner writes them."""
+    """Compares Redis before the flush with what a new owner wrote from the state topics.
+
+    Only rows that depend on nothing but the stored state are compared. They must be the same to the
+    byte.
+    """
 
     def rows(redis):
         kinds = (":windows:", ":series:", ":rows", ":message:")

@@ -1,4 +1,4 @@
-//! Handlers, commits and shutdown.
+//! Tests of the Rust client: handlers, commits and shutdown.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,8 +14,8 @@ use crate::fixture::{Fixture, PARTITIONS, number, paused, running};
 use weir_testkit::kafka::Sender;
 use weir_testkit::wait_until;
 
-/// Returns a queue in which record 8, the third of partition 0, fails or panics until the flag is
-/// set.
+/// Returns a queue, a count of its failed attempts, and a flag. Record 8, the third of partition 0,
+/// fails or panics until the flag is set.
 fn poisoned(fixture: &Fixture) -> (Queue, Arc<AtomicU32>, Arc<AtomicBool>) {
     let (attempts, fixed) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicBool::new(false)));
     let (seen, count, is_fixed) = (fixture.seen.clone(), attempts.clone(), fixed.clone());

@@ -1,4 +1,4 @@
-//! Pause, resume and scale.
+//! Tests of the Rust client: pausing, resuming and scaling by control records.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! One test's topics, with the service `orders` and its queue `work`.
+//! The fixture of the Rust client's tests: one test's topics, for the service `orders` and its
+//! queue `work`. No Weir runs, so the fixture writes the control records.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -43,6 +44,7 @@ impl Seen {
     }
 }
 
+/// Returns the number that `Fixture::produce` wrote as the record's value.
 pub fn number(record: &Record<'_>) -> i32 {
     str::from_utf8(record.value().unwrap()).unwrap().parse().unwrap()
 }
@@ -69,6 +71,7 @@ impl Fixture {
         fixture
     }
 
+    /// Creates only the topic `work`, as on a cluster where Weir is not installed.
     pub fn without_weir() -> Self {
         let fixture = Self {
             prefix: unique("client"),
@@ -147,6 +150,7 @@ impl Fixture {
         self.runtime.block_on(client.shutdown());
     }
 
+    /// Waits until the state that the client has applied meets `condition`, and returns that state.
     #[track_caller]
     pub fn until(&self, client: &Client, condition: impl FnMut(&Applied) -> bool) -> Applied {
         let waiting = async { tokio::time::timeout(TIMEOUT, client.wait_until(condition)).await };
@@ -155,11 +159,13 @@ impl Fixture {
         applied.unwrap()
     }
 
+    /// Waits until the client has applied the control record with this generation.
     #[track_caller]
     pub fn applied(&self, client: &Client, generation: u64) -> Applied {
         self.until(client, |applied| applied.generation() == Some(generation))
     }
 
+    /// Writes a control record for `orders`.
     pub fn command(&self, control: Value) {
         self.write_control(0, "orders", Some(&control.to_string()));
     }
@@ -180,6 +186,7 @@ impl Fixture {
         self.begin("control", 0, key, control)
     }
 
+    /// Writes a record in a transaction, and returns the producer with that transaction still open.
     pub fn begin(&self, topic: &str, partition: i32, key: &str, value: Value) -> FutureProducer {
         let mut config = kafka::config();
         let producer: FutureProducer =
@@ -234,6 +241,7 @@ impl Fixture {
         list.elements().iter().map(|entry| offset(entry.offset())).collect()
     }
 
+    /// Returns the sum of the group's committed offsets.
     pub fn committed(&self) -> usize {
         self.commits().iter().sum::<i64>() as usize
     }

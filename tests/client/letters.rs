@@ -1,4 +1,5 @@
-//! Letters that the service sends, records that become letters, and the outcomes of both.
+//! Tests of the Rust client: dead letters that the service sends, failing records that become dead
+//! letters, and the outcomes of both.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -21,6 +22,7 @@ use weir_testkit::{TIMEOUT, wait_until};
 
 const BACKOFF: Duration = Duration::from_millis(5);
 
+/// Returns a call that has credentials in its URL and in three headers.
 fn payment() -> Request {
     let mut call = Request::new("post", "http://ada:secret@127.0.0.1:9000/pay");
     for name in ["AUTHORIZATION", "Cookie", "X-Api-Key"] {

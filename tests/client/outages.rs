@@ -1,4 +1,4 @@
-//! Outages of Kafka, and the loss of Weir's topics.
+//! Tests of the Rust client: outages of Kafka, and the loss of Weir's topics.
 
 use std::thread::sleep;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Registrations and heartbeats.
+//! Tests of the Rust client: registrations and heartbeats.
 
 use std::process::Command;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! Retry commands, and their results.
+//! Tests of the Rust client: the commands with which Weir has an instance retry a dead letter, and
+//! the results that the client reports.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;

@@ -1,4 +1,4 @@
-//! What a client does before it consumes.
+//! Tests of the Rust client: what it does before it consumes.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
-"""Each client has one testbed. Its tests run in turn, in parallel with the other clients'."""
+"""Fixtures of the conformance suite, which runs the same tests against each of Weir's clients.
+
+Each client has one testbed. Its tests run in turn, in parallel with the other clients'.
+"""
 
 import pytest
 
@@ -29,11 +32,13 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_collection_modifyitems(items):
+    """Runs the tests marked `cold` first, because they need a testbed where nothing has started."""
     items.sort(key=lambda item: item.get_closest_marker("cold") is None)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
+    """Adds the end of each process's log to the report of a failed test."""
     report = yield
     testbed = getattr(item, "funcargs", {}).get("testbed")
     if report.failed and testbed is not None:

@@ -110,7 +110,8 @@ def test_only_a_new_and_timely_retry_command_for_this_instance_is_run(pair):
         pair.kafka.send(topic, value or json.dumps(command).encode(), **where)
 
     pair.open_retry_topic()
-    # A client that ran this one would be fetching the payloads of every service.
+    # A client must ignore a retry command on the shared control topic. To run it, the client would
+    # have to fetch the payloads of every service.
     write("odd-shared", topic=pair.control_topic, partition=1)
     for value in filter(None, GARBLED):
         write("odd-garbled", value)

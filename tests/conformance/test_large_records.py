@@ -5,10 +5,12 @@ import os
 from rig import eventually
 from rig.testbed import to_base64
 
-# With the batch's own fields, this is just under a default broker's `message.max.bytes`.
+# A driver's handler fails on a value that starts with 0xFF. With the batch's own fields, this value
+# is just under a default broker's `message.max.bytes`.
 LARGEST = b"\xff" + os.urandom(1_048_000)
 # In base64 this exceeds the limit of a letter. The broker takes it because it compresses well.
 OVERSIZED = b"\xff" * 3_200_000
+# The largest size of a dead letter in bytes, as error messages print it.
 LIMIT = "4194304"
 
 

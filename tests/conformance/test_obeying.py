@@ -3,6 +3,7 @@
 from rig import eventually, now_ms
 from rig.testbed import call, queue
 
+# Every driver sets `max.poll.interval.ms` to this value.
 MAX_POLL_INTERVAL_MS = 6_000
 
 
@@ -91,6 +92,7 @@ def test_a_graceful_leave_finishes_commits_and_is_no_failure(pair):
         slow = pair.feed(sleep_ms=400)
         eventually("a slow handler", lambda: any(b.events("begin", id=id) for id in slow))
         asked_at = now_ms()
+        # A JVM exits with 143 after SIGTERM, even when it shuts down cleanly.
         assert pair.stop("b") in (0, 143)
         assert len(b.events("begin")) == len(b.events("end"))
         pair.stable_members(1)

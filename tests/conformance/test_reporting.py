@@ -47,7 +47,7 @@ def test_business_metrics_arrive_with_their_steps(pair):
 
 
 def test_weir_rejects_nothing_that_the_client_sends(pair):
-    # Once this is rejected, all earlier heartbeats of the instance have been judged.
+    # Once Weir has rejected this record, it has validated all earlier heartbeats of the instance.
     pair.kafka.send(f"{pair.prefix}.heartbeats", b"the end", key=f"{pair.service}/a")
     rejected = pair.tail("rejected")
     end = rejected.first(value="the end")

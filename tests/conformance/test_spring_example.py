@@ -42,7 +42,7 @@ def blocks(language):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     parent = tmp_path_factory.mktemp("spring")
-    # A copy, so that the build starts from nothing and disturbs no driver that runs.
+    # The build uses a copy, so that it starts from nothing and disturbs no running driver.
     for source, copy in ((SDK, "weir/sdk/java"), (SDK / "example", "orders")):
         shutil.copytree(source, parent / copy, ignore=shutil.ignore_patterns("target"))
     install, example = blocks("sh")
@@ -84,12 +84,13 @@ def view(shop, condition):
 
 
 def place_orders(shop, mark, numbers):
-    """Places these orders, over all partitions."""
+    """Places orders whose ids start with `mark`, over all partitions."""
     orders = ((f"{mark}-{n}".encode(), {"partition": n % 6}) for n in numbers)
     shop.kafka.send_each(shop.topic, orders)
 
 
 def taken(shop, mark):
+    """Counts the distinct orders with this mark that the application has logged."""
     return len(set(re.findall(rf"Took order {mark}-(\d+)", shop.app.log.read_text())))
 
 
@@ -99,7 +100,7 @@ def test_its_build_has_the_readmes_dependency_and_its_source_no_word_of_weir(pro
     assert "@KafkaListener" in "".join(source)
     assert "weir" not in "".join(source).lower()
 
-    # The jar in it is the one just installed, and none that an earlier run left in Maven's cache.
+    # The application must hold the starter just built, and not an older one from Maven's cache.
     (installed,) = project.parent.glob("weir/sdk/java/starter/target/*.jar")
     with zipfile.ZipFile(project / "target/orders.jar") as jar:
         assert jar.read(f"BOOT-INF/lib/{installed.name}") == installed.read_bytes()

@@ -1,4 +1,4 @@
-"""A shell in which a page's commands run against the test stack, apart from other tests."""
+"""A shell that runs the commands of a manual page on the tests' Kafka and Redis, in isolation."""
 
 import os
 import re
@@ -38,7 +38,7 @@ def _free_port():
 
 
 class Sandbox(ExitStack):
-    """Closing it ends every process that the page's commands started."""
+    """The shell and the folder of one page. Closing it ends every process that the page started."""
 
     def __init__(self, folder):
         super().__init__()

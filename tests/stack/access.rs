@@ -1,4 +1,4 @@
-//! Tokens, roles, and the pages of other sites.
+//! Tests of access to the API: tokens, roles, and requests that a browser makes for another site.
 
 use std::collections::BTreeSet;
 use std::io::Read;

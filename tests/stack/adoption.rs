@@ -1,5 +1,5 @@
-//! Dead-letter topics that others write: real Spring Kafka and Kafka Streams, and topics that come,
-//! grow and go.
+//! Tests of adoption, in which Weir turns another framework's dead-letter topic into letters. They
+//! use real Spring Kafka and Kafka Streams, and topics that appear, grow and are deleted.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -19,6 +19,7 @@ use weir_testkit::{unique, wait_for};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+/// Returns a `[[dead_letters.source]]` section, with `more` as its further keys.
 fn source(topic: &str, service: &str, more: &str) -> String {
     format!("[[dead_letters.source]]\ntopic = '{topic}'\nservice = '{service}'\n{more}\n")
 }

@@ -1,4 +1,4 @@
-//! Alarms, on one Redis and on a cluster.
+//! Tests of delivering alarms, with a single Redis and with a Redis Cluster.
 
 use std::time::Duration;
 
@@ -18,7 +18,8 @@ fn alarm(id: &str, signal: &str) -> Value {
     json!({"messageId": id, "signalCode": signal, "senderId": "Pánel 7", "criteriaIndex": 3})
 }
 
-/// Returns the reference library's verdicts on a delivery, and on the same with a changed body.
+/// Checks a delivery's signature with the Standard Webhooks library, and then again with a changed
+/// body. Returns a line of `valid` or `invalid` for each.
 fn verify(call: &Call) -> String {
     let headers: serde_json::Map<_, _> = call
         .headers

@@ -11,6 +11,7 @@ use weir_testkit::kafka::{admin, brokers, create_topic};
 use weir_testkit::weir::{Setup, Weir, backtest, run_with_file};
 use weir_testkit::{TIMEOUT, now_ms};
 
+/// Returns a rule that pauses the queue `q` of `orders` while the gauge `errors` is above `limit`.
 fn errors_above(limit: u32) -> String {
     format!(
         "[[rule]]\nname = 'errors'\nservice = 'orders'\nqueue = 'q'\n\
@@ -31,6 +32,7 @@ fn expect_paused(weir: &Weir, paused: bool) {
     weir.expect_service("orders", json!({"queues": [{"paused": paused}]}));
 }
 
+/// Backtests the config `toml`, and returns the decisions that differ from the recorded ones.
 fn differences(setup: &Setup, args: &[&str], toml: &str) -> Value {
     let text = assert_output(&backtest(setup, &[args, &["--json"]].concat(), toml), 0, &[]);
     serde_json::from_str::<Value>(&text).unwrap()["differences"].take()
@@ -272,7 +274,7 @@ fn dry_runs_and_autoscalers_are_shown_as_what_they_would_do() {
     setup.tail("decisions").expect(json!({"source": "autoscale", "consumers": 3, "dryRun": true}));
     let shown = json!({"rules": [{"state": "firing"}], "queues": [{"autoscale": {"wanted": 3}}]});
     weir.expect_service("orders", shown);
-    // A replay goes by the journal's times, and may come to the decision a report later.
+    // A backtest goes by the journal's times, and may reach the same decision one report later.
     weir.wait_for_watermark(Duration::from_secs(1));
 
     assert_output(&weir.cli(&["status"]), 0, &["autoscaler wants 3 (dry run)"]);

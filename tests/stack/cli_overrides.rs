@@ -1,4 +1,5 @@
-//! `weir pause` and the other verbs, and the commands that read the logs and the groups.
+//! Tests of `weir pause` and the other commands that send overrides, and of those that list
+//! decisions, rejected records and consumer groups.
 
 use std::process::Command;
 
@@ -12,7 +13,7 @@ use weir_testkit::process::free_port;
 use weir_testkit::wait_until;
 use weir_testkit::weir::{Setup, Weir, program};
 
-const ALWAYS: &str =
+const ALWAYS_PAUSE_RULE: &str =
     "[[rule]]\nname = 'always'\nservice = 'orders'\nwhen = 'alive'\naction = 'pause'\n";
 
 /// Adds an instance that stays live, and never applies a control record.
@@ -96,7 +97,7 @@ fn wait_returns_once_a_real_service_has_stopped_scaled_and_gone_on() {
 
 #[test]
 fn the_exit_code_of_each_verb_says_whether_the_override_had_its_effect() {
-    let setup = Setup::new().config(ALWAYS);
+    let setup = Setup::new().config(ALWAYS_PAUSE_RULE);
     let weir = setup.start();
     start_disobedient_instance(&weir, "orders");
     weir.expect_service("orders", json!({"paused": true}));

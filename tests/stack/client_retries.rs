@@ -1,4 +1,5 @@
-//! Dead letters in mode `control`, between the Rust client and Weir.
+//! Tests of dead letters in mode `control`, in which Weir tells an instance to run the retry. The
+//! instances use the real Rust client.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! `applied` needs evidence, and a total binds instances that Weir has never seen.
+//! Tests that Weir reports a command as `applied` only with evidence, and that a queue's total of
+//! consumers also limits instances that Weir has never seen.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -50,7 +51,8 @@ fn a_command_is_applied_only_when_counts_consumers_and_commits_agree() {
         it.json()["consumeRate"].as_f64() > Some(0.0)
     });
 
-    // Each instance claims the first generation. One that Weir has not issued counts for nothing.
+    // Each instance claims to have applied generation 1. The claim must count for nothing until
+    // Weir has issued that generation.
     let claim = |service: &str, mut fields: Value| {
         fields["generation"] = 1.into();
         send_heartbeat(&setup, service, "a", fields);

@@ -1,4 +1,5 @@
-//! The routes behind the console: the overview, the logs, following an override, and history.
+//! Tests of the routes that the web console reads: the overview, the lists of decisions and
+//! rejected records, the status of an override, and the history of lag.
 
 use rdkafka::producer::FutureRecord;
 use serde_json::{Value, json};
@@ -16,11 +17,13 @@ use weir_testkit::relay::Relay;
 use weir_testkit::sample_fleet::{RULES, populate};
 use weir_testkit::weir::{Setup, Weir};
 
+/// Waits until a path under `/api/v1` returns a JSON object, and returns that object.
 #[track_caller]
 fn get(weir: &Weir, path: &str) -> Value {
     weir.expect(&format!("/api/v1/{path}"), json!({}))
 }
 
+/// Returns one text field of each row.
 #[track_caller]
 fn column(rows: &Value, field: &str) -> Vec<String> {
     let text = |row: &Value| row[field].as_str().unwrap_or_default().to_owned();

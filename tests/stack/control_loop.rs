@@ -1,4 +1,4 @@
-//! The control loop, with a real service under it.
+//! Tests of the whole control loop: a real service reports, Weir decides, and the service obeys.
 
 use std::time::Duration;
 

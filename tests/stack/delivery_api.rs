@@ -1,4 +1,5 @@
-//! Letters and alarms as services hand them in over HTTP, and as operators find and handle them.
+//! Tests of the API and the CLI for dead letters and alarms: how services submit them over HTTP,
+//! and how operators find and handle them.
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use weir_testkit::relay::Relay;
 use weir_testkit::unique;
 use weir_testkit::weir::{Response, Setup, Weir, backtest};
 
-/// Two shards of each kind, so that lists have to be merged.
+/// Configures two shards for letters and two for alarms, so that the API has to merge their lists.
 const SHARDS: &str = "[topics]\npartitions = { delivery-journal = 4 }\n";
 
 /// Returns a letter of `accounts`, with `fields` replaced. It waits, because that service has no
@@ -22,12 +23,14 @@ fn letter(id: &str, fields: Value) -> Value {
     with_fields(letter, fields)
 }
 
+/// Asserts that the status is 202, and returns the body.
 #[track_caller]
 fn accepted(answer: Response) -> Value {
     assert_eq!(answer.code, 202, "{answer:?}");
     answer.json()
 }
 
+/// Asserts the status, and that the error's `detail` contains `cause`.
 #[track_caller]
 fn refused(answer: Response, code: u16, cause: &str) {
     let detail = answer.json()["detail"].as_str().unwrap_or_default().to_owned();

@@ -1,4 +1,4 @@
-//! Server-sent events, read from a bare socket.
+//! Tests of `/api/v1/stream`, whose server-sent events they read from a plain socket.
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::net::TcpStream;

@@ -1,4 +1,4 @@
-//! What people and services send, from kcat and over HTTP.
+//! Tests of how Weir accepts and rejects inputs that come from kcat and over HTTP.
 
 use std::io::Write;
 use std::process::{Command, Stdio};

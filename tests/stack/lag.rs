@@ -1,4 +1,5 @@
-//! Lag as its readers see it: in Weir's own routes and series, and in those of other monitors.
+//! Tests of how Weir reports consumer lag: in its own routes and Prometheus series, and in those
+//! that imitate Burrow and `kafka_exporter`.
 
 use std::process::Command;
 
@@ -15,21 +16,24 @@ use weir_testkit::unique;
 use weir_testkit::weir::{Setup, Weir};
 
 const FAST_SWEEPS: &str = "[lag]\ninterval = '100ms'\nwindow = '1s'\n";
+/// The `[lag]` keys that turn on the series of `kafka_exporter` and the routes of Burrow.
 const COMPATIBILITY: &str = "kafka_exporter = true\nburrow_cluster = 'main'\n";
 
 /// Starts a node that watches a group by pattern, and returns the node, the group and its topic.
 /// Each of three partitions has offsets 4 to 9. The group is at the end of the first, has lost 3
 /// records of the second, and has no commit on the third.
-fn unregistered(options: &str, suffix: &str) -> (Weir, String, String) {
+///
+/// `lag_options` are added to the `[lag]` section, and `group_suffix` to the group's id.
+fn watch_sample_group(lag_options: &str, group_suffix: &str) -> (Weir, String, String) {
     let topic = unique("legacy");
-    let group = format!("{topic}{suffix}");
+    let group = format!("{topic}{group_suffix}");
     create_topic(&topic, 3, &[]);
     let record = |index| FutureRecord::to(&topic).partition(index % 3).payload(&b"work"[..]);
     Sender::new().send_all((0..30).map(record));
     block_on(admin().delete_records(&offset_list(&topic, &[4; 3]), &AdminOptions::new())).unwrap();
     commit_for_group(&group, &topic, &[10, 1]);
     let weir =
-        Setup::new().config(&format!("{FAST_SWEEPS}groups = ['{topic}*']\n{options}")).start();
+        Setup::new().config(&format!("{FAST_SWEEPS}groups = ['{topic}*']\n{lag_options}")).start();
     (weir, group, topic)
 }
 
@@ -41,7 +45,7 @@ fn keys(object: &Value) -> Vec<&str> {
 
 #[test]
 fn a_group_watched_by_pattern_has_its_figures_in_the_api_the_topic_and_the_exporter() {
-    let (weir, group, _) = unregistered("", "");
+    let (weir, group, _) = watch_sample_group("", "");
     let figures = json!({"group": group, "status": "stopped", "lag": 12, "lost": 3, "skew": 1.5,
                          "produceRate": 0, "consumeRate": 0});
     weir.expect(&format!("/api/v1/groups/{group}"), figures.clone());
@@ -61,7 +65,7 @@ fn a_group_watched_by_pattern_has_its_figures_in_the_api_the_topic_and_the_expor
 
 #[test]
 fn the_series_and_routes_of_other_monitors_are_off_until_a_reload_asks_for_them() {
-    let (weir, group, topic) = unregistered("", "");
+    let (weir, group, topic) = watch_sample_group("", "");
     let page = weir.expect_metric(&format!("weir_group_lag_records{{group=\"{group}\"}} 12"));
     assert!(!page.lines().any(|line| line.starts_with("kafka_")), "{page}");
     assert!(weir.expect_code("/v3/kafka", 404).text.contains("set lag.burrow_cluster"));
@@ -75,7 +79,7 @@ fn the_series_and_routes_of_other_monitors_are_off_until_a_reload_asks_for_them(
 
 #[test]
 fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
-    let (weir, group, topic) = unregistered(COMPATIBILITY, r#" "a\b""#);
+    let (weir, group, topic) = watch_sample_group(COMPATIBILITY, r#" "a\b""#);
     let other = format!("{topic}-other");
     commit_for_group(&other, &topic, &[10, 10, 10]);
     let label = format!(r#"consumergroup="{topic} \"a\\b\"""#);
@@ -122,7 +126,7 @@ fn kafka_exporters_series_have_its_names_and_labels_and_each_topic_once() {
 
 #[test]
 fn burrows_routes_give_its_shapes_and_words() {
-    let (weir, group, topic) = unregistered(COMPATIBILITY, " a/b");
+    let (weir, group, topic) = watch_sample_group(COMPATIBILITY, " a/b");
     let path = format!("/v3/kafka/main/consumer/{}", utf8_percent_encode(&group, NON_ALPHANUMERIC));
     let last = json!({"offset": 1, "lag": 6});
     let behind = json!({"topic": topic, "partition": 1, "status": "STOP", "current_lag": 6,
@@ -160,7 +164,7 @@ fn burrows_routes_give_its_shapes_and_words() {
 
 #[test]
 fn burrows_routes_answer_for_what_is_missing_as_burrow_does() {
-    let (weir, group, _) = unregistered(COMPATIBILITY, "");
+    let (weir, group, _) = watch_sample_group(COMPATIBILITY, "");
     weir.expect_code(&format!("/v3/kafka/main/consumer/{group}"), 200);
     let missing = |path: &str| weir.expect_code(&format!("/v3/kafka/{path}"), 404).json();
     for (path, message) in [

@@ -1,4 +1,5 @@
-//! Verdicts on lag that need evidence: through restarts, under pauses, and for unusual groups.
+//! Tests that Weir gives a consumer group a status, such as `ok` or `stalled`, only with evidence:
+//! through restarts, under pauses, and for unusual groups.
 
 use std::process::Command;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use weir_testkit::prometheus::assert_promtool_accepts;
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, wait_until};
 
+/// The span over which Weir judges a group: `lag.window` in `watching`.
 const WINDOW: Duration = Duration::from_secs(2);
 
 /// Returns a setup that watches every group whose id starts with `watched-` and the prefix.
@@ -25,10 +27,12 @@ fn watching() -> Setup {
     setup.config(&config)
 }
 
+/// Returns a group id that `watching` matches.
 fn group(setup: &Setup, name: &str) -> String {
     format!("watched-{}-{name}", setup.prefix)
 }
 
+/// Returns the API path of a group.
 fn path(group: &str) -> String {
     format!("/api/v1/groups/{}", utf8_percent_encode(group, NON_ALPHANUMERIC))
 }
@@ -62,7 +66,7 @@ fn statuses(setup: &Setup, group: &str, since: i64) -> Vec<String> {
     statuses
 }
 
-/// Waits for figures from after `since`.
+/// Waits until Weir has measured the group's lag after the time `since`, and returns its figures.
 #[track_caller]
 fn measured(weir: &Weir, group: &str, since: i64) -> Value {
     let is_new = |figures: Value| figures["at"].as_i64() > Some(since) && figures["lag"].is_u64();

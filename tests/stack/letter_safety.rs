@@ -1,4 +1,4 @@
-//! Under default settings no letter is lost, and no call is made twice.
+//! Tests that under default settings no dead letter is lost, and no call is made twice.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -16,6 +16,8 @@ use weir_testkit::{now_ms, wait_until};
 /// The largest batch that a default broker accepts.
 const BROKER_BYTES: usize = 1_048_588;
 
+/// Returns a dead letter for a POST to `url` that failed with 429, with the fields of `more`
+/// replaced.
 fn call(id: &str, url: &str, more: Value) -> Value {
     let letter = json!({"id": id, "service": "accounts", "target": "gateway", "origin": "external",
         "status": 429, "idempotencyKey": id, "request": {"method": "POST", "url": url, "body": "{}"}});
@@ -156,6 +158,7 @@ fn produce(sender: &Sender, topic: &str, record: &RawRecord) {
     }]);
 }
 
+/// Returns a producer that takes records of up to 8 MiB.
 fn large_sender(codec: &str) -> Sender {
     let mut config = kafka::config();
     Sender(

@@ -1,4 +1,5 @@
-//! Replays and discards that take only the confirmed letters, and views that show no credential.
+//! Tests that a replay or a discard takes only the dead letters that the operator confirmed, and
+//! that no view of a letter shows a credential.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};

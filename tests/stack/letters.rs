@@ -15,6 +15,8 @@ use weir_testkit::target::{Reply, Target};
 use weir_testkit::wait_for;
 use weir_testkit::weir::Setup;
 
+/// Returns a dead letter for a POST to `url` that failed with 503. Its headers hold a user's
+/// credentials, which Weir must drop.
 fn call(id: &str, url: &str) -> Value {
     json!({"id": id, "service": "accounts", "target": "gateway", "status": 503, "idempotencyKey": id, "correlationId": format!("c-{id}"),
         "request": {"method": "POST", "url": url, "body": {"amount": 1}, "headers": {"Authorization": "Bearer users-own", "Cookie": "users-own", "Host": "elsewhere", "X-Trace": "t"}}})

@@ -178,13 +178,15 @@ fn a_backlog_closes_no_window_early_and_late_events_come_as_further_parts() {
     weir.expect(&format!("/api/v1/metrics?from={last_year}"), json!({"complete": false}));
 }
 
+/// A partial is the aggregate of some of a window's events, which metrics ingest sends to a shard.
 #[test]
 fn no_partial_reaches_a_shard_before_the_settings_that_it_was_made_with() {
     let setup = Setup::new().config(SHORT_WINDOWS);
     let mut first = setup.start();
     setup.tail("decisions").expect(json!({"command": "configure"}));
     first.terminate();
-    // This consumer plays a node that has the control ingest task and is stuck.
+    // This consumer plays a stuck node. It joins the group `prompt`, and so takes the task of
+    // control ingest, which passes new settings on to the shards.
     let stuck: BaseConsumer = weir_testkit::kafka::config()
         .set("group.id", setup.topic("prompt"))
         .set("partition.assignment.strategy", "cooperative-sticky")

@@ -12,6 +12,7 @@ use weir_testkit::prometheus::assert_promtool_accepts;
 use weir_testkit::weir::{Setup, example};
 use weir_testkit::{TIMEOUT, now_ms, wait_until};
 
+/// Returns the absolute path of a file in the checkout.
 fn shipped(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -56,7 +56,7 @@ fn after_being_down_it_marks_no_live_instance_down_and_issues_no_command() {
 fn after_being_cut_off_from_kafka_it_marks_no_live_instance_down_and_issues_no_command() {
     let relay = Relay::new();
     relay.open();
-    // A slow start is in the log as an outage too.
+    // A slow start is logged as an outage too, so only the log from the cut onwards is checked.
     let logged = Cell::new(0);
     let leave = |weir: &mut Weir| {
         weir.expect_code("/readyz", 200);
@@ -117,6 +117,7 @@ fn losing_its_groups_makes_weir_apply_nothing_twice_and_skip_nothing() {
     decisions.expect(json!({"overrideId": "old"}));
     windows.expect(json!({"eventType": "Old"}));
     weir.terminate();
+    // These are the consumer groups of control ingest, metrics ingest and the shards.
     let groups = ["prompt", "bulk", "shards"].map(|role| setup.topic(role));
     let (admin, options) = (weir_testkit::kafka::admin(), Default::default());
     let deleted = admin.delete_groups(&groups.each_ref().map(String::as_str), &options);

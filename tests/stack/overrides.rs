@@ -35,6 +35,7 @@ fn send_override(weir: &Weir, id: &str, mut command: Value) -> Value {
     status["answer"].clone()
 }
 
+/// Sends a heartbeat of `orders` with the queues `a` and `b`, and this value of the gauge `errors`.
 fn report(setup: &Setup, errors: u32) {
     let queues = json!([{"name": "a"}, {"name": "b"}]);
     send_heartbeat(setup, "orders", "one", json!({"queues": queues, "gauges": {"errors": errors}}));

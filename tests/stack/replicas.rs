@@ -1,4 +1,5 @@
-//! The autoscaler and `/api/v1/replicas`, for instances that the tests play by their heartbeats.
+//! Tests of the autoscaler and of `/api/v1/replicas`, which says how many instances (pods) a
+//! service needs. The instances exist only as heartbeats that the tests send.
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,8 @@ const CONFIG: &str = "[lag]\ninterval = '100ms'\n[fleet]\nsettle = '200ms'\n\
     [[rule]]\nname = 'db'\nservice = 'orders'\nwhen = 'dependencies.db.status == \"down\"'\n\
     action = 'pause'";
 
+/// Starts a node and registers `orders`. Returns the node and the queue's topic, whose name is also
+/// that of its consumer group.
 fn start(partitions: i32) -> (Weir, String) {
     let setup = Setup::new().config(CONFIG);
     let (weir, topic) = (setup.start(), setup.topic("work"));
@@ -26,6 +29,7 @@ fn start(partitions: i32) -> (Weir, String) {
     (weir, topic)
 }
 
+/// Sends a heartbeat with this queue report, and with `db` as the status of that dependency.
 fn beat(weir: &Weir, instance: u32, report: Value, db: &str) {
     let beat = json!({"service": "orders", "instance": instance.to_string(), "queues": [report],
                       "heartbeatIntervalMs": 600_000, "dependencies": {"db": db}});

@@ -1,4 +1,5 @@
-//! Kafka under TLS, SCRAM and the ACLs of the manual, and Redis under TLS and a password.
+//! Tests Weir on Kafka with TLS, SCRAM and the ACLs of docs/reference/access.md, and on Redis with
+//! TLS and a password.
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
@@ -36,6 +37,7 @@ fn documented_acls() -> Vec<[String; 4]> {
     all
 }
 
+/// Returns the `-X` flags with which Weir or kcat logs in as `user`.
 fn flags(kafka: &Secured, user: &str) -> Vec<String> {
     kafka.login(user).map(|(key, value)| format!("-X{key}={value}")).into()
 }
@@ -55,7 +57,8 @@ fn setup(kafka: &Secured, user: &str, prefix: &str, redis_password: &str) -> Set
     setup.args(&Vec::from_iter(flags(kafka, user).iter().map(String::as_str)))
 }
 
-/// Waits for a log line that contains all of `parts`.
+/// Waits for a log line that contains all of `parts`. It also asserts that the log does not show
+/// `hunter2`, the wrong password that these tests use.
 #[track_caller]
 fn expect_line(weir: &Weir, parts: &[&str]) {
     wait_until(&format!("a line with {parts:?}"), || {

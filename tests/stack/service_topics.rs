@@ -15,12 +15,14 @@ fn letter(service: &str, id: &str) -> Value {
     json!({"id": id, "service": service, "status": 503, "payload": format!("secret of {service}")})
 }
 
+/// Reports that a letter's first attempt succeeded, and waits for its outcome.
 fn succeed(setup: &Setup, service: &str, id: &str) {
     setup.send("results", json!({"id": id, "service": service, "attempt": 1, "ok": true}));
     setup.tail("outcomes").expect(json!({"id": id, "outcome": "succeeded", "attempts": 1}));
 }
 
-/// Waits until the service's letters have this hold, and returns the hold's text.
+/// Waits until the API gives `hold` as the reason why the service's letters are not being retried.
+/// Returns that entry as JSON text.
 fn expect_hold(weir: &Weir, service: &str, hold: &str) -> String {
     let path = format!("/api/v1/letters/summary?service={service}");
     weir.expect(&path, json!({"holds": [{"hold": hold}]}))["holds"][0].to_string()
@@ -35,6 +37,7 @@ fn a_payload_reaches_only_its_own_service_and_waits_for_a_client_that_reads_that
     setup.send_all("dead-letters", [letter("orders", "held"), letter("order service", "odd")]);
     let hold = expect_hold(&weir, "orders", "old-client");
     assert!(hold.to_lowercase().contains("upgrade") && hold.contains("retry-topic"), "{hold}");
+    // A service name that is not valid in a topic name is sanitized, and gets a hash appended.
     let mut odd = setup.tail("control.order-service-8940d7f4");
     odd.expect(json!({"command": "retry", "id": "odd", "instance": "a"}));
 

@@ -1,5 +1,5 @@
-//! Weir must restore everything that each released format stored. Never change a file in
-//! `tests/stored`.
+//! Tests that Weir restores its state from every released storage format. Each file in
+//! `tests/stored` is a dump of Kafka and Redis in one such format, and must never change.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use weir_testkit::redis::Redis;
 use weir_testkit::weir::{Setup, Weir};
 use weir_testkit::{now_ms, snapshot};
 
-/// The placeholder for the prefix in the files.
+/// The placeholder for the topic prefix in the dumps.
 const PREFIX: &str = "PREFIX";
 
 const CONFIG: &str = r#"

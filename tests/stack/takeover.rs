@@ -1,4 +1,4 @@
-//! Takeovers between the nodes of one installation.
+//! Tests of takeovers, in which a node takes on the shards of another that stopped or froze.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use serde_json::json;
 
 use weir_testkit::weir::{Setup, Weir};
 
+/// Scales the queue to `id` consumers, so that the total shows which override was applied last.
 fn send_scale(setup: &Setup, id: u32) {
     let scale = json!({"command": "scale", "service": "orders", "queue": "work",
                        "consumers": id, "id": id.to_string()});

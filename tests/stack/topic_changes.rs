@@ -45,6 +45,7 @@ fn expect_counted(setup: &Setup, event_type: &str, events: u64) {
     assert_eq!(wait_for(event_type, || Some(count()).filter(|count| *count >= events)), events);
 }
 
+/// Pauses a new service named `id`, and waits until Weir shows the pause.
 #[track_caller]
 fn expect_obeyed(weir: &Weir, id: &str) {
     let pause = json!({"command": "pause", "service": id, "id": id});
@@ -52,6 +53,7 @@ fn expect_obeyed(weir: &Weir, id: &str) {
     weir.expect_service(id, json!({"paused": true}));
 }
 
+/// Starts a node, and asserts that it exits with code 1 and logs `message`.
 #[track_caller]
 fn expect_refusal(setup: &Setup, message: &str) {
     let mut weir = setup.spawn();
@@ -149,6 +151,7 @@ fn records_that_retention_took_are_counted_and_state_of_a_newer_format_is_refuse
     // This imitates an outage so long that the partition is empty and Kafka has dropped the group.
     send(&events, 0, metrics("Lost", 3));
     delete_before(11);
+    // Metrics ingest commits its offsets in this group.
     let group = setup.topic("bulk");
     wait_until("the group to be deleted", || {
         block_on(admin().delete_groups(&[&group], &AdminOptions::new())).unwrap()[0].is_ok()

@@ -20,6 +20,8 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// A time longer than the heartbeat deadline plus the grace of [`SHORT_GRACE`].
 pub const PAST_THE_DEADLINE: Duration = Duration::from_secs(8);
 
+/// A `[fleet]` section with short waits: the grace that heartbeats get after Weir's own outage, and
+/// the time before Weir redistributes consumers among instances.
 pub const SHORT_GRACE: &str = "[fleet]\ngrace = '1s'\nsettle = '500ms'\n";
 
 /// Creates the topic that `orders` consumes as its queue `work`.

@@ -1,4 +1,5 @@
-//! The shop's alarm panel reports twice, while its receiving centres fail one after the other.
+//! A story of the demo: the shop's alarm panel reports twice, while its receiving centres fail one
+//! after the other. The signal code `FA` is a fire, and `BA` a break-in.
 
 use anyhow::{Result, ensure};
 use rdkafka::producer::FutureRecord;

@@ -1,4 +1,4 @@
-//! The last story: every order that was placed has been through every service.
+//! The demo's last story checks that every order that was placed has been through every service.
 
 use anyhow::{Result, ensure};
 use tokio::time::{Instant, sleep};

@@ -1,4 +1,5 @@
-//! Three people pay a fee. Accounts hands each failed call to Weir, and hears how it ends.
+//! A story of the demo: three people pay a fee. The accounts service hands each failed call to Weir
+//! as a dead letter, and receives its outcome.
 
 use anyhow::{Result, ensure};
 use reqwest::StatusCode;

@@ -1,5 +1,5 @@
-//! The stories, in the order in which they are told. Each changes something in the shop, and
-//! says what followed only once it has seen it.
+//! The demo's scripted scenarios, or *stories*, in the order in which they run. Each changes
+//! something in the shop, and prints the effect only once it has observed it.
 
 mod alarms;
 mod audit;

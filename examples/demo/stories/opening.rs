@@ -1,4 +1,4 @@
-//! The services announce themselves, and orders flow through all of them.
+//! The demo's first story: the services register with Weir, and orders flow through all of them.
 
 use anyhow::{Result, ensure};
 use tokio::time::{Instant, sleep};

@@ -1,4 +1,5 @@
-//! The payment gateway fails and returns. The rules in `config/demo.toml` do the rest.
+//! A story of the demo: the payment gateway fails and returns. Weir pauses, resumes and scales the
+//! accounts service, as `config/demo.toml` tells it to.
 
 use anyhow::Result;
 
@@ -6,6 +7,7 @@ use crate::fleet::Fleet;
 use crate::narrate;
 use crate::observer::Observer;
 
+/// The service and the queue that depend on the gateway.
 const PAYMENTS: (&str, &str) = ("accounts", "payments");
 /// The accounts service normally has one consumer on each of its two instances.
 const USUAL_CONSUMERS: u32 = 2;

@@ -17,7 +17,8 @@ import weir
 
 TOPIC = os.environ["DRIVER_TOPIC"]
 printing = threading.Lock()
-# This event is set while the queue's handler succeeds on a poison record.
+# This event is set while the queue's handler succeeds on a poison record, which is one whose value
+# starts with the byte 0xFF. The command `mend` sets and clears it.
 handles_poison = threading.Event()
 
 

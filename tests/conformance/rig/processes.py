@@ -1,4 +1,8 @@
-"""Runs the processes of a test: Weir, the drivers, a broker, and a relay to the broker."""
+"""Runs the processes of a test: Weir, the drivers, a broker, and a relay to the broker.
+
+A driver is a small service on one of Weir's clients. It reads commands on stdin, and prints events
+on stdout, as docs/reference/conformance.md describes.
+"""
 
 import json
 import os
@@ -24,6 +28,7 @@ _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def clients():
+    """Returns the clients to test: those in WEIR_CLIENTS, or else all that have a driver."""
     known = sorted(file.stem for file in DRIVERS.glob("*.toml"))
     chosen = os.environ.get("WEIR_CLIENTS", "").lower().replace(",", " ").split()
     assert set(chosen) <= set(known), f"WEIR_CLIENTS: there are drivers for {', '.join(known)}"

@@ -1,4 +1,8 @@
-"""The testbed of one client: a Weir, a service with the instances `a` and `b`, and its topic."""
+"""The conformance testbed of one client: a Weir, a service with instances, and its topic.
+
+Each instance, usually `a` or `b`, is a driver: a small service that reads commands on stdin, and
+prints events on stdout, as docs/reference/conformance.md describes.
+"""
 
 import base64
 import json
@@ -116,12 +120,15 @@ class Testbed:
         return self.obeyed(self.command(command, **fields).get("generation") or 0)
 
     def obeyed(self, generation):
+        """Waits until every instance has applied this generation, and returns its queue report."""
+
         def has_obeyed(beat):
             return beat["status"] == "up" and (beat.get("generation") or 0) >= generation
 
         return {name: queue(self.beat(name, has_obeyed)) for name in self.instances}
 
     def beats(self, name):
+        """Returns an instance's heartbeats. One that has no status counts as `up`."""
         return [{"status": "up"} | beat for beat in self.tail("heartbeats").all(instance=name)]
 
     def beat(self, name, condition):
@@ -150,6 +157,7 @@ class Testbed:
         now = now_ms()
         for name, instance in self.instances.items():
             self.beat(name, lambda _, a=name: sum(b["_at"] > now for b in self.beats(a)) >= times)
+            # This command reports nothing. Once its answer is read, so are all earlier events.
             instance.ask("reported", {"do": "metrics", "eventType": "None", "count": 0})
 
     def stable_members(self, consumers):
@@ -192,7 +200,7 @@ class Testbed:
             feeder.result()
 
     def set_handles_poison(self, succeeds):
-        """Sets whether the queue's handler succeeds on poison."""
+        """Sets whether the queue's handler succeeds on a value that starts with the byte 0xFF."""
         for instance in self.instances.values():
             instance.ask("mend", {"do": "mend", "mended": succeeds})
 
@@ -214,6 +222,7 @@ class Testbed:
         return [found for process in self.processes for found in process.events(event, **fields)]
 
     def times(self, event, ids):
+        """Counts how often the instances printed this event for each of these ids."""
         return Counter(found["id"] for found in self.events(event) if found["id"] in ids)
 
     def handled(self, ids):
@@ -222,6 +231,7 @@ class Testbed:
         return self.times("end", ids)
 
     def committed(self):
+        """Waits until the group has committed every record of the topic."""
         ends = {partition: end for partition, end in self.kafka.ends(self.topic).items() if end}
         eventually("the commits", lambda: ends.items() <= self.kafka.commits(self.group).items())
 

@@ -1,5 +1,6 @@
 //! Access tokens for config files.
 
+/// The secret of a token with the role `operator`.
 pub const OPERATOR: &str = "operator-0123456789abcdef";
 
 /// Returns an `[[access.token]]` section.

@@ -8,6 +8,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
 use openssl::x509::{X509, X509Name};
 
+/// A certificate and its private key.
 pub struct Certificate(X509, pub PKey<Private>);
 
 /// Issues a certificate for 127.0.0.1 that is valid for a day. Without an issuer, it is

@@ -95,7 +95,8 @@ pub fn letters(count: usize, kills: usize) -> String {
             "{outcome} was first tried at {}",
             times[0]
         );
-        // A call whose answer died with Weir is made again, seconds later, under the same number.
+        // If Weir is killed before it records a call's response, it repeats the call seconds later
+        // under the same attempt number.
         let attempts = outcome["attempts"].as_u64().unwrap() as usize;
         repeats += times.len().checked_sub(attempts).unwrap();
         for (failures, pair) in (1..).zip(times.windows(2)) {
@@ -118,6 +119,7 @@ pub fn letters(count: usize, kills: usize) -> String {
 
 type Fault<'a> = &'a dyn Fn(&mut Weir);
 
+/// The modes of an alarm receiver: it accepts calls, answers 500, or never answers.
 const UP: u8 = 0;
 const FAILING: u8 = 1;
 const HANGING: u8 = 2;
@@ -172,6 +174,7 @@ pub fn alarms(count: usize, redis: &Redis) -> String {
     };
     let flush = |_: &mut Weir| assert!(redis.everywhere(&["FLUSHALL"]).starts_with("OK"));
     let wait = |weir: &mut Weir| weir.wait_for_watermark(Duration::from_secs(5));
+    // Each phase has the modes of the north and the south receiver, and a fault.
     let phases: [([u8; 2], Fault); 5] = [
         ([FAILING, UP], &|weir| weir.restart()),
         ([HANGING, UP], &flush),

@@ -16,7 +16,8 @@ pub fn non_member(config: &ClientConfig, group: &str) -> BaseConsumer {
     config.clone().set("group.id", group).set("enable.auto.commit", "false").create().unwrap()
 }
 
-/// Commits one offset for each partition from 0 on, with the metadata `mark`.
+/// Commits one offset for each partition from 0 on. Each commit has the metadata `mark`, so that a
+/// test can see whether Weir preserves it.
 pub fn commit(consumer: &BaseConsumer, topic: &str, offsets: &[i64]) {
     let mut list = TopicPartitionList::new();
     for (partition, offset) in (0..).zip(offsets) {

@@ -54,6 +54,7 @@ pub fn delete_topic(name: &str) {
     });
 }
 
+/// A producer whose methods wait until the broker has acknowledged the records.
 pub struct Sender(pub FutureProducer);
 
 impl Sender {

@@ -1,4 +1,4 @@
-//! A Redis of a test's own, alone or as a cluster of three masters.
+//! A private Redis for one test: a single server, or a cluster of three masters.
 
 use std::net::TcpStream;
 use std::process::Command;

@@ -27,7 +27,8 @@ pub const RULES: &str = r#"
     action = "alert"
 "#;
 
-/// Adds four services that each need attention for a different reason, and two healthy ones.
+/// Adds six services: one that is down, one that a rule pauses, one with a parked letter, one with
+/// a paused queue, and two healthy ones.
 pub fn populate(weir: &Weir) {
     let setup = &weir.setup;
     let registration = json!({"service": "billing", "instance": "a", "description": "Sends Invoices",

@@ -1,4 +1,5 @@
-//! A broker and a Redis of a test's own, under TLS, which ask for passwords and enforce ACLs.
+//! A private Kafka broker and Redis server for one test. Both use TLS, ask for passwords and
+//! enforce ACLs.
 
 use std::path::PathBuf;
 

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::kafka::{Sender, config};
 use crate::{TIMEOUT, unique, wait_for};
 
+/// One line of a dump.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Line {
@@ -58,6 +59,7 @@ pub fn records(topic: &str) -> Vec<Line> {
     lines
 }
 
+/// Dumps a group's committed offsets on a topic.
 pub fn commits(group: &str, topic: &str) -> Vec<Line> {
     let consumer = consumer(group);
     let all = consumer.committed_offsets(partitions(&consumer, topic), TIMEOUT).unwrap();

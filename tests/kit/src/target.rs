@@ -1,4 +1,5 @@
-//! An HTTP server on loopback that stands for a payment gateway or a receiving centre.
+//! An HTTP server on loopback that stands in for what Weir calls: the target of a dead letter's
+//! retry, or the receiver of an alarm.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -11,6 +12,7 @@ use crate::{now_ms, wait_for};
 
 #[derive(Clone, Debug)]
 pub struct Call {
+    /// When the call arrived, in epoch milliseconds.
     pub at: i64,
     pub method: Method,
     pub uri: Uri,
@@ -31,8 +33,11 @@ impl Call {
 
 pub enum Reply {
     Status(u16),
+    /// A status, with the name and the value of one header.
     With(u16, &'static str, String),
+    /// A status, with a body.
     Text(u16, String),
+    /// The server never responds.
     Hang,
 }
 
@@ -54,6 +59,7 @@ impl Target {
         Self { calls, ..target }
     }
 
+    /// Starts a server that does not record its calls.
     pub fn new(reply: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)

@@ -1,4 +1,5 @@
-//! The real `weir` program, seen from outside.
+//! Runs the real `weir` program for a test, and observes it through its API, its log and its
+//! topics.
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};

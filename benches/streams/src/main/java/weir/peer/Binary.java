@@ -6,9 +6,9 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.function.Consumer;
 
-/** The compact form of what stays inside a job: its repartition topic and its stores. */
+/** Helpers for the binary encoding that the jobs use in their repartition topic and stores. */
 final class Binary {
-  /** As large as the largest record that a broker takes by default. */
+  /** This buffer is as large as the largest record that a broker takes by default. */
   private static final ThreadLocal<ByteBuffer> SCRATCH =
       ThreadLocal.withInitial(() -> ByteBuffer.allocate(1 << 20));
 

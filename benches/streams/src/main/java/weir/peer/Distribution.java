@@ -10,7 +10,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 
-/** The values of a duration or of one step: exact totals and a sketch. */
+/** Exact totals and a quantile sketch of the durations of events, or of one of their steps. */
 final class Distribution {
   /** The library's recommended mapping, which needs no logarithm. */
   private static final IndexMapping MAPPING = new CubicallyInterpolatedMapping(0.009);

@@ -83,7 +83,10 @@ final class DslJob {
         });
   }
 
-  /** Only the marker of the last input partition to end may close windows: others are not done. */
+  /**
+   * Each input partition ends with a marker event, whose timestamp closes the windows. This passes
+   * on only the last marker, because until then other partitions may still have events.
+   */
   private static final class LastMarker extends ContextualFixedKeyProcessor<String, byte[], byte[]> {
     private int seen;
 

@@ -40,7 +40,7 @@ public final class Event {
     }
   }
 
-  /** The timestamp extractor. */
+  /** Extracts the event time. An event without a timestamp gets that of its record. */
   static long time(ConsumerRecord<Object, Object> record, long partitionTime) {
     var event = (Event) record.value();
     if (event.timestamp == 0) {

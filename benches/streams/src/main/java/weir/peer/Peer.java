@@ -8,7 +8,8 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.Topology;
 
 /**
- * Runs one job after another in the same JVM, so that the first warms it for the rest.
+ * The Kafka Streams application with which the business-metrics benchmark compares Weir. It runs
+ * one job after another in the same JVM, so that the first warms the JVM for the rest.
  *
  * <p>Arguments: {@code dsl} or {@code tuned}, the brokers, and a directory for state. A line {@code
  * APPLICATION INPUT OUTPUT} on standard input starts a job and the next line stops it. A system

@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 
-/** The events of one type in one window, or some of them. */
+/** The aggregate of one event type in one window. A partial one covers only some of the events. */
 final class Summary {
   private static final int SLOWEST = 5;
 

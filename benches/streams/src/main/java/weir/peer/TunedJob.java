@@ -19,7 +19,7 @@ import org.apache.kafka.streams.state.Stores;
 
 /**
  * The job in the Processor API, in the shape that Weir has: each input task folds events into live
- * sketches, and only one partial per type, window and transaction is re-keyed and merged.
+ * sketches, and only one partial aggregate per type, window and transaction is re-keyed and merged.
  */
 final class TunedJob {
   private static final Serde<String> TEXT = Serdes.String();
