@@ -51,6 +51,7 @@ impl Assignment {
         Self { handle, thread: thread::current(), state: Mutex::default() }
     }
 
+    /// Pauses or resumes the whole consumer. A partition with a pending record stays paused.
     pub fn set_paused(&self, consumer: &KafkaConsumer, paused: bool) {
         let mut state = lock(&self.state);
         state.paused = paused;

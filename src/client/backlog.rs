@@ -1,4 +1,5 @@
-//! Measures the unprocessed records on the partitions that this instance has for one queue.
+//! Measures a queue's backlog for the heartbeat: the unprocessed records on the partitions that are
+//! assigned to this instance.
 //!
 //! The meter has a Kafka client of its own. A paused consumer fetches nothing and so learns of no
 //! new records, and a running one must not block on a request.
@@ -22,6 +23,7 @@ const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct BacklogMeter {
     reconciler: Arc<Reconciler>,
+    /// The queue's index in the reconciler's `queue_configs`.
     queue: usize,
     /// A client with the queue's group id. It reads the group's commits and never joins the group.
     client: BaseConsumer<Logged>,
@@ -50,6 +52,8 @@ impl BacklogMeter {
         }
     }
 
+    /// Sums the records from each partition's commit to its end. Without a commit it counts from
+    /// the log start. It returns `None` if a partition's end, or where to count from, is not known.
     fn measure(&self, partitions: &[Partition]) -> KafkaResult<Option<u64>> {
         if partitions.is_empty() {
             return Ok(Some(0));

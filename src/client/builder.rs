@@ -331,6 +331,7 @@ impl Builder {
         })
     }
 
+    /// Returns the configured URL, or else one built from the port and `POD_IP` if both are set.
     fn own_url(&self) -> Result<Option<String>, Invalid> {
         let (None, Some(port), Some(ip)) = (&self.url, self.port, env_var("POD_IP")) else {
             return Ok(self.url.clone());

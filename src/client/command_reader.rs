@@ -1,4 +1,7 @@
 //! Reads the service's retry commands, starting where their topic ended when the client started.
+//!
+//! A retry command asks one instance for one attempt at a dead letter. The commands come on
+//! `PREFIX.control.SERVICE`, or on a custom topic that the service's retry policy names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -35,6 +38,7 @@ pub(super) struct CommandReader {
     /// Cancelling this token lets the instance register, after which commands for it may arrive.
     may_register: CancellationToken,
     next_offsets: BTreeMap<i32, i64>,
+    /// When the client started, by the wall clock.
     started: Millis,
     /// Whether the end offsets were read before the instance registered. If not, a record's
     /// timestamp decides whether it is new.

@@ -1,7 +1,8 @@
 //! The poll loop of one consumer, which runs on a thread of its own.
 //!
-//! The loop sleeps only in `thread::park`. librdkafka, the reconciler and the handler's waker can
-//! all wake it from there at once.
+//! The reconciler tells the loop to run, pause or leave its group, as Weir's control record
+//! demands. The loop sleeps only in `thread::park`, from which librdkafka, the reconciler and the
+//! handler's waker can all wake it at once.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -112,7 +113,9 @@ impl<'a> PollLoop<'a> {
     /// Polls until the consumer is told to leave, or librdkafka reports a fatal error.
     fn run(mut self) -> KafkaResult<()> {
         loop {
-            if (self.paused || self.handle.must_halt()) && self.obey() == Instruction::Leave {
+            if (self.paused || self.handle.must_halt())
+                && self.follow_instruction() == Instruction::Leave
+            {
                 self.commit_before_leaving();
                 return Ok(());
             }
@@ -120,7 +123,7 @@ impl<'a> PollLoop<'a> {
                 self.commit();
             }
             if !self.paused && self.next_due.is_some_and(|due| due <= Instant::now()) {
-                self.retry();
+                self.retry_due_record();
             }
             match self.consumer.poll(Duration::ZERO) {
                 Some(Ok(record)) => self.process(&Record(RecordData::Fetched(&record))),
@@ -132,7 +135,8 @@ impl<'a> PollLoop<'a> {
         }
     }
 
-    fn obey(&mut self) -> Instruction {
+    /// Fetches the reconciler's instruction, and pauses or resumes the partitions to match it.
+    fn follow_instruction(&mut self) -> Instruction {
         self.is_busy = false;
         let instruction = self.handle.sync_with_pool(false);
         if self.paused != (instruction != Instruction::Run) {
@@ -144,7 +148,8 @@ impl<'a> PollLoop<'a> {
         instruction
     }
 
-    fn may_start(&mut self) -> bool {
+    /// Returns whether a handler may run, and if so marks the consumer as busy.
+    fn may_start_handler(&mut self) -> bool {
         if !self.is_busy || self.handle.must_halt() {
             self.is_busy = self.handle.sync_with_pool(true) == Instruction::Run;
             self.problems.recovered("consume");
@@ -153,22 +158,22 @@ impl<'a> PollLoop<'a> {
     }
 
     fn process(&mut self, record: &Record<'_>) {
-        if !self.may_start() {
+        if !self.may_start_handler() {
             self.defer(PendingRecord::new(record), Duration::ZERO);
         } else if let Err(failure) = self.run_handler(record) {
-            self.failed(PendingRecord::new(record), failure);
+            self.handle_failure(PendingRecord::new(record), failure);
         }
     }
 
-    fn retry(&mut self) {
-        if self.may_start()
+    fn retry_due_record(&mut self) {
+        if self.may_start_handler()
             && let Some(mut pending) = self.assignment.take_due()
         {
             let partition = pending.partition();
             if let Some(letter) = pending.letter.take() {
                 self.await_letter(pending, letter, Duration::ZERO);
             } else if let Err(failure) = self.run_handler(&pending.record()) {
-                self.failed(pending, failure);
+                self.handle_failure(pending, failure);
             }
             self.assignment.release(self.consumer, &partition);
         }
@@ -181,8 +186,9 @@ impl<'a> PollLoop<'a> {
         Ok(())
     }
 
+    /// Dead-letters a failed record if it has used all its tries, and otherwise defers it.
     #[cold]
-    fn failed(&mut self, mut pending: PendingRecord, failure: Failure) {
+    fn handle_failure(&mut self, mut pending: PendingRecord, failure: Failure) {
         pending.failures = pending.failures.saturating_add(1);
         let (queue_config, failures, record) =
             (self.handle.queue_config(), pending.failures, pending.record());
@@ -234,7 +240,7 @@ impl<'a> PollLoop<'a> {
             self.handle.sync_with_pool(false);
         }
         // A handler that parked this thread may have consumed the wake-up for a pause or a resume.
-        // The loop sleeps only if it has already obeyed the flag.
+        // The loop sleeps only if it has already acted on `must_halt`.
         if self.paused == self.handle.must_halt() {
             let due = self.next_due.filter(|_| !self.paused);
             let wait =
@@ -256,6 +262,8 @@ impl<'a> PollLoop<'a> {
                 tracing::warn!("cannot commit before leaving, so records may repeat: {error}");
                 return;
             }
+            // Polling lets the rebalance finish. A record that it returns is deferred, so that the
+            // commit does not pass it.
             if let Some(Ok(record)) = self.consumer.poll(Duration::from_millis(100)) {
                 self.defer(
                     PendingRecord::new(&Record(RecordData::Fetched(&record))),

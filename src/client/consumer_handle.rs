@@ -1,4 +1,5 @@
-//! A consumer thread's handle on its pool. The reconciler's side of it is the [`Member`].
+//! A consumer thread's handle on its pool, which is all consumers of one queue on this instance.
+//! The reconciler keeps a [`Member`] for the same thread.
 //!
 //! A consumer takes the reconciler's lock only to begin and to end a busy period, which is a run of
 //! records without an idle poll. In between it reads two atomic flags. A queue counts as paused
@@ -13,6 +14,7 @@ use super::partitions::Partition;
 use super::queue::QueueConfig;
 use super::reconciler::Reconciler;
 
+/// What the reconciler wants of a consumer. `Leave` means to leave the group and end the thread.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Instruction {
     Run,
@@ -22,7 +24,9 @@ pub(super) enum Instruction {
 
 pub(super) struct ConsumerHandle {
     pub reconciler: Arc<Reconciler>,
+    /// The consumer's number within its pool, from 0.
     pub number: u32,
+    /// The queue's index in the reconciler's `queue_configs`.
     queue: usize,
     signals: Arc<Signals>,
 }
@@ -61,6 +65,7 @@ impl ConsumerHandle {
         })
     }
 
+    /// Returns whether the consumer must start no more handlers, because it is to pause or leave.
     pub fn must_halt(&self) -> bool {
         self.signals.halt.load(Acquire)
     }

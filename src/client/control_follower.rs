@@ -1,4 +1,7 @@
 //! Follows the service's desired state on the control topic, on a thread of its own.
+//!
+//! The topic is compacted and keyed by service, and the last record of a service says which of its
+//! queues are paused and how they are scaled. The follower passes that record to the reconciler.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -33,7 +36,8 @@ pub(super) struct ControlFollower {
     service: ServiceName,
     topic: String,
     config: ClientConfig,
-    /// Whether the consumers may start if the topic does not exist. That ends with the first read.
+    /// Whether the consumers may start if the topic does not exist. This is false once the topic
+    /// has been read to its end.
     runs_without_weir: bool,
     /// How long reading the topic may take before that is reported as a problem.
     timeout: Duration,
@@ -139,12 +143,12 @@ impl ControlFollower {
         partition.add_partition_offset(&self.topic, Control::PARTITION, Offset::Offset(start))?;
         reader.assign(&partition)?;
         let (began, mut position) = (Instant::now(), start);
-        let (mut is_reported, mut is_blocked) = (false, false);
+        let (mut reported_delay, mut is_blocked) = (false, false);
         // An empty log needs a fetch too: a client that may not read it would miss the first pause.
         while (position < end_offset || position == start) && !self.reconciler.is_stopping() {
             match reader.poll(CATCH_UP_POLL_TIMEOUT) {
                 Some(Ok(record)) => {
-                    self.read(&record);
+                    self.keep_if_ours(&record);
                     position = record.offset() + 1;
                 }
                 // Compaction can remove the last offsets, and then no position reaches the end.
@@ -153,15 +157,15 @@ impl ControlFollower {
                 Some(Err(error)) => ignore_transient(error)?,
                 None => position = offsets(&reader.position()?).into_values().fold(start, i64::max),
             }
-            if !is_reported && began.elapsed() >= self.timeout {
-                is_reported = true;
+            if !reported_delay && began.elapsed() >= self.timeout {
+                reported_delay = true;
                 self.cannot_read(if last_stable_offset < end_offset {
                     "an open transaction hides its last records"
                 } else {
                     "the broker is slow to deliver its records"
                 });
             }
-            if is_reported && is_blocked && began.elapsed() >= END_OFFSET_REFRESH_INTERVAL {
+            if reported_delay && is_blocked && began.elapsed() >= END_OFFSET_REFRESH_INTERVAL {
                 return Ok(None);
             }
         }
@@ -176,7 +180,7 @@ impl ControlFollower {
         while !self.reconciler.is_stopping() {
             // When several records arrive together, as after an outage, only the last is applied.
             match reader.poll(if changed { Duration::ZERO } else { IDLE_POLL_TIMEOUT }) {
-                Some(Ok(record)) => changed |= self.read(&record),
+                Some(Ok(record)) => changed |= self.keep_if_ours(&record),
                 Some(Err(KafkaError::PartitionEOF(_))) => {}
                 Some(Err(error)) => ignore_transient(error)?,
                 None if std::mem::take(&mut changed) => self.reconciler.obey(self.latest.clone()),
@@ -188,7 +192,7 @@ impl ControlFollower {
 
     /// Keeps the record if it is this service's control record or tombstone, and returns whether it
     /// was.
-    fn read(&mut self, record: &BorrowedMessage<'_>) -> bool {
+    fn keep_if_ours(&mut self, record: &BorrowedMessage<'_>) -> bool {
         if record.key() != Some(self.service.as_bytes()) {
             return false;
         }

@@ -1,4 +1,4 @@
-//! Describes a failure with the details that Weir's verdicts and policies use.
+//! Describes a failure with the details from which Weir decides whether and when to retry it.
 
 use std::any::Any;
 use std::fmt::Display;
@@ -9,7 +9,8 @@ use crate::events::{limits, mask};
 /// The error of a handler. `?` converts any error into one, and `.into()` converts any text.
 pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
 
-/// The cause of a dead letter. A handler that returns one as its error passes its details on.
+/// The cause of a dead letter. If a handler returns one as its error, Weir gets its details, such
+/// as the HTTP status.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{error}")]
 pub struct Failure {
@@ -63,6 +64,7 @@ impl Failure {
         Self { retry_after_ms: Some(wait.as_millis().min(u32::MAX.into()) as u64), ..self }
     }
 
+    /// Returns the `Failure` among the error's sources, or else one that joins their messages.
     pub(super) fn from_error(error: HandlerError) -> Self {
         // The chain is cut off, because an error may be its own source.
         let chain = std::iter::successors(Some(&*error as &dyn std::error::Error), |e| e.source());

@@ -19,7 +19,9 @@ use crate::events::{DependencyStatus, Invalid, Metric, Registration, limits};
 #[must_use = "the client stops when its last handle is dropped"]
 pub struct Client {
     reporter: Arc<Reporter>,
+    /// Cancelling this token begins the shutdown.
     stop: CancellationToken,
+    /// This token is cancelled when the shutdown has ended.
     stopped: CancellationToken,
     _stop_on_drop: Arc<DropGuard>,
 }
@@ -97,8 +99,8 @@ impl Client {
     }
 
     /// Lets running handlers and retries finish, commits, leaves the groups and tells Weir. A
-    /// handler that outlasts [`shutdown_timeout`](super::Builder::shutdown_timeout) is left behind, and its record is not
-    /// committed unless it succeeds before the process ends.
+    /// handler that outlasts [`shutdown_timeout`](super::Builder::shutdown_timeout) is left behind,
+    /// and its record is not committed unless it succeeds before the process ends.
     pub async fn shutdown(&self) {
         self.stop.cancel();
         self.stopped.cancelled().await;

@@ -123,6 +123,8 @@ impl Letter {
         self
     }
 
+    /// Sets a field if its value is valid. Otherwise the error is kept for `send`, unless there is
+    /// an earlier one.
     fn try_set<T>(
         self,
         name: &str,

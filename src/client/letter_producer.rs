@@ -52,6 +52,7 @@ impl LetterProducer {
         prefix: &str,
         secret_headers: Vec<String>,
     ) -> Self {
+        // The extra bytes leave room for the record's key and Kafka's framing.
         let max_bytes = (limits::LETTER_BYTES + 4_096).to_string();
         let defaults = [
             ("message.timeout.ms", "10000"),
@@ -84,7 +85,8 @@ impl LetterProducer {
         let json = |letter: &DeadLetter| serde_json::to_string(letter).expect("keys are text");
         let mut letter: DeadLetter = parse_event(&json(draft))?;
         letter.strip_credentials(&self.secret_headers);
-        // A record has no caller who could have been told of the failure.
+        // `returned` says that the service told its caller of the failure, and a Kafka record has
+        // no caller.
         letter.returned.take_if(|_| letter.record.is_some());
         let verdict = letter.verdict();
         if verdict == Verdict::Return {
@@ -94,6 +96,7 @@ impl LetterProducer {
         Ok((verdict, self.send(Topic::DeadLetters, &letter.id, &letter)))
     }
 
+    /// Queues a letter or the result of an attempt, without waiting for Kafka.
     pub fn send(&self, topic: Topic, id: &LetterId, event: &impl Serialize) -> Delivery {
         // A service's letters share a partition, so that Weir reads them in their order.
         let key = if topic == Topic::DeadLetters {

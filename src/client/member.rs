@@ -1,4 +1,7 @@
 //! The reconciler's side of one consumer thread. The thread's side is the `ConsumerHandle`.
+//!
+//! The reconciler is the part of the client that starts, pauses and stops consumers as Weir
+//! demands.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -17,14 +20,18 @@ pub(super) struct Signals {
     pub halt: AtomicBool,
     /// Whether the consumer is asked to commit.
     pub commit: AtomicBool,
+    /// The number of records whose handler has succeeded.
     pub processed: AtomicU64,
 }
 
+/// One consumer in a queue's pool.
 pub(super) struct Member {
     thread: Thread,
     signals: Arc<Signals>,
     pub subscribed: bool,
+    /// Whether the consumer has been told to leave its group.
     pub leaving: bool,
+    /// When the consumer began its current run of records. It is `None` while no handler runs.
     pub busy_since: Option<Instant>,
     pub partitions: Vec<Partition>,
 }

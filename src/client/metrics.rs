@@ -1,4 +1,5 @@
-//! Sends business metrics without ever blocking the service.
+//! Sends business metrics, which time events such as placing an order, without ever blocking the
+//! service. A metric that cannot be sent is dropped and counted.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,4 +1,5 @@
-//! Consumes the outcomes of the service's dead letters through an ordinary queue.
+//! Consumes the outcomes of the service's dead letters through an ordinary queue. An outcome says
+//! how a letter ended, for example that a retry succeeded.
 
 use super::failure::HandlerError;
 use super::queue::Queue;
@@ -30,6 +31,7 @@ impl OutcomeSubscription {
         }))
     }
 
+    /// Completes the queue with the outcomes topic and a consumer group for this service.
     pub fn queue(self, service: &str, prefix: &str) -> Queue {
         let topic = Topic::Outcomes.name(prefix);
         self.0.group(format!("{topic}.{service}")).with_topic(topic)

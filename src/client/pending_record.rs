@@ -17,7 +17,9 @@ const MAX_TOPIC_BYTES_IN_ID: usize = 180;
 pub(super) struct PendingRecord {
     copy: KafkaRecord,
     timestamp: Option<Millis>,
+    /// How often the handler has failed on the record.
     pub failures: u32,
+    /// When the consumer next runs the handler on the record, or checks on its dead letter.
     pub due: Instant,
     /// The record's dead letter, while Kafka has neither confirmed nor refused it.
     pub letter: Option<Delivery>,

@@ -26,6 +26,7 @@ pub struct Queue {
     backoff: (Duration, Duration),
     tries: Option<u32>,
     target: Option<String>,
+    /// Whether Weir's retries of this queue's records go to `handler`.
     runs_retries: bool,
     properties: BTreeMap<String, String>,
     handler: Handler,
@@ -111,6 +112,7 @@ impl Queue {
         Self { topics: vec![topic], ..self }
     }
 
+    /// Validates the queue, and fills in its defaults.
     pub(super) fn resolve(
         self,
         service: &ServiceName,
@@ -162,13 +164,16 @@ pub(super) struct QueueConfig {
     /// The number of failures after which a record is dead-lettered.
     pub tries: Option<u32>,
     pub target: Option<DependencyName>,
+    /// Whether Weir's retries of this queue's records go to `handler`.
     runs_retries: bool,
+    /// The first and the longest wait before a failed record is tried again.
     backoff: (Duration, Duration),
     cluster: Cluster,
     handler: Handler,
 }
 
 impl QueueConfig {
+    /// Returns the queue's entry in the instance's registration.
     pub fn spec(&self) -> QueueSpec {
         QueueSpec {
             name: self.name.clone(),

@@ -1,5 +1,5 @@
-//! Helpers for the two readers of control state and retry commands. Both assign their own
-//! partitions and join no group.
+//! Helpers for the client's two readers of Weir's topics, `ControlFollower` and `CommandReader`.
+//! Both assign their own partitions and join no group.
 
 use std::time::Duration;
 

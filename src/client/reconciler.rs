@@ -1,7 +1,9 @@
-//! Brings the consumers in line with the control record.
+//! Brings the consumers in line with the control record, in which Weir says which of the service's
+//! queues are paused and how many consumers each instance runs.
 //!
 //! Every change goes through `reconcile`, which starts, pauses and stops consumers, and then
-//! publishes what has taken effect.
+//! publishes what has taken effect as an `Applied`. A queue is identified by its index in
+//! `queue_configs`.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Mutex};
@@ -43,6 +45,7 @@ enum Phase {
     /// The instance consumes without a control state, because Weir is not installed or the setting
     /// is `Obey::Never`.
     Standalone,
+    /// The control topic has been read, and the consumers follow it.
     Obeying,
     Stopping,
 }
@@ -66,8 +69,10 @@ pub(super) struct Pool {
     pub members: BTreeMap<u32, Member>,
     /// The number of records processed by consumers that have since left.
     pub processed: u64,
-    /// The total length of the busy periods that have ended.
+    /// The time that the consumers have spent on records, without the runs of records that are
+    /// still in progress.
     pub busy: Duration,
+    /// The unprocessed records on the assigned partitions, if the last measurement succeeded.
     pub backlog: Option<u64>,
     /// The number of retries of this queue's letters that are running.
     retries: u32,
@@ -249,6 +254,7 @@ impl Reconciler {
         (self.applied.borrow().clone(), reports.collect())
     }
 
+    /// Changes the state and reconciles, unless the client is stopping.
     fn change(self: &Arc<Self>, act: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         if state.phase != Phase::Stopping {
@@ -294,6 +300,8 @@ impl Reconciler {
         self.publish(state);
     }
 
+    /// Updates `applied`, and asks for an early heartbeat if Weir should hear of the change at
+    /// once.
     fn publish(&self, state: &mut State) {
         let pools = || self.queue_configs.iter().zip(&state.pools);
         let is_applied = pools().all(|(queue_config, pool)| {
@@ -314,9 +322,9 @@ impl Reconciler {
                     if is_applied {
                         new.control.clone_from(&state.control);
                     }
-                    let flipped =
+                    let pause_changed =
                         new.queues.keys().any(|name| new.paused(name) != old.paused(name));
-                    if flipped || (is_applied && new != *old) {
+                    if pause_changed || (is_applied && new != *old) {
                         self.heartbeat_due.notify_one();
                     }
                 }

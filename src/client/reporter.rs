@@ -1,4 +1,5 @@
-//! Sends the instance's registrations and heartbeats.
+//! Sends the instance's registrations, which describe it and list its queues, and its heartbeats,
+//! which report its current state.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -79,7 +80,8 @@ impl Reporter {
         let mut retries_forbidden = self.reconciler.retries_forbidden.subscribe();
         loop {
             let mut registration = self.registration.clone();
-            // Without this capability, Weir keeps the letters and uses none of their attempts.
+            // An instance that may not read its retry commands withdraws the capability. Weir then
+            // keeps the dead letters and uses none of their attempts.
             if *retries_forbidden.borrow_and_update() {
                 registration.capabilities.retain(|word| word != Registration::RETRY_TOPIC);
             }

@@ -1,5 +1,5 @@
-//! Runs the retries that Weir asks of this instance, each on a thread of its own, and reports their
-//! results.
+//! Runs the retries of dead letters that Weir asks of this instance, each on a thread of its own,
+//! and reports their results.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -84,9 +84,12 @@ impl Drop for Permit {
 struct SeenAttempts(BTreeMap<(LetterId, u32), Millis>);
 
 impl SeenAttempts {
-    /// This long after its deadline, the same id and attempt number are taken as a new letter's.
+    /// How long an attempt is remembered after its deadline. A later command with the same id and
+    /// attempt number is taken to be for a new letter.
     const LINGER: Millis = 60_000;
 
+    /// Remembers the attempt, and returns whether it is new. A full map first forgets the half of
+    /// its entries that expire soonest.
     fn is_new(&mut self, command: &RawRetry, now: Millis) -> bool {
         if self.0.len() >= MAX_SEEN_ATTEMPTS {
             let mut times: Vec<_> = self.0.values().copied().collect();
@@ -112,9 +115,9 @@ impl Retrier {
     /// number of attempts is running.
     pub fn run(self: &Arc<Self>, commands: CommandReader) {
         let (mut seen, executor) = (SeenAttempts::default(), Executor::with_deadline(None));
-        let key_start = Retry::key(&self.reconciler.letter_producer.service, "");
+        let key_prefix = Retry::key(&self.reconciler.letter_producer.service, "");
         commands.run(&self.done, |record| {
-            if record.key().is_none_or(|key| key.starts_with(key_start.as_bytes()))
+            if record.key().is_none_or(|key| key.starts_with(key_prefix.as_bytes()))
                 && let Some(command) = self.read(record)
                 && seen.is_new(&command, now())
             {
@@ -131,6 +134,7 @@ impl Retrier {
         let _ = self.running.subscribe().wait_for(|running| *running < count).await;
     }
 
+    /// Parses a record, and returns it if it is a retry command for this instance.
     fn read(&self, record: &BorrowedMessage<'_>) -> Option<RawRetry> {
         let command: RawRetry = serde_json::from_slice(record.payload()?)
             .inspect_err(|error| {
@@ -158,6 +162,8 @@ impl Retrier {
         }
     }
 
+    /// Runs the handler of the letter's queue, or else the retry handler. An attempt that cannot
+    /// start fails as unsent, so that Weir knows that it had no effect.
     fn attempt(&self, command: RawRetry) -> Result<(), Failure> {
         let RawRetry { command, service, instance, id, attempt, deadline, letter } = command;
         let refusal = |class: &str, why: &str| {
@@ -168,19 +174,21 @@ impl Retrier {
         })?;
         let retry = Retry { command, service, instance, id, attempt, deadline, letter };
         self.wait_for_start();
-        let left = u64::try_from(deadline.saturating_sub(now())).map_err(|_| {
+        let ms_left = u64::try_from(deadline.saturating_sub(now())).map_err(|_| {
             refusal(
                 "NotStarted",
                 "came to it after its deadline: it is busy, or its clock is ahead",
             )
         })?;
         let executor =
-            Executor::with_deadline(Instant::now().checked_add(Duration::from_millis(left)));
+            Executor::with_deadline(Instant::now().checked_add(Duration::from_millis(ms_left)));
         let queue = self
             .reconciler
             .queue_configs
             .iter()
             .position(|queue_config| queue_config.handles_retry_of(&retry.letter));
+        // A retry counts as work of the queue that the letter came from, even if the retry handler
+        // runs it.
         let owner = queue
             .or_else(|| self.reconciler.queue_configs.iter().position(|it| it.owns(&retry.letter)));
         let _guard = self

@@ -130,9 +130,11 @@ struct Supervisor {
     may_register: CancellationToken,
     control_timeout: Duration,
     shutdown_timeout: Duration,
+    /// One sender for each backlog meter. Dropping it stops that meter.
     meters: Vec<mpsc::Sender<()>>,
     /// One token for each reader thread, which is cancelled when the thread ends.
     readers: Vec<CancellationToken>,
+    /// Dropping this guard tells `Client::shutdown` that the shutdown has ended.
     _stopped: DropGuard,
 }
 
@@ -171,6 +173,7 @@ impl Supervisor {
         let _ = timeout(READER_SHUTDOWN_TIMEOUT, futures_util::future::join_all(readers)).await;
     }
 
+    /// Repeats the registration and has the consumers commit, until the future is dropped.
     async fn serve(&self) {
         let ticks = async {
             loop {
@@ -185,15 +188,16 @@ impl Supervisor {
         tokio::join!(registrations, ticks);
     }
 
+    /// Stops the consumers, and waits up to the shutdown timeout for them and for running retries.
     async fn drain(&mut self) {
         self.meters.clear();
         self.reporter.reconciler.stop();
         let mut applied = self.reporter.reconciler.applied.subscribe();
-        let left = async {
+        let drained = async {
             let _ = applied.wait_for(|applied| applied.status == InstanceStatus::Stopping).await;
             self.retrier.wait_for_fewer_than(1).await;
         };
-        if timeout(self.shutdown_timeout, left).await.is_err() {
+        if timeout(self.shutdown_timeout, drained).await.is_err() {
             let waited = self.shutdown_timeout;
             tracing::warn!("handlers are still busy after {waited:?}, so records may repeat");
         }

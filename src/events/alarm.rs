@@ -1,4 +1,5 @@
-//! The alarm that a device reports, and the notice that an alarm receiving centre gets.
+//! The alarm that a device reports, and the notice in which Weir delivers it to a receiver, such as
+//! the webhook of an alarm receiving centre.
 
 use serde::{Deserialize, Serialize};
 

@@ -31,8 +31,9 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// The partition of the shared control topic on which older clients read these records. Other
-    /// clients read the topic that [`Topic::service_control`](super::Topic::service_control) names.
+    /// The partition of the shared control topic to which earlier versions of Weir wrote these
+    /// records. They now go to the topic that
+    /// [`Topic::service_control`](super::Topic::service_control) names.
     pub(crate) const PARTITION: i32 = 1;
     /// The value of [`command`](Self::command).
     pub(crate) const COMMAND: &str = "retry";

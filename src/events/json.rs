@@ -1,4 +1,5 @@
-//! Parses and validates the JSON of an input record, with errors that name the faulty field.
+//! Parses and validates the JSON of a record on one of Weir's input topics, with errors that name
+//! the faulty field. A record holds one event, such as a heartbeat, or an array of them.
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -20,6 +21,7 @@ pub(crate) fn split_record(record: &[u8]) -> Result<Vec<&str>, Invalid> {
     split_text(record_text_within(record, RECORD_BYTES)?)
 }
 
+/// Does the same as [`split_record`], for text that is already decoded and trimmed.
 pub(crate) fn split_text(text: &str) -> Result<Vec<&str>, Invalid> {
     if !text.starts_with('[') {
         return Ok(vec![text]);
@@ -32,6 +34,7 @@ pub(crate) fn split_text(text: &str) -> Result<Vec<&str>, Invalid> {
     Ok(events.into_iter().map(RawValue::get).collect())
 }
 
+/// Decodes a record of up to `limit` bytes, and drops a byte order mark and surrounding space.
 pub(crate) fn record_text_within(record: &[u8], limit: usize) -> Result<&str, Invalid> {
     at_most("bytes in one record", record.len(), limit)?;
     let text = str::from_utf8(record).map_err(|e| Invalid::new(format!("not UTF-8 text: {e}")))?;
@@ -53,6 +56,7 @@ pub(crate) fn parse_event_within<T: Input>(text: &str, limit: usize) -> Result<T
     Ok(event)
 }
 
+/// Reads one event that may borrow from `text`, without validating it.
 pub(crate) fn parse_object<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T, Invalid> {
     parse_within(text, EVENT_BYTES)
 }
@@ -81,6 +85,7 @@ fn explain<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Invalid {
             let cause = error.inner().to_string();
             let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
             match error.path().to_string().as_str() {
+                // The path `.` is the whole event, and an unknown command already names its field.
                 "." | "command" => Invalid::new(cause),
                 path => Invalid::new(cause).at(path),
             }
@@ -92,6 +97,7 @@ fn explain<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Invalid {
 const ONE_LINE_HINT: &str =
     "kcat sends each line as a record, so send the JSON as one line (jq -c .)";
 
+/// Describes a syntax error, with a hint if the text looks like one line of pretty-printed JSON.
 fn not_json(text: &str, error: &serde_json::Error) -> Invalid {
     let is_fragment = !text.contains('\n')
         && (error.is_eof() || text.starts_with(['"', '}', ']']) || text.ends_with(','));

@@ -136,15 +136,15 @@ impl PartialEq for Payload {
 #[non_exhaustive]
 pub struct Request {
     /// The HTTP method, in upper case.
-    #[serde(deserialize_with = "method")]
+    #[serde(deserialize_with = "read_method")]
     pub method: String,
     /// The whole URL, or a path relative to the URL of the target.
     pub url: String,
     /// The request headers. The values of a repeated header are joined by commas.
-    #[serde(default, deserialize_with = "headers")]
+    #[serde(default, deserialize_with = "read_headers")]
     pub headers: BTreeMap<String, String>,
     /// The body, if it is text. A JSON object or array is taken as its JSON text.
-    #[serde(default, deserialize_with = "body", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "read_body", skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
     /// The body, if it is not text. On the wire this is base64.
     #[serde(
@@ -157,7 +157,7 @@ pub struct Request {
     pub body_base64: Option<Vec<u8>>,
 }
 
-fn method<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+fn read_method<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     let method = String::deserialize(from)?.trim().to_ascii_uppercase();
     if !(1..=32).contains(&method.len())
         || !method.bytes().all(|c| c.is_ascii_uppercase() || c == b'-')
@@ -167,7 +167,7 @@ fn method<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     Ok(method)
 }
 
-fn headers<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+fn read_headers<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
     let one = |value: &Value| match value {
         Value::String(text) => Ok(text.clone()),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
@@ -182,7 +182,7 @@ fn headers<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String
     lenient::map::<_, String, Value>(from)?.into_iter().map(join).collect()
 }
 
-fn body<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+fn read_body<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     match Option::<Payload>::deserialize(from)?.as_ref().map(Payload::json) {
         Some(json) if json.starts_with('"') => serde_json::from_str(json).map_err(D::Error::custom),
         json => Ok(json.map(str::to_owned)),
@@ -283,6 +283,7 @@ impl DeadLetter {
     }
 }
 
+/// Returns whether a header is a standard credential header or one of `extra_headers`.
 pub(crate) fn is_credential(header: &str, extra_headers: &[String]) -> bool {
     let mut names =
         DeadLetter::CREDENTIAL_HEADERS.into_iter().chain(extra_headers.iter().map(String::as_str));

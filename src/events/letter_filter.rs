@@ -65,6 +65,7 @@ pub struct LetterFilter {
     pub until: Option<Millis>,
 }
 
+/// Reads text that is neither null nor blank.
 fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     match lenient::selector::<_, Text>(from)?.map(|text| text.0.trim().to_owned()) {
         Some(text) if text.is_empty() => {
@@ -74,6 +75,7 @@ fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> 
     }
 }
 
+/// Reads epoch milliseconds or an RFC 3339 time.
 fn instant<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {
     let instant = text(from)?.map(|text| parse_instant(&text).and_then(check_millis));
     instant.transpose().map_err(D::Error::custom)

@@ -46,6 +46,7 @@ pub const HEARTBEAT_INTERVAL_MS: std::ops::RangeInclusive<u32> = 100..=3_600_000
 /// Bytes of a bad record that are repeated on the rejected topic.
 pub(crate) const REJECTED_VALUE_BYTES: usize = 4_096;
 
+/// Rejects a count above `limit`. `what` is the plural noun for the message, such as `gauges`.
 pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {
     if count > limit {
         return Err(Invalid::new(format!("{count} {what}: the limit is {limit}")));
@@ -53,12 +54,14 @@ pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Inva
     Ok(())
 }
 
+/// Rejects the first of the named fields that is longer than [`TEXT_BYTES`].
 pub(super) fn texts(fields: &[(&str, &Option<String>)]) -> Result<(), Invalid> {
     fields.iter().try_for_each(|(field, text)| {
         at_most("bytes", text.as_ref().map_or(0, String::len), TEXT_BYTES).map_err(|e| e.at(field))
     })
 }
 
+/// Rejects a count above [`CONSUMERS`].
 pub(crate) fn consumers(count: Option<u32>) -> Result<(), Invalid> {
     at_most("consumers", count.unwrap_or(0) as usize, CONSUMERS as usize)
 }
@@ -72,6 +75,7 @@ pub(super) fn heartbeat_interval(ms: Option<u32>) -> Result<(), Invalid> {
     }
 }
 
+/// Rejects more than [`QUEUES`] names, or a name that is listed twice.
 pub(super) fn queues<'a, Name: Ord + std::fmt::Debug + 'a>(
     names: impl ExactSizeIterator<Item = &'a Name>,
 ) -> Result<(), Invalid> {

@@ -11,11 +11,12 @@ pub const MASK: &str = "***";
 /// A name with a word that ends in one of these holds a credential, as `accesstoken` does.
 const SECRET_ENDINGS: &str = "token secret password passwd passphrase signature credential \
     credentials authorization cookie apikey accesskey secretkey privatekey authkey sessionid jwt hmac";
-/// These count only as whole words, since `bypass` and `design` are harmless.
+/// These words mark a credential only if they match whole: `sig` does, and `design` does not.
 const SECRET_WORDS: &str = "pwd sig otp";
-/// These count in the name of a header or of a query parameter. In prose they are too common.
+/// These words mark a credential only in the name of a header or of a query parameter. In prose
+/// they are too common.
 const FIELD_WORDS: &str = "auth authentication pass session assertion ticket";
-/// A name that ends in one of these describes a credential and is none, as with `token_type`.
+/// A name whose last word is one of these only describes a credential, as `token_type` does.
 const HARMLESS_ENDINGS: &str = "exception error type method algorithm version count length ms \
     timeout expires expiry url uri endpoint";
 /// A `key` is a credential unless one of these comes before it, as in `Idempotency-Key`.
@@ -96,25 +97,27 @@ fn secrets(text: &str) -> Vec<Range<usize>> {
 /// Returns the position of the value after a name, if the name is that of a credential.
 fn named_value(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
     let after_name = text[name.end..].trim_start_matches("%5D");
-    let closed = after_name.trim_start_matches(['"', '\'', ']']).trim_start_matches("\\\"");
-    let rest = closed.trim_start_matches(' ');
+    let after_quote = after_name.trim_start_matches(['"', '\'', ']']).trim_start_matches("\\\"");
+    let rest = after_quote.trim_start_matches(' ');
     let separator = SEPARATORS.into_iter().find(|separator| rest.starts_with(separator))?;
     let after = &rest[separator.len()..];
-    let (before, mut own) = (&text[..name.start], &text[name.clone()]);
+    let (before, mut name_text) = (&text[..name.start], &text[name.clone()]);
     // The digits of an escape, as in `%3Ftoken` and `\u0026token`, are no part of the name.
     let escape = match before.chars().next_back() {
         Some('%') => 2,
-        Some('\\') if own.starts_with("u00") => 5,
+        Some('\\') if name_text.starts_with("u00") => 5,
         _ => 0,
     };
-    own = own.get(escape..)?;
+    name_text = name_text.get(escape..)?;
     let is_query = separator != ":" && (escape > 0 || before.ends_with(['?', '&', ';', '#']));
-    let (words, is_quoted) = (words(own), closed.len() < after_name.len());
-    let is_field = is_query || own.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("x-"));
+    let (words, is_quoted) = (words(name_text), after_quote.len() < after_name.len());
+    let is_field =
+        is_query || name_text.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("x-"));
     // Neither a path in Rust, nor a comparison, nor the port in `token-service:8080` is a value.
     let is_port = separator == ":" && before.ends_with("//");
-    let is_code = is_query && words == ["code"];
-    if after.starts_with([':', '=']) || is_port || !(is_code || is_secret(&words, is_field)) {
+    // The query parameter `code` is how OAuth passes an authorization code.
+    let is_oauth_code = is_query && words == ["code"];
+    if after.starts_with([':', '=']) || is_port || !(is_oauth_code || is_secret(&words, is_field)) {
         return None;
     }
     let value = if is_query { after } else { after.trim_start_matches(' ') };
@@ -150,11 +153,12 @@ fn named_value(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
 /// Returns the position of a credential that is recognised by its own form, as a JWT is, or by a
 /// scheme such as `Bearer` before it.
 fn bare_token(text: &str, word: &Range<usize>) -> Option<Range<usize>> {
-    let own = &text[word.clone()];
-    if own.len() >= 20 && TOKEN_PREFIXES.iter().any(|prefix| own.starts_with(prefix)) {
-        return Some(word.clone()).filter(|_| looks_random(own));
+    let word_text = &text[word.clone()];
+    // The minimum length keeps ordinary words with such a prefix, like `sk-1`, from being masked.
+    if word_text.len() >= 20 && TOKEN_PREFIXES.iter().any(|prefix| word_text.starts_with(prefix)) {
+        return Some(word.clone()).filter(|_| looks_random(word_text));
     }
-    if !is_scheme(own) || !text[word.end..].starts_with(' ') {
+    if !is_scheme(word_text) || !text[word.end..].starts_with(' ') {
         return None;
     }
     let token = word.end + 1..token_end(text, word.end + 1);

@@ -135,6 +135,7 @@ impl<'a> Metric<'a> {
     /// is more than a minute after the append time.
     pub(crate) fn time(&self, appended: Millis) -> Result<Millis, Invalid> {
         match self.timestamp {
+            // No clock is wrong by a factor of 100, so the unit must be wrong.
             Some(at) if at / 100 > appended => Err(Invalid::new(format!(
                 "timestamp: {at} is far in the future; it looks like micro- or nanoseconds, and milliseconds are expected"
             ))),

@@ -15,6 +15,7 @@ use super::invalid::Invalid;
 use super::lenient::Text;
 use super::limits::{GROUP_BYTES, NAME_BYTES, at_most};
 
+/// Returns the trimmed name, unless it is empty, is too long or has a control character.
 pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     let name = text.trim();
     at_most("bytes in a name", name.len(), NAME_BYTES)?;
@@ -31,7 +32,8 @@ pub(crate) fn checked(text: &str) -> Result<&str, Invalid> {
     Ok(name)
 }
 
-/// To Kafka, `orders` and `orders ` are two groups. Only a NUL is refused, which ends a C string.
+/// Checks a group id without trimming it: to Kafka, `orders` and `orders ` are two groups. The only
+/// character that is refused is NUL, which would end the C string that librdkafka gets.
 fn checked_group(id: &str) -> Result<&str, Invalid> {
     at_most("bytes in a group id", id.len(), GROUP_BYTES)?;
     match id {
@@ -41,6 +43,8 @@ fn checked_group(id: &str) -> Result<&str, Invalid> {
     }
 }
 
+/// Declares name types that the function `$check` validates. `$bytes` is the maximum length that
+/// their OpenAPI schema states.
 macro_rules! names {
     ($check:ident, $bytes:ident; $($(#[$doc:meta])* $name:ident,)+) => {$(
         $(#[$doc])*

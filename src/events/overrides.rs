@@ -164,6 +164,7 @@ pub struct Override {
     pub id: Option<String>,
 }
 
+/// Reads the id of an earlier override, which may be absent but neither null nor empty.
 fn override_id<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     let id: Option<lenient::Text> = lenient::selector(from)?;
     let id = id.map(|id| names::checked(&id.0).map(str::to_owned));
@@ -207,6 +208,7 @@ impl Override {
         self.force == Some(true)
     }
 
+    /// Checks that a replay or a discard selects its letters in exactly one way.
     fn validate_selection(&self) -> Result<(), Invalid> {
         let named = self.letters.as_ref().map(Vec::len);
         limits::at_most("letters", named.unwrap_or(0), limits::LETTERS_PER_OVERRIDE)?;
@@ -228,6 +230,8 @@ impl Override {
         Err(Invalid::new(fault))
     }
 
+    /// Checks that the override has every field that its command requires, and none that the
+    /// command does not take.
     fn validate_fields(&self) -> Result<(), Invalid> {
         let command = self.command;
         let (needed, allowed) = command.fields();

@@ -66,6 +66,7 @@ impl KafkaRecord {
     }
 }
 
+/// Checks a topic name against Kafka's limits on its length and its characters.
 pub(crate) fn check_topic(name: &str) -> Result<(), Invalid> {
     let is_legal = |c: u8| c.is_ascii_alphanumeric() || b"._-".contains(&c);
     if !(1..=249).contains(&name.len()) || !name.bytes().all(is_legal) {

@@ -103,7 +103,8 @@ pub struct QueueSpec {
 impl Registration {
     /// The capability of a client that reads retry commands from its service's own control topic.
     pub(crate) const RETRY_TOPIC: &str = "retry-topic";
-    /// The capability of a client that obeys a queue's `unlisted` share.
+    /// The capability of a client that runs a queue's `unlisted` number of consumers while the
+    /// control record does not list its instance.
     pub(crate) const UNLISTED_SHARE: &str = "unlisted-share";
 
     /// Creates a registration with only the required fields.

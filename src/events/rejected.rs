@@ -48,6 +48,8 @@ pub struct OffsetRange {
 impl Rejected {
     /// Returns the part of a rejected value that is published.
     pub(crate) fn excerpt(value: &[u8]) -> String {
+        // Three more bytes complete a character that crosses the limit, and make `ellipsize` mark
+        // the cut.
         let start = String::from_utf8_lossy(&value[..value.len().min(REJECTED_VALUE_BYTES + 3)]);
         ellipsize(start.into_owned(), REJECTED_VALUE_BYTES)
     }

@@ -1,3 +1,5 @@
+//! Tests how the records on Weir's public topics are parsed, validated and written back.
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -9,10 +11,12 @@ fn read<T: Input + Serialize>(record: &str) -> Result<Vec<Value>, Invalid> {
     events.map(|text| parse_event::<T>(text).map(|event| json!(event))).collect()
 }
 
+/// Parses an override for the service `s` that has these further JSON fields.
 fn read_override(fields: &str) -> Result<Value, Invalid> {
     Ok(read::<Override>(&format!(r#"{{"service":"s",{fields}}}"#))?.remove(0))
 }
 
+/// Parses a heartbeat of the instance `i` of the service `s` that has these further JSON fields.
 fn read_heartbeat(fields: &str) -> Result<Value, Invalid> {
     Ok(read::<Heartbeat>(&format!(r#"{{"service":"s","instance":"i",{fields}}}"#))?.remove(0))
 }

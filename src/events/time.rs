@@ -36,6 +36,7 @@ pub(crate) fn check_millis(at: Millis) -> Result<Millis, Invalid> {
 pub struct Span(Millis);
 
 impl Span {
+    /// Ten years, with their leap days.
     const MAX_MILLIS: Millis = 3_653 * 24 * 3_600_000;
 
     /// Creates a span of `ms` milliseconds. A negative number gives zero.

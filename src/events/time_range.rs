@@ -12,7 +12,7 @@ pub struct TimeRange {
 
 impl TimeRange {
     /// Builds a range from its optional ends. `since` counts back from `to`, which defaults to
-    /// `now`.
+    /// `now`. Without `since` and `from`, the range has the length `default`.
     pub fn resolve(
         since: Option<Span>,
         from: Option<&str>,
@@ -56,6 +56,8 @@ impl TimeRange {
     }
 }
 
+/// Parses one end of a range: epoch milliseconds or an RFC 3339 time. `0` is accepted as the epoch,
+/// although other small numbers are rejected as seconds.
 fn instant(field: &str, text: &str) -> Result<Millis, Invalid> {
     // In a query string, the plus of an offset arrives as a space unless it was escaped.
     let unescaped = text.trim().rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));

@@ -17,8 +17,8 @@ string_enum! {
         Results = "results",
         /// The input topic for each [`Alarm`](super::Alarm).
         Alarms = "alarms",
-        /// The output topic with [`Control`](super::Control) on partition 0, and with
-        /// [`Retry`](super::Retry) for older clients on partition 1.
+        /// The output topic with [`Control`](super::Control) on partition 0. Earlier versions of
+        /// Weir wrote each [`Retry`](super::Retry) to its partition 1.
         Control = "control",
         /// The output topic for status changes and health windows.
         Health = "health",
@@ -63,6 +63,7 @@ impl Topic {
     /// topic then has the start of the name, with `-` for each forbidden byte, and a digest.
     pub fn service_control(prefix: &str, service: &str) -> String {
         const MAX_TOPIC_BYTES: usize = 249;
+        // A shortened topic name keeps this much of the service's name.
         const KEPT_BYTES: usize = 30;
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         let shared = Self::Control.name(prefix);

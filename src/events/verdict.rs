@@ -40,7 +40,9 @@ string_enum! {
 /// Returns the default verdict on a call that failed with `status`, or without a response.
 pub(crate) fn classify(status: Option<u16>, origin: Origin, auth: Auth) -> Verdict {
     let is_retried = match status {
+        // These failures may be temporary, so they are retried whoever runs the target.
         None | Some(407..=409 | 429 | 500 | 506..) => true,
+        // No retry can fix 402 Payment Required, as with a declined card.
         Some(402) => false,
         Some(401 | 403) => auth == Auth::Service,
         Some(_) => origin == Origin::Internal,

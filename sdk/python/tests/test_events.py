@@ -1,3 +1,8 @@
+"""Tests, without Kafka, the dead letters, control records and metrics of the Python client.
+
+`cases(NAME)` reads `tests/cases/NAME.csv`, a table of cases that all clients share.
+"""
+
 import json
 import re
 from decimal import Decimal
@@ -18,17 +23,18 @@ from weir._topics import service_control_topic
 from weir._wire import read_letter, record_id, write_letter
 
 
-def written(letter, secret=()):
+def as_sent(letter, secret=()):
+    """Returns the JSON that the client would send. `secret` names further headers to strip."""
     return json.loads(write_letter(letter, "accounts", secret))
 
 
-def test_the_verdict_is_that_of_the_table():
+def test_each_http_status_gets_the_verdict_of_the_shared_table():
     for row in cases("http-status"):
         failure = Failure("no", status=int(row["status"]) if row["status"] else None)
         call = Request("GET", "/")
         letter = Letter("l", failure, request=call, origin=row["origin"], auth=row["auth"])
         assert letter.verdict() == row["verdict"], row
-        assert written(letter).get("returned", False) == (row["verdict"] == "return"), row
+        assert as_sent(letter).get("returned", False) == (row["verdict"] == "return"), row
 
 
 def test_a_call_in_doubt_and_a_record_with_no_caller_are_parked():
@@ -40,7 +46,7 @@ def test_a_call_in_doubt_and_a_record_with_no_caller_are_parked():
         key = "k" if row["key"] == "yes" else None
         letter = Letter("l", failure, origin=row["origin"], idempotency_key=key, **content)
         assert letter.verdict() == row["verdict"], row
-        assert written(letter).get("returned", False) == (row["verdict"] == "return"), row
+        assert as_sent(letter).get("returned", False) == (row["verdict"] == "return"), row
 
 
 def test_every_service_name_gives_the_control_topic_that_weir_writes_to():
@@ -84,7 +90,7 @@ def test_credentials_are_neither_sent_nor_shown():
     headers = {"AUTHORIZATION": "hush", " cookie": "hush", "X-Key": "hush", "Accept": "*/*"}
     call = Request("get", "http://me:hush@hush@127.0.0.1/a?to=x@y", headers)
     letter = Letter("l", Failure("no"), request=call)
-    assert written(letter, ["x-key"])["request"] == {
+    assert as_sent(letter, ["x-key"])["request"] == {
         "method": "GET",
         "url": "http://127.0.0.1/a?to=x@y",
         "headers": {"Accept": "*/*"},
@@ -103,7 +109,7 @@ def test_credentials_are_neither_sent_nor_shown():
     ],
 )
 def test_content_comes_back_as_it_was(content):
-    back = read_letter(written(Letter("l", Failure("no", status=503, retry_after=2), **content)))
+    back = read_letter(as_sent(Letter("l", Failure("no", status=503, retry_after=2), **content)))
     assert {field: getattr(back, field) for field in content} == content
     assert (back.failure.status, back.failure.retry_after) == (503, 2)
 
@@ -126,7 +132,7 @@ def test_content_comes_back_as_it_was(content):
 )
 def test_a_letter_that_weir_would_reject_is_not_sent(fields, cause):
     with pytest.raises(Invalid, match=re.escape(cause)):
-        written(Letter("l", Failure("no"), **fields))
+        as_sent(Letter("l", Failure("no"), **fields))
 
 
 def test_any_exception_becomes_a_failure():

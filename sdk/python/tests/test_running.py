@@ -1,4 +1,7 @@
-"""Tests the behaviour that is particular to this client against Kafka. They play Weir's part."""
+"""Tests the behaviour that is particular to the Python client, against a real Kafka.
+
+No Weir runs. The tests write its control records and retry commands themselves.
+"""
 
 import base64
 import os
@@ -17,6 +20,8 @@ from weir import Client, Failure, Letter, Metric, Queue, Service, Unconfirmed
 
 
 class World:
+    """The topics of one test. `name` is both the name of the service and the topic prefix."""
+
     def __init__(self, kafka, cleanup):
         self.kafka, self._cleanup = kafka, cleanup
         self.name = unique("python")
@@ -29,6 +34,9 @@ class World:
         self.beats = kafka.tail(f"{self.name}.heartbeats")
 
     def client(self, handler=None, queue=(), **settings):
+        """Starts the instance `a`. With a handler it has the queue `work`, whose further settings
+        are in `queue`.
+        """
         queues = [Queue("work", [self.topic], handler, **dict(queue))] if handler else []
         own = {"instance": "a", "prefix": self.name, "brokers": self.kafka.brokers}
         own |= {"control_timeout": TIMEOUT, "shutdown_timeout": TIMEOUT}
@@ -36,21 +44,25 @@ class World:
         return self._cleanup.enter_context(Client(service))
 
     def output(self, name, **config):
+        """Creates a topic that the client writes to, and returns a reader of it."""
         return self.kafka.tail(self.kafka.create(f"{self.name}.{name}", config=config))
 
     def feed(self, numbers, partition=0):
+        """Writes one record for each number to the queue's topic."""
         self.kafka.send(self.topic, *numbers, partition=partition)
 
-    def pause(self, paused, generation):
+    def set_paused(self, paused, generation):
         state = {"generation": generation, "paused": paused}
         self.kafka.send(self.control, state, key=self.name, partition=0)
 
     def retry(self, id, letter):
+        """Sends the command for the first attempt at a letter, as Weir would."""
         command = {"command": "retry", "service": self.name, "instance": "a", "id": id}
         command |= {"attempt": 1, "deadline": now_ms() + 60_000, "letter": {"id": id, **letter}}
         self.kafka.send(self.commands, command, key=f"{self.name}/retry/{id}")
 
-    def committed(self, offsets):
+    def wait_for_commits(self, offsets):
+        """Waits until the group's commits equal `offsets`, a map from partition to offset."""
         eventually(f"the commits {offsets}", lambda: self.kafka.commits(self.group) == offsets)
 
     def wait_for_heartbeats(self, times):
@@ -65,19 +77,19 @@ def world():
 
 
 def test_a_failing_record_holds_up_only_its_partition_and_is_not_committed(world):
-    seen, mended = [], threading.Event()
+    seen, fixed = [], threading.Event()
 
     def handle(message):
-        if (number := int(message.value())) == 700 and not mended.is_set():
+        if (number := int(message.value())) == 700 and not fixed.is_set():
             raise SystemExit
         seen.append(number)
 
     world.feed(range(1_000))
     world.feed(range(1_000, 2_000), partition=1)
     world.client(handle, {"retry_backoff": (0.01, 0.05)})
-    world.committed({0: 700, 1: 1_000})
-    mended.set()
-    world.committed({0: 1_000, 1: 1_000})
+    world.wait_for_commits({0: 700, 1: 1_000})
+    fixed.set()
+    world.wait_for_commits({0: 1_000, 1: 1_000})
     assert [number for number in seen if number < 1_000] == list(range(1_000))
 
 
@@ -87,7 +99,7 @@ def test_a_pause_or_a_shutdown_within_a_batch_commits_only_what_was_handled(worl
     def handle(message):
         seen.append(int(message.value()))
         if seen[-1] == 700:
-            world.pause(True, 1)
+            world.set_paused(True, 1)
             eventually("the pause", lambda: client._supervisor.reconciler.pools[0].paused)
         elif seen[-1] == 1_500:
             client.shutdown()
@@ -96,8 +108,8 @@ def test_a_pause_or_a_shutdown_within_a_batch_commits_only_what_was_handled(worl
     client = world.client(handle)
     world.feed(range(2_000))
     assert client.wait_until(lambda now: now.queues["work"].paused, TIMEOUT).generation == 1
-    world.committed({0: 701})
-    world.pause(False, 2)
+    world.wait_for_commits({0: 701})
+    world.set_paused(False, 2)
     client.wait_until(lambda now: now.status == "stopping", TIMEOUT)
     assert (world.kafka.commits(world.group), seen) == ({0: 1_501}, list(range(1_501)))
 
@@ -112,7 +124,7 @@ def test_a_handler_that_turns_slow_within_a_batch_keeps_its_partitions(world, ca
     timing = {"max.poll.interval.ms": 6_000, "session.timeout.ms": 6_000}
     world.feed(range(1_000))
     world.client(handle, {"kafka": timing})
-    world.committed({0: 1_000})
+    world.wait_for_commits({0: 1_000})
     assert seen == list(range(1_000))
     assert "MAX_POLL" not in caplog.text
 
@@ -137,7 +149,7 @@ def test_rebalances_amid_full_batches_lose_no_record(world, protocol):
         state = {"generation": generation, "paused": False, "queues": queues}
         world.kafka.send(world.control, state, key=world.name, partition=0)
         client.wait_until(lambda now, wanted=generation: now.generation == wanted, TIMEOUT)
-    world.committed({0: total // 2, 1: total // 2})
+    world.wait_for_commits({0: total // 2, 1: total // 2})
     assert seen == set(range(total))
 
 
@@ -153,7 +165,7 @@ def test_a_record_that_keeps_failing_goes_to_weir_and_comes_back_to_its_handler(
     world.kafka.send(world.topic, b"\xffbad", partition=0, headers=[("h", None), ("h", b"1")])
     world.feed([1])
     world.client(handle, {"dead_letter_after": 3, "target": "gateway"})
-    world.committed({0: 2})
+    world.wait_for_commits({0: 2})
     letter = letters.first(queue="work", target="gateway", status=503)
     assert base64.b64decode(letter["record"]["value"]) == b"\xffbad"
 
@@ -176,7 +188,7 @@ def test_a_record_stays_while_kafka_refuses_its_letter(world, caplog):
     world.feed([0, 1])
     world.client(lambda message: 1 / int(message.value()), {"dead_letter_after": 1})
     eventually("two refusals", lambda: caplog.text.count("so it stays") >= 2)
-    world.committed({0: 0})
+    world.wait_for_commits({0: 0})
 
 
 def test_an_attempt_that_cannot_be_made_is_answered(world):
@@ -188,13 +200,13 @@ def test_an_attempt_that_cannot_be_made_is_answered(world):
     assert results.first(id="unreadable", sent=False)["exception"] == "UnreadableLetter"
     assert results.first(id="unwanted", sent=False)["exception"] == "NoRetryHandler"
 
-    world.pause(True, 1)
+    world.set_paused(True, 1)
     client.wait_until(lambda now: now.generation == 1, TIMEOUT)
     world.retry("paused", {"payload": 1})
     assert results.first(id="paused", sent=False)["exception"] == "NotStarted"
 
 
-def test_retries_on_its_own_topic_run_no_more_than_so_many_at_once(world):
+def test_retries_from_a_custom_topic_keep_to_the_concurrency_limit(world):
     results, running, release = world.output("results"), [], threading.Event()
 
     def on_retry(retry):
@@ -218,7 +230,7 @@ def test_an_open_transaction_cannot_hide_a_pause_however_long_it_lasts(world):
     seen = []
     world.feed([1])
     with world.kafka.aborted(world.control, {}, key="another", partition=0):
-        world.pause(True, 1)
+        world.set_paused(True, 1)
         client = world.client(seen.append, control_timeout=0.1)
         client.wait_until(lambda now: "an open transaction" in (now.problem or ""), TIMEOUT)
         world.wait_for_heartbeats(6)
@@ -227,7 +239,7 @@ def test_an_open_transaction_cannot_hide_a_pause_however_long_it_lasts(world):
     assert not seen
 
 
-def test_told_to_hold_it_waits_for_weir_to_be_installed(world):
+def test_with_or_hold_the_client_waits_for_weir_to_be_installed(world):
     seen = []
     world.feed([1])
     world.kafka.delete(world.control)
@@ -237,11 +249,11 @@ def test_told_to_hold_it_waits_for_weir_to_be_installed(world):
     world.wait_for_heartbeats(3)
     assert (client.applied.status, seen) == ("starting", [])
     world.kafka.create(world.control)
-    world.committed({0: 1})
+    world.wait_for_commits({0: 1})
     assert client.applied.problem is None
 
 
-def test_it_claims_no_pause_of_work_that_goes_on(world):
+def test_a_queue_is_not_reported_as_paused_while_its_retry_runs(world):
     results, running, release = world.output("results"), threading.Event(), threading.Event()
 
     def on_retry(_):
@@ -254,7 +266,7 @@ def test_it_claims_no_pause_of_work_that_goes_on(world):
     assert world.beats.first(status="up")["uncontrolled"] == [audit]
     world.retry("running", {"queue": "work", "record": {}})
     assert running.wait(TIMEOUT)
-    world.pause(True, 1)
+    world.set_paused(True, 1)
     eventually("the pause", lambda: client._supervisor.reconciler.pools[0].paused)
     assert (client.applied.queues["work"].paused, client.applied.generation) == (False, None)
     release.set()
@@ -263,10 +275,10 @@ def test_it_claims_no_pause_of_work_that_goes_on(world):
 
 
 def test_a_client_that_never_obeys_works_through_a_pause_and_reports_its_backlog(world):
-    world.pause(True, 1)
+    world.set_paused(True, 1)
     world.feed([1, 0, 1, 1])
     world.client(lambda message: 1 / int(message.value()), obey="never")
-    world.committed({0: 1})
+    world.wait_for_commits({0: 1})
     world.beats.first(status="up")
     eventually("the backlog", lambda: world.beats.all()[-1]["queues"][0].get("backlog") == 3)
 
@@ -292,7 +304,7 @@ def test_bad_gauges_dependencies_and_metrics_are_left_out_and_never_raise(world,
     assert "the gauge 'g100': the limit is 100" in caplog.text
 
 
-def test_without_kafka_it_shuts_down_and_counts_what_it_had_buffered(world):
+def test_without_kafka_a_shutdown_ends_and_counts_buffered_metrics_as_dropped(world):
     with closing(Relay(world.kafka.brokers)) as closed:
         client = world.client(print, brokers=closed.address, obey="never")
         client.wait_until(lambda now: now.queues["work"].consumers, TIMEOUT)

@@ -1,3 +1,5 @@
+"""Tests how the Python client validates its settings, and what it derives from them."""
+
 import re
 from functools import partial
 
@@ -120,9 +122,9 @@ def test_properties_reach_every_client_but_undo_no_guarantee_and_are_not_shown()
         ({"obey": "never", "on_retry": ignore}, ["retry-topic"]),
     ],
 )
-def test_it_announces_only_what_it_will_do(settings, offered):
+def test_the_client_announces_only_the_capabilities_that_it_has(settings, offered):
     assert capabilities(Service("orders", **settings), retries_forbidden=False) == offered
 
 
-def test_the_wait_doubles_up_to_the_longest():
+def test_the_backoff_doubles_up_to_its_maximum():
     assert [backoff(queue(retry_backoff=(1, 5)), n) for n in (1, 2, 3, 4, 10**6)] == [1, 2, 4, 5, 5]

@@ -1,3 +1,5 @@
+//! Tests which parts of errors, URLs and headers are masked as credentials, and which are not.
+
 use proptest::prelude::*;
 
 use super::*;
@@ -72,7 +74,7 @@ fn a_known_credential_is_masked_where_it_has_no_name() {
 
 proptest! {
     #[test]
-    fn no_text_makes_it_panic_or_show_a_token_of_a_query(
+    fn no_text_makes_masking_panic_or_show_a_query_token(
         noise in r#"(token|key|Bearer|u00|é|[ =:%"'\\\[\],&?3D@/]){0,24}"#,
     ) {
         let masked = text(&format!("/a?token=hunter2&{noise}"));

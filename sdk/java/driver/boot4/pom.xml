@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Beside the driver, it has the class path on which dev/java runs the starter's tests on Boot 4. -->
+<!-- Builds the conformance driver on Boot 4. dev/java also runs the starter's tests on this class path. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <parent>

@@ -64,6 +64,7 @@ class Assignment:
             pending.due = 0.0
 
     def apply_pauses(self) -> None:
+        """Tells librdkafka of each partition whose pause has changed."""
         wanted = {
             partition: self.paused or partition in self.pending
             for partition in self._member.partitions
@@ -80,11 +81,13 @@ class Assignment:
         self._applied_pauses, self.changed = wanted, False
 
     def defer(self, records: Iterable[Message]) -> None:
+        """Keeps records for later, behind any that are already pending on their partition."""
         for record in records:
             self.pending.setdefault(partition_of(record), PendingRecords()).records.append(record)
             self.changed = True
 
     def put_back(self, pending: PendingRecords) -> None:
+        """Makes these the pending records of their partition, with their failures and backoff."""
         self.pending[partition_of(pending.records[0])] = pending
         self.changed = True
 
@@ -117,11 +120,11 @@ class Assignment:
                 for partition, pending in self.pending.items()
             }
         )
-        now, (then, last) = time.monotonic(), self._last_commit
+        now, (committed_at, last) = time.monotonic(), self._last_commit
         if (
             not done
             or self.closing
-            or (not wait and done == last and now < then + _RECOMMIT_INTERVAL)
+            or (not wait and done == last and now < committed_at + _RECOMMIT_INTERVAL)
         ):
             return
         entries = [TopicPartition(*partition, offset) for partition, offset in done.items()]

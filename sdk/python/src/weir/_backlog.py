@@ -1,4 +1,4 @@
-"""Measures the unprocessed records on the partitions that this instance has for one queue.
+"""Measures a queue's backlog: the unprocessed records on this instance's partitions.
 
 The meter has a Kafka client of its own. A paused consumer fetches nothing and so learns of no new
 records, and a running one must not block on a request.
@@ -44,6 +44,9 @@ class BacklogMeter:
             self._pool.backlog = None
 
     def _measure(self, partitions: set[Partition]) -> int | None:
+        """Sums the records from each commit to the log end, or returns `None` if an offset is
+        unknown. A partition without a commit counts from its log start.
+        """
         if not partitions:
             return 0
         commits = offsets(self._kafka.committed(partition_list(partitions), REQUEST_TIMEOUT))

@@ -1,4 +1,7 @@
-"""Checks values against Weir's limits, so that Weir does not reject what Kafka has confirmed."""
+"""Checks values against Weir's limits, so that Weir does not reject what Kafka has confirmed.
+
+Each check raises `Invalid`, with a message that starts with the name in its argument `field`.
+"""
 
 import json
 import re
@@ -26,6 +29,7 @@ class Invalid(ValueError):
 
 
 def text(field: str, value: object, limit: int = TEXT_BYTES) -> str:
+    """Returns the value if it is text of up to `limit` bytes, and otherwise raises `Invalid`."""
     if not isinstance(value, str):
         raise Invalid(f"{field}: expected text, not {type(value).__name__}")
     try:
@@ -89,6 +93,7 @@ def one_of(field: str, value: object, *words: str) -> None:
 
 
 def truncate(value: str) -> str:
+    """Cuts a text between characters, to the number of UTF-8 bytes that Weir accepts."""
     return value[:TEXT_BYTES].encode(errors="replace")[:TEXT_BYTES].decode(errors="ignore")
 
 
@@ -112,6 +117,7 @@ def decode(value: bytes) -> Json:
 
 
 def typed(field: str, value: object, kind: type[T]) -> T:
+    """Returns the value if its type is exactly `kind`, so that `True` does not pass as an `int`."""
     if type(value) is not kind:
         raise Invalid(f"{field}: expected {kind.__name__}, not {type(value).__name__}")
     return value

@@ -1,4 +1,8 @@
-"""Reads the service's retry commands, starting where their topic ended when the client started."""
+"""Reads the service's retry commands, starting where their topic ended when the client started.
+
+A retry command asks one instance for one attempt at a dead letter. The commands come on
+`PREFIX.control.SERVICE`, or on a custom topic that the service's retry policy names.
+"""
 
 import threading
 import time
@@ -47,7 +51,8 @@ class CommandReader:
         self._may_register = may_register
         self._done = done
         self._next_offsets: dict[int, int] = {}
-        # Until the end offsets are known, a record's timestamp decides whether it is new.
+        # Records with an earlier timestamp are skipped. This becomes -1, which skips none, once the
+        # reader knows the offsets at which the new records begin.
         self._since_ms = int(time.time() * 1_000)
         self._has_problem = False
         self._problems = ProblemLog(f"read retries on {self._topic}")

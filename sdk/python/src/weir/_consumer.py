@@ -1,4 +1,8 @@
-"""The poll loop of one consumer, which runs on a thread of its own."""
+"""The poll loop of one consumer, which runs on a thread of its own.
+
+`member` is the state through which the reconciler tells the loop to pause or to leave its group, as
+Weir's control record demands.
+"""
 
 import time
 from collections.abc import Callable
@@ -85,6 +89,7 @@ def _handle(
             return len(batch), None
     except BaseException as error:
         failure = error
+    # The iterator knows how many records are left. The one that ended the loop did not succeed.
     return len(batch) - length_hint(rest) - 1, failure
 
 
@@ -165,7 +170,7 @@ class _PollLoop:
             done, error = 0, None
             if self._reconciler.begin_batch(self._member):
                 done, error = _handle(batch, self._queue.handler, self._member)
-                self._resize(done, self._reconciler.end_batch(self._member, done))
+                self._resize_batch(done, self._reconciler.end_batch(self._member, done))
             if done == len(batch):
                 self._problems.recovered()
                 return
@@ -178,7 +183,8 @@ class _PollLoop:
                 self._assignment.defer(batch[1:])
                 return
 
-    def _resize(self, done: int, took: float) -> None:
+    def _resize_batch(self, done: int, took: float) -> None:
+        """Adapts the batch size, after `done` records took `took` seconds."""
         if took > _TARGET_BATCH_TIME:
             self._batch_size = max(1, int(done * _TARGET_BATCH_TIME / took))
         elif done >= self._batch_size:
@@ -191,13 +197,14 @@ class _PollLoop:
             self._process(pending.records[1:])
 
     def _failed(self, pending: PendingRecords, error: BaseException) -> None:
+        """Dead-letters a failed record if it has used all its tries, and otherwise defers it."""
         queue, message, failure = self._queue, pending.records[0], failure_of(error)
         if headers := safe_headers(message):
             message.set_headers(list(headers))
-        place = f"{message.topic()}[{message.partition()}]@{message.offset()}"
+        position = f"{message.topic()}[{message.partition()}]@{message.offset()}"
         log.warning(
             "the handler of %s failed on %s, try %d: %s",
-            *(queue.name, place, pending.failures, failure),
+            *(queue.name, position, pending.failures, failure),
             exc_info=error if pending.failures == 1 else None,
         )
         if queue.dead_letter_after is None or pending.failures < queue.dead_letter_after:
@@ -225,6 +232,7 @@ class _PollLoop:
         return refusal is None
 
     def _keep_after_refusal(self, pending: PendingRecords, refusal: BaseException) -> None:
+        """Defers a record whose dead letter was refused, so that its handler gets it again."""
         log.warning("cannot hand a record of %s over, so it stays: %s", self._queue.name, refusal)
         pending.letter = None
         self._defer(pending, backoff(self._queue, pending.failures))

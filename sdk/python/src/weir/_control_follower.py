@@ -1,4 +1,8 @@
-"""Follows the service's desired state on the control topic."""
+"""Follows the service's desired state on the control topic.
+
+The topic is compacted and keyed by service, and the last record of a service says which of its
+queues are paused and how they are scaled. The follower passes that record to the reconciler.
+"""
 
 import threading
 import time
@@ -36,7 +40,8 @@ class ControlFollower:
         self._done = done
         self._partition = TopicPartition(f"{service.prefix}.control", 0)
         self._config = reader_config(service, "control", {"auto.offset.reset": "error"})
-        # Whether the consumers may start if the topic does not exist. The first read ends that.
+        # Whether the consumers may start if the topic does not exist. This is false once the topic
+        # has been read to its end.
         self._runs_without_weir = service.obey == "or-run"
         self._timeout = service.control_timeout
         # When a broker first gave an answer other than "the topic does not exist".
@@ -89,19 +94,19 @@ class ControlFollower:
             self._cannot_read("the topic does not exist; Weir creates it when it runs")
 
     def _watermarks(self, reader: Consumer) -> tuple[int, int]:
-        edges: tuple[int, int] | None = reader.get_watermark_offsets(
+        watermarks: tuple[int, int] | None = reader.get_watermark_offsets(
             self._partition, REQUEST_TIMEOUT
         )
-        if edges is None:
+        if watermarks is None:
             raise TimeoutError("Kafka does not answer")
-        return edges
+        return watermarks
 
     def _catch_up(self, reader: Consumer, end: int) -> bool:
         """Reads the log up to `end` and applies the latest record. Returns whether it got there."""
-        start, stable = self._watermarks(reader)
+        start, last_stable_offset = self._watermarks(reader)
         reader.assign([TopicPartition(self._partition.topic, 0, start)])
         began, position = time.monotonic(), start
-        is_reported = is_blocked = False
+        reported_delay = is_blocked = False
         # An empty log needs a fetch too: a client that may not read it would miss the first pause.
         while position < end or position == start:
             message = next_record(reader, _CATCH_UP_POLL_TIMEOUT)
@@ -110,21 +115,21 @@ class ControlFollower:
             elif message.error() is None:
                 self._keep_if_ours(message)
                 position = (message.offset() or 0) + 1
-            elif stable >= end:
+            elif last_stable_offset >= end:
                 # Compaction can remove the last offsets, and then no position reaches the end.
                 break
             else:
                 is_blocked = True
             waited = time.monotonic() - began
-            if not is_reported and waited >= self._timeout:
-                is_reported = True
+            if not reported_delay and waited >= self._timeout:
+                reported_delay = True
                 self._cannot_read(
                     "an open transaction hides its last records"
-                    if stable < end
+                    if last_stable_offset < end
                     else "the broker is slow to deliver its records"
                 )
             if self._done.is_set() or (
-                is_reported and is_blocked and waited >= _END_OFFSET_REFRESH_INTERVAL
+                reported_delay and is_blocked and waited >= _END_OFFSET_REFRESH_INTERVAL
             ):
                 return False
         self._runs_without_weir = False

@@ -17,11 +17,13 @@ from ._retry import RawRetry
 from ._settings import Service
 from ._wire import write_letter
 
-# This is longer than the producer's own timeout, whose error message says more.
+# How many seconds a caller waits for a letter or a result to be confirmed. It is longer than the
+# producer's own timeout, whose error message says more.
 DELIVERY_TIMEOUT = 11.0
 _LETTER_DEFAULTS = {
     "message.timeout.ms": 10_000,
     "queue.buffering.max.kbytes": 32_768,
+    # The extra bytes leave room for the record's key and Kafka's framing.
     "message.max.bytes": checks.LETTER_BYTES + 4_096,
     # Compression saves most of the bytes that base64 adds.
     "compression.type": "zstd",

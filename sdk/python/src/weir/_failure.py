@@ -1,4 +1,4 @@
-"""Describes a failure with the details that Weir's verdicts and policies use."""
+"""Describes a failure with the details from which Weir decides whether and when to retry it."""
 
 import re
 
@@ -59,6 +59,7 @@ def failure_of(error: BaseException) -> Failure:
 
 
 def write_failure(failure: Failure) -> Json:
+    """Returns the failure's JSON fields, which are the same in a letter and in a result."""
     wait = failure.retry_after
     return {
         "error": failure.error,

@@ -64,6 +64,7 @@ def producer_config(service: Service, defaults: Config) -> Config:
 
 
 def _consumer_config(service: Service, client_id: str, defaults: Config, own: Config) -> Config:
+    """Builds a consumer's settings. The service's properties replace `defaults`, but not `own`."""
     # The default backoff of a second leaves a fast reader idle most of the time.
     ours = {"fetch.queue.backoff.ms": 10, "auto.offset.reset": "earliest"}
     return {
@@ -147,6 +148,7 @@ def partition_of(message: Message) -> Partition:
 
 
 def partition_list(partitions: Iterable[Partition], offset: int = -1001) -> list[TopicPartition]:
+    """Builds librdkafka's partition list. The default offset is `OFFSET_INVALID`, meaning none."""
     return [TopicPartition(topic, number, offset) for topic, number in partitions]
 
 

@@ -1,4 +1,8 @@
-"""A failed call, record or payload, and the verdict on it."""
+"""A dead letter, which is a failed call, record or payload, and the verdict on it.
+
+The verdict is `"retry"` if Weir retries the work, `"return"` if the service must report the failure
+to its caller, and `"park"` if Weir keeps the letter for an operator.
+"""
 
 import gc
 from collections.abc import Mapping, Sequence
@@ -114,11 +118,14 @@ class Letter:
             return "park"
         if status is None:
             return "retry"
+        # An operator can fix the service's credentials, but not a user's.
         if status in (401, 403):
             retried = self.auth == "service"
         elif status in (407, 408, 409, 429, 500) or status >= 506:
             retried = True
         else:
+            # No retry fixes 402 Payment Required. Any other status from an internal target is taken
+            # as a fault that will be fixed.
             retried = status != 402 and self.origin == "internal"
         if retried:
             return "retry"
@@ -126,6 +133,9 @@ class Letter:
         return "return" if self.record is None else "park"
 
     def _unrepeatable(self) -> bool:
+        """Returns whether this is a POST or PATCH without an idempotency key, whose effect a retry
+        could repeat.
+        """
         call = self.request
         if call is None or call.method.strip().upper() not in ("POST", "PATCH"):
             return False

@@ -9,8 +9,10 @@ from types import TracebackType
 from . import _checks as checks
 
 _MAX_STEPS = 50
+# Weir rejects a longer duration, which is about three years.
 _MAX_SECONDS = 1e8
-# Epoch seconds from 1973 to 5138. A timestamp in milliseconds is outside, and so is rejected.
+# These are the years 1973 and 5138 in epoch seconds. A timestamp in milliseconds lies outside, and
+# so is rejected.
 _TIMESTAMP_RANGE = (1e8, 1e11)
 
 

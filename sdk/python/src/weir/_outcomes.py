@@ -47,6 +47,8 @@ def read_outcome(value: bytes, service: str) -> Outcome | None:
 
 
 def outcome_reader(service: str, handler: Callable[[Outcome], object]) -> Callable[[Message], None]:
+    """Wraps `handler` as a queue's handler, which skips all but the outcomes of this service."""
+
     def handle(message: Message) -> None:
         value = message.value()
         try:

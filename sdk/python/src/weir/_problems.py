@@ -7,7 +7,9 @@ log = logging.getLogger("weir")
 
 
 class ProblemLog:
-    """Logs an error when it first occurs or its cause changes, and logs the recovery."""
+    """Logs an error when it first occurs or its cause changes, and logs the recovery. `what`
+    completes the sentence "cannot ...", as in `read weir.control`.
+    """
 
     def __init__(self, what: str) -> None:
         self._what = what

@@ -10,6 +10,7 @@ from ._kafka import IDLE_POLL_TIMEOUT, Config, log_login_failure
 from ._problems import ProblemLog
 from ._threads import run_until_done, spawn
 
+# A delivery completes when Kafka has the record, or fails with `Unconfirmed`.
 Delivery = futures.Future[None]
 Report = Callable[[KafkaError | None, Message], None]
 
@@ -93,6 +94,7 @@ class RecreatingProducer:
 
 
 def _purge(producer: Producer) -> None:
+    """Drops the unsent records, and serves the callbacks that report them as failed."""
     producer.purge()
     producer.flush(1)
 

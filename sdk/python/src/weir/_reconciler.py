@@ -1,4 +1,5 @@
-"""Brings the consumers in line with the control record.
+"""Brings the consumers in line with the control record, in which Weir says which of the service's
+queues are paused and how many consumers each instance runs.
 
 Every change goes through `_change`, which starts, pauses and stops consumers, and then publishes
 what has taken effect. A consumer takes the lock only to begin and to end a batch. In between it
@@ -23,8 +24,8 @@ from ._settings import Queue, Service
 _MAX_BATCH_TIME = 1.0
 
 Status = Literal["starting", "up", "stopping"]
-# A standalone instance consumes without a control state, because Weir is not installed or the
-# setting is `obey="never"`.
+# A waiting instance does not know its control state, and consumes nothing. A standalone instance
+# consumes without one, because Weir is not installed or the setting is `obey="never"`.
 Phase = Literal["waiting", "standalone", "obeying", "stopping"]
 
 
@@ -66,6 +67,7 @@ class Pool:
     paused: bool = False
     members: "dict[int, ConsumerHandle]" = field(default_factory=dict)
     processed: int = 0
+    # The seconds that the consumers have spent on finished batches.
     busy: float = 0.0
     backlog: int | None = None
     # The number of retries of this queue's letters that are running.
@@ -85,6 +87,7 @@ class ConsumerHandle:
     number: int
     # The consumer reads this flag before each record, and ends its batch if it is set.
     halt: bool = False
+    # Whether the consumer has been told to leave its group.
     leaving: bool = False
     subscribed: bool = False
     busy_since: float | None = None
@@ -244,6 +247,7 @@ class Reconciler:
             self._publish()
 
     def _wanted(self, queue: Queue) -> QueueState:
+        """Returns whether a queue should be paused, and how many consumers it should have."""
         control = self._control
         if self.phase == "waiting":
             return QueueState()
@@ -270,6 +274,7 @@ class Reconciler:
                 pool.members[number] = member
 
     def _publish(self) -> None:
+        """Updates `applied`, and asks for an early heartbeat if Weir should hear of the change."""
         old, queues = self.applied, {pool.queue.name: pool.state() for pool in self.pools}
         self._is_applied = is_applied = all(
             queues[pool.queue.name] == self._wanted(pool.queue)

@@ -1,4 +1,6 @@
-"""Sends the instance's registrations and heartbeats."""
+"""Sends the instance's registrations, which describe it and list its queues, and its heartbeats,
+which report its current state.
+"""
 
 import threading
 import time
@@ -53,7 +55,7 @@ class Reporter:
                 raise checks.Invalid(f"the limit is {checks.NAMES} names")
 
     def run(self, may_register: threading.Event, done: threading.Event) -> None:
-        """Sends heartbeats from `may_register` until `done`, and then a final one."""
+        """Sends heartbeats once `may_register` is set, and a final one once `done` is set."""
         may_register.wait()
         run_until_done(lambda: self._send_heartbeat(done), self._heartbeat_problems, done)
         try:

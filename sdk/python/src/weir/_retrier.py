@@ -1,5 +1,5 @@
-"""Runs the retries that Weir asks of this instance, each on a thread of its own, and reports their
-results.
+"""Runs the retries of dead letters that Weir asks of this instance, each on a thread of its own,
+and reports their results.
 """
 
 import threading
@@ -33,7 +33,7 @@ class Retrier:
         self._reconciler = reconciler
         self._events = events
         self._done = done
-        self._key_start = f"{service.name}/retry/".encode()
+        self._key_prefix = f"{service.name}/retry/".encode()
         self._seen = SeenAttempts()
         # The number of attempts that are running or whose result is not yet sent.
         self._running = 0
@@ -42,7 +42,7 @@ class Retrier:
     def on_command(self, message: Message) -> None:
         """Starts the attempt that a record asks for. It blocks at the concurrency limit."""
         service, key, value = self._service, message.key(), message.value()
-        if value is None or not (key is None or key.startswith(self._key_start)):
+        if value is None or not (key is None or key.startswith(self._key_prefix)):
             return
         try:
             command = read_command(value, service.name, service.instance)
@@ -54,11 +54,11 @@ class Retrier:
         while not self.wait_for_fewer_than(service.retry_concurrency, IDLE_POLL_TIMEOUT):
             if self._done.is_set():
                 return
-        self._count(1)
+        self._add_running(1)
         try:
             spawn("retry", lambda: self._run(command))
         except RuntimeError as error:
-            self._count(-1)
+            self._add_running(-1)
             log.warning("cannot start a retry, so Weir will count it as failed: %s", error)
 
     def wait_for_fewer_than(self, count: int, timeout: float) -> bool:
@@ -66,18 +66,19 @@ class Retrier:
         with self._ended:
             return self._ended.wait_for(lambda: self._running < count, timeout)
 
-    def _count(self, change: int) -> None:
+    def _add_running(self, change: int) -> None:
         with self._ended:
             self._running += change
             self._ended.notify_all()
 
     def _run(self, command: RawRetry) -> None:
         try:
-            self._report(command, self._outcome(command))
+            self._report(command, self._try_attempt(command))
         finally:
-            self._count(-1)
+            self._add_running(-1)
 
-    def _outcome(self, command: RawRetry) -> Failure | None:
+    def _try_attempt(self, command: RawRetry) -> Failure | None:
+        """Makes the attempt, and returns its failure, or `None` if it succeeded."""
         try:
             self._attempt(command)
         except BaseException as error:
@@ -103,6 +104,7 @@ class Retrier:
         pool = next(
             (pool for pool in self._reconciler.pools if handles_retry_of(pool.queue, letter)), None
         )
+        # A retry counts as work of the queue that the letter came from, even if `on_retry` runs it.
         owner = pool or next(
             (one for one in self._reconciler.pools if owns(one.queue, letter)), None
         )
@@ -117,6 +119,7 @@ class Retrier:
                 raise self._refusal("NoRetryHandler", why)
 
     def _refusal(self, kind: str, why: str) -> Failure:
+        """Returns the failure of an attempt that did not start, and so had no effect."""
         return Failure(f"{self._service.instance} {why}", sent=False, exception=kind)
 
     def _report(self, command: RawRetry, failure: Failure | None) -> None:

@@ -1,4 +1,4 @@
-"""A command to make one attempt at a letter."""
+"""The command in which Weir asks one instance for one attempt at a dead letter."""
 
 import time
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ from ._checks import Json, required
 from ._letters import Letter
 
 _MAX_SEEN_ATTEMPTS = 10_000
-# This long after its deadline, the same id and attempt number are taken as a new letter's.
+# How many seconds an attempt is remembered after its deadline. A later command with the same id and
+# attempt number is taken to be for a new letter.
 _LINGER = 60.0
 
 

@@ -29,6 +29,8 @@ _READER_SHUTDOWN_TIMEOUT = 1.0
 class Supervisor:
     def __init__(self, service: Service) -> None:
         self._service = service
+        # `stopping` begins the shutdown. `_done` is set once the consumers and retries have ended,
+        # or the wait for them has timed out.
         self.stopping = threading.Event()
         self._done = threading.Event()
         # The instance neither registers nor sends heartbeats until the command reader knows where
@@ -90,9 +92,10 @@ class Supervisor:
                 self._may_register.set()
 
     def _drain(self) -> None:
+        """Stops the consumers, and waits up to the shutdown timeout for them and for retries."""
         timeout = self._service.shutdown_timeout
         deadline = time.monotonic() + timeout
         self.reconciler.stop()
-        left = self.reconciler.wait_until(lambda applied: applied.status == "stopping", timeout)
-        if left is None or not self._retrier.wait_for_fewer_than(1, deadline - time.monotonic()):
+        idle = self.reconciler.wait_until(lambda applied: applied.status == "stopping", timeout)
+        if idle is None or not self._retrier.wait_for_fewer_than(1, deadline - time.monotonic()):
             log.warning("handlers are still busy after %g s, so records may repeat", timeout)

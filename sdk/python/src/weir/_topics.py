@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 _MAX_TOPIC_BYTES = 249
+# A shortened topic name keeps this much of the service's name.
 _KEPT_BYTES = 30
 _ILLEGAL_BYTE = re.compile(rb"[^A-Za-z0-9._-]")
 

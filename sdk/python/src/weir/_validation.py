@@ -1,4 +1,6 @@
-"""Checks the settings, and derives the registration from them."""
+"""Checks the settings of a `Service`, and derives from them its registration with Weir and the
+queue that retries each dead letter.
+"""
 
 import inspect
 import ipaddress
@@ -145,6 +147,9 @@ def capabilities(service: Service, retries_forbidden: bool) -> list[str]:
 
 
 def reads_retries(service: Service) -> bool:
+    """Returns whether the client reads Weir's retry commands. One that never obeys reads them only
+    if its settings show a use for them.
+    """
     return (
         service.obey != "never"
         or service.on_retry is not None
@@ -169,5 +174,7 @@ def handles_retry_of(queue: Queue, letter: Letter) -> bool:
 
 
 def backoff(queue: Queue, failures: int) -> float:
+    """Returns how many seconds a record waits after this many failures."""
     first, longest = queue.retry_backoff
+    # The exponent is capped, because a large one would overflow the float.
     return min(first * 2.0 ** min(failures - 1, 32), longest)

@@ -13,7 +13,10 @@ import org.springframework.kafka.annotation.KafkaListener;
 import weir.spring.WeirAutoConfiguration;
 import weir.spring.wire.Json;
 
-/** The application of the mode {@code bench}, which is started anew for each run. */
+/**
+ * The conformance driver's application in the mode {@code bench}. It times the consumption of a
+ * number of records, with or without the starter, and is started anew for each run.
+ */
 @SpringBootConfiguration(proxyBeanMethods = false)
 @EnableAutoConfiguration
 class Bench {

@@ -15,7 +15,10 @@ import weir.spring.UnconfirmedException;
 import weir.spring.Weir;
 import weir.spring.wire.Json;
 
-/** What the suite can ask of the service. */
+/**
+ * Runs the commands that the conformance suite sends to the driver in the mode {@code service}, and
+ * returns the answer to each.
+ */
 record Commands(Weir weir, Db db, Service service, ApplicationContext context) {
   private static final String ERROR = "it failed";
 
@@ -74,6 +77,7 @@ record Commands(Weir weir, Db db, Service service, ApplicationContext context) {
     }
   }
 
+  /** Sets whether the listener accepts poison records, on which it otherwise fails. */
   private Json mend(Json command) {
     service.mended = command.flag("mended");
     return event("mend");

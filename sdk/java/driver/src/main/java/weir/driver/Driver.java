@@ -9,7 +9,11 @@ import java.util.function.UnaryOperator;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import weir.spring.wire.Json;
 
-/** The process that the conformance suite drives. See docs/reference/conformance.md. */
+/**
+ * The process through which the conformance suite, which all of Weir's clients must pass, tests the
+ * starter. It reads JSON commands from standard input and prints JSON events, one on each line. See
+ * docs/reference/conformance.md.
+ */
 public final class Driver {
   private Driver() {}
 

@@ -17,12 +17,15 @@ import weir.spring.RetryHandler;
 import weir.spring.Weir;
 import weir.spring.wire.Json;
 
-/** The application of the mode {@code service}. */
+/**
+ * The conformance driver's application in the mode {@code service}. It has one listener, and prints
+ * an event for each record, retry and outcome that it handles.
+ */
 @SpringBootConfiguration(proxyBeanMethods = false)
 @EnableAutoConfiguration
 @Import(Commands.class)
 class Service {
-  /** The first byte of a record on which the listener fails until it is mended. */
+  /** The first byte of a poison record, on which the listener fails until {@code mended} is set. */
   private static final byte POISON = (byte) 0xFF;
 
   volatile boolean mended;

@@ -10,7 +10,11 @@ import weir.spring.listeners.Reconciler;
 import weir.spring.listeners.Redelivery;
 import weir.spring.wire.Json;
 
-/** Runs one retry attempt on the calling thread, unless this instance must refuse it. */
+/**
+ * Makes one attempt to retry a dead letter on the calling thread, unless this instance must refuse
+ * it. A Kafka record goes back to its listener if possible, and all else to the {@link
+ * RetryHandler}.
+ */
 final class Attempt {
   private final String instance;
   private final Reconciler reconciler;
@@ -19,7 +23,7 @@ final class Attempt {
   private boolean ended;
   private boolean overdue;
 
-  /** The handler may be null. */
+  /** Creates an attempt. The handler is null if the application has no such bean. */
   Attempt(String instance, Reconciler reconciler, RetryHandler handler) {
     this.instance = instance;
     this.reconciler = reconciler;
@@ -29,17 +33,17 @@ final class Attempt {
   /** Runs the attempt, and returns its failure, or nothing if it succeeded. */
   Optional<Failure> run(Json command) {
     Retry retry;
-    String named;
+    String namedQueue;
     Optional<ManagedListener> listener = Optional.empty();
     try {
       retry = Retry.fromJson(command);
       Json letter = command.object("letter");
-      named = letter.text("queue");
+      namedQueue = letter.text("queue");
       if (retry.record() != null) {
         Json record = letter.object("record");
         listener =
             reconciler
-                .find(named, record.text("topic"), record.text("group"))
+                .find(namedQueue, record.text("topic"), record.text("group"))
                 .filter(Redelivery::isPossible);
       }
     } catch (IllegalArgumentException e) {
@@ -52,10 +56,10 @@ final class Attempt {
     if (listener.filter(ManagedListener::isStoppedByApplication).isPresent()) {
       return refusal("NotStarted", "has stopped or paused that listener");
     }
-    String queue = listener.map(found -> found.spec().name()).orElse(named);
-    Optional<String> state = reconciler.beginRetry(queue, listener.isPresent());
-    if (state.isPresent()) {
-      return refusal("NotStarted", state.get());
+    String queue = listener.map(found -> found.spec().name()).orElse(namedQueue);
+    Optional<String> whyNot = reconciler.beginRetry(queue, listener.isPresent());
+    if (whyNot.isPresent()) {
+      return refusal("NotStarted", whyNot.get());
     }
     if (listener.isPresent()) {
       ManagedListener found = listener.get();
@@ -111,6 +115,7 @@ final class Attempt {
     return overdue;
   }
 
+  /** Returns the failure of an attempt that did not start, and so had no effect. */
   private Optional<Failure> refusal(String kind, String why) {
     return Optional.of(Failure.unsent(instance + " " + why).exception(kind));
   }

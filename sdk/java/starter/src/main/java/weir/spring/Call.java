@@ -54,7 +54,7 @@ public record Call(String method, String url, Map<String, String> headers, byte[
     return new Call(method, url, headers, text.getBytes(UTF_8));
   }
 
-  /** Leaves out what may hold credentials. */
+  /** Returns the method and the URL, without the headers, the body, or a user and password. */
   @Override
   public String toString() {
     return method + " " + urlWithoutUser();

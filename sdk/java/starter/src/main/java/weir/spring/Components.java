@@ -90,6 +90,7 @@ final class Components implements DisposableBean {
     }
     // The JVM's name is PID@HOST.
     String host = ManagementFactory.getRuntimeMXBean().getName().replaceFirst("^\\d+@", "");
+    // Cutting the host name leaves room for the process id within the 255 bytes of a name.
     return Limits.truncate(host, 200) + "-" + ProcessHandle.current().pid();
   }
 }

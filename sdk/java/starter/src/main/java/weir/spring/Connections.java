@@ -34,10 +34,12 @@ final class Connections {
     }
   }
 
+  /** Returns the connection with which the starter reads Weir's topics. */
   Connection reading() {
     return ofListener().orElseGet(() -> ifSameBrokers(ofConsumerFactory())).with(overrides);
   }
 
+  /** Returns the connection with which the starter writes to Weir's topics. */
   Connection writing() {
     return ifSameBrokers(ofProducerFactory()).with(overrides);
   }

@@ -11,9 +11,9 @@ import weir.spring.wire.Deadline;
 import weir.spring.wire.Signal;
 
 /**
- * Decides whether the listeners may consume. They may once the control topic has been read to its
- * end, or while a broker says that it does not exist. No timeout lets them start, since the unread
- * part of the topic may hold a pause.
+ * Decides whether the listeners may consume. They may once Weir's control topic, which says whether
+ * the service is paused, has been read to its end, or while a broker says that the topic does not
+ * exist. No timeout lets them start, since the unread part of the topic may hold a pause.
  */
 final class ControlObserver implements ControlFollower.Observer {
   private static final Logger log = LoggerFactory.getLogger(ControlObserver.class);
@@ -21,10 +21,12 @@ final class ControlObserver implements ControlFollower.Observer {
   private final Components components;
   private final String topic;
   private final Signal firstAnswer = new Signal();
+
+  /** Whether the topic has been read to its end at least once. */
   private boolean hasState;
 
   /** When the current read counts as slow. It is null until a broker has answered. */
-  private Deadline readBy;
+  private Deadline readDeadline;
 
   /** The last warning, without the numbers that differ from one attempt to the next. */
   private String lastWarning;
@@ -42,7 +44,7 @@ final class ControlObserver implements ControlFollower.Observer {
   @Override
   public void onState(Control control) {
     hasState = true;
-    readBy = null;
+    readDeadline = null;
     components.reconciler.obey(control);
     clearProblem();
     firstAnswer.raise();
@@ -50,7 +52,7 @@ final class ControlObserver implements ControlFollower.Observer {
 
   @Override
   public void onMissing() {
-    readBy = null;
+    readDeadline = null;
     components.kafkaIsDown = false;
     if (hasState || components.settings.obey() == Obey.OR_HOLD) {
       reportProblem("the topic does not exist");
@@ -91,10 +93,10 @@ final class ControlObserver implements ControlFollower.Observer {
    */
   private boolean checkTimeout() {
     components.kafkaIsDown = false;
-    if (readBy == null) {
-      readBy = Deadline.in(components.settings.controlTimeout());
+    if (readDeadline == null) {
+      readDeadline = Deadline.in(components.settings.controlTimeout());
     }
-    boolean overdue = readBy.hasPassed();
+    boolean overdue = readDeadline.hasPassed();
     if (overdue && !hasState && !components.reconciler.isWaiting()) {
       components.reconciler.stopUntilStateIsKnown();
     }

@@ -12,12 +12,15 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * Describes a failure with the details that Weir's verdicts and policies use. A listener or a
- * {@link RetryHandler} that throws one passes those details on.
+ * Describes a failure with the details from which Weir decides whether and when to retry it. A
+ * listener or a {@link RetryHandler} that throws one passes those details on.
  */
 public final class Failure extends RuntimeException {
   private static final long serialVersionUID = 1L;
+
+  /** The chain of causes is cut off here, because it may be a cycle. */
   private static final int MAX_CAUSES = 16;
+
   private static final Duration MAX_RETRY_AFTER = Duration.ofMillis(0xFFFF_FFFFL);
 
   /** Matches the user and password of a URL, which the errors of HTTP libraries quote. */
@@ -75,6 +78,7 @@ public final class Failure extends RuntimeException {
     return noAnswer(error).exception(described.get(0).getClass().getName());
   }
 
+  /** Returns whether an exception only wraps its cause, and so says nothing of the failure. */
   private static boolean onlyWraps(Throwable thrown) {
     return thrown.getCause() != null
         && (thrown instanceof KafkaException || thrown instanceof ExecutionException);

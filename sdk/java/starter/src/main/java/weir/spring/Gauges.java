@@ -6,7 +6,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import weir.spring.wire.Limits;
 
-/** The numbers that the application sets for Weir's rules. */
+/** The named numbers that the application sets. Heartbeats carry them, for Weir's rules to read. */
 final class Gauges {
   private static final Logger log = LoggerFactory.getLogger(Gauges.class);
 
@@ -29,6 +29,7 @@ final class Gauges {
     return new TreeMap<>(values);
   }
 
+  /** Counts a dropped value, and logs the 1st, 2nd, 4th, 8th and so on. */
   private void refuse(String cause) {
     if (Long.bitCount(++refused) == 1) {
       log.warn("{} values of gauges dropped so far, the last because {}", refused, cause);

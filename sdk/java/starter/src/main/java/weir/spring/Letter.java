@@ -5,14 +5,17 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * A failure that has yet to be {@linkplain #send sent} to Weir. Each method throws
- * {@instanceContext IllegalArgumentException} for what Weir would reject, and takes null or blank
- * text as none.
+ * A dead letter: failed work that has yet to be {@linkplain #send sent} to Weir. Each method throws
+ * {@link IllegalArgumentException} for what Weir would reject, and takes null or blank text as
+ * none.
  */
 public final class Letter {
   private final Json json;
   private final Failure failure;
+
+  /** Whether the work is a POST or PATCH without an {@code Idempotency-Key} header. */
   private final boolean unrepeatable;
+
   private final BiConsumer<String, byte[]> produce;
   private boolean external;
   private boolean userCredentials;
@@ -26,27 +29,27 @@ public final class Letter {
 
   /** Names the dependency that was called. While it is down, the letter is not retried. */
   public Letter target(String name) {
-    return named("target", name);
+    return putName("target", name);
   }
 
   /** Names the queue that the work came from. While it is paused, the letter is not retried. */
   public Letter queue(String name) {
-    return named("queue", name);
+    return putName("queue", name);
   }
 
   /** Sets the idempotency key of a call that has no {@code Idempotency-Key} header. */
   public Letter idempotencyKey(String key) {
-    return named("idempotencyKey", key);
+    return putName("idempotencyKey", key);
   }
 
   /** Sets an id that the letter's outcome repeats. */
   public Letter correlationId(String id) {
-    return named("correlationId", id);
+    return putName("correlationId", id);
   }
 
   /** Names one of Weir's policies to apply in addition to those that match. */
   public Letter policy(String name) {
-    return named("policy", name);
+    return putName("policy", name);
   }
 
   /** Sets the key whose letters are retried one after another, if their policy keeps order. */
@@ -98,7 +101,7 @@ public final class Letter {
     return verdict;
   }
 
-  private Letter named(String field, String text) {
+  private Letter putName(String field, String text) {
     json.put(field, text == null || text.isBlank() ? null : Limits.name(field, text));
     return this;
   }

@@ -21,7 +21,10 @@ public final class MetricTimer {
   private final Map<String, Duration> steps = new LinkedHashMap<>();
   private final long started = System.nanoTime();
   private long lastStep = started;
+
+  /** The first validation error, for which the event will be dropped. */
   private String fault;
+
   private boolean finished;
 
   /** Starts the timer. With a null sender it reports nothing. */

@@ -10,7 +10,7 @@ final class Problems {
   enum Source {
     /** The topic with the service's desired state cannot be read. */
     CONTROL,
-    /** The broker forbids the topic with the service's retries. */
+    /** The broker does not let this instance read the topic with the service's retry commands. */
     RETRIES
   }
 

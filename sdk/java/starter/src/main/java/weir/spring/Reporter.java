@@ -23,7 +23,10 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 import weir.spring.wire.Loop;
 
-/** Sends the instance's registrations and heartbeats. */
+/**
+ * Sends the instance's registrations, which describe it and list its queues, and its heartbeats,
+ * which report its current state.
+ */
 final class Reporter {
   private static final Logger log = LoggerFactory.getLogger(Reporter.class);
 
@@ -43,7 +46,10 @@ final class Reporter {
   private final CountDownLatch mayRegister;
   private final BlockingProducer sender;
   private List<Loop> loops = List.of();
+
+  /** The JSON of the last registration that Kafka confirmed. */
   private String registered;
+
   private Deadline registerAgain;
 
   /** Creates a reporter that sends nothing until {@code mayRegister} is open. */
@@ -125,7 +131,11 @@ final class Reporter {
         .putAll("queues", components.reconciler.registrations());
   }
 
-  /** Returns the capabilities that currently hold. Weir relies on each one that is listed. */
+  /**
+   * Returns the capabilities that currently hold, on which Weir relies. {@code retry-topic} says
+   * that this instance reads retry commands from its service's own topic. {@code unlisted-share}
+   * says that it obeys the consumer count for instances that a control record does not list.
+   */
   private List<String> capabilities() {
     List<String> words = new ArrayList<>();
     if (components.settings.controlTopic() == null

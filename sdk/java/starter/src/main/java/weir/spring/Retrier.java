@@ -20,14 +20,20 @@ import weir.spring.wire.Deadline;
 import weir.spring.wire.InstanceContext;
 import weir.spring.wire.Json;
 
-/** Runs each of Weir's retry commands on a thread of its own, and reports the result. */
+/**
+ * Runs each of Weir's commands to retry a dead letter on a thread of its own, and reports the
+ * result.
+ */
 final class Retrier {
   private static final Logger log = LoggerFactory.getLogger(Retrier.class);
 
   /** How many attempts are remembered, so that a duplicate command runs only once. */
   private static final int MAX_SEEN_ATTEMPTS = 10_000;
 
-  /** This long after its deadline, the same id and attempt number count as a new letter's. */
+  /**
+   * How long an attempt is remembered after its deadline. A later command with the same id and
+   * attempt number is taken to be for a new letter.
+   */
   private static final long LINGER_MS = 60_000;
 
   /** How long an attempt waits for the control state, which a command can overtake at startup. */
@@ -59,9 +65,9 @@ final class Retrier {
 
   /** Starts the attempt that a record asks for. It blocks at the concurrency limit. */
   void onCommand(ConsumerRecord<byte[], byte[]> record) throws InterruptedException {
-    String ourKeys = instanceContext.service() + "/retry/";
+    String keyPrefix = instanceContext.service() + "/retry/";
     if (record.value() == null
-        || (record.key() != null && !new String(record.key(), UTF_8).startsWith(ourKeys))) {
+        || (record.key() != null && !new String(record.key(), UTF_8).startsWith(keyPrefix))) {
       return;
     }
     try {

@@ -5,13 +5,13 @@ import org.apache.kafka.clients.consumer.ConsumerRecord;
 import weir.spring.wire.Json;
 
 /**
- * One attempt at a letter. It has exactly one of {@code call}, {@code record} and {@code payload}.
- * What the letter does not say is null.
+ * One attempt to retry a dead letter. It has exactly one of {@code call}, {@code record} and {@code
+ * payload}. A field that the letter lacks is null.
  *
- * @param attempt counts from 1
+ * @param attempt the number of the attempt, from 1
  * @param deadline when the handler's thread is interrupted
- * @param call without its credentials, which the handler adds
- * @param payload JSON text
+ * @param call the HTTP call without its credentials, which the handler adds
+ * @param payload the letter's payload, as JSON text
  */
 public record Retry(
     String id,

@@ -27,7 +27,13 @@ final class Supervisor {
 
   private final Components components;
   private final ApplicationContext context;
+
+  /**
+   * This opens once the command reader knows where to begin, or at the control timeout. Weir may
+   * send a retry to any instance that it has heard of, so the reporter waits for it.
+   */
   private final CountDownLatch mayRegister = new CountDownLatch(1);
+
   private final CompletableFuture<Void> registerTimeout = new CompletableFuture<>();
   private final List<Loop> loops = new ArrayList<>();
   private final ControlObserver controlObserver;

@@ -13,8 +13,7 @@ public enum Verdict {
   PARK;
 
   /**
-   * Judges a failure by its HTTP status alone. {@instanceContext Letter#verdict} also looks at what
-   * failed.
+   * Judges a failure by its HTTP status alone. {@link Letter#verdict} also looks at what failed.
    *
    * @param status the HTTP status, or null if there was no response
    * @param external whether the target belongs to a third party, whose 400 or 404 is final

@@ -27,6 +27,7 @@ final class WeirLifecycle implements SmartLifecycle, SmartApplicationListener {
     this.context = context;
   }
 
+  /** Returns the phase just before that of the earliest listener registry. */
   @Override
   public int getPhase() {
     int earliest =

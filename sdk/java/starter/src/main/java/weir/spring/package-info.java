@@ -1,5 +1,2 @@
-/**
- * Joins a Spring Boot application to Weir. {@instanceContext weir.spring.Weir} is where its API
- * begins.
- */
+/** Joins a Spring Boot application to Weir. {@link weir.spring.Weir} is where its API begins. */
 package weir.spring;

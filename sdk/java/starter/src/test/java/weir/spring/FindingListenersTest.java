@@ -18,10 +18,11 @@ import org.springframework.kafka.config.KafkaListenerEndpointRegistry;
 import org.springframework.kafka.listener.RecordInterceptor;
 import weir.spring.wire.Json;
 
+/** Tests that the starter finds each kind of listener, and registers it with Weir as a queue. */
 class FindingListenersTest {
   @RegisterExtension final TestApplication testApp = new TestApplication();
 
-  static class Many {
+  static class EveryKindOfListener {
     final Queue<String> taken = new ConcurrentLinkedQueue<>();
     final AtomicInteger intercepted = new AtomicInteger();
 
@@ -64,9 +65,12 @@ class FindingListenersTest {
 
   @Test
   void findsPausesScalesAndCountsEveryKindOfListener() throws Exception {
-    testApp.topics("control", "one").writeControl(true, "");
+    testApp.createTopics("control", "one").writeControl(true, "");
     testApp.feed("one", 10);
-    final Many app = testApp.start(Many.class, "weir.exclude=cache-*").getBean(Many.class);
+    final EveryKindOfListener app =
+        testApp
+            .start(EveryKindOfListener.class, "weir.exclude=cache-*")
+            .getBean(EveryKindOfListener.class);
 
     String unnamed = testApp.name + ":" + testApp.name + ".one";
     Json registration = testApp.first("registrations", any -> true);
@@ -96,7 +100,7 @@ class FindingListenersTest {
     eventually(() -> app.intercepted.get() == app.taken.size() - 10);
   }
 
-  static class Late {
+  static class LateListener {
     final AtomicInteger taken = new AtomicInteger();
 
     @KafkaListener(id = "late", idIsGroup = false, topics = "${test}.one")
@@ -105,22 +109,22 @@ class FindingListenersTest {
     }
   }
 
-  static class Later {
+  static class LazyApp {
     @Bean
     @Lazy
-    Late late() {
-      return new Late();
+    LateListener late() {
+      return new LateListener();
     }
   }
 
   @Test
   void pausesListenersThatComeLaterBeforeTheyConsume() throws Exception {
-    testApp.topics("control", "one").feed("one", 10);
-    var context = testApp.start(Later.class);
+    testApp.createTopics("control", "one").feed("one", 10);
+    var context = testApp.start(LazyApp.class);
     assertThat(testApp.applyControl(true, "").objects("queues")).isEmpty();
 
-    final Late late = context.getBean(Late.class);
-    testApp.assigned("late");
+    final LateListener late = context.getBean(LateListener.class);
+    testApp.awaitAssigned("late");
     testApp.first("registrations", registration -> registration.objects("queues").size() == 1);
     assertThat(queue(testApp.awaitHeartbeats(3), "late").flag("paused")).isTrue();
     assertThat(late.taken).hasValue(0);

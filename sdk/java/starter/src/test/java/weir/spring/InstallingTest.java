@@ -25,7 +25,8 @@ import weir.spring.StartingTest.App;
 import weir.spring.wire.Json;
 
 /**
- * The starter on a broker that creates topics by itself, as Kafka does by default, and has ACLs.
+ * Tests the starter while Weir's topics are missing or forbidden. The broker creates topics by
+ * itself, as Kafka does by default, and has ACLs.
  */
 class InstallingTest {
   private static PrivateBroker broker;
@@ -44,7 +45,7 @@ class InstallingTest {
 
   @Test
   void runsWhereWeirIsNotInstalledAndCreatesNoneOfItsTopics() throws Exception {
-    testApp.topics("work").feed("work", 10);
+    testApp.createTopics("work").feed("work", 10);
     String prefix = testApp.name + ".";
     try (Admin admin = testApp.admin()) {
       admin.deleteTopics(List.of(prefix + "heartbeats", prefix + "registrations")).all().get();
@@ -63,18 +64,18 @@ class InstallingTest {
     }
 
     // The metric has waited for its topic.
-    testApp.topics("metrics").first("metrics", any -> true);
+    testApp.createTopics("metrics").first("metrics", any -> true);
   }
 
   @Test
   void holdsOnceTheControlTopicExistsAndMayNotBeRead() throws Exception {
-    testApp.topics("work").feed("work", 10);
+    testApp.createTopics("work").feed("work", 10);
     denyReading("control");
     App app = testApp.start(App.class, "weir.control-timeout=100ms").getBean(App.class);
     eventually(() -> app.taken.size() == 10);
 
     // The topic is empty and its end can be asked for, so only a fetch shows that it is forbidden.
-    testApp.topics("control");
+    testApp.createTopics("control");
     Json beat =
         testApp.heartbeat(
             now ->
@@ -93,7 +94,7 @@ class InstallingTest {
 
   @Test
   void claimsNoRetriesWhileTheirTopicIsForbidden() throws Exception {
-    testApp.topics("control", "control.shop", "work");
+    testApp.createTopics("control", "control.shop", "work");
     denyReading("control.shop");
     testApp.start(App.class);
     assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))

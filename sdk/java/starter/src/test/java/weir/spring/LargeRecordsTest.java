@@ -19,7 +19,9 @@ import org.springframework.kafka.listener.RetryListener;
 import org.springframework.util.backoff.FixedBackOff;
 import weir.spring.wire.Json;
 
+/** Tests that a large record is committed only once Kafka has accepted its dead letter. */
 class LargeRecordsTest {
+  /** The {@code max.message.bytes} that Weir sets on the topics that carry dead letters. */
   private static final int WEIRS_TOPIC_LIMIT = 8 << 20;
 
   @RegisterExtension final TestApplication testApp = new TestApplication();
@@ -27,11 +29,11 @@ class LargeRecordsTest {
   static class App implements RetryListener {
     final Queue<byte[]> taken = new ConcurrentLinkedQueue<>();
     final Queue<String> refusals = new ConcurrentLinkedQueue<>();
-    volatile boolean mended;
+    volatile boolean fixed;
 
     @KafkaListener(id = "work", idIsGroup = false, topics = "${test}.work")
     void take(byte[] value) {
-      if (!mended && value.length > 1) {
+      if (!fixed && value.length > 1) {
         throw Failure.status(402, "declined");
       }
       taken.add(value);
@@ -55,9 +57,9 @@ class LargeRecordsTest {
 
   /** Starts the application on this record, which a small one follows in the same partition. */
   private App start(byte[] value, int deadLetterLimit) throws Exception {
-    testApp.topics("control", "control.shop", "work", "dead-letters", "results");
-    testApp.limit("control.shop", WEIRS_TOPIC_LIMIT);
-    testApp.limit("dead-letters", deadLetterLimit);
+    testApp.createTopics("control", "control.shop", "work", "dead-letters", "results");
+    testApp.setMaxMessageBytes("control.shop", WEIRS_TOPIC_LIMIT);
+    testApp.setMaxMessageBytes("dead-letters", deadLetterLimit);
     testApp.send(new ProducerRecord<>(testApp.name + ".work", 0, null, value));
     testApp.send(new ProducerRecord<>(testApp.name + ".work", 0, null, new byte[] {1}));
     String bytes =
@@ -75,20 +77,20 @@ class LargeRecordsTest {
     assertThat(testApp.committed()).isZero();
     assertThat(app.taken).isEmpty();
 
-    testApp.limit("dead-letters", WEIRS_TOPIC_LIMIT);
+    testApp.setMaxMessageBytes("dead-letters", WEIRS_TOPIC_LIMIT);
     Json letter = testApp.first("dead-letters", any -> true);
     assertThat(Base64.getDecoder().decode(letter.object("record").text("value"))).isEqualTo(value);
     assertThat(letter.has("returned")).as("a record has no caller to return to").isFalse();
     eventually(() -> testApp.committed() == 2);
 
-    app.mended = true;
+    app.fixed = true;
     assertThat(testApp.retry("control.shop", letter, 60_000).flag("ok")).isTrue();
     assertThat(app.taken).last().isEqualTo(value);
   }
 
   @Test
   void neverCommitsRecordWhoseLetterIsPastTheLimit() throws Exception {
-    // It fits a default broker only because it is compressed.
+    // This record fits a default broker only because it is compressed.
     App app = start(new byte[3_200_000], WEIRS_TOPIC_LIMIT);
     eventually(() -> app.refusals.size() >= 2 || !app.taken.isEmpty());
     assertThat(app.taken).isEmpty();

@@ -17,6 +17,7 @@ import org.junit.jupiter.api.Test;
 import org.springframework.kafka.listener.ListenerExecutionFailedException;
 import weir.spring.wire.Json;
 
+/** Tests, without Kafka, the content of a dead letter and the verdict on it. */
 class LetterTest {
   private static final Call PAY = Call.of("post", "/pay");
   private final List<Json> sent = new ArrayList<>();

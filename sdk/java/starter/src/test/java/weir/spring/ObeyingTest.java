@@ -11,11 +11,14 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.springframework.kafka.annotation.KafkaListener;
 
+/** Tests how a listener follows the pauses and consumer counts in Weir's control records. */
 class ObeyingTest {
   @RegisterExtension final TestApplication testApp = new TestApplication();
 
   static class App {
     final Queue<String> taken = new ConcurrentLinkedQueue<>();
+
+    /** Each call of the listener takes a permit, so a test can keep a record in progress. */
     final Semaphore mayEnd = new Semaphore(1_000_000);
 
     @KafkaListener(
@@ -30,7 +33,7 @@ class ObeyingTest {
   }
 
   private App start(String... properties) throws Exception {
-    testApp.topics("control", "work");
+    testApp.createTopics("control", "work");
     return testApp.start(App.class, properties).getBean(App.class);
   }
 
@@ -49,7 +52,7 @@ class ObeyingTest {
     eventually(() -> testApp.isPausing("work"));
     assertThat(queue(testApp.awaitHeartbeats(2), "work").flag("paused")).isFalse();
     app.mayEnd.release();
-    assertThat(queue(testApp.obeyed(), "work").flag("paused")).isTrue();
+    assertThat(queue(testApp.awaitApplied(), "work").flag("paused")).isTrue();
     assertThat(app.taken).hasSize(1);
 
     // A pause that is lifted during a handler stays on the container until its consumer pauses.
@@ -61,7 +64,7 @@ class ObeyingTest {
     testApp.awaitHeartbeats(3);
     assertThat(testApp.container("work").isPauseRequested()).isTrue();
     app.mayEnd.release(1_000);
-    testApp.obeyed();
+    testApp.awaitApplied();
     eventually(() -> app.taken.size() >= 100);
     assertThat(app.taken).hasSize(100).doesNotHaveDuplicates();
   }
@@ -81,8 +84,8 @@ class ObeyingTest {
   @Test
   void neitherLiftsTheApplicationsPauseNorLetsItLiftWeirs() throws Exception {
     final App app = start();
-    // One that is resumed as it joins may handle a record before it is paused again.
-    testApp.assigned("work");
+    // A consumer that is resumed as it joins may handle a record before it is paused again.
+    testApp.awaitAssigned("work");
     testApp.applyControl(false, "");
     testApp.container("work").pause();
     testApp.applyControl(true, "");
@@ -118,9 +121,9 @@ class ObeyingTest {
 
   @Test
   void keepsTheJvmAliveOnlyWhileWeirWantsNoConsumers() throws Exception {
-    testApp.topics("control", "work").writeControl(false, "'work':{'instances':{'a':0}}");
+    testApp.createTopics("control", "work").writeControl(false, "'work':{'instances':{'a':0}}");
     final var context = testApp.start(App.class);
-    assertThat(queue(testApp.obeyed(), "work").count("consumers")).isZero();
+    assertThat(queue(testApp.awaitApplied(), "work").count("consumers")).isZero();
     assertThat(keepsTheJvmAlive()).isTrue();
     testApp.applyControl(false, "");
     eventually(() -> !keepsTheJvmAlive());
@@ -135,18 +138,18 @@ class ObeyingTest {
 
   @Test
   void holdsUntilTheControlTopicExistsIfToldTo() throws Exception {
-    testApp.topics("work").feed("work", 10);
+    testApp.createTopics("work").feed("work", 10);
     App app =
         testApp.start(App.class, "weir.obey=or-hold", "weir.control-timeout=0s").getBean(App.class);
     assertThat(testApp.awaitHeartbeats(5).text("status")).isEqualTo("starting");
     assertThat(app.taken).isEmpty();
-    testApp.topics("control");
+    testApp.createTopics("control");
     eventually(() -> app.taken.size() == 10);
   }
 
   @Test
   void ignoresTheControlStateIfToldTo() throws Exception {
-    testApp.topics("control", "work").writeControl(true, "");
+    testApp.createTopics("control", "work").writeControl(true, "");
     testApp.feed("work", 10);
     App app = testApp.start(App.class, "weir.obey=never").getBean(App.class);
     eventually(() -> app.taken.size() == 10);
@@ -155,7 +158,7 @@ class ObeyingTest {
 
   @Test
   void rereadsTheControlStateWhenTheContextIsRestarted() throws Exception {
-    testApp.topics("control", "work");
+    testApp.createTopics("control", "work");
     var context = testApp.start(App.class);
     testApp.applyControl(false, "'work':{'instances':{'a':0}}");
     context.stop();
@@ -164,7 +167,7 @@ class ObeyingTest {
     testApp.feed("work", 10);
     testApp.writeControl(true, "");
     context.start();
-    assertThat(queue(testApp.obeyed(), "work").fields())
+    assertThat(queue(testApp.awaitApplied(), "work").fields())
         .containsEntry("consumers", 1)
         .containsEntry("paused", true);
     App app = context.getBean(App.class);

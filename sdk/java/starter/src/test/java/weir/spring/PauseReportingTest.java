@@ -22,7 +22,7 @@ import org.springframework.kafka.listener.RecordInterceptor;
 import org.springframework.scheduling.annotation.EnableScheduling;
 import weir.spring.wire.Json;
 
-/** A heartbeat says that a queue has stopped only once none of the listener's work goes on. */
+/** Tests that a heartbeat reports a queue as paused only once all its listener's work has ended. */
 class PauseReportingTest {
   @RegisterExtension final TestApplication testApp = new TestApplication();
 
@@ -44,7 +44,7 @@ class PauseReportingTest {
 
   @Test
   void stopsTheRetryTopicsOfListenerWithIt() throws Exception {
-    testApp.topics("control", "work", "work-retry", "work-dlt").feed("work", 1);
+    testApp.createTopics("control", "work", "work-retry", "work-dlt").feed("work", 1);
     Retryable app = testApp.start(Retryable.class).getBean(Retryable.class);
     String main = testApp.name + ":" + testApp.name + ".work";
     eventually(() -> app.calls.get() == 2);
@@ -57,7 +57,9 @@ class PauseReportingTest {
     assertThat(queue(busy, main).flag("paused")).isFalse();
     assertThat(testApp.awaitHeartbeats(3).has("generation")).isFalse();
     app.mayEnd.release(1_000);
-    assertThat(testApp.obeyed().objects("queues")).hasSize(3).allMatch(one -> one.flag("paused"));
+    assertThat(testApp.awaitApplied().objects("queues"))
+        .hasSize(3)
+        .allMatch(one -> one.flag("paused"));
 
     testApp.feed("work-retry", 1);
     testApp.applyControl(false, "'%s':{'consumers':0,'unlisted':0}".formatted(main));
@@ -80,7 +82,7 @@ class PauseReportingTest {
 
   @Test
   void waitsForTheFuturesOfListenerBeforeItCountsAsPausedOrScaled() throws Exception {
-    testApp.topics("control", "work").feed("work", 1);
+    testApp.createTopics("control", "work").feed("work", 1);
     Futures app = testApp.start(Futures.class).getBean(Futures.class);
     eventually(() -> app.running.size() == 1);
     testApp.writeControl(true, "");
@@ -89,7 +91,7 @@ class PauseReportingTest {
     assertThat(queue(beat, "work").flag("paused")).isFalse();
     assertThat(beat.has("generation")).isFalse();
     app.running.remove().complete(null);
-    assertThat(queue(testApp.obeyed(), "work").flag("paused")).isTrue();
+    assertThat(queue(testApp.awaitApplied(), "work").flag("paused")).isTrue();
 
     testApp.applyControl(false, "");
     testApp.feed("work", 1);
@@ -98,11 +100,11 @@ class PauseReportingTest {
     eventually(() -> testApp.isPausing("work"));
     assertThat(queue(testApp.awaitHeartbeats(5), "work").count("consumers")).isEqualTo(1);
     app.running.remove().complete(null);
-    assertThat(queue(testApp.obeyed(), "work").count("consumers")).isZero();
+    assertThat(queue(testApp.awaitApplied(), "work").count("consumers")).isZero();
     assertThat(testApp.committed()).isEqualTo(2);
   }
 
-  static class ByHand {
+  static class ManualAssignment {
     final AtomicInteger taken = new AtomicInteger();
 
     @KafkaListener(
@@ -116,10 +118,10 @@ class PauseReportingTest {
 
   @Test
   void pausesListenerThatItCannotScaleWhenItsQueueGoesToZero() throws Exception {
-    testApp.topics("control", "work").feed("work", 10);
+    testApp.createTopics("control", "work").feed("work", 10);
     testApp.writeControl(false, "'work':{'consumers':0,'unlisted':0,'instances':{'a':0}}");
-    ByHand app = testApp.start(ByHand.class).getBean(ByHand.class);
-    assertThat(queue(testApp.obeyed(), "work").fields())
+    ManualAssignment app = testApp.start(ManualAssignment.class).getBean(ManualAssignment.class);
+    assertThat(queue(testApp.awaitApplied(), "work").fields())
         .containsEntry("paused", true)
         .containsEntry("consumers", 1);
     assertThat(app.taken).hasValue(0);
@@ -130,7 +132,9 @@ class PauseReportingTest {
     eventually(() -> app.taken.get() == 10);
   }
 
-  /** It pauses its own container in the listener, and resumes it before the next poll. */
+  /**
+   * An application that pauses its container in the listener, and resumes it before the next poll.
+   */
   static class BriefPause implements RecordInterceptor<Object, Object> {
     final Queue<String> taken = new ConcurrentLinkedQueue<>();
     @Autowired KafkaListenerEndpointRegistry registry;
@@ -159,7 +163,7 @@ class PauseReportingTest {
 
   @Test
   void keepsContainerRunningThatTheApplicationPausesAndResumesAtOnce() throws Exception {
-    testApp.topics("control", "work").feed("work", 100);
+    testApp.createTopics("control", "work").feed("work", 100);
     BriefPause app =
         testApp
             .start(BriefPause.class, "spring.kafka.consumer.max-poll-records=20")

@@ -19,20 +19,21 @@ import org.springframework.kafka.support.serializer.ErrorHandlingDeserializer;
 import org.springframework.util.backoff.FixedBackOff;
 import weir.spring.wire.Json;
 
+/** Tests how failed records become dead letters, and how Weir's retries of them are run. */
 class RetryingTest {
   @RegisterExtension final TestApplication testApp = new TestApplication();
 
-  private Json retry(Json letter, long timeMs) throws Exception {
-    return testApp.retry("control.shop", letter, timeMs);
+  private Json retry(Json letter, long timeoutMs) throws Exception {
+    return testApp.retry("control.shop", letter, timeoutMs);
   }
 
   static class Numbers {
     final Queue<Integer> taken = new ConcurrentLinkedQueue<>();
-    volatile boolean mended;
+    volatile boolean fixed;
 
     @KafkaListener(id = "numbers", idIsGroup = false, topics = "${test}.work")
     void take(int number) {
-      if (number < 0 && !mended) {
+      if (number < 0 && !fixed) {
         throw Failure.status(503, "gateway busy");
       }
       taken.add(number);
@@ -46,7 +47,7 @@ class RetryingTest {
 
   @Test
   void handsRecordsOverAsKafkaHasThemAndGivesThemBackToTheirListener() throws Exception {
-    testApp.topics("control", "control.shop", "work", "dead-letters", "results");
+    testApp.createTopics("control", "control.shop", "work", "dead-letters", "results");
     for (byte[] value :
         List.of(new byte[] {-1, -1, -1, -2}, new byte[] {-1}, new byte[] {0, 0, 0, 5})) {
       var record =
@@ -86,7 +87,7 @@ class RetryingTest {
     assertThat(retry(failed, 60_000).fields())
         .containsEntry("ok", false)
         .containsEntry("status", 503);
-    app.mended = true;
+    app.fixed = true;
     assertThat(retry(garbled, 60_000).text("error")).contains("cannot be deserialized");
     testApp.applyControl(false, "'numbers':{'paused':true}");
     assertThat(retry(failed, 60_000).fields())
@@ -99,7 +100,7 @@ class RetryingTest {
         .isEqualTo("NoRetryHandler");
   }
 
-  static class ByHand {
+  static class ManualAcks {
     final Queue<String> payloads = new ConcurrentLinkedQueue<>();
 
     @KafkaListener(id = "batches", idIsGroup = false, topics = "${test}.work", batch = "true")
@@ -122,15 +123,15 @@ class RetryingTest {
 
   @Test
   void succeedsOnlyIfTheHandlerEndsWellAndInTime() throws Exception {
-    testApp.topics("control", "control.shop", "work", "dead-letters", "results");
-    final var context = testApp.start(ByHand.class, "spring.kafka.listener.ack-mode=manual");
+    testApp.createTopics("control", "control.shop", "work", "dead-letters", "results");
+    final var context = testApp.start(ManualAcks.class, "spring.kafka.listener.ack-mode=manual");
     testApp.applyControl(false, "");
     Json letter = new Json().put("queue", "batches");
     assertThat(retry(letter.put("record", Map.of("value", "eWVz")), 60_000).flag("ok")).isTrue();
     // The deadline has to be near, and yet not pass while the command is on its way.
     String ending = "NotStarted";
-    for (long timeMs = 250; ending.equals("NotStarted") && timeMs < 60_000; timeMs *= 2) {
-      ending = retry(letter.put("record", Map.of("value", "bm8=")), timeMs).text("exception");
+    for (long timeoutMs = 250; ending.equals("NotStarted") && timeoutMs < 60_000; timeoutMs *= 2) {
+      ending = retry(letter.put("record", Map.of("value", "bm8=")), timeoutMs).text("exception");
     }
     assertThat(ending).isEqualTo("Timeout");
     assertThat(retry(letter.put("record", Map.of("value", "?")), 60_000).text("exception"))
@@ -142,6 +143,6 @@ class RetryingTest {
         "{\"amount\":0.10000000000000000000001,\"note\":null,\"n\":[12345678901234567890123]}";
     context.getBean(Weir.class).failedPayload("p", payload, Failure.noAnswer("later")).send();
     assertThat(retry(testApp.first("dead-letters", any -> true), 60_000).flag("ok")).isTrue();
-    assertThat(context.getBean(ByHand.class).payloads).containsExactly("0", payload);
+    assertThat(context.getBean(ManualAcks.class).payloads).containsExactly("0", payload);
   }
 }

@@ -12,6 +12,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import weir.spring.wire.Json;
 
+/** Tests how the {@code weir.*} properties, gauges and metrics are validated and reported. */
 class SettingsTest {
   @RegisterExtension final TestApplication testApp = new TestApplication();
 
@@ -31,7 +32,7 @@ class SettingsTest {
 
   @Test
   void reportsWhatItIsGivenAndDropsWhatWeirWouldReject() throws Exception {
-    testApp.topics("control", "metrics");
+    testApp.createTopics("control", "metrics");
     var context =
         testApp.start(
             Empty.class, "weir.service=till ", "weir.dependencies=db, mail", "weir.version=7");

@@ -17,6 +17,7 @@ import org.springframework.context.annotation.Bean;
 import org.springframework.kafka.annotation.KafkaListener;
 import weir.spring.wire.Json;
 
+/** Tests what an instance does at startup, before and just after it reads its control state. */
 class StartingTest {
   @RegisterExtension final TestApplication testApp = new TestApplication();
 
@@ -36,10 +37,10 @@ class StartingTest {
 
   @Test
   void consumesNothingAsNewcomerToQueueThatIsScaledToZero() throws Exception {
-    testApp.topics("control", "work").feed("work", 10);
+    testApp.createTopics("control", "work").feed("work", 10);
     testApp.writeControl(false, "'work':{'consumers':0,'unlisted':0,'instances':{'b':0}}");
     App app = testApp.start(App.class).getBean(App.class);
-    assertThat(queue(testApp.obeyed(), "work").count("consumers")).isZero();
+    assertThat(queue(testApp.awaitApplied(), "work").count("consumers")).isZero();
     Json withoutUnlisted =
         testApp.applyControl(false, "'work':{'consumers':0,'instances':{'b':0}}");
     assertThat(queue(withoutUnlisted, "work").count("consumers")).isZero();
@@ -53,7 +54,7 @@ class StartingTest {
 
   @Test
   void holdsPastTheTimeoutWhileTheEndOfTheControlTopicIsHidden() throws Exception {
-    testApp.topics("control", "control.shop", "work", "results").feed("work", 10);
+    testApp.createTopics("control", "control.shop", "work", "results").feed("work", 10);
     try (var weir = openTransaction()) {
       testApp.writeControl(true, "");
       final App app = testApp.start(App.class, "weir.control-timeout=100ms").getBean(App.class);
@@ -68,7 +69,7 @@ class StartingTest {
       assertThat(result.text("exception")).isEqualTo("NotStarted");
 
       weir.abortTransaction();
-      assertThat(queue(testApp.obeyed(), "work").flag("paused")).isTrue();
+      assertThat(queue(testApp.awaitApplied(), "work").flag("paused")).isTrue();
       testApp.heartbeat(now -> now.flag("ready") && !now.has("problem"));
       assertThat(testApp.acceptsTraffic()).isTrue();
       assertThat(app.taken).isEmpty();
@@ -77,11 +78,11 @@ class StartingTest {
 
   @Test
   void staysReadyForHttpOnlyIfTheSilentBrokersAreTheListenersOwn() throws Exception {
-    testApp.topics("control", "work").feed("work", 10);
+    testApp.createTopics("control", "work").feed("work", 10);
     try (var silent = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"))) {
       String address = "127.0.0.1:" + silent.getLocalPort();
-      String weirAway = "test-weir-brokers=" + address;
-      var context = testApp.start(App.class, weirAway, "weir.control-timeout=0s");
+      String silentWeirBrokers = "test-weir-brokers=" + address;
+      var context = testApp.start(App.class, silentWeirBrokers, "weir.control-timeout=0s");
       assertThat(testApp.acceptsTraffic()).isFalse();
       Problems problems = context.getBean(Components.class).problems;
       eventually(() -> problems.text() != null);
@@ -90,7 +91,7 @@ class StartingTest {
       assertThat(testApp.container("work").isRunning()).isFalse();
       context.close();
 
-      testApp.start(App.class, weirAway, "spring.kafka.bootstrap-servers=" + address);
+      testApp.start(App.class, silentWeirBrokers, "spring.kafka.bootstrap-servers=" + address);
       eventually(testApp::acceptsTraffic);
       assertThat(testApp.container("work").isRunning()).isFalse();
     }
@@ -98,14 +99,14 @@ class StartingTest {
 
   @Test
   void takesRetriesFromTheServicesTopicAlsoIfThatAppearsLater() throws Exception {
-    testApp.topics("control", "work", "results");
+    testApp.createTopics("control", "work", "results");
     final App app = testApp.start(App.class).getBean(App.class);
     assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
         .hasToString("[retry-topic, unlisted-share]");
     assertThat(testApp.awaitHeartbeats(2).has("problem")).isFalse();
 
     // Weir creates the topic and writes the first command before any instance has seen the topic.
-    testApp.topics("control.shop");
+    testApp.createTopics("control.shop");
     assertThat(testApp.retry("control.shop", new Json().put("payload", 1), 60_000).flag("ok"))
         .isTrue();
     assertThat(app.taken).containsExactly("retry 1");
@@ -113,14 +114,17 @@ class StartingTest {
 
   @Test
   void takesRetriesFromTheTopicThatItIsGivenAndClaimsNoOther() throws Exception {
-    testApp.topics("control", "work", "results", "custom");
+    testApp.createTopics("control", "work", "results", "custom");
     testApp.start(App.class, "weir.control-topic=" + testApp.name + ".custom", "weir.obey=never");
     assertThat(testApp.retry("custom", new Json().put("payload", 1), 60_000).flag("ok")).isTrue();
     assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
         .hasToString("[]");
   }
 
-  /** A reader of committed records sees nothing that is written after this until it ends. */
+  /**
+   * Opens a transaction on the control topic. Until it ends, a reader of committed records sees
+   * nothing that is written later.
+   */
   private Producer<byte[], byte[]> openTransaction() throws Exception {
     var producer =
         testApp.kafka.writer(

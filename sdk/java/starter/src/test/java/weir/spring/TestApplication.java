@@ -43,7 +43,8 @@ import weir.spring.wire.Connection;
 import weir.spring.wire.Json;
 
 /**
- * Runs an application on real Kafka, with the test playing Weir's part. The conformance suite uses
+ * Runs an application on real Kafka, as the instance {@code a} of the service {@code shop}. No Weir
+ * runs: the test writes the control records and retry commands itself. The conformance suite uses
  * the real Weir; these tests cover what is particular to Spring.
  */
 final class TestApplication implements AfterEachCallback {
@@ -80,7 +81,10 @@ final class TestApplication implements AfterEachCallback {
             Map.of("linger.ms", 0, "max.request.size", 8 << 20, "compression.type", "gzip"));
   }
 
-  /** Spring Cloud Stream is on the class path for one test, and would slow every other start. */
+  /**
+   * Lists the auto-configurations to exclude. Spring Cloud Stream is on the class path for one
+   * test, and would slow every other start.
+   */
   private static String cloudStreamConfigurations() {
     return ImportCandidates.load(AutoConfiguration.class, null).getCandidates().stream()
         .filter(name -> name.matches(".*\\.(cloud|integration|validation)\\..*"))
@@ -98,7 +102,7 @@ final class TestApplication implements AfterEachCallback {
   }
 
   /** Creates these topics and those of the heartbeats, each with two partitions. */
-  TestApplication topics(String... topics) throws Exception {
+  TestApplication createTopics(String... topics) throws Exception {
     List<String> all = new ArrayList<>(Arrays.asList(topics));
     if (read.putIfAbsent("heartbeats", new ArrayList<>()) == null) {
       all.addAll(List.of("heartbeats", "registrations"));
@@ -159,7 +163,7 @@ final class TestApplication implements AfterEachCallback {
   }
 
   /** Waits until the listener has both partitions of its topic. */
-  void assigned(String id) {
+  void awaitAssigned(String id) {
     eventually(() -> container(id).getAssignedPartitions().size() == 2);
   }
 
@@ -183,7 +187,11 @@ final class TestApplication implements AfterEachCallback {
     producer.flush();
   }
 
-  /** Writes a control record. Single quotes stand for double ones. */
+  /**
+   * Writes a control record with the next generation. {@code paused} applies to the whole service,
+   * and {@code queues} is the content of its JSON object of queues, with single quotes for double
+   * ones.
+   */
   void writeControl(boolean paused, String queues) throws Exception {
     String state =
         "{'generation':%d,'paused':%b,'queues':{%s}}".formatted(++generation, paused, queues);
@@ -192,7 +200,7 @@ final class TestApplication implements AfterEachCallback {
   }
 
   /** Sends a retry command to this topic as Weir does, and returns the result. */
-  Json retry(String topic, Json letter, long timeMs) throws Exception {
+  Json retry(String topic, Json letter, long timeoutMs) throws Exception {
     heartbeat(any -> true);
     long attempt = ++attempts;
     Json command =
@@ -202,7 +210,7 @@ final class TestApplication implements AfterEachCallback {
             .put("instance", "a")
             .put("id", "x")
             .put("attempt", attempt)
-            .put("deadline", System.currentTimeMillis() + timeMs)
+            .put("deadline", System.currentTimeMillis() + timeoutMs)
             .put("letter", letter);
     send(
         new ProducerRecord<>(
@@ -211,7 +219,7 @@ final class TestApplication implements AfterEachCallback {
   }
 
   /** Sets the size of the largest record that the broker takes on a topic. */
-  void limit(String topic, int bytes) throws Exception {
+  void setMaxMessageBytes(String topic, int bytes) throws Exception {
     var resource = new ConfigResource(ConfigResource.Type.TOPIC, name + "." + topic);
     var entry = new ConfigEntry("max.message.bytes", String.valueOf(bytes));
     try (Admin admin = admin()) {
@@ -251,13 +259,14 @@ final class TestApplication implements AfterEachCallback {
   }
 
   /** Waits for the heartbeat that reports the last control record as applied. */
-  Json obeyed() {
+  Json awaitApplied() {
     return heartbeat(beat -> Long.valueOf(generation).equals(beat.count("generation")));
   }
 
+  /** Writes a control record, and returns the heartbeat that reports it as applied. */
   Json applyControl(boolean paused, String queues) throws Exception {
     writeControl(paused, queues);
-    return obeyed();
+    return awaitApplied();
   }
 
   /** Waits until the latest heartbeat meets the condition, and returns it. */
@@ -275,11 +284,13 @@ final class TestApplication implements AfterEachCallback {
     return heartbeat(beat -> read.get("heartbeats").size() >= before + times);
   }
 
+  /** Waits for the first event on a topic that meets the condition. */
   Json first(String topic, Predicate<Json> condition) {
     eventually(() -> all(topic).stream().anyMatch(condition));
     return all(topic).stream().filter(condition).findFirst().orElseThrow();
   }
 
+  /** Polls once, and returns all events that have been read from the topic so far. */
   List<Json> all(String topic) {
     List<Json> events = read.computeIfAbsent(topic, absent -> new ArrayList<>());
     readers
@@ -289,6 +300,7 @@ final class TestApplication implements AfterEachCallback {
     return events;
   }
 
+  /** Returns one queue's entry in a heartbeat or a registration. */
   static Json queue(Json event, String name) {
     List<Json> found =
         event.objects("queues").stream().filter(queue -> name.equals(queue.text("name"))).toList();

@@ -27,6 +27,7 @@ import org.springframework.kafka.listener.MessageListener;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import weir.spring.wire.Json;
 
+/** Tests that heartbeats list the consumers that the starter can neither pause nor scale. */
 class UncontrolledTest {
   @RegisterExtension final TestApplication testApp = new TestApplication();
 
@@ -71,7 +72,7 @@ class UncontrolledTest {
 
   @Test
   void reportsEachConsumerThatRunsOnInPauseForAsLongAsItRuns(@TempDir Path state) throws Exception {
-    testApp.topics("control", "work", "outcomes").writeControl(true, "");
+    testApp.createTopics("control", "work", "outcomes").writeControl(true, "");
     testApp.feed("work", 2);
     String name = testApp.name;
     var context =
@@ -98,8 +99,8 @@ class UncontrolledTest {
       plain.subscribe(List.of(name + ".work"));
       eventually(() -> !plain.poll(Duration.ofMillis(50)).isEmpty());
       eventually(() -> app.consuming.size() >= 4);
-      testApp.assigned("work");
-      testApp.obeyed();
+      testApp.awaitAssigned("work");
+      testApp.awaitApplied();
       assertThat(uncontrolled(testApp.awaitHeartbeats(2)))
           .containsExactlyInAnyOrder(
               "kafka-streams %s.streams %<s.streams".formatted(name),

@@ -8,6 +8,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvFileSource;
 import weir.spring.wire.Json;
 
+/**
+ * Tests whether a failure is retried, returned or parked, against the tables that all of Weir's
+ * clients share.
+ */
 class VerdictTest {
   @ParameterizedTest
   @CsvFileSource(files = "../../../tests/cases/http-status.csv", numLinesToSkip = 1)

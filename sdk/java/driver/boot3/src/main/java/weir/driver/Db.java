@@ -3,7 +3,10 @@ package weir.driver;
 import org.springframework.boot.actuate.health.Health;
 import org.springframework.boot.actuate.health.HealthIndicator;
 
-/** The service's dependency, as Boot 3 has health indicators. */
+/**
+ * A fake database, whose health the conformance suite switches. This is the version for Boot 3,
+ * since Boot 3 and 4 have {@code HealthIndicator} in different packages.
+ */
 final class Db implements HealthIndicator {
   volatile boolean up = true;
 

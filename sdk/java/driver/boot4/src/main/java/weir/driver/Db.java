@@ -3,7 +3,10 @@ package weir.driver;
 import org.springframework.boot.health.contributor.Health;
 import org.springframework.boot.health.contributor.HealthIndicator;
 
-/** The service's dependency, as Boot 4 has health indicators. */
+/**
+ * A fake database, whose health the conformance suite switches. This is the version for Boot 4,
+ * since Boot 3 and 4 have {@code HealthIndicator} in different packages.
+ */
 final class Db implements HealthIndicator {
   volatile boolean up = true;
 

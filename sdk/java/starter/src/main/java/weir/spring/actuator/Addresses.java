@@ -18,6 +18,7 @@ import org.springframework.util.StringUtils;
 
 /** The URLs at which Weir can probe this instance. Each is null if there is none. */
 public record Addresses(String url, String healthUrl, String metricsUrl) {
+  /** The wildcard addresses, which a server can bind to but Weir cannot call. */
   private static final Set<String> EVERY_ADDRESS = Set.of("0.0.0.0", "::", "[::]");
 
   /**
@@ -90,7 +91,10 @@ public record Addresses(String url, String healthUrl, String metricsUrl) {
     return path.isEmpty() ? "" : "/" + path;
   }
 
-  /** Boot turns TLS on as soon as any of its properties is set. */
+  /**
+   * Returns whether a server uses TLS, or nothing if no property under the prefix is set. Boot
+   * turns TLS on as soon as any of them is set.
+   */
   private static Optional<Boolean> usesTls(Environment env, String prefix) {
     Binder binder = Binder.get(env);
     if (!binder.bind(prefix, Bindable.mapOf(String.class, Object.class)).isBound()) {

@@ -18,14 +18,19 @@ import weir.spring.wire.Limits;
 import weir.spring.wire.Loop;
 
 /**
- * Polls the components of the health endpoint, on a thread of its own, since an indicator may hang.
- * It uses reflection, because Boot 4 moved and renamed the classes but kept their properties.
+ * Polls the components of Boot's health endpoint, which heartbeats report as the service's
+ * dependencies. It has a thread of its own, since an indicator may hang. It uses reflection,
+ * because Boot 4 moved and renamed the classes but kept their properties.
  */
 public final class HealthPoller {
+  /** These health components describe the application itself. */
   private static final Set<String> NOT_DEPENDENCIES =
       Set.of("ping", "livenessState", "readinessState", "refreshScope");
 
-  /** A reading must outlast the next one, which takes 30 s if a pool waits for its database. */
+  /**
+   * After this time without a new reading, each status becomes {@code unknown}. It must exceed the
+   * time of a slow reading, which is 30 s if a connection pool waits for its database.
+   */
   private static final Duration STALE_AFTER = Duration.ofMinutes(2);
 
   private final Duration interval;

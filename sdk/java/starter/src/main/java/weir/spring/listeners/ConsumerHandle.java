@@ -3,9 +3,14 @@ package weir.spring.listeners;
 import java.util.concurrent.atomic.AtomicLong;
 import org.springframework.kafka.listener.MessageListenerContainer;
 
-/** The state of one consumer of a container. Only the consumer's own thread writes it. */
+/**
+ * The state of one consumer of a listener container. Only the consumer's own thread writes it.
+ * Pauses are identified by the number that {@link PauseController} gives each.
+ */
 final class ConsumerHandle {
+  /** The single-consumer container that Spring's concurrent container created for this consumer. */
   final MessageListenerContainer child;
+
   final PollState pollState;
 
   /** Whether work that the listener has handed to other threads was unfinished at the last poll. */

@@ -3,8 +3,8 @@ package weir.spring.listeners;
 import java.util.concurrent.Semaphore;
 
 /**
- * Keeps the JVM from ending. In an application with no web server only the consumers' threads do
- * that, so it would exit when Weir scales it.
+ * Keeps the JVM from ending while Weir has stopped a listener's consumers. In an application with
+ * no web server, their threads are all that keeps it running.
  */
 final class KeepAlive {
   private final Semaphore released = new Semaphore(0);

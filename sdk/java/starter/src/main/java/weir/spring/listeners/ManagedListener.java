@@ -15,8 +15,9 @@ import weir.spring.wire.Loop;
 import weir.spring.wire.Signal;
 
 /**
- * Brings one container to its desired state. Each has a thread of its own, so that a slow container
- * delays no other. It starts a container only if Weir stopped it or kept it from starting.
+ * Pauses and scales one listener container as Weir demands. Each one gets a thread of its own, so
+ * that a slow container delays no other. It starts a container only if Weir stopped it or kept it
+ * from starting.
  */
 public final class ManagedListener {
   private static final Logger log = LoggerFactory.getLogger(ManagedListener.class);
@@ -29,7 +30,7 @@ public final class ManagedListener {
   final ConsumerHandles handles = new ConsumerHandles();
 
   private final Connection connection;
-  private final BooleanSupplier ownerRuns;
+  private final BooleanSupplier registryRuns;
   private final Runnable onHeartbeatDue;
   private final Signal wake = new Signal();
   private final PauseController pauses;
@@ -42,8 +43,12 @@ public final class ManagedListener {
 
   private volatile DesiredState desired = DesiredState.WAIT;
   private volatile Progress progress = new Progress(null, false);
-  private volatile int ownCount;
-  private int countAsLastSeen;
+
+  /** The concurrency that the application set, which applies while Weir does not scale. */
+  private volatile int configuredCount;
+
+  /** If the container's concurrency differs from this, the application has changed it. */
+  private int lastSeenConcurrency;
 
   /** This is non-null exactly while Weir keeps the container from running. */
   private volatile KeepAlive keepAlive;
@@ -51,7 +56,7 @@ public final class ManagedListener {
   private boolean restoreAutoStartup;
 
   /** Whether the registry has started. Before that, a stopped container may be about to start. */
-  private boolean ownerHasStarted;
+  private boolean registryHasStarted;
 
   private Loop loop;
 
@@ -61,11 +66,11 @@ public final class ManagedListener {
   ManagedListener(
       QueueSpec spec,
       ConcurrentMessageListenerContainer<Object, Object> container,
-      BooleanSupplier ownerRuns,
+      BooleanSupplier registryRuns,
       Runnable onHeartbeatDue) {
     this.spec = spec;
     this.container = container;
-    this.ownerRuns = ownerRuns;
+    this.registryRuns = registryRuns;
     this.onHeartbeatDue = onHeartbeatDue;
     connection = new Connection(ContainerInternals.consumerProperties(container));
     ContainerProperties own = container.getContainerProperties();
@@ -73,8 +78,8 @@ public final class ManagedListener {
     asynchronous =
         own.isAsyncAcks()
             || (own.getMessageListener() instanceof AsyncRepliesAware a && a.isAsyncReplies());
-    ownCount = container.getConcurrency();
-    countAsLastSeen = ownCount;
+    configuredCount = container.getConcurrency();
+    lastSeenConcurrency = configuredCount;
     pauses = new PauseController(container, handles, wake::raise);
     ConsumerHooks.install(container, handles, pauses, wake::raise);
   }
@@ -133,7 +138,7 @@ public final class ManagedListener {
 
   /** Sets the container's pause and concurrency before it starts, and starts the control loop. */
   void open() {
-    ownerHasStarted = false;
+    registryHasStarted = false;
     progress = new Progress(null, false);
     DesiredState first = desired;
     applyPause(first, false);
@@ -178,28 +183,31 @@ public final class ManagedListener {
     return desired.paused() && pauses.isFullyPaused();
   }
 
-  /** Returns whether this consumes a retry topic or the DLT of {@code main}'s retryable topic. */
+  /**
+   * Returns whether this consumes a retry or dead-letter topic that {@code @RetryableTopic} added
+   * for {@code main}.
+   */
   boolean retriesFor(ManagedListener main) {
     return this != main && main.container.getListenerId().equals(container.getMainListenerId());
   }
 
-  int ownCount() {
-    return ownCount;
+  int configuredCount() {
+    return configuredCount;
   }
 
   private void step(Loop current) throws InterruptedException {
     DesiredState wanted = desired;
-    if (container.getConcurrency() != countAsLastSeen) {
-      ownCount = container.getConcurrency();
-      countAsLastSeen = ownCount;
+    if (container.getConcurrency() != lastSeenConcurrency) {
+      configuredCount = container.getConcurrency();
+      lastSeenConcurrency = configuredCount;
     }
-    ownerHasStarted |= ownerRuns.getAsBoolean();
+    registryHasStarted |= registryRuns.getAsBoolean();
     // A consumer that closes before its futures complete has their records processed twice.
     boolean draining =
         asynchronous && container.isRunning() && container.getContainers().size() != count(wanted);
     boolean pauseIsRight = applyPause(wanted, draining);
     boolean countIsRight =
-        (!draining || pauseIsRight) && applyCount(count(wanted)) && ownerHasStarted && !draining;
+        (!draining || pauseIsRight) && applyCount(count(wanted)) && registryHasStarted && !draining;
     Progress now = new Progress(pauseIsRight && countIsRight ? wanted : null, isPaused());
     if (!now.equals(progress)) {
       progress = now;
@@ -211,15 +219,17 @@ public final class ManagedListener {
     wake.await(TICK_INTERVAL);
   }
 
+  /** Returns how many consumers the container should have in this state. */
   private int count(DesiredState wanted) {
     if (wanted.waiting()) {
       return 0;
     }
-    return scalable && wanted.share() != null ? wanted.share() : ownCount;
+    return scalable && wanted.share() != null ? wanted.share() : configuredCount;
   }
 
   /**
-   * Pauses or resumes. A container scaled to 0 is paused too, in case the application starts it.
+   * Pauses or resumes, and returns whether that has taken effect. A container scaled to 0 is paused
+   * too, in case the application starts it.
    */
   private boolean applyPause(DesiredState wanted, boolean draining) {
     if (wanted.paused() || draining || count(wanted) == 0) {
@@ -229,13 +239,17 @@ public final class ManagedListener {
     return pauses.resume();
   }
 
-  /** Applies a count. Spring reads the concurrency only at a start, so all consumers restart. */
+  /**
+   * Sets the number of consumers, and returns whether that has taken effect. Spring reads the
+   * concurrency only at a start, so all consumers restart.
+   */
   private boolean applyCount(int count) {
-    // The application may stop it while its consumers are counted, and then it must stay stopped.
+    // The second check is needed because the application may stop the container while its consumers
+    // are counted, and then it must stay stopped.
     if (container.isRunning()
         && container.getContainers().size() != count
         && container.isRunning()) {
-      if (!ownerRuns.getAsBoolean()) {
+      if (!registryRuns.getAsBoolean()) {
         return false;
       }
       log.info("The queue {} goes to {} consumers", spec.name(), count);
@@ -247,7 +261,7 @@ public final class ManagedListener {
       if (handles.count() > 0 || keepAlive == null || count == 0) {
         return handles.count() == 0;
       }
-      if (!ownerRuns.getAsBoolean()) {
+      if (!registryRuns.getAsBoolean()) {
         return false;
       }
       container.start();
@@ -261,7 +275,7 @@ public final class ManagedListener {
   private void setCount(int count) {
     if (count > 0) {
       container.setConcurrency(count);
-      countAsLastSeen = count;
+      lastSeenConcurrency = count;
     }
   }
 

@@ -19,6 +19,7 @@ final class PauseController {
   /** Numbers the pauses, so that a consumer that stopped for an earlier one does not count. */
   private volatile long pauseNumber;
 
+  /** Whether Weir, and not the application, set the container's pause flag. */
   private boolean flagIsOurs;
 
   PauseController(MessageListenerContainer container, ConsumerHandles handles, Runnable onPaused) {
@@ -39,8 +40,9 @@ final class PauseController {
   /**
    * Resumes each consumer that has paused its partitions, and returns whether all have resumed.
    *
-   * <p>The others must wait. A consumer that has set records aside and is resumed before it has
-   * paused its partitions fetches more, at which Spring stops the container permanently.
+   * <p>The others must wait. An immediate pause sets the rest of a poll aside. If such a consumer
+   * is resumed before it has paused its partitions, it fetches more, and Spring then stops the
+   * container permanently.
    */
   synchronized boolean resume() {
     pausedByWeir = false;
@@ -107,7 +109,7 @@ final class PauseController {
       handle.pausedIn = current;
       onPaused.run();
     } else if (handle.wokenIn != current) {
-      // The pause came just after Spring looked for one, and just before it would wake the poll.
+      // The pause came after Spring checked for one, and too early for Spring to wake the poll.
       handle.wokenIn = current;
       consumer.wakeup();
     }

@@ -24,9 +24,7 @@ final class PollState {
     loop = ReflectionUtils.getField(LOOP, child);
   }
 
-  /**
-   * Loads this class, which throws a {@instanceContext LinkageError} if Spring Kafka lacks a field.
-   */
+  /** Loads this class, which throws a {@link LinkageError} if Spring Kafka lacks a field. */
   static void requireReadable() {
     Objects.requireNonNull(LOOP);
   }
@@ -38,9 +36,9 @@ final class PollState {
   }
 
   /**
-   * Makes Spring pause the consumer while an immediate pause has set records aside, as Spring does
-   * by itself after an error. Otherwise a {@code resume()} before the next poll lets the consumer
-   * fetch more, at which Spring stops the container permanently.
+   * Makes Spring pause the consumer while an immediate pause has set the rest of a poll aside, as
+   * Spring does by itself after an error. Otherwise a {@code resume()} before the next poll lets
+   * the consumer fetch more, and Spring then stops the container permanently.
    */
   void pauseWhileRecordsAreSetAside() {
     if (ReflectionUtils.getField(SET_ASIDE, loop) != null

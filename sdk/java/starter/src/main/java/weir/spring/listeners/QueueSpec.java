@@ -14,13 +14,16 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * The queue that a listener is registered as.
+ * Describes a listener as a queue, which is the unit that Weir pauses and scales.
  *
- * @param group null if it has none
- * @param topics empty if it has a pattern
+ * @param group the consumer group, or null if the listener has none
+ * @param topics the topics, which are empty if the listener subscribes by a pattern
  */
 public record QueueSpec(String name, String group, List<String> topics, Pattern pattern) {
-  /** Spring numbers these ids in the order in which it meets the listeners. */
+  /**
+   * The prefix of the ids that Spring generates. It numbers them in the order in which it meets the
+   * listeners, so they can change between deploys and are not used as queue names.
+   */
   private static final String GENERATED =
       "org.springframework.kafka.KafkaListenerEndpointContainer#";
 

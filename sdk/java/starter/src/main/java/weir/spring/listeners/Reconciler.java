@@ -20,14 +20,19 @@ import weir.spring.wire.Json;
 import weir.spring.wire.Limits;
 
 /**
- * Brings the listener containers in line with the control record. Listeners of one name have the
- * same group and topics, and form one queue.
+ * Brings the listener containers in line with the control record, in which Weir says which of the
+ * service's queues are paused and how many consumers each instance runs. Listeners of one name have
+ * the same group and topics, and form one queue.
  */
 public final class Reconciler {
   private static final Logger log = LoggerFactory.getLogger(Reconciler.class);
 
   private final Map<String, List<ManagedListener>> queues = new LinkedHashMap<>();
-  private final List<ManagedListener> ownListeners = new ArrayList<>();
+
+  /**
+   * The listeners that the starter created, such as that of the outcomes. They have no registry.
+   */
+  private final List<ManagedListener> starterListeners = new ArrayList<>();
 
   /** The number of Weir's retries that are running in each queue's listener. */
   private final Map<String, Integer> retries = new HashMap<>();
@@ -40,7 +45,9 @@ public final class Reconciler {
   /** The control state, or null while it is unknown and the listeners must not consume. */
   private Control control;
 
+  /** The generation of the last control record that has taken full effect. */
   private Long generation;
+
   private boolean open;
   private volatile boolean stopping;
 
@@ -59,11 +66,11 @@ public final class Reconciler {
   /**
    * Takes control of a container that has not started. If it cannot, it logs a warning.
    *
-   * @param ownerRuns whether its registry has started and not stopped; null if it has none
+   * @param registryRuns whether its registry has started and not stopped; null if it has none
    */
-  public synchronized void adopt(MessageListenerContainer container, BooleanSupplier ownerRuns) {
+  public synchronized void adopt(MessageListenerContainer container, BooleanSupplier registryRuns) {
     try {
-      register(container, ownerRuns);
+      register(container, registryRuns);
     } catch (RuntimeException | LinkageError fault) {
       // A later Spring Kafka may have renamed what the starter reads.
       log.warn("Weir cannot steer the listener {}", container.getListenerId(), fault);
@@ -71,7 +78,7 @@ public final class Reconciler {
   }
 
   @SuppressWarnings("unchecked")
-  private void register(MessageListenerContainer container, BooleanSupplier ownerRuns) {
+  private void register(MessageListenerContainer container, BooleanSupplier registryRuns) {
     if (!(container instanceof ConcurrentMessageListenerContainer<?, ?> concurrent)) {
       log.warn(
           "Weir cannot steer the listener {}, which is a {}",
@@ -80,10 +87,11 @@ public final class Reconciler {
       return;
     }
     QueueSpec spec = QueueSpec.of(container);
-    if (controls(container) || (ownerRuns != null && excludes(spec.name()))) {
+    if (controls(container) || (registryRuns != null && excludes(spec.name()))) {
       return;
     }
-    BooleanSupplier mayStart = () -> !stopping && (ownerRuns == null || ownerRuns.getAsBoolean());
+    BooleanSupplier mayStart =
+        () -> !stopping && (registryRuns == null || registryRuns.getAsBoolean());
     ManagedListener listener =
         new ManagedListener(
             spec,
@@ -93,8 +101,8 @@ public final class Reconciler {
     if (obeys) {
       listener.enableImmediatePause();
     }
-    if (ownerRuns == null) {
-      ownListeners.add(listener);
+    if (registryRuns == null) {
+      starterListeners.add(listener);
     }
     queues.computeIfAbsent(spec.name(), name -> new ArrayList<>()).add(listener);
     if (queues.size() > Limits.ITEMS) {
@@ -127,7 +135,7 @@ public final class Reconciler {
   /** Starts to control the containers. It is called just before Spring starts them. */
   public synchronized void open() {
     open = true;
-    ownListeners.forEach(ManagedListener::startWithoutRegistry);
+    starterListeners.forEach(ManagedListener::startWithoutRegistry);
     all().forEach(ManagedListener::deferStart);
     all().forEach(ManagedListener::open);
   }
@@ -143,7 +151,7 @@ public final class Reconciler {
     onHeartbeatDue.run();
   }
 
-  /** Stops all consumers until {@instanceContext #obey} gives a state. */
+  /** Stops all consumers until {@link #obey} gives a state. */
   public synchronized void stopUntilStateIsKnown() {
     control = null;
     reconcile();
@@ -156,7 +164,7 @@ public final class Reconciler {
 
   /** Returns whether one of the application's listeners waits for the control state. */
   public synchronized boolean hasWaitingListeners() {
-    return isWaiting() && all().size() > ownListeners.size();
+    return isWaiting() && all().size() > starterListeners.size();
   }
 
   /** Waits until there is a control state, or this time has passed. */
@@ -213,7 +221,7 @@ public final class Reconciler {
 
   /** Returns whether the starter created the listener, and not the application. */
   public synchronized boolean isStartersOwn(ManagedListener listener) {
-    return ownListeners.contains(listener);
+    return starterListeners.contains(listener);
   }
 
   /** Returns the listener whose consumer runs on the calling thread. */
@@ -232,8 +240,7 @@ public final class Reconciler {
    * Lets a retry start, or returns why it may not, as in "is paused". Weir sends no retry during a
    * pause, but one may already have been on its way.
    *
-   * @param inListener true if it will run the queue's listener; then {@instanceContext #endRetry}
-   *     must follow
+   * @param inListener true if it will run the queue's listener; then {@link #endRetry} must follow
    */
   public synchronized Optional<String> beginRetry(String queue, boolean inListener) {
     if (stopping) {
@@ -268,7 +275,7 @@ public final class Reconciler {
                 queue
                     .get(0)
                     .spec
-                    .registration(queue.stream().mapToInt(ManagedListener::ownCount).sum()))
+                    .registration(queue.stream().mapToInt(ManagedListener::configuredCount).sum()))
         .toList();
   }
 
@@ -326,7 +333,10 @@ public final class Reconciler {
     return new DesiredState(false, paused, part);
   }
 
-  /** The containers of a {@code @RetryableTopic} call the same method, so they stop with it. */
+  /**
+   * Returns whether this is a retry container of a {@code @RetryableTopic} whose main queue is
+   * paused or scaled to 0. Both call the same method, so they must stop together.
+   */
   private boolean hasStoppedMainListener(ManagedListener listener) {
     return all().stream()
         .filter(listener::retriesFor)

@@ -69,7 +69,7 @@ public final class UncontrolledConsumers {
   /** Returns the list for a heartbeat, without the names in {@code weir.exclude}. */
   public List<Json> report() {
     Map<String, ObjectName> consumers = KafkaClients.groupConsumers();
-    Set<String> explained = new HashSet<>(reconciler.clientIds());
+    Set<String> knownClientIds = new HashSet<>(reconciler.clientIds());
     List<Entry> found = new ArrayList<>();
     containers.forEach(
         (child, entry) -> {
@@ -77,12 +77,12 @@ public final class UncontrolledConsumers {
           // A container that has been told to stop may still be in its listener.
           if (child.isRunning() || !Collections.disjoint(clientIds, consumers.keySet())) {
             found.add(entry);
-            explained.addAll(clientIds);
+            knownClientIds.addAll(clientIds);
           } else {
             containers.remove(child);
           }
         });
-    consumers.keySet().removeAll(explained);
+    consumers.keySet().removeAll(knownClientIds);
     KafkaClients.runningStreams()
         .forEach(
             (clientId, application) -> {
@@ -104,7 +104,10 @@ public final class UncontrolledConsumers {
         .toList();
   }
 
-  /** Describes a container. A binding is named by its topics, since its id is a settings dump. */
+  /**
+   * Describes a container. A Spring Cloud Stream binding is named by its topics, since its id is a
+   * dump of its settings.
+   */
   private static Entry describe(MessageListenerContainer container) {
     QueueSpec spec = QueueSpec.of(container);
     return container.getClass().getName().startsWith(BINDER_PACKAGE)

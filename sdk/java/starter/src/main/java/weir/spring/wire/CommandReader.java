@@ -11,7 +11,10 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.AuthorizationException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
-/** Reads the service's retry commands, starting where their topic ended at startup. */
+/**
+ * Reads the service's retry commands, starting where their topic ended at startup. Each command
+ * asks one instance for one attempt at a dead letter.
+ */
 public final class CommandReader {
   private static final long MISSING_TOPIC_RETRY_MS = 1_000;
 
@@ -24,7 +27,10 @@ public final class CommandReader {
   private final long started = System.currentTimeMillis();
   private final Map<TopicPartition, Long> nextOffsets = new HashMap<>();
 
-  /** Whether the end offsets were read in time. If not, timestamps decide which records are new. */
+  /**
+   * Whether the end offsets were read before the instance registered. If not, timestamps decide
+   * which records are new.
+   */
   private boolean knowsEndOffsets;
 
   /** Handles one command. It may block, and further commands then wait in Kafka. */
@@ -37,7 +43,8 @@ public final class CommandReader {
    * Creates a reader that opens {@code mayRegister} once the instance can register without missing
    * a command.
    *
-   * @param customTopic the topic that the service's policy names, or null for the one of Weir's
+   * @param customTopic the topic that the service's retry policy names, or null for
+   *     PREFIX.control.SERVICE
    * @param onForbidden gets the cause while the broker forbids the topic, and null while it does
    *     not
    */

@@ -23,7 +23,10 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
  * serializers, interceptors, transactions and tuning.
  */
 public final class Connection {
-  /** Keys that Kafka does not know are kept: SSL bundles and login modules read their own. */
+  /**
+   * The consumer and producer properties that do not concern the connection. Keys that Kafka does
+   * not know are not among them, since SSL bundles and login modules read their own.
+   */
   private static final Set<String> LEFT_OUT = leftOut();
 
   private final Map<String, Object> settings;
@@ -72,7 +75,7 @@ public final class Connection {
     return new KafkaConsumer<>(readerProperties(clientId, own));
   }
 
-  /** Creates a producer. */
+  /** Creates a producer with the connection settings, and {@code own} on top. */
   public Producer<byte[], byte[]> writer(String clientId, Map<String, ?> own) {
     Map<String, Object> all = new HashMap<>(settings);
     all.put("client.id", clientId);

@@ -3,7 +3,10 @@ package weir.spring.wire;
 import java.util.HashMap;
 import java.util.Map;
 
-/** The part of a service's control record that concerns one instance. */
+/**
+ * The part of a service's control record that concerns one instance. The record holds the state
+ * that Weir demands, and its generation is the number by which heartbeats confirm it.
+ */
 public record Control(Long generation, boolean paused, Map<String, Queue> queues) {
   /** The state without a record, or after a tombstone: every queue runs as it is configured. */
   public static final Control NONE = new Control(null, false, Map.of());
@@ -11,12 +14,12 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
   /**
    * The desired state of one queue.
    *
-   * @param share this instance's consumers, or null for its own count
+   * @param share how many consumers this instance runs, or null for its configured count
    * @param scaledToZero whether no instance of the service is to run a consumer
    */
   public record Queue(boolean paused, Integer share, boolean scaledToZero) {}
 
-  /** Reads a control record's value, or throws {@instanceContext IllegalArgumentException}. */
+  /** Reads a control record's value, or throws {@link IllegalArgumentException}. */
   public static Control parse(byte[] value, String instance) {
     if (value == null) {
       return NONE;
@@ -30,7 +33,8 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
       Long unlisted = queue.count("unlisted");
       Long share = queue.object("instances").count(instance);
       if (share == null) {
-        // A record from a Weir that wrote no "unlisted" can still be the last on the topic.
+        // "unlisted" is the share of an instance that "instances" does not name. A total of 0 stops
+        // every instance, also in a record that has no "unlisted".
         share = unlisted == null && scaledToZero ? Long.valueOf(0) : unlisted;
       }
       Integer bounded = share == null ? null : (int) Math.min(share, Limits.CONSUMERS);

@@ -2,7 +2,10 @@ package weir.spring.wire;
 
 import java.util.HexFormat;
 
-/** FNV-1a of 32 bits, which gives the same ids as Weir's other clients. */
+/**
+ * Computes the 32-bit FNV-1a hash, with which all of Weir's clients derive the same letter ids and
+ * topic names.
+ */
 public final class Digest {
   private Digest() {}
 

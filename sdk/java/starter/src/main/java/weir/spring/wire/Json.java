@@ -15,7 +15,7 @@ import java.util.Map;
  * A JSON object, built on Jackson jr. Boot 3 and 4 have different versions of Jackson, and adding
  * either would change how Spring Kafka maps the application's headers.
  *
- * <p>A field of the wrong type, or a required one that is missing, throws {@instanceContext
+ * <p>A field of the wrong type, or a required one that is missing, throws {@link
  * IllegalArgumentException}.
  */
 public final class Json {
@@ -52,7 +52,7 @@ public final class Json {
     }
   }
 
-  /** Writes what {@instanceContext #parseValue} reads. */
+  /** Writes what {@link #parseValue} reads. */
   public static String write(Object value) {
     try {
       return CODEC.asString(value);

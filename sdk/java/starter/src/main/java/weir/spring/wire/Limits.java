@@ -68,12 +68,14 @@ public final class Limits {
     }
     byte[] encoded = text.substring(0, Math.min(text.length(), bytes + 1)).getBytes(UTF_8);
     int end = bytes;
+    // A byte of the form 10xxxxxx continues a character, so the cut must not fall before it.
     while ((encoded[end] & 0xC0) == 0x80) {
       end--;
     }
     return new String(encoded, 0, end, UTF_8);
   }
 
+  /** Returns whether the UTF-8 of a text fits. One Java char takes at most three bytes. */
   private static boolean fits(String text, int bytes) {
     return text.length() <= bytes / 3
         || (text.length() <= bytes && text.getBytes(UTF_8).length <= bytes);

@@ -66,6 +66,7 @@ public final class Loop {
   }
 
   private void repeat(Step step, Duration retryDelay, Runnable onExit) {
+    // Nothing raises this signal, so waiting for it is an interruptible sleep.
     Signal never = new Signal();
     Duration wait = Duration.ZERO;
     while (running) {

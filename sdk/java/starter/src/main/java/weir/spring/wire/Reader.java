@@ -8,7 +8,10 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.TimeoutException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
-/** A consumer without a group, which is kept across the errors of the loop that uses it. */
+/**
+ * A consumer of one of Weir's topics, which joins no group. It is kept across the errors of the
+ * loop that uses it.
+ */
 final class Reader {
   static final Duration REQUEST_TIMEOUT = Duration.ofSeconds(3);
   static final Duration RETRY_DELAY = Duration.ofMillis(500);
@@ -21,7 +24,10 @@ final class Reader {
   private final Map<String, ?> properties;
   private Consumer<byte[], byte[]> consumer;
 
-  /** This consumer is kept after a failed request, since each new one logs all of its settings. */
+  /**
+   * The consumer that {@link #readableEnd} uses. It is kept after a failed request, since each new
+   * one logs all of its settings.
+   */
   private Consumer<byte[], byte[]> probe;
 
   Reader(InstanceContext instanceContext, String role, Map<String, ?> properties) {

@@ -9,8 +9,10 @@ import org.junit.jupiter.api.Test;
 import org.springframework.core.env.MapPropertySource;
 import org.springframework.core.env.StandardEnvironment;
 
+/** Tests how the URLs that Weir probes are derived from Boot's server properties. */
 class AddressesTest {
-  private static Addresses of(String given, String settings) {
+  /** Derives the URLs from an optional instance URL, and properties written as "a=1 b=2". */
+  private static Addresses addressesOf(String given, String settings) {
     Map<String, Object> values =
         Arrays.stream(settings.split(" "))
             .map(one -> one.split("="))
@@ -24,17 +26,19 @@ class AddressesTest {
   void putsTheActuatorUnderTheContextPath() {
     String ports = "local.server.port=80 local.management.port=80 ";
     assertThat(
-            of(null, ports + "server.address=0.0.0.0 POD_IP=::1 server.servlet.contextPath=/shop/"))
+            addressesOf(
+                null,
+                ports + "server.address=0.0.0.0 POD_IP=::1 server.servlet.contextPath=/shop/"))
         .isEqualTo(
             new Addresses("http://[::1]:80/shop", "http://[::1]:80/shop/actuator/health", null));
-    assertThat(of("https://orders.example/", ports).healthUrl())
+    assertThat(addressesOf("https://orders.example/", ports).healthUrl())
         .isEqualTo("https://orders.example/actuator/health");
   }
 
   @Test
   void followsTheManagementServerToItsOwnPort() {
     Addresses addresses =
-        of(
+        addressesOf(
             null,
             "local.server.port=443 local.management.port=81 POD_IP=127.0.0.1 server.ssl.bundle=web"
                 + " server.servlet.context-path=/shop management.server.ssl.enabled=false"
@@ -47,6 +51,6 @@ class AddressesTest {
 
   @Test
   void hasNoneWithoutWebServer() {
-    assertThat(of(null, "POD_IP=127.0.0.1")).isEqualTo(new Addresses(null, null, null));
+    assertThat(addressesOf(null, "POD_IP=127.0.0.1")).isEqualTo(new Addresses(null, null, null));
   }
 }

@@ -10,6 +10,7 @@ import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
 import org.springframework.kafka.listener.ContainerProperties;
 import weir.spring.wire.Limits;
 
+/** Tests how a listener is named and registered as a queue. */
 class QueueSpecTest {
   private static QueueSpec unnamed(String number, ContainerProperties properties) {
     var factory = new DefaultKafkaConsumerFactory<Object, Object>(Map.of("group.id", "shop"));

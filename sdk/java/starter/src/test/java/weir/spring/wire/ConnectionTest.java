@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 
+/** Tests which of the application's Kafka properties the starter's own clients take over. */
 class ConnectionTest {
   @Test
   void keepsWhatLogsInAndNothingOfTheApplicationsRecords() {

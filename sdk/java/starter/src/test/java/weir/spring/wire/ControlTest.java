@@ -8,6 +8,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** Tests how the instance {@code a} reads its pauses and consumer counts from a control record. */
 class ControlTest {
   private static Control parse(String text) {
     return Control.parse(text.replace('\'', '"').getBytes(UTF_8), "a");
