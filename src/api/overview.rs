@@ -72,6 +72,9 @@ pub struct Counts {
     pub live_instances: usize,
     pub queues: usize,
     pub lag: Option<u64>,
+    /// Whether fewer records than `lag` may wait, as on a compacted topic.
+    #[serde(default)]
+    pub upper_bound: bool,
     pub firing_rules: usize,
     pub statuses: BTreeMap<ServiceStatus, usize>,
 }
@@ -212,6 +215,7 @@ impl FleetSummary {
             all.live_instances += row.live_instances;
             all.queues += row.queues;
             all.lag = all.lag.into_iter().chain(row.lag).reduce(u64::saturating_add);
+            all.upper_bound |= row.upper_bound;
             all.firing_rules += rules.iter().filter(|rule| rule.acts()).count();
         }
         all

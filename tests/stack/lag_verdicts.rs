@@ -224,6 +224,7 @@ fn lag_on_a_compacted_topic_is_called_an_upper_bound() {
     let table = String::from_utf8(weir.cli(&["groups", &group]).stdout).unwrap();
     assert_eq!(table.matches("<=999").count(), 2, "{table}");
     weir.expect_service("orders", json!({"upperBound": true, "queues": [{"upperBound": true}]}));
+    weir.expect("/api/v1/overview", json!({"counts": {"lag": 999, "upperBound": true}}));
     let table = String::from_utf8(weir.cli(&["status"]).stdout).unwrap();
     assert!(table.contains("<=999"), "{table}");
 }

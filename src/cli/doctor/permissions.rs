@@ -109,12 +109,12 @@ fn compare(
     granted: &BTreeMap<(Kind, &str), AdminResult<Rights>>,
 ) -> (Vec<Finding>, bool) {
     let mut missing: BTreeMap<(Purpose, Kind, &str), BTreeSet<Operation>> = BTreeMap::new();
-    let (mut findings, mut checked, mut unchecked) = (Vec::new(), 0, BTreeMap::new());
+    let (mut findings, mut checked, mut unchecked) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
     let own_prefix = format!("{}.", resolved.prefix);
     for (purpose, kind, name, operations) in requirements {
         match &granted[&(*kind, name.as_str())] {
             Ok(Some(rights)) => {
-                checked += 1;
+                checked.insert((*kind, name));
                 let name = if *purpose == Purpose::Own { &own_prefix } else { name };
                 for operation in operations.iter().filter(|one| !rights.contains(one)) {
                     missing.entry((*purpose, *kind, name)).or_default().insert(*operation);
@@ -138,7 +138,8 @@ fn compare(
     if more > 0 {
         findings.push(Finding::skipped(format!("{more} more are not shown")));
     }
-    if findings.is_empty() && checked > 0 {
+    if findings.is_empty() && !checked.is_empty() {
+        let checked = checked.len();
         findings.push(Finding::ok(format!("all that Weir needs, on {checked} topics and groups")));
     }
     findings.extend(unchecked.into_iter().map(|(why, count)| {

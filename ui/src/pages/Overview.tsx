@@ -14,6 +14,7 @@ import { AutomaticPause, OverrideItem, overrideKey } from "../components/Pauses"
 import { Status } from "../components/Status";
 import { Name } from "../components/Text";
 import { concernHref, phrases } from "../format/concerns";
+import { formatLag } from "../format/groups";
 import { count, counted, formatDuration } from "../format/values";
 import { OverrideButton } from "../overrides/OverrideButton";
 import { href, useRoute } from "../route";
@@ -55,7 +56,7 @@ export function OverviewPage() {
             of={{
               Services: count(counts.services),
               "Live instances": `${count(counts.liveInstances)} of ${count(counts.instances)}`,
-              Lag: count(counts.lag),
+              Lag: formatLag(counts),
               "Letters in retry": count(letters?.waiting),
               "Open alarms": count(alarms?.waiting),
             }}
@@ -190,7 +191,7 @@ function ServiceTable({ of: { services, total, counts } }: { of: Overview }) {
             "prose",
           ],
           ["Live", (row) => `${count(row.liveInstances)}/${count(row.instances)}`, "figure"],
-          ["Lag", (row) => count(row.lag), "figure"],
+          ["Lag", formatLag, "figure"],
           ["Age", (row) => formatDuration(row.ageMs), "figure"],
         ]}
       />

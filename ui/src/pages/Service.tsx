@@ -13,6 +13,7 @@ import { ruleColumns } from "../components/Rules";
 import { Status } from "../components/Status";
 import { Name } from "../components/Text";
 import { phrases } from "../format/concerns";
+import { formatLag } from "../format/groups";
 import { count, percent, sentence } from "../format/values";
 import { OverrideButton } from "../overrides/OverrideButton";
 import { href, useRoute } from "../route";
@@ -81,7 +82,7 @@ function Details({ service }: { service: Service }) {
       <Stats
         of={{
           "Live instances": `${count(instances.filter(({ alive }) => alive).length)} of ${count(instances.length)}`,
-          Lag: count(service.lag),
+          Lag: formatLag(service),
           "Available, 15 min": percent(windows["15m"]?.availability),
           "Flaps, 15 min": count(windows["15m"]?.flaps),
           "Parked letters": toLetters("parked"),

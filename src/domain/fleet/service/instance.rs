@@ -271,6 +271,7 @@ impl Instance {
     pub fn restart(&mut self, at: Millis) {
         self.heartbeat = None;
         self.is_restored = false;
+        self.counted_misses = 0;
         self.last_seen = Some(at);
     }
 

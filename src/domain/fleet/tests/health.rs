@@ -153,6 +153,17 @@ fn a_probed_dependency_turns_unknown_when_results_stop() {
 }
 
 #[test]
+fn an_instance_that_registers_again_and_dies_at_once_misses_heartbeats_anew() {
+    let mut fleet = TestFleet::new("");
+    fleet.start_instance("one");
+    fleet.heartbeats.clear();
+    fleet.run(20_000);
+    fleet.register(json!({"instance": "one"}));
+    fleet.run(20_000);
+    assert_has(fleet.view(), json!({"windows": {"5m": {"missedBeats": 6}}}));
+}
+
+#[test]
 fn windows_count_availability_missed_beats_and_flaps() {
     let mut fleet = TestFleet::new("");
     fleet.start_instance("one");

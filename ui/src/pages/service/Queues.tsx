@@ -10,9 +10,10 @@ import { Panel } from "../../components/Page";
 import { Expiry } from "../../components/Pauses";
 import { colorOf, Status } from "../../components/Status";
 import { Name } from "../../components/Text";
+import { formatLag } from "../../format/groups";
 import { ruleOf } from "../../format/overrides";
 import { applied, wanted } from "../../format/queues";
-import { count, formatDuration } from "../../format/values";
+import { formatDuration } from "../../format/values";
 import { OverrideButton } from "../../overrides/OverrideButton";
 import { href, hrefWithFilters } from "../../route";
 
@@ -44,7 +45,7 @@ export function Queues({ service }: { service: Service }) {
             },
           ],
           ["Why", (queue) => <Reason of={queue} />, "prose"],
-          ["Lag", (queue) => count(queue.lag ?? queue.backlog), "figure"],
+          ["Lag", (queue) => formatLag({ ...queue, lag: queue.lag ?? queue.backlog }), "figure"],
           ["Age", (queue) => formatDuration(queue.ageMs), "figure"],
           ["Drains in", (queue) => formatDuration(queue.drainMs), "figure"],
           ["Actions", (queue) => <Actions service={service} queue={queue} />, "actions"],

@@ -6,8 +6,6 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 import org.springframework.context.ApplicationContext;
 import weir.spring.WeirProperties.Obey;
 import weir.spring.wire.CommandReader;
@@ -17,7 +15,6 @@ import weir.spring.wire.Loop;
 
 /** Starts and stops the threads that talk to Weir, for one run of the application context. */
 final class Supervisor {
-  private static final Logger log = LoggerFactory.getLogger(Supervisor.class);
 
   /**
    * How long startup waits for the control state. If the state arrives in time, Spring starts the
