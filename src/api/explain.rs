@@ -25,7 +25,8 @@ pub struct Explainer<'a> {
     pub fleet: &'a FleetView,
 }
 
-/// Returns whether a rule fires, even as a dry run or while it lets one consumer try.
+/// Returns whether a rule fires. That includes a dry run, and a trial run, in which a pausing rule
+/// lets one consumer run to test whether the fault has passed.
 pub fn is_firing(rule: &RuleView) -> bool {
     matches!(rule.state, RuleState::Firing | RuleState::Trying)
 }
@@ -51,6 +52,8 @@ impl<'a> Explainer<'a> {
         self.service.rules.iter().find(|rule| rule.name.as_str() == name)
     }
 
+    /// Returns whether a `freeze` override keeps the service's rules and autoscalers from changing
+    /// anything.
     fn is_frozen(self) -> bool {
         self.overrides().any(|one| one.request.command == Command::Freeze)
     }
@@ -142,7 +145,8 @@ impl<'a> Explainer<'a> {
         lines
     }
 
-    /// Says which instances have applied the last control record, whose number is its generation.
+    /// Says which instances have applied the last control record, which is the desired state that
+    /// Weir sent to the service. The record's sequence number is called its generation.
     fn confirmations(self) -> Vec<String> {
         let generation = self.service.generation;
         let command = format!("the last command (generation {generation})");
@@ -229,6 +233,7 @@ impl<'a> Explainer<'a> {
             RuleState::Frozen => "is frozen".to_owned(),
             RuleState::NoData => "has no data".to_owned(),
         };
+        // A policy acts like a rule, but is written in Rust, so it has no `when` condition.
         let kind = if rule.when.is_some() { "Rule" } else { "Policy" };
         let mut lines =
             vec![format!("{kind} {}{} {state}.", rule.name, dry_run_suffix(rule.dry_run))];

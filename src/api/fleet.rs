@@ -2,6 +2,18 @@
 //!
 //! The fleet is all services that Weir knows. `fleet_projection` builds these views. The doc
 //! comments of their types and fields are published in the OpenAPI spec.
+//!
+//! The views use these terms:
+//!
+//! - A *control record* tells a service's instances which queues to pause and how many consumers to
+//!   run. Its *generation* is its sequence number, which heartbeats report once it is applied.
+//! - A queue's *total* is its number of consumers, summed over all instances.
+//! - A *signal* is a value that a rule's condition can read, such as a dependency's status.
+//! - A *policy* acts like a rule, but is written in Rust and not as a condition.
+//! - A *freeze* is an override that keeps rules and autoscalers from changing anything.
+//! - A rule is *trying* during a trial run. Once it has paused for `try_after`, it lets one
+//!   consumer of each queue run for `try_for`, to test whether the fault has passed.
+//! - A *watched* group is one whose lag Weir measures: a queue's, or one that matches `lag.groups`.
 
 use std::collections::BTreeMap;
 

@@ -25,6 +25,7 @@ pub struct InstanceMatch {
 
 /// A topic with one of its readers: a service's queue, or a watched group that belongs to no
 /// service.
+// Such a group is watched because it matches a pattern in the setting `lag.groups`.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 pub struct TopicMatch {
     topic: String,

@@ -13,7 +13,8 @@ use crate::events::Invalid;
 pub const MAX_SCHEMAS: usize = 1_000;
 /// The most schemas that are fetched at once.
 pub const MAX_FETCHES: usize = 64;
-/// How long the caller that starts a fetch waits for it, before its record is left pending.
+/// How long the caller that starts a fetch waits for it. After that, the Kafka record that needs
+/// the schema stays undecoded, and its partition waits until the registry answers.
 const FIRST_FETCH_WAIT: Duration = Duration::from_millis(100);
 /// How long a rejection is cached. It is short because an unknown id may be the next that the
 /// registry assigns.
@@ -66,7 +67,9 @@ impl Cache {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns the cached result. The first caller to miss it calls `fetch` and waits briefly.
+    /// Returns the cached result, or `None` if there is none yet. The first caller to miss it calls
+    /// `fetch` and waits briefly. `fetch` runs under the lock, so it must only start a background
+    /// task, which later calls `put`.
     pub fn get(&self, key: SchemaKey, fetch: impl FnOnce()) -> Option<SchemaResult> {
         let mut state = self.state();
         let result = state.read(key);

@@ -21,20 +21,23 @@ const READ_TIMEOUT: Duration = Duration::from_millis(300);
 const RETRY_DELAY: Millis = 10_000;
 /// The reader is closed at this age, since librdkafka keeps every topic that it has ever read.
 const MAX_READER_AGE: Duration = Duration::from_secs(300);
-/// A backlog up to this size may consist of transaction markers alone.
+/// A backlog up to this size may consist of transaction markers alone, so it is read at once. The
+/// number is a heuristic: a larger backlog is read too, once the end offset stops moving.
 const MAX_MARKER_BACKLOG: u64 = 2;
 
 /// What is known of one partition's log.
 struct Log {
+    /// Part of the topic's id. It changes if the topic is deleted and created again.
     id: Option<u32>,
-    /// Records before this offset arrived unobserved.
+    /// The end offset when the partition was first sampled. No sweep saw earlier records arrive, so
+    /// only a read can tell their age.
     first_end: i64,
     end: i64,
     /// The sweep in which the end last moved.
     moved_in: u64,
     /// The sweep in which a record of the partition was last read.
     read_in: u64,
-    /// The last sweep that had the partition.
+    /// The last sweep whose samples included the partition.
     seen_in: u64,
     /// The positions of the groups on this partition, keyed by offset.
     positions: BTreeMap<i64, Position>,
@@ -52,13 +55,15 @@ struct Position {
     first: Option<FirstRecord>,
 }
 
-/// A read that is needed. The derived ordering is the priority, lowest first.
+/// A read that is needed. Requests are served in ascending order of their fields.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct ReadRequest<'a> {
     /// Whether the group has only just reached this position, and may have left it by the next
     /// sweep.
     is_new_position: bool,
+    /// A copy of `Position::tried_in`, so that a read that timed out yields to the others.
     tried_in: u64,
+    /// A copy of `Log::read_in`, so that the partition that was read longest ago goes first.
     log_read_in: u64,
     topic: &'a str,
     partition: i32,

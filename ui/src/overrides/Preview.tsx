@@ -48,7 +48,10 @@ export function ServicePreview({ override }: { override: Override }) {
   );
 }
 
-/** The result of a dry run. With the token, an override affects only the counted letters. */
+/**
+ * How many dead letters a replay or a discard would affect, as counted by a dry run. An override
+ * that sends `token` as its `selection` affects only those, and none that arrived later.
+ */
 export interface DryRunCount {
   letters: number;
   token: string;
@@ -56,11 +59,12 @@ export interface DryRunCount {
 
 interface LetterProps {
   override: Override;
+  /** How many dead letters the operator saw in the table row that opened this dialog. */
   expected?: number;
   onCount: (count: DryRunCount | undefined) => void;
 }
 
-/** Has Weir count the letters in a dry run. */
+/** Sends the override as a dry run, and shows how many dead letters it would affect. */
 export function LetterPreview({ override, expected, onCount }: LetterProps) {
   const [id] = useState(newId);
   const dryRun = useMutation({
@@ -69,6 +73,7 @@ export function LetterPreview({ override, expected, onCount }: LetterProps) {
   const start = useEffectEvent(() => dryRun.mutate());
   useEffect(() => start(), []);
   const { data, error } = useOverrideStatus(id, dryRun.isSuccess);
+  // `answer` is Weir's decision on the dry run. Its `signals.selected` is the count of letters.
   const selected = data?.answer ? Number(data.answer.signals?.selected) : undefined;
   const token = data?.answer?.selection;
   useEffect(

@@ -19,6 +19,8 @@ when = 'dependencies["db"].status == "down"'
 for = "5s"
 action = "pause"`;
 
+// These columns give each rule's target and action. A rule is `idle` if Weir has never seen its
+// service, which may mean that the name is mistyped.
 const COLUMNS = ruleColumns<FleetRule>(
   [
     "For",

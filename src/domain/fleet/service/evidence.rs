@@ -1,8 +1,12 @@
 //! Checks whether a command to a service, such as a pause or a scale, is really in effect.
 //!
-//! An instance that reports a control record's generation only says that it has applied the record.
-//! Weir checks that against the instance's queue reports, against the consumers that its client
-//! does not control, and against the group's commits.
+//! Weir sends a service its desired state in a *control record*, whose *generation* is its sequence
+//! number. For a scaled queue, the record gives the *total* of consumers over all instances, and
+//! each instance's *share* of that total.
+//!
+//! An instance that reports a generation only claims to have applied that record. Weir checks the
+//! claim against the instance's queue reports, against the consumers that its client does not
+//! control, and against the group's commits.
 
 use super::commits::{CommitActivity, Commits};
 use super::desired::source_for;
@@ -39,7 +43,7 @@ impl Scope<'_> {
         self.queue.is_none_or(|own| own == queue)
     }
 
-    /// Returns whether this part of the record tells the queue to consume nothing.
+    /// Returns whether the queue is paused or scaled to 0, counting only what this scope checks.
     pub fn stops(self, control: &Control, queue: &QueueName) -> bool {
         (self.covers(queue) && self.pauses && control.pauses(queue))
             || self.total(control, queue) == Some(0)
@@ -49,12 +53,13 @@ impl Scope<'_> {
         control.queues.get(queue)?.consumers.filter(|_| self.totals && self.covers(queue))
     }
 
+    /// Returns whether the queue is paused or scaled, counting only what this scope checks.
     fn restricts(self, control: &Control, queue: &QueueName) -> bool {
         self.stops(control, queue) || self.total(control, queue).is_some()
     }
 }
 
-/// The control record in force, with the parts of its service that show what runs.
+/// The control record in force, and the service's state that the record is checked against.
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
     pub control: &'a Control,
@@ -63,7 +68,7 @@ pub struct Evidence<'a> {
     commits: &'a Commits,
     overrides: &'a Overrides,
     rules: &'a RuleStates,
-    /// Whether any controllable instance has named a queue.
+    /// Whether any live instance with a Weir client has declared a queue.
     has_consumers: bool,
 }
 
@@ -212,6 +217,8 @@ impl<'a> Evidence<'a> {
         let (runs, share) = report.consumers.zip(control.share(queue, id))?;
         // A client may close the consumers of a paused queue.
         let is_right = runs == share || (should_pause && runs == 0);
+        // A record also gives a share for the instances that it does not list. A client without
+        // this capability ignores that share.
         let needs_upgrade = !control.queues.get(queue)?.instances.contains_key(id)
             && !instance.record.details.has_capability(Registration::UNLISTED_SHARE);
         let mismatch = InstanceMismatch::WrongShare { queue, runs, share, needs_upgrade };

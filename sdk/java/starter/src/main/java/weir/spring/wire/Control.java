@@ -43,7 +43,10 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
     return new Control(state.count("generation"), state.flag("paused"), queues);
   }
 
-  /** Returns whether a queue is paused. A null queue stands for work that belongs to none. */
+  /**
+   * Returns whether a queue is paused, by itself or with its whole service. Pass null for work
+   * outside any queue, which only a pause of the whole service stops.
+   */
   public boolean pauses(String queue) {
     return paused || (queue != null && queues.containsKey(queue) && queues.get(queue).paused());
   }

@@ -66,7 +66,8 @@ public final class ControlFollower {
       catchUp();
       follow(loop);
     } catch (UnknownTopicOrPartitionException e) {
-      // Only the answer to the metadata request proves this. Otherwise the next attempt asks again.
+      // The topic counts as missing only if the first metadata request says so. If the exception
+      // came from a later call, the next attempt repeats that request.
       if (!topicExists) {
         observer.onMissing();
       }
@@ -87,6 +88,7 @@ public final class ControlFollower {
     while (reader.consumer().position(partition, Reader.REQUEST_TIMEOUT) < end) {
       observer.onReading();
       read(reader.consumer().poll(CATCH_UP_POLL_TIMEOUT));
+      // This throws if the topic has been deleted, which a poll does not report.
       reader.partitions(partition.topic());
     }
     observer.onState(latest);
@@ -102,6 +104,7 @@ public final class ControlFollower {
         changed = false;
         observer.onState(latest);
       } else if (records.isEmpty()) {
+        // This throws if the topic has been deleted.
         reader.partitions(partition.topic());
       }
     }
