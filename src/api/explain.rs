@@ -173,9 +173,11 @@ impl<'a> Explainer<'a> {
     /// Explains what pauses or scales a queue, and how large its lag is.
     pub fn queue(self, queue: &QueueView) -> Vec<String> {
         let (name, by) = (&queue.name, actor(&queue.source, None));
+        let is =
+            if self.service.control == Some(ControlState::Applied) { "is" } else { "is to be" };
         let mut lines = vec![match queue.wanted_consumers {
-            _ if queue.paused => format!("Queue {name} is paused by {by}."),
-            Some(total) => format!("Queue {name} is scaled to {total} by {by}."),
+            _ if queue.paused => format!("Queue {name} {is} paused by {by}."),
+            Some(total) => format!("Queue {name} {is} scaled to {total} by {by}."),
             None if queue.source == DecisionSource::Override => {
                 format!("Queue {name} is forced to run.")
             }

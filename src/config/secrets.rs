@@ -15,6 +15,9 @@ pub fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
     let read = std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+    if read.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::InvalidData) {
+        bail!("cannot read {}: it is not UTF-8 text, so save it as UTF-8", path.display());
+    }
     if read.with_context(|| format!("cannot read {}", path.display()))? as u64 > MAX_FILE_BYTES {
         bail!("{} is larger than the limit of {MAX_FILE_BYTES} bytes", path.display());
     }

@@ -169,3 +169,12 @@ fn a_file_that_cannot_be_read_is_named() {
     std::fs::write(&path, format!("a = {}", "[".repeat(100_000))).unwrap();
     assert!(load().starts_with(&format!("{}, line 1: ", path.display())));
 }
+
+#[test]
+fn a_file_in_utf_16_is_refused_with_the_fix() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let units = "\u{feff}[fleet]".encode_utf16();
+    std::fs::write(&file, Vec::from_iter(units.flat_map(u16::to_le_bytes))).unwrap();
+    let error = super::secrets::read_text(file.path()).unwrap_err().to_string();
+    assert!(error.ends_with("save it as UTF-8"), "{error}");
+}

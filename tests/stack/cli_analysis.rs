@@ -144,7 +144,7 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
 
     let phrases = [
         "orders is up: of 1 instance, 1 is alive and 1 ready.",
-        "Queue q is paused by an override.",
+        "Queue q is to be paused by an override.",
         "sent by ana",
         "takes precedence over every rule",
         "Rule errors has been firing since",
@@ -155,7 +155,11 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
     assert!(!text.contains(['\x1b', '\u{202e}']));
     run_first_kcat(&text);
     weir.expect_service("orders", json!({"queues": [{"source": "rule:errors"}]}));
-    run_first_kcat(&assert_output(&weir.cli(&args), 0, &["Queue q is paused by rule errors."]));
+    run_first_kcat(&assert_output(
+        &weir.cli(&args),
+        0,
+        &["Queue q is to be paused by rule errors."],
+    ));
     expect_paused(&weir, false);
 
     setup.send("overrides", json!({"command": "freeze"}));

@@ -62,7 +62,7 @@ catalog! {
     }
     "Queues" {
         QUEUE_PAUSED = Gauge "weir_queue_paused" [service, queue]
-            "1 while the queue is paused, alone or with its service.";
+            "1 while Weir wants the queue paused, alone or with its service.";
         QUEUE_CONSUMERS = Gauge "weir_queue_consumers" [service, queue]
             "The number of consumers that live instances report for the queue.";
         QUEUE_WANTED_CONSUMERS = Gauge "weir_queue_wanted_consumers" [service, queue]

@@ -52,7 +52,8 @@ impl Client {
 
     /// Returns the reason of the latest error event, if there has been one since the last call.
     pub fn take_last_error(&self) -> Option<String> {
-        self.serve();
+        // A shorter poll can run out on a log line, before it has reached the error behind that.
+        while self.0.poll(Duration::from_millis(50)).is_some() {}
         self.0.context().0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 

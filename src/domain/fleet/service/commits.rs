@@ -41,6 +41,11 @@ impl Commits {
         self.by_queue.get(queue).map_or(CommitActivity::Undecided, |tracker| tracker.activity)
     }
 
+    /// Returns whether the queue's group had members in its latest sample.
+    pub fn has_members(&self, queue: &QueueName) -> bool {
+        self.by_queue.get(queue).is_some_and(|tracker| tracker.has_members)
+    }
+
     /// Returns the queues whose groups commit although their instances have reported a stop.
     pub fn ignoring_pause(&self) -> impl Iterator<Item = &QueueName> {
         (self.by_queue.iter())
@@ -79,7 +84,9 @@ impl Commits {
             let tracker = self.by_queue.entry(name.clone()).or_insert_with(new);
             tracker.ignores_pause =
                 desired.stops(name) && queue.lag(lag).is_some_and(|lag| lag.ignores_pause);
-            tracker.update(lag.group(group).map(AsRef::as_ref), queue, settings, now);
+            let group = lag.group(group);
+            tracker.has_members = group.is_some_and(|group| group.members > Some(0));
+            tracker.update(group.map(AsRef::as_ref), queue, settings, now);
         }
     }
 }
@@ -90,6 +97,7 @@ struct CommitTracker {
     activity: CommitActivity,
     /// Whether commits went on after the instances had reported the queue as stopped.
     ignores_pause: bool,
+    has_members: bool,
     started_at: Millis,
     last: Option<Sample>,
     /// The time of the first sample that showed the present offsets.

@@ -121,8 +121,12 @@ impl<'a> Evidence<'a> {
         let has_no_consumer = scope.queue.is_some()
             && self.has_consumers
             && !self.membership.controllable().any(|(_, instance)| instance.names_queue(queue));
+        let has_unreachable_members =
+            self.commits.has_members(queue) && self.membership.controllable().next().is_none();
         match commits {
             Some((group, CommitActivity::Committing)) => Some(QueueMismatch::Committing(group)),
+            // Members that Weir cannot reach are quiet only for as long as no record comes.
+            Some((group, _)) if has_unreachable_members => Some(QueueMismatch::NoClient(group)),
             _ if has_no_consumer => Some(QueueMismatch::NoConsumer(queue)),
             Some((group, CommitActivity::Undecided)) => Some(QueueMismatch::NotWatchedYet(group)),
             _ => self.check_total(queue).filter(|_| scope.totals),

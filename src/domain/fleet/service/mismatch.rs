@@ -39,6 +39,7 @@ pub enum QueueMismatch<'a> {
     WrongTotal { queue: &'a QueueName, runs: u32, total: u32 },
     Committing(&'a GroupName),
     NotWatchedYet(&'a GroupName),
+    NoClient(&'a GroupName),
 }
 
 impl InstanceMismatch<'_> {
@@ -82,6 +83,9 @@ impl fmt::Display for QueueMismatch<'_> {
         match *self {
             Self::NoConsumer(queue) => {
                 write!(f, "no live instance controls a consumer of queue {queue}")
+            }
+            Self::NoClient(group) => {
+                write!(f, "group {group} has members, and no live instance has a Weir client")
             }
             Self::WrongTotal { queue, runs, total } => {
                 let runs = counted(runs as usize, "consumer");

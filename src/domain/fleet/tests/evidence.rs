@@ -214,3 +214,15 @@ fn a_confirmation_is_withdrawn_once_when_the_group_commits_again() {
     fleet.poll_lag("g", 50, |_| last);
     assert_has(fleet.decision(), json!({"command": "applied", "overrideId": "p"}));
 }
+
+#[test]
+fn a_pause_stays_overdue_while_an_idle_group_has_members_and_no_client() {
+    let queue = "{ name = 'a', group = 'g', topics = ['t'] }";
+    let mut fleet = TestFleet::new(&format!("[[service]]\nname = 'orders'\nqueues = [{queue}]"));
+    fleet.poll_lag("g", 5, |_| 7);
+    fleet.send_override(json!({"command": "pause"}));
+    fleet.poll_lag("g", 90, |_| 7);
+    let unapplied = "group g has members, and no live instance has a Weir client";
+    assert_has(fleet.view(), json!({"control": "overdue", "queues": [{"unapplied": unapplied}]}));
+    assert!(fleet.decisions_of("applied").is_empty());
+}
