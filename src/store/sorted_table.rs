@@ -30,6 +30,9 @@ const MAX_WRITE_ROWS: usize = 500;
 /// With more unwritten rows than this, they are dropped and the table is refilled.
 const MAX_PENDING_ROWS: usize = 100_000;
 
+/// A row's name, with its sort key and JSON, or with `None` if the row is to be deleted.
+type RowChange = (String, Option<(String, Vec<u8>)>);
+
 /// A row as it is read: its sort key and its JSON.
 pub type StoredRow = (String, String);
 
@@ -158,7 +161,7 @@ impl Writer {
     }
 
     /// Takes the rows of the next write. It begins a refill if changes have been lost.
-    fn take_rows(&mut self) -> Vec<(String, Option<(String, Vec<u8>)>)> {
+    fn take_rows(&mut self) -> Vec<RowChange> {
         let mut pending = self.shared.pending();
         if !pending.is_in_sync {
             *pending = Pending { rows: BTreeMap::new(), refill_cursor: Some(0), is_in_sync: true };
