@@ -31,6 +31,9 @@ backoff = "100ms"
 
 
 class Testbed:
+    # Its name would otherwise make pytest look for tests in it.
+    __test__ = False
+
     def __init__(self, client, folder, profile="debug", brokers=None):
         self.client, self.folder, self.profile = client, folder, profile
         self.prefix = unique("conformance")
