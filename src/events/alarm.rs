@@ -1,5 +1,9 @@
 //! The alarm that a device reports, and the notice in which Weir delivers it to a receiver, such as
 //! the webhook of an alarm receiving centre.
+//!
+//! A *route* in the config file matches alarms, and assigns them to a *destination group*: a list
+//! of receivers that Weir fails over between. A device's *criteria* are its own numbered conditions
+//! for raising an alarm. A route can match on that number, and Weir passes it on to the receiver.
 
 use serde::{Deserialize, Serialize};
 

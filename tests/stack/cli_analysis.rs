@@ -1,4 +1,8 @@
 //! `weir check`, `weir explain` and `weir backtest`.
+//!
+//! A *backtest* replays the *journal*, the topic in which Weir records its inputs, under another
+//! config file and compares the decisions. The *watermark* is the broker time up to which Weir has
+//! read every input.
 
 use std::process::Command;
 use std::time::Duration;
@@ -102,6 +106,8 @@ fn check_warns_of_what_is_legal_and_probably_wrong() {
     assert_output(&run_with_file(&["check", "--strict"], toml), 1, &warnings);
 }
 
+/// Letters are dead letters. An adopted topic is another framework's dead-letter topic that Weir
+/// reads, as a `dead_letters.source`.
 #[test]
 fn check_counts_and_lints_the_sections_on_letters_and_alarms() {
     let toml = r#"
@@ -149,6 +155,7 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
         "takes precedence over every rule",
         "Rule errors has been firing since",
         "gauges.errors.sum = 7",
+        // A generation numbers a service's commands: 1 was the rule's, and 2 is the override's.
         "the last command (generation 2): a.",
     ];
     let text = assert_output(&weir.cli(&args), 0, &phrases);
@@ -162,6 +169,7 @@ fn explain_says_who_holds_a_queue_and_its_kcat_lines_undo_that() {
     ));
     expect_paused(&weir, false);
 
+    // A freeze stops rules and autoscalers from changing anything, here in every service.
     setup.send("overrides", json!({"command": "freeze"}));
     weir.expect("/api/v1/status", json!({"overrides": [{}]}));
     assert_output(&weir.cli(&args), 0, &["The whole fleet is frozen", "Queue q is forced to run."]);
@@ -249,6 +257,8 @@ fn overrides_and_the_configuration_from_before_the_range_count_with_or_without_t
     report(&weir, 7);
     weir.expect_service("orders", json!({"rules": [{"state": "firing"}]}));
 
+    // The override is older than the range. The rule's pause changes nothing only if the backtest
+    // knows of it: from the journal, or from today's state if `--history` reads too little of that.
     let expected = json!([{"was": {"command": "pause", "changed": false}, "wouldBe": null}]);
     for (flag, note) in [("--warm-up", "very beginning"), ("--history", "taken from today's state")]
     {
@@ -285,6 +295,7 @@ fn dry_runs_and_autoscalers_are_shown_as_what_they_would_do() {
     assert_output(
         &weir.cli(&["status", "orders"]),
         0,
+        // The autoscaler sets no `max`, so it has Weir's limit of 1000 consumers.
         &["firing (dry run)", "AUTOSCALER", "3 to 1000"],
     );
     let phrases = [

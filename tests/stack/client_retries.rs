@@ -1,5 +1,8 @@
 //! Tests of dead letters in mode `control`, in which Weir tells an instance to run the retry. The
 //! instances use the real Rust client.
+//!
+//! A *letter* is a failed record or HTTP call that a service hands to Weir to retry. Its *outcome*
+//! is the event in which Weir tells the service how that ended.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -104,9 +107,11 @@ fn letters_of_the_rust_client_are_retried_by_one_instance_at_a_time_to_an_outcom
         runtime.block_on(letter.send()).unwrap()
     };
     let plain: Vec<_> = (0..12).map(|number| format!("pay-{number}")).collect();
+    // `pay-0` is sent twice, to show that a duplicate is not retried again.
     for id in plain.iter().map(String::as_str).chain(["silent", "pay-0"]) {
         assert_eq!(fail(&orders, id, 503), Verdict::Retry);
     }
+    // A 402 is not retried: `Return` tells the service to report the failure to its caller.
     assert_eq!(fail(&orders, "refused", 402), Verdict::Return);
     assert_eq!(fail(&vault, "private", 503), Verdict::Retry);
     produce(&setup, 0..8);
@@ -127,13 +132,16 @@ fn letters_of_the_rust_client_are_retried_by_one_instance_at_a_time_to_an_outcom
         let headers = &retry.letter.request.as_ref().unwrap().headers;
         assert_eq!(json!(headers), json!({"Idempotency-Key": format!("key-{id}")}));
     }
+    // Retry commands go to each service's own topic, never to the shared control topic.
     assert_eq!(setup.tail("control").count(json!({"command": "retry"})), 0);
 
+    // The id of a record's letter is `topic-partition-offset-digest`.
     let record = log.outcome(|id| id.starts_with(&format!("{}-2-0-", setup.topic("work"))));
     assert_eq!((record.outcome, record.attempts), (Ending::Succeeded, 2));
     let mut handled = log.with(|log| log.records.clone());
     handled.sort();
     assert_eq!(handled, ["0", "1", "2", "2", "2", "2", "3", "4", "5", "6", "7"]);
+    // The 12 `pay-` calls, `silent`, `refused`, `private` and record 2 have one outcome each.
     assert_eq!(setup.tail("outcomes").count(json!({"final": true})), 16);
     assert_eq!(setup.tail("rejected").all().len(), 0);
 }

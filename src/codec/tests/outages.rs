@@ -1,4 +1,6 @@
 //! Tests that records stay pending, and none is rejected, while the registry does not answer.
+//!
+//! A record is *pending* while its partition waits for Schema Registry to supply its Avro schema.
 
 use serde_json::json;
 
@@ -10,6 +12,7 @@ use crate::codec::{Frame, RegistryOptions, SchemaKey};
 use crate::events::{Invalid, Metric, Topic};
 use weir_testkit::{avro, unique, wait_until};
 
+/// Registers a schema, and returns an Avro record of it whose `eventType` is "A".
 fn valid_record(fixture: &Fixture) -> Vec<u8> {
     framed(fixture.post(&unique("avro"), json!({"schema": minimal_schema()})), b"\x02A")
 }
@@ -29,6 +32,7 @@ fn assert_pending(fixture: &Fixture, proxy: &Proxy, record: &[u8]) {
 #[test]
 fn a_record_is_pending_through_an_outage_and_read_after_it() {
     for (status, body) in [
+        // 40403 is the registry's code for an unknown schema, but a 500 makes this an outage.
         (500, r#"{"error_code":40403,"message":"store failed"}"#),
         (503, ""),
         (429, r#"{"error_code":42901,"message":"slow down"}"#),
@@ -68,6 +72,7 @@ fn a_registry_that_hangs_keeps_records_pending_and_fetches_are_limited() {
         assert!(matches!(decoder.parse_frame(None, &framed(id, b"")), Frame::Pending(_)));
         assert!(!fixture.registry.has_answer(&SchemaKey::Id(id)));
     }
+    // `has_answer` is also true if a fetch could start. For this new id, the limit prevents that.
     assert!(!fixture.registry.has_answer(&SchemaKey::Id(9_999)));
 }
 
@@ -115,6 +120,7 @@ fn a_full_cache_evicts_rejections_before_schemas() {
     assert!(cache.get(SchemaKey::Id(1), || ()).is_none());
 }
 
+/// An output is a topic that Weir writes. Here `health` is configured as Avro, and `lag` is not.
 #[test]
 fn an_output_stays_json_until_its_schema_is_registered() {
     let proxy = Proxy::new();

@@ -1,7 +1,8 @@
 //! Creates those of Weir's topics that are missing, and collects the problems of those that exist.
 //!
 //! A *journal* is an internal topic of ordered inputs. Each of its partitions is a *shard*, whose
-//! state is kept in the same partition of the journal's *state topics*.
+//! state is kept in the same partition of the journal's *state topics*. There are two
+//! journals: the *delivery journal* for dead letters and alarms, and the main one for the rest.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use crate::kafka::admin::{Admin, ClusterMetadata};
 /// The counts of shards: how many partitions of the journal and of the delivery journal are in use.
 #[derive(Clone, Copy, Debug)]
 pub struct Shards {
+    /// The shards of the main journal. The name does not refer to the control topic.
     pub control: i32,
     pub delivery: i32,
 }
@@ -95,7 +97,8 @@ pub async fn ensure(
     ))
 }
 
-/// Creates one service's control topic, with one partition and the settings of the shared one.
+/// Creates the topic on which one service gets its retry commands. It has one partition, and the
+/// settings of the shared control topic, which carries pause and scale commands to all services.
 pub async fn create_service_control(
     admin: &Admin<'_>,
     options: &TopicOptions,

@@ -1,4 +1,5 @@
 // The page that lists the event types of business metrics, with their percentiles.
+// Business metrics are events in which a service reports an operation and how long it took.
 
 import { SLOW_POLL_MS, useApiWithTotal } from "../api/queries";
 import type { MetricRange, MetricWindow } from "../api/types";
@@ -11,7 +12,7 @@ import { Name } from "../components/Text";
 import { count, formatDuration, percent } from "../format/values";
 import { href, useRoute } from "../route";
 
-/** Says whether enough events were faster than the threshold of the event type's objective. */
+/** Says whether the event type met its latency objective, such as 99% within 250 ms. */
 export function Objective({ of: { objective } }: { of: MetricWindow }) {
   if (!objective) return null;
   const { ratio, target, thresholdMs } = objective;
@@ -51,6 +52,8 @@ export function MetricsPage() {
     </GettingStartedWithCurl>
   );
   const link = ({ eventType, ownerType }: MetricWindow) => {
+    // An owner type is the kind of entity that an event is about, such as `Order`. An event type in
+    // `grouped` has one row for each owner type, and one for the events that have none.
     const noOwnerType = (!ownerType && query.data?.body.grouped?.includes(eventType)) || undefined;
     const owner = noOwnerType ? "no owner type" : ownerType;
     return (

@@ -34,6 +34,8 @@ pub struct Metadata {
     is_listed: bool,
     dependencies: Vec<DependencyName>,
     queues: BTreeMap<QueueName, Queue>,
+    /// What is left to do after a change: `record` asks for the service to be stored again, and
+    /// `targets` for an update of the consumer groups and URLs that Weir observes.
     changes: Changes,
 }
 
@@ -81,7 +83,8 @@ impl Metadata {
         )
     }
 
-    /// Applies what a sender says of the service. Whatever it leaves out stays as it was.
+    /// Applies a registration, a heartbeat or an entry of the config file. Whatever it leaves out
+    /// stays as it was, and a known queue changes only if its spec names a consumer group.
     /// Returns whether a queue is new.
     pub fn update(
         &mut self,

@@ -11,7 +11,7 @@ import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.kstream.Consumed;
 
-/** Reads events and writes windows with one shared mapper. */
+/** Reads the benchmark's input events, and writes their aggregates per time window, as JSON. */
 final class Json {
   private static final JsonMapper MAPPER =
       JsonMapper.builder()
