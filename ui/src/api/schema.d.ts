@@ -768,6 +768,7 @@ export interface components {
             statuses: {
                 [key: string]: number;
             };
+            upperBound?: boolean;
             warning: number;
         };
         DeadLetter: {

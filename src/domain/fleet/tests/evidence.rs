@@ -223,6 +223,7 @@ fn a_pause_stays_overdue_while_an_idle_group_has_members_and_no_client() {
     fleet.send_override(json!({"command": "pause"}));
     fleet.poll_lag("g", 90, |_| 7);
     let unapplied = "group g has members, and no live instance has a Weir client";
-    assert_has(fleet.view(), json!({"control": "overdue", "queues": [{"unapplied": unapplied}]}));
+    assert_has(fleet.view(), json!({"control": "overdue"}));
+    assert_has(&fleet.view()["queues"][0], json!({"unapplied": unapplied}));
     assert!(fleet.decisions_of("applied").is_empty());
 }
