@@ -67,7 +67,9 @@ async fn a_connection_follows_the_master_through_sentinels_with_or_without_a_pas
     for sentinel_settings in ["", "requirepass secret"] {
         let (home, [old, new, first, second]) =
             (TempDir::new().unwrap(), [(); 4].map(|()| free_port()));
-        let _servers = [old, new].map(|port| redis_server(port, &["--requirepass", "secret"]));
+        // The demoted server writes the new master's snapshot into its working directory.
+        let options = ["--requirepass", "secret", "--dir", home.path().to_str().unwrap()];
+        let _servers = [old, new].map(|port| redis_server(port, &options));
         let direct = |port| RedisConnection::new(&format!("redis://:secret@127.0.0.1:{port}/3"));
         let url = format!("redis+sentinel://:secret@127.0.0.1:{first},127.0.0.1:{second}/main/3");
         let mut connection = RedisConnection::new(&url).unwrap();

@@ -73,16 +73,19 @@ fn a_step_from_63_consumers_to_64_stays_while_15_000_records_wait() {
     let record = |n| FutureRecord::to(&topic).partition(n % 64).payload(&b"x"[..]);
     weir.setup.sender().send_all((0..16_000).map(record));
     let (group, started) = (non_member(&config(), &topic), Instant::now());
-    let (mut consumers, mut busy_ms, mut last) = (63, 0.0, 0.0);
+    let (mut consumers, mut busy_ms, mut processed, mut last) = (63, 0.0, 0.0, 0.0);
     let mut reached_limit_at = None;
-    // The consumers are always busy, and process 128 records a second whatever their number.
+    // The consumers are always busy. 64 of them happen to process 6% less than 63 did, which is
+    // within the noise of a measurement.
     wait_until("the step up to be judged", || {
         std::thread::sleep(Duration::from_millis(200));
         let seconds = started.elapsed().as_secs_f64();
-        busy_ms += (seconds - std::mem::replace(&mut last, seconds)) * 1_000.0 * consumers as f64;
-        commit(&group, &topic, &[(seconds * 2.0) as i64; 64]);
+        let step = seconds - std::mem::replace(&mut last, seconds);
+        busy_ms += step * 1_000.0 * consumers as f64;
+        processed += step * if consumers == 63 { 128.0 } else { 120.0 };
+        commit(&group, &topic, &[(processed / 64.0) as i64; 64]);
         let report = json!({"name": "work", "consumers": consumers, "busyMs": busy_ms,
-                            "processed": (seconds * 128.0) as u64});
+                            "processed": processed as u64});
         beat(&weir, 0, report, "up");
         let queue = &weir.get("/api/v1/services/orders").json()["queues"][0];
         let wanted = queue["wantedConsumers"].as_u64().unwrap_or(63);
