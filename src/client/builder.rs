@@ -350,6 +350,7 @@ impl Builder {
             dependencies: dependencies.collect::<Result<_, _>>().map_err(at("dependency"))?,
             queues: Vec::new(),
             capabilities: Vec::new(),
+            labels: Default::default(),
         })
     }
 

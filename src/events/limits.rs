@@ -33,6 +33,8 @@ pub const DEPENDENCIES: usize = 100;
 pub const GAUGES: usize = 100;
 /// Capabilities, the optional client features, that one instance announces.
 pub const CAPABILITIES: usize = 100;
+/// Labels of one service. A key or a value has at most [`NAME_BYTES`].
+pub const LABELS: usize = 32;
 /// Consumers of one queue.
 pub const CONSUMERS: u32 = 1_000;
 /// Timed steps in one business metric, which reports how long an event such as an order took.

@@ -17,6 +17,7 @@ mod health;
 mod heartbeat;
 pub(crate) mod invalid;
 mod json;
+mod labels;
 mod lag;
 pub(crate) mod lenient;
 mod letter;
@@ -52,6 +53,7 @@ pub use heartbeat::{
 };
 pub use invalid::Invalid;
 pub use json::{Input, parse_event};
+pub use labels::Labels;
 pub use lag::{GroupLag, GroupStatus, GroupType, PartitionLag};
 pub use letter::{DeadLetter, Payload, Request};
 pub use letter_filter::{LetterFilter, LetterState};
@@ -73,6 +75,7 @@ pub use verdict::{Auth, Origin, Verdict};
 #[cfg_attr(not(feature = "server"), allow(unused_imports))]
 pub(crate) use {
     json::{parse_event_within, record_text_within, split_record, split_text},
+    labels::{check_labels, read_labels},
     letter::is_credential,
     record::check_topic,
     text::ellipsize,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid::Invalid;
 use super::json::Input;
+use super::labels::{Labels, check_labels, read_labels};
 use super::names::{DependencyName, GroupName, InstanceId, QueueName, ServiceName};
 use super::{lenient, limits};
 
@@ -78,6 +79,10 @@ pub struct Registration {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub capabilities: Vec<String>,
+    /// Keys and values by which the config selects the service, such as `{"team": "payments"}`.
+    #[serde(default, deserialize_with = "read_labels", skip_serializing_if = "Labels::is_empty")]
+    #[cfg_attr(feature = "server", schema(value_type = std::collections::BTreeMap<String, String>))]
+    pub labels: Labels,
 }
 
 /// A queue: a pool of consumers that Weir pauses and scales together.
@@ -126,6 +131,7 @@ impl Registration {
             dependencies: Vec::new(),
             queues: Vec::new(),
             capabilities: Vec::new(),
+            labels: Labels::new(),
         }
     }
 
@@ -168,6 +174,7 @@ impl Input for Registration {
         limits::heartbeat_interval(self.heartbeat_interval_ms)?;
         limits::at_most("dependencies", self.dependencies.len(), limits::DEPENDENCIES)?;
         limits::at_most("capabilities", self.capabilities.len(), limits::CAPABILITIES)?;
+        check_labels(&self.labels)?;
         limits::queues(self.queues.iter().map(|queue| &queue.name))?;
         self.queues
             .iter()

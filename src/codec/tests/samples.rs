@@ -62,6 +62,7 @@ pub fn registration() -> Registration {
         dependencies: vec![text("db")],
         queues: vec![QueueSpec { name: text("new"), group: some("g"), topics, consumers: Some(2) }],
         capabilities: vec![text("retry-topic")],
+        labels: [(text("team"), text("payments"))].into(),
     }
 }
 

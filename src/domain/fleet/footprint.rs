@@ -8,7 +8,7 @@
 use super::message::Message;
 use super::service::{Instance, Service};
 use crate::domain::lag::Lag;
-use crate::events::{GroupName, Heartbeat, Millis, Registration};
+use crate::events::{GroupName, Heartbeat, Labels, Millis, Registration};
 
 /// A service without instances. Most of this is its health history.
 pub const SERVICE_BYTES: u64 = 10_000;
@@ -85,6 +85,7 @@ pub fn message_bytes(message: &Message) -> u64 {
             let names = names.chain(capabilities.iter().map(String::as_str));
             registration_bytes(registration)
                 + optional(description)
+                + labels_bytes(&registration.labels)
                 + queues.chain(names.map(listed_name)).sum::<u64>()
         }
     }
@@ -101,6 +102,7 @@ pub fn service_bytes(service: &Service, now: Millis) -> u64 {
     let instances = service.membership().instances().iter();
     let instances = instances.map(|(id, instance)| text(id) + instance_bytes(instance, now));
     SERVICE_BYTES
+        + labels_bytes(service.labels())
         + metadata.description().map_or(0, text)
         + queues.chain(dependencies).chain(overrides).chain(instances).sum::<u64>()
 }
@@ -159,6 +161,10 @@ fn registered_bytes(version: &Option<String>, urls: [&Option<String>; 3], queues
 fn queue_bytes(name: &str, group: Option<&GroupName>, topics: &[String]) -> u64 {
     let topics = topics.iter().map(|topic| TOPIC_BYTES + text(topic));
     QUEUE_BYTES + text(name) + group.map_or(0, |group| text(group)) + topics.sum::<u64>()
+}
+
+fn labels_bytes(labels: &Labels) -> u64 {
+    labels.iter().map(|(key, value)| listed_name(key) + listed_name(value)).sum()
 }
 
 fn listed_name(name: &str) -> u64 {

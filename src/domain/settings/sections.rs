@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::probe::{endpoint, http_url, without_secrets};
 use crate::events::{
-    DependencyName, GroupName, Input, InstanceId, Invalid, QueueName, QueueSpec, Registration,
-    ServiceName, Span,
+    DependencyName, GroupName, Input, InstanceId, Invalid, Labels, QueueName, QueueSpec,
+    Registration, ServiceName, Span, read_labels,
 };
 
 /// `[fleet]`: the deadlines by which Weir judges instances and commands.
@@ -74,6 +74,11 @@ pub struct KnownService {
     pub name: ServiceName,
     /// What the service does.
     pub description: Option<String>,
+    /// Keys and values by which rules and policies select the service, such as
+    /// `{ team = "payments" }`. They are added to the registered ones, and win for the same key.
+    #[serde(default, deserialize_with = "read_labels", skip_serializing_if = "Labels::is_empty")]
+    #[cfg_attr(test, schema(value_type = std::collections::BTreeMap<String, String>))]
+    pub labels: Labels,
     /// The names of the systems that the service needs.
     #[serde(default)]
     pub dependencies: Vec<DependencyName>,
@@ -132,6 +137,7 @@ impl KnownService {
             description: self.description.clone(),
             dependencies: self.dependencies.clone(),
             queues: self.queue_specs(),
+            labels: self.labels.clone(),
             ..Registration::new(self.name.clone(), instance)
         }
     }

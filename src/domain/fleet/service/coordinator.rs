@@ -12,6 +12,7 @@ use super::dependencies::ReportedDependencies;
 use super::desired::DesiredState;
 use super::evidence::Evidence;
 use super::instance::InstanceRecord;
+use super::labels::ServiceLabels;
 use super::membership::Membership;
 use super::metadata::Metadata;
 use super::precedence::Precedence;
@@ -25,7 +26,7 @@ use crate::domain::fleet::watermarks::{Route, Watermarks};
 use crate::domain::lag::PauseRequest;
 use crate::domain::settings::KnownService;
 use crate::events::{
-    DecisionSource, DependencyName, Heartbeat, InstanceId, Invalid, Millis, QueueName,
+    DecisionSource, DependencyName, Heartbeat, InstanceId, Invalid, Labels, Millis, QueueName,
     Registration, ServiceName, ServiceStatus, Span,
 };
 
@@ -37,6 +38,7 @@ const MAX_INSTANCES_FOR_IMMEDIATE_CONFIRMATION: usize = 1_000;
 pub struct Service {
     pub(super) name: ServiceName,
     pub(super) metadata: Metadata,
+    labels: ServiceLabels,
     pub(super) membership: Membership,
     pub(super) overrides: Overrides,
     pub(super) rules: RuleStates,
@@ -60,6 +62,7 @@ impl Service {
             membership: Membership::new(name.clone()),
             name,
             metadata: Metadata::default(),
+            labels: ServiceLabels::default(),
             overrides: Overrides::default(),
             rules: RuleStates::default(),
             autoscalers: Autoscalers::default(),
@@ -89,6 +92,7 @@ impl Service {
                 record.dependencies.into_owned(),
                 record.queues.into_owned(),
             ),
+            labels: record.labels.into_owned(),
             overrides: record.overrides.into_owned(),
             rules: RuleStates::restore(record.claims.into_owned()),
             autoscalers: Autoscalers::restore(record.scaling.into_owned()),
@@ -110,6 +114,7 @@ impl Service {
     pub fn record(&self) -> ServiceRecord<'_> {
         ServiceRecord {
             description: self.metadata.description().map(Cow::Borrowed),
+            labels: Cow::Borrowed(&self.labels),
             status: self.membership.status(),
             listed: self.metadata.is_listed(),
             dependencies: Cow::Borrowed(self.metadata.dependencies()),
@@ -130,6 +135,11 @@ impl Service {
 
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
+    }
+
+    /// Returns the registered labels together with those in the config file, which win.
+    pub fn labels(&self) -> &Labels {
+        self.labels.get()
     }
 
     pub fn membership(&self) -> &Membership {
@@ -210,10 +220,24 @@ impl Service {
     }
 
     pub fn register(&mut self, registration: &Registration, at: Millis, effects: &mut Vec<Effect>) {
+        let live_with = |hash| {
+            self.membership.instances().iter().filter(move |(_, instance)| {
+                instance.is_controllable() && instance.record.details.labels_hash == hash
+            })
+        };
+        let has_new_labels = self.labels.yields_to(
+            &registration.labels,
+            |hash| live_with(hash).next().is_some(),
+            |hash| live_with(hash).any(|(id, _)| *id != registration.instance),
+        );
         // This is false if a newer registration has already been applied.
         if self.membership.register(registration, at, effects) {
             let Registration { description, dependencies, queues, .. } = registration;
             self.has_new_queue |= self.metadata.update(description.as_ref(), dependencies, queues);
+            if has_new_labels {
+                self.labels.set_registered(&registration.labels);
+                self.record_changed = true;
+            }
         }
     }
 
@@ -247,6 +271,7 @@ impl Service {
             &listed.queue_specs(),
         );
         self.metadata.set_listed(true);
+        self.labels.set_listed(listed.labels.clone());
         Ok(())
     }
 
@@ -258,6 +283,7 @@ impl Service {
         effects: &mut Vec<Effect>,
     ) {
         self.metadata.set_listed(listed.is_some());
+        self.labels.set_listed(listed.map(|listed| listed.labels.clone()).unwrap_or_default());
         self.membership.retain_listed(listed.map_or(&[], |listed| &listed.instances), now, effects);
     }
 

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::labels::labels_hash;
 use crate::domain::fleet::watermarks::{Route, Sender, Unread};
 use crate::domain::probe::{ProbeResult, ProbeState, Thresholds};
 use crate::events::{
@@ -87,6 +88,9 @@ pub struct Details {
     /// The registered capabilities that Weir knows, in their canonical spelling.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<String>,
+    /// A hash of the registered labels, if there are any. The service keeps the labels themselves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels_hash: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -139,6 +143,7 @@ impl From<&Registration> for Details {
                 .filter(|capability| registration.can(capability))
                 .map(str::to_owned)
                 .collect(),
+            labels_hash: labels_hash(&registration.labels),
         }
     }
 }

@@ -24,6 +24,7 @@ mod desired;
 mod evidence;
 mod health_history;
 mod instance;
+mod labels;
 mod long_stops;
 mod membership;
 mod metadata;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::confirmations::PendingCommand;
+use super::labels::ServiceLabels;
 use super::metadata::Queue;
 use crate::domain::fleet::health_events::PublishedStatuses;
 use crate::domain::fleet::overrides::Overrides;
@@ -19,6 +20,8 @@ use crate::events::{Control, DependencyName, GroupStatus, QueueName, RuleName, S
 #[serde(rename_all = "camelCase", default)]
 pub struct ServiceRecord<'a> {
     pub description: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "ServiceLabels::is_empty")]
+    pub labels: Cow<'a, ServiceLabels>,
     pub status: ServiceStatus,
     /// Whether the config file lists the service.
     pub listed: bool,
