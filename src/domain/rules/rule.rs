@@ -3,6 +3,8 @@
 //! A *try* interrupts a rule's pause and lets one consumer run, in case the pause has silenced the
 //! very signal that would release the rule.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
@@ -72,6 +74,9 @@ pub struct Claim {
     pub phase_since: Millis,
     /// Whether Weir has alerted that the pause has lasted longer than `fleet.long_pause`.
     pub alerted: bool,
+    /// The values that the condition read when the rule fired, by the signal's path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub signals: BTreeMap<String, serde_json::Value>,
 }
 
 /// The time since which a rule's condition has continuously called for firing or releasing.
@@ -181,8 +186,21 @@ impl Rule {
 }
 
 impl Claim {
-    pub fn new(wishes: Vec<Wish>, reason: String, now: Millis) -> Self {
-        Self { wishes, reason, since: now, trying: false, phase_since: now, alerted: false }
+    pub fn new(
+        wishes: Vec<Wish>,
+        reason: String,
+        signals: BTreeMap<String, serde_json::Value>,
+        now: Millis,
+    ) -> Self {
+        Self {
+            wishes,
+            reason,
+            since: now,
+            trying: false,
+            phase_since: now,
+            alerted: false,
+            signals,
+        }
     }
 
     pub fn pauses(&self) -> bool {

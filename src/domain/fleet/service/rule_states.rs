@@ -134,7 +134,7 @@ impl RuleStates {
             self.claims.remove(name);
             self.streaks.remove(name);
         } else {
-            let mut claim = Claim::new(wishes, reason, now);
+            let mut claim = Claim::new(wishes, reason, signals.clone(), now);
             // A pause that continues keeps its age, even if the other wishes change.
             if let Some(old) = self.claims.get(name).filter(|old| old.pauses() && claim.pauses()) {
                 (claim.since, claim.alerted) = (old.since, old.alerted);
