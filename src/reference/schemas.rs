@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 use super::markdown::code_list;
 use crate::domain::delivery::Secret;
+use crate::domain::selector::Patterns;
 use crate::events::Span;
 
 /// The named schemas that a `$ref` can point to, as a JSON object.
@@ -40,6 +41,7 @@ impl Schemas {
         match referenced_name(schema) {
             Some(name) if name == Span::name() => return "duration".into(),
             Some(name) if name == Secret::name() => return "secret".into(),
+            Some(name) if name == Patterns::name() => return "patterns".into(),
             _ => {}
         }
         let schema = self.resolve(schema);

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::wish::{Action, Wish};
+use crate::domain::selector::{LabelPatterns, Patterns, ServiceSelector};
 use crate::events::{
-    Alarm, DestinationName, Invalid, Millis, QueueName, RuleName, ServiceName, Span, limits,
+    Alarm, DestinationName, Invalid, Millis, QueueName, ReceiverName, RuleName, Span, limits,
 };
 
 string_enum! {
@@ -28,12 +29,22 @@ string_enum! {
 pub struct Rule {
     /// The name of the rule, unique among rules and policies.
     pub name: RuleName,
-    /// The exact name of the service that it acts on. The rule is idle until Weir knows that
-    /// service.
-    pub service: ServiceName,
-    /// The queue that it acts on, and that signals such as `lag` refer to. The default is the whole
-    /// service.
-    pub queue: Option<QueueName>,
+    /// The services that it acts on, each by itself: a name, a pattern with `*` and `?`, or a list.
+    /// Required unless `labels` or `group` is given.
+    pub service: Option<Patterns>,
+    /// The queues that it acts on, each by itself, and that signals such as `lag` refer to. The
+    /// default is the whole service.
+    pub queue: Option<Patterns>,
+    /// The consumer groups that it watches in place of services, for `alert` only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Patterns>,
+    /// The services that it leaves out, or the groups if it has `group`.
+    #[serde(default, skip_serializing_if = "Patterns::is_empty")]
+    pub except: Patterns,
+    /// The labels that a service must have, such as `{ team = "payments" }`.
+    #[serde(default, skip_serializing_if = "LabelPatterns::is_empty")]
+    #[cfg_attr(test, schema(value_type = std::collections::BTreeMap<String, Patterns>))]
+    pub labels: LabelPatterns,
     /// The condition: up to 2,000 bytes, and 10 levels of brackets or arithmetic.
     pub when: Condition,
     /// How long the condition must be true, without a break, before the rule fires.
@@ -49,6 +60,9 @@ pub struct Rule {
     pub consumers: Option<u32>,
     /// For `alert`: a group of receivers to which the alert is also delivered as an alarm.
     pub destination_group: Option<DestinationName>,
+    /// The receivers that are told when the rule fires and when it releases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notify: Vec<ReceiverName>,
     /// For `pause`: lets one consumer run after this long, in case the pause silences the rule's
     /// own signal. By default the rule never does.
     pub try_after: Option<Span>,
@@ -102,7 +116,19 @@ impl Rule {
         Span::from_secs(10)
     }
 
+    /// Returns what selects the rule's services, or `None` for a rule over consumer groups.
+    pub fn selector(&self) -> Option<ServiceSelector<'_>> {
+        let Self { service, except, labels, .. } = self;
+        self.group.is_none().then_some(ServiceSelector {
+            service: service.as_ref(),
+            except,
+            labels,
+        })
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
+        self.selector().map_or(Ok(()), |selector| selector.validate())?;
+        self.queue.as_ref().map_or(Ok(()), |queue| queue.validate("queue"))?;
         limits::consumers(self.consumers)?;
         let error = match self.action {
             RuleAction::Scale if self.consumers.is_none() => "action = \"scale\" needs consumers",
