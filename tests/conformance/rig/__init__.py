@@ -31,10 +31,11 @@ def unique(stem):
 
 def eventually(what, check):
     """Calls `check` until its result is true, and returns that result."""
-    deadline = time.monotonic() + TIMEOUT
+    started = time.monotonic()
     while not (found := check()):
-        assert time.monotonic() < deadline, f"waited {TIMEOUT} s for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < TIMEOUT, f"waited {TIMEOUT} s for {what}"
+        time.sleep(min(0.02 + waited / 5, 0.15))
     return found
 
 

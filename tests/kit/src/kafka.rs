@@ -121,13 +121,17 @@ impl Tail {
 
     /// Returns the records that have arrived so far. A tombstone is `null`.
     pub fn seen(&mut self) -> &[Value] {
-        while let Some(record) = self.consumer.poll(Duration::from_millis(5)) {
-            if let Ok(record) = record {
-                self.seen
-                    .push(serde_json::from_slice(record.payload().unwrap_or(b"null")).unwrap());
-            }
-        }
+        while self.receive(Duration::from_millis(5)) {}
         &self.seen
+    }
+
+    /// Takes the next record or error, and returns whether one came within `wait`.
+    fn receive(&mut self, wait: Duration) -> bool {
+        let polled = self.consumer.poll(wait);
+        if let Some(Ok(record)) = &polled {
+            self.seen.push(serde_json::from_slice(record.payload().unwrap_or(b"null")).unwrap());
+        }
+        polled.is_some()
     }
 
     /// Returns the records so far that include `pattern`. Their objects may have further fields,
@@ -178,6 +182,7 @@ impl Tail {
             if found.len() >= count {
                 return found;
             }
+            self.receive(Duration::from_secs(1));
         }
         let last: Vec<_> = self.seen.iter().rev().take(20).rev().map(Value::to_string).collect();
         let (topic, last) = (&self.topic, last.join("\n"));

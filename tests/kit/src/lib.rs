@@ -59,16 +59,23 @@ pub fn unique(label: &str) -> String {
     format!("{label}-{:x}-{:x}-{count}", now_ms() & 0xfff_ffff, std::process::id())
 }
 
+/// Sleeps between two checks of a wait that began at `started`. The longer the wait has lasted, the
+/// rarer the checks, since they take CPU time from Weir.
+fn rest(started: Instant) {
+    let pause = started.elapsed() / 5;
+    std::thread::sleep(pause.clamp(Duration::from_millis(15), Duration::from_millis(150)));
+}
+
 /// Polls until `check` returns a value. After [`TIMEOUT`], it panics with `what`.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + TIMEOUT;
+    let started = Instant::now();
     loop {
         if let Some(value) = check() {
             return value;
         }
-        assert!(Instant::now() < deadline, "timed out waiting for {what}");
-        std::thread::sleep(Duration::from_millis(25));
+        assert!(started.elapsed() < TIMEOUT, "timed out waiting for {what}");
+        rest(started);
     }
 }
 

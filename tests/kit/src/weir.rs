@@ -19,7 +19,7 @@ use crate::files::temp_file;
 use crate::json::includes;
 use crate::kafka::{self, Sender, Tail};
 use crate::process::{Process, free_port};
-use crate::{TIMEOUT, now_ms, stack_variable, unique};
+use crate::{TIMEOUT, now_ms, rest, stack_variable, unique};
 
 /// Returns Cargo's output folder, such as `target/debug`. A test runs from `deps` within it.
 fn build_folder() -> PathBuf {
@@ -255,15 +255,18 @@ impl Weir {
     /// Polls `path` until the response satisfies `check`. On timeout, it panics with the last one.
     #[track_caller]
     pub fn until(&self, path: &str, what: &str, check: impl Fn(&Response) -> bool) -> Response {
-        let deadline = Instant::now() + TIMEOUT;
+        let started = Instant::now();
         loop {
             let response = self.get(path);
             if check(&response) {
                 return response;
             }
             let Response { code, text } = response;
-            assert!(Instant::now() < deadline, "{path} never returned {what}, but {code}: {text}");
-            std::thread::sleep(Duration::from_millis(50));
+            assert!(
+                started.elapsed() < TIMEOUT,
+                "{path} never returned {what}, but {code}: {text}"
+            );
+            rest(started);
         }
     }
 

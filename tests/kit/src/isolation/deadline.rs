@@ -24,8 +24,7 @@ impl Deadline {
         Instant::now() >= *self.0.lock().unwrap()
     }
 
-    /// Repeats `check` until it succeeds, and returns its last error at the deadline. The longer
-    /// the wait has lasted, the rarer the checks, since they take CPU time from Weir.
+    /// Repeats `check` until it succeeds, and returns its last error at the deadline.
     pub fn wait<T>(&self, mut check: impl FnMut() -> Verdict<T>) -> Verdict<T> {
         let started = Instant::now();
         loop {
@@ -33,8 +32,7 @@ impl Deadline {
             if verdict.is_ok() || self.has_passed() {
                 return verdict;
             }
-            let pause = started.elapsed() / 8;
-            std::thread::sleep(pause.clamp(Duration::from_millis(5), Duration::from_millis(200)));
+            crate::rest(started);
         }
     }
 }
