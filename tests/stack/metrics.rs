@@ -379,24 +379,19 @@ fn a_rule_acts_on_what_the_clients_timer_reports() {
 }
 
 #[test]
-fn ids_sent_as_event_types_are_rejected_with_their_offsets_and_lock_nobody_out() {
+fn ids_sent_as_event_types_are_published_without_being_kept_and_lock_nobody_out() {
     let setup = Setup::new().config(&format!("{SHORT_WINDOWS}max_event_types = 300"));
     let weir = setup.start();
-    let (mut windows, mut rejected, at) =
-        (setup.tail("metric-windows"), setup.tail("rejected"), open_window_start());
+    let (mut windows, at) = (setup.tail("metric-windows"), open_window_start());
     let ids: Vec<_> = (0..3_000)
         .map(|id| json!({"eventType": format!("order-{id}"), "timestamp": at, "duration": 5}))
         .collect();
     setup.send("metrics", Value::from(ids));
-    let refusal =
-        rejected.expect(json!({"count": 1, "offset": 0, "offsets": [{"first": 0, "last": 0}]}));
-    assert!(refusal["error"].as_str().unwrap().starts_with("metrics.max_event_types"), "{refusal}");
+    windows.expect(json!({"count": 1, "late": true}));
 
     setup.send("metrics", Value::from(vec![json!({"eventType": "Real", "duration": 5}); 10]));
     windows.expect(json!({"eventType": "Real", "count": 10}));
-    wait_until("each event in a window or rejected", || {
-        event_count(&mut windows, json!({})) + event_count(&mut rejected, json!({})) == 3_010
-    });
+    wait_until("each event in a window", || event_count(&mut windows, json!({})) == 3_010);
     let page = wait_for("only the real type to be exported", || {
         Some(weir.get("/metrics").text)
             .filter(|page| page.contains("event_type=\"Real\"") && !page.contains("order-"))
@@ -404,8 +399,18 @@ fn ids_sent_as_event_types_are_rejected_with_their_offsets_and_lock_nobody_out()
     // This matches 150 to 159. Types with under ten events may fill half of `max_event_types`.
     assert!(page.contains("weir_event_types{shard=\"1\"} 15"), "{page}");
 
-    setup.send("metrics", json!({"eventType": "Rare"}));
+    // The window of these events lies ahead, so it stays open. It may have 100 different steps.
+    let ahead = open_window_start() + 50_000;
+    let with_steps = |first: i32| {
+        let steps = Value::from_iter((first..first + 50).map(|step| (format!("s{step}"), 1)));
+        json!({"eventType": "Real", "timestamp": ahead, "metrics": steps})
+    };
+    setup.send("metrics", json!([{"eventType": "Rare"}, with_steps(0), with_steps(50)]));
     windows.expect(json!({"eventType": "Rare", "count": 1}));
+    setup.send("metrics", with_steps(100));
+    let refusal = setup.tail("rejected").expect(json!({"count": 1, "offsets": [{}]}));
+    assert_eq!(refusal["offsets"][0]["first"], refusal["offset"]);
+    assert!(refusal["error"].as_str().unwrap().contains("different steps"), "{refusal}");
 }
 
 #[test]

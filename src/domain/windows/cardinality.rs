@@ -2,9 +2,11 @@
 //! event types. A series is the events of one event type, or of one `ownerType` within it,
 //! which is the sort of entity that an event happened to, such as `Order`.
 //!
+//! A series without room is *left out*: its events are published at once, and nothing is kept.
+//!
 //! A producer that sends an id as the event type creates a new series with every event. Such series
 //! never recur, so a series is *provisional* until its tenth event and *admitted* from then on.
-//! Provisional series may fill only half of the limit. Rejected events count towards admission, so
+//! Provisional series may fill only half of the limit. Left-out events count towards admission, so
 //! a real event type can get in during a flood of ids. That count is approximate, so the event
 //! types that the configuration names have a reserved quota as well.
 //!
@@ -20,10 +22,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::series::{Series, WindowId, fnv1a};
 use super::shares::Shares;
 use crate::domain::limits::name_family;
-use crate::events::{EventType, Invalid, Millis};
+use crate::events::{EventType, Millis};
 
 const EVENTS_TO_ADMIT: u64 = 10;
-/// The size of the hash table that counts the events of rejected series.
+/// The size of the hash table that counts the events of left-out series.
 const BUCKETS: usize = 1 << 16;
 /// The number of series reserved for each configured event type. That type's owner types may be ids
 /// too, so any further series count towards the limit.
@@ -37,7 +39,7 @@ pub struct CardinalityLimiter {
     evictable: BTreeSet<(Standing, Millis, Series)>,
     /// How many series each family has, beyond the reserved quotas.
     families: Shares<String>,
-    rejected: Vec<Bucket>,
+    left_out: Vec<Bucket>,
     /// How much of its reserved quota each configured event type uses.
     reserved_by_type: BTreeMap<EventType, usize>,
     reserved: usize,
@@ -51,7 +53,7 @@ enum Standing {
     Recurring,
 }
 
-/// The events of a series that count towards its standing. They include rejected ones, and those in
+/// The events of a series that count towards its standing. They include left-out ones, and those in
 /// the windows that were restored at a takeover.
 #[derive(Clone, Copy, Default)]
 struct Evidence {
@@ -77,11 +79,19 @@ impl Evidence {
     }
 }
 
-/// Counts the events of one rejected series. On a hash collision the later series takes it over.
+/// Counts the events of one left-out series. On a hash collision the later series takes it over.
 #[derive(Clone, Copy, Default)]
 struct Bucket {
     fingerprint: u32,
     evidence: Evidence,
+}
+
+/// The answer to a series that asks for room.
+pub(super) enum Room {
+    Free,
+    /// The room was this series', which has been removed.
+    TakenFrom(Series),
+    None,
 }
 
 /// What the limiter knows of one series.
@@ -196,16 +206,15 @@ impl CardinalityLimiter {
             || (self.unreserved() < limit && self.provisional < limit / 2)
     }
 
-    /// Makes room for the series of a window that arrives with `events` events, or fails if there
-    /// is none. Returns the series that was evicted for it, if any.
+    /// Makes room for the series of a window that arrives with `events` events.
     pub(super) fn make_room_for(
         &mut self,
         WindowId { series, start, .. }: &WindowId,
         events: u64,
         limit: usize,
-    ) -> Result<Option<Series>, Invalid> {
+    ) -> Room {
         if self.has_room_for(series, limit) {
-            return Ok(None);
+            return Room::Free;
         }
         let bucket = self.bucket_of(series);
         let earlier = *bucket;
@@ -216,22 +225,23 @@ impl CardinalityLimiter {
             _ if is_admitted && self.unreserved() < limit => None,
             Some(victim) => Some(victim.clone()),
             None if self.may_exceed(series, standing, limit) => None,
-            None if is_admitted => {
-                return Err(Invalid::new(format!(
-                    "metrics.max_event_types: all {limit} event types of this shard are in use"
-                )));
-            }
-            None => {
-                return Err(Invalid::new(format!(
-                    "metrics.max_event_types: of {limit}, no room is left for a type with under {EVENTS_TO_ADMIT} events so far; is an id being sent as eventType or ownerType?"
-                )));
-            }
+            None => return Room::None,
         };
         if let Some(victim) = &victim {
             self.remove(victim);
         }
         self.update(series, |usage| usage.evidence = earlier);
-        Ok(victim)
+        victim.map_or(Room::Free, Room::TakenFrom)
+    }
+
+    /// Returns whether the series has no room yet, and events of this window were left out.
+    pub(super) fn has_left_out(&self, WindowId { series, start, .. }: &WindowId) -> bool {
+        if self.left_out.is_empty() || self.series.contains_key(series) {
+            return false;
+        }
+        let (index, fingerprint) = locate(series);
+        let bucket = self.left_out[index];
+        bucket.fingerprint == fingerprint && bucket.evidence.window == *start as u32
     }
 
     /// Removes and returns a series that is idle and not recurring, if there are too many series.
@@ -284,15 +294,20 @@ impl CardinalityLimiter {
         self.reserved_by_type.get_mut(&series.event_type).filter(|used| **used < RESERVED_PER_TYPE)
     }
 
-    /// Returns what the table of rejected series holds about this one.
+    /// Returns what the table of left-out series holds about this one.
     fn bucket_of(&mut self, series: &Series) -> &mut Evidence {
-        self.rejected.resize(BUCKETS, Bucket::default());
-        let hash = fnv1a(&series.name());
-        let fingerprint = (hash >> 32) as u32;
-        let bucket = &mut self.rejected[hash as usize % BUCKETS];
+        self.left_out.resize(BUCKETS, Bucket::default());
+        let (index, fingerprint) = locate(series);
+        let bucket = &mut self.left_out[index];
         if bucket.fingerprint != fingerprint {
             *bucket = Bucket { fingerprint, evidence: Evidence::default() };
         }
         &mut bucket.evidence
     }
+}
+
+/// Returns the index of a series' bucket, and its fingerprint.
+fn locate(series: &Series) -> (usize, u32) {
+    let hash = fnv1a(&series.name());
+    (hash as usize % BUCKETS, (hash >> 32) as u32)
 }

@@ -61,6 +61,8 @@ pub struct ClosedWindows {
 }
 
 impl ClosedWindow {
+    const STUB: Self = Self { aggregate: None, last_part: 0, lacks_part_0: false, was_early: false };
+
     pub fn is_stub(&self) -> bool {
         self.aggregate.is_none()
     }
@@ -166,6 +168,25 @@ impl ClosedWindows {
         number
     }
 
+    /// Returns an unused number for a late part of a window that is not kept.
+    pub(super) fn number_unkept_part(&mut self, id: &WindowId) -> u32 {
+        self.numbers.next_for(id)
+    }
+
+    /// Puts a stub in the place of a window that is not kept, so that it gets only late parts. The
+    /// stub stands for the earlier windows of its series too.
+    pub(super) fn give_up(&mut self, id: &WindowId) {
+        if self.get(id).is_some() {
+            return;
+        }
+        let earlier = self.of(&id.series).filter(|(other, _)| other.end <= id.end);
+        for (other, last_part) in Vec::from_iter(earlier.map(|(id, it)| (id.clone(), it.last_part))) {
+            self.remove(&other);
+            self.numbers.forget(&other, last_part);
+        }
+        self.insert(id.clone(), ClosedWindow::STUB);
+    }
+
     /// Removes a window, and remembers enough to avoid reusing its part numbers.
     pub(super) fn evict(&mut self, id: &WindowId) {
         let Some(window) = self.remove(id) else { return };
@@ -192,9 +213,7 @@ impl ClosedWindows {
         }
         let last_part = self.remove(&id)?.last_part;
         self.numbers.forget(&id, last_part);
-        let stub =
-            ClosedWindow { aggregate: None, last_part: 0, lacks_part_0: false, was_early: false };
-        self.insert(id.clone(), stub);
+        self.insert(id.clone(), ClosedWindow::STUB);
         Some(id)
     }
 

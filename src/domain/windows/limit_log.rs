@@ -18,9 +18,10 @@ pub enum Cause {
     PublishedEarly,
     /// A published window, which was kept for the API and for rules, was evicted early.
     DroppedKeptWindow,
-    RefusedEventType,
+    /// The events of a new type were published at once, and not kept.
+    LeftOutEventType,
     /// An owner type is the sort of entity that an event happened to, such as `Order`.
-    RefusedOwnerType,
+    LeftOutOwnerType,
     /// A step is a named, timed part of a business event.
     RefusedSteps,
 }
@@ -34,7 +35,7 @@ struct Hits {
 
 #[derive(Default)]
 pub struct LimitLog {
-    /// Refused event types are probably ids, so they share one entry with no event type.
+    /// Left-out event types are probably ids, so they share one entry with no event type.
     causes: BTreeMap<Cause, BTreeMap<Option<EventType>, Hits>>,
     next_report: Millis,
 }
@@ -42,7 +43,7 @@ pub struct LimitLog {
 impl LimitLog {
     pub fn note(&mut self, cause: Cause, series: &Series, now: Millis) {
         let tenants = self.causes.entry(cause).or_default();
-        let tenant = (cause != Cause::RefusedEventType).then(|| series.event_type.clone());
+        let tenant = (cause != Cause::LeftOutEventType).then(|| series.event_type.clone());
         if tenants.len() < MAX_REMEMBERED || tenants.contains_key(&tenant) {
             let count = 1 + tenants.get(&tenant).map_or(0, |hits| hits.count);
             tenants.insert(tenant, Hits { count, last_at: now, series: series.clone() });
@@ -84,17 +85,17 @@ fn report(cause: Cause, Series { event_type, owner_type }: &Series) -> LimitRepo
             ),
             "send fewer owner types or steps, lower metrics.keep, or raise memory.limit",
         ),
-        Cause::RefusedEventType => (
+        Cause::LeftOutEventType => (
             Limit::EventTypes,
             format!(
-                "a shard has no room for new event types such as {event_type}, so their events are rejected"
+                "a shard has no room for new event types such as {event_type}, so their events go only to the topic of windows, and not to the API or to rules"
             ),
-            "stop sending ids as eventType, or raise metrics.max_event_types",
+            "stop sending ids as eventType, or raise metrics.max_event_types; a type that a rule or an objective names always has room",
         ),
-        Cause::RefusedOwnerType => (
+        Cause::LeftOutOwnerType => (
             Limit::EventTypes,
             format!(
-                "{event_type} has no room for new owner types such as {}, so their events are rejected",
+                "{event_type} has no room for new owner types such as {}, so their events go only to the topic of windows, and not to the API or to rules",
                 owner_type.as_deref().unwrap_or_default()
             ),
             "stop sending ids as ownerType, or raise metrics.max_event_types",
@@ -108,7 +109,7 @@ fn report(cause: Cause, Series { event_type, owner_type }: &Series) -> LimitRepo
         ),
     };
     let tenant = match cause {
-        Cause::RefusedEventType => Tenant::Everyone,
+        Cause::LeftOutEventType => Tenant::Everyone,
         _ => Tenant::EventType(event_type.to_string()),
     };
     LimitReport { limit, tenant, problem, cure: cure.into() }

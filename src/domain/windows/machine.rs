@@ -11,7 +11,7 @@
 use std::sync::Arc;
 
 use super::budget::ShardBudget;
-use super::cardinality::CardinalityLimiter;
+use super::cardinality::{CardinalityLimiter, Room};
 use super::closed::ClosedWindows;
 use super::effect::Effect;
 use super::eviction::{self, Evictor};
@@ -110,8 +110,8 @@ impl Machine for Windows {
     fn apply(&mut self, entry: Entry<Input>, now: Millis, effects: &mut Vec<Effect>) {
         match entry.event {
             Input::Partial(partial) => {
-                if let Err((cause, error)) = self.merge_partial(&partial, now, effects) {
-                    self.limits.note(cause, &partial.window.series, now);
+                if let Err(error) = self.merge_partial(&partial, now, effects) {
+                    self.limits.note(Cause::RefusedSteps, &partial.window.series, now);
                     effects.push(Effect::RejectPartial { partial, at: entry.at, error });
                 }
             }
@@ -203,14 +203,14 @@ impl Windows {
         self.store.limiter.reserve_for(types.into_keys().cloned().collect());
     }
 
-    /// Merges a partial into its open window. It fails if that would exceed the limit on series or
-    /// on the names of steps, which are the timed stages that an event reports.
+    /// Merges a partial into its open window. It fails if that would exceed the limit on the
+    /// names of steps, which are the timed stages that an event reports.
     fn merge_partial(
         &mut self,
         Partial { window: id, aggregate, late, .. }: &Partial,
         now: Millis,
         effects: &mut Vec<Effect>,
-    ) -> Result<(), (Cause, Invalid)> {
+    ) -> Result<(), Invalid> {
         let step = &mut step!(self, now, effects);
         // A window that is too old to be kept is published at once, and never opened.
         if *late && id.end <= step.expired_until() {
@@ -218,13 +218,20 @@ impl Windows {
             return Ok(());
         }
         if let Some(open) = step.store.open().get(&step.store.key_for(id, *late)) {
-            open.aggregate.check_can_merge(aggregate).map_err(|it| (Cause::RefusedSteps, it))?;
+            open.aggregate.check_can_merge(aggregate)?;
         }
+        let lacks_events = step.store.limiter.has_left_out(id);
         match step.store.limiter.make_room_for(id, aggregate.count, step.settings.max_event_types) {
-            Ok(None) => {}
-            Ok(Some(evicted)) => eviction::evict_series(evicted, step),
-            Err(it) if id.series.owner_type.is_some() => return Err((Cause::RefusedOwnerType, it)),
-            Err(it) => return Err((Cause::RefusedEventType, it)),
+            Room::Free => {}
+            Room::TakenFrom(evicted) => eviction::evict_series(evicted, step),
+            Room::None => {
+                publisher::publish_left_out(id, aggregate, step);
+                return Ok(());
+            }
+        }
+        // A part 0 or a kept window without the events that were left out would undercount.
+        if lacks_events {
+            step.store.closed.give_up(id);
         }
         let key = publisher::make_room_for(id, *late, step);
         // Only a stuck partition that is being read again brings on-time events for a window that

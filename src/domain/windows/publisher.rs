@@ -70,6 +70,21 @@ pub fn publish_expired(id: &WindowId, aggregate: &Aggregate, step: &mut Step) {
     publish(id, true, aggregate, step);
 }
 
+/// Publishes events of a series that has no room in the shard. They go out at once as a late part,
+/// since the shard could not remember that it has published part 0.
+pub fn publish_left_out(id: &WindowId, aggregate: &Aggregate, step: &mut Step) {
+    let has_owner_type = id.series.owner_type.is_some();
+    let cause = if has_owner_type { Cause::LeftOutOwnerType } else { Cause::LeftOutEventType };
+    step.limits.note(cause, &id.series, step.now);
+    // A window that was published early outlasts its series, and numbers its own parts.
+    if step.store.closed.get(id).is_some() {
+        return publish(id, true, aggregate, step);
+    }
+    let number = step.store.closed.number_unkept_part(id);
+    let window = Box::new(aggregate.unpack().to_window(id, number, true));
+    step.effects.push(Effect::PublishWindow { window });
+}
+
 /// Publishes the next window that is due. Returns whether there was one.
 fn publish_next(late_opened_by: Millis, step: &mut Step) -> bool {
     let due = step.store.next_due(step.horizon.due_until, late_opened_by);

@@ -1,8 +1,9 @@
 //! Tests of what a *shard*, the state machine that aggregates business metrics, evicts or rejects
 //! at each limit. In tests, the shard has 3.5 MiB, of which the open windows may take half.
 //!
-//! A new event type is *admitted* at its tenth event, counting rejected ones. Types with fewer may
-//! fill only half of `max_event_types`. A *step* is a named duration in an event's `metrics`. A
+//! A new event type is *admitted* at its tenth event, counting those that were *left out*:
+//! published at once, and not kept. Types with fewer may fill only half of `max_event_types`.
+//! A *step* is a named duration in an event's `metrics`. A
 //! *fold* aggregates a batch of events into one *partial* for each window.
 //!
 //! A window lasts a minute, and closes 5 s after its end. It is published in *parts*: part 0 has
@@ -26,6 +27,12 @@ fn published(fixture: &Fixture, event_type: &str) -> u64 {
     windows.map(|window| window.count).sum()
 }
 
+/// Returns how many of those are in a part 0, which only a type with room in the shard gets.
+fn in_part_0(fixture: &Fixture, event_type: &str) -> u64 {
+    let windows = fixture.windows.iter().filter(|it| it.event_type.as_str() == event_type);
+    windows.filter(|window| window.part == 0).map(|window| window.count).sum()
+}
+
 /// Returns a name that has nothing in common with that of another id.
 fn word(id: u32) -> String {
     id.to_string().bytes().map(|digit| char::from(digit - b'0' + b'a')).collect()
@@ -44,8 +51,7 @@ fn a_flood_of_ids_as_event_types_costs_a_rare_new_type_no_event_and_no_kept_wind
         assert_eq!(published(&fixture, "Rare"), 5);
         assert_eq!(fixture.state.keys().filter(|key| key.contains("Rare")).count(), 5);
         let taken: u64 = fixture.windows.iter().map(|window| window.count).sum();
-        let rejected: u64 = fixture.rejected.iter().map(|(count, _)| count).sum();
-        assert_eq!(taken + rejected, 5 + 500 * events_per_id as u64);
+        assert_eq!(taken, 5 + 500 * events_per_id as u64);
     }
 }
 
@@ -60,14 +66,63 @@ fn a_flood_of_unrelated_names_takes_half_the_room_and_a_real_type_gets_in_while_
         fixture.advance(MINUTE + 5_000);
         assert!(fixture.state.len() < 40, "{} records", fixture.state.len());
     }
-    let windows_of = |name: &str| {
-        fixture.windows.iter().filter(|window| window.event_type.as_str() == name).count()
-    };
-    assert_eq!((windows_of("Busy"), windows_of("Rare")), (12, 3));
-    assert!(fixture.rejected.iter().all(|(_, cause)| cause.starts_with("metrics.max_event_types")));
+    assert_eq!((in_part_0(&fixture, "Busy"), in_part_0(&fixture, "Rare")), (120, 3));
+    assert_eq!((published(&fixture, "Rare"), fixture.rejected.len()), (12, 0));
     let taken: u64 = fixture.windows.iter().map(|window| window.count).sum();
-    assert_eq!(taken + fixture.rejected.iter().map(|(count, _)| count).sum::<u64>(), 12 * 111);
+    assert_eq!(taken, 12 * 111);
     assert_eq!(fixture.limits, [(Limit::EventTypes, Tenant::Everyone)]);
+}
+
+#[test]
+fn a_window_with_events_that_were_left_out_has_no_part_0_and_the_next_one_is_whole() {
+    let mut fixture = Fixture::new("max_event_types = 20");
+    fixture.send((0..100).map(|id| event(&word(id), 1.0)));
+    fixture.windows.clear();
+    for events in [1, 2, 10] {
+        fixture.send(vec![event("New", 1.0); events]);
+    }
+    fixture.crash();
+    fixture.advance(MINUTE);
+    fixture.send([event("New", 1.0)]);
+    fixture.advance(2 * MINUTE);
+    fixture.windows.retain(|window| window.event_type.as_str() == "New");
+    fixture.windows.sort_by_key(|window| (window.start, window.part));
+    fixture.expect_windows(json!([
+        {"start": START, "late": true, "count": 1},
+        {"start": START, "late": true, "count": 2},
+        {"start": START, "late": true, "count": 10},
+        {"start": START + MINUTE, "part": 0, "count": 1},
+    ]));
+}
+
+proptest! {
+    #![proptest_config(fixed(32))]
+
+    #[test]
+    fn whatever_the_names_each_event_is_in_one_part_and_no_part_is_published_twice(
+        batches in prop::collection::vec(
+            (prop::collection::vec(("[a-d]{1,2}(-1[0-2])?", 1_usize..12), 1..12), 0_i64..40_000, any::<bool>()),
+            1..12,
+        ),
+        max_open_windows in 2..12,
+    ) {
+        let mut fixture = Fixture::new(&format!("max_event_types = 6\nmax_open_windows = {max_open_windows}"));
+        let mut sent = BTreeMap::<String, u64>::new();
+        for (types, pause, crashes) in batches {
+            fixture.send(types.iter().flat_map(|(name, count)| vec![event(name, 1.0); *count]));
+            types.into_iter().for_each(|(name, count)| *sent.entry(name).or_default() += count as u64);
+            if crashes {
+                fixture.crash();
+            }
+            fixture.advance(pause);
+        }
+        fixture.advance(2 * MINUTE);
+        for (name, count) in sent {
+            prop_assert_eq!(published(&fixture, &name), count);
+        }
+        let parts = BTreeSet::from_iter(fixture.windows.iter().map(|it| (&it.event_type, it.start, it.part)));
+        prop_assert_eq!(parts.len(), fixture.windows.len());
+    }
 }
 
 #[test]
@@ -77,10 +132,7 @@ fn at_the_limit_an_admitted_type_evicts_the_longest_idle() {
         fixture.send(vec![event(name, 1.0); 10]);
         fixture.now += 1;
     }
-    assert_eq!(
-        fixture.rejected,
-        [(10, "metrics.max_event_types: all 2 event types of this shard are in use".into())]
-    );
+    fixture.expect_windows(json!([{"eventType": "C", "late": true, "count": 10}]));
     fixture.advance(2 * MINUTE);
     fixture.send(vec![event("C", 1.0); 10]);
     let kept = |name: &str| fixture.state.keys().any(|key| key.contains(&format!("\"{name}\"")));
@@ -266,7 +318,8 @@ fn ids_sent_as_the_owner_type_of_a_named_type_are_bounded_too() {
     fixture.advance(2 * MINUTE);
     // Each `ownerType` counts as a type. A configured event type has 100 reserved, and 10 more fit
     // into half of the limit.
-    assert_eq!((fixture.windows.len(), fixture.rejected.len()), (110, 390));
+    let kept = fixture.state.keys().filter(|key| key.contains("ownerType")).count();
+    assert_eq!((kept, published(&fixture, "A")), (110, 500));
     assert_eq!(fixture.limits, [of_type(Limit::EventTypes, "A")]);
 }
 
@@ -281,7 +334,7 @@ fn owner_types_that_fill_a_shard_keep_no_other_type_out_and_evict_none() {
     fixture.send([event("New", 1.0)]);
     assert!(fixture.state.keys().any(|key| key.contains("Idle")));
     fixture.advance(2 * MINUTE);
-    assert_eq!((published(&fixture, "New"), published(&fixture, "Flood")), (1, 150));
+    assert_eq!((in_part_0(&fixture, "New"), in_part_0(&fixture, "Flood")), (1, 150));
 }
 
 #[test]
@@ -292,7 +345,7 @@ fn a_type_that_recurs_gets_in_although_unrelated_names_with_many_events_fill_the
         fixture.send(vec![event("Real", 1.0); 10]);
         fixture.advance(MINUTE + 5_000);
     }
-    assert_eq!(published(&fixture, "Real"), 30);
+    assert_eq!((in_part_0(&fixture, "Real"), published(&fixture, "Real")), (30, 40));
 }
 
 #[test]
