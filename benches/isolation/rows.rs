@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use weir_testkit::isolation::Tenant;
 use weir_testkit::isolation::tenants::{
     AlarmFlood, AllStores, AvroHeartbeats, Backfill, BadHeartbeats, CrashLoop, DeadNames,
-    OpenTransactions, ParkedLetters, PoisonRecords, SteadyNames, TargetIds, Uploads,
+    OpenTransactions, ParkedLetters, PoisonRecords, RandomNames, SteadyNames, TargetIds, Uploads,
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, strum::Display)]
@@ -30,6 +30,8 @@ pub enum Row {
     DeadNames,
     /// 10,000 service names that keep sending heartbeats
     SteadyNames,
+    /// 30,000 service names and as many event types, with nothing in common
+    RandomNames,
     /// A month of business events of 20 types
     Backfill,
     /// 100 arrays of 10,000 bad heartbeats
@@ -49,6 +51,7 @@ impl Row {
             Self::BadHeartbeats | Self::Uploads => 100,
             Self::PoisonRecords => 200,
             Self::TargetIds | Self::DeadNames | Self::SteadyNames => 10_000,
+            Self::RandomNames => 30_000,
             Self::Alarms => 200_000,
             Self::Backfill => 864_000,
             Self::ParkedLetters => 1_000_000,
@@ -67,6 +70,7 @@ impl Row {
             Self::ParkedLetters => Box::new(ParkedLetters(size)),
             Self::DeadNames => Box::new(DeadNames(size)),
             Self::SteadyNames => Box::new(SteadyNames::new(size)),
+            Self::RandomNames => Box::new(RandomNames::new(size)),
             Self::Backfill => Box::new(Backfill(size)),
             Self::BadHeartbeats => Box::new(BadHeartbeats(size)),
             Self::Uploads => Box::new(Uploads::new(size)),

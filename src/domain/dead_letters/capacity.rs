@@ -77,7 +77,7 @@ fn report(owner: CursorOwner, cursor: &Cursor, store: &LetterStore) -> LimitRepo
     let figures = format!("with {stored} stored and {waiting} waiting in Kafka");
     let cure_for_names = || {
         format!(
-            "give each service one fixed name; to make room, replay or discard the stored letters of those names, or raise {setting}"
+            "give each service one fixed name; to make room, replay or discard the stored letters of those names, or raise {setting}; a service that is listed as a [[service]] in the config file has room of its own"
         )
     };
     let (tenant, problem, cure) = match owner {

@@ -42,6 +42,18 @@ pub fn has_reserve_for(Pool { capacity, used }: Pool, held: u64) -> bool {
     held < (capacity / 4).saturating_sub(used.saturating_sub(capacity)) / 2
 }
 
+/// Returns whether a new name may use a pool's reserve. The last quarter of the reserve is for the
+/// services that are in already, so that new names of any spelling stop none of their deployments.
+pub fn is_open_to_new_names(Pool { capacity, used }: Pool) -> bool {
+    used < capacity + capacity / 16 * 3
+}
+
+/// Returns whether a service that an operator has named, and that holds `held`, may use the
+/// sixteenth of a pool's capacity that lies beyond the reserve. No other service can fill that.
+pub fn has_room_beyond_reserve(Pool { capacity, used }: Pool, held: u64) -> bool {
+    held < capacity / 16 && used < capacity + capacity / 16 * 5
+}
+
 #[derive(Default)]
 pub struct Families {
     ids: BTreeMap<String, FamilyId>,

@@ -214,6 +214,7 @@ impl Fleet {
     /// and autoscalers.
     fn advance(&mut self, time: Millis, now: Millis, effects: &mut Vec<Effect>) {
         self.limit_alerts.advance(time, now, effects);
+        self.names.note_delay(now - time, now);
         self.services.recount(lag_bytes(self.observations.groups.lag()), now);
         let Self { settings, services, overrides, observations, watermarks, .. } = self;
         self.changed.time = true;

@@ -10,6 +10,7 @@ use std::ops::Bound;
 use super::effect::Effect;
 use super::families::{
     Families, Family, FamilyId, MAX_SERVICES, MAX_SERVICES_WITH_RESERVE, has_reserve_for,
+    is_open_to_new_names,
 };
 use super::footprint::{SERVICE_BYTES, service_bytes};
 use super::service::{InstanceRecord, Service, ServiceRecord};
@@ -195,7 +196,9 @@ impl Services {
     /// Returns whether an instance may name a new service that takes `bytes`.
     pub fn has_room_for_name(&self, name: &str, bytes: u64) -> bool {
         let family = self.charged_to(name);
-        family.has_place(self.totals.heard) && self.has_memory_for(bytes, family.bytes + bytes)
+        family.has_place(self.totals.heard)
+            && is_open_to_new_names(self.memory())
+            && self.has_memory_for(bytes, family.bytes + bytes)
     }
 
     /// Returns whether a service may grow to `bytes`, and its family with it to `family_bytes`.

@@ -16,6 +16,7 @@ pub struct Activity {
     heard: Heard,
     pub first_heartbeat: Option<Millis>,
     pub last_heard: Millis,
+    pub has_registered: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,12 +50,13 @@ impl Activity {
         // `is_known` means that the config file or an instance has named the service.
         let is_heard = service.is_known() || last_heard.is_some();
         let heard = if is_heard { Heard::BeforeRestore } else { Heard::Never };
-        Self { heard, first_heartbeat: None, last_heard: last_heard.unwrap_or(0) }
+        Self { heard, last_heard: last_heard.unwrap_or(0), ..Self::default() }
     }
 
     /// Notes a heartbeat or a registration that the broker took at `at`.
     pub fn record(&mut self, is_heartbeat: bool, at: Millis) {
         self.last_heard = self.last_heard.max(at);
+        self.has_registered |= !is_heartbeat;
         let is_repeated =
             is_heartbeat && at - *self.first_heartbeat.get_or_insert(at) >= STEADY_AFTER;
         self.heard = match self.heard {

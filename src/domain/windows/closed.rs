@@ -61,7 +61,8 @@ pub struct ClosedWindows {
 }
 
 impl ClosedWindow {
-    const STUB: Self = Self { aggregate: None, last_part: 0, lacks_part_0: false, was_early: false };
+    const STUB: Self =
+        Self { aggregate: None, last_part: 0, lacks_part_0: false, was_early: false };
 
     pub fn is_stub(&self) -> bool {
         self.aggregate.is_none()
@@ -180,7 +181,8 @@ impl ClosedWindows {
             return;
         }
         let earlier = self.of(&id.series).filter(|(other, _)| other.end <= id.end);
-        for (other, last_part) in Vec::from_iter(earlier.map(|(id, it)| (id.clone(), it.last_part))) {
+        for (other, last_part) in Vec::from_iter(earlier.map(|(id, it)| (id.clone(), it.last_part)))
+        {
             self.remove(&other);
             self.numbers.forget(&other, last_part);
         }

@@ -53,7 +53,16 @@ struct Candidate {
     /// `Down`, and `Unconfirmed` (live before the takeover, and not heard since).
     why: Expendable,
     is_live: bool,
+    has_registered: bool,
     last_heard: Millis,
+}
+
+impl Candidate {
+    /// Returns false for a name that loses nothing by an eviction, since its next heartbeat would
+    /// bring back all that is known of it.
+    fn has_more_than_a_heartbeat(&self) -> bool {
+        self.has_registered || self.why != Expendable::HeardOnce
+    }
 }
 
 impl Eviction {
@@ -131,6 +140,7 @@ impl Eviction {
                 name: row.service.name().clone(),
                 why,
                 is_live: row.service.membership().counts().live > 0,
+                has_registered: row.activity.has_registered,
                 last_heard: row.activity.last_heard,
             };
             if services.is_crowd(row.family) {
@@ -139,14 +149,16 @@ impl Eviction {
             candidates.push(candidate);
         }
         for list in crowds.values_mut() {
-            list.sort_by_key(|one| (one.why, one.is_live, one.last_heard));
+            list.sort_by_key(|one| {
+                (one.why, one.is_live, one.has_more_than_a_heartbeat(), one.last_heard)
+            });
             list.reverse();
         }
         candidates.sort_by_key(|candidate| (candidate.why, candidate.last_heard));
         let heard_once = candidates.partition_point(|one| one.why == Expendable::HeardOnce);
         candidates.truncate(heard_once.max(MIN_CANDIDATES));
         // A live candidate may be a real service before its second heartbeat, so the dead go first.
-        candidates.sort_by_key(|candidate| candidate.is_live);
+        candidates.sort_by_key(|one| (one.is_live, one.has_more_than_a_heartbeat()));
         candidates.reverse();
         (self.candidates, self.crowds, self.listed_at) = (candidates, crowds, Some(now));
     }

@@ -1,6 +1,7 @@
 //! Limits each service's memory and number of instances. The *fleet*, or all services together, has
 //! a budget of both, and [`Pool`] keeps one service from taking it all. Many services together can,
 //! so there is a reserve beyond it for each *family*, or set of similar names, that holds little.
+//! Beyond that again is room for the services that the config file or an override names.
 //!
 //! A service without room first loses its own dead instances. After that its new instances are
 //! rejected, and so are the messages that would make a known instance unusually large.
@@ -12,7 +13,7 @@ use bytesize::ByteSize;
 use super::eviction::MAX_EVICTIONS;
 use super::names::NameAdmission;
 use crate::domain::fleet::effect::Effect;
-use crate::domain::fleet::families::has_reserve_for;
+use crate::domain::fleet::families::{has_reserve_for, has_room_beyond_reserve};
 use crate::domain::fleet::footprint::Growth;
 use crate::domain::fleet::message::Message;
 use crate::domain::fleet::services::Services;
@@ -104,7 +105,8 @@ impl InstanceLimits {
                 Shortage::FleetInstances => ("its share of the fleet's", "run fewer instances"),
                 Shortage::Memory => (
                     "its share of the fleet's memory",
-                    "report fewer queues and gauges, or raise memory.limit",
+                    "report fewer queues and gauges, or raise memory.limit; if other services have \
+                     filled it, list this one as a [[service]] in the config file",
                 ),
             };
             Some(LimitReport {
@@ -126,16 +128,20 @@ fn shortage(name: &str, is_new: bool, bytes: i64, services: &Services) -> Option
     let (row, family) = (services.row(name)?, services.charged_to(name));
     let grown = |held: u64| held.saturating_add_signed(bytes);
     let instances = Pool { capacity: MAX_INSTANCES, used: services.instance_count() as u64 };
+    let is_named = services.is_configured(name) || !row.service.overrides().is_empty();
+    let has_own_room = |pool, held| is_named && has_room_beyond_reserve(pool, held);
     if is_new && row.instance_count() >= MAX_INSTANCES_PER_SERVICE {
         Some(Shortage::OwnInstances)
     } else if is_new
         && !instances.has_room_for(row.instance_count() as u64)
         && !has_reserve_for(instances, family.instances as u64)
+        && !has_own_room(instances, row.instance_count() as u64)
     {
         Some(Shortage::FleetInstances)
     } else {
-        (!services.has_memory_for(grown(row.bytes), grown(family.bytes)))
-            .then_some(Shortage::Memory)
+        let has_memory = services.has_memory_for(grown(row.bytes), grown(family.bytes))
+            || has_own_room(services.memory(), grown(row.bytes));
+        (!has_memory).then_some(Shortage::Memory)
     }
 }
 

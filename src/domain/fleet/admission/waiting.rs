@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::fleet::effect::Effect;
-use crate::domain::fleet::families::MAX_SERVICES;
+use crate::domain::fleet::families::{Family, MAX_SERVICES};
 use crate::domain::fleet::footprint::message_bytes;
 use crate::domain::fleet::message::Message;
 use crate::domain::fleet::state_key::StateKey;
@@ -64,11 +64,17 @@ impl WaitingNames {
         self.numbers.contains_key(name)
     }
 
-    /// Returns false for a further name of a family whose waiting names alone would fill the fleet.
+    pub fn has_registration(&self, name: &str) -> bool {
+        let waiting = self.numbers.get(name).and_then(|number| self.queue.get(number));
+        waiting.is_some_and(|it| it.entries.iter().any(|(_, entry)| !entry.event.is_heartbeat()))
+    }
+
+    /// Returns false for a further name once as many wait as the fleet could hold.
     pub fn has_place_for(&self, name: &str) -> bool {
-        self.count() < MAX_SERVICES
-            || self.contains(name)
-            || self.families.get(&name_family(name)).is_none_or(|all| all.len() < MAX_SERVICES)
+        self.count() < MAX_SERVICES || self.contains(name) || {
+            let names = self.families.get(&name_family(name)).map_or(0, BTreeSet::len);
+            Family { names, ..Family::default() }.has_place(self.count())
+        }
     }
 
     pub fn push(&mut self, entry: Entry<Message>, now: Millis) {

@@ -3,7 +3,7 @@
 //! *reserve* is the room beyond the limit that only small families may use.
 //!
 //! Weir lets in 1,000 new names at once, and then 500 a second. The messages of the others *wait*,
-//! or are rejected. A test's message that names no service is from `orders`.
+//! or are only remembered. A test's message that names no service is from `orders`.
 
 use std::ops::Range;
 
@@ -49,11 +49,11 @@ fn has(fleet: &TestFleet, name: &str) -> bool {
 }
 
 #[test]
-fn a_flood_waits_or_is_rejected_and_a_later_service_overtakes_it() {
+fn a_flood_waits_or_is_only_remembered_and_a_later_service_overtakes_it() {
     let mut fleet = TestFleet::new("");
     flood(&mut fleet, 0..100_000);
     // Each name that is let in has two health events: one of its instance, and one of its service.
-    assert_eq!((fleet.health.len(), fleet.rejected.len()), (2_000, 89_000));
+    assert_eq!((fleet.health.len(), fleet.rejected.len()), (2_000, 0));
     assert_eq!(stored_waiting(&fleet), 10_000);
     assert!(fleet.stored.len() < 12_010, "{}", fleet.stored.len());
     let tenant = json!({"kind": "service-family", "name": "job-#"});
@@ -64,7 +64,6 @@ fn a_flood_waits_or_is_rejected_and_a_later_service_overtakes_it() {
     fleet.run(TICK);
     assert_has(&fleet.view()["instances"][0], json!({"status": "up", "version": "7"}));
     assert!(fleet.health.len() < 2_510, "{}", fleet.health.len());
-    assert!(fleet.rejected.iter().all(|error| error.starts_with("too many new services")));
 }
 
 #[test]
@@ -89,6 +88,10 @@ fn a_service_in_the_midst_of_a_flood_is_let_in_by_its_second_heartbeat_or_by_a_p
 fn every_message_that_waits_survives_a_takeover_and_is_applied_once() {
     let mut fleet = TestFleet::new("");
     flood(&mut fleet, 0..1_500);
+    // The first 40 registrations skip the wait.
+    for id in 1_400..1_440 {
+        fleet.register(json!({"service": format!("job-{id}"), "instance": "0"}));
+    }
     fleet.register(json!({"instance": "one", "description": "Takes orders", "version": "6"}));
     fleet.register(json!({"instance": "one", "version": "7"}));
     fleet.heartbeat(json!({"instance": "one", "status": "down"}));
@@ -194,7 +197,8 @@ fn steady_names_that_fill_the_fleet_keep_out_only_their_own_family_and_evict_nob
         flood(&mut fleet, MAX_SERVICES..MAX_SERVICES + 100);
     }
     assert!(["failed", "late", "job-scheduler", "job-1"].iter().all(|name| has(&fleet, name)));
-    assert_eq!((fleet.rejected.len(), stored_waiting(&fleet)), (200, 0));
+    // Only the second heartbeat of each name is rejected.
+    assert_eq!((fleet.rejected.len(), stored_waiting(&fleet)), (100, 0));
     assert!(fleet.rejected[0].contains("the limit is 10000 services"));
     assert_reason(fleet.decision(), "of the family \"job-#\"");
 
@@ -232,10 +236,107 @@ fn steady_names_with_nothing_in_common_fill_the_reserve_and_an_override_still_ge
     assert_reason(fleet.decision(), "too many service names, such as \"late\"");
     assert_has(&fleet.send_override(json!({"command": "pause"})), json!({"changed": true}));
     fleet.advance_without_input(60_000);
+    assert_eq!((fleet.rejected.len(), stored_waiting(&fleet)), (0, 0));
+    fleet.heartbeat(json!({"service": "late", "instance": "x"}));
+    assert!(fleet.rejected[0].contains("list it as a [[service]]"), "{:?}", fleet.rejected);
     assert_eq!(
         (has(&fleet, "orders"), has(&fleet, "late"), fleet.rejected.len()),
         (true, false, 1)
     );
+    fleet.configure("[[service]]\nname = 'late'");
+    fleet.heartbeat(json!({"service": "late", "instance": "x"}));
+    assert_eq!((fleet.views["late"]["status"].as_str(), fleet.rejected.len()), (Some("up"), 1));
+}
+
+#[test]
+fn a_new_service_in_a_lasting_flood_of_any_names_loses_nothing() {
+    let in_own_family: fn(usize) -> String = |id| format!("shop-{}", unrelated_name(id));
+    for name in [unrelated_name, in_own_family] {
+        // The fleet's memory is full at about 7,000 names.
+        let mut fleet = TestFleet::new("[memory]\nlimit = '256MiB'");
+        let mut ids = 0..;
+        let mut go_on = |fleet: &mut TestFleet, among: Option<Event>| {
+            fleet.now += 2_000;
+            let flood = ids.by_ref().take(1_500).map(|id| beat(&name(id), 0));
+            fleet.apply(fleet.now, among.into_iter().chain(flood));
+        };
+        (0..8).for_each(|_| go_on(&mut fleet, None));
+        fleet.register(json!({"service": "shop-silent", "instance": "x"}));
+        for _ in 0..2 {
+            go_on(&mut fleet, Some(beat("shop-orders", 0)));
+        }
+        assert!(has(&fleet, "shop-orders") && has(&fleet, "shop-silent"));
+        // Meanwhile every name of the flood that is in the fleet is evicted.
+        (0..8).for_each(|_| go_on(&mut fleet, None));
+        assert!(has(&fleet, "shop-orders") && has(&fleet, "shop-silent"));
+        assert!(!has(&fleet, &name(10_000)));
+        assert_eq!(fleet.rejected, [""; 0]);
+    }
+}
+
+#[test]
+fn a_burst_of_unrelated_names_keeps_to_the_rate_and_a_name_without_a_place_returns() {
+    let mut fleet = TestFleet::new("");
+    fleet.apply(START, (0..40_000).map(|id| beat(&unrelated_name(id), 0)));
+    fleet.heartbeat(json!({"instance": "one"}));
+    assert_eq!((fleet.health.len(), stored_waiting(&fleet)), (2_000, MAX_SERVICES_WITH_RESERVE));
+    assert_reason(fleet.decision(), "list it as a [[service]]");
+    fleet.now += 1_000;
+    fleet.heartbeat(json!({"instance": "one"}));
+    assert_eq!((has(&fleet, "orders"), fleet.rejected.len()), (true, 0));
+
+    // More services register than may skip the wait, while all its places are taken.
+    fleet.apply(fleet.now, (40_000..41_000).map(|id| beat(&unrelated_name(id), 0)));
+    let names = Vec::from_iter((50_000..50_050).map(unrelated_name));
+    names.iter().for_each(|name| fleet.register(json!({"service": name, "instance": "x"})));
+    fleet.advance_without_input(100);
+    assert!(names.iter().all(|name| has(&fleet, name)) && fleet.rejected.is_empty());
+}
+
+#[test]
+fn steady_unrelated_names_that_fill_the_memory_stop_no_deployment_and_no_named_service() {
+    let mut fleet = TestFleet::orders("[memory]\nlimit = '256MiB'\n[[service]]\nname = 'listed'");
+    fleet.run(2_000);
+    // Each of these instances counts as about 400 KB, and the last ones as 20 KB.
+    let long = json!({"name": "stream", "kind": "k".repeat(2_000), "group": "g".repeat(2_000)});
+    let fat = |id: usize, instance: usize| {
+        let streams = vec![&long; if id < 240 { 24 } else { 1 }];
+        let beat = json!({"service": unrelated_name(id), "instance": instance.to_string(),
+            "uncontrolled": streams, "heartbeatIntervalMs": 3_600_000});
+        Event::Heartbeat(serde_json::from_value(beat).unwrap())
+    };
+    for _ in 0..2 {
+        fleet.now += 2_000;
+        fleet.apply(fleet.now, (0..300).map(|id| fat(id, 0)));
+    }
+    assert!(!fleet.rejected.is_empty());
+    fleet.rejected.clear();
+    fleet.apply(fleet.now, (0..100).map(|instance| beat("orders", instance)));
+    assert_eq!(fleet.rejected, [""; 0]);
+
+    // The flood's names then grow into all of the reserve.
+    fleet.apply(fleet.now, (0..200).map(|id| fat(id, 1)));
+    fleet.rejected.clear();
+    fleet.send_override(json!({"command": "pause", "service": "paused"}));
+    for service in ["listed", "paused"] {
+        fleet.apply(fleet.now, (0..500).map(|instance| beat(service, instance)));
+    }
+    assert_eq!(fleet.rejected, [""; 0]);
+    let memory = fleet.driver.fleet().services().memory();
+    assert!(memory.used > memory.capacity / 4 * 5, "{memory:?}");
+}
+
+#[test]
+fn waiting_names_stay_out_while_the_fleet_is_late_and_a_returning_one_does_not() {
+    let mut fleet = TestFleet::new("");
+    flood(&mut fleet, 0..3_000);
+    let heard = |fleet: &TestFleet| fleet.driver.fleet().services().heard_count();
+    fleet.now += 2_000;
+    fleet.apply(START + TICK, [Event::Tick]);
+    flood(&mut fleet, 2_000..2_001);
+    assert_eq!(heard(&fleet), 1_001);
+    fleet.run(6_000);
+    assert_eq!(heard(&fleet), 3_000);
 }
 
 #[test]

@@ -11,5 +11,7 @@ pub const STEADY: &str = "steady";
 pub const QUEUE: &str = "work";
 /// The type of the bystander's business events.
 pub const EVENT_TYPE: &str = "Checkout";
+/// A real type of business events that first appears during a flood.
+pub const NEW_EVENT_TYPE: &str = "Refund";
 /// A downstream system that the dead letters of both the bystander and a noisy tenant name.
 pub const SHARED_TARGET: &str = "db";

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::follower::Follower;
-use super::names::{BYSTANDER, EVENT_TYPE, NOISY, STEADY};
+use super::names::{BYSTANDER, EVENT_TYPE, NEW_EVENT_TYPE, NOISY, STEADY};
 use crate::weir::Setup;
 
 /// Each `Follower` reads one topic in the background, and folds its records into a summary.
@@ -49,6 +49,8 @@ pub struct Rejections {
 pub struct Windows {
     /// The totals of the bystander's business events, by the start of their time window.
     pub bystander: BTreeMap<i64, Total>,
+    /// The events of the type that first appears during a flood.
+    pub new_events: u64,
     pub noisy_events: u64,
 }
 
@@ -152,6 +154,8 @@ impl Windows {
         let Window { event_type, start, count, duration } = parse(record);
         if event_type == EVENT_TYPE {
             self.bystander.entry(start).or_default().add(count, duration.sum);
+        } else if event_type == NEW_EVENT_TYPE {
+            self.new_events += count;
         } else {
             self.noisy_events += count;
         }
