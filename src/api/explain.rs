@@ -41,7 +41,10 @@ impl<'a> Explainer<'a> {
     /// that disables a rule affects only that rule's service.
     pub fn overrides(self) -> impl Iterator<Item = &'a OverrideView> {
         let is_own = move |one: &&OverrideView| {
-            let own = |name: &RuleName| self.service.rules.iter().any(|rule| rule.name == *name);
+            let own = |name: &RuleName| {
+                self.service.rules.iter().any(|rule| rule.name == *name)
+                    || self.service.schedules.iter().any(|schedule| schedule.name == *name)
+            };
             one.request.rule.as_ref().is_none_or(own)
         };
         self.service.overrides.iter().chain(self.fleet.overrides.iter().filter(is_own))
@@ -146,6 +149,7 @@ impl<'a> Explainer<'a> {
             let all = names(&Vec::from_iter(uncontrolled.iter().map(String::as_str)));
             lines.push(format!("No pause or scale reaches these consumers of it: {all}."));
         }
+        lines.extend(service.schedules.iter().map(|one| one.sentence(self.fleet.at)));
         lines.extend(service.rules.is_empty().then(|| "It has no rule.".into()));
         lines
     }

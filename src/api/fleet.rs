@@ -23,6 +23,7 @@ use utoipa::ToSchema;
 use super::limits::LimitView;
 pub use crate::domain::fleet::ControlState;
 use crate::domain::scaling::{ScalingHold, ScalingStats};
+use crate::domain::schedule::Window;
 use crate::events::{
     DecisionSource, DependencyName, DependencyStatus, GaugeName, GroupLag, GroupName, GroupStatus,
     HealthStatus, HealthWindow, InstanceId, Millis, Override, QueueName, QueueReport, RuleName,
@@ -51,6 +52,8 @@ pub struct FleetView {
     pub dependencies: BTreeMap<DependencyName, DependencyView>,
     /// The rules whose service has never been seen, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
+    #[serde(default)]
+    pub schedules: Vec<ScheduleView>,
     /// The worst 100 consumer groups that are in trouble and belong to no service.
     #[serde(default)]
     pub groups: Vec<GroupConcern>,
@@ -123,6 +126,9 @@ pub struct ServiceView {
     pub dependencies: BTreeMap<DependencyName, DependencyStatus>,
     pub overrides: Vec<OverrideView>,
     pub rules: Vec<RuleView>,
+    /// The schedules that select the service.
+    #[serde(default)]
+    pub schedules: Vec<ScheduleView>,
     /// The limits that the service is at.
     #[serde(default)]
     pub limits: Vec<LimitView>,
@@ -188,8 +194,8 @@ pub struct QueueView {
     pub wanted_consumers: Option<u32>,
     /// Why a command is not in effect on the queue, whatever each instance reports.
     pub unapplied: Option<String>,
-    /// What has paused or scaled the queue: `override`, `rule:NAME` or `autoscale`. Otherwise it is
-    /// `default`.
+    /// What has paused or scaled the queue: `override`, `rule:NAME`, `schedule:NAME` or
+    /// `autoscale`. Otherwise it is `default`.
     #[schema(value_type = String)]
     pub source: DecisionSource,
     /// The source in words, such as `rule db-down`.
@@ -284,6 +290,34 @@ pub struct RuleView {
     pub holds: Option<bool>,
     /// The values that the condition has read, by the signal's path.
     pub signals: BTreeMap<String, serde_json::Value>,
+}
+
+string_enum! {
+    pub enum ScheduleState as "schedule state" {
+        /// A window is open, and the schedule acts.
+        Open = "open",
+        Closed = "closed",
+        /// `disable-rule` has switched the schedule off.
+        Disabled = "disabled",
+        /// A window is open, and a freeze has kept the schedule from acting on the service.
+        Frozen = "frozen",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScheduleView {
+    pub name: RuleName,
+    pub state: ScheduleState,
+    /// What the schedule does, such as `scale billing-* to 2`.
+    pub does: String,
+    /// When it does that, such as `0 2 * * SUN in Europe/Prague, for 30m`.
+    pub timing: String,
+    pub dry_run: bool,
+    /// The window that is open now.
+    pub current: Option<Window>,
+    /// The next window to open.
+    pub next: Option<Window>,
 }
 
 impl QueueView {

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use super::fleet::{
     AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, InstanceView,
-    OverrideView, QueueView, RuleState, RuleView, ServiceView,
+    OverrideView, QueueView, RuleState, RuleView, ScheduleView, ServiceView,
 };
 use super::fleet_schedule::Refresh;
 use super::limits::limit_views;
+use super::schedules::{schedule_views, service_schedules};
 use super::summary::{Pause, ServiceSummary};
 use super::view::{Table, View, ViewChange};
 use super::wording::{actor, override_effect};
@@ -42,10 +43,12 @@ pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<V
     for rule in &fleet.settings().rules {
         rules.entry(&rule.service).or_default().push(rule);
     }
+    let schedules = schedule_views(fleet, now);
     for service in due.services {
         let projection = ServiceProjection {
             fleet,
             service,
+            schedules: &schedules,
             evidence: service.evidence(),
             signals: fleet.signals(service, now),
         };
@@ -91,6 +94,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         groups,
         groups_total,
         limits: limit_views(fleet.limit_alerts().iter()),
+        schedules: schedule_views(fleet, now),
         at: now,
         progress: watermarks.slowest().time(),
         current: watermarks.is_current(now),
@@ -115,6 +119,8 @@ fn group_concerns(fleet: &Fleet) -> Vec<GroupConcern> {
 struct ServiceProjection<'a> {
     fleet: &'a Fleet,
     service: &'a Service,
+    /// The views of all schedules.
+    schedules: &'a [ScheduleView],
     /// The pauses and consumer counts that Weir has commanded, and what the instances report, for
     /// comparing the two.
     evidence: Option<Evidence<'a>>,
@@ -170,6 +176,7 @@ impl ServiceProjection<'_> {
             overrides: override_views(service.overrides()),
             rules: rules.chain(policies.map(|name| self.rule_view(name, None))).collect(),
             limits: limit_views(self.fleet.limit_alerts().of(&tenant)),
+            schedules: service_schedules(self.fleet, service, self.schedules),
             windows: membership.history().windows(signals.now()),
         }
     }

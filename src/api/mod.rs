@@ -22,6 +22,7 @@ pub mod queries;
 pub mod responses;
 pub mod row;
 pub mod rules;
+pub mod schedules;
 pub mod search;
 pub mod summary;
 pub mod topic_tail;

@@ -104,7 +104,7 @@ fn is_awaited(answer: &Decision) -> bool {
 /// rule.
 fn is_release(decision: &Decision) -> bool {
     decision.changed
-        && decision.source.rule().is_some()
+        && decision.source.rule().or(decision.source.schedule()).is_some()
         && decision.command != DecisionKind::Resolve
 }
 

@@ -200,7 +200,8 @@ pub struct DecisionQuery {
     /// Only the decisions that the override with this id caused.
     #[serde(alias = "override_id")]
     override_id: Option<NonBlank>,
-    /// Who decided: `override`, `autoscale`, `default`, `rule:NAME`, or `rule` for any rule.
+    /// Who decided: `override`, `autoscale`, `default`, `rule:NAME`, `schedule:NAME`, or `rule` or
+    /// `schedule` for any.
     source: Option<NonBlank>,
     /// Only these commands, separated by commas.
     command: Option<NonBlank>,

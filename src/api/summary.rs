@@ -65,7 +65,7 @@ pub struct Pause {
     /// Whether the queue is stopped by a total of 0, and not by a pause.
     #[serde(default)]
     pub scaled_to_zero: bool,
-    /// The cause: `override` or `rule:NAME`, and for a total of 0 also `autoscale`.
+    /// The cause: `override`, `rule:NAME` or `schedule:NAME`, and for a total of 0 also `autoscale`.
     #[schema(value_type = String)]
     pub source: DecisionSource,
     /// The source in words, such as `rule db-down`.
@@ -279,8 +279,10 @@ impl ServiceSummary {
         for Pause { queue, scaled_to_zero, source, actor, reason, .. } in self.pauses.clone() {
             let what = queue.map(|name| format!("queue {name} is ")).unwrap_or_default();
             let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-            let is_intended =
-                matches!(source, DecisionSource::Override | DecisionSource::Autoscale);
+            let is_intended = matches!(
+                source,
+                DecisionSource::Override | DecisionSource::Autoscale | DecisionSource::Schedule(_)
+            );
             let severity = if is_intended { Severity::Notice } else { Severity::Warning };
             let state = if scaled_to_zero { "scaled to 0" } else { "paused" };
             self.add_concern(severity, format!("{what}{state} by {actor}{why}"));

@@ -2,7 +2,7 @@
 //! `weir explain` prints them.
 
 use super::explain::{Explainer, is_firing};
-use super::fleet::{OverrideView, QueueView};
+use super::fleet::{OverrideView, QueueView, ScheduleState};
 use super::wording::override_label;
 use crate::domain::scaling::ScalingHold;
 use crate::events::{Command, DecisionSource, Override, Span, limits};
@@ -72,6 +72,13 @@ pub fn suggestions(explainer: Explainer) -> Vec<(String, Override)> {
     for rule in explainer.service.rules.iter().filter(|rule| is_firing(rule) && !rule.dry_run) {
         let request = Override { rule: Some(rule.name.clone()), ..temporary(Command::DisableRule) };
         all.push((format!("switch rule {} off for {TTL}", rule.name), request));
+    }
+    let schedules = explainer.service.schedules.iter();
+    for schedule in schedules.filter(|it| it.state == ScheduleState::Open && !it.dry_run) {
+        let ttl = schedule.current.map(|window| Span::from_millis(window.end - explainer.fleet.at));
+        let (name, request) = (&schedule.name, Override::new(Command::DisableRule));
+        let request = Override { rule: Some(name.clone()), ttl, ..request };
+        all.push((format!("skip the rest of this window of schedule {name}"), request));
     }
     all.dedup();
     all

@@ -53,6 +53,7 @@ pub fn run(
     ];
     let (letters, alarms) = (&settings.letters, &settings.alarms);
     let optional = [
+        (settings.schedules.len(), "schedule", "schedules"),
         (letters.policy.len(), "retry policy", "retry policies"),
         (letters.target.len(), "target", "targets"),
         (letters.source.len(), "adopted topic", "adopted topics"),

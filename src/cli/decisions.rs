@@ -41,7 +41,7 @@ struct DecisionFilters {
     /// Only the decisions that the override with this id caused
     #[arg(long = "id", value_name = "ID")]
     override_id: Option<String>,
-    /// Only decisions from this source: override, autoscale, default, rule or rule:NAME
+    /// Only decisions from this source: override, autoscale, default, rule[:NAME] or schedule[:NAME]
     #[arg(long)]
     source: Option<String>,
     /// Only these commands, separated by commas

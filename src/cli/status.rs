@@ -5,7 +5,9 @@ use anyhow::Result;
 use super::api_client::ApiClient;
 use super::output::{lag, or_dash, print, print_json, sanitize, table};
 use super::{alarms, letters};
-use crate::api::fleet::{ControlState, FleetView, OverrideView, QueueView, RuleView, ServiceView};
+use crate::api::fleet::{
+    ControlState, FleetView, OverrideView, QueueView, RuleView, ScheduleView, ServiceView,
+};
 use crate::api::limits::LimitView;
 use crate::api::wording::{
     autoscaler_state, dry_run_suffix, fleet_warning, override_label, pluralize, rounded,
@@ -122,6 +124,7 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
         (fleet.groups_total > fleet.groups.len())
             .then(|| format!("{} such groups are in trouble: see weir groups", fleet.groups_total)),
         table(["DEPENDENCY", "STATUS", "LATENCY", "DETAIL"], dependencies),
+        schedules(&fleet.schedules, fleet.at),
         overrides(&fleet.overrides, fleet.at),
         limits(&fleet.limits, fleet.at),
         (!idle.is_empty()).then(|| {
@@ -215,6 +218,7 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
                 .map(|(name, status)| [name.to_string(), status.to_string()]),
         ),
         table(["RULE", "STATE", "WHEN", "SIGNALS"], service.rules.iter().map(rule)),
+        schedules(&service.schedules, now),
         table(["AUTOSCALER", "STATE", "LIMITS", "REASON"], autoscalers),
         overrides(&[&service.overrides[..], &fleet.overrides].concat(), now),
         limits(&service.limits, now),
@@ -262,6 +266,21 @@ fn limits(all: &[LimitView], now: Millis) -> Option<String> {
         sanitize(&format!("{} (for {})", one.sentence(), rounded(now - one.since)))
     };
     all.iter().map(line).reduce(|all, line| all + "\n" + &line)
+}
+
+fn schedules(all: &[ScheduleView], now: Millis) -> Option<String> {
+    let time = |at: Option<Millis>| or_dash(at.map(|at| format!("in {}", rounded(at - now))));
+    let rows = all.iter().map(|one| {
+        [
+            one.name.to_string(),
+            format!("{}{}", one.state, dry_run_suffix(one.dry_run)),
+            one.does.clone(),
+            one.timing.clone(),
+            time(one.current.map(|window| window.end)),
+            time(one.next.map(|window| window.start)),
+        ]
+    });
+    table(["SCHEDULE", "STATE", "DOES", "WHEN", "CLOSES", "OPENS NEXT"], rows)
 }
 
 fn overrides(active: &[OverrideView], now: Millis) -> Option<String> {

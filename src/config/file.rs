@@ -18,6 +18,7 @@ use crate::domain::metrics::MetricSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::rules::Rule;
 use crate::domain::scaling::Autoscale;
+use crate::domain::schedule::Schedule;
 use crate::domain::settings::{FleetSettings, KnownService};
 use crate::kafka::topics::TopicOptions;
 
@@ -78,6 +79,9 @@ pub struct File {
     /// An autoscaler, which sets the number of consumers of one queue.
     #[cfg_attr(test, schema(value_type = Vec<Autoscale>))]
     pub autoscale: Vec<Spanned<Autoscale>>,
+    /// A schedule, which pauses, scales or mutes at set times, as for maintenance.
+    #[cfg_attr(test, schema(value_type = Vec<Schedule>))]
+    pub schedule: Vec<Spanned<Schedule>>,
     /// How failed calls and records are kept and retried.
     pub dead_letters: LetterSettings,
     /// How alarms are delivered.

@@ -19,6 +19,7 @@ use crate::domain::limits::MemorySettings;
 use crate::domain::metrics::MetricSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::scaling::Autoscale;
+use crate::domain::schedule::Schedule;
 use crate::domain::settings::{FleetSettings, KnownService, Settings};
 use crate::events::RuleName;
 use crate::kafka::topics::TopicOptions;
@@ -76,6 +77,9 @@ impl Config {
         lines.check_unique("dependency", &file.dependency, |it| it.name.clone(), &[])?;
         lines.check_unique("service", &file.service, |it| it.name.clone(), &[])?;
         lines.check_unique("rule", &file.rule, |it| it.name.clone(), policies)?;
+        let rule_names = file.rule.iter().map(|rule| &rule.get_ref().name);
+        let taken = Vec::from_iter(rule_names.chain(policies).cloned());
+        lines.check_unique("schedule", &file.schedule, |it| it.name.clone(), &taken)?;
         let queue_name = |it: &Autoscale| format!("{}/{}", it.service, it.queue);
         lines.check_unique("autoscaled queue", &file.autoscale, queue_name, &[])?;
 
@@ -103,6 +107,7 @@ impl Config {
             services,
             rules,
             autoscalers: lines.check_each(file.autoscale, Autoscale::validate)?,
+            schedules: lines.check_each(file.schedule, Schedule::validate)?,
             letters: letters.without_secrets(),
             alarms: alarms.without_secrets(),
             memory: lines.check_section(file.memory, MemorySettings::validate)?,

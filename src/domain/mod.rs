@@ -17,6 +17,7 @@ pub mod probe;
 pub mod routing;
 pub mod rules;
 pub mod scaling;
+pub mod schedule;
 pub mod selector;
 pub mod settings;
 pub mod shell;

@@ -62,12 +62,12 @@ pub struct QueueControl {
     /// any instance is given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unlisted: Option<u32>,
-    /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
+    /// Who decided: `override`, `rule:NAME`, `schedule:NAME`, `autoscale` or `default`.
     pub source: DecisionSource,
     /// The reason for the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// When the override that caused this state expires.
+    /// When the override or the schedule's window that caused this state ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
 }

@@ -102,6 +102,8 @@ pub enum DecisionSource {
     Override,
     /// A rule, written `rule:NAME`.
     Rule(RuleName),
+    /// A schedule, written `schedule:NAME`.
+    Schedule(RuleName),
     /// The autoscaler, written `autoscale`.
     Autoscale,
     /// Weir's own behaviour, which nobody asked for, written `default`.
@@ -120,18 +122,29 @@ impl DecisionSource {
             _ => None,
         }
     }
+
+    /// Returns the schedule's name, if the source is a schedule.
+    pub fn schedule(&self) -> Option<&RuleName> {
+        match self {
+            Self::Schedule(name) => Some(name),
+            _ => None,
+        }
+    }
 }
 
 impl From<&str> for DecisionSource {
     fn from(text: &str) -> Self {
         // Parsing trims a name. A name with space around it would not be written back as it came.
-        let rule = text.strip_prefix("rule:").filter(|name| name.trim() == *name);
+        let name_after = |prefix: &str| -> Option<RuleName> {
+            text.strip_prefix(prefix).filter(|name| name.trim() == *name)?.parse().ok()
+        };
         match text {
             "override" => Self::Override,
             "autoscale" => Self::Autoscale,
             "default" => Self::Default,
-            _ => (rule.and_then(|name| name.parse().ok()))
-                .map_or_else(|| Self::Other(text.into()), Self::Rule),
+            _ if let Some(name) = name_after("rule:") => Self::Rule(name),
+            _ if let Some(name) = name_after("schedule:") => Self::Schedule(name),
+            _ => Self::Other(text.into()),
         }
     }
 }
@@ -141,6 +154,7 @@ impl fmt::Display for DecisionSource {
         match self {
             Self::Override => f.pad("override"),
             Self::Rule(name) => f.pad(&format!("rule:{name}")),
+            Self::Schedule(name) => f.pad(&format!("schedule:{name}")),
             Self::Autoscale => f.pad("autoscale"),
             Self::Default => f.pad("default"),
             Self::Other(text) => f.pad(text),
@@ -182,7 +196,7 @@ pub struct Decision {
     /// `overdue`, `superseded` or `configure`.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub command: DecisionKind,
-    /// Who decided: `override`, `rule:NAME`, `autoscale` or `default`.
+    /// Who decided: `override`, `rule:NAME`, `schedule:NAME`, `autoscale` or `default`.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub source: DecisionSource,
     /// The reason for the decision, followed by any caveats, such as that it had no effect.
@@ -219,7 +233,7 @@ pub struct Decision {
     /// The `by` of the override that caused the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
-    /// When the override expires.
+    /// When the override expires, or the window of the schedule closes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
     /// The limit that an `alert` or a `resolve` is about, such as `letters`.

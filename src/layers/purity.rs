@@ -12,7 +12,7 @@ const IMPURE_CRATES: &str = "axum dashmap log metrics rand rdkafka redis reqwest
 /// order.
 const IMPURE_NAMES: &str = "fs io env process thread Instant SystemTime TcpStream TcpListener \
                             UdpSocket ToSocketAddrs Mutex RwLock mpsc HashMap HashSet RandomState \
-                            println eprintln print eprint dbg unsafe Zoned TimeZone";
+                            println eprintln print eprint dbg unsafe in_tz from_env try_system";
 
 pub fn must_be_pure(module: &[String]) -> bool {
     module.first().is_some_and(|layer| layer == "domain" || layer == "api")
@@ -21,8 +21,9 @@ pub fn must_be_pure(module: &[String]) -> bool {
 pub fn impurities(source: &Crate) -> Vec<String> {
     let is_in = |list: &str, word: &String| list.split(' ').any(|listed| listed == word);
     let is_impure = |path: &&Vec<String>| {
-        // Formatting a `Timestamp` is pure, and `Timestamp::now` is not.
-        matches!(&path[..], [first, .., last] if is_in(IMPURE_CRATES, first) || last == "now")
+        // Formatting a `Timestamp` is pure, and `Timestamp::now` is not. The time zones that are
+        // compiled in are pure, and `TimeZone::system` is not.
+        matches!(&path[..], [first, .., last] if is_in(IMPURE_CRATES, first) || is_in("now system", last))
             || path.iter().any(|name| is_in(IMPURE_NAMES, name))
     };
     let modules = source.modules.iter().filter(|(path, _)| must_be_pure(path));

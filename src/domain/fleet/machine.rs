@@ -25,6 +25,7 @@ use super::override_decisions::answer;
 use super::overrides::Overrides;
 use super::policy::Policy;
 use super::probed_dependencies::ProbedDependencies;
+use super::schedules::run_schedules;
 use super::service::{Pass, Service};
 use super::services::Services;
 use super::signals::{Context, Signals};
@@ -201,7 +202,8 @@ impl Fleet {
                 self.apply_message(entry, now, effects);
             }
         }
-        let rules = self.automation.names(&self.settings.rules);
+        let schedules = self.settings.schedules.iter().map(|schedule| schedule.name.clone());
+        let rules = self.automation.names(&self.settings.rules).chain(schedules);
         // The answer is the override's entry in the decision log.
         let answer = answer(request, || unknown_target(request, rules, &self.services), at, now);
         if let Some(expires_at) = answer.expires_at {
@@ -233,6 +235,7 @@ impl Fleet {
         let mut pass = Pass::new(elapsed, watermarks, lag, settings, count, now);
         services.update_all(|service| service.advance(&mut pass, effects));
         let context = Context { settings, overrides: overrides.active(), observations, now };
+        run_schedules(context, services, effects);
         self.automation.run(context, services, watermarks.tick().continuous_since(), effects);
         run_autoscalers(context, services, effects);
         // A service is unknown if only overrides have named it, perhaps by a typing error.

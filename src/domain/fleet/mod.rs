@@ -12,6 +12,7 @@
 //! | `fleet_overrides` | applies overrides, and holds those for the whole fleet |
 //! | `observations` | holds what the lag poller, the probes and the other shards report |
 //! | `automation`, `autoscaling` | run rules, policies and autoscalers, which read `signals` |
+//! | `schedules`, `mutes` | pause, scale and mute at set times |
 //! | `watermarks` | knows how far each input has been read |
 //! | `conditions` | tells the letter shards which services can take retries |
 //!
@@ -37,6 +38,7 @@ mod limit_alerts;
 mod listed;
 mod machine;
 mod message;
+mod mutes;
 mod observations;
 mod override_decisions;
 mod overrides;
@@ -44,6 +46,7 @@ pub mod policy;
 mod probed_dependencies;
 mod readings;
 mod reasons;
+mod schedules;
 mod service;
 mod services;
 mod signals;
@@ -61,6 +64,7 @@ pub use limit_alerts::LimitAlert;
 pub use machine::Fleet;
 pub use overrides::{ActiveOverride, Overrides};
 pub use reasons::{counted, describe_consumer, who};
+pub use schedules::selects as schedule_selects;
 pub use service::{ControlState, Evidence, Instance, Service};
 pub use services::{Row, Services};
 pub use signals::Signals;

@@ -21,6 +21,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn who(source: &DecisionSource) -> String {
     match source {
         DecisionSource::Rule(name) => format!("rule {name}"),
+        DecisionSource::Schedule(name) => format!("schedule {name}"),
         DecisionSource::Autoscale => "the autoscaler".into(),
         _ => "an override".into(),
     }

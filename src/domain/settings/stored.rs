@@ -13,6 +13,7 @@ use crate::domain::metrics::MetricSettings;
 use crate::domain::probe::{Dependency, ProbeSettings};
 use crate::domain::rules::Rule;
 use crate::domain::scaling::Autoscale;
+use crate::domain::schedule::Schedule;
 
 /// The settings that all nodes follow. They hold no password or other secret.
 ///
@@ -29,6 +30,8 @@ pub struct Settings {
     pub services: Vec<KnownService>,
     pub rules: Vec<Rule>,
     pub autoscalers: Vec<Autoscale>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub schedules: Vec<Schedule>,
     pub letters: LetterSettings,
     pub alarms: AlarmSettings,
     pub memory: MemorySettings,

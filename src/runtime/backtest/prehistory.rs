@@ -112,6 +112,7 @@ impl Prehistory {
                 Event::Configure(settings) => {
                     self.settings = Settings::clone(settings);
                     settings.rules.clear();
+                    settings.schedules.clear();
                     settings.autoscalers.clear();
                 }
                 _ => {}

@@ -13,6 +13,7 @@ use super::desired::source_for;
 use super::replicas::Recommendation;
 use super::rule_states::SignalValues;
 use super::scaling_inputs::ScalingInputs;
+use super::schedule_claims::ScheduleClaim;
 use crate::domain::fleet::effect::Effect;
 use crate::domain::lag::Lag;
 use crate::domain::rules::{Evaluation, Rule, Wish};
@@ -59,6 +60,8 @@ impl Service {
     ) {
         let first = effects.len();
         self.set_wishes(name, Vec::new(), reason.into(), &SignalValues::new(), now, effects);
+        // `disable-rule` also switches a schedule off.
+        self.set_schedule_claim(name, None, reason, now, effects);
         // A decision is `changed` if it had an effect. `attribute` gives the id to such a decision,
         // and to those that later report it as applied or overdue.
         for effect in &mut effects[first..] {
@@ -81,6 +84,22 @@ impl Service {
         self.autoscalers.interrupt();
     }
 
+    /// Replaces what a schedule wants, or with `None` ends it. `why_ended` is the reason for each
+    /// pause or scale that ends.
+    pub fn set_schedule_claim(
+        &mut self,
+        name: &RuleName,
+        claim: Option<ScheduleClaim>,
+        why_ended: &str,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        if self.schedules.get(name) != claim.as_ref() {
+            let decisions = self.schedules.set(name, claim, why_ended);
+            self.reconcile(decisions, now, effects);
+        }
+    }
+
     /// Runs one round of an autoscaler. `blocker` is what forbids scaling, if anything does.
     pub fn run_autoscaler(
         &mut self,
@@ -99,10 +118,12 @@ impl Service {
                 self.autoscalers.learn_count_per_instance(config, &self.membership, &self.desired);
             let source =
                 self.desired.control().and_then(|control| source_for(control, &config.queue));
-            let is_by_rule = source.is_some_and(|source| self.rules.claim_of(source).is_some());
+            let is_by_rule = source.is_some_and(|source| {
+                self.rules.claim_of(source).is_some() || source.schedule().is_some()
+            });
             // The slow start resumes the queue with few consumers after an outage, which a pause by
-            // a rule is taken to be. `keep_replicas` keeps the recommended number of instances from
-            // falling meanwhile.
+            // a rule or a schedule is taken to be. `keep_replicas` keeps the recommended number of
+            // instances from falling meanwhile.
             if self.autoscalers.update_slow_start(config, is_by_rule, now) {
                 self.reconcile(Vec::new(), now, effects);
             }

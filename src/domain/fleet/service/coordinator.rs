@@ -19,6 +19,7 @@ use super::precedence::Precedence;
 use super::queue_statuses::{QueueStatuses, pause_request};
 use super::record::ServiceRecord;
 use super::rule_states::RuleStates;
+use super::schedule_claims::ScheduleClaims;
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::fleet::state_key::StateKey;
@@ -42,6 +43,7 @@ pub struct Service {
     pub(super) membership: Membership,
     pub(super) overrides: Overrides,
     pub(super) rules: RuleStates,
+    pub(super) schedules: ScheduleClaims,
     pub(super) autoscalers: Autoscalers,
     pub(super) desired: DesiredState,
     /// The commands that are not yet known to be in effect.
@@ -65,6 +67,7 @@ impl Service {
             labels: ServiceLabels::default(),
             overrides: Overrides::default(),
             rules: RuleStates::default(),
+            schedules: ScheduleClaims::default(),
             autoscalers: Autoscalers::default(),
             desired: DesiredState::default(),
             confirmations: Confirmations::default(),
@@ -95,6 +98,7 @@ impl Service {
             labels: record.labels.into_owned(),
             overrides: record.overrides.into_owned(),
             rules: RuleStates::restore(record.claims.into_owned()),
+            schedules: record.schedules.into_owned(),
             autoscalers: Autoscalers::restore(record.scaling.into_owned()),
             confirmations: Confirmations::restore(record.pending_commands.into_owned()),
             commits: Commits::default(),
@@ -121,6 +125,7 @@ impl Service {
             queues: Cow::Borrowed(self.metadata.queues()),
             overrides: Cow::Borrowed(&self.overrides),
             claims: Cow::Borrowed(self.rules.claims()),
+            schedules: Cow::Borrowed(&self.schedules),
             scaling: Cow::Borrowed(self.autoscalers.states()),
             queue_statuses: Cow::Borrowed(self.queue_statuses.published()),
             control: self.desired.control().map(Cow::Borrowed),
@@ -157,6 +162,10 @@ impl Service {
 
     pub fn rules(&self) -> &RuleStates {
         &self.rules
+    }
+
+    pub fn schedules(&self) -> &ScheduleClaims {
+        &self.schedules
     }
 
     pub fn desired(&self) -> &DesiredState {
@@ -204,7 +213,7 @@ impl Service {
 
     /// Returns what shows whether commands are in effect, or `None` if there is no control record.
     pub fn evidence(&self) -> Option<Evidence<'_>> {
-        let Self { membership, metadata, commits, overrides, rules, .. } = self;
+        let Self { membership, metadata, commits, overrides, rules, schedules, .. } = self;
         Some(Evidence::new(
             self.desired.control()?,
             membership,
@@ -212,6 +221,7 @@ impl Service {
             commits,
             overrides,
             rules,
+            schedules,
         ))
     }
 
@@ -341,7 +351,16 @@ impl Service {
 
     pub(super) fn precedence(&self) -> Precedence<'_> {
         let Self { name, metadata, membership, overrides, rules, autoscalers, desired, .. } = self;
-        Precedence { service: name, metadata, membership, overrides, rules, autoscalers, desired }
+        Precedence {
+            service: name,
+            metadata,
+            membership,
+            overrides,
+            rules,
+            schedules: &self.schedules,
+            autoscalers,
+            desired,
+        }
     }
 
     /// Runs `update` if there is a control record. `update` returns whether it changed anything.
@@ -349,9 +368,10 @@ impl Service {
         &mut self,
         update: impl FnOnce(&mut Confirmations, Evidence) -> bool,
     ) {
-        let Self { desired, membership, metadata, commits, overrides, rules, .. } = self;
+        let Self { desired, membership, metadata, commits, overrides, rules, schedules, .. } = self;
         let Some(control) = desired.control() else { return };
-        let evidence = Evidence::new(control, membership, metadata, commits, overrides, rules);
+        let evidence =
+            Evidence::new(control, membership, metadata, commits, overrides, rules, schedules);
         self.record_changed |= update(&mut self.confirmations, evidence);
     }
 }

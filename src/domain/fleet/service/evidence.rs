@@ -15,6 +15,7 @@ use super::membership::Membership;
 use super::metadata::Metadata;
 use super::mismatch::{InstanceMismatch, QueueMismatch};
 use super::rule_states::RuleStates;
+use super::schedule_claims::ScheduleClaims;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::fleet::reasons::counted;
 use crate::domain::rules::Action;
@@ -72,6 +73,7 @@ pub struct Evidence<'a> {
     commits: &'a Commits,
     overrides: &'a Overrides,
     rules: &'a RuleStates,
+    schedules: &'a ScheduleClaims,
     /// Whether any live instance with a Weir client has declared a queue.
     has_consumers: bool,
 }
@@ -84,11 +86,12 @@ impl<'a> Evidence<'a> {
         commits: &'a Commits,
         overrides: &'a Overrides,
         rules: &'a RuleStates,
+        schedules: &'a ScheduleClaims,
     ) -> Self {
         let has_consumers = membership
             .controllable()
             .any(|(_, instance)| !instance.record.details.queues.is_empty());
-        Self { control, membership, metadata, commits, overrides, rules, has_consumers }
+        Self { control, membership, metadata, commits, overrides, rules, schedules, has_consumers }
     }
 
     /// Returns the generation that the instance reports, unless Weir has never issued it.
@@ -258,7 +261,10 @@ impl<'a> Evidence<'a> {
     fn stops_service(self, scope: Scope) -> bool {
         let is_scaled_to_zero = || match self.overrides.matching(Command::Scale, None).next() {
             Some(active) => active.request.consumers == Some(0),
-            None => self.rules.actions(None).any(|(action, ..)| action == Action::Scale(0)),
+            None => {
+                self.rules.actions(None).any(|(action, ..)| action == Action::Scale(0))
+                    || self.schedules.actions(None).any(|(action, ..)| action == Action::Scale(0))
+            }
         };
         scope.queue.is_none()
             && ((scope.pauses && self.control.paused) || (scope.totals && is_scaled_to_zero()))

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `metadata` | the description, queues and dependencies |
 //! | `membership` | the instances, and the status that follows from them |
-//! | `rule_states`, `autoscalers` | what automation wants |
+//! | `rule_states`, `schedule_claims`, `autoscalers` | what automation wants |
 //! | `desired` | the control record in force; `precedence` derives the next one |
 //! | `confirmations` | the commands that are not known to be in effect, which `evidence` checks |
 //! | `commits`, `queue_statuses` | what the consumer groups show |
@@ -37,6 +37,7 @@ mod record;
 mod replicas;
 mod rule_states;
 mod scaling_inputs;
+mod schedule_claims;
 
 pub use confirmations::ControlState;
 pub use coordinator::Service;
@@ -46,3 +47,4 @@ pub use instance::{Instance, InstanceRecord};
 pub use pass::Pass;
 pub use record::ServiceRecord;
 pub use rule_states::{SignalValues, is_same_kind};
+pub use schedule_claims::ScheduleClaim;

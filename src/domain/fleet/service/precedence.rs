@@ -1,5 +1,5 @@
-//! Derives a service's next control record, its desired state, from what overrides, rules and
-//! autoscalers want.
+//! Derives a service's next control record, its desired state, from what overrides, rules,
+//! schedules and autoscalers want.
 //!
 //! A queue's *total* is its number of consumers over all instances, and a *share* is one instance's
 //! part of it. A *forced resume* is a `resume` override with `force`, which lifts a rule's pause.
@@ -10,9 +10,9 @@
 //! | Pausing | Scaling |
 //! |---|---|
 //! | a manual pause | a manual scale |
-//! | a forced resume | the lowest total that any rule wants |
+//! | a forced resume | the lowest total that any rule or schedule wants |
 //! | a pausing rule | the autoscaler |
-//! | | each instance's own count |
+//! | a pausing schedule | each instance's own count |
 //!
 //! A rule with `try_after` interrupts its pause with a *try*, which lets one consumer run to see
 //! whether the cause is gone. During a try, the rule caps any total at 1.
@@ -24,6 +24,7 @@ use super::desired::DesiredState;
 use super::membership::Membership;
 use super::metadata::Metadata;
 use super::rule_states::RuleStates;
+use super::schedule_claims::{ScheduleClaim, ScheduleClaims};
 use crate::domain::fleet::overrides::{ActiveOverride, Overrides};
 use crate::domain::rules::{Action, Claim};
 use crate::events::{
@@ -43,6 +44,7 @@ pub struct Precedence<'a> {
     pub membership: &'a Membership,
     pub overrides: &'a Overrides,
     pub rules: &'a RuleStates,
+    pub schedules: &'a ScheduleClaims,
     pub autoscalers: &'a Autoscalers,
     pub desired: &'a DesiredState,
 }
@@ -52,6 +54,7 @@ pub struct Precedence<'a> {
 enum Cause<'a> {
     Override(&'a ActiveOverride),
     Rule(&'a RuleName, &'a Claim),
+    Schedule(&'a RuleName, &'a ScheduleClaim),
     Autoscaler { reason: &'a str },
 }
 
@@ -65,6 +68,11 @@ impl Cause<'_> {
             Self::Rule(name, claim) => {
                 (DecisionSource::Rule(name.clone()), Some(claim.reason.clone()), None)
             }
+            Self::Schedule(name, claim) => (
+                DecisionSource::Schedule(name.clone()),
+                Some(claim.reason.clone()),
+                Some(claim.until),
+            ),
             Self::Autoscaler { reason } => (DecisionSource::Autoscale, Some(reason.into()), None),
         };
         QueueControl { source, reason, expires_at, ..QueueControl::default() }
@@ -145,7 +153,7 @@ impl<'a> Precedence<'a> {
     fn pause(self, queue: Option<&'a QueueName>) -> Option<Cause<'a>> {
         let end = |active: &&ActiveOverride| active.expires_at().unwrap_or(Millis::MAX);
         let manual = self.overrides.matching(Command::Pause, queue).max_by_key(end);
-        let rule = |queue| self.pausing_rule(queue, false);
+        let rule = |queue| self.pausing_rule(queue, false).or_else(|| self.pausing_schedule(queue));
         manual.map(Cause::Override).or_else(|| match queue {
             None => rule(None).filter(|_| !self.pauses_queue_by_queue()),
             Some(_) if self.forced_resume(queue).is_some() => None,
@@ -172,18 +180,29 @@ impl<'a> Precedence<'a> {
             .map(|(_, name, claim)| Cause::Rule(name, claim))
     }
 
-    /// Returns the total that an override or a rule sets.
+    /// Returns the pausing schedule whose window closes last.
+    fn pausing_schedule(self, queue: Option<&'a QueueName>) -> Option<Cause<'a>> {
+        (self.schedules.actions(queue))
+            .filter(|(action, ..)| *action == Action::Pause)
+            .max_by_key(|(.., claim)| claim.until)
+            .map(|(_, name, claim)| Cause::Schedule(name, claim))
+    }
+
+    /// Returns the total that an override, a rule or a schedule sets.
     fn fixed_total(self, queue: &'a QueueName) -> Option<(u32, Cause<'a>)> {
         let scopes = [Some(queue), None];
         let manual = self.overrides.covering(Command::Scale, Some(queue));
         let manual =
             manual.and_then(|active| Some((active.request.consumers?, Cause::Override(active))));
-        let actions = scopes.into_iter().flat_map(|scope| self.rules.actions(scope));
-        let by_rules = actions.filter_map(|(action, name, claim)| match action {
-            Action::Scale(total) => Some((total, Cause::Rule(name, claim))),
+        let by_rules = (scopes.into_iter().flat_map(|scope| self.rules.actions(scope)))
+            .map(|(action, name, claim)| (action, Cause::Rule(name, claim)));
+        let by_schedules = (scopes.into_iter().flat_map(|scope| self.schedules.actions(scope)))
+            .map(|(action, name, claim)| (action, Cause::Schedule(name, claim)));
+        let automatic = by_rules.chain(by_schedules).filter_map(|(action, cause)| match action {
+            Action::Scale(total) => Some((total, cause)),
             _ => None,
         });
-        let total = manual.or_else(|| by_rules.min_by_key(|(total, _)| *total));
+        let total = manual.or_else(|| automatic.min_by_key(|(total, _)| *total));
         let trying = scopes.into_iter().find_map(|scope| self.pausing_rule(scope, true));
         let cap =
             trying.filter(|_| self.forced_resume(Some(queue)).is_none()).map(|cause| (1, cause));

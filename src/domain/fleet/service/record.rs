@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::confirmations::PendingCommand;
 use super::labels::ServiceLabels;
 use super::metadata::Queue;
+use super::schedule_claims::ScheduleClaims;
 use crate::domain::fleet::health_events::PublishedStatuses;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::rules::Claim;
@@ -31,6 +32,9 @@ pub struct ServiceRecord<'a> {
     pub overrides: Cow<'a, Overrides>,
     /// What each firing rule demands.
     pub claims: Cow<'a, BTreeMap<RuleName, Claim>>,
+    /// What each schedule with an open window demands.
+    #[serde(skip_serializing_if = "ScheduleClaims::is_empty")]
+    pub schedules: Cow<'a, ScheduleClaims>,
     #[serde(rename = "scaled")]
     pub scaling: Cow<'a, BTreeMap<QueueName, ScalingState>>,
     /// The last published status of each queue, so that a node that takes over does not publish it
