@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::api::alarms::AlarmView;
 use crate::domain::alarms::AlarmState;
-use crate::events::{Decision, QueueName};
+use crate::events::{Decision, GroupName, QueueName};
 use crate::events::{
     DependencyName, DestinationName, Invalid, LetterFilter, LetterId, LetterState, MessageId,
     Millis, Priority, ReceiverName, SenderId, ServiceName, SignalCode, TimeRange, limits,
@@ -197,6 +197,8 @@ pub struct DecisionQuery {
     service_contains: Option<NonBlank>,
     /// Only decisions about this queue.
     queue: Option<QueueName>,
+    /// Only the alerts of rules that watch this consumer group.
+    group: Option<GroupName>,
     /// Only the decisions that the override with this id caused.
     #[serde(alias = "override_id")]
     override_id: Option<NonBlank>,
@@ -207,7 +209,7 @@ pub struct DecisionQuery {
     command: Option<NonBlank>,
     /// Whether the decision changed anything.
     changed: Option<bool>,
-    /// Words that must occur in the service, queue, rule, source, reason or `by`.
+    /// Words that must occur in the service, queue, group, rule, source, reason or `by`.
     q: Option<NonBlank>,
     /// The start of the range: a time, or a duration back from now such as `2h`.
     pub since: Option<String>,
@@ -236,15 +238,17 @@ impl DecisionQuery {
             };
             let names = [one.service.as_deref(), one.queue.as_deref(), one.rule.as_deref()];
             let [service, queue, rule] = names.map(Option::unwrap_or_default);
-            let by = one.by.as_deref().unwrap_or_default();
+            let [by, group] =
+                [one.by.as_deref(), one.group.as_deref()].map(Option::unwrap_or_default);
             passes_optional(&self.service, &one.service)
+                && passes_optional(&self.group, &one.group)
                 && service_part.matches(&[service])
                 && passes_optional(&self.queue, &one.queue)
                 && passes_optional(&id, &one.override_id)
                 && passes(&self.changed, &one.changed)
                 && self.source.as_ref().is_none_or(is_source)
                 && self.command.as_ref().is_none_or(is_command)
-                && search.matches(&[service, queue, rule, &written_source, &one.reason, by])
+                && search.matches(&[service, queue, group, rule, &written_source, &one.reason, by])
         }
     }
 }

@@ -64,6 +64,14 @@ pub fn target(service: Option<&str>, queue: Option<&str>, rule: Option<&str>) ->
     }
 }
 
+/// Names what a decision is about, which may be a consumer group.
+pub fn decision_target(one: &Decision) -> String {
+    match &one.group {
+        Some(group) => format!("group {group}"),
+        None => target(one.service.as_deref(), one.queue.as_deref(), one.rule.as_deref()),
+    }
+}
+
 /// Names who is behind a decision or a queue's state, such as "rule db-down". `by` is the name that
 /// the sender of an override gave, and is used only for an override.
 pub fn actor(source: &DecisionSource, by: Option<&str>) -> String {

@@ -12,8 +12,8 @@ use super::api_client::ApiClient;
 use super::exit::Exit;
 use super::output::{fields, or_dash, print, print_json, table};
 use super::paging::{Paging, more};
-use crate::api::wording::{decision_label, dry_run_suffix, target, timestamp};
-use crate::events::{Decision, QueueName, Rejected, ServiceName, TimeRange};
+use crate::api::wording::{decision_label, decision_target, dry_run_suffix, timestamp};
+use crate::events::{Decision, GroupName, QueueName, Rejected, ServiceName, TimeRange};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,6 +38,9 @@ struct DecisionFilters {
     /// Only decisions about this queue
     #[arg(long)]
     queue: Option<QueueName>,
+    /// Only the alerts of rules that watch this consumer group
+    #[arg(long)]
+    group: Option<GroupName>,
     /// Only the decisions that the override with this id caused
     #[arg(long = "id", value_name = "ID")]
     override_id: Option<String>,
@@ -128,7 +131,7 @@ pub async fn decisions(Decisions { filters, options }: Decisions) -> Result<()> 
         [
             timestamp(one.at),
             format!("{}{}", decision_label(one), dry_run_suffix(one.dry_run)),
-            target(one.service.as_deref(), one.queue.as_deref(), one.rule.as_deref()),
+            decision_target(one),
             one.source.to_string(),
             or_dash(one.by.as_ref()),
             one.reason.clone(),

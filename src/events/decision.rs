@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{InstanceId, QueueName, RuleName, ServiceName};
+use super::names::{GroupName, InstanceId, QueueName, RuleName, ServiceName};
 use super::overrides::Command;
 use super::time::Millis;
 
@@ -183,12 +183,15 @@ pub struct DecisionTenant {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Decision {
-    /// The service, unless the decision is about the whole fleet.
+    /// The service, unless the decision is about the whole fleet or a group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceName>,
     /// The queue, unless the decision is about the whole service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueueName>,
+    /// The consumer group, for an alert of a rule that watches groups. There is then no service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<GroupName>,
     /// The rule that an override switched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleName>,

@@ -251,7 +251,7 @@ impl<'a> Outbox<'a> {
                 self.count("weir_decisions_total", "command", decision.command.as_str());
                 (
                     Topic::Decisions,
-                    decision.service.as_deref().map(str::to_owned),
+                    decision.service.as_deref().or(decision.group.as_deref()).map(str::to_owned),
                     Some(to_json(&decision)),
                 )
             }

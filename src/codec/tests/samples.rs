@@ -226,6 +226,7 @@ fn decision() -> Decision {
     Decision {
         service: some("orders"),
         queue: some("new"),
+        group: some("orders-app"),
         rule: some("slow"),
         command: "scale".into(),
         source: "rule:slow".into(),

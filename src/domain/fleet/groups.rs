@@ -18,14 +18,19 @@ pub struct Groups {
     queues: BTreeMap<GroupName, Vec<(ServiceName, QueueName)>>,
     /// The queues that were paused or scaled to 0 at the last `update_stopped_queues`.
     stopped: Vec<(ServiceName, QueueName)>,
-    /// The groups for which a status was stored before this node took over. This is `None` until
-    /// the first `refresh_targets`.
-    restored: Option<BTreeSet<GroupName>>,
+    /// The groups for which a status or an alert was stored before this node took over.
+    restored: BTreeSet<GroupName>,
+    /// Whether `refresh_targets` has run.
+    is_started: bool,
 }
 
 impl Groups {
-    pub fn restore(stored: BTreeMap<GroupName, StoredStatus>) -> Self {
-        let mut groups = Self::default();
+    /// Restores the stored statuses. `alerted` are the groups for which a rule fires.
+    pub fn restore<'a>(
+        stored: BTreeMap<GroupName, StoredStatus>,
+        alerted: impl Iterator<Item = &'a GroupName>,
+    ) -> Self {
+        let mut groups = Self { restored: alerted.cloned().collect(), ..Self::default() };
         stored.into_iter().for_each(|(name, status)| groups.lag.restore(name, status));
         groups
     }
@@ -65,12 +70,12 @@ impl Groups {
             }
         }
         let (queues, stopped) = (topics_by_group(&watched), topics_by_group(&stopped));
-        if self.restored.is_none() {
+        if !std::mem::replace(&mut self.is_started, true) {
             let (changes, restored) = self.lag.start(now);
-            self.restored = Some(restored);
+            self.restored.extend(restored);
             self.publish(changes, services, settings, now, effects);
         }
-        let restored = self.restored.clone().unwrap_or_default();
+        let restored = self.restored.clone();
         LagTargets { settings: settings.clone(), queues, owners, stopped, restored }
     }
 

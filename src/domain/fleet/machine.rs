@@ -15,6 +15,7 @@ use super::conditions::ConditionsSender;
 use super::effect::Effect;
 use super::fleet_overrides::{FleetOverrides, limit_report, unknown_target};
 use super::footprint::lag_bytes;
+use super::group_rules::GroupRules;
 use super::groups::Groups;
 use super::input::Input;
 use super::limit_alerts::LimitAlerts;
@@ -56,6 +57,7 @@ pub struct Fleet {
     observations: Observations,
     /// Runs the rules and the policies.
     automation: Automation,
+    group_rules: GroupRules,
     /// Tells the shards that retry dead letters which services are paused or live, and which
     /// dependencies are down.
     conditions: ConditionsSender,
@@ -107,6 +109,10 @@ impl Fleet {
         &self.observations.dependencies
     }
 
+    pub fn group_rules(&self) -> &GroupRules {
+        &self.group_rules
+    }
+
     pub fn limit_alerts(&self) -> &LimitAlerts {
         &self.limit_alerts
     }
@@ -132,6 +138,7 @@ impl Fleet {
             settings.services.len()
         );
         reset_changed_rules(&self.settings.rules, &settings.rules, &mut self.services);
+        self.group_rules.reset_changed(&self.settings.rules, &settings.rules);
         self.services.configure(&settings);
         self.settings = settings;
         (self.changed.settings, self.changed.targets) = (true, true);
@@ -229,6 +236,7 @@ impl Fleet {
         // While Weir is behind, and at the first tick after an outage of its own, rules and
         // autoscalers only restart their timers.
         let Some(elapsed) = elapsed.filter(|_| watermarks.is_current(now)) else {
+            self.group_rules.interrupt();
             return services.update_all(Service::interrupt_automation);
         };
         let (lag, count) = (observations.groups.lag(), services.iter().count());
@@ -237,6 +245,7 @@ impl Fleet {
         let context = Context { settings, overrides: overrides.active(), observations, now };
         run_schedules(context, services, effects);
         self.automation.run(context, services, watermarks.tick().continuous_since(), effects);
+        self.group_rules.run(context, effects);
         run_autoscalers(context, services, effects);
         // A service is unknown if only overrides have named it, perhaps by a typing error.
         services.remove_unknown(settings.fleet.expire_after, now, effects);
@@ -270,7 +279,8 @@ impl Machine for Fleet {
         self.limit_alerts = LimitAlerts::restore(stored.limit_alerts);
         let policies = self.automation.names(&[]).collect();
         self.overrides = FleetOverrides::restore(stored.overrides.unwrap_or_default(), policies);
-        self.observations.groups = Groups::restore(stored.groups);
+        self.observations.groups = Groups::restore(stored.groups, stored.group_claims.keys());
+        self.group_rules = GroupRules::restore(stored.group_claims);
         self.observations.dependencies =
             ProbedDependencies::restore(stored.dependencies.unwrap_or_default());
         self.watermarks = Watermarks::starting(now);
@@ -334,6 +344,7 @@ impl Machine for Fleet {
                 if self.timers.get(Timer::TargetRefresh).is_none() {
                     self.refresh_targets(now, effects);
                 }
+                self.group_rules.mark_gone(&sample.gone);
                 self.observations.groups.record_sample(
                     sample,
                     &mut self.services,

@@ -13,6 +13,7 @@
 //! | `observations` | holds what the lag poller, the probes and the other shards report |
 //! | `automation`, `autoscaling` | run rules, policies and autoscalers, which read `signals` |
 //! | `schedules`, `mutes` | pause, scale and mute at set times |
+//! | `group_rules` | runs the rules that watch consumer groups |
 //! | `watermarks` | knows how far each input has been read |
 //! | `conditions` | tells the letter shards which services can take retries |
 //!
@@ -28,9 +29,11 @@ mod automation;
 mod autoscaling;
 mod conditions;
 mod effect;
+mod evaluation;
 mod families;
 mod fleet_overrides;
 mod footprint;
+mod group_rules;
 mod groups;
 mod health_events;
 mod input;
@@ -59,6 +62,7 @@ mod timers;
 mod watermarks;
 
 pub use effect::Effect;
+pub use group_rules::{GroupRules, evaluate_for_group, holds_for_group};
 pub use input::Input;
 pub use limit_alerts::LimitAlert;
 pub use machine::Fleet;

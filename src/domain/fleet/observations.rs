@@ -31,7 +31,10 @@ impl Observations {
         effects: &mut Vec<Effect>,
     ) {
         self.dependencies.retain_configured(&settings.dependencies);
-        let lag = self.groups.refresh_targets(services, &settings.lag, now, effects);
+        let mut lag = self.groups.refresh_targets(services, &settings.lag, now, effects);
+        // The groups that rules select are polled even if `lag.groups` leaves them out.
+        let of_rules = settings.rules.iter().flat_map(|rule| &rule.group);
+        lag.settings.groups.extend(of_rules.flat_map(|group| group.texts()).map(str::to_owned));
         let mut targets: Vec<_> =
             settings.dependencies.iter().cloned().map(ProbeTarget::Dependency).collect();
         services.iter().for_each(|service| service.membership().add_probe_targets(&mut targets));

@@ -5,10 +5,8 @@ use super::observations::Observations;
 use super::overrides::Overrides;
 use super::service::{Instance, Instances, Service};
 use super::services::Services;
-use crate::domain::delivery::ReceiverStatus;
-use crate::domain::lag::QueueLag;
+use crate::domain::lag::LagFigures;
 use crate::domain::metrics::ROLLING_WINDOWS;
-use crate::domain::rules::{Evaluation, Field, Rule, Signal, Value};
 use crate::domain::settings::Settings;
 use crate::events::{
     DependencyStatus, GroupStatus, HealthWindow, MetricWindow, Millis, QueueName, ServiceName,
@@ -41,10 +39,10 @@ impl Context<'_> {
 /// The signals of one service, or of one of its queues.
 #[derive(Clone, Copy)]
 pub struct Signals<'a> {
-    context: Context<'a>,
+    pub(super) context: Context<'a>,
     services: &'a Services,
-    service: &'a Service,
-    queue: Option<&'a QueueName>,
+    pub(super) service: &'a Service,
+    pub(super) queue: Option<&'a QueueName>,
 }
 
 /// One gauge over the live instances that report it.
@@ -79,6 +77,11 @@ impl<'a> Signals<'a> {
         Self { queue: Some(queue), ..self }
     }
 
+    /// Returns the signals of one queue, or with `None` of the whole service.
+    pub(crate) fn on(self, queue: Option<&'a QueueName>) -> Self {
+        Self { queue, ..self }
+    }
+
     /// Returns the time of this decision.
     pub fn now(&self) -> Millis {
         self.context.now
@@ -100,51 +103,58 @@ impl<'a> Signals<'a> {
         self.service.metadata().queues().keys().map(move |name| (name, all.of_queue(name)))
     }
 
-    /// Returns the lag of each selected queue that has a group, if all of it could be read.
-    fn lags(&self) -> Option<Vec<QueueLag>> {
-        let lag = self.context.observations.groups.lag();
-        (self.service.metadata().queues().iter())
-            .filter(|(name, queue)| {
-                queue.group.is_some() && self.queue.is_none_or(|only| only == *name)
-            })
-            .map(|(_, queue)| queue.lag(lag).filter(|lag| !lag.partial))
-            .collect::<Option<Vec<_>>>()
-            .filter(|lags| !lags.is_empty())
+    /// Combines a figure over the selected queues that have a group. There is no result unless all
+    /// their lag could be read, and each has the figure.
+    pub(super) fn over_queues<T>(
+        &self,
+        figure: impl Fn(LagFigures) -> Option<T>,
+        combine: impl Fn(T, T) -> T,
+    ) -> Option<T> {
+        let (lag, mut combined) = (self.context.observations.groups.lag(), None);
+        for (name, queue) in self.service.metadata().queues() {
+            let is_selected = self.queue.is_none_or(|only| only == name);
+            let Some(group) = queue.group.as_ref().filter(|_| is_selected) else { continue };
+            let next = figure(lag.figures(group, &queue.topics).filter(|it| !it.partial)?)?;
+            combined = Some(match combined {
+                Some(so_far) => combine(so_far, next),
+                None => next,
+            });
+        }
+        combined
     }
 
     /// Returns how many records wait in Kafka.
     pub fn lag(&self) -> Option<u64> {
-        self.lags()?.iter().map(|queue| queue.lag).sum()
+        self.over_queues(|queue| queue.lag, u64::saturating_add)
     }
 
     /// Returns whether fewer records than [`lag`](Self::lag) may wait, as on a compacted topic.
     pub fn is_lag_upper_bound(&self) -> bool {
-        self.lags().is_some_and(|lags| lags.iter().any(|queue| queue.upper_bound))
+        self.over_queues(|queue| Some(queue.upper_bound), bool::max) == Some(true)
     }
 
-    /// Returns how long the oldest waiting record has waited.
+    /// Returns how long the oldest waiting record has waited, any pause included.
     pub fn age_ms(&self) -> Option<u64> {
-        self.lags()?.iter().try_fold(0, |oldest, queue| Some(oldest.max(queue.age_ms?)))
+        self.over_queues(|queue| queue.age_ms, u64::max)
     }
 
     /// Returns how long the lag will take to clear at the present rates, or `None` if it will not.
     pub fn drain_ms(&self) -> Option<u64> {
-        self.lags()?.iter().try_fold(0, |longest, queue| Some(longest.max(queue.drain_ms?)))
+        self.over_queues(|queue| queue.drain_ms, u64::max)
     }
 
     /// Returns the status of the lag. For several queues it is the worst.
     pub fn lag_status(&self) -> Option<GroupStatus> {
         use GroupStatus::*;
-        let lags = self.lags()?;
-        let worst = [Stopped, Stalled, Growing, Rewound, Unknown, Paused, Ok]
-            .into_iter()
-            .find(|status| lags.iter().any(|queue| queue.status == *status));
-        worst.filter(|status| *status != Unknown)
+        const WORST_FIRST: [GroupStatus; 7] =
+            [Stopped, Stalled, Growing, Rewound, Unknown, Paused, Ok];
+        let rank = |queue: LagFigures| WORST_FIRST.iter().position(|it| *it == queue.status);
+        Some(WORST_FIRST[self.over_queues(rank, usize::min)?]).filter(|worst| *worst != Unknown)
     }
 
     /// Returns how many partitions there are to consume.
     pub fn partitions(&self) -> Option<u32> {
-        Some(self.lags()?.iter().map(|queue| queue.partitions).sum())
+        self.over_queues(|queue| Some(queue.partitions), u32::saturating_add)
     }
 
     /// Returns how many waiting records the live instances report.
@@ -177,7 +187,7 @@ impl<'a> Signals<'a> {
 
     /// Returns whether any instance is as `test` asks. One match is enough, even while Weir is
     /// behind on the heartbeats of others.
-    fn has_instance(&self, test: fn(&Instance) -> bool) -> Option<bool> {
+    pub(super) fn has_instance(&self, test: fn(&Instance) -> bool) -> Option<bool> {
         let mut all = self.service.membership().instances().values();
         // `unread` is set while a newer heartbeat of the instance may be waiting in Kafka.
         let is_found = all.any(|instance| instance.unread.is_none() && test(instance));
@@ -187,16 +197,16 @@ impl<'a> Signals<'a> {
     /// Returns a gauge from heartbeats or metrics URLs.
     pub fn gauge(&self, name: &str) -> Option<Gauge> {
         let membership = self.service.membership();
-        let values: Vec<f64> = (membership.live())
+        let values = (membership.live())
             .filter_map(|instance| {
                 instance.gauges(self.now()).find(|(gauge, _)| gauge.as_str() == name)
             })
-            .map(|(_, value)| *value)
-            .collect();
-        let min = values.iter().copied().reduce(f64::min)?;
-        let max = values.iter().copied().reduce(f64::max)?;
-        let sum = values.iter().sum();
-        let avg = sum / values.len() as f64;
+            .map(|(_, value)| (1.0, *value, *value, *value));
+        let (count, sum, min, max) =
+            values.reduce(|(count, sum, min, max), (one, value, ..)| {
+                (count + one, sum + value, min.min(value), max.max(value))
+            })?;
+        let avg = sum / count;
         // A heartbeat or a scrape of a metrics URL that is still missing could change the figures.
         membership.has_all_heartbeats_and_probes().then_some(Gauge { sum, avg, min, max })
     }
@@ -243,96 +253,5 @@ impl<'a> Signals<'a> {
     pub fn latest_metric(&self, event_type: &str, minutes: u32) -> Option<&'a MetricWindow> {
         let (name, _) = ROLLING_WINDOWS.iter().find(|(_, length)| *length == minutes)?;
         self.context.observations.readings.latest_metrics(event_type)?.get(*name)
-    }
-
-    /// Evaluates the condition of one of this service's rules.
-    pub(crate) fn evaluate(&self, rule: &Rule) -> Evaluation {
-        // A claim is what a rule asks for while it fires.
-        let is_firing = self.service.rules().claims().contains_key(&rule.name);
-        rule.when.evaluate(|signal| {
-            // A signal that names no service or queue is about those of its rule.
-            let queue = signal.queue.as_ref();
-            let signals = match &signal.service {
-                Some(other) => Signals { queue, ..self.of_service(other)? },
-                None => Signals { queue: queue.or(rule.queue.as_ref()), ..*self },
-            };
-            signals.read(signal, is_firing)
-        })
-    }
-
-    /// Returns the value of a signal.
-    ///
-    /// The failure rate of dead letters and the status of an alarm receiver lose their history in a
-    /// restart or a takeover. Such a partial value may make a rule fire, but must not release one.
-    /// So for a rule that `is_firing`, the value is unknown until it is complete.
-    fn read(&self, signal: &Signal, is_firing: bool) -> Option<Value> {
-        // Readings are the latest figures that the shards of metrics, letters and alarms have sent.
-        let (readings, now) = (&self.context.observations.readings, self.now());
-        let letters = || readings.letters(self.service(), now);
-        let alarms = || readings.alarms(now);
-        Some(Value::Number(match &signal.field {
-            Field::Paused => return Some(Value::Bool(self.paused())),
-            Field::Alive => return Some(Value::Bool(self.has_instance(Instance::is_live)?)),
-            Field::Ready => return Some(Value::Bool(self.has_instance(Instance::is_ready)?)),
-            Field::Status => return Some(Value::Status(self.status()?.as_str())),
-            Field::LagStatus => return Some(Value::Status(self.lag_status()?.as_str())),
-            Field::DependencyStatus(name) => {
-                return Some(Value::Status(self.dependency(name)?.as_str()));
-            }
-            Field::DependencyLatencyMs(name) => self.dependency_latency_ms(name)?,
-            Field::Metric(metric) => {
-                let (event_type, minutes) = (&metric.event_type, metric.minutes);
-                let windows =
-                    [self.latest_metric(event_type, minutes), self.metric(event_type, minutes)];
-                // An incomplete window gives no count, rate or sum whose growth could still change
-                // the condition's result. The complete window is read then.
-                windows.into_iter().flatten().find_map(|window| metric.read(window))?
-            }
-            Field::Lag => self.lag()? as f64,
-            Field::AgeMs => self.age_ms()? as f64,
-            Field::DrainMs => self.drain_ms()? as f64,
-            Field::Backlog => self.backlog()? as f64,
-            Field::Consumers => self.consumers()?.into(),
-            Field::Partitions => self.partitions()?.into(),
-            Field::InstancesTotal => self.instances()?.total.into(),
-            Field::InstancesLive => self.instances()?.live.into(),
-            Field::InstancesReady => self.instances()?.ready.into(),
-            Field::InstancesDown => self.instances()?.down.into(),
-            Field::GaugeSum(name) => self.gauge(name)?.sum,
-            Field::GaugeAvg(name) => self.gauge(name)?.avg,
-            Field::GaugeMin(name) => self.gauge(name)?.min,
-            Field::GaugeMax(name) => self.gauge(name)?.max,
-            Field::Availability(minutes) => self.health(*minutes)?.availability?,
-            Field::MissedBeats(minutes) => self.health(*minutes)?.missed_beats.into(),
-            Field::Flaps(minutes) => self.health(*minutes)?.flaps.into(),
-            Field::LettersWaiting => letters()?.waiting as f64,
-            Field::LettersParked => letters()?.parked as f64,
-            Field::LettersOverflow => letters()?.overflow as f64,
-            Field::LettersDepth => letters()?.depth() as f64,
-            Field::LettersOldestAgeMs => letters()?.oldest_age_ms as f64,
-            Field::LettersFailureRate
-                if is_firing && readings.is_failure_rate_partial(self.service(), now) =>
-            {
-                return None;
-            }
-            // With no attempts the rate is 0, so a rule that has paused the service releases it.
-            Field::LettersFailureRate => letters()?.failure_rate.unwrap_or(0.0),
-            Field::AlarmsWaiting => alarms()?.waiting as f64,
-            Field::AlarmsEscalated => alarms()?.escalated as f64,
-            Field::AlarmsOldestAgeMs => alarms()?.oldest_age_ms as f64,
-            Field::AlarmsWaitMs => alarms()?.wait_ms?,
-            Field::AlarmsDeliveryMs => alarms()?.delivery_ms?,
-            Field::ReceiverLatencyMs(name) => alarms()?.receivers.get(name)?.latency_ms?,
-            Field::ReceiverStatus(name) => {
-                let receiver = alarms()?.receivers.remove(name)?;
-                // After a restart, a receiver that is down shows a better status until its circuit
-                // breaker opens.
-                let is_unproven =
-                    receiver.succeeded == 0 && receiver.status != ReceiverStatus::Down;
-                let is_known =
-                    receiver.status != ReceiverStatus::Unknown && !(is_firing && is_unproven);
-                return is_known.then_some(Value::Status(receiver.status.as_str()));
-            }
-        }))
     }
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::group_rules::GroupClaims;
 use super::health_events::PublishedStatuses;
 use super::limit_alerts::LimitAlert;
 use super::message::Message;
@@ -28,6 +29,8 @@ pub struct Snapshot {
     pub instances: BTreeMap<(ServiceName, InstanceId), InstanceRecord>,
     /// Each consumer group's pauses and lag problems, such as a stalled or unassigned partition.
     pub groups: BTreeMap<GroupName, StoredStatus>,
+    /// The rules that fire for each consumer group.
+    pub group_claims: BTreeMap<GroupName, GroupClaims>,
     pub limit_alerts: BTreeMap<(Limit, Tenant), LimitAlert>,
     /// The heartbeats and registrations that wait, in order, because too many new services have
     /// come at once. The key is a sequence number. An `Entry` adds the message's time and the
@@ -45,6 +48,7 @@ impl Snapshot {
             StateKey::Service(name) => set(&mut self.services, name, value)?,
             StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,
             StateKey::Group(name) => set(&mut self.groups, name, value)?,
+            StateKey::GroupClaims(name) => set(&mut self.group_claims, name, value)?,
             StateKey::WaitingMessage(number) => set(&mut self.waiting, number, value)?,
             StateKey::LimitAlert(limit, tenant) => {
                 set(&mut self.limit_alerts, (limit, tenant), value)?

@@ -8,6 +8,7 @@ use super::partition::{PartitionHistory, TopicContext};
 use super::pause::{Evidence, PauseRequest, PauseTracker};
 use super::sample::{GroupSample, PartitionSample, TopicSample};
 use super::settings::LagSettings;
+use super::stops::Stops;
 use super::stored::{Problem, StoredStatus, StoredTopicStatus};
 use super::summary::GroupSummary;
 use super::verdict::Consumers;
@@ -50,6 +51,8 @@ pub struct GroupHistory {
     topics: BTreeMap<String, PerPartition<PartitionHistory>>,
     /// For each topic that Weir wants paused, whether its consumers have really stopped.
     pauses: BTreeMap<String, PauseTracker>,
+    /// For each topic, when Weir had it paused or scaled to 0.
+    stops: BTreeMap<String, Stops>,
     /// Whether the group had no members in the last sample.
     was_empty: bool,
     /// Whether the broker knows the group only through its commits, with no consumer ever joining.
@@ -70,6 +73,12 @@ impl GroupHistory {
             let histories = PerPartition { id: topic.id, partitions, seen_at: stored.at };
             history.topics.insert(name.clone(), histories);
             history.pauses.insert(name.clone(), pause);
+            let mut stops = topic.stops.clone();
+            // A status that an earlier version stored has a pause without its start.
+            if topic.pause.is_some() {
+                stops.stop(stored.at);
+            }
+            history.stops.insert(name.clone(), stops);
             history.was_empty |=
                 topic.problems.values().any(|problem| matches!(problem, Problem::NoConsumer(_)));
         }
@@ -84,8 +93,9 @@ impl GroupHistory {
             let problems: BTreeMap<_, _> = (histories.partitions.iter())
                 .filter_map(|(partition, history)| Some((*partition, history.problem?)))
                 .collect();
-            (pause.is_some() || !problems.is_empty())
-                .then(|| (name.clone(), StoredTopicStatus { id: histories.id, pause, problems }))
+            let (id, stops) = (histories.id, self.stops.get(name).cloned().unwrap_or_default());
+            (pause.is_some() || !problems.is_empty() || !stops.is_empty())
+                .then(|| (name.clone(), StoredTopicStatus { id, pause, stops, problems }))
         });
         StoredStatus { at, topics: topics.collect() }
     }
@@ -135,6 +145,7 @@ impl GroupHistory {
         let mut partitions = Vec::with_capacity(count);
         let mut pauses = std::mem::take(&mut self.pauses);
         for topic in &sample.topics {
+            let previous = self.topics.get(&topic.topic).map(|histories| histories.seen_at);
             let topic_arrivals = PerPartition::of(arrivals, topic, at);
             let histories = PerPartition::of(&mut self.topics, topic, at);
             let (request, mut paused) = (request(&topic.topic), false);
@@ -156,6 +167,9 @@ impl GroupHistory {
                 });
                 paused = pause.is_in_effect();
                 self.pauses.insert(topic.topic.clone(), pause);
+                // The stop began at some time since the previous sample.
+                let from = previous.filter(|previous| at - previous <= settings.fresh_ms());
+                self.stops.entry(topic.topic.clone()).or_default().stop(from.unwrap_or(at));
             }
             let context = TopicContext { settings, at, topic, paused, consumers, members_returned };
             for partition in &topic.partitions {
@@ -165,8 +179,14 @@ impl GroupHistory {
                 summary.findings.push(finding);
                 partitions.push(measured);
             }
+            if request == PauseRequest::None
+                && let Some(stops) = self.stops.get_mut(&topic.topic)
+            {
+                stops.run(at, &partitions[partitions.len() - topic.partitions.len()..]);
+            }
         }
         self.topics.retain(|_, histories| histories.seen_at == at);
+        self.stops.retain(|name, stops| !stops.is_empty() && self.topics.contains_key(name));
         (summary, partitions)
     }
 

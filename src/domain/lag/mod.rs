@@ -15,6 +15,7 @@ mod partition;
 mod pause;
 mod sample;
 mod settings;
+mod stops;
 mod stored;
 mod summary;
 #[cfg(test)]
@@ -27,5 +28,5 @@ pub use pause::PauseRequest;
 pub use sample::{GroupSample, LagSample, PartitionSample, TopicSample};
 pub use settings::{LagSettings, LagTargets};
 pub use stored::StoredStatus;
-pub use summary::QueueLag;
+pub use summary::{LagFigures, QueueLag};
 pub use tracker::{Lag, LagChanges};

@@ -39,6 +39,9 @@ pub struct GroupSample {
     /// Whether the commits come from consumers that assign their own partitions and never join.
     #[serde(default, skip_serializing_if = "is_false")]
     pub standalone: bool,
+    /// Whether the group is one of Weir's own.
+    #[serde(default, rename = "own", skip_serializing_if = "is_false")]
+    pub is_own: bool,
     /// Whether some of the group's partitions were left out, to stay within a size limit.
     #[serde(default, rename = "cut", skip_serializing_if = "is_false")]
     pub truncated: bool,
@@ -62,6 +65,7 @@ impl GroupSample {
             members: None,
             rebalancing: false,
             standalone: false,
+            is_own: false,
             truncated: false,
             dropped: Vec::new(),
             offsets_at_risk: None,

@@ -10,11 +10,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::pause::PauseState;
+use super::stops::Stops;
 use super::verdict::Finding;
 use crate::events::Millis;
 
 /// A group's problems and pauses. They change only when trouble or a pause begins, changes or ends,
-/// so a healthy group causes no write.
+/// and while a pause's backlog shrinks, so a healthy group causes no write.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredStatus {
@@ -29,6 +30,9 @@ pub struct StoredTopicStatus {
     /// Part of the topic's id, which distinguishes it from an earlier topic of the same name.
     pub id: Option<u32>,
     pub pause: Option<PauseState>,
+    /// When Weir had the topic paused or scaled to 0, while records of that time still wait.
+    #[serde(skip_serializing_if = "Stops::is_empty")]
+    pub stops: Stops,
     /// The problem of each partition that has one.
     pub problems: BTreeMap<i32, Problem>,
 }

@@ -48,6 +48,30 @@ pub struct QueueLag {
     pub offsets_at_risk: Option<String>,
 }
 
+/// The part of a [`QueueLag`] that rules read, which is cheap to copy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LagFigures {
+    pub status: GroupStatus,
+    pub lag: Option<u64>,
+    pub upper_bound: bool,
+    pub age_ms: Option<u64>,
+    /// The age, less the time for which Weir had the topic paused or scaled to 0.
+    pub running_age_ms: Option<u64>,
+    pub drain_ms: Option<u64>,
+    pub partial: bool,
+    pub partitions: u32,
+    pub members: Option<u32>,
+    /// Whether Weir wants any of the topics paused or at 0 consumers.
+    pub is_stopped: bool,
+}
+
+impl LagFigures {
+    /// Returns whether the broker knows no commit, no assignment and no member of the group.
+    pub fn is_empty(&self) -> bool {
+        self.partitions == 0 && !self.partial && self.members.unwrap_or(0) == 0
+    }
+}
+
 /// What the last reading of its offsets said about a group, apart from the measurements of its
 /// partitions.
 #[derive(Debug, Default)]
@@ -146,6 +170,29 @@ impl GroupSummary {
             held: all.held,
             offsets_at_risk: all.offsets_at_risk,
             partitions,
+        }
+    }
+
+    /// Returns what rules read of `topics`, or of all topics if `topics` is empty.
+    pub fn figures(&self, group: &GroupLag, topics: &[String]) -> LagFigures {
+        let queue = self.queue(&group.partitions, topics);
+        let chosen = (group.partitions.iter())
+            .filter(|part| topics.is_empty() || topics.contains(&part.topic));
+        let running_ages = chosen.filter_map(|part| {
+            let (age, stored) = (part.age_ms?, self.stored.topics.get(&part.topic));
+            Some(stored.map_or(age, |topic| topic.stops.running_age(age, group.at)))
+        });
+        LagFigures {
+            status: queue.status,
+            lag: queue.lag,
+            upper_bound: queue.upper_bound,
+            age_ms: queue.age_ms,
+            running_age_ms: queue.age_ms.and(running_ages.max()),
+            drain_ms: queue.drain_ms,
+            partial: queue.partial,
+            partitions: queue.partitions,
+            members: queue.members,
+            is_stopped: self.stored.for_topics(topics).any(|(_, topic)| topic.pause.is_some()),
         }
     }
 

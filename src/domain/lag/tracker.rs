@@ -2,6 +2,7 @@
 //! *sample* is one reading of the groups' offsets. A group is *stale* once its samples have
 //! stopped. It then has no measurements, but keeps any trouble that was found, such as a stall.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::pause::PauseRequest;
 use super::sample::LagSample;
 use super::settings::LagSettings;
 use super::stored::StoredStatus;
-use super::summary::{GroupSummary, QueueLag};
+use super::summary::{GroupSummary, LagFigures, QueueLag};
 use crate::events::{GroupLag, GroupName, GroupStatus, Millis, PartitionLag};
 
 /// Unchanged measurements are published again at this interval.
@@ -39,6 +40,10 @@ struct WatchedGroup {
     published_at: Millis,
     /// The time at which the group's samples were found to have stopped.
     stale_since: Option<Millis>,
+    /// Whether the group is one of Weir's own.
+    is_own: bool,
+    /// The figures of each set of topics that was asked for since the measurements last changed.
+    figures: RefCell<Vec<(Vec<String>, LagFigures)>>,
 }
 
 /// The groups that an update has affected.
@@ -53,6 +58,16 @@ pub struct LagChanges {
 }
 
 impl WatchedGroup {
+    fn figures(&self, topics: &[String]) -> LagFigures {
+        let mut known = self.figures.borrow_mut();
+        if let Some((_, figures)) = known.iter().find(|(asked, _)| asked == topics) {
+            return *figures;
+        }
+        let figures = self.summary.figures(&self.measured, topics);
+        known.push((topics.to_vec(), figures));
+        figures
+    }
+
     /// Drops the measurements and keeps the findings of trouble.
     fn mark_stale(&mut self, reason: &str, now: Millis) {
         let stored = std::mem::take(&mut self.summary.stored);
@@ -63,6 +78,7 @@ impl WatchedGroup {
         (self.summary.stored, self.summary.group_type) = (stored, self.measured.group_type);
         self.measured = Arc::new(self.summary.group(group.clone(), *at, partitions));
         self.stale_since = Some(now);
+        self.figures.get_mut().clear();
     }
 }
 
@@ -105,7 +121,15 @@ impl Lag {
             changes.changed.push(name.clone());
             self.groups.insert(
                 name,
-                WatchedGroup { history, summary, measured, published_at, stale_since },
+                WatchedGroup {
+                    history,
+                    summary,
+                    measured,
+                    published_at,
+                    stale_since,
+                    is_own: false,
+                    figures: RefCell::default(),
+                },
             );
         }
         (changes, names)
@@ -163,8 +187,15 @@ impl Lag {
                 changes.changed.push(name.clone());
             }
             let (measured, published_at) = (Arc::new(measured), unchanged_since.unwrap_or(now));
-            let watched =
-                WatchedGroup { history, summary, measured, published_at, stale_since: None };
+            let watched = WatchedGroup {
+                history,
+                summary,
+                measured,
+                published_at,
+                stale_since: None,
+                is_own: sample.is_own,
+                figures: RefCell::default(),
+            };
             self.groups.insert(sample.group, watched);
         }
         changes
@@ -223,6 +254,18 @@ impl Lag {
     pub fn queue(&self, group: &str, topics: &[String]) -> Option<QueueLag> {
         let watched = self.groups.get(group)?;
         Some(watched.summary.queue(&watched.measured.partitions, topics))
+    }
+
+    /// Returns what rules read of [`queue`](Self::queue). It is computed once for each sample.
+    pub fn figures(&self, group: &str, topics: &[String]) -> Option<LagFigures> {
+        Some(self.groups.get(group)?.figures(topics))
+    }
+
+    /// Returns the groups that a rule may select, which are all that exist but Weir's own.
+    pub fn selectable(&self) -> impl Iterator<Item = (&GroupName, LagFigures)> {
+        let others = self.groups.iter().filter(|(_, watched)| !watched.is_own);
+        let all = others.map(|(name, watched)| (name, watched.figures(&[])));
+        all.filter(|(_, figures)| !figures.is_empty())
     }
 
     /// Returns whether any topic's arrival history is still kept.

@@ -1,24 +1,28 @@
-//! A rule's `when` condition, in the Common Expression Language (CEL). The `cel` crate parses and
-//! evaluates it, and this module type-checks it when the configuration is loaded.
+//! A rule's `when` condition, in the Common Expression Language (CEL). The `cel` crate parses it,
+//! this module type-checks it when the configuration is loaded, and `expression` computes it.
 //!
 //! CEL finds a mistyped field or a wrong type only when it evaluates that branch, which may be
 //! during the outage that the rule was written for. Loading therefore walks the syntax tree, checks
 //! every path and type, and replaces each path with a variable. A path such as `instances.live`
-//! names a *signal*. One with no data is left unbound, so CEL's `&&` and `||` give a result only if
-//! the known signals determine it.
+//! names a *signal*.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use cel::common::ast::{CallExpr, Expr, IdedExpr, LiteralValue, operators as op};
-use cel::{Context, Env, ParseErrors};
+use cel::{Env, ParseErrors};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::signal::{Field, Signal, Type, Value};
+use super::expression::Expression;
+use super::signal::{Age, Field, Signal, Type, Value};
 use super::thresholds::decisive_from;
-use crate::events::{Invalid, limits};
+use super::types::{BOOL, ExprType, NUMBER, check_operator, unsupported};
+use crate::events::{Invalid, Millis, Span, limits};
 
-static ENV: LazyLock<std::sync::Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
+static ENV: LazyLock<Env> = LazyLock::new(Env::stdlib);
+
+/// The key under which the values of `dependencies.anyDown` name the dependencies that are down.
+pub const DOWN_DEPENDENCIES: &str = "dependencies.down";
 
 /// The nesting limit. CEL recurses for each bracket and for each link of a chain such as
 /// `a + b + c`, and a condition that is read back from Kafka is parsed on a thread with an ordinary
@@ -29,7 +33,8 @@ const MAX_DEPTH: u16 = 10;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     source: String,
-    tree: IdedExpr,
+    expression: Expression,
+    reads_age: bool,
     /// The signals that the condition reads, keyed by their path, which is also their variable
     /// name.
     signals: BTreeMap<String, Signal>,
@@ -62,7 +67,9 @@ impl Condition {
         }
         // Nodes whose config files differ only in line endings must get equal settings.
         let source = source.trim().replace("\r\n", "\n");
-        Ok(Self { source, tree, signals })
+        let expression = Expression::new(&tree, &signals).ok_or_else(unsupported)?;
+        let reads_age = signals.values().any(|signal| signal.field == Field::AgeMs);
+        Ok(Self { source, expression, reads_age, signals })
     }
 
     pub fn source(&self) -> &str {
@@ -73,32 +80,61 @@ impl Condition {
         self.signals.values()
     }
 
-    /// Evaluates the condition. `value_of` returns `None` for a signal that has no data.
-    pub fn evaluate(&self, value_of: impl Fn(&Signal) -> Option<Value>) -> Evaluation {
-        let mut context = Context::with_env(ENV.clone());
-        let mut signals = BTreeMap::new();
-        for (path, signal) in &self.signals {
-            let json = value_of(signal).map(|value| {
-                let (bound, json): (cel::Value, serde_json::Value) = match value {
-                    // A whole number is published as an integer, so that a lag reads 70 and not
-                    // 70.0.
-                    Value::Number(n) if n.fract() == 0.0 && n.abs() < 1e15 => {
-                        (n.into(), (n as i64).into())
-                    }
-                    Value::Number(number) => (number.into(), number.into()),
-                    Value::Bool(flag) => (flag.into(), flag.into()),
-                    Value::Status(word) => (word.into(), word.into()),
-                };
-                context.add_variable_from_value(path, bound);
-                json
-            });
-            signals.insert(path.clone(), json.unwrap_or_default());
+    /// Returns the signals, each with its path as in [`Evaluation::signals`].
+    pub fn paths(&self) -> impl Iterator<Item = (&String, &Signal)> {
+        self.signals.iter()
+    }
+
+    /// Returns whether the condition is true, without allocating. `value_of` returns `None` for a
+    /// signal that has no data.
+    ///
+    /// A condition on the age must be true for both kinds of [`Age`]. So Weir's own pause neither
+    /// makes `age > X` true, nor keeps `age < X` true for a rule that has itself stopped the queue.
+    pub fn holds(&self, value_of: impl Fn(&Signal, Age) -> Option<Value>) -> Option<bool> {
+        let with = |age| self.expression.is_true(&|signal| value_of(signal, age));
+        let running = with(Age::Running);
+        if running == Some(false) || !self.reads_age {
+            return running;
         }
-        let is_true = match context.resolve(&self.tree) {
-            Ok(cel::Value::Bool(is_true)) => Some(is_true),
-            _ => None,
+        with(Age::Whole).and_then(|whole| if whole { running } else { Some(false) })
+    }
+
+    /// Returns what [`holds`](Self::holds) does, and the values that decided it.
+    pub fn explain(&self, value_of: impl Fn(&Signal, Age) -> Option<Value>) -> Evaluation {
+        let running = self.evaluate(|signal| value_of(signal, Age::Running));
+        if running.is_true == self.holds(&value_of) {
+            return running;
+        }
+        self.evaluate(|signal| value_of(signal, Age::Whole))
+    }
+
+    /// Evaluates the condition for one set of values.
+    pub fn evaluate(&self, value_of: impl Fn(&Signal) -> Option<Value>) -> Evaluation {
+        let published = |signal: &Signal| match value_of(signal) {
+            None => serde_json::Value::Null,
+            Some(Value::Number(ms)) if signal.is_duration => {
+                let ms = if ms < 1_000.0 { ms } else { ms - ms % 1_000.0 };
+                Span::from_millis(ms as Millis).to_string().into()
+            }
+            // A whole number is published as an integer, so that a lag reads 70 and not 70.0.
+            Some(Value::Number(n)) if n.fract() == 0.0 && n.abs() < 1e15 => (n as i64).into(),
+            Some(Value::Number(number)) => number.into(),
+            Some(Value::Bool(flag)) => flag.into(),
+            Some(Value::Status(word)) => word.into(),
         };
-        Evaluation { is_true, signals }
+        Evaluation {
+            is_true: self.expression.is_true(&value_of),
+            signals: self.paths().map(|(path, signal)| (path.clone(), published(signal))).collect(),
+        }
+    }
+
+    /// Returns the condition on one line, with the dependencies that `values` name as down.
+    pub fn reason(&self, values: &BTreeMap<String, serde_json::Value>) -> String {
+        let condition = self.source.split_whitespace().collect::<Vec<_>>().join(" ");
+        match values.get(DOWN_DEPENDENCIES).and_then(|names| names.as_str()) {
+            Some(names) => format!("{condition} (down: {names})"),
+            None => condition,
+        }
     }
 }
 
@@ -106,6 +142,11 @@ fn syntax_error(source: &str, errors: &ParseErrors) -> Invalid {
     if errors.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) {
         return Invalid::new(format!(
             "the condition nests brackets or chains arithmetic more than {MAX_DEPTH} deep"
+        ));
+    }
+    if let Some(typed) = bare_duration(source) {
+        return Invalid::new(format!(
+            "a duration goes in duration(\"...\"), as in age > duration({typed:?})"
         ));
     }
     let first = errors.errors.first().map(|error| {
@@ -116,16 +157,13 @@ fn syntax_error(source: &str, errors: &ParseErrors) -> Invalid {
     Invalid::new(format!("the condition is not a CEL expression{}", first.unwrap_or_default()))
 }
 
-/// The type of a subexpression.
-#[derive(Clone, Debug, PartialEq)]
-enum ExprType {
-    Of(Type),
-    Text(String),
-    List(Vec<ExprType>),
+/// Finds a duration that is written outside quotes, such as the `5m` of `ageMs > 5m`.
+fn bare_duration(source: &str) -> Option<&str> {
+    let unquoted = source.split(['"', '\'']).step_by(2);
+    let is_operator = |c: char| !(c.is_alphanumeric() || matches!(c, ' ' | '.' | '_'));
+    let mut operands = unquoted.flat_map(|text| text.split(is_operator)).map(str::trim);
+    operands.find(|text| text.ends_with(char::is_alphabetic) && text.parse::<Span>().is_ok())
 }
-
-const NUMBER: ExprType = ExprType::Of(Type::Number);
-const BOOL: ExprType = ExprType::Of(Type::Bool);
 
 /// Returns the type of `node`. Each signal path in the node is replaced with a variable, and added
 /// to `signals`.
@@ -145,6 +183,17 @@ fn check(node: &mut IdedExpr, signals: &mut BTreeMap<String, Signal>) -> Result<
         Expr::Call(call) if is_hyphenated_name(call) => Err(Invalid::new(
             "a name with a hyphen goes in brackets, as in dependencies[\"my-db\"].status",
         )),
+        Expr::Call(CallExpr { func_name, target: None, args }) if func_name == "duration" => {
+            let [IdedExpr { expr: Expr::Literal(LiteralValue::String(text)), .. }] = &args[..]
+            else {
+                return Err(Invalid::new(
+                    "duration takes text with a unit, as in duration(\"5m\")",
+                ));
+            };
+            let ms = text.inner().parse::<Span>()?.millis() as f64;
+            node.expr = Expr::Literal(LiteralValue::Double(ms.into()));
+            Ok(ExprType::Of(Type::Duration))
+        }
         Expr::Literal(literal) => check_literal(literal),
         Expr::List(list) => check_all(&mut list.elements).map(ExprType::List),
         Expr::Call(CallExpr { func_name, target: None, args })
@@ -178,57 +227,6 @@ fn check_literal(literal: &mut LiteralValue) -> Result<ExprType, Invalid> {
     };
     *literal = LiteralValue::Double(number.into());
     Ok(NUMBER)
-}
-
-fn check_operator(operator: &str, operands: &[ExprType]) -> Result<ExprType, Invalid> {
-    let all = |wanted: ExprType, result: ExprType, what: &str| {
-        let symbol = operator.trim_matches('_');
-        let fits = operands.iter().all(|kind| *kind == wanted);
-        fits.then_some(result).ok_or_else(|| Invalid::new(format!("{symbol} takes {what}")))
-    };
-    match (operator, operands) {
-        (op::LOGICAL_AND | op::LOGICAL_OR | op::LOGICAL_NOT, _) => {
-            all(BOOL, BOOL, "conditions, such as lag > 0")
-        }
-        (op::ADD | op::SUBSTRACT | op::MULTIPLY | op::DIVIDE | op::NEGATE, _) => {
-            all(NUMBER, NUMBER, "numbers")
-        }
-        (op::LESS | op::LESS_EQUALS | op::GREATER | op::GREATER_EQUALS, _) => {
-            all(NUMBER, BOOL, "numbers, with no quotes; times are in milliseconds")
-        }
-        (op::EQUALS | op::NOT_EQUALS, [left, right]) => comparable(left, right),
-        (op::IN, [left, ExprType::List(choices)]) => {
-            choices.iter().try_fold(BOOL, |_, choice| comparable(left, choice))
-        }
-        (op::CONDITIONAL, [BOOL, ExprType::Of(then), ExprType::Of(otherwise)])
-            if then == otherwise =>
-        {
-            Ok(ExprType::Of(*then))
-        }
-        _ => Err(unsupported()),
-    }
-}
-
-fn comparable(left: &ExprType, right: &ExprType) -> Result<ExprType, Invalid> {
-    match (left, right) {
-        (ExprType::Of(Type::Status(words)), ExprType::Text(word))
-        | (ExprType::Text(word), ExprType::Of(Type::Status(words))) => match word.as_str() {
-            "unknown" => {
-                Err(Invalid::new("\"unknown\" means no data, on which no rule fires or lets go"))
-            }
-            word if words.contains(&word) => Ok(BOOL),
-            word => Err(Invalid::unknown("status", word, words)),
-        },
-        (ExprType::Of(left), ExprType::Of(right)) if left == right => Ok(BOOL),
-        _ => Err(Invalid::new("this compares values of different types, which are never equal")),
-    }
-}
-
-fn unsupported() -> Invalid {
-    Invalid::new(
-        "a condition is made of signals, literals, + - * /, comparisons, in [...], && || ! and ?:; \
-         for more, write a policy",
-    )
 }
 
 /// Returns the segments of `a.b["c"]`, if the node is such a path.

@@ -84,6 +84,11 @@ impl MetricSignal {
         matches!(self.statistic, Statistic::Ratio | Statistic::BurnRate)
     }
 
+    /// Returns whether the statistic is a time in milliseconds.
+    pub(super) fn is_time(&self) -> bool {
+        !self.needs_objective() && !matches!(self.statistic, Statistic::Count | Statistic::Rate)
+    }
+
     /// Returns the statistic. In an empty window the count is zero and every duration is unknown.
     ///
     /// A window is incomplete while a partition of the metrics topic is behind. A count, rate or

@@ -126,9 +126,37 @@ impl Rule {
         })
     }
 
+    /// Returns whether the rule watches this consumer group.
+    pub fn selects_group(&self, group: &str) -> bool {
+        self.group.as_ref().is_some_and(|it| it.matches(group)) && !self.except.matches(group)
+    }
+
+    fn validate_for_groups(&self, group: &Patterns) -> Result<(), Invalid> {
+        group.validate("group")?;
+        if !self.except.is_empty() {
+            self.except.validate("except")?;
+        }
+        if self.service.is_some() || self.queue.is_some() || !self.labels.is_empty() {
+            return Err(Invalid::new("group goes in place of service, queue and labels"));
+        }
+        if self.action != RuleAction::Alert {
+            return Err(Invalid::new(
+                "a rule with group can only alert: to pause or scale, give service in its place",
+            ));
+        }
+        match self.when.paths().find(|(_, signal)| !signal.is_of_group()) {
+            Some((path, _)) => Err(Invalid::new(format!(
+                "a group has no signal {path}: it has lag, age, drain, lagStatus, partitions, \
+                 consumers and paused"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         self.selector().map_or(Ok(()), |selector| selector.validate())?;
         self.queue.as_ref().map_or(Ok(()), |queue| queue.validate("queue"))?;
+        self.group.as_ref().map_or(Ok(()), |group| self.validate_for_groups(group))?;
         limits::consumers(self.consumers)?;
         let error = match self.action {
             RuleAction::Scale if self.consumers.is_none() => "action = \"scale\" needs consumers",

@@ -16,6 +16,17 @@ pub struct Signal {
     /// The queue to read, if it is not the rule's own.
     pub queue: Option<QueueName>,
     pub field: Field,
+    /// Whether the path leaves off the `Ms` of a time, as `age` does, which makes it a duration.
+    pub is_duration: bool,
+}
+
+/// How the age of a waiting record is counted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Age {
+    /// All the time since the record arrived.
+    Whole,
+    /// That time, less the part for which Weir had the queue paused or scaled to 0.
+    Running,
 }
 
 /// What a signal reads of its service or queue.
@@ -44,6 +55,8 @@ pub enum Field {
     GaugeMax(GaugeName),
     DependencyStatus(DependencyName),
     DependencyLatencyMs(DependencyName),
+    /// Whether any dependency that the service lists or reports is down.
+    AnyDependencyDown,
     /// This and the next two variants carry the length of the rolling window in minutes.
     Availability(u32),
     MissedBeats(u32),
@@ -79,6 +92,10 @@ pub enum Value {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     Number,
+    /// A time that is compared only with another, such as `duration("5m")`.
+    Duration,
+    /// A time in milliseconds, which fits both a number and a duration.
+    Millis,
     Bool,
     /// A status, which is one of these words.
     Status(&'static [&'static str]),
@@ -112,21 +129,50 @@ const BRANCHES: [&str; 10] = [
 
 impl Signal {
     pub fn parse(path: &[&str]) -> Result<Self, Invalid> {
+        Self::parse_exact(path).or_else(|error| {
+            let Some((last, parents)) = path.split_last() else { return Err(error) };
+            let in_millis = format!("{last}Ms");
+            let signal = Self::parse_exact(&[parents, &[in_millis.as_str()]].concat());
+            signal.map(|signal| Self { is_duration: true, ..signal }).or(Err(error))
+        })
+    }
+
+    fn parse_exact(path: &[&str]) -> Result<Self, Invalid> {
         let (service, path) = match path {
             ["services", name, rest @ ..] => (Some(name.parse()?), rest),
             _ => (None, path),
         };
-        Ok(match path {
-            ["queues", name, rest @ ..] => {
-                Self { service, queue: Some(name.parse()?), field: parse_leaf(rest, QUEUE_FIELDS)? }
-            }
-            _ => Self { service, queue: None, field: service_field(path)? },
-        })
+        let (queue, field) = match path {
+            ["queues", name, rest @ ..] => (Some(name.parse()?), parse_leaf(rest, QUEUE_FIELDS)?),
+            _ => (None, service_field(path)?),
+        };
+        Ok(Self { service, queue, field, is_duration: false })
+    }
+
+    /// Returns whether a consumer group has this signal, with or without a service.
+    pub fn is_of_group(&self) -> bool {
+        use Field::*;
+        let is_own = self.service.is_none() && self.queue.is_none();
+        is_own
+            && matches!(
+                self.field,
+                Lag | AgeMs | DrainMs | LagStatus | Consumers | Partitions | Paused
+            )
     }
 
     pub fn kind(&self) -> Type {
-        match self.field {
-            Field::Paused | Field::Alive | Field::Ready => Type::Bool,
+        match &self.field {
+            _ if self.is_duration => Type::Duration,
+            Field::AgeMs
+            | Field::DrainMs
+            | Field::DependencyLatencyMs(_)
+            | Field::LettersOldestAgeMs
+            | Field::AlarmsOldestAgeMs
+            | Field::AlarmsWaitMs
+            | Field::AlarmsDeliveryMs
+            | Field::ReceiverLatencyMs(_) => Type::Millis,
+            Field::Metric(metric) if metric.is_time() => Type::Millis,
+            Field::Paused | Field::Alive | Field::Ready | Field::AnyDependencyDown => Type::Bool,
             Field::LagStatus => Type::Status(GroupStatus::WORDS),
             Field::Status => Type::Status(ServiceStatus::WORDS),
             Field::DependencyStatus(_) => Type::Status(DependencyStatus::WORDS),
@@ -162,6 +208,11 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
                     ("max", of(GaugeMax)),
                 ],
             )
+        }
+        ["dependencies", "anyDown"] => Ok(AnyDependencyDown),
+        // Either would be taken for the name of one dependency, and never have data.
+        ["dependencies", "*", ..] | ["dependencies", "any" | "down" | "anydown" | "any_down"] => {
+            Err(Invalid::new("to ask about all of a service's own, write dependencies.anyDown"))
         }
         ["dependencies", name, rest @ ..] => parse_leaf(
             rest,
@@ -217,7 +268,7 @@ fn service_field(path: &[&str]) -> Result<Field, Invalid> {
             if !QUEUE_FIELDS.iter().chain(&SERVICE_FIELDS).any(|(known, _)| known == name) =>
         {
             let leaves = QUEUE_FIELDS.into_iter().chain(SERVICE_FIELDS).map(|(name, _)| name);
-            Err(unknown(name, &leaves.chain(BRANCHES).collect::<Vec<_>>()))
+            Err(unknown(name, &leaves.chain(["age", "drain"]).chain(BRANCHES).collect::<Vec<_>>()))
         }
         _ => parse_leaf(path, QUEUE_FIELDS.into_iter().chain(SERVICE_FIELDS)),
     }

@@ -136,6 +136,10 @@ impl Session<'_> {
 
         let (mut groups, mut limits) = self.samples_with_commits(targets);
         limits.extend(self.watched.over_limit.clone());
+        for sample in &mut groups {
+            let rest = sample.group.strip_prefix(prefix);
+            sample.is_own = rest.is_some_and(|rest| rest.starts_with('.'));
+        }
         let at = clock();
         // The series that imitate kafka_exporter's include the log start of every partition.
         self.add_offsets(&mut groups, targets.settings.kafka_exporter);

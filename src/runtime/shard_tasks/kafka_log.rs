@@ -209,6 +209,7 @@ fn log_decision(output: &Output) {
         tracing::info!(
             service,
             queue,
+            group = decision.group.as_deref(),
             source = decision.source.to_string(),
             reason = decision.reason,
             "{}",

@@ -13,11 +13,13 @@ export function Name({ of, to }: { of: string; to?: string }) {
 interface Targeted {
   service?: string | null;
   queue?: string | null;
+  group?: string | null;
   rule?: string | null;
 }
 
 /** Links to what an override or a decision applies to: a service, a queue or a rule. */
-export function Target({ of: { service, queue, rule } }: { of: Targeted }) {
+export function Target({ of: { service, queue, group, rule } }: { of: Targeted }) {
+  if (group && !service) return <Name of={`group ${group}`} to={href("groups", group)} />;
   if (rule && !service) {
     return <Name of={`rule ${rule}`} to={href("rules", undefined, { q: rule })} />;
   }
