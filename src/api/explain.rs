@@ -7,8 +7,8 @@ use super::fleet::{
     RuleView, ServiceView,
 };
 use super::wording::{
-    actor, autoscaler_state, dry_run_suffix, first_names, override_label, pluralize, rounded,
-    signal_values, timestamp,
+    actor, autoscaler_state, dry_run_suffix, first_names, for_queues, override_label, pluralize,
+    rounded, signal_values, timestamp,
 };
 use crate::domain::fleet::describe_consumer;
 use crate::events::{
@@ -29,7 +29,7 @@ pub struct Explainer<'a> {
 /// Returns whether a rule fires. That includes a dry run, and a trial run, in which a pausing rule
 /// lets one consumer run to test whether the fault has passed.
 pub fn is_firing(rule: &RuleView) -> bool {
-    matches!(rule.state, RuleState::Firing | RuleState::Trying)
+    rule.state.is_firing()
 }
 
 fn names(all: &[&str]) -> String {
@@ -38,7 +38,7 @@ fn names(all: &[&str]) -> String {
 
 impl<'a> Explainer<'a> {
     /// Returns the service's own overrides, and the fleet-wide ones that affect it. An override
-    /// that disables a rule affects only that rule's service.
+    /// that disables a rule affects only the services that the rule selects.
     pub fn overrides(self) -> impl Iterator<Item = &'a OverrideView> {
         let is_own = move |one: &&OverrideView| {
             let own = |name: &RuleName| {
@@ -127,7 +127,7 @@ impl<'a> Explainer<'a> {
                     if scope.is_some() { "It" } else { "The whole fleet" },
                     self.origin(one)
                 )),
-                (_, Some(_)) if service.queues.is_empty() => {
+                (_, Some(_)) if service.queues.is_empty() && one.request.rule.is_none() => {
                     lines.push(format!(
                         "A {} was {}.",
                         override_label(&one.request),
@@ -200,7 +200,9 @@ impl<'a> Explainer<'a> {
         }];
         let deciding_rule = self.deciding_rule(queue);
         if let Some(rule) = deciding_rule {
-            let since = rule.since.map(|at| format!(" {}", self.since(at))).unwrap_or_default();
+            let own = rule.queues.iter().find(|own| own.name == *name);
+            let since = own.map_or(rule.since, |own| own.since);
+            let since = since.map(|at| format!(" {}", self.since(at))).unwrap_or_default();
             let reason = queue.reason.as_deref().unwrap_or_default();
             lines.push(format!(
                 "The rule has been firing{since}, and holds until it releases: {reason}"
@@ -208,6 +210,7 @@ impl<'a> Explainer<'a> {
         }
         let covers = |one: &&OverrideView| {
             one.request.command != Command::Freeze
+                && one.request.rule.is_none()
                 && one.request.queue.as_ref().is_none_or(|own| own == name)
         };
         for one in self.service.overrides.iter().filter(covers) {
@@ -239,12 +242,15 @@ impl<'a> Explainer<'a> {
     /// Explains a rule's state, and the values that its condition has read.
     pub fn rule(self, rule: &RuleView) -> Vec<String> {
         let since = rule.since.map(|at| format!(" {}", self.since(at))).unwrap_or_default();
+        let queues = for_queues(rule);
         let state = match rule.state {
-            RuleState::Quiet => "is quiet".into(),
-            RuleState::Pending => "is pending: it fires if its condition stays true".into(),
-            RuleState::Firing => format!("has been firing{since}"),
+            RuleState::Quiet => format!("is quiet{queues}"),
+            RuleState::Pending => {
+                format!("is pending{queues}: it fires if its condition stays true")
+            }
+            RuleState::Firing => format!("has been firing{queues}{since}"),
             RuleState::Trying => {
-                format!("has been firing{since}, and lets one consumer try for now")
+                format!("has been firing{queues}{since}, and lets one consumer try for now")
             }
             RuleState::Disabled => "is disabled".to_owned(),
             RuleState::Frozen => "is frozen".to_owned(),
@@ -255,9 +261,18 @@ impl<'a> Explainer<'a> {
         let mut lines =
             vec![format!("{kind} {}{} {state}.", rule.name, dry_run_suffix(rule.dry_run))];
         let disables = |one: &&OverrideView| one.request.rule.as_ref() == Some(&rule.name);
-        lines.extend(
-            self.overrides().filter(disables).map(|one| format!("That was {}.", self.origin(one))),
-        );
+        lines.extend(self.overrides().filter(disables).map(|one| {
+            let scope =
+                if one.request.service.is_some() { ", for this service alone," } else { "" };
+            format!("That was{scope} {}.", self.origin(one))
+        }));
+        let others = rule.queues.iter().filter(|queue| queue.state != rule.state);
+        let others =
+            Vec::from_iter(others.map(|queue| format!("{} ({})", queue.name, queue.state)));
+        if !others.is_empty() {
+            let others = names(&Vec::from_iter(others.iter().map(String::as_str)));
+            lines.push(format!("It also selects {others}."));
+        }
         if let Some(when) = &rule.when {
             let now = match rule.holds {
                 Some(true) => "is true",
@@ -268,7 +283,8 @@ impl<'a> Explainer<'a> {
                 None => "lacks data, so the rule stays as it is",
             };
             let when = when.split_whitespace().collect::<Vec<_>>().join(" ");
-            lines.push(format!("Its condition {now}: {when}"));
+            let of = rule.queues.first().map(|queue| format!(" for queue {}", queue.name));
+            lines.push(format!("Its condition{} {now}: {when}", of.unwrap_or_default()));
             lines.extend(signal_values(&rule.signals).into_iter().map(|line| format!("  {line}")));
         }
         let decides = |queue| {

@@ -50,7 +50,7 @@ pub struct FleetView {
     pub overrides: Vec<OverrideView>,
     /// The dependencies that Weir probes.
     pub dependencies: BTreeMap<DependencyName, DependencyView>,
-    /// The rules whose service has never been seen, which may be a typing error.
+    /// The rules that select no known service, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
     #[serde(default)]
     pub schedules: Vec<ScheduleView>,
@@ -290,6 +290,43 @@ pub struct RuleView {
     pub holds: Option<bool>,
     /// The values that the condition has read, by the signal's path.
     pub signals: BTreeMap<String, serde_json::Value>,
+    /// Whether the rule can select other services too, by a pattern, a list or labels.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
+    /// The state of each queue, if the rule's `queue` is a pattern or a list. The first is the most
+    /// urgent, and `state`, `holds` and `signals` are its.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queues: Vec<RuleQueueView>,
+}
+
+/// The state of a rule for one of the queues that it selects.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RuleQueueView {
+    pub name: QueueName,
+    pub state: RuleState,
+    /// When the rule began to fire for this queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Millis>,
+}
+
+impl RuleState {
+    pub fn is_firing(self) -> bool {
+        matches!(self, Self::Firing | Self::Trying)
+    }
+
+    /// Ranks the states for summing several up, the most urgent lowest. A rule thus counts as
+    /// disabled or without data only if it is so wherever else it applies.
+    pub fn urgency(self) -> u8 {
+        match self {
+            Self::Firing => 0,
+            Self::Trying => 1,
+            Self::Pending => 2,
+            Self::Quiet => 3,
+            Self::Frozen => 4,
+            Self::NoData => 5,
+            Self::Disabled => 6,
+        }
+    }
 }
 
 string_enum! {
@@ -330,7 +367,7 @@ impl QueueView {
 impl RuleView {
     /// Returns whether the rule fires, and not as a dry run.
     pub fn acts(&self) -> bool {
-        matches!(self.state, RuleState::Firing | RuleState::Trying) && !self.dry_run
+        self.state.is_firing() && !self.dry_run
     }
 }
 

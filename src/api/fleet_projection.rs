@@ -3,15 +3,16 @@
 //! are due.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::fleet::{
     AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, InstanceView,
-    OverrideView, QueueView, RuleState, RuleView, ScheduleView, ServiceView,
+    OverrideView, QueueView, ScheduleView, ServiceView,
 };
 use super::fleet_schedule::Refresh;
 use super::limits::limit_views;
+use super::rule_views::RuleProjection;
 use super::schedules::{schedule_views, service_schedules};
 use super::summary::{Pause, ServiceSummary};
 use super::view::{Table, View, ViewChange};
@@ -21,10 +22,8 @@ use crate::domain::fleet::{
 };
 use crate::domain::limits::Tenant;
 use crate::domain::probe::ProbeState;
-use crate::domain::rules::{Evaluation, Rule};
 use crate::events::{
-    Command, DecisionSource, HealthStatus, InstanceId, Millis, Override, QueueName, RuleName,
-    ServiceName, mask,
+    DecisionSource, HealthStatus, InstanceId, Millis, QueueName, RuleName, ServiceName, mask,
 };
 
 /// The fleet's view names at most this many groups in trouble.
@@ -39,10 +38,6 @@ pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<V
     if due.services.is_empty() {
         return;
     }
-    let mut rules = BTreeMap::<&ServiceName, Vec<&Rule>>::new();
-    for rule in &fleet.settings().rules {
-        rules.entry(&rule.service).or_default().push(rule);
-    }
     let schedules = schedule_views(fleet, now);
     for service in due.services {
         let projection = ServiceProjection {
@@ -52,7 +47,7 @@ pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<V
             evidence: service.evidence(),
             signals: fleet.signals(service, now),
         };
-        let view = projection.service_view(rules.get(service.name()).map_or(&[], Vec::as_slice));
+        let view = projection.service_view();
         let summary = ServiceSummary::new(&view, service_pause(service), |queue| {
             let lag = fleet.lag().queue(queue.group.as_ref()?, &queue.topics)?;
             Some((lag.status, lag.reason))
@@ -81,9 +76,6 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         let probe = fleet.dependencies().get(&dependency.name).unwrap_or(&unprobed);
         (dependency.name.clone(), probe_view(probe, now))
     });
-    // A rule is idle if Weir has never seen its service, whose name may be mistyped.
-    let idle_rules =
-        settings.rules.iter().filter(|rule| fleet.services().get_known(&rule.service).is_none());
     let mut groups = group_concerns(fleet);
     let groups_total = groups.len();
     groups.truncate(MAX_GROUPS);
@@ -101,7 +93,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         behind: behind.collect(),
         overrides: override_views(fleet.overrides()),
         dependencies: dependencies.collect(),
-        idle_rules: idle_rules.map(|rule| rule.name.clone()).collect(),
+        idle_rules: idle_rules(fleet),
     }
 }
 
@@ -113,6 +105,22 @@ fn group_concerns(fleet: &Fleet) -> Vec<GroupConcern> {
     let mut concerns: Vec<_> = others.filter_map(|lag| GroupConcern::new(lag)).collect();
     concerns.sort_by_key(|concern| (concern.severity, Reverse(concern.lag)));
     concerns
+}
+
+/// Returns the rules that select no known service, and so may have a typing error. A pattern is
+/// under no such suspicion while Weir knows no service at all.
+fn idle_rules(fleet: &Fleet) -> Vec<RuleName> {
+    let mut known = fleet.services().iter().filter(|service| service.is_known()).peekable();
+    let is_any_known = known.peek().is_some();
+    let rules = (fleet.settings().rules.iter())
+        .filter(|rule| rule.selector().is_some_and(|it| is_any_known || it.exact().is_some()));
+    let mut idle: BTreeSet<_> = rules.clone().map(|rule| &rule.name).collect();
+    for matched in known.flat_map(|service| service.rules().matches()) {
+        if idle.remove(&matched.rule.name) && idle.is_empty() {
+            break;
+        }
+    }
+    rules.filter(|rule| idle.contains(&rule.name)).map(|rule| rule.name.clone()).collect()
 }
 
 /// One service, with what the parts of its view have in common.
@@ -129,7 +137,7 @@ struct ServiceProjection<'a> {
 }
 
 impl ServiceProjection<'_> {
-    fn service_view(&self, rules: &[&Rule]) -> ServiceView {
+    fn service_view(&self) -> ServiceView {
         let Self { service, signals, .. } = *self;
         let membership = service.membership();
         let instances: Vec<_> = membership
@@ -145,14 +153,6 @@ impl ServiceProjection<'_> {
             instances.iter().filter_map(|instance| instance.control).max(),
             queues.iter().any(|queue| queue.unapplied.is_some()),
         );
-        // A claim is what a firing rule demands of the service. A claim with no rule in the config
-        // file is that of a removed rule, or of a policy, which is a rule written in Rust.
-        let policies = service
-            .rules()
-            .claims()
-            .keys()
-            .filter(|name| !rules.iter().any(|rule| rule.name == **name));
-        let rules = rules.iter().map(|rule| self.rule_view(&rule.name, Some(rule)));
         let tenant = Tenant::Service(service.name().to_string());
         ServiceView {
             name: service.name().clone(),
@@ -174,7 +174,7 @@ impl ServiceProjection<'_> {
                 .map(|name| (name.clone(), signals.dependency(name).unwrap_or_default()))
                 .collect(),
             overrides: override_views(service.overrides()),
-            rules: rules.chain(policies.map(|name| self.rule_view(name, None))).collect(),
+            rules: RuleProjection { fleet: self.fleet, service, signals }.views(),
             limits: limit_views(self.fleet.limit_alerts().of(&tenant)),
             schedules: service_schedules(self.fleet, service, self.schedules),
             windows: membership.history().windows(signals.now()),
@@ -265,9 +265,7 @@ impl ServiceProjection<'_> {
     }
 
     fn autoscale_view(&self, queue: &QueueName) -> Option<AutoscaleView> {
-        let mut configs = self.fleet.settings().autoscalers.iter();
-        let config = configs
-            .find(|config| config.service == *self.service.name() && config.queue == *queue)?;
+        let config = self.service.autoscaled_queues().iter().find(|it| it.queue == *queue)?;
         let recommendation = self.service.recommendation(config, self.signals.now());
         Some(AutoscaleView {
             min: config.min,
@@ -280,42 +278,6 @@ impl ServiceProjection<'_> {
             reason: recommendation.reason,
             figures: recommendation.stats,
         })
-    }
-
-    /// Returns the view of a rule, or with no `rule` that of a policy written in Rust.
-    fn rule_view(&self, name: &RuleName, rule: Option<&Rule>) -> RuleView {
-        let (service, fleet_overrides) = (self.service, self.fleet.overrides());
-        let claim = service.rules().claims().get(name);
-        let evaluation =
-            rule.filter(|_| service.is_known()).map(|rule| self.signals.evaluate(rule));
-        let Evaluation { is_true, signals } = evaluation.unwrap_or_default();
-        let is_freeze = |request: &Override| request.command == Command::Freeze;
-        // This is the `disable-rule` or `freeze` override that keeps the rule from acting.
-        let held_by = find_override(fleet_overrides, |request| request.rule.as_ref() == Some(name))
-            .or_else(|| find_override(service.overrides(), is_freeze))
-            .or_else(|| find_override(fleet_overrides, is_freeze));
-        // A streak runs while the condition is true but has not yet been so for long enough to
-        // fire. A claim is `trying` while it lets one consumer run as a trial, in place of a pause.
-        let streak = service.rules().streaks().get(name);
-        let state = match claim {
-            _ if fleet_overrides.disables(name) => RuleState::Disabled,
-            Some(claim) if claim.trying => RuleState::Trying,
-            Some(_) => RuleState::Firing,
-            None if held_by.is_some() => RuleState::Frozen,
-            None if is_true.is_none() => RuleState::NoData,
-            None if streak.is_some_and(|streak| streak.is_running()) => RuleState::Pending,
-            None => RuleState::Quiet,
-        };
-        RuleView {
-            name: name.clone(),
-            state,
-            since: claim.map(|claim| claim.since),
-            held_by,
-            when: rule.map(|rule| rule.when.source().to_owned()),
-            dry_run: rule.is_some_and(|rule| rule.dry_run),
-            holds: is_true,
-            signals,
-        }
     }
 }
 
@@ -347,17 +309,7 @@ fn override_views(overrides: &Overrides) -> Vec<OverrideView> {
     overrides.iter().map(|active| override_view(overrides, active)).collect()
 }
 
-fn find_override(
-    overrides: &Overrides,
-    matches: impl Fn(&Override) -> bool,
-) -> Option<OverrideView> {
-    overrides
-        .iter()
-        .find(|active| matches(&active.request))
-        .map(|active| override_view(overrides, active))
-}
-
-fn override_view(overrides: &Overrides, active: &ActiveOverride) -> OverrideView {
+pub(super) fn override_view(overrides: &Overrides, active: &ActiveOverride) -> OverrideView {
     OverrideView {
         id: overrides.unique_id(active),
         request: active.request.clone(),

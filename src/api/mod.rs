@@ -21,6 +21,7 @@ pub mod overview;
 pub mod queries;
 pub mod responses;
 pub mod row;
+pub mod rule_views;
 pub mod rules;
 pub mod schedules;
 pub mod search;

@@ -2,7 +2,7 @@
 //! first, and which overrides are in force.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -52,7 +52,7 @@ pub struct Overview {
     pub overrides_total: usize,
     /// Whether the whole fleet is frozen.
     pub frozen: bool,
-    // These are the rules whose service has never been seen, which may be a typing error.
+    // These are the rules that select no known service, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
     pub idle_rules_total: usize,
     /// The limits that tenants are at, the oldest first.
@@ -214,6 +214,7 @@ impl FleetSummary {
 
     fn counts(&self) -> Counts {
         let mut all = Counts { services: self.services.len(), ..Counts::default() };
+        let mut firing = BTreeSet::new();
         for ServiceSummary { row, pauses, rules, .. } in &self.services {
             *match row.severity {
                 Severity::Critical => &mut all.critical,
@@ -229,8 +230,9 @@ impl FleetSummary {
             all.lag = all.lag.into_iter().chain(row.lag).reduce(u64::saturating_add);
             all.upper_bound |= row.upper_bound;
             // A rule `acts` if it fires, and is no dry run.
-            all.firing_rules += rules.iter().filter(|rule| rule.acts()).count();
+            firing.extend(rules.iter().filter(|rule| rule.acts()).map(|rule| &rule.name));
         }
+        all.firing_rules = firing.len();
         all
     }
 

@@ -1,14 +1,21 @@
-//! Builds the API's list of all rules, including *idle* ones, whose service Weir has never seen.
+//! Builds the API's list of all rules, including *idle* ones, which select no service that Weir
+//! knows. A *shared* rule is one that can select several services, and has a state for each.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::fleet::{RuleState, RuleView};
+use super::explain::is_firing;
+use super::fleet::{FleetView, RuleState, RuleView};
 use super::overview::FleetSummary;
+use super::wording::first_names;
+use crate::domain::fleet::counted;
 use crate::domain::rules::{Rule, RuleAction};
-use crate::events::{Command, QueueName, ServiceName};
+use crate::events::{Command, RuleName};
+
+/// A row names at most this many of the places where its rule fires.
+const MAX_NAMED: usize = 5;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct RulePage {
@@ -21,55 +28,149 @@ pub struct RulePage {
 pub struct RuleRow {
     #[serde(flatten)]
     pub rule: RuleView,
-    pub service: ServiceName,
-    pub queue: Option<QueueName>,
+    /// The service. In a row with `matches`, it is the rule's selector in words.
+    pub service: String,
+    /// The rule's `queue`: a name, a pattern, or several with commas between them.
+    pub queue: Option<String>,
     /// What the rule does when it fires, or null for a policy.
     pub action: Option<RuleAction>,
     pub consumers: Option<u32>,
-    /// Whether the rule's service is unknown to Weir.
+    /// Whether the rule selects no service that Weir knows.
     pub idle: bool,
+    /// Set if the row sums up all that a rule selects. Its `state` is then the most urgent one.
+    pub matches: Option<RuleMatches>,
 }
 
-/// Joins the states of the rules with their configuration.
-pub fn rule_rows(FleetSummary { fleet, services }: FleetSummary, rules: &[Rule]) -> Vec<RuleRow> {
-    let idle: BTreeSet<_> = fleet.idle_rules.iter().collect();
-    let row = |service: &ServiceName, view: RuleView, rule: Option<&Rule>| RuleRow {
-        service: service.clone(),
-        queue: rule.and_then(|rule| rule.queue.clone()),
-        action: rule.map(|rule| rule.action),
-        consumers: rule.and_then(|rule| rule.consumers),
-        idle: idle.contains(&view.name),
-        rule: view,
-    };
-    let mut unseen: BTreeMap<_, _> = rules.iter().map(|rule| (&rule.name, rule)).collect();
-    let mut rows = Vec::new();
-    for summary in services {
-        for view in summary.rules {
-            let rule = unseen.remove(&view.name);
-            rows.push(row(&summary.row.name, view, rule));
+/// All that one rule selects.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RuleMatches {
+    pub total: usize,
+    /// How many are in each state.
+    pub states: BTreeMap<RuleState, usize>,
+    /// The same in words, with the first few where the rule fires.
+    pub summary: String,
+}
+
+impl RuleMatches {
+    /// `noun` is what is counted, and `firing` has the first of those for which the rule fires.
+    pub fn new(noun: &str, states: BTreeMap<RuleState, usize>, firing: &[&str]) -> Self {
+        let total = states.values().sum();
+        let count = |state| states.get(&state).copied().unwrap_or(0);
+        let mut parts = Vec::new();
+        if let all @ 1.. = count(RuleState::Firing) + count(RuleState::Trying) {
+            parts.push(format!("{all} firing ({})", first_names(firing, MAX_NAMED, all)));
+        }
+        let mut others = Vec::from_iter(states.iter().filter(|(state, _)| !state.is_firing()));
+        others.sort_by_key(|(state, _)| state.urgency());
+        parts.extend(others.into_iter().map(|(state, count)| format!("{count} {state}")));
+        let summary = match total {
+            0 => format!("no {noun}"),
+            _ => format!("{}: {}", counted(total, noun), parts.join(", ")),
+        };
+        Self { total, states, summary }
+    }
+}
+
+impl RuleRow {
+    fn new(service: String, view: RuleView, rule: Option<&Rule>, idle: bool) -> Self {
+        Self {
+            service,
+            queue: rule.and_then(|rule| Some(rule.queue.as_ref()?.to_string())),
+            action: rule.map(|rule| rule.action),
+            consumers: rule.and_then(|rule| rule.consumers),
+            idle,
+            matches: None,
+            rule: view,
         }
     }
-    // The rules that are left appear in no service's summary, so their states are worked out here.
-    let freeze = fleet.overrides.iter().find(|one| one.request.command == Command::Freeze);
-    rows.extend(unseen.into_values().map(|rule| {
-        let mut active = fleet.overrides.iter();
-        // Of the overrides in force, only a `disable-rule` names a rule.
-        let disabling = active.find(|one| one.request.rule.as_ref() == Some(&rule.name));
-        let view = RuleView {
-            name: rule.name.clone(),
-            state: match (disabling, freeze) {
-                (Some(_), _) => RuleState::Disabled,
-                (None, Some(_)) => RuleState::Frozen,
-                (None, None) => RuleState::NoData,
-            },
-            held_by: disabling.or(freeze).cloned(),
-            since: None,
-            when: Some(rule.when.source().into()),
-            dry_run: rule.dry_run,
-            holds: None,
-            signals: BTreeMap::new(),
-        };
-        row(&rule.service, view, Some(rule))
-    }));
+
+    /// Returns whether the rule is in this state, for any service that the row covers.
+    pub fn has_state(&self, state: RuleState) -> bool {
+        self.rule.state == state
+            || self.matches.as_ref().is_some_and(|all| all.states.contains_key(&state))
+    }
+}
+
+/// Joins the states of the rules with their configuration. A shared rule has one row, or with
+/// `by_service` a row for each service that it selects.
+pub fn rule_rows(
+    FleetSummary { fleet, services }: FleetSummary,
+    rules: &[Rule],
+    by_service: bool,
+) -> Vec<RuleRow> {
+    let idle: BTreeSet<_> = fleet.idle_rules.iter().collect();
+    let configs: BTreeMap<_, _> = rules.iter().map(|rule| (&rule.name, rule)).collect();
+    let mut views = BTreeMap::<RuleName, Vec<(String, RuleView)>>::new();
+    for summary in services {
+        let resting = summary.resting_rules.iter().flat_map(|(state, names)| {
+            let rules = names.iter().filter_map(|name| configs.get(name));
+            rules.map(move |rule| plain_view(rule, *state))
+        });
+        for view in summary.rules.into_iter().chain(resting) {
+            views.entry(view.name.clone()).or_default().push((summary.row.name.to_string(), view));
+        }
+    }
+    let mut rows = Vec::new();
+    for rule in rules {
+        let own = views.remove(&rule.name).unwrap_or_default();
+        let row =
+            |service, view| RuleRow::new(service, view, Some(rule), idle.contains(&rule.name));
+        match rule.only_service() {
+            Some(service) if own.is_empty() => {
+                rows.push(row(service.to_owned(), fleet_wide_view(rule, &fleet)));
+            }
+            None if own.is_empty() || !by_service => {
+                let (view, matches) = sum_up(fleet_wide_view(rule, &fleet), &own);
+                rows.push(RuleRow { matches: Some(matches), ..row(rule.scope(), view) });
+            }
+            _ => rows.extend(own.into_iter().map(|(service, view)| row(service, view))),
+        }
+    }
+    // What is left are the policies, and removed rules that a freeze keeps firing.
+    let others = views.into_values().flatten();
+    rows.extend(others.map(|(service, view)| RuleRow::new(service, view, None, false)));
     rows
+}
+
+/// Merges a rule's views for single services into `view`.
+fn sum_up(mut view: RuleView, own: &[(String, RuleView)]) -> (RuleView, RuleMatches) {
+    let mut states = BTreeMap::<RuleState, usize>::new();
+    for (_, one) in own {
+        *states.entry(one.state).or_default() += 1;
+    }
+    view.state = states.keys().copied().min_by_key(|state| state.urgency()).unwrap_or(view.state);
+    view.since = own.iter().filter_map(|(_, one)| one.since).min();
+    let firing = own.iter().filter(|(_, one)| is_firing(one)).map(|(service, _)| service.as_str());
+    (view, RuleMatches::new("service", states, &Vec::from_iter(firing)))
+}
+
+fn plain_view(rule: &Rule, state: RuleState) -> RuleView {
+    RuleView {
+        name: rule.name.clone(),
+        state,
+        held_by: None,
+        since: None,
+        when: Some(rule.when.source().into()),
+        dry_run: rule.dry_run,
+        holds: (state == RuleState::Quiet).then_some(false),
+        signals: BTreeMap::new(),
+        shared: rule.only_service().is_none(),
+        queues: Vec::new(),
+    }
+}
+
+/// Returns a rule's view as far as it follows from the overrides for the whole fleet.
+fn fleet_wide_view(rule: &Rule, fleet: &FleetView) -> RuleView {
+    let find = |command, rule: Option<&RuleName>| {
+        let mut active = fleet.overrides.iter();
+        active.find(|one| one.request.command == command && one.request.rule.as_ref() == rule)
+    };
+    let (disabling, freeze) =
+        (find(Command::DisableRule, Some(&rule.name)), find(Command::Freeze, None));
+    let state = match (disabling, freeze) {
+        (Some(_), _) => RuleState::Disabled,
+        (None, Some(_)) => RuleState::Frozen,
+        (None, None) => RuleState::NoData,
+    };
+    RuleView { held_by: disabling.or(freeze).cloned(), ..plain_view(rule, state) }
 }

@@ -8,12 +8,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::fleet::{ControlState, OverrideView, QueueView, RuleView, ServiceView, Severity};
+use super::fleet::{
+    ControlState, OverrideView, QueueView, RuleState, RuleView, ServiceView, Severity,
+};
+use super::wording::for_queues;
 use crate::domain::delivery::LetterFigures;
 use crate::domain::fleet::counted;
 use crate::events::{
     Command, DecisionSource, DependencyName, DependencyStatus, GroupStatus, Millis, QueueName,
-    ServiceName, ServiceStatus,
+    RuleName, ServiceName, ServiceStatus,
 };
 
 /// A summary keeps only this many concerns, the worst ones. A concern is one phrase about what is
@@ -85,7 +88,12 @@ pub struct ServiceSummary {
     pub terms: String,
     pub pauses: Vec<Pause>,
     pub overrides: Vec<OverrideView>,
+    /// The rules, apart from the resting ones.
     pub rules: Vec<RuleView>,
+    /// The rules for many services that are quiet here or have no data. Most rules are, so only
+    /// their names are kept.
+    #[serde(default, rename = "resting", skip_serializing_if = "BTreeMap::is_empty")]
+    pub resting_rules: BTreeMap<RuleState, Vec<RuleName>>,
     pub dependencies: BTreeMap<DependencyName, DependencyStatus>,
 }
 
@@ -136,9 +144,17 @@ impl ServiceSummary {
             terms: names.collect::<Vec<_>>().join("\t"),
             pauses: pause.map_or_else(|| queue_pauses(view), |whole| vec![whole]),
             overrides: view.overrides.clone(),
-            rules: view.rules.clone(),
+            rules: Vec::new(),
+            resting_rules: BTreeMap::new(),
             dependencies: view.dependencies.clone(),
         };
+        for rule in &view.rules {
+            if rule.shared && matches!(rule.state, RuleState::Quiet | RuleState::NoData) {
+                summary.resting_rules.entry(rule.state).or_default().push(rule.name.clone());
+            } else {
+                summary.rules.push(rule.clone());
+            }
+        }
         summary.check_instances(view);
         // A limit alert stays listed for a while after the service has left the limit.
         for limit in &view.limits {
@@ -304,7 +320,7 @@ impl ServiceSummary {
             if !self.pauses.iter().any(is_by_rule) {
                 self.add_concern(
                     Severity::Warning,
-                    format!("rule {} is {}", rule.name, rule.state),
+                    format!("rule {} is {}{}", rule.name, rule.state, for_queues(rule)),
                 );
             }
         }
@@ -321,6 +337,9 @@ impl ServiceSummary {
                 }
                 (Command::Scale, Some(total)) => format!("scaled to {total} by an override"),
                 (Command::Freeze, _) => "its automation is frozen".into(),
+                (Command::DisableRule, _) if let Some(rule) = &request.rule => {
+                    format!("rule {rule} is switched off for it")
+                }
                 (Command::Resume, _) => "a forced resume overrules its rules".into(),
                 _ => continue,
             };

@@ -71,7 +71,11 @@ pub fn suggestions(explainer: Explainer) -> Vec<(String, Override)> {
     }
     for rule in explainer.service.rules.iter().filter(|rule| is_firing(rule) && !rule.dry_run) {
         let request = Override { rule: Some(rule.name.clone()), ..temporary(Command::DisableRule) };
-        all.push((format!("switch rule {} off for {TTL}", rule.name), request));
+        // Switching a shared rule off for all its services is more than this one service needs.
+        let service = rule.shared.then(|| explainer.service.name.clone());
+        let scope = service.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
+        let request = Override { service, ..request };
+        all.push((format!("switch rule {} off{scope} for {TTL}", rule.name), request));
     }
     let schedules = explainer.service.schedules.iter();
     for schedule in schedules.filter(|it| it.state == ScheduleState::Open && !it.dry_run) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::fleet::{AutoscaleView, FleetView};
+use super::fleet::{AutoscaleView, FleetView, RuleView};
 use crate::domain::fleet::who;
 use crate::domain::spelling::nearest;
 use crate::events::Span;
@@ -59,6 +59,7 @@ pub fn override_label(request: &Override) -> String {
 pub fn target(service: Option<&str>, queue: Option<&str>, rule: Option<&str>) -> String {
     match (service, queue, rule) {
         (Some(service), Some(queue), _) => format!("{service}/{queue}"),
+        (Some(service), None, Some(rule)) => format!("{rule} on {service}"),
         (.., Some(name)) | (Some(name), ..) => name.into(),
         _ => "the fleet".into(),
     }
@@ -115,6 +116,27 @@ pub fn override_effect(request: &Override) -> String {
         (Command::Freeze, _) => "frozen".into(),
         (Command::DisableRule, _) => "switched off".into(),
         (command, _) => command.to_string(),
+    }
+}
+
+/// Returns a suffix such as " for queues a, b", which names the queues that are in the rule's own
+/// state. It is empty unless the rule has a state for each queue.
+pub fn for_queues(rule: &RuleView) -> String {
+    let same = rule.queues.iter().filter(|queue| queue.state == rule.state);
+    match &Vec::from_iter(same.map(|queue| queue.name.as_str()))[..] {
+        [] => String::new(),
+        [one] => format!(" for queue {one}"),
+        all => format!(" for queues {}", first_names(all, 5, all.len())),
+    }
+}
+
+/// Lists the values that a rule has read. If it has a state for each queue, they are of the queue
+/// that is named before them.
+pub fn rule_details(rule: &RuleView) -> String {
+    let values = signal_values(&rule.signals).join(", ");
+    match rule.queues.first() {
+        Some(queue) if !values.is_empty() => format!("queue {}: {values}", queue.name),
+        _ => values,
     }
 }
 

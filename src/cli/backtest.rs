@@ -32,6 +32,8 @@ use crate::runtime::backtest::{
 const DEFAULT_SINCE: Span = Span::from_secs(3_600);
 /// A longer gap in the journal is reported. A running Weir writes to it twice a second.
 const MAX_GAP: Millis = 15_000;
+/// The notes name at most this many autoscalers that lacked data.
+const MAX_UNMEASURED: usize = 5;
 
 #[derive(clap::Args)]
 #[command(mut_arg("config", |config| config.required(true).help("The config file to try")))]
@@ -234,12 +236,20 @@ fn notes(report: &BacktestReport, range: TimeRange, start_state: StartState) -> 
         let paths = Vec::from_iter(paths.iter().cloned()).join(", ");
         format!("Rule {rule} was not fully tried. Never recorded in the range: {paths}.")
     }));
-    notes.extend(report.unmeasured_autoscalers.iter().map(|one| {
+    let unmatched = report.unmatched_rules.iter();
+    notes.extend(unmatched.map(|rule| format!("Rule {rule} selected no service in the range.")));
+    notes.extend(report.unmeasured_autoscalers.iter().take(MAX_UNMEASURED).map(|one| {
         format!(
             "The autoscaler of {}, queue {}, was not tried: {}.",
             one.service, one.queue, one.reason
         )
     }));
+    if let more @ 1.. = report.unmeasured_autoscalers.len().saturating_sub(MAX_UNMEASURED) {
+        notes.push(format!(
+            "Nor were those of {}; --json lists them.",
+            pluralize(more, "more queue", "more queues")
+        ));
+    }
     notes.extend(report.untried_sections.iter().map(|name| {
         format!(
             "The change to [{name}] was not tried: letters and alarms go as they were recorded."

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use crate::api::wording::suggestion;
 use crate::domain::delivery::{AlarmSettings, Receiver};
 use crate::domain::rules::{Action, Field, Rule, Signal, Value};
-use crate::domain::scaling::Autoscale;
 use crate::domain::settings::Settings;
 use crate::domain::spelling::nearest;
 use crate::events::{QueueName, ServiceName};
@@ -14,10 +13,20 @@ pub fn lints(settings: &Settings) -> Vec<String> {
     let mut all = Vec::new();
     for (index, rule) in settings.rules.iter().enumerate() {
         let mut lints = BTreeSet::new();
-        lints.extend(check_target(settings, &rule.service, rule.queue.as_ref(), false));
+        // Only plain names are checked here. What a pattern selects is known to a running Weir.
+        let own_queue: Option<QueueName> =
+            rule.queue.as_ref().and_then(|queue| queue.exact()?.parse().ok());
+        for service in rule.selector().into_iter().flat_map(|selector| selector.names()) {
+            let own_queue = rule.only_service().and(own_queue.as_ref());
+            lints.extend(check_target(settings, &service, own_queue, false));
+            for signal in rule.when.signals().filter(|signal| signal.service.is_none()) {
+                let queue = signal.queue.as_ref().or(own_queue);
+                lints.extend(check_target(settings, &service, queue, needs_group(&signal.field)));
+            }
+        }
         for signal in rule.when.signals() {
-            let (service, queue) = subject(rule, signal);
-            lints.extend(check_target(settings, service, queue, needs_group(&signal.field)));
+            let (Some(other), queue) = (&signal.service, signal.queue.as_ref()) else { continue };
+            lints.extend(check_target(settings, other, queue, needs_group(&signal.field)));
         }
         lints.extend(check_condition(rule));
         let is_same = |other: &&Rule| Rule { name: rule.name.clone(), ..(*other).clone() } == *rule;
@@ -28,9 +37,11 @@ pub fn lints(settings: &Settings) -> Vec<String> {
         );
         all.extend(lints.into_iter().map(|lint| format!("rule {:?} {lint}", rule.name)));
     }
-    for Autoscale { service, queue, .. } in &settings.autoscalers {
-        let lint = check_target(settings, service, Some(queue), true);
-        all.extend(lint.map(|lint| format!("the autoscaler of {service:?} {lint}")));
+    for entry in &settings.autoscalers {
+        for service in entry.selector().names() {
+            let lint = check_target(settings, &service, entry.only_queue().as_ref(), true);
+            all.extend(lint.map(|lint| format!("the autoscaler of {service:?} {lint}")));
+        }
     }
     // A source is another framework's dead-letter topic, which Weir adopts.
     for source in &settings.letters.source {
@@ -56,16 +67,8 @@ fn check_receiver(alarms: &AlarmSettings, one: &Receiver) -> impl Iterator<Item 
     .flatten()
 }
 
-/// Returns the service and the queue that a signal is read from. A signal is a value in a rule's
-/// condition, such as `lag`.
-fn subject<'a>(rule: &'a Rule, signal: &'a Signal) -> (&'a ServiceName, Option<&'a QueueName>) {
-    match &signal.service {
-        Some(other) => (other, signal.queue.as_ref()),
-        None => (&rule.service, signal.queue.as_ref().or(rule.queue.as_ref())),
-    }
-}
-
-/// Returns whether a signal is measured from the offsets of a queue's consumer group.
+/// Returns whether a signal, a value in a rule's condition, is measured from the offsets of a
+/// queue's consumer group.
 fn needs_group(field: &Field) -> bool {
     use Field::*;
     matches!(field, Lag | AgeMs | DrainMs | LagStatus | Partitions)
@@ -105,19 +108,22 @@ fn check_condition(rule: &Rule) -> Option<String> {
     let is_lag = |signal: &Signal| matches!(signal.field, Field::Lag | Field::AgeMs);
     let grows_in_its_pause = |signal: &Signal| {
         use Field::{LettersDepth, LettersOldestAgeMs, LettersWaiting};
-        let (service, queue) = subject(rule, signal);
         let is_letters = matches!(signal.field, LettersWaiting | LettersDepth | LettersOldestAgeMs);
-        *service == rule.service
+        let is_own_queue = match &signal.queue {
+            Some(queue) => rule.queue.as_ref().is_some_and(|own| own.matches(queue)),
+            None => signal.service.is_none(),
+        };
+        signal.service.as_deref().is_none_or(|other| rule.only_service() == Some(other))
             && match &rule.queue {
                 None => is_lag(signal) || is_letters,
-                Some(paused) => is_lag(signal) && queue == Some(paused),
+                Some(_) => is_lag(signal) && is_own_queue,
             }
     };
     // A huge value for every signal stands for what a long pause leads to.
     let fires_when_high =
         || rule.when.evaluate(|_| Some(Value::Number(1e15))).is_true == Some(true);
     // With `try_after`, the rule lets one consumer run after a while, so the signal can fall.
-    let is_stuck = rule.wish().action == Action::Pause
+    let is_stuck = rule.wish(None).action == Action::Pause
         && rule.try_after.is_none()
         && rule.when.signals().all(grows_in_its_pause)
         && fires_when_high();

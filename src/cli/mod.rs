@@ -19,6 +19,7 @@ mod overrides;
 mod paging;
 mod program;
 mod range;
+mod rules;
 mod run;
 mod scan;
 mod schemas;

@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::exit::Exit;
 use super::{
     alarms, backtest, check, decisions, doctor, explain, groups, letters, metrics, output,
-    overrides, run, schemas, status, topics,
+    overrides, rules, run, schemas, status, topics,
 };
 use crate::domain::fleet::policy::Policy;
 
@@ -50,6 +50,8 @@ enum Command {
     Explain(explain::Args),
     #[command(flatten)]
     Override(Box<overrides::Command>),
+    /// List the rules: what each selects, and where it fires.
+    Rules(rules::Args),
     /// List what Weir decided and why, newest first.
     Decisions(decisions::Decisions),
     /// List the input records that were not valid, newest first.
@@ -136,6 +138,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Override(command) => overrides::run(*command).await,
                 Command::Decisions(args) => decisions::decisions(args).await,
                 Command::Rejected(args) => decisions::rejected(args).await,
+                Command::Rules(args) => rules::run(args).await,
                 Command::Groups(args) => groups::run(args).await,
                 Command::Completions { shell } => completions(shell),
                 Command::Check(args) => check::run(args, &policies),

@@ -10,8 +10,8 @@ use crate::api::fleet::{
 };
 use crate::api::limits::LimitView;
 use crate::api::wording::{
-    autoscaler_state, dry_run_suffix, fleet_warning, override_label, pluralize, rounded,
-    signal_values,
+    autoscaler_state, dry_run_suffix, fleet_warning, for_queues, override_label, pluralize,
+    rounded, rule_details,
 };
 use crate::events::{DecisionSource, DependencyStatus, Millis, ServiceName, ServiceStatus};
 
@@ -182,9 +182,9 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
     let rule = |rule: &RuleView| {
         [
             rule.name.to_string(),
-            format!("{}{}", rule.state, dry_run_suffix(rule.dry_run)),
+            format!("{}{}{}", rule.state, for_queues(rule), dry_run_suffix(rule.dry_run)),
             or_dash(rule.when.as_ref()),
-            signal_values(&rule.signals).join(", "),
+            rule_details(rule),
         ]
     };
     let autoscalers = service.queues.iter().filter_map(|queue| {

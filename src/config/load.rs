@@ -80,7 +80,7 @@ impl Config {
         let rule_names = file.rule.iter().map(|rule| &rule.get_ref().name);
         let taken = Vec::from_iter(rule_names.chain(policies).cloned());
         lines.check_unique("schedule", &file.schedule, |it| it.name.clone(), &taken)?;
-        let queue_name = |it: &Autoscale| format!("{}/{}", it.service, it.queue);
+        let queue_name = |it: &Autoscale| format!("{}/{}", it.selector(), it.queue);
         lines.check_unique("autoscaled queue", &file.autoscale, queue_name, &[])?;
 
         let dependencies = lines.check_each(file.dependency, Dependency::validate)?;

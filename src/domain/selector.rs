@@ -10,9 +10,10 @@ use std::str::FromStr;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::events::{Invalid, ServiceName, lenient, limits};
+use crate::events::{Invalid, Labels, ServiceName, limits};
 
 const MAX_PATTERNS: usize = 1_000;
 
@@ -156,8 +157,16 @@ impl Serialize for Patterns {
 
 impl<'de> Deserialize<'de> for Patterns {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let texts = lenient::texts(from)?.unwrap_or_default();
-        let patterns: Result<_, _> = texts.iter().map(|text| Pattern::new(text)).collect();
+        // A label's value may be written as a number or a boolean.
+        let pattern = |value: &Value| match value {
+            Value::String(text) => Pattern::new(text),
+            Value::Number(_) | Value::Bool(_) => Pattern::new(&value.to_string()),
+            _ => Err(Invalid::new("expected a name, a pattern, or a list of them")),
+        };
+        let patterns = match Value::deserialize(from)? {
+            Value::Array(all) => all.iter().map(pattern).collect(),
+            one => pattern(&one).map(|one| vec![one]),
+        };
         patterns.map(Self).map_err(D::Error::custom)
     }
 }
@@ -173,16 +182,12 @@ impl utoipa::PartialSchema for Patterns {
 impl utoipa::ToSchema for Patterns {}
 
 impl<'a> ServiceSelector<'a> {
-    pub fn matches(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
+    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
         self.specificity(name, labels).is_some()
     }
 
     /// Returns how narrowly this selects the service, or `None` if it does not select it.
-    pub fn specificity(
-        &self,
-        name: &str,
-        labels: &BTreeMap<String, String>,
-    ) -> Option<Specificity> {
+    pub fn specificity(&self, name: &str, labels: &Labels) -> Option<Specificity> {
         let by_name =
             self.service.map_or(Some(Specificity::default()), |it| it.specificity(name))?;
         let has_labels = (self.labels.iter())
@@ -238,7 +243,7 @@ impl fmt::Display for ServiceSelector<'_> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 

@@ -25,7 +25,7 @@ string_enum! {
         Clear = "clear",
         /// Removes a service or a queue that has no live instance.
         Forget = "forget",
-        /// Switches one rule off.
+        /// Switches one rule off, for one service or for all.
         DisableRule = "disable-rule",
         /// Switches one rule on again.
         EnableRule = "enable-rule",
@@ -54,8 +54,8 @@ impl Command {
             Self::Scale => (&["service", "consumers"], &["queue", "ttl"]),
             Self::Clear => (&["service"], &["queue", "overrideId"]),
             Self::Forget => (&["service"], &["queue"]),
-            Self::DisableRule => (&["rule"], &["ttl"]),
-            Self::EnableRule => (&["rule"], &[]),
+            Self::DisableRule => (&["rule"], &["service", "ttl"]),
+            Self::EnableRule => (&["rule"], &["service"]),
             Self::Freeze => (&[], &["service", "ttl"]),
             Self::Unfreeze => (&[], &["service"]),
             Self::Replay | Self::Discard => (

@@ -72,10 +72,14 @@ pub enum Command {
         options: SendOptions,
     },
     /// Switch a rule off, and release what it has paused or scaled
-    #[command(after_help = help("weir disable-rule db-down --for 1h --reason 'the probe is wrong'"))]
+    #[command(after_help = help("weir disable-rule db-down --for 1h --reason 'the probe is wrong'
+  weir disable-rule db-down --service orders"))]
     DisableRule {
         /// The rule or policy
         rule: RuleName,
+        /// Switch it off for this service only [default: for all]
+        #[arg(long)]
+        service: Option<ServiceName>,
         #[command(flatten)]
         expiry: Expiry,
         #[command(flatten)]
@@ -86,6 +90,9 @@ pub enum Command {
     EnableRule {
         /// The rule or policy
         rule: RuleName,
+        /// Undo a disable-rule that was for this service only
+        #[arg(long)]
+        service: Option<ServiceName>,
         #[command(flatten)]
         options: SendOptions,
     },
@@ -164,13 +171,19 @@ pub async fn run(command: Command) -> Result<()> {
             (Override { override_id, ..target.request(events::Command::Clear) }, options)
         }
         Command::Forget { target, options } => (target.request(events::Command::Forget), options),
-        Command::DisableRule { rule, expiry: Expiry { ttl }, options } => (
-            Override { rule: Some(rule), ttl, ..Override::new(events::Command::DisableRule) },
+        Command::DisableRule { rule, service, expiry: Expiry { ttl }, options } => (
+            Override {
+                rule: Some(rule),
+                service,
+                ttl,
+                ..Override::new(events::Command::DisableRule)
+            },
             options,
         ),
-        Command::EnableRule { rule, options } => {
-            (Override { rule: Some(rule), ..Override::new(events::Command::EnableRule) }, options)
-        }
+        Command::EnableRule { rule, service, options } => (
+            Override { rule: Some(rule), service, ..Override::new(events::Command::EnableRule) },
+            options,
+        ),
         Command::Freeze { service, expiry: Expiry { ttl }, options } => {
             (Override { service, ttl, ..Override::new(events::Command::Freeze) }, options)
         }

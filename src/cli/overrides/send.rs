@@ -165,6 +165,8 @@ fn shortfall<'a>(request: &Override, answer: &'a Decision) -> Option<&'a str> {
         Command::Clear => &["no override there has the id"],
         Command::Forget => &["no effect"],
         Command::Unfreeze => &["the whole fleet is still frozen"],
+        Command::DisableRule => &["does not select this service"],
+        Command::EnableRule => &["still disabled for all services"],
         _ => &[],
     };
     // Any command can name something that Weir does not know, or expire before Weir reads it.

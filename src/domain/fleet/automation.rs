@@ -5,17 +5,16 @@
 //! *claim* on a service is the stored set of its current wishes. Its *streak* is the timer of its
 //! `for` or `hold`. A service is *known* once an instance or the config file has named it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::effect::Effect;
 use super::policy::{Advice, Policy};
-use super::service::{Service, SignalValues, is_same_kind};
+use super::service::{RuleStep, Service, SignalValues, is_same_kind};
 use super::services::Services;
 use super::signals::{Context, Signals};
-use crate::domain::rules::{Rule, Wish};
-use crate::events::{Millis, RuleName, limits};
+use crate::domain::rules::{Rule, Streak, Wish};
+use crate::events::{Millis, RuleName, ServiceName, limits};
 
 /// A policy may pause, scale and alert for each queue.
 const MAX_WISHES: usize = limits::QUEUES * 3;
@@ -45,61 +44,79 @@ impl Automation {
         continuous_since: Millis,
         effects: &mut Vec<Effect>,
     ) {
-        for rule in &context.settings.rules {
-            let signals = Signals::of_known(context, services, &rule.service);
-            let may_act = services
-                .get(&rule.service)
-                .is_some_and(|service| may_act(context, &rule.name, service));
-            let evaluation = signals.filter(|_| may_act).map(|signals| signals.evaluate(rule));
-            services.update(&rule.service, |service| match evaluation {
-                Some(evaluation) => {
-                    service.advance_rule(rule, evaluation, continuous_since, context.now, effects)
-                }
-                None => service.reset_streak(&rule.name),
-            });
+        for (name, steps) in due_steps(context, services, continuous_since) {
+            services.update(&name, |service| service.advance_rules(&steps, context.now, effects));
         }
         for policy in &self.policies {
             run_policy(policy.as_ref(), context, services, effects);
         }
-        self.release_removed_rules(context, services, effects);
+        self.release_unmatched(context, services, effects);
     }
 
-    /// Releases the claims of rules that are no longer in the configuration.
-    fn release_removed_rules(
+    /// Releases the claims of rules that have left the configuration, or that no longer select the
+    /// service or the queue.
+    fn release_unmatched(
         &self,
         context: Context,
         services: &mut Services,
         effects: &mut Vec<Effect>,
     ) {
-        let rules: BTreeSet<_> =
-            context.settings.rules.iter().map(|rule| (&rule.service, &rule.name)).collect();
-        let policies: Vec<_> = self.policies.iter().map(|policy| policy.name()).collect();
-        let removed: Vec<_> = (services.iter())
-            .flat_map(|service| service.rules().claims().keys().map(move |name| (service, name)))
-            .filter(|(service, name)| {
-                !rules.contains(&(service.name(), *name)) && !policies.contains(name)
-            })
-            .filter(|(service, name)| may_act(context, name, service))
-            .map(|(service, name)| (service.name().clone(), name.clone()))
-            .collect();
-        for (service, name) in removed {
-            services.update(&service, |service| {
-                service.release_rule(&name, "the rule was removed", &None, context.now, effects);
-            });
-        }
+        let reason = |name: &RuleName| {
+            if context.settings.rules.iter().any(|rule| rule.name == *name) {
+                return Some("the rule no longer selects it");
+            }
+            let is_policy = self.policies.iter().any(|policy| policy.name() == *name);
+            (!is_policy).then_some("the rule was removed")
+        };
+        services.update_all(|service| {
+            if service.rules().may_have_unmatched() && !context.is_frozen(service) {
+                service.release_unmatched(reason, context.now, effects);
+            }
+        });
     }
 }
 
-/// Restarts the `for` and `hold` timers of each rule that a new configuration changes or drops.
-pub fn reset_changed_rules(old: &[Rule], new: &[Rule], services: &mut Services) {
-    let new: BTreeMap<_, _> = new.iter().map(|rule| (&rule.name, rule)).collect();
-    for rule in old.iter().filter(|rule| new.get(&rule.name) != Some(rule)) {
-        services.update(&rule.service, |service| service.reset_streak(&rule.name));
+/// Evaluates every rule for each service and queue that it selects, and returns what that changes.
+/// Nothing is applied before all are evaluated, so no result depends on the order of the rules.
+fn due_steps(
+    context: Context,
+    services: &Services,
+    continuous_since: Millis,
+) -> Vec<(ServiceName, Vec<RuleStep>)> {
+    let mut due = Vec::new();
+    for service in services.iter().filter(|service| service.is_known()) {
+        let mut steps = Vec::new();
+        for (index, matched) in service.rules().matches().iter().enumerate() {
+            let (rule, queue) = (&*matched.rule, matched.queue.as_ref());
+            let mut step =
+                RuleStep { index, is_true: None, streak: Streak::default(), transition: None };
+            if may_act(context, &rule.name, service) {
+                let signals = Signals::new(context, services, service).on(queue);
+                let claim = service.rules().claim(rule, queue);
+                (step.is_true, step.streak) =
+                    (signals.holds(rule, claim.is_some()), matched.streak);
+                let (streak, now) = (&mut step.streak, context.now);
+                let transition =
+                    rule.next_transition(queue, claim, streak, step.is_true, continuous_since, now);
+                step.transition =
+                    transition.map(|due| (due, signals.evaluate(rule, claim.is_some()).signals));
+            }
+            let is_same = (step.is_true, step.streak) == (matched.is_true, matched.streak);
+            if step.transition.is_some() || !is_same {
+                steps.push(step);
+            }
+        }
+        if !steps.is_empty() {
+            due.push((service.name().clone(), steps));
+        }
     }
+    due
 }
 
 fn may_act(context: Context, name: &RuleName, service: &Service) -> bool {
-    !context.is_frozen(service) && !context.overrides.disables(name)
+    !context.is_frozen(service)
+        && !context.overrides.disables(name)
+        && !service.overrides().disables(name)
 }
 
 /// Runs a policy for every service. All its answers are collected before any is applied, so that no

@@ -1,43 +1,42 @@
 //! Runs the autoscalers of the config file, each of which sets one queue's number of consumers. It
 //! also decides when one may not act, as during a pause or an outage of a dependency.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::effect::Effect;
 use super::reasons::who;
 use super::service::Service;
 use super::services::Services;
 use super::signals::{Context, Signals};
-use crate::domain::scaling::{Autoscale, ScalingHold};
+use crate::domain::scaling::{AutoscaledQueue, ScalingHold};
 use crate::events::{DependencyName, DependencyStatus};
 
-/// Runs each autoscaler once, and drops those that are no longer configured.
+/// Runs each queue's autoscaler once, and drops those that no longer select their queue.
 pub fn run_autoscalers(context: Context, services: &mut Services, effects: &mut Vec<Effect>) {
-    let (configs, lag, now) =
-        (&context.settings.autoscalers, context.observations.groups.lag(), context.now);
-    for config in configs {
-        let Some(service) = services.get_known(&config.service) else { continue };
-        let blocker = blocker(config, context, services, service);
-        services.update(&config.service, |service| {
-            service.run_autoscaler(config, lag, blocker, now, effects)
-        });
+    let (lag, now) = (context.observations.groups.lag(), context.now);
+    let selected: Vec<_> = (services.iter())
+        .filter(|service| service.is_known() && !service.autoscaled_queues().is_empty())
+        .map(|service| (service.name().clone(), Arc::clone(service.autoscaled_queues())))
+        .collect();
+    for (name, configs) in selected {
+        for config in configs.iter() {
+            let Some(service) = services.get(&name) else { continue };
+            let blocker = blocker(config, context, services, service);
+            services.update(&name, |service| {
+                service.run_autoscaler(config, lag, blocker, now, effects)
+            });
+        }
     }
-    let by_queue: BTreeMap<_, _> =
-        configs.iter().map(|config| ((&config.service, &config.queue), config)).collect();
     services.update_all(|service| {
         if !context.is_frozen(service) {
-            service.retain_autoscalers(
-                |service, queue| by_queue.get(&(service, queue)).copied(),
-                now,
-                effects,
-            );
+            service.retain_autoscalers(now, effects);
         }
     });
 }
 
 /// Returns what keeps an autoscaler from acting, whatever its measurements say.
 fn blocker(
-    config: &Autoscale,
+    config: &AutoscaledQueue,
     context: Context,
     services: &Services,
     service: &Service,

@@ -14,6 +14,7 @@ use super::reasons::{counted, with_note};
 use super::services::Services;
 use super::state_key::StateKey;
 use crate::domain::limits::{Limit, LimitReport, Tenant};
+use crate::domain::rules::Rule;
 use crate::domain::settings::Settings;
 use crate::domain::spelling::nearest;
 use crate::domain::watermark::Watermark;
@@ -79,7 +80,7 @@ impl FleetOverrides {
         match &request.service {
             None => {
                 answer.service = service_of_rule(request, settings);
-                self.apply_to_fleet(request, answer, at, services, effects)?;
+                self.apply_to_fleet(request, answer, at, settings, services, effects)?;
             }
             Some(name) if !stays_in_force(request) && services.get(name).is_none() => {
                 effects.push(Effect::PublishDecision(with_note(answer, "no effect")));
@@ -91,8 +92,26 @@ impl FleetOverrides {
                 if request.command == Command::Unfreeze && self.active.is_frozen() {
                     answer = with_note(answer, "the whole fleet is still frozen");
                 }
+                if request.command == Command::EnableRule
+                    && request.rule.as_ref().is_some_and(|rule| self.active.disables(rule))
+                {
+                    answer = with_note(answer, "the rule is still disabled for all services");
+                }
                 // `admit` creates the service if it is new, so that the override awaits it.
-                services.admit(name)?.apply_override(request, answer, at, now, effects)?;
+                let service = services.admit(name)?;
+                if let Some(rule) = rule_of(request, settings)
+                    && request.command == Command::DisableRule
+                    && service.is_known()
+                    && !rule.selector().is_some_and(|it| it.matches(name, service.labels()))
+                {
+                    answer = with_note(answer, "the rule does not select this service");
+                }
+                service.apply_override(request, answer, at, now, effects)?;
+                if let Some(rule) = &request.rule
+                    && service.overrides().disables(rule)
+                {
+                    service.release_rule(rule, &disabled_by(request), &request.id, now, effects);
+                }
             }
         }
         if self.recent.len() >= MAX_RECENT {
@@ -107,14 +126,15 @@ impl FleetOverrides {
         request: &Override,
         mut answer: Decision,
         at: Millis,
+        settings: &Settings,
         services: &mut Services,
         effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         let (now, has_expired) = (answer.at, has_expired(&answer));
-        // The config file bounds the rules that have a service. So only the overrides of unknown
+        // The config file bounds its own rules. So only the overrides of unknown
         // rules are limited, and they can keep out neither a freeze nor the override of a real
         // rule or policy.
-        let is_unknown_rule = answer.service.is_none()
+        let is_unknown_rule = rule_of(request, settings).is_none()
             && request.rule.as_ref().is_some_and(|rule| !self.policies.contains(rule));
         let limit = if is_unknown_rule { MAX_OVERRIDES } else { usize::MAX };
         let ended = self.active.apply(request, at, has_expired, limit)?;
@@ -132,11 +152,16 @@ impl FleetOverrides {
             let note = format!("services keep their own freezes, such as {:?}", frozen.name());
             answer = with_note(answer, note);
         }
+        if request.command == Command::EnableRule
+            && let Some(rule) = &request.rule
+            && let Some(own) = services.iter().find(|service| service.overrides().disables(rule))
+        {
+            let note = format!("it stays disabled for single services, such as {:?}", own.name());
+            answer = with_note(answer, note);
+        }
         effects.push(Effect::PublishDecision(answer));
         if let Some(rule) = request.rule.as_ref().filter(|rule| self.active.disables(rule)) {
-            let by = request.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
-            let why = request.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            let reason = format!("the rule was disabled{by}{why}");
+            let reason = disabled_by(request);
             services.update_all(|service| {
                 service.release_rule(rule, &reason, &request.id, now, effects)
             });
@@ -198,7 +223,9 @@ pub fn unknown_target(
     if let Some(rule) = &request.rule {
         let rules: Vec<_> = rules.collect();
         let known = rules.iter().map(RuleName::as_str);
-        return (!rules.contains(rule)).then(|| unknown_name(request, "rule", rule, known));
+        if !rules.contains(rule) {
+            return Some(unknown_name(request, "rule", rule, known));
+        }
     }
     let name = request.service.as_ref()?;
     let Some(service) = services.get_known(name) else {
@@ -225,11 +252,22 @@ fn unknown_name<'a>(
     format!("{kind} {name:?} is unknown{}{kept}", hint.unwrap_or_default())
 }
 
-/// Returns the service of the rule that an override names, so that the decision appears in that
-/// service's log.
+/// Returns the rule of the config file that an override names.
+fn rule_of<'a>(request: &Override, settings: &'a Settings) -> Option<&'a Rule> {
+    settings.rules.iter().find(|rule| Some(&rule.name) == request.rule.as_ref())
+}
+
+/// Returns the service of the rule that an override names, if it has only one, so that the decision
+/// appears in that service's log.
 fn service_of_rule(request: &Override, settings: &Settings) -> Option<ServiceName> {
-    let name = request.rule.as_ref()?;
-    settings.rules.iter().find(|rule| rule.name == *name).map(|rule| rule.service.clone())
+    rule_of(request, settings)?.only_service()?.parse().ok()
+}
+
+/// Returns the reason for the releases that a `disable-rule` causes.
+fn disabled_by(request: &Override) -> String {
+    let by = request.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+    let why = request.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+    format!("the rule was disabled{by}{why}")
 }
 
 /// Removes a service or one of its queues, unless it is live or the config file lists it.

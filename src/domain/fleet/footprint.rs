@@ -23,6 +23,14 @@ const NAME_BYTES: u64 = 60;
 const GAUGE_BYTES: u64 = 180;
 /// The task that probes one URL, and its last result.
 const PROBE_BYTES: u64 = 1_500;
+/// One rule that selects a service, with the values that it has read.
+const RULE_BYTES: u64 = 1_000;
+/// The state of a rule for one queue.
+const MATCH_BYTES: u64 = 200;
+/// What a firing rule demands, without its reason.
+const CLAIM_BYTES: u64 = 1_500;
+/// The measurements of one queue's autoscaler.
+const AUTOSCALER_BYTES: u64 = 3_000;
 const GROUP_BYTES: u64 = 2_000;
 /// The history of one group on one partition.
 const PARTITION_BYTES: u64 = 600;
@@ -101,10 +109,22 @@ pub fn service_bytes(service: &Service, now: Millis) -> u64 {
         service.overrides().iter().map(|active| OVERRIDE_BYTES + optional(&active.request.reason));
     let instances = service.membership().instances().iter();
     let instances = instances.map(|(id, instance)| text(id) + instance_bytes(instance, now));
+    let claims = service.rules().claims().map(|(_, claim)| CLAIM_BYTES + text(&claim.reason));
     SERVICE_BYTES
+        + match_bytes(service)
+        + claims.sum::<u64>()
         + labels_bytes(service.labels())
         + metadata.description().map_or(0, text)
         + queues.chain(dependencies).chain(overrides).chain(instances).sum::<u64>()
+}
+
+/// Returns the size of the states of the rules and autoscalers that select a service.
+pub fn match_bytes(service: &Service) -> u64 {
+    let matches = service.rules().matches();
+    let rules = matches.chunk_by(|a, b| a.rule.name == b.rule.name).count();
+    RULE_BYTES * rules as u64
+        + MATCH_BYTES * matches.len() as u64
+        + AUTOSCALER_BYTES * service.autoscaled_queues().len() as u64
 }
 
 /// Returns the size of the lag of all watched groups.

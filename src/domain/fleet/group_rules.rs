@@ -197,7 +197,8 @@ impl GroupState {
         let (name, wish) = (&rule.name, rule.wish(None));
         let before = self.streaks.get(name).copied().unwrap_or_default();
         let mut streak = before;
-        let transition = rule.next_transition(self.claims.get(name), &mut streak, is_true, 0, now);
+        let transition =
+            rule.next_transition(None, self.claims.get(name), &mut streak, is_true, 0, now);
         if !streak.is_running() {
             self.streaks.remove(name);
         } else if streak != before {

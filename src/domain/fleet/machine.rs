@@ -9,7 +9,7 @@
 use std::sync::Arc;
 
 use super::admission::{InstanceLimits, NameAdmission};
-use super::automation::{Automation, reset_changed_rules};
+use super::automation::Automation;
 use super::autoscaling::run_autoscalers;
 use super::conditions::ConditionsSender;
 use super::effect::Effect;
@@ -137,7 +137,6 @@ impl Fleet {
             settings.dependencies.len(),
             settings.services.len()
         );
-        reset_changed_rules(&self.settings.rules, &settings.rules, &mut self.services);
         self.group_rules.reset_changed(&self.settings.rules, &settings.rules);
         self.services.configure(&settings);
         self.settings = settings;
@@ -223,6 +222,7 @@ impl Fleet {
     /// and autoscalers.
     fn advance(&mut self, time: Millis, now: Millis, effects: &mut Vec<Effect>) {
         self.limit_alerts.advance(time, now, effects);
+        self.services.rematch_changed();
         self.names.note_delay(now - time, now);
         self.services.recount(lag_bytes(self.observations.groups.lag()), now);
         let Self { settings, services, overrides, observations, watermarks, .. } = self;

@@ -14,6 +14,7 @@
 //! | `automation`, `autoscaling` | run rules, policies and autoscalers, which read `signals` |
 //! | `schedules`, `mutes` | pause, scale and mute at set times |
 //! | `group_rules` | runs the rules that watch consumer groups |
+//! | `matcher` | finds the rules and autoscalers that select a service |
 //! | `watermarks` | knows how far each input has been read |
 //! | `conditions` | tells the letter shards which services can take retries |
 //!
@@ -40,6 +41,7 @@ mod input;
 mod limit_alerts;
 mod listed;
 mod machine;
+mod matcher;
 mod message;
 mod mutes;
 mod observations;
@@ -69,6 +71,6 @@ pub use machine::Fleet;
 pub use overrides::{ActiveOverride, Overrides};
 pub use reasons::{counted, describe_consumer, who};
 pub use schedules::selects as schedule_selects;
-pub use service::{ControlState, Evidence, Instance, Service};
+pub use service::{ControlState, Evidence, Instance, RuleMatch, Service};
 pub use services::{Row, Services};
 pub use signals::Signals;

@@ -61,7 +61,8 @@ pub fn apply_to_service(
     answer.changed |= moved_end.is_some()
         || (request.override_id.is_some() && !ended.is_empty())
         || ended.iter().any(|old| old.request.command == Command::Freeze)
-        || (request.command == Command::Freeze && !has_expired);
+        || (request.command == Command::EnableRule && !ended.is_empty())
+        || (matches!(request.command, Command::Freeze | Command::DisableRule) && !has_expired);
     let note = match (request.command, &request.pause_id) {
         _ if let Some((before, after)) = moved_end => Some(moved_end_note(before, after, at)),
         _ if !ended.is_empty() => None,
@@ -71,6 +72,9 @@ pub fn apply_to_service(
         (Command::Resume, Some(id)) => Some(format!("no pause there has the id {id:?}")),
         (Command::Clear, _) => Some("no override stands there".into()),
         (Command::Unfreeze, _) => Some("no effect: the service has no freeze of its own".into()),
+        (Command::EnableRule, _) => {
+            Some("no effect: the rule is not disabled for this service alone".into())
+        }
         _ => None,
     };
     Ok(note.into_iter().fold(answer, with_note))

@@ -12,7 +12,8 @@ use super::families::{
     Families, Family, FamilyId, MAX_SERVICES, MAX_SERVICES_WITH_RESERVE, has_reserve_for,
     is_open_to_new_names,
 };
-use super::footprint::{SERVICE_BYTES, service_bytes};
+use super::footprint::{SERVICE_BYTES, match_bytes, service_bytes};
+use super::matcher::Matcher;
 use super::service::{InstanceRecord, Service, ServiceRecord};
 use super::standing::{Activity, Expendable};
 use crate::domain::limits::{Budget, Pool};
@@ -32,8 +33,9 @@ pub struct Services {
     budget: u64,
     /// What the consumer groups whose lag is polled take of that budget.
     lag_bytes: u64,
-    /// The services that the config file lists, or has a rule or an autoscaler for.
+    /// The services that the config file lists, or names in a rule or an autoscaler.
     configured: BTreeSet<ServiceName>,
+    matcher: Matcher,
     /// The service after which the next `recount` begins.
     recounted: Option<ServiceName>,
     /// The services that the next `flush` has to look at.
@@ -121,13 +123,28 @@ impl Services {
         restored
     }
 
-    /// Takes the budget of memory, and the services that have to stay, from the configuration.
+    /// Takes from the configuration the budget of memory, the services that have to stay, and the
+    /// rules and autoscalers of each service.
     pub fn configure(&mut self, settings: &Settings) {
         self.budget = settings.memory.bytes(Budget::Fleet);
-        let listed = settings.services.iter().map(|listed| &listed.name);
-        let with_rules = settings.rules.iter().map(|rule| &rule.service);
-        let scaled = settings.autoscalers.iter().map(|autoscaler| &autoscaler.service);
-        self.configured = listed.chain(with_rules).chain(scaled).cloned().collect();
+        let listed = settings.services.iter().map(|listed| listed.name.clone());
+        let of_rules = settings.rules.iter().filter_map(|rule| rule.selector());
+        let selectors = of_rules.chain(settings.autoscalers.iter().map(|entry| entry.selector()));
+        self.configured = listed.chain(selectors.flat_map(|selector| selector.names())).collect();
+        self.matcher = Matcher::new(settings);
+        for row in self.by_name.values_mut() {
+            rematch(row, &self.matcher, &mut self.totals);
+        }
+    }
+
+    /// Finds anew the rules and autoscalers of the services whose labels or queues may have changed.
+    pub fn rematch_changed(&mut self) {
+        for name in &self.touched {
+            let row = self.by_name.get_mut(name);
+            if let Some(row) = row.filter(|row| row.service.may_match_differently()) {
+                rematch(row, &self.matcher, &mut self.totals);
+            }
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&Service> {
@@ -351,6 +368,7 @@ impl Services {
 
     /// Ends a batch of inputs by flushing each service that the batch has touched.
     pub fn flush(&mut self, now: Millis, effects: &mut Vec<Effect>) -> Flushed {
+        self.rematch_changed();
         let mut changed = std::mem::take(&mut self.touched);
         let mut targets_changed = std::mem::take(&mut self.targets_changed);
         changed.retain(|name| {
@@ -361,6 +379,15 @@ impl Services {
         });
         Flushed { changed, targets_changed }
     }
+}
+
+/// Gives a service the rules and autoscalers that select it, and counts their memory.
+fn rematch(row: &mut Row, matcher: &Matcher, totals: &mut Totals) {
+    totals.subtract(row);
+    let before = match_bytes(&row.service);
+    matcher.apply(&mut row.service);
+    row.bytes = (row.bytes + match_bytes(&row.service)).saturating_sub(before);
+    totals.add(row);
 }
 
 /// Runs `update` on a service, keeps `totals` right, and adds the service to `touched` if it has

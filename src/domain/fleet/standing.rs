@@ -83,11 +83,19 @@ impl Activity {
         // again after an eviction.
         let is_controlled = (service.desired().control())
             .is_some_and(|control| is_live || control.paused || !control.queues.is_empty());
-        // `is_listed` means listed in the config file. A claim is what a firing rule asks for.
-        let is_relied_on = is_controlled
+        // A pattern such as `service = "*"` selects every name of a flood too, which must not keep
+        // those names in. So neither a rule's alert keeps a service, nor anything that rules and
+        // autoscalers do to one that was heard only once and is dead. A *claim* is what a firing
+        // rule asks for, and one that has no *match* is that of a policy written in Rust.
+        let is_passing = self.heard == Heard::Once && !is_live;
+        let rules = service.rules();
+        let has_policy_claim = (rules.claims())
+            .any(|(name, _)| !rules.matches().iter().any(|one| one.rule.name == *name));
+        // `is_listed` means listed in the config file.
+        let is_relied_on = (is_controlled && !is_passing)
             || service.metadata().is_listed()
             || !service.overrides().is_empty()
-            || !service.rules().claims().is_empty();
+            || has_policy_claim;
         match self.heard {
             _ if is_relied_on => None,
             Heard::Never => None,

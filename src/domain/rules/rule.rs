@@ -11,7 +11,8 @@ use super::condition::Condition;
 use super::wish::{Action, Wish};
 use crate::domain::selector::{LabelPatterns, Patterns, ServiceSelector};
 use crate::events::{
-    Alarm, DestinationName, Invalid, Millis, QueueName, ReceiverName, RuleName, Span, limits,
+    Alarm, DestinationName, Invalid, Labels, Millis, QueueName, ReceiverName, RuleName, Span,
+    limits,
 };
 
 string_enum! {
@@ -153,6 +154,47 @@ impl Rule {
         }
     }
 
+    /// Returns the rule's service, if it gives exactly one by its name.
+    pub fn only_service(&self) -> Option<&str> {
+        self.selector()?.exact()
+    }
+
+    /// Words what the rule selects, apart from its queues.
+    pub fn scope(&self) -> String {
+        match (self.selector(), &self.group) {
+            (Some(selector), _) => selector.to_string(),
+            (None, group) => {
+                let labels = &self.labels;
+                let groups =
+                    ServiceSelector { service: group.as_ref(), except: &self.except, labels };
+                format!("groups {groups}")
+            }
+        }
+    }
+
+    /// Returns whether `queue` is a pattern or a list, so that each queue fires by itself.
+    pub fn is_per_queue(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.exact().is_none())
+    }
+
+    /// Returns which of a service's queues the rule selects. `None` stands for the whole service.
+    /// A rule that names one queue of one service selects it even before an instance has named it.
+    pub fn selected<'a>(
+        &self,
+        service: &str,
+        labels: &Labels,
+        queues: impl Iterator<Item = &'a QueueName>,
+    ) -> Vec<Option<QueueName>> {
+        if !self.selector().is_some_and(|selector| selector.matches(service, labels)) {
+            return Vec::new();
+        }
+        let Some(patterns) = &self.queue else { return vec![None] };
+        match self.only_service().and(patterns.exact()) {
+            Some(name) => name.parse::<QueueName>().into_iter().map(Some).collect(),
+            None => queues.filter(|queue| patterns.matches(queue)).cloned().map(Some).collect(),
+        }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         self.selector().map_or(Ok(()), |selector| selector.validate())?;
         self.queue.as_ref().map_or(Ok(()), |queue| queue.validate("queue"))?;
@@ -179,7 +221,7 @@ impl Rule {
     /// `when` is the text of the rule's condition.
     pub fn alarm(&self, when: &str, now: Millis) -> Option<Alarm> {
         let group = self.destination_group.clone().filter(|_| !self.dry_run)?;
-        let text = format!("{}: {when}", self.service);
+        let text = format!("{}: {when}", self.scope());
         Some(Alarm {
             destination_group: Some(group),
             text: Some(crate::domain::delivery::cut(&text, limits::TEXT_BYTES).to_owned()),
@@ -193,13 +235,14 @@ impl Rule {
         })
     }
 
-    pub fn wish(&self) -> Wish {
+    /// Returns what the rule asks for while it fires for a queue, or for the whole service.
+    pub fn wish(&self, queue: Option<&QueueName>) -> Wish {
         let action = match self.action {
             RuleAction::Pause => Action::Pause,
             RuleAction::Scale => Action::Scale(self.consumers.unwrap_or(1)),
             RuleAction::Alert => Action::Alert,
         };
-        Wish { queue: self.queue.clone(), action, dry_run: self.dry_run }
+        Wish { queue: queue.cloned(), action, dry_run: self.dry_run }
     }
 
     /// Returns the transition that is due, given the current result of the condition. A result of
@@ -210,6 +253,7 @@ impl Rule {
     /// proves nothing.
     pub fn next_transition(
         &self,
+        queue: Option<&QueueName>,
         claim: Option<&Claim>,
         streak: &mut Streak,
         is_true: Option<bool>,
@@ -229,7 +273,7 @@ impl Rule {
         streak.0 = None;
         let claim = claim?;
         let lasted = |span: Span| now - claim.phase_since.max(continuous_since) >= span.millis();
-        if is_true == Some(true) && claim.wishes != [self.wish()] {
+        if is_true == Some(true) && claim.wishes != [self.wish(queue)] {
             Some(Transition::Fire)
         } else if claim.trying {
             lasted(self.try_for.unwrap_or(Self::TRY_FOR)).then_some(Transition::EndTry)
@@ -255,6 +299,11 @@ impl Claim {
             alerted: false,
             signals,
         }
+    }
+
+    /// Returns the queue for which a rule of the config file has made the claim.
+    pub fn queue(&self) -> Option<&QueueName> {
+        self.wishes.first()?.queue.as_ref()
     }
 
     pub fn pauses(&self) -> bool {

@@ -23,5 +23,5 @@ mod tests;
 pub use decision::{ScalingDecision, ScalingHold, ScalingStats};
 pub use observation::{Counters, Observation};
 pub use scaler::Scaler;
-pub use settings::Autoscale;
+pub use settings::{Autoscale, AutoscaledQueue};
 pub use state::ScalingState;

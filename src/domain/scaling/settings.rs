@@ -2,20 +2,32 @@
 //! over all instances.
 
 use std::num::NonZeroU32;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::{DependencyName, Invalid, Millis, QueueName, ServiceName, Span, limits};
+use crate::domain::selector::{LabelPatterns, Patterns, ServiceSelector, Specificity};
+use crate::events::{DependencyName, Invalid, Labels, Millis, QueueName, Span, limits};
 
-/// The autoscaler of one queue.
+/// The autoscaler of each queue that it selects. Where several select a queue, the most specific
+/// one wins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Autoscale {
-    /// The name of the service.
-    pub service: ServiceName,
-    /// The name of the queue, which needs a consumer group.
-    pub queue: QueueName,
+    /// The services: a name, a pattern with `*` and `?`, or a list. Required unless `labels` is
+    /// given.
+    pub service: Option<Patterns>,
+    /// The queues: a name, a pattern or a list. A queue needs a consumer group.
+    pub queue: Patterns,
+    /// The services that it leaves out.
+    #[serde(default, skip_serializing_if = "Patterns::is_empty")]
+    pub except: Patterns,
+    /// The labels that a service must have, such as `{ team = "payments" }`.
+    #[serde(default, skip_serializing_if = "LabelPatterns::is_empty")]
+    #[cfg_attr(test, schema(value_type = std::collections::BTreeMap<String, Patterns>))]
+    pub labels: LabelPatterns,
     /// The smallest total of consumers. It may be 0.
     #[serde(default = "one")]
     pub min: u32,
@@ -43,6 +55,21 @@ pub struct Autoscale {
     pub dry_run: bool,
 }
 
+/// One queue, with the `[[autoscale]]` entry that applies to it.
+#[derive(Clone, Debug)]
+pub struct AutoscaledQueue {
+    pub queue: QueueName,
+    pub entry: Arc<Autoscale>,
+}
+
+impl Deref for AutoscaledQueue {
+    type Target = Autoscale;
+
+    fn deref(&self) -> &Autoscale {
+        &self.entry
+    }
+}
+
 fn one() -> u32 {
     1
 }
@@ -62,7 +89,33 @@ impl Autoscale {
         self.target_age.millis() / 4
     }
 
+    pub fn selector(&self) -> ServiceSelector<'_> {
+        let Self { service, except, labels, .. } = self;
+        ServiceSelector { service: service.as_ref(), except, labels }
+    }
+
+    /// Returns the queue, if the entry names one queue of one service.
+    pub fn only_queue(&self) -> Option<QueueName> {
+        self.selector().exact().and(self.queue.exact())?.parse().ok()
+    }
+
+    /// Returns how narrowly the entry selects the service and then the queue, or `None` if it does
+    /// not. A queue without a consumer group cannot be scaled. It is selected only by an entry for
+    /// it alone, whose autoscaler then says what is missing.
+    pub fn specificity(
+        &self,
+        service: &str,
+        labels: &Labels,
+        queue: &str,
+        has_group: bool,
+    ) -> Option<(Specificity, Specificity)> {
+        let both = self.selector().specificity(service, labels).zip(self.queue.specificity(queue));
+        both.filter(|_| has_group || self.only_queue().is_some())
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
+        self.selector().validate()?;
+        self.queue.validate("queue")?;
         limits::consumers(Some(self.max))?;
         if self.max == 0 || self.min > self.max {
             return Err(Invalid::new(format!(

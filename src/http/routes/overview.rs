@@ -17,7 +17,7 @@ use crate::api::rules::{RulePage, RuleRow, rule_rows};
 use crate::api::summary::ServiceSummary;
 use crate::api::view::Table;
 use crate::domain::delivery::letter_shards;
-use crate::events::{Command, ServiceName, ServiceStatus};
+use crate::events::{Command, RuleName, ServiceName, ServiceStatus};
 use crate::http::app::{App, AppState};
 use crate::http::paging::{DEFAULT_PAGE_ROWS, OffsetPage};
 use crate::http::params::Params;
@@ -145,9 +145,11 @@ pub async fn overrides(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct RuleQuery {
-    /// Only this service's rules.
+    /// Only the rules that select this service, with their states for it.
     service: Option<ServiceName>,
-    /// Only rules in this state.
+    /// Only this rule, with a row for each service that it selects.
+    rule: Option<RuleName>,
+    /// Only rules that are in this state for any service.
     state: Option<RuleState>,
     /// Words that must occur in the rule's name, service or condition.
     q: Option<NonBlank>,
@@ -158,6 +160,8 @@ pub struct RuleQuery {
 }
 
 /// Lists every rule, and each policy that asks for something. Firing ones come first.
+///
+/// A rule for many services has one row, unless `service` or `rule` is given.
 #[utoipa::path(
     get, path = "/api/v1/rules", operation_id = "listRules", tag = "decisions",
     params(RuleQuery),
@@ -170,10 +174,15 @@ pub async fn rules(
     use RuleState::*;
     let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_PAGE_ROWS)?;
     let (search, settings) = (WordSearch::new(&query.q), app.settings()?);
-    let mut all = rule_rows(fleet_summary(&app).await?, &settings.rules);
-    all.retain(|RuleRow { rule, service, .. }| {
-        passes(&query.service, service)
-            && passes(&query.state, &rule.state)
+    let mut summary = fleet_summary(&app).await?;
+    summary.services.retain(|service| passes(&query.service, &service.row.name));
+    let mut all =
+        rule_rows(summary, &settings.rules, query.service.is_some() || query.rule.is_some());
+    all.retain(|row| {
+        let RuleRow { rule, service, matches, .. } = row;
+        query.service.as_ref().is_none_or(|only| matches.is_none() && only.as_str() == service)
+            && passes(&query.rule, &rule.name)
+            && query.state.is_none_or(|state| row.has_state(state))
             && search.matches(&[&rule.name, service, rule.when.as_deref().unwrap_or_default()])
     });
     all.sort_by_cached_key(|RuleRow { rule, .. }| {

@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::replay::ServiceViews;
-use crate::api::fleet::{RuleState, ServiceView};
+use crate::api::fleet::ServiceView;
+use crate::api::wording::for_queues;
 use crate::events::{Decision, DecisionKind, Millis, QueueName, ServiceName};
 
 /// A decision that only one fleet made, or that the two made differently.
@@ -87,10 +88,9 @@ fn states(service: &ServiceView) -> BTreeMap<Option<&QueueName>, String> {
         };
         Some((Some(&queue.name), state))
     });
-    // A rule that is `Trying` pauses its queue, but lets one consumer run for a while.
     let firing = (service.rules.iter())
-        .filter(|rule| matches!(rule.state, RuleState::Firing | RuleState::Trying))
-        .map(|rule| format!("rule {} fires{}", rule.name, dry(rule.dry_run)));
+        .filter(|rule| rule.state.is_firing())
+        .map(|rule| format!("rule {} fires{}{}", rule.name, for_queues(rule), dry(rule.dry_run)));
     let firing = Vec::from_iter(firing.collect::<BTreeSet<_>>()).join(", ");
     queues.chain((!firing.is_empty()).then_some((None, firing))).collect()
 }

@@ -65,8 +65,10 @@ impl Prehistory {
                 let keeps_status = running.contains(service) || data["status"] == "unknown";
                 let status = if keeps_status { &data["status"] } else { &json!("idle") };
                 let (queues, dependencies) = (&data["queues"], &data["dependencies"]);
-                let description =
-                    json!({"status": status, "queues": queues, "dependencies": dependencies});
+                let labels = data.get("labels").cloned().unwrap_or_else(|| json!({}));
+                let description = json!({
+                    "status": status, "queues": queues, "dependencies": dependencies, "labels": labels,
+                });
                 kept.insert(key, encode(&description));
             }
         }

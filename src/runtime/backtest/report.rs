@@ -57,6 +57,8 @@ pub struct BacktestReport {
     pub unprobed_dependencies: BTreeSet<DependencyName>,
     /// The services that the new configuration acts on, and that never appeared.
     pub unseen_services: BTreeSet<ServiceName>,
+    /// The new rules with a pattern, a list or labels that selected no service in the whole range.
+    pub unmatched_rules: BTreeSet<RuleName>,
     /// The config sections on dead letters and alarms that differ from the recorded ones. Their
     /// effect is not tried, because only the decisions about services are replayed.
     pub untried_sections: Vec<&'static str>,

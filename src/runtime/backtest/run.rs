@@ -40,13 +40,18 @@ struct Fleets {
 impl Backtest {
     pub fn new(options: BacktestOptions, prehistory: Prehistory) -> Self {
         let new = &options.new;
-        let acted_on = new.rules.iter().map(|rule| &rule.service);
-        let acted_on = acted_on.chain(new.autoscalers.iter().map(|one| &one.service));
+        let of_rules = new.rules.iter().filter_map(|rule| rule.selector());
+        let selectors = of_rules.chain(new.autoscalers.iter().map(|one| one.selector()));
+        let acted_on = selectors.flat_map(|selector| selector.names());
         let is_listed =
-            |name: &&ServiceName| options.service.as_ref().is_none_or(|only| only == *name);
-        // Each name is struck from these two sets once the recorded inputs show it.
+            |name: &ServiceName| options.service.as_ref().is_none_or(|only| only == name);
+        let shared = new.rules.iter().filter(|rule| {
+            options.service.is_none() && rule.selector().is_some_and(|it| it.exact().is_none())
+        });
+        // Each name is struck from these sets once the recorded inputs show it.
         let report = BacktestReport {
-            unseen_services: acted_on.filter(is_listed).cloned().collect(),
+            unseen_services: acted_on.filter(is_listed).collect(),
+            unmatched_rules: shared.map(|rule| rule.name.clone()).collect(),
             unprobed_dependencies: new.dependencies.iter().map(|one| one.name.clone()).collect(),
             ..BacktestReport::default()
         };
@@ -178,7 +183,11 @@ impl Backtest {
     fn note_missing_data(&mut self, fleet: &mut Replay) {
         for name in fleet.take_changed_services() {
             if self.is_listed(Some(&name)) {
-                self.missing_data.observe(&fleet.views()[&name]);
+                let view = &fleet.views()[&name];
+                self.missing_data.observe(view);
+                for rule in &view.rules {
+                    self.report.unmatched_rules.remove(&rule.name);
+                }
                 self.report.unseen_services.remove(&name);
                 self.report.services.extend(self.options.service.clone());
             }

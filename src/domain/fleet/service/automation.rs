@@ -7,35 +7,64 @@
 //! To *reconcile* is to publish a control record if the desired state has changed, and then the
 //! decisions that led to it.
 
+use std::sync::Arc;
+
 use super::autoscalers::ScalingEntry;
 use super::coordinator::Service;
 use super::desired::source_for;
 use super::replicas::Recommendation;
-use super::rule_states::SignalValues;
+use super::rule_states::{RuleStep, SignalValues};
 use super::scaling_inputs::ScalingInputs;
 use super::schedule_claims::ScheduleClaim;
 use crate::domain::fleet::effect::Effect;
 use crate::domain::lag::Lag;
-use crate::domain::rules::{Evaluation, Rule, Wish};
-use crate::domain::scaling::{Autoscale, ScalingHold};
-use crate::events::{DecisionSource, Millis, QueueName, RuleName, ServiceName};
+use crate::domain::rules::{Rule, Wish};
+use crate::domain::scaling::{AutoscaledQueue, ScalingHold};
+use crate::events::{Decision, DecisionSource, Millis, QueueName, RuleName};
 
 impl Service {
-    /// Fires or releases a rule, or starts or ends its try, if that is due. `continuous_since` is
-    /// when Weir last came back from being down, behind or cut off from Kafka.
-    pub fn advance_rule(
+    /// Sets the rules and the autoscalers that select the service. A rule comes with each queue
+    /// that it selects, or with `None` for the whole service.
+    pub fn set_matches(
         &mut self,
-        rule: &Rule,
-        evaluation: Evaluation,
-        continuous_since: Millis,
-        now: Millis,
-        effects: &mut Vec<Effect>,
+        rules: Vec<(Arc<Rule>, Option<QueueName>)>,
+        autoscalers: Vec<AutoscaledQueue>,
     ) {
-        let decisions = self.rules.advance(rule, evaluation, continuous_since, now, effects);
+        self.rules.set_matches(rules);
+        self.autoscalers.select(autoscalers);
+    }
+
+    pub fn autoscaled_queues(&self) -> &Arc<[AutoscaledQueue]> {
+        self.autoscalers.selected()
+    }
+
+    /// Applies what a round of evaluations has found. All the queues that one rule pauses or
+    /// releases in a round share one control record.
+    pub fn advance_rules(&mut self, steps: &[RuleStep], now: Millis, effects: &mut Vec<Effect>) {
+        let mut decisions: Vec<Decision> = Vec::new();
+        for step in steps {
+            let rule = &self.rules.matches()[step.index].rule.name;
+            if decisions.last().is_some_and(|last| last.source.rule() != Some(rule)) {
+                self.reconcile(std::mem::take(&mut decisions), now, effects);
+            }
+            decisions.extend(self.rules.advance(step, now));
+        }
         self.reconcile_if_any(decisions, now, effects);
     }
 
-    /// Replaces all that a rule or a policy wants. With no wishes, it releases its claim.
+    /// Releases the claims of rules that are gone, or that no longer select the service or the
+    /// queue. `reason` says which of the two it is, or gives `None` for a policy, whose claim stays.
+    pub fn release_unmatched(
+        &mut self,
+        reason: impl Fn(&RuleName) -> Option<&'static str>,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        let decisions = self.rules.release_unmatched(reason, now);
+        self.reconcile_if_any(decisions, now, effects);
+    }
+
+    /// Replaces all that a policy wants. With no wishes, it releases its claim.
     pub fn set_wishes(
         &mut self,
         name: &RuleName,
@@ -49,7 +78,7 @@ impl Service {
         self.reconcile_if_any(decisions, now, effects);
     }
 
-    /// Releases a rule's claim. If an override has caused that, its id goes into the decisions.
+    /// Releases a rule's claims. If an override has caused that, its id goes into the decisions.
     pub fn release_rule(
         &mut self,
         name: &RuleName,
@@ -59,7 +88,8 @@ impl Service {
         effects: &mut Vec<Effect>,
     ) {
         let first = effects.len();
-        self.set_wishes(name, Vec::new(), reason.into(), &SignalValues::new(), now, effects);
+        let decisions = self.rules.release(name, reason, now);
+        self.reconcile_if_any(decisions, now, effects);
         // `disable-rule` also switches a schedule off.
         self.set_schedule_claim(name, None, reason, now, effects);
         // A decision is `changed` if it had an effect. `attribute` gives the id to such a decision,
@@ -71,11 +101,6 @@ impl Service {
                 self.confirmations.attribute(decision, override_id);
             }
         }
-    }
-
-    /// Restarts the timer for a rule's `for` or `hold`.
-    pub fn reset_streak(&mut self, name: &RuleName) {
-        self.rules.reset_streak(name);
     }
 
     /// Restarts the timers of all rules and autoscalers, after Weir was down, behind or cut off.
@@ -103,7 +128,7 @@ impl Service {
     /// Runs one round of an autoscaler. `blocker` is what forbids scaling, if anything does.
     pub fn run_autoscaler(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         lag: &Lag,
         blocker: Option<(ScalingHold, String)>,
         now: Millis,
@@ -119,7 +144,7 @@ impl Service {
             let source =
                 self.desired.control().and_then(|control| source_for(control, &config.queue));
             let is_by_rule = source.is_some_and(|source| {
-                self.rules.claim_of(source).is_some() || source.schedule().is_some()
+                self.rules.claim_of(source, &config.queue).is_some() || source.schedule().is_some()
             });
             // The slow start resumes the queue with few consumers after an outage, which a pause by
             // a rule or a schedule is taken to be. `keep_replicas` keeps the recommended number of
@@ -141,26 +166,20 @@ impl Service {
 
     /// Lets the instances choose a queue's number of consumers again, once its autoscaler is
     /// removed or is a dry run.
-    pub fn retain_autoscalers<'a>(
-        &mut self,
-        config_of: impl Fn(&ServiceName, &QueueName) -> Option<&'a Autoscale>,
-        now: Millis,
-        effects: &mut Vec<Effect>,
-    ) {
-        if let Some(decisions) =
-            self.autoscalers.retain_configured(|queue| config_of(&self.name, queue))
-        {
+    pub fn retain_autoscalers(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        if let Some(decisions) = self.autoscalers.retain_selected() {
             self.reconcile(decisions, now, effects);
         }
     }
 
     /// Returns how many instances a queue's autoscaler recommends, for a scaler such as KEDA.
-    pub fn recommendation(&self, config: &Autoscale, now: Millis) -> Recommendation {
+    pub fn recommendation(&self, config: &AutoscaledQueue, now: Millis) -> Recommendation {
         // During a try, a pausing rule lets one consumer run. That belongs to the recovery from an
         // outage, so it does not count as a fixed total: one that an override or a rule sets in
         // place of the autoscaler.
-        let is_try =
-            |source: &DecisionSource| self.rules.claim_of(source).is_some_and(|claim| claim.trying);
+        let is_try = |source: &DecisionSource| {
+            self.rules.claim_of(source, &config.queue).is_some_and(|claim| claim.trying)
+        };
         let has_fixed_total =
             self.source_of_fixed_total(&config.queue).is_some_and(|source| !is_try(&source));
         self.autoscalers.recommend(config, &self.membership, &self.desired, has_fixed_total, now)

@@ -6,7 +6,7 @@
 use super::scaling_inputs::ScalingInputs;
 use crate::domain::fleet::reasons::DRY_RUN;
 use crate::domain::scaling::{
-    Autoscale, Scaler, ScalingDecision, ScalingHold, ScalingState, ScalingStats,
+    AutoscaledQueue, Scaler, ScalingDecision, ScalingHold, ScalingState, ScalingStats,
 };
 use crate::events::{Decision, DecisionKind, DecisionSource, Millis, QueueName};
 
@@ -100,7 +100,7 @@ impl Autoscaler {
     /// Makes the next decision. `blocker` is what forbids scaling, whatever the measurements say.
     pub fn decide(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         state: Option<&ScalingState>,
         inputs: ScalingInputs,
         blocker: Option<(ScalingHold, String)>,
@@ -135,7 +135,7 @@ impl Autoscaler {
     /// gives the number of running consumers, which a dry run reports.
     pub fn take_log_entry(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         consumers: impl FnOnce() -> Option<u32>,
         now: Millis,
     ) -> Option<Decision> {

@@ -6,13 +6,14 @@
 //! external scaler such as KEDA.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::autoscaler::{Autoscaler, autoscaler_decision};
 use super::desired::DesiredState;
 use super::membership::Membership;
 use super::replicas::{Recommendation, Replicas};
 use super::scaling_inputs::ScalingInputs;
-use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold, ScalingState};
+use crate::domain::scaling::{AutoscaledQueue, ScalingDecision, ScalingHold, ScalingState};
 use crate::events::{Decision, DecisionKind, Millis, QueueName};
 
 /// The reason for the total with which a queue resumes after an outage.
@@ -20,6 +21,9 @@ pub const SLOW_START: &str = "starting small after an outage";
 
 #[derive(Debug, Default)]
 pub struct Autoscalers {
+    /// The queues that the config file selects. They are shared, so that a round can go through
+    /// them while it changes the service.
+    selected: Arc<[AutoscaledQueue]>,
     states: BTreeMap<QueueName, ScalingState>,
     running: BTreeMap<QueueName, Autoscaler>,
 }
@@ -34,7 +38,15 @@ pub enum ScalingEntry {
 
 impl Autoscalers {
     pub fn restore(states: BTreeMap<QueueName, ScalingState>) -> Self {
-        Self { states, running: BTreeMap::new() }
+        Self { states, ..Self::default() }
+    }
+
+    pub fn selected(&self) -> &Arc<[AutoscaledQueue]> {
+        &self.selected
+    }
+
+    pub fn select(&mut self, queues: Vec<AutoscaledQueue>) {
+        self.selected = queues.into();
     }
 
     pub fn states(&self) -> &BTreeMap<QueueName, ScalingState> {
@@ -45,7 +57,7 @@ impl Autoscalers {
     /// `has_fixed_total` means that an override or a rule sets the total.
     pub fn recommend(
         &self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         membership: &Membership,
         desired: &DesiredState,
         has_fixed_total: bool,
@@ -68,7 +80,7 @@ impl Autoscalers {
     /// Begins a round. `blocker` is what forbids scaling, whatever the measurements say.
     pub fn decide(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         inputs: ScalingInputs,
         blocker: Option<(ScalingHold, String)>,
         now: Millis,
@@ -82,7 +94,7 @@ impl Autoscalers {
     /// Returns whether the stored state has changed.
     pub fn learn_count_per_instance(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         membership: &Membership,
         desired: &DesiredState,
     ) -> bool {
@@ -101,7 +113,7 @@ impl Autoscalers {
     /// out in the very record that resumes the queue. After that it becomes the total.
     pub fn update_slow_start(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         is_paused_by_rule: bool,
         now: Millis,
     ) -> bool {
@@ -137,7 +149,7 @@ impl Autoscalers {
     /// Returns whether the stored state has changed.
     pub fn keep_replicas(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         membership: &Membership,
         desired: &DesiredState,
         now: Millis,
@@ -167,7 +179,7 @@ impl Autoscalers {
     /// Stores the total that the autoscaler has decided on, if any, and returns what to publish.
     pub fn finish_round(
         &mut self,
-        config: &Autoscale,
+        config: &AutoscaledQueue,
         membership: &Membership,
         now: Millis,
     ) -> Option<ScalingEntry> {
@@ -184,18 +196,17 @@ impl Autoscalers {
         }
     }
 
-    /// Drops the autoscalers that are no longer configured, and the stored state of those that are
+    /// Drops the autoscalers that are no longer selected, and the stored state of those that are
     /// now dry runs. Returns the decisions to publish, or `None` if no stored state was dropped.
-    pub fn retain_configured<'a>(
-        &mut self,
-        config_of: impl Fn(&QueueName) -> Option<&'a Autoscale>,
-    ) -> Option<Vec<Decision>> {
+    pub fn retain_selected(&mut self) -> Option<Vec<Decision>> {
+        let selected = &self.selected;
+        let config_of = |queue: &QueueName| selected.iter().find(|config| config.queue == *queue);
         self.running.retain(|queue, _| config_of(queue).is_some());
         let dropped = self
             .states
             .extract_if(.., |queue, _| config_of(queue).is_none_or(|config| config.dry_run));
         let dropped: Vec<_> = dropped.collect();
-        let reason = "the autoscaler was removed, or only runs dry";
+        let reason = "the autoscaler was removed, no longer selects the queue, or only runs dry";
         let decisions = (dropped.iter())
             .filter(|(_, state)| state.total.is_some() || state.ramping)
             .map(|(queue, _)| autoscaler_decision(queue, DecisionKind::Scale, reason));

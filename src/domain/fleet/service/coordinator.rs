@@ -124,7 +124,7 @@ impl Service {
             dependencies: Cow::Borrowed(self.metadata.dependencies()),
             queues: Cow::Borrowed(self.metadata.queues()),
             overrides: Cow::Borrowed(&self.overrides),
-            claims: Cow::Borrowed(self.rules.claims()),
+            claims: Cow::Borrowed(self.rules.stored()),
             schedules: Cow::Borrowed(&self.schedules),
             scaling: Cow::Borrowed(self.autoscalers.states()),
             queue_statuses: Cow::Borrowed(self.queue_statuses.published()),
@@ -223,6 +223,11 @@ impl Service {
             rules,
             schedules,
         ))
+    }
+
+    /// Returns whether the labels or the queues may have changed since the last `flush`.
+    pub fn may_match_differently(&self) -> bool {
+        self.record_changed || self.metadata.changes().any()
     }
 
     pub fn has_changes(&self) -> bool {

@@ -103,7 +103,7 @@ impl<'a> Precedence<'a> {
     /// Returns the service's queues, and any others that an override or a rule names.
     pub fn queue_names(self) -> BTreeSet<&'a QueueName> {
         let overridden = self.overrides.iter().filter_map(|active| active.request.queue.as_ref());
-        let wishes = self.rules.claims().values().flat_map(|claim| &claim.wishes);
+        let wishes = self.rules.claims().flat_map(|(_, claim)| &claim.wishes);
         let wished = wishes.filter_map(|wish| wish.queue.as_ref());
         self.metadata.queues().keys().chain(overridden).chain(wished).collect()
     }

@@ -80,7 +80,10 @@ impl Service {
                 DecisionKind::Alert | DecisionKind::Resolve => {
                     Decision { changed: true, ..decision }
                 }
-                DecisionKind::Freeze | DecisionKind::Unfreeze => decision,
+                DecisionKind::Freeze
+                | DecisionKind::Unfreeze
+                | DecisionKind::DisableRule
+                | DecisionKind::EnableRule => decision,
                 _ => self.record_outcome(decision, &change),
             }));
         }

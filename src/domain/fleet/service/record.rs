@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::claims::Claims;
 use super::confirmations::PendingCommand;
 use super::labels::ServiceLabels;
 use super::metadata::Queue;
 use super::schedule_claims::ScheduleClaims;
 use crate::domain::fleet::health_events::PublishedStatuses;
 use crate::domain::fleet::overrides::Overrides;
-use crate::domain::rules::Claim;
 use crate::domain::scaling::ScalingState;
-use crate::events::{Control, DependencyName, GroupStatus, QueueName, RuleName, ServiceStatus};
+use crate::events::{Control, DependencyName, GroupStatus, QueueName, ServiceStatus};
 
 /// A service's value on the compacted topic from which a node restores it. For writing, it borrows
 /// from the service's parts.
@@ -31,7 +31,7 @@ pub struct ServiceRecord<'a> {
     #[serde(rename = "orders")]
     pub overrides: Cow<'a, Overrides>,
     /// What each firing rule demands.
-    pub claims: Cow<'a, BTreeMap<RuleName, Claim>>,
+    pub claims: Cow<'a, Claims>,
     /// What each schedule with an open window demands.
     #[serde(skip_serializing_if = "ScheduleClaims::is_empty")]
     pub schedules: Cow<'a, ScheduleClaims>,

@@ -8,7 +8,9 @@ use super::autoscaler::Autoscaler;
 use super::desired::DesiredState;
 use super::instance::Instance;
 use super::membership::Membership;
-use crate::domain::scaling::{Autoscale, ScalingDecision, ScalingHold, ScalingState, ScalingStats};
+use crate::domain::scaling::{
+    AutoscaledQueue, ScalingDecision, ScalingHold, ScalingState, ScalingStats,
+};
 
 /// What an autoscaler recommends, and why. A count is `None` while it is unknown.
 pub struct Recommendation {
@@ -25,7 +27,7 @@ pub struct Recommendation {
 /// One autoscaled queue, with all that its number of replicas depends on.
 #[derive(Clone, Copy)]
 pub struct Replicas<'a> {
-    pub config: &'a Autoscale,
+    pub config: &'a AutoscaledQueue,
     pub autoscaler: &'a Autoscaler,
     pub state: Option<&'a ScalingState>,
     pub membership: &'a Membership,

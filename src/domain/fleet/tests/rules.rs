@@ -165,8 +165,7 @@ fn a_removed_rule_releases_and_leaves_nothing_behind() {
     fleet.run(500);
     assert_eq!(fleet.paused_queues(), "");
     assert_reason(fleet.decision(), "the rule was removed");
-    // A streak is the timer of a rule's `for` or `hold`.
-    assert!(fleet.service().rules().streaks().is_empty());
+    assert!(fleet.service().rules().matches().is_empty());
 }
 
 #[test]
