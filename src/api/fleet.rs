@@ -13,8 +13,9 @@
 //! - A *freeze* is an override that keeps rules and autoscalers from changing anything.
 //! - A rule is *trying* during a trial run. Once it has paused for `try_after`, it lets one
 //!   consumer of each queue run for `try_for`, to test whether the fault has passed.
-//! - A *watched* group is one whose lag Weir measures: a queue's, or one that matches `lag.groups`.
+//! - A *watched* group is one whose lag Weir measures: by default every group that it may see.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -60,6 +61,12 @@ pub struct FleetView {
     /// How many such groups there are in all.
     #[serde(default)]
     pub groups_total: usize,
+    /// The worst 10 watched groups. The group of a service is among them only while it is in trouble.
+    #[serde(default)]
+    pub worst_groups: Vec<GroupConcern>,
+    /// How many groups are watched.
+    #[serde(default)]
+    pub watched_groups: usize,
     /// The limits that tenants are at, the oldest first.
     #[serde(default)]
     pub limits: Vec<LimitView>,
@@ -383,11 +390,13 @@ string_enum! {
     }
 }
 
-/// A watched consumer group that is in trouble, and that belongs to no service.
+/// How a watched consumer group is doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupConcern {
     pub group: GroupName,
+    /// A service that has the group as that of a queue.
+    pub service: Option<ServiceName>,
     pub status: GroupStatus,
     pub severity: Severity,
     pub why: String,
@@ -399,16 +408,81 @@ pub struct GroupConcern {
 }
 
 impl GroupConcern {
-    /// Returns `None` for a group that is not in trouble.
-    pub fn new(group: &GroupLag) -> Option<Self> {
-        let severity = match group.status {
-            GroupStatus::Stalled => Severity::Critical,
-            // A group without members may belong to a batch job, or to an application that is gone.
-            GroupStatus::Stopped | GroupStatus::Growing | GroupStatus::Rewound => Severity::Warning,
-            GroupStatus::Ok | GroupStatus::Paused | GroupStatus::Unknown => return None,
-        };
+    pub fn new(group: &GroupLag, service: Option<&ServiceName>) -> Self {
         let GroupLag { status, lag, upper_bound, age_ms, .. } = *group;
-        let why = group.reason.clone();
-        Some(Self { group: group.group.clone(), status, severity, why, lag, upper_bound, age_ms })
+        let (severity, why) = (GroupRank::from(group).severity(), group.reason.clone());
+        let (group, service) = (group.group.clone(), service.cloned());
+        Self { group, service, status, severity, why, lag, upper_bound, age_ms }
+    }
+}
+
+/// The fields of a group's view that say how bad its state is.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupRank {
+    pub status: GroupStatus,
+    members: Option<u32>,
+    age_ms: Option<u64>,
+}
+
+impl From<&GroupLag> for GroupRank {
+    fn from(group: &GroupLag) -> Self {
+        Self { status: group.status, members: group.members, age_ms: group.age_ms }
+    }
+}
+
+impl GroupRank {
+    /// A group without members counts as abandoned once its records have waited this long. Kafka
+    /// keeps the offsets of an application that is gone for a week.
+    const ABANDONED_AFTER_MS: u64 = 86_400_000;
+
+    pub fn severity(self) -> Severity {
+        let is_abandoned = self.members == Some(0) && self.age_ms >= Some(Self::ABANDONED_AFTER_MS);
+        match self.status {
+            GroupStatus::Stalled => Severity::Critical,
+            GroupStatus::Stopped if is_abandoned => Severity::Notice,
+            // A group without members may belong to a batch job.
+            GroupStatus::Stopped | GroupStatus::Growing | GroupStatus::Rewound => Severity::Warning,
+            GroupStatus::Ok | GroupStatus::Paused | GroupStatus::Unknown => Severity::Ok,
+        }
+    }
+
+    /// Returns whether the group needs attention, which an abandoned one does not.
+    pub fn is_in_trouble(self) -> bool {
+        self.severity() <= Severity::Warning
+    }
+
+    /// Returns a key that sorts the worst group first.
+    pub fn sort_key(self) -> impl Ord + use<> {
+        use GroupStatus::*;
+        let worst_first = [Stalled, Stopped, Rewound, Growing, Paused, Unknown, Ok];
+        let status = worst_first.iter().position(|status| *status == self.status);
+        // The age of a healthy backlog flickers, and would shuffle the list every second.
+        let step = if self.status == Ok { 10_000 } else { 1 };
+        (self.severity(), status, Reverse(self.age_ms.map(|ms| ms / step)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_abandoned_group_ranks_below_every_live_one_that_is_in_trouble() {
+        let rank = |status, members, hours: u64| GroupRank {
+            status,
+            members: Some(members),
+            age_ms: Some(hours * 3_600_000),
+        };
+        let worst_first = [
+            rank(GroupStatus::Stalled, 1, 0),
+            rank(GroupStatus::Stopped, 1, 100),
+            rank(GroupStatus::Stopped, 0, 1),
+            rank(GroupStatus::Growing, 1, 0),
+            rank(GroupStatus::Stopped, 0, 150),
+            rank(GroupStatus::Ok, 1, 200),
+        ];
+        assert!(worst_first.is_sorted_by(|a, b| a.sort_key() < b.sort_key()));
+        assert_eq!(worst_first.iter().position(|rank| !rank.is_in_trouble()), Some(4));
     }
 }

@@ -2,12 +2,11 @@
 //! all services together. It only reads the `Fleet` state, and `fleet_schedule` decides which views
 //! are due.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::fleet::{
-    AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, InstanceView,
+    AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, GroupRank, InstanceView,
     OverrideView, QueueView, ScheduleView, ServiceView,
 };
 use super::fleet_schedule::Refresh;
@@ -23,11 +22,13 @@ use crate::domain::fleet::{
 use crate::domain::limits::Tenant;
 use crate::domain::probe::ProbeState;
 use crate::events::{
-    DecisionSource, HealthStatus, InstanceId, Millis, QueueName, RuleName, ServiceName, mask,
+    DecisionSource, GroupLag, HealthStatus, InstanceId, Millis, QueueName, RuleName, ServiceName, mask,
 };
 
 /// The fleet's view names at most this many groups in trouble.
 const MAX_GROUPS: usize = 100;
+/// The fleet's view leads with this many of the worst groups.
+const MAX_WORST_GROUPS: usize = 10;
 
 /// Rebuilds the views that are due, and appends them to `views`.
 pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<ViewChange>) {
@@ -76,15 +77,20 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         let probe = fleet.dependencies().get(&dependency.name).unwrap_or(&unprobed);
         (dependency.name.clone(), probe_view(probe, now))
     });
-    let mut groups = group_concerns(fleet);
-    let groups_total = groups.len();
-    groups.truncate(MAX_GROUPS);
+    let ranked = ranked_groups(fleet);
+    let is_in_trouble = |lag: &GroupLag| GroupRank::from(lag).is_in_trouble();
+    let concern = |(lag, owner): &(&GroupLag, Option<&ServiceName>)| GroupConcern::new(lag, *owner);
+    let unowned = ranked.iter().filter(|(lag, owner)| owner.is_none() && is_in_trouble(lag));
+    // A service's row already shows its groups that are well.
+    let worst = ranked.iter().filter(|(lag, owner)| owner.is_none() || is_in_trouble(lag));
     let watermarks = fleet.watermarks();
     let behind = (watermarks.behind(now).into_iter())
         .map(|(topic, partition, watermark)| BehindPartition { topic, partition, watermark });
     FleetView {
-        groups,
-        groups_total,
+        groups_total: unowned.clone().count(),
+        groups: unowned.take(MAX_GROUPS).map(concern).collect(),
+        worst_groups: worst.take(MAX_WORST_GROUPS).map(concern).collect(),
+        watched_groups: ranked.len(),
         limits: limit_views(fleet.limit_alerts().iter()),
         schedules: schedule_views(fleet, now),
         at: now,
@@ -97,14 +103,17 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
     }
 }
 
-/// Returns the groups in trouble that belong to no service's queue, the worst first.
-fn group_concerns(fleet: &Fleet) -> Vec<GroupConcern> {
-    let queues = fleet.services().iter().flat_map(|service| service.metadata().queues().values());
-    let owned: BTreeSet<_> = queues.filter_map(|queue| queue.group.as_ref()).collect();
-    let others = fleet.lag().groups().filter(|lag| !owned.contains(&lag.group));
-    let mut concerns: Vec<_> = others.filter_map(|lag| GroupConcern::new(lag)).collect();
-    concerns.sort_by_key(|concern| (concern.severity, Reverse(concern.lag)));
-    concerns
+/// Returns the watched groups, the worst first, each with a service that has it as a queue's group.
+fn ranked_groups(fleet: &Fleet) -> Vec<(&GroupLag, Option<&ServiceName>)> {
+    let owners = fleet.services().iter().flat_map(|service| {
+        let queues = service.metadata().queues().values();
+        queues.filter_map(move |queue| Some((queue.group.as_ref()?, service.name())))
+    });
+    let owners = BTreeMap::from_iter(owners);
+    let groups = fleet.lag().groups().map(|lag| (&**lag, owners.get(&lag.group).copied()));
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_cached_key(|(lag, _)| GroupRank::from(*lag).sort_key());
+    groups
 }
 
 /// Returns the rules that select no known service, and so may have a typing error. A pattern is

@@ -44,6 +44,12 @@ pub struct Overview {
     /// The watched groups in trouble that belong to no service, the worst first.
     pub groups: Vec<GroupConcern>,
     pub groups_total: usize,
+    /// The worst 10 watched groups. The group of a service is among them only while it is in trouble.
+    #[serde(default)]
+    pub worst_groups: Vec<GroupConcern>,
+    /// How many groups are watched.
+    #[serde(default)]
+    pub watched_groups: usize,
     /// The pauses, and the queues that are scaled to 0.
     pub pauses: Vec<Pause>,
     pub pauses_total: usize,
@@ -199,6 +205,8 @@ impl FleetSummary {
             dependencies: dependencies.into_iter().take(MAX_LISTED).collect(),
             groups: fleet.groups,
             groups_total: fleet.groups_total,
+            worst_groups: fleet.worst_groups,
+            watched_groups: fleet.watched_groups,
             pauses,
             pauses_total,
             overrides,

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::api_client::ApiClient;
 use super::output::{is_terminal_control, print, print_json, sanitize};
+use crate::api::cluster::ClusterView;
 use crate::api::explain::Explainer;
 use crate::api::fleet::{FleetView, QueueView, RuleView, ServiceView};
 use crate::api::undo::suggestions;
@@ -20,21 +21,14 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// The brokers to name in the kcat lines [default: those of the running Weir]
+    #[arg(long, env = "WEIR_BROKERS")]
+    brokers: Option<String>,
+    /// The topics' prefix, for the kcat lines [default: that of the running Weir]
+    #[arg(long, env = "WEIR_PREFIX")]
+    prefix: Option<String>,
     #[command(flatten)]
     api: ApiClient,
-    #[command(flatten)]
-    kcat: Kcat,
-}
-
-/// The API does not say where Weir's topics are, so the kcat lines need these flags.
-#[derive(clap::Args)]
-struct Kcat {
-    /// The brokers to name in the kcat lines
-    #[arg(long, env = "WEIR_BROKERS", default_value = "127.0.0.1:9092")]
-    brokers: String,
-    /// The topics' prefix, for the kcat lines
-    #[arg(long, env = "WEIR_PREFIX", default_value = "weir")]
-    prefix: String,
 }
 
 /// An override that would undo something. `to` says what it does, and `kcat` sends it.
@@ -46,19 +40,16 @@ struct Undo {
     kcat: String,
 }
 
-impl Kcat {
-    /// Returns the shell command that sends an override with kcat.
-    fn line(&self, request: &Override) -> String {
-        // A JSON escape preserves a character that a shell or a terminal would act on.
-        let escape = |c: char| match c {
-            c if c == '\'' || is_terminal_control(c) => format!("\\u{:04x}", u32::from(c)),
-            c => c.to_string(),
-        };
-        let json = String::from_utf8_lossy(&to_json(request)).into_owned();
-        let json: String = json.chars().map(escape).collect();
-        let topic = Topic::Overrides.name(&self.prefix);
-        format!("printf '%s\\n' '{json}' | kcat -P -b {} -t {topic}", self.brokers)
-    }
+/// Returns the shell command that sends an override with kcat.
+fn kcat_line(cluster: &ClusterView, request: &Override) -> String {
+    // A JSON escape preserves a character that a shell or a terminal would act on.
+    let escape = |c: char| match c {
+        c if c == '\'' || is_terminal_control(c) => format!("\\u{:04x}", u32::from(c)),
+        c => c.to_string(),
+    };
+    let json = String::from_utf8_lossy(&to_json(request)).into_owned();
+    let json: String = json.chars().map(escape).collect();
+    format!("printf '%s\\n' '{json}' | {}", cluster.kcat(Topic::Overrides))
 }
 
 #[derive(Serialize)]
@@ -83,6 +74,9 @@ struct Part<'a, T> {
 pub async fn run(args: Args) -> Result<()> {
     let service = args.api.service(&args.service).await?;
     let fleet: FleetView = args.api.get(&["status"], &[]).await?;
+    let mut cluster: ClusterView = args.api.get(&["cluster"], &[]).await?;
+    cluster.brokers = args.brokers.unwrap_or(cluster.brokers);
+    cluster.prefix = args.prefix.unwrap_or(cluster.prefix);
     let explainer = Explainer { service: &service, fleet: &fleet };
     let explanation = Explanation {
         at: fleet.at,
@@ -100,7 +94,7 @@ pub async fn run(args: Args) -> Result<()> {
             .collect(),
         undo: suggestions(explainer)
             .into_iter()
-            .map(|(to, request)| Undo { to, kcat: args.kcat.line(&request), request })
+            .map(|(to, request)| Undo { to, kcat: kcat_line(&cluster, &request), request })
             .collect(),
     };
     if args.json { print_json(&explanation) } else { print([Some(explanation.text())]) }

@@ -42,7 +42,8 @@ pub async fn run(Args { group, status, json, api }: Args) -> Result<()> {
     } else if json {
         return print_json(&all().await?);
     } else {
-        let none = "None. Weir watches the groups of registered queues, and those of lag.groups.";
+        let none =
+            "None. Weir watches every group that it may describe, unless lag.groups narrows that.";
         vec![overview(&all().await?).or(Some(none.into()))]
     };
     let fleet: FleetView = api.get(&["status"], &[]).await?;
@@ -56,7 +57,7 @@ fn duration(ms: Option<u64>) -> String {
 }
 
 /// Quotes an id with invisible characters, so that it cannot pass for another.
-fn group_id(id: &str) -> String {
+pub fn group_id(id: &str) -> String {
     if id.trim() != id || id.contains(is_terminal_control) {
         format!("{id:?}")
     } else {

@@ -39,7 +39,7 @@ enum Command {
     Run(run::Args),
     /// Check Kafka, topics, permissions, Redis and the registry, and say how to fix each problem.
     Doctor(doctor::Args),
-    /// Show the fleet, or one service in detail.
+    /// Show the worst consumer groups and the services, or one service in detail.
     #[command(after_help = "Examples:
   weir status
   weir status orders --json")]

@@ -28,6 +28,10 @@ pub struct Args {
     connection: Connection,
     #[command(flatten)]
     server: ServerFlags,
+    /// Patterns of the consumer groups to watch if the configuration has no lag.groups, separated
+    /// by commas; empty for none
+    #[arg(long, env = "WEIR_DEFAULT_GROUPS", default_value = "*", value_name = "PATTERNS")]
+    default_groups: String,
     /// The format of the log
     #[arg(long, env = "WEIR_LOG_FORMAT", default_value = "text", ignore_case = true)]
     log_format: logging::Format,
@@ -62,8 +66,10 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
     let exporter = Exporter::install()?;
     let redis_url = args.server.redis_url(&process);
+    let patterns = args.default_groups.split(',').map(str::trim).filter(|it| !it.is_empty());
+    let (default_groups, topics) = (patterns.map(Into::into).collect(), process.topics);
     let context = Context::new(
-        Options { cluster, redis_url, prefix, topics: process.topics, registry, policies },
+        Options { cluster, redis_url, prefix, topics, registry, policies, default_groups },
         file,
     )?;
     let (mut terminate, mut interrupt) =

@@ -1,10 +1,13 @@
-//! `weir status` prints the *fleet*, which is all services, or one service in detail.
+//! `weir status` prints the worst consumer groups and the *fleet*, which is all services, or else
+//! one service in detail.
 
 use anyhow::Result;
 
 use super::api_client::ApiClient;
+use super::groups::group_id;
 use super::output::{lag, or_dash, print, print_json, sanitize, table};
 use super::{alarms, letters};
+use crate::api::cluster::ClusterView;
 use crate::api::fleet::{
     ControlState, FleetView, OverrideView, QueueView, RuleView, ScheduleView, ServiceView,
 };
@@ -13,7 +16,7 @@ use crate::api::wording::{
     autoscaler_state, dry_run_suffix, fleet_warning, for_queues, override_label, pluralize,
     rounded, rule_details,
 };
-use crate::events::{DecisionSource, DependencyStatus, Millis, ServiceName, ServiceStatus};
+use crate::events::{DecisionSource, DependencyStatus, Millis, ServiceName, ServiceStatus, Topic};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +38,10 @@ pub async fn run(args: Args) -> Result<()> {
     let mut parts = vec![fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond())];
     parts.extend(match &args.service {
         Some(name) => detail(&args.api.service(name).await?, &fleet),
-        None => overview(args.api.get(&path, &[]).await?, &fleet),
+        None => {
+            let cluster = args.api.get(&["cluster"], &[]).await?;
+            overview(args.api.get(&path, &[]).await?, &fleet, &cluster)
+        }
     });
     let service = args.service.as_deref().map(str::parse).transpose()?;
     parts.push(attention(&args.api, service).await);
@@ -68,7 +74,11 @@ async fn attention(api: &ApiClient, service: Option<ServiceName>) -> Option<Stri
     lines.into_iter().reduce(|all, line| all + "\n" + &line)
 }
 
-fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<String>> {
+fn overview(
+    mut services: Vec<ServiceView>,
+    fleet: &FleetView,
+    cluster: &ClusterView,
+) -> Vec<Option<String>> {
     use ServiceStatus::*;
     services.sort_by_key(|service| {
         [Down, Degraded, Unknown, Starting, Up, Idle]
@@ -102,27 +112,19 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
         let latency = or_dash(one.latency_ms.map(|ms| format!("{ms:.0} ms")));
         [name.to_string(), one.status.to_string(), latency, one.detail.clone().unwrap_or_default()]
     });
-    // These are the worst of the consumer groups that are in trouble and belong to no service.
-    let groups = (fleet.groups.iter()).map(|one| {
-        [
-            one.group.to_string(),
-            one.status.to_string(),
-            lag(one.lag, one.upper_bound),
-            one.why.clone(),
-        ]
-    });
-    let none = "No service has registered. One heartbeat registers a service:\n  \
-                echo '{\"service\":\"orders\",\"instance\":\"orders-1\"}' | kcat -P -b 127.0.0.1:9092 -t weir.heartbeats";
+    let none = format!(
+        "No service has registered. One heartbeat registers a service:\n  \
+         echo '{{\"service\":\"orders\",\"instance\":\"orders-1\"}}' | {}",
+        sanitize(&cluster.kcat(Topic::Heartbeats))
+    );
     let idle: Vec<_> = fleet.idle_rules.iter().map(|rule| rule.as_str()).collect();
     vec![
+        worst_groups(fleet),
         table(
             ["SERVICE", "STATUS", "READY", "QUEUE", "STATE", "CONSUMERS", "LAG", "AGE", "CONTROL"],
             rows,
         )
-        .or(Some(none.into())),
-        table(["GROUP WITH NO SERVICE", "STATE", "LAG", "REASON"], groups),
-        (fleet.groups_total > fleet.groups.len())
-            .then(|| format!("{} such groups are in trouble: see weir groups", fleet.groups_total)),
+        .or(Some(none)),
         table(["DEPENDENCY", "STATUS", "LATENCY", "DETAIL"], dependencies),
         schedules(&fleet.schedules, fleet.at),
         overrides(&fleet.overrides, fleet.at),
@@ -131,6 +133,25 @@ fn overview(mut services: Vec<ServiceView>, fleet: &FleetView) -> Vec<Option<Str
             format!("Rules whose service has never been seen: {}", sanitize(&idle.join(", ")))
         }),
     ]
+}
+
+/// Lists the worst consumer groups, whether or not they belong to a service.
+fn worst_groups(fleet: &FleetView) -> Option<String> {
+    let rows = fleet.worst_groups.iter().map(|one| {
+        [
+            group_id(&one.group),
+            one.status.to_string(),
+            lag(one.lag, one.upper_bound),
+            or_dash(one.age_ms.map(|ms| rounded(ms as Millis))),
+            or_dash(one.service.as_ref()),
+            one.why.clone(),
+        ]
+    });
+    let mut text = table(["GROUP", "STATE", "LAG", "AGE", "SERVICE", "REASON"], rows)?;
+    if fleet.watched_groups > fleet.worst_groups.len() {
+        text += &format!("\nweir groups lists all {} watched groups.", fleet.watched_groups);
+    }
+    Some(text)
 }
 
 /// Returns the cell of the column READY, which gives no count for a service that is unknown.

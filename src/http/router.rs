@@ -18,8 +18,8 @@ use super::app::App;
 use super::problem::{self, Problem};
 use super::read_limit::take_turns;
 use super::routes::{
-    alarms, burrow, console, decisions, fleet, health, history, identity, letters, metrics,
-    overview, publish, replicas, scrape, search, stream,
+    alarms, burrow, cluster, console, decisions, fleet, health, history, identity, letters,
+    metrics, overview, publish, replicas, scrape, search, stream,
 };
 use crate::api::queries;
 
@@ -44,6 +44,8 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(fleet::service))
         .routes(routes!(fleet::groups))
         .routes(routes!(fleet::group))
+        .routes(routes!(cluster::show))
+        .routes(routes!(cluster::topics))
         .routes(routes!(search::find))
         .routes(routes!(replicas::wanted))
         .routes(routes!(history::show))

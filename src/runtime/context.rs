@@ -32,6 +32,8 @@ pub struct Options {
     pub topics: TopicOptions,
     pub registry: RegistryOptions,
     pub policies: Vec<Arc<dyn Policy>>,
+    /// The patterns of the groups to watch while the configuration has no `lag.groups`.
+    pub default_groups: Vec<String>,
 }
 
 /// The offsets that the input topics held at one moment of the broker's clock.
@@ -62,6 +64,7 @@ pub struct Context {
     /// The settings that all nodes follow. They are `None` until the config topic has been read.
     pub settings_in_force: watch::Sender<Option<Arc<Settings>>>,
     pub(super) policies: Vec<Arc<dyn Policy>>,
+    pub(super) default_groups: Vec<String>,
     pub(super) topic_options: TopicOptions,
     /// The topics whose small segments let Kafka compact them soon. It is set before `shards`.
     pub(super) with_small_segments: OnceLock<BTreeSet<Topic>>,
@@ -86,7 +89,8 @@ pub struct Context {
 impl Context {
     /// Makes the clients without waiting for any server. It must be called within a Tokio runtime.
     pub fn new(options: Options, file: Option<Config>) -> Result<Arc<Self>> {
-        let Options { cluster, redis_url, prefix, topics, registry, policies } = options;
+        let Options { cluster, redis_url, prefix, topics, registry, policies, default_groups } =
+            options;
         let (clock, tokio) = (Arc::<Clock>::default(), tokio::runtime::Handle::current());
         Ok(Arc::new(Self {
             kafka: Arc::new(KafkaHandle::new(cluster, prefix.clone())?),
@@ -99,6 +103,7 @@ impl Context {
             file: watch::Sender::new(file),
             settings_in_force: watch::Sender::new(None),
             policies,
+            default_groups,
             topic_options: topics,
             with_small_segments: OnceLock::new(),
             is_kafka_on_loopback: OnceLock::new(),

@@ -115,6 +115,8 @@ class Sandbox(ExitStack):
             "PYTHONPATH": str(ROOT / "sdk/python/src"),
             "WEIR_PREFIX": self._prefix,
             "WEIR_LISTEN": self._weir_address,
+            # The broker is shared, so Weir finds only the groups of this page by itself.
+            "WEIR_DEFAULT_GROUPS": self.localize("orders*"),
             "no_proxy": "*",
         }
         shell = subprocess.Popen(

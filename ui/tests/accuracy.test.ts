@@ -83,6 +83,7 @@ test("a watched group with no service that stalls is a concern that links to it"
   onTestFinished(() => void stuck.kill());
   produce(topic, "second", "third");
 
+  await shows(panel(page, "Groups, worst first"), "stalled");
   await concerns.getByRole("link", { name: `Group ${GROUP} is stalled` }).click();
   await shows(page.getByRole("heading", { level: 1 }), GROUP);
 });

@@ -86,7 +86,7 @@ fn requirements(
         add(Purpose::Offsets, Kind::Group, &[Read], group);
         add(Purpose::Lag, Kind::Topic, &[Read, DescribeConfigs], topics.clone());
     }
-    let named = lag.groups.iter().filter(|pattern| !pattern.contains(['*', '?']));
+    let named = lag.patterns().iter().filter(|pattern| !pattern.contains(['*', '?']));
     add(Purpose::Lag, Kind::Group, &[Describe], named.cloned().collect());
     all
 }

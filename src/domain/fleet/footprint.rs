@@ -127,6 +127,11 @@ pub fn match_bytes(service: &Service) -> u64 {
         + AUTOSCALER_BYTES * service.autoscaled_queues().len() as u64
 }
 
+/// Returns how many watched partitions fit into `bytes`.
+pub fn partitions_within(bytes: u64) -> usize {
+    (bytes / PARTITION_BYTES) as usize
+}
+
 /// Returns the size of the lag of all watched groups.
 pub fn lag_bytes(lag: &Lag) -> u64 {
     let groups = lag.groups().map(|group| {

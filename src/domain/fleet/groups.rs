@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::effect::Effect;
+use super::footprint::partitions_within;
 use super::services::{Row, Services};
 use super::state_key::StateKey;
 use crate::domain::lag::{
@@ -76,7 +77,18 @@ impl Groups {
             self.publish(changes, services, settings, now, effects);
         }
         let restored = self.restored.clone();
-        LagTargets { settings: settings.clone(), queues, owners, stopped, restored }
+        // Groups that nobody has asked for must not take the memory that instances need.
+        let unregistered_partitions =
+            settings.groups.is_none().then(|| partitions_within(services.memory().capacity / 4));
+        LagTargets {
+            settings: settings.clone(),
+            extra_patterns: Vec::new(),
+            unregistered_partitions,
+            queues,
+            owners,
+            stopped,
+            restored,
+        }
     }
 
     pub fn record_sample(

@@ -17,9 +17,11 @@ pub struct LagSettings {
     /// The time between two sweeps, each of which reads the offsets of all watched groups. From
     /// 50ms to 10m.
     pub interval: Span,
-    /// Up to 1,000 patterns of consumer groups to watch, beside those of registered queues. Weir's
-    /// own groups match only a pattern that starts with its prefix.
-    pub groups: Vec<String>,
+    /// Up to 1,000 patterns of consumer groups to watch, beside those of registered queues and of
+    /// rules. Without this key, Weir watches every group that it may see. Weir's own groups match
+    /// only a pattern that starts with its prefix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<String>>,
     /// The time over which statuses and rates are taken. Keep it longer than the time between your
     /// consumers' commits. From 100ms to 24h; at least three intervals are used.
     pub window: Span,
@@ -42,7 +44,7 @@ impl Default for LagSettings {
     fn default() -> Self {
         Self {
             interval: Span::from_secs(1),
-            groups: Vec::new(),
+            groups: None,
             // Longer than the 30 s between the commits of a Kafka Streams application.
             window: Span::from_secs(45),
             max_groups: 2_000,
@@ -70,12 +72,17 @@ impl LagSettings {
             .is_none_or(|name| (1..=NAME_BYTES).contains(&name.len()) && !name.contains('/'));
         let expected = format!("give a name of 1 to {NAME_BYTES} bytes without \"/\"");
         check("burrow_cluster", fits_a_path, &expected)?;
-        at_most("patterns", self.groups.len(), 1_000).map_err(|e| e.at("lag.groups"))?;
-        self.groups.iter().try_for_each(|pattern| {
+        at_most("patterns", self.patterns().len(), 1_000).map_err(|e| e.at("lag.groups"))?;
+        self.patterns().iter().try_for_each(|pattern| {
             check("groups", !pattern.trim().is_empty(), "a pattern is empty; \"*\" means all")?;
             at_most("bytes in a pattern", pattern.len(), GROUP_BYTES)
                 .map_err(|e| e.at("lag.groups"))
         })
+    }
+
+    /// Returns the patterns that `groups` lists, which are none if the key is absent.
+    pub fn patterns(&self) -> &[String] {
+        self.groups.as_deref().unwrap_or_default()
     }
 
     /// Returns the effective window, which covers at least three sweeps.
@@ -100,6 +107,11 @@ impl LagSettings {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LagTargets {
     pub settings: LagSettings,
+    /// The patterns of groups to watch that do not come from `lag.groups`: those of rules, and the
+    /// node's default for that key. They pass over the groups of tools, such as console consumers.
+    pub extra_patterns: Vec<String>,
+    /// The most partitions of all groups that no service has registered, if that is limited.
+    pub unregistered_partitions: Option<usize>,
     /// The registered groups and their topics. An empty set means every topic for which the group
     /// has commits or assignments.
     pub queues: BTreeMap<GroupName, BTreeSet<String>>,
@@ -115,7 +127,12 @@ pub struct LagTargets {
 impl LagTargets {
     /// Returns whether there is neither a registered group nor a pattern to watch.
     pub fn is_empty(&self) -> bool {
-        self.queues.is_empty() && self.settings.groups.is_empty()
+        self.queues.is_empty() && !self.has_patterns()
+    }
+
+    /// Returns whether groups are found by their names too, which takes a listing of all groups.
+    pub fn has_patterns(&self) -> bool {
+        !(self.settings.patterns().is_empty() && self.extra_patterns.is_empty())
     }
 
     /// Returns whose part of the poller's limits a group counts against.

@@ -1,8 +1,6 @@
 //! The routes that read services and consumer groups. Each has a *view* in Redis, which is JSON
 //! that is returned unparsed. `Unavailable::Filling` means that Weir has yet to write the views.
 
-use std::cmp::Reverse;
-
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
@@ -13,7 +11,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::overview::{fleet_summary, matches_search};
-use crate::api::fleet::{FleetView, ServiceView};
+use crate::api::fleet::{FleetView, GroupRank, ServiceView};
 use crate::api::limits::LimitPage;
 use crate::api::queries::{NonBlank, WordSearch, passes};
 use crate::api::view::Table;
@@ -164,23 +162,6 @@ pub struct GroupQuery {
     limit: Option<usize>,
 }
 
-/// The fields of a group's view that filtering and sorting need.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct GroupRank {
-    status: GroupStatus,
-    age_ms: Option<u64>,
-}
-
-impl GroupRank {
-    /// Returns a key that sorts the worst group first.
-    fn sort_key(&self) -> impl Ord + use<> {
-        use GroupStatus::*;
-        let worst_first = [Stalled, Stopped, Rewound, Growing, Paused, Unknown, Ok];
-        (worst_first.iter().position(|status| *status == self.status), Reverse(self.age_ms))
-    }
-}
-
 /// Lists the watched consumer groups.
 #[utoipa::path(
     get, path = "/api/v1/groups", operation_id = "listGroups", tag = "fleet",
@@ -220,7 +201,7 @@ pub async fn groups(
 pub async fn group(State(app): AppState, Path(name): Path<String>) -> Result<Response, Problem> {
     let missing = || {
         format!(
-            "no group {name:?} has been measured; Weir watches those of registered queues and of lag.groups"
+            "no group {name:?} has been measured; Weir watches those that it may describe, unless lag.groups narrows that"
         )
     };
     one(&app, Table::Groups, &name, missing).await

@@ -2,6 +2,7 @@
 
 pub mod alarms;
 pub mod burrow;
+pub mod cluster;
 pub mod console;
 pub mod decisions;
 pub mod fleet;

@@ -23,7 +23,7 @@ pub use first_record::{FirstRecord, FirstRecordReader};
 pub use groups::{Commits, Membership, Protocol};
 pub use listing::PartitionOffsets;
 pub use metadata::ClusterMetadata;
-pub use native::AdminResult;
+pub use native::{AdminResult, is_forbidden};
 pub use renewal::OffsetRenewal;
 pub use rights::{Operation, Rights};
 pub use topic_changes::{NewTopic, Refusal, TopicAdmin, TopicSettings};

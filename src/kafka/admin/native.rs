@@ -200,3 +200,13 @@ pub fn check_code(code: rd_kafka_resp_err_t) -> AdminResult<()> {
         _ => Err(unsafe { text(rd_kafka_err2str(code)) }.into()),
     }
 }
+
+/// Returns whether the error of an [`AdminResult`] says that Weir lacks a right.
+pub fn is_forbidden(cause: &str) -> bool {
+    let codes = [
+        rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED,
+        rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED,
+        rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
+    ];
+    codes.into_iter().any(|code| check_code(code).is_err_and(|text| text == cause))
+}

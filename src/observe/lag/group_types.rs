@@ -57,7 +57,7 @@ pub struct ShareAndStreamsGroups {
 
 impl ShareAndStreamsGroups {
     /// Reads the list if that is due, and notes the result for each `absent` group. Returns whether
-    /// the list has changed. `has_patterns` says whether `lag.groups` selects groups by name, in
+    /// the list has changed. `has_patterns` says whether groups are selected by their names, in
     /// which case the list may reveal new ones to watch.
     pub fn refresh(
         &mut self,

@@ -6,15 +6,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tracing::warn;
-use wildmatch::WildMatch;
 
 use super::group_types::{Absence, ShareAndStreamsGroups};
-use super::schedule::SLOW_REFRESH_SWEEPS;
+use super::patterns::matcher;
+use super::schedule::{FORBIDDEN_SWEEPS, SLOW_REFRESH_SWEEPS};
 use super::shares::{by_priority, groups_report};
 use crate::domain::lag::LagTargets;
 use crate::domain::limits::LimitReport;
 use crate::events::{GroupName, GroupType};
-use crate::kafka::admin::{Admin, AdminResult, Commits, Membership, Protocol, is_unanswered};
+use crate::kafka::admin::{
+    Admin, AdminResult, Commits, Membership, Protocol, is_forbidden, is_unanswered,
+};
 
 /// The most known groups whose members are read again in one sweep. Each costs two requests.
 const MAX_DESCRIBED_PER_SWEEP: usize = 100;
@@ -123,22 +125,10 @@ pub struct WatchedGroups {
     /// if no listing has them.
     pub inherited: BTreeSet<GroupName>,
     share_and_streams: ShareAndStreamsGroups,
+    /// Whether the broker has refused the last listing of groups for lack of a right.
+    is_listing_forbidden: bool,
     /// The report that the last call of `choose` left groups out because of `lag.max_groups`.
     pub over_limit: Option<LimitReport>,
-}
-
-/// Returns a predicate for group names. Weir's own groups match only a pattern that starts with
-/// `prefix`.
-pub fn matcher(patterns: &[String], prefix: &str) -> impl Fn(&str) -> bool {
-    let own = format!("{prefix}.");
-    let patterns: Vec<_> =
-        patterns.iter().map(|text| (WildMatch::new(text), text.starts_with(prefix))).collect();
-    move |group| {
-        let is_own = group.starts_with(&own);
-        patterns
-            .iter()
-            .any(|(pattern, names_own)| (*names_own || !is_own) && pattern.matches(group))
-    }
 }
 
 impl WatchedGroups {
@@ -154,10 +144,21 @@ impl WatchedGroups {
             return Ok(());
         }
         let settings = &targets.settings;
-        let matches = matcher(&settings.groups, prefix);
-        let listing = if settings.groups.is_empty() { Ok(Vec::new()) } else { admin.list_groups() };
+        let mut listing = if targets.has_patterns() { admin.list_groups() } else { Ok(Vec::new()) };
+        // Kafka lists just the groups that Weir may describe, but other brokers refuse the request.
+        // That is no failure of the sweep, since the registered groups need no listing.
+        let refusal = listing.as_ref().err().filter(|cause| is_forbidden(cause));
+        if let (Some(cause), false) = (refusal, self.is_listing_forbidden) {
+            warn!("cannot list the consumer groups, so only registered ones are watched: {cause}");
+        }
+        self.is_listing_forbidden = refusal.is_some();
+        if self.is_listing_forbidden {
+            listing = Ok(Vec::new());
+        }
+        let listed_names = listing.iter().flatten().map(|(name, _)| name.as_str());
+        let matches = matcher(targets, prefix, listed_names);
 
-        // `found` has the groups that match `lag.groups`, each with whether it may have members.
+        // `found` has the groups that match a pattern, each with whether it may have members.
         // A group whose coordinator is down is not listed, so it stays until its commits are gone.
         let mut found: BTreeMap<_, _> = (self.groups.iter())
             .filter(|(name, entry)| {
@@ -187,7 +188,8 @@ impl WatchedGroups {
         for name in chosen {
             self.groups.entry(name).or_insert_with(WatchedGroup::new);
         }
-        listing.map(|_| self.due = sweep + SLOW_REFRESH_SWEEPS)
+        let wait = if self.is_listing_forbidden { FORBIDDEN_SWEEPS } else { SLOW_REFRESH_SWEEPS };
+        listing.as_ref().map(|_| self.due = sweep + wait).map_err(Clone::clone)
     }
 
     /// Reads the members of all new groups, and of the groups whose members were read longest ago.
@@ -224,7 +226,7 @@ impl WatchedGroups {
     pub fn find_share_and_streams(&mut self, admin: &Admin, targets: &LagTargets, sweep: u64) {
         let absent = (self.groups.iter_mut())
             .filter_map(|(name, entry)| Some((name.as_str(), entry.absence.as_mut()?)));
-        let has_patterns = !targets.settings.groups.is_empty();
+        let has_patterns = targets.has_patterns() && !self.is_listing_forbidden;
         // `refresh` returns whether the list of such groups has changed. The watched groups are
         // then chosen again.
         if self.share_and_streams.refresh(admin, absent.collect(), has_patterns, sweep) {

@@ -20,7 +20,7 @@ const MAX_SERVICE_PARTITIONS: usize = 20_000;
 const MAX_REPORTED: usize = 20;
 
 /// Returns all groups in the order in which they get a place within `lag.max_groups`. `found` has
-/// the groups that match a pattern in `lag.groups`, each with whether it has members.
+/// the groups that match a pattern, each with whether it has members.
 ///
 /// A service is *minor* if it is dead or was heard only once, and nothing relies on it. A client
 /// that keeps changing its service name leaves many of those behind.
@@ -85,7 +85,8 @@ impl<'a> PartitionShares<'a> {
         }
         let mut shares = Self { left: BTreeMap::new(), cut: Vec::new() };
         let mut room = MAX_SWEEP_PARTITIONS;
-        for tier in demands {
+        for (tier, cap) in demands.into_iter().zip([None, targets.unregistered_partitions]) {
+            room = room.min(cap.unwrap_or(room));
             let capped = tier.values().map(|wanted| MAX_SERVICE_PARTITIONS.min(*wanted));
             let share = fair_share(capped, room).min(MAX_SERVICE_PARTITIONS);
             for (tenant, wanted) in tier {
@@ -165,6 +166,16 @@ mod tests {
             groups_report(&targets, &ordered).unwrap().problem,
             "only 2 of 9 groups are watched, so the lag of \"big-1\" of big is unknown"
         );
+    }
+
+    #[test]
+    fn unregistered_groups_share_their_cap_and_take_nothing_from_a_service() {
+        let mut targets = registered(&[("small", 1)]);
+        targets.unregistered_partitions = Some(100);
+        let groups = ["a", "b", "small-0"].map(|name| name.parse::<GroupName>().unwrap());
+        let mut shares = PartitionShares::new(&targets, groups.iter().map(|it| (it, 300)));
+        let taken = groups.iter().map(|name| shares.take(targets.tenant_of(name), 300));
+        assert_eq!(Vec::from_iter(taken), [50, 50, 300]);
     }
 
     #[test]

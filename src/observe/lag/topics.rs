@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::schedule::SLOW_REFRESH_SWEEPS;
-use crate::kafka::admin::{Admin, AdminResult, Retention, TopicLayout};
+use super::schedule::{FORBIDDEN_SWEEPS, SLOW_REFRESH_SWEEPS};
+use crate::kafka::admin::{Admin, AdminResult, Retention, TopicLayout, is_forbidden};
 
 /// The number of sweeps after which a topic's retention is read again.
 const RETENTION_REFRESH_SWEEPS: u64 = 60;
@@ -50,7 +50,13 @@ impl TopicCache {
         self.topics.retain(|name, _| wanted.contains(name.as_str()));
         let due: Vec<_> = (wanted.iter().copied())
             .filter(|name| {
-                is_legal(name) && !self.get(name).is_ok_and(|topic| sweep < topic.layout_due)
+                is_legal(name)
+                    && match self.get(name) {
+                        Ok(topic) => sweep >= topic.layout_due,
+                        Err(cause) => {
+                            !is_forbidden(cause) || sweep.is_multiple_of(FORBIDDEN_SWEEPS)
+                        }
+                    }
             })
             .collect();
         for (name, layout) in due.iter().zip(admin.topic_layouts(&due)) {
@@ -72,7 +78,11 @@ impl TopicCache {
             .unzip();
         for (topic, retention) in due.into_iter().zip(admin.retentions(&names)) {
             topic.retention_due = sweep
-                + if retention.is_ok() { RETENTION_REFRESH_SWEEPS } else { SLOW_REFRESH_SWEEPS };
+                + match &retention {
+                    Ok(_) => RETENTION_REFRESH_SWEEPS,
+                    Err(cause) if is_forbidden(cause) => FORBIDDEN_SWEEPS,
+                    Err(_) => SLOW_REFRESH_SWEEPS,
+                };
             topic.retention = retention.unwrap_or(topic.retention);
         }
     }

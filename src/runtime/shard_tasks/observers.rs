@@ -18,6 +18,8 @@ use crate::runtime::context::Context;
 /// The lag poller and the probes stop when this is dropped.
 pub struct Observers {
     lag: watch::Sender<LagTargets>,
+    /// The patterns of the groups to watch while the configuration has no `lag.groups`.
+    default_groups: Vec<String>,
     probes: watch::Sender<ProbeTargets>,
 }
 
@@ -61,11 +63,14 @@ impl Observers {
             report,
             move |limit| for_limits.kafka.report_limit(limit, for_limits.clock.now()),
         ));
-        Ok(Self { lag, probes })
+        Ok(Self { lag, default_groups: context.default_groups.clone(), probes })
     }
 
     /// Replaces the groups and the dependencies that are observed.
-    pub fn set_targets(&self, ObserverTargets { lag, probes }: ObserverTargets) {
+    pub fn set_targets(&self, ObserverTargets { mut lag, probes }: ObserverTargets) {
+        if lag.settings.groups.is_none() {
+            lag.extra_patterns.extend_from_slice(&self.default_groups);
+        }
         if *self.lag.borrow() != lag {
             self.lag.send_replace(lag);
         }

@@ -111,6 +111,8 @@ class Weir(Process):
     def __init__(self, profile, prefix, config, log):
         self._address = f"127.0.0.1:{free_port()}"
         variables = {name: stack_variable(name) for name in ("WEIR_BROKERS", "WEIR_REDIS_URL")}
+        # The broker is shared, so Weir watches only the groups that its test names.
+        variables["WEIR_DEFAULT_GROUPS"] = ""
         program = os.environ.get("WEIR_BIN", TARGET / profile / "weir")
         arguments = ["--prefix", prefix, "--listen", self._address, "--config", config]
         super().__init__([program, "run", *arguments], variables, log)

@@ -130,7 +130,8 @@ impl Setup {
         let mut command = Command::new(&self.program);
         command.args(["run", "--prefix", &self.prefix, "--brokers", &self.brokers]);
         command.args(["--redis-url", &self.redis_url, "--listen", &format!("127.0.0.1:{port}")]);
-        command.envs(self.variables.clone());
+        // The broker is shared, so a node watches only the groups that its test names.
+        command.env("WEIR_DEFAULT_GROUPS", "").envs(self.variables.clone());
         if self.config.is_some() {
             command.arg("--config").arg(file);
         }

@@ -3,7 +3,6 @@
 import { useApiWithTotal } from "../api/queries";
 import type { ConsumerGroup } from "../api/types";
 import { DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";
-import { GettingStarted } from "../components/Empty";
 import { ChoiceFilter, choicesOf, TextFilter } from "../components/Filters";
 import { Loaded } from "../components/Loaded";
 import { Page, Panel } from "../components/Page";
@@ -31,12 +30,8 @@ export function GroupsPage() {
       <ChoiceFilter param="status" label="Status" choices={STATUSES} />
     </>
   );
-  const start = (
-    <GettingStarted code={'[lag]\ngroups = ["*"]'}>
-      No group is watched. Weir watches those of registered queues, and any that its config file
-      names:
-    </GettingStarted>
-  );
+  const start =
+    "No group is watched. Weir watches every group that it may describe, unless lag.groups narrows that.";
   return (
     <Page title="Consumer groups">
       <Panel title="Groups, worst first" tools={tools}>

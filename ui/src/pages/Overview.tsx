@@ -17,12 +17,13 @@ import { AutomaticPause, OverrideItem, overrideKey } from "../components/Pauses"
 import { Status } from "../components/Status";
 import { Name } from "../components/Text";
 import { concernHref, phrases } from "../format/concerns";
-import { formatLag } from "../format/groups";
+import { formatLag, groupId } from "../format/groups";
 import { count, counted, formatDuration } from "../format/values";
 import { OverrideButton } from "../overrides/OverrideButton";
 import { href, useRoute } from "../route";
 
 const MAX_PAUSES = 4;
+const MAX_GROUPS = 5;
 const MAX_DEPENDENCIES = 6;
 
 export function OverviewPage() {
@@ -65,6 +66,7 @@ export function OverviewPage() {
               "Open alarms": count(alarms?.waiting),
             }}
           />
+          <WorstGroups overview={overview} />
           <Services live={overview} />
           {overview.dependencies.length > 0 && <Dependencies overview={overview} />}
         </div>
@@ -79,7 +81,7 @@ export function OverviewPage() {
 /** Lists what needs attention, with a link to the details of each item. */
 function Concerns({ overview, isStale }: { overview: Overview; isStale: boolean }) {
   const all = overview.concerns;
-  if (all.length === 0 && overview.counts.services === 0) return null;
+  if (all.length === 0 && overview.counts.services === 0 && !overview.watchedGroups) return null;
   const allClear = isStale
     ? "Nothing was wrong when this was last known"
     : "Nothing needs attention";
@@ -128,6 +130,32 @@ function PausesAndOverrides({ overview }: { overview: Overview }) {
           </li>
         )}
       </ul>
+    </Panel>
+  );
+}
+
+/** Lists the worst consumer groups, whether or not they belong to a service. */
+function WorstGroups({ overview }: { overview: Overview }) {
+  const rows = overview.worstGroups?.slice(0, MAX_GROUPS) ?? [];
+  if (rows.length === 0) return null;
+  const all = <a href="#/groups">All {counted(overview.watchedGroups ?? 0, "group")}</a>;
+  return (
+    <Panel title="Groups, worst first" tools={all}>
+      <DataTable
+        rows={rows}
+        rowKey={({ group }) => group}
+        columns={[
+          ["Group", ({ group }) => <Name of={groupId(group)} to={href("groups", group)} />, "lead"],
+          ["Status", (row) => <Status of={row.status} />],
+          ["Why", (row) => row.why, "prose"],
+          [
+            "Service",
+            ({ service }) => service && <Name of={service} to={href("services", service)} />,
+          ],
+          ["Lag", formatLag, "figure"],
+          ["Age", (row) => formatDuration(row.ageMs), "figure"],
+        ]}
+      />
     </Panel>
   );
 }

@@ -98,7 +98,8 @@ export class Weir {
     writeFileSync(this.file, config);
     const args = ["run", "--prefix", this.prefix, "--listen", "127.0.0.1:0", "--config", this.file];
     stackVariable("WEIR_BROKERS");
-    this.program = new Program("weir", args, env);
+    // The broker is shared, so Weir watches only the groups that its test names.
+    this.program = new Program("weir", args, { WEIR_DEFAULT_GROUPS: "", ...env });
     await until("Weir is ready", async () => {
       this.program.assertRunning();
       this.url = this.program.output.match(/listens on (http:\/\/[\d.]+:\d+)\D/)?.[1] ?? "";

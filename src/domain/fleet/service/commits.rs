@@ -43,6 +43,12 @@ impl Commits {
         self.by_queue.get(queue).map_or(CommitActivity::Undecided, |tracker| tracker.activity)
     }
 
+    /// Returns whether the group has committed so long after its queue was told to stop that work
+    /// in progress does not explain it.
+    pub fn has_late_commit(&self, queue: &QueueName) -> bool {
+        (self.by_queue.get(queue)).is_some_and(|it| it.ignores_pause || it.has_late_commit)
+    }
+
     /// Returns whether the queue's group had members in its latest sample.
     pub fn has_members(&self, queue: &QueueName) -> bool {
         self.by_queue.get(queue).is_some_and(|tracker| tracker.has_members)
@@ -69,6 +75,7 @@ impl Commits {
         for (queue, tracker) in &mut self.by_queue {
             if is_stopped(&change.before, queue) && !is_stopped(&change.after, queue) {
                 (tracker.quiet_since, tracker.has_committed) = (now, false);
+                (tracker.stopped_at, tracker.has_late_commit) = (None, false);
                 if tracker.activity != CommitActivity::Unreadable {
                     tracker.activity = CommitActivity::Undecided;
                 }
@@ -98,6 +105,10 @@ impl Commits {
                 group.and_then(|group| group.group_type).is_some_and(GroupType::hides_members)
                     && !queue.lag(lag).is_some_and(|lag| lag.is_paused);
             tracker.update(group.map(AsRef::as_ref), queue, settings, now);
+            tracker.stopped_at = desired.stops(name).then(|| tracker.stopped_at.unwrap_or(now));
+            let grace = DEFAULT_QUIET_PERIOD.min(settings.fleet.apply_within.millis() / 3);
+            tracker.has_late_commit =
+                tracker.stopped_at.is_some_and(|at| tracker.quiet_since >= at + grace);
         }
     }
 }
@@ -108,6 +119,9 @@ struct CommitTracker {
     activity: CommitActivity,
     /// Whether commits went on after the instances had reported the queue as stopped.
     ignores_pause: bool,
+    /// When the queue was first seen to be paused or at 0 consumers, while it is.
+    stopped_at: Option<Millis>,
+    has_late_commit: bool,
     has_members: bool,
     may_have_hidden_members: bool,
     started_at: Millis,

@@ -131,7 +131,9 @@ impl<'a> Evidence<'a> {
         let has_no_client = self.membership.controllable().next().is_none();
         let has_unreachable_members = has_no_client && self.commits.has_members(queue);
         match commits {
-            Some((group, CommitActivity::Committing)) => Some(QueueMismatch::Committing(group)),
+            Some((group, CommitActivity::Committing)) if self.commits.has_late_commit(queue) => {
+                Some(QueueMismatch::Committing(group))
+            }
             // Members that Weir cannot reach are quiet only for as long as their topics get no new
             // record.
             Some((group, _)) if has_unreachable_members => Some(QueueMismatch::NoClient(group)),
@@ -139,7 +141,9 @@ impl<'a> Evidence<'a> {
                 Some(QueueMismatch::HiddenMembers(group))
             }
             _ if has_no_consumer => Some(QueueMismatch::NoConsumer(queue)),
-            Some((group, CommitActivity::Undecided)) => Some(QueueMismatch::NotWatchedYet(group)),
+            Some((group, CommitActivity::Undecided | CommitActivity::Committing)) => {
+                Some(QueueMismatch::NotWatchedYet(group))
+            }
             _ => self.check_total(queue).filter(|_| scope.totals),
         }
     }

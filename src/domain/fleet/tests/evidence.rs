@@ -160,7 +160,11 @@ fn a_busy_group_that_stops_is_confirmed_within_a_few_samples() {
     fleet.poll_lag("g", 5, |ms| ms);
     fleet.send_override(json!({"command": "pause"}));
     report_paused(&mut fleet);
-    fleet.poll_lag("g", 4, |_| 5_500);
+    fleet.poll_lag("g", 1, |_| 5_500);
+    // The commit of the work that was in progress is no sign that the pause is ignored.
+    let unapplied = "the commits of group g are still being checked";
+    assert_has(&fleet.view()["queues"][0], json!({"unapplied": unapplied}));
+    fleet.poll_lag("g", 3, |_| 5_500);
     assert_eq!(fleet.decision()["reason"], "pause applied by every live instance (2 instances)");
 }
 

@@ -29,7 +29,7 @@ pub fn quick_settings() -> LagSettings {
 /// Returns the poller's input for watching the groups whose names match `pattern`.
 pub fn by_pattern(pattern: String) -> LagTargets {
     LagTargets {
-        settings: LagSettings { groups: vec![pattern], ..quick_settings() },
+        settings: LagSettings { groups: Some(vec![pattern]), ..quick_settings() },
         ..LagTargets::default()
     }
 }

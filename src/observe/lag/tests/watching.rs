@@ -58,7 +58,7 @@ fn throwaway_groups_stay_within_the_limit_and_registered_ones_go_first() {
     super::seed::commit_all(names.iter().map(|name| (name.as_str(), queue.topic.as_str())), 1, 0);
 
     let mut targets = queue.targets();
-    targets.settings.groups = vec![format!("{family}-*"), live.group.to_string()];
+    targets.settings.groups = Some(vec![format!("{family}-*"), live.group.to_string()]);
     targets.settings.max_groups = 20;
     let mut watch = RunningPoller::new(targets);
     watch.until(&live.group, |group| group.lag.is_some());
