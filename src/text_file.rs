@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-const MAX_FILE_BYTES: u64 = 1024 * 1024;
+pub const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
 /// Returns the text of a file of up to 1 MiB, without a byte order mark. An error names the file.
 pub fn read_text(path: &Path) -> io::Result<String> {

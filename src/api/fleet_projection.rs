@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::fleet::{
-    AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, GroupRank, InstanceView,
-    OverrideView, QueueView, ScheduleView, ServiceView,
+    AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, GroupRank,
+    InstanceView, OverrideView, QueueView, ScheduleView, ServiceView,
 };
 use super::fleet_schedule::Refresh;
 use super::limits::limit_views;
@@ -22,7 +22,8 @@ use crate::domain::fleet::{
 use crate::domain::limits::Tenant;
 use crate::domain::probe::ProbeState;
 use crate::events::{
-    DecisionSource, GroupLag, HealthStatus, InstanceId, Millis, QueueName, RuleName, ServiceName, mask,
+    DecisionSource, GroupLag, HealthStatus, InstanceId, Millis, QueueName, RuleName, ServiceName,
+    mask,
 };
 
 /// The fleet's view names at most this many groups in trouble.

@@ -27,6 +27,9 @@ use crate::kafka::topics::TopicOptions;
 #[cfg_attr(test, derive(serde::Serialize, utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
+    /// Paths or patterns, relative to this file, of files that add rules and other entries. See
+    /// [Including files](#including-files).
+    pub include: Vec<String>,
     /// Kafka's bootstrap servers, separated by commas. The default is `127.0.0.1:9092`.
     pub brokers: Option<String>,
     /// The URL of Redis. The default is `redis://127.0.0.1:6379`.

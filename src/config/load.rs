@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::Deserializer;
 
 use super::access::Access;
 use super::file::File;
-use super::kafka_properties;
 use super::lines::Lines;
+use super::merge::merge;
 use super::rule_checks::{check_alarm_names, check_dependency_names, check_objectives};
 use super::secrets::{read_secret, read_secrets};
+use super::sources::Sources;
+use super::{include, kafka_properties};
 use crate::codec::RegistryOptions;
 use crate::domain::delivery::{AlarmSettings, InvalidSetting, LetterSettings};
 use crate::domain::lag::LagSettings;
@@ -23,7 +28,6 @@ use crate::domain::schedule::Schedule;
 use crate::domain::settings::{FleetSettings, KnownService, Settings};
 use crate::events::RuleName;
 use crate::kafka::topics::TopicOptions;
-use crate::text_file::read_text;
 
 /// A config file that has passed every check. Only `settings` ever leaves this node.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,6 +44,8 @@ pub struct Config {
     pub alarms: AlarmSettings,
     /// `[access]`: who may use the HTTP API.
     pub access: Access,
+    /// Each entry of `include`, with the number of files that it matches.
+    pub includes: Vec<(String, usize)>,
 }
 
 /// The keys that apply to this node alone, and change only with a restart.
@@ -57,29 +63,34 @@ pub struct Process {
 }
 
 impl Config {
-    /// Reads and checks a file. No rule may have the name of one of `policies`, the rules that are
+    /// Reads and checks a file with those that it includes. No rule may have the name of one of `policies`, the rules that are
     /// compiled in.
     pub fn load(path: &Path, policies: &[RuleName]) -> Result<Self> {
-        Self::parse_file(path, &read_text(path)?, policies)
+        Self::from_sources(&include::read(path)?, policies)
     }
 
-    /// Checks the text that was read from `path`, which each error names.
-    pub(super) fn parse_file(path: &Path, text: &str, policies: &[RuleName]) -> Result<Self> {
-        Self::parse(text, policies).map_err(|error| anyhow!("{}, {error}", path.display()))
-    }
-
-    /// Checks the text of a file and reads its secrets. Each error names its line.
+    /// Checks a text that comes from no file, and so includes none.
+    #[cfg(test)]
     pub fn parse(text: &str, policies: &[RuleName]) -> Result<Self> {
-        // `Lines` runs checks, and puts the line number in front of each error.
-        let lines = Lines(text);
-        let file: File = toml::from_str(text).map_err(|error| lines.parse_error(&error))?;
+        Self::from_sources(&Sources::new(Path::new(""), text.into()), policies)
+    }
+
+    /// Checks the files and reads their secrets. Each error names its file and line.
+    pub(super) fn from_sources(sources: &Sources, policies: &[RuleName]) -> Result<Self> {
+        let document = merge(sources)?;
+        let file = File::deserialize(Deserializer::from(Spanned::new(0..0, document.clone())));
+        let file = file.map_err(|error| sources.parse_error(0, &error))?;
+        // `Lines` runs checks, and puts the file and the line number in front of each error.
+        let lines = Lines { sources, document: &document };
 
         lines.check_unique("dependency", &file.dependency, |it| it.name.clone(), &[])?;
         lines.check_unique("service", &file.service, |it| it.name.clone(), &[])?;
         lines.check_unique("rule", &file.rule, |it| it.name.clone(), policies)?;
-        let rule_names = file.rule.iter().map(|rule| &rule.get_ref().name);
-        let taken = Vec::from_iter(rule_names.chain(policies).cloned());
-        lines.check_unique("schedule", &file.schedule, |it| it.name.clone(), &taken)?;
+        // Rules and schedules share their names.
+        let rules = file.rule.iter().map(|it| Spanned::new(it.span(), &it.get_ref().name));
+        let schedules = file.schedule.iter().map(|it| Spanned::new(it.span(), &it.get_ref().name));
+        let names = Vec::from_iter(rules.chain(schedules));
+        lines.check_unique("schedule", &names, |name| (*name).clone(), policies)?;
         let queue_name = |it: &Autoscale| format!("{}/{}", it.selector(), it.queue);
         lines.check_unique("autoscaled queue", &file.autoscale, queue_name, &[])?;
 
@@ -128,6 +139,7 @@ impl Config {
             registry: lines.check_section(file.schema_registry, RegistryOptions::validate)?,
         };
         let access = file.access.read().map_err(|invalid| lines.error_in("access", invalid))?;
-        Ok(Self { process, settings, dependencies, letters, alarms, access })
+        let includes = file.include.into_iter().zip(sources.match_counts.clone()).collect();
+        Ok(Self { process, settings, dependencies, letters, alarms, access, includes })
     }
 }

@@ -7,11 +7,16 @@
 mod access;
 mod cut_off;
 mod file;
+mod include;
+#[cfg(test)]
+mod include_tests;
 mod kafka_properties;
 mod lines;
 mod load;
+mod merge;
 mod rule_checks;
 mod secrets;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod tls;

@@ -1,8 +1,10 @@
-//! Notices when the config file changes, or a secret or certificate that it names.
+//! Notices when the config file changes, or a file that it includes, or a secret or certificate that
+//! one of them names.
 //!
 //! The watcher polls the files' metadata through any symbolic links. So it sees a write in place, a
 //! rename, and the kubelet's swap of a `..data` link alike, on every kind of file system.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -10,8 +12,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, ensure};
 use toml::Value;
 
-use super::cut_off;
 use super::load::Config;
+use super::sources::{Source, Sources, folder_of};
+use super::{cut_off, include};
 use crate::events::RuleName;
 use crate::text_file::read_text;
 
@@ -23,12 +26,15 @@ pub struct ConfigWatcher {
     path: PathBuf,
     /// The names of the rules that are compiled in, which the file may not reuse.
     policies: Vec<RuleName>,
-    /// The text that the node runs with.
-    applied: String,
-    stamp: Option<Stamp>,
+    /// The texts that the node runs with.
+    applied: Vec<Source>,
+    /// The entries of `include`, as the config file had them when it last changed.
+    patterns: Vec<String>,
+    /// The config file, and the files that `patterns` match.
+    stamps: BTreeMap<PathBuf, Option<Stamp>>,
     named_files: Vec<(PathBuf, Option<Stamp>)>,
-    /// Whether the config file's last change was a write into it, rather than a replacement.
-    is_written_in_place: bool,
+    /// The files whose last change was a write into them, rather than a replacement.
+    written_in_place: BTreeSet<PathBuf>,
     /// How many polls have passed since the last change, or `None` if that has been dealt with.
     quiet_polls: Option<u32>,
 }
@@ -40,26 +46,28 @@ impl ConfigWatcher {
     /// Notes the state of the files. Call it before the node first loads them, so that no change
     /// falls between the two.
     pub fn new(path: &Path, policies: &[RuleName]) -> Self {
-        let stamp = Stamp::of(path);
-        let applied = text_of_regular_file(path);
-        Self {
+        let mut watcher = Self {
             path: path.into(),
             policies: policies.into(),
-            named_files: named_files(&applied),
-            applied,
-            stamp,
-            is_written_in_place: false,
+            applied: Vec::new(),
+            patterns: Vec::new(),
+            stamps: BTreeMap::new(),
+            named_files: Vec::new(),
+            written_in_place: BTreeSet::new(),
             quiet_polls: None,
-        }
+        };
+        watcher.look_for_change();
+        let read = |path: &PathBuf| Source { path: path.clone(), text: text_of_regular_file(path) };
+        Self { applied: watcher.stamps.keys().map(read).collect(), quiet_polls: None, ..watcher }
     }
 
     /// Loads the files as they are, because an operator has said that they are complete.
     pub fn load(&mut self) -> Result<Config> {
         self.look_for_change();
         self.quiet_polls = None;
-        let text = read_text(&self.path)?;
-        let config = Config::parse_file(&self.path, &text, &self.policies)?;
-        self.applied = text;
+        let sources = include::read(&self.path)?;
+        let config = Config::from_sources(&sources, &self.policies)?;
+        self.applied = sources.files;
         Ok(config)
     }
 
@@ -78,47 +86,64 @@ impl ConfigWatcher {
         if self.look_for_change() {
             return None;
         }
-        Some(loaded.map(|(text, config)| {
-            self.applied = text;
+        Some(loaded.map(|(sources, config)| {
+            self.applied = sources.files;
             config
         }))
     }
 
-    fn read_if_whole(&self) -> Result<(String, Config)> {
-        let path = self.path.display();
+    fn read_if_whole(&self) -> Result<(Sources, Config)> {
         // Reading a pipe again could block for ever.
-        ensure!(self.stamp.is_some(), "{path} is missing, or is no regular file");
-        let text = read_text(&self.path)?;
-        ensure!(
-            !cut_off::is_empty(&text) || cut_off::is_empty(&self.applied),
-            "{path} is empty; if that is meant, send SIGHUP"
-        );
-        ensure!(
-            !(self.is_written_in_place && cut_off::lacks_end(&self.applied, &text)),
-            "{path} has lost its last key, so it may be half written; if it is whole, send SIGHUP"
-        );
-        let config = Config::parse_file(&self.path, &text, &self.policies)?;
-        Ok((text, config))
+        ensure!(self.path.is_file(), "{} is missing, or is no regular file", self.path.display());
+        let sources = include::read(&self.path)?;
+        for Source { path, text } in &sources.files {
+            let Some(old) = self.applied.iter().find(|old| old.path == *path) else { continue };
+            let name = path.display();
+            ensure!(
+                !cut_off::is_empty(text) || cut_off::is_empty(&old.text),
+                "{name} is empty; if that is meant, send SIGHUP"
+            );
+            ensure!(
+                !(self.written_in_place.contains(path) && cut_off::lacks_end(&old.text, text)),
+                "{name} has lost its last key, so it may be half written; if it is whole, send SIGHUP"
+            );
+        }
+        let config = Config::from_sources(&sources, &self.policies)?;
+        Ok((sources, config))
     }
 
     /// Returns whether any file has changed since the last look, and starts the wait anew if so.
     fn look_for_change(&mut self) -> bool {
-        let stamp = Stamp::of(&self.path);
-        let has_changed = stamp != self.stamp
+        let stamps = self.current_stamps();
+        let has_changed = stamps != self.stamps
             || self.named_files.iter().any(|(path, seen)| Stamp::of(path) != *seen);
         if has_changed {
-            let is_same_file = |a: Stamp, b: Stamp| a.identity == b.identity;
-            match self.stamp.zip(stamp) {
-                Some((old, new)) if is_same_file(old, new) => {
-                    self.is_written_in_place |= old.contents != new.contents;
-                }
-                _ => self.is_written_in_place = false,
-            }
-            self.stamp = stamp;
-            self.named_files = named_files(&text_of_regular_file(&self.path));
+            let is_written_in_place = |path: &&PathBuf| {
+                let both = self.stamps.get(*path).copied().flatten().zip(stamps[*path]);
+                both.is_some_and(|(old, new)| {
+                    old.identity == new.identity
+                        && (old.contents != new.contents || self.written_in_place.contains(*path))
+                })
+            };
+            self.written_in_place = stamps.keys().filter(is_written_in_place).cloned().collect();
+            self.named_files = stamps.keys().flat_map(|path| named_files(path)).collect();
+            self.stamps = stamps;
             self.quiet_polls = Some(0);
         }
         has_changed
+    }
+
+    /// Returns the state of the config file, and of the files that it includes at present.
+    fn current_stamps(&mut self) -> BTreeMap<PathBuf, Option<Stamp>> {
+        let main = Stamp::of(&self.path);
+        if self.stamps.get(&self.path) != Some(&main) {
+            let patterns = include::patterns(&text_of_regular_file(&self.path));
+            self.patterns = patterns.into_iter().map(|it| it.into_inner()).collect();
+        }
+        let expand = |pattern: &String| include::expand(folder_of(&self.path), pattern).ok();
+        let included = self.patterns.iter().filter_map(expand).flatten();
+        let included = included.map(|path| (path.clone(), Stamp::of(&path)));
+        included.chain([(self.path.clone(), main)]).collect()
     }
 }
 
@@ -150,9 +175,10 @@ fn text_of_regular_file(path: &Path) -> String {
     if path.is_file() { read_text(path).unwrap_or_default() } else { String::new() }
 }
 
-/// Returns the files of `[access.tls]` and of each `{ file = "PATH" }`, also those that are missing.
-fn named_files(text: &str) -> Vec<(PathBuf, Option<Stamp>)> {
-    let root = Value::Table(text.parse().unwrap_or_default());
+/// Returns the files that a config file names in `[access.tls]` and in each `{ file = "PATH" }`, also
+/// those that are missing.
+fn named_files(file: &Path) -> Vec<(PathBuf, Option<Stamp>)> {
+    let root = Value::Table(text_of_regular_file(file).parse().unwrap_or_default());
     let tls = root.get("access").and_then(|access| access.get("tls")?.as_table());
     let mut paths = Vec::from_iter(tls.into_iter().flat_map(|files| files.values()));
     let mut unvisited = vec![&root];
@@ -161,8 +187,8 @@ fn named_files(text: &str) -> Vec<(PathBuf, Option<Stamp>)> {
         unvisited.extend(value.as_table().into_iter().flat_map(|table| table.values()));
         unvisited.extend(value.as_array().into_iter().flatten());
     }
-    let paths = paths.into_iter().filter_map(Value::as_str).map(Path::new);
-    paths.map(|path| (path.to_owned(), Stamp::of(path))).collect()
+    let paths = paths.into_iter().filter_map(Value::as_str).map(|it| folder_of(file).join(it));
+    paths.map(|path| (path.clone(), Stamp::of(&path))).collect()
 }
 
 #[cfg(test)]
@@ -231,6 +257,29 @@ mod tests {
         }
         volume.update("# nothing yet\n");
         assert_refused(&mut watcher, "is empty");
+    }
+
+    #[test]
+    fn an_included_file_is_noticed_when_it_is_added_changed_or_removed() {
+        let (folder, _, mut watcher) = watching("include = ['conf.d/*.toml']");
+        let [team, backup, hook] =
+            ["a.toml", "a.toml~", "hook"].map(|name| folder.path().join("conf.d").join(name));
+        fs::create_dir(team.parent().unwrap()).unwrap();
+        fs::write(backup, rules(&["a"])).unwrap();
+        assert!((0..10).all(|_| watcher.poll().is_none()));
+        fs::write(&team, rules(&["a", "b"])).unwrap();
+        assert_eq!(rule_count(&mut watcher), 2);
+
+        fs::write(&team, rules(&["a"])).unwrap();
+        assert_refused(&mut watcher, "a.toml has lost its last key");
+        assert_eq!(watcher.load().unwrap().settings.rules.len(), 1);
+        let receiver = "[[alarms.receiver]]\nname = 'chat'\nurl.file = 'hook'";
+        fs::write(&team, rules(&["a"]) + receiver).unwrap();
+        assert_refused(&mut watcher, "cannot read");
+        fs::write(hook, "http://127.0.0.1:9000").unwrap();
+        assert_eq!(rule_count(&mut watcher), 1);
+        fs::remove_file(&team).unwrap();
+        assert_eq!(rule_count(&mut watcher), 0);
     }
 
     #[test]
