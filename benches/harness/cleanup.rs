@@ -38,3 +38,14 @@ pub fn remove_topics(chosen: impl Fn(&str) -> bool) {
         left.is_empty()
     });
 }
+
+/// Deletes these topics and consumer groups.
+pub fn remove_groups_and_topics(groups: &[String], topics: &[String]) {
+    let [topics, groups] =
+        [topics, groups].map(|names| names.iter().map(String::as_str).collect::<Vec<_>>());
+    let (admin, options) = (admin(), AdminOptions::new());
+    block_on(admin.delete_groups(&groups, &options)).unwrap();
+    if !topics.is_empty() {
+        block_on(admin.delete_topics(&topics, &options)).unwrap();
+    }
+}

@@ -1,8 +1,10 @@
 //! What the benchmarks share: services to control, and ways to measure them.
 
 pub mod cleanup;
+pub mod commits;
 pub mod latency;
 pub mod overrides;
+pub mod repeat;
 pub mod service;
 pub mod usage;
 

@@ -6,16 +6,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::FutureRecord;
 
-use super::commits::Committer;
-use super::test_group::{EverySecond, sleep_seconds};
+use super::test_group::sleep_seconds;
 use super::tools::{Kind, Sweeps, Tool};
+use crate::harness::cleanup::remove_groups_and_topics;
+use crate::harness::commits::Committer;
+use crate::harness::repeat::EverySecond;
 use crate::harness::usage::Usage;
 use crate::harness::{setting, yes_or_no};
-use weir_testkit::kafka::{Sender, admin, block_on, config, create_topic};
+use weir_testkit::kafka::{Sender, config, create_topic};
 use weir_testkit::{TIMEOUT, unique};
 
 const PARTITIONS: i32 = 10;
@@ -78,18 +79,7 @@ impl Load {
 impl Drop for Load {
     fn drop(&mut self) {
         self.traffic.clear();
-        remove(&self.topics, &self.groups);
-    }
-}
-
-/// Deletes these topics and consumer groups.
-pub fn remove(topics: &[String], groups: &[String]) {
-    let [topics, groups] =
-        [topics, groups].map(|names| names.iter().map(String::as_str).collect::<Vec<_>>());
-    let (admin, options) = (admin(), AdminOptions::new());
-    block_on(admin.delete_groups(&groups, &options)).unwrap();
-    if !topics.is_empty() {
-        block_on(admin.delete_topics(&topics, &options)).unwrap();
+        remove_groups_and_topics(&self.groups, &self.topics);
     }
 }
 

@@ -4,7 +4,6 @@
 //! `make bench-lag` runs it, and docs/performance.md gives the method.
 
 mod answer;
-mod commits;
 mod cost;
 mod scenarios;
 mod stall;

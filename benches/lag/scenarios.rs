@@ -15,9 +15,10 @@ use rdkafka::admin::AdminOptions;
 use rdkafka::producer::Producer;
 
 use super::answer::Answer;
-use super::commits::Committer;
 use super::test_group::{TestGroup, sleep_seconds};
 use super::tools::Tool;
+use crate::harness::cleanup::remove_groups_and_topics;
+use crate::harness::commits::Committer;
 use weir_testkit::kafka::{admin, block_on, brokers};
 use weir_testkit::{TIMEOUT, wait_until};
 
@@ -323,7 +324,7 @@ pub fn throwaway_groups(prefix: &str, tools: &[Tool]) -> Row {
         (grade, format!("holds {held} groups; the live one: {live}"))
     });
     let grades = grades.collect();
-    super::cost::remove(&[], &groups);
+    remove_groups_and_topics(&groups, &[]);
     Row {
         situation: "3,000 throwaway groups",
         criterion: "holds fewer, and still has a live group's lag 3; no limit is not offered",

@@ -1,47 +1,21 @@
 //! A topic, a consumer group, and consumers that commit what a scenario of the lag benchmark tells
 //! them to.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, FutureRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 
+use crate::harness::repeat::EverySecond;
 use weir_testkit::groups::offset_list;
 use weir_testkit::kafka::{Sender, config, create_topic};
 use weir_testkit::{TIMEOUT, now_ms, wait_until};
 
 pub fn sleep_seconds(seconds: u64) {
     std::thread::sleep(Duration::from_secs(seconds));
-}
-
-/// Repeats some work on a thread of its own, until it is dropped.
-pub struct EverySecond(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
-
-impl EverySecond {
-    pub fn start(mut work: impl FnMut() + Send + 'static) -> Self {
-        let (stop, stopped) = mpsc::channel();
-        let thread = std::thread::spawn(move || {
-            let mut rest = Duration::ZERO;
-            while stopped.recv_timeout(rest) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let started = Instant::now();
-                work();
-                rest = Duration::from_secs(1).saturating_sub(started.elapsed());
-            }
-        });
-        Self(Some((stop, thread)))
-    }
-}
-
-impl Drop for EverySecond {
-    fn drop(&mut self) {
-        let (stop, thread) = self.0.take().unwrap();
-        drop(stop);
-        assert!(thread.join().is_ok() || std::thread::panicking(), "the repeated work failed");
-    }
 }
 
 /// A topic and a group of the same name.

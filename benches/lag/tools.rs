@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::answer::{Answer, values};
-use super::test_group::EverySecond;
+use crate::harness::repeat::EverySecond;
 use weir_testkit::kafka::{block_on, brokers};
 use weir_testkit::process::{Process, free_port};
 use weir_testkit::weir::{Setup, Weir};

@@ -3,9 +3,9 @@
 //! other run in separate scenarios, which keeps a seed cheap and its trace short.
 
 use super::actors::{
-    Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator, Instances,
-    LetterSender, LyingInstance, MetricSender, NoisyAlarms, NoisyBackfill, NoisyFleet,
-    NoisyLetters, Operator, StuckPartition,
+    Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator,
+    GroupAlertChecker, Instances, LetterSender, LyingInstance, MetricSender, NoisyAlarms,
+    NoisyBackfill, NoisyFleet, NoisyLetters, Operator, StuckPartition,
 };
 use super::kafka::Kafka;
 use super::{Mode, SHARDS};
@@ -104,7 +104,11 @@ impl Scenario {
             }
             Self::Alarms => vec![Box::<AlarmPanels>::default()],
             Self::Metrics => vec![Box::<MetricSender>::default()],
-            Self::Claims => vec![Box::<AlertChecker>::default(), Box::<LyingInstance>::default()],
+            Self::Claims => vec![
+                Box::<AlertChecker>::default(),
+                Box::<GroupAlertChecker>::default(),
+                Box::<LyingInstance>::default(),
+            ],
         }
     }
 

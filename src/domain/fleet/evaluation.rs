@@ -76,12 +76,8 @@ impl<'a> Signals<'a> {
     /// Returns whether Weir knows which dependencies the instances report. It does not while they
     /// are all dead, which must not end a pause that their report has caused.
     fn has_all_reports(&self) -> bool {
-        let (membership, dependencies) = (self.service.membership(), self.service.dependencies());
-        // The votes are counted at each tick, and a status that is published but not current has
-        // not been counted since a takeover.
-        membership.counts().live > 0
-            && membership.has_all_heartbeats_and_probes()
-            && dependencies.published().iter().all(|(name, _)| dependencies.status(name).is_some())
+        let membership = self.service.membership();
+        membership.counts().live > 0 && membership.has_all_heartbeats_and_probes()
     }
 
     fn down_dependencies(self) -> impl Iterator<Item = &'a str> {

@@ -6,6 +6,7 @@ use super::{Condition, Field, Value};
 fn is_true(source: &str) -> Option<bool> {
     let evaluation = Condition::compile(source).unwrap().evaluate(|signal| match signal.field {
         Field::Lag => Some(Value::Number(100.0)),
+        Field::AgeMs => Some(Value::Number(90_000.0)),
         Field::Paused => Some(Value::Bool(false)),
         Field::DependencyStatus(_) => Some(Value::Status("down")),
         _ => None,
@@ -29,6 +30,50 @@ fn words_lists_and_choices_evaluate() {
     assert_eq!(is_true(r#"dependencies["a-b"].status in ["down", "overloaded"]"#), Some(true));
     assert_eq!(is_true(r#"dependencies.db.status != "down""#), Some(false));
     assert_eq!(is_true("lag > (paused ? 500 : 50) // a comment\n && !paused"), Some(true));
+}
+
+#[test]
+fn durations_are_read_as_people_write_them() {
+    for source in [
+        "age == duration('90s') && age == duration('1m30s') && age == duration(' 1 min 30 Sec')",
+        "age < duration('5 min') && age < duration('1h30m') && age < duration('2d')",
+        "age == duration('1.5m') && age > duration('500ms') && age > duration('0')",
+        "ageMs == duration('90s') && ageMs == 90000 && ageMs / 1000 == 90",
+        "age - duration('30s') == duration('2m') / 2 && age / duration('30s') == 3",
+        "age > (paused ? duration('1h') : 2 * duration('10s'))",
+        "true || letters.oldestAge > drain || metrics['T'].p99 > duration('2s')",
+    ] {
+        assert_eq!(is_true(source), Some(true), "{source}");
+    }
+    let condition = Condition::compile("age > duration('1m') && ageMs > 0").unwrap();
+    let values = condition.evaluate(|_| Some(Value::Number(303_400.0))).signals;
+    assert_eq!(serde_json::json!(values), serde_json::json!({"age": "5m 3s", "ageMs": 303_400}));
+}
+
+/// The `cel` crate's own interpreter is the reference. It gets `backlog` as an unbound variable.
+#[test]
+fn each_operator_gives_what_cel_gives() {
+    let numbers =
+        ["lag", "backlog", "100.0", "-lag", "(lag - 1.0)", "(lag * 2.0 + 1.0)", "(0.0 / 0.0)"];
+    let flags = ["true", "false", "paused", "!paused", "(backlog > 1.0)", "!(backlog > 1.0)"];
+    let mut sources = Vec::new();
+    for (left, right) in numbers.iter().flat_map(|left| numbers.map(|right| (left, right))) {
+        sources.extend(["<", "<=", ">", ">=", "==", "!="].map(|op| format!("{left} {op} {right}")));
+        sources.push(format!("{left} in [100.0, {right}]"));
+    }
+    for (left, right) in flags.iter().flat_map(|left| flags.map(|right| (left, right))) {
+        sources.extend(["&&", "||", "=="].map(|op| format!("{left} {op} {right}")));
+        sources.extend(flags.map(|other| format!("{left} ? {right} : {other}")));
+    }
+    let env = std::sync::Arc::new(cel::Env::stdlib());
+    let mut context = cel::Context::with_env(env.clone());
+    context.add_variable_from_value("lag", 100.0);
+    context.add_variable_from_value("paused", false);
+    for source in sources {
+        let result = context.resolve(&env.parser().parse(&source).unwrap());
+        let expected = result.ok().map(|value| value == cel::Value::Bool(true));
+        assert_eq!(is_true(&source), expected, "{source}");
+    }
 }
 
 #[test]
@@ -70,7 +115,20 @@ fn an_error_is_found_at_load_even_in_a_branch_that_would_not_run() {
         ("dependencies.my-db.status == 'down'", "a name with a hyphen goes in brackets"),
         ("status == 'dwon'", "unknown status \"dwon\""),
         ("status != 'unknown'", "means no data"),
-        ("ageMs > '30s'", "times are in milliseconds"),
+        ("ageMs > '30s'", "age > duration(\"30s\")"),
+        ("age == '30s'", "age > duration(\"30s\")"),
+        ("lag > '30'", "numbers, with no quotes"),
+        ("ageMs > 5m", "age > duration(\"5m\")"),
+        ("gauges['5m'].max > 1 && age >= 1h 30m || ready", "duration(\"1h 30m\")"),
+        ("age > duration(5 min)", "duration(\"5 min\")"),
+        ("age > 300000", "a number with no unit: write a time as in age > duration("),
+        ("age + 1 > duration('5m')", "a number with no unit"),
+        ("lag > duration('5m')", "a number with no unit"),
+        ("age > duration(300)", "takes text with a unit"),
+        ("age > duration('300')", "the unit is missing"),
+        ("age > duration('5M')", "minutes or months"),
+        ("age * age > duration('5m')", "takes a number on its right"),
+        ("dependencies['*'].status == 'down'", "dependencies.anyDown"),
         ("ready == 1", "different types"),
         ("lag", "must be true or false"),
         ("lag && ready", "&& takes conditions"),

@@ -10,6 +10,7 @@
 
 mod evidence;
 mod pauses;
+mod stops;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

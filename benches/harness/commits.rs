@@ -1,4 +1,4 @@
-//! Commits offsets for thousands of consumer groups, as load for the lag benchmark.
+//! Commits offsets for thousands of consumer groups, as a benchmark's load.
 //!
 //! A Kafka client serves only one group, so this module encodes the `OffsetCommit` request (version
 //! 2) by itself. It needs a cluster of one broker, which coordinates every group.

@@ -1,0 +1,162 @@
+//! Tests of the rules that watch consumer groups.
+
+use super::harness::*;
+use crate::config::Config;
+use crate::domain::journal::Event;
+
+const BEHIND: &str = r#"
+[[rule]]
+name = "behind"
+group = "*"
+except = ["batch-*"]
+when = "lag > 100"
+for = "2s"
+hold = "2s"
+action = "alert"
+"#;
+
+fn group(name: &str, lag: i64) -> Value {
+    let topics = json!([{"topic": name, "partitions": [{"p": 0, "s": 0, "c": 0, "e": lag}]}]);
+    json!({"group": name, "members": 1, "own": name.starts_with("weir."), "topics": topics})
+}
+
+fn sample(fleet: &mut TestFleet, mut fields: Value) {
+    fields["at"] = json!(fleet.now);
+    fleet.apply(fleet.now, [Event::Lag(serde_json::from_value(fields).unwrap())]);
+    fleet.run(1_000);
+}
+
+fn poll(fleet: &mut TestFleet, seconds: usize, groups: &[Value]) {
+    (0..seconds).for_each(|_| sample(fleet, json!({"groups": groups})));
+}
+
+/// Returns each decision about a group, as in `alert a`.
+fn log(fleet: &TestFleet) -> Vec<String> {
+    let line = |it: &Value| Some(format!("{} {}", it["command"].as_str()?, it["group"].as_str()?));
+    fleet.decisions.iter().filter_map(line).collect()
+}
+
+fn firing() -> TestFleet {
+    let mut fleet = TestFleet::new(BEHIND);
+    poll(&mut fleet, 3, &[group("a", 500)]);
+    assert_eq!(log(&fleet), ["alert a"]);
+    fleet
+}
+
+#[track_caller]
+fn assert_resolved(fleet: &TestFleet, reason: &str) {
+    assert_eq!(log(fleet), ["alert a", "resolve a"]);
+    assert_reason(fleet.decisions_of("resolve")[0], reason);
+    assert!(!fleet.stored.keys().any(|key| key.contains("groupClaims")));
+}
+
+#[test]
+fn each_selected_group_has_a_state_of_its_own_and_weirs_groups_have_none() {
+    let mut fleet = TestFleet::new(BEHIND);
+    let groups = |a, b| [group("a", a), group("b", b), group("batch-1", 500), group("weir.x", 500)];
+    poll(&mut fleet, 2, &groups(500, 0));
+    assert!(log(&fleet).is_empty());
+    poll(&mut fleet, 1, &groups(500, 500));
+    let expected = json!({"group": "a", "service": null, "source": "rule:behind", "changed": true,
+                          "reason": "lag > 100", "signals": {"lag": 500}});
+    assert_has(fleet.decision(), expected);
+    poll(&mut fleet, 5, &groups(0, 500));
+    assert_eq!(log(&fleet), ["alert a", "alert b", "resolve a"]);
+}
+
+#[test]
+fn an_alert_outlasts_a_takeover_and_a_gap_and_resolves_with_its_cause() {
+    let mut fleet = firing();
+    fleet.take_over(600_000);
+    fleet.run(30_000);
+    poll(&mut fleet, 5, &[group("a", 500)]);
+    poll(&mut fleet, 5, &[json!({"group": "a", "error": "the coordinator is down"})]);
+    assert_eq!(log(&fleet), ["alert a"]);
+    poll(&mut fleet, 3, &[group("a", 0)]);
+    assert_resolved(&fleet, "no longer true: lag > 100");
+}
+
+#[test]
+fn an_alert_resolves_once_its_group_is_gone() {
+    let ends: [fn(&mut TestFleet); 4] = [
+        |fleet| sample(fleet, json!({"gone": ["a"]})),
+        |fleet| poll(fleet, 1, &[json!({"group": "a", "members": 0})]),
+        |fleet| {
+            fleet.take_over(1_000);
+            fleet.run(2_000);
+            sample(fleet, json!({"gone": ["a"]}));
+        },
+        |fleet| {
+            fleet.take_over(1_000);
+            fleet.run(310_000);
+        },
+    ];
+    for end in ends {
+        let mut fleet = firing();
+        end(&mut fleet);
+        assert_resolved(&fleet, "the group is deleted, or no longer watched");
+    }
+}
+
+#[test]
+fn an_alert_resolves_when_its_rule_is_removed_narrowed_or_disabled() {
+    for (config, reason) in
+        [(String::new(), "was removed"), (BEHIND.replace("batch-*", "a"), "no longer selects")]
+    {
+        let mut fleet = firing();
+        fleet.configure(&config);
+        poll(&mut fleet, 5, &[group("a", 500)]);
+        assert_resolved(&fleet, reason);
+    }
+    let mut fleet = firing();
+    fleet.send_raw(json!({"command": "disable-rule", "rule": "behind"}));
+    poll(&mut fleet, 5, &[group("a", 500)]);
+    assert_resolved(&fleet, "the rule was disabled");
+    fleet.send_raw(json!({"command": "enable-rule", "rule": "behind"}));
+    poll(&mut fleet, 3, &[group("a", 500)]);
+    assert_eq!(log(&fleet), ["alert a", "resolve a", "alert a"]);
+}
+
+#[test]
+fn a_freeze_keeps_each_state_as_it_is() {
+    let mut fleet = firing();
+    fleet.send_raw(json!({"command": "freeze"}));
+    poll(&mut fleet, 5, &[group("a", 0), group("b", 500)]);
+    assert_eq!(log(&fleet), ["alert a"]);
+    fleet.send_raw(json!({"command": "unfreeze"}));
+    poll(&mut fleet, 3, &[group("a", 0), group("b", 500)]);
+    assert_eq!(log(&fleet), ["alert a", "resolve a", "alert b"]);
+}
+
+#[test]
+fn a_dry_run_that_is_switched_on_alerts_for_real() {
+    let mut fleet = TestFleet::new(&format!("{BEHIND}dry_run = true"));
+    poll(&mut fleet, 3, &[group("a", 500)]);
+    assert_has(fleet.decision(), json!({"command": "alert", "dryRun": true, "changed": false}));
+    fleet.configure(BEHIND);
+    poll(&mut fleet, 1, &[group("a", 500)]);
+    assert_has(fleet.decision(), json!({"command": "alert", "dryRun": null, "changed": true}));
+}
+
+#[test]
+fn a_partition_that_cannot_be_read_does_not_hide_a_stall() {
+    let mut fleet = TestFleet::new(&BEHIND.replace("\"lag > 100\"", "'lagStatus == \"stalled\"'"));
+    let mut partial = group("a", 500);
+    partial["topics"][0]["partitions"].as_array_mut().unwrap().push(json!({"p": 1, "c": 0}));
+    poll(&mut fleet, 50, &[partial]);
+    assert_eq!(log(&fleet), ["alert a"]);
+}
+
+#[test]
+fn what_a_group_lacks_is_refused_at_load() {
+    for (old, new, cause) in [
+        ("\"alert\"", "\"pause\"", "can only alert"),
+        ("lag > 100", "!alive", "a group has no signal alive"),
+        ("lag > 100", "queues.a.lag > 1", "a group has no signal queues.a.lag"),
+        ("except", "service", "in place of service"),
+        ("\"*\"", "[]", "group: an empty list"),
+    ] {
+        let Err(error) = Config::parse(&BEHIND.replace(old, new), &[]) else { panic!("{new}") };
+        assert!(error.to_string().contains(cause), "{new}: {error}");
+    }
+}
