@@ -17,6 +17,7 @@ mod control_loop;
 mod delivery_api;
 mod doctor;
 mod event_stream;
+mod fleet_policies;
 mod https;
 mod ingest_offsets;
 mod inputs;

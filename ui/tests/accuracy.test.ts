@@ -29,6 +29,12 @@ when = "gauges.heat.max > 90"
 action = "alert"
 
 [[rule]]
+name = "too-wet"
+service = "cellar-*"
+when = "gauges.water.max > 1"
+action = "alert"
+
+[[rule]]
 name = "mistyped"
 service = "boiler"
 when = 'dependencies["bd"].status == "down"'
@@ -202,6 +208,21 @@ test("a rule that is frozen or has no data is not called quiet", async () => {
   await until("it is frozen", async () => (await weir.get("overview")).frozen);
   await heat(99);
   await shows(rule(page, "too-hot"), /frozen.*Frozen by ann: audit/s);
+});
+
+test("a rule for many services has one row, and is switched off for one of them", async () => {
+  for (const service of ["cellar-1", "cellar-2"]) {
+    await weir.post("heartbeats", oneOffHeartbeat(service, { gauges: { water: 2 } }));
+  }
+  const page = await open("#/rules");
+  const row = (text: string) => page.getByRole("row").filter({ hasText: text });
+  await shows(row("too-wet"), "2 services: 2 firing (cellar-1, cellar-2)");
+  await row("too-wet").getByRole("link", { name: "cellar-*" }).click();
+  await shows(row("cellar-1"), "gauges.water.max: 2");
+  await button(row("cellar-2"), "Switch off").click();
+  await confirm(page, "Switch off");
+  await shows(row("cellar-2"), "disabled");
+  await shows(row("cellar-1"), "firing");
 });
 
 test("a firing alert is among the latest decisions", async () => {

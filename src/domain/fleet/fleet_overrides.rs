@@ -135,6 +135,7 @@ impl FleetOverrides {
         // rules are limited, and they can keep out neither a freeze nor the override of a real
         // rule or policy.
         let is_unknown_rule = rule_of(request, settings).is_none()
+            && !settings.schedules.iter().any(|it| Some(&it.name) == request.rule.as_ref())
             && request.rule.as_ref().is_some_and(|rule| !self.policies.contains(rule));
         let limit = if is_unknown_rule { MAX_OVERRIDES } else { usize::MAX };
         let ended = self.active.apply(request, at, has_expired, limit)?;

@@ -22,7 +22,7 @@ apply_within = '9s'
 long_pause = '5s'
 [[rule]]
 name = 'bounces'
-service = 'mail'
+service = '*'
 when = 'gauges.bounces.sum > 5'
 hold = '0s'
 action = 'alert'

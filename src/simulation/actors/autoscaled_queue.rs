@@ -23,8 +23,8 @@ const NEEDED_CONSUMERS: u32 = 2;
 const STREAMS_FROM: i64 = 100;
 
 const CONFIG: &str = "[[autoscale]]
-service = 'billing'
-queue = 'bills'
+service = 'bill*'
+queue = '*'
 min = 0
 target_age = '8s'
 settle = '2s'

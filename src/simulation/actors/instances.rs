@@ -26,8 +26,8 @@ const MAX_RECONNECT_TIME: Millis = 5_000;
 
 const RULE: &str = "[[rule]]
 name = 'errors'
-service = 'orders'
-queue = 'a'
+service = '*'
+queue = ['a', 'absent']
 when = 'gauges.errors.sum > 5'
 for = '1s'
 hold = '2s'

@@ -38,7 +38,7 @@ export function AutomaticPause({ of }: { of: Pause }) {
           <OverrideButton override={{ command: "resume", service, queue, force: true }} />
         )}
         {rule && (
-          <OverrideButton override={{ command: "disable-rule", rule }}>
+          <OverrideButton override={{ command: "disable-rule", rule, service }}>
             Switch the rule off
           </OverrideButton>
         )}
@@ -54,6 +54,7 @@ export function OverrideItem({ of, canUndo = true }: { of: ActiveOverride; canUn
     <li className="sided">
       <div>
         <div>
+          {override.rule && override.service && <bdi>Rule {override.rule} on </bdi>}
           <Target of={override} /> is <b>{of.effect}</b> by <bdi>{of.actor}</bdi>
         </div>
         {override.reason && <bdi>{override.reason}</bdi>}

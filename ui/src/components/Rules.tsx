@@ -1,6 +1,8 @@
 // The columns of a table of rules, which the page of all rules and a service's page share.
 
 import type { ActiveOverride, Rule } from "../api/types";
+import { firstFew } from "../format/concerns";
+import { undo } from "../format/overrides";
 import { sentence } from "../format/values";
 import { OverrideButton } from "../overrides/OverrideButton";
 import type { Column } from "./DataTable";
@@ -23,11 +25,21 @@ function DisabledBy({ of: { override, effect, actor, expiresAt } }: { of: Active
   );
 }
 
+/** Lists the queues of a rule that has a state for each, the most urgent first. */
+function QueueStates({ of = [] }: { of: Rule["queues"] }) {
+  const states = of.map(({ name, state }) => `${name}: ${state}`);
+  return states.length > 0 && <div className="dim">{firstFew(states)}</div>;
+}
+
 /**
- * Returns the columns of a table of rules, with `extra` ones before the condition. A column's third
- * element sets its layout: `lead` names the row, `prose` wraps, and `actions` has buttons.
+ * Returns the columns of a table of rules, with `extra` ones before the condition. `serviceOf` gives
+ * the one service that a row is about, if there is one. A column's third element sets its layout:
+ * `lead` names the row, `prose` wraps, and `actions` has buttons.
  */
-export function ruleColumns<T extends Rule>(...extra: Column<T>[]): Column<T>[] {
+export function ruleColumns<T extends Rule>(
+  serviceOf: (rule: T) => string | undefined,
+  ...extra: Column<T>[]
+): Column<T>[] {
   return [
     ["Rule", (rule) => <Name of={rule.name} />, "lead"],
     [
@@ -49,6 +61,7 @@ export function ruleColumns<T extends Rule>(...extra: Column<T>[]): Column<T>[] 
       (rule) => (
         <>
           {rule.when == null ? "A policy, written in Rust" : <code>{rule.when}</code>}
+          <QueueStates of={rule.queues} />
           <SignalValues of={rule.signals} />
           {rule.heldBy && <DisabledBy of={rule.heldBy} />}
         </>
@@ -57,11 +70,15 @@ export function ruleColumns<T extends Rule>(...extra: Column<T>[]): Column<T>[] 
     ],
     [
       "Actions",
-      ({ name, state }) => (
-        <OverrideButton
-          override={{ command: state === "disabled" ? "enable-rule" : "disable-rule", rule: name }}
-        />
-      ),
+      (rule) => {
+        const { name, heldBy, shared } = rule;
+        if (heldBy?.override.command === "disable-rule") {
+          return <OverrideButton override={undo(heldBy)} />;
+        }
+        // A `shared` rule can select other services too, for which it stays on.
+        const service = shared ? serviceOf(rule) : undefined;
+        return <OverrideButton override={{ command: "disable-rule", rule: name, service }} />;
+      },
       "actions",
     ],
   ];

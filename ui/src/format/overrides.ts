@@ -24,7 +24,7 @@ export const isForLetters = ({ command }: Override): boolean =>
 
 function target(override: Override): string {
   const { service, queue, rule, letters } = override;
-  if (rule) return `rule ${rule}`;
+  if (rule) return service ? `rule ${rule} on ${service}` : `rule ${rule}`;
   if (letters?.length === 1) return `letter ${letters[0]} of ${service}`;
   if (isForLetters(override)) return `letters of ${service}`;
   const place = queue ? `${service} / ${queue}` : (service ?? "the whole fleet");
@@ -36,7 +36,7 @@ export const title = (override: Override): string => `${verb(override)} ${target
 
 /** Explains what an override will do, for the operator who is about to send it. */
 export function explanation(override: Override): string {
-  const { command, queue, consumers } = override;
+  const { command, service, queue, consumers } = override;
   const it = queue ? "this queue" : "every queue of the service";
   switch (command) {
     case "pause":
@@ -56,7 +56,7 @@ export function explanation(override: Override): string {
     case "forget":
       return "Removes the service from Weir, with its overrides. It is back with its next heartbeat.";
     case "disable-rule":
-      return "The rule stops acting, and what it has paused or scaled is released.";
+      return `The rule stops acting on ${service ? "this service" : "every service that it selects"}, and what it has paused or scaled there is released.`;
     case "enable-rule":
       return "The rule acts again, as soon as its condition calls for it.";
     case "freeze":
@@ -76,7 +76,7 @@ export const acceptsTtl = ({ command, force }: Override): boolean =>
 /** Returns the command that ends this override and no other. */
 export function undo({ id, override }: Pick<ActiveOverride, "id" | "override">): Override {
   const { command, service, queue, rule } = override;
-  if (command === "disable-rule") return { command: "enable-rule", rule };
+  if (command === "disable-rule") return { command: "enable-rule", rule, service };
   if (command === "freeze") return { command: "unfreeze", service };
   if (command === "pause") return { command: "resume", service, queue, pauseId: id };
   return { command: "clear", service, queue, overrideId: id };

@@ -10,42 +10,59 @@ import { ChoiceFilter, choicesOf, TextFilter } from "../components/Filters";
 import { Loaded } from "../components/Loaded";
 import { Page, Panel } from "../components/Page";
 import { ruleColumns } from "../components/Rules";
-import { Target } from "../components/Text";
-import { useRoute } from "../route";
+import { Name, Target } from "../components/Text";
+import { href, useRoute } from "../route";
 
 // A rule is `trying` while it pauses a queue, but lets one consumer run as a trial.
 const STATES = choicesOf("Any state", "firing trying pending disabled frozen no-data quiet");
 const EXAMPLE = `[[rule]]
 name = "db-down"
-service = "orders"
+service = "*"
 when = 'dependencies["db"].status == "down"'
 for = "5s"
 action = "pause"`;
 
-// These columns give each rule's target and action. A rule is `idle` if Weir has never seen its
-// service, which may mean that the name is mistyped.
-const COLUMNS = ruleColumns<FleetRule>(
-  [
-    "For",
-    (rule) => (
+/**
+ * Shows what a row is about. One with `matches` sums up all that its rule selects, and links to a
+ * row for each. A rule is `idle` if it selects no known service, which may be a typing error.
+ */
+function Subject({ of: { name, service, queue, matches, idle, queues } }: { of: FleetRule }) {
+  if (!matches) {
+    return (
       <>
-        <Target of={rule} />
-        {rule.idle && <div className="remark">not known to Weir</div>}
+        <Target of={{ service, queue: queues ? undefined : queue }} />
+        {idle && <div className="remark">not known to Weir</div>}
       </>
-    ),
-  ],
+    );
+  }
+  return (
+    <>
+      <Name
+        of={queue ? `${service} / ${queue}` : service}
+        to={href("rules", undefined, { rule: name })}
+      />
+      <div className={idle ? "remark" : "dim"}>{matches.summary}</div>
+    </>
+  );
+}
+
+const COLUMNS = ruleColumns<FleetRule>(
+  ({ service, matches }) => (matches ? undefined : service),
+  ["For", (rule) => <Subject of={rule} />, "prose"],
   ["Does", ({ action, consumers }) => (action === "scale" ? `scale to ${consumers}` : action)],
 );
 
 export function RulesPage() {
-  const { q, state, page } = useRoute().params;
+  const { q, state, rule, page } = useRoute().params;
   const query = useApi<{ total: number; rules: FleetRule[] }>("rules", {
     q,
     state,
+    rule,
     ...useOffsetPage(),
   });
   const tools = (
     <>
+      {rule && <a href={href("rules")}>All rules</a>}
       <TextFilter param="q" label="Filter rules" />
       <ChoiceFilter param="state" label="State" choices={STATES} />
     </>
@@ -57,14 +74,14 @@ export function RulesPage() {
   );
   return (
     <Page title="Rules">
-      <Panel title="Rules, firing first" tools={tools}>
+      <Panel title={rule ? `Rule ${rule}, firing first` : "Rules, firing first"} tools={tools}>
         <Loaded query={query}>
           {({ rules, total }) => (
             <>
               <DataTable
                 rows={rules}
                 rowKey={({ service, name }) => JSON.stringify([service, name])}
-                empty={q || state || page ? "No rule matches." : start}
+                empty={q || state || rule || page ? "No rule matches." : start}
                 columns={COLUMNS}
               />
               <OffsetPager total={total} />

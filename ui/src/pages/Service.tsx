@@ -114,7 +114,11 @@ function Details({ service }: { service: Service }) {
           <Instances service={service} />
           {rules.length > 0 && (
             <Panel title="Rules">
-              <PagedTable rows={rules} rowKey={(rule) => rule.name} columns={ruleColumns()} />
+              <PagedTable
+                rows={rules}
+                rowKey={(rule) => rule.name}
+                columns={ruleColumns(() => name)}
+              />
             </Panel>
           )}
           {queue?.group && <QueuePartitions key={queue.group} group={queue.group} />}

@@ -16,5 +16,6 @@ mod overrides;
 mod random;
 mod restore;
 mod rules;
+mod selectors;
 mod signals;
 mod stuck_partitions;
