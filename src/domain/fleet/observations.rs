@@ -34,7 +34,7 @@ impl Observations {
         let mut lag = self.groups.refresh_targets(services, &settings.lag, now, effects);
         // The groups that rules select are polled even if `lag.groups` leaves them out.
         let of_rules = settings.rules.iter().flat_map(|rule| &rule.group);
-        lag.settings.groups.extend(of_rules.flat_map(|group| group.texts()).map(str::to_owned));
+        lag.extra_patterns.extend(of_rules.flat_map(|group| group.texts()).map(str::to_owned));
         let mut targets: Vec<_> =
             settings.dependencies.iter().cloned().map(ProbeTarget::Dependency).collect();
         services.iter().for_each(|service| service.membership().add_probe_targets(&mut targets));
