@@ -120,6 +120,9 @@ pub fn row_name(alarm_id: &str) -> String {
 }
 
 pub fn alarm_row(alarm: &TrackedAlarm) -> Row {
+    if alarm.is_hidden() {
+        return Row::removed(row_name(&alarm.alarm_id));
+    }
     let view = AlarmView::new(alarm);
     Row { name: row_name(&alarm.alarm_id), content: Some((view.sort_key(), to_json(&view))) }
 }

@@ -10,11 +10,10 @@ use std::time::Duration;
 
 use super::handles::Handles;
 use super::publisher::Publisher;
-use super::{http, webhook};
-use crate::domain::delivery::{Call, CallResult, Receiver, Secret, Target};
-use crate::domain::machine::to_json;
-use crate::domain::probe::http_url;
-use crate::events::{Header, KafkaRecord, Millis, Notice, Request, mask};
+use super::http;
+use super::receiver_call::call_receiver;
+use crate::domain::delivery::{Call, CallResult, Message, Notification, Origin, Receiver, Secret, Target};
+use crate::events::{Millis, Notice, Request, mask};
 
 /// `Ok` holds the result of a call that was made, and `Err` that of a call that could not be made.
 type Attempted = Result<CallResult, CallResult>;
@@ -49,7 +48,8 @@ impl Caller {
                 Ok(self.publisher.send_large(record, own_headers, timeout).await)
             }
             Call::Http { target, request } => self.retry_letter(&target, request, timeout).await,
-            Call::Alarm { receiver, notice } => self.send_alarm(&receiver, notice, timeout).await,
+            Call::Alarm { receiver, notice, notification } => {
+ self.send_alarm(&receiver, notice, notification, timeout).await }
         };
         Some(attempted.unwrap_or_else(|not_made| not_made))
     }
@@ -66,30 +66,23 @@ impl Caller {
         Ok(CallResult { error, ..result })
     }
 
-    async fn send_alarm(&self, receiver: &str, notice: Notice, timeout: Duration) -> Attempted {
-        let (receiver, body) = (self.receiver(receiver)?, to_json(&notice));
-        let headers =
-            webhook::headers(&receiver, &notice.alarm_id, self.handles.clock.now(), &body);
-        let sender = notice.sender_id.as_bytes().to_vec();
-        // A receiver that hangs has many calls open, and each needs only the body.
-        drop(notice);
-        let Some(url) = &receiver.url else {
-            let header = |(key, value): (String, String)| Header { key, value: Some(value.into()) };
-            let record = KafkaRecord {
-                topic: receiver.topic,
-                key: Some(sender),
-                value: Some(body),
-                headers: headers.into_iter().map(header).collect(),
-                ..KafkaRecord::default()
-            };
-            return Ok(self.publisher.send(record, timeout).await);
+    async fn send_alarm(
+        &self,
+        receiver: &str,
+        notice: Notice,
+        notification: Option<Arc<Notification>>,
+        timeout: Duration,
+    ) -> Attempted {
+        let (receiver, handles) = (self.receiver(receiver)?, &self.handles);
+        let has_link = notification.is_some() || !receiver.is_standard();
+        let console = has_link.then(|| handles.settings()?.notifications.console()).flatten();
+        let origin = Origin {
+            console: console.as_deref().unwrap_or(&handles.console_url),
+            installation: &handles.kafka.prefix,
+            now: handles.clock.now(),
         };
-        let request = self.client.post(http_url(url.text()).map_err(CallResult::unsent)?);
-        let request = request.header("content-type", "application/json").body(body);
-        let request =
-            headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-        let secrets = Vec::from_iter(receiver.headers.values().chain([url]));
-        Ok(http::send(request, timeout, &secrets).await)
+        let message = Message { notice, notification, origin };
+        Ok(call_receiver(&self.client, &self.publisher, receiver, message, timeout).await)
     }
 
     /// Returns the target in force, with its secrets.
@@ -101,7 +94,7 @@ impl Caller {
             CallResult::refusal(format!("there is no [dead_letters.target.{name}]"))
         })?;
         let local = self.handles.credentials.target(name).filter(|local| {
-            is_same_url(&local.url, &in_force.url)
+            has_same_digest(&local.url, &in_force.url)
                 && local.headers.keys().eq(in_force.headers.keys())
         });
         let needs_no_secret = in_force.headers.is_empty() && is_usable(&in_force.url);
@@ -115,18 +108,22 @@ impl Caller {
         let in_force =
             in_force.ok_or_else(|| CallResult::unsent(format!("there is no receiver {name}")))?;
         let local = self.handles.credentials.receiver(name).filter(|local| {
-            is_same_url(&local.url, &in_force.url)
+            has_same_digest(&local.url, &in_force.url)
+                && has_same_digest(&local.template, &in_force.template)
+                && local.format == in_force.format
                 && local.topic == in_force.topic
                 && local.secret.is_some() == in_force.secret.is_some()
                 && local.headers.keys().eq(in_force.headers.keys())
         });
-        let needs_no_secret =
-            in_force.secret.is_none() && in_force.headers.is_empty() && is_usable(&in_force.url);
+        let secrets = [&in_force.secret, &in_force.template, &in_force.routing_key];
+        let needs_no_secret = secrets.iter().all(|secret| secret.is_none())
+            && in_force.headers.is_empty()
+            && is_usable(&in_force.url);
         local.or_else(|| needs_no_secret.then(|| in_force.clone())).ok_or_else(|| no_secrets(name))
     }
 }
 
-fn is_same_url(local: &Option<Secret>, in_force: &Option<Secret>) -> bool {
+fn has_same_digest(local: &Option<Secret>, in_force: &Option<Secret>) -> bool {
     local.as_ref().map(Secret::digest) == in_force.as_ref().map(Secret::digest)
 }
 

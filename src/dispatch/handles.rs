@@ -18,6 +18,8 @@ pub struct Handles {
     /// The settings that all nodes follow, once they have been read. They hold no secrets.
     pub settings_in_force: watch::Receiver<Option<Arc<Settings>>>,
     pub credentials: Box<dyn Credentials>,
+    /// The URL of this node's console, for the links in messages unless the settings give one.
+    pub console_url: String,
     pub stop: CancellationToken,
     /// The number of partitions of `weir.delivery-journal`, to which dispatchers write their
     /// reports.

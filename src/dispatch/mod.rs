@@ -12,6 +12,7 @@ mod handles;
 mod http;
 mod keys;
 mod publisher;
+mod receiver_call;
 mod resolver;
 mod stream;
 mod webhook;
@@ -19,6 +20,8 @@ mod work_queue;
 mod worker;
 
 pub use handles::{Credentials, Handles};
+pub use http::client;
 pub use publisher::Publisher;
+pub use receiver_call::call_receiver;
 pub use work_queue::WorkQueue;
 pub use worker::run;

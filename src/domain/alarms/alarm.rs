@@ -5,12 +5,14 @@
 //! is shared out by *flow*: the alarms of one priority for one group of receivers. A group's
 //! `DeliveryPlan` has its own lists, and those that an escalation adds.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::flow::Flow;
-use super::plan::{DeliveryPlan, FailoverList};
-use crate::domain::delivery::{AlarmSettings, CallResult, MAX_QUEUE_WAIT, ReceiverStatus};
+use super::plan::{DeliveryPlan, FailoverList, Plans};
+use crate::domain::delivery::{Alert, AlarmSettings, CallResult, MAX_QUEUE_WAIT, Notification, NotificationKind, ReceiverStatus};
 use crate::events::{
     Alarm, DestinationName, Ending, Millis, Notice, Outcome, OutcomeKind, Priority, ReceiverName,
     Span,
@@ -53,6 +55,12 @@ pub struct TrackedAlarm {
     /// The alarm as its sender wrote it.
     #[serde(rename = "alarm")]
     pub event: Alarm,
+    /// The alerts that the alarm is about, if it is Weir's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notification: Option<Arc<Notification>>,
+    /// Whether the notification waits for an earlier one to the same receiver.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_waiting: bool,
     pub group: Option<DestinationName>,
     pub priority: Priority,
     pub ttl: Span,
@@ -185,13 +193,16 @@ impl TrackedAlarm {
     pub(super) fn new(
         alarm_id: String,
         event: Alarm,
+        notification: Option<Arc<Notification>>,
         settings: &AlarmSettings,
         at: Millis,
     ) -> Self {
-        let (group, priority, ttl) = settings.route(&event);
+        let (Flow { group, priority }, ttl) = Flow::route(&event, notification.as_deref(), settings);
         Self {
             alarm_id,
             event,
+            is_waiting: notification.as_ref().is_some_and(|it| it.receiver().is_some()),
+            notification,
             group,
             priority,
             ttl,
@@ -209,6 +220,32 @@ impl TrackedAlarm {
             admitted_as: None,
             scheduled: Vec::new(),
             charged_bytes: 0,
+        }
+    }
+
+    /// Returns the only receiver of a notification that goes to no destination group.
+    pub fn receiver(&self) -> Option<&ReceiverName> {
+        self.notification.as_ref()?.receiver()
+    }
+
+    pub fn kind(&self) -> Option<NotificationKind> {
+        self.notification.as_ref().map(|notification| notification.kind)
+    }
+
+    /// Returns whether the alarm is neither listed nor has an outcome. That holds for a repeat, and
+    /// for an end until its receiver is known to have the start.
+    pub fn is_hidden(&self) -> bool {
+        match self.kind() {
+            Some(NotificationKind::Repeat) => true,
+            Some(NotificationKind::End { .. }) => self.is_waiting,
+            Some(NotificationKind::Start) | None => false,
+        }
+    }
+
+    pub fn plan<'a>(&self, plans: &'a Plans) -> &'a Arc<DeliveryPlan> {
+        match self.receiver() {
+            Some(name) => plans.for_receiver(name, self.is_waiting),
+            None => plans.get(self.group.as_ref()),
         }
     }
 
@@ -233,7 +270,10 @@ impl TrackedAlarm {
         let failures = self.deliveries.iter().filter_map(|delivery| delivery.failure.as_ref());
         let errors = failures.filter_map(|failure| failure.result.error.as_deref());
         let texts = names.into_iter().chain(destination_group.as_deref()).chain(text.as_deref());
+        // An alert's maps take about four times as much memory as their JSON.
+        let alerts = self.notification.iter().flat_map(|it| &it.alerts).map(Alert::bytes);
         (size_of::<Self>()
+            + 4 * alerts.sum::<usize>()
             + OVERHEAD_BYTES
             + texts.chain(errors).map(str::len).sum::<usize>()
             + receivers.max(self.deliveries.len()) * size_of::<Delivery>()) as u64

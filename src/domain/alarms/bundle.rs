@@ -6,12 +6,13 @@
 //! flood without decoding any of it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::flow::Flow;
 use super::id::alarm_id;
-use crate::domain::delivery::{AlarmSettings, alarm_shard, alarm_shards};
+use crate::domain::delivery::{AlarmSettings, Notification, NotificationAlarm, alarm_shard, alarm_shards};
 use crate::domain::machine::{Position, encode};
 use crate::events::{Alarm, Millis, Topic};
 
@@ -29,6 +30,9 @@ const BUNDLES_PER_STORE: usize = 64;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Bundle {
     pub alarms: Vec<(Millis, Alarm)>,
+    /// The alerts that the bundle's only alarm is about, if that alarm is Weir's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notification: Option<Arc<Notification>>,
 }
 
 impl Bundle {
@@ -43,6 +47,19 @@ pub struct BundleRecord {
     pub shard: i32,
     pub key: String,
     pub value: Vec<u8>,
+}
+
+impl BundleRecord {
+    /// Packs an alarm of Weir's own. Those of one thread go to one shard, which keeps their order.
+    pub fn of_notification(own: NotificationAlarm, settings: &AlarmSettings, shards: i32) -> Self {
+        let NotificationAlarm { at, alarm, notification } = own;
+        let (flow, _) = Flow::route(&alarm, Some(&notification), settings);
+        Self {
+            shard: alarm_shard(&notification.thread, shards),
+            key: format!("{flow}\t1\tnotification/{}/{at}", alarm_id(&alarm)),
+            value: encode(&Bundle { alarms: vec![(at, alarm)], notification: Some(notification) }),
+        }
+    }
 }
 
 struct OpenBundle {

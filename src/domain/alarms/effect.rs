@@ -9,7 +9,7 @@ use super::alarm::{Key, TrackedAlarm};
 use crate::domain::delivery::{AlarmFigures, AlarmHash};
 use crate::domain::limits::LimitReport;
 use crate::domain::machine::StateChange;
-use crate::events::Outcome;
+use crate::events::{Outcome, ReceiverName};
 
 #[derive(Debug)]
 pub enum Effect {
@@ -39,6 +39,8 @@ pub enum Effect {
 #[serde(rename_all = "camelCase")]
 pub enum StateKey {
     Alarm(Key),
+    /// This receiver has the start of the alerts with this id, and has yet to get their end.
+    Incident(String, ReceiverName),
 }
 
 impl Effect {

@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::{DestinationName, Priority};
+use crate::domain::delivery::{AlarmSettings, Notification, cut};
+use crate::events::{Alarm, DestinationName, Priority, Span, limits};
 
 /// The alarms of one destination group and one priority. Urgent flows sort first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,6 +17,23 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// Returns an alarm's flow and TTL. The notifications that a rule sends straight to a receiver
+    /// pass no route. They have a flow of their own, whose group is named `notify:RECEIVER`.
+    pub fn route(
+        alarm: &Alarm,
+        notification: Option<&Notification>,
+        settings: &AlarmSettings,
+    ) -> (Self, Span) {
+        let (group, priority, ttl) = match notification.and_then(Notification::receiver) {
+            Some(receiver) if alarm.destination_group.is_none() => {
+                let group = cut(&format!("notify:{receiver}"), limits::NAME_BYTES).parse().ok();
+                (group, Priority::Normal, Notification::TTL)
+            }
+            _ => settings.route(alarm),
+        };
+        (Self { priority, group }, ttl)
+    }
+
     /// Reads the text that `Display` writes. Any other text gives the normal flow without a route.
     pub fn parse(text: &str) -> Self {
         let flow = text.split_once('/').and_then(|(priority, group)| {

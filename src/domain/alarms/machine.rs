@@ -62,8 +62,12 @@ impl Machine for Alarms {
     type Effect = Effect;
 
     fn restore(&mut self, key: &str, value: Option<&[u8]>) -> Result<(), Unreadable> {
-        let StateKey::Alarm(key) = serde_json::from_str(key)?;
-        self.store.restore(key, value.map(decode).transpose()?);
+        match serde_json::from_str(key)? {
+            StateKey::Alarm(key) => self.store.restore(key, value.map(decode).transpose()?),
+            StateKey::Incident(id, receiver) => {
+                self.store.threads_mut().set_started(&id, &receiver, value.is_some());
+            }
+        }
         Ok(())
     }
 
@@ -73,7 +77,7 @@ impl Machine for Alarms {
 
     fn apply(&mut self, entry: Entry<Input>, now: Millis, effects: &mut Vec<Effect>) {
         match entry.event {
-            Input::Alarm(alarm) => self.transitions(now, effects).accept(*alarm, entry.at, None),
+            Input::Alarm(alarm) => self.transitions(now, effects).accept(*alarm, None, entry.at, None),
             Input::Report { alarm_id, attempt, result } => {
                 self.transitions(now, effects).apply_report(&alarm_id, attempt, result, entry.at)
             }
@@ -97,7 +101,9 @@ impl Machine for Alarms {
 
     fn tick(&mut self, now: Millis, effects: &mut Vec<Effect>) {
         let Self { store, receivers, hashes, reporter, intake, timer_pace, timers } = self;
-        Transitions { store, receivers, hashes, reporter, effects, now }.run_timers(timer_pace);
+        let mut transitions = Transitions { store, receivers, hashes, reporter, effects, now };
+        transitions.run_timers(timer_pace);
+        transitions.release_notifications();
         timers.attempt = Scheduler { store, receivers, hashes, reporter, now }.start_attempts();
 
         let changed = store.flush(effects);
@@ -164,7 +170,7 @@ impl Alarms {
         self.intake.record_taken(flow, bundle.alarms.len());
         let mut transitions = self.transitions(now, effects);
         for (at, alarm) in bundle.alarms {
-            transitions.accept(alarm, at, Some(flow));
+            transitions.accept(alarm, bundle.notification.clone(), at, Some(flow));
         }
     }
 

@@ -36,6 +36,10 @@ pub struct Plans {
     by_group: BTreeMap<DestinationName, Arc<DeliveryPlan>>,
     /// The plan for alarms without a group, which are escalated at once.
     unrouted: Arc<DeliveryPlan>,
+    /// The plans for the notifications that go to one receiver, and are escalated to no other.
+    by_receiver: BTreeMap<ReceiverName, Arc<DeliveryPlan>>,
+    /// The plan that calls nobody.
+    empty: Arc<DeliveryPlan>,
     /// The receivers that are in more than one plan.
     shared: BTreeSet<ReceiverName>,
 }
@@ -65,12 +69,22 @@ impl Plans {
             let own: BTreeSet<_> = all_lists.flat_map(|list| list.iter().cloned()).collect();
             shared.extend(own.into_iter().filter(|name| !used.insert(name.clone())));
         }
-        Self { by_group, unrouted, shared }
+        let by_receiver = settings.receiver.iter().map(|one| {
+            let primary = vec![FailoverList::from([one.name.clone()])];
+            (one.name.clone(), Arc::new(DeliveryPlan { primary, escalation: Vec::new(), rounds: 1 }))
+        });
+        Self { by_group, unrouted, by_receiver: by_receiver.collect(), empty: Arc::default(), shared }
     }
 
     /// Returns whether the alarms of several groups can go to the receiver.
     pub fn is_shared(&self, receiver: &ReceiverName) -> bool {
         self.shared.contains(receiver)
+    }
+
+    /// Returns the plan of a notification to one receiver. It is empty while the notification
+    /// `is_waiting` for an earlier one, and if the receiver is not configured.
+    pub fn for_receiver(&self, name: &ReceiverName, is_waiting: bool) -> &Arc<DeliveryPlan> {
+        self.by_receiver.get(name).filter(|_| !is_waiting).unwrap_or(&self.empty)
     }
 
     pub fn get(&self, group: Option<&DestinationName>) -> &Arc<DeliveryPlan> {

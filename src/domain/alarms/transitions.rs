@@ -5,6 +5,11 @@
 //!
 //! Its *plan* has *failover lists*: the `primary` ones of its group, and those that an `escalation`
 //! adds. One receiver of each list has to take it. Its *flow* is its group and its priority.
+//!
+//! A *notification* is an alarm of Weir's own about alerts. One that goes to a single receiver
+//! *waits* until those before it are through, so that an end never overtakes its start.
+
+use std::sync::Arc;
 
 use super::alarm::{Key, LastFailure, OpenAttempt, SkipCause, TrackedAlarm};
 use super::effect::Effect;
@@ -15,7 +20,7 @@ use super::id::alarm_id;
 use super::pace::Pace;
 use super::receivers::Receivers;
 use super::store::{AlarmStore, ByTime};
-use crate::domain::delivery::{Backoff, CallResult, MAX_BATCH, ReceiverStatus};
+use crate::domain::delivery::{Alert, Backoff, CallResult, MAX_BATCH, Notification, NotificationKind, ReceiverStatus};
 use crate::events::{Alarm, Ending, Millis, Span};
 
 /// The wait between two attempts at one receiver. Another receiver is tried at once.
@@ -41,12 +46,12 @@ pub struct Transitions<'a> {
 impl Transitions<'_> {
     /// Adds an alarm that the broker took at `at`, unless it is a duplicate. `flow` is the group
     /// and priority under which the alarm was read from Kafka.
-    pub fn accept(&mut self, event: Alarm, at: Millis, flow: Option<&Flow>) {
+    pub fn accept(&mut self, event: Alarm, notification: Option<Arc<Notification>>, at: Millis, flow: Option<&Flow>) {
         let alarm_id = alarm_id(&event);
         let Some(key) = self.store.admit(&alarm_id, at) else {
             return self.reporter.record_duplicate();
         };
-        let mut alarm = Box::new(TrackedAlarm::new(alarm_id, event, self.store.settings(), at));
+        let mut alarm = Box::new(TrackedAlarm::new(alarm_id, event, notification, self.store.settings(), at));
         if let Some(flow) = flow {
             // That flow pays for the alarm's memory, even if the routes have changed since.
             alarm.charge_to(flow);
@@ -72,6 +77,15 @@ impl Transitions<'_> {
         let Some(mut alarm) = alarm else { return };
         let flow = alarm.flow();
         let delivery = &mut alarm.deliveries[index];
+        if let Some(start) = &alarm.notification
+            && start.kind == NotificationKind::Start
+            && result.ok
+            && delivery.open.is_some()
+            && start.ordered_receivers().contains(&delivery.receiver)
+        {
+            let threads = self.store.threads_mut();
+            self.effects.extend(threads.set_started(start.incident(), &delivery.receiver, true));
+        }
         let open = delivery.open.take().or(delivery.unreported.take());
         let started_at = open.map_or(self.now, |open| open.since);
         // The report's time comes from another node's clock, which may be off.
@@ -119,9 +133,73 @@ impl Transitions<'_> {
         }
     }
 
+    /// Lets each waiting notification go whose turn has come. A repeat or an end is dropped if its
+    /// receiver does not have the start, or has no use for it.
+    pub fn release_notifications(&mut self) {
+        for _ in 0..MAX_BATCH {
+            let store = &mut *self.store;
+            let Some(key) = store.threads().heads().find(|key| store[*key].is_waiting) else {
+                return;
+            };
+            let Some(mut alarm) = store.take(key) else { return };
+            if self.trim_to_receiver(&mut alarm) {
+                alarm.is_waiting = false;
+                alarm.expires_at = alarm.received_at + alarm.ttl.millis();
+                self.advance(&mut alarm);
+            } else {
+                self.abandon(&mut alarm, String::new());
+            }
+            self.store.put(key, alarm);
+        }
+    }
+
+    /// Takes the alerts whose start the receiver lacks out of a repeat. Returns whether a
+    /// notification has anything for its receiver.
+    fn trim_to_receiver(&self, alarm: &mut TrackedAlarm) -> bool {
+        let (Some(name), Some(shared)) = (alarm.receiver().cloned(), &mut alarm.notification) else {
+            return true;
+        };
+        if shared.kind == NotificationKind::Start {
+            return true;
+        }
+        let Notification { kind, alerts, .. } = Arc::make_mut(shared);
+        let receiver = self.store.settings().receiver(&name);
+        let has_start = |alert: &Alert| self.store.threads().has_start(&alert.incident, &name);
+        if *kind == NotificationKind::Repeat {
+            alerts.retain(has_start);
+        }
+        alerts.iter().any(has_start) && receiver.is_some_and(|it| it.format.takes(*kind))
+    }
+
+    /// Does what `advance` does, for a notification to one receiver that is not to be escalated: a
+    /// repeat, one that waits, and one whose receiver is gone. Returns false for any other alarm.
+    fn advance_without_escalation(&mut self, alarm: &mut TrackedAlarm) -> bool {
+        let Some(name) = alarm.receiver() else { return false };
+        let (settings, ttl) = (self.store.settings(), alarm.ttl);
+        let (limit, reason) = match settings.receiver(name) {
+            // The configuration that adds the receiver may still be on its way to this shard.
+            None => (ttl, format!("there is no receiver {name}")),
+            _ if alarm.kind() == Some(NotificationKind::Repeat) => (ttl, String::new()),
+            _ if alarm.is_waiting => (
+                settings.give_up_after.max(ttl),
+                format!("{name} did not take the notifications before it"),
+            ),
+            _ => return false,
+        };
+        let deadline = alarm.received_at + limit.millis();
+        if alarm.is_delivered(&self.store.plan(alarm)) {
+            self.dispatch(alarm);
+        } else if self.now >= deadline {
+            self.abandon(alarm, reason);
+        } else {
+            alarm.expires_at = deadline;
+        }
+        true
+    }
+
     /// Escalates an alarm, ends it or gives it another round, if any of these is due.
     fn advance(&mut self, alarm: &mut TrackedAlarm) {
-        if alarm.ended.is_some() {
+        if alarm.ended.is_some() || self.advance_without_escalation(alarm) {
             return;
         }
         let (plan, ttl, now) = (self.store.plan(alarm), alarm.ttl.millis(), self.now);
@@ -219,9 +297,19 @@ impl Transitions<'_> {
         }
     }
 
+    /// Publishes an outcome. The final one of an incident's last end also forgets that incident.
     fn publish(&mut self, alarm: &TrackedAlarm, ending: Ending, reason: String) {
-        self.effects
-            .push(Effect::PublishOutcome(Box::new(alarm.outcome(ending, reason, self.now))));
+        if let (Some(last), Some(receiver)) = (&alarm.notification, alarm.receiver())
+            && last.kind == (NotificationKind::End { remaining: 0 })
+            && alarm.ended.is_some()
+        {
+            let threads = self.store.threads_mut();
+            self.effects.extend(threads.set_started(last.incident(), receiver, false));
+        }
+        if !alarm.is_hidden() {
+            let outcome = alarm.outcome(ending, reason, self.now);
+            self.effects.push(Effect::PublishOutcome(Box::new(outcome)));
+        }
     }
 }
 

@@ -4,9 +4,12 @@
 //! It puts jobs on the *work queue*, a set of Redis streams. A *dispatcher* on any node takes a
 //! job, makes its call, and writes the result to the shard's input topic.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::call_result::CallResult;
+use super::notification::Notification;
 use crate::events::{
     AttemptResult, DependencyName, KafkaRecord, LetterId, Millis, Notice, ReceiverName, Request,
     ServiceName,
@@ -111,6 +114,9 @@ pub enum Call {
     Alarm {
         receiver: ReceiverName,
         notice: Notice,
+        /// The alerts, if the alarm is one of Weir's own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        notification: Option<Arc<Notification>>,
     },
 }
 

@@ -117,7 +117,7 @@ impl Actor for AlarmPanels {
     }
 
     fn answer(&mut self, job: &Job, env: &mut Env) -> Option<CallResult> {
-        let Call::Alarm { receiver, notice } = &job.call else { return None };
+        let Call::Alarm { receiver, notice, .. } = &job.call else { return None };
         let alarm = self.alarms.get_mut(notice.message_id.as_str())?;
         assert_eq!(*alarm.alarm_id.get_or_insert_with(|| notice.alarm_id.clone()), notice.alarm_id);
         let index = RECEIVERS.iter().position(|name| *name == receiver.as_str())?;

@@ -12,6 +12,7 @@ use super::recent::RecentAlarms;
 use super::restore::{Restore, Restored};
 use super::room::Room;
 use super::schedule::{ByTime, Schedule};
+use super::threads::Threads;
 use crate::domain::alarms::alarm::{Key, SkipCause, TrackedAlarm};
 use crate::domain::alarms::effect::Effect;
 use crate::domain::alarms::flow::Flow;
@@ -33,6 +34,8 @@ pub struct AlarmStore {
     ids: KnownIds,
     /// The alarms by what each waits for: its turn at a receiver, a call's result, or a timer.
     schedule: Schedule,
+    /// The order of Weir's own notifications.
+    threads: Threads,
     /// The last alarms that ended, which the API still lists after their TTL.
     recent: RecentAlarms,
     /// Counts the alarms' memory, and shares it between the flows.
@@ -70,7 +73,7 @@ impl AlarmStore {
     }
 
     pub fn plan(&self, alarm: &TrackedAlarm) -> Arc<DeliveryPlan> {
-        self.plans.get(alarm.group.as_ref()).clone()
+        alarm.plan(&self.plans).clone()
     }
 
     /// Returns whether the alarms of several groups can go to the receiver.
@@ -98,6 +101,14 @@ impl AlarmStore {
 
     pub fn schedule(&self) -> &Schedule {
         &self.schedule
+    }
+
+    pub fn threads(&self) -> &Threads {
+        &self.threads
+    }
+
+    pub fn threads_mut(&mut self) -> &mut Threads {
+        &mut self.threads
     }
 
     pub fn recent(&self) -> &RecentAlarms {
@@ -140,6 +151,7 @@ impl AlarmStore {
     pub fn take(&mut self, key: Key) -> Option<Box<TrackedAlarm>> {
         let mut alarm = self.alarms.remove(&key)?;
         self.schedule.remove(key, &mut alarm);
+        self.threads.remove(key, &alarm);
         self.undelivered.remove(&(alarm.received_at, key));
         self.escalated.remove(&key);
         self.room.remove(&alarm);
@@ -152,7 +164,8 @@ impl AlarmStore {
     }
 
     fn add_to_indexes(&mut self, key: Key, mut alarm: Box<TrackedAlarm>) {
-        let plan = self.plans.get(alarm.group.as_ref());
+        let plan = alarm.plan(&self.plans);
+        self.threads.insert(key, &alarm);
         self.schedule.insert(key, &mut alarm, plan);
         let to_call = plan.primary.iter().filter(|_| alarm.ended.is_none());
         alarm.charged_bytes = alarm.heap_bytes(to_call.map(|list| list.len()).sum());
@@ -167,7 +180,9 @@ impl AlarmStore {
     }
 
     fn record_end(&mut self, key: Key, alarm: &TrackedAlarm, ended_at: Millis) {
-        self.recent.upsert(key, alarm, ended_at);
+        if !alarm.is_hidden() {
+            self.recent.upsert(key, alarm, ended_at);
+        }
         // `remember` is how long after an alarm's end a resend is still dropped.
         if let Some(ended) = EndedId::of(alarm, self.settings.remember) {
             self.ids.record_end(key, ended);
@@ -301,14 +316,16 @@ impl AlarmStore {
             let Some(mut alarm) = self.take(key) else { continue };
             let has_group =
                 alarm.group.as_ref().is_some_and(|name| self.settings.group(name).is_some());
-            let route = (!has_group).then(|| self.settings.route(&alarm.event));
+            let needs_route = !has_group && alarm.receiver().is_none();
+            let route = needs_route.then(|| self.settings.route(&alarm.event));
+            let has_lost_receiver = alarm.receiver().is_some_and(|name| self.settings.receiver(name).is_none());
             if let Some((group, priority, _)) = route.filter(|(group, ..)| *group != alarm.group) {
                 // The alarm still counts against the memory of the flow that admitted it.
                 let charged = alarm.charged_flow();
                 (alarm.group, alarm.priority) = (group, priority.min(alarm.priority));
                 alarm.charge_to(&charged);
                 alarm.expires_at = now;
-            } else if alarm.is_delivered(&self.plan(&alarm)) {
+            } else if has_lost_receiver || alarm.is_delivered(&self.plan(&alarm)) {
                 alarm.expires_at = now;
             } else if let Some(at) = alarm.escalated_at {
                 alarm.expires_at = alarm.expires_at.min(at + self.settings.give_up_after.millis());

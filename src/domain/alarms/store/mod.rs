@@ -6,6 +6,7 @@ mod recent;
 mod restore;
 mod room;
 mod schedule;
+mod threads;
 
 pub use alarms::AlarmStore;
 pub use recent::MAX_RECENT;

@@ -32,7 +32,8 @@ pub struct AlarmSettings {
     /// One group gets three quarters of them, and its further alarms wait in Kafka.
     #[cfg_attr(test, schema(value_type = u32))]
     pub max_alarms: NonZeroU32,
-    /// A webhook or a topic that accepts alarms. Give either `url` or `topic`.
+    /// A webhook or a topic that accepts alarms. Give either `url` or `topic`, unless the format
+    /// is `pagerduty`.
     pub receiver: Vec<Receiver>,
     /// A list of receivers, and how to use them.
     pub group: Vec<Group>,
@@ -136,6 +137,17 @@ impl AlarmSettings {
         if is_urgent { Topic::UrgentAlarms } else { Topic::Alarms }
     }
 
+    /// Returns the receivers that a group's alarms can reach, and that are told when an alert ends.
+    /// One in the standard format is not, because it would take the end for a further alarm.
+    pub fn receivers_of_ends(&self, group: &str) -> Vec<ReceiverName> {
+        let Some(group) = self.group(group) else { return Vec::new() };
+        let escalation =
+            if group.escalate_to.is_empty() { &self.escalate_to } else { &group.escalate_to };
+        let is_reached = |name| group.receivers.contains(name) || escalation.contains(name);
+        let told = self.receiver.iter().filter(|one| !one.is_standard() && is_reached(&one.name));
+        told.map(|one| one.name.clone()).collect()
+    }
+
     pub fn check_group(&self, name: &str) -> Result<(), Invalid> {
         self.group(name).map(drop).ok_or_else(|| {
             unknown_name("group", name, self.group.iter().map(|group| group.name.as_str()))
@@ -200,6 +212,7 @@ impl AlarmSettings {
                 .iter_mut()
                 .chain(&mut one.previous_secret)
                 .chain(&mut one.url)
+                .chain(&mut one.routing_key)
                 .chain(one.headers.values_mut())
                 .map(move |secret| (["receiver".into(), index.to_string()], secret))
         })

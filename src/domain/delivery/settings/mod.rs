@@ -1,7 +1,8 @@
-//! The `[dead_letters]` and `[alarms]` sections of the configuration.
+//! The `[dead_letters]`, `[alarms]` and `[notifications]` sections of the configuration.
 
 pub mod alarms;
 pub mod letters;
+pub mod notifications;
 pub mod receiver;
 pub mod retry_policy;
 pub mod route;

@@ -6,11 +6,17 @@ use std::num::NonZeroU32;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::secret::Secret;
 use super::validation::check_header_names;
+use crate::domain::delivery::formats::builtin::Format;
+use crate::domain::delivery::formats::message::Message;
+use crate::domain::delivery::formats::template;
 use crate::domain::probe::http_url;
 use crate::events::{Invalid, ReceiverName, Span, check_topic};
+
+const PAGERDUTY_URL: &str = "https://events.pagerduty.com/v2/enqueue";
 
 /// `[[alarms.receiver]]`: a webhook or a Kafka topic that takes alarms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,10 +25,20 @@ use crate::events::{Invalid, ReceiverName, Span, check_topic};
 pub struct Receiver {
     /// The name by which groups and rules refer to it.
     pub name: ReceiverName,
-    /// The URL to which Weir posts alarms.
+    /// The URL to which Weir posts alarms. For `alertmanager`, one without a path gets
+    /// `/api/v2/alerts`. For `pagerduty`, the default is that of its Events API.
     pub url: Option<Secret>,
     /// The topic to which Weir writes alarms.
     pub topic: Option<String>,
+    /// The shape of the body.
+    #[serde(default)]
+    pub format: Format,
+    /// The body as JSON with Jinja tags, in place of a `format`. Up to 16 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Secret>,
+    /// Required for `pagerduty`: the integration key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing_key: Option<Secret>,
     /// The key that signs deliveries: `whsec_` followed by base64. Without it, deliveries are
     /// unsigned.
     pub secret: Option<Secret>,
@@ -52,6 +68,30 @@ impl Receiver {
         const { NonZeroU32::new(512).unwrap() }
     }
 
+    /// Returns whether the receiver gets Weir's own JSON.
+    pub fn is_standard(&self) -> bool {
+        self.format == Format::Standard && self.template.is_none()
+    }
+
+    /// Returns the body that the receiver gets for a message.
+    pub fn body(&self, message: &Message) -> Result<Vec<u8>, Invalid> {
+        match &self.template {
+            Some(source) => template::render(source.text(), message),
+            None => Ok(self.format.body(message, self.routing_key.as_ref().map_or("", Secret::text))),
+        }
+    }
+
+    /// Returns the URL to post to, or `None` for a topic.
+    pub fn endpoint(&self) -> Result<Option<Url>, Invalid> {
+        let default = (self.format == Format::Pagerduty).then_some(PAGERDUTY_URL);
+        let Some(text) = self.url.as_ref().map(Secret::text).or(default) else { return Ok(None) };
+        let mut url = http_url(text).map_err(|error| error.at("url"))?;
+        if self.format == Format::Alertmanager && url.path() == "/" {
+            url.set_path("/api/v2/alerts");
+        }
+        Ok(Some(url))
+    }
+
     /// Returns the keys that sign the receiver's deliveries, the current one first.
     pub fn keys(&self) -> Result<Vec<Vec<u8>>, Invalid> {
         let decode = |secret: &Secret| {
@@ -62,13 +102,15 @@ impl Receiver {
         self.secret.iter().chain(&self.previous_secret).map(decode).collect()
     }
 
-    /// Returns a copy that is safe to store in Kafka: the URL is replaced by its digest, and the
-    /// signing key and header values are blank. The previous key is left out, so a rotation changes
-    /// nothing that the nodes must agree on.
+    /// Returns a copy that is safe to store in Kafka: the URL and the template, which may hold a
+    /// token, are replaced by their digests, and the keys and header values are blank. The previous
+    /// key is left out, so a rotation changes nothing that the nodes must agree on.
     pub(super) fn without_secrets(&self) -> Self {
         Self {
             url: self.url.as_ref().map(Secret::digest),
             secret: self.secret.as_ref().map(|_| Secret::default()),
+            template: self.template.as_ref().map(Secret::digest),
+            routing_key: self.routing_key.as_ref().map(|_| Secret::default()),
             previous_secret: None,
             headers: self.headers.keys().map(|name| (name.clone(), Secret::default())).collect(),
             ..self.clone()
@@ -84,10 +126,30 @@ impl Receiver {
         if !(10..=300_000).contains(&self.timeout.millis()) {
             return Err(Invalid::new("timeout is from 10ms to 5m"));
         }
-        match (&self.url, &self.topic) {
+        self.check_format()?;
+        match (self.endpoint()?, &self.topic) {
             (None, Some(topic)) => check_topic(topic),
-            (Some(url), None) => http_url(url.text()).map(drop).map_err(|error| error.at("url")),
+            (Some(_), None) => Ok(()),
             _ => Err(Invalid::new("a receiver has either a url or a topic")),
         }
+    }
+
+    fn check_format(&self) -> Result<(), Invalid> {
+        let is_pagerduty = self.format == Format::Pagerduty;
+        let error = match &self.template {
+            Some(_) if self.format != Format::Standard => "give either a format or a template",
+            _ if is_pagerduty && self.routing_key.is_none() => {
+                "format = \"pagerduty\" needs a routing_key, which PagerDuty calls the integration key"
+            }
+            _ if is_pagerduty && self.topic.is_some() => {
+                "format = \"pagerduty\" takes no topic, where anyone could read the routing_key"
+            }
+            _ if !is_pagerduty && self.routing_key.is_some() => {
+                "routing_key goes with format = \"pagerduty\""
+            }
+            Some(source) => return template::check(source.text()),
+            None => return Ok(()),
+        };
+        Err(Invalid::new(error))
     }
 }
