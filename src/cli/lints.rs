@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::wording::suggestion;
-use crate::domain::delivery::{AlarmSettings, Receiver};
+use crate::domain::delivery::Receiver;
 use crate::domain::rules::{Action, Field, Rule, Signal, Value};
 use crate::domain::settings::Settings;
 use crate::domain::spelling::nearest;
@@ -49,19 +49,23 @@ pub fn lints(settings: &Settings) -> Vec<String> {
         all.extend(lint.map(|lint| format!("the source {:?} {lint}", source.topic)));
     }
     for one in &settings.alarms.receiver {
-        let lints = check_receiver(&settings.alarms, one);
+        let lints = check_receiver(settings, one);
         all.extend(lints.map(|lint| format!("receiver {:?} {lint}", one.name)));
     }
     all
 }
 
-fn check_receiver(alarms: &AlarmSettings, one: &Receiver) -> impl Iterator<Item = &'static str> {
+fn check_receiver(settings: &Settings, one: &Receiver) -> impl Iterator<Item = &'static str> {
+    let alarms = &settings.alarms;
     let lists = alarms.group.iter().flat_map(|group| [&group.receivers, &group.escalate_to]);
-    let is_unused = !lists.chain([&alarms.escalate_to]).any(|list| list.contains(&one.name));
-    let is_unsigned = one.url.is_some() && one.secret.is_none();
+    let lists = lists.chain(settings.rules.iter().map(|rule| &rule.notify));
+    let mut lists = lists.chain([&alarms.escalate_to, &settings.notifications.receivers]);
+    let is_unused = !lists.any(|list| list.contains(&one.name));
+    // Slack and the like check no signature.
+    let is_unsigned = one.url.is_some() && one.secret.is_none() && one.is_standard();
     [
         is_unsigned.then_some("has a url and no secret, so its deliveries are not signed"),
-        is_unused.then_some("is in no group and no escalate_to, so it gets no alarm"),
+        is_unused.then_some("is in no group, escalate_to or notify, so it gets nothing"),
     ]
     .into_iter()
     .flatten()

@@ -14,6 +14,7 @@ mod letters;
 mod lints;
 mod logging;
 mod metrics;
+mod notify;
 mod output;
 mod overrides;
 mod paging;

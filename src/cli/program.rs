@@ -8,7 +8,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::exit::Exit;
 use super::{
-    alarms, backtest, check, decisions, doctor, explain, groups, letters, metrics, output,
+    alarms, backtest, check, decisions, doctor, explain, groups, letters, metrics, notify, output,
     overrides, rules, run, schemas, status, topics,
 };
 use crate::domain::fleet::policy::Policy;
@@ -74,6 +74,13 @@ enum Command {
     Letters(Box<letters::Command>),
     /// Show alarms and their receivers.
     Alarms(Box<alarms::Args>),
+    /// Test a receiver of notifications. This needs no running Weir.
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  weir notify test chat --config weir.toml"
+    )]
+    Notify(notify::Command),
     /// Validate a config file. This needs no server.
     #[command(after_help = "Examples:
   weir check weir.toml --strict")]
@@ -147,6 +154,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Metrics(args) => metrics::run(*args).await,
                 Command::Letters(command) => letters::run(*command).await,
                 Command::Alarms(args) => alarms::run(*args).await,
+                Command::Notify(command) => notify::run(command).await,
                 Command::Schemas(command) => schemas::run(command).await,
             }
         });

@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{Connection, Resolved};
 use super::logging;
-use super::server_flags::{ServerFlags, check_exposure};
+use super::server_flags::{ServerFlags, check_exposure, console_url};
 use crate::config::ConfigWatcher;
 use crate::domain::fleet::policy::Policy;
 use crate::http::{self, AccessControl, Exporter};
@@ -59,6 +59,7 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
         tracing::info!("{unused}");
     }
     let scheme = if access.tls.is_some() { "https" } else { "http" };
+    let console_url = console_url(*addresses.first().context("--listen names no address")?, &access);
     let access_control = AccessControl::new(access);
 
     // Each outbound call needs a file descriptor, and the usual soft limit is only 1,024.
@@ -69,7 +70,7 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     let patterns = args.default_groups.split(',').map(str::trim).filter(|it| !it.is_empty());
     let (default_groups, topics) = (patterns.map(Into::into).collect(), process.topics);
     let context = Context::new(
-        Options { cluster, redis_url, prefix, topics, registry, policies, default_groups },
+        Options { cluster, redis_url, prefix, topics, registry, policies, default_groups, console_url },
         file,
     )?;
     let (mut terminate, mut interrupt) =

@@ -1,12 +1,14 @@
 //! The flags of `weir run` for Redis and HTTP, which `weir doctor` also checks.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result, bail};
 use clap::builder::BoolishValueParser;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::config::{Access, Config, Process, check_host_pattern};
+
+pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8470);
 
 /// A flag takes precedence over its variable, and a variable over the config file.
 #[derive(clap::Args)]
@@ -46,7 +48,7 @@ impl ServerFlags {
     }
 
     pub fn listen(&self, process: &Process) -> String {
-        let default = process.listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8470)));
+        let default = process.listen.unwrap_or(DEFAULT_LISTEN);
         self.listen.as_ref().map_or_else(|| default.to_string(), |given| given.trim().to_owned())
     }
 
@@ -57,6 +59,15 @@ impl ServerFlags {
         let found = tokio::net::lookup_host(&listen).await;
         Ok(found.with_context(|| format!("cannot listen on {listen} (see --listen)"))?.collect())
     }
+}
+
+/// Returns the URL of the console of a node that listens on `address`.
+pub fn console_url(address: SocketAddr, access: &Access) -> String {
+    let scheme = if access.tls.is_some() { "https" } else { "http" };
+    if address.ip().is_unspecified() {
+        return format!("{scheme}://{}:{}", gethostname::gethostname().display(), address.port());
+    }
+    format!("{scheme}://{address}")
 }
 
 /// Puts a password into a Redis URL. The URL may list several hosts, so no URL parser takes it.

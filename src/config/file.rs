@@ -11,7 +11,7 @@ use toml::Spanned;
 
 use super::access::AccessSection;
 use crate::codec::RegistryOptions;
-use crate::domain::delivery::{AlarmSettings, LetterSettings, Secret};
+use crate::domain::delivery::{AlarmSettings, LetterSettings, NotificationSettings, Secret};
 use crate::domain::lag::LagSettings;
 use crate::domain::limits::MemorySettings;
 use crate::domain::metrics::MetricSettings;
@@ -89,6 +89,9 @@ pub struct File {
     pub dead_letters: LetterSettings,
     /// How alarms are delivered.
     pub alarms: AlarmSettings,
+    /// Who hears of Weir's own alerts, and where the links in messages lead.
+    #[cfg_attr(test, schema(value_type = Option<NotificationSettings>))]
+    pub notifications: Option<Spanned<NotificationSettings>>,
     /// Who may use the HTTP API. Each node takes this section from its own file.
     pub access: AccessSection,
 }

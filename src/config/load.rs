@@ -14,7 +14,7 @@ use super::file::File;
 use super::lines::Lines;
 use super::merge::merge;
 use super::rule_checks::{check_alarm_names, check_dependency_names, check_objectives};
-use super::secrets::{read_secret, read_secrets};
+use super::secrets::{read_secret, read_secrets, read_templates};
 use super::sources::Sources;
 use super::{include, kafka_properties};
 use crate::codec::RegistryOptions;
@@ -100,7 +100,7 @@ impl Config {
         let (mut letters, mut alarms) = (file.dead_letters, file.alarms);
         let checked = read_secrets(letters.secrets()).and_then(|()| letters.validate());
         checked.map_err(|invalid| lines.error_in("dead_letters", invalid))?;
-        let checked = read_secrets(alarms.secrets()).and_then(|()| alarms.validate());
+        let checked = read_secrets(alarms.secrets()).and_then(|()| read_templates(&mut alarms)).and_then(|()| alarms.validate());
         checked.map_err(|invalid| lines.error_in("alarms", invalid))?;
         let rules = lines.check_each(file.rule, |rule| {
             rule.validate()?;
@@ -121,6 +121,7 @@ impl Config {
             schedules: lines.check_each(file.schedule, Schedule::validate)?,
             letters: letters.without_secrets(),
             alarms: alarms.without_secrets(),
+            notifications: lines.check_section(file.notifications, |it| it.validate(&alarms))?,
             memory: lines.check_section(file.memory, MemorySettings::validate)?,
             // Only settings that a later version of Weir has stored in Kafka have unknown keys.
             unknown_keys: Default::default(),

@@ -54,6 +54,7 @@ pub fn check_dependency_names(
 
 pub fn check_alarm_names(rule: &Rule, alarms: &AlarmSettings) -> Result<()> {
     rule.destination_group.iter().try_for_each(|group| alarms.check_group(group))?;
+    alarms.check_receivers(&rule.notify)?;
     for signal in rule.when.signals() {
         if let Field::ReceiverStatus(name) | Field::ReceiverLatencyMs(name) = &signal.field {
             alarms.check_receivers(std::slice::from_ref(name))?;

@@ -1,6 +1,6 @@
 //! Reads the secrets that the config file names.
 
-use crate::domain::delivery::{InvalidSetting, Secret};
+use crate::domain::delivery::{AlarmSettings, InvalidSetting, Secret};
 use crate::events::Invalid;
 use crate::text_file::read_secret_file;
 
@@ -13,6 +13,15 @@ pub fn read_secrets<'a>(
     for (path, secret) in secrets {
         *secret =
             Secret::Text(read_secret(secret).map_err(|cause| InvalidSetting(path.into(), cause))?);
+    }
+    Ok(())
+}
+
+/// Does the same for the receivers' templates, which may have several lines.
+pub fn read_templates(alarms: &mut AlarmSettings) -> Result<(), InvalidSetting> {
+    for (index, receiver) in alarms.receiver.iter_mut().enumerate() {
+        let text = receiver.template.as_ref().map(read_secret_lines).transpose();
+        receiver.template = text.map_err(InvalidSetting::at(&[&"receiver", &index]))?.map(Secret::Text);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::api::row::Row;
 use crate::api::view::ViewChange;
-use crate::domain::delivery::Work;
+use crate::domain::delivery::{NotificationAlarm, Work};
 use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::LagTargets;
 use crate::domain::limits::LimitReport;
@@ -15,7 +15,7 @@ use crate::domain::machine::{Position, StateChange};
 use crate::domain::probe::ProbeTargets;
 use crate::domain::windows::Partial;
 use crate::events::{
-    Alarm, Control, Decision, GroupLag, Health, Invalid, MetricWindow, Millis, Outcome, Retry,
+    Control, Decision, GroupLag, Health, Invalid, MetricWindow, Millis, Outcome, Retry,
     ServiceName, Topic,
 };
 
@@ -94,8 +94,8 @@ pub enum Output {
         key: String,
     },
     Outcome(Box<Outcome>),
-    /// An alarm that Weir raises itself.
-    Alarm(Box<Alarm>),
+    /// An alarm that Weir raises itself, about alerts that have started or ended.
+    Notification(Box<NotificationAlarm>),
     /// An aggregate of business events that could not be added to its time window.
     RejectedPartial {
         partial: Box<Partial>,

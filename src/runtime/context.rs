@@ -34,6 +34,8 @@ pub struct Options {
     pub policies: Vec<Arc<dyn Policy>>,
     /// The patterns of the groups to watch while the configuration has no `lag.groups`.
     pub default_groups: Vec<String>,
+    /// The URL of this node's console.
+    pub console_url: String,
 }
 
 /// The offsets that the input topics held at one moment of the broker's clock.
@@ -66,6 +68,7 @@ pub struct Context {
     pub(super) policies: Vec<Arc<dyn Policy>>,
     pub(super) default_groups: Vec<String>,
     pub(super) topic_options: TopicOptions,
+    console_url: String,
     /// The topics whose small segments let Kafka compact them soon. It is set before `shards`.
     pub(super) with_small_segments: OnceLock<BTreeSet<Topic>>,
     /// Whether every bootstrap and advertised address is on loopback. Only then may probes call
@@ -89,7 +92,7 @@ pub struct Context {
 impl Context {
     /// Makes the clients without waiting for any server. It must be called within a Tokio runtime.
     pub fn new(options: Options, file: Option<Config>) -> Result<Arc<Self>> {
-        let Options { cluster, redis_url, prefix, topics, registry, policies, default_groups } =
+        let Options { cluster, redis_url, prefix, topics, registry, policies, default_groups, console_url } =
             options;
         let (clock, tokio) = (Arc::<Clock>::default(), tokio::runtime::Handle::current());
         Ok(Arc::new(Self {
@@ -105,6 +108,7 @@ impl Context {
             policies,
             default_groups,
             topic_options: topics,
+            console_url,
             with_small_segments: OnceLock::new(),
             is_kafka_on_loopback: OnceLock::new(),
             has_config_in_force: AtomicBool::new(false),
@@ -149,6 +153,7 @@ impl Context {
             clock: self.clock.clone(),
             settings_in_force: self.settings_in_force.subscribe(),
             credentials: Box::new(self.file.subscribe()),
+            console_url: self.console_url.clone(),
             stop: self.stop.clone(),
             shards,
         }

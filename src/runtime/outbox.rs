@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use super::context::Context;
 use super::excerpt::{rejection, shown_part};
 use super::rejections::{BadInput, Rejections};
+use crate::domain::alarms::BundleRecord;
 use crate::domain::journal::Entry;
 use crate::domain::machine::{Position, encode, to_json};
 use crate::domain::windows::Partial;
@@ -65,6 +66,18 @@ impl<'a> Outbox<'a> {
                 self.count("weir_oversized_records_total", "topic", record.topic.as_str());
             }
         }
+    }
+
+    /// Adds a record of alarms, for the shard that delivers them.
+    pub fn push_bundle(&mut self, BundleRecord { shard, key, value }: BundleRecord) {
+        self.push(Record {
+            topic: Topic::Payloads,
+            service: None,
+            snapshot: None,
+            partition: Some(shard),
+            key: Some(key),
+            value: Some(value),
+        });
     }
 
     fn count(&mut self, counter: &'static str, label: &'static str, value: &str) {
@@ -231,11 +244,11 @@ impl<'a> Outbox<'a> {
                 });
             }
             Output::Outcome(outcome) => return self.publish_outcome(&outcome),
-            Output::Alarm(alarm) => {
-                let (settings, alarms) = (self.context.settings(), std::slice::from_ref(&*alarm));
-                // Urgent alarms have an input topic of their own.
-                let topic = settings.map_or(Topic::Alarms, |it| it.alarms.input_topic(alarms));
-                (topic, None, Some(to_json(&alarm)))
+            Output::Notification(own) => {
+                let settings = self.context.settings().unwrap_or_default();
+                let shards = self.context.shards.get().expect("no task starts without the topics");
+                let bundle = BundleRecord::of_notification(*own, &settings.alarms, shards.delivery);
+                return self.push_bundle(bundle);
             }
             Output::Window(window) => {
                 (Topic::MetricWindows, Some(window.event_type.to_string()), Some(to_json(&window)))

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use crate::domain::delivery::Conditions;
+use crate::domain::delivery::{Conditions, NotificationAlarm};
 use crate::domain::lag::LagTargets;
 use crate::domain::limits::LimitReport;
 use crate::domain::machine::{Position, StateChange};
 use crate::domain::probe::ProbeTargets;
 use crate::events::{
-    Alarm, Control, Decision, GroupLag, GroupName, Health, Invalid, Millis, ServiceName,
+    Control, Decision, GroupLag, GroupName, Health, Invalid, Millis, ServiceName,
 };
 
 /// One thing for that loop to do. Records are published in the order of their effects.
@@ -24,8 +24,8 @@ pub enum Effect {
     /// Publishes a change of status, or a service's recent availability, on `weir.health`.
     PublishHealth(Health),
     PublishLag(Arc<GroupLag>),
-    /// Raises the alarm of an alert rule that names a `destination_group`.
-    PublishAlarm(Box<Alarm>),
+    /// Hands a notification about alerts to the part of Weir that delivers alarms.
+    Notify(Box<NotificationAlarm>),
     /// Reports an input that was refused. `value` is an excerpt of it.
     Reject {
         from: Position,

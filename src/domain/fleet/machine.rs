@@ -21,6 +21,7 @@ use super::input::Input;
 use super::limit_alerts::LimitAlerts;
 use super::listed::apply_listed;
 use super::message::{Message, reject};
+use super::notifier::{Notifier, Sources, run_notifier};
 use super::observations::Observations;
 use super::override_decisions::answer;
 use super::overrides::Overrides;
@@ -58,6 +59,7 @@ pub struct Fleet {
     /// Runs the rules and the policies.
     automation: Automation,
     group_rules: GroupRules,
+    notifier: Notifier,
     /// Tells the shards that retry dead letters which services are paused or live, and which
     /// dependencies are down.
     conditions: ConditionsSender,
@@ -247,6 +249,9 @@ impl Fleet {
         self.automation.run(context, services, watermarks.tick().continuous_since(), effects);
         self.group_rules.run(context, effects);
         run_autoscalers(context, services, effects);
+        let (group_rules, limit_alerts) = (&self.group_rules, &self.limit_alerts);
+        let sources = Sources { context, services, group_rules, limit_alerts };
+        run_notifier(&mut self.notifier, sources, watermarks.tick().continuous_since(), effects);
         // A service is unknown if only overrides have named it, perhaps by a typing error.
         services.remove_unknown(settings.fleet.expire_after, now, effects);
     }
@@ -277,6 +282,7 @@ impl Machine for Fleet {
         self.services.configure(&self.settings);
         self.names = NameAdmission::restore(stored.waiting, now);
         self.limit_alerts = LimitAlerts::restore(stored.limit_alerts);
+        self.notifier = Notifier::restore(stored.alerts);
         let policies = self.automation.names(&[]).collect();
         self.overrides = FleetOverrides::restore(stored.overrides.unwrap_or_default(), policies);
         self.observations.groups = Groups::restore(stored.groups, stored.group_claims.keys());

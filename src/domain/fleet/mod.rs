@@ -15,6 +15,7 @@
 //! | `schedules`, `mutes` | pause, scale and mute at set times |
 //! | `group_rules` | runs the rules that watch consumer groups |
 //! | `matcher` | finds the rules and autoscalers that select a service |
+//! | `notifier` | tells receivers when alerts start and end |
 //! | `watermarks` | knows how far each input has been read |
 //! | `conditions` | tells the letter shards which services can take retries |
 //!
@@ -44,6 +45,7 @@ mod machine;
 mod matcher;
 mod message;
 mod mutes;
+mod notifier;
 mod observations;
 mod override_decisions;
 mod overrides;
@@ -61,6 +63,7 @@ mod state_key;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod tracked_alert;
 mod watermarks;
 
 pub use effect::Effect;

@@ -192,6 +192,11 @@ impl Overrides {
         })
     }
 
+    /// Returns the overrides that `take_long_stops` has found.
+    pub fn long_stops(&self) -> impl Iterator<Item = &Override> {
+        self.iter().filter(|active| active.alerted).map(|active| &active.request)
+    }
+
     fn remove(&mut self, matches: impl Fn(&ActiveOverride) -> bool) -> Vec<ActiveOverride> {
         self.0.extract_if(.., |active| matches(active)).collect()
     }

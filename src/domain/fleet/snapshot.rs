@@ -7,6 +7,7 @@ use super::group_rules::GroupClaims;
 use super::health_events::PublishedStatuses;
 use super::limit_alerts::LimitAlert;
 use super::message::Message;
+use super::tracked_alert::{AlertId, TrackedAlert};
 use super::overrides::Overrides;
 use super::service::{InstanceRecord, ServiceRecord};
 use super::state_key::StateKey;
@@ -32,6 +33,8 @@ pub struct Snapshot {
     /// The rules that fire for each consumer group.
     pub group_claims: BTreeMap<GroupName, GroupClaims>,
     pub limit_alerts: BTreeMap<(Limit, Tenant), LimitAlert>,
+    /// The alerts whose receivers have yet to hear of their end.
+    pub alerts: BTreeMap<AlertId, TrackedAlert>,
     /// The heartbeats and registrations that wait, in order, because too many new services have
     /// come at once. The key is a sequence number. An `Entry` adds the message's time and the
     /// topic, partition and offset at which it was read.
@@ -49,6 +52,7 @@ impl Snapshot {
             StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,
             StateKey::Group(name) => set(&mut self.groups, name, value)?,
             StateKey::GroupClaims(name) => set(&mut self.group_claims, name, value)?,
+            StateKey::Alert(id) => set(&mut self.alerts, *id, value)?,
             StateKey::WaitingMessage(number) => set(&mut self.waiting, number, value)?,
             StateKey::LimitAlert(limit, tenant) => {
                 set(&mut self.limit_alerts, (limit, tenant), value)?

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::effect::Effect;
+use super::tracked_alert::AlertId;
 use crate::domain::limits::{Limit, Tenant};
 use crate::domain::machine::StateChange;
 use crate::events::{GroupName, InstanceId, ServiceName};
@@ -26,6 +27,8 @@ pub enum StateKey {
     /// The alert that a service or another user of a shared limit has reached it, while it is
     /// raised.
     LimitAlert(Limit, Tenant),
+    /// An alert that a receiver has heard of, or is about to, until its end is sent.
+    Alert(Box<AlertId>),
     /// A heartbeat or a registration whose service is new, and waits because too many new services
     /// have come at once. The numbers give their order.
     WaitingMessage(u64),

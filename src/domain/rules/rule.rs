@@ -11,7 +11,7 @@ use super::condition::Condition;
 use super::wish::{Action, Wish};
 use crate::domain::selector::{LabelPatterns, Patterns, ServiceSelector};
 use crate::events::{
-    Alarm, DestinationName, Invalid, Labels, Millis, QueueName, ReceiverName, RuleName, Span,
+    DestinationName, Invalid, Labels, Millis, QueueName, ReceiverName, RuleName, Span,
     limits,
 };
 
@@ -215,24 +215,6 @@ impl Rule {
             _ => return Ok(()),
         };
         Err(Invalid::new(error))
-    }
-
-    /// Returns the alarm that delivers the rule's alert, if the rule has a destination group.
-    /// `when` is the text of the rule's condition.
-    pub fn alarm(&self, when: &str, now: Millis) -> Option<Alarm> {
-        let group = self.destination_group.clone().filter(|_| !self.dry_run)?;
-        let text = format!("{}: {when}", self.scope());
-        Some(Alarm {
-            destination_group: Some(group),
-            text: Some(crate::domain::delivery::cut(&text, limits::TEXT_BYTES).to_owned()),
-            // The message id is the time, the signal code (the type of alarm) is the rule's name,
-            // and Weir is the sender.
-            ..Alarm::new(
-                now.to_string().parse().ok()?,
-                self.name.parse().ok()?,
-                "weir".parse().ok()?,
-            )
-        })
     }
 
     /// Returns what the rule asks for while it fires for a queue, or for the whole service.

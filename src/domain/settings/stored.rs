@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::sections::{FleetSettings, KnownService};
 use super::unknown_keys::UnknownKeys;
-use crate::domain::delivery::{AlarmSettings, LetterSettings};
+use crate::domain::delivery::{AlarmSettings, LetterSettings, NotificationSettings};
 use crate::domain::lag::LagSettings;
 use crate::domain::limits::MemorySettings;
 use crate::domain::metrics::MetricSettings;
@@ -34,6 +34,7 @@ pub struct Settings {
     pub schedules: Vec<Schedule>,
     pub letters: LetterSettings,
     pub alarms: AlarmSettings,
+    pub notifications: NotificationSettings,
     pub memory: MemorySettings,
     /// What a later version stored and this one does not understand. It is written back, because an
     /// older node may be the one that copies the settings from one topic to another for a newer

@@ -44,7 +44,7 @@ impl FleetDriver {
                 Effect::PublishDecision(decision) => batch.outputs.push(Output::Decision(decision)),
                 Effect::PublishHealth(health) => batch.outputs.push(Output::Health(health)),
                 Effect::PublishLag(lag) => batch.outputs.push(Output::Lag(lag)),
-                Effect::PublishAlarm(alarm) => batch.outputs.push(Output::Alarm(alarm)),
+                Effect::Notify(own) => batch.outputs.push(Output::Notification(own)),
                 Effect::Reject { from, at, error, value } => {
                     batch.outputs.push(Output::Rejected { from, at, error, value });
                 }

@@ -14,13 +14,12 @@ use super::payload_ends::payload_ends;
 use super::record::Payload;
 use super::routed::MAX_BATCH_TIME;
 use super::watermarks::Watermarks;
-use crate::domain::alarms::{BundleRecord, Bundler};
+use crate::domain::alarms::Bundler;
 use crate::domain::delivery::alarm_shards;
 use crate::domain::journal::{Entry, Event};
 use crate::domain::machine::Position;
 use crate::domain::settings::Settings;
 use crate::events::{Invalid, Millis, Topic, parse_event};
-use crate::kafka::Record;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::Task;
 
@@ -86,7 +85,7 @@ impl<const IS_URGENT: bool> Ingest for AlarmIngest<'_, IS_URGENT> {
         let settings = in_force.as_ref().unwrap_or(&self.settings);
         self.alarms_in_batch += 1;
         if let Some(bundle) = self.bundler.add(alarm, from, at, &settings.alarms) {
-            outbox.push(record_of(bundle));
+            outbox.push_bundle(bundle);
         }
         Ok(())
     }
@@ -100,7 +99,7 @@ impl<const IS_URGENT: bool> Ingest for AlarmIngest<'_, IS_URGENT> {
 
     fn end_batch(&mut self, outbox: &mut Outbox) -> Result<()> {
         self.alarms_in_batch = 0;
-        self.bundler.drain().into_iter().for_each(|bundle| outbox.push(record_of(bundle)));
+        self.bundler.drain().into_iter().for_each(|bundle| outbox.push_bundle(bundle));
         Ok(())
     }
 
@@ -117,16 +116,5 @@ impl<const IS_URGENT: bool> Ingest for AlarmIngest<'_, IS_URGENT> {
         }
         self.watermark_sent_at = Instant::now();
         Ok(())
-    }
-}
-
-fn record_of(BundleRecord { shard, key, value }: BundleRecord) -> Record {
-    Record {
-        topic: Topic::Payloads,
-        service: None,
-        snapshot: None,
-        partition: Some(shard),
-        key: Some(key),
-        value: Some(value),
     }
 }

@@ -18,7 +18,7 @@ use super::instance::Instance;
 use super::membership::Membership;
 use super::mismatch::QueueMismatch;
 use crate::domain::fleet::effect::Effect;
-use crate::domain::fleet::reasons::{counted, with_note};
+use crate::domain::fleet::reasons::{counted, who, with_note};
 use crate::domain::settings::FleetSettings;
 use crate::events::{
     Control, Decision, DecisionKind, DecisionSource, InstanceId, Millis, QueueName,
@@ -71,6 +71,23 @@ impl PendingCommand {
             overdue: false,
             pauses,
             late: Vec::new(),
+        }
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.overdue
+    }
+
+    pub fn queue(&self) -> Option<&QueueName> {
+        self.queue.as_ref()
+    }
+
+    /// Says which command is overdue, and which instances were late, if any.
+    pub fn describe_overdue(&self) -> String {
+        let what = format!("the {} by {}", self.command, who(&self.source));
+        match Vec::from_iter(self.late.iter().map(InstanceId::as_str)).join(", ") {
+            late if late.is_empty() => format!("{what} is not in effect"),
+            late => format!("{what} is not applied by {late}"),
         }
     }
 

@@ -1,10 +1,21 @@
 //! The alert for a queue that has been paused or scaled to 0 for a long time, and may have been
 //! forgotten.
 
+use super::coordinator::Service;
 use super::rule_states::RuleStates;
 use crate::domain::fleet::overrides::{ActiveOverride, Overrides};
 use crate::domain::rules::Action;
-use crate::events::{Command, Decision, DecisionKind, DecisionSource, Millis, QueueName, Span};
+use crate::events::{Command, Decision, DecisionKind, DecisionSource, Millis, QueueName, RuleName, Span};
+
+impl Service {
+    /// Returns each stop that has raised the alert and still lasts: its queue, or `None` for the
+    /// whole service, and its rule, or `None` for an override.
+    pub fn long_stops(&self) -> impl Iterator<Item = (Option<&QueueName>, Option<&RuleName>)> {
+        let by_overrides = self.overrides.long_stops().map(|it| (it.queue.as_ref(), None));
+        let by_rules = self.rules.claims().filter(|(_, claim)| claim.alerted);
+        by_overrides.chain(by_rules.map(|(name, claim)| (claim.queue(), Some(name))))
+    }
+}
 
 /// Returns an alert for each pause, or scale to 0, that has lasted for `limit` and has no planned
 /// end. Each is returned only once.

@@ -8,6 +8,7 @@ use serde::Serialize;
 pub use serde_json::{Value, json};
 
 use crate::config::Config;
+use crate::domain::delivery::NotificationAlarm;
 use crate::domain::fleet::Service;
 use crate::domain::fleet::policy::Policy;
 use crate::domain::input_watermark::InputWatermark;
@@ -51,6 +52,7 @@ pub struct TestFleet {
     /// The events for `weir.health`, such as a change in an instance's status.
     pub health: Vec<Value>,
     pub rejected: Vec<String>,
+    pub notifications: Vec<NotificationAlarm>,
     pub views: BTreeMap<String, Value>,
     pub probe_targets: Vec<ProbeTarget>,
     /// The reports that a tenant has reached a limit, from which limit alerts are raised.
@@ -132,7 +134,8 @@ impl TestFleet {
                 Output::Decision(decision) => self.decisions.push(to_value(&decision)),
                 Output::Health(health) => self.health.push(to_value(&health)),
                 Output::Rejected { error, .. } => self.rejected.push(error.to_string()),
-                Output::Lag(_) | Output::Alarm(_) => {}
+                Output::Notification(own) => self.notifications.push(*own),
+                Output::Lag(_) => {}
                 other => panic!("the fleet gave {other:?}"),
             }
         }
