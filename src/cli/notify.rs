@@ -23,12 +23,14 @@ pub enum Command {
 
 pub async fn run(Command::Test { receiver: name, connection }: Command) -> Result<()> {
     let Resolved { file, process, cluster, prefix, .. } = connection.resolve(&[])?;
-    let config = file.context("name the file that has the receiver, with --config or WEIR_CONFIG")?;
+    let config =
+        file.context("name the file that has the receiver, with --config or WEIR_CONFIG")?;
     config.alarms.check_receivers(std::slice::from_ref(&name))?;
     let receiver = config.alarms.receiver(&name).context("the receiver is not configured")?;
-    let console = config.settings.notifications.console().unwrap_or_else(|| {
-        console_url(process.listen.unwrap_or(DEFAULT_LISTEN), &config.access)
-    });
+    let console =
+        config.settings.notifications.console().unwrap_or_else(|| {
+            console_url(process.listen.unwrap_or(DEFAULT_LISTEN), &config.access)
+        });
     let now = jiff::Timestamp::now().as_millisecond();
     let origin = Origin { console: &console, installation: &prefix, now };
     let (client, publisher) = (client()?, Publisher::new(&cluster, &prefix));
@@ -39,7 +41,8 @@ pub async fn run(Command::Test { receiver: name, connection }: Command) -> Resul
             let cause = failure(result.status, &result.exception, &result.error);
             bail!("{name} did not take {what}: {cause}");
         }
-        let answer = result.status.map_or("it is on the topic".into(), |code| format!("HTTP {code}"));
+        let answer =
+            result.status.map_or("it is on the topic".into(), |code| format!("HTTP {code}"));
         print([Some(sanitize(&format!("{name} took {what}: {answer}")))])?;
     }
     Ok(())

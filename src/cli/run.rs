@@ -59,7 +59,8 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
         tracing::info!("{unused}");
     }
     let scheme = if access.tls.is_some() { "https" } else { "http" };
-    let console_url = console_url(*addresses.first().context("--listen names no address")?, &access);
+    let console_url =
+        console_url(*addresses.first().context("--listen names no address")?, &access);
     let access_control = AccessControl::new(access);
 
     // Each outbound call needs a file descriptor, and the usual soft limit is only 1,024.
@@ -70,7 +71,16 @@ pub async fn run(args: Args, policies: Vec<Arc<dyn Policy>>) -> Result<()> {
     let patterns = args.default_groups.split(',').map(str::trim).filter(|it| !it.is_empty());
     let (default_groups, topics) = (patterns.map(Into::into).collect(), process.topics);
     let context = Context::new(
-        Options { cluster, redis_url, prefix, topics, registry, policies, default_groups, console_url },
+        Options {
+            cluster,
+            redis_url,
+            prefix,
+            topics,
+            registry,
+            policies,
+            default_groups,
+            console_url,
+        },
         file,
     )?;
     let (mut terminate, mut interrupt) =

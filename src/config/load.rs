@@ -100,7 +100,9 @@ impl Config {
         let (mut letters, mut alarms) = (file.dead_letters, file.alarms);
         let checked = read_secrets(letters.secrets()).and_then(|()| letters.validate());
         checked.map_err(|invalid| lines.error_in("dead_letters", invalid))?;
-        let checked = read_secrets(alarms.secrets()).and_then(|()| read_templates(&mut alarms)).and_then(|()| alarms.validate());
+        let checked = read_secrets(alarms.secrets())
+            .and_then(|()| read_templates(&mut alarms))
+            .and_then(|()| alarms.validate());
         checked.map_err(|invalid| lines.error_in("alarms", invalid))?;
         let rules = lines.check_each(file.rule, |rule| {
             rule.validate()?;

@@ -21,7 +21,8 @@ pub fn read_secrets<'a>(
 pub fn read_templates(alarms: &mut AlarmSettings) -> Result<(), InvalidSetting> {
     for (index, receiver) in alarms.receiver.iter_mut().enumerate() {
         let text = receiver.template.as_ref().map(read_secret_lines).transpose();
-        receiver.template = text.map_err(InvalidSetting::at(&[&"receiver", &index]))?.map(Secret::Text);
+        receiver.template =
+            text.map_err(InvalidSetting::at(&[&"receiver", &index]))?.map(Secret::Text);
     }
     Ok(())
 }

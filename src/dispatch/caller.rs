@@ -9,10 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handles::Handles;
-use super::publisher::Publisher;
 use super::http;
+use super::publisher::Publisher;
 use super::receiver_call::call_receiver;
-use crate::domain::delivery::{Call, CallResult, Message, Notification, Origin, Receiver, Secret, Target};
+use crate::domain::delivery::{
+    Call, CallResult, Message, Notification, Origin, Receiver, Secret, Target,
+};
 use crate::events::{Millis, Notice, Request, mask};
 
 /// `Ok` holds the result of a call that was made, and `Err` that of a call that could not be made.
@@ -49,7 +51,8 @@ impl Caller {
             }
             Call::Http { target, request } => self.retry_letter(&target, request, timeout).await,
             Call::Alarm { receiver, notice, notification } => {
- self.send_alarm(&receiver, notice, notification, timeout).await }
+                self.send_alarm(&receiver, notice, notification, timeout).await
+            }
         };
         Some(attempted.unwrap_or_else(|not_made| not_made))
     }

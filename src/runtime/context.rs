@@ -92,8 +92,16 @@ pub struct Context {
 impl Context {
     /// Makes the clients without waiting for any server. It must be called within a Tokio runtime.
     pub fn new(options: Options, file: Option<Config>) -> Result<Arc<Self>> {
-        let Options { cluster, redis_url, prefix, topics, registry, policies, default_groups, console_url } =
-            options;
+        let Options {
+            cluster,
+            redis_url,
+            prefix,
+            topics,
+            registry,
+            policies,
+            default_groups,
+            console_url,
+        } = options;
         let (clock, tokio) = (Arc::<Clock>::default(), tokio::runtime::Handle::current());
         Ok(Arc::new(Self {
             kafka: Arc::new(KafkaHandle::new(cluster, prefix.clone())?),

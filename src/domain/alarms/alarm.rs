@@ -12,7 +12,10 @@ use utoipa::ToSchema;
 
 use super::flow::Flow;
 use super::plan::{DeliveryPlan, FailoverList, Plans};
-use crate::domain::delivery::{Alert, AlarmSettings, CallResult, MAX_QUEUE_WAIT, Notification, NotificationKind, ReceiverStatus};
+use crate::domain::delivery::{
+    AlarmSettings, Alert, CallResult, MAX_QUEUE_WAIT, Notification, NotificationKind,
+    ReceiverStatus,
+};
 use crate::events::{
     Alarm, DestinationName, Ending, Millis, Notice, Outcome, OutcomeKind, Priority, ReceiverName,
     Span,
@@ -197,7 +200,8 @@ impl TrackedAlarm {
         settings: &AlarmSettings,
         at: Millis,
     ) -> Self {
-        let (Flow { group, priority }, ttl) = Flow::route(&event, notification.as_deref(), settings);
+        let (Flow { group, priority }, ttl) =
+            Flow::route(&event, notification.as_deref(), settings);
         Self {
             alarm_id,
             event,

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::flow::Flow;
 use super::id::alarm_id;
-use crate::domain::delivery::{AlarmSettings, Notification, NotificationAlarm, alarm_shard, alarm_shards};
+use crate::domain::delivery::{
+    AlarmSettings, Notification, NotificationAlarm, alarm_shard, alarm_shards,
+};
 use crate::domain::machine::{Position, encode};
 use crate::events::{Alarm, Millis, Topic};
 

@@ -107,7 +107,11 @@ impl HashWriter {
                 timeout: open.timeout,
                 deadline: open.deadline(),
                 is_unrepeatable: false,
-                call: Call::Alarm { receiver: receiver.clone(), notice: alarm.notice(), notification: alarm.notification.clone() },
+                call: Call::Alarm {
+                    receiver: receiver.clone(),
+                    notice: alarm.notice(),
+                    notification: alarm.notification.clone(),
+                },
             };
             (AlarmHash::field(open.attempt), to_json(&job))
         });

@@ -77,7 +77,9 @@ impl Machine for Alarms {
 
     fn apply(&mut self, entry: Entry<Input>, now: Millis, effects: &mut Vec<Effect>) {
         match entry.event {
-            Input::Alarm(alarm) => self.transitions(now, effects).accept(*alarm, None, entry.at, None),
+            Input::Alarm(alarm) => {
+                self.transitions(now, effects).accept(*alarm, None, entry.at, None)
+            }
             Input::Report { alarm_id, attempt, result } => {
                 self.transitions(now, effects).apply_report(&alarm_id, attempt, result, entry.at)
             }

@@ -71,9 +71,18 @@ impl Plans {
         }
         let by_receiver = settings.receiver.iter().map(|one| {
             let primary = vec![FailoverList::from([one.name.clone()])];
-            (one.name.clone(), Arc::new(DeliveryPlan { primary, escalation: Vec::new(), rounds: 1 }))
+            (
+                one.name.clone(),
+                Arc::new(DeliveryPlan { primary, escalation: Vec::new(), rounds: 1 }),
+            )
         });
-        Self { by_group, unrouted, by_receiver: by_receiver.collect(), empty: Arc::default(), shared }
+        Self {
+            by_group,
+            unrouted,
+            by_receiver: by_receiver.collect(),
+            empty: Arc::default(),
+            shared,
+        }
     }
 
     /// Returns whether the alarms of several groups can go to the receiver.

@@ -20,7 +20,9 @@ use super::id::alarm_id;
 use super::pace::Pace;
 use super::receivers::Receivers;
 use super::store::{AlarmStore, ByTime};
-use crate::domain::delivery::{Alert, Backoff, CallResult, MAX_BATCH, Notification, NotificationKind, ReceiverStatus};
+use crate::domain::delivery::{
+    Alert, Backoff, CallResult, MAX_BATCH, Notification, NotificationKind, ReceiverStatus,
+};
 use crate::events::{Alarm, Ending, Millis, Span};
 
 /// The wait between two attempts at one receiver. Another receiver is tried at once.
@@ -46,12 +48,19 @@ pub struct Transitions<'a> {
 impl Transitions<'_> {
     /// Adds an alarm that the broker took at `at`, unless it is a duplicate. `flow` is the group
     /// and priority under which the alarm was read from Kafka.
-    pub fn accept(&mut self, event: Alarm, notification: Option<Arc<Notification>>, at: Millis, flow: Option<&Flow>) {
+    pub fn accept(
+        &mut self,
+        event: Alarm,
+        notification: Option<Arc<Notification>>,
+        at: Millis,
+        flow: Option<&Flow>,
+    ) {
         let alarm_id = alarm_id(&event);
         let Some(key) = self.store.admit(&alarm_id, at) else {
             return self.reporter.record_duplicate();
         };
-        let mut alarm = Box::new(TrackedAlarm::new(alarm_id, event, notification, self.store.settings(), at));
+        let mut alarm =
+            Box::new(TrackedAlarm::new(alarm_id, event, notification, self.store.settings(), at));
         if let Some(flow) = flow {
             // That flow pays for the alarm's memory, even if the routes have changed since.
             alarm.charge_to(flow);
@@ -156,7 +165,8 @@ impl Transitions<'_> {
     /// Takes the alerts whose start the receiver lacks out of a repeat. Returns whether a
     /// notification has anything for its receiver.
     fn trim_to_receiver(&self, alarm: &mut TrackedAlarm) -> bool {
-        let (Some(name), Some(shared)) = (alarm.receiver().cloned(), &mut alarm.notification) else {
+        let (Some(name), Some(shared)) = (alarm.receiver().cloned(), &mut alarm.notification)
+        else {
             return true;
         };
         if shared.kind == NotificationKind::Start {

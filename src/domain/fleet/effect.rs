@@ -8,9 +8,7 @@ use crate::domain::lag::LagTargets;
 use crate::domain::limits::LimitReport;
 use crate::domain::machine::{Position, StateChange};
 use crate::domain::probe::ProbeTargets;
-use crate::events::{
-    Control, Decision, GroupLag, GroupName, Health, Invalid, Millis, ServiceName,
-};
+use crate::events::{Control, Decision, GroupLag, GroupName, Health, Invalid, Millis, ServiceName};
 
 /// One thing for that loop to do. Records are published in the order of their effects.
 #[derive(Debug)]

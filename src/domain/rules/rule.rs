@@ -11,8 +11,7 @@ use super::condition::Condition;
 use super::wish::{Action, Wish};
 use crate::domain::selector::{LabelPatterns, Patterns, ServiceSelector};
 use crate::events::{
-    DestinationName, Invalid, Labels, Millis, QueueName, ReceiverName, RuleName, Span,
-    limits,
+    DestinationName, Invalid, Labels, Millis, QueueName, ReceiverName, RuleName, Span, limits,
 };
 
 string_enum! {

@@ -318,7 +318,8 @@ impl AlarmStore {
                 alarm.group.as_ref().is_some_and(|name| self.settings.group(name).is_some());
             let needs_route = !has_group && alarm.receiver().is_none();
             let route = needs_route.then(|| self.settings.route(&alarm.event));
-            let has_lost_receiver = alarm.receiver().is_some_and(|name| self.settings.receiver(name).is_none());
+            let has_lost_receiver =
+                alarm.receiver().is_some_and(|name| self.settings.receiver(name).is_none());
             if let Some((group, priority, _)) = route.filter(|(group, ..)| *group != alarm.group) {
                 // The alarm still counts against the memory of the flow that admitted it.
                 let charged = alarm.charged_flow();

@@ -61,7 +61,8 @@ impl Threads {
     ) -> Option<Effect> {
         let entry = (incident.to_owned(), receiver.clone());
         let key = StateKey::Incident(entry.0.clone(), entry.1.clone());
-        let is_news = if has_start { self.started.insert(entry) } else { self.started.remove(&entry) };
+        let is_news =
+            if has_start { self.started.insert(entry) } else { self.started.remove(&entry) };
         is_news.then(|| Effect::Store(StateChange::new(&key, has_start.then_some(&true))))
     }
 }

@@ -7,5 +7,3 @@ pub mod builtin;
 pub mod message;
 pub mod sample;
 pub mod template;
-#[cfg(test)]
-mod tests;

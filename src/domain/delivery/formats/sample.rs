@@ -11,7 +11,8 @@ const NAME: &str = "weir-test";
 /// Returns the start and the end of an incident of `count` alerts.
 pub fn samples(origin: Origin<'_>, count: usize) -> [Message<'_>; 2] {
     let now = origin.now;
-    let kinds = [(NotificationKind::Start, None), (NotificationKind::End { remaining: 0 }, Some(now))];
+    let kinds =
+        [(NotificationKind::Start, None), (NotificationKind::End { remaining: 0 }, Some(now))];
     kinds.map(|(kind, ended_at)| {
         let alert = |number: usize| Alert {
             name: NAME.into(),

@@ -77,7 +77,9 @@ impl Receiver {
     pub fn body(&self, message: &Message) -> Result<Vec<u8>, Invalid> {
         match &self.template {
             Some(source) => template::render(source.text(), message),
-            None => Ok(self.format.body(message, self.routing_key.as_ref().map_or("", Secret::text))),
+            None => {
+                Ok(self.format.body(message, self.routing_key.as_ref().map_or("", Secret::text)))
+            }
         }
     }
 

@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::grouping::Notifier;
-use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, Subject, TrackedAlert};
 use crate::domain::delivery::{Alert, abbreviate};
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::group_rules::GroupRules;
@@ -19,6 +18,7 @@ use crate::domain::fleet::reasons::counted;
 use crate::domain::fleet::service::Service;
 use crate::domain::fleet::services::Services;
 use crate::domain::fleet::signals::Context;
+use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, Subject, TrackedAlert};
 use crate::domain::rules::{Action, Claim, Rule, Wish};
 use crate::events::limits::{NAME_BYTES, TEXT_BYTES};
 use crate::events::{Labels, Millis, QueueName, RuleName};
@@ -64,7 +64,8 @@ impl Listing<'_> {
     fn list_rules(&mut self) {
         let Sources { context, services, group_rules, .. } = self.sources;
         let rules = context.settings.rules.iter();
-        let rules = rules.filter(|rule| !rule.notify.is_empty() || rule.destination_group.is_some());
+        let rules =
+            rules.filter(|rule| !rule.notify.is_empty() || rule.destination_group.is_some());
         let rules = BTreeMap::from_iter(rules.map(|rule| (&rule.name, rule)));
         if rules.is_empty() {
             return;
@@ -105,7 +106,8 @@ impl Listing<'_> {
                 is_immediate,
                 ..TrackedAlert::default()
             };
-            let id = AlertId { to, source: Source::Rule(rule.name.clone()), subject: subject.clone() };
+            let id =
+                AlertId { to, source: Source::Rule(rule.name.clone()), subject: subject.clone() };
             self.list(id, Some(wish), describe);
         }
     }
@@ -119,15 +121,22 @@ impl Listing<'_> {
         for service in services.iter() {
             for command in service.confirmations().pending().iter().filter(|it| it.is_overdue()) {
                 self.list_problem(Source::Overdue, subject_of(service, command.queue()), || {
-                    let condition = format!("a command is not in effect after {}", fleet.apply_within);
+                    let condition =
+                        format!("a command is not in effect after {}", fleet.apply_within);
                     own_alert("weir-overdue", condition, &command.describe_overdue(), context.now)
                 });
             }
             for (queue, by) in service.long_stops() {
                 self.list_problem(Source::LongPause, subject_of(service, queue), || {
-                    let condition = format!("paused or scaled to 0 for more than {}", fleet.long_pause);
+                    let condition =
+                        format!("paused or scaled to 0 for more than {}", fleet.long_pause);
                     let by = by.map_or("an override".into(), |rule| format!("rule {rule}"));
-                    own_alert("weir-long-pause", condition, &format!("stopped by {by}"), context.now)
+                    own_alert(
+                        "weir-long-pause",
+                        condition,
+                        &format!("stopped by {by}"),
+                        context.now,
+                    )
                 });
             }
         }
@@ -148,11 +157,20 @@ impl Listing<'_> {
     }
 
     /// Lists one of Weir's own alerts for each receiver of those.
-    fn list_problem(&mut self, source: Source, subject: Subject, describe: impl Fn() -> TrackedAlert) {
+    fn list_problem(
+        &mut self,
+        source: Source,
+        subject: Subject,
+        describe: impl Fn() -> TrackedAlert,
+    ) {
         let context = self.sources.context;
         for name in &context.settings.notifications.receivers {
             let to = Destination::Receiver(name.clone());
-            self.list(AlertId { to, source: source.clone(), subject: subject.clone() }, None, &describe);
+            self.list(
+                AlertId { to, source: source.clone(), subject: subject.clone() },
+                None,
+                &describe,
+            );
         }
     }
 
@@ -223,7 +241,9 @@ fn start_note(wish: &Wish, service: Option<&Service>) -> String {
 fn end_note(id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> String {
     let service = id.subject.service.as_ref().map(|name| sources.services.get(name));
     let why = match &id.source {
-        Source::Limit(..) => return format!("no longer at the limit: {}", tracked.alert.labels["tenant"]),
+        Source::Limit(..) => {
+            return format!("no longer at the limit: {}", tracked.alert.labels["tenant"]);
+        }
         _ if matches!(service, Some(None)) => return "the service is gone".into(),
         Source::Overdue => "the command is in effect, or was undone",
         Source::LongPause => "it has ended",
@@ -236,7 +256,12 @@ fn end_note(id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> String {
     }
 }
 
-fn rule_end(name: &RuleName, id: &AlertId, service: Option<&Service>, sources: Sources) -> &'static str {
+fn rule_end(
+    name: &RuleName,
+    id: &AlertId,
+    service: Option<&Service>,
+    sources: Sources,
+) -> &'static str {
     let context = sources.context;
     let is_disabled = context.overrides.disables(name)
         || service.is_some_and(|service| service.overrides().disables(name));

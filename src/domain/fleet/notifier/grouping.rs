@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 
 use super::outgoing::{Outgoing, new_incident};
-use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, TrackedAlert};
-use crate::domain::delivery::{Alert, AlarmSettings, NotificationKind};
+use crate::domain::delivery::{AlarmSettings, Alert, NotificationKind};
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::state_key::StateKey;
+use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, TrackedAlert};
 use crate::domain::rules::Wish;
 use crate::events::{Millis, ReceiverName};
 
@@ -150,7 +150,8 @@ impl Notifier {
                 is_immediate: tracked.is_immediate,
             });
             pending.ids.push(id.clone());
-            (pending.first_at, pending.last_at) = (pending.first_at.min(at), pending.last_at.max(at));
+            (pending.first_at, pending.last_at) =
+                (pending.first_at.min(at), pending.last_at.max(at));
         }
         all.into_values().filter(|it| it.is_due(continuous_since, now)).map(|it| it.ids).collect()
     }
@@ -190,7 +191,8 @@ impl Notifier {
                 Alert { ended_at: Some(at), note, ..tracked.alert.clone() }
             };
             let (id, first) = &ended[0];
-            let outgoing = Outgoing { id, first, alerts: ended.iter().map(with_end).collect(), now };
+            let outgoing =
+                Outgoing { id, first, alerts: ended.iter().map(with_end).collect(), now };
             let kind = NotificationKind::End { remaining };
             effects.extend(first.receivers.iter().map(|name| outgoing.to_receiver(name, kind)));
         }
@@ -204,7 +206,9 @@ impl Notifier {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for (id, tracked) in self.alerts.iter().filter(|(_, tracked)| tracked.end.is_none()) {
             for receiver in tracked.receivers.iter().filter(needs_repeats) {
-                all.entry((receiver, &id.to, tracked.cause(&id.to))).or_default().push((id, tracked));
+                all.entry((receiver, &id.to, tracked.cause(&id.to)))
+                    .or_default()
+                    .push((id, tracked));
             }
         }
         for ((receiver, ..), firing) in all {

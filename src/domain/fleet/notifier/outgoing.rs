@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, TrackedAlert};
 use crate::domain::delivery::{
     Alert, Audience, Notification, NotificationAlarm, NotificationKind, abbreviate, cut, digest,
     lines, title,
 };
 use crate::domain::fleet::effect::Effect;
+use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, TrackedAlert};
 use crate::domain::machine::to_json;
 use crate::events::limits::TEXT_BYTES;
 use crate::events::{Alarm, Millis, ReceiverName};
@@ -38,7 +38,8 @@ impl Outgoing<'_> {
         let audience = Audience::Group(self.first.receivers.clone());
         let notification = self.notification(NotificationKind::Start, audience);
         // Receivers of a destination group rely on this text. The message id is the time of firing.
-        let subject = |alert: &Alert| alert.service.as_deref().map(str::to_owned).or(alert.subject());
+        let subject =
+            |alert: &Alert| alert.service.as_deref().map(str::to_owned).or(alert.subject());
         let mut subjects = Vec::from_iter(self.alerts.iter().filter_map(subject));
         subjects.dedup();
         let subjects = abbreviate(&subjects.join(", "), TEXT_BYTES / 2);

@@ -5,7 +5,9 @@ use super::coordinator::Service;
 use super::rule_states::RuleStates;
 use crate::domain::fleet::overrides::{ActiveOverride, Overrides};
 use crate::domain::rules::Action;
-use crate::events::{Command, Decision, DecisionKind, DecisionSource, Millis, QueueName, RuleName, Span};
+use crate::events::{
+    Command, Decision, DecisionKind, DecisionSource, Millis, QueueName, RuleName, Span,
+};
 
 impl Service {
     /// Returns each stop that has raised the alert and still lasts: its queue, or `None` for the
