@@ -73,6 +73,7 @@ pub async fn run(mut commands: Commands) -> DriverResult {
     let client = Client::builder(setting("DRIVER_SERVICE"))
         .instance(setting("DRIVER_INSTANCE"))
         .version("1.2.3")
+        .label("team", "payments")
         .heartbeat_interval(Duration::from_millis(500))
         .control_timeout(Duration::from_millis(setting("DRIVER_CONTROL_TIMEOUT_MS").parse()?))
         .dependency("db")

@@ -110,6 +110,9 @@ pub struct DependencyView {
 pub struct ServiceView {
     pub name: ServiceName,
     pub description: Option<String>,
+    /// The labels from the registration and from the config file.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
     pub status: ServiceStatus,
     /// Why the status is `unknown`, while Weir is behind on some instances' heartbeats. `alive` and
     /// `ready` are then as last known.

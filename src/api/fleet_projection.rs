@@ -50,12 +50,25 @@ pub fn refresh_views(fleet: &Fleet, due: Refresh, now: Millis, views: &mut Vec<V
             signals: fleet.signals(service, now),
         };
         let view = projection.service_view();
-        let summary = ServiceSummary::new(&view, service_pause(service), |queue| {
+        let mut summary = ServiceSummary::new(&view, service_pause(service), |queue| {
             let lag = fleet.lag().queue(queue.group.as_ref()?, &queue.topics)?;
             Some((lag.status, lag.reason))
         });
+        summary.topics = consumed_topics(fleet, service);
         views.extend(service_changes(service.name(), Some((view, summary))));
     }
+}
+
+/// Returns the topics of a service's queues. A queue that names none has those of its group.
+fn consumed_topics(fleet: &Fleet, service: &Service) -> Vec<String> {
+    let mut topics = BTreeSet::new();
+    for queue in service.metadata().queues().values() {
+        let group = queue.group.as_ref().filter(|_| queue.topics.is_empty());
+        let lag = group.and_then(|group| fleet.lag().group(group));
+        topics.extend(lag.iter().flat_map(|lag| &lag.partitions).map(|one| one.topic.to_string()));
+        topics.extend(queue.topics.iter().cloned());
+    }
+    topics.into_iter().collect()
 }
 
 /// Returns the changes that write a service's view and summary, or with `None` delete them.
@@ -167,6 +180,7 @@ impl ServiceProjection<'_> {
         ServiceView {
             name: service.name().clone(),
             description: service.metadata().description().map(str::to_owned),
+            labels: service.labels().clone(),
             status: membership.known_status(),
             why_unknown: (membership.unknown()).map(|(count, cause)| {
                 format!("the state of {} is unknown: {cause}", counted(count, "instance"))

@@ -15,7 +15,7 @@ use super::wording::for_queues;
 use crate::domain::delivery::LetterFigures;
 use crate::domain::fleet::counted;
 use crate::events::{
-    Command, DecisionSource, DependencyName, DependencyStatus, GroupStatus, Millis, QueueName,
+    Command, DecisionSource, DependencyName, DependencyStatus, GroupName, GroupStatus, Labels, Millis, QueueName,
     RuleName, ServiceName, ServiceStatus,
 };
 
@@ -84,8 +84,17 @@ pub struct ServiceSummary {
     pub row: ServiceRow,
     /// The severity of each entry in `row.why`.
     severities: Vec<Severity>,
-    /// The names of the service's queues, groups and topics, joined by tabs for searching.
+    /// The names of the service's queues, groups and topics, and its labels as `KEY=VALUE`, joined
+    /// by tabs for searching.
     pub terms: String,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    /// The consumer groups of the service's queues.
+    #[serde(default)]
+    pub groups: Vec<GroupName>,
+    /// The topics that the service consumes.
+    #[serde(default)]
+    pub topics: Vec<String>,
     pub pauses: Vec<Pause>,
     pub overrides: Vec<OverrideView>,
     /// The rules, apart from the resting ones.
@@ -138,10 +147,14 @@ impl ServiceSummary {
             let topics = queue.topics.iter().map(String::as_str);
             [queue.name.as_str()].into_iter().chain(queue.group.as_deref()).chain(topics)
         });
+        let labels = view.labels.iter().map(|(key, value)| format!("{key}={value}"));
         let mut summary = Self {
             row,
             severities: Vec::new(),
-            terms: names.collect::<Vec<_>>().join("\t"),
+            terms: names.map(str::to_owned).chain(labels).collect::<Vec<_>>().join("\t"),
+            labels: view.labels.clone(),
+            groups: view.queues.iter().filter_map(|queue| queue.group.clone()).collect(),
+            topics: Vec::new(),
             pauses: pause.map_or_else(|| queue_pauses(view), |whole| vec![whole]),
             overrides: view.overrides.clone(),
             rules: Vec::new(),

@@ -17,7 +17,7 @@ use super::reconciler::Reconciler;
 use super::retrier::RetryHandler;
 use super::supervisor::Settings;
 use crate::events::{
-    Input, Invalid, Outcome, Registration, Retry, UncontrolledConsumer, check_topic, limits,
+    Input, Invalid, Labels, Outcome, Registration, Retry, UncontrolledConsumer, check_topic, limits,
 };
 use crate::kafka::Cluster;
 use crate::text_file::read_secret_file;
@@ -30,6 +30,7 @@ pub struct Builder {
     service: String,
     instance: String,
     description: Option<String>,
+    labels: Labels,
     version: Option<String>,
     url: Option<String>,
     port: Option<u16>,
@@ -72,6 +73,7 @@ impl Builder {
             service,
             instance: format!("{}-{}", gethostname::gethostname().display(), std::process::id()),
             description: None,
+            labels: Labels::new(),
             version: None,
             url: None,
             port: None,
@@ -104,6 +106,14 @@ impl Builder {
     /// Sets the description of the service.
     pub fn description(mut self, text: impl Into<String>) -> Self {
         self.description = Some(text.into());
+        self
+    }
+
+    /// Adds a label, such as `("team", "payments")`, by which Weir's config can select the service.
+    pub fn label(mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.labels.insert(key.as_ref().trim().into(), value.as_ref().trim().into());
+        // A blank value, as from an empty variable, counts as not set.
+        self.labels.retain(|_, value| !value.is_empty());
         self
     }
 
@@ -350,7 +360,7 @@ impl Builder {
             dependencies: dependencies.collect::<Result<_, _>>().map_err(at("dependency"))?,
             queues: Vec::new(),
             capabilities: Vec::new(),
-            labels: Default::default(),
+            labels: self.labels.clone(),
         })
     }
 

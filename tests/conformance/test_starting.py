@@ -37,6 +37,7 @@ def test_it_starts_before_kafka_and_before_weir(testbed):
     view = testbed.view(lambda view: view["status"] == "up" and queue(view).get("group"))
     assert (queue(view)["group"], queue(view)["topics"]) == (testbed.group, [testbed.topic])
     assert [(one["instance"], one["version"]) for one in view["instances"]] == [("a", "1.2.3")]
+    assert view["labels"] == {"team": "payments"}
     assert testbed.apply("pause")["a"]["paused"]
 
 

@@ -48,6 +48,8 @@ def queue(**changes):
         ({"uncontrolled": ["audit"]}, "uncontrolled: expected dict"),
         ({"uncontrolled": {"audit": None}}, "uncontrolled: expected text"),
         ({"version": 1.4}, "version: expected text"),
+        ({"labels": ["team=a"]}, "labels: expected a dict"),
+        ({"labels": {"team": ["a"]}}, "labels: expected text"),
         ({"on_retry": coroutine}, "on_retry: it runs on a thread"),
         ({"queues": [queue(topics="orders")]}, "queue 'work': topics: expected a list"),
         ({"queues": [queue(topics=[])]}, "it has no topic"),

@@ -23,7 +23,7 @@ use crate::domain::dead_letters::{
 };
 use crate::domain::delivery::LetterSettings;
 use crate::domain::machine::to_json;
-use crate::events::{Ending, LetterState, Millis};
+use crate::events::{Ending, Labels, LetterState, Millis};
 
 /// One dead letter, without its payload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -103,11 +103,11 @@ impl LetterView {
         }
     }
 
-    /// Returns the one among `holds` that applies to this letter.
-    pub fn find_hold(&self, holds: &[HoldView], settings: &LetterSettings) -> Option<HoldView> {
+    /// Returns the one among `holds` that applies to this letter. `labels` are its service's.
+    pub fn find_hold(&self, holds: &[HoldView], labels: Option<&Labels>, settings: &LetterSettings) -> Option<HoldView> {
         // Only a letter that waits for its next attempt can be held.
         self.due_at?;
-        let policy = EffectivePolicy::new(&self.kind, settings);
+        let policy = EffectivePolicy::new(&self.kind, labels, settings);
         let own = || backlog_digest(&BacklogId::new(&self.kind, &policy));
         let backlog = self.lane.clone().unwrap_or_else(own);
         holds.iter().find(|hold| hold.backlog == backlog).cloned()

@@ -71,7 +71,7 @@ fn requirements(
     let Settings { letters, alarms, lag, services, .. } = settings;
     // A source is a dead-letter topic that Weir adopts. Its records may be replayed to its
     // `origin_topic`.
-    let sources = letters.source.iter().map(|source| source.topic.clone());
+    let sources = letters.source.iter().flat_map(|source| source.topic.names().map(str::to_owned));
     add(Purpose::Delivery, Kind::Topic, &[Read], sources.collect());
     let written = (letters.source.iter().map(|source| &source.origin_topic))
         .chain(letters.policy.values().flat_map(|policy| policy.topics()))

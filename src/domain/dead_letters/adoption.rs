@@ -1,6 +1,7 @@
 //! Turns a record from the dead-letter topic of Spring Kafka, Kafka Connect or Kafka Streams into
 //! one of Weir's dead letters. The letter holds the record as it was before it failed.
 
+use super::owners::Owners;
 use crate::domain::delivery::{Source, cut, digest};
 use crate::events::{DeadLetter, Header, KafkaRecord, Millis, check_topic, limits};
 
@@ -81,36 +82,55 @@ const FRAMEWORK_HEADERS: [&str; 10] = [
     "__streams.errors.",
 ];
 
-/// Builds the letter for a record. It never fails, because a malformed header counts as absent.
-pub fn adopt(source: &Source, source_record: SourceRecord) -> DeadLetter {
-    let id =
-        id(source, &source_record).parse().expect("a legal topic and some numbers make a name");
-    let mut letter = DeadLetter::new(source.service.clone(), id);
-    (letter.target, letter.policy) = (source.target.clone(), source.policy.clone());
+/// Returns the topic, the position and the group in which a record of the dead-letter topic `topic`
+/// has failed, as far as they are known.
+pub fn failure_site(topic: &str, source: &Source, headers: &[Header]) -> KafkaRecord {
+    let mut record = KafkaRecord::default();
+    if let Some(framework) = Framework::last_to_write(headers) {
+        framework.locate(headers, topic, &mut record);
+    }
+    record.topic = record.topic.or_else(|| source.origin_topic.clone());
+    record
+}
+
+/// Builds the letter for a record of the dead-letter topic `topic`. It never fails, because a
+/// malformed header counts as absent.
+pub fn adopt(
+    topic: &str,
+    source: &Source,
+    owners: &Owners,
+    source_record: SourceRecord,
+) -> DeadLetter {
+    let id = id(topic, &source_record).parse().expect("a legal topic and some numbers make a name");
     let SourceRecord { key, value, mut headers, .. } = source_record;
-    let mut record = KafkaRecord { key, value, ..KafkaRecord::default() };
+    let record = KafkaRecord { key, value, ..failure_site(topic, source, &headers) };
+    // The letter of no known service is kept under the name of its group, or else of a topic.
+    let service = source.service.as_ref().or_else(|| owners.find(&record)).cloned().or_else(|| {
+        let names = [record.group.as_deref(), record.topic.as_deref(), Some(topic)];
+        names.into_iter().flatten().find_map(|name| name.parse().ok())
+    });
+    let mut letter = DeadLetter::new(service.expect("a legal topic is a name"), id);
+    (letter.target, letter.policy) = (source.target.clone(), source.policy.clone());
     if let Some(framework) = Framework::last_to_write(&headers) {
-        framework.locate(&headers, source, &mut record);
         letter.exception = first_text(&headers, framework.exception).map(cut_to_limit);
         letter.error = first_text(&headers, framework.message)
             .map(|text| cut_to_limit(without_spring_wrapper(&text)));
     }
-    record.topic = record.topic.or_else(|| source.origin_topic.clone());
     headers.retain(|header| !FRAMEWORK_HEADERS.iter().any(|start| header.key.starts_with(start)));
     letter.record = Some(KafkaRecord { headers, ..record });
     letter
 }
 
 /// Returns the letter's id. It includes a digest, because a recreated topic reuses its offsets.
-fn id(source: &Source, source_record: &SourceRecord) -> String {
+fn id(topic: &str, source_record: &SourceRecord) -> String {
     let SourceRecord { partition, offset, timestamp, key, value, headers } = source_record;
     let time = timestamp.unwrap_or(-1).to_be_bytes();
-    let mut parts = vec![source.topic.as_bytes(), &time];
+    let mut parts = vec![topic.as_bytes(), &time];
     parts.extend(headers.iter().map(|header| header.key.as_bytes()));
     let values = [key, value].into_iter().chain(headers.iter().map(|header| &header.value));
     parts.extend(values.map(|bytes| bytes.as_deref().unwrap_or_default()));
     // The topic is cut so that the id stays within the length limit of a name.
-    format!("{}-{partition}-{offset}-{:08x}", cut(&source.topic, 200), digest(&parts)[0] >> 32)
+    format!("{}-{partition}-{offset}-{:08x}", cut(topic, 200), digest(&parts)[0] >> 32)
 }
 
 impl Framework {
@@ -132,10 +152,10 @@ impl Framework {
 
     /// Sets the position and the group in which the record last failed. A failure on the source
     /// topic itself is skipped, because a replay would then only write to the source again.
-    fn locate(&self, headers: &[Header], source: &Source, record: &mut KafkaRecord) {
+    fn locate(&self, headers: &[Header], source: &str, record: &mut KafkaRecord) {
         let origin = |part| latest_first(headers, format!("{}{part}", self.origin));
         // `hop` counts back through the record's failures, of which 0 is the latest.
-        let hop = origin("topic").take_while(|topic| *topic == source.topic.as_bytes()).count();
+        let hop = origin("topic").take_while(|topic| *topic == source.as_bytes()).count();
         record.topic = origin("topic").nth(hop).and_then(text).filter(|it| check_topic(it).is_ok());
         if record.topic.is_some() {
             let partition = origin("partition").nth(hop).and_then(number);

@@ -61,6 +61,8 @@ pub enum StateKey {
     /// The deployed versions that each target has been seen with. A new one can trigger a replay of
     /// its parked letters.
     Versions,
+    /// The labels by which retry policies select services.
+    Labels,
     /// Only version 1 of the storage format has this record, while its alert for a full shard is
     /// raised.
     FullAlert,

@@ -96,7 +96,7 @@ impl InterestList {
         let sources = &store.settings().source;
         let (mut asked, mut strangers): (Vec<_>, Vec<_>) =
             newest_letter.into_iter().partition(|(service, _)| {
-                is_known(service) || sources.iter().any(|it| it.service == **service)
+                is_known(service) || sources.iter().any(|it| it.service.as_ref() == Some(*service))
             });
         if strangers.len() > MAX_STRANGERS {
             let (first, half) = (self.next_turn % strangers.len(), MAX_STRANGERS / 2);

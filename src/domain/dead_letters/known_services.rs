@@ -27,7 +27,7 @@ pub fn apply(
 ) {
     let mut known = listed.cloned().unwrap_or_default();
     // A source is an adopted dead-letter topic in the config file.
-    known.extend(store.settings().source.iter().map(|source| source.service.clone()));
+    known.extend(store.settings().source.iter().filter_map(|source| source.service.clone()));
     known.iter().for_each(|service| overflow.separate(service, now));
     store.set_known(known);
 }

@@ -22,6 +22,7 @@ use super::figures::{AttemptCounters, Reporter};
 use super::input::Input;
 use super::intake::Intake;
 use super::known_services;
+use super::label_wait::LabelWait;
 use super::letter::Key;
 use super::pace::Pace;
 use super::payload_cache::PayloadCache;
@@ -78,6 +79,7 @@ pub struct Letters {
     reporter: Reporter,
     capacity: CapacityReporter,
     intake_pace: Pace,
+    label_wait: LabelWait,
     /// The broker time up to which the reports of attempts have been read.
     watermark: Watermark,
     /// Like `watermark`, without the reports of instances, which a stuck partition can hold back.
@@ -126,6 +128,9 @@ impl Machine for Letters {
             StateKey::Versions => {
                 self.versions.restore(value.map(decode).transpose()?.unwrap_or_default())
             }
+            StateKey::Labels => {
+                self.store.restore_labels(value.map(decode).transpose()?.unwrap_or_default())
+            }
             // Only storage format 1 has this record, while its alert for a full shard is raised.
             StateKey::FullAlert => self.capacity.restore_shard_alert(value.is_some()),
             // This letter's retry command has yet to be deleted from its control topic.
@@ -170,6 +175,12 @@ impl Machine for Letters {
             // conditions, and unread duplicates may follow an old watermark.
             Input::Conditions(_) | Input::LetterWatermark { .. } if at < self.started_at => {}
             Input::Conditions(mut conditions) => {
+                // The fleet shard may get new policies later than this shard does.
+                let labels = conditions.labels.take();
+                if labels.is_some() || !letters.store.settings().selects_by_labels() {
+                    self.label_wait.has_labels = labels.is_some();
+                    letters.store.set_labels(labels.unwrap_or_default(), letters.effects);
+                }
                 // The fleet shard names the services that it knows, so that a flood of made-up
                 // names cannot take their room.
                 let known = conditions.known.take();
@@ -195,6 +206,10 @@ impl Machine for Letters {
             Input::Configure(settings, memory) => {
                 let budget = ShardBudget::new(&memory, self.shards);
                 if *settings != **self.store.settings() || budget != self.store.budget() {
+                    if settings.policy != self.store.settings().policy {
+                        self.label_wait.has_labels = false;
+                        self.reporter.expedite();
+                    }
                     self.store.configure(settings.into(), budget);
                     self.payloads.set_capacity(budget.cache);
                 }
@@ -206,6 +221,8 @@ impl Machine for Letters {
     }
 
     fn tick(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        self.label_wait.now = now;
+        let has_deadlines = !self.label_wait.holds_all(&self.store);
         let letters = &mut transitions!(self, now, effects);
         let (readiness, targets) = (&self.readiness, &mut self.targets);
         ResultHandler { letters, readiness, targets }.expire_attempts(&self.watermark, &self.tick);
@@ -213,7 +230,7 @@ impl Machine for Letters {
         // While a watermark is behind, an overdue letter's success may still be on its way.
         let mut has_more = letters.park_overdue(|backlog| {
             let watermark = if backlog.needs_instance { &self.watermark } else { &self.tick };
-            watermark.is_current(now)
+            has_deadlines && watermark.is_current(now)
         });
         has_more |= self.id_expiry.evict(letters.store, &self.overflow, self.watermark.time());
         has_more |= letters.control_topics.write_pending_tombstones(letters.effects);
@@ -259,6 +276,7 @@ impl Letters {
             reporter: Reporter::new(shard, shards / 2 * 2),
             capacity: CapacityReporter::default(),
             intake_pace: Pace::default(),
+            label_wait: LabelWait::default(),
             watermark: Watermark::default(),
             tick: Watermark::default(),
             timers: Timers::default(),
@@ -339,6 +357,7 @@ impl Letters {
     pub fn has_room(&self, service: &str) -> bool {
         self.store.unsettled().has_room(service)
             && self.intake_pace.allowance(service) > 0
+            && !self.label_wait.holds(service, &self.store, &self.overflow)
             && !self.overflow.get(service).is_some_and(|next| self.bulk.holds_back(service, next))
     }
 

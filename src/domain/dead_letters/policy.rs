@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use super::letter::Kind;
 use crate::domain::delivery::{Backoff, LetterSettings, RetryMode, RetryPolicy};
-use crate::events::{Span, Verdict};
+use crate::events::{Labels, Span, Verdict};
 
 /// The values that apply to one kind of letter. [`RetryPolicy`] describes each of them.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,15 +27,21 @@ pub struct EffectivePolicy {
 
 impl EffectivePolicy {
     /// Takes each key from the most specific policy that sets it. A policy that the letter names is
-    /// the most specific, and the default policy is the least.
-    pub fn new(kind: &Kind, settings: &LetterSettings) -> Self {
+    /// the most specific, and the default policy is the least. `labels` are those of the letter's
+    /// service.
+    pub fn new(kind: &Kind, labels: Option<&Labels>, settings: &LetterSettings) -> Self {
+        let no_labels = Labels::new();
+        let labels = labels.unwrap_or(&no_labels);
         // A policy without conditions has a specificity of 0, and applies only if a letter names
         // it.
         let rank = |name: &str, policy: &RetryPolicy| match policy.specificity() {
-            _ if name == RetryPolicy::DEFAULT => Some(0),
-            _ if kind.policy.as_deref() == Some(name) => Some(u32::MAX),
+            _ if name == RetryPolicy::DEFAULT => Some((0, None)),
+            _ if kind.policy.as_deref() == Some(name) => Some((u32::MAX, None)),
             0 => None,
-            rank => matches(policy, kind).then_some(rank),
+            // Of policies with the same conditions, the one with the narrower selector wins.
+            rank => (policy.selector().specificity(&kind.service, labels))
+                .filter(|_| matches(policy, kind))
+                .map(|narrowness| (rank, Some(narrowness))),
         };
         let mut layers: Vec<_> = (settings.policy.iter())
             .filter_map(|(name, policy)| Some((rank(name, policy)?, policy)))
@@ -75,6 +81,7 @@ impl EffectivePolicy {
     }
 }
 
+/// Returns whether the letter meets the conditions other than those on its service.
 fn matches(policy: &RetryPolicy, kind: &Kind) -> bool {
     let status = kind.status.map_or("none".into(), |status| status.to_string());
     let is_status =
@@ -86,8 +93,7 @@ fn matches(policy: &RetryPolicy, kind: &Kind) -> bool {
                 || class.rsplit(['.', ':']).next().is_some_and(|short| pattern.matches(short))
         })
     };
-    policy.service.as_ref().is_none_or(|service| *service == kind.service)
-        && (policy.target.is_none() || policy.target == kind.target)
+    (policy.target.is_none() || policy.target == kind.target)
         && (policy.status.is_empty() || policy.status.iter().any(is_status))
         && policy.exception.as_ref().is_none_or(is_exception)
 }

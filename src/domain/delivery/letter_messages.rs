@@ -10,10 +10,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::events::{DependencyName, DependencyStatus, InstanceId, Millis, QueueName, ServiceName};
+use crate::events::{DependencyName, DependencyStatus, InstanceId, Labels, Millis, QueueName, ServiceName};
 
 /// The services whose conditions a letter shard needs, each with the targets of its letters.
 pub type Interests = BTreeMap<ServiceName, BTreeSet<DependencyName>>;
+
+/// The labels of each service that a retry policy selects by its labels.
+pub type PolicyLabels = BTreeMap<ServiceName, Labels>;
 
 /// What a letter shard tells the fleet shard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +89,9 @@ pub struct Conditions {
     /// all that have letters. Names that were heard only once are left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub known: Option<BTreeSet<ServiceName>>,
+    /// The labels of the shard's services, with or without letters, if any policy selects by labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<PolicyLabels>,
 }
 
 /// The state of one service, as far as it decides whether the service's letters may be retried.

@@ -12,8 +12,8 @@ use super::service::{Instance, Service};
 use super::services::{Row, Services};
 use super::signals::Context;
 use super::standing::Expendable;
-use crate::domain::delivery::{Conditions, Coverage, Interests, ServiceConditions, cut};
-use crate::events::{DependencyStatus, InstanceStatus, Millis, Registration, ServiceName};
+use crate::domain::delivery::{Conditions, Coverage, Interests, LetterReading, LetterSettings, PolicyLabels, ServiceConditions, cut, letter_shard};
+use crate::events::{DependencyStatus, InstanceStatus, Labels, Millis, Registration, ServiceName};
 
 /// After Weir was down or behind, letters wait up to this long for the status of their target.
 const TARGET_STATUS_TIMEOUT: Millis = 15_000;
@@ -52,10 +52,11 @@ impl ConditionsSender {
         effects: &mut Vec<Effect>,
     ) {
         let is_warming_up = context.now - continuous_since < TARGET_STATUS_TIMEOUT;
+        let letters = &context.settings.letters;
         for reading in context.observations.readings.letter_shards(context.now) {
             let sent = self.sent.get(&reading.shard);
             let is_answered = sent.is_some() && !may_have_changed(&reading.interests);
-            if reading.interests.is_empty() || is_answered {
+            if (reading.interests.is_empty() && !letters.selects_by_labels()) || is_answered {
                 continue;
             }
             let mut conditions = conditions(&reading.interests, context, services, is_warming_up);
@@ -63,6 +64,8 @@ impl ConditionsSender {
             // the known names to tell real services from made-up ones.
             let wants_known = reading.wants_known || reading.coverage != Coverage::All;
             conditions.known = wants_known.then(|| lasting_names(services));
+            conditions.labels =
+                letters.selects_by_labels().then(|| policy_labels(reading, letters, services));
             if sent != Some(&conditions) {
                 self.sent.insert(reading.shard, conditions.clone());
                 effects.push(Effect::SendConditions {
@@ -80,6 +83,24 @@ impl ConditionsSender {
 fn lasting_names(services: &Services) -> BTreeSet<ServiceName> {
     let is_lasting = |row: &&Row| services.expendable(row) != Some(Expendable::HeardOnce);
     services.rows().filter(is_lasting).map(|row| row.service.name().clone()).collect()
+}
+
+/// Returns the labels by which retry policies select the services of the reading's shard.
+fn policy_labels(
+    reading: &LetterReading,
+    settings: &LetterSettings,
+    services: &Services,
+) -> PolicyLabels {
+    let used_labels = |service: &Service| {
+        let (name, labels) = (service.name(), service.labels());
+        let policies = settings.policy.values().filter(|it| it.selector().matches(name, labels));
+        let keys = policies.flat_map(|policy| policy.labels.keys());
+        let used: Labels =
+            keys.filter_map(|key| Some((key.clone(), labels.get(key)?.clone()))).collect();
+        (!used.is_empty() && letter_shard(name, reading.shards) == reading.shard)
+            .then(|| (name.clone(), used))
+    };
+    services.iter().filter(|service| !service.labels().is_empty()).filter_map(used_labels).collect()
 }
 
 fn conditions(

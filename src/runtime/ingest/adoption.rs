@@ -1,40 +1,36 @@
-//! Reads the dead-letter topics that other frameworks write, and *adopts* their records: it turns
-//! them into Weir's own dead letters.
+//! *Adopts* the records of the dead-letter topics that other frameworks write: it turns them into
+//! Weir's own dead letters.
 //!
-//! Such a topic may be missing, forbidden or deleted at any time. So each has a reader of its own,
-//! and its offsets are part of a transaction only if it has just given a record. Opening a
-//! reader can wait long for a broker, so another thread does that while the other topics are read.
+//! Such a topic may be deleted at any time, so its offsets are part of a transaction only if it has
+//! just given a record.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
-use rdkafka::error::KafkaError;
-use rdkafka::{Message, Offset, TopicPartitionList};
+use anyhow::Result;
+use rdkafka::{Offset, TopicPartitionList};
 
+use super::adopted_topics::{AdoptedTopic, AdoptedTopics};
 use super::kind::Ingest;
 use super::letters::LetterIngest;
-use crate::connection_status::ConnectionStatus;
-use crate::domain::dead_letters::{SourceRecord, adopt};
-use crate::domain::delivery::Source;
-use crate::events::Topic;
-use crate::kafka::admin::{Admin, AdminResult, TopicLayout, is_missing};
-use crate::kafka::{Reader, headers};
+use super::owner_lookup::OwnerLookup;
+use crate::domain::dead_letters::{SourceRecord, adopt, failure_site};
+use crate::events::Millis;
+use crate::kafka::admin::Admin;
 use crate::runtime::checkpoint::AdoptedOffsets;
 use crate::runtime::context::Context;
 use crate::runtime::membership::{self, TaskGroup};
-use crate::runtime::offsets;
 use crate::runtime::outbox::Outbox;
 use crate::runtime::task::{Role, Task};
 
 const IDLE_POLL: Duration = Duration::from_millis(100);
 /// How often the configured topics are compared with those in the cluster.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
-/// The most that one topic adds to a transaction, so that a large one cannot starve the others.
-const MAX_RECORDS_PER_TOPIC: u64 = 2_000;
-const MAX_BYTES_PER_TOPIC: usize = 4 << 20;
+/// The most that one transaction takes. The reader fetches a little of each partition in turn, so a
+/// large topic cannot starve the others.
+const MAX_RECORDS: usize = 2_000;
+const MAX_BYTES: usize = 4 << 20;
 
 /// Runs until the node stops. It joins no group and makes no client until a topic is configured.
 /// `shards` is the partition count of the topic that stores dead letters and alarms.
@@ -54,21 +50,14 @@ struct Adoption<'a> {
     letters: LetterIngest<'a>,
     /// The records of the next transaction.
     outbox: Outbox<'a>,
+    /// How many records each topic has in that transaction.
+    counts: BTreeMap<String, u64>,
     /// The committed offsets by topic. A topic that is no longer configured stays, in case it
     /// returns.
     checkpoint: BTreeMap<String, AdoptedOffsets>,
-    topics: Vec<AdoptedTopic>,
-}
-
-struct AdoptedTopic {
-    source: Source,
-    status: ConnectionStatus,
-    /// The reader and its next offsets. It is `None` while the topic cannot be read.
-    reading: Option<(Reader, AdoptedOffsets)>,
-    /// The thread that is opening a new reader.
-    opening: Option<JoinHandle<Result<(Reader, AdoptedOffsets)>>>,
-    /// Whether the reader has failed for good. It is replaced once its records are committed.
-    is_broken: bool,
+    sources: AdoptedTopics<'a>,
+    /// Finds the service of a record whose source names none.
+    lookup: OwnerLookup,
 }
 
 impl<'a> Adoption<'a> {
@@ -78,11 +67,13 @@ impl<'a> Adoption<'a> {
             task,
             letters,
             outbox,
+            counts: BTreeMap::new(),
             checkpoint: task
                 .previous_checkpoint()?
                 .map(|it| it.adopted.clone())
                 .unwrap_or_default(),
-            topics: Vec::new(),
+            sources: AdoptedTopics::new(task)?,
+            lookup: OwnerLookup::default(),
         })
     }
 
@@ -94,12 +85,16 @@ impl<'a> Adoption<'a> {
         let mut next_refresh = Instant::now();
         while task.is_assigned() {
             if Instant::now() >= next_refresh {
-                self.refresh_readers(&admin)?;
+                self.sources.refresh(&admin, &mut self.checkpoint)?;
+                self.lookup.refresh(&task.context);
+                self.adopt_held()?;
                 next_refresh = Instant::now() + REFRESH_INTERVAL;
             }
             // This rewrites the checkpoint now and then, so that the task's next owner finds it
             // near the end of the `bookmarks` topic.
             task.refresh_bookmarks()?;
+            self.sources.start_opened()?;
+            self.adopt_fetched()?;
             if !self.commit_batch()? {
                 std::thread::sleep(IDLE_POLL);
             }
@@ -107,166 +102,90 @@ impl<'a> Adoption<'a> {
         Ok(())
     }
 
-    /// Starts and stops readers to match the configuration and the cluster.
-    fn refresh_readers(&mut self, admin: &Admin) -> Result<()> {
-        let (task, settings) = (self.task, self.task.settings()?);
-        let sources = &settings.letters.source;
-        self.topics.retain(|adopted| sources.contains(&adopted.source));
-        for source in sources {
-            if self.topics.iter().all(|adopted| adopted.source != *source) {
-                let status =
-                    ConnectionStatus::new(format!("the dead-letter topic {}", source.topic));
-                self.topics.push(AdoptedTopic {
-                    source: source.clone(),
-                    status,
-                    reading: None,
-                    opening: None,
-                    is_broken: false,
-                });
+    /// Adopts the held records of each topic, once the service of all of them is known.
+    fn adopt_held(&mut self) -> Result<()> {
+        let (now, mut ready) = (self.task.context.clock.now(), Vec::new());
+        for (name, topic) in self.sources.topics.iter().filter(|(_, it)| !it.held.is_empty()) {
+            if topic.held.iter().all(|it| has_service(&mut self.lookup, name, topic, it, now)) {
+                ready.push(name.clone());
             }
         }
-        let names: Vec<_> = self.topics.iter().map(|adopted| &*adopted.source.topic).collect();
-        let layouts = admin.topic_layouts(&names);
-        // An outage of the whole cluster is logged once elsewhere, and not again for each topic.
-        let can_connect = || task.is_assigned() && task.context.kafka.status.check().is_ok();
-        for (adopted, layout) in self.topics.iter_mut().zip(layouts).take_while(|_| can_connect()) {
-            if let Err(cause) =
-                adopted.ensure_reader(task, layout, self.checkpoint.get(&adopted.source.topic))
-            {
-                (adopted.reading, adopted.opening) = (None, None);
-                adopted.status.failed(format_args!("{cause:#}"));
+        for name in ready {
+            for record in self.sources.release(&name)? {
+                self.adopt(&name, record);
             }
         }
         Ok(())
     }
 
-    /// Commits the records that the readers have at hand, and returns whether there were any.
-    fn commit_batch(&mut self) -> Result<bool> {
-        let context = &self.task.context;
-        let (mut offsets, mut counts) = (TopicPartitionList::new(), Vec::new());
-        for adopted in &mut self.topics {
-            adopted.finish_opening();
-            let count = adopted.read_available(context, &mut self.letters, &mut self.outbox);
-            let Some((_, position)) = adopted.reading.as_ref().filter(|_| count > 0) else {
-                continue;
-            };
-            let topic = &adopted.source.topic;
-            for (partition, next) in (0..).zip(&position.next) {
-                offsets.add_partition_offset(topic, partition, Offset::Offset(*next))?;
+    /// Adopts the records that the reader has at hand, or holds them until their service is known.
+    fn adopt_fetched(&mut self) -> Result<()> {
+        for _ in 0..MAX_RECORDS {
+            let Some((name, record)) = self.sources.poll()? else { break };
+            let Some(topic) = self.sources.topics.get(&name) else { continue };
+            let now = self.task.context.clock.now();
+            // A record may not overtake a held one, whose offset it would commit.
+            if topic.held.is_empty() && has_service(&mut self.lookup, &name, topic, &record, now) {
+                self.adopt(&name, record);
+            } else {
+                self.sources.hold(&name, record)?;
             }
-            self.checkpoint.insert(topic.clone(), position.clone());
-            counts.push((topic.clone(), count));
+            if self.outbox.bytes() >= MAX_BYTES {
+                break;
+            }
         }
-        if counts.is_empty() {
+        Ok(())
+    }
+
+    /// Adds a record's letter to the transaction.
+    fn adopt(&mut self, name: &str, record: SourceRecord) {
+        let Some(AdoptedTopic { source, position: Some(position), .. }) =
+            self.sources.topics.get_mut(name)
+        else {
+            return;
+        };
+        // A letter's deadlines count from now. Frameworks copy the failed record's timestamp,
+        // which may already be past them.
+        let now = self.task.context.clock.now();
+        let from = (name, record.partition, record.offset, record.timestamp.unwrap_or(now));
+        position.next[record.partition as usize] = record.offset + 1;
+        let letter = adopt(name, source, &self.lookup.owners, record);
+        // `None` says that the letter did not come from one of Weir's own input topics.
+        self.letters.admit(letter, None, from, now, &mut self.outbox);
+        *self.counts.entry(name.to_owned()).or_default() += 1;
+    }
+
+    /// Commits the records that have been adopted, and returns whether there were any.
+    fn commit_batch(&mut self) -> Result<bool> {
+        if self.counts.is_empty() {
             return Ok(false);
+        }
+        let mut offsets = TopicPartitionList::new();
+        for name in self.counts.keys() {
+            let Some(position) = &self.sources.topics[name].position else { continue };
+            for (partition, next) in (0..).zip(&position.next) {
+                offsets.add_partition_offset(name, partition, Offset::Offset(*next))?;
+            }
+            self.checkpoint.insert(name.clone(), position.clone());
         }
         self.letters.end_batch(&mut self.outbox)?;
         self.task.commit_adopted(self.outbox.drain(), &offsets, self.checkpoint.clone())?;
         self.outbox.committed();
-        for (topic, count) in counts {
+        for (topic, count) in std::mem::take(&mut self.counts) {
             metrics::counter!("weir_adopted_total", "topic" => topic).increment(count);
         }
         Ok(true)
     }
 }
 
-impl AdoptedTopic {
-    /// Begins to open a reader, unless one is running and the topic has neither grown nor been recreated.
-    fn ensure_reader(
-        &mut self,
-        task: &Task,
-        layout: AdminResult<TopicLayout>,
-        saved: Option<&AdoptedOffsets>,
-    ) -> Result<()> {
-        let topic = &self.source.topic;
-        if Topic::is_own(topic, &task.context.kafka.prefix) {
-            bail!("it is one of Weir's own topics; take it out of [[dead_letters.source]]");
-        }
-        let layout = layout.map_err(|cause| match is_missing(&cause) {
-            true => anyhow!("it does not exist, and Weir does not create it"),
-            false => anyhow!(cause),
-        })?;
-        let is_current = self.reading.as_ref().is_some_and(|(_, position)| position.covers(layout));
-        if self.opening.is_some() || (is_current && !self.is_broken) {
-            return Ok(());
-        }
-        // The old reader must commit nothing more, or the new one would start too early.
-        (self.reading, self.is_broken) = (None, false);
-        let (reader, context) = (task.reader(&[])?, task.context.clone());
-        let (topic, saved) = (topic.clone(), saved.cloned());
-        let open = move || {
-            let (admin, saved) = (&context.kafka.admin, saved.as_ref());
-            let position = offsets::adopted_start_offsets(admin, &reader, &topic, layout, saved)?;
-            for (partition, next) in (0..).zip(&position.next) {
-                reader.add(&topic, partition, *next)?;
-            }
-            Ok((reader, position))
-        };
-        self.opening = Some(std::thread::Builder::new().name("adopt".into()).spawn(open)?);
-        Ok(())
-    }
-
-    /// Takes over the new reader, if its thread has finished.
-    fn finish_opening(&mut self) {
-        let Some(thread) = self.opening.take_if(|thread| thread.is_finished()) else { return };
-        match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-            Ok(reading) => {
-                self.reading = Some(reading);
-                self.status.worked();
-            }
-            Err(cause) => self.status.failed(format_args!("{cause:#}")),
-        }
-    }
-
-    /// Adds the records that have been fetched to the transaction, and returns their count.
-    fn read_available(
-        &mut self,
-        context: &Context,
-        letters: &mut LetterIngest,
-        outbox: &mut Outbox,
-    ) -> u64 {
-        let Some((reader, position)) = self.reading.as_mut().filter(|_| !self.is_broken) else {
-            return 0;
-        };
-        let (mut count, max_bytes) = (0, outbox.bytes() + MAX_BYTES_PER_TOPIC);
-        while count < MAX_RECORDS_PER_TOPIC && outbox.bytes() < max_bytes {
-            let record = match reader.poll(Duration::ZERO) {
-                Ok(Some(record)) => record,
-                Ok(None) => break,
-                // The ACLs let Weir describe the topic but not read it. librdkafka keeps trying.
-                Err(error)
-                    if matches!(error.downcast_ref(), Some(KafkaError::MessageConsumption(_))) =>
-                {
-                    self.status.failed("Weir has no permission to read it");
-                    break;
-                }
-                Err(error) => {
-                    self.status.failed(format_args!("{error:#}"));
-                    self.is_broken = true;
-                    break;
-                }
-            };
-            self.status.worked();
-            let (partition, offset) = (record.partition(), record.offset());
-            let timestamp = record.timestamp().to_millis();
-            let [key, value] = [record.key(), record.payload()].map(|bytes| bytes.map(Vec::from));
-            let record = SourceRecord {
-                partition,
-                offset,
-                timestamp,
-                key,
-                value,
-                headers: headers(&record),
-            };
-            // A letter's deadlines count from now. Frameworks copy the failed record's timestamp,
-            // which may already be past them.
-            let now = context.clock.now();
-            let source = (&*self.source.topic, partition, offset, timestamp.unwrap_or(now));
-            // `None` says that the letter did not come from one of Weir's own input topics.
-            letters.admit(adopt(&self.source, record), None, source, now, outbox);
-            position.next[partition as usize] = offset + 1;
-            count += 1;
-        }
-        count
-    }
+/// Returns whether it is known which service a record of the topic `name` belongs to.
+fn has_service(
+    lookup: &mut OwnerLookup,
+    name: &str,
+    topic: &AdoptedTopic,
+    record: &SourceRecord,
+    now: Millis,
+) -> bool {
+    topic.source.service.is_some()
+        || lookup.is_settled(name, &failure_site(name, &topic.source, &record.headers), now)
 }

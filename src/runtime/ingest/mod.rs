@@ -5,6 +5,7 @@
 //! Each kind of input has a task of its own, so that no backlog of one delays another. `run.rs` has
 //! the loop that they share. `adoption.rs` reads other frameworks' dead letters.
 
+mod adopted_topics;
 mod adoption;
 mod alarms;
 mod arrays;
@@ -19,6 +20,7 @@ mod kind;
 mod letters;
 mod metrics;
 mod obstacles;
+mod owner_lookup;
 mod partials;
 mod partition;
 mod partitions;

@@ -105,6 +105,7 @@ def serve():
         os.environ["DRIVER_SERVICE"],
         instance=os.environ["DRIVER_INSTANCE"],
         version="1.2.3",
+        labels={"team": "payments"},
         heartbeat_interval=1,
         control_timeout=int(os.environ["DRIVER_CONTROL_TIMEOUT_MS"]) / 1_000,
         dependencies=["db"],

@@ -1,6 +1,7 @@
 // The page of one service: how Weir has paused or scaled it and why, what its instances report, and
 // its lag over time.
 
+import { Badge } from "@mantine/core";
 import { useState } from "react";
 import { useLive } from "../api/live";
 import { useApi, useLastError, useService } from "../api/queries";
@@ -55,6 +56,11 @@ export function ServicePage({ name }: { name: string }) {
       <Status of={service.status} />
       {service.paused && <Status of="paused" />}
       {hasOverride("freeze") && <Status of="frozen" />}
+      {Object.entries(service.labels ?? {}).map(([key, value]) => (
+        <Badge key={key} variant="default" tt="none">
+          <bdi>{`${key}=${value}`}</bdi>
+        </Badge>
+      ))}
     </>
   );
   return (

@@ -18,6 +18,8 @@ LETTER_BYTES = 4 * 1024 * 1024
 CONSUMERS = 1_000
 # The most queues of a service, topics of a queue, and dependencies or gauges of an instance.
 NAMES = 100
+# The most labels of a service.
+LABELS = 32
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
@@ -52,6 +54,19 @@ def name(field: str, value: object) -> str:
     if _CONTROL_CHARACTER.search(bare):
         raise Invalid(f"{field}: the name {bare!r} holds a control character")
     return bare
+
+
+def labels(field: str, value: object) -> dict[str, str]:
+    """Returns the labels as text. One whose value is `None` or blank counts as not set."""
+    if not isinstance(value, Mapping):
+        raise Invalid(f"{field}: expected a dict, not {type(value).__name__}")
+    if len(value) > LABELS:
+        raise Invalid(f"{field}: {len(value)} labels, and the limit is {LABELS}")
+    return {
+        name(field, key): name(field, json.dumps(one) if isinstance(one, int | float) else one)
+        for key, one in value.items()
+        if one is not None and str(one).strip()
+    }
 
 
 def group(field: str, value: object) -> str:

@@ -52,6 +52,8 @@ class Service:
     uncontrolled: dict[str, str] = field(default_factory=dict)
     instance: str = field(default_factory=lambda: f"{socket.gethostname()}-{os.getpid()}")
     description: str | None = None
+    # Weir's config can select the service by these, as in {"team": "payments"}.
+    labels: Mapping[str, str | int | float | bool] = field(default_factory=dict)
     version: str | None = None
     dependencies: Sequence[str] = ()
     # Weir probes the two paths under this URL. With only `port`, the URL is built from POD_IP.

@@ -55,6 +55,7 @@ def validated(service: Service) -> Service:
         queues=queues,
         instance=checks.name("instance", service.instance),
         dependencies=[checks.name("dependencies", one) for one in service.dependencies],
+        labels=checks.labels("labels", service.labels),
         uncontrolled={
             checks.name("uncontrolled", consumer): checks.text("uncontrolled", group)
             for consumer, group in service.uncontrolled.items()
@@ -126,6 +127,7 @@ def registration(service: Service) -> Json:
         "service": service.name,
         "instance": service.instance,
         "description": service.description,
+        "labels": service.labels or None,
         "version": service.version,
         "url": service.url,
         "healthUrl": endpoint(service.health_path),

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::domain::delivery::LetterSettings;
 use crate::domain::tests::fixed;
 use crate::events::Input;
 use weir_testkit::json::includes;
@@ -22,7 +23,7 @@ fn record_with(headers: &[(&str, &[u8])]) -> SourceRecord {
 
 #[track_caller]
 fn assert_adopted(settings: &str, headers: &[(&str, &[u8])], pattern: Value) {
-    let letter = serde_json::to_value(adopt(&source(settings), record_with(headers))).unwrap();
+    let letter = serde_json::to_value(adopt("orders-dlt", &source(settings), &Owners::default(), record_with(headers))).unwrap();
     assert!(includes(&letter, &pattern), "{letter}");
 }
 
@@ -114,7 +115,7 @@ fn the_records_own_bytes_stay_as_they_are() {
     given.key = Some(Vec::new());
     let own = given.headers.clone();
     given.headers.insert(1, Header { key: "__connect.errors.topic".into(), value: None });
-    let record = adopt(&source(""), given).record.unwrap();
+    let record = adopt("orders-dlt", &source(""), &Owners::default(), given).record.unwrap();
     assert_eq!((record.key, record.value, record.headers), (Some(Vec::new()), None, own));
 }
 
@@ -122,7 +123,7 @@ fn the_records_own_bytes_stay_as_they_are() {
 fn an_id_names_one_record_even_where_an_offset_is_given_out_again() {
     let first =
         SourceRecord { partition: 2, offset: 7, timestamp: Some(1), ..record_with(&[("a", b"1")]) };
-    let id = |record: SourceRecord| adopt(&source(""), record).id.to_string();
+    let id = |record: SourceRecord| adopt("orders-dlt", &source(""), &Owners::default(), record).id.to_string();
     assert!(id(first.clone()).starts_with("orders-dlt-2-7-"));
     assert_eq!(id(first.clone()), id(first.clone()));
     for other in [
@@ -149,10 +150,51 @@ proptest! {
         ), 0..8),
     ) {
         let headers = headers.into_iter().map(|(key, value)| Header { key, value }).collect();
-        let source = Source { topic: "t".repeat(249), ..source("") };
+        let (topic, source) = ("t".repeat(249), toml::from_str("topic = '*'").unwrap());
         let (partition, offset) = (i32::MAX, i64::MAX);
-        let letter = adopt(&source, SourceRecord { partition, offset, headers, ..SourceRecord::default() });
+        let letter = adopt(&topic, &source, &Owners::default(), SourceRecord { partition, offset, headers, ..SourceRecord::default() });
         let read: DeadLetter = serde_json::from_slice(&serde_json::to_vec(&letter).unwrap()).unwrap();
         prop_assert_eq!(read.validate(), Ok(()));
     }
+}
+
+#[test]
+fn the_service_follows_from_the_group_then_the_topic_and_else_is_named_after_them() {
+    let mut owners = Owners::default();
+    for (service, group, topic) in [("shop", "g1", "orders"), ("mail", "g2", "orders"), ("tax", "g3", "bills")] {
+        owners.add(&service.parse().unwrap(), &[group.parse().unwrap()], &[topic.into()]);
+    }
+    let source: Source = toml::from_str("topic = '*-dlt'").unwrap();
+    for (group, origin, service) in [
+        ("g2", "bills", "mail"),
+        ("", "bills", "tax"),
+        ("stranger", "orders", "stranger"),
+        ("", "orders", "orders"),
+        ("", "", "some-dlt"),
+    ] {
+        let record = record_with(&[
+            ("kafka_dlt-original-topic", origin.as_bytes()),
+            ("kafka_dlt-original-consumer-group", group.as_bytes()),
+        ]);
+        assert_eq!(adopt("some-dlt", &source, &owners, record).service.as_str(), service);
+    }
+}
+
+#[test]
+fn a_name_wins_over_a_pattern_and_no_pattern_takes_an_internal_or_a_written_topic() {
+    let settings: LetterSettings = toml::from_str(
+        "source = [
+            { topic = '*', except = 'keep-*', service = 'any' },
+            { topic = ['*-dlt', '*.DLT'], service = 'narrow', origin_topic = 'again-dlt' },
+            { topic = ['pay-dlt', '_mine'], service = 'named' },
+        ]",
+    )
+    .unwrap();
+    assert!(settings.validate().is_ok());
+    let service = |topic| settings.source_of(topic).and_then(|source| source.service.as_deref());
+    assert_eq!(
+        ["x", "x.DLT", "keep-dlt", "pay-dlt", "_mine"].map(service),
+        ["any", "narrow", "narrow", "named", "named"].map(Some)
+    );
+    assert_eq!(["keep-x", "__consumer_offsets", "_schemas", "again-dlt"].map(service), [None; 4]);
 }

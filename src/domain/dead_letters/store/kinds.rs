@@ -12,7 +12,7 @@ use super::quota::Quota;
 use super::schedule::BacklogId;
 use crate::domain::dead_letters::letter::{Kind, Letter, State};
 use crate::domain::dead_letters::policy::EffectivePolicy;
-use crate::domain::delivery::{CallResult, LetterSettings};
+use crate::domain::delivery::{CallResult, LetterSettings, PolicyLabels};
 use crate::events::mask;
 
 /// Every kind is visited each second to count the letters, so their number is bounded for a service
@@ -45,14 +45,20 @@ impl KindEntry {
 #[derive(Default)]
 pub struct Kinds {
     settings: Arc<LetterSettings>,
+    /// The policies of the entries follow these, so a service with entries needs a rebuild.
+    pub labels: PolicyLabels,
     entries: BTreeMap<Arc<Kind>, KindEntry>,
     /// Counts the entries that each service holds.
     quota: Quota<MAX_SERVICE_KINDS, MAX_KINDS>,
 }
 
 impl Kinds {
-    pub fn new(settings: Arc<LetterSettings>) -> Self {
-        Self { settings, ..Self::default() }
+    pub fn new(settings: Arc<LetterSettings>, labels: PolicyLabels) -> Self {
+        Self { settings, labels, ..Self::default() }
+    }
+
+    pub fn has_service(&self, service: &str) -> bool {
+        self.quota.held(service) > 0
     }
 
     pub fn settings(&self) -> &Arc<LetterSettings> {
@@ -67,14 +73,14 @@ impl Kinds {
     pub fn backlog(&self, kind: &Kind) -> BacklogId {
         match self.entries.get(kind) {
             Some(entry) => entry.backlog.clone(),
-            None => BacklogId::new(kind, &EffectivePolicy::new(kind, &self.settings)),
+            None => BacklogId::new(kind, &self.policy(kind)),
         }
     }
 
     pub fn policy(&self, kind: &Kind) -> Arc<EffectivePolicy> {
         match self.entries.get(kind) {
             Some(entry) => entry.policy.clone(),
-            None => Arc::new(EffectivePolicy::new(kind, &self.settings)),
+            None => Arc::new(EffectivePolicy::new(kind, self.labels.get(&kind.service), &self.settings)),
         }
     }
 

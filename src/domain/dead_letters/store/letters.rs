@@ -23,7 +23,7 @@ use crate::domain::dead_letters::budget::ShardBudget;
 use crate::domain::dead_letters::effect::{Effect, StateKey};
 use crate::domain::dead_letters::letter::{Key, Kind, Letter, State};
 use crate::domain::dead_letters::policy::EffectivePolicy;
-use crate::domain::delivery::{CallResult, LetterSettings, digest};
+use crate::domain::delivery::{CallResult, LetterSettings, PolicyLabels, digest};
 use crate::events::ServiceName;
 
 /// A letter keeps only this many attempts while its service is over its share of the memory.
@@ -71,7 +71,7 @@ impl std::ops::Index<Key> for LetterStore {
 impl LetterStore {
     /// Creates a store that is not usable until [`finish_restore`](Self::finish_restore).
     pub fn new(settings: Arc<LetterSettings>, budget: ShardBudget) -> Self {
-        Self { kinds: Kinds::new(settings), budget, ..Self::default() }
+        Self { kinds: Kinds::new(settings, PolicyLabels::new()), budget, ..Self::default() }
     }
 
     pub fn budget(&self) -> ShardBudget {
@@ -80,6 +80,34 @@ impl LetterStore {
 
     pub fn settings(&self) -> &Arc<LetterSettings> {
         self.kinds.settings()
+    }
+
+    /// Returns the labels by which retry policies select services.
+    pub fn labels(&self) -> &PolicyLabels {
+        &self.kinds.labels
+    }
+
+    /// Stores changed labels, and rebuilds the indexes if that concerns a service with letters.
+    pub fn set_labels(&mut self, labels: PolicyLabels, effects: &mut Vec<Effect>) {
+        if labels == self.kinds.labels {
+            return;
+        }
+        effects.push(Effect::store(StateKey::Labels, Some(&labels)));
+        let old = std::mem::replace(&mut self.kinds.labels, labels);
+        let mut changed =
+            old.keys().chain(self.labels().keys()).filter(|it| old.get(*it) != self.labels().get(*it));
+        if changed.any(|service| self.has_letters_of(service)) {
+            self.configure(self.settings().clone(), self.budget);
+        }
+    }
+
+    pub fn restore_labels(&mut self, labels: PolicyLabels) {
+        self.kinds.labels = labels;
+    }
+
+    /// Returns whether the service has letters, settled ones included.
+    pub fn has_letters_of(&self, service: &str) -> bool {
+        self.kinds.has_service(service)
     }
 
     pub fn get(&self, key: Key) -> Option<&Letter> {
@@ -313,7 +341,7 @@ impl LetterStore {
         (self.settled_usage, self.budget) = (Usage::default(), budget);
         // Each backlog keeps its rate limiter across the rebuild.
         let limiters = self.schedule.clear();
-        self.kinds = Kinds::new(settings);
+        self.kinds = Kinds::new(settings, std::mem::take(&mut self.kinds.labels));
         (self.order, self.settled, self.interner) = Default::default();
         for (key, letter) in std::mem::take(&mut self.letters) {
             if let Some(unlisted) = self.add_to_indexes(key, letter) {

@@ -205,3 +205,29 @@ fn a_password_in_a_url_that_an_error_quotes_is_not_kept() {
     rig.expect_outcomes(json!([{"error": "GET https://gw/pay?to=a@b failed"}]));
     assert!(!rig.rows["x"].to_string().contains("secret"));
 }
+
+#[test]
+fn the_narrowest_selector_decides_and_labels_are_awaited_and_survive_a_crash() {
+    let mut rig = Rig::new(
+        "[dead_letters.policy.all]\nservice = '*'\nexcept = 'old-*'\nverdict = 'park'\n\
+         [dead_letters.policy.team]\nlabels = { team = 'pay' }\nverdict = 'retry'\n\
+         [dead_letters.policy.one]\nservice = 'named'\nverdict = 'park'",
+    );
+    let has_room = |rig: &mut Rig, service| rig.driver.machine_mut().has_room(service);
+    rig.advance(100);
+    assert!(!has_room(&mut rig, "paying"));
+    let team = json!({"team": "pay"});
+    rig.labels = serde_json::from_value(json!({"paying": team, "named": team})).unwrap();
+    rig.advance(100);
+    assert!(has_room(&mut rig, "paying") && !has_room(&mut rig, "plain"));
+    rig.driver.machine_mut().overflow_mut().push("plain", 0, 1, rig.now);
+    rig.advance(2_000);
+    assert!(has_room(&mut rig, "plain"));
+
+    rig.crash();
+    let services = ["plain", "old-1", "paying", "named"];
+    rig.send(services.map(|name| call(name, json!({"service": name}))));
+    let store = rig.driver.machine_mut().store();
+    let states = services.map(|name| store[store.find(name, name).unwrap()].state.public().as_str());
+    assert_eq!(states, ["parked", "waiting", "waiting", "parked"]);
+}

@@ -16,7 +16,7 @@ use crate::api::view::View;
 use crate::config::Config;
 use crate::domain::dead_letters::{Arrival, Pointer, TopicAccess};
 use crate::domain::delivery::{
-    CallResult, Conditions, Interests, Job, Report, ServiceConditions, Subject, Work,
+    CallResult, Conditions, Interests, Job, PolicyLabels, Report, ServiceConditions, Subject, Work,
 };
 use crate::domain::journal::{Entry, Event};
 use crate::domain::limits::LimitReport;
@@ -51,6 +51,8 @@ pub struct Rig {
     pub established: Option<&'static str>,
     /// The services and targets that the shard last asked the fleet shard about.
     pub interests: Interests,
+    /// The labels that the fleet shard reports.
+    pub labels: Option<PolicyLabels>,
     pub limits: Vec<LimitReport>,
     /// The status of `t`, the dependency that the failed calls went to.
     pub target: Option<DependencyStatus>,
@@ -120,6 +122,7 @@ impl Rig {
             live_services: None,
             established: None,
             interests: Interests::new(),
+            labels: None,
             limits: Vec::new(),
             target: None,
             version: "1",
@@ -249,7 +252,7 @@ impl Rig {
         });
         let versions = [("t".parse().unwrap(), [self.version.to_owned()].into())].into();
         // `known` would list every service of the fleet.
-        Conditions { services: services.collect(), versions, known: None }
+        Conditions { services: services.collect(), versions, known: None, labels: self.labels.clone() }
     }
 
     /// Lets time pass, and answers each command at once. Returns when each command was sent, in

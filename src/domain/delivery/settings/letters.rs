@@ -9,6 +9,7 @@ use super::retry_policy::RetryPolicy;
 use super::secret::Secret;
 use super::target::Target;
 use super::validation::InvalidSetting;
+use crate::domain::selector::Patterns;
 use crate::events::{DependencyName, Invalid, ServiceName, Span, check_topic, limits};
 
 /// `[dead_letters]`: how failed calls and records are kept and retried.
@@ -39,8 +40,9 @@ pub struct LetterSettings {
     pub ramp: Span,
     /// Further request headers that hold credentials. Weir removes them from each letter.
     pub strip_headers: Vec<String>,
-    /// A retry policy. It applies to the letters that match its `service`, `target`, `status` and
-    /// `exception`, or that name it. The policy named `default` applies to all letters.
+    /// A retry policy. It applies to the letters that match its `service`, `except`, `labels`,
+    /// `target`, `status` and `exception`, or that name it. The policy named `default` applies to
+    /// all letters.
     pub policy: BTreeMap<String, RetryPolicy>,
     /// A system that letters call. `NAME` is the `target` of those letters.
     pub target: BTreeMap<DependencyName, Target>,
@@ -71,16 +73,27 @@ impl Default for LetterSettings {
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Source {
-    /// The dead-letter topic. Weir reads it from its start, and never creates, writes or trims it.
-    pub topic: String,
-    /// The service that the letters belong to. It need not be registered.
-    pub service: ServiceName,
+    /// The dead-letter topic: a name, a pattern such as `*-dlt`, or a list. Weir reads each from its
+    /// start, and never creates, writes or trims it. The most specific entry for a topic wins.
+    pub topic: Patterns,
+    /// The topics that this entry leaves out.
+    #[serde(default, skip_serializing_if = "Patterns::is_empty")]
+    pub except: Patterns,
+    /// The service that the letters belong to. It need not be registered. The default is the service
+    /// of the group in which a record failed, or else the one that consumes its original topic.
+    pub service: Option<ServiceName>,
     /// The topic to which a record is replayed if its headers name none.
     pub origin_topic: Option<String>,
     /// The letters' target. They wait while a dependency of this name is down.
     pub target: Option<DependencyName>,
     /// A retry policy to apply, beside those that match.
     pub policy: Option<String>,
+}
+
+impl Source {
+    pub fn has_pattern(&self) -> bool {
+        self.topic.names().count() < self.topic.texts().count()
+    }
 }
 
 impl LetterSettings {
@@ -104,12 +117,19 @@ impl LetterSettings {
     }
 
     fn check_source(&self, index: usize) -> Result<(), Invalid> {
-        let Source { topic, origin_topic, policy, .. } = &self.source[index];
-        std::iter::once(topic).chain(origin_topic).try_for_each(|name| check_topic(name))?;
-        if self.source[..index].iter().any(|other| other.topic == *topic) {
-            return Err(Invalid::new(format!("the topic {topic} is a source twice")));
+        let Source { topic, except, origin_topic, policy, .. } = &self.source[index];
+        topic.validate("topic")?;
+        if !except.is_empty() {
+            except.validate("except")?;
         }
-        if origin_topic.as_ref() == Some(topic) {
+        // A wildcard stands for characters that a topic's name may have.
+        let names = topic.texts().chain(except.texts()).map(|text| text.replace(['*', '?'], "x"));
+        names.chain(origin_topic.clone()).try_for_each(|name| check_topic(&name))?;
+        let mut earlier = self.source[..index].iter().flat_map(|other| other.topic.names());
+        if let Some(name) = earlier.find(|name| topic.names().any(|own| own == *name)) {
+            return Err(Invalid::new(format!("the topic {name} is a source twice")));
+        }
+        if topic.names().any(|name| origin_topic.as_deref() == Some(name)) {
             return Err(Invalid::new(
                 "origin_topic is where the records failed, not the dead-letter topic itself",
             ));
@@ -120,6 +140,25 @@ impl LetterSettings {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Returns the most specific source that selects a topic, and of equal ones the first.
+    ///
+    /// A pattern passes over internal topics, such as `__consumer_offsets` and `_schemas`, and over
+    /// those to which these settings make Weir write, which would be a loop.
+    pub fn source_of(&self, topic: &str) -> Option<&Source> {
+        let sources = self.source.iter().rev().filter(|source| !source.except.matches(topic));
+        let ranked = sources.filter_map(|source| Some((source.topic.specificity(topic)?, source)));
+        let (_, best) = ranked.max_by_key(|(rank, _)| *rank)?;
+        let mut written = (self.source.iter().map(|source| &source.origin_topic))
+            .chain(self.policy.values().flat_map(RetryPolicy::topics));
+        let is_barred = topic.starts_with('_') || written.any(|it| it.as_deref() == Some(topic));
+        (!is_barred || best.topic.names().any(|name| name == topic)).then_some(best)
+    }
+
+    /// Returns whether any policy selects services by their labels.
+    pub fn selects_by_labels(&self) -> bool {
+        self.policy.values().any(|policy| !policy.labels.is_empty())
     }
 
     /// Returns a copy without secrets, which is safe to store in Kafka.

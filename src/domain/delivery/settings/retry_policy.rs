@@ -6,7 +6,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::target::Target;
-use crate::events::{DependencyName, Invalid, ServiceName, Span, Verdict, check_topic, lenient};
+use crate::domain::selector::{LabelPatterns, Patterns, ServiceSelector};
+use crate::events::{DependencyName, Invalid, Span, Verdict, check_topic, lenient};
 
 const MAX_RETRIES: u32 = 100;
 
@@ -28,8 +29,15 @@ string_enum! {
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct RetryPolicy {
-    /// Selects the letters of this service.
-    pub service: Option<ServiceName>,
+    /// Selects the letters of these services: a name, a pattern with `*` and `?`, or a list.
+    pub service: Option<Patterns>,
+    /// Leaves out the letters of these services.
+    #[serde(skip_serializing_if = "Patterns::is_empty")]
+    pub except: Patterns,
+    /// Selects the letters of the services that have all these labels.
+    #[serde(skip_serializing_if = "LabelPatterns::is_empty")]
+    #[cfg_attr(test, schema(value_type = BTreeMap<String, Patterns>))]
+    pub labels: LabelPatterns,
     /// Selects the letters with this target.
     pub target: Option<DependencyName>,
     /// Selects letters by their last failure: a status such as `503`, a class such as `"5xx"`, or
@@ -101,17 +109,22 @@ impl RetryPolicy {
         [&self.topic, &self.control_topic]
     }
 
+    pub fn selector(&self) -> ServiceSelector<'_> {
+        ServiceSelector { service: self.service.as_ref(), except: &self.except, labels: &self.labels }
+    }
+
     pub(super) fn validate(
         &self,
         name: &str,
         targets: &BTreeMap<DependencyName, Target>,
     ) -> Result<(), Invalid> {
+        self.selector().validate_patterns()?;
         self.topics().into_iter().flatten().try_for_each(|name| check_topic(name))?;
         let has_url = |(name, target): (&DependencyName, &Target)| {
             target.url.is_some() && self.target.as_ref().is_none_or(|own| own == name)
         };
         let fault = if name == Self::DEFAULT && self.specificity() > 0 {
-            "the default policy is for every letter; give one with service, target, status or exception another name"
+            "the default policy is for every letter; give one with service, except, labels, target, status or exception another name"
         } else if self.retries > Some(MAX_RETRIES) {
             "retries is at most 100; a longer max_backoff spans more time"
         } else if self.jitter.is_some_and(|jitter| !(0.0..=1.0).contains(&jitter)) {
@@ -133,9 +146,10 @@ impl RetryPolicy {
 
     /// Ranks the policy among those that match a letter, and is 0 if it has no condition. More
     /// conditions beat fewer. With equally many, the order is exception, status, target, service.
+    /// `service`, `except` and `labels` together are one condition.
     pub fn specificity(&self) -> u32 {
         let given = [
-            self.service.is_some(),
+            self.service.is_some() || !self.except.is_empty() || !self.labels.is_empty(),
             self.target.is_some(),
             !self.status.is_empty(),
             self.exception.is_some(),

@@ -3,6 +3,7 @@ package weir.spring;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeoutException;
@@ -121,9 +122,11 @@ final class Reporter {
         Stream.concat(
             components.settings.dependencies().stream(),
             components.health.statuses().keySet().stream());
+    Map<String, String> labels = components.settings.labels();
     return identity()
         .put("capabilities", capabilities())
         .put("description", components.settings.description())
+        .put("labels", labels.isEmpty() ? null : labels)
         .put("version", version)
         .put("url", addresses.url())
         .put("healthUrl", addresses.healthUrl())

@@ -4,6 +4,7 @@ import java.net.URI;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
 import weir.spring.wire.Limits;
@@ -15,6 +16,7 @@ import weir.spring.wire.Limits;
  * @param service Name of the service. Defaults to spring.application.name.
  * @param instance Id within the service. Defaults to the host name and the process id.
  * @param description What the service does.
+ * @param labels Keys and values by which Weir's config selects the service, such as team=payments.
  * @param version Version of this instance. Defaults to that of the application or its build.
  * @param instanceUrl Where Weir reaches this instance. Defaults to the web server's address.
  * @param dependencies What the service needs, beside its health components.
@@ -39,6 +41,7 @@ public record WeirProperties(
     String service,
     String instance,
     String description,
+    @DefaultValue Map<String, String> labels,
     String version,
     String instanceUrl,
     @DefaultValue List<String> dependencies,
@@ -72,6 +75,7 @@ public record WeirProperties(
     brokers = blankToNull(brokers);
     description = Limits.atMost("weir.description", blankToNull(description), Limits.TEXT_BYTES);
     version = Limits.atMost("weir.version", blankToNull(version), Limits.TEXT_BYTES);
+    labels = checkedLabels(labels);
     instanceUrl = url(blankToNull(instanceUrl));
     prefix = blankToNull(prefix) == null ? "weir" : Limits.topic("weir.prefix", prefix);
     controlTopic =
@@ -89,6 +93,18 @@ public record WeirProperties(
 
   private static String blankToNull(String text) {
     return text == null || text.isBlank() ? null : text.strip();
+  }
+
+  private static Map<String, String> checkedLabels(Map<String, String> given) {
+    Map<String, String> labels = new TreeMap<>();
+    given.forEach(
+        (key, value) -> {
+          if (blankToNull(value) != null) {
+            labels.put(Limits.name("weir.labels", key), Limits.name("weir.labels." + key, value));
+          }
+        });
+    require(labels.size() <= Limits.LABELS, "weir.labels: the limit is " + Limits.LABELS);
+    return labels;
   }
 
   private static String url(String url) {

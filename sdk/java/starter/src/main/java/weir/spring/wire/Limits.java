@@ -23,6 +23,9 @@ public final class Limits {
   /** The maximum number of queues, of a queue's topics, of dependencies and of gauges. */
   public static final int ITEMS = 100;
 
+  /** The most labels of one service. */
+  public static final int LABELS = 32;
+
   private static final Pattern TOPIC = Pattern.compile("[a-zA-Z0-9._-]{1,249}");
 
   private Limits() {}
