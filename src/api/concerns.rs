@@ -110,6 +110,7 @@ fn warnings(overview: &Overview) -> Vec<Concern> {
             let names = first_names(&names, MAX_NAMED, names.len());
             add(ConcernSubject::Alarms, &format!("Alarms do not get through to {names}"));
         }
+        None if overview.limited => {}
         None => add(ConcernSubject::Alarms, "The state of the alarms is unknown"),
     }
     match &overview.letters {

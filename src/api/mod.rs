@@ -25,6 +25,7 @@ pub mod row;
 pub mod rule_views;
 pub mod rules;
 pub mod schedules;
+pub mod scope;
 pub mod search;
 pub mod summary;
 pub mod topic_tail;

@@ -9,9 +9,11 @@ use utoipa::ToSchema;
 
 use super::fleet::{FleetView, GroupConcern, OverrideView, Severity};
 use super::limits::LimitView;
+use super::scope::Scope;
 use super::summary::{Pause, ServiceRow, ServiceSummary};
 use super::wording::fleet_warning;
 use crate::domain::delivery::{AlarmFigures, LetterFigures, ReceiverStatus};
+use crate::domain::settings::Settings;
 use crate::events::{
     Command, DependencyName, DependencyStatus, Millis, ReceiverName, RuleName, ServiceName,
     ServiceStatus,
@@ -68,6 +70,10 @@ pub struct Overview {
     pub letters: Option<LetterTotals>,
     /// The totals of alarms, or null while an alarm shard has not reported.
     pub alarms: Option<AlarmTotals>,
+    /// Whether this covers only the services that the caller's token is limited to. Alarms belong to
+    /// no service, so `alarms` is then null.
+    #[serde(default)]
+    pub limited: bool,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -129,7 +135,7 @@ pub struct AlarmTotals {
 }
 
 /// What the overview needs of one shard's summary. A shard holds some services' dead letters.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct LetterShardSummary {
     at: Millis,
     /// Whether the new letters of any service wait in Kafka for room.
@@ -139,13 +145,54 @@ pub struct LetterShardSummary {
 
 /// The status of the fleet as a whole and the summaries of its services, as read together from
 /// Redis.
+#[derive(Clone)]
 pub struct FleetSummary {
     pub fleet: FleetView,
     /// The summary of each service, sorted by name.
     pub services: Vec<ServiceSummary>,
 }
 
+/// All that an overview is built from. `letters` and `alarms` are `None` if they could not be read.
+#[derive(Clone)]
+pub struct FleetFigures {
+    pub summary: FleetSummary,
+    pub letters: Option<Vec<LetterShardSummary>>,
+    pub alarms: Option<(Millis, AlarmFigures)>,
+    pub is_limited: bool,
+}
+
+impl FleetFigures {
+    /// Copies the part that a token may see which is limited to some services.
+    pub fn part_for(&self, scope: &Scope, settings: &Settings) -> Self {
+        let letters = self.letters.as_ref();
+        Self {
+            summary: scope.part_of(&self.summary, settings),
+            letters: letters.map(|all| all.iter().map(|shard| shard.part_for(scope)).collect()),
+            alarms: None,
+            is_limited: true,
+        }
+    }
+}
+
+impl LetterShardSummary {
+    fn part_for(&self, scope: &Scope) -> Self {
+        let own = self.services.iter().filter(|(name, _)| scope.has(name));
+        let services: BTreeMap<_, _> = own.map(|(name, one)| (name.clone(), one.clone())).collect();
+        let full = self.full && services.values().any(|figures| figures.overflow > 0);
+        Self { at: self.at, full, services }
+    }
+}
+
 impl FleetSummary {
+    /// Parses the fields of the fleet's table in Redis: one for the whole fleet, and one for each
+    /// service. Returns `None` without the first, while Weir is still filling Redis.
+    pub fn parse(mut fields: BTreeMap<String, String>) -> serde_json::Result<Option<Self>> {
+        let Some(fleet) = fields.remove(FleetView::NAME) else { return Ok(None) };
+        let services = fields.values().map(|json| serde_json::from_str(json));
+        let services = services.collect::<Result<_, _>>()?;
+        Ok(Some(Self { fleet: serde_json::from_str(&fleet)?, services }))
+    }
+
     /// Returns the overrides of the fleet and of its services, the newest first.
     pub fn overrides(&self) -> Vec<&OverrideView> {
         let of_services = self.services.iter().flat_map(|service| &service.overrides);
@@ -217,6 +264,7 @@ impl FleetSummary {
             limits: fleet.limits,
             letters,
             alarms,
+            limited: false,
         }
     }
 

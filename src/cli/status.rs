@@ -64,7 +64,9 @@ async fn attention(api: &ApiClient, service: Option<ServiceName>) -> Option<Stri
         }
         Err(error) => lines.push(format!("The state of the letters is unknown: {error}")),
     }
-    if service.is_none() {
+    // Alarms belong to no service, so a token that is limited to some services cannot read them.
+    let caller = api.get::<serde_json::Value>(&["whoami"], &[]).await.unwrap_or_default();
+    if service.is_none() && caller["services"].is_null() {
         lines.extend(match alarms::summary(api).await {
             Ok(all) if all.figures.escalated == 0 => None,
             Ok(all) => Some(format!("{} See weir alarms", alarms::backlog(&all.figures))),

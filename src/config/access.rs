@@ -8,7 +8,9 @@ use serde::Deserialize;
 
 use super::secrets::read_secret;
 use super::tls::{ServerCertificate, TlsFiles};
+use crate::api::scope::Scope;
 use crate::domain::delivery::{InvalidSetting, Secret};
+use crate::domain::selector::Patterns;
 use crate::events::{Invalid, ServiceName, limits};
 
 /// Weir does not limit the rate of failed attempts, so a token has to be too long to guess.
@@ -57,6 +59,9 @@ struct TokenEntry {
     role: Role,
     /// The token itself: 16 to 1,024 printable ASCII characters. No two tokens may have the same.
     secret: Secret,
+    /// Limits the token to these services and their consumer groups: names, or patterns with `*` and
+    /// `?`. For the role `service`, they take the place of `name`. The default is no limit.
+    services: Option<Patterns>,
     /// For the role `service`: patterns of the business event types that it may send.
     #[serde(default)]
     event_types: Vec<String>,
@@ -89,6 +94,11 @@ pub struct Caller {
     /// if no tokens are configured.
     pub name: Option<String>,
     pub role: Role,
+    /// The services that the token is limited to.
+    pub scope: Scope,
+    /// The scope that would gain a consumer group which this token registers. For a service's token
+    /// it is that of a limited token that covers the service, since one team holds both.
+    pub team: Scope,
     /// Patterns of the business metrics that a service may publish.
     pub event_types: Vec<String>,
     /// Patterns of the sender ids under which a service may raise alarms.
@@ -98,7 +108,7 @@ pub struct Caller {
 impl Caller {
     /// The caller of every request if no tokens are configured.
     pub const ANYBODY: Self =
-        Self { name: None, role: Role::Operator, event_types: Vec::new(), senders: Vec::new() };
+        Self { name: None, role: Role::Operator, scope: Scope::ALL, team: Scope::ALL, event_types: Vec::new(), senders: Vec::new() };
 }
 
 impl fmt::Debug for Token {
@@ -135,6 +145,14 @@ impl AccessSection {
             let token = entry.read(&tokens).map_err(InvalidSetting::at(&[&"token", &index]))?;
             tokens.push(token);
         }
+        let limited = tokens.iter().map(|token| token.caller.scope.clone());
+        let teams: Vec<_> = limited.filter(Scope::is_limited).collect();
+        for Token { caller, .. } in &mut tokens {
+            if caller.role == Role::Service && !caller.scope.is_limited() {
+                let name = caller.name.as_deref().unwrap_or_default();
+                caller.team = teams.iter().find(|team| team.has(name)).cloned().unwrap_or_default();
+            }
+        }
         Ok(Access { allow_unauthenticated, allow_hosts, tokens, tls })
     }
 }
@@ -143,7 +161,8 @@ impl TokenEntry {
     /// Reads the secret, which must differ from those of the `earlier` tokens. Names may repeat, so
     /// that an old and a new secret can overlap.
     fn read(self, earlier: &[Token]) -> Result<Token, Invalid> {
-        let Self { name, role, secret, event_types, senders } = self;
+        let Self { name, role, secret, services, event_types, senders } = self;
+        services.iter().try_for_each(|patterns| patterns.validate("services"))?;
         if role != Role::Service && !(event_types.is_empty() && senders.is_empty()) {
             return Err(Invalid::new("event_types and senders go with the role \"service\""));
         }
@@ -161,7 +180,8 @@ impl TokenEntry {
         }
         let trimmed = |all: Vec<String>| all.iter().map(|one| one.trim().to_owned()).collect();
         let (event_types, senders) = (trimmed(event_types), trimmed(senders));
-        let caller = Caller { name: Some(name.to_string()), role, event_types, senders };
+        let scope = Scope::new(services);
+        let caller = Caller { name: Some(name.to_string()), role, team: scope.clone(), scope, event_types, senders };
         Ok(Token { digest, caller })
     }
 }

@@ -1,5 +1,7 @@
 //! The state that all HTTP routes of one node share.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
@@ -11,9 +13,13 @@ use super::problem::Problem;
 use super::series::exporter::Exporter;
 use super::subscribers::Subscribers;
 use super::upload_budget::UploadBudget;
+use crate::api::overview::FleetSummary;
+use crate::api::scope::Scope;
+use crate::api::summary::ServiceSummary;
 use crate::api::view::{ShardTable, Table};
+use crate::domain::delivery::PolicyLabels;
 use crate::domain::settings::Settings;
-use crate::events::{Decision, Millis, Rejected, Topic};
+use crate::events::{Decision, Millis, Rejected, ServiceName, Topic};
 use crate::kafka::topics::Shards;
 use crate::kafka::{Clock, KafkaHandle};
 use crate::runtime::{Context, Tail};
@@ -26,6 +32,7 @@ const REJECTED_OFFSETS: i64 = 10_000;
 /// How many payloads of dead letters may be read at once. Each read needs a thread and a Kafka
 /// client.
 const MAX_PAYLOAD_READS: usize = 4;
+const LABELS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct App {
     pub kafka: Arc<KafkaHandle>,
@@ -91,6 +98,33 @@ impl App {
             let cause = self.kafka.status.check().err();
             Problem::unavailable(cause.unwrap_or("the configuration has not been read yet".into()))
         })
+    }
+
+    /// Reads the fleet's status and the summary of every service from Redis.
+    pub async fn fleet_summary(&self) -> Result<FleetSummary, Problem> {
+        let fields = self.store.named(Table::Fleet).await?;
+        // Parsing 10,000 services would delay the alarm deliveries that share these threads.
+        let parsed = tokio::task::spawn_blocking(move || FleetSummary::parse(fields)).await?;
+        Ok(parsed.map_err(Unavailable::from)?.ok_or(Unavailable::Filling)?)
+    }
+
+    /// Reads the part of [`fleet_summary`](Self::fleet_summary) that a token may see.
+    pub async fn summary_for(&self, scope: &Scope) -> Result<FleetSummary, Problem> {
+        let all = self.fleet_summary().await?;
+        Ok(if scope.is_limited() { scope.part_of(&all, &*self.settings()?) } else { all })
+    }
+
+    /// Returns the labels of some services, if a retry policy selects by labels. Those that Redis
+    /// does not give within a moment are left out, since letters must be taken without it.
+    pub async fn policy_labels(&self, services: BTreeSet<&ServiceName>) -> PolicyLabels {
+        if !self.settings().is_ok_and(|settings| settings.letters.selects_by_labels()) {
+            return PolicyLabels::new();
+        }
+        let fields = services.into_iter().map(|name| ServiceSummary::field(name)).collect();
+        let read = tokio::time::timeout(LABELS_TIMEOUT, self.store.many(Table::Fleet, fields));
+        let found = read.await.ok().and_then(Result::ok).into_iter().flatten().flatten();
+        let summaries = found.filter_map(|json| serde_json::from_str::<ServiceSummary>(&json).ok());
+        summaries.map(|summary| (summary.row.name, summary.labels)).collect()
     }
 
     /// Returns the number of shards that handle dead letters and alarms.

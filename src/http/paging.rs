@@ -48,6 +48,10 @@ impl OffsetPage {
         Ok(Self { offset: offset.unwrap_or(0), limit })
     }
 
+    pub fn first(limit: usize) -> Self {
+        Self { offset: 0, limit }
+    }
+
     pub fn select<T>(self, all: Vec<T>) -> Vec<T> {
         all.into_iter().skip(self.offset).take(self.limit).collect()
     }

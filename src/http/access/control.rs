@@ -97,6 +97,9 @@ impl AccessRules {
         browsers::check_site(method, headers).map_err(Problem::forbidden)?;
         let caller = self.identify(bearer(headers))?;
         required?.check(&caller).map_err(Problem::forbidden)?;
+        if let Some(route) = route {
+            permissions::check_scope(method, route, &caller.scope)?;
+        }
         Ok(Some(caller))
     }
 }

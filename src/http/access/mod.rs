@@ -4,3 +4,4 @@ mod browsers;
 pub mod control;
 pub mod ownership;
 mod permissions;
+pub mod scoped;

@@ -1,9 +1,11 @@
 //! Checks which events a bearer token with the role `service` may publish over HTTP: those of the
 //! service that it is named after, and the business events and alarms that its `event_types` and
-//! `senders` patterns match.
+//! `senders` patterns match. A token with `services` may publish for those services only, whatever
+//! its role is.
 
 use wildmatch::WildMatch;
 
+use super::scoped::{check_service, outside};
 use crate::config::{Caller, Role};
 use crate::events::{Alarm, AttemptResult, DeadLetter, Heartbeat, Metric, Override, Registration};
 use crate::http::problem::Problem;
@@ -13,8 +15,8 @@ pub enum Owner<'a> {
     Service(&'a str),
     EventType(&'a str),
     Sender(&'a str),
-    /// Only an operator may publish the event, whatever its fields are.
-    Operators,
+    /// Only an operator may publish an override. One without a service is for the whole fleet.
+    Operators(&'a Override),
 }
 
 pub trait Owned {
@@ -43,13 +45,14 @@ owned! {
 
 impl Owned for Override {
     fn owner(&self) -> Owner<'_> {
-        Owner::Operators
+        Owner::Operators(self)
     }
 }
 
 /// Fails if any one of the events belongs to somebody else.
 pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem> {
-    if caller.role == Role::Operator {
+    let (scope, is_operator) = (&caller.scope, caller.role == Role::Operator);
+    if is_operator && !scope.is_limited() {
         return Ok(());
     }
     let name = caller.name.as_deref().unwrap_or_default();
@@ -58,6 +61,16 @@ pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem
     let lacks = |patterns: &[WildMatch], text| !patterns.iter().any(|one| one.matches(text));
     for (index, event) in events.iter().enumerate() {
         let violation = match event.owner() {
+            Owner::Service(service) if scope.is_limited() => {
+                check_service(scope, service)?;
+                continue;
+            }
+            Owner::Operators(Override { service, command, .. }) if is_operator => {
+                let is_fleet_wide =
+                    || outside(scope, &format!("{command} without a service acts on the whole fleet"));
+                check_service(scope, service.as_ref().ok_or_else(is_fleet_wide)?)?;
+                continue;
+            }
             Owner::Service(service) if service != name => {
                 format!("publishes only for the service of that name, not for {service:?}")
             }
@@ -67,7 +80,7 @@ pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem
             Owner::Sender(sender) if lacks(&senders, sender) => {
                 format!("does not have {sender:?} among its senders")
             }
-            Owner::Operators => "may not send overrides".into(),
+            Owner::Operators(_) => "may not send overrides".into(),
             _ => continue,
         };
         let position =

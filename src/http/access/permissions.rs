@@ -1,7 +1,10 @@
-//! The permission that each route requires. A route that is not listed here is denied to everybody.
+//! The permission that each route requires. A route that is not listed here is denied to everybody,
+//! and one that is not in `SCOPED` is denied to every token that is limited to some services.
 
 use axum::http::{Method, StatusCode};
 
+use super::scoped::outside;
+use crate::api::scope::Scope;
 use crate::config::{Caller, Role};
 use crate::http::problem::Problem;
 
@@ -78,10 +81,62 @@ const ROUTES: &[(&str, Permission, &[&str])] = &[
     ("POST", Permission::Operator, &["/api/v1/overrides"]),
 ];
 
+/// The routes that keep to the token's `Scope`, or that reveal nothing about any service. Add a
+/// route only once it does one or the other.
+const SCOPED: &[&str] = &[
+    "GET /api/v1/decisions",
+    "GET /api/v1/groups",
+    "GET /api/v1/groups/{}",
+    "GET /api/v1/history",
+    "GET /api/v1/letter",
+    "GET /api/v1/letter/payload",
+    "GET /api/v1/letters",
+    "GET /api/v1/letters/summary",
+    "GET /api/v1/limits",
+    "GET /api/v1/openapi.json",
+    "GET /api/v1/override",
+    "GET /api/v1/overrides",
+    "GET /api/v1/overview",
+    "GET /api/v1/rejected",
+    "GET /api/v1/replicas/{}",
+    "GET /api/v1/rules",
+    "GET /api/v1/search",
+    "GET /api/v1/services",
+    "GET /api/v1/services/{}",
+    "GET /api/v1/status",
+    "GET /api/v1/stream",
+    "GET /api/v1/whoami",
+    "POST /api/v1/alarms",
+    "POST /api/v1/dead-letters",
+    "POST /api/v1/heartbeats",
+    "POST /api/v1/metrics",
+    "POST /api/v1/overrides",
+    "POST /api/v1/registrations",
+    "POST /api/v1/results",
+];
+
+/// Turns a route in the router's syntax into its form in the tables above.
+fn without_names(route: &str) -> String {
+    let segments = route.split('/').map(|part| if part.starts_with('{') { "{}" } else { part });
+    Vec::from_iter(segments).join("/")
+}
+
+fn listed_method(method: &Method) -> &str {
+    if method == Method::HEAD { "GET" } else { method.as_str() }
+}
+
+/// Fails if the token is limited to some services, and the route does not keep to them.
+pub fn check_scope(method: &Method, route: &str, scope: &Scope) -> Result<(), Problem> {
+    let line = || format!("{} {}", listed_method(method), without_names(route));
+    if scope.is_limited() && !SCOPED.contains(&line().as_str()) {
+        return Err(outside(scope, &format!("{route} is about the whole fleet")));
+    }
+    Ok(())
+}
+
 /// Returns each method of a route with its permission. `route` is in the router's syntax.
 fn entries(route: &str) -> impl Iterator<Item = (&'static str, Permission)> {
-    let segments = route.split('/').map(|part| if part.starts_with('{') { "{}" } else { part });
-    let route = Vec::from_iter(segments).join("/");
+    let route = without_names(route);
     let listed = ROUTES.iter().filter(move |(.., routes)| routes.contains(&route.as_str()));
     listed.map(|(method, required, _)| (*method, *required))
 }
@@ -93,7 +148,7 @@ pub fn methods(route: &str) -> String {
 }
 
 pub fn required(method: &Method, route: &str) -> Result<Permission, Problem> {
-    let wanted = if method == Method::HEAD { "GET" } else { method.as_str() };
+    let wanted = listed_method(method);
     let found = entries(route).find(|(method, _)| *method == wanted);
     found.map(|(_, required)| required).ok_or_else(|| match entries(route).next() {
         None => Problem::forbidden(format!("no role has been given the route {route}")),
@@ -123,6 +178,16 @@ impl Permission {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_limited_token_is_denied_a_route_that_does_not_say_that_it_keeps_to_it() {
+        let billing = Scope::new("billing-*".parse().ok());
+        assert!(check_scope(&Method::HEAD, "/api/v1/services/{*name}", &billing).is_ok());
+        for route in ["/api/v1/brand-new", "/metrics", "/api/v1/alarms"] {
+            assert!(check_scope(&Method::GET, route, &billing).is_err(), "{route}");
+            assert!(check_scope(&Method::GET, route, &Scope::ALL).is_ok(), "{route}");
+        }
+    }
 
     #[test]
     fn a_route_or_a_method_that_is_not_listed_is_denied() {

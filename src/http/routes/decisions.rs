@@ -2,6 +2,7 @@
 //! node keeps the *tail*, or newest records, of both topics in memory, so these routes work without
 //! Redis.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,13 +12,15 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
+use crate::api::scope::Scope;
 use crate::api::override_status::{OverrideStatus, has_id};
 use crate::api::queries::{DecisionQuery, MAX_PAGE_ROWS, NonBlank, WordSearch, passes};
 use crate::api::responses::{DecisionPage, RejectedPage};
 use crate::api::topic_tail::{EntryKey, Page, Timestamped};
 use crate::api::view::Table;
 use crate::config::{Caller, Role};
-use crate::events::{Invalid, Millis, Rejected, Span, TimeRange, Topic};
+use crate::events::{Decision, Invalid, Millis, Rejected, Span, TimeRange, Topic};
+use crate::http::access::scoped;
 use crate::http::app::{App, AppState};
 use crate::http::paging;
 use crate::http::params::Params;
@@ -27,7 +30,7 @@ use crate::runtime::Tail;
 /// The longest `wait`, which must be shorter than the timeout of a request.
 const MAX_WAIT: Span = Span::from_secs(25);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// After this long, an override's status is returned without the counts of its instances.
+/// After this long, an answer goes without what Redis would add to it.
 const REDIS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The time range, the cursor and the length of one page.
@@ -80,12 +83,16 @@ fn encode_cursor((at, partition, offset): EntryKey) -> String {
     responses((status = OK, body = DecisionPage))
 )]
 pub async fn decisions(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<DecisionQuery>,
 ) -> Result<Json<DecisionPage>, Problem> {
     let bounds = PageBounds::new(&app, [&query.since, &query.until, &query.cursor], query.limit)?;
-    let Page { entries, next, is_complete } =
-        bounds.read(&app.decisions, query.predicate()).await?;
+    // Without Redis, a limited token misses only the decisions about its groups.
+    let groups = tokio::time::timeout(REDIS_TIMEOUT, scoped::groups(&app, &scope)).await;
+    let groups = groups.ok().and_then(Result::ok).flatten().unwrap_or_default();
+    let is_selected = query.predicate();
+    let is_wanted = move |one: &Decision| scope.has_decision(one, &groups) && is_selected(one);
+    let Page { entries, next, is_complete } = bounds.read(&app.decisions, is_wanted).await?;
     let decisions = entries.into_iter().map(Into::into).collect();
     Ok(Json(DecisionPage { decisions, next: next.map(encode_cursor), complete: is_complete }))
 }
@@ -115,7 +122,7 @@ pub struct RejectedQuery {
     responses((status = OK, body = RejectedPage))
 )]
 pub async fn rejected(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<RejectedQuery>,
 ) -> Result<Json<RejectedPage>, Problem> {
     let bounds = PageBounds::new(&app, [&query.since, &query.until, &query.cursor], query.limit)?;
@@ -123,7 +130,7 @@ pub async fn rejected(
     let full_name = |NonBlank(name)| name.parse().map_or(name, |own| app.kafka.topic(own));
     let (topic, search) = (query.topic.map(full_name), WordSearch::new(&query.q));
     let is_wanted = move |one: &Rejected| {
-        passes(&topic, &one.topic) && search.matches(&[&one.error, &one.value])
+        passes(&topic, &one.topic) && search.matches(&[&one.error, &one.value]) && scope.has_rejected(one)
     };
     let Page { entries, next, is_complete } = bounds.read(&app.rejected, is_wanted).await?;
     Ok(Json(RejectedPage {
@@ -163,7 +170,7 @@ pub async fn override_status(
     let deadline = Instant::now() + wait.unwrap_or_default().duration();
     let bounds = PageBounds::new(&app, [&since, &None, &None], Some(MAX_PAGE_ROWS))?;
     loop {
-        let status = look_up(&app, &id, bounds, caller.role).await?;
+        let status = look_up(&app, &id, bounds, &caller).await?;
         if status.is_final || Instant::now() >= deadline || app.stop.is_cancelled() {
             return Ok(Json(status));
         }
@@ -175,17 +182,18 @@ async fn look_up(
     app: &App,
     id: &str,
     bounds: PageBounds,
-    role: Role,
+    caller: &Caller,
 ) -> Result<OverrideStatus, Problem> {
     let (decision_id, rejected_id) = (Some(id.to_owned()), id.to_owned());
     let overrides = app.kafka.topic(Topic::Overrides);
+    let (scope, rejected_scope) = (caller.scope.clone(), caller.scope.clone());
     let (decisions, rejections) = tokio::try_join!(
-        bounds.read(&app.decisions, move |one| one.override_id == decision_id),
+        bounds.read(&app.decisions, move |one| one.override_id == decision_id && scope.has_decision(one, &BTreeSet::new())),
         PageBounds { limit: 1, ..bounds }
-            .read(&app.rejected, move |one| one.topic == overrides && has_id(one, &rejected_id)),
+            .read(&app.rejected, move |one| one.topic == overrides && has_id(one, &rejected_id) && rejected_scope.has_rejected(one)),
     )?;
     let decisions = decisions.entries.into_iter().rev().map(|entry| entry.record).collect();
-    let rejection = rejections.entries.into_iter().next().map(|entry| match role {
+    let rejection = rejections.entries.into_iter().next().map(|entry| match caller.role {
         Role::Operator => entry.record,
         // The record may be a dead letter, with its payload, that was sent to the wrong topic, so
         // only operators see it.

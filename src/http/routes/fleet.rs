@@ -10,12 +10,14 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::overview::{fleet_summary, matches_search};
+use super::overview::matches_search;
 use crate::api::fleet::{FleetView, GroupRank, ServiceView};
+use crate::api::scope::Scope;
 use crate::api::limits::LimitPage;
 use crate::api::queries::{NonBlank, WordSearch, passes};
 use crate::api::view::Table;
 use crate::events::{GroupLag, GroupStatus, ServiceName, ServiceStatus};
+use crate::http::access::scoped;
 use crate::http::app::{App, AppState};
 use crate::http::paging::{self, OffsetPage};
 use crate::http::params::Params;
@@ -66,7 +68,10 @@ async fn one(
     get, path = "/api/v1/status", operation_id = "getStatus", tag = "fleet",
     responses((status = OK, body = FleetView))
 )]
-pub async fn status(State(app): AppState) -> Result<Response, Problem> {
+pub async fn status(State(app): AppState, scope: Scope) -> Result<Response, Problem> {
+    if scope.is_limited() {
+        return Ok(Json(app.summary_for(&scope).await?.fleet).into_response());
+    }
     Ok(json(app.store.get(Table::Fleet, FleetView::NAME).await?.ok_or(Unavailable::Filling)?))
 }
 
@@ -85,12 +90,13 @@ pub struct LimitQuery {
     responses((status = OK, body = LimitPage))
 )]
 pub async fn limits(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(LimitQuery { service }): Params<LimitQuery>,
 ) -> Result<Json<LimitPage>, Problem> {
     let fleet = app.store.read(Table::Fleet, FleetView::NAME).await?;
     let FleetView { mut limits, .. } = fleet.ok_or(Unavailable::Filling)?;
     limits.retain(|one| service.is_none() || one.service() == service.as_deref());
+    limits.retain(|one| one.service().map_or(!scope.is_limited(), |name| scope.has(name)));
     Ok(Json(LimitPage { total: limits.len(), limits }))
 }
 
@@ -116,14 +122,16 @@ pub struct ServiceQuery {
     responses((status = OK, body = Vec<ServiceView>, headers(("X-Total-Count" = usize))))
 )]
 pub async fn services(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<ServiceQuery>,
 ) -> Result<Response, Problem> {
     let page = OffsetPage::new(query.offset, query.limit, OffsetPage::ALL)?;
     if let ServiceQuery { q: None, status: None, .. } = query {
-        return array(&app, Table::Services, app.store.names(Table::Services).await?, page).await;
+        let mut names = app.store.names(Table::Services).await?;
+        names.retain(|name| scope.has(name));
+        return array(&app, Table::Services, names, page).await;
     }
-    let (search, mut found) = (WordSearch::new(&query.q), fleet_summary(&app).await?.services);
+    let (search, mut found) = (WordSearch::new(&query.q), app.summary_for(&scope).await?.services);
     found.retain(|one| passes(&query.status, &one.row.status) && matches_search(one, &search));
     let names = found.into_iter().map(|one| one.row.name.to_string()).collect();
     array(&app, Table::Services, names, page).await
@@ -135,7 +143,8 @@ pub async fn services(
     params(("name" = String, Path, description = "The service's name.")),
     responses((status = OK, body = ServiceView))
 )]
-pub async fn service(State(app): AppState, Path(name): Path<String>) -> Result<Response, Problem> {
+pub async fn service(State(app): AppState, scope: Scope, Path(name): Path<String>) -> Result<Response, Problem> {
+    scoped::check_service(&scope, &name)?;
     one(&app, Table::Services, &name, || format!("no service is named {name:?}")).await
 }
 
@@ -169,12 +178,13 @@ pub struct GroupQuery {
     responses((status = OK, body = Vec<GroupLag>, headers(("X-Total-Count" = usize))))
 )]
 pub async fn groups(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<GroupQuery>,
 ) -> Result<Response, Problem> {
     let page = OffsetPage::new(query.offset, query.limit, OffsetPage::ALL)?;
     let (search, mut names) = (WordSearch::new(&query.q), app.store.names(Table::Groups).await?);
-    names.retain(|name| search.matches(&[name]));
+    let own = scoped::groups(&app, &scope).await?;
+    names.retain(|name| search.matches(&[name]) && own.as_ref().is_none_or(|own| own.contains(name.as_str())));
     let is_worst_first = query.sort == Some(GroupSort::Worst);
     if is_worst_first || query.status.is_some() {
         let (mut found, mut chunks) = (Vec::new(), app.store.chunks(Table::Groups, names));
@@ -198,11 +208,12 @@ pub async fn groups(
     params(("group" = String, Path, description = "The consumer group's id.")),
     responses((status = OK, body = GroupLag))
 )]
-pub async fn group(State(app): AppState, Path(name): Path<String>) -> Result<Response, Problem> {
+pub async fn group(State(app): AppState, scope: Scope, Path(name): Path<String>) -> Result<Response, Problem> {
     let missing = || {
         format!(
             "no group {name:?} has been measured; Weir watches those that it may describe, unless lag.groups narrows that"
         )
     };
+    scoped::check_group(&app, &scope, &name).await?;
     one(&app, Table::Groups, &name, missing).await
 }

@@ -5,8 +5,10 @@ use axum::extract::State;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use crate::api::scope::Scope;
 use crate::api::history::{History, Subject};
 use crate::events::{GroupName, Invalid, QueueName, ServiceName, TimeRange};
+use crate::http::access::scoped;
 use crate::http::app::AppState;
 use crate::http::params::Params;
 use crate::http::problem::Problem;
@@ -34,7 +36,7 @@ pub struct HistoryQuery {
     responses((status = OK, body = History))
 )]
 pub async fn show(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<HistoryQuery>,
 ) -> Result<Json<History>, Problem> {
     let subject = match (&query.service, &query.queue, &query.group) {
@@ -42,6 +44,10 @@ pub async fn show(
         (None, None, Some(group)) => Subject::Group(group),
         _ => return Err(Invalid::new("give a service and a queue, or a group").into()),
     };
+    match subject {
+        Subject::Queue(service, _) => scoped::check_service(&scope, service)?,
+        Subject::Group(group) => scoped::check_group(&app, &scope, group).await?,
+    }
     let now = app.clock.now();
     let range = TimeRange::bounds(query.since.as_deref(), query.until.as_deref(), now)?;
     let mut history = History::over(range, now);

@@ -13,6 +13,9 @@ pub struct Identity {
     role: Role,
     /// Whether Weir requires a token.
     tokens: bool,
+    /// The names and patterns of the services that the token is limited to, if it is limited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    services: Option<Vec<String>>,
 }
 
 /// Returns the name and the role of the caller's token.
@@ -21,5 +24,6 @@ pub struct Identity {
     responses((status = OK, body = Identity))
 )]
 pub async fn whoami(Extension(caller): Extension<Caller>) -> Json<Identity> {
-    Json(Identity { tokens: caller.name.is_some(), name: caller.name, role: caller.role })
+    let services = caller.scope.patterns().map(|all| all.texts().map(str::to_owned).collect());
+    Json(Identity { services, tokens: caller.name.is_some(), name: caller.name, role: caller.role })
 }

@@ -9,6 +9,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
+use crate::api::scope::Scope;
 use crate::api::described::DescribedLetter;
 use crate::api::letters::{LetterShardView, LetterView, masked};
 use crate::api::queries::{LetterName, LetterQuery, SummaryQuery};
@@ -17,6 +18,7 @@ use crate::api::view::Table;
 use crate::domain::dead_letters::{Arrival, Matcher};
 use crate::domain::delivery::{letter_shard, letter_shards};
 use crate::events::{LetterState, ServiceName};
+use crate::http::access::scoped::check_service;
 use crate::http::app::{App, AppState};
 use crate::http::paging::{self, RowScan};
 use crate::http::params::Params;
@@ -26,6 +28,9 @@ use crate::store::Unavailable;
 
 /// How long a request waits for a permit to read a payload.
 const PERMIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// One page of a limited token's letters covers at most this many services.
+const MAX_SERVICES_PER_PAGE: usize = 50;
 
 /// Returns the shard that has a service's letters, or all letter shards if no service is given.
 fn shards_of(app: &App, service: Option<&ServiceName>) -> Result<Vec<i32>, Unavailable> {
@@ -42,7 +47,7 @@ fn shards_of(app: &App, service: Option<&ServiceName>) -> Result<Vec<i32>, Unava
     responses((status = OK, body = LetterPage))
 )]
 pub async fn list(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<LetterQuery>,
 ) -> Result<Json<LetterPage>, Problem> {
     let (filter, limit) = (query.filter(app.clock.now())?, paging::limit(query.limit)?);
@@ -52,19 +57,37 @@ pub async fn list(
         if filter.id.is_some() { LetterState::Settled } else { LetterState::Waiting };
     let (first, last) =
         (filter.state.unwrap_or(LetterState::Parked), filter.state.unwrap_or(default_last));
-    let prefix = query.service.as_ref().map_or(String::new(), |service| format!("{service}\t"));
-    let after = match &query.cursor {
-        Some(cursor) => paging::decode_cursor(cursor, &[&prefix])?,
-        None => prefix.clone(),
-    };
     let shards = shards_of(&app, query.service.as_ref())?;
-    let (store, extra) = (&*app.store, Default::default());
-    let scan = RowScan { store, shards: &shards, prefix: &prefix, is_reversed: false, extra };
+    // A cursor names the last row that was scanned, so a limited token scans only its own rows.
+    let mut prefixes = match &query.service {
+        Some(service) => check_service(&scope, service).map(|()| vec![format!("{service}\t")])?,
+        None if scope.is_limited() => own_prefixes(&app, &shards, &scope).await?,
+        None => vec![String::new()],
+    };
+    let within = if query.service.is_some() { prefixes[0].as_str() } else { "" };
+    let start = query.cursor.as_ref().map(|cursor| paging::decode_cursor(cursor, &[within]));
+    let start = start.transpose()?.unwrap_or_default();
+    prefixes.retain(|prefix| start.starts_with(prefix.as_str()) || *prefix > start);
     let matcher = Matcher::new(&filter);
     let is_wanted =
         |letter: &LetterView| (first..=last).contains(&letter.state) && letter.matches(&matcher);
     let skip_ahead = |key| skip_ahead(key, first, last);
-    let (mut letters, next) = scan.read(skip_ahead(after), limit, is_wanted, skip_ahead).await?;
+    let (mut letters, mut next) = (Vec::new(), None);
+    for (index, prefix) in prefixes.iter().enumerate() {
+        if letters.len() == limit || index == MAX_SERVICES_PER_PAGE {
+            next = Some(prefix.clone());
+            break;
+        }
+        let (store, extra) = (&*app.store, Default::default());
+        let scan = RowScan { store, shards: &shards, prefix, is_reversed: false, extra };
+        let after = skip_ahead(prefix.max(&start).clone());
+        let found: Vec<LetterView>;
+        (found, next) = scan.read(after, limit - letters.len(), is_wanted, skip_ahead).await?;
+        letters.extend(found);
+        if next.is_some() {
+            break;
+        }
+    }
     for letter in &mut letters {
         // A list shows only the last attempt of each letter.
         letter.history.drain(..letter.history.len().saturating_sub(1));
@@ -72,6 +95,16 @@ pub async fn list(
     add_holds(&app, &shards, &mut letters).await?;
     let letters = letters.into_iter().map(DescribedLetter::from).collect();
     Ok(Json(LetterPage { letters, next: next.map(paging::encode_cursor) }))
+}
+
+/// Returns how the row keys begin of each service in the scope that has letters, in order.
+async fn own_prefixes(app: &App, shards: &[i32], scope: &Scope) -> Result<Vec<String>, Problem> {
+    let views: Vec<LetterShardView> =
+        app.shard_views(Table::LetterShard, shards, LetterShardView::NAME).await?;
+    let own = views.iter().flat_map(|view| view.services.keys()).filter(|name| scope.has(name));
+    let mut prefixes: Vec<_> = own.map(|service| format!("{service}\t")).collect();
+    prefixes.sort();
+    Ok(prefixes)
 }
 
 /// Sets `held` on each waiting letter that is not being retried for now, as during a pause.
@@ -83,7 +116,11 @@ async fn add_holds(app: &App, shards: &[i32], letters: &mut [LetterView]) -> Res
         app.shard_views(Table::LetterShard, shards, LetterShardView::NAME).await?;
     let holds = Vec::from_iter(views.into_iter().flat_map(|view| view.holds));
     let settings = app.settings()?;
-    letters.iter_mut().for_each(|letter| letter.held = letter.find_hold(&holds, &settings.letters));
+    let services = letters.iter().map(|letter| &letter.kind.service).collect();
+    let labels = app.policy_labels(services).await;
+    for letter in letters {
+        letter.held = letter.find_hold(&holds, labels.get(&letter.kind.service), &settings.letters);
+    }
     Ok(())
 }
 
@@ -103,13 +140,14 @@ fn skip_ahead(key: String, first: LetterState, last: LetterState) -> String {
     responses((status = OK, body = LetterSummary))
 )]
 pub async fn summary(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(SummaryQuery { service }): Params<SummaryQuery>,
 ) -> Result<Json<LetterSummary>, Problem> {
     let shards = shards_of(&app, service.as_ref())?;
     let views: Vec<LetterShardView> =
         app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME).await?;
-    let is_selected = |name: &ServiceName| service.as_ref().is_none_or(|query| query == name);
+    service.iter().try_for_each(|name| check_service(&scope, name))?;
+    let is_selected = |name: &ServiceName| scope.has(name) && service.as_ref().is_none_or(|query| query == name);
     let at = views.iter().map(|view| view.at).min().unwrap_or_default();
     let mut all = LetterSummary { at, ..LetterSummary::default() };
     // `full` says that new letters wait in Kafka for room. `groups` count letters by error, and
@@ -122,6 +160,7 @@ pub async fn summary(
         all.orders
             .extend(orders.into_iter().filter(|one| one.order.service.iter().all(is_selected)));
     }
+    all.full &= !scope.is_limited() || all.services.values().any(|figures| figures.overflow > 0);
     all.groups.sort_by_key(|group| Reverse(group.waiting + group.parked));
     all.orders.sort_by_key(|one| Reverse(one.started_at));
     Ok(Json(all))
@@ -130,8 +169,10 @@ pub async fn summary(
 /// Returns a letter and its shard.
 async fn find(
     app: &App,
+    scope: &Scope,
     LetterName { service, id }: &LetterName,
 ) -> Result<(LetterView, i32), Problem> {
+    check_service(scope, service)?;
     let shard = letter_shard(service, app.delivery_shards()?);
     let json = app.store.row(shard, service, id).await?.ok_or_else(|| {
         let cause =
@@ -148,10 +189,10 @@ async fn find(
     responses((status = OK, body = DescribedLetter))
 )]
 pub async fn one(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(name): Params<LetterName>,
 ) -> Result<Json<DescribedLetter>, Problem> {
-    let (mut letter, shard) = find(&app, &name).await?;
+    let (mut letter, shard) = find(&app, &scope, &name).await?;
     add_holds(&app, &[shard], std::slice::from_mut(&mut letter)).await?;
     Ok(Json(letter.into()))
 }
@@ -163,10 +204,10 @@ pub async fn one(
     responses((status = OK, body = LetterPayload))
 )]
 pub async fn payload(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(name): Params<LetterName>,
 ) -> Result<Json<LetterPayload>, Problem> {
-    let (letter, shard) = find(&app, &name).await?;
+    let (letter, shard) = find(&app, &scope, &name).await?;
     let gone = |why: &str| {
         Problem(StatusCode::GONE, format!("the payload of {:?} is gone: {why}", name.id))
     };

@@ -7,40 +7,24 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::alarms;
+use crate::api::scope::Scope;
 use crate::api::concerns::DescribedOverview;
-use crate::api::fleet::{FleetView, RuleState, Severity};
+use crate::api::fleet::{RuleState, Severity};
 use crate::api::letters::LetterShardView;
-use crate::api::overview::{FleetSummary, Overview};
+use crate::api::overview::{FleetFigures, Overview};
 use crate::api::queries::{NonBlank, WordSearch, passes, passes_optional};
 use crate::api::responses::OverridePage;
 use crate::api::rules::{RulePage, RuleRow, rule_rows};
 use crate::api::summary::ServiceSummary;
 use crate::api::view::Table;
 use crate::domain::delivery::letter_shards;
-use crate::events::{Command, RuleName, ServiceName, ServiceStatus};
+use crate::events::{Command, Millis, RuleName, ServiceName, ServiceStatus};
 use crate::http::app::{App, AppState};
 use crate::http::paging::{DEFAULT_PAGE_ROWS, OffsetPage};
 use crate::http::params::Params;
 use crate::http::problem::Problem;
-use crate::store::Unavailable;
 
 const DEFAULT_SERVICES: usize = 50;
-
-/// Reads the fleet's status and the summary of every service from Redis.
-pub async fn fleet_summary(app: &App) -> Result<FleetSummary, Problem> {
-    // The table has one field for the whole fleet, and one for each service. Without the first,
-    // Weir is still filling Redis.
-    let mut all = app.store.named(Table::Fleet).await?;
-    let fleet = all.remove(FleetView::NAME).ok_or(Unavailable::Filling)?;
-    // Parsing 10,000 services would delay the alarm deliveries that share these threads.
-    let parsed = tokio::task::spawn_blocking(move || {
-        let services = all.values().map(|json| serde_json::from_str(json));
-        let (fleet, services) =
-            (serde_json::from_str(&fleet)?, services.collect::<Result<_, _>>()?);
-        Ok::<_, Unavailable>(FleetSummary { fleet, services })
-    });
-    Ok(parsed.await??)
-}
 
 /// Searches a service's name, description and `terms`: the names of its queues, groups and topics.
 pub fn matches_search(
@@ -76,17 +60,35 @@ pub struct OverviewQuery {
     responses((status = OK, body = DescribedOverview))
 )]
 pub async fn show(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<OverviewQuery>,
 ) -> Result<Json<DescribedOverview>, Problem> {
-    read(&app, &query).await.map(Json)
+    let page = OffsetPage::new(query.offset, query.limit, DEFAULT_SERVICES)?;
+    let mut figures = read(&app).await?;
+    if scope.is_limited() {
+        figures = figures.part_for(&scope, &*app.settings()?);
+    }
+    Ok(Json(describe(figures, &query, page, app.clock.now())))
 }
 
-pub async fn read(app: &App, query: &OverviewQuery) -> Result<DescribedOverview, Problem> {
-    let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_SERVICES)?;
+pub async fn read(app: &App) -> Result<FleetFigures, Problem> {
     let shards: Vec<_> = letter_shards(app.delivery_shards()?).collect();
     let letters = app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME);
-    let (summary, letters, alarms) = tokio::join!(fleet_summary(app), letters, alarms::totals(app));
+    let (summary, letters, alarms) = tokio::join!(app.fleet_summary(), letters, alarms::totals(app));
+    Ok(FleetFigures { summary: summary?, letters: letters.ok(), alarms: alarms.ok(), is_limited: false })
+}
+
+/// Builds the overview as it is without any parameter.
+pub fn describe_all(figures: FleetFigures, now: Millis) -> DescribedOverview {
+    describe(figures, &OverviewQuery::default(), OffsetPage::first(DEFAULT_SERVICES), now)
+}
+
+fn describe(
+    FleetFigures { summary, letters, alarms, is_limited }: FleetFigures,
+    query: &OverviewQuery,
+    page: OffsetPage,
+    now: Millis,
+) -> DescribedOverview {
     let search = WordSearch::new(&query.q);
     // A filter that is not given `passes` every value. Severities sort from the worst to the best.
     let is_wanted = |one: &ServiceSummary| {
@@ -95,8 +97,8 @@ pub async fn read(app: &App, query: &OverviewQuery) -> Result<DescribedOverview,
             && passes(&query.paused, &!one.pauses.is_empty())
             && matches_search(one, &search)
     };
-    let all = summary?.overview(letters.ok(), alarms.ok(), is_wanted, app.clock.now());
-    Ok(Overview { services: offset_page.select(all.services), ..all }.into())
+    let all = summary.overview(letters, alarms, is_wanted, now);
+    Overview { services: page.select(all.services), limited: is_limited, ..all }.into()
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -123,11 +125,11 @@ pub struct OverrideQuery {
     responses((status = OK, body = OverridePage))
 )]
 pub async fn overrides(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<OverrideQuery>,
 ) -> Result<Json<OverridePage>, Problem> {
     let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_PAGE_ROWS)?;
-    let summary = fleet_summary(&app).await?;
+    let summary = app.summary_for(&scope).await?;
     let (mut all, service_part) = (summary.overrides(), WordSearch::new(&query.service_contains));
     all.retain(|one| {
         passes_optional(&query.service, &one.request.service)
@@ -168,16 +170,21 @@ pub struct RuleQuery {
     responses((status = OK, body = RulePage))
 )]
 pub async fn rules(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(query): Params<RuleQuery>,
 ) -> Result<Json<RulePage>, Problem> {
     use RuleState::*;
     let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_PAGE_ROWS)?;
     let (search, settings) = (WordSearch::new(&query.q), app.settings()?);
-    let mut summary = fleet_summary(&app).await?;
+    let mut summary = app.summary_for(&scope).await?;
+    let mut rules = settings.rules.clone();
+    if scope.is_limited() {
+        let own = scope.rules(&summary.services, &settings);
+        rules.retain(|rule| own.contains(&rule.name));
+    }
     summary.services.retain(|service| passes(&query.service, &service.row.name));
     let mut all =
-        rule_rows(summary, &settings.rules, query.service.is_some() || query.rule.is_some());
+        rule_rows(summary, &rules, query.service.is_some() || query.rule.is_some());
     all.retain(|row| {
         let RuleRow { rule, service, matches, .. } = row;
         query.service.as_ref().is_none_or(|only| matches.is_none() && only.as_str() == service)

@@ -17,8 +17,9 @@ use crate::domain::delivery::LetterSettings;
 use crate::domain::machine::{Position, to_json};
 use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
 use crate::events::{
-    Alarm, AttemptResult, DeadLetter, Heartbeat, Metric, Override, Registration, Topic, parse_event,
+    Alarm, AttemptResult, DeadLetter, Heartbeat, Labels, Metric, Override, Registration, Topic, parse_event,
 };
+use crate::http::access::scoped::check_claims;
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
 use crate::http::upload::Body;
@@ -69,7 +70,7 @@ pub async fn dead_letters(
     State(app): AppState,
     body: Body<LETTER_RECORD_BYTES>,
 ) -> Result<Accepted<LetterReceipt>, Problem> {
-    let settings = app.settings();
+    let (settings, node) = (app.settings(), app.clone());
     // Parsing megabytes would delay the alarm deliveries that share these threads.
     let validated = tokio::task::spawn_blocking(move || {
         let longest = body.texts()?.into_iter().map(str::len).max().unwrap_or(0);
@@ -80,7 +81,9 @@ pub async fn dead_letters(
         let mut letters = body.events(parse_event::<DeadLetter>)?;
         let settings = &settings?.letters;
         letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));
-        let receipts = letters.iter().map(|letter| receipt(letter.clone(), settings)).collect();
+        let labels = node.policy_labels(letters.iter().map(|letter| &letter.service).collect());
+        let labels = tokio::runtime::Handle::current().block_on(labels);
+        let receipts = letters.iter().map(|one| receipt(one.clone(), labels.get(&one.service), settings)).collect();
         let (receipts, reservation) = (body.receipts(receipts), body.into_reservation());
         Ok::<_, Problem>((to_record(&letters), receipts, reservation))
     });
@@ -92,11 +95,11 @@ pub async fn dead_letters(
 /// Predicts the verdict on a dead letter: whether Weir will retry it, keep it for an operator, or
 /// leave the failure to the service. The verdict does not depend on the letter's position or time
 /// in Kafka, so those are zeros here.
-fn receipt(letter: DeadLetter, settings: &LetterSettings) -> LetterReceipt {
+fn receipt(letter: DeadLetter, labels: Option<&Labels>, settings: &LetterSettings) -> LetterReceipt {
     let source = || Pointer { topic: String::new(), partition: 0, offset: 0, removed_at: None };
     let from = Some(Position(Topic::DeadLetters, 0, 0));
     let arrival = Arrival::new(letter, from, (0, 0), settings, source);
-    let decision = arrival.decide(&EffectivePolicy::new(&arrival.head.kind, settings), settings);
+    let decision = arrival.decide(&EffectivePolicy::new(&arrival.head.kind, labels, settings), settings);
     let (verdict, reason) = (decision.verdict(), decision.reason());
     LetterReceipt { id: arrival.head.id.into(), verdict, reason }
 }
@@ -191,6 +194,7 @@ pub async fn registrations(
     body: Body,
 ) -> Result<StatusCode, Problem> {
     let mut events = body.events(parse_event::<Registration>)?;
+    check_claims(&app, &body.caller.team, &events).await?;
     for registration in &mut events {
         registration.url =
             url_from_caller(registration, caller.ip().to_canonical()).or(registration.url.take());

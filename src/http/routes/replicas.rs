@@ -5,9 +5,11 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 
+use crate::api::scope::Scope;
 use crate::api::fleet::{FleetView, ServiceView};
 use crate::api::responses::Replicas;
 use crate::api::view::Table;
+use crate::http::access::scoped;
 use crate::http::app::AppState;
 use crate::http::problem::Problem;
 use crate::store::Unavailable;
@@ -22,9 +24,10 @@ use crate::store::Unavailable;
     responses((status = OK, body = Replicas))
 )]
 pub async fn wanted(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Path(name): Path<String>,
 ) -> Result<Json<Replicas>, Problem> {
+    scoped::check_service(&scope, &name)?;
     let (store, unknown) = (&app.store, |cause| Problem(StatusCode::SERVICE_UNAVAILABLE, cause));
     // The view is missing while Weir fills Redis, and not `current` while it is cut off from Kafka.
     let fleet: FleetView =

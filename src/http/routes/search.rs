@@ -9,9 +9,11 @@ use futures_util::TryStreamExt;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use crate::api::scope::Scope;
 use crate::api::queries::NonBlank;
 use crate::api::search::{Search, SearchResults};
 use crate::api::view::Table;
+use crate::http::access::scoped;
 use crate::http::app::AppState;
 use crate::http::paging;
 use crate::http::params::Params;
@@ -35,14 +37,20 @@ pub struct SearchQuery {
     responses((status = OK, body = SearchResults))
 )]
 pub async fn find(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(SearchQuery { q: NonBlank(text), limit }): Params<SearchQuery>,
 ) -> Result<Json<SearchResults>, Problem> {
     let (limit, store) = (paging::limit(limit)?, &app.store);
     let mut search = Search::new(text);
+    let groups = scoped::groups(&app, &scope).await?;
     for table in [Table::Services, Table::Groups] {
         let add = if table == Table::Services { Search::add_service } else { Search::add_group };
-        let mut chunks = store.chunks(table, store.names(table).await?);
+        let mut names = store.names(table).await?;
+        names.retain(|name| match table {
+            Table::Services => scope.has(name),
+            _ => groups.as_ref().is_none_or(|own| own.contains(name.as_str())),
+        });
+        let mut chunks = store.chunks(table, names);
         while let Some(chunk) = chunks.try_next().await? {
             // Parsing megabytes would delay the alarm deliveries that share these threads.
             let add_all = || chunk.iter().try_for_each(|(_, json)| add(&mut search, json));

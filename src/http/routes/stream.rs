@@ -2,7 +2,8 @@
 //! A node reads the overview once a second however many clients subscribe, and not at all while
 //! none does.
 
-use std::convert::Infallible;
+use std::collections::BTreeSet;
+use std::convert::{Infallible, identity};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,11 +19,13 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use utoipa::IntoParams;
 
-use super::overview::{self, OverviewQuery};
+use super::overview;
+use crate::api::scope::Scope;
 use crate::api::described::DescribedDecision;
+use crate::api::overview::FleetFigures;
 use crate::api::topic_tail::TailEntry;
 use crate::domain::machine::to_json;
-use crate::events::{Invalid, Rejected};
+use crate::events::{Invalid, Millis, Rejected};
 use crate::http::app::{App, AppState};
 use crate::http::params::Params;
 use crate::http::problem::Problem;
@@ -36,25 +39,32 @@ const TAIL_LOAD_TIMEOUT: Duration = Duration::from_secs(2);
 /// Sends the overview to the subscribers once a second, while there are any. It also keeps the
 /// node reading the topics of decisions and of rejected records for them.
 pub async fn publish_overviews(app: Arc<App>) {
-    let Subscribers { permits, connected, overview } = &app.subscribers;
+    let Subscribers { permits, connected, overview, figures } = &app.subscribers;
     loop {
         connected.notified().await;
         while permits.available_permits() < MAX_SUBSCRIBERS {
             app.decisions.follow_for_subscribers();
             app.rejected.follow_for_subscribers();
-            let mut latest = None;
-            // The channel is closed while no subscriber has asked for overviews.
-            if !overview.is_closed() {
-                latest = Some(match overview::read(&app, &OverviewQuery::default()).await {
-                    Ok(overview) => event("overview", &overview),
-                    Err(problem) => event("problem", &problem.details()),
-                });
+            let (mut latest, mut shared) = (None, None);
+            // A channel is closed while no subscriber has asked for what it carries.
+            if !(overview.is_closed() && figures.is_closed()) {
+                let read = overview::read(&app).await.and_then(|all| Ok((all, app.settings()?)));
+                let read = read.map(|(all, settings)| (all, settings, app.clock.now()));
+                let read = read.map_err(|problem| event("problem", &problem.details()));
+                shared = (!figures.is_closed()).then(|| Arc::new(read.clone()));
+                latest = Some(read.map_or_else(identity, |(all, _, now)| overview_event(all, now)));
             }
             overview.send_replace(latest);
+            figures.send_replace(shared);
             tokio::time::sleep(OVERVIEW_INTERVAL).await;
         }
         overview.send_replace(None);
+        figures.send_replace(None);
     }
+}
+
+fn overview_event(figures: FleetFigures, now: Millis) -> Event {
+    event("overview", &overview::describe_all(figures, now))
 }
 
 fn event(name: &str, data: &impl Serialize) -> Event {
@@ -85,7 +95,7 @@ pub struct StreamQuery {
     responses((status = OK, body = String, content_type = "text/event-stream"))
 )]
 pub async fn listen(
-    State(app): AppState,
+    State(app): AppState, scope: Scope,
     Params(StreamQuery { events }): Params<StreamQuery>,
 ) -> Result<impl IntoResponse, Problem> {
     let events = events.unwrap_or_else(|| EventKind::WORDS.join(","));
@@ -96,11 +106,29 @@ pub async fn listen(
     })?;
     let mut sources = Vec::new();
     if kinds.contains(&EventKind::Overview) {
-        sources.push(overviews(app.subscribers.overview.subscribe()));
+        let (subscribers, scope) = (&app.subscribers, scope.clone());
+        sources.push(if scope.is_limited() {
+            let own = changes(subscribers.figures.subscribe()).map(move |shared| match &*shared {
+                Ok((all, settings, now)) => overview_event(all.part_for(&scope, settings), *now),
+                Err(problem) => problem.clone(),
+            });
+            own.boxed()
+        } else {
+            changes(subscribers.overview.subscribe())
+        });
     }
     if kinds.contains(&EventKind::Decision) {
-        sources.push(tail_events(app.decisions.subscribe(), |entry| {
-            event("decision", &DescribedDecision::from(entry.clone()))
+        let scope = scope.clone();
+        let figures = scope.is_limited().then(|| app.subscribers.figures.subscribe());
+        sources.push(tail_events(app.decisions.subscribe(), move |entry| {
+            // Only a decision about a consumer group needs the token's groups.
+            let figures = figures.as_ref().filter(|_| entry.record.group.is_some());
+            let groups = match figures.and_then(|it| it.borrow().clone()).as_deref() {
+                Some(Ok((all, ..))) => scope.groups(&all.summary.services),
+                _ => BTreeSet::new(),
+            };
+            (scope.has_decision(&entry.record, &groups))
+                .then(|| event("decision", &DescribedDecision::from(entry.clone())))
         }));
     }
     if kinds.contains(&EventKind::Rejected) {
@@ -108,11 +136,9 @@ pub async fn listen(
         // see.
         sources.push(tail_events(
             app.rejected.subscribe(),
-            |TailEntry::<Rejected> { position, record }| {
-                event(
-                    "rejected",
-                    &json!({"position": position, "topic": record.topic, "at": record.at}),
-                )
+            move |TailEntry::<Rejected> { position, record }| {
+                let data = json!({"position": position, "topic": record.topic, "at": record.at});
+                scope.has_rejected(record).then(|| event("rejected", &data))
             },
         ));
     }
@@ -138,29 +164,35 @@ pub async fn listen(
     ))
 }
 
-/// Streams the current overview at once, if there is one, and then each new one.
-fn overviews(mut latest: watch::Receiver<Option<Event>>) -> BoxStream<'static, Event> {
+/// Streams the current value at once, if there is one, and then each new one.
+fn changes<T: Clone + Send + Sync + 'static>(
+    mut latest: watch::Receiver<Option<T>>,
+) -> BoxStream<'static, T> {
     latest.mark_changed();
-    let changes = unfold(latest, async |mut latest| {
+    let changes = unfold(latest, |mut latest| async move {
         latest.changed().await.ok()?;
-        let event = latest.borrow_and_update().clone();
-        Some((event, latest))
+        let value = latest.borrow_and_update().clone();
+        Some((value, latest))
     });
     changes.filter_map(std::future::ready).boxed()
 }
 
-/// Streams the new records of a topic. A subscriber that falls behind gets a `missed` event.
+/// Streams the new records of a topic, apart from those for which `to_event` gives `None`. A
+/// subscriber that falls behind gets a `missed` event.
 fn tail_events<T: Send + Sync + 'static>(
     entries: broadcast::Receiver<Arc<TailEntry<T>>>,
-    to_event: fn(&TailEntry<T>) -> Event,
+    to_event: impl Fn(&TailEntry<T>) -> Option<Event> + Send + 'static,
 ) -> BoxStream<'static, Event> {
-    let next = move |mut entries: broadcast::Receiver<Arc<TailEntry<T>>>| async move {
-        let event = match entries.recv().await {
-            Ok(entry) => to_event(&entry),
-            Err(RecvError::Lagged(count)) => event("missed", &json!({"events": count})),
-            Err(RecvError::Closed) => return None,
-        };
-        Some((event, entries))
+    let next = |mut entries: broadcast::Receiver<Arc<TailEntry<T>>>| async move {
+        match entries.recv().await {
+            Ok(entry) => Some((Ok(entry), entries)),
+            Err(RecvError::Lagged(count)) => Some((Err(count), entries)),
+            Err(RecvError::Closed) => None,
+        }
     };
-    unfold(entries, next).boxed()
+    let events = unfold(entries, next).map(move |received| match received {
+        Ok(entry) => to_event(&entry),
+        Err(count) => Some(event("missed", &json!({"events": count}))),
+    });
+    events.filter_map(std::future::ready).boxed()
 }

@@ -13,7 +13,8 @@ interface Props extends Draft {
 export function OverrideButton({ isPrimary, children, ...draft }: Props) {
   const openDialog = use(OpenDialog);
   const label = children ?? verb(draft.override);
-  if (useCaller().role === "operator") {
+  const { role, services } = useCaller();
+  if (role === "operator" && (!services || draft.override.service)) {
     return (
       <Button variant={isPrimary ? "filled" : "default"} onClick={() => openDialog(draft)}>
         {label}
@@ -23,7 +24,11 @@ export function OverrideButton({ isPrimary, children, ...draft }: Props) {
   // The button only looks disabled, so that focus and hover can still show the tooltip.
   return (
     <Tooltip
-      label="This needs an operator's token. Yours is a viewer's."
+      label={
+        role === "operator"
+          ? "This acts on the whole fleet. Your token is limited to some services."
+          : "This needs an operator's token. Yours is a viewer's."
+      }
       events={{ hover: true, focus: true, touch: true }}
     >
       <Button variant="default" data-disabled aria-disabled>

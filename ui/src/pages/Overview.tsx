@@ -63,7 +63,7 @@ export function OverviewPage() {
               "Live instances": `${count(counts.liveInstances)} of ${count(counts.instances)}`,
               Lag: formatLag(counts),
               "Letters in retry": count(letters?.waiting),
-              "Open alarms": count(alarms?.waiting),
+              ...(overview.limited ? {} : { "Open alarms": count(alarms?.waiting) }),
             }}
           />
           <WorstGroups overview={overview} />

@@ -7,6 +7,7 @@ import { useEffect, useState } from "react";
 import { useApi } from "../api/queries";
 import type { ConsumerGroup, FleetRule, MetricRange, Overview, SearchResults } from "../api/types";
 import { href } from "../route";
+import { useCaller } from "./Session";
 
 export function Search() {
   const [typed, setTyped] = useState("");
@@ -15,7 +16,9 @@ export function Search() {
   const [params, options] = [{ q, limit: 6 }, { enabled: q !== "" }];
   const fleet = useApi<Overview>("overview", params, options);
   const groups = useApi<ConsumerGroup[]>("groups", params, options);
-  const metrics = useApi<MetricRange>("metrics", params, options);
+  // A token that is limited to some services may not read business metrics.
+  const { services } = useCaller();
+  const metrics = useApi<MetricRange>("metrics", params, { enabled: q !== "" && !services });
   const rules = useApi<{ rules: FleetRule[] }>("rules", params, options);
   // This route reads every instance, so it is not repeated while the search stays open.
   const names = useApi<SearchResults>("search", params, { ...options, everyMs: 600_000 });

@@ -102,10 +102,11 @@ export function Shell() {
 function Navigation(props: { current?: PageEntry; isOpen: boolean; close: () => void }) {
   const { overview } = useLive();
   // `tokens` says whether Weir requires a token.
-  const { name, role, tokens } = useCaller();
+  const { name, role, tokens, services } = useCaller();
   return (
     <nav data-open={props.isOpen}>
       {PAGES.map((entry, index) => {
+        if (services && entry.isFleetWide) return null;
         const [total = 0, color] = (overview && entry.badge?.(overview)) ?? [];
         return (
           <NavLink
@@ -135,6 +136,7 @@ function Navigation(props: { current?: PageEntry; isOpen: boolean; close: () => 
           <>
             <span>
               Signed in as <bdi>{name}</bdi> ({role}).
+              {services && ` Limited to ${services.join(", ")}.`}
               {role !== "operator" && " Sending overrides needs an operator's token."}
             </span>
             <Button variant="default" onClick={signOut}>

@@ -25,6 +25,8 @@ export interface PageEntry {
   List: ComponentType;
   /** The page for `#/PATH/NAME`. */
   One?: ComponentType<{ name: string }>;
+  /** Whether the page is closed to a token that is limited to some services. */
+  isFleetWide?: boolean;
   /** Returns the count and the colour of the badge beside the page's link. */
   badge?: (overview: Overview) => [number, string];
 }
@@ -38,7 +40,13 @@ export const PAGES: PageEntry[] = [
     badge: ({ counts }) => [counts.critical + counts.warning, counts.critical ? "red" : "orange"],
   },
   { path: "groups", label: "Consumer groups", List: GroupsPage, One: GroupPage },
-  { path: "metrics", label: "Business metrics", List: MetricsPage, One: MetricPage },
+  {
+    path: "metrics",
+    label: "Business metrics",
+    List: MetricsPage,
+    One: MetricPage,
+    isFleetWide: true,
+  },
   {
     path: "letters",
     label: "Dead letters",
@@ -51,6 +59,7 @@ export const PAGES: PageEntry[] = [
     label: "Alarms",
     List: AlarmsPage,
     One: AlarmPage,
+    isFleetWide: true,
     badge: ({ alarms }) => [alarms?.escalated ?? 0, "red"],
   },
   {

@@ -1,0 +1,163 @@
+//! What a token with `services` may see and act on, which is its *scope*: those services, and the
+//! consumer groups that only they have.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::fleet::FleetView;
+use super::overview::FleetSummary;
+use super::summary::ServiceSummary;
+use crate::domain::selector::{Patterns, ServiceSelector};
+use crate::domain::settings::Settings;
+use crate::events::{Decision, DecisionKind, GroupName, Rejected, RuleName, ServiceName};
+
+/// Some services, or by default the whole fleet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope(Option<Arc<Patterns>>);
+
+impl Scope {
+    pub const ALL: Self = Self(None);
+
+    pub fn new(services: Option<Patterns>) -> Self {
+        Self(services.map(Arc::new))
+    }
+
+    /// Returns the patterns of the services, or `None` for the whole fleet.
+    pub fn patterns(&self) -> Option<&Patterns> {
+        self.0.as_deref()
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn has(&self, service: &str) -> bool {
+        self.patterns().is_none_or(|patterns| patterns.matches(service))
+    }
+
+    /// Returns the groups of the scope's services, and then those of the other services.
+    pub fn split_groups(&self, services: &[ServiceSummary]) -> [BTreeSet<GroupName>; 2] {
+        [true, false].map(|is_own| {
+            let chosen = services.iter().filter(|one| self.has(&one.row.name) == is_own);
+            chosen.flat_map(|one| &one.groups).cloned().collect()
+        })
+    }
+
+    /// Returns the groups that belong to the scope. One that any other service has too does not, so
+    /// naming another team's group in a queue gives no right to it.
+    pub fn groups(&self, services: &[ServiceSummary]) -> BTreeSet<GroupName> {
+        let [own, others] = self.split_groups(services);
+        &own - &others
+    }
+
+    /// Returns whether a decision is about the scope's services or its `groups`. A freeze of the
+    /// whole fleet is about every service.
+    pub fn has_decision(&self, decision: &Decision, groups: &BTreeSet<GroupName>) -> bool {
+        match (&decision.service, &decision.group) {
+            _ if !self.is_limited() => true,
+            (Some(service), _) => self.has(service),
+            (None, Some(group)) => groups.contains(group),
+            (None, None) => matches!(decision.command, DecisionKind::Freeze | DecisionKind::Unfreeze),
+        }
+    }
+
+    /// Returns whether a rejected record names one of the scope's services. One that cannot be
+    /// parsed belongs to nobody.
+    pub fn has_rejected(&self, rejected: &Rejected) -> bool {
+        #[derive(Deserialize)]
+        struct Named {
+            service: ServiceName,
+        }
+        !self.is_limited()
+            || (rejected.value.trim_start().starts_with('{')
+                && serde_json::from_str(&rejected.value)
+                    .is_ok_and(|Named { service }| self.has(&service)))
+    }
+
+    /// Returns the names of the rules and schedules that select any of the scope's services. `own`
+    /// are those that Weir knows.
+    pub fn rules(&self, own: &[ServiceSummary], settings: &Settings) -> BTreeSet<RuleName> {
+        let selects = |selector: ServiceSelector| {
+            selector.names().any(|name| self.has(&name))
+                || own.iter().any(|one| selector.matches(&one.row.name, &one.labels))
+        };
+        let rules = settings.rules.iter().map(|rule| (&rule.name, rule.selector()));
+        let schedules = settings.schedules.iter().map(|one| (&one.name, one.selector()));
+        let all = rules.chain(schedules).filter(|(_, selector)| selector.is_some_and(selects));
+        all.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Copies the part of the fleet's summary that a limited scope may see.
+    pub fn part_of(&self, all: &FleetSummary, settings: &Settings) -> FleetSummary {
+        let services = only(&all.services, |one| self.has(&one.row.name));
+        let (whole, rules) = (&all.fleet, self.rules(&services, settings));
+        let mut dependencies = whole.dependencies.clone();
+        dependencies.retain(|name, _| services.iter().any(|it| it.dependencies.contains_key(name)));
+        // Every field is named here, so that a new one is not shown to every token by oversight.
+        let fleet = FleetView {
+            at: whole.at,
+            progress: whole.progress,
+            current: whole.current,
+            behind: whole.behind.clone(),
+            overrides: only(&whole.overrides, |one| {
+                one.request.service.as_ref().is_none_or(|service| self.has(service))
+                    && one.request.rule.as_ref().is_none_or(|rule| rules.contains(rule))
+            }),
+            dependencies,
+            idle_rules: only(&whole.idle_rules, |name| rules.contains(name)),
+            schedules: only(&whole.schedules, |one| rules.contains(&one.name)),
+            groups: Vec::new(),
+            groups_total: 0,
+            limits: only(&whole.limits, |one| one.service().is_some_and(|name| self.has(name))),
+        };
+        FleetSummary { fleet, services }
+    }
+}
+
+fn only<T: Clone>(all: &[T], is_wanted: impl Fn(&T) -> bool) -> Vec<T> {
+    all.iter().filter(|one| is_wanted(one)).cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn billing() -> Scope {
+        Scope::new("billing-*".parse().ok())
+    }
+
+    #[test]
+    fn a_decision_is_seen_by_its_service_or_group_and_of_the_fleets_only_a_freeze() {
+        let groups = BTreeSet::from(["invoices".parse().unwrap()]);
+        for (decision, is_seen) in [
+            (json!({"command": "pause", "service": "billing-eu"}), true),
+            (json!({"command": "freeze", "service": "orders"}), false),
+            (json!({"command": "alert", "group": "invoices"}), true),
+            (json!({"command": "alert", "group": "billing-eu"}), false),
+            (json!({"command": "freeze"}), true),
+            (json!({"command": "configure"}), false),
+        ] {
+            let decision = serde_json::from_value(decision).unwrap();
+            assert_eq!(billing().has_decision(&decision, &groups), is_seen, "{decision:?}");
+            assert!(Scope::ALL.has_decision(&decision, &BTreeSet::new()));
+        }
+    }
+
+    #[test]
+    fn a_rejected_record_is_seen_only_if_it_names_an_own_service() {
+        for (value, is_seen) in [
+            (r#"{"service":"billing-eu","instance":null}"#, true),
+            (r#"{"service":"orders","payload":{"service":"billing-eu"}}"#, false),
+            (r#"{"service":"billing-eu"}{"service":"orders"}"#, false),
+            (r#"["billing-eu"]"#, false),
+        ] {
+            let rejected = json!({"topic": "t", "partition": 0, "offset": 0, "error": "", "value": value, "at": 0});
+            let rejected = serde_json::from_value(rejected).unwrap();
+            assert_eq!(billing().has_rejected(&rejected), is_seen, "{value}");
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Holds a request to its token's *scope*: the services in the token's `services`, and the consumer
+//! groups that only they have. A route takes the [`Scope`] as an argument.
+
+use std::collections::BTreeSet;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+
+use crate::api::scope::Scope;
+use crate::config::Caller;
+use crate::events::{GroupName, Registration};
+use crate::http::app::App;
+use crate::http::problem::Problem;
+
+impl<S: Send + Sync> FromRequestParts<S> for Scope {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let caller = parts.extensions.get::<Caller>();
+        Ok(caller.ok_or_else(|| Problem::forbidden("the caller is unknown"))?.scope.clone())
+    }
+}
+
+/// Returns the 403 for something outside a limited scope. `cause` follows the scope in a sentence.
+pub fn outside(scope: &Scope, cause: &str) -> Problem {
+    let services = scope.patterns().map(ToString::to_string).unwrap_or_default();
+    Problem::forbidden(format!("this token is limited to the services {services}, and {cause}"))
+}
+
+pub fn check_service(scope: &Scope, service: &str) -> Result<(), Problem> {
+    let refusal = || outside(scope, &format!("{service:?} is not among them"));
+    scope.has(service).then_some(()).ok_or_else(refusal)
+}
+
+/// Returns the groups of a limited scope, or `None` if the scope has every group.
+pub async fn groups(app: &App, scope: &Scope) -> Result<Option<BTreeSet<GroupName>>, Problem> {
+    if !scope.is_limited() {
+        return Ok(None);
+    }
+    Ok(Some(scope.groups(&app.fleet_summary().await?.services)))
+}
+
+/// Fails unless the token may see and act on a consumer group.
+pub async fn check_group(app: &App, scope: &Scope, group: &str) -> Result<(), Problem> {
+    let is_own = groups(app, scope).await?.is_none_or(|own| own.contains(group));
+    let refusal = || outside(scope, &format!("the group {group:?} does not belong to them alone"));
+    is_own.then_some(()).ok_or_else(refusal)
+}
+
+/// Fails if a registration would give a limited scope a consumer group that may be another team's.
+///
+/// A group that no other service has may be registered if its id matches the scope's patterns, or if
+/// it does not exist in Kafka yet.
+pub async fn check_claims(
+    app: &App,
+    scope: &Scope,
+    registrations: &[Registration],
+) -> Result<(), Problem> {
+    let queues = registrations.iter().flat_map(|one| &one.queues);
+    let mut claimed: Vec<_> = queues.filter_map(|queue| queue.group.clone()).collect();
+    if !scope.is_limited() || claimed.is_empty() {
+        return Ok(());
+    }
+    let [own, others] = scope.split_groups(&app.fleet_summary().await?.services);
+    claimed.retain(|group| !own.contains(group));
+    let mut taken = claimed.iter().find(|group| others.contains(*group)).cloned();
+    claimed.retain(|group| !scope.has(group));
+    if taken.is_none() && !claimed.is_empty() {
+        let kafka = app.kafka.clone();
+        let existing = tokio::task::spawn_blocking(move || kafka.admin.list_groups()).await?;
+        let existing = existing.map_err(Problem::unavailable)?;
+        taken = claimed.into_iter().find(|group| existing.iter().any(|(id, _)| **id == **group));
+    }
+    taken.map_or(Ok(()), |group| {
+        let cause = format!(
+            "the group {group:?} may be another team's; to give it to the service, name it in a \
+             [[service.queue]] of the config"
+        );
+        Err(outside(scope, &cause))
+    })
+}
