@@ -59,7 +59,9 @@ impl Scope {
             _ if !self.is_limited() => true,
             (Some(service), _) => self.has(service),
             (None, Some(group)) => groups.contains(group),
-            (None, None) => matches!(decision.command, DecisionKind::Freeze | DecisionKind::Unfreeze),
+            (None, None) => {
+                matches!(decision.command, DecisionKind::Freeze | DecisionKind::Unfreeze)
+            }
         }
     }
 
@@ -93,6 +95,7 @@ impl Scope {
     pub fn part_of(&self, all: &FleetSummary, settings: &Settings) -> FleetSummary {
         let services = only(&all.services, |one| self.has(&one.row.name));
         let (whole, rules) = (&all.fleet, self.rules(&services, settings));
+        let groups = self.groups(&all.services);
         let mut dependencies = whole.dependencies.clone();
         dependencies.retain(|name, _| services.iter().any(|it| it.dependencies.contains_key(name)));
         // Every field is named here, so that a new one is not shown to every token by oversight.
@@ -110,6 +113,8 @@ impl Scope {
             schedules: only(&whole.schedules, |one| rules.contains(&one.name)),
             groups: Vec::new(),
             groups_total: 0,
+            worst_groups: only(&whole.worst_groups, |one| groups.contains(&one.group)),
+            watched_groups: groups.len(),
             limits: only(&whole.limits, |one| one.service().is_some_and(|name| self.has(name))),
         };
         FleetSummary { fleet, services }

@@ -15,8 +15,8 @@ use super::wording::for_queues;
 use crate::domain::delivery::LetterFigures;
 use crate::domain::fleet::counted;
 use crate::events::{
-    Command, DecisionSource, DependencyName, DependencyStatus, GroupName, GroupStatus, Labels, Millis, QueueName,
-    RuleName, ServiceName, ServiceStatus,
+    Command, DecisionSource, DependencyName, DependencyStatus, GroupName, GroupStatus, Labels,
+    Millis, QueueName, RuleName, ServiceName, ServiceStatus,
 };
 
 /// A summary keeps only this many concerns, the worst ones. A concern is one phrase about what is

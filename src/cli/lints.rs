@@ -45,7 +45,8 @@ pub fn lints(settings: &Settings) -> Vec<String> {
     }
     // A source is another framework's dead-letter topic, which Weir adopts.
     for source in &settings.letters.source {
-        let lint = source.service.as_ref().and_then(|name| check_target(settings, name, None, false));
+        let lint =
+            source.service.as_ref().and_then(|name| check_target(settings, name, None, false));
         all.extend(lint.map(|lint| format!("the source {:?} {lint}", source.topic.to_string())));
     }
     for one in &settings.alarms.receiver {

@@ -225,7 +225,10 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
     windows.sort_by_key(|[name, ..]| name.len());
     vec![
         Some(sanitize(&format!("{}{description} is {}", service.name, service.status))),
-        table(["LABEL", "VALUE"], service.labels.iter().map(|(key, text)| [key.clone(), text.clone()])),
+        table(
+            ["LABEL", "VALUE"],
+            service.labels.iter().map(|(key, text)| [key.clone(), text.clone()]),
+        ),
         table(
             ["QUEUE", "STATE", "CONSUMERS", "LAG", "AGE", "CONTROL"],
             service.queues.iter().map(|queue| queue_cells(service, queue, now)),

@@ -107,8 +107,14 @@ pub struct Caller {
 
 impl Caller {
     /// The caller of every request if no tokens are configured.
-    pub const ANYBODY: Self =
-        Self { name: None, role: Role::Operator, scope: Scope::ALL, team: Scope::ALL, event_types: Vec::new(), senders: Vec::new() };
+    pub const ANYBODY: Self = Self {
+        name: None,
+        role: Role::Operator,
+        scope: Scope::ALL,
+        team: Scope::ALL,
+        event_types: Vec::new(),
+        senders: Vec::new(),
+    };
 }
 
 impl fmt::Debug for Token {
@@ -181,7 +187,14 @@ impl TokenEntry {
         let trimmed = |all: Vec<String>| all.iter().map(|one| one.trim().to_owned()).collect();
         let (event_types, senders) = (trimmed(event_types), trimmed(senders));
         let scope = Scope::new(services);
-        let caller = Caller { name: Some(name.to_string()), role, team: scope.clone(), scope, event_types, senders };
+        let caller = Caller {
+            name: Some(name.to_string()),
+            role,
+            team: scope.clone(),
+            scope,
+            event_types,
+            senders,
+        };
         Ok(Token { digest, caller })
     }
 }

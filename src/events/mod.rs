@@ -75,7 +75,7 @@ pub use verdict::{Auth, Origin, Verdict};
 #[cfg_attr(not(feature = "server"), allow(unused_imports))]
 pub(crate) use {
     json::{parse_event_within, record_text_within, split_record, split_text},
-    labels::{check_labels, read_labels},
+    labels::read_labels,
     letter::is_credential,
     record::check_topic,
     text::ellipsize,

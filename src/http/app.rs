@@ -1,9 +1,9 @@
 //! The state that all HTTP routes of one node share.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, watch};

@@ -28,6 +28,11 @@ pub struct Subscribers {
 impl Subscribers {
     pub fn new() -> Self {
         let permits = Arc::new(Semaphore::new(MAX_SUBSCRIBERS));
-        Self { permits, connected: Notify::new(), overview: watch::Sender::new(None), figures: watch::Sender::new(None) }
+        Self {
+            permits,
+            connected: Notify::new(),
+            overview: watch::Sender::new(None),
+            figures: watch::Sender::new(None),
+        }
     }
 }

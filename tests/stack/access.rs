@@ -15,7 +15,7 @@ use weir_testkit::process::{Process, free_port};
 use weir_testkit::weir::{HTTP, Setup, Weir, program};
 use weir_testkit::{unique, wait_until};
 
-const VIEWER: &str = "viewer-0123456789abcdef";
+pub const VIEWER: &str = "viewer-0123456789abcdef";
 const SERVICE: &str = "service-0123456789abcdef";
 
 fn three_roles() -> String {
@@ -26,11 +26,11 @@ fn three_roles() -> String {
 }
 
 #[derive(Debug)]
-struct Reply {
-    code: u16,
+pub struct Reply {
+    pub code: u16,
     headers: HeaderMap,
     /// The body, which is left empty for an event stream.
-    text: String,
+    pub text: String,
 }
 
 /// Sends a request. `line` is a method and a path, such as `GET /metrics`.
@@ -48,7 +48,7 @@ fn request(weir: &Weir, line: &str, headers: &[(&str, &str)], body: &Value) -> R
     })
 }
 
-fn request_as(token: &str, weir: &Weir, line: &str, body: Value) -> Reply {
+pub fn request_as(token: &str, weir: &Weir, line: &str, body: Value) -> Reply {
     request(weir, line, &[("authorization", &format!("Bearer {token}"))], &body)
 }
 
@@ -72,7 +72,7 @@ fn event(route: &str, is_own: bool) -> Value {
 }
 
 /// Returns the routes of the OpenAPI spec and the console, each as a method and a path.
-fn routes(weir: &Weir) -> BTreeSet<String> {
+pub fn routes(weir: &Weir) -> BTreeSet<String> {
     let spec = request_as(VIEWER, weir, "GET /api/v1/openapi.json", Value::Null).text;
     let spec: Value = serde_json::from_str(&spec).unwrap();
     let specified = spec["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {

@@ -185,3 +185,46 @@ fn each_record_is_adopted_once_while_sources_appear_grow_and_are_recreated() {
         [first, RawRecord::text("old"), RawRecord::text("last")].map(|record| (record, 1))
     );
 }
+
+#[test]
+fn a_pattern_adopts_new_topics_once_for_the_failed_groups_service_and_its_labels_policy() {
+    let [prefix, origin, group] = ["match", "origin", "group"].map(unique);
+    let [early, late, left_out] =
+        ["early", "late", "kept"].map(|name| format!("{prefix}-{name}-dlt"));
+    for topic in [&origin, &early, &left_out] {
+        create_topic(topic, 1, &[]);
+    }
+    let fail = |topic: &str, value: &str| {
+        let headers = [("topic", &origin), ("consumer-group", &group)]
+            .map(|(name, text)| (format!("kafka_dlt-original-{name}"), Some(text.clone().into())));
+        RawRecord { headers: headers.into(), ..RawRecord::text(value) }.send(topic, 0);
+    };
+    fail(&early, "first");
+    fail(&left_out, "never");
+    let config = format!(
+        "[[dead_letters.source]]\ntopic = '{prefix}-*-dlt'\nexcept = '*-kept-*'\n\
+         [dead_letters.policy.team]\nlabels = {{ team = 'pay' }}\nverdict = 'retry'\nbackoff = '10ms'\n"
+    );
+    let setup = Setup::new().config(&config);
+    let weir = setup.start();
+    let mut outcomes = setup.tail("outcomes");
+    // The first record is there before its service is known.
+    let queues = json!([{"name": "q", "group": group}]);
+    setup.send(
+        "registrations",
+        json!({"service": "shop", "instance": "a", "labels": {"team": "pay"}, "queues": queues}),
+    );
+    let republished = json!({"service": "shop", "outcome": "republished"});
+    outcomes.expect_many(1, republished.clone());
+    create_topic(&late, 1, &[]);
+    fail(&late, "second");
+    outcomes.expect_many(2, republished);
+
+    // A topic that moves to another entry goes on from where it was.
+    weir.reload(&(config + &source(&early, "named", "")));
+    setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
+    weir.wait_for_watermark(Duration::from_secs(2));
+    fail(&early, "third");
+    outcomes.expect_many(1, json!({"service": "named", "outcome": "parked"}));
+    assert_eq!(outcomes.all().len(), 3);
+}

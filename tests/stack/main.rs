@@ -27,6 +27,7 @@ mod lag_verdicts;
 mod letter_safety;
 mod letter_selection;
 mod letters;
+mod limited_tokens;
 mod metrics;
 mod monitoring;
 mod openapi;

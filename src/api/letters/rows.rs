@@ -104,7 +104,12 @@ impl LetterView {
     }
 
     /// Returns the one among `holds` that applies to this letter. `labels` are its service's.
-    pub fn find_hold(&self, holds: &[HoldView], labels: Option<&Labels>, settings: &LetterSettings) -> Option<HoldView> {
+    pub fn find_hold(
+        &self,
+        holds: &[HoldView],
+        labels: Option<&Labels>,
+        settings: &LetterSettings,
+    ) -> Option<HoldView> {
         // Only a letter that waits for its next attempt can be held.
         self.due_at?;
         let policy = EffectivePolicy::new(&self.kind, labels, settings);

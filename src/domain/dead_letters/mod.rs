@@ -50,7 +50,6 @@ mod transitions;
 mod versions;
 
 pub use adoption::{SourceRecord, adopt, failure_site};
-pub use owners::{Owners};
 pub use arrival::{Arrival, Pointer};
 pub use bulk::{BulkOperation, Selection, TopicReaders};
 pub use calls::without_credentials;
@@ -61,6 +60,7 @@ pub use hold::Hold;
 pub use input::Input;
 pub use letter::{Attempt, Discard, Key, Kind, Letter, ParkCause, State};
 pub use machine::Letters;
+pub use owners::Owners;
 pub use policy::EffectivePolicy;
 pub use store::{BacklogId, LetterStore};
 pub use topic_quota::TopicQuota;

@@ -10,7 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::events::{DependencyName, DependencyStatus, InstanceId, Labels, Millis, QueueName, ServiceName};
+use crate::events::{
+    DependencyName, DependencyStatus, InstanceId, Labels, Millis, QueueName, ServiceName,
+};
 
 /// The services whose conditions a letter shard needs, each with the targets of its letters.
 pub type Interests = BTreeMap<ServiceName, BTreeSet<DependencyName>>;

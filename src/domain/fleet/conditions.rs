@@ -12,7 +12,10 @@ use super::service::{Instance, Service};
 use super::services::{Row, Services};
 use super::signals::Context;
 use super::standing::Expendable;
-use crate::domain::delivery::{Conditions, Coverage, Interests, LetterReading, LetterSettings, PolicyLabels, ServiceConditions, cut, letter_shard};
+use crate::domain::delivery::{
+    Conditions, Coverage, Interests, LetterReading, LetterSettings, PolicyLabels,
+    ServiceConditions, cut, letter_shard,
+};
 use crate::events::{DependencyStatus, InstanceStatus, Labels, Millis, Registration, ServiceName};
 
 /// After Weir was down or behind, letters wait up to this long for the status of their target.

@@ -66,8 +66,9 @@ pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem
                 continue;
             }
             Owner::Operators(Override { service, command, .. }) if is_operator => {
-                let is_fleet_wide =
-                    || outside(scope, &format!("{command} without a service acts on the whole fleet"));
+                let is_fleet_wide = || {
+                    outside(scope, &format!("{command} without a service acts on the whole fleet"))
+                };
                 check_service(scope, service.as_ref().ok_or_else(is_fleet_wide)?)?;
                 continue;
             }

@@ -84,6 +84,7 @@ const ROUTES: &[(&str, Permission, &[&str])] = &[
 /// The routes that keep to the token's `Scope`, or that reveal nothing about any service. Add a
 /// route only once it does one or the other.
 const SCOPED: &[&str] = &[
+    "GET /api/v1/cluster",
     "GET /api/v1/decisions",
     "GET /api/v1/groups",
     "GET /api/v1/groups/{}",

@@ -12,10 +12,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
-use crate::api::scope::Scope;
 use crate::api::override_status::{OverrideStatus, has_id};
 use crate::api::queries::{DecisionQuery, MAX_PAGE_ROWS, NonBlank, WordSearch, passes};
 use crate::api::responses::{DecisionPage, RejectedPage};
+use crate::api::scope::Scope;
 use crate::api::topic_tail::{EntryKey, Page, Timestamped};
 use crate::api::view::Table;
 use crate::config::{Caller, Role};
@@ -83,7 +83,8 @@ fn encode_cursor((at, partition, offset): EntryKey) -> String {
     responses((status = OK, body = DecisionPage))
 )]
 pub async fn decisions(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<DecisionQuery>,
 ) -> Result<Json<DecisionPage>, Problem> {
     let bounds = PageBounds::new(&app, [&query.since, &query.until, &query.cursor], query.limit)?;
@@ -122,7 +123,8 @@ pub struct RejectedQuery {
     responses((status = OK, body = RejectedPage))
 )]
 pub async fn rejected(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<RejectedQuery>,
 ) -> Result<Json<RejectedPage>, Problem> {
     let bounds = PageBounds::new(&app, [&query.since, &query.until, &query.cursor], query.limit)?;
@@ -130,7 +132,9 @@ pub async fn rejected(
     let full_name = |NonBlank(name)| name.parse().map_or(name, |own| app.kafka.topic(own));
     let (topic, search) = (query.topic.map(full_name), WordSearch::new(&query.q));
     let is_wanted = move |one: &Rejected| {
-        passes(&topic, &one.topic) && search.matches(&[&one.error, &one.value]) && scope.has_rejected(one)
+        passes(&topic, &one.topic)
+            && search.matches(&[&one.error, &one.value])
+            && scope.has_rejected(one)
     };
     let Page { entries, next, is_complete } = bounds.read(&app.rejected, is_wanted).await?;
     Ok(Json(RejectedPage {
@@ -188,9 +192,11 @@ async fn look_up(
     let overrides = app.kafka.topic(Topic::Overrides);
     let (scope, rejected_scope) = (caller.scope.clone(), caller.scope.clone());
     let (decisions, rejections) = tokio::try_join!(
-        bounds.read(&app.decisions, move |one| one.override_id == decision_id && scope.has_decision(one, &BTreeSet::new())),
-        PageBounds { limit: 1, ..bounds }
-            .read(&app.rejected, move |one| one.topic == overrides && has_id(one, &rejected_id) && rejected_scope.has_rejected(one)),
+        bounds.read(&app.decisions, move |one| one.override_id == decision_id
+            && scope.has_decision(one, &BTreeSet::new())),
+        PageBounds { limit: 1, ..bounds }.read(&app.rejected, move |one| one.topic == overrides
+            && has_id(one, &rejected_id)
+            && rejected_scope.has_rejected(one)),
     )?;
     let decisions = decisions.entries.into_iter().rev().map(|entry| entry.record).collect();
     let rejection = rejections.entries.into_iter().next().map(|entry| match caller.role {

@@ -12,9 +12,9 @@ use utoipa::IntoParams;
 
 use super::overview::matches_search;
 use crate::api::fleet::{FleetView, GroupRank, ServiceView};
-use crate::api::scope::Scope;
 use crate::api::limits::LimitPage;
 use crate::api::queries::{NonBlank, WordSearch, passes};
+use crate::api::scope::Scope;
 use crate::api::view::Table;
 use crate::events::{GroupLag, GroupStatus, ServiceName, ServiceStatus};
 use crate::http::access::scoped;
@@ -90,7 +90,8 @@ pub struct LimitQuery {
     responses((status = OK, body = LimitPage))
 )]
 pub async fn limits(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(LimitQuery { service }): Params<LimitQuery>,
 ) -> Result<Json<LimitPage>, Problem> {
     let fleet = app.store.read(Table::Fleet, FleetView::NAME).await?;
@@ -122,7 +123,8 @@ pub struct ServiceQuery {
     responses((status = OK, body = Vec<ServiceView>, headers(("X-Total-Count" = usize))))
 )]
 pub async fn services(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<ServiceQuery>,
 ) -> Result<Response, Problem> {
     let page = OffsetPage::new(query.offset, query.limit, OffsetPage::ALL)?;
@@ -143,7 +145,11 @@ pub async fn services(
     params(("name" = String, Path, description = "The service's name.")),
     responses((status = OK, body = ServiceView))
 )]
-pub async fn service(State(app): AppState, scope: Scope, Path(name): Path<String>) -> Result<Response, Problem> {
+pub async fn service(
+    State(app): AppState,
+    scope: Scope,
+    Path(name): Path<String>,
+) -> Result<Response, Problem> {
     scoped::check_service(&scope, &name)?;
     one(&app, Table::Services, &name, || format!("no service is named {name:?}")).await
 }
@@ -178,13 +184,16 @@ pub struct GroupQuery {
     responses((status = OK, body = Vec<GroupLag>, headers(("X-Total-Count" = usize))))
 )]
 pub async fn groups(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<GroupQuery>,
 ) -> Result<Response, Problem> {
     let page = OffsetPage::new(query.offset, query.limit, OffsetPage::ALL)?;
     let (search, mut names) = (WordSearch::new(&query.q), app.store.names(Table::Groups).await?);
     let own = scoped::groups(&app, &scope).await?;
-    names.retain(|name| search.matches(&[name]) && own.as_ref().is_none_or(|own| own.contains(name.as_str())));
+    names.retain(|name| {
+        search.matches(&[name]) && own.as_ref().is_none_or(|own| own.contains(name.as_str()))
+    });
     let is_worst_first = query.sort == Some(GroupSort::Worst);
     if is_worst_first || query.status.is_some() {
         let (mut found, mut chunks) = (Vec::new(), app.store.chunks(Table::Groups, names));
@@ -208,7 +217,11 @@ pub async fn groups(
     params(("group" = String, Path, description = "The consumer group's id.")),
     responses((status = OK, body = GroupLag))
 )]
-pub async fn group(State(app): AppState, scope: Scope, Path(name): Path<String>) -> Result<Response, Problem> {
+pub async fn group(
+    State(app): AppState,
+    scope: Scope,
+    Path(name): Path<String>,
+) -> Result<Response, Problem> {
     let missing = || {
         format!(
             "no group {name:?} has been measured; Weir watches those that it may describe, unless lag.groups narrows that"

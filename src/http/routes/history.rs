@@ -5,8 +5,8 @@ use axum::extract::State;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::api::scope::Scope;
 use crate::api::history::{History, Subject};
+use crate::api::scope::Scope;
 use crate::events::{GroupName, Invalid, QueueName, ServiceName, TimeRange};
 use crate::http::access::scoped;
 use crate::http::app::AppState;
@@ -36,7 +36,8 @@ pub struct HistoryQuery {
     responses((status = OK, body = History))
 )]
 pub async fn show(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<HistoryQuery>,
 ) -> Result<Json<History>, Problem> {
     let subject = match (&query.service, &query.queue, &query.group) {

@@ -9,11 +9,11 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 
-use crate::api::scope::Scope;
 use crate::api::described::DescribedLetter;
 use crate::api::letters::{LetterShardView, LetterView, masked};
 use crate::api::queries::{LetterName, LetterQuery, SummaryQuery};
 use crate::api::responses::{LetterPage, LetterPayload, LetterSummary};
+use crate::api::scope::Scope;
 use crate::api::view::Table;
 use crate::domain::dead_letters::{Arrival, Matcher};
 use crate::domain::delivery::{letter_shard, letter_shards};
@@ -47,7 +47,8 @@ fn shards_of(app: &App, service: Option<&ServiceName>) -> Result<Vec<i32>, Unava
     responses((status = OK, body = LetterPage))
 )]
 pub async fn list(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<LetterQuery>,
 ) -> Result<Json<LetterPage>, Problem> {
     let (filter, limit) = (query.filter(app.clock.now())?, paging::limit(query.limit)?);
@@ -140,14 +141,16 @@ fn skip_ahead(key: String, first: LetterState, last: LetterState) -> String {
     responses((status = OK, body = LetterSummary))
 )]
 pub async fn summary(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(SummaryQuery { service }): Params<SummaryQuery>,
 ) -> Result<Json<LetterSummary>, Problem> {
     let shards = shards_of(&app, service.as_ref())?;
     let views: Vec<LetterShardView> =
         app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME).await?;
     service.iter().try_for_each(|name| check_service(&scope, name))?;
-    let is_selected = |name: &ServiceName| scope.has(name) && service.as_ref().is_none_or(|query| query == name);
+    let is_selected =
+        |name: &ServiceName| scope.has(name) && service.as_ref().is_none_or(|query| query == name);
     let at = views.iter().map(|view| view.at).min().unwrap_or_default();
     let mut all = LetterSummary { at, ..LetterSummary::default() };
     // `full` says that new letters wait in Kafka for room. `groups` count letters by error, and
@@ -189,7 +192,8 @@ async fn find(
     responses((status = OK, body = DescribedLetter))
 )]
 pub async fn one(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(name): Params<LetterName>,
 ) -> Result<Json<DescribedLetter>, Problem> {
     let (mut letter, shard) = find(&app, &scope, &name).await?;
@@ -204,7 +208,8 @@ pub async fn one(
     responses((status = OK, body = LetterPayload))
 )]
 pub async fn payload(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(name): Params<LetterName>,
 ) -> Result<Json<LetterPayload>, Problem> {
     let (letter, shard) = find(&app, &scope, &name).await?;

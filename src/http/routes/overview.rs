@@ -7,7 +7,6 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::alarms;
-use crate::api::scope::Scope;
 use crate::api::concerns::DescribedOverview;
 use crate::api::fleet::{RuleState, Severity};
 use crate::api::letters::LetterShardView;
@@ -15,6 +14,7 @@ use crate::api::overview::{FleetFigures, Overview};
 use crate::api::queries::{NonBlank, WordSearch, passes, passes_optional};
 use crate::api::responses::OverridePage;
 use crate::api::rules::{RulePage, RuleRow, rule_rows};
+use crate::api::scope::Scope;
 use crate::api::summary::ServiceSummary;
 use crate::api::view::Table;
 use crate::domain::delivery::letter_shards;
@@ -60,7 +60,8 @@ pub struct OverviewQuery {
     responses((status = OK, body = DescribedOverview))
 )]
 pub async fn show(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<OverviewQuery>,
 ) -> Result<Json<DescribedOverview>, Problem> {
     let page = OffsetPage::new(query.offset, query.limit, DEFAULT_SERVICES)?;
@@ -74,8 +75,14 @@ pub async fn show(
 pub async fn read(app: &App) -> Result<FleetFigures, Problem> {
     let shards: Vec<_> = letter_shards(app.delivery_shards()?).collect();
     let letters = app.shard_views(Table::LetterShard, &shards, LetterShardView::NAME);
-    let (summary, letters, alarms) = tokio::join!(app.fleet_summary(), letters, alarms::totals(app));
-    Ok(FleetFigures { summary: summary?, letters: letters.ok(), alarms: alarms.ok(), is_limited: false })
+    let (summary, letters, alarms) =
+        tokio::join!(app.fleet_summary(), letters, alarms::totals(app));
+    Ok(FleetFigures {
+        summary: summary?,
+        letters: letters.ok(),
+        alarms: alarms.ok(),
+        is_limited: false,
+    })
 }
 
 /// Builds the overview as it is without any parameter.
@@ -125,7 +132,8 @@ pub struct OverrideQuery {
     responses((status = OK, body = OverridePage))
 )]
 pub async fn overrides(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<OverrideQuery>,
 ) -> Result<Json<OverridePage>, Problem> {
     let offset_page = OffsetPage::new(query.offset, query.limit, DEFAULT_PAGE_ROWS)?;
@@ -170,7 +178,8 @@ pub struct RuleQuery {
     responses((status = OK, body = RulePage))
 )]
 pub async fn rules(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(query): Params<RuleQuery>,
 ) -> Result<Json<RulePage>, Problem> {
     use RuleState::*;
@@ -183,8 +192,7 @@ pub async fn rules(
         rules.retain(|rule| own.contains(&rule.name));
     }
     summary.services.retain(|service| passes(&query.service, &service.row.name));
-    let mut all =
-        rule_rows(summary, &rules, query.service.is_some() || query.rule.is_some());
+    let mut all = rule_rows(summary, &rules, query.service.is_some() || query.rule.is_some());
     all.retain(|row| {
         let RuleRow { rule, service, matches, .. } = row;
         query.service.as_ref().is_none_or(|only| matches.is_none() && only.as_str() == service)

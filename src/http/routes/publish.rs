@@ -17,7 +17,8 @@ use crate::domain::delivery::LetterSettings;
 use crate::domain::machine::{Position, to_json};
 use crate::events::limits::{LETTER_BYTES, LETTER_RECORD_BYTES, RECORD_BYTES};
 use crate::events::{
-    Alarm, AttemptResult, DeadLetter, Heartbeat, Labels, Metric, Override, Registration, Topic, parse_event,
+    Alarm, AttemptResult, DeadLetter, Heartbeat, Labels, Metric, Override, Registration, Topic,
+    parse_event,
 };
 use crate::http::access::scoped::check_claims;
 use crate::http::app::{App, AppState};
@@ -83,7 +84,10 @@ pub async fn dead_letters(
         letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));
         let labels = node.policy_labels(letters.iter().map(|letter| &letter.service).collect());
         let labels = tokio::runtime::Handle::current().block_on(labels);
-        let receipts = letters.iter().map(|one| receipt(one.clone(), labels.get(&one.service), settings)).collect();
+        let receipts = letters
+            .iter()
+            .map(|one| receipt(one.clone(), labels.get(&one.service), settings))
+            .collect();
         let (receipts, reservation) = (body.receipts(receipts), body.into_reservation());
         Ok::<_, Problem>((to_record(&letters), receipts, reservation))
     });
@@ -95,11 +99,16 @@ pub async fn dead_letters(
 /// Predicts the verdict on a dead letter: whether Weir will retry it, keep it for an operator, or
 /// leave the failure to the service. The verdict does not depend on the letter's position or time
 /// in Kafka, so those are zeros here.
-fn receipt(letter: DeadLetter, labels: Option<&Labels>, settings: &LetterSettings) -> LetterReceipt {
+fn receipt(
+    letter: DeadLetter,
+    labels: Option<&Labels>,
+    settings: &LetterSettings,
+) -> LetterReceipt {
     let source = || Pointer { topic: String::new(), partition: 0, offset: 0, removed_at: None };
     let from = Some(Position(Topic::DeadLetters, 0, 0));
     let arrival = Arrival::new(letter, from, (0, 0), settings, source);
-    let decision = arrival.decide(&EffectivePolicy::new(&arrival.head.kind, labels, settings), settings);
+    let decision =
+        arrival.decide(&EffectivePolicy::new(&arrival.head.kind, labels, settings), settings);
     let (verdict, reason) = (decision.verdict(), decision.reason());
     LetterReceipt { id: arrival.head.id.into(), verdict, reason }
 }

@@ -5,9 +5,9 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 
-use crate::api::scope::Scope;
 use crate::api::fleet::{FleetView, ServiceView};
 use crate::api::responses::Replicas;
+use crate::api::scope::Scope;
 use crate::api::view::Table;
 use crate::http::access::scoped;
 use crate::http::app::AppState;
@@ -24,7 +24,8 @@ use crate::store::Unavailable;
     responses((status = OK, body = Replicas))
 )]
 pub async fn wanted(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Path(name): Path<String>,
 ) -> Result<Json<Replicas>, Problem> {
     scoped::check_service(&scope, &name)?;

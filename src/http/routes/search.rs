@@ -9,8 +9,8 @@ use futures_util::TryStreamExt;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::api::scope::Scope;
 use crate::api::queries::NonBlank;
+use crate::api::scope::Scope;
 use crate::api::search::{Search, SearchResults};
 use crate::api::view::Table;
 use crate::http::access::scoped;
@@ -37,7 +37,8 @@ pub struct SearchQuery {
     responses((status = OK, body = SearchResults))
 )]
 pub async fn find(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(SearchQuery { q: NonBlank(text), limit }): Params<SearchQuery>,
 ) -> Result<Json<SearchResults>, Problem> {
     let (limit, store) = (paging::limit(limit)?, &app.store);

@@ -20,9 +20,9 @@ use tokio::sync::{broadcast, watch};
 use utoipa::IntoParams;
 
 use super::overview;
-use crate::api::scope::Scope;
 use crate::api::described::DescribedDecision;
 use crate::api::overview::FleetFigures;
+use crate::api::scope::Scope;
 use crate::api::topic_tail::TailEntry;
 use crate::domain::machine::to_json;
 use crate::events::{Invalid, Millis, Rejected};
@@ -95,7 +95,8 @@ pub struct StreamQuery {
     responses((status = OK, body = String, content_type = "text/event-stream"))
 )]
 pub async fn listen(
-    State(app): AppState, scope: Scope,
+    State(app): AppState,
+    scope: Scope,
     Params(StreamQuery { events }): Params<StreamQuery>,
 ) -> Result<impl IntoResponse, Problem> {
     let events = events.unwrap_or_else(|| EventKind::WORDS.join(","));

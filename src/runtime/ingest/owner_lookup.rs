@@ -88,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_record_of_no_known_service_waits_for_summaries_that_are_newer_than_it() {
-        let failed_in = |group: &str| KafkaRecord { group: Some(group.into()), ..Default::default() };
+        let failed_in =
+            |group: &str| KafkaRecord { group: Some(group.into()), ..Default::default() };
         let owners = || {
             let mut owners = Owners::default();
             owners.add(&"orders".parse().unwrap(), &["known".parse().unwrap()], &[]);

@@ -23,7 +23,13 @@ fn record_with(headers: &[(&str, &[u8])]) -> SourceRecord {
 
 #[track_caller]
 fn assert_adopted(settings: &str, headers: &[(&str, &[u8])], pattern: Value) {
-    let letter = serde_json::to_value(adopt("orders-dlt", &source(settings), &Owners::default(), record_with(headers))).unwrap();
+    let letter = serde_json::to_value(adopt(
+        "orders-dlt",
+        &source(settings),
+        &Owners::default(),
+        record_with(headers),
+    ))
+    .unwrap();
     assert!(includes(&letter, &pattern), "{letter}");
 }
 
@@ -123,7 +129,9 @@ fn the_records_own_bytes_stay_as_they_are() {
 fn an_id_names_one_record_even_where_an_offset_is_given_out_again() {
     let first =
         SourceRecord { partition: 2, offset: 7, timestamp: Some(1), ..record_with(&[("a", b"1")]) };
-    let id = |record: SourceRecord| adopt("orders-dlt", &source(""), &Owners::default(), record).id.to_string();
+    let id = |record: SourceRecord| {
+        adopt("orders-dlt", &source(""), &Owners::default(), record).id.to_string()
+    };
     assert!(id(first.clone()).starts_with("orders-dlt-2-7-"));
     assert_eq!(id(first.clone()), id(first.clone()));
     for other in [
@@ -161,7 +169,9 @@ proptest! {
 #[test]
 fn the_service_follows_from_the_group_then_the_topic_and_else_is_named_after_them() {
     let mut owners = Owners::default();
-    for (service, group, topic) in [("shop", "g1", "orders"), ("mail", "g2", "orders"), ("tax", "g3", "bills")] {
+    for (service, group, topic) in
+        [("shop", "g1", "orders"), ("mail", "g2", "orders"), ("tax", "g3", "bills")]
+    {
         owners.add(&service.parse().unwrap(), &[group.parse().unwrap()], &[topic.into()]);
     }
     let source: Source = toml::from_str("topic = '*-dlt'").unwrap();

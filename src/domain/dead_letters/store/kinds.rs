@@ -80,7 +80,9 @@ impl Kinds {
     pub fn policy(&self, kind: &Kind) -> Arc<EffectivePolicy> {
         match self.entries.get(kind) {
             Some(entry) => entry.policy.clone(),
-            None => Arc::new(EffectivePolicy::new(kind, self.labels.get(&kind.service), &self.settings)),
+            None => {
+                Arc::new(EffectivePolicy::new(kind, self.labels.get(&kind.service), &self.settings))
+            }
         }
     }
 

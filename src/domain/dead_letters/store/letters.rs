@@ -94,8 +94,10 @@ impl LetterStore {
         }
         effects.push(Effect::store(StateKey::Labels, Some(&labels)));
         let old = std::mem::replace(&mut self.kinds.labels, labels);
-        let mut changed =
-            old.keys().chain(self.labels().keys()).filter(|it| old.get(*it) != self.labels().get(*it));
+        let mut changed = old
+            .keys()
+            .chain(self.labels().keys())
+            .filter(|it| old.get(*it) != self.labels().get(*it));
         if changed.any(|service| self.has_letters_of(service)) {
             self.configure(self.settings().clone(), self.budget);
         }

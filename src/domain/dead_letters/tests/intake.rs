@@ -228,6 +228,7 @@ fn the_narrowest_selector_decides_and_labels_are_awaited_and_survive_a_crash() {
     let services = ["plain", "old-1", "paying", "named"];
     rig.send(services.map(|name| call(name, json!({"service": name}))));
     let store = rig.driver.machine_mut().store();
-    let states = services.map(|name| store[store.find(name, name).unwrap()].state.public().as_str());
+    let states =
+        services.map(|name| store[store.find(name, name).unwrap()].state.public().as_str());
     assert_eq!(states, ["parked", "waiting", "waiting", "parked"]);
 }

@@ -252,7 +252,12 @@ impl Rig {
         });
         let versions = [("t".parse().unwrap(), [self.version.to_owned()].into())].into();
         // `known` would list every service of the fleet.
-        Conditions { services: services.collect(), versions, known: None, labels: self.labels.clone() }
+        Conditions {
+            services: services.collect(),
+            versions,
+            known: None,
+            labels: self.labels.clone(),
+        }
     }
 
     /// Lets time pass, and answers each command at once. Returns when each command was sent, in

@@ -110,7 +110,11 @@ impl RetryPolicy {
     }
 
     pub fn selector(&self) -> ServiceSelector<'_> {
-        ServiceSelector { service: self.service.as_ref(), except: &self.except, labels: &self.labels }
+        ServiceSelector {
+            service: self.service.as_ref(),
+            except: &self.except,
+            labels: &self.labels,
+        }
     }
 
     pub(super) fn validate(

@@ -204,3 +204,22 @@ fn a_restore_takes_the_last_value_of_each_key_and_tombstones_in_any_order() {
     assert_eq!(restore(&[one, two, service]), (None, 0));
     assert_eq!(restore(&[service, one, two]), (None, 0));
 }
+
+#[test]
+fn labels_stay_with_the_new_version_during_a_deploy_and_the_config_wins() {
+    let mut fleet = TestFleet::new("[[service]]\nname = 'orders'\nlabels = { tier = 1 }");
+    let team_after = |fleet: &mut TestFleet, instance: &str, team: &str| {
+        fleet.run(100);
+        fleet.register(json!({"instance": instance, "labels": {"team": team, "tier": true}}));
+        assert_eq!(fleet.service().labels()["tier"], "1");
+        fleet.service().labels()["team"].clone()
+    };
+    assert_eq!(team_after(&mut fleet, "old", "shop"), "shop");
+    assert_eq!(team_after(&mut fleet, "new", "pay"), "pay");
+    assert_eq!(team_after(&mut fleet, "old", "shop"), "pay");
+    fleet.take_over(100);
+    assert_eq!(team_after(&mut fleet, "old-2", "shop"), "pay");
+    // The deploy is rolled back.
+    fleet.heartbeat(json!({"instance": "new", "status": "stopping"}));
+    assert_eq!(team_after(&mut fleet, "old", "shop"), "shop");
+}
