@@ -9,11 +9,9 @@ use utoipa::ToSchema;
 
 use super::fleet::{FleetView, GroupConcern, OverrideView, Severity};
 use super::limits::LimitView;
-use super::scope::Scope;
 use super::summary::{Pause, ServiceRow, ServiceSummary};
 use super::wording::fleet_warning;
 use crate::domain::delivery::{AlarmFigures, LetterFigures, ReceiverStatus};
-use crate::domain::settings::Settings;
 use crate::events::{
     Command, DependencyName, DependencyStatus, Millis, ReceiverName, RuleName, ServiceName,
     ServiceStatus,
@@ -137,10 +135,10 @@ pub struct AlarmTotals {
 /// What the overview needs of one shard's summary. A shard holds some services' dead letters.
 #[derive(Clone, Deserialize)]
 pub struct LetterShardSummary {
-    at: Millis,
+    pub(super) at: Millis,
     /// Whether the new letters of any service wait in Kafka for room.
-    full: bool,
-    services: BTreeMap<ServiceName, LetterFigures>,
+    pub(super) full: bool,
+    pub(super) services: BTreeMap<ServiceName, LetterFigures>,
 }
 
 /// The status of the fleet as a whole and the summaries of its services, as read together from
@@ -159,28 +157,6 @@ pub struct FleetFigures {
     pub letters: Option<Vec<LetterShardSummary>>,
     pub alarms: Option<(Millis, AlarmFigures)>,
     pub is_limited: bool,
-}
-
-impl FleetFigures {
-    /// Copies the part that a token may see which is limited to some services.
-    pub fn part_for(&self, scope: &Scope, settings: &Settings) -> Self {
-        let letters = self.letters.as_ref();
-        Self {
-            summary: scope.part_of(&self.summary, settings),
-            letters: letters.map(|all| all.iter().map(|shard| shard.part_for(scope)).collect()),
-            alarms: None,
-            is_limited: true,
-        }
-    }
-}
-
-impl LetterShardSummary {
-    fn part_for(&self, scope: &Scope) -> Self {
-        let own = self.services.iter().filter(|(name, _)| scope.has(name));
-        let services: BTreeMap<_, _> = own.map(|(name, one)| (name.clone(), one.clone())).collect();
-        let full = self.full && services.values().any(|figures| figures.overflow > 0);
-        Self { at: self.at, full, services }
-    }
 }
 
 impl FleetSummary {

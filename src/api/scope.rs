@@ -1,13 +1,13 @@
 //! What a token with `services` may see and act on, which is its *scope*: those services, and the
 //! consumer groups that only they have.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::fleet::FleetView;
-use super::overview::FleetSummary;
+use super::overview::{FleetFigures, FleetSummary, LetterShardSummary};
 use super::summary::ServiceSummary;
 use crate::domain::selector::{Patterns, ServiceSelector};
 use crate::domain::settings::Settings;
@@ -118,6 +118,28 @@ impl Scope {
             limits: only(&whole.limits, |one| one.service().is_some_and(|name| self.has(name))),
         };
         FleetSummary { fleet, services }
+    }
+}
+
+impl FleetFigures {
+    /// Copies the part that a token may see which is limited to some services.
+    pub fn part_for(&self, scope: &Scope, settings: &Settings) -> Self {
+        let letters = self.letters.as_ref();
+        Self {
+            summary: scope.part_of(&self.summary, settings),
+            letters: letters.map(|all| all.iter().map(|shard| shard.part_for(scope)).collect()),
+            alarms: None,
+            is_limited: true,
+        }
+    }
+}
+
+impl LetterShardSummary {
+    fn part_for(&self, scope: &Scope) -> Self {
+        let own = self.services.iter().filter(|(name, _)| scope.has(name));
+        let services: BTreeMap<_, _> = own.map(|(name, one)| (name.clone(), one.clone())).collect();
+        let full = self.full && services.values().any(|figures| figures.overflow > 0);
+        Self { at: self.at, full, services }
     }
 }
 
