@@ -100,9 +100,14 @@ impl ApiClient {
         self.send(&[route], |client, url| client.post(url).json(event)).await.map(drop)
     }
 
+    /// Returns where a flag or a variable says that Weir listens.
+    pub fn given_address(&self) -> Option<String> {
+        self.url.clone().or_else(|| std::env::var("WEIR_LISTEN").ok())
+    }
+
     /// Returns the base URL. Errors never quote the given text, which may hold a password.
     fn base(&self) -> Result<Url> {
-        let given = self.url.clone().or_else(|| std::env::var("WEIR_LISTEN").ok());
+        let given = self.given_address();
         let given = given.as_deref().map_or("127.0.0.1:8470", str::trim);
         let scheme = match self.ca_file {
             _ if given.contains("://") => "",

@@ -20,6 +20,7 @@ use crate::domain::fleet::policy::Policy;
     version,
     after_help = "Examples:
   weir doctor
+  weir init
   weir run --config weir.toml
   weir status
   weir explain orders
@@ -37,6 +38,8 @@ enum Command {
   weir run
   weir run --brokers kafka:9092 --redis-url redis://redis:6379 --config weir.toml")]
     Run(run::Args),
+    /// Look at the cluster, and write a first config file for it.
+    Init(init::Args),
     /// Check Kafka, topics, permissions, Redis and the registry, and say how to fix each problem.
     Doctor(doctor::Args),
     /// Show the worst consumer groups and the services, or one service in detail.
@@ -81,9 +84,12 @@ enum Command {
   weir notify test chat --config weir.toml"
     )]
     Notify(notify::Command),
-    /// Validate a config file. This needs no server.
+    /// Validate a config file, and say what its selectors match in a running Weir.
     #[command(after_help = "Examples:
-  weir check weir.toml --strict")]
+  weir check weir.toml --strict
+  weir check weir.toml --url 127.0.0.1:8470
+
+It asks a running Weir only if --url, WEIR_URL or WEIR_LISTEN names one.")]
     Check(check::Args),
     /// Print the topics that Weir needs, to create them without Weir. This needs no server.
     #[command(after_help = "Examples:
@@ -148,7 +154,8 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Rules(args) => rules::run(args).await,
                 Command::Groups(args) => groups::run(args).await,
                 Command::Completions { shell } => completions(shell),
-                Command::Check(args) => check::run(args, &policies),
+                Command::Check(args) => check::run(args, &policies).await,
+ Command::Init(args) => init::run(args),
                 Command::Topics(args) => topics::run(args, &policies),
                 Command::Backtest(args) => backtest::run(args, policies),
                 Command::Metrics(args) => metrics::run(*args).await,

@@ -18,6 +18,7 @@ mod delivery_api;
 mod doctor;
 mod event_stream;
 mod fleet_policies;
+mod first_minute;
 mod https;
 mod ingest_offsets;
 mod inputs;
