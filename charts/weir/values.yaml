@@ -30,6 +30,10 @@ prefix: weir
 # password as a file from `secrets`. The chart appends [memory], [access.tls] and the tokens.
 config: ""
 
+# Further files beside weir.toml, by name, as in --set-file 'configFiles.billing\.toml=billing.toml'.
+# `config` takes them in with include = ["*.toml"].
+configFiles: {}
+
 # Existing Secrets to mount, by folder under /run/secrets. With `kafka: my-user`, the config can say
 # sasl.password = { file = "/run/secrets/kafka/password" }.
 secrets: {}

@@ -88,7 +88,10 @@ async fn selections(api: &ApiClient, config: &Config) -> Report {
         match Inventory::fetch(api, &config.settings).await {
             Ok(known) => known.add_to(&mut report, config),
             Err(error) => {
-                eprintln!("note: the selectors are not checked: {}", sanitize(&format!("{error:#}")));
+                eprintln!(
+                    "note: the selectors are not checked: {}",
+                    sanitize(&format!("{error:#}"))
+                );
             }
         }
     }

@@ -8,8 +8,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use super::exit::Exit;
 use super::{
-    alarms, backtest, check, decisions, doctor, explain, groups, letters, metrics, notify, output,
-    overrides, rules, run, schemas, status, topics,
+    alarms, backtest, check, decisions, doctor, explain, groups, init, letters, metrics, notify,
+    output, overrides, rules, run, schemas, status, topics,
 };
 use crate::domain::fleet::policy::Policy;
 
@@ -155,7 +155,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Groups(args) => groups::run(args).await,
                 Command::Completions { shell } => completions(shell),
                 Command::Check(args) => check::run(args, &policies).await,
- Command::Init(args) => init::run(args),
+                Command::Init(args) => init::run(args),
                 Command::Topics(args) => topics::run(args, &policies),
                 Command::Backtest(args) => backtest::run(args, policies),
                 Command::Metrics(args) => metrics::run(*args).await,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::api_client::ApiClient;
 use crate::api::wording::{first_names, pluralize};
-use crate::config::Config;
+use crate::config::{Caller, Config};
 use crate::domain::scaling::Autoscale;
 use crate::domain::selector::{Patterns, ServiceSelector};
 use crate::domain::settings::Settings;
@@ -79,15 +79,19 @@ impl Inventory {
         topics: Vec<String>,
         settings: &Settings,
     ) -> Self {
-        let mut services = BTreeMap::from_iter(services.into_iter().map(|it| (it.name.clone(), it)));
+        let mut services =
+            BTreeMap::from_iter(services.into_iter().map(|it| (it.name.clone(), it)));
         for listed in &settings.services {
-            let new = Service { name: listed.name.clone(), labels: Labels::new(), queues: Vec::new() };
+            let new =
+                Service { name: listed.name.clone(), labels: Labels::new(), queues: Vec::new() };
             let Service { labels, queues, .. } = services.entry(listed.name.clone()).or_insert(new);
             labels.extend(listed.labels.clone());
             for queue in &listed.queues {
                 match queues.iter_mut().find(|known| known.name == queue.name) {
                     Some(known) => known.group = queue.group.clone().or(known.group.take()),
-                    None => queues.push(Queue { name: queue.name.clone(), group: queue.group.clone() }),
+                    None => {
+                        queues.push(Queue { name: queue.name.clone(), group: queue.group.clone() })
+                    }
                 }
             }
         }
@@ -112,7 +116,8 @@ impl Inventory {
                 self.add_services(report, &subject, selector, &schedule.queue);
             }
             if let Some(groups) = &schedule.group {
-                let selects = |group: &str| groups.matches(group) && !schedule.except.matches(group);
+                let selects =
+                    |group: &str| groups.matches(group) && !schedule.except.matches(group);
                 self.add_groups(report, &subject, selects);
             }
         }
@@ -127,7 +132,14 @@ impl Inventory {
             let topics = self.topics.iter().filter(adopts).cloned().collect();
             report.add(&format!("the source \"{}\"", source.topic), "topic", topics);
         }
-        //TOKENS
+        let no_exception = Patterns::default();
+        for Caller { name, scope, .. } in access.tokens.iter().map(|token| &token.caller) {
+            let Some(services) = scope.patterns() else { continue };
+            let subject = format!("token {:?}", name.as_deref().unwrap_or_default());
+            let (except, labels) = (&no_exception, &BTreeMap::new());
+            let selector = ServiceSelector { service: Some(services), except, labels };
+            self.add_services(report, &subject, selector, &None);
+        }
     }
 
     fn add_services(
@@ -147,7 +159,11 @@ impl Inventory {
             report.warnings.extend(unknown.map(warning));
         }
         let Some(patterns) = queues else {
-            return report.add(&subject, "service", selected.map(|it| it.name.to_string()).collect());
+            return report.add(
+                &subject,
+                "service",
+                selected.map(|it| it.name.to_string()).collect(),
+            );
         };
         let names = selected.flat_map(|service| {
             let queues = service.queues.iter().filter(|queue| patterns.matches(&queue.name));
@@ -230,9 +246,9 @@ mod tests {
         let topics = vec!["due".into(), "due-dlt".into()];
         let known = Inventory::new(from_value(services).unwrap(), groups, topics, &config.settings);
         let mut report = Report::default();
- known.add_to(&mut report, &config);
+        known.add_to(&mut report, &config);
         assert_eq!(
-report.matches,
+            report.matches,
             [
                 r#"rule "pay" (* with team=pay) matches 2 services: billing, legacy"#,
                 r#"rule "list" (shop, bilin*) matches 2 queues: shop/new, shop/local"#,
@@ -245,7 +261,7 @@ report.matches,
             ]
         );
         assert_eq!(
-report.warnings,
+            report.warnings,
             [
                 r#"rule "list" (shop, bilin*) lists "bilin*", which matches no service"#,
                 r#"rule "none" (* except *) matches no service"#,

@@ -24,4 +24,4 @@ secret = { file = "/etc/weir/tokens/{{ $key }}" }
 apiVersion: v1
 kind: ConfigMap
 {{ include "weir.metadata" (dict "root" .) }}
-data: {{- dict "weir.toml" (include "weir.config" .) | toYaml | nindent 2 }}
+data: {{- merge (dict "weir.toml" (include "weir.config" .)) .Values.configFiles | toYaml | nindent 2 }}

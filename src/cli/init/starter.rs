@@ -25,12 +25,13 @@ const MARKS: [&str; 8] = [
 const SEPARATORS: [char; 3] = ['-', '.', '_'];
 
 const POLICIES: &str = r#"
-# Alert when the members of any consumer group stop committing while records wait. Add "stopped"
-# to the list to hear of groups without members too.
+# Alert when records wait for a group whose members do not commit ("stalled"), or that has no
+# members ("stopped"). After a day without members, a group counts as abandoned.
 [[rule]]
 name = "stalled"
 group = "*"
-when = 'lagStatus in ["stalled"]'
+when = '''lagStatus == "stalled" ||
+  (lagStatus == "stopped" && age > duration("5m") && age < duration("24h"))'''
 action = "alert"
 # To get the alert in chat, uncomment the next five lines.
 # notify = ["chat"]
@@ -160,11 +161,21 @@ mod tests {
     #[test]
     fn the_file_adopts_the_dead_letter_topics_and_no_others() {
         let wanted = ["DLQ", "a-dlt", "b-dlt", "c.DLT", "dlq-sink", "shop.dead-letters"];
-        let others =
-            ["_x-dlt", "a", "a-retry-0", "handlt", "old.control.x", "old.dead-letters", "old.journal"];
+        let others = [
+            "_x-dlt",
+            "a",
+            "a-retry-0",
+            "handlt",
+            "old.control.x",
+            "old.dead-letters",
+            "old.journal",
+        ];
         let text = starter(&Cluster::default(), "weir", &[&wanted[..], &others].concat());
         let letters = Config::parse(&text, &[]).unwrap().settings.letters;
-        assert_eq!(letters.source[0].topic.to_string(), "*-dlt, *.DLT, DLQ, dlq-*, shop.dead-letters");
+        assert_eq!(
+            letters.source[0].topic.to_string(),
+            "*-dlt, *.DLT, DLQ, dlq-*, shop.dead-letters"
+        );
         assert!(wanted.iter().all(|topic| letters.source_of(topic).is_some()));
         assert!(others.iter().all(|topic| letters.source_of(topic).is_none()));
         assert!(letters.policy.is_empty());
