@@ -73,6 +73,11 @@ fn critical_concerns(overview: &Overview) -> Vec<Concern> {
         let text = format!("{alarms} escalated and undelivered");
         all.push(Concern::new(severity, ConcernSubject::EscalatedAlarms, text));
     }
+    all.extend(
+        overview.unconfirmed_rules.iter().take(MAX_NAMED).map(|one| {
+            Concern::new(severity, ConcernSubject::Rules, format!("The {}", one.reason))
+        }),
+    );
     all.extend(dependency_concern(overview, severity, DependencyStatus::Down));
     let count = overview.counts.critical;
     all.extend(services(

@@ -252,6 +252,9 @@ impl<'a> Explainer<'a> {
             RuleState::Trying => {
                 format!("has been firing{queues}{since}, and lets one consumer try for now")
             }
+            RuleState::Unconfirmed => {
+                "waits for confirmation: it is new or edited, and would pause many services".into()
+            }
             RuleState::Disabled => "is disabled".to_owned(),
             RuleState::Frozen => "is frozen".to_owned(),
             RuleState::NoData => "has no data".to_owned(),

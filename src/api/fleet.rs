@@ -54,6 +54,8 @@ pub struct FleetView {
     /// The rules that select no known service, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
     #[serde(default)]
+    pub unconfirmed_rules: Vec<UnconfirmedRule>,
+    #[serde(default)]
     pub schedules: Vec<ScheduleView>,
     /// The worst 100 consumer groups that are in trouble and belong to no service.
     #[serde(default)]
@@ -272,6 +274,8 @@ string_enum! {
         Quiet = "quiet",
         /// The condition is true, but has not been for long enough.
         Pending = "pending",
+        /// A config change would have the rule pause many services, so it waits for `confirm-rule`.
+        Unconfirmed = "unconfirmed",
         Firing = "firing",
         /// The rule pauses a queue, but lets one consumer run for a while.
         Trying = "trying",
@@ -328,13 +332,14 @@ impl RuleState {
     /// disabled or without data only if it is so wherever else it applies.
     pub fn urgency(self) -> u8 {
         match self {
-            Self::Firing => 0,
-            Self::Trying => 1,
-            Self::Pending => 2,
-            Self::Quiet => 3,
-            Self::Frozen => 4,
-            Self::NoData => 5,
-            Self::Disabled => 6,
+            Self::Unconfirmed => 0,
+            Self::Firing => 1,
+            Self::Trying => 2,
+            Self::Pending => 3,
+            Self::Quiet => 4,
+            Self::Frozen => 5,
+            Self::NoData => 6,
+            Self::Disabled => 7,
         }
     }
 }
@@ -365,6 +370,14 @@ pub struct ScheduleView {
     pub current: Option<Window>,
     /// The next window to open.
     pub next: Option<Window>,
+}
+
+/// A rule that waits for `confirm-rule`, because a config change would have it pause many services.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UnconfirmedRule {
+    pub rule: RuleName,
+    /// The text of its alert.
+    pub reason: String,
 }
 
 impl QueueView {

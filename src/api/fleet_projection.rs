@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::fleet::{
     AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, GroupRank,
-    InstanceView, OverrideView, QueueView, ScheduleView, ServiceView,
+    InstanceView, OverrideView, QueueView, ScheduleView, ServiceView, UnconfirmedRule,
 };
 use super::fleet_schedule::Refresh;
 use super::limits::limit_views;
@@ -106,6 +106,9 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         worst_groups: worst.take(MAX_WORST_GROUPS).map(concern).collect(),
         watched_groups: ranked.len(),
         limits: limit_views(fleet.limit_alerts().iter()),
+        unconfirmed_rules: (fleet.guards().waiting())
+            .map(|(rule, reason)| UnconfirmedRule { rule: rule.clone(), reason: reason.into() })
+            .collect(),
         schedules: schedule_views(fleet, now),
         at: now,
         progress: watermarks.slowest().time(),

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::fleet::{FleetView, GroupConcern, OverrideView, Severity};
+use super::fleet::{FleetView, GroupConcern, OverrideView, Severity, UnconfirmedRule};
 use super::limits::LimitView;
 use super::summary::{Pause, ServiceRow, ServiceSummary};
 use super::wording::fleet_warning;
@@ -61,6 +61,8 @@ pub struct Overview {
     // These are the rules that select no known service, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
     pub idle_rules_total: usize,
+    #[serde(default)]
+    pub unconfirmed_rules: Vec<UnconfirmedRule>,
     /// The limits that tenants are at, the oldest first.
     #[serde(default)]
     pub limits: Vec<LimitView>,
@@ -237,6 +239,7 @@ impl FleetSummary {
             frozen: fleet.overrides.iter().any(|active| active.request.command == Command::Freeze),
             idle_rules_total: fleet.idle_rules.len(),
             idle_rules: fleet.idle_rules.into_iter().take(MAX_LISTED).collect(),
+            unconfirmed_rules: fleet.unconfirmed_rules,
             limits: fleet.limits,
             letters,
             alarms,

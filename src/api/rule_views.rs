@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::fleet::{OverrideView, RuleQueueView, RuleState, RuleView};
 use super::fleet_projection::override_view;
-use crate::domain::fleet::{Fleet, Overrides, RuleMatch, Service, Signals};
+use crate::domain::fleet::{Fleet, GuardMark, Overrides, RuleMatch, Service, Signals};
 use crate::domain::rules::{Claim, Evaluation};
 use crate::events::{Command, RuleName};
 
@@ -41,7 +41,12 @@ impl<'a> RuleProjection<'a> {
         let claim = |one: &RuleMatch| self.service.rules().claim(rule, one.queue.as_ref());
         // A streak runs while the condition is true but has not yet been so for long enough to
         // fire.
+        let is_unconfirmed =
+            held_by.is_none() && self.service.guard_mark(&rule.name) == Some(GuardMark::Held);
         let state = |one: &RuleMatch, is_true: Option<bool>| {
+            if is_unconfirmed {
+                return RuleState::Unconfirmed;
+            }
             held_or_firing(held_by.as_ref(), claim(one)).unwrap_or(match is_true {
                 None => RuleState::NoData,
                 Some(_) if one.streak.is_running() => RuleState::Pending,

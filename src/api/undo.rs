@@ -2,7 +2,7 @@
 //! `weir explain` prints them.
 
 use super::explain::{Explainer, is_firing};
-use super::fleet::{OverrideView, QueueView, ScheduleState};
+use super::fleet::{OverrideView, QueueView, RuleState, ScheduleState};
 use super::wording::override_label;
 use crate::domain::scaling::ScalingHold;
 use crate::events::{Command, DecisionSource, Override, Span, limits};
@@ -76,6 +76,11 @@ pub fn suggestions(explainer: Explainer) -> Vec<(String, Override)> {
         let scope = service.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
         let request = Override { service, ..request };
         all.push((format!("switch rule {} off{scope} for {TTL}", rule.name), request));
+    }
+    for rule in explainer.service.rules.iter().filter(|it| it.state == RuleState::Unconfirmed) {
+        let request = Override::new(Command::ConfirmRule);
+        let request = Override { rule: Some(rule.name.clone()), ..request };
+        all.push((format!("let rule {} pause every service that it would", rule.name), request));
     }
     let schedules = explainer.service.schedules.iter();
     for schedule in schedules.filter(|it| it.state == ScheduleState::Open && !it.dry_run) {

@@ -36,6 +36,8 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let fleet: FleetView = args.api.get(&["status"], &[]).await?;
     let mut parts = vec![fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond())];
+    let unconfirmed = fleet.unconfirmed_rules.iter();
+    parts.extend(unconfirmed.map(|one| Some(format!("The {}", sanitize(&one.reason)))));
     parts.extend(match &args.service {
         Some(name) => detail(&args.api.service(name).await?, &fleet),
         None => {

@@ -39,6 +39,8 @@ pub enum DecisionKind {
     DisableRule,
     /// A rule was switched on again.
     EnableRule,
+    /// A new or edited rule was allowed to pause a large share of the services.
+    ConfirmRule,
     /// Rules and autoscalers were stopped from changing anything.
     Freeze,
     /// Rules and autoscalers may act again.
@@ -192,7 +194,7 @@ pub struct Decision {
     /// The consumer group, for an alert of a rule that watches groups. There is then no service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<GroupName>,
-    /// The rule that an override switched.
+    /// The rule that an override switched or confirmed, or that waits for confirmation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleName>,
     /// What was decided: an override's command, or `alert`, `resolve`, `try`, `hold`, `applied`,

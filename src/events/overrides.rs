@@ -29,6 +29,8 @@ string_enum! {
         DisableRule = "disable-rule",
         /// Switches one rule on again.
         EnableRule = "enable-rule",
+        /// Lets a new or edited rule pause a large share of the services.
+        ConfirmRule = "confirm-rule",
         /// Stops rules and the autoscaler from changing anything.
         Freeze = "freeze",
         /// Lets rules and the autoscaler act again.
@@ -56,6 +58,7 @@ impl Command {
             Self::Forget => (&["service"], &["queue"]),
             Self::DisableRule => (&["rule"], &["service", "ttl"]),
             Self::EnableRule => (&["rule"], &["service"]),
+            Self::ConfirmRule => (&["rule"], &[]),
             Self::Freeze => (&[], &["service", "ttl"]),
             Self::Unfreeze => (&[], &["service"]),
             Self::Replay | Self::Discard => (
@@ -89,7 +92,7 @@ pub struct Override {
         skip_serializing_if = "Option::is_none"
     )]
     pub queue: Option<QueueName>,
-    /// The rule to switch off or on.
+    /// The rule or the schedule to switch off or on, or the rule to confirm.
     #[serde(
         default,
         deserialize_with = "lenient::selector",

@@ -144,6 +144,7 @@ fn each_kind_of_impurity_is_found() {
         "use std::{fmt, fs};",
         "fn f() { let now = std::time::Instant::now(); }",
         "fn f() { let now = jiff::Timestamp::now(); }",
+        "fn f() { let zone = jiff::tz::TimeZone::system(); }",
         "fn f() { std::thread::sleep(pause); }",
         "fn f() { tracing::info!(\"paused\"); }",
         "use tokio::{select};",

@@ -4,8 +4,8 @@
 
 use super::actors::{
     Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator,
-    GroupAlertChecker, Instances, LetterSender, LyingInstance, MetricSender, NoisyAlarms,
-    NoisyBackfill, NoisyFleet, NoisyLetters, Operator, StuckPartition,
+    GroupAlertChecker, Instances, LetterSender, LyingInstance, Maintenance, MetricSender,
+    NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, Operator, StuckPartition,
 };
 use super::kafka::Kafka;
 use super::{Mode, SHARDS};
@@ -25,6 +25,8 @@ pub enum Scenario {
     /// Checks that a replay or a discard of dead letters takes only what its dry run counted. It
     /// has a test of its own, so it is not in `ALL`.
     Selections,
+    /// Checks a schedule, and the confirmation of a new rule. It has a test of its own too.
+    Maintenance,
 }
 
 impl Scenario {
@@ -37,7 +39,7 @@ impl Scenario {
         let [fleet, windows] = [0, 1].map(|partition| ShardId::control(partition, SHARDS));
         let [letters, alarms] = [0, 1].map(|partition| ShardId::delivery(partition, SHARDS));
         let shards = match self {
-            Self::Control | Self::Scaling | Self::Claims => vec![fleet],
+            Self::Control | Self::Scaling | Self::Claims | Self::Maintenance => vec![fleet],
             Self::Letters | Self::Selections => vec![fleet, letters],
             Self::Alarms => vec![alarms],
             Self::Metrics => vec![windows],
@@ -56,7 +58,7 @@ impl Scenario {
             }
             Self::Alarms => &[Alarms, Topic::UrgentAlarms],
             Self::Metrics => &[Metrics],
-            Self::Claims => &[Overrides, Heartbeats],
+            Self::Claims | Self::Maintenance => &[Overrides, Heartbeats],
         }
     }
 
@@ -102,6 +104,7 @@ impl Scenario {
             Self::Selections => {
                 vec![Box::new(Instances::new(1, false)), Box::<BulkOperator>::default()]
             }
+            Self::Maintenance => vec![Box::<Maintenance>::default()],
             Self::Alarms => vec![Box::<AlarmPanels>::default()],
             Self::Metrics => vec![Box::<MetricSender>::default()],
             Self::Claims => vec![

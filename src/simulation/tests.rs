@@ -22,6 +22,7 @@ const FAULT_SEEDS: u64 = 150;
 const FLAW_SEEDS: u64 = 300;
 const TWIN_SEEDS: u64 = 80;
 const SELECTION_SEEDS: u64 = 50;
+const MAINTENANCE_SEEDS: u64 = 25;
 const NOISY_SEEDS: u64 = 60;
 const CLOCK_SEEDS: u64 = 60;
 /// A test ends once so many of its seeds have failed.
@@ -113,6 +114,13 @@ fn an_order_with_a_token_takes_only_what_its_dry_run_counted() {
         ["counted letter discarded", "counted letter replayed", "order narrower than its filter"];
     let suite = Suite::new(Mode::Faults, &[Scenario::Selections]);
     suite.run_all(SELECTION_SEEDS, "an_order_with_a_token", expected.map(String::from));
+}
+
+#[test]
+fn a_schedule_keeps_its_times_and_a_wide_rule_waits_for_confirmation() {
+    let expected = ["window opened", "window closed", "rule confirmed"];
+    let suite = Suite::new(Mode::Faults, &[Scenario::Maintenance]);
+    suite.run_all(MAINTENANCE_SEEDS, "a_schedule_keeps", expected.map(String::from));
 }
 
 #[test]

@@ -71,7 +71,7 @@ pub enum Command {
         #[command(flatten)]
         options: SendOptions,
     },
-    /// Switch a rule off, and release what it has paused or scaled
+    /// Switch a rule or a schedule off, and release what it has paused or scaled
     #[command(after_help = help("weir disable-rule db-down --for 1h --reason 'the probe is wrong'
   weir disable-rule db-down --service orders"))]
     DisableRule {
@@ -85,7 +85,7 @@ pub enum Command {
         #[command(flatten)]
         options: SendOptions,
     },
-    /// Switch a rule on again
+    /// Switch a rule or a schedule on again
     #[command(after_help = help("weir enable-rule db-down"))]
     EnableRule {
         /// The rule or policy
@@ -93,6 +93,14 @@ pub enum Command {
         /// Undo a disable-rule that was for this service only
         #[arg(long)]
         service: Option<ServiceName>,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Let a new or edited rule pause a large share of the services
+    #[command(after_help = help("weir confirm-rule db-down"))]
+    ConfirmRule {
+        /// The rule that waits for confirmation
+        rule: RuleName,
         #[command(flatten)]
         options: SendOptions,
     },
@@ -184,6 +192,9 @@ pub async fn run(command: Command) -> Result<()> {
             Override { rule: Some(rule), service, ..Override::new(events::Command::EnableRule) },
             options,
         ),
+        Command::ConfirmRule { rule, options } => {
+            (Override { rule: Some(rule), ..Override::new(events::Command::ConfirmRule) }, options)
+        }
         Command::Freeze { service, expiry: Expiry { ttl }, options } => {
             (Override { service, ttl, ..Override::new(events::Command::Freeze) }, options)
         }

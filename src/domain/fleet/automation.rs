@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use super::effect::Effect;
 use super::policy::{Advice, Policy};
-use super::service::{RuleStep, Service, SignalValues, is_same_kind};
+use super::service::{GuardMark, RuleStep, Service, SignalValues, is_same_kind};
 use super::services::Services;
 use super::signals::{Context, Signals};
-use crate::domain::rules::{Rule, Streak, Wish};
+use crate::domain::rules::{Rule, Streak, Transition, Wish};
 use crate::events::{Millis, RuleName, ServiceName, limits};
 
 /// A policy may pause, scale and alert for each queue.
@@ -96,8 +96,14 @@ fn due_steps(
                 (step.is_true, step.streak) =
                     (signals.holds(rule, claim.is_some()), matched.streak);
                 let (streak, now) = (&mut step.streak, context.now);
-                let transition =
+                let mut transition =
                     rule.next_transition(queue, claim, streak, step.is_true, continuous_since, now);
+                // A rule that waits for confirmation keeps its streak, so it fires once confirmed.
+                if transition == Some(Transition::Fire)
+                    && service.guard_mark(&rule.name) == Some(GuardMark::Held)
+                {
+                    (transition, step.streak) = (None, matched.streak);
+                }
                 step.transition =
                     transition.map(|due| (due, signals.evaluate(rule, claim.is_some()).signals));
             }

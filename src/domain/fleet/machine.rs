@@ -17,6 +17,7 @@ use super::fleet_overrides::{FleetOverrides, limit_report, unknown_target};
 use super::footprint::lag_bytes;
 use super::group_rules::GroupRules;
 use super::groups::Groups;
+use super::guard::Guards;
 use super::input::Input;
 use super::limit_alerts::LimitAlerts;
 use super::listed::apply_listed;
@@ -40,7 +41,7 @@ use crate::domain::lag::Lag;
 use crate::domain::machine::{Entry, Machine, Position, Unreadable, to_json};
 use crate::domain::settings::Settings;
 use crate::events::{
-    Decision, DecisionKind, DecisionSource, Invalid, Millis, Override, Rejected, Topic,
+    Command, Decision, DecisionKind, DecisionSource, Invalid, Millis, Override, Rejected, Topic,
 };
 
 /// Listing the targets takes a pass over every instance, so it is done at most this often.
@@ -58,6 +59,8 @@ pub struct Fleet {
     observations: Observations,
     /// Runs the rules and the policies.
     automation: Automation,
+    /// Makes a rule wait for confirmation if a config change would have it pause many services.
+    guards: Guards,
     group_rules: GroupRules,
     notifier: Notifier,
     /// Tells the shards that retry dead letters which services are paused or live, and which
@@ -115,6 +118,10 @@ impl Fleet {
         &self.group_rules
     }
 
+    pub fn guards(&self) -> &Guards {
+        &self.guards
+    }
+
     pub fn limit_alerts(&self) -> &LimitAlerts {
         &self.limit_alerts
     }
@@ -141,7 +148,7 @@ impl Fleet {
         );
         self.group_rules.reset_changed(&self.settings.rules, &settings.rules);
         self.services.configure(&settings);
-        self.settings = settings;
+        let old = std::mem::replace(&mut self.settings, settings);
         (self.changed.settings, self.changed.targets) = (true, true);
         effects.push(Effect::PublishDecision(Decision {
             command: DecisionKind::Configure,
@@ -151,6 +158,7 @@ impl Fleet {
             at: now,
             ..Decision::default()
         }));
+        self.guards.configure(&old.rules, &self.settings.rules, &mut self.services, now, effects);
         apply_listed(&self.settings.services, &mut self.services, now, effects);
     }
 
@@ -214,6 +222,10 @@ impl Fleet {
         let rules = self.automation.names(&self.settings.rules).chain(schedules);
         // The answer is the override's entry in the decision log.
         let answer = answer(request, || unknown_target(request, rules, &self.services), at, now);
+        if request.command == Command::ConfirmRule {
+            self.guards.confirm(answer, &mut self.services, effects);
+            return Ok(());
+        }
         if let Some(expires_at) = answer.expires_at {
             self.timers.set_if_earlier(Timer::OverrideExpiry, expires_at);
         }
@@ -246,7 +258,9 @@ impl Fleet {
         services.update_all(|service| service.advance(&mut pass, effects));
         let context = Context { settings, overrides: overrides.active(), observations, now };
         run_schedules(context, services, effects);
-        self.automation.run(context, services, watermarks.tick().continuous_since(), effects);
+        let continuous_since = watermarks.tick().continuous_since();
+        self.guards.review(context, services, continuous_since, effects);
+        self.automation.run(context, services, continuous_since, effects);
         self.group_rules.run(context, effects);
         run_autoscalers(context, services, effects);
         let (group_rules, limit_alerts) = (&self.group_rules, &self.limit_alerts);
@@ -283,6 +297,7 @@ impl Machine for Fleet {
         self.names = NameAdmission::restore(stored.waiting, now);
         self.limit_alerts = LimitAlerts::restore(stored.limit_alerts);
         self.notifier = Notifier::restore(stored.alerts);
+        self.guards = Guards::restore(stored.guards.unwrap_or_default());
         let policies = self.automation.names(&[]).collect();
         self.overrides = FleetOverrides::restore(stored.overrides.unwrap_or_default(), policies);
         self.observations.groups = Groups::restore(stored.groups, stored.group_claims.keys());
@@ -389,6 +404,7 @@ impl Machine for Fleet {
         let changed = std::mem::take(&mut self.changed);
         effects.extend(changed.settings.then(|| StateKey::Settings.store(Some(&self.settings))));
         let overrides_changed = self.overrides.flush(effects);
+        self.guards.flush(effects);
         self.observations.dependencies.flush(effects);
         let flushed = self.services.flush(now, effects);
 

@@ -12,6 +12,7 @@
 //! | `fleet_overrides` | applies overrides, and holds those for the whole fleet |
 //! | `observations` | holds what the lag poller, the probes and the other shards report |
 //! | `automation`, `autoscaling` | run rules, policies and autoscalers, which read `signals` |
+//! | `guard` | makes a changed rule wait before it pauses much of the fleet |
 //! | `schedules`, `mutes` | pause, scale and mute at set times |
 //! | `group_rules` | runs the rules that watch consumer groups |
 //! | `matcher` | finds the rules and autoscalers that select a service |
@@ -37,6 +38,7 @@ mod fleet_overrides;
 mod footprint;
 mod group_rules;
 mod groups;
+mod guard;
 mod health_events;
 mod input;
 mod limit_alerts;
@@ -74,6 +76,6 @@ pub use machine::Fleet;
 pub use overrides::{ActiveOverride, Overrides};
 pub use reasons::{counted, describe_consumer, who};
 pub use schedules::selects as schedule_selects;
-pub use service::{ControlState, Evidence, Instance, RuleMatch, Service};
+pub use service::{ControlState, Evidence, GuardMark, Instance, RuleMatch, Service};
 pub use services::{Row, Services};
 pub use signals::Signals;

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::group_rules::GroupClaims;
+use super::guard::Guard;
 use super::health_events::PublishedStatuses;
 use super::limit_alerts::LimitAlert;
 use super::message::Message;
@@ -15,7 +16,7 @@ use crate::domain::lag::StoredStatus;
 use crate::domain::limits::{Limit, Tenant};
 use crate::domain::machine::{Entry, Unreadable, decode};
 use crate::domain::settings::Settings;
-use crate::events::{GroupName, InstanceId, ServiceName};
+use crate::events::{GroupName, InstanceId, RuleName, ServiceName};
 
 /// The last value of each key. The fleet is built from it only when the whole log has been read,
 /// so the order of a service's and its instances' records does not matter.
@@ -26,6 +27,8 @@ pub struct Snapshot {
     pub overrides: Option<Overrides>,
     /// The last published statuses of the dependencies that Weir probes.
     pub dependencies: Option<PublishedStatuses>,
+    /// The rules that a config change has added or edited, while they may need confirmation.
+    pub guards: Option<BTreeMap<RuleName, Guard>>,
     pub services: BTreeMap<ServiceName, ServiceRecord<'static>>,
     pub instances: BTreeMap<(ServiceName, InstanceId), InstanceRecord>,
     /// Each consumer group's pauses and lag problems, such as a stalled or unassigned partition.
@@ -48,6 +51,7 @@ impl Snapshot {
             StateKey::Settings => self.settings = value.map(decode).transpose()?,
             StateKey::Overrides => self.overrides = value.map(decode).transpose()?,
             StateKey::Dependencies => self.dependencies = value.map(decode).transpose()?,
+            StateKey::Guards => self.guards = value.map(decode).transpose()?,
             StateKey::Service(name) => set(&mut self.services, name, value)?,
             StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,
             StateKey::Group(name) => set(&mut self.groups, name, value)?,

@@ -18,6 +18,8 @@ pub enum StateKey {
     Overrides,
     /// The last published statuses of the dependencies that Weir probes.
     Dependencies,
+    /// The rules that a config change has added or edited, while they may need confirmation.
+    Guards,
     Service(ServiceName),
     Instance(ServiceName, InstanceId),
     /// The lag problems of a consumer group, which must survive a takeover by another node.

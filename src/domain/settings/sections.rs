@@ -31,6 +31,9 @@ pub struct FleetSettings {
     pub long_pause: Span,
     /// How often health windows are published. From 1s to 24h.
     pub windows_every: Span,
+    /// A rule that a config change adds or edits waits for `confirm-rule` if it would pause more
+    /// than this share of the services, and more than five. From 0 to 1, where 1 never waits.
+    pub confirm_share: f64,
 }
 
 impl Default for FleetSettings {
@@ -42,12 +45,18 @@ impl Default for FleetSettings {
             settle: Span::from_secs(5),
             long_pause: Span::from_secs(3_600),
             windows_every: Span::from_secs(60),
+            confirm_share: 0.25,
         }
     }
 }
 
 impl FleetSettings {
     pub fn validate(&self) -> Result<(), Invalid> {
+        if !(0.0..=1.0).contains(&self.confirm_share) {
+            return Err(Invalid::new(
+                "fleet.confirm_share: choose from 0 to 1, as in 0.25 for 25%",
+            ));
+        }
         let [none, second, hour, day, month] =
             [0, 1, 3_600, 86_400, 2_592_000].map(Span::from_secs);
         let ranges = [

@@ -201,7 +201,7 @@ pub async fn rules(
             && search.matches(&[&rule.name, service, rule.when.as_deref().unwrap_or_default()])
     });
     all.sort_by_cached_key(|RuleRow { rule, .. }| {
-        let order = [Firing, Trying, Pending, Disabled, Frozen, NoData, Quiet];
+        let order = [Unconfirmed, Firing, Trying, Pending, Disabled, Frozen, NoData, Quiet];
         (order.iter().position(|state| *state == rule.state), rule.name.clone())
     });
     Ok(Json(RulePage { total: all.len(), rules: offset_page.select(all) }))

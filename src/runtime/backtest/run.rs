@@ -133,7 +133,10 @@ impl Backtest {
         self.report.untried_sections = untried_sections(recorded, new);
         let start = |settings: &Settings| -> Result<Replay> {
             let mut fleet = Replay::restore(state.clone(), &self.options.policies, now)?;
-            fleet.step(vec![configure_entry(settings.clone(), now)], now)?;
+            // The rules are new to this fleet, and nobody is there to confirm them.
+            let mut settings = settings.clone();
+            settings.fleet.confirm_share = 1.0;
+            fleet.step(vec![configure_entry(settings, now)], now)?;
             Ok(fleet)
         };
         Ok(Fleets { recorded: start(recorded)?, new: start(new)? })

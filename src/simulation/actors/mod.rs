@@ -10,6 +10,7 @@ mod dead_letters;
 mod group_alerts;
 mod instances;
 mod lying_instance;
+mod maintenance;
 mod metrics;
 mod noisy;
 mod operator;
@@ -23,6 +24,7 @@ pub use dead_letters::LetterSender;
 pub use group_alerts::GroupAlertChecker;
 pub use instances::Instances;
 pub use lying_instance::LyingInstance;
+pub use maintenance::Maintenance;
 pub use metrics::MetricSender;
 pub use noisy::{
     NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, StuckPartition, is_about_noisy_tenant,

@@ -33,6 +33,8 @@ export type Queue = Service["queues"][number];
 export type Rule = Service["rules"][number];
 /** The values that a rule's condition read. */
 export type Signals = Rule["signals"];
+export type Schedule = NonNullable<Service["schedules"]>[number];
+export type FleetStatus = Body<"getStatus">;
 export type FleetRule = Body<"listRules">["rules"][number];
 export type SearchResults = Body<"search">;
 

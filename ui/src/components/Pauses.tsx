@@ -19,10 +19,10 @@ export function Expiry({ at }: { at?: number | null }) {
   );
 }
 
-/** Shows a pause, or a scale to 0, that comes from a rule or the autoscaler. */
+/** Shows a pause, or a scale to 0, that comes from a rule, a schedule or the autoscaler. */
 export function AutomaticPause({ of }: { of: Pause }) {
   const { service, source, reason, scaledToZero } = of;
-  // `rule` is undefined unless the source is a rule. Only a resume with `force` suspends its pause.
+  // `rule` names the rule or the schedule, if any. Only a resume with `force` suspends its pause.
   const [rule, queue] = [ruleOf(source), of.queue ?? undefined];
   return (
     <li>
@@ -39,7 +39,7 @@ export function AutomaticPause({ of }: { of: Pause }) {
         )}
         {rule && (
           <OverrideButton override={{ command: "disable-rule", rule, service }}>
-            Switch the rule off
+            Switch the {source.startsWith("schedule:") ? "schedule" : "rule"} off
           </OverrideButton>
         )}
       </div>

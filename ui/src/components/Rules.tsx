@@ -47,6 +47,11 @@ export function ruleColumns<T extends Rule>(
       (rule) => (
         <>
           <Status of={rule.state} /> {rule.dryRun && <Status of="dry run" />}
+          {rule.state === "unconfirmed" && (
+            <div>
+              <OverrideButton isPrimary override={{ command: "confirm-rule", rule: rule.name }} />
+            </div>
+          )}
           {rule.since != null && (
             <div className="dim">
               fired <RelativeTime at={rule.since} />

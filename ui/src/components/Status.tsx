@@ -3,11 +3,11 @@
 import { Badge } from "@mantine/core";
 
 const STATUSES_BY_COLOR = {
-  red: "critical down stalled stopped overdue escalated abandoned rejected stale silent failed",
+  red: "critical unconfirmed down stalled stopped overdue escalated abandoned rejected stale silent failed",
   orange:
     "warning degraded overloaded growing rewound parked firing trying failing alert discard discarded unready no-data",
   violet: "paused pause frozen freeze disabled disable-rule",
-  blue: "notice starting pending waiting processing received scale try replay",
+  blue: "notice open starting pending waiting processing received scale try replay",
   green: "ok up live applied running delivered dispatched succeeded republished resume resolve",
 };
 

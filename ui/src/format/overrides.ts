@@ -10,6 +10,7 @@ export const VERBS: Record<Command, string> = {
   forget: "Forget",
   "disable-rule": "Switch off",
   "enable-rule": "Switch on",
+  "confirm-rule": "Confirm",
   freeze: "Freeze",
   unfreeze: "Unfreeze",
   replay: "Replay",
@@ -42,7 +43,7 @@ export function explanation(override: Override): string {
     case "pause":
       return `Stops ${it} once its handlers finish. Records wait in Kafka.`;
     case "resume":
-      if (override.force) return `Runs ${it}, even while a rule wants it paused.`;
+      if (override.force) return `Runs ${it}, even while a rule or a schedule wants it paused.`;
       return override.pauseId
         ? "Ends this one pause. Any other stays active."
         : `Ends the manual pauses of ${it}. A rule that pauses it still does.`;
@@ -59,6 +60,8 @@ export function explanation(override: Override): string {
       return `The rule stops acting on ${service ? "this service" : "every service that it selects"}, and what it has paused or scaled there is released.`;
     case "enable-rule":
       return "The rule acts again, as soon as its condition calls for it.";
+    case "confirm-rule":
+      return "The rule pauses every service for which its condition is true, which is a large share of the fleet.";
     case "freeze":
       return "Rules and autoscalers keep their current state: what they paused stays paused. Overrides still act.";
     case "unfreeze":
@@ -95,5 +98,6 @@ export function endedBy(override: Override, service: Pick<Service, "overrides">)
   });
 }
 
-/** Returns the name in a decision's source `rule:NAME`, or undefined for any other source. */
-export const ruleOf = (source: string): string | undefined => /^rule:(.*)$/s.exec(source)?.[1];
+/** Returns the name in a decision's source `rule:NAME` or `schedule:NAME`, or else undefined. */
+export const ruleOf = (source: string): string | undefined =>
+  /^(?:rule|schedule):(.*)$/s.exec(source)?.[1];

@@ -23,6 +23,7 @@ const SOURCES = {
   "": "By anyone",
   override: "By operators",
   rule: "By rules",
+  schedule: "By schedules",
   autoscale: "By the autoscaler",
 };
 // A change alters what a service or the automation does. Other decisions only report, for example

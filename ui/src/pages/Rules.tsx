@@ -3,18 +3,19 @@
 // `Target` links to the service, queue or rule that its argument applies to.
 
 import { useApi } from "../api/queries";
-import type { FleetRule } from "../api/types";
+import type { FleetRule, FleetStatus } from "../api/types";
 import { DataTable, OffsetPager, useOffsetPage } from "../components/DataTable";
 import { GettingStarted } from "../components/Empty";
 import { ChoiceFilter, choicesOf, TextFilter } from "../components/Filters";
 import { Loaded } from "../components/Loaded";
 import { Page, Panel } from "../components/Page";
 import { ruleColumns } from "../components/Rules";
+import { Schedules } from "../components/Schedules";
 import { Name, Target } from "../components/Text";
 import { href, useRoute } from "../route";
 
 // A rule is `trying` while it pauses a queue, but lets one consumer run as a trial.
-const STATES = choicesOf("Any state", "firing trying pending disabled frozen no-data quiet");
+const STATES = choicesOf("Any state", "unconfirmed firing trying pending disabled frozen no-data quiet");
 const EXAMPLE = `[[rule]]
 name = "db-down"
 service = "*"
@@ -60,6 +61,7 @@ export function RulesPage() {
     rule,
     ...useOffsetPage(),
   });
+  const status = useApi<FleetStatus>("status").data;
   const tools = (
     <>
       {rule && <a href={href("rules")}>All rules</a>}
@@ -89,6 +91,7 @@ export function RulesPage() {
           )}
         </Loaded>
       </Panel>
+      <Schedules of={status?.schedules} />
     </Page>
   );
 }

@@ -13,6 +13,7 @@ import { Loaded } from "../components/Loaded";
 import { Page, Panel, Stats } from "../components/Page";
 import { OverrideItem, overrideKey } from "../components/Pauses";
 import { ruleColumns } from "../components/Rules";
+import { Schedules } from "../components/Schedules";
 import { Status } from "../components/Status";
 import { Name } from "../components/Text";
 import { phrases } from "../format/concerns";
@@ -127,6 +128,7 @@ function Details({ service }: { service: Service }) {
               />
             </Panel>
           )}
+          <Schedules of={service.schedules} service={name} />
           {queue?.group && <QueuePartitions key={queue.group} group={queue.group} />}
         </div>
         <div className="stack">

@@ -11,6 +11,7 @@ use super::confirmations::Confirmations;
 use super::dependencies::ReportedDependencies;
 use super::desired::DesiredState;
 use super::evidence::Evidence;
+use super::guard_mark::GuardMark;
 use super::instance::InstanceRecord;
 use super::labels::ServiceLabels;
 use super::membership::Membership;
@@ -28,7 +29,7 @@ use crate::domain::lag::PauseRequest;
 use crate::domain::settings::KnownService;
 use crate::events::{
     DecisionSource, DependencyName, Heartbeat, InstanceId, Invalid, Labels, Millis, QueueName,
-    Registration, ServiceName, ServiceStatus, Span,
+    Registration, RuleName, ServiceName, ServiceStatus, Span,
 };
 
 /// Checking a command takes a look at every instance. For a service with more instances than this,
@@ -44,6 +45,8 @@ pub struct Service {
     pub(super) overrides: Overrides,
     pub(super) rules: RuleStates,
     pub(super) schedules: ScheduleClaims,
+    /// For each rule that a config change has just added or edited, whether it may pause the service.
+    guard_marks: BTreeMap<RuleName, GuardMark>,
     pub(super) autoscalers: Autoscalers,
     pub(super) desired: DesiredState,
     /// The commands that are not yet known to be in effect.
@@ -68,6 +71,7 @@ impl Service {
             overrides: Overrides::default(),
             rules: RuleStates::default(),
             schedules: ScheduleClaims::default(),
+            guard_marks: BTreeMap::new(),
             autoscalers: Autoscalers::default(),
             desired: DesiredState::default(),
             confirmations: Confirmations::default(),
@@ -99,6 +103,7 @@ impl Service {
             overrides: record.overrides.into_owned(),
             rules: RuleStates::restore(record.claims.into_owned()),
             schedules: record.schedules.into_owned(),
+            guard_marks: record.guard_marks.into_owned(),
             autoscalers: Autoscalers::restore(record.scaling.into_owned()),
             confirmations: Confirmations::restore(record.pending_commands.into_owned()),
             commits: Commits::default(),
@@ -126,6 +131,7 @@ impl Service {
             overrides: Cow::Borrowed(&self.overrides),
             claims: Cow::Borrowed(self.rules.stored()),
             schedules: Cow::Borrowed(&self.schedules),
+            guard_marks: Cow::Borrowed(&self.guard_marks),
             scaling: Cow::Borrowed(self.autoscalers.states()),
             queue_statuses: Cow::Borrowed(self.queue_statuses.published()),
             control: self.desired.control().map(Cow::Borrowed),
@@ -166,6 +172,18 @@ impl Service {
 
     pub fn schedules(&self) -> &ScheduleClaims {
         &self.schedules
+    }
+
+    pub fn guard_mark(&self, rule: &RuleName) -> Option<GuardMark> {
+        self.guard_marks.get(rule).copied()
+    }
+
+    pub fn set_guard_mark(&mut self, rule: &RuleName, mark: Option<GuardMark>) {
+        if self.guard_mark(rule) != mark {
+            self.guard_marks.remove(rule);
+            self.guard_marks.extend(mark.map(|mark| (rule.clone(), mark)));
+            self.record_changed = true;
+        }
     }
 
     pub fn desired(&self) -> &DesiredState {

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::claims::Claims;
 use super::confirmations::PendingCommand;
+use super::guard_mark::GuardMark;
 use super::labels::ServiceLabels;
 use super::metadata::Queue;
 use super::schedule_claims::ScheduleClaims;
 use crate::domain::fleet::health_events::PublishedStatuses;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::scaling::ScalingState;
-use crate::events::{Control, DependencyName, GroupStatus, QueueName, ServiceStatus};
+use crate::events::{Control, DependencyName, GroupStatus, QueueName, RuleName, ServiceStatus};
 
 /// A service's value on the compacted topic from which a node restores it. For writing, it borrows
 /// from the service's parts.
@@ -35,6 +36,9 @@ pub struct ServiceRecord<'a> {
     /// What each schedule with an open window demands.
     #[serde(skip_serializing_if = "ScheduleClaims::is_empty")]
     pub schedules: Cow<'a, ScheduleClaims>,
+    /// For each rule that a config change has just added or edited, whether it may pause the service.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub guard_marks: Cow<'a, BTreeMap<RuleName, GuardMark>>,
     #[serde(rename = "scaled")]
     pub scaling: Cow<'a, BTreeMap<QueueName, ScalingState>>,
     /// The last published status of each queue, so that a node that takes over does not publish it

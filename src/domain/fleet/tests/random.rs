@@ -83,7 +83,9 @@ fn configs() -> Vec<String> {
     let whole = ERRORS.replace("queue = \"a\"", "try_after = '2s'\ntry_for = '2s'");
     let scale = ERRORS.replace("\"pause\"", "'scale'\nconsumers = 3");
     let fleet = "[fleet]\nexpire_after = '20s'\nlong_pause = '5s'\napply_within = '2s'";
-    [whole, scale, format!("{ERRORS}{LISTED}"), String::new()]
+    let schedule = "\n[[schedule]]\nname = 'often'\ncron = '* * * * *'\nfor = '10s'\nservice = '*'";
+    let scheduled = format!("{ERRORS}{schedule}\naction = 'scale'\nconsumers = 2");
+    [whole, scale, scheduled, format!("{ERRORS}{LISTED}"), String::new()]
         .map(|rest| format!("{fleet}{rest}"))
         .into()
 }
