@@ -12,6 +12,7 @@ use weir::client::{Client, Failure, Queue};
 
 use weir_testkit::command::assert_output;
 use weir_testkit::files::{path_of, temp_file};
+use weir_testkit::groups::{commit, non_member};
 use weir_testkit::json::includes;
 use weir_testkit::kafka::block_on;
 use weir_testkit::secured::Secured;
@@ -75,6 +76,33 @@ fn the_documented_rights_suffice_and_a_wrong_credential_or_a_missing_right_is_na
         threads.spawn(|| the_log_names_what_is_wrong(&kafka, &acls));
         all_parties_work_under(&kafka, &acls);
     });
+}
+
+#[test]
+fn by_default_weir_watches_the_groups_that_it_may_describe_and_leaves_the_others_alone() {
+    let kafka = Secured::start();
+    let own = documented_acls().into_iter().filter(|acl| acl[0] == "weir" && acl[2] == "weir.*");
+    // Describe on the cluster, which librdkafka calls BROKER, makes Kafka list every group.
+    let describe = [("BROKER", "kafka-cluster"), ("GROUP", "seen"), ("TOPIC", "work")]
+        .map(|(resource, name)| ["weir", resource, name, "DESCRIBE"].map(String::from));
+    kafka.allow(&Vec::from_iter(own.chain(describe)));
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &kafka.admin);
+    let admin: AdminClient<DefaultClientContext> = config.create().unwrap();
+    let topic = NewTopic::new("work", 1, TopicReplication::Fixed(1));
+    block_on(admin.create_topics(&[topic], &AdminOptions::new())).unwrap();
+    for group in ["seen", "hidden", "console-consumer-1"] {
+        commit(&non_member(&config, group), "work", &[0]);
+    }
+
+    let weir = setup(&kafka, "weir", "weir", "weir-pw").env("WEIR_DEFAULT_GROUPS", "*").start();
+    weir.expect("/api/v1/groups/seen", json!({"status": "ok"}));
+    weir.wait_for_watermark(std::time::Duration::from_secs(7));
+    assert_eq!(weir.get("/api/v1/groups").json().as_array().unwrap().len(), 1);
+    let log = weir.log();
+    assert!(log.matches("hidden").count() == 1 && !log.contains("uthorization"), "{log}");
+    let sign_in = ["-X sasl.mechanism=SCRAM-SHA-512", "-X sasl.password=\"$KAFKA_PASSWORD\""];
+    assert!(!assert_output(&weir.cli(&["status"]), 0, &sign_in).contains("weir-pw"));
 }
 
 fn the_log_names_what_is_wrong(kafka: &Secured, acls: &[[String; 4]]) {

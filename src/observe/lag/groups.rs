@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::group_types::{Absence, ShareAndStreamsGroups};
 use super::patterns::matcher;
@@ -20,6 +20,9 @@ use crate::kafka::admin::{
 
 /// The most known groups whose members are read again in one sweep. Each costs two requests.
 const MAX_DESCRIBED_PER_SWEEP: usize = 100;
+/// The number of sweeps for which a listed group that Weir may not describe is left alone. There
+/// may be thousands, and the broker logs each refusal.
+const SKIPPED_SWEEPS: u64 = 600;
 
 pub struct WatchedGroup {
     /// `None` until the group is described, and after a description has failed.
@@ -127,6 +130,9 @@ pub struct WatchedGroups {
     share_and_streams: ShareAndStreamsGroups,
     /// Whether the broker has refused the last listing of groups for lack of a right.
     is_listing_forbidden: bool,
+    /// The listed groups that Weir may not describe, each with the sweep in which it was refused.
+    skipped: BTreeMap<GroupName, u64>,
+    has_logged_skipping: bool,
     /// The report that the last call of `choose` left groups out because of `lag.max_groups`.
     pub over_limit: Option<LimitReport>,
 }
@@ -176,6 +182,9 @@ impl WatchedGroups {
             found.extend(name.parse::<GroupName>().ok().map(|name| (name, has_members)));
         }
 
+        self.skipped.retain(|_, at| sweep < *at + SKIPPED_SWEEPS && settings.patterns().is_empty());
+        found.retain(|name, _| !self.skipped.contains_key(name));
+
         // This adds the groups of services' queues. Other groups without members come last.
         let ordered = by_priority(targets, &found, |name| self.groups.contains_key(name));
         let report = groups_report(targets, &ordered);
@@ -194,7 +203,7 @@ impl WatchedGroups {
 
     /// Reads the members of all new groups, and of the groups whose members were read longest ago.
     /// Members with the client id `ignored` are Weir's own.
-    pub fn describe(&mut self, admin: &Admin, ignored: &str, sweep: u64) {
+    pub fn describe(&mut self, admin: &Admin, targets: &LagTargets, ignored: &str, sweep: u64) {
         let mut due: Vec<_> = (self.groups.iter_mut())
             .filter(|(_, entry)| !entry.is_hanging)
             .filter(|(_, entry)| {
@@ -207,7 +216,10 @@ impl WatchedGroups {
         let asked: Vec<_> =
             due.iter().map(|(name, entry)| (name.as_str(), entry.coordinator())).collect();
         let answers = admin.memberships(&asked, ignored);
-        for ((_, entry), answer) in due.into_iter().zip(answers) {
+        let mut forbidden = Vec::new();
+        for ((name, entry), answer) in due.into_iter().zip(answers) {
+            forbidden
+                .extend(answer.as_ref().is_err_and(|it| is_forbidden(it)).then(|| name.clone()));
             entry.note_timeout(&answer);
             entry.described_in = answer.is_ok().then_some(sweep);
             entry.membership = answer.ok();
@@ -219,6 +231,19 @@ impl WatchedGroups {
                 }
                 entry.note_existence(group.exists);
             }
+        }
+        // A group that a service or `lag.groups` asks for stays, and its status names the cause.
+        forbidden.retain(|it| {
+            targets.settings.patterns().is_empty() && !targets.queues.contains_key(it)
+        });
+        for name in forbidden {
+            if !std::mem::replace(&mut self.has_logged_skipping, true) {
+                info!(
+                    "groups that Weir may list but not describe are not watched, such as {name:?}"
+                );
+            }
+            self.groups.remove(&name);
+            self.skipped.insert(name, sweep);
         }
     }
 

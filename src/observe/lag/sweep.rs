@@ -129,7 +129,7 @@ impl Session<'_> {
         let listed = self.watched.choose(&self.admin, targets, prefix, self.sweeps);
         self.hanging.update(&mut self.watched);
         self.idle.mark(&self.admin, &mut self.watched);
-        self.watched.describe(&self.admin, &keep_alive_id(prefix), self.sweeps);
+        self.watched.describe(&self.admin, targets, &keep_alive_id(prefix), self.sweeps);
         self.watched.find_share_and_streams(&self.admin, targets, self.sweeps);
         let error = self.watched.read_commits(&self.admin, self.sweeps).and(listed).err();
         self.keep_alive.update(&self.admin, targets, &self.watched);
