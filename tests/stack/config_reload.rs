@@ -7,8 +7,9 @@ use nix::sys::signal::Signal;
 use rdkafka::producer::FutureRecord;
 use serde_json::json;
 
+use weir_testkit::command::assert_output;
 use weir_testkit::volume::Volume;
-use weir_testkit::weir::{Setup, Weir};
+use weir_testkit::weir::{Setup, Weir, backtest};
 
 /// Returns a rule that pauses `orders` as long as it is up.
 fn rule(name: &str) -> String {
@@ -188,4 +189,37 @@ fn a_node_that_cannot_read_the_configuration_in_force_stops_and_never_uses_the_d
 
     let replacing = setup.clone().config(&rule("second")).start();
     replacing.expect_service("orders", json!({"paused": true, "rules": [{"name": "second"}]}));
+}
+
+#[test]
+fn a_schedule_acts_at_once_and_a_new_rule_for_all_waits_for_confirmation() {
+    // These windows overlap, so one is always open.
+    let schedule = "[[schedule]]\nname = 'patching'\ncron = '* * * * *'\nzone = 'Asia/Kathmandu'
+        for = '1h'\nservice = 's0'\naction = 'pause'\n";
+    let setup = Setup::new().config(schedule);
+    let weir = setup.start();
+    for service in (0..8).map(|number| format!("s{number}")) {
+        let beat = json!({"service": service, "instance": "a", "heartbeatIntervalMs": 600_000,
+                          "queues": [{"name": "q"}]});
+        setup.send("heartbeats", beat);
+    }
+    (0..8).for_each(|it| drop(weir.expect_service(&format!("s{it}"), json!({"status": "up"}))));
+    let scheduled = json!({"queues": [{"paused": true, "source": "schedule:patching"}],
+                           "schedules": [{"state": "open"}]});
+    weir.expect_service("s0", scheduled);
+    let explained = ["paused by schedule patching", "this window closes at", "disable-rule"];
+    assert_output(&weir.cli_line("explain s0"), 0, &explained);
+
+    let with_rule = format!("{schedule}{}", rule("all").replace("orders", "*"));
+    weir.reload(&with_rule);
+    weir.expect_service("s1", json!({"paused": false, "rules": [{"state": "unconfirmed"}]}));
+    weir.expect("/api/v1/status", json!({"unconfirmedRules": [{"rule": "all"}]}));
+    let status = ["would pause 8 of 8", "weir confirm-rule all", "* * * * * in Asia/Kathmandu"];
+    assert_output(&weir.cli_line("status"), 0, &status);
+    assert_output(&weir.cli_line("confirm-rule al"), 3, &[]);
+    assert_output(&weir.cli_line("confirm-rule all"), 0, &["confirm-rule"]);
+    weir.expect_service("s1", json!({"paused": true, "rules": [{"state": "firing"}]}));
+
+    let elsewhere = schedule.replace("s0", "s1");
+    assert_output(&backtest(&setup, &["--service", "s1"], &elsewhere), 0, &["schedule patching"]);
 }

@@ -264,7 +264,8 @@ impl Fleet {
         self.group_rules.run(context, effects);
         run_autoscalers(context, services, effects);
         let (group_rules, limit_alerts) = (&self.group_rules, &self.limit_alerts);
-        let sources = Sources { context, services, group_rules, limit_alerts };
+        let sources =
+            Sources { context, services, group_rules, limit_alerts, guards: &self.guards };
         run_notifier(&mut self.notifier, sources, watermarks.tick().continuous_since(), effects);
         // A service is unknown if only overrides have named it, perhaps by a typing error.
         services.remove_unknown(settings.fleet.expire_after, now, effects);

@@ -26,6 +26,8 @@ pub enum Source {
     Overdue,
     LongPause,
     Limit(Limit, Tenant),
+    /// This rule waits for `confirm-rule`.
+    Unconfirmed(RuleName),
 }
 
 /// What an alert is about. All of it is absent for an alert about the whole fleet.

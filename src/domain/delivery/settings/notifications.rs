@@ -11,8 +11,8 @@ use crate::events::{Invalid, ReceiverName};
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct NotificationSettings {
-    /// The receivers of Weir's own alerts: an overdue command, a limit that is reached, and a long
-    /// pause.
+    /// The receivers of Weir's own alerts: an overdue command, a limit that is reached, a long
+    /// pause, and a rule that waits for confirmation.
     pub receivers: Vec<ReceiverName>,
     /// The URL at which people reach the console. The default is the address on which the sending
     /// node listens, with its host name in place of `0.0.0.0`.

@@ -2,7 +2,8 @@
 //!
 //! A rule has an alert for each of its *claims*: what it demands of a service, a queue or a consumer
 //! group while it fires. A claim's *wish* is the pause, scale or alert itself. Weir's own alerts are
-//! for an overdue command, a long pause, and a limit that is reached.
+//! for an overdue command, a long pause, a limit that is reached, and a rule that waits for
+//! confirmation.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use super::grouping::Notifier;
 use crate::domain::delivery::{Alert, abbreviate};
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::group_rules::GroupRules;
+use crate::domain::fleet::guard::Guards;
 use crate::domain::fleet::limit_alerts::LimitAlerts;
 use crate::domain::fleet::mutes::Mutes;
 use crate::domain::fleet::reasons::counted;
@@ -33,6 +35,7 @@ pub struct Sources<'a> {
     pub services: &'a Services,
     pub group_rules: &'a GroupRules,
     pub limit_alerts: &'a LimitAlerts,
+    pub guards: &'a Guards,
 }
 
 /// Sends the notifications that are due. `continuous_since` is when Weir last came back from being
@@ -48,6 +51,7 @@ pub fn run_notifier(
     let mut listing = Listing { notifier, sources, mutes, effects };
     listing.list_rules();
     listing.list_own();
+    listing.list_unconfirmed();
     notifier.end_unlisted(|id, tracked| end_note(id, tracked, sources), now, effects);
     notifier.send_due(&settings.alarms, continuous_since, now, effects);
 }
@@ -156,6 +160,25 @@ impl Listing<'_> {
         }
     }
 
+    /// Lists each rule that waits for confirmation, for its own receivers and for Weir's.
+    fn list_unconfirmed(&mut self) {
+        let Sources { context: Context { settings, now, .. }, guards, .. } = self.sources;
+        for (name, text) in guards.waiting() {
+            let own = settings.rules.iter().filter(|rule| rule.name == *name);
+            let own = own.flat_map(|rule| &rule.notify);
+            for receiver in own.chain(&settings.notifications.receivers) {
+                let to = Destination::Receiver(receiver.clone());
+                let source = Source::Unconfirmed(name.clone());
+                self.list(AlertId { to, source, subject: Subject::default() }, None, || {
+                    let condition = format!("rule {name} waits for confirmation");
+                    let mut tracked = own_alert("weir-unconfirmed-rule", condition, text, now);
+                    tracked.alert.labels = Labels::from([("rule".into(), name.to_string())]);
+                    tracked
+                });
+            }
+        }
+    }
+
     /// Lists one of Weir's own alerts for each receiver of those.
     fn list_problem(
         &mut self,
@@ -247,6 +270,7 @@ fn end_note(id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> String {
         _ if matches!(service, Some(None)) => return "the service is gone".into(),
         Source::Overdue => "the command is in effect, or was undone",
         Source::LongPause => "it has ended",
+        Source::Unconfirmed(_) => "the rule no longer waits",
         Source::Rule(name) => rule_end(name, id, service.flatten(), sources),
     };
     match tracked.wish.as_ref().filter(|wish| !wish.dry_run).map(|wish| wish.action) {

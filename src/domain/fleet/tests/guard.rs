@@ -214,3 +214,17 @@ fn the_wait_ends_when_the_condition_is_false_or_the_rule_is_mended() {
         assert_eq!((state(&fleet), fleet.decisions_of("resolve").len()), ((0, false), 1));
     }
 }
+
+#[test]
+fn the_receivers_of_the_rule_hear_once_of_the_wait_and_of_its_end() {
+    let chat = "notify = ['chat']\n[notifications]\nreceivers = ['chat']
+        [[alarms.receiver]]\nname = 'chat'\nurl = 'http://127.0.0.1:81'\nformat = 'slack'";
+    let mut fleet = running("", Some(9));
+    change(&mut fleet, &format!("{WIDE}{chat}"));
+    fleet.run(10_000);
+    report(&mut fleet, 0..20, Some(0));
+    fleet.run(10_000);
+    let alerts = fleet.notifications.iter().flat_map(|sent| &sent.notification.alerts);
+    let [start, end] = Vec::from_iter(alerts)[..] else { panic!("{:?}", fleet.notifications) };
+    assert!(start.note.ends_with("weir confirm-rule wide") && end.ended_at.is_some());
+}

@@ -144,3 +144,62 @@ fn disabling_or_removing_a_schedule_ends_its_pause_and_a_dry_run_only_reports() 
     );
     assert!(fleet.controls.is_empty());
 }
+
+/// Returns a config in which `schedule` mutes, and `ERRORS` notifies a chat.
+fn muting(schedule: &str) -> String {
+    let chat = "[[alarms.receiver]]\nname = 'chat'\nurl = 'http://127.0.0.1:81'\nformat = 'slack'";
+    format!("{}{ERRORS}notify = ['chat']\n{chat}", schedule.replace("'pause'", "'mute'"))
+}
+
+/// Returns for each alert that was sent whether it was an end, and whether the window was open.
+fn sent(fleet: &TestFleet) -> Vec<(&'static str, &'static str)> {
+    let alerts = fleet.notifications.iter().flat_map(|sent| {
+        let when = if (OPENS..CLOSES).contains(&sent.at) { "inside" } else { "outside" };
+        let alerts = sent.notification.alerts.iter();
+        alerts.map(move |alert| (alert.ended_at.map_or("start", |_| "end"), when))
+    });
+    alerts.collect()
+}
+
+#[test]
+fn a_mute_holds_back_starts_until_it_ends_and_lets_the_end_of_a_sent_alert_through() {
+    let mut fleet = TestFleet::orders(&muting(NIGHTLY));
+    fleet.set_errors(9);
+    run_until(&mut fleet, OPENS);
+    // The alert ends, comes and goes within the window, and then comes to stay.
+    for (errors, time) in [(0, 10_000), (9, 6_000), (0, 6_000), (9, 20_000)] {
+        fleet.set_errors(errors);
+        fleet.run(time);
+    }
+    assert_eq!(fleet.decisions_of("pause").len(), 3);
+    assert_eq!(sent(&fleet), [("start", "outside"), ("end", "inside"), ("start", "outside")]);
+}
+
+#[test]
+fn a_mute_covers_only_what_it_selects() {
+    for (keys, is_muted) in [
+        ("queue = 'a'", true),
+        ("queue = 'b'", false),
+        ("except = 'orders'", false),
+        ("dry_run = true", false),
+    ] {
+        let mut fleet = open(&muting(&format!("{NIGHTLY}{keys}\n")));
+        fleet.set_errors(9);
+        fleet.run(10_000);
+        assert_eq!(sent(&fleet).is_empty(), is_muted, "{keys}");
+    }
+}
+
+#[test]
+fn a_mute_covers_the_groups_of_its_services_and_those_that_it_names() {
+    let behind = "[[rule]]\nname = 'behind'\ngroup = '*'\nwhen = 'lag > 0'\naction = 'alert'
+        notify = ['chat']\n";
+    let schedule = format!("{NIGHTLY}group = 'etl-*'\nexcept = 'etl-live'\n{behind}");
+    for (group, is_muted) in [("own", true), ("etl-1", true), ("etl-live", false), ("x", false)] {
+        let mut fleet = open(&muting(&schedule));
+        fleet.register(json!({"instance": "one", "queues": [{"name": "a", "group": "own"}]}));
+        fleet.poll_lag(group, 10, |time| time);
+        assert_eq!(fleet.decisions_of("alert").len(), 1, "{group}");
+        assert_eq!(sent(&fleet).is_empty(), is_muted, "{group}");
+    }
+}
