@@ -1,4 +1,4 @@
-//! The records of the health topic: status changes, and periodic availability figures.
+//! The records of the health topic: status changes, deploys, and periodic availability figures.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +20,8 @@ string_enum! {
         Queue = "queue",
         /// A dependency changed its status.
         Dependency = "dependency",
+        /// An instance registered a version that begins a rollout.
+        Deploy = "deploy",
         /// A service's availability over the last 1, 5 and 15 minutes, which is sent periodically.
         Window = "window",
     }
@@ -119,7 +121,7 @@ pub struct Health {
     /// The service. It is absent for a dependency that Weir probes itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceName>,
-    /// The instance, in an `instance` record.
+    /// The instance, in an `instance` or a `deploy` record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<InstanceId>,
     /// The queue, in a `queue` record.
@@ -128,6 +130,9 @@ pub struct Health {
     /// The dependency, in a `dependency` record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dependency: Option<DependencyName>,
+    /// The new version, in a `deploy` record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// The new status. The last status of an instance is `left` or `expired`.
     pub status: HealthStatus,
     /// The status before the change.

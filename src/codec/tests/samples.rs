@@ -172,6 +172,7 @@ pub fn health() -> Health {
         instance: some("a"),
         queue: some("new"),
         dependency: some("db"),
+        version: some("1.2"),
         status: "up".into(),
         previous: "down".into(),
         ready: Some(true),

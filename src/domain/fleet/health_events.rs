@@ -20,6 +20,7 @@ pub fn status_change(
         instance: None,
         queue: None,
         dependency: None,
+        version: None,
         status: status.into(),
         previous: previous.into(),
         ready: None,

@@ -9,6 +9,7 @@ use super::changes::Changes;
 use super::commits::Commits;
 use super::confirmations::Confirmations;
 use super::dependencies::ReportedDependencies;
+use super::deploys::version_change;
 use super::desired::DesiredState;
 use super::evidence::Evidence;
 use super::guard_mark::GuardMark;
@@ -42,6 +43,8 @@ pub struct Service {
     pub(super) metadata: Metadata,
     labels: ServiceLabels,
     pub(super) membership: Membership,
+    /// The version of the last deploy.
+    version: Option<String>,
     pub(super) overrides: Overrides,
     pub(super) rules: RuleStates,
     pub(super) schedules: ScheduleClaims,
@@ -67,6 +70,7 @@ impl Service {
             membership: Membership::new(name.clone()),
             name,
             metadata: Metadata::default(),
+            version: None,
             labels: ServiceLabels::default(),
             overrides: Overrides::default(),
             rules: RuleStates::default(),
@@ -100,6 +104,7 @@ impl Service {
                 record.queues.into_owned(),
             ),
             labels: record.labels.into_owned(),
+            version: record.version.map(Cow::into_owned),
             overrides: record.overrides.into_owned(),
             rules: RuleStates::restore(record.claims.into_owned()),
             schedules: record.schedules.into_owned(),
@@ -124,6 +129,7 @@ impl Service {
         ServiceRecord {
             description: self.metadata.description().map(Cow::Borrowed),
             labels: Cow::Borrowed(&self.labels),
+            version: self.version.as_deref().map(Cow::Borrowed),
             status: self.membership.status(),
             listed: self.metadata.is_listed(),
             dependencies: Cow::Borrowed(self.metadata.dependencies()),
@@ -263,8 +269,17 @@ impl Service {
             |hash| live_with(hash).next().is_some(),
             |hash| live_with(hash).any(|(id, _)| *id != registration.instance),
         );
+        let change = version_change(registration, self.version.as_deref(), &self.membership, at);
+        let first_effect = effects.len();
         // This is false if a newer registration has already been applied.
         if self.membership.register(registration, at, effects) {
+            if let Some(change) = change {
+                (self.version, self.record_changed) = (Some(change.version), true);
+                // The deploy is published before the start of its first instance.
+                if let Some(deploy) = change.deploy {
+                    effects.insert(first_effect, Effect::PublishHealth(deploy));
+                }
+            }
             let Registration { description, dependencies, queues, .. } = registration;
             self.has_new_queue |= self.metadata.update(description.as_ref(), dependencies, queues);
             if has_new_labels {

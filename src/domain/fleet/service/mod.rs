@@ -21,6 +21,7 @@ mod control_change;
 mod coordinator;
 mod counts;
 mod dependencies;
+mod deploys;
 mod desired;
 mod evidence;
 mod guard_mark;

@@ -24,6 +24,9 @@ pub struct ServiceRecord<'a> {
     pub description: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "ServiceLabels::is_empty")]
     pub labels: Cow<'a, ServiceLabels>,
+    /// The version of the last deploy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<Cow<'a, str>>,
     pub status: ServiceStatus,
     /// Whether the config file lists the service.
     pub listed: bool,

@@ -3,6 +3,7 @@
 mod alerts;
 mod commands;
 mod crash_loops;
+mod deploys;
 mod evidence;
 mod group_rules;
 mod guard;
