@@ -1,8 +1,12 @@
-//! The last hour of a queue's or a group's lag, for charts.
+//! The history of a queue's or a group's lag, for charts.
 //!
-//! The history is kept in chunks of five minutes, so that a new sample rewrites little. A chunk is
-//! text with `LAG,AGE,CONSUMERS;` for each step of 5 s. An unknown value is left empty, so
-//! `12,,3;;9,,3;` has two samples without an age, and a missed step between them.
+//! The last hour is kept in *chunks* of five minutes, so that a new sample rewrites little. A chunk
+//! is text with `LAG,AGE,CONSUMERS;` for each step of 5 s. An unknown value is left empty, so
+//! `12,,3;;9,,3;` has two samples without an age, and a missed step between them. Older times have
+//! longer steps in the same notation, which `rollup.rs` makes.
+
+use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -13,9 +17,19 @@ use crate::events::Millis;
 
 /// The time between two samples.
 pub const STEP: Millis = 5_000;
-const RETENTION: Millis = 3_600_000;
+pub const MINUTE: Millis = 60_000;
+/// The step of a range that is longer than `MAX_RANGE_IN_MINUTES`.
+pub const LONG_STEP: Millis = 10 * MINUTE;
+/// How long chunks are kept.
+pub const HOUR: Millis = 60 * MINUTE;
+const MAX_RANGE_IN_MINUTES: Millis = 6 * HOUR;
+/// How far back any history reaches.
+pub const RETENTION: Millis = 7 * 24 * HOUR;
 /// The span of time that one chunk covers.
-const CHUNK: Millis = 60 * STEP;
+pub const CHUNK: Millis = 60 * STEP;
+/// The name of the one row among the chunks that is no chunk. It holds the time from which Redis
+/// has every sample, which is later than an hour ago if the earlier ones were lost.
+pub const START_ROW: &str = "start";
 /// At most this many queues and groups have a history. Queues come first, and their places are
 /// shared evenly among services.
 const MAX_SERIES: usize = 10_000;
@@ -26,6 +40,47 @@ pub const MAX_CHUNKS_PER_PERIOD: usize = 2 * MAX_SERIES;
 /// The lag, the age of the oldest waiting record, and the number of consumers.
 type Sample = [Option<u64>; 3];
 
+/// The extremes of the samples in one step. They are written like a sample, with the fewest
+/// consumers as a fourth figure where that differs from the third.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Peaks {
+    pub lag: Option<u64>,
+    pub age_ms: Option<u64>,
+    pub consumers: Option<u64>,
+    pub fewest_consumers: Option<u64>,
+}
+
+impl Peaks {
+    /// Returns the start and the figures of each step in `text`, which begins at `from`.
+    pub fn steps(text: &str, from: Millis, step: Millis) -> impl Iterator<Item = (Millis, Self)> {
+        (0..).zip(text.split_terminator(';')).map(move |(index, text)| {
+            let mut figures = text.split(',').map(|figure| figure.parse::<u64>().ok());
+            let [lag, age_ms, consumers, fewest] = std::array::from_fn(|_| figures.next()?);
+            let peaks = Self { lag, age_ms, consumers, fewest_consumers: fewest.or(consumers) };
+            (from + index * step, peaks)
+        })
+    }
+
+    /// Combines two sets of samples. A sample that is in both does no harm.
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            lag: self.lag.max(other.lag),
+            age_ms: self.age_ms.max(other.age_ms),
+            consumers: self.consumers.max(other.consumers),
+            fewest_consumers: self.fewest_consumers.into_iter().chain(other.fewest_consumers).min(),
+        }
+    }
+}
+
+impl fmt::Display for Peaks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fewest = self.fewest_consumers.filter(|_| self.fewest_consumers != self.consumers);
+        let figures = [self.lag, self.age_ms, self.consumers, fewest];
+        let figures = figures.map(|figure| figure.map(|it| it.to_string()).unwrap_or_default());
+        write!(f, "{};", figures.join(",").trim_end_matches(','))
+    }
+}
+
 /// What a history is about. A queue is given by its service and its name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject<'a> {
@@ -33,14 +88,16 @@ pub enum Subject<'a> {
     Group(&'a str),
 }
 
-/// Samples over a range of time. The arrays have the same length, and begin with the oldest step.
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+/// Figures over a range of time. The arrays have the same length, and begin with the oldest step.
+/// A step without a sample has `null`, and one with several has their highest value.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
     pub from: Millis,
     pub to: Millis,
-    /// Whether the range lies within the hour that is kept.
+    /// Whether the range lies within the seven days that are kept.
     pub complete: bool,
+    /// The length of a step: 5 s, a minute or ten minutes.
     pub step_ms: Millis,
     /// When each step begins.
     pub at: Vec<Millis>,
@@ -48,15 +105,22 @@ pub struct History {
     pub age_ms: Vec<Option<u64>>,
     /// The consumers of a queue, or the members of a group.
     pub consumers: Vec<Option<u64>>,
+    /// The lowest number of consumers in each step.
+    pub fewest_consumers: Vec<Option<u64>>,
 }
 
 impl Subject<'_> {
+    /// Returns the group's name, or else the service's and the queue's with a tab between them.
+    pub fn name(self) -> String {
+        match self {
+            Self::Queue(service, queue) => format!("{service}\t{queue}"),
+            Self::Group(group) => group.to_owned(),
+        }
+    }
+
     /// Returns the name of the chunk that holds a time.
     pub fn chunk(self, at: Millis) -> String {
-        match self {
-            Self::Queue(service, queue) => format!("{}\t{service}\t{queue}", at / CHUNK),
-            Self::Group(group) => format!("{}\t{group}", at / CHUNK),
-        }
+        format!("{}\t{}", at / CHUNK, self.name())
     }
 }
 
@@ -101,53 +165,87 @@ pub fn extended(chunk: &str, at: Millis, sample: Sample) -> Option<String> {
     Some(format!("{chunk}{}{};", ";".repeat(missed), figures.join(",")))
 }
 
-/// Returns a chunk's number, counted from the epoch, with which its name starts.
-fn number_of(chunk_name: &str) -> Option<Millis> {
-    chunk_name.split('\t').next()?.parse().ok()
+/// Returns the time at which a chunk begins, and the name of its subject.
+pub fn split_name(chunk_name: &str) -> Option<(Millis, &str)> {
+    let (number, subject) = chunk_name.split_once('\t')?;
+    Some((number.parse::<Millis>().ok()?.checked_mul(CHUNK)?, subject))
 }
 
-/// Returns whether any part of a chunk lies within the last hour.
-pub fn is_kept(chunk_name: &str, now: Millis) -> bool {
-    number_of(chunk_name) >= Some((now - RETENTION) / CHUNK)
+/// Returns whether a row is the `START_ROW`, or a chunk of which any part lies within the last hour.
+pub fn is_kept(name: &str, now: Millis) -> bool {
+    split_name(name).map_or(name == START_ROW, |(from, _)| from + CHUNK > now - HOUR)
 }
 
 /// Returns whether a chunk is the one that holds the time `now`.
 pub fn is_open(chunk_name: &str, now: Millis) -> bool {
-    number_of(chunk_name) == Some(now / CHUNK)
+    split_name(chunk_name).is_some_and(|(from, _)| from == now - now % CHUNK)
 }
 
 impl History {
-    /// Returns a history with the steps of a range that are still kept, and no values yet.
+    /// Returns a history with the steps of a range that are still kept, and no values yet. Without
+    /// `since`, it starts an hour ago, or an hour before an earlier `until`.
     pub fn over([since, until]: [Option<Millis>; 2], now: Millis) -> Self {
-        let within = |at: Millis| at.clamp(now - RETENTION, now);
-        let (from, to) = (within(since.unwrap_or(0)), within(until.unwrap_or(now)));
-        let at = (from - from % STEP..to).step_by(STEP as usize).filter(|_| from < to).collect();
-        let complete = since.or(until).is_none_or(|start| start >= now - RETENTION);
-        Self { from, to, complete, step_ms: STEP, at, ..Self::default() }
+        let until = until.unwrap_or(now);
+        let since = since.unwrap_or(if until > now - HOUR { now - HOUR } else { until - HOUR });
+        let [from, to] = [since, until].map(|at| at.clamp(now - RETENTION, now));
+        let step = match to - from {
+            _ if from >= now - HOUR => STEP,
+            ..=MAX_RANGE_IN_MINUTES => MINUTE,
+            _ => LONG_STEP,
+        };
+        Self { from, to, complete: since >= now - RETENTION, ..Self::default() }.in_steps_of(step)
     }
 
-    /// Returns the names of the chunks that hold this history's steps.
-    pub fn chunks(&self, subject: Subject) -> Vec<String> {
-        by_chunk(&self.at).map(|steps| subject.chunk(steps[0])).collect()
+    /// Returns a history of the same range with other steps, and no values yet.
+    pub fn in_steps_of(&self, step_ms: Millis) -> Self {
+        let Self { from, to, complete, .. } = *self;
+        let steps = (from - from % step_ms..to).step_by(step_ms as usize);
+        let at = Vec::from_iter(steps.filter(|_| from < to));
+        let [lag, age_ms, consumers, fewest_consumers] =
+            std::array::from_fn(|_| vec![None; at.len()]);
+        Self { from, to, complete, step_ms, at, lag, age_ms, consumers, fewest_consumers }
     }
 
-    /// Fills in the values from the text of each of the [`chunks`](Self::chunks).
-    pub fn fill(&mut self, chunks: &[String]) {
-        for (steps, chunk) in by_chunk(&self.at).zip(chunks) {
-            let mut samples = chunk.split(';').skip((steps[0] % CHUNK / STEP) as usize);
-            for _ in steps {
-                let mut figures = samples.next().unwrap_or_default().split(',');
-                for column in [&mut self.lag, &mut self.age_ms, &mut self.consumers] {
-                    column.push(figures.next().and_then(|figure| figure.parse().ok()));
-                }
-            }
+    /// Returns the time that the steps cover, which is the range rounded outwards.
+    pub fn covered(&self) -> Range<Millis> {
+        let start = self.from - self.from % self.step_ms;
+        start..start + self.step_ms * self.at.len() as Millis
+    }
+
+    /// Returns the start of each chunk that is still kept and holds samples of this history.
+    pub fn chunk_starts(&self, now: Millis) -> Vec<Millis> {
+        let Range { start, end } = self.covered();
+        let start = start.max(now - HOUR);
+        (start - start % CHUNK..end).step_by(CHUNK as usize).collect()
+    }
+
+    /// Adds the figures of `text`, which begins at `from`. Its steps must not be longer than this
+    /// history's.
+    pub fn add(&mut self, text: &str, from: Millis, step: Millis) {
+        for (at, peaks) in Peaks::steps(text, from, step) {
+            let Some(index) = self.index_of(at) else { continue };
+            let peaks = self.peaks(index).merge(peaks);
+            self.lag[index] = peaks.lag;
+            self.age_ms[index] = peaks.age_ms;
+            self.consumers[index] = peaks.consumers;
+            self.fewest_consumers[index] = peaks.fewest_consumers;
         }
     }
-}
 
-/// Splits the times of steps into runs that each lie in one chunk.
-fn by_chunk(steps: &[Millis]) -> impl Iterator<Item = &[Millis]> {
-    steps.chunk_by(|step, next| step / CHUNK == next / CHUNK)
+    /// Returns the index of the step that holds a time.
+    pub fn index_of(&self, at: Millis) -> Option<usize> {
+        let covered = self.covered();
+        covered.contains(&at).then(|| ((at - covered.start) / self.step_ms) as usize)
+    }
+
+    pub fn peaks(&self, index: usize) -> Peaks {
+        Peaks {
+            lag: self.lag[index],
+            age_ms: self.age_ms[index],
+            consumers: self.consumers[index],
+            fewest_consumers: self.fewest_consumers[index],
+        }
+    }
 }
 
 #[cfg(test)]
@@ -164,7 +262,7 @@ mod tests {
     fn an_hour_of_samples_comes_back_at_its_steps_with_its_gaps_and_older_ones_go() {
         let (start, mut kept) = (1_766_620_800_000 + 7 * STEP, BTreeMap::<String, String>::new());
         let lag = |at: Millis| Some((at / STEP) as u64).filter(|step| step % 7 != 0);
-        let now = start + 3 * RETENTION;
+        let now = start + 3 * HOUR;
         for at in (start + 2_500..now).step_by(STEP as usize).filter(|at| lag(*at).is_some()) {
             let chunk = kept.entry(GROUP.chunk(at)).or_default();
             *chunk = extended(chunk, at, [lag(at), None, Some(0)]).unwrap();
@@ -174,8 +272,10 @@ mod tests {
         // An hour that starts within a chunk touches 13 of them.
         assert_eq!(kept.len(), 13);
         let mut history = History::over([None; 2], now);
-        history.fill(&Vec::from_iter(history.chunks(GROUP).iter().map(|name| kept[name].clone())));
-        assert_eq!((history.at.len(), history.at[0]), (720, now - RETENTION));
+        for from in history.chunk_starts(now) {
+            history.add(&kept[&GROUP.chunk(from)], from, STEP);
+        }
+        assert_eq!((history.at.len(), history.at[0]), (720, now - HOUR));
         assert_eq!(history.lag, Vec::from_iter(history.at.iter().map(|at| lag(*at))));
         assert_eq!(history.age_ms, [None; 720]);
         assert_eq!(history.consumers, Vec::from_iter(history.lag.iter().map(|at| at.and(Some(0)))));
@@ -206,11 +306,24 @@ mod tests {
     }
 
     #[test]
-    fn a_range_is_complete_only_within_the_hour() {
+    fn a_range_is_complete_only_within_seven_days() {
         let now = 1_766_620_800_001;
         let is_complete = |since| History::over([since, None], now).complete;
         let starts = [None, Some(now - RETENTION), Some(now - RETENTION - 1)];
         assert_eq!(starts.map(is_complete), [true, true, false]);
+    }
+
+    #[test]
+    fn steps_grow_with_the_age_and_the_length_of_a_range() {
+        let now = 1_766_620_800_000;
+        let steps = |[since, until]: [Millis; 2]| {
+            let history = History::over([Some(now - since * HOUR), Some(now - until * HOUR)], now);
+            (history.step_ms, history.at.len())
+        };
+        assert_eq!(
+            [[1, 0], [2, 0], [106, 100], [7, 0], [999, 0]].map(steps),
+            [(STEP, 720), (MINUTE, 120), (MINUTE, 360), (LONG_STEP, 42), (LONG_STEP, 1_008)]
+        );
     }
 
     #[test]

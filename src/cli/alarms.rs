@@ -83,11 +83,11 @@ struct List {
     /// Only alarms for which this receiver has been tried
     #[arg(long)]
     receiver: Option<ReceiverName>,
-    /// Only alarms received since this time: 10m, 2026-12-25T10:00:00Z or epoch milliseconds
-    #[arg(long)]
+    /// Only alarms received since this time: 10m, 'yesterday 03:00', '2026-12-25 10:00' or RFC 3339
+    #[arg(long, value_parser = super::time::parse)]
     since: Option<String>,
     /// Only alarms received before this time
-    #[arg(long)]
+    #[arg(long, value_parser = super::time::parse)]
     until: Option<String>,
     #[command(flatten)]
     paging: Paging,

@@ -78,11 +78,11 @@ struct ListOptions {
     /// Only rows that contain all these words
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
-    /// Only rows since this time: 2h, 2026-12-25T10:00:00Z or epoch milliseconds
-    #[arg(long)]
+    /// Only rows since this time: 2h, 'yesterday 03:00', '2026-12-25 10:00' or RFC 3339
+    #[arg(long, value_parser = super::time::parse)]
     since: Option<String>,
     /// Only rows before this time
-    #[arg(long)]
+    #[arg(long, value_parser = super::time::parse)]
     until: Option<String>,
     #[command(flatten)]
     paging: Paging,

@@ -43,11 +43,11 @@ pub async fn run(args: Args) -> Result<()> {
     if let Some(Command::Trace(args)) = args.command {
         return trace::run(args).await;
     }
-    let Range { since, from, to } = args.range;
+    let (since, from) = args.range.start();
     let query = [
         ("since", since.map(|span| span.to_string())),
-        ("from", from),
-        ("to", to),
+        ("from", from.map(Into::into)),
+        ("to", args.range.to.clone()),
         ("ownerType", args.owner_type),
         ("noOwnerType", args.no_owner_type.then(|| "true".into())),
     ];

@@ -28,6 +28,8 @@ mod schemas;
 mod selections;
 mod server_flags;
 mod status;
+mod time;
+mod timeline;
 mod topics;
 mod trace;
 

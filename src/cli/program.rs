@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::exit::Exit;
 use super::{
     alarms, backtest, check, decisions, doctor, explain, groups, init, letters, metrics, notify,
-    output, overrides, rules, run, schemas, status, topics,
+    output, overrides, rules, run, schemas, status, timeline, topics,
 };
 use crate::domain::fleet::policy::Policy;
 
@@ -51,6 +51,8 @@ enum Command {
     #[command(after_help = "Examples:
   weir explain orders")]
     Explain(explain::Args),
+    /// List what happened to a service: health changes, deploys, decisions, overrides and alerts.
+    Timeline(timeline::Args),
     #[command(flatten)]
     Override(Box<overrides::Command>),
     /// List the rules: what each selects, and where it fires.
@@ -147,6 +149,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Run(args) => run::run(args, policies).await,
                 Command::Status(args) => status::run(args).await,
                 Command::Explain(args) => explain::run(args).await,
+                Command::Timeline(args) => timeline::run(args).await,
                 Command::Doctor(args) => doctor::run(args, &policies).await,
                 Command::Override(command) => overrides::run(*command).await,
                 Command::Decisions(args) => decisions::decisions(args).await,

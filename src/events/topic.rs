@@ -54,6 +54,8 @@ string_enum! {
         Payloads = "payloads",
         /// The internal topic for checkpoints: a copy of the offsets of Weir's own groups.
         Bookmarks = "bookmarks",
+        /// The internal topic for seven days of the lag of each queue and consumer group.
+        History = "history",
         /// The internal topic whose append times let Weir read the broker's clock.
         Ticks = "ticks",
     }

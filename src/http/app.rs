@@ -17,6 +17,7 @@ use crate::api::overview::FleetSummary;
 use crate::api::scope::Scope;
 use crate::api::summary::ServiceSummary;
 use crate::api::view::{ShardTable, Table};
+use crate::codec::Registry;
 use crate::domain::delivery::PolicyLabels;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, Millis, Rejected, ServiceName, Topic};
@@ -32,11 +33,14 @@ const REJECTED_OFFSETS: i64 = 10_000;
 /// How many payloads of dead letters may be read at once. Each read needs a thread and a Kafka
 /// client.
 const MAX_PAYLOAD_READS: usize = 4;
+/// How many timelines and long histories may be read at once. Each needs the same.
+const MAX_PAST_READS: usize = 4;
 const LABELS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct App {
     pub kafka: Arc<KafkaHandle>,
     pub store: Arc<Store>,
+    pub registry: Arc<Registry>,
     pub clock: Arc<Clock>,
     pub started_at: Millis,
     pub stop: CancellationToken,
@@ -50,6 +54,7 @@ pub struct App {
     pub was_ready: AtomicBool,
     /// Permits for reading a letter's payload from Kafka.
     pub payload_reads: Arc<Semaphore>,
+    past_reads: Arc<Semaphore>,
     /// Shares the memory for large request bodies among callers.
     pub uploads: UploadBudget,
     pub decisions: Arc<Tail<Decision>>,
@@ -65,6 +70,8 @@ impl App {
             exporter,
             was_ready: AtomicBool::new(false),
             payload_reads: Arc::new(Semaphore::new(MAX_PAYLOAD_READS)),
+            past_reads: Arc::new(Semaphore::new(MAX_PAST_READS)),
+            registry: registry.clone(),
             uploads: UploadBudget::new(kafka.clone(), context.clock.clone()),
             decisions: Tail::new(
                 kafka.clone(),
@@ -125,6 +132,17 @@ impl App {
         let found = read.await.ok().and_then(Result::ok).into_iter().flatten().flatten();
         let summaries = found.filter_map(|json| serde_json::from_str::<ServiceSummary>(&json).ok());
         summaries.map(|summary| (summary.row.name, summary.labels)).collect()
+    }
+
+    /// Runs `read`, which reads a range of time from Kafka, on a thread that may block.
+    pub async fn read_past<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        // The permit goes with the thread, which outlives a request that is cancelled.
+        let (app, permit) = (self.clone(), self.past_reads.clone().acquire_owned().await);
+        let (outcome, _) = tokio::task::spawn_blocking(move || (read(&app), permit)).await?;
+        outcome.map_err(|error| Problem::unavailable(format!("{error:#}")))
     }
 
     /// Returns the number of shards that handle dead letters and alarms.

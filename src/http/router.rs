@@ -19,7 +19,7 @@ use super::problem::{self, Problem};
 use super::read_limit::take_turns;
 use super::routes::{
     alarms, burrow, cluster, console, decisions, fleet, health, history, identity, letters,
-    metrics, overview, publish, replicas, scrape, search, stream,
+    metrics, overview, publish, replicas, scrape, search, stream, timeline,
 };
 use crate::api::queries;
 
@@ -49,6 +49,7 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(search::find))
         .routes(routes!(replicas::wanted))
         .routes(routes!(history::show))
+        .routes(routes!(timeline::show))
         .routes(routes!(decisions::decisions))
         .routes(routes!(decisions::rejected))
         .routes(routes!(metrics::all, publish::metrics))

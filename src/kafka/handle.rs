@@ -56,6 +56,19 @@ impl KafkaHandle {
         self.producer.send(FutureRecord { key, ..FutureRecord::to(&topic).payload(value) }).await
     }
 
+    /// Like [`produce`](Self::produce), with the record's partition and timestamp.
+    pub async fn produce_at(
+        &self,
+        (topic, partition): (Topic, i32),
+        key: &str,
+        value: &[u8],
+        at: Millis,
+    ) -> KafkaResult<()> {
+        let topic = self.topic(topic);
+        let record = FutureRecord::to(&topic).partition(partition).key(key).payload(value);
+        self.producer.send(record.timestamp(at)).await.map(drop)
+    }
+
     /// Deletes a key of a compacted topic, and resolves once Kafka has the tombstone.
     pub async fn write_tombstone(
         &self,

@@ -21,6 +21,8 @@ mod reader;
 pub mod sign_in;
 mod snapshot_header;
 #[cfg(feature = "server")]
+mod time_scan;
+#[cfg(feature = "server")]
 pub mod topics;
 #[cfg(feature = "server")]
 mod transaction;
@@ -39,5 +41,6 @@ pub use {
     property::check_property,
     property_names::property_name,
     reader::{Reader, append_time},
+    time_scan::TimeScan,
     transaction::{RECORD_BYTES, Record, TransactionalProducer},
 };

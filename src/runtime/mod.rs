@@ -18,6 +18,7 @@ mod membership;
 mod node;
 mod offsets;
 mod outbox;
+pub mod past;
 mod payloads;
 mod priority;
 mod rejections;

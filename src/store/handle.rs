@@ -17,11 +17,13 @@ use tokio::runtime::Handle;
 use super::connection::RedisConnection;
 use super::fenced_table::{MARKER_FIELD, is_complete};
 use super::health::HealthReporter;
+use super::rollups::WriteRollups;
 use super::server::Server;
 use super::shard_tables::{OwnedTables, ShardTables};
 use super::sorted_table::{self, SortedTable, StoredRow};
-use crate::api::history::{History, Subject};
+use crate::api::history::{History, START_ROW, STEP, Subject};
 use crate::api::view::{ShardTable, Table, View, ViewChange};
+use crate::events::Millis;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many views one command of a long list reads. Redis serves nobody else during a command.
@@ -199,17 +201,34 @@ impl Store {
         is_complete(all.remove(MARKER_FIELD).as_deref()).then_some(all).ok_or(Unavailable::Filling)
     }
 
-    /// Fills `history` with the lag samples of one queue or consumer group.
+    /// Starts to sample the lag in the fleet's `tables`, and goes on until they are dropped.
+    pub fn record_history(
+        &self,
+        tables: &mut ShardTables,
+        epoch: i64,
+        now: Millis,
+        write: WriteRollups,
+        tokio: &Handle,
+    ) {
+        tables.start_history(&self.server, epoch, now, write, tokio);
+    }
+
+    /// Adds the last hour's samples of one queue or consumer group to `history`. Returns the time
+    /// from which Redis has had every sample.
     pub async fn read_history(
         &self,
         history: &mut History,
         subject: Subject<'_>,
-    ) -> Result<(), Unavailable> {
-        // Each of these views is a JSON string with five minutes of samples.
-        let chunks = self.many(Table::History, history.chunks(subject)).await?;
+        now: Millis,
+    ) -> Result<Millis, Unavailable> {
+        let starts = history.chunk_starts(now);
+        let names = starts.iter().map(|start| subject.chunk(*start)).chain([START_ROW.into()]);
+        // Each of these views is a JSON string. All but the last have five minutes of samples.
+        let rows = self.many(Table::History, names.collect()).await?;
         let text = |json: &Option<String>| serde_json::from_str(json.as_deref().unwrap_or("\"\""));
-        history.fill(&chunks.iter().map(text).collect::<Result<Vec<_>, _>>()?);
-        Ok(())
+        let texts = rows.iter().map(text).collect::<Result<Vec<String>, _>>()?;
+        starts.into_iter().zip(&texts).for_each(|(start, text)| history.add(text, start, STEP));
+        Ok(texts.last().and_then(|start| start.parse().ok()).unwrap_or_default())
     }
 
     /// Returns the JSON of one row of a shard's sorted table. `group` is a letter's service, and is

@@ -1,39 +1,61 @@
 //! Samples the lag of queues and consumer groups into a table in Redis, from which the last hour is
 //! charted. A *chunk* is one row of that table, with five minutes of samples of one queue or group.
 //!
-//! History is not stored in Kafka. It is kept in Redis and in the memory of its *owner*, the node
-//! that decides for all services. The memory outlasts a flush of Redis, and Redis outlasts a change
-//! of owner.
+//! Chunks are kept in Redis and in the memory of their *owner*, the node that decides for all
+//! services. The memory outlasts a flush of Redis, and Redis outlasts a change of owner. The peaks
+//! of each minute also go to Kafka as *rollups*, which outlast both.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
+
+use super::rollups::{RollupWriter, WriteRollups};
 use super::server::Server;
 use super::table_writer::{Snapshot, TableWriter};
 use crate::api::fleet::FleetView;
-use crate::api::history::{self, STEP, Subject};
+use crate::api::history::{self, START_ROW, STEP, Subject};
 use crate::api::view::{Table, View};
 use crate::events::Millis;
 
 type Snapshots = BTreeMap<Table, Arc<Snapshot>>;
 
-/// Samples the current services and groups in `tables` once in each `STEP`, until the future is
-/// dropped. `epoch` grows with each owner, and fences the former ones.
-pub async fn record(server: Arc<Server>, tables: Snapshots, epoch: i64) {
+/// Samples the current services and groups in `tables` once in each `STEP`, from the time `now`
+/// until the future is dropped. `epoch` grows with each owner, and fences the former ones.
+pub async fn record(
+    server: Arc<Server>,
+    tables: Snapshots,
+    epoch: i64,
+    now: Millis,
+    write: WriteRollups,
+) {
     let chunks = Arc::<Snapshot>::default();
     let mut writer = TableWriter::new(server.clone(), Table::History.into(), chunks.clone(), epoch);
-    let mut is_loaded = false;
-    loop {
-        is_loaded = is_loaded || load(&server, &chunks).await.is_ok();
-        let sampled_at = sample(&tables, &chunks);
-        // A write before the load would delete the chunks that the previous owner left.
-        if is_loaded {
-            writer.flush().await;
+    let mut is_loaded = load(&server, &chunks).await.is_ok();
+    chunks.views.entry(START_ROW.into()).or_insert(View::History(now.to_string().into()));
+    let services = tables[&Table::Services].clone();
+    let rollups = RollupWriter { write, chunks: chunks.clone(), services, started_at: now };
+    let (first_minute, (progress, latest)) = (rollups.first_minute(), watch::channel(now));
+    let sampling = async {
+        loop {
+            let sampled_at = sample(&tables, &chunks);
+            if let Some(at) = sampled_at {
+                progress.send_replace(at);
+            }
+            is_loaded = is_loaded || load(&server, &chunks).await.is_ok();
+            // A write before the load would delete the chunks that the previous owner left.
+            if is_loaded {
+                writer.flush().await;
+            }
+            // The next sample is taken in the middle of the next step, so that jitter cannot skip one.
+            let wait = sampled_at.map_or(STEP / 5, |at| STEP - at % STEP + STEP / 2);
+            tokio::time::sleep(Duration::from_millis(wait as u64)).await;
         }
-        // The next sample is taken in the middle of the next step, so that jitter cannot skip one.
-        let wait = sampled_at.map_or(STEP / 5, |at| STEP - at % STEP + STEP / 2);
-        tokio::time::sleep(Duration::from_millis(wait as u64)).await;
+    };
+    tokio::select! {
+        () = sampling => {}
+        () = rollups.run(first_minute, latest) => {}
     }
 }
 

@@ -12,9 +12,11 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use super::history;
+use super::rollups::WriteRollups;
 use super::server::Server;
 use super::table_writer::{Snapshot, TableWriter};
 use crate::api::view::{ShardTable, Table, ViewChange};
+use crate::events::Millis;
 
 /// The snapshots of all tables whose shards this node owns.
 pub type OwnedTables = DashMap<ShardTable, Arc<Snapshot>>;
@@ -45,18 +47,27 @@ impl ShardTables {
         tables
     }
 
-    /// Starts to copy the tables to Redis. The shard that holds the services also starts to record
-    /// the history of lag. `epoch` grows with each owner of the shard, and fences the former ones.
+    /// Starts to copy the tables to Redis. `epoch` grows with each owner of the shard, and fences
+    /// the former ones.
     pub(super) fn start_writers(&mut self, server: &Arc<Server>, epoch: i64, tokio: &Handle) {
         for (table, snapshot) in self.snapshots.iter().filter(|(table, _)| is_in_redis(**table)) {
             let id = ShardTable(*table, self.shard);
             let writer = TableWriter::new(server.clone(), id, snapshot.clone(), epoch);
             self.writers.spawn_on(writer.run(), tokio);
         }
-        if self.snapshots.contains_key(&Table::Fleet) {
-            let recorder = history::record(server.clone(), self.snapshots.clone(), epoch);
-            self.writers.spawn_on(recorder, tokio);
-        }
+    }
+
+    /// Starts to record the history of lag. These must be the tables of the services and groups.
+    pub(super) fn start_history(
+        &mut self,
+        server: &Arc<Server>,
+        epoch: i64,
+        now: Millis,
+        write: WriteRollups,
+        tokio: &Handle,
+    ) {
+        let recorder = history::record(server.clone(), self.snapshots.clone(), epoch, now, write);
+        self.writers.spawn_on(recorder, tokio);
     }
 
     pub fn update(&self, changes: Vec<ViewChange>) {

@@ -96,7 +96,7 @@ fn wait_returns_once_a_real_service_has_stopped_scaled_and_gone_on() {
         0,
         &["Nothing matches."],
     );
-    assert_output(&weir.cli_line("decisions --since yesterday"), 2, &[]);
+    assert_output(&weir.cli_line("decisions --since someday"), 2, &[]);
 }
 
 #[test]

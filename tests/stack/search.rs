@@ -58,9 +58,9 @@ fn a_cut_value_and_a_cut_range_say_so_and_a_bad_query_is_refused_in_plain_words(
     marks.sort();
     assert_eq!(marks, [[false, false], [true, true]]);
 
-    // Weir keeps one hour of history.
-    weir.expect("/api/v1/history?group=g&since=24h", json!({"complete": false}));
-    weir.expect("/api/v1/history?group=g&since=1h", json!({"complete": true}));
+    // Weir keeps seven days of history.
+    weir.expect("/api/v1/history?group=g&since=8d", json!({"complete": false}));
+    weir.expect("/api/v1/history?group=g&since=7d", json!({"complete": true}));
 
     for (query, detail) in [
         ("services?limit=5xx", "limit: give a whole number, in digits only"),

@@ -28,11 +28,11 @@ pub struct Filters {
     /// Only letters whose last error or exception contains this text
     #[arg(long)]
     error: Option<String>,
-    /// Only letters received since this time: 2h, 2026-12-25T10:00:00Z or epoch milliseconds
-    #[arg(long)]
+    /// Only letters received since this time: 2h, 'yesterday 03:00', '2026-12-25 10:00' or RFC 3339
+    #[arg(long, value_parser = crate::cli::time::parse)]
     since: Option<String>,
     /// Only letters received before this time
-    #[arg(long)]
+    #[arg(long, value_parser = crate::cli::time::parse)]
     until: Option<String>,
 }
 

@@ -17,3 +17,4 @@ pub mod replicas;
 pub mod scrape;
 pub mod search;
 pub mod stream;
+pub mod timeline;

@@ -3,10 +3,15 @@
 
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
+
 use crate::api::view::{Table, ViewChange};
+use crate::domain::machine::encode;
+use crate::events::Topic;
+use crate::kafka::KafkaHandle;
 use crate::runtime::context::Context;
 use crate::runtime::shard::{ShardId, ShardKind};
-use crate::store::ShardTables;
+use crate::store::{ShardTables, WriteRollups};
 
 pub struct ViewPublisher {
     context: Arc<Context>,
@@ -36,7 +41,27 @@ impl ViewPublisher {
             ShardKind::Alarms => &[Table::AlarmShard],
         };
         let Self { context, id, epoch, .. } = self;
-        self.tables =
-            Some(context.store.open_tables(id.partition, tables, changes, *epoch, &context.tokio));
+        let Context { store, kafka, clock, tokio, .. } = &**context;
+        let mut tables = store.open_tables(id.partition, tables, changes, *epoch, tokio);
+        if id.kind == ShardKind::Fleet {
+            store.record_history(&mut tables, *epoch, clock.now(), to_kafka(kafka.clone()), tokio);
+        }
+        self.tables = Some(tables);
     }
+}
+
+/// Returns the function that writes *rollups*, the peaks of lag in a period, to the history topic.
+fn to_kafka(kafka: Arc<KafkaHandle>) -> WriteRollups {
+    Box::new(move |period, rollups, at| {
+        let (kafka, partition) = (kafka.clone(), (Topic::History, period as i32));
+        let records = Vec::from_iter(rollups.into_iter().map(|(key, it)| (key, encode(&it))));
+        Box::pin(async move {
+            let mut writes = Vec::new();
+            for (key, value) in &records {
+                writes.push(kafka.produce_at(partition, key, value, at));
+            }
+            try_join_all(writes).await?;
+            Ok(())
+        })
+    })
 }

@@ -36,5 +36,8 @@ fn a_rollback_is_a_deploy_and_so_is_the_next_attempt() {
         register(&mut fleet, instance, version);
     }
     let (forward, back) = ("version 2, after 1", "back to version 1, as 2 has gone");
-    assert_eq!(deploys(&fleet), ["version 1", forward, "version 1, after 2", forward, back, forward]);
+    assert_eq!(
+        deploys(&fleet),
+        ["version 1", forward, "version 1, after 2", forward, back, forward]
+    );
 }
