@@ -41,6 +41,7 @@ mod service_topics;
 mod startup;
 mod stored_formats;
 mod takeover;
+mod timeline;
 mod topic_changes;
 mod topic_settings;
 mod views;

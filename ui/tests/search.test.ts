@@ -112,10 +112,19 @@ test("the row with no owner type opens its own figures, with the slowest step fi
 
 test("a range that reaches past what is kept has a note", async () => {
   await weir.post("metrics", { eventType: "Old", timestamp: Date.now() - 7_200_000 });
-  const page = await open("#/services/orders?since=24h", { hasFailures: true });
-  await shows(panel(page, "Queue work over time"), "Weir keeps one hour of history");
+  const page = await open("#/services/orders?since=8d", { hasFailures: true });
+  await shows(panel(page, "Queue work over time"), "Weir keeps up to seven days of history");
   await page.goto(`${weir.url}/#/metrics?since=24h`);
   await shows(page.locator("main"), "The start of this range is no longer kept");
+});
+
+test("a timeline has a deploy, and another range does not", async () => {
+  await weir.post("registrations", { service: "shipped", instance: "a", version: "7.1" });
+  const page = await open("#/services/shipped", { hasFailures: true });
+  await page.getByRole("link", { name: "Timeline" }).click();
+  await shows(panel(page, "Oldest first"), /deploy.*version 7\.1/s);
+  await page.getByLabel("Around this time").fill("2020-01-01T03:00");
+  await shows(page.locator("main"), /are kept only from.*Nothing is recorded/s);
 });
 
 test("the search finds an instance and a topic", async () => {

@@ -50,8 +50,9 @@ export type Decision = Always<
 /** An input record that was not valid. */
 export type Rejected = Body<"listRejected">["rejected"][number];
 
-/** The lag, age and consumers of a queue or a group over the last hour. */
+/** The lag, age and consumers of a queue or a group over a range of time. */
 export type History = Body<"getHistory">;
+export type Timeline = Body<"getTimeline">;
 export type ConsumerGroup = Body<"getGroup">;
 export type Partition = ConsumerGroup["partitions"][number];
 

@@ -55,6 +55,11 @@ const font = (): string => getComputedStyle(document.body).fontFamily;
 const css = (name: string): string =>
   getComputedStyle(document.documentElement).getPropertyValue(`--mantine-color-${name}`);
 
+/** Shortens a time such as "2030-01-31 12:00:00" for ticks `step` ms apart. Midnight gets the day. */
+function tickLabel(time: string, step: number): string {
+  return time.endsWith("00:00:00") ? time.slice(5, 10) : time.slice(11, step < 60_000 ? 19 : 16);
+}
+
 function drawMarks(plot: uPlot, marks: Mark[]): void {
   const { ctx, bbox } = plot;
   const scale = devicePixelRatio;
@@ -100,7 +105,6 @@ export function Chart(props: Props) {
       grid: { stroke: scheme === "dark" ? "#ffffff14" : "#00000012", width: 1 },
       ticks: { show: false },
     };
-    // `dateTime` gives "2030-01-31 12:00:00", so the time of day starts at index 11.
     const options: uPlot.Options = {
       width,
       height: HEIGHT,
@@ -117,7 +121,7 @@ export function Chart(props: Props) {
           size: 26,
           space: 48,
           values: (_, ticks, __, ___, step) =>
-            ticks.map((tick) => dateTime(tick).slice(11, step < 60_000 ? 19 : 16)),
+            ticks.map((tick) => tickLabel(dateTime(tick), step)),
         },
         {
           ...axis,
@@ -128,7 +132,7 @@ export function Chart(props: Props) {
         },
       ],
       series: [
-        { label: "At", value: (_, time) => (time ? dateTime(time).slice(11) : "–") },
+        { label: "At", value: (_, time) => (time ? dateTime(time).slice(5) : "–") },
         ...lines.map(({ label, color }): uPlot.Series => {
           const stroke = css(`${color}-${scheme === "dark" ? 4 : 6}`);
           const fill = lines.length === 1 ? `${stroke}22` : undefined;

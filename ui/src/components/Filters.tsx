@@ -78,7 +78,7 @@ export function choicesOf(label: string, words: string): Record<string, string> 
 export const useSince = (): string => useRoute().params.since || "15m";
 
 /**
- * Chooses the range of a chart or of metrics. `SinceFilter` is for lists, and has no default limit.
+ * Chooses the range of business metrics. `SinceFilter` is for lists, and has no default limit.
  */
 export function RangeFilter() {
   const choices = { "5m": "Last 5 minutes", "": "Last 15 minutes", "1h": "Last hour" };

@@ -3,35 +3,46 @@
 // A column's third item is its style: "lead" names the row, and "figure" is aligned right.
 
 import type { Params } from "../api/client";
-import { SLOW_POLL_MS, useApi } from "../api/queries";
+import { useApi } from "../api/queries";
 import type { History, Partition } from "../api/types";
 import { formatLag } from "../format/groups";
 import { compact, count, formatDuration } from "../format/values";
 import { Chart, type Mark } from "./Chart";
 import { PagedTable } from "./DataTable";
-import { useSince } from "./Filters";
+import type { LagRange } from "./LagRange";
 import { Loaded } from "./Loaded";
 import { ShareBar } from "./ShareBar";
 import { Status } from "./Status";
 import { Name } from "./Text";
 
+/** The time between two samples. A longer step shows the peaks of its samples. */
+const SAMPLE_MS = 5_000;
+
 /** `of` names a group, or a service and its queue. `marks` are events, such as a pause. */
-export function LagCharts({ of, marks }: { of: Params; marks?: Mark[] }) {
-  const query = useApi<History>("history", { ...of, since: useSince() }, { everyMs: SLOW_POLL_MS });
+export function LagCharts({ of, range, marks }: { of: Params; range: LagRange; marks?: Mark[] }) {
+  const query = useApi<History>("history", { ...of, ...range.params }, { everyMs: range.everyMs });
   return (
     <Loaded query={query}>
       {(history) => {
         const common = { range: history, at: history.at, marks };
+        const isPeaks = history.stepMs > SAMPLE_MS;
+        const consumers = isPeaks
+          ? [
+              { label: "Most", color: "teal", values: history.consumers },
+              { label: "Fewest", color: "grape", values: history.fewestConsumers },
+            ]
+          : [{ label: "Consumers", color: "teal", values: history.consumers }];
+        // A chart's lines are fixed when it is made, so the key makes it again when they change.
         return (
-          <div className="charts">
+          <div className="charts" key={history.stepMs}>
             {!history.complete && (
               <p className="remark">
-                Weir keeps one hour of history, so this shows less than was asked for.
+                The start of this range is no longer kept. Weir keeps up to seven days of history.
               </p>
             )}
             <Chart
               {...common}
-              title="Lag"
+              title={isPeaks ? `Lag, peak of each ${formatDuration(history.stepMs)}` : "Lag"}
               unit="count"
               format={compact}
               lines={[{ label: "Records", color: "blue", values: history.lag }]}
@@ -48,7 +59,7 @@ export function LagCharts({ of, marks }: { of: Params; marks?: Mark[] }) {
               title="Consumers"
               unit="count"
               format={compact}
-              lines={[{ label: "Consumers", color: "teal", values: history.consumers }]}
+              lines={consumers}
             />
           </div>
         );

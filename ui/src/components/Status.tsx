@@ -7,7 +7,7 @@ const STATUSES_BY_COLOR = {
   orange:
     "warning degraded overloaded growing rewound parked firing trying failing alert discard discarded unready no-data",
   violet: "paused pause frozen freeze disabled disable-rule",
-  blue: "notice open starting pending waiting processing received scale try replay",
+  blue: "notice open starting pending waiting processing received scale try replay deploy",
   green: "ok up live applied running delivered dispatched succeeded republished resume resolve",
 };
 
@@ -17,7 +17,8 @@ const COLORS = new Map(
   ),
 );
 
-export const colorOf = (word: string): string => COLORS.get(word) ?? "gray";
+/** A phrase such as "scale to 4" has the colour of its first word. */
+export const colorOf = (words: string): string => COLORS.get(words.replace(/ .*/, "")) ?? "gray";
 
 /** Shows a status as a badge. The text carries the meaning, and the colour only supports it. */
 export function Status({ of }: { of: string }) {

@@ -2,8 +2,8 @@
 
 import { useApi } from "../api/queries";
 import type { ConsumerGroup } from "../api/types";
-import { RangeFilter } from "../components/Filters";
 import { LagCharts, Partitions } from "../components/Lag";
+import { LagRangeFilter, useLagRange } from "../components/LagRange";
 import { Loaded } from "../components/Loaded";
 import { Page, Panel, Stats } from "../components/Page";
 import { Status } from "../components/Status";
@@ -12,6 +12,7 @@ import { count, formatDuration, rate, sentence } from "../format/values";
 
 export function GroupPage({ name }: { name: string }) {
   const query = useApi<ConsumerGroup>(`groups/${encodeURIComponent(name)}`);
+  const range = useLagRange();
   const known = query.isError ? undefined : query.data;
   return (
     <Page
@@ -35,8 +36,8 @@ export function GroupPage({ name }: { name: string }) {
                 "Deleted unread": Boolean(group.lost) && count(group.lost),
               }}
             />
-            <Panel title="Over time" tools={<RangeFilter />}>
-              <LagCharts of={{ group: name }} />
+            <Panel title="Over time" tools={<LagRangeFilter />}>
+              <LagCharts of={{ group: name }} range={range} />
             </Panel>
             <Panel title="Partitions">
               <Partitions of={group.partitions} />

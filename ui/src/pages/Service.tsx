@@ -2,6 +2,7 @@
 // its lag over time.
 
 import { Badge } from "@mantine/core";
+import { Button } from "@mantine/core";
 import { useState } from "react";
 import { useLive } from "../api/live";
 import { useApi, useLastError, useService } from "../api/queries";
@@ -27,12 +28,16 @@ import { QueueHistory, QueuePartitions, Queues } from "./service/Queues";
 export function ServicePage({ name }: { name: string }) {
   const query = useService(name);
   const error = useLastError(query);
+  const { since, at } = useRoute().params;
   const service = error ? undefined : query.data;
   const hasOverride = (command: string) =>
     service?.overrides.some(({ override }) => override.command === command);
   // If the service cannot be read, its state is unknown, so every command is offered.
   const actions = (service || error) && (
     <>
+      <Button variant="default" component="a" href={href("timeline", name, { since, at })}>
+        Timeline
+      </Button>
       {(!service || hasOverride("pause")) && (
         <OverrideButton
           isPrimary={Boolean(service)}

@@ -18,7 +18,7 @@ import { Status } from "../components/Status";
 import { compact } from "../format/values";
 import { Notices } from "../overrides/OverrideProvider";
 import { href, useRoute } from "../route";
-import { PAGES, type PageEntry } from "./pages";
+import { PAGES, type PageEntry, TIMELINE } from "./pages";
 import { Search } from "./Search";
 import { signOut, useCaller } from "./Session";
 
@@ -28,7 +28,7 @@ const numberKey = (index: number) => String((index + 1) % 10);
 export function Shell() {
   const { page, name, params } = useRoute();
   // An entry's `List` is the page for `#/PATH`, and its `One` is the page for `#/PATH/NAME`.
-  const entry = PAGES.find(({ path }) => path === (page || "services"));
+  const entry = [...PAGES, TIMELINE].find(({ path }) => path === (page || "services"));
   const [isMenuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);
   // `view` identifies what is on the screen. It has the service, since a dead letter's id is unique

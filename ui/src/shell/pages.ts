@@ -17,6 +17,7 @@ import { OverviewPage } from "../pages/Overview";
 import { RejectedPage } from "../pages/Rejected";
 import { RulesPage } from "../pages/Rules";
 import { ServicePage } from "../pages/Service";
+import { TimelinePage } from "../pages/Timeline";
 
 export interface PageEntry {
   path: string;
@@ -30,6 +31,14 @@ export interface PageEntry {
   /** Returns the count and the colour of the badge beside the page's link. */
   badge?: (overview: Overview) => [number, string];
 }
+
+/** The page for `#/timeline/SERVICE`, which a service's page links to and the navigation does not. */
+export const TIMELINE: PageEntry = {
+  path: "timeline",
+  label: "Timeline",
+  List: OverviewPage,
+  One: TimelinePage,
+};
 
 export const PAGES: PageEntry[] = [
   {

@@ -6,8 +6,8 @@
 import { useApi, useDecisions } from "../../api/queries";
 import type { ConsumerGroup, Queue, Service } from "../../api/types";
 import { PagedTable } from "../../components/DataTable";
-import { RangeFilter, useSince } from "../../components/Filters";
 import { LagCharts, Partitions } from "../../components/Lag";
+import { LagRangeFilter, useLagRange } from "../../components/LagRange";
 import { Loaded } from "../../components/Loaded";
 import { Panel } from "../../components/Page";
 import { Expiry } from "../../components/Pauses";
@@ -112,14 +112,15 @@ function Actions({ service, queue }: { service: Service; queue: Queue }) {
 }
 
 export function QueueHistory({ service, queue }: { service: Service; queue: Queue }) {
+  const range = useLagRange();
   // The charts mark only the decisions that had an effect.
-  const filter = { service: service.name, since: useSince(), changed: true, limit: 200 };
+  const filter = { service: service.name, ...range.params, changed: true, limit: 200 };
   const marks = (useDecisions(filter).data?.decisions ?? [])
     .filter((one) => (one.queue ?? queue.name) === queue.name)
     .map((one) => ({ at: one.at, label: one.label, color: colorOf(one.command) }));
   return (
-    <Panel title={`Queue ${queue.name} over time`} tools={<RangeFilter />}>
-      <LagCharts of={{ service: service.name, queue: queue.name }} marks={marks} />
+    <Panel title={`Queue ${queue.name} over time`} tools={<LagRangeFilter />}>
+      <LagCharts of={{ service: service.name, queue: queue.name }} {...{ range, marks }} />
     </Panel>
   );
 }
