@@ -5,7 +5,8 @@
 use super::actors::{
     Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator,
     GroupAlertChecker, Instances, LetterSender, LyingInstance, Maintenance, MetricSender,
-    NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, Operator, StuckPartition,
+    NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, NotificationChecker,
+    NotificationReceiver, Operator, StuckPartition,
 };
 use super::kafka::Kafka;
 use super::{Mode, SHARDS};
@@ -105,10 +106,13 @@ impl Scenario {
                 vec![Box::new(Instances::new(1, false)), Box::<BulkOperator>::default()]
             }
             Self::Maintenance => vec![Box::<Maintenance>::default()],
-            Self::Alarms => vec![Box::<AlarmPanels>::default()],
+            Self::Alarms => {
+                vec![Box::<AlarmPanels>::default(), Box::<NotificationReceiver>::default()]
+            }
             Self::Metrics => vec![Box::<MetricSender>::default()],
             Self::Claims => vec![
                 Box::<AlertChecker>::default(),
+                Box::<NotificationChecker>::default(),
                 Box::<GroupAlertChecker>::default(),
                 Box::<LyingInstance>::default(),
             ],

@@ -97,6 +97,7 @@ fn the_guarantees_hold_through_faults() {
     let faults = Fault::ALL.map(|(fault, _)| format!("{fault:?}"));
     let events = "rejected, applied, overdue for KeepsCommitting, overdue for KeepsItsCount, \
         overdue for RunsAnotherConsumer, alert fired, alert resolved, cleared by id, \
+        start notified, repeat notified, end notified, notification taken, \
         group alert fired, group alert resolved, \
         unlisted under a total of 0, override expired, rule fired, rule released, instance down, \
         instance expired, instance left, scaled down, Streams group measured, \

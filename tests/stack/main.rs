@@ -31,6 +31,7 @@ mod letters;
 mod limited_tokens;
 mod metrics;
 mod monitoring;
+mod notifications;
 mod openapi;
 mod outages;
 mod overrides;

@@ -145,3 +145,17 @@ pub(super) fn url_encode(name: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     utf8_percent_encode(name, RESERVED).to_string()
 }
+
+#[cfg(test)]
+impl NotificationAlarm {
+    /// Returns a notification about one alert of `incident`. All that it returns share a thread.
+    pub fn example(kind: NotificationKind, audience: Audience, incident: &str, at: Millis) -> Self {
+        let alert = Alert { name: "r".into(), incident: incident.into(), ..Alert::default() };
+        let (thread, condition, page) = Default::default();
+        let notification =
+            Notification { kind, audience, thread, condition, page, alerts: vec![alert] };
+        let id = format!("{kind:?} {incident} {at}").parse().unwrap();
+        let alarm = Alarm::new(id, "r".parse().unwrap(), "weir".parse().unwrap());
+        Self { at, alarm, notification: Arc::new(notification) }
+    }
+}

@@ -107,7 +107,9 @@ impl Actor for AlarmPanels {
 
     fn check(&mut self, outputs: &[Output], env: &mut Env) {
         for output in outputs {
-            if let Output::Outcome(outcome) = output {
+            if let Output::Outcome(outcome) = output
+                && outcome.sender_id.as_deref() != Some("weir")
+            {
                 let alarm = self.alarms.get_mut(&outcome.id).expect("only what was sent ends");
                 // `doubt` is by how much Weir may rightly be wrong about when the alarm arrived.
                 alarm.check_outcome(outcome, env.now + env.clocks.doubt());

@@ -104,6 +104,7 @@ impl Actor for AlertChecker {
             match output {
                 Output::Decision(decision)
                     if decision.service.as_deref() == Some("mail")
+                        && decision.source.rule().is_none_or(|rule| rule.as_str() == "bounces")
                         && ["alert", "resolve"].contains(&decision.command.as_str()) =>
                 {
                     self.check_alert(decision, env);

@@ -13,6 +13,7 @@ mod lying_instance;
 mod maintenance;
 mod metrics;
 mod noisy;
+mod notifications;
 mod operator;
 
 pub use alarms::AlarmPanels;
@@ -29,6 +30,7 @@ pub use metrics::MetricSender;
 pub use noisy::{
     NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, StuckPartition, is_about_noisy_tenant,
 };
+pub use notifications::{NotificationChecker, NotificationReceiver};
 pub use operator::Operator;
 
 use super::Mode;

@@ -3,4 +3,5 @@
 mod delivery;
 mod history;
 mod isolation;
+mod notifications;
 mod rig;

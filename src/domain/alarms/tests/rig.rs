@@ -9,7 +9,9 @@ use weir_testkit::json::includes;
 use crate::api::row::Row;
 use crate::config::Config;
 use crate::domain::alarms::{ALARM_INPUTS, BundleRecord, Bundler};
-use crate::domain::delivery::{AlarmHash, Call, CallResult, Job, MAX_QUEUE_WAIT, Report, Work};
+use crate::domain::delivery::{
+    AlarmHash, Call, CallResult, Job, MAX_QUEUE_WAIT, NotificationAlarm, Report, Work,
+};
 use crate::domain::journal::{Entry, Event};
 use crate::domain::limits::LimitReport;
 use crate::domain::machine::{Position, StateChange};
@@ -118,7 +120,17 @@ impl Rig {
             let alarm = parse_event(&alarm.to_string()).unwrap();
             bundles.extend(self.bundler.add(alarm, from, self.now, &self.settings.alarms));
         }
-        for bundle in bundles.into_iter().chain(self.bundler.drain()) {
+        bundles.extend(self.bundler.drain());
+        self.append(bundles);
+    }
+
+    /// Sends an alarm of Weir's own.
+    pub fn notify(&mut self, own: NotificationAlarm) {
+        self.append(vec![BundleRecord::of_notification(own, &self.settings.alarms, 2)]);
+    }
+
+    fn append(&mut self, bundles: Vec<BundleRecord>) {
+        for bundle in bundles {
             // A bundle's weight is its number of alarms.
             let (offset, count) = (self.payloads_end, self.driver.weight(&bundle.key));
             let tenant = PayloadRecord { offset, key: &bundle.key, value: &[] }.tenant();

@@ -18,6 +18,8 @@ use crate::events::{Labels, Millis, Notice};
 /// link, that stays near the 4,000 characters that Slack recommends, and far below the 28 KB that
 /// Teams takes.
 const MAX_LINES_BYTES: usize = 3_000;
+/// Teams takes about 80 more bytes for each line.
+const MAX_LINES: usize = 100;
 const MAX_TITLE_BYTES: usize = 250;
 const MAX_CONDITION_BYTES: usize = 400;
 const MAX_SUBJECT_BYTES: usize = 300;
@@ -185,7 +187,7 @@ pub fn lines(notification: &Notification) -> Vec<String> {
         let same = listed.iter().position(|(_, other)| *other == details);
         bytes += subject.as_ref().map_or(0, String::len) + same.map_or(details.len(), |_| 0) + 3;
         match same {
-            _ if bytes > MAX_LINES_BYTES => {
+            _ if bytes > MAX_LINES_BYTES || listed.len() == MAX_LINES => {
                 left_out = alerts.len() - index;
                 break;
             }

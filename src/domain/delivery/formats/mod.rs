@@ -7,3 +7,5 @@ pub mod builtin;
 pub mod message;
 pub mod sample;
 pub mod template;
+#[cfg(test)]
+mod tests;

@@ -271,7 +271,10 @@ fn end_note(id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> String {
         Source::Overdue => "the command is in effect, or was undone",
         Source::LongPause => "it has ended",
         Source::Unconfirmed(_) => "the rule no longer waits",
-        Source::Rule(name) => rule_end(name, id, service.flatten(), sources),
+        Source::Rule(name) if still_demands(name, id, tracked, sources) => {
+            return "the rule no longer notifies this receiver".into();
+        }
+        Source::Rule(name) => rule_end(name, service.flatten(), sources.context),
     };
     match tracked.wish.as_ref().filter(|wish| !wish.dry_run).map(|wish| wish.action) {
         Some(Action::Pause) => format!("{why}; Weir lifted the rule's pause"),
@@ -280,27 +283,24 @@ fn end_note(id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> String {
     }
 }
 
-fn rule_end(
-    name: &RuleName,
-    id: &AlertId,
-    service: Option<&Service>,
-    sources: Sources,
-) -> &'static str {
-    let context = sources.context;
+fn rule_end(name: &RuleName, service: Option<&Service>, context: Context) -> &'static str {
     let is_disabled = context.overrides.disables(name)
         || service.is_some_and(|service| service.overrides().disables(name));
-    match context.settings.rules.iter().find(|rule| rule.name == *name) {
-        None => "the rule was removed",
-        Some(_) if is_disabled => "the rule was switched off",
-        Some(_) if has_claim(name, id, service, sources) => "the rule was changed",
-        Some(_) => "the rule no longer fires",
+    if !context.settings.rules.iter().any(|rule| rule.name == *name) {
+        "the rule was removed"
+    } else if is_disabled {
+        "the rule was switched off"
+    } else {
+        "the rule no longer fires"
     }
 }
 
-/// Returns whether the rule still fires for the alert's subject.
-fn has_claim(name: &RuleName, id: &AlertId, service: Option<&Service>, sources: Sources) -> bool {
-    let Subject { queue, group, .. } = &id.subject;
-    let mut claims = service.into_iter().flat_map(|service| service.rules().claims());
-    claims.any(|(rule, claim)| rule == name && claim.queue() == queue.as_ref())
-        || group.as_ref().is_some_and(|group| sources.group_rules.claim(name, group).is_some())
+/// Returns whether the rule still has the alert's wish for its subject.
+fn still_demands(name: &RuleName, id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> bool {
+    let Subject { service, group, .. } = &id.subject;
+    let service = service.as_ref().and_then(|name| sources.services.get(name));
+    let claims = service.into_iter().flat_map(|service| service.rules().claims());
+    let of_service = claims.filter(|(rule, _)| *rule == name).map(|(_, claim)| claim);
+    let of_group = group.as_ref().and_then(|group| sources.group_rules.claim(name, group));
+    of_service.chain(of_group).any(|claim| claim.wishes.first() == tracked.wish.as_ref())
 }

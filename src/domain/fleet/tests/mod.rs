@@ -12,6 +12,7 @@ mod health;
 mod limit_alerts;
 mod limits;
 mod names;
+mod notifications;
 mod override_ids;
 mod override_status;
 mod overrides;
