@@ -62,6 +62,7 @@ impl Outgoing<'_> {
             condition: self.first.condition.clone(),
             page: match &self.id.source {
                 Source::Rule(name) if is_one_rule => Notification::page_of_rule(name),
+                Source::Unconfirmed(name) => Notification::page_of_rule(name),
                 Source::Rule(_) => "rules".into(),
                 Source::Limit(..) => "limits".into(),
                 Source::Overdue | Source::LongPause => "?show=attention".into(),
