@@ -86,8 +86,10 @@ pub fn suggestions(explainer: Explainer) -> Vec<(String, Override)> {
     for schedule in schedules.filter(|it| it.state == ScheduleState::Open && !it.dry_run) {
         let ttl = schedule.current.map(|window| Span::from_millis(window.end - explainer.fleet.at));
         let (name, request) = (&schedule.name, Override::new(Command::DisableRule));
-        let request = Override { rule: Some(name.clone()), ttl, ..request };
-        all.push((format!("skip the rest of this window of schedule {name}"), request));
+        let service = &explainer.service.name;
+        let request =
+            Override { rule: Some(name.clone()), service: Some(service.clone()), ttl, ..request };
+        all.push((format!("take {service} out of this window of schedule {name}"), request));
     }
     all.dedup();
     all
