@@ -6,6 +6,7 @@ use super::fleet::{
     AutoscaleView, ControlState, FleetView, InstanceView, OverrideView, QueueView, RuleState,
     RuleView, ServiceView,
 };
+use super::rules::RuleRow;
 use super::wording::{
     actor, autoscaler_state, dry_run_suffix, first_names, for_queues, override_label, pluralize,
     rounded, signal_values, timestamp,
@@ -63,7 +64,7 @@ impl<'a> Explainer<'a> {
     }
 
     fn since(self, at: Millis) -> String {
-        format!("since {} ({} ago)", timestamp(at), rounded(self.fleet.at - at))
+        since(at, self.fleet)
     }
 
     /// Says who sent an override, when, until when and why.
@@ -241,28 +242,7 @@ impl<'a> Explainer<'a> {
 
     /// Explains a rule's state, and the values that its condition has read.
     pub fn rule(self, rule: &RuleView) -> Vec<String> {
-        let since = rule.since.map(|at| format!(" {}", self.since(at))).unwrap_or_default();
-        let queues = for_queues(rule);
-        let state = match rule.state {
-            RuleState::Quiet => format!("is quiet{queues}"),
-            RuleState::Pending => {
-                format!("is pending{queues}: it fires if its condition stays true")
-            }
-            RuleState::Firing => format!("has been firing{queues}{since}"),
-            RuleState::Trying => {
-                format!("has been firing{queues}{since}, and lets one consumer try for now")
-            }
-            RuleState::Unconfirmed => {
-                "waits for confirmation: it is new or edited, and would pause many services".into()
-            }
-            RuleState::Disabled => "is disabled".to_owned(),
-            RuleState::Frozen => "is frozen".to_owned(),
-            RuleState::NoData => "has no data".to_owned(),
-        };
-        // A policy acts like a rule, but is written in Rust, so it has no `when` condition.
-        let kind = if rule.when.is_some() { "Rule" } else { "Policy" };
-        let mut lines =
-            vec![format!("{kind} {}{} {state}.", rule.name, dry_run_suffix(rule.dry_run))];
+        let mut lines = vec![rule_headline(rule, self.fleet)];
         let disables = |one: &&OverrideView| one.request.rule.as_ref() == Some(&rule.name);
         lines.extend(self.overrides().filter(disables).map(|one| {
             let scope =
@@ -276,20 +256,7 @@ impl<'a> Explainer<'a> {
             let others = names(&Vec::from_iter(others.iter().map(String::as_str)));
             lines.push(format!("It also selects {others}."));
         }
-        if let Some(when) = &rule.when {
-            let now = match rule.holds {
-                Some(true) => "is true",
-                Some(false) if is_firing(rule) => {
-                    "is false, so it releases when its hold has passed"
-                }
-                Some(false) => "is false",
-                None => "lacks data, so the rule stays as it is",
-            };
-            let when = when.split_whitespace().collect::<Vec<_>>().join(" ");
-            let of = rule.queues.first().map(|queue| format!(" for queue {}", queue.name));
-            lines.push(format!("Its condition{} {now}: {when}", of.unwrap_or_default()));
-            lines.extend(signal_values(&rule.signals).into_iter().map(|line| format!("  {line}")));
-        }
+        lines.extend(condition(rule));
         let decides = |queue| {
             self.deciding_rule(queue).is_some_and(|deciding_rule| deciding_rule.name == rule.name)
         };
@@ -309,6 +276,64 @@ impl<'a> Explainer<'a> {
         }
         lines
     }
+}
+
+fn since(at: Millis, fleet: &FleetView) -> String {
+    format!("since {} ({} ago)", timestamp(at), rounded(fleet.at - at))
+}
+
+/// Explains a rule that watches consumer groups, from its row for one group.
+pub fn group_rule(RuleRow { rule, matches, .. }: &RuleRow, fleet: &FleetView) -> Vec<String> {
+    if let Some(all) = matches {
+        let name = &rule.name;
+        return vec![format!("Rule {name} has too many groups to list this one: {}.", all.summary)];
+    }
+    let mut lines = vec![rule_headline(rule, fleet)];
+    lines.extend(rule.held_by.iter().map(|one| format!("It is {} by {}.", one.effect, one.actor)));
+    if rule.state == RuleState::Quiet || rule.state.is_noteworthy() {
+        lines.extend(condition(rule));
+    }
+    lines
+}
+
+fn rule_headline(rule: &RuleView, fleet: &FleetView) -> String {
+    let since = rule.since.map(|at| format!(" {}", since(at, fleet))).unwrap_or_default();
+    let queues = for_queues(rule);
+    let state = match rule.state {
+        RuleState::Quiet => format!("is quiet{queues}"),
+        RuleState::Pending => {
+            format!("is pending{queues}: it fires if its condition stays true")
+        }
+        RuleState::Firing => format!("has been firing{queues}{since}"),
+        RuleState::Trying => {
+            format!("has been firing{queues}{since}, and lets one consumer try for now")
+        }
+        RuleState::Unconfirmed => {
+            "waits for confirmation: it is new or edited, and would pause many services".into()
+        }
+        RuleState::Disabled => "is disabled".to_owned(),
+        RuleState::Frozen => "is frozen".to_owned(),
+        RuleState::NoData => "has no data".to_owned(),
+    };
+    // A policy acts like a rule, but is written in Rust, so it has no `when` condition.
+    let kind = if rule.when.is_some() { "Rule" } else { "Policy" };
+    format!("{kind} {}{} {state}.", rule.name, dry_run_suffix(rule.dry_run))
+}
+
+/// Says whether a rule's condition is true, and gives the values that it has read.
+fn condition(rule: &RuleView) -> Vec<String> {
+    let Some(when) = &rule.when else { return Vec::new() };
+    let now = match rule.holds {
+        Some(true) => "is true",
+        Some(false) if is_firing(rule) => "is false, so it releases when its hold has passed",
+        Some(false) => "is false",
+        None => "lacks data, so the rule stays as it is",
+    };
+    let when = when.split_whitespace().collect::<Vec<_>>().join(" ");
+    let of = rule.queues.first().map(|queue| format!(" for queue {}", queue.name));
+    let mut lines = vec![format!("Its condition{} {now}: {when}", of.unwrap_or_default())];
+    lines.extend(signal_values(&rule.signals).into_iter().map(|line| format!("  {line}")));
+    lines
 }
 
 fn autoscaler(one: &AutoscaleView) -> [String; 3] {

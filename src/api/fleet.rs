@@ -53,6 +53,9 @@ pub struct FleetView {
     pub dependencies: BTreeMap<DependencyName, DependencyView>,
     /// The rules that select no known service, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
+    /// The rules that watch consumer groups.
+    #[serde(default)]
+    pub group_rules: Vec<GroupRuleView>,
     #[serde(default)]
     pub unconfirmed_rules: Vec<UnconfirmedRule>,
     #[serde(default)]
@@ -323,7 +326,54 @@ pub struct RuleQueueView {
     pub since: Option<Millis>,
 }
 
+/// A rule that watches consumer groups.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupRuleView {
+    pub name: RuleName,
+    pub dry_run: bool,
+    /// How many of the groups that it selects are in each state.
+    pub states: BTreeMap<RuleState, usize>,
+    /// The first 200 groups that are firing, pending or without data, in that order.
+    pub groups: Vec<GroupMatchView>,
+}
+
+/// The state of a rule for one consumer group.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GroupMatchView {
+    pub group: GroupName,
+    pub state: RuleState,
+    /// When the rule began to fire for this group.
+    pub since: Option<Millis>,
+    /// Whether the condition is true now, or null if it has no data.
+    pub holds: Option<bool>,
+    /// The values that the condition has read, by the signal's path.
+    pub signals: BTreeMap<String, serde_json::Value>,
+}
+
+impl GroupRuleView {
+    pub fn firing_count(&self) -> usize {
+        self.states.get(&RuleState::Firing).copied().unwrap_or(0)
+    }
+
+    /// Returns those of the listed groups for which the rule fires.
+    pub fn firing(&self) -> impl Iterator<Item = &GroupMatchView> {
+        self.groups.iter().filter(|one| one.state.is_firing())
+    }
+
+    /// Returns whether `groups` has all that are firing, pending or without data.
+    pub fn is_complete(&self) -> bool {
+        let counts = self.states.iter().filter(|(state, _)| state.is_noteworthy());
+        counts.map(|(_, count)| count).sum::<usize>() == self.groups.len()
+    }
+}
+
 impl RuleState {
+    /// Returns whether a group in this state is listed by name.
+    pub fn is_noteworthy(self) -> bool {
+        matches!(self, Self::Firing | Self::Pending | Self::NoData)
+    }
+
     pub fn is_firing(self) -> bool {
         matches!(self, Self::Firing | Self::Trying)
     }

@@ -10,6 +10,7 @@ use super::fleet::{
     InstanceView, OverrideView, QueueView, ScheduleView, ServiceView, UnconfirmedRule,
 };
 use super::fleet_schedule::Refresh;
+use super::group_rules::group_rule_views;
 use super::limits::limit_views;
 use super::rule_views::RuleProjection;
 use super::schedules::{schedule_views, service_schedules};
@@ -117,6 +118,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         overrides: override_views(fleet.overrides()),
         dependencies: dependencies.collect(),
         idle_rules: idle_rules(fleet),
+        group_rules: group_rule_views(fleet),
     }
 }
 

@@ -12,6 +12,7 @@ pub mod explain;
 pub mod fleet;
 pub mod fleet_projection;
 pub mod fleet_schedule;
+pub mod group_rules;
 pub mod history;
 pub mod letters;
 pub mod limits;

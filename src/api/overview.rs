@@ -267,7 +267,8 @@ impl FleetSummary {
             // A rule `acts` if it fires, and is no dry run.
             firing.extend(rules.iter().filter(|rule| rule.acts()).map(|rule| &rule.name));
         }
-        all.firing_rules = firing.len();
+        let of_groups = self.fleet.group_rules.iter().filter(|rule| !rule.dry_run);
+        all.firing_rules = firing.len() + of_groups.filter(|rule| rule.firing_count() > 0).count();
         all
     }
 

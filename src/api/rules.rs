@@ -6,13 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::explain::is_firing;
-use super::fleet::{FleetView, RuleState, RuleView};
+use super::fleet::{FleetView, GroupMatchView, RuleState, RuleView};
 use super::overview::FleetSummary;
 use super::wording::first_names;
 use crate::domain::fleet::counted;
 use crate::domain::rules::{Rule, RuleAction};
-use crate::events::{Command, RuleName};
+use crate::events::{Command, GroupName, RuleName};
 
 /// A row names at most this many of the places where its rule fires.
 const MAX_NAMED: usize = 5;
@@ -30,6 +29,10 @@ pub struct RuleRow {
     pub rule: RuleView,
     /// The service. In a row with `matches`, it is the rule's selector in words.
     pub service: String,
+    /// The consumer group, in a row for one group of a rule that watches groups. `service` then
+    /// says so in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<GroupName>,
     /// The rule's `queue`: a name, a pattern, or several with commas between them.
     pub queue: Option<String>,
     /// What the rule does when it fires, or null for a policy.
@@ -75,6 +78,7 @@ impl RuleRow {
     fn new(service: String, view: RuleView, rule: Option<&Rule>, idle: bool) -> Self {
         Self {
             service,
+            group: None,
             queue: rule.and_then(|rule| Some(rule.queue.as_ref()?.to_string())),
             action: rule.map(|rule| rule.action),
             consumers: rule.and_then(|rule| rule.consumers),
@@ -116,6 +120,7 @@ pub fn rule_rows(
         let row =
             |service, view| RuleRow::new(service, view, Some(rule), idle.contains(&rule.name));
         match rule.only_service() {
+            None if rule.group.is_some() => rows.extend(group_rows(rule, &fleet, by_service)),
             Some(service) if own.is_empty() => {
                 rows.push(row(service.to_owned(), fleet_wide_view(rule, &fleet)));
             }
@@ -132,6 +137,49 @@ pub fn rule_rows(
     rows
 }
 
+/// Returns the row that sums up a rule that watches consumer groups. With `by_group`, a row follows
+/// for each listed group: those that are firing, pending or without data.
+fn group_rows(rule: &Rule, fleet: &FleetView, by_group: bool) -> Vec<RuleRow> {
+    let own = fleet.group_rules.iter().find(|view| view.name == rule.name);
+    let states = own.map(|view| view.states.clone()).unwrap_or_default();
+    let firing = Vec::from_iter(own.into_iter().flat_map(|view| view.firing()));
+    let mut view = fleet_wide_view(rule, fleet);
+    view.state = states.keys().copied().min_by_key(|state| state.urgency()).unwrap_or(view.state);
+    view.since = firing.iter().filter_map(|one| one.since).min();
+    let names = Vec::from_iter(firing.iter().map(|one| one.group.as_str()));
+    let all = RuleRow::new(rule.scope(), view, Some(rule), states.is_empty());
+    let all = RuleRow { matches: Some(RuleMatches::new("group", states, &names)), ..all };
+    let listed = own.into_iter().filter(|_| by_group).flat_map(|view| &view.groups);
+    [all].into_iter().chain(listed.map(|one| group_row(rule, fleet, one.clone()))).collect()
+}
+
+fn group_row(rule: &Rule, fleet: &FleetView, one: GroupMatchView) -> RuleRow {
+    let GroupMatchView { group, state, since, holds, signals } = one;
+    let view = RuleView { state, since, holds, signals, ..fleet_wide_view(rule, fleet) };
+    let row = RuleRow::new(format!("group {group}"), view, Some(rule), false);
+    RuleRow { group: Some(group), ..row }
+}
+
+/// Returns a row for each rule that selects a watched group, with its state for that group. Where a
+/// rule has too many groups to list them all, the row may be the one that sums it up.
+pub fn rows_of_group(fleet: &FleetView, rules: &[Rule], group: &GroupName) -> Vec<RuleRow> {
+    let row = |rule: &Rule| {
+        let own = fleet.group_rules.iter().find(|view| view.name == rule.name)?;
+        if let Some(listed) = own.groups.iter().find(|one| one.group == *group) {
+            return Some(group_row(rule, fleet, listed.clone()));
+        }
+        if !own.is_complete() {
+            return group_rows(rule, fleet, false).pop();
+        }
+        // A rule is quiet, frozen or disabled for all the groups that it does not list.
+        let state = own.states.keys().copied().find(|state| !state.is_noteworthy())?;
+        let (group, holds) = (group.clone(), (state == RuleState::Quiet).then_some(false));
+        let one = GroupMatchView { group, state, since: None, holds, signals: BTreeMap::new() };
+        Some(group_row(rule, fleet, one))
+    };
+    rules.iter().filter(|rule| rule.selects_group(group)).filter_map(row).collect()
+}
+
 /// Merges a rule's views for single services into `view`.
 fn sum_up(mut view: RuleView, own: &[(String, RuleView)]) -> (RuleView, RuleMatches) {
     let mut states = BTreeMap::<RuleState, usize>::new();
@@ -140,7 +188,8 @@ fn sum_up(mut view: RuleView, own: &[(String, RuleView)]) -> (RuleView, RuleMatc
     }
     view.state = states.keys().copied().min_by_key(|state| state.urgency()).unwrap_or(view.state);
     view.since = own.iter().filter_map(|(_, one)| one.since).min();
-    let firing = own.iter().filter(|(_, one)| is_firing(one)).map(|(service, _)| service.as_str());
+    let firing =
+        own.iter().filter(|(_, one)| one.state.is_firing()).map(|(service, _)| service.as_str());
     (view, RuleMatches::new("service", states, &Vec::from_iter(firing)))
 }
 

@@ -111,6 +111,7 @@ impl Scope {
             dependencies,
             idle_rules: only(&whole.idle_rules, |name| rules.contains(name)),
             schedules: only(&whole.schedules, |one| rules.contains(&one.name)),
+            group_rules: Vec::new(),
             groups: Vec::new(),
             groups_total: 0,
             worst_groups: only(&whole.worst_groups, |one| groups.contains(&one.group)),

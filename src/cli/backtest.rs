@@ -23,7 +23,9 @@ use crate::domain::fleet::policy::Policy;
 use crate::domain::journal::FLEET;
 use crate::domain::machine::decode;
 use crate::domain::settings::Settings;
-use crate::events::{Decision, DecisionKind, Millis, ServiceName, Span, TimeRange, Topic};
+use crate::events::{
+    Decision, DecisionKind, GroupName, Millis, ServiceName, Span, TimeRange, Topic,
+};
 use crate::kafka::{Admin, append_time};
 use crate::runtime::backtest::{
     Backtest, BacktestOptions, BacktestReport, DecisionDifference, Prehistory,
@@ -238,6 +240,9 @@ fn notes(report: &BacktestReport, range: TimeRange, start_state: StartState) -> 
     }));
     let unmatched = report.unmatched_rules.iter();
     notes.extend(unmatched.map(|rule| format!("Rule {rule} selected no service in the range.")));
+    notes.extend(report.unmatched_group_rules.iter().map(|rule| {
+        format!("Rule {rule} selected none of the groups that Weir watched in the range.")
+    }));
     notes.extend(report.unmeasured_autoscalers.iter().take(MAX_UNMEASURED).map(|one| {
         format!(
             "The autoscaler of {}, queue {}, was not tried: {}.",
@@ -283,8 +288,12 @@ fn describe(decision: &Decision) -> String {
     format!("{} by {}{note}", decision_label(decision), actor(&decision.source, None))
 }
 
+fn subject(service: &Option<ServiceName>, group: &Option<GroupName>) -> String {
+    group.as_ref().map_or_else(|| or_dash(service.as_ref()), |group| format!("group {group}"))
+}
+
 fn row(
-    DecisionDifference { at, service, queue, was, would_be }: &DecisionDifference,
+    DecisionDifference { at, service, queue, group, was, would_be }: &DecisionDifference,
 ) -> [String; 6] {
     let reason = would_be.as_ref().or(was.as_ref()).map(|decision| {
         match signal_values(&decision.signals).join(", ") {
@@ -295,7 +304,7 @@ fn row(
     let [was, would_be] = [was, would_be].map(|side| or_dash(side.as_ref().map(describe)));
     [
         timestamp(*at),
-        or_dash(service.as_ref()),
+        subject(service, group),
         or_dash(queue.as_ref()),
         was,
         would_be,
@@ -306,7 +315,7 @@ fn row(
 fn text(Output { from, to, report, notes }: &Output) -> String {
     let at_start = report.at_start.iter().map(|one| {
         let [was, would_be] = [&one.was, &one.would_be].map(|side| or_dash(side.as_ref()));
-        let (service, queue) = (one.service.to_string(), or_dash(one.queue.as_ref()));
+        let (service, queue) = (subject(&one.service, &one.group), or_dash(one.queue.as_ref()));
         ["at the start".into(), service, queue, was, would_be, "decided in the warm-up".into()]
     });
     let rows = at_start.chain(report.differences.iter().map(row));

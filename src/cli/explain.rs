@@ -1,23 +1,30 @@
-//! `weir explain` prints why a service is in its state, and the commands that would undo that.
+//! `weir explain` prints why a service is in its state, and the commands that would undo that. For
+//! a consumer group, it prints the state of each rule that watches the group.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::api_client::ApiClient;
 use super::output::{is_terminal_control, print, print_json, sanitize};
 use crate::api::cluster::ClusterView;
-use crate::api::explain::Explainer;
+use crate::api::explain::{Explainer, group_rule};
 use crate::api::fleet::{FleetView, QueueView, RuleView, ServiceView};
+use crate::api::queries::MAX_PAGE_ROWS;
+use crate::api::rules::RulePage;
 use crate::api::undo::suggestions;
 use crate::api::wording::fleet_warning;
 use crate::domain::machine::to_json;
-use crate::events::{Millis, ServiceName};
+use crate::events::{GroupLag, GroupName, Millis, ServiceName};
 use crate::events::{Override, Topic};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The service to explain
-    service: ServiceName,
+    #[arg(required_unless_present = "group")]
+    service: Option<ServiceName>,
+    /// Explain this consumer group, and the rules that watch it
+    #[arg(long, conflicts_with = "service")]
+    group: Option<GroupName>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -72,7 +79,10 @@ struct Part<'a, T> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let service = args.api.service(&args.service).await?;
+    if let Some(group) = &args.group {
+        return explain_group(group, &args).await;
+    }
+    let service = args.api.service(args.service.as_deref().context("no service is named")?).await?;
     let fleet: FleetView = args.api.get(&["status"], &[]).await?;
     let mut cluster: ClusterView = args.api.get(&["cluster"], &[]).await?;
     cluster.brokers = args.brokers.unwrap_or(cluster.brokers);
@@ -100,6 +110,30 @@ pub async fn run(args: Args) -> Result<()> {
     if args.json { print_json(&explanation) } else { print([Some(explanation.text())]) }
 }
 
+async fn explain_group(name: &GroupName, Args { api, json, .. }: &Args) -> Result<()> {
+    let group: GroupLag = api.get(&["groups", name], &[]).await?;
+    let fleet: FleetView = api.get(&["status"], &[]).await?;
+    let query = [("group", name.to_string()), ("limit", MAX_PAGE_ROWS.to_string())];
+    let RulePage { rules, .. } = api.get(&["rules"], &query).await?;
+    let warning = fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond());
+    let mut sentences = vec![format!("Group {name} is {}: {}.", group.status, group.reason)];
+    sentences.extend(rules.is_empty().then(|| "No rule with `group` selects it.".into()));
+    let group = Part { sentences, view: &group };
+    let rules = rules.iter().map(|view| Part { sentences: group_rule(view, &fleet), view });
+    if *json {
+        let rules = Vec::from_iter(rules);
+        return print_json(
+            &serde_json::json!({"at": fleet.at, "warning": warning, "group": group, "rules": rules}),
+        );
+    }
+    let rules = rules.map(|rule| Some(paragraph(rule.sentences)));
+    print([warning, Some(paragraph(group.sentences))].into_iter().chain(rules))
+}
+
+fn paragraph(lines: Vec<String>) -> String {
+    lines.iter().map(|line| sanitize(line)).collect::<Vec<_>>().join("\n  ")
+}
+
 impl Explanation<'_> {
     fn text(self) -> String {
         let undo = self.undo.into_iter().map(|undo| vec![format!("To {}:", undo.to), undo.kcat]);
@@ -108,9 +142,6 @@ impl Explanation<'_> {
             .chain(self.queues.into_iter().map(|queue| queue.sentences))
             .chain(self.rules.into_iter().map(|rule| rule.sentences))
             .chain(undo);
-        let paragraph = |lines: Vec<String>| {
-            lines.iter().map(|line| sanitize(line)).collect::<Vec<_>>().join("\n  ")
-        };
         paragraphs.map(paragraph).collect::<Vec<_>>().join("\n\n")
     }
 }

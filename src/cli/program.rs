@@ -49,7 +49,8 @@ enum Command {
     Status(status::Args),
     /// Say why a service is in its state, and how to undo that.
     #[command(after_help = "Examples:
-  weir explain orders")]
+  weir explain orders
+  weir explain --group reports")]
     Explain(explain::Args),
     /// List what happened to a service: health changes, deploys, decisions, overrides and alerts.
     Timeline(timeline::Args),

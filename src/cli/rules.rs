@@ -9,7 +9,7 @@ use super::output::{or_dash, print, print_json, table};
 use crate::api::fleet::{FleetView, RuleState};
 use crate::api::rules::{RulePage, RuleRow};
 use crate::api::wording::{dry_run_suffix, fleet_warning, rule_details, target};
-use crate::events::{RuleName, ServiceName};
+use crate::events::{GroupName, RuleName, ServiceName};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -17,11 +17,14 @@ use crate::events::{RuleName, ServiceName};
   weir rules db-down --state firing
   weir rules --service orders --json")]
 pub struct Args {
-    /// List each service that this rule selects
+    /// List each service that this rule selects, or each group that is not quiet
     rule: Option<RuleName>,
     /// Only the rules that select this service
     #[arg(long)]
     service: Option<ServiceName>,
+    /// Only the rules that watch this consumer group
+    #[arg(long, conflicts_with = "service")]
+    group: Option<GroupName>,
     /// Only rules that are firing, trying, pending, quiet, no-data, frozen or disabled
     #[arg(long)]
     state: Option<RuleState>,
@@ -35,10 +38,11 @@ pub struct Args {
     api: ApiClient,
 }
 
-pub async fn run(Args { rule, service, state, limit, json, api }: Args) -> Result<()> {
+pub async fn run(Args { rule, service, group, state, limit, json, api }: Args) -> Result<()> {
     let mut query = vec![("limit", limit.to_string())];
     query.extend(rule.map(|rule| ("rule", rule.to_string())));
     query.extend(service.map(|service| ("service", service.to_string())));
+    query.extend(group.map(|group| ("group", group.to_string())));
     query.extend(state.map(|state| ("state", state.to_string())));
     let page: RulePage = api.get(&["rules"], &query).await?;
     if json {

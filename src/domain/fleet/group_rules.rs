@@ -88,10 +88,6 @@ impl GroupRules {
         self.groups.get(group)?.claims.get(rule)
     }
 
-    pub fn has_streak(&self, rule: &RuleName, group: &GroupName) -> bool {
-        self.groups.get(group).is_some_and(|state| state.streaks.contains_key(rule))
-    }
-
     /// Notes the groups that the lag poller has found deleted, or no longer watches.
     pub fn mark_gone(&mut self, groups: &[GroupName]) {
         for group in groups {

@@ -69,7 +69,7 @@ mod tracked_alert;
 mod watermarks;
 
 pub use effect::Effect;
-pub use group_rules::{GroupRules, evaluate_for_group, holds_for_group};
+pub use group_rules::{evaluate_for_group, holds_for_group};
 pub use input::Input;
 pub use limit_alerts::LimitAlert;
 pub use machine::Fleet;

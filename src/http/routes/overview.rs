@@ -13,12 +13,12 @@ use crate::api::letters::LetterShardView;
 use crate::api::overview::{FleetFigures, Overview};
 use crate::api::queries::{NonBlank, WordSearch, passes, passes_optional};
 use crate::api::responses::OverridePage;
-use crate::api::rules::{RulePage, RuleRow, rule_rows};
+use crate::api::rules::{RulePage, RuleRow, rows_of_group, rule_rows};
 use crate::api::scope::Scope;
 use crate::api::summary::ServiceSummary;
 use crate::api::view::Table;
 use crate::domain::delivery::letter_shards;
-use crate::events::{Command, Millis, RuleName, ServiceName, ServiceStatus};
+use crate::events::{Command, GroupName, Millis, RuleName, ServiceName, ServiceStatus};
 use crate::http::app::{App, AppState};
 use crate::http::paging::{DEFAULT_PAGE_ROWS, OffsetPage};
 use crate::http::params::Params;
@@ -157,7 +157,9 @@ pub async fn overrides(
 pub struct RuleQuery {
     /// Only the rules that select this service, with their states for it.
     service: Option<ServiceName>,
-    /// Only this rule, with a row for each service that it selects.
+    /// Only the rules that watch this consumer group, with their states for it.
+    group: Option<GroupName>,
+    /// Only this rule, with a row for each service that it selects, or each group that is not quiet.
     rule: Option<RuleName>,
     /// Only rules that are in this state for any service.
     state: Option<RuleState>,
@@ -192,7 +194,11 @@ pub async fn rules(
         rules.retain(|rule| own.contains(&rule.name));
     }
     summary.services.retain(|service| passes(&query.service, &service.row.name));
-    let mut all = rule_rows(summary, &rules, query.service.is_some() || query.rule.is_some());
+    let mut all = match &query.group {
+        Some(group) if app.store.get(Table::Groups, group).await?.is_none() => Vec::new(),
+        Some(group) => rows_of_group(&summary.fleet, &rules, group),
+        None => rule_rows(summary, &rules, query.service.is_some() || query.rule.is_some()),
+    };
     all.retain(|row| {
         let RuleRow { rule, service, matches, .. } = row;
         query.service.as_ref().is_none_or(|only| matches.is_none() && only.as_str() == service)

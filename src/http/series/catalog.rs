@@ -63,6 +63,8 @@ catalog! {
             "1 for a dependency's status, as the service's rules see it.";
         RULE_FIRING = Gauge "weir_rule_firing" [service, rule]
             "1 while the rule or policy fires.";
+        RULE_FIRING_GROUPS = Gauge "weir_rule_firing_groups" [rule]
+            "The number of consumer groups for which a rule that watches groups fires.";
     }
     "Queues" {
         QUEUE_PAUSED = Gauge "weir_queue_paused" [service, queue]

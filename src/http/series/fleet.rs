@@ -90,6 +90,9 @@ fn fleet(all: &Labels, view: &FleetView) {
         .iter()
         .any(|active| active.request.command == crate::events::Command::Freeze);
     all.flag(&FLEET_FROZEN, is_frozen);
+    for rule in &view.group_rules {
+        all.and("rule", &rule.name).set(&RULE_FIRING_GROUPS, rule.firing_count() as f64);
+    }
     for (name, dependency) in &view.dependencies {
         let labels = all.and("dependency", name);
         labels.status(&DEPENDENCY_STATUS, dependency.status.as_str());

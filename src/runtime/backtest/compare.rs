@@ -9,9 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::replay::ServiceViews;
-use crate::api::fleet::ServiceView;
-use crate::api::wording::for_queues;
-use crate::events::{Decision, DecisionKind, Millis, QueueName, ServiceName};
+use crate::api::fleet::{GroupRuleView, ServiceView};
+use crate::api::wording::{dry_run_suffix, for_queues};
+use crate::events::{Decision, DecisionKind, GroupName, Millis, QueueName, ServiceName};
 
 /// A decision that only one fleet made, or that the two made differently.
 #[derive(Debug, Serialize)]
@@ -20,6 +20,8 @@ pub struct DecisionDifference {
     pub at: Millis,
     pub service: Option<ServiceName>,
     pub queue: Option<QueueName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<GroupName>,
     pub was: Option<Decision>,
     pub would_be: Option<Decision>,
 }
@@ -28,14 +30,16 @@ pub struct DecisionDifference {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StateDifference {
-    pub service: ServiceName,
+    pub service: Option<ServiceName>,
     pub queue: Option<QueueName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<GroupName>,
     pub was: Option<String>,
     pub would_be: Option<String>,
 }
 
-fn service_and_queue(decision: &Decision) -> impl PartialEq + '_ {
-    (&decision.service, &decision.queue)
+fn subject(decision: &Decision) -> impl PartialEq + '_ {
+    (&decision.service, &decision.queue, &decision.group)
 }
 
 /// Returns the fields in which two decisions must agree to count as the same. `changed` says
@@ -43,7 +47,7 @@ fn service_and_queue(decision: &Decision) -> impl PartialEq + '_ {
 fn compared_fields(decision: &Decision) -> impl PartialEq + '_ {
     let total = decision.consumers.filter(|_| decision.command == DecisionKind::Scale);
     (
-        service_and_queue(decision),
+        subject(decision),
         &decision.source,
         &decision.override_id,
         &decision.command,
@@ -54,7 +58,7 @@ fn compared_fields(decision: &Decision) -> impl PartialEq + '_ {
 }
 
 /// Compares the decisions that one record led to in each fleet. Two that differ are paired if they
-/// are about the same service and queue.
+/// are about the same service and queue, or consumer group.
 pub fn decision_differences(
     mut was: Vec<Decision>,
     mut would_be: Vec<Decision>,
@@ -64,12 +68,13 @@ pub fn decision_differences(
     };
     was.retain(|old| take(&|new| compared_fields(new) == compared_fields(old)).is_none());
     let mut pairs: Vec<_> = (was.into_iter())
-        .map(|old| (take(&|new| service_and_queue(new) == service_and_queue(&old)), Some(old)))
+        .map(|old| (take(&|new| subject(new) == subject(&old)), Some(old)))
         .collect();
     pairs.extend(would_be.into_iter().map(|new| (Some(new), None)));
     let difference = |(would_be, was): (Option<Decision>, Option<Decision>)| {
-        let Decision { at, service, queue, .. } = would_be.as_ref().or(was.as_ref())?.clone();
-        Some(DecisionDifference { at, service, queue, was, would_be })
+        let Decision { at, service, queue, group, .. } =
+            would_be.as_ref().or(was.as_ref())?.clone();
+        Some(DecisionDifference { at, service, queue, group, was, would_be })
     };
     pairs.into_iter().filter_map(difference).collect()
 }
@@ -104,11 +109,39 @@ pub fn state_differences(was: &ServiceViews, would_be: &ServiceViews) -> Vec<Sta
         let queues: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         let differing = queues.into_iter().filter(|queue| old.get(queue) != new.get(queue));
         all.extend(differing.map(|queue| StateDifference {
-            service: service.clone(),
+            service: Some(service.clone()),
+            group: None,
             queue: queue.cloned(),
             was: old.get(queue).cloned(),
             would_be: new.get(queue).cloned(),
         }));
     }
     all
+}
+
+/// Compares the rules that fire for each consumer group.
+pub fn group_differences(
+    was: &[GroupRuleView],
+    would_be: &[GroupRuleView],
+) -> Vec<StateDifference> {
+    let [old, new] = [was, would_be].map(|rules| {
+        let mut firing = BTreeMap::<&GroupName, BTreeSet<String>>::new();
+        for rule in rules {
+            let state = format!("rule {} fires{}", rule.name, dry_run_suffix(rule.dry_run));
+            for one in rule.firing() {
+                firing.entry(&one.group).or_default().insert(state.clone());
+            }
+        }
+        firing
+    });
+    let words = |states: &BTreeSet<String>| Vec::from_iter(states.iter().cloned()).join(", ");
+    let groups: BTreeSet<_> = old.keys().chain(new.keys()).copied().collect();
+    let differing = groups.into_iter().filter(|group| old.get(group) != new.get(group));
+    Vec::from_iter(differing.map(|group| StateDifference {
+        service: None,
+        queue: None,
+        group: Some(group.clone()),
+        was: old.get(group).map(words),
+        would_be: new.get(group).map(words),
+    }))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::api::fleet::ServiceView;
+use crate::api::fleet::{FleetView, GroupRuleView, ServiceView};
 use crate::api::view::{Table, View};
 use crate::domain::fleet::policy::Policy;
 use crate::domain::journal::{Entry, Event, FLEET};
@@ -93,6 +93,11 @@ impl Replay {
 
     pub fn views(&self) -> &ServiceViews {
         &self.views.latest
+    }
+
+    /// Returns the states of the rules that watch consumer groups.
+    pub fn group_rules(&self) -> &[GroupRuleView] {
+        self.views.fleet.as_ref().map(|fleet| fleet.group_rules.as_slice()).unwrap_or_default()
     }
 
     /// Returns the services whose view has been rebuilt since the last call.
@@ -190,20 +195,23 @@ impl ShardLog for MemoryLog {
     fn send(&mut self, _: ShardMessage) {}
 }
 
-/// Keeps the latest view of each service in memory, in place of Redis.
+/// Keeps the latest view of each service, and of the fleet, in memory, in place of Redis.
 #[derive(Default)]
 struct ViewRecorder {
     latest: ServiceViews,
+    fleet: Option<Arc<FleetView>>,
     changed: BTreeSet<ServiceName>,
 }
 
 impl Sidecar<FleetDriver> for ViewRecorder {
     fn after_commit(&mut self, _: &mut FleetDriver, batch: Batch, _: Millis) -> Result<NextStep> {
-        for change in batch.views.into_iter().filter(|change| change.table == Table::Services) {
-            if let Some(View::Service(view)) = change.view {
+        for change in batch.views {
+            if let Some(View::Fleet(view)) = change.view {
+                self.fleet = Some(view);
+            } else if let Some(View::Service(view)) = change.view {
                 self.changed.insert(view.name.clone());
                 self.latest.insert(view.name.clone(), view);
-            } else {
+            } else if change.table == Table::Services {
                 self.changed.remove(change.name.as_str());
                 self.latest.remove(change.name.as_str());
             }

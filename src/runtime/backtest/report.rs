@@ -59,6 +59,8 @@ pub struct BacktestReport {
     pub unseen_services: BTreeSet<ServiceName>,
     /// The new rules with a pattern, a list or labels that selected no service in the whole range.
     pub unmatched_rules: BTreeSet<RuleName>,
+    /// The new rules with `group` that selected none of the groups whose lag was recorded.
+    pub unmatched_group_rules: BTreeSet<RuleName>,
     /// The config sections on dead letters and alarms that differ from the recorded ones. Their
     /// effect is not tried, because only the decisions about services are replayed.
     pub untried_sections: Vec<&'static str>,

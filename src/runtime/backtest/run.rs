@@ -8,7 +8,7 @@
 
 use anyhow::Result;
 
-use super::compare::{decision_differences, state_differences};
+use super::compare::{decision_differences, group_differences, state_differences};
 use super::missing_data::MissingData;
 use super::prehistory::Prehistory;
 use super::replay::{Replay, configure_entry};
@@ -48,10 +48,13 @@ impl Backtest {
         let shared = new.rules.iter().filter(|rule| {
             options.service.is_none() && rule.selector().is_some_and(|it| it.exact().is_none())
         });
+        let of_groups =
+            new.rules.iter().filter(|rule| options.service.is_none() && rule.group.is_some());
         // Each name is struck from these sets once the recorded inputs show it.
         let report = BacktestReport {
             unseen_services: acted_on.filter(is_listed).collect(),
             unmatched_rules: shared.map(|rule| rule.name.clone()).collect(),
+            unmatched_group_rules: of_groups.map(|rule| rule.name.clone()).collect(),
             unprobed_dependencies: new.dependencies.iter().map(|one| one.name.clone()).collect(),
             ..BacktestReport::default()
         };
@@ -152,7 +155,9 @@ impl Backtest {
     fn note_record(&mut self, entries: &[Entry], fleets: &Fleets) {
         if self.report.compared.is_none() {
             let mut differences = state_differences(fleets.recorded.views(), fleets.new.views());
-            differences.retain(|one| self.is_listed(Some(&one.service)));
+            let (was, would_be) = (fleets.recorded.group_rules(), fleets.new.group_rules());
+            differences.extend(group_differences(was, would_be));
+            differences.retain(|one| self.is_listed(one.service.as_ref()));
             self.report.at_start = differences;
         }
         self.report.compared.get_or_insert((self.now, self.now)).1 = self.now;
@@ -184,6 +189,9 @@ impl Backtest {
 
     /// Notes which services have appeared, and which rules and autoscalers lack recorded data.
     fn note_missing_data(&mut self, fleet: &mut Replay) {
+        for rule in fleet.group_rules().iter().filter(|rule| !rule.states.is_empty()) {
+            self.report.unmatched_group_rules.remove(&rule.name);
+        }
         for name in fleet.take_changed_services() {
             if self.is_listed(Some(&name)) {
                 let view = &fleet.views()[&name];

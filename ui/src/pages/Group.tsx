@@ -1,14 +1,31 @@
 // The page of one consumer group: its lag now, over time and by partition.
 
 import { useApi } from "../api/queries";
-import type { ConsumerGroup } from "../api/types";
+import type { ConsumerGroup, FleetRule } from "../api/types";
+import { DataTable } from "../components/DataTable";
 import { LagCharts, Partitions } from "../components/Lag";
 import { LagRangeFilter, useLagRange } from "../components/LagRange";
 import { Loaded } from "../components/Loaded";
 import { Page, Panel, Stats } from "../components/Page";
+import { ruleColumns } from "../components/Rules";
 import { Status } from "../components/Status";
 import { formatLag, groupId } from "../format/groups";
 import { count, formatDuration, rate, sentence } from "../format/values";
+
+// A rule is switched off for all its groups at once.
+const RULE_COLUMNS = ruleColumns<FleetRule>(() => undefined);
+
+function GroupRules({ group }: { group: string }) {
+  // A row with `matches` sums up a rule's groups, and does not give the state of this one.
+  const all = useApi<{ rules: FleetRule[] }>("rules", { group }).data?.rules ?? [];
+  const rules = all.filter((rule) => !rule.matches);
+  if (rules.length === 0) return null;
+  return (
+    <Panel title="Rules">
+      <DataTable rows={rules} rowKey={({ name }) => name} empty="" columns={RULE_COLUMNS} />
+    </Panel>
+  );
+}
 
 export function GroupPage({ name }: { name: string }) {
   const query = useApi<ConsumerGroup>(`groups/${encodeURIComponent(name)}`);
@@ -36,6 +53,7 @@ export function GroupPage({ name }: { name: string }) {
                 "Deleted unread": Boolean(group.lost) && count(group.lost),
               }}
             />
+            <GroupRules group={name} />
             <Panel title="Over time" tools={<LagRangeFilter />}>
               <LagCharts of={{ group: name }} range={range} />
             </Panel>

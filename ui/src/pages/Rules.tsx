@@ -27,7 +27,9 @@ action = "pause"`;
  * Shows what a row is about. One with `matches` sums up all that its rule selects, and links to a
  * row for each. A rule is `idle` if it selects no known service, which may be a typing error.
  */
-function Subject({ of: { name, service, queue, matches, idle, queues } }: { of: FleetRule }) {
+function Subject({ of }: { of: FleetRule }) {
+  const { name, service, group, queue, matches, idle, queues } = of;
+  if (group) return <Target of={{ group }} />;
   if (!matches) {
     return (
       <>
@@ -48,7 +50,7 @@ function Subject({ of: { name, service, queue, matches, idle, queues } }: { of: 
 }
 
 const COLUMNS = ruleColumns<FleetRule>(
-  ({ service, matches }) => (matches ? undefined : service),
+  ({ service, group, matches }) => (matches || group ? undefined : service),
   ["For", (rule) => <Subject of={rule} />, "prose"],
   ["Does", ({ action, consumers }) => (action === "scale" ? `scale to ${consumers}` : action)],
 );

@@ -1,6 +1,8 @@
 //! Tests of the rules that watch consumer groups.
 
 use super::harness::*;
+use crate::api::fleet::FleetView;
+use crate::api::rules::rows_of_group;
 use crate::config::Config;
 use crate::domain::journal::Event;
 
@@ -159,4 +161,22 @@ fn what_a_group_lacks_is_refused_at_load() {
         let Err(error) = Config::parse(&BEHIND.replace(old, new), &[]) else { panic!("{new}") };
         assert!(error.to_string().contains(cause), "{new}: {error}");
     }
+}
+
+#[test]
+fn the_view_counts_every_group_and_gives_no_state_for_one_that_it_cannot_list() {
+    let states_of = |fleet: &TestFleet, name: &str| {
+        let view: FleetView = serde_json::from_value(fleet.views[FleetView::NAME].clone()).unwrap();
+        let rules = &fleet.driver.fleet().settings().rules;
+        json!(rows_of_group(&view, rules, &name.parse().unwrap()))
+    };
+    let mut fleet = TestFleet::new(BEHIND);
+    poll(&mut fleet, 4, &[group("a", 500), group("b", 0), group("batch-1", 0)]);
+    assert_has(&states_of(&fleet, "a")[0], json!({"state": "firing", "signals": {"lag": 500}}));
+    assert_has(&states_of(&fleet, "b")[0], json!({"state": "quiet", "group": "b"}));
+    assert_eq!(states_of(&fleet, "batch-1"), json!([]));
+
+    poll(&mut fleet, 4, &Vec::from_iter((100..400).map(|n| group(&format!("g{n}"), 500))));
+    let matches = json!({"states": {"firing": 301, "quiet": 1}});
+    assert_has(&states_of(&fleet, "g399")[0], json!({"group": null, "matches": matches}));
 }
