@@ -110,6 +110,7 @@ impl Scope {
             }),
             dependencies,
             idle_rules: only(&whole.idle_rules, |name| rules.contains(name)),
+            unconfirmed_rules: only(&whole.unconfirmed_rules, |one| rules.contains(&one.rule)),
             schedules: only(&whole.schedules, |one| rules.contains(&one.name)),
             group_rules: Vec::new(),
             groups: Vec::new(),
