@@ -11,6 +11,7 @@ use super::harness::*;
 use crate::domain::fleet::families::{MAX_SERVICES, MAX_SERVICES_WITH_RESERVE};
 use crate::domain::fleet::services::Services;
 use crate::domain::journal::Event;
+use crate::domain::settings::Settings;
 use crate::events::{Heartbeat, Topic};
 
 /// Returns a heartbeat whose long interval keeps its instance looking alive.
@@ -252,24 +253,27 @@ fn steady_names_with_nothing_in_common_fill_the_reserve_and_an_override_still_ge
 fn a_new_service_in_a_lasting_flood_of_any_names_loses_nothing() {
     let in_own_family: fn(usize) -> String = |id| format!("shop-{}", unrelated_name(id));
     for name in [unrelated_name, in_own_family] {
-        // The fleet's memory is full at about 7,000 names.
-        let mut fleet = TestFleet::new("[memory]\nlimit = '256MiB'");
+        // With this limit, the fleet's memory is full at about 1,700 names.
+        let (mut fleet, mut settings) = (TestFleet::new(""), Settings::default());
+        settings.memory.limit = bytesize::ByteSize::mib(64);
+        fleet.apply(START, [Event::Configure(Box::new(settings))]);
         let mut ids = 0..;
         let mut go_on = |fleet: &mut TestFleet, among: Option<Event>| {
             fleet.now += 2_000;
-            let flood = ids.by_ref().take(1_500).map(|id| beat(&name(id), 0));
+            let flood = ids.by_ref().take(1_100).map(|id| beat(&name(id), 0));
             fleet.apply(fleet.now, among.into_iter().chain(flood));
         };
-        (0..8).for_each(|_| go_on(&mut fleet, None));
+        (0..2).for_each(|_| go_on(&mut fleet, None));
+        fleet.now += 1_000;
         fleet.register(json!({"service": "shop-silent", "instance": "x"}));
         for _ in 0..2 {
             go_on(&mut fleet, Some(beat("shop-orders", 0)));
         }
         assert!(has(&fleet, "shop-orders") && has(&fleet, "shop-silent"));
         // Meanwhile every name of the flood that is in the fleet is evicted.
-        (0..8).for_each(|_| go_on(&mut fleet, None));
+        (0..2).for_each(|_| go_on(&mut fleet, None));
         assert!(has(&fleet, "shop-orders") && has(&fleet, "shop-silent"));
-        assert!(!has(&fleet, &name(10_000)));
+        assert!(!has(&fleet, &name(3_000)));
         assert_eq!(fleet.rejected, [""; 0]);
     }
 }
@@ -277,7 +281,7 @@ fn a_new_service_in_a_lasting_flood_of_any_names_loses_nothing() {
 #[test]
 fn a_burst_of_unrelated_names_keeps_to_the_rate_and_a_name_without_a_place_returns() {
     let mut fleet = TestFleet::new("");
-    fleet.apply(START, (0..40_000).map(|id| beat(&unrelated_name(id), 0)));
+    fleet.apply(START, (0..30_000).map(|id| beat(&unrelated_name(id), 0)));
     fleet.heartbeat(json!({"instance": "one"}));
     assert_eq!((fleet.health.len(), stored_waiting(&fleet)), (2_000, MAX_SERVICES_WITH_RESERVE));
     assert_reason(fleet.decision(), "list it as a [[service]]");
