@@ -102,7 +102,7 @@ impl Condition {
     /// Returns what [`holds`](Self::holds) does, and the values that decided it.
     pub fn explain(&self, value_of: impl Fn(&Signal, Age) -> Option<Value>) -> Evaluation {
         let running = self.evaluate(|signal| value_of(signal, Age::Running));
-        if running.is_true == self.holds(&value_of) {
+        if running.is_true == Some(false) || running.is_true == self.holds(&value_of) {
             return running;
         }
         self.evaluate(|signal| value_of(signal, Age::Whole))
