@@ -21,7 +21,8 @@ const MAX_NAMED: usize = 100;
 pub struct Inventory {
     services: BTreeMap<ServiceName, Service>,
     groups: Vec<GroupName>,
-    topics: Vec<String>,
+    /// `None` if Weir has not listed them, as for a token that is limited to some services.
+    topics: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -68,7 +69,7 @@ impl Inventory {
         let services = api.get(&["services"], &[]).await?;
         let groups: Vec<Group> = api.get(&["groups"], &[]).await?;
         let has_sources = !settings.letters.source.is_empty();
-        let topics = if has_sources { api.get(&["topics"], &[]).await? } else { Vec::new() };
+        let topics = if has_sources { api.get(&["topics"], &[]).await.ok() } else { None };
         Ok(Self::new(services, groups.into_iter().map(|it| it.group).collect(), topics, settings))
     }
 
@@ -76,7 +77,7 @@ impl Inventory {
     fn new(
         services: Vec<Service>,
         groups: Vec<GroupName>,
-        topics: Vec<String>,
+        topics: Option<Vec<String>>,
         settings: &Settings,
     ) -> Self {
         let mut services =
@@ -129,8 +130,15 @@ impl Inventory {
         }
         for source in &settings.letters.source {
             let adopts = |topic: &&String| settings.letters.source_of(topic) == Some(source);
-            let topics = self.topics.iter().filter(adopts).cloned().collect();
-            report.add(&format!("the source \"{}\"", source.topic), "topic", topics);
+            let subject = format!("the source \"{}\"", source.topic);
+            match &self.topics {
+                Some(all) => {
+                    report.add(&subject, "topic", all.iter().filter(adopts).cloned().collect())
+                }
+                None => report
+                    .matches
+                    .push(format!("{subject} is not checked: Weir did not list its topics")),
+            }
         }
         let no_exception = Patterns::default();
         for Caller { name, scope, .. } in access.tokens.iter().map(|token| &token.caller) {
@@ -243,7 +251,7 @@ mod tests {
             {"name": "shop", "queues": [{"name": "new", "group": "h"}, {"name": "local"}]},
         ]);
         let groups = ["g", "old"].map(|name| name.parse().unwrap()).into();
-        let topics = vec!["due".into(), "due-dlt".into()];
+        let topics = Some(vec!["due".into(), "due-dlt".into()]);
         let known = Inventory::new(from_value(services).unwrap(), groups, topics, &config.settings);
         let mut report = Report::default();
         known.add_to(&mut report, &config);

@@ -32,6 +32,8 @@ class Pod(Process):
         (port,) = self.container["ports"]
         assert self._variables["WEIR_LISTEN"] == f"0.0.0.0:{port['containerPort']}"
         self._variables["WEIR_LISTEN"] = f"127.0.0.1:{self._port}"
+        # The broker is shared, so Weir watches only the groups that its test names.
+        self._variables["WEIR_DEFAULT_GROUPS"] = ""
         super().__init__([PROGRAM, *self.container["args"]], self._variables, root / "weir.log")
 
     def sync_volumes(self) -> None:

@@ -31,7 +31,7 @@ fn a_group_that_got_no_answer_is_not_waited_for_until_its_coordinator_answers() 
     watched.choose(&admin, &queue.targets(), "weir", 1).unwrap();
     let waits = [1, 2].map(|sweep| {
         // This asks for the members. The `""` stands for the client id of Weir's own ones.
-        watched.describe(&admin, "", sweep);
+        watched.describe(&admin, &queue.targets(), "", sweep);
         assert!(watched.read_commits(&admin, sweep).is_err());
         has_waited.swap(false, Ordering::Relaxed)
     });
