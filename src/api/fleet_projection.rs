@@ -7,19 +7,18 @@ use std::sync::Arc;
 
 use super::fleet::{
     AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, GroupRank,
-    InstanceView, OverrideView, QueueView, ScheduleView, ServiceView, UnconfirmedRule,
+    InstanceView, QueueView, ScheduleView, ServiceView, UnconfirmedRule,
 };
 use super::fleet_schedule::Refresh;
 use super::group_rules::group_rule_views;
 use super::limits::limit_views;
+use super::override_views::override_views;
 use super::rule_views::RuleProjection;
 use super::schedules::{schedule_views, service_schedules};
 use super::summary::{Pause, ServiceSummary};
 use super::view::{Table, View, ViewChange};
-use super::wording::{actor, override_effect};
-use crate::domain::fleet::{
-    ActiveOverride, Evidence, Fleet, Instance, Overrides, Service, Signals, counted,
-};
+use super::wording::actor;
+use crate::domain::fleet::{Evidence, Fleet, Instance, Service, Signals, counted};
 use crate::domain::limits::Tenant;
 use crate::domain::probe::ProbeState;
 use crate::events::{
@@ -331,20 +330,5 @@ fn probe_view(state: &ProbeState, now: Millis) -> DependencyView {
         status: state.status(now),
         latency_ms: latest.and_then(|result| result.latency_ms),
         detail: latest.and_then(|result| result.detail.clone()),
-    }
-}
-
-fn override_views(overrides: &Overrides) -> Vec<OverrideView> {
-    overrides.iter().map(|active| override_view(overrides, active)).collect()
-}
-
-pub(super) fn override_view(overrides: &Overrides, active: &ActiveOverride) -> OverrideView {
-    OverrideView {
-        id: overrides.unique_id(active),
-        request: active.request.clone(),
-        effect: override_effect(&active.request),
-        actor: actor(&DecisionSource::Override, active.request.by.as_deref()),
-        at: active.at,
-        expires_at: active.expires_at(),
     }
 }

@@ -19,6 +19,7 @@ pub mod limits;
 pub mod metrics;
 pub mod metrics_projection;
 pub mod override_status;
+pub mod override_views;
 pub mod overview;
 pub mod queries;
 pub mod responses;

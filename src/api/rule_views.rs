@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::fleet::{OverrideView, RuleQueueView, RuleState, RuleView};
-use super::fleet_projection::override_view;
+use super::override_views::override_view;
 use crate::domain::fleet::{Fleet, GuardMark, Overrides, RuleMatch, Service, Signals};
 use crate::domain::rules::{Claim, Evaluation};
 use crate::events::{Command, RuleName};

@@ -81,8 +81,10 @@ impl Activity {
         let is_live = counts.live > 0;
         // A live instance compares the generations of its control records, which would start
         // again after an eviction.
-        let is_controlled = (service.desired().control())
-            .is_some_and(|control| is_live || control.paused || !control.queues.is_empty());
+        let is_controlled = service.desired().control().is_some_and(|control| {
+            let mut queues = control.queues.values();
+            is_live || control.paused || queues.any(|it| it.paused || it.consumers.is_some())
+        });
         // A pattern such as `service = "*"` selects every name of a flood too, which must not keep
         // those names in. So neither a rule's alert keeps a service, nor anything that rules and
         // autoscalers do to one that was heard only once and is dead. A *claim* is what a firing

@@ -246,6 +246,18 @@ fn matches_count_as_memory_and_keep_no_passing_name_in() {
 }
 
 #[test]
+fn a_pause_that_has_ended_keeps_no_dead_service_in() {
+    let mut fleet = with_backlogs(BACKLOG, [9, 0]);
+    set_backlogs(&mut fleet, [0, 0]);
+    fleet.run(2_000);
+    fleet.heartbeats.clear();
+    fleet.run(90_000);
+    let services = fleet.driver.fleet().services();
+    assert_eq!(fleet.controls.len(), 2);
+    assert_eq!(services.expendable(services.row("orders").unwrap()), Some(Expendable::Down));
+}
+
+#[test]
 fn a_selector_that_is_missing_or_mistyped_is_refused_with_its_line() {
     let twice = "[[autoscale]]\nservice = '*'\nqueue = '*'\n".repeat(2);
     for (config, cause) in [
