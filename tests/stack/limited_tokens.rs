@@ -22,6 +22,7 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         commit_for_group(group, &topic, &[0]);
     }
     let config = [
+        format!("[[dead_letters.source]]\ntopic = '{topic}-*'\n"),
         token_section("oncall", "operator", OPERATOR),
         token_section("wall", "viewer", VIEWER),
         token_section("billing-us", "service", OWN_SERVICE),
@@ -81,6 +82,7 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
     for path in [
         "services/foreign",
         "replicas/foreign",
+        "timeline/foreign",
         "letters?service=foreign",
         "letters/summary?service=foreign",
         "letter?service=foreign&id=a",
@@ -109,6 +111,12 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         assert_eq!(post(TEAM, to, body.clone()).code, code, "{body}");
     }
     assert_eq!(post(OWN_SERVICE, "registrations", registration("billing-us", &plain)).code, 403);
+
+    let mut claim = registration("billing-topic", &unique("new"));
+    claim["queues"][0]["topics"] = json!(["foreign-topic"]);
+    assert_eq!(post(TEAM, "registrations", claim).code, 202);
+    wait_until("the service", || get(TEAM, "services/billing-topic").code == 200);
+    assert!(get(TEAM, "services/billing-topic").text.contains("\"topics\":[]"));
 
     let mut events = String::new();
     while !(events.contains("event: rejected") && events.contains("its automation is frozen")) {

@@ -47,6 +47,29 @@ pub async fn check_group(app: &App, scope: &Scope, group: &str) -> Result<(), Pr
     is_own.then_some(()).ok_or_else(refusal)
 }
 
+/// Drops a queue's `topics` if they include one that the scope's services are not known to consume.
+/// The queue then has the topics of its group's commits, until its registration is repeated.
+///
+/// A dead-letter source without a `service` gives a failed record to the service that consumes its
+/// topic. Naming a topic must not be enough to get another team's records.
+pub async fn drop_unproven_topics(
+    app: &App,
+    scope: &Scope,
+    registrations: &mut [Registration],
+) -> Result<(), Problem> {
+    if !scope.is_limited() || app.settings()?.letters.source.iter().all(|it| it.service.is_some()) {
+        return Ok(());
+    }
+    let own = app.summary_for(scope).await?.services;
+    let consumed: BTreeSet<_> = own.iter().flat_map(|service| &service.topics).collect();
+    for queue in registrations.iter_mut().flat_map(|one| &mut one.queues) {
+        if !queue.topics.iter().all(|topic| consumed.contains(topic)) {
+            queue.topics.clear();
+        }
+    }
+    Ok(())
+}
+
 /// Fails if a registration would give a limited scope a consumer group that may be another team's.
 ///
 /// A group that no other service has may be registered if its id matches the scope's patterns, or if

@@ -20,7 +20,7 @@ use crate::events::{
     Alarm, AttemptResult, DeadLetter, Heartbeat, Labels, Metric, Override, Registration, Topic,
     parse_event,
 };
-use crate::http::access::scoped::check_claims;
+use crate::http::access::scoped::{check_claims, drop_unproven_topics};
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
 use crate::http::upload::Body;
@@ -204,6 +204,7 @@ pub async fn registrations(
 ) -> Result<StatusCode, Problem> {
     let mut events = body.events(parse_event::<Registration>)?;
     check_claims(&app, &body.caller.team, &events).await?;
+    drop_unproven_topics(&app, &body.caller.team, &mut events).await?;
     for registration in &mut events {
         registration.url =
             url_from_caller(registration, caller.ip().to_canonical()).or(registration.url.take());
