@@ -1,6 +1,6 @@
 //! Reads a time as people type it, such as `yesterday 03:00`, in this machine's time zone.
 
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 
@@ -9,10 +9,10 @@ use crate::events::{Invalid, TimeRange};
 /// Returns the time in a form that the API takes. A duration stays one, so that it counts back from
 /// Weir's clock. This is the value parser of every flag that takes a time.
 pub fn parse(text: &str) -> Result<String, Invalid> {
-    parse_at(text, &Zoned::now())
+    parse_at(text, &ZonedDateTime::now())
 }
 
-fn parse_at(text: &str, now: &Zoned) -> Result<String, Invalid> {
+fn parse_at(text: &str, now: &ZonedDateTime) -> Result<String, Invalid> {
     let (text, now_ms) = (text.trim(), now.timestamp().as_millisecond());
     let lower = text.to_ascii_lowercase();
     let plain = &text[..lower.strip_suffix(" ago").unwrap_or(&lower).len()];
@@ -41,7 +41,7 @@ fn parse_at(text: &str, now: &Zoned) -> Result<String, Invalid> {
 }
 
 /// Reads a day, a time of day, or both. A time alone is the last time that the clock showed it.
-fn date_and_time(text: &str, now: &Zoned) -> Option<(Date, Option<Time>)> {
+fn date_and_time(text: &str, now: &ZonedDateTime) -> Option<(Date, Option<Time>)> {
     let time_of_day = |text: &str| {
         let text = text.replace(' ', "");
         let formats = ["%H:%M", "%H:%M:%S%.f", "%I:%M%p", "%I%p"];
@@ -71,7 +71,7 @@ mod tests {
 
     /// Returns the time in UTC, or the error. The clocks in Prague went back on the day before.
     fn read(text: &str) -> String {
-        let now: Zoned = "2026-10-26T10:00+01:00[Europe/Prague]".parse().unwrap();
+        let now: ZonedDateTime = "2026-10-26T10:00+01:00[Europe/Prague]".parse().unwrap();
         let now_ms = now.timestamp().as_millisecond();
         let at = parse_at(text, &now).and_then(|text| TimeRange::bound(&text, now_ms));
         at.map_or_else(|error| error.to_string(), |at| timestamp(at)[..19].to_owned())

@@ -77,7 +77,7 @@ pub async fn run(Args { service, at, since, until, paging, json, api }: Args) ->
 }
 
 fn local(at: Millis, format: &str) -> String {
-    let zoned = Timestamp::from_millisecond(at).map(|at| at.to_zoned(TimeZone::system()));
+    let zoned = Timestamp::from_millisecond(at).map(|at| at.to_zoned_datetime(TimeZone::system()));
     zoned.map_or_else(|_| at.to_string(), |at| at.strftime(format).to_string())
 }
 
