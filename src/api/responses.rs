@@ -11,7 +11,7 @@ use crate::api::fleet::OverrideView;
 use crate::api::letters::{BulkView, HoldView, LetterGroup};
 use crate::api::topic_tail::TailEntry;
 use crate::domain::dead_letters::Pointer;
-use crate::domain::delivery::{AlarmFigures, LetterFigures};
+use crate::domain::delivery::{AlarmFigures, CallResult, LetterFigures};
 use crate::events::{DeadLetter, Millis, Rejected, ServiceName, Verdict};
 
 /// Starts the `detail` of the error for a write that may have succeeded. The CLI looks for it.
@@ -24,6 +24,13 @@ pub const UNCONFIRMED: &str = "Kafka did not confirm the record, and may or may 
 pub enum Receipts<T> {
     One(T),
     Several(Vec<T>),
+}
+
+/// What a receiver has answered to a sample alert.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ReceiverTest {
+    /// The result for the alert and, if the receiver took that, for its end.
+    pub results: Vec<CallResult>,
 }
 
 #[derive(Serialize, ToSchema)]

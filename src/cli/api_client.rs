@@ -52,6 +52,11 @@ pub struct ApiClient {
     client: OnceCell<Client>,
 }
 
+async fn read_json<T: DeserializeOwned>(response: Response) -> Result<T> {
+    let base = response.url().origin().ascii_serialization();
+    response.json().await.with_context(|| format!("{base} did not answer as Weir does"))
+}
+
 impl ApiClient {
     /// Returns a service. The error for an unknown name suggests the nearest known one, and states
     /// the name's limit alerts, which a sender of letters can have without being registered.
@@ -90,9 +95,12 @@ impl ApiClient {
         path: &[&str],
         query: &impl Serialize,
     ) -> Result<T> {
-        let response = self.send(path, |client, url| client.get(url).query(query)).await?;
-        let base = response.url().origin().ascii_serialization();
-        response.json().await.with_context(|| format!("{base} did not answer as Weir does"))
+        read_json(self.send(path, |client, url| client.get(url).query(query)).await?).await
+    }
+
+    /// Posts nothing to a route that acts, and returns its answer.
+    pub async fn ask<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        read_json(self.send(path, |client, url| client.post(url)).await?).await
     }
 
     /// Posts an event, such as an override, and returns once Kafka has it.

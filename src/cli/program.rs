@@ -80,13 +80,14 @@ enum Command {
     Letters(Box<letters::Command>),
     /// Show alarms and their receivers.
     Alarms(Box<alarms::Args>),
-    /// Test a receiver of notifications. This needs no running Weir.
+    /// Test a receiver of notifications.
     #[command(
         subcommand,
         after_help = "Examples:
+  weir notify test chat
   weir notify test chat --config weir.toml"
     )]
-    Notify(notify::Command),
+    Notify(Box<notify::Command>),
     /// Validate a config file, and say what its selectors match in a running Weir.
     #[command(after_help = "Examples:
   weir check weir.toml --strict
@@ -165,7 +166,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Metrics(args) => metrics::run(*args).await,
                 Command::Letters(command) => letters::run(*command).await,
                 Command::Alarms(args) => alarms::run(*args).await,
-                Command::Notify(command) => notify::run(command).await,
+                Command::Notify(command) => notify::run(*command).await,
                 Command::Schemas(command) => schemas::run(command).await,
             }
         });

@@ -20,8 +20,7 @@ mod work_queue;
 mod worker;
 
 pub use handles::{Credentials, Handles};
-pub use http::client;
 pub use publisher::Publisher;
-pub use receiver_call::call_receiver;
+pub use receiver_call::send_sample;
 pub use work_queue::WorkQueue;
 pub use worker::run;

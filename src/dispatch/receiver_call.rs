@@ -4,8 +4,30 @@ use std::time::Duration;
 
 use super::publisher::Publisher;
 use super::{http, webhook};
-use crate::domain::delivery::{CallResult, Message, Receiver};
+use crate::domain::delivery::{CallResult, Message, Origin, Receiver, samples};
 use crate::events::{Header, KafkaRecord};
+use crate::kafka::Cluster;
+
+/// A person waits for the answers to a sample, so each call ends by then whatever its `timeout`.
+const MAX_SAMPLE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Sends a sample alert and, if the receiver takes it, its end. Returns the result of each call.
+pub async fn send_sample(
+    receiver: &Receiver,
+    cluster: &Cluster,
+    origin: Origin<'_>,
+) -> reqwest::Result<Vec<CallResult>> {
+    let (client, publisher) = (http::client()?, Publisher::new(cluster, origin.installation));
+    let timeout = receiver.timeout.duration().min(MAX_SAMPLE_TIMEOUT);
+    let mut results = Vec::<CallResult>::new();
+    for message in samples(origin, 1) {
+        if results.iter().all(|result| result.ok) {
+            results
+                .push(call_receiver(&client, &publisher, receiver.clone(), message, timeout).await);
+        }
+    }
+    Ok(results)
+}
 
 /// Makes the call, and returns its result. `receiver` must have its secrets.
 pub async fn call_receiver(

@@ -18,6 +18,7 @@ use crate::api::scope::Scope;
 use crate::api::summary::ServiceSummary;
 use crate::api::view::{ShardTable, Table};
 use crate::codec::Registry;
+use crate::config::Config;
 use crate::domain::delivery::PolicyLabels;
 use crate::domain::settings::Settings;
 use crate::events::{Decision, Millis, Rejected, ServiceName, Topic};
@@ -48,6 +49,10 @@ pub struct App {
     /// this is known once the topics exist.
     pub shards: Arc<OnceLock<Shards>>,
     settings_in_force: watch::Receiver<Option<Arc<Settings>>>,
+    /// This node's config file, with its secrets.
+    pub file: watch::Receiver<Option<Config>>,
+    /// The URL of this node's console.
+    pub console_url: String,
     /// Renders `/metrics`.
     pub exporter: Exporter,
     /// Whether `/readyz` has seen Weir caught up with its inputs since this node started.
@@ -94,6 +99,8 @@ impl App {
             started_at: context.started_at,
             stop: stop.clone(),
             shards: context.shards.clone(),
+            file: context.file.subscribe(),
+            console_url: context.console_url.clone(),
             settings_in_force: context.settings_in_force.subscribe(),
         })
     }

@@ -61,6 +61,7 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(alarms::list, publish::alarms))
         .routes(routes!(alarms::summary))
         .routes(routes!(alarms::one))
+        .routes(routes!(alarms::test_receiver))
         .routes(routes!(publish::dead_letters))
         .routes(routes!(publish::results))
         .routes(routes!(publish::registrations))

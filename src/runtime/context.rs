@@ -68,7 +68,8 @@ pub struct Context {
     pub(super) policies: Vec<Arc<dyn Policy>>,
     pub(super) default_groups: Vec<String>,
     pub(super) topic_options: TopicOptions,
-    console_url: String,
+    /// The URL of this node's console.
+    pub console_url: String,
     /// The topics whose small segments let Kafka compact them soon. It is set before `shards`.
     pub(super) with_small_segments: OnceLock<BTreeSet<Topic>>,
     /// Whether every bootstrap and advertised address is on loopback. Only then may probes call

@@ -97,11 +97,14 @@ fn every_route_answers_each_role_and_no_token_as_documented() {
             }
             "GET /api/v1/whoami" | "GET /api/v1/openapi.json" => &[VIEWER, SERVICE, OPERATOR],
             "GET /api/v1/letter/payload" | "GET /api/v1/rejected" => &[OPERATOR],
-            "POST /api/v1/overrides" => &[OPERATOR],
+            "POST /api/v1/overrides" | "POST /api/v1/receivers/x/test" => &[OPERATOR],
             read if read.starts_with("GET ") => &[VIEWER, OPERATOR],
             _ => &[SERVICE, OPERATOR],
         };
-        let body = line.strip_prefix("POST /api/v1/").map_or(Value::Null, |to| event(to, true));
+        let body = line
+            .strip_prefix("POST /api/v1/")
+            .filter(|to| !to.ends_with("/test"))
+            .map_or(Value::Null, |to| event(to, true));
         let head = line.strip_prefix("GET ").map(|path| format!("HEAD {path}"));
         for line in head.iter().chain([&line]) {
             for token in ["", "wrong", VIEWER, SERVICE, OPERATOR] {

@@ -53,7 +53,8 @@ fn alerts_that_fire_together_are_one_message_in_each_format_and_so_is_their_end(
     let test = |receiver| run_with_file(&["notify", "test", receiver, "--config"], &config);
     assert_output(&test("chat"), 0, &["took the sample alert: HTTP 200", "took its end"]);
     chat.expect(1, |call| call.json()["text"].as_str().unwrap().starts_with("Resolved: weir-test"));
-    assert_output(&test("chta"), 1, &["the nearest is \"chat\""]);
+    assert_output(&weir.cli_line("notify test pager"), 0, &["took its end: HTTP 202"]);
+    assert_output(&weir.cli_line("notify test chta"), 1, &["the nearest is \"chat\""]);
     let refusal = assert_output(&test("broken"), 1, &["HTTP 400: refused"]);
     let alarms = weir.until("/api/v1/alarms", "the refusal", |it| it.text.contains("refused"));
     let stored = json!(setup.tail("config").all()).to_string();

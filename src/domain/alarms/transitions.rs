@@ -86,14 +86,16 @@ impl Transitions<'_> {
         let Some(mut alarm) = alarm else { return };
         let flow = alarm.flow();
         let delivery = &mut alarm.deliveries[index];
-        if let Some(start) = &alarm.notification
-            && start.kind == NotificationKind::Start
+        if let Some(sent) = &alarm.notification
+            && !matches!(sent.kind, NotificationKind::End { .. })
             && result.ok
             && delivery.open.is_some()
-            && start.ordered_receivers().contains(&delivery.receiver)
+            && sent.ordered_receivers().contains(&delivery.receiver)
         {
             let threads = self.store.threads_mut();
-            self.effects.extend(threads.set_started(start.incident(), &delivery.receiver, true));
+            for alert in &sent.alerts {
+                self.effects.extend(threads.set_started(&alert.incident, &delivery.receiver, true));
+            }
         }
         let open = delivery.open.take().or(delivery.unreported.take());
         let started_at = open.map_or(self.now, |open| open.since);
@@ -162,8 +164,9 @@ impl Transitions<'_> {
         }
     }
 
-    /// Takes the alerts whose start the receiver lacks out of a repeat. Returns whether a
-    /// notification has anything for its receiver.
+    /// Returns whether a notification has anything for its receiver. In a destination group, a
+    /// repeat loses the alerts whose start went to another receiver. Elsewhere a repeat stands in
+    /// for a start that was abandoned.
     fn trim_to_receiver(&self, alarm: &mut TrackedAlarm) -> bool {
         let (Some(name), Some(shared)) = (alarm.receiver().cloned(), &mut alarm.notification)
         else {
@@ -175,10 +178,13 @@ impl Transitions<'_> {
         let Notification { kind, alerts, .. } = Arc::make_mut(shared);
         let receiver = self.store.settings().receiver(&name);
         let has_start = |alert: &Alert| self.store.threads().has_start(&alert.incident, &name);
-        if *kind == NotificationKind::Repeat {
-            alerts.retain(has_start);
-        }
-        alerts.iter().any(has_start) && receiver.is_some_and(|it| it.format.takes(*kind))
+        let is_wanted = if *kind == NotificationKind::Repeat {
+            alerts.retain(|alert| alarm.event.destination_group.is_none() || has_start(alert));
+            !alerts.is_empty()
+        } else {
+            alerts.iter().any(has_start)
+        };
+        is_wanted && receiver.is_some_and(|it| it.format.takes(*kind))
     }
 
     /// Does what `advance` does, for a notification to one receiver that is not to be escalated: a

@@ -31,7 +31,6 @@ pub use breaker::Breaker;
 pub use call_result::CallResult;
 pub use cursor_owner::CursorOwner;
 pub use digest::digest;
-pub use formats::builtin::Format;
 pub use formats::message::{Message, Origin, lines, title};
 pub use formats::sample::samples;
 pub use job::{AlarmHash, Call, Job, MAX_BATCH, MAX_QUEUE_WAIT, Report, Subject, Work, WorkStream};

@@ -79,7 +79,7 @@ const ROUTES: &[(&str, Permission, &[&str])] = &[
             "/api/v1/results",
         ],
     ),
-    ("POST", Permission::Operator, &["/api/v1/overrides"]),
+    ("POST", Permission::Operator, &["/api/v1/overrides", "/api/v1/receivers/{}/test"]),
 ];
 
 /// The routes that keep to the token's `Scope`, or that reveal nothing about any service. Add a

@@ -1,5 +1,6 @@
-//! The routes that read alarms from Redis. Alarms are divided among *shards* by their id. Each
-//! shard writes a row for each alarm, and a *view* with its counts and its recently ended alarms.
+//! The routes that read alarms from Redis, and the one that tests a receiver. Alarms are divided
+//! among *shards*. Each shard writes a row for each alarm, and a *view* with its counts and its
+//! recently ended alarms.
 
 use std::convert::identity;
 
@@ -10,10 +11,11 @@ use axum::http::StatusCode;
 use crate::api::alarms::{AlarmShardView, AlarmView};
 use crate::api::described::DescribedAlarm;
 use crate::api::queries::AlarmQuery;
-use crate::api::responses::{AlarmPage, AlarmSummary};
+use crate::api::responses::{AlarmPage, AlarmSummary, ReceiverTest};
 use crate::api::view::Table;
+use crate::dispatch::send_sample;
 use crate::domain::alarms::AlarmState;
-use crate::domain::delivery::{AlarmFigures, alarm_shard, alarm_shards};
+use crate::domain::delivery::{AlarmFigures, Origin, alarm_shard, alarm_shards};
 use crate::events::Millis;
 use crate::http::app::{App, AppState};
 use crate::http::paging::{self, RowScan};
@@ -81,13 +83,18 @@ pub async fn one(
     State(app): AppState,
     Path(id): Path<String>,
 ) -> Result<Json<DescribedAlarm>, Problem> {
-    let shard = alarm_shard(&id, app.delivery_shards()?);
-    // The empty text stands where the row of a dead letter has its service.
-    if let Some(json) = app.store.row(shard, "", &id).await? {
-        let alarm: AlarmView = serde_json::from_str(&json).map_err(Unavailable::from)?;
-        return Ok(Json(alarm.into()));
+    // A device's alarm is in the shard of its id. One of Weir's own may be in any.
+    let count = app.delivery_shards()?;
+    let (likely, mut shards) = (alarm_shard(&id, count), Vec::from_iter(alarm_shards(count)));
+    shards.sort_by_key(|shard| *shard != likely);
+    for shard in &shards {
+        // The empty text stands where the row of a dead letter has its service.
+        if let Some(json) = app.store.row(*shard, "", &id).await? {
+            let alarm: AlarmView = serde_json::from_str(&json).map_err(Unavailable::from)?;
+            return Ok(Json(alarm.into()));
+        }
     }
-    let mut recent = shard_views(&app, &[shard]).await?.into_iter().flat_map(|view| view.recent);
+    let mut recent = shard_views(&app, &shards).await?.into_iter().flat_map(|view| view.recent);
     recent.find(|alarm| alarm.notice.alarm_id == id).map(|alarm| Json(alarm.into())).ok_or_else(|| {
         let cause = format!(
             "no alarm {id:?} is undelivered or has recently ended; the outcomes topic has older ones"
@@ -104,6 +111,33 @@ pub async fn one(
 pub async fn summary(State(app): AppState) -> Result<Json<AlarmSummary>, Problem> {
     let (at, figures) = totals(&app).await?;
     Ok(Json(AlarmSummary { at, figures }))
+}
+
+/// Sends a receiver a sample alert and its end.
+///
+/// The node that gets the request makes the calls, as its own config file describes the receiver.
+/// They are not retried or listed.
+#[utoipa::path(
+    post, path = "/api/v1/receivers/{receiver}/test", operation_id = "testReceiver", tag = "alarms",
+    params(("receiver" = String, Path, description = "The receiver's name in the config file.")),
+    responses((status = OK, body = ReceiverTest))
+)]
+pub async fn test_receiver(
+    State(app): AppState,
+    Path(name): Path<String>,
+) -> Result<Json<ReceiverTest>, Problem> {
+    let alarms = app.file.borrow().as_ref().map(|file| file.alarms.clone()).unwrap_or_default();
+    let receiver = alarms.known_receiver(&name);
+    let receiver = receiver.map_err(|error| Problem(StatusCode::NOT_FOUND, error.to_string()))?;
+    let console = app.settings()?.notifications.console();
+    let origin = Origin {
+        console: console.as_deref().unwrap_or(&app.console_url),
+        installation: &app.kafka.prefix,
+        now: app.clock.now(),
+    };
+    let results = send_sample(receiver, &app.kafka.cluster, origin).await;
+    let results = results.map_err(|error| Problem::unavailable(error.to_string()))?;
+    Ok(Json(ReceiverTest { results }))
 }
 
 /// Returns when the oldest shard view was written, and the sum of all shards' counts.

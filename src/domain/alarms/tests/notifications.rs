@@ -71,15 +71,31 @@ fn repeats_leave_no_history_and_do_not_pile_up_behind_a_failing_receiver() {
 fn only_the_receiver_of_a_group_that_took_the_start_gets_the_repeats_and_the_end() {
     for (up, expected) in [("am", "a"), ("m", "ammm")] {
         let mut rig = rig("['a', 'm']");
-        let audience = Audience::Group(vec!["m".parse().unwrap()]);
-        let mut start = NotificationAlarm::example(NotificationKind::Start, audience, "i", rig.now);
-        start.alarm.destination_group = "fire".parse().ok();
-        rig.notify(start);
-        to_m(&mut rig, NotificationKind::Repeat);
-        to_m(&mut rig, END);
+        let only_m = Audience::Receiver("m".parse().unwrap());
+        for (kind, audience) in [
+            (NotificationKind::Start, Audience::Group(vec!["m".parse().unwrap()])),
+            (NotificationKind::Repeat, only_m.clone()),
+            (END, only_m),
+        ] {
+            let mut own = NotificationAlarm::example(kind, audience, "i", rig.now);
+            own.alarm.destination_group = "fire".parse().ok();
+            rig.notify(own);
+        }
         assert_eq!(rig.serve(1_000, receivers(up, "")), expected);
         assert_eq!(rig.driver.machine().store().undelivered_count(), 0);
         assert!(!knows_incident(&rig));
+    }
+}
+
+#[test]
+fn the_end_of_an_abandoned_start_is_sent_only_if_a_repeat_got_through() {
+    for (kinds, expected) in [(&[END][..], ""), (&[NotificationKind::Repeat, END], "mm")] {
+        let mut rig = Rig::new(&format!("receivers = ['a']{M}\n[alarms]\ngive_up_after = '1s'"));
+        to_m(&mut rig, NotificationKind::Start);
+        rig.serve(60_000, receivers("", ""));
+        rig.expect_outcomes(json!([{"outcome": "escalated"}, {"outcome": "abandoned"}]));
+        kinds.iter().for_each(|kind| to_m(&mut rig, *kind));
+        assert_eq!(rig.serve(1_000, receivers("m", "")), expected);
     }
 }
 

@@ -154,12 +154,17 @@ impl AlarmSettings {
         })
     }
 
+    /// Returns a receiver, or an error that suggests the nearest name.
+    pub fn known_receiver(&self, name: &str) -> Result<&Receiver, Invalid> {
+        self.receiver(name).ok_or_else(|| {
+            unknown_name("receiver", name, self.receiver.iter().map(|one| one.name.as_str()))
+        })
+    }
+
     pub fn check_receivers(&self, names: &[ReceiverName]) -> Result<(), Invalid> {
         limits::at_most("receivers in one list", names.len(), 32)?;
         for (index, name) in names.iter().enumerate() {
-            self.receiver(name).ok_or_else(|| {
-                unknown_name("receiver", name, self.receiver.iter().map(|one| one.name.as_str()))
-            })?;
+            self.known_receiver(name)?;
             if names[..index].contains(name) {
                 return Err(Invalid::new(format!("the receiver {name:?} is listed twice")));
             }

@@ -177,19 +177,6 @@ fn a_destination_group_gets_its_alarm_at_once_and_only_other_formats_get_the_end
 }
 
 #[test]
-fn a_muted_alert_is_sent_only_if_it_outlasts_the_mute() {
-    let mute = "[[schedule]]\nname = 'm'\ncron = '0 0 * * *'\nzone = 'UTC'\nfor = '1m'\n\
-                service = '*'\naction = 'mute'\n";
-    let mut fleet = failing(&(config(TO_CHAT) + mute), 10_000);
-    beat(&mut fleet, "orders", "up");
-    beat(&mut fleet, "billing", "down");
-    fleet.run(45_000);
-    assert!(fleet.notifications.is_empty());
-    fleet.run(10_000);
-    assert_one(&mut fleet, &["Firing: db for billing"]);
-}
-
-#[test]
 fn weirs_own_alerts_start_and_end_too() {
     let own =
         "[notifications]\nreceivers = ['chat']\n[fleet]\napply_within = '2s'\nlong_pause = '20s'";
