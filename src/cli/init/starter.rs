@@ -113,11 +113,7 @@ pub fn dead_letter_topics<'a>(topics: &[&'a str], prefix: &str) -> Vec<&'a str> 
     let journal = Topic::Journal.name("");
     let others = topics.iter().filter_map(|topic| topic.strip_suffix(&journal));
     let prefixes = BTreeSet::from_iter(others.chain([prefix]));
-    let is_weirs = |topic: &str| {
-        let start = topic.strip_suffix(&Topic::DeadLetters.name(""));
-        let start = start.or(topic.split_once(".control.").map(|(start, _)| start));
-        start.is_some_and(|start| prefixes.contains(start))
-    };
+    let is_weirs = |topic: &str| prefixes.iter().any(|prefix| Topic::is_own(topic, prefix));
     let is_found = |it: &&str| pattern_of(it).is_some() && !it.starts_with('_') && !is_weirs(it);
     topics.iter().copied().filter(is_found).collect()
 }
@@ -133,11 +129,11 @@ fn sources(topics: &[&str], prefix: &str) -> String {
     }
     let mut entries = BTreeSet::new();
     for pattern in BTreeSet::from_iter(found.iter().filter_map(|topic| pattern_of(topic))) {
-        // A pattern takes later topics too, but must not take one that was left out. Weir's own
-        // topics may be yet to come.
-        let (wildcard, own) = (WildMatch::new(&pattern), Topic::DeadLetters.name(prefix));
-        let (wanted, unwanted): (Vec<&str>, Vec<&str>) = (topics.iter().copied().chain([&*own]))
-            .filter(|topic| wildcard.matches(topic) && !topic.starts_with('_'))
+        // A pattern takes later topics too, but must not take another installation's. No pattern
+        // selects an internal topic, or one of Weir's own.
+        let wildcard = WildMatch::new(&pattern);
+        let (wanted, unwanted): (Vec<&str>, Vec<&str>) = (topics.iter().copied())
+            .filter(|it| wildcard.matches(it) && !it.starts_with('_') && !Topic::is_own(it, prefix))
             .partition(|topic| found.contains(topic));
         if unwanted.is_empty() {
             entries.insert(pattern);

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 
 use crate::api::cluster::ClusterView;
+use crate::events::Topic;
 use crate::http::app::AppState;
 use crate::http::problem::Problem;
 
@@ -17,13 +18,15 @@ pub async fn show(State(app): AppState) -> Json<ClusterView> {
     Json(ClusterView::new(&cluster.brokers, &app.kafka.prefix, &cluster.properties))
 }
 
-/// Lists the names of the topics that Weir may describe.
+/// Lists the names of the topics that Weir may describe, apart from its own.
 #[utoipa::path(
     get, path = "/api/v1/topics", operation_id = "listTopics", tag = "weir",
     responses((status = OK, body = Vec<String>))
 )]
 pub async fn topics(State(app): AppState) -> Result<Json<Vec<String>>, Problem> {
-    let metadata = tokio::task::spawn_blocking(move || app.kafka.admin.cluster_metadata()).await?;
+    let kafka = app.kafka.clone();
+    let metadata = tokio::task::spawn_blocking(move || kafka.admin.cluster_metadata()).await?;
     let metadata = metadata.map_err(|error| Problem::unavailable(format!("{error:#}")))?;
-    Ok(Json(metadata.partitions.into_keys().collect()))
+    let names = metadata.partitions.into_keys();
+    Ok(Json(names.filter(|name| !Topic::is_own(name, &app.kafka.prefix)).collect()))
 }
