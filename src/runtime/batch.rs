@@ -70,7 +70,6 @@ pub struct ObserverTargets {
 
 /// A record that a transaction publishes.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost each decision an allocation")]
 pub enum Output {
     /// A service's desired state, or `None` once the service is forgotten.
     Control {

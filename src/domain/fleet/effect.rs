@@ -12,7 +12,6 @@ use crate::events::{Control, Decision, GroupLag, GroupName, Health, Invalid, Mil
 
 /// One thing for that loop to do. Records are published in the order of their effects.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost each decision an allocation")]
 pub enum Effect {
     /// Publishes a service's desired state, or a tombstone once the service is removed.
     PublishControl {
