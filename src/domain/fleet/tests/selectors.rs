@@ -177,7 +177,7 @@ fn a_rule_is_switched_off_for_one_service() {
 
 #[test]
 fn the_list_of_rules_sums_up_a_shared_rule_and_no_data_is_no_concern() {
-    let mut fleet = TestFleet::orders(DB);
+    let mut fleet = TestFleet::orders(&format!("{DB}{BACKLOG}"));
     for number in 0..40 {
         beat(&mut fleet, &format!("s{number:02}"), if number < 7 { "down" } else { "up" });
     }
@@ -192,10 +192,11 @@ fn the_list_of_rules_sums_up_a_shared_rule_and_no_data_is_no_concern() {
         };
         json!(rule_rows(summary, &fleet.driver.fleet().settings().rules, by_service))
     };
-    let summary = "41 services: 7 firing (s00, s01, s02, s03, s04 and 2 more), 33 quiet, 1 no-data";
+    let summary = "41 services: 7 firing (s00, s01, s02, s03, s04 and 2 more), 34 quiet";
     let expected = json!({"service": "*", "state": "firing", "matches": {"summary": summary}});
     assert_has(&rows(false)[0], expected);
-    assert_eq!([false, true].map(|it| rows(it).as_array().unwrap().len()), [1, 41]);
+    assert_eq!([false, true].map(|it| rows(it).as_array().unwrap().len()), [2, 42]);
+    assert_has(&rows(false)[1], json!({"matches": {"summary": "1 service: 1 no-data"}}));
     let orders = &fleet.views[&ServiceSummary::field("orders")];
     assert_has(orders, json!({"row": {"severity": "ok"}, "rules": []}));
 }
