@@ -205,15 +205,15 @@ fn a_pattern_adopts_new_topics_once_for_the_failed_groups_service_and_its_labels
         "[[dead_letters.source]]\ntopic = '{prefix}-*-dlt'\nexcept = '*-kept-*'\n\
          [dead_letters.policy.team]\nlabels = {{ team = 'pay' }}\nverdict = 'retry'\nbackoff = '10ms'\n"
     );
-    let setup = Setup::new().config(&config);
+    let setup = Setup::new().config("");
     let weir = setup.start();
     let mut outcomes = setup.tail("outcomes");
-    // The first record is there before its service is known.
     let queues = json!([{"name": "q", "group": group}]);
     setup.send(
         "registrations",
         json!({"service": "shop", "instance": "a", "labels": {"team": "pay"}, "queues": queues}),
     );
+    weir.reload(&config);
     let republished = json!({"service": "shop", "outcome": "republished"});
     outcomes.expect_many(1, republished.clone());
     create_topic(&late, 1, &[]);
@@ -222,7 +222,7 @@ fn a_pattern_adopts_new_topics_once_for_the_failed_groups_service_and_its_labels
 
     // A topic that moves to another entry goes on from where it was.
     weir.reload(&(config + &source(&early, "named", "")));
-    setup.tail("decisions").expect_many(2, json!({"command": "configure"}));
+    setup.tail("decisions").expect_many(3, json!({"command": "configure"}));
     weir.wait_for_watermark(Duration::from_secs(2));
     fail(&early, "third");
     outcomes.expect_many(1, json!({"service": "named", "outcome": "parked"}));

@@ -73,7 +73,7 @@ impl<'a> Adoption<'a> {
                 .map(|it| it.adopted.clone())
                 .unwrap_or_default(),
             sources: AdoptedTopics::new(task)?,
-            lookup: OwnerLookup::default(),
+            lookup: OwnerLookup::new(task.context.clock.now()),
         })
     }
 

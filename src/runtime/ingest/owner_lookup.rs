@@ -27,6 +27,8 @@ const REDIS_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct OwnerLookup {
     pub owners: Owners,
+    /// When this node began to adopt records. Weir's topics existed by then.
+    started_at: Millis,
     /// When the summaries behind `owners` were written.
     written_at: Millis,
     needed_at: Millis,
@@ -40,6 +42,10 @@ struct Wait {
 }
 
 impl OwnerLookup {
+    pub fn new(started_at: Millis) -> Self {
+        Self { started_at, ..Self::default() }
+    }
+
     /// Reads the summaries again, if a record has needed them lately. While Redis is away, the last
     /// ones grow too old, and the records wait.
     pub fn refresh(&mut self, context: &Context) {
@@ -56,7 +62,7 @@ impl OwnerLookup {
         let Some(progress) = fleet.progress.filter(|_| fleet.current) else { return };
         let mut owners = Owners::default();
         services.iter().for_each(|one| owners.add(&one.row.name, &one.groups, &one.topics));
-        let is_warm = now - context.started_at >= WARM_UP;
+        let is_warm = now - self.started_at >= WARM_UP;
         self.update(owners, fleet.at, if is_warm { progress - VIEW_DELAY } else { 0 }, now);
     }
 
