@@ -66,7 +66,7 @@ pub async fn run(
         (settings.schedules.len(), "schedule", "schedules"),
         (letters.policy.len(), "retry policy", "retry policies"),
         (letters.target.len(), "target", "targets"),
-        (letters.source.len(), "adopted topic", "adopted topics"),
+        (letters.source.len(), "dead-letter source", "dead-letter sources"),
         (alarms.receiver.len(), "receiver", "receivers"),
         (alarms.group.len(), "destination group", "destination groups"),
         (alarms.route.len(), "route", "routes"),

@@ -127,7 +127,7 @@ fn check_counts_and_lints_the_sections_on_letters_and_alarms() {
         r#"the source "dlt" names the service "ordres""#,
         r#""north" has a url and no secret"#,
         r#""spare" is in no group"#,
-        "1 adopted topic, 3 receivers, 1 destination group; 4 warnings",
+        "1 dead-letter source, 3 receivers, 1 destination group; 4 warnings",
     ];
     assert_output(&run_with_file(&["check"], toml), 0, &phrases);
 }

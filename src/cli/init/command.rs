@@ -1,4 +1,4 @@
-//! The flags of `weir init`, its one request to Kafka, and the writing of the file.
+//! The flags of `weir init`, its request to Kafka, and the writing of the file.
 
 use std::fs::File;
 use std::io::Write;
@@ -37,10 +37,13 @@ pub fn run(Args { file, force, mut connection }: Args) -> Result<()> {
         force || is_printed || !path.exists(),
         "{name} exists: name another file, or replace it with --force"
     );
-    // The file that is about to be written says nothing about the cluster.
-    connection.config.take_if(|config| *config == path);
+    // `--config` may name the file that is yet to be written.
+    connection.config.take_if(|config| *config == path && !path.exists());
     let Resolved { cluster, prefix, .. } = connection.resolve(&[])?;
-    let metadata = Admin::new(&cluster)?.cluster_metadata().with_context(|| {
+    let admin = Admin::new(&cluster)?;
+    // Connecting and signing in to a distant cluster can use up the time of the first request.
+    let metadata = admin.cluster_metadata().or_else(|_| admin.cluster_metadata());
+    let metadata = metadata.with_context(|| {
         format!("cannot list the topics at {} (see --brokers, and weir doctor)", cluster.brokers)
     })?;
     let topics = Vec::from_iter(metadata.partitions.keys().map(String::as_str));
