@@ -120,8 +120,7 @@ export function Chart(props: Props) {
           ...axis,
           size: 26,
           space: 48,
-          values: (_, ticks, __, ___, step) =>
-            ticks.map((tick) => tickLabel(dateTime(tick), step)),
+          values: (_, ticks, __, ___, step) => ticks.map((tick) => tickLabel(dateTime(tick), step)),
         },
         {
           ...axis,

@@ -54,13 +54,7 @@ export function LagCharts({ of, range, marks }: { of: Params; range: LagRange; m
               format={formatDuration}
               lines={[{ label: "Age", color: "orange", values: history.ageMs }]}
             />
-            <Chart
-              {...common}
-              title="Consumers"
-              unit="count"
-              format={compact}
-              lines={consumers}
-            />
+            <Chart {...common} title="Consumers" unit="count" format={compact} lines={consumers} />
           </div>
         );
       }}

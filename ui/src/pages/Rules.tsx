@@ -15,7 +15,10 @@ import { Name, Target } from "../components/Text";
 import { href, useRoute } from "../route";
 
 // A rule is `trying` while it pauses a queue, but lets one consumer run as a trial.
-const STATES = choicesOf("Any state", "unconfirmed firing trying pending disabled frozen no-data quiet");
+const STATES = choicesOf(
+  "Any state",
+  "unconfirmed firing trying pending disabled frozen no-data quiet",
+);
 const EXAMPLE = `[[rule]]
 name = "db-down"
 service = "*"

@@ -1,8 +1,7 @@
 // The page of one service: how Weir has paused or scaled it and why, what its instances report, and
 // its lag over time.
 
-import { Badge } from "@mantine/core";
-import { Button } from "@mantine/core";
+import { Badge, Button } from "@mantine/core";
 import { useState } from "react";
 import { useLive } from "../api/live";
 import { useApi, useLastError, useService } from "../api/queries";
