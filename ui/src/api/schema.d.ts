@@ -49,6 +49,22 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/cluster": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["getCluster"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/dead-letters": {
         parameters: {
             query?: never;
@@ -321,6 +337,22 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/receivers/{receiver}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post: operations["testReceiver"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/registrations": {
         parameters: {
             query?: never;
@@ -473,6 +505,38 @@ export interface paths {
             cookie?: never;
         };
         get: operations["listen"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/timeline/{service}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["getTimeline"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/topics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["listTopics"];
         put?: never;
         post?: never;
         delete?: never;
@@ -761,7 +825,12 @@ export interface components {
             status?: number | null;
             unsent?: boolean;
         };
-        Command: "pause" | "resume" | "scale" | "clear" | "forget" | "disable-rule" | "enable-rule" | "freeze" | "unfreeze" | "replay" | "discard";
+        ClusterView: {
+            brokers: string;
+            kcatFlags: string[];
+            prefix: string;
+        };
+        Command: "pause" | "resume" | "scale" | "clear" | "forget" | "disable-rule" | "enable-rule" | "confirm-rule" | "freeze" | "unfreeze" | "replay" | "discard";
         Concern: {
             name?: string | null;
             severity: components["schemas"]["Severity"];
@@ -823,6 +892,7 @@ export interface components {
             dryRun?: boolean;
             expiresAt?: components["schemas"]["i64"] | null;
             generation?: number | null;
+            group?: components["schemas"]["GroupName"] | null;
             instances?: components["schemas"]["InstanceId"][];
             limit?: string | null;
             overrideId?: string | null;
@@ -917,6 +987,7 @@ export interface components {
             sum: number;
         };
         Ending: "succeeded" | "returned" | "republished" | "parked" | "discarded" | "dispatched" | "escalated" | "abandoned";
+        EntryKind: "health" | "deploy" | "decision" | "override" | "alert";
         EventType: string;
         FleetView: {
             at: components["schemas"]["i64"];
@@ -925,17 +996,23 @@ export interface components {
             dependencies: {
                 [key: string]: components["schemas"]["DependencyView"];
             };
+            groupRules?: components["schemas"]["GroupRuleView"][];
             groups?: components["schemas"]["GroupConcern"][];
             groupsTotal?: number;
             idleRules: components["schemas"]["RuleName"][];
             limits?: components["schemas"]["LimitView"][];
             overrides: components["schemas"]["OverrideView"][];
             progress?: components["schemas"]["i64"] | null;
+            schedules?: components["schemas"]["ScheduleView"][];
+            unconfirmedRules?: components["schemas"]["UnconfirmedRule"][];
+            watchedGroups?: number;
+            worstGroups?: components["schemas"]["GroupConcern"][];
         };
         GroupConcern: {
             ageMs?: number | null;
             group: components["schemas"]["GroupName"];
             lag?: number | null;
+            service?: components["schemas"]["ServiceName"] | null;
             severity: components["schemas"]["Severity"];
             status: components["schemas"]["GroupStatus"];
             upperBound?: boolean;
@@ -962,7 +1039,24 @@ export interface components {
             type?: components["schemas"]["GroupType"] | null;
             upperBound?: boolean;
         };
+        GroupMatchView: {
+            group: components["schemas"]["GroupName"];
+            holds?: boolean | null;
+            signals: {
+                [key: string]: unknown;
+            };
+            since?: components["schemas"]["i64"] | null;
+            state: components["schemas"]["RuleState"];
+        };
         GroupName: string;
+        GroupRuleView: {
+            dryRun: boolean;
+            groups: components["schemas"]["GroupMatchView"][];
+            name: components["schemas"]["RuleName"];
+            states: {
+                [key: string]: number;
+            };
+        };
         GroupSort: "name" | "worst";
         GroupStatus: "ok" | "growing" | "stalled" | "stopped" | "rewound" | "paused" | "unknown";
         GroupType: "classic" | "consumer" | "streams" | "share-or-streams";
@@ -998,6 +1092,7 @@ export interface components {
             at: components["schemas"]["i64"][];
             complete: boolean;
             consumers: (number | null)[];
+            fewestConsumers: (number | null)[];
             from: components["schemas"]["i64"];
             lag: (number | null)[];
             stepMs: components["schemas"]["i64"];
@@ -1016,6 +1111,7 @@ export interface components {
         Identity: {
             name?: string | null;
             role: components["schemas"]["Role"];
+            services?: string[] | null;
             tokens: boolean;
         };
         InstanceId: string;
@@ -1427,6 +1523,9 @@ export interface components {
             healthUrl?: string | null;
             heartbeatIntervalMs?: number | null;
             instance: components["schemas"]["InstanceId"];
+            labels?: {
+                [key: string]: string;
+            };
             metricsUrl?: string | null;
             port?: number | null;
             queues?: components["schemas"]["QueueSpec"][];
@@ -1440,6 +1539,9 @@ export interface components {
             healthUrl?: string | null;
             heartbeatIntervalMs?: number | null;
             instance: components["schemas"]["InstanceId"];
+            labels?: {
+                [key: string]: string;
+            };
             metricsUrl?: string | null;
             port?: number | null;
             queues?: components["schemas"]["QueueSpec"][];
@@ -1510,6 +1612,7 @@ export interface components {
             idleRules: components["schemas"]["RuleName"][];
             idleRulesTotal: number;
             letters?: components["schemas"]["LetterTotals"] | null;
+            limited?: boolean;
             limits?: components["schemas"]["LimitView"][];
             now: components["schemas"]["i64"];
             overrides: components["schemas"]["OverrideView"][];
@@ -1520,6 +1623,9 @@ export interface components {
             stale: boolean;
             staleReason?: string | null;
             total: number;
+            unconfirmedRules?: components["schemas"]["UnconfirmedRule"][];
+            watchedGroups?: number;
+            worstGroups?: components["schemas"]["GroupConcern"][];
         };
         ParkCause: "exhausted" | "deadline" | "unrepeatable" | "policy" | "adopted" | "no-caller" | "unknown-policy" | "refused" | "too-large" | "too-many-targets";
         PartitionLag: {
@@ -1562,6 +1668,14 @@ export interface components {
             title: string;
         };
         QueueName: string;
+        QueuePeaks: {
+            ageMs?: number | null;
+            consumers?: number | null;
+            fewestConsumers?: number | null;
+            lag?: number | null;
+            lagAt?: components["schemas"]["i64"] | null;
+            name: string;
+        };
         QueueReport: {
             backlog?: number | null;
             busyMs?: number | null;
@@ -1599,6 +1713,9 @@ export interface components {
         };
         ReceiverName: string;
         ReceiverStatus: "unknown" | "up" | "failing" | "silent" | "down";
+        ReceiverTest: {
+            results: components["schemas"]["CallResult"][];
+        };
         ReceiverView: {
             error?: string | null;
             failed: number;
@@ -1614,6 +1731,9 @@ export interface components {
             healthUrl?: string | null;
             heartbeatIntervalMs?: number | null;
             instance: components["schemas"]["InstanceId"];
+            labels?: {
+                [key: string]: string;
+            };
             metricsUrl?: string | null;
             port?: number | null;
             queues?: components["schemas"]["QueueSpec"][];
@@ -1651,24 +1771,40 @@ export interface components {
         };
         Role: "viewer" | "operator" | "service";
         RuleAction: "pause" | "scale" | "alert";
+        RuleMatches: {
+            states: {
+                [key: string]: number;
+            };
+            summary: string;
+            total: number;
+        };
         RuleName: string;
         RulePage: {
             rules: components["schemas"]["RuleRow"][];
             total: number;
         };
+        RuleQueueView: {
+            name: components["schemas"]["QueueName"];
+            since?: components["schemas"]["i64"] | null;
+            state: components["schemas"]["RuleState"];
+        };
         RuleRow: components["schemas"]["RuleView"] & {
             action?: components["schemas"]["RuleAction"] | null;
             consumers?: number | null;
+            group?: components["schemas"]["GroupName"] | null;
             idle: boolean;
-            queue?: components["schemas"]["QueueName"] | null;
-            service: components["schemas"]["ServiceName"];
+            matches?: components["schemas"]["RuleMatches"] | null;
+            queue?: string | null;
+            service: string;
         };
-        RuleState: "quiet" | "pending" | "firing" | "trying" | "disabled" | "frozen" | "no-data";
+        RuleState: "quiet" | "pending" | "unconfirmed" | "firing" | "trying" | "disabled" | "frozen" | "no-data";
         RuleView: {
             dryRun: boolean;
             heldBy?: components["schemas"]["OverrideView"] | null;
             holds?: boolean | null;
             name: components["schemas"]["RuleName"];
+            queues?: components["schemas"]["RuleQueueView"][];
+            shared?: boolean;
             signals: {
                 [key: string]: unknown;
             };
@@ -1684,6 +1820,20 @@ export interface components {
             lag?: number | null;
             needed?: number | null;
             partitions?: number | null;
+        };
+        ScheduleState: "open" | "closed" | "disabled" | "frozen";
+        ScheduleView: {
+            current?: components["schemas"]["ScheduleWindow"] | null;
+            does: string;
+            dryRun: boolean;
+            name: components["schemas"]["RuleName"];
+            next?: components["schemas"]["ScheduleWindow"] | null;
+            state: components["schemas"]["ScheduleState"];
+            timing: string;
+        };
+        ScheduleWindow: {
+            end: components["schemas"]["i64"];
+            start: components["schemas"]["i64"];
         };
         SearchResults: {
             instances: components["schemas"]["InstanceMatch"][];
@@ -1724,6 +1874,9 @@ export interface components {
             description?: string | null;
             generation: number;
             instances: components["schemas"]["InstanceView"][];
+            labels?: {
+                [key: string]: string;
+            };
             lag?: number | null;
             limits?: components["schemas"]["LimitView"][];
             name: components["schemas"]["ServiceName"];
@@ -1732,6 +1885,7 @@ export interface components {
             queues: components["schemas"]["QueueView"][];
             ready: boolean;
             rules: components["schemas"]["RuleView"][];
+            schedules?: components["schemas"]["ScheduleView"][];
             status: components["schemas"]["ServiceStatus"];
             upperBound?: boolean;
             whyUnknown?: string | null;
@@ -1766,6 +1920,7 @@ export interface components {
             dryRun?: boolean;
             expiresAt?: components["schemas"]["i64"] | null;
             generation?: number | null;
+            group?: components["schemas"]["GroupName"] | null;
             instances?: components["schemas"]["InstanceId"][];
             limit?: string | null;
             overrideId?: string | null;
@@ -1795,11 +1950,35 @@ export interface components {
         } & {
             position: string;
         };
+        Timeline: {
+            complete: boolean;
+            entries: components["schemas"]["TimelineEntry"][];
+            from: components["schemas"]["i64"];
+            next?: string | null;
+            notes: string[];
+            queues: components["schemas"]["QueuePeaks"][];
+            to: components["schemas"]["i64"];
+        };
+        TimelineEntry: {
+            actor?: string | null;
+            at: components["schemas"]["i64"];
+            kind: components["schemas"]["EntryKind"];
+            label: string;
+            lag?: number | null;
+            position: string;
+            queue?: components["schemas"]["QueueName"] | null;
+            target: string;
+            text: string;
+        };
         TopicMatch: {
             group?: string | null;
             queue?: string | null;
             service?: string | null;
             topic: string;
+        };
+        UnconfirmedRule: {
+            reason: string;
+            rule: components["schemas"]["RuleName"];
         };
         UncontrolledConsumer: {
             group?: string | null;
@@ -1944,6 +2123,33 @@ export interface operations {
             };
         };
     };
+    getCluster: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ClusterView"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     postLetters: {
         parameters: {
             query?: never;
@@ -1981,6 +2187,7 @@ export interface operations {
                 service?: components["schemas"]["ServiceName"];
                 serviceContains?: components["schemas"]["NonBlank"];
                 queue?: components["schemas"]["QueueName"];
+                group?: components["schemas"]["GroupName"];
                 overrideId?: components["schemas"]["NonBlank"];
                 source?: components["schemas"]["NonBlank"];
                 command?: components["schemas"]["NonBlank"];
@@ -2557,6 +2764,35 @@ export interface operations {
             };
         };
     };
+    testReceiver: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                receiver: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ReceiverTest"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     postRegistrations: {
         parameters: {
             query?: never;
@@ -2682,6 +2918,8 @@ export interface operations {
         parameters: {
             query?: {
                 service?: components["schemas"]["ServiceName"];
+                group?: components["schemas"]["GroupName"];
+                rule?: components["schemas"]["RuleName"];
                 state?: components["schemas"]["RuleState"];
                 q?: components["schemas"]["NonBlank"];
                 offset?: number;
@@ -2847,6 +3085,68 @@ export interface operations {
                 };
                 content: {
                     "text/event-stream": string;
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    getTimeline: {
+        parameters: {
+            query?: {
+                at?: string;
+                since?: string;
+                until?: string;
+                limit?: number;
+                cursor?: string;
+            };
+            header?: never;
+            path: {
+                service: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Timeline"];
+                };
+            };
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    listTopics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string[];
                 };
             };
             default: {
