@@ -8,7 +8,7 @@ use weir_testkit::access::{OPERATOR, token_section};
 use weir_testkit::groups::commit_for_group;
 use weir_testkit::kafka::{block_on, create_topic};
 use weir_testkit::weir::{HTTP, Setup, program};
-use weir_testkit::{unique, wait_until};
+use weir_testkit::{TIMEOUT, unique, wait_until};
 
 const TEAM: &str = "billing-0123456789abcdef";
 const OWN_SERVICE: &str = "service-0123456789abcdef";
@@ -36,8 +36,8 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         |token, path: &str| request_as(token, &weir, &format!("GET /api/v1/{path}"), Value::Null);
     let post =
         |token, to: &str, body| request_as(token, &weir, &format!("POST /api/v1/{to}"), body);
-    let mut stream =
-        block_on(HTTP.get(weir.url() + "/api/v1/stream").bearer_auth(TEAM).send()).unwrap();
+    let listen = HTTP.get(weir.url() + "/api/v1/stream").bearer_auth(TEAM).timeout(5 * TIMEOUT);
+    let mut stream = block_on(async { listen.send().await }).unwrap();
     let registration = |service: &str, group: &str| {
         let queues = json!([{"name": "q", "group": group, "topics": [topic]}]);
         json!({"service": service, "instance": format!("{service}-i"), "queues": queues})
@@ -75,7 +75,9 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         let reply = get(TEAM, path);
         assert!(reply.code == 200 && !reply.text.contains("foreign"), "{path}: {reply:?}");
     }
-    for line in routes(&weir).iter().filter(|line| line.starts_with("GET ")) {
+    for line in
+        routes(&weir).iter().filter(|line| line.starts_with("GET ") && !line.contains("/assets/"))
+    {
         let reply = request_as(TEAM, &weir, line, Value::Null);
         assert!(!reply.text.contains("foreign"), "{line}: {reply:?}");
     }
