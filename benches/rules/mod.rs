@@ -90,6 +90,9 @@ fn cost(weir: &Weir, configs: [&str; 2], span: Duration) {
 /// Lets the dependency fail and recover. `status` is the HTTP status that it answers with.
 fn outages(weir: &Weir, services: usize, status: &AtomicU16) {
     let (mut control, mut health) = (weir.setup.tail("control"), weir.setup.tail("health"));
+    // A new rule that has never been seen false would wait for confirmation.
+    let all_quiet = json!({"rules": [{"matches": {"states": {"quiet": services}}}]});
+    weir.expect("/api/v1/rules?q=db-down", all_quiet);
     println!("\nFrom Weir's finding that the dependency is down, until all pauses were read");
     let times = (1..=ROUNDS).map(|round| {
         status.store(500, Ordering::SeqCst);
