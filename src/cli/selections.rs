@@ -1,7 +1,7 @@
 //! Tells what the selectors of a config file, such as `service = "billing-*"`, match in a running
 //! Weir. `weir check` prints that, and warns of each that matches nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -9,10 +9,11 @@ use serde::Deserialize;
 use super::api_client::ApiClient;
 use crate::api::wording::{first_names, pluralize};
 use crate::config::{Caller, Config};
+use crate::domain::rules::{Field, Rule};
 use crate::domain::scaling::Autoscale;
 use crate::domain::selector::{Patterns, ServiceSelector};
 use crate::domain::settings::Settings;
-use crate::events::{GroupName, Labels, QueueName, ServiceName};
+use crate::events::{DependencyName, DependencyStatus, GroupName, Labels, QueueName, ServiceName};
 
 /// The most names to print for one selector.
 const MAX_NAMED: usize = 100;
@@ -30,6 +31,8 @@ struct Service {
     name: ServiceName,
     #[serde(default)]
     labels: Labels,
+    #[serde(default)]
+    dependencies: BTreeMap<DependencyName, DependencyStatus>,
     queues: Vec<Queue>,
 }
 
@@ -83,10 +86,18 @@ impl Inventory {
         let mut services =
             BTreeMap::from_iter(services.into_iter().map(|it| (it.name.clone(), it)));
         for listed in &settings.services {
-            let new =
-                Service { name: listed.name.clone(), labels: Labels::new(), queues: Vec::new() };
-            let Service { labels, queues, .. } = services.entry(listed.name.clone()).or_insert(new);
+            let new = Service {
+                name: listed.name.clone(),
+                labels: Labels::new(),
+                dependencies: BTreeMap::new(),
+                queues: Vec::new(),
+            };
+            let Service { labels, dependencies, queues, .. } =
+                services.entry(listed.name.clone()).or_insert(new);
             labels.extend(listed.labels.clone());
+            dependencies.extend(
+                listed.dependencies.iter().map(|name| (name.clone(), DependencyStatus::Unknown)),
+            );
             for queue in &listed.queues {
                 match queues.iter_mut().find(|known| known.name == queue.name) {
                     Some(known) => known.group = queue.group.clone().or(known.group.take()),
@@ -107,6 +118,9 @@ impl Inventory {
                 Some(selector) => self.add_services(report, &subject, selector, &rule.queue),
                 None => self.add_groups(report, &subject, |group| rule.selects_group(group)),
             }
+            report.warnings.extend(self.unused_dependencies(rule).into_iter().map(|name| {
+                format!("{subject} reads the dependency {name:?}, which counts as up: none of its services lists or reports it")
+            }));
         }
         for index in 0..settings.autoscalers.len() {
             self.add_autoscaler(report, &settings.autoscalers, index);
@@ -150,6 +164,23 @@ impl Inventory {
         }
     }
 
+    /// Returns the dependencies that a rule reads and that none of its services uses. Only a rule
+    /// that gives a service's plain name reads those all the same.
+    fn unused_dependencies<'a>(&self, rule: &'a Rule) -> BTreeSet<&'a DependencyName> {
+        let selector = rule.selector().filter(|it| it.names().next().is_none());
+        let selects =
+            |one: &&Service| selector.is_some_and(|it| it.matches(&one.name, &one.labels));
+        let selected = Vec::from_iter(self.services.values().filter(selects));
+        let own = rule.when.signals().filter(|it| it.service.is_none() && !selected.is_empty());
+        let names = own.filter_map(|signal| match &signal.field {
+            Field::DependencyStatus(name) | Field::DependencyLatencyMs(name) => Some(name),
+            _ => None,
+        });
+        names
+            .filter(|name| !selected.iter().any(|it| it.dependencies.contains_key(*name)))
+            .collect()
+    }
+
     fn add_services(
         &self,
         report: &mut Report,
@@ -188,7 +219,7 @@ impl Inventory {
     /// Notes the queues for which one of the entries is the most specific, or the first of several.
     fn add_autoscaler(&self, report: &mut Report, all: &[Autoscale], index: usize) {
         let (mut won, mut is_outranked) = (Vec::new(), false);
-        for Service { name, labels, queues } in self.services.values() {
+        for Service { name, labels, queues, .. } in self.services.values() {
             for queue in queues {
                 let rank = |entry: &Autoscale| {
                     entry.specificity(name, labels, &queue.name, queue.group.is_some())
@@ -242,6 +273,24 @@ mod tests {
         services = ["sh*"]
         secret = "0123456789abcdef"
     "#;
+
+    #[test]
+    fn a_pattern_rule_on_a_dependency_that_none_of_its_services_uses_is_warned_of() {
+        for (service, expected) in [("*", 0), ("sh*", 1), ("shop", 0)] {
+            let text = format!(
+                "[[rule]]\nname = 'r'\nservice = '{service}'\naction = 'pause'\n\
+                 when = 'dependencies.db.status == \"down\"'"
+            );
+            let config = Config::parse(&text, &[]).unwrap();
+            let services = json!([{"name": "billing", "dependencies": {"db": "up"}, "queues": []},
+                                  {"name": "shop", "queues": []}]);
+            let known =
+                Inventory::new(from_value(services).unwrap(), Vec::new(), None, &config.settings);
+            let mut report = Report::default();
+            known.add_to(&mut report, &config);
+            assert_eq!(report.warnings.len(), expected, "{service}: {:?}", report.warnings);
+        }
+    }
 
     #[test]
     fn each_selector_is_reported_with_its_matches_or_as_a_warning() {
