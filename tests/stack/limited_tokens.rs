@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::access::{VIEWER, request_as, routes};
 use weir_testkit::access::{OPERATOR, token_section};
 use weir_testkit::groups::commit_for_group;
-use weir_testkit::kafka::{block_on, create_topic};
+use weir_testkit::kafka::create_topic;
 use weir_testkit::weir::{HTTP, Setup, program};
 use weir_testkit::{TIMEOUT, unique, wait_until};
 
@@ -37,7 +37,8 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
     let post =
         |token, to: &str, body| request_as(token, &weir, &format!("POST /api/v1/{to}"), body);
     let listen = HTTP.get(weir.url() + "/api/v1/stream").bearer_auth(TEAM).timeout(5 * TIMEOUT);
-    let mut stream = block_on(async { listen.send().await }).unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let mut stream = runtime.block_on(async { listen.send().await }).unwrap();
     let registration = |service: &str, group: &str| {
         let queues = json!([{"name": "q", "group": group, "topics": [topic]}]);
         json!({"service": service, "instance": format!("{service}-i"), "queues": queues})
@@ -122,7 +123,7 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
 
     let mut events = String::new();
     while !(events.contains("event: rejected") && events.contains("its automation is frozen")) {
-        events += &String::from_utf8_lossy(&block_on(stream.chunk()).unwrap().unwrap());
+        events += &String::from_utf8_lossy(&runtime.block_on(stream.chunk()).unwrap().unwrap());
     }
     assert!(events.contains("event: decision") && !events.contains("foreign"), "{events}");
     assert_eq!(events.matches("event: rejected").count(), 1);
