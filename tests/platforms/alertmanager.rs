@@ -26,7 +26,7 @@ fn it_gets_the_stall_of_an_unregistered_group_keeps_it_across_a_restart_and_reso
     // Alertmanager passes its alerts on to `pager`. With this `resolve_timeout`, it would resolve
     // one that relied on repeats alone while Weir restarts.
     let pager = Target::recording(|_| Reply::Status(200));
-    let file = temp_file(&format!(
+    let file = temp_file(format!(
         "global: {{resolve_timeout: 1s}}\n\
          route: {{receiver: pager, group_by: [alertname], group_wait: 0s, group_interval: 200ms}}\n\
          receivers: [{{name: pager, webhook_configs: [{{url: '{}'}}]}}]",
