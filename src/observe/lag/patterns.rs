@@ -23,7 +23,7 @@ pub fn matcher<'a, I: Iterator<Item = &'a str>>(
     // Every installation has these two groups.
     let listed = BTreeSet::from_iter(listed);
     let installations = (listed.iter().filter_map(|name| name.strip_suffix(".shards")))
-        .filter(|other| listed.contains(format!("{other}.prompt").as_str()));
+        .filter(|other| listed.contains(format!("{other}.deliveries").as_str()));
     let own = format!("{prefix}.");
     let mut tools = Vec::from_iter(installations.map(|other| format!("{other}.")));
     tools.extend([own.clone(), CONSOLE_CONSUMERS.into()]);
@@ -47,7 +47,7 @@ pub fn matcher<'a, I: Iterator<Item = &'a str>>(
 mod tests {
     use super::*;
 
-    const GROUPS: &str = "billing console-consumer-7 db.shards staging.prompt staging.shards \
+    const GROUPS: &str = "billing console-consumer-7 db.shards staging.deliveries staging.shards \
                           weir.client weir.shards weirdo";
 
     fn watched(groups: &[&str], extra_patterns: &[&str]) -> String {
