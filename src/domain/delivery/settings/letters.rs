@@ -123,8 +123,10 @@ impl LetterSettings {
             except.validate("except")?;
         }
         // A wildcard stands for characters that a topic's name may have.
-        let names = topic.texts().chain(except.texts()).map(|text| text.replace(['*', '?'], "x"));
-        names.chain(origin_topic.clone()).try_for_each(|name| check_topic(&name))?;
+        for text in topic.texts().chain(except.texts()) {
+            check_topic(&text.replace(['*', '?'], "x")).or_else(|_| check_topic(text))?;
+        }
+        origin_topic.as_deref().map_or(Ok(()), check_topic)?;
         let mut earlier = self.source[..index].iter().flat_map(|other| other.topic.names());
         if let Some(name) = earlier.find(|name| topic.names().any(|own| own == *name)) {
             return Err(Invalid::new(format!("the topic {name} is a source twice")));
