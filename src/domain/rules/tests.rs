@@ -114,6 +114,7 @@ fn an_error_is_found_at_load_even_in_a_branch_that_would_not_run() {
         ("lag.total > 1", "lag is a value"),
         ("dependencies.my-db.status == 'down'", "a name with a hyphen goes in brackets"),
         ("status == 'dwon'", "unknown status \"dwon\""),
+        ("status == 'stalled'", "write lagStatus == \"stalled\""),
         ("status != 'unknown'", "means no data"),
         ("ageMs > '30s'", "age > duration(\"30s\")"),
         ("age == '30s'", "age > duration(\"30s\")"),

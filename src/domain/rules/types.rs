@@ -3,7 +3,7 @@
 use cel::common::ast::operators as op;
 
 use super::signal::Type;
-use crate::events::{Invalid, Span};
+use crate::events::{GroupStatus, Invalid, Span};
 
 /// The type of a subexpression.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +74,9 @@ fn comparable(left: &ExprType, right: &ExprType) -> Result<ExprType, Invalid> {
                 Err(Invalid::new("\"unknown\" means no data, on which no rule fires or lets go"))
             }
             word if words.contains(&word) => Ok(BOOL),
+            word if GroupStatus::WORDS.contains(&word) && word != "ok" => Err(Invalid::new(
+                format!("{word:?} is a status of lag: write lagStatus == {word:?}"),
+            )),
             word => Err(Invalid::unknown("status", word, words)),
         },
         (ExprType::Of(left), ExprType::Of(right)) => common(*left, *right).map(|_| BOOL),
