@@ -52,12 +52,12 @@ pub struct BundleRecord {
 }
 
 impl BundleRecord {
-    /// Packs an alarm of Weir's own. Those of one thread go to one shard, which keeps their order.
+    /// Packs an alarm of Weir's own. Those with one cause go to one shard, which keeps their order.
     pub fn of_notification(own: NotificationAlarm, settings: &AlarmSettings, shards: i32) -> Self {
         let NotificationAlarm { at, alarm, notification } = own;
         let (flow, _) = Flow::route(&alarm, Some(&notification), settings);
         Self {
-            shard: alarm_shard(&notification.thread, shards),
+            shard: alarm_shard(&notification.cause, shards),
             key: format!("{flow}\t1\tnotification/{}/{at}", alarm_id(&alarm)),
             value: encode(&Bundle { alarms: vec![(at, alarm)], notification: Some(notification) }),
         }

@@ -65,7 +65,7 @@ impl Machine for Alarms {
         match serde_json::from_str(key)? {
             StateKey::Alarm(key) => self.store.restore(key, value.map(decode).transpose()?),
             StateKey::Incident(id, receiver) => {
-                self.store.threads_mut().set_started(&id, &receiver, value.is_some());
+                self.store.order_mut().set_started(&id, &receiver, value.is_some());
             }
         }
         Ok(())

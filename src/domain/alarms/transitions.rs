@@ -92,9 +92,9 @@ impl Transitions<'_> {
             && delivery.open.is_some()
             && sent.ordered_receivers().contains(&delivery.receiver)
         {
-            let threads = self.store.threads_mut();
+            let order = self.store.order_mut();
             for alert in &sent.alerts {
-                self.effects.extend(threads.set_started(&alert.incident, &delivery.receiver, true));
+                self.effects.extend(order.set_started(&alert.incident, &delivery.receiver, true));
             }
         }
         let open = delivery.open.take().or(delivery.unreported.take());
@@ -149,7 +149,7 @@ impl Transitions<'_> {
     pub fn release_notifications(&mut self) {
         for _ in 0..MAX_BATCH {
             let store = &mut *self.store;
-            let Some(key) = store.threads().heads().find(|key| store[*key].is_waiting) else {
+            let Some(key) = store.order().heads().find(|key| store[*key].is_waiting) else {
                 return;
             };
             let Some(mut alarm) = store.take(key) else { return };
@@ -177,7 +177,7 @@ impl Transitions<'_> {
         }
         let Notification { kind, alerts, .. } = Arc::make_mut(shared);
         let receiver = self.store.settings().receiver(&name);
-        let has_start = |alert: &Alert| self.store.threads().has_start(&alert.incident, &name);
+        let has_start = |alert: &Alert| self.store.order().has_start(&alert.incident, &name);
         let is_wanted = if *kind == NotificationKind::Repeat {
             alerts.retain(|alert| alarm.event.destination_group.is_none() || has_start(alert));
             !alerts.is_empty()
@@ -319,8 +319,8 @@ impl Transitions<'_> {
             && last.kind == (NotificationKind::End { remaining: 0 })
             && alarm.ended.is_some()
         {
-            let threads = self.store.threads_mut();
-            self.effects.extend(threads.set_started(last.incident(), receiver, false));
+            let order = self.store.order_mut();
+            self.effects.extend(order.set_started(last.incident(), receiver, false));
         }
         if !alarm.is_hidden() {
             let outcome = alarm.outcome(ending, reason, self.now);

@@ -69,8 +69,9 @@ pub enum Audience {
 pub struct Notification {
     pub kind: NotificationKind,
     pub audience: Audience,
-    /// A receiver gets the notifications that have the same `thread` in the order of their making.
-    pub thread: String,
+    /// A digest of what the alerts have in common. A receiver gets the notifications with one cause
+    /// in the order of their making.
+    pub cause: String,
     /// The rule's condition, or the kind of problem.
     pub condition: String,
     /// The page of the console for all these alerts, such as `limits`.
@@ -120,7 +121,7 @@ impl Notification {
         }
     }
 
-    /// Returns the receivers at which later notifications of the same thread wait for this one.
+    /// Returns the receivers at which later notifications with the same cause wait for this one.
     pub fn ordered_receivers(&self) -> &[ReceiverName] {
         match &self.audience {
             Audience::Receiver(name) => std::slice::from_ref(name),
@@ -148,12 +149,12 @@ pub(super) fn url_encode(name: &str) -> String {
 
 #[cfg(test)]
 impl NotificationAlarm {
-    /// Returns a notification about one alert of `incident`. All that it returns share a thread.
+    /// Returns a notification about one alert of `incident`. All that it returns share a cause.
     pub fn example(kind: NotificationKind, audience: Audience, incident: &str, at: Millis) -> Self {
         let alert = Alert { name: "r".into(), incident: incident.into(), ..Alert::default() };
-        let (thread, condition, page) = Default::default();
+        let (cause, condition, page) = Default::default();
         let notification =
-            Notification { kind, audience, thread, condition, page, alerts: vec![alert] };
+            Notification { kind, audience, cause, condition, page, alerts: vec![alert] };
         let id = format!("{kind:?} {incident} {at}").parse().unwrap();
         let alarm = Alarm::new(id, "r".parse().unwrap(), "weir".parse().unwrap());
         Self { at, alarm, notification: Arc::new(notification) }

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::dedup::{EndedId, IdDigest, KnownIds, id_digest};
+use super::order::NotificationOrder;
 use super::recent::RecentAlarms;
 use super::restore::{Restore, Restored};
 use super::room::Room;
 use super::schedule::{ByTime, Schedule};
-use super::threads::Threads;
 use crate::domain::alarms::alarm::{Key, SkipCause, TrackedAlarm};
 use crate::domain::alarms::effect::Effect;
 use crate::domain::alarms::flow::Flow;
@@ -35,7 +35,7 @@ pub struct AlarmStore {
     /// The alarms by what each waits for: its turn at a receiver, a call's result, or a timer.
     schedule: Schedule,
     /// The order of Weir's own notifications.
-    threads: Threads,
+    order: NotificationOrder,
     /// The last alarms that ended, which the API still lists after their TTL.
     recent: RecentAlarms,
     /// Counts the alarms' memory, and shares it between the flows.
@@ -103,12 +103,12 @@ impl AlarmStore {
         &self.schedule
     }
 
-    pub fn threads(&self) -> &Threads {
-        &self.threads
+    pub fn order(&self) -> &NotificationOrder {
+        &self.order
     }
 
-    pub fn threads_mut(&mut self) -> &mut Threads {
-        &mut self.threads
+    pub fn order_mut(&mut self) -> &mut NotificationOrder {
+        &mut self.order
     }
 
     pub fn recent(&self) -> &RecentAlarms {
@@ -151,7 +151,7 @@ impl AlarmStore {
     pub fn take(&mut self, key: Key) -> Option<Box<TrackedAlarm>> {
         let mut alarm = self.alarms.remove(&key)?;
         self.schedule.remove(key, &mut alarm);
-        self.threads.remove(key, &alarm);
+        self.order.remove(key, &alarm);
         self.undelivered.remove(&(alarm.received_at, key));
         self.escalated.remove(&key);
         self.room.remove(&alarm);
@@ -165,7 +165,7 @@ impl AlarmStore {
 
     fn add_to_indexes(&mut self, key: Key, mut alarm: Box<TrackedAlarm>) {
         let plan = alarm.plan(&self.plans);
-        self.threads.insert(key, &alarm);
+        self.order.insert(key, &alarm);
         self.schedule.insert(key, &mut alarm, plan);
         let to_call = plan.primary.iter().filter(|_| alarm.ended.is_none());
         alarm.charged_bytes = alarm.heap_bytes(to_call.map(|list| list.len()).sum());

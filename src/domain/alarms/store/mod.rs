@@ -2,11 +2,11 @@
 
 mod alarms;
 mod dedup;
+mod order;
 mod recent;
 mod restore;
 mod room;
 mod schedule;
-mod threads;
 
 pub use alarms::AlarmStore;
 pub use recent::MAX_RECENT;

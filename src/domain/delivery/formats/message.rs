@@ -136,7 +136,7 @@ fn of_device(notice: &Notice) -> Notification {
     Notification {
         kind: NotificationKind::Start,
         audience: Audience::Group(Vec::new()),
-        thread: String::new(),
+        cause: String::new(),
         condition: String::new(),
         page: format!("alarms/{}", url_encode(&notice.alarm_id)),
         alerts: vec![alert],

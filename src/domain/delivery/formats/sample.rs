@@ -28,7 +28,7 @@ pub fn samples(origin: Origin<'_>, count: usize) -> [Message<'_>; 2] {
         let notification = Notification {
             kind,
             audience: Audience::Group(Vec::new()),
-            thread: String::new(),
+            cause: String::new(),
             condition: "lag > 1000".into(),
             page: "rules".into(),
             alerts: (1..=count).map(alert).collect(),

@@ -58,7 +58,7 @@ impl Outgoing<'_> {
         Notification {
             kind,
             audience,
-            thread: short_digest(self.first.cause(&self.id.to).as_bytes()),
+            cause: short_digest(self.first.cause(&self.id.to).as_bytes()),
             condition: self.first.condition.clone(),
             page: match &self.id.source {
                 Source::Rule(name) if is_one_rule => Notification::page_of_rule(name),

@@ -2,7 +2,7 @@
 //!
 //! A *notification* is an alarm of Weir's own, which says that alerts have started, still fire, or
 //! have ended. An *incident* is the alerts that started together. A receiver gets the notifications
-//! of one *thread*, which are those with the same cause, one after the other.
+//! with one *cause*, such as a rule's condition, one after the other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,20 +12,20 @@ use crate::domain::machine::StateChange;
 use crate::events::ReceiverName;
 
 #[derive(Default)]
-pub struct Threads {
-    /// The alarms that may still call a receiver, by their thread and that receiver.
+pub struct NotificationOrder {
+    /// The alarms that may still call a receiver, by their cause and that receiver.
     queues: BTreeMap<(String, ReceiverName), BTreeSet<Key>>,
     /// Each incident with a receiver that has its start, and has yet to get its last end.
     started: BTreeSet<(String, ReceiverName)>,
 }
 
-impl Threads {
+impl NotificationOrder {
     pub fn insert(&mut self, key: Key, alarm: &TrackedAlarm) {
         let Some(notification) = &alarm.notification else { return };
         for receiver in notification.ordered_receivers() {
             let has_it = alarm.delivery(receiver).is_some_and(|it| it.delivered_at.is_some());
             if alarm.has_open_call(receiver) || (alarm.ended.is_none() && !has_it) {
-                let queue = (notification.thread.clone(), receiver.clone());
+                let queue = (notification.cause.clone(), receiver.clone());
                 self.queues.entry(queue).or_default().insert(key);
             }
         }
@@ -34,7 +34,7 @@ impl Threads {
     pub fn remove(&mut self, key: Key, alarm: &TrackedAlarm) {
         let Some(notification) = &alarm.notification else { return };
         for receiver in notification.ordered_receivers() {
-            let queue = (notification.thread.clone(), receiver.clone());
+            let queue = (notification.cause.clone(), receiver.clone());
             if self.queues.get_mut(&queue).is_some_and(|keys| keys.remove(&key) && keys.is_empty())
             {
                 self.queues.remove(&queue);
