@@ -191,3 +191,34 @@ test("discarding a group takes the letters that were counted, and no others", as
   await dismissNotice(page, "Discarded 2 of 2");
   await expect.poll(parked).toEqual(["c", "late"]);
 });
+
+test("a new rule that would pause many services is confirmed, and schedules are listed", async () => {
+  const depots = [0, 1, 2, 3, 4, 5].map((number) => `depot-${number}`);
+  await weir.post(
+    "heartbeats",
+    depots.map((name) => oneOffHeartbeat(name)),
+  );
+  await until("the depots are up", async () => {
+    const { services } = await weir.get("overview?q=depot-");
+    return services.length === depots.length;
+  });
+  weir.reload(`${CONFIG}
+[[rule]]
+name = "wide"
+service = "depot-*"
+when = "alive"
+action = "pause"
+
+[[schedule]]
+name = "quiet-hours"
+cron = "* * * * *"
+for = "1h"
+service = "depot-*"
+action = "mute"
+`);
+  const page = await open("#/rules");
+  await shows(panel(page, "Schedules"), /quiet-hours\s+open\s+mute depot-\*.*closes in/is);
+  await button(page, "Confirm").click();
+  await confirm(page, "Confirm");
+  await until("the rule pauses", async () => (await weir.get("services/depot-0")).paused);
+});

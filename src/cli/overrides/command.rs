@@ -75,7 +75,7 @@ pub enum Command {
     #[command(after_help = help("weir disable-rule db-down --for 1h --reason 'the probe is wrong'
   weir disable-rule db-down --service orders"))]
     DisableRule {
-        /// The rule or policy
+        /// The rule, schedule or policy
         rule: RuleName,
         /// Switch it off for this service only [default: for all]
         #[arg(long)]
@@ -88,7 +88,7 @@ pub enum Command {
     /// Switch a rule or a schedule on again
     #[command(after_help = help("weir enable-rule db-down"))]
     EnableRule {
-        /// The rule or policy
+        /// The rule, schedule or policy
         rule: RuleName,
         /// Undo a disable-rule that was for this service only
         #[arg(long)]

@@ -25,6 +25,8 @@ fn run_until(fleet: &mut TestFleet, time: Millis) {
 /// Returns a fleet in which the window has just opened.
 fn open(config: &str) -> TestFleet {
     let mut fleet = TestFleet::orders(config);
+    // Most of the wait passes with Weir down, which takes no time to simulate.
+    fleet.take_over(57_000);
     run_until(&mut fleet, OPENS);
     fleet
 }
