@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{GroupName, InstanceId, QueueName, RuleName, ServiceName};
-use super::overrides::Command;
+use super::names::{GroupName, InstanceId, LetterId, QueueName, RuleName, ServiceName};
+use super::offsets::{OffsetChange, PartitionOffset};
+use super::overrides::{Command, Override};
 use super::time::Millis;
 
 /// What a [`Decision`] did or reports. It is written as one word, such as `pause` or `overdue`.
@@ -49,6 +50,10 @@ pub enum DecisionKind {
     Replay,
     /// Dead letters are given up.
     Discard,
+    /// A consumer group is to move past one record, which is kept as a dead letter.
+    Skip,
+    /// A consumer group is to move to other offsets.
+    Seek,
     /// Something needs an operator's attention.
     Alert,
     /// The cause of an alert is gone.
@@ -63,6 +68,8 @@ pub enum DecisionKind {
     Overdue,
     /// An earlier decision was undone before every instance had applied it.
     Superseded,
+    /// A skip or a seek cannot be carried out.
+    Refused,
     /// A new configuration is in force.
     Configure,
     /// A kind that this version does not know.
@@ -86,7 +93,7 @@ impl DecisionKind {
 
     /// Returns whether this kind reports what became of an earlier decision.
     pub(crate) fn is_follow_up(&self) -> bool {
-        matches!(self, Self::Applied | Self::Overdue | Self::Superseded)
+        matches!(self, Self::Applied | Self::Overdue | Self::Superseded | Self::Refused)
     }
 }
 
@@ -178,6 +185,24 @@ pub struct DecisionTenant {
     pub name: Option<String>,
 }
 
+/// The seek that undoes a skip or a seek. Its JSON can be sent as an override.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct OffsetUndo {
+    /// Always `seek`.
+    pub command: Command,
+    /// The consumer group.
+    pub group: GroupName,
+    /// The commits that the group had.
+    pub offsets: Vec<PartitionOffset>,
+}
+
+impl From<OffsetUndo> for Override {
+    fn from(OffsetUndo { command, group, offsets }: OffsetUndo) -> Self {
+        Self { group: Some(group), offsets: Some(offsets), ..Self::new(command) }
+    }
+}
+
 /// One entry of the decision log, such as the answer to an override, the action of a rule, or the
 /// confirmation that a command is in effect.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -191,14 +216,14 @@ pub struct Decision {
     /// The queue, unless the decision is about the whole service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueueName>,
-    /// The consumer group, for an alert of a rule that watches groups. There is then no service.
+    /// The consumer group, of a skip, a seek, or the alert of a rule that watches groups.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<GroupName>,
     /// The rule that an override switched or confirmed, or that waits for confirmation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleName>,
     /// What was decided: an override's command, or `alert`, `resolve`, `try`, `hold`, `applied`,
-    /// `overdue`, `superseded` or `configure`.
+    /// `overdue`, `superseded`, `refused` or `configure`.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub command: DecisionKind,
     /// Who decided: `override`, `rule:NAME`, `schedule:NAME`, `autoscale` or `default`.
@@ -208,7 +233,7 @@ pub struct Decision {
     pub reason: String,
     /// Whether the decision changed what the service or the automation does.
     pub changed: bool,
-    /// Whether the decision only reports what a rule or the autoscaler would have done.
+    /// Whether the decision only reports what a rule, the autoscaler or an override would have done.
     #[serde(
         deserialize_with = "super::lenient::or_default",
         skip_serializing_if = "std::ops::Not::not"
@@ -232,6 +257,18 @@ pub struct Decision {
     /// The first hundred instances that an `overdue` decision is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub instances: Vec<InstanceId>,
+    /// What a skip or a seek does to each of its partitions.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<OffsetChange>,
+    /// The dead letter that holds a skipped record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub letter: Option<LetterId>,
+    /// The override that moves the group back after a skip or a seek.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo: Option<OffsetUndo>,
+    /// The same as a command line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo_command: Option<String>,
     /// The `id` of the override that caused the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub override_id: Option<String>,

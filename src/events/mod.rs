@@ -27,6 +27,7 @@ pub(crate) mod mask;
 mod metric;
 mod metric_window;
 mod names;
+mod offsets;
 mod outcome;
 mod overrides;
 mod record;
@@ -46,7 +47,7 @@ mod verdict;
 pub use alarm::{Alarm, Notice, Priority};
 pub use attempt::{AttemptResult, Retry};
 pub use control::{Control, QueueControl};
-pub use decision::{Decision, DecisionKind, DecisionSource, DecisionTenant};
+pub use decision::{Decision, DecisionKind, DecisionSource, DecisionTenant, OffsetUndo};
 pub use health::{Health, HealthKind, HealthStatus, HealthWindow, ServiceStatus};
 pub use heartbeat::{
     DependencyStatus, Heartbeat, InstanceStatus, QueueReport, UncontrolledConsumer,
@@ -63,6 +64,7 @@ pub use names::{
     DependencyName, DestinationName, EventType, GaugeName, GroupName, InstanceId, LetterId,
     MessageId, QueueName, ReceiverName, RuleName, SenderId, ServiceName, SignalCode,
 };
+pub use offsets::{OffsetChange, PartitionOffset, SeekTarget};
 pub use outcome::{Ending, Outcome, OutcomeKind};
 pub use overrides::{Command, Override};
 pub use record::{Header, KafkaRecord};

@@ -3,12 +3,15 @@
 //! A field that is read with `lenient::selector` may be absent but not null, so that an unset
 //! variable in a script cannot widen a command.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::invalid::Invalid;
 use super::json::Input;
 use super::letter_filter::{LetterFilter, LetterState};
-use super::names::{self, LetterId, QueueName, RuleName, ServiceName};
+use super::names::{self, GroupName, LetterId, QueueName, RuleName, ServiceName};
+use super::offsets::{PartitionOffset, SeekTarget, selected_number, selected_topic};
 use super::time::Span;
 use super::{lenient, limits};
 
@@ -22,6 +25,7 @@ string_enum! {
         /// Sets the total of consumers, until the `ttl` ends or it is cleared.
         Scale = "scale",
         /// Drops every override of the service or the queue, or the one that `overrideId` names.
+        /// That includes a skip or a seek that has yet to move the group.
         Clear = "clear",
         /// Removes a service or a queue that has no live instance.
         Forget = "forget",
@@ -39,6 +43,10 @@ string_enum! {
         Replay = "replay",
         /// Drops dead letters without retrying them.
         Discard = "discard",
+        /// Keeps the record at a group's commit as a parked letter, and moves the group past it.
+        Skip = "skip",
+        /// Moves a group's commits to a time, to an end of the log, or to given offsets.
+        Seek = "seek",
     }
 }
 
@@ -48,13 +56,20 @@ impl Command {
         matches!(self, Self::Replay | Self::Discard)
     }
 
+    /// Returns whether the command moves the committed offsets of a consumer group.
+    pub(crate) fn moves_offsets(self) -> bool {
+        matches!(self, Self::Skip | Self::Seek)
+    }
+
     /// Returns the fields that the command requires, and those that it may have.
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::Pause => (&["service"], &["queue", "ttl"]),
             Self::Resume => (&["service"], &["queue", "pauseId", "force", "ttl"]),
             Self::Scale => (&["service", "consumers"], &["queue", "ttl"]),
-            Self::Clear => (&["service"], &["queue", "overrideId"]),
+            Self::Clear => (&[], &["service", "queue", "group", "overrideId"]),
+            Self::Skip => (&["group", "topic", "partition", "offset"], &["dryRun", "ttl"]),
+            Self::Seek => (&["group"], &["to", "topic", "partition", "offsets", "dryRun", "ttl"]),
             Self::Forget => (&["service"], &["queue"]),
             Self::DisableRule => (&["rule"], &["service", "ttl"]),
             Self::EnableRule => (&["rule"], &["service"]),
@@ -99,6 +114,37 @@ pub struct Override {
         skip_serializing_if = "Option::is_none"
     )]
     pub rule: Option<RuleName>,
+    /// The consumer group to move, or whose skip or seek to clear.
+    #[serde(
+        default,
+        deserialize_with = "lenient::selector",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub group: Option<GroupName>,
+    /// The topic of the record to skip, or the only topic that a seek moves.
+    #[serde(default, deserialize_with = "selected_topic", skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    /// The partition of the record to skip, or the only partition that a seek moves.
+    #[serde(
+        default,
+        deserialize_with = "selected_number",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub partition: Option<i32>,
+    /// The offset of the record to skip, which must be the group's commit.
+    #[serde(
+        default,
+        deserialize_with = "selected_number",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub offset: Option<i64>,
+    /// Where a seek moves the group: `earliest`, `latest`, or a time such as `2026-12-29T03:00:00Z`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>))]
+    pub to: Option<SeekTarget>,
+    /// The offsets to which a seek moves the group, in place of `to`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<Vec<PartitionOffset>>,
     /// The `id` of the one pause to end.
     #[serde(
         default,
@@ -144,7 +190,7 @@ pub struct Override {
     /// The maximum number of letters per second.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub rate: Option<u32>,
-    /// Whether only to count the selected letters, without changing them.
+    /// Whether only to count the letters or records that it would affect, and change nothing.
     #[serde(
         default,
         alias = "dry_run",
@@ -197,6 +243,12 @@ impl Override {
             service: None,
             queue: None,
             rule: None,
+            group: None,
+            topic: None,
+            partition: None,
+            offset: None,
+            to: None,
+            offsets: None,
             pause_id: None,
             override_id: None,
             consumers: None,
@@ -250,6 +302,42 @@ impl Override {
         Err(Invalid::new(fault))
     }
 
+    /// Checks that a seek says in exactly one way where to move the group.
+    fn validate_seek(&self) -> Result<(), Invalid> {
+        let offsets = self.offsets.as_deref().unwrap_or_default();
+        let mut seen = BTreeSet::new();
+        if let Some(twice) = offsets.iter().find(|it| !seen.insert((&it.topic, it.partition))) {
+            let PartitionOffset { topic, partition, .. } = twice;
+            return Err(Invalid::new(format!("offsets: {topic}/{partition} is listed twice")));
+        }
+        let fault = match (self.to, &self.offsets) {
+            (Some(_), Some(_)) | (None, None) => {
+                "seek needs either \"to\" (a time, earliest or latest) or \"offsets\""
+            }
+            (None, _) if offsets.is_empty() => "offsets: the list is empty, and moves nothing",
+            (None, _) if self.topic.is_some() || self.partition.is_some() => {
+                "\"topic\" and \"partition\" go with \"to\"; each of the \"offsets\" has its own"
+            }
+            _ if self.partition.is_some() && self.topic.is_none() => {
+                "partition: it needs a \"topic\""
+            }
+            _ => return Ok(()),
+        };
+        Err(Invalid::new(fault))
+    }
+
+    /// Checks that a clear names either a service or a group.
+    fn validate_clear(&self) -> Result<(), Invalid> {
+        let fault = match (&self.service, &self.group) {
+            (None, None) => "clear needs the field \"service\", or \"group\" for a skip or a seek",
+            (_, Some(_)) if self.service.is_some() || self.queue.is_some() => {
+                "clear takes \"group\" in place of \"service\" and \"queue\""
+            }
+            _ => return Ok(()),
+        };
+        Err(Invalid::new(fault))
+    }
+
     /// Checks that the override has every field that its command requires, and none that the
     /// command does not take.
     fn validate_fields(&self) -> Result<(), Invalid> {
@@ -259,6 +347,12 @@ impl Override {
             ("service", self.service.is_some()),
             ("queue", self.queue.is_some()),
             ("rule", self.rule.is_some()),
+            ("group", self.group.is_some()),
+            ("topic", self.topic.is_some()),
+            ("partition", self.partition.is_some()),
+            ("offset", self.offset.is_some()),
+            ("to", self.to.is_some()),
+            ("offsets", self.offsets.is_some()),
             ("pauseId", self.pause_id.is_some()),
             ("overrideId", self.override_id.is_some()),
             ("consumers", self.consumers.is_some()),
@@ -288,6 +382,11 @@ impl Input for Override {
         self.validate_fields()?;
         if self.command.is_for_letters() {
             self.validate_selection()?;
+        }
+        match self.command {
+            Command::Seek => self.validate_seek()?,
+            Command::Clear => self.validate_clear()?,
+            _ => {}
         }
         limits::consumers(self.consumers)?;
         limits::texts(&[("reason", &self.reason)])?;
