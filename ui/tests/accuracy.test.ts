@@ -50,6 +50,8 @@ beforeAll(async () => {
   ({ topic } = weir.consumer("orders"));
   await weir.start(CONFIG);
   await heat(20);
+  // A rule that selects no known service would be a concern.
+  await weir.post("heartbeats", oneOffHeartbeat("cellar-1", { gauges: { water: 0 } }));
   await until("orders is up", async () => (await weir.get("services/orders")).status === "up");
 });
 
