@@ -65,6 +65,18 @@ impl Scope {
         }
     }
 
+    /// Returns a decision as the scope may see it. The answer to an override for an unknown name
+    /// suggests the nearest known one, which may be another team's.
+    pub fn redact(&self, mut decision: Decision) -> Decision {
+        if self.is_limited()
+            && let Some(start) = decision.reason.find(" (the nearest known is ")
+        {
+            let end = decision.reason.rfind("\")").filter(|end| *end > start);
+            decision.reason.drain(start..end.map_or(decision.reason.len(), |end| end + 2));
+        }
+        decision
+    }
+
     /// Returns whether a rejected record names one of the scope's services. One that cannot be
     /// parsed belongs to nobody.
     pub fn has_rejected(&self, rejected: &Rejected) -> bool {

@@ -220,6 +220,7 @@ impl Involved {
             }
             _ => return None,
         };
+        let decision = self.scope.redact(decision);
         let kind = match &decision.command {
             _ if !is_own || !self.scope.has_decision(&decision, &self.scope_groups) => return None,
             Alert | Resolve => EntryKind::Alert,

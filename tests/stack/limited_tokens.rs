@@ -54,6 +54,9 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
             );
         }
     }
+    // The answer to this suggests the nearest name.
+    let typo = json!({"command": "disable-rule", "rule": "forein", "service": "billing-eu"});
+    setup.send("overrides", typo);
     let lists = [
         "decisions",
         "groups",
@@ -71,7 +74,7 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         wait_until(path, || get(OPERATOR, path).text.contains("foreign"));
         wait_until(path, || get(TEAM, path).text.contains(name));
     }
-    let paged = ["letters?limit=1", "status", "rules", "services?q=q"];
+    let paged = ["letters?limit=1", "status", "rules", "services?q=q", "timeline/billing-eu"];
     for path in lists.into_iter().chain(paged) {
         let reply = get(TEAM, path);
         assert!(reply.code == 200 && !reply.text.contains("foreign"), "{path}: {reply:?}");

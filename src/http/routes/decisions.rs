@@ -16,7 +16,7 @@ use crate::api::override_status::{OverrideStatus, has_id};
 use crate::api::queries::{DecisionQuery, MAX_PAGE_ROWS, NonBlank, WordSearch, passes};
 use crate::api::responses::{DecisionPage, RejectedPage};
 use crate::api::scope::Scope;
-use crate::api::topic_tail::{EntryKey, Page, Timestamped};
+use crate::api::topic_tail::{EntryKey, Page, TailEntry, Timestamped};
 use crate::api::view::Table;
 use crate::config::{Caller, Role};
 use crate::events::{Decision, Invalid, Millis, Rejected, Span, TimeRange, Topic};
@@ -91,10 +91,20 @@ pub async fn decisions(
     // Without Redis, a limited token misses only the decisions about its groups.
     let groups = tokio::time::timeout(REDIS_TIMEOUT, scoped::groups(&app, &scope)).await;
     let groups = groups.ok().and_then(Result::ok).flatten().unwrap_or_default();
-    let is_selected = query.predicate();
-    let is_wanted = move |one: &Decision| scope.has_decision(one, &groups) && is_selected(one);
+    let (is_selected, viewer) = (query.predicate(), scope.clone());
+    let is_wanted = move |one: &Decision| {
+        // A search must not find what the token may not read.
+        let is_match = || match scope.is_limited() {
+            true => is_selected(&scope.redact(one.clone())),
+            false => is_selected(one),
+        };
+        scope.has_decision(one, &groups) && is_match()
+    };
     let Page { entries, next, is_complete } = bounds.read(&app.decisions, is_wanted).await?;
-    let decisions = entries.into_iter().map(Into::into).collect();
+    let decisions = entries
+        .into_iter()
+        .map(|entry| TailEntry { record: viewer.redact(entry.record), ..entry }.into())
+        .collect();
     Ok(Json(DecisionPage { decisions, next: next.map(encode_cursor), complete: is_complete }))
 }
 
@@ -198,7 +208,12 @@ async fn look_up(
             && has_id(one, &rejected_id)
             && rejected_scope.has_rejected(one)),
     )?;
-    let decisions = decisions.entries.into_iter().rev().map(|entry| entry.record).collect();
+    let decisions = decisions
+        .entries
+        .into_iter()
+        .rev()
+        .map(|entry| caller.scope.redact(entry.record))
+        .collect();
     let rejection = rejections.entries.into_iter().next().map(|entry| match caller.role {
         Role::Operator => entry.record,
         // The record may be a dead letter, with its payload, that was sent to the wrong topic, so

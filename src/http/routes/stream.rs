@@ -128,8 +128,11 @@ pub async fn listen(
                 Some(Ok((all, ..))) => scope.groups(&all.summary.services),
                 _ => BTreeSet::new(),
             };
-            (scope.has_decision(&entry.record, &groups))
-                .then(|| event("decision", &DescribedDecision::from(entry.clone())))
+            (scope.has_decision(&entry.record, &groups)).then(|| {
+                let record = scope.redact(entry.record.clone());
+                let entry = TailEntry { position: entry.position.clone(), record };
+                event("decision", &DescribedDecision::from(entry))
+            })
         }));
     }
     if kinds.contains(&EventKind::Rejected) {
