@@ -1,6 +1,7 @@
 // The page of one consumer group: its lag now, over time and by partition.
 
-import { useApi } from "../api/queries";
+import { Problem } from "../api/client";
+import { useApi, useLastError } from "../api/queries";
 import type { ConsumerGroup, FleetRule } from "../api/types";
 import { DataTable } from "../components/DataTable";
 import { LagCharts, Partitions } from "../components/Lag";
@@ -31,6 +32,14 @@ export function GroupPage({ name }: { name: string }) {
   const query = useApi<ConsumerGroup>(`groups/${encodeURIComponent(name)}`);
   const range = useLagRange();
   const known = query.isError ? undefined : query.data;
+  // A group that Weir does not watch any more still has its history.
+  const error = useLastError(query);
+  const isGone = error instanceof Problem && error.status === 404;
+  const history = (
+    <Panel title="Over time" tools={<LagRangeFilter />}>
+      <LagCharts of={{ group: name }} range={range} />
+    </Panel>
+  );
   return (
     <Page
       title={groupId(name)}
@@ -54,15 +63,14 @@ export function GroupPage({ name }: { name: string }) {
               }}
             />
             <GroupRules group={name} />
-            <Panel title="Over time" tools={<LagRangeFilter />}>
-              <LagCharts of={{ group: name }} range={range} />
-            </Panel>
+            {history}
             <Panel title="Partitions">
               <Partitions of={group.partitions} />
             </Panel>
           </>
         )}
       </Loaded>
+      {isGone && history}
     </Page>
   );
 }
