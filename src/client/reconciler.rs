@@ -248,6 +248,7 @@ impl Reconciler {
                 consumers: Some(consumers),
                 backlog: pool.backlog,
                 processed: Some(pool.processed + members().map(Member::processed).sum::<u64>()),
+                failed: None,
                 busy_ms: Some((pool.busy + running).as_micros() as f64 / 1_000.0),
             }
         });

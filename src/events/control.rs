@@ -1,4 +1,4 @@
-//! The control record, which tells a service's instances what to pause and how to scale.
+//! The control record, which tells a service's instances what to pause, scale and throttle.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +16,8 @@ use super::time::Millis;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Control {
-    /// The last change: `pause`, `resume` or `scale`. It is only informative; clients obey the
-    /// other fields.
+    /// The last change: `pause`, `resume`, `scale` or `throttle`. It is only informative; clients
+    /// obey the other fields.
     pub command: DecisionKind,
     /// The service that the record is for.
     pub service: ServiceName,
@@ -62,7 +62,15 @@ pub struct QueueControl {
     /// any instance is given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unlisted: Option<u32>,
-    /// Who decided: `override`, `rule:NAME`, `schedule:NAME`, `autoscale` or `default`.
+    /// The most records a second over all instances, while the queue is throttled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
+    /// Each partition's share of `rate`, by topic and indexed by partition. A partition that is not
+    /// listed gets `rate` divided by the number of partitions that the consumer subscribes to.
+    #[serde(deserialize_with = "lenient::map", skip_serializing_if = "BTreeMap::is_empty")]
+    pub partition_rates: BTreeMap<String, Vec<f64>>,
+    /// Who decided: `override`, `rule:NAME`, `schedule:NAME`, `dependency:NAME`, `autoscale` or
+    /// `default`.
     pub source: DecisionSource,
     /// The reason for the decision.
     #[serde(skip_serializing_if = "Option::is_none")]

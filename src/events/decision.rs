@@ -5,7 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{GroupName, InstanceId, LetterId, QueueName, RuleName, ServiceName};
+use super::names::{
+    DependencyName, GroupName, InstanceId, LetterId, QueueName, RuleName, ServiceName,
+};
 use super::offsets::{OffsetChange, PartitionOffset};
 use super::overrides::{Command, Override};
 use super::time::Millis;
@@ -32,6 +34,8 @@ pub enum DecisionKind {
     Resume,
     /// A queue's number of consumers, over all instances, was set.
     Scale,
+    /// A queue's records a second, over all instances, were limited. Without a `rate`, a limit ended.
+    Throttle,
     /// Overrides were dropped.
     Clear,
     /// A service or a queue was removed.
@@ -113,6 +117,8 @@ pub enum DecisionSource {
     Rule(RuleName),
     /// A schedule, written `schedule:NAME`.
     Schedule(RuleName),
+    /// The `max_rate` of a dependency, written `dependency:NAME`.
+    Dependency(DependencyName),
     /// The autoscaler, written `autoscale`.
     Autoscale,
     /// Weir's own behaviour, which nobody asked for, written `default`.
@@ -144,15 +150,16 @@ impl DecisionSource {
 impl From<&str> for DecisionSource {
     fn from(text: &str) -> Self {
         // Parsing trims a name. A name with space around it would not be written back as it came.
-        let name_after = |prefix: &str| -> Option<RuleName> {
+        fn name_after<Name: std::str::FromStr>(text: &str, prefix: &str) -> Option<Name> {
             text.strip_prefix(prefix).filter(|name| name.trim() == *name)?.parse().ok()
-        };
+        }
         match text {
             "override" => Self::Override,
             "autoscale" => Self::Autoscale,
             "default" => Self::Default,
-            _ if let Some(name) = name_after("rule:") => Self::Rule(name),
-            _ if let Some(name) = name_after("schedule:") => Self::Schedule(name),
+            _ if let Some(name) = name_after(text, "rule:") => Self::Rule(name),
+            _ if let Some(name) = name_after(text, "schedule:") => Self::Schedule(name),
+            _ if let Some(name) = name_after(text, "dependency:") => Self::Dependency(name),
             _ => Self::Other(text.into()),
         }
     }
@@ -164,6 +171,7 @@ impl fmt::Display for DecisionSource {
             Self::Override => f.pad("override"),
             Self::Rule(name) => f.pad(&format!("rule:{name}")),
             Self::Schedule(name) => f.pad(&format!("schedule:{name}")),
+            Self::Dependency(name) => f.pad(&format!("dependency:{name}")),
             Self::Autoscale => f.pad("autoscale"),
             Self::Default => f.pad("default"),
             Self::Other(text) => f.pad(text),
@@ -226,7 +234,8 @@ pub struct Decision {
     /// `overdue`, `superseded`, `refused` or `configure`.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub command: DecisionKind,
-    /// Who decided: `override`, `rule:NAME`, `schedule:NAME`, `autoscale` or `default`.
+    /// Who decided: `override`, `rule:NAME`, `schedule:NAME`, `dependency:NAME`, `autoscale` or
+    /// `default`.
     #[cfg_attr(feature = "server", schema(value_type = String))]
     pub source: DecisionSource,
     /// The reason for the decision, followed by any caveats, such as that it had no effect.
@@ -254,6 +263,10 @@ pub struct Decision {
     /// The previous total of consumers, if the decision changed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_consumers: Option<u32>,
+    /// The queue's most records a second after the decision, while it is throttled. For a whole
+    /// service, that of each of its queues, if they all have the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
     /// The first hundred instances that an `overdue` decision is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub instances: Vec<InstanceId>,

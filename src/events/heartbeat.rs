@@ -143,6 +143,9 @@ pub struct QueueReport {
     /// The number of records processed since the instance started.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub processed: Option<u64>,
+    /// The number of handler calls that failed since the instance started.
+    #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
+    pub failed: Option<u64>,
     /// Time spent in handlers since the instance started, summed over its consumers.
     #[serde(
         default,
@@ -175,7 +178,15 @@ impl Heartbeat {
 impl QueueReport {
     /// Creates a report with only the queue's name.
     pub fn new(name: QueueName) -> Self {
-        Self { name, paused: None, consumers: None, backlog: None, processed: None, busy_ms: None }
+        Self {
+            name,
+            paused: None,
+            consumers: None,
+            backlog: None,
+            processed: None,
+            failed: None,
+            busy_ms: None,
+        }
     }
 }
 

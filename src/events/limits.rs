@@ -37,6 +37,8 @@ pub const CAPABILITIES: usize = 100;
 pub const LABELS: usize = 32;
 /// Consumers of one queue.
 pub const CONSUMERS: u32 = 1_000;
+/// The lowest and the highest rate of a throttle, in records a second.
+pub const RATE: std::ops::RangeInclusive<f64> = 0.001..=1e9;
 /// Timed steps in one business metric, which reports how long an event such as an order took.
 pub const STEPS: usize = 50;
 /// Milliseconds in the duration of a business metric or of a step: about three years.
@@ -66,6 +68,18 @@ pub(super) fn texts(fields: &[(&str, &Option<String>)]) -> Result<(), Invalid> {
 /// Rejects a count above [`CONSUMERS`].
 pub(crate) fn consumers(count: Option<u32>) -> Result<(), Invalid> {
     at_most("consumers", count.unwrap_or(0) as usize, CONSUMERS as usize)
+}
+
+/// Rejects a throttle's rate outside [`RATE`].
+pub(crate) fn rate(rate: f64) -> Result<(), Invalid> {
+    let (lowest, highest) = RATE.into_inner();
+    match rate {
+        0.0 => Err(Invalid::new("rate: it must be above 0; to stop a queue, pause it")),
+        _ if RATE.contains(&rate) => Ok(()),
+        _ => Err(Invalid::new(format!(
+            "rate: it must be from {lowest} to {highest} records a second"
+        ))),
+    }
 }
 
 pub(super) fn heartbeat_interval(ms: Option<u32>) -> Result<(), Invalid> {

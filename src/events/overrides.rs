@@ -24,6 +24,8 @@ string_enum! {
         Resume = "resume",
         /// Sets the total of consumers, until the `ttl` ends or it is cleared.
         Scale = "scale",
+        /// Limits the records a second over all instances, until the `ttl` ends or it is cleared.
+        Throttle = "throttle",
         /// Drops every override of the service or the queue, or the one that `overrideId` names.
         /// That includes a skip or a seek that has yet to move the group.
         Clear = "clear",
@@ -67,6 +69,7 @@ impl Command {
             Self::Pause => (&["service"], &["queue", "ttl"]),
             Self::Resume => (&["service"], &["queue", "pauseId", "force", "ttl"]),
             Self::Scale => (&["service", "consumers"], &["queue", "ttl"]),
+            Self::Throttle => (&["service", "rate"], &["queue", "ttl"]),
             Self::Clear => (&[], &["service", "queue", "group", "overrideId"]),
             Self::Skip => (&["group", "topic", "partition", "offset"], &["dryRun", "ttl"]),
             Self::Seek => (&["group"], &["to", "topic", "partition", "offsets", "dryRun", "ttl"]),
@@ -187,9 +190,13 @@ pub struct Override {
     /// Whether a `filter` or `all` also takes the service's letters that wait in Kafka for room.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub overflow: Option<bool>,
-    /// The maximum number of letters per second.
-    #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
-    pub rate: Option<u32>,
+    /// The most records a second for a throttle, or letters a second for a replay or a discard.
+    #[serde(
+        default,
+        deserialize_with = "lenient::amount",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub rate: Option<f64>,
     /// Whether only to count the letters or records that it would affect, and change nothing.
     #[serde(
         default,
@@ -296,7 +303,9 @@ impl Override {
             _ if named.is_some() && self.includes_overflow() => {
                 "overflow: it goes with a \"filter\" or \"all\", and not with a list of letters"
             }
-            _ if self.rate == Some(0) => "rate: zero would never start; leave it out for no limit",
+            _ if self.rate == Some(0.0) => {
+                "rate: zero would never start; leave it out for no limit"
+            }
             _ => return Ok(()),
         };
         Err(Invalid::new(fault))
@@ -389,6 +398,7 @@ impl Input for Override {
             _ => {}
         }
         limits::consumers(self.consumers)?;
+        self.rate.map(limits::rate).transpose()?;
         limits::texts(&[("reason", &self.reason)])?;
         for (field, name) in [("by", &self.by), ("id", &self.id)] {
             name.as_deref().map(names::checked).transpose().map_err(|e| e.at(field))?;

@@ -115,6 +115,8 @@ impl Registration {
     /// The capability of a client that obeys the field `unlisted` in a control record: the number
     /// of consumers for an instance that the record does not name.
     pub(crate) const UNLISTED_SHARE: &str = "unlisted-share";
+    /// The capability of a client that keeps to the `rate` of a queue in a control record.
+    pub(crate) const THROTTLE: &str = "throttle";
 
     /// Creates a registration with only the required fields.
     pub fn new(service: ServiceName, instance: InstanceId) -> Self {

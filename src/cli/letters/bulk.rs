@@ -97,7 +97,7 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
         filter: Some(filter).filter(|filter| *filter != LetterFilter::default()),
         all: args.all.then_some(true),
         overflow: args.overflow.then_some(true),
-        rate: args.rate.map(u32::from),
+        rate: args.rate.map(|rate| rate.get().into()),
         dry_run: args.dry_run.then_some(true),
         selection: args.selection.clone(),
         ..Override::new(command)

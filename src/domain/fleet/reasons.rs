@@ -22,6 +22,7 @@ pub fn who(source: &DecisionSource) -> String {
     match source {
         DecisionSource::Rule(name) => format!("rule {name}"),
         DecisionSource::Schedule(name) => format!("schedule {name}"),
+        DecisionSource::Dependency(name) => format!("the budget of {name}"),
         DecisionSource::Autoscale => "the autoscaler".into(),
         _ => "an override".into(),
     }

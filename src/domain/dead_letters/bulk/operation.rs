@@ -283,7 +283,7 @@ impl BulkOperation {
             if is_taken {
                 keys.push(key);
                 if let Some(rate) = self.request.rate {
-                    self.limiter.record_start(rate.into(), Span::default(), now);
+                    self.limiter.record_start(rate, Span::default(), now);
                 }
             }
         }

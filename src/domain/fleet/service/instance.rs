@@ -138,11 +138,15 @@ impl From<&Registration> for Details {
             metrics_url: registration.metrics_url.clone(),
             interval_ms: registration.heartbeat_interval_ms,
             queues: registration.queues.iter().map(|queue| queue.name.clone()).collect(),
-            capabilities: [Registration::RETRY_TOPIC, Registration::UNLISTED_SHARE]
-                .into_iter()
-                .filter(|capability| registration.can(capability))
-                .map(str::to_owned)
-                .collect(),
+            capabilities: [
+                Registration::RETRY_TOPIC,
+                Registration::UNLISTED_SHARE,
+                Registration::THROTTLE,
+            ]
+            .into_iter()
+            .filter(|capability| registration.can(capability))
+            .map(str::to_owned)
+            .collect(),
             labels_hash: labels_hash(&registration.labels),
         }
     }
