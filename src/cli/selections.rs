@@ -118,7 +118,7 @@ impl Inventory {
                 Some(selector) => self.add_services(report, &subject, selector, &rule.queue),
                 None => self.add_groups(report, &subject, |group| rule.selects_group(group)),
             }
-            report.warnings.extend(self.unused_dependencies(rule).into_iter().map(|name| {
+            report.warnings.extend(self.unused_dependencies(rule, settings).into_iter().map(|name| {
                 format!("{subject} reads the dependency {name:?}, which counts as up: none of its services lists or reports it")
             }));
         }
@@ -166,7 +166,11 @@ impl Inventory {
 
     /// Returns the dependencies that a rule reads and that none of its services uses. Only a rule
     /// that gives a service's plain name reads those all the same.
-    fn unused_dependencies<'a>(&self, rule: &'a Rule) -> BTreeSet<&'a DependencyName> {
+    fn unused_dependencies<'a>(
+        &self,
+        rule: &'a Rule,
+        settings: &Settings,
+    ) -> BTreeSet<&'a DependencyName> {
         let selector = rule.selector().filter(|it| it.names().next().is_none());
         let selects =
             |one: &&Service| selector.is_some_and(|it| it.matches(&one.name, &one.labels));
@@ -176,9 +180,12 @@ impl Inventory {
             Field::DependencyStatus(name) | Field::DependencyLatencyMs(name) => Some(name),
             _ => None,
         });
-        names
-            .filter(|name| !selected.iter().any(|it| it.dependencies.contains_key(*name)))
-            .collect()
+        let is_probed =
+            |name: &DependencyName| settings.dependencies.iter().any(|it| it.name == *name);
+        let uses = |Service { dependencies, .. }: &Service, name: &DependencyName| {
+            dependencies.contains_key(name) || (dependencies.is_empty() && is_probed(name))
+        };
+        names.filter(|name| !selected.iter().any(|one| uses(one, name))).collect()
     }
 
     fn add_services(

@@ -60,16 +60,19 @@ impl<'a> Signals<'a> {
     }
 
     /// Returns whether the signal is about a dependency that the service has nothing to do with. A
-    /// rule that gives the service's plain name says by that that the dependency matters to it.
+    /// rule that gives the service's plain name says by that that the dependency matters to it. A
+    /// service that lists no dependencies may need any that Weir probes.
     fn is_foreign_dependency(&self, rule: &Rule, signal: &Signal) -> bool {
         let (Field::DependencyStatus(name) | Field::DependencyLatencyMs(name)) = &signal.field
         else {
             return false;
         };
         let mut named = rule.service.iter().flat_map(|patterns| patterns.names());
+        let listed = self.service.metadata().dependencies();
         signal.service.is_none()
             && !self.service.dependencies().is_reported(name)
-            && !self.service.metadata().dependencies().contains(name)
+            && !listed.contains(name)
+            && !(listed.is_empty() && self.context.is_probed(name))
             && !named.any(|named| named == self.service().as_str())
     }
 

@@ -22,17 +22,17 @@ fn report(fleet: &mut TestFleet, dependencies: Value) {
 }
 
 #[test]
-fn a_pattern_pauses_only_for_a_dependency_of_the_service_and_a_name_for_any() {
+fn a_pattern_spares_a_service_that_lists_other_dependencies_and_a_name_does_not() {
     for when in [r#"dependencies.db.status == "down""#, r#"!(dependencies.db.status == "up")"#] {
-        for (service, lists_db, paused) in [
-            ("'*'", false, ""),
-            ("'*'", true, "ab"),
-            ("'orders'", false, "ab"),
-            ("['orders', 'x*']", false, "ab"),
+        for (service, listed, paused) in [
+            ("'*'", json!(["cache"]), ""),
+            ("'*'", json!(["db"]), "ab"),
+            ("'*'", json!([]), "ab"),
+            ("'orders'", json!(["cache"]), "ab"),
+            ("['orders', 'x*']", json!(["cache"]), "ab"),
         ] {
             let mut fleet = TestFleet::orders(&rule(service, when, "'pause'"));
-            let listed = if lists_db { "db" } else { "cache" };
-            fleet.register(json!({"instance": "one", "dependencies": [listed]}));
+            fleet.register(json!({"instance": "one", "dependencies": listed}));
             probe_db(&mut fleet, "down");
             assert_eq!(fleet.paused_queues(), paused, "{service}, {listed}: {when}");
         }
@@ -43,6 +43,7 @@ fn a_pattern_pauses_only_for_a_dependency_of_the_service_and_a_name_for_any() {
 fn a_dependency_that_is_not_used_does_not_keep_a_rule_from_releasing() {
     let when = r#"dependencies.db.status == "down" || gauges.errors.sum > 5"#;
     let mut fleet = TestFleet::orders(&rule("'*'", when, "'pause'"));
+    fleet.register(json!({"instance": "one", "dependencies": ["cache"]}));
     fleet.set_errors(9);
     fleet.run(TICK);
     assert_eq!(fleet.decisions_of("pause")[0]["signals"]["dependencies.db.status"], "not used");
