@@ -185,7 +185,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    /// Explains what pauses or scales a queue, and how large its lag is.
+    /// Explains what pauses, scales or throttles a queue, and how large its lag is.
     pub fn queue(self, queue: &QueueView) -> Vec<String> {
         let (name, by) = (&queue.name, actor(&queue.source, None));
         // `control` says whether the instances have applied the last control record.
@@ -194,6 +194,9 @@ impl<'a> Explainer<'a> {
         let mut lines = vec![match queue.wanted_consumers {
             _ if queue.paused => format!("Queue {name} {is} paused by {by}."),
             Some(total) => format!("Queue {name} {is} scaled to {total} by {by}."),
+            None if let Some(throttle) = &queue.throttle => {
+                format!("Queue {name} {is} {}.", throttle.effect)
+            }
             None if queue.source == DecisionSource::Override => {
                 format!("Queue {name} is forced to run.")
             }
@@ -209,6 +212,9 @@ impl<'a> Explainer<'a> {
                 "The rule has been firing{since}, and holds until it releases: {reason}"
             ));
         }
+        let throttle = queue.throttle.as_ref();
+        let also = throttle.filter(|_| queue.paused || queue.wanted_consumers.is_some());
+        lines.extend(also.map(|throttle| format!("It {is} {} as well.", throttle.effect)));
         let covers = |one: &&OverrideView| {
             one.request.command != Command::Freeze
                 && one.request.rule.is_none()
@@ -236,6 +242,9 @@ impl<'a> Explainer<'a> {
         }
         lines.extend(queue.unapplied.iter().map(|why| format!("That is not confirmed: {why}.")));
         lines.push(lag_summary(queue));
+        lines.extend(throttle.filter(|throttle| throttle.is_limiting).map(|_| {
+            "The throttle is why records wait, and the lag grows while they come faster than it allows.".into()
+        }));
         lines.extend(queue.autoscale.iter().flat_map(autoscaler));
         lines
     }
@@ -257,8 +266,9 @@ impl<'a> Explainer<'a> {
             lines.push(format!("It also selects {others}."));
         }
         lines.extend(condition(rule));
-        let decides = |queue| {
-            self.deciding_rule(queue).is_some_and(|deciding_rule| deciding_rule.name == rule.name)
+        let decides = |queue: &QueueView| {
+            let throttle = queue.throttle.as_ref().map(|throttle| &throttle.source);
+            throttle.into_iter().chain([&queue.source]).any(|it| it.rule() == Some(&rule.name))
         };
         if rule.dry_run {
             lines.push("It only publishes what it would do, and commands nothing.".into());
@@ -364,6 +374,9 @@ fn precedence(command: Command) -> &'static str {
         Command::Pause => "That takes precedence over every rule, scale and forced resume.",
         Command::Resume => {
             "That takes precedence over the pause of any rule, but not a manual pause."
+        }
+        Command::Throttle => {
+            "That takes precedence over the rates of rules, schedules and budgets, but lifts no pause."
         }
         _ => "That takes precedence over the totals of rules and autoscalers, but lifts no pause.",
     }

@@ -207,10 +207,11 @@ pub struct QueueView {
     pub consumers: Option<u32>,
     /// How many consumers the queue should have, while it is scaled.
     pub wanted_consumers: Option<u32>,
+    pub throttle: Option<ThrottleView>,
     /// Why a command is not in effect on the queue, whatever each instance reports.
     pub unapplied: Option<String>,
-    /// What has paused or scaled the queue: `override`, `rule:NAME`, `schedule:NAME` or
-    /// `autoscale`. Otherwise it is `default`.
+    /// What has paused, scaled or else throttled the queue: `override`, `rule:NAME`,
+    /// `schedule:NAME`, `dependency:NAME` or `autoscale`. Otherwise it is `default`.
     #[schema(value_type = String)]
     pub source: DecisionSource,
     /// The source in words, such as `rule db-down`.
@@ -231,6 +232,24 @@ pub struct QueueView {
     /// How many waiting records the live instances report.
     pub backlog: Option<u64>,
     pub autoscale: Option<AutoscaleView>,
+}
+
+/// The limit on a queue's records a second.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ThrottleView {
+    /// The most records a second, over all instances.
+    pub rate: f64,
+    /// What sets the rate: `override`, `rule:NAME`, `schedule:NAME` or `dependency:NAME`.
+    #[schema(value_type = String)]
+    pub source: DecisionSource,
+    /// The rate and its source in words, such as `throttled to 50/s by rule slow`.
+    pub effect: String,
+    pub reason: Option<String>,
+    pub expires_at: Option<Millis>,
+    /// Whether records wait because of the throttle.
+    #[serde(rename = "limiting")]
+    pub is_limiting: bool,
 }
 
 /// The settings and the latest decision of a queue's autoscaler.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::fleet::{
     AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, GroupRank,
-    InstanceView, QueueView, ScheduleView, ServiceView, UnconfirmedRule,
+    InstanceView, QueueView, ScheduleView, ServiceView, ThrottleView, UnconfirmedRule,
 };
 use super::fleet_schedule::Refresh;
 use super::group_rules::group_rule_views;
@@ -21,6 +21,7 @@ use super::wording::actor;
 use crate::domain::fleet::{Evidence, Fleet, Instance, Service, Signals, counted};
 use crate::domain::limits::Tenant;
 use crate::domain::probe::ProbeState;
+use crate::domain::rates::per_second;
 use crate::events::{
     DecisionSource, GroupLag, HealthStatus, InstanceId, Millis, QueueName, RuleName, ServiceName,
     mask,
@@ -275,6 +276,7 @@ impl ServiceProjection<'_> {
             paused: signals.paused(),
             consumers: signals.consumers(),
             wanted_consumers: desired.total(name),
+            throttle: self.throttle_view(name),
             unapplied: self
                 .evidence
                 .and_then(|evidence| service.confirmations().queue_mismatch(evidence, name)),
@@ -290,6 +292,19 @@ impl ServiceProjection<'_> {
             backlog: signals.backlog(),
             autoscale: self.autoscale_view(name),
         }
+    }
+
+    fn throttle_view(&self, queue: &QueueName) -> Option<ThrottleView> {
+        let throttle = self.service.throttle(queue)?;
+        let (rate, by) = (throttle.rate?, actor(&throttle.source, None));
+        Some(ThrottleView {
+            rate,
+            source: throttle.source,
+            effect: format!("throttled to {} by {by}", per_second(rate)),
+            reason: throttle.reason,
+            expires_at: throttle.expires_at,
+            is_limiting: self.service.is_limited_by_throttle(queue),
+        })
     }
 
     fn autoscale_view(&self, queue: &QueueName) -> Option<AutoscaleView> {

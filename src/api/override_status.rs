@@ -91,8 +91,8 @@ fn is_awaited(answer: &Decision) -> bool {
     let has_control = answer.generation > Some(0);
     match answer.command.as_command() {
         _ if is_expiry(answer) => false,
-        // Instances confirm a pause or a scale even if it changed nothing.
-        Some(Command::Pause | Command::Scale) => has_control,
+        // Instances confirm a pause, a scale or a throttle even if it changed nothing.
+        Some(Command::Pause | Command::Scale | Command::Throttle) => has_control,
         // `changed` is false if the command had no effect, as when nothing was paused.
         Some(Command::Resume | Command::Clear) => answer.changed && has_control,
         Some(command) => answer.changed && command.is_for_letters(),

@@ -38,6 +38,8 @@ pub struct RuleRow {
     /// What the rule does when it fires, or null for a policy.
     pub action: Option<RuleAction>,
     pub consumers: Option<u32>,
+    /// The records a second to which the rule throttles.
+    pub rate: Option<f64>,
     /// Whether the rule selects no service that Weir knows.
     pub idle: bool,
     /// Set if the row sums up all that a rule selects. Its `state` is then the most urgent one.
@@ -82,6 +84,7 @@ impl RuleRow {
             queue: rule.and_then(|rule| Some(rule.queue.as_ref()?.to_string())),
             action: rule.map(|rule| rule.action),
             consumers: rule.and_then(|rule| rule.consumers),
+            rate: rule.and_then(|rule| rule.rate),
             idle,
             matches: None,
             rule: view,

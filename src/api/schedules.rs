@@ -3,6 +3,7 @@
 use super::fleet::{ScheduleState, ScheduleView};
 use super::wording::{dry_run_suffix, rounded, timestamp};
 use crate::domain::fleet::{Fleet, Service, schedule_selects};
+use crate::domain::rates::per_second;
 use crate::domain::schedule::{Schedule, ScheduleAction};
 use crate::events::Millis;
 
@@ -79,6 +80,8 @@ fn describe(schedule: &Schedule) -> String {
         except => format!("group {groups} except {except}"),
     });
     let targets = Vec::from_iter(services.into_iter().chain(groups)).join(" and ");
-    let total = schedule.consumers.map(|total| format!(" to {total}")).unwrap_or_default();
-    format!("{} {targets}{total}", schedule.action)
+    let amount =
+        schedule.consumers.map(|total| total.to_string()).or(schedule.rate.map(per_second));
+    let amount = amount.map(|amount| format!(" to {amount}")).unwrap_or_default();
+    format!("{} {targets}{amount}", schedule.action)
 }

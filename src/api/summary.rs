@@ -295,6 +295,15 @@ impl ServiceSummary {
             };
             self.add_concern(severity, format!("queue {} is {status}: {reason}", queue.name));
         }
+        for queue in view.queues.iter().filter(|queue| !queue.is_stopped()) {
+            // A dependency's budget is always in force, and is news only while it limits the queue.
+            let throttle = (queue.throttle.as_ref())
+                .filter(|it| it.is_limiting || !matches!(it.source, DecisionSource::Dependency(_)));
+            if let Some(throttle) = throttle {
+                let why = format!("queue {} is {}", queue.name, throttle.effect);
+                self.add_concern(Severity::Notice, why);
+            }
+        }
         for queue in &view.queues {
             let Some(why) = &queue.offsets_at_risk else { continue };
             self.add_concern(

@@ -1,4 +1,4 @@
-//! Suggests the overrides that would undo whatever pauses, scales or freezes a service.
+//! Suggests the overrides that would undo whatever pauses, scales, throttles or freezes a service.
 //! `weir explain` prints them.
 
 use super::explain::{Explainer, is_firing};
@@ -35,13 +35,16 @@ fn opposite(OverrideView { id, request, .. }: &OverrideView) -> (String, Overrid
 }
 
 /// Returns a larger total of consumers to suggest for a queue whose autoscaler will not add any, as
-/// at its `max`. Nothing is suggested while the queue is paused or overridden, or while its last
+/// at its `max`. Nothing is suggested while the queue is paused, throttled or overridden, or while its last
 /// scaling has yet to take effect and be measured.
 fn total_beyond_hold(queue: &QueueView) -> Option<u32> {
     let autoscale = queue.autoscale.as_ref().filter(|one| !one.dry_run)?;
     let is_own_hold = !matches!(
         autoscale.hold?,
-        ScalingHold::Paused | ScalingHold::Overridden | ScalingHold::Settling
+        ScalingHold::Paused
+            | ScalingHold::Overridden
+            | ScalingHold::Throttled
+            | ScalingHold::Settling
     );
     let current = autoscale.wanted.or(queue.consumers)?;
     let max = autoscale.figures.partitions.unwrap_or(limits::CONSUMERS).min(limits::CONSUMERS);

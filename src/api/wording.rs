@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::fleet::{AutoscaleView, FleetView, RuleView};
 use crate::domain::fleet::who;
+use crate::domain::rates::per_second;
 use crate::domain::spelling::nearest;
 use crate::events::Span;
 use crate::events::{Command, Decision, DecisionKind};
@@ -50,6 +51,9 @@ pub fn signal_values(signals: &BTreeMap<String, Value>) -> Vec<String> {
 pub fn override_label(request: &Override) -> String {
     match request.consumers {
         Some(total) => format!("scale to {total}"),
+        None if let (Command::Throttle, Some(rate)) = (request.command, request.rate) => {
+            format!("throttle to {}", per_second(rate))
+        }
         None if request.is_forced() => "forced resume".into(),
         None => request.command.to_string(),
     }
@@ -101,6 +105,12 @@ pub fn decision_label(decision: &Decision) -> String {
         (DecisionKind::Scale, None) if decision.changed && decision.queue.is_some() => {
             "scale back".into()
         }
+        (DecisionKind::Throttle, _) if let Some(rate) = decision.rate => {
+            format!("throttle to {}", per_second(rate))
+        }
+        (DecisionKind::Throttle, _) if decision.changed && decision.queue.is_some() => {
+            "throttle off".into()
+        }
         (command, _) => command.to_string(),
     }
 }
@@ -111,6 +121,9 @@ pub fn override_effect(request: &Override) -> String {
         _ if request.is_forced() => "forced to run".into(),
         (Command::Scale, Some(total)) => {
             format!("scaled to {}", pluralize(total as usize, "consumer", "consumers"))
+        }
+        (Command::Throttle, _) if let Some(rate) = request.rate => {
+            format!("throttled to {}", per_second(rate))
         }
         (Command::Pause, _) => "paused".into(),
         (Command::Freeze, _) => "frozen".into(),

@@ -278,7 +278,10 @@ fn describe(decision: &Decision) -> String {
     let has_no_effect = !decision.changed
         && matches!(
             decision.command,
-            DecisionKind::Pause | DecisionKind::Resume | DecisionKind::Scale
+            DecisionKind::Pause
+                | DecisionKind::Resume
+                | DecisionKind::Scale
+                | DecisionKind::Throttle
         );
     let note = if has_no_effect && !decision.dry_run {
         " (no effect)"

@@ -9,6 +9,7 @@ use super::output::{or_dash, print, print_json, table};
 use crate::api::fleet::{FleetView, RuleState};
 use crate::api::rules::{RulePage, RuleRow};
 use crate::api::wording::{dry_run_suffix, fleet_warning, rule_details, target};
+use crate::domain::rates::per_second;
 use crate::events::{GroupName, RuleName, ServiceName};
 
 #[derive(clap::Args)]
@@ -61,6 +62,7 @@ pub async fn run(Args { rule, service, group, state, limit, json, api }: Args) -
 fn cells(row: &RuleRow) -> [String; 5] {
     let action = match row.consumers {
         Some(total) => format!("scale to {total}"),
+        None if let Some(rate) = row.rate => format!("throttle to {}", per_second(rate)),
         None => or_dash(row.action),
     };
     let details = match &row.matches {

@@ -256,15 +256,21 @@ fn detail(service: &ServiceView, fleet: &FleetView) -> Vec<Option<String>> {
 }
 
 /// Returns the cells of the columns QUEUE, STATE, CONSUMERS, LAG, AGE and CONTROL. The last says
-/// who pauses or scales the queue, and whether the instances have yet to obey.
+/// who pauses, scales or throttles the queue, and whether the instances have yet to obey.
 fn queue_cells(service: &ServiceView, queue: &QueueView, now: Millis) -> [String; 6] {
     let mut consumers = or_dash(queue.consumers);
     if let Some(wanted) = queue.wanted_consumers.filter(|wanted| Some(*wanted) != queue.consumers) {
         consumers += &format!(" (to be {wanted})");
     }
+    // The words for a throttle name its source.
+    let throttle = queue.throttle.as_ref().map(|throttle| throttle.effect.clone());
+    let is_only_throttled = throttle.is_some() && !queue.paused && queue.wanted_consumers.is_none();
     let control = [
-        (queue.source != DecisionSource::Default).then(|| queue.source.to_string()),
+        (queue.source != DecisionSource::Default && !is_only_throttled)
+            .then(|| queue.source.to_string()),
+        throttle.clone().filter(|_| is_only_throttled),
         queue.reason.clone(),
+        throttle.filter(|_| !is_only_throttled),
         // The source above already names an autoscaler that acts, and a pause explains why one does
         // not.
         (queue.autoscale.as_ref())

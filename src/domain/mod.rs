@@ -14,6 +14,7 @@ pub mod machine;
 pub mod metrics;
 pub mod partition_clock;
 pub mod probe;
+pub mod rates;
 pub mod routing;
 pub mod rules;
 pub mod scaling;

@@ -70,6 +70,12 @@ pub(crate) fn consumers(count: Option<u32>) -> Result<(), Invalid> {
     at_most("consumers", count.unwrap_or(0) as usize, CONSUMERS as usize)
 }
 
+/// Returns the rate within [`RATE`] that is nearest to `rate`. For NaN it is the lowest.
+#[cfg(feature = "server")]
+pub(crate) fn nearest_rate(rate: f64) -> f64 {
+    rate.max(*RATE.start()).min(*RATE.end())
+}
+
 /// Rejects a throttle's rate outside [`RATE`].
 pub(crate) fn rate(rate: f64) -> Result<(), Invalid> {
     let (lowest, highest) = RATE.into_inner();

@@ -90,6 +90,20 @@ test("a queue is scaled for a typed time, and cleared", async () => {
   await shows(panel(page, "Queues"), "1 consumer running");
 });
 
+test("a queue is throttled, and the throttle is undone", async () => {
+  const page = await open("#/services/orders");
+  await button(panel(page, "Queues"), "Throttle").click();
+  await page.getByLabel("Records a second").fill("2.5");
+  await confirm(page, "Throttle", "gateway is slow");
+  await dismissNotice(page, "Confirmed: Throttle orders / work");
+  await shows(panel(page, "Queues"), /at most 2.5\/s.*gateway is slow/s);
+  await shows(panel(page, "Overrides"), "throttled to 2.5/s");
+
+  await button(panel(page, "Overrides"), "Undo").click();
+  await confirm(page, "Undo");
+  await shows(panel(page, "Queues"), "Nothing pauses or scales it");
+});
+
 test("nothing is sent without a reason, or after Escape", async () => {
   const page = await open("#/services/audit");
   const posts: string[] = [];

@@ -4,7 +4,8 @@
 use anyhow::Result;
 
 use super::send::SendOptions;
-use crate::events::{self, Override, QueueName, RuleName, ServiceName, Span};
+use crate::domain::rates::round_rate;
+use crate::events::{self, Override, QueueName, RuleName, ServiceName, Span, limits};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -45,6 +46,20 @@ pub enum Command {
         target: Target,
         /// The total of consumers over all instances
         consumers: u32,
+        #[command(flatten)]
+        expiry: Expiry,
+        #[command(flatten)]
+        options: SendOptions,
+    },
+    /// Limit the records a second of a queue, or of each queue of a service
+    #[command(after_help = help("weir throttle orders 50 --queue new-orders --for 1h --wait
+  weir throttle orders 600/m"))]
+    Throttle {
+        #[command(flatten)]
+        target: Target,
+        /// The most records over all instances: 50 or 50/s, 600/m, or 100/h
+        #[arg(value_parser = parse_rate)]
+        rate: f64,
         #[command(flatten)]
         expiry: Expiry,
         #[command(flatten)]
@@ -162,6 +177,20 @@ pub struct Expiry {
     ttl: Option<Span>,
 }
 
+/// Reads a rate such as `50`, `50/s` or `600/m`, and returns it in records a second.
+fn parse_rate(text: &str) -> Result<f64, String> {
+    let expected = || "write records a second, such as 50, 50/s, 600/m or 100/h".to_owned();
+    let (count, unit) = text.split_once('/').unwrap_or((text, "s"));
+    let count: f64 = count.trim().parse().map_err(|_| expected())?;
+    let rate = match unit.trim().to_lowercase().as_str() {
+        "s" | "sec" | "second" => count,
+        "m" | "min" | "minute" => round_rate(count / 60.0),
+        "h" | "hour" => round_rate(count / 3_600.0),
+        _ => return Err(expected()),
+    };
+    limits::rate(rate).map(|()| rate).map_err(|error| error.to_string())
+}
+
 pub async fn run(command: Command) -> Result<()> {
     let (request, options) = match command {
         Command::Pause { target, expiry: Expiry { ttl }, options } => {
@@ -174,6 +203,10 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Scale { target, consumers, expiry: Expiry { ttl }, options } => {
             let consumers = Some(consumers);
             (Override { consumers, ttl, ..target.request(events::Command::Scale) }, options)
+        }
+        Command::Throttle { target, rate, expiry: Expiry { ttl }, options } => {
+            let rate = Some(rate);
+            (Override { rate, ttl, ..target.request(events::Command::Throttle) }, options)
         }
         Command::Clear { target, override_id, options } => {
             (Override { override_id, ..target.request(events::Command::Clear) }, options)
@@ -203,4 +236,18 @@ pub async fn run(command: Command) -> Result<()> {
         }
     };
     options.send(request).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_rate;
+
+    #[test]
+    fn a_rate_is_read_with_or_without_its_unit() {
+        let read = ["50", "0.5/s", " 600 / MIN", "1/m", "1800/h"].map(|text| parse_rate(text).ok());
+        assert_eq!(read, [50.0, 0.5, 10.0, 0.01667, 0.5].map(Some));
+        for text in ["", "0", "-1", "nan", "inf", "50/d", "fast"] {
+            assert!(parse_rate(text).is_err(), "{text}");
+        }
+    }
 }

@@ -16,8 +16,8 @@ use super::signals::{Context, Signals};
 use crate::domain::rules::{Rule, Streak, Transition, Wish};
 use crate::events::{Millis, RuleName, ServiceName, limits};
 
-/// A policy may pause, scale and alert for each queue.
-const MAX_WISHES: usize = limits::QUEUES * 3;
+/// A policy may pause, scale, throttle and alert for each queue.
+const MAX_WISHES: usize = limits::QUEUES * 4;
 
 #[derive(Default)]
 pub struct Automation {
@@ -166,7 +166,7 @@ fn reported_signals(signals: Signals) -> SignalValues {
     values.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
 }
 
-/// Keeps the first pause, the first scale and the first alert of each queue.
+/// Keeps the first wish of each kind for each queue.
 fn limit_wishes(wishes: Vec<Wish>) -> Vec<Wish> {
     let mut kept: Vec<Wish> = Vec::new();
     for wish in wishes {

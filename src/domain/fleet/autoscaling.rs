@@ -8,8 +8,9 @@ use super::reasons::who;
 use super::service::Service;
 use super::services::Services;
 use super::signals::{Context, Signals};
+use crate::domain::rates::per_second;
 use crate::domain::scaling::{AutoscaledQueue, ScalingHold};
-use crate::events::{DependencyName, DependencyStatus};
+use crate::events::{DecisionSource, DependencyName, DependencyStatus, QueueName};
 
 /// Runs each queue's autoscaler once, and drops those that no longer select their queue.
 pub fn run_autoscalers(context: Context, services: &mut Services, effects: &mut Vec<Effect>) {
@@ -34,6 +35,17 @@ pub fn run_autoscalers(context: Context, services: &mut Services, effects: &mut 
     });
 }
 
+/// Says why a throttle holds a queue's autoscaler, if one does. A dependency's budget is always in
+/// force, so it counts only while it limits the queue. A queue with no consumer may still be woken.
+fn throttle_reason(service: &Service, queue: &QueueName) -> Option<String> {
+    let throttle = service.throttle(queue).filter(|_| !service.desired().stops(queue))?;
+    let is_budget = matches!(throttle.source, DecisionSource::Dependency(_));
+    let (rate, by) = (per_second(throttle.rate?), who(&throttle.source));
+    (!is_budget || service.is_limited_by_throttle(queue)).then(|| {
+        format!("the queue is throttled to {rate} by {by}, and more consumers would not help")
+    })
+}
+
 /// Returns what keeps an autoscaler from acting, whatever its measurements say.
 fn blocker(
     config: &AutoscaledQueue,
@@ -49,6 +61,9 @@ fn blocker(
     }
     if let Some(source) = service.source_of_fixed_total(&config.queue) {
         return Some((ScalingHold::Overridden, format!("{} sets the total", who(&source))));
+    }
+    if let Some(reason) = throttle_reason(service, &config.queue) {
+        return Some((ScalingHold::Throttled, reason));
     }
     let signals = Signals::new(context, services, service);
     let check = |name: &DependencyName| {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::effect::Effect;
 use super::footprint::partitions_within;
+use super::service::Service;
 use super::services::{Row, Services};
 use super::state_key::StateKey;
 use crate::domain::lag::{
@@ -102,19 +103,14 @@ impl Groups {
         // This says whether Weir wants the topic's queue stopped, and whether the instances confirm
         // that. Where queues share a topic, `max` picks the request that is least confirmed.
         let pause_request = |group: &GroupName, topic: &str| {
-            let requests =
-                self.queues.get(group).into_iter().flatten().filter_map(|(service, name)| {
-                    let service = services.get(service)?;
-                    service
-                        .metadata()
-                        .queues()
-                        .get(name)?
-                        .consumes(topic)
-                        .then(|| service.pause_request(name))
-                });
-            requests.max().unwrap_or_default()
+            let readers = readers(self.queues.get(group), services, topic);
+            readers.map(|(service, name)| service.pause_request(name)).max().unwrap_or_default()
         };
-        let changes = self.lag.apply(settings, sample, &pause_request, now);
+        let rate = |group: &GroupName, topic: &str| {
+            let readers = readers(self.queues.get(group), services, topic);
+            readers.filter_map(|(service, name)| service.desired().rate(name)).reduce(f64::min)
+        };
+        let changes = self.lag.apply(settings, sample, &pause_request, &rate, now);
         self.publish(changes, services, settings, now, effects);
     }
 
@@ -177,6 +173,18 @@ impl Groups {
             }
         }
     }
+}
+
+/// Returns those of a group's queues that read a topic.
+fn readers<'a>(
+    queues: Option<&'a Vec<(ServiceName, QueueName)>>,
+    services: &'a Services,
+    topic: &'a str,
+) -> impl Iterator<Item = (&'a Service, &'a QueueName)> {
+    queues.into_iter().flatten().filter_map(move |(service, name)| {
+        let service = services.get(service)?;
+        service.metadata().queues().get(name)?.consumes(topic).then_some((service, name))
+    })
 }
 
 /// Returns the topics of each group's queues. An empty set stands for all topics of the group,

@@ -56,7 +56,7 @@ pub fn apply_to_service(
         end_before.zip(overrides.end_of_equivalents(request)).filter(|(before, after)| {
             before != after
                 && !has_expired
-                && matches!(request.command, Command::Pause | Command::Scale)
+                && matches!(request.command, Command::Pause | Command::Scale | Command::Throttle)
         });
     answer.changed |= moved_end.is_some()
         || (request.override_id.is_some() && !ended.is_empty())
@@ -101,7 +101,7 @@ fn plain_answer(request: &Override, at: Millis, now: Millis) -> Decision {
 fn expiry(request: &Override, at: Millis, now: Millis) -> Decision {
     let opposite = match request.command {
         Command::Pause => Command::Resume,
-        Command::Scale => Command::Scale,
+        same @ (Command::Scale | Command::Throttle) => same,
         Command::Freeze => Command::Unfreeze,
         Command::DisableRule => Command::EnableRule,
         _ => Command::Clear,

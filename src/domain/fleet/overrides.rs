@@ -1,4 +1,4 @@
-//! The overrides in force: pauses, scales, forced resumes, freezes and disabled rules.
+//! The overrides in force: pauses, scales, throttles, forced resumes, freezes and disabled rules.
 //!
 //! An override is an operator's manual command. A forced resume is one that outranks pausing rules.
 //! A freeze keeps rules and autoscalers from changing anything.
@@ -14,8 +14,9 @@ pub const MAX_OVERRIDES: usize = 200;
 
 /// Returns whether an override stays in force, as opposed to only ending others.
 pub fn stays_in_force(request: &Override) -> bool {
-    use Command::{DisableRule, Freeze, Pause, Scale};
-    matches!(request.command, Pause | Scale | Freeze | DisableRule) || request.is_forced()
+    use Command::{DisableRule, Freeze, Pause, Scale, Throttle};
+    matches!(request.command, Pause | Scale | Throttle | Freeze | DisableRule)
+        || request.is_forced()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,7 +80,9 @@ impl ActiveOverride {
         old.command == new.command
             && match new.command {
                 Command::Pause => old.queue == new.queue && is_same_pause,
-                Command::Scale | Command::Resume => self.is_within(new.queue.as_ref()),
+                Command::Scale | Command::Throttle | Command::Resume => {
+                    self.is_within(new.queue.as_ref())
+                }
                 _ => old.rule == new.rule,
             }
     }
@@ -136,6 +139,7 @@ impl Overrides {
     pub fn end_of_equivalents(&self, new: &Override) -> Option<Millis> {
         (self.matching(new.command, new.queue.as_ref()))
             .filter(|active| active.request.consumers == new.consumers)
+            .filter(|active| active.request.rate == new.rate)
             .map(|active| active.expires_at().unwrap_or(Millis::MAX))
             .max()
     }

@@ -31,7 +31,7 @@ pub enum Advice {
     Keep,
     /// The policy wants nothing of this service.
     Release,
-    /// The policy wants these pauses, scales and alerts and no others, for this reason. If two of
-    /// them scale the same queue, the first counts.
+    /// The policy wants these pauses, scales, throttles and alerts and no others, for this reason.
+    /// If two of them scale or throttle the same queue, the first counts.
     Want(Vec<Wish>, String),
 }

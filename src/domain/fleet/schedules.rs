@@ -1,6 +1,6 @@
-//! Applies the schedules that pause or scale to all services.
+//! Applies the schedules that pause, scale or throttle to all services.
 //!
-//! A schedule's *claim* on a service holds its pauses or scales, its *wishes*, while one of its
+//! A schedule's *claim* on a service holds its actions, its *wishes*, while one of its
 //! windows is open. Whether a window is open follows from the time alone, so it does not matter
 //! whether Weir was running when the window opened or closed.
 
@@ -77,6 +77,7 @@ fn wanted_claim(
     let action = match schedule.action {
         ScheduleAction::Pause => Action::Pause,
         ScheduleAction::Scale => Action::Scale(schedule.consumers?),
+        ScheduleAction::Throttle => Action::Throttle(schedule.rate?),
         ScheduleAction::Mute => return None,
     };
     if !selects(schedule, service) || is_disabled(context, &schedule.name, service) {

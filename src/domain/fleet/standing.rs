@@ -83,7 +83,9 @@ impl Activity {
         // again after an eviction.
         let is_controlled = service.desired().control().is_some_and(|control| {
             let mut queues = control.queues.values();
-            is_live || control.paused || queues.any(|it| it.paused || it.consumers.is_some())
+            is_live
+                || control.paused
+                || queues.any(|it| it.paused || it.consumers.is_some() || it.rate.is_some())
         });
         // A pattern such as `service = "*"` selects every name of a flood too, which must not keep
         // those names in. So neither a rule's alert keeps a service, nor anything that rules and

@@ -102,12 +102,14 @@ impl GroupHistory {
 
     /// Applies a sample, and returns the group's summary and the measurements of its partitions.
     /// `request` tells whether Weir wants a topic paused, and whether the instances confirm that.
+    /// `rate` gives the most records a second of a topic's queue, if it is throttled.
     pub fn observe(
         &mut self,
         settings: &LagSettings,
         at: Millis,
         sample: &GroupSample,
         request: &dyn Fn(&str) -> PauseRequest,
+        rate: &dyn Fn(&str) -> Option<f64>,
         arrivals: &mut ArrivalsByTopic,
     ) -> (GroupSummary, Vec<PartitionLag>) {
         if sample.group_type == Some(GroupType::ShareOrStreams) {
@@ -141,7 +143,7 @@ impl GroupHistory {
         self.was_empty = empty;
 
         let mut summary = GroupSummary::of(sample);
-        let count = sample.topics.iter().map(|topic| topic.partitions.len()).sum();
+        let count: usize = sample.topics.iter().map(|topic| topic.partitions.len()).sum();
         let mut partitions = Vec::with_capacity(count);
         let mut pauses = std::mem::take(&mut self.pauses);
         for topic in &sample.topics {
@@ -171,7 +173,19 @@ impl GroupHistory {
                 let from = previous.filter(|previous| at - previous <= settings.fresh_ms());
                 self.stops.entry(topic.topic.clone()).or_default().stop(from.unwrap_or(at));
             }
-            let context = TopicContext { settings, at, topic, paused, consumers, members_returned };
+            // A throttled queue may serve all its other partitions before it returns to this one.
+            // The factor of 2 allows for uneven shares.
+            let throttle_delay =
+                rate(&topic.topic).map(|rate| (2.0 * count as f64 / rate * 1_000.0) as Millis);
+            let context = TopicContext {
+                settings,
+                at,
+                topic,
+                paused,
+                consumers,
+                members_returned,
+                throttle_delay,
+            };
             for partition in &topic.partitions {
                 let history = histories.partitions.entry(partition.partition).or_default();
                 let arrivals = topic_arrivals.partitions.entry(partition.partition).or_default();

@@ -33,6 +33,8 @@ pub struct PartitionHistory {
     paused: bool,
     /// The time of the last sample in which the partition could be read.
     seen_at: Option<Millis>,
+    /// The time of the last sample in which a throttle could explain why records wait.
+    throttled_at: Option<Millis>,
 }
 
 /// The facts that all partitions of a topic share in one sample.
@@ -47,6 +49,8 @@ pub struct TopicContext<'a> {
     pub consumers: Consumers,
     /// Whether members have joined a group that had none.
     pub members_returned: bool,
+    /// How long a throttle, if there is one, may keep a partition from being served.
+    pub throttle_delay: Option<Millis>,
 }
 
 impl PartitionHistory {
@@ -139,6 +143,15 @@ impl TopicContext<'_> {
         // Commit times drift against sample times, so the lag seen after a commit varies by about
         // one interval's input. A rise counts only above 1.5 times that, plus two records.
         let noise = 2.0 + produce_rate.unwrap_or(0.0) * 1.5 * interval as f64 / 1_000.0;
+        // A wait that a throttle has caused still counts as such for a window after the throttle.
+        let is_throttled = match self.throttle_delay {
+            Some(delay) => {
+                let is_explained = commits.waited(at).is_none_or(|waited| waited < window + delay);
+                history.throttled_at = is_explained.then_some(at);
+                is_explained
+            }
+            None => history.throttled_at.is_some_and(|then| at - then < window),
+        };
         let finding = judge(&Facts {
             window,
             paused: self.paused,
@@ -152,6 +165,7 @@ impl TopicContext<'_> {
                 || commits.growth(at, window).is_some_and(|rise| rise as f64 > noise),
             has_kept_up: commits.has_kept_up,
             is_start_unknown,
+            is_throttled,
         });
         history.problem = history.problem_of(finding, sample.committed);
         measured.status = finding.status();

@@ -142,11 +142,13 @@ impl Lag {
     }
 
     /// Applies a sample. `request(group, topic)` says whether Weir wants that queue stopped.
+    /// `rate(group, topic)` gives its most records a second, if it is throttled.
     pub fn apply(
         &mut self,
         settings: &LagSettings,
         sample: LagSample,
         request: &dyn Fn(&GroupName, &str) -> PauseRequest,
+        rate: &dyn Fn(&GroupName, &str) -> Option<f64>,
         now: Millis,
     ) -> LagChanges {
         let LagSample { at, groups, gone } = sample;
@@ -169,8 +171,9 @@ impl Lag {
                 None => continue,
             };
             let request = |topic: &str| request(name, topic);
+            let rate = |topic: &str| rate(name, topic);
             let (mut summary, partitions) =
-                history.observe(settings, at, &sample, &request, &mut self.arrivals);
+                history.observe(settings, at, &sample, &request, &rate, &mut self.arrivals);
             (summary.stored, summary.group_type) = (history.stored_status(at), sample.group_type);
             if summary.stored.topics != previous.topics {
                 changes.stored.push(name.clone());

@@ -42,6 +42,8 @@ pub struct Facts {
     /// The partition has a member and no commit. The member may have started at the end of the log,
     /// so Weir cannot tell whether it has to read the older records.
     pub is_start_unknown: bool,
+    /// A throttle can explain why the records wait.
+    pub is_throttled: bool,
 }
 
 /// The conclusion about one partition, which [`Finding::explain`] puts into words. Findings are
@@ -82,7 +84,9 @@ pub fn judge(facts: &Facts) -> Finding {
         Consumers::Unseen => Finding::NoConsumer,
         Consumers::Standalone if overdue => Finding::NoConsumer,
         Consumers::Elsewhere if overdue => Finding::Unassigned,
-        Consumers::Members | Consumers::Hidden if overdue => Finding::Stalled { waited },
+        Consumers::Members | Consumers::Hidden if overdue && !facts.is_throttled => {
+            Finding::Stalled { waited }
+        }
         _ if facts.growing => Finding::Growing,
         _ if !facts.has_kept_up && !facts.is_start_unknown => Finding::AwaitingCommit,
         _ => untroubled,

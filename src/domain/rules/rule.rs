@@ -18,6 +18,7 @@ string_enum! {
     pub enum RuleAction as "action" {
         Pause = "pause",
         Scale = "scale",
+        Throttle = "throttle",
         Alert = "alert",
     }
 }
@@ -58,6 +59,9 @@ pub struct Rule {
     /// Required for `scale`: the total of consumers over all instances, for the queue or for each
     /// queue.
     pub consumers: Option<u32>,
+    /// Required for `throttle`: the most records a second over all instances, for each queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
     /// For `alert`: a group of receivers to which the alert is also delivered as an alarm.
     pub destination_group: Option<DestinationName>,
     /// The receivers that are told when the rule fires and when it releases.
@@ -78,7 +82,7 @@ pub struct Rule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
-    /// The pauses, scales and alerts that it asks for.
+    /// The pauses, scales, throttles and alerts that it asks for.
     pub wishes: Vec<Wish>,
     pub reason: String,
     pub since: Millis,
@@ -141,7 +145,7 @@ impl Rule {
         }
         if self.action != RuleAction::Alert {
             return Err(Invalid::new(
-                "a rule with group can only alert: to pause or scale, give service in its place",
+                "a rule with group can only alert: to act on consumers, give service in its place",
             ));
         }
         match self.when.paths().find(|(_, signal)| !signal.is_of_group()) {
@@ -199,15 +203,20 @@ impl Rule {
         self.queue.as_ref().map_or(Ok(()), |queue| queue.validate("queue"))?;
         self.group.as_ref().map_or(Ok(()), |group| self.validate_for_groups(group))?;
         limits::consumers(self.consumers)?;
+        self.rate.map(limits::rate).transpose()?;
         let error = match self.action {
             RuleAction::Scale if self.consumers.is_none() => "action = \"scale\" needs consumers",
-            RuleAction::Pause | RuleAction::Alert if self.consumers.is_some() => {
+            RuleAction::Throttle if self.rate.is_none() => "action = \"throttle\" needs rate",
+            action if action != RuleAction::Throttle && self.rate.is_some() => {
+                "rate goes with action = \"throttle\""
+            }
+            action if action != RuleAction::Scale && self.consumers.is_some() => {
                 "consumers goes with action = \"scale\""
             }
-            RuleAction::Scale | RuleAction::Alert if self.try_after.is_some() => {
+            action if action != RuleAction::Pause && self.try_after.is_some() => {
                 "try_after goes with action = \"pause\""
             }
-            RuleAction::Pause | RuleAction::Scale if self.destination_group.is_some() => {
+            action if action != RuleAction::Alert && self.destination_group.is_some() => {
                 "destination_group goes with action = \"alert\""
             }
             _ if self.try_for.is_some() && self.try_after.is_none() => "try_for needs try_after",
@@ -221,6 +230,7 @@ impl Rule {
         let action = match self.action {
             RuleAction::Pause => Action::Pause,
             RuleAction::Scale => Action::Scale(self.consumers.unwrap_or(1)),
+            RuleAction::Throttle => Action::Throttle(self.rate.unwrap_or(1.0)),
             RuleAction::Alert => Action::Alert,
         };
         Wish { queue: queue.cloned(), action, dry_run: self.dry_run }

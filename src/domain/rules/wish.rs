@@ -1,7 +1,8 @@
-//! What a rule, or a policy written in Rust, asks for: a pause, a scale or an alert.
+//! What a rule, or a policy written in Rust, asks for: a pause, a scale, a throttle or an alert.
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::rates::round_rate;
 use crate::events::{QueueName, limits};
 
 /// One thing that a rule or a policy wants.
@@ -18,7 +19,15 @@ pub struct Wish {
 pub(crate) enum Action {
     Pause,
     Scale(u32),
+    Throttle(f64),
     Alert,
+}
+
+impl Action {
+    /// Returns the records a second, if the action is a throttle.
+    pub(crate) fn rate(self) -> Option<f64> {
+        if let Self::Throttle(rate) = self { Some(rate) } else { None }
+    }
 }
 
 impl Wish {
@@ -34,6 +43,13 @@ impl Wish {
             dry_run: false,
             action: Action::Scale(consumers.min(limits::CONSUMERS)),
         }
+    }
+
+    /// Limits each queue to this many records a second over all instances. The rate is rounded to
+    /// four digits, and is at least 0.001.
+    pub fn throttle(rate: f64) -> Self {
+        let action = Action::Throttle(round_rate(limits::nearest_rate(rate)));
+        Self { queue: None, dry_run: false, action }
     }
 
     /// Publishes an alert, and later its resolution.

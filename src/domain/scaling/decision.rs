@@ -17,6 +17,8 @@ string_enum! {
         Frozen = "frozen",
         /// An override or a rule sets the total.
         Overridden = "overruled",
+        /// A throttle limits the queue's records a second.
+        Throttled = "throttled",
         /// A dependency of the service is down or overloaded.
         Dependency = "dependency",
         /// The last change has not taken effect, or has not been measured.

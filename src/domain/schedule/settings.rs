@@ -10,6 +10,7 @@ string_enum! {
     pub enum ScheduleAction as "action" {
         Pause = "pause",
         Scale = "scale",
+        Throttle = "throttle",
         Mute = "mute",
     }
 }
@@ -49,6 +50,9 @@ pub struct Schedule {
     pub action: ScheduleAction,
     /// Required for `scale`: the total of consumers over all instances, for each queue.
     pub consumers: Option<u32>,
+    /// Required for `throttle`: the most records a second over all instances, for each queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
     /// Publishes the schedule's decisions, and commands and mutes nothing.
     #[serde(default)]
     pub dry_run: bool,
@@ -57,6 +61,7 @@ pub struct Schedule {
 impl Schedule {
     pub fn validate(&self) -> Result<(), Invalid> {
         limits::consumers(self.consumers)?;
+        self.rate.map(limits::rate).transpose()?;
         match &self.group {
             Some(group) => group.validate("group").and_then(|()| self.keys().validate_patterns()),
             None => self.keys().validate(),
@@ -67,11 +72,15 @@ impl Schedule {
             ScheduleAction::Scale if self.consumers.is_none() => {
                 "action = \"scale\" needs consumers"
             }
-            ScheduleAction::Pause | ScheduleAction::Mute if self.consumers.is_some() => {
+            ScheduleAction::Throttle if self.rate.is_none() => "action = \"throttle\" needs rate",
+            action if action != ScheduleAction::Throttle && self.rate.is_some() => {
+                "rate goes with action = \"throttle\""
+            }
+            action if action != ScheduleAction::Scale && self.consumers.is_some() => {
                 "consumers goes with action = \"scale\""
             }
-            ScheduleAction::Pause | ScheduleAction::Scale if self.group.is_some() => {
-                "group goes with action = \"mute\": only a service can be paused or scaled"
+            action if action != ScheduleAction::Mute && self.group.is_some() => {
+                "group goes with action = \"mute\": only a service can be paused, scaled or throttled"
             }
             _ if self.queue.is_some() && self.selector().is_none() => "queue goes with service",
             _ => return Ok(()),

@@ -73,6 +73,10 @@ catalog! {
             "The number of consumers that live instances report for the queue.";
         QUEUE_WANTED_CONSUMERS = Gauge "weir_queue_wanted_consumers" [service, queue]
             "The number of consumers that the queue should have, while it is scaled.";
+        QUEUE_RATE_LIMIT = Gauge "weir_queue_rate_limit" [service, queue]
+            "The most records a second that the queue may consume, while it is throttled.";
+        QUEUE_THROTTLE_LIMITING = Gauge "weir_queue_throttle_limiting" [service, queue]
+            "1 while records wait because of the queue's throttle.";
         QUEUE_LAG_RECORDS = Gauge "weir_queue_lag_records" [service, queue]
             "The number of records that wait for the queue in Kafka.";
         QUEUE_AGE_SECONDS = Gauge "weir_queue_age_seconds" [service, queue]

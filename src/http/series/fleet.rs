@@ -140,6 +140,10 @@ fn queue(labels: &Labels, view: &QueueView) {
     labels.flag(&QUEUE_PAUSED, view.paused);
     labels.set(&QUEUE_CONSUMERS, count(view.consumers));
     labels.set(&QUEUE_WANTED_CONSUMERS, count(view.wanted_consumers));
+    if let Some(throttle) = &view.throttle {
+        labels.set(&QUEUE_RATE_LIMIT, Some(throttle.rate));
+        labels.flag(&QUEUE_THROTTLE_LIMITING, throttle.is_limiting);
+    }
     labels.set(&QUEUE_LAG_RECORDS, count(view.lag));
     labels.set(&QUEUE_AGE_SECONDS, seconds(view.age_ms));
 }

@@ -52,6 +52,7 @@ fn compared_fields(decision: &Decision) -> impl PartialEq + '_ {
         &decision.override_id,
         &decision.command,
         total,
+        decision.rate.filter(|_| decision.command == DecisionKind::Throttle),
         decision.changed,
         decision.dry_run,
     )
@@ -79,18 +80,19 @@ pub fn decision_differences(
     pairs.into_iter().filter_map(difference).collect()
 }
 
-/// Describes each queue that is paused or scaled. The key `None` lists the rules that fire.
+/// Describes each queue that is paused, scaled or throttled. The key `None` lists the rules that fire.
 fn states(service: &ServiceView) -> BTreeMap<Option<&QueueName>, String> {
     let dry = |is_dry: bool| if is_dry { " (dry run)" } else { "" };
     let queues = service.queues.iter().filter_map(|queue| {
         let state = match queue.wanted_consumers {
-            _ if queue.paused => "paused".to_owned(),
-            Some(total) => format!("scaled to {total}"),
-            None => {
-                let total = queue.autoscale.as_ref().filter(|one| one.dry_run)?.wanted;
-                format!("scaled to {}{}", total.filter(|_| total != queue.consumers)?, dry(true))
-            }
+            _ if queue.paused => Some("paused".to_owned()),
+            Some(total) => Some(format!("scaled to {total}")),
+            None => (queue.autoscale.as_ref())
+                .filter(|one| one.dry_run && one.wanted != queue.consumers)
+                .and_then(|one| Some(format!("scaled to {}{}", one.wanted?, dry(true)))),
         };
+        let throttle = queue.throttle.as_ref().map(|throttle| throttle.effect.clone());
+        let state = state.into_iter().chain(throttle).reduce(|all, one| all + ", " + &one)?;
         Some((Some(&queue.name), state))
     });
     let firing = (service.rules.iter())

@@ -132,7 +132,7 @@ impl Instance {
         (self.is_running, self.next_heartbeat_at) = (true, 0);
         let registration = format!(
             r#"{{"service":"orders","instance":"{}","heartbeatIntervalMs":{HEARTBEAT_INTERVAL},
-                "queues":[{{"name":"a"}},{{"name":"b"}}]}}"#,
+                "capabilities":["throttle"],"queues":[{{"name":"a"}},{{"name":"b"}}]}}"#,
             self.name
         );
         env.send(Topic::Registrations, registration);
@@ -216,7 +216,9 @@ impl Actor for Instances {
             env.count(format_args!("instance {}", health.status));
         }
         // When the shares of a paused queue move, that decision has the source of the pause.
-        for decision in decisions(outputs, "rule:errors").filter(|it| it.command != "scale") {
+        for decision in decisions(outputs, "rule:errors")
+            .filter(|it| it.command != "scale" && it.command != "throttle")
+        {
             self.check_rule(decision.command == "pause", env);
         }
         self.control = controls(outputs).last().cloned().or(self.control.take());

@@ -1,5 +1,5 @@
-//! An actor of the simulation that plays an operator who pauses and scales the service `orders`. It
-//! keeps a list of the overrides that should be in force.
+//! An actor of the simulation that plays an operator who pauses, scales and throttles the service
+//! `orders`. It keeps a list of the overrides that should be in force.
 //!
 //! It checks that each override is answered once and in order. After every transaction the desired
 //! state that Weir last published for the service, its *control record*, must match the list, which
@@ -32,6 +32,7 @@ struct SentOverride {
     command: Command,
     queue: Option<&'static str>,
     consumers: Option<u32>,
+    rate: Option<f64>,
     expires_at: Option<Millis>,
     /// The id of the one override that a `clear` ends.
     clears_id: Option<String>,
@@ -72,7 +73,7 @@ impl Operator {
             let is_within = new.queue.is_none() || new.queue == old.queue;
             let is_ended = match new.command {
                 Command::Resume => old.command == Command::Pause,
-                Command::Scale => old.command == Command::Scale,
+                Command::Scale | Command::Throttle => old.command == new.command,
                 command => {
                     command == Command::Clear
                         && new.clears_id.as_ref().is_none_or(|id| *id == old.id)
@@ -80,7 +81,7 @@ impl Operator {
             };
             !(is_within && is_ended)
         });
-        if matches!(new.command, Command::Pause | Command::Scale) {
+        if matches!(new.command, Command::Pause | Command::Scale | Command::Throttle) {
             self.in_force.push(new);
         }
     }
@@ -99,6 +100,10 @@ impl Operator {
                 queue.is_some_and(|it| it.paused && it.source == DecisionSource::Override);
             published.push((is_paused, queue.and_then(|it| it.consumers)));
             let scale = self.find(Command::Scale, Some(name)).or(self.find(Command::Scale, None));
+            let throttle =
+                [Some(name), None].into_iter().find_map(|it| self.find(Command::Throttle, it));
+            let rate = throttle.and_then(|sent| sent.rate);
+            assert_eq!(queue.and_then(|it| it.rate), rate, "not the rate of {name}: {control:?}");
             let pause = self.find(Command::Pause, Some(name));
             wanted.push((pause.is_some(), scale.and_then(|sent| sent.consumers)));
         }
@@ -108,7 +113,7 @@ impl Operator {
 
 impl Actor for Operator {
     fn act(&mut self, env: &mut Env) {
-        use Command::{Clear, Pause, Resume, Scale};
+        use Command::{Clear, Pause, Resume, Scale, Throttle};
         let is_cleaning_up = env.phase == Phase::Recovery
             && self.unanswered.is_empty()
             && self.find(Pause, None).is_some();
@@ -122,15 +127,21 @@ impl Actor for Operator {
         // The run must end unpaused, because no dead letter is retried while the whole service is
         // paused.
         let (command, queue) = if is_cleaning_up { (Resume, None) } else { (command, queue) };
-        let consumers = (command == Scale).then(|| rng.below(8) as u32);
+        let amount = (command == Scale).then(|| rng.below(12) as u32);
+        // A third of the scales become throttles.
+        let (command, consumers, rate) = match amount {
+            Some(amount @ 8..) => (Throttle, None, Some(f64::from(amount) / 2.0)),
+            _ => (command, amount, None),
+        };
         let ttl = rng.pick(&[None, None, Some(2_000), Some(6_000), Some(24_000)]);
-        let ttl = ttl.filter(|_| matches!(command, Pause | Scale));
+        let ttl = ttl.filter(|_| matches!(command, Pause | Scale | Throttle));
         let is_by_id = command == Clear && !self.in_force.is_empty() && rng.chance(0.7);
         let clears_id = is_by_id.then(|| self.in_force[rng.below(self.in_force.len())].id.clone());
         // A test plants the flaw that drops the id, to prove that the checks notice it.
         let sent_id = clears_id.as_ref().filter(|_| env.flaw != Some(Flaw::NoOverrideId));
         let mut sent = json!({"command": command, "service": "orders", "id": id, "queue": queue,
-            "overrideId": sent_id, "consumers": consumers, "ttl": ttl.map(|ms| format!("{ms}ms"))});
+            "overrideId": sent_id, "consumers": consumers, "rate": rate,
+            "ttl": ttl.map(|ms| format!("{ms}ms"))});
         sent.as_object_mut().expect("it is an object").retain(|_, value| !value.is_null());
         env.send(Topic::Overrides, sent.to_string());
         let expires_at = ttl.map(|ttl| env.now + ttl);
@@ -139,6 +150,7 @@ impl Actor for Operator {
             command,
             queue,
             consumers,
+            rate,
             expires_at,
             clears_id,
         });

@@ -35,6 +35,8 @@ export function DecisionReason({ of }: { of: Decision }) {
       )}
       {total && <b>{before == null ? `To ${total}: ` : `From ${before} to ${total}: `}</b>}
       {of.label === "scale back" && <b>Back to its own count: </b>}
+      {command === "throttle" && of.rate != null && <b>To {of.rate}/s: </b>}
+      {of.label === "throttle off" && <b>No longer throttled: </b>}
       <span dir="auto">{of.reason}</span>
       {instances && ` (${firstFew(instances)})`}
       {of.expiresAt && (

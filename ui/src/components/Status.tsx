@@ -7,7 +7,7 @@ const STATUSES_BY_COLOR = {
   orange:
     "warning degraded overloaded growing rewound parked firing trying failing alert discard discarded unready no-data",
   violet: "paused pause frozen freeze disabled disable-rule",
-  blue: "notice open starting pending waiting processing received scale try replay deploy",
+  blue: "notice open starting pending waiting processing received scale throttle try replay deploy",
   green: "ok up live applied running delivered dispatched succeeded republished resume resolve",
 };
 

@@ -6,6 +6,7 @@ export const VERBS: Record<Command, string> = {
   pause: "Pause",
   resume: "Resume",
   scale: "Scale",
+  throttle: "Throttle",
   clear: "Clear",
   forget: "Forget",
   "disable-rule": "Switch off",
@@ -51,6 +52,8 @@ export function explanation(override: Override): string {
       return consumers === 0
         ? `Leaves ${it} without any consumer, so nothing is processed.`
         : `Sets the total of consumers for ${it}, over rules and the autoscaler. It lifts no pause.`;
+    case "throttle":
+      return `Limits the records a second of ${it}, over rules, schedules and budgets. Consumers keep their partitions.`;
     case "clear":
       if (override.overrideId) return "Ends this one override. Any other stays active.";
       return `Drops every override of ${queue ? it : "the service"}. Rules and the autoscaler decide again.`;
@@ -74,7 +77,7 @@ export function explanation(override: Override): string {
 }
 
 export const acceptsTtl = ({ command, force }: Override): boolean =>
-  force === true || ["pause", "scale", "disable-rule", "freeze"].includes(command);
+  force === true || ["pause", "scale", "throttle", "disable-rule", "freeze"].includes(command);
 
 /** Returns the command that ends this override and no other. */
 export function undo({ id, override }: Pick<ActiveOverride, "id" | "override">): Override {
@@ -93,7 +96,7 @@ export function endedBy(override: Override, service: Pick<Service, "overrides">)
     if (override.command === "resume") {
       return other.command === "pause" && (!override.pauseId || id === override.pauseId);
     }
-    if (override.command === "scale") return other.command === "scale";
+    if (["scale", "throttle"].includes(override.command)) return other.command === override.command;
     return override.command === "clear" || override.command === "forget";
   });
 }

@@ -4,9 +4,10 @@
 import type { Queue, Service } from "../api/types";
 import { counted } from "./values";
 
-export function wanted({ paused, wantedConsumers }: Queue): string {
+export function wanted({ paused, wantedConsumers, throttle }: Queue): string {
   if (paused) return "paused";
-  return wantedConsumers == null ? "running" : counted(wantedConsumers, "consumer");
+  const total = wantedConsumers == null ? "running" : counted(wantedConsumers, "consumer");
+  return throttle ? `${total}, at most ${throttle.rate}/s` : total;
 }
 
 /**
@@ -28,6 +29,12 @@ export function applied(
   if (paused === reports.length && queue.unapplied) return { text: "not in effect", differs: true };
   if (paused === reports.length) return { text: "paused", differs: !queue.paused };
   if (paused > 0) return { text: `paused on ${paused} of ${reports.length}`, differs: true };
+  const lacking = live.filter(
+    ({ capabilities, queues }) =>
+      !capabilities?.includes("throttle") && queues.some(({ name }) => name === queue.name),
+  ).length;
+  if (queue.throttle && lacking > 0)
+    return { text: `${counted(lacking, "instance")} cannot throttle`, differs: true };
   const { consumers, wantedConsumers } = queue;
   return {
     text: consumers == null ? "running" : `${counted(consumers, "consumer")} running`,

@@ -50,7 +50,7 @@ export function OverrideForm({ override: base, expected, warning, close, track }
   const [duration, setDuration] = useState("30m");
   const [other, setOther] = useState("");
   const [consumers, setConsumers] = useState(String(base.consumers ?? ""));
-  const [rate, setRate] = useState("");
+  const [rate, setRate] = useState(String(base.rate ?? ""));
   // A dry run counts the letters to replay or discard. Sending its token as `selection` limits the
   // override to those letters.
   const [count, setCount] = useState<DryRunCount>();
@@ -71,9 +71,9 @@ export function OverrideForm({ override: base, expected, warning, close, track }
   const { send, isPending, error } = useSubmit({
     track,
     onSent: close,
-    // A scale that is submitted again may have another consumer count, so it gets a new id and does
-    // not show the status of the first try.
-    onFailed: () => command === "scale" && setId(newId()),
+    // A scale or a throttle that is submitted again may have another number, so it gets a new id and
+    // does not show the status of the first try.
+    onFailed: () => (command === "scale" || command === "throttle") && setId(newId()),
   });
 
   return (
@@ -110,6 +110,20 @@ export function OverrideForm({ override: base, expected, warning, close, track }
             data-autofocus
             value={consumers}
             onChange={({ target }) => setConsumers(target.value)}
+          />
+        )}
+        {command === "throttle" && (
+          <TextInput
+            label="Records a second"
+            description="The total over all instances"
+            type="number"
+            min={0.001}
+            step="any"
+            required
+            withAsterisk={false}
+            data-autofocus
+            value={rate}
+            onChange={({ target }) => setRate(target.value)}
           />
         )}
         <TextInput

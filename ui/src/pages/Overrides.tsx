@@ -10,7 +10,7 @@ import { Page, Panel } from "../components/Page";
 import { OverrideItem, overrideKey } from "../components/Pauses";
 import { useRoute } from "../route";
 
-const COMMANDS = choicesOf("Any command", "pause resume scale freeze disable-rule");
+const COMMANDS = choicesOf("Any command", "pause resume scale throttle freeze disable-rule");
 
 export function OverridesPage() {
   const { service, command, page } = useRoute().params;

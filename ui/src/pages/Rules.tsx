@@ -55,7 +55,13 @@ function Subject({ of }: { of: FleetRule }) {
 const COLUMNS = ruleColumns<FleetRule>(
   ({ service, group, matches }) => (matches || group ? undefined : service),
   ["For", (rule) => <Subject of={rule} />, "prose"],
-  ["Does", ({ action, consumers }) => (action === "scale" ? `scale to ${consumers}` : action)],
+  [
+    "Does",
+    ({ action, consumers, rate }) => {
+      if (action === "throttle") return `throttle to ${rate}/s`;
+      return action === "scale" ? `scale to ${consumers}` : action;
+    },
+  ],
 );
 
 export function RulesPage() {

@@ -21,6 +21,7 @@ use crate::domain::fleet::service::Service;
 use crate::domain::fleet::services::Services;
 use crate::domain::fleet::signals::Context;
 use crate::domain::fleet::tracked_alert::{AlertId, Destination, Source, Subject, TrackedAlert};
+use crate::domain::rates::per_second;
 use crate::domain::rules::{Action, Claim, Rule, Wish};
 use crate::events::limits::{NAME_BYTES, TEXT_BYTES};
 use crate::events::{Labels, Millis, QueueName, RuleName};
@@ -246,6 +247,12 @@ fn start_note(wish: &Wish, service: Option<&Service>) -> String {
             "paused consumption".to_owned(),
             desired.is_some_and(|it| queue.map_or(it.pauses_service(), |queue| it.pauses(queue))),
         ),
+        Action::Throttle(rate) => {
+            let queues = desired.and_then(|it| it.control()).into_iter().flat_map(|it| &it.queues);
+            let mut own = queues.filter(|(name, _)| queue.is_none_or(|queue| queue == *name));
+            let deed = format!("throttled consumption to {}", per_second(rate));
+            (deed, own.any(|(_, state)| state.rate == Some(rate)))
+        }
         Action::Scale(total) => {
             let queues = desired.and_then(|it| it.control()).into_iter().flat_map(|it| &it.queues);
             let mut own = queues.filter(|(name, _)| queue.is_none_or(|queue| queue == *name));
@@ -279,6 +286,7 @@ fn end_note(id: &AlertId, tracked: &TrackedAlert, sources: Sources) -> String {
     match tracked.wish.as_ref().filter(|wish| !wish.dry_run).map(|wish| wish.action) {
         Some(Action::Pause) => format!("{why}; Weir lifted the rule's pause"),
         Some(Action::Scale(_)) => format!("{why}; Weir lifted the rule's scale"),
+        Some(Action::Throttle(_)) => format!("{why}; Weir lifted the rule's throttle"),
         Some(Action::Alert) | None => why.into(),
     }
 }

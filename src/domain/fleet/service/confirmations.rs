@@ -93,11 +93,13 @@ impl PendingCommand {
 
     /// Returns the part of the desired state that must be in effect for this command.
     fn scope(&self) -> Scope<'_> {
+        use DecisionKind::{Pause, Resume, Scale, Throttle};
         Scope {
             queue: self.queue.as_ref(),
-            pauses: self.pauses || self.command == DecisionKind::Pause,
-            resumes: !matches!(self.command, DecisionKind::Pause | DecisionKind::Scale),
-            totals: !matches!(self.command, DecisionKind::Pause | DecisionKind::Resume),
+            pauses: self.pauses || self.command == Pause,
+            resumes: !matches!(self.command, Pause | Scale | Throttle),
+            totals: !matches!(self.command, Pause | Resume | Throttle),
+            rates: !matches!(self.command, Pause | Resume | Scale),
         }
     }
 
@@ -167,11 +169,14 @@ impl PendingCommand {
 pub struct Confirmations {
     /// The oldest command comes first.
     pending: Vec<PendingCommand>,
+    /// The generation and the time of the last record that instances must confirm, if later ones
+    /// have only adjusted a throttle.
+    last_command: Option<(u64, Millis)>,
 }
 
 impl Confirmations {
     pub fn restore(pending: Vec<PendingCommand>) -> Self {
-        Self { pending }
+        Self { pending, last_command: None }
     }
 
     pub fn pending(&self) -> &[PendingCommand] {
@@ -182,6 +187,12 @@ impl Confirmations {
     /// paused anything.
     pub fn expect(&mut self, decision: &Decision, pauses: bool) {
         self.push(PendingCommand::new(decision, pauses));
+    }
+
+    /// Notes that the record after `current` only adjusts a throttle, so that no instance is late
+    /// for not having applied it.
+    pub fn pass_over_next_record(&mut self, current: &Control) {
+        self.last_command.get_or_insert((current.generation, current.issued_at));
     }
 
     fn push(&mut self, command: PendingCommand) {
@@ -202,6 +213,7 @@ impl Confirmations {
     /// Publishes `superseded` for each command that a new control record undoes. Instances that
     /// apply the new record do not show that the old command ever took effect.
     pub fn supersede(&mut self, change: &ControlChange, now: Millis, effects: &mut Vec<Effect>) {
+        self.last_command = None;
         let is_undone =
             |pending: &mut PendingCommand| change.undoes(&pending.command, pending.queue.as_ref());
         for undone in self.pending.extract_if(.., is_undone) {
@@ -314,12 +326,12 @@ impl Confirmations {
             return was_late.then_some((ControlState::Overdue, None));
         }
         let control = evidence.control;
-        let Some(mismatch) = evidence.check_instance(id, instance, control.generation, Scope::ALL)
-        else {
+        let (generation, issued_at) =
+            self.last_command.unwrap_or((control.generation, control.issued_at));
+        let Some(mismatch) = evidence.check_instance(id, instance, generation, Scope::ALL) else {
             return Some((ControlState::Applied, None));
         };
-        let deadline =
-            control.issued_at.max(instance.record.since) + settings.apply_within.millis();
+        let deadline = issued_at.max(instance.record.since) + settings.apply_within.millis();
         let is_late = instance.last_activity() > deadline || self.has_overdue();
         let state = if is_late { ControlState::Overdue } else { ControlState::Pending };
         Some((state, mismatch.has_cause().then(|| mismatch.to_string())))

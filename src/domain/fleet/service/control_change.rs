@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::domain::fleet::reasons::who;
+use crate::domain::rates::per_second;
 use crate::events::{
     Control, Decision, DecisionKind, DecisionSource, InstanceId, QueueControl, QueueName,
 };
@@ -37,14 +38,14 @@ impl ControlChange {
         change
     }
 
-    /// Returns whether the records differ, ignoring the queues that nothing pauses, scales or
-    /// forces to run.
+    /// Returns whether the records differ, ignoring the queues that nothing pauses, scales,
+    /// throttles or forces to run.
     pub fn needs_publishing(&self) -> bool {
         restrictions(&self.before) != restrictions(&self.after)
     }
 
     /// Returns what instances must do differently. If a change does several things, a pause is
-    /// reported before a resume, and a resume before a scale.
+    /// reported before a resume, a resume before a scale, and a scale before a throttle.
     pub fn command(&self, queue: Option<&QueueName>) -> Option<DecisionKind> {
         let has_new_shares =
             |name: &QueueName| shares(&self.before, name) != shares(&self.after, name);
@@ -52,9 +53,10 @@ impl ControlChange {
             Some(DecisionKind::Pause)
         } else if self.resumes(queue) {
             Some(DecisionKind::Resume)
+        } else if any_queue(&self.before, &self.after, queue, has_new_shares) {
+            Some(DecisionKind::Scale)
         } else {
-            any_queue(&self.before, &self.after, queue, has_new_shares)
-                .then_some(DecisionKind::Scale)
+            self.has_new_rate(queue).then_some(DecisionKind::Throttle)
         }
     }
 
@@ -90,6 +92,21 @@ impl ControlChange {
         })
     }
 
+    /// Returns the most records a second after the change. A service has such a rate if all its
+    /// queues have the same.
+    pub fn rate(&self, queue: Option<&QueueName>) -> Option<f64> {
+        let mut rates = entries(&self.after, queue).map(|(_, queue)| queue.rate);
+        let first = rates.next()?;
+        first.filter(|_| rates.all(|rate| rate == first))
+    }
+
+    fn has_new_rate(&self, queue: Option<&QueueName>) -> bool {
+        any_queue(&self.before, &self.after, queue, |name| {
+            let rate = |control: &Control| control.queues.get(name).and_then(|queue| queue.rate);
+            rate(&self.before) != rate(&self.after)
+        })
+    }
+
     /// Returns whether the change undoes an earlier command.
     pub fn undoes(&self, command: &DecisionKind, queue: Option<&QueueName>) -> bool {
         match command {
@@ -97,6 +114,10 @@ impl ControlChange {
             DecisionKind::Scale => {
                 let [before, after] = self.totals(queue);
                 before != after
+            }
+            // A queue that has just appeared undoes nothing.
+            DecisionKind::Throttle => {
+                entries(&self.before, queue).any(|(name, _)| self.has_new_rate(Some(name)))
             }
             _ => self.pauses(queue),
         }
@@ -132,6 +153,15 @@ impl ControlChange {
                         format!("no effect: scaled to {total} by {}", who(source))
                     }
                     None => "no effect for now: the service has no known queue".into(),
+                }
+            }
+            (DecisionKind::Throttle, None) => {
+                match entries(after, queue).find_map(|(_, queue)| queue.rate) {
+                    Some(rate) => format!("no effect: it stays throttled to {}", per_second(rate)),
+                    None if after.queues.is_empty() => {
+                        "no effect for now: the service has no known queue".into()
+                    }
+                    None => "no effect: not throttled".into(),
                 }
             }
             (DecisionKind::Resume, None) => "no effect: not paused".into(),

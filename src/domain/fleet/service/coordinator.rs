@@ -1,5 +1,6 @@
 //! [`Service`], Weir's state for one service: how it is restored, takes its instances' heartbeats
-//! and registrations, and is stored. Its other methods are in `reconcile`, `automation` and `pass`.
+//! and registrations, and is stored. Its other methods are in `reconcile`, `automation`,
+//! `throttling` and `pass`.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +23,7 @@ use super::queue_statuses::{QueueStatuses, pause_request};
 use super::record::ServiceRecord;
 use super::rule_states::RuleStates;
 use super::schedule_claims::ScheduleClaims;
+use super::throttles::Throttles;
 use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::fleet::state_key::StateKey;
@@ -51,6 +53,7 @@ pub struct Service {
     /// For each rule that a config change has just added or edited, whether it may pause the service.
     guard_marks: BTreeMap<RuleName, GuardMark>,
     pub(super) autoscalers: Autoscalers,
+    pub(super) throttles: Throttles,
     pub(super) desired: DesiredState,
     /// The commands that are not yet known to be in effect.
     pub(super) confirmations: Confirmations,
@@ -77,6 +80,7 @@ impl Service {
             schedules: ScheduleClaims::default(),
             guard_marks: BTreeMap::new(),
             autoscalers: Autoscalers::default(),
+            throttles: Throttles::default(),
             desired: DesiredState::default(),
             confirmations: Confirmations::default(),
             commits: Commits::default(),
@@ -110,6 +114,7 @@ impl Service {
             schedules: record.schedules.into_owned(),
             guard_marks: record.guard_marks.into_owned(),
             autoscalers: Autoscalers::restore(record.scaling.into_owned()),
+            throttles: Throttles { budgets: record.budgets.into_owned(), ..Throttles::default() },
             confirmations: Confirmations::restore(record.pending_commands.into_owned()),
             commits: Commits::default(),
             queue_statuses: QueueStatuses::restore(record.queue_statuses.into_owned(), now),
@@ -138,6 +143,7 @@ impl Service {
             claims: Cow::Borrowed(self.rules.stored()),
             schedules: Cow::Borrowed(&self.schedules),
             guard_marks: Cow::Borrowed(&self.guard_marks),
+            budgets: Cow::Borrowed(&self.throttles.budgets),
             scaling: Cow::Borrowed(self.autoscalers.states()),
             queue_statuses: Cow::Borrowed(self.queue_statuses.published()),
             control: self.desired.control().map(Cow::Borrowed),
@@ -396,6 +402,7 @@ impl Service {
             overrides,
             rules,
             schedules: &self.schedules,
+            budgets: &self.throttles.budgets,
             autoscalers,
             desired,
         }

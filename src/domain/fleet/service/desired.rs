@@ -55,6 +55,11 @@ impl DesiredState {
         self.control()?.queues.get(queue)?.consumers
     }
 
+    /// Returns the queue's most records a second, if it is throttled.
+    pub fn rate(&self, queue: &QueueName) -> Option<f64> {
+        self.control()?.queues.get(queue)?.rate
+    }
+
     /// Returns whether a queue has a total but no share for instances that the record does not
     /// list. Records from older versions of Weir, with storage format 1, lack that share.
     pub fn lacks_unlisted_share(&self) -> bool {

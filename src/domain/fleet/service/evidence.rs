@@ -36,10 +36,13 @@ pub struct Scope<'a> {
     pub resumes: bool,
     /// Whether to check the numbers of consumers.
     pub totals: bool,
+    /// Whether to check the throttles.
+    pub rates: bool,
 }
 
 impl Scope<'_> {
-    pub const ALL: Self = Self { queue: None, pauses: true, resumes: true, totals: true };
+    pub const ALL: Self =
+        Self { queue: None, pauses: true, resumes: true, totals: true, rates: true };
 
     fn covers(self, queue: &QueueName) -> bool {
         self.queue.is_none_or(|own| own == queue)
@@ -55,9 +58,16 @@ impl Scope<'_> {
         control.queues.get(queue)?.consumers.filter(|_| self.totals && self.covers(queue))
     }
 
-    /// Returns whether the queue is paused or scaled, counting only what this scope checks.
+    fn throttles(self, control: &Control, queue: &QueueName) -> bool {
+        let has_rate = || control.queues.get(queue).is_some_and(|queue| queue.rate.is_some());
+        self.rates && self.covers(queue) && has_rate()
+    }
+
+    /// Returns whether the queue is paused, scaled or throttled, counting only what this scope checks.
     fn restricts(self, control: &Control, queue: &QueueName) -> bool {
-        self.stops(control, queue) || self.total(control, queue).is_some()
+        self.stops(control, queue)
+            || self.total(control, queue).is_some()
+            || self.throttles(control, queue)
     }
 }
 
@@ -107,6 +117,12 @@ impl<'a> Evidence<'a> {
         generation: u64,
         scope: Scope,
     ) -> Option<InstanceMismatch<'a>> {
+        let details = &instance.record.details;
+        if !details.has_capability(Registration::THROTTLE)
+            && let Some(queue) = details.queues.iter().find(|it| scope.throttles(self.control, it))
+        {
+            return Some(InstanceMismatch::CannotThrottle(queue));
+        }
         if self.generation_of(instance) < Some(generation) {
             let problem = instance.heartbeat().and_then(|heartbeat| heartbeat.problem.as_deref());
             return Some(InstanceMismatch::Behind { problem });

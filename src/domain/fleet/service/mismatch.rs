@@ -18,6 +18,8 @@ pub enum InstanceMismatch<'a> {
     },
     NotPaused(&'a QueueName),
     StillPaused(&'a QueueName),
+    /// The instance reads a throttled queue, and its client has not announced that it can throttle.
+    CannotThrottle(&'a QueueName),
     WrongShare {
         queue: &'a QueueName,
         runs: u32,
@@ -69,6 +71,11 @@ impl fmt::Display for InstanceMismatch<'_> {
             Self::Behind { problem: Some(problem) } => write!(f, "has a problem: {problem}"),
             Self::NotPaused(queue) => write!(f, "has not brought queue {queue} to rest"),
             Self::StillPaused(queue) => write!(f, "still has queue {queue} paused"),
+            Self::CannotThrottle(queue) => write!(
+                f,
+                "cannot throttle queue {queue} (its client lacks the capability {}: upgrade it)",
+                Registration::THROTTLE
+            ),
             Self::WrongShare { queue, runs, share, needs_upgrade } => {
                 let runs = counted(runs as usize, "consumer");
                 write!(f, "runs {runs} of queue {queue}, and should run {share}")?;

@@ -5,6 +5,7 @@
 //! | `metadata` | the description, queues and dependencies |
 //! | `membership` | the instances, and the status that follows from them |
 //! | `rule_states`, `schedule_claims`, `autoscalers` | what automation wants |
+//! | `throttles` | the shares of budgets, and how fast throttled queues are |
 //! | `desired` | the control record in force; `precedence` derives the next one |
 //! | `confirmations` | the commands that are not known to be in effect, which `evidence` checks |
 //! | `commits`, `queue_statuses` | what the consumer groups show |
@@ -32,6 +33,7 @@ mod long_stops;
 mod membership;
 mod metadata;
 mod mismatch;
+mod partition_rates;
 mod pass;
 mod precedence;
 mod queue_statuses;
@@ -41,6 +43,8 @@ mod replicas;
 mod rule_states;
 mod scaling_inputs;
 mod schedule_claims;
+mod throttles;
+mod throttling;
 
 pub use confirmations::ControlState;
 pub use coordinator::Service;
@@ -52,3 +56,4 @@ pub use pass::Pass;
 pub use record::ServiceRecord;
 pub use rule_states::{RuleMatch, RuleStep, SignalValues, is_same_kind};
 pub use schedule_claims::ScheduleClaim;
+pub use throttles::BudgetShare;

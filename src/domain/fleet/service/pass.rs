@@ -64,6 +64,7 @@ impl Service {
             let live = self.membership.counts().live - self.membership.doubted_count();
             self.reapply(&format!("the service's instances changed: {live} live"), now, effects);
         }
+        self.follow_demand(lag, now, effects);
         // `record_changed` asks for the service to be stored again.
         self.record_changed |= self.dependencies.update(&self.name, &self.membership, now, effects);
         // These alerts are for queues that have been paused or scaled to 0 for a long time.

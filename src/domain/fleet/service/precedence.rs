@@ -3,7 +3,7 @@
 //!
 //! A queue's *total* is its number of consumers over all instances, and a *share* is one instance's
 //! part of it. A *forced resume* is a `resume` override with `force`, which lifts a rule's pause.
-//! A *wish* is a pause, a scale or an alert that a rule asks for; a *claim* holds a rule's wishes.
+//! A *wish* is what a rule asks for, such as a pause; a *claim* holds a rule's wishes.
 //!
 //! Pausing and scaling are decided separately. In each column, the first that applies wins:
 //!
@@ -14,6 +14,9 @@
 //! | a pausing rule | the autoscaler |
 //! | a pausing schedule | each instance's own count |
 //!
+//! So is throttling, which limits a queue's *rate*, its records a second. A manual throttle wins,
+//! and otherwise the lowest rate of any rule, schedule or *budget*, a dependency's `max_rate`.
+//!
 //! A rule with `try_after` interrupts its pause with a *try*, which lets one consumer run to see
 //! whether the cause is gone. During a try, the rule caps any total at 1.
 
@@ -23,8 +26,10 @@ use super::autoscalers::{Autoscalers, SLOW_START};
 use super::desired::DesiredState;
 use super::membership::Membership;
 use super::metadata::Metadata;
+use super::partition_rates::scaled;
 use super::rule_states::RuleStates;
 use super::schedule_claims::{ScheduleClaim, ScheduleClaims};
+use super::throttles::BudgetShare;
 use crate::domain::fleet::overrides::{ActiveOverride, Overrides};
 use crate::domain::rules::{Action, Claim};
 use crate::events::{
@@ -45,16 +50,18 @@ pub struct Precedence<'a> {
     pub overrides: &'a Overrides,
     pub rules: &'a RuleStates,
     pub schedules: &'a ScheduleClaims,
+    pub budgets: &'a BTreeMap<QueueName, BudgetShare>,
     pub autoscalers: &'a Autoscalers,
     pub desired: &'a DesiredState,
 }
 
-/// What has caused a pause or a total.
+/// What has caused a pause, a total or a rate.
 #[derive(Clone, Copy)]
 enum Cause<'a> {
     Override(&'a ActiveOverride),
     Rule(&'a RuleName, &'a Claim),
     Schedule(&'a RuleName, &'a ScheduleClaim),
+    Budget(&'a BudgetShare),
     Autoscaler { reason: &'a str },
 }
 
@@ -73,6 +80,9 @@ impl Cause<'_> {
                 Some(claim.reason.clone()),
                 Some(claim.until),
             ),
+            Self::Budget(share) => {
+                (DecisionSource::Dependency(share.dependency.clone()), None, None)
+            }
             Self::Autoscaler { reason } => (DecisionSource::Autoscale, Some(reason.into()), None),
         };
         QueueControl { source, reason, expires_at, ..QueueControl::default() }
@@ -113,12 +123,48 @@ impl<'a> Precedence<'a> {
         self.fixed_total(queue).map(|(_, cause)| cause.explain().source)
     }
 
+    /// Returns a queue entry that has only the rate, and the source, reason and end of its cause.
+    pub fn throttle(self, queue: &'a QueueName) -> Option<QueueControl> {
+        let (rate, cause) = self.rate(queue, self.budgets.get(queue))?;
+        Some(QueueControl { rate: Some(rate), ..cause.explain() })
+    }
+
+    /// Returns the rate that the queue would have without budgets, and who sets it.
+    pub fn own_rate(self, queue: &'a QueueName) -> Option<(f64, DecisionSource)> {
+        self.rate(queue, None).map(|(rate, cause)| (rate, cause.explain().source))
+    }
+
+    fn rate(
+        self,
+        queue: &'a QueueName,
+        budget: Option<&'a BudgetShare>,
+    ) -> Option<(f64, Cause<'a>)> {
+        if let Some(active) = self.overrides.covering(Command::Throttle, Some(queue)) {
+            return Some((active.request.rate?, Cause::Override(active)));
+        }
+        (self.automatic(queue).filter_map(|(action, cause)| Some((action.rate()?, cause))))
+            .chain(budget.map(|share| (share.rate, Cause::Budget(share))))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    /// Returns what rules and schedules want for the queue, or for its whole service.
+    fn automatic(self, queue: &'a QueueName) -> impl Iterator<Item = (Action, Cause<'a>)> {
+        let (rules, schedules, scopes) = (self.rules, self.schedules, [Some(queue), None]);
+        let by_rules = (scopes.into_iter().flat_map(move |scope| rules.actions(scope)))
+            .map(|(action, name, claim)| (action, Cause::Rule(name, claim)));
+        let by_schedules = (scopes.into_iter().flat_map(move |scope| schedules.actions(scope)))
+            .map(|(action, name, claim)| (action, Cause::Schedule(name, claim)));
+        by_rules.chain(by_schedules)
+    }
+
     /// Returns a queue's entry. `budget` is the room for instance ids that the record has left.
     fn queue_control(self, name: &'a QueueName, budget: &mut usize) -> QueueControl {
         let pause = self.pause(Some(name));
         let (consumers, scale) =
             self.fixed_total(name).or_else(|| self.autoscaled_total(name)).unzip();
-        let cause = pause.or(scale).or(self.forced_resume(Some(name)).map(Cause::Override));
+        let (rate, throttle) = self.rate(name, self.budgets.get(name)).unzip();
+        let cause =
+            pause.or(scale).or(throttle).or(self.forced_resume(Some(name)).map(Cause::Override));
         let before = self.desired.control().and_then(|control| control.queues.get(name));
         // While instances come and go (*churn*), an unchanged total keeps its shares.
         let mut instances = match (consumers, before) {
@@ -138,6 +184,12 @@ impl<'a> Precedence<'a> {
             *budget = budget.saturating_sub(id.len());
             *budget > 0
         });
+        // A new rate is split over the partitions as the old one was, until demand moves.
+        let partition_rates = match (rate, before) {
+            (_, Some(before)) if before.rate == rate => before.partition_rates.clone(),
+            (Some(rate), Some(before)) => scaled(&before.partition_rates, rate),
+            _ => BTreeMap::new(),
+        };
         let by_default =
             || QueueControl { source: DecisionSource::Default, ..QueueControl::default() };
         QueueControl {
@@ -145,6 +197,8 @@ impl<'a> Precedence<'a> {
             consumers,
             instances,
             unlisted,
+            rate,
+            partition_rates,
             ..cause.map_or_else(by_default, Cause::explain)
         }
     }
@@ -194,11 +248,7 @@ impl<'a> Precedence<'a> {
         let manual = self.overrides.covering(Command::Scale, Some(queue));
         let manual =
             manual.and_then(|active| Some((active.request.consumers?, Cause::Override(active))));
-        let by_rules = (scopes.into_iter().flat_map(|scope| self.rules.actions(scope)))
-            .map(|(action, name, claim)| (action, Cause::Rule(name, claim)));
-        let by_schedules = (scopes.into_iter().flat_map(|scope| self.schedules.actions(scope)))
-            .map(|(action, name, claim)| (action, Cause::Schedule(name, claim)));
-        let automatic = by_rules.chain(by_schedules).filter_map(|(action, cause)| match action {
+        let automatic = self.automatic(queue).filter_map(|(action, cause)| match action {
             Action::Scale(total) => Some((total, cause)),
             _ => None,
         });

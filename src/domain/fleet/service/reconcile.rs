@@ -2,7 +2,7 @@
 //! what its overrides, rules and autoscalers want. A *total* is a queue's number of consumers.
 //!
 //! Whatever changes an override, a claim (what a firing rule wants) or an autoscaler's total ends
-//! in `reconcile`. That is the only place that publishes a control record.
+//! in `reconcile`. Only `throttling` publishes control records too, to adjust a throttle.
 
 use super::control_change::ControlChange;
 use super::coordinator::Service;
@@ -105,19 +105,19 @@ impl Service {
     fn record_outcome(&mut self, mut decision: Decision, change: &ControlChange) -> Decision {
         let queue = decision.queue.as_ref();
         let [total_before, total] = change.totals(queue);
-        decision.consumers = total;
+        (decision.consumers, decision.rate) = (total, change.rate(queue));
         if total_before != total {
             decision.previous_consumers =
                 total_before.or_else(|| self.membership.consumers(Some(queue?)));
         }
         // `changed` tells the log's readers that the decision had an effect. Here that is so if the
-        // new control record pauses, resumes or scales the decision's queue or service.
+        // new control record does anything to the decision's queue or service.
         let has_acted = change.command(queue).is_some();
         decision.changed |= has_acted;
-        // An operator who repeats a pause or a scale may be waiting to hear that it is in effect.
+        // An operator who repeats a command may be waiting to hear that it is in effect.
         let is_manual = decision.source == DecisionSource::Override;
         let is_awaited = match decision.command {
-            DecisionKind::Pause | DecisionKind::Scale => is_manual,
+            DecisionKind::Pause | DecisionKind::Scale | DecisionKind::Throttle => is_manual,
             DecisionKind::Clear => decision.changed,
             _ => false,
         };

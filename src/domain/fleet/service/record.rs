@@ -11,6 +11,7 @@ use super::guard_mark::GuardMark;
 use super::labels::ServiceLabels;
 use super::metadata::Queue;
 use super::schedule_claims::ScheduleClaims;
+use super::throttles::BudgetShare;
 use crate::domain::fleet::health_events::PublishedStatuses;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::scaling::ScalingState;
@@ -42,6 +43,9 @@ pub struct ServiceRecord<'a> {
     /// For each rule that a config change has just added or edited, whether it may pause the service.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub guard_marks: Cow<'a, BTreeMap<RuleName, GuardMark>>,
+    /// Each queue's share of the `max_rate` of a dependency.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub budgets: Cow<'a, BTreeMap<QueueName, BudgetShare>>,
     #[serde(rename = "scaled")]
     pub scaling: Cow<'a, BTreeMap<QueueName, ScalingState>>,
     /// The last published status of each queue, so that a node that takes over does not publish it

@@ -223,16 +223,13 @@ impl RuleStates {
         let is_replaced = |old: &Wish| {
             wishes.iter().any(|new| is_same_kind(new, old) && new.dry_run == old.dry_run)
         };
-        let ended =
-            old.iter().filter(|wish| !is_replaced(wish)).map(|wish| (wish, end_command(wish)));
-        let started = wishes
-            .iter()
-            .filter(|wish| !old.contains(wish))
-            .map(|wish| (wish, start_command(wish)));
-        let decisions: Vec<_> = ended
-            .chain(started)
-            .map(|(wish, command)| decision(name, wish, command, &reason, signals))
-            .collect();
+        let ended = (old.iter().filter(|wish| !is_replaced(wish)))
+            .map(|wish| decision(name, wish, end_command(wish), &reason, signals));
+        let started = wishes.iter().filter(|wish| !old.contains(wish)).map(|wish| Decision {
+            rate: wish.action.rate(),
+            ..decision(name, wish, start_command(wish), &reason, signals)
+        });
+        let decisions: Vec<_> = ended.chain(started).collect();
         if decisions.is_empty() {
             return decisions;
         }
@@ -266,6 +263,7 @@ fn start_command(wish: &Wish) -> DecisionKind {
     match wish.action {
         Action::Pause => DecisionKind::Pause,
         Action::Scale(_) => DecisionKind::Scale,
+        Action::Throttle(_) => DecisionKind::Throttle,
         Action::Alert => DecisionKind::Alert,
     }
 }
@@ -274,6 +272,7 @@ fn end_command(wish: &Wish) -> DecisionKind {
     match wish.action {
         Action::Pause => DecisionKind::Resume,
         Action::Scale(_) => DecisionKind::Scale,
+        Action::Throttle(_) => DecisionKind::Throttle,
         Action::Alert => DecisionKind::Resolve,
     }
 }

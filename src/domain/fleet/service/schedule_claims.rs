@@ -1,4 +1,4 @@
-//! What the schedules want of one service. A schedule's *claim* holds its pauses or scales, its
+//! What the schedules want of one service. A schedule's *claim* holds its actions, its
 //! *wishes*, while one of its windows is open. Claims are stored, so that after a restart Weir
 //! publishes only what has changed.
 
@@ -58,14 +58,18 @@ impl ScheduleClaims {
         let old = self.0.remove(name).map(|claim| claim.wishes).unwrap_or_default();
         let decision = |wish: &Wish, for_pause, reason: &str| Decision {
             queue: wish.queue.clone(),
-            command: if wish.action == Action::Pause { for_pause } else { DecisionKind::Scale },
+            command: match wish.action {
+                Action::Pause => for_pause,
+                Action::Throttle(_) => DecisionKind::Throttle,
+                _ => DecisionKind::Scale,
+            },
             source: DecisionSource::Schedule(name.clone()),
             reason: reason.into(),
             dry_run: wish.dry_run,
             ..Decision::default()
         };
-        // A scale to another total takes the place of the old one, which then needs no end.
-        let kind = |wish: &Wish| (wish.action == Action::Pause, wish.dry_run);
+        // Another total or rate takes the place of the old one, which then needs no end.
+        let kind = |wish: &Wish| (std::mem::discriminant(&wish.action), wish.dry_run);
         let is_replaced = |old: &Wish| {
             let mut wishes = new.iter().flat_map(|claim| &claim.wishes);
             wishes.any(|wish| wish.queue == old.queue && kind(wish) == kind(old))
@@ -77,6 +81,7 @@ impl ScheduleClaims {
             let started = claim.wishes.iter().filter(|wish| !old.contains(wish));
             decisions.extend(started.map(|wish| Decision {
                 expires_at: Some(claim.until),
+                rate: wish.action.rate(),
                 ..decision(wish, DecisionKind::Pause, &claim.reason)
             }));
             self.0.insert(name.clone(), claim);

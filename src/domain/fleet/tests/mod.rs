@@ -23,3 +23,4 @@ mod schedules;
 mod selectors;
 mod signals;
 mod stuck_partitions;
+mod throttles;

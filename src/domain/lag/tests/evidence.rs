@@ -121,8 +121,13 @@ fn a_stall_is_stored_once_and_deleted_with_its_topic_or_its_group() {
 
     fixture.restart();
     let gone = LagSample { at: fixture.now, groups: Vec::new(), gone: vec!["g".parse().unwrap()] };
-    let changes =
-        fixture.lag.apply(&fixture.settings, gone, &|_, _| PauseRequest::None, fixture.now);
+    let changes = fixture.lag.apply(
+        &fixture.settings,
+        gone,
+        &|_, _| PauseRequest::None,
+        &|_, _| None,
+        fixture.now,
+    );
     assert_eq!(
         (changes.gone.len(), changes.stored.len(), fixture.lag.stored_status("g")),
         (1, 1, None)

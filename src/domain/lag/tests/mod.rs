@@ -78,7 +78,7 @@ impl Fixture {
         let request = |_: &GroupName, topic: &str| {
             if self.paused.contains(&topic) { self.request } else { PauseRequest::None }
         };
-        let changes = self.lag.apply(&self.settings, sample, &request, self.now);
+        let changes = self.lag.apply(&self.settings, sample, &request, &|_, _| None, self.now);
         for name in &changes.stored {
             let json =
                 self.lag.stored_status(name).map(|status| serde_json::to_string(status).unwrap());
@@ -332,7 +332,13 @@ fn time_without_samples_does_not_count_towards_a_stall() {
 fn a_sample_from_long_ago_gives_no_figures() {
     let mut fixture = Fixture::new();
     let sample = LagSample { at: EPOCH, groups: vec![fixture.group.clone()], gone: Vec::new() };
-    fixture.lag.apply(&fixture.settings, sample, &|_, _| PauseRequest::None, EPOCH + HOUR);
+    fixture.lag.apply(
+        &fixture.settings,
+        sample,
+        &|_, _| PauseRequest::None,
+        &|_, _| None,
+        EPOCH + HOUR,
+    );
     assert!(fixture.lag.group("g").is_none());
 }
 

@@ -65,7 +65,13 @@ impl RunningPoller {
         let sample = self.samples.recv_timeout(TIMEOUT).expect("a sample");
         let stored = serde_json::from_slice(&serde_json::to_vec(&sample).unwrap()).unwrap();
         let request = if self.paused { PauseRequest::Confirmed } else { PauseRequest::None };
-        self.lag.apply(&self.targets.borrow().settings, stored, &|_, _| request, sample.at);
+        self.lag.apply(
+            &self.targets.borrow().settings,
+            stored,
+            &|_, _| request,
+            &|_, _| None,
+            sample.at,
+        );
         sample
     }
 

@@ -59,7 +59,10 @@ export function Queues({ service }: { service: Service }) {
   );
 }
 
-function Reason({ of: { source, actor, reason, expiresAt, autoscale, unapplied } }: { of: Queue }) {
+function Reason({ of: queue }: { of: Queue }) {
+  const { source, actor, reason, expiresAt, autoscale, throttle, unapplied } = queue;
+  // The queue's own source is that of its pause or its total, if it has either.
+  const hasOtherCause = queue.paused || queue.wantedConsumers != null;
   return (
     <>
       {unapplied && <div className="remark">Not applied: {unapplied}.</div>}
@@ -77,6 +80,12 @@ function Reason({ of: { source, actor, reason, expiresAt, autoscale, unapplied }
           )}
         </div>
       )}
+      {throttle && hasOtherCause && (
+        <div>
+          Also <bdi>{throttle.effect}</bdi>
+        </div>
+      )}
+      {throttle?.limiting && <div className="dim">Records wait because of the throttle</div>}
       {autoscale && (
         <div className="dim">
           Autoscaled from {autoscale.min} to {autoscale.max}
@@ -107,6 +116,7 @@ function Actions({ service, queue }: { service: Service; queue: Queue }) {
       )}
       <OverrideButton override={{ command: "pause", ...target }} />
       <OverrideButton override={{ command: "scale", consumers, ...target }} />
+      <OverrideButton override={{ command: "throttle", rate: queue.throttle?.rate, ...target }} />
     </>
   );
 }
