@@ -22,7 +22,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::limits::LimitView;
-pub use crate::domain::fleet::ControlState;
+pub use super::moves::MoveView;
+use crate::domain::fleet::ControlState;
 use crate::domain::scaling::{ScalingHold, ScalingStats};
 use crate::domain::schedule::Window;
 use crate::events::{
@@ -49,6 +50,9 @@ pub struct FleetView {
     pub behind: Vec<BehindPartition>,
     /// The overrides in force for the whole fleet.
     pub overrides: Vec<OverrideView>,
+    /// The skips and seeks that are under way.
+    #[serde(default)]
+    pub moves: Vec<MoveView>,
     /// The dependencies that Weir probes.
     pub dependencies: BTreeMap<DependencyName, DependencyView>,
     /// The rules that select no known service, which may be a typing error.

@@ -12,6 +12,7 @@ use super::fleet::{
 use super::fleet_schedule::Refresh;
 use super::group_rules::group_rule_views;
 use super::limits::limit_views;
+use super::moves::MoveView;
 use super::override_views::override_views;
 use super::rule_views::RuleProjection;
 use super::schedules::{schedule_views, service_schedules};
@@ -116,6 +117,11 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
         current: watermarks.is_current(now),
         behind: behind.collect(),
         overrides: override_views(fleet.overrides()),
+        moves: (fleet.moves())
+            .map(|one| {
+                MoveView::new(one, actor(&DecisionSource::Override, one.request.by.as_deref()))
+            })
+            .collect(),
         dependencies: dependencies.collect(),
         idle_rules: idle_rules(fleet),
         group_rules: group_rule_views(fleet),

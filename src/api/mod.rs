@@ -18,6 +18,7 @@ pub mod letters;
 pub mod limits;
 pub mod metrics;
 pub mod metrics_projection;
+pub mod moves;
 pub mod override_status;
 pub mod override_views;
 pub mod overview;

@@ -1,8 +1,8 @@
 //! Derives the status of one override from the decisions that carry its id.
 //!
 //! An override is a manual command. Weir's *answer* is the decision that it publishes on reading
-//! the override. *Follow-ups* are the later decisions `applied`, `overdue` and `superseded`. A
-//! *generation* is the sequence number of a *control record*, which tells a service's instances
+//! the override. *Follow-ups* are the later decisions `applied`, `overdue`, `superseded` and
+//! `refused`. A *generation* is the sequence number of a *control record*, which tells a service's instances
 //! what to pause and scale. They report that number once they have applied the record.
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::fleet::{ControlState, InstanceView, ServiceView};
+use super::moves::MoveView;
 use crate::domain::fleet::counted;
 use crate::events::{Command, Decision, DecisionKind, InstanceId, Rejected};
 
@@ -35,7 +36,7 @@ string_enum! {
         NoInstances = "no-instances",
         /// A later command undid it before every instance had applied it.
         Superseded = "superseded",
-        /// The override is not valid.
+        /// The override is not valid, or a skip or a seek cannot be carried out.
         Rejected = "rejected",
     }
 }
@@ -85,7 +86,7 @@ pub fn has_id(rejected: &Rejected, id: &str) -> bool {
 }
 
 /// Returns whether a follow-up will confirm an answer: when the instances have applied it, or when
-/// a replay or discard of dead letters has ended.
+/// a replay, a discard, a skip or a seek has ended.
 fn is_awaited(answer: &Decision) -> bool {
     // The generation is 0 until the service gets its first control record.
     let has_control = answer.generation > Some(0);
@@ -95,7 +96,7 @@ fn is_awaited(answer: &Decision) -> bool {
         Some(Command::Pause | Command::Scale | Command::Throttle) => has_control,
         // `changed` is false if the command had no effect, as when nothing was paused.
         Some(Command::Resume | Command::Clear) => answer.changed && has_control,
-        Some(command) => answer.changed && command.is_for_letters(),
+        Some(command) => answer.changed && (command.is_for_letters() || command.moves_offsets()),
         None => false,
     }
 }
@@ -120,7 +121,9 @@ impl OverrideStatus {
         let in_time = decisions.iter().rposition(|one| is_command(one) && !is_expiry(one));
         // An override that had expired when it arrived is answered with its expiry.
         let first = in_time.or_else(|| decisions.iter().rposition(is_command));
-        decisions.drain(..first.unwrap_or(decisions.len()));
+        // A skip or a seek that fails its first check is answered with its refusal.
+        let refusal = decisions.last().filter(|one| one.command == DecisionKind::Refused).cloned();
+        decisions.drain(..first.unwrap_or(decisions.len() - refusal.iter().len()));
         let rejection = rejection.filter(|one| decisions.first().is_none_or(|of| of.at < one.at));
         if rejection.is_some() {
             decisions.clear();
@@ -146,6 +149,7 @@ impl OverrideStatus {
         let (state, detail) =
             match (&rejection, &answer, applied_by_all, first_follow_up(DecisionKind::Overdue)) {
                 (Some(rejection), ..) => (OverrideState::Rejected, &*rejection.error),
+                _ if let Some(refusal) = &refusal => (OverrideState::Rejected, &*refusal.reason),
                 (_, None, ..) => (OverrideState::Unanswered, "Weir has not answered it"),
                 (_, Some(answer), ..) if awaited.is_empty() => {
                     (OverrideState::Done, &*answer.reason)
@@ -160,6 +164,17 @@ impl OverrideStatus {
         // The states are declared in order, and those after `Overdue` are final.
         let (detail, is_final) = (detail.into(), state > OverrideState::Overdue);
         Self { id, state, is_final, detail, answer, rejection, decisions, instances: None }
+    }
+
+    /// Puts the step of a skip or a seek into `detail`, if it is among those under way.
+    pub fn show_step(&mut self, moves: &[MoveView]) {
+        let group = self.answer.as_ref().and_then(|answer| answer.group.as_ref());
+        let is_own = |one: &&MoveView| {
+            Some(&one.group) == group && one.request.id.as_ref() == Some(&self.id)
+        };
+        if let Some(own) = moves.iter().find(is_own) {
+            self.detail.clone_from(&own.detail);
+        }
     }
 
     /// Returns the service whose instances have to confirm the override.

@@ -120,6 +120,7 @@ impl Scope {
                 one.request.service.as_ref().is_none_or(|service| self.has(service))
                     && one.request.rule.as_ref().is_none_or(|rule| rules.contains(rule))
             }),
+            moves: only(&whole.moves, |one| groups.contains(&one.group)),
             dependencies,
             idle_rules: only(&whole.idle_rules, |name| rules.contains(name)),
             unconfirmed_rules: only(&whole.unconfirmed_rules, |one| rules.contains(&one.rule)),

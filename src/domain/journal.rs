@@ -19,6 +19,7 @@ use super::input_watermark::InputWatermark;
 use super::lag::LagSample;
 use super::limits::LimitReport;
 use super::metrics::MetricReading;
+use super::moves::MoveAnswer;
 use super::probe::ProbeResult;
 use super::settings::Settings;
 use super::windows::{self, Partial, TaskWatermarks};
@@ -55,6 +56,8 @@ pub enum Event {
     CommitRequest,
     Probe(Box<ProbeResult>),
     Lag(LagSample),
+    /// The result of one step of a skip or a seek.
+    MoveAnswer(Box<MoveAnswer>),
     /// Metric events of one series and window, folded together by the metrics ingest.
     Partial(Box<Partial>),
     /// The metrics ingest task with this number has journaled all of its inputs up to the entry's
@@ -159,6 +162,7 @@ impl TryFrom<Event> for fleet::Input {
             Event::Watermark => Self::Watermark,
             Event::Probe(result) => Self::Probe(result),
             Event::Lag(sample) => Self::Lag(sample),
+            Event::MoveAnswer(answer) => Self::MoveAnswer(answer),
             Event::MetricReading(reading) => Self::MetricReading(reading),
             Event::LetterReading(reading) => Self::LetterReading(reading),
             Event::AlarmReading(shard, figures) => Self::AlarmReading { shard, figures },

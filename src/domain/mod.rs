@@ -12,6 +12,7 @@ pub mod lag;
 pub mod limits;
 pub mod machine;
 pub mod metrics;
+pub mod moves;
 pub mod partition_clock;
 pub mod probe;
 pub mod rates;

@@ -216,6 +216,8 @@ impl Request {
 impl DeadLetter {
     /// The header that carries [`idempotency_key`](Self::idempotency_key).
     pub const IDEMPOTENCY_HEADER: &str = "Idempotency-Key";
+    /// The `exception` of the letter in which Weir keeps a record that an operator has skipped.
+    pub(crate) const SKIPPED: &str = "weir.Skipped";
     /// Headers that Weir never stores with a request, or shows.
     pub(crate) const CREDENTIAL_HEADERS: [&str; 4] =
         ["authorization", "proxy-authorization", "cookie", "set-cookie"];

@@ -120,6 +120,38 @@ fn an_override_that_could_mean_something_else_is_rejected() {
 }
 
 #[test]
+fn a_skip_or_a_seek_is_read_as_people_type_it_and_never_widened() {
+    let of_group = |fields: &str| read::<Override>(&format!(r#"{{"group":"g",{fields}}}"#));
+    let seek = |fields: &str| of_group(&format!(r#""command":"seek",{fields}"#));
+    for (fields, key, expected) in [
+        (r#""to":" LATEST\n""#, "to", json!("latest")),
+        (r#""to":"2026-12-29T04:00:00+01:00""#, "to", json!("2026-12-29T03:00:00Z")),
+        (r#""to":1798513200000"#, "to", json!("2026-12-29T03:00:00Z")),
+        (r#""to":"earliest","topic":" t ","partition":"3""#, "partition", json!(3)),
+    ] {
+        assert_eq!(seek(fields).unwrap()[0][key], expected, "{fields}");
+    }
+    let one = r#"{"topic":"t","partition":0,"offset":1}"#;
+    for (fields, cause) in [
+        (r#""ttl":"1m""#.to_owned(), "needs either"),
+        (format!(r#""to":"latest","offsets":[{one}]"#), "needs either"),
+        (format!(r#""offsets":[{one},{one}]"#), "t/0 is listed twice"),
+        (r#""offsets":[]"#.into(), "the list is empty"),
+        (r#""to":1798513200"#.into(), "looks like seconds"),
+        (r#""to":"2026-12-29 03:00""#.into(), "a time with its offset"),
+        (r#""to":"latest","topic":null"#.into(), "null"),
+        (r#""to":"latest","topic":"t","partition":null"#.into(), "null"),
+        (r#""to":"latest","partition":1"#.into(), "it needs a \"topic\""),
+        (r#""to":"latest","service":"orders""#.into(), "takes no field \"service\""),
+    ] {
+        assert_rejected(seek(&fields), cause);
+    }
+    assert_rejected(of_group(r#""command":"skip","topic":"t","partition":0"#), "\"offset\"");
+    assert_rejected(of_group(r#""command":"clear","service":"orders""#), "in place of");
+    assert_rejected(of_group(r#""command":"pause","service":"orders""#), "takes no field");
+}
+
+#[test]
 fn a_heartbeat_is_read_as_people_type_it() {
     for (fields, key, expected) in [
         (r#""status":"UP""#, "status", json!("up")),

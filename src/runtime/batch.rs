@@ -12,6 +12,7 @@ use crate::domain::journal::{Entry, Event, FLEET};
 use crate::domain::lag::LagTargets;
 use crate::domain::limits::LimitReport;
 use crate::domain::machine::{Position, StateChange};
+use crate::domain::moves::MoveJob;
 use crate::domain::probe::ProbeTargets;
 use crate::domain::windows::Partial;
 use crate::events::{
@@ -36,6 +37,8 @@ pub struct Batch {
     pub work: Vec<Work>,
     /// What the lag poller and the probes should observe, if that has changed.
     pub targets: Option<ObserverTargets>,
+    /// The steps of skips and seeks to run against Kafka.
+    pub move_jobs: Vec<MoveJob>,
 }
 
 /// An entry for a shard's journal. It is written outside any transaction and may be lost, so it may

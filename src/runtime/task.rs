@@ -35,7 +35,7 @@ pub const HANDOVER_KEY: &str = "handover";
 pub struct Fatal(pub String);
 
 /// A kind of task. Each role has a consumer group of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::VariantArray)]
 pub enum Role {
     ControlIngest,
     HeartbeatIngest,

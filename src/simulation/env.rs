@@ -11,6 +11,7 @@ use super::kafka::{Address, Kafka};
 use super::rng::Rng;
 use crate::domain::journal::Entry;
 use crate::domain::machine::Position;
+use crate::domain::moves::MoveJob;
 use crate::events::{Millis, Topic};
 
 const START: Millis = 1_766_620_800_000;
@@ -49,6 +50,8 @@ pub struct Env {
     /// An input partition that ends in an open transaction, so that Weir can never tell that it has
     /// read all of it.
     pub stuck_partition: Option<Address>,
+    /// The steps of skips and seeks that Weir has handed out, for an actor to run.
+    pub move_jobs: Vec<MoveJob>,
     /// The lines of the trace. None are kept unless this is `Some`.
     pub trace: Option<Vec<String>>,
     /// The faults of this run, with their probabilities. It has a random half of all faults, so
@@ -76,6 +79,7 @@ impl Env {
             counts: Counts::new(),
             is_noise_ongoing: false,
             stuck_partition: None,
+            move_jobs: Vec::new(),
             trace: None,
             step_at: START,
             kafka_down_until: 0,

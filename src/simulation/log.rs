@@ -14,6 +14,7 @@ use anyhow::Result;
 use super::kafka::{Address, Kafka, StateLog};
 use crate::domain::delivery::Work;
 use crate::domain::machine::StateChange;
+use crate::domain::moves::MoveJob;
 use crate::events::{Millis, Topic};
 use crate::runtime::batch::{Batch, Output, ShardMessage};
 use crate::runtime::shard::{Content, NextOffsets, Record, ShardId, ShardLog};
@@ -45,6 +46,8 @@ pub enum Action {
     Send(ShardMessage),
     /// Puts the calls for letters and alarms on the work queue in Redis.
     Enqueue(Vec<Work>),
+    /// Runs a step of a skip or a seek.
+    Run(Box<MoveJob>),
 }
 
 pub struct Transaction {

@@ -125,6 +125,8 @@ impl<D: SimulatedDriver + ?Sized> Sidecar<D> for SimulatedSidecar<'_> {
 
     fn after_commit(&mut self, driver: &mut D, batch: Batch, _: Millis) -> Result<NextStep> {
         self.actions.borrow_mut().push(Action::Enqueue(batch.work));
+        let jobs = batch.move_jobs.into_iter().map(|job| Action::Run(Box::new(job)));
+        self.actions.borrow_mut().extend(jobs);
         Ok(driver.answer_lookups(self.turn, self.kafka))
     }
 }

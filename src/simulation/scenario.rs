@@ -5,7 +5,7 @@
 use super::actors::{
     Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator,
     GroupAlertChecker, Instances, LetterSender, LyingInstance, Maintenance, MetricSender,
-    NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, NotificationChecker,
+    MovedGroup, NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, NotificationChecker,
     NotificationReceiver, Operator, StuckPartition,
 };
 use super::kafka::Kafka;
@@ -28,6 +28,8 @@ pub enum Scenario {
     Selections,
     /// Checks a schedule, and the confirmation of a new rule. It has a test of its own too.
     Maintenance,
+    /// Checks skips and seeks. It has a test of its own too.
+    Moves,
 }
 
 impl Scenario {
@@ -42,6 +44,7 @@ impl Scenario {
         let shards = match self {
             Self::Control | Self::Scaling | Self::Claims | Self::Maintenance => vec![fleet],
             Self::Letters | Self::Selections => vec![fleet, letters],
+            Self::Moves => vec![fleet],
             Self::Alarms => vec![alarms],
             Self::Metrics => vec![windows],
         };
@@ -59,6 +62,7 @@ impl Scenario {
             }
             Self::Alarms => &[Alarms, Topic::UrgentAlarms],
             Self::Metrics => &[Metrics],
+            Self::Moves => &[Overrides, Registrations, Heartbeats],
             Self::Claims | Self::Maintenance => &[Overrides, Heartbeats],
         }
     }
@@ -68,7 +72,10 @@ impl Scenario {
     pub fn actors(self, mode: Mode) -> Vec<Box<dyn Actor>> {
         let mut actors = if mode == Mode::NoisyTenant { self.noisy_actors() } else { Vec::new() };
         actors.extend(self.usual_actors(mode));
-        actors.push(Box::new(BadRecordSender::new(self.inputs())));
+        // That actor lets nothing but its own records be rejected, and a wrong skip is too.
+        if self != Self::Moves {
+            actors.push(Box::new(BadRecordSender::new(self.inputs())));
+        }
         actors
     }
 
@@ -110,6 +117,7 @@ impl Scenario {
                 vec![Box::<AlarmPanels>::default(), Box::<NotificationReceiver>::default()]
             }
             Self::Metrics => vec![Box::<MetricSender>::default()],
+            Self::Moves => vec![Box::<MovedGroup>::default()],
             Self::Claims => vec![
                 Box::<AlertChecker>::default(),
                 Box::<NotificationChecker>::default(),

@@ -163,6 +163,7 @@ impl SimulatedShard {
                 Action::Commit(transaction) => self.try_commit(transaction, env)?,
                 Action::Send(message) => send(message, env),
                 Action::Enqueue(work) => redis.add(work, self.skew, env),
+                Action::Run(job) => env.move_jobs.push(*job),
             }
         }
         ControlFlow::Continue(())

@@ -23,6 +23,7 @@ const FLAW_SEEDS: u64 = 300;
 const TWIN_SEEDS: u64 = 80;
 const SELECTION_SEEDS: u64 = 50;
 const MAINTENANCE_SEEDS: u64 = 25;
+const MOVE_SEEDS: u64 = 40;
 const NOISY_SEEDS: u64 = 60;
 const CLOCK_SEEDS: u64 = 60;
 /// A test ends once so many of its seeds have failed.
@@ -122,6 +123,13 @@ fn a_schedule_keeps_its_times_and_a_wide_rule_waits_for_confirmation() {
     let expected = ["window opened", "window closed", "rule confirmed"];
     let suite = Suite::new(Mode::Faults, &[Scenario::Maintenance]);
     suite.run_all(MAINTENANCE_SEEDS, "a_schedule_keeps", expected.map(String::from));
+}
+
+#[test]
+fn a_skip_or_a_seek_moves_its_group_whole_and_once_and_lets_it_return() {
+    let expected = ["skip applied", "seek applied", "skip refused", "partial commit", "stale job"];
+    let suite = Suite::new(Mode::Faults, &[Scenario::Moves]);
+    suite.run_all(MOVE_SEEDS, "a_skip_or_a_seek", expected.map(String::from));
 }
 
 #[test]

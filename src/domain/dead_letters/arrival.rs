@@ -167,6 +167,9 @@ impl Arrival {
         // A Kafka record has no caller to whom a failure could be returned.
         let decision = match (self.returned, kind.has_caller()) {
             (true, true) => RetryDecision::Return,
+            (true, false) if self.failure.exception.as_deref() == Some(DeadLetter::SKIPPED) => {
+                RetryDecision::Park(ParkCause::Skipped)
+            }
             (true, false) => RetryDecision::Park(ParkCause::NoCaller),
             (false, _) => RetryDecision::new(kind, policy, &self.failure, FailurePhase::Original),
         };

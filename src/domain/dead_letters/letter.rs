@@ -152,6 +152,7 @@ string_enum! {
         UnknownPolicy = "unknown-policy",
         Refused = "refused",
         TooLarge = "too-large",
+        Skipped = "skipped",
         /// Only letters that were parked in storage format 1 have this cause.
         TooManyTargets = "too-many-targets",
     }
@@ -192,6 +193,7 @@ impl ParkCause {
             Self::UnknownPolicy => "it names a policy that is not configured",
             Self::Refused => "Weir cannot make the attempt",
             Self::TooLarge => "it is larger than dead_letters.max_bytes",
+            Self::Skipped => "an operator has moved its group past it",
             Self::TooManyTargets => "letters are waiting for too many different targets",
         }
     }

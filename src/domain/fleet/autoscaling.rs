@@ -59,6 +59,9 @@ fn blocker(
     if service.desired().pauses(&config.queue) {
         return Some((ScalingHold::Paused, "the queue is paused".into()));
     }
+    if let Some(reason) = service.stop_for_move(&config.queue) {
+        return Some((ScalingHold::Overridden, format!("the queue is {reason}")));
+    }
     if let Some(source) = service.source_of_fixed_total(&config.queue) {
         return Some((ScalingHold::Overridden, format!("{} sets the total", who(&source))));
     }

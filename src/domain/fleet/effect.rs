@@ -7,6 +7,7 @@ use crate::domain::delivery::{Conditions, NotificationAlarm};
 use crate::domain::lag::LagTargets;
 use crate::domain::limits::LimitReport;
 use crate::domain::machine::{Position, StateChange};
+use crate::domain::moves::MoveJob;
 use crate::domain::probe::ProbeTargets;
 use crate::events::{Control, Decision, GroupLag, GroupName, Health, Invalid, Millis, ServiceName};
 
@@ -41,6 +42,8 @@ pub enum Effect {
         lag: Box<LagTargets>,
         probes: Box<ProbeTargets>,
     },
+    /// Runs one step of a skip or a seek against Kafka, after the commit. Its answer is an input.
+    RunMoveJob(Box<MoveJob>),
     /// Sends a shard of dead letters the state of the services that its letters depend on. The
     /// shard decides from it which letters may be retried.
     SendConditions {

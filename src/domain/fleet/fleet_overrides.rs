@@ -114,11 +114,16 @@ impl FleetOverrides {
                 }
             }
         }
+        self.remember(request, at);
+        Ok(())
+    }
+
+    /// Notes an override that has been taken, so that its duplicate can be recognised.
+    pub fn remember(&mut self, request: &Override, at: Millis) {
         if self.recent.len() >= MAX_RECENT {
             self.recent.pop_last();
         }
         self.recent.insert(request.service.clone(), (request.clone(), at));
-        Ok(())
     }
 
     fn apply_to_fleet(

@@ -114,6 +114,11 @@ impl Groups {
         self.publish(changes, services, settings, now, effects);
     }
 
+    /// Notes the groups whose commits a skip or a seek is changing.
+    pub fn excuse_commits<'a>(&mut self, groups: impl Iterator<Item = &'a GroupName>) {
+        groups.for_each(|group| self.lag.excuse_commits(group));
+    }
+
     /// Makes the lag of a group unknown once its samples have stopped coming.
     pub fn expire(
         &mut self,

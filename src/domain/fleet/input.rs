@@ -9,6 +9,7 @@ use crate::domain::input_watermark::InputWatermark;
 use crate::domain::lag::LagSample;
 use crate::domain::limits::LimitReport;
 use crate::domain::metrics::MetricReading;
+use crate::domain::moves::MoveAnswer;
 use crate::domain::probe::ProbeResult;
 use crate::domain::settings::Settings;
 use crate::events::{Heartbeat, Override, Registration};
@@ -33,6 +34,8 @@ pub enum Input {
     Watermark,
     Probe(Box<ProbeResult>),
     Lag(LagSample),
+    /// The result of one step of a skip or a seek.
+    MoveAnswer(Box<MoveAnswer>),
     /// The recent windows of one event type, from a shard that aggregates business metrics.
     MetricReading(Box<MetricReading>),
     /// The figures of a shard that retries dead letters, and the services and targets of those

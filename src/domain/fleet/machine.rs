@@ -22,6 +22,7 @@ use super::input::Input;
 use super::limit_alerts::LimitAlerts;
 use super::listed::apply_listed;
 use super::message::{Message, reject};
+use super::moves::{Move, Moves, Surroundings};
 use super::notifier::{Notifier, Sources, run_notifier};
 use super::observations::Observations;
 use super::override_decisions::answer;
@@ -56,6 +57,8 @@ pub struct Fleet {
     instance_limits: InstanceLimits,
     limit_alerts: LimitAlerts,
     overrides: FleetOverrides,
+    /// The skips and seeks that are under way.
+    moves: Moves,
     observations: Observations,
     /// Runs the rules and the policies.
     automation: Automation,
@@ -100,6 +103,11 @@ impl Fleet {
     /// Returns the overrides for the whole fleet.
     pub fn overrides(&self) -> &Overrides {
         self.overrides.active()
+    }
+
+    /// Returns the skips and seeks that are under way, without dry runs.
+    pub fn moves(&self) -> impl Iterator<Item = &Move> {
+        self.moves.real()
     }
 
     pub fn watermarks(&self) -> &Watermarks {
@@ -203,14 +211,33 @@ impl Fleet {
         }
     }
 
+    /// Runs `update` on the skips and seeks, with the parts that they read and change.
+    fn update_moves<T>(
+        &mut self,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+        update: impl FnOnce(&mut Moves, &mut Surroundings) -> T,
+    ) -> T {
+        let Self { moves, services, settings, watermarks, .. } = self;
+        update(
+            moves,
+            &mut Surroundings { services, settings, ticks: watermarks.tick(), now, effects },
+        )
+    }
+
     fn apply_override(
         &mut self,
         request: &Override,
-        at: Millis,
+        (at, from): (Millis, Option<Position>),
         now: Millis,
         effects: &mut Vec<Effect>,
     ) -> Result<(), Invalid> {
         if self.overrides.is_duplicate(request, at) {
+            return Ok(());
+        }
+        if request.command.moves_offsets() {
+            self.overrides.remember(request, at);
+            self.update_moves(now, effects, |moves, around| moves.start(request, at, from, around));
             return Ok(());
         }
         if let Some(name) = &request.service {
@@ -221,7 +248,17 @@ impl Fleet {
         let schedules = self.settings.schedules.iter().map(|schedule| schedule.name.clone());
         let rules = self.automation.names(&self.settings.rules).chain(schedules);
         // The answer is the override's entry in the decision log.
-        let answer = answer(request, || unknown_target(request, rules, &self.services), at, now);
+        let mut answer =
+            answer(request, || unknown_target(request, rules, &self.services), at, now);
+        if request.command == Command::Clear {
+            answer =
+                self.update_moves(now, effects, |it, around| it.clear(request, answer, around));
+        }
+        if request.group.is_some() {
+            self.overrides.remember(request, at);
+            effects.push(Effect::PublishDecision(answer));
+            return Ok(());
+        }
         if request.command == Command::ConfirmRule {
             self.guards.confirm(answer, &mut self.services, effects);
             return Ok(());
@@ -298,6 +335,7 @@ impl Machine for Fleet {
         self.names = NameAdmission::restore(stored.waiting, now);
         self.limit_alerts = LimitAlerts::restore(stored.limit_alerts);
         self.notifier = Notifier::restore(stored.alerts);
+        self.moves = Moves::restore(stored.moves);
         self.guards = Guards::restore(stored.guards.unwrap_or_default());
         let policies = self.automation.names(&[]).collect();
         self.overrides = FleetOverrides::restore(stored.overrides.unwrap_or_default(), policies);
@@ -334,7 +372,7 @@ impl Machine for Fleet {
                 self.receive(Entry { at, from, event }, now, effects)
             }
             Input::Override(request) => {
-                if let Err(error) = self.apply_override(&request, at, now, effects) {
+                if let Err(error) = self.apply_override(&request, (at, from), now, effects) {
                     let report = limit_report(&request, &error, &self.services);
                     self.limit_alerts.report(report, now, effects);
                     let value = Rejected::excerpt(&to_json(&request));
@@ -343,7 +381,14 @@ impl Machine for Fleet {
             }
             Input::Limit(report) => self.limit_alerts.report(*report, now, effects),
             Input::Configure(settings) => self.configure(*settings, now, effects),
-            Input::Tick => self.advance(at, now, effects),
+            Input::Tick => {
+                self.advance(at, now, effects);
+                self.update_moves(now, effects, |moves, around| moves.advance(around));
+            }
+            Input::MoveAnswer(answer) => {
+                self.observations.groups.excuse_commits(self.moves.altered_groups());
+                self.update_moves(now, effects, |moves, around| moves.record(*answer, around));
+            }
             Input::TopicWatermark(input) => self.watermarks.advance_input(&input, now),
             // Only journals of storage format 1 have this: a tick and all watermarks in one.
             Input::Watermark => {
@@ -367,6 +412,7 @@ impl Machine for Fleet {
                     self.refresh_targets(now, effects);
                 }
                 self.group_rules.mark_gone(&sample.gone);
+                self.observations.groups.excuse_commits(self.moves.altered_groups());
                 self.observations.groups.record_sample(
                     sample,
                     &mut self.services,

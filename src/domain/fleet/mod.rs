@@ -10,6 +10,7 @@
 //! | `admission` | decides which new services and instances come in, and which are evicted |
 //! | `limit_alerts` | raises and resolves the alerts that a tenant is at a limit |
 //! | `fleet_overrides` | applies overrides, and holds those for the whole fleet |
+//! | `moves` | takes skips and seeks through their steps |
 //! | `observations` | holds what the lag poller, the probes and the other shards report |
 //! | `automation`, `autoscaling` | run rules, policies and autoscalers, which read `signals` |
 //! | `guard` | makes a changed rule wait before it pauses much of the fleet |
@@ -46,6 +47,7 @@ mod listed;
 mod machine;
 mod matcher;
 mod message;
+mod moves;
 mod mutes;
 mod notifier;
 mod observations;
@@ -73,6 +75,7 @@ pub use group_rules::{evaluate_for_group, holds_for_group};
 pub use input::Input;
 pub use limit_alerts::LimitAlert;
 pub use machine::Fleet;
+pub use moves::Move;
 pub use overrides::{ActiveOverride, Overrides};
 pub use reasons::{counted, describe_consumer, who};
 pub use schedules::selects as schedule_selects;

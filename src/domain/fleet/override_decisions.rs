@@ -66,6 +66,8 @@ pub fn apply_to_service(
     let note = match (request.command, &request.pause_id) {
         _ if let Some((before, after)) = moved_end => Some(moved_end_note(before, after, at)),
         _ if !ended.is_empty() => None,
+        // The clear has called off a skip or a seek.
+        (Command::Clear, _) if answer.changed => None,
         _ if let Some(id) = &request.override_id => {
             Some(format!("no override there has the id {id:?}"))
         }
@@ -84,6 +86,7 @@ fn plain_answer(request: &Override, at: Millis, now: Millis) -> Decision {
     Decision {
         service: request.service.clone(),
         queue: request.queue.clone(),
+        group: request.group.clone(),
         rule: request.rule.clone(),
         command: request.command.into(),
         source: DecisionSource::Override,

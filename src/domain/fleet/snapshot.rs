@@ -8,6 +8,7 @@ use super::guard::Guard;
 use super::health_events::PublishedStatuses;
 use super::limit_alerts::LimitAlert;
 use super::message::Message;
+use super::moves::Move;
 use super::overrides::Overrides;
 use super::service::{InstanceRecord, ServiceRecord};
 use super::state_key::StateKey;
@@ -35,6 +36,8 @@ pub struct Snapshot {
     pub groups: BTreeMap<GroupName, StoredStatus>,
     /// The rules that fire for each consumer group.
     pub group_claims: BTreeMap<GroupName, GroupClaims>,
+    /// The skips and seeks that are under way.
+    pub moves: BTreeMap<u64, Move>,
     pub limit_alerts: BTreeMap<(Limit, Tenant), LimitAlert>,
     /// The alerts whose receivers have yet to hear of their end.
     pub alerts: BTreeMap<AlertId, TrackedAlert>,
@@ -56,6 +59,7 @@ impl Snapshot {
             StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,
             StateKey::Group(name) => set(&mut self.groups, name, value)?,
             StateKey::GroupClaims(name) => set(&mut self.group_claims, name, value)?,
+            StateKey::Move(id) => set(&mut self.moves, id, value)?,
             StateKey::Alert(id) => set(&mut self.alerts, *id, value)?,
             StateKey::WaitingMessage(number) => set(&mut self.waiting, number, value)?,
             StateKey::LimitAlert(limit, tenant) => {

@@ -24,6 +24,8 @@ pub enum StateKey {
     Instance(ServiceName, InstanceId),
     /// The lag problems of a consumer group, which must survive a takeover by another node.
     Group(GroupName),
+    /// A skip or a seek that is under way, by its id.
+    Move(u64),
     /// The rules that fire for a consumer group.
     GroupClaims(GroupName),
     /// The alert that a service or another user of a shared limit has reached it, while it is

@@ -85,6 +85,11 @@ impl GroupHistory {
         history
     }
 
+    /// Keeps the next change of the commits from counting as consumption during a pause.
+    pub fn excuse_commits(&mut self) {
+        self.pauses.values_mut().for_each(PauseTracker::excuse_commits);
+    }
+
     /// Returns what outlasts a takeover: the findings of trouble and the pauses, as of the sample
     /// at `at`.
     pub fn stored_status(&self, at: Millis) -> StoredStatus {

@@ -129,6 +129,11 @@ impl PauseTracker {
         self.state = Some(next);
     }
 
+    /// Forgets how the commits have moved during the pause, so that their next move proves nothing.
+    pub fn excuse_commits(&mut self) {
+        self.baselines.clear();
+    }
+
     /// Returns whether the commits show consumption. One late commit does not, because it may be
     /// for work from before the pause, or an operator's reset. A second one within a window does,
     /// and so does a member's commit past a record that arrived during the pause.

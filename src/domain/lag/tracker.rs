@@ -141,6 +141,14 @@ impl Lag {
         watched.or(self.restored.get(group)).filter(|stored| !stored.is_empty())
     }
 
+    /// Notes that Weir itself changes a group's commits, which does not mean that it ignores a
+    /// pause.
+    pub fn excuse_commits(&mut self, group: &str) {
+        if let Some(watched) = self.groups.get_mut(group) {
+            watched.history.excuse_commits();
+        }
+    }
+
     /// Applies a sample. `request(group, topic)` says whether Weir wants that queue stopped.
     /// `rate(group, topic)` gives its most records a second, if it is throttled.
     pub fn apply(

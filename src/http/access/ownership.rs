@@ -65,6 +65,8 @@ pub fn check_owner(caller: &Caller, events: &[impl Owned]) -> Result<(), Problem
                 check_service(scope, service)?;
                 continue;
             }
+            // Who has a group is known only from Redis, so the route for overrides checks that.
+            Owner::Operators(Override { group: Some(_), .. }) if is_operator => continue,
             Owner::Operators(Override { service, command, .. }) if is_operator => {
                 let is_fleet_wide = || {
                     outside(scope, &format!("{command} without a service acts on the whole fleet"))

@@ -7,8 +7,9 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 
 use crate::api::scope::Scope;
+use crate::api::view::Table;
 use crate::config::Caller;
-use crate::events::{GroupName, Registration};
+use crate::events::{GroupLag, GroupName, Override, Registration};
 use crate::http::app::App;
 use crate::http::problem::Problem;
 
@@ -45,6 +46,24 @@ pub async fn check_group(app: &App, scope: &Scope, group: &str) -> Result<(), Pr
     let is_own = groups(app, scope).await?.is_none_or(|own| own.contains(group));
     let refusal = || outside(scope, &format!("the group {group:?} does not belong to them alone"));
     is_own.then_some(()).ok_or_else(refusal)
+}
+
+/// Fails unless the token may send a skip, a seek or a clear for the group that it names, if any.
+///
+/// The group must also have a commit on each topic that is named. A skip puts a record into a letter
+/// that the token can read, so registering another team's topic must not be enough.
+pub async fn check_move(app: &App, scope: &Scope, request: &Override) -> Result<(), Problem> {
+    let Some(group) = request.group.as_ref().filter(|_| scope.is_limited()) else { return Ok(()) };
+    check_group(app, scope, group).await?;
+    let lag: Option<GroupLag> = app.store.read(Table::Groups, group).await?;
+    let partitions = lag.map(|lag| lag.partitions).unwrap_or_default();
+    let is_unproven = |topic: &&String| {
+        !partitions.iter().any(|it| it.topic == **topic && it.committed.is_some())
+    };
+    let mut topics = request.offsets.iter().flatten().map(|one| &one.topic).chain(&request.topic);
+    topics.find(is_unproven).map_or(Ok(()), |topic| {
+        Err(outside(scope, &format!("Weir has seen no commit of the group {group:?} on {topic}")))
+    })
 }
 
 /// Drops a queue's `topics` if they include one that the scope's services are not known to consume.

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
+use crate::api::fleet::FleetView;
 use crate::api::override_status::{OverrideStatus, has_id};
 use crate::api::queries::{DecisionQuery, MAX_PAGE_ROWS, NonBlank, WordSearch, passes};
 use crate::api::responses::{DecisionPage, RejectedPage};
@@ -19,7 +20,7 @@ use crate::api::scope::Scope;
 use crate::api::topic_tail::{EntryKey, Page, TailEntry, Timestamped};
 use crate::api::view::Table;
 use crate::config::{Caller, Role};
-use crate::events::{Decision, Invalid, Millis, Rejected, Span, TimeRange, Topic};
+use crate::events::{Decision, GroupName, Invalid, Millis, Rejected, Span, TimeRange, Topic};
 use crate::http::access::scoped;
 use crate::http::app::{App, AppState};
 use crate::http::paging;
@@ -76,6 +77,13 @@ fn encode_cursor((at, partition, offset): EntryKey) -> String {
     paging::encode_cursor(format!("log\t[{at},{partition},{offset}]"))
 }
 
+/// Returns the groups of a limited token. Without Redis there are none, so the token misses only the
+/// decisions that name no service.
+async fn own_groups(app: &App, scope: &Scope) -> BTreeSet<GroupName> {
+    let groups = tokio::time::timeout(REDIS_TIMEOUT, scoped::groups(app, scope)).await;
+    groups.ok().and_then(Result::ok).flatten().unwrap_or_default()
+}
+
 /// Lists decisions, newest first.
 #[utoipa::path(
     get, path = "/api/v1/decisions", operation_id = "listDecisions", tag = "decisions",
@@ -88,9 +96,7 @@ pub async fn decisions(
     Params(query): Params<DecisionQuery>,
 ) -> Result<Json<DecisionPage>, Problem> {
     let bounds = PageBounds::new(&app, [&query.since, &query.until, &query.cursor], query.limit)?;
-    // Without Redis, a limited token misses only the decisions about its groups.
-    let groups = tokio::time::timeout(REDIS_TIMEOUT, scoped::groups(&app, &scope)).await;
-    let groups = groups.ok().and_then(Result::ok).flatten().unwrap_or_default();
+    let groups = own_groups(&app, &scope).await;
     let (is_selected, viewer) = (query.predicate(), scope.clone());
     let is_wanted = move |one: &Decision| {
         // A search must not find what the token may not read.
@@ -183,8 +189,9 @@ pub async fn override_status(
     }
     let deadline = Instant::now() + wait.unwrap_or_default().duration();
     let bounds = PageBounds::new(&app, [&since, &None, &None], Some(MAX_PAGE_ROWS))?;
+    let groups = own_groups(&app, &caller.scope).await;
     loop {
-        let status = look_up(&app, &id, bounds, &caller).await?;
+        let status = look_up(&app, &id, bounds, &caller, groups.clone()).await?;
         if status.is_final || Instant::now() >= deadline || app.stop.is_cancelled() {
             return Ok(Json(status));
         }
@@ -197,13 +204,14 @@ async fn look_up(
     id: &str,
     bounds: PageBounds,
     caller: &Caller,
+    groups: BTreeSet<GroupName>,
 ) -> Result<OverrideStatus, Problem> {
     let (decision_id, rejected_id) = (Some(id.to_owned()), id.to_owned());
     let overrides = app.kafka.topic(Topic::Overrides);
     let (scope, rejected_scope) = (caller.scope.clone(), caller.scope.clone());
     let (decisions, rejections) = tokio::try_join!(
         bounds.read(&app.decisions, move |one| one.override_id == decision_id
-            && scope.has_decision(one, &BTreeSet::new())),
+            && scope.has_decision(one, &groups)),
         PageBounds { limit: 1, ..bounds }.read(&app.rejected, move |one| one.topic == overrides
             && has_id(one, &rejected_id)
             && rejected_scope.has_rejected(one)),
@@ -230,6 +238,13 @@ async fn look_up(
         let view = app.store.read(Table::Services, name);
         if let Ok(Ok(Some(service))) = tokio::time::timeout(REDIS_TIMEOUT, view).await {
             status.count(&service);
+        }
+    }
+    // The fleet's view tells which step a skip or a seek is at.
+    if !status.is_final && status.answer.as_ref().is_some_and(|answer| answer.group.is_some()) {
+        let view = app.store.read::<FleetView>(Table::Fleet, FleetView::NAME);
+        if let Ok(Ok(Some(fleet))) = tokio::time::timeout(REDIS_TIMEOUT, view).await {
+            status.show_step(&fleet.moves);
         }
     }
     Ok(status)

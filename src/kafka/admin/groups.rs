@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
 
+use rdkafka::TopicPartitionList;
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::bindings::rd_kafka_consumer_group_state_t::*;
 use rdkafka::bindings::*;
@@ -58,6 +59,31 @@ impl Call {
         let names = &mut group.as_ptr();
         // SAFETY: the pointers of a call are live, and the one name is copied.
         unsafe { rd_kafka_DescribeConsumerGroups(self.client, names, 1, self.options, self.queue) };
+        Ok(())
+    }
+
+    pub(super) fn list_commits(self, group: &str) -> AdminResult<()> {
+        let Self { client, options, queue } = self;
+        let group = c_name(group)?;
+        // SAFETY: the pointers of a call are live. The request is copied, and is ours to destroy.
+        // No list of partitions means all.
+        unsafe {
+            let mut request = rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), ptr::null());
+            rd_kafka_ListConsumerGroupOffsets(client, &mut request, 1, options, queue);
+            rd_kafka_ListConsumerGroupOffsets_destroy(request);
+        }
+        Ok(())
+    }
+
+    pub(super) fn alter_commits(self, group: &str, list: &TopicPartitionList) -> AdminResult<()> {
+        let Self { client, options, queue } = self;
+        let group = c_name(group)?;
+        // SAFETY: the pointers of a call are live. The request is copied, and is ours to destroy.
+        unsafe {
+            let mut request = rd_kafka_AlterConsumerGroupOffsets_new(group.as_ptr(), list.ptr());
+            rd_kafka_AlterConsumerGroupOffsets(client, &mut request, 1, options, queue);
+            rd_kafka_AlterConsumerGroupOffsets_destroy(request);
+        }
         Ok(())
     }
 }
@@ -134,24 +160,7 @@ impl Admin<'_> {
         self.per_group(
             RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS,
             groups,
-            |group, call| {
-                let group = c_name(group)?;
-                // SAFETY: the pointers of a call are live. The request is copied, and is ours to
-                // destroy. No list of partitions means all.
-                unsafe {
-                    let mut request =
-                        rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), ptr::null());
-                    rd_kafka_ListConsumerGroupOffsets(
-                        call.client,
-                        &mut request,
-                        1,
-                        call.options,
-                        call.queue,
-                    );
-                    rd_kafka_ListConsumerGroupOffsets_destroy(request);
-                }
-                Ok(())
-            },
+            |group, call| call.list_commits(group),
             // SAFETY: the event is this call's result, and owns all that is read here.
             |event| unsafe {
                 let result = rd_kafka_event_ListConsumerGroupOffsets_result(event);
@@ -240,23 +249,10 @@ impl Admin<'_> {
             &groups.iter().map(|(group, _)| (*group, None)).collect::<Vec<_>>(),
             |group, call| {
                 let topic = topics[group];
-                let (group, mut list) = (c_name(group)?, rdkafka::TopicPartitionList::new());
+                let mut list = TopicPartitionList::new();
                 list.add_partition_range(topic, 0, partitions - 1);
                 list.set_all_offsets(rdkafka::Offset::Offset(offset)).map_err(|e| e.to_string())?;
-                // SAFETY: the pointers of a call are live. The request is copied, and is ours.
-                unsafe {
-                    let mut request =
-                        rd_kafka_AlterConsumerGroupOffsets_new(group.as_ptr(), list.ptr());
-                    rd_kafka_AlterConsumerGroupOffsets(
-                        call.client,
-                        &mut request,
-                        1,
-                        call.options,
-                        call.queue,
-                    );
-                    rd_kafka_AlterConsumerGroupOffsets_destroy(request);
-                }
-                Ok(())
+                call.alter_commits(group, &list)
             },
             |_| Ok(()),
         )

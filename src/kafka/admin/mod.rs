@@ -2,11 +2,12 @@
 //! unconsumed record, and `renewal.rs` keeps a group's offsets from expiring.
 //!
 //! `client.rs` defines [`Admin`] and how it sends requests. Each of `metadata.rs`, `groups.rs`,
-//! `topics.rs`, `listing.rs`, `topic_changes.rs` and `rights.rs` adds one family of requests.
-//! rdkafka has no safe wrapper for most of them, so they go through its C bindings.
+//! `commits.rs`, `topics.rs`, `listing.rs`, `topic_changes.rs` and `rights.rs` adds one family of
+//! requests. rdkafka has no safe wrapper for most of them, so they go through its C bindings.
 #![allow(unsafe_code)]
 
 mod client;
+mod commits;
 mod first_record;
 mod groups;
 mod listing;
@@ -19,6 +20,7 @@ mod topic_changes;
 mod topics;
 
 pub use client::{Admin, is_unanswered};
+pub use commits::Commit;
 pub use first_record::{FirstRecord, FirstRecordReader};
 pub use groups::{Commits, Membership, Protocol};
 pub use listing::PartitionOffsets;

@@ -10,6 +10,7 @@ mod delivery;
 mod group_lookup;
 mod kafka_log;
 mod letters;
+mod moves;
 mod observers;
 mod run;
 mod second_reader;

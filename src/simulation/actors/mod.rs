@@ -12,6 +12,7 @@ mod instances;
 mod lying_instance;
 mod maintenance;
 mod metrics;
+mod moves;
 mod noisy;
 mod notifications;
 mod operator;
@@ -27,6 +28,7 @@ pub use instances::Instances;
 pub use lying_instance::LyingInstance;
 pub use maintenance::Maintenance;
 pub use metrics::MetricSender;
+pub use moves::MovedGroup;
 pub use noisy::{
     NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, StuckPartition, is_about_noisy_tenant,
 };

@@ -182,6 +182,12 @@ impl Service {
         };
         let has_fixed_total =
             self.source_of_fixed_total(&config.queue).is_some_and(|source| !is_try(&source));
-        self.autoscalers.recommend(config, &self.membership, &self.desired, has_fixed_total, now)
+        // A skip or a seek stops the consumers for seconds, which must not remove the instances.
+        let total = match self.stop_for_move(&config.queue) {
+            Some(_) => self.precedence().total_after_move(&config.queue),
+            None => self.desired.total(&config.queue),
+        };
+        let Self { autoscalers, membership, desired, .. } = self;
+        autoscalers.recommend(config, membership, desired, (total, has_fixed_total), now)
     }
 }

@@ -54,18 +54,19 @@ impl Autoscalers {
     }
 
     /// Returns what an autoscaler recommends, even if it has not run since the last takeover.
-    /// `has_fixed_total` means that an override or a rule sets the total.
+    /// `has_fixed_total` means that an override or a rule sets the queue's `total`.
     pub fn recommend(
         &self,
         config: &AutoscaledQueue,
         membership: &Membership,
         desired: &DesiredState,
-        has_fixed_total: bool,
+        (total, has_fixed_total): (Option<u32>, bool),
         now: Millis,
     ) -> Recommendation {
         let (not_run_yet, state) = (Autoscaler::new(now), self.states.get(&config.queue));
         let autoscaler = self.running.get(&config.queue).unwrap_or(&not_run_yet);
-        Replicas { config, autoscaler, state, membership, desired }.recommend(has_fixed_total)
+        Replicas { config, autoscaler, state, membership, desired }
+            .recommend(total, has_fixed_total)
     }
 
     /// Restarts the autoscalers' timers, after a time in which they could not act.

@@ -31,8 +31,8 @@ use crate::domain::fleet::watermarks::{Route, Watermarks};
 use crate::domain::lag::PauseRequest;
 use crate::domain::settings::KnownService;
 use crate::events::{
-    DecisionSource, DependencyName, Heartbeat, InstanceId, Invalid, Labels, Millis, QueueName,
-    Registration, RuleName, ServiceName, ServiceStatus, Span,
+    DecisionSource, DependencyName, GroupName, Heartbeat, InstanceId, Invalid, Labels, Millis,
+    QueueName, Registration, RuleName, ServiceName, ServiceStatus, Span,
 };
 
 /// Checking a command takes a look at every instance. For a service with more instances than this,
@@ -48,6 +48,8 @@ pub struct Service {
     /// The version of the last deploy.
     version: Option<String>,
     pub(super) overrides: Overrides,
+    /// The groups whose queues are stopped for a skip or a seek, each with the reason.
+    pub(super) move_stops: BTreeMap<GroupName, String>,
     pub(super) rules: RuleStates,
     pub(super) schedules: ScheduleClaims,
     /// For each rule that a config change has just added or edited, whether it may pause the service.
@@ -76,6 +78,7 @@ impl Service {
             version: None,
             labels: ServiceLabels::default(),
             overrides: Overrides::default(),
+            move_stops: BTreeMap::new(),
             rules: RuleStates::default(),
             schedules: ScheduleClaims::default(),
             guard_marks: BTreeMap::new(),
@@ -110,6 +113,7 @@ impl Service {
             labels: record.labels.into_owned(),
             version: record.version.map(Cow::into_owned),
             overrides: record.overrides.into_owned(),
+            move_stops: record.move_stops.into_owned(),
             rules: RuleStates::restore(record.claims.into_owned()),
             schedules: record.schedules.into_owned(),
             guard_marks: record.guard_marks.into_owned(),
@@ -140,6 +144,7 @@ impl Service {
             dependencies: Cow::Borrowed(self.metadata.dependencies()),
             queues: Cow::Borrowed(self.metadata.queues()),
             overrides: Cow::Borrowed(&self.overrides),
+            move_stops: Cow::Borrowed(&self.move_stops),
             claims: Cow::Borrowed(self.rules.stored()),
             schedules: Cow::Borrowed(&self.schedules),
             guard_marks: Cow::Borrowed(&self.guard_marks),
@@ -234,6 +239,11 @@ impl Service {
     /// autoscaler.
     pub fn source_of_fixed_total(&self, queue: &QueueName) -> Option<DecisionSource> {
         self.precedence().source_of_fixed_total(queue)
+    }
+
+    /// Returns the reason, if a skip or a seek keeps the queue without consumers.
+    pub fn stop_for_move(&self, queue: &QueueName) -> Option<&str> {
+        self.precedence().stop_for_move(queue)
     }
 
     /// Returns whether the queue is told to stop, and whether its live instances confirm that.
@@ -401,6 +411,7 @@ impl Service {
             membership,
             overrides,
             rules,
+            move_stops: &self.move_stops,
             schedules: &self.schedules,
             budgets: &self.throttles.budgets,
             autoscalers,

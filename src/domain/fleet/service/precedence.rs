@@ -18,7 +18,8 @@
 //! and otherwise the lowest rate of any rule, schedule or *budget*, a dependency's `max_rate`.
 //!
 //! A rule with `try_after` interrupts its pause with a *try*, which lets one consumer run to see
-//! whether the cause is gone. During a try, the rule caps any total at 1.
+//! whether the cause is gone. During a try, the rule caps any total at 1. While a skip or a seek
+//! moves a group, the total of its queues is 0, whatever else applies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,8 +34,8 @@ use super::throttles::BudgetShare;
 use crate::domain::fleet::overrides::{ActiveOverride, Overrides};
 use crate::domain::rules::{Action, Claim};
 use crate::events::{
-    Command, Control, DecisionKind, DecisionSource, InstanceId, Millis, QueueControl, QueueName,
-    RuleName, ServiceName,
+    Command, Control, DecisionKind, DecisionSource, GroupName, InstanceId, Millis, QueueControl,
+    QueueName, RuleName, ServiceName,
 };
 
 /// One control record holds at most this many bytes of instance ids. The instances that do not fit
@@ -48,6 +49,8 @@ pub struct Precedence<'a> {
     pub metadata: &'a Metadata,
     pub membership: &'a Membership,
     pub overrides: &'a Overrides,
+    /// The groups whose queues are stopped for a skip or a seek, each with the reason.
+    pub move_stops: &'a BTreeMap<GroupName, String>,
     pub rules: &'a RuleStates,
     pub schedules: &'a ScheduleClaims,
     pub budgets: &'a BTreeMap<QueueName, BudgetShare>,
@@ -63,6 +66,7 @@ enum Cause<'a> {
     Schedule(&'a RuleName, &'a ScheduleClaim),
     Budget(&'a BudgetShare),
     Autoscaler { reason: &'a str },
+    Move { reason: &'a str },
 }
 
 impl Cause<'_> {
@@ -83,6 +87,7 @@ impl Cause<'_> {
             Self::Budget(share) => {
                 (DecisionSource::Dependency(share.dependency.clone()), None, None)
             }
+            Self::Move { reason } => (DecisionSource::Override, Some(reason.into()), None),
             Self::Autoscaler { reason } => (DecisionSource::Autoscale, Some(reason.into()), None),
         };
         QueueControl { source, reason, expires_at, ..QueueControl::default() }
@@ -157,11 +162,25 @@ impl<'a> Precedence<'a> {
         by_rules.chain(by_schedules)
     }
 
+    /// Returns the reason, if a skip or a seek keeps the queue without consumers.
+    pub fn stop_for_move(self, queue: &QueueName) -> Option<&'a str> {
+        self.move_stops.get(self.metadata.group_of(queue)?).map(String::as_str)
+    }
+
+    /// Returns the total that the queue has once no skip or seek stops it.
+    pub fn total_after_move(self, queue: &'a QueueName) -> Option<u32> {
+        self.lasting_total(queue).map(|(total, _)| total)
+    }
+
+    fn lasting_total(self, queue: &'a QueueName) -> Option<(u32, Cause<'a>)> {
+        self.fixed_total(queue).or_else(|| self.autoscaled_total(queue))
+    }
+
     /// Returns a queue's entry. `budget` is the room for instance ids that the record has left.
     fn queue_control(self, name: &'a QueueName, budget: &mut usize) -> QueueControl {
         let pause = self.pause(Some(name));
-        let (consumers, scale) =
-            self.fixed_total(name).or_else(|| self.autoscaled_total(name)).unzip();
+        let stop = self.stop_for_move(name).map(|reason| (0, Cause::Move { reason }));
+        let (consumers, scale) = stop.or_else(|| self.lasting_total(name)).unzip();
         let (rate, throttle) = self.rate(name, self.budgets.get(name)).unzip();
         let cause =
             pause.or(scale).or(throttle).or(self.forced_resume(Some(name)).map(Cause::Override));

@@ -4,6 +4,8 @@
 //! Whatever changes an override, a claim (what a firing rule wants) or an autoscaler's total ends
 //! in `reconcile`. Only `throttling` publishes control records too, to adjust a throttle.
 
+use std::collections::BTreeMap;
+
 use super::control_change::ControlChange;
 use super::coordinator::Service;
 use super::desired::DesiredState;
@@ -11,7 +13,9 @@ use crate::domain::fleet::effect::Effect;
 use crate::domain::fleet::override_decisions::{apply_to_service, expiry_by_weir};
 use crate::domain::fleet::reasons::{DRY_RUN, with_note};
 use crate::domain::watermark::Watermark;
-use crate::events::{Decision, DecisionKind, DecisionSource, Health, Invalid, Millis, Override};
+use crate::events::{
+    Decision, DecisionKind, DecisionSource, GroupName, Health, Invalid, Millis, Override,
+};
 
 impl Service {
     /// Applies an override, and publishes its decision. `at` is the broker's append time.
@@ -40,6 +44,23 @@ impl Service {
             now,
             effects,
         );
+    }
+
+    /// Stops the queues of the groups that skips and seeks are moving, and lets all others return.
+    /// Each group comes with the reason.
+    pub fn stop_for_moves(
+        &mut self,
+        groups: &BTreeMap<GroupName, String>,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) {
+        let queues = self.metadata.queues().values();
+        let own = queues.filter_map(|queue| groups.get_key_value(queue.group.as_ref()?));
+        let own = BTreeMap::from_iter(own.map(|(group, reason)| (group.clone(), reason.clone())));
+        if own != self.move_stops {
+            self.move_stops = own;
+            self.reconcile(Vec::new(), now, effects);
+        }
     }
 
     /// Returns the control record in force, paired with the one that is wanted now.

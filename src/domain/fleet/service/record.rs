@@ -15,7 +15,9 @@ use super::throttles::BudgetShare;
 use crate::domain::fleet::health_events::PublishedStatuses;
 use crate::domain::fleet::overrides::Overrides;
 use crate::domain::scaling::ScalingState;
-use crate::events::{Control, DependencyName, GroupStatus, QueueName, RuleName, ServiceStatus};
+use crate::events::{
+    Control, DependencyName, GroupName, GroupStatus, QueueName, RuleName, ServiceStatus,
+};
 
 /// A service's value on the compacted topic from which a node restores it. For writing, it borrows
 /// from the service's parts.
@@ -35,6 +37,9 @@ pub struct ServiceRecord<'a> {
     pub queues: Cow<'a, BTreeMap<QueueName, Queue>>,
     #[serde(rename = "orders")]
     pub overrides: Cow<'a, Overrides>,
+    /// The groups whose queues are stopped for a skip or a seek, each with the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub move_stops: Cow<'a, BTreeMap<GroupName, String>>,
     /// What each firing rule demands.
     pub claims: Cow<'a, Claims>,
     /// What each schedule with an open window demands.

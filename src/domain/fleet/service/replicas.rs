@@ -37,8 +37,7 @@ pub struct Replicas<'a> {
 impl Replicas<'_> {
     /// Returns the recommendation. The replicas that a slow start keeps are a lower bound, unless
     /// an override or a rule has fixed the total.
-    pub fn recommend(self, has_fixed_total: bool) -> Recommendation {
-        let total = self.desired.total(&self.config.queue);
+    pub fn recommend(self, total: Option<u32>, has_fixed_total: bool) -> Recommendation {
         // The hold is `Unknown` while a measurement that the autoscaler needs is missing.
         let is_unknown = self.autoscaler.hold() == Some(ScalingHold::Unknown);
         let consumers = match self.autoscaler.decision() {

@@ -15,6 +15,7 @@ use crate::domain::input_watermark::InputWatermark;
 use crate::domain::journal::{Entry, Event};
 use crate::domain::limits::LimitReport;
 use crate::domain::machine::{Position, StateChange, decode, encode};
+use crate::domain::moves::MoveJob;
 use crate::domain::probe::ProbeTarget;
 use crate::events::{Millis, Topic, parse_event};
 use crate::runtime::batch::{Batch, ObserverTargets, Output};
@@ -55,6 +56,8 @@ pub struct TestFleet {
     pub notifications: Vec<NotificationAlarm>,
     pub views: BTreeMap<String, Value>,
     pub probe_targets: Vec<ProbeTarget>,
+    /// The steps of skips and seeks that have been handed out.
+    pub move_jobs: Vec<MoveJob>,
     /// The reports that a tenant has reached a limit, from which limit alerts are raised.
     pub limit_reports: Vec<LimitReport>,
     /// What the state machines that retry dead letters were last told about the services.
@@ -139,6 +142,7 @@ impl TestFleet {
                 other => panic!("the fleet gave {other:?}"),
             }
         }
+        self.move_jobs.extend(effects.move_jobs);
         for message in effects.messages {
             match message.entry.event {
                 Event::Limit(report) => self.limit_reports.push(*report),

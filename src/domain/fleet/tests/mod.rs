@@ -11,6 +11,7 @@ mod harness;
 mod health;
 mod limit_alerts;
 mod limits;
+mod moves;
 mod names;
 mod notifications;
 mod override_ids;
