@@ -39,6 +39,9 @@ final class Reporter {
   /** This limits how old the heartbeat in flight can be when Kafka returns from an outage. */
   private static final Duration SEND_TIMEOUT = Duration.ofSeconds(3);
 
+  /** Weir adjusts a throttle by what heartbeats report, so they come this often during one. */
+  private static final Duration THROTTLED_INTERVAL = Duration.ofSeconds(1);
+
   private final Components components;
   private final InstanceContext instanceContext;
   private final ApplicationContext context;
@@ -110,7 +113,9 @@ final class Reporter {
   /** Sends one heartbeat and waits until the next is due. Only one is ever in flight. */
   private void sendHeartbeat(Loop loop) throws Exception {
     mayRegister.await();
-    Deadline next = Deadline.in(components.settings.heartbeatInterval());
+    Duration usual = components.settings.heartbeatInterval();
+    boolean sooner = components.reconciler.isThrottled() && THROTTLED_INTERVAL.compareTo(usual) < 0;
+    Deadline next = Deadline.in(sooner ? THROTTLED_INTERVAL : usual);
     sender.send("heartbeats", instanceContext.instance(), heartbeat().bytes());
     loop.succeeded();
     components.heartbeatDue.await(next.left());
@@ -138,7 +143,7 @@ final class Reporter {
   // Returns the protocol features that this instance currently supports. With `retry-topic`, it
   // reads Weir's commands to retry dead letters from the topic that Weir creates for its service.
   // With `unlisted-share`, it runs the number of consumers that a control record gives to the
-  // instances that it does not name.
+  // instances that it does not name. With `throttle`, all its listeners can keep to a rate.
   private List<String> capabilities() {
     List<String> words = new ArrayList<>();
     if (components.settings.controlTopic() == null
@@ -147,6 +152,9 @@ final class Reporter {
     }
     if (components.settings.obey() != WeirProperties.Obey.NEVER) {
       words.add("unlisted-share");
+      if (components.reconciler.canThrottle()) {
+        words.add("throttle");
+      }
     }
     return words;
   }

@@ -68,7 +68,7 @@ class ContainerFaultsTest {
         };
     reconciler.adopt(container, () -> true);
     // This control record has generation 1, and neither pauses nor scales anything.
-    reconciler.obey(new Control(1L, false, Map.of()));
+    reconciler.obey(new Control(1L, false, Map.of(), Map.of()));
     container.start();
     reconciler.open();
     eventually(() -> reconciler.report().generation() != null);

@@ -4,9 +4,11 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static weir.spring.TestApplication.eventually;
 import static weir.spring.TestApplication.queue;
 
+import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Semaphore;
+import org.apache.kafka.clients.admin.Admin;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.springframework.kafka.annotation.KafkaListener;
@@ -72,6 +74,18 @@ class ObeyingTest {
     testApp.awaitApplied();
     eventually(() -> app.taken.size() >= 100);
     assertThat(app.taken).hasSize(100).doesNotHaveDuplicates();
+  }
+
+  @Test
+  void endsItsPauseOnceTheTopicIsReadAgainAndHasNoRecord() throws Exception {
+    final App app = start();
+    testApp.applyControl(true, "");
+    try (Admin admin = testApp.admin()) {
+      admin.deleteTopics(List.of(testApp.name + ".control")).all().get();
+    }
+    assertThat(queue(testApp.heartbeat(now -> now.has("problem")), "work").flag("paused")).isTrue();
+    testApp.createTopics("control").feed("work", 1);
+    eventually(() -> app.taken.size() == 1);
   }
 
   @Test

@@ -4,9 +4,9 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.springframework.kafka.listener.MessageListenerContainer;
 
 /**
- * The state of one consumer of a listener container. Only the consumer's own thread writes it.
- * {@link PauseController} numbers Weir's pauses, so that having stopped for an earlier pause does
- * not count for the current one.
+ * The state of one consumer of a listener container. Only the consumer's own thread writes it,
+ * apart from {@code mustSeekToCommits}. {@link PauseController} numbers Weir's pauses, so that
+ * having stopped for an earlier pause does not count for the current one.
  */
 final class ConsumerHandle {
   /** The single-consumer container that Spring's concurrent container created for this consumer. */
@@ -23,7 +23,14 @@ final class ConsumerHandle {
   /** The number of the pause for which the consumer's poll was last woken. */
   long wokenIn = -1;
 
+  /** What limits the consumer's polls. It is null until the queue is first throttled. */
+  volatile ThrottledConsumer throttled;
+
+  /** Whether Weir may have moved the group's offsets while this consumer stayed open. */
+  volatile boolean mustSeekToCommits;
+
   private final AtomicLong processed = new AtomicLong();
+  private final AtomicLong failed = new AtomicLong();
   private boolean busy;
   private long busySince;
   private long busyNanos;
@@ -52,6 +59,19 @@ final class ConsumerHandle {
 
   void count(int records) {
     processed.setRelease(processed.getPlain() + records);
+  }
+
+  void countFailed(int records) {
+    failed.addAndGet(records);
+  }
+
+  long failed() {
+    return failed.get();
+  }
+
+  /** Returns how many records the listener has been called with. */
+  long calls() {
+    return processed() + failed();
   }
 
   long processed() {

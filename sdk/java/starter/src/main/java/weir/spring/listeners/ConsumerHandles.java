@@ -12,6 +12,7 @@ final class ConsumerHandles {
   private final ThreadLocal<ConsumerHandle> current = new ThreadLocal<>();
   private final List<ConsumerHandle> handles = new ArrayList<>();
   private long processedByClosed;
+  private long failedByClosed;
   private long busyNanosOfClosed;
 
   /** Returns the handle of the calling thread's consumer, or null. */
@@ -29,6 +30,7 @@ final class ConsumerHandles {
     current.remove();
     if (handles.remove(handle)) {
       processedByClosed += handle.processed();
+      failedByClosed += handle.failed();
       busyNanosOfClosed += handle.busyNanos();
     }
   }
@@ -43,6 +45,10 @@ final class ConsumerHandles {
 
   synchronized long processed() {
     return processedByClosed + handles.stream().mapToLong(ConsumerHandle::processed).sum();
+  }
+
+  synchronized long failed() {
+    return failedByClosed + handles.stream().mapToLong(ConsumerHandle::failed).sum();
   }
 
   synchronized long busyNanos() {

@@ -6,6 +6,7 @@ import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.springframework.context.ApplicationEventPublisher;
 import org.springframework.kafka.event.ConsumerStartingEvent;
 import org.springframework.kafka.event.ConsumerStoppedEvent;
+import org.springframework.kafka.event.ConsumerStoppingEvent;
 import org.springframework.kafka.listener.BatchInterceptor;
 import org.springframework.kafka.listener.CompositeBatchInterceptor;
 import org.springframework.kafka.listener.CompositeRecordInterceptor;
@@ -15,15 +16,19 @@ import org.springframework.kafka.listener.RecordInterceptor;
 
 /**
  * The interceptors that run on the consumers' threads around each poll, record and batch. They
- * enforce Weir's pause, and count the records and the busy time that heartbeats report.
+ * enforce Weir's pause and throttle, and count the records and the busy time that heartbeats
+ * report.
  */
 final class ConsumerHooks
     implements RecordInterceptor<Object, Object>, BatchInterceptor<Object, Object> {
   // A handle is the starter's state for one consumer. current() gives that of the calling thread.
   private final ConsumerHandles handles;
   private final PauseController pauses;
+  private final ThrottleController throttles;
 
-  private ConsumerHooks(ConsumerHandles handles, PauseController pauses) {
+  private ConsumerHooks(
+      ConsumerHandles handles, PauseController pauses, ThrottleController throttles) {
+    this.throttles = throttles;
     this.handles = handles;
     this.pauses = pauses;
   }
@@ -33,9 +38,11 @@ final class ConsumerHooks
       ConcurrentMessageListenerContainer<Object, Object> container,
       ConsumerHandles handles,
       PauseController pauses,
+      ThrottleController throttles,
+      StaticMembers staticMembers,
       Runnable onChange) {
     PollState.requireReadable();
-    ConsumerHooks hooks = new ConsumerHooks(handles, pauses);
+    ConsumerHooks hooks = new ConsumerHooks(handles, pauses, throttles);
     RecordInterceptor<Object, Object> forRecords = ContainerInternals.recordInterceptor(container);
     BatchInterceptor<Object, Object> forBatches = ContainerInternals.batchInterceptor(container);
     container.setRecordInterceptor(
@@ -51,7 +58,10 @@ final class ConsumerHooks
           if (event instanceof ConsumerStartingEvent starting) {
             pauses.addConsumer((MessageListenerContainer) starting.getSource());
             onChange.run();
+          } else if (event instanceof ConsumerStoppingEvent stopping) {
+            staticMembers.onStopping(stopping.getConsumer());
           } else if (event instanceof ConsumerStoppedEvent) {
+            throttles.onStopped(handles.current());
             handles.removeCurrent();
             onChange.run();
           }
@@ -65,6 +75,10 @@ final class ConsumerHooks
   public void setupThreadState(Consumer<?, ?> consumer) {
     ConsumerHandle handle = handles.current();
     if (handle != null) {
+      if (handle.mustSeekToCommits) {
+        seekToCommits(handle, consumer);
+      }
+      throttles.beforePoll(handle, consumer);
       // This notes whether the consumer has paused all its partitions.
       pauses.beforePoll(handle, consumer);
     }
@@ -75,6 +89,9 @@ final class ConsumerHooks
     ConsumerHandle handle = handles.current();
     if (handle != null) {
       handle.endBusyPeriod();
+      if (handle.throttled != null) {
+        handle.throttled.afterRecords();
+      }
       handle.pollState.pauseWhileRecordsAreSetAside();
       // This pauses the container again if the application has resumed it during Weir's pause.
       pauses.enforce();
@@ -103,6 +120,44 @@ final class ConsumerHooks
   @Override
   public void success(ConsumerRecords<Object, Object> records, Consumer<Object, Object> consumer) {
     count(records.count());
+  }
+
+  @Override
+  public void failure(
+      ConsumerRecord<Object, Object> record, Exception fault, Consumer<Object, Object> consumer) {
+    ConsumerHandle handle = handles.current();
+    if (handle != null) {
+      handle.countFailed(1);
+    }
+  }
+
+  @Override
+  public void failure(
+      ConsumerRecords<Object, Object> records, Exception fault, Consumer<Object, Object> consumer) {
+    ConsumerHandle handle = handles.current();
+    if (handle != null) {
+      handle.countFailed(records.count());
+      if (handle.throttled != null) {
+        // The error handler may repeat the batch from memory.
+        handle.throttled.expectRepeats(records.count());
+      }
+    }
+  }
+
+  /** Makes a consumer go on from the group's commits after its pause, as a new one would. */
+  private static void seekToCommits(ConsumerHandle handle, Consumer<?, ?> consumer) {
+    handle.pollState.putBackRecordsSetAside(consumer);
+    if (!handle.child.isPauseRequested()) {
+      consumer
+          .committed(consumer.assignment())
+          .forEach(
+              (partition, commit) -> {
+                if (commit != null) {
+                  consumer.seek(partition, commit);
+                }
+              });
+      handle.mustSeekToCommits = false;
+    }
   }
 
   private void begin() {

@@ -15,9 +15,9 @@ import weir.spring.wire.Loop;
 import weir.spring.wire.Signal;
 
 /**
- * Pauses and scales one listener container as Weir demands. Each container gets a control loop on a
- * thread of its own, so that a slow one delays no other. The loop starts a container only if Weir
- * stopped it or kept it from starting.
+ * Pauses, throttles and scales one listener container as Weir demands. Each container gets a
+ * control loop on a thread of its own, so that a slow one delays no other. The loop starts a
+ * container only if Weir stopped it or kept it from starting.
  */
 public final class ManagedListener {
   private static final Logger log = LoggerFactory.getLogger(ManagedListener.class);
@@ -29,12 +29,14 @@ public final class ManagedListener {
   final ConcurrentMessageListenerContainer<Object, Object> container;
   // Tracks the container's consumers, and is read without the container's lock.
   final ConsumerHandles handles = new ConsumerHandles();
+  final ThrottleController throttles;
 
   private final Connection connection;
   private final BooleanSupplier registryRuns;
   private final Runnable onHeartbeatDue;
   private final Signal wake = new Signal();
   private final PauseController pauses;
+  private final StaticMembers staticMembers;
 
   /** False if partitions are assigned manually: a restart would reread their initial offsets. */
   final boolean scalable;
@@ -71,7 +73,9 @@ public final class ManagedListener {
       QueueSpec spec,
       ConcurrentMessageListenerContainer<Object, Object> container,
       BooleanSupplier registryRuns,
-      Runnable onHeartbeatDue) {
+      Throttle throttle,
+      Runnable onHeartbeatDue,
+      Runnable onRegistrationDue) {
     this.spec = spec;
     this.container = container;
     this.registryRuns = registryRuns;
@@ -85,7 +89,9 @@ public final class ManagedListener {
     configuredCount = container.getConcurrency();
     lastSeenConcurrency = configuredCount;
     pauses = new PauseController(container, handles, wake::raise);
-    ConsumerHooks.install(container, handles, pauses, wake::raise);
+    throttles = new ThrottleController(container, handles, spec, throttle, onRegistrationDue);
+    staticMembers = new StaticMembers(connection, spec.group());
+    ConsumerHooks.install(container, handles, pauses, throttles, staticMembers, wake::raise);
   }
 
   public QueueSpec spec() {
@@ -122,6 +128,7 @@ public final class ManagedListener {
     if (!scalable && next.share() != null && !next.share().equals(desired.share())) {
       log.warn("Cannot scale the queue {}: its partitions are assigned by hand", spec.name());
     }
+    throttles.throttle.setRate(next.rate());
     desired = next;
     wake.raise();
   }
@@ -211,9 +218,15 @@ public final class ManagedListener {
     boolean draining =
         asynchronous && container.isRunning() && container.getContainers().size() != count(wanted);
     boolean pauseIsRight = applyPause(wanted, draining);
+    boolean slowing = pauses.pauseWhile(throttles::needsPause);
+    if (!scalable && wanted.scaledToZero() && spec.group() != null) {
+      // Such consumers are only paused, and Weir may move the group's offsets meanwhile.
+      handles.all().forEach(handle -> handle.mustSeekToCommits = true);
+    }
     boolean countIsRight =
         (!draining || pauseIsRight) && applyCount(count(wanted)) && registryHasStarted && !draining;
-    Progress now = new Progress(pauseIsRight && countIsRight ? wanted : null, isPaused());
+    boolean isApplied = pauseIsRight && countIsRight && !slowing;
+    Progress now = new Progress(isApplied ? wanted : null, isPaused());
     if (!now.equals(progress)) {
       progress = now;
       onHeartbeatDue.run();
@@ -250,7 +263,7 @@ public final class ManagedListener {
    * Sets the number of consumers, and returns whether that has taken effect. Spring reads the
    * concurrency only at a start, so all consumers restart.
    */
-  private boolean applyCount(int count) {
+  private boolean applyCount(int count) throws InterruptedException {
     // The second check is needed because the application may stop the container while its consumers
     // are counted, and then it must stay stopped.
     if (container.isRunning()
@@ -265,8 +278,14 @@ public final class ManagedListener {
     }
     if (!container.isRunning()) {
       setCount(count);
-      if (handles.count() > 0 || keepAlive == null || count == 0) {
-        return handles.count() == 0;
+      if (handles.count() > 0) {
+        return false;
+      }
+      if (keepAlive != null || count == 0) {
+        staticMembers.removeClosed();
+      }
+      if (keepAlive == null || count == 0) {
+        return true;
       }
       if (!registryRuns.getAsBoolean()) {
         return false;

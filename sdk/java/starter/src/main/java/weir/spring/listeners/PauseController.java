@@ -1,5 +1,8 @@
 package weir.spring.listeners;
 
+import java.util.HashSet;
+import java.util.Set;
+import java.util.function.Predicate;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.springframework.kafka.listener.MessageListenerContainer;
 
@@ -24,6 +27,9 @@ final class PauseController {
 
   /** Whether Weir, and not the application, set the container's pause flag. */
   private boolean flagIsOurs;
+
+  /** The consumers that {@link #pauseWhile} has paused. */
+  private final Set<ConsumerHandle> pausedSingly = new HashSet<>();
 
   PauseController(MessageListenerContainer container, ConsumerHandles handles, Runnable onPaused) {
     this.container = container;
@@ -64,6 +70,29 @@ final class PauseController {
       flagIsOurs = false;
     }
     return all;
+  }
+
+  /**
+   * Pauses the consumers that meet the condition, and resumes those that no longer do, unless the
+   * whole container is paused. It returns whether any meets it.
+   */
+  synchronized boolean pauseWhile(Predicate<ConsumerHandle> condition) {
+    pausedSingly.retainAll(handles.all());
+    for (ConsumerHandle handle : handles.all()) {
+      if (condition.test(handle)) {
+        pausedSingly.add(handle);
+        if (!handle.child.isPauseRequested()) {
+          handle.child.pause();
+        }
+      } else if (pausedSingly.remove(handle) && !container.isPauseRequested()) {
+        handle.child.resume();
+        // The application may have paused the container just now.
+        if (container.isPauseRequested()) {
+          handle.child.pause();
+        }
+      }
+    }
+    return !pausedSingly.isEmpty();
   }
 
   synchronized boolean isPausedByOthers() {

@@ -3,6 +3,9 @@ package weir.spring.listeners;
 import java.lang.reflect.Field;
 import java.util.Map;
 import java.util.Objects;
+import org.apache.kafka.clients.consumer.Consumer;
+import org.apache.kafka.clients.consumer.ConsumerRecords;
+import org.apache.kafka.common.TopicPartition;
 import org.springframework.kafka.listener.KafkaMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.util.ReflectionUtils;
@@ -17,6 +20,8 @@ final class PollState {
   private static final Field SET_ASIDE = field(LOOP.getType(), "remainingRecords");
   private static final Field PAUSED = field(LOOP.getType(), "consumerPaused");
   private static final Field MUST_PAUSE = field(LOOP.getType(), "pauseForPending");
+  private static final Field CONSUMER = field(LOOP.getType(), "consumer");
+  private static final Field AUTO_COMMIT = field(LOOP.getType(), "autoCommit");
 
   private final Object loop;
 
@@ -47,6 +52,33 @@ final class PollState {
         && Boolean.FALSE.equals(ReflectionUtils.getField(PAUSED, loop))) {
       ReflectionUtils.setField(MUST_PAUSE, loop, true);
     }
+  }
+
+  /**
+   * Seeks back to the records that Spring has set aside after a pause or an error, so that a poll
+   * returns them again. It returns how many stay, because Spring awaits their acknowledgment.
+   */
+  int putBackRecordsSetAside(Consumer<?, ?> consumer) {
+    if (!(ReflectionUtils.getField(SET_ASIDE, loop) instanceof ConsumerRecords<?, ?> records)) {
+      return 0;
+    }
+    if (hasUnacknowledgedRecords()) {
+      return records.count();
+    }
+    for (TopicPartition partition : records.partitions()) {
+      consumer.seek(partition, records.records(partition).get(0).offset());
+    }
+    ReflectionUtils.setField(SET_ASIDE, loop, null);
+    return 0;
+  }
+
+  boolean autoCommits() {
+    return Boolean.TRUE.equals(ReflectionUtils.getField(AUTO_COMMIT, loop));
+  }
+
+  /** Makes Spring use this consumer from its next call on. */
+  void replaceConsumer(Consumer<?, ?> consumer) {
+    ReflectionUtils.setField(CONSUMER, loop, consumer);
   }
 
   private static Field field(Class<?> owner, String name) {

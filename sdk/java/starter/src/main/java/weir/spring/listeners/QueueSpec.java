@@ -2,10 +2,12 @@ package weir.spring.listeners;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.apache.kafka.clients.consumer.Consumer;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.support.TopicPartitionOffset;
@@ -64,6 +66,17 @@ public record QueueSpec(String name, String group, List<String> topics, Pattern 
     String digest = "~" + Digest.of(name.getBytes(UTF_8));
     String printable = name.replaceAll("\\p{Cc}", "_").strip();
     return Limits.truncate(printable, Limits.NAME_BYTES - digest.length()) + digest;
+  }
+
+  /** Returns how many partitions the queue's topics have, by a consumer's metadata. */
+  int countPartitions(Consumer<?, ?> consumer, Duration timeout) {
+    if (pattern == null) {
+      return topics.stream().mapToInt(topic -> consumer.partitionsFor(topic, timeout).size()).sum();
+    }
+    return consumer.listTopics(timeout).entrySet().stream()
+        .filter(topic -> reads(topic.getKey(), null))
+        .mapToInt(topic -> topic.getValue().size())
+        .sum();
   }
 
   /** Returns whether this queue reads that topic as that group. Either may be null. */

@@ -21,8 +21,8 @@ import weir.spring.wire.Limits;
 
 /**
  * Brings the listener containers in line with the control record, in which Weir says which of the
- * service's queues are paused and how many consumers each instance runs. Listeners of one name have
- * the same group and topics, and form one queue.
+ * service's queues are paused or throttled, and how many consumers each instance runs. Listeners of
+ * one name have the same group and topics, and form one queue.
  */
 public final class Reconciler {
   private static final Logger log = LoggerFactory.getLogger(Reconciler.class);
@@ -98,12 +98,18 @@ public final class Reconciler {
     }
     BooleanSupplier mayStart =
         () -> !stopping && (registryRuns == null || registryRuns.getAsBoolean());
+    Throttle throttle =
+        queues.containsKey(spec.name())
+            ? queues.get(spec.name()).get(0).throttles.throttle
+            : new Throttle(System::nanoTime);
     ManagedListener listener =
         new ManagedListener(
             spec,
             (ConcurrentMessageListenerContainer<Object, Object>) concurrent,
             mayStart,
-            onHeartbeatDue);
+            throttle,
+            onHeartbeatDue,
+            onQueuesChanged);
     if (obeys) {
       listener.enableImmediatePause();
     }
@@ -149,7 +155,7 @@ public final class Reconciler {
 
   /** Applies the service's latest control record. */
   public synchronized void obey(Control next) {
-    if (control == null || !control.equals(next)) {
+    if (control == null || !(control.equals(next) || next.onlyAdjustsRatesOf(control))) {
       log.info("Obeying {}", next);
     }
     control = next;
@@ -167,6 +173,17 @@ public final class Reconciler {
 
   public synchronized boolean isWaiting() {
     return control == null;
+  }
+
+  /** Returns whether one of this instance's queues has a rate. */
+  public synchronized boolean isThrottled() {
+    return control != null && queues.keySet().stream().anyMatch(control.rates()::containsKey);
+  }
+
+  /** Returns whether there are listeners, and each can keep to a rate. */
+  public boolean canThrottle() {
+    List<ManagedListener> all = all();
+    return !all.isEmpty() && all.stream().allMatch(listener -> listener.throttles.canObey());
   }
 
   /** Returns whether one of the application's listeners waits for the control state. */
@@ -317,6 +334,7 @@ public final class Reconciler {
             "consumers",
             Math.min(Limits.CONSUMERS, handles.stream().mapToInt(ConsumerHandles::count).sum()))
         .put("processed", handles.stream().mapToLong(ConsumerHandles::processed).sum())
+        .put("failed", handles.stream().mapToLong(ConsumerHandles::failed).sum())
         .put("busyMs", handles.stream().mapToLong(ConsumerHandles::busyNanos).sum() / 1_000 / 1e3);
   }
 
@@ -346,7 +364,8 @@ public final class Reconciler {
         control.pauses(queue)
             || (!listener.scalable && control.scalesToZero(queue))
             || hasStoppedMainListener(listener);
-    return new DesiredState(false, paused, part);
+    return new DesiredState(
+        false, paused, part, control.scalesToZero(queue), control.rates().get(queue));
   }
 
   /**

@@ -7,10 +7,13 @@ import java.util.Map;
  * The part of a service's control record that concerns one instance. In that record Weir says which
  * queues are paused and how many consumers each instance runs. Its generation is a sequence number,
  * which heartbeats repeat to confirm it.
+ *
+ * @param rates the throttles, by the names of the queues that have one
  */
-public record Control(Long generation, boolean paused, Map<String, Queue> queues) {
+public record Control(
+    Long generation, boolean paused, Map<String, Queue> queues, Map<String, Rate> rates) {
   /** The state without a record, or after a tombstone: every queue runs as it is configured. */
-  public static final Control NONE = new Control(null, false, Map.of());
+  public static final Control NONE = new Control(null, false, Map.of(), Map.of());
 
   /**
    * The desired state of one queue.
@@ -28,6 +31,7 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
     Json state = Json.parse(value).require("generation", "paused");
     Json listed = state.object("queues");
     Map<String, Queue> queues = new HashMap<>();
+    Map<String, Rate> rates = new HashMap<>();
     for (String name : listed.fields().keySet()) {
       Json queue = listed.object(name);
       boolean scaledToZero = Long.valueOf(0).equals(queue.count("consumers"));
@@ -40,8 +44,17 @@ public record Control(Long generation, boolean paused, Map<String, Queue> queues
       }
       Integer bounded = share == null ? null : (int) Math.min(share, Limits.CONSUMERS);
       queues.put(name, new Queue(queue.flag("paused"), bounded, scaledToZero));
+      rates.computeIfAbsent(name, absent -> Rate.parse(queue));
     }
-    return new Control(state.count("generation"), state.flag("paused"), queues);
+    return new Control(state.count("generation"), state.flag("paused"), queues, rates);
+  }
+
+  /** Returns whether both have throttles, and differ at most in their rates and generation. */
+  public boolean onlyAdjustsRatesOf(Control other) {
+    return !rates.isEmpty()
+        && rates.keySet().equals(other.rates.keySet())
+        && paused == other.paused
+        && queues.equals(other.queues);
   }
 
   /**

@@ -35,6 +35,9 @@ public final class ControlFollower {
   /** The last control record that was read. It is kept if the topic is deleted. */
   private Control latest = Control.NONE;
 
+  /** Whether the current reading of the topic has met a record with the service's key. */
+  private boolean hasSeenKey;
+
   /** Receives the follower's progress. All calls come from the follower's thread. */
   public interface Observer {
     /** Receives the latest control state, once no later record is left to read. */
@@ -92,6 +95,7 @@ public final class ControlFollower {
     reader.consumer().assign(partitions);
     reader.consumer().seekToBeginning(partitions);
     long start = reader.consumer().position(partition, Reader.REQUEST_TIMEOUT);
+    hasSeenKey = false;
     // The search reads the topic's last offsets, and then further back while it may have missed the
     // service's record. Headers mark Weir's snapshots, which repeat every service's record, so it
     // need not go back beyond a whole snapshot.
@@ -100,6 +104,10 @@ public final class ControlFollower {
         search = search.get().widen()) {
       reader.consumer().seek(partition, search.get().begin(start, end));
       readUpTo(end, search.get());
+    }
+    if (!hasSeenKey) {
+      // Compaction may have removed both the service's record and its tombstone.
+      latest = Control.NONE;
     }
     observer.onState(latest);
   }
@@ -138,6 +146,7 @@ public final class ControlFollower {
     boolean found = false;
     for (ConsumerRecord<byte[], byte[]> record : records) {
       if (Arrays.equals(record.key(), key)) {
+        hasSeenKey = true;
         try {
           latest = Control.parse(record.value(), instanceContext.instance());
           found = true;

@@ -61,6 +61,8 @@ class ControlTest {
         "{'generation':1e999999999,'paused':false}",
         "{'generation':1e9999999999,'paused':false}",
         "{'generation':1,'paused':false} and more",
+        "{'generation':1,'paused':false,'queues':{'x':{'rate':0}}}",
+        "{'generation':1,'paused':false,'queues':{'x':{'rate':1,'partitionRates':{'t':['1']}}}}",
         "{'generation':1,'paused':false,'queues':{'x':{'unlisted':'none'}}}",
         "{'generation':1,'paused':false,'queues':{'x':{'instances':{'a':-1}}}}"
       })
