@@ -43,6 +43,11 @@ impl Applied {
         self.queues.get(queue).is_some_and(|queue| queue.paused)
     }
 
+    /// Returns the records a second that `queue` is throttled to, over all instances.
+    pub fn rate(&self, queue: &str) -> Option<f64> {
+        self.control.as_ref()?.queues.get(queue)?.rate
+    }
+
     /// Returns how many consumers `queue` has.
     pub fn consumers(&self, queue: &str) -> u32 {
         self.queues.get(queue).map_or(0, |queue| queue.consumers)

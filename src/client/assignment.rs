@@ -1,9 +1,10 @@
 //! Tracks the partitions of one consumer: which are paused, and how far each may be committed.
 //!
 //! Before the next poll, each polled record is processed, dead-lettered, or kept here as a *pending
-//! record*, to be tried later. A partition may therefore be committed up to its pending record if
-//! it has one, and otherwise up to librdkafka's position. Using the position costs nothing per
-//! record, and also moves the commit past transaction markers.
+//! record*, to be tried later. Under a throttle, records also wait here in a buffer. A partition may
+//! therefore be committed up to its first record here if it has one, and otherwise up to
+//! librdkafka's position. Using the position costs nothing per record, and also moves the commit
+//! past transaction markers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -15,6 +16,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Reb
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::buffer::Buffer;
 use super::consumer_handle::ConsumerHandle;
 use super::lock::lock;
 use super::partitions::{Partition, offsets, partition_list, partition_set};
@@ -39,6 +41,10 @@ pub(super) struct Assignment {
 struct State {
     partitions: BTreeSet<Partition>,
     pending: Vec<PendingRecord>,
+    /// The records that wait for a throttle. They come after their partition's pending record.
+    buffer: Buffer,
+    /// The partitions that are paused because they have enough records in `buffer`.
+    full: BTreeSet<Partition>,
     paused: bool,
     last_commit: Option<(Instant, BTreeMap<Partition, i64>)>,
     /// Whether the consumer is closing. Closing polls records and discards them, so the positions
@@ -85,12 +91,27 @@ impl Assignment {
         lock(&self.state).apply_pauses(consumer, [partition]);
     }
 
+    pub fn with_buffer<T>(&self, act: impl FnOnce(&mut Buffer, &[PendingRecord]) -> T) -> T {
+        let state = &mut *lock(&self.state);
+        act(&mut state.buffer, &state.pending)
+    }
+
+    /// Pauses the partitions that have become full in the buffer, and resumes those that have room.
+    pub fn limit_buffer(&self, consumer: &KafkaConsumer) {
+        let state = &mut *lock(&self.state);
+        let full: BTreeSet<_> = state.buffer.update_full(state.partitions.len()).cloned().collect();
+        if full != state.full {
+            let before = std::mem::replace(&mut state.full, full);
+            state.apply_pauses(consumer, state.full.symmetric_difference(&before));
+        }
+    }
+
     /// Commits the processed offsets. An asynchronous commit is skipped if the same offsets were
     /// committed recently.
     pub fn commit(&self, consumer: &KafkaConsumer, mode: CommitMode) -> KafkaResult<()> {
         let mut state = lock(&self.state);
         let mut offsets = offsets(&consumer.position()?);
-        for pending in &state.pending {
+        for pending in state.pending.iter().chain(state.buffer.first_records()) {
             let offset = pending.record().offset();
             offsets.entry(pending.partition()).and_modify(|next| *next = offset.min(*next));
         }
@@ -129,7 +150,9 @@ impl State {
     ) {
         let (to_pause, to_resume): (Vec<_>, Vec<_>) =
             partitions.into_iter().partition(|partition| {
-                self.paused || self.pending.iter().any(|pending| pending.partition() == **partition)
+                self.paused
+                    || self.full.contains(*partition)
+                    || self.pending.iter().any(|pending| pending.is_from(partition))
             });
         if let Err(error) = consumer
             .pause(&partition_list(to_pause))
@@ -178,6 +201,8 @@ impl ConsumerContext for Assignment {
                 let gone = partition_set(list);
                 state.partitions.retain(|partition| !gone.contains(partition));
                 state.pending.retain(|pending| !gone.contains(&pending.partition()));
+                state.buffer.retain(|partition| !gone.contains(partition));
+                state.full.retain(|partition| !gone.contains(partition));
             }
             Rebalance::Error(error) => tracing::warn!("a rebalance failed: {error}"),
         }

@@ -1,12 +1,12 @@
 //! Measures a queue's backlog for the heartbeat: the unprocessed records on the partitions that are
-//! assigned to this instance.
+//! assigned to this instance. It also counts the partitions of the queue's topics, for a throttle.
 //!
 //! The meter has a Kafka client of its own. A paused consumer fetches nothing and so learns of no
 //! new records, and a running one must not block on a request.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -43,12 +43,38 @@ impl BacklogMeter {
     /// Measures until the sender of `alive` is dropped.
     pub fn run(self, interval: Duration, alive: &Receiver<()>) {
         let interval = interval.max(MIN_INTERVAL);
-        while alive.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+        let mut due = Instant::now() + interval;
+        let wait = |due: Instant| due.saturating_duration_since(Instant::now()).min(MIN_INTERVAL);
+        while alive.recv_timeout(wait(due)) == Err(RecvTimeoutError::Timeout) {
+            self.count_partitions();
+            if Instant::now() < due {
+                continue;
+            }
             // Errors queue up in a client that is never polled.
             while self.client.poll(Duration::from_millis(1)).is_some() {}
             let partitions = self.reconciler.with_pool(self.queue, |pool| pool.partitions());
             let backlog = self.measure(&partitions).ok().flatten();
             self.reconciler.with_pool(self.queue, |pool| pool.backlog = backlog);
+            due = Instant::now() + interval;
+        }
+    }
+
+    /// Counts the partitions of the queue's topics once, so that a throttle can start at once, and
+    /// again while a throttle depends on the count.
+    fn count_partitions(&self) {
+        let is_needed = self.reconciler.with_pool(self.queue, |pool| {
+            pool.uses_partition_count
+                || (pool.partition_count.is_none() && !pool.members.is_empty())
+        });
+        if !is_needed {
+            return;
+        }
+        let counts = self.reconciler.queue_configs[self.queue].topics.iter().map(|topic| {
+            let metadata = self.client.fetch_metadata(Some(topic), REQUEST_TIMEOUT).ok()?;
+            Some(metadata.topics().iter().map(|topic| topic.partitions().len()).sum::<usize>())
+        });
+        if let Some(count) = counts.sum::<Option<usize>>() {
+            self.reconciler.with_members(self.queue, |pool| pool.partition_count = Some(count));
         }
     }
 

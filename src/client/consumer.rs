@@ -5,6 +5,9 @@
 //! kept as a *pending record*, and its partition pauses. The loop sleeps only in `thread::park`,
 //! from which librdkafka, the reconciler and the handler's waker can all wake it at once.
 //!
+//! While the queue is throttled, polled records go through a buffer, from which the loop takes one
+//! for each token. After the throttle it keeps doing so, without tokens, until the buffer is empty.
+//!
 //! `sync_with_pool` fetches the reconciler's instruction, and its argument says whether a handler
 //! is about to run. `must_halt` is a lock-free check of whether the consumer is to pause or leave.
 
@@ -16,6 +19,7 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 
 use super::assignment::{Assignment, KafkaConsumer};
+use super::buffer::Buffer;
 use super::consumer_handle::{ConsumerHandle, Instruction};
 use super::executor::Executor;
 use super::failure::Failure;
@@ -25,16 +29,21 @@ use super::pending_record::PendingRecord;
 use super::problem_log::ProblemLog;
 use super::reconciler::Reconciler;
 use super::record::{Record, RecordData};
-use crate::kafka::{CreateClient, KafkaClient};
+use crate::kafka::{CreateClient, KafkaClient, has_member_id};
 
 /// The longest time between two polls of an idle or paused consumer.
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a leaving consumer retries its final commit, which fails during a rebalance.
 const FINAL_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+const LEAVE_GROUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a consumer waits for Kafka to confirm a dead letter, and how often it checks after
 /// that. Deferring the record at once would pause its partition, which discards all that has been
 /// prefetched.
 const LETTER_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a consumer handles buffered records before it polls and commits again.
+const MAX_BUFFERED_RUN: Duration = Duration::from_millis(50);
+/// How many records a throttled consumer moves into its buffer between two runs of handlers.
+const MAX_BUFFERED_POLLS: usize = 500;
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Starts a consumer thread. The caller holds the reconciler's lock until the returned member is in
@@ -95,6 +104,8 @@ struct PollLoop<'a> {
     is_busy: bool,
     /// Whether the partitions are paused.
     paused: bool,
+    /// Whether records wait in the buffer.
+    has_buffered: bool,
     /// When the next pending record is due. This is a copy, so that no lock is taken for each
     /// record.
     next_due: Option<Instant>,
@@ -110,6 +121,7 @@ impl<'a> PollLoop<'a> {
             executor: Executor::with_deadline(None),
             is_busy: false,
             paused: false,
+            has_buffered: false,
             next_due: None,
             problems: ProblemLog::default(),
         }
@@ -121,23 +133,90 @@ impl<'a> PollLoop<'a> {
             if (self.paused || self.handle.must_halt())
                 && self.follow_instruction() == Instruction::Leave
             {
-                self.commit_before_leaving();
+                if self.commit_before_leaving() {
+                    self.leave_group();
+                }
                 return Ok(());
             }
             if self.handle.take_commit_request() {
                 self.commit();
+            }
+            if self.has_buffered || self.handle.is_throttled() {
+                self.run_through_buffer()?;
+                continue;
             }
             if !self.paused && self.next_due.is_some_and(|due| due <= Instant::now()) {
                 self.retry_due_record();
             }
             match self.consumer.poll(Duration::ZERO) {
                 Some(Ok(record)) => self.process(&Record(RecordData::Fetched(&record))),
-                Some(Err(KafkaError::PartitionEOF(_))) => {}
-                Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal),
-                Some(Err(error)) => self.problems.failed("consume", error),
-                None => self.sleep_until_woken(),
+                Some(Err(error)) => self.poll_failed(error)?,
+                None => self.sleep_until_woken(MAX_POLL_INTERVAL),
             }
         }
+    }
+
+    /// Logs an error from a poll, or returns it if it is fatal.
+    fn poll_failed(&mut self, error: KafkaError) -> KafkaResult<()> {
+        match error {
+            KafkaError::PartitionEOF(_) => {}
+            KafkaError::MessageConsumptionFatal(_) => return Err(error),
+            _ => self.problems.failed("consume", error),
+        }
+        Ok(())
+    }
+
+    /// Handles the buffered records that the throttle allows, polls more into the buffer, and
+    /// sleeps if there is nothing else to do.
+    fn run_through_buffer(&mut self) -> KafkaResult<()> {
+        let mut wait = if self.paused { MAX_POLL_INTERVAL } else { self.handle_buffered() };
+        self.end_busy_period();
+        // After a throttle, one poll keeps the consumer in its group and lets the buffer drain.
+        let polls = if self.handle.is_throttled() { MAX_BUFFERED_POLLS } else { 1 };
+        for _ in 0..polls {
+            match self.consumer.poll(Duration::ZERO) {
+                Some(Ok(record)) => {
+                    let record = PendingRecord::new(&Record(RecordData::Fetched(&record)));
+                    self.assignment.with_buffer(|buffer, _| buffer.push_back(record));
+                }
+                Some(Err(error)) => self.poll_failed(error)?,
+                None => break,
+            }
+            wait = Duration::ZERO;
+        }
+        self.assignment.limit_buffer(self.consumer);
+        self.has_buffered = self.assignment.with_buffer(|buffer, _| !buffer.is_empty());
+        self.sleep_until_woken(wait);
+        Ok(())
+    }
+
+    /// Handles buffered records for a short while, and returns how long the consumer may then sleep.
+    fn handle_buffered(&mut self) -> Duration {
+        // A repeat waits for its partition's turn, so that it cannot take every token.
+        while let Some(mut pending) = self.assignment.take_due() {
+            let partition = pending.partition();
+            match pending.letter.take() {
+                Some(letter) => self.await_letter(pending, letter, Duration::ZERO),
+                None => self.assignment.with_buffer(|buffer, _| buffer.push_front(pending)),
+            }
+            self.assignment.release(self.consumer, &partition);
+        }
+        self.next_due = self.assignment.next_due();
+        let deadline = Instant::now() + MAX_BUFFERED_RUN;
+        while self.assignment.with_buffer(|buffer, deferred| buffer.next_turn(deferred).is_some()) {
+            if Instant::now() >= deadline {
+                return Duration::ZERO;
+            } else if let Err(wait) = self.handle.take_token() {
+                return wait;
+            } else if !self.may_start_handler() {
+                return Duration::ZERO;
+            } else if let Some(pending) = self.assignment.with_buffer(Buffer::pop)
+                && let Err(failure) = self.run_handler(&pending.record())
+            {
+                self.handle_failure(pending, failure);
+            }
+        }
+        MAX_POLL_INTERVAL
     }
 
     /// Fetches the reconciler's instruction, and pauses or resumes the partitions to match it.
@@ -196,6 +275,7 @@ impl<'a> PollLoop<'a> {
     /// Dead-letters a failed record if it has used all its tries, and otherwise defers it.
     #[cold]
     fn handle_failure(&mut self, mut pending: PendingRecord, failure: Failure) {
+        self.handle.count_failed();
         pending.failures = pending.failures.saturating_add(1);
         let (queue_config, failures, record) =
             (self.handle.queue_config(), pending.failures, pending.record());
@@ -242,17 +322,20 @@ impl<'a> PollLoop<'a> {
         self.next_due = self.assignment.next_due();
     }
 
-    fn sleep_until_woken(&mut self) {
+    fn end_busy_period(&mut self) {
         if std::mem::take(&mut self.is_busy) {
             self.handle.sync_with_pool(false);
         }
+    }
+
+    fn sleep_until_woken(&mut self, longest: Duration) {
+        self.end_busy_period();
         // A handler that parked this thread may have consumed the wake-up for a pause or a resume.
         // The loop sleeps only if it has already acted on `must_halt`.
         if self.paused == self.handle.must_halt() {
             let due = self.next_due.filter(|_| !self.paused);
-            let wait =
-                due.map_or(MAX_POLL_INTERVAL, |due| due.saturating_duration_since(Instant::now()));
-            thread::park_timeout(wait.min(MAX_POLL_INTERVAL));
+            let wait = due.map_or(longest, |due| due.saturating_duration_since(Instant::now()));
+            thread::park_timeout(wait.min(longest));
         }
     }
 
@@ -262,12 +345,13 @@ impl<'a> PollLoop<'a> {
         }
     }
 
-    fn commit_before_leaving(&mut self) {
+    /// Returns whether the commit succeeded.
+    fn commit_before_leaving(&mut self) -> bool {
         let deadline = Instant::now() + FINAL_COMMIT_TIMEOUT;
         while let Err(error) = self.assignment.commit(self.consumer, CommitMode::Sync) {
             if Instant::now() > deadline {
                 tracing::warn!("cannot commit before leaving, so records may repeat: {error}");
-                return;
+                return false;
             }
             // Polling lets the rebalance finish. A record that it returns is deferred, so that the
             // commit does not pass it.
@@ -276,6 +360,21 @@ impl<'a> PollLoop<'a> {
                     PendingRecord::new(&Record(RecordData::Fetched(&record))),
                     Duration::ZERO,
                 );
+            }
+        }
+        true
+    }
+
+    /// Leaves a classic group before the consumer is closed. If it is closed during a rebalance,
+    /// librdkafka does not leave the group, which then stalls for a session timeout. Unsubscribing
+    /// works, because librdkafka defers it until the rebalance ends.
+    fn leave_group(&self) {
+        if self.handle.queue_config().is_dynamic_classic_member() {
+            self.assignment.begin_closing();
+            self.consumer.unsubscribe();
+            let deadline = Instant::now() + LEAVE_GROUP_TIMEOUT;
+            while has_member_id(self.consumer.client()) && Instant::now() < deadline {
+                self.consumer.poll(Duration::from_millis(10));
             }
         }
     }

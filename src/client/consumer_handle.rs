@@ -3,12 +3,13 @@
 //! for the same thread.
 //!
 //! A consumer takes the reconciler's lock only to begin and to end a busy period, which is a run of
-//! records without an idle poll. In between it reads two atomic flags. A queue counts as paused
-//! once the busy periods of all its consumers have ended.
+//! records without an idle poll. In between it reads atomic flags. A queue counts as paused
+//! once the busy periods of all its consumers have ended. A throttled consumer also takes the lock
+//! for each token.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::member::{Member, Signals};
 use super::partitions::Partition;
@@ -29,7 +30,7 @@ pub(super) struct ConsumerHandle {
     pub number: u32,
     /// The queue's index in the reconciler's `queue_configs`.
     queue: usize,
-    /// The two flags and the count of processed records, which are shared with the reconciler.
+    /// The flags and the count of processed records, which are shared with the reconciler.
     signals: Arc<Signals>,
 }
 
@@ -70,6 +71,25 @@ impl ConsumerHandle {
     /// Returns whether the consumer must start no more handlers, because it is to pause or leave.
     pub fn must_halt(&self) -> bool {
         self.signals.halt.load(Acquire)
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.signals.throttled.load(Acquire)
+    }
+
+    /// Pays for one handler call if the queue is throttled. The error says how long to wait before
+    /// asking again, and the consumer keeps its place in line.
+    pub fn take_token(&self) -> Result<(), Duration> {
+        self.reconciler.with_pool(self.queue, |pool| {
+            match (&mut pool.bucket, pool.members.get_mut(&self.number)) {
+                (Some(bucket), Some(member)) => bucket.take(&mut member.ticket, Instant::now()),
+                _ => Ok(()),
+            }
+        })
+    }
+
+    pub fn count_failed(&self) {
+        self.reconciler.with_pool(self.queue, |pool| pool.failed += 1);
     }
 
     /// Returns whether it is time to commit offsets. The reconciler asks for that once a second.

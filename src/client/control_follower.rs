@@ -47,6 +47,8 @@ pub(super) struct ControlFollower {
     found_at: Option<Instant>,
     /// The last control record that was read. It is kept if the topic is deleted.
     latest: Option<Arc<Control>>,
+    /// Whether this reading of the topic has met the service's key, even on a garbled record.
+    has_seen_key: bool,
     problems: ProblemLog,
 }
 
@@ -70,6 +72,7 @@ impl ControlFollower {
             timeout,
             found_at: None,
             latest: None,
+            has_seen_key: false,
             problems: ProblemLog::default(),
         }
     }
@@ -91,6 +94,7 @@ impl ControlFollower {
         // The search reads the end of the log first, and widens while it may have missed the
         // service's record.
         let mut search = ControlSearch::new();
+        self.has_seen_key = false;
         while let Some(reader) = self.catch_up(end_offset, &mut search)? {
             match search.widen() {
                 Some(wider) => search = wider,
@@ -195,6 +199,10 @@ impl ControlFollower {
     /// Applies the latest record, and then each that follows.
     fn follow(&mut self, reader: &Reader) -> KafkaResult<()> {
         self.runs_without_weir = false;
+        // Compaction may have removed the service's tombstone since an earlier reading.
+        if !self.has_seen_key {
+            self.latest = None;
+        }
         self.problems.recovered(&format!("read {}", self.topic));
         self.reconciler.obey(self.latest.clone());
         let mut changed = false;
@@ -217,6 +225,7 @@ impl ControlFollower {
         if record.key() != Some(self.service.as_bytes()) {
             return false;
         }
+        self.has_seen_key = true;
         match record.payload().map(serde_json::from_slice).transpose() {
             Ok(control) => {
                 self.latest = control.map(Arc::new);

@@ -10,6 +10,7 @@ use std::thread::Thread;
 use std::time::Instant;
 
 use super::partitions::Partition;
+use super::throttle::Ticket;
 
 /// The flags and the counter that a consumer shares with the reconciler without a lock. They have a
 /// cache line to themselves, because the consumer writes the counter for every record.
@@ -18,6 +19,8 @@ use super::partitions::Partition;
 pub(super) struct Signals {
     /// Whether the consumer must start no more handlers.
     pub halt: AtomicBool,
+    /// Whether each handler call needs a token, because the queue is throttled.
+    pub throttled: AtomicBool,
     /// Whether the consumer is asked to commit.
     pub commit: AtomicBool,
     /// The number of records whose handler has succeeded.
@@ -34,6 +37,8 @@ pub(super) struct Member {
     /// When the consumer began its current run of records. It is `None` while no handler runs.
     pub busy_since: Option<Instant>,
     pub partitions: Vec<Partition>,
+    /// The consumer's place in line for a token, while it waits for one.
+    pub ticket: Option<Ticket>,
 }
 
 impl Member {
@@ -45,6 +50,7 @@ impl Member {
             leaving: false,
             busy_since: None,
             partitions: Vec::new(),
+            ticket: None,
         }
     }
 
@@ -56,6 +62,12 @@ impl Member {
         if self.signals.halt.swap(halt, Release) != halt || newly_leaving {
             self.thread.unpark();
         }
+    }
+
+    pub fn set_throttled(&mut self, throttled: bool) {
+        // A ticket that outlasted a pause would let every consumer start at once.
+        self.ticket = self.ticket.filter(|_| throttled && !self.signals.halt.load(Relaxed));
+        self.signals.throttled.store(throttled, Release);
     }
 
     pub fn request_commit(&self) {

@@ -1,5 +1,5 @@
 //! The Rust client. It registers a service with Weir, sends heartbeats, runs consumers that Weir
-//! can pause and scale, and hands failed work over as dead letters.
+//! can pause, scale and throttle, and hands failed work over as dead letters.
 //!
 //! ```no_run
 //! use weir::client::{Client, Queue};
@@ -19,6 +19,7 @@
 mod applied;
 mod assignment;
 mod backlog;
+mod buffer;
 mod builder;
 mod clock;
 mod command_reader;
@@ -47,6 +48,7 @@ mod record;
 mod reporter;
 mod retrier;
 mod supervisor;
+mod throttle;
 mod timer;
 
 pub use applied::{Applied, QueueState};

@@ -7,13 +7,12 @@ use super::letter_producer::{Delivery, LetterProducer};
 use super::partitions::Partition;
 use super::queue::QueueConfig;
 use super::record::{Record, RecordData};
-use crate::events::{DeadLetter, KafkaRecord, LetterId, Millis};
+use crate::events::{DeadLetter, Header, KafkaRecord, LetterId, Millis};
 
 /// A letter id holds at most this much of the topic's name, which leaves room for the other parts.
 const MAX_TOPIC_BYTES_IN_ID: usize = 180;
 
-/// A record that failed, or that was polled just as a pause began. Its partition stays paused until
-/// the record succeeds or is dead-lettered.
+/// A record that failed, that was polled just as a pause began, or that waits for a throttle.
 pub(super) struct PendingRecord {
     copy: KafkaRecord,
     timestamp: Option<Millis>,
@@ -38,6 +37,22 @@ impl PendingRecord {
     pub fn partition(&self) -> Partition {
         let record = self.record();
         (record.topic().to_owned(), record.partition())
+    }
+
+    pub fn is_from(&self, (topic, number): &Partition) -> bool {
+        self.copy.partition == Some(*number) && self.copy.topic.as_ref() == Some(topic)
+    }
+
+    /// Returns roughly how many bytes of memory the record takes.
+    pub fn size(&self) -> usize {
+        let record = self.record();
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers: usize = record
+            .headers()
+            .map(|(name, value)| size_of::<Header>() + name.len() + length(value))
+            .sum();
+        let content = record.topic().len() + length(record.key()) + length(record.value());
+        size_of::<Self>() + content + headers
     }
 
     /// Sends the record as a dead letter. The delivery fails at once if Weir would reject the

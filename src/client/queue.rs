@@ -204,6 +204,13 @@ impl QueueConfig {
         config
     }
 
+    /// Returns whether the consumers use the classic group protocol, and have no static id.
+    pub fn is_dynamic_classic_member(&self) -> bool {
+        let properties = &self.cluster.properties;
+        properties.get("group.protocol").is_none_or(|protocol| protocol != "consumer")
+            && !properties.contains_key("group.instance.id")
+    }
+
     pub fn handle(&self, record: &Record<'_>, executor: &Executor) -> Result<(), Failure> {
         (self.handler)(record, executor)
     }

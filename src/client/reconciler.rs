@@ -1,5 +1,5 @@
 //! Brings the consumers in line with the control record, in which Weir says which of the service's
-//! queues are paused and how many consumers each instance runs.
+//! queues are paused or throttled, and how many consumers each instance runs.
 //!
 //! Every change goes through `reconcile`, which starts, pauses and stops consumers, and then
 //! publishes what has taken effect as an `Applied`. A queue is identified by its index in
@@ -7,7 +7,7 @@
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
 
@@ -18,6 +18,7 @@ use super::lock::lock;
 use super::member::Member;
 use super::partitions::Partition;
 use super::queue::QueueConfig;
+use super::throttle::{TokenBucket, instance_rate};
 use crate::events::{Control, InstanceId, InstanceStatus, QueueReport, limits};
 
 /// Starts the consumer with the given number for the queue with the given index.
@@ -69,11 +70,20 @@ pub(super) struct Pool {
     pub members: BTreeMap<u32, Member>,
     /// The number of records processed by consumers that have since left.
     pub processed: u64,
+    /// The number of handler calls that failed.
+    pub failed: u64,
     /// The time that the consumers have spent on records, without the runs of records that are
     /// still in progress.
     pub busy: Duration,
     /// The unprocessed records on the assigned partitions, if the last measurement succeeded.
     pub backlog: Option<u64>,
+    /// The tokens that pay for handler calls, while the queue is throttled.
+    pub bucket: Option<TokenBucket>,
+    /// The number of partitions of the queue's topics, once it is known.
+    pub partition_count: Option<usize>,
+    /// Whether the throttle's rate depends on `partition_count`, because the control record lists
+    /// no share for some assigned partition.
+    pub uses_partition_count: bool,
     /// The number of retries of this queue's letters that are running.
     retries: u32,
 }
@@ -228,11 +238,16 @@ impl Reconciler {
         result
     }
 
-    /// Changes the members of one pool, and always publishes the result.
+    /// Changes the members or the partitions of one pool, and always publishes the result.
     pub fn with_members(self: &Arc<Self>, queue: usize, act: impl FnOnce(&mut Pool)) {
         let mut state = lock(&self.state);
         act(&mut state.pools[queue]);
+        self.update_throttle(&mut state, queue);
         self.publish(&mut state);
+    }
+
+    pub fn has_throttled_queue(&self) -> bool {
+        lock(&self.state).pools.iter().any(|pool| pool.bucket.is_some())
     }
 
     /// Returns the applied state and the figures of each queue, taken under one lock.
@@ -248,7 +263,7 @@ impl Reconciler {
                 consumers: Some(consumers),
                 backlog: pool.backlog,
                 processed: Some(pool.processed + members().map(Member::processed).sum::<u64>()),
-                failed: None,
+                failed: Some(pool.failed),
                 busy_ms: Some((pool.busy + running).as_micros() as f64 / 1_000.0),
             }
         });
@@ -298,8 +313,27 @@ impl Reconciler {
                     };
                 }
             }
+            self.update_throttle(state, queue);
         }
         self.publish(state);
+    }
+
+    /// Sets a queue's rate on this instance, from the control record and the assigned partitions.
+    fn update_throttle(&self, state: &mut State, queue: usize) {
+        let name = &self.queue_configs[queue].name;
+        let control = state.control.as_deref().and_then(|control| control.queues.get(name));
+        let pool = &mut state.pools[queue];
+        if let Some(control) = control.filter(|control| control.rate.is_some()) {
+            let (rate, unlisted) = instance_rate(control, &pool.partitions(), pool.partition_count);
+            let now = Instant::now();
+            pool.bucket.get_or_insert_with(|| TokenBucket::new(now)).set_rate(rate, now);
+            pool.uses_partition_count = unlisted > 0;
+        } else {
+            (pool.bucket, pool.uses_partition_count) = (None, false);
+        }
+        for member in pool.members.values_mut() {
+            member.set_throttled(pool.bucket.is_some());
+        }
     }
 
     /// Updates `applied`, and asks for an early heartbeat if Weir should hear of the change at

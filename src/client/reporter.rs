@@ -22,6 +22,8 @@ use crate::events::{
 use crate::kafka::{Cluster, CreateClient, KafkaClient, Logged};
 
 const REGISTRATION_INTERVAL: Duration = Duration::from_secs(60);
+/// Weir sets a throttle from the heartbeats' figures, so a throttled instance sends them this often.
+const THROTTLED_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// The values that the service sets through its `Client`.
@@ -110,7 +112,11 @@ impl Reporter {
             let wait = match self.send(Topic::Heartbeats, &self.heartbeat()).await {
                 Ok(()) => {
                     problems.recovered(&what);
-                    self.interval
+                    if self.reconciler.has_throttled_queue() {
+                        self.interval.min(THROTTLED_INTERVAL)
+                    } else {
+                        self.interval
+                    }
                 }
                 Err(error) => {
                     problems.failed(&what, error);

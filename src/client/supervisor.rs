@@ -73,6 +73,10 @@ impl Settings {
         if self.obey != Obey::Never {
             // The client obeys a control record's count for the instances that it does not name.
             registration.capabilities.push(Registration::UNLISTED_SHARE.into());
+            // The client can throttle only the consumers that it runs.
+            if !reconciler.queue_configs.is_empty() {
+                registration.capabilities.push(Registration::THROTTLE.into());
+            }
         }
         let may_register = CancellationToken::new();
         let commands = CommandReader::new(

@@ -11,6 +11,7 @@ pub mod compacted;
 #[cfg(feature = "server")]
 mod handle;
 mod headers;
+mod member_id;
 mod merge;
 mod producer;
 #[cfg(feature = "server")]
@@ -29,6 +30,7 @@ mod transaction;
 
 pub use cluster::{Cluster, Logged};
 pub use headers::raw_header;
+pub use member_id::has_member_id;
 pub use producer::RecreatingProducer;
 pub use sign_in::{CreateClient, KafkaClient};
 pub use snapshot_header::{has_snapshot_between, snapshot_number};

@@ -157,3 +157,27 @@ fn garbled_and_foreign_records_change_nothing_and_a_tombstone_restores_the_defau
     let default = fixture.until(&client, |applied| applied.control.is_none());
     assert_eq!((default.paused("work"), default.consumers("work")), (false, 1));
 }
+
+#[test]
+fn a_throttled_queue_commits_nothing_past_a_failing_record_and_stops_at_a_total_of_zero() {
+    let fixture = Fixture::new();
+    fixture.command(control(1, json!({"rate": 200})));
+    fixture.produce(40);
+    let seen = fixture.seen.clone();
+    let queue = fixture.queue_with(async move |record| {
+        if (record.partition(), record.offset()) == (0, 3) {
+            return Err("it is poison".into());
+        }
+        seen.add(record);
+        Ok(())
+    });
+    let hour = Duration::from_secs(3_600);
+    let client = fixture.run("a", queue.retry_backoff(hour, hour));
+    assert_eq!(fixture.applied(&client, 1).rate("work"), Some(200.0));
+    fixture.tail("heartbeats").expect(json!({"queues": [{"processed": 33, "failed": 1}]}));
+
+    fixture.command(control(2, json!({"rate": 200, "consumers": 0})));
+    fixture.applied(&client, 2);
+    fixture.expect_members(0);
+    assert_eq!(fixture.commits(), [3, 10, 10, 10]);
+}

@@ -85,3 +85,15 @@ fn a_lost_control_topic_keeps_the_pause_and_its_successor_is_obeyed() {
     kafka::Sender::new().send_all([record.payload(value.as_bytes())]);
     assert!(!fixture.applied(&client, 1).paused("work"));
 }
+
+#[test]
+fn a_pause_ends_when_the_control_topic_is_read_again_and_has_no_record_of_the_service() {
+    let fixture = Fixture::new();
+    fixture.command(paused(1));
+    let client = fixture.run("a", fixture.queue());
+    fixture.applied(&client, 1);
+    kafka::delete_topic(&fixture.topic("control"));
+    fixture.wait_heartbeats(5);
+    fixture.create_control();
+    assert!(!fixture.until(&client, |applied| applied.control.is_none()).paused("work"));
+}

@@ -56,6 +56,10 @@ class World:
         state = {"generation": generation, "paused": paused}
         self.kafka.send(self.control, state, key=self.name, partition=0)
 
+    def set_queue(self, generation, **work):
+        state = {"generation": generation, "paused": False, "queues": {"work": work}}
+        self.kafka.send(self.control, state, key=self.name, partition=0)
+
     def retry(self, id, letter):
         """Sends the command for the first attempt at a letter, as Weir would."""
         command = {"command": "retry", "service": self.name, "instance": "a", "id": id}
@@ -256,6 +260,48 @@ def test_with_or_hold_the_client_waits_for_weir_to_be_installed(world):
     world.kafka.create(world.control)
     world.wait_for_commits({0: 1})
     assert client.applied.problem is None
+
+
+def test_a_pause_ends_when_the_control_topic_is_read_again_without_the_services_record(world):
+    world.set_paused(True, 1)
+    client = world.client(print)
+    client.wait_until(lambda now: now.generation, TIMEOUT)
+    world.kafka.delete(world.control)
+    world.wait_for_heartbeats(5)
+    assert client.applied.queues["work"].paused
+    world.kafka.create(world.control)
+    assert not client.wait_until(lambda now: now.control is None, TIMEOUT).queues["work"].paused
+
+
+def test_a_throttled_queue_commits_nothing_past_a_failing_record_and_stops_at_zero(world):
+    seen = []
+
+    def handle(message):
+        if (number := int(message.value())) == 3:
+            raise ValueError("it is poison")
+        seen.append(number)
+
+    world.feed(range(10))
+    world.feed(range(10, 20), partition=1)
+    world.set_queue(1, rate=200)
+    client = world.client(handle, {"retry_backoff": (3_600, 3_600)})
+    assert client.wait_until(lambda now: now.generation, TIMEOUT).rate("work") == 200
+    world.wait_for_commits({0: 3, 1: 10})
+    eventually("the failure", lambda: world.beats.all()[-1]["queues"][0]["failed"] == 1)
+
+    world.set_queue(2, rate=200, consumers=0)
+    eventually("an empty group", lambda: world.kafka.members(world.group) == {})
+    assert world.kafka.commits(world.group) == {0: 3, 1: 10}
+    assert sorted(seen) == [0, 1, 2, *range(10, 20)]
+
+
+def test_large_records_fill_a_throttled_consumers_buffer_and_each_is_handled_once(world):
+    seen, value = [], bytes(500_000)
+    world.set_queue(1, rate=40, partitionRates={world.topic: [20, 20]})
+    world.feed([value] * 60)
+    world.client(lambda message: seen.append(message.offset()))
+    world.wait_for_commits({0: 60})
+    assert seen == list(range(60))
 
 
 def test_a_queue_is_not_reported_as_paused_while_its_retry_runs(world):

@@ -16,7 +16,7 @@ from contextlib import suppress
 
 import tomllib
 
-from . import ROOT, TARGET, TIMEOUT, eventually, stack_variable
+from . import ROOT, TARGET, TIMEOUT, eventually, now_ms, stack_variable
 from .kafka import matching
 
 DRIVERS = ROOT / "tests/conformance/drivers"
@@ -50,7 +50,9 @@ def shell(script, folder):
 
 
 class Process:
-    """A child process. Its stderr goes to `log`, and the JSON lines of its stdout are events."""
+    """A child process. Its stderr goes to `log`, and the JSON lines of its stdout are events. Each
+    event gains `_at`, the time when it was read.
+    """
 
     def __init__(self, command, variables, log):
         self.log = log
@@ -65,7 +67,7 @@ class Process:
     def _listen(self):
         for line in self._child.stdout:
             if line.startswith('{"'):
-                self._events.append(json.loads(line))
+                self._events.append(json.loads(line) | {"_at": now_ms()})
 
     def running(self):
         return self._child.poll() is None

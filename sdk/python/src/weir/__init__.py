@@ -1,5 +1,5 @@
 """Weir's Python client. It registers a service, sends heartbeats, runs consumers that Weir can
-pause and scale, and hands failed work over as dead letters.
+pause, scale and throttle, and hands failed work over as dead letters.
 """
 
 from ._checks import Invalid

@@ -1,9 +1,9 @@
 """Tracks the partitions of one consumer: which are paused, and how far each may be committed.
 
 Before the next poll, each polled record is processed, dead-lettered, or kept here as a pending
-record. A partition may therefore be committed up to its first pending record if it has one, and
-otherwise up to librdkafka's position. Using the position costs nothing per record, and also moves
-the commit past transaction markers.
+record. Under a throttle, records also wait here in a buffer. A partition may therefore be committed
+up to its first record here if it has one, and otherwise up to librdkafka's position. Using the
+position costs nothing per record, and also moves the commit past transaction markers.
 """
 
 import time
@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
+from ._buffer import Buffer
 from ._kafka import Partition, offsets, partition_list, partition_of
 from ._problems import log
 from ._producer import Delivery
-from ._reconciler import ConsumerHandle
+from ._reconciler import ConsumerHandle, Reconciler
 
 # The failure of an asynchronous commit is not reported, so each commit is repeated after this time.
 _RECOMMIT_INTERVAL = 5.0
@@ -39,8 +40,9 @@ class Assignment:
     its callbacks within that thread's polls.
     """
 
-    def __init__(self, kafka: Consumer, member: ConsumerHandle) -> None:
+    def __init__(self, kafka: Consumer, reconciler: Reconciler, member: ConsumerHandle) -> None:
         self._kafka = kafka
+        self._reconciler = reconciler
         # The consumer's queue and assigned partitions, shared with the code that controls it.
         self._member = member
         # Whether librdkafka was last told to pause each partition. It remembers a pause from an
@@ -48,6 +50,8 @@ class Assignment:
         self._applied_pauses: dict[Partition, bool] = {}
         self._last_commit: tuple[float, dict[Partition, int]] = (0.0, {})
         self.pending: dict[Partition, PendingRecords] = {}
+        # The records that wait for a throttle. They come after their partition's pending records.
+        self.buffer = Buffer()
         self.paused = False
         # Whether some partition may have to be paused or resumed.
         self.changed = False
@@ -67,7 +71,7 @@ class Assignment:
     def apply_pauses(self) -> None:
         """Tells librdkafka of each partition whose pause has changed."""
         wanted = {
-            partition: self.paused or partition in self.pending
+            partition: self.paused or partition in self.pending or partition in self.buffer.full
             for partition in self._member.partitions
         }
         changed = [
@@ -110,18 +114,22 @@ class Assignment:
         self.defer(record for record in assigned if partition_of(record) in self.pending)
         return [record for record in assigned if partition_of(record) not in self.pending]
 
+    def add_to_buffer(self, records: list[Message]) -> None:
+        """Buffers the records, and drops those of a partition that was revoked."""
+        assigned = self._member.partitions
+        self.buffer.extend(record for record in records if partition_of(record) in assigned)
+        self.changed |= self.buffer.update_full(len(assigned))
+
     def commit(self, *, wait: bool) -> None:
         """Commits the processed offsets. An asynchronous commit is skipped if the same offsets were
         committed recently.
         """
         # `offsets` leaves out a partition that has no position yet.
         done = offsets(self._kafka.position(partition_list(self._member.partitions)))
-        done.update(
-            {
-                partition: pending.records[0].offset() or 0
-                for partition, pending in self.pending.items()
-            }
-        )
+        unfinished = self.buffer.first_records() + [one.records[0] for one in self.pending.values()]
+        for record in unfinished:
+            partition, offset = partition_of(record), record.offset() or 0
+            done[partition] = min(offset, done.get(partition, offset))
         now, (committed_at, last) = time.monotonic(), self._last_commit
         if (
             not done
@@ -139,7 +147,8 @@ class Assignment:
         self._last_commit = (now, done)
 
     def _assigned(self, _: Consumer, entries: list[TopicPartition]) -> None:
-        self._member.partitions |= {(entry.topic, entry.partition) for entry in entries}
+        added = {(entry.topic, entry.partition) for entry in entries}
+        self._reconciler.set_partitions(self._member, self._member.partitions | added)
         self.changed = True
 
     def _revoked(self, kafka: Consumer, entries: list[TopicPartition]) -> None:
@@ -152,8 +161,9 @@ class Assignment:
 
     def _lost(self, _: Consumer, entries: list[TopicPartition]) -> None:
         gone = {(entry.topic, entry.partition) for entry in entries}
-        self._member.partitions -= gone
+        self._reconciler.set_partitions(self._member, self._member.partitions - gone)
         for partition in gone:
             self.pending.pop(partition, None)
+            self.buffer.drop(partition)
             self._applied_pauses.pop(partition, None)
         self.changed = True

@@ -3,10 +3,13 @@
 The meter has a Kafka client of its own, because a paused consumer fetches nothing and so learns of
 no new records, and a running one must not block on a request.
 
-It leaves the figure in the queue's `Pool` of consumers, from which the heartbeats report it.
+It leaves the figure in the queue's `Pool` of consumers, from which the heartbeats report it. It
+also counts the partitions of the queue's topics, for a throttle.
 """
 
 import threading
+import time
+from contextlib import suppress
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException
 
@@ -34,7 +37,11 @@ class BacklogMeter:
 
     def _keep_measuring(self, done: threading.Event) -> None:
         with Consumer(self._config) as kafka:
-            while not done.wait(self._interval):
+            due = time.monotonic() + self._interval
+            while not done.wait(min(due - time.monotonic(), _MIN_INTERVAL)):
+                self._count_partitions(kafka)
+                if time.monotonic() < due:
+                    continue
                 # Errors and log lines queue up in a client that is never polled.
                 while kafka.consume(100, 0):
                     pass
@@ -43,6 +50,20 @@ class BacklogMeter:
                     self._pool.backlog = self._measure(kafka, partitions)
                 except KafkaException:
                     self._pool.backlog = None
+                due = time.monotonic() + self._interval
+
+    def _count_partitions(self, kafka: Consumer) -> None:
+        """Counts the partitions of the queue's topics once, so that a throttle can start at once,
+        and again while a throttle depends on the count.
+        """
+        pool = self._pool
+        if pool.uses_partition_count or (pool.partition_count is None and pool.members):
+            with suppress(KafkaException):
+                count = sum(
+                    len(kafka.list_topics(topic, REQUEST_TIMEOUT).topics[topic].partitions)
+                    for topic in pool.queue.topics
+                )
+                self._reconciler.set_partition_count(pool, count)
 
     def _measure(self, kafka: Consumer, partitions: set[Partition]) -> int | None:
         """Sums the records from each commit to the log end, or returns `None` if an offset is

@@ -6,6 +6,9 @@ its `pool` is shared by the queue's consumers.
 
 A record that cannot be finished now is deferred: it becomes *pending*, and its partition stays
 paused until it is done.
+
+While the queue is throttled, polled records go through a buffer, from which the loop takes one for
+each token. After the throttle it keeps doing so, without tokens, until the buffer is empty.
 """
 
 import time
@@ -61,7 +64,7 @@ def consume(
                     _leave_group(kafka)
         except Exception as error:
             problems.failed(error)
-            member.partitions = frozenset()
+            reconciler.set_partitions(member, frozenset())
             reconciler.set_subscribed(member, False)
             time.sleep(_RESTART_DELAY)
     reconciler.remove_member(member)
@@ -112,7 +115,7 @@ class _PollLoop:
         self._member = member
         self._queue = member.pool.queue
         self._kafka = kafka
-        self._assignment = Assignment(kafka, member)
+        self._assignment = Assignment(kafka, reconciler, member)
         self._batch_size = 1
         self._next_commit = 0.0
         self._problems = ProblemLog(f"consume for {self._queue.name}")
@@ -139,6 +142,9 @@ class _PollLoop:
                 assignment.commit(wait=False)
             except KafkaException as error:
                 self._problems.failed(error)
+        if assignment.buffer or self._member.pool.bucket is not None:
+            self._run_through_buffer()
+            return
         timeout = _IDLE_POLL_TIMEOUT
         if assignment.pending and not assignment.paused:
             if (pending := assignment.take_due(now)) is not None:
@@ -147,18 +153,50 @@ class _PollLoop:
             timeout = max(0.0, min([timeout, *waits]))
         self._process(self._fetch(timeout))
 
+    def _run_through_buffer(self) -> None:
+        """Handles the buffered records that the throttle allows, and polls more into the buffer."""
+        assignment = self._assignment
+        timeout = _IDLE_POLL_TIMEOUT if assignment.paused else self._handle_buffered()
+        # After a throttle, one record keeps the consumer in its group and lets the buffer drain.
+        count = 1 if self._member.pool.bucket is None else _MAX_BATCH_SIZE
+        assignment.add_to_buffer(self._records(self._poll(count, timeout)))
+
+    def _handle_buffered(self) -> float:
+        """Handles buffered records for a short while, and returns how long a poll may then wait."""
+        assignment, buffer, now = self._assignment, self._assignment.buffer, time.monotonic()
+        # A repeat waits for its partition's turn, so that it cannot take every token.
+        while (pending := assignment.take_due(now)) is not None:
+            if pending.letter is None:
+                buffer.put_back(pending.records, pending.failures)
+            elif self._await_letter(pending, 0) and pending.records[1:]:
+                buffer.put_back(pending.records[1:], 0)
+        while (partition := buffer.next_turn(assignment.pending)) is not None:
+            is_halted = self._member.leaving or self._member.pool.paused
+            if is_halted or time.monotonic() >= now + _TARGET_BATCH_TIME:
+                return 0.0
+            if wait := self._reconciler.take_token(self._member):
+                return wait
+            record, failures = buffer.pop(partition)
+            self._process([record], failures, has_token=True)
+        return _IDLE_POLL_TIMEOUT
+
     def _fetch(self, timeout: float) -> list[Message]:
+        """Polls, and returns the records that may be handled at once."""
+        assignment, batch = self._assignment, self._poll(self._batch_size, timeout)
+        if assignment.changed or assignment.pending:
+            return assignment.take_runnable(self._records(batch))
+        return batch
+
+    def _poll(self, count: int, timeout: float) -> list[Message]:
         assignment = self._assignment
         # `changed` means that some partition may have to be paused or resumed.
         if assignment.changed:
             assignment.apply_pauses()
         # With a timeout, `consume` would keep the first record waiting for a full batch.
-        batch = self._kafka.consume(self._batch_size, 0)
+        batch = self._kafka.consume(count, 0)
         if not batch and not assignment.changed:
             first = self._kafka.poll(timeout)
             batch = [] if first is None else [first]
-        if assignment.changed or assignment.pending:
-            return assignment.take_runnable(self._records(batch))
         return batch
 
     def _records(self, batch: list[Message]) -> list[Message]:
@@ -173,13 +211,14 @@ class _PollLoop:
                 self._problems.failed(error)
         return records
 
-    def _process(self, batch: list[Message], failures: int = 0) -> None:
+    def _process(self, batch: list[Message], failures: int = 0, has_token: bool = False) -> None:
         """Handles or defers every record. The first has failed `failures` times before."""
         while batch:
             done, error = 0, None
-            if self._reconciler.begin_batch(self._member):
+            if self._reconciler.begin_batch(self._member, has_token):
                 done, error = _handle(batch, self._queue.handler, self._member)
-                self._resize_batch(done, self._reconciler.end_batch(self._member, done))
+                took = self._reconciler.end_batch(self._member, done, error is not None)
+                self._resize_batch(done, took)
             if done == len(batch):
                 self._problems.recovered()
                 return

@@ -1,9 +1,10 @@
-"""Parses the control record, in which Weir says which of a service's queues are paused and how many
-consumers each instance runs.
+"""Parses the control record, in which Weir says which of a service's queues are paused or
+throttled, and how many consumers each instance runs.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from . import _checks as checks
 from ._checks import Json, optional, required
@@ -12,7 +13,9 @@ from ._checks import Json, optional, required
 @dataclass(frozen=True)
 class QueueControl:
     """One queue's desired state. While it is scaled, `instances` has each instance's share (its
-    number of consumers), and `unlisted` the share of any other instance.
+    number of consumers), and `unlisted` the share of any other instance. While it is throttled,
+    `rate` is its records a second over all instances, and `partition_rates` has each partition's
+    part of that, by topic.
     """
 
     paused: bool
@@ -20,6 +23,8 @@ class QueueControl:
     source: str | None
     reason: str | None
     unlisted: int | None = None
+    rate: float | None = None
+    partition_rates: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ def _read_queue(queue: Json) -> QueueControl:
     elif total == 0:
         # A total of 0 stops every instance, also in a record that has no `unlisted`.
         unlisted = 0
+    rate, partition_rates = queue.get("rate"), optional(queue, "partitionRates", dict) or {}
     # `checks.CONSUMERS` is the most consumers that one queue may have.
     return QueueControl(
         optional(queue, "paused", bool) or False,
@@ -76,4 +82,14 @@ def _read_queue(queue: Json) -> QueueControl:
         optional(queue, "source", str),
         optional(queue, "reason", str),
         None if unlisted is None else min(unlisted, checks.CONSUMERS),
+        None if rate is None else _read_rate(rate),
+        {
+            topic: tuple(map(_read_rate, checks.typed(topic, rates, list)))
+            for topic, rates in partition_rates.items()
+        },
     )
+
+
+def _read_rate(rate: float) -> float:
+    checks.number("a rate", rate, -sys.float_info.max, sys.float_info.max)
+    return float(rate)

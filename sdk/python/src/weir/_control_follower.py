@@ -50,6 +50,8 @@ class ControlFollower:
         self._found_at: float | None = None
         # The last control record that was read. It is kept if the topic is deleted.
         self._latest: Control | None = None
+        # Whether this reading of the topic has met the service's key, even on a garbled record.
+        self._has_seen_key = False
         self._problems = ProblemLog(f"read {self._partition.topic}")
 
     def run(self) -> None:
@@ -76,6 +78,7 @@ class ControlFollower:
             _, end = self._watermarks(uncommitted_reader)
         # A search reads only the log's tail, and is widened while it may have missed our record.
         search: ControlSearch | None = ControlSearch()
+        self._has_seen_key = False
         while search is not None:
             with Consumer(self._config) as reader:
                 if not self._catch_up(reader, end, search):
@@ -149,6 +152,9 @@ class ControlFollower:
     def _follow(self, reader: Consumer) -> None:
         """Applies the latest record, and then each that follows."""
         self._runs_without_weir = False
+        # Compaction may have removed the service's tombstone since an earlier reading.
+        if not self._has_seen_key:
+            self._latest = None
         self._problems.recovered()
         self._reconciler.obey(self._latest)
         changed = False
@@ -165,7 +171,7 @@ class ControlFollower:
         """Keeps this service's control record or tombstone, and returns whether it was one."""
         if message.key() != self._key:
             return False
-        value = message.value()
+        self._has_seen_key, value = True, message.value()
         try:
             self._latest = None if value is None else read_control(value)
         except Invalid as invalid:

@@ -1,5 +1,5 @@
 """Brings the consumers in line with the control record, in which Weir says which of the service's
-queues are paused and how many consumers each instance runs.
+queues are paused or throttled, and how many consumers each instance runs.
 
 Every change goes through `_change`, which starts, pauses and stops consumers, and then publishes
 what has taken effect. A consumer takes the lock only to begin and to end a batch. In between it
@@ -20,6 +20,7 @@ from ._failure import Failure
 from ._kafka import Partition
 from ._problems import log
 from ._settings import Queue, Service
+from ._throttle import TokenBucket, instance_rate
 
 # A batch that runs longer is cut short, so that its consumer polls and commits.
 _MAX_BATCH_TIME = 1.0
@@ -60,6 +61,11 @@ class Applied:
     def generation(self) -> int | None:
         return None if self.control is None else self.control.generation
 
+    def rate(self, queue: str) -> float | None:
+        """Returns the records a second that `queue` is throttled to, over all instances."""
+        own = None if self.control is None else self.control.queues.get(queue)
+        return None if own is None else own.rate
+
 
 @dataclass(eq=False)
 class Pool:
@@ -69,12 +75,21 @@ class Pool:
     paused: bool = False
     members: "dict[int, ConsumerHandle]" = field(default_factory=dict)
     processed: int = 0
+    # The number of handler calls that failed.
+    failed: int = 0
     # The seconds that the consumers have spent on finished batches.
     busy: float = 0.0
     # The unprocessed records on this instance's partitions.
     backlog: int | None = None
     # The number of retries of this queue's dead letters that are running.
     retries: int = 0
+    # The tokens that pay for handler calls, while the queue is throttled.
+    bucket: TokenBucket | None = None
+    # The number of partitions of the queue's topics, once it is known.
+    partition_count: int | None = None
+    # Whether the throttle's rate depends on that number, because the control record lists no share
+    # for some assigned partition.
+    uses_partition_count: bool = False
 
     def state(self) -> QueueState:
         members = self.members.values()
@@ -98,6 +113,8 @@ class ConsumerHandle:
     subscribed: bool = False
     busy_since: float | None = None
     partitions: frozenset[Partition] = frozenset()
+    # The consumer's place in line for a token, while it waits for one.
+    ticket: int | None = None
 
 
 class Reconciler:
@@ -157,21 +174,36 @@ class Reconciler:
                 for member in pool.members.values():
                     member.halt |= member.busy_since is not None and member.busy_since < overdue
 
-    def begin_batch(self, member: ConsumerHandle) -> bool:
-        """Begins a batch, if handlers may run."""
+    def take_token(self, member: ConsumerHandle) -> float:
+        """Pays for one handler call if the queue is throttled, and returns 0. Otherwise it returns
+        the seconds to wait before asking again, and the consumer keeps its place in line.
+        """
         with self._lock:
-            member.halt = member.leaving or member.pool.paused
+            if (bucket := member.pool.bucket) is None:
+                return 0.0
+            now = time.monotonic()
+            ticket = member.ticket or bucket.reserve(now)
+            wait = bucket.wait(ticket, now)
+            member.ticket = ticket if wait else None
+            return wait
+
+    def begin_batch(self, member: ConsumerHandle, has_token: bool) -> bool:
+        """Begins a batch, if handlers may run. Under a throttle, that takes a token."""
+        with self._lock:
+            lacks_token = member.pool.bucket is not None and not has_token
+            member.halt = member.leaving or member.pool.paused or lacks_token
             if not member.halt:
                 member.busy_since = time.monotonic()
             return not member.halt
 
-    def end_batch(self, member: ConsumerHandle, processed: int) -> float:
+    def end_batch(self, member: ConsumerHandle, processed: int, failed: bool) -> float:
         """Ends the batch, and returns the time that it took."""
         with self._lock:
             now = time.monotonic()
             took, member.busy_since = now - (member.busy_since or now), None
             member.pool.busy += took
             member.pool.processed += processed
+            member.pool.failed += failed
             if not self._is_applied:
                 self._publish()
             return took
@@ -183,6 +215,16 @@ class Reconciler:
     def set_subscribed(self, member: ConsumerHandle, subscribed: bool) -> None:
         with self._change():
             member.subscribed = subscribed
+
+    def set_partitions(self, member: ConsumerHandle, partitions: frozenset[Partition]) -> None:
+        with self._lock:
+            member.partitions = partitions
+            self._update_throttle(member.pool)
+
+    def set_partition_count(self, pool: Pool, count: int) -> None:
+        with self._lock:
+            pool.partition_count = count
+            self._update_throttle(pool)
 
     def remove_member(self, member: ConsumerHandle) -> None:
         with self._change():
@@ -244,6 +286,7 @@ class Reconciler:
                 "consumers": state.consumers,
                 "backlog": pool.backlog,
                 "processed": pool.processed,
+                "failed": pool.failed,
                 "busyMs": round((pool.busy + running) * 1_000, 3),
             }
         )
@@ -270,6 +313,7 @@ class Reconciler:
     def _reconcile(self, pool: Pool) -> None:
         wanted = self._wanted(pool.queue)
         pool.paused = wanted.paused
+        self._update_throttle(pool)
         for member in pool.members.values():
             member.leaving |= member.number >= wanted.consumers
             member.halt |= member.leaving or pool.paused
@@ -282,6 +326,26 @@ class Reconciler:
                     log.warning("cannot start a consumer of %s: %s", pool.queue.name, error)
                     return
                 pool.members[number] = member
+
+    def _update_throttle(self, pool: Pool) -> None:
+        """Sets a queue's rate on this instance, from the control record and its partitions."""
+        control = None if self._control is None else self._control.queues.get(pool.queue.name)
+        if control is None or control.rate is None:
+            pool.bucket, pool.uses_partition_count = None, False
+        else:
+            now = time.monotonic()
+            if pool.bucket is None:
+                pool.bucket = TokenBucket(now)
+                # The running batches have paid for nothing, so they end.
+                for member in pool.members.values():
+                    member.halt = True
+            rate, unlisted = instance_rate(control, self.partitions(pool), pool.partition_count)
+            pool.bucket.set_rate(rate, now)
+            pool.uses_partition_count = unlisted > 0
+        # A ticket that outlasted a pause would let every consumer start at once.
+        if pool.bucket is None or pool.paused:
+            for member in pool.members.values():
+                member.ticket = None
 
     def _publish(self) -> None:
         """Updates `applied`, and asks for an early heartbeat if Weir should hear of the change."""

@@ -18,6 +18,8 @@ from ._validation import capabilities, registration
 
 _REGISTRATION_INTERVAL = 60.0
 _RETRY_DELAY = 1.0
+# Weir sets a throttle from the heartbeats' figures, so a throttled instance sends them this often.
+_THROTTLED_INTERVAL = 1.0
 # This timeout limits how old the heartbeat in flight can be when Kafka returns from an outage.
 _TIMEOUT_MS = 3_000
 _DELIVERY_TIMEOUT = 5.0
@@ -80,6 +82,8 @@ class Reporter:
             self._reconciler.heartbeat_due,
         )
         heartbeat_due.clear()
+        if any(pool.bucket is not None for pool in self._reconciler.pools):
+            wait = min(wait, _THROTTLED_INTERVAL)
         self._register(began)
         try:
             await_delivery(self._send("heartbeats", self._heartbeat()), _DELIVERY_TIMEOUT)

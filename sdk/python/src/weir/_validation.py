@@ -145,7 +145,7 @@ def capabilities(service: Service, retries_forbidden: bool) -> list[str]:
     """Returns the protocol features that the client announces. `retry-topic`: it reads retry
     commands from `PREFIX.control.SERVICE`; without that, Weir keeps the dead letters and uses none
     of their attempts. `unlisted-share`: it obeys the consumer count that Weir sets for instances
-    that it does not list by name.
+    that it does not list by name. `throttle`: it keeps its queues to the rate that Weir sets.
 
     `retries_forbidden` says that the ACLs deny the topic of retry commands.
     """
@@ -153,6 +153,7 @@ def capabilities(service: Service, retries_forbidden: bool) -> list[str]:
     offered = {
         "retry-topic": reads_own_topic and not retries_forbidden,
         "unlisted-share": service.obey != "never",
+        "throttle": service.obey != "never" and bool(service.queues),
     }
     return [word for word, is_offered in offered.items() if is_offered]
 
