@@ -21,6 +21,7 @@ test-platforms:
 	dev/setup test kerberos
 	dev/with-stack cargo test --locked --all-features --test platforms -- $(ARGS)
 	$(if $(ARGS),,"$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 sdk/python/tests)
+	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform tests/conformance)
 	$(if $(ARGS),,$(MAKE) drivers && dev/with-stack "$$(dev/setup python)/bin/pytest" -m platform --numprocesses 0 -s tests/conformance)
 
 test-matrix:

@@ -103,6 +103,16 @@ fn by_default_weir_watches_the_groups_that_it_may_describe_and_leaves_the_others
     assert!(log.matches("hidden").count() == 1 && !log.contains("uthorization"), "{log}");
     let sign_in = ["-X sasl.mechanism=SCRAM-SHA-512", "-X sasl.password=\"$KAFKA_PASSWORD\""];
     assert!(!assert_output(&weir.cli(&["status"]), 0, &sign_in).contains("weir-pw"));
+
+    for (id, missing) in [("first", "the group"), ("second", "the topic work")] {
+        weir.post(
+            "overrides",
+            json!({"command": "seek", "group": "seen", "to": "latest", "id": id}),
+        );
+        let detail = format!("Weir needs the right to Read {missing}; nothing was moved");
+        weir.expect(&format!("/api/v1/override?id={id}"), json!({"detail": detail}));
+        kafka.allow(&[["weir", "GROUP", "seen", "READ"].map(String::from)]);
+    }
 }
 
 fn the_log_names_what_is_wrong(kafka: &Secured, acls: &[[String; 4]]) {
@@ -206,6 +216,10 @@ fn all_parties_work_under(kafka: &Secured, acls: &[[String; 4]]) {
     wait_until("the outcome", || outcomes.try_recv().is_ok_and(|one| includes(&one, &succeeded)));
     service.timer("Order.Ackn").finish();
     weir.expect("/api/v1/metrics", json!({"metrics": [{"count": 1}]}));
+
+    let seek = json!({"command": "seek", "group": "orders", "to": "earliest", "id": "back"});
+    weir.post("overrides", seek);
+    weir.expect("/api/v1/override?id=back", json!({"state": "applied"}));
 
     let pause = r#"{"command":"pause","service":"orders","id":"by-kcat"}"#;
     assert_output(&as_user("service", "-P -t weir.overrides", pause), 1, &["authorization failed"]);

@@ -32,6 +32,7 @@ mod letters;
 mod limited_tokens;
 mod metrics;
 mod monitoring;
+mod moving_offsets;
 mod notifications;
 mod openapi;
 mod outages;
