@@ -267,7 +267,12 @@ impl<'a> PollLoop<'a> {
     }
 
     fn run_handler(&self, record: &Record<'_>) -> Result<(), Failure> {
-        self.handle.queue_config().handle(record, &self.executor)?;
+        let queue_config = self.handle.queue_config();
+        // Weir's retries take turns with the first consumer. Any other exists only because Weir has
+        // scaled the queue, whose handler then runs in parallel anyway.
+        let takes_turns = self.handle.number == 0 && queue_config.is_serial();
+        let _turn = takes_turns.then(|| queue_config.take_turn(&self.executor));
+        queue_config.handle(record, &self.executor)?;
         self.handle.count_processed();
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::executor::Executor;
 use super::failure::{Failure, HandlerError};
@@ -147,6 +148,7 @@ impl Queue {
             backoff: self.backoff,
             cluster,
             handler: self.handler,
+            turn: Mutex::new(()),
         })
     }
 }
@@ -171,6 +173,8 @@ pub(super) struct QueueConfig {
     backoff: (Duration, Duration),
     cluster: Cluster,
     handler: Handler,
+    /// This lock is fair, so neither the consumer nor Weir's retries wait for long.
+    turn: Mutex<()>,
 }
 
 impl QueueConfig {
@@ -181,6 +185,7 @@ impl QueueConfig {
             group: Some(self.group.clone()),
             topics: self.topics.clone(),
             consumers: Some(self.consumers),
+            replay: None,
         }
     }
 
@@ -209,6 +214,17 @@ impl QueueConfig {
         let properties = &self.cluster.properties;
         properties.get("group.protocol").is_none_or(|protocol| protocol != "consumer")
             && !properties.contains_key("group.instance.id")
+    }
+
+    /// Returns whether the handler may count on getting one record at a time, because the queue is
+    /// declared with one consumer. That consumer and Weir's retries then take turns.
+    pub fn is_serial(&self) -> bool {
+        self.consumers <= 1
+    }
+
+    /// Waits for the turn at a serial queue's handler, or returns `None` at the executor's deadline.
+    pub fn take_turn(&self, executor: &Executor) -> Option<MutexGuard<'_, ()>> {
+        self.turn.try_lock().ok().or_else(|| executor.block_on(self.turn.lock()))
     }
 
     pub fn handle(&self, record: &Record<'_>, executor: &Executor) -> Result<(), Failure> {

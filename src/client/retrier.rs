@@ -178,12 +178,13 @@ impl Retrier {
         })?;
         let retry = Retry { command, service, instance, id, attempt, deadline, letter };
         self.wait_for_start();
-        let ms_left = u64::try_from(deadline.saturating_sub(now())).map_err(|_| {
+        let too_late = || {
             refusal(
                 "NotStarted",
                 "came to it after its deadline: it is busy, or its clock is ahead",
             )
-        })?;
+        };
+        let ms_left = u64::try_from(deadline.saturating_sub(now())).map_err(|_| too_late())?;
         let executor =
             Executor::with_deadline(Instant::now().checked_add(Duration::from_millis(ms_left)));
         let queue = self
@@ -191,6 +192,12 @@ impl Retrier {
             .queue_configs
             .iter()
             .position(|queue_config| queue_config.handles_retry_of(&retry.letter));
+        let _turn = match queue.map(|queue| &self.reconciler.queue_configs[queue]) {
+            Some(config) if config.is_serial() => {
+                Some(config.take_turn(&executor).ok_or_else(too_late)?)
+            }
+            _ => None,
+        };
         // A retry counts as work of the queue that the letter came from, even if the retry handler
         // runs it. So a pause of that queue refuses a new retry, and waits for a running one.
         let owner = queue

@@ -69,6 +69,7 @@ impl Settings {
             || reconciler.queue_configs.iter().any(|queue_config| queue_config.tries.is_some());
         if reads_retries && self.control_topic.is_none() {
             registration.capabilities.push(Registration::RETRY_TOPIC.into());
+            registration.capabilities.push(Registration::REPLAY.into());
         }
         if self.obey != Obey::Never {
             // The client obeys a control record's count for the instances that it does not name.

@@ -79,7 +79,11 @@ impl Command {
             Self::ConfirmRule => (&["rule"], &[]),
             Self::Freeze => (&[], &["service", "ttl"]),
             Self::Unfreeze => (&[], &["service"]),
-            Self::Replay | Self::Discard => (
+            Self::Replay => (
+                &["service"],
+                &["letters", "filter", "all", "overflow", "toTopic", "rate", "dryRun", "selection"],
+            ),
+            Self::Discard => (
                 &["service"],
                 &["letters", "filter", "all", "overflow", "rate", "dryRun", "selection"],
             ),
@@ -190,6 +194,14 @@ pub struct Override {
     /// Whether a `filter` or `all` also takes the service's letters that wait in Kafka for room.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub overflow: Option<bool>,
+    /// Whether a replay writes Kafka records back to their topic, even if their consumer takes them.
+    #[serde(
+        default,
+        alias = "to_topic",
+        deserialize_with = "lenient::flag",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub to_topic: Option<bool>,
     /// The most records a second for a throttle, or letters a second for a replay or a discard.
     #[serde(
         default,
@@ -264,6 +276,7 @@ impl Override {
             filter: None,
             all: None,
             overflow: None,
+            to_topic: None,
             rate: None,
             dry_run: None,
             selection: None,
@@ -277,6 +290,11 @@ impl Override {
     /// Returns whether `force` is set and true.
     pub(crate) fn is_forced(&self) -> bool {
         self.force == Some(true)
+    }
+
+    /// Returns whether `toTopic` is set and true.
+    pub(crate) fn asks_for_topic(&self) -> bool {
+        self.to_topic == Some(true)
     }
 
     /// Returns whether `overflow` is set and true.
@@ -371,6 +389,7 @@ impl Override {
             ("filter", self.filter.is_some()),
             ("all", self.all == Some(true)),
             ("overflow", self.includes_overflow()),
+            ("toTopic", self.asks_for_topic()),
             ("rate", self.rate.is_some()),
             ("dryRun", self.dry_run == Some(true)),
             ("selection", self.selection.is_some()),

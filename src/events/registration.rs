@@ -106,6 +106,9 @@ pub struct QueueSpec {
     /// How many consumers this instance runs while Weir does not scale the queue.
     #[serde(default, deserialize_with = "lenient::count", skip_serializing_if = "Option::is_none")]
     pub consumers: Option<u32>,
+    /// False if the capability `replay` does not hold for this queue.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub replay: Option<bool>,
 }
 
 impl Registration {
@@ -117,6 +120,9 @@ impl Registration {
     pub(crate) const UNLISTED_SHARE: &str = "unlisted-share";
     /// The capability of a client that keeps to the `rate` of a queue in a control record.
     pub(crate) const THROTTLE: &str = "throttle";
+    /// The capability of a client that runs the record of a retry command through the handler of
+    /// the queue that the letter names.
+    pub(crate) const REPLAY: &str = "replay";
 
     /// Creates a registration with only the required fields.
     pub fn new(service: ServiceName, instance: InstanceId) -> Self {
@@ -148,7 +154,7 @@ impl Registration {
 impl QueueSpec {
     /// Creates a queue with only a name.
     pub fn new(name: QueueName) -> Self {
-        Self { name, group: None, topics: Vec::new(), consumers: None }
+        Self { name, group: None, topics: Vec::new(), consumers: None, replay: None }
     }
 
     fn validate(&self) -> Result<(), Invalid> {

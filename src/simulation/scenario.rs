@@ -6,7 +6,7 @@ use super::actors::{
     Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator,
     GroupAlertChecker, Instances, LetterSender, LyingInstance, Maintenance, MetricSender,
     MovedGroup, NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, NotificationChecker,
-    NotificationReceiver, Operator, StuckPartition,
+    NotificationReceiver, Operator, ReplayedRecords, StuckPartition,
 };
 use super::kafka::Kafka;
 use super::{Mode, SHARDS};
@@ -30,6 +30,8 @@ pub enum Scenario {
     Maintenance,
     /// Checks skips and seeks. It has a test of its own too.
     Moves,
+    /// Checks which way replayed Kafka records go. It has a test of its own too.
+    Replays,
 }
 
 impl Scenario {
@@ -43,7 +45,7 @@ impl Scenario {
         let [letters, alarms] = [0, 1].map(|partition| ShardId::delivery(partition, SHARDS));
         let shards = match self {
             Self::Control | Self::Scaling | Self::Claims | Self::Maintenance => vec![fleet],
-            Self::Letters | Self::Selections => vec![fleet, letters],
+            Self::Letters | Self::Selections | Self::Replays => vec![fleet, letters],
             Self::Moves => vec![fleet],
             Self::Alarms => vec![alarms],
             Self::Metrics => vec![windows],
@@ -57,7 +59,7 @@ impl Scenario {
         match self {
             Self::Control => &[Overrides, Registrations, Heartbeats],
             Self::Scaling => &[Registrations, Heartbeats],
-            Self::Letters | Self::Selections => {
+            Self::Letters | Self::Selections | Self::Replays => {
                 &[Overrides, Registrations, Heartbeats, Results, DeadLetters]
             }
             Self::Alarms => &[Alarms, Topic::UrgentAlarms],
@@ -112,6 +114,7 @@ impl Scenario {
             Self::Selections => {
                 vec![Box::new(Instances::new(1, false)), Box::<BulkOperator>::default()]
             }
+            Self::Replays => vec![Box::<ReplayedRecords>::default()],
             Self::Maintenance => vec![Box::<Maintenance>::default()],
             Self::Alarms => {
                 vec![Box::<AlarmPanels>::default(), Box::<NotificationReceiver>::default()]

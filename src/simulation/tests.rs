@@ -119,6 +119,13 @@ fn an_order_with_a_token_takes_only_what_its_dry_run_counted() {
 }
 
 #[test]
+fn a_replayed_record_goes_the_way_that_its_dry_run_said() {
+    let expected = ["record to consumer", "record to topic", "replay while down"];
+    let suite = Suite::new(Mode::Faults, &[Scenario::Replays]);
+    suite.run_all(SELECTION_SEEDS, "a_replayed_record", expected.map(String::from));
+}
+
+#[test]
 fn a_schedule_keeps_its_times_and_a_wide_rule_waits_for_confirmation() {
     let expected = ["window opened", "window closed", "rule confirmed"];
     let suite = Suite::new(Mode::Faults, &[Scenario::Maintenance]);

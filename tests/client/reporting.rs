@@ -24,7 +24,7 @@ fn the_registration_says_all_that_the_builder_was_told() {
         "service": "orders", "instance": "a", "description": "Takes orders", "version": "1.4.0",
         "url": "http://127.0.0.1:8081", "healthUrl": "/health", "metricsUrl": "/m",
         "heartbeatIntervalMs": 200, "dependencies": ["db"],
-        "capabilities": ["retry-topic", "unlisted-share", "throttle"],
+        "capabilities": ["retry-topic", "replay", "unlisted-share", "throttle"],
         "queues": [{"name": "work", "group": fixture.prefix, "topics": [fixture.topic("work")],
                     "consumers": 2}]});
     assert_eq!(fixture.tail("registrations").expect(json!({})), expected);

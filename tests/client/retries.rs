@@ -164,6 +164,8 @@ fn a_record_goes_to_its_queues_handler_and_a_letter_with_no_handler_is_answered(
         seen.add(record);
         own.enter().await
     });
+    // With one consumer, the two records would take turns.
+    let work = work.consumers(2);
     let other = Queue::new("other", [fixture.topic("other")], async |_| Ok(())).consumers(0);
     let client = start(&fixture, fixture.builder("a").queue(work).queue(other.use_retry_handler()));
     send_command(&fixture, record_command("by-queue", Some("work"), &topic));
@@ -216,7 +218,7 @@ fn its_topic_is_read_from_the_beginning_when_it_appears_whatever_the_clocks_say(
     let client = start(&fixture, builder.on_retry(async |_| Ok(())));
     // The client reads retry commands from its service's topic, and obeys the share of consumers
     // that a control record gives to instances that it does not list.
-    let capabilities = json!({"capabilities": ["retry-topic", "unlisted-share"]});
+    let capabilities = json!({"capabilities": ["retry-topic", "replay", "unlisted-share"]});
     fixture.tail("registrations").expect(capabilities);
     let audit = json!({"name": "audit", "kind": "consumer", "group": "audit-group"});
     fixture.tail("heartbeats").expect(json!({"status": "up", "uncontrolled": [audit]}));

@@ -122,15 +122,15 @@ def test_properties_reach_every_client_but_undo_no_guarantee_and_are_not_shown()
     [
         # The client reads Weir's commands to retry letters from the default topic (`retry-topic`),
         # and obeys the count for instances that a control record does not name (`unlisted-share`).
-        ({}, ["retry-topic", "unlisted-share"]),
+        ({}, ["retry-topic", "replay", "unlisted-share"]),
         # Only a service whose consumers the client runs can be throttled.
-        ({"queues": [queue()]}, ["retry-topic", "unlisted-share", "throttle"]),
+        ({"queues": [queue()]}, ["retry-topic", "replay", "unlisted-share", "throttle"]),
         ({"queues": [queue()], "obey": "never"}, []),
         # This names another topic for those commands.
         ({"control_topic": "own"}, ["unlisted-share"]),
         # This client ignores pauses and scaling, and reads retries only if it has a use for them.
         ({"obey": "never"}, []),
-        ({"obey": "never", "on_retry": ignore}, ["retry-topic"]),
+        ({"obey": "never", "on_retry": ignore}, ["retry-topic", "replay"]),
     ],
 )
 def test_the_client_announces_only_the_capabilities_that_it_has(settings, offered):

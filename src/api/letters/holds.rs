@@ -85,6 +85,10 @@ fn explain(hold: Hold, is_shared_breaker_open: bool) -> (&'static str, &'static 
             "no live instance of the service has the capability retry-topic",
             "upgrade the service's Weir client and give it a retry handler, or set control_topic in a policy",
         ),
+        Hold::NoConsumer => (
+            "no live instance offers replays to the queue",
+            "start an instance with that queue and a current client, or replay the letters with --to-topic",
+        ),
         Hold::NoControlTopic => (
             "Weir cannot create or write the service's control topic",
             "check the topic's brokers and ACLs",

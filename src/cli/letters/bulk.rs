@@ -40,7 +40,11 @@ pub struct Args {
     /// Also select the letters that wait in Kafka for room, as they come in
     #[arg(long, conflicts_with = "ids")]
     overflow: bool,
-    /// Only count the letters, and list the other consumer groups that would see them again
+    /// Replay Kafka records to their topic, for every consumer group, and not to the consumer that
+    /// failed
+    #[arg(long)]
+    to_topic: bool,
+    /// Only count the letters, and say which way they would go and who else would see them again
     #[arg(long)]
     dry_run: bool,
     /// Select only the letters that the --dry-run with this token counted; repeat its ids or
@@ -97,6 +101,7 @@ pub async fn run(command: Command, args: Args) -> Result<()> {
         filter: Some(filter).filter(|filter| *filter != LetterFilter::default()),
         all: args.all.then_some(true),
         overflow: args.overflow.then_some(true),
+        to_topic: args.to_topic.then_some(true),
         rate: args.rate.map(|rate| rate.get().into()),
         dry_run: args.dry_run.then_some(true),
         selection: args.selection.clone(),

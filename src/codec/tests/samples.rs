@@ -60,7 +60,13 @@ pub fn registration() -> Registration {
         metrics_url: some("/metrics"),
         heartbeat_interval_ms: Some(1_000),
         dependencies: vec![text("db")],
-        queues: vec![QueueSpec { name: text("new"), group: some("g"), topics, consumers: Some(2) }],
+        queues: vec![QueueSpec {
+            name: text("new"),
+            group: some("g"),
+            topics,
+            consumers: Some(2),
+            replay: Some(false),
+        }],
         capabilities: vec![text("retry-topic")],
         labels: [(text("team"), text("payments"))].into(),
     }
@@ -123,6 +129,7 @@ fn override_event() -> Override {
         }),
         all: Some(true),
         overflow: Some(true),
+        to_topic: Some(true),
         rate: Some(10.5),
         dry_run: Some(true),
         selection: some("1-2-0123456789abcdef"),

@@ -99,6 +99,8 @@ impl Arrival {
             topic: record.and_then(|record| record.topic.clone()),
             group: record.and_then(|record| record.group.clone()),
             adopted: from.is_none(),
+            skipped: record.is_some() && letter.exception.as_deref() == Some(DeadLetter::SKIPPED),
+            route: None,
             has_record: record.is_some(),
             unrepeatable: letter.is_unrepeatable(),
             status: failure.status,

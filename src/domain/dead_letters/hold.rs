@@ -13,6 +13,8 @@ string_enum! {
         NoInstance = "no-instance",
         /// No live instance has announced that it reads the service's own control topic.
         OldClient = "old-client",
+        /// No live instance offers to run a record through the handler of its queue.
+        NoConsumer = "no-consumer",
         /// Weir cannot create or write the service's control topic.
         NoControlTopic = "no-control-topic",
         /// The attempts go through the work queue, and Redis is unreachable.
@@ -29,7 +31,12 @@ impl Hold {
     pub(super) fn excuses_failure(self) -> bool {
         matches!(
             self,
-            Self::Paused | Self::TargetDown | Self::Breaker | Self::NoInstance | Self::OldClient
+            Self::Paused
+                | Self::TargetDown
+                | Self::Breaker
+                | Self::NoInstance
+                | Self::OldClient
+                | Self::NoConsumer
         )
     }
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::routes::ReplayRoute;
 use crate::domain::delivery::{CallResult, abbreviate, cut, digest};
 use crate::domain::machine::to_json;
 use crate::events::{
@@ -106,6 +107,12 @@ pub struct Kind {
     /// Whether the letter comes from another framework's dead-letter topic.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// Whether the letter holds a record that an operator has moved its group past.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
+    /// The way that Weir has chosen for the letter's record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<ReplayRoute>,
     /// Whether the letter holds a Kafka record.
     #[serde(rename = "hasRecord", default, skip_serializing_if = "std::ops::Not::not")]
     pub has_record: bool,
@@ -294,6 +301,11 @@ impl Kind {
         !(self.has_record || self.adopted || self.topic.is_some() || self.group.is_some())
     }
 
+    /// Returns whether the service itself has sent the letter, and so expects to retry it.
+    pub fn is_handed_over(&self) -> bool {
+        !self.adopted && !self.skipped
+    }
+
     /// Returns the kind under which a service's letters with `pooled` are counted together.
     pub fn pooled_group(service: &ServiceName) -> Self {
         Self {
@@ -306,6 +318,8 @@ impl Kind {
             topic: None,
             group: None,
             adopted: false,
+            skipped: false,
+            route: None,
             has_record: false,
             unrepeatable: false,
             status: None,

@@ -226,6 +226,7 @@ impl Machine for Letters {
         let letters = &mut transitions!(self, now, effects);
         let (readiness, targets) = (&self.readiness, &mut self.targets);
         ResultHandler { letters, readiness, targets }.expire_attempts(&self.watermark, &self.tick);
+        self.bulk.apply_consumers(readiness, now);
         self.timers.bulk = self.bulk.advance(&self.overflow, letters);
         // While a watermark is behind, an overdue letter's success may still be on its way.
         let mut has_more = letters.park_overdue(|backlog| {
@@ -296,13 +297,16 @@ impl Letters {
             self.store.drop_empty_groups();
             self.targets.drop_unused(&self.store, now);
             self.target_limit.report(&self.store, now, effects);
-            let reading = self.reporter.next_reading(
+            let mut reading = self.reporter.next_reading(
                 &self.store,
                 &self.readiness,
                 &self.overflow,
                 &mut self.counters,
                 now,
             );
+            for service in self.bulk.awaited_services() {
+                reading.interests.entry(service.clone()).or_default();
+            }
             effects.push(Effect::SendReading(Box::new(reading)));
         }
     }

@@ -38,6 +38,7 @@ mod policy;
 mod readiness;
 mod results;
 mod retry_decision;
+mod routes;
 mod sampling;
 mod scheduler;
 mod store;

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use wildmatch::WildMatch;
 
 use super::letter::Kind;
+use super::routes::ReplayRoute;
 use crate::domain::delivery::{Backoff, LetterSettings, RetryMode, RetryPolicy};
 use crate::events::{Labels, Span, Verdict};
 
@@ -17,6 +18,8 @@ pub struct EffectivePolicy {
     pub deadline: Span,
     pub timeout: Span,
     pub mode: RetryMode,
+    /// Whether the policies leave it to Weir if a record goes to its consumer or to its topic.
+    pub is_route_open: bool,
     pub topic: Option<String>,
     pub control_topic: Option<String>,
     pub ordered: bool,
@@ -54,7 +57,12 @@ impl EffectivePolicy {
         }
         // In mode `Control`, the service gets a retry command on its control topic. In mode
         // `Topic`, the record is written back to a topic.
-        let mode = key!(mode).unwrap_or(RetryMode::Control);
+        let (mode, topic, control_topic) = (key!(mode), key!(topic), key!(control_topic));
+        // Of the modes, only `Topic` applies to a record that its service has not handed over.
+        let (mode, is_route_open) = match kind.is_handed_over() {
+            true => (mode.unwrap_or(RetryMode::Control), mode.is_none() && control_topic.is_none()),
+            false => (RetryMode::Topic, mode != Some(RetryMode::Topic) && topic.is_none()),
+        };
         Self {
             verdict: key!(verdict),
             retries: key!(retries).unwrap_or(20),
@@ -65,9 +73,14 @@ impl EffectivePolicy {
             },
             deadline: key!(deadline).unwrap_or(Span::from_secs(86_400)),
             timeout: key!(timeout).unwrap_or(Span::from_secs(30)),
-            mode: if kind.adopted { RetryMode::Topic } else { mode },
-            topic: key!(topic),
-            control_topic: key!(control_topic),
+            mode: match kind.route {
+                Some(ReplayRoute::Consumer) => RetryMode::Control,
+                Some(ReplayRoute::Topic) => RetryMode::Topic,
+                None => mode,
+            },
+            is_route_open,
+            topic,
+            control_topic: control_topic.filter(|_| kind.route.is_none()),
             ordered: key!(ordered).unwrap_or(false),
             is_repeatable: !kind.unrepeatable || key!(retry_without_key).unwrap_or(false),
             replay_on_new_version: key!(replay_on_new_version).unwrap_or(false),

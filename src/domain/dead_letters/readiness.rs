@@ -86,6 +86,8 @@ impl Readiness {
             (status == Some(DependencyStatus::Down)).then_some(Hold::TargetDown),
             (backlog.needs_instance && service.instances.is_empty()).then_some(Hold::NoInstance),
             (uses_topic && service.retry_readers.is_empty()).then_some(Hold::OldClient),
+            (backlog.needs_consumer && service.replayers(backlog.queue.as_ref()).is_empty())
+                .then_some(Hold::NoConsumer),
             control_topics.hold(&backlog.service).filter(|_| uses_topic),
             (backlog.is_dispatched && !self.is_work_queue_up).then_some(Hold::NoRedis),
             is_breaker_open.then_some(Hold::Breaker),

@@ -49,7 +49,7 @@ impl RetryDecision {
         let is_own_call = phase == FailurePhase::Retry && policy.mode == RetryMode::Http;
         let auth = if is_own_call { Auth::Service } else { kind.auth };
         let usual = match result.status {
-            _ if kind.adopted => Verdict::Park,
+            _ if !kind.is_handed_over() => Verdict::Park,
             // Only a 4xx can be the customer's own error.
             status if is_taken_over && !matches!(status, Some(400..500)) => Verdict::Retry,
             status => classify(status, kind.origin, auth),
@@ -61,6 +61,7 @@ impl RetryDecision {
             _ if is_in_doubt && !policy.is_repeatable => Self::Park(ParkCause::Unrepeatable),
             Verdict::Retry => Self::Retry,
             _ if kind.adopted => Self::Park(ParkCause::Adopted),
+            _ if kind.skipped => Self::Park(ParkCause::Skipped),
             Verdict::Return => Self::Park(ParkCause::NoCaller),
             Verdict::Park => Self::Park(ParkCause::Policy),
         }

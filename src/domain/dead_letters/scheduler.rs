@@ -19,6 +19,7 @@ use super::payload_cache::PayloadCache;
 use super::policy::EffectivePolicy;
 use super::readiness::Readiness;
 use super::retry_decision::would_repeat_unsafely;
+use super::routes::{Destination, ReplayRoute};
 use super::sampling;
 use super::store::BacklogId;
 use super::targets::Targets;
@@ -73,6 +74,13 @@ impl Scheduler<'_, '_> {
                         // Only the size of the batch stops it, so its payload is fetched first.
                         self.payloads.mark_ready(key);
                     }
+                } else if let Some(queue) = self.find_consumer(key) {
+                    // The letter joins another backlog, whose hold the next run works out.
+                    self.letters.route(key, &queue);
+                    (started, next_start) = (started + 1, Some(now));
+                    turns.push_back(id);
+                    round.push_back(turns);
+                    break;
                 } else if self.payloads.contains(key) {
                     started += 1;
                     kib += usize::from(self.letters.store[key].kib);
@@ -160,6 +168,18 @@ impl Scheduler<'_, '_> {
         self.targets.has_room(id, store[key].kib, store.settings()).then_some((at, key))
     }
 
+    /// Returns the queue to which a policy's retry of an adopted record goes, in place of its topic.
+    fn find_consumer(&self, key: Key) -> Option<Destination> {
+        let (store, now) = (&*self.letters.store, self.letters.now);
+        let kind = &store[key].kind;
+        if kind.is_handed_over() || kind.route.is_some() {
+            return None;
+        }
+        let consumers = &self.readiness.service(&kind.service, now)?.consumers;
+        Destination::choose(kind, &store.policy(kind), consumers, false)
+            .filter(|it| matches!(it, Destination::Queue(_)))
+    }
+
     fn start_attempt(&mut self, id: &BacklogId, key: Key) {
         let (stored, now) = (&self.letters.store[key], self.letters.now);
         let policy = self.letters.store.policy(&stored.kind);
@@ -173,7 +193,7 @@ impl Scheduler<'_, '_> {
         if payload.as_ref().is_ok_and(|it| it.record.is_some()) && letter.kind.has_caller() {
             letter.kind = Arc::new(Kind { has_record: true, ..Kind::clone(&letter.kind) });
         }
-        let instance = self.choose_instance(id, key, letter.last_instance());
+        let instance = self.choose_instance(id, key, &letter);
         // In mode `Control` an instance makes the attempt, so it waits for no worker of Weir's.
         let queue_wait = if policy.mode == RetryMode::Control { 0 } else { MAX_QUEUE_WAIT };
         let deadline = now + policy.timeout.millis() + queue_wait;
@@ -187,22 +207,24 @@ impl Scheduler<'_, '_> {
     }
 
     /// Spreads first attempts over the instances, and gives each further attempt to the instance
-    /// that follows `last` in the order of ids.
-    fn choose_instance(
-        &self,
-        id: &BacklogId,
-        key: Key,
-        last: Option<&InstanceId>,
-    ) -> Option<InstanceId> {
+    /// that follows the last one in the order of ids.
+    fn choose_instance(&self, id: &BacklogId, key: Key, letter: &Letter) -> Option<InstanceId> {
         if !id.needs_instance {
             return None;
         }
         // The `retry_readers` are the instances that read the service's own topic of retry
         // commands.
         let service = self.readiness.service(&id.service, self.letters.now)?;
-        let instances =
-            if id.uses_service_topic() { &service.retry_readers } else { &service.instances };
-        let index = match last {
+        let instances: &[InstanceId] = if id.needs_consumer {
+            // A pooled backlog has letters of several queues, and runs while any has an instance.
+            let own = service.replayers(letter.kind.queue.as_ref());
+            if own.is_empty() { service.replayers(None) } else { own }
+        } else if id.uses_service_topic() {
+            &service.retry_readers
+        } else {
+            &service.instances
+        };
+        let index = match letter.last_instance() {
             Some(last) => instances.partition_point(|instance| instance <= last),
             None => digest(&[&key.to_be_bytes()])[0] as usize,
         };
@@ -233,7 +255,7 @@ impl Scheduler<'_, '_> {
     fn send(
         &mut self,
         letter: &mut Letter,
-        payload: DeadLetter,
+        mut payload: DeadLetter,
         policy: &EffectivePolicy,
         deadline: Millis,
     ) -> Result<(), Invalid> {
@@ -245,6 +267,9 @@ impl Scheduler<'_, '_> {
                 (call, policy.timeout.millis(), !policy.is_repeatable)
             }
             Some(instance) => {
+                if letter.kind.route == Some(ReplayRoute::Consumer) {
+                    payload.queue.clone_from(&letter.kind.queue);
+                }
                 let retry = calls::retry_command(payload, instance, attempt, deadline, settings);
                 // A policy may name a topic of the user's for the command. A dispatcher writes to
                 // that.

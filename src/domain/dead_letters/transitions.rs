@@ -10,6 +10,7 @@ use super::figures::AttemptCounters;
 use super::letter::{Discard, Key, Letter, ParkCause, State};
 use super::policy::EffectivePolicy;
 use super::retry_decision::{FailurePhase, RetryDecision};
+use super::routes::{Destination, ReplayRoute};
 use super::store::{BacklogId, LetterStore};
 use crate::domain::delivery::{CallResult, MAX_BATCH, RetryMode};
 use crate::events::{Ending, Millis, Outcome, OutcomeKind};
@@ -59,6 +60,13 @@ impl Transitions<'_> {
         letter.uncounted = letter.attempts - u32::from(is_open);
         letter.state = State::Waiting(self.now);
         letter.round_at = self.now;
+        self.store.put(key, letter);
+    }
+
+    /// Sends a letter's further attempts to `destination`.
+    pub fn route(&mut self, key: Key, destination: &Destination) {
+        let Some(mut letter) = self.store.take(key) else { return };
+        letter.kind = Arc::new(destination.apply(&letter.kind));
         self.store.put(key, letter);
     }
 
@@ -141,6 +149,14 @@ impl Transitions<'_> {
         let policy = self.store.policy(&letter.kind);
         let decision = match RetryDecision::new(&letter.kind, &policy, result, FailurePhase::Retry)
         {
+            RetryDecision::Park(ParkCause::Adopted | ParkCause::Skipped)
+                if !context.was_run && has_missed_consumer(&letter, result) =>
+            {
+                RetryDecision::Retry
+            }
+            decision => decision,
+        };
+        let decision = match decision {
             RetryDecision::Retry if letter.counted_attempts() >= policy.retries => {
                 RetryDecision::Park(ParkCause::Exhausted)
             }
@@ -212,4 +228,14 @@ impl Transitions<'_> {
             self.effects.push(Effect::DeletePayload { key: letter.payload_key() });
         }
     }
+}
+
+/// Returns whether a record that no policy retries gets another attempt, because the last one may
+/// not have reached its consumer. Silence is excused only once, since the record may be what
+/// crashes the instance.
+fn has_missed_consumer(letter: &Letter, result: &CallResult) -> bool {
+    let round = letter.history.iter().filter(|attempt| attempt.started_at >= letter.round_at);
+    let silences = round.filter(|it| it.result.as_ref().is_some_and(|it| !it.is_declined()));
+    letter.kind.route == Some(ReplayRoute::Consumer)
+        && (result.is_declined() || silences.count() < 2)
 }

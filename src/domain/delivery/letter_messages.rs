@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::events::{
-    DependencyName, DependencyStatus, InstanceId, Labels, Millis, QueueName, ServiceName,
+    DependencyName, DependencyStatus, GroupName, InstanceId, Labels, Millis, QueueName, ServiceName,
 };
 
 /// The services whose conditions a letter shard needs, each with the targets of its letters.
@@ -113,4 +113,37 @@ pub struct ServiceConditions {
     /// target or reports on it. A target is missing while the fleet shard still waits for its first
     /// status.
     pub targets: BTreeMap<DependencyName, Option<DependencyStatus>>,
+    pub consumers: Consumers,
+}
+
+impl ServiceConditions {
+    /// Returns the instances that take replays for a queue. Without one, those of any queue will do.
+    pub fn replayers(&self, queue: Option<&QueueName>) -> &[InstanceId] {
+        let mut queues = self.consumers.queues.iter();
+        queues
+            .find(|(name, it)| queue.is_none_or(|own| own == *name) && !it.instances.is_empty())
+            .map_or(&[], |(_, it)| it.instances.as_slice())
+    }
+}
+
+/// What decides whether a service's failed Kafka records can be replayed to their consumers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Consumers {
+    /// Whether Weir knows of a client of the service, which need not be running.
+    pub has_client: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub queues: BTreeMap<QueueName, QueueConsumers>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct QueueConsumers {
+    pub group: Option<GroupName>,
+    pub topics: Vec<String>,
+    /// Whether the queue's client runs a replayed record through the queue's handler. This stays
+    /// true while the service is down.
+    pub takes_replays: bool,
+    /// Some of the instances that can be given such a record now, sorted by id.
+    pub instances: Vec<InstanceId>,
 }

@@ -35,7 +35,8 @@ pub use formats::message::{Message, Origin, lines, title};
 pub use formats::sample::samples;
 pub use job::{AlarmHash, Call, Job, MAX_BATCH, MAX_QUEUE_WAIT, Report, Subject, Work, WorkStream};
 pub use letter_messages::{
-    Conditions, Coverage, Interests, LetterFigures, LetterReading, PolicyLabels, ServiceConditions,
+    Conditions, Consumers, Coverage, Interests, LetterFigures, LetterReading, PolicyLabels,
+    QueueConsumers, ServiceConditions,
 };
 pub use minute_mean::MinuteMean;
 pub use notification::{Alert, Audience, Notification, NotificationAlarm, NotificationKind};

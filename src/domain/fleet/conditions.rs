@@ -8,13 +8,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::effect::Effect;
-use super::service::{Instance, Service};
+use super::service::{Instance, Queue, Service};
 use super::services::{Row, Services};
 use super::signals::Context;
 use super::standing::Expendable;
 use crate::domain::delivery::{
-    Conditions, Coverage, Interests, LetterReading, LetterSettings, PolicyLabels,
-    ServiceConditions, cut, letter_shard,
+    Conditions, Consumers, Coverage, Interests, LetterReading, LetterSettings, PolicyLabels,
+    QueueConsumers, ServiceConditions, cut, letter_shard,
 };
 use crate::events::{DependencyStatus, InstanceStatus, Labels, Millis, Registration, ServiceName};
 
@@ -26,6 +26,8 @@ const TARGET_STATUS_TIMEOUT: Millis = 15_000;
 const ESTABLISHED_AFTER: Millis = 60_000;
 /// Attempts are spread over at most this many instances of a service.
 const MAX_INSTANCES: usize = 50;
+/// Records that are replayed to one queue are spread over at most this many instances.
+const MAX_REPLAYERS: usize = 8;
 /// A letter shard is told at most this many versions of a target that is itself a service. A new
 /// version can make it replay parked letters.
 const MAX_VERSIONS: usize = 8;
@@ -183,7 +185,32 @@ fn service_conditions(service: &Service, now: Millis) -> ServiceConditions {
     let readers = (eligible.clone())
         .filter(|(_, instance)| instance.record.details.has_capability(Registration::RETRY_TOPIC));
     let queues = desired.control().into_iter().flat_map(|control| &control.queues);
+    let consumers = service.metadata().queues().iter().map(|(name, queue)| {
+        let replays = |(_, it): &(_, &Instance)| it.record.details.takes_replays(name);
+        let mut runners = (membership.controllable())
+            .filter(|(_, instance)| instance.record.details.queues.contains(name))
+            .peekable();
+        // While no instance runs the queue, the last one that registered it speaks for it.
+        let takes_replays =
+            if runners.peek().is_some() { runners.any(|it| replays(&it)) } else { queue.replay };
+        let instances = membership.admitted(readers.clone().filter(replays));
+        let consumers = QueueConsumers {
+            group: queue.group.clone(),
+            topics: queue.topics.clone(),
+            takes_replays,
+            instances: instances.map(|(id, _)| id.clone()).take(MAX_REPLAYERS).collect(),
+        };
+        (name.clone(), consumers)
+    });
+    // A queue outlasts the instances that ran it. Only a client or the config file declares one.
+    let is_from_client = |queue: &Queue| queue.replay || !service.metadata().is_listed();
+    let consumers = Consumers {
+        has_client: membership.instances().values().any(|it| it.record.state.has_client)
+            || service.metadata().queues().values().any(is_from_client),
+        queues: consumers.collect(),
+    };
     ServiceConditions {
+        consumers,
         paused: desired.pauses_service(),
         paused_queues: queues
             .filter(|(_, queue)| queue.paused)

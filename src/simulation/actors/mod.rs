@@ -16,6 +16,7 @@ mod moves;
 mod noisy;
 mod notifications;
 mod operator;
+mod replayed_records;
 
 pub use alarms::AlarmPanels;
 pub use alerts::AlertChecker;
@@ -34,6 +35,7 @@ pub use noisy::{
 };
 pub use notifications::{NotificationChecker, NotificationReceiver};
 pub use operator::Operator;
+pub use replayed_records::ReplayedRecords;
 
 use super::Mode;
 use super::env::Env;

@@ -75,6 +75,10 @@ class Process:
     def events(self, event, **fields):
         return matching(self._events, {"event": event, **fields})
 
+    def sequence(self, *events):
+        """Returns the names of the events of these kinds, in the order in which they came."""
+        return [one["event"] for one in list(self._events) if one.get("event") in events]
+
     def expect(self, what, check):
         def while_running():
             assert self.running(), f"it ended:\n{self.log.read_text()[-4_000:]}"

@@ -1,7 +1,7 @@
 // The form in the override dialog. It explains an override, which is a manual command such as a
 // pause, asks for a reason and a duration, and sends it.
 
-import { Alert, Button, NativeSelect, Stack, TextInput } from "@mantine/core";
+import { Alert, Button, Checkbox, NativeSelect, Stack, TextInput } from "@mantine/core";
 import { useLocalStorage } from "@mantine/hooks";
 import { useState } from "react";
 import { useLive } from "../api/live";
@@ -51,6 +51,7 @@ export function OverrideForm({ override: base, expected, warning, close, track }
   const [other, setOther] = useState("");
   const [consumers, setConsumers] = useState(String(base.consumers ?? ""));
   const [rate, setRate] = useState(String(base.rate ?? ""));
+  const [toTopic, setToTopic] = useState(false);
   // A dry run counts the letters to replay or discard. Sending its token as `selection` limits the
   // override to those letters.
   const [count, setCount] = useState<DryRunCount>();
@@ -66,6 +67,7 @@ export function OverrideForm({ override: base, expected, warning, close, track }
     ttl: acceptsTtl(base) && duration !== NO_EXPIRY ? ttl : undefined,
     consumers: consumers === "" ? undefined : Number(consumers),
     rate: rate === "" ? undefined : Number(rate),
+    toTopic: toTopic || undefined,
     selection: count?.token,
   };
   const { send, isPending, error } = useSubmit({
@@ -91,12 +93,21 @@ export function OverrideForm({ override: base, expected, warning, close, track }
         )}
         {isForLetters(base) ? (
           <LetterPreview
-            override={{ ...base, by: override.by }}
+            key={String(toTopic)}
+            override={{ ...base, by: override.by, toTopic: override.toTopic }}
             expected={expected}
             onCount={setCount}
           />
         ) : (
           base.service && <ServicePreview override={override} />
+        )}
+        {(toTopic || count?.canChooseTopic) && (
+          <Checkbox
+            label="Write the records back to their topic"
+            description="Every consumer group of that topic then sees them again"
+            checked={toTopic}
+            onChange={({ target }) => setToTopic(target.checked)}
+          />
         )}
         {command === "scale" && (
           <TextInput

@@ -55,6 +55,8 @@ export function ServicePreview({ override }: { override: Override }) {
 export interface DryRunCount {
   letters: number;
   token: string;
+  /** Whether some are Kafka records that would go to their consumer, and not to their topic. */
+  canChooseTopic: boolean;
 }
 
 interface LetterProps {
@@ -76,9 +78,10 @@ export function LetterPreview({ override, expected, onCount }: LetterProps) {
   // `answer` is Weir's decision on the dry run. Its `signals.selected` is the count of letters.
   const selected = data?.answer ? Number(data.answer.signals?.selected) : undefined;
   const token = data?.answer?.selection;
+  const canChooseTopic = Boolean(data?.answer?.signals?.toConsumer);
   useEffect(
-    () => onCount(token && selected ? { letters: selected, token } : undefined),
-    [onCount, selected, token],
+    () => onCount(token && selected ? { letters: selected, token, canChooseTopic } : undefined),
+    [onCount, selected, token, canChooseTopic],
   );
 
   const problem = (dryRun.error ?? error)?.message ?? (data?.state === "rejected" && data.detail);

@@ -14,6 +14,7 @@ each token. After the throttle it keeps doing so, without tokens, until the buff
 import time
 from collections.abc import Callable
 from concurrent import futures
+from contextlib import nullcontext
 from operator import length_hint
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
@@ -114,6 +115,8 @@ class _PollLoop:
         self._events = events
         self._member = member
         self._queue = member.pool.queue
+        # Weir's retries take turns with the only consumer that a queue is declared with.
+        self._takes_turns = member.number == 0 and self._queue.consumers <= 1
         self._kafka = kafka
         self._assignment = Assignment(kafka, reconciler, member)
         self._batch_size = 1
@@ -215,10 +218,11 @@ class _PollLoop:
         """Handles or defers every record. The first has failed `failures` times before."""
         while batch:
             done, error = 0, None
-            if self._reconciler.begin_batch(self._member, has_token):
-                done, error = _handle(batch, self._queue.handler, self._member)
-                took = self._reconciler.end_batch(self._member, done, error is not None)
-                self._resize_batch(done, took)
+            with self._member.pool.turn if self._takes_turns else nullcontext():
+                if self._reconciler.begin_batch(self._member, has_token):
+                    done, error = _handle(batch, self._queue.handler, self._member)
+                    took = self._reconciler.end_batch(self._member, done, error is not None)
+                    self._resize_batch(done, took)
             if done == len(batch):
                 self._problems.recovered()
                 return

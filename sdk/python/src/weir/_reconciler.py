@@ -21,6 +21,7 @@ from ._kafka import Partition
 from ._problems import log
 from ._settings import Queue, Service
 from ._throttle import TokenBucket, instance_rate
+from ._turn import Turn
 
 # A batch that runs longer is cut short, so that its consumer polls and commits.
 _MAX_BATCH_TIME = 1.0
@@ -83,6 +84,8 @@ class Pool:
     backlog: int | None = None
     # The number of retries of this queue's dead letters that are running.
     retries: int = 0
+    # If the queue is declared with one consumer, that one and the retries take turns.
+    turn: Turn = field(default_factory=Turn)
     # The tokens that pay for handler calls, while the queue is throttled.
     bucket: TokenBucket | None = None
     # The number of partitions of the queue's topics, once it is known.

@@ -6,6 +6,7 @@ The reconciler starts, pauses and stops the consumers. It has a *pool* of them f
 
 import threading
 import time
+from contextlib import ExitStack
 
 from confluent_kafka import Message
 
@@ -25,6 +26,7 @@ from ._wire import read_letter
 # How long an attempt waits for a starting client to learn whether it is paused.
 _START_TIMEOUT = 3.0
 _RESEND_DELAY = 1.0
+_TOO_LATE = "came to it after its deadline: it is busy, or its clock is ahead"
 
 
 class Retrier:
@@ -102,8 +104,7 @@ class Retrier:
         # instance has learned whether it is paused.
         self._reconciler.wait_until(lambda applied: applied.status != "starting", _START_TIMEOUT)
         if command.deadline < time.time():
-            why = "came to it after its deadline: it is busy, or its clock is ahead"
-            raise self._refusal("NotStarted", why)
+            raise self._refusal("NotStarted", _TOO_LATE)
         pool = next(
             (pool for pool in self._reconciler.pools if handles_retry_of(pool.queue, letter)), None
         )
@@ -111,9 +112,15 @@ class Retrier:
         owner = pool or next(
             (one for one in self._reconciler.pools if owns(one.queue, letter)), None
         )
-        # `running_retry` refuses the attempt during a pause. `reject_unawaited` fails it if the
-        # handler returns a coroutine or a generator, whose work has not been done.
-        with self._reconciler.running_retry(owner, letter.queue):
+        with ExitStack() as stack:
+            # The handler of a queue with one consumer need not be thread-safe.
+            if pool is not None and pool.queue.consumers <= 1:
+                if not pool.turn.take(command.deadline):
+                    raise self._refusal("NotStarted", _TOO_LATE)
+                stack.callback(pool.turn.end)
+            # `running_retry` refuses the attempt during a pause. `reject_unawaited` fails it if the
+            # handler returns a coroutine or a generator, whose work has not been done.
+            stack.enter_context(self._reconciler.running_retry(owner, letter.queue))
             if pool is not None and letter.record is not None:
                 reject_unawaited(pool.queue.handler(letter.record.message()))
             elif self._service.on_retry is not None:

@@ -146,12 +146,14 @@ def capabilities(service: Service, retries_forbidden: bool) -> list[str]:
     commands from `PREFIX.control.SERVICE`; without that, Weir keeps the dead letters and uses none
     of their attempts. `unlisted-share`: it obeys the consumer count that Weir sets for instances
     that it does not list by name. `throttle`: it keeps its queues to the rate that Weir sets.
+    `replay`: it runs a retried record through the handler of its queue.
 
     `retries_forbidden` says that the ACLs deny the topic of retry commands.
     """
     reads_own_topic = reads_retries(service) and service.control_topic is None
     offered = {
         "retry-topic": reads_own_topic and not retries_forbidden,
+        "replay": reads_own_topic,
         "unlisted-share": service.obey != "never",
         "throttle": service.obey != "never" and bool(service.queues),
     }

@@ -14,11 +14,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::readers::{ReplayTopics, TopicReaders};
-use super::selection::{SelectedOverflow, Selection, check_count};
-use super::selector::{Selector, Tally};
-use crate::domain::dead_letters::letter::{Key, Letter};
-use crate::domain::dead_letters::store::LetterStore;
-use crate::domain::delivery::{Cursor, Overflow, RateLimiter};
+use super::selection::{SelectedOverflow, Selection, check_count, check_routes};
+use super::selector::{RouteCounts, Selector, Tally};
+use crate::domain::dead_letters::letter::{Key, Kind, Letter};
+use crate::domain::dead_letters::routes::Destination;
+use crate::domain::dead_letters::store::{KindEntry, LetterStore};
+use crate::domain::delivery::{Consumers, Cursor, Overflow, RateLimiter};
 use crate::domain::machine::Position;
 use crate::events::{
     Command, Decision, DecisionKind, DecisionSource, Invalid, Millis, Override, Span,
@@ -56,6 +57,15 @@ pub struct BulkOperation {
     counting: Option<Counting>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     overflow: Option<SelectedOverflow>,
+    /// The service's queues as they were when a replay began to count. The routes of its Kafka
+    /// records follow from these, so they do not change halfway.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    consumers: Option<Consumers>,
+    /// Whether a replay cannot count until it has `consumers`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    awaits_consumers: bool,
+    #[serde(default)]
+    routes: RouteCounts,
     /// Whether the operation has scanned all that has come in, and waits for more of the overflow.
     #[serde(skip)]
     is_caught_up: bool,
@@ -70,6 +80,9 @@ struct Counting {
     tally: Tally,
     /// The count in the request's token.
     confirmed: Option<u64>,
+    /// How many of those go to a topic, according to the token.
+    #[serde(default)]
+    confirmed_to_topic: u64,
     /// Where the request was read, in case it must be rejected.
     from: Option<Position>,
 }
@@ -121,6 +134,17 @@ impl BulkOperation {
                 "more may wait in Kafka among a flood of service names, and are left out".into()
             }),
         };
+        let confirmed_to_topic =
+            if let Trigger::Confirmation { dry_run, .. } = trigger { dry_run.to_topic } else { 0 };
+        // The letters of a pooled kind, and those of the overflow, may hold records too.
+        let may_route = |(kind, entry): (&Kind, &KindEntry)| {
+            kind.service.as_str() == service
+                && entry.waiting + entry.parked > 0
+                && (kind.pooled || (!kind.has_caller() && entry.policy.is_route_open))
+        };
+        let awaits_consumers = request.command == Command::Replay
+            && !matches!(trigger, Trigger::NewVersion)
+            && (overflow.is_some() || store.kinds().any(may_route));
         let mut limiter = RateLimiter::default();
         limiter.restart(now);
         Self {
@@ -138,9 +162,13 @@ impl BulkOperation {
                 remaining: 0..stored_end,
                 tally: Tally::default(),
                 confirmed,
+                confirmed_to_topic,
                 from,
             }),
             overflow,
+            consumers: None,
+            awaits_consumers,
+            routes: RouteCounts::default(),
             is_caught_up: false,
             limiter,
         }
@@ -175,7 +203,8 @@ impl BulkOperation {
     /// Returns the token for the letters that a dry run has counted.
     pub fn token(&self) -> Option<String> {
         let revision = self.revision.filter(|_| self.is_dry_run())?;
-        Some(Selection::new(&self.request, revision, self.selected, self.overflow).to_string())
+        let counts = (self.selected, self.routes.to_topic);
+        Some(Selection::new(&self.request, revision, counts, self.overflow).to_string())
     }
 
     fn is_dry_run(&self) -> bool {
@@ -194,6 +223,27 @@ impl BulkOperation {
         self.notes.extend(readers.notes(std::mem::take(&mut self.awaited_topics)));
     }
 
+    pub(super) fn awaits_consumers(&self) -> bool {
+        self.awaits_consumers
+    }
+
+    pub(super) fn set_consumers(&mut self, consumers: Consumers) {
+        (self.consumers, self.awaits_consumers) = (Some(consumers), false);
+    }
+
+    /// Returns where an operator's replay takes the Kafka records of a kind. Weir's own replays
+    /// leave each letter on its way.
+    pub(super) fn destination(&self, kind: &Kind, store: &LetterStore) -> Option<Destination> {
+        if self.is_automatic || kind.has_caller() {
+            return None;
+        }
+        // A policy's own mode shows only without the route of an earlier replay.
+        let policy = store.policy(&Kind { route: None, ..kind.clone() });
+        let unknown = Consumers { has_client: true, ..Consumers::default() };
+        let consumers = self.consumers.as_ref().unwrap_or(&unknown);
+        Destination::choose(kind, &policy, consumers, self.request.asks_for_topic())
+    }
+
     pub(super) fn is_counting(&self) -> bool {
         self.counting.is_some()
     }
@@ -205,23 +255,27 @@ impl BulkOperation {
         store: &LetterStore,
         max_scan: usize,
     ) -> Result<(), (Invalid, Option<Position>)> {
-        let Some(mut counting) = self.counting.take() else { return Ok(()) };
+        let Some(mut counting) = self.counting.take_if(|_| !self.awaits_consumers) else {
+            return Ok(());
+        };
         let selector =
             Selector::new(store, &self.request, self.revision, self.started_at, self.is_automatic);
         let mut candidates = candidates(&self.named, counting.remaining.clone(), store);
         let scanned = candidates.by_ref().take(max_scan).map(|(_, letter)| letter);
-        selector.count(scanned, &mut counting.tally);
+        selector.count(scanned, |kind| self.destination(kind, store), &mut counting.tally);
         if let Some((next, _)) = candidates.next() {
             counting.remaining.start = next;
             self.counting = Some(counting);
             return Ok(());
         }
-        let Counting { tally, confirmed, from, .. } = counting;
+        let Counting { tally, confirmed, confirmed_to_topic, from, .. } = counting;
         self.notes.splice(..0, selector.notes(&tally));
         self.selected = tally.selected.saturating_add(self.overflow.unwrap_or_default().count);
-        self.awaited_topics = tally.replay_topics;
+        (self.awaited_topics, self.routes) = (tally.replay_topics, tally.routes);
         let Some(counted) = confirmed else { return Ok(()) };
         check_count(counted, self.selected).map_err(|error| (error, from))?;
+        check_routes((counted, confirmed_to_topic), (self.selected, self.routes.to_topic))
+            .map_err(|error| (error, from))?;
         if let changed @ 1.. = counted - self.selected {
             self.notes
                 .push(format!("left out as changed since the dry run: {changed} of {counted}"));
@@ -339,6 +393,11 @@ impl BulkOperation {
     }
 
     fn decision(&self, command: DecisionKind, reason: String, now: Millis) -> Decision {
+        let mut counts = vec![("selected", self.selected), ("done", self.done)];
+        if self.routes != RouteCounts::default() {
+            counts.push(("toConsumer", self.routes.to_consumer));
+            counts.push(("toTopic", self.routes.to_topic));
+        }
         Decision {
             service: self.request.service.clone(),
             command,
@@ -348,8 +407,7 @@ impl BulkOperation {
                 DecisionSource::Override
             },
             reason,
-            signals: [("selected".into(), self.selected.into()), ("done".into(), self.done.into())]
-                .into(),
+            signals: counts.into_iter().map(|(name, count)| (name.into(), count.into())).collect(),
             override_id: self.request.id.clone(),
             by: self.request.by.clone(),
             at: now,

@@ -16,11 +16,14 @@ use super::selection::Selection;
 use crate::domain::dead_letters::effect::{Effect, StateKey};
 use crate::domain::dead_letters::letter::{Discard, Key};
 use crate::domain::dead_letters::pace::Pace;
+use crate::domain::dead_letters::readiness::Readiness;
 use crate::domain::dead_letters::transitions::Transitions;
 use crate::domain::delivery::{Cursor, MAX_BATCH, Overflow, abbreviate};
 use crate::domain::limits::Pool;
 use crate::domain::machine::{Position, to_json};
-use crate::events::{Command, DependencyName, Invalid, LetterFilter, Millis, Override, Rejected};
+use crate::events::{
+    Command, DependencyName, Invalid, LetterFilter, Millis, Override, Rejected, ServiceName,
+};
 
 /// The most operations of all services together. One service can have three quarters of them.
 const MAX_OPERATIONS: u64 = 200;
@@ -147,6 +150,21 @@ impl BulkRunner {
         }
     }
 
+    /// Returns the services whose queues a replay must know before it can route their records.
+    pub fn awaited_services(&self) -> impl Iterator<Item = &ServiceName> {
+        let waiting = self.operations.values().filter(|it| it.awaits_consumers());
+        waiting.filter_map(|it| it.request().service.as_ref())
+    }
+
+    /// Gives each replay that waits for them its service's queues, once they are known.
+    pub fn apply_consumers(&mut self, readiness: &Readiness, now: Millis) {
+        for operation in self.operations.values_mut().filter(|it| it.awaits_consumers()) {
+            if let Some(service) = readiness.service(operation.service(), now) {
+                operation.set_consumers(service.consumers.clone());
+            }
+        }
+    }
+
     pub fn awaits_readers(&self) -> bool {
         self.operations.values().any(BulkOperation::awaits_readers)
     }
@@ -195,7 +213,7 @@ impl BulkRunner {
     /// Gives each operation an equal share of one batch. Returns when the next batch may start.
     pub fn advance(&mut self, overflow: &Overflow, letters: &mut Transitions) -> Option<Millis> {
         let max_scan = (MAX_SCAN / self.operations.len().max(1)).max(1);
-        let counting: Vec<_> = self.operations.extract_if(.., |_, it| it.is_counting()).collect();
+        let counting: Vec<_> = self.operations.extract_if(.., |_, it| can_count(it)).collect();
         for (number, operation) in counting {
             self.changed.insert(number);
             self.count(operation, max_scan, letters);
@@ -213,7 +231,7 @@ impl BulkRunner {
             {
                 self.changed.insert(number);
                 self.pace.record(service, keys.len());
-                execute(operation.request(), keys, letters);
+                execute(&operation, keys, letters);
             }
             // It is stuck if it waits for letters from Kafka, and parked ones leave them no room.
             operation.end_if_stuck(letters.store);
@@ -235,7 +253,7 @@ impl BulkRunner {
     }
 
     fn next_timer(&self, now: Millis) -> Option<Millis> {
-        let counting = self.operations.values().any(BulkOperation::is_counting).then_some(now);
+        let counting = self.operations.values().any(can_count).then_some(now);
         let unpaced = self.running().filter(|it| self.pace.allowance(it.service()) > 0);
         let starts = unpaced.filter_map(BulkOperation::next_start);
         starts.chain(counting).chain(self.pace.next_timer()).min()
@@ -256,9 +274,20 @@ impl BulkRunner {
     }
 }
 
-fn execute(request: &Override, keys: Vec<Key>, letters: &mut Transitions) {
+fn can_count(operation: &BulkOperation) -> bool {
+    operation.is_counting() && !operation.awaits_consumers()
+}
+
+fn execute(operation: &BulkOperation, keys: Vec<Key>, letters: &mut Transitions) {
+    let request = operation.request();
     if request.command == Command::Replay {
-        return keys.into_iter().for_each(|key| letters.replay(key));
+        for key in keys {
+            if let Some(to) = operation.destination(&letters.store[key].kind, letters.store) {
+                letters.route(key, &to);
+            }
+            letters.replay(key);
+        }
+        return;
     }
     let discard = Arc::new(Discard {
         by: request.by.clone(),

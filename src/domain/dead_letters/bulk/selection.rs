@@ -19,14 +19,16 @@ use crate::domain::delivery::{Cursor, digest};
 use crate::domain::machine::to_json;
 use crate::events::{Invalid, Override};
 
-/// What a dry run counted. As text it is `REVISION-COUNT-CHECKSUM`, with the three numbers of the
-/// overflow before the checksum if the request includes that.
+/// What a dry run counted. As text it is `REVISION-COUNT-CHECKSUM`. Before the checksum come
+/// `to_topic` unless it is 0, and the three numbers of the overflow if the request includes that.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Selection {
     /// A letter with a later revision has arrived or changed since the dry run.
     pub revision: u64,
     /// All counted letters, including those of the overflow.
     pub count: u64,
+    /// How many of the letters a replay would write to a topic.
+    pub to_topic: u64,
     pub overflow: Option<SelectedOverflow>,
     /// Ties the numbers to the command, the service and the choice of letters.
     checksum: u64,
@@ -57,21 +59,26 @@ impl Selection {
     pub fn new(
         request: &Override,
         revision: u64,
-        count: u64,
+        (count, to_topic): (u64, u64),
         overflow: Option<SelectedOverflow>,
     ) -> Self {
         let Override { command, service, letters, filter, .. } = request;
         let ids = letters.as_ref().map(std::collections::BTreeSet::from_iter);
         let mut text = to_json(&(command, service, ids, filter, revision, count));
         text.extend(overflow.iter().flat_map(to_json));
-        Self { revision, count, overflow, checksum: digest(&[&text])[0] }
+        if to_topic > 0 || request.asks_for_topic() {
+            text.extend(to_json(&(to_topic, request.asks_for_topic())));
+        }
+        Self { revision, count, to_topic, overflow, checksum: digest(&[&text])[0] }
     }
 
     /// Reads the token of a request, if it has one. `current` is the shard's revision.
     pub fn from_token(request: &Override, current: u64) -> Result<Option<Self>, Invalid> {
         let Some(token) = &request.selection else { return Ok(None) };
         let numbers = token.rsplit_once('-').map_or("", |(numbers, _)| numbers).split('-');
-        let numbers: Option<Vec<u64>> = numbers.map(|number| number.parse().ok()).collect();
+        let mut numbers: Option<Vec<u64>> = numbers.map(|number| number.parse().ok()).collect();
+        let with_topic = numbers.as_mut().filter(|numbers| matches!(numbers.len(), 3 | 6));
+        let to_topic = with_topic.map_or(0, |numbers| numbers.remove(2));
         let (revision, count, overflow) = match numbers.as_deref() {
             Some(&[revision, count]) => (revision, count, None),
             Some(&[revision, count, start, end, waiting]) => {
@@ -80,10 +87,10 @@ impl Selection {
             }
             _ => return Err(refusal("it is not the token of a dry run")),
         };
-        match Self::new(request, revision, count, overflow) {
-            selection if selection.to_string() != *token => {
-                Err(refusal("its dry run had another command, service, list of letters or filter"))
-            }
+        match Self::new(request, revision, (count, to_topic), overflow) {
+            selection if selection.to_string() != *token => Err(refusal(
+                "its dry run had another command, service, list of letters or filter, or another \"toTopic\"",
+            )),
             _ if overflow.is_some() != request.includes_overflow() => {
                 Err(refusal("its dry run had another value of \"overflow\""))
             }
@@ -104,6 +111,19 @@ pub fn check_count(counted: u64, matching: u64) -> Result<(), Invalid> {
     if matching > counted { Err(refusal(OTHER_INSTALLATION)) } else { Ok(()) }
 }
 
+/// Fails if a letter would not go the way that a token's dry run said. Each pair is a count of
+/// letters, and how many of those go to a topic.
+pub fn check_routes(counted: (u64, u64), matching: (u64, u64)) -> Result<(), Invalid> {
+    let others = |(all, to_topic): (u64, u64)| all.saturating_sub(to_topic);
+    if matching.1 > counted.1 || others(matching) > others(counted) {
+        return Err(refusal(&format!(
+            "its dry run had {} going to the topic, and now {} would",
+            counted.1, matching.1
+        )));
+    }
+    Ok(())
+}
+
 const OTHER_INSTALLATION: &str = "its dry run was not made on this installation";
 
 fn refusal(cause: &str) -> Invalid {
@@ -113,6 +133,9 @@ fn refusal(cause: &str) -> Invalid {
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}-", self.revision, self.count)?;
+        if self.to_topic > 0 {
+            write!(f, "{}-", self.to_topic)?;
+        }
         if let Some(SelectedOverflow { start, end, count }) = self.overflow {
             write!(f, "{start}-{end}-{count}-")?;
         }

@@ -7,13 +7,14 @@
 //! its final outcome. A letter's [`Kind`] holds the properties that many letters share, such as the
 //! service and the topic, and determines its retry policy.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::readers::{ReplayTopics, list};
 use crate::domain::dead_letters::filter::Matcher;
 use crate::domain::dead_letters::letter::{Kind, Letter, ParkCause, State};
+use crate::domain::dead_letters::routes::Destination;
 use crate::domain::dead_letters::store::LetterStore;
 use crate::domain::delivery::RetryMode;
 use crate::events::{Command, LetterState, Millis, Override};
@@ -41,6 +42,19 @@ pub struct Tally {
     in_doubt: u64,
     /// The topics to which records would be republished. Only the dry run of a replay lists any.
     pub replay_topics: ReplayTopics,
+    #[serde(default)]
+    pub routes: RouteCounts,
+    /// How many Kafka records a replay takes to each destination, by the words for that.
+    #[serde(default)]
+    destinations: BTreeMap<String, u64>,
+}
+
+/// How many of a replay's Kafka records go to their service alone, and how many to their topic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RouteCounts {
+    pub to_consumer: u64,
+    pub to_topic: u64,
 }
 
 impl<'a> Selector<'a> {
@@ -115,23 +129,44 @@ impl<'a> Selector<'a> {
         }
     }
 
-    /// Adds the candidates that the operation takes to `tally`.
-    pub fn count(&self, candidates: impl Iterator<Item = &'a Letter>, tally: &mut Tally) {
-        let lists_topics =
-            self.request.command == Command::Replay && self.request.dry_run == Some(true);
-        let mut kinds = BTreeSet::new();
+    /// Adds the candidates that the operation takes to `tally`. `destination` says where a replay
+    /// takes the records of a kind.
+    pub fn count(
+        &self,
+        candidates: impl Iterator<Item = &'a Letter>,
+        destination: impl Fn(&Kind) -> Option<Destination>,
+        tally: &mut Tally,
+    ) {
+        let mut kinds = BTreeMap::<&Kind, u64>::new();
         for letter in candidates.filter(|letter| self.takes(letter)) {
             tally.selected += 1;
             tally.in_doubt +=
                 u64::from(matches!(letter.state, State::Parked(_, ParkCause::Unrepeatable)));
-            kinds.extend(lists_topics.then_some(&*letter.kind));
+            if self.request.command == Command::Replay {
+                *kinds.entry(&*letter.kind).or_default() += 1;
+            }
         }
-        self.add_replay_topics(kinds, &mut tally.replay_topics);
+        for (kind, count) in kinds {
+            let destination = destination(kind);
+            if let Some(destination) = &destination {
+                *tally.destinations.entry(destination.describe()).or_default() += count;
+                match destination {
+                    Destination::Topic(_) => tally.routes.to_topic += count,
+                    _ => tally.routes.to_consumer += count,
+                }
+            }
+            if self.request.dry_run == Some(true) {
+                let kind = destination.map_or_else(|| kind.clone(), |it| it.apply(kind));
+                self.add_replay_topic(&kind, &mut tally.replay_topics);
+            }
+        }
     }
 
     /// Returns what the sender should know, such as which of the named letters are left out.
-    pub fn notes(&self, &Tally { in_doubt, .. }: &Tally) -> Vec<String> {
-        let mut notes = self.notes_on_named_letters();
+    pub fn notes(&self, tally: &Tally) -> Vec<String> {
+        let ways = tally.destinations.iter().map(|(words, count)| format!("{count} {words}"));
+        let (mut notes, in_doubt) = (Vec::from_iter(ways), tally.in_doubt);
+        notes.extend(self.notes_on_named_letters());
         if self.request.command == Command::Replay && in_doubt > 0 {
             notes.push(format!(
                 "{in_doubt} of them had no idempotency key, and may have taken effect"
@@ -174,14 +209,12 @@ impl<'a> Selector<'a> {
         (count > 0).then(|| format!("{count} are in the middle of an attempt, and are left out"))
     }
 
-    fn add_replay_topics(&self, kinds: BTreeSet<&Kind>, topics: &mut ReplayTopics) {
-        for kind in kinds {
-            let policy = self.store.policy(kind);
-            if policy.mode == RetryMode::Topic
-                && let Some(topic) = policy.topic.as_ref().or(kind.topic.as_ref())
-            {
-                topics.entry(topic.clone()).or_default().insert(kind.group.clone());
-            }
+    fn add_replay_topic(&self, kind: &Kind, topics: &mut ReplayTopics) {
+        let policy = self.store.policy(kind);
+        if policy.mode == RetryMode::Topic
+            && let Some(topic) = policy.topic.as_ref().or(kind.topic.as_ref())
+        {
+            topics.entry(topic.clone()).or_default().insert(kind.group.clone());
         }
     }
 }

@@ -11,5 +11,6 @@ mod settled;
 mod shares;
 mod usage;
 
+pub use kinds::KindEntry;
 pub use letters::LetterStore;
 pub use schedule::{Backlog, BacklogId, Load};

@@ -17,6 +17,7 @@ use super::quota::Quota;
 use crate::domain::dead_letters::hold::Hold;
 use crate::domain::dead_letters::letter::{Key, Kind, Letter, State};
 use crate::domain::dead_letters::policy::EffectivePolicy;
+use crate::domain::dead_letters::routes::ReplayRoute;
 use crate::domain::delivery::{LetterSettings, RateLimiter, RetryMode};
 use crate::events::{DependencyName, Millis, QueueName, ServiceName, Span};
 
@@ -42,6 +43,9 @@ pub struct BacklogId {
     /// Whether the letters may be of any queue, and also of any target if `target` is `None`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_pooled: bool,
+    /// Whether the attempts need an instance that runs records through their queue's handler.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_consumer: bool,
 }
 
 impl BacklogId {
@@ -54,6 +58,7 @@ impl BacklogId {
             is_dispatched: policy.is_dispatched(),
             deadline: policy.deadline,
             is_pooled: false,
+            needs_consumer: kind.route == Some(ReplayRoute::Consumer),
         }
     }
 
@@ -168,6 +173,7 @@ impl Schedule {
                 needs_instance: false,
                 is_dispatched: false,
                 deadline: Span::default(),
+                needs_consumer: false,
                 ..own.clone()
             };
             let next = self.backlogs.range(first..).next();

@@ -129,7 +129,7 @@ fn a_dry_run_that_would_republish_waits_for_the_topics_readers_even_over_a_crash
     let [decision] = &rig.decisions[..] else { panic!("{:?}", rig.decisions) };
     assert_eq!(
         decision["reason"],
-        "replay ordered; dry run: it would replay 1; these groups would also see it again on in: audit"
+        "replay ordered; dry run: it would replay 1; 1 to the topic, since a policy says so; these groups would also see it again on in: audit"
     );
     assert_eq!(rig.rows["counted"]["state"], "parked");
     rig.crash();

@@ -6,6 +6,7 @@ mod intake;
 mod isolation;
 mod retries;
 mod rig;
+mod routes;
 mod safety;
 mod selection;
 mod sharing;

@@ -169,6 +169,7 @@ impl Rig {
     }
 
     /// Appends letters to `weir.payloads`, and lets the shard read them whether or not it has room.
+    /// One whose id starts with `adopted` counts as read from another framework's dead-letter topic.
     pub fn send(&mut self, letters: impl IntoIterator<Item = Value>) {
         self.send_delayed(letters, 0);
     }
@@ -178,7 +179,9 @@ impl Rig {
         let mut effects = Batch::default();
         for letter in letters {
             let key = self.payloads.len() as i64;
-            let from = Some(Position(Topic::DeadLetters, 0, key));
+            // An adopted letter has no position on Weir's own input topic.
+            let is_adopted = letter["id"].as_str().is_some_and(|id| id.starts_with("adopted"));
+            let from = (!is_adopted).then_some(Position(Topic::DeadLetters, 0, key));
             // Of a letter that is too large to copy, Weir keeps only this position.
             let pointer = || Pointer {
                 topic: "in".into(),

@@ -298,6 +298,7 @@ impl Service {
             }
             let Registration { description, dependencies, queues, .. } = registration;
             self.has_new_queue |= self.metadata.update(description.as_ref(), dependencies, queues);
+            self.metadata.note_replays(registration);
             if has_new_labels {
                 self.labels.set_registered(&registration.labels);
                 self.record_changed = true;

@@ -85,6 +85,9 @@ pub struct Details {
     pub metrics_url: Option<String>,
     pub interval_ms: Option<u32>,
     pub queues: Vec<QueueName>,
+    /// Those of `queues` whose handler the client cannot give a replayed record.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without_replay: Vec<QueueName>,
     /// The registered capabilities that Weir knows, in their canonical spelling.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<String>,
@@ -138,10 +141,15 @@ impl From<&Registration> for Details {
             metrics_url: registration.metrics_url.clone(),
             interval_ms: registration.heartbeat_interval_ms,
             queues: registration.queues.iter().map(|queue| queue.name.clone()).collect(),
+            without_replay: (registration.queues.iter())
+                .filter(|queue| queue.replay == Some(false))
+                .map(|queue| queue.name.clone())
+                .collect(),
             capabilities: [
                 Registration::RETRY_TOPIC,
                 Registration::UNLISTED_SHARE,
                 Registration::THROTTLE,
+                Registration::REPLAY,
             ]
             .into_iter()
             .filter(|capability| registration.can(capability))
@@ -157,6 +165,13 @@ impl Details {
     /// [`Registration::RETRY_TOPIC`] says that it reads retry commands from its service's topic.
     pub fn has_capability(&self, capability: &str) -> bool {
         self.capabilities.iter().any(|own| own == capability)
+    }
+
+    /// Returns whether the instance runs a replayed record through the handler of this queue.
+    pub fn takes_replays(&self, queue: &QueueName) -> bool {
+        self.has_capability(Registration::REPLAY)
+            && self.queues.contains(queue)
+            && !self.without_replay.contains(queue)
     }
 
     pub fn urls(&self) -> [&Option<String>; 3] {

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
 use crate::domain::lag::{Lag, QueueLag};
-use crate::events::{DependencyName, GroupName, Invalid, QueueName, QueueSpec, limits};
+use crate::events::{
+    DependencyName, GroupName, Invalid, QueueName, QueueSpec, Registration, limits,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +17,9 @@ pub struct Queue {
     pub group: Option<GroupName>,
     /// An empty list stands for every topic of the group.
     pub topics: Vec<String>,
+    /// Whether the last instance that registered the queue runs replayed records through its handler.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replay: bool,
 }
 
 impl Queue {
@@ -102,8 +107,9 @@ impl Metadata {
         }
         let mut has_new_queue = false;
         for spec in queues {
-            let queue = Queue { group: spec.group.clone(), topics: spec.topics.clone() };
             let known = self.queues.get(&spec.name);
+            let replay = known.is_some_and(|known| known.replay);
+            let queue = Queue { group: spec.group.clone(), topics: spec.topics.clone(), replay };
             if known.is_none_or(|known| queue.group.is_some() && *known != queue) {
                 has_new_queue |= self.queues.insert(spec.name.clone(), queue).is_none();
                 self.changes.record = true;
@@ -111,6 +117,16 @@ impl Metadata {
             }
         }
         has_new_queue
+    }
+
+    /// Notes which of a registration's queues take replayed records.
+    pub fn note_replays(&mut self, registration: &Registration) {
+        for spec in &registration.queues {
+            let replay = registration.can(Registration::REPLAY) && spec.replay != Some(false);
+            if let Some(queue) = self.queues.get_mut(&spec.name) {
+                self.changes.record |= std::mem::replace(&mut queue.replay, replay) != replay;
+            }
+        }
     }
 
     pub fn set_listed(&mut self, is_listed: bool) {

@@ -52,6 +52,7 @@ pub use counts::Instances;
 pub use evidence::Evidence;
 pub use guard_mark::GuardMark;
 pub use instance::{Instance, InstanceRecord};
+pub use metadata::Queue;
 pub use pass::Pass;
 pub use record::ServiceRecord;
 pub use rule_states::{RuleMatch, RuleStep, SignalValues, is_same_kind};

@@ -32,7 +32,7 @@ final class Attempt {
   }
 
   /** Runs the attempt, and returns its failure, or nothing if it succeeded. */
-  Optional<Failure> run(Json command) {
+  Optional<Failure> run(Json command) throws InterruptedException {
     Retry retry;
     String namedQueue;
     Optional<ManagedListener> listener = Optional.empty();
@@ -50,10 +50,20 @@ final class Attempt {
     } catch (IllegalArgumentException e) {
       return refusal("UnreadableLetter", "cannot read the letter: " + e.getMessage());
     }
-    if (retry.deadline().isBefore(Instant.now())) {
+    if (retry.deadline().isBefore(Instant.now())
+        || (listener.isPresent() && !listener.get().turn().takeForRetry(retry.deadline()))) {
       return refusal(
           "NotStarted", "came to it after its deadline: it is busy, or its clock is ahead");
     }
+    try {
+      return runInTurn(retry, listener, namedQueue);
+    } finally {
+      listener.ifPresent(found -> found.turn().end());
+    }
+  }
+
+  private Optional<Failure> runInTurn(
+      Retry retry, Optional<ManagedListener> listener, String namedQueue) {
     if (listener.filter(ManagedListener::isStoppedByApplication).isPresent()) {
       return refusal("NotStarted", "has stopped or paused that listener");
     }

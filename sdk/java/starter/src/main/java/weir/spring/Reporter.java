@@ -144,11 +144,14 @@ final class Reporter {
   // reads Weir's commands to retry dead letters from the topic that Weir creates for its service.
   // With `unlisted-share`, it runs the number of consumers that a control record gives to the
   // instances that it does not name. With `throttle`, all its listeners can keep to a rate.
+  // With `replay`, it gives a retried record to the listener of its queue.
   private List<String> capabilities() {
     List<String> words = new ArrayList<>();
-    if (components.settings.controlTopic() == null
-        && !components.problems.has(Problems.Source.RETRIES)) {
-      words.add("retry-topic");
+    if (components.settings.controlTopic() == null) {
+      if (!components.problems.has(Problems.Source.RETRIES)) {
+        words.add("retry-topic");
+      }
+      words.add("replay");
     }
     if (components.settings.obey() != WeirProperties.Obey.NEVER) {
       words.add("unlisted-share");

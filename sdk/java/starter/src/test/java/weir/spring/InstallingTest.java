@@ -102,7 +102,7 @@ class InstallingTest {
     denyReading("control.shop");
     testApp.start(App.class);
     assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
-        .hasToString("[unlisted-share, throttle]");
+        .hasToString("[replay, unlisted-share, throttle]");
     assertThat(testApp.heartbeat(now -> now.flag("ready")).text("problem"))
         .contains(testApp.name + ".control.shop");
 

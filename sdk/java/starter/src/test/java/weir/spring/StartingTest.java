@@ -114,7 +114,7 @@ class StartingTest {
     // "unlisted-share" that it obeys `unlisted`.
     final App app = testApp.start(App.class).getBean(App.class);
     assertThat(testApp.first("registrations", any -> true).fields().get("capabilities"))
-        .hasToString("[retry-topic, unlisted-share, throttle]");
+        .hasToString("[retry-topic, replay, unlisted-share, throttle]");
     assertThat(testApp.awaitHeartbeats(2).has("problem")).isFalse();
 
     // Weir creates the topic and writes the first command before any instance has seen the topic.

@@ -25,9 +25,11 @@ final class ConsumerHooks
   private final ConsumerHandles handles;
   private final PauseController pauses;
   private final ThrottleController throttles;
+  private final Turn turn;
 
   private ConsumerHooks(
-      ConsumerHandles handles, PauseController pauses, ThrottleController throttles) {
+      ConsumerHandles handles, PauseController pauses, ThrottleController throttles, Turn turn) {
+    this.turn = turn;
     this.throttles = throttles;
     this.handles = handles;
     this.pauses = pauses;
@@ -40,9 +42,10 @@ final class ConsumerHooks
       PauseController pauses,
       ThrottleController throttles,
       StaticMembers staticMembers,
+      Turn turn,
       Runnable onChange) {
     PollState.requireReadable();
-    ConsumerHooks hooks = new ConsumerHooks(handles, pauses, throttles);
+    ConsumerHooks hooks = new ConsumerHooks(handles, pauses, throttles, turn);
     RecordInterceptor<Object, Object> forRecords = ContainerInternals.recordInterceptor(container);
     BatchInterceptor<Object, Object> forBatches = ContainerInternals.batchInterceptor(container);
     container.setRecordInterceptor(
@@ -61,6 +64,7 @@ final class ConsumerHooks
           } else if (event instanceof ConsumerStoppingEvent stopping) {
             staticMembers.onStopping(stopping.getConsumer());
           } else if (event instanceof ConsumerStoppedEvent) {
+            turn.end();
             throttles.onStopped(handles.current());
             handles.removeCurrent();
             onChange.run();
@@ -86,6 +90,7 @@ final class ConsumerHooks
 
   @Override
   public void clearThreadState(Consumer<?, ?> consumer) {
+    turn.end();
     ConsumerHandle handle = handles.current();
     if (handle != null) {
       handle.endBusyPeriod();
@@ -166,6 +171,7 @@ final class ConsumerHooks
       handle.beginBusyPeriod();
       pauses.enforce();
     }
+    turn.takeForConsumer();
   }
 
   private void count(int records) {

@@ -32,6 +32,7 @@ public final class ManagedListener {
   final ThrottleController throttles;
 
   private final Connection connection;
+  private final Turn turn;
   private final BooleanSupplier registryRuns;
   private final Runnable onHeartbeatDue;
   private final Signal wake = new Signal();
@@ -91,11 +92,17 @@ public final class ManagedListener {
     pauses = new PauseController(container, handles, wake::raise);
     throttles = new ThrottleController(container, handles, spec, throttle, onRegistrationDue);
     staticMembers = new StaticMembers(connection, spec.group());
-    ConsumerHooks.install(container, handles, pauses, throttles, staticMembers, wake::raise);
+    turn = new Turn(container);
+    ConsumerHooks.install(container, handles, pauses, throttles, staticMembers, turn, wake::raise);
   }
 
   public QueueSpec spec() {
     return spec;
+  }
+
+  /** Returns the lock at which a retry waits until the listener is free. */
+  public Turn turn() {
+    return turn;
   }
 
   public Connection connection() {

@@ -302,7 +302,8 @@ public final class Reconciler {
                 queue
                     .get(0)
                     .spec
-                    .registration(queue.stream().mapToInt(ManagedListener::configuredCount).sum()))
+                    .registration(queue.stream().mapToInt(ManagedListener::configuredCount).sum())
+                    .put("replay", Redelivery.isPossible(queue.get(0)) ? null : Boolean.FALSE))
         .toList();
   }
 
