@@ -12,7 +12,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::routes::ReplayRoute;
 use crate::domain::delivery::{CallResult, abbreviate, cut, digest};
 use crate::domain::machine::to_json;
 use crate::events::{
@@ -132,6 +131,16 @@ pub struct Kind {
     /// are counted in one group.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pooled: bool,
+}
+
+/// The way that a replay has chosen for a record. It takes precedence over the policy's mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ReplayRoute {
+    /// An instance runs the record through the handler of the letter's queue.
+    Consumer,
+    /// Weir writes the record to its topic.
+    Topic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 
 use wildmatch::WildMatch;
 
-use super::letter::Kind;
-use super::routes::ReplayRoute;
+use super::letter::{Kind, ReplayRoute};
 use crate::domain::delivery::{Backoff, LetterSettings, RetryMode, RetryPolicy};
 use crate::events::{Labels, Span, Verdict};
 

@@ -4,23 +4,10 @@
 //! An *adopted* record comes from another framework's dead-letter topic, and a *skipped* one from
 //! an operator's `skip`. Any other was *handed over* by its service, which expects its retries.
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use super::letter::Kind;
+use super::letter::{Kind, ReplayRoute};
 use super::policy::EffectivePolicy;
 use crate::domain::delivery::{Consumers, QueueConsumers, RetryMode};
 use crate::events::QueueName;
-
-/// The way that a replay has chosen for a record. It takes precedence over the policy's mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum ReplayRoute {
-    /// An instance runs the record through the handler of the letter's queue.
-    Consumer,
-    /// Weir writes the record to its topic.
-    Topic,
-}
 
 /// Where a replay takes a record, and why.
 #[derive(Clone, Debug, PartialEq)]

@@ -15,9 +15,8 @@ use serde::Serialize;
 
 use super::quota::Quota;
 use crate::domain::dead_letters::hold::Hold;
-use crate::domain::dead_letters::letter::{Key, Kind, Letter, State};
+use crate::domain::dead_letters::letter::{Key, Kind, Letter, ReplayRoute, State};
 use crate::domain::dead_letters::policy::EffectivePolicy;
-use crate::domain::dead_letters::routes::ReplayRoute;
 use crate::domain::delivery::{LetterSettings, RateLimiter, RetryMode};
 use crate::events::{DependencyName, Millis, QueueName, ServiceName, Span};
 

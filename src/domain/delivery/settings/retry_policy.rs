@@ -65,7 +65,8 @@ pub struct RetryPolicy {
     /// The limit for one attempt, from 10ms to 1h. The default is 30s.
     pub timeout: Option<Span>,
     /// Who makes an attempt: an instance of the service (`control`, the default), the consumers of
-    /// the record's topic (`topic`), or Weir itself (`http`).
+    /// the record's topic (`topic`), or Weir itself (`http`). Without it, a replayed record goes to
+    /// the consumer that failed if that has a client, and otherwise to its topic.
     pub mode: Option<RetryMode>,
     /// For mode `topic`: the topic to write to, in place of the record's own.
     pub topic: Option<String>,
