@@ -76,12 +76,15 @@ pub struct LetterSummary {
     pub orders: Vec<BulkView>,
 }
 
-/// A letter's content. Exactly one of the two fields is set.
+/// A letter's content. Exactly one of `letter` and `pointer` is set.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct LetterPayload {
     pub letter: Option<DeadLetter>,
     /// The position in Kafka of a letter that was too large to store.
     pub pointer: Option<Pointer>,
+    /// The record's value, the request's body or the payload as text to edit, unless it is binary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

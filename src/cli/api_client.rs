@@ -30,7 +30,7 @@ const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
 /// The API answered 404.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct NotFound(String);
+pub struct NotFound(String);
 
 /// A request failed in such a way that Weir may still have received it.
 #[derive(Debug, thiserror::Error)]
@@ -101,6 +101,15 @@ impl ApiClient {
     /// Posts nothing to a route that acts, and returns its answer.
     pub async fn ask<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
         read_json(self.send(path, |client, url| client.post(url)).await?).await
+    }
+
+    /// Posts a request, and returns its answer.
+    pub async fn exchange<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        request: &impl Serialize,
+    ) -> Result<T> {
+        read_json(self.send(path, |client, url| client.post(url).json(request)).await?).await
     }
 
     /// Posts an event, such as an override, and returns once Kafka has it.

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::invalid::Invalid;
 use super::json::Input;
+use super::letter_repair::{Imported, Replaces};
 use super::names::{self, DependencyName, LetterId, QueueName, ServiceName};
 use super::record::KafkaRecord;
 use super::verdict::{Auth, Origin, Verdict, classify, may_have_taken_effect};
@@ -95,6 +96,12 @@ pub struct DeadLetter {
     /// Whether the service has told its user of the failure. If so, no policy retries the letter.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub returned: Option<bool>,
+    /// The letter that this one is an operator's edit of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Replaces>,
+    /// Set on a letter that an operator imports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
     /// The HTTP call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Request>,
@@ -241,6 +248,8 @@ impl DeadLetter {
             order_key: None,
             policy: None,
             returned: None,
+            replaces: None,
+            imported: None,
             request: None,
             record: None,
             payload: None,
@@ -315,6 +324,8 @@ impl Input for DeadLetter {
         if let Some(record) = &self.record {
             record.validate().map_err(|error| error.at("record"))?;
         }
+        self.replaces.iter().try_for_each(|replaces| replaces.validate(&self.id))?;
+        self.imported.iter().try_for_each(Imported::validate)?;
         limits::texts(&[("orderKey", &self.order_key)])?;
         [
             ("idempotencyKey", &self.idempotency_key),

@@ -84,7 +84,7 @@ pub(crate) fn without_logins(text: &str) -> String {
 }
 
 /// Returns the positions of the credentials in a text, in order.
-fn secrets(text: &str) -> Vec<Range<usize>> {
+pub(crate) fn secrets(text: &str) -> Vec<Range<usize>> {
     let (mut found, mut from) = (Vec::new(), 0);
     while let Some(start) = text[from..].find(is_name_char).map(|offset| from + offset) {
         let name = start..end_of(text, start, |c| !is_name_char(c));

@@ -22,6 +22,7 @@ mod lag;
 pub(crate) mod lenient;
 mod letter;
 mod letter_filter;
+mod letter_repair;
 pub mod limits;
 pub(crate) mod mask;
 mod metric;
@@ -58,6 +59,7 @@ pub use labels::Labels;
 pub use lag::{GroupLag, GroupStatus, GroupType, PartitionLag};
 pub use letter::{DeadLetter, Payload, Request};
 pub use letter_filter::{LetterFilter, LetterState};
+pub use letter_repair::{Imported, Replaces};
 pub use metric::Metric;
 pub use metric_window::{Attainment, Distribution, MetricWindow, SlowEvent};
 pub use names::{
@@ -79,7 +81,7 @@ pub(crate) use {
     json::{parse_event_within, record_text_within, split_record, split_text},
     labels::read_labels,
     letter::is_credential,
-    record::check_topic,
+    record::{bytes as base64_bytes, check_topic},
     text::ellipsize,
     time_range::TimeRange,
     topic::fnv1a,

@@ -18,8 +18,8 @@ use super::app::App;
 use super::problem::{self, Problem};
 use super::read_limit::take_turns;
 use super::routes::{
-    alarms, burrow, cluster, console, decisions, fleet, health, history, identity, letters,
-    metrics, overview, publish, replicas, scrape, search, stream, timeline,
+    alarms, burrow, cluster, console, decisions, fleet, health, history, identity, letter_export,
+    letter_repair, letters, metrics, overview, publish, replicas, scrape, search, stream, timeline,
 };
 use crate::api::queries;
 
@@ -58,6 +58,8 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(letters::summary))
         .routes(routes!(letters::one))
         .routes(routes!(letters::payload))
+        .routes(routes!(letter_export::many))
+        .routes(routes!(letter_export::one))
         .routes(routes!(alarms::list, publish::alarms))
         .routes(routes!(alarms::summary))
         .routes(routes!(alarms::one))
@@ -77,6 +79,8 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         // small, or mostly wait.
         .route_layer(from_fn_with_state(Arc::default(), take_turns))
         .routes(routes!(decisions::override_status))
+        .routes(routes!(letter_repair::edit))
+        .routes(routes!(letter_repair::import))
         .routes(routes!(stream::listen))
         .routes(routes!(health::alive))
         .routes(routes!(health::ready))

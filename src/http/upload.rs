@@ -57,7 +57,7 @@ impl<const BYTES: usize> FromRequest<Arc<App>> for Body<BYTES> {
 }
 
 impl<const BYTES: usize> Body<BYTES> {
-    fn text(&self) -> Result<&str, Invalid> {
+    pub fn text(&self) -> Result<&str, Invalid> {
         record_text_within(&self.bytes, BYTES)
     }
 

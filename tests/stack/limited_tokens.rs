@@ -93,6 +93,8 @@ fn a_limited_token_sees_and_acts_on_its_own_services_and_groups_alone() {
         "letters/summary?service=foreign",
         "letter?service=foreign&id=a",
         "letter/payload?service=foreign&id=a",
+        "letter/export?service=foreign&id=a",
+        "letters/export?service=foreign",
         "history?service=foreign&queue=q",
         &format!("history?group={foreign}"),
         &format!("groups/{foreign}"),

@@ -26,6 +26,7 @@ mod inputs;
 mod isolation;
 mod lag;
 mod lag_verdicts;
+mod letter_repair;
 mod letter_safety;
 mod letter_selection;
 mod letters;

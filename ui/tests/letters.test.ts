@@ -1,6 +1,7 @@
 // Tests finding dead letters, and that a discard affects only the letters that its dialog counted.
 // A parked letter waits for an operator, and a settled one has its final outcome.
 
+import { readFile } from "node:fs/promises";
 import { beforeAll, expect, test } from "vitest";
 import { browse, button, confirm, panel, shows } from "./support/browser";
 import { Weir } from "./support/stack";
@@ -115,4 +116,25 @@ test("letters are found, selected and discarded, and say what became of them", a
   await shows(page.locator("main"), /Held because .* no live instance. Fix: Start an instance/);
   await shows(panel(page, "Payload"), /token=\*\*\*.*X-Api-Key: \*\*\*/s);
   expect(await page.content()).not.toContain("sesame");
+});
+
+test("a payload is edited and replayed, and the letters are downloaded", async () => {
+  await send("repair", { order: { payload: { amount: -1, password: "sesame" } } });
+  const page = await open("#/letters/order?service=repair");
+  await button(page, "Edit").click();
+  await page.getByLabel("Content").fill('{"amount":12,"password":"***"}');
+  await page.getByLabel("Your name").fill("ana");
+  await button(page, "Save and replay").click();
+  await shows(panel(page, "Letter"), /Edit of\s+order\s+Edited by\s+ana/);
+  await shows(panel(page, "Payload"), '"amount": 12');
+  await panel(page, "Letter").getByRole("link", { name: "order", exact: true }).click();
+  await shows(panel(page, "Letter"), /Replaced by\s+order~/);
+  await shows(panel(page, "Payload"), '"amount": -1');
+
+  await page.goto(`${weir.url}/#/letters?service=repair`);
+  const download = page.waitForEvent("download");
+  await button(page, "Export").click();
+  const letter = JSON.parse(await readFile(await (await download).path(), "utf8"));
+  expect(letter.payload).toEqual({ amount: 12, password: "***" });
+  await shows(page.getByRole("dialog"), "is masked in payload");
 });

@@ -18,7 +18,7 @@ use utoipa::ToSchema;
 use super::holds::{HoldView, backlog_digest};
 use crate::api::row::Row;
 use crate::domain::dead_letters::{
-    Attempt, BacklogId, Candidate, Discard, EffectivePolicy, Key, Kind, Letter, LetterStore,
+    Attempt, BacklogId, Candidate, Discard, Edit, EffectivePolicy, Key, Kind, Letter, LetterStore,
     Matcher, ParkCause, State,
 };
 use crate::domain::delivery::LetterSettings;
@@ -56,6 +56,12 @@ pub struct LetterView {
     pub offset: Key,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discarded: Option<Arc<Discard>>,
+    /// Set if the letter is an operator's edit of another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Box<Edit>>,
+    /// A digest of the content, by which an import tells a duplicate from another letter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     /// The id of the previous letter with the same order key, which must be settled first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub behind: Option<String>,
@@ -97,6 +103,8 @@ impl LetterView {
             history: letter.history.to_vec(),
             offset: key,
             discarded: letter.discarded.clone(),
+            edit: letter.edit.clone(),
+            digest: Some(format!("{:x}", letter.digest)),
             behind: previous.and_then(|key| Some(store.get(key)?.id.to_string())),
             lane: pooled.as_ref().map(backlog_digest),
             held: None,
@@ -118,6 +126,16 @@ impl LetterView {
         holds.iter().find(|hold| hold.backlog == backlog).cloned()
     }
 
+    /// Returns the id of the edit that has replaced this letter.
+    pub fn replaced_by(&self) -> Option<&str> {
+        self.discarded.as_ref()?.replaced_by.as_deref()
+    }
+
+    /// Returns the key of the letter's row. Rows sort by service, by state, and then by arrival.
+    pub fn sort_key(&self) -> String {
+        format!("{}\t{}\t{:012x}\t{}", self.kind.service, self.state as u8, self.offset, self.id)
+    }
+
     pub fn matches(&self, matcher: &Matcher) -> bool {
         let candidate = Candidate {
             id: &self.id,
@@ -132,12 +150,10 @@ impl LetterView {
 }
 
 /// Returns a letter's row, unless the letter is one of the older settled ones, which the API leaves
-/// out. Rows sort by service, then by state, and then by arrival.
+/// out.
 fn letter_row(store: &LetterStore, key: Key, letter: &Letter) -> Option<Row> {
     let view = store.is_listed(key, letter).then(|| LetterView::new(store, key, letter))?;
-    let sort_key =
-        format!("{}\t{}\t{key:012x}\t{}", letter.kind.service, view.state as u8, letter.id);
-    Some(Row { name: letter.name(), content: Some((sort_key, to_json(&view))) })
+    Some(Row { name: letter.name(), content: Some((view.sort_key(), to_json(&view))) })
 }
 
 /// Returns the rows that differ because the letters with these keys have changed.

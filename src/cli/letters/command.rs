@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{bulk, list, show};
+use super::{bulk, edit, export, import, list, show};
 use crate::events;
 
 #[derive(clap::Subcommand)]
@@ -25,6 +25,15 @@ pub enum Command {
     /// Delete letters for good, whether parked or waiting
     #[command(after_help = bulk::help("discard"))]
     Discard(bulk::Args),
+    /// Change a letter's payload and replay it, keeping the original
+    #[command(after_help = edit::HELP)]
+    Edit(edit::Args),
+    /// Write letters to standard output as JSON Lines
+    #[command(after_help = export::HELP)]
+    Export(export::Args),
+    /// Read exported letters back in, as parked letters
+    #[command(after_help = import::HELP)]
+    Import(import::Args),
 }
 
 pub async fn run(command: Command) -> Result<()> {
@@ -33,5 +42,8 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Show(args) => show::run(args).await,
         Command::Replay(args) => bulk::run(events::Command::Replay, args).await,
         Command::Discard(args) => bulk::run(events::Command::Discard, args).await,
+        Command::Edit(args) => edit::run(args).await,
+        Command::Export(args) => export::run(args).await,
+        Command::Import(args) => import::run(args).await,
     }
 }

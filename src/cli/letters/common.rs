@@ -1,6 +1,10 @@
-//! The filters and the formatting that the subcommands of `weir letters` share.
+//! The filters, the input and the formatting that the subcommands of `weir letters` share.
 
-use anyhow::Result;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result};
 
 use crate::api::letters::HoldView;
 use crate::api::queries::{LetterQuery, SummaryQuery};
@@ -51,6 +55,15 @@ impl Filters {
             ..LetterQuery::default()
         }
     }
+}
+
+/// Opens a file, or standard input if the path is missing or is `-`.
+pub fn open_input(path: Option<&Path>) -> Result<BufReader<Box<dyn Read + Send>>> {
+    let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+        return Ok(BufReader::new(Box::new(std::io::stdin())));
+    };
+    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(BufReader::new(Box::new(file)))
 }
 
 pub async fn summary(api: &ApiClient, service: Option<&ServiceName>) -> Result<LetterSummary> {

@@ -1,8 +1,11 @@
-//! `weir letters` finds dead letters, and replays or discards them.
+//! `weir letters` finds dead letters, and replays, discards, edits, exports or imports them.
 
 mod bulk;
 mod command;
 mod common;
+mod edit;
+mod export;
+mod import;
 mod list;
 mod show;
 

@@ -88,6 +88,10 @@ fn details(described: &DescribedLetter) -> Option<String> {
         ("Held", letter.held.as_ref().map(hold_and_fix)),
         ("Behind", behind),
         (ended, letter.ended_at.map(timestamp)),
+        ("Edit of", letter.edit.as_ref().map(|edit| edit.of.clone())),
+        ("Edited by", letter.edit.as_ref().map(|edit| or_dash(edit.by.as_ref()))),
+        ("Edited because", letter.edit.as_ref().and_then(|edit| edit.reason.clone())),
+        ("Replaced by", letter.replaced_by().map(Into::into)),
         ("Discarded by", discard.map(|discard| or_dash(discard.by.as_ref()))),
         ("Reason", discard.and_then(|discard| discard.reason.clone())),
     ])

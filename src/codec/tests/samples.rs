@@ -371,6 +371,12 @@ fn letter() -> DeadLetter {
         order_key: some("kim"),
         policy: some("patient"),
         returned: Some(false),
+        replaces: Some(Replaces { id: text("pay-16"), by: some("kim"), reason: some("typo") }),
+        imported: Some(Imported {
+            replay: Some(true),
+            adopted: Some(true),
+            masked: Some(vec![text("payload")]),
+        }),
         request: Some(request),
         record: Some(record),
         payload: Payload::new(&json!({"amount": 1.5, "note": null})).ok(),

@@ -10,12 +10,15 @@ use utoipa::ToSchema;
 
 use super::calls::is_large;
 use super::canonical::canonical;
-use super::letter::{Kind, Letter, ParkCause, State, signature};
+use super::letter::{Edit, Kind, Letter, ParkCause, State, signature};
 use super::policy::EffectivePolicy;
 use super::retry_decision::{FailurePhase, RetryDecision};
-use crate::domain::delivery::{CallResult, LetterSettings, cut, digest};
+use crate::domain::delivery::{CallResult, LetterSettings, abbreviate, cut, digest};
 use crate::domain::machine::{Position, to_json};
 use crate::events::{DeadLetter, KafkaRecord, Millis, Payload, limits};
+
+/// The name and the reason of an edit are cut to this length.
+const MAX_NOTE_BYTES: usize = 500;
 
 /// The value of a record on the payloads topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +30,10 @@ pub struct Arrival {
     /// Whether the service has already given the failure to its caller.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub returned: bool,
+    /// Set if an operator has sent the letter, as an edit or an import. No policy then decides
+    /// whether it is retried at once or parked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<bool>,
     /// Where the letter was read on the input topic. A letter that was adopted from another
     /// framework's dead-letter topic has no such position.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -71,6 +78,15 @@ impl Arrival {
     ) -> Self {
         letter.strip_credentials(&settings.strip_headers);
         let attempts = take_attempt_count(&mut letter);
+        let edit = letter.replaces.take().map(|replaces| {
+            let [by, reason] =
+                [replaces.by, replaces.reason].map(|text| Some(abbreviate(&text?, MAX_NOTE_BYTES)));
+            // The shard sets `place`, once it has found the original.
+            Box::new(Edit { of: replaces.id.to_string(), by, reason, place: 0 })
+        });
+        let imported = letter.imported.take();
+        let replay =
+            edit.is_some().then_some(true).or(imported.as_ref().map(|it| it.replay == Some(true)));
         let key =
             letter.request.as_ref().and_then(|call| call.header(DeadLetter::IDEMPOTENCY_HEADER));
         if letter.idempotency_key.is_none() {
@@ -98,7 +114,7 @@ impl Arrival {
             policy: letter.policy.clone(),
             topic: record.and_then(|record| record.topic.clone()),
             group: record.and_then(|record| record.group.clone()),
-            adopted: from.is_none(),
+            adopted: from.is_none() || imported.is_some_and(|it| it.adopted == Some(true)),
             skipped: record.is_some() && letter.exception.as_deref() == Some(DeadLetter::SKIPPED),
             route: None,
             has_record: record.is_some(),
@@ -151,21 +167,32 @@ impl Arrival {
             failure: None,
             revision: 0,
             discarded: None,
+            edit,
         };
-        let returned = letter.returned == Some(true);
+        let returned = letter.returned == Some(true) && replay.is_none();
         Self {
             head,
             failure,
             returned,
+            replay,
             from,
             letter: fits.then_some(json),
             pointer: (!fits).then(locate),
         }
     }
 
+    pub fn is_import(&self) -> bool {
+        self.replay.is_some() && self.head.edit.is_none()
+    }
+
     /// Decides what follows the failure with which the letter was handed over.
     pub fn decide(&self, policy: &EffectivePolicy, settings: &LetterSettings) -> RetryDecision {
         let kind = &self.head.kind;
+        match self.replay.filter(|_| self.pointer.is_none()) {
+            Some(true) => return RetryDecision::Retry,
+            Some(false) => return RetryDecision::Park(ParkCause::Imported),
+            None => {}
+        }
         // A Kafka record has no caller to whom a failure could be returned.
         let decision = match (self.returned, kind.has_caller()) {
             (true, true) => RetryDecision::Return,
@@ -176,7 +203,7 @@ impl Arrival {
             (false, _) => RetryDecision::new(kind, policy, &self.failure, FailurePhase::Original),
         };
         match decision {
-            RetryDecision::Return => RetryDecision::Return,
+            RetryDecision::Return if self.replay.is_none() => RetryDecision::Return,
             _ if self.pointer.is_some() => RetryDecision::Park(ParkCause::TooLarge),
             _ if kind.policy.as_ref().is_some_and(|name| !settings.has_policy(name)) => {
                 RetryDecision::Park(ParkCause::UnknownPolicy)

@@ -2,7 +2,9 @@
 //! settled letter, which has its final outcome, is forgotten.
 
 use super::arrival::Arrival;
+use super::effect::Effect;
 use super::letter::{Key, Letter, ParkCause, State};
+use super::replacement::forget;
 use super::store::LetterStore;
 use crate::domain::delivery::{MAX_BATCH, Overflow};
 use crate::events::{Ending, Millis};
@@ -19,6 +21,8 @@ pub enum Duplicate {
     /// The stored letter was returned to its caller without any attempt. Its caller has fixed the
     /// cause and tried again, so the arrival replaces it.
     NewTry,
+    /// The stored letter was discarded, and an operator imports it again, perhaps with a fix.
+    Revives,
     /// The stored letter was too large, so Weir kept only a pointer to its record. The arrival has
     /// the payload, and replaces it.
     BringsPayload,
@@ -34,12 +38,18 @@ pub enum Duplicate {
 pub fn classify_duplicate(stored: &Letter, arrival: &Arrival, is_kept: bool) -> Duplicate {
     match stored.state {
         State::Settled(_, Ending::Returned) if is_kept && stored.attempts == 0 => Duplicate::NewTry,
+        State::Settled(_, Ending::Discarded)
+            if arrival.is_import() && stored.replaced_by().is_none() =>
+        {
+            Duplicate::Revives
+        }
         _ if stored.digest != arrival.head.digest => {
             Duplicate::Conflict("with other content; an id names one letter")
         }
         State::Parked(_, ParkCause::TooLarge) if arrival.letter.is_some() => {
             Duplicate::BringsPayload
         }
+        _ if arrival.is_import() => Duplicate::Same,
         State::Settled(_, Ending::Returned) if is_kept => {
             Duplicate::Conflict("that was retried and then returned; a new try needs a new id")
         }
@@ -93,6 +103,7 @@ impl IdExpiry {
         store: &mut LetterStore,
         overflow: &Overflow,
         report_watermark: Option<Millis>,
+        effects: &mut Vec<Effect>,
     ) -> bool {
         let watermark = self.watermark.min(report_watermark);
         let cutoff = watermark.map_or(Millis::MIN, |at| at - store.settings().remember.millis());
@@ -115,7 +126,7 @@ impl IdExpiry {
             let Some(key) = next_aged(store).or_else(|| store.surplus_settled()) else {
                 return false;
             };
-            store.remove(key);
+            forget(store, key, effects);
         }
         true
     }

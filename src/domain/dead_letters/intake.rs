@@ -8,6 +8,7 @@ use super::dedup::{Duplicate, classify_duplicate};
 use super::effect::Effect;
 use super::letter::{Key, Letter, ParkCause, State};
 use super::payload_cache::PayloadCache;
+use super::replacement::{discard_original, forget, link};
 use super::retry_decision::RetryDecision;
 use super::transitions::{FailedAttempt, Transitions};
 use crate::domain::delivery::RetryMode;
@@ -22,9 +23,12 @@ pub struct Intake<'a> {
 
 impl Intake<'_> {
     /// Handles the record at the offset `key`.
-    pub fn accept(&mut self, key: Key, arrival: Arrival) {
+    pub fn accept(&mut self, key: Key, mut arrival: Arrival) {
         let store = &*self.letters.store;
         let Some(known) = store.find(&arrival.head.kind.service, &arrival.head.id) else {
+            if arrival.head.edit.is_some() {
+                return self.replace(key, arrival);
+            }
             return self.insert(key, arrival);
         };
         if known == key {
@@ -32,9 +36,20 @@ impl Intake<'_> {
         }
         let decision = arrival.decide(&store.policy(&arrival.head.kind), store.settings());
         match classify_duplicate(&store[known], &arrival, decision != RetryDecision::Return) {
+            Duplicate::NewTry | Duplicate::BringsPayload if arrival.head.edit.is_some() => {
+                self.delete_payload(&arrival.head);
+                self.reject(key, &arrival, "already; an edit needs a new id");
+            }
+            Duplicate::Revives => {
+                // Attempt numbers never restart, so that a late result cannot be mistaken.
+                let attempts = store[known].attempts;
+                (arrival.head.attempts, arrival.head.uncounted) = (attempts, attempts);
+                forget(self.letters.store, known, self.letters.effects);
+                self.insert(key, arrival);
+            }
             Duplicate::NewTry => {
                 // The stored letter was returned without any attempt, and its caller tried again.
-                self.letters.store.remove(known);
+                forget(self.letters.store, known, self.letters.effects);
                 self.insert(key, arrival);
             }
             Duplicate::BringsPayload => {
@@ -50,6 +65,21 @@ impl Intake<'_> {
             Duplicate::Conflict(why) => {
                 self.delete_payload(&arrival.head);
                 self.reject(key, &arrival, why);
+            }
+        }
+    }
+
+    /// Stores an edit in place of its original, or else rejects it.
+    fn replace(&mut self, key: Key, mut arrival: Arrival) {
+        match link(self.letters.store, &mut arrival) {
+            Ok(original) => {
+                // The edit comes first, so that no letter that waits behind the original gets past.
+                self.insert(key, arrival);
+                discard_original(&mut self.letters, original, key);
+            }
+            Err(why) => {
+                self.delete_payload(&arrival.head);
+                self.reject(key, &arrival, &why);
             }
         }
     }
@@ -70,15 +100,23 @@ impl Intake<'_> {
         // A letter may have waited in Kafka for longer than its deadline.
         let is_overdue = self.letters.now > head.received_at + policy.deadline.millis();
         let decision = match arrival.decide(&policy, store.settings()) {
-            RetryDecision::Retry if is_overdue => RetryDecision::Park(ParkCause::Deadline),
+            RetryDecision::Retry if is_overdue && arrival.replay.is_none() => {
+                RetryDecision::Park(ParkCause::Deadline)
+            }
             decision => decision,
         };
+        let is_replay = arrival.replay.is_some() && decision == RetryDecision::Retry;
         let Arrival { head, failure, letter: payload, pointer, .. } = arrival;
         let result = store.intern(&failure);
         let note = pointer.map(|pointer| pointer.describe());
         let failure = FailedAttempt { result: &result, at: head.received_at, decision, note };
         let mut letter = Box::new(Letter { failure: Some(result.clone()), ..head });
-        self.letters.apply_decision(&mut letter, &policy, failure);
+        if is_replay {
+            (letter.state, letter.round_at) = (State::Waiting(self.letters.now), self.letters.now);
+            letter.uncounted = letter.attempts;
+        } else {
+            self.letters.apply_decision(&mut letter, &policy, failure);
+        }
         if let (State::Waiting(due), Some(payload)) = (letter.state, payload) {
             // The cache keeps the payload if the retry is due soon, which saves a fetch.
             self.payloads.offer(key, &letter.kind.service, payload, due - self.letters.now);

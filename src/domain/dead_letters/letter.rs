@@ -71,6 +71,20 @@ pub struct Letter {
     pub revision: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discarded: Option<Arc<Discard>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Box<Edit>>,
+}
+
+/// Says which letter an edited letter has replaced, and who made the edit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Edit {
+    /// The id of the original.
+    pub of: String,
+    pub by: Option<String>,
+    pub reason: Option<String>,
+    /// The offset of the first original, whose place the edit has among letters that keep order.
+    #[schema(value_type = i64)]
+    pub place: Key,
 }
 
 /// Who discarded a letter, and why. The letters of one discard share this.
@@ -80,6 +94,9 @@ pub struct Discard {
     pub by: Option<String>,
     pub reason: Option<String>,
     pub override_id: Option<String>,
+    /// The id of the edit that has taken the letter's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_by: Option<String>,
 }
 
 /// The properties of a letter that policies, filters and groups go by. Many letters share one kind.
@@ -166,6 +183,7 @@ string_enum! {
         Adopted = "adopted",
         NoCaller = "no-caller",
         UnknownPolicy = "unknown-policy",
+        Imported = "imported",
         Refused = "refused",
         TooLarge = "too-large",
         Skipped = "skipped",
@@ -207,6 +225,7 @@ impl ParkCause {
             Self::Adopted => "it is adopted, and no policy says to retry it",
             Self::NoCaller => "no retry would mend it, and a record has no caller to return it to",
             Self::UnknownPolicy => "it names a policy that is not configured",
+            Self::Imported => "an operator has imported it",
             Self::Refused => "Weir cannot make the attempt",
             Self::TooLarge => "it is larger than dead_letters.max_bytes",
             Self::Skipped => "an operator has moved its group past it",
@@ -244,6 +263,16 @@ impl Letter {
     /// if the real text is not stored.
     pub fn error(&self) -> Option<&str> {
         self.failure.as_ref().map_or(&self.kind.error, |failure| &failure.error).as_deref()
+    }
+
+    /// Returns the id of the edit that has replaced this letter.
+    pub fn replaced_by(&self) -> Option<&str> {
+        self.discarded.as_ref()?.replaced_by.as_deref()
+    }
+
+    /// Returns the letter's place among those with its order key, given its own `key`.
+    pub fn place(&self, key: Key) -> Key {
+        self.edit.as_ref().map_or(key, |edit| edit.place)
     }
 
     /// Frees what only the API shows, once the letter is settled and no longer listed.

@@ -233,7 +233,12 @@ impl Machine for Letters {
             let watermark = if backlog.needs_instance { &self.watermark } else { &self.tick };
             has_deadlines && watermark.is_current(now)
         });
-        has_more |= self.id_expiry.evict(letters.store, &self.overflow, self.watermark.time());
+        has_more |= self.id_expiry.evict(
+            letters.store,
+            &self.overflow,
+            self.watermark.time(),
+            letters.effects,
+        );
         has_more |= letters.control_topics.write_pending_tombstones(letters.effects);
         self.timers.cleanup = has_more.then_some(now);
         let (shard, payloads) = (self.shard, &mut self.payloads);

@@ -224,7 +224,8 @@ impl Transitions<'_> {
         if std::mem::take(&mut letter.has_command) {
             self.control_topics.delete_command(&kind.service, &letter.id, self.effects);
         }
-        if ending.is_final() {
+        // The payload of an edit's original stays readable.
+        if ending.is_final() && letter.replaced_by().is_none() {
             self.effects.push(Effect::DeletePayload { key: letter.payload_key() });
         }
     }

@@ -3,5 +3,5 @@
 mod browsers;
 pub mod control;
 pub mod ownership;
-mod permissions;
+pub mod permissions;
 pub mod scoped;

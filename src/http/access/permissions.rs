@@ -64,6 +64,8 @@ const ROUTES: &[(&str, Permission, &[&str])] = &[
             "/v3/kafka/{}/consumer/{}/status",
         ],
     ),
+    ("GET", Permission::Operator, &["/api/v1/letter/export", "/api/v1/letters/export"]),
+    ("POST", Permission::Operator, &["/api/v1/letter/edit", "/api/v1/letters/import"]),
     // A rejected record is an input that Weir could not take, such as an invalid one. It may be a
     // dead letter, and then its `value` and `error` can quote the payload.
     ("GET", Permission::Operator, &["/api/v1/letter/payload", "/api/v1/rejected"]),
@@ -91,8 +93,10 @@ const SCOPED: &[&str] = &[
     "GET /api/v1/groups/{}",
     "GET /api/v1/history",
     "GET /api/v1/letter",
+    "GET /api/v1/letter/export",
     "GET /api/v1/letter/payload",
     "GET /api/v1/letters",
+    "GET /api/v1/letters/export",
     "GET /api/v1/letters/summary",
     "GET /api/v1/limits",
     "GET /api/v1/openapi.json",
@@ -112,6 +116,8 @@ const SCOPED: &[&str] = &[
     "POST /api/v1/alarms",
     "POST /api/v1/dead-letters",
     "POST /api/v1/heartbeats",
+    "POST /api/v1/letter/edit",
+    "POST /api/v1/letters/import",
     "POST /api/v1/metrics",
     "POST /api/v1/overrides",
     "POST /api/v1/registrations",

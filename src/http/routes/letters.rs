@@ -10,14 +10,14 @@ use axum::extract::State;
 use axum::http::StatusCode;
 
 use crate::api::described::DescribedLetter;
-use crate::api::letters::{LetterShardView, LetterView, masked};
+use crate::api::letters::{LetterShardView, LetterView, as_text, content, masked};
 use crate::api::queries::{LetterName, LetterQuery, SummaryQuery};
 use crate::api::responses::{LetterPage, LetterPayload, LetterSummary};
 use crate::api::scope::Scope;
 use crate::api::view::Table;
 use crate::domain::dead_letters::{Arrival, Matcher};
 use crate::domain::delivery::{letter_shard, letter_shards};
-use crate::events::{LetterState, ServiceName};
+use crate::events::{LetterId, LetterState, ServiceName, mask};
 use crate::http::access::scoped::check_service;
 use crate::http::app::{App, AppState};
 use crate::http::paging::{self, RowScan};
@@ -169,20 +169,30 @@ pub async fn summary(
     Ok(Json(all))
 }
 
+/// Returns a letter, if the API lists it.
+pub async fn row(
+    app: &App,
+    service: &ServiceName,
+    id: &LetterId,
+) -> Result<Option<LetterView>, Unavailable> {
+    let json = app.store.row(letter_shard(service, app.delivery_shards()?), service, id).await?;
+    Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+}
+
 /// Returns a letter and its shard.
-async fn find(
+pub async fn find(
     app: &App,
     scope: &Scope,
     LetterName { service, id }: &LetterName,
 ) -> Result<(LetterView, i32), Problem> {
     check_service(scope, service)?;
     let shard = letter_shard(service, app.delivery_shards()?);
-    let json = app.store.row(shard, service, id).await?.ok_or_else(|| {
+    let view = row(app, service, id).await?.ok_or_else(|| {
         let cause =
             format!("{service} has no letter {id:?} that is parked, waiting or recently settled");
         Problem(StatusCode::NOT_FOUND, cause)
     })?;
-    Ok((serde_json::from_str(&json).map_err(Unavailable::from)?, shard))
+    Ok((view, shard))
 }
 
 /// Returns one letter with its attempts.
@@ -212,33 +222,52 @@ pub async fn payload(
     scope: Scope,
     Params(name): Params<LetterName>,
 ) -> Result<Json<LetterPayload>, Problem> {
-    let (letter, shard) = find(&app, &scope, &name).await?;
-    let gone = |why: &str| {
-        Problem(StatusCode::GONE, format!("the payload of {:?} is gone: {why}", name.id))
-    };
-    if let Some(outcome) = letter.outcome {
-        return Err(gone(&format!("the letter is settled, as {outcome}")));
-    }
+    let (view, shard) = find(&app, &scope, &name).await?;
+    let LetterPayload { letter, pointer, .. } = stored(&app, shard, &view).await?;
     let settings = app.settings()?;
+    let text = letter.as_ref().and_then(|letter| as_text(content(letter))).map(mask::text);
+    let letter = letter.map(|letter| masked(letter, &settings.letters));
+    Ok(Json(LetterPayload { letter, pointer, text }))
+}
+
+/// Returns a letter as it is stored, with its credentials.
+pub async fn stored(app: &App, shard: i32, view: &LetterView) -> Result<LetterPayload, Problem> {
+    let mut arrival = None;
+    if view.outcome.is_none() || view.replaced_by().is_some() {
+        arrival = fetch(app, shard, vec![view.offset], 0).await?.pop().flatten();
+    }
+    unpack(view, arrival).map_err(|why| {
+        Problem(StatusCode::GONE, format!("the payload of {:?} is gone: {why}", view.id))
+    })
+}
+
+/// Takes a letter out of its record on the payloads topic, or says why it is gone.
+pub fn unpack(view: &LetterView, arrival: Option<Arrival>) -> Result<LetterPayload, String> {
+    if let Some(outcome) = view.outcome.filter(|_| view.replaced_by().is_none()) {
+        return Err(format!("the letter is settled, as {outcome}"));
+    }
     // The offset comes from Redis. If the topic has been recreated since, another letter may be
     // there.
     let is_same_letter = |Arrival { head, .. }: &Arrival| {
         (&head.kind.service, &*head.id, head.received_at)
-            == (&name.service, name.id.as_str(), letter.received_at)
+            == (&view.kind.service, view.id.as_str(), view.received_at)
     };
-    let arrival = fetch(&app, shard, letter.offset).await?.filter(is_same_letter);
     // A letter that was too large to copy has only a `pointer` to its original record.
     let Arrival { letter, pointer, .. } =
-        arrival.ok_or_else(|| gone("the payloads topic no longer has it"))?;
+        arrival.filter(is_same_letter).ok_or("the payloads topic no longer has it")?;
     let letter = letter.map(|json| serde_json::from_str(json.json())).transpose();
-    let letter = letter.map_err(|error| gone(&format!("it cannot be read: {error}")))?;
-    let letter = letter.map(|letter| masked(letter, &settings.letters));
-    Ok(Json(LetterPayload { letter, pointer }))
+    let letter = letter.map_err(|error| format!("it cannot be read: {error}"))?;
+    Ok(LetterPayload { letter, pointer, text: None })
 }
 
-/// Reads the record at `offset` of the payloads topic, which stores the letters' content, unless
-/// compaction has removed it.
-async fn fetch(app: &App, shard: i32, offset: i64) -> Result<Option<Arrival>, Problem> {
+/// Reads the records at ascending `offsets` of the payloads topic, which stores the letters'
+/// content. It stops once it has `max_bytes`. A record is `None` if compaction has removed it.
+pub async fn fetch(
+    app: &App,
+    shard: i32,
+    offsets: Vec<i64>,
+    max_bytes: usize,
+) -> Result<Vec<Option<Arrival>>, Problem> {
     app.kafka.status.check().map_err(Problem::unavailable)?;
     let permit =
         tokio::time::timeout(PERMIT_TIMEOUT, app.payload_reads.clone().acquire_owned()).await;
@@ -247,11 +276,12 @@ async fn fetch(app: &App, shard: i32, offset: i64) -> Result<Option<Arrival>, Pr
     let kafka = app.kafka.clone();
     let fetched = tokio::task::spawn_blocking(move || {
         // The thread continues if the caller disconnects, so the permit moves into it.
-        let (_permit, mut found) = (permit, None);
+        let (_permit, mut found, mut bytes) = (permit, Vec::new(), 0);
         // The callback returns whether to go on reading.
-        Fetcher::new(&kafka, shard).fetch(&[offset], |_, arrival| {
-            found = arrival;
-            false
+        Fetcher::new(&kafka, shard).fetch(&offsets, |_, arrival| {
+            bytes += arrival.as_ref().map_or(0, |it| usize::from(it.head.kib) << 10);
+            found.push(arrival);
+            bytes < max_bytes
         })?;
         anyhow::Ok(found)
     });

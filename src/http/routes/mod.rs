@@ -9,6 +9,8 @@ pub mod fleet;
 pub mod health;
 pub mod history;
 pub mod identity;
+pub mod letter_export;
+pub mod letter_repair;
 pub mod letters;
 pub mod metrics;
 pub mod overview;

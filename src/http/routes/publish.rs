@@ -20,6 +20,7 @@ use crate::events::{
     Alarm, AttemptResult, DeadLetter, Heartbeat, Labels, Metric, Override, Registration, Topic,
     parse_event,
 };
+use crate::http::access::permissions::Permission;
 use crate::http::access::scoped::{check_claims, check_move, drop_unproven_topics};
 use crate::http::app::{App, AppState};
 use crate::http::problem::Problem;
@@ -28,7 +29,7 @@ use crate::http::upload::Body;
 type Accepted<T> = (StatusCode, Json<Receipts<T>>);
 
 /// Produces the events as one record, so that Kafka stores all of them or none.
-async fn produce<T: Serialize>(
+pub async fn produce<T: Serialize>(
     app: &App,
     topic: Topic,
     events: &[T],
@@ -80,6 +81,13 @@ pub async fn dead_letters(
             return Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, cause));
         }
         let mut letters = body.events(parse_event::<DeadLetter>)?;
+        if letters.iter().any(|letter| letter.replaces.is_some() || letter.imported.is_some()) {
+            let refusal = |cause| Problem::forbidden(format!("replaces or imported: {cause}"));
+            Permission::Operator.check(&body.caller).map_err(refusal)?;
+        }
+        for replaces in letters.iter_mut().filter_map(|letter| letter.replaces.as_mut()) {
+            replaces.by = body.caller.name.clone().or(replaces.by.take());
+        }
         let settings = &settings?.letters;
         letters.iter_mut().for_each(|letter| letter.strip_credentials(&settings.strip_headers));
         let labels = node.policy_labels(letters.iter().map(|letter| &letter.service).collect());

@@ -37,6 +37,7 @@ export function LetterActions({ of: { service, id, state, cause } }: { of: Lette
 export function LetterPage({ name }: { name: string }) {
   const query = useApi<Letter>("letter", { service: useRoute().params.service, id: name });
   const known = query.data;
+  const link = (id: string) => <Name of={id} to={href("letters", id, { service: known?.service })} />;
   return (
     <Page
       title={`Letter ${name}`}
@@ -59,6 +60,10 @@ export function LetterPage({ name }: { name: string }) {
                   "Next attempt": letter.dueAt && <RelativeTime at={letter.dueAt} />,
                   Policy: letter.policy,
                   "Correlation id": letter.correlationId,
+                  "Edit of": letter.edit && link(letter.edit.of),
+                  "Edited by": letter.edit?.by && <Name of={letter.edit.by} />,
+                  "Edited because": letter.edit?.reason,
+                  "Replaced by": letter.discarded?.replacedBy && link(letter.discarded.replacedBy),
                   "Discarded by": letter.discarded && (
                     <Name of={letter.discarded.by ?? "an operator who gave no name"} />
                   ),
@@ -69,7 +74,7 @@ export function LetterPage({ name }: { name: string }) {
                 }}
               />
             </Panel>
-            <Payload of={letter} />
+            <Payload key={letter.id} of={letter} />
             <Panel title="Attempts">
               <Attempts of={letter} />
             </Panel>

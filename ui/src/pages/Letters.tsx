@@ -12,6 +12,7 @@ import { Page, Panel } from "../components/Page";
 import { servicesMatching } from "../format/letters";
 import { OverrideButton } from "../overrides/OverrideButton";
 import { hrefWithFilters, useRoute } from "../route";
+import { Export } from "./letter/Export";
 import { LetterList } from "./letter/List";
 import { Summary } from "./letter/Summary";
 import { useLetters } from "./letter/useLetters";
@@ -64,6 +65,7 @@ export function LettersPage() {
           <OverrideButton override={{ command: "discard", ...which }}>Discard these</OverrideButton>
         </>
       )}
+      {state !== "settled" && <Export services={services} filter={filter} />}
       {isFiltered && (
         <Button variant="subtle" component="a" href="#/letters">
           Show all

@@ -293,6 +293,7 @@ fn execute(operation: &BulkOperation, keys: Vec<Key>, letters: &mut Transitions)
         by: request.by.clone(),
         reason: request.reason.as_deref().map(|it| abbreviate(it, MAX_STORED_REASON_BYTES)),
         override_id: request.id.clone(),
+        replaced_by: None,
     });
     let by = request.by.as_ref().map_or(String::new(), |by| format!(" by {by}"));
     let why = request.reason.as_ref().map_or(String::new(), |why| format!(": {why}"));

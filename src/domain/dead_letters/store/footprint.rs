@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::domain::dead_letters::letter::{Discard, Kind, Letter, State};
+use crate::domain::dead_letters::letter::{Discard, Edit, Kind, Letter, State};
 use crate::domain::delivery::CallResult;
 
 /// One entry of an index. The nodes of a B-tree are little more than half full.
@@ -27,7 +27,11 @@ pub fn own_bytes(letter: &Letter) -> u64 {
             State::Parked(..) => 0,
         };
     let instances = letter.history.iter().map(|attempt| attempt.instance.as_deref());
+    let edit = letter.edit.as_deref().map_or(0, |Edit { of, by, reason, .. }| {
+        allocation(size_of::<Edit>()) + texts([Some(of.as_str()), by.as_deref(), reason.as_deref()])
+    });
     allocation(size_of::<Letter>())
+        + edit
         + allocation(size_of_val(&*letter.history))
         + texts([Some(&*letter.id), letter.correlation_id.as_deref()].into_iter().chain(instances))
         + indexes * INDEX_ENTRY_BYTES
@@ -51,8 +55,8 @@ fn result_bytes(result: &CallResult) -> u64 {
     texts([result.exception.as_deref(), result.error.as_deref()])
 }
 
-fn discard_bytes(Discard { by, reason, override_id }: &Discard) -> u64 {
-    texts([by, reason, override_id].map(Option::as_deref))
+fn discard_bytes(Discard { by, reason, override_id, replaced_by }: &Discard) -> u64 {
+    texts([by, reason, override_id, replaced_by].map(Option::as_deref))
 }
 
 fn kind_bytes(kind: &Kind) -> u64 {

@@ -24,7 +24,7 @@ use crate::domain::dead_letters::effect::{Effect, StateKey};
 use crate::domain::dead_letters::letter::{Key, Kind, Letter, State};
 use crate::domain::dead_letters::policy::EffectivePolicy;
 use crate::domain::delivery::{CallResult, LetterSettings, PolicyLabels, digest};
-use crate::events::ServiceName;
+use crate::events::{Millis, ServiceName};
 
 /// A letter keeps only this many attempts while its service is over its share of the memory.
 const CROWDED_HISTORY: usize = 2;
@@ -191,12 +191,16 @@ impl LetterStore {
         if held.letters <= unsettled.capacity().letters && held.bytes <= max_bytes {
             return None;
         }
-        self.settled.oldest_of(self.settled_usage.largest()?).map(|(_, key)| key)
+        // A service may have only the originals of edits, which are not in the index.
+        let oldest = self.settled.oldest_of(self.settled_usage.largest()?);
+        let any = || self.settled.oldest_of(self.settled.services_until(Millis::MAX).next()?);
+        oldest.or_else(any).map(|(_, key)| key)
     }
 
     /// Returns whether the API lists a letter. It lists all but the older settled ones.
     pub fn is_listed(&self, key: Key, letter: &Letter) -> bool {
         match letter.state {
+            _ if letter.replaced_by().is_some() => true,
             State::Settled(at, _) => self.settled.is_listed(&letter.kind.service, (at, key)),
             _ => true,
         }
@@ -302,7 +306,10 @@ impl LetterStore {
             }
             State::Parked(..) => {}
             State::Settled(at, _) => {
-                unlisted = self.settled.insert(&letter.kind.service, (at, key));
+                // The original of an edit does not age, since it is forgotten with the edit.
+                if letter.replaced_by().is_none() {
+                    unlisted = self.settled.insert(&letter.kind.service, (at, key));
+                }
                 if let Some(next) = first_in_order.filter(|first| *first != key) {
                     self.unblock(next);
                 }
@@ -345,6 +352,10 @@ impl LetterStore {
         let limiters = self.schedule.clear();
         self.kinds = Kinds::new(settings, std::mem::take(&mut self.kinds.labels));
         (self.order, self.settled, self.interner) = Default::default();
+        // An edit holds up letters that arrived before it, so it enters the order ahead of them.
+        for (key, letter) in self.letters.iter().filter(|(_, letter)| letter.edit.is_some()) {
+            self.order.update(*key, letter);
+        }
         for (key, letter) in std::mem::take(&mut self.letters) {
             if let Some(unlisted) = self.add_to_indexes(key, letter) {
                 self.drop_details(unlisted);

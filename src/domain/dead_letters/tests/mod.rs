@@ -4,6 +4,7 @@ mod bulk;
 mod commands;
 mod intake;
 mod isolation;
+mod repair;
 mod retries;
 mod rig;
 mod routes;

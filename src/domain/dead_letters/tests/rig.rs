@@ -370,6 +370,11 @@ impl Rig {
         }
     }
 
+    /// Returns how many records of `weir.payloads` have no tombstone.
+    pub fn payload_count(&self) -> usize {
+        self.payloads.iter().filter(|arrival| arrival.letter.is_some()).count()
+    }
+
     /// Checks the outcomes since the last call against a pattern.
     #[track_caller]
     pub fn expect_outcomes(&mut self, pattern: Value) {
