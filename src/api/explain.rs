@@ -116,6 +116,14 @@ impl<'a> Explainer<'a> {
             let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
             lines.push(format!("Its dependency {name} is {status}{detail}."));
         }
+        let budgets = self.fleet.budgets.iter();
+        for budget in budgets.filter(|one| service.dependencies.contains_key(&one.dependency)) {
+            lines.push(format!("Its dependency {}", budget.sentence()));
+            let exempt = budget.shares.iter().filter_map(|one| Some((one, one.note.as_ref()?)));
+            lines.extend(exempt.take(MAX_NAMED).map(|(share, note)| {
+                format!("{} counts against it, and may exceed its share: {note}.", share.caller())
+            }));
+        }
         // These are the limits that the service has reached as a tenant.
         lines.extend(service.limits.iter().map(|limit| limit.sentence() + "."));
         if service.paused {

@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::budgets::BudgetView;
 use super::limits::LimitView;
 pub use super::moves::MoveView;
 use crate::domain::fleet::ControlState;
@@ -55,6 +56,9 @@ pub struct FleetView {
     pub moves: Vec<MoveView>,
     /// The dependencies that Weir probes.
     pub dependencies: BTreeMap<DependencyName, DependencyView>,
+    /// The dependencies that have a `max_rate`.
+    #[serde(default)]
+    pub budgets: Vec<BudgetView>,
     /// The rules that select no known service, which may be a typing error.
     pub idle_rules: Vec<RuleName>,
     /// The rules that watch consumer groups.

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::budgets::budget_views;
 use super::fleet::{
     AutoscaleView, BehindPartition, DependencyView, FleetView, GroupConcern, GroupRank,
     InstanceView, QueueView, ScheduleView, ServiceView, ThrottleView, UnconfirmedRule,
@@ -89,7 +90,7 @@ pub fn service_changes(
 
 fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
     let (settings, unprobed) = (fleet.settings(), ProbeState::default());
-    let dependencies = settings.dependencies.iter().map(|dependency| {
+    let dependencies = settings.dependencies.iter().filter(|it| it.is_probed()).map(|dependency| {
         let probe = fleet.dependencies().get(&dependency.name).unwrap_or(&unprobed);
         (dependency.name.clone(), probe_view(probe, now))
     });
@@ -123,6 +124,7 @@ fn fleet_view(fleet: &Fleet, now: Millis) -> FleetView {
             })
             .collect(),
         dependencies: dependencies.collect(),
+        budgets: budget_views(fleet),
         idle_rules: idle_rules(fleet),
         group_rules: group_rule_views(fleet),
     }

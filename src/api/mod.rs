@@ -5,6 +5,7 @@
 //! Redis, so that any node can answer a request. The routes are in `http`.
 
 pub mod alarms;
+pub mod budgets;
 pub mod cluster;
 pub mod concerns;
 pub mod described;

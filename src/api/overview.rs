@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::budgets::BudgetView;
 use super::fleet::{FleetView, GroupConcern, OverrideView, Severity, UnconfirmedRule};
 use super::limits::LimitView;
 use super::summary::{Pause, ServiceRow, ServiceSummary};
@@ -41,6 +42,9 @@ pub struct Overview {
     /// The dependencies, the worst first.
     pub dependencies: Vec<DependencyRow>,
     pub dependencies_total: usize,
+    /// The dependencies that have a `max_rate`.
+    #[serde(default)]
+    pub budgets: Vec<BudgetView>,
     /// The watched groups in trouble that belong to no service, the worst first.
     pub groups: Vec<GroupConcern>,
     pub groups_total: usize,
@@ -228,6 +232,7 @@ impl FleetSummary {
             services,
             dependencies_total: dependencies.len(),
             dependencies: dependencies.into_iter().take(MAX_LISTED).collect(),
+            budgets: fleet.budgets,
             groups: fleet.groups,
             groups_total: fleet.groups_total,
             worst_groups: fleet.worst_groups,

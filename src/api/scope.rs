@@ -110,6 +110,12 @@ impl Scope {
         let groups = self.groups(&all.services);
         let mut dependencies = whole.dependencies.clone();
         dependencies.retain(|name, _| services.iter().any(|it| it.dependencies.contains_key(name)));
+        let mut budgets = only(&whole.budgets, |one| {
+            services.iter().any(|it| it.dependencies.contains_key(&one.dependency))
+        });
+        for budget in &mut budgets {
+            budget.shares.retain(|one| one.service.as_ref().is_some_and(|name| self.has(name)));
+        }
         // Every field is named here, so that a new one is not shown to every token by oversight.
         let fleet = FleetView {
             at: whole.at,
@@ -122,6 +128,7 @@ impl Scope {
             }),
             moves: only(&whole.moves, |one| groups.contains(&one.group)),
             dependencies,
+            budgets,
             idle_rules: only(&whole.idle_rules, |name| rules.contains(name)),
             unconfirmed_rules: only(&whole.unconfirmed_rules, |one| rules.contains(&one.rule)),
             schedules: only(&whole.schedules, |one| rules.contains(&one.name)),

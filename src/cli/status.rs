@@ -7,6 +7,7 @@ use super::api_client::ApiClient;
 use super::groups::group_id;
 use super::output::{lag, or_dash, print, print_json, sanitize, table};
 use super::{alarms, letters};
+use crate::api::budgets::BudgetView;
 use crate::api::cluster::ClusterView;
 use crate::api::fleet::{
     ControlState, FleetView, OverrideView, QueueView, RuleView, ScheduleView, ServiceView,
@@ -16,6 +17,7 @@ use crate::api::wording::{
     autoscaler_state, dry_run_suffix, fleet_warning, for_queues, override_label, pluralize,
     rounded, rule_details,
 };
+use crate::domain::rates::per_second;
 use crate::events::{DecisionSource, DependencyStatus, Millis, ServiceName, ServiceStatus, Topic};
 
 #[derive(clap::Args)]
@@ -130,6 +132,7 @@ fn overview(
         )
         .or(Some(none)),
         table(["DEPENDENCY", "STATUS", "LATENCY", "DETAIL"], dependencies),
+        budgets(&fleet.budgets),
         schedules(&fleet.schedules, fleet.at),
         overrides(&fleet.overrides, fleet.at),
         limits(&fleet.limits, fleet.at),
@@ -137,6 +140,21 @@ fn overview(
             format!("Rules whose service has never been seen: {}", sanitize(&idle.join(", ")))
         }),
     ]
+}
+
+/// Describes each dependency's budget, and lists its shares.
+fn budgets(budgets: &[BudgetView]) -> Option<String> {
+    let parts = budgets.iter().map(|budget| {
+        let rows = budget.shares.iter().map(|one| {
+            let [share, used, demand] =
+                [one.rate, one.used, one.demand].map(|rate| or_dash(rate.map(per_second)));
+            [one.caller(), share, used, demand, one.note.clone().unwrap_or_default()]
+        });
+        let shares = table(["CALLER", "SHARE", "USED", "DEMAND", "NOTE"], rows);
+        let shares = shares.map(|table| format!("\n{table}")).unwrap_or_default();
+        format!("{}{shares}", sanitize(&budget.sentence()))
+    });
+    (!budgets.is_empty()).then(|| Vec::from_iter(parts).join("\n\n"))
 }
 
 /// Lists the worst consumer groups, whether or not they belong to a service.

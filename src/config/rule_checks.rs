@@ -40,11 +40,11 @@ pub fn check_dependency_names(
             );
         }
         if matches!(signal.field, Field::DependencyLatencyMs(_))
-            && !probed.iter().any(|one| one.name == *name)
+            && !probed.iter().any(|one| one.name == *name && one.is_probed())
         {
             bail!(
                 "rule \"{}\" reads the latency of {name:?}, which only a probe measures: add a \
-                 [[dependency]] of that name",
+                 [[dependency]] of that name with an address",
                 rule.name
             );
         }

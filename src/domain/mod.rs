@@ -3,6 +3,7 @@
 
 pub mod alarms;
 pub mod config_log;
+pub mod congestion;
 pub mod dead_letters;
 pub mod delivery;
 pub mod fleet;

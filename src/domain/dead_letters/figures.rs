@@ -139,6 +139,7 @@ impl Reporter {
             wants_known: known_services::are_needed(store, overflow),
             interests,
             restored_at: self.restored_at,
+            budgeted: BTreeMap::new(),
         }
     }
 

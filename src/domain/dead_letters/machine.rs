@@ -190,6 +190,7 @@ impl Machine for Letters {
                 {
                     self.bulk.replay_for_version(&target, &version, &self.overflow, letters);
                 }
+                self.targets.budgets.set_rates(&conditions.budgets, now);
                 self.readiness.set_conditions(*conditions, at);
             }
             // Every letter up to the time `at` lies before this offset of the payloads topic.
@@ -312,6 +313,7 @@ impl Letters {
             for service in self.bulk.awaited_services() {
                 reading.interests.entry(service.clone()).or_default();
             }
+            reading.budgeted = self.targets.budgets.loads(&self.store, now);
             effects.push(Effect::SendReading(Box::new(reading)));
         }
     }

@@ -43,6 +43,7 @@ mod routes;
 mod sampling;
 mod scheduler;
 mod store;
+mod target_budgets;
 mod target_limit;
 mod targets;
 #[cfg(test)]

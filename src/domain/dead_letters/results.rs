@@ -45,6 +45,9 @@ impl ResultHandler<'_, '_> {
         }
         let last = letter.history.last();
         let is_open = last.is_some_and(|last| last.attempt == attempt && last.result.is_none());
+        if is_open && !(result.lost || result.refused || result.is_declined()) {
+            self.targets.budgets.record_result(letter.kind.target.as_ref(), result);
+        }
         match letter.state {
             State::Settled(..) => {}
             // `lost` means that no call was made, because the job came too late or was gone.

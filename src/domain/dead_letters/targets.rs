@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use super::breakers::Breakers;
 use super::store::{BacklogId, LetterStore, Load};
+use super::target_budgets::TargetBudgets;
 use crate::domain::delivery::{LetterSettings, RateLimiter};
 use crate::domain::limits::Pool;
 use crate::events::{DependencyName, Millis, ServiceName};
@@ -75,6 +76,7 @@ pub struct Targets {
     /// The circuit breakers. A target has one for each service, and a *shared* one that holds the
     /// letters of all services.
     pub breakers: Breakers,
+    pub budgets: TargetBudgets,
     /// The number of *shards* among which services' letters are divided. Each shard gets an equal
     /// part of each limit on rates and counts.
     letter_shards: u32,
@@ -88,8 +90,8 @@ pub struct Targets {
 
 impl Targets {
     pub fn new(letter_shards: u32) -> Self {
-        let (breakers, rates, running, dispatched) = Default::default();
-        Self { breakers, letter_shards, rates, running, dispatched, starts: 0 }
+        let (breakers, budgets, rates, running, dispatched) = Default::default();
+        Self { breakers, budgets, letter_shards, rates, running, dispatched, starts: 0 }
     }
 
     /// Recounts the running attempts.
@@ -126,9 +128,10 @@ impl Targets {
         f64::from(settings.rate_of(id.target_name())) / f64::from(self.letter_shards)
     }
 
-    /// Returns when the target's rate limit allows the next attempt.
+    /// Returns when the target's rate limit and its budget allow the next attempt.
     pub fn next_start(&self, id: &BacklogId) -> Millis {
-        self.rates.get(&TargetKey::new(id)).map_or(0, |rate| rate.limiter.next_start())
+        let own = self.rates.get(&TargetKey::new(id)).map_or(0, |rate| rate.limiter.next_start());
+        own.max(self.budgets.next_start(id))
     }
 
     /// Records that the backlog's target has answered. If that ends an outage that held every
@@ -162,6 +165,7 @@ impl Targets {
         // limiter.
         self.use_limiter(id, now).record_start(rate, settings.ramp, now);
         self.add_running(id, Load { attempts: 1, kib: kib.into() });
+        self.budgets.record_start(id, now);
         self.starts += 1;
         self.starts
     }

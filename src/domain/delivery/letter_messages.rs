@@ -38,6 +38,21 @@ pub struct LetterReading {
     /// attempts before that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored_at: Option<Millis>,
+    /// The load on each target in [`Conditions::budgets`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub budgeted: BTreeMap<DependencyName, RetryLoad>,
+}
+
+/// A letter shard's attempts at one target that has a `max_rate`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RetryLoad {
+    pub at: Millis,
+    /// The letters that could make an attempt within a second.
+    pub due: u64,
+    /// The attempts so far that the target has answered, if only to refuse the letter.
+    pub answered: u64,
+    /// The attempts so far that failed as they would under overload.
+    pub failed: u64,
 }
 
 /// Which of a shard's services have their figures in a reading. A service that is covered but
@@ -94,6 +109,10 @@ pub struct Conditions {
     /// The labels of the shard's services, with or without letters, if any policy selects by labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<PolicyLabels>,
+    /// The shard's attempts per second at each target that has a `max_rate`. The rate is `None`
+    /// while `auto` sets no limit.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub budgets: BTreeMap<DependencyName, Option<f64>>,
 }
 
 /// The state of one service, as far as it decides whether the service's letters may be retried.

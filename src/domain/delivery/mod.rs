@@ -36,7 +36,7 @@ pub use formats::sample::samples;
 pub use job::{AlarmHash, Call, Job, MAX_BATCH, MAX_QUEUE_WAIT, Report, Subject, Work, WorkStream};
 pub use letter_messages::{
     Conditions, Consumers, Coverage, Interests, LetterFigures, LetterReading, PolicyLabels,
-    QueueConsumers, ServiceConditions,
+    QueueConsumers, RetryLoad, ServiceConditions,
 };
 pub use minute_mean::MinuteMean;
 pub use notification::{Alert, Audience, Notification, NotificationAlarm, NotificationKind};

@@ -27,6 +27,12 @@ impl RateLimiter {
         *self = Self { next_start: self.next_start.max(now as f64), ramp_since: Some(now) };
     }
 
+    /// Stretches or shortens the wait for the next start to fit a new rate.
+    pub fn change_rate(&mut self, old: f64, new: f64, now: Millis) {
+        let wait = (self.next_start - now as f64).max(0.0);
+        self.next_start += wait * (old / new - 1.0);
+    }
+
     /// Counts one start. During a ramp, the rate grows by the same factor each second, and reaches
     /// `per_second` after `ramp`.
     pub fn record_start(&mut self, per_second: f64, ramp: Span, now: Millis) {

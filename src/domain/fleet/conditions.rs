@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::budgets::Budgets;
 use super::effect::Effect;
 use super::service::{Instance, Queue, Service};
 use super::services::{Row, Services};
@@ -52,6 +53,7 @@ impl ConditionsSender {
         &mut self,
         context: Context,
         services: &Services,
+        budgets: &Budgets,
         may_have_changed: impl Fn(&Interests) -> bool,
         continuous_since: Millis,
         effects: &mut Vec<Effect>,
@@ -65,6 +67,10 @@ impl ConditionsSender {
                 continue;
             }
             let mut conditions = conditions(&reading.interests, context, services, is_warming_up);
+            let budgeted = (context.settings.dependencies.iter())
+                .filter(|it| it.max_rate.is_some() && conditions.versions.contains_key(&it.name))
+                .map(|it| (it.name.clone(), budgets.retry_rate(&it.name, reading.shard)));
+            conditions.budgets = budgeted.collect();
             // A shard that is short of room, or whose reading cannot list all its services, needs
             // the known names to tell real services from made-up ones.
             let wants_known = reading.wants_known || reading.coverage != Coverage::All;

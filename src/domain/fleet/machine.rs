@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::admission::{InstanceLimits, NameAdmission};
 use super::automation::Automation;
 use super::autoscaling::run_autoscalers;
+use super::budgets::Budgets;
 use super::conditions::ConditionsSender;
 use super::effect::Effect;
 use super::fleet_overrides::{FleetOverrides, limit_report, unknown_target};
@@ -65,6 +66,7 @@ pub struct Fleet {
     /// Makes a rule wait for confirmation if a config change would have it pause many services.
     guards: Guards,
     group_rules: GroupRules,
+    budgets: Budgets,
     notifier: Notifier,
     /// Tells the shards that retry dead letters which services are paused or live, and which
     /// dependencies are down.
@@ -85,6 +87,8 @@ struct Changed {
     targets: bool,
     /// Whether a tick has come.
     time: bool,
+    /// Whether a service has registered that needs a share of a budget and has none.
+    callers: bool,
 }
 
 impl Fleet {
@@ -124,6 +128,10 @@ impl Fleet {
 
     pub fn group_rules(&self) -> &GroupRules {
         &self.group_rules
+    }
+
+    pub fn budgets(&self) -> &Budgets {
+        &self.budgets
     }
 
     pub fn guards(&self) -> &Guards {
@@ -189,6 +197,11 @@ impl Fleet {
         };
         let Entry { at, event, .. } = entry;
         let name = event.service().clone();
+        if let Message::Registration(registration) = &event {
+            self.changed.callers |= !registration.queues.is_empty()
+                && self.budgets.limits_any(&registration.dependencies)
+                && services.get(&name).is_none_or(|service| service.budget_shares().is_empty());
+        }
         services.record_message(&name, event.is_heartbeat(), at, growth, |service| match event {
             Message::Heartbeat(heartbeat, route) => {
                 let grace = settings.fleet.grace;
@@ -299,6 +312,7 @@ impl Fleet {
         self.guards.review(context, services, continuous_since, effects);
         self.automation.run(context, services, continuous_since, effects);
         self.group_rules.run(context, effects);
+        self.budgets.run(context, services, effects);
         run_autoscalers(context, services, effects);
         let (group_rules, limit_alerts) = (&self.group_rules, &self.limit_alerts);
         let sources =
@@ -337,6 +351,7 @@ impl Machine for Fleet {
         self.notifier = Notifier::restore(stored.alerts);
         self.moves = Moves::restore(stored.moves);
         self.guards = Guards::restore(stored.guards.unwrap_or_default());
+        self.budgets = Budgets::restore(stored.budgets.unwrap_or_default(), &self.services, now);
         let policies = self.automation.names(&[]).collect();
         self.overrides = FleetOverrides::restore(stored.overrides.unwrap_or_default(), policies);
         self.observations.groups = Groups::restore(stored.groups, stored.group_claims.keys());
@@ -449,6 +464,12 @@ impl Machine for Fleet {
 
         self.flush_admission(now, effects);
         let changed = std::mem::take(&mut self.changed);
+        // A new service gets its share before its consumers have joined their group.
+        if changed.callers && self.watermarks.is_current(now) {
+            let Self { settings, overrides, observations, services, budgets, .. } = self;
+            let context = Context { settings, overrides: overrides.active(), observations, now };
+            budgets.run(context, services, effects);
+        }
         effects.extend(changed.settings.then(|| StateKey::Settings.store(Some(&self.settings))));
         let overrides_changed = self.overrides.flush(effects);
         self.guards.flush(effects);
@@ -470,11 +491,12 @@ impl Machine for Fleet {
             let context = Context { settings, overrides: overrides.active(), observations, now };
             // `interests` has the services whose letters one of those shards holds.
             let may_have_changed = |interests: &Interests| {
-                changed.time || flushed.changed.iter().any(|name| interests.contains_key(name))
+                changed.time || changed.callers || flushed.changed.iter().any(|name| interests.contains_key(name))
             };
             conditions.send(
                 context,
                 services,
+                &self.budgets,
                 may_have_changed,
                 watermarks.tick().continuous_since(),
                 effects,

@@ -13,6 +13,7 @@
 //! | `moves` | takes skips and seeks through their steps |
 //! | `observations` | holds what the lag poller, the probes and the other shards report |
 //! | `automation`, `autoscaling` | run rules, policies and autoscalers, which read `signals` |
+//! | `budgets` | splits each dependency's `max_rate` among its queues and retries |
 //! | `guard` | makes a changed rule wait before it pauses much of the fleet |
 //! | `schedules`, `mutes` | pause, scale and mute at set times |
 //! | `group_rules` | runs the rules that watch consumer groups |
@@ -31,6 +32,7 @@
 mod admission;
 mod automation;
 mod autoscaling;
+mod budgets;
 mod conditions;
 mod effect;
 mod evaluation;
@@ -70,6 +72,7 @@ mod timers;
 mod tracked_alert;
 mod watermarks;
 
+pub use budgets::{Budget, CallerLoad};
 pub use effect::Effect;
 pub use group_rules::{evaluate_for_group, holds_for_group};
 pub use input::Input;

@@ -32,7 +32,7 @@ impl Context<'_> {
 
     /// Returns whether the config file has a probe for the dependency.
     pub fn is_probed(self, dependency: &str) -> bool {
-        self.settings.dependencies.iter().any(|probed| probed.name.as_str() == dependency)
+        self.settings.dependencies.iter().any(|it| it.name.as_str() == dependency && it.is_probed())
     }
 }
 

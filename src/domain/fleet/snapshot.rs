@@ -13,11 +13,12 @@ use super::overrides::Overrides;
 use super::service::{InstanceRecord, ServiceRecord};
 use super::state_key::StateKey;
 use super::tracked_alert::{AlertId, TrackedAlert};
+use crate::domain::congestion::StoredLimit;
 use crate::domain::lag::StoredStatus;
 use crate::domain::limits::{Limit, Tenant};
 use crate::domain::machine::{Entry, Unreadable, decode};
 use crate::domain::settings::Settings;
-use crate::events::{GroupName, InstanceId, RuleName, ServiceName};
+use crate::events::{DependencyName, GroupName, InstanceId, RuleName, ServiceName};
 
 /// The last value of each key. The fleet is built from it only when the whole log has been read,
 /// so the order of a service's and its instances' records does not matter.
@@ -30,6 +31,7 @@ pub struct Snapshot {
     pub dependencies: Option<PublishedStatuses>,
     /// The rules that a config change has added or edited, while they may need confirmation.
     pub guards: Option<BTreeMap<RuleName, Guard>>,
+    pub budgets: Option<BTreeMap<DependencyName, StoredLimit>>,
     pub services: BTreeMap<ServiceName, ServiceRecord<'static>>,
     pub instances: BTreeMap<(ServiceName, InstanceId), InstanceRecord>,
     /// Each consumer group's pauses and lag problems, such as a stalled or unassigned partition.
@@ -54,6 +56,7 @@ impl Snapshot {
             StateKey::Settings => self.settings = value.map(decode).transpose()?,
             StateKey::Overrides => self.overrides = value.map(decode).transpose()?,
             StateKey::Dependencies => self.dependencies = value.map(decode).transpose()?,
+            StateKey::Budgets => self.budgets = value.map(decode).transpose()?,
             StateKey::Guards => self.guards = value.map(decode).transpose()?,
             StateKey::Service(name) => set(&mut self.services, name, value)?,
             StateKey::Instance(service, id) => set(&mut self.instances, (service, id), value)?,

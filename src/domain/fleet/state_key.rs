@@ -20,6 +20,8 @@ pub enum StateKey {
     Dependencies,
     /// The rules that a config change has added or edited, while they may need confirmation.
     Guards,
+    /// The limits that Weir has found for dependencies with `max_rate = "auto"`.
+    Budgets,
     Service(ServiceName),
     Instance(ServiceName, InstanceId),
     /// The lag problems of a consumer group, which must survive a takeover by another node.

@@ -3,6 +3,7 @@
 //! themselves are made in `observe::probes`.
 
 mod address;
+mod max_rate;
 mod result;
 mod settings;
 mod state;
@@ -11,6 +12,7 @@ mod target;
 mod tests;
 
 pub use address::{Address, endpoint, http_url, is_loopback, without_secrets};
+pub use max_rate::MaxRate;
 pub use result::{ProbeResult, ProbeSubject};
 pub use settings::{Dependency, ProbeSettings};
 pub use state::{ProbeState, Thresholds};

@@ -7,6 +7,7 @@ use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::address::{self, Address};
+use super::max_rate::MaxRate;
 use super::state::Thresholds;
 use crate::events::{DependencyName, GaugeName, Invalid, Span, limits};
 
@@ -86,7 +87,8 @@ impl ProbeSettings {
     }
 }
 
-/// An external system that Weir probes. It has exactly one address.
+/// An external system that Weir probes, or whose calls it limits. It has one address, or with a
+/// `max_rate` at most one.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
@@ -125,6 +127,11 @@ pub struct Dependency {
     /// The number of better results in a row that make the status better. From 1 to 1,000.
     #[serde(default = "default::successes")]
     pub successes: u32,
+    /// The calls per second for all queues that use it and for its retries together, as a number.
+    /// With `"auto"`, Weir finds what it can bear.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schema(value_type = Option<String>))]
+    pub max_rate: Option<MaxRate>,
 }
 
 impl Dependency {
@@ -133,7 +140,9 @@ impl Dependency {
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        self.address()?;
+        if self.is_probed() || self.max_rate.is_none() {
+            self.address()?;
+        }
         check_schedule(self.interval, self.timeout, self.failures, self.successes)?;
         match self.slow {
             Some(slow) if slow.millis() == 0 || slow >= self.timeout => Err(Invalid::new(format!(
@@ -142,6 +151,10 @@ impl Dependency {
             ))),
             _ => Ok(()),
         }
+    }
+
+    pub fn is_probed(&self) -> bool {
+        [&self.http, &self.tcp, &self.redis, &self.postgres, &self.kafka].into_iter().any(Option::is_some)
     }
 
     pub fn address(&self) -> Result<Address, Invalid> {

@@ -41,6 +41,12 @@ catalog! {
             "1 for the status of a dependency that Weir probes.";
         DEPENDENCY_LATENCY_SECONDS = Gauge "weir_dependency_latency_seconds" [dependency]
             "How long the last probe of the dependency took.";
+        DEPENDENCY_BUDGET = Gauge "weir_dependency_budget" [dependency]
+            "The calls per second that `max_rate` allows. It is absent while `auto` sets no limit.";
+        DEPENDENCY_BUDGET_USED = Gauge "weir_dependency_budget_used" [dependency]
+            "The calls per second that are made to a dependency with a `max_rate`.";
+        DEPENDENCY_BUDGET_SHARE = Gauge "weir_dependency_budget_share" [dependency, service, queue]
+            "A queue's share of the budget. The share of retries has an empty service and queue.";
     }
     "Services" {
         SERVICE_STATUS = Gauge "weir_service_status" [service, status]

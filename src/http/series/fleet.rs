@@ -93,6 +93,16 @@ fn fleet(all: &Labels, view: &FleetView) {
     for rule in &view.group_rules {
         all.and("rule", &rule.name).set(&RULE_FIRING_GROUPS, rule.firing_count() as f64);
     }
+    for budget in &view.budgets {
+        let labels = all.and("dependency", &budget.dependency);
+        labels.set(&DEPENDENCY_BUDGET, budget.rate);
+        labels.set(&DEPENDENCY_BUDGET_USED, budget.used);
+        for share in &budget.shares {
+            let service = labels.and("service", share.service.as_deref().unwrap_or_default());
+            let queue = service.and("queue", share.queue.as_deref().unwrap_or_default());
+            queue.set(&DEPENDENCY_BUDGET_SHARE, share.rate);
+        }
+    }
     for (name, dependency) in &view.dependencies {
         let labels = all.and("dependency", name);
         labels.status(&DEPENDENCY_STATUS, dependency.status.as_str());

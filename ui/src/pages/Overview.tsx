@@ -7,6 +7,7 @@ import { Loader, Paper } from "@mantine/core";
 import { useLive } from "../api/live";
 import { useApi } from "../api/queries";
 import type { Overview } from "../api/types";
+import { Budgets } from "../components/Budgets";
 import { DataTable, OffsetPager, PagedTable, useOffsetPage } from "../components/DataTable";
 import { LatestDecisions } from "../components/Decisions";
 import { EmptyText, GettingStartedWithCurl } from "../components/Empty";
@@ -69,6 +70,7 @@ export function OverviewPage() {
           <WorstGroups overview={overview} />
           <Services live={overview} />
           {overview.dependencies.length > 0 && <Dependencies overview={overview} />}
+          <Budgets of={overview.budgets} />
         </div>
         <div className="stack last">
           <LatestDecisions filter={{ changed: true }} limit={5} />

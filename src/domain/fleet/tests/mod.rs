@@ -1,6 +1,7 @@
 //! Tests of the *fleet*, the state machine for all services. They run it as a node does.
 
 mod alerts;
+mod budgets;
 mod commands;
 mod crash_loops;
 mod deploys;
