@@ -1,5 +1,5 @@
 .PHONY: demo console reference test test-chart test-install test-matrix test-platforms lint lint-others lint-rust lint-rust-rest drivers other-drivers release simulate chaos soak
-.PHONY: bench-api bench-clients bench-control bench-deliveries bench-isolation bench-lag bench-metrics bench-rules bench-scale
+.PHONY: bench-api bench-clients bench-control bench-deliveries bench-isolation bench-lag bench-metrics bench-overload bench-rules bench-scale
 
 PYTHON = PYTHONPATH=tests/conformance:benches "$$(dev/setup python)/bin/python"
 
@@ -99,6 +99,11 @@ bench-control:
 	dev/setup build run
 	cargo bench --locked --bench weir --no-run
 	dev/with-stack cargo bench --locked --bench weir -- control
+
+bench-overload:
+	dev/setup build run
+	cargo bench --locked --bench weir --no-run
+	dev/with-stack cargo bench --locked --bench weir -- overload
 
 bench-rules:
 	dev/setup build run

@@ -8,6 +8,7 @@ mod harness;
 mod isolation;
 mod lag;
 mod metrics;
+mod overload;
 mod rules;
 
 use clap::{Parser, Subcommand};
@@ -35,6 +36,8 @@ enum Benchmark {
     Lag(lag::Args),
     /// Business metrics beside a bare parsing loop and Kafka Streams
     Metrics(metrics::Args),
+    /// A dependency's automatic budget beside no control and pause rules
+    Overload,
     /// The cost of pattern rules, and how soon they pause a large fleet
     Rules,
     /// The bare parsing loop, which `metrics` starts as a process of its own
@@ -54,6 +57,7 @@ fn main() {
         Benchmark::Isolation(args) => isolation::run(&args),
         Benchmark::Lag(args) => lag::run(&args),
         Benchmark::Metrics(args) => metrics::run(&args),
+        Benchmark::Overload => overload::run(),
         Benchmark::Rules => rules::run(),
         Benchmark::MetricsFloor { job } => metrics::floor::serve(&job),
     }

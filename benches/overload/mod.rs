@@ -39,7 +39,10 @@ enum Control {
     Auto,
     None,
     /// Pauses the services while a probe, ten times a second, queues for longer than `above_ms`.
-    Pause { above_ms: u32, hold_ms: u32 },
+    Pause {
+        above_ms: u32,
+        hold_ms: u32,
+    },
 }
 
 const CONTROLS: [Control; 5] = [
@@ -78,7 +81,7 @@ impl Contestant {
             Control::None => dependency,
             Control::Pause { above_ms, hold_ms } => format!(
                 "{dependency}interval = '100ms'\n[[rule]]\nname = '{name}'\nservice = '{name}-*'\n\
-                 when = 'dependencies.{name}.latency_ms > {above_ms}'\naction = 'pause'\n\
+                 when = 'dependencies.{name}.latencyMs > {above_ms}'\naction = 'pause'\n\
                  for = '0s'\nhold = '{hold_ms}ms'\n"
             ),
         }
@@ -111,12 +114,13 @@ fn produce(setup: &Setup, numbers: std::ops::Range<i32>) {
 pub fn run() {
     let phase = Duration::from_secs(setting("WEIR_BENCH_SECONDS", 65).into());
     let runtime = Runtime::new().unwrap();
-    let contestants = Vec::from_iter(CONTROLS.iter().zip(0..).map(|(&control, number)| Contestant {
-        name: format!("gateway{number}"),
-        control,
-        downstream: runtime.block_on(Downstream::start(WORKERS[0])),
-        finished: Arc::default(),
-    }));
+    let contestants =
+        Vec::from_iter(CONTROLS.iter().zip(0..).map(|(&control, number)| Contestant {
+            name: format!("gateway{number}"),
+            control,
+            downstream: runtime.block_on(Downstream::start(WORKERS[0])),
+            finished: Arc::default(),
+        }));
     let setup = Setup::new().config(&String::from_iter(contestants.iter().map(Contestant::config)));
     SERVICES.iter().for_each(|service| create_topic(&setup.topic(service), CONSUMERS, &[]));
     let mut weir = setup.start();
@@ -129,18 +133,22 @@ pub fn run() {
         weir.expect(&format!("/api/v1/groups/{group}"), settled);
     }
     let calm = Instant::now();
-    for number in (0..).take_while(|_| calm.elapsed() < CALM_TIME) {
+    for number in (0..i32::MAX).take_while(|_| calm.elapsed() < CALM_TIME) {
         produce(&setup, number..number + 1);
         sleep((CALM_INTERVAL * (number as u32 + 1)).saturating_sub(calm.elapsed()));
     }
 
     let best = WORKERS.map(|workers| workers as f64 * phase.div_duration_f64(SERVICE_TIME));
-    produce(&setup, 0..best.iter().sum::<f64>() as i32);
-    let take = || Vec::from_iter(contestants.iter().map(|it| it.finished.swap(0, Ordering::Relaxed)));
+    let mut backlog = Some(0..(best.iter().sum::<f64>() / 2.0) as i32);
+    let take =
+        || Vec::from_iter(contestants.iter().map(|it| it.finished.swap(0, Ordering::Relaxed)));
     take();
     let finished = WORKERS.map(|workers| {
         contestants.iter().for_each(|one| one.downstream.set_workers(workers));
         let start = Instant::now();
+        if let Some(numbers) = backlog.take() {
+            produce(&setup, numbers);
+        }
         while start.elapsed() < phase {
             if std::env::var_os("WEIR_BENCH_TRACE").is_some() {
                 let budget = &weir.get("/api/v1/status").json()["budgets"][0];
@@ -154,8 +162,8 @@ pub fn run() {
     });
     let is_met = report(&contestants, &finished, best);
     runtime.block_on(join_all(clients.iter().map(Client::shutdown)));
-    weir.process.stop();
-    remove_installation(&setup);
+    assert!(weir.terminate().success());
+    remove_installation(&setup, |_| false);
     if !is_met {
         std::process::exit(1);
     }

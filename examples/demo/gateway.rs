@@ -1,10 +1,10 @@
-//! The demo's fake payment gateway, which can be switched off.
+//! The demo's fake payment gateway, which can be switched off or overloaded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use axum::extract::State;
@@ -32,10 +32,27 @@ struct Fee {
     is_charged: bool,
 }
 
+/// The most payments that the gateway takes in a second, and when it took those of the last one.
+#[derive(Default)]
+struct Load {
+    capacity: Option<u32>,
+    taken_at: VecDeque<Instant>,
+}
+
+impl Load {
+    fn admit(&mut self) -> bool {
+        self.taken_at.retain(|at| at.elapsed() < Duration::from_secs(1));
+        let has_room = self.capacity.is_none_or(|most| self.taken_at.len() < most as usize);
+        self.taken_at.extend(has_room.then(Instant::now));
+        has_room
+    }
+}
+
 #[derive(Clone)]
 pub struct Gateway {
     pub url: String,
     up: Arc<AtomicBool>,
+    load: Arc<Mutex<Load>>,
     fees: Arc<Mutex<HashMap<String, Fee>>>,
 }
 
@@ -46,7 +63,8 @@ impl Gateway {
             format!("cannot listen on {listen}; change it in DEMO_LISTEN and in Weir's config")
         })?;
         let url = format!("http://{listen}");
-        let gateway = Self { url, up: Arc::new(true.into()), fees: Arc::default() };
+        let gateway =
+            Self { url, up: Arc::new(true.into()), load: Arc::default(), fees: Arc::default() };
         let routes = Router::new()
             .route("/health", get(health))
             .route("/pay", post(pay))
@@ -58,6 +76,10 @@ impl Gateway {
 
     pub fn set_up(&self, up: bool) {
         self.up.store(up, Ordering::Relaxed);
+    }
+
+    pub fn set_capacity(&self, per_second: Option<u32>) {
+        self.load.lock().unwrap().capacity = per_second;
     }
 
     pub fn calls(&self, key: &str) -> u32 {
@@ -81,8 +103,11 @@ async fn health(State(gateway): State<Gateway>) -> (StatusCode, Json<Value>) {
     actuator(gateway.up.load(Ordering::Relaxed))
 }
 
-/// Takes the payment for an order, which fails while the gateway is switched off.
+/// Takes the payment for an order, which fails while the gateway is switched off or overloaded.
 async fn pay(State(gateway): State<Gateway>, _order: String) -> StatusCode {
+    if !gateway.load.lock().unwrap().admit() {
+        return StatusCode::TOO_MANY_REQUESTS;
+    }
     tokio::time::sleep(PAYMENT_DURATION).await;
     actuator(gateway.up.load(Ordering::Relaxed)).0
 }

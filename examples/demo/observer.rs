@@ -33,6 +33,7 @@ pub struct QueueView {
     pub paused: bool,
     pub consumers: Option<u32>,
     pub lag: Option<f64>,
+    pub throttle: Option<Value>,
 }
 
 pub struct Observer {

@@ -46,7 +46,8 @@ pub struct BudgetShareView {
 
 impl BudgetView {
     pub fn sentence(&self) -> String {
-        let rate = self.rate.map_or("no limit".into(), |it| format!("a budget of {}", per_second(it)));
+        let rate =
+            self.rate.map_or("no limit".into(), |it| format!("a budget of {}", per_second(it)));
         format!("{} has {rate}: {}.", self.dependency, self.reason)
     }
 }
@@ -66,17 +67,22 @@ fn budget_view(name: &DependencyName, budget: &Budget) -> BudgetView {
     let (mut shares, mut retries) = (Vec::new(), Vec::new());
     for (caller, load) in budget.callers() {
         match caller {
-            Caller::Queue(service, queue) => shares.push(share_view(Some((service, queue)), &[load])),
+            Caller::Queue(service, queue) => {
+                shares.push(share_view(Some((service, queue)), &[load]))
+            }
             Caller::Retries(_) => retries.push(load),
         }
     }
     shares.extend((!retries.is_empty()).then(|| share_view(None, &retries)));
     let size = |share: &BudgetShareView| share.rate.or(share.used).unwrap_or(0.0).round();
-    shares.sort_by(|a, b| b.note.is_some().cmp(&a.note.is_some()).then(size(b).total_cmp(&size(a))));
+    shares
+        .sort_by(|a, b| b.note.is_some().cmp(&a.note.is_some()).then(size(b).total_cmp(&size(a))));
     shares.truncate(MAX_SHARES);
     let reason = match budget.found() {
         _ if budget.callers().is_empty() => "no queue's service lists or reports it".into(),
-        Some(found) => format!("Weir follows what it can bear, and last cut the rate when {}", found.cause),
+        Some(found) => {
+            format!("Weir follows what it can bear, and last cut the rate when {}", found.cause)
+        }
         None if budget.is_auto() => "there is no sign of overload".into(),
         None => "that is its max_rate".into(),
     };

@@ -3,10 +3,10 @@
 //! other run in separate scenarios, which keeps a seed cheap and its trace short.
 
 use super::actors::{
-    Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BulkOperator,
-    GroupAlertChecker, Instances, LetterSender, LyingInstance, Maintenance, MetricSender,
-    MovedGroup, NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters, NotificationChecker,
-    NotificationReceiver, Operator, ReplayedRecords, StuckPartition,
+    Actor, AlarmPanels, AlertChecker, AutoscaledQueue, BadRecordSender, BudgetedServices,
+    BulkOperator, GroupAlertChecker, Instances, LetterSender, LyingInstance, Maintenance,
+    MetricSender, MovedGroup, NoisyAlarms, NoisyBackfill, NoisyFleet, NoisyLetters,
+    NotificationChecker, NotificationReceiver, Operator, ReplayedRecords, StuckPartition,
 };
 use super::kafka::Kafka;
 use super::{Mode, SHARDS};
@@ -28,6 +28,8 @@ pub enum Scenario {
     Selections,
     /// Checks a schedule, and the confirmation of a new rule. It has a test of its own too.
     Maintenance,
+    /// Checks the shares of a dependency's budget. It has a test of its own too.
+    Budgets,
     /// Checks skips and seeks. It has a test of its own too.
     Moves,
     /// Checks which way replayed Kafka records go. It has a test of its own too.
@@ -46,7 +48,7 @@ impl Scenario {
         let shards = match self {
             Self::Control | Self::Scaling | Self::Claims | Self::Maintenance => vec![fleet],
             Self::Letters | Self::Selections | Self::Replays => vec![fleet, letters],
-            Self::Moves => vec![fleet],
+            Self::Moves | Self::Budgets => vec![fleet],
             Self::Alarms => vec![alarms],
             Self::Metrics => vec![windows],
         };
@@ -58,7 +60,7 @@ impl Scenario {
         use Topic::{Alarms, DeadLetters, Heartbeats, Metrics, Overrides, Registrations, Results};
         match self {
             Self::Control => &[Overrides, Registrations, Heartbeats],
-            Self::Scaling => &[Registrations, Heartbeats],
+            Self::Scaling | Self::Budgets => &[Registrations, Heartbeats],
             Self::Letters | Self::Selections | Self::Replays => {
                 &[Overrides, Registrations, Heartbeats, Results, DeadLetters]
             }
@@ -115,6 +117,7 @@ impl Scenario {
                 vec![Box::new(Instances::new(1, false)), Box::<BulkOperator>::default()]
             }
             Self::Replays => vec![Box::<ReplayedRecords>::default()],
+            Self::Budgets => vec![Box::<BudgetedServices>::default()],
             Self::Maintenance => vec![Box::<Maintenance>::default()],
             Self::Alarms => {
                 vec![Box::<AlarmPanels>::default(), Box::<NotificationReceiver>::default()]

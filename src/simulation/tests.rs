@@ -133,6 +133,12 @@ fn a_schedule_keeps_its_times_and_a_wide_rule_waits_for_confirmation() {
 }
 
 #[test]
+fn the_shares_of_a_budget_never_exceed_it() {
+    let suite = Suite::new(Mode::Faults, &[Scenario::Budgets]);
+    suite.run_all(MAINTENANCE_SEEDS, "the_shares_of_a_budget", ["budget shared".to_owned()]);
+}
+
+#[test]
 fn a_skip_or_a_seek_moves_its_group_whole_and_once_and_lets_it_return() {
     let expected = ["skip applied", "seek applied", "skip refused", "partial commit", "stale job"];
     let suite = Suite::new(Mode::Faults, &[Scenario::Moves]);

@@ -6,6 +6,7 @@ mod audit;
 mod fees;
 mod opening;
 mod outage;
+mod overload;
 
 use anyhow::Result;
 
@@ -15,6 +16,7 @@ use crate::observer::Observer;
 pub async fn run(fleet: &Fleet, observer: &Observer) -> Result<()> {
     opening::run(fleet, observer).await?;
     outage::run(fleet, observer).await?;
+    overload::run(fleet, observer).await?;
     fees::run(fleet).await?;
     alarms::run(&fleet.shop, observer).await?;
     audit::run(fleet).await

@@ -155,7 +155,10 @@ impl Controller {
         let span = self.limit.map_or(0.0, |_| 5_000.0 / self.capacity.max(MIN_LIMIT));
         let Some(sample) = meter.sample((span as Millis).max(900)) else { return };
         // A dependency that has collapsed is slow to fail, and one that is down fails at once.
-        if evidence.is_down && !sample.is_slow() && (sample.failure_share > 0.9 || sample.count == 0.0) {
+        if evidence.is_down
+            && !sample.is_slow()
+            && (sample.failure_share > 0.9 || sample.count == 0.0)
+        {
             self.waiting_since = None;
             if self.cuts > 0 {
                 self.undo_cuts(now);
@@ -169,7 +172,8 @@ impl Controller {
         if sample.since < self.changed_at && !(is_overloaded && self.phase == Phase::Raised) {
             return;
         }
-        let is_needed = is_overloaded || evidence.overloaded_at.is_some() || sample.rate >= limit * 0.8;
+        let is_needed =
+            is_overloaded || evidence.overloaded_at.is_some() || sample.rate >= limit * 0.8;
         self.waiting_since = self.waiting_since.or(Some(now)).filter(|_| !is_needed);
         if self.waiting_since.is_some_and(|since| now - since >= LIFT_AFTER) {
             *self = Self::default();
@@ -275,7 +279,13 @@ impl Controller {
         }
     }
 
-    fn estimate_after_collapse(&mut self, limit: f64, goodput: f64, follows_step: bool, now: Millis) {
+    fn estimate_after_collapse(
+        &mut self,
+        limit: f64,
+        goodput: f64,
+        follows_step: bool,
+        now: Millis,
+    ) {
         let was_large_step = limit > self.capacity * 1.15;
         let was_gradual = self.phase == Phase::Eased && goodput > self.capacity * 0.6;
         if follows_step && (was_large_step || was_gradual || !self.is_graceful) {

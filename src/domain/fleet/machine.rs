@@ -491,7 +491,9 @@ impl Machine for Fleet {
             let context = Context { settings, overrides: overrides.active(), observations, now };
             // `interests` has the services whose letters one of those shards holds.
             let may_have_changed = |interests: &Interests| {
-                changed.time || changed.callers || flushed.changed.iter().any(|name| interests.contains_key(name))
+                changed.time
+                    || changed.callers
+                    || flushed.changed.iter().any(|name| interests.contains_key(name))
             };
             conditions.send(
                 context,

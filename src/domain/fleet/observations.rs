@@ -35,8 +35,13 @@ impl Observations {
         // The groups that rules select are polled even if `lag.groups` leaves them out.
         let of_rules = settings.rules.iter().flat_map(|rule| &rule.group);
         lag.extra_patterns.extend(of_rules.flat_map(|group| group.texts()).map(str::to_owned));
-        let mut targets: Vec<_> =
-            settings.dependencies.iter().filter(|it| it.is_probed()).cloned().map(ProbeTarget::Dependency).collect();
+        let mut targets: Vec<_> = settings
+            .dependencies
+            .iter()
+            .filter(|it| it.is_probed())
+            .cloned()
+            .map(ProbeTarget::Dependency)
+            .collect();
         services.iter().for_each(|service| service.membership().add_probe_targets(&mut targets));
         let probes = ProbeTargets { settings: settings.probes.clone(), targets };
         effects.push(Effect::SetTargets { lag: Box::new(lag), probes: Box::new(probes) });

@@ -44,7 +44,8 @@ impl ProbedDependencies {
     }
 
     pub fn retain_configured(&mut self, configured: &[Dependency]) {
-        self.probes.retain(|name, _| configured.iter().any(|it| it.name == *name && it.is_probed()));
+        self.probes
+            .retain(|name, _| configured.iter().any(|it| it.name == *name && it.is_probed()));
     }
 
     pub fn record(

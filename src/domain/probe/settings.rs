@@ -154,7 +154,9 @@ impl Dependency {
     }
 
     pub fn is_probed(&self) -> bool {
-        [&self.http, &self.tcp, &self.redis, &self.postgres, &self.kafka].into_iter().any(Option::is_some)
+        [&self.http, &self.tcp, &self.redis, &self.postgres, &self.kafka]
+            .into_iter()
+            .any(Option::is_some)
     }
 
     pub fn address(&self) -> Result<Address, Invalid> {

@@ -55,7 +55,12 @@ impl Backtest {
             unseen_services: acted_on.filter(is_listed).collect(),
             unmatched_rules: shared.map(|rule| rule.name.clone()).collect(),
             unmatched_group_rules: of_groups.map(|rule| rule.name.clone()).collect(),
-            unprobed_dependencies: new.dependencies.iter().filter(|one| one.is_probed()).map(|one| one.name.clone()).collect(),
+            unprobed_dependencies: new
+                .dependencies
+                .iter()
+                .filter(|one| one.is_probed())
+                .map(|one| one.name.clone())
+                .collect(),
             ..BacktestReport::default()
         };
         let missing_data = MissingData::default();

@@ -34,7 +34,8 @@ impl Actor for BudgetedServices {
         if !env.is_kafka_up() {
             return;
         }
-        if let Some(service) = SERVICES.get(self.started).filter(|_| self.next_start_at <= env.now) {
+        if let Some(service) = SERVICES.get(self.started).filter(|_| self.next_start_at <= env.now)
+        {
             (self.started, self.next_start_at) = (self.started + 1, env.now + START_INTERVAL);
             let registration = format!(
                 r#"{{"service":"{service}","instance":"i","heartbeatIntervalMs":2000,

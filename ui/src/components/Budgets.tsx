@@ -6,6 +6,7 @@ import { href } from "../route";
 import { PagedTable } from "./DataTable";
 import { Panel } from "./Page";
 import { ShareBar } from "./ShareBar";
+import { Name } from "./Text";
 
 type Budget = NonNullable<Overview["budgets"]>[number];
 
@@ -28,7 +29,7 @@ export function Budgets({ of = [] }: { of?: Budget[] }) {
           [
             "Caller",
             ({ service, queue }) =>
-              service ? <a href={href(["services", service])}>{`${service}/${queue}`}</a> : "retries",
+              service ? <Name of={`${service}/${queue}`} to={href("services", service)} /> : "retries",
             "lead",
           ],
           [

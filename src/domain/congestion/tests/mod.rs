@@ -117,7 +117,8 @@ fn the_limit_stays_while_data_is_missing_and_across_a_restart() {
 #[test]
 fn probes_are_slow_from_the_second_in_a_row_until_that_is_usual() {
     let mut probes = ProbeLatency::default();
-    let seen = [(1, 10.0), (2, 900.0), (2, 900.0), (3, 900.0)].map(|(at, ms)| probes.observe(at, ms));
+    let seen =
+        [(1, 10.0), (2, 900.0), (2, 900.0), (3, 900.0)].map(|(at, ms)| probes.observe(at, ms));
     assert_eq!(seen, [false, false, false, true]);
     assert!((4..20).any(|at| !probes.observe(at, 900.0)));
 }

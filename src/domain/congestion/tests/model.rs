@@ -80,7 +80,8 @@ impl Model {
             queue: VecDeque::new(),
             abandoned: 0.0,
             answers: VecDeque::new(),
-            counters: [Counters { busy_ms: Some(0.0), is_prompt: true, ..Counters::default() }; SERVICES],
+            counters: [Counters { busy_ms: Some(0.0), is_prompt: true, ..Counters::default() };
+                SERVICES],
             next_heartbeat: [0; SERVICES],
         };
         model.next_heartbeat = [(); SERVICES].map(|()| (model.random() * 5e3) as Millis);
@@ -177,16 +178,25 @@ impl Model {
                 let name = format!("service-{service}").parse().unwrap();
                 let counters = (None, Counters { at: now, ..self.counters[service] });
                 let heard = Vec::from_iter((!self.is_silent).then_some(counters));
-                self.meter.record(&Caller::Queue(name, "q".parse().unwrap()), heard, limit.is_some());
+                self.meter.record(
+                    &Caller::Queue(name, "q".parse().unwrap()),
+                    heard,
+                    limit.is_some(),
+                );
             }
         }
         if now % 500 == 0 {
             let overloaded_at = self.evidence.overloaded_at.map(|_| now);
-            self.controller.advance(&mut self.meter, Evidence { overloaded_at, ..self.evidence }, now);
+            self.controller.advance(
+                &mut self.meter,
+                Evidence { overloaded_at, ..self.evidence },
+                now,
+            );
             let new = self.controller.limit();
             if new != limit {
                 self.next_rate = Some((now + 100 + (self.random() * 200.0) as Millis, new));
-                self.highest_limit_seen = self.highest_limit_seen.into_iter().chain(new).reduce(f64::max);
+                self.highest_limit_seen =
+                    self.highest_limit_seen.into_iter().chain(new).reduce(f64::max);
             }
         }
     }

@@ -115,6 +115,18 @@ fn while_held_letters_use_no_attempt_and_then_go_at_a_rising_limited_rate() {
 }
 
 #[test]
+fn retries_keep_to_their_share_of_a_budget_as_it_changes() {
+    let mut rig = Rig::new("");
+    rig.share = Some(0.0);
+    rig.send(numbered_calls(300));
+    for (share, expected) in [(0.0, 0..=0), (10.0, 85..=102), (0.5, 4..=16)] {
+        rig.share = Some(share);
+        let made = rig.serve(10_000, |_| CallResult::success()).len();
+        assert!(expected.contains(&made), "{made} at {share}");
+    }
+}
+
+#[test]
 fn without_a_dependency_a_breaker_holds_letters_and_its_probes_cost_nothing() {
     let mut rig = Rig::new("retries = 2");
     rig.send(numbered_calls(200));

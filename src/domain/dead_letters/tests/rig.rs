@@ -53,6 +53,8 @@ pub struct Rig {
     pub interests: Interests,
     /// The labels that the fleet shard reports.
     pub labels: Option<PolicyLabels>,
+    /// The shard's share of the budget of `t`, if that has one.
+    pub share: Option<f64>,
     pub limits: Vec<LimitReport>,
     /// The status of `t`, the dependency that the failed calls went to.
     pub target: Option<DependencyStatus>,
@@ -123,6 +125,7 @@ impl Rig {
             established: None,
             interests: Interests::new(),
             labels: None,
+            share: None,
             limits: Vec::new(),
             target: None,
             version: "1",
@@ -260,6 +263,11 @@ impl Rig {
             versions,
             known: None,
             labels: self.labels.clone(),
+            budgets: self
+                .share
+                .map(|rate| ("t".parse().unwrap(), Some(rate)))
+                .into_iter()
+                .collect(),
         }
     }
 

@@ -100,7 +100,12 @@ impl Budget {
         self.assign_shares(callers, now);
     }
 
-    fn evidence(&mut self, context: Context, name: &DependencyName, users: &[&Service]) -> Evidence {
+    fn evidence(
+        &mut self,
+        context: Context,
+        name: &DependencyName,
+        users: &[&Service],
+    ) -> Evidence {
         let probe = context.observations.dependencies.get(name);
         let probed = probe.map(|probe| probe.status(context.now));
         let latest = probe.and_then(|probe| probe.latest(context.now));
@@ -137,7 +142,8 @@ impl Budget {
             let mut all = self.callers.values().zip(old.iter().zip(&new));
             let is_any_short =
                 all.any(|(load, (old, new))| load.demand > *old && *new > old * MIN_GAIN);
-            (0.99..=1.0 + 1e-9).contains(&total) && !(is_any_short && now - self.split_at >= interval)
+            (0.99..=1.0 + 1e-9).contains(&total)
+                && !(is_any_short && now - self.split_at >= interval)
         });
         if kept.is_none() {
             self.split_at = now;

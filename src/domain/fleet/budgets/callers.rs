@@ -86,7 +86,8 @@ fn why_unable(service: &Service, queue: &QueueName) -> Option<String> {
         .filter(|(_, instance)| !instance.record.details.has_capability(Registration::THROTTLE))
         .map(|(id, _)| id)
         .collect();
-    let more = if unable.len() > 1 { format!(" and {} more", unable.len() - 1) } else { String::new() };
+    let more =
+        if unable.len() > 1 { format!(" and {} more", unable.len() - 1) } else { String::new() };
     unable.first().map(|id| format!("{id}{more} cannot throttle without a newer client"))
 }
 
@@ -99,7 +100,8 @@ pub fn record_retries(
     is_limited: bool,
 ) -> Vec<(Caller, f64)> {
     let readings = context.observations.readings.letter_shards(context.now);
-    let interested = readings.filter(|it| it.interests.values().any(|all| all.contains(dependency)));
+    let interested =
+        readings.filter(|it| it.interests.values().any(|all| all.contains(dependency)));
     let record = |reading: &LetterReading| {
         let (caller, load) = (Caller::Retries(reading.shard), reading.budgeted.get(dependency));
         let counters = load.map(|load| Counters {

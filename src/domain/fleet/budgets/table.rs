@@ -77,7 +77,8 @@ impl Budgets {
         }
         services.update_all(|service| {
             let own = shares.remove(service.name()).unwrap_or_default();
-            if !(own.is_empty() && service.budget_shares().is_empty() || context.is_frozen(service)) {
+            if !(own.is_empty() && service.budget_shares().is_empty() || context.is_frozen(service))
+            {
                 service.set_budget_shares(own, context.now, effects);
             }
         });

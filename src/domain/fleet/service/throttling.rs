@@ -19,8 +19,6 @@ use crate::events::{
     limits,
 };
 
-/// A budget's share is followed once it has moved by more than this part.
-const MIN_BUDGET_CHANGE: f64 = 0.02;
 /// The rates are split anew at most this often.
 const SPLIT_EVERY: Millis = 1_000;
 /// A split that holds no partition back is replaced at most this often.
@@ -67,10 +65,8 @@ impl Service {
         effects: &mut Vec<Effect>,
     ) {
         let old = &self.throttles.budgets;
-        for (queue, share) in &mut shares {
-            let kept = (old.get(queue).map(|old| old.rate))
-                .filter(|old| (share.rate - old).abs() <= old * MIN_BUDGET_CHANGE);
-            share.rate = kept.unwrap_or_else(|| round_rate(limits::nearest_rate(share.rate)));
+        for share in shares.values_mut() {
+            share.rate = round_rate(limits::nearest_rate(share.rate));
         }
         if shares == *old {
             return;

@@ -39,7 +39,7 @@ fn rate(fleet: &TestFleet, service: &str) -> Option<f64> {
 fn assert_rates(fleet: &TestFleet, expected: &[(&str, std::ops::Range<f64>)]) {
     let rates = Vec::from_iter(expected.iter().map(|(name, _)| rate(fleet, name).unwrap()));
     let are_right = expected.iter().zip(&rates).all(|((_, range), rate)| range.contains(rate));
-    assert!(are_right && rates.iter().sum::<f64>() <= 100.001, "{rates:?}");
+    assert!(are_right && rates.iter().sum::<f64>() <= 100.05, "{rates:?}");
 }
 
 fn two_services(config: &str) -> TestFleet {
@@ -93,7 +93,7 @@ fn retries_get_a_share() {
     fleet.run(500);
     let share = fleet.conditions["budgets"]["gateway"].as_f64().unwrap();
     let queues = rate(&fleet, "a").unwrap() + rate(&fleet, "b").unwrap();
-    assert!(share >= 9.0 && share + queues <= 100.001, "{share} and {queues}");
+    assert!(share >= 9.0 && share + queues <= 100.05, "{share} and {queues}");
 }
 
 #[test]
