@@ -90,6 +90,20 @@ impl Observer {
             .await
     }
 
+    /// Waits until `check` finds something in the answer of the API's route `path`.
+    pub async fn until<T>(&self, path: &str, check: impl Fn(&Value) -> Option<T>) -> Result<T> {
+        let deadline = Instant::now() + STEP_TIMEOUT;
+        loop {
+            let response = self.http.get(format!("{}/api/v1/{path}", self.url)).send().await?;
+            let answer: Value = response.json().await?;
+            if let Some(found) = check(&answer) {
+                return Ok(found);
+            }
+            ensure!(Instant::now() < deadline, "waited {STEP_TIMEOUT:?} for {path}: {answer}");
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
     async fn get(&self, service: &str) -> reqwest::Result<Service> {
         let url = format!("{}/api/v1/services/{service}", self.url);
         self.http.get(url).send().await?.error_for_status()?.json().await

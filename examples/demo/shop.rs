@@ -43,8 +43,16 @@ pub struct Shop {
 impl Shop {
     pub fn new_orders(self: &Arc<Self>) -> Queue {
         self.queue("orders", "new-orders", "orders", async |shop, id| {
+            if id == shop.poison() {
+                return Err("the order cannot be parsed".into());
+            }
             Ok(shop.send("payments", id).await?)
         })
+    }
+
+    /// Returns the order on which the orders service fails for ever. That of an earlier run passes.
+    pub fn poison(&self) -> String {
+        format!("{{\"order\":{},", self.run)
     }
 
     pub fn payments(self: &Arc<Self>) -> Queue {

@@ -66,9 +66,18 @@ impl ClusterView {
 
     /// Returns the shell command that writes its input to one of Weir's topics.
     pub fn kcat(&self, topic: Topic) -> String {
-        let (brokers, topic) = (quoted(&self.brokers), quoted(&topic.name(&self.prefix)));
+        self.command("-P", &topic.name(&self.prefix))
+    }
+
+    /// Returns the shell command that prints `count` records of a partition as JSON.
+    pub fn kcat_read(&self, topic: &str, partition: i32, offset: i64, count: usize) -> String {
+        format!("{} -p {partition} -o {offset} -c {count} -e -J", self.command("-C", topic))
+    }
+
+    fn command(&self, mode: &str, topic: &str) -> String {
+        let (brokers, topic) = (quoted(&self.brokers), quoted(topic));
         let flags = String::from_iter(self.kcat_flags.iter().flat_map(|flag| [" ", flag.as_str()]));
-        format!("kcat -P -b {brokers} -t {topic}{flags}")
+        format!("kcat {mode} -b {brokers} -t {topic}{flags}")
     }
 }
 

@@ -6,14 +6,16 @@ use super::fleet::{
     AutoscaleView, ControlState, FleetView, InstanceView, OverrideView, QueueView, RuleState,
     RuleView, ServiceView,
 };
+use super::moves::MoveView;
 use super::rules::RuleRow;
 use super::wording::{
     actor, autoscaler_state, dry_run_suffix, first_names, for_queues, override_label, pluralize,
     rounded, signal_values, timestamp,
 };
 use crate::domain::fleet::describe_consumer;
+use crate::domain::shell::quoted;
 use crate::events::{
-    Command, DecisionSource, DependencyStatus, GroupStatus, Millis, RuleName, ServiceStatus, Span,
+    Command, DecisionSource, DependencyStatus, GroupName, GroupStatus, Millis, RuleName, ServiceStatus, Span,
 };
 
 /// The most instances to name in one place.
@@ -298,6 +300,16 @@ impl<'a> Explainer<'a> {
 
 fn since(at: Millis, fleet: &FleetView) -> String {
     format!("since {} ({} ago)", timestamp(at), rounded(fleet.at - at))
+}
+
+/// Describes the skip or the seek of a consumer group that is under way, and how to call it off.
+pub fn moves(group: &GroupName, fleet: &FleetView) -> Vec<String> {
+    let Some(one) = fleet.moves.iter().find(|one| one.group == *group) else { return Vec::new() };
+    let MoveView { request, actor, detail, .. } = one;
+    let since = since(one.at, fleet);
+    let mut lines = vec![format!("A {} by {actor} is under way {since}: {detail}.", request.command)];
+    lines.extend(one.cancellable.then(|| format!("To call it off: weir clear --group={}", quoted(group))));
+    lines
 }
 
 /// Explains a rule that watches consumer groups, from its row for one group.

@@ -23,6 +23,7 @@ pub mod moves;
 pub mod override_status;
 pub mod override_views;
 pub mod overview;
+pub mod peek;
 pub mod queries;
 pub mod responses;
 pub mod rollup;

@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::api_client::ApiClient;
 use super::output::{is_terminal_control, print, print_json, sanitize};
 use crate::api::cluster::ClusterView;
-use crate::api::explain::{Explainer, group_rule};
+use crate::api::explain::{Explainer, group_rule, moves};
 use crate::api::fleet::{FleetView, QueueView, RuleView, ServiceView};
+use crate::api::peek::{is_stuck, stuck_partitions};
 use crate::api::queries::MAX_PAGE_ROWS;
 use crate::api::rules::RulePage;
 use crate::api::undo::suggestions;
@@ -88,15 +89,23 @@ pub async fn run(args: Args) -> Result<()> {
     cluster.brokers = args.brokers.unwrap_or(cluster.brokers);
     cluster.prefix = args.prefix.unwrap_or(cluster.prefix);
     let explainer = Explainer { service: &service, fleet: &fleet };
+    let mut queues = Vec::new();
+    for view in &service.queues {
+        let mut sentences = explainer.queue(view);
+        if let Some(name) = &view.group {
+            sentences.extend(moves(name, &fleet));
+            // A token may lack a group that its service shares with another team's.
+            if is_stuck(view.status) && let Ok(group) = args.api.get(&["groups", name], &[]).await {
+                sentences.extend(stuck_partitions(&group));
+            }
+        }
+        queues.push(Part { sentences, view });
+    }
     let explanation = Explanation {
         at: fleet.at,
         warning: fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond()),
         service: Part { sentences: explainer.service(), view: &service },
-        queues: service
-            .queues
-            .iter()
-            .map(|view| Part { sentences: explainer.queue(view), view })
-            .collect(),
+        queues,
         rules: service
             .rules
             .iter()
@@ -117,6 +126,8 @@ async fn explain_group(name: &GroupName, Args { api, json, .. }: &Args) -> Resul
     let RulePage { rules, .. } = api.get(&["rules"], &query).await?;
     let warning = fleet_warning(&fleet, jiff::Timestamp::now().as_millisecond());
     let mut sentences = vec![format!("Group {name} is {}: {}.", group.status, group.reason)];
+    sentences.extend(moves(name, &fleet));
+    sentences.extend(stuck_partitions(&group));
     sentences.extend(rules.is_empty().then(|| "No rule with `group` selects it.".into()));
     let group = Part { sentences, view: &group };
     let rules = rules.iter().map(|view| Part { sentences: group_rule(view, &fleet), view });

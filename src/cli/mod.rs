@@ -19,6 +19,7 @@ mod notify;
 mod output;
 mod overrides;
 mod paging;
+mod peek;
 mod program;
 mod range;
 mod rules;

@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::exit::Exit;
 use super::{
     alarms, backtest, check, decisions, doctor, explain, groups, init, letters, metrics, notify,
-    output, overrides, rules, run, schemas, status, timeline, topics,
+    output, overrides, peek, rules, run, schemas, status, timeline, topics,
 };
 use crate::domain::fleet::policy::Policy;
 
@@ -64,6 +64,8 @@ enum Command {
     Rejected(decisions::Rejections),
     /// Show the lag of the watched consumer groups, or the partitions of one.
     Groups(groups::Args),
+    /// Show the records at a consumer group's commits, stuck partitions first.
+    Peek(peek::Args),
     /// Show business metrics, or trace single events.
     #[command(after_help = "Examples:
   weir metrics --since 1h
@@ -158,6 +160,7 @@ pub fn main_with(policies: Vec<Arc<dyn Policy>>) -> ExitCode {
                 Command::Rejected(args) => decisions::rejected(args).await,
                 Command::Rules(args) => rules::run(args).await,
                 Command::Groups(args) => groups::run(args).await,
+                Command::Peek(args) => peek::run(args).await,
                 Command::Completions { shell } => completions(shell),
                 Command::Check(args) => check::run(args, &policies).await,
                 Command::Init(args) => init::run(args),

@@ -5,6 +5,7 @@
 //! in the context `.shop` is written `:.shop:name`.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -37,6 +38,22 @@ pub struct Client {
     /// The prefix of Weir's topics, and so of their subjects.
     prefix: String,
     transport: Transport,
+}
+
+/// How a record names its schema. Unlike a [`SchemaKey`], it is not tied to a topic of Weir's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum SchemaId {
+    Id(u32),
+    Guid([u8; 16]),
+}
+
+impl fmt::Display for SchemaId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Id(id) => write!(f, "schema id {id}"),
+            Self::Guid(guid) => write!(f, "{}", SchemaKey::Guid(guid)),
+        }
+    }
 }
 
 pub enum Failure {
@@ -117,7 +134,18 @@ impl Client {
 
     /// Fetches and parses a schema, together with all the schemas that it refers to.
     pub async fn fetch(&self, key: SchemaKey) -> Result<WriterSchema, Failure> {
-        let main = self.schema(key).await?;
+        let texts = match key {
+            SchemaKey::Id(id, topic) => {
+                self.texts(SchemaId::Id(id), &subject(topic, &self.prefix)).await?
+            }
+            SchemaKey::Guid(guid) => self.texts(SchemaId::Guid(guid), "").await?,
+        };
+        Ok(WriterSchema::parse(key, &texts)?)
+    }
+
+    /// Returns a schema's text, followed by those that it refers to. A GUID needs no `subject`.
+    pub async fn texts(&self, id: SchemaId, subject: &str) -> Result<Vec<String>, Failure> {
+        let main = self.schema(id, subject).await?;
         if let Some(other) = main.schema_type.as_ref().filter(|kind| *kind != "AVRO") {
             return Err(rejected(format!("its type is {other:.20}, not Avro")));
         }
@@ -127,7 +155,7 @@ impl Client {
             let bytes = texts.iter().map(String::len).sum();
             limits::at_most("bytes in a schema and its references", bytes, MAX_SCHEMA_BYTES)?;
             let Some(reference) = wanted.pop() else {
-                return Ok(WriterSchema::parse(key, &texts)?);
+                return Ok(texts);
             };
             if !seen.insert(reference.clone()) {
                 continue;
@@ -150,10 +178,10 @@ impl Client {
         }
     }
 
-    async fn schema(&self, key: SchemaKey) -> Result<Schema, Failure> {
+    async fn schema(&self, key: SchemaId, subject: &str) -> Result<Schema, Failure> {
         let found = match key {
-            SchemaKey::Id(id, topic) => self.schema_by_id(id, topic).await,
-            SchemaKey::Guid(guid) => {
+            SchemaId::Id(id) => self.schema_by_id(id, subject).await,
+            SchemaId::Guid(guid) => {
                 self.get(&format!("schemas/guids/{}", format_guid(guid))).await
             }
         };
@@ -165,7 +193,7 @@ impl Client {
             (Some(SCHEMA_NOT_FOUND), _) => rejected(
                 "the registry does not know it; check that the producer uses the same registry",
             ),
-            (Some(_), SchemaKey::Guid(_)) if self.check_serves_ids().await.is_ok() => {
+            (Some(_), SchemaId::Guid(_)) if self.check_serves_ids().await.is_ok() => {
                 rejected("the registry has no GUIDs; have the producer put the id before the value")
             }
             _ => Failure::Unavailable(error.text),
@@ -176,8 +204,8 @@ impl Client {
     /// in every context that has this subject. The second request finds a schema that its producer
     /// has registered under another subject, such as its record's name, and serves a login that
     /// has no right to the topic's subject.
-    async fn schema_by_id(&self, id: u32, topic: Topic) -> Result<Schema, CallError> {
-        let subject = escape(&subject(topic, &self.prefix));
+    async fn schema_by_id(&self, id: u32, subject: &str) -> Result<Schema, CallError> {
+        let subject = escape(subject);
         match self.get(&format!("schemas/ids/{id}?subject={subject}")).await {
             Err(
                 CallError { not_found: Some(SUBJECT_NOT_FOUND | SCHEMA_NOT_FOUND), .. }
@@ -191,7 +219,7 @@ impl Client {
     /// like a wrong path, which looks like an outage and would block the record's partition for
     /// ever. The check asks for the highest id, so "schema not found" counts as a good answer.
     pub async fn check_serves_ids(&self) -> Result<(), String> {
-        match self.schema_by_id(i32::MAX as u32, Topic::Metrics).await {
+        match self.schema_by_id(i32::MAX as u32, &subject(Topic::Metrics, &self.prefix)).await {
             Err(error) if error.not_found != Some(SCHEMA_NOT_FOUND) => Err(error.text),
             _ => Ok(()),
         }

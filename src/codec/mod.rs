@@ -8,6 +8,7 @@ mod cache;
 mod client;
 mod datum;
 mod encoder;
+mod foreign;
 mod frame;
 mod json;
 mod nesting;
@@ -22,6 +23,7 @@ mod transport;
 mod writer_schema;
 
 pub use datum::Datum;
+pub use foreign::ForeignDecoder;
 pub use frame::{Decoder, Frame, is_avro};
 pub use options::RegistryOptions;
 pub use registry::Registry;

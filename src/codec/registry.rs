@@ -2,12 +2,14 @@
 //! background.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use tokio::runtime::Handle;
 
 use super::client::Client;
 use super::encoder::Encoder;
+use super::foreign::ForeignDecoder;
 use super::frame::Decoder;
 use super::options::RegistryOptions;
 use super::resolver::Resolver;
@@ -46,6 +48,11 @@ impl Registry {
     /// Creates a decoder. Each thread that reads records needs its own.
     pub fn decoder(&self) -> Decoder {
         Decoder::new(self.resolver.clone())
+    }
+
+    /// Creates a decoder for a service's own records, which asks for no schema after `deadline`.
+    pub fn foreign_decoder(&self, deadline: Instant) -> ForeignDecoder {
+        ForeignDecoder::new(self.resolver.clone(), deadline)
     }
 
     /// Returns whether a record that waits for the schema `key` should be read again. The schema

@@ -26,10 +26,7 @@ pub struct WriterSchema {
 impl WriterSchema {
     /// Parses a schema. `texts` is the schema followed by those that it refers to.
     pub fn parse(key: SchemaKey, texts: &[String]) -> Result<Self, Invalid> {
-        let documents: Result<Vec<_>, _> = texts.iter().map(|t| serde_json::from_str(t)).collect();
-        // This comes first, because a deeply nested schema could take hours to parse.
-        nesting::check(&documents.map_err(invalid_schema)?)?;
-        let graph = SchemaMut::from_schemata(&texts[0], &texts[1..]).map_err(invalid_schema)?;
+        let graph = parse_graph(texts)?;
         let mut units = Vec::new();
         for root in alternatives(&graph, graph.root()) {
             let RegularType::Record(record) = &root.type_ else {
@@ -54,6 +51,14 @@ impl WriterSchema {
             has_zero_size_values,
         })
     }
+}
+
+/// Parses a schema of any type, which is followed in `texts` by those that it refers to.
+pub fn parse_graph(texts: &[String]) -> Result<SchemaMut, Invalid> {
+    let documents: Result<Vec<_>, _> = texts.iter().map(|t| serde_json::from_str(t)).collect();
+    // This comes first, because a deeply nested schema could take hours to parse.
+    nesting::check(&documents.map_err(invalid_schema)?)?;
+    SchemaMut::from_schemata(&texts[0], &texts[1..]).map_err(invalid_schema)
 }
 
 fn invalid_schema(cause: impl Display) -> Invalid {

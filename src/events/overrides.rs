@@ -67,7 +67,7 @@ impl Command {
     fn fields(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::Pause => (&["service"], &["queue", "ttl"]),
-            Self::Resume => (&["service"], &["queue", "pauseId", "force", "ttl"]),
+            Self::Resume => (&["service"], &["queue", "pauseId", "force", "ttl", "direct"]),
             Self::Scale => (&["service", "consumers"], &["queue", "ttl"]),
             Self::Throttle => (&["service", "rate"], &["queue", "ttl"]),
             Self::Clear => (&[], &["service", "queue", "group", "overrideId"]),
@@ -174,6 +174,10 @@ pub struct Override {
     /// Whether a resume also suspends the pauses of rules.
     #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
     pub force: Option<bool>,
+    /// Whether `weir resume --direct` has written this resume while Weir was down. It then also ends
+    /// totals of 0, and a `ttl` counts from when Weir reads it.
+    #[serde(default, deserialize_with = "lenient::flag", skip_serializing_if = "Option::is_none")]
+    pub direct: Option<bool>,
     /// The letters to replay or discard, by id.
     #[serde(
         default,
@@ -272,6 +276,7 @@ impl Override {
             override_id: None,
             consumers: None,
             force: None,
+            direct: None,
             letters: None,
             filter: None,
             all: None,
@@ -295,6 +300,11 @@ impl Override {
     /// Returns whether `toTopic` is set and true.
     pub(crate) fn asks_for_topic(&self) -> bool {
         self.to_topic == Some(true)
+    }
+
+    /// Returns whether `direct` is set and true.
+    pub(crate) fn is_direct(&self) -> bool {
+        self.direct == Some(true)
     }
 
     /// Returns whether `overflow` is set and true.
@@ -384,6 +394,7 @@ impl Override {
             ("overrideId", self.override_id.is_some()),
             ("consumers", self.consumers.is_some()),
             ("force", self.is_forced()),
+            ("direct", self.is_direct()),
             ("ttl", self.ttl.is_some()),
             ("letters", self.letters.is_some()),
             ("filter", self.filter.is_some()),
@@ -421,6 +432,9 @@ impl Input for Override {
         limits::texts(&[("reason", &self.reason)])?;
         for (field, name) in [("by", &self.by), ("id", &self.id)] {
             name.as_deref().map(names::checked).transpose().map_err(|e| e.at(field))?;
+        }
+        if self.is_direct() && self.pause_id.is_some() {
+            return Err(Invalid::new("direct: it ends every pause, so it takes no \"pauseId\""));
         }
         if self.ttl == Some(Span::default()) {
             return Err(Invalid::new("ttl: zero would end at once; leave it out for no end"));

@@ -34,7 +34,7 @@ const REJECTED_OFFSETS: i64 = 10_000;
 /// How many payloads of dead letters may be read at once. Each read needs a thread and a Kafka
 /// client.
 const MAX_PAYLOAD_READS: usize = 4;
-/// How many timelines and long histories may be read at once. Each needs the same.
+/// How many timelines, long histories and peeks may be read at once. Each needs the same.
 const MAX_PAST_READS: usize = 4;
 const LABELS_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -141,7 +141,7 @@ impl App {
         summaries.map(|summary| (summary.row.name, summary.labels)).collect()
     }
 
-    /// Runs `read`, which reads a range of time from Kafka, on a thread that may block.
+    /// Runs `read`, which reads stored records from Kafka, on a thread that may block.
     pub async fn read_past<T: Send + 'static>(
         self: &Arc<Self>,
         read: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,

@@ -19,7 +19,7 @@ use super::problem::{self, Problem};
 use super::read_limit::take_turns;
 use super::routes::{
     alarms, burrow, cluster, console, decisions, fleet, health, history, identity, letter_export,
-    letter_repair, letters, metrics, overview, publish, replicas, scrape, search, stream, timeline,
+    letter_repair, letters, metrics, overview, peek, publish, replicas, scrape, search, stream, timeline,
 };
 use crate::api::queries;
 
@@ -44,6 +44,7 @@ fn documented() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(fleet::service))
         .routes(routes!(fleet::groups))
         .routes(routes!(fleet::group))
+        .routes(routes!(peek::show))
         .routes(routes!(cluster::show))
         .routes(routes!(cluster::topics))
         .routes(routes!(search::find))

@@ -119,12 +119,31 @@ impl TransactionalProducer {
         }
     }
 
+    /// Commits all of the records or none, for a caller that consumes nothing.
+    pub fn commit_records(&self, records: &[Record]) -> KafkaResult<()> {
+        self.producer.begin_transaction()?;
+        self.enqueue(records)?;
+        self.flush()?;
+        self.commit_with_retry()
+    }
+
     fn write(
         &self,
         records: &[Record],
         offsets: &TopicPartitionList,
         group_metadata: ConsumerGroupMetadata,
     ) -> KafkaResult<()> {
+        self.enqueue(records)?;
+        // librdkafka does not apply the timeout to its search for the group's coordinator, which
+        // can go on for ever after a broker's death. A producer left waiting commits nothing.
+        let (producer, offsets) = (Arc::clone(&self.producer), offsets.clone());
+        call_with_timeout(TIMEOUT + Duration::from_secs(1), move || {
+            producer.send_offsets_to_transaction(&offsets, &group_metadata, TIMEOUT)
+        })?;
+        self.flush()
+    }
+
+    fn enqueue(&self, records: &[Record]) -> KafkaResult<()> {
         for Record { topic, service, partition, key, value, snapshot } in records {
             let topic = match service {
                 Some(service) => Topic::service_control(&self.prefix, service),
@@ -150,13 +169,7 @@ impl TransactionalProducer {
                 record = unsent;
             }
         }
-        // librdkafka does not apply the timeout to its search for the group's coordinator, which
-        // can go on for ever after a broker's death. A producer left waiting commits nothing.
-        let (producer, offsets) = (Arc::clone(&self.producer), offsets.clone());
-        call_with_timeout(TIMEOUT + Duration::from_secs(1), move || {
-            producer.send_offsets_to_transaction(&offsets, &group_metadata, TIMEOUT)
-        })?;
-        self.flush()
+        Ok(())
     }
 
     /// Commits the open transaction. A commit that timed out may have succeeded, so it is repeated

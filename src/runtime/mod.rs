@@ -36,3 +36,4 @@ pub use node::run;
 pub use payloads::Fetcher;
 pub use settings::{ReloadCause, reload};
 pub use tail::Tail;
+pub use task::Role;

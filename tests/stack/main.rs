@@ -21,6 +21,7 @@ mod first_minute;
 mod fleet_policies;
 mod group_rules;
 mod https;
+mod incidents;
 mod ingest_offsets;
 mod inputs;
 mod isolation;

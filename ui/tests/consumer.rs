@@ -1,6 +1,7 @@
 //! The service that the console's tests send overrides to: `console-consumer SERVICE TOPIC`.
 //!
-//! It prints each record that it consumes, and each letter that it retries.
+//! It prints each record that it consumes, and each letter that it retries. It fails on a
+//! record that contains `poison`.
 
 use std::time::Duration;
 
@@ -20,7 +21,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
 
     let queue = Queue::new("work", [&topic], async |record| {
-        println!("took {}", String::from_utf8_lossy(record.value().unwrap_or_default()));
+        let value = String::from_utf8_lossy(record.value().unwrap_or_default());
+        if value.contains("poison") {
+            return Err("the record cannot be parsed".into());
+        }
+        println!("took {value}");
         Ok(())
     });
     let _client = Client::builder(service)

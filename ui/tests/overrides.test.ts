@@ -236,3 +236,32 @@ action = "mute"
   await confirm(page, "Confirm");
   await until("the rule pauses", async () => (await weir.get("services/depot-0")).paused);
 });
+
+test("a poison record is peeked at and skipped, and the group is rewound", async () => {
+  const { program, topic } = weir.consumer("ledger");
+  const group = `${topic}.group`;
+  await until("ledger is up", async () => (await weir.get("services/ledger")).status === "up");
+  produce(topic, "first", '{"poison":"<img src=x onerror=alert(1)>"}', "last");
+  const committed = async () => (await weir.get(`groups/${group}`)).partitions?.[0]?.committed;
+  await expect.poll(committed).toBe(1);
+  const page = await open(`#/groups/${group}`);
+  const records = panel(page, "Next records");
+  const dialog = page.getByRole("dialog");
+
+  await button(records, "Peek").click();
+  await shows(records, /Offset\s+1\s.*<img src=x onerror=alert\(1\)>.*json, 41 bytes.*weir skip/s);
+  await button(records, "Skip").click();
+  await shows(dialog, "would move the group past the record at offset 1");
+  await confirm(page, "Skip", "broken JSON");
+  await dismissNotice(page, /Confirmed: Skip offset 1.*parked as the letter.*Open the letter/s);
+  await expect.poll(() => program.output).toContain("took last");
+  await expect.poll(committed).toBe(3);
+
+  await button(page, "Seek").click();
+  await dialog.getByLabel("Go to").selectOption("earliest");
+  await dialog.getByLabel("Partitions").selectOption(`${topic}:0`);
+  await shows(dialog, "1 of 1 partition, with 3 records to repeat and 0 to pass over");
+  await confirm(page, "Seek", "bad deploy");
+  await shows(notices(page), /Confirmed: Seek group.*3 records to repeat.*Undo/s);
+  await expect.poll(() => program.output.match(/took first/g)?.length).toBe(2);
+});

@@ -7,6 +7,7 @@ mod fees;
 mod opening;
 mod outage;
 mod overload;
+mod poison;
 
 use anyhow::Result;
 
@@ -17,6 +18,7 @@ pub async fn run(fleet: &Fleet, observer: &Observer) -> Result<()> {
     opening::run(fleet, observer).await?;
     outage::run(fleet, observer).await?;
     overload::run(fleet, observer).await?;
+    poison::run(&fleet.shop, observer).await?;
     fees::run(fleet).await?;
     alarms::run(&fleet.shop, observer).await?;
     audit::run(fleet).await

@@ -23,7 +23,8 @@ pub enum Command {
     /// End manual pauses; with --force, also override the rules that pause
     #[command(after_help = help("weir resume orders --wait
   weir resume orders --pause-id chg-7
-  weir resume orders --force --for 10m"))]
+  weir resume orders --force --for 10m
+  weir resume orders --direct --config weir.toml"))]
     Resume {
         #[command(flatten)]
         target: Target,
@@ -36,6 +37,11 @@ pub enum Command {
         /// How long --force lasts, such as 10m
         #[arg(long = "for", visible_alias = "ttl", value_name = "DURATION", requires = "force")]
         ttl: Option<Span>,
+        /// While Weir is down: lift every pause and total of 0 straight through Kafka, with the flags for Kafka below
+        #[arg(long, conflicts_with_all = ["pause_id", "wait"])]
+        direct: bool,
+        #[command(flatten)]
+        connection: Box<Connection>,
         #[command(flatten)]
         options: SendOptions,
     },
@@ -65,12 +71,30 @@ pub enum Command {
         #[command(flatten)]
         options: SendOptions,
     },
-    /// Drop every override of a service or a queue, or just one
+    /// Keep a consumer group's next record as a parked letter, and move the group past it
+    #[command(after_help = help("weir skip orders --topic orders.new --partition 3
+  weir skip orders --topic orders.new --partition 3 --offset 1042 --dry-run"))]
+    Skip(Skip),
+    /// Move a consumer group to a time, to an end, or to given offsets, while its service runs
+    #[command(after_help = help("weir seek orders --ago 10m --dry-run
+  weir seek orders --to 'yesterday 03:00' --topic orders.new
+  weir seek orders --topic orders.new --partition 3 --offset 900
+  weir seek orders --offsets orders.new:0:17,orders.new:3:900"))]
+    Seek(Seek),
+    /// Drop every override of a service or a queue, or just one; or call off a skip or a seek
     #[command(after_help = help("weir clear orders
-  weir clear orders --override-id chg-7"))]
+  weir clear orders --override-id chg-7
+  weir clear --group orders"))]
     Clear {
-        #[command(flatten)]
-        target: Target,
+        /// The service's name
+        #[arg(required_unless_present = "group")]
+        service: Option<ServiceName>,
+        /// Only this queue of the service
+        #[arg(long)]
+        queue: Option<QueueName>,
+        /// Call off the skip or the seek of this consumer group
+        #[arg(long, conflicts_with_all = ["service", "queue"])]
+        group: Option<GroupName>,
         /// Drop only the override with this id, as weir status SERVICE shows it
         #[arg(long, value_name = "ID")]
         override_id: Option<String>,
@@ -196,10 +220,16 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Pause { target, expiry: Expiry { ttl }, options } => {
             (Override { ttl, ..target.request(events::Command::Pause) }, options)
         }
-        Command::Resume { target, pause_id, force, ttl, options } => {
+        Command::Resume { target, pause_id, force, ttl, direct, connection, options } => {
             let force = force.then_some(true);
-            (Override { pause_id, force, ttl, ..target.request(events::Command::Resume) }, options)
+            let request = Override { pause_id, force, ttl, ..target.request(events::Command::Resume) };
+            if direct {
+                return options.send_direct(request, &connection);
+            }
+            (request, options)
         }
+        Command::Skip(skip) => return skip.run().await,
+        Command::Seek(seek) => return seek.run().await,
         Command::Scale { target, consumers, expiry: Expiry { ttl }, options } => {
             let consumers = Some(consumers);
             (Override { consumers, ttl, ..target.request(events::Command::Scale) }, options)
@@ -208,8 +238,8 @@ pub async fn run(command: Command) -> Result<()> {
             let rate = Some(rate);
             (Override { rate, ttl, ..target.request(events::Command::Throttle) }, options)
         }
-        Command::Clear { target, override_id, options } => {
-            (Override { override_id, ..target.request(events::Command::Clear) }, options)
+        Command::Clear { service, queue, group, override_id, options } => {
+            (Override { service, queue, group, override_id, ..Override::new(events::Command::Clear) }, options)
         }
         Command::Forget { target, options } => (target.request(events::Command::Forget), options),
         Command::DisableRule { rule, service, expiry: Expiry { ttl }, options } => (

@@ -1,6 +1,8 @@
 //! `weir pause` and the other commands that send one override.
 
 mod command;
+mod direct;
+mod moves;
 mod send;
 
 pub use command::{Command, run};

@@ -7,11 +7,14 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
 
+use super::direct;
 use crate::api::override_status::{OverrideState, OverrideStatus};
 use crate::api::wording::{override_label, target, timestamp};
 use crate::cli::api_client::{ApiClient, Unconfirmed};
+use crate::cli::connection::Connection;
 use crate::cli::exit::Exit;
-use crate::cli::output::{fields, print, print_json, sanitize};
+use crate::cli::output::{fields, or_dash, print, print_json, sanitize, table};
+use crate::domain::shell::quoted;
 use crate::events::{Command, Decision, Input, Override, Span};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -51,20 +54,20 @@ pub fn acknowledge(request: &Override, json: bool) -> Result<()> {
 pub struct SendOptions {
     #[command(flatten)]
     attribution: Attribution,
-    /// Wait until every live instance has confirmed it, not just for Weir's answer
+    /// Wait until every live instance has confirmed it, not just for Weir's answer; a skip or a seek always does
     #[arg(long)]
     wait: bool,
     /// Return as soon as Kafka has the override
     #[arg(long, conflicts_with_all = ["wait", "timeout"])]
     no_wait: bool,
-    /// Stop waiting after this long; the override stays in effect
-    #[arg(long, value_name = "DURATION", default_value = "1m")]
-    timeout: Span,
+    /// Stop waiting after this long; the override stays in effect [default: 1m; 3m for a skip or a seek]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    api: ApiClient,
+    pub(super) api: ApiClient,
 }
 
 /// Sends an override. If Weir may have taken it without saying so, this prints it as sent, and fails
@@ -81,6 +84,18 @@ pub async fn post_override(api: &ApiClient, request: &Override, json: bool) -> R
 }
 
 impl SendOptions {
+    /// Writes a resume straight to Kafka, for when Weir is down.
+    pub fn send_direct(self, request: Override, connection: &Connection) -> Result<()> {
+        let request = self.attribution.apply(Override { direct: Some(true), ..request });
+        request.validate().map_err(Exit::usage)?;
+        direct::resume(&request, connection, self.json)
+    }
+
+    fn timeout(&self, request: &Override) -> Span {
+        // A skip or a seek may wait for two minutes for its group to be empty.
+        self.timeout.unwrap_or(Span::from_secs(if request.command.moves_offsets() { 180 } else { 60 }))
+    }
+
     pub async fn send(self, request: Override) -> Result<()> {
         let request = self.attribution.apply(request);
         request.validate().map_err(Exit::usage)?;
@@ -105,10 +120,11 @@ impl SendOptions {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
-        tokio::time::timeout(self.timeout.duration(), polling).await.ok();
+        tokio::time::timeout(self.timeout(&request).duration(), polling).await.ok();
         spinner.finish_and_clear();
         let shown = match &status {
             Some(status) if self.json => print_json(status),
+            Some(status) if request.command.moves_offsets() => print(move_report(status)),
             Some(status) => print([report(&request, status)]),
             None => acknowledge(&request, self.json),
         };
@@ -122,29 +138,30 @@ impl SendOptions {
 
     /// Returns the command's result, or `None` while there is more to wait for.
     fn outcome(&self, request: &Override, status: &OverrideStatus) -> Option<Result<()>> {
-        if let Some(rejection) = &status.rejection {
-            return Some(Err(anyhow!("Weir rejected it: {}", sanitize(&rejection.error))));
+        if status.state == OverrideState::Rejected {
+            return Some(Err(anyhow!("Weir rejected it: {}", sanitize(&status.detail))));
         }
+        let wait = self.wait || request.command.moves_offsets();
         if let Some(note) = shortfall(request, status.answer.as_ref()?) {
             return Some(Err(Exit(Exit::INCOMPLETE, sanitize(note)).into()));
         }
         match status.state {
-            OverrideState::NoInstances if self.wait => {
+            OverrideState::NoInstances if wait => {
                 let message = "it is active, but no instance is live to confirm it";
                 Some(Err(Exit(Exit::UNCONFIRMED, message.into()).into()))
             }
             // A later command undid the override before every instance had applied it.
-            OverrideState::Superseded if self.wait => {
+            OverrideState::Superseded if wait => {
                 Some(Err(Exit(Exit::INCOMPLETE, sanitize(&status.detail)).into()))
             }
             // `Done` means that the instances have nothing to confirm.
             OverrideState::Applied | OverrideState::Done => Some(Ok(())),
-            _ => (!self.wait).then_some(Ok(())),
+            _ => (!wait).then_some(Ok(())),
         }
     }
 
     fn unconfirmed(&self, request: &Override, cause: Option<String>) -> anyhow::Error {
-        let (id, timeout) = (request.id.as_deref().unwrap_or_default(), self.timeout);
+        let (id, timeout) = (request.id.as_deref().unwrap_or_default(), self.timeout(request));
         let cause = sanitize(cause.as_deref().unwrap_or("Weir has not answered"));
         let message = format!("the {} was sent, but after {timeout}: {cause}", request.command);
         Exit(Exit::UNCONFIRMED, format!("{message}; see weir decisions --id {id}")).into()
@@ -162,7 +179,7 @@ fn shortfall<'a>(request: &Override, answer: &'a Decision) -> Option<&'a str> {
         Command::Pause => &["a forced resume stands"],
         Command::Resume => &["still paused by", "paused again by", "no pause there has the id"],
         Command::Scale | Command::Throttle => &["the service has no known queue"],
-        Command::Clear => &["no override there has the id"],
+        Command::Clear => &["no override there has the id", "is past calling off"],
         Command::Forget => &["no effect"],
         Command::Unfreeze => &["the whole fleet is still frozen"],
         Command::DisableRule => &["does not select this service"],
@@ -174,9 +191,33 @@ fn shortfall<'a>(request: &Override, answer: &'a Decision) -> Option<&'a str> {
     markers.any(|marker| notes.contains(marker)).then_some(notes)
 }
 
+/// Describes a skip or a seek by its last decision: the offsets, the letter, and the way back.
+fn move_report(status: &OverrideStatus) -> [Option<String>; 2] {
+    let last = status.decisions.last();
+    let rows = last.iter().flat_map(|last| &last.offsets).map(|one| {
+        let (repeated, passed) = (one.repeated.to_string(), one.passed.to_string());
+        [one.topic.clone(), one.partition.to_string(), or_dash(one.from), one.to.to_string(), repeated, passed]
+    });
+    let letter = last.and_then(|last| {
+        // A group that no service has keeps its letters under its own name.
+        let service = last.service.as_deref().or(last.group.as_deref())?;
+        Some(format!("weir letters show {} {}", quoted(service), quoted(last.letter.as_ref()?)))
+    });
+    [
+        table(["TOPIC", "PARTITION", "FROM", "TO", "REPEATED", "PASSED OVER"], rows),
+        fields([
+            ("Id", Some(status.id.clone())),
+            ("State", Some(format!("{}: {}", status.state, status.detail))),
+            ("Letter", letter),
+            ("To undo", last.and_then(|last| last.undo_command.clone())),
+        ]),
+    ]
+}
+
 fn report(request: &Override, status: &OverrideStatus) -> Option<String> {
     let answer = status.answer.as_ref();
     let of = target(request.service.as_deref(), request.queue.as_deref(), request.rule.as_deref());
+    let of = request.group.as_ref().map_or(of, |group| format!("group {group}"));
     let waiting = status.instances.as_ref().map(|all| &all.waiting).filter(|all| !all.is_empty());
     fields([
         ("Override", Some(format!("{} {of}", override_label(request)))),

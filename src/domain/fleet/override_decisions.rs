@@ -23,7 +23,11 @@ pub fn answer(
         let late = Decision { changed: false, ..expiry(request, at, now) };
         return with_note(late, "its time ran out before Weir read it");
     }
-    unknown_target().into_iter().fold(decision, with_note)
+    let direct = request.is_direct().then(|| match request.ttl {
+        Some(ttl) => format!("it was written straight to Kafka while Weir was down, and overrules rules and schedules for {ttl}"),
+        None => "it was written straight to Kafka while Weir was down".into(),
+    });
+    direct.into_iter().chain(unknown_target()).fold(decision, with_note)
 }
 
 /// Returns whether the override behind an answer had expired when Weir read it.

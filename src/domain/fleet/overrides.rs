@@ -62,6 +62,8 @@ impl ActiveOverride {
         let (command, is_within) = (self.request.command, self.is_within(new.queue.as_ref()));
         let is_named = |id: &Option<String>| id.as_deref().is_none_or(|id| self.has_id(id));
         match new.command {
+            // A direct resume was written while Weir was down, and has also lifted totals of 0.
+            Command::Resume if new.is_direct() && self.request.consumers == Some(0) => is_within,
             Command::Resume => command == Command::Pause && is_within && is_named(&new.pause_id),
             Command::Clear | Command::Forget => is_within && is_named(&new.override_id),
             Command::Unfreeze => command == Command::Freeze,

@@ -68,7 +68,7 @@ const ROUTES: &[(&str, Permission, &[&str])] = &[
     ("POST", Permission::Operator, &["/api/v1/letter/edit", "/api/v1/letters/import"]),
     // A rejected record is an input that Weir could not take, such as an invalid one. It may be a
     // dead letter, and then its `value` and `error` can quote the payload.
-    ("GET", Permission::Operator, &["/api/v1/letter/payload", "/api/v1/rejected"]),
+    ("GET", Permission::Operator, &["/api/v1/letter/payload", "/api/v1/peek/{}", "/api/v1/rejected"]),
     (
         "POST",
         Permission::Service,
@@ -103,6 +103,7 @@ const SCOPED: &[&str] = &[
     "GET /api/v1/override",
     "GET /api/v1/overrides",
     "GET /api/v1/overview",
+    "GET /api/v1/peek/{}",
     "GET /api/v1/rejected",
     "GET /api/v1/replicas/{}",
     "GET /api/v1/rules",

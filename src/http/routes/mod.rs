@@ -14,6 +14,7 @@ pub mod letter_repair;
 pub mod letters;
 pub mod metrics;
 pub mod overview;
+pub mod peek;
 pub mod publish;
 pub mod replicas;
 pub mod scrape;

@@ -56,6 +56,10 @@ export type Timeline = Body<"getTimeline">;
 export type ConsumerGroup = Body<"getGroup">;
 export type Partition = ConsumerGroup["partitions"][number];
 
+export type Peek = Body<"peek">;
+export type PeekedPartition = Peek["partitions"][number];
+export type PeekedRecord = PeekedPartition["records"][number];
+
 export type MetricRange = Body<"getMetric">;
 export type MetricWindow = MetricRange["metrics"][number];
 export type Distribution = NonNullable<MetricWindow["duration"]>;

@@ -16,6 +16,8 @@ export const VERBS: Record<Command, string> = {
   unfreeze: "Unfreeze",
   replay: "Replay",
   discard: "Discard",
+  skip: "Skip",
+  seek: "Seek",
 };
 
 export const verb = (override: Override): string =>
@@ -24,8 +26,13 @@ export const verb = (override: Override): string =>
 export const isForLetters = ({ command }: Override): boolean =>
   command === "replay" || command === "discard";
 
+/** Returns whether the override moves a consumer group's commits. */
+export const isMove = ({ command }: Override): boolean => command === "skip" || command === "seek";
+
 function target(override: Override): string {
-  const { service, queue, rule, letters } = override;
+  const { command, service, queue, rule, letters, group, topic, partition, offset } = override;
+  if (command === "skip") return `offset ${offset} of ${topic} / ${partition}`;
+  if (group) return command === "clear" ? `the skip or seek of group ${group}` : `group ${group}`;
   if (rule) return service ? `rule ${rule} on ${service}` : `rule ${rule}`;
   if (letters?.length === 1) return `letter ${letters[0]} of ${service}`;
   if (isForLetters(override)) return `letters of ${service}`;
@@ -54,7 +61,12 @@ export function explanation(override: Override): string {
         : `Sets the total of consumers for ${it}, over rules and the autoscaler. It lifts no pause.`;
     case "throttle":
       return `Limits the records a second of ${it}, over rules, schedules and budgets. Consumers keep their partitions.`;
+    case "skip":
+      return "Keeps the record as a parked letter, and moves the group past it. The group's consumers stop for a moment.";
+    case "seek":
+      return "Stops the group's consumers for a moment, moves its commits, and lets them go on from there.";
     case "clear":
+      if (override.group) return "Calls it off. Nothing is moved, and the consumers return.";
       if (override.overrideId) return "Ends this one override. Any other stays active.";
       return `Drops every override of ${queue ? it : "the service"}. Rules and the autoscaler decide again.`;
     case "forget":

@@ -14,7 +14,7 @@ export function OverrideButton({ isPrimary, children, ...draft }: Props) {
   const openDialog = use(OpenDialog);
   const label = children ?? verb(draft.override);
   const { role, services } = useCaller();
-  if (role === "operator" && (!services || draft.override.service)) {
+  if (role === "operator" && (!services || draft.override.service || draft.override.group)) {
     return (
       <Button variant={isPrimary ? "filled" : "default"} onClick={() => openDialog(draft)}>
         {label}

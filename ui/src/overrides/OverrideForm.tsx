@@ -5,10 +5,12 @@ import { Alert, Button, Checkbox, NativeSelect, Stack, TextInput } from "@mantin
 import { useLocalStorage } from "@mantine/hooks";
 import { useState } from "react";
 import { useLive } from "../api/live";
-import { acceptsTtl, explanation, isForLetters, verb } from "../format/overrides";
+import type { Override } from "../api/types";
+import { acceptsTtl, explanation, isForLetters, isMove, verb } from "../format/overrides";
 import { counted, sentence } from "../format/values";
 import { useCaller } from "../shell/Session";
 import { type Draft, newId, type SentOverride } from "./context";
+import { MovePreview } from "./MovePreview";
 import { type DryRunCount, LetterPreview, ServicePreview } from "./Preview";
 import { mayHaveArrived, type Track, useSubmit } from "./useSubmit";
 
@@ -56,11 +58,14 @@ export function OverrideForm({ override: base, expected, warning, close, track }
   // override to those letters.
   const [count, setCount] = useState<DryRunCount>();
   const selected = count?.letters;
+  // A skip or a seek is sent exactly as its dry run was, and only once that has succeeded.
+  const [move, setMove] = useState<Override>();
 
   const { command } = base;
   const ttl = duration === OTHER ? other.trim() : duration;
   const override: SentOverride = {
     ...base,
+    ...move,
     id,
     reason: reason.trim(),
     by: tokens ? undefined : name.trim() || "console",
@@ -109,6 +114,7 @@ export function OverrideForm({ override: base, expected, warning, close, track }
             onChange={({ target }) => setToTopic(target.checked)}
           />
         )}
+        {isMove(base) && <MovePreview override={base} onChecked={setMove} />}
         {command === "scale" && (
           <TextInput
             label="Consumers"
@@ -196,7 +202,7 @@ export function OverrideForm({ override: base, expected, warning, close, track }
             type="submit"
             color={command === "discard" || command === "forget" ? "red" : undefined}
             loading={isPending}
-            disabled={isForLetters(base) && !selected}
+            disabled={(isForLetters(base) && !selected) || (isMove(base) && !move)}
           >
             {verb(override)}
             {selected ? ` ${counted(selected, "letter")}` : ""}

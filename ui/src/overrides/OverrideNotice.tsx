@@ -7,9 +7,11 @@ import { useEffect, useEffectEvent } from "react";
 import { read } from "../api/client";
 import { queries, useLastError } from "../api/queries";
 import type { OverrideStatus } from "../api/types";
+import { Name } from "../components/Text";
 import { firstFew } from "../format/concerns";
-import { acceptsTtl, title, undo } from "../format/overrides";
+import { acceptsTtl, isMove, title, undo } from "../format/overrides";
 import { sentence } from "../format/values";
+import { href } from "../route";
 import type { SentOverride } from "./context";
 import { OverrideButton } from "./OverrideButton";
 
@@ -71,14 +73,17 @@ export function OverrideNotice({ override, isCancelled, dismiss }: Props) {
   const note = answer?.reason?.startsWith(given)
     ? answer.reason.slice(given.length)
     : answer?.reason;
-  const remark = note?.replace(/^[;:,\s]+/, "");
+  // The answer to a skip or a seek is only an estimate. Its last decision has the result.
+  const remark = isMove(override) ? undefined : note?.replace(/^[;:,\s]+/, "");
+  const result = query.data?.decisions.at(-1);
 
   useEffect(() => {
     if (final) void queries.invalidateQueries();
   }, [final]);
 
-  // Only this notice shows that an override was rejected or cancelled too late, so it stays.
-  const needsDismissal = state === "rejected" || isTooLate || !(final || state === "overdue");
+  // Only this notice shows that an override was rejected or cancelled too late, or offers to
+  // undo a seek, so it stays.
+  const needsDismissal = state === "rejected" || isTooLate || Boolean(result?.undo) || !(final || state === "overdue");
   const kind = !final ? "overdue" : color === "green" && !remark ? "plain" : "withRemark";
   const { ref, hovered } = useHover<HTMLDivElement>();
   const isHidden = useDocumentVisibility() === "hidden";
@@ -115,6 +120,17 @@ export function OverrideNotice({ override, isCancelled, dismiss }: Props) {
             aria-label="Instances that have applied it"
           />
         </>
+      )}
+      {result?.letter && (
+        <Name
+          of="Open the letter"
+          to={href("letters", result.letter, { service: result.service ?? result.group })}
+        />
+      )}
+      {result?.undo && (
+        <div>
+          <OverrideButton override={result.undo}>Undo</OverrideButton>
+        </div>
       )}
       {isTooLate && acceptsTtl(override) && (
         <OverrideButton override={undo({ id: override.id, override })} />

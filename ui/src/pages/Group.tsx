@@ -1,4 +1,4 @@
-// The page of one consumer group: its lag now, over time and by partition.
+// The page of one consumer group: its lag now, over time and by partition, and its next records.
 
 import { Problem } from "../api/client";
 import { useApi, useLastError } from "../api/queries";
@@ -12,6 +12,8 @@ import { ruleColumns } from "../components/Rules";
 import { Status } from "../components/Status";
 import { formatLag, groupId } from "../format/groups";
 import { count, formatDuration, rate, sentence } from "../format/values";
+import { OverrideButton } from "../overrides/OverrideButton";
+import { Records } from "./group/Records";
 
 // A rule is switched off for all its groups at once.
 const RULE_COLUMNS = ruleColumns<FleetRule>(() => undefined);
@@ -45,6 +47,7 @@ export function GroupPage({ name }: { name: string }) {
       title={groupId(name)}
       badges={known && <Status of={known.status} />}
       about={known && sentence(known.reason)}
+      actions={known && <OverrideButton override={{ command: "seek", group: name }} />}
     >
       <Loaded query={query}>
         {(group) => (
@@ -62,6 +65,7 @@ export function GroupPage({ name }: { name: string }) {
                 "Deleted unread": Boolean(group.lost) && count(group.lost),
               }}
             />
+            <Records key={name} of={group} />
             <GroupRules group={name} />
             {history}
             <Panel title="Partitions">

@@ -247,6 +247,24 @@ impl<'a> Precedence<'a> {
         self.overrides.covering(Command::Resume, queue)
     }
 
+    /// Returns whether the queue is forced to run by a resume that was written while Weir was down.
+    fn has_direct_resume(self, queue: &'a QueueName) -> bool {
+        self.forced_resume(Some(queue)).is_some_and(|active| active.request.is_direct())
+    }
+
+    /// Returns whether a rule or a schedule pauses the queue or scales it to 0, apart from what is
+    /// overruled already. `None` asks about every queue.
+    pub fn is_stopped_by_automation(self, only: Option<&QueueName>) -> bool {
+        let mut names = self.queue_names().into_iter().filter(|it| only.is_none_or(|only| only == *it));
+        names.any(|queue| {
+            self.automatic(queue).any(|(action, _)| match action {
+                Action::Pause => self.forced_resume(Some(queue)).is_none(),
+                Action::Scale(0) => !self.has_direct_resume(queue),
+                _ => false,
+            })
+        }) || matches!(self.pause(None), Some(Cause::Rule(..) | Cause::Schedule(..)))
+    }
+
     fn pausing_rule(self, queue: Option<&'a QueueName>, is_trying: bool) -> Option<Cause<'a>> {
         (self.rules.actions(queue))
             .find(|(action, _, claim)| *action == Action::Pause && claim.trying == is_trying)
@@ -268,6 +286,7 @@ impl<'a> Precedence<'a> {
         let manual =
             manual.and_then(|active| Some((active.request.consumers?, Cause::Override(active))));
         let automatic = self.automatic(queue).filter_map(|(action, cause)| match action {
+            Action::Scale(0) if self.has_direct_resume(queue) => None,
             Action::Scale(total) => Some((total, cause)),
             _ => None,
         });

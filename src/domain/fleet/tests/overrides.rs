@@ -285,3 +285,25 @@ fn unfreeze_names_the_freeze_that_remains() {
         "own freezes, such as \"orders\"",
     );
 }
+
+#[test]
+fn a_direct_resume_is_forced_only_if_a_rule_would_stop_the_service_again() {
+    let direct = || json!({"command": "resume", "direct": true});
+    let mut quiet = TestFleet::orders(ERRORS);
+    quiet.send_override(json!({"command": "pause"}));
+    quiet.send_override(json!({"command": "scale", "queue": "b", "consumers": 0}));
+    assert!(quiet.send_override(direct())["expiresAt"].is_null());
+    assert_eq!(quiet.paused_queues(), "");
+    assert!(quiet.control()["queues"]["b"]["consumers"].is_null());
+    // The topic may end with the sender's record, so Weir writes its own even if nothing changed.
+    let count = quiet.controls.len();
+    quiet.send_override(direct());
+    assert_eq!(quiet.controls.len(), count + 1);
+
+    let mut fleet = firing(ERRORS);
+    fleet.send_override(json!({"command": "pause"}));
+    assert!(fleet.send_override(direct())["expiresAt"].is_i64());
+    assert_eq!(fleet.paused_queues(), "");
+    fleet.advance_without_input(1_800_000);
+    assert_eq!(fleet.paused_queues(), "a");
+}

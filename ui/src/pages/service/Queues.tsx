@@ -19,6 +19,7 @@ import { applied, wanted } from "../../format/queues";
 import { formatDuration } from "../../format/values";
 import { OverrideButton } from "../../overrides/OverrideButton";
 import { href, hrefWithFilters } from "../../route";
+import { Records } from "../group/Records";
 
 // Without a `lag` from the broker's offsets, a queue shows the `backlog` that its instances report.
 export function Queues({ service }: { service: Service }) {
@@ -138,8 +139,11 @@ export function QueueHistory({ service, queue }: { service: Service; queue: Queu
 export function QueuePartitions({ group }: { group: string }) {
   const query = useApi<ConsumerGroup>(`groups/${encodeURIComponent(group)}`);
   return (
-    <Panel title="Partitions" tools={<Name of={`Group ${group}`} to={href("groups", group)} />}>
-      <Loaded query={query}>{({ partitions }) => <Partitions of={partitions} />}</Loaded>
-    </Panel>
+    <>
+      <Panel title="Partitions" tools={<Name of={`Group ${group}`} to={href("groups", group)} />}>
+        <Loaded query={query}>{({ partitions }) => <Partitions of={partitions} />}</Loaded>
+      </Panel>
+      {query.data && <Records of={query.data} />}
+    </>
   );
 }

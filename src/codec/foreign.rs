@@ -1,0 +1,113 @@
+//! Decodes the Avro keys and values of a service's own topics, which may have any schema, so that
+//! an operator can read them.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::io::BufRead;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::de::DeserializeSeed;
+use serde_avro_fast::Schema;
+use serde_avro_fast::de::read::SliceRead;
+use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
+
+use super::client::{Failure, SchemaId};
+use super::json::{AsJson, Budget, Location};
+use super::resolver::Resolver;
+use super::writer_schema::parse_graph;
+
+/// The most bytes of JSON that one key or value may expand to.
+const MAX_JSON_BYTES: usize = 1 << 20;
+
+/// Decodes the records of one request. It asks the registry once for each schema.
+pub struct ForeignDecoder {
+    resolver: Arc<Resolver>,
+    /// The registry is not waited for beyond this time.
+    deadline: Instant,
+    schemas: HashMap<(SchemaId, String), Result<Schema, String>>,
+}
+
+impl ForeignDecoder {
+    pub(super) fn new(resolver: Arc<Resolver>, deadline: Instant) -> Self {
+        Self { resolver, deadline, schemas: HashMap::new() }
+    }
+
+    /// Returns `bytes` as JSON, or why they cannot be decoded. It is `None` if they name no schema,
+    /// neither in their first five bytes nor in `header`. `subject` is such as `orders-value`.
+    pub async fn json(
+        &mut self,
+        subject: String,
+        header: Option<&[u8]>,
+        bytes: &[u8],
+    ) -> Option<Result<String, String>> {
+        let (id, body) = match (header, bytes) {
+            (Some(&[0, a, b, c, d]), body) | (None, &[0, a, b, c, d, ref body @ ..]) => {
+                // Registries count their ids from 1, so zeros are rather the start of a number.
+                let id = i32::from_be_bytes([a, b, c, d]);
+                (SchemaId::Id((id > 0).then_some(id.unsigned_abs())?), body)
+            }
+            (Some([1, guid @ ..]), body) => (SchemaId::Guid(guid.try_into().ok()?), body),
+            _ => return None,
+        };
+        let schema = match self.schemas.entry((id, subject)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let fetched = fetch(&self.resolver, id, &new.key().1);
+                let fetched = tokio::time::timeout_at(self.deadline.into(), fetched).await;
+                new.insert(fetched.unwrap_or_else(|_| Err("the registry did not answer in time".into())))
+            }
+        };
+        let json = schema.as_ref().map_err(String::clone).and_then(|schema| decode(schema, body));
+        Some(json.map_err(|cause| format!("{id}: {cause}")))
+    }
+}
+
+async fn fetch(resolver: &Resolver, id: SchemaId, subject: &str) -> Result<Schema, String> {
+    let client = resolver.client().map_err(|error| error.to_string())?;
+    let texts = client.texts(id, subject).await.map_err(|failure| match failure {
+        Failure::Rejected(cause) => cause.to_string(),
+        Failure::Unavailable(cause) => format!("the registry cannot be used: {cause}"),
+    })?;
+    parse(&texts)
+}
+
+fn parse(texts: &[String]) -> Result<Schema, String> {
+    parse_graph(texts).map_err(|cause| cause.to_string())?.freeze().map_err(|it| it.to_string())
+}
+
+fn decode(schema: &Schema, body: &[u8]) -> Result<String, String> {
+    let mut state =
+        DeserializerState::with_config(SliceRead::new(body), DeserializerConfig::new(schema));
+    // `Opaque` turns bytes into base64, and keeps nulls.
+    let value = AsJson { budget: &Budget::new(MAX_JSON_BYTES), location: Location::Opaque }
+        .deserialize(state.deserializer())
+        .map_err(|error| format!("the bytes do not fit it: {error}"))?;
+    match state.into_reader().fill_buf().map_or(0, <[u8]>::len) {
+        0 => Ok(value.to_string()),
+        bytes => Err(format!("{bytes} bytes follow the end of the value")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_schema_is_decoded_and_bytes_that_do_not_fit_are_refused() {
+        let json = |schema: &str, body: &[u8]| decode(&parse(&[schema.into()]).unwrap(), body);
+        let list = r#"{"type":"record","name":"Node","fields":[
+            {"name":"data","type":"bytes"},{"name":"next","type":["null","Node"]}]}"#;
+        let price = r#"{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}"#;
+        assert_eq!(json(r#""string""#, b"\x04hi").unwrap(), r#""hi""#);
+        assert_eq!(json(price, b"\x04\x04\xd2").unwrap(), r#""12.34""#);
+        assert_eq!(
+            json(list, b"\x02\xff\x02\x00\x00").unwrap(),
+            r#"{"data":"/w==","next":{"data":"","next":null}}"#
+        );
+        assert!(json(list, b"\x02\xff").unwrap_err().contains("do not fit"));
+        assert!(json(r#""int""#, b"\x02\x02").unwrap_err().contains("follow the end"));
+        // This array claims 2^27 items, which take no bytes.
+        assert!(json(r#"{"type":"array","items":"null"}"#, b"\x80\x80\x80\x80\x01\x00").is_err());
+    }
+}
