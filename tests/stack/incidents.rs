@@ -29,8 +29,8 @@ fn open_transaction(id: &str, (topic, partition): (&str, i32), key: &str) -> Bas
 #[test]
 fn records_are_peeked_at_and_skipped_and_a_seek_is_undone_from_a_script() {
     let (topic, group) = (unique("shop"), unique("readers"));
-    let setup = Setup::new().config(&format!("[lag]\nwindow = '2s'\ninterval = '500ms'\ngroups = ['{group}']"));
-    let weir = setup.args(&["--registry-url", &avro::registry_url()]).spawn();
+    let config = format!("[lag]\nwindow = '2s'\ninterval = '500ms'\ngroups = ['{group}']");
+    let weir = Setup::new().config(&config).args(&["--registry-url", &avro::registry_url()]).start();
     kafka::create_topic(&topic, 3, &[]);
     // Offset 0 of partition 0 is an aborted record, and offset 1 its marker.
     open_transaction(&topic, (&topic, 0), "k").abort_transaction(TIMEOUT).unwrap();

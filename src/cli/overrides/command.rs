@@ -3,9 +3,11 @@
 
 use anyhow::Result;
 
+use super::moves::{Seek, Skip};
 use super::send::SendOptions;
+use crate::cli::connection::Connection;
 use crate::domain::rates::round_rate;
-use crate::events::{self, Override, QueueName, RuleName, ServiceName, Span, limits};
+use crate::events::{self, GroupName, Override, QueueName, RuleName, ServiceName, Span, limits};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

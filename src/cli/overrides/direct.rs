@@ -99,7 +99,7 @@ fn lifted(last: &Control, request: &Override, now: Millis) -> Result<Option<Cont
         let (source, reason) = (DecisionSource::Override, request.reason.clone());
         *queue = QueueControl { paused: false, source, reason, expires_at: None, ..queue.clone() };
     }
-    Ok((next != *last).then(|| Control { command: DecisionKind::Resume, issued_at: now, ..next }))
+    Ok((next != *last).then_some(Control { command: DecisionKind::Resume, issued_at: now, ..next }))
 }
 
 #[cfg(test)]

@@ -238,6 +238,27 @@ impl Fleet {
         )
     }
 
+    /// Applies a resume that was written to Kafka, with a control record, while Weir was down.
+    /// Nothing expires without Weir, so the resume counts from `now`.
+    fn apply_direct_resume(
+        &mut self,
+        request: &Override,
+        from: Option<Position>,
+        now: Millis,
+        effects: &mut Vec<Effect>,
+    ) -> Result<(), Invalid> {
+        let name = request.service.as_ref();
+        let service = name.and_then(|name| self.services.get(name));
+        let adopted = service.map_or_else(|| request.clone(), |it| it.adopt_direct_resume(request));
+        let mut own = Vec::new();
+        let applied = self.apply_override(&adopted, (now, from), now, &mut own);
+        if let Some(service) = name.and_then(|name| self.services.get(name)) {
+            service.publish_control_once(&mut own);
+        }
+        effects.append(&mut own);
+        applied
+    }
+
     fn apply_override(
         &mut self,
         request: &Override,
@@ -263,7 +284,7 @@ impl Fleet {
         // The answer is the override's entry in the decision log.
         let mut answer =
             answer(request, || unknown_target(request, rules, &self.services), at, now);
-        if request.command == Command::Clear {
+        if request.command == Command::Clear || request.is_direct() {
             answer =
                 self.update_moves(now, effects, |it, around| it.clear(request, answer, around));
         }
@@ -387,7 +408,11 @@ impl Machine for Fleet {
                 self.receive(Entry { at, from, event }, now, effects)
             }
             Input::Override(request) => {
-                if let Err(error) = self.apply_override(&request, (at, from), now, effects) {
+                let applied = match request.is_direct() {
+                    true => self.apply_direct_resume(&request, from, now, effects),
+                    false => self.apply_override(&request, (at, from), now, effects),
+                };
+                if let Err(error) = applied {
                     let report = limit_report(&request, &error, &self.services);
                     self.limit_alerts.report(report, now, effects);
                     let value = Rejected::excerpt(&to_json(&request));

@@ -18,9 +18,11 @@ impl Service {
         Override { force: Some(true), ttl: Some(DIRECT_RESUME_TTL), ..request.clone() }
     }
 
-    /// Publishes the control record in force again, so that it replaces one from another writer.
-    pub fn republish_control(&self, effects: &mut Vec<Effect>) {
+    /// Makes `effects` publish the control record in force, and no other of this service. It has to
+    /// replace the operator's, and a record from a step in between would stop the service again.
+    pub fn publish_control_once(&self, effects: &mut Vec<Effect>) {
+        effects.retain(|it| !matches!(it, Effect::PublishControl { service, .. } if *service == self.name));
         let (service, control) = (self.name.clone(), self.desired.control().cloned());
-        effects.push(Effect::PublishControl { service, control });
+        effects.insert(0, Effect::PublishControl { service, control });
     }
 }

@@ -387,3 +387,19 @@ fn a_skipped_record_is_parked_whatever_the_policy_says() {
         arrival.decide(&EffectivePolicy::new(&arrival.head.kind, None, settings), settings);
     assert_eq!(decision.reason(), "an operator has moved its group past it");
 }
+
+#[test]
+fn a_direct_resume_calls_off_a_seek_and_never_stops_the_service_again() {
+    let mut scene = Scene { obeys: false, ..Scene::new("") };
+    scene.kafka.borrow_mut().members = 1;
+    scene.fleet.send_override(json!({"command": "pause"}));
+    scene.fleet.send_raw(seek("earliest"));
+    scene.run(2_000);
+    assert_eq!(*scene.total(), 0);
+    let count = scene.fleet.controls.len();
+    scene.fleet.send_override(json!({"command": "resume", "direct": true}));
+    scene.obeys = true;
+    scene.run(2_000);
+    assert_eq!((scene.fleet.controls.len(), &*scene.fleet.paused_queues()), (count + 1, ""));
+    assert_eq!((scene.total(), scene.offsets()), (&Value::Null, vec![50, 60, 70]));
+}
